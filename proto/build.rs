@@ -1,0 +1,13 @@
+//! Generates the wire types. protox parses the schema, so no `protoc` is needed.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=drover");
+    let files = ["drover/v1/link.proto", "drover/v1/operator.proto"];
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .bytes(".")
+        .btree_map(".")
+        .type_attribute("AttemptId", "#[derive(PartialOrd, Ord)]")
+        .compile_fds(protox::compile(files, ["."])?)?;
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! Join tokens as text.
+
+use std::{fmt, str::FromStr};
+
+use data_encoding::BASE64URL_NOPAD;
+use prost::Message;
+
+use crate::v1::{JoinToken, Problem};
+
+/// Names the format and its version.
+const PREFIX: &str = "drover1_";
+/// A checksum tells a token that was cut short or mistyped from one that the relay refuses.
+const CHECKSUM_BYTES: usize = 3;
+
+impl fmt::Display for JoinToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = self.encode_to_vec();
+        bytes.extend(&crate::ids::sha256(&bytes)[..CHECKSUM_BYTES]);
+        write!(f, "{PREFIX}{}", BASE64URL_NOPAD.encode(&bytes))
+    }
+}
+
+impl FromStr for JoinToken {
+    type Err = Problem;
+
+    /// Ignores the white space, and the byte order mark, that come with pasting or with a file.
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
+        let encoded = text.strip_prefix(PREFIX).ok_or_else(|| {
+            Problem::invalid(format!("a join token starts with `{PREFIX}`; get one with `drover invite`"))
+        })?;
+        decode(encoded).ok_or_else(|| Problem::invalid("the join token is damaged; copy all of it again"))
+    }
+}
+
+fn decode(encoded: &str) -> Option<JoinToken> {
+    let bytes = BASE64URL_NOPAD.decode(encoded.as_bytes()).ok()?;
+    let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
+    crate::ids::sha256(body).starts_with(checksum).then(|| JoinToken::decode(body).ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn token() -> JoinToken {
+        JoinToken {
+            relay_url: "https://relay:8443".into(),
+            pins: vec![vec![7; 4].into()],
+            secret: vec![9; 4].into(),
+            relay_id: "r_1".into(),
+        }
+    }
+
+    #[test]
+    fn the_first_format_is_pinned() {
+        assert_eq!(token().to_string(), "drover1_ChJodHRwczovL3JlbGF5Ojg0NDMSBAcHBwcaBAkJCQkiA3JfMZ7IqQ");
+    }
+
+    #[test]
+    fn pasting_does_no_harm_and_any_cut_is_noticed() {
+        let text = token().to_string();
+        let wrapped = format!("\u{feff} {}\r\n{}\r\n", &text[..20], &text[20..]);
+        assert_eq!(wrapped.parse(), Ok(token()));
+        for length in 0..text.len() {
+            assert!(text[..length].parse::<JoinToken>().is_err());
+        }
+    }
+}

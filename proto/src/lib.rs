@@ -1,0 +1,31 @@
+//! What every part of Drover agrees on: the wire types, selectors, the catalogue of
+//! operations and the limits.
+
+pub mod header;
+pub mod ids;
+pub mod join;
+pub mod limits;
+pub mod names;
+pub mod operations;
+pub mod private_file;
+pub mod selector;
+pub mod text;
+pub mod time;
+
+mod problem;
+mod report;
+
+pub use problem::code;
+
+/// Types and services generated from `drover/v1/*.proto`.
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("drover.v1");
+}
+
+/// The bytes that a node signs to open a link. Each part carries its length,
+/// so no two different sets of parts give the same bytes.
+pub fn link_transcript(challenge: &v1::Challenge, host: &str) -> Vec<u8> {
+    let parts = [b"drover node link v1", challenge.relay_id.as_bytes(), host.as_bytes(), &challenge.nonce];
+    parts.iter().flat_map(|part| [&(part.len() as u64).to_be_bytes(), *part].concat()).collect()
+}

@@ -1,0 +1,183 @@
+//! The catalogue of operations. Each is declared once; the relay's checks, the node's
+//! ceiling, the CLI's flags and help, and the reference page all derive from it.
+
+pub mod browser;
+pub mod command;
+
+use prost::Message;
+use serde_json::{Map, Value};
+
+use crate::{
+    code,
+    limits::MAX_BODY_BYTES,
+    v1::{Body, Kind, Problem},
+};
+
+pub type Params = Map<String, Value>;
+
+#[derive(Debug)]
+pub struct Operation {
+    pub name: &'static str,
+    /// The kind of node that serves it.
+    pub kind: Kind,
+    /// Whether a call can change anything. One that can is journalled durably before it
+    /// starts, and is refused by a read-only node.
+    pub mutates: fn(&Params) -> bool,
+    pub help: &'static str,
+    pub params: &'static [Param],
+}
+
+#[derive(Debug)]
+pub struct Param {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub required: bool,
+    pub help: &'static str,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Shape {
+    Text,
+    Flag,
+    Integer {
+        min: i64,
+        max: i64,
+    },
+    Choice(&'static [&'static str]),
+    TextList,
+    /// Checked further by the node that serves the operation.
+    Object,
+}
+
+/// An operation with parameters that fit its declaration.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub operation: &'static Operation,
+    pub params: Params,
+}
+
+pub fn all() -> impl Iterator<Item = &'static Operation> {
+    [&command::RUN].into_iter().chain(browser::OPERATIONS)
+}
+
+impl Call {
+    /// An unknown operation or parameter is refused, never ignored: an older node must not
+    /// run a command as root because it has not heard of the option that says otherwise.
+    pub fn new(name: &str, params: Params) -> Result<Self, Problem> {
+        let operation = all().find(|operation| operation.name == name).ok_or_else(|| {
+            Problem::new(code::UNSUPPORTED, format!("this version of Drover has no operation {name:?}; upgrade it"))
+        })?;
+        if let Some(unknown) = params.keys().find(|key| operation.params.iter().all(|param| param.name != *key)) {
+            let message =
+                format!("in this version of Drover `{name}` has no parameter {unknown:?}; leave it out or upgrade");
+            return Err(Problem::new(code::UNSUPPORTED, message));
+        }
+        operation.params.iter().try_for_each(|param| param.check(params.get(param.name)))?;
+        Ok(Self { operation, params })
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Problem> {
+        check_size(bytes)?;
+        let body = Body::decode(bytes).map_err(|_| Problem::invalid("the job's body is not a `Body` message"))?;
+        let params = serde_json::from_str(&body.params)
+            .map_err(|error| Problem::invalid(format!("the parameters are not a JSON object: {error}")))?;
+        Self::new(&body.operation, params)
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>, Problem> {
+        let params = Value::Object(self.params.clone()).to_string();
+        let bytes = Body { operation: self.operation.name.to_owned(), params }.encode_to_vec();
+        check_size(&bytes).map(|()| bytes)
+    }
+
+    pub fn mutates(&self) -> bool {
+        (self.operation.mutates)(&self.params)
+    }
+
+    /// The parameters as the executor's own type.
+    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        T::deserialize(&self.params).map_err(Problem::invalid)
+    }
+}
+
+fn check_size(body: &[u8]) -> Result<(), Problem> {
+    if body.len() > MAX_BODY_BYTES {
+        let limit = MAX_BODY_BYTES / 1024;
+        return Err(Problem::invalid(format!(
+            "the job is larger than {limit} KiB; send bulky data to a command's input with `drover run --raw`"
+        )));
+    }
+    Ok(())
+}
+
+impl Param {
+    pub const fn required(name: &'static str, shape: Shape, help: &'static str) -> Self {
+        Self { name, shape, required: true, help }
+    }
+
+    pub const fn optional(name: &'static str, shape: Shape, help: &'static str) -> Self {
+        Self { name, shape, required: false, help }
+    }
+
+    pub fn check(&self, value: Option<&Value>) -> Result<(), Problem> {
+        match value {
+            None if self.required => Err(Problem::invalid(format!("`{}` is required", self.name))),
+            Some(value) if !self.shape.fits(value) => {
+                Err(Problem::invalid(format!("`{}` must be {}", self.name, self.shape.describe())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Shape {
+    fn fits(self, value: &Value) -> bool {
+        match self {
+            Self::Text => value.is_string(),
+            Self::Flag => value.is_boolean(),
+            Self::Integer { min, max } => value.as_i64().is_some_and(|number| (min..=max).contains(&number)),
+            Self::Choice(choices) => value.as_str().is_some_and(|text| choices.contains(&text)),
+            Self::TextList => value.as_array().is_some_and(|items| items.iter().all(Value::is_string)),
+            Self::Object => value.is_object(),
+        }
+    }
+
+    pub fn describe(self) -> String {
+        match self {
+            Self::Text => "text".into(),
+            Self::Flag => "true or false".into(),
+            Self::Integer { min, max } => format!("a whole number from {min} to {max}"),
+            Self::Choice(choices) => format!("one of {}", choices.join(", ")),
+            Self::TextList => "a list of texts".into(),
+            Self::Object => "a JSON object".into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn call(name: &str, params: Value) -> Result<Call, Problem> {
+        Call::new(name, params.as_object().unwrap().clone())
+    }
+
+    #[test]
+    fn what_this_version_does_not_know_is_unsupported() {
+        assert_eq!(call("levitate", json!({})).unwrap_err().code, "unsupported");
+        assert_eq!(call("run", json!({"argv": ["id"], "group": "adm"})).unwrap_err().code, "unsupported");
+    }
+
+    #[test]
+    fn a_parameter_of_the_wrong_shape_is_named() {
+        assert_eq!(call("run", json!({"argv": "id"})).unwrap_err().message, "`argv` must be a list of texts");
+    }
+
+    #[test]
+    fn names_are_unique() {
+        let names: std::collections::BTreeSet<_> = all().map(|operation| operation.name).collect();
+        assert_eq!(names.len(), all().count());
+    }
+}

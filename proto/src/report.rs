@@ -1,0 +1,123 @@
+//! Names and small conveniences for the generated types.
+
+use std::fmt;
+
+use crate::v1::{AttemptId, Captured, Kind, NodeState, Outcome, Problem, Report};
+
+impl Outcome {
+    pub const ALL: [Self; 12] = [
+        Self::Waiting,
+        Self::Running,
+        Self::Succeeded,
+        Self::Unchanged,
+        Self::Failed,
+        Self::TimedOut,
+        Self::Cancelled,
+        Self::RolledBack,
+        Self::Refused,
+        Self::Undelivered,
+        Self::Skipped,
+        Self::Uncertain,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Unchanged => "unchanged",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+            Self::RolledBack => "rolled_back",
+            Self::Refused => "refused",
+            Self::Undelivered => "undelivered",
+            Self::Skipped => "skipped",
+            Self::Uncertain | Self::Unspecified => "uncertain",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|outcome| outcome.name() == name)
+    }
+
+    /// Whether this is an outcome, rather than the state before one.
+    pub fn is_settled(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Running)
+    }
+
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Unchanged)
+    }
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Server => "server",
+            Self::Device => "device",
+            Self::Unspecified => "unknown",
+        }
+    }
+}
+
+impl NodeState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Busy => "busy",
+            Self::Paused => "paused",
+            Self::Offline => "offline",
+            Self::Unspecified => "unknown",
+        }
+    }
+}
+
+impl Report {
+    pub fn of(outcome: Outcome) -> Self {
+        Self { outcome: outcome.into(), ..Self::default() }
+    }
+
+    /// An outcome with its reason.
+    pub fn because(outcome: Outcome, code: &str, message: impl fmt::Display) -> Self {
+        Self { error: Some(Problem::new(code, message)), ..Self::of(outcome) }
+    }
+
+    /// The attempt may have taken effect; `phase` is the last thing known of it.
+    pub fn uncertain(phase: &str, code: &str, message: impl fmt::Display) -> Self {
+        Self { phase: phase.to_owned(), ..Self::because(Outcome::Uncertain, code, message) }
+    }
+
+    /// Whether history holds less output than the command wrote.
+    pub fn is_truncated(&self) -> bool {
+        [&self.stdout, &self.stderr].into_iter().flatten().any(|stream| stream.omitted > 0)
+    }
+
+    /// The same result without its output and value, for where those do not fit.
+    pub fn without_bulk(&self) -> Self {
+        let cut = |stream: &Captured| Captured { omitted: stream.written(), ..Captured::default() };
+        let dropped =
+            (!self.value.is_empty()).then(|| Problem::new("value_lost", "the node could not keep this result's value"));
+        Self {
+            stdout: self.stdout.as_ref().map(cut),
+            stderr: self.stderr.as_ref().map(cut),
+            value: String::new(),
+            attachment: None,
+            error: self.error.clone().or(dropped),
+            ..self.clone()
+        }
+    }
+}
+
+impl Captured {
+    /// How many bytes the command wrote.
+    pub fn written(&self) -> u64 {
+        self.omitted.saturating_add((self.head.len() + self.tail.len()) as u64)
+    }
+}
+
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.job, self.step)
+    }
+}

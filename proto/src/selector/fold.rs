@@ -1,0 +1,49 @@
+//! Writes many names as one short selector.
+
+use std::collections::BTreeMap;
+
+use super::pattern::MAX_DIGITS;
+
+/// Folds names on their last number: `web-01`, `web-02` and `db` become `db,web-[01-02]`.
+/// The result is a selector for exactly those names.
+pub fn fold_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut families: BTreeMap<(&str, Option<&str>), Vec<(u64, &str)>> = BTreeMap::new();
+    for name in names {
+        match last_number(name) {
+            Some((before, number, after)) => families.entry((before, Some(after))).or_default().push(number),
+            None => drop(families.entry((name, None)).or_default()),
+        }
+    }
+    let folded = families.into_iter().map(|((before, after), mut numbers)| {
+        numbers.sort_unstable();
+        let after = after.unwrap_or_default();
+        match numbers.as_slice() {
+            [] => before.to_owned(),
+            [(_, digits)] => format!("{before}{digits}{after}"),
+            _ => format!("{before}[{}]{after}", ranges(&numbers)),
+        }
+    });
+    folded.collect::<Vec<_>>().join(",")
+}
+
+fn last_number(name: &str) -> Option<(&str, (u64, &str), &str)> {
+    let (upto, after) = name.split_at(name.rfind(|c: char| c.is_ascii_digit())? + 1);
+    let (before, digits) = upto.split_at(upto.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    let number = digits.parse().ok().filter(|_| digits.len() <= MAX_DIGITS)?;
+    Some((before, (number, digits), after))
+}
+
+fn ranges(sorted: &[(u64, &str)]) -> String {
+    let mut runs: Vec<(&str, u64, &str)> = Vec::new();
+    for &(number, digits) in sorted {
+        match runs.last_mut() {
+            Some((first, end, last)) if format!("{:01$}", *end + 1, first.len()) == digits => {
+                (*end, *last) = (number, digits);
+            }
+            _ => runs.push((digits, number, digits)),
+        }
+    }
+    let written =
+        runs.iter().map(|(first, _, last)| if first == last { (*first).to_owned() } else { format!("{first}-{last}") });
+    written.collect::<Vec<_>>().join(",")
+}

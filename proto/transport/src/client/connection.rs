@@ -1,0 +1,108 @@
+//! An open connection to a relay, over either transport.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{Request, Response, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::body::Body;
+use tower::Service;
+
+use super::quic;
+use crate::{BoxError, RelayUrl, Transport};
+
+/// Bounds the reply to a plain HTTP request.
+const MAX_FETCH_BYTES: usize = 1 << 20;
+
+/// Clones share the connection, which closes with the last of them. It does not reconnect.
+#[derive(Clone)]
+pub struct Connection(Arc<Shared>);
+
+struct Shared {
+    origin: Uri,
+    sender: Sender,
+    driver: AbortOnDropHandle<()>,
+}
+
+pub(super) enum Sender {
+    Quic(quic::Requests, quinn::Connection),
+    Tcp(hyper::client::conn::http2::SendRequest<Body>),
+}
+
+impl Connection {
+    pub(super) fn new(url: &RelayUrl, sender: Sender, driver: JoinHandle<()>) -> Self {
+        Self(Arc::new(Shared { origin: url.uri(), sender, driver: AbortOnDropHandle::new(driver) }))
+    }
+
+    pub fn transport(&self) -> Transport {
+        match self.0.sender {
+            Sender::Quic(..) => Transport::Quic,
+            Sender::Tcp(_) => Transport::Tcp,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.driver.is_finished()
+    }
+
+    /// Tells the relay that this end is going. A process that exits without this leaves
+    /// a QUIC connection to time out, since no kernel closes it.
+    pub async fn close(&self) {
+        self.0.close();
+        tokio::task::yield_now().await;
+    }
+
+    /// One plain HTTP exchange. Only the request's path and query are used of its URI.
+    pub async fn fetch(&self, request: Request<Vec<u8>>) -> std::io::Result<Response<Vec<u8>>> {
+        let exchange = async {
+            let request = request.map(|body| Body::new(Full::new(Bytes::from(body))));
+            let (head, body) = self.clone().call(request).await?.into_parts();
+            let body = Limited::new(body, MAX_FETCH_BYTES).collect().await?.to_bytes();
+            Ok::<_, BoxError>(Response::from_parts(head, body.into()))
+        };
+        exchange.await.map_err(std::io::Error::other)
+    }
+}
+
+impl Shared {
+    fn close(&self) {
+        if let Sender::Quic(_, quic) = &self.sender {
+            quic.close(quinn::VarInt::from_u32(h3::error::Code::H3_NO_ERROR.value() as u32), b"");
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Service<Request<Body>> for Connection {
+    type Response = Response<Body>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Response<Body>, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        let shared = self.0.clone();
+        Box::pin(async move {
+            let mut uri = shared.origin.clone().into_parts();
+            uri.path_and_query = request.uri().path_and_query().cloned();
+            *request.uri_mut() = Uri::from_parts(uri)?;
+            match &shared.sender {
+                Sender::Quic(requests, _) => quic::request(requests.clone(), request).await,
+                Sender::Tcp(requests) => Ok(requests.clone().send_request(request).await?.map(Body::new)),
+            }
+        })
+    }
+}

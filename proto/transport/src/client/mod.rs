@@ -1,0 +1,153 @@
+//! Dialling a relay: QUIC and TCP race, and the first that works is kept.
+
+mod connection;
+mod quic;
+mod tcp;
+
+use std::{pin::pin, str::FromStr, sync::Arc, time::Duration};
+
+use drover_proto::{code, v1::Problem};
+use futures_util::future::{Either, select};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use tokio::time::{sleep, timeout};
+
+pub use connection::Connection;
+
+use crate::{
+    BoxError, Fingerprint, RelayUrl, Transport, Trust,
+    trust::Verifier,
+    tuning::{HANDSHAKE_TIMEOUT, PROVIDER},
+};
+
+/// How long the preferred transport runs alone.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// UDP fails by silence. Once TCP has been turned away, the relay is most likely down,
+/// and QUIC gets only this much longer.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Preference {
+    /// QUIC has the head start, unless a proxy is set.
+    #[default]
+    Auto,
+    /// Both are tried, and TCP has the head start.
+    TcpFirst,
+    Only(Transport),
+}
+
+#[derive(Debug, Clone)]
+pub struct Dialer {
+    pub url: RelayUrl,
+    pub trust: Trust,
+    pub preference: Preference,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("the relay's certificate comes from a CA that this machine does not know ({0})")]
+    UnknownCa(Fingerprint),
+    #[error(
+        "the relay's certificate does not come from the pinned CA (it shows {0}); either this is another \
+         relay or someone is in between, so check the address and the fingerprint with the relay's admin"
+    )]
+    WrongCa(Fingerprint),
+    #[error("the relay's certificate was refused: {0}")]
+    Certificate(String),
+    #[error(
+        "cannot reach the relay at {url} ({causes}); check that it is running and that this machine can reach that address"
+    )]
+    Unreachable { url: RelayUrl, causes: String },
+}
+
+impl Dialer {
+    pub fn new(url: RelayUrl, trust: Trust) -> Self {
+        Self { url, trust, preference: Preference::Auto }
+    }
+
+    /// The proxy that `HTTPS_PROXY` and `NO_PROXY` choose for this relay.
+    fn proxy(&self) -> Option<Intercept> {
+        Matcher::from_env().intercept(&self.url.uri())
+    }
+
+    /// Whether a connection over TCP would be second best.
+    pub fn prefers_quic(&self) -> bool {
+        self.preference == Preference::Auto && self.proxy().is_none()
+    }
+
+    /// Looks the relay's name up afresh and connects.
+    pub async fn connect(&self) -> Result<Connection, ConnectError> {
+        let verifier = Verifier::new(self.trust.clone());
+        let result = match self.preference {
+            Preference::Only(transport) => self.dial(transport, &verifier).await,
+            _ if self.prefers_quic() => self.race(Transport::Quic, Transport::Tcp, &verifier).await,
+            _ => self.race(Transport::Tcp, Transport::Quic, &verifier).await,
+        };
+        result.map_err(|causes| {
+            verifier.take_rejection().unwrap_or_else(|| ConnectError::Unreachable { url: self.url.clone(), causes })
+        })
+    }
+
+    async fn race(&self, first: Transport, second: Transport, verifier: &Arc<Verifier>) -> Result<Connection, String> {
+        let mut leader = pin!(self.dial(first, verifier));
+        let follower = pin!(self.dial(second, verifier));
+        let (cause, rest, remaining) = match select(leader.as_mut(), pin!(sleep(HEAD_START))).await {
+            Either::Left((Ok(connection), _)) => return Ok(connection),
+            Either::Left((Err(cause), _)) => (cause, follower, second),
+            Either::Right(_) => match select(leader, follower).await {
+                Either::Left((Ok(connection), _)) | Either::Right((Ok(connection), _)) => return Ok(connection),
+                Either::Left((Err(cause), follower)) => (cause, follower, second),
+                Either::Right((Err(cause), leader)) => (cause, leader, first),
+            },
+        };
+        let patience = if remaining == Transport::Quic { LAST_CHANCE } else { HANDSHAKE_TIMEOUT };
+        let outcome = timeout(patience, rest).await.unwrap_or_else(|_| Err(no_answer(remaining)));
+        outcome.map_err(|last| format!("{cause}; {last}"))
+    }
+
+    async fn dial(&self, transport: Transport, verifier: &Arc<Verifier>) -> Result<Connection, String> {
+        let dialling = async {
+            let mut tls = rustls::ClientConfig::builder_with_provider(PROVIDER.clone())
+                .with_protocol_versions(&[&rustls::version::TLS13])?
+                .dangerous()
+                .with_custom_certificate_verifier(verifier.clone())
+                .with_no_client_auth();
+            tls.resumption = rustls::client::Resumption::disabled();
+            match transport {
+                Transport::Quic => quic::connect(&self.url, tls).await,
+                Transport::Tcp => tcp::connect(&self.url, self.proxy(), tls).await,
+            }
+        };
+        let connected = timeout(HANDSHAKE_TIMEOUT, Box::pin(dialling)).await.map_err(|_| no_answer(transport))?;
+        connected.map_err(|error| format!("{}: {}", transport.name(), with_causes(&error)))
+    }
+}
+
+fn no_answer(transport: Transport) -> String {
+    format!("{}: no answer", transport.name())
+}
+
+fn with_causes(error: &BoxError) -> String {
+    let chain = std::iter::successors(Some(&**error as &dyn std::error::Error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+impl FromStr for Preference {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "quic" => Ok(Self::Only(Transport::Quic)),
+            "tcp" => Ok(Self::Only(Transport::Tcp)),
+            _ => Err("choose auto, quic or tcp"),
+        }
+    }
+}
+
+impl From<ConnectError> for Problem {
+    fn from(error: ConnectError) -> Self {
+        let code =
+            if matches!(error, ConnectError::Unreachable { .. }) { code::UNREACHABLE } else { "untrusted_relay" };
+        Self::new(code, error)
+    }
+}

@@ -1,0 +1,78 @@
+//! The HTTP/3 client.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::future::select_ok;
+use http::{Request, Response};
+use quinn::crypto::rustls::QuicClientConfig;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::body::Body;
+
+use super::connection::{Connection, Sender};
+use crate::{
+    BoxError, RelayUrl,
+    http3::{Half, Receiving, Sending},
+    tuning::{self, KEEP_ALIVE, MAX_HEADER_BYTES},
+};
+
+/// Between tries of a name's several addresses.
+const STAGGER: Duration = Duration::from_millis(100);
+
+pub(super) type Requests = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
+
+pub(super) async fn connect(url: &RelayUrl, mut tls: rustls::ClientConfig) -> Result<Connection, BoxError> {
+    tls.alpn_protocols = vec![b"h3".to_vec()];
+    let mut transport = tuning::quic();
+    transport.keep_alive_interval(Some(KEEP_ALIVE)).max_concurrent_bidi_streams(0u8.into());
+    let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
+    config.transport_config(Arc::new(transport));
+
+    let addresses: Vec<SocketAddr> = match url.host().parse() {
+        Ok(ip) => vec![SocketAddr::new(ip, url.port())],
+        Err(_) => tokio::net::lookup_host((url.host(), url.port())).await?.collect(),
+    };
+    if addresses.is_empty() {
+        return Err("the name has no address".into());
+    }
+    let tries =
+        (0..).zip(addresses).map(|(turn, address)| Box::pin(handshake(turn, address, url.host(), config.clone())));
+    let (quic, _) = select_ok(tries).await?;
+
+    let (mut driver, requests) = h3::client::builder()
+        .max_field_section_size(MAX_HEADER_BYTES.into())
+        .send_grease(false)
+        .build(h3_quinn::Connection::new(quic.clone()))
+        .await?;
+    let driver = tokio::spawn(async move { drop(driver.wait_idle().await) });
+    Ok(Connection::new(url, Sender::Quic(requests, quic), driver))
+}
+
+/// The socket is bound to no address in particular, so the connection follows the machine
+/// to a new one. It has no server configuration and so accepts no connection.
+async fn handshake(
+    turn: u32,
+    address: SocketAddr,
+    host: &str,
+    config: quinn::ClientConfig,
+) -> Result<quinn::Connection, BoxError> {
+    if turn > 0 {
+        tokio::time::sleep(STAGGER * turn).await;
+    }
+    let any = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = tuning::bind_udp(SocketAddr::new(any, 0))?;
+    let endpoint = quinn::Endpoint::new(quinn::EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime))?;
+    Ok(endpoint.connect_with(config, address, host)?.await?)
+}
+
+pub(super) async fn request(mut requests: Requests, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    let (head, body) = request.into_parts();
+    let (send, mut receive) = requests.send_request(Request::from_parts(head, ())).await?.split();
+    let sending = AbortOnDropHandle::new(tokio::spawn(Sending::new(Half::Client(send)).send(body)));
+    let response = receive.recv_response().await?;
+    Ok(response.map(|()| Body::new(Receiving::new(Half::Client(receive), Some(sending)))))
+}

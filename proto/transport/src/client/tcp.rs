@@ -1,0 +1,64 @@
+//! The HTTP/2 client, direct or through an HTTP proxy.
+
+use std::sync::Arc;
+
+use drover_proto::limits::LINK_SILENCE;
+use hyper_util::{
+    client::{
+        legacy::connect::{HttpConnector, proxy::Tunnel},
+        proxy::matcher::Intercept,
+    },
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+};
+use rustls::pki_types::ServerName;
+use tokio::net::TcpStream;
+use tower::ServiceExt;
+
+use super::{
+    connection::{Connection, Sender},
+    with_causes,
+};
+use crate::{
+    BoxError, RelayUrl,
+    tuning::{CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, STREAM_WINDOW},
+};
+
+pub(super) async fn connect(
+    url: &RelayUrl,
+    proxy: Option<Intercept>,
+    mut tls: rustls::ClientConfig,
+) -> Result<Connection, BoxError> {
+    tls.alpn_protocols = vec![b"h2".to_vec()];
+    let host = ServerName::try_from(url.host().to_owned())?;
+    let stream = tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(host, open(url, proxy).await?).await?;
+    let (requests, driver) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .keep_alive_interval(KEEP_ALIVE)
+        .keep_alive_timeout(LINK_SILENCE - KEEP_ALIVE)
+        .handshake(TokioIo::new(stream))
+        .await?;
+    let driver = tokio::spawn(async move { drop(driver.await) });
+    Ok(Connection::new(url, Sender::Tcp(requests), driver))
+}
+
+async fn open(url: &RelayUrl, proxy: Option<Intercept>) -> Result<TcpStream, BoxError> {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    // Shared among the name's addresses, so that a dead one leaves time for the next.
+    connector.set_connect_timeout(Some(HANDSHAKE_TIMEOUT));
+    let Some(proxy) = proxy else {
+        return Ok(connector.oneshot(url.uri()).await?.into_inner());
+    };
+    if proxy.uri().scheme_str() != Some("http") {
+        return Err(format!("the proxy {} is not supported; set HTTPS_PROXY to an http:// one", proxy.uri()).into());
+    }
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
+    if let Some(credentials) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
+    }
+    let tunnelled = tunnel.oneshot(url.uri()).await;
+    Ok(tunnelled.map_err(|error| format!("the proxy {}: {}", proxy.uri(), with_causes(&error.into())))?.into_inner())
+}

@@ -1,0 +1,40 @@
+//! Carries one tower service over HTTP/3 (UDP) and HTTP/2 (TCP), on one port number.
+//!
+//! A [`Listener`] serves it. A [`Dialer`] races the two transports and gives a [`Connection`],
+//! which any generated gRPC client accepts.
+//!
+//! A stream that is dropped can look like one that ended, so protocols on top of this
+//! end their streams with a message of their own.
+
+mod address;
+mod client;
+mod deadline;
+mod http3;
+mod server;
+mod trust;
+mod tuning;
+
+pub use address::RelayUrl;
+pub use client::{ConnectError, Connection, Dialer, Preference};
+pub use server::{Credentials, Listener, Peer};
+pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    Quic,
+    Tcp,
+}
+
+impl Transport {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Quic => "quic",
+            Self::Tcp => "tcp",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! Serving a router on one port number, over UDP and TCP.
+
+mod quic;
+mod tcp;
+
+use std::{io, net::SocketAddr, sync::Arc};
+
+use axum::Router;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::{
+    Fingerprint, Transport, Trust, deadline,
+    tuning::{self, PROVIDER},
+};
+
+/// How often to draw again when the free TCP port turns out to be taken for UDP.
+const PORT_DRAWS: usize = 16;
+
+/// Who sent a request. Every request carries one as an extension.
+#[derive(Debug, Clone, Copy)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub transport: Transport,
+}
+
+pub struct Credentials {
+    /// The leaf first. A private root comes last, so that clients can pin it.
+    pub chain: Vec<CertificateDer<'static>>,
+    pub key: PrivateKeyDer<'static>,
+    /// Kept across restarts, so that the new process can tell the old one's QUIC clients
+    /// at once that their connections are gone.
+    pub reset_secret: [u8; 32],
+}
+
+impl Credentials {
+    /// What clients should trust: the chain's root if it carries one, else the system's roots.
+    pub fn trust(&self) -> Trust {
+        let is_root = |certificate: &&CertificateDer<'_>| {
+            webpki::EndEntityCert::try_from(*certificate).is_ok_and(|parsed| parsed.issuer() == parsed.subject())
+        };
+        Trust { pins: self.chain.last().filter(is_root).map(Fingerprint::of).into_iter().collect() }
+    }
+}
+
+pub struct Listener {
+    tcp: tokio::net::TcpListener,
+    udp: std::net::UdpSocket,
+}
+
+impl Listener {
+    /// Port 0 picks a number that is free for both protocols.
+    pub async fn bind(address: SocketAddr) -> io::Result<Self> {
+        let mut draws = if address.port() == 0 { PORT_DRAWS } else { 1 };
+        loop {
+            let tcp = tokio::net::TcpListener::bind(address).await?;
+            draws -= 1;
+            match tuning::bind_udp(tcp.local_addr()?) {
+                Ok(udp) => return Ok(Self { tcp, udp }),
+                Err(error) if draws == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+
+    /// Checks the credentials and returns the future that serves. Dropping it closes every connection.
+    pub fn serve(self, credentials: Credentials, router: Router) -> io::Result<impl Future<Output = ()>> {
+        let mut tls = rustls::ServerConfig::builder_with_provider(PROVIDER.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(credentials.chain, credentials.key))
+            .map_err(io::Error::other)?;
+        tls.send_tls13_tickets = 0;
+        let router = router.layer(axum::middleware::from_fn(deadline::enforce));
+        let endpoint = quic::endpoint(self.udp, tls.clone(), &credentials.reset_secret)?;
+        // HTTP/1.1 is for health checks and browsers.
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(async move {
+            tokio::join!(quic::accept(endpoint, router.clone()), tcp::accept(self.tcp, Arc::new(tls).into(), router));
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The HTTP/2 and HTTP/1.1 server.
+
+use std::{net::SocketAddr, time::Duration};
+
+use axum::Router;
+use drover_proto::limits::LINK_SILENCE;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
+
+use super::Peer;
+use crate::{
+    BoxError, Transport,
+    tuning::{CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS, STREAM_WINDOW},
+};
+
+/// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
+const ACCEPT_RETRY: Duration = Duration::from_millis(200);
+
+pub(super) async fn accept(listener: TcpListener, tls: TlsAcceptor, router: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, address)) => drop(connections.spawn(serve(stream, address, tls.clone(), router.clone()))),
+                Err(error) => {
+                    tracing::warn!("cannot accept a TCP connection: {error}");
+                    sleep(ACCEPT_RETRY).await;
+                }
+            },
+            Some(ended) = connections.join_next() => tracing::debug!(?ended, "a TCP connection ended"),
+        }
+    }
+}
+
+async fn serve(stream: TcpStream, address: SocketAddr, tls: TlsAcceptor, router: Router) -> Result<(), BoxError> {
+    stream.set_nodelay(true)?;
+    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+    let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
+        request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });
+        router.clone().oneshot(request)
+    });
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEADER_BYTES)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .keep_alive_interval(KEEP_ALIVE)
+        .keep_alive_timeout(LINK_SILENCE - KEEP_ALIVE);
+    builder.serve_connection(TokioIo::new(stream), service).await
+}
