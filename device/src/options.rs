@@ -1,0 +1,27 @@
+//! The flags of `drover device`.
+
+use std::path::PathBuf;
+
+/// What a device's owner decides about its browser.
+#[derive(clap::Args, Debug, Clone, Default)]
+#[group(id = "device-options")]
+pub struct Options {
+    /// Run Chromium without a window, as it does anyway when there is no display
+    #[arg(long)]
+    pub headless: bool,
+
+    /// The Chromium or Chrome program to run, instead of the first found on PATH
+    #[arg(long, value_name = "PATH", env = "DROVER_CHROMIUM")]
+    pub chromium: Option<PathBuf>,
+
+    /// Let pages of this scheme be opened besides http and https, such as `file`; repeatable
+    #[arg(long, value_name = "SCHEME", value_parser = scheme)]
+    pub allow_scheme: Vec<String>,
+}
+
+fn scheme(text: &str) -> Result<String, &'static str> {
+    let name = text.trim_end_matches([':', '/']);
+    let fits = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    fits.then(|| name.to_ascii_lowercase()).ok_or("give only the scheme's name, such as `file` or `data`")
+}
