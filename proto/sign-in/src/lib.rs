@@ -1,1 +1,64 @@
+//! Signing in to a relay with PKCE, and keeping the tokens, for the CLI and for nodes.
+//!
+//! [`login`] puts a [`SignIn`] in a home's [`Store`]. Any number of processes may then ask the
+//! store for an access token; one of them refreshes it and the others pick that up.
 
+mod browser;
+mod console;
+mod login;
+mod oauth;
+mod store;
+
+use std::{fmt, time::Duration};
+
+use drover_proto::time::{millis, unix_ms};
+use drover_transport::{RelayUrl, Trust};
+use serde::{Deserialize, Serialize};
+
+pub use console::{Console, read_password};
+pub use login::{Login, login, login_on, logout};
+pub use store::Store;
+
+/// An access token is renewed this long before its end, so that it does not expire on the way.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
+
+/// A sign-in as it was when it was read from the store.
+#[derive(Debug, Clone)]
+pub struct SignIn {
+    pub url: RelayUrl,
+    pub trust: Trust,
+    pub scope: Scope,
+    tokens: Tokens,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Operator,
+    /// Good only for linking a node.
+    Node,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Tokens {
+    access_token: String,
+    refresh_token: String,
+    /// By this machine's clock, which therefore need not agree with the relay's.
+    expires_at_ms: u64,
+}
+
+impl Tokens {
+    fn new(access_token: String, refresh_token: String, expires_in: Duration) -> Self {
+        Self { access_token, refresh_token, expires_at_ms: unix_ms().saturating_add(millis(expires_in)) }
+    }
+
+    fn is_fresh(&self) -> bool {
+        unix_ms() + millis(RENEWAL_MARGIN) < self.expires_at_ms
+    }
+}
+
+impl fmt::Debug for Tokens {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokens").field("expires_at_ms", &self.expires_at_ms).finish_non_exhaustive()
+    }
+}

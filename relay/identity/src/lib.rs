@@ -1,1 +1,158 @@
+//! The relay's built-in authority: who people are, and the tokens that say so.
+//!
+//! A password buys an authorisation code, the code and its PKCE verifier buy a *sign-in*, and a
+//! sign-in is carried on by rotating refresh tokens. Access tokens and node tickets name their
+//! sign-in and are checked against it, so ending one takes effect at once.
 
+mod codes;
+mod guesses;
+mod hashing;
+mod keys;
+pub mod limits;
+mod oauth;
+mod people;
+mod refresh;
+mod sign_ins;
+mod tokens;
+
+use std::{sync::Arc, time::Duration};
+
+use drover_proto::{
+    code,
+    time::{millis, unix_ms},
+    v1::Problem,
+};
+use sqlx::{Sqlite, SqlitePool, Transaction};
+
+use crate::{guesses::Guesses, hashing::Hasher, keys::Keys};
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Authority {
+    pool: SqlitePool,
+    keys: Arc<Keys>,
+    hasher: Hasher,
+    guesses: Arc<Guesses>,
+    on_event: Arc<dyn Fn(Event) + Send + Sync>,
+    clock: Arc<dyn Fn() -> u64 + Send + Sync>,
+}
+
+/// The bearer of a valid access token.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub person_id: String,
+    pub name: String,
+    pub sign_in: String,
+    pub scope: Scope,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Operator,
+    /// Good only for tickets.
+    Node,
+}
+
+/// What a valid ticket says about a node's link.
+#[derive(Debug, Clone)]
+pub struct Ticket {
+    pub person_id: String,
+    pub name: String,
+    pub sign_in: String,
+    pub remaining: Duration,
+}
+
+/// A pair of tokens. It has no `Debug`, to keep them out of logs.
+pub struct Grant {
+    pub access_token: String,
+    pub refresh_token: String,
+    /// The life of the access token.
+    pub expires_in: Duration,
+}
+
+/// For the audit log, reported once it is stored. `person` is a name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    SignedIn {
+        person: String,
+    },
+    /// `name` is what was typed, fitted to the alphabet and length of names.
+    SignInRefused {
+        name: String,
+    },
+    SignInEnded {
+        person: String,
+        sign_in: String,
+        reason: &'static str,
+    },
+    PasswordChanged {
+        person: String,
+    },
+}
+
+impl Authority {
+    /// Expects the migrations to have run. Makes and stores its signing key on first use.
+    pub async fn open(
+        pool: SqlitePool,
+        relay_id: &str,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<Self, Problem> {
+        Ok(Self {
+            keys: Arc::new(Keys::load(&pool, relay_id).await?),
+            pool,
+            hasher: Hasher::default(),
+            guesses: Arc::default(),
+            on_event: Arc::new(on_event),
+            clock: Arc::new(unix_ms),
+        })
+    }
+
+    /// Takes the time, in Unix milliseconds, from `clock`, so that tests need not sleep.
+    #[doc(hidden)]
+    pub fn with_clock(self, clock: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        Self { clock: Arc::new(clock), ..self }
+    }
+
+    /// Drops the rows that have expired. Nothing relies on it to refuse them.
+    pub async fn prune(&self) -> Result<(), Problem> {
+        self.prune_codes().await?;
+        self.prune_spent_tokens().await?;
+        self.prune_sign_ins().await
+    }
+
+    fn now(&self) -> i64 {
+        (self.clock)() as i64
+    }
+
+    fn ago(&self, duration: Duration) -> i64 {
+        self.now() - millis(duration) as i64
+    }
+
+    /// Takes the write lock at the start, where SQLite waits for it instead of failing.
+    async fn begin(&self) -> Result<Transaction<'static, Sqlite>, Problem> {
+        self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(store_failed)
+    }
+}
+
+impl Scope {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Node => "node",
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        [Self::Operator, Self::Node].into_iter().find(|scope| scope.name() == name)
+    }
+}
+
+/// The cause goes only to the log, since the caller may be anybody.
+fn store_failed(error: sqlx::Error) -> Problem {
+    tracing::error!(%error, "the authority cannot use the database");
+    Problem::new(code::UNREACHABLE, "the relay cannot use its database just now; try again, or see the relay's log")
+}
+
+fn not_signed_in(cause: &str) -> Problem {
+    Problem::new(code::NOT_SIGNED_IN, format!("{cause}; sign in again with `drover login`"))
+}

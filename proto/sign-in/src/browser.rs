@@ -1,0 +1,107 @@
+//! Waiting for a browser to come back from the relay's sign-in page.
+
+use std::{convert::Infallible, future::pending, io, net::Ipv4Addr, sync::OnceLock, time::Duration};
+
+use drover_proto::{code, time::rough, v1::Problem};
+use http::{Request, Response, StatusCode, header};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::timeout,
+};
+
+use crate::{Console, oauth::Expected};
+
+/// How long a person has to sign in.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// Browsers open spare connections and leave them silent, so several are served at once.
+const MAX_VISITS: usize = 32;
+const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A code, or the relay's refusal.
+type Answer = Result<String, Problem>;
+
+/// The loopback port that the relay sends the browser back to.
+pub(crate) struct Landing {
+    listener: TcpListener,
+    pub(crate) port: u16,
+}
+
+impl Landing {
+    pub(crate) async fn bind() -> Result<Self, Problem> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
+        Ok(Self { port: listener.local_addr().map_err(cannot_listen)?.port(), listener })
+    }
+
+    /// Closes the port when it returns.
+    pub(crate) async fn wait(self, expected: &Expected, console: &impl Console) -> Answer {
+        tokio::select! {
+            answer = self.redirected(expected) => answer,
+            answer = pasted(expected, console), if console.is_terminal() => answer,
+            () = tokio::time::sleep(PATIENCE) => Err(Problem::new(
+                code::NOT_SIGNED_IN,
+                format!("nobody signed in within {}; try again, or use --password-stdin", rough(PATIENCE)),
+            )),
+        }
+    }
+
+    async fn redirected(&self, expected: &Expected) -> Answer {
+        let mut visits = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = self.listener.accept(), if visits.len() < MAX_VISITS => match accepted {
+                    Ok((stream, _)) => drop(visits.spawn(visit(stream, expected.clone()))),
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(error) => return Err(cannot_listen(error)),
+                },
+                Some(visited) = visits.join_next() => if let Ok(Some(answer)) = visited {
+                    return answer;
+                },
+            }
+        }
+    }
+}
+
+/// Serves one request. The answer is given up only after the browser has its page.
+async fn visit(stream: TcpStream, expected: Expected) -> Option<Answer> {
+    let found = OnceLock::new();
+    let service = service_fn(|request: Request<Incoming>| {
+        let answer = expected.answer_in(&request.uri().to_string());
+        let page = page(answer.map(|answer| found.get_or_init(|| answer)));
+        async { Ok::<_, Infallible>(page) }
+    });
+    let serving = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+    // A code that arrived is good even if the browser left before the reply.
+    let _ = timeout(VISIT_TIMEOUT, serving).await;
+    found.into_inner()
+}
+
+fn page(answer: Option<&Answer>) -> Response<String> {
+    let (status, text) = match answer {
+        Some(Ok(_)) => (StatusCode::OK, "Drover has your answer. Close this tab and go back to the terminal.\n"),
+        Some(Err(_)) => (StatusCode::OK, "The relay refused the sign-in. The terminal says why.\n"),
+        None => (StatusCode::NOT_FOUND, "This is not the sign-in that Drover is waiting for.\n"),
+    };
+    let mut response = Response::new(text.to_owned());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain; charset=utf-8"));
+    response
+}
+
+/// A browser on another machine cannot reach the port, but its address bar shows the answer.
+async fn pasted(expected: &Expected, console: &impl Console) -> Answer {
+    console.say("If the browser is on another machine, paste the address that it ends on here: ");
+    while let Some(line) = console.line().await {
+        match expected.answer_in(&line) {
+            Some(answer) => return answer,
+            None => console.say("That is not from this sign-in. Paste the whole address, from http://127.0.0.1: "),
+        }
+    }
+    pending().await
+}
+
+fn cannot_listen(error: io::Error) -> Problem {
+    Problem::invalid(format!("cannot listen on loopback for the browser ({error}); sign in with --user instead"))
+}

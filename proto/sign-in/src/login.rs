@@ -1,0 +1,206 @@
+//! Starting and ending a sign-in.
+
+use drover_proto::{code, v1::Problem};
+use drover_transport::{ConnectError, Connection, Dialer, Fingerprint, Preference, RelayUrl, Trust};
+
+use crate::{
+    Console, Scope, SignIn, Store,
+    browser::Landing,
+    console::System,
+    oauth::{self, Flow},
+};
+
+const UNTRUSTED_RELAY: &str = "untrusted_relay";
+const DEFAULT_USER: &str = "owner";
+const PASSWORD_TRIES: u32 = 3;
+/// A login in the terminal reads its redirect instead of following it, so nothing listens here.
+const UNUSED_CALLBACK_PORT: u16 = 1;
+
+// A doc comment here would become the help text of each command that takes these flags.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct Login {
+    /// Trust the relay whose CA has this fingerprint, as the relay prints it when it starts
+    #[arg(long = "ca-fingerprint", alias = "fingerprint", env = "DROVER_CA_FINGERPRINT", value_name = "SHA256")]
+    pub fingerprint: Option<Fingerprint>,
+    /// Sign in as this person, in the terminal [default: owner]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// Read the password from the first line of stdin
+    #[arg(long)]
+    pub password_stdin: bool,
+    /// Sign in with a browser, even if the terminal would do
+    #[arg(long, conflicts_with_all = ["user", "password_stdin"])]
+    pub browser: bool,
+}
+
+/// Signs in, stores the result and ends the sign-in that it replaces. An operator's sign-in
+/// becomes the current one; a node's only if there is none.
+pub async fn login(
+    store: &Store,
+    url: RelayUrl,
+    preference: Preference,
+    scope: Scope,
+    how: &Login,
+) -> Result<SignIn, Problem> {
+    login_on(&System, store, url, preference, scope, how).await
+}
+
+#[doc(hidden)]
+pub async fn login_on(
+    console: &impl Console,
+    store: &Store,
+    url: RelayUrl,
+    preference: Preference,
+    scope: Scope,
+    how: &Login,
+) -> Result<SignIn, Problem> {
+    let dialer = trusted_dialer(console, store, Dialer { url, trust: Trust::default(), preference }, how).await?;
+    let (flow, code, connection) = if how.suits_terminal(console, &dialer.trust) {
+        in_terminal(console, &dialer, scope, how).await?
+    } else {
+        in_browser(console, &dialer, scope).await?
+    };
+    let tokens = flow.finish(&connection, code).await?;
+    let sign_in = SignIn { url: dialer.url, trust: dialer.trust, scope, tokens };
+    let stored = store.insert(&sign_in).await;
+    let unwanted = match &stored {
+        // Under another CA this may be another relay, which must not see the old token.
+        Ok(replaced) => replaced.as_ref().filter(|old| old.trust == sign_in.trust),
+        Err(_) => Some(&sign_in),
+    };
+    if let Some(unwanted) = unwanted
+        && let Err(problem) = oauth::revoke(&unwanted.url, &connection, &unwanted.tokens).await
+    {
+        console.say(&format!("A sign-in that is no longer needed is left to expire: {problem}\n"));
+    }
+    connection.close().await;
+    stored.map(|_| sign_in)
+}
+
+/// Ends the current sign-in and returns its relay, or `None` if there was none. The tokens
+/// leave this machine even if the relay cannot be told.
+pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
+    let Some(SignIn { url, trust, tokens, .. }) = store.find_current()? else {
+        return Ok(None);
+    };
+    let revoking = async {
+        let connection = Dialer::new(url.clone(), trust).connect().await?;
+        let revoked = oauth::revoke(&url, &connection, &tokens).await;
+        connection.close().await;
+        revoked
+    };
+    let revoked = revoking.await;
+    store.forget(&url).await?;
+    revoked.map(|()| Some(url)).map_err(|problem| {
+        let state = "signed out on this machine, but the relay was not told and keeps the sign-in until it expires";
+        Problem::new(code::UNREACHABLE, format!("{state}: {problem}"))
+    })
+}
+
+impl Login {
+    /// A browser would warn about a private CA, and could not tell it from an impostor's.
+    fn suits_terminal(&self, console: &impl Console, trust: &Trust) -> bool {
+        let asked = self.password_stdin || self.user.is_some();
+        !self.browser && (asked || (console.is_terminal() && (!trust.pins.is_empty() || !console.has_display())))
+    }
+}
+
+/// Settles whom to trust, and sees that the relay answers, before anybody types a password.
+async fn trusted_dialer(
+    console: &impl Console,
+    store: &Store,
+    mut dialer: Dialer,
+    how: &Login,
+) -> Result<Dialer, Problem> {
+    let remembered = store.trust(&dialer.url)?;
+    let known = how.fingerprint.map(|pin| Trust { pins: vec![pin] }).or(remembered);
+    let is_first_visit = known.is_none();
+    dialer.trust = known.unwrap_or_default();
+    match dialer.connect().await {
+        Ok(connection) => connection.close().await,
+        Err(ConnectError::UnknownCa(shown)) if is_first_visit => {
+            confirm(console, &dialer.url, shown).await?;
+            dialer.trust.pins.push(shown);
+        }
+        Err(ConnectError::UnknownCa(shown) | ConnectError::WrongCa(shown)) if how.fingerprint.is_none() => {
+            return Err(changed_ca(&dialer.url, shown));
+        }
+        Err(error) => return Err(error.into()),
+    }
+    Ok(dialer)
+}
+
+async fn confirm(console: &impl Console, url: &RelayUrl, shown: Fingerprint) -> Result<(), Problem> {
+    if console.is_terminal() {
+        console.say(&format!(
+            "{url} has a CA that this machine does not know. Its fingerprint is\n  {shown}\n\
+             Is that what the relay printed when it started? [y/N] "
+        ));
+        if console.line().await.is_some_and(|line| matches!(line.to_ascii_lowercase().as_str(), "y" | "yes")) {
+            return Ok(());
+        }
+    }
+    let advice = format!("if the relay printed the same fingerprint when it started, pass --ca-fingerprint {shown}");
+    Err(Problem::new(UNTRUSTED_RELAY, format!("{url} has a CA that this machine does not know; {advice}")))
+}
+
+fn changed_ca(url: &RelayUrl, shown: Fingerprint) -> Problem {
+    let message = format!(
+        "the CA of {url} has changed since the last sign-in (it now shows {shown}); either the relay was set up anew \
+         or someone is in between, so get the fingerprint from its admin and pass that with --ca-fingerprint"
+    );
+    Problem::new(UNTRUSTED_RELAY, message)
+}
+
+/// Dials after each prompt, since a person may take longer than a connection lasts.
+async fn in_terminal(
+    console: &impl Console,
+    dialer: &Dialer,
+    scope: Scope,
+    how: &Login,
+) -> Result<(Flow, String, Connection), Problem> {
+    let flow = Flow::start(&dialer.url, scope, UNUSED_CALLBACK_PORT)?;
+    let mut tries_left = if how.password_stdin { 1 } else { PASSWORD_TRIES };
+    loop {
+        let user = user(console, how).await?;
+        let password = console.password(how.password_stdin, format!("Password for {user} at {}: ", dialer.url)).await?;
+        let connection = dialer.connect().await?;
+        tries_left -= 1;
+        match flow.submit(&connection, &user, &password).await {
+            Err(problem) if problem.code == code::NOT_SIGNED_IN && tries_left > 0 => {
+                console.say(&format!("{problem}\n"))
+            }
+            submitted => return Ok((flow, submitted?, connection)),
+        }
+    }
+}
+
+async fn user(console: &impl Console, how: &Login) -> Result<String, Problem> {
+    if how.user.is_some() || how.password_stdin {
+        return Ok(how.user.as_deref().unwrap_or(DEFAULT_USER).to_owned());
+    }
+    console.say(&format!("User [{DEFAULT_USER}]: "));
+    let typed = console.line().await.ok_or_else(|| Problem::invalid("no user was given; type one, or pass --user"))?;
+    Ok(if typed.is_empty() { DEFAULT_USER.to_owned() } else { typed })
+}
+
+async fn in_browser(
+    console: &impl Console,
+    dialer: &Dialer,
+    scope: Scope,
+) -> Result<(Flow, String, Connection), Problem> {
+    let landing = Landing::bind().await?;
+    let flow = Flow::start(&dialer.url, scope, landing.port)?;
+    console.say(&format!("Sign in at this address:\n\n  {}\n\n", flow.address));
+    if !dialer.trust.pins.is_empty() {
+        console
+            .say("A browser warns about this relay's CA unless it was given it. --password-stdin needs no browser.\n");
+    }
+    if console.has_display() {
+        console.open(flow.address.as_str());
+    }
+    let code = landing.wait(&flow.expected, console).await;
+    // The prompt for a pasted address may have left its line open.
+    console.say(if console.is_terminal() { "\n" } else { "" });
+    Ok((flow, code?, dialer.connect().await?))
+}

@@ -1,0 +1,89 @@
+//! The authority's secret, and what is signed or derived with it.
+
+use aws_lc_rs::hmac;
+use data_encoding::BASE64URL_NOPAD;
+use drover_proto::{code, ids, v1::Problem};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::SqlitePool;
+
+use crate::store_failed;
+
+/// Only the relay checks what it signs, so a shared-key algorithm does, and costs each call least.
+const ALGORITHM: Algorithm = Algorithm::HS256;
+
+pub(crate) struct Keys {
+    pub(crate) relay_id: String,
+    signing: EncodingKey,
+    checking: DecodingKey,
+    validation: Validation,
+    succession: hmac::Key,
+}
+
+impl Keys {
+    pub(crate) async fn load(pool: &SqlitePool, relay_id: &str) -> Result<Self, Problem> {
+        let secret = stored_secret(pool).await.map_err(store_failed)?;
+        let root = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+        let jwt = hmac::sign(&root, b"jwt");
+        let mut validation = Validation::new(ALGORITHM);
+        validation.set_audience(&[relay_id]);
+        validation.set_required_spec_claims(&["exp", "aud"]);
+        // The library would read the system's clock and allow leeway; `tokens` judges expiry itself.
+        validation.validate_exp = false;
+        Ok(Self {
+            relay_id: relay_id.to_owned(),
+            signing: EncodingKey::from_secret(jwt.as_ref()).map_err(signing_failed)?,
+            checking: DecodingKey::from_secret(jwt.as_ref()).map_err(signing_failed)?,
+            validation,
+            succession: hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&root, b"refresh").as_ref()),
+        })
+    }
+
+    pub(crate) fn sign(&self, claims: &impl Serialize) -> Result<String, Problem> {
+        jsonwebtoken::encode(&Header::new(ALGORITHM), claims, &self.signing).map_err(signing_failed)
+    }
+
+    /// The claims of a token that this relay signed, expired or not.
+    pub(crate) fn verify<T: DeserializeOwned>(&self, token: &str) -> Option<T> {
+        jsonwebtoken::decode(token, &self.checking, &self.validation).ok().map(|data| data.claims)
+    }
+
+    /// The secret part of the refresh token after `token`. Being derived, it can be given twice
+    /// without being stored.
+    pub(crate) fn successor(&self, token: &str) -> String {
+        BASE64URL_NOPAD.encode(hmac::sign(&self.succession, token.as_bytes()).as_ref())
+    }
+}
+
+/// SHA-256 in unpadded base64url: how secrets are stored, and also PKCE's S256.
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
+    BASE64URL_NOPAD.encode(&ids::sha256(bytes.as_ref()))
+}
+
+/// 256 random bits as text.
+pub(crate) fn random_secret() -> String {
+    BASE64URL_NOPAD.encode(&ids::random::<32>())
+}
+
+async fn stored_secret(pool: &SqlitePool) -> sqlx::Result<String> {
+    sqlx::query("INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT DO NOTHING")
+        .bind(random_secret())
+        .execute(pool)
+        .await?;
+    sqlx::query_scalar("SELECT secret FROM authority_secret").fetch_one(pool).await
+}
+
+fn signing_failed(error: jsonwebtoken::errors::Error) -> Problem {
+    Problem::new(code::UNREACHABLE, format!("the relay cannot sign tokens ({error}); try again, or restart it"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_is_s256_as_in_rfc_7636_appendix_b() {
+        let challenge = digest("dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk");
+        assert_eq!(challenge, "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM");
+    }
+}

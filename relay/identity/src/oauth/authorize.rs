@@ -1,0 +1,66 @@
+//! The authorisation endpoint: shows the form, and trades a right password for a code.
+
+use std::net::IpAddr;
+
+use axum::{
+    Extension, Form,
+    extract::{State, rejection::FormRejection},
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
+};
+use drover_proto::v1::Problem;
+use drover_transport::Peer;
+
+use super::{
+    Refusal, page,
+    request::{Callback, Fields},
+};
+use crate::{Authority, codes::Terms};
+
+/// For a GET, `Form` reads the query.
+pub(super) async fn show(form: Result<Form<Fields>, FormRejection>) -> Response {
+    let shown = form.map_err(Refusal::from).and_then(|Form(fields)| {
+        let callback = fields.callback()?;
+        Ok(match fields.terms() {
+            Ok(terms) => page::form(&fields, &terms, None),
+            Err(refusal) => send_back(&callback, &refusal),
+        })
+    });
+    shown.unwrap_or_else(|refusal| page::dead_end(&refusal))
+}
+
+/// A terminal submits the same form as a browser, and asks for its refusals as JSON.
+pub(super) async fn submit(
+    State(authority): State<Authority>,
+    peer: Option<Extension<Peer>>,
+    headers: HeaderMap,
+    form: Result<Form<Fields>, FormRejection>,
+) -> Response {
+    let wants_json = headers.get(header::ACCEPT).is_some_and(|accept| accept == "application/json");
+    let answer = async {
+        let Form(fields) = form?;
+        let callback = fields.callback()?;
+        let terms = fields.terms()?;
+        match code_for(&authority, &fields, &terms, peer.map(|peer| peer.address.ip())).await {
+            Ok(code) => Ok(callback.with(&[("code", &code)]).into_response()),
+            Err(problem) if wants_json => Err(Refusal::from(problem)),
+            Err(problem) => Ok(page::form(&fields, &terms, Some(&problem.into()))),
+        }
+    };
+    answer.await.unwrap_or_else(|refusal| if wants_json { refusal.into_response() } else { page::dead_end(&refusal) })
+}
+
+async fn code_for(
+    authority: &Authority,
+    fields: &Fields,
+    terms: &Terms,
+    from: Option<IpAddr>,
+) -> Result<String, Problem> {
+    let person = authority.check_password(&fields.user, &fields.password, from).await?;
+    authority.issue_code(&person, terms).await
+}
+
+/// A client with a sound redirect address is told of its own mistakes (RFC 6749, 4.1.2.1).
+fn send_back(callback: &Callback<'_>, refusal: &Refusal) -> Response {
+    callback.with(&[("error", refusal.error), ("error_description", &refusal.description)]).into_response()
+}

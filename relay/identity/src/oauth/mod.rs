@@ -1,0 +1,127 @@
+//! The authority's HTTP face: OAuth 2.0 for one public client on a person's own machine (RFC 8252).
+
+mod authorize;
+mod page;
+mod request;
+mod token;
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request, rejection::FormRejection},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use drover_proto::{code, v1::Problem};
+use drover_transport::RelayUrl;
+use serde_json::{Value, json};
+
+use crate::{
+    Authority, Scope,
+    limits::{MAX_FORM_BYTES, REQUEST_TIMEOUT},
+};
+
+const CLIENT_ID: &str = "drover";
+const AUTHORIZE_PATH: &str = "/oauth/authorize";
+const TOKEN_PATH: &str = "/oauth/token";
+const REVOKE_PATH: &str = "/oauth/revoke";
+
+/// An error in the shape of RFC 6749, 5.2.
+struct Refusal {
+    status: StatusCode,
+    error: &'static str,
+    description: String,
+}
+
+impl Authority {
+    /// The routes that need no sign-in, because they make and end one.
+    pub fn routes(&self) -> Router {
+        Router::new()
+            .route("/.well-known/oauth-authorization-server", get(metadata))
+            .route(AUTHORIZE_PATH, get(authorize::show).post(authorize::submit))
+            .route(TOKEN_PATH, post(token::exchange))
+            .route(REVOKE_PATH, post(token::revoke))
+            .route_layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+            .route_layer(middleware::from_fn(bounded_and_private))
+            .with_state(self.clone())
+    }
+}
+
+async fn bounded_and_private(request: Request, next: Next) -> Response {
+    let mut response = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.unwrap_or_else(|_| {
+        Refusal::from(Problem::new(code::UNREACHABLE, "the request took too long; try again")).into_response()
+    });
+    for (name, value) in [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::PRAGMA, "no-cache"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::X_FRAME_OPTIONS, "DENY"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// RFC 8414. A relay may be reached under many names, so the issuer is the one that was asked.
+async fn metadata(uri: Uri, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
+    let host = uri.authority().map(|host| host.as_str()).or_else(|| headers.get(header::HOST)?.to_str().ok());
+    let issuer = host.map(|host| format!("https://{host}")).filter(|issuer| issuer.parse::<RelayUrl>().is_ok());
+    let issuer = issuer.ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))?;
+    Ok(Json(json!({
+        "issuer": issuer,
+        "authorization_endpoint": format!("{issuer}{AUTHORIZE_PATH}"),
+        "token_endpoint": format!("{issuer}{TOKEN_PATH}"),
+        "revocation_endpoint": format!("{issuer}{REVOKE_PATH}"),
+        "scopes_supported": [Scope::Operator.name(), Scope::Node.name()],
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": ["authorization_code", "refresh_token"],
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": ["none"],
+        "revocation_endpoint_auth_methods_supported": ["none"],
+    })))
+}
+
+fn check_client(client_id: &str) -> Result<(), Refusal> {
+    match client_id {
+        CLIENT_ID => Ok(()),
+        _ => Err(Refusal::new("invalid_client", format!("the client is unknown; send client_id={CLIENT_ID}"))),
+    }
+}
+
+impl Refusal {
+    fn new(error: &'static str, description: impl Into<String>) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, error, description: description.into() }
+    }
+}
+
+impl From<Problem> for Refusal {
+    /// Clients discard their sign-in on `invalid_grant`, so a passing fault must never become one.
+    fn from(problem: Problem) -> Self {
+        let (status, error) = match problem.code.as_str() {
+            code::NOT_SIGNED_IN => (StatusCode::BAD_REQUEST, "invalid_grant"),
+            code::NOT_ALLOWED => (StatusCode::TOO_MANY_REQUESTS, "slow_down"),
+            _ => (StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable"),
+        };
+        Self { status, error, description: problem.message }
+    }
+}
+
+impl From<FormRejection> for Refusal {
+    fn from(rejection: FormRejection) -> Self {
+        let advice = format!("send a URL-encoded form of at most {MAX_FORM_BYTES} bytes, with each parameter once");
+        let refusal = Self::new("invalid_request", format!("the request cannot be read; {advice}"));
+        match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => Self { status, ..refusal },
+            _ => refusal,
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({ "error": self.error, "error_description": self.description }))).into_response()
+    }
+}

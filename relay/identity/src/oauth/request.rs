@@ -1,0 +1,88 @@
+//! An authorisation request, and the checks on it.
+
+use axum::response::Redirect;
+use data_encoding::BASE64URL_NOPAD;
+use serde::Deserialize;
+use url::form_urlencoded;
+
+use super::{Refusal, check_client};
+use crate::{Scope, codes::Terms, limits::MAX_STATE_BYTES};
+
+/// The query of the page's address, or the form that the page sends back.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Fields {
+    response_type: String,
+    client_id: String,
+    redirect_uri: String,
+    scope: String,
+    state: String,
+    code_challenge: String,
+    code_challenge_method: String,
+    pub(super) user: String,
+    pub(super) password: String,
+}
+
+/// Proof that it is safe to send a browser, and a code, to the request's redirect address.
+pub(super) struct Callback<'a>(&'a Fields);
+
+impl Fields {
+    pub(super) fn callback(&self) -> Result<Callback<'_>, Refusal> {
+        check_client(&self.client_id)?;
+        if !is_loopback_callback(&self.redirect_uri) {
+            let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback";
+            return Err(Refusal::new("invalid_request", format!("the redirect address is not allowed; {advice}")));
+        }
+        if self.state.len() > MAX_STATE_BYTES {
+            return Err(Refusal::new("invalid_request", format!("shorten state to {MAX_STATE_BYTES} bytes")));
+        }
+        Ok(Callback(self))
+    }
+
+    pub(super) fn terms(&self) -> Result<Terms, Refusal> {
+        if self.response_type != "code" {
+            return Err(Refusal::new("unsupported_response_type", "send response_type=code"));
+        }
+        let is_sha256 = BASE64URL_NOPAD.decode(self.code_challenge.as_bytes()).is_ok_and(|bytes| bytes.len() == 32);
+        if self.code_challenge_method != "S256" || !is_sha256 {
+            return Err(Refusal::new("invalid_request", "PKCE is required; send a code_challenge made with S256"));
+        }
+        let scope =
+            Scope::named(&self.scope).ok_or_else(|| Refusal::new("invalid_scope", "ask for operator or node"))?;
+        Ok(Terms { scope, challenge: self.code_challenge.clone(), redirect_uri: self.redirect_uri.clone() })
+    }
+
+    /// What the page must send back for the request to be checked again. The relay keeps nothing
+    /// for a visitor who has not given a password.
+    pub(super) fn carried(&self) -> [(&'static str, &str); 7] {
+        [
+            ("response_type", &self.response_type),
+            ("client_id", &self.client_id),
+            ("redirect_uri", &self.redirect_uri),
+            ("scope", &self.scope),
+            ("state", &self.state),
+            ("code_challenge", &self.code_challenge),
+            ("code_challenge_method", &self.code_challenge_method),
+        ]
+    }
+}
+
+impl Callback<'_> {
+    /// A 303, so that the browser does not post the password on to the client.
+    pub(super) fn with(&self, answer: &[(&str, &str)]) -> Redirect {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(answer);
+        if !self.0.state.is_empty() {
+            query.append_pair("state", &self.0.state);
+        }
+        Redirect::to(&format!("{}?{}", self.0.redirect_uri, query.finish()))
+    }
+}
+
+/// Compares text, leaving only the port free (RFC 8252, 7.3), so that no two URL parsers can
+/// disagree on it. `localhost` is left out, as a name can be made to resolve elsewhere.
+fn is_loopback_callback(uri: &str) -> bool {
+    let after_host = ["http://127.0.0.1:", "http://[::1]:"].iter().find_map(|start| uri.strip_prefix(start));
+    let port = after_host.and_then(|rest| rest.strip_suffix("/callback"));
+    port.is_some_and(|port| port.parse::<u16>().is_ok_and(|number| number != 0 && number.to_string() == port))
+}

@@ -1,0 +1,136 @@
+//! A sign-in's start, its end, and whether it lives.
+
+use drover_proto::{ids::Id, v1::Problem};
+use sqlx::SqliteConnection;
+
+use crate::{
+    Authority, Caller, Event, Grant, Scope, keys::digest, limits::IDLE_LIFETIME, not_signed_in, refresh::RefreshToken,
+    store_failed,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Logout,
+    TokenReused,
+    CodeReplayed,
+    PasswordChanged,
+    Idle,
+}
+
+/// A sign-in that is not stored yet.
+pub(crate) struct NewSignIn {
+    pub(crate) id: String,
+    token: RefreshToken,
+}
+
+impl Ending {
+    const ALL: [Self; 5] = [Self::Logout, Self::TokenReused, Self::CodeReplayed, Self::PasswordChanged, Self::Idle];
+
+    /// As stored and audited.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Logout => "logout",
+            Self::TokenReused => "refresh_token_reused",
+            Self::CodeReplayed => "code_replayed",
+            Self::PasswordChanged => "password_changed",
+            Self::Idle => "idle",
+        }
+    }
+
+    pub(crate) fn problem(self) -> Problem {
+        not_signed_in(match self {
+            Self::Logout => "this sign-in was ended by a logout",
+            Self::TokenReused => {
+                "this sign-in was ended because an old refresh token was used again, which happens when the \
+                 reply to a refresh is lost or the token has been copied"
+            }
+            Self::CodeReplayed => "this sign-in was ended because its authorisation code was used twice",
+            Self::PasswordChanged => "this sign-in was ended by a change of password",
+            Self::Idle => "this sign-in has expired from lack of use",
+        })
+    }
+
+    /// What to tell the holder of a sign-in that was stored as ended for this reason.
+    pub(crate) fn explain(name: &str) -> Problem {
+        Self::ALL.into_iter().find(|ending| ending.name() == name).map_or_else(unknown_sign_in, Self::problem)
+    }
+}
+
+impl NewSignIn {
+    pub(crate) fn generate() -> Self {
+        Self { id: Id::SignIn.generate(), token: RefreshToken::first() }
+    }
+
+    pub(crate) async fn store(
+        &self,
+        db: &mut SqliteConnection,
+        person_id: &str,
+        scope: &str,
+        now: i64,
+    ) -> Result<(), Problem> {
+        let insert = sqlx::query(
+            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at)
+             VALUES ($1, $2, $3, $4, $5, $6)",
+        );
+        let insert = insert.bind(&self.id).bind(person_id).bind(scope);
+        let insert = insert.bind(self.token.family_hash()).bind(digest(&self.token.0)).bind(now);
+        insert.execute(db).await.map(drop).map_err(store_failed)
+    }
+}
+
+impl Authority {
+    /// Call it once the sign-in is committed.
+    pub(crate) fn signed_in(&self, new: NewSignIn, person: String) -> Result<Grant, Problem> {
+        (self.on_event)(Event::SignedIn { person });
+        self.grant(&new.id, new.token.0)
+    }
+
+    pub(crate) async fn live_sign_in(&self, id: &str) -> Result<Caller, Problem> {
+        let row: Option<(String, String, String, Option<String>)> = sqlx::query_as(
+            "SELECT p.id, p.name, s.scope, s.ended FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.id = $1",
+        )
+        .bind(id)
+        .fetch_optional(&self.pool)
+        .await
+        .map_err(store_failed)?;
+        let (person_id, name, scope, ended) = row.ok_or_else(unknown_sign_in)?;
+        if let Some(reason) = ended {
+            return Err(Ending::explain(&reason));
+        }
+        Ok(Caller { person_id, name, sign_in: id.to_owned(), scope: Scope::named(&scope).ok_or_else(unknown_sign_in)? })
+    }
+
+    /// Does nothing to one that has already ended.
+    pub(crate) async fn end(&self, id: &str, ending: Ending) -> Result<(), Problem> {
+        let ended = sqlx::query_as(
+            "UPDATE sign_ins SET ended = $2 WHERE id = $1 AND ended IS NULL
+             RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
+        );
+        let ended = ended.bind(id).bind(ending.name()).fetch_all(&self.pool).await.map_err(store_failed)?;
+        self.report_ended(ended, ending);
+        Ok(())
+    }
+
+    /// Takes pairs of a sign-in's id and its person's name.
+    pub(crate) fn report_ended(&self, ended: Vec<(String, String)>, ending: Ending) {
+        for (sign_in, person) in ended {
+            (self.on_event)(Event::SignInEnded { person, sign_in, reason: ending.name() });
+        }
+    }
+
+    /// An ended sign-in stays as long as a live one would, so that its holder can be told why.
+    pub(crate) async fn prune_sign_ins(&self) -> Result<(), Problem> {
+        let dropped = sqlx::query_as::<_, (String, String, Option<String>)>(
+            "DELETE FROM sign_ins WHERE refreshed_at <= $1
+             RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
+        );
+        let dropped = dropped.bind(self.ago(IDLE_LIFETIME)).fetch_all(&self.pool).await.map_err(store_failed)?;
+        let idle = dropped.into_iter().filter_map(|(id, person, ended)| ended.is_none().then_some((id, person)));
+        self.report_ended(idle.collect(), Ending::Idle);
+        Ok(())
+    }
+}
+
+pub(crate) fn unknown_sign_in() -> Problem {
+    not_signed_in("this sign-in has expired, or was made at another relay")
+}

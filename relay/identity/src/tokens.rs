@@ -1,0 +1,78 @@
+//! Access tokens and tickets: JWTs that name a sign-in.
+
+use std::time::Duration;
+
+use drover_proto::{code, ids, limits::TICKET_LIFETIME, v1::Problem};
+use serde::{Deserialize, Serialize};
+
+use crate::{Authority, Caller, Grant, Ticket, keys::digest, limits::ACCESS_TOKEN_LIFETIME, not_signed_in};
+
+#[derive(Serialize, Deserialize)]
+struct Claims {
+    #[serde(flatten)]
+    class: Class,
+    aud: String,
+    sid: String,
+    exp: u64,
+    /// Sets apart tokens issued in the same second; clients compare them to see who has refreshed.
+    jti: String,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(tag = "class", rename_all = "snake_case")]
+enum Class {
+    Access,
+    Ticket { node: String },
+}
+
+impl Authority {
+    /// Costs one signature check and one read by primary key.
+    pub async fn authenticate(&self, access_token: &str) -> Result<Caller, Problem> {
+        let claims = self.claims(access_token, &Class::Access);
+        let claims = claims.ok_or_else(|| not_signed_in("this is not an access token from this relay"))?;
+        self.remaining(&claims).ok_or_else(|| not_signed_in("the access token has expired"))?;
+        self.live_sign_in(&claims.sid).await
+    }
+
+    /// A ticket that admits only the node with this public key, and only to this relay.
+    pub fn issue_ticket(&self, caller: &Caller, node_key: &[u8]) -> Result<String, Problem> {
+        self.issue(Class::Ticket { node: digest(node_key) }, &caller.sign_in, TICKET_LIFETIME)
+    }
+
+    pub async fn check_ticket(&self, ticket: &str, node_key: &[u8]) -> Result<Ticket, Problem> {
+        let refused = |cause| Problem::new(code::NOT_SIGNED_IN, format!("the ticket {cause}; ask for a new one"));
+        let claims = self.claims(ticket, &Class::Ticket { node: digest(node_key) });
+        let claims = claims.ok_or_else(|| refused("was not issued by this relay for this node"))?;
+        let remaining = self.remaining(&claims).ok_or_else(|| refused("has expired"))?;
+        let Caller { person_id, name, sign_in, .. } = self.live_sign_in(&claims.sid).await?;
+        // A clock that was set back must not stretch a link's lease.
+        Ok(Ticket { person_id, name, sign_in, remaining: remaining.min(TICKET_LIFETIME) })
+    }
+
+    pub(crate) fn grant(&self, sign_in: &str, refresh_token: String) -> Result<Grant, Problem> {
+        let access_token = self.issue(Class::Access, sign_in, ACCESS_TOKEN_LIFETIME)?;
+        Ok(Grant { access_token, refresh_token, expires_in: ACCESS_TOKEN_LIFETIME })
+    }
+
+    /// The sign-in that an access token names, even an expired one.
+    pub(crate) fn sign_in_of_access_token(&self, token: &str) -> Option<String> {
+        self.claims(token, &Class::Access).map(|claims| claims.sid)
+    }
+
+    fn issue(&self, class: Class, sign_in: &str, lifetime: Duration) -> Result<String, Problem> {
+        let exp = (self.since_epoch() + lifetime).as_secs();
+        self.keys.sign(&Claims { class, aud: self.keys.relay_id.clone(), sid: sign_in.into(), exp, jti: ids::secret() })
+    }
+
+    fn claims(&self, token: &str, class: &Class) -> Option<Claims> {
+        self.keys.verify::<Claims>(token).filter(|claims| claims.class == *class)
+    }
+
+    fn remaining(&self, claims: &Claims) -> Option<Duration> {
+        Duration::from_secs(claims.exp).checked_sub(self.since_epoch()).filter(|left| !left.is_zero())
+    }
+
+    fn since_epoch(&self) -> Duration {
+        Duration::from_millis((self.clock)())
+    }
+}
