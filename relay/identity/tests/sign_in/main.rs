@@ -1,0 +1,10 @@
+//! The real authority, served by the real transport, with the real client or plain requests.
+#![allow(clippy::unwrap_used)]
+
+mod authorize;
+mod login;
+mod passwords;
+mod relay;
+mod rotation;
+mod store;
+mod tokens;
