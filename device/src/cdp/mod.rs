@@ -1,0 +1,176 @@
+//! A small client for the Chrome DevTools Protocol over a pair of pipes.
+//!
+//! Events are handled on the reading task, in order with replies. So once a reply has
+//! arrived, every event that Chromium sent before it has had its effect.
+
+mod wire;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    sync::{mpsc, oneshot},
+};
+
+use crate::lock;
+pub use wire::Event;
+use wire::{Incoming, Reader};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("the browser closed its pipe")]
+    Closed,
+    #[error("the tab is closed")]
+    Detached,
+    #[error("the page crashed")]
+    Crashed,
+    #[error("Chromium answered: {0}")]
+    Rejected(String),
+    #[error("Chromium's answer is too large")]
+    TooLarge,
+    #[error("Chromium's answer cannot be read: {0}")]
+    Unreadable(String),
+}
+
+/// Sends commands to the browser, or to one of its tabs.
+#[derive(Clone)]
+pub struct Session {
+    id: Option<Arc<str>>,
+    calls: Arc<Mutex<Calls>>,
+    /// Unbounded because the reading task must never wait. What feeds it is bounded:
+    /// the running job, and one answer for each held request.
+    outbox: mpsc::UnboundedSender<Vec<u8>>,
+}
+
+/// Moves the messages of a browser's sessions.
+pub struct Pump {
+    browser: Session,
+    outbox: mpsc::UnboundedReceiver<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Calls {
+    last_id: u64,
+    waiting: HashMap<u64, Waiting>,
+    closed: bool,
+}
+
+struct Waiting {
+    session: Option<Arc<str>>,
+    reply: oneshot::Sender<Result<Value, Error>>,
+}
+
+pub fn connection() -> (Session, Pump) {
+    let (sender, outbox) = mpsc::unbounded_channel();
+    let browser = Session { id: None, calls: Arc::default(), outbox: sender };
+    (browser.clone(), Pump { browser, outbox })
+}
+
+impl Session {
+    pub fn child(&self, id: &str) -> Self {
+        Self { id: Some(id.into()), ..self.clone() }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        lock(&self.calls).closed
+    }
+
+    /// Sends the command at once, before the future is polled, so that commands can be pipelined.
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> impl Future<Output = Result<T, Error>> + use<T> {
+        let (reply, answer) = oneshot::channel();
+        self.post(method, params, Some(reply));
+        async move {
+            let result = answer.await.unwrap_or(Err(Error::Closed))?;
+            serde_json::from_value(result).map_err(|error| Error::Unreadable(error.to_string()))
+        }
+    }
+
+    /// As [`Self::call`], for a command whose result says nothing.
+    pub fn run(&self, method: &str, params: Value) -> impl Future<Output = Result<(), Error>> + use<> {
+        let answer = self.call::<IgnoredAny>(method, params);
+        async move { answer.await.map(drop) }
+    }
+
+    /// Sends a command whose answer nobody needs.
+    pub fn send(&self, method: &str, params: Value) {
+        self.post(method, params, None);
+    }
+
+    /// Ends this session's calls, which Chromium leaves unanswered when a tab closes or crashes.
+    pub fn fail_calls(&self, error: &Error) {
+        for (_, call) in lock(&self.calls).waiting.extract_if(|_, call| call.session == self.id) {
+            let _ = call.reply.send(Err(error.clone()));
+        }
+    }
+
+    fn post(&self, method: &str, params: Value, reply: Option<oneshot::Sender<Result<Value, Error>>>) {
+        let mut calls = lock(&self.calls);
+        if calls.closed {
+            return;
+        }
+        // Chromium's ids are 32-bit and signed.
+        let id = calls.last_id % i32::MAX as u64 + 1;
+        calls.last_id = id;
+        if let Some(reply) = reply {
+            calls.waiting.retain(|_, call| !call.reply.is_closed());
+            calls.waiting.insert(id, Waiting { session: self.id.clone(), reply });
+        }
+        let mut message = json!({"id": id, "method": method, "params": params});
+        if let Some(session) = self.id() {
+            message["sessionId"] = session.into();
+        }
+        let _ = self.outbox.send(wire::encode(&message));
+    }
+}
+
+impl Pump {
+    /// Runs until either pipe closes.
+    pub async fn run(
+        mut self,
+        from_browser: impl AsyncRead + Unpin,
+        mut to_browser: impl AsyncWrite + Unpin,
+        mut on_event: impl FnMut(Event),
+    ) {
+        let writing = async {
+            while let Some(message) = self.outbox.recv().await
+                && to_browser.write_all(&message).await.is_ok()
+            {}
+        };
+        let reading = async {
+            let mut reader = Reader::new(from_browser);
+            while let Some(incoming) = reader.next().await {
+                match incoming {
+                    Incoming::Event(event) => on_event(event),
+                    Incoming::Reply(id, result) => {
+                        if let Some(call) = lock(&self.browser.calls).waiting.remove(&id) {
+                            let _ = call.reply.send(result);
+                        }
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            () = writing => {}
+            () = reading => {}
+        }
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        *lock(&self.browser.calls) = Calls { closed: true, ..Calls::default() };
+    }
+}

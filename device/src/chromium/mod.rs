@@ -1,0 +1,103 @@
+//! Finds Chromium and says how to start it.
+
+mod process;
+mod profile;
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use nix::unistd::{AccessFlags, access, geteuid};
+
+use crate::Options;
+pub use process::{Pipes, Process};
+use profile::Profile;
+
+const PROGRAMS: &[&str] = &["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"];
+
+const FLAGS: &[&str] = &[
+    // A debugging port would be open to every local user.
+    "--remote-debugging-pipe",
+    "--enable-automation",
+    "--window-size=1280,900",
+    // Nothing that waits for a person.
+    "--no-first-run",
+    "--no-default-browser-check",
+    "--disable-search-engine-choice-screen",
+    "--disable-hang-monitor",
+    "--disable-prompt-on-repost",
+    "--hide-crash-restore-bubble",
+    "--password-store=basic",
+    // No traffic but the pages'.
+    "--disable-background-networking",
+    "--disable-breakpad",
+    "--disable-client-side-phishing-detection",
+    "--disable-component-extensions-with-background-pages",
+    "--disable-component-update",
+    "--disable-default-apps",
+    "--disable-domain-reliability",
+    "--disable-extensions",
+    "--disable-sync",
+    "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,Translate",
+    // A tab out of sight works as well as the one in front.
+    "--disable-background-timer-throttling",
+    "--disable-backgrounding-occluded-windows",
+    "--disable-renderer-backgrounding",
+    "--disable-smooth-scrolling",
+    // A document that was left must not come back to life.
+    "--disable-back-forward-cache",
+];
+
+/// A Chromium program with this device's profile.
+pub struct Chromium {
+    program: PathBuf,
+    profile: Profile,
+    headless: bool,
+}
+
+impl Chromium {
+    pub fn find(options: &Options, dir: &Path) -> anyhow::Result<Self> {
+        let program = match &options.chromium {
+            Some(given) => locate(given).with_context(|| {
+                format!("{} is not a program; give Chromium's path in --chromium or DROVER_CHROMIUM", given.display())
+            })?,
+            None => PROGRAMS.iter().find_map(|name| locate(Path::new(name))).context(
+                "Chromium is not on PATH; install it (on Debian: apt install chromium) or give its path in --chromium",
+            )?,
+        };
+        let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().filter_map(env::var_os).any(|name| !name.is_empty());
+        ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
+        Ok(Self { program, profile: Profile::new(dir.join("chromium")), headless: options.headless || !has_display })
+    }
+
+    /// Starts a browser with one blank tab, in place of any that still holds the profile.
+    pub async fn start(&self, host_rules: &str) -> anyhow::Result<(Process, Pipes)> {
+        self.profile.claim().await?;
+        let mut flags: Vec<OsString> = FLAGS.iter().map(Into::into).collect();
+        flags.push(self.profile.flag());
+        flags.push(format!("--host-resolver-rules={host_rules}").into());
+        flags.extend(self.headless.then(|| "--headless".into()));
+        // Chromium refuses to run as root with its sandbox.
+        flags.extend(geteuid().is_root().then(|| "--no-sandbox".into()));
+        flags.push("about:blank".into());
+        Process::spawn(&self.program, &flags).with_context(|| format!("cannot run {}", self.program.display()))
+    }
+
+    /// What to try when the browser would not start.
+    pub fn advice(&self) -> String {
+        let or_headless = if self.headless { "" } else { ", or pass --headless if the display is at fault" };
+        format!("check that {} runs for this user, or name another in --chromium{or_headless}", self.program.display())
+    }
+}
+
+/// A bare name is looked up on PATH, as a shell would.
+fn locate(program: &Path) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    if program.components().count() > 1 {
+        return std::path::absolute(program).ok().filter(runs);
+    }
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(runs)
+}

@@ -1,0 +1,105 @@
+//! The device's own Chromium profile, and taking it back from an earlier browser.
+
+use std::{ffi::OsString, fs, io, path::PathBuf, time::Duration};
+
+use anyhow::{Context, bail};
+use drover_proto::private_file;
+use nix::{
+    sys::signal::{Signal, kill, killpg},
+    unistd::Pid,
+};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::limits::EXIT_GRACE;
+
+/// A symbolic link to `HOST-PID` of the browser that has the profile open.
+const LOCK: &str = "SingletonLock";
+const LOCK_FILES: &[&str] = &[LOCK, "SingletonSocket", "SingletonCookie"];
+const EXIT_POLL: Duration = Duration::from_millis(20);
+
+pub struct Profile {
+    dir: PathBuf,
+}
+
+impl Profile {
+    pub fn new(dir: PathBuf) -> Self {
+        Self { dir }
+    }
+
+    pub fn flag(&self) -> OsString {
+        let mut flag = OsString::from("--user-data-dir=");
+        flag.push(&self.dir);
+        flag
+    }
+
+    /// Makes the profile ready for a new browser. The node's home is locked, so a browser
+    /// that still holds the profile was left by an earlier process of this same node.
+    pub async fn claim(&self) -> anyhow::Result<()> {
+        if let Some(holder) = self.holder() {
+            self.evict(holder).await?;
+        }
+        self.prepare().with_context(|| {
+            format!("cannot write the browser's profile {}; check its owner and the free space", self.dir.display())
+        })
+    }
+
+    fn holder(&self) -> Option<Pid> {
+        let lock = fs::read_link(self.dir.join(LOCK)).ok()?;
+        let pid = Pid::from_raw(lock.to_str()?.rsplit('-').next()?.parse().ok()?);
+        self.is_open_in(pid).then_some(pid)
+    }
+
+    /// A lock outlives its browser and ids are reused, so only the command line proves whose
+    /// process this is. Chromium rewrites its own with spaces between the arguments.
+    fn is_open_in(&self, pid: Pid) -> bool {
+        let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let line = String::from_utf8_lossy(&line).replace('\0', " ");
+        line.contains(&format!(" {} --", self.flag().display()))
+    }
+
+    async fn evict(&self, holder: Pid) -> anyhow::Result<()> {
+        tracing::info!(%holder, "closing the browser that an earlier run left behind");
+        let _ = kill(holder, Signal::SIGTERM);
+        if self.is_left_by(holder).await {
+            return Ok(());
+        }
+        let _ = killpg(holder, Signal::SIGKILL).or_else(|_| kill(holder, Signal::SIGKILL));
+        if self.is_left_by(holder).await {
+            return Ok(());
+        }
+        bail!("process {holder} still holds the browser's profile {}; end it and start again", self.dir.display())
+    }
+
+    async fn is_left_by(&self, holder: Pid) -> bool {
+        let leaving = async {
+            while self.is_open_in(holder) {
+                sleep(EXIT_POLL).await;
+            }
+        };
+        timeout(EXIT_GRACE, leaving).await.is_ok()
+    }
+
+    fn prepare(&self) -> io::Result<()> {
+        // Chromium clears a stale lock itself only if the machine's name is unchanged.
+        for name in LOCK_FILES {
+            match fs::remove_file(self.dir.join(name)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        let settings = self.dir.join("Default");
+        let preferences = settings.join("Preferences");
+        if preferences.exists() {
+            return Ok(());
+        }
+        private_file::create_dir(&settings)?;
+        let first = json!({
+            // Never preload: those connections would be made without the guard's check.
+            "net": {"network_prediction_options": 2},
+            // The one scheme that Chromium hands to another program without asking anyone.
+            "policy": {"url_blocklist": ["mailto:*"]},
+        });
+        private_file::write(&preferences, first.to_string().as_bytes())
+    }
+}

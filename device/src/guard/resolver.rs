@@ -1,0 +1,73 @@
+//! Looks up host names, once for all the requests of a page.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs},
+    sync::{Arc, Mutex},
+};
+
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    task::spawn_blocking,
+    time::{Instant, timeout},
+};
+use url::Host;
+
+use crate::{
+    limits::{LOOKUP_LIFETIME, LOOKUP_TIMEOUT, MAX_CACHED_LOOKUPS, MAX_RUNNING_LOOKUPS},
+    lock,
+};
+
+pub struct Resolver {
+    cache: Mutex<HashMap<String, Arc<Lookup>>>,
+    threads: Arc<Semaphore>,
+}
+
+struct Lookup {
+    begun: Instant,
+    found: OnceCell<Vec<IpAddr>>,
+}
+
+impl Resolver {
+    pub fn new() -> Self {
+        Self { cache: Mutex::default(), threads: Arc::new(Semaphore::new(MAX_RUNNING_LOOKUPS)) }
+    }
+
+    /// Empty for a name that does not resolve here; `None` if there was no answer in time.
+    pub async fn resolve(&self, host: &Host) -> Option<Vec<IpAddr>> {
+        let name = match host {
+            Host::Ipv4(address) => return Some(vec![(*address).into()]),
+            Host::Ipv6(address) => return Some(vec![(*address).into()]),
+            Host::Domain(name) => name,
+        };
+        // Chromium answers these itself, whatever the system says.
+        if name.trim_end_matches('.').rsplit('.').next() == Some("localhost") {
+            return Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+        }
+        let lookup = self.lookup(name);
+        timeout(LOOKUP_TIMEOUT, lookup.found.get_or_init(|| self.ask_system(name.clone()))).await.ok().cloned()
+    }
+
+    fn lookup(&self, name: &str) -> Arc<Lookup> {
+        let mut cache = lock(&self.cache);
+        if let Some(fresh) = cache.get(name).filter(|lookup| lookup.begun.elapsed() < LOOKUP_LIFETIME) {
+            return fresh.clone();
+        }
+        if cache.len() >= MAX_CACHED_LOOKUPS {
+            cache.clear();
+        }
+        let lookup = Arc::new(Lookup { begun: Instant::now(), found: OnceCell::new() });
+        cache.insert(name.to_owned(), lookup.clone());
+        lookup
+    }
+
+    async fn ask_system(&self, name: String) -> Vec<IpAddr> {
+        let permit = self.threads.clone().acquire_owned().await;
+        let asking = spawn_blocking(move || {
+            // Held by the thread, which runs on after a timeout.
+            let _permit = permit;
+            (name, 0).to_socket_addrs().into_iter().flatten().map(|socket| socket.ip()).collect()
+        });
+        asking.await.unwrap_or_default()
+    }
+}

@@ -1,0 +1,67 @@
+//! How far a job has got, and so which outcome a fault amounts to. There is no I/O here.
+
+use drover_proto::v1::{Outcome, Report};
+
+use crate::fault::Fault;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Progress {
+    /// Nothing has been changed.
+    Untouched,
+    /// A change was sent and the browser has not said what came of it.
+    InFlight(Change),
+    /// Every change that was sent has been answered or stopped.
+    Touched,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Change {
+    Navigation,
+    Script,
+    Input,
+    Tabs,
+    Dialog,
+}
+
+impl Change {
+    fn phase(self) -> &'static str {
+        match self {
+            Self::Navigation => "navigating",
+            Self::Script => "running the script",
+            Self::Input => "sending input",
+            Self::Tabs => "changing tabs",
+            Self::Dialog => "answering the dialog",
+        }
+    }
+}
+
+impl Progress {
+    pub fn report(self, fault: &Fault) -> Report {
+        let outcome = match (self, fault) {
+            (Self::InFlight(change), _) => {
+                return Report::uncertain(change.phase(), fault.code(), format!("this may have taken effect: {fault}"));
+            }
+            (Self::Untouched, Fault::Declined(_) | Fault::Dialog(_)) => Outcome::Refused,
+            (_, Fault::TimedOut(_)) => Outcome::TimedOut,
+            (_, Fault::Cancelled) => Outcome::Cancelled,
+            _ => Outcome::Failed,
+        };
+        Report::because(outcome, fault.code(), fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_untouched_job_is_refused_and_an_unanswered_change_is_always_uncertain() {
+        let declined = Fault::declined("NO", "no");
+        assert_eq!(Progress::Untouched.report(&declined).outcome(), Outcome::Refused);
+        assert_eq!(Progress::Touched.report(&declined).outcome(), Outcome::Failed);
+        for fault in [declined, Fault::Cancelled, Fault::TimedOut(1), Fault::BrowserGone] {
+            let report = Progress::InFlight(Change::Input).report(&fault);
+            assert_eq!((report.outcome(), report.phase.as_str()), (Outcome::Uncertain, "sending input"));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs a job within its time, stops what it began if it is cut short, and says how it ended.
+
+use std::time::Duration;
+
+use drover_proto::{limits::MAX_RESULT_BYTES, v1::Attachment};
+use serde_json::Value;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{Address, Change, Job, Progress, Record};
+use crate::{
+    browser::Keeper,
+    fault::{Fault, Result, code},
+    limits::{FOLLOW_NAVIGATION, STOP_TIMEOUT},
+    tab::{Dialog, Picture},
+};
+
+/// Room in a result for what surrounds the value and the attachment.
+const REPORT_OVERHEAD_BYTES: usize = 64 * 1024;
+
+/// A request that has been checked and can be carried out.
+pub trait Work {
+    fn address(&self) -> Address;
+
+    fn time_allowed(&self) -> Duration;
+
+    /// Called again if the document is replaced before anything has been changed.
+    fn serve(&self, job: &Job) -> impl Future<Output = Result<Reply>> + Send;
+}
+
+pub struct Reply {
+    pub value: Value,
+    pub attachment: Option<Attachment>,
+}
+
+pub struct Ending {
+    pub result: Result<Reply>,
+    pub progress: Progress,
+    pub place: Option<Place>,
+}
+
+/// Where a job left off.
+pub struct Place {
+    pub tab_id: String,
+    /// For a read, the document that was read; for a change, the one that the tab shows now.
+    pub document: String,
+    pub dialog: Option<Dialog>,
+}
+
+pub async fn run(keeper: &Keeper, work: &impl Work, mutates: bool, cancel: &CancellationToken) -> Ending {
+    let browser = match cancel.run_until_cancelled(keeper.browser()).await {
+        Some(Ok(browser)) => browser,
+        Some(Err(error)) => return Fault::failed(code::BROWSER_UNAVAILABLE, format!("{error:#}")).into(),
+        None => return Fault::Cancelled.into(),
+    };
+    let job = Job::new(browser, keeper.guard.clone(), work.address());
+    let allowed = work.time_allowed();
+    let result = match cancel.run_until_cancelled(timeout(allowed, serve(&job, work))).await {
+        Some(Ok(result)) => result.and_then(Reply::bounded),
+        Some(Err(_)) => Err(Fault::TimedOut(allowed.as_millis())),
+        None => Err(Fault::Cancelled),
+    };
+    match &result {
+        Ok(_) => drop(cancel.run_until_cancelled(job.follow_navigation()).await),
+        Err(Fault::Cancelled) => job.stop_change().await,
+        Err(Fault::TimedOut(_)) => {
+            job.stop_change().await;
+            cancel.run_until_cancelled(job.unblock()).await;
+        }
+        Err(_) => {}
+    }
+    let Record { progress, .. } = job.record();
+    if mutates && !(progress == Progress::Untouched && matches!(result, Err(Fault::Declined(_)))) {
+        job.browser.tabs().iter().for_each(|tab| tab.forget_snapshot());
+    }
+    Ending { result, progress, place: job.place() }
+}
+
+async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
+    loop {
+        job.pinned_tab()?;
+        match work.serve(job).await {
+            Err(Fault::DocumentGone) if job.record().progress == Progress::Untouched => {}
+            result => return result,
+        }
+    }
+}
+
+impl Job {
+    /// Lets the next job find the page that this one's input led to.
+    async fn follow_navigation(&self) {
+        if let Record { progress: Progress::Touched, tab: Some(tab), page: Some((_, counts)) } = self.record() {
+            let _ = timeout(FOLLOW_NAVIGATION, tab.follow(counts)).await;
+        }
+    }
+
+    /// A navigation or a script can be stopped. Input cannot be called back, so it stays in flight.
+    async fn stop_change(&self) {
+        let Record { progress: Progress::InFlight(change), tab: Some(tab), .. } = self.record() else { return };
+        let stopped = match change {
+            Change::Navigation => timeout(STOP_TIMEOUT, tab.stop_loading()).await,
+            Change::Script => timeout(STOP_TIMEOUT, tab.interrupt()).await,
+            Change::Input | Change::Tabs | Change::Dialog => return,
+        };
+        if matches!(stopped, Ok(Ok(()))) {
+            self.advance(Progress::Touched);
+        }
+    }
+
+    /// Clears whatever made this job time out from the way of the next.
+    async fn unblock(&self) {
+        let page = async {
+            // A tab that waits for its next page is silent too, and that is no fault.
+            if let Some(tab) = self.record().tab.filter(|tab| !tab.state().between_pages) {
+                let _ = timeout(STOP_TIMEOUT, tab.interrupt()).await;
+            }
+        };
+        tokio::join!(page, self.browser.kill_if_hung());
+    }
+
+    fn place(&self) -> Option<Place> {
+        let Record { progress, tab, page } = self.record();
+        let tab = tab?;
+        let state = tab.state();
+        let read = page.filter(|_| progress == Progress::Untouched).map(|(document, _)| document);
+        Some(Place { tab_id: tab.id.clone(), document: read.unwrap_or(state.document), dialog: state.dialog })
+    }
+}
+
+impl Reply {
+    /// The picture's bytes belong at `pointer` in the final value.
+    pub fn with_picture(value: Value, picture: Picture, pointer: &str) -> Self {
+        let media_type = format!("image/{}", picture.format);
+        let attachment = Attachment { media_type, data: picture.bytes.into(), pointer: pointer.to_owned() };
+        Self { value, attachment: Some(attachment) }
+    }
+
+    fn bounded(self) -> Result<Self> {
+        let attached = self.attachment.as_ref().map_or(0, |attachment| attachment.data.len());
+        if self.value.to_string().len() + attached + REPORT_OVERHEAD_BYTES > MAX_RESULT_BYTES {
+            return Err(Fault::too_large());
+        }
+        Ok(self)
+    }
+}
+
+impl From<Value> for Reply {
+    fn from(value: Value) -> Self {
+        Self { value, attachment: None }
+    }
+}
+
+/// The ending of a job that never reached the browser.
+impl From<Fault> for Ending {
+    fn from(fault: Fault) -> Self {
+        Self { result: Err(fault), progress: Progress::Untouched, place: None }
+    }
+}

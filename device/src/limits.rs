@@ -1,0 +1,43 @@
+//! The bounds of a device. `docs/devices.md` explains those that users meet.
+
+use std::time::Duration;
+
+use drover_proto::limits::MAX_RESULT_BYTES;
+
+/// A job that names no timeout.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long `click` and `fill` wait for their element, unless told.
+pub const DEFAULT_ELEMENT_WAIT: Duration = Duration::from_secs(2);
+/// Between looks for an element that is not usable yet.
+pub const ELEMENT_POLL: Duration = Duration::from_millis(40);
+/// How long the reply to an input waits for a page load that the input began.
+pub const FOLLOW_NAVIGATION: Duration = Duration::from_secs(3);
+
+/// From starting Chromium to its first tab.
+pub const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long Chromium gets to save its profile before it is killed.
+pub const EXIT_GRACE: Duration = Duration::from_secs(5);
+/// A page or browser that is silent for this long is replaced when it stands in the way.
+pub const HUNG_AFTER: Duration = Duration::from_secs(5);
+/// After a timeout, a page that is silent for this long has its running script ended.
+pub const BUSY_AFTER: Duration = Duration::from_millis(500);
+/// How long a job that was cut short may spend on stopping what it began.
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// One message from Chromium: the largest result in base64, and room to spare.
+pub const MAX_MESSAGE_BYTES: usize = MAX_RESULT_BYTES / 2 * 3;
+/// A larger picture would take Chromium more than 256 MiB to draw.
+pub const MAX_SCREENSHOT_PIXELS: f64 = 64e6;
+/// Of a page's own words, as quoted in an error or a dialog report.
+pub const MAX_QUOTED_CHARS: usize = 2048;
+/// Of what Chromium wrote to stderr, kept to explain a failed start.
+pub const KEPT_LOG_LINES: usize = 5;
+
+/// A request whose host name cannot be checked in this time is blocked.
+pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
+pub const LOOKUP_LIFETIME: Duration = Duration::from_secs(30);
+pub const MAX_CACHED_LOOKUPS: usize = 1024;
+/// Each lookup takes a thread, and a page can ask for any number.
+pub const MAX_RUNNING_LOOKUPS: usize = 16;
+/// Requests that wait for their check. Any more are blocked.
+pub const MAX_HELD_REQUESTS: usize = 8192;

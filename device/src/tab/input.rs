@@ -1,0 +1,70 @@
+//! Mouse and keyboard input that the page cannot tell from a person's.
+
+use futures_util::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Key, Page};
+use crate::fault::{Fault, Result};
+
+/// In CSS pixels from the viewport's corner.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+}
+
+const MOUSE: &str = "Input.dispatchMouseEvent";
+
+impl Page {
+    pub async fn hover(&self, Point { x, y }: Point) -> Result<()> {
+        self.dispatch(MOUSE, [json!({"type": "mouseMoved", "x": x, "y": y})]).await
+    }
+
+    pub async fn click(&self, Point { x, y }: Point) -> Result<()> {
+        let events = [("mousePressed", 1), ("mouseReleased", 0)].map(
+            |(kind, held)| json!({"type": kind, "x": x, "y": y, "button": "left", "buttons": held, "clickCount": 1}),
+        );
+        self.dispatch(MOUSE, events).await
+    }
+
+    pub async fn wheel(&self, Point { x, y }: Point, by: Point) -> Result<()> {
+        self.dispatch(MOUSE, [json!({"type": "mouseWheel", "x": x, "y": y, "deltaX": by.x, "deltaY": by.y})]).await
+    }
+
+    pub async fn press(&self, key: &Key) -> Result<()> {
+        self.dispatch("Input.dispatchKeyEvent", key.events()).await
+    }
+
+    /// Puts text in place of the selection, as an input method does.
+    pub async fn insert(&self, text: &str) -> Result<()> {
+        self.dispatch("Input.insertText", [json!({"text": text})]).await
+    }
+
+    /// Ends when the page has handled the events. A dialog that opens meanwhile counts as that,
+    /// since it is how the page handles them.
+    async fn dispatch(&self, method: &str, events: impl IntoIterator<Item = Value>) -> Result<()> {
+        let handled = try_join_all(events.into_iter().map(|event| self.tab.session.run(method, event)));
+        match self.tab.unless_dialog(async { Ok(handled.await?) }).await {
+            Ok(_) | Err(Fault::Dialog(_)) => Ok(()),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Makes a last call after an input, unless the page has moved on because of that input.
+    /// Chromium would hold the call back for as long as the next page takes to arrive.
+    pub async fn afterwards<T: serde::de::DeserializeOwned>(&self, function: &'static str) -> Result<Option<T>> {
+        let leaving = self.tab.until_true(|state| {
+            let (now, before) = (state.counts, self.counts);
+            now.requests > before.requests || (now.starts > before.starts && state.loading)
+        });
+        tokio::select! {
+            answer = self.call(function, &[]) => match answer {
+                Ok(value) => Ok(Some(value)),
+                Err(Fault::Dialog(_) | Fault::DocumentGone | Fault::TabClosed) => Ok(None),
+                Err(fault) => Err(fault),
+            },
+            Ok(()) = leaving => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Keys by name, as on a US keyboard.
+
+use serde_json::{Value, json};
+
+const ALT: u8 = 1;
+const CONTROL: u8 = 2;
+const META: u8 = 4;
+const SHIFT: u8 = 8;
+
+/// A key's name, its code, and its Windows key code, which Chromium uses on every system.
+const NAMED: &[(&str, &str, u32)] = &[
+    ("Backspace", "Backspace", 8),
+    ("Tab", "Tab", 9),
+    ("Enter", "Enter", 13),
+    ("Shift", "ShiftLeft", 16),
+    ("Control", "ControlLeft", 17),
+    ("Alt", "AltLeft", 18),
+    ("Escape", "Escape", 27),
+    ("PageUp", "PageUp", 33),
+    ("PageDown", "PageDown", 34),
+    ("End", "End", 35),
+    ("Home", "Home", 36),
+    ("ArrowLeft", "ArrowLeft", 37),
+    ("ArrowUp", "ArrowUp", 38),
+    ("ArrowRight", "ArrowRight", 39),
+    ("ArrowDown", "ArrowDown", 40),
+    ("Insert", "Insert", 45),
+    ("Delete", "Delete", 46),
+    ("Meta", "MetaLeft", 91),
+];
+
+/// The characters on a key without and with Shift, its code, and its Windows key code.
+const PUNCTUATION: &[(&str, &str, u32)] = &[
+    (" ", "Space", 32),
+    (";:", "Semicolon", 186),
+    ("=+", "Equal", 187),
+    (",<", "Comma", 188),
+    ("-_", "Minus", 189),
+    (".>", "Period", 190),
+    ("/?", "Slash", 191),
+    ("`~", "Backquote", 192),
+    ("[{", "BracketLeft", 219),
+    ("\\|", "Backslash", 220),
+    ("]}", "BracketRight", 221),
+    ("'\"", "Quote", 222),
+];
+const SHIFTED_DIGITS: &str = ")!@#$%^&*(";
+const BEFORE_F1: u32 = 111;
+
+#[derive(Debug, PartialEq)]
+pub struct Key {
+    name: String,
+    code: String,
+    number: u32,
+    text: String,
+    modifiers: u8,
+}
+
+impl Key {
+    /// Reads a name such as `Enter`, `é` or `Control+Shift+ArrowLeft`.
+    pub fn parse(mut chord: &str) -> Option<Self> {
+        let mut modifiers = 0;
+        while let Some((held, rest)) = chord.split_once('+').filter(|(held, _)| !held.is_empty()) {
+            modifiers |= match held {
+                "Alt" => ALT,
+                "Control" | "ControlOrMeta" => CONTROL,
+                "Meta" => META,
+                "Shift" => SHIFT,
+                _ => return None,
+            };
+            chord = rest;
+        }
+        let mut key = match chord.parse::<char>() {
+            Ok(letter) if modifiers & SHIFT != 0 => Self::typing(letter.to_ascii_uppercase())?,
+            Ok(letter) => Self::typing(letter)?,
+            Err(_) => Self::named(chord)?,
+        };
+        if modifiers & !SHIFT != 0 {
+            key.text.clear();
+        }
+        Some(Self { modifiers, ..key })
+    }
+
+    /// The key that types this character. Control characters have none.
+    pub fn typing(character: char) -> Option<Self> {
+        let upper = character.to_ascii_uppercase();
+        let digit = SHIFTED_DIGITS.find(character).map(|digit| digit as u32).or(character.to_digit(10));
+        let (code, number) = match (digit, PUNCTUATION.iter().find(|key| key.0.contains(character))) {
+            _ if character.is_control() => return None,
+            _ if upper.is_ascii_uppercase() => (format!("Key{upper}"), upper.into()),
+            (Some(digit), _) => (format!("Digit{digit}"), u32::from('0') + digit),
+            (_, Some((_, code, number))) => ((*code).to_owned(), *number),
+            _ => (String::new(), 0),
+        };
+        Some(Self { name: character.into(), code, number, text: character.into(), modifiers: 0 })
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        if name == "Space" {
+            return Self::typing(' ');
+        }
+        let function = (1..=12).find(|n| name == format!("F{n}")).map(|n| (name, name, BEFORE_F1 + n));
+        let (_, code, number) = function.or_else(|| NAMED.iter().copied().find(|key| key.0 == name))?;
+        let text = if name == "Enter" { "\r" } else { "" };
+        Some(Self { name: name.into(), code: code.into(), number, text: text.into(), modifiers: 0 })
+    }
+
+    /// The parameters of `Input.dispatchKeyEvent` for its way down and up.
+    pub(super) fn events(&self) -> [Value; 2] {
+        let down = if self.text.is_empty() { "rawKeyDown" } else { "keyDown" };
+        [(down, self.text.as_str()), ("keyUp", "")].map(|(kind, text)| {
+            json!({
+                "type": kind, "key": self.name, "code": self.code, "text": text,
+                "windowsVirtualKeyCode": self.number, "modifiers": self.modifiers,
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plus_can_be_the_key_as_well_as_the_joint() {
+        let key = Key::parse("Control++").unwrap();
+        assert_eq!((key.name.as_str(), key.modifiers, key.text.as_str()), ("+", CONTROL, ""));
+        assert_eq!(Key::parse("+").unwrap().text, "+");
+    }
+
+    #[test]
+    fn unknown_names_are_no_keys() {
+        for name in ["", "Control+", "Hyper+a", "F13", "enter", "\n"] {
+            assert_eq!(Key::parse(name), None, "{name:?}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Takes a tab to another page and waits for it to load.
+
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use super::{Counts, Tab};
+use crate::fault::{Fault, Reason, Result, code, quoted};
+
+pub enum Destination {
+    Address(Url),
+    Entry(Entry),
+    Reload,
+}
+
+/// A page in a tab's history.
+#[derive(Deserialize)]
+pub struct Entry {
+    id: i64,
+    pub url: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct History {
+    current_index: usize,
+    entries: Vec<Entry>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", default)]
+struct Started {
+    error_text: String,
+    is_download: bool,
+}
+
+const ABORTED: &str = "net::ERR_ABORTED";
+const BLOCKED: &str = "net::ERR_BLOCKED_BY_CLIENT";
+
+impl Tab {
+    /// The entry so many steps from the current one.
+    pub async fn history_entry(&self, steps: isize) -> Result<Option<Entry>> {
+        let history: History = self.session.call("Page.getNavigationHistory", json!({})).await?;
+        Ok(history.current_index.checked_add_signed(steps).and_then(|index| history.entries.into_iter().nth(index)))
+    }
+
+    /// Ends once the new page has loaded, or has opened a dialog that holds up its loading.
+    pub async fn go(&self, destination: &Destination) -> Result<()> {
+        self.release().await?;
+        let before = self.state().counts;
+        let started = self.answering_dialogs(self.start(destination, before)).await?;
+        let loading = async {
+            self.ping().await?;
+            // An error page follows a failure, and would otherwise land in the next job.
+            let awaits_error_page = !matches!(started.error_text.as_str(), "" | ABORTED);
+            self.until_true(|state| state.loaded && !(awaits_error_page && state.loading)).await
+        };
+        match self.unless_dialog(loading).await {
+            Ok(()) | Err(Fault::Dialog(_)) => self.judge(&started, before),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Waits for the end of a navigation that the page has asked for since `before`, if any.
+    pub async fn follow(&self, before: Counts) -> Result<()> {
+        if self.state().counts.requests == before.requests {
+            return Ok(());
+        }
+        let arriving = self.until_true(|state| {
+            let now = state.counts;
+            let arrived = now.commits > before.commits || now.moves > before.moves;
+            (arrived && state.loaded) || (now.stops > before.stops && !state.loading)
+        });
+        self.unless_dialog(arriving).await
+    }
+
+    pub async fn stop_loading(&self) -> Result<()> {
+        Ok(self.session.run("Page.stopLoading", json!({})).await?)
+    }
+
+    /// Ends when the old page has been left, or will not be.
+    async fn start(&self, destination: &Destination, before: Counts) -> Result<Started> {
+        let (method, params) = match destination {
+            Destination::Address(url) => {
+                let started = self.session.call("Page.navigate", json!({"url": url.as_str()})).await;
+                return started.map_err(|error| Fault::from(error).blamed_on(code::NAVIGATION_ERROR));
+            }
+            Destination::Entry(entry) => ("Page.navigateToHistoryEntry", json!({"entryId": entry.id})),
+            Destination::Reload => ("Page.reload", json!({})),
+        };
+        self.session.run(method, params).await?;
+        self.until_true(|state| state.counts.commits > before.commits || state.counts.stops > before.stops).await?;
+        Ok(Started::default())
+    }
+
+    fn judge(&self, started: &Started, before: Counts) -> Result<()> {
+        let state = self.state();
+        let url = quoted(&state.url);
+        let failed = |message: String| Err(Fault::failed(code::NAVIGATION_ERROR, message));
+        let denied = |message: &str| Err(Fault::failed(code::ACCESS_DENIED, message));
+        let stayed = state.counts.commits == before.commits && state.counts.moves == before.moves;
+        match started.error_text.as_str() {
+            _ if started.is_download => Err(download()),
+            _ if state.counts.denials > before.denials => {
+                denied("the page led to an address whose scheme this device does not open; see --allow-scheme")
+            }
+            BLOCKED => denied("the address redirects to one that a device's pages may not reach; use another"),
+            "" if state.unreachable => failed(format!("{url} did not load; check that the device can reach it")),
+            "" if !stayed || state.dialog.is_some() => Ok(()),
+            "" | ABORTED => failed(format!("the address gave no page to show, so the tab stays at {url}; check it")),
+            error => {
+                failed(format!("{url} did not load ({error}); check the address and that the device can reach it"))
+            }
+        }
+    }
+}
+
+fn download() -> Fault {
+    Fault::Failed(Reason {
+        code: code::NAVIGATION_ERROR.to_owned(),
+        message: "the address answers with a download, not a page; nothing was saved and the tab is unchanged, \
+                  so fetch the file with a command on a server"
+            .to_owned(),
+        diagnostics: Some(json!({"download": true})),
+    })
+}

@@ -1,0 +1,90 @@
+//! What pages may open and reach.
+
+use std::fs;
+
+use drover_device::Options;
+use drover_proto::v1::Outcome;
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, ended, eventually, headless};
+
+/// Tries each way that a page has to reach `authority`, and waits until all have ended.
+pub async fn reach_by_script(rig: &Rig, authority: &str, sockets: bool) {
+    let script = format!(
+        "Promise.allSettled([
+           fetch('http://{authority}/fetch', {{mode: 'no-cors'}}),
+           fetch('/redirect?http://{authority}/redirected', {{mode: 'no-cors'}}),
+           new Promise((done) => Object.assign(new Image(), {{onerror: done, src: 'http://{authority}/image'}})),
+           new Promise((done) => document.body.append(
+             Object.assign(document.createElement('iframe'), {{onload: done, src: 'http://{authority}/frame'}}))),
+           new Promise((done) => new Worker(URL.createObjectURL(new Blob(
+             [`fetch('http://{authority}/worker', {{mode: 'no-cors'}}).finally(() => postMessage(0))`]))).onmessage = done),
+           {sockets} && new Promise((done) => new WebSocket('ws://{authority}/socket').onclose = done),
+         ]).then(() => 0)"
+    );
+    rig.eval(&script).await;
+}
+
+pub async fn is_out_of_reach(rig: &Rig, authority: &str, sockets: bool) {
+    let url = format!("http://{authority}/");
+    ended(&rig.call("navigate", json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
+    let redirected = rig.call("navigate", json!({"url": rig.site.url(&format!("/redirect?{url}"))})).await;
+    ended(&redirected, Outcome::Failed, "ACCESS_DENIED");
+    rig.show("<body>").await;
+    reach_by_script(rig, authority, sockets).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn pages_cannot_reach_the_relay_by_any_route() {
+    let rig = Rig::showing("<body>").await;
+    reach_by_script(&rig, &format!("localhost:{}", rig.site.address.port()), true).await;
+    for route in ["/fetch", "/redirected", "/image", "/frame", "/worker", "/socket"] {
+        rig.site.asked_for(route).await;
+    }
+    for host in ["127.0.0.1", "localhost", "a.localhost", "2130706433", "0.0.0.0", "[::ffff:127.0.0.1]"] {
+        is_out_of_reach(&rig, &format!("{host}:{}", rig.relay.address.port()), true).await;
+    }
+    rig.eval(&format!("open('{}'), 0", rig.relay.url("/popup"))).await;
+    eventually("the pop-up's error page", async || {
+        rig.tabs().await.iter().any(|tab| tab["url"] == rig.relay.url("/popup") && tab["isLoading"] == false)
+    })
+    .await;
+    assert_eq!(rig.relay.requests(), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn only_web_pages_open_by_any_route() {
+    let rig = Rig::start().await;
+    let page = rig.show("<title>Web</title>").await;
+    let path = rig.dir.path().join("private.html");
+    fs::write(&path, "<title>Private</title>").unwrap();
+    let file = format!("file://{}", path.display());
+    for url in [&file, "data:text/html,x", "chrome://version", "javascript:1", &format!("view-source:{file}")] {
+        ended(&rig.call("navigate", json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
+        ended(&rig.control("tab.goto", &page["tabId"], json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
+        ended(&rig.control("tabs.new", &Value::Null, json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
+    }
+    rig.eval(&format!("location = '{file}'")).await;
+    assert_ne!(rig.eval("document.title").await, "Private");
+    let redirected = rig.call("navigate", json!({"url": rig.site.url(&format!("/redirect?{file}"))})).await;
+    assert_eq!(redirected.outcome(), Outcome::Failed);
+
+    // Chromium itself lets a page go to a blob.
+    rig.show("<title>Web</title>").await;
+    rig.eval("location = URL.createObjectURL(new Blob(['Blob'], {type: 'text/html'}))").await;
+    eventually("the tab to be blanked", async || rig.tabs().await[0]["url"] == "about:blank").await;
+    assert_eq!(rig.tabs().await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn the_owner_can_allow_another_scheme() {
+    let options = Options { allow_scheme: vec!["file".to_owned()], ..headless() };
+    let rig = Rig::with(options, tempfile::tempdir().unwrap(), "127.0.0.1:0").await;
+    let path = rig.dir.path().join("local.html");
+    fs::write(&path, "<title>Local</title>").unwrap();
+    assert_eq!(rig.ok("navigate", json!({"url": format!("file://{}", path.display())})).await["title"], "Local");
+    ended(&rig.call("navigate", json!({"url": "data:,x"})).await, Outcome::Refused, "ACCESS_DENIED");
+}

@@ -1,0 +1,76 @@
+//! A web server that serves what a test gives it and remembers what it was asked.
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, Uri, header},
+    response::{Html, IntoResponse, Redirect, Response},
+};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::rig::eventually;
+
+pub struct Site {
+    pub address: SocketAddr,
+    content: Arc<Mutex<Content>>,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+#[derive(Default)]
+struct Content {
+    pages: HashMap<String, String>,
+    requests: Vec<String>,
+}
+
+impl Site {
+    pub async fn start(bind: &str) -> Self {
+        let listener = TcpListener::bind(bind).await.unwrap();
+        let (address, content) = (listener.local_addr().unwrap(), Arc::default());
+        let app = Router::new().fallback(answer).with_state(Arc::clone(&content));
+        let server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, app).into_future()));
+        Self { address, content, _server: server }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.address.port())
+    }
+
+    /// Returns the new page's address.
+    pub fn page(&self, html: &str) -> String {
+        let pages = &mut self.content.lock().unwrap().pages;
+        let path = format!("/page/{}", pages.len());
+        pages.insert(path.clone(), format!("<!doctype html>{html}"));
+        self.url(&path)
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.content.lock().unwrap().requests.clone()
+    }
+
+    pub async fn asked_for(&self, path: &str) {
+        eventually(path, async || self.requests().iter().any(|request| request == path)).await;
+    }
+}
+
+async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri) -> Response {
+    let page = {
+        let mut content = content.lock().unwrap();
+        content.requests.push(uri.to_string());
+        content.pages.get(uri.path()).cloned()
+    };
+    match uri.path() {
+        "/hang" => std::future::pending().await,
+        "/empty" => StatusCode::NO_CONTENT.into_response(),
+        "/download" => ([(header::CONTENT_DISPOSITION, "attachment; filename=a.csv")], "a,b").into_response(),
+        "/binary" => vec![0_u8, 1, 2, 3].into_response(),
+        "/redirect" => Redirect::to(uri.query().unwrap()).into_response(),
+        _ => Html(page.unwrap_or_else(|| "<title>Other</title>other".to_owned())).into_response(),
+    }
+}

@@ -1,0 +1,14 @@
+import js from '@eslint/js';
+
+export default [
+  { ignores: ['target/'] },
+  js.configs.recommended,
+  { rules: { eqeqeq: 'error', 'no-eval': 'error', 'no-new-func': 'error', 'no-var': 'error', 'prefer-const': 'error' } },
+  {
+    // These files share one scope and the device calls their functions by name,
+    // so it is the TypeScript checker that finds unknown names.
+    files: ['device/page/*.js'],
+    languageOptions: { sourceType: 'script' },
+    rules: { 'no-undef': 'off', 'no-unused-vars': ['error', { vars: 'local' }] },
+  },
+];
