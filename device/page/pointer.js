@@ -6,7 +6,7 @@ const CLICK_EVENTS = ['pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click
 /** A click that never came must not cost a person their next one. */
 const CLICK_GUARD_MS = 5000;
 
-/** @type {{element: Element, guardUntil: number, cover?: Element} | undefined} */
+/** @type {{element: Element, guardUntil: number, onFrame?: boolean, cover?: Element} | undefined} */
 let aimed;
 
 /** @param {Target} target */
@@ -36,15 +36,18 @@ function guardClick(point) {
   const obstacle = checkReach(aimed.element, point);
   if (obstacle) return obstacle;
   aimed.guardUntil = performance.now() + CLICK_GUARD_MS;
+  aimed.onFrame = elementAt(point)?.matches('iframe, frame, embed, object');
   // `document.open()` removes all listeners.
   listenForClicks();
   return null;
 }
 
+/** Whether the click was seen to arrive. A frame's events cannot be seen from here. */
 function finishClick() {
   const click = aimed;
   aimed = undefined;
-  return click?.cover ? covered(click.element, click.cover) : null;
+  if (click?.cover) return covered(click.element, click.cover);
+  return click?.guardUntil === 0 || click?.onFrame === true;
 }
 
 function listenForClicks() {

@@ -1,4 +1,4 @@
-// Measures the viewport and waits for what is drawn in it.
+// The window: its measures, its frames and its address.
 
 /** Frames without a scroll event that count as rest, and the most to wait for that. */
 const QUIET_FRAMES = 3;
@@ -29,5 +29,11 @@ async function scrollingEnds() {
   addEventListener('scroll', moved, { capture: true });
   for (let frame = 0; frame < MAX_SCROLL_FRAMES && quiet++ < QUIET_FRAMES; frame++) await nextFrame();
   removeEventListener('scroll', moved, { capture: true });
+  return null;
+}
+
+/** Leaves no entry in the tab's history. */
+function goBlank() {
+  location.replace('about:blank');
   return null;
 }

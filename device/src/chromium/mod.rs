@@ -27,6 +27,7 @@ const FLAGS: &[&str] = &[
     "--no-first-run",
     "--no-default-browser-check",
     "--disable-search-engine-choice-screen",
+    "--deny-permission-prompts",
     "--disable-hang-monitor",
     "--disable-prompt-on-repost",
     "--hide-crash-restore-bubble",
@@ -37,6 +38,8 @@ const FLAGS: &[&str] = &[
     "--disable-client-side-phishing-detection",
     "--disable-component-extensions-with-background-pages",
     "--disable-component-update",
+    // Some components ask for updates in spite of that. This leaves them no server to ask.
+    "--component-updater=url-source=about:blank",
     "--disable-default-apps",
     "--disable-domain-reliability",
     "--disable-extensions",
@@ -70,7 +73,8 @@ impl Chromium {
         };
         let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().filter_map(env::var_os).any(|name| !name.is_empty());
         ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
-        Ok(Self { program, profile: Profile::new(dir.join("chromium")), headless: options.headless || !has_display })
+        let profile = Profile::new(dir.join("chromium"), &options.allow_scheme);
+        Ok(Self { program, profile, headless: options.headless || !has_display })
     }
 
     /// Starts a browser with one blank tab, in place of any that still holds the profile.

@@ -8,7 +8,7 @@ use nix::{
     sys::signal::{Signal, kill, killpg},
     unistd::Pid,
 };
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::limits::EXIT_GRACE;
@@ -16,15 +16,18 @@ use crate::limits::EXIT_GRACE;
 /// A symbolic link to `HOST-PID` of the browser that has the profile open.
 const LOCK: &str = "SingletonLock";
 const LOCK_FILES: &[&str] = &[LOCK, "SingletonSocket", "SingletonCookie"];
+/// What web pages and their frames are made of. The guard allows fewer for a tab's own page.
+const INNER_SCHEMES: &[&str] = &["http", "https", "about", "blob", "data", "chrome-extension"];
 const EXIT_POLL: Duration = Duration::from_millis(20);
 
 pub struct Profile {
     dir: PathBuf,
+    extra_schemes: Vec<String>,
 }
 
 impl Profile {
-    pub fn new(dir: PathBuf) -> Self {
-        Self { dir }
+    pub fn new(dir: PathBuf, extra_schemes: &[String]) -> Self {
+        Self { dir, extra_schemes: extra_schemes.to_vec() }
     }
 
     pub fn flag(&self) -> OsString {
@@ -89,17 +92,19 @@ impl Profile {
             }
         }
         let settings = self.dir.join("Default");
-        let preferences = settings.join("Preferences");
-        if preferences.exists() {
-            return Ok(());
-        }
         private_file::create_dir(&settings)?;
-        let first = json!({
-            // Never preload: those connections would be made without the guard's check.
-            "net": {"network_prediction_options": 2},
-            // The one scheme that Chromium hands to another program without asking anyone.
-            "policy": {"url_blocklist": ["mailto:*"]},
-        });
-        private_file::write(&preferences, first.to_string().as_bytes())
+        let path = settings.join("Preferences");
+        let saved = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        private_file::write(&path, self.preferences(saved.unwrap_or_default()).to_string().as_bytes())
+    }
+
+    fn preferences(&self, mut saved: Map<String, Value>) -> Value {
+        let schemes = INNER_SCHEMES.iter().copied().chain(self.extra_schemes.iter().map(String::as_str));
+        let allowed: Vec<_> = schemes.map(|scheme| format!("{scheme}:*")).collect();
+        // Otherwise `mailto:` starts a mail program, and `tel:` raises a prompt that swallows all input.
+        saved.insert("policy".to_owned(), json!({"url_blocklist": ["*"], "url_allowlist": allowed}));
+        // Never preload: those connections would be made without the guard's check.
+        saved.insert("net".to_owned(), json!({"network_prediction_options": 2}));
+        saved.into()
     }
 }

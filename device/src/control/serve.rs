@@ -39,7 +39,7 @@ impl Work for Request {
             Method::Goto => json!(goto(job, self.text("url")).await?),
             Method::Back => json!(step(job, -1).await?),
             Method::Forward => json!(step(job, 1).await?),
-            Method::Reload => json!(job.go(&*job.tab().await?, &Destination::Reload).await?),
+            Method::Reload => json!(job.go(&job.tab().await?, &Destination::Reload).await?),
             Method::Url => job.tab().await?.state().url.into(),
             Method::Title => job.browser.title(&job.tab().await?).await?.into(),
             Method::Snapshot => snapshot(job, self).await?,
@@ -94,7 +94,7 @@ async fn close_tab(job: &Job) -> Result<()> {
 
 async fn goto(job: &Job, url: &str) -> Result<()> {
     let url = job.guard.admit(url).await?;
-    job.go(&*job.tab().await?, &Destination::Address(url)).await
+    job.go(&job.tab().await?, &Destination::Address(url)).await
 }
 
 async fn step(job: &Job, steps: isize) -> Result<()> {

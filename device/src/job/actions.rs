@@ -1,6 +1,6 @@
 //! The changes that Kelpie's methods and browser-control have in common.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Change, Job, Progress};
 use crate::{
-    fault::{Fault, Result},
+    fault::{Fault, Result, code},
     limits::ELEMENT_POLL,
     tab::{Destination, Key, Page, Point, Tab},
 };
@@ -46,7 +46,7 @@ struct Field {
 const NOT_YET: &[&str] = &["ELEMENT_NOT_FOUND", "ELEMENT_NOT_VISIBLE", "ELEMENT_DISABLED"];
 
 impl Job {
-    pub async fn go(&self, tab: &Tab, destination: &Destination) -> Result<()> {
+    pub async fn go(&self, tab: &Arc<Tab>, destination: &Destination) -> Result<()> {
         // A browser that is already dead must not make the navigation uncertain.
         self.browser.ping().await?;
         self.pinned_tab()?;
@@ -57,7 +57,11 @@ impl Job {
     pub async fn click(&self, page: &Page, target: Target<'_>, patience: Duration) -> Result<Value> {
         let Aim { point, element } = patiently(patience, || aim(page, &target)).await?;
         self.input(page, page.click(point)).await?;
-        page.afterwards::<()>("finishClick").await?;
+        if page.afterwards("finishClick").await? == Some(false) {
+            self.advance(Progress::InFlight(Change::Input));
+            let message = "the page was not seen to get the click; if the browser shows a prompt of its own, reload";
+            return Err(Fault::failed(code::WEBVIEW_ERROR, message));
+        }
         Ok(element)
     }
 

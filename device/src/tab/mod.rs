@@ -56,7 +56,8 @@ impl Tab {
         let mut applied = Ok(false);
         self.state.send_if_modified(|state| {
             applied = state.apply(event, &self.id);
-            if state.counts.commits > commits && !state.unreachable && !guard.may_show(&state.url) {
+            let is_empty = state.unreachable || state.url == recovery::STEPPING_STONE;
+            if state.counts.commits > commits && !is_empty && !guard.may_show(&state.url) {
                 // However the tab got here: by its history, a script or the address bar.
                 state.counts.denials += 1;
                 self.session.send("Page.navigate", json!({"url": BLANK}));

@@ -1,5 +1,7 @@
 //! Takes a tab to another page and waits for it to load.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
@@ -45,7 +47,7 @@ impl Tab {
     }
 
     /// Ends once the new page has loaded, or has opened a dialog that holds up its loading.
-    pub async fn go(&self, destination: &Destination) -> Result<()> {
+    pub async fn go(self: &Arc<Self>, destination: &Destination) -> Result<()> {
         self.release().await?;
         let before = self.state().counts;
         let started = self.answering_dialogs(self.start(destination, before)).await?;

@@ -1,5 +1,7 @@
 //! Gets a tab working again when its page has crashed, loops or will not let go.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -10,15 +12,33 @@ use crate::{
     limits::{BUSY_AFTER, HUNG_AFTER},
 };
 
+/// An empty page that gets a process of its own. A crashed tab that goes straight to `about:blank`
+/// fails to return to the site that crashed, if it tries soon after (seen in Chromium 156).
+pub const STEPPING_STONE: &str = "data:,";
+
 impl Tab {
     /// Gives a crashed tab a new, blank page. Loading the old one again could repeat what it did.
-    pub async fn revive(&self) -> Result<()> {
-        if matches!(self.state().lost, Some(Fault::PageCrashed)) {
-            self.session.run("Page.navigate", json!({"url": BLANK})).await?;
-            self.ping().await?;
-            self.until_true(|state| state.loaded && !state.loading).await?;
+    pub async fn revive(self: &Arc<Self>) -> Result<()> {
+        let state = self.state();
+        // A job that was cut short may have left it halfway.
+        if !matches!(state.lost, Some(Fault::PageCrashed)) && state.url != STEPPING_STONE {
+            return Ok(());
         }
-        Ok(())
+        match self.start_blank().await {
+            // What killed the page may have killed Chromium's spare process too.
+            Err(Fault::PageCrashed) => self.start_blank().await,
+            started => started,
+        }
+    }
+
+    async fn start_blank(self: &Arc<Self>) -> Result<()> {
+        self.session.run("Page.navigate", json!({"url": STEPPING_STONE})).await?;
+        self.until_true(|state| state.url == STEPPING_STONE && !state.loading).await?;
+        match self.page().await?.call::<()>("goBlank", &[]).await {
+            Ok(()) | Err(Fault::DocumentGone) => {}
+            Err(fault) => return Err(fault),
+        }
+        self.until_true(|state| state.url == BLANK && state.loaded && !state.loading).await
     }
 
     /// Ends the script that keeps the page from answering, if one does. The document lives on.
@@ -29,7 +49,7 @@ impl Tab {
 
     /// Brings the page to where it can be left. The next page may need the same process,
     /// so one that stays silent loses it.
-    pub(super) async fn release(&self) -> Result<()> {
+    pub(super) async fn release(self: &Arc<Self>) -> Result<()> {
         let releasing = self.answering_dialogs(async {
             if self.state().loading {
                 self.stop_loading().await?;

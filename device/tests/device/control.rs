@@ -100,7 +100,7 @@ async fn refs_click_and_type_and_keys_submit() {
     let rig = Rig::showing(
         "<form action=/sent><input name=mail type=email aria-label=Mail value=a@b>
          <input name=ok type=checkbox aria-label=Agree><input name=q aria-label=Query value=old></form>
-         <script>onkeydown = (event) => event.key === 'Enter' && document.forms[0].submit()</script>",
+         <script>onkeydown = (event) => { if (event.key === 'Enter') document.forms[0].submit() }</script>",
     )
     .await;
     let tab = rig.tab().await;

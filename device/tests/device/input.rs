@@ -131,3 +131,15 @@ async fn a_click_that_leaves_the_page_succeeds_however_slow_the_next_is() {
     rig.site.asked_for("/hang").await;
     assert_eq!(rig.show("<title>Free</title>").await["title"], "Free");
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_click_that_was_not_seen_to_arrive_is_uncertain() {
+    let rig = Rig::showing(
+        "<iframe id=plain></iframe><div id=host style=width:fit-content></div>
+         <script>host.attachShadow({mode: 'closed'}).innerHTML = '<iframe></iframe>'</script>",
+    )
+    .await;
+    rig.ok("click", json!({"selector": "#plain"})).await;
+    ended(&rig.call("click", json!({"selector": "#host"})).await, Outcome::Uncertain, "WEBVIEW_ERROR");
+}

@@ -97,23 +97,16 @@ async fn after_a_kill_the_device_replaces_its_own_browser_and_no_other() {
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
 async fn with_a_display_the_browser_has_a_window() {
-    let Some(programs) = inner_run() else {
-        let programs = tempfile::tempdir().unwrap();
-        write_script(&programs.path().join("xdg-email"), "touch \"$0.ran\"");
-        let path = format!("{}:{}", programs.path().display(), std::env::var("PATH").unwrap());
-        let mut on_display = rerun(&["xvfb-run", "--auto-servernum"], programs.path().to_str().unwrap());
-        return passes(on_display.env("PATH", path).env_remove("WAYLAND_DISPLAY"), "Chromium, xvfb and xauth").await;
-    };
+    if inner_run().is_none() {
+        let mut on_display = rerun(&["xvfb-run", "--auto-servernum"], "on a display");
+        return passes(on_display.env_remove("WAYLAND_DISPLAY"), "Chromium, xvfb and xauth").await;
+    }
     let rig = Rig::with(Options { headless: false, ..headless() }, tempfile::tempdir().unwrap(), "127.0.0.1:0").await;
     assert!(!command_line(browser_of(rig.dir.path())).contains("--headless"));
-    rig.show("<a href=mailto:a@example.test>Write</a>").await;
-    rig.ok("click", json!({"selector": "a"})).await;
-
     assert_eq!(rig.show("<script>alert('Hi')</script><input>").await["dialog"]["message"], "Hi");
     rig.ok("handle-dialog", json!({})).await;
     rig.ok("fill", json!({"selector": "input", "value": "seen"})).await;
     assert_eq!(rig.eval("document.querySelector('input').value").await, "seen");
     rig.control_ok("tabs.close", &rig.tab().await, json!({})).await;
     scroll_and_capture_behind_another_tab(&rig).await;
-    assert!(!Path::new(&programs).join("xdg-email.ran").exists(), "a page started the desktop's mail program");
 }

@@ -88,3 +88,24 @@ async fn the_owner_can_allow_another_scheme() {
     assert_eq!(rig.ok("navigate", json!({"url": format!("file://{}", path.display())})).await["title"], "Local");
     ended(&rig.call("navigate", json!({"url": "data:,x"})).await, Outcome::Refused, "ACCESS_DENIED");
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_link_to_another_program_ends_on_an_error_page_and_a_pages_own_frames_load() {
+    let rig = Rig::start().await;
+    for link in ["tel:1", "mailto:a@example.test"] {
+        rig.show(&format!("<a href={link}>Contact</a>")).await;
+        rig.ok("click", json!({"selector": "a"})).await;
+        eventually("the error page", async || rig.tabs().await[0]["url"] == link).await;
+        ended(&rig.call("get-page-text", json!({})).await, Outcome::Refused, "ACCESS_DENIED");
+    }
+    rig.show(
+        r#"<body><script>const heard = new Set(), html = '<script>parent.postMessage(location.protocol, "*")<\/script>';
+           const all = new Promise((done) => onmessage = ({data}) => heard.add(data).size === 3 && done([...heard]));
+           const blob = URL.createObjectURL(new Blob([html], {type: 'text/html'}));
+           for (const source of [{srcdoc: html}, {src: `data:text/html,${html}`}, {src: blob}])
+             document.body.append(Object.assign(document.createElement('iframe'), source))</script>"#,
+    )
+    .await;
+    assert_eq!(rig.eval("all.then((schemes) => schemes.sort())").await, json!(["about:", "blob:", "data:"]));
+}

@@ -50,14 +50,17 @@ async fn a_browser_that_dies_under_a_change_leaves_it_uncertain_and_is_replaced(
 async fn a_page_that_crashes_starts_again_in_its_tab() {
     let rig = Rig::start().await;
     let old = rig.show("<title>Old</title>").await;
-    let crash =
-        || renderers_of(browser_of(rig.dir.path())).into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+    let crash = || renderers_of(browser_of(rig.dir.path())).into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
     ended(&spin_until(&rig, CancellationToken::new(), crash).await, Outcome::Uncertain, "PAGE_CRASHED");
 
     ended(&rig.call("screenshot", json!({"document": old["document"]})).await, Outcome::Refused, "STALE_DOCUMENT");
     assert_eq!(rig.eval("location.href").await, "about:blank");
     let new = rig.show("<title>New</title>").await;
     assert_eq!((&new["title"], &new["tabId"]), (&json!("New"), &old["tabId"]));
+    for _ in ["the blank page", "the page that crashed"] {
+        rig.control_ok("tab.back", &old["tabId"], json!({})).await;
+    }
+    assert_eq!(rig.eval("document.title").await, "Old");
 }
 
 #[tokio::test]

@@ -107,6 +107,7 @@ pub fn value(report: &Report) -> Value {
     serde_json::from_str(&report.value).unwrap()
 }
 
+#[track_caller]
 pub fn succeeded(report: &Report) -> Value {
     assert_eq!(report.outcome(), Outcome::Succeeded, "{:?}", report.error);
     value(report)
