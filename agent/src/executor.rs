@@ -6,7 +6,8 @@ use drover_proto::{
     operations::Call,
     v1::{AttemptId, Kind, PipeDown, PipeUp, Report},
 };
-use futures_util::{future::BoxFuture, stream::BoxStream};
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 /// Carries out operations. By the time an executor sees a call, the runtime has checked it
@@ -36,12 +37,19 @@ pub trait Executor: Send + Sync + Sized + 'static {
         Box::pin(async { None })
     }
 
-    /// The attempt's result is in the journal, so the executor need keep it no longer.
+    /// The result is safe in the journal or at the relay, so the executor need keep it no longer.
+    /// It may be called more than once.
     fn release(&self, _attempt: &AttemptId) {}
 
     /// Joins a reader to the attempt's live input and output, if it has any.
-    fn pipe(&self, _attempt: &AttemptId, _from_reader: BoxStream<'static, PipeUp>) -> BoxStream<'static, PipeDown> {
-        Box::pin(futures_util::stream::empty())
+    /// It ends when either channel closes.
+    fn pipe(
+        &self,
+        _attempt: AttemptId,
+        _from_reader: mpsc::Receiver<PipeUp>,
+        _to_reader: mpsc::Sender<PipeDown>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
     }
 
     /// Called when the agent exits in good order.

@@ -1,5 +1,21 @@
 //! The part of a node that holds the link and the journal, whatever the node executes.
 
+pub mod journal;
+pub mod ledger;
+pub mod process;
+
+mod enrolment;
 mod executor;
+mod facts;
+mod home;
+mod link;
+mod node;
+mod options;
+mod owner;
+mod worker;
 
 pub use executor::{Attempt, Context, Executor};
+pub use home::HomeOption;
+pub use node::{Ready, is_enrolled, run};
+pub use options::{Access, Options};
+pub use owner::OwnerCommand;

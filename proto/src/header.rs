@@ -10,3 +10,19 @@ pub const PIPE: &str = "drover-pipe";
 pub const JOB: &str = "drover-job";
 /// On an operator's `Pipe`: the node's id.
 pub const NODE: &str = "drover-node";
+
+/// Adds a header. A value that no header can hold is left out, and the relay then refuses the call.
+pub fn set<T>(request: &mut tonic::Request<T>, name: &'static str, value: &str) {
+    if let Ok(value) = value.parse() {
+        request.metadata_mut().insert(name, value);
+    }
+}
+
+/// A header's value, or the empty string.
+pub fn get<'a, T>(request: &'a tonic::Request<T>, name: &str) -> &'a str {
+    request.metadata().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+pub fn set_bearer<T>(request: &mut tonic::Request<T>, access_token: &str) {
+    set(request, "authorization", &format!("Bearer {access_token}"));
+}

@@ -64,6 +64,12 @@ pub fn check_labels(labels: impl IntoIterator<Item = (String, String)>) -> Resul
     Ok(checked)
 }
 
+/// Orders names as people do: whatever their case, and `web-9` before `web-10`.
+pub fn sort_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_ascii_lowercase())).collect()
+}
+
 /// Splits `KEY=VALUE` as typed on a command line.
 pub fn parse_pair(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
@@ -81,6 +87,13 @@ mod tests {
         }
         assert_eq!(check_name("web-01.eu_west"), Ok(()));
         assert_eq!(coerce("-My Laptop/2"), "My-Laptop-2");
+    }
+
+    #[test]
+    fn numbers_in_names_sort_by_value() {
+        let mut names = ["web-10", "Web-9", "db", "web"];
+        names.sort_by_key(|name| sort_key(name));
+        assert_eq!(names, ["db", "web", "Web-9", "web-10"]);
     }
 
     #[test]

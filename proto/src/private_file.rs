@@ -1,11 +1,13 @@
 //! Files and folders that only their owner can read, for keys and tokens.
 
 use std::{
-    fs::{DirBuilder, File, OpenOptions},
+    fs::{DirBuilder, File, OpenOptions, TryLockError},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
 };
+
+use crate::v1::Problem;
 
 pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -24,4 +26,29 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(path)?;
     File::open(dir)?.sync_all()
+}
+
+/// Holds a folder for this process, for as long as the file stays open. `None` if another has it.
+pub fn lock(dir: &Path) -> io::Result<Option<File>> {
+    let file = open(&dir.join("lock"))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Makes and locks the folder of a relay or an agent.
+pub fn claim(dir: &Path, user: &str) -> Result<File, Problem> {
+    match create_dir(dir).and_then(|()| lock(dir)) {
+        Ok(Some(lock)) => Ok(lock),
+        Ok(None) => Err(Problem::new(
+            "home_in_use",
+            format!("another {user} is using {}; stop it, or give this one its own --home", dir.display()),
+        )),
+        Err(error) => Err(Problem::new(
+            "bad_home",
+            format!("cannot use {}: {error}; choose another folder with --home", dir.display()),
+        )),
+    }
 }

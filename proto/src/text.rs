@@ -17,6 +17,15 @@ pub fn inert_line(text: &str) -> String {
     escape(text, |_| false)
 }
 
+/// The same JSON, with the active characters that JSON itself allows written as escapes.
+pub fn inert_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        let _ = if c > '~' && is_active(c) { write!(shown, "\\u{:04x}", c as u32) } else { shown.write_char(c) };
+    }
+    shown
+}
+
 fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -37,6 +46,7 @@ mod tests {
     #[test]
     fn escape_codes_are_spelled_out() {
         assert_eq!(inert("a\u{1b}[2J\tb\n\u{9b}\u{202e}é"), "a\\x1b[2J\tb\n\\u{9b}\\u{202e}é");
+        assert_eq!(inert_json("\"\u{9b}é\""), "\"\\u009bé\"");
         assert_eq!(inert_line("a\r\nb"), "a\\x0d\\nb");
     }
 }

@@ -13,6 +13,8 @@ use crate::{
     v1::{Body, Kind, Problem},
 };
 
+const MAX_SUMMARY_CHARS: usize = 200;
+
 pub type Params = Map<String, Value>;
 
 #[derive(Debug)]
@@ -92,6 +94,19 @@ impl Call {
 
     pub fn mutates(&self) -> bool {
         (self.operation.mutates)(&self.params)
+    }
+
+    /// The operation and its first parameter, for listings. Later ones, such as a field's
+    /// value or the environment, are more often secret.
+    pub fn summary(&self) -> String {
+        let first = self.operation.params.iter().find_map(|param| self.params.get(param.name));
+        let words: Vec<&str> = match first {
+            Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).collect(),
+            Some(value) => value.get("method").unwrap_or(value).as_str().into_iter().collect(),
+            None => Vec::new(),
+        };
+        let words = [self.operation.name].into_iter().chain(words).flat_map(str::split_whitespace);
+        words.collect::<Vec<_>>().join(" ").chars().take(MAX_SUMMARY_CHARS).collect()
     }
 
     /// The parameters as the executor's own type.

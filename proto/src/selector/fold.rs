@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::pattern::MAX_DIGITS;
 
+/// A number, and its digits as written.
+type Number<'a> = (u64, &'a str);
+
 /// Folds names on their last number: `web-01`, `web-02` and `db` become `db,web-[01-02]`.
 /// The result is a selector for exactly those names.
 pub fn fold_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut families: BTreeMap<(&str, Option<&str>), Vec<(u64, &str)>> = BTreeMap::new();
+    let mut families: BTreeMap<(&str, Option<&str>), Vec<Number<'_>>> = BTreeMap::new();
     for name in names {
         match last_number(name) {
             Some((before, number, after)) => families.entry((before, Some(after))).or_default().push(number),
@@ -26,14 +29,14 @@ pub fn fold_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     folded.collect::<Vec<_>>().join(",")
 }
 
-fn last_number(name: &str) -> Option<(&str, (u64, &str), &str)> {
+fn last_number(name: &str) -> Option<(&str, Number<'_>, &str)> {
     let (upto, after) = name.split_at(name.rfind(|c: char| c.is_ascii_digit())? + 1);
     let (before, digits) = upto.split_at(upto.trim_end_matches(|c: char| c.is_ascii_digit()).len());
     let number = digits.parse().ok().filter(|_| digits.len() <= MAX_DIGITS)?;
     Some((before, (number, digits), after))
 }
 
-fn ranges(sorted: &[(u64, &str)]) -> String {
+fn ranges(sorted: &[Number<'_>]) -> String {
     let mut runs: Vec<(&str, u64, &str)> = Vec::new();
     for &(number, digits) in sorted {
         match runs.last_mut() {

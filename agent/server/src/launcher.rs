@@ -1,0 +1,158 @@
+//! The launcher: one small, single-threaded process that forks a supervisor for each command.
+//!
+//! Leaving the agent's service costs a round trip to systemd and an exec. The launcher pays
+//! that once, at the first command, and each later one costs only a fork.
+
+use std::{
+    ffi::OsStr,
+    io::{self, IoSlice, IoSliceMut},
+    os::{
+        fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
+        unix::{ffi::OsStrExt, net::UnixListener},
+    },
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use drover_proto::ids;
+use nix::{
+    sys::{
+        signal::{SigHandler, Signal},
+        socket::{self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType},
+    },
+    unistd::{self, ForkResult},
+};
+use tokio::{io::Interest, net::UnixDatagram, process::Command, sync::Mutex, time::timeout};
+
+use crate::supervisor::{self, Cgroups};
+
+/// The only argument of a binary that is to become the launcher.
+const ARGUMENT: &str = "supervise-commands";
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+const STDIN: RawFd = 0;
+
+/// The agent's handle. The launcher exits when this closes; its supervisors carry on.
+#[derive(Default)]
+pub(crate) struct Launcher(Mutex<Option<UnixDatagram>>);
+
+impl Launcher {
+    /// Has a supervisor forked that serves `listener`.
+    pub(crate) async fn launch(&self, listener: UnixListener, report_path: &Path) -> io::Result<()> {
+        let mut running = self.0.lock().await;
+        if let Some(socket) = &*running
+            && hand_over(socket, &listener, report_path).await.is_ok()
+        {
+            return Ok(());
+        }
+        hand_over(running.insert(start().await?), &listener, report_path).await
+    }
+}
+
+async fn hand_over(socket: &UnixDatagram, listener: &UnixListener, report_path: &Path) -> io::Result<()> {
+    let (path, fds) = ([IoSlice::new(report_path.as_os_str().as_bytes())], [listener.as_raw_fd()]);
+    let send = || {
+        socket::sendmsg::<()>(
+            socket.as_raw_fd(),
+            &path,
+            &[ControlMessage::ScmRights(&fds)],
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )
+    };
+    socket.async_io(Interest::WRITABLE, || Ok(send()?)).await.map(drop)
+}
+
+async fn start() -> io::Result<UnixDatagram> {
+    // Still this very program after an upgrade has replaced its file.
+    let program = format!("/proc/{}/exe", std::process::id());
+    if let Some(mut scope) = systemd_scope() {
+        scope.arg(&program);
+        match spawn(scope).await {
+            Ok(socket) => return Ok(socket),
+            Err(error) => tracing::warn!(
+                "systemd gave commands no scope of their own ({error}); if this agent is a service, \
+                 set KillMode=process in it so that they outlive its restarts"
+            ),
+        }
+    }
+    spawn(Command::new(program)).await
+}
+
+/// A delegated scope: stopping the agent's service spares it, and cgroups may be made in it.
+fn systemd_scope() -> Option<Command> {
+    if !Path::new("/run/systemd/system").is_dir() {
+        return None;
+    }
+    let mut command = Command::new("systemd-run");
+    if std::fs::read_to_string("/proc/self/cgroup").is_ok_and(|cgroups| cgroups.contains("/user@"))
+        && !unistd::geteuid().is_root()
+    {
+        command.arg("--user");
+    }
+    command.args(["--scope", "--quiet", "--collect", "--no-ask-password", "--property=Delegate=yes"]);
+    command.arg("--description=Commands run by Drover").arg(format!("--unit=drover-commands-{}", &ids::secret()[..8]));
+    Some(command)
+}
+
+async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
+    let (ours, theirs) = socket::socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+    // Commands inherit the agent's environment, less what is meant for the agent alone.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"DROVER_")) {
+        command.env_remove(name);
+    }
+    command.env_remove("NOTIFY_SOCKET").env_remove("JOURNAL_STREAM");
+    command.arg(ARGUMENT).current_dir("/").stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = command.spawn()?;
+    drop(command);
+    tokio::spawn(async move { child.wait().await });
+
+    let ours = std::os::unix::net::UnixDatagram::from(ours);
+    ours.set_nonblocking(true)?;
+    let socket = UnixDatagram::from_std(ours)?;
+    match timeout(START_TIMEOUT, socket.recv(&mut [0])).await?? {
+        0 => Err(io::Error::other("it exited at once")),
+        _ => Ok(socket),
+    }
+}
+
+/// Turns this process into the launcher, never to return, if an agent started it as one.
+/// Call it first in `main`, before any thread exists.
+pub fn supervise_if_asked() {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
+        std::process::exit(i32::from(serve().is_err()));
+    }
+}
+
+#[allow(unsafe_code)]
+fn serve() -> io::Result<()> {
+    // Out of reach of the Ctrl-C that ends an agent in a terminal.
+    let _ = unistd::setsid();
+    nix::sys::prctl::set_name(c"drover-launch")?;
+    // SAFETY: no handler is installed. Ignoring SIGCHLD has the kernel reap the supervisors.
+    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigIgn) }?;
+    let cgroups = Cgroups::find();
+    socket::send(STDIN, &[1], MsgFlags::empty())?;
+    while let Some((listener, report_path)) = next_request()? {
+        // SAFETY: this process has one thread, so the child may do anything that it could.
+        if let Ok(ForkResult::Child) = unsafe { unistd::fork() } {
+            unistd::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+            // SAFETY: no handler is installed.
+            unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+            return supervisor::run(listener, &report_path, &cgroups);
+        }
+    }
+    Ok(())
+}
+
+#[allow(unsafe_code)]
+fn next_request() -> io::Result<Option<(UnixListener, PathBuf)>> {
+    let (mut path, mut control) = ([0; libc::PATH_MAX as usize], nix::cmsg_space!(RawFd));
+    let mut buffers = [IoSliceMut::new(&mut path)];
+    let message = socket::recvmsg::<()>(STDIN, &mut buffers, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let length = message.bytes;
+    let Some(ControlMessageOwned::ScmRights(fds)) = message.cmsgs()?.next() else { return Ok(None) };
+    // SAFETY: the kernel has just made this descriptor for us, and nothing else knows it.
+    let listener = fds.first().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) });
+    Ok(listener.map(|listener| (listener.into(), OsStr::from_bytes(&path[..length]).into())))
+}

@@ -1,0 +1,48 @@
+//! `drover-agent`: the small binary for servers.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use drover_node::{HomeOption, OwnerCommand, process};
+use drover_server::Server;
+
+/// Links this server to a Drover relay and runs the jobs that it is sent.
+///
+/// It dials out, and listens on no port.
+#[derive(Parser)]
+#[command(name = "drover-agent", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<OwnerCommand>,
+    #[command(flatten)]
+    server: drover_server::Options,
+    #[command(flatten)]
+    node: drover_node::Options,
+    #[command(flatten)]
+    home: HomeOption,
+    /// Print one line of JSON once linked
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+}
+
+const EXAMPLES: &str = "Examples:
+  drover-agent --join TOKEN --name web-01   Join; get the token from `drover invite`
+  drover-agent                              Link again, as the same node
+  drover-agent pause                        Refuse new work until `drover-agent resume`";
+
+fn main() -> ExitCode {
+    drover_server::supervise_if_asked();
+    ExitCode::from(match Cli::try_parse() {
+        Ok(cli @ Cli { json, .. }) => run(cli).map_or_else(|error| process::fail(&error, json), |()| 0),
+        Err(error) => process::fail_usage(&error),
+    })
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn run(cli: Cli) -> anyhow::Result<()> {
+    let home = cli.home.resolve()?;
+    match cli.command {
+        Some(command) => command.run(&home, cli.json).await,
+        None => process::run_node::<Server>(&home, cli.node, cli.server, cli.json).await,
+    }
+}

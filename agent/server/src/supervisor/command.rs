@@ -1,0 +1,229 @@
+//! Runs one command to its end and says how that was.
+
+use std::{
+    io::{self, PipeWriter, Write},
+    os::fd::OwnedFd,
+    process::Stdio,
+    time::Duration,
+};
+
+use drover_proto::{
+    limits::{DEFAULT_COMMAND_TIMEOUT, LIVE_OUTPUT_BYTES, PIECE_BYTES, RAW_READER_GRACE},
+    operations::command::Command,
+    time::{millis, rough},
+    v1::{Outcome, Problem, Report},
+};
+use nix::sys::signal::Signal;
+use prost::Message;
+use tokio::{
+    net::unix::pipe,
+    signal::unix::{self, SignalKind},
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    Cgroups, Shared, exec, input, output,
+    tree::{Exit, Tree},
+};
+use crate::wire::Spec;
+
+/// Lets a `tee` at the end of the command finish its last write.
+const CHILDREN_LINGER: Duration = Duration::from_millis(100);
+/// From SIGTERM to SIGKILL, for a command that is cut short and for what a finished one left behind.
+const TERM_GRACE: Duration = Duration::from_secs(3);
+const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
+/// A process that outlasts this many SIGKILLs is stuck in the kernel, or is another user's.
+const KILL_ROUNDS: u32 = 50;
+const KILL_ROUND: Duration = Duration::from_millis(100);
+/// The most that a pipe can still hold when its command ends: the default `pipe-max-size`.
+const PIPE_MAX_BYTES: usize = 1 << 20;
+
+pub(super) struct Running {
+    command: Command,
+    tree: Tree,
+    child_signals: unix::Signal,
+    /// Stdout and stderr, until each ends.
+    outputs: [Option<pipe::Receiver>; 2],
+    /// Why the command could not be started, if so.
+    failure: pipe::Receiver,
+    started: Instant,
+}
+
+impl Running {
+    pub(super) fn start(command: Command, spec: &Spec, cgroups: &Cgroups, shared: &Shared) -> io::Result<Self> {
+        let child_signals = unix::signal(SignalKind::child())?;
+        let ((stdout, to_stdout), (stderr, to_stderr), (failure, mut to_failure)) =
+            (from_child()?, from_child()?, from_child()?);
+        let stdin = if command.raw {
+            let (read, write) = io::pipe()?;
+            tokio::spawn(input::feed(pipe::Sender::from_owned_fd(write.into())?, shared.clone()));
+            read.into()
+        } else {
+            Stdio::null()
+        };
+        let tree = Tree::spawn(cgroups, || {
+            let Err(problem) = exec::become_command(&command, spec, [stdin, to_stdout.into(), to_stderr.into()]);
+            let message = problem.message.chars().take(1000).collect();
+            drop(to_failure.write_all(&Problem { message, ..problem }.encode_to_vec()));
+            127
+        })?;
+        Ok(Self {
+            command,
+            tree,
+            child_signals,
+            outputs: [Some(stdout), Some(stderr)],
+            failure,
+            started: Instant::now(),
+        })
+    }
+
+    pub(super) async fn finish(&mut self, shared: &Shared) -> Report {
+        let cut_short = self.wait_for_exit(shared).await;
+        let duration_ms = millis(self.started.elapsed());
+        if cut_short.is_some() {
+            self.end_tree(shared, TERM_GRACE).await;
+        } else if !self.command.keep_children && !self.gone_within(shared, CHILDREN_LINGER).await {
+            self.end_tree(shared, LEFTOVER_GRACE).await;
+        }
+        for which in [0, 1] {
+            let enough = shared.borrow().outputs[which].written() + PIPE_MAX_BYTES as u64;
+            while shared.borrow().outputs[which].written() < enough && self.drain(which, shared) {}
+        }
+        let [stdout, stderr] = output::for_history(&shared.borrow().outputs).map(Some);
+        Report { stdout, stderr, duration_ms, ..self.verdict(cut_short) }
+    }
+
+    /// Returns the reason if the command must be ended instead.
+    async fn wait_for_exit(&mut self, shared: &Shared) -> Option<Report> {
+        let (limit, raw) =
+            (self.command.timeout_ms.map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis), self.command.raw);
+        let mut changes = shared.subscribe();
+        let reason = tokio::select! {
+            () = self.pump_until(shared, |tree| tree.exit.is_some()) => return None,
+            () = sleep(limit) => {
+                Report::because(Outcome::TimedOut, "timed_out", format!("it was ended after {}; allow more with --timeout", rough(limit)))
+            }
+            Some(why) = async { changes.wait_for(|state| state.cancelled.is_some()).await.ok()?.cancelled } => {
+                Report::because(Outcome::Cancelled, "cancelled", why)
+            }
+            () = super::unread_for(shared, RAW_READER_GRACE), if raw => {
+                Report::because(Outcome::Cancelled, "reader_lost", "it was ended because its reader went away; its input was not closed first")
+            }
+        };
+        // A command that has just ended by itself keeps its own outcome.
+        self.tree.reap();
+        self.tree.exit.is_none().then_some(reason)
+    }
+
+    async fn end_tree(&mut self, shared: &Shared, grace: Duration) {
+        self.tree.signal(Signal::SIGTERM);
+        self.tree.signal(Signal::SIGCONT);
+        let mut wait = grace;
+        for _ in 0..KILL_ROUNDS {
+            if self.gone_within(shared, wait).await {
+                return;
+            }
+            self.tree.signal(Signal::SIGKILL);
+            wait = KILL_ROUND;
+        }
+    }
+
+    async fn gone_within(&mut self, shared: &Shared, wait: Duration) -> bool {
+        timeout(wait, self.pump_until(shared, |tree| tree.gone)).await.is_ok()
+    }
+
+    /// Reads output and reaps processes until `done`.
+    async fn pump_until(&mut self, shared: &Shared, done: impl Fn(&Tree) -> bool) {
+        let mut changes = shared.subscribe();
+        let mut buffer = Vec::with_capacity(PIECE_BYTES);
+        while !done(&self.tree) {
+            // Raw output waits for its reader, leaving room for what is in the pipe at the end.
+            let has_room = [0, 1].map(|which| {
+                let state = changes.borrow_and_update();
+                let unread = state.outputs[which].written().saturating_sub(state.read[which]);
+                !self.command.raw || unread < (LIVE_OUTPUT_BYTES - 2 * PIPE_MAX_BYTES) as u64
+            });
+            let which = tokio::select! {
+                _ = self.child_signals.recv() => {
+                    self.tree.reap();
+                    continue;
+                }
+                _ = changes.changed(), if has_room != [true; 2] => continue,
+                Some(()) = readable(&self.outputs[0]), if has_room[0] => 0,
+                Some(()) = readable(&self.outputs[1]), if has_room[1] => 1,
+            };
+            buffer.clear();
+            match self.outputs[which].as_ref().map(|pipe| pipe.try_read_buf(&mut buffer)) {
+                Some(Ok(1..)) => shared.send_modify(|state| state.outputs[which].push(&buffer)),
+                Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+                _ => self.outputs[which] = None,
+            }
+            // A command that never stops writing must not starve readers and timers.
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    /// Reads past the runtime, whose idea of readiness may be a moment old. False if there was nothing.
+    fn drain(&self, which: usize, shared: &Shared) -> bool {
+        let mut buffer = [0; 4096];
+        let length =
+            self.outputs[which].as_ref().and_then(|pipe| nix::unistd::read(pipe, &mut buffer).ok()).unwrap_or(0);
+        shared.send_modify(|state| state.outputs[which].push(&buffer[..length]));
+        length > 0
+    }
+
+    fn verdict(&self, cut_short: Option<Report>) -> Report {
+        let mut buffer = [0; 8192];
+        if let Ok(length @ 1..) = nix::unistd::read(&self.failure, &mut buffer) {
+            let problem = Problem::decode(&buffer[..length]).unwrap_or_default();
+            let exit_code = [(exec::NOT_FOUND, 127), (exec::NOT_EXECUTABLE, 126)]
+                .into_iter()
+                .find(|(code, _)| *code == problem.code);
+            return Report {
+                exit_code: exit_code.map(|(_, number)| number),
+                error: Some(problem),
+                ..Report::of(Outcome::Failed)
+            };
+        }
+        let (exit_code, signal) = match self.tree.exit {
+            Some(Exit::Code(code)) => (Some(code), None),
+            Some(Exit::Signal(signal)) => (None, Some(signal)),
+            None => {
+                return Report::uncertain(
+                    "ending",
+                    "unkillable",
+                    "it did not end when killed, and may still be running; look for it with ps",
+                );
+            }
+        };
+        let spared = self.command.keep_children && cut_short.is_none();
+        let mut report = cut_short
+            .unwrap_or_else(|| Report::of(if exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed }));
+        if !self.tree.gone && !spared {
+            report.error = Some(Problem::new(
+                "children_remain",
+                "some of its child processes did not end when killed; look for them with ps",
+            ));
+        }
+        Report { exit_code, signal, ..report }
+    }
+
+    /// Stays for spared children, which would die of SIGPIPE if nobody read their output.
+    pub(super) async fn outlast_children(mut self) {
+        for mut pipe in self.outputs.iter_mut().filter_map(Option::take).filter(|_| !self.tree.gone) {
+            tokio::spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
+        }
+        while !self.tree.gone && self.child_signals.recv().await.is_some() {
+            self.tree.reap();
+        }
+    }
+}
+
+fn from_child() -> io::Result<(pipe::Receiver, PipeWriter)> {
+    let (read, write) = io::pipe()?;
+    Ok((pipe::Receiver::from_owned_fd(OwnedFd::from(read))?, write))
+}
+
+async fn readable(pipe: &Option<pipe::Receiver>) -> Option<()> {
+    pipe.as_ref()?.readable().await.ok()
+}

@@ -1,0 +1,143 @@
+//! What a new process does to become the command. All that may block, such as looking up
+//! a user or entering a folder, happens here, where the timeout applies.
+
+use std::{
+    convert::Infallible,
+    ffi::CString,
+    fs::File,
+    io::{self, Write},
+    os::{fd::IntoRawFd, unix::process::CommandExt},
+    path::{Path, PathBuf},
+    process::{self, Stdio},
+};
+
+use drover_proto::{operations::command::Command, v1::Problem};
+use nix::{
+    sys::{
+        memfd::{MFdFlags, memfd_create},
+        signal::{SigHandler, Signal},
+    },
+    unistd::{self, Uid, User},
+};
+
+use crate::wire::Spec;
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub(super) const NOT_FOUND: &str = "command_not_found";
+pub(super) const NOT_EXECUTABLE: &str = "not_executable";
+
+/// Returns only if the command could not be started.
+pub(super) fn become_command(
+    command: &Command,
+    spec: &Spec,
+    [stdin, stdout, stderr]: [Stdio; 3],
+) -> Result<Infallible, Problem> {
+    let _ = unistd::setsid();
+    restore_signals();
+    let user = command.user.as_deref().map(find_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
+    user.as_ref().map(switch_to).transpose()?;
+    let argv = argv(command)
+        .map_err(|error| Problem::new("script_failed", format!("cannot hold the script in memory: {error}")))?;
+    let mut process = process::Command::new(&argv[0]);
+    process.args(&argv[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
+    let home = set_environment(&mut process, user);
+    enter(command.cwd.as_deref(), &home)?;
+    process.env("DROVER_JOB", &spec.job).env("DROVER_NODE", &spec.node);
+    process.envs(command.env.iter().filter_map(|pair| pair.split_once('=')));
+
+    let error = process.exec();
+    Err(match error.kind() {
+        io::ErrorKind::NotFound if argv[0].contains(' ') => Problem::new(
+            NOT_FOUND,
+            format!(
+                "there is no program {:?}; several words are not read by a shell, so quote the whole command as one",
+                argv[0]
+            ),
+        ),
+        io::ErrorKind::NotFound => {
+            Problem::new(NOT_FOUND, format!("there is no program {:?} on this node; check its name and PATH", argv[0]))
+        }
+        _ => Problem::new(NOT_EXECUTABLE, format!("cannot run {:?}: {error}", argv[0])),
+    })
+}
+
+/// An agent started by `nohup` or with `&` ignores these, and a command would inherit that.
+#[allow(unsafe_code)]
+fn restore_signals() {
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
+        // SAFETY: no handler is installed.
+        let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) };
+    }
+}
+
+fn find_user(name: &str) -> Result<User, Problem> {
+    let by_number = || User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?;
+    let found = User::from_name(name).ok().flatten().or_else(by_number);
+    found.ok_or_else(|| Problem::new("no_such_user", format!("there is no user {name:?} on this node; check --user")))
+}
+
+fn switch_to(user: &User) -> Result<(), Problem> {
+    let name = CString::new(user.name.as_str()).unwrap_or_default();
+    unistd::initgroups(&name, user.gid)
+        .and_then(|()| unistd::setgid(user.gid))
+        .and_then(|()| unistd::setuid(user.uid))
+        .map_err(|error| {
+            Problem::new(
+                "cannot_switch_user",
+                format!("cannot become {:?} ({}); only an agent that runs as root can", user.name, error.desc()),
+            )
+        })
+}
+
+/// Another user gets none of the agent's environment. Returns the user's home.
+fn set_environment(process: &mut process::Command, other: Option<User>) -> PathBuf {
+    if other.is_some() {
+        process.env_clear().envs(std::env::var_os("LANG").map(|language| ("LANG", language)));
+    }
+    if other.is_some() || std::env::var_os("PATH").is_none() {
+        process.env("PATH", PATH);
+    }
+    // A service has no HOME unless its unit names a user.
+    let own_home = std::env::var_os("HOME").filter(|_| other.is_none());
+    let Some(user) = other.or_else(|| own_home.is_none().then(|| User::from_uid(unistd::geteuid()).ok()?)?) else {
+        return own_home.unwrap_or_default().into();
+    };
+    process.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name).env("SHELL", &user.shell);
+    user.dir
+}
+
+/// A relative folder starts from the home. A user without a usable home starts in `/`.
+fn enter(cwd: Option<&str>, home: &Path) -> Result<(), Problem> {
+    let Some(cwd) = cwd else {
+        drop(std::env::set_current_dir(home));
+        return Ok(());
+    };
+    let folder = home.join(Path::new(cwd).strip_prefix("~").unwrap_or(Path::new(cwd)));
+    std::env::set_current_dir(&folder)
+        .map_err(|error| Problem::new("bad_folder", format!("cannot enter {folder:?}: {error}; check --cwd")))
+}
+
+fn argv(command: &Command) -> io::Result<Vec<String>> {
+    let shell = || if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+    match (&command.script, command.argv.as_slice()) {
+        (None, [script]) => Ok([shell(), "-c", script].map(String::from).into()),
+        (None, words) => Ok(words.to_vec()),
+        (Some(script), words) => {
+            // In memory, since the disk may be full. The descriptor stays open for the interpreter.
+            let mut file = File::from(memfd_create("script", MFdFlags::empty())?);
+            file.write_all(script.as_bytes())?;
+            let interpreter = interpreter(script).unwrap_or_else(|| vec![shell()]).into_iter().map(String::from);
+            Ok(interpreter
+                .chain([format!("/proc/self/fd/{}", file.into_raw_fd())])
+                .chain(words.iter().cloned())
+                .collect())
+        }
+    }
+}
+
+/// Reads a `#!` line as Linux does: a program, and the rest as one argument.
+fn interpreter(script: &str) -> Option<Vec<&str>> {
+    let line = script.strip_prefix("#!")?.lines().next()?.trim();
+    (!line.is_empty()).then(|| line.splitn(2, [' ', '\t']).map(str::trim).collect())
+}

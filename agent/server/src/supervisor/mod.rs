@@ -1,0 +1,152 @@
+//! The supervisor: a process that owns one command's pipes, timeout and result.
+
+mod command;
+mod exec;
+mod input;
+mod output;
+mod peers;
+mod tree;
+
+use std::{io, path::Path, time::Duration};
+
+use drover_proto::{
+    limits::RAW_READER_GRACE,
+    operations::command::Command,
+    private_file,
+    v1::{Empty, Outcome, Report},
+};
+use prost::Message;
+use tokio::{
+    net::UnixListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use command::Running;
+pub(crate) use tree::Cgroups;
+
+use crate::wire::{self, Say, Spec};
+
+/// How long output that history does not hold waits for a reader, once the command has ended.
+const OUTPUT_LINGER: Duration = Duration::from_secs(10);
+
+type Shared = watch::Sender<State>;
+
+#[derive(Default)]
+struct State {
+    /// Stdout and stderr.
+    outputs: [output::Output; 2],
+    /// The furthest that any reader has acknowledged of each.
+    read: [u64; 2],
+    input: input::Input,
+    readers: u32,
+    agents: u32,
+    cancelled: Option<&'static str>,
+    /// The machine wants this process gone.
+    terminated: bool,
+    report: Option<Report>,
+    /// The report is safe elsewhere.
+    released: bool,
+}
+
+impl State {
+    fn written(&self) -> [u64; 2] {
+        self.outputs.each_ref().map(output::Output::written)
+    }
+}
+
+/// The runtime starts no thread, which keeps forking the command safe.
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(
+    listener: std::os::unix::net::UnixListener,
+    report_path: &Path,
+    cgroups: &Cgroups,
+) -> io::Result<()> {
+    nix::sys::prctl::set_name(c"drover-command")?;
+    let shared = Shared::default();
+    watch_for_termination(shared.clone())?;
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    let spec = greet(&listener, &shared).await;
+    let peers = AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone())));
+
+    let order = spec.and_then(|spec| Some((serde_json::from_str::<Command>(&spec.command).ok()?, spec)));
+    let linger = if order.as_ref().is_some_and(|(command, _)| command.raw) { RAW_READER_GRACE } else { OUTPUT_LINGER };
+    let mut running = order.map(|(command, spec)| Running::start(command, &spec, cgroups, &shared));
+    let report = match &mut running {
+        Some(Ok(running)) => running.finish(&shared).await,
+        Some(Err(error)) => {
+            Report::because(Outcome::Refused, "cannot_start", format!("the node could not start a process: {error}"))
+        }
+        None => Report::because(
+            Outcome::Undelivered,
+            "never_started",
+            "the agent stopped just before starting it; it is safe to run again",
+        ),
+    };
+    hand_over(&report, report_path, &shared).await;
+
+    let mut changes = shared.subscribe();
+    tokio::select! {
+        _ = changes.wait_for(|state| !report.is_truncated() || state.read == state.written() || state.terminated) => {}
+        () = unread_for(&shared, linger) => {}
+    }
+    drop(peers);
+    shared.send_modify(|state| state.outputs = Default::default());
+    if let Some(Ok(running)) = running {
+        tokio::select! {
+            () = running.outlast_children() => {}
+            _ = changes.wait_for(|state| state.terminated) => {}
+        }
+    }
+    Ok(())
+}
+
+fn watch_for_termination(shared: Shared) -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::spawn(async move {
+        terminate.recv().await;
+        let why = "its supervisor was told to stop, as when the machine shuts down";
+        shared.send_modify(|state| (state.cancelled, state.terminated) = (Some(why), true));
+    });
+    Ok(())
+}
+
+/// Takes the command from the agent that had this supervisor started, which connected first.
+async fn greet(listener: &UnixListener, shared: &Shared) -> Option<Spec> {
+    let (mut hearer, mut speaker) = wire::split(listener.accept().await.ok()?.0).ok()?;
+    speaker.say(Say::Listening(Empty {})).await.ok()?;
+    let Say::Start(spec) = hearer.next().await? else { return None };
+    tokio::spawn(peers::serve_agent(hearer, speaker, shared.clone()));
+    Some(spec)
+}
+
+/// Returns once an agent has released the report, or it is in a file for the next agent.
+/// On a full disk it stays in memory until one comes.
+async fn hand_over(report: &Report, path: &Path, shared: &Shared) {
+    shared.send_modify(|state| state.report = Some(report.clone()));
+    let mut changes = shared.subscribe();
+    while changes.wait_for(|state| state.released || state.agents == 0).await.is_ok_and(|state| !state.released) {
+        let written = private_file::write(path, &report.encode_to_vec());
+        // Without its folder the node itself is gone, and no agent will come.
+        if written.err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) {
+            return;
+        }
+        if changes.wait_for(|state| state.agents > 0 || state.terminated).await.is_ok_and(|state| state.agents == 0) {
+            return;
+        }
+    }
+}
+
+/// Returns once there has been no reader for `patience`.
+async fn unread_for(shared: &Shared, patience: Duration) {
+    let mut changes = shared.subscribe();
+    loop {
+        drop(changes.wait_for(|state| state.readers == 0).await);
+        if timeout(patience, changes.wait_for(|state| state.readers > 0)).await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The connections to a supervisor: agents that wait for its report, and readers.
+
+use drover_proto::{
+    limits::PIPE_WINDOW_BYTES,
+    v1::{Offsets, PipeDown, PipeUp, pipe_down, pipe_up},
+};
+use tokio::{net::UnixListener, sync::watch, task::JoinSet};
+
+use super::{Shared, State};
+use crate::wire::{self, Hearer, Say, Speaker};
+
+pub(super) async fn accept(listener: UnixListener, shared: Shared) {
+    let mut peers = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        while peers.try_join_next().is_some() {}
+        let Ok((mut hearer, speaker)) = wire::split(stream) else { continue };
+        let shared = shared.clone();
+        peers.spawn(async move {
+            match hearer.next().await {
+                Some(Say::Collect(_)) => serve_agent(hearer, speaker, shared).await,
+                Some(Say::Up(PipeUp { frame: Some(pipe_up::Frame::Have(from)) })) => {
+                    serve_reader(hearer, speaker, from, shared).await
+                }
+                _ => {}
+            }
+        });
+    }
+}
+
+/// The agent counts as present from this call on, not from the first poll.
+pub(super) fn serve_agent(mut hearer: Hearer, mut speaker: Speaker, shared: Shared) -> impl Future<Output = ()> {
+    shared.send_modify(|state| state.agents += 1);
+    async move {
+        let report = async {
+            let report = shared.subscribe().wait_for(|state| state.report.is_some()).await.ok()?.report.clone()?;
+            speaker.say(Say::Report(Box::new(report))).await.ok()
+        };
+        let orders = async {
+            while let Some(order) = hearer.next().await {
+                shared.send_modify(|state| match order {
+                    Say::Cancel(_) => state.cancelled = Some("it was cancelled"),
+                    Say::Release(_) => state.released = true,
+                    _ => {}
+                });
+            }
+            shared.send_modify(|state| state.agents -= 1);
+        };
+        tokio::join!(report, orders);
+    }
+}
+
+async fn serve_reader(hearer: Hearer, speaker: Speaker, from: Offsets, shared: Shared) {
+    shared.send_modify(|state| state.readers += 1);
+    let (acknowledge, acknowledged) = watch::channel([from.stdout, from.stderr]);
+    tokio::select! {
+        _ = hear_reader(hearer, acknowledge, &shared) => {}
+        _ = tell_reader(speaker, acknowledged, &shared) => {}
+    }
+    shared.send_modify(|state| state.readers -= 1);
+}
+
+async fn hear_reader(mut hearer: Hearer, acknowledge: watch::Sender<[u64; 2]>, shared: &Shared) -> Option<()> {
+    let mut in_order = true;
+    while in_order {
+        let have = *acknowledge.borrow();
+        shared.send_modify(|state| state.read = [0, 1].map(|which| state.read[which].max(have[which])));
+        let Say::Up(PipeUp { frame: Some(frame) }) = hearer.next().await? else { continue };
+        match frame {
+            pipe_up::Frame::Have(have) => drop(acknowledge.send_replace([have.stdout, have.stderr])),
+            pipe_up::Frame::Stdin(data) => shared.send_modify(|state| in_order = state.input.receive(&data)),
+            pipe_up::Frame::StdinEnd(end) => shared.send_modify(|state| state.input.end = Some(end)),
+        }
+    }
+    None
+}
+
+async fn tell_reader(mut speaker: Speaker, mut acknowledged: watch::Receiver<[u64; 2]>, shared: &Shared) -> Option<()> {
+    let mut changes = shared.subscribe();
+    let mut told = Told { sent: *acknowledged.borrow(), stdin_taken: None, turn: 0, ended: false };
+    loop {
+        let next = told.next(&changes.borrow_and_update(), *acknowledged.borrow_and_update());
+        match next {
+            Some(frame) => speaker.say(Say::Down(PipeDown { frame: Some(frame) })).await.ok()?,
+            None => tokio::select! {
+                changed = changes.changed() => changed.ok()?,
+                changed = acknowledged.changed() => changed.ok()?,
+            },
+        }
+    }
+}
+
+/// What one reader has been told so far.
+struct Told {
+    sent: [u64; 2],
+    stdin_taken: Option<u64>,
+    /// The stream to go first next time, so that neither starves the other.
+    turn: usize,
+    ended: bool,
+}
+
+impl Told {
+    fn next(&mut self, state: &State, acknowledged: [u64; 2]) -> Option<pipe_down::Frame> {
+        if self.stdin_taken.replace(state.input.taken) != Some(state.input.taken) {
+            return Some(pipe_down::Frame::StdinTaken(state.input.taken));
+        }
+        for which in [self.turn, 1 - self.turn] {
+            let has_room = self.sent[which].saturating_sub(acknowledged[which]) < PIPE_WINDOW_BYTES as u64;
+            if let Some(data) = has_room.then(|| state.outputs[which].piece(self.sent[which])).flatten() {
+                (self.sent[which], self.turn) = (data.offset + data.bytes.len() as u64, 1 - which);
+                return Some([pipe_down::Frame::Stdout, pipe_down::Frame::Stderr][which](data));
+            }
+        }
+        let [stdout, stderr] = state.written();
+        let at_end = state.report.is_some() && self.sent == [stdout, stderr];
+        (at_end && !std::mem::replace(&mut self.ended, true))
+            .then_some(pipe_down::Frame::End(Offsets { stdout, stderr }))
+    }
+}

@@ -1,0 +1,165 @@
+//! Keeps the node linked to its relay.
+
+mod admission;
+mod backoff;
+mod session;
+mod streams;
+
+use std::{path::PathBuf, sync::Arc};
+
+use aws_lc_rs::signature::Ed25519KeyPair;
+use drover_proto::{
+    code, ids,
+    text::inert_line,
+    time::unix_ms,
+    v1::{Hello, Problem, Status},
+};
+use drover_transport::{Dialer, Preference, Transport};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Executor,
+    enrolment::{Admitted, Enrolment},
+    facts,
+    journal::Mode,
+    worker::{Activity, Input},
+};
+
+/// What the rest of the agent may know of the link.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LinkState {
+    pub admitted: Option<Admitted>,
+    pub transport: Option<Transport>,
+    /// Why there is no link.
+    pub trouble: Option<String>,
+}
+
+pub(crate) struct Link<E> {
+    pub dir: PathBuf,
+    pub enrolment: Enrolment,
+    pub key: Ed25519KeyPair,
+    pub sign_ins: drover_sign_in::Store,
+    pub preference: Preference,
+    /// The parts of a `Hello` that are the same on every link.
+    pub hello: Hello,
+    pub executor: Arc<E>,
+    pub worker: mpsc::Sender<Input>,
+    pub activity: watch::Receiver<Activity>,
+    pub state: watch::Sender<LinkState>,
+    pub shutdown: CancellationToken,
+}
+
+enum Break {
+    /// Trying again may help.
+    Lost(Problem),
+    /// The relay has said no, and would again.
+    Refused(Problem),
+}
+
+impl From<tonic::Status> for Break {
+    fn from(status: tonic::Status) -> Self {
+        let refused = status.code() == tonic::Code::PermissionDenied
+            && status.metadata().contains_key(drover_proto::header::CODE);
+        if refused { Self::Refused(status.into()) } else { Self::Lost(status.into()) }
+    }
+}
+
+impl Break {
+    fn lost(why: &str) -> Self {
+        Self::Lost(Problem::new(code::UNREACHABLE, why))
+    }
+}
+
+impl<E: Executor> Link<E> {
+    /// Returns at shutdown, or when the relay refuses the node for good.
+    pub(crate) async fn run(mut self) -> Result<(), Problem> {
+        let (mut failures, mut preference) = (0, self.preference);
+        let shutdown = self.shutdown.clone();
+        loop {
+            let Some(admitted) = shutdown.run_until_cancelled(self.open_when_allowed(preference)).await else {
+                return Ok(());
+            };
+            let ended = match admitted {
+                Ok(link) => {
+                    failures = 0;
+                    let transport = link.connection.transport();
+                    let ended = self.serve(link).await;
+                    // UDP that carries a handshake and then nothing must not win every race.
+                    let quic_failed = transport == Transport::Quic && matches!(ended, Ok(session::Ended::Silent));
+                    preference = if quic_failed && self.preference == Preference::Auto {
+                        Preference::TcpFirst
+                    } else {
+                        self.preference
+                    };
+                    ended.and_then(session::Ended::into_result)
+                }
+                Err(broken) => {
+                    preference = if preference == Preference::Auto && failures % 2 == 1 {
+                        Preference::TcpFirst
+                    } else {
+                        self.preference
+                    };
+                    Err(broken)
+                }
+            };
+            self.state.send_modify(|state| state.transport = None);
+            match ended {
+                Ok(()) => {}
+                Err(Break::Refused(problem)) => return Err(problem),
+                Err(Break::Lost(problem)) => {
+                    self.note_trouble(&problem);
+                    let wait = backoff::wait(failures, u32::from_be_bytes(ids::random()));
+                    failures += 1;
+                    shutdown.run_until_cancelled(tokio::time::sleep(wait)).await;
+                }
+            }
+        }
+    }
+
+    async fn open_when_allowed(&mut self, preference: Preference) -> Result<admission::Open, Break> {
+        if self.activity.borrow().mode == Mode::Stopped {
+            tracing::info!("stopped by its owner; `drover resume` links it again");
+            drop(self.activity.wait_for(|activity| activity.mode != Mode::Stopped).await);
+        }
+        self.open(preference).await
+    }
+
+    /// Says each new trouble once, however often the link is tried.
+    fn note_trouble(&self, problem: &Problem) {
+        let trouble = Some(inert_line(&problem.message));
+        if self.state.borrow().trouble != trouble {
+            tracing::warn!("no link, and trying again: {}", trouble.as_deref().unwrap_or_default());
+            self.state.send_modify(|state| state.trouble = trouble);
+        }
+    }
+
+    fn dialer(&self, preference: Preference) -> Dialer {
+        Dialer { url: self.enrolment.relay.clone(), trust: self.enrolment.trust.clone(), preference }
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            clock_ms: facts::clock_ms(),
+            paused: self.activity.borrow().mode != Mode::Active,
+            disk_full: facts::disk_is_full(&self.dir),
+            unix_ms: unix_ms(),
+        }
+    }
+
+    async fn tell_worker(&self, input: Input) -> Result<(), Break> {
+        let failed = |_| Break::Refused(Problem::new("agent_fault", "the agent failed; its log says where"));
+        self.worker.send(input).await.map_err(failed)
+    }
+
+    /// Remembers the name that the relay knows this node by.
+    async fn admit_as(&mut self, admitted: Admitted) -> Result<(), Break> {
+        self.tell_worker(Input::Named(admitted.name.clone())).await?;
+        self.enrolment.admitted = Some(admitted.clone());
+        if let Err(error) = self.enrolment.save(&self.dir) {
+            tracing::warn!("{error:#}");
+        }
+        self.state.send_modify(|state| state.admitted = Some(admitted));
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! The owner's commands, which both binaries offer.
+
+use std::{fmt, io::Write, path::Path};
+
+use anyhow::{Context, anyhow, bail};
+use drover_proto::{
+    code, private_file,
+    v1::{Kind, Problem},
+};
+
+use super::{NodeStatus, Request, socket};
+use crate::{
+    Access,
+    enrolment::Enrolment,
+    journal::{Journal, Mode},
+    ledger::{Ceiling, Ledger},
+    worker::Activity,
+};
+
+#[derive(clap::Subcommand, Clone, Copy)]
+pub enum OwnerCommand {
+    /// Make this machine's nodes refuse new work; what is running goes on
+    Pause,
+    /// Lift a pause or a stop on this machine's nodes
+    Resume,
+    /// Cancel what this machine's nodes are running and drop their links, until resumed
+    Stop,
+    /// Show this machine's nodes and their links
+    Status,
+}
+
+impl OwnerCommand {
+    /// Acts on every node in `home`, whether or not its agent is running.
+    pub async fn run(self, home: &Path, json: bool) -> anyhow::Result<()> {
+        let request = match self {
+            Self::Pause => Some(Mode::Paused),
+            Self::Resume => Some(Mode::Active),
+            Self::Stop => Some(Mode::Stopped),
+            Self::Status => None,
+        };
+        let mut outcomes = Vec::new();
+        for kind in [Kind::Server, Kind::Device] {
+            outcomes.push(order(&home.join(kind.name()), kind, request).await);
+        }
+        let nodes: Vec<NodeStatus> = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        if nodes.is_empty() {
+            let why = format!(
+                "no node lives in {}; run this on the node, as its agent's user and with its --home",
+                home.display()
+            );
+            bail!(Problem::new(code::NO_MATCH, why));
+        }
+        let mut stdout = std::io::stdout();
+        if json {
+            writeln!(stdout, "{}", serde_json::json!({ "nodes": nodes }))?;
+        } else {
+            nodes.iter().try_for_each(|node| writeln!(stdout, "{node}"))?;
+        }
+        Ok(())
+    }
+}
+
+async fn order(dir: &Path, kind: Kind, request: Request) -> anyhow::Result<Option<NodeStatus>> {
+    let Some(enrolment) = Enrolment::load(dir)? else { return Ok(None) };
+    let Some(_lock) = private_file::lock(dir)? else {
+        let reply = socket::ask(dir, request).await;
+        let reply = reply
+            .with_context(|| format!("the {}'s agent does not answer; try again, or end its process", kind.name()))?;
+        return reply.map(Some).map_err(|why| anyhow!(why));
+    };
+    let (mut journal, records) =
+        Journal::open(dir).with_context(|| format!("cannot open the journal in {}", dir.display()))?;
+    let mut ledger = Ledger::open(Default::default(), Ceiling { kind, read_only: true, capacity: 0 }, records);
+    if let Some(mode) = request {
+        ledger.set_mode(mode);
+        journal.write_snapshot(&ledger.snapshot()).context("cannot write the journal")?;
+    }
+    Ok(Some(NodeStatus::new(kind, &enrolment, Activity::of(&ledger), None)))
+}
+
+impl fmt::Display for NodeStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mode = match self.mode {
+            Mode::Active => "active",
+            Mode::Paused => "paused",
+            Mode::Stopped => "stopped",
+        };
+        let access = if self.access == Access::ReadOnly { ", read-only" } else { "" };
+        write!(f, "{} ({}{access}): {mode}; ", self.name.as_deref().unwrap_or("not yet admitted"), self.kind)?;
+        match (&self.transport, &self.trouble) {
+            _ if !self.agent_running => write!(f, "its agent is not running")?,
+            _ if self.mode == Mode::Stopped => write!(f, "no link until `drover resume`")?,
+            (Some(transport), _) => write!(f, "linked to {} over {transport}", self.relay)?,
+            (None, Some(trouble)) => write!(f, "no link: {trouble}")?,
+            (None, None) => write!(f, "linking to {}", self.relay)?,
+        }
+        match (self.running, self.mode, self.agent_running) {
+            (0, ..) => Ok(()),
+            (count, Mode::Stopped, true) => write!(f, "; cancelling {count}"),
+            (count, Mode::Stopped, false) => {
+                write!(f, "; {count} may still be running, and will be cancelled when it starts")
+            }
+            (count, _, true) => write!(f, "; {count} running"),
+            (count, _, false) => write!(f, "; {count} may still be running"),
+        }
+    }
+}

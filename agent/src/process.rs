@@ -1,0 +1,106 @@
+//! How Drover's binaries log, stop and report failure.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use drover_proto::{
+    code,
+    text::{inert, inert_json},
+    v1::Problem,
+};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{Executor, Options, Ready};
+
+/// Logs to stderr. `DROVER_LOG` takes a level, or a list such as `drover=debug,quinn=info`.
+pub fn start_logging() -> Result<(), Problem> {
+    let targets = match std::env::var("DROVER_LOG") {
+        Ok(text) => text.parse().map_err(|error| Problem::invalid(format!("DROVER_LOG: {error}; try `debug`")))?,
+        Err(_) => Targets::new().with_target("drover", Level::INFO).with_default(Level::ERROR),
+    };
+    // A log on a full disk must not take the process down.
+    let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(targets).with(format).init();
+    Ok(())
+}
+
+/// Cancelled by SIGINT or SIGTERM.
+pub fn shutdown_signal() -> io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let shutdown = CancellationToken::new();
+    let guard = shutdown.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        drop(guard);
+    });
+    Ok(shutdown)
+}
+
+/// Prints one line of JSON on stdout.
+pub fn print_json(document: &serde_json::Value) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", inert_json(&document.to_string()))
+}
+
+/// Runs one node as the whole of this process. With `json`, one line says when it is linked.
+pub async fn run_node<E: Executor>(home: &Path, options: Options, own: E::Options, json: bool) -> anyhow::Result<()> {
+    start_logging()?;
+    let announce = move |ready: Ready| {
+        if json {
+            drop(print_json(&serde_json::json!({ "relay": ready.relay, "node": ready.name })));
+        }
+    };
+    crate::run::<E>(home, options, own, shutdown_signal()?, announce).await
+}
+
+/// Any error as a code and a whole message.
+pub fn problem_of(error: &anyhow::Error) -> Problem {
+    Problem::new(error.downcast_ref::<Problem>().map_or("failed", |problem| &problem.code), format!("{error:#}"))
+}
+
+pub fn exit_code(problem: &Problem) -> u8 {
+    match problem.code.as_str() {
+        code::INVALID => 2,
+        code::NO_MATCH => 3,
+        code::NOT_SIGNED_IN | code::NOT_ALLOWED | "bad_token" | "revoked" | "cloned" => 4,
+        code::UNREACHABLE | "untrusted_relay" | "wrong_relay" => 5,
+        _ => 1,
+    }
+}
+
+/// Says what went wrong, and gives the exit code for it.
+pub fn fail(error: &anyhow::Error, json: bool) -> u8 {
+    let problem = problem_of(error);
+    // Whoever closed the pipe, such as `head`, has all that it wanted.
+    let unwanted = error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+    if json {
+        drop(print_json(&serde_json::json!({ "error": { "code": problem.code, "message": problem.message } })));
+    } else if !unwanted {
+        drop(writeln!(io::stderr(), "error: {}", inert(&problem.message)));
+    }
+    exit_code(&problem)
+}
+
+/// Whether a flag is on the command line, for when that could not be parsed.
+pub fn was_given(flag: &str) -> bool {
+    std::env::args_os().take_while(|word| word != "--").any(|word| word == flag)
+}
+
+/// Prints help or a usage error, and gives the exit code. With `--json` the error is a document like any other.
+pub fn fail_usage(error: &clap::Error) -> u8 {
+    if error.use_stderr() && (was_given("--json") || was_given("--jsonl")) {
+        return fail(
+            &Problem::invalid(error.render().to_string().trim_start_matches("error: ").trim_end()).into(),
+            true,
+        );
+    }
+    drop(error.print());
+    if error.use_stderr() { 2 } else { 0 }
+}

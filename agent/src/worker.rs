@@ -1,0 +1,256 @@
+//! Runs the ledger: writes its records, then carries out its effects. It outlives every link.
+
+use std::{collections::BTreeMap, io, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use drover_proto::{
+    limits::MAX_RESULT_BYTES,
+    v1::{Ask, AttemptId, Offer, OpenPipe, Outcome, Progress, Report, node_frame::Frame},
+};
+use futures_util::FutureExt;
+use prost::Message;
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Attempt, Executor,
+    facts::clock_ms,
+    journal::{Journal, Mode, Record},
+    ledger::{Changes, Effect, Ledger, PHASE_RUNNING},
+};
+
+/// A result that the relay has not acknowledged by then is synced, and work that is still
+/// running is reported as such. Quick work on a good link thus costs neither.
+const SETTLE_DELAY: Duration = Duration::from_millis(100);
+
+pub(crate) enum Input {
+    Offer(Offer),
+    Ask(Ask),
+    Ack(AttemptId),
+    /// Passes through here so that it follows the start of its attempt.
+    OpenPipe(OpenPipe),
+    /// A link is opening. The reply lists the results that await acknowledgement.
+    Link(mpsc::UnboundedSender<Output>, oneshot::Sender<Vec<AttemptId>>),
+    Named(String),
+    Order(Mode, oneshot::Sender<io::Result<()>>),
+}
+
+/// For the link. There is at most one for each frame received or attempt started.
+pub(crate) enum Output {
+    Frame(Box<Frame>),
+    OpenPipe(OpenPipe),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Activity {
+    pub mode: Mode,
+    pub running: usize,
+    pub held: usize,
+}
+
+impl Activity {
+    pub(crate) fn of(ledger: &Ledger) -> Self {
+        Self { mode: ledger.mode(), running: ledger.running().count(), held: ledger.held().count() }
+    }
+}
+
+pub(crate) struct Worker<E> {
+    ledger: Ledger,
+    /// Away only while a blocking thread writes to it.
+    journal: Option<Journal>,
+    executor: Arc<E>,
+    name: String,
+    activity: watch::Sender<Activity>,
+    link: Option<mpsc::UnboundedSender<Output>>,
+    tasks: JoinSet<(AttemptId, Option<Report>)>,
+    cancels: BTreeMap<AttemptId, CancellationToken>,
+    unannounced: Vec<AttemptId>,
+    settle_at: Option<Instant>,
+}
+
+impl<E: Executor> Worker<E> {
+    pub(crate) fn new(
+        ledger: Ledger,
+        journal: Journal,
+        executor: Arc<E>,
+        name: String,
+        activity: watch::Sender<Activity>,
+    ) -> Self {
+        Self {
+            ledger,
+            journal: Some(journal),
+            executor,
+            name,
+            activity,
+            link: None,
+            tasks: JoinSet::new(),
+            cancels: BTreeMap::new(),
+            unannounced: Vec::new(),
+            settle_at: None,
+        }
+    }
+
+    pub(crate) async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
+        loop {
+            if let Err(error) = self.flush().await {
+                tracing::error!("cannot write the journal: {error}");
+            }
+            tokio::select! {
+                input = inputs.recv() => match input {
+                    Some(input) => self.handle(input).await,
+                    None => return,
+                },
+                Some(Ok((id, report))) = self.tasks.join_next() => {
+                    self.cancels.remove(&id);
+                    self.ledger.recovered(&id, report.map(within_limit));
+                }
+                () = sleep_until(self.settle_at.unwrap_or_else(Instant::now)), if self.settle_at.is_some() => self.settle().await,
+            }
+        }
+    }
+
+    async fn handle(&mut self, input: Input) {
+        match input {
+            Input::Offer(offer) => self.ledger.offer(offer, clock_ms()),
+            Input::Ask(ask) => self.ledger.ask(ask),
+            Input::Ack(id) => {
+                self.ledger.acknowledge(&id);
+                if !self.cancels.contains_key(&id) {
+                    self.executor.release(&id);
+                }
+            }
+            Input::OpenPipe(request) => self.send(Output::OpenPipe(request)),
+            Input::Link(link, held) => {
+                self.link = Some(link);
+                drop(held.send(self.ledger.held().cloned().collect()));
+            }
+            Input::Named(name) => self.name = name,
+            Input::Order(mode, done) => {
+                self.ledger.set_mode(mode);
+                drop(done.send(self.flush().await));
+            }
+        }
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        let mut outcome = Ok(());
+        loop {
+            let Changes { records, durable, effects } = self.ledger.take_changes();
+            if records.is_empty() && effects.is_empty() {
+                self.activity.send_if_modified(|old| std::mem::replace(old, Activity::of(&self.ledger)) != *old);
+                return outcome;
+            }
+            let written = self.write(&records, durable).await;
+            for effect in effects {
+                self.carry_out(effect, written.as_ref().err());
+            }
+            self.settle_at.get_or_insert_with(|| Instant::now() + SETTLE_DELAY);
+            outcome = outcome.and(written);
+        }
+    }
+
+    async fn write(&mut self, records: &[Record], durable: bool) -> io::Result<()> {
+        let appended = self.journal.as_mut().is_some_and(|journal| journal.append(records));
+        if appended && (!durable || self.with_journal(Journal::sync).await.is_ok()) {
+            return Ok(());
+        }
+        let snapshot = self.ledger.snapshot();
+        self.with_journal(move |journal| {
+            // On a full disk the outcomes still fit in the reserve, if their output does not.
+            journal.write_snapshot(&snapshot).or_else(|_| journal.write_snapshot(&without_bulk(snapshot)))
+        })
+        .await
+    }
+
+    /// A slow disk must not stop the link's heartbeat, so syncing has a thread of its own.
+    async fn with_journal(
+        &mut self,
+        work: impl FnOnce(&mut Journal) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let mut journal = self.journal.take().ok_or_else(|| io::Error::other("the journal was lost to a crash"))?;
+        let (outcome, journal) = tokio::task::spawn_blocking(move || (work(&mut journal), journal)).await?;
+        self.journal = Some(journal);
+        outcome
+    }
+
+    fn carry_out(&mut self, effect: Effect, unwritten: Option<&io::Error>) {
+        match effect {
+            Effect::Start(id, call) => match unwritten {
+                Some(error) if call.mutates() => {
+                    let why =
+                        format!("the node cannot write its journal ({error}), so it started nothing; check its disk");
+                    self.ledger.finish(&id, Report::because(Outcome::Refused, "journal_failed", why));
+                }
+                _ => {
+                    tracing::debug!(attempt = %id, operation = call.operation.name, "starting");
+                    let attempt = self.track(&id);
+                    let work = self.executor.start(attempt, call);
+                    self.unannounced.push(id.clone());
+                    self.spawn(id, work.map(Some));
+                }
+            },
+            Effect::Recover(id) => {
+                let attempt = self.track(&id);
+                self.spawn(id, self.executor.recover(attempt));
+            }
+            Effect::Cancel(id) => self.cancels.get(&id).into_iter().for_each(CancellationToken::cancel),
+            Effect::SayRunning(id) => self.say_running(id),
+            Effect::SayFinished(finished) => self.send(Output::Frame(Box::new(Frame::Finished(*finished)))),
+        }
+    }
+
+    fn track(&mut self, id: &AttemptId) -> Attempt {
+        let cancel = self.cancels.entry(id.clone()).or_default().clone();
+        Attempt { id: id.clone(), node: self.name.clone(), cancel }
+    }
+
+    fn spawn(&mut self, id: AttemptId, work: impl Future<Output = Option<Report>> + Send + 'static) {
+        self.tasks.spawn(async move {
+            let crashed =
+                |_| Some(Report::uncertain(PHASE_RUNNING, "agent_fault", "the agent failed; its log says where"));
+            (id, AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(crashed))
+        });
+    }
+
+    async fn settle(&mut self) {
+        self.settle_at = None;
+        self.ledger.expire(clock_ms());
+        for id in std::mem::take(&mut self.unannounced) {
+            if self.cancels.contains_key(&id) {
+                self.say_running(id);
+            }
+        }
+        if self.ledger.held().next().is_some() && self.write(&[], true).await.is_ok() {
+            self.ledger.held().for_each(|id| self.executor.release(id));
+        }
+    }
+
+    fn say_running(&self, id: AttemptId) {
+        let progress = Progress { attempt: Some(id), phase: PHASE_RUNNING.to_owned() };
+        self.send(Output::Frame(Box::new(Frame::Progress(progress))));
+    }
+
+    /// Without a link there is nobody to tell; the next link asks.
+    fn send(&self, output: Output) {
+        if let Some(link) = &self.link {
+            drop(link.send(output));
+        }
+    }
+}
+
+/// The relay would refuse a larger result for ever, and the outcome with it.
+fn within_limit(report: Report) -> Report {
+    if report.encoded_len() <= MAX_RESULT_BYTES { report } else { report.without_bulk() }
+}
+
+fn without_bulk(mut records: Vec<Record>) -> Vec<Record> {
+    for record in &mut records {
+        if let Record::Finished(finished) = record {
+            finished.report = finished.report.as_ref().map(Report::without_bulk);
+        }
+    }
+    records
+}
