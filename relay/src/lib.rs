@@ -1,1 +1,122 @@
+//! The relay: admits nodes, authorises operators, and routes and records jobs.
 
+pub mod dispatch;
+
+mod api;
+mod certificates;
+mod gate;
+mod hub;
+mod invites;
+mod options;
+mod people;
+mod registry;
+mod store;
+mod upkeep;
+
+use std::{
+    fs::File,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+use drover_identity::{Authority, Grant};
+use drover_proto::{
+    private_file,
+    v1::{InviteRequest, Problem},
+};
+use drover_transport::{Credentials, Listener, RelayUrl, Trust};
+use tokio::task::JoinSet;
+
+pub use options::Options;
+
+use hub::Hub;
+use invites::Inviter;
+use store::Store;
+
+/// Time for the packets that tell QUIC clients of a shutdown to leave.
+const CLOSE_WAIT: Duration = Duration::from_millis(50);
+
+/// A running relay. Dropping it stops it.
+pub struct Relay {
+    /// The address that nodes and people are given.
+    pub public_url: RelayUrl,
+    /// The address to use on this machine.
+    pub local_url: RelayUrl,
+    pub trust: Trust,
+    /// Where the owner's first password is, until it is changed.
+    pub initial_password: Option<PathBuf>,
+    authority: Authority,
+    inviter: Inviter,
+    tasks: JoinSet<()>,
+    _lock: File,
+}
+
+impl Relay {
+    /// Returns once the relay is serving. It keeps its state in `home/relay`.
+    pub async fn start(home: &Path, options: Options) -> anyhow::Result<Self> {
+        let dir = home.join("relay");
+        let lock = private_file::claim(&dir, "relay")?;
+        let listener = Listener::bind(options.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
+        let bound = listener.address()?;
+        let public_url = options.public_url.clone().unwrap_or_else(|| options::outer_address(bound).into());
+        // A given certificate is good only for its own names.
+        let local_url = if options.cert.is_some() { public_url.clone() } else { options::local_address(bound).into() };
+
+        let database = dir.join("relay.db");
+        let store = Store::open(&database).await.with_context(|| format!("cannot open {}", database.display()))?;
+        let (relay_id, reset_secret) = store.identity().await?;
+        let (chain, key) = match (&options.cert, &options.key) {
+            (Some(cert), Some(key)) => certificates::given(cert, key)?,
+            _ => certificates::own(&dir, &relay_id, host_names(&public_url, bound))?,
+        };
+        let credentials = Credentials { chain, key, reset_secret };
+        let trust = credentials.trust();
+
+        let hub = Hub::new(store.restore().await?);
+        let authority = people::open(&dir, &relay_id, &store, hub.clone()).await?;
+        let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
+        let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone());
+        let serving = listener
+            .serve(credentials, router)
+            .context("cannot use the certificate; check that --key is the key of --cert")?;
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(hub.clone().commit_for_ever(store.clone(), store.pool().acquire().await?));
+        tasks.spawn(upkeep::keep_time(hub.clone()));
+        tasks.spawn(upkeep::prune(hub, store, authority.clone(), options));
+        tasks.spawn(serving);
+        let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
+        Ok(Self { public_url, local_url, trust, initial_password, authority, inviter, tasks, _lock: lock })
+    }
+
+    /// Signs the owner in without a password, for whoever can read the relay's home anyway.
+    pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
+        self.authority.sign_in_owner().await
+    }
+
+    /// A token for one node that runs beside the relay.
+    pub async fn invite_local_node(&self) -> Result<String, Problem> {
+        let request = InviteRequest { uses: 1, expires_in_ms: 600_000, ..InviteRequest::default() };
+        Ok(self.inviter.invite("relay", request).await?.token)
+    }
+
+    /// Resolves only if a part of the relay has failed, which leaves the rest useless.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        anyhow::anyhow!("the relay failed ({:?}); its log says where", self.tasks.join_next().await)
+    }
+
+    /// Closes every connection. Jobs carry on at the nodes, and are collected after the next start.
+    pub async fn stop(mut self) {
+        self.tasks.shutdown().await;
+        tokio::time::sleep(CLOSE_WAIT).await;
+    }
+}
+
+/// The names in the relay's own certificate. Drover needs none of them; curl and browsers do.
+fn host_names(public_url: &RelayUrl, bound: SocketAddr) -> Vec<String> {
+    vec![public_url.host().to_owned(), "localhost".to_owned(), options::local_address(bound).ip().to_string()]
+}

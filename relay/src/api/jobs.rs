@@ -1,0 +1,191 @@
+//! Submitting and watching jobs.
+
+use std::time::Duration;
+
+use drover_proto::{
+    code,
+    ids::Id,
+    limits::MAX_DURATION,
+    operations::Call,
+    time::{millis, rough},
+    v1::{Body, Empty, Job, JobEvent, Problem, Results, SubmitRequest, WatchRequest, job_event::Event},
+};
+use futures_util::{StreamExt, stream};
+use prost::Message;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
+use tonic::{Status, codegen::BoxStream};
+
+use super::{Api, no_such_job};
+use crate::{
+    gate::Operator,
+    hub::{Choice, State, unreadable},
+    store::{Page, Store},
+};
+
+/// How long `--any` waits for a match to come free.
+const ANY_WAIT: Duration = Duration::from_secs(10);
+/// A node that resumes changes nothing that is stored, so `--any` also looks this often.
+const ANY_POLL: Duration = Duration::from_millis(250);
+
+impl Api {
+    /// Stores the job, unless it is stored already, and watches it.
+    pub(super) async fn submit_job(
+        &self,
+        operator: Operator,
+        request: SubmitRequest,
+    ) -> Result<BoxStream<JobEvent>, Problem> {
+        let call = check(&request)?;
+        let changes = self.hub.watch_job(&request.job);
+        let _claim = Claim::new(self, &request.job)?;
+        if request.again {
+            // The earlier submission may still be on its way to the store.
+            self.hub.change(|_| Ok(())).await?;
+        }
+        let job = match self.store.job(&request.job).await.map_err(unreadable)? {
+            Some(job) if job.operator == operator.name() && job.body == Body::decode(request.body.clone()).ok() => job,
+            Some(_) => return Err(Problem::invalid("another job has this id; choose a new one")),
+            None => self.start(&operator, &request, &call).await?,
+        };
+        Ok(events(self.store.clone(), job, changes, 0, false))
+    }
+
+    async fn start(&self, operator: &Operator, request: &SubmitRequest, call: &Call) -> Result<Job, Problem> {
+        let choice = Choice::new(&request.selector, Some(call.operation.kind), &self.store).await?;
+        let patience = ANY_WAIT.max(Duration::from_millis(request.wait_online_ms));
+        let deadline = Instant::now() + patience;
+        let mut fleet = self.hub.watch_fleet();
+        loop {
+            let started = self.hub.with(|state| {
+                let job = try_start(state, operator, request, call, &choice)?;
+                Ok(job.map(|job| (job, state.once_stored())))
+            });
+            if let Some((job, stored)) = started.and_then(|started| started)? {
+                return stored.await.map(|()| job);
+            }
+            if Instant::now() >= deadline {
+                let why = format!(
+                    "no match was ready for this within {}; `drover nodes` shows their states",
+                    rough(patience)
+                );
+                return Err(Problem::new(code::NO_MATCH, why));
+            }
+            drop(timeout_at(Instant::now() + ANY_POLL, fleet.changed()).await);
+        }
+    }
+
+    pub(super) async fn watch_job(&self, request: WatchRequest) -> Result<BoxStream<JobEvent>, Problem> {
+        let changes = self.hub.watch_job(&request.job);
+        let job = self.store.job(&request.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&request.job))?;
+        Ok(events(self.store.clone(), job, changes, request.after, request.snapshot))
+    }
+}
+
+fn check(request: &SubmitRequest) -> Result<Call, Problem> {
+    if !Id::Job.fits(&request.job) {
+        return Err(Problem::invalid(
+            "a job's id is `j_` and 12 random characters of Crockford's base 32, in lower case",
+        ));
+    }
+    if request.wait_online_ms > millis(MAX_DURATION) || request.pace.is_some_and(|pace| pace.batch_percent > 100) {
+        return Err(Problem::invalid(format!(
+            "a job can wait at most {}, and a batch be at most 100%",
+            rough(MAX_DURATION)
+        )));
+    }
+    Call::decode(&request.body)
+}
+
+/// `None` if the job wants any one node and none is ready.
+fn try_start(
+    state: &mut State,
+    operator: &Operator,
+    request: &SubmitRequest,
+    call: &Call,
+    choice: &Choice,
+) -> Result<Option<Job>, Problem> {
+    let (mut nodes, warnings) = state.select(choice)?;
+    if request.any {
+        let Some(node) = state.pick_ready(&nodes, call.operation.kind, call.mutates()) else { return Ok(None) };
+        nodes = vec![node];
+    }
+    if nodes.len() > 1 && call.params.get("raw").is_some_and(|raw| raw == true) {
+        return Err(Problem::invalid(format!(
+            "--raw serves one node, and {} match; narrow the selector or add --any",
+            nodes.len()
+        )));
+    }
+    let job = Job {
+        id: request.job.clone(),
+        operator: operator.name().to_owned(),
+        selector: request.selector.clone(),
+        summary: call.summary(),
+        created_unix_ms: state.now_ms,
+        nodes: nodes.len() as u32,
+        warnings,
+        ..Job::default()
+    };
+    let authorised = operator.authorise(request, call, &nodes, state.now_ms);
+    state.start_job(authorised);
+    Ok(Some(job))
+}
+
+/// Keeps two submissions of one id from both finding it unused.
+struct Claim<'a>(&'a Api, &'a str);
+
+impl<'a> Claim<'a> {
+    fn new(api: &'a Api, job: &'a str) -> Result<Self, Problem> {
+        let claimed = api.submitting.lock().is_ok_and(|mut ids| ids.insert(job.to_owned()));
+        claimed
+            .then(|| Self(api, job))
+            .ok_or_else(|| Problem::new(code::UNREACHABLE, "this job is being submitted already"))
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        drop(self.0.submitting.lock().map(|mut ids| ids.remove(self.1)));
+    }
+}
+
+/// A watcher is only a cursor into the store, read as fast as its caller takes events.
+/// A slow one therefore holds nothing up, and a new one can carry on where another stopped.
+struct Watcher {
+    store: Store,
+    job: String,
+    changes: watch::Receiver<()>,
+    after: u64,
+    /// Whatever the store holds now is all that will be shown.
+    finished: bool,
+    caught_up: bool,
+}
+
+fn events(store: Store, job: Job, changes: watch::Receiver<()>, after: u64, snapshot: bool) -> BoxStream<JobEvent> {
+    let finished = snapshot || job.finished_unix_ms.is_some();
+    let watcher = Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false };
+    let results = stream::try_unfold(watcher, async |mut watcher| {
+        Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
+    });
+    let all = stream::iter([Ok(Event::Job(job))]).chain(results).chain(stream::iter([Ok(Event::End(Empty {}))]));
+    Box::pin(all.map(|event| event.map(|event| JobEvent { event: Some(event) })))
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Result<Option<Event>, Problem> {
+        while !(self.caught_up && self.finished) {
+            if self.caught_up {
+                self.changes.changed().await.map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
+            }
+            self.changes.mark_unchanged();
+            let Page { results, more, finished } = self.store.page(&self.job, self.after).await.map_err(unreadable)?;
+            (self.caught_up, self.finished) = (!more, self.finished || finished);
+            if let Some(last) = results.last() {
+                self.after = last.sequence;
+                return Ok(Some(Event::Results(Results { results })));
+            }
+        }
+        Ok(None)
+    }
+}

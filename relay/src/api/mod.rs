@@ -1,0 +1,64 @@
+//! What the relay serves. Only health and sign-in are open; operators need a token, and nodes a key.
+
+mod attach;
+mod jobs;
+mod link;
+mod operator;
+mod pipes;
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
+
+use axum::{Router, middleware, routing::get};
+use drover_identity::Authority;
+use drover_proto::{
+    code,
+    limits::MAX_FRAME_BYTES,
+    v1::{Problem, link_server::LinkServer, operator_server::OperatorServer},
+};
+
+use crate::{gate, hub::Hub, invites::Inviter, store::Store};
+
+#[derive(Clone)]
+pub(crate) struct Api(Arc<Parts>);
+
+pub(crate) struct Parts {
+    hub: Hub,
+    store: Store,
+    authority: Authority,
+    inviter: Inviter,
+    pipes: pipes::Pipes,
+    /// Ids of the jobs that are being submitted just now.
+    submitting: Mutex<BTreeSet<String>>,
+}
+
+impl std::ops::Deref for Api {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Inviter) -> Router {
+    let (pipes, submitting) = Default::default();
+    let api = Api(Arc::new(Parts { hub, store, authority: authority.clone(), inviter, pipes, submitting }));
+    Router::new()
+        .route_service(
+            "/drover.v1.Operator/{method}",
+            OperatorServer::new(api.clone()).max_decoding_message_size(MAX_FRAME_BYTES),
+        )
+        .route_layer(middleware::from_fn_with_state(authority.clone(), gate::authenticate))
+        .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
+        .route("/health", get(async || "ok\n"))
+        .merge(authority.routes())
+}
+
+pub(crate) fn no_such_job(id: &str) -> Problem {
+    Problem::new(
+        code::NO_MATCH,
+        format!("there is no job `{id:.40}`, or history has let it go; `drover jobs` lists them"),
+    )
+}

@@ -1,0 +1,151 @@
+//! The service that operators call.
+
+use drover_proto::{
+    code, header,
+    ids::Id,
+    limits::TICKET_LIFETIME,
+    names,
+    selector::Candidate,
+    v1::{
+        AttemptId, CancelRequest, Empty, Invitation, InviteRequest, JobEvent, JobList, LabelRequest, ListJobsRequest,
+        ListNodesRequest, NodeList, Person, PipeDown, PipeUp, Problem, RenameRequest, RevokeRequest,
+        SetPasswordRequest, SubmitRequest, Ticket, TicketRequest, WatchRequest, operator_server,
+    },
+};
+use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
+
+use super::{Api, no_such_job};
+use crate::{
+    gate::{self, Operator},
+    hub::{Choice, State, unreadable},
+};
+
+const MAX_LISTED_JOBS: u32 = 500;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl operator_server::Operator for Api {
+    type SubmitStream = BoxStream<JobEvent>;
+    type WatchStream = BoxStream<JobEvent>;
+    type PipeStream = BoxStream<PipeDown>;
+
+    async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
+        let caller = gate::caller(&request)?;
+        Ok(Person { id: caller.person_id, name: caller.name }.into())
+    }
+
+    async fn set_password(&self, request: Request<SetPasswordRequest>) -> Reply<Empty> {
+        self.authority.set_password(Operator::of(&request)?.caller(), &request.get_ref().password).await?;
+        Ok(Empty {}.into())
+    }
+
+    async fn issue_ticket(&self, request: Request<TicketRequest>) -> Reply<Ticket> {
+        let ticket = self.authority.issue_ticket(&gate::caller(&request)?, &request.get_ref().public_key)?;
+        Ok(Ticket { ticket, expires_in_s: TICKET_LIFETIME.as_secs() as u32 }.into())
+    }
+
+    async fn invite(&self, request: Request<InviteRequest>) -> Reply<Invitation> {
+        let operator = Operator::of(&request)?;
+        Ok(self.inviter.invite(operator.name(), request.into_inner()).await?.into())
+    }
+
+    async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<NodeList> {
+        Operator::of(&request)?;
+        let choice = Choice::new(&request.get_ref().selector, None, &self.store).await?;
+        Ok(self.hub.with(|state| selected(state, &choice).map(|(ids, warnings)| list(state, &ids, warnings)))??.into())
+    }
+
+    async fn label(&self, request: Request<LabelRequest>) -> Reply<NodeList> {
+        let (operator, request) = (Operator::of(&request)?, request.into_inner());
+        let (choice, set) =
+            (Choice::new(&request.selector, None, &self.store).await?, names::check_labels(request.set)?);
+        let change = self.hub.change(|state| {
+            let (ids, warnings) = selected(state, &choice)?;
+            state.label(operator.name(), &ids, &set, &request.remove)?;
+            Ok(list(state, &ids, warnings))
+        });
+        Ok(change.await?.into())
+    }
+
+    async fn rename(&self, request: Request<RenameRequest>) -> Reply<NodeList> {
+        let (operator, RenameRequest { node, name }) = (Operator::of(&request)?, request.into_inner());
+        let change = self.hub.change(|state| {
+            let missing = || {
+                Problem::new(
+                    code::NO_MATCH,
+                    format!("no node has the name or id `{node:.80}`; `drover nodes` lists them"),
+                )
+            };
+            let id = state.registry.find(&node).ok_or_else(missing)?;
+            state.rename(operator.name(), &id, &name)?;
+            Ok(list(state, &[id], Vec::new()))
+        });
+        Ok(change.await?.into())
+    }
+
+    async fn revoke(&self, request: Request<RevokeRequest>) -> Reply<NodeList> {
+        let operator = Operator::of(&request)?;
+        let choice = Choice::new(&request.get_ref().selector, None, &self.store).await?;
+        let change = self.hub.change(|state| {
+            let (ids, warnings) = selected(state, &choice)?;
+            let revoked = list(state, &ids, warnings);
+            ids.iter().for_each(|id| state.revoke(operator.name(), id));
+            Ok(revoked)
+        });
+        Ok(change.await?.into())
+    }
+
+    async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Self::SubmitStream> {
+        Ok(self.submit_job(Operator::of(&request)?, request.into_inner()).await?.into())
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
+        Operator::of(&request)?;
+        Ok(self.watch_job(request.into_inner()).await?.into())
+    }
+
+    async fn cancel(&self, request: Request<CancelRequest>) -> Reply<Empty> {
+        let (operator, job) = (Operator::of(&request)?, request.into_inner().job);
+        let cancel = self.hub.change(|state| {
+            let was_open = state.dispatcher.cancel(&job);
+            if was_open {
+                state.audit(operator.name(), "cancel", &job, String::new());
+            }
+            Ok(was_open)
+        });
+        if !cancel.await? {
+            self.store.job(&job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&job))?;
+        }
+        Ok(Empty {}.into())
+    }
+
+    async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<JobList> {
+        Operator::of(&request)?;
+        let limit = request.get_ref().limit;
+        if !(1..=MAX_LISTED_JOBS).contains(&limit) {
+            return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")).into());
+        }
+        Ok(JobList { jobs: self.store.jobs(limit).await.map_err(unreadable)? }.into())
+    }
+
+    async fn pipe(&self, request: Request<Streaming<PipeUp>>) -> Reply<Self::PipeStream> {
+        Operator::of(&request)?;
+        let [job, node] = [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
+        if !Id::Job.fits(&job) {
+            return Err(no_such_job(&job).into());
+        }
+        Ok(self.pipes.open(&self.hub, &node, AttemptId { job, step: 0 }, request.into_inner()).await?.into())
+    }
+}
+
+/// Ids and warnings.
+fn selected(state: &State, choice: &Choice) -> Result<(Vec<String>, Vec<String>), Problem> {
+    let (views, warnings) = state.select(choice)?;
+    Ok((views.iter().map(|view| view.id().to_owned()).collect(), warnings))
+}
+
+fn list(state: &State, ids: &[String], warnings: Vec<String>) -> NodeList {
+    let members = ids.iter().filter_map(|id| state.registry.get(id));
+    NodeList { nodes: members.map(|member| state.view(member).describe(state.now_ms)).collect(), warnings }
+}

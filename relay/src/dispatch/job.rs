@@ -1,0 +1,162 @@
+//! One job: which of its nodes may go next, and when it halts.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use drover_proto::v1::{Outcome, Pace, Sending};
+
+/// What was asked for.
+#[derive(Debug, Clone)]
+pub struct Order {
+    pub id: String,
+    pub body: Bytes,
+    pub pace: Pace,
+    pub nodes: u32,
+    pub created_ms: u64,
+    pub wait_online_ms: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Attempt {
+    pub node: String,
+    pub node_name: String,
+    /// Its place in the job's order.
+    pub position: u32,
+    pub sequence: u64,
+    pub state: State,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum State {
+    /// The job's pace holds it back.
+    Held,
+    /// Waits for its node to be online and free.
+    Queued {
+        until_ms: u64,
+    },
+    Sent(Sending),
+    /// Its node stayed away, so it was declared uncertain. It is asked about if the node returns.
+    Lost(Sending),
+    Closed(Outcome),
+}
+
+impl State {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Held | Self::Queued { .. } => Outcome::Waiting,
+            Self::Sent(_) => Outcome::Running,
+            Self::Lost(_) => Outcome::Uncertain,
+            Self::Closed(outcome) => outcome,
+        }
+    }
+
+    fn is_in_flight(self) -> bool {
+        matches!(self, Self::Queued { .. } | Self::Sent(_))
+    }
+}
+
+pub(super) struct Job {
+    pub order: Order,
+    pub cancelled: bool,
+    /// By node. Closed ones are gone.
+    pub open: BTreeMap<String, Attempt>,
+    /// The phase that each node has last reported. Not stored: after a restart it is asked for.
+    pub phases: BTreeMap<String, String>,
+    held: VecDeque<String>,
+    in_flight: u32,
+    unsettled: u32,
+    failures: u32,
+    sequence: u64,
+}
+
+impl Job {
+    /// `attempts` must be in order of position.
+    pub(super) fn new(order: Order, cancelled: bool, attempts: Vec<Attempt>) -> Self {
+        let count = |test: fn(State) -> bool| attempts.iter().filter(|attempt| test(attempt.state)).count() as u32;
+        Self {
+            order,
+            cancelled,
+            phases: BTreeMap::new(),
+            held: attempts
+                .iter()
+                .filter(|attempt| attempt.state == State::Held)
+                .map(|attempt| attempt.node.clone())
+                .collect(),
+            in_flight: count(State::is_in_flight),
+            unsettled: count(|state| !state.outcome().is_settled()),
+            failures: count(|state| is_failure(state.outcome())),
+            sequence: attempts.iter().map(|attempt| attempt.sequence).max().unwrap_or(0),
+            open: attempts
+                .into_iter()
+                .filter(|attempt| !matches!(attempt.state, State::Closed(_)))
+                .map(|attempt| (attempt.node.clone(), attempt))
+                .collect(),
+        }
+    }
+
+    pub(super) fn state(&self, node: &str) -> Option<State> {
+        self.open.get(node).map(|attempt| attempt.state)
+    }
+
+    /// Moves an open attempt on. Returns it as it now is, and the state that it left.
+    pub(super) fn set(&mut self, node: &str, state: State) -> Option<(Attempt, State)> {
+        let attempt = self.open.get_mut(node)?;
+        let before = std::mem::replace(&mut attempt.state, state);
+        self.sequence += 1;
+        attempt.sequence = self.sequence;
+        self.in_flight = self.in_flight + u32::from(state.is_in_flight()) - u32::from(before.is_in_flight());
+        if state.outcome().is_settled() && !before.outcome().is_settled() {
+            self.unsettled -= 1;
+            self.failures += u32::from(is_failure(state.outcome()));
+        }
+        let attempt = if let State::Closed(_) = state { self.open.remove(node)? } else { attempt.clone() };
+        Some((attempt, before))
+    }
+
+    /// Every node has an outcome, though a late result may yet replace one.
+    pub(super) fn is_finished(&self) -> bool {
+        self.unsettled == 0
+    }
+
+    pub(super) fn is_halted(&self) -> bool {
+        self.order.pace.max_failures.is_some_and(|tolerated| self.failures > tolerated)
+    }
+
+    pub(super) fn wait_online_until(&self) -> u64 {
+        self.order.created_ms + self.order.wait_online_ms
+    }
+
+    /// The nodes whose turn has come. The caller must move each of them on.
+    pub(super) fn release(&mut self) -> Vec<String> {
+        let mut released = Vec::new();
+        while let Some(node) = self.held.front() {
+            let Some(attempt) = self.open.get(node) else {
+                self.held.pop_front();
+                continue;
+            };
+            let in_flight = self.in_flight + released.len() as u32;
+            let at_limit = (1..=in_flight).contains(&self.order.pace.concurrency);
+            if at_limit || in_flight > 0 && self.starts_batch(attempt.position) {
+                break;
+            }
+            released.extend(self.held.pop_front());
+        }
+        released
+    }
+
+    fn starts_batch(&self, position: u32) -> bool {
+        let Pace { batch_nodes, batch_percent, canary, .. } = self.order.pace;
+        let size = if batch_percent > 0 { (self.order.nodes * batch_percent / 100).max(1) } else { batch_nodes };
+        position.checked_sub(canary).is_some_and(|after_canary| after_canary.is_multiple_of(size))
+    }
+
+    /// The nodes that have been sent nothing.
+    pub(super) fn unsent(&self) -> Vec<(String, State)> {
+        let unsent = self.open.values().filter(|attempt| attempt.state.outcome() == Outcome::Waiting);
+        unsent.map(|attempt| (attempt.node.clone(), attempt.state)).collect()
+    }
+}
+
+fn is_failure(outcome: Outcome) -> bool {
+    outcome.is_settled() && !outcome.is_success()
+}

@@ -1,0 +1,387 @@
+//! The relay's side of "at most once" and "every node gets an outcome", as a state machine
+//! without I/O.
+//!
+//! The caller stores what [`Dispatcher::take_effects`] says to store, in one transaction, and
+//! only then sends what it says to send. If storing fails, the caller discards the dispatcher
+//! and restores another from the store, as after a crash.
+
+mod job;
+mod station;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use drover_proto::{
+    time::{millis, rough},
+    v1::{Ask, AttemptId, Offer, Outcome, Report, Sending, relay_frame::Frame},
+};
+
+pub use job::{Attempt, Order, State};
+pub use station::Presence;
+
+use job::Job;
+use station::{Reach, Station};
+
+/// A node starts an attempt within this long of its sending, or never.
+pub const START_WINDOW: Duration = Duration::from_secs(45);
+/// What a node was running is uncertain once it has been offline this long.
+pub const LOST_AFTER: Duration = Duration::from_secs(60);
+/// How long new work waits for a node whose link has just broken.
+pub const RELINK_GRACE: Duration = Duration::from_secs(3);
+/// The same, after the relay has started.
+pub const RESTART_GRACE: Duration = Duration::from_secs(15);
+/// How long work waits for a busy node.
+pub const QUEUE_WAIT: Duration = Duration::from_secs(600);
+pub const MAX_QUEUED: usize = 256;
+
+#[derive(Debug)]
+pub enum Effect {
+    Save(Box<Saved>),
+    SaveFinished { job: String, at_ms: u64 },
+    SaveCancelled { job: String },
+    Send { node: String, frame: Frame },
+}
+
+#[derive(Debug)]
+pub struct Saved {
+    pub job: String,
+    pub attempt: Attempt,
+    pub report: Report,
+    /// It replaces an uncertain outcome.
+    pub late: bool,
+}
+
+#[derive(Default)]
+pub struct Dispatcher {
+    now_ms: u64,
+    jobs: BTreeMap<String, Job>,
+    stations: BTreeMap<String, Station>,
+    effects: Vec<Effect>,
+}
+
+impl Dispatcher {
+    /// Starts from what the store holds: jobs with open attempts, and whether each was
+    /// cancelled. `expected` are the nodes that were linked when the relay stopped.
+    pub fn restore(
+        now_ms: u64,
+        expected: impl IntoIterator<Item = String>,
+        jobs: Vec<(Order, bool, Vec<Attempt>)>,
+    ) -> Self {
+        let returning = Reach::Offline { since_ms: now_ms, expected_until_ms: now_ms + millis(RESTART_GRACE) };
+        let stations = expected.into_iter().map(|node| (node, Station::new(returning))).collect();
+        let mut dispatcher = Self { now_ms, stations, ..Self::default() };
+        for (order, cancelled, attempts) in jobs {
+            attempts.iter().for_each(|attempt| dispatcher.index(&order.id, &attempt.node, State::Held, attempt.state));
+            dispatcher.jobs.insert(order.id.clone(), Job::new(order, cancelled, attempts));
+        }
+        dispatcher
+    }
+
+    /// Call it before every other method.
+    pub fn set_time(&mut self, now_ms: u64) {
+        self.now_ms = now_ms;
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// How many attempts a node is running, if it has room for another.
+    pub fn load_if_free(&self, node: &str) -> Option<usize> {
+        self.stations.get(node).filter(|station| station.has_room()).map(|station| station.sent.len())
+    }
+
+    /// `nodes` are ids and names, in the order to reach them.
+    pub fn submit(&mut self, order: Order, nodes: Vec<(String, String)>) {
+        let held = |(position, (node, node_name))| Attempt {
+            node,
+            node_name,
+            position,
+            sequence: u64::from(position) + 1,
+            state: State::Held,
+        };
+        let attempts: Vec<Attempt> = (0..).zip(nodes).map(held).collect();
+        let id = order.id.clone();
+        let save = |attempt| Saved { job: id.clone(), attempt, report: Report::of(Outcome::Waiting), late: false };
+        self.effects.extend(attempts.iter().cloned().map(|attempt| Effect::Save(Box::new(save(attempt)))));
+        self.jobs.insert(id.clone(), Job::new(order, false, attempts));
+        self.advance(&id);
+    }
+
+    /// False if nothing of the job is open.
+    pub fn cancel(&mut self, id: &str) -> bool {
+        let Some(job) = self.jobs.get_mut(id) else { return false };
+        job.cancelled = true;
+        let nodes: Vec<String> = job.open.keys().cloned().collect();
+        let unsent = job.unsent();
+        self.effects.push(Effect::SaveCancelled { job: id.to_owned() });
+        for (node, state) in unsent {
+            let outcome = if state == State::Held { Outcome::Skipped } else { Outcome::Undelivered };
+            self.close(id, &node, Report::because(outcome, "cancelled", "the job was cancelled before it was sent"));
+        }
+        nodes.iter().for_each(|node| self.remind(id, node));
+        true
+    }
+
+    /// `held` are the results that the node still keeps.
+    pub fn linked(&mut self, node: &str, presence: Presence, held: Vec<AttemptId>) {
+        self.station(node).reach = Reach::Online { presence, heard_ms: self.now_ms };
+        for attempt in held {
+            if self.sending(&attempt, node).is_none() {
+                self.send(node, Frame::Ack(attempt));
+            }
+        }
+        for job in self.station(node).sent.clone() {
+            self.remind(&job, node);
+        }
+        self.expire(node);
+        self.fill(node);
+    }
+
+    pub fn heard(&mut self, node: &str, clock_ms: u64) {
+        let now_ms = self.now_ms;
+        if let Reach::Online { presence, heard_ms } = &mut self.station(node).reach {
+            (presence.clock_ms, *heard_ms) = (clock_ms, now_ms);
+        }
+    }
+
+    pub fn unlinked(&mut self, node: &str, on_purpose: bool) {
+        let grace = if on_purpose { 0 } else { millis(RELINK_GRACE) };
+        self.station(node).reach = Reach::Offline { since_ms: self.now_ms, expected_until_ms: self.now_ms + grace };
+    }
+
+    pub fn progress(&mut self, node: &str, attempt: &AttemptId, phase: String) {
+        if self.sending(attempt, node).is_some()
+            && let Some(job) = self.jobs.get_mut(&attempt.job)
+        {
+            job.phases.insert(node.to_owned(), phase);
+        }
+    }
+
+    /// A result counts only for an attempt that this very node was sent. Any other is
+    /// acknowledged all the same, since it is most likely a repeat.
+    pub fn finished(&mut self, node: &str, attempt: AttemptId, report: Report) {
+        if self.sending(&attempt, node).is_some() {
+            let phase = self.jobs.get(&attempt.job).and_then(|job| job.phases.get(node));
+            let report = match (report.outcome(), phase) {
+                (Outcome::Undelivered, Some(phase)) => Report::uncertain(
+                    phase,
+                    "journal_replaced",
+                    "the node had begun it, and now knows nothing of it; check before running it again",
+                ),
+                (Outcome::Unspecified | Outcome::Waiting | Outcome::Running | Outcome::Skipped, _) => {
+                    Report { outcome: Outcome::Uncertain.into(), phase: "finished".into(), ..report }
+                }
+                _ => report,
+            };
+            self.close(&attempt.job, node, report);
+            self.advance(&attempt.job);
+        }
+        self.send(node, Frame::Ack(attempt));
+        self.fill(node);
+    }
+
+    /// The node has left the fleet, so nothing more will be heard from it.
+    pub fn removed(&mut self, node: &str) {
+        let open: Vec<(String, State)> =
+            self.jobs.iter().filter_map(|(id, job)| Some((id.clone(), job.state(node)?))).collect();
+        for (job, state) in open {
+            let report = match state {
+                State::Sent(_) | State::Lost(_) => Report::uncertain(
+                    self.phase(&job, node),
+                    "node_removed",
+                    "the node left the fleet before it answered",
+                ),
+                _ => Report::because(
+                    Outcome::Undelivered,
+                    "node_removed",
+                    "the node left the fleet before this was sent",
+                ),
+            };
+            self.close(&job, node, report);
+            self.advance(&job);
+        }
+        self.stations.remove(node);
+    }
+
+    /// Gives up on what has waited too long.
+    pub fn tick(&mut self) {
+        let waiting = |station: &Station| {
+            !station.queue.is_empty() || !station.sent.is_empty() && matches!(station.reach, Reach::Offline { .. })
+        };
+        let nodes: Vec<String> =
+            self.stations.iter().filter(|(_, station)| waiting(station)).map(|(node, _)| node.clone()).collect();
+        nodes.iter().for_each(|node| self.expire(node));
+    }
+
+    fn expire(&mut self, node: &str) {
+        let now_ms = self.now_ms;
+        let station = self.station(node);
+        let away_ms = match station.reach {
+            Reach::Offline { since_ms, .. } => Some(now_ms - since_ms),
+            Reach::Online { .. } => None,
+        };
+        let busy = away_ms.is_none() && !station.has_room();
+        for id in station.queue.iter().chain(&station.sent).cloned().collect::<Vec<_>>() {
+            let Some(job) = self.jobs.get(&id) else { continue };
+            let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER)) && now_ms >= job.wait_online_until();
+            match job.state(node) {
+                Some(State::Queued { until_ms }) if lost || now_ms >= until_ms => {
+                    let report = if busy { too_busy() } else { offline(job.order.wait_online_ms) };
+                    self.close(&id, node, report);
+                }
+                Some(State::Sent(sending)) if lost => {
+                    let why = "the node went offline and has not come back; if it does, its result will replace this";
+                    let report = Report::uncertain(self.phase(&id, node), "node_lost", why);
+                    self.set(&id, node, State::Lost(sending), report);
+                }
+                _ => continue,
+            }
+            self.advance(&id);
+        }
+    }
+
+    /// Lets through whatever the job's pace allows, or halts it.
+    fn advance(&mut self, id: &str) {
+        while let Some(job) = self.jobs.get_mut(id) {
+            if job.is_halted() {
+                for (node, _) in job.unsent() {
+                    let why = "the job had halted, with more failures than --max-failures allows";
+                    self.close(id, &node, Report::because(Outcome::Skipped, "halted", why));
+                }
+                return;
+            }
+            let released = job.release();
+            if released.is_empty() {
+                return;
+            }
+            released.iter().for_each(|node| self.enqueue(id, node));
+        }
+    }
+
+    fn enqueue(&mut self, id: &str, node: &str) {
+        let Some(job) = self.jobs.get(id) else { return };
+        let (now_ms, wait_online_ms, wait_until_ms) = (self.now_ms, job.order.wait_online_ms, job.wait_online_until());
+        let station = self.station(node);
+        let until_ms = wait_until_ms.max(match station.reach {
+            Reach::Online { .. } => now_ms + millis(QUEUE_WAIT),
+            Reach::Offline { expected_until_ms, .. } => expected_until_ms,
+        });
+        if station.has_room() && station.queue.is_empty() {
+            self.offer(id, node);
+        } else if until_ms <= now_ms {
+            self.close(id, node, offline(wait_online_ms));
+        } else if station.queue.len() >= MAX_QUEUED {
+            let why = format!("{MAX_QUEUED} jobs are already waiting for this node; try again when they have run");
+            self.close(id, node, Report::because(Outcome::Undelivered, "queue_full", why));
+        } else {
+            self.set(id, node, State::Queued { until_ms }, Report::of(Outcome::Waiting));
+        }
+    }
+
+    /// Gives a node as much of its queue as it has room for.
+    fn fill(&mut self, node: &str) {
+        while let Some(id) =
+            self.stations.get(node).filter(|station| station.has_room()).and_then(|station| station.queue.first())
+        {
+            self.offer(&id.clone(), node);
+        }
+    }
+
+    fn offer(&mut self, id: &str, node: &str) {
+        let Reach::Online { presence, heard_ms } = self.station(node).reach else { return };
+        // The node's clock is at least this far on, so the deadline is never later than meant.
+        let clock_ms = presence.clock_ms.saturating_add(self.now_ms - heard_ms);
+        let sending = Sending { process: presence.process, start_by_ms: clock_ms.saturating_add(millis(START_WINDOW)) };
+        self.set(id, node, State::Sent(sending), Report::of(Outcome::Running));
+        self.remind(id, node);
+    }
+
+    /// Only the process that an attempt was meant for is offered it, and only while the job wants it started.
+    fn remind(&mut self, id: &str, node: &str) {
+        let (Some(job), Some(Station { reach: Reach::Online { presence, .. }, .. })) =
+            (self.jobs.get(id), self.stations.get(node))
+        else {
+            return;
+        };
+        let attempt = Some(AttemptId { job: id.to_owned(), step: 0 });
+        let frame = match job.state(node) {
+            Some(State::Sent(sending)) if sending.process == presence.process && !job.cancelled && !job.is_halted() => {
+                Frame::Offer(Offer { attempt, sending: Some(sending), body: job.order.body.clone() })
+            }
+            Some(State::Sent(sending) | State::Lost(sending)) => {
+                Frame::Ask(Ask { attempt, sending: Some(sending), cancel: job.cancelled })
+            }
+            _ => return,
+        };
+        self.send(node, frame);
+    }
+
+    fn close(&mut self, id: &str, node: &str, report: Report) {
+        self.set(id, node, State::Closed(report.outcome()), report);
+    }
+
+    /// The one place where an attempt changes state.
+    fn set(&mut self, id: &str, node: &str, state: State, report: Report) {
+        let Some(job) = self.jobs.get_mut(id) else { return };
+        let was_finished = job.is_finished();
+        let Some((attempt, before)) = job.set(node, state) else { return };
+        let late = matches!(before, State::Lost(_)) && state.outcome() != Outcome::Uncertain;
+        self.effects.push(Effect::Save(Box::new(Saved { job: id.to_owned(), attempt, report, late })));
+        if job.is_finished() && !was_finished {
+            self.effects.push(Effect::SaveFinished { job: id.to_owned(), at_ms: self.now_ms });
+        }
+        if job.open.is_empty() {
+            self.jobs.remove(id);
+        }
+        self.index(id, node, before, state);
+    }
+
+    /// Keeps a node's queue and its set of sent jobs in step with their attempts.
+    fn index(&mut self, id: &str, node: &str, before: State, after: State) {
+        match before {
+            State::Queued { .. } => self.station(node).queue.retain(|queued| queued != id),
+            State::Sent(_) | State::Lost(_) => drop(self.station(node).sent.remove(id)),
+            State::Held | State::Closed(_) => {}
+        }
+        match after {
+            State::Queued { .. } => self.station(node).queue.push(id.to_owned()),
+            State::Sent(_) | State::Lost(_) => drop(self.station(node).sent.insert(id.to_owned())),
+            State::Held | State::Closed(_) => {}
+        }
+    }
+
+    fn station(&mut self, node: &str) -> &mut Station {
+        let away = Reach::Offline { since_ms: self.now_ms, expected_until_ms: 0 };
+        self.stations.entry(node.to_owned()).or_insert_with(|| Station::new(away))
+    }
+
+    fn sending(&self, attempt: &AttemptId, node: &str) -> Option<Sending> {
+        match self.jobs.get(&attempt.job).filter(|_| attempt.step == 0)?.state(node)? {
+            State::Sent(sending) | State::Lost(sending) => Some(sending),
+            _ => None,
+        }
+    }
+
+    fn phase(&self, id: &str, node: &str) -> &str {
+        self.jobs.get(id).and_then(|job| job.phases.get(node)).map_or("sent", String::as_str)
+    }
+
+    fn send(&mut self, node: &str, frame: Frame) {
+        self.effects.push(Effect::Send { node: node.to_owned(), frame });
+    }
+}
+
+fn offline(waited_ms: u64) -> Report {
+    let why = match waited_ms {
+        0 => "the node is offline; --wait-online queues a job for it".to_owned(),
+        _ => format!("the node did not come online within {}", rough(Duration::from_millis(waited_ms))),
+    };
+    Report::because(Outcome::Undelivered, "offline", why)
+}
+
+fn too_busy() -> Report {
+    Report::because(Outcome::Undelivered, "busy", "the node stayed busy with other jobs; `drover jobs` shows them")
+}
+
+#[cfg(test)]
+mod tests;

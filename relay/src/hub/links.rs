@@ -1,0 +1,243 @@
+//! Which link speaks for each node.
+
+use std::sync::Arc;
+
+use drover_proto::{
+    ids,
+    time::unix_ms,
+    v1::{self, Hello, Problem, RelayFrame, Welcome, relay_frame::Frame},
+};
+use drover_transport::{Peer, Transport};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use super::State;
+use crate::{
+    dispatch::Presence,
+    registry::{Absence, Member, Owner},
+};
+
+/// Frames that may wait for a node that is slow to read. One more ends its link.
+const MAX_QUEUED_FRAMES: usize = 1024;
+/// Large results that one node may be sending at once.
+const MAX_DELIVERIES: usize = 2;
+
+/// One link of one node. Only that node knows the key.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct LinkId {
+    pub node: String,
+    key: String,
+}
+
+impl LinkId {
+    /// Reads what a `Welcome` gave as its `link_key`.
+    pub(crate) fn parse(text: &str) -> Self {
+        let (node, key) = text.split_once('.').unwrap_or_default();
+        Self { node: node.to_owned(), key: key.to_owned() }
+    }
+}
+
+/// The way to a node.
+#[derive(Clone)]
+pub(crate) struct Outbox {
+    frames: mpsc::Sender<Result<RelayFrame, Status>>,
+    /// Set when the link is to end.
+    pub ended: CancellationToken,
+}
+
+impl Outbox {
+    pub(crate) fn new() -> (Self, mpsc::Receiver<Result<RelayFrame, Status>>) {
+        let (frames, receiver) = mpsc::channel(MAX_QUEUED_FRAMES);
+        (Self { frames, ended: CancellationToken::new() }, receiver)
+    }
+
+    pub(crate) fn send(&self, frame: Frame) {
+        if self.frames.try_send(Ok(RelayFrame { frame: Some(frame) })).is_err() {
+            self.ended.cancel();
+        }
+    }
+
+    pub(crate) fn close(&self, reason: Status) {
+        drop(self.frames.try_send(Err(reason)));
+        self.ended.cancel();
+    }
+}
+
+/// Dropping it ends the link.
+pub(crate) struct LinkHandle {
+    key: String,
+    process: u64,
+    /// The sign-in that its ticket came from.
+    sign_in: Option<String>,
+    pub(super) outbox: Outbox,
+    pub transport: Transport,
+    pub paused: bool,
+    pub disk_full: bool,
+    pub clock_ahead_ms: i64,
+    pub deliveries: Arc<Semaphore>,
+    probes: Vec<(u64, oneshot::Sender<()>)>,
+}
+
+impl LinkHandle {
+    pub(super) fn close(self, reason: Status) {
+        self.outbox.close(reason);
+    }
+}
+
+impl Drop for LinkHandle {
+    fn drop(&mut self) {
+        self.outbox.ended.cancel();
+    }
+}
+
+/// A node that has proved its key.
+pub(crate) struct Applicant {
+    pub hello: Hello,
+    pub peer: Peer,
+    pub ticket: Option<drover_identity::Ticket>,
+    pub outbox: Outbox,
+    pub pins: Vec<bytes::Bytes>,
+}
+
+pub(crate) enum Admission {
+    Linked(LinkId),
+    /// Another process holds this node's link, and has been probed. An answer means a clone.
+    Contested(LinkId, oneshot::Receiver<()>),
+}
+
+impl State {
+    /// `silent` is a link that was probed for this applicant and did not answer.
+    pub(crate) fn admit(&mut self, applicant: &Applicant, silent: Option<&LinkId>) -> Result<Admission, Problem> {
+        let node = self.identify(applicant)?;
+        let member = self.registry.get_mut(&node).ok_or_else(crate::registry::revoked)?;
+        if let Some(old) = &mut member.link
+            && old.process != applicant.hello.process
+            && silent.is_none_or(|silent| silent.key != old.key)
+        {
+            let (number, (answer, answered)) = (u64::from_ne_bytes(ids::random()), oneshot::channel());
+            old.probes.retain(|(_, waiting)| !waiting.is_closed());
+            old.probes.push((number, answer));
+            old.outbox.send(Frame::Probe(number));
+            return Ok(Admission::Contested(LinkId { node, key: old.key.clone() }, answered));
+        }
+
+        let (link, hello) = (LinkId { node, key: ids::secret() }, &applicant.hello);
+        let facts = hello.facts.clone().unwrap_or_default();
+        let status = hello.status.unwrap_or_default();
+        let presence = Presence { process: hello.process, capacity: facts.capacity, clock_ms: status.clock_ms };
+        (member.record.facts, member.record.absence) = (facts, Absence::None);
+        member.link = Some(applicant.handle(link.key.clone()));
+        let welcome = Welcome {
+            node_id: link.node.clone(),
+            name: member.record.name.clone(),
+            link_key: format!("{}.{}", link.node, link.key),
+            pins: applicant.pins.clone(),
+        };
+        self.send(&link.node, Frame::Welcome(welcome));
+        self.dispatcher.linked(&link.node, presence, hello.held.iter().take(MAX_QUEUED_FRAMES / 2).cloned().collect());
+        self.heard(&link, status);
+        self.save_node(&link.node);
+        Ok(Admission::Linked(link))
+    }
+
+    fn identify(&mut self, Applicant { hello, ticket, peer, .. }: &Applicant) -> Result<String, Problem> {
+        if let Some(id) = self.registry.id_of_key(&hello.public_key)? {
+            let owner = self.registry.get(&id).and_then(|member| member.record.owner.as_ref());
+            if owner.map(|owner| &owner.id) != ticket.as_ref().map(|ticket| &ticket.person_id) {
+                let why = "this node was enrolled under another sign-in, or by a token; link it that way, or add --new-identity";
+                return Err(Problem::new(drover_proto::code::NOT_ALLOWED, why));
+            }
+            return Ok(id);
+        }
+        let owner = ticket.as_ref().map(|ticket| Owner { id: ticket.person_id.clone(), name: ticket.name.clone() });
+        let (id, invite) = self.registry.enrol(hello, owner, self.now_ms)?;
+        let actor = invite.as_ref().map(|invite| &invite.created_by).or(ticket.as_ref().map(|ticket| &ticket.name));
+        self.audit(
+            actor.map_or("", String::as_str),
+            "enrol",
+            &id,
+            format!("{} from {}", hello.name, peer.address.ip()),
+        );
+        self.batch.writes.invites.extend(invite.map(|invite| (invite.secret_hash, invite)));
+        Ok(id)
+    }
+
+    pub(crate) fn refuse_clone(&mut self, node: &str, peer: Peer) -> Problem {
+        let clash = Some((self.now_ms, peer.address.ip()));
+        self.registry.get_mut(node).into_iter().for_each(|member| member.clash = clash);
+        self.audit("relay", "refuse_clone", node, format!("from {}", peer.address.ip()));
+        Problem::new(
+            "cloned",
+            "another machine is linked with this node's key, so this home is a clone of that one; \
+             enrol afresh with `--join TOKEN --name NAME --new-identity`",
+        )
+    }
+
+    /// The node, if this is still its link.
+    fn holder(&mut self, link: &LinkId) -> Option<&mut Member> {
+        let is_key = |handle: &LinkHandle| {
+            aws_lc_rs::constant_time::verify_slices_are_equal(handle.key.as_bytes(), link.key.as_bytes()).is_ok()
+        };
+        self.registry.get_mut(&link.node).filter(|member| member.link.as_ref().is_some_and(is_key))
+    }
+
+    pub(crate) fn link(&mut self, link: &LinkId) -> Option<&mut LinkHandle> {
+        self.holder(link)?.link.as_mut()
+    }
+
+    /// A heartbeat touches only memory.
+    pub(crate) fn heard(&mut self, link: &LinkId, status: v1::Status) {
+        let now_ms = self.now_ms;
+        let Some(Member { record, link: Some(handle), .. }) = self.holder(link) else { return };
+        record.last_seen_ms = now_ms;
+        (handle.paused, handle.disk_full) = (status.paused, status.disk_full);
+        handle.clock_ahead_ms = status.unix_ms.wrapping_sub(unix_ms()) as i64;
+        self.dispatcher.heard(&link.node, status.clock_ms);
+    }
+
+    pub(crate) fn probe_answered(&mut self, link: &LinkId, number: u64) {
+        for (_, waiting) in
+            self.link(link).into_iter().flat_map(|handle| handle.probes.extract_if(.., move |probe| probe.0 == number))
+        {
+            let _ = waiting.send(());
+        }
+    }
+
+    pub(crate) fn ticket_renewed(&mut self, link: &LinkId, sign_in: String) {
+        self.link(link).into_iter().for_each(|handle| handle.sign_in = Some(sign_in.clone()));
+    }
+
+    pub(crate) fn unlink(&mut self, link: &LinkId, absence: Absence) {
+        let Some(member) = self.holder(link) else { return };
+        (member.link, member.record.absence) = (None, absence);
+        tracing::info!("{} is offline", member.record.name);
+        self.dispatcher.unlinked(&link.node, absence != Absence::Broken);
+        self.save_node(&link.node);
+    }
+
+    /// A signed-in node's link ends with its sign-in.
+    pub(crate) fn sign_in_ended(&self, sign_in: &str) {
+        let links = self.registry.members().filter_map(|member| member.link.as_ref());
+        for link in links.filter(|link| link.sign_in.as_deref() == Some(sign_in)) {
+            link.outbox.close(Status::unauthenticated("the sign-in has ended"));
+        }
+    }
+}
+
+impl Applicant {
+    fn handle(&self, key: String) -> LinkHandle {
+        LinkHandle {
+            key,
+            process: self.hello.process,
+            sign_in: self.ticket.as_ref().map(|ticket| ticket.sign_in.clone()),
+            outbox: self.outbox.clone(),
+            transport: self.peer.transport,
+            paused: false,
+            disk_full: false,
+            clock_ahead_ms: 0,
+            deliveries: Arc::new(Semaphore::new(MAX_DELIVERIES)),
+            probes: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The relay's state in memory, and the one task that makes its changes durable.
+//!
+//! A change is made at once, under a lock, and leaves its writes and its outgoing frames in
+//! the open batch. The committer stores a whole batch in one transaction and only then sends
+//! its frames and answers its callers. So nothing is sent or acknowledged before it is
+//! stored, and a fan-out costs a few transactions however many nodes it has.
+
+mod fleet;
+mod links;
+mod selection;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use drover_proto::{
+    code,
+    time::{millis, unix_ms},
+    v1::{Problem, relay_frame::Frame},
+};
+use sqlx::{Sqlite, pool::PoolConnection};
+use tokio::sync::{Notify, oneshot, watch};
+
+pub(crate) use links::{Admission, Applicant, LinkHandle, LinkId, Outbox};
+pub(crate) use selection::Choice;
+
+use crate::{
+    dispatch::{Dispatcher, Effect},
+    registry::{Absence, Registry},
+    store::{AuditEntry, Store, Stored, Writes},
+};
+
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) struct Hub(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    /// Unix time at the start, moved on by the monotonic clock, so that no deadline jumps.
+    epoch: (u64, Instant),
+    has_work: Notify,
+    /// Fires after each batch, for whoever waits for a node to come free.
+    changed: watch::Sender<()>,
+    watchers: Mutex<BTreeMap<String, watch::Sender<()>>>,
+}
+
+pub(crate) struct State {
+    pub now_ms: u64,
+    started_ms: u64,
+    pub registry: Registry,
+    pub dispatcher: Dispatcher,
+    batch: Batch,
+    /// False from a failed commit until the state has been read back.
+    in_step: bool,
+}
+
+#[derive(Default)]
+struct Batch {
+    writes: Writes,
+    frames: Vec<(Outbox, Frame)>,
+    callers: Vec<oneshot::Sender<()>>,
+}
+
+impl Hub {
+    pub(crate) fn new(stored: Stored) -> Self {
+        let now_ms = unix_ms();
+        Self(Arc::new(Shared {
+            state: Mutex::new(State::new(now_ms, stored)),
+            epoch: (now_ms, Instant::now()),
+            has_work: Notify::new(),
+            changed: watch::Sender::default(),
+            watchers: Mutex::default(),
+        }))
+    }
+
+    pub(crate) fn now_ms(&self) -> u64 {
+        self.0.epoch.0 + millis(self.0.epoch.1.elapsed())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        let mut state = self.0.state.lock().unwrap_or_else(|poisoned| {
+            // A change was left half made, so memory can no longer be believed.
+            self.0.state.clear_poison();
+            let mut state = poisoned.into_inner();
+            state.in_step = false;
+            self.0.has_work.notify_one();
+            state
+        });
+        state.now_ms = self.now_ms();
+        let now_ms = state.now_ms;
+        state.dispatcher.set_time(now_ms);
+        state
+    }
+
+    /// Reads or changes the state, without waiting for the change to be stored.
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T, Problem> {
+        let mut state = self.lock();
+        if !state.in_step {
+            return Err(store_trouble());
+        }
+        let value = work(&mut state);
+        state.collect_effects();
+        if !state.batch.is_empty() {
+            self.0.has_work.notify_one();
+        }
+        Ok(value)
+    }
+
+    /// Changes the state and waits until that is stored.
+    pub(crate) async fn change<T>(&self, work: impl FnOnce(&mut State) -> Result<T, Problem>) -> Result<T, Problem> {
+        let (value, stored) = self.with(|state| work(state).map(|value| (value, state.once_stored())))??;
+        stored.await.map(|()| value)
+    }
+
+    pub(crate) fn watch_fleet(&self) -> watch::Receiver<()> {
+        self.0.changed.subscribe()
+    }
+
+    /// Fires when a change to the job has been stored.
+    pub(crate) fn watch_job(&self, job: &str) -> watch::Receiver<()> {
+        let mut watchers = self.watchers();
+        watchers.retain(|_, sender| !sender.is_closed());
+        watchers.entry(job.to_owned()).or_default().subscribe()
+    }
+
+    fn watchers(&self) -> MutexGuard<'_, BTreeMap<String, watch::Sender<()>>> {
+        self.0.watchers.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    /// The committer. Runs for as long as the relay does.
+    pub(crate) async fn commit_for_ever(self, store: Store, mut connection: PoolConnection<Sqlite>) {
+        loop {
+            self.0.has_work.notified().await;
+            let (batch, in_step) = {
+                let mut state = self.lock();
+                (std::mem::take(&mut state.batch), state.in_step)
+            };
+            let stored = match in_step {
+                true if batch.writes.is_empty() => Ok(()),
+                true => batch.writes.commit(&mut connection).await.map_err(|error| error.to_string()),
+                false => Err("a request failed midway".to_owned()),
+            };
+            match stored {
+                Ok(()) => self.release(batch),
+                Err(error) => {
+                    tracing::error!("cannot store a change, so it is undone and every node will link again: {error}");
+                    drop((batch, connection));
+                    connection = self.start_over(&store).await;
+                }
+            }
+        }
+    }
+
+    fn release(&self, batch: Batch) {
+        batch.frames.into_iter().for_each(|(outbox, frame)| outbox.send(frame));
+        for caller in batch.callers {
+            let _ = caller.send(());
+        }
+        let jobs: BTreeSet<&String> = batch.writes.attempts.keys().map(|(job, _)| job).collect();
+        let watchers = self.watchers();
+        jobs.into_iter().filter_map(|job| watchers.get(job)).for_each(|sender| sender.send_replace(()));
+        self.0.changed.send_replace(());
+    }
+
+    /// Memory is ahead of the store, and nothing of the difference has left the relay.
+    /// Discarding it is therefore just like a crash, which every other part survives.
+    async fn start_over(&self, store: &Store) -> PoolConnection<Sqlite> {
+        *self.lock() = State { in_step: false, ..State::new(self.now_ms(), Stored::default()) };
+        loop {
+            tokio::time::sleep(STORE_RETRY).await;
+            match tokio::try_join!(store.restore(), store.pool().acquire()) {
+                Ok((stored, connection)) => {
+                    *self.lock() = State::new(self.now_ms(), stored);
+                    self.watchers().values().for_each(|sender| sender.send_replace(()));
+                    return connection;
+                }
+                Err(error) => tracing::error!("cannot read the database: {error}"),
+            }
+        }
+    }
+}
+
+impl State {
+    fn new(now_ms: u64, stored: Stored) -> Self {
+        let expected = stored.nodes.iter().filter(|node| node.absence == Absence::None && !node.revoked);
+        Self {
+            now_ms,
+            started_ms: now_ms,
+            dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), stored.jobs),
+            registry: Registry::new(stored.nodes, stored.invites),
+            batch: Batch::default(),
+            in_step: true,
+        }
+    }
+
+    fn collect_effects(&mut self) {
+        for effect in self.dispatcher.take_effects() {
+            match effect {
+                Effect::Save(saved) => {
+                    if saved.late {
+                        self.audit(
+                            &saved.attempt.node,
+                            "late_result",
+                            &saved.job,
+                            format!("uncertain became {}", saved.report.outcome().name()),
+                        );
+                    }
+                    self.batch.writes.attempts.insert((saved.job.clone(), saved.attempt.node.clone()), saved);
+                }
+                Effect::SaveFinished { job, at_ms } => self.batch.writes.finished.push((job, at_ms)),
+                Effect::SaveCancelled { job } => self.batch.writes.cancelled.push(job),
+                Effect::Send { node, frame } => drop(self.send(&node, frame)),
+            }
+        }
+    }
+
+    /// Resolves when every change so far is stored.
+    pub(crate) fn once_stored(&mut self) -> impl Future<Output = Result<(), Problem>> + use<> {
+        let (caller, stored) = oneshot::channel();
+        self.batch.callers.push(caller);
+        async { stored.await.map_err(|_| store_trouble()) }
+    }
+
+    /// Sends a frame once all that came before it is stored. False if the node is offline.
+    pub(crate) fn send(&mut self, node: &str, frame: Frame) -> bool {
+        let link = self.registry.get(node).and_then(|member| member.link.as_ref());
+        self.batch.frames.extend(link.map(|link| (link.outbox.clone(), frame)));
+        link.is_some()
+    }
+
+    pub(crate) fn audit(&mut self, actor: &str, action: &'static str, subject: &str, detail: String) {
+        let entry =
+            AuditEntry { at_ms: self.now_ms, actor: actor.to_owned(), action, subject: subject.to_owned(), detail };
+        self.batch.writes.audit.push(entry);
+    }
+
+    /// Only [`crate::gate`] can make the argument.
+    pub(crate) fn start_job(&mut self, authorised: crate::gate::AuthorisedJob) {
+        let (job, nodes) = authorised.audit(self);
+        self.dispatcher.submit(job.order.clone(), nodes);
+        self.batch.writes.jobs.push(job);
+    }
+
+    fn save_node(&mut self, id: &str) {
+        self.batch
+            .writes
+            .nodes
+            .extend(self.registry.get(id).map(|member| (id.to_owned(), Some(member.record.clone()))));
+    }
+}
+
+impl Batch {
+    fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.frames.is_empty() && self.callers.is_empty()
+    }
+}
+
+fn store_trouble() -> Problem {
+    Problem::new(
+        code::UNREACHABLE,
+        "the relay cannot write its database just now; check its disk and its log, then try again",
+    )
+}
+
+/// Tells the log what failed, and the caller only what to do.
+pub(crate) fn unreadable(error: sqlx::Error) -> Problem {
+    tracing::error!("cannot read the database: {error}");
+    Problem::new(code::UNREACHABLE, "the relay cannot read its database just now; check its log, then try again")
+}

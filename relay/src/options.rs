@@ -1,0 +1,66 @@
+//! The relay's flags, and the addresses that follow from them.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    time::Duration,
+};
+
+use drover_proto::time::parse_duration;
+use drover_transport::RelayUrl;
+use nix::{ifaddrs::getifaddrs, net::if_::InterfaceFlags};
+
+#[derive(clap::Args, Debug, Clone)]
+#[group(id = "relay_options")]
+pub struct Options {
+    /// Where to listen, on both UDP and TCP; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443", value_parser = parse_listen)]
+    pub listen: SocketAddr,
+
+    /// The address that join tokens give to nodes [default: this machine's first]
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<RelayUrl>,
+
+    /// Use this PEM certificate chain instead of the relay's own CA; end it with the root if that is private
+    #[arg(long, value_name = "FILE", requires = "key")]
+    pub cert: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    pub key: Option<PathBuf>,
+
+    /// How long to keep a finished job and its output
+    #[arg(long, value_name = "D", default_value = "30d", value_parser = parse_duration)]
+    pub keep_history: Duration,
+
+    /// How many MiB of results to keep; beyond that the oldest jobs go
+    #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
+    pub keep_history_mib: u32,
+}
+
+fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
+    let any_address =
+        text.strip_prefix(':').unwrap_or(text).parse().ok().map(|port| (Ipv4Addr::UNSPECIFIED, port).into());
+    any_address
+        .or_else(|| text.to_socket_addrs().ok()?.next())
+        .ok_or("write an address and a port, such as 0.0.0.0:8443")
+}
+
+/// How this machine reaches a relay that is bound to `bound`.
+pub(crate) fn local_address(bound: SocketAddr) -> SocketAddr {
+    match bound.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        _ => bound,
+    }
+}
+
+/// How others most likely do.
+pub(crate) fn outer_address(bound: SocketAddr) -> SocketAddr {
+    let usable = getifaddrs().into_iter().flatten().filter(|interface| {
+        interface.flags.contains(InterfaceFlags::IFF_RUNNING) && !interface.flags.contains(InterfaceFlags::IFF_LOOPBACK)
+    });
+    let first =
+        usable.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip())).find(|ip| !ip.is_link_local());
+    first.filter(|_| bound.ip().is_unspecified()).map_or(local_address(bound), |ip| (ip, bound.port()).into())
+}

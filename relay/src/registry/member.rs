@@ -1,0 +1,136 @@
+//! One node: what is stored of it, and what is known while it is linked.
+
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use bytes::Bytes;
+use drover_proto::{
+    selector::Candidate,
+    time::rough,
+    v1::{Facts, Kind, Node, NodeState, Outcome, Problem},
+};
+
+use crate::hub::LinkHandle;
+
+/// A clock that is further out than this is worth an admin's attention.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
+/// How long a refused clone stays in the node list.
+const CLASH_SHOWN: Duration = Duration::from_secs(86_400);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Record {
+    pub id: String,
+    pub public_key: Bytes,
+    pub name: String,
+    pub kind: Kind,
+    pub owner: Option<Owner>,
+    pub admin_labels: BTreeMap<String, String>,
+    pub facts: Facts,
+    pub ephemeral_ms: u64,
+    pub last_seen_ms: u64,
+    pub absence: Absence,
+    pub revoked: bool,
+}
+
+/// The person whose sign-in a node links by.
+#[derive(Debug, Clone)]
+pub(crate) struct Owner {
+    pub id: String,
+    pub name: String,
+}
+
+/// Why a node has no link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, sqlx::Type)]
+#[sqlx(type_name = "TEXT", rename_all = "lowercase")]
+pub(crate) enum Absence {
+    /// It has one, or had when the relay stopped.
+    None,
+    Broken,
+    Exited,
+    Stopped,
+}
+
+pub(crate) struct Member {
+    pub record: Record,
+    pub link: Option<LinkHandle>,
+    /// When and from where a copy of this node was last refused.
+    pub clash: Option<(u64, IpAddr)>,
+}
+
+/// A member at one moment, as selectors and listings see it.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub member: &'a Member,
+    pub state: NodeState,
+    /// The job that the selector picks from, if this node was in it, and its outcome there.
+    pub earlier: Option<(&'a str, Outcome)>,
+}
+
+impl Candidate for View<'_> {
+    fn id(&self) -> &str {
+        &self.member.record.id
+    }
+
+    fn name(&self) -> &str {
+        &self.member.record.name
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        let record = &self.member.record;
+        match key {
+            "kind" => Some(record.kind.name()),
+            "platform" => Some(&record.facts.platform),
+            "os" => Some(&record.facts.os),
+            "state" => Some(self.state.name()),
+            "job" => self.earlier.map(|(job, _)| job),
+            "outcome" => self.earlier.map(|(_, outcome)| outcome.name()),
+            _ => record.admin_labels.get(key).or(record.facts.labels.get(key)).map(String::as_str),
+        }
+    }
+}
+
+impl View<'_> {
+    pub(crate) fn describe(&self, now_ms: u64) -> Node {
+        let Member { record, link, .. } = self.member;
+        Node {
+            id: record.id.clone(),
+            name: record.name.clone(),
+            kind: record.kind.into(),
+            state: self.state.into(),
+            transport: link.as_ref().map_or("", |link| link.transport.name()).to_owned(),
+            labels: record.facts.labels.clone().into_iter().chain(record.admin_labels.clone()).collect(),
+            platform: record.facts.platform.clone(),
+            os: record.facts.os.clone(),
+            version: record.facts.version.clone(),
+            read_only: record.facts.read_only,
+            owner: record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
+            last_seen_unix_ms: record.last_seen_ms,
+            notes: self.member.notes(now_ms),
+        }
+    }
+}
+
+impl Member {
+    fn notes(&self, now_ms: u64) -> Vec<Problem> {
+        let mut notes = Vec::new();
+        if self.record.absence == Absence::Stopped {
+            notes.push(Problem::new("stopped", "stopped by its owner"));
+        }
+        if let Some((at_ms, from)) = self.clash {
+            let ago = Duration::from_millis(now_ms - at_ms);
+            notes.extend(
+                (ago < CLASH_SHOWN)
+                    .then(|| Problem::new("cloned", format!("a clone at {from} was refused {} ago", rough(ago)))),
+            );
+        }
+        if let Some(link) = &self.link {
+            notes.extend(link.disk_full.then(|| Problem::new("disk_full", "its disk is full")));
+            let gap = Duration::from_millis(link.clock_ahead_ms.unsigned_abs());
+            let side = if link.clock_ahead_ms > 0 { "ahead of" } else { "behind" };
+            notes.extend(
+                (gap > CLOCK_TOLERANCE)
+                    .then(|| Problem::new("clock", format!("its clock is {} {side} the relay's", rough(gap)))),
+            );
+        }
+        notes
+    }
+}

@@ -1,0 +1,157 @@
+//! Stores a batch of changes in one transaction.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection, types::Json};
+
+use crate::{
+    dispatch::{Order, Saved, State},
+    registry::{Invite, Record},
+};
+
+/// Well within SQLite's 32,766 parameters to a statement.
+const MAX_ROWS: usize = 512;
+
+pub(crate) struct NewJob {
+    pub order: Order,
+    pub operator: String,
+    pub selector: String,
+    pub summary: String,
+}
+
+pub(crate) struct AuditEntry {
+    pub at_ms: u64,
+    pub actor: String,
+    pub action: &'static str,
+    pub subject: String,
+    pub detail: String,
+}
+
+/// Keyed, so that only the last change to a row is written.
+#[derive(Default)]
+pub(crate) struct Writes {
+    /// `None` deletes the node.
+    pub nodes: BTreeMap<String, Option<Record>>,
+    pub invites: BTreeMap<[u8; 32], Invite>,
+    pub jobs: Vec<NewJob>,
+    pub attempts: BTreeMap<(String, String), Box<Saved>>,
+    pub finished: Vec<(String, u64)>,
+    pub cancelled: Vec<String>,
+    pub audit: Vec<AuditEntry>,
+}
+
+impl Writes {
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self { nodes, invites, jobs, attempts, finished, cancelled, audit } = self;
+        nodes.len() + invites.len() + jobs.len() + attempts.len() + finished.len() + cancelled.len() + audit.len() == 0
+    }
+
+    pub(crate) async fn commit(&self, connection: &mut SqliteConnection) -> sqlx::Result<()> {
+        let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+        let db = &mut *transaction;
+        for (id, _) in self.nodes.iter().filter(|(_, record)| record.is_none()) {
+            sqlx::query("DELETE FROM nodes WHERE id = $1").bind(id).execute(&mut *db).await?;
+        }
+        for record in self.nodes.values().flatten() {
+            save_node(db, record).await?;
+        }
+        for invite in self.invites.values() {
+            save_invite(db, invite).await?;
+        }
+        for job in &self.jobs {
+            save_job(db, job).await?;
+        }
+        save_attempts(db, &self.attempts.values().map(|saved| &**saved).collect::<Vec<_>>()).await?;
+        for (job, at_ms) in &self.finished {
+            sqlx::query("UPDATE jobs SET finished_ms = $2 WHERE id = $1")
+                .bind(job)
+                .bind(*at_ms as i64)
+                .execute(&mut *db)
+                .await?;
+        }
+        for job in &self.cancelled {
+            sqlx::query("UPDATE jobs SET cancelled = TRUE WHERE id = $1").bind(job).execute(&mut *db).await?;
+        }
+        for entry in &self.audit {
+            save_audit(db, entry).await?;
+        }
+        transaction.commit().await
+    }
+}
+
+async fn save_node(db: &mut SqliteConnection, record: &Record) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT (id) DO UPDATE
+         SET name = $3, admin_labels = $7, facts = $8, last_seen_ms = $10, absence = $11, revoked = $12",
+    );
+    let query = query.bind(&record.id).bind(&record.public_key[..]).bind(&record.name).bind(record.kind as i32);
+    let query =
+        query.bind(record.owner.as_ref().map(|owner| &owner.id)).bind(record.owner.as_ref().map(|owner| &owner.name));
+    let query =
+        query.bind(Json(&record.admin_labels)).bind(record.facts.encode_to_vec()).bind(record.ephemeral_ms as i64);
+    query.bind(record.last_seen_ms as i64).bind(record.absence).bind(record.revoked).execute(db).await.map(drop)
+}
+
+async fn save_invite(db: &mut SqliteConnection, invite: &Invite) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (secret_hash) DO UPDATE SET uses_left = $3",
+    );
+    let query = query
+        .bind(&invite.secret_hash[..])
+        .bind(&invite.created_by)
+        .bind(invite.uses_left)
+        .bind(invite.expires_ms as i64);
+    query.bind(Json(&invite.labels)).bind(invite.ephemeral_ms as i64).execute(db).await.map(drop)
+}
+
+async fn save_job(db: &mut SqliteConnection, job: &NewJob) -> sqlx::Result<()> {
+    let order = &job.order;
+    let query = sqlx::query(
+        "INSERT INTO jobs (id, operator, selector, summary, nodes, pace, created_ms, wait_online_ms, body)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+    );
+    let query = query.bind(&order.id).bind(&job.operator).bind(&job.selector).bind(&job.summary).bind(order.nodes);
+    let query = query.bind(order.pace.encode_to_vec()).bind(order.created_ms as i64).bind(order.wait_online_ms as i64);
+    query.bind(&order.body[..]).execute(db).await.map(drop)
+}
+
+/// Each statement is a round trip to the connection's thread, so rows share one. Their
+/// number is a power of two, which keeps the distinct statements few enough to stay prepared.
+async fn save_attempts(db: &mut SqliteConnection, mut rest: &[&Saved]) -> sqlx::Result<()> {
+    while let Some(rows) = rest.len().min(MAX_ROWS).checked_ilog2().and_then(|power| rest.split_off(..1 << power)) {
+        let mut query = QueryBuilder::<Sqlite>::new("INSERT INTO attempts ");
+        query.push_values(rows, |mut row, Saved { job, attempt, report, late }| {
+            let (state, deadline_ms, process) = match attempt.state {
+                State::Held => ("held", 0, 0),
+                State::Queued { until_ms } => ("queued", until_ms, 0),
+                State::Sent(sending) => ("sent", sending.start_by_ms, sending.process),
+                State::Lost(sending) => ("lost", sending.start_by_ms, sending.process),
+                State::Closed(_) => ("closed", 0, 0),
+            };
+            row.push_bind(job)
+                .push("0")
+                .push_bind(&attempt.node)
+                .push_bind(&attempt.node_name)
+                .push_bind(attempt.position);
+            row.push_bind(attempt.sequence as i64)
+                .push_bind(state)
+                .push_bind(deadline_ms as i64)
+                .push_bind(process as i64);
+            row.push_bind(report.outcome).push_bind(late).push_bind(report.encode_to_vec());
+        });
+        query.push(
+            " ON CONFLICT (job, step, node) DO UPDATE SET sequence = excluded.sequence, state = excluded.state,
+              deadline_ms = excluded.deadline_ms, process = excluded.process, outcome = excluded.outcome,
+              late = excluded.late, report = excluded.report",
+        );
+        query.build().execute(&mut *db).await?;
+    }
+    Ok(())
+}
+
+async fn save_audit(db: &mut SqliteConnection, entry: &AuditEntry) -> sqlx::Result<()> {
+    let query = sqlx::query("INSERT INTO audit (at_ms, actor, action, subject, detail) VALUES ($1, $2, $3, $4, $5)");
+    let query = query.bind(entry.at_ms as i64).bind(&entry.actor).bind(entry.action);
+    query.bind(&entry.subject).bind(&entry.detail).execute(db).await.map(drop)
+}

@@ -1,0 +1,42 @@
+//! What the relay does because time has passed.
+
+use std::time::Duration;
+
+use drover_identity::Authority;
+use drover_proto::time::millis;
+use tokio::time::sleep;
+
+use crate::{Options, hub::Hub, store::Store};
+
+const TICK: Duration = Duration::from_millis(250);
+const PRUNE_EVERY: Duration = Duration::from_secs(600);
+/// For this long a node is told that its token expired, rather than that it is unknown.
+const EXPIRED_INVITES_KEPT: Duration = Duration::from_secs(30 * 86_400);
+
+pub(crate) async fn keep_time(hub: Hub) {
+    loop {
+        sleep(TICK).await;
+        drop(hub.with(|state| {
+            state.dispatcher.tick();
+            state.forget_departed();
+        }));
+    }
+}
+
+pub(crate) async fn prune(hub: Hub, store: Store, authority: Authority, options: Options) {
+    loop {
+        let ago = |duration| hub.now_ms().saturating_sub(millis(duration));
+        drop(hub.with(|state| {
+            state.registry.forget_invites_before(state.now_ms.saturating_sub(millis(EXPIRED_INVITES_KEPT)))
+        }));
+        let pruned = async {
+            store.prune_jobs(ago(options.keep_history), u64::from(options.keep_history_mib) << 20).await?;
+            store.prune_invites(ago(EXPIRED_INVITES_KEPT)).await?;
+            anyhow::Ok(authority.prune().await?)
+        };
+        if let Err(error) = pruned.await {
+            tracing::warn!("cannot let old history go: {error}");
+        }
+        sleep(PRUNE_EVERY.min(options.keep_history).max(TICK)).await;
+    }
+}
