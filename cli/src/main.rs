@@ -1,1 +1,44 @@
-fn main() {}
+//! The `drover` command.
+
+mod args;
+mod client;
+mod commands;
+mod job;
+mod show;
+
+use clap::Parser;
+use drover_node::process;
+
+use args::Cli;
+
+/// With `--raw` every other exit code is the remote command's.
+const RAW_FAILURE: u8 = 255;
+
+fn main() {
+    drover_server::supervise_if_asked();
+    let code = match Cli::try_parse() {
+        Ok(cli) => {
+            let (json, raw) = (cli.format().is_json(), cli.is_raw());
+            run(cli).unwrap_or_else(|error| own_failure(process::fail(&error, json), raw))
+        }
+        Err(error) => own_failure(process::fail_usage(&error), process::was_given("--raw")),
+    };
+    std::process::exit(code.into());
+}
+
+fn own_failure(code: u8, raw: bool) -> u8 {
+    if raw && code != 0 { RAW_FAILURE } else { code }
+}
+
+fn run(cli: Cli) -> anyhow::Result<u8> {
+    let mut builder = if cli.serves_relay() {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(commands::run(cli));
+    // A read of stdin cannot be interrupted, so it is not waited for.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,165 @@
+//! The command line.
+
+use clap::{Parser, Subcommand};
+use drover_node::{HomeOption, OwnerCommand};
+use drover_transport::RelayUrl;
+
+use crate::{
+    commands::{browser, fleet, jobs, run, serve},
+    show::Format,
+};
+
+/// Run commands on servers and drive browsers, on one node or a whole fleet.
+#[derive(Parser)]
+#[command(name = "drover", version, after_help = OVERVIEW, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub home: HomeOption,
+    /// Print one JSON document
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Print a line of JSON for each result as it comes
+    #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
+    jsonl: bool,
+}
+
+const OVERVIEW: &str = "Examples:
+  drover up                                      A relay, a server and a browser on this machine
+  drover invite --uses 20 --label env=prod       A token for `drover-agent --join TOKEN`
+  drover run 'web-*,env=prod' -- uname -r        One folded answer
+  drover browser kind=device screenshot          One file per device
+
+Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, and ! excludes:
+  'web-[01-20],db-*,env=prod,!web-03'    all    state=ready    job=ID,outcome=failed
+
+Exit codes: 0 all succeeded, 1 not all did, 2 usage, 3 nothing matched, 4 not signed in or
+not allowed, 5 relay unreachable.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a command on servers
+    Run(run::Args),
+    /// Drive the browsers of devices
+    Browser(browser::Args),
+    /// List nodes
+    #[command(after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline'")]
+    Nodes {
+        /// Which nodes [default: all]
+        #[arg(value_name = "SEL")]
+        selector: Option<String>,
+    },
+    /// List recent jobs
+    Jobs {
+        /// How many, newest first
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: u32,
+    },
+    /// Show, follow or cancel a job
+    Job(jobs::Args),
+
+    /// Make a token with which nodes join the fleet
+    Invite(fleet::Invite),
+    /// Give nodes labels, which override their own
+    Label(fleet::Label),
+    /// Give a node another name
+    #[command(after_help = "Example:\n  drover rename ip-10-0-3-7 web-21")]
+    Rename {
+        /// Its present name, or its id
+        node: String,
+        /// Its new name
+        name: String,
+    },
+    /// Remove nodes from the fleet for good, closing their links
+    Revoke(fleet::Revoke),
+
+    /// Sign in to a relay
+    #[command(after_help = "Examples:
+  drover login https://relay.example:8443
+  drover login relay.example --ca-fingerprint sha256:… --password-stdin < password.txt")]
+    #[group(skip)]
+    Login {
+        /// The relay [default: the last one]
+        url: Option<RelayUrl>,
+        #[command(flatten)]
+        how: drover_sign_in::Login,
+    },
+    /// End this home's sign-in
+    Logout,
+    /// Show who is signed in, and where
+    Whoami,
+    /// Set your password, ending your other sign-ins
+    Passwd {
+        /// Read the new password from stdin
+        #[arg(long)]
+        password_stdin: bool,
+    },
+
+    /// Start a relay, the server `local` and the device `browser`, and sign in
+    Up(serve::Up),
+    /// Start a relay, and sign in
+    #[command(after_help = "Examples:
+  drover relay --public-url https://relay.example:8443
+  drover relay --listen :443 --public-url https://relay.example --cert fullchain.pem --key key.pem")]
+    Relay(drover_relay::Options),
+    /// Make this machine a server node, as drover-agent does
+    #[command(after_help = "Examples:
+  drover agent --join TOKEN --name web-01
+  drover agent --sign-in https://relay.example:8443 --access read-only")]
+    Agent {
+        #[command(flatten)]
+        server: drover_server::Options,
+        #[command(flatten)]
+        node: drover_node::Options,
+    },
+    /// Make a Chromium on this machine a device node
+    #[command(after_help = "Examples:
+  drover device --join TOKEN --name kiosk --headless
+  drover device --sign-in https://relay.example:8443")]
+    Device {
+        #[command(flatten)]
+        device: drover_device::Options,
+        #[command(flatten)]
+        node: drover_node::Options,
+    },
+    #[command(flatten)]
+    Owner(OwnerCommand),
+
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:
+  source <(drover completions bash)
+  drover completions fish > ~/.config/fish/completions/drover.fish")]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub fn format(&self) -> Format {
+        match (self.json, self.jsonl) {
+            (_, true) => Format::JsonLines,
+            (true, _) => Format::Json,
+            _ => Format::People,
+        }
+    }
+
+    pub fn is_raw(&self) -> bool {
+        matches!(&self.command, Command::Run(args) if args.raw)
+    }
+
+    pub fn serves_relay(&self) -> bool {
+        matches!(self.command, Command::Up(_) | Command::Relay(_))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,46 @@
+//! `login`, `logout`, `whoami` and `passwd`.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use drover_proto::v1::{Empty, Problem, SetPasswordRequest};
+use drover_sign_in::{Login, Scope, Store, read_password};
+use drover_transport::RelayUrl;
+use serde_json::json;
+
+use crate::{
+    client::{self, Client},
+    show::Format,
+};
+
+pub async fn login(home: &Path, url: Option<RelayUrl>, how: &Login, format: Format) -> anyhow::Result<()> {
+    let store = Store::new(home);
+    let url = url.map_or_else(|| store.last_relay(), |url| Ok(Some(url)))?;
+    let url = url.ok_or_else(|| Problem::invalid("name the relay, as in `drover login https://relay.example:8443`"))?;
+    drover_sign_in::login(&store, url, client::preference()?, Scope::Operator, how).await?;
+    let client = Client::new(home)?;
+    let shown = whoami(&client, format).await;
+    client.close().await;
+    shown
+}
+
+pub async fn logout(home: &Path, format: Format) -> anyhow::Result<()> {
+    let relay = drover_sign_in::logout(&Store::new(home)).await?;
+    let text = relay.as_ref().map_or("Not signed in.".to_owned(), |relay| format!("Signed out of {relay}."));
+    Ok(format.print(&json!({ "signed_out": relay }), &text)?)
+}
+
+pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
+    let person = client.call(async |rpc| rpc.who_am_i(Empty {}).await).await?;
+    let (relay, transport) = (client.relay(), client.connection().await?.transport().name());
+    let document = json!({ "name": person.name, "id": person.id, "relay": relay, "transport": transport });
+    Ok(format.print(&document, &format!("Signed in to {relay} as {}, over {transport}.", person.name))?)
+}
+
+pub async fn passwd(client: &Client, from_stdin: bool, format: Format) -> anyhow::Result<()> {
+    let password = read_password(from_stdin, "New password: ")?;
+    let confirmed = from_stdin || read_password(false, "Again: ")? == password;
+    ensure!(confirmed, Problem::invalid("the two passwords differ, so nothing was changed; try again"));
+    client.call(async |rpc| rpc.set_password(SetPasswordRequest { password: password.clone() }).await).await?;
+    Ok(format.print(&json!({ "changed": true }), "Password changed. Your other sign-ins have ended.")?)
+}

@@ -1,0 +1,135 @@
+//! `nodes`, `invite`, `label`, `rename` and `revoke`.
+
+use std::{io::IsTerminal, time::Duration};
+
+use anyhow::ensure;
+use drover_proto::{
+    code,
+    names::{check_labels, parse_pair},
+    selector::fold_names,
+    text::inert_line,
+    time::{millis, parse_duration, rough},
+    v1::{InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest, RevokeRequest},
+};
+use serde_json::json;
+
+use crate::{
+    client::Client,
+    show::{self, Format, json::timestamp},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover invite                                    For one node, within the hour
+  drover invite --uses 20 --label env=prod
+  drover invite --uses 10000 --expires 90d --ephemeral 15m    For an image or autoscaling")]
+pub struct Invite {
+    /// How many nodes may join with it
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    uses: u32,
+    /// How long it works
+    #[arg(long, value_name = "D", default_value = "1h", value_parser = parse_duration)]
+    expires: Duration,
+    /// A label for each node that joins; repeat for more
+    #[arg(long = "label", value_name = "K=V", value_parser = parse_pair)]
+    labels: Vec<(String, String)>,
+    /// Forget such a node once it has been offline this long
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    ephemeral: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  drover label 'web-*' env=prod tier=front\n  drover label web-03 --remove tier")]
+pub struct Label {
+    /// Which nodes
+    #[arg(value_name = "SEL")]
+    selector: String,
+    /// The labels to set
+    #[arg(value_name = "K=V", value_parser = parse_pair, required_unless_present = "remove")]
+    set: Vec<(String, String)>,
+    /// Take away a label that an admin gave; repeat for more
+    #[arg(long, value_name = "K")]
+    remove: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  drover revoke web-03\n  drover revoke 'ci-*,state=offline' --yes")]
+pub struct Revoke {
+    /// Which nodes
+    #[arg(value_name = "SEL")]
+    selector: String,
+    /// Do not ask at a terminal when several nodes match
+    #[arg(long, short)]
+    yes: bool,
+}
+
+async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {
+    client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: selector.to_owned() }).await).await
+}
+
+pub async fn nodes(client: &Client, selector: Option<String>, format: Format) -> anyhow::Result<()> {
+    let nodes = match list(client, selector.as_deref().unwrap_or("all")).await {
+        Err(problem) if selector.is_none() && problem.code == code::NO_MATCH => {
+            show::note("No nodes yet; `drover invite` makes a token to add one.");
+            NodeList::default()
+        }
+        listed => listed?,
+    };
+    Ok(show::lists::nodes(&nodes, format)?)
+}
+
+pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Result<()> {
+    let request = InviteRequest {
+        uses: args.uses,
+        expires_in_ms: millis(args.expires),
+        labels: check_labels(args.labels)?,
+        ephemeral_ms: args.ephemeral.map_or(0, millis),
+    };
+    let invitation = client.call(async |rpc| rpc.invite(request.clone()).await).await?;
+    let (token, relay) = (invitation.token, invitation.relay_url);
+    format.print(
+        &json!({ "token": token, "relay": relay, "uses": args.uses, "expires": timestamp(invitation.expires_unix_ms) }),
+        &token,
+    )?;
+    if !format.is_json() {
+        let nodes = if args.uses == 1 { "one node".to_owned() } else { format!("{} nodes", args.uses) };
+        show::note(&format!("It admits {nodes} within {}. On each, run one of:", rough(args.expires)));
+        show::note("  drover-agent --join TOKEN --name NAME");
+        show::note("  drover device --join TOKEN --name NAME");
+        show::note(&format!("They will dial {relay}; where that is the wrong address, add --relay URL."));
+    }
+    Ok(())
+}
+
+pub async fn label(client: &Client, args: Label, format: Format) -> anyhow::Result<()> {
+    let request = LabelRequest { selector: args.selector, set: check_labels(args.set)?, remove: args.remove };
+    Ok(show::lists::nodes(&client.call(async |rpc| rpc.label(request.clone()).await).await?, format)?)
+}
+
+pub async fn rename(client: &Client, node: String, name: String, format: Format) -> anyhow::Result<()> {
+    let request = RenameRequest { node, name };
+    Ok(show::lists::nodes(&client.call(async |rpc| rpc.rename(request.clone()).await).await?, format)?)
+}
+
+pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Result<()> {
+    let names = |list: &NodeList| inert_line(&fold_names(list.nodes.iter().map(|node| node.name.as_str())));
+    let mut selector = args.selector;
+    if !args.yes && !format.is_json() && std::io::stdin().is_terminal() {
+        let matches = list(client, &selector).await?;
+        if matches.nodes.len() > 1 {
+            // What was shown is what goes, even if the selector would match more by then.
+            selector = names(&matches);
+            show::note(&format!(
+                "Revoke {selector} ({} nodes)? Each would have to enrol again. [y/N]",
+                matches.nodes.len()
+            ));
+            let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?.transpose()?;
+            let agreed = answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()));
+            ensure!(agreed, Problem::new("declined", "nothing was revoked"));
+        }
+    }
+    let revoked = client.call(async |rpc| rpc.revoke(RevokeRequest { selector: selector.clone() }).await).await?;
+    show::warn(&revoked.warnings);
+    let nodes: Vec<_> = revoked.nodes.iter().map(|node| json!({ "id": node.id, "name": node.name })).collect();
+    Ok(format.print(&json!({ "revoked": nodes }), &format!("Revoked {}.", names(&revoked)))?)
+}

@@ -1,0 +1,69 @@
+//! What each command does.
+
+mod account;
+pub mod browser;
+pub mod fleet;
+pub mod jobs;
+pub mod run;
+pub mod serve;
+
+use std::io::Write;
+
+use clap::CommandFactory;
+use drover_node::process::run_node;
+
+use crate::{
+    args::{Cli, Command},
+    client::Client,
+    show::Format,
+};
+
+/// Returns the exit code.
+pub async fn run(cli: Cli) -> anyhow::Result<u8> {
+    let (home, format) = (cli.home.resolve()?, cli.format());
+    let json = format.is_json();
+    match cli.command {
+        Command::Up(args) => Box::pin(serve::up(&home, args, json)).await?,
+        Command::Relay(options) => Box::pin(serve::relay(&home, options, json)).await?,
+        Command::Agent { server, node } => {
+            Box::pin(run_node::<drover_server::Server>(&home, node, server, json)).await?
+        }
+        Command::Device { device, node } => {
+            Box::pin(run_node::<drover_device::Device>(&home, node, device, json)).await?
+        }
+        Command::Owner(command) => command.run(&home, json).await?,
+        Command::Login { url, how } => account::login(&home, url, &how, format).await?,
+        Command::Logout => account::logout(&home, format).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);
+            std::io::stdout().write_all(&script)?;
+        }
+        command => {
+            let client = Client::new(&home)?;
+            let outcome = Box::pin(operate(&client, command, format)).await;
+            client.close().await;
+            return outcome;
+        }
+    }
+    Ok(0)
+}
+
+/// The commands that need a sign-in.
+async fn operate(client: &Client, command: Command, format: Format) -> anyhow::Result<u8> {
+    match command {
+        Command::Run(args) => return run::run(client, args, format).await,
+        Command::Browser(args) => return browser::run(client, args, format).await,
+        Command::Job(args) => return jobs::show(client, args, format).await,
+        Command::Jobs { limit } => jobs::list(client, limit, format).await?,
+        Command::Nodes { selector } => fleet::nodes(client, selector, format).await?,
+        Command::Invite(args) => fleet::invite(client, args, format).await?,
+        Command::Label(args) => fleet::label(client, args, format).await?,
+        Command::Rename { node, name } => fleet::rename(client, node, name, format).await?,
+        Command::Revoke(args) => fleet::revoke(client, args, format).await?,
+        Command::Whoami => account::whoami(client, format).await?,
+        Command::Passwd { password_stdin } => account::passwd(client, password_stdin, format).await?,
+        _ => unreachable!("the other commands need no sign-in"),
+    }
+    Ok(0)
+}

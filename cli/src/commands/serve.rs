@@ -1,0 +1,139 @@
+//! `relay` and `up`.
+
+use std::path::Path;
+
+use anyhow::Context;
+use drover_device::Device;
+use drover_node::{Executor, process};
+use drover_relay::Relay;
+use drover_server::Server;
+use drover_sign_in::Store;
+use serde_json::json;
+use tokio::{sync::oneshot, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::show::note;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover up                                       Then, in another terminal: drover run local -- uptime
+  drover up --listen 127.0.0.1:0 --no-device      For this machine only, with no browser")]
+pub struct Up {
+    #[command(flatten)]
+    relay: drover_relay::Options,
+    /// Start no browser
+    #[arg(long)]
+    no_device: bool,
+    #[command(flatten, next_help_heading = "The device")]
+    device: drover_device::Options,
+}
+
+pub async fn relay(home: &Path, options: drover_relay::Options, json: bool) -> anyhow::Result<()> {
+    let (mut relay, shutdown) = start_relay(home, options).await?;
+    announce(&relay, None, json);
+    let ended = shutdown.run_until_cancelled(relay.failure()).await;
+    relay.stop().await;
+    ended.map_or(Ok(()), Err)
+}
+
+pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
+    let (mut relay, shutdown) = start_relay(home, args.relay).await?;
+    let mut nodes = LocalNodes { home, shutdown: shutdown.clone(), tasks: JoinSet::new() };
+    let serving = async {
+        let server = nodes.start::<Server>(&relay, "local", Default::default()).await?;
+        if !args.no_device {
+            let device = nodes.start::<Device>(&relay, "browser", args.device).await;
+            device.context("cannot start the device (--no-device goes without one)")?;
+        }
+        announce(&relay, server, json);
+        Err(relay.failure().await)
+    };
+    let ended = shutdown.run_until_cancelled(serving).await;
+    shutdown.cancel();
+    nodes.tasks.join_all().await;
+    relay.stop().await;
+    ended.unwrap_or(Ok(()))
+}
+
+async fn start_relay(home: &Path, options: drover_relay::Options) -> anyhow::Result<(Relay, CancellationToken)> {
+    process::start_logging()?;
+    let shutdown = process::shutdown_signal()?;
+    let relay = Relay::start(home, options).await?;
+    let (store, grant) = (Store::new(home), relay.sign_in_owner().await?);
+    if let Ok(other) = store.current()
+        && other.trust != relay.trust
+    {
+        note(&format!("This home now talks to its own relay; `drover login {}` goes back to the other.", other.url));
+    }
+    store
+        .adopt(relay.local_url.clone(), relay.trust.clone(), grant.access_token, grant.refresh_token, grant.expires_in)
+        .await?;
+    Ok((relay, shutdown))
+}
+
+struct LocalNodes<'a> {
+    home: &'a Path,
+    shutdown: CancellationToken,
+    tasks: JoinSet<()>,
+}
+
+impl LocalNodes<'_> {
+    /// Waits until the node is linked, and returns its name; `None` if it has been revoked.
+    async fn start<E: Executor<Options: 'static>>(
+        &mut self,
+        relay: &Relay,
+        name: &str,
+        own: E::Options,
+    ) -> anyhow::Result<Option<String>> {
+        let mut options = drover_node::Options { relay: Some(relay.local_url.clone()), ..Default::default() };
+        if !drover_node::is_enrolled::<E>(self.home) {
+            (options.join, options.name) = (Some(relay.invite_local_node().await?), Some(name.to_owned()));
+        }
+        let ((is_ready, ready), (has_failed, failed)) = (oneshot::channel(), oneshot::channel());
+        let (home, shutdown) = (self.home.to_owned(), self.shutdown.clone());
+        let node = async move {
+            let ended =
+                drover_node::run::<E>(&home, options, own, shutdown, |ready| drop(is_ready.send(ready.name))).await;
+            if let Err(Err(error)) = ended.map_err(|error| has_failed.send(error)) {
+                tracing::error!("{error:#}");
+            }
+        };
+        self.tasks.spawn(node.instrument(tracing::info_span!("node", name)));
+        match ready.await {
+            Ok(name) => Ok(Some(name)),
+            Err(_) => match failed.await? {
+                error if process::problem_of(&error).code == "revoked" => {
+                    let dir = self.home.join(E::KIND.name());
+                    tracing::warn!(
+                        "`{name}` has been revoked, so it is not started; remove {} to enrol it again",
+                        dir.display()
+                    );
+                    Ok(None)
+                }
+                error => Err(error),
+            },
+        }
+    }
+}
+
+fn announce(relay: &Relay, node: Option<String>, json: bool) {
+    let (url, fingerprint) = (&relay.public_url, relay.trust.pins.first());
+    if json {
+        let mut line = json!({ "relay": url, "node": node, "ca_fingerprint": fingerprint });
+        line.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        return drop(process::print_json(&line));
+    }
+    note(&format!("The relay is up at {url}, and this home is signed in. Ctrl-C stops it."));
+    if let Some(node) = node {
+        note(&format!("  Try it:          drover run {node} -- uname -a"));
+    }
+    note("  Add a node:      drover invite");
+    note(&format!(
+        "  From elsewhere:  drover login {url}{}",
+        fingerprint.map(|pin| format!(" --ca-fingerprint {pin}")).unwrap_or_default()
+    ));
+    if let Some(path) = &relay.initial_password {
+        note(&format!("                   as `owner`, with the password in {}", path.display()));
+    }
+}

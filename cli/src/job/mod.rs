@@ -1,0 +1,187 @@
+//! Sees a job through: submits or finds it, follows it, and reports.
+
+pub mod board;
+mod live;
+mod options;
+mod stdin;
+mod watch;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::anyhow;
+use drover_node::process;
+use drover_proto::{
+    code,
+    operations::command::{Command, RUN},
+    v1::{NodeResult, Outcome, Problem, SubmitRequest},
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch::Sender,
+    time::timeout,
+};
+
+pub use board::Board;
+pub use options::Options;
+
+use crate::{
+    RAW_FAILURE,
+    client::Client,
+    show::{self, Format, images::Images},
+};
+
+/// How long a CLI that is giving up tries to cancel its raw command. Failing that, the node does.
+const PARTING_CANCEL: Duration = Duration::from_secs(5);
+
+pub enum Source {
+    New(SubmitRequest),
+    Existing { id: String, cancelled: bool },
+}
+
+pub struct Manner {
+    pub format: Format,
+    pub wait: bool,
+    pub allow_partial: bool,
+    pub raw: bool,
+    /// Where screenshots go, if they are to be saved.
+    pub out: Option<PathBuf>,
+}
+
+impl Source {
+    fn id(&self) -> &str {
+        match self {
+            Self::New(SubmitRequest { job: id, .. }) | Self::Existing { id, .. } => id,
+        }
+    }
+}
+
+/// Returns the exit code.
+pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::Result<u8> {
+    // Until this has worked nothing can have been sent, so its failure is plain.
+    client.connection().await?;
+    let board = Sender::<Board>::default();
+    let images = Images::new(manner.out.clone());
+    let ended = follow(client, &source, &manner, &board, &images).await;
+    if ended.is_err() && manner.raw && board.borrow().count(|outcome| !outcome.is_settled()) > 0 {
+        drop(timeout(PARTING_CANCEL, watch::cancel(client, source.id())).await);
+    }
+    client.close().await;
+
+    let board = board.borrow();
+    let trouble = match ended {
+        Err(error) if board.job.is_none() || manner.raw => return Err(error),
+        ended => ended.err(),
+    };
+    let detached = matches!(source, Source::New(_)) && !manner.wait;
+    let chosen = matches!(&source, Source::New(request) if request.any);
+    show::results::finish(
+        &board,
+        &manner,
+        &images,
+        show::results::Occasion { detached, chosen, trouble: trouble.as_ref() },
+    )?;
+    Ok(match trouble.or(images.into_failure()) {
+        Some(error) if manner.format == Format::Json => process::exit_code(&process::problem_of(&error)),
+        Some(error) => return Err(error),
+        None if detached => 0,
+        None => exit_code(&board, &source, &manner),
+    })
+}
+
+async fn follow(
+    client: &Client,
+    source: &Source,
+    manner: &Manner,
+    board: &Sender<Board>,
+    images: &Images,
+) -> anyhow::Result<()> {
+    let on_result = |board: &Board, result: &NodeResult| {
+        if manner.format == Format::JsonLines && (board::outcome(result).is_settled() || !manner.wait) {
+            show::results::line(board, result, images);
+        }
+    };
+    let watcher = watch::Watcher { client, board, wait: manner.wait, on_result: &on_result };
+    let watching = async {
+        watch_or_cancel(&watcher, source, manner.raw).await?;
+        board.send_modify(|board| board.closed = true);
+        Ok(())
+    };
+    let showing = async {
+        if manner.format == Format::People && (manner.wait || matches!(source, Source::Existing { .. })) {
+            live::Live::new(client, board.subscribe(), manner.raw)
+                .run(|board| manner.wait && has_pipe(board, source))
+                .await?;
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        ended = async { tokio::try_join!(watching, showing) } => ended.map(drop),
+        // The job is over, but the last of its output is slow to come or to be taken.
+        Ok(()) = async {
+            drop(board.subscribe().wait_for(|board| board.closed).await);
+            tokio::signal::ctrl_c().await
+        } => Err(anyhow!(Problem::new("interrupted", "interrupted before all of the output was shown"))),
+        never = show::progress::run(board.subscribe(), manner.format) => match never {},
+    }
+}
+
+/// Only commands have live output, and a raw one's belongs to whoever started it.
+fn has_pipe(board: &Board, source: &Source) -> bool {
+    let Some(job) = &board.job else { return false };
+    match (source, &job.body) {
+        (Source::Existing { .. }, Some(body)) => {
+            body.operation == RUN.name && serde_json::from_str(&body.params).is_ok_and(|command: Command| !command.raw)
+        }
+        _ => job.summary.split(' ').next() == Some(RUN.name),
+    }
+}
+
+/// The first Ctrl-C cancels a job that this command started, and a second stops waiting for that.
+async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: bool) -> anyhow::Result<()> {
+    let id = source.id();
+    if !matches!(source, Source::New(_)) {
+        return Ok(watcher.run(source).await?);
+    }
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    // A raw command is no use without its reader; any other outlives a CLI that is killed.
+    let mut terminate = raw.then(|| signal(SignalKind::terminate())).transpose()?;
+    tokio::select! {
+        ended = watcher.run(source) => return Ok(ended?),
+        _ = interrupt.recv() => {}
+        Some(()) = async { terminate.as_mut()?.recv().await } => {}
+    }
+    show::note(&format!("Cancelling {id}. Ctrl-C again stops waiting for that."));
+    let cancelling = async {
+        if watcher.board.borrow().job.is_none() {
+            // Ends the submission, if the relay is still looking for a node.
+            watcher.client.close().await;
+        }
+        watch::cancel(watcher.client, id).await.map_err(|problem| match problem.code.as_str() {
+            code::NO_MATCH => {
+                Problem::new("interrupted", "interrupted before the job was accepted; nothing was started")
+            }
+            _ => problem,
+        })?;
+        watcher.run(&Source::Existing { id: id.to_owned(), cancelled: true }).await
+    };
+    tokio::select! {
+        ended = cancelling => Ok(ended?),
+        _ = interrupt.recv() => Err(anyhow!(Problem::new("interrupted", format!("the job may still be running; `drover job {id} --cancel` will tell")))),
+    }
+}
+
+fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
+    if manner.raw {
+        let report = board.single().and_then(|result| result.report.as_ref());
+        let own_end = report.filter(|report| matches!(report.outcome(), Outcome::Succeeded | Outcome::Failed));
+        let code =
+            own_end.and_then(|report| report.exit_code.or(report.signal.map(|signal| signal.saturating_add(128))));
+        return code.and_then(|code| code.try_into().ok()).unwrap_or(RAW_FAILURE);
+    }
+    let succeeded = board.count(Outcome::is_success);
+    let is_good = match source {
+        Source::Existing { cancelled: true, .. } => board.count(|outcome| outcome == Outcome::Uncertain) == 0,
+        _ => succeeded == board.nodes() || manner.allow_partial && succeeded > 0,
+    };
+    u8::from(!is_good)
+}

@@ -1,0 +1,79 @@
+//! The flags that every job takes.
+
+use std::time::Duration;
+
+use clap::value_parser;
+use drover_proto::{
+    ids::Id,
+    operations::Call,
+    selector::Selector,
+    time::{millis, parse_duration},
+    v1::{Pace, Problem, SubmitRequest},
+};
+
+use super::{Manner, Source};
+use crate::show::Format;
+
+#[derive(clap::Args)]
+#[group(id = "job")]
+#[command(next_help_heading = "Job options")]
+pub struct Options {
+    /// Take one ready match, waiting briefly for one to come free
+    #[arg(long, global = true)]
+    any: bool,
+    /// Wait this long for a node that is offline
+    #[arg(long, global = true, value_name = "D", value_parser = parse_duration)]
+    wait_online: Option<Duration>,
+    /// Print the job's id and leave it running
+    #[arg(long, global = true)]
+    detach: bool,
+    /// Exit with 0 if at least one node succeeded
+    #[arg(long, global = true)]
+    allow_partial: bool,
+    /// Run on at most this many nodes at once
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    concurrency: Option<u32>,
+    /// Finish on this many nodes before starting on the rest
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    canary: Option<u32>,
+    /// Finish each batch of this size before starting the next
+    #[arg(long, global = true, value_name = "N|P%", value_parser = parse_batch)]
+    batch: Option<Pace>,
+    /// Halt once more than this many nodes have failed [default with --canary or --batch: 0]
+    #[arg(long, global = true, value_name = "N")]
+    max_failures: Option<u32>,
+}
+
+fn parse_batch(text: &str) -> Result<Pace, &'static str> {
+    match text.strip_suffix('%').map_or((text.parse(), false), |percent| (percent.trim().parse(), true)) {
+        (Ok(batch_percent @ 1..=100), true) => Ok(Pace { batch_percent, ..Pace::default() }),
+        (Ok(batch_nodes @ 1..), false) => Ok(Pace { batch_nodes, ..Pace::default() }),
+        _ => Err("give a number of nodes, or a share from 1% to 100%"),
+    }
+}
+
+impl Options {
+    pub fn manner(&self, format: Format) -> Manner {
+        Manner { format, wait: !self.detach, allow_partial: self.allow_partial, raw: false, out: None }
+    }
+
+    pub fn submission(&self, selector: String, call: &Call) -> Result<Source, Problem> {
+        selector.parse::<Selector>()?;
+        let staged = self.canary.is_some() || self.batch.is_some();
+        let pace = Pace {
+            concurrency: self.concurrency.unwrap_or(0),
+            canary: self.canary.unwrap_or(0),
+            max_failures: self.max_failures.or(staged.then_some(0)),
+            ..self.batch.unwrap_or_default()
+        };
+        Ok(Source::New(SubmitRequest {
+            job: Id::Job.generate(),
+            selector,
+            body: call.encode()?.into(),
+            any: self.any,
+            wait_online_ms: self.wait_online.map_or(0, millis),
+            pace: Some(pace),
+            again: false,
+        }))
+    }
+}

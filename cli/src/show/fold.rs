@@ -1,0 +1,103 @@
+//! Equal results from many nodes, shown once.
+
+use std::{cmp::Reverse, collections::BTreeMap, fmt::Write, path::PathBuf};
+
+use drover_proto::{
+    selector::fold_names,
+    text::{inert_json, inert_line},
+    v1::{NodeResult, Outcome, Report},
+};
+
+use super::{json::bare_value, style_of, terminal::Transcript};
+
+/// The largest group comes first and the odd ones last, where the eye ends up.
+pub(super) fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
+    let mut groups: BTreeMap<(Outcome, String, String), Vec<&str>> = BTreeMap::new();
+    for (result, file) in results {
+        let report = result.report.clone().unwrap_or_default();
+        let body = [stream_text(&report), value_text(&report, file.as_ref())].concat();
+        groups.entry((report.outcome(), verdict(result), body)).or_default().push(&result.node);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_cached_key(|((outcome, ..), names)| {
+        (Reverse(names.len()), !outcome.is_success(), drover_proto::names::sort_key(names[0]))
+    });
+
+    let mut text = String::new();
+    for ((outcome, verdict, body), names) in groups {
+        let verdict = if verdict == Outcome::Succeeded.name() { String::new() } else { format!(" {verdict}") };
+        let heading = format!("{} ({}){verdict}", inert_line(&fold_names(names.iter().copied())), names.len());
+        let _ = writeln!(text, "{}", style_of(outcome).bold().apply_to(heading));
+        // Indented, so that no node can print what looks like a heading.
+        body.lines().for_each(|line| text.extend(["  ", line, "\n"]));
+    }
+    text
+}
+
+/// The outcome and all that explains it, on one line.
+pub(super) fn verdict(result: &NodeResult) -> String {
+    let report = result.report.clone().unwrap_or_default();
+    let mut text = report.outcome().name().to_owned();
+    let _ = match (report.outcome(), report.exit_code, report.signal) {
+        (Outcome::Failed, Some(code), _) => write!(text, ", exit {code}"),
+        (Outcome::Failed, _, Some(signal)) => write!(text, ", signal {signal}"),
+        (Outcome::Uncertain, ..) if !report.phase.is_empty() => write!(text, ", last phase {}", report.phase),
+        _ => Ok(()),
+    };
+    if result.late {
+        text += " (late; it had been uncertain)";
+    }
+    if let Some(error) = &report.error {
+        text.extend([": ", &error.message]);
+    }
+    inert_line(&text)
+}
+
+fn stream_text(report: &Report) -> String {
+    let [stdout, stderr] =
+        [&report.stdout, &report.stderr].map(|stream| stream.as_ref().map(Transcript::of).unwrap_or_default());
+    let lines = stdout.lines().map(str::to_owned).chain(stderr.lines().map(|line| format!("stderr: {line}")));
+    lines.map(|line| line + "\n").collect()
+}
+
+/// A saved image stands for its whole reply.
+pub(super) fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
+    match (file, bare_value(report)) {
+        (Some(file), _) => inert_line(&file.to_string_lossy()) + "\n",
+        (None, Some(value)) if report.error.is_none() => inert_json(&format!("{value:#}\n")),
+        _ => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::Captured;
+
+    use super::*;
+
+    fn ran(node: &str, code: i32, stdout: &'static str) -> NodeResult {
+        let outcome = if code == 0 { Outcome::Succeeded } else { Outcome::Failed };
+        let stdout = Some(Captured { head: stdout.into(), ..Captured::default() });
+        NodeResult {
+            node: node.into(),
+            report: Some(Report { exit_code: Some(code), stdout, ..Report::of(outcome) }),
+            ..NodeResult::default()
+        }
+    }
+
+    #[test]
+    fn equal_results_fold_and_the_odd_ones_come_last() {
+        console::set_colors_enabled(false);
+        let results = [
+            ran("web-1", 3, "6.1\n"),
+            ran("web-2", 0, "6.1\n"),
+            ran("web-3", 0, "6.1\n"),
+            ran("web-4", 0, "\x1b[A\rweb-1 (1)"),
+        ];
+        let folded = fold(&results.each_ref().map(|result| (result, None)));
+        assert_eq!(
+            folded,
+            "web-[2-3] (2)\n  6.1\nweb-4 (1)\n  \\x1b[A\n  web-1 (1)\nweb-1 (1) failed, exit 3\n  6.1\n"
+        );
+    }
+}

@@ -1,0 +1,105 @@
+//! The JSON that programs rely on. Fields may be added; none is ever renamed or removed.
+
+use std::{
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use data_encoding::BASE64;
+use drover_proto::v1::{Captured, Job, Node, NodeResult, Problem, Report};
+use serde_json::{Value, json};
+
+pub fn timestamp(unix_ms: u64) -> String {
+    // The format ends with the year 9999.
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms.min(253_402_300_799_000))).to_string()
+}
+
+pub fn problem(problem: &Problem) -> Value {
+    json!({ "code": problem.code, "message": problem.message })
+}
+
+pub fn node(node: &Node) -> Value {
+    let unless_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    json!({
+        "id": node.id,
+        "name": node.name,
+        "kind": node.kind().name(),
+        "state": node.state().name(),
+        "transport": unless_empty(&node.transport),
+        "labels": node.labels,
+        "platform": node.platform,
+        "os": node.os,
+        "version": node.version,
+        "access": if node.read_only { "read-only" } else { "full" },
+        "owner": unless_empty(&node.owner),
+        "last_seen": timestamp(node.last_seen_unix_ms),
+        "notes": node.notes.iter().map(problem).collect::<Vec<_>>(),
+    })
+}
+
+pub fn job(job: &Job) -> Value {
+    json!({
+        "job": job.id,
+        "operator": job.operator,
+        "selector": job.selector,
+        "summary": job.summary,
+        "created": timestamp(job.created_unix_ms),
+        "finished": job.finished_unix_ms.map(timestamp),
+        "cancelled": job.cancelled,
+        "nodes": job.nodes,
+        "outcomes": job.outcomes,
+    })
+}
+
+/// Fields that do not apply are left out.
+pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
+    let report = result.report.clone().unwrap_or_default();
+    let mut fields = json!({ "node": result.node, "node_id": result.node_id, "outcome": report.outcome().name() });
+    if report.stdout.is_some() {
+        fields["exit_code"] = report.exit_code.into();
+        add_stream(&mut fields, "stdout", &report.stdout.clone().unwrap_or_default());
+        add_stream(&mut fields, "stderr", &report.stderr.clone().unwrap_or_default());
+        fields["truncated"] = report.is_truncated().into();
+    }
+    let optional = [
+        ("signal", report.signal.map(Value::from)),
+        ("value", value(&report)),
+        ("file", file.map(|file| file.to_string_lossy().into())),
+        ("error", report.error.as_ref().map(problem)),
+        ("phase", (!report.phase.is_empty()).then(|| report.phase.clone().into())),
+        ("late", result.late.then_some(true.into())),
+        ("duration_ms", (report.duration_ms > 0 || report.stdout.is_some()).then(|| report.duration_ms.into())),
+    ];
+    optional
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .for_each(|(name, value)| fields[name] = value);
+    fields
+}
+
+fn add_stream(fields: &mut Value, name: &str, captured: &Captured) {
+    let bytes = [&captured.head[..], &captured.tail].concat();
+    fields[name] = String::from_utf8_lossy(&bytes).into();
+    if std::str::from_utf8(&bytes).is_err() {
+        fields[format!("{name}_base64")] = BASE64.encode(&bytes).into();
+    }
+    if captured.omitted > 0 {
+        fields[format!("{name}_cut")] = json!({ "at": captured.head.len(), "bytes": captured.omitted });
+    }
+}
+
+/// The report's value, without its attachment. One that is not JSON is given as a string.
+pub fn bare_value(report: &Report) -> Option<Value> {
+    (!report.value.is_empty()).then(|| report.value.parse().unwrap_or_else(|_| report.value.clone().into()))
+}
+
+fn value(report: &Report) -> Option<Value> {
+    let mut value = bare_value(report)?;
+    if let Some(attachment) = &report.attachment
+        && let Some((parent, name)) = attachment.pointer.rsplit_once('/')
+        && let Some(Value::Object(parent)) = value.pointer_mut(parent)
+    {
+        parent.insert(name.to_owned(), BASE64.encode(&attachment.data).into());
+    }
+    Some(value)
+}

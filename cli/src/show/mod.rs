@@ -1,0 +1,59 @@
+//! What people and programs see. Results go to stdout; everything else goes to stderr.
+//! Whatever came from a node or a relay is made inert before it is shown.
+
+mod fold;
+pub mod images;
+pub mod json;
+pub mod lists;
+pub mod progress;
+pub mod results;
+pub mod terminal;
+
+use std::io::{self, Write};
+
+use console::Style;
+use drover_node::process::print_json;
+use drover_proto::{text::inert_line, v1::Outcome};
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    People,
+    Json,
+    JsonLines,
+}
+
+impl Format {
+    pub fn is_json(self) -> bool {
+        self != Self::People
+    }
+
+    /// Prints a result that is one line for people.
+    pub fn print(self, document: &Value, line: &str) -> io::Result<()> {
+        if self.is_json() { print_json(document) } else { writeln!(io::stdout(), "{}", inert_line(line)) }
+    }
+}
+
+pub fn note(line: &str) {
+    progress::aside(|| drop(writeln!(io::stderr(), "{}", inert_line(line))));
+}
+
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+}
+
+/// Such as `19 succeeded, 1 failed`.
+pub fn tally(count: impl Fn(Outcome) -> usize) -> String {
+    let (open, settled) = Outcome::ALL.split_at(2);
+    let present = settled.iter().chain(open.iter().rev()).filter(|outcome| count(**outcome) > 0);
+    present.map(|outcome| format!("{} {}", count(*outcome), outcome.name())).collect::<Vec<_>>().join(", ")
+}
+
+/// The library applies a style only on a terminal, and honours `NO_COLOR`.
+fn style_of(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Succeeded | Outcome::Unchanged => Style::new().green(),
+        Outcome::Failed | Outcome::TimedOut | Outcome::Refused | Outcome::Undelivered => Style::new().red(),
+        _ => Style::new().yellow(),
+    }
+}

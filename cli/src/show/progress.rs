@@ -1,0 +1,49 @@
+//! Says what a slow job is waiting for: a bar for many nodes, a line for one.
+
+use std::{convert::Infallible, sync::Mutex, time::Duration};
+
+use drover_proto::v1::Outcome;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::{sync::watch, time::sleep};
+
+use super::{Format, note};
+use crate::job::{Board, board::outcome};
+
+/// A job that is quicker shows nothing.
+const DELAY: Duration = Duration::from_millis(400);
+const REDRAW: Duration = Duration::from_millis(100);
+
+static BAR: Mutex<Option<indicatif::WeakProgressBar>> = Mutex::new(None);
+
+/// Prints something without the bar getting in its way.
+pub(super) fn aside(print: impl FnOnce()) {
+    match BAR.lock().ok().and_then(|bar| bar.as_ref()?.upgrade()) {
+        Some(bar) => bar.suspend(print),
+        None => print(),
+    }
+}
+
+/// Runs until it is dropped, which clears the bar. The library draws only on a terminal.
+pub async fn run(board: watch::Receiver<Board>, format: Format) -> Infallible {
+    sleep(DELAY).await;
+    while board.borrow().job.is_none() {
+        sleep(REDRAW).await;
+    }
+    if let Some(result) =
+        board.borrow().single().filter(|result| outcome(result) == Outcome::Waiting && !format.is_json())
+    {
+        note(&format!("Waiting for {}, which is busy or offline.", result.node));
+    }
+    if board.borrow().nodes() == 1 || format == Format::JsonLines {
+        return std::future::pending().await;
+    }
+    let style =
+        ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}").expect("the template is valid");
+    let bar = ProgressBar::new(board.borrow().nodes() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+    loop {
+        bar.set_position(board.borrow().count(Outcome::is_settled) as u64);
+        bar.set_message(board.borrow().tally());
+        sleep(REDRAW).await;
+    }
+}

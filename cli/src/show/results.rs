@@ -1,0 +1,65 @@
+//! A job's results, in the format that was asked for.
+
+use std::io::{self, Write};
+
+use drover_node::process::{print_json, problem_of};
+use drover_proto::{text::inert_line, v1::NodeResult};
+use serde_json::{Value, json};
+
+use super::{Format, fold, images::Images, json, note, style_of};
+use crate::job::{Board, Manner, board::outcome};
+
+pub struct Occasion<'a> {
+    /// The job has only just been started, and is left running.
+    pub detached: bool,
+    /// The relay chose the node.
+    pub chosen: bool,
+    /// Why the job was not followed to its end.
+    pub trouble: Option<&'a anyhow::Error>,
+}
+
+/// One line of `--jsonl`.
+pub fn line(board: &Board, result: &NodeResult, images: &Images) {
+    let mut line = json::result(result, images.save(board, result).as_deref());
+    line["job"] = board.id().into();
+    drop(print_json(&line));
+}
+
+pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasion<'_>) -> io::Result<()> {
+    if manner.format == Format::JsonLines {
+        return Ok(());
+    }
+    let results: Vec<_> = board.results().into_iter().map(|result| (result, images.save(board, result))).collect();
+    if manner.format == Format::Json {
+        let results: Vec<Value> = results.iter().map(|(result, file)| json::result(result, file.as_deref())).collect();
+        let mut document = json!({ "job": board.id(), "results": results });
+        if let Some(problem) = occasion.trouble.map(problem_of).or(images.trouble()) {
+            document["error"] = json::problem(&problem);
+        }
+        return print_json(&document);
+    }
+
+    let id = inert_line(board.id());
+    match results.as_slice() {
+        _ if occasion.detached => {
+            writeln!(io::stdout(), "{id}")?;
+            note(&format!("{}; `drover job {id} --wait` follows it.", board.tally()));
+        }
+        // Its output has been shown already, as it came.
+        [(result, file)] if board.nodes() == 1 => {
+            let report = result.report.clone().unwrap_or_default();
+            io::stdout().write_all(fold::value_text(&report, file.as_ref()).as_bytes())?;
+            let plain = report.error.is_none()
+                && (manner.raw || outcome(result).is_success() && manner.wait && !occasion.chosen && !result.late);
+            if !plain {
+                let line = format!("{}: {} ({id})", inert_line(&result.node), fold::verdict(result));
+                writeln!(io::stderr(), "{}", style_of(outcome(result)).for_stderr().apply_to(line))?;
+            }
+        }
+        _ => {
+            io::stdout().write_all(fold::fold(&results).as_bytes())?;
+            note(&format!("{} ({id})", board.tally()));
+        }
+    }
+    Ok(())
+}

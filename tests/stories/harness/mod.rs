@@ -1,0 +1,54 @@
+//! Starts real relays and agents, and runs the real CLI against them.
+
+mod fleet;
+mod process;
+mod wire;
+
+use std::{
+    path::PathBuf,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+pub use fleet::{Fleet, PASSWORD};
+pub use process::{Output, Process, command};
+pub use wire::{Flow, Wire};
+
+/// Generous, because it only decides how long a failing test takes.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// A binary of this workspace, from the same build as the test.
+pub fn binary(name: &str) -> PathBuf {
+    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
+    assert!(path.exists(), "{} is missing; run `cargo test --workspace`", path.display());
+    path
+}
+
+/// Polls until `probe` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn is_alive(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// The most that a process has ever had resident.
+pub fn peak_memory_mib(pid: impl std::fmt::Display) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+}
