@@ -50,6 +50,8 @@ const FLAGS: &[&str] = &[
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
     "--disable-smooth-scrolling",
+    // Without it, a screenshot of such a tab waits seconds for a frame.
+    "--enable-features=CDPScreenshotNewSurface",
     // A document that was left must not come back to life.
     "--disable-back-forward-cache",
 ];

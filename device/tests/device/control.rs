@@ -156,6 +156,10 @@ pub async fn scroll_and_capture_behind_another_tab(rig: &Rig) {
     rig.control_ok("tabs.new", NO_TAB, json!({})).await;
     rig.control_ok("page.scroll", &tab, json!({"deltaY": 1400})).await;
     assert_eq!(rig.ok("evaluate", json!({"expression": "scrollY", "tabId": tab})).await["result"], 1400);
+    // Later ones are harder for Chromium, as the tab has drawn nothing new.
+    for _ in 0..4 {
+        rig.control_ok("tab.screenshot", &tab, json!({})).await;
+    }
     let report = rig.control("tab.screenshot", &tab, json!({})).await;
     assert_eq!(value(&report), json!({"version": 1, "ok": true, "value": {"type": "image", "mimeType": "image/png"}}));
     assert_eq!(report.attachment.as_ref().unwrap().pointer, "/value/data");
