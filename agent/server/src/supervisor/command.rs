@@ -1,7 +1,7 @@
 //! Runs one command to its end and says how that was.
 
 use std::{
-    io::{self, PipeWriter, Write},
+    io::{self, PipeReader, PipeWriter, Write},
     os::fd::OwnedFd,
     process::Stdio,
     time::Duration,
@@ -13,7 +13,10 @@ use drover_proto::{
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
 };
-use nix::sys::signal::Signal;
+use nix::sys::{
+    signal::Signal,
+    stat::{Mode, fchmod},
+};
 use prost::Message;
 use tokio::{
     net::unix::pipe,
@@ -55,7 +58,7 @@ impl Running {
         let ((stdout, to_stdout), (stderr, to_stderr), (failure, mut to_failure)) =
             (from_child()?, from_child()?, from_child()?);
         let stdin = if command.raw {
-            let (read, write) = io::pipe()?;
+            let (read, write) = command_pipe()?;
             tokio::spawn(input::feed(pipe::Sender::from_owned_fd(write.into())?, shared.clone()));
             read.into()
         } else {
@@ -219,8 +222,16 @@ impl Running {
     }
 }
 
-fn from_child() -> io::Result<(pipe::Receiver, PipeWriter)> {
+/// `/dev/stdout` opens a pipe anew, which a command under `--user` may do only if the mode allows.
+/// The pipe has no name, so nobody reaches it who may not already inspect the command.
+fn command_pipe() -> io::Result<(PipeReader, PipeWriter)> {
     let (read, write) = io::pipe()?;
+    fchmod(&read, Mode::from_bits_truncate(0o666))?;
+    Ok((read, write))
+}
+
+fn from_child() -> io::Result<(pipe::Receiver, PipeWriter)> {
+    let (read, write) = command_pipe()?;
     Ok((pipe::Receiver::from_owned_fd(OwnedFd::from(read))?, write))
 }
 
