@@ -1,0 +1,16 @@
+//! Stories that need root: firewalls, full disks, wrong clocks, other users and systemd.
+//!
+//! All of that is set up inside namespaces that the story makes, with no route out of them.
+
+mod rig;
+
+mod addresses;
+mod cgroups;
+mod clocks;
+mod disks;
+mod firewalls;
+mod kills;
+mod newcomer;
+mod proxies;
+mod systemd;
+mod users;
