@@ -5,4 +5,16 @@
 
 mod harness;
 
+mod browsers;
 mod commands;
+mod crashes;
+mod enrolment;
+mod guards;
+mod history;
+mod links;
+mod model;
+mod output;
+mod owner;
+mod root;
+mod selection;
+mod sign_in;

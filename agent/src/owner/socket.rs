@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::fd::AsRawFd,
+    os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -44,7 +44,8 @@ impl Socket {
     /// The caller must hold the folder's lock, which makes an old socket stale.
     pub(crate) fn bind(dir: &Path) -> io::Result<UnixListener> {
         drop(fs::remove_file(dir.join(NAME)));
-        UnixListener::bind(short_path(&File::open(dir)?))
+        let listener = UnixListener::bind(short_path(&File::open(dir)?))?;
+        fs::set_permissions(dir.join(NAME), fs::Permissions::from_mode(0o600)).map(|()| listener)
     }
 
     pub(crate) async fn serve(self, listener: UnixListener) {

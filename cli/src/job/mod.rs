@@ -8,7 +8,7 @@ mod watch;
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use drover_node::process;
 use drover_proto::{
     code,
@@ -139,9 +139,6 @@ fn has_pipe(board: &Board, source: &Source) -> bool {
 /// The first Ctrl-C cancels a job that this command started, and a second stops waiting for that.
 async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: bool) -> anyhow::Result<()> {
     let id = source.id();
-    if !matches!(source, Source::New(_)) {
-        return Ok(watcher.run(source).await?);
-    }
     let mut interrupt = signal(SignalKind::interrupt())?;
     // A raw command is no use without its reader; any other outlives a CLI that is killed.
     let mut terminate = raw.then(|| signal(SignalKind::terminate())).transpose()?;
@@ -150,12 +147,15 @@ async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: boo
         _ = interrupt.recv() => {}
         Some(()) = async { terminate.as_mut()?.recv().await } => {}
     }
+    let unfinished = || {
+        Problem::new(
+            "interrupted",
+            format!("the job may still be running; `drover job {id} --wait` follows it, and --cancel ends it"),
+        )
+    };
+    ensure!(matches!(source, Source::New(_)), unfinished());
     show::note(&format!("Cancelling {id}. Ctrl-C again stops waiting for that."));
     let cancelling = async {
-        if watcher.board.borrow().job.is_none() {
-            // Ends the submission, if the relay is still looking for a node.
-            watcher.client.close().await;
-        }
         watch::cancel(watcher.client, id).await.map_err(|problem| match problem.code.as_str() {
             code::NO_MATCH => {
                 Problem::new("interrupted", "interrupted before the job was accepted; nothing was started")
@@ -166,7 +166,7 @@ async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: boo
     };
     tokio::select! {
         ended = cancelling => Ok(ended?),
-        _ = interrupt.recv() => Err(anyhow!(Problem::new("interrupted", format!("the job may still be running; `drover job {id} --cancel` will tell")))),
+        _ = interrupt.recv() => Err(unfinished().into()),
     }
 }
 

@@ -3,6 +3,8 @@
 
 pub mod browser;
 pub mod command;
+#[cfg(test)]
+mod reference;
 
 use prost::Message;
 use serde_json::{Map, Value};

@@ -1,4 +1,4 @@
-//! Submitting and watching jobs.
+//! Submitting, cancelling and watching jobs.
 
 use std::time::Duration;
 
@@ -29,6 +29,8 @@ use crate::{
 const ANY_WAIT: Duration = Duration::from_secs(10);
 /// A node that resumes changes nothing that is stored, so `--any` also looks this often.
 const ANY_POLL: Duration = Duration::from_millis(250);
+/// Far longer than a connection can hold a submission back without being found dead.
+const WITHDRAWN_FOR: Duration = Duration::from_secs(600);
 
 impl Api {
     /// Stores the job, unless it is stored already, and watches it.
@@ -76,6 +78,23 @@ impl Api {
         }
     }
 
+    pub(super) async fn cancel_job(&self, operator: &Operator, id: &str) -> Result<(), Problem> {
+        let cancel = self.hub.change(|state| {
+            let was_open = state.dispatcher.cancel(id);
+            if was_open {
+                state.audit(operator.name(), "cancel", id, String::new());
+            } else if Id::Job.fits(id) {
+                state.withdrawn.retain(|_, until_ms| *until_ms > state.now_ms);
+                state.withdrawn.insert(id.to_owned(), state.now_ms + millis(WITHDRAWN_FOR));
+            }
+            Ok(was_open)
+        });
+        if !cancel.await? {
+            self.store.job(id).await.map_err(unreadable)?.ok_or_else(|| no_such_job(id))?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn watch_job(&self, request: WatchRequest) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
         let job = self.store.job(&request.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&request.job))?;
@@ -106,6 +125,9 @@ fn try_start(
     call: &Call,
     choice: &Choice,
 ) -> Result<Option<Job>, Problem> {
+    if state.withdrawn.contains_key(&request.job) {
+        return Err(Problem::new("cancelled", "the job was cancelled before it was accepted"));
+    }
     let (mut nodes, warnings) = state.select(choice)?;
     if request.any {
         let Some(node) = state.pick_ready(&nodes, call.operation.kind, call.mutates()) else { return Ok(None) };

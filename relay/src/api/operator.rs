@@ -106,17 +106,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn cancel(&self, request: Request<CancelRequest>) -> Reply<Empty> {
-        let (operator, job) = (Operator::of(&request)?, request.into_inner().job);
-        let cancel = self.hub.change(|state| {
-            let was_open = state.dispatcher.cancel(&job);
-            if was_open {
-                state.audit(operator.name(), "cancel", &job, String::new());
-            }
-            Ok(was_open)
-        });
-        if !cancel.await? {
-            self.store.job(&job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&job))?;
-        }
+        self.cancel_job(&Operator::of(&request)?, &request.get_ref().job).await?;
         Ok(Empty {}.into())
     }
 

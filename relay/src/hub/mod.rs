@@ -52,6 +52,9 @@ pub(crate) struct State {
     started_ms: u64,
     pub registry: Registry,
     pub dispatcher: Dispatcher,
+    /// Job ids that were cancelled when the relay did not know them, and until when each is refused.
+    /// The submission may still be on its way, and its sender has been told that nothing started.
+    pub withdrawn: BTreeMap<String, u64>,
     batch: Batch,
     /// False from a failed commit until the state has been read back.
     in_step: bool,
@@ -191,6 +194,7 @@ impl State {
             started_ms: now_ms,
             dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), stored.jobs),
             registry: Registry::new(stored.nodes, stored.invites),
+            withdrawn: BTreeMap::new(),
             batch: Batch::default(),
             in_step: true,
         }

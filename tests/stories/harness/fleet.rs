@@ -186,6 +186,15 @@ impl Fleet {
         self.start_agent(name, &[&["--join", &self.invite(&[]), "--name", name], flags].concat())
     }
 
+    /// Invites and starts a new device, beside the relay.
+    #[track_caller]
+    pub fn join_device(&self, name: &str, flags: &[&str]) -> Process {
+        let mut device = self.cli_in(name, &["--json", "device", "--join", &self.invite(&[]), "--name", name]);
+        let mut device = Process::spawn(device.args(flags));
+        device.ready();
+        device
+    }
+
     /// As `drover nodes` lists it; null if it does not.
     pub fn node(&self, name: &str) -> Value {
         self.drover(&["--json", "nodes", name]).json()["nodes"][0].clone()

@@ -1,6 +1,7 @@
 //! Starts real relays and agents, and runs the real CLI against them.
 
 mod fleet;
+mod pages;
 mod process;
 mod wire;
 
@@ -10,7 +11,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use fleet::{Fleet, PASSWORD};
+pub use fleet::{Fleet, PASSWORD, own_address};
+pub use pages::serve_page;
 pub use process::{Output, Process, command};
 pub use wire::{Flow, Wire};
 

@@ -53,10 +53,14 @@ pub struct Wire {
 
 impl Wire {
     pub fn to(relay: SocketAddr) -> Self {
+        Self::split(relay, relay)
+    }
+
+    pub fn split(tcp: SocketAddr, udp: SocketAddr) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let (address, switches) = (super::fleet::own_address(), Arc::<Switches>::default());
-        runtime.spawn(carry_tcp(runtime.block_on(TcpListener::bind(address)).unwrap(), relay, switches.clone()));
-        runtime.spawn(carry_udp(runtime.block_on(UdpSocket::bind(address)).unwrap().into(), relay, switches.clone()));
+        runtime.spawn(carry_tcp(runtime.block_on(TcpListener::bind(address)).unwrap(), tcp, switches.clone()));
+        runtime.spawn(carry_udp(runtime.block_on(UdpSocket::bind(address)).unwrap().into(), udp, switches.clone()));
         Self { url: format!("https://{address}"), switches, _runtime: runtime }
     }
 

@@ -62,7 +62,9 @@ fn udp_that_vanishes_during_a_command_moves_node_and_cli_to_tcp() {
     let mut cli = Process::spawn(&mut site.cli(&laptop.prefix(), &["run", "web", "--", &site.gated_script()]));
     until("the CLI is following", || cli.stdout() == "before\n");
 
+    // Both ways, or the result could still reach the CLI on its old connection.
     site.relay.firewall("input", DROP_UDP);
+    [&server, &laptop].into_iter().for_each(|machine| machine.firewall("input", "udp sport 8443 drop"));
     site.fleet.open_gate();
     assert_eq!(cli.wait().exits(0).says("Reconnected").stdout, "before\nafter\n");
     assert_eq!(site.fleet.node("web")["transport"], "tcp");

@@ -88,6 +88,8 @@ impl Dialer {
     }
 
     async fn race(&self, first: Transport, second: Transport, verifier: &Arc<Verifier>) -> Result<Connection, String> {
+        // A process's first random bytes are slow to come, and on a busy machine would use up the head start.
+        let _ = PROVIDER.secure_random.fill(&mut [0]);
         let mut leader = pin!(self.dial(first, verifier));
         let follower = pin!(self.dial(second, verifier));
         let (cause, rest, remaining) = match select(leader.as_mut(), pin!(sleep(HEAD_START))).await {

@@ -1,0 +1,206 @@
+//! The relay's dispatcher and the nodes' ledgers, joined by a network that drops, repeats and
+//! reorders, while either side crashes. What the relay records is held against what really ran.
+
+mod node;
+mod relay;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_proto::{
+    time::millis,
+    v1::{Outcome, Pace, node_frame, relay_frame},
+};
+use drover_relay::dispatch::{START_WINDOW, State};
+use fastrand::Rng;
+
+use node::Node;
+use relay::Relay;
+
+const NODES: usize = 3;
+const SEEDS: u64 = 400;
+const STEPS: usize = 300;
+
+enum Message {
+    ToNode(usize, relay_frame::Frame),
+    ToRelay(usize, node_frame::Frame),
+}
+
+struct World {
+    rng: Rng,
+    now_ms: u64,
+    relay: Relay,
+    nodes: Vec<Node>,
+    linked: BTreeSet<usize>,
+    network: Vec<Message>,
+    /// When each attempt was first stored as sent, by job and node.
+    sent_at: BTreeMap<(String, usize), u64>,
+}
+
+impl World {
+    fn step(&mut self) {
+        let which = self.rng.usize(..NODES);
+        match self.rng.u32(..100) {
+            0..8 => self.submit(),
+            8..10 => self.relay.cancel_some(&mut self.rng),
+            10..60 => self.deliver_some(),
+            60..72 => self.nodes[which].end_a_command(&mut self.rng),
+            72..84 => self.link(which),
+            84..87 => self.unlink(which),
+            87..89 => self.nodes[which].obey_owner(&mut self.rng),
+            89..91 => self.restart_relay(),
+            91..93 => self.restart_node(which),
+            roll => self.pass([10, 1000, 20_000, 70_000][roll as usize % 4]),
+        }
+        // A crash may also come between deciding and storing, or between storing and acting.
+        match self.rng.u32(..100) {
+            0 => self.restart_relay(),
+            1 => {
+                self.relay.commit();
+                self.restart_relay();
+            }
+            2 => self.restart_node(which),
+            3 => {
+                self.nodes[which].write();
+                self.restart_node(which);
+            }
+            _ => {}
+        }
+        self.settle();
+    }
+
+    fn submit(&mut self) {
+        let pace = Pace {
+            concurrency: self.rng.u32(..3),
+            batch_nodes: self.rng.u32(..3),
+            max_failures: self.rng.bool().then(|| self.rng.u32(..2)),
+            ..Pace::default()
+        };
+        self.relay.submit(self.rng.usize(1..=NODES), pace, [0, 30_000][self.rng.usize(..2)], self.now_ms);
+    }
+
+    fn deliver_some(&mut self) {
+        if self.network.is_empty() {
+            return;
+        }
+        let message = self.network.swap_remove(self.rng.usize(..self.network.len()));
+        let fate = self.rng.u32(..10);
+        if fate != 0 {
+            self.deliver(&message);
+        }
+        if fate > 7 {
+            self.network.push(message);
+        }
+    }
+
+    fn deliver(&mut self, message: &Message) {
+        match message {
+            Message::ToNode(which, frame) => self.nodes[*which].receive(frame.clone(), self.now_ms),
+            Message::ToRelay(which, frame) if self.linked.contains(which) => self.relay.receive(*which, frame.clone()),
+            Message::ToRelay(..) => {}
+        }
+    }
+
+    fn link(&mut self, which: usize) {
+        let (mut presence, held) = self.nodes[which].hello(self.now_ms);
+        presence.clock_ms = presence.clock_ms.saturating_sub(self.rng.u64(..3000));
+        self.linked.insert(which);
+        self.relay.dispatcher.linked(&which.to_string(), presence, held);
+    }
+
+    fn unlink(&mut self, which: usize) {
+        if self.linked.remove(&which) {
+            self.relay.dispatcher.unlinked(&which.to_string(), self.rng.bool());
+        }
+    }
+
+    fn restart_relay(&mut self) {
+        self.linked.clear();
+        self.relay.restart(self.now_ms);
+    }
+
+    fn restart_node(&mut self, which: usize) {
+        self.nodes[which].restart(&mut self.rng, self.now_ms);
+        if self.rng.bool() {
+            self.unlink(which);
+        }
+    }
+
+    fn pass(&mut self, ms: u64) {
+        self.now_ms += ms;
+        self.relay.dispatcher.set_time(self.now_ms);
+        self.relay.dispatcher.tick();
+        self.nodes.iter_mut().for_each(|node| node.expire(self.now_ms));
+    }
+
+    /// Each side stores, then acts.
+    fn settle(&mut self) {
+        self.network.extend(self.relay.commit().into_iter().map(|(which, frame)| Message::ToNode(which, frame)));
+        for (which, node) in self.nodes.iter_mut().enumerate() {
+            self.network.extend(node.act(self.now_ms).into_iter().map(|frame| Message::ToRelay(which, frame)));
+        }
+        self.check();
+    }
+
+    fn check(&mut self) {
+        for (job, which, state) in self.relay.attempts() {
+            let run = self.nodes[which].runs.get(job);
+            if let State::Sent(_) = state {
+                self.sent_at.entry((job.to_owned(), which)).or_insert(self.now_ms);
+            }
+            if let Some(run) = run {
+                let sent_at = self.sent_at.get(&(job.to_owned(), which)).expect("it ran without being stored as sent");
+                assert!(run.started_ms <= sent_at + millis(START_WINDOW), "{job} started late");
+            }
+            match state.outcome() {
+                Outcome::Waiting | Outcome::Refused | Outcome::Undelivered | Outcome::Skipped => {
+                    assert!(run.is_none(), "{job} ran on {which}, yet is {state:?}");
+                }
+                Outcome::Running => {}
+                Outcome::Uncertain => {
+                    let excused = matches!(state, State::Lost(_)) || self.nodes[which].has_lost_track;
+                    assert!(excused, "{job} is uncertain on a node that lost nothing");
+                }
+                outcome => assert_eq!(run.and_then(|run| run.ended), Some(outcome), "{job} on {which}"),
+            }
+        }
+    }
+
+    /// Once the faults stop, every attempt gets its final outcome and the nodes let go of it.
+    fn heal(&mut self) {
+        for _ in 0..STEPS {
+            if self.relay.attempts().all(|(.., state)| matches!(state, State::Closed(_)))
+                && self.nodes.iter().all(Node::is_idle)
+            {
+                return;
+            }
+            for which in 0..NODES {
+                self.nodes[which].end_a_command(&mut self.rng);
+                self.link(which);
+                self.settle();
+            }
+            while let Some(message) = self.network.pop() {
+                self.deliver(&message);
+                self.settle();
+            }
+        }
+        panic!("some attempt never got an outcome");
+    }
+}
+
+#[test]
+fn nothing_runs_twice_or_late_and_no_outcome_is_wrong() {
+    let mut seen = BTreeSet::new();
+    for seed in 0..SEEDS {
+        let nodes = (0..NODES).map(|which| Node::new(which == 0)).collect();
+        let (relay, linked, network, sent_at) = Default::default();
+        let mut world = World { rng: Rng::with_seed(seed), now_ms: 0, relay, nodes, linked, network, sent_at };
+        let history = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            (0..STEPS).for_each(|_| world.step());
+            world.heal();
+        }));
+        assert!(history.is_ok(), "with seed {seed}");
+        seen.extend(world.relay.attempts().map(|(.., state)| state.outcome().name()));
+    }
+    let expected = ["cancelled", "failed", "refused", "skipped", "succeeded", "uncertain", "undelivered"];
+    assert_eq!(Vec::from_iter(seen), expected, "the histories must reach every outcome");
+}
