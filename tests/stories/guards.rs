@@ -157,7 +157,12 @@ async fn a_code_is_no_use_with_the_wrong_verifier() {
     let verifier = "v".repeat(43);
     let challenge = BASE64URL_NOPAD.encode(&ids::sha256(verifier.as_bytes()));
     for (presented, status) in [("w".repeat(43), 400), (verifier, 200)] {
-        let asked = [("response_type", "code"), ("code_challenge", &challenge), ("code_challenge_method", "S256")];
+        let asked = [
+            ("response_type", "code"),
+            ("scope", "operator"),
+            ("code_challenge", &challenge),
+            ("code_challenge_method", "S256"),
+        ];
         let redirect =
             post("/oauth/authorize", &[&asked[..], &[("user", "owner"), ("password", PASSWORD)]].concat()).await;
         let location = url::Url::parse(redirect.headers()["location"].to_str().unwrap()).unwrap();
