@@ -45,7 +45,7 @@ impl Scene {
             }
             Step::Sent => self.agent.signal(Signal::SIGSTOP),
             Step::Running => {}
-            Step::Finished => self.wire.cut(&[Flow::TcpToRelay]),
+            Step::Finished => self.wire.cut(&[Flow::TcpUp]),
         }
         let job = fleet.detach("web", &[], &format!("echo $$ >>lines; {}; echo done; exit 3", fleet.gate()));
         if let Step::Running | Step::Finished = step {

@@ -163,7 +163,7 @@ fn a_clone_cannot_vouch_for_what_the_original_did() {
     let wire = Wire::to(fleet.address);
     let mut original = fleet.join("web", &["--relay", &wire.url, "--transport", "tcp"]);
     Process::spawn(command("cp").arg("-a").args([fleet.path("web"), fleet.path("copy")])).wait().exits(0);
-    wire.cut(&[Flow::TcpToRelay]);
+    wire.cut(&[Flow::TcpUp]);
     let job = fleet.detach("web", &[], "echo once >>lines");
     fleet.await_line("lines");
     original.kill();

@@ -27,7 +27,7 @@ fn pause_holds_on_the_node_before_the_relay_has_heard_of_it() {
     let fleet = Fleet::start();
     let wire = Wire::to(fleet.address);
     let _agent = fleet.join("web", &["--relay", &wire.url, "--transport", "tcp"]);
-    wire.cut(&[Flow::TcpToRelay]);
+    wire.cut(&[Flow::TcpUp]);
     fleet.drover_in("web", &["pause"]).exits(0);
     assert_eq!(fleet.node("web")["state"], "ready");
     let job = fleet.detach("web", &[], "touch ran");

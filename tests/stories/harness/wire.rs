@@ -19,18 +19,19 @@ use tokio::{
     runtime::Runtime,
 };
 
+/// Up is towards the relay.
 #[derive(Clone, Copy)]
 pub enum Flow {
-    UdpToRelay,
-    UdpFromRelay,
-    TcpToRelay,
-    TcpFromRelay,
+    UdpUp,
+    UdpDown,
+    TcpUp,
+    TcpDown,
 }
 
 impl Flow {
-    pub const UDP: &[Self] = &[Self::UdpToRelay, Self::UdpFromRelay];
-    pub const TCP: &[Self] = &[Self::TcpToRelay, Self::TcpFromRelay];
-    pub const ALL: &[Self] = &[Self::UdpToRelay, Self::UdpFromRelay, Self::TcpToRelay, Self::TcpFromRelay];
+    pub const UDP: &[Self] = &[Self::UdpUp, Self::UdpDown];
+    pub const TCP: &[Self] = &[Self::TcpUp, Self::TcpDown];
+    pub const ALL: &[Self] = &[Self::UdpUp, Self::UdpDown, Self::TcpUp, Self::TcpDown];
 }
 
 #[derive(Default)]
@@ -87,8 +88,8 @@ async fn carry_tcp(listener: TcpListener, relay: SocketAddr, switches: Arc<Switc
         let switches = switches.clone();
         tokio::spawn(async move {
             tokio::select! {
-                _ = pump(from_client, to_server, Flow::TcpToRelay, &switches) => {}
-                _ = pump(from_server, to_client, Flow::TcpFromRelay, &switches) => {}
+                _ = pump(from_client, to_server, Flow::TcpUp, &switches) => {}
+                _ = pump(from_server, to_client, Flow::TcpDown, &switches) => {}
             }
         });
     }
@@ -115,7 +116,7 @@ async fn carry_udp(front: Arc<UdpSocket>, relay: SocketAddr, switches: Arc<Switc
             tokio::spawn(carry_udp_back(back.clone(), front.clone(), client, switches.clone()));
             back
         });
-        if switches.passes(Flow::UdpToRelay) {
+        if switches.passes(Flow::UdpUp) {
             drop(back.send_to(&buffer[..length], relay).await);
         }
     }
@@ -124,7 +125,7 @@ async fn carry_udp(front: Arc<UdpSocket>, relay: SocketAddr, switches: Arc<Switc
 async fn carry_udp_back(back: Arc<UdpSocket>, front: Arc<UdpSocket>, client: SocketAddr, switches: Arc<Switches>) {
     let mut buffer = vec![0; 65_536];
     while let Ok(length) = back.recv(&mut buffer).await {
-        if switches.passes(Flow::UdpFromRelay) {
+        if switches.passes(Flow::UdpDown) {
             drop(front.send_to(&buffer[..length], client).await);
         }
     }

@@ -22,7 +22,7 @@ const STEPS: usize = 300;
 
 enum Message {
     ToNode(usize, relay_frame::Frame),
-    ToRelay(usize, node_frame::Frame),
+    ToRelay(usize, Box<node_frame::Frame>),
 }
 
 struct World {
@@ -95,7 +95,9 @@ impl World {
     fn deliver(&mut self, message: &Message) {
         match message {
             Message::ToNode(which, frame) => self.nodes[*which].receive(frame.clone(), self.now_ms),
-            Message::ToRelay(which, frame) if self.linked.contains(which) => self.relay.receive(*which, frame.clone()),
+            Message::ToRelay(which, frame) if self.linked.contains(which) => {
+                self.relay.receive(*which, (**frame).clone())
+            }
             Message::ToRelay(..) => {}
         }
     }
@@ -136,7 +138,8 @@ impl World {
     fn settle(&mut self) {
         self.network.extend(self.relay.commit().into_iter().map(|(which, frame)| Message::ToNode(which, frame)));
         for (which, node) in self.nodes.iter_mut().enumerate() {
-            self.network.extend(node.act(self.now_ms).into_iter().map(|frame| Message::ToRelay(which, frame)));
+            self.network
+                .extend(node.act(self.now_ms).into_iter().map(|frame| Message::ToRelay(which, Box::new(frame))));
         }
         self.check();
     }
