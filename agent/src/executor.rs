@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use drover_proto::{
     operations::Call,
-    v1::{AttemptId, Kind, PipeDown, PipeUp, Report},
+    v1::{AttemptId, Beside, Kind, PipeDown, PipeUp, Report},
 };
 use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 /// Carries out operations. By the time an executor sees a call, the runtime has checked it
@@ -67,7 +67,7 @@ pub struct Context {
     pub relay: (String, u16),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone, Default)]
 pub struct Attempt {
     pub id: AttemptId,
     /// This node's name.
@@ -75,4 +75,39 @@ pub struct Attempt {
     /// Set by an operator's cancel or the owner's Stop. The executor should end the work
     /// promptly and report what really happened.
     pub cancel: CancellationToken,
+    /// It may hold secrets, so it is never journalled, and a recovered attempt has none.
+    pub beside: Option<Box<Beside>>,
+    pub runtime: Runtime,
+}
+
+/// What an attempt may ask of the agent.
+#[derive(Clone, Default)]
+pub struct Runtime {
+    pub(crate) phases: Option<mpsc::UnboundedSender<(AttemptId, String)>>,
+    pub(crate) links: watch::Sender<LinkProofs>,
+}
+
+/// Each request for a new link takes the next number.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LinkProofs {
+    pub wanted: u64,
+    /// The last request made before the dialling of a link that was then admitted.
+    pub proved: u64,
+}
+
+impl Attempt {
+    /// Tells the relay what the work is doing, if that lasts.
+    pub fn enter_phase(&self, phase: String) {
+        if let Some(phases) = &self.runtime.phases {
+            drop(phases.send((self.id.clone(), phase)));
+        }
+    }
+
+    /// Resolves once the relay has admitted a link that was dialled after this call.
+    /// An old link proves nothing, since firewalls let established connections be.
+    pub fn new_link(&self) -> impl Future<Output = ()> + Send + use<> {
+        let (links, mut number) = (self.runtime.links.clone(), 0);
+        links.send_modify(|links| (links.wanted, number) = (links.wanted + 1, links.wanted + 1));
+        async move { drop(links.subscribe().wait_for(|links| links.proved >= number).await) }
+    }
 }

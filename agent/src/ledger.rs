@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use drover_proto::{
     code,
     operations::Call,
-    v1::{Ask, AttemptId, Finished, Kind, Offer, Outcome, Report, Sending},
+    v1::{Ask, AttemptId, Beside, Finished, Kind, Offer, Outcome, Report, Sending},
 };
 
 use crate::journal::{Accepted, Mode, Opened, Record};
@@ -30,7 +30,7 @@ pub struct Ceiling {
 pub enum Effect {
     /// If the call mutates and the records could not be made durable, call
     /// [`Ledger::finish`] with a refusal instead.
-    Start(AttemptId, Call),
+    Start(AttemptId, Call, Option<Box<Beside>>),
     /// An earlier process started this. Answer with [`Ledger::recovered`].
     Recover(AttemptId),
     Cancel(AttemptId),
@@ -159,7 +159,7 @@ impl Ledger {
                 self.changes.durable |= call.mutates();
                 self.changes.records.extend(state.record(&id));
                 self.entries.insert(id.clone(), Entry { state, start_by_ms: sending.start_by_ms });
-                self.changes.effects.push(Effect::Start(id, call));
+                self.changes.effects.push(Effect::Start(id, call, offer.beside.map(Box::new)));
             }
         }
     }

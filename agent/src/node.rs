@@ -85,9 +85,10 @@ pub async fn run<E: Executor>(
     };
     let announce = announce(activity.borrow().mode, link_state, enrolment.relay.clone(), options.name, on_ready);
 
+    let proofs = watch::Sender::default();
     let _tasks = [
         tokio::spawn(
-            Worker::new(ledger, journal, executor.clone(), hello.name.clone(), set_activity)
+            Worker::new(ledger, journal, executor.clone(), hello.name.clone(), set_activity, proofs.clone())
                 .run(inbox)
                 .in_current_span(),
         ),
@@ -107,6 +108,7 @@ pub async fn run<E: Executor>(
         worker,
         activity,
         state,
+        proofs,
         shutdown,
     };
     let ended = link.run().await;

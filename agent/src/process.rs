@@ -67,7 +67,7 @@ pub fn problem_of(error: &anyhow::Error) -> Problem {
 
 pub fn exit_code(problem: &Problem) -> u8 {
     match problem.code.as_str() {
-        code::INVALID => 2,
+        code::INVALID | code::APPROVAL_REQUIRED => 2,
         code::NO_MATCH => 3,
         code::NOT_SIGNED_IN | code::NOT_ALLOWED | "bad_token" | "revoked" | "cloned" => 4,
         code::UNREACHABLE | "untrusted_relay" | "wrong_relay" => 5,

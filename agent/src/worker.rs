@@ -1,6 +1,12 @@
 //! Runs the ledger: writes its records, then carries out its effects. It outlives every link.
 
-use std::{collections::BTreeMap, io, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
 
 use drover_proto::{
     limits::MAX_RESULT_BYTES,
@@ -17,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Attempt, Executor,
+    executor::{LinkProofs, Runtime},
     facts::clock_ms,
     journal::{Journal, Mode, Record},
     ledger::{Changes, Effect, Ledger, PHASE_RUNNING},
@@ -67,7 +74,10 @@ pub(crate) struct Worker<E> {
     link: Option<mpsc::UnboundedSender<Output>>,
     tasks: JoinSet<(AttemptId, Option<Report>)>,
     cancels: BTreeMap<AttemptId, CancellationToken>,
-    unannounced: Vec<AttemptId>,
+    runtime: Runtime,
+    entered: mpsc::UnboundedReceiver<(AttemptId, String)>,
+    phases: BTreeMap<AttemptId, String>,
+    unannounced: BTreeSet<AttemptId>,
     settle_at: Option<Instant>,
 }
 
@@ -78,7 +88,9 @@ impl<E: Executor> Worker<E> {
         executor: Arc<E>,
         name: String,
         activity: watch::Sender<Activity>,
+        links: watch::Sender<LinkProofs>,
     ) -> Self {
+        let (phases, entered) = mpsc::unbounded_channel();
         Self {
             ledger,
             journal: Some(journal),
@@ -88,7 +100,10 @@ impl<E: Executor> Worker<E> {
             link: None,
             tasks: JoinSet::new(),
             cancels: BTreeMap::new(),
-            unannounced: Vec::new(),
+            runtime: Runtime { phases: Some(phases), links },
+            entered,
+            phases: BTreeMap::new(),
+            unannounced: BTreeSet::new(),
             settle_at: None,
         }
     }
@@ -105,7 +120,15 @@ impl<E: Executor> Worker<E> {
                 },
                 Some(Ok((id, report))) = self.tasks.join_next() => {
                     self.cancels.remove(&id);
+                    self.phases.remove(&id);
                     self.ledger.recovered(&id, report.map(within_limit));
+                }
+                Some((id, phase)) = self.entered.recv() => {
+                    if self.cancels.contains_key(&id) {
+                        self.phases.insert(id.clone(), phase);
+                        self.unannounced.insert(id);
+                        self.settle_at.get_or_insert_with(|| Instant::now() + SETTLE_DELAY);
+                    }
                 }
                 () = sleep_until(self.settle_at.unwrap_or_else(Instant::now)), if self.settle_at.is_some() => self.settle().await,
             }
@@ -178,7 +201,7 @@ impl<E: Executor> Worker<E> {
 
     fn carry_out(&mut self, effect: Effect, unwritten: Option<&io::Error>) {
         match effect {
-            Effect::Start(id, call) => match unwritten {
+            Effect::Start(id, call, beside) => match unwritten {
                 Some(error) if call.mutates() => {
                     let why =
                         format!("the node cannot write its journal ({error}), so it started nothing; check its disk");
@@ -186,9 +209,9 @@ impl<E: Executor> Worker<E> {
                 }
                 _ => {
                     tracing::debug!(attempt = %id, operation = call.operation.name, "starting");
-                    let attempt = self.track(&id);
+                    let attempt = Attempt { beside, ..self.track(&id) };
                     let work = self.executor.start(attempt, call);
-                    self.unannounced.push(id.clone());
+                    self.unannounced.insert(id.clone());
                     self.spawn(id, work.map(Some));
                 }
             },
@@ -204,7 +227,7 @@ impl<E: Executor> Worker<E> {
 
     fn track(&mut self, id: &AttemptId) -> Attempt {
         let cancel = self.cancels.entry(id.clone()).or_default().clone();
-        Attempt { id: id.clone(), node: self.name.clone(), cancel }
+        Attempt { id: id.clone(), node: self.name.clone(), cancel, beside: None, runtime: self.runtime.clone() }
     }
 
     fn spawn(&mut self, id: AttemptId, work: impl Future<Output = Option<Report>> + Send + 'static) {
@@ -229,7 +252,8 @@ impl<E: Executor> Worker<E> {
     }
 
     fn say_running(&self, id: AttemptId) {
-        let progress = Progress { attempt: Some(id), phase: PHASE_RUNNING.to_owned() };
+        let phase = self.phases.get(&id).map_or(PHASE_RUNNING, String::as_str).to_owned();
+        let progress = Progress { attempt: Some(id), phase };
         self.send(Output::Frame(Box::new(Frame::Progress(progress))));
     }
 

@@ -5,11 +5,11 @@ use drover_node::{HomeOption, OwnerCommand};
 use drover_transport::RelayUrl;
 
 use crate::{
-    commands::{browser, fleet, jobs, run, serve},
+    commands::{browser, change, export, fleet, jobs, look, report, run, secrets, serve},
     show::Format,
 };
 
-/// Run commands on servers and drive browsers, on one node or a whole fleet.
+/// Run commands, roll out changes and drive browsers, on one node or a whole fleet.
 #[derive(Parser)]
 #[command(name = "drover", version, after_help = OVERVIEW, max_term_width = 110)]
 pub struct Cli {
@@ -29,13 +29,15 @@ const OVERVIEW: &str = "Examples:
   drover up                                      A relay, a server and a browser on this machine
   drover invite --uses 20 --label env=prod       A token for `drover-agent --join TOKEN`
   drover run 'web-*,env=prod' -- uname -r        One folded answer
+  drover look all disks                          One table
+  drover apply 'web-*' site.yaml --rollback      Preview, approve, roll out, undo on failure
   drover browser kind=device screenshot          One file per device
 
 Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, and ! excludes:
   'web-[01-20],db-*,env=prod,!web-03'    all    state=ready    job=ID,outcome=failed
 
-Exit codes: 0 all succeeded, 1 not all did, 2 usage, 3 nothing matched, 4 not signed in or
-not allowed, 5 relay unreachable.";
+Exit codes: 0 all succeeded, 1 not all did, 2 usage or not approved, 3 nothing matched,
+4 not signed in or not allowed, 5 relay unreachable.";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -43,6 +45,22 @@ pub enum Command {
     Run(run::Args),
     /// Drive the browsers of devices
     Browser(browser::Args),
+    /// Read facts from servers: system, services, software, ports, disks, processes, logs, files
+    Look(look::Args),
+    /// Write, edit, remove or restore a file
+    File(change::file::Args),
+    /// Start, stop, restart, reload, enable or disable a service
+    Service(change::system::Service),
+    /// Install, remove or upgrade packages
+    Package(change::system::Package),
+    /// Make a MariaDB database and its user
+    Database(change::system::Database),
+    /// Reboot servers, and see them return
+    Reboot(change::system::Reboot),
+    /// Roll out a plan of several steps
+    Apply(change::apply::Args),
+    /// Show what differs from how changes left it; accept that, or put it back
+    Drift(change::drift::Args),
     /// List nodes
     #[command(after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline'")]
     Nodes {
@@ -56,8 +74,29 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: u32,
     },
-    /// Show, follow or cancel a job
+    /// Show, follow, pause, cancel or undo a job
     Job(jobs::Args),
+    /// List the changes that await approval
+    Approvals,
+    /// Approve a change, and follow it
+    Approve(jobs::Approve),
+    /// Turn a change down
+    Deny {
+        /// From `drover approvals`
+        id: String,
+    },
+    /// Write past jobs as a plan that `apply` accepts
+    Export(export::Args),
+    /// Write up a job or a period in Markdown
+    Report(report::Args),
+    /// Keep secrets for changes to use
+    #[command(subcommand)]
+    Secret(secrets::Secret),
+    /// Show or change how the relay's vault of secrets opens
+    Vault {
+        #[command(subcommand)]
+        order: Option<secrets::Vault>,
+    },
 
     /// Make a token with which nodes join the fleet
     Invite(fleet::Invite),

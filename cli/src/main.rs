@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod job;
+mod plan;
 mod show;
 
 use clap::Parser;

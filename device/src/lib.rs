@@ -15,6 +15,7 @@ mod limits;
 mod methods;
 mod options;
 mod tab;
+mod verify;
 
 use std::{
     collections::BTreeMap,
@@ -74,7 +75,11 @@ impl Executor for Device {
                 Ok(_turn) => serve(&keeper, &call, &attempt.cancel).await,
                 Err(_) => Fault::declined(code::BUSY, "the device is busy with another job; try again after it").into(),
             };
-            let report = if is_control(&call) { control::report(ending) } else { methods::report(ending) };
+            let report = match call.operation.name {
+                "control" => control::report(ending),
+                "verify" => verify::report(ending),
+                _ => methods::report(ending),
+            };
             Report { duration_ms: millis(begun.elapsed()), ..report }
         })
     }
@@ -85,18 +90,22 @@ impl Executor for Device {
 }
 
 async fn serve(keeper: &Keeper, call: &Call, cancel: &CancellationToken) -> Ending {
-    if !is_control(call) {
-        return job::run(keeper, &methods::Method(call), call.mutates(), cancel).await;
+    match call.operation.name {
+        "control" => serve_control(keeper, call, cancel).await,
+        "verify" => match call.parse::<verify::Verify>() {
+            Ok(verify) => job::run(keeper, &verify, false, cancel).await,
+            Err(problem) => Fault::declined(code::INVALID_PARAMS, problem).into(),
+        },
+        _ => job::run(keeper, &methods::Method(call), call.mutates(), cancel).await,
     }
+}
+
+async fn serve_control(keeper: &Keeper, call: &Call, cancel: &CancellationToken) -> Ending {
     let param = |name| call.params.get(name).unwrap_or(&Value::Null);
     match control::Request::check(param("request"), param("document").as_str()) {
         Ok(request) => job::run(keeper, &request, call.mutates(), cancel).await,
         Err(fault) => fault.into(),
     }
-}
-
-fn is_control(call: &Call) -> bool {
-    call.operation.name == "control"
 }
 
 /// No lock here guards an invariant that a panic could break.

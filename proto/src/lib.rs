@@ -1,6 +1,7 @@
 //! What every part of Drover agrees on: the wire types, selectors, the catalogue of
 //! operations and the limits.
 
+pub mod change;
 pub mod header;
 pub mod ids;
 pub mod join;

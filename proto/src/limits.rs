@@ -5,10 +5,16 @@ use std::time::Duration;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-/// One gRPC message to the relay or to a node.
+/// One gRPC message between the relay and a node.
 pub const MAX_FRAME_BYTES: usize = 512 * KIB;
 /// A job's body: a command with its script, or a browser call with its parameters.
 pub const MAX_BODY_BYTES: usize = 256 * KIB;
+/// The body of a change, with the files that it writes.
+pub const MAX_CHANGE_BYTES: usize = 32 * MIB;
+/// A larger body travels on a stream of its own.
+pub const MAX_INLINE_BODY_BYTES: usize = MAX_BODY_BYTES;
+/// A file that a change writes, edits or removes.
+pub const MAX_FILE_BYTES: usize = 20 * MIB;
 /// One attempt's result, a screenshot included.
 pub const MAX_RESULT_BYTES: usize = 32 * MIB;
 /// One message to an operator: a page of results, of which the last may be the largest.
@@ -30,6 +36,12 @@ pub const RAW_READER_GRACE: Duration = Duration::from_secs(30);
 
 pub const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 pub const MAX_DURATION: Duration = Duration::from_secs(366 * 86_400);
+
+/// A preview can be approved, and an approved change can start, for this long.
+pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(1800);
+pub const DEFAULT_REVERT_AFTER: Duration = Duration::from_secs(60);
+/// From the order to reboot until the node is back.
+pub const REBOOT_PATIENCE: Duration = Duration::from_secs(600);
 
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A link that has been silent this long is dead.

@@ -10,6 +10,8 @@ use crate::{header, v1::Problem};
 pub mod code {
     /// The request is malformed.
     pub const INVALID: &str = "invalid";
+    /// A change has been previewed, and nobody has approved it.
+    pub const APPROVAL_REQUIRED: &str = "approval_required";
     /// No node, or no job, answers to what was asked.
     pub const NO_MATCH: &str = "no_match";
     /// The caller has no valid sign-in.

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
-use crate::v1::{AttemptId, Captured, Kind, NodeState, Outcome, Problem, Report};
+use bytes::Bytes;
+
+use crate::{
+    limits::PIECE_BYTES,
+    v1::{AttemptId, Captured, Kind, NodeState, Outcome, Pace, Piece, Problem, Report, rollout::Stage},
+};
 
 impl Outcome {
     pub const ALL: [Self; 12] = [
@@ -73,6 +78,40 @@ impl NodeState {
     }
 }
 
+impl Pace {
+    /// One canary, then batches of a quarter, halting at the first failure.
+    pub const CAREFUL: Self =
+        Self { concurrency: 0, batch_nodes: 0, batch_percent: 25, canary: 1, max_failures: Some(0) };
+
+    /// Which batch the node at `position` of `nodes` is in. Later batches have higher numbers.
+    pub fn batch_of(&self, position: u32, nodes: u32) -> u32 {
+        let size = if self.batch_percent > 0 { (nodes * self.batch_percent / 100).max(1) } else { self.batch_nodes };
+        position.checked_sub(self.canary).map_or(0, |after_canary| 1 + after_canary.checked_div(size).unwrap_or(0))
+    }
+}
+
+impl Piece {
+    pub fn split(mut rest: Bytes) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let bytes = rest.split_to(rest.len().min(PIECE_BYTES));
+            (!bytes.is_empty()).then(|| Self { bytes, last: rest.is_empty() })
+        })
+    }
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Previewing => "previewing",
+            Self::Pending => "pending",
+            Self::Rolling => "rolling",
+            Self::Paused => "paused",
+            Self::RollingBack => "rolling_back",
+            Self::Done => "done",
+        }
+    }
+}
+
 impl Report {
     pub fn of(outcome: Outcome) -> Self {
         Self { outcome: outcome.into(), ..Self::default() }
@@ -81,6 +120,10 @@ impl Report {
     /// An outcome with its reason.
     pub fn because(outcome: Outcome, code: &str, message: impl fmt::Display) -> Self {
         Self { error: Some(Problem::new(code, message)), ..Self::of(outcome) }
+    }
+
+    pub fn with_problem(outcome: Outcome, problem: Problem) -> Self {
+        Self { error: Some(problem), ..Self::of(outcome) }
     }
 
     /// The attempt may have taken effect; `phase` is the last thing known of it.

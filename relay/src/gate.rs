@@ -12,7 +12,7 @@ use drover_proto::{
     code,
     operations::Call,
     selector::{Candidate, fold_names},
-    v1::{Problem, SubmitRequest},
+    v1::{AttemptId, Problem, SubmitRequest},
 };
 use tonic::Status;
 
@@ -79,12 +79,13 @@ impl Operator {
         now_ms: u64,
     ) -> AuthorisedJob {
         let order = Order {
-            id: request.job.clone(),
+            id: AttemptId { job: request.job.clone(), step: 0 },
             body: request.body.clone(),
             pace: request.pace.unwrap_or_default(),
             nodes: nodes.len() as u32,
             created_ms: now_ms,
             wait_online_ms: request.wait_online_ms,
+            ..Order::default()
         };
         let job = NewJob {
             order,
@@ -101,7 +102,7 @@ impl AuthorisedJob {
     pub(crate) fn audit(self, state: &mut State) -> (NewJob, Vec<(String, String)>) {
         let Self(job, nodes) = self;
         let names = fold_names(nodes.iter().map(|(_, name)| name.as_str()));
-        state.audit(&job.operator, "job", &job.order.id, format!("on {names}: {}", job.summary));
+        state.audit(&job.operator, "job", &job.order.id.job, format!("on {names}: {}", job.summary));
         (job, nodes)
     }
 }

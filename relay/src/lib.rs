@@ -1,6 +1,7 @@
 //! The relay: admits nodes, authorises operators, and routes and records jobs.
 
 pub mod dispatch;
+pub mod rollout;
 
 mod api;
 mod certificates;
@@ -12,6 +13,7 @@ mod people;
 mod registry;
 mod store;
 mod upkeep;
+mod vault;
 
 use std::{
     fs::File,
@@ -34,6 +36,7 @@ pub use options::Options;
 use hub::Hub;
 use invites::Inviter;
 use store::Store;
+use vault::Keeper;
 
 /// Time for the packets that tell QUIC clients of a shutdown to leave.
 const CLOSE_WAIT: Duration = Duration::from_millis(50);
@@ -79,13 +82,16 @@ impl Relay {
         let hub = Hub::new(store.restore().await?);
         let authority = people::open(&dir, &relay_id, &store, hub.clone()).await?;
         let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
-        let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone());
+        let keeper =
+            Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
+        let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone(), keeper.clone());
         let serving = listener
             .serve(credentials, router)
             .context("cannot use the certificate; check that --key is the key of --cert")?;
 
         let mut tasks = JoinSet::new();
         tasks.spawn(hub.clone().commit_for_ever(store.clone(), store.pool().acquire().await?));
+        keeper.open_at_start().await.context("cannot make the vault")?;
         tasks.spawn(upkeep::keep_time(hub.clone()));
         tasks.spawn(upkeep::prune(hub, store, authority.clone(), options));
         tasks.spawn(serving);

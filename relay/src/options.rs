@@ -29,6 +29,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE", requires = "cert")]
     pub key: Option<PathBuf>,
 
+    /// The file that opens the vault of secrets [default: relay/vault.key in the home]
+    #[arg(long, value_name = "FILE")]
+    pub vault_key: Option<PathBuf>,
+
     /// How long to keep a finished job and its output
     #[arg(long, value_name = "D", default_value = "30d", value_parser = parse_duration)]
     pub keep_history: Duration,

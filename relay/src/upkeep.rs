@@ -18,6 +18,7 @@ pub(crate) async fn keep_time(hub: Hub) {
         sleep(TICK).await;
         drop(hub.with(|state| {
             state.dispatcher.tick();
+            state.rollouts.tick(&mut state.dispatcher);
             state.forget_departed();
         }));
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use data_encoding::BASE64URL_NOPAD;
 use drover_proto::{
     header, ids,
-    limits::{MAX_BODY_BYTES, MAX_FRAME_BYTES, MAX_RESULT_BYTES, PIECE_BYTES},
+    limits::{MAX_BODY_BYTES, MAX_CHANGE_BYTES, MAX_FRAME_BYTES, MAX_RESULT_BYTES, PIECE_BYTES},
     link_transcript,
     operations::command::Command,
     v1::{
@@ -291,7 +291,9 @@ async fn oversized_frames_are_refused_and_the_relay_serves_on() {
         puppet.send(node_frame::Frame::Ticket("x".repeat(MAX_FRAME_BYTES)));
         assert_eq!(puppet.next().await.unwrap_err().code(), Code::OutOfRange);
 
-        for (size, code) in [(MAX_BODY_BYTES + 1, Code::InvalidArgument), (MAX_FRAME_BYTES, Code::OutOfRange)] {
+        for (size, code) in
+            [(MAX_BODY_BYTES + 1, Code::InvalidArgument), (MAX_CHANGE_BYTES + MAX_FRAME_BYTES, Code::OutOfRange)]
+        {
             let job = SubmitRequest {
                 job: ids::Id::Job.generate(),
                 selector: "web".into(),

@@ -1,4 +1,4 @@
-//! The agent's side of a command: have a supervisor started, and collect its report.
+//! The agent's side of an attempt: have a supervisor started, and collect its report.
 
 use std::{
     collections::BTreeMap,
@@ -12,52 +12,45 @@ use std::{
     },
     path::PathBuf,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use data_encoding::HEXLOWER;
 use drover_node::{Attempt, Context, Executor, ledger::PHASE_RUNNING};
 use drover_proto::{
     ids,
-    limits::MAX_CAPACITY,
-    operations::{Call, command::Command},
+    operations::{
+        Call,
+        command::{Command, RUN},
+    },
     private_file,
+    time::millis,
     v1::{AttemptId, Empty, Kind, Outcome, PipeDown, PipeUp, Report},
 };
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use prost::Message;
 use tokio::sync::mpsc;
 
 use crate::{
+    Options, change,
     launcher::Launcher,
-    wire::{self, Hearer, Say, Speaker, Spec},
+    system::systemd,
+    wire::{self, Hearer, RESUME, Say, Settings, Speaker, Spec},
 };
 
-const DEFAULT_MAX_COMMANDS: u32 = 16;
+/// How long to keep trying for a supervisor that can pick a change up, as while the machine shuts down.
+const RESUME_PATIENCE: Duration = Duration::from_secs(120);
+const RESUME_RETRY: Duration = Duration::from_secs(1);
 
-#[derive(clap::Args, Debug, Clone)]
-#[group(id = "server")]
-pub struct Options {
-    /// How many commands may run at once; more wait at the relay
-    #[arg(
-        long,
-        value_name = "N",
-        default_value_t = DEFAULT_MAX_COMMANDS,
-        value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CAPACITY)),
-    )]
-    pub max_commands: u32,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { max_commands: DEFAULT_MAX_COMMANDS }
-    }
-}
+/// The supervisor's end, and the first connection to it.
+type Sockets = (UnixListener, (Hearer, Speaker));
 
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
 
 struct Shared {
     capacity: u32,
+    settings: Settings,
     /// Where a supervisor leaves its report when no agent is there to take it.
     reports: PathBuf,
     launcher: Launcher,
@@ -70,10 +63,18 @@ impl Executor for Server {
     type Options = Options;
 
     async fn open(options: Options, context: Context) -> anyhow::Result<Self> {
-        let reports = context.dir.canonicalize()?.join("reports");
+        let dir = context.dir.canonicalize()?;
+        let settings = Settings {
+            dir: dir.as_os_str().as_bytes().to_vec(),
+            service: systemd::own_service(),
+            keep_backups_ms: millis(options.keep_backups),
+            keep_backups_bytes: u64::from(options.keep_backups_mib) << 20,
+            package_lock_wait_ms: millis(options.package_lock_wait),
+        };
+        let reports = dir.join("reports");
         private_file::create_dir(&reports)?;
         let (launcher, unreleased) = Default::default();
-        Ok(Self(Arc::new(Shared { capacity: options.max_commands, reports, launcher, unreleased })))
+        Ok(Self(Arc::new(Shared { capacity: options.max_commands, settings, reports, launcher, unreleased })))
     }
 
     fn capacity(&self) -> u32 {
@@ -81,33 +82,34 @@ impl Executor for Server {
     }
 
     fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report> {
-        if let Err(problem) = call.parse::<Command>().and_then(|command| command.check()) {
-            return Box::pin(async move { Report::because(Outcome::Refused, &problem.code, problem.message) });
+        if call.operation.name == RUN.name
+            && let Err(problem) = call.parse::<Command>().and_then(|command| command.check())
+        {
+            return Box::pin(async move { Report::with_problem(Outcome::Refused, problem) });
         }
         // Bound and connected before this returns, so that a pipe finds the socket and comes second.
-        let sockets = self
-            .address(&attempt.id)
-            .and_then(|address| Ok((UnixListener::bind_addr(&address)?, self.connect(&attempt.id)?)));
+        let sockets = self.sockets(&attempt.id);
         let server = self.clone();
         Box::pin(async move {
-            let (hearer, mut speaker) = match server.launch(&attempt.id, sockets).await {
-                Ok(connection) => connection,
+            let (operation, mutates) = (call.operation.name, call.mutates());
+            let params = serde_json::Value::Object(call.params).to_string();
+            let report = match server.supervise(&attempt, operation, params, sockets).await {
+                Ok(Some(report)) => Some(report),
+                Ok(None) => server.resume(&attempt).await,
                 Err(error) => {
                     let why =
                         format!("the node could not start a process ({error}); check its memory and process limits");
                     return Report::because(Outcome::Refused, "no_supervisor", why);
                 }
             };
-            let command = serde_json::Value::Object(call.params).to_string();
-            drop(
-                speaker
-                    .say(Say::Start(Spec { command, job: attempt.id.job.clone(), node: attempt.node.clone() }))
-                    .await,
-            );
-            server.collect(&attempt, hearer, speaker).await.unwrap_or_else(|| {
-                let why =
-                    "the command's supervisor was killed, so it may still be running; check before running it again";
-                Report::uncertain(PHASE_RUNNING, "supervisor_lost", why)
+            report.unwrap_or_else(|| {
+                if mutates && operation == RUN.name {
+                    let why = "the command's supervisor was killed, so it may still be running; check before running it again";
+                    Report::uncertain(PHASE_RUNNING, "supervisor_lost", why)
+                } else {
+                    // A change makes its record before it touches anything.
+                    Report::because(Outcome::Failed, "supervisor_lost", "its process was killed before it changed anything; try again")
+                }
             })
         })
     }
@@ -115,11 +117,14 @@ impl Executor for Server {
     fn recover(&self, attempt: Attempt) -> BoxFuture<'static, Option<Report>> {
         let server = self.clone();
         Box::pin(async move {
-            let Ok((hearer, mut speaker)) = server.connect(&attempt.id) else {
-                return server.left_report(&attempt.id);
+            let report = match server.connect(&attempt.id) {
+                Ok((hearer, mut speaker)) => {
+                    drop(speaker.say(Say::Collect(Empty {})).await);
+                    server.collect(&attempt, hearer, speaker).await
+                }
+                Err(_) => server.left_report(&attempt.id),
             };
-            drop(speaker.say(Say::Collect(Empty {})).await);
-            server.collect(&attempt, hearer, speaker).await
+            if report.is_some() { report } else { server.resume(&attempt).await }
         })
     }
 
@@ -179,19 +184,54 @@ impl Server {
         wire::split(stream.try_into()?)
     }
 
-    async fn launch(
+    fn sockets(&self, attempt: &AttemptId) -> io::Result<Sockets> {
+        Ok((UnixListener::bind_addr(&self.address(attempt)?)?, self.connect(attempt)?))
+    }
+
+    /// An error means that nothing was started, and `None` that the supervisor died.
+    async fn supervise(
         &self,
-        attempt: &AttemptId,
-        sockets: io::Result<(UnixListener, (Hearer, Speaker))>,
-    ) -> io::Result<(Hearer, Speaker)> {
-        let (listener, (mut hearer, speaker)) = sockets?;
-        self.0.launcher.launch(listener, &self.report_path(attempt)).await?;
+        attempt: &Attempt,
+        operation: &str,
+        params: String,
+        sockets: io::Result<Sockets>,
+    ) -> io::Result<Option<Report>> {
+        let (listener, (mut hearer, mut speaker)) = sockets?;
+        self.0.launcher.launch(listener, &self.report_path(&attempt.id)).await?;
         hearer.next().await.ok_or_else(|| io::Error::other("its supervisor did not come up"))?;
-        Ok((hearer, speaker))
+        let spec = Spec {
+            params,
+            job: attempt.id.job.clone(),
+            node: attempt.node.clone(),
+            operation: operation.to_owned(),
+            step: attempt.id.step,
+            beside: attempt.beside.as_deref().cloned(),
+            settings: self.0.settings.clone(),
+        };
+        drop(speaker.say(Say::Start(Box::new(spec))).await);
+        Ok(self.collect(attempt, hearer, speaker).await)
+    }
+
+    /// `None` if the attempt is no change that had begun.
+    async fn resume(&self, attempt: &Attempt) -> Option<Report> {
+        let mut failures = 0;
+        loop {
+            let phase = change::last_phase(self.0.settings.dir(), &attempt.id)?;
+            if let Ok(Some(report)) = self.supervise(attempt, RESUME, "{}".to_owned(), self.sockets(&attempt.id)).await
+            {
+                return Some(report);
+            }
+            failures += 1;
+            if RESUME_RETRY * failures > RESUME_PATIENCE {
+                let why = "the change was interrupted, and the node cannot start a process to find out how far it came";
+                return Some(Report::uncertain(&phase, "supervisor_lost", why));
+            }
+            tokio::time::sleep(RESUME_RETRY).await;
+        }
     }
 
     async fn collect(&self, attempt: &Attempt, mut hearer: Hearer, mut speaker: Speaker) -> Option<Report> {
-        let mut cancelled = false;
+        let (mut cancelled, mut linking) = (false, None::<BoxFuture<'static, ()>>);
         loop {
             tokio::select! {
                 heard = hearer.next() => match heard {
@@ -199,9 +239,15 @@ impl Server {
                         self.0.unreleased.lock().ok()?.insert(attempt.id.clone(), speaker);
                         return Some(*report);
                     }
+                    Some(Say::Phase(phase)) => attempt.enter_phase(phase),
+                    Some(Say::WantLink(_)) => linking = Some(Box::pin(attempt.new_link())),
                     Some(_) => {}
                     None => return self.left_report(&attempt.id),
                 },
+                Some(()) = OptionFuture::from(linking.as_mut()) => {
+                    linking = None;
+                    drop(speaker.say(Say::Linked(Empty {})).await);
+                }
                 () = attempt.cancel.cancelled(), if !cancelled => {
                     cancelled = true;
                     drop(speaker.say(Say::Cancel(Empty {})).await);

@@ -25,7 +25,10 @@ use nix::{
 };
 use tokio::{io::Interest, net::UnixDatagram, process::Command, sync::Mutex, time::timeout};
 
-use crate::supervisor::{self, Cgroups};
+use crate::{
+    change::guard,
+    supervisor::{self, Cgroups},
+};
 
 /// The only argument of a binary that is to become the launcher.
 const ARGUMENT: &str = "supervise-commands";
@@ -116,11 +119,14 @@ async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
     }
 }
 
-/// Turns this process into the launcher, never to return, if an agent started it as one.
+/// Turns this process into the launcher or a lockout guard, never to return, if it was started as one.
 /// Call it first in `main`, before any thread exists.
 pub fn supervise_if_asked() {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
         std::process::exit(i32::from(serve().is_err()));
+    }
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == guard::ARGUMENT) {
+        std::process::exit(i32::from(guard::keep_watch().is_err()));
     }
 }
 

@@ -1,13 +1,21 @@
-//! Runs commands on a server.
+//! Runs commands, looks and changes on a server.
 //!
 //! The agent runs none itself. It starts one launcher, outside its own service, and the
-//! launcher forks a supervisor for each command. The supervisor owns the command's pipes,
-//! timeout and result, so the command outlives the agent, and a later agent collects it.
+//! launcher forks a supervisor for each. The supervisor owns the work's pipes,
+//! timeout and result, so the work outlives the agent, and a later agent collects it.
 
+mod change;
 mod executor;
+mod files;
 mod launcher;
+mod look;
+mod masks;
+mod options;
 mod supervisor;
+mod system;
+mod task;
 mod wire;
 
-pub use executor::{Options, Server};
+pub use executor::Server;
 pub use launcher::supervise_if_asked;
+pub use options::Options;

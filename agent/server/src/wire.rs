@@ -2,11 +2,11 @@
 //!
 //! An upgraded agent meets the supervisors of the version before it, so tags are never reused.
 
-use std::io;
+use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
 
 use drover_proto::{
-    limits::MAX_FRAME_BYTES,
-    v1::{Empty, PipeDown, PipeUp, Report},
+    limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
+    v1::{Beside, Empty, PipeDown, PipeUp, Report},
 };
 use futures_util::{SinkExt, StreamExt};
 use prost::Message;
@@ -21,8 +21,8 @@ pub(crate) enum Say {
     /// From the supervisor, on its first connection. Until it is heard, nothing can have started.
     #[prost(message, tag = "1")]
     Listening(Empty),
-    #[prost(message, tag = "2")]
-    Start(Spec),
+    #[prost(message, boxed, tag = "2")]
+    Start(Box<Spec>),
     /// Opens a later connection that waits for the report.
     #[prost(message, tag = "3")]
     Collect(Empty),
@@ -38,22 +38,64 @@ pub(crate) enum Say {
     Up(PipeUp),
     #[prost(message, tag = "8")]
     Down(PipeDown),
+    #[prost(string, tag = "9")]
+    Phase(String),
+    /// The lockout guard asks for a new link, and is answered with `Linked`.
+    #[prost(message, tag = "10")]
+    WantLink(Empty),
+    #[prost(message, tag = "11")]
+    Linked(Empty),
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Spec {
-    /// The `run` operation's parameters, as JSON.
+    /// As JSON.
     #[prost(string, tag = "1")]
-    pub command: String,
+    pub params: String,
     #[prost(string, tag = "2")]
     pub job: String,
     #[prost(string, tag = "3")]
     pub node: String,
+    /// A name from the catalogue, or [`RESUME`].
+    #[prost(string, tag = "4")]
+    pub operation: String,
+    #[prost(uint32, tag = "5")]
+    pub step: u32,
+    #[prost(message, optional, tag = "6")]
+    pub beside: Option<Beside>,
+    #[prost(message, required, tag = "7")]
+    pub settings: Settings,
+}
+
+/// Find out, from its record, what became of a change whose supervisor is gone.
+pub(crate) const RESUME: &str = "resume";
+
+/// What a supervisor must know of its agent.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Settings {
+    /// The node's own folder.
+    #[prost(bytes, tag = "1")]
+    pub dir: Vec<u8>,
+    /// The agent's service, if it is one.
+    #[prost(string, optional, tag = "2")]
+    pub service: Option<String>,
+    #[prost(uint64, tag = "3")]
+    pub keep_backups_ms: u64,
+    #[prost(uint64, tag = "4")]
+    pub keep_backups_bytes: u64,
+    #[prost(uint64, tag = "5")]
+    pub package_lock_wait_ms: u64,
+}
+
+impl Settings {
+    pub(crate) fn dir(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.dir))
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
-    #[prost(oneof = "Say", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Say", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     say: Option<Say>,
 }
 
@@ -65,7 +107,7 @@ pub(crate) fn split(stream: UnixStream) -> io::Result<(Hearer, Speaker)> {
     if stream.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let codec = || LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
+    let codec = || LengthDelimitedCodec::builder().max_frame_length(MAX_CHANGE_BYTES + MAX_FRAME_BYTES).new_codec();
     let (read, write) = stream.into_split();
     Ok((Hearer(FramedRead::new(read, codec())), Speaker(FramedWrite::new(write, codec()))))
 }

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Executor,
     enrolment::{Admitted, Enrolment},
+    executor::LinkProofs,
     facts,
     journal::Mode,
     worker::{Activity, Input},
@@ -47,6 +48,7 @@ pub(crate) struct Link<E> {
     pub worker: mpsc::Sender<Input>,
     pub activity: watch::Receiver<Activity>,
     pub state: watch::Sender<LinkState>,
+    pub proofs: watch::Sender<LinkProofs>,
     pub shutdown: CancellationToken,
 }
 
@@ -122,7 +124,10 @@ impl<E: Executor> Link<E> {
             tracing::info!("stopped by its owner; `drover resume` links it again");
             drop(self.activity.wait_for(|activity| activity.mode != Mode::Stopped).await);
         }
-        self.open(preference).await
+        let wanted = self.proofs.borrow().wanted;
+        let link = self.open(preference).await?;
+        self.proofs.send_modify(|proofs| proofs.proved = wanted);
+        Ok(link)
     }
 
     /// Says each new trouble once, however often the link is tried.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, pin::pin, time::Duration};
 use drover_proto::{
     limits::{HEARTBEAT, LINK_SILENCE, MAX_INLINE_RESULT_BYTES, TICKET_RENEWAL},
     names,
-    v1::{AttemptId, Farewell, NodeFrame, node_frame, relay_frame::Frame},
+    v1::{AttemptId, Farewell, NodeFrame, Offer, node_frame, relay_frame::Frame},
 };
 use drover_transport::{Dialer, Preference, Transport};
 use futures_util::FutureExt;
@@ -24,6 +24,7 @@ use super::{
 use crate::{
     Executor,
     enrolment::Admitted,
+    executor::LinkProofs,
     journal::Mode,
     worker::{Activity, Input, Output},
 };
@@ -33,9 +34,10 @@ const STOP_GRACE: Duration = Duration::from_secs(10);
 const FAREWELL_WAIT: Duration = Duration::from_secs(1);
 /// How often an idle node that fell back to TCP sees whether QUIC works again.
 const QUIC_RETRY: Duration = Duration::from_secs(300);
+const PROOF_RETRY: Duration = Duration::from_secs(1);
 
 pub(super) enum Ended {
-    /// At shutdown, for Stop, or to move to QUIC.
+    /// At shutdown, for Stop, to move to QUIC, or to prove that a new link can be opened.
     OnPurpose,
     Silent,
 }
@@ -53,7 +55,9 @@ impl Ended {
 enum Side {
     Done,
     Delivered(AttemptId),
-    QuicWorks,
+    Fetched(Box<Offer>),
+    /// Another connection would work, and is wanted.
+    Relink,
     Stopped,
 }
 
@@ -77,7 +81,7 @@ impl<E: Executor> Link<E> {
                     // A little ahead of the transport's own timeout, so that silence is known as such.
                     silence.as_mut().reset(Instant::now() + LINK_SILENCE - HEARTBEAT / 10);
                     if let Some(frame) = frame.frame {
-                        self.receive(frame, &link).await?;
+                        self.receive(frame, &link, &mut sides).await?;
                     }
                 }
                 Some(output) = link.from_worker.recv() => self.forward(output, &link, &mut sides, &mut delivering),
@@ -90,7 +94,8 @@ impl<E: Executor> Link<E> {
                 Some(Ok(side)) = sides.join_next() => match side? {
                     Side::Done => {}
                     Side::Delivered(id) => drop(delivering.remove(&id)),
-                    Side::QuicWorks => return Ok(Ended::OnPurpose),
+                    Side::Fetched(offer) => self.tell_worker(Input::Offer(*offer)).await?,
+                    Side::Relink => return Ok(Ended::OnPurpose),
                     Side::Stopped => return Ok(say_farewell(link, true).await),
                 },
                 () = self.shutdown.cancelled() => return Ok(say_farewell(link, false).await),
@@ -102,6 +107,7 @@ impl<E: Executor> Link<E> {
     fn side_tasks(&self, link: &Open) -> JoinSet<Result<Side, Break>> {
         let mut sides = JoinSet::new();
         sides.spawn(until_stopped(self.activity.clone()));
+        sides.spawn(until_proof_is_possible(self.dialer(self.preference), self.proofs.subscribe()));
         if let Some(tickets) = self.tickets(&link.connection) {
             sides.spawn(renew_tickets(tickets, link.outgoing.clone()));
         }
@@ -111,8 +117,19 @@ impl<E: Executor> Link<E> {
         sides
     }
 
-    async fn receive(&mut self, frame: Frame, link: &Open) -> Result<(), Break> {
+    async fn receive(
+        &mut self,
+        frame: Frame,
+        link: &Open,
+        sides: &mut JoinSet<Result<Side, Break>>,
+    ) -> Result<(), Break> {
         match frame {
+            Frame::Offer(offer) if offer.body_follows => {
+                let fetching = Streams::new(link).fetch(offer);
+                sides.spawn(
+                    fetching.map(|fetched| Ok(fetched?.map_or(Side::Done, |offer| Side::Fetched(Box::new(offer))))),
+                );
+            }
             Frame::Offer(offer) => self.tell_worker(Input::Offer(offer)).await?,
             Frame::Ask(ask) => self.tell_worker(Input::Ask(ask)).await?,
             Frame::Ack(id) => self.tell_worker(Input::Ack(id)).await?,
@@ -196,7 +213,19 @@ async fn until_quic_works(dialer: Dialer, activity: watch::Receiver<Activity>) -
     loop {
         sleep(QUIC_RETRY).await;
         if dialer.connect().await.is_ok() && activity.borrow().running == 0 {
-            return Ok(Side::QuicWorks);
+            return Ok(Side::Relink);
         }
+    }
+}
+
+/// The old link is kept until a new connection works, since it may be the only way to report an undo.
+async fn until_proof_is_possible(dialer: Dialer, mut proofs: watch::Receiver<LinkProofs>) -> Result<Side, Break> {
+    drop(proofs.wait_for(|proofs| proofs.wanted > proofs.proved).await);
+    loop {
+        if let Ok(connection) = dialer.connect().await {
+            connection.close().await;
+            return Ok(Side::Relink);
+        }
+        sleep(PROOF_RETRY).await;
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::BytesMut;
 use drover_proto::{
     header,
-    limits::{MAX_FRAME_BYTES, PIECE_BYTES},
-    v1::{Finished, OpenPipe, Piece, link_client::LinkClient},
+    limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
+    v1::{Finished, Offer, OpenPipe, Piece, link_client::LinkClient},
 };
 use drover_transport::Connection;
 use futures_util::stream;
@@ -36,13 +36,27 @@ impl Streams {
 
     /// A failure ends the link, so that the next one asks for the result again.
     pub(super) async fn deliver(mut self, finished: Finished) -> Result<(), Break> {
-        let mut rest = Bytes::from(finished.encode_to_vec());
-        let pieces = std::iter::from_fn(move || {
-            let bytes = rest.split_to(rest.len().min(PIECE_BYTES));
-            (!bytes.is_empty()).then(|| Piece { bytes, last: rest.is_empty() })
-        });
-        let request = self.request(stream::iter(pieces));
+        let request = self.request(stream::iter(Piece::split(finished.encode_to_vec().into())));
         self.client.deliver(request).await.map(drop).map_err(|status| Break::Lost(status.into()))
+    }
+
+    /// Gives an offer its body. `None` if the relay no longer has it open.
+    /// A failure ends the link, so that the next one is offered it again.
+    pub(super) async fn fetch(mut self, offer: Offer) -> Result<Option<Offer>, Break> {
+        let lost = |status: tonic::Status| Break::Lost(status.into());
+        let mut pieces = match self.client.fetch(self.request(offer.attempt.clone().unwrap_or_default())).await {
+            Err(status) if status.code() == tonic::Code::NotFound => return Ok(None),
+            answer => answer.map_err(lost)?.into_inner(),
+        };
+        let mut body = BytesMut::new();
+        while let Some(piece) = pieces.message().await.map_err(lost)? {
+            body.extend_from_slice(&piece.bytes);
+            // One that is too large is refused by the ledger.
+            if piece.last || body.len() > MAX_CHANGE_BYTES {
+                return Ok(Some(Offer { body: body.freeze(), ..offer }));
+            }
+        }
+        Err(Break::lost("a job's body ended before its last piece"))
     }
 
     /// A failure needs no handling here: the reader opens the pipe again.

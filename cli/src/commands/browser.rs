@@ -93,17 +93,17 @@ fn flag(param: &'static Param) -> Arg {
         Shape::Flag => arg.value_name("true|false").num_args(0..=1).default_missing_value("true"),
         Shape::Integer { .. } => arg.value_name("N").allow_negative_numbers(true),
         Shape::Choice(choices) => arg.value_name(choices.join("|")),
-        Shape::Text => arg.value_name("TEXT").allow_hyphen_values(true),
-        Shape::TextList | Shape::Object => arg.value_name("JSON"),
+        Shape::Text | Shape::Duration => arg.value_name("TEXT").allow_hyphen_values(true),
+        Shape::TextList | Shape::Object | Shape::Steps => arg.value_name("JSON"),
     }
 }
 
 fn parse(param: &Param, text: &str) -> Result<Value, String> {
     let value = match param.shape {
-        Shape::Text => text.into(),
+        Shape::Text | Shape::Duration => text.into(),
         Shape::Choice(choices) => choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text)).into(),
         Shape::Flag | Shape::Integer { .. } => text.to_lowercase().parse().unwrap_or_default(),
-        Shape::TextList | Shape::Object => {
+        Shape::TextList | Shape::Object | Shape::Steps => {
             text.trim_start_matches('\u{feff}').parse().map_err(|error| format!("it is not JSON: {error}"))?
         }
     };

@@ -123,9 +123,7 @@ pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Re
                 "Revoke {selector} ({} nodes)? Each would have to enrol again. [y/N]",
                 matches.nodes.len()
             ));
-            let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?.transpose()?;
-            let agreed = answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()));
-            ensure!(agreed, Problem::new("declined", "nothing was revoked"));
+            ensure!(show::hear_yes().await?, Problem::new("declined", "nothing was revoked"));
         }
     }
     let revoked = client.call(async |rpc| rpc.revoke(RevokeRequest { selector: selector.clone() }).await).await?;

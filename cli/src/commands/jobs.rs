@@ -1,19 +1,26 @@
-//! `jobs` and `job`.
+//! `jobs`, `job`, `approvals`, `approve` and `deny`.
 
-use std::path::PathBuf;
+use anyhow::ensure;
+use drover_proto::{
+    change::{Account, Change},
+    v1::{CancelRequest, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
+};
+use serde_json::json;
 
-use drover_proto::v1::{CancelRequest, ListJobsRequest};
-
+use super::change::{Flags, Request};
 use crate::{
     client::Client,
-    job::{self, Manner, Source},
+    job::{self, Manner, Source, board::outcome},
     show::{self, Format},
 };
+
+const MAX_LISTED_APPROVALS: u32 = 500;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   drover job j_4x9k2m7qv1tb                              Its results so far
   drover job j_4x9k2m7qv1tb --wait
+  drover job j_4x9k2m7qv1tb --undo                       Take a change back, after a preview
   drover run job=j_4x9k2m7qv1tb,outcome=failed -- …      Again, where it failed")]
 pub struct Args {
     /// From `drover jobs`, or from --detach
@@ -22,27 +29,121 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// End it wherever it is running, send it nowhere else, and report
-    #[arg(long)]
+    #[arg(long, visible_alias = "abort", group = "order")]
     cancel: bool,
-    /// Exit with 0 if at least one node succeeded
+    /// Let a change finish on the nodes that it has begun, and start on no more
+    #[arg(long, group = "order")]
+    pause: bool,
+    /// Let a paused change go on
+    #[arg(long, group = "order")]
+    resume: bool,
+    /// Take a change back, as a change of its own; the change and job options are for that
+    #[arg(long, group = "order")]
+    undo: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(clap::Args)]
+pub struct Approve {
+    /// From `drover approvals`; `drover job ID` shows its preview
+    id: String,
+    /// Approve it even though it could cut a node off
     #[arg(long)]
-    allow_partial: bool,
-    /// Save its screenshots in this folder, or its one screenshot as this file
-    #[arg(long, value_name = "PATH")]
-    out: Option<PathBuf>,
+    allow_protected: bool,
+    /// Leave it running
+    #[arg(long)]
+    detach: bool,
+}
+
+pub fn tidy_id(id: &str) -> String {
+    id.trim().to_ascii_lowercase()
 }
 
 pub async fn list(client: &Client, limit: u32, format: Format) -> anyhow::Result<()> {
-    let list = client.call(async |rpc| rpc.list_jobs(ListJobsRequest { limit }).await).await?;
-    Ok(show::lists::jobs(&list.jobs, format)?)
+    let list = client.call(async |rpc| rpc.list_jobs(ListJobsRequest { limit, ..Default::default() }).await).await?;
+    Ok(show::lists::jobs(&list.jobs, "jobs", "No jobs yet; `drover run` starts one.", format)?)
+}
+
+pub async fn approvals(client: &Client, format: Format) -> anyhow::Result<()> {
+    let request = ListJobsRequest { limit: MAX_LISTED_APPROVALS, pending: true, ..Default::default() };
+    let list = client.call(async |rpc| rpc.list_jobs(request).await).await?;
+    Ok(show::lists::jobs(&list.jobs, "approvals", "No change awaits approval.", format)?)
+}
+
+pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
+    let id = tidy_id(&args.id);
+    job::decide(client, &id, Verdict::Approve, args.allow_protected).await?;
+    if args.detach {
+        format
+            .print(&json!({"job": id, "approved": true}), &format!("Approved; `drover job {id} --wait` follows it."))?;
+        return Ok(0);
+    }
+    job::attend(
+        client,
+        Source::Existing { id, cancelled: false },
+        Manner { out: Some(".".into()), ..Manner::watching(format) },
+    )
+    .await
+}
+
+pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<()> {
+    let id = tidy_id(id);
+    job::decide(client, &id, Verdict::Deny, false).await?;
+    Ok(format.print(&json!({"job": id, "approved": false}), "Denied; nothing was changed.")?)
 }
 
 pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let id = args.id.trim().to_ascii_lowercase();
+    let id = tidy_id(&args.id);
+    if args.undo {
+        return undo(client, id, args.flags, format).await;
+    }
+    ensure!(!args.flags.dry_run, Problem::invalid("--dry-run is for --undo; nothing was done"));
     if args.cancel {
         client.call(async |rpc| rpc.cancel(CancelRequest { job: id.clone() }).await).await?;
     }
-    let manner =
-        Manner { format, wait: args.wait || args.cancel, allow_partial: args.allow_partial, raw: false, out: args.out };
+    if args.pause || args.resume {
+        job::decide(client, &id, if args.pause { Verdict::Pause } else { Verdict::Resume }, false).await?;
+        if !args.wait {
+            let line = if args.pause {
+                format!("Paused; `drover job {id} --resume` lets it go on.")
+            } else {
+                format!("Resumed; `drover job {id} --wait` follows it.")
+            };
+            format.print(&json!({"job": id, "paused": args.pause}), &line)?;
+            return Ok(0);
+        }
+    }
+    let manner = Manner { wait: args.wait || args.cancel, out: args.flags.out, ..args.flags.job.manner(format) };
     job::attend(client, Source::Existing { id, cancelled: args.cancel }, manner).await
+}
+
+async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyhow::Result<u8> {
+    let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
+    let stage = board
+        .stage()
+        .ok_or_else(|| Problem::invalid("only a change can be undone; Drover cannot know what a command did"))?;
+    ensure!(
+        stage == Stage::Done,
+        Problem::new("unfinished", format!("the change is not over; end it first with `drover job {id} --cancel`"))
+    );
+    let may_remain = |result: &&NodeResult| match outcome(result) {
+        Outcome::Uncertain => true,
+        Outcome::RolledBack => false,
+        _ => result.report.as_ref().is_some_and(|report| Account::read(&report.value).applied),
+    };
+    let (changed, others): (Vec<&NodeResult>, Vec<&NodeResult>) = board.results().into_iter().partition(may_remain);
+    ensure!(
+        !changed.is_empty(),
+        Problem::new(drover_proto::code::NO_MATCH, "the change left nothing on any node, so there is nothing to undo")
+    );
+    // By id, since a name may have passed to another node; and by whichever list is shorter.
+    let terms: Vec<String> = match changed.len() <= others.len() {
+        true => changed.iter().map(|result| result.node_id.clone()).collect(),
+        false => [format!("job={id}")]
+            .into_iter()
+            .chain(others.iter().map(|result| format!("!{}", result.node_id)))
+            .collect(),
+    };
+    Request { selector: terms.join(","), change: Change::reverting(&id), flags }.roll_out(client, format).await
 }

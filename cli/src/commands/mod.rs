@@ -2,9 +2,15 @@
 
 mod account;
 pub mod browser;
+pub mod change;
+pub mod export;
 pub mod fleet;
 pub mod jobs;
+pub mod look;
+mod past;
+pub mod report;
 pub mod run;
+pub mod secrets;
 pub mod serve;
 
 use std::io::Write;
@@ -54,6 +60,21 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
     match command {
         Command::Run(args) => return run::run(client, args, format).await,
         Command::Browser(args) => return browser::run(client, args, format).await,
+        Command::Look(args) => return look::run(client, args, format).await,
+        Command::File(args) => return args.request()?.roll_out(client, format).await,
+        Command::Service(args) => return args.request().roll_out(client, format).await,
+        Command::Package(args) => return args.request().roll_out(client, format).await,
+        Command::Database(args) => return args.request().roll_out(client, format).await,
+        Command::Reboot(args) => return args.request().roll_out(client, format).await,
+        Command::Apply(args) => return args.request()?.roll_out(client, format).await,
+        Command::Drift(args) => return change::drift::run(client, args, format).await,
+        Command::Approve(args) => return jobs::approve(client, args, format).await,
+        Command::Deny { id } => jobs::deny(client, &id, format).await?,
+        Command::Approvals => jobs::approvals(client, format).await?,
+        Command::Export(args) => export::run(client, args, format).await?,
+        Command::Report(args) => report::run(client, args, format).await?,
+        Command::Secret(order) => secrets::secret(client, order, format).await?,
+        Command::Vault { order } => secrets::vault(client, order, format).await?,
         Command::Job(args) => return jobs::show(client, args, format).await,
         Command::Jobs { limit } => jobs::list(client, limit, format).await?,
         Command::Nodes { selector } => fleet::nodes(client, selector, format).await?,

@@ -49,7 +49,7 @@ pub struct Args {
 }
 
 fn help(name: &str) -> &'static str {
-    RUN.params.iter().find(|param| param.name == name).expect("each flag is a declared parameter").help
+    RUN.help_for(name)
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {

@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 
 use drover_proto::{
     names::sort_key,
-    v1::{Job, NodeResult, Outcome, Report},
+    text::inert_line,
+    v1::{Job, NodeResult, Outcome, Report, Rollout, rollout::Stage},
 };
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Board {
     /// Set once the relay has confirmed the job.
     pub job: Option<Job>,
+    /// Only for a change.
+    pub rollout: Option<Rollout>,
+    /// The change's preview has been shown.
+    pub previewed: bool,
     /// By node id.
     results: BTreeMap<String, NodeResult>,
     counts: BTreeMap<Outcome, usize>,
@@ -31,6 +36,29 @@ impl Board {
 
     pub fn id(&self) -> &str {
         self.job.as_ref().map_or("", |job| &job.id)
+    }
+
+    pub fn operation(&self) -> &str {
+        self.job.as_ref().and_then(|job| job.summary.split(' ').next()).unwrap_or_default()
+    }
+
+    pub fn stage(&self) -> Option<Stage> {
+        self.rollout.as_ref().map(Rollout::stage)
+    }
+
+    pub fn result_of(&self, node_id: &str) -> Option<&NodeResult> {
+        self.results.get(node_id)
+    }
+
+    /// The tally, and for a change its stage and what one of its nodes is doing.
+    pub fn activity(&self) -> String {
+        let Some(stage) = self.stage() else { return self.tally() };
+        let phase = |result: &NodeResult| {
+            let report =
+                result.report.as_ref().filter(|report| !report.outcome().is_settled() && !report.phase.is_empty())?;
+            Some(inert_line(&format!("; {}: {}", result.node, report.phase)))
+        };
+        format!("{}: {}{}", stage.name(), self.tally(), self.results.values().find_map(phase).unwrap_or_default())
     }
 
     pub fn nodes(&self) -> usize {

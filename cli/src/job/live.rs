@@ -3,19 +3,23 @@
 use std::{io, time::Duration};
 
 use drover_proto::{
-    header,
     limits::{KEPT_OUTPUT_BYTES, RAW_READER_GRACE},
-    v1::{Data, Offsets, Outcome, PipeDown, PipeUp, Report, pipe_down::Frame, pipe_up},
+    v1::{Data, Offsets, Outcome, PipeDown, PipeUp, Report, pipe_down::Frame},
 };
 use tokio::{
     io::AsyncWriteExt,
     sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
 };
-use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
-use super::{Board, board::outcome, stdin::Feeder, watch::RETRY};
+use super::{
+    Board,
+    board::outcome,
+    pipe::{self, Pipe},
+    stdin::Feeder,
+    watch::RETRY,
+};
 use crate::{client::Client, show::terminal::Transcript};
 
 /// A command that ends sooner needs no pipe: its result carries its output.
@@ -28,8 +32,6 @@ pub(super) struct Live<'a> {
     streams: [Transcript; 2],
     raw: bool,
 }
-
-type Pipe = (mpsc::UnboundedSender<PipeUp>, Streaming<PipeDown>);
 
 /// Why a pipe is no longer being read.
 #[derive(PartialEq)]
@@ -89,23 +91,11 @@ impl<'a> Live<'a> {
 
     async fn open(&self) -> Option<Pipe> {
         let (job, node) = (self.board.borrow().id().to_owned(), self.board.borrow().single()?.node_id.clone());
-        let up = std::cell::Cell::new(None);
-        let opened = self.client.call(async |rpc| {
-            let (sender, frames) = mpsc::unbounded_channel();
-            self.acknowledge(&sender);
-            up.set(Some(sender));
-            let mut request = tonic::Request::new(UnboundedReceiverStream::new(frames));
-            header::set(&mut request, header::JOB, &job);
-            header::set(&mut request, header::NODE, &node);
-            rpc.pipe(request).await
-        });
-        let down = opened.await.ok()?;
-        Some((up.take()?, down))
+        pipe::open(self.client, &job, &node, self.have()).await
     }
 
-    fn acknowledge(&self, up: &mpsc::UnboundedSender<PipeUp>) {
-        let have = Offsets { stdout: self.streams[0].offset(), stderr: self.streams[1].offset() };
-        drop(up.send(PipeUp { frame: Some(pipe_up::Frame::Have(have)) }));
+    fn have(&self) -> Offsets {
+        Offsets { stdout: self.streams[0].offset(), stderr: self.streams[1].offset() }
     }
 
     async fn read(&mut self, (up, down): Pipe, feeder: &mut Option<Feeder>) -> io::Result<Left> {
@@ -153,7 +143,7 @@ impl<'a> Live<'a> {
 
     async fn show(&mut self, which: usize, data: &Data, up: &mpsc::UnboundedSender<PipeUp>) -> io::Result<()> {
         write(which, &self.streams[which].add(data.offset, &data.bytes)?).await?;
-        self.acknowledge(up);
+        pipe::acknowledge(up, self.have());
         Ok(())
     }
 

@@ -1,9 +1,12 @@
 //! Sees a job through: submits or finds it, follows it, and reports.
 
+mod approval;
 pub mod board;
 mod live;
-mod options;
+pub mod options;
+mod pipe;
 mod stdin;
+mod tail;
 mod watch;
 
 use std::{path::PathBuf, time::Duration};
@@ -21,6 +24,7 @@ use tokio::{
     time::timeout,
 };
 
+pub use approval::{Approval, decide};
 pub use board::Board;
 pub use options::Options;
 
@@ -45,6 +49,17 @@ pub struct Manner {
     pub raw: bool,
     /// Where screenshots go, if they are to be saved.
     pub out: Option<PathBuf>,
+    /// For a change that this command is to see approved.
+    pub approval: Option<Approval>,
+    /// The nodes send log entries until the job is cancelled.
+    pub tail: bool,
+}
+
+impl Manner {
+    /// Follows a job to its end, and no more.
+    pub fn watching(format: Format) -> Self {
+        Self { format, wait: true, allow_partial: false, raw: false, out: None, approval: None, tail: false }
+    }
 }
 
 impl Source {
@@ -53,6 +68,13 @@ impl Source {
             Self::New(SubmitRequest { job: id, .. }) | Self::Existing { id, .. } => id,
         }
     }
+}
+
+/// Gets a job's results without showing anything.
+pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Board, Problem> {
+    let board = Sender::<Board>::default();
+    watch::Watcher { client, board: &board, wait, on_result: &|_, _| {} }.run(source).await?;
+    Ok(board.send_replace(Board::default()))
 }
 
 /// Returns the exit code.
@@ -96,7 +118,8 @@ async fn follow(
     images: &Images,
 ) -> anyhow::Result<()> {
     let on_result = |board: &Board, result: &NodeResult| {
-        if manner.format == Format::JsonLines && (board::outcome(result).is_settled() || !manner.wait) {
+        show::changes::announce_phase(board, result, manner.wait);
+        if manner.format == Format::JsonLines && !manner.tail && (board::outcome(result).is_settled() || !manner.wait) {
             show::results::line(board, result, images);
         }
     };
@@ -107,7 +130,11 @@ async fn follow(
         Ok(())
     };
     let showing = async {
-        if manner.format == Format::People && (manner.wait || matches!(source, Source::Existing { .. })) {
+        if let Some(approval) = manner.approval {
+            approval.obtain(client, board, manner.format).await?;
+        } else if manner.tail {
+            tail::run(client, board.subscribe(), manner.format).await?;
+        } else if manner.format == Format::People && (manner.wait || matches!(source, Source::Existing { .. })) {
             live::Live::new(client, board.subscribe(), manner.raw)
                 .run(|board| manner.wait && has_pipe(board, source))
                 .await?;
@@ -121,7 +148,7 @@ async fn follow(
             drop(board.subscribe().wait_for(|board| board.closed).await);
             tokio::signal::ctrl_c().await
         } => Err(anyhow!(Problem::new("interrupted", "interrupted before all of the output was shown"))),
-        never = show::progress::run(board.subscribe(), manner.format) => match never {},
+        never = show::progress::run(board.subscribe(), manner.format), if !manner.tail => match never {},
     }
 }
 
@@ -132,7 +159,7 @@ fn has_pipe(board: &Board, source: &Source) -> bool {
         (Source::Existing { .. }, Some(body)) => {
             body.operation == RUN.name && serde_json::from_str(&body.params).is_ok_and(|command: Command| !command.raw)
         }
-        _ => job.summary.split(' ').next() == Some(RUN.name),
+        _ => board.operation() == RUN.name,
     }
 }
 
@@ -181,6 +208,7 @@ fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
     let succeeded = board.count(Outcome::is_success);
     let is_good = match source {
         Source::Existing { cancelled: true, .. } => board.count(|outcome| outcome == Outcome::Uncertain) == 0,
+        _ if manner.tail => board.count(|outcome| outcome == Outcome::Cancelled) == board.nodes(),
         _ => succeeded == board.nodes() || manner.allow_partial && succeeded > 0,
     };
     u8::from(!is_good)

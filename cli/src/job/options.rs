@@ -14,7 +14,7 @@ use drover_proto::{
 use super::{Manner, Source};
 use crate::show::Format;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(id = "job")]
 #[command(next_help_heading = "Job options")]
 pub struct Options {
@@ -26,25 +26,25 @@ pub struct Options {
     wait_online: Option<Duration>,
     /// Print the job's id and leave it running
     #[arg(long, global = true)]
-    detach: bool,
+    pub detach: bool,
     /// Exit with 0 if at least one node succeeded
     #[arg(long, global = true)]
     allow_partial: bool,
     /// Run on at most this many nodes at once
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     concurrency: Option<u32>,
-    /// Finish on this many nodes before starting on the rest
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    canary: Option<u32>,
-    /// Finish each batch of this size before starting the next
-    #[arg(long, global = true, value_name = "N|P%", value_parser = parse_batch)]
-    batch: Option<Pace>,
-    /// Halt once more than this many nodes have failed [default with --canary or --batch: 0]
+    /// Finish on this many nodes before starting on the rest [default for a change: 1]
     #[arg(long, global = true, value_name = "N")]
-    max_failures: Option<u32>,
+    pub canary: Option<u32>,
+    /// Finish each batch of this size before starting the next [default for a change: 25%]
+    #[arg(long, global = true, value_name = "N|P%", value_parser = parse_batch)]
+    pub batch: Option<Pace>,
+    /// Halt once more than this many nodes have failed [default for a change, or with --canary or --batch: 0]
+    #[arg(long, global = true, value_name = "N")]
+    pub max_failures: Option<u32>,
 }
 
-fn parse_batch(text: &str) -> Result<Pace, &'static str> {
+pub fn parse_batch(text: &str) -> Result<Pace, &'static str> {
     match text.strip_suffix('%').map_or((text.parse(), false), |percent| (percent.trim().parse(), true)) {
         (Ok(batch_percent @ 1..=100), true) => Ok(Pace { batch_percent, ..Pace::default() }),
         (Ok(batch_nodes @ 1..), false) => Ok(Pace { batch_nodes, ..Pace::default() }),
@@ -54,17 +54,18 @@ fn parse_batch(text: &str) -> Result<Pace, &'static str> {
 
 impl Options {
     pub fn manner(&self, format: Format) -> Manner {
-        Manner { format, wait: !self.detach, allow_partial: self.allow_partial, raw: false, out: None }
+        Manner { format, wait: !self.detach, allow_partial: self.allow_partial, ..Manner::watching(format) }
     }
 
     pub fn submission(&self, selector: String, call: &Call) -> Result<Source, Problem> {
         selector.parse::<Selector>()?;
         let staged = self.canary.is_some() || self.batch.is_some();
+        let usual = if call.is_change() { Pace::CAREFUL } else { Pace::default() };
         let pace = Pace {
             concurrency: self.concurrency.unwrap_or(0),
-            canary: self.canary.unwrap_or(0),
-            max_failures: self.max_failures.or(staged.then_some(0)),
-            ..self.batch.unwrap_or_default()
+            canary: self.canary.unwrap_or(usual.canary),
+            max_failures: self.max_failures.or(staged.then_some(0)).or(usual.max_failures),
+            ..self.batch.unwrap_or(usual)
         };
         Ok(Source::New(SubmitRequest {
             job: Id::Job.generate(),
@@ -73,7 +74,7 @@ impl Options {
             any: self.any,
             wait_online_ms: self.wait_online.map_or(0, millis),
             pace: Some(pace),
-            again: false,
+            ..SubmitRequest::default()
         }))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_proto::{
     code,
     time::rough,
-    v1::{CancelRequest, JobEvent, NodeResult, Problem, SubmitRequest, WatchRequest, job_event::Event},
+    v1::{CancelRequest, JobEvent, NodeResult, Problem, Rollout, SubmitRequest, WatchRequest, job_event::Event},
 };
 use tokio::{
     sync::watch,
@@ -19,7 +19,7 @@ use crate::{client::Client, show};
 /// How long to keep trying to reach the relay about a job that it has confirmed.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(600);
 /// The same for one that it has not. It is short, since trying again may start the job.
-const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
 pub(super) const RETRY: Duration = Duration::from_millis(300);
 
 pub(super) struct Watcher<'a> {
@@ -88,7 +88,11 @@ impl Watcher<'_> {
             {
                 Some(Event::Job(job)) if self.board.borrow().job.is_none() => {
                     show::warn(&job.warnings);
-                    self.board.send_modify(|board| board.job = Some(job));
+                    self.board.send_modify(|board| {
+                        // Its real stage follows the results that led to it.
+                        board.rollout = job.rollout.as_ref().map(|_| Rollout::default());
+                        board.job = Some(job);
+                    });
                     if submitted && !self.wait {
                         return Ok(false);
                     }
@@ -99,6 +103,7 @@ impl Watcher<'_> {
                         board.record(result);
                     }
                 }),
+                Some(Event::Rollout(rollout)) => self.board.send_modify(|board| board.rollout = Some(rollout)),
                 Some(Event::End(_)) => return Ok(true),
                 Some(Event::Job(_)) | None => {}
             }

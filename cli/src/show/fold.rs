@@ -10,17 +10,35 @@ use drover_proto::{
 
 use super::{json::bare_value, style_of, terminal::Transcript};
 
-/// The largest group comes first and the odd ones last, where the eye ends up.
 pub(super) fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
-    let mut groups: BTreeMap<(Outcome, String, String), Vec<&str>> = BTreeMap::new();
+    fold_by(results, false, |result, report, file| {
+        (verdict(result), [stream_text(report), value_text(report, file)].concat())
+    })
+}
+
+/// `describe` gives a verdict and a body, both inert. The largest group comes first and the odd ones last, where the eye ends up.
+/// With `by_name`, results that differ only in their own node's name fold too.
+pub(super) fn fold_by(
+    results: &[(&NodeResult, Option<PathBuf>)],
+    by_name: bool,
+    describe: impl Fn(&NodeResult, &Report, Option<&PathBuf>) -> (String, String),
+) -> String {
+    let mut groups: BTreeMap<Shown, Vec<&str>> = BTreeMap::new();
     for (result, file) in results {
         let report = result.report.clone().unwrap_or_default();
-        let body = [stream_text(&report), value_text(&report, file.as_ref())].concat();
-        groups.entry((report.outcome(), verdict(result), body)).or_default().push(&result.node);
+        let (verdict, body) = describe(result, &report, file.as_ref());
+        groups.entry((report.outcome(), verdict, body)).or_default().push(&result.node);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
+    if by_name {
+        groups = merge_by_name(groups);
+    }
     groups.sort_by_cached_key(|((outcome, ..), names)| {
-        (Reverse(names.len()), !outcome.is_success(), drover_proto::names::sort_key(names[0]))
+        (
+            Reverse(names.len()),
+            !outcome.is_success(),
+            names.iter().map(|name| drover_proto::names::sort_key(name)).min(),
+        )
     });
 
     let mut text = String::new();
@@ -34,14 +52,34 @@ pub(super) fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
     text
 }
 
+/// An outcome, a verdict and a body.
+type Shown = (Outcome, String, String);
+
+fn merge_by_name(groups: Vec<(Shown, Vec<&str>)>) -> Vec<(Shown, Vec<&str>)> {
+    let (lone, mut groups): (Vec<_>, Vec<_>) = groups.into_iter().partition(|(_, names)| names.len() == 1);
+    let mut alike: BTreeMap<Shown, Vec<(Shown, Vec<&str>)>> = BTreeMap::new();
+    for ((outcome, verdict, body), names) in lone {
+        let general = (outcome, verdict.replace(names[0], "{{node}}"), body.replace(names[0], "{{node}}"));
+        alike.entry(general).or_default().push(((outcome, verdict, body), names));
+    }
+    for (general, members) in alike {
+        match members.len() {
+            1 => groups.extend(members),
+            _ => groups.push((general, members.into_iter().flat_map(|(_, names)| names).collect())),
+        }
+    }
+    groups
+}
+
 /// The outcome and all that explains it, on one line.
-pub(super) fn verdict(result: &NodeResult) -> String {
+pub fn verdict(result: &NodeResult) -> String {
     let report = result.report.clone().unwrap_or_default();
     let mut text = report.outcome().name().to_owned();
     let _ = match (report.outcome(), report.exit_code, report.signal) {
         (Outcome::Failed, Some(code), _) => write!(text, ", exit {code}"),
         (Outcome::Failed, _, Some(signal)) => write!(text, ", signal {signal}"),
         (Outcome::Uncertain, ..) if !report.phase.is_empty() => write!(text, ", last phase {}", report.phase),
+        (Outcome::Waiting | Outcome::Running, ..) if !report.phase.is_empty() => write!(text, ", {}", report.phase),
         _ => Ok(()),
     };
     if result.late {

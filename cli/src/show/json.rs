@@ -6,7 +6,7 @@ use std::{
 };
 
 use data_encoding::BASE64;
-use drover_proto::v1::{Captured, Job, Node, NodeResult, Problem, Report};
+use drover_proto::v1::{Captured, Job, Node, NodeResult, Problem, Report, Rollout, Secret};
 use serde_json::{Value, json};
 
 pub fn timestamp(unix_ms: u64) -> String {
@@ -48,6 +48,30 @@ pub fn job(job: &Job) -> Value {
         "cancelled": job.cancelled,
         "nodes": job.nodes,
         "outcomes": job.outcomes,
+        "rollout": job.rollout.as_ref().map(rollout),
+    })
+}
+
+pub fn rollout(rollout: &Rollout) -> Value {
+    json!({
+        "stage": rollout.stage().name(),
+        "dry_run": rollout.consent.is_some_and(|consent| consent.dry_run),
+        "protected": rollout.protected,
+        "approver": Some(&rollout.approver).filter(|name| !name.is_empty()),
+        "lapses": Some(rollout.lapses_unix_ms).filter(|ms| *ms > 0).map(timestamp),
+        "halted": rollout.halted.as_ref().map(problem),
+        "verified_from": rollout.devices.values().collect::<Vec<_>>(),
+    })
+}
+
+pub fn secret(secret: &Secret) -> Value {
+    json!({
+        "name": secret.name,
+        "selector": secret.selector,
+        "nodes": secret.nodes,
+        "set_by": secret.set_by,
+        "set": timestamp(secret.set_unix_ms),
+        "generated": secret.generated,
     })
 }
 

@@ -1,4 +1,4 @@
-//! Lists of nodes and of jobs.
+//! Lists of nodes, of jobs and of secrets.
 
 use std::{
     io::{self, Write},
@@ -8,9 +8,10 @@ use std::{
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 use drover_node::process::print_json;
 use drover_proto::{
+    selector::fold_names,
     text::inert_line,
     time::{rough, unix_ms},
-    v1::{Job, Node, NodeList, NodeState},
+    v1::{Job, Node, NodeList, NodeState, Secret, rollout::Stage},
 };
 use serde_json::{Value, json};
 
@@ -42,15 +43,21 @@ fn node_row(node: &Node) -> [String; 7] {
     row
 }
 
-pub fn jobs(jobs: &[Job], format: Format) -> io::Result<()> {
+/// `name` is the list's in JSON, and `none` what to say if it is empty.
+pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<()> {
     if format.is_json() {
-        return print_list("jobs", jobs.iter().map(json::job), format);
+        return print_list(name, jobs.iter().map(json::job), format);
     }
     if jobs.is_empty() {
-        note("No jobs yet; `drover run` starts one.");
+        note(none);
     }
     let row = |job: &Job| {
         let outcomes = tally(|outcome| job.outcomes.get(outcome.name()).map_or(0, |count| *count as usize));
+        let outcomes = match &job.rollout {
+            Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => format!("dry run: {outcomes}"),
+            Some(rollout) if rollout.stage() != Stage::Done => format!("{}: {outcomes}", rollout.stage().name()),
+            _ => outcomes,
+        };
         let (selector, summary) = (inert_line(&job.selector), inert_line(&job.summary));
         let short = |text: &str, width| truncate_str(text, width, "…").into_owned();
         [
@@ -65,6 +72,30 @@ pub fn jobs(jobs: &[Job], format: Format) -> io::Result<()> {
     print_table(["JOB", "STARTED", "BY", "ON", "OUTCOMES", "WHAT"], jobs.iter().map(row).collect())
 }
 
+pub fn secrets(secrets: &[Secret], format: Format) -> io::Result<()> {
+    if format.is_json() {
+        return print_list("secrets", secrets.iter().map(json::secret), format);
+    }
+    if secrets.is_empty() {
+        note("No secrets yet; `drover secret set` keeps one.");
+    }
+    let row = |secret: &Secret| {
+        let nodes = if secret.nodes.is_empty() {
+            "none".to_owned()
+        } else {
+            fold_names(secret.nodes.iter().map(String::as_str))
+        };
+        let origin = format!(
+            "{} by {}, {}",
+            if secret.generated { "generated" } else { "set" },
+            secret.set_by,
+            ago(secret.set_unix_ms)
+        );
+        [&secret.name, &secret.selector, &nodes, &origin].map(|cell| inert_line(cell))
+    };
+    print_table(["SECRET", "FOR", "NODES NOW", "ORIGIN"], secrets.iter().map(row).collect())
+}
+
 fn ago(then_ms: u64) -> String {
     format!("{} ago", rough(Duration::from_secs((unix_ms().saturating_sub(then_ms) / 1000).max(1))))
 }
@@ -76,17 +107,23 @@ fn print_list(name: &str, mut items: impl Iterator<Item = Value>, format: Format
     }
 }
 
-/// Leaves out a column that is empty in every row, and so the whole of an empty table.
 fn print_table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> io::Result<()> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
-    let heading_row = (!rows.is_empty()).then(|| headings.map(|heading| style(heading).bold().to_string()));
+    io::stdout().write_all(table(&headings, &rows).as_bytes())
+}
+
+/// Leaves out a column that is empty in every row, and so the whole of an empty table.
+pub(super) fn table(headings: &[impl AsRef<str>], rows: &[impl AsRef<[String]>]) -> String {
+    let rows: Vec<&[String]> = rows.iter().map(AsRef::as_ref).collect();
+    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
+    let heading_row: Vec<String> = headings.iter().map(|heading| style(heading.as_ref()).bold().to_string()).collect();
     let mut text = String::new();
-    for row in heading_row.iter().chain(&rows) {
-        let columns = (0..N).filter(|&column| widths[column] > 0);
-        let cells = columns
-            .map(|column| pad_str(&row[column], widths[column].max(headings[column].len()), Alignment::Left, None));
-        text.extend([cells.collect::<Vec<_>>().join("  ").trim_end(), "\n"]);
+    for row in (!rows.is_empty()).then_some(&heading_row[..]).iter().chain(&rows) {
+        let columns = (0..headings.len()).filter(|&column| widths[column] > 0);
+        let pad = |column: usize| {
+            pad_str(&row[column], widths[column].max(headings[column].as_ref().len()), Alignment::Left, None)
+        };
+        text.extend([columns.map(pad).collect::<Vec<_>>().join("  ").trim_end(), "\n"]);
     }
-    io::stdout().write_all(text.as_bytes())
+    text
 }

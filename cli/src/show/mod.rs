@@ -1,10 +1,13 @@
 //! What people and programs see. Results go to stdout; everything else goes to stderr.
 //! Whatever came from a node or a relay is made inert before it is shown.
 
+pub mod changes;
 mod fold;
 pub mod images;
 pub mod json;
 pub mod lists;
+pub mod looks;
+pub mod markdown;
 pub mod progress;
 pub mod results;
 pub mod terminal;
@@ -15,6 +18,8 @@ use console::Style;
 use drover_node::process::print_json;
 use drover_proto::{text::inert_line, v1::Outcome};
 use serde_json::Value;
+
+pub use fold::verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -36,6 +41,12 @@ impl Format {
 
 pub fn note(line: &str) {
     progress::aside(|| drop(writeln!(io::stderr(), "{}", inert_line(line))));
+}
+
+/// Reads the answer to a question that has just been asked.
+pub async fn hear_yes() -> io::Result<bool> {
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.transpose()?;
+    Ok(answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())))
 }
 
 pub fn warn(warnings: &[String]) {

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Mutex, time::Duration};
 
-use drover_proto::v1::Outcome;
+use drover_proto::v1::{Outcome, rollout::Stage};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::{sync::watch, time::sleep};
 
@@ -23,14 +23,21 @@ pub(super) fn aside(print: impl FnOnce()) {
     }
 }
 
+/// Clears the bar, for a question. It returns when the change no longer awaits approval.
+pub fn hide() {
+    BAR.lock().ok().and_then(|bar| bar.as_ref()?.upgrade()).inspect(ProgressBar::finish_and_clear);
+}
+
 /// Runs until it is dropped, which clears the bar. The library draws only on a terminal.
-pub async fn run(board: watch::Receiver<Board>, format: Format) -> Infallible {
+pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallible {
     sleep(DELAY).await;
     while board.borrow().job.is_none() {
         sleep(REDRAW).await;
     }
-    if let Some(result) =
-        board.borrow().single().filter(|result| outcome(result) == Outcome::Waiting && !format.is_json())
+    if let Some(result) = board
+        .borrow()
+        .single()
+        .filter(|result| outcome(result) == Outcome::Waiting && !format.is_json() && board.borrow().rollout.is_none())
     {
         note(&format!("Waiting for {}, which is busy or offline.", result.node));
     }
@@ -39,11 +46,16 @@ pub async fn run(board: watch::Receiver<Board>, format: Format) -> Infallible {
     }
     let style =
         ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}").expect("the template is valid");
-    let bar = ProgressBar::new(board.borrow().nodes() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-    drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
     loop {
-        bar.set_position(board.borrow().count(Outcome::is_settled) as u64);
-        bar.set_message(board.borrow().tally());
-        sleep(REDRAW).await;
+        drop(board.wait_for(|board| board.stage() != Some(Stage::Pending)).await);
+        let bar = ProgressBar::new(board.borrow().nodes() as u64)
+            .with_style(style.clone())
+            .with_finish(ProgressFinish::AndClear);
+        drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+        while !bar.is_finished() {
+            bar.set_position(board.borrow().count(Outcome::is_settled) as u64);
+            bar.set_message(board.borrow().activity());
+            sleep(REDRAW).await;
+        }
     }
 }

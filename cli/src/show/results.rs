@@ -6,7 +6,7 @@ use drover_node::process::{print_json, problem_of};
 use drover_proto::{text::inert_line, v1::NodeResult};
 use serde_json::{Value, json};
 
-use super::{Format, fold, images::Images, json, note, style_of};
+use super::{Format, changes, fold, images::Images, json, looks, note, style_of};
 use crate::job::{Board, Manner, board::outcome};
 
 pub struct Occasion<'a> {
@@ -25,14 +25,23 @@ pub fn line(board: &Board, result: &NodeResult, images: &Images) {
     drop(print_json(&line));
 }
 
+/// The lines of the nodes that have no outcome, for a job that is left at that.
+pub fn waiting_lines(board: &Board) {
+    let waiting = board.results().into_iter().filter(|result| !outcome(result).is_settled());
+    waiting.for_each(|result| line(board, result, &Images::new(None)));
+}
+
 pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasion<'_>) -> io::Result<()> {
-    if manner.format == Format::JsonLines {
+    if manner.format == Format::JsonLines || manner.tail {
         return Ok(());
     }
     let results: Vec<_> = board.results().into_iter().map(|result| (result, images.save(board, result))).collect();
     if manner.format == Format::Json {
         let results: Vec<Value> = results.iter().map(|(result, file)| json::result(result, file.as_deref())).collect();
         let mut document = json!({ "job": board.id(), "results": results });
+        if let Some(rollout) = &board.rollout {
+            document["rollout"] = json::rollout(rollout);
+        }
         if let Some(problem) = occasion.trouble.map(problem_of).or(images.trouble()) {
             document["error"] = json::problem(&problem);
         }
@@ -45,6 +54,8 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
             writeln!(io::stdout(), "{id}")?;
             note(&format!("{}; `drover job {id} --wait` follows it.", board.tally()));
         }
+        _ if board.rollout.is_some() => changes::finish(board, &results)?,
+        _ if ["look", "drift"].contains(&board.operation()) => looks::finish(board, results)?,
         // Its output has been shown already, as it came.
         [(result, file)] if board.nodes() == 1 => {
             let report = result.report.clone().unwrap_or_default();

@@ -44,6 +44,18 @@ struct Target {
     target_id: String,
 }
 
+/// Dropping it closes its tabs.
+pub struct FreshProfile {
+    session: Session,
+    id: serde_json::Value,
+}
+
+impl Drop for FreshProfile {
+    fn drop(&mut self) {
+        self.session.send("Target.disposeBrowserContext", json!({"browserContextId": self.id}));
+    }
+}
+
 impl Browser {
     async fn launch(chromium: &Chromium, guard: &Arc<Guard>) -> anyhow::Result<Self> {
         let (process, pipes) = chromium.start(&guard.host_rules().await).await?;
@@ -91,6 +103,17 @@ impl Browser {
         let tab = self.until(|tabs| tabs.get(&target_id)).await?;
         *crate::lock(&self.selected) = target_id;
         Ok(tab)
+    }
+
+    /// A tab that shares no cache, cookie or connection with any other, for as long as the profile is held.
+    pub async fn open_fresh_tab(&self) -> Result<(Arc<Tab>, FreshProfile)> {
+        let context: serde_json::Value = self.session.call("Target.createBrowserContext", json!({})).await?;
+        let (id, session) = (context["browserContextId"].clone(), self.session.clone());
+        let profile = FreshProfile { session, id: id.clone() };
+        self.session.run("Browser.setDownloadBehavior", json!({"behavior": "deny", "browserContextId": id})).await?;
+        let Target { target_id } =
+            self.session.call("Target.createTarget", json!({"url": BLANK, "browserContextId": id})).await?;
+        Ok((self.until(|tabs| tabs.get(&target_id)).await?, profile))
     }
 
     pub async fn select(&self, tab: &Tab) -> Result<()> {

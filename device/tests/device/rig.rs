@@ -6,7 +6,7 @@ use drover_device::{Device, Options};
 use drover_node::{Attempt, Context, Executor};
 use drover_proto::{
     operations::Call,
-    v1::{AttemptId, Outcome, Report},
+    v1::{Outcome, Report},
 };
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ impl Rig {
 
     pub async fn cancellable(&self, method: &str, params: Value, cancel: CancellationToken) -> Report {
         let call = Call::new(method, params.as_object().unwrap().clone()).unwrap();
-        let attempt = Attempt { id: AttemptId::default(), node: "browser".to_owned(), cancel };
+        let attempt = Attempt { node: "browser".to_owned(), cancel, ..Attempt::default() };
         tokio::time::timeout(PATIENCE, self.device.start(attempt, call)).await.expect("the job never ended")
     }
 

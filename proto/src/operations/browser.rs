@@ -29,6 +29,18 @@ const ELEMENT_TIMEOUT: Param = Param::optional(
     "Wait this many milliseconds for the element to be there and usable; 2000 unless given",
 );
 
+/// Drover's own, and no method of Kelpie's: it is how a rollout sees a site.
+pub static VERIFY: Operation = Operation {
+    name: "verify",
+    kind: Kind::Device,
+    mutates: |_| true,
+    help: "Load a page afresh in a tab of its own, and fail unless it answers well",
+    params: &[
+        Param::required("url", Shape::Text, "The whole address"),
+        Param::optional("text", Shape::Text, "Text that the page must show"),
+    ],
+};
+
 pub static OPERATIONS: &[Operation] = &[
     Operation {
         name: "navigate",

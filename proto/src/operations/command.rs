@@ -83,6 +83,6 @@ impl Command {
 
     pub fn to_call(&self) -> Result<Call, Problem> {
         self.check()?;
-        Call::new(RUN.name, serde_json::to_value(self).and_then(serde_json::from_value).map_err(Problem::invalid)?)
+        Call::of(&RUN, self)
     }
 }

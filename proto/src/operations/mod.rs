@@ -3,6 +3,7 @@
 
 pub mod browser;
 pub mod command;
+pub mod look;
 #[cfg(test)]
 mod reference;
 
@@ -10,8 +11,9 @@ use prost::Message;
 use serde_json::{Map, Value};
 
 use crate::{
-    code,
-    limits::MAX_BODY_BYTES,
+    change, code,
+    limits::{MAX_BODY_BYTES, MAX_CHANGE_BYTES},
+    time::parse_duration,
     v1::{Body, Kind, Problem},
 };
 
@@ -49,6 +51,10 @@ pub enum Shape {
     },
     Choice(&'static [&'static str]),
     TextList,
+    /// Such as `90s`.
+    Duration,
+    /// Checked further by [`change::Change::parse`].
+    Steps,
     /// Checked further by the node that serves the operation.
     Object,
 }
@@ -61,7 +67,10 @@ pub struct Call {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Operation> {
-    [&command::RUN].into_iter().chain(browser::OPERATIONS)
+    [&command::RUN, &look::LOOK, &look::DRIFT, &change::CHANGE]
+        .into_iter()
+        .chain([&browser::VERIFY])
+        .chain(browser::OPERATIONS)
 }
 
 impl Call {
@@ -81,8 +90,8 @@ impl Call {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Problem> {
-        check_size(bytes)?;
         let body = Body::decode(bytes).map_err(|_| Problem::invalid("the job's body is not a `Body` message"))?;
+        check_size(&body.operation, bytes)?;
         let params = serde_json::from_str(&body.params)
             .map_err(|error| Problem::invalid(format!("the parameters are not a JSON object: {error}")))?;
         Self::new(&body.operation, params)
@@ -91,7 +100,19 @@ impl Call {
     pub fn encode(&self) -> Result<Vec<u8>, Problem> {
         let params = Value::Object(self.params.clone()).to_string();
         let bytes = Body { operation: self.operation.name.to_owned(), params }.encode_to_vec();
-        check_size(&bytes).map(|()| bytes)
+        check_size(self.operation.name, &bytes).map(|()| bytes)
+    }
+
+    pub fn is_change(&self) -> bool {
+        self.operation.name == change::CHANGE.name
+    }
+
+    /// `params` must serialise as an object.
+    pub fn of(operation: &Operation, params: &impl serde::Serialize) -> Result<Self, Problem> {
+        Self::new(
+            operation.name,
+            serde_json::to_value(params).and_then(serde_json::from_value).map_err(Problem::invalid)?,
+        )
     }
 
     pub fn mutates(&self) -> bool {
@@ -101,6 +122,9 @@ impl Call {
     /// The operation and its first parameter, for listings. Later ones, such as a field's
     /// value or the environment, are more often secret.
     pub fn summary(&self) -> String {
+        if self.is_change() {
+            return change::summary(&self.params).chars().take(MAX_SUMMARY_CHARS).collect();
+        }
         let first = self.operation.params.iter().find_map(|param| self.params.get(param.name));
         let words: Vec<&str> = match first {
             Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).collect(),
@@ -117,7 +141,11 @@ impl Call {
     }
 }
 
-fn check_size(body: &[u8]) -> Result<(), Problem> {
+fn check_size(operation: &str, body: &[u8]) -> Result<(), Problem> {
+    if operation == change::CHANGE.name {
+        let why = || format!("the change is larger than {} MiB; split it into several", MAX_CHANGE_BYTES >> 20);
+        return if body.len() > MAX_CHANGE_BYTES { Err(Problem::invalid(why())) } else { Ok(()) };
+    }
     if body.len() > MAX_BODY_BYTES {
         let limit = MAX_BODY_BYTES / 1024;
         return Err(Problem::invalid(format!(
@@ -125,6 +153,13 @@ fn check_size(body: &[u8]) -> Result<(), Problem> {
         )));
     }
     Ok(())
+}
+
+impl Operation {
+    /// For the flag that stands for a parameter.
+    pub fn help_for(&self, name: &str) -> &'static str {
+        self.params.iter().find(|param| param.name == name).expect("each flag is a declared parameter").help
+    }
 }
 
 impl Param {
@@ -155,6 +190,8 @@ impl Shape {
             Self::Integer { min, max } => value.as_i64().is_some_and(|number| (min..=max).contains(&number)),
             Self::Choice(choices) => value.as_str().is_some_and(|text| choices.contains(&text)),
             Self::TextList => value.as_array().is_some_and(|items| items.iter().all(Value::is_string)),
+            Self::Duration => value.as_str().is_some_and(|text| parse_duration(text).is_ok()),
+            Self::Steps => value.as_array().is_some_and(|items| items.iter().all(Value::is_object)),
             Self::Object => value.is_object(),
         }
     }
@@ -166,6 +203,8 @@ impl Shape {
             Self::Integer { min, max } => format!("a whole number from {min} to {max}"),
             Self::Choice(choices) => format!("one of {}", choices.join(", ")),
             Self::TextList => "a list of texts".into(),
+            Self::Duration => "a duration such as 30s or 5m".into(),
+            Self::Steps => "a list of steps".into(),
             Self::Object => "a JSON object".into(),
         }
     }

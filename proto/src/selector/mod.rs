@@ -60,6 +60,17 @@ impl Selector {
         added && self.terms.iter().filter(|term| !term.adds()).all(|term| term.holds_for(node) != term.negated)
     }
 
+    /// Whether any term is a name, an id or a pattern of names.
+    pub fn has_names(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term.test, Test::Name(_)))
+    }
+
+    /// Whether the node passes the labels alone.
+    pub fn matches_labels(&self, node: &impl Candidate) -> bool {
+        let mut labels = self.terms.iter().filter(|term| matches!(term.test, Test::Label { .. }));
+        labels.all(|term| term.holds_for(node) != term.negated)
+    }
+
     /// Whether the node is asked for by its own name or id, rather than swept up by a pattern.
     pub fn names(&self, node: &impl Candidate) -> bool {
         self.terms.iter().any(|term| {

@@ -21,6 +21,7 @@ use crate::{
 };
 
 /// How long a node's old link has to answer before a new process takes its place.
+const MAX_PHASE_CHARS: usize = 200;
 const PROBE_WAIT: Duration = Duration::from_secs(3);
 
 struct Session {
@@ -114,7 +115,8 @@ impl Api {
                     self.hub.with(|state| state.heard(link, status))?;
                 }
                 Some(Frame::Progress(progress)) => {
-                    let (attempt, phase) = (progress.attempt.unwrap_or_default(), names::coerce(&progress.phase));
+                    let (attempt, phase) =
+                        (progress.attempt.unwrap_or_default(), progress.phase.chars().take(MAX_PHASE_CHARS).collect());
                     self.hub.with(|state| state.dispatcher.progress(&link.node, &attempt, phase))?;
                 }
                 Some(Frame::Finished(finished)) => self.finished(link, finished)?,

@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use drover_proto::{
+    change::Change,
     code,
     ids::Id,
     limits::MAX_DURATION,
     operations::Call,
     time::{millis, rough},
-    v1::{Body, Empty, Job, JobEvent, Problem, Results, SubmitRequest, WatchRequest, job_event::Event},
+    v1::{
+        AttemptId, Body, Decision, Empty, Job, JobEvent, Kind, Problem, Results, Rollout, SubmitRequest, WatchRequest,
+        job_event::Event, rollout::Stage,
+    },
 };
 use futures_util::{StreamExt, stream};
 use prost::Message;
@@ -31,6 +35,8 @@ const ANY_WAIT: Duration = Duration::from_secs(10);
 const ANY_POLL: Duration = Duration::from_millis(250);
 /// Far longer than a connection can hold a submission back without being found dead.
 const WITHDRAWN_FOR: Duration = Duration::from_secs(600);
+/// Each takes one of the 100 streams of its reader's connection.
+const MAX_FOLLOWED: usize = 64;
 
 impl Api {
     /// Stores the job, unless it is stored already, and watches it.
@@ -40,6 +46,7 @@ impl Api {
         request: SubmitRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let call = check(&request)?;
+        let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
         let changes = self.hub.watch_job(&request.job);
         let _claim = Claim::new(self, &request.job)?;
         if request.again {
@@ -49,19 +56,28 @@ impl Api {
         let job = match self.store.job(&request.job).await.map_err(unreadable)? {
             Some(job) if job.operator == operator.name() && job.body == Body::decode(request.body.clone()).ok() => job,
             Some(_) => return Err(Problem::invalid("another job has this id; choose a new one")),
-            None => self.start(&operator, &request, &call).await?,
+            None => self.start(&operator, &request, &call, change.as_ref()).await?,
         };
         Ok(events(self.store.clone(), job, changes, 0, false))
     }
 
-    async fn start(&self, operator: &Operator, request: &SubmitRequest, call: &Call) -> Result<Job, Problem> {
+    async fn start(
+        &self,
+        operator: &Operator,
+        request: &SubmitRequest,
+        call: &Call,
+        change: Option<&Change>,
+    ) -> Result<Job, Problem> {
         let choice = Choice::new(&request.selector, Some(call.operation.kind), &self.store).await?;
+        let devices = change.and_then(|change| change.verify_from.as_deref()).unwrap_or("all");
+        let devices = Choice::new(devices, Some(Kind::Device), &self.store).await?;
+        let change = change.map(|change| (change, &devices));
         let patience = ANY_WAIT.max(Duration::from_millis(request.wait_online_ms));
         let deadline = Instant::now() + patience;
         let mut fleet = self.hub.watch_fleet();
         loop {
             let started = self.hub.with(|state| {
-                let job = try_start(state, operator, request, call, &choice)?;
+                let job = try_start(state, operator, request, call, &choice, change)?;
                 Ok(job.map(|job| (job, state.once_stored())))
             });
             if let Some((job, stored)) = started.and_then(|started| started)? {
@@ -80,7 +96,8 @@ impl Api {
 
     pub(super) async fn cancel_job(&self, operator: &Operator, id: &str) -> Result<(), Problem> {
         let cancel = self.hub.change(|state| {
-            let was_open = state.dispatcher.cancel(id);
+            let was_open = state.rollouts.abort(id, &mut state.dispatcher)
+                || state.dispatcher.cancel(&AttemptId { job: id.to_owned(), step: 0 });
             if was_open {
                 state.audit(operator.name(), "cancel", id, String::new());
             } else if Id::Job.fits(id) {
@@ -95,9 +112,21 @@ impl Api {
         Ok(())
     }
 
+    pub(super) async fn decide_job(&self, operator: &Operator, decision: &Decision) -> Result<(), Problem> {
+        if self.hub.change(|state| state.decide(operator.name(), decision)).await? {
+            return Ok(());
+        }
+        let job = self.store.job(&decision.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&decision.job))?;
+        Err(match job.rollout {
+            Some(rollout) => crate::rollout::ended(&rollout),
+            None => Problem::invalid("only a change is approved or paused; --cancel ends any job"),
+        })
+    }
+
     pub(super) async fn watch_job(&self, request: WatchRequest) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
         let job = self.store.job(&request.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&request.job))?;
+        let job = Job { body: job.body.filter(|_| request.after == 0), ..job };
         Ok(events(self.store.clone(), job, changes, request.after, request.snapshot))
     }
 }
@@ -114,7 +143,11 @@ fn check(request: &SubmitRequest) -> Result<Call, Problem> {
             rough(MAX_DURATION)
         )));
     }
-    Call::decode(&request.body)
+    let call = Call::decode(&request.body)?;
+    if request.consent.is_some_and(|consent| consent.dry_run) && !call.is_change() {
+        return Err(Problem::invalid("only a change has a preview; nothing was run"));
+    }
+    Ok(call)
 }
 
 /// `None` if the job wants any one node and none is ready.
@@ -124,11 +157,12 @@ fn try_start(
     request: &SubmitRequest,
     call: &Call,
     choice: &Choice,
+    change: Option<(&Change, &Choice)>,
 ) -> Result<Option<Job>, Problem> {
     if state.withdrawn.contains_key(&request.job) {
         return Err(Problem::new("cancelled", "the job was cancelled before it was accepted"));
     }
-    let (mut nodes, warnings) = state.select(choice)?;
+    let (mut nodes, mut warnings) = state.select(choice)?;
     if request.any {
         let Some(node) = state.pick_ready(&nodes, call.operation.kind, call.mutates()) else { return Ok(None) };
         nodes = vec![node];
@@ -139,7 +173,15 @@ fn try_start(
             nodes.len()
         )));
     }
+    if nodes.len() > MAX_FOLLOWED && call.params.get("follow").is_some_and(|follow| follow == true) {
+        let why =
+            format!("--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector", nodes.len());
+        return Err(Problem::invalid(why));
+    }
+    let rollout =
+        change.map(|(change, devices)| state.plan_rollout(request, change, devices, &mut warnings)).transpose()?;
     let job = Job {
+        rollout: rollout.clone(),
         id: request.job.clone(),
         operator: operator.name().to_owned(),
         selector: request.selector.clone(),
@@ -150,7 +192,10 @@ fn try_start(
         ..Job::default()
     };
     let authorised = operator.authorise(request, call, &nodes, state.now_ms);
-    state.start_job(authorised);
+    match change.zip(rollout) {
+        Some(((change, _), rollout)) => state.start_rollout(authorised, change, rollout)?,
+        None => state.start_job(authorised),
+    }
     Ok(Some(job))
 }
 
@@ -182,11 +227,17 @@ struct Watcher {
     /// Whatever the store holds now is all that will be shown.
     finished: bool,
     caught_up: bool,
+    /// Of a change: its state as last shown,
+    shown: Option<Rollout>,
+    /// and one that is to follow the results which led to it.
+    due: Option<Rollout>,
 }
 
 fn events(store: Store, job: Job, changes: watch::Receiver<()>, after: u64, snapshot: bool) -> BoxStream<JobEvent> {
     let finished = snapshot || job.finished_unix_ms.is_some();
-    let watcher = Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false };
+    // No real state is like this one, so the first that is read is shown.
+    let shown = job.rollout.as_ref().map(|_| Rollout::default());
+    let watcher = Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false, shown, due: None };
     let results = stream::try_unfold(watcher, async |mut watcher| {
         Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
     });
@@ -196,18 +247,31 @@ fn events(store: Store, job: Job, changes: watch::Receiver<()>, after: u64, snap
 
 impl Watcher {
     async fn next(&mut self) -> Result<Option<Event>, Problem> {
-        while !(self.caught_up && self.finished) {
+        loop {
+            if self.caught_up
+                && let Some(rollout) = self.due.take()
+            {
+                self.shown = Some(rollout.clone());
+                return Ok(Some(Event::Rollout(rollout)));
+            }
+            if self.caught_up && self.finished {
+                return Ok(None);
+            }
             if self.caught_up {
                 self.changes.changed().await.map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
             }
             self.changes.mark_unchanged();
+            // Read first, so that it is never ahead of the results.
+            let rollout =
+                if self.shown.is_some() { self.store.rollout(&self.job).await.map_err(unreadable)? } else { None };
             let Page { results, more, finished } = self.store.page(&self.job, self.after).await.map_err(unreadable)?;
+            let finished = rollout.as_ref().map_or(finished, |rollout| rollout.stage() == Stage::Done);
+            self.due = rollout.filter(|rollout| Some(rollout) != self.shown.as_ref());
             (self.caught_up, self.finished) = (!more, self.finished || finished);
             if let Some(last) = results.last() {
                 self.after = last.sequence;
                 return Ok(Some(Event::Results(Results { results })));
             }
         }
-        Ok(None)
     }
 }

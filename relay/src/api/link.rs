@@ -7,7 +7,7 @@ use drover_proto::{
     code, header,
     ids::Id,
     limits::{MAX_RESULT_BYTES, PIECE_BYTES},
-    v1::{Empty, Finished, NodeFrame, Piece, PipeDown, PipeUp, Problem, RelayFrame, link_server::Link},
+    v1::{AttemptId, Empty, Finished, NodeFrame, Piece, PipeDown, PipeUp, Problem, RelayFrame, link_server::Link},
 };
 use drover_transport::Peer;
 use prost::Message;
@@ -22,6 +22,7 @@ use crate::hub::{LinkId, Outbox};
 impl Link for Api {
     type AttachStream = ReceiverStream<Result<RelayFrame, Status>>;
     type PipeStream = BoxStream<PipeUp>;
+    type FetchStream = BoxStream<Piece>;
 
     async fn attach(&self, request: Request<Streaming<NodeFrame>>) -> Result<Response<Self::AttachStream>, Status> {
         let peer = *request.extensions().get::<Peer>().ok_or_else(|| Status::internal("the request has no peer"))?;
@@ -48,6 +49,13 @@ impl Link for Api {
             }
         }
         Err(Problem::invalid("the result ended before its last piece").into())
+    }
+
+    async fn fetch(&self, request: Request<AttemptId>) -> Result<Response<Self::FetchStream>, Status> {
+        let (link, _) = self.linked(&request)?;
+        let body = self.hub.with(|state| state.dispatcher.body(&link.node, request.get_ref()))?;
+        let body = body.ok_or_else(|| Problem::new(code::NO_MATCH, "this node has no such attempt open"))?;
+        Ok(Response::new(Box::pin(futures_util::stream::iter(Piece::split(body).map(Ok)))))
     }
 
     async fn pipe(&self, request: Request<Streaming<PipeDown>>) -> Result<Response<Self::PipeStream>, Status> {

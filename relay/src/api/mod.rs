@@ -15,11 +15,11 @@ use axum::{Router, middleware, routing::get};
 use drover_identity::Authority;
 use drover_proto::{
     code,
-    limits::MAX_FRAME_BYTES,
+    limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{Problem, link_server::LinkServer, operator_server::OperatorServer},
 };
 
-use crate::{gate, hub::Hub, invites::Inviter, store::Store};
+use crate::{gate, hub::Hub, invites::Inviter, store::Store, vault::Keeper};
 
 #[derive(Clone)]
 pub(crate) struct Api(Arc<Parts>);
@@ -29,6 +29,7 @@ pub(crate) struct Parts {
     store: Store,
     authority: Authority,
     inviter: Inviter,
+    keeper: Keeper,
     pipes: pipes::Pipes,
     /// Ids of the jobs that are being submitted just now.
     submitting: Mutex<BTreeSet<String>>,
@@ -42,13 +43,13 @@ impl std::ops::Deref for Api {
     }
 }
 
-pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Inviter) -> Router {
+pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Inviter, keeper: Keeper) -> Router {
     let (pipes, submitting) = Default::default();
-    let api = Api(Arc::new(Parts { hub, store, authority: authority.clone(), inviter, pipes, submitting }));
+    let api = Api(Arc::new(Parts { hub, store, authority: authority.clone(), inviter, keeper, pipes, submitting }));
     Router::new()
         .route_service(
             "/drover.v1.Operator/{method}",
-            OperatorServer::new(api.clone()).max_decoding_message_size(MAX_FRAME_BYTES),
+            OperatorServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
         )
         .route_layer(middleware::from_fn_with_state(authority.clone(), gate::authenticate))
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))

@@ -7,9 +7,10 @@ use drover_proto::{
     names,
     selector::Candidate,
     v1::{
-        AttemptId, CancelRequest, Empty, Invitation, InviteRequest, JobEvent, JobList, LabelRequest, ListJobsRequest,
-        ListNodesRequest, NodeList, Person, PipeDown, PipeUp, Problem, RenameRequest, RevokeRequest,
-        SetPasswordRequest, SubmitRequest, Ticket, TicketRequest, WatchRequest, operator_server,
+        AttemptId, CancelRequest, Decision, Empty, Invitation, InviteRequest, JobEvent, JobList, LabelRequest,
+        ListJobsRequest, ListNodesRequest, NodeList, Person, PipeDown, PipeUp, Problem, RenameRequest, RevokeRequest,
+        SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest, SubmitRequest, Ticket,
+        TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
     },
 };
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
@@ -110,13 +111,18 @@ impl operator_server::Operator for Api {
         Ok(Empty {}.into())
     }
 
+    async fn decide(&self, request: Request<Decision>) -> Reply<Empty> {
+        self.decide_job(&Operator::of(&request)?, request.get_ref()).await?;
+        Ok(Empty {}.into())
+    }
+
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<JobList> {
         Operator::of(&request)?;
         let limit = request.get_ref().limit;
         if !(1..=MAX_LISTED_JOBS).contains(&limit) {
             return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")).into());
         }
-        Ok(JobList { jobs: self.store.jobs(limit).await.map_err(unreadable)? }.into())
+        Ok(JobList { jobs: self.store.jobs(request.into_inner()).await.map_err(unreadable)? }.into())
     }
 
     async fn pipe(&self, request: Request<Streaming<PipeUp>>) -> Reply<Self::PipeStream> {
@@ -126,6 +132,31 @@ impl operator_server::Operator for Api {
             return Err(no_such_job(&job).into());
         }
         Ok(self.pipes.open(&self.hub, &node, AttemptId { job, step: 0 }, request.into_inner()).await?.into())
+    }
+
+    async fn set_secret(&self, request: Request<SetSecretRequest>) -> Reply<SecretList> {
+        let operator = Operator::of(&request)?;
+        Ok(self.hub.change(|state| state.set_secret(operator.name(), request.into_inner())).await?.into())
+    }
+
+    async fn list_secrets(&self, request: Request<Empty>) -> Reply<SecretList> {
+        Operator::of(&request)?;
+        Ok(self.hub.with(|state| state.list_secrets(|_| true))?.into())
+    }
+
+    async fn reveal_secret(&self, request: Request<SecretRequest>) -> Reply<SecretValue> {
+        let operator = Operator::of(&request)?;
+        let value = self.hub.change(|state| state.reveal_secret(operator.name(), request.get_ref())).await?;
+        Ok(SecretValue { value }.into())
+    }
+
+    async fn delete_secret(&self, request: Request<SecretRequest>) -> Reply<SecretList> {
+        let operator = Operator::of(&request)?;
+        Ok(self.hub.change(|state| state.delete_secret(operator.name(), request.get_ref())).await?.into())
+    }
+
+    async fn vault(&self, request: Request<VaultRequest>) -> Reply<VaultState> {
+        Ok(self.keeper.obey(Operator::of(&request)?.name(), request.into_inner().order).await?.into())
     }
 }
 

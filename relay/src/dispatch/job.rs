@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use drover_proto::v1::{Outcome, Pace, Sending};
+use drover_proto::v1::{AttemptId, Beside, Outcome, Pace, Sending};
 
 /// What was asked for.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Order {
-    pub id: String,
+    pub id: AttemptId,
     pub body: Bytes,
+    pub beside: Option<Beside>,
     pub pace: Pace,
     pub nodes: u32,
     pub created_ms: u64,
     pub wait_online_ms: u64,
+    /// How long the work itself may keep its node away, as a reboot does.
+    pub absence_ms: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -145,9 +148,8 @@ impl Job {
     }
 
     fn starts_batch(&self, position: u32) -> bool {
-        let Pace { batch_nodes, batch_percent, canary, .. } = self.order.pace;
-        let size = if batch_percent > 0 { (self.order.nodes * batch_percent / 100).max(1) } else { batch_nodes };
-        position.checked_sub(canary).is_some_and(|after_canary| after_canary.is_multiple_of(size))
+        let batch_of = |position| self.order.pace.batch_of(position, self.order.nodes);
+        position.checked_sub(1).is_none_or(|before| batch_of(before) != batch_of(position))
     }
 
     /// The nodes that have been sent nothing.

@@ -1,6 +1,8 @@
 //! The relay's side of "at most once" and "every node gets an outcome", as a state machine
 //! without I/O.
 //!
+//! It deals in steps. Step 0 is a whole job; any other is a part of a [`crate::rollout`].
+//!
 //! The caller stores what [`Dispatcher::take_effects`] says to store, in one transaction, and
 //! only then sends what it says to send. If storing fails, the caller discards the dispatcher
 //! and restores another from the store, as after a crash.
@@ -10,9 +12,11 @@ mod station;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use bytes::Bytes;
 use drover_proto::{
+    limits::MAX_INLINE_BODY_BYTES,
     time::{millis, rough},
-    v1::{Ask, AttemptId, Offer, Outcome, Report, Sending, relay_frame::Frame},
+    v1::{Ask, AttemptId, Offer, Outcome, Report, Rollout, Sending, relay_frame::Frame},
 };
 
 pub use job::{Attempt, Order, State};
@@ -23,6 +27,8 @@ use station::{Reach, Station};
 
 /// A node starts an attempt within this long of its sending, or never.
 pub const START_WINDOW: Duration = Duration::from_secs(45);
+/// A body that must be fetched adds the time that it takes at this rate.
+const SLOW_BYTES_PER_MS: u64 = 32;
 /// What a node was running is uncertain once it has been offline this long.
 pub const LOST_AFTER: Duration = Duration::from_secs(60);
 /// How long new work waits for a node whose link has just broken.
@@ -36,24 +42,43 @@ pub const MAX_QUEUED: usize = 256;
 #[derive(Debug)]
 pub enum Effect {
     Save(Box<Saved>),
-    SaveFinished { job: String, at_ms: u64 },
-    SaveCancelled { job: String },
-    Send { node: String, frame: Frame },
+    SaveFinished {
+        job: String,
+        at_ms: u64,
+    },
+    SaveCancelled {
+        job: String,
+    },
+    SaveRollout {
+        job: String,
+        rollout: Box<Rollout>,
+    },
+    /// A node has moved on within one of a rollout's steps.
+    Phase {
+        id: AttemptId,
+        phase: String,
+    },
+    Send {
+        node: String,
+        frame: Frame,
+    },
 }
 
 #[derive(Debug)]
 pub struct Saved {
-    pub job: String,
+    pub id: AttemptId,
     pub attempt: Attempt,
     pub report: Report,
     /// It replaces an uncertain outcome.
     pub late: bool,
+    /// Where the node stands in a rollout; empty otherwise.
+    pub progress: Vec<u8>,
 }
 
 #[derive(Default)]
 pub struct Dispatcher {
     now_ms: u64,
-    jobs: BTreeMap<String, Job>,
+    jobs: BTreeMap<AttemptId, Job>,
     stations: BTreeMap<String, Station>,
     effects: Vec<Effect>,
 }
@@ -101,25 +126,43 @@ impl Dispatcher {
         };
         let attempts: Vec<Attempt> = (0..).zip(nodes).map(held).collect();
         let id = order.id.clone();
-        let save = |attempt| Saved { job: id.clone(), attempt, report: Report::of(Outcome::Waiting), late: false };
+        let save = |attempt| Saved {
+            id: id.clone(),
+            attempt,
+            report: Report::of(Outcome::Waiting),
+            late: false,
+            progress: Vec::new(),
+        };
         self.effects.extend(attempts.iter().cloned().map(|attempt| Effect::Save(Box::new(save(attempt)))));
         self.jobs.insert(id.clone(), Job::new(order, false, attempts));
         self.advance(&id);
     }
 
     /// False if nothing of the job is open.
-    pub fn cancel(&mut self, id: &str) -> bool {
+    pub fn cancel(&mut self, id: &AttemptId) -> bool {
         let Some(job) = self.jobs.get_mut(id) else { return false };
         job.cancelled = true;
         let nodes: Vec<String> = job.open.keys().cloned().collect();
         let unsent = job.unsent();
-        self.effects.push(Effect::SaveCancelled { job: id.to_owned() });
+        self.effects.extend((id.step == 0).then(|| Effect::SaveCancelled { job: id.job.clone() }));
         for (node, state) in unsent {
             let outcome = if state == State::Held { Outcome::Skipped } else { Outcome::Undelivered };
             self.close(id, &node, Report::because(outcome, "cancelled", "the job was cancelled before it was sent"));
         }
         nodes.iter().for_each(|node| self.remind(id, node));
         true
+    }
+
+    /// Takes back whatever of a step has not been sent.
+    pub fn withdraw(&mut self, id: &AttemptId, why: &Report) {
+        for (node, _) in self.jobs.get(id).map(Job::unsent).unwrap_or_default() {
+            self.close(id, &node, why.clone());
+        }
+    }
+
+    /// The body of an attempt that this node has been sent.
+    pub fn body(&self, node: &str, id: &AttemptId) -> Option<Bytes> {
+        self.sending(id, node).and(self.jobs.get(id)).map(|job| job.order.body.clone())
     }
 
     /// `held` are the results that the node still keeps.
@@ -151,9 +194,11 @@ impl Dispatcher {
 
     pub fn progress(&mut self, node: &str, attempt: &AttemptId, phase: String) {
         if self.sending(attempt, node).is_some()
-            && let Some(job) = self.jobs.get_mut(&attempt.job)
+            && let Some(job) = self.jobs.get_mut(attempt)
+            && job.phases.insert(node.to_owned(), phase.clone()).as_ref() != Some(&phase)
+            && attempt.step > 0
         {
-            job.phases.insert(node.to_owned(), phase);
+            self.effects.push(Effect::Phase { id: attempt.clone(), phase });
         }
     }
 
@@ -161,7 +206,7 @@ impl Dispatcher {
     /// acknowledged all the same, since it is most likely a repeat.
     pub fn finished(&mut self, node: &str, attempt: AttemptId, report: Report) {
         if self.sending(&attempt, node).is_some() {
-            let phase = self.jobs.get(&attempt.job).and_then(|job| job.phases.get(node));
+            let phase = self.jobs.get(&attempt).and_then(|job| job.phases.get(node));
             let report = match (report.outcome(), phase) {
                 (Outcome::Undelivered, Some(phase)) => Report::uncertain(
                     phase,
@@ -173,8 +218,8 @@ impl Dispatcher {
                 }
                 _ => report,
             };
-            self.close(&attempt.job, node, report);
-            self.advance(&attempt.job);
+            self.close(&attempt, node, report);
+            self.advance(&attempt);
         }
         self.send(node, Frame::Ack(attempt));
         self.fill(node);
@@ -182,7 +227,7 @@ impl Dispatcher {
 
     /// The node has left the fleet, so nothing more will be heard from it.
     pub fn removed(&mut self, node: &str) {
-        let open: Vec<(String, State)> =
+        let open: Vec<(AttemptId, State)> =
             self.jobs.iter().filter_map(|(id, job)| Some((id.clone(), job.state(node)?))).collect();
         for (job, state) in open {
             let report = match state {
@@ -223,7 +268,8 @@ impl Dispatcher {
         let busy = away_ms.is_none() && !station.has_room();
         for id in station.queue.iter().chain(&station.sent).cloned().collect::<Vec<_>>() {
             let Some(job) = self.jobs.get(&id) else { continue };
-            let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER)) && now_ms >= job.wait_online_until();
+            let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER) + job.order.absence_ms)
+                && now_ms >= job.wait_online_until();
             match job.state(node) {
                 Some(State::Queued { until_ms }) if lost || now_ms >= until_ms => {
                     let report = if busy { too_busy() } else { offline(job.order.wait_online_ms) };
@@ -241,7 +287,7 @@ impl Dispatcher {
     }
 
     /// Lets through whatever the job's pace allows, or halts it.
-    fn advance(&mut self, id: &str) {
+    fn advance(&mut self, id: &AttemptId) {
         while let Some(job) = self.jobs.get_mut(id) {
             if job.is_halted() {
                 for (node, _) in job.unsent() {
@@ -258,7 +304,7 @@ impl Dispatcher {
         }
     }
 
-    fn enqueue(&mut self, id: &str, node: &str) {
+    fn enqueue(&mut self, id: &AttemptId, node: &str) {
         let Some(job) = self.jobs.get(id) else { return };
         let (now_ms, wait_online_ms, wait_until_ms) = (self.now_ms, job.order.wait_online_ms, job.wait_online_until());
         let station = self.station(node);
@@ -287,26 +333,31 @@ impl Dispatcher {
         }
     }
 
-    fn offer(&mut self, id: &str, node: &str) {
+    fn offer(&mut self, id: &AttemptId, node: &str) {
         let Reach::Online { presence, heard_ms } = self.station(node).reach else { return };
         // The node's clock is at least this far on, so the deadline is never later than meant.
         let clock_ms = presence.clock_ms.saturating_add(self.now_ms - heard_ms);
-        let sending = Sending { process: presence.process, start_by_ms: clock_ms.saturating_add(millis(START_WINDOW)) };
+        let fetched = self.jobs.get(id).map_or(0, |job| job.order.body.len().saturating_sub(MAX_INLINE_BODY_BYTES));
+        let window_ms = millis(START_WINDOW) + fetched as u64 / SLOW_BYTES_PER_MS;
+        let sending = Sending { process: presence.process, start_by_ms: clock_ms.saturating_add(window_ms) };
         self.set(id, node, State::Sent(sending), Report::of(Outcome::Running));
         self.remind(id, node);
     }
 
     /// Only the process that an attempt was meant for is offered it, and only while the job wants it started.
-    fn remind(&mut self, id: &str, node: &str) {
+    fn remind(&mut self, id: &AttemptId, node: &str) {
         let (Some(job), Some(Station { reach: Reach::Online { presence, .. }, .. })) =
             (self.jobs.get(id), self.stations.get(node))
         else {
             return;
         };
-        let attempt = Some(AttemptId { job: id.to_owned(), step: 0 });
+        let attempt = Some(id.clone());
         let frame = match job.state(node) {
             Some(State::Sent(sending)) if sending.process == presence.process && !job.cancelled && !job.is_halted() => {
-                Frame::Offer(Offer { attempt, sending: Some(sending), body: job.order.body.clone() })
+                let Order { body, beside, .. } = &job.order;
+                let body_follows = body.len() > MAX_INLINE_BODY_BYTES;
+                let body = if body_follows { Bytes::new() } else { body.clone() };
+                Frame::Offer(Offer { attempt, sending: Some(sending), body, body_follows, beside: beside.clone() })
             }
             Some(State::Sent(sending) | State::Lost(sending)) => {
                 Frame::Ask(Ask { attempt, sending: Some(sending), cancel: job.cancelled })
@@ -316,19 +367,25 @@ impl Dispatcher {
         self.send(node, frame);
     }
 
-    fn close(&mut self, id: &str, node: &str, report: Report) {
+    fn close(&mut self, id: &AttemptId, node: &str, report: Report) {
         self.set(id, node, State::Closed(report.outcome()), report);
     }
 
     /// The one place where an attempt changes state.
-    fn set(&mut self, id: &str, node: &str, state: State, report: Report) {
+    fn set(&mut self, id: &AttemptId, node: &str, state: State, report: Report) {
         let Some(job) = self.jobs.get_mut(id) else { return };
         let was_finished = job.is_finished();
         let Some((attempt, before)) = job.set(node, state) else { return };
         let late = matches!(before, State::Lost(_)) && state.outcome() != Outcome::Uncertain;
-        self.effects.push(Effect::Save(Box::new(Saved { job: id.to_owned(), attempt, report, late })));
-        if job.is_finished() && !was_finished {
-            self.effects.push(Effect::SaveFinished { job: id.to_owned(), at_ms: self.now_ms });
+        self.effects.push(Effect::Save(Box::new(Saved {
+            id: id.clone(),
+            attempt,
+            report,
+            late,
+            progress: Vec::new(),
+        })));
+        if job.is_finished() && !was_finished && id.step == 0 {
+            self.effects.push(Effect::SaveFinished { job: id.job.clone(), at_ms: self.now_ms });
         }
         if job.open.is_empty() {
             self.jobs.remove(id);
@@ -337,15 +394,15 @@ impl Dispatcher {
     }
 
     /// Keeps a node's queue and its set of sent jobs in step with their attempts.
-    fn index(&mut self, id: &str, node: &str, before: State, after: State) {
+    fn index(&mut self, id: &AttemptId, node: &str, before: State, after: State) {
         match before {
             State::Queued { .. } => self.station(node).queue.retain(|queued| queued != id),
             State::Sent(_) | State::Lost(_) => drop(self.station(node).sent.remove(id)),
             State::Held | State::Closed(_) => {}
         }
         match after {
-            State::Queued { .. } => self.station(node).queue.push(id.to_owned()),
-            State::Sent(_) | State::Lost(_) => drop(self.station(node).sent.insert(id.to_owned())),
+            State::Queued { .. } => self.station(node).queue.push(id.clone()),
+            State::Sent(_) | State::Lost(_) => drop(self.station(node).sent.insert(id.clone())),
             State::Held | State::Closed(_) => {}
         }
     }
@@ -356,13 +413,13 @@ impl Dispatcher {
     }
 
     fn sending(&self, attempt: &AttemptId, node: &str) -> Option<Sending> {
-        match self.jobs.get(&attempt.job).filter(|_| attempt.step == 0)?.state(node)? {
+        match self.jobs.get(attempt)?.state(node)? {
             State::Sent(sending) | State::Lost(sending) => Some(sending),
             _ => None,
         }
     }
 
-    fn phase(&self, id: &str, node: &str) -> &str {
+    fn phase(&self, id: &AttemptId, node: &str) -> &str {
         self.jobs.get(id).and_then(|job| job.phases.get(node)).map_or("sent", String::as_str)
     }
 

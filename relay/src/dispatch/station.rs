@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use drover_proto::v1::AttemptId;
+
 /// What a link has said of its node.
 #[derive(Debug, Clone, Copy)]
 pub struct Presence {
@@ -27,9 +29,9 @@ pub(super) enum Reach {
 pub(super) struct Station {
     pub reach: Reach,
     /// Jobs that wait for this node, oldest first.
-    pub queue: Vec<String>,
+    pub queue: Vec<AttemptId>,
     /// Jobs that it has been sent and has not answered.
-    pub sent: BTreeSet<String>,
+    pub sent: BTreeSet<AttemptId>,
 }
 
 impl Station {

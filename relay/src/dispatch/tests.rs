@@ -29,7 +29,7 @@ impl Bench {
         let nodes: Vec<_> = nodes.split(' ').map(|node| (node.to_owned(), node.to_owned())).collect();
         let created_ms = self.dispatcher.now_ms;
         let order =
-            Order { id: id.into(), body: "".into(), pace, nodes: nodes.len() as u32, created_ms, wait_online_ms };
+            Order { id: attempt(id), pace, nodes: nodes.len() as u32, created_ms, wait_online_ms, ..Order::default() };
         self.dispatcher.submit(order, nodes);
     }
 
@@ -45,12 +45,14 @@ impl Bench {
     fn outcomes(&mut self, job: &str) -> String {
         for effect in self.dispatcher.take_effects() {
             match effect {
-                Effect::Save(saved) => drop(self.saved.insert((saved.job.clone(), saved.attempt.node.clone()), saved)),
+                Effect::Save(saved) => {
+                    drop(self.saved.insert((saved.id.job.clone(), saved.attempt.node.clone()), saved))
+                }
                 Effect::Send { node, frame } => self.sent.push((node, frame)),
                 _ => {}
             }
         }
-        let saved = self.saved.values().filter(|saved| saved.job == job);
+        let saved = self.saved.values().filter(|saved| saved.id.job == job);
         saved.map(|saved| saved.report.outcome().name()).collect::<Vec<_>>().join(" ")
     }
 }

@@ -5,8 +5,10 @@
 //! its frames and answers its callers. So nothing is sent or acknowledged before it is
 //! stored, and a fan-out costs a few transactions however many nodes it has.
 
+mod changes;
 mod fleet;
 mod links;
+mod secrets;
 mod selection;
 
 use std::{
@@ -18,7 +20,7 @@ use std::{
 use drover_proto::{
     code,
     time::{millis, unix_ms},
-    v1::{Problem, relay_frame::Frame},
+    v1::{Offer, Problem, relay_frame::Frame},
 };
 use sqlx::{Sqlite, pool::PoolConnection};
 use tokio::sync::{Notify, oneshot, watch};
@@ -29,7 +31,9 @@ pub(crate) use selection::Choice;
 use crate::{
     dispatch::{Dispatcher, Effect},
     registry::{Absence, Registry},
+    rollout::Rollouts,
     store::{AuditEntry, Store, Stored, Writes},
+    vault::Vault,
 };
 
 const STORE_RETRY: Duration = Duration::from_secs(1);
@@ -52,6 +56,8 @@ pub(crate) struct State {
     started_ms: u64,
     pub registry: Registry,
     pub dispatcher: Dispatcher,
+    pub rollouts: Rollouts,
+    pub vault: Vault,
     /// Job ids that were cancelled when the relay did not know them, and until when each is refused.
     /// The submission may still be on its way, and its sender has been told that nothing started.
     pub withdrawn: BTreeMap<String, u64>,
@@ -95,6 +101,7 @@ impl Hub {
         state.now_ms = self.now_ms();
         let now_ms = state.now_ms;
         state.dispatcher.set_time(now_ms);
+        state.rollouts.set_time(now_ms);
         state
     }
 
@@ -162,7 +169,14 @@ impl Hub {
         for caller in batch.callers {
             let _ = caller.send(());
         }
-        let jobs: BTreeSet<&String> = batch.writes.attempts.keys().map(|(job, _)| job).collect();
+        let jobs: BTreeSet<&String> = batch
+            .writes
+            .attempts
+            .keys()
+            .filter(|(id, _)| id.step == 0)
+            .map(|(id, _)| &id.job)
+            .chain(batch.writes.rollouts.keys())
+            .collect();
         let watchers = self.watchers();
         jobs.into_iter().filter_map(|job| watchers.get(job)).for_each(|sender| sender.send_replace(()));
         self.0.changed.send_replace(());
@@ -171,12 +185,15 @@ impl Hub {
     /// Memory is ahead of the store, and nothing of the difference has left the relay.
     /// Discarding it is therefore just like a crash, which every other part survives.
     async fn start_over(&self, store: &Store) -> PoolConnection<Sqlite> {
+        let key = self.lock().vault.key.take();
         *self.lock() = State { in_step: false, ..State::new(self.now_ms(), Stored::default()) };
         loop {
             tokio::time::sleep(STORE_RETRY).await;
             match tokio::try_join!(store.restore(), store.pool().acquire()) {
                 Ok((stored, connection)) => {
-                    *self.lock() = State::new(self.now_ms(), stored);
+                    let mut state = State::new(self.now_ms(), stored);
+                    state.vault.key = key.filter(|key| state.vault.is_key(key));
+                    *self.lock() = state;
                     self.watchers().values().for_each(|sender| sender.send_replace(()));
                     return connection;
                 }
@@ -189,10 +206,14 @@ impl Hub {
 impl State {
     fn new(now_ms: u64, stored: Stored) -> Self {
         let expected = stored.nodes.iter().filter(|node| node.absence == Absence::None && !node.revoked);
+        let (rollouts, steps) = Rollouts::restore(now_ms, stored.rollouts);
+        let jobs = stored.jobs.into_iter().chain(steps).collect();
         Self {
             now_ms,
+            rollouts,
+            vault: Vault::new(stored.methods, stored.secrets),
             started_ms: now_ms,
-            dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), stored.jobs),
+            dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), jobs),
             registry: Registry::new(stored.nodes, stored.invites),
             withdrawn: BTreeMap::new(),
             batch: Batch::default(),
@@ -201,22 +222,29 @@ impl State {
     }
 
     fn collect_effects(&mut self) {
-        for effect in self.dispatcher.take_effects() {
+        for effect in self.rollouts.take_effects(&mut self.dispatcher) {
             match effect {
                 Effect::Save(saved) => {
-                    if saved.late {
+                    if saved.late && saved.id.step == 0 {
                         self.audit(
                             &saved.attempt.node,
                             "late_result",
-                            &saved.job,
+                            &saved.id.job,
                             format!("uncertain became {}", saved.report.outcome().name()),
                         );
                     }
-                    self.batch.writes.attempts.insert((saved.job.clone(), saved.attempt.node.clone()), saved);
+                    self.batch.writes.attempts.insert((saved.id.clone(), saved.attempt.node.clone()), saved);
                 }
                 Effect::SaveFinished { job, at_ms } => self.batch.writes.finished.push((job, at_ms)),
                 Effect::SaveCancelled { job } => self.batch.writes.cancelled.push(job),
-                Effect::Send { node, frame } => drop(self.send(&node, frame)),
+                Effect::SaveRollout { job, rollout } => drop(self.batch.writes.rollouts.insert(job, rollout)),
+                Effect::Phase { .. } => {}
+                Effect::Send { node, mut frame } => {
+                    if let Frame::Offer(Offer { beside: Some(beside), .. }) = &mut frame {
+                        self.fill_secrets(&node, beside);
+                    }
+                    self.send(&node, frame);
+                }
             }
         }
     }

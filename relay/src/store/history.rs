@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::v1::{Job, NodeResult, Outcome};
+use drover_proto::v1::{Job, ListJobsRequest, NodeResult, Outcome, Rollout, rollout::Stage};
 use sqlx::{Row, sqlite::SqliteRow};
 
 use super::{
     Store, decode,
-    restore::{outcome, unsigned},
+    restore::{outcome, rollout, unsigned},
 };
 
 const PAGE_ROWS: u32 = 256;
@@ -28,19 +28,37 @@ pub(crate) struct Page {
 impl Store {
     pub(crate) async fn job(&self, id: &str) -> sqlx::Result<Option<Job>> {
         let with_body = |row: SqliteRow| Ok(Job { body: Some(decode(row.try_get("body")?)?), ..job(&row)? });
-        sqlx::query("SELECT * FROM jobs WHERE id = $1").bind(id).try_map(with_body).fetch_optional(&self.pool).await
+        sqlx::query("SELECT * FROM jobs LEFT JOIN rollouts ON job = id WHERE id = $1")
+            .bind(id)
+            .try_map(with_body)
+            .fetch_optional(&self.pool)
+            .await
+    }
+
+    pub(crate) async fn rollout(&self, job: &str) -> sqlx::Result<Option<Rollout>> {
+        let query = sqlx::query_scalar("SELECT rollout FROM rollouts WHERE job = $1").bind(job);
+        query.fetch_optional(&self.pool).await?.map(decode).transpose()
     }
 
     /// Newest first.
-    pub(crate) async fn jobs(&self, limit: u32) -> sqlx::Result<Vec<Job>> {
+    pub(crate) async fn jobs(&self, request: ListJobsRequest) -> sqlx::Result<Vec<Job>> {
         let query = sqlx::query(
-            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled
-             FROM jobs ORDER BY created_ms DESC LIMIT $1",
+            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, rollout
+             FROM jobs LEFT JOIN rollouts ON job = id
+             WHERE created_ms >= $2 AND created_ms < $3 AND ($4 IS NULL OR stage = $4) ORDER BY created_ms DESC LIMIT $1",
         );
-        let mut jobs = query.bind(limit).try_map(|row| job(&row)).fetch_all(&self.pool).await?;
+        let signed = |ms: u64| i64::try_from(ms).unwrap_or(i64::MAX);
+        let before_ms = if request.before_unix_ms == 0 { i64::MAX } else { signed(request.before_unix_ms) };
+        let query = query.bind(request.limit).bind(signed(request.since_unix_ms)).bind(before_ms);
+        let mut jobs = query
+            .bind(request.pending.then_some(Stage::Pending as i32))
+            .try_map(|row| job(&row))
+            .fetch_all(&self.pool)
+            .await?;
         for job in &mut jobs {
             let query =
-                sqlx::query("SELECT outcome, count(*) FROM attempts WHERE job = $1 GROUP BY outcome").bind(&job.id);
+                sqlx::query("SELECT outcome, count(*) FROM attempts WHERE job = $1 AND step = 0 GROUP BY outcome")
+                    .bind(&job.id);
             let counts = query.try_map(|row| Ok((outcome(&row)?.name().to_owned(), row.try_get(1)?)));
             job.outcomes = counts.fetch_all(&self.pool).await?.into_iter().collect();
         }
@@ -49,7 +67,7 @@ impl Store {
 
     /// By node id.
     pub(crate) async fn outcomes(&self, job: &str) -> sqlx::Result<BTreeMap<String, Outcome>> {
-        let query = sqlx::query("SELECT node, outcome FROM attempts WHERE job = $1").bind(job);
+        let query = sqlx::query("SELECT node, outcome FROM attempts WHERE job = $1 AND step = 0").bind(job);
         Ok(query
             .try_map(|row| Ok((row.try_get("node")?, outcome(&row)?)))
             .fetch_all(&self.pool)
@@ -63,7 +81,7 @@ impl Store {
         let query = sqlx::query(
             "SELECT sequence, node, node_name, late, CASE WHEN length(report) <= $3 THEN report END AS report,
                     (SELECT finished_ms IS NOT NULL FROM jobs WHERE id = $1) AS finished
-             FROM attempts WHERE job = $1 AND sequence > $2 ORDER BY sequence LIMIT $4",
+             FROM attempts WHERE job = $1 AND step = 0 AND sequence > $2 ORDER BY sequence LIMIT $4",
         );
         let rows =
             query.bind(job).bind(after as i64).bind(SMALL_REPORT_BYTES).bind(PAGE_ROWS).fetch_all(&self.pool).await?;
@@ -92,7 +110,7 @@ impl Store {
     }
 
     async fn report(&self, job: &str, sequence: u64) -> sqlx::Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar("SELECT report FROM attempts WHERE job = $1 AND sequence = $2");
+        let query = sqlx::query_scalar("SELECT report FROM attempts WHERE job = $1 AND step = 0 AND sequence = $2");
         query.bind(job).bind(sequence as i64).fetch_optional(&self.pool).await
     }
 
@@ -101,7 +119,7 @@ impl Store {
     pub(crate) async fn prune_jobs(&self, before_ms: u64, max_bytes: u64) -> sqlx::Result<()> {
         let overflow = sqlx::query_scalar(
             "SELECT max(finished_ms) FROM (
-                 SELECT finished_ms, sum((SELECT sum(length(report)) FROM attempts WHERE job = id))
+                 SELECT finished_ms, sum(length(body) + (SELECT sum(length(report)) FROM attempts WHERE job = id))
                         OVER (ORDER BY finished_ms DESC) AS kept
                  FROM jobs WHERE finished_ms IS NOT NULL
              ) AS newest WHERE kept > $1",
@@ -141,6 +159,7 @@ fn job(row: &SqliteRow) -> sqlx::Result<Job> {
         finished_unix_ms: row.try_get::<Option<i64>, _>("finished_ms")?.map(|ms| ms as u64),
         cancelled: row.try_get("cancelled")?,
         nodes: row.try_get("nodes")?,
+        rollout: rollout(row)?,
         ..Job::default()
     })
 }

@@ -37,6 +37,8 @@ impl Store {
             .filename(path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
+            // A key that was wrapped for a method since removed must not linger in a free page.
+            .pragma("secure_delete", "FAST")
             .busy_timeout(Duration::from_secs(30));
         let pool = SqlitePoolOptions::new()
             .max_connections(CONNECTIONS)

@@ -1,12 +1,14 @@
 //! Reads back what the relay keeps in memory.
 
-use drover_proto::v1::{Kind, Outcome, Sending};
+use drover_proto::v1::{AttemptId, Kind, Outcome, Rollout, Sending};
 use sqlx::{Row, sqlite::SqliteRow, types::Json};
 
 use super::{Store, decode};
 use crate::{
     dispatch::{Attempt, Order, State},
     registry::{Invite, Owner, Record},
+    rollout::{self, StoredNode},
+    vault::{Method, Sealed},
 };
 
 #[derive(Default)]
@@ -15,6 +17,9 @@ pub(crate) struct Stored {
     pub invites: Vec<Invite>,
     /// Jobs with open attempts, oldest first, and whether each was cancelled.
     pub jobs: Vec<(Order, bool, Vec<Attempt>)>,
+    pub rollouts: Vec<rollout::Stored>,
+    pub secrets: Vec<Sealed>,
+    pub methods: Vec<Method>,
 }
 
 impl Store {
@@ -22,20 +27,45 @@ impl Store {
         let mut stored = Stored {
             nodes: sqlx::query("SELECT * FROM nodes").try_map(record).fetch_all(&self.pool).await?,
             invites: sqlx::query("SELECT * FROM invites").try_map(invite).fetch_all(&self.pool).await?,
-            jobs: Vec::new(),
+            secrets: self.messages("SELECT sealed FROM secrets ORDER BY number").await?,
+            methods: self.messages("SELECT method FROM vault_methods").await?,
+            ..Stored::default()
         };
-        let open =
-            "SELECT * FROM jobs WHERE id IN (SELECT job FROM attempts WHERE state <> 'closed') ORDER BY created_ms";
-        for (order, cancelled) in sqlx::query(open).try_map(job).fetch_all(&self.pool).await? {
+        let open = "SELECT * FROM jobs LEFT JOIN rollouts ON job = id
+             WHERE finished_ms IS NULL OR id IN (SELECT job FROM attempts WHERE state <> 'closed') ORDER BY created_ms";
+        for (order, cancelled, rollout) in sqlx::query(open).try_map(job).fetch_all(&self.pool).await? {
             let query = sqlx::query(
-                "SELECT node, node_name, position, sequence, state, deadline_ms, process, outcome
-                 FROM attempts WHERE job = $1 ORDER BY position",
+                "SELECT step, node, node_name, position, sequence, state, deadline_ms, process, outcome
+                 FROM attempts WHERE job = $1 AND (step > 0) = $2 ORDER BY step, position",
             );
-            let attempts = query.bind(&order.id).try_map(attempt).fetch_all(&self.pool).await?;
-            stored.jobs.push((order, cancelled, attempts));
+            let query = query.bind(&order.id.job).bind(rollout.is_some());
+            let steps = query.try_map(|row| Ok((row.try_get("step")?, attempt(&row)?))).fetch_all(&self.pool).await?;
+            match rollout {
+                Some(state) => {
+                    let nodes = self.rollout_nodes(&order.id.job).await?;
+                    stored.rollouts.push(rollout::Stored { order, state, nodes, steps });
+                }
+                None => stored.jobs.push((order, cancelled, steps.into_iter().map(|(_, attempt)| attempt).collect())),
+            }
         }
         Ok(stored)
     }
+
+    async fn rollout_nodes(&self, job: &str) -> sqlx::Result<Vec<StoredNode>> {
+        let query = sqlx::query("SELECT * FROM attempts WHERE job = $1 AND step = 0 ORDER BY position").bind(job);
+        let node = |row: SqliteRow| {
+            Ok(StoredNode::new(attempt(&row)?, decode(row.try_get("progress")?)?, decode(row.try_get("report")?)?))
+        };
+        query.try_map(node).fetch_all(&self.pool).await
+    }
+
+    async fn messages<M: prost::Message + Default>(&self, query: &'static str) -> sqlx::Result<Vec<M>> {
+        sqlx::query_scalar(query).fetch_all(&self.pool).await?.into_iter().map(decode).collect()
+    }
+}
+
+pub(super) fn rollout(row: &SqliteRow) -> sqlx::Result<Option<Rollout>> {
+    row.try_get::<Option<Vec<u8>>, _>("rollout")?.map(decode).transpose()
 }
 
 pub(super) fn unsigned(row: &SqliteRow, column: &str) -> sqlx::Result<u64> {
@@ -75,32 +105,33 @@ fn invite(row: SqliteRow) -> sqlx::Result<Invite> {
     })
 }
 
-fn job(row: SqliteRow) -> sqlx::Result<(Order, bool)> {
+fn job(row: SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
     let order = Order {
-        id: row.try_get("id")?,
+        id: AttemptId { job: row.try_get("id")?, step: 0 },
         body: row.try_get::<Vec<u8>, _>("body")?.into(),
         pace: decode(row.try_get("pace")?)?,
         nodes: row.try_get("nodes")?,
         created_ms: unsigned(&row, "created_ms")?,
         wait_online_ms: unsigned(&row, "wait_online_ms")?,
+        ..Order::default()
     };
-    Ok((order, row.try_get("cancelled")?))
+    Ok((order, row.try_get("cancelled")?, rollout(&row)?))
 }
 
-fn attempt(row: SqliteRow) -> sqlx::Result<Attempt> {
-    let deadline_ms = unsigned(&row, "deadline_ms")?;
-    let sending = Sending { process: unsigned(&row, "process")?, start_by_ms: deadline_ms };
+fn attempt(row: &SqliteRow) -> sqlx::Result<Attempt> {
+    let deadline_ms = unsigned(row, "deadline_ms")?;
+    let sending = Sending { process: unsigned(row, "process")?, start_by_ms: deadline_ms };
     Ok(Attempt {
         node: row.try_get("node")?,
         node_name: row.try_get("node_name")?,
         position: row.try_get("position")?,
-        sequence: unsigned(&row, "sequence")?,
+        sequence: unsigned(row, "sequence")?,
         state: match row.try_get("state")? {
             "held" => State::Held,
             "queued" => State::Queued { until_ms: deadline_ms },
             "sent" => State::Sent(sending),
             "lost" => State::Lost(sending),
-            _ => State::Closed(outcome(&row)?),
+            _ => State::Closed(outcome(row)?),
         },
     })
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use drover_proto::v1::{AttemptId, Rollout};
 use prost::Message;
 use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection, types::Json};
 
 use crate::{
     dispatch::{Order, Saved, State},
     registry::{Invite, Record},
+    vault::{Method, Sealed},
 };
 
 /// Well within SQLite's 32,766 parameters to a statement.
@@ -35,16 +37,22 @@ pub(crate) struct Writes {
     pub nodes: BTreeMap<String, Option<Record>>,
     pub invites: BTreeMap<[u8; 32], Invite>,
     pub jobs: Vec<NewJob>,
-    pub attempts: BTreeMap<(String, String), Box<Saved>>,
+    pub attempts: BTreeMap<(AttemptId, String), Box<Saved>>,
+    pub rollouts: BTreeMap<String, Box<Rollout>>,
     pub finished: Vec<(String, u64)>,
     pub cancelled: Vec<String>,
     pub audit: Vec<AuditEntry>,
+    /// By number. `None` deletes the secret.
+    pub secrets: BTreeMap<u64, Option<Sealed>>,
+    /// All of the ways to open the vault.
+    pub methods: Option<Vec<Method>>,
 }
 
 impl Writes {
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { nodes, invites, jobs, attempts, finished, cancelled, audit } = self;
-        nodes.len() + invites.len() + jobs.len() + attempts.len() + finished.len() + cancelled.len() + audit.len() == 0
+        let Self { nodes, invites, jobs, attempts, rollouts, finished, cancelled, audit, secrets, methods } = self;
+        let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len();
+        nodes.len() + invites.len() + of_jobs + audit.len() + secrets.len() == 0 && methods.is_none()
     }
 
     pub(crate) async fn commit(&self, connection: &mut SqliteConnection) -> sqlx::Result<()> {
@@ -63,6 +71,13 @@ impl Writes {
             save_job(db, job).await?;
         }
         save_attempts(db, &self.attempts.values().map(|saved| &**saved).collect::<Vec<_>>()).await?;
+        for (job, rollout) in &self.rollouts {
+            let query = sqlx::query(
+                "INSERT INTO rollouts VALUES ($1, $2, $3) ON CONFLICT (job) DO UPDATE SET stage = $2, rollout = $3",
+            );
+            query.bind(job).bind(rollout.stage).bind(rollout.encode_to_vec()).execute(&mut *db).await?;
+        }
+        self.save_vault(db).await?;
         for (job, at_ms) in &self.finished {
             sqlx::query("UPDATE jobs SET finished_ms = $2 WHERE id = $1")
                 .bind(job)
@@ -77,6 +92,27 @@ impl Writes {
             save_audit(db, entry).await?;
         }
         transaction.commit().await
+    }
+
+    async fn save_vault(&self, db: &mut SqliteConnection) -> sqlx::Result<()> {
+        for (number, secret) in &self.secrets {
+            let query = match secret {
+                Some(secret) => {
+                    sqlx::query("INSERT INTO secrets VALUES ($1, $2) ON CONFLICT (number) DO UPDATE SET sealed = $2")
+                        .bind(*number as i64)
+                        .bind(secret.encode_to_vec())
+                }
+                None => sqlx::query("DELETE FROM secrets WHERE number = $1").bind(*number as i64),
+            };
+            query.execute(&mut *db).await?;
+        }
+        let Some(methods) = &self.methods else { return Ok(()) };
+        sqlx::query("DELETE FROM vault_methods").execute(&mut *db).await?;
+        for method in methods {
+            let query = sqlx::query("INSERT INTO vault_methods VALUES ($1, $2)");
+            query.bind(&method.name).bind(method.encode_to_vec()).execute(&mut *db).await?;
+        }
+        Ok(())
     }
 }
 
@@ -111,7 +147,7 @@ async fn save_job(db: &mut SqliteConnection, job: &NewJob) -> sqlx::Result<()> {
         "INSERT INTO jobs (id, operator, selector, summary, nodes, pace, created_ms, wait_online_ms, body)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
     );
-    let query = query.bind(&order.id).bind(&job.operator).bind(&job.selector).bind(&job.summary).bind(order.nodes);
+    let query = query.bind(&order.id.job).bind(&job.operator).bind(&job.selector).bind(&job.summary).bind(order.nodes);
     let query = query.bind(order.pace.encode_to_vec()).bind(order.created_ms as i64).bind(order.wait_online_ms as i64);
     query.bind(&order.body[..]).execute(db).await.map(drop)
 }
@@ -121,7 +157,7 @@ async fn save_job(db: &mut SqliteConnection, job: &NewJob) -> sqlx::Result<()> {
 async fn save_attempts(db: &mut SqliteConnection, mut rest: &[&Saved]) -> sqlx::Result<()> {
     while let Some(rows) = rest.len().min(MAX_ROWS).checked_ilog2().and_then(|power| rest.split_off(..1 << power)) {
         let mut query = QueryBuilder::<Sqlite>::new("INSERT INTO attempts ");
-        query.push_values(rows, |mut row, Saved { job, attempt, report, late }| {
+        query.push_values(rows, |mut row, Saved { id, attempt, report, late, progress }| {
             let (state, deadline_ms, process) = match attempt.state {
                 State::Held => ("held", 0, 0),
                 State::Queued { until_ms } => ("queued", until_ms, 0),
@@ -129,8 +165,8 @@ async fn save_attempts(db: &mut SqliteConnection, mut rest: &[&Saved]) -> sqlx::
                 State::Lost(sending) => ("lost", sending.start_by_ms, sending.process),
                 State::Closed(_) => ("closed", 0, 0),
             };
-            row.push_bind(job)
-                .push("0")
+            row.push_bind(&id.job)
+                .push_bind(id.step)
                 .push_bind(&attempt.node)
                 .push_bind(&attempt.node_name)
                 .push_bind(attempt.position);
@@ -138,12 +174,12 @@ async fn save_attempts(db: &mut SqliteConnection, mut rest: &[&Saved]) -> sqlx::
                 .push_bind(state)
                 .push_bind(deadline_ms as i64)
                 .push_bind(process as i64);
-            row.push_bind(report.outcome).push_bind(late).push_bind(report.encode_to_vec());
+            row.push_bind(report.outcome).push_bind(late).push_bind(report.encode_to_vec()).push_bind(progress);
         });
         query.push(
             " ON CONFLICT (job, step, node) DO UPDATE SET sequence = excluded.sequence, state = excluded.state,
               deadline_ms = excluded.deadline_ms, process = excluded.process, outcome = excluded.outcome,
-              late = excluded.late, report = excluded.report",
+              late = excluded.late, report = excluded.report, progress = excluded.progress",
         );
         query.build().execute(&mut *db).await?;
     }

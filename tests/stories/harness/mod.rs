@@ -1,5 +1,6 @@
 //! Starts real relays and agents, and runs the real CLI against them.
 
+mod changes;
 mod fleet;
 mod pages;
 mod process;
@@ -11,6 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use changes::Servers;
 pub use fleet::{Fleet, PASSWORD, own_address};
 pub use pages::serve_page;
 pub use process::{Output, Process, command};
@@ -28,8 +30,13 @@ pub fn binary(name: &str) -> PathBuf {
 
 /// Polls until `probe` gives something.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, probe)
+}
+
+#[track_caller]
+fn within<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(found) = probe() {
             return found;

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     io::Write,
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use nix::{
@@ -14,7 +15,7 @@ use nix::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{eventually, until};
+use super::{PATIENCE, until, within};
 
 /// A command with none of the developer's proxies, homes or displays.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
@@ -99,7 +100,12 @@ impl Process {
 
     #[track_caller]
     pub fn wait(&mut self) -> Output {
-        let status = eventually(&format!("{} exits", self.name), || self.child.try_wait().unwrap());
+        self.wait_for(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, patience: Duration) -> Output {
+        let status = within(patience, &format!("{} exits", self.name), || self.child.try_wait().unwrap());
         Output {
             code: status.code().unwrap_or(-1),
             bytes: self.bytes("stdout"),
@@ -147,6 +153,22 @@ impl Output {
     #[track_caller]
     pub fn json(&self) -> Value {
         self.stdout.parse().unwrap_or_else(|error| panic!("{error}: {:.2000}{:.2000}", self.stdout, self.stderr))
+    }
+
+    #[track_caller]
+    pub fn job(&self) -> String {
+        self.json()["job"].as_str().unwrap_or_else(|| panic!("{}", self.stdout)).to_owned()
+    }
+
+    /// Such as `failed:text_not_found`, for a job with one node.
+    #[track_caller]
+    pub fn verdict(&self) -> String {
+        let result = self.result();
+        [&result["outcome"], &result["error"]["code"]]
+            .iter()
+            .filter_map(|word| word.as_str())
+            .collect::<Vec<_>>()
+            .join(":")
     }
 
     /// The only result of a job.

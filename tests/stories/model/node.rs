@@ -115,7 +115,7 @@ impl Node {
         let mut frames = Vec::new();
         for effect in std::mem::take(&mut self.effects) {
             match effect {
-                Effect::Start(id, _) => {
+                Effect::Start(id, ..) => {
                     let run = Run { started_ms: now_ms, ended: None, cancelled: false, lost: false };
                     assert!(self.runs.insert(id.job.clone(), run).is_none(), "{id} ran twice");
                     self.awaited.insert(id.job);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_proto::{
     operations::command::Command,
-    v1::{Pace, node_frame, relay_frame},
+    v1::{AttemptId, Pace, node_frame, relay_frame},
 };
 use drover_relay::dispatch::{Attempt, Dispatcher, Effect, Order, State};
 use fastrand::Rng;
@@ -23,15 +23,22 @@ impl Relay {
         self.submitted += 1;
         let body =
             Command { argv: vec!["true".into()], ..Command::default() }.to_call().unwrap().encode().unwrap().into();
-        let order =
-            Order { id: format!("{:04}", self.submitted), body, pace, nodes: nodes as u32, created_ms, wait_online_ms };
+        let order = Order {
+            id: AttemptId { job: format!("{:04}", self.submitted), step: 0 },
+            body,
+            pace,
+            nodes: nodes as u32,
+            created_ms,
+            wait_online_ms,
+            ..Order::default()
+        };
         self.unstored.push(order.clone());
         self.dispatcher.submit(order, (0..nodes).map(|which| (which.to_string(), String::new())).collect());
     }
 
     pub fn cancel_some(&mut self, rng: &mut Rng) {
         if let Some(job) = self.store.keys().nth_back(rng.usize(..3)) {
-            self.dispatcher.cancel(job);
+            self.dispatcher.cancel(&AttemptId { job: job.clone(), step: 0 });
         }
     }
 
@@ -50,12 +57,12 @@ impl Relay {
 
     /// Stores the batch, and returns what may then be sent.
     pub fn commit(&mut self) -> Vec<(usize, relay_frame::Frame)> {
-        self.store.extend(self.unstored.drain(..).map(|order| (order.id.clone(), (order, false, BTreeMap::new()))));
+        self.store.extend(self.unstored.drain(..).map(|order| (order.id.job.clone(), (order, false, BTreeMap::new()))));
         let mut frames = Vec::new();
         for effect in self.dispatcher.take_effects() {
             match effect {
                 Effect::Save(saved) => {
-                    let attempts = &mut self.store.get_mut(&saved.job).unwrap().2;
+                    let attempts = &mut self.store.get_mut(&saved.id.job).unwrap().2;
                     assert_eq!(saved.report.outcome(), saved.attempt.state.outcome());
                     assert!(
                         attempts.values().all(|other| other.sequence < saved.attempt.sequence),
@@ -68,6 +75,7 @@ impl Relay {
                     assert!(self.store[&job].2.values().all(|attempt| attempt.state.outcome().is_settled()));
                 }
                 Effect::SaveCancelled { job } => self.store.get_mut(&job).unwrap().1 = true,
+                Effect::SaveRollout { .. } | Effect::Phase { .. } => unreachable!(),
                 Effect::Send { node, frame } => frames.push((node.parse().unwrap(), frame)),
             }
         }

@@ -1,9 +1,8 @@
 //! The agent as a plain systemd service, whose stopping kills all that is left in it.
 
-use super::rig::{Host, Site};
-use crate::harness::{binary, until};
+use super::rig::{AGENT, Host, Site};
+use crate::harness::until;
 
-const AGENT: &str = "/usr/local/bin/drover-agent";
 const GATE: &str = "until [ -e /tmp/gate ]; do sleep 0.05; done";
 
 /// As a package manager does it: a new file takes the name, and the running one is deleted.
@@ -14,17 +13,7 @@ fn replace_binary() -> String {
 /// The node `web`, whose unit has `settings` too.
 fn service(settings: &str) -> (Host, Site) {
     let site = Site::start();
-    let host = Host::boot(site.machine());
-    host.copy_in(&binary("drover-agent"), AGENT);
-    let unit = format!(
-        "[Service]\nExecStart={AGENT} --home /var/lib/drover --name web\nStateDirectory=drover\n\
-         Environment=DROVER_JOIN={}\n{settings}\n",
-        site.fleet.invite(&[])
-    );
-    host.write("/etc/systemd/system/drover-agent.service", &unit);
-    host.sh("systemctl start drover-agent");
-    site.fleet.await_node("web", "state", "ready");
-    (host, site)
+    (Host::node(&site, "web", "", settings), site)
 }
 
 fn agent_pid(host: &Host) -> String {

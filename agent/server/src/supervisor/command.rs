@@ -28,7 +28,10 @@ use super::{
     Cgroups, Shared, exec, input, output,
     tree::{Exit, Tree},
 };
-use crate::wire::Spec;
+use crate::{
+    masks::{LatestMasks, Masker},
+    wire::Spec,
+};
 
 /// Lets a `tee` at the end of the command finish its last write.
 const CHILDREN_LINGER: Duration = Duration::from_millis(100);
@@ -47,6 +50,8 @@ pub(super) struct Running {
     child_signals: unix::Signal,
     /// Stdout and stderr, until each ends.
     outputs: [Option<pipe::Receiver>; 2],
+    masks: LatestMasks,
+    maskers: [Masker; 2],
     /// Why the command could not be started, if so.
     failure: pipe::Receiver,
     started: Instant,
@@ -54,6 +59,7 @@ pub(super) struct Running {
 
 impl Running {
     pub(super) fn start(command: Command, spec: &Spec, cgroups: &Cgroups, shared: &Shared) -> io::Result<Self> {
+        let masks = LatestMasks::load(spec.settings.dir())?;
         let child_signals = unix::signal(SignalKind::child())?;
         let ((stdout, to_stdout), (stderr, to_stderr), (failure, mut to_failure)) =
             (from_child()?, from_child()?, from_child()?);
@@ -75,6 +81,8 @@ impl Running {
             tree,
             child_signals,
             outputs: [Some(stdout), Some(stderr)],
+            masks,
+            maskers: Default::default(),
             failure,
             started: Instant::now(),
         })
@@ -91,9 +99,14 @@ impl Running {
         for which in [0, 1] {
             let enough = shared.borrow().outputs[which].written() + PIPE_MAX_BYTES as u64;
             while shared.borrow().outputs[which].written() < enough && self.drain(which, shared) {}
+            let held_back = self.maskers[which].finish(self.masks.get());
+            if !self.command.raw {
+                shared.send_modify(|state| state.outputs[which].push(&held_back));
+            }
         }
         let [stdout, stderr] = output::for_history(&shared.borrow().outputs).map(Some);
-        Report { stdout, stderr, duration_ms, ..self.verdict(cut_short) }
+        let report = Report { stdout, stderr, duration_ms, ..self.verdict(cut_short) };
+        if self.command.raw && self.maskers.iter().any(Masker::has_masked) { report.without_bulk() } else { report }
     }
 
     /// Returns the reason if the command must be ended instead.
@@ -106,7 +119,7 @@ impl Running {
             () = sleep(limit) => {
                 Report::because(Outcome::TimedOut, "timed_out", format!("it was ended after {}; allow more with --timeout", rough(limit)))
             }
-            Some(why) = async { changes.wait_for(|state| state.cancelled.is_some()).await.ok()?.cancelled } => {
+            Some(why) = async { changes.wait_for(|state| state.signals.cancelled.is_some()).await.ok()?.signals.cancelled } => {
                 Report::because(Outcome::Cancelled, "cancelled", why)
             }
             () = super::unread_for(shared, RAW_READER_GRACE), if raw => {
@@ -157,7 +170,7 @@ impl Running {
             };
             buffer.clear();
             match self.outputs[which].as_ref().map(|pipe| pipe.try_read_buf(&mut buffer)) {
-                Some(Ok(1..)) => shared.send_modify(|state| state.outputs[which].push(&buffer)),
+                Some(Ok(1..)) => self.take(which, &buffer, shared),
                 Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => self.outputs[which] = None,
             }
@@ -167,12 +180,19 @@ impl Running {
     }
 
     /// Reads past the runtime, whose idea of readiness may be a moment old. False if there was nothing.
-    fn drain(&self, which: usize, shared: &Shared) -> bool {
+    fn drain(&mut self, which: usize, shared: &Shared) -> bool {
         let mut buffer = [0; 4096];
         let length =
             self.outputs[which].as_ref().and_then(|pipe| nix::unistd::read(pipe, &mut buffer).ok()).unwrap_or(0);
-        shared.send_modify(|state| state.outputs[which].push(&buffer[..length]));
+        self.take(which, &buffer[..length], shared);
         length > 0
+    }
+
+    /// Raw output is a copy of data, which a mask would corrupt. It is only kept out of history.
+    fn take(&mut self, which: usize, bytes: &[u8], shared: &Shared) {
+        let masked = self.maskers[which].push(self.masks.get(), bytes);
+        let pieces = if self.command.raw { bytes } else { &masked }.chunks(PIECE_BYTES);
+        shared.send_modify(|state| pieces.for_each(|piece| state.outputs[which].push(piece)));
     }
 
     fn verdict(&self, cut_short: Option<Report>) -> Report {

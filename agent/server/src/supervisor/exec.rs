@@ -20,9 +20,10 @@ use nix::{
     unistd::{self, Uid, User},
 };
 
-use crate::wire::Spec;
-
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+use crate::{
+    system::program::{PATH, shell},
+    wire::Spec,
+};
 
 pub(super) const NOT_FOUND: &str = "command_not_found";
 pub(super) const NOT_EXECUTABLE: &str = "not_executable";
@@ -119,7 +120,6 @@ fn enter(cwd: Option<&str>, home: &Path) -> Result<(), Problem> {
 }
 
 fn argv(command: &Command) -> io::Result<Vec<String>> {
-    let shell = || if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     match (&command.script, command.argv.as_slice()) {
         (None, [script]) => Ok([shell(), "-c", script].map(String::from).into()),
         (None, words) => Ok(words.to_vec()),

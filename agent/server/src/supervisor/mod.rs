@@ -1,4 +1,4 @@
-//! The supervisor: a process that owns one command's pipes, timeout and result.
+//! The supervisor: a process that owns one attempt's pipes, timeout and result.
 
 mod command;
 mod exec;
@@ -6,12 +6,13 @@ mod input;
 mod output;
 mod peers;
 mod tree;
+mod typed;
 
 use std::{io, path::Path, time::Duration};
 
 use drover_proto::{
     limits::RAW_READER_GRACE,
-    operations::command::Command,
+    operations::command::{Command, RUN},
     private_file,
     v1::{Empty, Outcome, Report},
 };
@@ -27,7 +28,10 @@ use tokio_util::task::AbortOnDropHandle;
 use command::Running;
 pub(crate) use tree::Cgroups;
 
-use crate::wire::{self, Say, Spec};
+use crate::{
+    task::Signals,
+    wire::{self, Say, Spec},
+};
 
 /// How long output that history does not hold waits for a reader, once the command has ended.
 const OUTPUT_LINGER: Duration = Duration::from_secs(10);
@@ -43,9 +47,7 @@ struct State {
     input: input::Input,
     readers: u32,
     agents: u32,
-    cancelled: Option<&'static str>,
-    /// The machine wants this process gone.
-    terminated: bool,
+    signals: Signals,
     report: Option<Report>,
     /// The report is safe elsewhere.
     released: bool,
@@ -57,7 +59,7 @@ impl State {
     }
 }
 
-/// The runtime starts no thread, which keeps forking the command safe.
+/// For a command the runtime starts no thread, which keeps forking it safe.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(
     listener: std::os::unix::net::UnixListener,
@@ -72,7 +74,13 @@ pub(crate) async fn run(
     let spec = greet(&listener, &shared).await;
     let peers = AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone())));
 
-    let order = spec.and_then(|spec| Some((serde_json::from_str::<Command>(&spec.command).ok()?, spec)));
+    if let Some(spec) = spec.as_ref().filter(|spec| spec.operation != RUN.name) {
+        if let Some(report) = typed::serve(spec.clone(), &shared).await {
+            hand_over(&report, report_path, &shared).await;
+        }
+        return Ok(());
+    }
+    let order = spec.and_then(|spec| Some((serde_json::from_str::<Command>(&spec.params).ok()?, spec)));
     let linger = if order.as_ref().is_some_and(|(command, _)| command.raw) { RAW_READER_GRACE } else { OUTPUT_LINGER };
     let mut running = order.map(|(command, spec)| Running::start(command, &spec, cgroups, &shared));
     let report = match &mut running {
@@ -90,7 +98,7 @@ pub(crate) async fn run(
 
     let mut changes = shared.subscribe();
     tokio::select! {
-        _ = changes.wait_for(|state| !report.is_truncated() || state.read == state.written() || state.terminated) => {}
+        _ = changes.wait_for(|state| !report.is_truncated() || state.read == state.written() || state.signals.terminated) => {}
         () = unread_for(&shared, linger) => {}
     }
     drop(peers);
@@ -98,7 +106,7 @@ pub(crate) async fn run(
     if let Some(Ok(running)) = running {
         tokio::select! {
             () = running.outlast_children() => {}
-            _ = changes.wait_for(|state| state.terminated) => {}
+            _ = changes.wait_for(|state| state.signals.terminated) => {}
         }
     }
     Ok(())
@@ -109,7 +117,7 @@ fn watch_for_termination(shared: Shared) -> io::Result<()> {
     tokio::spawn(async move {
         terminate.recv().await;
         let why = "its supervisor was told to stop, as when the machine shuts down";
-        shared.send_modify(|state| (state.cancelled, state.terminated) = (Some(why), true));
+        shared.send_modify(|state| (state.signals.cancelled, state.signals.terminated) = (Some(why), true));
     });
     Ok(())
 }
@@ -120,7 +128,7 @@ async fn greet(listener: &UnixListener, shared: &Shared) -> Option<Spec> {
     speaker.say(Say::Listening(Empty {})).await.ok()?;
     let Say::Start(spec) = hearer.next().await? else { return None };
     tokio::spawn(peers::serve_agent(hearer, speaker, shared.clone()));
-    Some(spec)
+    Some(*spec)
 }
 
 /// Returns once an agent has released the report, or it is in a file for the next agent.
@@ -134,7 +142,11 @@ async fn hand_over(report: &Report, path: &Path, shared: &Shared) {
         if written.err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) {
             return;
         }
-        if changes.wait_for(|state| state.agents > 0 || state.terminated).await.is_ok_and(|state| state.agents == 0) {
+        if changes
+            .wait_for(|state| state.agents > 0 || state.signals.terminated)
+            .await
+            .is_ok_and(|state| state.agents == 0)
+        {
             return;
         }
     }

@@ -2,7 +2,7 @@
 
 use drover_proto::{
     limits::PIPE_WINDOW_BYTES,
-    v1::{Offsets, PipeDown, PipeUp, pipe_down, pipe_up},
+    v1::{Empty, Offsets, PipeDown, PipeUp, pipe_down, pipe_up},
 };
 use tokio::{net::UnixListener, sync::watch, task::JoinSet};
 
@@ -32,13 +32,28 @@ pub(super) fn serve_agent(mut hearer: Hearer, mut speaker: Speaker, shared: Shar
     shared.send_modify(|state| state.agents += 1);
     async move {
         let report = async {
-            let report = shared.subscribe().wait_for(|state| state.report.is_some()).await.ok()?.report.clone()?;
-            speaker.say(Say::Report(Box::new(report))).await.ok()
+            let (mut changes, mut phase, mut asked) = (shared.subscribe(), String::new(), false);
+            loop {
+                let is_news = |state: &State| {
+                    state.report.is_some() || state.signals.phase != phase || state.signals.wants_link && !asked
+                };
+                let (report, signals) =
+                    changes.wait_for(is_news).await.map(|state| (state.report.clone(), state.signals.clone())).ok()?;
+                if let Some(report) = report {
+                    return speaker.say(Say::Report(Box::new(report))).await.ok();
+                }
+                phase = signals.phase;
+                speaker.say(Say::Phase(phase.clone())).await.ok()?;
+                if signals.wants_link && !std::mem::replace(&mut asked, true) {
+                    speaker.say(Say::WantLink(Empty {})).await.ok()?;
+                }
+            }
         };
         let orders = async {
             while let Some(order) = hearer.next().await {
                 shared.send_modify(|state| match order {
-                    Say::Cancel(_) => state.cancelled = Some("it was cancelled"),
+                    Say::Cancel(_) => state.signals.cancelled = Some("it was cancelled"),
+                    Say::Linked(_) => state.signals.linked = true,
                     Say::Release(_) => state.released = true,
                     _ => {}
                 });

@@ -1,15 +1,25 @@
 //! A disposable system that has booted systemd, on a machine's network.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
-use super::{Machine, needs};
-use crate::harness::{Output, Process, command, eventually, until};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use super::{Machine, Site, needs};
+use crate::harness::{Output, Process, binary, command, eventually, until};
+
+/// For installing MariaDB, on a machine that runs other stories too.
+pub const INSTALL_PATIENCE: Duration = Duration::from_secs(900);
+pub const AGENT: &str = "/usr/local/bin/drover-agent";
+/// nspawn exits with 133 for a reboot, and with 1 if its init is killed.
+const REBOOTING: &str = "for boot in 1 2 3 4 5 6; do \"$@\" && break; done";
 
 pub struct Host {
-    init: String,
     // The whole system is killed first: it has nothing worth a shutdown.
     _machine: Machine,
-    _container: Process,
+    container: Process,
 }
 
 impl Host {
@@ -23,18 +33,78 @@ impl Host {
             mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup",
             base()
         ));
-        let mut nspawn = machine.command(&["systemd-nspawn", "--boot", "--directory", &root, "--machine=host"]);
+        let mut nspawn = machine.command(&["sh", "-c", REBOOTING, "sh"]);
+        nspawn.args(["systemd-nspawn", "--boot", "--directory", &root, "--machine=host"]);
         nspawn.args(["--register=no", "--keep-unit", "--console=pipe", "--link-journal=no", "--resolv-conf=off"]);
         let mut container = Process::spawn(&mut nspawn);
-        let init = eventually("systemd starts", || {
+        until("systemd starts", || {
             assert!(container.is_running(), "the host did not boot");
-            init_of(&container)
+            init_of(&container.pid().to_string()).is_some()
         });
-        let host = Self { init, _machine: machine, _container: container };
-        until("the host has booted", || {
-            matches!(host.try_sh("systemctl is-system-running").stdout.trim(), "running" | "degraded")
-        });
+        let host = Self { _machine: machine, container };
+        host.await_boot();
         host
+    }
+
+    /// Boots a host whose agent is the service `drover-agent`, with `flags` and these `settings` in its unit.
+    pub fn node(site: &Site, name: &str, flags: &str, settings: &str) -> Self {
+        let host = Self::boot(site.machine());
+        host.copy_in(&binary("drover-agent"), AGENT);
+        let unit = format!(
+            "[Service]\nExecStart={AGENT} --home /var/lib/drover --name {name} {flags}\nStateDirectory=drover\n\
+             Environment=DROVER_JOIN={}\n{settings}\n[Install]\nWantedBy=multi-user.target\n",
+            site.fleet.invite(&[])
+        );
+        host.write("/etc/systemd/system/drover-agent.service", &unit);
+        host.sh("systemctl enable --now drover-agent");
+        site.fleet.await_node(name, "state", "ready");
+        host
+    }
+
+    pub fn await_boot(&self) {
+        until("the host has booted", || {
+            matches!(self.try_sh("systemctl is-system-running").stdout.trim(), "running" | "degraded")
+        });
+    }
+
+    fn init(&self) -> String {
+        eventually("the host's systemd runs", || init_of(&self.container.pid().to_string()))
+    }
+
+    /// Ends every process at once, as a power cut would, and boots again.
+    pub fn reset(&self) {
+        let init = self.init();
+        kill(Pid::from_raw(init.parse().unwrap()), Signal::SIGKILL).unwrap();
+        until("the host starts again", || self.init() != init);
+        self.await_boot();
+    }
+
+    /// The phase that the latest change has written down.
+    pub fn phase(&self) -> String {
+        let latest = self.try_sh("cat \"$(ls -dt /var/lib/drover/server/changes/j_* | head -n1)/record.json\"").stdout;
+        latest.parse::<serde_json::Value>().unwrap_or_default()["phase"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// Adds a package to the host's source. `control` and `postinst` are further lines of those files.
+    pub fn stock(&self, name: &str, version: &str, control: &str, postinst: &str) {
+        self.sh(&format!("mkdir -p /tmp/{name}/DEBIAN"));
+        let fields = format!(
+            "Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: none\nDescription: A story's\n{control}"
+        );
+        self.write(&format!("/tmp/{name}/DEBIAN/control"), &format!("{}\n", fields.trim_end()));
+        self.write(&format!("/tmp/{name}/DEBIAN/postinst"), &format!("#!/bin/sh -e\n{postinst}\n"));
+        self.sh(&format!(
+            "chmod 755 /tmp/{name}/DEBIAN /tmp/{name}/DEBIAN/postinst; dpkg-deb --build /tmp/{name} /tmp/{name}_{version}.deb
+            index-debs /tmp/{name}_{version}.deb; rm -f /var/lib/apt/lists/*_Packages*"
+        ));
+    }
+
+    /// Empty if it is not installed.
+    pub fn version_of(&self, package: &str) -> String {
+        let shown = self
+            .try_sh(&format!("dpkg-query --show --showformat='${{db:Status-Status}} ${{Version}}' {package}"))
+            .stdout;
+        shown.strip_prefix("installed ").unwrap_or_default().to_owned()
     }
 
     /// Runs a script on the host, which must succeed.
@@ -44,9 +114,27 @@ impl Host {
     }
 
     pub fn try_sh(&self, script: &str) -> Output {
+        self.spawn(script).wait()
+    }
+
+    pub fn install_mariadb(&self) {
+        let script = "apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends mariadb-server";
+        self.spawn(script).wait_for(INSTALL_PATIENCE).exits(0);
+    }
+
+    fn spawn(&self, script: &str) -> Process {
         let mut enter = command("nsenter");
-        enter.args(["--target", &self.init, "--all", "env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "sh", "-ec", script]);
-        Process::spawn(&mut enter).wait()
+        enter.args([
+            "--target",
+            &self.init(),
+            "--all",
+            "env",
+            "PATH=/usr/sbin:/usr/bin:/sbin:/bin",
+            "sh",
+            "-ec",
+            script,
+        ]);
+        Process::spawn(&mut enter)
     }
 
     pub fn write(&self, file: &str, contents: &str) {
@@ -63,7 +151,7 @@ impl Host {
     }
 
     fn outside(&self, file: &str) -> String {
-        format!("/proc/{}/root{file}", self.init)
+        format!("/proc/{}/root{file}", self.init())
     }
 }
 
@@ -75,9 +163,10 @@ fn base() -> String {
     String::from_utf8(built.stdout).unwrap().trim_end().to_owned()
 }
 
-/// The child of nspawn that has become systemd, and so is in the host's namespaces.
-fn init_of(container: &Process) -> Option<String> {
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", container.pid())).ok()?;
-    let is_init = |pid: &&str| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "systemd\n");
-    children.split_whitespace().find(is_init).map(String::from)
+/// The descendant that has become systemd, and so is in the host's namespaces.
+fn init_of(pid: &str) -> Option<String> {
+    if fs::read_to_string(format!("/proc/{pid}/comm")).ok()? == "systemd\n" {
+        return crate::harness::is_alive(pid).then(|| pid.to_owned());
+    }
+    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.split_whitespace().find_map(init_of)
 }

@@ -1,0 +1,195 @@
+//! Carries a change out, and picks one up that was interrupted.
+
+use std::collections::BTreeSet;
+
+use drover_proto::{
+    change::{Account, Action, Entry, State, Step},
+    limits::REBOOT_PATIENCE,
+    time::{millis, rough},
+    v1::{Outcome, Problem, Report},
+};
+
+use super::{
+    command, drift,
+    expand::{Steps, is_due},
+    guard,
+    preview::{preview, within_budget},
+    record::{self, Doing, REBOOTING, Record},
+    unchanged, undo, untouched,
+};
+use crate::{
+    files,
+    system::systemd,
+    task::{Task, poll},
+};
+
+/// An error means that nothing was touched. `None` is as for [`super::serve`].
+pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
+    let task = steps.task;
+    let _lock = record::lock(task, true)?;
+    let seen = preview(steps)?;
+    if !seen.has_work() {
+        return Ok(Some(unchanged(&seen.account)));
+    }
+    if seen.fingerprint != steps.beside.fingerprint {
+        return Err(Problem::new(
+            "stale_preview",
+            "the node has changed since its preview, so nothing was done; preview it again",
+        ));
+    }
+    if seen.account.protected && !steps.beside.allow_protected {
+        return Err(Problem::new("protected", "the change is protected, so nothing was done; add --allow-protected"));
+    }
+    task.masks.save(task.dir()).map_err(|error| files::trouble("write to", task.dir(), error))?;
+    let record = Record {
+        guarded: seen.account.protected,
+        revert_after_ms: millis(steps.change.revert_after()),
+        check: steps.check.clone().map(|check| (steps.steps.len() + 1, check)),
+        account: Account { applied: true, protected: seen.account.protected, ..Account::default() },
+        ..Record::new(task.id())
+    };
+    let mut doing = Doing::begin(task, record)?;
+    let protected: BTreeSet<usize> =
+        seen.account.steps.iter().filter(|entry| entry.protected).map(|entry| entry.step).collect();
+    let done = guard::arm(&mut doing).and_then(|()| take_steps(steps, &protected, &mut doing));
+    Ok(match done {
+        Ok(()) if doing.record.phase == REBOOTING => await_reboot(doing),
+        Ok(()) => conclude(doing),
+        Err(problem) => give_up(doing, problem),
+    })
+}
+
+fn take_steps(steps: &Steps<'_>, protected: &BTreeSet<usize>, doing: &mut Doing<'_>) -> Result<(), Problem> {
+    let mut changed = BTreeSet::new();
+    for (index, step) in steps.steps.iter().enumerate() {
+        let entries_before = doing.record.account.steps.len();
+        let taken = match step {
+            Some(step) if is_due(step, &changed) => {
+                take_step(steps, index, step, protected.contains(&(index + 1)), doing)
+            }
+            _ => Ok(()),
+        };
+        let entries = &mut doing.record.account.steps;
+        if entries.len() == entries_before {
+            let state =
+                if taken.is_err() { State::Failed } else { step.as_ref().map_or(State::Skipped, |_| State::Unchanged) };
+            entries.push(Entry { state, ..steps.bare_entry(index) });
+        }
+        taken.map_err(|problem| steps.blame(index, problem))?;
+        if entries[entries_before..].iter().any(|entry| entry.state == State::Done) {
+            changed.extend(step.as_ref().and_then(|step| step.name.as_deref()));
+        }
+    }
+    Ok(())
+}
+
+fn take_step(
+    steps: &Steps<'_>,
+    index: usize,
+    step: &Step,
+    protected: bool,
+    doing: &mut Doing<'_>,
+) -> Result<(), Problem> {
+    let reverted = if let Action::Revert { job } = &step.action { Some(job) } else { None };
+    for goal in steps.goals(step)? {
+        steps.task.check_cancel()?;
+        let plan = goal.plan(steps.task)?;
+        if plan.entry.protected && !protected {
+            let why = format!(
+                "`{}` turns out to be protected, which the preview could not show; apply it by itself",
+                plan.entry.summary
+            );
+            return Err(Problem::new("protected", why));
+        }
+        doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
+        let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..plan.entry });
+        doing.record.account.steps.push(entry);
+        if let Some(act) = plan.act {
+            let acted = act(doing);
+            doing.settle_entry(&acted);
+            acted?;
+        }
+    }
+    if let Some(job) = reverted {
+        doing.record.reverts.push(job.clone());
+        doing.record.account.remains.extend(undo::goals_reverting(steps.task, job)?.1);
+    }
+    Ok(())
+}
+
+/// The machine is going down, and this process with it, unless something holds it up.
+fn await_reboot(doing: Doing<'_>) -> Option<Report> {
+    match poll(REBOOT_PATIENCE / 2, || doing.task.line.signals().terminated.then_some(())) {
+        Some(()) => None,
+        None if systemd::is_stopping() => None,
+        None => give_up(
+            doing,
+            Problem::new("no_reboot", format!("the node did not go down within {}", rough(REBOOT_PATIENCE / 2))),
+        ),
+    }
+}
+
+/// All steps are done.
+fn conclude(mut doing: Doing<'_>) -> Option<Report> {
+    if let Err(problem) = guard::confirm(&mut doing).and_then(|()| command::check(&mut doing)) {
+        return give_up(doing, problem);
+    }
+    doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job));
+    if let Err(problem) = drift::remember(doing.task, &doing.record.subjects) {
+        doing.record.account.notes.push(format!("Drift will not know of it: {problem}"));
+    }
+    Some(match doing.record.account.remains.join("; ") {
+        remains if remains.is_empty() => doing.end(Outcome::Succeeded, None),
+        remains => doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}")))),
+    })
+}
+
+fn give_up(doing: Doing<'_>, why: Problem) -> Option<Report> {
+    // No service can be started while the machine shuts down, so the guard undoes it at the next boot.
+    let leave_it = doing.task.line.signals().terminated && doing.record.guarded && systemd::can_guard();
+    (!leave_it).then(|| undo::undo_because(doing, why))
+}
+
+/// `None` is as for [`super::serve`].
+pub(crate) fn resume(task: &Task) -> Option<Report> {
+    let found = record::lock(task, false).and_then(|lock| Ok((lock, Doing::reopen(task)?)));
+    let (_lock, mut doing) = match found {
+        Ok(found) => found,
+        Err(problem) => {
+            return Some(Report {
+                outcome: Outcome::Uncertain.into(),
+                phase: "unknown".to_owned(),
+                ..untouched(problem)
+            });
+        }
+    };
+    if let Some(report) = doing.record.report() {
+        return Some(report);
+    }
+    if doing.record.has_rebooted() {
+        doing.settle_entry(&Ok(()));
+        return conclude(doing);
+    }
+    if doing.record.phase == REBOOTING {
+        return await_reboot(doing);
+    }
+    if systemd::is_stopping() {
+        return None;
+    }
+    Some(settle_interrupted(doing))
+}
+
+/// What is guarded is undone. Anything else may be half done in ways that only a person can judge.
+pub(super) fn settle_interrupted(doing: Doing<'_>) -> Report {
+    doing.record.tidy();
+    let phase = doing.record.phase.clone();
+    if doing.record.guarded {
+        let why = format!("the change was interrupted while {phase}, and so never confirmed");
+        return undo::undo_because(doing, Problem::new("unconfirmed", why));
+    }
+    let why = format!(
+        "the change was interrupted; look at the node, or take it back with `drover job {} --undo`",
+        doing.record.job
+    );
+    doing.end(Outcome::Uncertain, Some(Problem::new("interrupted", why)))
+}

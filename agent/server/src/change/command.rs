@@ -1,0 +1,96 @@
+//! The steps whose effect cannot be seen beforehand: commands, the change's check, and a reboot.
+
+use std::{path::Path, time::Duration};
+
+use drover_proto::{
+    change::{Entry, Run},
+    limits::DEFAULT_COMMAND_TIMEOUT,
+    time::parse_duration,
+    v1::Problem,
+};
+
+use super::{
+    goal::{Goal, Plan},
+    record::{Doing, REBOOTING, Way},
+};
+use crate::system::{program::Program, systemd};
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub(super) fn outline(run: &Run) -> Entry {
+    let (first_line, has_more) =
+        (run.command.trim().lines().next().unwrap_or_default(), run.command.trim().contains('\n'));
+    let details = [("in", &run.cwd), ("as", &run.user), ("unless there is", &run.creates), ("undone by:", &run.undo)];
+    let mut notes: Vec<String> =
+        details.into_iter().filter_map(|(word, detail)| Some(format!("{word} {}", detail.as_ref()?))).collect();
+    notes.extend(run.env.iter().map(|pair| format!("with {pair}")));
+    notes.extend(run.reapply.then(|| "undone by running it again, once the other steps are undone".to_owned()));
+    Entry {
+        summary: format!("run {first_line}{}", if has_more { " …" } else { "" }),
+        diff: if has_more { run.command.lines().map(|line| format!(" {line}\n")).collect() } else { String::new() },
+        notes,
+        protected: run.protected,
+        irreversible: (run.undo.is_none() && !run.reapply)
+            .then(|| "whatever the command does, which is not checked".to_owned()),
+        ..Entry::default()
+    }
+}
+
+pub(super) fn plan(run: &Run) -> Plan<'_> {
+    let entry = outline(run);
+    if run.creates.as_ref().is_some_and(|path| Path::new(path).symlink_metadata().is_ok()) {
+        return Plan::reached(entry.summary);
+    }
+    let summary = entry.summary.clone();
+    Plan::to(entry, String::new(), move |doing| {
+        let again =
+            |command: &String, undo| Goal::Run(Run { command: command.clone(), undo, creates: None, ..run.clone() });
+        doing.prepare(match &run.undo {
+            Some(undo) => Way::Back(again(undo, Some(run.command.clone()))),
+            None if run.reapply => Way::Afterwards(again(&run.command, None)),
+            None => Way::None(format!("whatever `{summary}` did")),
+        });
+        doing.enter(&summary.replacen("run", "running", 1))?;
+        let patience =
+            run.timeout.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or(DEFAULT_COMMAND_TIMEOUT);
+        let mut program = Program::script(&run.command, run.user.as_deref()).patience(patience);
+        program
+            .command
+            .envs(run.env.iter().filter_map(|pair| pair.split_once('=')))
+            .current_dir(run.cwd.as_deref().unwrap_or("/"));
+        execute(doing, program, "command_failed", "the command")?;
+        doing.took_effect();
+        Ok(())
+    })
+}
+
+fn execute(doing: &mut Doing<'_>, program: Program<'_>, code: &str, what: &str) -> Result<(), Problem> {
+    let (task, undoing) = (doing.task, doing.undoing);
+    let cancel = || if undoing { Ok(()) } else { task.check_cancel() };
+    let ran = program.env("DROVER_JOB", &task.spec.job).env("DROVER_NODE", &task.spec.node).unless(&cancel).run()?;
+    doing.show_output(&ran.stdout);
+    if ran.status.success() { Ok(()) } else { Err(Problem::new(code, format!("{what} failed ({})", ran.status))) }
+}
+
+pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
+    let Some((step, command)) = doing.record.check.clone() else { return Ok(()) };
+    doing.record.account.steps.push(Entry { step, summary: format!("check: {command}"), ..Entry::default() });
+    doing.enter("checking")?;
+    let checked = execute(doing, Program::script(&command, None).patience(CHECK_TIMEOUT), "check_failed", "the check");
+    doing.settle_entry(&checked);
+    checked
+}
+
+pub(super) fn plan_reboot<'a>() -> Result<Plan<'a>, Problem> {
+    systemd::require()?;
+    let entry =
+        Entry { summary: "reboot".to_owned(), irreversible: Some("the reboot itself".to_owned()), ..Entry::default() };
+    // A node that has rebooted since the preview need not do so again.
+    Ok(Plan::to(entry, systemd::boot_id(), |doing| {
+        doing.enter(REBOOTING)?;
+        // The shutdown may end systemctl before it has heard the answer.
+        systemd::reboot().or_else(|problem| {
+            if doing.task.line.signals().terminated || systemd::is_stopping() { Ok(()) } else { Err(problem) }
+        })
+    }))
+}

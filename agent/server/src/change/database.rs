@@ -1,0 +1,125 @@
+//! A database and the user who owns it.
+
+use drover_proto::{change::Entry, v1::Problem};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    goal::{Goal, Plan},
+    record::Way,
+};
+use crate::system::mariadb::{self, Found};
+
+#[derive(Clone)]
+pub(super) struct DatabaseGoal {
+    pub database: String,
+    pub user: String,
+    pub password: String,
+    /// What stands for the password in previews.
+    pub placeholder: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Part {
+    Database,
+    User,
+    Grant,
+}
+
+/// Drops what a [`DatabaseGoal`] made, and nothing that it found.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Reversal {
+    database: String,
+    user: String,
+    made: Vec<Part>,
+}
+
+impl Part {
+    const ALL: [Self; 3] = [Self::Database, Self::User, Self::Grant];
+
+    fn exists(self, found: &Found) -> bool {
+        [found.database, found.user, found.granted][self as usize]
+    }
+
+    fn statements(self, database: &str, user: &str, password: &str) -> [String; 2] {
+        match self {
+            Self::Database => mariadb::create_database(database),
+            Self::User => mariadb::create_user(user, password),
+            Self::Grant => mariadb::grant(database, user),
+        }
+    }
+}
+
+fn shown(statements: &[String], sign: char) -> String {
+    statements.iter().map(|statement| format!("{sign}{statement}\n")).collect()
+}
+
+impl DatabaseGoal {
+    fn sql(&self, parts: &[Part], password: &str) -> Vec<String> {
+        parts.iter().map(|part| part.statements(&self.database, &self.user, password)[0].clone()).collect()
+    }
+
+    pub(super) fn outline(&self) -> Entry {
+        let summary = format!("database {} for {}@localhost", self.database, self.user);
+        Entry { summary, diff: shown(&self.sql(&Part::ALL, &self.placeholder), '+'), ..Entry::default() }
+    }
+
+    pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
+        let Self { database, user, password, .. } = self;
+        let (found, entry) = (mariadb::find(database, user)?, self.outline());
+        if found.user && !found.signs_in(user, password, None)? {
+            let why = format!(
+                "the user {user}@localhost exists with another password, which Drover never changes; set the secret to it, or name another user"
+            );
+            return Err(Problem::new("database_refused", why));
+        }
+        if found.database && found.user && found.signs_in(user, password, Some(database))? {
+            return Ok(Plan::reached(entry.summary));
+        }
+        let made: Vec<Part> = Part::ALL.into_iter().filter(|part| !part.exists(&found)).collect();
+        let entry = Entry { diff: shown(&self.sql(&made, &self.placeholder), '+'), ..entry };
+        Ok(Plan::to(entry, format!("{made:?}"), move |doing| {
+            doing.prepare(Way::Back(Goal::DatabaseReversal(Reversal {
+                database: database.clone(),
+                user: user.clone(),
+                made: made.clone(),
+            })));
+            doing.enter(&format!("creating the database {database}"))?;
+            mariadb::execute(&self.sql(&made, password).join("\n"))?;
+            doing.took_effect();
+            let refused = || Problem::new("database_failed", format!("{user}@localhost cannot sign in to {database}"));
+            found.signs_in(user, password, Some(database))?.then_some(()).ok_or_else(refused)
+        }))
+    }
+}
+
+impl Reversal {
+    pub(super) fn outline(&self) -> Entry {
+        let drops = self.made.contains(&Part::Database);
+        Entry {
+            summary: format!("take back database {} for {}@localhost", self.database, self.user),
+            protected: drops,
+            irreversible: Some(
+                if drops { "the loss of the database and all that it holds" } else { "the loss of the user's rights" }
+                    .to_owned(),
+            ),
+            ..Entry::default()
+        }
+    }
+
+    pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
+        let (found, entry) = (mariadb::find(&self.database, &self.user)?, self.outline());
+        let left = self.made.iter().rev().filter(|part| part.exists(&found));
+        let sql: Vec<String> = left.map(|part| part.statements(&self.database, &self.user, "")[1].clone()).collect();
+        if sql.is_empty() {
+            return Ok(Plan::reached(entry.summary));
+        }
+        let (lost, observed) = (entry.irreversible.clone().unwrap_or_default(), format!("{sql:?} {}", found.tables));
+        let entry = Entry { diff: shown(&sql, '-'), notes: vec![format!("it has {} tables", found.tables)], ..entry };
+        Ok(Plan::to(entry, observed, move |doing| {
+            doing.prepare(Way::None(lost));
+            doing.enter(&format!("dropping the database {}", self.database))?;
+            mariadb::execute(&sql.join("\n")).map(drop)
+        }))
+    }
+}

@@ -1,0 +1,273 @@
+//! How changes left things, and how they differ from that now. Each subject has a file in `baselines/`.
+
+use std::{cell::OnceCell, collections::BTreeMap, fmt, fs, path::PathBuf};
+
+use data_encoding::BASE64;
+use drover_proto::{
+    change::{Entry, PackageVerb, ServiceVerb},
+    limits::MAX_FILE_BYTES,
+    private_file,
+    v1::Problem,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    file::{self, PathGoal},
+    goal::{Goal, Plan},
+    package::PackageGoal,
+    service::ServiceGoal,
+};
+use crate::{
+    files::{self, Place, Stamp},
+    system::{apt, systemd::Unit},
+    task::Task,
+};
+
+const VERSION: u32 = 1;
+const KEPT_CONTENT_BYTES: usize = 256 << 10;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Subject {
+    Path(PathBuf),
+    Service(String),
+    Package(String),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Condition {
+    Path(Stamp),
+    Service {
+        running: bool,
+        boot: String,
+    },
+    Package {
+        installed: bool,
+    },
+    /// It could not be read, for this reason.
+    Unknown(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Baseline {
+    version: u32,
+    subject: Subject,
+    job: String,
+    condition: Condition,
+    /// In base64. Not for a file that is secret or large.
+    content: Option<String>,
+}
+
+/// A baseline that no longer holds, and what was found instead.
+struct Drifted {
+    was: Baseline,
+    now: Baseline,
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(f),
+            Self::Service(name) | Self::Package(name) => name.fmt(f),
+        }
+    }
+}
+
+impl Subject {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Path(_) => "file",
+            Self::Service(_) => "service",
+            Self::Package(_) => "package",
+        }
+    }
+
+    fn file(&self, task: &Task) -> PathBuf {
+        task.dir().join("baselines").join(files::digest(format!("{} {self}", self.kind()).as_bytes()))
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        match self {
+            Self::Path(path) => [true, false]
+                .into_iter()
+                .flat_map(|follow| Place::resolve(name.as_ref(), follow))
+                .any(|place| place.path == *path),
+            _ => [name.to_owned(), format!("{name}.service")].contains(&self.to_string()),
+        }
+    }
+}
+
+struct Observer<'a> {
+    task: &'a Task,
+    packages: OnceCell<Result<BTreeMap<String, apt::Package>, Problem>>,
+}
+
+impl<'a> Observer<'a> {
+    fn new(task: &'a Task) -> Self {
+        Self { task, packages: OnceCell::new() }
+    }
+
+    fn observe(&self, subject: &Subject) -> Baseline {
+        let (condition, content) =
+            self.read(subject).unwrap_or_else(|problem| (Condition::Unknown(problem.message), None));
+        Baseline { version: VERSION, subject: subject.clone(), job: self.task.spec.job.clone(), condition, content }
+    }
+
+    fn read(&self, subject: &Subject) -> Result<(Condition, Option<String>), Problem> {
+        Ok(match subject {
+            Subject::Path(path) => {
+                let place = Place::exactly(path)?;
+                let found = place.find(MAX_FILE_BYTES)?;
+                let is_kept =
+                    found.content.len() <= KEPT_CONTENT_BYTES && !files::is_secret(self.task, path, &place, &found);
+                (Condition::Path(found.stamp), is_kept.then(|| BASE64.encode(&found.content)))
+            }
+            Subject::Service(name) => {
+                let unit = Unit::read(name)?;
+                (Condition::Service { running: unit.is_running(), boot: unit.boot_state().to_owned() }, None)
+            }
+            Subject::Package(name) => {
+                let known = self.packages.get_or_init(apt::packages).as_ref().map_err(Problem::clone)?;
+                (Condition::Package { installed: known.get(name).is_some_and(|package| package.installed) }, None)
+            }
+        })
+    }
+}
+
+/// Takes the present state of each as its baseline, if it has one or is to start having one.
+pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)]) -> Result<(), Problem> {
+    let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
+    let wanted = subjects.iter().filter(|(subject, starts)| *starts || subject.file(task).exists());
+    let saved = private_file::create_dir(&folder).and_then(|()| {
+        wanted.into_iter().try_for_each(|(subject, _)| {
+            private_file::write(&subject.file(task), &serde_json::to_vec(&observer.observe(subject))?)
+        })
+    });
+    saved.map_err(|error| files::trouble("write to", &folder, error))
+}
+
+fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
+    let stored = fs::read_dir(task.dir().join("baselines")).into_iter().flatten().flatten();
+    let read = |file: fs::DirEntry| {
+        let read = fs::read(file.path()).and_then(|bytes| Ok(serde_json::from_slice::<Baseline>(&bytes)?));
+        read.map_err(|error| files::trouble("read", &file.path(), error))
+    };
+    // A name with a dot is one that is being written.
+    let mut baselines: Vec<Baseline> = stored
+        .filter(|file| !file.file_name().to_string_lossy().starts_with('.'))
+        .map(read)
+        .collect::<Result<_, _>>()?;
+    baselines.sort_by(|a, b| a.subject.cmp(&b.subject));
+    Ok(baselines)
+}
+
+fn compare(task: &Task, only: &[String]) -> Result<(usize, Vec<Drifted>), Problem> {
+    let (observer, mut watched) = (Observer::new(task), baselines(task)?);
+    if let Some(unknown) = only.iter().find(|name| !watched.iter().any(|was| was.subject.is_named(name))) {
+        return Err(Problem::new("not_watched", format!("no change has touched {unknown} here, so it cannot drift")));
+    }
+    watched.retain(|was| only.is_empty() || only.iter().any(|name| was.subject.is_named(name)));
+    let count = watched.len();
+    let pairs = watched.into_iter().map(|was| Drifted { now: observer.observe(&was.subject), was });
+    Ok((count, pairs.filter(|pair| pair.was.condition != pair.now.condition).collect()))
+}
+
+impl Baseline {
+    fn content(&self) -> Option<Vec<u8>> {
+        BASE64.decode(self.content.as_ref()?.as_bytes()).ok()
+    }
+}
+
+impl Drifted {
+    fn differences(&self) -> Vec<String> {
+        let either = |flag: bool, words: [&'static str; 2]| words[usize::from(flag)];
+        match (&self.was.condition, &self.now.condition) {
+            (Condition::Path(was), Condition::Path(now)) if now.shape.noun() == "nothing" => {
+                vec![format!("the {} is gone", was.shape.noun())]
+            }
+            (Condition::Path(was), Condition::Path(now)) => {
+                let content = (was.shape.is_file() && now.shape.is_file() && was.shape != now.shape)
+                    .then(|| "content".to_owned());
+                content.into_iter().chain(was.differences(now)).collect()
+            }
+            (Condition::Service { running: ran, boot: was }, Condition::Service { running, boot }) => {
+                let state =
+                    (ran != running).then(|| either(*running, ["running → stopped", "stopped → running"]).to_owned());
+                state
+                    .into_iter()
+                    .chain((was != boot).then(|| format!("{was} → {}", if boot.is_empty() { "gone" } else { boot })))
+                    .collect()
+            }
+            (_, Condition::Package { installed }) => {
+                vec![either(*installed, ["installed → absent", "absent → installed"]).to_owned()]
+            }
+            (_, Condition::Unknown(why)) => vec![why.clone()],
+            _ => vec!["it can be read again".to_owned()],
+        }
+    }
+
+    fn diff(&self, task: &Task) -> String {
+        self.was.content().zip(self.now.content()).map_or(String::new(), |(was, now)| file::diff(task, &was, &now))
+    }
+
+    fn goals_back(&self) -> Result<Vec<Goal>, Problem> {
+        let subject = &self.was.subject;
+        let cannot = |why: &str| {
+            Problem::new("no_copy", format!("{subject} cannot be put back, since {why}; accept it, or name the others"))
+        };
+        Ok(match (subject, &self.was.condition, &self.now.condition) {
+            (Subject::Path(path), Condition::Path(was), Condition::Path(now)) => {
+                let content =
+                    self.was.content().or_else(|| (!was.shape.is_file() || was.shape == now.shape).then(Vec::new));
+                let content = content.ok_or_else(|| cannot("no copy is kept of a secret or large file"))?;
+                vec![Goal::Path(PathGoal::putting_back(path.clone(), was.clone(), now.clone(), content))]
+            }
+            (Subject::Service(name), Condition::Service { running, boot }, Condition::Service { boot: now, .. }) => {
+                let booting = (boot != now)
+                    .then(|| if boot.starts_with("enabled") { ServiceVerb::Enable } else { ServiceVerb::Disable });
+                let verbs = booting.into_iter().chain([if *running { ServiceVerb::Start } else { ServiceVerb::Stop }]);
+                verbs.map(|verb| Goal::Service(ServiceGoal::new(name, verb))).collect()
+            }
+            (Subject::Package(name), Condition::Package { installed }, _) => {
+                vec![Goal::Packages(PackageGoal::new(
+                    if *installed { PackageVerb::Install } else { PackageVerb::Remove },
+                    vec![name.clone()],
+                ))]
+            }
+            _ => return Err(cannot("it cannot be read")),
+        })
+    }
+}
+
+pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
+    let (watched, drifted) = compare(task, &[])?;
+    let row = |pair: &Drifted| {
+        let subject = &pair.was.subject;
+        json!({"kind": subject.kind(), "name": subject.to_string(), "job": pair.was.job, "differences": pair.differences(), "diff": pair.diff(task)})
+    };
+    Ok(json!({"watched": watched, "drift": drifted.iter().map(row).collect::<Vec<_>>()}))
+}
+
+pub(super) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subject>, Problem> {
+    Ok(compare(task, only)?.1.into_iter().map(|pair| pair.was.subject).collect())
+}
+
+/// Packages come first and services last, since each may need the ones before.
+pub(super) fn goals_putting_back(task: &Task, only: &[String]) -> Result<Vec<Goal>, Problem> {
+    let (_, mut drifted) = compare(task, only)?;
+    drifted.sort_by_key(|pair| ["package", "file", "service"].iter().position(|kind| *kind == pair.was.subject.kind()));
+    Ok(drifted.iter().map(Drifted::goals_back).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// The new baseline is taken when the change ends, as for any other.
+pub(super) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<'a>, Problem> {
+    let summary = format!("accept {subject}");
+    let Some(pair) = compare(task, &[subject.to_string()])?.1.into_iter().find(|pair| pair.was.subject == *subject)
+    else {
+        return Ok(Plan::reached(summary));
+    };
+    let entry = Entry { summary, notes: pair.differences(), diff: pair.diff(task), ..Entry::default() };
+    Ok(Plan::to(entry, format!("{:?}", pair.now.condition), |_| Ok(())))
+}

@@ -1,0 +1,120 @@
+//! Turns a change's steps into this node's goals.
+
+use std::collections::BTreeSet;
+
+use drover_proto::{
+    change::{
+        Action, Change, Entry, Step, headline,
+        placeholders::{self, Placeholder},
+    },
+    operations::Params,
+    v1::{Beside, Problem},
+};
+
+use super::{
+    database::DatabaseGoal,
+    drift, file,
+    goal::{Goal, Reach},
+    package::PackageGoal,
+    service::ServiceGoal,
+    undo,
+};
+use crate::task::Task;
+
+pub(super) struct Steps<'a> {
+    pub task: &'a Task,
+    pub change: &'a Change,
+    pub beside: &'a Beside,
+    /// `None` for one that is not for this node.
+    pub steps: Vec<Option<Step>>,
+    pub check: Option<String>,
+}
+
+impl<'a> Steps<'a> {
+    pub(super) fn new(task: &'a Task, change: &'a Change, beside: &'a Beside) -> Result<Self, Problem> {
+        if let Some(why) = beside.withheld.values().next() {
+            return Err(Problem::new("no_secret", why));
+        }
+        let value = |placeholder: Placeholder<'_>| value_of(beside, placeholder);
+        let parse = |(index, fields): (u32, &Params)| {
+            let step = (!beside.skipped.contains(&index)).then(|| Step::parse(fields, &value));
+            step.transpose()
+                .map_err(|flaw| Problem::new(&flaw.problem.code, format!("step {}: {}", index + 1, flaw.problem)))
+        };
+        let steps = (0..).zip(&change.steps).map(parse).collect::<Result<_, _>>()?;
+        let check = change.check.as_ref().map(|check| placeholders::fill(check, &value)).transpose()?;
+        Ok(Self { task, change, beside, steps, check })
+    }
+
+    /// For a step that is not looked at.
+    pub(super) fn bare_entry(&self, index: usize) -> Entry {
+        Entry { step: index + 1, summary: headline(&self.change.steps[index]), ..Entry::default() }
+    }
+
+    /// Names the step in a problem, if there are several.
+    pub(super) fn blame(&self, index: usize, problem: Problem) -> Problem {
+        if self.steps.len() == 1 {
+            problem
+        } else {
+            Problem::new(&problem.code, format!("step {}: {problem}", index + 1))
+        }
+    }
+
+    pub(super) fn fill(&self, step: &Step, text: &str) -> Result<String, Problem> {
+        if step.literal {
+            Ok(text.to_owned())
+        } else {
+            placeholders::fill(text, &|placeholder| value_of(self.beside, placeholder))
+        }
+    }
+
+    /// It depends on the node's present state, so it is asked for when the step's turn has come.
+    pub(super) fn goals(&self, step: &Step) -> Result<Vec<Goal>, Problem> {
+        Ok(match &step.action {
+            Action::Service { service, action } => vec![Goal::Service(ServiceGoal::new(service, *action))],
+            Action::Package { packages, action, .. } => {
+                vec![Goal::Packages(PackageGoal::new(*action, packages.clone()))]
+            }
+            Action::Database { database, user, password } => {
+                let (password, placeholder) = (self.fill(step, password)?, password.clone());
+                vec![Goal::Database(DatabaseGoal {
+                    database: database.clone(),
+                    user: user.clone(),
+                    password,
+                    placeholder,
+                })]
+            }
+            Action::Run(run) => vec![Goal::Run(run.clone())],
+            Action::Reboot => vec![Goal::Reboot],
+            Action::Revert { job } => undo::goals_reverting(self.task, job)?.0,
+            Action::PutBack { only } => drift::goals_putting_back(self.task, only)?,
+            Action::Accept { only } => {
+                drift::drifted_subjects(self.task, only)?.into_iter().map(Goal::Accept).collect()
+            }
+            _ => file::goals(self, step)?.into_iter().map(Goal::Path).collect(),
+        })
+    }
+
+    /// For a step on a path whose goals cannot be known yet.
+    pub(super) fn outline(&self, index: usize, step: &Step) -> Option<(Entry, Reach)> {
+        let (entry, path) = file::outline(self, step)?;
+        Some((Entry { step: index + 1, ..entry }, Reach::Path(path)))
+    }
+}
+
+/// Whether a step's `if_changed` lets it run, given the names of the steps that change something.
+pub(super) fn is_due(step: &Step, changed: &BTreeSet<&str>) -> bool {
+    step.if_changed.is_empty() || step.if_changed.iter().any(|name| changed.contains(name.as_str()))
+}
+
+fn value_of(beside: &Beside, placeholder: Placeholder<'_>) -> Result<String, Problem> {
+    match placeholder {
+        Placeholder::Node => Ok(beside.node.clone()),
+        Placeholder::Label(key) => beside.labels.get(key).cloned().ok_or_else(|| placeholders::no_such_label(key)),
+        Placeholder::Secret(name) => beside
+            .secrets
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Problem::new("no_secret", format!("the relay sent no secret `{name}`"))),
+    }
+}

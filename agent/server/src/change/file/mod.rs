@@ -1,0 +1,185 @@
+//! A path that is to hold a file, a folder, a link or nothing.
+
+mod steps;
+mod text;
+mod validate;
+
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+
+use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
+use serde::{Deserialize, Serialize};
+
+pub(super) use steps::{goals, outline};
+pub(super) use text::diff;
+
+use super::{
+    goal::{Goal, Plan},
+    record::{Doing, Way},
+};
+use crate::{
+    files::{self, Found, Place, Shape, Stamp},
+    system::{floor, proc},
+    task::Task,
+};
+use validate::Validation;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct PathGoal {
+    /// Without links, except perhaps the last part.
+    pub path: PathBuf,
+    pub want: Stamp,
+    /// Anything else at the path is somebody's later work, and is left alone.
+    pub expect: Option<Stamp>,
+    /// Where the content is, within the node's folder, if not in `content`.
+    pub backup: Option<PathBuf>,
+    #[serde(skip)]
+    content: Vec<u8>,
+    /// As it was typed.
+    #[serde(skip)]
+    asked: Option<PathBuf>,
+    #[serde(skip)]
+    verb: Option<&'static str>,
+    #[serde(skip)]
+    validation: Validation,
+    #[serde(skip)]
+    notes: Vec<String>,
+    /// It is one of many, whose diffs would bury the rest.
+    #[serde(skip)]
+    terse: bool,
+}
+
+impl PathGoal {
+    pub(super) fn putting_back(path: PathBuf, want: Stamp, now: Stamp, content: Vec<u8>) -> Self {
+        Self { path, want, expect: Some(now), content, validation: Validation::Usual, ..Self::default() }
+    }
+
+    pub(super) fn outline(&self) -> Entry {
+        let verb = self.verb.unwrap_or(if self.want.shape == Shape::Absent { "remove" } else { "put back" });
+        let protection =
+            [Some(&self.path), self.asked.as_ref()].into_iter().flatten().find_map(|path| floor::protection_of(path));
+        let through = self
+            .asked
+            .as_ref()
+            .filter(|asked| **asked != self.path)
+            .map(|asked| format!("reached through {}", asked.display()));
+        Entry {
+            summary: format!("{verb} {}", self.path.display()),
+            protected: protection.is_some(),
+            notes: protection
+                .map(|what| format!("it bears on {what}"))
+                .into_iter()
+                .chain(through)
+                .chain(self.notes.clone())
+                .collect(),
+            ..Entry::default()
+        }
+    }
+
+    pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
+        files::refuse_own_data(task, &self.path)?;
+        let (place, mut entry) = (Place::exactly(&self.path)?, self.outline());
+        let found = place.find(MAX_FILE_BYTES)?;
+        if found.stamp == self.want {
+            return Ok(Plan::reached(entry.summary));
+        }
+        if self.expect.as_ref().is_some_and(|expect| *expect != found.stamp) {
+            let why = format!(
+                "{} has been changed since, so it is left alone; `drover file SEL restore` overwrites it",
+                self.path.display()
+            );
+            return Err(Problem::new("changed_since", why));
+        }
+        let rewrites = found.stamp.shape != self.want.shape;
+        let content = if rewrites { self.content(task)? } else { Vec::new() };
+        let in_place = rewrites && found.stamp.shape.is_file() && proc::is_mount_point(&self.path);
+        entry.notes.extend(found.stamp.differences(&self.want));
+        if in_place {
+            entry.notes.push("it is a mount point, so it is written in place".to_owned());
+        } else if let Some(links @ 2..) =
+            found.metadata.as_ref().filter(|file| rewrites && file.is_file()).map(MetadataExt::nlink)
+        {
+            entry.notes.push(format!("it has {links} hard links, which will part: the others keep the old content"));
+        }
+        if rewrites && !self.terse {
+            self.describe(task, &place, &found, &content, &mut entry);
+        }
+        let validator = self.validation.prepare(self, &found, &content, &mut entry)?;
+        let observed = format!(
+            "{:?}",
+            (&self.path, [&found.stamp, &self.want].map(|stamp| (&stamp.shape, stamp.mode, stamp.uid, stamp.gid)))
+        );
+        Ok(Plan::to(entry, observed, move |doing| {
+            let earlier =
+                validator.as_ref().map(|validator| validator.failure(doing.task, &self.path)).transpose()?.flatten();
+            self.replace(doing, &place, &found, &content, in_place)?;
+            validator.map_or(Ok(()), |validator| validator.judge(doing, &self.path, earlier))
+        }))
+    }
+
+    fn content(&self, task: &Task) -> Result<Vec<u8>, Problem> {
+        let content = match &self.backup {
+            Some(backup) => fs::read(task.dir().join(backup)).unwrap_or_default(),
+            None => self.content.clone(),
+        };
+        match &self.want.shape {
+            Shape::File { sha256 } if *sha256 != files::digest(&content) => {
+                Err(Problem::new("no_backup", format!("the backup of {} is gone or damaged", self.path.display())))
+            }
+            _ => Ok(content),
+        }
+    }
+
+    fn describe(&self, task: &Task, place: &Place, found: &Found, content: &[u8], entry: &mut Entry) {
+        let hides_old = !found.content.is_empty()
+            && files::is_secret(task, self.asked.as_ref().unwrap_or(&self.path), place, found);
+        // What an operator has typed may be shown back, but not what comes from the node.
+        let hides_new = floor::holds_private_key(content)
+            || self.backup.is_some() && files::is_secret_content(task, &self.path, content);
+        let [old, new] = [(hides_old, &found.content[..]), (hides_new, content)]
+            .map(|(hidden, content)| if hidden { &[] } else { content });
+        entry.notes.extend(hides_old.then(|| "its old content is secret, and not shown".to_owned()));
+        entry.notes.extend(hides_new.then(|| "its new content is secret, and not shown".to_owned()));
+        entry.diff = if hides_new { String::new() } else { diff(task, old, new) };
+    }
+
+    fn replace(
+        &self,
+        doing: &mut Doing<'_>,
+        place: &Place,
+        found: &Found,
+        content: &[u8],
+        in_place: bool,
+    ) -> Result<(), Problem> {
+        let name = self.path.display();
+        let mut backup = None;
+        if found.stamp.shape.is_file() && !doing.undoing {
+            doing.enter(&format!("backing up {name}"))?;
+            backup = Some(doing.back_up(&found.content)?);
+        }
+        // A write in place, or a new folder, can be caught between its old and its new state.
+        let expect = (!in_place && self.want.shape != Shape::Folder).then(|| self.want.clone());
+        doing.prepare(Way::Back(Goal::Path(Self {
+            path: self.path.clone(),
+            want: found.stamp.clone(),
+            expect,
+            backup,
+            ..Self::default()
+        })));
+        doing.enter(&format!("{} {name}", if self.want.shape == Shape::Absent { "removing" } else { "writing" }))?;
+        if place.find(MAX_FILE_BYTES)?.stamp != found.stamp {
+            doing.unprepare();
+            return Err(Problem::new(
+                "stale_preview",
+                format!("another program changed {name} just now; preview it again"),
+            ));
+        }
+        place
+            .replace(&found.stamp, &self.want, content, in_place)
+            .map_err(|error| files::trouble("change", &self.path, error))?;
+        doing.took_effect();
+        if place.find(MAX_FILE_BYTES)?.stamp != self.want {
+            return Err(Problem::new("file_failed", format!("{name} does not read back as it was written")));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,337 @@
+//! What each kind of step on a path wants there, given what is there now.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use data_encoding::BASE64;
+use drover_proto::{
+    change::{Action, Entry, Ownership, Step, parse_mode},
+    limits::MAX_FILE_BYTES,
+    v1::Problem,
+};
+use nix::unistd::{Group, User, getegid, geteuid};
+
+use super::{
+    PathGoal,
+    text::{self, Unclear},
+    validate::Validation,
+};
+use crate::{
+    change::{expand::Steps, record::Record},
+    files::{self, Found, Place, Shape, Stamp},
+};
+
+const MAX_REMOVED: usize = 500;
+const SET_GROUP_ID: u32 = 0o2000;
+
+/// The step's path and verb, and whether it acts on what a link there leads to.
+fn target(action: &Action) -> Option<(&Path, &'static str, bool)> {
+    let (path, verb, follow) = match action {
+        Action::Write { path, .. } => (path, "write", true),
+        Action::Edit { path, .. } => (path, "edit", true),
+        Action::Append { path, .. } => (path, "append to", true),
+        Action::Permissions { path, .. } => (path, "set permissions of", true),
+        Action::Folder { path, .. } => (path, "make folder", true),
+        Action::Restore { path, .. } => (path, "restore", true),
+        Action::Link { path, .. } => (path, "link", false),
+        Action::Remove { path, .. } => (path, "remove", false),
+        _ => return None,
+    };
+    Some((Path::new(path), verb, follow))
+}
+
+/// From its arguments alone.
+pub(crate) fn outline(steps: &Steps<'_>, step: &Step) -> Option<(Entry, PathBuf)> {
+    let (asked, verb, follow) = target(&step.action)?;
+    let path = Place::resolve(asked, follow).map_or_else(|_| asked.to_owned(), |place| place.path);
+    let mut entry =
+        PathGoal { path: path.clone(), asked: Some(asked.to_owned()), verb: Some(verb), ..PathGoal::default() }
+            .outline();
+    let lines = |text: &str| {
+        steps.fill(step, text).map(|text| format!("{}\n", text.trim_end_matches('\n')).into_bytes()).unwrap_or_default()
+    };
+    let (old, new) = match &step.action {
+        Action::Write { content: Some(text), .. } | Action::Append { line: text, .. } => (Vec::new(), lines(text)),
+        Action::Write { base64: Some(bytes), .. } => (Vec::new(), BASE64.decode(bytes.as_bytes()).unwrap_or_default()),
+        Action::Edit { old, new, .. } => (lines(old), lines(new)),
+        _ => Default::default(),
+    };
+    if !crate::system::floor::holds_private_key(&new) {
+        entry.diff = text::diff(steps.task, &old, &new);
+    }
+    match &step.action {
+        Action::Link { target, .. } => entry.notes.push(format!("to {target}")),
+        Action::Write { ownership, .. } | Action::Permissions { ownership, .. } | Action::Folder { ownership, .. } => {
+            let given = [("mode", &ownership.mode), ("owner", &ownership.owner), ("group", &ownership.group)];
+            entry
+                .notes
+                .extend(given.into_iter().filter_map(|(what, value)| Some(format!("{what} {}", value.as_ref()?))));
+        }
+        _ => {}
+    }
+    Some((entry, path))
+}
+
+pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Problem> {
+    let Some((asked, verb, follow)) = target(&step.action) else { return Ok(Vec::new()) };
+    let place = Place::resolve(asked, follow)?;
+    files::refuse_own_data(steps.task, &place.path)?;
+    let found = place.find(MAX_FILE_BYTES)?;
+    let goal = PathGoal {
+        path: place.path.clone(),
+        expect: Some(found.stamp.clone()),
+        asked: Some(asked.to_owned()),
+        verb: Some(verb),
+        validation: Validation::asked(step.validate.as_deref()),
+        ..PathGoal::default()
+    };
+    let here = Here { steps, asked, place, found, goal };
+    let fill = |text: &str| steps.fill(step, text);
+    match &step.action {
+        Action::Write { content: Some(text), ownership, .. } => here.write_text(&fill(text)?, ownership),
+        Action::Write { base64, ownership, .. } => here.write(
+            BASE64.decode(base64.as_deref().unwrap_or_default().as_bytes()).map_err(Problem::invalid)?,
+            ownership,
+        ),
+        Action::Edit { old, new, .. } => {
+            let (old, new) = (fill(old)?, fill(new)?);
+            here.rewrite(|file| text::edit(file, &old, &new))
+        }
+        Action::Append { line, .. } => fill(line).and_then(|line| here.rewrite(|file| Ok(text::append(file, &line)))),
+        Action::Permissions { ownership, .. } => here.set_permissions(ownership),
+        Action::Folder { ownership, .. } => here.make_folder(ownership),
+        Action::Link { target, .. } => here.link(target),
+        Action::Remove { recursive, .. } => here.remove(*recursive),
+        Action::Restore { job, .. } => here.restore(job.as_deref()),
+        _ => Ok(Vec::new()),
+    }
+}
+
+struct Here<'a> {
+    steps: &'a Steps<'a>,
+    asked: &'a Path,
+    place: Place,
+    found: Found,
+    goal: PathGoal,
+}
+
+type Goals = Result<Vec<PathGoal>, Problem>;
+
+impl Here<'_> {
+    fn impossible(&self, code: &str, why: impl std::fmt::Display) -> Problem {
+        Problem::new(code, format!("{} {why}", self.place.path.display()))
+    }
+
+    /// `nouns` are what may be there.
+    fn require(&self, nouns: &[&str]) -> Result<(), Problem> {
+        match self.found.stamp.shape.noun() {
+            "nothing" if !nouns.contains(&"nothing") => {
+                Err(self.impossible("not_found", "does not exist; check the path"))
+            }
+            "nothing" if !self.place.has_folder() => {
+                Err(self.impossible("no_such_folder", "is in a folder that does not exist; make that first"))
+            }
+            noun if !nouns.contains(&noun) => {
+                Err(self.impossible("wrong_kind", format!("is a {noun}, not a {}; check the path", nouns[0])))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What is there keeps all that the step does not name.
+    fn stamp(&self, shape: Shape, mode: u32, ownership: &Ownership) -> Result<Stamp, Problem> {
+        let base = if self.found.stamp.shape == Shape::Absent {
+            fresh(&self.place.path, mode)
+        } else {
+            self.found.stamp.clone()
+        };
+        let unknown =
+            |what: &str, name: &str| Problem::new("no_such_user", format!("there is no {what} {name:?} on this node"));
+        let uid = |name: &str| {
+            User::from_name(name)
+                .ok()
+                .flatten()
+                .map(|user| user.uid.as_raw())
+                .or(name.parse().ok())
+                .ok_or_else(|| unknown("user", name))
+        };
+        let gid = |name: &str| {
+            Group::from_name(name)
+                .ok()
+                .flatten()
+                .map(|group| group.gid.as_raw())
+                .or(name.parse().ok())
+                .ok_or_else(|| unknown("group", name))
+        };
+        Ok(Stamp {
+            shape,
+            mode: ownership.mode.as_deref().map_or(Ok(base.mode), parse_mode).map_err(Problem::invalid)?,
+            uid: ownership.owner.as_deref().map_or(Ok(base.uid), uid)?,
+            gid: ownership.group.as_deref().map_or(Ok(base.gid), gid)?,
+            attributes: base.attributes,
+        })
+    }
+
+    fn write_text(mut self, text: &str, ownership: &Ownership) -> Goals {
+        if !text::uses_crlf(&self.found.content)
+            || !files::is_text(&self.found.content)
+            || text.contains('\r')
+            || !text.contains('\n')
+        {
+            return self.write(text.into(), ownership);
+        }
+        self.goal.notes.push("it keeps its CRLF line ends".to_owned());
+        let content = text::in_style_of(&self.found.content, text).into_bytes();
+        self.write(content, ownership)
+    }
+
+    fn write(self, content: Vec<u8>, ownership: &Ownership) -> Goals {
+        self.require(&["file", "nothing"])?;
+        if content.len() > MAX_FILE_BYTES {
+            return Err(self.impossible("too_large", format!("would be larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        let mode = if files::is_secret_content(self.steps.task, &self.place.path, &content) { 0o600 } else { 0o644 };
+        let want = self.stamp(Shape::File { sha256: files::digest(&content) }, mode, ownership)?;
+        Ok(vec![PathGoal { want, content, ..self.goal }])
+    }
+
+    fn rewrite(self, edit: impl Fn(&[u8]) -> Result<Vec<u8>, Unclear>) -> Goals {
+        self.require(&["file"])?;
+        let edited = edit(&self.found.content);
+        if edited.as_ref() != Ok(&self.found.content)
+            && files::is_secret(self.steps.task, self.asked, &self.place, &self.found)
+        {
+            return Err(self.impossible("secret_file", "holds secrets, so it can only be written whole"));
+        }
+        if !files::is_text(&self.found.content) {
+            return Err(self.impossible("not_text", "is not text, so it can only be written whole"));
+        }
+        match edited {
+            Ok(content) => self.write(content, &Ownership::default()),
+            Err(Unclear::Absent) => {
+                Err(self.impossible("text_not_found", "holds neither the old text nor the new; look at the file"))
+            }
+            Err(Unclear::Repeated(times)) => Err(self.impossible(
+                "text_ambiguous",
+                format!("holds the old text {times} times; give more of what surrounds it"),
+            )),
+        }
+    }
+
+    fn set_permissions(self, ownership: &Ownership) -> Goals {
+        self.require(&["file", "folder"])?;
+        Ok(vec![PathGoal { want: self.stamp(self.found.stamp.shape.clone(), 0, ownership)?, ..self.goal }])
+    }
+
+    fn make_folder(self, ownership: &Ownership) -> Goals {
+        if self.place.has_folder() {
+            self.require(&["folder", "nothing"])?;
+        }
+        let missing = self.place.path.ancestors().skip(1).take_while(|above| !above.exists());
+        let above = |path: &Path| PathGoal {
+            path: path.to_owned(),
+            want: Stamp { shape: Shape::Folder, ..fresh(path, 0o755) },
+            verb: self.goal.verb,
+            ..PathGoal::default()
+        };
+        let mut goals: Vec<PathGoal> = missing.map(above).collect();
+        goals.reverse();
+        goals.push(PathGoal {
+            want: self.stamp(Shape::Folder, 0o755, ownership)?,
+            validation: Validation::None,
+            ..self.goal
+        });
+        Ok(goals)
+    }
+
+    fn link(self, target: &str) -> Goals {
+        self.require(&["link", "nothing"])?;
+        Ok(vec![PathGoal {
+            want: self.stamp(Shape::Link { target: target.into() }, 0o777, &Ownership::default())?,
+            ..self.goal
+        }])
+    }
+
+    fn remove(self, recursive: bool) -> Goals {
+        let mut goals = Vec::new();
+        if self.found.stamp.shape != Shape::Absent {
+            self.require(&["file", "link", "folder"])?;
+        }
+        if self.found.stamp.shape == Shape::Folder {
+            self.gather(&self.place.path, &mut goals)?;
+            goals.reverse();
+        }
+        if !goals.is_empty() && !recursive {
+            return Err(self.impossible(
+                "not_empty",
+                "is a folder that is not empty; say `recursive` to remove what it holds too",
+            ));
+        }
+        goals.push(self.goal);
+        Ok(goals)
+    }
+
+    /// Each folder comes before what it holds.
+    fn gather(&self, folder: &Path, goals: &mut Vec<PathGoal>) -> Result<(), Problem> {
+        let listed = fs::read_dir(folder).and_then(|entries| {
+            entries
+                .take(MAX_REMOVED + 1)
+                .map(|entry| entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))))
+                .collect()
+        });
+        let mut entries: Vec<(PathBuf, fs::FileType)> =
+            listed.map_err(|error| files::trouble("list", folder, error))?;
+        entries.sort_by(|a, b| b.0.cmp(&a.0));
+        for (path, kind) in entries {
+            if goals.len() == MAX_REMOVED
+                || !(kind.is_file() || kind.is_dir() || kind.is_symlink())
+                || path.to_str().is_none()
+            {
+                let why = format!(
+                    "holds more than {MAX_REMOVED} entries, or one that cannot be backed up; remove it with a command"
+                );
+                return Err(self.impossible("too_large", why));
+            }
+            goals.push(PathGoal { path: path.clone(), terse: true, ..PathGoal::default() });
+            if kind.is_dir() {
+                self.gather(&path, goals)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn restore(self, job: Option<&str>) -> Goals {
+        // A link that a change made or removed is restored as the link.
+        let paths = [self.place.path.clone(), Place::resolve(self.asked, false)?.path];
+        let records = Record::all(self.steps.task.dir(), job.unwrap_or_default());
+        let mut kept = records.iter().filter(|record| job.is_some() || !record.undone);
+        let found = kept
+            .find_map(|record| Some((record, record.path_inverses().find(|inverse| paths.contains(&inverse.path))?)));
+        let (record, old) = found
+            .ok_or_else(|| self.impossible("no_backup", "has no such backup; `drover look SEL backups` lists them"))?;
+        let notes = vec![format!("as it was before {}", record.job)];
+        Ok(vec![PathGoal {
+            path: old.path.clone(),
+            want: old.want.clone(),
+            backup: old.backup.clone(),
+            expect: None,
+            notes,
+            ..self.goal
+        }])
+    }
+}
+
+/// What the kernel would give something new at `path`.
+fn fresh(path: &Path, mode: u32) -> Stamp {
+    let folder = path.ancestors().skip(1).find_map(|above| above.metadata().ok());
+    let shared = folder.filter(|folder| folder.mode() & SET_GROUP_ID != 0);
+    Stamp {
+        mode,
+        uid: geteuid().as_raw(),
+        gid: shared.map_or(getegid().as_raw(), |folder| folder.gid()),
+        ..Stamp::default()
+    }
+}

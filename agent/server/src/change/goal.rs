@@ -1,0 +1,144 @@
+//! A state that something is to be in, and what it would take to get there.
+
+use std::path::{Path, PathBuf};
+
+use drover_proto::{
+    change::{Entry, Run, State},
+    v1::Problem,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    command,
+    database::{DatabaseGoal, Reversal},
+    drift::{self, Subject},
+    file::PathGoal,
+    package::PackageGoal,
+    record::Doing,
+    service::ServiceGoal,
+};
+use crate::task::Task;
+
+/// Those that take others back are stored in records, as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Goal {
+    Path(PathGoal),
+    Service(ServiceGoal),
+    Packages(PackageGoal),
+    #[serde(skip)]
+    Database(DatabaseGoal),
+    DatabaseReversal(Reversal),
+    Run(Run),
+    #[serde(skip)]
+    Reboot,
+    #[serde(skip)]
+    Accept(Subject),
+}
+
+type Act<'a> = Box<dyn FnOnce(&mut Doing<'_>) -> Result<(), Problem> + 'a>;
+
+pub(super) struct Plan<'a> {
+    pub entry: Entry,
+    /// All that an approval of this plan depends on.
+    pub observed: String,
+    /// `None` if the goal has been reached.
+    pub act: Option<Act<'a>>,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn reached(summary: String) -> Self {
+        Self {
+            entry: Entry { summary, state: State::Unchanged, ..Entry::default() },
+            observed: String::new(),
+            act: None,
+        }
+    }
+
+    pub(super) fn to(
+        entry: Entry,
+        observed: String,
+        act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem> + 'a,
+    ) -> Self {
+        Self { entry, observed, act: Some(Box::new(act)) }
+    }
+}
+
+/// What a goal may alter, and so also what may alter it.
+#[derive(Clone)]
+pub(super) enum Reach {
+    Path(PathBuf),
+    /// Services and databases.
+    System,
+    Everything,
+}
+
+impl Reach {
+    pub(super) fn bears_on(&self, later: &Self) -> bool {
+        let configures_system = |path: &Path| path.starts_with("/etc/apt") || path.iter().any(|part| part == "systemd");
+        match (self, later) {
+            (Self::Everything, _) | (Self::System, Self::System | Self::Everything) => true,
+            (Self::System, Self::Path(_)) => false,
+            (Self::Path(earlier), Self::Path(later)) => earlier.starts_with(later) || later.starts_with(earlier),
+            (Self::Path(earlier), _) => configures_system(earlier),
+        }
+    }
+}
+
+impl Goal {
+    /// Looks, and changes nothing.
+    pub(super) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
+        match self {
+            Self::Path(goal) => goal.plan(task),
+            Self::Service(goal) => goal.plan(task),
+            Self::Packages(goal) => goal.plan(task),
+            Self::Database(goal) => goal.plan(),
+            Self::DatabaseReversal(goal) => goal.plan(),
+            Self::Run(run) => Ok(command::plan(run)),
+            Self::Reboot => command::plan_reboot(),
+            Self::Accept(subject) => drift::plan_accepting(task, subject),
+        }
+    }
+
+    /// What can be said of it without looking.
+    pub(super) fn outline(&self, task: &Task) -> Entry {
+        match self {
+            Self::Path(goal) => goal.outline(),
+            Self::Service(goal) => goal.outline(task),
+            Self::Packages(goal) => goal.outline(),
+            Self::Database(goal) => goal.outline(),
+            Self::DatabaseReversal(goal) => goal.outline(),
+            Self::Run(run) => command::outline(run),
+            Self::Reboot => Entry { summary: "reboot".to_owned(), ..Entry::default() },
+            Self::Accept(subject) => Entry { summary: format!("accept {subject}"), ..Entry::default() },
+        }
+    }
+
+    pub(super) fn reach(&self) -> Reach {
+        match self {
+            Self::Path(goal) => Reach::Path(goal.path.clone()),
+            Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) => Reach::System,
+            Self::Packages(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
+        }
+    }
+
+    /// What decides its plan, if anything does.
+    pub(super) fn rests_on(&self) -> Option<Reach> {
+        match self {
+            Self::Run(run) => run.creates.as_ref().map(|path| Reach::Path(path.into())),
+            Self::Reboot | Self::Accept(_) => None,
+            _ => Some(self.reach()),
+        }
+    }
+
+    /// What drift is to watch once the goal has been reached.
+    pub(super) fn subjects(&self) -> Vec<Subject> {
+        match self {
+            Self::Path(goal) => vec![Subject::Path(goal.path.clone())],
+            Self::Service(goal) => vec![Subject::Service(goal.name())],
+            Self::Packages(goal) => goal.names.iter().cloned().map(Subject::Package).collect(),
+            Self::Accept(subject) => vec![subject.clone()],
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The lockout guard: a protected change stands only if the node can still open a link.
+//!
+//! The supervisor waits for that link and undoes the change without it, whatever becomes of the agent.
+//! Behind it stands a systemd unit, which waits for the change's lock. It gets the lock when the
+//! supervisor dies or the machine has rebooted, and then undoes a change that has not ended.
+
+use std::{
+    io,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    thread,
+    time::Duration,
+};
+
+use drover_proto::{time::rough, v1::Problem};
+
+use super::{
+    apply,
+    record::{self, Doing, Record},
+};
+use crate::{
+    files,
+    masks::Masks,
+    system::systemd,
+    task::{Line, Signals, Task, poll},
+    wire::{Settings, Spec},
+};
+
+/// The first argument of a binary that is to become a guard. The node's folder, the job and the step follow.
+pub(crate) const ARGUMENT: &str = "guard-change";
+
+fn unit(task: &Task) -> String {
+    format!("drover-guard-{}-{}.service", task.id(), &files::digest(task.dir().as_os_str().as_bytes())[..8])
+}
+
+pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
+    if !doing.record.guarded || !systemd::can_guard() {
+        return Ok(());
+    }
+    doing.enter("arming the lockout guard")?;
+    let task = doing.task;
+    let program = std::env::current_exe().map_err(|error| Problem::new("guard_failed", error))?;
+    // After an upgrade the new program is at the old one's path.
+    let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
+    let argv = [
+        program,
+        ARGUMENT.to_owned(),
+        task.dir().to_string_lossy().into_owned(),
+        task.spec.job.clone(),
+        task.spec.step.to_string(),
+    ];
+    let unarmed = |problem| {
+        Problem::new("guard_failed", format!("the lockout guard could not be armed, so nothing was done: {problem}"))
+    };
+    systemd::install_guard(&unit(task), &argv).map_err(unarmed)
+}
+
+pub(super) fn disarm(task: &Task, record: &Record) {
+    if record.guarded && systemd::can_guard() {
+        systemd::remove_guard(&unit(task));
+    }
+}
+
+pub(super) fn confirm(doing: &mut Doing<'_>) -> Result<(), Problem> {
+    if !doing.record.guarded {
+        return Ok(());
+    }
+    doing.enter("waiting for a new link")?;
+    let (task, patience) = (doing.task, Duration::from_millis(doing.record.revert_after_ms));
+    task.line.signal(&|signals| signals.wants_link = true);
+    let linked =
+        poll(patience, || task.line.signals().linked.then_some(Ok(())).or_else(|| task.check_cancel().err().map(Err)));
+    linked.unwrap_or_else(|| {
+        Err(Problem::new(
+            "locked_out",
+            format!("the node could open no new link to the relay within {}", rough(patience)),
+        ))
+    })
+}
+
+/// A guard has no agent to talk to.
+struct Alone;
+
+impl Line for Alone {
+    fn signals(&self) -> Signals {
+        Signals::default()
+    }
+
+    fn signal(&self, _change: &dyn Fn(&mut Signals)) {}
+
+    fn print(&self, _bytes: &[u8]) {}
+}
+
+/// The whole life of a guard's process. systemd starts it again if it fails.
+pub(crate) fn keep_watch() -> io::Result<()> {
+    let arguments: Vec<_> = std::env::args_os().skip(2).collect();
+    let [dir, job, step] = arguments.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
+    let spec = Spec {
+        job: job.to_string_lossy().into_owned(),
+        step: step.to_string_lossy().parse().map_err(io::Error::other)?,
+        settings: Settings { dir: dir.into_vec(), package_lock_wait_ms: 600_000, ..Settings::default() },
+        ..Spec::default()
+    };
+    let task = Task { masks: Masks::load(spec.settings.dir()).unwrap_or_default(), spec, line: Box::new(Alone) };
+    let mut has_waited = false;
+    loop {
+        let lock = record::lock(&task, false).map_err(io::Error::other)?;
+        match Doing::reopen(&task).ok().filter(|doing| doing.record.ended.is_none()) {
+            None => systemd::remove_guard(&unit(&task)),
+            // It is started again at the next boot.
+            Some(_) if systemd::is_stopping() => {}
+            // A reboot that the change asked for: the agent gets its time to pick the change up.
+            Some(doing) if doing.record.phase == record::REBOOTING && !has_waited => {
+                drop(lock);
+                thread::sleep(Duration::from_millis(doing.record.revert_after_ms));
+                has_waited = true;
+                continue;
+            }
+            Some(doing) => drop(apply::settle_interrupted(doing)),
+        }
+        return Ok(());
+    }
+}

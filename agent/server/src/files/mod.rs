@@ -1,0 +1,52 @@
+//! Paths that cannot be redirected once resolved, and what is at them.
+
+mod place;
+mod replace;
+mod stamp;
+
+use std::path::Path;
+
+use drover_proto::v1::Problem;
+
+pub(crate) use place::{Found, Place};
+pub(crate) use stamp::{Shape, Stamp, digest};
+
+use crate::{system::floor, task::Task};
+
+/// Whether what a file holds must not be shown. `asked` is the path as it was typed.
+pub(crate) fn is_secret(task: &Task, asked: &Path, place: &Place, found: &Found) -> bool {
+    is_secret_content(task, &place.path, &found.content)
+        || floor::has_secret_name(asked)
+        || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
+}
+
+pub(crate) fn is_secret_content(task: &Task, path: &Path, content: &[u8]) -> bool {
+    floor::has_secret_name(path) || floor::holds_private_key(content) || task.masks.occur_in(content)
+}
+
+/// Drover's home holds keys, journals and backups, perhaps a relay's too.
+pub(crate) fn refuse_own_data(task: &Task, path: &Path) -> Result<(), Problem> {
+    if task.dir().parent().is_some_and(|home| path.starts_with(home)) {
+        return Err(Problem::new(
+            "own_data",
+            format!("{} is Drover's own data, which it neither shows nor changes", path.display()),
+        ));
+    }
+    Ok(())
+}
+
+/// Text has no NUL in it.
+pub(crate) fn is_text(content: &[u8]) -> bool {
+    !content.contains(&0)
+}
+
+pub(crate) fn trouble(doing: &str, path: &Path, error: std::io::Error) -> Problem {
+    use std::io::ErrorKind;
+    let (code, advice) = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ("disk_full", "; free some space, then try again"),
+        ErrorKind::PermissionDenied => ("permission_denied", "; check which user the agent runs as"),
+        ErrorKind::NotFound => ("not_found", "; check the path"),
+        _ => ("file_failed", ""),
+    };
+    Problem::new(code, format!("cannot {doing} {}: {error}{advice}", path.display()))
+}

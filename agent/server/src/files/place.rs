@@ -1,0 +1,157 @@
+//! A name in a folder that is held open. Links are resolved once, and the folder is then reached
+//! without following any, so a link swapped in later cannot lead elsewhere.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File, Metadata},
+    io::{self, Read},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::fs::{MetadataExt, OpenOptionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use drover_proto::v1::Problem;
+use nix::{
+    fcntl::{OFlag, open, openat},
+    sys::stat::Mode,
+};
+use xattr::FileExt;
+
+use super::{Shape, Stamp, digest, trouble};
+
+const MAX_LINKS: usize = 40;
+
+pub(crate) struct Place {
+    /// Without links, except perhaps the last part.
+    pub path: PathBuf,
+    /// `None` if the folder does not exist.
+    folder: Option<OwnedFd>,
+    name: OsString,
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
+    pub stamp: Stamp,
+    pub content: Vec<u8>,
+    pub metadata: Option<Metadata>,
+}
+
+impl Place {
+    /// With `follow`, a link in the last part is resolved too, even if it leads to nothing yet.
+    pub(crate) fn resolve(asked: &Path, follow: bool) -> Result<Self, Problem> {
+        let mut path = asked.to_owned();
+        for _ in 0..MAX_LINKS {
+            path = real(&path).map_err(|error| trouble("resolve", asked, error))?;
+            match fs::read_link(&path) {
+                Ok(target) if follow => path = path.parent().unwrap_or(&path).join(target),
+                _ => return Self::exactly(&path),
+            }
+        }
+        Err(Problem::new("file_failed", format!("the links at {} go round in a circle", asked.display())))
+    }
+
+    /// For a path that has been resolved before.
+    pub(crate) fn exactly(path: &Path) -> Result<Self, Problem> {
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let mut parts = path.parent().unwrap_or(path).iter().skip(1);
+        let walked = open("/", flags, Mode::empty())
+            .and_then(|root| parts.try_fold(root, |folder, part| openat(folder, part, flags, Mode::empty())));
+        let folder = match walked {
+            Err(nix::Error::ENOENT) => None,
+            walked => Some(walked.map_err(|error| trouble("reach", path, error.into()))?),
+        };
+        Ok(Self { path: path.to_owned(), folder, name: path.file_name().unwrap_or(".".as_ref()).to_owned() })
+    }
+
+    pub(crate) fn has_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// A path to the folder that stays true whatever is renamed.
+    pub(crate) fn held_folder(&self) -> io::Result<PathBuf> {
+        let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        Ok(format!("/proc/self/fd/{}", folder.as_raw_fd()).into())
+    }
+
+    pub(crate) fn held(&self) -> io::Result<PathBuf> {
+        Ok(self.held_folder()?.join(&self.name))
+    }
+
+    /// Never follows a link, and never waits for a pipe's other end.
+    pub(crate) fn open(&self, write: bool) -> io::Result<File> {
+        File::options()
+            .read(!write)
+            .write(write)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(self.held()?)
+    }
+
+    /// A file larger than `limit` is an error.
+    pub(crate) fn find(&self, limit: usize) -> Result<Found, Problem> {
+        let found = self.read(limit + 1).map_err(|error| trouble("read", &self.path, error))?;
+        if found.content.len() > limit {
+            let size = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
+            return Err(Problem::new(
+                "too_large",
+                format!("{} is larger than {size}; use a command for it", self.path.display()),
+            ));
+        }
+        Ok(found)
+    }
+
+    fn read(&self, at_most: usize) -> io::Result<Found> {
+        let mut metadata = match self.held().and_then(fs::symlink_metadata) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::default()),
+            metadata => metadata?,
+        };
+        let (mut content, mut attributes) = (Vec::new(), Vec::new());
+        if metadata.is_file() || metadata.is_dir() {
+            let file = self.open(false)?;
+            metadata = file.metadata()?;
+            attributes = attributes_of(&file)?;
+            if metadata.is_file() {
+                file.take(at_most as u64).read_to_end(&mut content)?;
+            }
+        }
+        let shape = match metadata.file_type() {
+            kind if kind.is_file() => Shape::File { sha256: digest(&content) },
+            kind if kind.is_dir() => Shape::Folder,
+            kind if kind.is_symlink() => Shape::Link { target: fs::read_link(self.held()?)? },
+            _ => Shape::Special,
+        };
+        let stamp = Stamp {
+            shape,
+            mode: metadata.mode() & 0o7777,
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            attributes: Some(attributes),
+        };
+        Ok(Found { stamp, content, metadata: Some(metadata) })
+    }
+
+    /// What a folder holds, in no order.
+    pub(crate) fn entries(&self) -> io::Result<(File, fs::ReadDir)> {
+        let folder = self.open(false)?;
+        let entries = fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))?;
+        Ok((folder, entries))
+    }
+}
+
+/// Resolves the links above the last part, as far as the folders exist.
+fn real(path: &Path) -> io::Result<PathBuf> {
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return path.canonicalize() };
+    match parent.canonicalize() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(real(parent)?.join(name)),
+        folder => Ok(folder?.join(name)),
+    }
+}
+
+pub(super) fn attributes_of(file: &File) -> io::Result<Vec<(String, Vec<u8>)>> {
+    let names = match file.list_xattr() {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(Vec::new()),
+        names => names?,
+    };
+    names.map(|name| Ok((name.to_string_lossy().into_owned(), file.get_xattr(&name)?.unwrap_or_default()))).collect()
+}

@@ -1,0 +1,89 @@
+//! Makes a place hold something else, so that it is wholly old or wholly new at every moment.
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink},
+    },
+    path::PathBuf,
+};
+
+use xattr::FileExt;
+
+use super::{Place, Shape, Stamp, digest, place::attributes_of};
+
+impl Place {
+    /// Hidden, so that no service loads it, and always the same, so that one left by a crash can be found.
+    fn sibling(&self) -> io::Result<PathBuf> {
+        Ok(self.held_folder()?.join(format!(".drover-{}~", &digest(self.path.as_os_str().as_bytes())[..16])))
+    }
+
+    pub(crate) fn tidy(&self) {
+        drop(self.sibling().and_then(fs::remove_file));
+    }
+
+    /// `in_place` is for a file that is a mount point, over which nothing can be renamed.
+    pub(crate) fn replace(&self, before: &Stamp, after: &Stamp, content: &[u8], in_place: bool) -> io::Result<()> {
+        self.tidy();
+        let done = match (&before.shape, &after.shape) {
+            (Shape::Folder, Shape::Absent) => fs::remove_dir(self.held()?),
+            (_, Shape::Absent) => fs::remove_file(self.held()?),
+            (_, Shape::Link { .. }) => self.swap_link(after),
+            (old, new) if old == new => dress(&self.open(false)?, after),
+            (_, Shape::File { .. }) if in_place => self.overwrite(after, content),
+            (_, Shape::File { .. }) => self.swap_file(after, content),
+            (_, Shape::Folder) => {
+                DirBuilder::new().mode(0o700).create(self.held()?).and_then(|()| dress(&self.open(false)?, after))
+            }
+            (_, Shape::Special) => Err(io::ErrorKind::Unsupported.into()),
+        };
+        self.tidy();
+        done.and_then(|()| File::open(self.held_folder()?)?.sync_all())
+    }
+
+    fn swap_file(&self, stamp: &Stamp, content: &[u8]) -> io::Result<()> {
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(self.sibling()?)?;
+        file.write_all(content)?;
+        dress(&file, stamp)?;
+        fs::rename(self.sibling()?, self.held()?)
+    }
+
+    fn overwrite(&self, stamp: &Stamp, content: &[u8]) -> io::Result<()> {
+        let mut file = self.open(true)?;
+        file.write_all(content)?;
+        file.set_len(content.len() as u64)?;
+        dress(&file, stamp)
+    }
+
+    fn swap_link(&self, stamp: &Stamp) -> io::Result<()> {
+        if let Shape::Link { target } = &stamp.shape {
+            symlink(target, self.sibling()?)?;
+        }
+        lchown(self.sibling()?, Some(stamp.uid), Some(stamp.gid))?;
+        fs::rename(self.sibling()?, self.held()?)
+    }
+}
+
+/// In this order, since a new owner clears capabilities and set-id bits, and an ACL sets the mode.
+fn dress(file: &File, stamp: &Stamp) -> io::Result<()> {
+    let now = file.metadata()?;
+    if (now.uid(), now.gid()) != (stamp.uid, stamp.gid) {
+        fchown(file, Some(stamp.uid), Some(stamp.gid))?;
+    }
+    if let Some(wanted) = &stamp.attributes {
+        let present = attributes_of(file)?;
+        // Such as an ACL from the folder, which the old file did not have.
+        let strays = present
+            .iter()
+            .filter(|(name, _)| !name.starts_with("security.") && wanted.iter().all(|(kept, _)| kept != name));
+        strays.into_iter().try_for_each(|(name, _)| file.remove_xattr(name))?;
+        wanted
+            .iter()
+            .filter(|attribute| !present.contains(attribute))
+            .try_for_each(|(name, value)| file.set_xattr(name, value))?;
+    }
+    file.set_permissions(Permissions::from_mode(stamp.mode))?;
+    file.sync_all()
+}

@@ -1,0 +1,75 @@
+//! Looks: fixed ways to read a server, with structured answers.
+
+mod logs;
+mod paths;
+
+use drover_proto::{
+    code,
+    operations::{Call, look::Look},
+    v1::{Outcome, Problem, Report},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    system::{
+        apt, journal, proc,
+        systemd::{self, Unit},
+    },
+    task::{CANCELLED, Task},
+};
+
+const MAX_PROCESSES: usize = 500;
+const SERVICE_LOG_LINES: usize = 20;
+
+pub(crate) fn serve(task: &Task, call: &Call) -> Report {
+    report(call.parse::<Look>().and_then(|look| look.check().and_then(|()| read(task, &look))))
+}
+
+pub(crate) fn report(read: Result<Value, Problem>) -> Report {
+    match read {
+        Ok(value) => Report { value: value.to_string(), ..Report::of(Outcome::Succeeded) },
+        Err(problem) => Report::with_problem(outcome_of(&problem), problem),
+    }
+}
+
+/// For a problem that came before anything was changed.
+pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
+    match problem.code.as_str() {
+        code::UNSUPPORTED | "secret_file" | "own_data" | "stale_preview" | "protected" | "no_backup" => {
+            Outcome::Refused
+        }
+        CANCELLED => Outcome::Cancelled,
+        "timed_out" => Outcome::TimedOut,
+        _ => Outcome::Failed,
+    }
+}
+
+fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
+    let argument = look.argument.as_deref();
+    let wanted = |name: &str| argument.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()));
+    Ok(match (look.at.as_str(), argument) {
+        ("system", _) => proc::system(),
+        ("disks", _) => json!({"disks": proc::disks()}),
+        ("ports", _) => json!({"ports": proc::ports()}),
+        ("processes", _) => {
+            let mut processes = proc::processes();
+            processes.retain(|process| process["name"].as_str().is_some_and(wanted));
+            let count = processes.len();
+            json!({"processes": processes[..count.min(MAX_PROCESSES)], "count": count})
+        }
+        ("software", _) => {
+            let installed = apt::packages()?.into_iter().filter(|(name, package)| package.installed && wanted(name));
+            json!({"software": installed.map(|(name, package)| json!({"name": name, "version": package.version})).collect::<Vec<_>>()})
+        }
+        ("services", None) => json!({"services": systemd::list_services()?}),
+        ("services", Some(name)) => {
+            let unit = crate::change::existing_unit(name)?;
+            json!({"services": [Unit::describe(&unit)], "logs": journal::last_of(unit.id(), SERVICE_LOG_LINES)})
+        }
+        ("backups", path) => crate::change::backups(task, path)?,
+        ("logs", _) => logs::read(task, look)?,
+        ("file", Some(path)) => paths::file(task, path.as_ref())?,
+        ("folder", Some(path)) => paths::folder(task, path.as_ref())?,
+        (other, _) => return Err(Problem::new(code::UNSUPPORTED, format!("this node cannot look at `{other}`"))),
+    })
+}

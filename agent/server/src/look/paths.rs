@@ -1,0 +1,93 @@
+//! Files and folders.
+
+use std::{
+    fs::Metadata,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use drover_proto::v1::Problem;
+use serde_json::{Value, json};
+
+use crate::{
+    files::{self, Found, Place, Shape, Stamp},
+    system::floor,
+    task::Task,
+};
+
+const MAX_FILE_BYTES: usize = 256 << 10;
+const MAX_LISTED: usize = 500;
+const MAX_COUNTED: usize = 10_000;
+/// The format ends with the year 9999.
+const LAST_SECOND: i64 = 253_402_300_799;
+
+fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem> {
+    let place = Place::resolve(asked, true)?;
+    files::refuse_own_data(task, &place.path)?;
+    if noun == "file" && [asked, &place.path].into_iter().any(floor::has_secret_name) {
+        return Err(secret(asked));
+    }
+    let found = place.find(MAX_FILE_BYTES)?;
+    match &found.stamp.shape {
+        Shape::Absent => Err(Problem::new("not_found", format!("there is no {noun} {}", asked.display()))),
+        shape if shape.noun() != noun => {
+            Err(Problem::invalid(format!("{} is a {}, not a {noun}", asked.display(), shape.noun())))
+        }
+        _ => Ok((place, found)),
+    }
+}
+
+fn secret(path: &Path) -> Problem {
+    Problem::new(
+        "secret_file",
+        format!("{} holds secrets, so it is not shown; only a command can read it", path.display()),
+    )
+}
+
+pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
+    let (place, found) = find(task, asked, "file")?;
+    if files::is_secret(task, asked, &place, &found) {
+        return Err(secret(asked));
+    }
+    if !files::is_text(&found.content) {
+        return Err(Problem::new(
+            "not_text",
+            format!("{} is not text; fetch it with `drover run --raw -- cat`", asked.display()),
+        ));
+    }
+    Ok(json!({
+        "path": place.path.to_string_lossy(),
+        "mode": format!("{:04o}", found.stamp.mode),
+        "owner": found.stamp.owner(),
+        "size_bytes": found.content.len(),
+        "content": String::from_utf8_lossy(&found.content),
+    }))
+}
+
+pub(super) fn folder(task: &Task, asked: &Path) -> Result<Value, Problem> {
+    let (place, _) = find(task, asked, "folder")?;
+    let (_held, entries) = place.entries().map_err(|error| files::trouble("list", asked, error))?;
+    let mut entries: Vec<_> = entries.flatten().take(MAX_COUNTED).collect();
+    entries.sort_by_cached_key(|entry| entry.file_name());
+    let rows = entries.iter().take(MAX_LISTED).filter_map(|entry| {
+        let mut row = describe(&entry.file_name().to_string_lossy(), &entry.metadata().ok()?);
+        row["target"] =
+            std::fs::read_link(entry.path()).ok().map(|target| target.to_string_lossy().into_owned()).into();
+        Some(row)
+    });
+    Ok(json!({"path": place.path.to_string_lossy(), "entries": rows.collect::<Vec<_>>(), "count": entries.len()}))
+}
+
+fn describe(name: &str, entry: &Metadata) -> Value {
+    let kinds = [(entry.is_file(), "file"), (entry.is_dir(), "folder"), (entry.is_symlink(), "link")];
+    let modified = UNIX_EPOCH + Duration::from_secs(entry.mtime().clamp(0, LAST_SECOND) as u64);
+    json!({
+        "name": name,
+        "type": kinds.iter().find(|(is, _)| *is).map_or("special", |(_, kind)| kind),
+        "mode": format!("{:04o}", entry.mode() & 0o7777),
+        "owner": Stamp { uid: entry.uid(), gid: entry.gid(), ..Stamp::default() }.owner(),
+        "size_bytes": entry.is_file().then_some(entry.len()),
+        "modified": humantime::format_rfc3339_seconds(modified).to_string(),
+    })
+}

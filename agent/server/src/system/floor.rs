@@ -1,0 +1,177 @@
+//! What is protected, because changing it can lock people out, and what is never read.
+
+use std::{fs, os::unix::fs::MetadataExt, path::Path};
+
+use drover_proto::change::ServiceVerb;
+use regex_lite::Regex;
+
+const PROTECTED_PATHS: &[(&str, &[&str])] = &[
+    (
+        "login",
+        &[
+            "/etc/ssh",
+            "/etc/sudoers",
+            "/etc/sudoers.d",
+            "/etc/pam.d",
+            "/etc/security",
+            "/etc/hosts.allow",
+            "/etc/hosts.deny",
+            "/etc/passwd",
+            "/etc/shadow",
+            "/etc/group",
+            "/etc/gshadow",
+            "/etc/nsswitch.conf",
+        ],
+    ),
+    (
+        "the firewall",
+        &[
+            "/etc/ufw",
+            "/etc/firewalld",
+            "/etc/nftables.conf",
+            "/etc/iptables",
+            "/etc/pf.conf",
+            "/etc/pf.anchors",
+            "/etc/pf.os",
+        ],
+    ),
+    (
+        "the network",
+        &[
+            "/etc/network",
+            "/etc/netplan",
+            "/etc/NetworkManager",
+            "/etc/sysconfig/network-scripts",
+            "/etc/resolv.conf",
+            "/etc/hosts",
+        ],
+    ),
+    ("booting", &["/boot", "/etc/fstab", "/etc/crypttab", "/etc/default/grub"]),
+    (
+        "cron",
+        &[
+            "/etc/crontab",
+            "/etc/anacrontab",
+            "/etc/cron.d",
+            "/etc/cron.hourly",
+            "/etc/cron.daily",
+            "/etc/cron.weekly",
+            "/etc/cron.monthly",
+            "/etc/cron.yearly",
+            "/var/spool/cron",
+        ],
+    ),
+    ("systemd", &["/etc/systemd", "/run/systemd", "/lib/systemd", "/usr/lib/systemd", "/usr/local/lib/systemd"]),
+];
+const FIREWALLS: &[&str] = &["ufw", "firewalld", "nftables", "iptables", "netfilter-persistent"];
+const LIFELINES: &[&str] =
+    &["ssh", "sshd", "networking", "network", "NetworkManager", "systemd-networkd", "systemd-resolved"];
+
+const SECRET_NAMES: &[&str] = &[
+    "shadow",
+    "shadow-",
+    "gshadow",
+    "gshadow-",
+    "master.passwd",
+    ".env",
+    ".netrc",
+    ".pgpass",
+    ".my.cnf",
+    ".git-credentials",
+    "credentials",
+    "wp-config.php",
+    "master.key",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+];
+const SECRET_ENDINGS: &[&str] = &[".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".ppk", ".keytab"];
+/// A hard link to one of these has another name and nothing telling in it.
+const SECRET_FILES: &[&str] = &["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"];
+
+/// What a change to this path could break. `path` has its links resolved; so do the listed ones, here.
+pub(crate) fn protection_of(path: &Path) -> Option<&'static str> {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    if name.starts_with("authorized_keys") || name == ".ssh" {
+        return Some("login");
+    }
+    // A folder above one counts too, since its mode or its loss reaches down.
+    let touches = |listed: &Path| path.starts_with(listed) || listed.starts_with(path);
+    let covers =
+        |listed: &&str| touches(Path::new(listed)) || fs::canonicalize(listed).is_ok_and(|real| touches(&real));
+    let is_program = std::env::current_exe().is_ok_and(|program| program == path);
+    let listed = PROTECTED_PATHS.iter().find(|(_, paths)| paths.iter().any(covers)).map(|(what, _)| *what);
+    listed.or(is_program.then_some("the agent"))
+}
+
+/// `names` are all of a unit's names.
+pub(crate) fn is_protected_service(names: &[String], verb: ServiceVerb, agent: Option<&str>) -> bool {
+    let interrupts = matches!(verb, ServiceVerb::Stop | ServiceVerb::Restart | ServiceVerb::Disable);
+    names.iter().any(|name| {
+        let (stem, kind) = name.rsplit_once('.').unwrap_or((name, "service"));
+        FIREWALLS.contains(&stem)
+            || interrupts && (LIFELINES.contains(&stem) || agent == Some(name))
+            || !["service", "socket", "timer", "path"].contains(&kind)
+    })
+}
+
+pub(crate) fn has_secret_name(path: &Path) -> bool {
+    let path = path.to_string_lossy().to_lowercase();
+    let name = path.rsplit('/').next().unwrap_or_default();
+    let is_public = name.ends_with(".pub") || ["known_hosts", "authorized_keys", "config"].contains(&name);
+    SECRET_NAMES.contains(&name)
+        || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || name.starts_with(".env.")
+        || name.starts_with("ssh_host_") && name.ends_with("_key")
+        || path.contains("/.gnupg/")
+        || path.contains("/.ssh/") && !is_public
+        // A process's environment and command line hold whatever it was given.
+        || path.starts_with("/proc/") && ["environ", "cmdline"].contains(&name)
+}
+
+pub(crate) fn is_secret_inode(file: &fs::Metadata) -> bool {
+    let is_same = |other: fs::Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+    file.nlink() > 1 && SECRET_FILES.iter().flat_map(fs::metadata).any(is_same)
+}
+
+pub(crate) fn holds_private_key(content: &[u8]) -> bool {
+    const MARKS: &str = "-{4,5} ?BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-1";
+    let may = ["PRIVATE KEY", "PuTTY-", "AGE-SECRET"]
+        .iter()
+        .any(|word| memchr::memmem::find(content, word.as_bytes()).is_some());
+    may && Regex::new(MARKS).is_ok_and(|marks| marks.is_match(&String::from_utf8_lossy(content)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protection_goes_by_whole_components() {
+        let protected = [
+            "/etc/ssh/sshd_config",
+            "/etc",
+            "/home/a/.ssh/authorized_keys",
+            "/usr/lib/systemd/system/a.service",
+            "/etc/cron.d/x",
+        ];
+        assert!(protected.iter().all(|path| protection_of(Path::new(path)).is_some()));
+        assert!(
+            ["/etc/sshguard", "/etc/nginx/nginx.conf", "/bootstrap"]
+                .iter()
+                .all(|path| protection_of(Path::new(path)).is_none())
+        );
+    }
+
+    #[test]
+    fn secret_names_match_in_any_case() {
+        let secret = ["/a/.ENV.local", "/a/Server.PEM", "/a/.ssh/work", "/etc/ssh/ssh_host_rsa_key", "/a/.gnupg/x/y"];
+        assert!(secret.iter().all(|path| has_secret_name(Path::new(path))));
+        assert!(
+            ["/a/.ssh/work.pub", "/a/.ssh/config", "/a/environment"]
+                .iter()
+                .all(|path| !has_secret_name(Path::new(path)))
+        );
+    }
+}

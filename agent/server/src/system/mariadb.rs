@@ -1,0 +1,91 @@
+//! A local MariaDB or MySQL server, as its administrator. Names have been checked to need no escaping.
+
+use drover_proto::v1::Problem;
+
+use super::program::{Program, is_installed};
+
+pub(crate) struct Found {
+    pub database: bool,
+    pub tables: u64,
+    pub user: bool,
+    pub granted: bool,
+    socket: String,
+}
+
+fn client() -> Result<&'static str, Problem> {
+    let missing = || Problem::new("no_database", "MariaDB is not installed; install mariadb-server first");
+    ["mariadb", "mysql"].into_iter().find(|name| is_installed(name)).ok_or_else(missing)
+}
+
+/// SQL goes by stdin, where no other user sees it.
+pub(crate) fn execute(sql: &str) -> Result<String, Problem> {
+    // Without a mode, backslashes escape as `quote` expects.
+    let input = format!("SET SESSION sql_mode = '';\n{sql}\n");
+    let ran = Program::new(client()?, ["--batch", "--skip-column-names", "--default-character-set=utf8mb4"])
+        .input(input)
+        .run()?;
+    // The client repeats a statement that fails, password and all, ahead of the error.
+    let error =
+        || ran.stderr.lines().rfind(|line| line.starts_with("ERROR")).map_or(ran.status.to_string(), str::to_owned);
+    if ran.status.success() {
+        Ok(ran.stdout)
+    } else {
+        Err(Problem::new("database_failed", format!("MariaDB: {}", error())))
+    }
+}
+
+/// In a grant `_` matches any character, unless it is escaped.
+fn exactly(database: &str) -> String {
+    database.replace('_', "\\_")
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n").replace('\r', "\\r"))
+}
+
+pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
+    let pattern = quote(&exactly(database));
+    let row = execute(&format!(
+        "SELECT (SELECT COUNT(*) FROM information_schema.schemata WHERE schema_name = BINARY '{database}'), \
+         (SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = BINARY '{database}'), \
+         (SELECT COUNT(*) FROM mysql.user WHERE user = '{user}' AND host = 'localhost'), \
+         (SELECT COUNT(*) FROM mysql.db WHERE user = '{user}' AND host = 'localhost' AND db IN ('{database}', {pattern})), \
+         @@socket;"
+    ))?;
+    let cells: Vec<&str> = row.trim_end().split('\t').collect();
+    let count = |at: usize| cells.get(at).and_then(|cell| cell.parse::<u64>().ok()).unwrap_or(0);
+    let socket = cells.last().copied().unwrap_or_default().to_owned();
+    Ok(Found { database: count(0) > 0, tables: count(1), user: count(2) > 0, granted: count(3) > 0, socket })
+}
+
+impl Found {
+    /// No option file is read, since root's own could name another user and so always succeed.
+    pub(crate) fn signs_in(&self, user: &str, password: &str, database: Option<&str>) -> Result<bool, Problem> {
+        let flags = [
+            "--no-defaults".to_owned(),
+            "--protocol=socket".to_owned(),
+            format!("--socket={}", self.socket),
+            format!("--user={user}"),
+        ];
+        let signing_in =
+            Program::new(client()?, flags.into_iter().chain(database.map(|name| format!("--database={name}"))));
+        Ok(signing_in.env("MYSQL_PWD", password).input("SELECT 1;").run()?.status.success())
+    }
+}
+
+/// Each is a statement, and the one that takes it back.
+pub(crate) fn create_database(database: &str) -> [String; 2] {
+    [format!("CREATE DATABASE `{database}` CHARACTER SET utf8mb4;"), format!("DROP DATABASE IF EXISTS `{database}`;")]
+}
+
+pub(crate) fn create_user(user: &str, password: &str) -> [String; 2] {
+    [
+        format!("CREATE USER '{user}'@'localhost' IDENTIFIED BY {};", quote(password)),
+        format!("DROP USER IF EXISTS '{user}'@'localhost';"),
+    ]
+}
+
+pub(crate) fn grant(database: &str, user: &str) -> [String; 2] {
+    let rights = format!("ALL PRIVILEGES ON `{}`.*", exactly(database));
+    [format!("GRANT {rights} TO '{user}'@'localhost';"), format!("REVOKE {rights} FROM '{user}'@'localhost';")]
+}

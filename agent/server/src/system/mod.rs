@@ -1,0 +1,10 @@
+//! All that is particular to Linux, systemd, apt and MariaDB. Looks and changes reach the system only through here.
+
+pub(crate) mod apt;
+pub(crate) mod floor;
+pub(crate) mod journal;
+pub(crate) mod mariadb;
+pub(crate) mod proc;
+pub(crate) mod program;
+pub(crate) mod systemd;
+pub(crate) mod validators;

@@ -1,0 +1,181 @@
+//! Services, rebooting, and the unit that keeps a lockout guard alive.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use drover_proto::{change::ServiceVerb, code, private_file, v1::Problem};
+use serde_json::{Value, json};
+
+use super::program::Program;
+
+const UNITS: &str = "/etc/systemd/system";
+const GUARD_WANTED_BY: &str = "multi-user.target";
+/// Longer than systemd's own default of 90 s, so that its verdict comes first.
+const JOB_TIMEOUT: Duration = Duration::from_secs(120);
+const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,Result,MainPID,NRestarts,CanReload,NeedDaemonReload";
+
+pub(crate) fn is_present() -> bool {
+    Path::new("/run/systemd/system").is_dir()
+}
+
+pub(crate) fn require() -> Result<(), Problem> {
+    let absent = || Problem::new(code::UNSUPPORTED, "systemd does not run this node; use a command instead");
+    is_present().then_some(()).ok_or_else(absent)
+}
+
+fn systemctl<'a>(arguments: &[&str]) -> Program<'a> {
+    Program::new("systemctl", ["--no-pager", "--no-ask-password"].iter().chain(arguments))
+}
+
+/// The service that this process belongs to.
+pub(crate) fn own_service() -> Option<String> {
+    let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let path = membership.lines().find(|line| line.starts_with("0::") || line.contains(":name=systemd:"))?;
+    path.rsplit('/').find(|part| part.ends_with(".service")).map(str::to_owned)
+}
+
+pub(crate) struct Unit(BTreeMap<String, String>);
+
+impl Unit {
+    pub(crate) fn read(name: &str) -> Result<Self, Problem> {
+        require()?;
+        let shown = systemctl(&["show", PROPERTIES, "--", name]).output()?;
+        let properties = shown.lines().filter_map(|line| line.split_once('='));
+        Ok(Self(properties.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()))
+    }
+
+    fn get(&self, property: &str) -> &str {
+        self.0.get(property).map_or("", String::as_str)
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        self.get("Id")
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.get("Names").split(' ').chain([self.id()]).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.get("LoadState") != "not-found"
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        matches!(self.get("ActiveState"), "active" | "reloading")
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        matches!(self.get("ActiveState"), "inactive" | "failed")
+    }
+
+    /// A one-shot service is inactive again once it has done its work.
+    pub(crate) fn has_done_its_work(&self) -> bool {
+        self.get("Type") == "oneshot" && self.get("Result") == "success"
+    }
+
+    /// Rises when systemd starts it again after a crash.
+    pub(crate) fn restarts(&self) -> &str {
+        self.get("NRestarts")
+    }
+
+    pub(crate) fn can_reload(&self) -> bool {
+        self.get("CanReload") == "yes"
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.get("NeedDaemonReload") == "yes"
+    }
+
+    /// `enabled`, `disabled`, `static`, `masked` and so on.
+    pub(crate) fn boot_state(&self) -> &str {
+        self.get("UnitFileState")
+    }
+
+    pub(crate) fn run_state(&self) -> String {
+        format!("{} ({})", self.get("ActiveState"), self.get("SubState"))
+    }
+
+    pub(crate) fn describe(&self) -> Value {
+        let pid = self.get("MainPID").parse::<u32>().ok().filter(|pid| *pid > 0);
+        json!({
+            "name": self.id(), "active": self.get("ActiveState"), "state": self.get("SubState"), "boot": self.boot_state(),
+            "pid": pid, "description": self.get("Description"),
+        })
+    }
+}
+
+pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
+    require()?;
+    let listed = systemctl(&["list-units", "--type=service", "--all", "--plain", "--no-legend", "--full"]).output()?;
+    let rows = listed.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>().as_slice() {
+        [name, load, active, state, description @ ..] if *load != "not-found" => {
+            Some(json!({"name": name, "active": active, "state": state, "description": description.join(" ")}))
+        }
+        _ => None,
+    });
+    Ok(rows.collect())
+}
+
+pub(crate) fn order(verb: ServiceVerb, unit: &str) -> Result<(), Problem> {
+    systemctl(&[verb.name(), "--", unit]).patience(JOB_TIMEOUT).output().map(drop)
+}
+
+/// A unit that has crashed too often refuses to start until this is done.
+pub(crate) fn forgive(unit: &str) {
+    drop(systemctl(&["reset-failed", "--", unit]).run());
+}
+
+pub(crate) fn reread_units() -> Result<(), Problem> {
+    systemctl(&["daemon-reload"]).output().map(drop)
+}
+
+pub(crate) fn reboot() -> Result<(), Problem> {
+    systemctl(&["reboot"]).output().map(drop)
+}
+
+pub(crate) fn is_stopping() -> bool {
+    is_present() && systemctl(&["is-system-running"]).run().is_ok_and(|ran| ran.stdout.trim() == "stopping")
+}
+
+pub(crate) fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
+pub(crate) fn can_guard() -> bool {
+    is_present() && nix::unistd::geteuid().is_root()
+}
+
+fn guard_files(unit: &str) -> [PathBuf; 2] {
+    [Path::new(UNITS).join(unit), Path::new(UNITS).join(format!("{GUARD_WANTED_BY}.wants")).join(unit)]
+}
+
+/// Has `argv` run now and at every boot, until [`remove_guard`].
+pub(crate) fn install_guard(unit: &str, argv: &[String]) -> Result<(), Problem> {
+    let quote =
+        |word: &String| format!("\"{}\"", word.escape_debug().to_string().replace('%', "%%").replace('$', "$$"));
+    let command: Vec<String> = argv.iter().map(quote).collect();
+    let text = format!(
+        "[Unit]\nDescription=Undoes a Drover change unless it is confirmed\nAfter=network.target\n\n\
+         [Service]\nType=exec\nExecStart={}\nRestart=on-failure\nRestartSec=2\n",
+        command.join(" ")
+    );
+    let [file, link] = guard_files(unit);
+    let write = || -> io::Result<()> {
+        let wants = link.parent().unwrap_or(&link);
+        private_file::write(&file, text.as_bytes())?;
+        fs::create_dir_all(wants)?;
+        symlink(&file, &link)?;
+        fs::File::open(wants)?.sync_all()
+    };
+    write().map_err(|error| Problem::new("guard_failed", format!("cannot write {}: {error}", file.display())))?;
+    systemctl(&["start", "--", unit]).output().map(drop)
+}
+
+pub(crate) fn remove_guard(unit: &str) {
+    guard_files(unit).iter().rev().for_each(|file| drop(fs::remove_file(file)));
+}

@@ -1,0 +1,73 @@
+//! What a look or a change has to work with. Both are blocking code, on a thread of their supervisor.
+
+use std::{
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use drover_proto::v1::{AttemptId, Problem};
+
+use crate::{masks::Masks, wire::Spec};
+
+const FIRST_POLL: Duration = Duration::from_micros(500);
+const SLOWEST_POLL: Duration = Duration::from_millis(50);
+
+/// What passes between the work and its agent.
+#[derive(Clone, Default)]
+pub(crate) struct Signals {
+    pub phase: String,
+    /// Why the work is to end.
+    pub cancelled: Option<&'static str>,
+    /// The machine wants this process gone.
+    pub terminated: bool,
+    pub wants_link: bool,
+    pub linked: bool,
+}
+
+pub(crate) trait Line: Send + Sync {
+    fn signals(&self) -> Signals;
+    fn signal(&self, change: &dyn Fn(&mut Signals));
+    /// For whoever reads the attempt live.
+    fn print(&self, bytes: &[u8]);
+}
+
+pub(crate) struct Task {
+    pub spec: Spec,
+    pub masks: Masks,
+    pub line: Box<dyn Line>,
+}
+
+impl Task {
+    pub(crate) fn id(&self) -> AttemptId {
+        AttemptId { job: self.spec.job.clone(), step: self.spec.step }
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        self.spec.settings.dir()
+    }
+
+    /// Tells people what is going on. A change also has [`crate::change`] write its phase down.
+    pub(crate) fn announce(&self, phase: &str) {
+        self.line.signal(&|signals| phase.clone_into(&mut signals.phase));
+    }
+
+    pub(crate) fn check_cancel(&self) -> Result<(), Problem> {
+        self.line.signals().cancelled.map_or(Ok(()), |why| Err(Problem::new(CANCELLED, why)))
+    }
+}
+
+pub(crate) const CANCELLED: &str = "cancelled";
+
+/// Asks until there is an answer, at first often. `None` once `patience` has run out.
+pub(crate) fn poll<T>(patience: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+    let started = Instant::now();
+    loop {
+        match ask() {
+            None if started.elapsed() < patience => {
+                thread::sleep((started.elapsed() / 8).clamp(FIRST_POLL, SLOWEST_POLL))
+            }
+            answer => return answer,
+        }
+    }
+}

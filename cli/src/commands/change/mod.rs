@@ -1,0 +1,106 @@
+//! What every command that makes a change shares: its flags, and the way to a rollout.
+
+pub mod apply;
+pub mod drift;
+pub mod file;
+pub mod system;
+
+use std::{path::PathBuf, time::Duration};
+
+use drover_proto::{
+    change::{CHANGE, Change, StepKind},
+    operations::Params,
+    time::parse_duration,
+    v1::Consent,
+};
+use serde_json::Value;
+
+use crate::{
+    client::Client,
+    job::{self, Approval, Manner, Source},
+    show::Format,
+};
+
+#[derive(clap::Args)]
+#[group(id = "change")]
+#[command(next_help_heading = "Change options")]
+pub struct Flags {
+    /// Stop after the preview
+    #[arg(long, global = true)]
+    pub dry_run: bool,
+    /// Approve the preview without being asked
+    #[arg(long, short, global = true)]
+    yes: bool,
+    /// Go ahead even if the change could cut a node off
+    #[arg(long, global = true)]
+    allow_protected: bool,
+    #[arg(long, global = true, value_name = "COMMAND", help = CHANGE.help_for("check"))]
+    check: Option<String>,
+    #[arg(long, global = true, value_name = "URL", help = CHANGE.help_for("verify_url"))]
+    verify_url: Option<String>,
+    #[arg(long, global = true, value_name = "TEXT", help = CHANGE.help_for("verify_text"))]
+    verify_text: Option<String>,
+    #[arg(long, global = true, value_name = "SEL", help = CHANGE.help_for("verify_from"))]
+    verify_from: Option<String>,
+    #[arg(long, global = true, help = CHANGE.help_for("rollback"))]
+    rollback: bool,
+    #[arg(long, global = true, value_name = "D", help = CHANGE.help_for("revert_after"), value_parser = parse_duration)]
+    revert_after: Option<Duration>,
+    #[arg(long, global = true, value_name = "SECRET", help = CHANGE.help_for("generate"))]
+    generate: Vec<String>,
+    /// Save screenshots in this folder [default for a change that is started: the present one]
+    #[arg(long, global = true, value_name = "PATH")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub job: job::Options,
+}
+
+pub struct Request {
+    pub selector: String,
+    pub change: Change,
+    pub flags: Flags,
+}
+
+/// The help of a step's field, for the flag that stands for it.
+fn help(kind: &str, field: &str) -> &'static str {
+    StepKind::named(kind).and_then(|kind| kind.field(field)).expect("each flag is a declared field").help
+}
+
+impl Request {
+    /// `step` is an object. Its fields that are null, false or an empty list are left out.
+    fn of(selector: String, step: Value, flags: Flags) -> Self {
+        let mut step: Params = step.as_object().cloned().unwrap_or_default();
+        step.retain(|_, value| {
+            !value.is_null() && *value != false && value.as_array().is_none_or(|items| !items.is_empty())
+        });
+        Self { selector, change: Change { steps: vec![step], ..Change::default() }, flags }
+    }
+
+    /// Flags override what a plan says. Returns the exit code.
+    pub async fn roll_out(self, client: &Client, format: Format) -> anyhow::Result<u8> {
+        let Self { selector, change, flags } = self;
+        let change = Change {
+            check: flags.check.or(change.check),
+            verify_url: flags.verify_url.or(change.verify_url),
+            verify_text: flags.verify_text.or(change.verify_text),
+            verify_from: flags.verify_from.or(change.verify_from),
+            rollback: flags.rollback || change.rollback,
+            revert_after: flags
+                .revert_after
+                .map(|wait| humantime::format_duration(wait).to_string())
+                .or(change.revert_after),
+            generate: [change.generate, flags.generate].concat(),
+            ..change
+        };
+        let mut source = flags.job.submission(selector, &change.to_call()?)?;
+        if let Source::New(request) = &mut source {
+            // A person is shown the preview first, even with --yes.
+            let approve = flags.yes && (format.is_json() || flags.job.detach);
+            request.consent = Some(Consent { dry_run: flags.dry_run, approve, allow_protected: flags.allow_protected });
+        }
+        let approval =
+            (!flags.job.detach).then_some(Approval { yes: flags.yes, allow_protected: flags.allow_protected });
+        let manner = Manner { approval, out: flags.out.or(Some(".".into())), ..flags.job.manner(format) };
+        job::attend(client, source, manner).await
+    }
+}

@@ -1,0 +1,158 @@
+//! `secret` and `vault`.
+
+use std::io::{self, IsTerminal, Read, Write};
+
+use anyhow::ensure;
+use drover_node::process::print_json;
+use drover_proto::{
+    text::inert,
+    v1::{Empty, Problem, SecretRequest, SetSecretRequest, VaultRequest, vault_request::Order},
+};
+use drover_sign_in::read_password;
+use serde_json::json;
+
+use crate::{
+    client::Client,
+    show::{self, Format},
+};
+
+/// Well past the longest value, so that the relay names the limit.
+const MAX_READ_BYTES: u64 = 16 << 10;
+
+#[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  drover secret set api_key --nodes 'web-*' < key.txt
+  drover file 'web-*' write /etc/app/.env --content 'KEY={{secret:api_key}}'")]
+pub enum Secret {
+    /// Keep a value, from stdin or the terminal, for {{secret:NAME}}
+    Set {
+        name: String,
+        /// The nodes that may be given it. Names are fixed now; labels must be ones that admins gave
+        #[arg(long, value_name = "SEL")]
+        nodes: String,
+        /// Make the value up: 32 letters and digits
+        #[arg(long)]
+        generate: bool,
+    },
+    /// List the secrets, without their values
+    List,
+    /// Print a value
+    Reveal(Which),
+    /// Forget a secret. Nodes that were given it go on masking it
+    Delete(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    name: String,
+    /// Only the value that this node is given
+    #[arg(long)]
+    node: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Vault {
+    /// Open it with its passphrase, from stdin or the terminal
+    Unlock,
+    /// Add a way to open it
+    #[command(subcommand)]
+    Add(Method),
+    /// Remove a way to open it; the last cannot be
+    Remove {
+        /// As `drover vault` lists it
+        method: String,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Method {
+    /// A passphrase, from stdin or the terminal, in place of any other
+    Passphrase,
+    /// An Ed25519 or RSA key in the relay's SSH agent, which opens it at start
+    SshKey {
+        /// Its fingerprint or comment [default: the only one]
+        key: Option<String>,
+    },
+    /// The relay's key file, which opens it at start
+    KeyFile,
+}
+
+impl From<Which> for SecretRequest {
+    fn from(which: Which) -> Self {
+        Self { name: which.name, node: which.node.unwrap_or_default() }
+    }
+}
+
+/// A single line loses its end, as `echo` and editors add one. Several lines, such as a key, stay as they are.
+fn read_value() -> Result<String, Problem> {
+    if io::stdin().is_terminal() {
+        return read_password(false, "Value: ");
+    }
+    let mut text = String::new();
+    io::stdin()
+        .take(MAX_READ_BYTES)
+        .read_to_string(&mut text)
+        .map_err(|error| Problem::invalid(format!("cannot read the value: {error}")))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let line = text.trim_matches(['\r', '\n']);
+    Ok(if line.contains('\n') { text } else { line }.to_owned())
+}
+
+pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::Result<()> {
+    match order {
+        Secret::Set { name, nodes, generate } => {
+            let request = SetSecretRequest { name, selector: nodes, value: (!generate).then(read_value).transpose()? };
+            let list = client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
+            if list.secrets.iter().all(|secret| secret.nodes.is_empty()) {
+                show::warn(&[
+                    "no node is given it yet; only labels from `drover label` or an invitation count".to_owned()
+                ]);
+            }
+            show::lists::secrets(&list.secrets, format)?;
+        }
+        Secret::List => {
+            show::lists::secrets(&client.call(async |rpc| rpc.list_secrets(Empty {}).await).await?.secrets, format)?
+        }
+        Secret::Reveal(which) => {
+            let request = SecretRequest::from(which);
+            let value = client.call(async |rpc| rpc.reveal_secret(request.clone()).await).await?.value;
+            match format {
+                Format::People if io::stdout().is_terminal() => writeln!(io::stdout(), "{}", inert(value.trim_end()))?,
+                Format::People => write!(io::stdout(), "{value}{}", if value.contains('\n') { "" } else { "\n" })?,
+                _ => print_json(&json!({"name": request.name, "value": value}))?,
+            }
+        }
+        Secret::Delete(which) => {
+            let request = SecretRequest::from(which);
+            let deleted = client.call(async |rpc| rpc.delete_secret(request.clone()).await).await?.secrets;
+            let scopes: Vec<&str> = deleted.iter().map(|secret| secret.selector.as_str()).collect();
+            let document = json!({"deleted": deleted.iter().map(show::json::secret).collect::<Vec<_>>()});
+            format.print(&document, &format!("Deleted {} for {}.", request.name, scopes.join("; ")))?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn vault(client: &Client, order: Option<Vault>, format: Format) -> anyhow::Result<()> {
+    let from_stdin = !io::stdin().is_terminal();
+    let order = match order {
+        None => None,
+        Some(Vault::Unlock) => Some(Order::Unlock(read_password(from_stdin, "Passphrase: ")?)),
+        Some(Vault::Add(Method::Passphrase)) => {
+            let passphrase = read_password(from_stdin, "New passphrase: ")?;
+            let confirmed = from_stdin || read_password(false, "Again: ")? == passphrase;
+            ensure!(confirmed, Problem::invalid("the two passphrases differ, so nothing was changed; try again"));
+            Some(Order::AddPassphrase(passphrase))
+        }
+        Some(Vault::Add(Method::SshKey { key })) => Some(Order::AddSshKey(key.unwrap_or_default())),
+        Some(Vault::Add(Method::KeyFile)) => Some(Order::AddKeyFile(Empty {})),
+        Some(Vault::Remove { method }) => Some(Order::Remove(method)),
+    };
+    let state = client.call(async |rpc| rpc.vault(VaultRequest { order: order.clone() }).await).await?;
+    let line = format!(
+        "The vault is {}. It opens with: {}",
+        if state.open { "open" } else { "locked" },
+        state.methods.join(", ")
+    );
+    Ok(format.print(&json!({"open": state.open, "methods": state.methods}), &line)?)
+}

@@ -1,0 +1,99 @@
+//! Shows a change's preview, and gets it approved or turned down.
+
+use std::io::{IsTerminal, stdin};
+
+use drover_proto::{
+    code,
+    v1::{Decision, Problem, decision::Verdict, rollout::Stage},
+};
+use tokio::{
+    sync::watch::Sender,
+    time::{Instant, sleep},
+};
+
+use super::{
+    Board,
+    watch::{RETRY, SUBMIT_PATIENCE},
+};
+use crate::{
+    client::Client,
+    show::{self, Format},
+};
+
+#[derive(Clone, Copy)]
+pub struct Approval {
+    pub yes: bool,
+    pub allow_protected: bool,
+}
+
+impl Approval {
+    /// Without an approval the change is left to wait for one, and that is an error.
+    pub(super) async fn obtain(self, client: &Client, board: &Sender<Board>, format: Format) -> anyhow::Result<()> {
+        let mut changes = board.subscribe();
+        drop(
+            changes
+                .wait_for(|board| board.closed || board.stage().is_some_and(|stage| stage != Stage::Previewing))
+                .await,
+        );
+        if board.borrow().stage() != Some(Stage::Pending) {
+            return Ok(());
+        }
+        let (id, protected) =
+            (board.borrow().id().to_owned(), board.borrow().rollout.as_ref().is_some_and(|rollout| rollout.protected));
+        let (lacks_flag, asks) = (protected && !self.allow_protected, !self.yes && stdin().is_terminal());
+        show::progress::hide();
+        if format == Format::People || asks {
+            show::changes::preview(&board.borrow(), format)?;
+            board.send_modify(|board| board.previewed = true);
+        }
+        if lacks_flag || !self.yes && !asks {
+            if format == Format::JsonLines {
+                show::results::waiting_lines(&board.borrow());
+            }
+            let why = match lacks_flag {
+                true => format!(
+                    "the change is protected, so nothing was changed; add --allow-protected, or run `drover approve {id} --allow-protected`"
+                ),
+                false => {
+                    format!("nothing was changed, with no terminal to ask on; add --yes, or run `drover approve {id}`")
+                }
+            };
+            return Err(Problem::new(code::APPROVAL_REQUIRED, why).into());
+        }
+        let agreed = self.yes || {
+            show::note("Apply this change? [y/N]");
+            tokio::select! {
+                answer = show::hear_yes() => answer?,
+                // It has lapsed, or somebody else has decided.
+                _ = changes.wait_for(|board| board.closed || board.stage() != Some(Stage::Pending)) => return Ok(()),
+            }
+        };
+        Ok(decide(client, &id, if agreed { Verdict::Approve } else { Verdict::Deny }, self.allow_protected).await?)
+    }
+}
+
+/// Keeps trying for a while, since deciding twice is deciding once.
+pub async fn decide(client: &Client, id: &str, verdict: Verdict, allow_protected: bool) -> Result<(), Problem> {
+    let (decision, mut failed_at) = (Decision { job: id.to_owned(), verdict: verdict.into(), allow_protected }, None);
+    client.connection().await?;
+    loop {
+        match client.call(async |rpc| rpc.decide(decision.clone()).await).await {
+            Err(problem) if problem.code != code::UNREACHABLE => {
+                // The first try may have been heard, and the change be over by now.
+                return if failed_at.is_some() && ["ended", "denied", "halted"].contains(&problem.code.as_str()) {
+                    Ok(())
+                } else {
+                    Err(problem)
+                };
+            }
+            Err(problem) if failed_at.get_or_insert_with(Instant::now).elapsed() > SUBMIT_PATIENCE => {
+                return Err(Problem::new(
+                    code::UNREACHABLE,
+                    format!("{problem}. The relay may or may not have the decision; `drover job {id}` will tell"),
+                ));
+            }
+            Err(_) => sleep(RETRY).await,
+            Ok(_) => return Ok(()),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `verify`: sees a page as a first-time visitor would, for a rollout.
+
+use std::time::Duration;
+
+use drover_proto::v1::{Outcome, Problem, Report};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{
+    fault::{Fault, Result, code},
+    job::{Address, Ending, Job, Reply, Work},
+    tab::{Destination, Framing},
+};
+
+const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a page's scripts get to show the text, once it has loaded.
+const TEXT_PATIENCE: Duration = Duration::from_secs(5);
+const TEXT_POLL: Duration = Duration::from_millis(100);
+const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_ERROR_STATUS: u64 = 400;
+const STATUS: &str = "performance.getEntriesByType('navigation')[0].responseStatus";
+
+#[derive(Deserialize)]
+pub struct Verify {
+    url: String,
+    text: Option<String>,
+}
+
+impl Work for Verify {
+    fn address(&self) -> Address {
+        Address { tab_id: None, document: None }
+    }
+
+    fn time_allowed(&self) -> Duration {
+        LOAD_TIMEOUT + 2 * SCREENSHOT_TIMEOUT
+    }
+
+    /// A page that is found wanting is a reply too, so that it can carry its screenshot.
+    async fn serve(&self, job: &Job) -> Result<Reply> {
+        let url = job.guard.admit(&self.url).await?;
+        let (tab, _profile) = job.browser.open_fresh_tab().await?;
+        let looking = async {
+            job.go(&tab, &Destination::Address(url)).await?;
+            let status = tab.page().await?.evaluate(STATUS).await?;
+            if status.as_u64().is_none_or(|status| status >= FIRST_ERROR_STATUS) {
+                return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it answered with status {status}")));
+            }
+            let deadline = Instant::now() + TEXT_PATIENCE;
+            while let Some(wanted) = &self.text {
+                match async { tab.page().await?.call::<Value>("pageText", &[json!("full"), Value::Null]).await }.await {
+                    Ok(read) if words(read["content"].as_str().unwrap_or_default()).contains(&words(wanted)) => break,
+                    Ok(_) | Err(Fault::DocumentGone) if Instant::now() < deadline => sleep(TEXT_POLL).await,
+                    Ok(_) => return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it does not show {wanted:?}"))),
+                    Err(fault) => return Err(fault),
+                }
+            }
+            Ok(status)
+        };
+        let flaw = match timeout(LOAD_TIMEOUT, looking).await {
+            Ok(Ok(status)) => return Ok(json!({"url": tab.state().url, "status": status}).into()),
+            Ok(Err(fault)) => fault.to_string(),
+            Err(_) => {
+                drop(timeout(SCREENSHOT_TIMEOUT, tab.stop_loading()).await);
+                format!("it did not load within {}s", LOAD_TIMEOUT.as_secs())
+            }
+        };
+        let value = json!({"url": tab.state().url, "flaw": flaw});
+        let framing = Framing { full_page: false, jpeg_quality: None, css_pixels: true, max_width: None };
+        Ok(match timeout(SCREENSHOT_TIMEOUT, async { tab.page().await?.capture(&framing).await }).await {
+            Ok(Ok(picture)) => Reply::with_picture(value, picture, "/screenshot"),
+            _ => value.into(),
+        })
+    }
+}
+
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn report(ending: Ending) -> Report {
+    match ending.result {
+        Ok(Reply { value, attachment }) => {
+            let error = value["flaw"].as_str().map(|flaw| Problem::new("verify_failed", flaw));
+            let outcome = if error.is_some() { Outcome::Failed } else { Outcome::Succeeded };
+            Report { error, value: value.to_string(), attachment, ..Report::of(outcome) }
+        }
+        Err(fault) => ending.progress.report(&fault),
+    }
+}

@@ -1,0 +1,81 @@
+//! The value of a change's result: what one node would do, or did. Programs rely on its JSON.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    /// False in a preview.
+    pub applied: bool,
+    /// Some step could cut the node off.
+    pub protected: bool,
+    pub steps: Vec<Entry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// What an undo could not take back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remains: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub verified: Vec<Sighting>,
+}
+
+/// One thing that a step does. A step that touches several things has an entry for each.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    /// Counted from 1. The change's `check` comes after its last step.
+    pub step: usize,
+    pub summary: String,
+    pub state: State,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub diff: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
+    /// Earlier steps decide what it will find, so its approval is bound to its arguments alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub conditional: bool,
+    /// What of it cannot be undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub irreversible: Option<String>,
+    /// The end of what a command, a validator or a service's log said.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub output: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It would be done.
+    #[default]
+    Planned,
+    Unchanged,
+    /// Its `when` does not match the node.
+    Skipped,
+    Done,
+    Failed,
+    Undone,
+}
+
+/// What one device saw of a changed node.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sighting {
+    pub device: String,
+    pub url: String,
+    pub passed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Account {
+    /// A node's value is only its word, so what is not an account reads as an empty one.
+    pub fn read(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_default()
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}

@@ -1,0 +1,143 @@
+//! Turns an operator's change into a rollout for these very nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_proto::{
+    change::{
+        Change,
+        placeholders::{self, Placeholder},
+        placeholders_of,
+    },
+    code,
+    selector::{Candidate, Selector},
+    v1::{Beside, Decision, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest},
+};
+
+use super::{Choice, State};
+use crate::{gate::AuthorisedJob, registry::View, rollout::Target};
+
+/// What one step needs to know of a node.
+struct Needs<'a> {
+    when: Option<Selector>,
+    placeholders: BTreeSet<Placeholder<'a>>,
+}
+
+impl State {
+    /// Checks what must hold before a change is accepted, and fixes the devices that will verify it.
+    pub(crate) fn plan_rollout(
+        &self,
+        request: &SubmitRequest,
+        change: &Change,
+        devices: &Choice,
+        warnings: &mut Vec<String>,
+    ) -> Result<Rollout, Problem> {
+        let pace = Some(request.pace.unwrap_or(Pace::CAREFUL));
+        let mut rollout = Rollout { consent: request.consent, pace, ..Rollout::default() };
+        if change.verify_url.is_some() {
+            rollout.devices = self.verifiers(devices, change.verify_from.is_some(), warnings)?;
+        }
+        Ok(rollout)
+    }
+
+    fn verifiers(
+        &self,
+        choice: &Choice,
+        every: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<BTreeMap<String, String>, Problem> {
+        let none = || {
+            let why = "no device is ready to verify the change, so nothing was started; `drover nodes kind=device` lists them";
+            Problem::new(code::NO_MATCH, why)
+        };
+        let (matches, idle) = self.select(choice).map_err(|_| none())?;
+        let (mut able, unable): (Vec<View<'_>>, _) = matches.into_iter().partition(|view| {
+            let record = &view.member.record;
+            matches!(view.state, NodeState::Ready | NodeState::Busy)
+                && record.kind == Kind::Device
+                && !record.facts.read_only
+        });
+        if every {
+            warnings.extend(idle);
+            warnings.extend(
+                unable.iter().map(|view| format!("{} is not a ready device, and will not verify", view.name())),
+            );
+        } else {
+            able = self.pick_ready(&able, Kind::Device, true).or(able.first().copied()).into_iter().collect();
+        }
+        if able.is_empty() {
+            return Err(none());
+        }
+        Ok(able.iter().map(|view| (view.id().to_owned(), view.name().to_owned())).collect())
+    }
+
+    /// Only [`crate::gate`] can make the first argument.
+    pub(crate) fn start_rollout(
+        &mut self,
+        authorised: AuthorisedJob,
+        change: &Change,
+        mut rollout: Rollout,
+    ) -> Result<(), Problem> {
+        let needs = change.steps.iter().map(|step| {
+            let when = step.get("when").and_then(|when| when.as_str()).map(str::parse).transpose()?;
+            Ok(Needs { when, placeholders: placeholders_of(step) })
+        });
+        let needs: Vec<Needs<'_>> = needs.collect::<Result<_, Problem>>()?;
+        let (job, nodes) = authorised.audit(self);
+        if rollout.consent.is_some_and(|consent| consent.approve && !consent.dry_run) {
+            rollout.approver = job.operator.clone();
+        }
+        let mut targets = Vec::new();
+        for (node, name) in nodes {
+            let view = self.registry.get(&node).map(|member| self.view(member));
+            let particulars =
+                view.ok_or_else(crate::registry::revoked).and_then(|view| particulars(&view, change, &needs));
+            let particulars = particulars.and_then(|(beside, url)| {
+                let mut wanted = change.generate.iter().filter(|secret| beside.secrets.contains_key(*secret));
+                wanted.try_for_each(|secret| self.generate_secret(&job.operator, secret, &node))?;
+                Ok((beside, url))
+            });
+            targets.push(Target { node, name, particulars });
+        }
+        self.rollouts.start(job.order.clone(), rollout, targets, &mut self.dispatcher);
+        self.batch.writes.jobs.push(job);
+        Ok(())
+    }
+
+    /// False if there is no such change under way.
+    pub(crate) fn decide(&mut self, actor: &str, decision: &Decision) -> Result<bool, Problem> {
+        let is_open = self.rollouts.decide(actor, decision, &mut self.dispatcher)?;
+        if is_open {
+            let verdict = decision.verdict().as_str_name().trim_start_matches("VERDICT_").to_lowercase();
+            self.audit(actor, "decide", &decision.job, verdict);
+        }
+        Ok(is_open)
+    }
+}
+
+fn particulars(view: &View<'_>, change: &Change, needs: &[Needs<'_>]) -> Result<(Beside, String), Problem> {
+    let label = |key: &str| {
+        view.label(&key.to_ascii_lowercase()).map(str::to_owned).ok_or_else(|| placeholders::no_such_label(key))
+    };
+    let mut beside = Beside { node: view.name().to_owned(), ..Beside::default() };
+    let mut used: BTreeSet<Placeholder<'_>> = change.check.iter().flat_map(|check| placeholders::find(check)).collect();
+    for (index, step) in (0..).zip(needs) {
+        if step.when.as_ref().is_none_or(|when| when.matches(view)) {
+            used.extend(&step.placeholders);
+        } else {
+            beside.skipped.push(index);
+        }
+    }
+    for placeholder in used {
+        match placeholder {
+            Placeholder::Node => {}
+            Placeholder::Label(key) => drop(beside.labels.insert(key.to_owned(), label(key)?)),
+            Placeholder::Secret(name) => drop(beside.secrets.insert(name.to_owned(), String::new())),
+        }
+    }
+    let url =
+        placeholders::fill_url(change.verify_url.as_deref().unwrap_or_default(), &|placeholder| match placeholder {
+            Placeholder::Node => Ok(view.name().to_owned()),
+            Placeholder::Label(key) | Placeholder::Secret(key) => label(key),
+        })?;
+    Ok((beside, url))
+}

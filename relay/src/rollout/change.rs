@@ -1,0 +1,322 @@
+//! One change: whose turn it is, when it halts, and when it is over.
+
+use std::collections::BTreeSet;
+
+use drover_proto::{
+    change::Change,
+    code,
+    limits::APPROVAL_LIFETIME,
+    operations::Call,
+    time::{millis, rough},
+    v1::{self, Consent, Decision, Outcome, Problem, Report, decision::Verdict, rollout::Stage},
+};
+use prost::Message;
+
+use super::{Desk, Progress, StoredNode, Target, ended, member::Standing, steps::Part};
+use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved, State};
+
+/// Well within what a device's queue holds.
+const MAX_VERIFYING: usize = 32;
+const ABORTED: &str = "cancelled";
+const HALTED: &str = "halted";
+
+pub(super) struct Rollout {
+    pub order: Order,
+    /// The change, less its steps.
+    pub settings: Change,
+    pub state: v1::Rollout,
+    /// What the store has been given of `state`.
+    saved: Option<v1::Rollout>,
+    pub members: Vec<StoredNode>,
+    /// The positions of the members, by their [`Standing`].
+    standings: [BTreeSet<u32>; 8],
+    /// By position. Only the nodes that have something to change take up a place in a batch.
+    batches: Vec<u32>,
+    failures: u32,
+    sequence: u64,
+}
+
+impl Rollout {
+    pub(super) fn new(order: Order, state: v1::Rollout, members: Vec<StoredNode>, desk: &mut Desk) -> Self {
+        let change: Change = Call::decode(&order.body).and_then(|call| call.parse()).unwrap_or_default();
+        let mut standings: [BTreeSet<u32>; 8] = Default::default();
+        for StoredNode { attempt, progress, .. } in &members {
+            standings[progress.standing() as usize].insert(attempt.position);
+            desk.holders.extend(progress.standing().is_busy().then(|| (attempt.node.clone(), order.id.job.clone())));
+        }
+        let mut rollout = Self {
+            order,
+            settings: Change { steps: Vec::new(), ..change },
+            saved: Some(state.clone()),
+            state,
+            standings,
+            batches: Vec::new(),
+            failures: members.iter().filter(|member| member.progress.failed).count() as u32,
+            sequence: members.iter().map(|member| member.attempt.sequence).max().unwrap_or(0),
+            members,
+        };
+        rollout.form_batches();
+        rollout
+    }
+
+    pub(super) fn start(
+        order: Order,
+        state: v1::Rollout,
+        targets: Vec<Target>,
+        desk: &mut Desk,
+        dispatcher: &mut Dispatcher,
+    ) -> Self {
+        let (mut members, mut problems) = (Vec::new(), Vec::new());
+        for (position, Target { node, name, particulars }) in (0..).zip(targets) {
+            problems.push(particulars.as_ref().err().cloned());
+            let (beside, verify_url) = particulars.unwrap_or_default();
+            let attempt = Attempt { node, node_name: name, position, sequence: 0, state: State::Held };
+            members.push(StoredNode::new(
+                attempt,
+                Progress { beside, verify_url, ..Progress::default() },
+                Report::default(),
+            ));
+        }
+        let mut rollout = Self { saved: None, ..Self::new(order, state, members, desk) };
+        for (position, problem) in (0..).zip(problems) {
+            match problem {
+                Some(problem) => {
+                    rollout.set(position, Standing::Done, Report::with_problem(Outcome::Refused, problem), desk)
+                }
+                None => {
+                    rollout.set(position, Standing::Previewing, Report::of(Outcome::Waiting), desk);
+                    rollout.submit(position, Part::Preview, desk.now_ms, dispatcher);
+                }
+            }
+        }
+        rollout.advance(desk, dispatcher);
+        rollout
+    }
+
+    pub(super) fn consent(&self) -> Consent {
+        self.state.consent.unwrap_or_default()
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.state.stage() == Stage::Done
+    }
+
+    pub(super) fn is_aborted(&self) -> bool {
+        self.state.halted.as_ref().is_some_and(|why| why.code == ABORTED)
+    }
+
+    pub(super) fn awaits_late_results(&self) -> bool {
+        self.members.iter().any(|member| member.progress.lost)
+    }
+
+    fn at(&self, standing: Standing) -> &BTreeSet<u32> {
+        &self.standings[standing as usize]
+    }
+
+    fn busy(&self) -> [&BTreeSet<u32>; 4] {
+        [Standing::Applying, Standing::Unverified, Standing::Verifying, Standing::Undoing]
+            .map(|standing| self.at(standing))
+    }
+
+    pub(super) fn decide(
+        &mut self,
+        actor: &str,
+        decision: &Decision,
+        desk: &mut Desk,
+        dispatcher: &mut Dispatcher,
+    ) -> Result<(), Problem> {
+        match (decision.verdict(), self.state.stage()) {
+            (Verdict::Unspecified, _) => return Err(Problem::invalid("the decision has no verdict")),
+            _ if self.is_done() || self.state.halted.is_some() => return Err(ended(&self.state)),
+            (Verdict::Approve, Stage::Pending) if self.state.protected && !decision.allow_protected => {
+                let why = "the change is protected: it could cut a node off; add --allow-protected to approve it";
+                return Err(Problem::new(code::APPROVAL_REQUIRED, why));
+            }
+            (Verdict::Approve, Stage::Pending) => {
+                self.state.consent =
+                    Some(Consent { approve: true, allow_protected: decision.allow_protected, dry_run: false });
+                self.state.approver = actor.to_owned();
+                self.state.set_stage(Stage::Rolling);
+            }
+            (Verdict::Deny, Stage::Previewing | Stage::Pending) => {
+                self.halt(Problem::new("denied", format!("{actor} denied the change")), desk, dispatcher);
+            }
+            (Verdict::Pause, Stage::Rolling | Stage::Paused) => self.state.set_stage(Stage::Paused),
+            (Verdict::Resume, Stage::Rolling | Stage::Paused) => self.state.set_stage(Stage::Rolling),
+            // Its sender may not have heard the first answer.
+            (Verdict::Approve, Stage::Rolling | Stage::Paused) => {}
+            (_, Stage::Previewing) => {
+                return Err(Problem::new("previewing", "its preview is not complete yet; try again then"));
+            }
+            (_, Stage::Pending) => return Err(Problem::new("pending", "it awaits `drover approve` or `drover deny`")),
+            _ => {
+                return Err(Problem::new(
+                    "approved",
+                    "it has been approved already; `drover job ID --cancel` aborts it",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn abort(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+        self.halt(Problem::new(ABORTED, "the change was cancelled"), desk, dispatcher);
+        for position in self.at(Standing::Applying) {
+            dispatcher.cancel(&self.step_id(*position, Part::Apply));
+        }
+    }
+
+    fn halt(&mut self, why: Problem, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+        let skipped = Report::with_problem(Outcome::Skipped, why.clone());
+        self.state.halted = Some(why);
+        for position in self.at(Standing::Previewing) {
+            dispatcher.cancel(&self.step_id(*position, Part::Preview));
+        }
+        for position in self.at(Standing::Applying) {
+            dispatcher.withdraw(&self.step_id(*position, Part::Apply), &skipped);
+        }
+        for position in self.at(Standing::Previewing) | self.at(Standing::Previewed) {
+            self.set(position, Standing::Done, skipped.clone(), desk);
+        }
+    }
+
+    /// Counts the node towards the failure limit. The caller must save it next.
+    pub(super) fn fail(&mut self, position: u32, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+        let member = &mut self.members[position as usize];
+        self.failures += u32::from(!std::mem::replace(&mut member.progress.failed, true));
+        let tolerated = self.state.pace.and_then(|pace| pace.max_failures);
+        if self.state.halted.is_none() && tolerated.is_some_and(|tolerated| self.failures > tolerated) {
+            let why = format!("the rollout halted when {} failed", member.attempt.node_name);
+            self.halt(Problem::new(HALTED, why), desk, dispatcher);
+        }
+    }
+
+    /// Starts whatever may start.
+    pub(super) fn advance(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+        if self.is_done() {
+            return;
+        }
+        if self.state.stage() == Stage::Previewing && self.at(Standing::Previewing).is_empty() {
+            self.close_preview(desk.now_ms);
+        }
+        if self.state.halted.is_none() && (1..=desk.now_ms).contains(&self.state.lapses_unix_ms) {
+            let why =
+                format!("the change did not start within {} of its preview; submit it again", rough(APPROVAL_LIFETIME));
+            self.halt(Problem::new("lapsed", why), desk, dispatcher);
+        }
+        if self.state.stage() == Stage::Rolling {
+            self.apply_next(desk, dispatcher);
+        }
+        while self.at(Standing::Verifying).len() < MAX_VERIFYING
+            && let Some(&position) = self.at(Standing::Unverified).first()
+        {
+            self.begin(position, Standing::Verifying, Part::Verify, desk, dispatcher);
+        }
+        let is_quiet = |rollout: &Self| rollout.busy().iter().all(|set| set.is_empty());
+        let rolls_back = self.settings.rollback && self.state.halted.as_ref().is_some_and(|why| why.code == HALTED);
+        if rolls_back && is_quiet(self) && !self.at(Standing::Applied).is_empty() {
+            self.undo_last_batch(desk, dispatcher);
+        } else if is_quiet(self) && self.at(Standing::Previewing).is_empty() && self.at(Standing::Previewed).is_empty()
+        {
+            self.state.lapses_unix_ms = 0;
+            self.state.set_stage(Stage::Done);
+            desk.effects.push(Effect::SaveFinished { job: self.order.id.job.clone(), at_ms: desk.now_ms });
+        }
+        if self.saved.as_ref() != Some(&self.state) {
+            self.saved = Some(self.state.clone());
+            desk.effects
+                .push(Effect::SaveRollout { job: self.order.id.job.clone(), rollout: Box::new(self.state.clone()) });
+        }
+    }
+
+    fn close_preview(&mut self, now_ms: u64) {
+        let Consent { approve, allow_protected, .. } = self.consent();
+        self.form_batches();
+        self.state.protected =
+            self.members.iter().filter_map(|member| member.progress.foresight.as_ref()).any(|seen| seen.protected);
+        self.state.lapses_unix_ms = now_ms + millis(APPROVAL_LIFETIME);
+        let approved = approve && (allow_protected || !self.state.protected);
+        if !approved {
+            self.state.approver.clear();
+        }
+        self.state.set_stage(if approved { Stage::Rolling } else { Stage::Pending });
+    }
+
+    fn form_batches(&mut self) {
+        let changes = |member: &StoredNode| u32::from(member.progress.foresight.is_some());
+        let (pace, count) = (self.state.pace.unwrap_or_default(), self.members.iter().map(changes).sum());
+        let ranks = self.members.iter().scan(0, |rank, member| Some(std::mem::replace(rank, *rank + changes(member))));
+        self.batches = ranks.map(|rank| pace.batch_of(rank, count)).collect();
+    }
+
+    fn apply_next(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+        let firsts = self.busy().into_iter().chain([self.at(Standing::Previewed)]).filter_map(BTreeSet::first);
+        let Some(batch) = firsts.min().map(|position| self.batches[*position as usize]) else { return };
+        let room = match self.state.pace.map_or(0, |pace| pace.concurrency as usize) {
+            0 => usize::MAX,
+            limit => limit.saturating_sub(self.busy().iter().map(|set| set.len()).sum()),
+        };
+        for position in self.free_in(batch, self.at(Standing::Previewed).iter(), desk).into_iter().take(room) {
+            self.begin(position, Standing::Applying, Part::Apply, desk, dispatcher);
+        }
+    }
+
+    fn undo_last_batch(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+        self.state.set_stage(Stage::RollingBack);
+        let batch = self.at(Standing::Applied).last().map_or(0, |position| self.batches[*position as usize]);
+        for position in self.free_in(batch, self.at(Standing::Applied).iter().rev(), desk) {
+            self.members[position as usize].progress.cause = self.state.halted.clone();
+            self.begin(position, Standing::Undoing, Part::Undo, desk, dispatcher);
+        }
+    }
+
+    /// The leading `positions` that are in `batch`, less the nodes that another change holds.
+    fn free_in<'a>(&self, batch: u32, positions: impl Iterator<Item = &'a u32>, desk: &Desk) -> Vec<u32> {
+        let in_batch = positions.copied().take_while(|position| self.batches[*position as usize] == batch);
+        in_batch.filter(|position| !desk.holders.contains_key(&self.members[*position as usize].attempt.node)).collect()
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        position: u32,
+        standing: Standing,
+        part: Part,
+        desk: &mut Desk,
+        dispatcher: &mut Dispatcher,
+    ) {
+        let so_far = std::mem::take(&mut self.members[position as usize].report);
+        let (outcome, phase) = match part {
+            Part::Preview | Part::Apply => (Outcome::Waiting, ""),
+            Part::Verify => (Outcome::Running, "verifying"),
+            Part::Undo => (Outcome::Running, "undoing"),
+        };
+        self.set(position, standing, Report { outcome: outcome.into(), phase: phase.to_owned(), ..so_far }, desk);
+        self.submit(position, part, desk.now_ms, dispatcher);
+    }
+
+    /// The one place where a node's standing and result change.
+    pub(super) fn set(&mut self, position: u32, standing: Standing, report: Report, desk: &mut Desk) {
+        let member = &mut self.members[position as usize];
+        let before = member.progress.standing();
+        self.standings[before as usize].remove(&position);
+        self.standings[standing as usize].insert(position);
+        member.progress.set_standing(standing);
+        if standing.is_busy() {
+            desk.holders.insert(member.attempt.node.clone(), self.order.id.job.clone());
+        } else if before.is_busy() {
+            desk.holders.remove(&member.attempt.node);
+        }
+        self.sequence += 1;
+        member.attempt.sequence = self.sequence;
+        let is_closed = standing == Standing::Done || standing == Standing::Applied;
+        member.attempt.state = if is_closed { State::Closed(report.outcome()) } else { State::Held };
+        member.report = if standing.is_busy() { report.clone() } else { Report::default() };
+        desk.effects.push(Effect::Save(Box::new(Saved {
+            id: self.order.id.clone(),
+            attempt: member.attempt.clone(),
+            late: before == Standing::Done && report.outcome() != Outcome::Uncertain,
+            report,
+            progress: member.progress.encode_to_vec(),
+        })));
+    }
+}

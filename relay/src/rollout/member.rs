@@ -1,0 +1,72 @@
+//! One node in a rollout.
+
+use drover_proto::v1::{Beside, Foresight, Problem, Report};
+
+use crate::dispatch::Attempt;
+
+/// A node that a change is for.
+pub struct Target {
+    pub node: String,
+    pub name: String,
+    /// What to send beside the body and the address to verify, or why the change cannot suit the node.
+    pub particulars: Result<(Beside, String), Problem>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
+#[repr(i32)]
+pub enum Standing {
+    Previewing = 0,
+    /// It has something to change, and waits for approval or for its turn.
+    Previewed = 1,
+    Applying = 2,
+    /// Changed, and waits for devices to be free.
+    Unverified = 3,
+    Verifying = 4,
+    /// Changed and found good. Only a rollback moves it on.
+    Applied = 5,
+    Undoing = 6,
+    Done = 7,
+}
+
+/// Stored with the node's result. The tags are a stored format: never reuse one.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Progress {
+    #[prost(enumeration = "Standing", tag = "1")]
+    pub(super) standing: i32,
+    #[prost(message, required, tag = "2")]
+    pub(super) beside: Beside,
+    #[prost(string, tag = "3")]
+    pub(super) verify_url: String,
+    /// Only if its preview found something to change.
+    #[prost(message, optional, tag = "4")]
+    pub(super) foresight: Option<Foresight>,
+    /// It counts towards the failure limit.
+    #[prost(bool, tag = "5")]
+    pub(super) failed: bool,
+    /// Why it is to be undone.
+    #[prost(message, optional, tag = "6")]
+    pub(super) cause: Option<Problem>,
+    /// Its apply or undo was declared uncertain, and may yet be answered.
+    #[prost(bool, tag = "7")]
+    pub(super) lost: bool,
+}
+
+pub struct StoredNode {
+    pub(super) attempt: Attempt,
+    pub(super) progress: Progress,
+    /// Its result so far, kept only while it is in mid-change.
+    pub(super) report: Report,
+}
+
+impl StoredNode {
+    pub fn new(attempt: Attempt, progress: Progress, report: Report) -> Self {
+        Self { attempt, report: if progress.standing().is_busy() { report } else { Report::default() }, progress }
+    }
+}
+
+impl Standing {
+    /// In mid-change, so that no other change may touch the node.
+    pub(super) fn is_busy(self) -> bool {
+        matches!(self, Self::Applying | Self::Unverified | Self::Verifying | Self::Undoing)
+    }
+}

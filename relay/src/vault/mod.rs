@@ -1,0 +1,153 @@
+//! Secrets at rest: each sealed with XChaCha20-Poly1305 under one random key, which is wrapped
+//! once for each way of opening the vault.
+
+mod keeper;
+mod ssh;
+
+use std::collections::BTreeMap;
+
+use chacha20poly1305::{
+    KeyInit, XChaCha20Poly1305,
+    aead::{Aead, Payload},
+};
+use drover_proto::{ids, v1::Problem};
+use prost::Message;
+
+pub(crate) use keeper::Keeper;
+
+const NONCE_BYTES: usize = 24;
+const GENERATED_CHARS: usize = 32;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Key([u8; 32]);
+
+/// One value of a secret, and who may have it. The tags are a stored format: never reuse one.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Sealed {
+    /// Rises with each value that is set.
+    #[prost(uint64, tag = "1")]
+    pub number: u64,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(string, tag = "3")]
+    pub selector: String,
+    /// The ids that the selector's names stood for, sorted. Empty if it has only labels.
+    #[prost(string, repeated, tag = "4")]
+    pub nodes: Vec<String>,
+    #[prost(string, tag = "5")]
+    pub set_by: String,
+    #[prost(uint64, tag = "6")]
+    pub set_ms: u64,
+    #[prost(bool, tag = "7")]
+    pub generated: bool,
+    #[prost(bytes, tag = "8")]
+    pub value: Vec<u8>,
+}
+
+/// One way to open the vault. The tags are a stored format.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Method {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bytes, tag = "2")]
+    salt: Vec<u8>,
+    #[prost(bytes, tag = "3")]
+    wrapped: Vec<u8>,
+    /// Nothing, sealed under the vault's key, by which that key is known.
+    #[prost(bytes, tag = "4")]
+    witness: Vec<u8>,
+}
+
+pub(crate) struct Vault {
+    /// `None` while it is locked.
+    pub key: Option<Key>,
+    pub methods: Vec<Method>,
+    /// By name, oldest first.
+    secrets: BTreeMap<String, Vec<Sealed>>,
+    last_number: u64,
+}
+
+impl Key {
+    /// The nonce comes first.
+    fn seal(&self, msg: &[u8], aad: &[u8]) -> Vec<u8> {
+        let nonce = ids::random::<NONCE_BYTES>();
+        let sealed = XChaCha20Poly1305::new(&self.0.into()).encrypt(&nonce.into(), Payload { msg, aad });
+        [&nonce[..], &sealed.expect("a secret is far smaller than the cipher's limit")].concat()
+    }
+
+    fn open(&self, sealed: &[u8], aad: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+        XChaCha20Poly1305::new(&self.0.into()).decrypt(&(*nonce).into(), Payload { msg, aad }).ok()
+    }
+}
+
+impl Method {
+    fn new(name: String, salt: Vec<u8>, wrapping: &Key, key: &Key) -> Self {
+        Self { wrapped: wrapping.seal(&key.0, name.as_bytes()), witness: key.seal(&[], &[]), name, salt }
+    }
+
+    fn unwrap(&self, wrapping: &Key) -> Option<Key> {
+        wrapping.open(&self.wrapped, self.name.as_bytes())?.try_into().ok().map(Key)
+    }
+}
+
+impl Sealed {
+    /// Sealed along with the value, so that whoever can write the database cannot widen a scope.
+    fn scope(&self) -> Vec<u8> {
+        Self { name: self.name.clone(), selector: self.selector.clone(), nodes: self.nodes.clone(), ..Self::default() }
+            .encode_to_vec()
+    }
+}
+
+impl Vault {
+    pub(crate) fn new(methods: Vec<Method>, stored: Vec<Sealed>) -> Self {
+        let last_number = stored.last().map_or(0, |secret| secret.number);
+        let mut secrets: BTreeMap<String, Vec<Sealed>> = BTreeMap::new();
+        stored.into_iter().for_each(|secret| secrets.entry(secret.name.clone()).or_default().push(secret));
+        Self { key: None, methods, secrets, last_number }
+    }
+
+    pub(crate) fn is_key(&self, key: &Key) -> bool {
+        self.methods.iter().any(|method| key.open(&method.witness, &[]).is_some())
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Sealed> {
+        self.secrets.values().flatten()
+    }
+
+    pub(crate) fn named(&self, name: &str) -> &[Sealed] {
+        self.secrets.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn add(&mut self, about: Sealed, value: &str) -> Result<Sealed, Problem> {
+        let value = self.key.as_ref().ok_or_else(locked)?.seal(value.as_bytes(), &about.scope());
+        self.last_number += 1;
+        let sealed = Sealed { number: self.last_number, value, ..about };
+        self.secrets.entry(sealed.name.clone()).or_default().push(sealed.clone());
+        Ok(sealed)
+    }
+
+    pub(crate) fn remove(&mut self, name: &str, numbers: &[u64]) {
+        self.secrets
+            .get_mut(name)
+            .into_iter()
+            .for_each(|values| values.retain(|value| !numbers.contains(&value.number)));
+    }
+
+    pub(crate) fn unseal(&self, secret: &Sealed) -> Result<String, Problem> {
+        let value = self.key.as_ref().ok_or_else(locked)?.open(&secret.value, &secret.scope());
+        let damaged =
+            || Problem::new("vault_damaged", format!("the secret `{}` is damaged; set it again", secret.name));
+        value.and_then(|value| String::from_utf8(value).ok()).ok_or_else(damaged)
+    }
+}
+
+/// Letters and digits, which need no quoting in any file.
+pub(crate) fn generate() -> String {
+    let bytes = std::iter::repeat_with(ids::random::<64>).flatten();
+    bytes.filter(u8::is_ascii_alphanumeric).take(GENERATED_CHARS).map(char::from).collect()
+}
+
+fn locked() -> Problem {
+    Problem::new("vault_locked", "the relay's vault is locked; `drover vault` shows how it opens")
+}

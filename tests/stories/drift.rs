@@ -1,0 +1,44 @@
+//! Drift in files. Services and packages drift in the stories that have a host.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+};
+
+use crate::harness::Servers;
+
+#[test]
+fn drift_is_found_across_the_fleet_and_put_back_or_accepted() {
+    let servers = Servers::start(4);
+    servers.change_file("write", "a", &["--content", "ours\n"]).exits(0);
+    servers.put("a", &["theirs\n"]);
+    fs::set_permissions(servers.file(2, "a"), Permissions::from_mode(0o666)).unwrap();
+    fs::remove_file(servers.file(3, "a")).unwrap();
+    let drift = || servers.fleet.drover(&["drift", "all"]).exits(0);
+    drift().says("+theirs").says("mode 0644 → 0666").says("the file is gone").says("web-4 (1) no drift");
+    assert_eq!(servers.contents("a"), ["theirs\n", "ours\n", "-", "ours\n"]);
+
+    servers.fleet.change(&["drift", "web-1", "--accept", &servers.each("b")]).exits(1).says("not_watched");
+    servers.fleet.change(&["drift", "web-1", "--accept", &servers.each("a")]).exits(0);
+    let put_back = servers.fleet.change(&["drift", "all", "--put-back"]).exits(0);
+    assert_eq!(put_back.outcomes(), "web-1:unchanged web-2:succeeded web-3:succeeded web-4:unchanged");
+    assert_eq!(servers.contents("a"), ["theirs\n", "ours\n", "ours\n", "ours\n"]);
+    assert_eq!(drift().stdout, "web-[1-4] (4) no drift\n");
+}
+
+#[test]
+fn an_undone_change_is_no_drift_and_a_secret_file_drifts_without_a_diff() {
+    let servers = Servers::start(1);
+    servers.put("a", &["before"]);
+    let job = servers.change_file("write", "a", &["--content", "after"]).exits(0).job();
+    servers.fleet.change(&["job", &job, "--undo"]).exits(0);
+    servers.change_file("write", ".env", &["--content", "A=1"]).exits(0);
+    servers.put(".env", &["A=hidden"]);
+    let found = servers.fleet.drover(&["--json", "drift", "all"]).exits(0);
+    assert!(
+        found.result()["value"]["drift"].as_array().unwrap().len() == 1 && !found.stdout.contains("hidden"),
+        "{}",
+        found.stdout
+    );
+    assert_eq!(servers.fleet.change(&["drift", "all", "--put-back"]).verdict(), "failed:no_copy");
+}

@@ -1,0 +1,195 @@
+//! Changes to files, on one node.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+};
+
+use crate::harness::Servers;
+
+fn mode(servers: &Servers, name: &str) -> u32 {
+    servers.file(1, name).metadata().unwrap().mode() & 0o7777
+}
+
+#[test]
+fn an_edit_keeps_the_mode_and_line_ends_adds_no_entry_and_is_done_once() {
+    let servers = Servers::start(1);
+    servers.put("site", &["a=1\r\nb=2\r\n"]);
+    fs::set_permissions(servers.file(1, "site"), Permissions::from_mode(0o604)).unwrap();
+    for verdict in ["succeeded", "unchanged"] {
+        assert_eq!(
+            servers.change_file("edit", "site", &["--old", "a=1\nb", "--new", "a=3\nc"]).exits(0).verdict(),
+            verdict
+        );
+    }
+    assert_eq!((servers.contents("site"), mode(&servers, "site")), (vec!["a=3\r\nc=2\r\n".to_owned()], 0o604));
+    servers.change_file("write", "site", &["--content", "x\ny\n"]).exits(0);
+    assert_eq!(servers.contents("site"), ["x\r\ny\r\n"]);
+    assert_eq!(servers.listing(""), ["site"]);
+}
+
+#[test]
+fn a_line_added_to_a_file_with_no_final_newline_is_a_line_of_its_own() {
+    let servers = Servers::start(1);
+    servers.put("a", &["a=1"]);
+    for verdict in ["succeeded", "unchanged"] {
+        assert_eq!(servers.change_file("append", "a", &["--line", "b=2"]).verdict(), verdict);
+    }
+    assert_eq!(servers.contents("a"), ["a=1\nb=2\n"]);
+}
+
+#[test]
+fn a_symbolic_link_survives_and_a_hard_link_is_warned_of() {
+    let servers = Servers::start(1);
+    servers.put("real.conf", &["old"]);
+    symlink("real.conf", servers.file(1, "app.conf")).unwrap();
+    fs::hard_link(servers.file(1, "real.conf"), servers.file(1, "twin")).unwrap();
+    let edit = ["file", "all", "edit", &servers.each("app.conf"), "--old", "old", "--new", "new", "--yes"];
+    servers.fleet.drover(&edit).exits(0).says("real.conf").says("2 hard links, which will part");
+    assert!(servers.file(1, "app.conf").is_symlink());
+    assert_eq!([servers.contents("real.conf"), servers.contents("twin")], [["new"], ["old"]]);
+}
+
+#[test]
+fn a_link_swapped_in_after_the_preview_redirects_nothing() {
+    let servers = Servers::start(1);
+    for folder in ["meant", "other"] {
+        fs::create_dir(servers.file(1, folder)).unwrap();
+        servers.put(&format!("{folder}/a"), &["old"]);
+    }
+    let job = servers
+        .fleet
+        .drover(&["--json", "file", "all", "write", &servers.each("meant/a"), "--content", "new"])
+        .exits(2)
+        .job();
+    fs::remove_dir_all(servers.file(1, "meant")).unwrap();
+    symlink("other", servers.file(1, "meant")).unwrap();
+    assert_eq!(servers.fleet.drover(&["--json", "approve", &job]).exits(1).verdict(), "refused:stale_preview");
+    assert_eq!(servers.contents("other/a"), ["old"]);
+}
+
+#[test]
+fn what_is_unclear_or_impossible_fails_in_words_and_changes_nothing() {
+    let servers = Servers::start(1);
+    servers.put("twice", &["a a"]);
+    servers.put("a.json", &["{}"]);
+    servers.put(".env", &["A=1"]);
+    fs::create_dir_all(servers.file(1, "full/sub")).unwrap();
+    nix::unistd::mkfifo(&servers.file(1, "pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let before = servers.listing("");
+    for (action, name, flags, verdict) in [
+        ("edit", "twice", &["--old", "a", "--new", "b"][..], "failed:text_ambiguous"),
+        ("edit", "twice", &["--old", "x", "--new", "y"], "failed:text_not_found"),
+        ("edit", "absent", &["--old", "a", "--new", "b"], "failed:not_found"),
+        ("edit", ".env", &["--old", "1", "--new", "2"], "refused:secret_file"),
+        ("write", "no/a", &["--content", "a"], "failed:no_such_folder"),
+        ("write", "full", &["--content", "a"], "failed:wrong_kind"),
+        ("write", "pipe", &["--content", "a"], "failed:wrong_kind"),
+        ("write", "a.json", &["--content", "{,}"], "failed:validation_failed"),
+        ("write", "new", &["--content", "a", "--owner", "no-such-user"], "failed:no_such_user"),
+        ("write", "new", &["--content", "{{label:absent}}"], "refused:no_such_label"),
+        ("write", "../../web-1/server/x", &["--content", "a"], "refused:own_data"),
+        ("remove", "full", &[], "failed:not_empty"),
+        ("restore", "twice", &[], "refused:no_backup"),
+    ] {
+        assert_eq!(servers.change_file(action, name, flags).exits(1).verdict(), verdict, "{action} {name}");
+    }
+    assert_eq!(
+        (servers.listing(""), servers.contents("twice"), servers.contents("a.json")),
+        (before, vec!["a a".into()], vec!["{}".into()])
+    );
+}
+
+#[test]
+fn a_validator_sees_the_file_at_its_real_path_and_an_old_failure_is_not_the_changes() {
+    let servers = Servers::start(1);
+    servers.put("fragment", &["good\n"]);
+    let validate = format!("! grep -h bad '{}'/*", servers.file(1, "").display());
+    let write = |content| servers.change_file("write", "fragment", &["--content", content, "--validate", &validate]);
+    assert_eq!(write("bad one\n").exits(1).says("bad one").verdict(), "rolled_back:validation_failed");
+    assert_eq!(servers.contents("fragment"), ["good\n"]);
+
+    servers.put("neighbour", &["bad already\n"]);
+    write("better\n").exits(0).says("fails just as it did before");
+    assert_eq!(write("bad too\n").verdict(), "rolled_back:validation_failed");
+    assert_eq!(servers.contents("fragment"), ["better\n"]);
+}
+
+#[test]
+fn the_largest_binary_file_arrives_whole_and_a_larger_one_is_refused() {
+    let servers = Servers::start(1);
+    let (mut rng, local) = (fastrand::Rng::with_seed(1), servers.fleet.path("local"));
+    let mut bytes: Vec<u8> = std::iter::repeat_with(|| rng.u8(..)).take(1 << 20).collect::<Vec<_>>().repeat(20);
+    fs::write(&local, &bytes).unwrap();
+    servers.change_file("write", "big", &["--from", "local", "--mode", "755"]).exits(0).says("20971520 bytes");
+    assert!(fs::read(servers.file(1, "big")).unwrap() == bytes && mode(&servers, "big") == 0o755);
+    bytes.push(0);
+    fs::write(&local, &bytes).unwrap();
+    servers.change_file("write", "big", &["--from", "local"]).exits(2).says("20 MiB");
+}
+
+#[test]
+fn folders_links_and_modes_are_made_and_a_removed_tree_comes_back_whole() {
+    let servers = Servers::start(1);
+    servers.change_file("folder", "a/b", &["--mode", "0750"]).exits(0);
+    servers.change_file("write", "a/b/f", &["--content", "kept"]).exits(0);
+    servers.change_file("permissions", "a/b/f", &["--mode", "600"]).exits(0);
+    servers.change_file("link", "a/l", &["--target", "b/f"]).exits(0);
+    let removal = servers.change_file("remove", "a", &["--recursive"]).exits(0).job();
+    assert!(servers.listing("").is_empty());
+    assert_eq!(servers.change_file("remove", "a", &[]).verdict(), "unchanged");
+
+    for verdict in ["succeeded", "unchanged"] {
+        assert_eq!(servers.fleet.change(&["job", &removal, "--undo"]).verdict(), verdict);
+    }
+    assert_eq!(
+        (servers.contents("a/l"), mode(&servers, "a/b"), mode(&servers, "a/b/f")),
+        (vec!["kept".into()], 0o750, 0o600)
+    );
+}
+
+#[test]
+fn any_kept_backup_can_be_restored_and_an_undo_spares_later_work() {
+    let servers = Servers::start(1);
+    servers.put("a", &["0"]);
+    let jobs = ["1", "2", "3"].map(|content| servers.change_file("write", "a", &["--content", content]).exits(0).job());
+    assert_eq!(servers.fleet.change(&["job", &jobs[0], "--undo"]).verdict(), "failed:changed_since");
+    servers.fleet.drover(&["look", "all", "backups", &servers.file(1, "a").display().to_string()]).says(&jobs[1]);
+    for (flags, expected) in [(&["--job", &jobs[0]][..], "0"), (&[], "3"), (&["--job", &jobs[2]], "2")] {
+        servers.change_file("restore", "a", flags).exits(0);
+        assert_eq!(servers.contents("a"), [expected]);
+    }
+}
+
+#[test]
+fn the_oldest_backups_go_when_there_are_too_many() {
+    let mut servers = Servers::start(0);
+    servers.add(&["--keep-backups-mib", "1"]);
+    let jobs = ["a", "b", "c", "d"].map(|letter| {
+        fs::write(servers.fleet.path("local"), format!("{letter}\0").repeat(200_000)).unwrap();
+        servers.change_file("write", "f", &["--from", "local"]).exits(0).job()
+    });
+    assert_eq!(servers.change_file("restore", "f", &["--job", &jobs[1]]).verdict(), "refused:no_backup");
+    servers.change_file("restore", "f", &["--job", &jobs[2]]).exits(0);
+    assert!(servers.contents("f")[0].starts_with('b'));
+}
+
+#[test]
+fn a_secret_file_is_written_whole_with_its_old_content_hidden() {
+    let servers = Servers::start(1);
+    servers.change_file("write", ".env", &["--content", "A=first"]).exits(0);
+    assert_eq!(mode(&servers, ".env"), 0o600);
+    servers.put(".env", &["A=by-hand"]);
+    let shown =
+        [servers.change_file("write", ".env", &["--content", "A=next"]), servers.change_file("restore", ".env", &[])];
+    assert!(shown.iter().all(|output| output.code == 0 && !output.stdout.contains("by-hand")));
+    assert_eq!(servers.contents(".env"), ["A=by-hand"]);
+}
+
+#[test]
+fn a_read_only_node_refuses_even_a_preview() {
+    let mut servers = Servers::start(0);
+    servers.add(&["--access", "read-only"]);
+    assert_eq!(servers.change_file("write", "a", &["--content", "a"]).verdict(), "refused:read_only");
+    servers.fleet.drover(&["drift", "all"]).exits(0);
+}

@@ -1,0 +1,97 @@
+//! Plans of several steps, and the export and report of past jobs.
+
+use crate::harness::Servers;
+
+#[test]
+fn steps_run_in_order_with_labels_conditions_and_a_second_run_that_changes_nothing() {
+    let mut servers = Servers::start(0);
+    servers.add(&["--label", "role=blue"]);
+    servers.add(&["--label", "role=green"]);
+    std::fs::write(servers.fleet.path("template"), "role={{label:role}} {{ other.tool }}\n").unwrap();
+    let plan = servers.fleet.plan(&format!(
+        "nodes: web-*
+steps:
+  - folder: {app}
+  - name: conf
+    write: {app}/conf
+    from: template
+  - append: {app}/conf
+    line: only blue
+    when: role=blue
+  - run: echo reloaded >>{app}/log
+    if_changed: conf
+",
+        app = servers.each("app")
+    ));
+    let shown = servers.fleet.drover(&["apply", &plan, "--yes"]).exits(0);
+    shown
+        .says("(conditional on the steps before)")
+        .says("(not for these nodes)")
+        .says("cannot be undone: whatever the command does");
+    assert_eq!(
+        servers.contents("app/conf"),
+        ["role=blue {{ other.tool }}\nonly blue\n", "role=green {{ other.tool }}\n"]
+    );
+    assert_eq!(servers.fleet.drover(&["--json", "apply", "web-2", &plan]).exits(0).verdict(), "unchanged");
+    assert_eq!(servers.contents("app/log"), ["reloaded\n"; 2]);
+
+    let broken = servers.fleet.plan("steps:\n  - write: /a\n    content: a\n    mode: rw\n");
+    servers.fleet.drover(&["apply", "all", &broken]).exits(2).says("plan.yaml, line 4: `mode`");
+}
+
+#[test]
+fn a_step_that_fails_undoes_the_earlier_ones_and_names_what_remains() {
+    let servers = Servers::start(1);
+    servers.put("a", &["old"]);
+    let (a, mark) = (servers.each("a"), servers.each("mark"));
+    let apply = |undo: &str| {
+        let steps = format!(
+            "- write: {a}\n  content: new\n- run: touch {mark}\n{undo}- edit: {a}\n  old: absent\n  new: missing\n"
+        );
+        servers.fleet.change(&["apply", "all", &servers.fleet.plan(&steps)]).exits(1).says("step 3: ")
+    };
+    assert_eq!(apply(&format!("  undo: rm {mark}\n")).verdict(), "rolled_back:text_not_found");
+    assert_eq!(servers.listing(""), ["a"]);
+    assert_eq!(apply("").says("this remains: whatever `run touch").verdict(), "failed:text_not_found");
+    assert_eq!((servers.listing(""), servers.contents("a")), (vec!["a".into(), "mark".into()], vec!["old".into()]));
+}
+
+#[test]
+fn an_export_repeats_past_jobs_on_a_new_node() {
+    let mut servers = Servers::start(1);
+    servers
+        .change_file("write", "a", &["--content", "one\n\ttwo: {{secret:pw}}\n", "--generate", "pw", "--mode", "0640"])
+        .exits(0);
+    servers.change_file("edit", "absent", &["--old", "a", "--new", "b"]).exits(1);
+    let undone = servers.change_file("write", "regretted", &["--content", "x"]).exits(0).job();
+    servers.fleet.change(&["job", &undone, "--undo"]).exits(0);
+    let script = "echo \"$0\" >$DROVER_NODE/ran";
+    servers.fleet.drover(&["run", "all", "--cwd", "disks", "--", "sh", "-c", script, "it's {{node}}"]).exits(0);
+
+    servers.add(&[]);
+    for (format, outcome) in [(&[][..], "succeeded"), (&["--json"], "succeeded")] {
+        let exported =
+            servers.fleet.drover(&[&["export", "--since", "1h"], format].concat()).exits(0).says("succeeded nowhere");
+        assert_eq!(servers.fleet.change(&["apply", "web-2", &servers.fleet.plan(&exported.stdout)]).verdict(), outcome);
+    }
+    assert!(servers.contents("a")[1].starts_with("one\n\ttwo: "));
+    assert_eq!([servers.contents("ran"), servers.contents("regretted")], [["it's {{node}}\n"; 2], ["-"; 2]]);
+}
+
+#[test]
+fn a_report_tells_of_changes_commands_secrets_and_what_is_open() {
+    let servers = Servers::start(1);
+    let job = servers.change_file("write", "a", &["--content", "{{secret:pw}}", "--generate", "pw"]).exits(0).job();
+    servers.fleet.run("all", &[], "printf '```\\n# <b>forged'; false").exits(1);
+    servers.put("a", &["drifted"]);
+    let report = servers.fleet.drover(&["report", "--since", "1h"]).exits(0);
+    let report = report
+        .says("Approved by owner")
+        .says("pw (generated) went to web-1")
+        .says("is failed on web-1")
+        .says("has drifted");
+    let report =
+        report.says("| NODE | PROTOCOL |").says("````text\nweb-1 (1) failed, exit 1\n  ```\n  # <b>forged\n````");
+    assert!(report.stdout.lines().filter(|line| line.starts_with('#')).all(|line| !line.contains("<b>")));
+    assert!(!servers.fleet.drover(&["report", &job, "--history-only"]).exits(0).stdout.contains("forged"));
+}

@@ -1,0 +1,115 @@
+//! Services, their logs, and reboots.
+
+use nix::sys::signal::Signal;
+
+use super::rig::{Host, Site};
+use crate::harness::{Output, until};
+
+fn with_app(site: &Site, name: &str, script: &str) -> Host {
+    let host = Host::node(site, name, "", "");
+    host.write("/usr/local/bin/app", script);
+    let unit = "[Service]\nExecStart=sh /usr/local/bin/app\nExecReload=cp /etc/app.conf /run/loaded\n[Install]\nWantedBy=multi-user.target\n";
+    host.write("/etc/systemd/system/app.service", unit);
+    host
+}
+
+fn service(site: &Site, action: &str, flags: &[&str]) -> Output {
+    site.fleet.change(&[&["service", "web", action, "app"], flags].concat())
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_service_is_changed_once_drifts_and_is_put_back() {
+    let site = Site::start();
+    let host = with_app(&site, "web", "exec sleep 1000");
+    let state = || host.try_sh("systemctl is-active app || true; systemctl is-enabled app").stdout;
+    assert_eq!(service(&site, "reload", &[]).verdict(), "failed:service_refused");
+    assert_eq!(site.fleet.change(&["service", "web", "start", "absent"]).verdict(), "failed:no_such_service");
+    for (action, verdict) in [
+        ("start", "succeeded"),
+        ("start", "unchanged"),
+        ("enable", "succeeded"),
+        ("enable", "unchanged"),
+        ("restart", "succeeded"),
+    ] {
+        assert_eq!(service(&site, action, &[]).verdict(), verdict, "{action}");
+    }
+    assert_eq!(service(&site, "stop", &["--check", "false"]).verdict(), "rolled_back:check_failed");
+    assert_eq!(state(), "active\nenabled\n");
+    site.fleet.drover(&["look", "web", "services"]).exits(0).says("app.service");
+    site.fleet.drover(&["look", "web", "services", "app"]).exits(0).says("enabled").says("Started app.service");
+
+    host.sh("systemctl disable --now app");
+    site.fleet.drover(&["drift", "web"]).says("service app.service: running → stopped; enabled → disabled");
+    site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
+    assert_eq!(state(), "active\nenabled\n");
+
+    // The service loads the old file again once that is back.
+    host.write("/etc/app.conf", "old");
+    let plan = site.fleet.plan("- write: /etc/app.conf\n  content: new\n- service: app\n  action: reload\n");
+    assert_eq!(
+        site.fleet.change(&["apply", "web", &plan, "--check", "! grep new /run/loaded"]).verdict(),
+        "rolled_back:check_failed"
+    );
+    assert_eq!(host.read("/run/loaded"), "old");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_service_that_dies_just_after_its_start_fails_with_its_last_words() {
+    let site = Site::start();
+    let host = with_app(&site, "web", "echo port is taken; sleep 0.5; exit 3");
+    assert_eq!(service(&site, "start", &[]).says("port is taken").says("is failed").verdict(), "failed:service_failed");
+    // Nor may systemd's own restarts hide it.
+    host.sh("sed -i 's/^ExecReload.*/Restart=always/' /etc/systemd/system/app.service");
+    assert_eq!(service(&site, "start", &[]).verdict(), "failed:service_failed");
+    host.sh("! systemctl is-active app");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_reboot_succeeds_when_the_node_is_back_and_its_check_passes() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    let boot = || host.sh("cat /proc/sys/kernel/random/boot_id").stdout;
+    let before = boot();
+    host.write("/run/old-boot", "");
+    assert_eq!(site.fleet.change(&["reboot", "web", "--check", "test ! -e /run/old-boot"]).verdict(), "succeeded");
+    assert_ne!(boot(), before);
+
+    let plan = site.fleet.plan("- append: /etc/fstab\n  line: '# kept'\n- reboot\n");
+    assert_eq!(site.fleet.change(&["apply", "web", &plan, "--allow-protected"]).verdict(), "succeeded");
+    assert!(host.read("/etc/fstab").contains("# kept"));
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn logs_are_filtered_merged_by_time_and_followed() {
+    let site = Site::start();
+    let hosts = ["web-1", "web-2"].map(|name| Host::node(&site, name, "", ""));
+    let log = |host: usize, text: &str| {
+        hosts[host].sh(&format!("printf '{text}\\n' | systemd-cat -t story; sleep 0.1; journalctl --sync"))
+    };
+    let messages =
+        |shown: &str| shown.lines().map(|line| line.split_once(' ').unwrap().1.to_owned()).collect::<Vec<_>>();
+    for (host, text) in [(1, "Mark one"), (0, "mark two \\033[2J"), (0, "noise"), (1, "mark three")] {
+        log(host, text);
+    }
+    let look = |flags: &[&str]| {
+        site.fleet.drover(&[&["look", "all", "logs", "--grep", "^mark"], flags].concat()).exits(0).stdout
+    };
+    assert_eq!(
+        messages(&look(&["--since", "1h"])),
+        ["web-2 story: Mark one", "web-1 story: mark two \\x1b[2J", "web-2 story: mark three"]
+    );
+    assert_eq!((look(&["--since", "1ms"]), look(&["drover-agent"])), (String::new(), String::new()));
+
+    let mut follower = site.fleet.spawn(&["look", "all", "logs", "--grep", "^mark", "--lines", "1", "--follow"]);
+    until("the newest entries are shown", || follower.stdout().lines().count() == 2);
+    hosts[0].sh("systemctl restart drover-agent");
+    log(0, "mark four");
+    until("the next is shown", || follower.stdout().contains("web-1 story: mark four"));
+    follower.signal(Signal::SIGINT);
+    assert_eq!(follower.wait().exits(0).stdout.lines().count(), 3);
+    until("journalctl has ended", || hosts[0].try_sh("pgrep -x journalctl").code == 1);
+}

@@ -1,0 +1,137 @@
+//! Secrets: who gets them, where they never appear, and how the vault opens.
+
+use std::{fs, path::Path};
+
+use crate::harness::{Fleet, Output, Process, Servers, command, until};
+
+const VALUE: &str = "s3cr3t-v4lue";
+
+fn feed(fleet: &Fleet, args: &[&str], input: &str) -> Output {
+    Process::feeding(&mut fleet.cli(args), input).wait()
+}
+
+fn set(fleet: &Fleet, nodes: &str, value: &str) {
+    feed(fleet, &["secret", "set", "pw", "--nodes", nodes], value).exits(0);
+}
+
+fn deliver(servers: &Servers) -> Output {
+    servers.change_file("write", "conf", &["--content", "pw={{secret:pw}}"])
+}
+
+fn holders(folder: &Path, value: &str) -> String {
+    Process::spawn(command("grep").args(["-rlF", value]).arg(folder)).wait().stdout
+}
+
+#[test]
+fn a_value_reaches_its_file_and_no_output_log_or_store() {
+    let mut servers = Servers::start(1);
+    set(&servers.fleet, "all", &format!("\u{feff}{VALUE}\r\n"));
+    let file = servers.file(1, "conf").display().to_string();
+    let early = servers.fleet.detach("all", &[], &format!("{}; cat {file}", servers.fleet.gate()));
+    let written = servers
+        .change_file("write", "conf", &["--content", "pw={{secret:pw}}", "--check", &format!("cat {file}")])
+        .exits(0);
+    assert_eq!(servers.contents("conf"), [format!("pw={VALUE}")]);
+    servers.fleet.open_gate();
+    assert_eq!(servers.fleet.await_job(&early).result()["stdout"], "pw={{secret:pw}}");
+
+    servers.fleet.drover(&["secret", "delete", "pw"]).exits(0);
+    servers.agents[0].stop();
+    servers.agents[0] = servers.fleet.start_agent("web-1", &[]);
+    let split = format!("head -c 8 {file}; sleep 0.2; tail -c +9 {file}; cat {file} >&2; printf s3c");
+    let ran = servers.fleet.drover(&["run", "all", "--", &split]).exits(0);
+    assert_eq!((ran.stdout.trim_end(), ran.stderr.trim_end()), ("pw={{secret:pw}}s3c", "pw={{secret:pw}}"));
+    assert_eq!(servers.fleet.drover(&["--json", "look", "all", "file", &file]).verdict(), "refused:secret_file");
+    // A copy of data must be exact, so it is kept out of history instead.
+    assert_eq!(
+        servers.fleet.drover(&["run", "all", "--raw", "--", "cat", &file]).exits(0).stdout,
+        format!("pw={VALUE}")
+    );
+
+    let told = [
+        written.stdout,
+        servers.fleet.drover(&["report", "--since", "1h"]).exits(0).stdout,
+        servers.fleet.relay.stderr(),
+        servers.agents[0].stderr(),
+    ];
+    assert!(told.iter().all(|text| !text.contains(VALUE)));
+    assert_eq!(holders(&servers.fleet.path(""), VALUE).lines().count(), 1);
+}
+
+#[test]
+fn a_node_cannot_label_or_name_itself_into_a_secrets_scope() {
+    let mut servers = Servers::start(2);
+    set(&servers.fleet, "web-*,!web-2", "by-its-name");
+    servers.add(&["--label", "env=prod"]);
+    set(&servers.fleet, "env=prod", "by-a-label");
+    servers.fleet.drover(&["label", "web-2", "env=prod"]).exits(0);
+    assert_eq!(
+        deliver(&servers).says("no secret `pw` for this node").outcomes(),
+        "web-1:succeeded web-2:succeeded web-3:failed"
+    );
+    assert_eq!(servers.contents("conf"), ["pw=by-its-name", "pw=by-a-label", "-"]);
+    servers.fleet.drover(&["secret", "reveal", "pw"]).exits(2).says("--node");
+    assert_eq!(servers.fleet.drover(&["secret", "reveal", "pw", "--node", "web-2"]).stdout, "by-a-label\n");
+    feed(&servers.fleet, &["secret", "set", "pw", "--nodes", "all"], "short").exits(2);
+}
+
+#[test]
+fn a_generated_secret_differs_by_node_and_survives_a_restart() {
+    let mut servers = Servers::start(2);
+    let flags = ["--content", "{{secret:db}}", "--generate", "db"];
+    servers.change_file("write", "conf", &flags).exits(0);
+    let values = servers.contents("conf");
+    assert!(
+        values[0] != values[1]
+            && values.iter().all(|value| value.len() == 32 && value.chars().all(char::is_alphanumeric))
+    );
+    servers.fleet.relay.kill();
+    servers.fleet.start_relay();
+    assert_eq!(servers.change_file("write", "conf", &flags).outcomes(), "web-1:unchanged web-2:unchanged");
+}
+
+#[test]
+fn a_passphrase_can_replace_the_key_file_but_the_last_method_stays() {
+    let mut servers = Servers::start(1);
+    set(&servers.fleet, "all", VALUE);
+    servers.fleet.drover(&["vault", "remove", "key-file"]).exits(2).says("only way");
+    feed(&servers.fleet, &["vault", "add", "passphrase"], "too short").exits(2);
+    feed(&servers.fleet, &["vault", "add", "passphrase"], "long enough to pass").exits(0);
+    servers.fleet.drover(&["vault", "remove", "key-file"]).exits(0);
+    assert!(!servers.fleet.path("home/relay/vault.key").exists());
+
+    servers.fleet.relay.kill();
+    servers.fleet.start_relay();
+    deliver(&servers).exits(1).says("vault is locked");
+    feed(&servers.fleet, &["vault", "unlock"], "long enough to fail").exits(4);
+    feed(&servers.fleet, &["vault", "unlock"], "long enough to pass\n").exits(0);
+    deliver(&servers).exits(0);
+}
+
+#[test]
+#[ignore = "needs OpenSSH's client; run ./tests/run"]
+fn a_key_in_the_ssh_agent_opens_the_vault_at_start() {
+    for kind in ["ed25519", "rsa"] {
+        let dir = tempfile::tempdir().unwrap();
+        let socket = dir.path().join("agent");
+        let _agent = Process::spawn(command("ssh-agent").args(["-D", "-a"]).arg(&socket));
+        until("the SSH agent listens", || socket.exists());
+        let sh = |script: &str| {
+            Process::spawn(command("sh").args(["-ec", script]).env("SSH_AUTH_SOCK", &socket).current_dir(&dir))
+                .wait()
+                .exits(0)
+        };
+        sh(&format!("ssh-keygen -q -t {kind} -N '' -f key; ssh-add key"));
+        let prefix = ["env", &format!("SSH_AUTH_SOCK={}", socket.display())];
+        let mut fleet = Fleet::start_at(&prefix, crate::harness::own_address(), &["relay"]);
+        set(&fleet, "all", VALUE);
+        fleet.drover(&["vault", "add", "ssh-key"]).exits(0).says("ssh-key:SHA256:");
+        fs::remove_file(fleet.path("home/relay/vault.key")).unwrap();
+        for (script, shown) in [("true", VALUE), ("ssh-add -D", "vault is locked")] {
+            sh(script);
+            fleet.relay.kill();
+            fleet.start_relay();
+            fleet.drover(&["secret", "reveal", "pw"]).says(shown);
+        }
+    }
+}
