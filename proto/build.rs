@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_transport(false)
         .bytes(".")
         .btree_map(".")
+        .boxed(".drover.v1.Offer.beside")
         .type_attribute("AttemptId", "#[derive(PartialOrd, Ord)]")
         .compile_fds(protox::compile(files, ["."])?)?;
     Ok(())

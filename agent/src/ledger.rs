@@ -159,7 +159,7 @@ impl Ledger {
                 self.changes.durable |= call.mutates();
                 self.changes.records.extend(state.record(&id));
                 self.entries.insert(id.clone(), Entry { state, start_by_ms: sending.start_by_ms });
-                self.changes.effects.push(Effect::Start(id, call, offer.beside.map(Box::new)));
+                self.changes.effects.push(Effect::Start(id, call, offer.beside));
             }
         }
     }

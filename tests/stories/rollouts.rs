@@ -107,6 +107,21 @@ fn a_rollout_outlives_the_cli_and_the_relay_and_can_be_paused() {
 }
 
 #[test]
+fn a_free_command_in_batches_stays_paused_through_a_restart() {
+    let mut servers = Servers::start(2);
+    let job = servers.fleet.detach("all", &["--batch", "1"], &gated(&servers));
+    servers.fleet.await_line("checked");
+    servers.fleet.drover(&["job", &job, "--pause"]).exits(0);
+    servers.fleet.relay.kill();
+    servers.fleet.open_gate();
+    servers.fleet.start_relay();
+    until("the first has answered", || servers.fleet.job(&job).outcomes() == "web-1:succeeded web-2:waiting");
+    servers.fleet.drover(&["jobs"]).says("paused: ");
+    servers.fleet.drover(&["job", &job, "--resume", "--wait"]).exits(0);
+    servers.fleet.change(&["job", &job, "--undo"]).exits(2).says("only a change");
+}
+
+#[test]
 fn an_abort_undoes_the_node_in_mid_change_and_reaches_no_other() {
     let servers = Servers::start(2);
     let job = servers.fleet.begin(&write(&servers.each("a"), &["--check", &gated(&servers)]));

@@ -50,9 +50,7 @@ fn succeeded(past: &Past) -> Vec<&NodeResult> {
 }
 
 fn names<'a>(results: impl IntoIterator<Item = &'a NodeResult>) -> String {
-    fold_names(
-        results.into_iter().map(|result| result.node.as_str()).collect::<std::collections::BTreeSet<_>>().into_iter(),
-    )
+    fold_names(results.into_iter().map(|result| result.node.as_str()).collect::<std::collections::BTreeSet<_>>())
 }
 
 fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Problem> {

@@ -31,10 +31,10 @@ pub struct Args {
     /// End it wherever it is running, send it nowhere else, and report
     #[arg(long, visible_alias = "abort", group = "order")]
     cancel: bool,
-    /// Let a change finish on the nodes that it has begun, and start on no more
+    /// Let it finish on the nodes that it has begun, and start on no more
     #[arg(long, group = "order")]
     pause: bool,
-    /// Let a paused change go on
+    /// Let a paused job go on
     #[arg(long, group = "order")]
     resume: bool,
     /// Take a change back, as a change of its own; the change and job options are for that

@@ -61,7 +61,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     let nodes: BTreeSet<&str> =
         all.iter().flat_map(|past| past.board.results()).map(|result| result.node.as_str()).collect();
     if !args.history_only && !nodes.is_empty() {
-        let (selector, ports) = (fold_names(nodes.into_iter()), Look { at: "ports".to_owned(), ..Look::default() });
+        let (selector, ports) = (fold_names(nodes), Look { at: "ports".to_owned(), ..Look::default() });
         let (drift, ports) = (Call::new(DRIFT.name, Params::new())?, Call::of(&LOOK, &ports)?);
         let (drift, ports) = tokio::try_join!(ask(client, &selector, &drift), ask(client, &selector, &ports))?;
         text += &section("Drift now", drift.as_ref().map(markdown::drift).unwrap_or_default());

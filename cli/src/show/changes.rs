@@ -43,7 +43,7 @@ fn order(rollout: &Rollout, nodes: u32) -> String {
     let mut text = match sizes.len() {
         ..=1 => String::new(),
         count if count == nodes as usize => ", one at a time".to_owned(),
-        ..=6 => format!(", in batches of {}", sizes.join(", ")),
+        2..=6 => format!(", in batches of {}", sizes.join(", ")),
         count => format!(", in {count} batches of {}, …", sizes[..3].join(", ")),
     };
     match pace.max_failures.filter(|_| sizes.len() > 1) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use data_encoding::BASE64;
-use drover_proto::v1::{Captured, Job, Node, NodeResult, Problem, Report, Rollout, Secret};
+use drover_proto::v1::{Captured, Job, Node, NodeResult, Problem, Report, Rollout, Secret, rollout::Stage};
 use serde_json::{Value, json};
 
 pub fn timestamp(unix_ms: u64) -> String {
@@ -46,6 +46,7 @@ pub fn job(job: &Job) -> Value {
         "created": timestamp(job.created_unix_ms),
         "finished": job.finished_unix_ms.map(timestamp),
         "cancelled": job.cancelled,
+        "paused": job.paused && job.finished_unix_ms.is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
         "nodes": job.nodes,
         "outcomes": job.outcomes,
         "rollout": job.rollout.as_ref().map(rollout),

@@ -56,6 +56,7 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
         let outcomes = match &job.rollout {
             Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => format!("dry run: {outcomes}"),
             Some(rollout) if rollout.stage() != Stage::Done => format!("{}: {outcomes}", rollout.stage().name()),
+            None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
             _ => outcomes,
         };
         let (selector, summary) = (inert_line(&job.selector), inert_line(&job.summary));

@@ -116,7 +116,7 @@ pub fn tabulate(found: &[Found<'_>], several: bool) -> (Vec<String>, Vec<Vec<Str
     });
     let rows = groups
         .into_iter()
-        .map(|(cells, (_, nodes))| several.then(|| fold_names(nodes.into_iter())).into_iter().chain(cells).collect());
+        .map(|(cells, (_, nodes))| several.then(|| fold_names(nodes)).into_iter().chain(cells).collect());
     let heading = |key: &&String| {
         inert_line(key.trim_end_matches("_bytes").trim_end_matches("_seconds"))
             .replace("_percent", "%")

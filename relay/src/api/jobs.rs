@@ -119,7 +119,10 @@ impl Api {
         let job = self.store.job(&decision.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&decision.job))?;
         Err(match job.rollout {
             Some(rollout) => crate::rollout::ended(&rollout),
-            None => Problem::invalid("only a change is approved or paused; --cancel ends any job"),
+            None if job.finished_unix_ms.is_some() => {
+                Problem::new("ended", "the job has ended; `drover job` shows how")
+            }
+            None => Problem::invalid("only a change is approved or denied; --cancel ends any job"),
         })
     }
 

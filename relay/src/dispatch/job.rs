@@ -17,6 +17,8 @@ pub struct Order {
     pub wait_online_ms: u64,
     /// How long the work itself may keep its node away, as a reboot does.
     pub absence_ms: u64,
+    /// The nodes that the pace holds back stay held. Only this changes while the job runs.
+    pub paused: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -132,7 +134,7 @@ impl Job {
     /// The nodes whose turn has come. The caller must move each of them on.
     pub(super) fn release(&mut self) -> Vec<String> {
         let mut released = Vec::new();
-        while let Some(node) = self.held.front() {
+        while let Some(node) = self.held.front().filter(|_| !self.order.paused) {
             let Some(attempt) = self.open.get(node) else {
                 self.held.pop_front();
                 continue;

@@ -49,6 +49,10 @@ pub enum Effect {
     SaveCancelled {
         job: String,
     },
+    SavePaused {
+        job: String,
+        paused: bool,
+    },
     SaveRollout {
         job: String,
         rollout: Box<Rollout>,
@@ -150,6 +154,15 @@ impl Dispatcher {
             self.close(id, &node, Report::because(outcome, "cancelled", "the job was cancelled before it was sent"));
         }
         nodes.iter().for_each(|node| self.remind(id, node));
+        true
+    }
+
+    /// False if the job has finished, or there is none.
+    pub fn set_paused(&mut self, id: &AttemptId, paused: bool) -> bool {
+        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.is_finished()) else { return false };
+        job.order.paused = paused;
+        self.effects.push(Effect::SavePaused { job: id.job.clone(), paused });
+        self.advance(id);
         true
     }
 
@@ -357,7 +370,13 @@ impl Dispatcher {
                 let Order { body, beside, .. } = &job.order;
                 let body_follows = body.len() > MAX_INLINE_BODY_BYTES;
                 let body = if body_follows { Bytes::new() } else { body.clone() };
-                Frame::Offer(Offer { attempt, sending: Some(sending), body, body_follows, beside: beside.clone() })
+                Frame::Offer(Offer {
+                    attempt,
+                    sending: Some(sending),
+                    body,
+                    body_follows,
+                    beside: beside.clone().map(Box::new),
+                })
             }
             Some(State::Sent(sending) | State::Lost(sending)) => {
                 Frame::Ask(Ask { attempt, sending: Some(sending), cancel: job.cancelled })

@@ -10,7 +10,7 @@ use drover_proto::{
     },
     code,
     selector::{Candidate, Selector},
-    v1::{Beside, Decision, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest},
+    v1::{AttemptId, Beside, Decision, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest, decision::Verdict},
 };
 
 use super::{Choice, State};
@@ -103,11 +103,14 @@ impl State {
         Ok(())
     }
 
-    /// False if there is no such change under way.
+    /// False if there is no such job under way that could take the decision.
     pub(crate) fn decide(&mut self, actor: &str, decision: &Decision) -> Result<bool, Problem> {
-        let is_open = self.rollouts.decide(actor, decision, &mut self.dispatcher)?;
+        let (whole_job, verdict) = (AttemptId { job: decision.job.clone(), step: 0 }, decision.verdict());
+        let is_open = self.rollouts.decide(actor, decision, &mut self.dispatcher)?
+            || matches!(verdict, Verdict::Pause | Verdict::Resume)
+                && self.dispatcher.set_paused(&whole_job, verdict == Verdict::Pause);
         if is_open {
-            let verdict = decision.verdict().as_str_name().trim_start_matches("VERDICT_").to_lowercase();
+            let verdict = verdict.as_str_name().trim_start_matches("VERDICT_").to_lowercase();
             self.audit(actor, "decide", &decision.job, verdict);
         }
         Ok(is_open)

@@ -237,6 +237,7 @@ impl State {
                 }
                 Effect::SaveFinished { job, at_ms } => self.batch.writes.finished.push((job, at_ms)),
                 Effect::SaveCancelled { job } => self.batch.writes.cancelled.push(job),
+                Effect::SavePaused { job, paused } => self.batch.writes.paused.push((job, paused)),
                 Effect::SaveRollout { job, rollout } => drop(self.batch.writes.rollouts.insert(job, rollout)),
                 Effect::Phase { .. } => {}
                 Effect::Send { node, mut frame } => {

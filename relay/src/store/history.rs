@@ -43,7 +43,7 @@ impl Store {
     /// Newest first.
     pub(crate) async fn jobs(&self, request: ListJobsRequest) -> sqlx::Result<Vec<Job>> {
         let query = sqlx::query(
-            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, rollout
+            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, rollout
              FROM jobs LEFT JOIN rollouts ON job = id
              WHERE created_ms >= $2 AND created_ms < $3 AND ($4 IS NULL OR stage = $4) ORDER BY created_ms DESC LIMIT $1",
         );
@@ -159,6 +159,7 @@ fn job(row: &SqliteRow) -> sqlx::Result<Job> {
         finished_unix_ms: row.try_get::<Option<i64>, _>("finished_ms")?.map(|ms| ms as u64),
         cancelled: row.try_get("cancelled")?,
         nodes: row.try_get("nodes")?,
+        paused: row.try_get("paused")?,
         rollout: rollout(row)?,
         ..Job::default()
     })

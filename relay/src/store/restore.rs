@@ -113,6 +113,7 @@ fn job(row: SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
         nodes: row.try_get("nodes")?,
         created_ms: unsigned(&row, "created_ms")?,
         wait_online_ms: unsigned(&row, "wait_online_ms")?,
+        paused: row.try_get("paused")?,
         ..Order::default()
     };
     Ok((order, row.try_get("cancelled")?, rollout(&row)?))

@@ -41,6 +41,7 @@ pub(crate) struct Writes {
     pub rollouts: BTreeMap<String, Box<Rollout>>,
     pub finished: Vec<(String, u64)>,
     pub cancelled: Vec<String>,
+    pub paused: Vec<(String, bool)>,
     pub audit: Vec<AuditEntry>,
     /// By number. `None` deletes the secret.
     pub secrets: BTreeMap<u64, Option<Sealed>>,
@@ -50,8 +51,9 @@ pub(crate) struct Writes {
 
 impl Writes {
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { nodes, invites, jobs, attempts, rollouts, finished, cancelled, audit, secrets, methods } = self;
-        let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len();
+        let Self { nodes, invites, jobs, attempts, rollouts, finished, cancelled, paused, audit, secrets, methods } =
+            self;
+        let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len() + paused.len();
         nodes.len() + invites.len() + of_jobs + audit.len() + secrets.len() == 0 && methods.is_none()
     }
 
@@ -87,6 +89,9 @@ impl Writes {
         }
         for job in &self.cancelled {
             sqlx::query("UPDATE jobs SET cancelled = TRUE WHERE id = $1").bind(job).execute(&mut *db).await?;
+        }
+        for (job, paused) in &self.paused {
+            sqlx::query("UPDATE jobs SET paused = $2 WHERE id = $1").bind(job).bind(paused).execute(&mut *db).await?;
         }
         for entry in &self.audit {
             save_audit(db, entry).await?;

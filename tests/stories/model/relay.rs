@@ -75,7 +75,7 @@ impl Relay {
                     assert!(self.store[&job].2.values().all(|attempt| attempt.state.outcome().is_settled()));
                 }
                 Effect::SaveCancelled { job } => self.store.get_mut(&job).unwrap().1 = true,
-                Effect::SaveRollout { .. } | Effect::Phase { .. } => unreachable!(),
+                Effect::SavePaused { .. } | Effect::SaveRollout { .. } | Effect::Phase { .. } => unreachable!(),
                 Effect::Send { node, frame } => frames.push((node.parse().unwrap(), frame)),
             }
         }

@@ -119,7 +119,7 @@ fn services_packages_and_commands_end_truly_or_uncertain_with_their_phase() {
 #[ignore = "needs root; run ./tests/run"]
 fn a_database_is_made_or_uncertain_and_a_reboot_is_never_guessed() {
     let story = Story::start();
-    story.host.install_mariadb();
+    story.host.install("mariadb-server");
     let (reset, state) = (
         "mariadb -e 'DROP DATABASE IF EXISTS shop; DROP USER IF EXISTS shop@localhost'",
         "mariadb shop -e '' && echo new || echo old",

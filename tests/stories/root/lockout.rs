@@ -27,7 +27,11 @@ fn wall_in(site: &Site, host: &Host, revert_after: &str) -> String {
         "--revert-after",
         revert_after,
     ]);
-    until("the node waits for a link", || host.phase() == "waiting for a new link");
+    until("the node waits for a link", || {
+        let so_far = site.fleet.job(&job);
+        assert!(so_far.json()["rollout"]["stage"] != "done", "{}", so_far.stdout);
+        host.phase() == "waiting for a new link"
+    });
     job
 }
 
@@ -41,7 +45,7 @@ fn assert_undone(site: &Site, host: &Host, job: &str, code: &str) {
 #[ignore = "needs root; run ./tests/run"]
 fn a_harmless_protected_change_needs_its_flag_and_is_confirmed_by_a_new_link() {
     let (host, site) = start();
-    host.sh("ln -s /etc/hosts.deny /root/alias; mkdir /root/.ssh");
+    host.sh("ln -s /etc/hosts.deny /root/alias; mkdir -p /root/.ssh");
     for path in
         ["/root/alias", "/root/.ssh/authorized_keys", "/etc/group", "/etc/crontab", "/lib/systemd/system/a.service"]
     {

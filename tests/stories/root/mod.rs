@@ -14,6 +14,7 @@ mod interruptions;
 mod kills;
 mod lockout;
 mod newcomer;
+mod other_systems;
 mod packages;
 mod proxies;
 mod services;

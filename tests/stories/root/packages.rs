@@ -98,7 +98,7 @@ fn a_database_is_made_once_and_an_undo_drops_only_what_was_made() {
     let host = Host::node(&site, "web", "", "");
     let create = |flags: &[&str]| site.fleet.change(&[&["database", "web", "create", "my_shop"], flags].concat());
     assert_eq!(create(&[]).verdict(), "failed:no_database");
-    host.install_mariadb();
+    host.install("mariadb-server");
     let sql = |query: &str| host.sh(&format!("mariadb -Ne \"{query}\"")).stdout;
     let present = || sql("SHOW DATABASES LIKE 'my%shop'; SELECT user FROM mysql.user WHERE user = 'my_shop'");
 

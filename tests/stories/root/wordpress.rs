@@ -41,9 +41,10 @@ fn wordpress_is_installed_and_each_bad_change_to_it_is_undone() {
     let plan = site
         .fleet
         .plan(&format!("- edit: {SITE}\n  old: php-fpm.sock\n  new: other.sock\n- service: nginx\n  action: reload\n"));
+    let out = site.fleet.path("shots").display().to_string();
     let broken = site
         .fleet
-        .change(&[&["apply", "web-*", &plan, "--rollback"], &VERIFY[..]].concat())
+        .change(&[&["apply", "web-*", &plan, "--rollback", "--out", &out], &VERIFY[..]].concat())
         .exits(1)
         .says("status 502");
     assert_eq!(broken.outcomes(), "web-1:rolled_back web-2:rolled_back web-3:skipped");

@@ -42,12 +42,13 @@ impl PackageGoal {
     pub(super) fn outline(&self) -> Entry {
         let names = match self.names.len() {
             0 => "all packages".to_owned(),
-            ..=8 => self.names.join(" "),
+            1..=8 => self.names.join(" "),
             count => format!("{} and {} more", self.names[..6].join(" "), count - 6),
         };
         Entry {
             summary: format!("{} {names}", self.verb.name()),
             protected: self.verb == PackageVerb::Remove,
+            irreversible: (self.verb != PackageVerb::Install).then(|| format!("whatever it {}s", self.verb.name())),
             ..Entry::default()
         }
     }

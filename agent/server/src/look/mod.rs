@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     system::{
-        apt, journal, proc,
+        journal, openrc, proc, software,
         systemd::{self, Unit},
     },
     task::{CANCELLED, Task},
@@ -58,8 +58,13 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
             json!({"processes": processes[..count.min(MAX_PROCESSES)], "count": count})
         }
         ("software", _) => {
-            let installed = apt::packages()?.into_iter().filter(|(name, package)| package.installed && wanted(name));
-            json!({"software": installed.map(|(name, package)| json!({"name": name, "version": package.version})).collect::<Vec<_>>()})
+            let installed = software::installed()?.into_iter().filter(|(name, _)| wanted(name));
+            json!({"software": installed.map(|(name, version)| json!({"name": name, "version": version})).collect::<Vec<_>>()})
+        }
+        ("services", name) if openrc::is_present() => {
+            let mut services = openrc::list_services()?;
+            services.retain(|service| name.is_none_or(|name| service["name"] == name));
+            json!({"services": services})
         }
         ("services", None) => json!({"services": systemd::list_services()?}),
         ("services", Some(name)) => {

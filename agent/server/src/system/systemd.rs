@@ -35,8 +35,7 @@ fn systemctl<'a>(arguments: &[&str]) -> Program<'a> {
 /// The service that this process belongs to.
 pub(crate) fn own_service() -> Option<String> {
     let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let path = membership.lines().find(|line| line.starts_with("0::") || line.contains(":name=systemd:"))?;
-    path.rsplit('/').find(|part| part.ends_with(".service")).map(str::to_owned)
+    membership.rsplit(['/', '\n']).find(|part| part.ends_with(".service")).map(str::to_owned)
 }
 
 pub(crate) struct Unit(BTreeMap<String, String>);

@@ -13,8 +13,8 @@ use crate::harness::{Output, Process, binary, command, eventually, until};
 /// For installing MariaDB, on a machine that runs other stories too.
 pub const INSTALL_PATIENCE: Duration = Duration::from_secs(900);
 pub const AGENT: &str = "/usr/local/bin/drover-agent";
-/// nspawn exits with 133 for a reboot, and with 1 if its init is killed.
-const REBOOTING: &str = "for boot in 1 2 3 4 5 6; do \"$@\" && break; done";
+/// nspawn exits with 133 for a reboot, and with 1 if its init is killed. The kernel stays, so it is made to forget its firewall.
+const REBOOTING: &str = "for boot in 1 2 3 4 5 6; do \"$@\" && break; nft flush ruleset; done";
 
 pub struct Host {
     // The whole system is killed first: it has nothing worth a shutdown.
@@ -36,6 +36,7 @@ impl Host {
         let mut nspawn = machine.command(&["sh", "-c", REBOOTING, "sh"]);
         nspawn.args(["systemd-nspawn", "--boot", "--directory", &root, "--machine=host"]);
         nspawn.args(["--register=no", "--keep-unit", "--console=pipe", "--link-journal=no", "--resolv-conf=off"]);
+        nspawn.arg("--capability=CAP_NET_ADMIN");
         let mut container = Process::spawn(&mut nspawn);
         until("systemd starts", || {
             assert!(container.is_running(), "the host did not boot");
@@ -117,9 +118,11 @@ impl Host {
         self.spawn(script).wait()
     }
 
-    pub fn install_mariadb(&self) {
-        let script = "apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends mariadb-server";
-        self.spawn(script).wait_for(INSTALL_PATIENCE).exits(0);
+    pub fn install(&self, packages: &str) {
+        let script = format!(
+            "apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends {packages}"
+        );
+        self.spawn(&script).wait_for(INSTALL_PATIENCE).exits(0);
     }
 
     fn spawn(&self, script: &str) -> Process {
@@ -129,7 +132,7 @@ impl Host {
             &self.init(),
             "--all",
             "env",
-            "PATH=/usr/sbin:/usr/bin:/sbin:/bin",
+            "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "sh",
             "-ec",
             script,
