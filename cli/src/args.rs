@@ -36,7 +36,7 @@ const OVERVIEW: &str = "Examples:
 Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, and ! excludes:
   'web-[01-20],db-*,env=prod,!web-03'    all    state=ready    job=ID,outcome=failed
 
-Exit codes: 0 all succeeded, 1 not all did, 2 usage or not approved, 3 nothing matched,
+Exit codes: 0 all succeeded, 1 not all did, 2 usage or awaits approval, 3 nothing matched,
 4 not signed in or not allowed, 5 relay unreachable.";
 
 #[derive(Subcommand)]

@@ -9,7 +9,8 @@ version: 1
 title: WordPress
 generate: [wordpress_db, wordpress_admin, wordpress_salt]
 steps:
-  - package: [nginx, php-fpm, php-mysql, mariadb-server, wordpress]
+  # Without `php` among them, apt would bring in Apache to run it.
+  - package: [nginx, php-fpm, php, php-mysql, mariadb-server, wordpress]
 
   - service: mariadb
     action: start

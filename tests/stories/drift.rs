@@ -16,6 +16,10 @@ fn drift_is_found_across_the_fleet_and_put_back_or_accepted() {
     fs::remove_file(servers.file(3, "a")).unwrap();
     let drift = || servers.fleet.drover(&["drift", "all"]).exits(0);
     drift().says("+theirs").says("mode 0644 → 0666").says("the file is gone").says("web-4 (1) no drift");
+    servers
+        .fleet
+        .change(&["file", "web-1", "chmod", &servers.each("a"), "--mode", "600", "--dry-run"])
+        .says("it has drifted");
     assert_eq!(servers.contents("a"), ["theirs\n", "ours\n", "-", "ours\n"]);
 
     servers.fleet.change(&["drift", "web-1", "--accept", &servers.each("b")]).exits(1).says("not_watched");

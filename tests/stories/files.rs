@@ -135,10 +135,13 @@ fn folders_links_and_modes_are_made_and_a_removed_tree_comes_back_whole() {
     servers.change_file("write", "a/b/f", &["--content", "kept"]).exits(0);
     servers.change_file("permissions", "a/b/f", &["--mode", "600"]).exits(0);
     servers.change_file("link", "a/l", &["--target", "b/f"]).exits(0);
-    let removal = servers.change_file("remove", "a", &["--recursive"]).exits(0).job();
+    servers.change_file("remove", "a", &["--recursive"]).exits(0);
     assert!(servers.listing("").is_empty());
     assert_eq!(servers.change_file("remove", "a", &[]).verdict(), "unchanged");
 
+    servers.change_file("restore", "a", &[]).exits(0);
+    assert_eq!(servers.contents("a/l"), ["kept"]);
+    let removal = servers.change_file("remove", "a", &["--recursive"]).exits(0).job();
     for verdict in ["succeeded", "unchanged"] {
         assert_eq!(servers.fleet.change(&["job", &removal, "--undo"]).verdict(), verdict);
     }
@@ -159,6 +162,28 @@ fn any_kept_backup_can_be_restored_and_an_undo_spares_later_work() {
         servers.change_file("restore", "a", flags).exits(0);
         assert_eq!(servers.contents("a"), [expected]);
     }
+}
+
+#[test]
+fn an_undo_can_be_undone_and_then_done_again() {
+    let servers = Servers::start(1);
+    servers.put("a", &["old"]);
+    let job = servers.change_file("write", "a", &["--content", "new"]).exits(0).job();
+    let undo = |job: &str| servers.fleet.change(&["job", job, "--undo"]).exits(0).job();
+    undo(&undo(&job));
+    assert_eq!(servers.contents("a"), ["new"]);
+    servers.fleet.drover(&["export", "--since", "1h"]).exits(0).says("content: new");
+    undo(&job);
+    assert_eq!(servers.contents("a"), ["old"]);
+}
+
+#[test]
+fn an_edit_that_counts_as_done_shows_the_line_that_says_so() {
+    let servers = Servers::start(2);
+    servers.put("a", &["gzip on\n", "#gzip on\n"]);
+    let shown =
+        servers.fleet.drover(&["file", "all", "edit", &servers.each("a"), "--old", "gzip off", "--new", "gzip on"]);
+    shown.exits(0).says("web-1 (1) unchanged").says("the new text is in the line: #gzip on");
 }
 
 #[test]

@@ -88,5 +88,10 @@ fn secret_files_are_refused_by_name_by_content_and_through_links() {
             format!("refused:{code}")
         );
     }
+    fs::hard_link(servers.file(1, "Server.KEY"), servers.file(1, "twin")).unwrap();
+    assert_eq!(
+        look(&servers, &["file", &servers.file(1, "twin").display().to_string()]).verdict(),
+        "refused:secret_file"
+    );
     assert_eq!(look(&servers, &["file", "/proc/self/environ"]).verdict(), "refused:secret_file");
 }

@@ -35,6 +35,8 @@ steps:
     assert_eq!(servers.fleet.drover(&["--json", "apply", "web-2", &plan]).exits(0).verdict(), "unchanged");
     assert_eq!(servers.contents("app/log"), ["reloaded\n"; 2]);
 
+    let mistyped = servers.fleet.plan("- run: id\n  when: rol=blue\n");
+    servers.fleet.drover(&["apply", "all", &mistyped]).says("step 1 fits no node").says("no step's `when` matches");
     let broken = servers.fleet.plan("steps:\n  - write: /a\n    content: a\n    mode: rw\n");
     servers.fleet.drover(&["apply", "all", &broken]).exits(2).says("plan.yaml, line 4: `mode`");
 }

@@ -55,7 +55,8 @@ fn a_terminal_is_asked_once_and_not_at_all_when_nothing_would_change() {
 #[test]
 fn a_denied_change_cannot_be_approved() {
     let servers = Servers::start(1);
-    let job = servers.fleet.drover(&[&["--json"], &write(&servers.each("a"), &[])[..]].concat()).exits(2).job();
+    let job =
+        servers.fleet.drover(&[&["--json"], &write(&servers.each("a"), &["--detach"])[..]].concat()).exits(2).job();
     servers.fleet.drover(&["deny", &job]).exits(0);
     servers.fleet.drover(&["approve", &job]).exits(1).says("denied");
     assert_eq!((servers.fleet.job(&job).verdict(), servers.contents("a")), ("skipped:denied".into(), vec!["-".into()]));
@@ -136,7 +137,6 @@ fn two_changes_never_interleave_on_a_node() {
     let first = servers.fleet.begin(&write(&servers.each("a"), &["--check", &gated(&servers)]));
     servers.fleet.await_line("checked");
     let second = servers.fleet.begin(&write(&servers.each("b"), &[]));
-    until("the second is approved", || servers.fleet.job(&second).json()["rollout"]["stage"] == "rolling");
     servers.fleet.run("all", &[], "true").exits(0);
     assert_eq!((servers.fleet.job(&second).verdict(), servers.contents("b")), ("waiting".into(), vec!["-".into()]));
     servers.fleet.open_gate();

@@ -59,6 +59,19 @@ fn a_value_reaches_its_file_and_no_output_log_or_store() {
 }
 
 #[test]
+fn a_value_of_several_lines_is_masked_with_any_line_ends_and_the_one_it_replaces_is_hidden() {
+    let servers = Servers::start(1);
+    set(&servers.fleet, "all", "hidden-one\nhidden-two\n");
+    servers.put("conf", &["pw=hidden-before\r\n"]);
+    let file = servers.file(1, "conf").display().to_string();
+    let written = deliver(&servers).exits(0).says("every user can read");
+    assert_eq!(servers.contents("conf"), ["pw=hidden-one\r\nhidden-two\r\n"]);
+    servers.fleet.run("all", &[], &format!("cat {file}; tail -n1 {file}")).exits(0);
+    servers.fleet.change(&["job", &written.job(), "--undo"]).exits(0);
+    assert_eq!(holders(&servers.fleet.path("home"), "hidden-"), "");
+}
+
+#[test]
 fn a_node_cannot_label_or_name_itself_into_a_secrets_scope() {
     let mut servers = Servers::start(2);
     set(&servers.fleet, "web-*,!web-2", "by-its-name");

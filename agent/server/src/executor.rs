@@ -124,7 +124,18 @@ impl Executor for Server {
                 }
                 Err(_) => server.left_report(&attempt.id),
             };
-            if report.is_some() { report } else { server.resume(&attempt).await }
+            match report {
+                // The supervisor that never started may be one that was only to pick a change up.
+                Some(report)
+                    if report.outcome() == Outcome::Undelivered
+                        && change::last_phase(server.0.settings.dir(), &attempt.id).is_some() =>
+                {
+                    server.release(&attempt.id);
+                    server.resume(&attempt).await
+                }
+                Some(report) => Some(report),
+                None => server.resume(&attempt).await,
+            }
         })
     }
 

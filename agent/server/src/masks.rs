@@ -19,6 +19,7 @@ use serde_json::Value;
 
 const FILE: &str = "masks";
 const KEY_FILE: &str = "key";
+const MIN_LINE_BYTES: usize = 8;
 const FORMAT: &[u8] = b"drover masks 1";
 
 /// Each value, and the name of its secret.
@@ -63,11 +64,17 @@ impl Masks {
         Ok(Self(serde_json::from_slice(opened.map_err(|_| damaged(dir))?)?))
     }
 
-    /// `secrets` are by name.
+    /// `secrets` are by name. A value of several lines may be given other line ends, or be logged line by line.
     pub(crate) fn learn(&mut self, secrets: &BTreeMap<String, String>) {
-        self.0.extend(
-            secrets.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (value.clone(), name.clone())),
-        );
+        for (name, value) in secrets {
+            let plain = value.trim().replace("\r\n", "\n");
+            // The frame around a key or a certificate is no secret, and is in many other files.
+            let lines =
+                plain.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_BYTES && !line.starts_with("-----"));
+            let forms =
+                [value.clone(), plain.clone(), plain.replace('\n', "\r\n")].into_iter().chain(lines.map(str::to_owned));
+            self.0.extend(forms.filter(|form| !form.is_empty()).map(|form| (form, name.clone())));
+        }
     }
 
     /// Call it before a value is put anywhere on the node.

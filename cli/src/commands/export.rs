@@ -8,11 +8,14 @@ use drover_proto::{
     code,
     operations::{Params, command::Command},
     selector::fold_names,
-    v1::{NodeResult, Problem},
+    v1::{NodeResult, Outcome, Problem},
 };
 use serde_json::{Value, json};
 
-use super::past::{Past, Period, Work, script_of};
+use super::{
+    change::fields,
+    past::{Past, Period, Work, script_of},
+};
 use crate::{
     client::Client,
     job::board::outcome,
@@ -26,7 +29,7 @@ const UNREPEATABLE: [&str; 4] = ["revert", "restore", "put_back", "accept"];
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   drover export j_4x9k2m7qv1tb j_7b1d0c9xk2mq > site.yaml
-  drover export --since 2h > today.yaml && drover apply web-21 today.yaml")]
+  drover export --since 2h > today.yaml")]
 pub struct Args {
     #[command(flatten)]
     period: Period,
@@ -53,18 +56,22 @@ fn names<'a>(results: impl IntoIterator<Item = &'a NodeResult>) -> String {
     fold_names(results.into_iter().map(|result| result.node.as_str()).collect::<std::collections::BTreeSet<_>>())
 }
 
+/// An undo that was itself undone does not count.
+fn was_undone(id: &str, all: &[Past]) -> bool {
+    let reverts =
+        |later: &Past| matches!(&later.work, Work::Change(change) if change.steps == Change::reverting(id).steps);
+    let changed = |later: &Past| later.board.count(|outcome| outcome == Outcome::Succeeded) > 0;
+    all.iter()
+        .enumerate()
+        .any(|(at, later)| reverts(later) && changed(later) && !was_undone(later.board.id(), &all[at + 1..]))
+}
+
 fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Problem> {
-    let reverts = |later: &Past, id: &str| {
-        matches!(&later.work, Work::Change(change) if change.steps == Change::reverting(id).steps)
-            && !succeeded(later).is_empty()
-    };
     let mut kept = Vec::new();
     for past in all {
         match past.board.id() {
             id if succeeded(past).is_empty() => warnings.push(format!("{id} is left out, since it succeeded nowhere")),
-            id if all.iter().any(|later| reverts(later, id)) => {
-                warnings.push(format!("{id} is left out, since it was undone"))
-            }
+            id if was_undone(id, all) => warnings.push(format!("{id} is left out, since it was undone")),
             _ => kept.push(past),
         }
     }
@@ -151,12 +158,6 @@ fn step_of(command: &Command) -> Params {
     };
     let script = folder + &script_of(command);
     let timeout = command.timeout_ms.map(|ms| format!("{ms}ms"));
-    let (env, literal) = (Some(&command.env).filter(|env| !env.is_empty()), script.contains("{{").then_some(true));
-    let step = json!({"step": "run", "command": script, "env": env, "user": command.user, "timeout": timeout, "literal": literal});
-    step.as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
+    let (Command { env, user, .. }, literal) = (command, script.contains("{{"));
+    fields(json!({"step": "run", "command": script, "env": env, "user": user, "timeout": timeout, "literal": literal}))
 }

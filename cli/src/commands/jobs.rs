@@ -51,6 +51,9 @@ pub struct Approve {
     /// Approve it even though it could cut a node off
     #[arg(long)]
     allow_protected: bool,
+    /// Approving asks nothing, but this is often typed
+    #[arg(long = "yes", short = 'y', hide = true)]
+    _yes: bool,
     /// Leave it running
     #[arg(long)]
     detach: bool,

@@ -68,7 +68,9 @@ impl Approval {
                 _ = changes.wait_for(|board| board.closed || board.stage() != Some(Stage::Pending)) => return Ok(()),
             }
         };
-        Ok(decide(client, &id, if agreed { Verdict::Approve } else { Verdict::Deny }, self.allow_protected).await?)
+        decide(client, &id, if agreed { Verdict::Approve } else { Verdict::Deny }, self.allow_protected).await?;
+        drop(changes.wait_for(|board| board.closed || agreed && board.stage() != Some(Stage::Pending)).await);
+        Ok(())
     }
 }
 

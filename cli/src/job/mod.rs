@@ -94,7 +94,12 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
         Err(error) if board.job.is_none() || manner.raw => return Err(error),
         ended => ended.err(),
     };
-    let detached = matches!(source, Source::New(_)) && !manner.wait;
+    let unapproved = manner.approval.is_some()
+        && board
+            .rollout
+            .as_ref()
+            .is_none_or(|rollout| rollout.approver.is_empty() && (trouble.is_some() || board.closed));
+    let detached = matches!(source, Source::New(_)) && !manner.wait && !unapproved;
     let chosen = matches!(&source, Source::New(request) if request.any);
     show::results::finish(
         &board,
@@ -123,7 +128,8 @@ async fn follow(
             show::results::line(board, result, images);
         }
     };
-    let watcher = watch::Watcher { client, board, wait: manner.wait, on_result: &on_result };
+    let watcher =
+        watch::Watcher { client, board, wait: manner.wait || manner.approval.is_some(), on_result: &on_result };
     let watching = async {
         watch_or_cancel(&watcher, source, manner.raw).await?;
         board.send_modify(|board| board.closed = true);
@@ -142,7 +148,16 @@ async fn follow(
         anyhow::Ok(())
     };
     tokio::select! {
-        ended = async { tokio::try_join!(watching, showing) } => ended.map(drop),
+        ended = async {
+            if manner.wait || manner.approval.is_none() {
+                return tokio::try_join!(watching, showing).map(drop);
+            }
+            // A change is left to itself once it has been approved.
+            tokio::select! {
+                ended = watching => ended,
+                ended = showing => ended,
+            }
+        } => ended,
         // The job is over, but the last of its output is slow to come or to be taken.
         Ok(()) = async {
             drop(board.subscribe().wait_for(|board| board.closed).await);

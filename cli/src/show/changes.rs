@@ -108,7 +108,14 @@ pub(super) fn describe(
     let account = Account::read(&report.value);
     let is_preview = !account.applied && !account.steps.is_empty();
     let heading = match report.outcome() {
-        Outcome::Unchanged => return ("unchanged: already done".to_owned(), String::new()),
+        Outcome::Unchanged if account.steps.iter().all(|entry| entry.state == State::Skipped) => {
+            return ("unchanged: no step's `when` matches".to_owned(), String::new());
+        }
+        Outcome::Unchanged => {
+            let noted = account.steps.iter().filter(|entry| !entry.notes.is_empty() && !brief);
+            let lines = noted.flat_map(|entry| entry_lines(entry, false, account.steps.len() > 1));
+            return ("unchanged: already done".to_owned(), lines.map(|line| line + "\n").collect());
+        }
         Outcome::Waiting if is_preview => "will change".to_owned(),
         Outcome::Succeeded if is_preview => "would change".to_owned(),
         _ => verdict(result),

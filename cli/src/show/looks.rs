@@ -86,6 +86,11 @@ fn rows_of(value: &Value) -> Vec<&Map<String, Value>> {
 }
 
 fn shortfall((node, value): &Found<'_>) -> Option<String> {
+    if value["own_entries_only"] == true {
+        return Some(format!(
+            "{node}: its agent sees only its own entries; add its user to the group systemd-journal."
+        ));
+    }
     if value["incomplete"] == true {
         return Some(format!("{node}: the search ran out of time before the log's start; narrow it with --since."));
     }

@@ -1,6 +1,7 @@
 //! The operation that changes a server in typed steps, each of which is previewed, checked and undone.
 
 mod account;
+mod checks;
 mod kinds;
 pub mod placeholders;
 mod steps;
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use account::{Account, Entry, Sighting, State};
+pub use checks::parse_mode;
 pub use kinds::{COMMON_FIELDS, STEP_KINDS, StepKind, headline};
-pub use steps::{Action, Ownership, PackageVerb, Run, ServiceVerb, Step, parse_mode};
+pub use steps::{Action, Ownership, PackageVerb, Run, ServiceVerb, Step};
 
 use crate::{
     code,
@@ -161,7 +163,7 @@ impl Change {
             if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
                 return Err(Flaw::new(field, "it is empty (is a variable unset?), and so would always pass"));
             }
-            steps::refuse_secrets(field, text.as_deref().unwrap_or_default())?;
+            checks::refuse_secrets(field, text.as_deref().unwrap_or_default())?;
         }
         match &self.verify_url {
             None if self.verify_text.is_some() || self.verify_from.is_some() => {
@@ -170,7 +172,7 @@ impl Change {
             Some(url) if !["http://", "https://"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme)) => {
                 return Err(Flaw::new("verify_url", "start the address with http:// or https://"));
             }
-            url => steps::refuse_secrets("verify_url", url.as_deref().unwrap_or_default())?,
+            url => checks::refuse_secrets("verify_url", url.as_deref().unwrap_or_default())?,
         }
         if let Some(Err(error)) = self.verify_from.as_deref().map(str::parse::<Selector>) {
             return Err(Flaw::new("verify_from", error));
@@ -218,6 +220,11 @@ mod tests {
         for (step, field) in [
             (json!({"step": "write", "path": "a", "content": ""}), "path"),
             (json!({"step": "write", "path": "/a"}), "content"),
+            (json!({"step": "write", "path": "/a/", "content": ""}), "path"),
+            (
+                json!({"step": "write", "path": "/a", "base64": data_encoding::BASE64.encode(b"caf\xe9 {{node}}")}),
+                "base64",
+            ),
             (json!({"step": "write", "path": "/a", "content": "", "mode": "999"}), "mode"),
             (json!({"step": "write", "path": "/a", "content": "", "colour": "red"}), "colour"),
             (json!({"step": "write", "path": "/{{secret:db}}", "content": ""}), "path"),

@@ -5,6 +5,7 @@ mod jobs;
 mod link;
 mod operator;
 mod pipes;
+mod watcher;
 
 use std::{
     collections::BTreeSet,

@@ -7,6 +7,7 @@
 //! only then sends what it says to send. If storing fails, the caller discards the dispatcher
 //! and restores another from the store, as after a crash.
 
+mod effect;
 mod job;
 mod station;
 
@@ -16,9 +17,10 @@ use bytes::Bytes;
 use drover_proto::{
     limits::MAX_INLINE_BODY_BYTES,
     time::{millis, rough},
-    v1::{Ask, AttemptId, Offer, Outcome, Report, Rollout, Sending, relay_frame::Frame},
+    v1::{Ask, AttemptId, Offer, Outcome, Report, Sending, relay_frame::Frame},
 };
 
+pub use effect::{Effect, Saved};
 pub use job::{Attempt, Order, State};
 pub use station::Presence;
 
@@ -38,46 +40,6 @@ pub const RESTART_GRACE: Duration = Duration::from_secs(15);
 /// How long work waits for a busy node.
 pub const QUEUE_WAIT: Duration = Duration::from_secs(600);
 pub const MAX_QUEUED: usize = 256;
-
-#[derive(Debug)]
-pub enum Effect {
-    Save(Box<Saved>),
-    SaveFinished {
-        job: String,
-        at_ms: u64,
-    },
-    SaveCancelled {
-        job: String,
-    },
-    SavePaused {
-        job: String,
-        paused: bool,
-    },
-    SaveRollout {
-        job: String,
-        rollout: Box<Rollout>,
-    },
-    /// A node has moved on within one of a rollout's steps.
-    Phase {
-        id: AttemptId,
-        phase: String,
-    },
-    Send {
-        node: String,
-        frame: Frame,
-    },
-}
-
-#[derive(Debug)]
-pub struct Saved {
-    pub id: AttemptId,
-    pub attempt: Attempt,
-    pub report: Report,
-    /// It replaces an uncertain outcome.
-    pub late: bool,
-    /// Where the node stands in a rollout; empty otherwise.
-    pub progress: Vec<u8>,
-}
 
 #[derive(Default)]
 pub struct Dispatcher {

@@ -31,6 +31,12 @@ impl State {
         devices: &Choice,
         warnings: &mut Vec<String>,
     ) -> Result<Rollout, Problem> {
+        for (number, step) in (1..).zip(&change.steps) {
+            let when = step.get("when").and_then(|when| when.as_str()?.parse::<Selector>().ok());
+            if when.is_some_and(|when| !self.registry.members().any(|member| when.matches(&self.view(member)))) {
+                warnings.push(format!("the `when` of step {number} fits no node in the fleet"));
+            }
+        }
         let pace = Some(request.pace.unwrap_or(Pace::CAREFUL));
         let mut rollout = Rollout { consent: request.consent, pace, ..Rollout::default() };
         if change.verify_url.is_some() {

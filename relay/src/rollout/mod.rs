@@ -138,7 +138,7 @@ impl Rollouts {
 /// Why a change that is over takes no decision.
 pub fn ended(rollout: &v1::Rollout) -> Problem {
     match &rollout.halted {
-        Some(why) => why.clone(),
+        Some(why) => Problem::new(&why.code, format!("it is too late for that: {why}")),
         None => Problem::new("ended", "the change has ended; `drover job` shows how"),
     }
 }

@@ -128,7 +128,7 @@ impl Rollout {
         let trouble = undo.error.as_ref().map_or("", |error| &error.message);
         let (outcome, message) = match undo.outcome() {
             Outcome::RolledBack => (Outcome::RolledBack, cause.message),
-            Outcome::Failed => (Outcome::Failed, format!("{cause}; {trouble}")),
+            Outcome::Failed if !undo.value.is_empty() => (Outcome::Failed, format!("{cause}; {trouble}")),
             Outcome::Uncertain => (Outcome::Uncertain, format!("{cause}; it was being undone, but {trouble}")),
             _ => {
                 (Outcome::Failed, format!("{cause}; the whole change remains, since it could not be undone: {trouble}"))

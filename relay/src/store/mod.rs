@@ -37,7 +37,7 @@ impl Store {
             .filename(path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
-            // A key that was wrapped for a method since removed must not linger in a free page.
+            // A key that was wrapped for a method since removed is overwritten, not just unlinked.
             .pragma("secure_delete", "FAST")
             .busy_timeout(Duration::from_secs(30));
         let pool = SqlitePoolOptions::new()

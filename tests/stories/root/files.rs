@@ -70,3 +70,15 @@ fn a_full_disk_fails_a_change_in_words_and_leaves_the_file_as_it_was() {
     site.fleet.run("web", &[], "rm /var/lib/drover/filler").exits(0);
     write(&site, "/srv/f", &[]).exits(0);
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn an_agent_that_is_not_root_says_in_the_preview_what_it_may_not_do() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "User=daemon\nKillMode=process");
+    host.sh("mkdir /srv/d; touch /srv/d/roots; chown daemon /srv/d");
+    write(&site, "/srv/d/own", &[]).exits(0);
+    assert_eq!(write(&site, "/srv/other", &["--dry-run"]).verdict(), "failed:permission_denied");
+    assert_eq!(site.fleet.change(&["file", "web", "remove", "/srv/d/roots"]).verdict(), "failed:permission_denied");
+    site.fleet.drover(&["look", "web", "logs"]).exits(0).says("systemd-journal");
+}

@@ -51,7 +51,7 @@ fn packages_are_installed_upgraded_and_removed_and_removals_are_protected() {
     host.sh("dpkg --remove tool");
     site.fleet.drover(&["drift", "web"]).says("package tool: installed → absent");
     site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
-    package(&site, &["remove", "helper"]).exits(2);
+    package(&site, &["remove", "helper:all"]).exits(2);
     assert_eq!(versions(), ["2", "1"]);
     package(&site, &["remove", "helper", "--allow-protected"]).exits(0).says("-tool");
     assert_eq!(versions(), ["", ""]);

@@ -52,6 +52,22 @@ fn a_service_is_changed_once_drifts_and_is_put_back() {
         "rolled_back:check_failed"
     );
     assert_eq!(host.read("/run/loaded"), "old");
+    for (verdict, loaded) in [("succeeded", "newer"), ("unchanged", "kept")] {
+        assert_eq!(
+            site.fleet
+                .change(&["file", "web", "write", "/etc/app.conf", "--content", "newer", "--reload", "app"])
+                .verdict(),
+            verdict
+        );
+        assert_eq!(host.read("/run/loaded"), loaded);
+        host.write("/run/loaded", "kept");
+    }
+
+    host.write("/etc/init.d/old", "#!/bin/sh\n### BEGIN INIT INFO\n# Provides: old\n# Default-Start: 2 3 4 5\n# Default-Stop: 0 1 6\n### END INIT INFO\n");
+    host.sh("chmod +x /etc/init.d/old; systemctl daemon-reload");
+    for (action, verdict) in [("enable", "succeeded"), ("enable", "unchanged"), ("disable", "succeeded")] {
+        assert_eq!(site.fleet.change(&["service", "web", action, "old"]).verdict(), verdict);
+    }
 }
 
 #[test]
@@ -60,6 +76,10 @@ fn a_service_that_dies_just_after_its_start_fails_with_its_last_words() {
     let site = Site::start();
     let host = with_app(&site, "web", "echo port is taken; sleep 0.5; exit 3");
     assert_eq!(service(&site, "start", &[]).says("port is taken").says("is failed").verdict(), "failed:service_failed");
+    host.write("/etc/systemd/system/once.service", "[Service]\nType=oneshot\nExecStart=true\n");
+    let once = site.fleet.change(&["service", "web", "start", "once", "--check", "false"]);
+    assert_eq!(once.says("this remains: whatever once.service does").verdict(), "failed:check_failed");
+
     // Nor may systemd's own restarts hide it.
     host.sh("sed -i 's/^ExecReload.*/Restart=always/' /etc/systemd/system/app.service");
     assert_eq!(service(&site, "start", &[]).verdict(), "failed:service_failed");
@@ -104,6 +124,7 @@ fn logs_are_filtered_merged_by_time_and_followed() {
     );
     assert_eq!((look(&["--since", "1ms"]), look(&["drover-agent"])), (String::new(), String::new()));
 
+    site.fleet.drover(&["look", "all", "logs", "mistyped"]).exits(1).says("no service mistyped");
     let mut follower = site.fleet.spawn(&["look", "all", "logs", "--grep", "^mark", "--lines", "1", "--follow"]);
     until("the newest entries are shown", || follower.stdout().lines().count() == 2);
     hosts[0].sh("systemctl restart drover-agent");

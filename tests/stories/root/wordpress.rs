@@ -56,6 +56,25 @@ fn wordpress_is_installed_and_each_bad_change_to_it_is_undone() {
     assert_eq!(sites(&hosts), good);
     see_site(&site, "web-2");
 
+    // A check that reloads must not leave nginx running on what was undone.
+    let edit = [
+        "file",
+        "web-3",
+        "edit",
+        SITE,
+        "--old",
+        "php-fpm.sock",
+        "--new",
+        "other.sock",
+        "--check",
+        "nginx -s reload; sleep 1",
+    ];
+    assert_eq!(
+        site.fleet.change(&[&edit[..], &["--out", &out], &VERIFY].concat()).verdict(),
+        "rolled_back:verify_failed"
+    );
+    see_site(&site, "web-3");
+
     let wall = "table inet wall { chain out { type filter hook output priority 0; ip daddr 192.0.2.1 drop; }; }\n";
     let plan = site
         .fleet
@@ -78,6 +97,7 @@ fn install(site: &Site, hosts: &[Host]) {
         "{}",
         shown.stdout
     );
+    assert_eq!(hosts[0].version_of("apache2"), "");
     see_site(site, "web-3").says("WordPress on web-3");
     assert_eq!(
         site.fleet.drover(&["--json", "apply", "web-*", PLAN]).exits(0).outcomes(),

@@ -10,11 +10,13 @@ use drover_proto::{
 };
 
 use super::{
-    command, drift,
+    command,
+    doing::Doing,
+    drift,
     expand::{Steps, is_due},
     guard,
     preview::{preview, within_budget},
-    record::{self, Doing, REBOOTING, Record},
+    record::{self, REBOOTING, Record},
     unchanged, undo, untouched,
 };
 use crate::{
@@ -134,7 +136,7 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
     if let Err(problem) = guard::confirm(&mut doing).and_then(|()| command::check(&mut doing)) {
         return give_up(doing, problem);
     }
-    doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job));
+    doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job, true));
     if let Err(problem) = drift::remember(doing.task, &doing.record.subjects) {
         doing.record.account.notes.push(format!("Drift will not know of it: {problem}"));
     }

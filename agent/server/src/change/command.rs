@@ -10,8 +10,10 @@ use drover_proto::{
 };
 
 use super::{
+    doing::Doing,
     goal::{Goal, Plan},
-    record::{Doing, REBOOTING, Way},
+    record::{REBOOTING, Way},
+    service,
 };
 use crate::system::{program::Program, systemd};
 
@@ -74,6 +76,7 @@ fn execute(doing: &mut Doing<'_>, program: Program<'_>, code: &str, what: &str) 
 
 pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
     let Some((step, command)) = doing.record.check.clone() else { return Ok(()) };
+    service::prepare_reloads(doing);
     doing.record.account.steps.push(Entry { step, summary: format!("check: {command}"), ..Entry::default() });
     doing.enter("checking")?;
     let checked = execute(doing, Program::script(&command, None).patience(CHECK_TIMEOUT), "check_failed", "the check");

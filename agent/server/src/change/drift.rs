@@ -1,6 +1,11 @@
 //! How changes left things, and how they differ from that now. Each subject has a file in `baselines/`.
 
-use std::{cell::OnceCell, collections::BTreeMap, fmt, fs, path::PathBuf};
+use std::{
+    cell::OnceCell,
+    collections::BTreeMap,
+    fmt, fs,
+    path::{Path, PathBuf},
+};
 
 use data_encoding::BASE64;
 use drover_proto::{
@@ -225,8 +230,8 @@ impl Drifted {
                 vec![Goal::Path(PathGoal::putting_back(path.clone(), was.clone(), now.clone(), content))]
             }
             (Subject::Service(name), Condition::Service { running, boot }, Condition::Service { boot: now, .. }) => {
-                let booting = (boot != now)
-                    .then(|| if boot.starts_with("enabled") { ServiceVerb::Enable } else { ServiceVerb::Disable });
+                let booting =
+                    (boot != now).then(|| if boot == "enabled" { ServiceVerb::Enable } else { ServiceVerb::Disable });
                 let verbs = booting.into_iter().chain([if *running { ServiceVerb::Start } else { ServiceVerb::Stop }]);
                 verbs.map(|verb| Goal::Service(ServiceGoal::new(name, verb))).collect()
             }
@@ -239,6 +244,12 @@ impl Drifted {
             _ => return Err(cannot("it cannot be read")),
         })
     }
+}
+
+/// Whether a path is watched, and is not as the last change left it.
+pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
+    let stored = fs::read(Subject::Path(path.to_owned()).file(task)).unwrap_or_default();
+    matches!(serde_json::from_slice(&stored), Ok(Baseline { condition: Condition::Path(was), .. }) if was != *now)
 }
 
 pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {

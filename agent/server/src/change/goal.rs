@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     command,
     database::{DatabaseGoal, Reversal},
+    doing::Doing,
     drift::{self, Subject},
     file::PathGoal,
     package::PackageGoal,
-    record::Doing,
     service::ServiceGoal,
 };
 use crate::task::Task;

@@ -15,7 +15,8 @@ use drover_proto::{time::rough, v1::Problem};
 
 use super::{
     apply,
-    record::{self, Doing, Record},
+    doing::Doing,
+    record::{self, Record},
 };
 use crate::{
     files,

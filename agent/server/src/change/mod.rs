@@ -5,8 +5,10 @@
 //! back into the change's [`record::Record`], so that any later process can undo it.
 
 mod apply;
+mod backups;
 mod command;
 mod database;
+mod doing;
 mod drift;
 mod expand;
 mod file;
@@ -25,8 +27,9 @@ use drover_proto::{
 };
 
 pub(crate) use apply::resume;
+pub(crate) use backups::backups;
 pub(crate) use drift::drift;
-pub(crate) use record::{backups, last_phase};
+pub(crate) use record::last_phase;
 pub(crate) use service::existing_unit;
 
 use crate::{look::outcome_of, task::Task};

@@ -10,8 +10,9 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    doing::Doing,
     goal::{Goal, Plan},
-    record::{Doing, Way},
+    record::Way,
 };
 use crate::{
     system::apt::{self, Order, Package, Simulation},
@@ -36,7 +37,7 @@ fn is_installed(known: &Known, name: &str) -> bool {
 
 impl PackageGoal {
     pub(super) fn new(verb: PackageVerb, names: Vec<String>) -> Self {
-        Self { verb, names, fresh: None }
+        Self { verb, names: names.iter().map(|name| apt::plain_name(name)).collect(), fresh: None }
     }
 
     pub(super) fn outline(&self) -> Entry {
@@ -61,7 +62,7 @@ impl PackageGoal {
         let (known, mut entry) = (apt::packages()?, self.outline());
         let is_open = |name: &&String| match self.verb {
             PackageVerb::Install => !is_installed(&known, name),
-            PackageVerb::Remove => known.get(*name).is_some_and(|package| package.installed || self.fresh.is_some()),
+            PackageVerb::Remove => known.get(*name).is_some_and(|package| package.present || self.fresh.is_some()),
             PackageVerb::Upgrade => true,
         };
         let names: Vec<String> = self.names.iter().filter(is_open).cloned().collect();
@@ -96,6 +97,7 @@ impl PackageGoal {
                 format!("removing them would also remove {other}, which came later"),
             ));
         }
+        entry.notes.extend(self.fresh.as_ref().map(|_| "the configuration that came with them goes too".to_owned()));
         let observed = format!("{simulation:?}");
         entry = Entry {
             protected: entry.protected || !simulation.removed.is_empty(),
@@ -105,28 +107,22 @@ impl PackageGoal {
         };
         let phase =
             entry.summary.replacen(self.verb.name(), ["installing", "removing", "upgrading"][self.verb as usize], 1);
-        Ok(Plan::to(entry, observed, move |doing| self.act(doing, &phase, &names, &known, &simulation)))
+        Ok(Plan::to(entry, observed, move |doing| match await_lock(doing)? {
+            true => {
+                self.carry_out(doing, &phase, &names, &apt::packages()?, &self.simulate_again(&names, &simulation)?)
+            }
+            false => self.carry_out(doing, &phase, &names, &known, &simulation),
+        }))
     }
 
-    fn act(
-        &self,
-        doing: &mut Doing<'_>,
-        phase: &str,
-        names: &[String],
-        before: &Known,
-        simulation: &Simulation,
-    ) -> Result<(), Problem> {
-        if await_lock(doing)? && !doing.undoing {
-            let now = apt::simulate(self.order(), names)?;
-            if now.removed.iter().any(|name| !simulation.removed.contains(name)) {
-                return Err(Problem::new(
-                    "stale_preview",
-                    "after the other program, apt would remove more than was previewed; preview it again",
-                ));
-            }
-            return self.carry_out(doing, phase, names, &apt::packages()?, &now);
+    /// After another program has had the packages.
+    fn simulate_again(&self, names: &[String], previewed: &Simulation) -> Result<Simulation, Problem> {
+        let now = apt::simulate(self.order(), names)?;
+        if now.removed.iter().any(|name| !previewed.removed.contains(name)) {
+            let why = "after the other program, apt would remove more than was previewed; preview it again";
+            return Err(Problem::new("stale_preview", why));
         }
-        self.carry_out(doing, phase, names, before, simulation)
+        Ok(now)
     }
 
     fn carry_out(

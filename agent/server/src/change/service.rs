@@ -9,14 +9,16 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    doing::Doing,
     goal::{Goal, Plan},
-    record::{Doing, Way},
+    record::{Inverse, Way},
 };
 use crate::{
     system::{
         floor, journal,
         program::QUICK,
         systemd::{self, Unit},
+        validators,
     },
     task::{Task, poll},
 };
@@ -41,7 +43,7 @@ pub(crate) fn existing_unit(name: &str) -> Result<Unit, Problem> {
 }
 
 fn is_enabled(unit: &Unit) -> bool {
-    unit.boot_state().starts_with("enabled")
+    unit.boot_state() == "enabled"
 }
 
 impl ServiceGoal {
@@ -84,7 +86,7 @@ impl ServiceGoal {
             _ => unit.run_state(),
         };
         let observed = format!("{} {} {}", unit.id(), unit.is_running(), unit.boot_state());
-        let entry = Entry { notes: vec![format!("now {now}")], ..entry };
+        let entry = Entry { notes: vec![format!("found {now}")], irreversible: lasting(verb, &unit), ..entry };
         Ok(Plan::to(entry, observed, move |doing| act(doing, verb, &unit)))
     }
 
@@ -96,11 +98,18 @@ impl ServiceGoal {
             (ServiceVerb::Reload, _) if !unit.can_reload() && !unit.is_stale() => {
                 "has no way to reload; restart it instead"
             }
-            (ServiceVerb::Enable, "static" | "transient") => "has no [Install] section, so it cannot be enabled",
+            (ServiceVerb::Enable, "static" | "transient" | "generated" | "indirect") => {
+                "cannot be enabled, since it names nothing that wants it"
+            }
             _ => return Ok(()),
         };
         Err(Problem::new("service_refused", format!("{} {why}", self.unit)))
     }
+}
+
+fn lasting(verb: ServiceVerb, unit: &Unit) -> Option<String> {
+    (matches!(verb, ServiceVerb::Start | ServiceVerb::Restart) && unit.only_runs_once())
+        .then(|| format!("whatever {} does", unit.id()))
 }
 
 fn is_reached(verb: ServiceVerb, unit: &Unit) -> bool {
@@ -122,6 +131,7 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit) -> Result<(), Pr
         ServiceVerb::Enable => Way::Back(inverse(ServiceVerb::Disable)),
         ServiceVerb::Disable => Way::Back(inverse(ServiceVerb::Enable)),
     };
+    let way = lasting(verb, before).map_or(way, Way::None);
     let is_reversible = matches!(way, Way::Back(_));
     doing.prepare(way);
     let doing_it = ["starting", "stopping", "restarting", "reloading", "enabling", "disabling"][verb as usize];
@@ -139,8 +149,11 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit) -> Result<(), Pr
             .collect();
         doing.show_output(&log.join("\n"));
         let state = Unit::read(name).map_or_else(|_| "in an unknown state".to_owned(), |unit| unit.run_state());
-        let detail = if problem.message.is_empty() { String::new() } else { format!(" ({problem})") };
-        return Err(Problem::new("service_failed", format!("{name} is {state} after its {}{detail}", verb.name())));
+        let detail = if problem.message.is_empty() { String::new() } else { format!(": {problem}") };
+        return Err(Problem::new(
+            "service_failed",
+            format!("the {} of {name} failed, and it is {state}{detail}", verb.name()),
+        ));
     }
     if is_reversible {
         doing.took_effect();
@@ -160,5 +173,24 @@ fn watch(verb: ServiceVerb, name: &str) -> Result<(), Problem> {
     match settled {
         Some(unit) if is_good(&unit) && (!starts || unit.has_done_its_work() || lasts(&unit)) => Ok(()),
         _ => Err(Problem::default()),
+    }
+}
+
+/// A check may well be `nginx -s reload`. An undo would then put the file back and leave the server running on the other.
+pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
+    for Inverse { entry, way, .. } in doing.record.inverses.clone() {
+        let Way::Back(Goal::Path(goal)) = way else { continue };
+        let unit = validators::reader_of(&goal.path).and_then(|name| Unit::read(name).ok()).filter(Unit::is_running);
+        let is_reloaded = |name: &str| {
+            doing
+                .record
+                .inverses
+                .iter()
+                .any(|other| matches!(&other.way, Way::Afterwards(Goal::Service(goal)) if goal.unit == name))
+        };
+        if let Some(unit) = unit.filter(|unit| !is_reloaded(unit.id())) {
+            let reload = ServiceGoal { unit: unit.id().to_owned(), verb: ServiceVerb::Reload, lenient: true };
+            doing.record.inverses.push(Inverse { entry, way: Way::Afterwards(Goal::Service(reload)), spent: false });
+        }
     }
 }

@@ -6,9 +6,10 @@ use drover_proto::{
 };
 
 use super::{
+    doing::Doing,
     drift,
     goal::Goal,
-    record::{self, Doing, Inverse, Record, Way},
+    record::{self, Inverse, Record, Way},
     service::ServiceGoal,
 };
 use crate::{look::outcome_of, task::Task};
@@ -100,7 +101,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
     drop(drift::remember(task, &subjects));
     if doing.record.undone {
-        record::mark_undone(task, &task.spec.job);
+        record::mark_undone(task, &task.spec.job, true);
     }
     Ok(match doing.record.account.remains.join("; ") {
         remains if !remains.is_empty() => {

@@ -11,9 +11,10 @@ use regex_lite::RegexBuilder;
 use serde_json::{Value, json};
 
 use crate::{
+    change::existing_unit,
     masks::LatestMasks,
     system::{
-        journal::{Entry, Query},
+        journal::{self, Entry, Query},
         program::QUICK,
     },
     task::Task,
@@ -49,9 +50,14 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     })?;
     task.check_cancel()?;
     entries.reverse();
+    if let Some(service) = query.service.filter(|_| newest.is_none()) {
+        existing_unit(service)?;
+    }
     if !look.follow {
         // The search ran out of time before it reached the log's start.
-        return Ok(json!({"logs": entries, "incomplete": started.elapsed() > QUICK}));
+        return Ok(
+            json!({"logs": entries, "incomplete": started.elapsed() > QUICK, "own_entries_only": !journal::is_readable()}),
+        );
     }
     let print = |entry: Entry| task.line.print(format!("{}\n", json!(entry)).as_bytes());
     entries.into_iter().for_each(print);

@@ -50,6 +50,13 @@ pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
     if files::is_secret(task, asked, &place, &found) {
         return Err(secret(asked));
     }
+    if found.metadata.as_ref().is_some_and(|file| file.nlink() > 1) {
+        let why = format!(
+            "{} has hard links, whose names may mark it as secret; only a command can read it",
+            asked.display()
+        );
+        return Err(Problem::new("secret_file", why));
+    }
     if !files::is_text(&found.content) {
         return Err(Problem::new(
             "not_text",

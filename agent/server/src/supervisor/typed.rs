@@ -51,6 +51,8 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
     let line = Box::new(shared.clone());
     let work = move || match Masks::load(spec.settings.dir()) {
         Ok(masks) => drop(done.send(perform(Task { spec, masks, line }, call))),
+        // A refusal would say that nothing had been done. Without a report the agent tries again.
+        Err(_) if spec.operation == RESUME => {}
         Err(error) => drop(done.send(Some(Report::because(Outcome::Refused, "cannot_start", error)))),
     };
     thread::Builder::new().spawn(work).ok()?;

@@ -31,8 +31,9 @@ pub(crate) enum Order {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Package {
     pub version: String,
-    /// Otherwise only its configuration is left, or it is half done.
     pub installed: bool,
+    /// It is installed or half so. Otherwise only its configuration is left.
+    pub present: bool,
 }
 
 /// What apt would do.
@@ -50,20 +51,32 @@ pub(crate) fn packages() -> Result<BTreeMap<String, Package>, Problem> {
     if !is_installed("apt-get") {
         return Err(Problem::new(code::UNSUPPORTED, "this node has no apt; use a command for its package manager"));
     }
-    let native = Program::new("dpkg", ["--print-architecture"]).output()?;
+    let native = native_architecture()?;
     let format = "--showformat=${Package} ${Architecture} ${db:Status-Status} ${Version}\\n";
     let listed = Program::new("dpkg-query", ["--show", format]).output()?;
     let rows = listed.lines().filter_map(|line| {
         let [name, architecture, status, version] = line.split(' ').collect::<Vec<_>>().try_into().ok()?;
-        let name = if ["all", native.trim()].contains(&architecture) {
+        let name = if ["all", native.as_str()].contains(&architecture) {
             name.to_owned()
         } else {
             format!("{name}:{architecture}")
         };
         let installed = status == "installed" || status.starts_with("triggers-");
-        (status != "not-installed").then(|| (name, Package { version: version.to_owned(), installed }))
+        (status != "not-installed")
+            .then(|| (name, Package { version: version.to_owned(), installed, present: status != "config-files" }))
     });
     Ok(rows.collect())
+}
+
+fn native_architecture() -> Result<String, Problem> {
+    Ok(Program::new("dpkg", ["--print-architecture"]).output()?.trim().to_owned())
+}
+
+/// The name under which [`packages`] has it.
+pub(crate) fn plain_name(name: &str) -> String {
+    let is_native =
+        |architecture: &str| architecture == "all" || native_architecture().is_ok_and(|native| native == architecture);
+    name.split_once(':').filter(|(_, architecture)| is_native(architecture)).map_or(name, |(plain, _)| plain).to_owned()
 }
 
 fn apt_get<'a>(order: Order, names: &[String], flags: &[&str]) -> Program<'a> {

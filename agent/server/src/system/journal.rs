@@ -10,7 +10,7 @@ use std::{
 use drover_proto::v1::Problem;
 use nix::{
     sys::signal::{Signal, kill},
-    unistd::Pid,
+    unistd::{Group, Pid, geteuid, getgroups},
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -101,7 +101,8 @@ impl Query<'_> {
         });
         let output = child.wait_with_output().map_err(failed)?;
         match output.status.code() {
-            Some(1..) => Err(Problem::new(
+            // Having no journal that it may open is a failure to journalctl.
+            Some(1..) if is_readable() => Err(Problem::new(
                 "program_failed",
                 format!("journalctl: {}", String::from_utf8_lossy(&output.stderr).trim()),
             )),
@@ -142,4 +143,11 @@ pub(crate) fn last_of(service: &str, count: usize) -> Vec<Entry> {
     ));
     entries.reverse();
     entries
+}
+
+/// Others see only what they have logged themselves.
+pub(crate) fn is_readable() -> bool {
+    let own = getgroups().unwrap_or_default();
+    let is_member = |name: &str| Group::from_name(name).ok().flatten().is_some_and(|group| own.contains(&group.gid));
+    geteuid().is_root() || ["systemd-journal", "adm", "wheel"].into_iter().any(is_member)
 }

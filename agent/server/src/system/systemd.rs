@@ -17,7 +17,7 @@ const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
 /// Longer than systemd's own default of 90 s, so that its verdict comes first.
 const JOB_TIMEOUT: Duration = Duration::from_secs(120);
-const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,Result,MainPID,NRestarts,CanReload,NeedDaemonReload";
+const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -45,7 +45,13 @@ impl Unit {
         require()?;
         let shown = systemctl(&["show", PROPERTIES, "--", name]).output()?;
         let properties = shown.lines().filter_map(|line| line.split_once('='));
-        Ok(Self(properties.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()))
+        let mut unit = Self(properties.map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
+        // For an init script, only this asks the script's own links.
+        if unit.boot_state() == "generated" {
+            let state = systemctl(&["is-enabled", "--", unit.id()]).run()?.stdout;
+            unit.0.insert("UnitFileState".to_owned(), state.trim().to_owned());
+        }
+        Ok(unit)
     }
 
     fn get(&self, property: &str) -> &str {
@@ -75,6 +81,11 @@ impl Unit {
     /// A one-shot service is inactive again once it has done its work.
     pub(crate) fn has_done_its_work(&self) -> bool {
         self.get("Type") == "oneshot" && self.get("Result") == "success"
+    }
+
+    /// Starting it runs a program to its end, and leaves nothing to stop.
+    pub(crate) fn only_runs_once(&self) -> bool {
+        self.get("Type") == "oneshot" && self.get("RemainAfterExit") != "yes"
     }
 
     /// Rises when systemd starts it again after a crash.

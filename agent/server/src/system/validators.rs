@@ -23,6 +23,17 @@ pub(crate) fn usual(path: &Path, stays: bool) -> Option<&'static str> {
     is_installed(command.split(' ').next()?).then_some(command)
 }
 
+/// The service that loads this file when it is reloaded.
+pub(crate) fn reader_of(path: &Path) -> Option<&'static str> {
+    let readers = [
+        ("/etc/nginx/", "nginx"),
+        ("/etc/apache2/", "apache2"),
+        ("/etc/httpd/", "httpd"),
+        ("/etc/ssh/sshd_config", "sshd"),
+    ];
+    readers.into_iter().find(|(start, _)| path.to_string_lossy().starts_with(start)).map(|(_, service)| service)
+}
+
 /// Whether two failures say the same, apart from times, process ids and line numbers.
 pub(crate) fn are_alike(before: &str, after: &str) -> bool {
     let words = |text: &'_ str| text.chars().filter(|c| !c.is_ascii_digit()).collect::<String>();

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use drover_proto::v1::Problem;
 use serde_json::json;
 
-use super::{Flags, Request, help};
+use super::{Flags, Request, fields, help};
 use crate::plan;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   drover file 'web-*' write /etc/motd --from motd
-  drover file 'web-*' edit /etc/nginx/nginx.conf --old 'gzip off' --new 'gzip on' --check 'nginx -s reload'
+  drover file 'web-*' edit /etc/nginx/nginx.conf --old 'gzip off' --new 'gzip on' --reload nginx
   drover file web-01 restore /etc/nginx/nginx.conf")]
 pub struct Args {
     /// Which servers
@@ -19,6 +19,12 @@ pub struct Args {
     selector: String,
     #[command(subcommand)]
     action: Action,
+    /// Then reload this service, if the file has changed; and again if that is undone
+    #[arg(long, global = true, value_name = "SERVICE")]
+    reload: Vec<String>,
+    /// Likewise restart this one
+    #[arg(long, global = true, value_name = "SERVICE")]
+    restart: Vec<String>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -159,6 +165,16 @@ impl Args {
             step[field] = value.into();
         }
         step["literal"] = literal.into();
-        Ok(Request::of(self.selector, step, self.flags))
+        let services =
+            self.reload.iter().map(|name| ("reload", name)).chain(self.restart.iter().map(|name| ("restart", name)));
+        let then: Vec<_> = services
+            .map(|(action, name)| {
+                fields(json!({"step": "service", "service": name, "action": action, "if_changed": ["file"]}))
+            })
+            .collect();
+        step["name"] = (!then.is_empty()).then_some("file").into();
+        let mut request = Request::of(self.selector, step, self.flags);
+        request.change.steps.extend(then);
+        Ok(request)
     }
 }

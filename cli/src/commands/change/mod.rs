@@ -66,14 +66,18 @@ fn help(kind: &str, field: &str) -> &'static str {
     StepKind::named(kind).and_then(|kind| kind.field(field)).expect("each flag is a declared field").help
 }
 
+/// `step` is an object. Its fields that are null, false or an empty list are left out.
+pub fn fields(step: Value) -> Params {
+    let Value::Object(mut fields) = step else { return Params::new() };
+    fields.retain(|_, value| {
+        !value.is_null() && *value != false && value.as_array().is_none_or(|items| !items.is_empty())
+    });
+    fields
+}
+
 impl Request {
-    /// `step` is an object. Its fields that are null, false or an empty list are left out.
     fn of(selector: String, step: Value, flags: Flags) -> Self {
-        let mut step: Params = step.as_object().cloned().unwrap_or_default();
-        step.retain(|_, value| {
-            !value.is_null() && *value != false && value.as_array().is_none_or(|items| !items.is_empty())
-        });
-        Self { selector, change: Change { steps: vec![step], ..Change::default() }, flags }
+        Self { selector, change: Change { steps: vec![fields(step)], ..Change::default() }, flags }
     }
 
     /// Flags override what a plan says. Returns the exit code.
@@ -93,13 +97,15 @@ impl Request {
             ..change
         };
         let mut source = flags.job.submission(selector, &change.to_call()?)?;
+        // --detach stays for the preview, unless that needs nobody and may take long.
+        let mut unattended = false;
         if let Source::New(request) = &mut source {
+            unattended = flags.job.detach && (flags.dry_run || flags.yes && request.wait_online_ms > 0);
             // A person is shown the preview first, even with --yes.
             let approve = flags.yes && (format.is_json() || flags.job.detach);
             request.consent = Some(Consent { dry_run: flags.dry_run, approve, allow_protected: flags.allow_protected });
         }
-        let approval =
-            (!flags.job.detach).then_some(Approval { yes: flags.yes, allow_protected: flags.allow_protected });
+        let approval = (!unattended).then_some(Approval { yes: flags.yes, allow_protected: flags.allow_protected });
         let manner = Manner { approval, out: flags.out.or(Some(".".into())), ..flags.job.manner(format) };
         job::attend(client, source, manner).await
     }

@@ -7,14 +7,17 @@ mod validate;
 use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
+use nix::unistd::{AccessFlags, eaccess, geteuid};
 use serde::{Deserialize, Serialize};
 
 pub(super) use steps::{goals, outline};
 pub(super) use text::diff;
 
 use super::{
+    doing::Doing,
+    drift,
     goal::{Goal, Plan},
-    record::{Doing, Way},
+    record::Way,
 };
 use crate::{
     files::{self, Found, Place, Shape, Stamp},
@@ -22,6 +25,8 @@ use crate::{
     task::Task,
 };
 use validate::Validation;
+
+const READ_BY_OTHERS: u32 = 0o004;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct PathGoal {
@@ -43,6 +48,8 @@ pub(super) struct PathGoal {
     validation: Validation,
     #[serde(skip)]
     notes: Vec<String>,
+    #[serde(skip)]
+    notes_if_reached: Vec<String>,
     /// It is one of many, whose diffs would bury the rest.
     #[serde(skip)]
     terse: bool,
@@ -79,9 +86,19 @@ impl PathGoal {
         files::refuse_own_data(task, &self.path)?;
         let (place, mut entry) = (Place::exactly(&self.path)?, self.outline());
         let found = place.find(MAX_FILE_BYTES)?;
+        let has_drifted = self.asked.is_some() && drift::differs(task, &self.path, &found.stamp);
         if found.stamp == self.want {
-            return Ok(Plan::reached(entry.summary));
+            let mut reached = Plan::reached(entry.summary);
+            reached.entry.notes = self.notes_if_reached.clone();
+            reached
+                .entry
+                .notes
+                .extend(has_drifted.then(|| "it counts as drift until `drover drift SEL --accept`".to_owned()));
+            return Ok(reached);
         }
+        entry.notes.extend(
+            has_drifted.then(|| "it has drifted, and what this leaves of that becomes the new normal".to_owned()),
+        );
         if self.expect.as_ref().is_some_and(|expect| *expect != found.stamp) {
             let why = format!(
                 "{} has been changed since, so it is left alone; `drover file SEL restore` overwrites it",
@@ -89,6 +106,7 @@ impl PathGoal {
             );
             return Err(Problem::new("changed_since", why));
         }
+        check_rights(&place, &found, &self.want)?;
         let rewrites = found.stamp.shape != self.want.shape;
         let content = if rewrites { self.content(task)? } else { Vec::new() };
         let in_place = rewrites && found.stamp.shape.is_file() && proc::is_mount_point(&self.path);
@@ -130,15 +148,23 @@ impl PathGoal {
     }
 
     fn describe(&self, task: &Task, place: &Place, found: &Found, content: &[u8], entry: &mut Entry) {
+        let gains_secret = task.masks.occur_in(content);
+        // What a secret replaces is most often the secret before it.
         let hides_old = !found.content.is_empty()
-            && files::is_secret(task, self.asked.as_ref().unwrap_or(&self.path), place, found);
+            && (gains_secret && self.verb == Some("write")
+                || files::is_secret(task, self.asked.as_ref().unwrap_or(&self.path), place, found));
         // What an operator has typed may be shown back, but not what comes from the node.
         let hides_new = floor::holds_private_key(content)
-            || self.backup.is_some() && files::is_secret_content(task, &self.path, content);
+            || self.backup.is_some() && (hides_old || files::is_secret_content(task, &self.path, content));
         let [old, new] = [(hides_old, &found.content[..]), (hides_new, content)]
             .map(|(hidden, content)| if hidden { &[] } else { content });
         entry.notes.extend(hides_old.then(|| "its old content is secret, and not shown".to_owned()));
         entry.notes.extend(hides_new.then(|| "its new content is secret, and not shown".to_owned()));
+        let is_exposed = gains_secret && self.want.mode & READ_BY_OTHERS != 0;
+        entry.notes.extend(
+            is_exposed
+                .then(|| format!("it will hold a secret that every user can read, with mode {:04o}", self.want.mode)),
+        );
         entry.diff = if hides_new { String::new() } else { diff(task, old, new) };
     }
 
@@ -182,4 +208,17 @@ impl PathGoal {
         }
         Ok(())
     }
+}
+
+/// An agent that is not root cannot give a file to another user, and so could not put theirs back either.
+fn check_rights(place: &Place, found: &Found, want: &Stamp) -> Result<(), Problem> {
+    let is_anothers = |stamp: &Stamp| stamp.shape != Shape::Absent && stamp.uid != geteuid().as_raw();
+    let is_closed = |folder: PathBuf| found.stamp.shape != want.shape && eaccess(&folder, AccessFlags::W_OK).is_err();
+    if !geteuid().is_root()
+        && (is_anothers(&found.stamp) || is_anothers(want) || place.held_folder().is_ok_and(is_closed))
+    {
+        let why = format!("the agent is not root, and {} or its folder is another user's", place.path.display());
+        return Err(Problem::new("permission_denied", why));
+    }
+    Ok(())
 }

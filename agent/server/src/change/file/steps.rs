@@ -1,6 +1,7 @@
 //! What each kind of step on a path wants there, given what is there now.
 
 use std::{
+    collections::BTreeSet,
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -88,7 +89,7 @@ pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Pro
         validation: Validation::asked(step.validate.as_deref()),
         ..PathGoal::default()
     };
-    let here = Here { steps, asked, place, found, goal };
+    let mut here = Here { steps, asked, place, found, goal };
     let fill = |text: &str| steps.fill(step, text);
     match &step.action {
         Action::Write { content: Some(text), ownership, .. } => here.write_text(&fill(text)?, ownership),
@@ -98,6 +99,10 @@ pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Pro
         ),
         Action::Edit { old, new, .. } => {
             let (old, new) = (fill(old)?, fill(new)?);
+            // An edit counts as done on little evidence, so that is shown.
+            let line = text::line_around(&here.found.content, &new)
+                .filter(|_| !files::is_secret(steps.task, asked, &here.place, &here.found));
+            here.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
             here.rewrite(|file| text::edit(file, &old, &new))
         }
         Action::Append { line, .. } => fill(line).and_then(|line| here.rewrite(|file| Ok(text::append(file, &line)))),
@@ -313,14 +318,23 @@ impl Here<'_> {
         let (record, old) = found
             .ok_or_else(|| self.impossible("no_backup", "has no such backup; `drover look SEL backups` lists them"))?;
         let notes = vec![format!("as it was before {}", record.job)];
-        Ok(vec![PathGoal {
-            path: old.path.clone(),
-            want: old.want.clone(),
-            backup: old.backup.clone(),
-            expect: None,
-            notes,
-            ..self.goal
-        }])
+        // A folder comes back with what the change took from it, in the order of an undo.
+        let mut seen = BTreeSet::new();
+        let mut within: Vec<&PathGoal> = record
+            .path_inverses()
+            .filter(|inverse| inverse.path.starts_with(&old.path) && seen.insert(&inverse.path))
+            .collect();
+        within.reverse();
+        let restoring = |inverse: &PathGoal| {
+            let PathGoal { path, want, backup, .. } = inverse.clone();
+            let base = if path == old.path {
+                PathGoal { notes: notes.clone(), ..self.goal.clone() }
+            } else {
+                PathGoal::default()
+            };
+            PathGoal { path, want, backup, expect: None, ..base }
+        };
+        Ok(within.into_iter().map(restoring).collect())
     }
 }
 

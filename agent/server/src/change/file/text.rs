@@ -7,6 +7,7 @@ use similar::TextDiff;
 
 use crate::{files, task::Task};
 
+const MAX_QUOTED_CHARS: usize = 200;
 const MAX_DIFF_BYTES: usize = 64 << 10;
 /// After that the diff is still right, only longer than it need be.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
@@ -41,6 +42,22 @@ fn places(text: &[u8], part: &[u8]) -> Vec<usize> {
     std::iter::successors(finder.find(text), |last| Some(last + 1 + finder.find(text.get(last + 1..)?)?)).collect()
 }
 
+/// Where `part` is, other than in the middle of a number: `1` is not in `10`.
+fn place_of(text: &[u8], part: &[u8]) -> Option<usize> {
+    let joins =
+        |a: Option<&u8>, b: Option<&u8>| a.zip(b).is_some_and(|(a, b)| a.is_ascii_digit() && b.is_ascii_digit());
+    memmem::find_iter(text, part)
+        .find(|at| !joins(text[..*at].last(), part.first()) && !joins(part.last(), text.get(at + part.len())))
+}
+
+/// The line that an edit's new text is in, if there is more to it than that.
+pub(super) fn line_around(file: &[u8], new: &str) -> Option<String> {
+    let at = place_of(file, new.as_bytes()).filter(|_| !new.is_empty() && !new.contains('\n'))?;
+    let start = memchr::memrchr(b'\n', &file[..at]).map_or(0, |end| end + 1);
+    let line = String::from_utf8_lossy(file[start..].split(|byte| *byte == b'\n').next()?);
+    (line.trim() != new.trim()).then(|| line.trim().chars().take(MAX_QUOTED_CHARS).collect())
+}
+
 /// An edit that is already in place gives the file as it is.
 pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear> {
     let [old, new] = [old, new].map(|text| in_style_of(file, text).into_bytes());
@@ -49,7 +66,7 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
         within_new.iter().any(|offset| at.checked_sub(*offset).is_some_and(|start| file[start..].starts_with(&new)))
     };
     match found[..] {
-        [] if memmem::find(file, &new).is_none() => Err(Unclear::Absent),
+        [] if place_of(file, &new).is_none() => Err(Unclear::Absent),
         _ if found.iter().all(is_part_of_new) => Ok(file.to_vec()),
         [at] => Ok([&file[..at], &new, &file[at + old.len()..]].concat()),
         _ => Err(Unclear::Repeated(found.len())),
@@ -110,6 +127,7 @@ mod tests {
         assert_eq!(edited("port 8080\n", "port 8080", "port 80").unwrap(), "port 80\n");
         assert_eq!(edited("on\n", "off", "on").unwrap(), "on\n");
         assert_eq!(edited("a\n", "b", "c"), Err(Unclear::Absent));
+        assert_eq!(edited("workers 10", "workers 5", "workers 1"), Err(Unclear::Absent));
         assert_eq!(edited("aaa", "aa", "b"), Err(Unclear::Repeated(2)));
     }
 

@@ -6,7 +6,7 @@ use drover_proto::{change::Entry, v1::Problem};
 
 use super::PathGoal;
 use crate::{
-    change::record::Doing,
+    change::doing::Doing,
     files::Found,
     system::{program::Program, validators},
     task::Task,
@@ -95,9 +95,14 @@ impl Validator {
         doing.enter(&format!("validating {}", path.display()))?;
         let Some(said) = self.failure(doing.task, path)? else { return Ok(()) };
         doing.show_output(&said);
-        if earlier.is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(&earlier, &said)) {
+        if earlier.as_ref().is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said)) {
             doing.note(format!("`{}` fails just as it did before the change, which is kept", self.0));
             return Ok(());
+        }
+        if earlier.is_some() {
+            doing.note(
+                "it failed before the change too, but not in the same words; `--validate none` skips it".to_owned(),
+            );
         }
         Err(Problem::new("validation_failed", format!("`{}` rejects the change to {}", self.0, path.display())))
     }

@@ -1,0 +1,79 @@
+//! Streams a job's results to whoever watches it.
+
+use drover_proto::{
+    code,
+    v1::{Empty, Job, JobEvent, Problem, Results, Rollout, job_event::Event, rollout::Stage},
+};
+use futures_util::{StreamExt, stream};
+use tokio::sync::watch;
+use tonic::{Status, codegen::BoxStream};
+
+use crate::{
+    hub::unreadable,
+    store::{Page, Store},
+};
+
+/// A watcher is only a cursor into the store, read as fast as its caller takes events.
+/// A slow one therefore holds nothing up, and a new one can carry on where another stopped.
+struct Watcher {
+    store: Store,
+    job: String,
+    changes: watch::Receiver<()>,
+    after: u64,
+    /// Whatever the store holds now is all that will be shown.
+    finished: bool,
+    caught_up: bool,
+    /// Of a change: its state as last shown,
+    shown: Option<Rollout>,
+    /// and one that is to follow the results which led to it.
+    due: Option<Rollout>,
+}
+
+pub(super) fn events(
+    store: Store,
+    job: Job,
+    changes: watch::Receiver<()>,
+    after: u64,
+    snapshot: bool,
+) -> BoxStream<JobEvent> {
+    let finished = snapshot || job.finished_unix_ms.is_some();
+    // No real state is like this one, so the first that is read is shown.
+    let shown = job.rollout.as_ref().map(|_| Rollout::default());
+    let watcher = Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false, shown, due: None };
+    let results = stream::try_unfold(watcher, async |mut watcher| {
+        Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
+    });
+    let all = stream::iter([Ok(Event::Job(job))]).chain(results).chain(stream::iter([Ok(Event::End(Empty {}))]));
+    Box::pin(all.map(|event| event.map(|event| JobEvent { event: Some(event) })))
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Result<Option<Event>, Problem> {
+        loop {
+            if self.caught_up
+                && let Some(rollout) = self.due.take()
+            {
+                self.shown = Some(rollout.clone());
+                return Ok(Some(Event::Rollout(rollout)));
+            }
+            if self.caught_up && self.finished {
+                return Ok(None);
+            }
+            if self.caught_up {
+                self.changes.changed().await.map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
+            }
+            self.changes.mark_unchanged();
+            // Read first, so that it is never ahead of the results.
+            let rollout =
+                if self.shown.is_some() { self.store.rollout(&self.job).await.map_err(unreadable)? } else { None };
+            let Page { results, more, finished } = self.store.page(&self.job, self.after).await.map_err(unreadable)?;
+            let finished = rollout.as_ref().map_or(finished, |rollout| rollout.stage() == Stage::Done);
+            self.due = rollout.filter(|rollout| Some(rollout) != self.shown.as_ref());
+            (self.caught_up, self.finished) = (!more, self.finished || finished);
+            if let Some(last) = results.last() {
+                self.after = last.sequence;
+                return Ok(Some(Event::Results(Results { results })));
+            }
+        }
+    }
+}
