@@ -91,7 +91,7 @@ impl Executor for Server {
         let sockets = self.sockets(&attempt.id);
         let server = self.clone();
         Box::pin(async move {
-            let (operation, mutates) = (call.operation.name, call.mutates());
+            let operation = call.operation.name;
             let params = serde_json::Value::Object(call.params).to_string();
             let report = match server.supervise(&attempt, operation, params, sockets).await {
                 Ok(Some(report)) => Some(report),
@@ -103,7 +103,7 @@ impl Executor for Server {
                 }
             };
             report.unwrap_or_else(|| {
-                if mutates && operation == RUN.name {
+                if operation == RUN.name {
                     let why = "the command's supervisor was killed, so it may still be running; check before running it again";
                     Report::uncertain(PHASE_RUNNING, "supervisor_lost", why)
                 } else {

@@ -28,6 +28,7 @@ use tokio::{io::Interest, net::UnixDatagram, process::Command, sync::Mutex, time
 use crate::{
     change::guard,
     supervisor::{self, Cgroups},
+    system::systemd,
 };
 
 /// The only argument of a binary that is to become the launcher.
@@ -84,7 +85,7 @@ async fn start() -> io::Result<UnixDatagram> {
 
 /// A delegated scope: stopping the agent's service spares it, and cgroups may be made in it.
 fn systemd_scope() -> Option<Command> {
-    if !Path::new("/run/systemd/system").is_dir() {
+    if !systemd::is_present() {
         return None;
     }
     let mut command = Command::new("systemd-run");

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use drover_node::process::print_json;
 use drover_proto::{
-    change::{Account, Change, State, headline},
+    change::{Change, State, headline},
     code,
     operations::{Params, command::Command},
     selector::fold_names,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     client::Client,
-    job::board::outcome,
+    job::board::{outcome, step_is},
     plan,
     show::{self, Format},
 };
@@ -101,7 +101,7 @@ fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Problem> 
                 continue;
             }
             if shared.is_none() {
-                match names(succeeded(past).into_iter().filter(|result| !was_skipped(result, index))) {
+                match names(succeeded(past).into_iter().filter(|result| !step_is(result, index, State::Skipped))) {
                     nobody if nobody.is_empty() => step.get("when").cloned(),
                     nodes => step.insert("when".to_owned(), nodes.into()),
                 };
@@ -136,11 +136,6 @@ fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Problem> 
     let head = [("version", plan::VERSION.to_owned()), ("nodes", nodes)]
         .map(|(key, value)| (key.to_owned(), Value::from(value)));
     Ok(head.into_iter().chain(whole.to_call()?.params).collect())
-}
-
-fn was_skipped(result: &NodeResult, index: usize) -> bool {
-    let account = Account::read(result.report.as_ref().map_or("", |report| &report.value));
-    account.steps.iter().any(|entry| entry.step == index + 1 && entry.state == State::Skipped)
 }
 
 fn keep_names_apart(step: &mut Params, job: usize) {

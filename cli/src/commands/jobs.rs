@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use drover_proto::{
-    change::{Account, Change},
+    change::Change,
     v1::{CancelRequest, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
 };
 use serde_json::json;
@@ -10,7 +10,10 @@ use serde_json::json;
 use super::change::{Flags, Request};
 use crate::{
     client::Client,
-    job::{self, Manner, Source, board::outcome},
+    job::{
+        self, Manner, Source,
+        board::{account, outcome},
+    },
     show::{self, Format},
 };
 
@@ -133,7 +136,7 @@ async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyh
     let may_remain = |result: &&NodeResult| match outcome(result) {
         Outcome::Uncertain => true,
         Outcome::RolledBack => false,
-        _ => result.report.as_ref().is_some_and(|report| Account::read(&report.value).applied),
+        _ => account(result).applied,
     };
     let (changed, others): (Vec<&NodeResult>, Vec<&NodeResult>) = board.results().into_iter().partition(may_remain);
     ensure!(

@@ -7,7 +7,7 @@ use std::{
 
 use drover_node::process::print_json;
 use drover_proto::{
-    change::{Account, State, headline, placeholders::Placeholder, placeholders_of},
+    change::{State, headline, placeholders::Placeholder, placeholders_of},
     code,
     operations::{
         Call, Params,
@@ -21,7 +21,10 @@ use serde_json::json;
 use super::past::{Past, Period, Work, script_of};
 use crate::{
     client::Client,
-    job::{self, Board, board::outcome},
+    job::{
+        self, Board,
+        board::{outcome, step_is},
+    },
     show::{
         Format,
         json::timestamp,
@@ -99,10 +102,7 @@ fn secrets(past: &Past) -> Vec<String> {
     let Work::Change(change) = &past.work else { return Vec::new() };
     let mut lines = Vec::new();
     for (index, step) in change.steps.iter().enumerate() {
-        let given = past.board.results().into_iter().filter(|result| {
-            let account = Account::read(result.report.as_ref().map_or("", |report| &report.value));
-            account.steps.iter().any(|entry| entry.step == index + 1 && entry.state == State::Done)
-        });
+        let given = past.board.results().into_iter().filter(|result| step_is(result, index, State::Done));
         let nodes = fold_names(given.map(|result| result.node.as_str()));
         for placeholder in placeholders_of(step).into_iter().filter(|_| !nodes.is_empty()) {
             if let Placeholder::Secret(name) = placeholder {

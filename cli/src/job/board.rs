@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_proto::{
+    change::{Account, State},
     names::sort_key,
     text::inert_line,
     v1::{Job, NodeResult, Outcome, Report, Rollout, rollout::Stage},
@@ -88,4 +89,14 @@ impl Board {
 
 pub fn outcome(result: &NodeResult) -> Outcome {
     result.report.as_ref().map_or(Outcome::Uncertain, Report::outcome)
+}
+
+/// What a node says of a change.
+pub fn account(result: &NodeResult) -> Account {
+    Account::read(result.report.as_ref().map_or("", |report| &report.value))
+}
+
+/// Whether the change's step at `index` has an entry in this state.
+pub fn step_is(result: &NodeResult, index: usize, state: State) -> bool {
+    account(result).steps.iter().any(|entry| entry.step == index + 1 && entry.state == state)
 }

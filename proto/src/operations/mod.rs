@@ -115,6 +115,11 @@ impl Call {
         )
     }
 
+    /// Whether a flag is given, and true.
+    pub fn flag(&self, name: &str) -> bool {
+        self.params.get(name).is_some_and(|value| value == true)
+    }
+
     pub fn mutates(&self) -> bool {
         (self.operation.mutates)(&self.params)
     }

@@ -61,9 +61,11 @@ impl Api {
         change: Option<&Change>,
     ) -> Result<Job, Problem> {
         let choice = Choice::new(&request.selector, Some(call.operation.kind), &self.store).await?;
-        let devices = change.and_then(|change| change.verify_from.as_deref()).unwrap_or("all");
-        let devices = Choice::new(devices, Some(Kind::Device), &self.store).await?;
-        let change = change.map(|change| (change, &devices));
+        let devices = match change.map(|change| change.verify_from.as_deref().unwrap_or("all")) {
+            Some(selector) => Some(Choice::new(selector, Some(Kind::Device), &self.store).await?),
+            None => None,
+        };
+        let change = change.zip(devices.as_ref());
         let patience = ANY_WAIT.max(Duration::from_millis(request.wait_online_ms));
         let deadline = Instant::now() + patience;
         let mut fleet = self.hub.watch_fleet();
@@ -162,13 +164,13 @@ fn try_start(
         let Some(node) = state.pick_ready(&nodes, call.operation.kind, call.mutates()) else { return Ok(None) };
         nodes = vec![node];
     }
-    if nodes.len() > 1 && call.params.get("raw").is_some_and(|raw| raw == true) {
+    if nodes.len() > 1 && call.flag("raw") {
         return Err(Problem::invalid(format!(
             "--raw serves one node, and {} match; narrow the selector or add --any",
             nodes.len()
         )));
     }
-    if nodes.len() > MAX_FOLLOWED && call.params.get("follow").is_some_and(|follow| follow == true) {
+    if nodes.len() > MAX_FOLLOWED && call.flag("follow") {
         let why =
             format!("--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector", nodes.len());
         return Err(Problem::invalid(why));

@@ -11,15 +11,12 @@ use drover_proto::{
     v1::{Outcome, Problem, Report},
 };
 
-use super::guard;
 use super::{
     backups::prune,
+    guard,
     record::{FILE, Inverse, Record, Way, folder, no_backup, root},
 };
-use crate::{
-    files::{self},
-    task::Task,
-};
+use crate::{files, task::Task};
 
 const KEPT_OUTPUT_BYTES: usize = 8 << 10;
 const MAX_PHASE_CHARS: usize = 200;

@@ -66,13 +66,17 @@ impl Preview {
     fn look(&mut self, steps: &Steps<'_>, index: usize, step: &Step) -> Result<(), Problem> {
         steps.task.check_cancel()?;
         let may_be_cured = |problem: &Problem| !LASTING.contains(&problem.code.as_str());
-        let goals = match (steps.goals(step), steps.outline(index, step)) {
-            (Err(problem), Some((entry, reach))) if may_be_cured(&problem) && self.is_doubtful(Some(&reach)) => {
+        let goals = match steps.goals(step) {
+            Ok(goals) => goals,
+            Err(problem) => {
+                let outline = steps
+                    .outline(index, step)
+                    .filter(|(_, reach)| may_be_cured(&problem) && self.is_doubtful(Some(reach)));
+                let (entry, reach) = outline.ok_or(problem)?;
                 self.add(Entry { conditional: true, ..entry }, String::new());
                 self.altered.push(reach);
                 return Ok(());
             }
-            (goals, _) => goals?,
         };
         // The goals of one step suit each other, except that an undo retraces many steps.
         let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());

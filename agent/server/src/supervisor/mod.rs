@@ -71,11 +71,11 @@ pub(crate) async fn run(
     watch_for_termination(shared.clone())?;
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
-    let spec = greet(&listener, &shared).await;
+    let mut spec = greet(&listener, &shared).await;
     let peers = AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone())));
 
-    if let Some(spec) = spec.as_ref().filter(|spec| spec.operation != RUN.name) {
-        if let Some(report) = typed::serve(spec.clone(), &shared).await {
+    if let Some(spec) = spec.take_if(|spec| spec.operation != RUN.name) {
+        if let Some(report) = typed::serve(spec, &shared).await {
             hand_over(&report, report_path, &shared).await;
         }
         return Ok(());

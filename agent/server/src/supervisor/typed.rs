@@ -46,7 +46,7 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
         .map_err(Problem::invalid)
         .and_then(|params| Call::new(&spec.operation, params));
     let reads = call.as_ref().is_ok_and(|call| !call.mutates());
-    let follows = call.as_ref().is_ok_and(|call| call.params.get("follow").is_some_and(|follow| follow == true));
+    let follows = call.as_ref().is_ok_and(|call| call.flag("follow"));
     let (done, mut report) = oneshot::channel();
     let line = Box::new(shared.clone());
     let work = move || match Masks::load(spec.settings.dir()) {
