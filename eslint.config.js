@@ -11,4 +11,13 @@ export default [
     languageOptions: { sourceType: 'script' },
     rules: { 'no-undef': 'off', 'no-unused-vars': ['error', { vars: 'local' }] },
   },
+  {
+    // Here too it is the checker that knows the browser's names.
+    files: ['device/window/*.js'],
+    rules: { 'no-undef': 'off' },
+  },
+  {
+    files: ['tests/*.js'],
+    languageOptions: { globals: { console: 'readonly', performance: 'readonly', process: 'readonly' } },
+  },
 ];

@@ -138,3 +138,28 @@ impl Enrolment {
         }))
     }
 }
+
+/// What a node is, whether or not it has a relay. One that has none keeps this in `alone.json`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Profile {
+    /// What it is called until a relay has admitted it.
+    pub name: Option<String>,
+    pub access: Access,
+    #[serde(skip)]
+    pub enrolment: Option<Enrolment>,
+}
+
+impl Profile {
+    const FILE: &str = "alone.json";
+
+    pub(crate) fn load(dir: &Path) -> anyhow::Result<Option<Self>> {
+        Ok(match Enrolment::load(dir)? {
+            Some(enrolment) => Some(Self { name: None, access: enrolment.access, enrolment: Some(enrolment) }),
+            None => private_file::read_json(&dir.join(Self::FILE), VERSION.into())?,
+        })
+    }
+
+    pub(crate) fn save_alone(&self, dir: &Path) -> Result<(), Problem> {
+        private_file::write_json(&dir.join(Self::FILE), VERSION.into(), self)
+    }
+}

@@ -1,14 +1,17 @@
 //! What a kind of node must provide to the runtime.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use drover_proto::{
     operations::Call,
-    v1::{AttemptId, Beside, Kind, PipeDown, PipeUp, Report},
+    v1::{AttemptId, Beside, Kind, PipeDown, PipeUp, Problem, Report},
 };
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
+
+use crate::Desk;
 
 /// Carries out operations. By the time an executor sees a call, the runtime has checked it
 /// against the catalogue, the owner's ceiling and Pause, and has journalled it.
@@ -16,6 +19,16 @@ pub trait Executor: Send + Sync + Sized + 'static {
     const KIND: Kind;
     /// This kind of node's own flags.
     type Options: Send;
+
+    /// Whether a node with these flags is of use without a relay.
+    fn stands_alone(_options: &Self::Options) -> bool {
+        false
+    }
+
+    /// Whether a node with these flags has a way of its own for its owner to sign in and out.
+    fn signs_in(_options: &Self::Options) -> bool {
+        false
+    }
 
     /// Called once, with the node's home locked.
     fn open(options: Self::Options, context: Context) -> impl Future<Output = anyhow::Result<Self>> + Send;
@@ -26,6 +39,31 @@ pub trait Executor: Send + Sync + Sized + 'static {
     /// Labels that describe this node, beneath its owner's and the admins'.
     fn labels(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
+    }
+
+    /// The platform of the machine that this node stands for, if that is not the one it runs on.
+    fn platform(&self) -> Option<String> {
+        None
+    }
+
+    /// Why that machine cannot be reached, for as long as it cannot.
+    fn absence(&self) -> watch::Receiver<Option<Problem>> {
+        watch::channel(None).1
+    }
+
+    /// Where it serves the local network, if it does.
+    fn lan_url(&self) -> Option<String> {
+        None
+    }
+
+    /// Serves whoever is at the node or near it. When it returns, the node ends.
+    fn attend(self: Arc<Self>, _desk: Desk) -> impl Future<Output = anyhow::Result<()>> + Send {
+        std::future::pending()
+    }
+
+    /// Answers [`crate::ask_executor`].
+    fn obey(&self, _order: Value) -> Result<Value, Problem> {
+        Err(Problem::invalid("this kind of node takes no such order"))
     }
 
     /// Called at most once for an attempt. The future is driven to its end unless the agent exits.
@@ -64,7 +102,7 @@ pub struct Context {
     /// The node's own folder, absolute and owner-only.
     pub dir: PathBuf,
     /// The relay's host and port, as this node dials them.
-    pub relay: (String, u16),
+    pub relay: Option<(String, u16)>,
 }
 
 #[derive(Clone, Default)]

@@ -165,21 +165,14 @@ impl Ledger {
     }
 
     fn admit(&self, body: &[u8]) -> Result<Call, Box<Report>> {
-        let refuse = |code: &str, why: &str| Box::new(Report::because(Outcome::Refused, code, why));
-        if self.mode != Mode::Active {
-            return Err(refuse("paused", "the node's owner has paused it; `drover resume` on the node lifts that"));
-        }
-        let call = Call::decode(body).map_err(|problem| refuse(&problem.code, &problem.message))?;
-        let (name, kind) = (call.operation.name, self.ceiling.kind);
-        if call.operation.kind != kind {
-            let why = format!("`{name}` is for a {}, and this node is a {}", call.operation.kind.name(), kind.name());
-            return Err(refuse(code::UNSUPPORTED, &why));
-        }
-        if self.ceiling.read_only && call.mutates() {
-            return Err(refuse("read_only", "the node is read-only; its owner can restart it with `--access full`"));
-        }
+        self.mode.admit()?;
+        let call = Call::decode(body).map_err(|problem| refusal(&problem.code, &problem.message))?;
+        self.ceiling.admit(&call)?;
         if self.running().count() >= self.ceiling.capacity as usize {
-            return Err(refuse("busy", "the node is running as much as it may; try again when some of that has ended"));
+            return Err(refusal(
+                "busy",
+                "the node is running as much as it may; try again when some of that has ended",
+            ));
         }
         Ok(call)
     }
@@ -263,6 +256,33 @@ impl Ledger {
     pub fn expire(&mut self, clock_ms: u64) {
         self.entries.retain(|_, entry| !matches!(entry.state, State::Acknowledged) || clock_ms <= entry.start_by_ms);
     }
+}
+
+impl Mode {
+    pub(crate) fn admit(self) -> Result<(), Box<Report>> {
+        match self {
+            Self::Active => Ok(()),
+            _ => Err(refusal("paused", "the node's owner has paused it; `drover resume` on the node lifts that")),
+        }
+    }
+}
+
+impl Ceiling {
+    pub(crate) fn admit(self, call: &Call) -> Result<(), Box<Report>> {
+        let (name, kind) = (call.operation.name, self.kind);
+        if call.operation.kind != kind {
+            let why = format!("`{name}` is for a {}, and this node is a {}", call.operation.kind.name(), kind.name());
+            return Err(refusal(code::UNSUPPORTED, &why));
+        }
+        if self.read_only && call.mutates() {
+            return Err(refusal("read_only", "the node is read-only; its owner can restart it with `--access full`"));
+        }
+        Ok(())
+    }
+}
+
+fn refusal(code: &str, why: &str) -> Box<Report> {
+    Box::new(Report::because(Outcome::Refused, code, why))
 }
 
 impl State {

@@ -18,4 +18,4 @@ pub use executor::{Attempt, Context, Executor};
 pub use home::HomeOption;
 pub use node::{Ready, is_enrolled, run};
 pub use options::{Access, Options};
-pub use owner::OwnerCommand;
+pub use owner::{Desk, NodeStatus, OwnerCommand, ask_executor};

@@ -14,8 +14,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
 
 use crate::{
-    Access, Context, Executor, Options,
-    enrolment::Enrolment,
+    Access, Context, Desk, Executor, Options,
+    enrolment::{Enrolment, Profile},
     facts,
     journal::{Journal, Mode, Opened},
     ledger::{Ceiling, Ledger},
@@ -27,10 +27,11 @@ use crate::{
 /// Frames that may wait for the worker while it syncs the journal.
 const INBOX: usize = 256;
 
-/// Given once, when the node is first linked, or at once if its owner has stopped it.
+/// Given once, when the node is first linked, or as soon as it is plain that it will not be for now.
 pub struct Ready {
     pub name: String,
-    pub relay: RelayUrl,
+    pub relay: Option<RelayUrl>,
+    pub lan: Option<String>,
 }
 
 /// Whether `home` holds a node of this kind that a relay has admitted.
@@ -51,39 +52,43 @@ pub async fn run<E: Executor>(
     options.name.as_deref().map(names::check_name).transpose()?;
     let _lock = private_file::claim(&dir, "agent")?;
     let sign_ins = Store::new(home);
-    let Some(enrolment) =
-        shutdown.run_until_cancelled(enrol(&dir, &options, token.as_ref(), &sign_ins)).await.transpose()?
-    else {
-        return Ok(());
-    };
+    let attended = E::signs_in(&executor_options);
+    let settling = settle(&dir, &options, token.as_ref(), &sign_ins, E::stands_alone(&executor_options), attended);
+    let Some(profile) = shutdown.run_until_cancelled(settling).await.transpose()? else { return Ok(()) };
     let (journal, records) =
         Journal::open(&dir).with_context(|| format!("cannot open the journal in {}", dir.display()))?;
     let listener =
         Socket::bind(&dir).with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
-    let context = Context { dir: dir.clone(), relay: (enrolment.relay.host().to_owned(), enrolment.relay.port()) };
+    let relay = profile.enrolment.as_ref().map(|enrolment| enrolment.relay.clone());
+    let context = Context { dir: dir.clone(), relay: relay.as_ref().map(|url| (url.host().to_owned(), url.port())) };
     let executor = Arc::new(E::open(executor_options, context).await?);
 
     let me = Opened { process: u64::from_be_bytes(ids::random()), place: journal.place()? };
     let ceiling =
-        Ceiling { kind: E::KIND, read_only: enrolment.access == Access::ReadOnly, capacity: executor.capacity() };
+        Ceiling { kind: E::KIND, read_only: profile.access == Access::ReadOnly, capacity: executor.capacity() };
     let ledger = Ledger::open(me, ceiling, records);
     let hello = Hello {
         process: me.process,
         join_secret: token.map(|token| token.secret).unwrap_or_default(),
-        ..introduction(&options, &enrolment, ceiling, &*executor)
+        ..introduction(&options, &profile, ceiling, &*executor)
     };
     let (worker, inbox) = mpsc::channel(INBOX);
     let (set_activity, activity) = watch::channel(Activity::of(&ledger));
-    let (state, link_state) =
-        watch::channel(LinkState { admitted: enrolment.admitted.clone(), ..LinkState::default() });
-    let socket = Socket {
-        kind: E::KIND,
-        enrolment: enrolment.clone(),
+    let admitted = profile.enrolment.as_ref().and_then(|enrolment| enrolment.admitted.clone());
+    let (state, link_state) = watch::channel(LinkState { admitted, ..LinkState::default() });
+    let desk = Desk {
+        ceiling,
+        profile: Profile { name: Some(hello.name.clone()), ..profile.clone() },
         worker: worker.clone(),
         activity: activity.clone(),
-        link: link_state.clone(),
+        link: link_state,
+        sign_ins: sign_ins.clone(),
+        preference: options.transport,
+        fingerprint: options.login.fingerprint,
+        sign_in_changes: watch::Sender::default(),
     };
-    let announce = announce(activity.borrow().mode, link_state, enrolment.relay.clone(), options.name, on_ready);
+    let sign_in_changes = attended.then(|| desk.sign_in_changes.subscribe());
+    let announce = announce(desk.clone(), relay, executor.lan_url(), options.name, on_ready);
 
     let proofs = watch::Sender::default();
     let _tasks = [
@@ -92,40 +97,64 @@ pub async fn run<E: Executor>(
                 .run(inbox)
                 .in_current_span(),
         ),
-        tokio::spawn(socket.serve(listener).in_current_span()),
+        tokio::spawn(Socket { desk: desk.clone(), executor: executor.clone() }.serve(listener).in_current_span()),
         tokio::spawn(announce.in_current_span()),
     ]
     .map(AbortOnDropHandle::new);
-    let (key, preference) = (enrolment.key()?, options.transport);
-    let link = Link {
-        dir,
-        enrolment,
-        key,
-        sign_ins,
-        preference,
-        hello,
-        executor: executor.clone(),
-        worker,
-        activity,
-        state,
-        proofs,
-        shutdown,
+    let linking = async {
+        let Some(enrolment) = profile.enrolment else {
+            shutdown.cancelled().await;
+            return Ok(());
+        };
+        let link = Link {
+            dir,
+            key: enrolment.key()?,
+            enrolment,
+            sign_ins,
+            preference: options.transport,
+            hello,
+            executor: executor.clone(),
+            worker,
+            activity,
+            state: state.clone(),
+            proofs,
+            sign_in_changes,
+            absence: executor.absence(),
+            shutdown,
+        };
+        anyhow::Ok(link.run().await?)
     };
-    let ended = link.run().await;
+    let ended = tokio::select! {
+        ended = linking => ended,
+        ended = executor.clone().attend(desk) => ended,
+    };
     executor.close().await;
-    Ok(ended?)
+    ended
 }
 
-async fn enrol(
+/// Works out what the node is, and stores that. An `attended` one signs in later, by its own means.
+async fn settle(
     dir: &Path,
     options: &Options,
     token: Option<&JoinToken>,
     sign_ins: &Store,
-) -> anyhow::Result<Enrolment> {
-    let mut enrolment = Enrolment::resolve(Enrolment::load(dir)?, options, token)?;
-    if options.sign_in.is_some() {
+    stands_alone: bool,
+    attended: bool,
+) -> anyhow::Result<Profile> {
+    let stored = Profile::load(dir)?;
+    let name = options.name.clone().or(stored.as_ref().and_then(|stored| stored.name.clone()));
+    let access = options.access.or(stored.as_ref().map(|stored| stored.access)).unwrap_or_default();
+    let stored = stored.and_then(|stored| stored.enrolment);
+    if stands_alone && stored.is_none() && token.is_none() && options.sign_in.is_none() {
+        let profile = Profile { name, access, enrolment: None };
+        return Ok(profile.save_alone(dir).map(|()| profile)?);
+    }
+    let mut enrolment = Enrolment::resolve(stored, options, token)?;
+    enrolment.access = access;
+    let in_terminal = options.login.password_stdin || options.login.browser;
+    if options.sign_in.is_some() && (in_terminal || !attended) {
         let sign_in = match sign_ins.get(&enrolment.relay)? {
-            Some(existing) if !options.login.password_stdin && !options.login.browser => existing,
+            Some(existing) if !in_terminal => existing,
             _ => {
                 drover_sign_in::login(sign_ins, enrolment.relay.clone(), options.transport, Scope::Node, &options.login)
                     .await?
@@ -134,19 +163,21 @@ async fn enrol(
         enrolment.trust = sign_in.trust;
     }
     enrolment.save(dir)?;
-    Ok(enrolment)
+    Ok(Profile { name, access, enrolment: Some(enrolment) })
 }
 
-fn introduction(options: &Options, enrolment: &Enrolment, ceiling: Ceiling, executor: &impl Executor) -> Hello {
-    let earlier_name = enrolment.admitted.as_ref().map(|admitted| admitted.name.clone());
+fn introduction(options: &Options, profile: &Profile, ceiling: Ceiling, executor: &impl Executor) -> Hello {
+    let enrolment = profile.enrolment.as_ref();
+    let earlier_name = enrolment.and_then(|enrolment| Some(enrolment.admitted.as_ref()?.name.clone()));
+    let own_labels = enrolment.map(|enrolment| enrolment.labels.clone()).unwrap_or_default();
     Hello {
         kind: ceiling.kind.into(),
-        name: options.name.clone().or(earlier_name).unwrap_or_else(facts::host_name),
-        name_is_default: options.name.is_none(),
+        name: profile.name.clone().or(earlier_name).unwrap_or_else(facts::host_name),
+        name_is_default: options.name.is_none() || options.name_may_vary,
         facts: Some(Facts {
-            labels: executor.labels().into_iter().chain(enrolment.labels.clone()).collect(),
-            platform: std::env::consts::OS.to_owned(),
-            os: facts::os(),
+            labels: executor.labels().into_iter().chain(own_labels).collect(),
+            platform: executor.platform().unwrap_or_else(|| std::env::consts::OS.to_owned()),
+            os: executor.platform().unwrap_or_else(facts::os),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             read_only: ceiling.read_only,
             capacity: ceiling.capacity,
@@ -156,17 +187,23 @@ fn introduction(options: &Options, enrolment: &Enrolment, ceiling: Ceiling, exec
 }
 
 async fn announce(
-    mode: Mode,
-    mut link: watch::Receiver<LinkState>,
-    relay: RelayUrl,
+    mut desk: Desk,
+    relay: Option<RelayUrl>,
+    lan: Option<String>,
     asked: Option<String>,
     on_ready: impl FnOnce(Ready),
 ) {
-    let ready =
-        link.wait_for(|link| link.transport.is_some() || mode == Mode::Stopped && link.admitted.is_some()).await;
-    let Some(admitted) = ready.ok().and_then(|link| link.admitted.clone()) else { return };
-    if asked.is_some_and(|asked| asked != admitted.name) {
-        tracing::warn!("this node is known as {}; only an admin can change that, with `drover rename`", admitted.name);
+    let stopped = desk.activity.borrow().mode == Mode::Stopped;
+    let settled = |link: &LinkState| {
+        let unlinked = stopped || lan.is_some() && link.trouble.is_some();
+        relay.is_none() || link.transport.is_some() || link.signed_out || unlinked && link.admitted.is_some()
+    };
+    if desk.link.wait_for(settled).await.is_err() {
+        return;
     }
-    on_ready(Ready { name: admitted.name, relay });
+    let name = desk.name();
+    if asked.is_some_and(|asked| asked != name) {
+        tracing::warn!("this node is known as {name}; only an admin can change that, with `drover rename`");
+    }
+    on_ready(Ready { name, relay, lan });
 }

@@ -19,6 +19,10 @@ pub struct Options {
     #[arg(long)]
     pub name: Option<String>,
 
+    /// The relay may add to the name to keep it unique.
+    #[arg(skip)]
+    pub name_may_vary: bool,
+
     /// A label to be selected by; repeat for more. It grants nothing and is remembered
     #[arg(long = "label", value_name = "K=V", value_parser = parse_pair)]
     pub labels: Vec<(String, String)>,

@@ -54,7 +54,9 @@ pub async fn run_node<E: Executor>(home: &Path, options: Options, own: E::Option
     start_logging()?;
     let announce = move |ready: Ready| {
         if json {
-            drop(print_json(&serde_json::json!({ "relay": ready.relay, "node": ready.name })));
+            let mut line = serde_json::json!({ "relay": ready.relay, "node": ready.name, "lan": ready.lan });
+            line.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            drop(print_json(&line));
         }
     };
     crate::run::<E>(home, options, own, shutdown_signal()?, announce).await

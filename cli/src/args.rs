@@ -5,7 +5,7 @@ use drover_node::{HomeOption, OwnerCommand};
 use drover_transport::RelayUrl;
 
 use crate::{
-    commands::{browser, change, export, fleet, jobs, look, report, run, secrets, serve},
+    commands::{browser, change, export, fleet, jobs, lan, lease, local, look, report, run, secrets, serve},
     show::Format,
 };
 
@@ -31,7 +31,7 @@ const OVERVIEW: &str = "Examples:
   drover run 'web-*,env=prod' -- uname -r        One folded answer
   drover look all disks                          One table
   drover apply 'web-*' site.yaml --rollback      Preview, approve, roll out, undo on failure
-  drover browser kind=device screenshot          One file per device
+  drover browser kind=device screenshot          One file per device, and a contact sheet
 
 Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, and ! excludes:
   'web-[01-20],db-*,env=prod,!web-03'    all    state=ready    job=ID,outcome=failed
@@ -45,6 +45,19 @@ pub enum Command {
     Run(run::Args),
     /// Drive the browsers of devices
     Browser(browser::Args),
+    /// Carry a site's sign-in from one device to others
+    Session(browser::session::Args),
+    /// Hold one ready device for a run of commands
+    Lease(lease::Lease),
+    /// Free leased devices
+    Release(lease::Release),
+    /// Launch, list and stop named browsers on this machine
+    #[command(subcommand)]
+    Local(local::Order),
+    /// List the devices on the local network
+    Discover(lan::Discover),
+    /// Ask a device on the local network to let this computer in
+    Pair(lan::Pair),
     /// Read facts from servers: system, services, software, ports, disks, processes, logs, files
     Look(look::Args),
     /// Write, edit, remove or restore a file
@@ -155,12 +168,23 @@ pub enum Command {
     /// Make a Chromium on this machine a device node
     #[command(after_help = "Examples:
   drover device --join TOKEN --name kiosk --headless
-  drover device --sign-in https://relay.example:8443")]
+  drover device --sign-in https://relay.example:8443
+  drover device --lan --name kiosk                    With no relay")]
     Device {
         #[command(flatten)]
         device: drover_device::Options,
         #[command(flatten)]
         node: drover_node::Options,
+    },
+    /// Present the Kelpie apps on this network to a relay, each as a device
+    #[command(after_help = "Examples:
+  drover bridge                                       From a home that is signed in
+  drover bridge --join TOKEN --label site=office --platform ios")]
+    Bridge(drover_lan::bridge::Options),
+    /// On a device with --lan: list who asks to pair and who is paired; answer, or revoke
+    Pairing {
+        #[command(subcommand)]
+        order: Option<lan::Pairing>,
     },
     #[command(flatten)]
     Owner(OwnerCommand),

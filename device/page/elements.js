@@ -48,7 +48,7 @@ function isRendered(element) {
   if (element.checkVisibility({ visibilityProperty: true })) return true;
   // Such an element has no box, though its children do.
   const style = getComputedStyle(element);
-  const parent = element.parentElement;
+  const parent = parentOf(element);
   const shown = style.display === 'contents' && style.visibility === 'visible';
   return shown && (parent === null || isRendered(parent));
 }
@@ -70,7 +70,7 @@ function holdsInput(element) {
 function ownText(element) {
   if (holdsInput(element)) return '';
   let text = '';
-  for (const child of element.childNodes) {
+  for (const child of childrenOf(element)) {
     if (child instanceof Text) {
       text += child.data;
     } else if (child instanceof Element && isRendered(child) && child.getAttribute('aria-hidden') !== 'true') {
@@ -100,7 +100,7 @@ function nameOf(element) {
   /** @param {(Node | null)[]} nodes */
   const textOf = (nodes) => nodes.map((node) => (node instanceof Element ? ownText(node) : '')).join(' ');
   const sources = [
-    () => textOf(ids.map((id) => document.getElementById(id))),
+    () => textOf(ids.map((id) => rootOf(element).getElementById(id))),
     () => element.getAttribute('aria-label'),
     () => textOf(labels),
     () => element.getAttribute('alt'),
@@ -130,12 +130,35 @@ function captionOf(element) {
  */
 function selectorOf(element) {
   const id = `#${CSS.escape(element.getAttribute('id') ?? '')}`;
-  if (id !== '#' && document.querySelector(id) === element) return id;
+  const root = rootOf(element);
+  const entry = root instanceof ShadowRoot ? `${selectorOf(root.host)} >>> ` : '';
+  if (id !== '#' && root.querySelector(id) === element) return entry + id;
   const tag = CSS.escape(element.localName);
   const parent = element.parentElement;
-  if (!parent || element === document.body) return tag;
-  const alike = [...parent.children].filter((sibling) => sibling.localName === element.localName);
-  return `${selectorOf(parent)} > ${tag}${alike.length > 1 ? `:nth-of-type(${alike.indexOf(element) + 1})` : ''}`;
+  if (element === document.body || !(parent || entry)) return tag;
+  const alike = [...(parent ?? root).children].filter((sibling) => sibling.localName === element.localName);
+  const own = tag + (alike.length > 1 ? `:nth-of-type(${alike.indexOf(element) + 1})` : '');
+  return `${parent ? selectorOf(parent) : `${entry}:host`} > ${own}`;
+}
+
+/** @param {Element} element */
+function rectOf(element) {
+  const { x, y, width, height } = element.getBoundingClientRect();
+  return { x, y, width, height };
+}
+
+/**
+ * Whether the element is drawn and takes up room.
+ * @param {Element} element
+ */
+function isVisible(element) {
+  const { width, height } = element.getBoundingClientRect();
+  return isRendered(element) && ((width > 0 && height > 0) || getComputedStyle(element).display === 'contents');
+}
+
+/** @param {Element} element */
+function isDisabled(element) {
+  return element.matches(':disabled') || element.closest('button:disabled, [aria-disabled=true]') !== null;
 }
 
 /** @param {Element} element */

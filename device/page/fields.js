@@ -8,15 +8,23 @@ const PICKED_INPUTS = ['date', 'time', 'datetime-local', 'month', 'week', 'color
 let chosenField;
 
 /**
+ * A label stands for its control.
+ * @param {Target} target
+ */
+function findControl(target) {
+  const found = findTarget(target, false);
+  return found instanceof HTMLLabelElement ? (found.control ?? found) : found;
+}
+
+/**
  * Changes nothing.
  * @param {Target} target
  * @param {string} text
  * @param {boolean} append
  */
 function chooseField(target, text, append) {
-  const found = findTarget(target, false);
-  if ('problem' in found) return found;
-  const field = found instanceof HTMLLabelElement ? (found.control ?? found) : found;
+  const field = findControl(target);
+  if ('problem' in field) return field;
   if (!(field instanceof HTMLElement) || !takesText(field, append)) {
     return problem('INVALID_PARAMS', `${mention(field)} takes no text this way; name a text field`);
   }
@@ -66,7 +74,7 @@ function focusField(append) {
   let host = field;
   while (field.isContentEditable && host.parentElement?.isContentEditable) host = host.parentElement;
   host.focus();
-  if (document.activeElement !== host) {
+  if (rootOf(host).activeElement !== host) {
     const message = `${mention(field)} does not take the focus, so nothing was entered; close any dialog over it`;
     return problem('ELEMENT_NOT_VISIBLE', message, { element: describe(field) });
   }
@@ -89,9 +97,14 @@ function focusField(append) {
 function pickValue(text) {
   const field = /** @type {HTMLInputElement} */ (currentField());
   field.value = text;
+  announceChange(field);
+  return null;
+}
+
+/** @param {Element} field */
+function announceChange(field) {
   field.dispatchEvent(new Event('input', { bubbles: true, composed: true }));
   field.dispatchEvent(new Event('change', { bubbles: true }));
-  return null;
 }
 
 function fieldValue() {

@@ -2,11 +2,22 @@
 
 /** @typedef {{x: number, y: number}} Point */
 
-const CLICK_EVENTS = ['pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click'];
+const CLICK_EVENTS = ['pointermove', 'pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click', 'auxclick', 'dblclick'];
 /** A click that never came must not cost a person their next one. */
 const CLICK_GUARD_MS = 5000;
 
-/** @type {{element: Element, guardUntil: number, onFrame?: boolean, cover?: Element} | undefined} */
+/**
+ * @typedef {object} Aim
+ * @property {Element} element
+ * @property {string} place Where it was when it was aimed at.
+ * @property {Promise<null>} frame Settles once the page has had the chance to move it.
+ * @property {number} guardUntil
+ * @property {boolean} [hovered]
+ * @property {boolean} [onFrame]
+ * @property {Element} [cover]
+ */
+
+/** @type {Aim | undefined} */
 let aimed;
 
 /** @param {Target} target */
@@ -14,7 +25,9 @@ function aimClick(target) {
   const element = findTarget(target, true);
   if ('problem' in element) return element;
   if (!isRendered(element)) return hidden(element);
-  if (element.closest('button:disabled') || element.matches(':disabled')) return disabled(element);
+  if (isDisabled(element)) return disabled(element);
+  // `document.open()` removes all listeners.
+  listenForClicks();
   let point = centreOf(element);
   // Scrolling also brings an element out from under a sticky header or footer.
   for (const block of /** @type {const} */ (['center', 'end', 'start'])) {
@@ -23,22 +36,60 @@ function aimClick(target) {
     point = centreOf(element);
   }
   if (!point) return hidden(element);
-  aimed = { element, guardUntil: 0 };
+  aimed = { element, place: JSON.stringify(rectOf(element)), frame: framesToJudge(element), guardUntil: 0 };
   return checkReach(element, point) ?? { point, element: describe(element) };
+}
+
+/**
+ * An animation's first frame may show it where it began, so one that runs gets longer to show itself.
+ * @param {Element} element
+ */
+async function framesToJudge(element) {
+  const animated = document.getAnimations().some(({ playState, effect }) => {
+    return playState === 'running' && effect instanceof KeyframeEffect && effect.target && holds(effect.target, element);
+  });
+  for (let frames = animated ? 3 : 1; frames > 0; frames--) await nextFrame();
+  return null;
+}
+
+/**
+ * Takes a point in this frame's document to the document around it.
+ * @this {Element}
+ * @param {Point} inner
+ */
+function throughFrame(inner) {
+  const outer = () => {
+    const [box, style] = [this.getBoundingClientRect(), getComputedStyle(this)];
+    const scale = this instanceof HTMLElement && this.offsetWidth ? box.width / this.offsetWidth : 1;
+    const x = box.left + (this.clientLeft + parseFloat(style.paddingLeft) + inner.x) * scale;
+    return { x, y: box.top + (this.clientTop + parseFloat(style.paddingTop) + inner.y) * scale };
+  };
+  if (!isRendered(this)) return hidden(this);
+  if (elementAt(outer()) !== this) this.scrollIntoView({ block: 'center', inline: 'center', behavior: 'instant' });
+  if (!elementAt(outer())) {
+    scrollBy({ left: outer().x - innerWidth / 2, top: outer().y - innerHeight / 2, behavior: 'instant' });
+  }
+  return checkReach(this, outer()) ?? outer();
 }
 
 /**
  * Looks once more with the pointer in place, then watches the click arrive.
  * @param {Point} point
  */
-function guardClick(point) {
-  if (!aimed) throw new Error('no click was aimed');
-  const obstacle = checkReach(aimed.element, point);
+async function guardClick(point) {
+  const aim = aimed;
+  if (!aim) throw new Error('no click was aimed');
+  await aim.frame;
+  const obstacle = checkReach(aim.element, point);
   if (obstacle) return obstacle;
-  aimed.guardUntil = performance.now() + CLICK_GUARD_MS;
-  aimed.onFrame = elementAt(point)?.matches('iframe, frame, embed, object');
-  // `document.open()` removes all listeners.
-  listenForClicks();
+  aim.onFrame = elementAt(point)?.matches('iframe, frame, embed, object');
+  // A frame learns from the pointer's arrival that it is where the browser believes it to be.
+  const astray = window !== top && !aim.hovered && !aim.onFrame;
+  if (astray || JSON.stringify(rectOf(aim.element)) !== aim.place) {
+    const message = `${mention(aim.element)} is moving, so nothing was clicked; allow a longer timeout`;
+    return problem('ELEMENT_NOT_STILL', message, { element: describe(aim.element) });
+  }
+  aim.guardUntil = performance.now() + CLICK_GUARD_MS;
   return null;
 }
 
@@ -56,10 +107,13 @@ function listenForClicks() {
 
 /** @param {Event} event */
 function screenClick(event) {
-  if (!aimed || !event.isTrusted || performance.now() > aimed.guardUntil) return;
-  if (event.type === 'pointerdown' && event.target instanceof Element) {
-    if (reaches(aimed.element, event.target)) aimed.guardUntil = 0;
-    else aimed.cover = event.target;
+  if (!aimed || !event.isTrusted) return;
+  aimed.hovered = true;
+  if (performance.now() > aimed.guardUntil) return;
+  const [target] = event.composedPath();
+  if (event.type === 'pointerdown' && target instanceof Element) {
+    if (reaches(aimed.element, target)) aimed.guardUntil = 0;
+    else aimed.cover = target;
   }
   if (aimed.cover) {
     event.preventDefault();
@@ -87,7 +141,13 @@ function centreOf(element) {
 
 /** @param {Point} point */
 function elementAt(point) {
-  return document.elementFromPoint(point.x, point.y);
+  let hit = document.elementFromPoint(point.x, point.y);
+  while (hit?.shadowRoot) {
+    const inner = hit.shadowRoot.elementFromPoint(point.x, point.y);
+    if (!inner || inner === hit) break;
+    hit = inner;
+  }
+  return hit;
 }
 
 /**
@@ -98,7 +158,9 @@ function elementAt(point) {
 function reaches(element, hit) {
   if (!hit) return false;
   const around = element.closest('button, a[href]');
-  return element.contains(hit) || hit === around || hit.closest('label')?.control === element;
+  // Text that is slotted into a shadow root counts as a hit on its host.
+  const slotted = element.querySelector('slot') !== null && rootOf(element) === hit.shadowRoot;
+  return holds(element, hit) || slotted || hit === around || hit.closest('label')?.control === element;
 }
 
 /**

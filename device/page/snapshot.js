@@ -16,7 +16,7 @@ const removals = new MutationObserver((changes) => {
   const removed = changes.flatMap((change) => [...change.removedNodes]).filter((node) => node instanceof Element);
   for (const [ref, weak] of references) {
     const element = weak.deref();
-    if (!element || removed.some((node) => node.contains(element))) references.delete(ref);
+    if (!element || removed.some((node) => holds(node, element))) references.delete(ref);
   }
 });
 
@@ -29,7 +29,7 @@ function* walk(element) {
   if (element.hasAttribute('hidden') || element.getAttribute('aria-hidden') === 'true') return;
   yield element;
   if (holdsInput(element) || getComputedStyle(element).display === 'none') return;
-  for (const child of element.childNodes) {
+  for (const child of childrenOf(element)) {
     if (child instanceof Element) yield* walk(child);
   }
 }

@@ -1,6 +1,6 @@
 // Finds the element that a job names.
 
-/** @typedef {{selector: string} | {ref: string}} Target */
+/** @typedef {{selector: string} | {ref: string} | {annotation: number} | {locator: Step[]}} Target */
 
 const CONTROLS = 'a[href], button, input, summary, label, [role=button], [role=link], [role=tab], [role=menuitem]';
 
@@ -14,26 +14,38 @@ function findTarget(target, orText) {
     const element = references.get(target.ref)?.deref();
     return element?.isConnected ? element : problem('STALE_REFERENCE', 'the element is gone; take a new snapshot');
   }
+  if ('annotation' in target) return annotated(target.annotation);
+  if ('locator' in target) return locateOne(target.locator);
   const { selector } = target;
-  const matches = selectAll(selector);
+  const matches = selectAnywhere(selector);
   const element = matches?.find(isRendered) ?? matches?.[0] ?? (orText ? findByText(selector) : undefined);
   if (element) return element;
   const shown = JSON.stringify(cut(selector, MAX_NAME_CHARS));
-  if (!matches && !orText) return problem('INVALID_PARAMS', `${shown} is not a CSS selector; correct it`);
+  if (!matches && !orText) return notSelector(selector);
   const message = `nothing matches ${shown}${orText ? ' as a selector or as text' : ''}; check it against the page`;
   return problem('ELEMENT_NOT_FOUND', message, { selector, url: cut(location.href, MAX_URL_CHARS) });
 }
 
 /**
- * Null for text that is no selector.
+ * The first match, or else the problem with the selector.
  * @param {string} selector
  */
-function selectAll(selector) {
-  try {
-    return [...document.querySelectorAll(selector)];
-  } catch {
-    return null;
-  }
+function firstMatch(selector) {
+  return selectAnywhere(selector)?.[0] ?? findTarget({ selector }, false);
+}
+
+/**
+ * All matches, or the problem with a selector that is none.
+ * @param {string} selector
+ */
+function allMatches(selector) {
+  return selectAnywhere(selector) ?? notSelector(selector);
+}
+
+/** @param {string} selector */
+function notSelector(selector) {
+  const shown = JSON.stringify(cut(selector, MAX_NAME_CHARS));
+  return problem('INVALID_PARAMS', `${shown} is not a CSS selector; correct it`);
 }
 
 /**
@@ -43,7 +55,8 @@ function selectAll(selector) {
 function findByText(text) {
   const wanted = collapse(text).toLowerCase();
   if (!wanted || !document.body) return undefined;
-  const found = showing(document.body, wanted);
+  const tops = [document.body, ...shadowRoots(document).flatMap((root) => [...root.children])];
+  const found = tops.flatMap((top) => showing(top, wanted));
   const whole = found.filter((element) => shownText(element) === wanted);
   const best = whole.length > 0 ? whole : found;
   return best.find((element) => element.closest(CONTROLS)) ?? best[0];
@@ -78,4 +91,10 @@ function hidden(element) {
 function disabled(element) {
   const message = `${mention(element)} is disabled or read-only; do first whatever enables it`;
   return problem('ELEMENT_DISABLED', message, { element: describe(element) });
+}
+
+/** @param {Target} target */
+function describeTarget(target) {
+  const element = findTarget(target, false);
+  return 'problem' in element ? element : describe(element);
 }

@@ -35,7 +35,7 @@ function pageText(mode, selector) {
 function contentRoot(mode) {
   const whole = document.body ?? document.documentElement;
   if (mode === 'full') return whole;
-  const [main, articles] = ['main, [role=main]', 'article'].map((part) => selectAll(part)?.filter(isRendered) ?? []);
+  const [main, articles] = ['main, [role=main]', 'article'].map((part) => [...document.querySelectorAll(part)].filter(isRendered));
   return main[0] ?? (articles.length === 1 ? articles[0] : whole);
 }
 

@@ -18,13 +18,16 @@ pub mod code {
     pub const INVALID_ARGUMENTS: &str = "INVALID_ARGUMENTS";
     pub const INVALID_PARAMS: &str = "INVALID_PARAMS";
     pub const INVALID_URL: &str = "INVALID_URL";
+    pub const MISSING_PARAM: &str = "MISSING_PARAM";
     pub const NAVIGATION_ERROR: &str = "NAVIGATION_ERROR";
     pub const NO_DIALOG: &str = "NO_DIALOG";
     pub const PAGE_CRASHED: &str = "PAGE_CRASHED";
+    pub const PLATFORM_NOT_SUPPORTED: &str = "PLATFORM_NOT_SUPPORTED";
     pub const RESULT_TOO_LARGE: &str = "RESULT_TOO_LARGE";
     pub const SCREENSHOT_FAILED: &str = "SCREENSHOT_FAILED";
     pub const STALE_DOCUMENT: &str = "STALE_DOCUMENT";
     pub const STALE_REFERENCE: &str = "STALE_REFERENCE";
+    pub const STORAGE_WRITE_FAILED: &str = "STORAGE_WRITE_FAILED";
     pub const TAB_NOT_FOUND: &str = "TAB_NOT_FOUND";
     pub const TAB_REQUIRED: &str = "TAB_REQUIRED";
     pub const TIMEOUT: &str = "TIMEOUT";
@@ -54,6 +57,8 @@ pub enum Fault {
     BrowserGone,
     #[error("the page did not finish within {0} ms; see what state it is in, or allow a longer timeout")]
     TimedOut(u128),
+    #[error("the element was not {0} within {1} ms; check it against the page, or allow a longer timeout")]
+    Unmet(String, u128),
     #[error("the job was cancelled; what it had done by then remains")]
     Cancelled,
 }
@@ -75,6 +80,10 @@ impl Fault {
         Self::Failed(Reason { code: code.to_owned(), message: message.to_string(), diagnostics: None })
     }
 
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::declined(code::INVALID_PARAMS, message)
+    }
+
     pub fn too_large() -> Self {
         let limit = drover_proto::limits::MAX_RESULT_BYTES >> 20;
         Self::failed(code::RESULT_TOO_LARGE, format!("the result is larger than {limit} MiB; ask for less at a time"))
@@ -88,7 +97,7 @@ impl Fault {
             Self::TabClosed => code::TAB_NOT_FOUND,
             Self::PageCrashed => code::PAGE_CRASHED,
             Self::BrowserGone => code::BROWSER_CRASHED,
-            Self::TimedOut(_) => code::TIMEOUT,
+            Self::TimedOut(_) | Self::Unmet(..) => code::TIMEOUT,
             Self::Cancelled => code::CANCELLED,
         }
     }
@@ -109,6 +118,7 @@ const DOCUMENT_GONE: &[&str] = &[
     "Execution context was destroyed",
     "Inspected target navigated or closed",
     "Not attached to an active page",
+    "Could not find object with given id",
 ];
 
 impl From<cdp::Error> for Fault {
@@ -116,6 +126,7 @@ impl From<cdp::Error> for Fault {
         match error {
             cdp::Error::Closed => Self::BrowserGone,
             cdp::Error::Detached => Self::TabClosed,
+            cdp::Error::FrameGone => Self::DocumentGone,
             cdp::Error::Crashed => Self::PageCrashed,
             cdp::Error::TooLarge => Self::too_large(),
             cdp::Error::Rejected(text) if DOCUMENT_GONE.iter().any(|gone| text.contains(gone)) => Self::DocumentGone,

@@ -1,8 +1,9 @@
 //! Drives Chromium as a Drover device.
 //!
-//! `methods` and `control` are the two dialects that operators speak. Both run as a `job`, which
-//! bounds the work and knows what it has changed. A job acts on a `tab` of the `browser`, over
-//! `cdp`; `chromium` owns the process and its profile, and `guard` decides what pages may reach.
+//! `methods` and `control` are the two dialects that operators speak, and a `script` is many of
+//! either. Each runs as a `job`, which bounds the work and knows what it has changed. A job acts on
+//! a `tab` of the `browser`, over `cdp`; `chromium` owns the process and its profile, and `guard`
+//! decides what pages may reach. `window` is for the person who sits at the device.
 
 mod browser;
 mod cdp;
@@ -14,97 +15,194 @@ mod job;
 mod limits;
 mod methods;
 mod options;
+mod script;
 mod tab;
 mod verify;
+mod window;
 
 use std::{
     collections::BTreeMap,
+    future::pending,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
-use drover_node::{Attempt, Context, Executor};
+use anyhow::ensure;
+use drover_lan::server::Lan;
+use drover_node::{Attempt, Context, Desk, Executor};
 use drover_proto::{
-    operations::Call,
+    operations::{Call, browser::secrets::Known},
     time::millis,
-    v1::{Kind, Report},
+    v1::{Kind, Outcome, Problem, Report},
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::{sync::Semaphore, time::Instant};
-use tokio_util::sync::CancellationToken;
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{Instant, sleep},
+};
 
-use browser::Keeper;
+use browser::Browser;
 use chromium::Chromium;
 use fault::{Fault, code};
 use guard::Guard;
-use job::Ending;
+use job::{Mark, Seat};
+use limits::MAX_JOBS;
 pub use options::Options;
+use script::Runs;
+use window::Visitors;
 
-const CAPACITY: u32 = 1;
+/// Time for the reply to `close-browser` to leave, before the device does.
+const PARTING: Duration = Duration::from_millis(200);
 
 /// A browser that serves jobs.
 pub struct Device {
-    keeper: Arc<Keeper>,
-    turns: Arc<Semaphore>,
+    core: Arc<Core>,
+    lan: Option<Lan>,
+    /// For the owner's controls, if the device has a window.
+    windowed: Option<Chromium>,
+}
+
+struct Core {
+    browser: Arc<Browser>,
+    runs: Runs,
+    secrets: Mutex<Known>,
+    visitors: Visitors,
+    turns: Semaphore,
+    closed: Notify,
 }
 
 impl Executor for Device {
     const KIND: Kind = Kind::Device;
     type Options = Options;
 
-    async fn open(options: Options, context: Context) -> anyhow::Result<Self> {
-        let chromium = Chromium::find(&options, &context.dir)?;
-        let keeper = Keeper::new(chromium, Guard::new(&options.allow_scheme, &context.relay)?);
-        keeper.browser().await?;
-        Ok(Self { keeper: Arc::new(keeper), turns: Arc::new(Semaphore::new(CAPACITY as usize)) })
+    fn stands_alone(options: &Options) -> bool {
+        options.lan.lan
+    }
+
+    fn signs_in(options: &Options) -> bool {
+        options.has_window()
+    }
+
+    async fn open(options: Options, Context { dir, relay }: Context) -> anyhow::Result<Self> {
+        ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
+        let chromium = Chromium::find(&options)?;
+        let lan = Lan::bind(&options.lan, &dir, options.has_window()).await?;
+        let own_port = lan.as_ref().map(|lan| ("localhost".to_owned(), lan.port()));
+        let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_port))?;
+        let core = Core {
+            runs: Runs::new(dir.join("runs")),
+            browser: Browser::open(chromium.clone(), guard, &dir).await?,
+            secrets: Mutex::default(),
+            visitors: Visitors::default(),
+            turns: Semaphore::new(MAX_JOBS as usize),
+            closed: Notify::new(),
+        };
+        Ok(Self { core: Arc::new(core), lan, windowed: options.has_window().then_some(chromium) })
     }
 
     fn capacity(&self) -> u32 {
-        CAPACITY
+        MAX_JOBS
     }
 
     fn labels(&self) -> BTreeMap<String, String> {
         [("engine".to_owned(), "chromium".to_owned())].into()
     }
 
-    fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report> {
-        let (keeper, turn) = (self.keeper.clone(), self.turns.clone().try_acquire_owned());
+    fn lan_url(&self) -> Option<String> {
+        self.lan.as_ref().map(Lan::url)
+    }
+
+    async fn attend(self: Arc<Self>, desk: Desk) -> anyhow::Result<()> {
+        let serving = async {
+            match &self.lan {
+                Some(lan) => lan.serve(desk.clone(), self.clone()).await,
+                None => pending().await,
+            }
+        };
+        let showing = async {
+            match &self.windowed {
+                Some(chromium) => window::attend(chromium, &self.core, self.lan.as_ref(), desk.clone()).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            ended = serving => ended,
+            ended = showing => ended,
+            () = async { self.core.closed.notified().await; sleep(PARTING).await }, if desk.status().relay.is_none() => Ok(()),
+        }
+    }
+
+    fn obey(&self, order: Value) -> Result<Value, Problem> {
+        if order["order"] == "exit" {
+            self.core.closed.notify_one();
+            return Ok(Value::Null);
+        }
+        self.lan
+            .as_ref()
+            .ok_or_else(|| Problem::invalid("this device is not on the LAN; start it with --lan"))?
+            .obey(order)
+    }
+
+    fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
+        let core = self.core.clone();
         Box::pin(async move {
             let begun = Instant::now();
-            let ending = match turn {
-                Ok(_turn) => serve(&keeper, &call, &attempt.cancel).await,
-                Err(_) => Fault::declined(code::BUSY, "the device is busy with another job; try again after it").into(),
-            };
-            let report = match call.operation.name {
-                "control" => control::report(ending),
-                "verify" => verify::report(ending),
-                _ => methods::report(ending),
-            };
-            Report { duration_ms: millis(begun.elapsed()), ..report }
+            let _visit = core.visitors.enter(&attempt, &call);
+            if let Err(problem) = lock(&core.secrets).fill(&mut call, attempt.beside.as_deref()) {
+                return Report::with_problem(Outcome::Refused, problem);
+            }
+            let report = core.serve(&call, &attempt).await;
+            core.browser.retire_idle().await;
+            Report { duration_ms: millis(begun.elapsed()), ..lock(&core.secrets).seal(&call, report) }
         })
     }
 
     async fn close(&self) {
-        self.keeper.close().await;
+        self.core.browser.close(true).await;
     }
 }
 
-async fn serve(keeper: &Keeper, call: &Call, cancel: &CancellationToken) -> Ending {
+impl Core {
+    async fn serve(&self, call: &Call, attempt: &Attempt) -> Report {
+        let Ok(_turn) = self.turns.try_acquire() else {
+            let busy =
+                Fault::declined(code::BUSY, format!("the device is running {MAX_JOBS} jobs; try again after them"));
+            return if call.operation.name == "control" {
+                control::report(busy.into())
+            } else {
+                methods::report(busy.into())
+            };
+        };
+        match call.operation.name {
+            "play-script" => script::play(&self.browser, &self.runs, call, attempt).await,
+            "abort-script" | "get-script-status" | "get-script-artifact" => self.runs.answer(call).await,
+            "close-browser" => {
+                self.browser.close(false).await;
+                self.closed.notify_one();
+                methods::report(serde_json::json!({"accepted": true}).into())
+            }
+            name => {
+                let color = call.params.get("color").and_then(Value::as_str).filter(|_| name != "highlight");
+                serve_one(&Seat::new(self.browser.clone(), color.map(Mark::of), attempt), call, attempt).await
+            }
+        }
+    }
+}
+
+/// Any call that can be a step of a script.
+async fn serve_one(seat: &Seat, call: &Call, attempt: &Attempt) -> Report {
+    let (mutates, cancel) = (call.mutates(), &attempt.cancel);
     match call.operation.name {
-        "control" => serve_control(keeper, call, cancel).await,
-        "verify" => match call.parse::<verify::Verify>() {
-            Ok(verify) => job::run(keeper, &verify, false, cancel).await,
-            Err(problem) => Fault::declined(code::INVALID_PARAMS, problem).into(),
-        },
-        _ => job::run(keeper, &methods::Method(call), call.mutates(), cancel).await,
-    }
-}
-
-async fn serve_control(keeper: &Keeper, call: &Call, cancel: &CancellationToken) -> Ending {
-    let param = |name| call.params.get(name).unwrap_or(&Value::Null);
-    match control::Request::check(param("request"), param("document").as_str()) {
-        Ok(request) => job::run(keeper, &request, call.mutates(), cancel).await,
-        Err(fault) => fault.into(),
+        "control" => control::report(match control::Request::check(call) {
+            Ok(request) => job::run(seat, &request, mutates, cancel).await,
+            Err(fault) => fault.into(),
+        }),
+        "verify" => verify::report(match call.parse::<verify::Verify>() {
+            Ok(verify) => job::run(seat, &verify, false, cancel).await,
+            Err(problem) => Fault::invalid(problem).into(),
+        }),
+        _ => methods::report(job::run(seat, &methods::Method { call, node: &attempt.node }, mutates, cancel).await),
     }
 }
 

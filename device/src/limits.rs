@@ -13,6 +13,36 @@ pub const ELEMENT_POLL: Duration = Duration::from_millis(40);
 /// How long the reply to an input waits for a page load that the input began.
 pub const FOLLOW_NAVIGATION: Duration = Duration::from_secs(3);
 
+/// Jobs that run at once, on all tabs together.
+pub const MAX_JOBS: u32 = 32;
+/// Jobs that wait for one tab. It is low enough that a hung tab leaves room for the others.
+pub const MAX_QUEUED_ON_TAB: usize = 8;
+pub const MAX_TABS: usize = 64;
+/// Persistent partitions in use at once. Each is a Chromium of its own.
+pub const MAX_ENGINES: usize = 8;
+
+/// Each of a tab's logs keeps this many entries, within this size.
+pub const MAX_LOG_ENTRIES: usize = 5000;
+pub const MAX_LOG_BYTES: usize = 1 << 20;
+pub const MAX_LOGGED_POST_BYTES: usize = 64 * 1024;
+/// Of a response's body, in the inspector.
+pub const MAX_SHOWN_BODY_CHARS: usize = 1 << 20;
+
+pub const MAX_HISTORY: usize = 500;
+pub const MAX_BOOKMARKS: usize = 1000;
+pub const MAX_KEPT_URL_BYTES: usize = 4096;
+/// From a change of the history or the tabs to its being written.
+pub const SAVE_DELAY: Duration = Duration::from_secs(1);
+pub const MAX_DOWNLOADS: usize = 32;
+/// So that each fits in a result.
+pub const MAX_DOWNLOAD_BYTES: u64 = 30 << 20;
+pub const MAX_REPORTS: usize = 20;
+/// Runs of scripts whose artifacts are kept.
+pub const MAX_RUNS: usize = 8;
+
+/// A tab counts as controlled for this long after a job has worked in it.
+pub const CONTROL_LASTS: Duration = Duration::from_secs(120);
+
 /// From starting Chromium to its first tab.
 pub const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long Chromium gets to save its profile before it is killed.

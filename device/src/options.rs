@@ -17,6 +17,16 @@ pub struct Options {
     /// Let pages of this scheme be opened besides http and https, such as `file`; repeatable
     #[arg(long, value_name = "SCHEME", value_parser = scheme)]
     pub allow_scheme: Vec<String>,
+
+    #[command(flatten, next_help_heading = "On the local network")]
+    pub lan: drover_lan::server::Options,
+}
+
+impl Options {
+    pub(crate) fn has_window(&self) -> bool {
+        let mut displays = ["DISPLAY", "WAYLAND_DISPLAY"].iter().filter_map(std::env::var_os);
+        !self.headless && displays.any(|name| !name.is_empty())
+    }
 }
 
 fn scheme(text: &str) -> Result<String, &'static str> {

@@ -19,7 +19,6 @@ const TEXT_PATIENCE: Duration = Duration::from_secs(5);
 const TEXT_POLL: Duration = Duration::from_millis(100);
 const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_ERROR_STATUS: u64 = 400;
-const STATUS: &str = "performance.getEntriesByType('navigation')[0].responseStatus";
 
 #[derive(Deserialize)]
 pub struct Verify {
@@ -29,7 +28,7 @@ pub struct Verify {
 
 impl Work for Verify {
     fn address(&self) -> Address {
-        Address { tab_id: None, document: None }
+        Address::default()
     }
 
     fn time_allowed(&self) -> Duration {
@@ -38,11 +37,12 @@ impl Work for Verify {
 
     /// A page that is found wanting is a reply too, so that it can carry its screenshot.
     async fn serve(&self, job: &Job) -> Result<Reply> {
-        let url = job.guard.admit(&self.url).await?;
-        let (tab, _profile) = job.browser.open_fresh_tab().await?;
+        let url = job.browser.shared.guard.admit(&self.url).await?;
+        let stage = job.browser.open_fresh_tab().await?;
+        let tab = &stage.tab;
         let looking = async {
-            job.go(&tab, &Destination::Address(url)).await?;
-            let status = tab.page().await?.evaluate(STATUS).await?;
+            job.go(tab, &Destination::Address(url)).await?;
+            let status = tab.page().await?.call::<Value>("resourceTimeline", &[]).await?["status"].take();
             if status.as_u64().is_none_or(|status| status >= FIRST_ERROR_STATUS) {
                 return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it answered with status {status}")));
             }

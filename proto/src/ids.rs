@@ -56,6 +56,11 @@ pub fn secret() -> String {
     BASE32.encode(&random::<20>())
 }
 
+/// A random UUID, for Kelpie's protocols.
+pub fn uuid() -> String {
+    uuid::Builder::from_random_bytes(random()).into_uuid().to_string()
+}
+
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
     digest.as_ref().try_into().expect("SHA-256 gives 32 bytes")

@@ -34,6 +34,9 @@ pub const PIPE_WINDOW_BYTES: usize = 2 * MIB;
 /// A `--raw` command is cancelled after this long without its reader.
 pub const RAW_READER_GRACE: Duration = Duration::from_secs(30);
 
+/// A saved sign-in, and the cookie values of one job together. Both must fit in a frame beside the body.
+pub const MAX_SESSION_BYTES: usize = 192 * KIB;
+
 pub const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 pub const MAX_DURATION: Duration = Duration::from_secs(366 * 86_400);
 

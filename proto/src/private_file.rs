@@ -28,6 +28,31 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     File::open(dir)?.sync_all()
 }
 
+/// Reads a JSON file that says which `version` of its format it has. `None` if there is none.
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path, version: u64) -> Result<Option<T>, Problem> {
+    let problem = |why: String| Problem::new("bad_home", format!("{} {why}", path.display()));
+    let text = match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|error| problem(format!("cannot be read ({error}); check its owner")))?,
+    };
+    let damaged = |error| problem(format!("is damaged ({error}); restore it, or remove it to start afresh"));
+    let value: serde_json::Value = text.trim_start_matches('\u{feff}').parse().map_err(damaged)?;
+    if value["version"].as_u64().is_some_and(|found| found > version) {
+        return Err(problem("was written by a newer version of Drover; upgrade this one".to_owned()));
+    }
+    serde_json::from_value(value).map(Some).map_err(damaged)
+}
+
+/// `contents` must serialise as an object, to which the version is added.
+pub fn write_json(path: &Path, version: u64, contents: &impl serde::Serialize) -> Result<(), Problem> {
+    let written = serde_json::to_value(contents).map_err(io::Error::from).and_then(|mut value| {
+        value["version"] = version.into();
+        write(path, format!("{value:#}\n").as_bytes())
+    });
+    written
+        .map_err(|error| Problem::new("bad_home", format!("cannot write {} ({error}); check the disk", path.display())))
+}
+
 /// Holds a folder for this process, for as long as the file stays open. `None` if another has it.
 pub fn lock(dir: &Path) -> io::Result<Option<File>> {
     let file = open(&dir.join("lock"))?;

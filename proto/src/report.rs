@@ -145,6 +145,7 @@ impl Report {
             stdout: self.stdout.as_ref().map(cut),
             stderr: self.stderr.as_ref().map(cut),
             value: String::new(),
+            private_value: String::new(),
             attachment: None,
             error: self.error.clone().or(dropped),
             ..self.clone()

@@ -8,6 +8,12 @@ pub fn unix_ms() -> u64 {
     millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 
+/// Such as `2030-01-31T12:00:00.000Z`.
+pub fn iso(unix_ms: u64) -> String {
+    // The format ends with the year 9999.
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms.min(253_402_300_799_000))).to_string()
+}
+
 pub const fn millis(duration: Duration) -> u64 {
     duration.as_millis() as u64
 }

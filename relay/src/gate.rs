@@ -10,7 +10,7 @@ use axum::{
 use drover_identity::{Authority, Caller, Scope};
 use drover_proto::{
     code,
-    operations::Call,
+    operations::{Call, browser::secrets},
     selector::{Candidate, fold_names},
     v1::{AttemptId, Problem, SubmitRequest},
 };
@@ -81,6 +81,7 @@ impl Operator {
         let order = Order {
             id: AttemptId { job: request.job.clone(), step: 0 },
             body: request.body.clone(),
+            beside: secrets::beside(call, self.name()),
             pace: request.pace.unwrap_or_default(),
             nodes: nodes.len() as u32,
             created_ms: now_ms,

@@ -6,6 +6,7 @@ pub mod rollout;
 mod api;
 mod certificates;
 mod gate;
+mod gateway;
 mod hub;
 mod invites;
 mod options;
@@ -28,7 +29,7 @@ use drover_proto::{
     private_file,
     v1::{InviteRequest, Problem},
 };
-use drover_transport::{Credentials, Listener, RelayUrl, Trust};
+use drover_transport::{Credentials, Listener, RelayUrl, Trust, local_address, outer_address};
 use tokio::task::JoinSet;
 
 pub use options::Options;
@@ -65,9 +66,9 @@ impl Relay {
             .await
             .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
         let bound = listener.address()?;
-        let public_url = options.public_url.clone().unwrap_or_else(|| options::outer_address(bound).into());
+        let public_url = options.public_url.clone().unwrap_or_else(|| outer_address(bound).into());
         // A given certificate is good only for its own names.
-        let local_url = if options.cert.is_some() { public_url.clone() } else { options::local_address(bound).into() };
+        let local_url = if options.cert.is_some() { public_url.clone() } else { local_address(bound).into() };
 
         let database = dir.join("relay.db");
         let store = Store::open(&database).await.with_context(|| format!("cannot open {}", database.display()))?;
@@ -85,6 +86,7 @@ impl Relay {
         let keeper =
             Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
         let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone(), keeper.clone());
+        let router = router.merge(gateway::router(hub.clone(), &options.gateway, &public_url)?);
         let serving = listener
             .serve(credentials, router)
             .context("cannot use the certificate; check that --key is the key of --cert")?;
@@ -124,5 +126,5 @@ impl Relay {
 
 /// The names in the relay's own certificate. Drover needs none of them; curl and browsers do.
 fn host_names(public_url: &RelayUrl, bound: SocketAddr) -> Vec<String> {
-    vec![public_url.host().to_owned(), "localhost".to_owned(), options::local_address(bound).ip().to_string()]
+    vec![public_url.host().to_owned(), "localhost".to_owned(), local_address(bound).ip().to_string()]
 }

@@ -1,14 +1,13 @@
-//! The relay's flags, and the addresses that follow from them.
+//! The relay's flags.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
     time::Duration,
 };
 
 use drover_proto::time::parse_duration;
 use drover_transport::RelayUrl;
-use nix::{ifaddrs::getifaddrs, net::if_::InterfaceFlags};
 
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "relay_options")]
@@ -40,6 +39,9 @@ pub struct Options {
     /// How many MiB of results to keep; beyond that the oldest jobs go
     #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_history_mib: u32,
+
+    #[command(flatten, next_help_heading = "Kelpie's apps")]
+    pub gateway: crate::gateway::Options,
 }
 
 fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
@@ -48,23 +50,4 @@ fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
     any_address
         .or_else(|| text.to_socket_addrs().ok()?.next())
         .ok_or("write an address and a port, such as 0.0.0.0:8443")
-}
-
-/// How this machine reaches a relay that is bound to `bound`.
-pub(crate) fn local_address(bound: SocketAddr) -> SocketAddr {
-    match bound.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, bound.port()).into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, bound.port()).into(),
-        _ => bound,
-    }
-}
-
-/// How others most likely do.
-pub(crate) fn outer_address(bound: SocketAddr) -> SocketAddr {
-    let usable = getifaddrs().into_iter().flatten().filter(|interface| {
-        interface.flags.contains(InterfaceFlags::IFF_RUNNING) && !interface.flags.contains(InterfaceFlags::IFF_LOOPBACK)
-    });
-    let first =
-        usable.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip())).find(|ip| !ip.is_link_local());
-    first.filter(|_| bound.ip().is_unspecified()).map_or(local_address(bound), |ip| (ip, bound.port()).into())
 }

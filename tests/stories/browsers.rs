@@ -54,7 +54,7 @@ fn each_device_gives_its_own_screenshot_and_a_read_only_one_only_looks() {
     fleet.drover(&["browser", "kind=device", "screenshot", "--out", "shots/"]).exits(0);
     let mut files: Vec<_> = fs::read_dir(fleet.path("shots")).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
-    let [desk, kiosk] = &files[..] else { panic!("{files:?}") };
+    let [_contact_sheet, desk, kiosk] = &files[..] else { panic!("{files:?}") };
     assert!(desk.to_str().unwrap().contains("/desk-") && kiosk.to_str().unwrap().contains("/kiosk-"));
     let (desk, kiosk) = (fs::read(desk).unwrap(), fs::read(kiosk).unwrap());
     assert!(desk.starts_with(b"\x89PNG") && kiosk.starts_with(b"\x89PNG") && desk != kiosk);

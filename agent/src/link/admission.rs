@@ -69,6 +69,7 @@ impl<E: Executor> Link<E> {
             return Err(Break::lost("the relay sent no welcome"));
         };
 
+        self.state.send_modify(|state| state.account = Some(welcome.owner.clone()).filter(|name| !name.is_empty()));
         self.enrolment.relay_id = Some(challenge.relay_id);
         self.enrolment.trust.adopt(Trust::from_wire(&welcome.pins));
         self.admit_as(Admitted { id: names::coerce(&welcome.node_id), name: names::coerce(&welcome.name) }).await?;

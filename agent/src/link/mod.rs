@@ -34,6 +34,10 @@ pub(crate) struct LinkState {
     pub transport: Option<Transport>,
     /// Why there is no link.
     pub trouble: Option<String>,
+    /// The person whose sign-in the link has.
+    pub account: Option<String>,
+    /// It waits for its owner to sign in.
+    pub signed_out: bool,
 }
 
 pub(crate) struct Link<E> {
@@ -49,6 +53,9 @@ pub(crate) struct Link<E> {
     pub activity: watch::Receiver<Activity>,
     pub state: watch::Sender<LinkState>,
     pub proofs: watch::Sender<LinkProofs>,
+    /// Fires when the owner signs in or out at the node. A node where nobody can has none.
+    pub sign_in_changes: Option<watch::Receiver<()>>,
+    pub absence: watch::Receiver<Option<Problem>>,
     pub shutdown: CancellationToken,
 }
 
@@ -108,6 +115,11 @@ impl<E: Executor> Link<E> {
             self.state.send_modify(|state| state.transport = None);
             match ended {
                 Ok(()) => {}
+                Err(Break::Refused(problem))
+                    if problem.code == code::NOT_SIGNED_IN && self.sign_in_changes.is_some() =>
+                {
+                    shutdown.run_until_cancelled(self.await_sign_in()).await;
+                }
                 Err(Break::Refused(problem)) => return Err(problem),
                 Err(Break::Lost(problem)) => {
                     self.note_trouble(&problem);
@@ -124,10 +136,27 @@ impl<E: Executor> Link<E> {
             tracing::info!("stopped by its owner; `drover resume` links it again");
             drop(self.activity.wait_for(|activity| activity.mode != Mode::Stopped).await);
         }
+        if let Some(changes) = self.sign_in_changes.as_mut().filter(|_| self.enrolment.signed_in) {
+            changes.mark_unchanged();
+            let sign_in = self.sign_ins.get(&self.enrolment.relay).map_err(Break::Lost)?;
+            let sign_in = sign_in.ok_or_else(|| Break::Refused(Problem::new(code::NOT_SIGNED_IN, "signed out")))?;
+            if self.enrolment.admitted.is_none() || self.state.borrow().signed_out {
+                self.enrolment.trust = sign_in.trust;
+            }
+            self.state.send_modify(|state| state.signed_out = false);
+        }
         let wanted = self.proofs.borrow().wanted;
         let link = self.open(preference).await?;
         self.proofs.send_modify(|proofs| proofs.proved = wanted);
         Ok(link)
+    }
+
+    async fn await_sign_in(&mut self) {
+        tracing::info!("signed out; sign in again in the device's window");
+        self.state.send_modify(|state| (state.signed_out, state.account, state.trouble) = (true, None, None));
+        if let Some(changes) = &mut self.sign_in_changes {
+            drop(changes.changed().await);
+        }
     }
 
     /// Says each new trouble once, however often the link is tried.
@@ -149,6 +178,7 @@ impl<E: Executor> Link<E> {
             paused: self.activity.borrow().mode != Mode::Active,
             disk_full: facts::disk_is_full(&self.dir),
             unix_ms: unix_ms(),
+            away: self.absence.borrow().clone(),
         }
     }
 

@@ -91,6 +91,7 @@ impl<E: Executor> Link<E> {
                         heartbeat.reset_immediately();
                     }
                 }
+                Ok(()) = self.absence.changed() => heartbeat.reset_immediately(),
                 Some(Ok(side)) = sides.join_next() => match side? {
                     Side::Done => {}
                     Side::Delivered(id) => drop(delivering.remove(&id)),
@@ -108,6 +109,9 @@ impl<E: Executor> Link<E> {
         let mut sides = JoinSet::new();
         sides.spawn(until_stopped(self.activity.clone()));
         sides.spawn(until_proof_is_possible(self.dialer(self.preference), self.proofs.subscribe()));
+        if let Some(mut changes) = self.sign_in_changes.clone() {
+            sides.spawn(async move { Ok(changes.changed().await.map_or(Side::Done, |()| Side::Relink)) });
+        }
         if let Some(tickets) = self.tickets(&link.connection) {
             sides.spawn(renew_tickets(tickets, link.outgoing.clone()));
         }

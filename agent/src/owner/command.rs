@@ -2,7 +2,7 @@
 
 use std::{fmt, io::Write, path::Path};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use drover_proto::{
     code, private_file,
     v1::{Kind, Problem},
@@ -11,7 +11,7 @@ use drover_proto::{
 use super::{NodeStatus, Request, socket};
 use crate::{
     Access,
-    enrolment::Enrolment,
+    enrolment::Profile,
     journal::{Journal, Mode},
     ledger::{Ceiling, Ledger},
     worker::Activity,
@@ -39,7 +39,11 @@ impl OwnerCommand {
             Self::Status => None,
         };
         let mut outcomes = Vec::new();
-        for kind in [Kind::Server, Kind::Device] {
+        // A bridge gives each of its devices a home.
+        let bridged = std::fs::read_dir(home.join("bridge")).into_iter().flatten().flatten();
+        let bridged = bridged.map(|entry| entry.path()).filter(|path| path.is_dir()).map(|home| (home, Kind::Device));
+        for (home, kind) in [Kind::Server, Kind::Device].map(|kind| (home.to_owned(), kind)).into_iter().chain(bridged)
+        {
             outcomes.push(order(&home.join(kind.name()), kind, request).await);
         }
         let nodes: Vec<NodeStatus> = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
@@ -60,13 +64,13 @@ impl OwnerCommand {
     }
 }
 
-async fn order(dir: &Path, kind: Kind, request: Request) -> anyhow::Result<Option<NodeStatus>> {
-    let Some(enrolment) = Enrolment::load(dir)? else { return Ok(None) };
+async fn order(dir: &Path, kind: Kind, request: Option<Mode>) -> anyhow::Result<Option<NodeStatus>> {
+    let Some(profile) = Profile::load(dir)? else { return Ok(None) };
     let Some(_lock) = private_file::lock(dir)? else {
-        let reply = socket::ask(dir, request).await;
+        let reply = socket::ask(dir, Request::Mode(request)).await;
         let reply = reply
             .with_context(|| format!("the {}'s agent does not answer; try again, or end its process", kind.name()))?;
-        return reply.map(Some).map_err(|why| anyhow!(why));
+        return Ok(Some(reply?));
     };
     let (mut journal, records) =
         Journal::open(dir).with_context(|| format!("cannot open the journal in {}", dir.display()))?;
@@ -75,7 +79,16 @@ async fn order(dir: &Path, kind: Kind, request: Request) -> anyhow::Result<Optio
         ledger.set_mode(mode);
         journal.write_snapshot(&ledger.snapshot()).context("cannot write the journal")?;
     }
-    Ok(Some(NodeStatus::new(kind, &enrolment, Activity::of(&ledger), None)))
+    Ok(Some(NodeStatus::new(kind, &profile, Activity::of(&ledger), None)))
+}
+
+/// Gives an order to the executor of the node in `dir`, which must be running.
+pub async fn ask_executor(dir: &Path, order: serde_json::Value) -> Result<serde_json::Value, Problem> {
+    let silent = |error| {
+        let why = format!("no agent answers in {} ({error}); start it, or give its --home", dir.display());
+        Problem::new(code::NO_MATCH, why)
+    };
+    socket::ask(dir, Request::Executor { executor: order }).await.map_err(silent)?
 }
 
 impl fmt::Display for NodeStatus {
@@ -87,12 +100,15 @@ impl fmt::Display for NodeStatus {
         };
         let access = if self.access == Access::ReadOnly { ", read-only" } else { "" };
         write!(f, "{} ({}{access}): {mode}; ", self.name.as_deref().unwrap_or("not yet admitted"), self.kind)?;
+        let relay = self.relay.as_deref().unwrap_or_default();
         match (&self.transport, &self.trouble) {
             _ if !self.agent_running => write!(f, "its agent is not running")?,
             _ if self.mode == Mode::Stopped => write!(f, "no link until `drover resume`")?,
-            (Some(transport), _) => write!(f, "linked to {} over {transport}", self.relay)?,
+            _ if self.relay.is_none() => write!(f, "it has no relay")?,
+            _ if self.signed_out => write!(f, "signed out of {relay}")?,
+            (Some(transport), _) => write!(f, "linked to {relay} over {transport}")?,
             (None, Some(trouble)) => write!(f, "no link: {trouble}")?,
-            (None, None) => write!(f, "linking to {}", self.relay)?,
+            (None, None) => write!(f, "linking to {relay}")?,
         }
         match (self.running, self.mode, self.agent_running) {
             (0, ..) => Ok(()),

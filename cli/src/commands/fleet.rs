@@ -8,6 +8,7 @@ use drover_proto::{
     names::{check_labels, parse_pair},
     selector::fold_names,
     text::inert_line,
+    time::iso,
     time::{millis, parse_duration, rough},
     v1::{InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest, RevokeRequest},
 };
@@ -15,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     client::Client,
-    show::{self, Format, json::timestamp},
+    show::{self, Format},
 };
 
 #[derive(clap::Args)]
@@ -88,7 +89,7 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
     let invitation = client.call(async |rpc| rpc.invite(request.clone()).await).await?;
     let (token, relay) = (invitation.token, invitation.relay_url);
     format.print(
-        &json!({ "token": token, "relay": relay, "uses": args.uses, "expires": timestamp(invitation.expires_unix_ms) }),
+        &json!({ "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms) }),
         &token,
     )?;
     if !format.is_json() {

@@ -6,6 +6,9 @@ pub mod change;
 pub mod export;
 pub mod fleet;
 pub mod jobs;
+pub mod lan;
+pub mod lease;
+pub mod local;
 pub mod look;
 mod past;
 pub mod report;
@@ -37,6 +40,13 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Device { device, node } => {
             Box::pin(run_node::<drover_device::Device>(&home, node, device, json)).await?
         }
+        Command::Browser(args) => return Box::pin(browser::run(&home, args, format)).await,
+        Command::Session(args) => return Box::pin(browser::session::run(&home, args, format)).await,
+        Command::Local(order) => local::run(&home, order, format).await?,
+        Command::Discover(args) => Box::pin(lan::discover(&home, args, format)).await?,
+        Command::Pair(args) => Box::pin(lan::pair(&home, args, format)).await?,
+        Command::Pairing { order } => lan::pairing(&home, order, format).await?,
+        Command::Bridge(options) => Box::pin(lan::bridge(&home, options, format)).await?,
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => account::login(&home, url, &how, format).await?,
         Command::Logout => account::logout(&home, format).await?,
@@ -59,7 +69,6 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
 async fn operate(client: &Client, command: Command, format: Format) -> anyhow::Result<u8> {
     match command {
         Command::Run(args) => return run::run(client, args, format).await,
-        Command::Browser(args) => return browser::run(client, args, format).await,
         Command::Look(args) => return look::run(client, args, format).await,
         Command::File(args) => return args.request()?.roll_out(client, format).await,
         Command::Service(args) => return args.request().roll_out(client, format).await,
@@ -78,6 +87,8 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Job(args) => return jobs::show(client, args, format).await,
         Command::Jobs { limit } => jobs::list(client, limit, format).await?,
         Command::Nodes { selector } => fleet::nodes(client, selector, format).await?,
+        Command::Lease(args) => lease::lease(client, args, format).await?,
+        Command::Release(args) => lease::release(client, args, format).await?,
         Command::Invite(args) => fleet::invite(client, args, format).await?,
         Command::Label(args) => fleet::label(client, args, format).await?,
         Command::Rename { node, name } => fleet::rename(client, node, name, format).await?,

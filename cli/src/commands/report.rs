@@ -14,6 +14,7 @@ use drover_proto::{
         look::{DRIFT, LOOK, Look},
     },
     selector::fold_names,
+    time::iso,
     v1::{Outcome, Problem},
 };
 use serde_json::json;
@@ -27,7 +28,6 @@ use crate::{
     },
     show::{
         Format,
-        json::timestamp,
         markdown::{self, escape},
     },
 };
@@ -47,9 +47,7 @@ pub struct Args {
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     let all = args.period.fetch(client).await?;
     let mut text = "# Drover report\n\n".to_owned();
-    text.extend(
-        args.period.bounds().map(|(since, until)| format!("From {} to {}.\n\n", timestamp(since), timestamp(until))),
-    );
+    text.extend(args.period.bounds().map(|(since, until)| format!("From {} to {}.\n\n", iso(since), iso(until))));
     let changes =
         all.iter().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
     let commands = all.iter().filter_map(|past| match &past.work {

@@ -53,12 +53,14 @@ pub struct Manner {
     pub approval: Option<Approval>,
     /// The nodes send log entries until the job is cancelled.
     pub tail: bool,
+    /// For a job that could have gone another way: `relay` or `lan`.
+    pub via: Option<&'static str>,
 }
 
 impl Manner {
     /// Follows a job to its end, and no more.
     pub fn watching(format: Format) -> Self {
-        Self { format, wait: true, allow_partial: false, raw: false, out: None, approval: None, tail: false }
+        Self { format, wait: true, allow_partial: false, raw: false, out: None, approval: None, tail: false, via: None }
     }
 }
 
@@ -75,6 +77,25 @@ pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Boa
     let board = Sender::<Board>::default();
     watch::Watcher { client, board: &board, wait, on_result: &|_, _| {} }.run(source).await?;
     Ok(board.send_replace(Board::default()))
+}
+
+/// Shows results that have been collected, and returns the exit code.
+pub fn present(board: &Board, manner: &Manner) -> anyhow::Result<u8> {
+    let images = Images::new(manner.out.clone());
+    if manner.format == Format::JsonLines {
+        board.results().into_iter().for_each(|result| show::results::line(board, result, &images, manner.via));
+    }
+    let occasion = show::results::Occasion { detached: !manner.wait, chosen: false, trouble: None };
+    show::results::finish(board, manner, &images, occasion)?;
+    match images.into_failure() {
+        Some(error) if manner.format != Format::Json => Err(error),
+        failure => Ok(u8::from(failure.is_some() || manner.wait && !went_well(board, manner))),
+    }
+}
+
+fn went_well(board: &Board, manner: &Manner) -> bool {
+    let succeeded = board.count(Outcome::is_success);
+    succeeded == board.nodes() || manner.allow_partial && succeeded > 0
 }
 
 /// Returns the exit code.
@@ -125,7 +146,7 @@ async fn follow(
     let on_result = |board: &Board, result: &NodeResult| {
         show::changes::announce_phase(board, result, manner.wait);
         if manner.format == Format::JsonLines && !manner.tail && (board::outcome(result).is_settled() || !manner.wait) {
-            show::results::line(board, result, images);
+            show::results::line(board, result, images, manner.via);
         }
     };
     let watcher =
@@ -220,11 +241,10 @@ fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
             own_end.and_then(|report| report.exit_code.or(report.signal.map(|signal| signal.saturating_add(128))));
         return code.and_then(|code| code.try_into().ok()).unwrap_or(RAW_FAILURE);
     }
-    let succeeded = board.count(Outcome::is_success);
     let is_good = match source {
         Source::Existing { cancelled: true, .. } => board.count(|outcome| outcome == Outcome::Uncertain) == 0,
         _ if manner.tail => board.count(|outcome| outcome == Outcome::Cancelled) == board.nodes(),
-        _ => succeeded == board.nodes() || manner.allow_partial && succeeded > 0,
+        _ => went_well(board, manner),
     };
     u8::from(!is_good)
 }

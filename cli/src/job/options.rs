@@ -20,7 +20,7 @@ use crate::show::Format;
 pub struct Options {
     /// Take one ready match, waiting briefly for one to come free
     #[arg(long, global = true)]
-    any: bool,
+    pub any: bool,
     /// Wait this long for a node that is offline
     #[arg(long, global = true, value_name = "D", value_parser = parse_duration)]
     wait_online: Option<Duration>,
@@ -32,7 +32,7 @@ pub struct Options {
     allow_partial: bool,
     /// Run on at most this many nodes at once
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    concurrency: Option<u32>,
+    pub concurrency: Option<u32>,
     /// Finish on this many nodes before starting on the rest [default for a change: 1]
     #[arg(long, global = true, value_name = "N")]
     pub canary: Option<u32>,
@@ -55,6 +55,18 @@ pub fn parse_batch(text: &str) -> Result<Pace, &'static str> {
 impl Options {
     pub fn manner(&self, format: Format) -> Manner {
         Manner { format, wait: !self.detach, allow_partial: self.allow_partial, ..Manner::watching(format) }
+    }
+
+    /// One of the given flags that only a relay can honour.
+    pub fn needing_relay(&self) -> Option<&'static str> {
+        let flags = [
+            ("--detach", self.detach),
+            ("--wait-online", self.wait_online.is_some()),
+            ("--canary", self.canary.is_some()),
+            ("--batch", self.batch.is_some()),
+            ("--max-failures", self.max_failures.is_some()),
+        ];
+        flags.into_iter().find(|(_, given)| *given).map(|(flag, _)| flag)
     }
 
     pub fn submission(&self, selector: String, call: &Call) -> Result<Source, Problem> {

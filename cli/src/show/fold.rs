@@ -7,8 +7,9 @@ use drover_proto::{
     text::{inert_json, inert_line},
     v1::{NodeResult, Outcome, Report},
 };
+use serde_json::Value;
 
-use super::{json::bare_value, style_of, terminal::Transcript};
+use super::{style_of, terminal::Transcript};
 
 pub(super) fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
     fold_by(results, false, |result, report, file| {
@@ -98,13 +99,13 @@ fn stream_text(report: &Report) -> String {
     lines.map(|line| line + "\n").collect()
 }
 
-/// A saved image stands for its whole reply.
+/// A saved file stands for its whole reply, unless that has findings of its own.
 pub(super) fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
-    match (file, bare_value(report)) {
-        (Some(file), _) => inert_line(&file.to_string_lossy()) + "\n",
-        (None, Some(value)) if report.error.is_none() => inert_json(&format!("{value:#}\n")),
-        _ => String::new(),
-    }
+    let has_findings =
+        |value: &Value| ["annotations", "classification", "runId"].iter().any(|key| value.get(key).is_some());
+    let value = report.bare_value().filter(|value| report.error.is_none() && file.is_none() || has_findings(value));
+    let file = file.map(|file| inert_line(&file.to_string_lossy()) + "\n");
+    value.map(|value| inert_json(&format!("{value:#}\n"))).into_iter().chain(file).collect()
 }
 
 #[cfg(test)]

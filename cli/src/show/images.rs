@@ -1,13 +1,16 @@
-//! Saves screenshots, one file for each device.
+//! Saves screenshots, videos and downloads, one file for each device.
 
 use std::{
     cell::RefCell,
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use anyhow::Context;
-use drover_proto::{names::coerce, v1::NodeResult};
+use drover_proto::{
+    names::coerce,
+    v1::{NodeResult, Outcome},
+};
 
 use crate::job::Board;
 
@@ -22,21 +25,39 @@ impl Images {
         Self { out, failure: RefCell::default() }
     }
 
-    /// Returns where the result's image now is, if it has one. A failure is kept for the end.
+    /// Returns where the result's file now is, if it has one. A failure is kept for the end.
     pub fn save(&self, board: &Board, result: &NodeResult) -> Option<PathBuf> {
-        let (out, attachment) = self.out.as_ref().zip(result.report.as_ref()?.attachment.as_ref())?;
+        let report = result.report.as_ref().filter(|_| self.out.is_some())?;
+        let attachment = report.attachment.as_ref()?;
         let extension = match attachment.media_type.as_str() {
-            "image/png" => "png",
-            "image/jpeg" => "jpg",
-            _ => "bin",
+            "image/png" => "png".to_owned(),
+            "image/jpeg" => "jpg".to_owned(),
+            "video/mp4" => "mp4".to_owned(),
+            _ => report
+                .bare_value()
+                .and_then(|value| value["download"]["filename"].as_str().map(coerce))
+                .unwrap_or_else(|| "bin".to_owned()),
         };
-        let name = format!("{}-{}.{extension}", coerce(&result.node), coerce(board.id()));
+        self.write(board, &coerce(&result.node), &extension, Ok(&attachment.data))
+    }
+
+    /// For screenshots of several devices.
+    pub fn save_sheet(&self, board: &Board) -> Option<PathBuf> {
+        let is_wanted = self.out.is_some() && board.nodes() > 1 && board.operation().starts_with("screenshot");
+        let sheet =
+            (is_wanted && board.count(Outcome::is_success) > 0).then(|| super::sheet::draw(&board.results()))?;
+        // No node's name has a `+`.
+        self.write(board, "contact+sheet", "png", sheet.as_deref().map_err(|error| io::Error::other(error.to_string())))
+    }
+
+    fn write(&self, board: &Board, whose: &str, extension: &str, bytes: io::Result<&[u8]>) -> Option<PathBuf> {
+        let out = self.out.as_ref()?;
         let path = match out.file_stem().filter(|_| names_a_file(out)) {
-            None => out.join(name),
+            None => out.join(format!("{whose}-{}.{extension}", coerce(board.id()))),
             Some(_) if board.nodes() == 1 => out.clone(),
-            Some(stem) => out.with_file_name(format!("{}-{}.{extension}", stem.display(), coerce(&result.node))),
+            Some(stem) => out.with_file_name(format!("{}-{whose}.{extension}", stem.display())),
         };
-        let saved = fs::create_dir_all(path.parent()?).and_then(|()| fs::write(&path, &attachment.data));
+        let saved = fs::create_dir_all(path.parent()?).and_then(|()| fs::write(&path, bytes?));
         let saved = saved.with_context(|| {
             format!("cannot save {} (`drover job {} --out DIR` saves it elsewhere)", path.display(), board.id())
         });

@@ -1,18 +1,13 @@
 //! The JSON that programs rely on. Fields may be added; none is ever renamed or removed.
 
-use std::{
-    path::Path,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::path::Path;
 
 use data_encoding::BASE64;
-use drover_proto::v1::{Captured, Job, Node, NodeResult, Problem, Report, Rollout, Secret, rollout::Stage};
+use drover_proto::{
+    time::iso,
+    v1::{Captured, Job, Node, NodeResult, Problem, Rollout, Secret, rollout::Stage},
+};
 use serde_json::{Value, json};
-
-pub fn timestamp(unix_ms: u64) -> String {
-    // The format ends with the year 9999.
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms.min(253_402_300_799_000))).to_string()
-}
 
 pub fn problem(problem: &Problem) -> Value {
     json!({ "code": problem.code, "message": problem.message })
@@ -32,7 +27,8 @@ pub fn node(node: &Node) -> Value {
         "version": node.version,
         "access": if node.read_only { "read-only" } else { "full" },
         "owner": unless_empty(&node.owner),
-        "last_seen": timestamp(node.last_seen_unix_ms),
+        "last_seen": iso(node.last_seen_unix_ms),
+        "lease": (node.leased_until_unix_ms > 0).then(|| json!({"by": node.leased_by, "until": iso(node.leased_until_unix_ms)})),
         "notes": node.notes.iter().map(problem).collect::<Vec<_>>(),
     })
 }
@@ -43,8 +39,8 @@ pub fn job(job: &Job) -> Value {
         "operator": job.operator,
         "selector": job.selector,
         "summary": job.summary,
-        "created": timestamp(job.created_unix_ms),
-        "finished": job.finished_unix_ms.map(timestamp),
+        "created": iso(job.created_unix_ms),
+        "finished": job.finished_unix_ms.map(iso),
         "cancelled": job.cancelled,
         "paused": job.paused && job.finished_unix_ms.is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
         "nodes": job.nodes,
@@ -59,7 +55,7 @@ pub fn rollout(rollout: &Rollout) -> Value {
         "dry_run": rollout.consent.is_some_and(|consent| consent.dry_run),
         "protected": rollout.protected,
         "approver": Some(&rollout.approver).filter(|name| !name.is_empty()),
-        "lapses": Some(rollout.lapses_unix_ms).filter(|ms| *ms > 0).map(timestamp),
+        "lapses": Some(rollout.lapses_unix_ms).filter(|ms| *ms > 0).map(iso),
         "halted": rollout.halted.as_ref().map(problem),
         "verified_from": rollout.devices.values().collect::<Vec<_>>(),
     })
@@ -71,7 +67,7 @@ pub fn secret(secret: &Secret) -> Value {
         "selector": secret.selector,
         "nodes": secret.nodes,
         "set_by": secret.set_by,
-        "set": timestamp(secret.set_unix_ms),
+        "set": iso(secret.set_unix_ms),
         "generated": secret.generated,
     })
 }
@@ -88,7 +84,7 @@ pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
     }
     let optional = [
         ("signal", report.signal.map(Value::from)),
-        ("value", value(&report)),
+        ("value", report.whole_value()),
         ("file", file.map(|file| file.to_string_lossy().into())),
         ("error", report.error.as_ref().map(problem)),
         ("phase", (!report.phase.is_empty()).then(|| report.phase.clone().into())),
@@ -111,20 +107,4 @@ fn add_stream(fields: &mut Value, name: &str, captured: &Captured) {
     if captured.omitted > 0 {
         fields[format!("{name}_cut")] = json!({ "at": captured.head.len(), "bytes": captured.omitted });
     }
-}
-
-/// The report's value, without its attachment. One that is not JSON is given as a string.
-pub fn bare_value(report: &Report) -> Option<Value> {
-    (!report.value.is_empty()).then(|| report.value.parse().unwrap_or_else(|_| report.value.clone().into()))
-}
-
-fn value(report: &Report) -> Option<Value> {
-    let mut value = bare_value(report)?;
-    if let Some(attachment) = &report.attachment
-        && let Some((parent, name)) = attachment.pointer.rsplit_once('/')
-        && let Some(Value::Object(parent)) = value.pointer_mut(parent)
-    {
-        parent.insert(name.to_owned(), BASE64.encode(&attachment.data).into());
-    }
-    Some(value)
 }

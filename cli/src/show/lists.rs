@@ -101,6 +101,23 @@ fn ago(then_ms: u64) -> String {
     format!("{} ago", rough(Duration::from_secs((unix_ms().saturating_sub(then_ms) / 1000).max(1))))
 }
 
+/// A list whose JSON is at hand. People get a column for each of `keys`.
+pub fn records(name: &str, items: &[Value], keys: &[&str], none: &str, format: Format) -> io::Result<()> {
+    if format.is_json() {
+        return print_list(name, items.iter().cloned(), format);
+    }
+    if items.is_empty() {
+        note(none);
+    }
+    let cell = |item: &Value, key: &str| match item[key].as_str().unwrap_or_default() {
+        word if key == "state" => word.replace('_', " "),
+        text => inert_line(text),
+    };
+    let rows: Vec<Vec<String>> = items.iter().map(|item| keys.iter().map(|key| cell(item, key)).collect()).collect();
+    let headings: Vec<String> = keys.iter().map(|key| key.to_uppercase()).collect();
+    io::stdout().write_all(table(&headings, &rows).as_bytes())
+}
+
 fn print_list(name: &str, mut items: impl Iterator<Item = Value>, format: Format) -> io::Result<()> {
     match format {
         Format::JsonLines => items.try_for_each(|item| print_json(&item)),

@@ -17,7 +17,7 @@ use drover_proto::{
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
 
-use super::{changes::diff_lines, fold, json::bare_value, lists::table, note, verdict};
+use super::{changes::diff_lines, fold, lists::table, note, verdict};
 use crate::job::{Board, board::outcome};
 
 type Found<'a> = (&'a str, Value);
@@ -60,7 +60,7 @@ pub(super) fn finish(board: &Board, results: Vec<(&NodeResult, Option<PathBuf>)>
 }
 
 pub fn value(report: Option<&Report>) -> Value {
-    report.and_then(bare_value).unwrap_or_default()
+    report.and_then(Report::bare_value).unwrap_or_default()
 }
 
 fn text(value: &Value) -> String {

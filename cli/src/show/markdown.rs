@@ -3,10 +3,11 @@
 use console::strip_ansi_codes;
 use drover_proto::{
     text::{inert, inert_line},
+    time::iso,
     v1::{Job, Outcome},
 };
 
-use super::{fold, json::timestamp, looks};
+use super::{fold, looks};
 use crate::job::{Board, board::outcome};
 
 pub fn escape(text: &str) -> String {
@@ -45,7 +46,7 @@ pub fn job(board: &Board, command: Option<&str>) -> String {
         escape(&summary),
         escape(&id),
         escape(&operator),
-        timestamp(created_unix_ms)
+        iso(created_unix_ms)
     );
     text += &format!("- On {}: {}\n", escape(&selector), escape(&board.tally()));
     if let Some(rollout) = &board.rollout {

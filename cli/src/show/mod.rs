@@ -2,6 +2,7 @@
 //! Whatever came from a node or a relay is made inert before it is shown.
 
 pub mod changes;
+mod finds;
 mod fold;
 pub mod images;
 pub mod json;
@@ -10,6 +11,7 @@ pub mod looks;
 pub mod markdown;
 pub mod progress;
 pub mod results;
+mod sheet;
 pub mod terminal;
 
 use std::io::{self, Write};

@@ -6,7 +6,7 @@ use drover_node::process::{print_json, problem_of};
 use drover_proto::{text::inert_line, v1::NodeResult};
 use serde_json::{Value, json};
 
-use super::{Format, changes, fold, images::Images, json, looks, note, style_of};
+use super::{Format, changes, finds, fold, images::Images, json, looks, note, style_of};
 use crate::job::{Board, Manner, board::outcome};
 
 pub struct Occasion<'a> {
@@ -19,16 +19,17 @@ pub struct Occasion<'a> {
 }
 
 /// One line of `--jsonl`.
-pub fn line(board: &Board, result: &NodeResult, images: &Images) {
+pub fn line(board: &Board, result: &NodeResult, images: &Images, via: Option<&str>) {
     let mut line = json::result(result, images.save(board, result).as_deref());
     line["job"] = board.id().into();
+    via.into_iter().for_each(|via| line["via"] = via.into());
     drop(print_json(&line));
 }
 
 /// The lines of the nodes that have no outcome, for a job that is left at that.
 pub fn waiting_lines(board: &Board) {
     let waiting = board.results().into_iter().filter(|result| !outcome(result).is_settled());
-    waiting.for_each(|result| line(board, result, &Images::new(None)));
+    waiting.for_each(|result| line(board, result, &Images::new(None), None));
 }
 
 pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasion<'_>) -> io::Result<()> {
@@ -36,9 +37,15 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
         return Ok(());
     }
     let results: Vec<_> = board.results().into_iter().map(|result| (result, images.save(board, result))).collect();
+    let sheet = images.save_sheet(board);
     if manner.format == Format::Json {
         let results: Vec<Value> = results.iter().map(|(result, file)| json::result(result, file.as_deref())).collect();
         let mut document = json!({ "job": board.id(), "results": results });
+        manner.via.into_iter().for_each(|via| document["via"] = via.into());
+        sheet.into_iter().for_each(|path| document["contact_sheet"] = path.to_string_lossy().into());
+        if finds::applies(board) {
+            finds::add_to(&mut document, board);
+        }
         if let Some(rollout) = &board.rollout {
             document["rollout"] = json::rollout(rollout);
         }
@@ -68,7 +75,11 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
             }
         }
         _ => {
-            io::stdout().write_all(fold::fold(&results).as_bytes())?;
+            let text = if finds::applies(board) { finds::text(board) } else { fold::fold(&results) };
+            io::stdout().write_all(text.as_bytes())?;
+            sheet.iter().try_for_each(|path| {
+                writeln!(io::stdout(), "contact sheet\n  {}", inert_line(&path.to_string_lossy()))
+            })?;
             note(&format!("{} ({id})", board.tally()));
         }
     }

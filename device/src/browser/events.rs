@@ -1,24 +1,24 @@
-//! Acts on what the browser reports: tabs that come and go, and requests held for the guard.
+//! Acts on what an engine reports: tabs that come and go, downloads, and requests that are held.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{task::JoinSet, time::timeout};
 
-use super::{Tabs, Target};
+use super::{Shared, backstage, start_page};
 use crate::{
     cdp::{Event, Session},
-    guard::Guard,
-    limits::MAX_HELD_REQUESTS,
-    tab::Tab,
+    fault::quoted,
+    limits::{HUNG_AFTER, MAX_HELD_REQUESTS},
+    lock,
+    tab::{Store, Tab},
 };
 
 pub struct Events {
-    session: Session,
-    guard: Arc<Guard>,
-    tabs: watch::Sender<Tabs>,
-    checks: JoinSet<()>,
+    store: Store,
+    shared: Arc<Shared>,
+    tasks: JoinSet<()>,
 }
 
 #[derive(Deserialize)]
@@ -30,69 +30,150 @@ struct Attached {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Detached {
-    session_id: String,
+struct Target {
+    target_id: String,
+    url: String,
+    opener_id: Option<String>,
+    browser_context_id: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Held {
     request_id: String,
+    #[serde(default)]
+    frame_id: String,
     request: Request,
 }
 
 #[derive(Deserialize)]
 struct Request {
     url: String,
+    method: String,
 }
 
 impl Events {
-    pub fn new(session: Session, guard: Arc<Guard>) -> (Self, watch::Receiver<Tabs>) {
-        let (tabs, receiver) = watch::channel(Tabs::default());
-        (Self { session, guard, tabs, checks: JoinSet::new() }, receiver)
+    pub fn new(store: Store, shared: Arc<Shared>) -> Self {
+        Self { store, shared, tasks: JoinSet::new() }
     }
 
     pub fn handle(&mut self, event: &Event) {
+        while self.tasks.try_join_next().is_some() {}
         if let Err(error) = self.route(event) {
             tracing::warn!(%error, event.method, "this Chromium words an event in an unknown way");
         }
     }
 
     fn route(&mut self, event: &Event) -> serde_json::Result<()> {
+        let text = |key: &str| event.raw()[key].as_str().unwrap_or_default();
         if let Some(session) = &event.session {
-            let tab = self.tabs.borrow().with_session(session);
-            return tab.map_or(Ok(()), |tab| tab.handle(event, &self.guard));
+            let Some(tab) = self.shared.tabs.borrow().find(|tab| tab.has_session(session)) else { return Ok(()) };
+            tab.handle(event, &self.shared.guard)?;
+            let arrived = event.method == "Page.loadEventFired" && tab.session_id() == Some(session);
+            if arrived || event.method == "Page.navigatedWithinDocument" && text("frameId") == tab.id {
+                self.note_visit(tab);
+            }
+            return Ok(());
         }
         match event.method.as_str() {
-            "Target.attachedToTarget" => {
-                let Attached { session_id, target_info } = event.params()?;
-                let tab = Tab::attach(target_info.target_id, self.session.child(&session_id));
-                self.tabs.send_modify(|tabs| tabs.add(tab));
-            }
-            "Target.detachedFromTarget" => {
-                let Detached { session_id } = event.params()?;
-                self.tabs.send_modify(|tabs| tabs.remove(&session_id));
-            }
+            "Target.attachedToTarget" => self.attach(event.params()?),
+            "Target.detachedFromTarget" => self.detach(text("sessionId")),
             "Fetch.requestPaused" => self.check(event.params()?),
+            "Browser.downloadWillBegin" => {
+                let tab = self.shared.tabs.borrow().find(|tab| tab.has_frame(text("frameId")));
+                self.shared.downloads.began(event.raw(), tab.map_or(self.store.clone(), |tab| tab.store.clone()));
+            }
+            "Browser.downloadProgress" => self.shared.downloads.went_on(event.raw()),
             _ => {}
         }
         Ok(())
     }
 
-    fn check(&mut self, held: Held) {
-        while self.checks.try_join_next().is_some() {}
-        if self.checks.len() >= MAX_HELD_REQUESTS {
-            tracing::warn!("blocked a request: {MAX_HELD_REQUESTS} others are waiting for their check");
-            return block(&self.session, &held);
+    fn attach(&self, Attached { session_id, target_info: target }: Attached) {
+        let in_memory =
+            lock(&self.shared.contexts).iter().find(|store| store.context == target.browser_context_id).cloned();
+        let is_popup = target.opener_id.is_some();
+        let is_backstage = in_memory.as_ref().is_some_and(|store| store.partition.is_none())
+            || target.url == backstage::DOOR && !is_popup;
+        let (session, store) = (self.store.engine.child(&session_id), in_memory.unwrap_or_else(|| self.store.clone()));
+        let tab = Tab::attach(target.target_id, session, store, is_popup, is_backstage);
+        if !is_backstage {
+            // A pop-up is part of what its opener is being tested for.
+            let opener = target.opener_id.and_then(|id| self.shared.tabs.borrow().get(&id));
+            let inherited = opener.map(|opener| opener.notes().settings.clone());
+            tab.adopt(&inherited.unwrap_or_else(|| lock(&self.shared.settings).clone()));
         }
-        let (session, guard) = (self.session.clone(), self.guard.clone());
-        self.checks.spawn(async move {
-            if guard.may_request(&held.request.url).await {
+        tab.let_run();
+        self.shared.tabs.send_modify(|tabs| tabs.add(tab));
+    }
+
+    /// A store that is only in memory ends with its last tab.
+    fn detach(&self, session: &str) {
+        let Some(tab) = self.shared.tabs.borrow().find(|tab| tab.session_id() == Some(session)) else { return };
+        let is_last =
+            self.shared.tabs.borrow().find(|other| other.id != tab.id && other.store.is(&tab.store)).is_none();
+        if is_last {
+            self.shared.dispose(&tab.store);
+        }
+        self.shared.tabs.send_modify(|tabs| tabs.remove(&tab));
+        tab.closed();
+        self.shared.places.touch();
+    }
+
+    fn note_visit(&mut self, tab: Arc<Tab>) {
+        let state = tab.state();
+        if tab.is_backstage || tab.store.context.is_some() || state.unreachable {
+            return;
+        }
+        if self.shared.places.visit(&state.url) && self.tasks.len() < MAX_HELD_REQUESTS / 2 {
+            let shared = self.shared.clone();
+            self.tasks.spawn(async move {
+                if let Ok(Ok(page)) = timeout(HUNG_AFTER, tab.page()).await
+                    && let Ok(Ok(title)) = timeout(HUNG_AFTER, page.title()).await
+                {
+                    shared.places.name(&page.url, title);
+                }
+            });
+        }
+    }
+
+    fn check(&mut self, held: Held) {
+        let session = self.store.engine.clone();
+        if let Some(page) = start_page::serving(&held.request.url, &self.shared.places) {
+            page.settle(&session, &held.request_id);
+            return;
+        }
+        if self.intercept(&held) {
+            return;
+        }
+        if self.tasks.len() >= MAX_HELD_REQUESTS {
+            tracing::warn!("blocked a request: {MAX_HELD_REQUESTS} others are waiting for their check");
+            return block(&session, &held);
+        }
+        let shared = self.shared.clone();
+        self.tasks.spawn(async move {
+            if shared.guard.may_request(&held.request.url).await {
                 session.send("Fetch.continueRequest", json!({"requestId": held.request_id}));
             } else {
                 block(&session, &held);
             }
         });
+    }
+
+    /// Whether one of the operator's rules has settled the request.
+    fn intercept(&self, Held { request_id, frame_id, request }: &Held) -> bool {
+        let tab = self.shared.tabs.borrow().find(|tab| tab.has_frame(frame_id));
+        let rules = tab
+            .as_ref()
+            .map_or_else(|| lock(&self.shared.settings).rules.clone(), |tab| tab.notes().settings.rules.clone());
+        let Some(rule) = rules.iter().find(|rule| rule.fits(&request.url)) else { return false };
+        let Some(action) = rule.settle(&self.store.engine, request_id) else { return false };
+        if let Some(tab) = tab {
+            let entry =
+                json!({"url": quoted(&request.url), "method": request.method, "action": action, "rule": rule.pattern});
+            tab.logs().intercepted.add(entry);
+        }
+        true
     }
 }
 
@@ -100,9 +181,23 @@ fn block(session: &Session, held: &Held) {
     session.send("Fetch.failRequest", json!({"requestId": held.request_id, "errorReason": "BlockedByClient"}));
 }
 
-/// The pump drops its handler when the browser's pipe closes.
-impl Drop for Events {
-    fn drop(&mut self) {
-        self.tabs.borrow().all().iter().for_each(|tab| tab.lost_browser());
+impl Shared {
+    /// Forgets all that an engine had.
+    pub(super) fn lose(&self, engine: &Session) {
+        lock(&self.contexts).retain(|store| !store.engine.shares_browser(engine));
+        self.downloads.lose(engine);
+        self.tabs.send_modify(|tabs| {
+            while let Some(tab) = tabs.find(|tab| tab.store.engine.shares_browser(engine)) {
+                tabs.remove(&tab);
+                tab.lost_browser();
+            }
+        });
+    }
+
+    /// Ends a store that is only in memory, and closes its tabs.
+    pub(super) fn dispose(&self, store: &Store) {
+        for ended in lock(&self.contexts).extract_if(.., |known| known.is(store)) {
+            ended.send("Target.disposeBrowserContext", json!({}));
+        }
     }
 }

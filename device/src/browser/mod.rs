@@ -1,187 +1,205 @@
-//! One run of Chromium, from its start to its exit.
+//! The device's browser: one Chromium, and one more for each persistent partition that is in use.
 
+mod backstage;
+mod downloads;
+mod engine;
 mod events;
-mod keeper;
+mod partitions;
+mod places;
+mod start_page;
 mod tabs;
 
-use std::sync::Arc;
-
-use anyhow::anyhow;
-use serde::Deserialize;
-use serde_json::json;
-use tokio::{
-    sync::{Mutex, watch},
-    time::timeout,
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
 };
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
+
+use anyhow::ensure;
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    cdp::{self, Session},
-    chromium::{Chromium, Process},
-    fault::{Fault, Result, quoted},
+    chromium::Chromium,
+    fault::{Fault, Result, code, quoted},
     guard::{BLANK, Guard},
-    limits::{BUSY_AFTER, HUNG_AFTER, LAUNCH_TIMEOUT},
-    tab::Tab,
+    limits::{BUSY_AFTER, MAX_TABS},
+    lock,
+    tab::{Setting, Settings, Store, Tab},
 };
-use events::Events;
-pub use keeper::Keeper;
-use tabs::Tabs;
+pub use downloads::Downloads;
+use engine::Engine;
+pub use partitions::{Claim, check_partition_id};
+pub use places::{Place, Places};
+pub use start_page::{START, shown_address};
+pub use tabs::Tabs;
 
 pub struct Browser {
-    session: Session,
-    /// Its sender goes when the browser does, which ends every wait on it.
-    tabs: watch::Receiver<Tabs>,
-    /// The tab last selected or opened by a job.
-    selected: std::sync::Mutex<String>,
-    process: Mutex<Option<Process>>,
-    pump: AbortOnDropHandle<()>,
+    pub dir: PathBuf,
+    pub shared: Arc<Shared>,
+    chromium: Chromium,
+    /// By partition.
+    engines: Mutex<HashMap<Option<String>, Arc<Engine>>>,
+    /// Held while an engine starts or ends. It says whether the device is shutting down.
+    closed: tokio::sync::Mutex<bool>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Target {
-    target_id: String,
-}
-
-/// Dropping it closes its tabs.
-pub struct FreshProfile {
-    session: Session,
-    id: serde_json::Value,
-}
-
-impl Drop for FreshProfile {
-    fn drop(&mut self) {
-        self.session.send("Target.disposeBrowserContext", json!({"browserContextId": self.id}));
-    }
+/// What the events of every engine act on.
+pub struct Shared {
+    pub guard: Guard,
+    pub tabs: watch::Sender<Tabs>,
+    pub places: Places,
+    pub downloads: Downloads,
+    /// What new tabs start with.
+    settings: Mutex<Settings>,
+    /// The stores that are only in memory. One that is no partition is Drover's own.
+    contexts: Mutex<Vec<Store>>,
 }
 
 impl Browser {
-    async fn launch(chromium: &Chromium, guard: &Arc<Guard>) -> anyhow::Result<Self> {
-        let (process, pipes) = chromium.start(&guard.host_rules().await).await?;
-        let (session, pump) = cdp::connection();
-        let (mut events, tabs) = Events::new(session.clone(), guard.clone());
-        let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| events.handle(&event));
-        let pump = AbortOnDropHandle::new(tokio::spawn(pumping.instrument(tracing::info_span!("browser"))));
-        let browser = Self { session, tabs, selected: Default::default(), process: Mutex::new(Some(process)), pump };
-        let why = match timeout(LAUNCH_TIMEOUT, browser.prepare()).await {
-            Ok(Ok(())) => return Ok(browser),
-            Ok(Err(Fault::BrowserGone)) => "it exited".to_owned(),
-            Ok(Err(fault)) => fault.to_string(),
-            Err(_) => format!("it did not answer within {} s", LAUNCH_TIMEOUT.as_secs()),
-        };
-        let log = browser.kill().await;
-        Err(anyhow!(format!("Chromium did not start ({why}); {}\n{log}", chromium.advice()).trim_end().to_owned()))
+    /// Starts Chromium, with the tabs that it had when the device last ran.
+    pub async fn open(chromium: Chromium, guard: Guard, dir: &Path) -> anyhow::Result<Arc<Self>> {
+        let (tabs, settings, contexts) = Default::default();
+        let (places, downloads) = (Places::load(dir)?, Downloads::new(dir.join("downloads"))?);
+        let shared = Arc::new(Shared { guard, tabs, places, downloads, settings, contexts });
+        let (engines, closed) = Default::default();
+        let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed });
+        browser.engine(None).await?;
+        browser.restore_tabs().await;
+        browser.active_or_new().await?.ping().await?;
+        Ok(browser)
     }
 
-    async fn prepare(&self) -> Result<()> {
-        // On the browser's own session this holds the requests of all tabs, frames and workers.
-        self.session.run("Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]})).await?;
-        self.session.run("Browser.setDownloadBehavior", json!({"behavior": "deny"})).await?;
-        let attach =
-            json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});
-        self.session.run("Target.setAutoAttach", attach).await?;
-        self.until(Tabs::first).await?.ping().await
+    /// Starts the engine if it is not running. Doing so only on demand means that one
+    /// which keeps crashing costs nothing between jobs.
+    async fn engine(&self, partition: Option<&str>) -> anyhow::Result<Arc<Engine>> {
+        let key = partition.map(str::to_owned);
+        let running = || lock(&self.engines).get(&key).filter(|engine| !engine.is_gone()).cloned();
+        if let Some(engine) = running() {
+            return Ok(engine);
+        }
+        let closed = self.closed.lock().await;
+        ensure!(!*closed, "the device is shutting down; try again once it is back");
+        if let Some(engine) = running() {
+            return Ok(engine);
+        }
+        let dead = lock(&self.engines).remove(&key);
+        if let Some(dead) = dead {
+            tracing::warn!("the browser has exited; starting it again");
+            dead.kill().await;
+        }
+        let profile = partition.map_or_else(|| self.dir.join("chromium"), |id| self.partition_dir(id));
+        let engine = Arc::new(Engine::launch(&self.chromium, &profile, key.clone(), &self.shared).await?);
+        lock(&self.engines).insert(key, engine.clone());
+        Ok(engine)
+    }
+
+    /// Has the main engine running.
+    pub async fn ready(&self) -> Result<()> {
+        self.claim(None).await.map(drop)
     }
 
     /// In the order they were opened.
     pub fn tabs(&self) -> Vec<Arc<Tab>> {
-        self.tabs.borrow().all().to_vec()
-    }
-
-    pub fn tab(&self, id: &str) -> Option<Arc<Tab>> {
-        self.tabs.borrow().get(id)
+        self.shared.tabs.borrow().listed().cloned().collect()
     }
 
     /// The tab that jobs act on unless they name one. A page cannot take this role by opening a pop-up.
     pub fn active(&self) -> Option<Arc<Tab>> {
-        self.tab(&crate::lock(&self.selected)).or_else(|| self.tabs.borrow().first())
+        self.shared.tabs.borrow().active()
     }
 
-    pub async fn open_tab(&self) -> Result<Arc<Tab>> {
-        let Target { target_id } = self.session.call("Target.createTarget", json!({"url": BLANK})).await?;
-        let tab = self.until(|tabs| tabs.get(&target_id)).await?;
-        *crate::lock(&self.selected) = target_id;
+    pub async fn active_or_new(&self) -> Result<Arc<Tab>> {
+        let _alone = self.shared.tabs.borrow().replacing.clone();
+        let _alone = _alone.lock().await;
+        match self.active() {
+            Some(tab) => Ok(tab),
+            None => self.open_tab(&self.claim(None).await?.store).await,
+        }
+    }
+
+    /// Opens a blank tab, and makes it the active one.
+    pub async fn open_tab(&self, store: &Store) -> Result<Arc<Tab>> {
+        if self.tabs().len() >= MAX_TABS {
+            return Err(Fault::declined(code::BUSY, format!("the device has {MAX_TABS} tabs open; close some")));
+        }
+        let tab = self.create_tab(store, BLANK).await?;
+        self.shared.tabs.send_modify(|tabs| tabs.select(&tab));
         Ok(tab)
     }
 
-    /// A tab that shares no cache, cookie or connection with any other, for as long as the profile is held.
-    pub async fn open_fresh_tab(&self) -> Result<(Arc<Tab>, FreshProfile)> {
-        let context: serde_json::Value = self.session.call("Target.createBrowserContext", json!({})).await?;
-        let (id, session) = (context["browserContextId"].clone(), self.session.clone());
-        let profile = FreshProfile { session, id: id.clone() };
-        self.session.run("Browser.setDownloadBehavior", json!({"behavior": "deny", "browserContextId": id})).await?;
-        let Target { target_id } =
-            self.session.call("Target.createTarget", json!({"url": BLANK, "browserContextId": id})).await?;
-        Ok((self.until(|tabs| tabs.get(&target_id)).await?, profile))
+    async fn create_tab(&self, store: &Store, url: &str) -> Result<Arc<Tab>> {
+        self.shared.tabs.send_modify(Tabs::note_move);
+        let made: Value = store.call("Target.createTarget", json!({"url": url})).await?;
+        let id = made["targetId"].as_str().unwrap_or_default();
+        self.until(store, |tabs| tabs.get(id)).await
     }
 
     pub async fn select(&self, tab: &Tab) -> Result<()> {
-        self.session.run("Target.activateTarget", json!({"targetId": tab.id})).await?;
-        crate::lock(&self.selected).clone_from(&tab.id);
-        Ok(())
+        self.shared.tabs.send_modify(|tabs| tabs.select(tab));
+        tab.tell_browser("Target.activateTarget").await.map(drop)
     }
 
-    /// The last tab is replaced by a blank one, since a windowed browser would exit with it.
     pub async fn close_tab(&self, tab: &Tab) -> Result<()> {
         if self.tabs().len() == 1 {
-            self.open_tab().await?;
+            self.open_tab(&self.claim(None).await?.store).await?;
         }
-        self.session.run("Target.closeTarget", json!({"targetId": tab.id})).await?;
-        self.until(|tabs| tabs.get(&tab.id).is_none().then_some(())).await
+        tab.notes().closed_by_job = true;
+        self.shared.tabs.send_modify(Tabs::note_move);
+        tab.tell_browser("Target.closeTarget").await?;
+        self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(())).await
+    }
+
+    /// For every tab, and for those to come.
+    pub fn set(&self, setting: &Setting) {
+        lock(&self.shared.settings).take(setting.clone());
+        self.tabs().iter().for_each(|tab| tab.set(setting.clone()));
     }
 
     /// The page's own title if it answers at once, since the label can lag behind.
     pub async fn title(&self, tab: &Arc<Tab>) -> Result<String> {
         match timeout(BUSY_AFTER, async { tab.page().await?.title().await }).await {
             Ok(Ok(title)) => Ok(title),
-            _ => self.label(tab).await,
+            // The browser knows the tab's label even when the page does not answer.
+            _ => Ok(quoted(
+                tab.tell_browser("Target.getTargetInfo").await?["targetInfo"]["title"].as_str().unwrap_or(""),
+            )),
         }
     }
 
-    /// The title on the tab's label. The browser knows it even when the page does not answer.
-    pub async fn label(&self, tab: &Tab) -> Result<String> {
-        let info: serde_json::Value = self.session.call("Target.getTargetInfo", json!({"targetId": tab.id})).await?;
-        Ok(quoted(info["targetInfo"]["title"].as_str().unwrap_or_default()))
+    fn engines(&self) -> Vec<Arc<Engine>> {
+        lock(&self.engines).values().cloned().collect()
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        Ok(self.session.run("Browser.getVersion", json!({})).await?)
+    /// The id and address of the tab in front of each window, where Chromium tells.
+    pub async fn fronts(&self) -> Vec<(String, String)> {
+        let mut fronts = join_all(self.engines().iter().map(|engine| engine.fronts())).await.concat();
+        fronts.sort();
+        fronts
     }
 
-    /// Kills a browser that no longer answers, so that the next job gets a new one.
+    /// Kills each engine that no longer answers, so that the next job gets a new one.
     pub async fn kill_if_hung(&self) {
-        if timeout(HUNG_AFTER, self.ping()).await.is_err() {
-            tracing::warn!("the browser does not answer; killing it");
-            self.kill().await;
+        join_all(self.engines().iter().map(|engine| engine.kill_if_hung())).await;
+    }
+
+    /// Lets each engine save its profile first. Unless it is `for_good`, the next job starts one again.
+    pub async fn close(&self, for_good: bool) {
+        let mut closed = self.closed.lock().await;
+        if !*closed {
+            self.shared.places.save_with(&self.tabs(), self.active()).await;
         }
+        *closed |= for_good;
+        self.shared.places.hold_tabs();
+        self.tabs().iter().for_each(|tab| tab.notes().closed_by_job = true);
+        let engines = std::mem::take(&mut *lock(&self.engines));
+        join_all(engines.values().map(|engine| engine.close())).await;
     }
 
-    fn is_gone(&self) -> bool {
-        self.session.is_closed() || self.pump.is_finished()
-    }
-
-    /// Lets the browser save its profile first.
-    async fn close(&self) {
-        self.session.send("Browser.close", json!({}));
-        if let Some(process) = self.process.lock().await.as_mut() {
-            process.await_exit().await;
-        }
-        self.kill().await;
-    }
-
-    /// Returns the last lines of its log.
-    async fn kill(&self) -> String {
-        self.pump.abort();
-        match self.process.lock().await.take() {
-            Some(process) => process.end().await,
-            None => String::new(),
-        }
-    }
-
-    async fn until<T>(&self, find: impl Fn(&Tabs) -> Option<T>) -> Result<T> {
-        let mut tabs = self.tabs.clone();
-        let found = tabs.wait_for(|tabs| find(tabs).is_some()).await;
+    async fn until<T>(&self, store: &Store, find: impl Fn(&Tabs) -> Option<T>) -> Result<T> {
+        let mut tabs = self.shared.tabs.subscribe();
+        let found = tabs.wait_for(|tabs| find(tabs).is_some() || store.engine.is_closed()).await;
         found.ok().and_then(|tabs| find(&tabs)).ok_or(Fault::BrowserGone)
     }
 }

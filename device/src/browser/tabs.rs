@@ -2,35 +2,63 @@
 
 use std::sync::Arc;
 
+use drover_proto::operations::browser::ACTIVE_TAB;
+
 use crate::tab::Tab;
 
 #[derive(Default)]
-pub struct Tabs(Vec<Arc<Tab>>);
+pub struct Tabs {
+    all: Vec<Arc<Tab>>,
+    /// The tab last selected or opened by a job.
+    selected: String,
+    /// Rises whenever something other than a person may change which tab is in front.
+    pub moves: u64,
+    /// Held while a tab is opened because there is none.
+    pub(super) replacing: Arc<tokio::sync::Mutex<()>>,
+}
 
 impl Tabs {
-    pub fn all(&self) -> &[Arc<Tab>] {
-        &self.0
+    pub fn listed(&self) -> impl Iterator<Item = &Arc<Tab>> {
+        self.all.iter().filter(|tab| !tab.is_backstage && !tab.store.engine.is_closed())
     }
 
-    pub fn first(&self) -> Option<Arc<Tab>> {
-        self.0.first().cloned()
+    pub fn active(&self) -> Option<Arc<Tab>> {
+        self.listed().find(|tab| tab.id == self.selected).or(self.listed().next()).cloned()
     }
 
-    pub fn get(&self, id: &str) -> Option<Arc<Tab>> {
-        self.0.iter().find(|tab| tab.id == id).cloned()
-    }
-
-    pub fn with_session(&self, session: &str) -> Option<Arc<Tab>> {
-        self.0.iter().find(|tab| tab.session_id() == Some(session)).cloned()
-    }
-
-    pub fn add(&mut self, tab: Tab) {
-        self.0.push(Arc::new(tab));
-    }
-
-    pub fn remove(&mut self, session: &str) {
-        for tab in self.0.extract_if(.., |tab| tab.session_id() == Some(session)) {
-            tab.closed();
+    /// By its id, its name in any case, or the word for the active one.
+    pub fn called(&self, name: &str) -> Option<Arc<Tab>> {
+        if name.eq_ignore_ascii_case(ACTIVE_TAB) {
+            return self.active();
         }
+        let is_named = |tab: &Tab| tab.notes().name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        self.listed().find(|tab| tab.id.eq_ignore_ascii_case(name) || is_named(tab)).cloned()
+    }
+
+    pub(super) fn find(&self, fits: impl Fn(&Tab) -> bool) -> Option<Arc<Tab>> {
+        self.all.iter().find(|tab| fits(tab)).cloned()
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<Arc<Tab>> {
+        self.find(|tab| tab.id == id)
+    }
+
+    pub(super) fn select(&mut self, tab: &Tab) {
+        self.selected.clone_from(&tab.id);
+        self.note_move();
+    }
+
+    pub(super) fn note_move(&mut self) {
+        self.moves += 1;
+    }
+
+    pub(super) fn add(&mut self, tab: Tab) {
+        self.moves += u64::from(tab.is_popup || tab.is_backstage);
+        self.all.push(Arc::new(tab));
+    }
+
+    pub(super) fn remove(&mut self, gone: &Tab) {
+        self.moves += u64::from(gone.is_popup || gone.is_backstage || gone.notes().closed_by_job);
+        self.all.retain(|tab| tab.id != gone.id);
     }
 }

@@ -27,6 +27,8 @@ pub enum Error {
     Closed,
     #[error("the tab is closed")]
     Detached,
+    #[error("the frame is gone")]
+    FrameGone,
     #[error("the page crashed")]
     Crashed,
     #[error("Chromium answered: {0}")]
@@ -43,7 +45,7 @@ pub struct Session {
     id: Option<Arc<str>>,
     calls: Arc<Mutex<Calls>>,
     /// Unbounded because the reading task must never wait. What feeds it is bounded:
-    /// the running job, and one answer for each held request.
+    /// the running jobs, and one answer for each held request.
     outbox: mpsc::UnboundedSender<Vec<u8>>,
 }
 
@@ -78,6 +80,15 @@ impl Session {
 
     pub fn id(&self) -> Option<&str> {
         self.id.as_deref()
+    }
+
+    pub fn shares_browser(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.calls, &other.calls)
+    }
+
+    /// Ends the calls of all of the browser's sessions, and refuses new ones.
+    pub fn close(&self) {
+        *lock(&self.calls) = Calls { closed: true, ..Calls::default() };
     }
 
     pub fn is_closed(&self) -> bool {
@@ -171,6 +182,6 @@ impl Pump {
 
 impl Drop for Pump {
     fn drop(&mut self) {
-        *lock(&self.browser.calls) = Calls { closed: true, ..Calls::default() };
+        self.browser.close();
     }
 }

@@ -23,6 +23,10 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn raw(&self) -> &Value {
+        &self.params
+    }
+
     pub fn params<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         T::deserialize(&self.params)
     }

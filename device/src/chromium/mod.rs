@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use crate::Options;
@@ -56,15 +56,16 @@ const FLAGS: &[&str] = &[
     "--disable-back-forward-cache",
 ];
 
-/// A Chromium program with this device's profile.
+/// A Chromium program, as this device runs it.
+#[derive(Clone)]
 pub struct Chromium {
     program: PathBuf,
-    profile: Profile,
+    extra_schemes: Vec<String>,
     headless: bool,
 }
 
 impl Chromium {
-    pub fn find(options: &Options, dir: &Path) -> anyhow::Result<Self> {
+    pub fn find(options: &Options) -> anyhow::Result<Self> {
         let program = match &options.chromium {
             Some(given) => locate(given).with_context(|| {
                 format!("{} is not a program; give Chromium's path in --chromium or DROVER_CHROMIUM", given.display())
@@ -73,22 +74,19 @@ impl Chromium {
                 "Chromium is not on PATH; install it (on Debian: apt install chromium) or give its path in --chromium",
             )?,
         };
-        let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().filter_map(env::var_os).any(|name| !name.is_empty());
-        ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
-        let profile = Profile::new(dir.join("chromium"), &options.allow_scheme);
-        Ok(Self { program, profile, headless: options.headless || !has_display })
+        Ok(Self { program, extra_schemes: options.allow_scheme.clone(), headless: !options.has_window() })
     }
 
-    /// Starts a browser with one blank tab, in place of any that still holds the profile.
-    pub async fn start(&self, host_rules: &str) -> anyhow::Result<(Process, Pipes)> {
-        self.profile.claim().await?;
-        let mut flags: Vec<OsString> = FLAGS.iter().map(Into::into).collect();
-        flags.push(self.profile.flag());
+    /// Starts a browser in place of any that still holds the profile, whose path must be absolute.
+    pub async fn start(&self, profile: &Path, host_rules: &str, more: &[&str]) -> anyhow::Result<(Process, Pipes)> {
+        let profile = Profile::new(profile.to_owned(), &self.extra_schemes);
+        profile.claim().await?;
+        let mut flags: Vec<OsString> = FLAGS.iter().chain(more).map(Into::into).collect();
+        flags.push(profile.flag());
         flags.push(format!("--host-resolver-rules={host_rules}").into());
         flags.extend(self.headless.then(|| "--headless".into()));
         // Chromium refuses to run as root with its sandbox.
         flags.extend(geteuid().is_root().then(|| "--no-sandbox".into()));
-        flags.push("about:blank".into());
         Process::spawn(&self.program, &flags).with_context(|| format!("cannot run {}", self.program.display()))
     }
 

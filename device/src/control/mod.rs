@@ -1,36 +1,33 @@
 //! Kelpie's browser-control protocol, version 1.
 
-mod request;
+mod locators;
 mod serve;
-#[cfg(test)]
-mod tests;
 
-use drover_proto::v1::{Outcome, Problem, Report};
-use serde_json::json;
+use drover_proto::{
+    operations::browser::control,
+    v1::{Outcome, Problem, Report},
+};
 
 use crate::{
     fault::code,
     job::{Ending, Progress, Reply},
 };
-pub use request::Request;
-
-const VERSION: u8 = 1;
+pub use serve::Request;
 
 /// The report's value is the reply envelope. Its error is the protocol's fixed text, free of
 /// page data; the report's own error says in full what went wrong.
 pub fn report(ending: Ending) -> Report {
     let fault = match ending.result {
         Ok(Reply { value, attachment }) => {
-            let value = json!({"version": VERSION, "ok": true, "value": value}).to_string();
+            let value = control::success(value).to_string();
             return Report { value, attachment, ..Report::of(Outcome::Succeeded) };
         }
         Err(fault) => fault,
     };
     let (code, message) = public_error(fault.code());
-    let error = json!({"code": code, "message": message, "mayHaveCompleted": ending.progress != Progress::Untouched});
     let report = ending.progress.report(&fault);
     Report {
-        value: json!({"version": VERSION, "ok": false, "error": error}).to_string(),
+        value: control::failure(code, message, ending.progress != Progress::Untouched).to_string(),
         error: report.error.clone().map(|full| Problem::new(code, full.message)),
         ..report
     }
@@ -38,7 +35,9 @@ pub fn report(ending: Ending) -> Report {
 
 fn public_error(inner: &str) -> (&'static str, &'static str) {
     match inner {
-        code::BUSY => (code::BUSY, "Another request is running; send this one again when it has ended."),
+        code::BUSY | "RECORDING_IN_PROGRESS" => {
+            (code::BUSY, "Another request is running; send this one again when it has ended.")
+        }
         code::INVALID_ARGUMENTS | code::INVALID_URL => {
             (code::INVALID_ARGUMENTS, "The request does not fit the protocol; see `documentation`.")
         }

@@ -1,109 +1,112 @@
 //! Carries out a browser-control request.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use futures_util::future::join_all;
+use drover_proto::operations::{
+    Call,
+    browser::control::{self, VERSION, method_names},
+};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{
-    VERSION,
-    request::{Method, Request, method_names},
-};
+use super::locators;
 use crate::{
+    browser::shown_address,
     fault::{Fault, Result, code},
-    job::{Address, Change, Entry, Job, Reply, Target, Work},
-    limits::DEFAULT_ELEMENT_WAIT,
-    tab::{Destination, Framing, Key, Page, Point, Tab},
+    job::{Address, Entry, Job, Reply, Target, Work},
+    limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
+    tab::{Click, Destination, Framing, Key, Page, Point},
 };
 
 const DEFAULT_MAX_ELEMENTS: f64 = 200.0;
 const DEFAULT_MAX_CHARS: f64 = 16_000.0;
+/// The schema allows more, but a device takes no longer than a Kelpie client waits.
+const MAX_SERVED_TIMEOUT_MS: f64 = 30_000.0;
+
+pub struct Request {
+    checked: control::Request,
+    document: Option<String>,
+    pub timeout: Duration,
+}
+
+impl Request {
+    pub fn check(call: &Call) -> Result<Self> {
+        let checked = control::Request::check(&call.params).map_err(|it| Fault::declined(&it.code, it.message))?;
+        let timeout = match checked.params.get("timeoutMs").and_then(Value::as_f64) {
+            None => DEFAULT_TIMEOUT,
+            Some(ms @ 1.0..=MAX_SERVED_TIMEOUT_MS) => Duration::from_millis(ms as u64),
+            Some(_) => {
+                return Err(Fault::declined(
+                    code::UNSUPPORTED,
+                    format!("give a `timeoutMs` from 1 to {MAX_SERVED_TIMEOUT_MS}"),
+                ));
+            }
+        };
+        Ok(Self { checked, document: call.params.get("document").and_then(Value::as_str).map(str::to_owned), timeout })
+    }
+
+    pub fn method(&self) -> &'static str {
+        self.checked.method
+    }
+
+    /// A parameter, which has passed its rule if it is there.
+    pub fn param<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.checked.params.get(name)?).ok()
+    }
+
+    pub fn text(&self, name: &str) -> &str {
+        self.checked.params.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+}
 
 impl Work for Request {
     fn address(&self) -> Address {
-        self.address.clone()
+        Address {
+            tab_id: self.checked.tab_id.clone().filter(|_| self.checked.needs_tab()),
+            document: self.document.clone(),
+        }
     }
 
     fn time_allowed(&self) -> Duration {
-        self.timeout
+        self.timeout + locators::time_to_act(self)
     }
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
-        let value = match self.method {
-            Method::Capabilities => json!({"version": VERSION, "methods": method_names(), "extensions": ["kelpie"]}),
-            Method::Documentation => include_str!("documentation.txt").into(),
-            Method::ListTabs => list_tabs(job).await?,
-            Method::NewTab => new_tab(job, self.text("url")).await?,
-            Method::SelectTab => json!(select_tab(job).await?),
-            Method::CloseTab => json!(close_tab(job).await?),
-            Method::Goto => json!(goto(job, self.text("url")).await?),
-            Method::Back => json!(step(job, -1).await?),
-            Method::Forward => json!(step(job, 1).await?),
-            Method::Reload => json!(job.go(&job.tab().await?, &Destination::Reload).await?),
-            Method::Url => job.tab().await?.state().url.into(),
-            Method::Title => job.browser.title(&job.tab().await?).await?.into(),
-            Method::Snapshot => snapshot(job, self).await?,
-            Method::Click => json!(click(job, self.text("ref")).await?),
-            Method::Type => json!(append(job, self.text("ref"), self.text("text")).await?),
-            Method::Screenshot => return screenshot(job, self).await,
-            Method::Press => json!(press(job, self.text("key")).await?),
-            Method::Scroll => json!(scroll(job, self).await?),
+        let value = match self.method() {
+            "capabilities" => json!({"version": VERSION, "methods": method_names(), "extensions": ["kelpie"]}),
+            "documentation" => include_str!("documentation.txt").into(),
+            "tabs.list" => job.describe_tabs().await?.into(),
+            "tabs.new" => {
+                let url = match self.text("url") {
+                    "" => None,
+                    url => Some(job.browser.admit(url).await?),
+                };
+                job.open_tab(job.browser.claim(None).await?, url, None).await?
+            }
+            "tabs.select" => job.select_tab().await.map(|_| Value::Null)?,
+            "tabs.close" => job.close_tab().await.map(|_| Value::Null)?,
+            "tab.goto" => {
+                let url = job.browser.admit(self.text("url")).await?;
+                json!(job.go(&job.tab().await?, &Destination::Address(url)).await?)
+            }
+            "tab.back" => json!(job.step(&job.tab().await?, -1).await?),
+            "tab.forward" => json!(job.step(&job.tab().await?, 1).await?),
+            "tab.reload" => json!(job.go(&job.tab().await?, &Destination::Reload).await?),
+            "tab.url" => shown_address(job.tab().await?.state().url).into(),
+            "tab.title" => job.browser.title(&job.tab().await?).await?.into(),
+            "tab.snapshot" => snapshot(job, self).await?,
+            "tab.click" => json!(click(job, self.text("ref")).await?),
+            "tab.type" => json!(append(job, self.text("ref"), self.text("text")).await?),
+            "tab.screenshot" => return screenshot(job, self).await,
+            "page.press" => json!(job.press(&job.page().await?, &Key::read(self.text("key"))?).await?),
+            "page.scroll" => {
+                let by = Point { x: self.param("deltaX").unwrap_or(0.0), y: self.param("deltaY").unwrap_or(0.0) };
+                json!(job.scroll(&job.page().await?, by).await?)
+            }
+            _ => locators::serve(job, self).await?,
         };
         Ok(value.into())
     }
-}
-
-async fn list_tabs(job: &Job) -> Result<Value> {
-    job.browser.ping().await?;
-    let tabs = job.browser.tabs();
-    let titles = join_all(tabs.iter().map(|tab| job.browser.title(tab))).await;
-    // A tab without even a label has closed in the meantime.
-    Ok(tabs.iter().zip(titles).filter_map(|(tab, title)| Some(describe(job, tab, &title.ok()?))).collect())
-}
-
-fn describe(job: &Job, tab: &Arc<Tab>, title: &str) -> Value {
-    let state = tab.state();
-    let active = job.browser.active().is_some_and(|active| active.id == tab.id);
-    json!({
-        "id": tab.id, "windowId": "main", "url": state.url, "title": title,
-        "active": active, "isLoading": state.loading, "document": state.document,
-    })
-}
-
-async fn new_tab(job: &Job, url: &str) -> Result<Value> {
-    let url = if url.is_empty() { None } else { Some(job.guard.admit(url).await?) };
-    job.browser.ping().await?;
-    let tab = job.change(Change::Tabs, job.browser.open_tab()).await?;
-    job.adopt(&tab);
-    tab.ping().await?;
-    if let Some(url) = url {
-        job.go(&tab, &Destination::Address(url)).await?;
-    }
-    Ok(describe(job, &tab, &job.browser.title(&tab).await?))
-}
-
-async fn select_tab(job: &Job) -> Result<()> {
-    let tab = job.tab().await?;
-    job.change(Change::Tabs, job.browser.select(&tab)).await
-}
-
-async fn close_tab(job: &Job) -> Result<()> {
-    let tab = job.tab().await?;
-    job.change(Change::Tabs, job.browser.close_tab(&tab)).await
-}
-
-async fn goto(job: &Job, url: &str) -> Result<()> {
-    let url = job.guard.admit(url).await?;
-    job.go(&job.tab().await?, &Destination::Address(url)).await
-}
-
-async fn step(job: &Job, steps: isize) -> Result<()> {
-    let tab = job.tab().await?;
-    let Some(entry) = tab.history_entry(steps).await? else {
-        return Err(Fault::failed(code::NAVIGATION_ERROR, "the tab's history ends here; use `tab.goto`"));
-    };
-    job.guard.admit(&entry.url).await?;
-    job.go(&tab, &Destination::Entry(entry)).await
 }
 
 async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
@@ -125,36 +128,35 @@ async fn page_of(job: &Job, reference: &str) -> Result<Page> {
 
 async fn click(job: &Job, reference: &str) -> Result<()> {
     let page = page_of(job, reference).await?;
-    job.click(&page, Target::Ref(reference), DEFAULT_ELEMENT_WAIT).await.map(drop)
+    job.click(&page, Target::Ref(reference), Click::PLAIN, DEFAULT_ELEMENT_WAIT).await.map(drop)
 }
 
 async fn append(job: &Job, reference: &str, text: &str) -> Result<()> {
-    let page = page_of(job, reference).await?;
-    match job.enter(&page, Target::Ref(reference), text, Entry::Append, DEFAULT_ELEMENT_WAIT).await {
+    let (page, entry) = (page_of(job, reference).await?, Entry { append: true, pause: None });
+    match job.enter(&page, Target::Ref(reference), text, entry, DEFAULT_ELEMENT_WAIT).await {
         Err(Fault::Failed(reason)) if reason.code == code::INVALID_PARAMS => Err(Fault::Declined(reason)),
         entered => entered.map(drop),
     }
 }
 
 async fn screenshot(job: &Job, request: &Request) -> Result<Reply> {
-    let has_quality = request.param::<f64>("quality").is_some();
-    if request.param("fullPage") == Some(true) || request.text("format") == "jpeg" || has_quality {
-        let message = "`tab.screenshot` takes the viewport as a PNG; for anything else use the method `screenshot`";
-        return Err(Fault::declined(code::UNSUPPORTED, message));
+    let is_jpeg = request.text("format") == "jpeg";
+    let quality = request.param::<f64>("quality").map(|quality| quality as u8);
+    if quality.is_some() && !is_jpeg {
+        return Err(Fault::declined(code::UNSUPPORTED, "only a jpeg has a `quality`; leave it out"));
     }
-    let picture = job.page().await?.capture(&Framing::default()).await?;
-    Ok(Reply::with_picture(json!({"type": "image", "mimeType": "image/png"}), picture, "/value/data"))
+    let (full_page, jpeg_quality) = (request.param("fullPage") == Some(true), quality.or(is_jpeg.then_some(80)));
+    let picture = job.page().await?.capture(&Framing { full_page, jpeg_quality, ..Framing::default() }).await?;
+    let value = json!({"type": "image", "mimeType": format!("image/{}", picture.format)});
+    Ok(Reply::with_picture(value, picture, "/value/data"))
 }
 
-async fn press(job: &Job, name: &str) -> Result<()> {
-    let key = Key::parse(name).ok_or_else(|| {
-        let message = format!("there is no key {name:?}; give one character, or a name such as Enter or Control+a");
-        Fault::declined(code::UNSUPPORTED, message)
-    })?;
-    job.press(&job.page().await?, &key).await
-}
-
-async fn scroll(job: &Job, request: &Request) -> Result<()> {
-    let by = Point { x: request.param("deltaX").unwrap_or(0.0), y: request.param("deltaY").unwrap_or(0.0) };
-    job.scroll(&job.page().await?, by).await
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_help_has_every_method() {
+        for method in super::method_names() {
+            assert!(include_str!("documentation.txt").contains(&format!("\n{method} ")), "{method}");
+        }
+    }
 }

@@ -1,14 +1,12 @@
 //! Decides what pages may open and reach.
 //!
-//! Two layers keep pages from the relay and from link-local addresses. Every HTTP request,
+//! Two layers keep pages from Drover's listeners and from link-local addresses. Every HTTP request,
 //! redirects and workers included, is held until its host has been resolved and checked.
 //! Chromium's resolver is also given the same addresses as rules, which stops the
 //! connections that it offers no way to hold, such as WebSockets.
 
 mod addresses;
 mod resolver;
-
-use std::net::IpAddr;
 
 use url::{Host, Url};
 
@@ -20,18 +18,21 @@ pub const BLANK: &str = "about:blank";
 
 pub struct Guard {
     extra_schemes: Vec<String>,
-    relay_host: Host,
-    relay_port: u16,
+    /// The relay, and the device's own port on the LAN.
+    listeners: Vec<(Host, u16)>,
     resolver: Resolver,
 }
 
 impl Guard {
-    pub fn new(extra_schemes: &[String], (host, port): &(String, u16)) -> anyhow::Result<Self> {
-        let relay_host = match host.parse() {
-            Ok(bare) => Host::Ipv6(bare),
-            Err(_) => Host::parse(host).map_err(|error| anyhow::anyhow!("the relay's host {host:?}: {error}"))?,
+    pub fn new(extra_schemes: &[String], listeners: impl IntoIterator<Item = (String, u16)>) -> anyhow::Result<Self> {
+        let parse = |(host, port): (String, u16)| match host.parse() {
+            Ok(bare) => Ok((Host::Ipv6(bare), port)),
+            Err(_) => {
+                Ok((Host::parse(&host).map_err(|error| anyhow::anyhow!("the relay's host {host:?}: {error}"))?, port))
+            }
         };
-        Ok(Self { extra_schemes: extra_schemes.to_vec(), relay_host, relay_port: *port, resolver: Resolver::new() })
+        let listeners = listeners.into_iter().map(parse).collect::<anyhow::Result<_>>()?;
+        Ok(Self { extra_schemes: extra_schemes.to_vec(), listeners, resolver: Resolver::new() })
     }
 
     /// Checks an address that a job asks to open.
@@ -60,9 +61,12 @@ impl Guard {
 
     /// The value of Chromium's `--host-resolver-rules`.
     pub async fn host_rules(&self) -> String {
-        let relay = format!("{}:{}", self.relay_host, self.relay_port);
-        let patterns = [relay].into_iter().chain(self.relay().await.patterns()).chain(addresses::link_local_patterns());
-        patterns.map(|pattern| format!("MAP {pattern} ^NOTFOUND")).collect::<Vec<_>>().join(",")
+        let mut patterns: Vec<String> = addresses::link_local_patterns().into_iter().collect();
+        for (host, port) in &self.listeners {
+            patterns.push(format!("{host}:{port}"));
+            patterns.extend(self.listener(host, *port).await.patterns());
+        }
+        patterns.iter().map(|pattern| format!("MAP {pattern} ^NOTFOUND")).collect::<Vec<_>>().join(",")
     }
 
     fn check_scheme(&self, url: &Url) -> Result<()> {
@@ -89,20 +93,20 @@ impl Guard {
         if found.iter().copied().any(addresses::is_link_local) {
             return denied("is a link-local address, which a device's pages may not reach; use another address");
         }
-        if port == self.relay_port && (host == self.relay_host || self.is_relay(&found).await) {
-            return denied("is Drover's own relay, which a device's pages may not reach; open it in your own browser");
+        for (own, _) in self.listeners.iter().filter(|(_, own_port)| *own_port == port) {
+            let listener = self.listener(own, port).await;
+            if host == *own || found.iter().any(|address| listener.answers_at(*address)) {
+                return denied(
+                    "is Drover's own relay or port, which a device's pages may not reach; open it in your own browser",
+                );
+            }
         }
         Ok(())
     }
 
-    async fn is_relay(&self, found: &[IpAddr]) -> bool {
-        let relay = self.relay().await;
-        found.iter().any(|address| relay.answers_at(*address))
-    }
-
-    async fn relay(&self) -> Listener {
-        let found = self.resolver.resolve(&self.relay_host).await.unwrap_or_default();
-        Listener::new(&found, self.relay_port, &addresses::of_this_machine())
+    async fn listener(&self, host: &Host, port: u16) -> Listener {
+        let found = self.resolver.resolve(host).await.unwrap_or_default();
+        Listener::new(&found, port, &addresses::of_this_machine())
     }
 }
 
@@ -111,7 +115,7 @@ mod tests {
     use super::*;
 
     fn guard(schemes: &[String]) -> Guard {
-        Guard::new(schemes, &("::1".to_owned(), 8443)).unwrap()
+        Guard::new(schemes, [("::1".to_owned(), 8443)]).unwrap()
     }
 
     #[tokio::test]

@@ -6,27 +6,57 @@ mod run;
 
 use std::sync::{Arc, Mutex};
 
+use drover_node::Attempt;
+use serde::Serialize;
+use tokio::{sync::OwnedMutexGuard, time::Instant};
+
 use crate::{
     browser::Browser,
     fault::{Fault, Result, code, quoted},
-    guard::Guard,
+    limits::MAX_QUEUED_ON_TAB,
     lock,
     tab::{Counts, Page, Tab},
 };
-pub use actions::{Entry, Target};
+pub use actions::{Entry, Target, patiently};
 pub use progress::{Change, Progress};
 pub use run::{Ending, Reply, Work, run};
 
 /// Where a job is to act.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Address {
     pub tab_id: Option<String>,
     pub document: Option<String>,
 }
 
+/// What the steps of a script share. Any other job has one to itself.
+#[derive(Clone)]
+pub struct Seat {
+    pub browser: Arc<Browser>,
+    /// How clicks are shown, if they are.
+    pub mark: Option<Mark>,
+    /// The job was given secrets, which it may be entering.
+    pub has_secrets: bool,
+    turns: Arc<Mutex<Vec<Turn>>>,
+}
+
+struct Turn {
+    tab: Arc<Tab>,
+    _held: OwnedMutexGuard<()>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    pub color: String,
+    pub radius: f64,
+    pub duration_ms: f64,
+    pub glide_ms: f64,
+}
+
 pub struct Job {
     pub browser: Arc<Browser>,
-    pub guard: Arc<Guard>,
+    pub begun: Instant,
+    seat: Seat,
     address: Address,
     record: Mutex<Record>,
 }
@@ -37,43 +67,131 @@ struct Record {
     tab: Option<Arc<Tab>>,
     /// The document that the job worked in, and the tab's counts when it began to.
     page: Option<(String, Counts)>,
+    /// It is waiting for another job to finish with the tab.
+    queued: bool,
+    /// The state that it is waiting for an element to reach.
+    awaited: Option<String>,
+}
+
+impl Mark {
+    pub fn of(color: &str) -> Self {
+        Self { color: color.to_owned(), radius: 20.0, duration_ms: 700.0, glide_ms: 0.0 }
+    }
+}
+
+impl Seat {
+    pub fn new(browser: Arc<Browser>, mark: Option<Mark>, attempt: &Attempt) -> Self {
+        let has_secrets = attempt.beside.as_ref().is_some_and(|beside| !beside.secrets.is_empty());
+        Self { browser, mark, has_secrets, turns: Arc::default() }
+    }
+
+    fn has_turn(&self, tab: &Tab) -> bool {
+        lock(&self.turns).iter().any(|turn| turn.tab.id == tab.id)
+    }
+
+    /// Has other jobs on its tabs refused, since they would wait for longer than they may.
+    pub fn shut_others_out(&self) {
+        lock(&self.turns).iter().for_each(|turn| turn.tab.notes().playing_script = true);
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut notes = self.tab.notes();
+        (notes.playing_script, notes.used_at) = (false, Some(Instant::now()));
+    }
 }
 
 impl Job {
-    fn new(browser: Arc<Browser>, guard: Arc<Guard>, address: Address) -> Self {
-        let record = Record { progress: Progress::Untouched, tab: None, page: None };
-        Self { browser, guard, address, record: Mutex::new(record) }
+    fn new(seat: Seat, address: Address) -> Self {
+        let record =
+            Mutex::new(Record { progress: Progress::Untouched, tab: None, page: None, queued: false, awaited: None });
+        Self { browser: seat.browser.clone(), begun: Instant::now(), seat, address, record }
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.seat.has_secrets
+    }
+
+    pub fn names_tab(&self) -> bool {
+        self.address.tab_id.is_some()
     }
 
     /// The tab that the job names, or that holds its pinned document, or else the active one.
-    pub async fn tab(&self) -> Result<Arc<Tab>> {
-        let named = |tab: &Tab| self.address.tab_id.as_ref().is_none_or(|id| *id == tab.id);
-        let tab = match (self.pinned_tab()?, &self.address.tab_id) {
-            (Some(tab), _) if named(&tab) => tab,
-            (Some(_), _) => return Err(stale_document()),
-            (None, Some(id)) => self.browser.tab(id).ok_or_else(|| no_such_tab(id))?,
-            (None, None) => match self.browser.active() {
-                Some(tab) => tab,
-                None => self.browser.open_tab().await?,
-            },
+    /// Other jobs may be working in it.
+    pub async fn shared_tab(&self) -> Result<Arc<Tab>> {
+        let pinned = self.pinned_tab()?;
+        let tab = match (self.record().tab, &self.address.tab_id) {
+            (Some(tab), _) => tab,
+            (None, Some(name)) => self.tab_called(name).await?,
+            (None, None) if let Some(tab) = &pinned => tab.clone(),
+            (None, None) => self.browser.active_or_new().await?,
         };
-        self.adopt(&tab);
+        if pinned.is_some_and(|pinned| pinned.id != tab.id) {
+            return Err(stale_document());
+        }
+        lock(&self.record).tab = Some(tab.clone());
+        Ok(tab)
+    }
+
+    pub async fn tab_called(&self, name: &str) -> Result<Arc<Tab>> {
+        self.browser.active_or_new().await?;
+        self.browser.shared.tabs.borrow().called(name).ok_or_else(|| no_such_tab(name))
+    }
+
+    /// The same tab, once the jobs that came before have finished with it.
+    pub async fn tab(&self) -> Result<Arc<Tab>> {
+        let tab = self.shared_tab().await?;
+        self.adopt(&tab).await?;
+        self.pinned_tab()?;
         tab.revive().await?;
         Ok(tab)
     }
 
-    /// Makes this the tab that is tidied up if the job is cut short.
-    pub fn adopt(&self, tab: &Arc<Tab>) {
+    /// Takes the tab's turn, and makes it the one that is tidied up if the job is cut short.
+    pub async fn adopt(&self, tab: &Arc<Tab>) -> Result<()> {
         lock(&self.record).tab = Some(tab.clone());
+        if self.seat.has_turn(tab) {
+            return Ok(());
+        }
+        if tab.notes().playing_script {
+            let message = "a script is playing in this tab; wait for it, or end it with `abort-script`";
+            return Err(Fault::declined("RECORDING_IN_PROGRESS", message));
+        }
+        // One holds the turn and one belongs to the tab; the others wait.
+        if Arc::strong_count(&tab.turn) >= MAX_QUEUED_ON_TAB + 2 {
+            return Err(busy_tab());
+        }
+        lock(&self.record).queued = true;
+        let held = tab.turn.clone().lock_owned().await;
+        lock(&self.record).queued = false;
+        lock(&self.seat.turns).push(Turn { tab: tab.clone(), _held: held });
+        tab.notes().used_at = Some(Instant::now());
+        Ok(())
     }
 
-    /// The document to work in.
+    /// The tab's top document.
     pub async fn page(&self) -> Result<Page> {
-        let page = self.tab().await?.page().await?;
+        self.page_of(self.tab().await?).await
+    }
+
+    /// The document of the frame that the tab was last switched to.
+    pub async fn frame(&self) -> Result<Page> {
+        self.frame_of(self.tab().await?).await
+    }
+
+    pub async fn frame_of(&self, tab: Arc<Tab>) -> Result<Page> {
+        let page = self.page_of(tab).await?;
+        let path = page.tab.notes().path.clone();
+        page.within(&path).await
+    }
+
+    pub async fn page_of(&self, tab: Arc<Tab>) -> Result<Page> {
+        let page = tab.page().await?;
         if self.address.document.as_ref().is_some_and(|pinned| *pinned != page.document) {
             return Err(stale_document());
         }
-        if !self.guard.may_show(&page.url) {
+        if !self.browser.shared.guard.may_show(&page.url) {
             let message = "the tab shows a page whose scheme this device does not open; navigate elsewhere";
             return Err(Fault::declined(code::ACCESS_DENIED, message));
         }
@@ -83,10 +201,13 @@ impl Job {
 
     /// Every change goes through here, so that a job which loses sight of one ends as uncertain.
     pub async fn change<T>(&self, change: Change, making: impl Future<Output = Result<T>>) -> Result<T> {
+        let before = self.record().progress;
         self.advance(Progress::InFlight(change));
         let made = making.await;
-        if matches!(made, Ok(_) | Err(Fault::Failed(_))) {
-            self.advance(Progress::Touched);
+        match made {
+            Ok(_) | Err(Fault::Failed(_)) => self.advance(Progress::Touched),
+            Err(Fault::Declined(_)) => self.advance(before),
+            Err(_) => {}
         }
         made
     }
@@ -111,7 +232,10 @@ fn stale_document() -> Fault {
     Fault::declined(code::STALE_DOCUMENT, message)
 }
 
-fn no_such_tab(id: &str) -> Fault {
-    let message = format!("this device has no tab {:?}; list its tabs with the control method `tabs.list`", quoted(id));
-    Fault::declined(code::TAB_NOT_FOUND, message)
+fn no_such_tab(name: &str) -> Fault {
+    Fault::declined(code::TAB_NOT_FOUND, format!("this device has no tab {:?}; `get-tabs` lists them", quoted(name)))
+}
+
+fn busy_tab() -> Fault {
+    Fault::declined(code::BUSY, "other jobs are keeping this tab busy; try again after them, or use another tab")
 }

@@ -21,6 +21,8 @@ pub enum Change {
     Input,
     Tabs,
     Dialog,
+    /// To cookies, settings or whatever else the browser keeps.
+    Store,
 }
 
 impl Change {
@@ -31,6 +33,7 @@ impl Change {
             Self::Input => "sending input",
             Self::Tabs => "changing tabs",
             Self::Dialog => "answering the dialog",
+            Self::Store => "changing what the browser keeps",
         }
     }
 }
@@ -42,7 +45,7 @@ impl Progress {
                 return Report::uncertain(change.phase(), fault.code(), format!("this may have taken effect: {fault}"));
             }
             (Self::Untouched, Fault::Declined(_) | Fault::Dialog(_)) => Outcome::Refused,
-            (_, Fault::TimedOut(_)) => Outcome::TimedOut,
+            (_, Fault::TimedOut(_) | Fault::Unmet(..)) => Outcome::TimedOut,
             (_, Fault::Cancelled) => Outcome::Cancelled,
             _ => Outcome::Failed,
         };

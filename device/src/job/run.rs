@@ -7,10 +7,9 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Address, Change, Job, Progress, Record};
+use super::{Address, Change, Job, Progress, Record, Seat, busy_tab};
 use crate::{
-    browser::Keeper,
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::{FOLLOW_NAVIGATION, STOP_TIMEOUT},
     tab::{Dialog, Picture},
 };
@@ -47,16 +46,18 @@ pub struct Place {
     pub dialog: Option<Dialog>,
 }
 
-pub async fn run(keeper: &Keeper, work: &impl Work, mutates: bool, cancel: &CancellationToken) -> Ending {
-    let browser = match cancel.run_until_cancelled(keeper.browser()).await {
-        Some(Ok(browser)) => browser,
-        Some(Err(error)) => return Fault::failed(code::BROWSER_UNAVAILABLE, format!("{error:#}")).into(),
+pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &CancellationToken) -> Ending {
+    match cancel.run_until_cancelled(seat.browser.ready()).await {
+        Some(Ok(())) => {}
+        Some(Err(fault)) => return fault.into(),
         None => return Fault::Cancelled.into(),
-    };
-    let job = Job::new(browser, keeper.guard.clone(), work.address());
+    }
+    let job = Job::new(seat.clone(), work.address());
     let allowed = work.time_allowed();
     let result = match cancel.run_until_cancelled(timeout(allowed, serve(&job, work))).await {
         Some(Ok(result)) => result.and_then(Reply::bounded),
+        Some(Err(_)) if job.record().queued => Err(busy_tab()),
+        Some(Err(_)) if let Some(state) = job.record().awaited => Err(Fault::Unmet(state, allowed.as_millis())),
         Some(Err(_)) => Err(Fault::TimedOut(allowed.as_millis())),
         None => Err(Fault::Cancelled),
     };
@@ -69,9 +70,9 @@ pub async fn run(keeper: &Keeper, work: &impl Work, mutates: bool, cancel: &Canc
         }
         Err(_) => {}
     }
-    let Record { progress, .. } = job.record();
+    let Record { progress, tab, .. } = job.record();
     if mutates && !(progress == Progress::Untouched && matches!(result, Err(Fault::Declined(_)))) {
-        job.browser.tabs().iter().for_each(|tab| tab.forget_snapshot());
+        tab.iter().for_each(|tab| tab.forget_snapshot());
     }
     Ending { result, progress, place: job.place() }
 }
@@ -89,7 +90,7 @@ async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
 impl Job {
     /// Lets the next job find the page that this one's input led to.
     async fn follow_navigation(&self) {
-        if let Record { progress: Progress::Touched, tab: Some(tab), page: Some((_, counts)) } = self.record() {
+        if let Record { progress: Progress::Touched, tab: Some(tab), page: Some((_, counts)), .. } = self.record() {
             let _ = timeout(FOLLOW_NAVIGATION, tab.follow(counts)).await;
         }
     }
@@ -100,7 +101,7 @@ impl Job {
         let stopped = match change {
             Change::Navigation => timeout(STOP_TIMEOUT, tab.stop_loading()).await,
             Change::Script => timeout(STOP_TIMEOUT, tab.interrupt()).await,
-            Change::Input | Change::Tabs | Change::Dialog => return,
+            Change::Input | Change::Tabs | Change::Dialog | Change::Store => return,
         };
         if matches!(stopped, Ok(Ok(()))) {
             self.advance(Progress::Touched);
@@ -111,7 +112,7 @@ impl Job {
     async fn unblock(&self) {
         let page = async {
             // A tab that waits for its next page is silent too, and that is no fault.
-            if let Some(tab) = self.record().tab.filter(|tab| !tab.state().between_pages) {
+            if let Some(tab) = self.record().tab.filter(|tab| self.seat.has_turn(tab) && !tab.state().between_pages) {
                 let _ = timeout(STOP_TIMEOUT, tab.interrupt()).await;
             }
         };
@@ -119,7 +120,7 @@ impl Job {
     }
 
     fn place(&self) -> Option<Place> {
-        let Record { progress, tab, page } = self.record();
+        let Record { progress, tab, page, .. } = self.record();
         let tab = tab?;
         let state = tab.state();
         let read = page.filter(|_| progress == Progress::Untouched).map(|(document, _)| document);
@@ -130,12 +131,16 @@ impl Job {
 impl Reply {
     /// The picture's bytes belong at `pointer` in the final value.
     pub fn with_picture(value: Value, picture: Picture, pointer: &str) -> Self {
-        let media_type = format!("image/{}", picture.format);
-        let attachment = Attachment { media_type, data: picture.bytes.into(), pointer: pointer.to_owned() };
+        Self::with_file(value, &format!("image/{}", picture.format), picture.bytes, pointer)
+    }
+
+    pub fn with_file(value: Value, media_type: &str, bytes: Vec<u8>, pointer: &str) -> Self {
+        let attachment =
+            Attachment { media_type: media_type.to_owned(), data: bytes.into(), pointer: pointer.to_owned() };
         Self { value, attachment: Some(attachment) }
     }
 
-    fn bounded(self) -> Result<Self> {
+    pub fn bounded(self) -> Result<Self> {
         let attached = self.attachment.as_ref().map_or(0, |attachment| attachment.data.len());
         if self.value.to_string().len() + attached + REPORT_OVERHEAD_BYTES > MAX_RESULT_BYTES {
             return Err(Fault::too_large());
@@ -147,6 +152,13 @@ impl Reply {
 impl From<Value> for Reply {
     fn from(value: Value) -> Self {
         Self { value, attachment: None }
+    }
+}
+
+/// The ending of a job that needed no tab.
+impl From<Value> for Ending {
+    fn from(value: Value) -> Self {
+        Self { result: Ok(value.into()), progress: Progress::Untouched, place: None }
     }
 }
 

@@ -1,84 +1,146 @@
-//! `click`, `fill` and `evaluate`.
+//! The mouse, the keyboard and a finger.
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::Method;
 use crate::{
     fault::Result,
-    job::{Change, Entry, Job, Reply, Target},
-    limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
+    job::{Entry, Job, Target},
+    limits::DEFAULT_TIMEOUT,
+    tab::{Click, Key, Point},
 };
 
 const DEFAULT_KEY_DELAY_MS: u64 = 50;
-/// What a page may take over each typed key, besides the delay.
-const KEY_ALLOWANCE: Duration = Duration::from_millis(50);
+pub const DEFAULT_SWIPE_MS: u64 = 400;
+pub const DEFAULT_SWIPE_STEPS: u64 = 20;
+/// Chromium hands over one move of a finger for each frame.
+const SWIPE_STEP_ALLOWANCE: Duration = Duration::from_millis(40);
+const ON_ELEMENT: &[&str] = &[
+    "click",
+    "click-annotation",
+    "fill",
+    "fill-annotation",
+    "type",
+    "select-option",
+    "check",
+    "uncheck",
+    "set-input-files",
+];
 
-#[derive(Deserialize)]
-pub struct Click {
-    selector: String,
-    timeout: Option<u64>,
-}
-
-#[derive(Deserialize)]
-pub struct Fill {
-    selector: String,
-    value: String,
-    mode: Option<String>,
-    delay: Option<u64>,
-    timeout: Option<u64>,
-}
-
-#[derive(Deserialize)]
-pub struct Evaluate {
-    expression: String,
-}
-
-impl Click {
-    pub fn time_allowed(&self) -> Duration {
-        patience(self.timeout) + DEFAULT_TIMEOUT
+pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
+    if method.name() == "swipe" {
+        let (duration, steps) = pace(method);
+        return Some(duration + SWIPE_STEP_ALLOWANCE * steps + method.timeout().unwrap_or(DEFAULT_TIMEOUT));
     }
+    let text = method.text("value").unwrap_or(method.words("text"));
+    ON_ELEMENT.contains(&method.name()).then(|| method.patience() + entry(method).time_for(text) + DEFAULT_TIMEOUT)
 }
 
-impl Fill {
-    pub fn time_allowed(&self) -> Duration {
-        let typing = match self.entry() {
-            Entry::Type(pause) => (pause + KEY_ALLOWANCE) * self.value.chars().count() as u32,
-            _ => Duration::ZERO,
-        };
-        patience(self.timeout) + typing + DEFAULT_TIMEOUT
-    }
+fn entry(method: Method<'_>) -> Entry {
+    let append = method.name() == "type";
+    let pause = Duration::from_millis(method.count("delay").unwrap_or(DEFAULT_KEY_DELAY_MS));
+    Entry { append, pause: (append || method.text("mode") == Some("typing")).then_some(pause) }
+}
 
-    fn entry(&self) -> Entry {
-        match self.mode.as_deref() {
-            Some("typing") => Entry::Type(Duration::from_millis(self.delay.unwrap_or(DEFAULT_KEY_DELAY_MS))),
-            _ => Entry::Replace,
+fn pace(method: Method<'_>) -> (Duration, u32) {
+    let duration = Duration::from_millis(method.count("durationMs").unwrap_or(DEFAULT_SWIPE_MS));
+    (duration, method.count("steps").unwrap_or(DEFAULT_SWIPE_STEPS) as u32)
+}
+
+/// Numbers belong to the top document, as screenshots do.
+async fn subject<'a>(job: &Job, method: Method<'a>) -> Result<(crate::tab::Page, Target<'a>)> {
+    Ok(match method.count("index") {
+        Some(index) => (job.page().await?, Target::Annotation(index)),
+        None => (job.frame().await?, Target::Selector(method.words("selector"))),
+    })
+}
+
+pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
+    let (page, target) = subject(job, method).await?;
+    Ok(json!({"element": job.click(&page, target, Click::PLAIN, method.patience()).await?}))
+}
+
+pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
+    let ((page, target), value) = (subject(job, method).await?, method.words("value"));
+    let named = match target {
+        Target::Annotation(_) => ("element", page.call("describeTarget", &[json!(target)]).await?),
+        _ => ("selector", json!(method.words("selector"))),
+    };
+    let held = job.enter(&page, target, value, entry(method), method.patience()).await?;
+    // A field that takes only part of a secret must not show that part.
+    let shown = held.filter(|held| held == value || !job.has_secrets());
+    Ok(json!({named.0: named.1, "value": shown.as_deref().unwrap_or(value)}))
+}
+
+pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {
+    let ((page, target), text) = (subject(job, method).await?, method.words("text"));
+    if method.text("selector").is_some() {
+        job.enter(&page, target, text, entry(method), method.patience()).await?;
+    } else {
+        page.confirm().await?;
+        job.type_keys(&page, text, entry(method).pause.unwrap_or_default()).await?;
+    }
+    Ok(json!({"typed": text}))
+}
+
+pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
+    let (page, target) = subject(job, method).await?;
+    let chosen = job.select(&page, target, json!([method.words("value")]), method.patience()).await?;
+    Ok(json!({"selected": chosen[0]}))
+}
+
+pub async fn tick(job: &Job, method: Method<'_>) -> Result<Value> {
+    let ((page, target), wanted) = (subject(job, method).await?, method.name() == "check");
+    job.tick(&page, target, wanted, method.patience()).await?;
+    Ok(json!({"checked": wanted}))
+}
+
+pub async fn press(job: &Job, method: Method<'_>) -> Result<Value> {
+    let mut chord: Vec<String> = method.parse::<Option<_>>("modifiers")?.unwrap_or_default();
+    chord.push(method.words("key").to_owned());
+    let key = Key::read(&chord.join("+"))?.with_code(method.text("code"));
+    job.press(&job.frame().await?, &key).await?;
+    Ok(json!({"key": chord.join("+")}))
+}
+
+pub async fn tap(job: &Job, method: Method<'_>) -> Result<Value> {
+    let page = job.page().await?;
+    let [x, y] = ["x", "y"].map(|name| method.number(name).unwrap_or_default());
+    let last_scale = page.tab.notes().screenshot_scale;
+    let scale = match method.text("coordinateSpace") {
+        Some("screenshot") => last_scale.unwrap_or(page.view().await?.device_pixel_ratio),
+        _ => 1.0,
+    };
+    let offset = job.browser.shared.places.read().tap_offset;
+    let point = Point { x: x / scale + offset.x, y: y / scale + offset.y };
+    let diagnostics: Value = page.call("inspectPoint", &[json!(point)]).await?;
+    job.tap(&page, point).await?;
+    Ok(json!({
+        "x": x, "y": y, "appliedX": point.x, "appliedY": point.y, "offsetX": offset.x, "offsetY": offset.y,
+        "diagnostics": diagnostics,
+    }))
+}
+
+pub async fn swipe(job: &Job, method: Method<'_>) -> Result<Value> {
+    let ((duration, steps), from, to) = (pace(method), method.parse::<Point>("from")?, method.parse::<Point>("to")?);
+    job.swipe(&job.page().await?, [from, to], duration, steps).await?;
+    let direction = match (to.x - from.x, to.y - from.y) {
+        (across, down) if across.abs() > down.abs() => {
+            if across > 0.0 {
+                "right"
+            } else {
+                "left"
+            }
         }
-    }
-}
-
-fn patience(timeout: Option<u64>) -> Duration {
-    timeout.map_or(DEFAULT_ELEMENT_WAIT, Duration::from_millis)
-}
-
-pub async fn click(job: &Job, params: Click) -> Result<Reply> {
-    let page = job.page().await?;
-    let element = job.click(&page, Target::Selector(&params.selector), patience(params.timeout)).await?;
-    Ok(json!({"element": element}).into())
-}
-
-pub async fn fill(job: &Job, params: Fill) -> Result<Reply> {
-    let page = job.page().await?;
-    let target = Target::Selector(&params.selector);
-    let held = job.enter(&page, target, &params.value, params.entry(), patience(params.timeout)).await?;
-    Ok(json!({"selector": params.selector, "value": held.unwrap_or(params.value)}).into())
-}
-
-pub async fn evaluate(job: &Job, params: Evaluate) -> Result<Reply> {
-    let page = job.page().await?;
-    // Sent to a page that is stuck, the script would run whenever that came free.
-    page.confirm().await?;
-    let result = job.change(Change::Script, page.evaluate(&params.expression)).await?;
-    Ok(json!({"result": result}).into())
+        (_, down) => {
+            if down > 0.0 {
+                "down"
+            } else {
+                "up"
+            }
+        }
+    };
+    Ok(json!({"from": from, "to": to, "durationMs": duration.as_millis(), "steps": steps, "direction": direction}))
 }

@@ -1,9 +1,18 @@
 //! Kelpie's methods, in the reply shape of its phones.
 
-mod dialogs;
+mod cookies;
+mod device;
+mod diagnostics;
+mod files;
+mod frames;
 mod interaction;
+mod logs;
 mod navigation;
-mod reading;
+mod places;
+mod screenshots;
+mod sessions;
+mod tabs;
+mod viewport;
 
 use std::time::Duration;
 
@@ -16,48 +25,222 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     fault::{Fault, Result, code},
-    job::{Address, Ending, Job, Reply, Work},
-    limits::DEFAULT_TIMEOUT,
+    job::{Address, Change, Ending, Job, Reply, Work},
+    limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
+    tab::Setting,
 };
+pub use screenshots::{Shot, screenshot};
 
-pub struct Method<'a>(pub &'a Call);
+/// The methods that are one function of `page/*.js`, which is given their parameters.
+const IN_FRAME: &[(&str, &str)] = &[
+    ("get-dom", "readDom"),
+    ("query-selector", "queryOne"),
+    ("query-selector-all", "queryAll"),
+    ("get-element-text", "readText"),
+    ("get-attributes", "readAttributes"),
+    ("get-shadow-roots", "listShadowRoots"),
+    ("watch-mutations", "startWatch"),
+    ("get-mutations", "readWatch"),
+    ("stop-watching", "stopWatch"),
+    ("find-element", "findElement"),
+    ("find-button", "findButton"),
+    ("find-link", "findLink"),
+    ("find-input", "findInput"),
+    ("get-accessibility-tree", "readTree"),
+    ("get-visible-elements", "listVisible"),
+    ("get-form-state", "readForms"),
+    ("get-links", "listLinks"),
+    ("get-iframes", "listFrames"),
+    ("get-resource-timeline", "resourceTimeline"),
+    ("get-storage", "readStorage"),
+    ("set-storage", "writeStorage"),
+    ("clear-storage", "clearStorage"),
+    ("scroll", "scrollAlong"),
+    ("scroll2", "scrollToElement"),
+    ("scroll-to-top", "scrollToTop"),
+    ("scroll-to-bottom", "scrollToBottom"),
+    ("scroll-to-y", "scrollToPlace"),
+    ("highlight", "showHighlight"),
+    ("hide-highlight", "hideHighlight"),
+];
+/// The same, for those that concern the top document whichever frame is current.
+const IN_TOP: &[(&str, &str)] = &[
+    ("toast", "showToast"),
+    ("show-commentary", "showCommentary"),
+    ("hide-commentary", "hideCommentary"),
+    ("snapshot-3d-enter", "enterLayers"),
+    ("snapshot-3d-exit", "exitLayers"),
+    ("snapshot-3d-status", "layersStatus"),
+    ("snapshot-3d-set-mode", "setLayersMode"),
+    ("snapshot-3d-zoom", "zoomLayers"),
+    ("snapshot-3d-reset-view", "resetLayers"),
+];
 
-impl Method<'_> {
-    fn params<T: DeserializeOwned>(&self) -> Result<T> {
-        self.0.parse().map_err(|problem| Fault::declined(code::INVALID_PARAMS, problem))
+/// A call, whose parameters fit the catalogue.
+#[derive(Clone, Copy)]
+pub struct Method<'a> {
+    pub call: &'a Call,
+    /// The device's name.
+    pub node: &'a str,
+}
+
+impl<'a> Method<'a> {
+    fn name(self) -> &'static str {
+        self.call.operation.name
+    }
+
+    pub fn text(self, name: &str) -> Option<&'a str> {
+        self.call.params.get(name)?.as_str()
+    }
+
+    /// A text that is required, or that is empty unless given.
+    pub fn words(self, name: &str) -> &'a str {
+        self.text(name).unwrap_or_default()
+    }
+
+    pub fn count(self, name: &str) -> Option<u64> {
+        self.call.params.get(name)?.as_u64()
+    }
+
+    fn number(self, name: &str) -> Option<f64> {
+        self.call.params.get(name)?.as_f64()
+    }
+
+    fn flag(self, name: &str) -> Option<bool> {
+        self.call.params.get(name)?.as_bool()
+    }
+
+    /// A parameter whose insides the catalogue does not check.
+    pub fn parse<T: DeserializeOwned>(self, name: &str) -> Result<T> {
+        let given = self.call.params.get(name).unwrap_or(&Value::Null);
+        T::deserialize(given).map_err(|error| Fault::invalid(format!("`{name}`: {error}; correct it")))
+    }
+
+    fn timeout(self) -> Option<Duration> {
+        self.count("timeout").map(Duration::from_millis)
+    }
+
+    /// How long it waits for its element.
+    fn patience(self) -> Duration {
+        self.timeout().unwrap_or(DEFAULT_ELEMENT_WAIT)
+    }
+
+    async fn in_page(self, job: &Job) -> Result<Value> {
+        let function =
+            |table: &[(&str, &'static str)]| table.iter().find(|(name, _)| *name == self.name()).map(|it| it.1);
+        let (page, function) = match (function(IN_FRAME), function(IN_TOP)) {
+            (Some(function), _) => (job.frame().await?, function),
+            (_, Some(function)) => (job.page().await?, function),
+            _ => {
+                let message = format!("Chromium cannot do `{}`; ask one of Kelpie's own apps", self.name());
+                return Err(Fault::declined(code::PLATFORM_NOT_SUPPORTED, message));
+            }
+        };
+        let arguments = [json!(self.call.params)];
+        if !self.call.mutates() {
+            return page.call(function, &arguments).await;
+        }
+        page.confirm().await?;
+        job.change(Change::Script, page.call(function, &arguments)).await
     }
 }
 
 impl Work for Method<'_> {
     fn address(&self) -> Address {
-        let text = |name| self.0.params.get(name).and_then(Value::as_str).map(str::to_owned);
-        Address { tab_id: text("tabId"), document: text("document") }
+        Address { tab_id: self.text("tabId").map(str::to_owned), document: self.text("document").map(str::to_owned) }
     }
 
     fn time_allowed(&self) -> Duration {
-        let allowed = match self.0.operation.name {
-            "click" => self.params().ok().map(|click: interaction::Click| click.time_allowed()),
-            "fill" => self.params().ok().map(|fill: interaction::Fill| fill.time_allowed()),
-            _ => self.0.params.get("timeout").and_then(Value::as_u64).map(Duration::from_millis),
-        };
-        allowed.unwrap_or(DEFAULT_TIMEOUT)
+        interaction::time_allowed(*self)
+            .or(navigation::time_allowed(*self))
+            .or(self.timeout())
+            .unwrap_or(DEFAULT_TIMEOUT)
     }
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
-        match self.0.operation.name {
-            "navigate" => navigation::navigate(job, self.params()?).await,
-            "click" => interaction::click(job, self.params()?).await,
-            "fill" => interaction::fill(job, self.params()?).await,
-            "evaluate" => interaction::evaluate(job, self.params()?).await,
-            "get-page-text" => reading::page_text(job, self.params()?).await,
-            "screenshot" => reading::screenshot(job, self.params()?).await,
-            "get-dialog" => dialogs::get(job).await,
-            "handle-dialog" => dialogs::handle(job, self.params()?).await,
-            other => {
-                Err(Fault::declined(code::UNSUPPORTED, format!("a device does not serve `{other}`; ask a server")))
+        let it = *self;
+        let value = match it.name() {
+            "navigate" | "back" | "forward" | "reload" => navigation::go(job, it).await?,
+            "get-current-url" => navigation::whereabouts(job, &job.shared_tab().await?).await?,
+            "wait-for-navigation" => navigation::await_page(job).await?,
+            "wait-for-element" => navigation::await_element(job, it).await?,
+            "click" | "click-annotation" => interaction::click(job, it).await?,
+            "fill" | "fill-annotation" => interaction::fill(job, it).await?,
+            "type" => interaction::type_text(job, it).await?,
+            "select-option" => interaction::select(job, it).await?,
+            "check" | "uncheck" => interaction::tick(job, it).await?,
+            "press-key" => interaction::press(job, it).await?,
+            "tap" => interaction::tap(job, it).await?,
+            "swipe" => interaction::swipe(job, it).await?,
+            "evaluate" => json!({"result": job.evaluate(&job.frame().await?, it.words("expression")).await?}),
+            "get-page-text" => {
+                let arguments = [json!(it.text("mode").unwrap_or("readable")), json!(it.text("selector"))];
+                job.frame().await?.call("pageText", &arguments).await?
             }
-        }
+            "find-input" if ["label", "placeholder", "name"].iter().all(|name| it.text(name).is_none()) => {
+                return Err(Fault::declined(code::MISSING_PARAM, "give `label`, `placeholder` or `name`"));
+            }
+            "query-shadow-dom" => frames::query_shadow(job, it).await?,
+            "switch-to-iframe" => frames::enter(job, it).await?,
+            "switch-to-main" => frames::leave(job).await?,
+            "get-iframe-context" => frames::context(job).await?,
+            "get-dialog" => tabs::dialog(job).await?,
+            "handle-dialog" => tabs::answer_dialog(job, it).await?,
+            "set-dialog-auto-handler" => tabs::answer_dialogs(job, it).await?,
+            "get-tabs" => tabs::list(job).await?,
+            "new-tab" => tabs::open(job, it).await?,
+            "switch-tab" => tabs::switch(job).await?,
+            "present" => tabs::switch(job).await.map(|_| json!({"presented": true}))?,
+            "close-tab" => tabs::close(job).await?,
+            "get-partitions" => tabs::partitions(job),
+            "delete-partition" => tabs::delete_partition(job, it).await?,
+            "screenshot" => return screenshot(&job.page().await?, &Shot::of(it)?, "native", "/image").await,
+            "screenshot-annotated" => return screenshots::annotated(job, it).await,
+            "coordinate-diagnostics" => return diagnostics::run(job, it).await,
+            "get-cookies" => cookies::get(job, it).await?,
+            "set-cookie" => cookies::set_one(job, it).await?,
+            "set-cookies" => cookies::set_many(job, it).await?,
+            "delete-cookies" | "clear-cookies" => cookies::delete(job, it).await?,
+            "copy-cookies" => cookies::copy(job, it).await?,
+            "save-session" => sessions::save(job, it).await?,
+            "load-session" => sessions::load(job, it).await?,
+            "get-clipboard" | "set-clipboard" => files::clipboard(job, it).await?,
+            "set-input-files" => files::upload(job, it).await?,
+            "download" => return files::download(job, it).await,
+            "get-downloads" => return files::downloads(job, it).await,
+            "get-device-info" => device::describe(job, it).await?,
+            "get-capabilities" => device::capabilities(),
+            "report-issue" => device::report_issue(job, it).await?,
+            name if logs::NAMES.contains(&name) => logs::serve(job, it).await?,
+            name if places::NAMES.contains(&name) => places::serve(job, it).await?,
+            name if viewport::NAMES.contains(&name) => viewport::serve(job, it).await?,
+            _ => it.in_page(job).await?,
+        };
+        Ok(value.into())
     }
+}
+
+/// For the tab that the job names, or else for the whole device.
+async fn set(job: &Job, setting: Setting) -> Result<()> {
+    let tab = job.shared_tab().await?;
+    job.change(Change::Store, async {
+        if job.names_tab() {
+            tab.set(setting)
+        } else {
+            job.browser.set(&setting)
+        }
+        Ok(())
+    })
+    .await?;
+    // Commands are taken in order, so the page has the setting once it answers. One that is held up gets it later.
+    drop(tokio::time::timeout(crate::limits::HUNG_AFTER, tab.unless_dialog(tab.ping())).await);
+    Ok(())
+}
+
+/// As ISO 8601 or in Unix milliseconds.
+fn parse_time(text: &str) -> std::result::Result<i64, String> {
+    let parsed = text.parse().or_else(|_| text.parse::<jiff::Timestamp>().map(jiff::Timestamp::as_millisecond));
+    parsed.map_err(|_| format!("{:?} is no time; write it like 2030-01-31T12:00:00Z", crate::fault::quoted(text)))
 }
 
 pub fn report(ending: Ending) -> Report {
@@ -70,8 +253,9 @@ pub fn report(ending: Ending) -> Report {
             Report { attachment, ..Report::of(Outcome::Succeeded) }
         }
         Err(fault) => {
-            fields.insert("error".to_owned(), error(&fault));
-            ending.progress.report(&fault)
+            let report = ending.progress.report(&fault);
+            fields.insert("error".to_owned(), error(&fault, report.outcome()));
+            report
         }
     };
     if let Some(place) = ending.place {
@@ -83,12 +267,15 @@ pub fn report(ending: Ending) -> Report {
     Report { value: Value::Object(fields).to_string(), ..report }
 }
 
-fn error(fault: &Fault) -> Value {
+fn error(fault: &Fault, outcome: Outcome) -> Value {
     let mut error = json!({"code": fault.code(), "message": fault.to_string()});
     if let Fault::Failed(reason) = fault
         && let Some(diagnostics) = &reason.diagnostics
     {
         error["diagnostics"] = diagnostics.clone();
+    }
+    if outcome == Outcome::Uncertain {
+        error["operationMayHaveCompleted"] = true.into();
     }
     error
 }

@@ -1,27 +1,66 @@
-//! `navigate`.
+//! Going to pages, and waiting for them.
+
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::time::millis;
-use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::Method;
 use crate::{
+    browser::shown_address,
     fault::Result,
-    job::{Job, Reply},
-    tab::Destination,
+    job::{Job, Target},
+    tab::{Destination, Tab},
 };
 
-#[derive(Deserialize)]
-pub struct Navigate {
-    url: String,
+const DEFAULT_WAIT: Duration = Duration::from_secs(5);
+
+pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
+    (method.name() == "wait-for-element").then(|| method.timeout().unwrap_or(DEFAULT_WAIT))
 }
 
-pub async fn navigate(job: &Job, params: Navigate) -> Result<Reply> {
-    let url = job.guard.admit(&params.url).await?;
+pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
+    let url = match method.text("url") {
+        Some(url) => Some(job.browser.admit(url).await?),
+        None => None,
+    };
     let tab = job.tab().await?;
     let begun = Instant::now();
-    job.go(&tab, &Destination::Address(url)).await?;
+    match (url, method.name()) {
+        (Some(url), _) => job.go(&tab, &Destination::Address(url)).await?,
+        (_, "back") => job.step(&tab, -1).await?,
+        (_, "forward") => job.step(&tab, 1).await?,
+        _ => job.go(&tab, &Destination::Reload).await?,
+    }
+    arrival(job, &tab, begun).await
+}
+
+pub async fn whereabouts(job: &Job, tab: &Arc<Tab>) -> Result<Value> {
+    let title = job.browser.title(tab).await?;
+    Ok(json!({"url": shown_address(tab.state().url), "title": title}))
+}
+
+async fn arrival(job: &Job, tab: &Arc<Tab>, begun: Instant) -> Result<Value> {
     let load_time = millis(begun.elapsed());
-    let title = job.browser.title(&tab).await?;
-    Ok(json!({"url": tab.state().url, "title": title, "loadTime": load_time}).into())
+    let mut value = whereabouts(job, tab).await?;
+    value["loadTime"] = load_time.into();
+    Ok(value)
+}
+
+/// A click's page may have loaded before this is asked, so each navigation counts until it has been waited for.
+pub async fn await_page(job: &Job) -> Result<Value> {
+    let tab = job.shared_tab().await?;
+    let known = tab.notes().known_navigations;
+    let arrived = tab.until_true(|state| state.counts.navigations() > known && state.loaded && !state.between_pages);
+    tab.unless_dialog(arrived).await?;
+    tab.notes().known_navigations = tab.state().counts.navigations();
+    arrival(job, &tab, job.begun).await
+}
+
+pub async fn await_element(job: &Job, method: Method<'_>) -> Result<Value> {
+    let (tab, target) = (job.shared_tab().await?, Target::Selector(method.words("selector")));
+    let look = async || job.frame_of(tab.clone()).await?.call("sightOf", &[json!(target)]).await;
+    let element = job.await_state(method.text("state").unwrap_or("visible"), || Box::pin(look())).await?;
+    Ok(json!({"element": element, "waitTime": millis(job.begun.elapsed())}))
 }

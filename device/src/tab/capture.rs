@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Page;
+use super::{Page, Point};
 use crate::{
     fault::{Fault, Result, code},
     limits::MAX_SCREENSHOT_PIXELS,
@@ -68,12 +68,21 @@ impl Page {
             let scale = density / view.device_pixel_ratio;
             params["clip"] = json!({"x": x, "y": y, "width": width, "height": height, "scale": scale});
         }
-        let captured = self.tab.ask::<Captured>("Page.captureScreenshot", params).await;
+        let captured = self.tab.ask::<Captured>(&self.session, "Page.captureScreenshot", params).await;
         let data = captured.map_err(|fault| fault.blamed_on(code::SCREENSHOT_FAILED))?.data;
         self.check_current()?;
         let bytes = data_encoding::BASE64.decode(data.as_bytes()).map_err(no_image)?;
         let size = imagesize::blob_size(&bytes).map_err(no_image)?;
         Ok(Picture { format, bytes, size, shown: (width, height), view })
+    }
+}
+
+impl View {
+    pub fn check_holds(&self, Point { x, y }: Point) -> Result<()> {
+        let Self { width, height, .. } = *self;
+        let message = format!("({x}, {y}) is outside the viewport of {width} × {height}; scroll there first");
+        let holds = (0.0..f64::from(width)).contains(&x) && (0.0..f64::from(height)).contains(&y);
+        holds.then_some(()).ok_or_else(|| Fault::invalid(message))
     }
 }
 

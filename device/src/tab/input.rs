@@ -1,17 +1,31 @@
 //! Mouse and keyboard input that the page cannot tell from a person's.
 
+use std::time::Duration;
+
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
 
 use super::{Key, Page};
 use crate::fault::{Fault, Result};
 
 /// In CSS pixels from the viewport's corner.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Point {
     pub x: f64,
     pub y: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Click {
+    pub button: &'static str,
+    pub count: u8,
+    pub modifiers: u8,
+}
+
+impl Click {
+    pub const PLAIN: Self = Self { button: "left", count: 1, modifiers: 0 };
 }
 
 const MOUSE: &str = "Input.dispatchMouseEvent";
@@ -21,11 +35,36 @@ impl Page {
         self.dispatch(MOUSE, [json!({"type": "mouseMoved", "x": x, "y": y})]).await
     }
 
-    pub async fn click(&self, Point { x, y }: Point) -> Result<()> {
-        let events = [("mousePressed", 1), ("mouseReleased", 0)].map(
-            |(kind, held)| json!({"type": kind, "x": x, "y": y, "button": "left", "buttons": held, "clickCount": 1}),
-        );
+    pub async fn click(&self, Point { x, y }: Point, Click { button, count, modifiers }: Click) -> Result<()> {
+        let held = match button {
+            "right" => 2,
+            "middle" => 4,
+            _ => 1,
+        };
+        let events = (1..=count).flat_map(|count| {
+            [("mousePressed", held), ("mouseReleased", 0)].map(|(kind, held)| {
+                json!({
+                    "type": kind, "x": x, "y": y, "button": button, "buttons": held,
+                    "clickCount": count, "modifiers": modifiers,
+                })
+            })
+        });
         self.dispatch(MOUSE, events).await
+    }
+
+    pub async fn swipe(&self, from: Point, to: Point, duration: Duration, steps: u32) -> Result<()> {
+        let touch = |kind: &str, points: &[Point]| {
+            self.dispatch("Input.dispatchTouchEvent", [json!({"type": kind, "touchPoints": points})])
+        };
+        let begun = Instant::now();
+        touch("touchStart", &[from]).await?;
+        for step in 1..=steps {
+            let part = f64::from(step) / f64::from(steps);
+            sleep_until(begun + duration.mul_f64(part)).await;
+            touch("touchMove", &[Point { x: from.x + (to.x - from.x) * part, y: from.y + (to.y - from.y) * part }])
+                .await?;
+        }
+        touch("touchEnd", &[]).await
     }
 
     pub async fn wheel(&self, Point { x, y }: Point, by: Point) -> Result<()> {
@@ -54,12 +93,20 @@ impl Page {
     /// Makes a last call after an input, unless the page has moved on because of that input.
     /// Chromium would hold the call back for as long as the next page takes to arrive.
     pub async fn afterwards<T: serde::de::DeserializeOwned>(&self, function: &'static str) -> Result<Option<T>> {
+        self.afterwards_with(function, &[]).await
+    }
+
+    pub async fn afterwards_with<T: serde::de::DeserializeOwned>(
+        &self,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Result<Option<T>> {
         let leaving = self.tab.until_true(|state| {
             let (now, before) = (state.counts, self.counts);
             now.requests > before.requests || (now.starts > before.starts && state.loading)
         });
         tokio::select! {
-            answer = self.call(function, &[]) => match answer {
+            answer = self.call(function, arguments) => match answer {
                 Ok(value) => Ok(Some(value)),
                 Err(Fault::Dialog(_) | Fault::DocumentGone | Fault::TabClosed) => Ok(None),
                 Err(fault) => Err(fault),

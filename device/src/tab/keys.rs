@@ -56,18 +56,37 @@ pub struct Key {
     modifiers: u8,
 }
 
+/// `None` if one of the names is no modifier.
+pub fn modifier_bits<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<u8> {
+    names.into_iter().try_fold(0, |bits, name| match name {
+        "Alt" => Some(bits | ALT),
+        "Control" | "ControlOrMeta" => Some(bits | CONTROL),
+        "Meta" => Some(bits | META),
+        "Shift" => Some(bits | SHIFT),
+        _ => None,
+    })
+}
+
 impl Key {
+    /// As [`Self::parse`], saying what would have done.
+    pub fn read(chord: &str) -> crate::fault::Result<Self> {
+        Self::parse(chord).ok_or_else(|| {
+            let chord = crate::fault::quoted(chord);
+            crate::fault::Fault::invalid(format!(
+                "there is no key {chord:?}; give one character, or a name such as Enter or Control+a"
+            ))
+        })
+    }
+
+    pub fn with_code(self, code: Option<&str>) -> Self {
+        Self { code: code.map_or(self.code.clone(), str::to_owned), ..self }
+    }
+
     /// Reads a name such as `Enter`, `é` or `Control+Shift+ArrowLeft`.
-    pub fn parse(mut chord: &str) -> Option<Self> {
+    fn parse(mut chord: &str) -> Option<Self> {
         let mut modifiers = 0;
         while let Some((held, rest)) = chord.split_once('+').filter(|(held, _)| !held.is_empty()) {
-            modifiers |= match held {
-                "Alt" => ALT,
-                "Control" | "ControlOrMeta" => CONTROL,
-                "Meta" => META,
-                "Shift" => SHIFT,
-                _ => return None,
-            };
+            modifiers |= modifier_bits([held])?;
             chord = rest;
         }
         let mut key = match chord.parse::<char>() {

@@ -1,57 +1,174 @@
 //! One tab, and what can be done in it.
 
 mod capture;
+mod frames;
 mod input;
 mod keys;
+pub mod logs;
 mod navigation;
 mod recovery;
 mod script;
+mod settings;
 mod state;
 
+use std::sync::{Arc, Mutex, MutexGuard};
+
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use crate::{
     cdp::{self, Event, Session},
     fault::{Fault, Result},
     guard::{BLANK, Guard},
+    lock,
 };
 pub use capture::{Framing, Picture};
-pub use input::Point;
-pub use keys::Key;
+pub use frames::Frame;
+use frames::Frames;
+pub use input::{Click, Point};
+pub use keys::{Key, modifier_bits};
+use logs::Logs;
 pub use navigation::Destination;
 pub use script::Page;
+pub use settings::{Answer, Position, Rule, Setting, Settings, Viewport};
 pub use state::{Counts, Dialog, State};
 
 pub struct Tab {
     /// Chromium's id for the tab, which is also that of its top frame.
     pub id: String,
+    pub store: Store,
+    /// A page opened it.
+    pub is_popup: bool,
+    /// It is Drover's own, and no job or person is shown it.
+    pub is_backstage: bool,
+    /// Held by the job that is working in the tab.
+    pub turn: Arc<tokio::sync::Mutex<()>>,
+    /// While it is filmed: the latest picture, as a JPEG in base64.
+    pub still: watch::Sender<Option<String>>,
     session: Session,
     state: watch::Sender<State>,
+    frames: watch::Sender<Frames>,
+    notes: Mutex<Notes>,
+    logs: Mutex<Logs>,
+}
+
+/// Where a tab's cookies and storage live.
+#[derive(Clone)]
+pub struct Store {
+    /// The browser's own session in the Chromium that has it.
+    pub engine: Session,
+    /// For a store that is only in memory.
+    pub context: Option<String>,
+    pub partition: Option<String>,
+}
+
+/// What jobs have left with a tab.
+#[derive(Default)]
+pub struct Notes {
+    pub name: Option<String>,
+    pub settings: Settings,
+    /// The frame that methods work in, outermost first.
+    pub path: Vec<Arc<Frame>>,
+    /// Its navigations up to this count are no news to `wait-for-navigation`.
+    pub known_navigations: u64,
+    /// Image pixels for each CSS pixel in its last screenshot.
+    pub screenshot_scale: Option<f64>,
+    pub playing_script: bool,
+    pub used_at: Option<Instant>,
+    pub closed_by_job: bool,
+}
+
+impl Store {
+    pub fn is(&self, other: &Self) -> bool {
+        self.engine.shares_browser(&other.engine) && self.context == other.context
+    }
+
+    /// Sends a command about this store to the browser.
+    pub fn call<T: serde::de::DeserializeOwned>(
+        &self,
+        method: &str,
+        mut params: Value,
+    ) -> impl Future<Output = std::result::Result<T, cdp::Error>> + use<T> {
+        if let Some(context) = &self.context {
+            params["browserContextId"] = context.as_str().into();
+        }
+        self.engine.call(method, params)
+    }
+
+    pub fn send(&self, method: &str, params: Value) {
+        drop(self.call::<Value>(method, params));
+    }
+}
+
+/// Sets up a page, a frame or a worker that Chromium holds back until told to run.
+fn prepare(session: &Session) {
+    session.send("Inspector.enable", json!({}));
+    session.send("Page.enable", json!({}));
+    session.send("Runtime.enable", json!({}));
+    session.send("Network.enable", json!({"maxPostDataSize": crate::limits::MAX_LOGGED_POST_BYTES}));
+    session.send("Page.addScriptToEvaluateOnNewDocument", script::installation());
+    // Chromium holds a worker back whether or not the filter has it, so it must be attached to be let go.
+    let frames = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "iframe"}, {"type": "worker"}]});
+    session.send("Target.setAutoAttach", frames);
 }
 
 impl Tab {
-    /// Sets up a tab that Chromium holds back until told to run.
-    pub fn attach(id: String, session: Session) -> Self {
-        session.send("Inspector.enable", json!({}));
-        session.send("Page.enable", json!({}));
-        session.send("Runtime.enable", json!({}));
-        session.send("Page.addScriptToEvaluateOnNewDocument", script::installation());
+    pub fn attach(id: String, session: Session, store: Store, is_popup: bool, is_backstage: bool) -> Self {
+        prepare(&session);
         // A tab behind others then draws, takes focus and gets input like the one in front.
         session.send("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
-        session.send("Runtime.runIfWaitingForDebugger", json!({}));
-        Self { id, session, state: watch::Sender::new(State::new()) }
+        let state = watch::Sender::new(State::new());
+        let (turn, still, frames, notes, logs) = Default::default();
+        Self { id, store, is_popup, is_backstage, turn, still, session, state, frames, notes, logs }
+    }
+
+    pub fn let_run(&self) {
+        self.session.send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
     pub fn session_id(&self) -> Option<&str> {
         self.session.id()
     }
 
+    pub fn has_session(&self, id: &str) -> bool {
+        self.session_id() == Some(id) || self.frames.borrow().has_session(id)
+    }
+
+    pub fn has_frame(&self, id: &str) -> bool {
+        self.id == id || self.frames.borrow().has(id)
+    }
+
     pub fn state(&self) -> State {
         self.state.borrow().clone()
     }
 
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        lock(&self.notes)
+    }
+
+    pub fn logs(&self) -> MutexGuard<'_, Logs> {
+        lock(&self.logs)
+    }
+
     pub fn handle(&self, event: &Event, guard: &Guard) -> serde_json::Result<()> {
+        let from = self.session.child(event.session.as_deref().unwrap_or_default());
+        if self.logs().record(event, &from) {
+            return Ok(());
+        }
+        match event.method.as_str() {
+            "Page.screencastFrame" => {
+                from.send("Page.screencastFrameAck", json!({"sessionId": event.raw()["sessionId"]}));
+                self.still.send_replace(event.raw()["data"].as_str().map(str::to_owned));
+                return Ok(());
+            }
+            "Page.javascriptDialogOpening" if self.answer_by_itself(event) => return Ok(()),
+            _ => {}
+        }
+        self.follow_frames(event, &from);
+        if from.id() == self.session.id() { self.follow_top(event, guard) } else { Ok(()) }
+    }
+
+    fn follow_top(&self, event: &Event, guard: &Guard) -> serde_json::Result<()> {
         let commits = self.state.borrow().counts.commits;
         let mut applied = Ok(false);
         self.state.send_if_modified(|state| {
@@ -64,6 +181,11 @@ impl Tab {
             }
             matches!(applied, Ok(true))
         });
+        if self.state.borrow().counts.commits > commits {
+            self.notes().path.clear();
+            self.logs().leave_page();
+            self.frames.send_modify(Frames::leave_page);
+        }
         if event.method == "Inspector.targetCrashed" {
             self.session.fail_calls(&cdp::Error::Crashed);
         }
@@ -73,6 +195,7 @@ impl Tab {
     pub fn closed(&self) {
         self.state.send_modify(|state| state.lose_page(Fault::TabClosed));
         self.session.fail_calls(&cdp::Error::Detached);
+        self.frames.borrow().sessions().for_each(|session| session.fail_calls(&cdp::Error::Detached));
     }
 
     pub fn lost_browser(&self) {
@@ -99,12 +222,22 @@ impl Tab {
         }
     }
 
+    /// Sends a command whose answer nobody needs.
+    pub fn send(&self, method: &str, params: Value) {
+        self.session.send(method, params);
+    }
+
+    /// Sends a command about the tab to its browser, which answers even when the page does not.
+    pub async fn tell_browser(&self, method: &str) -> Result<Value> {
+        Ok(self.store.engine.call(method, json!({"targetId": self.id})).await?)
+    }
+
     pub async fn answer_dialog(&self, accept: bool, text: &str) -> Result<()> {
         Ok(self.session.run("Page.handleJavaScriptDialog", json!({"accept": accept, "promptText": text})).await?)
     }
 
     /// Awaits work that needs the page's main thread, which an open dialog would hold for good.
-    async fn unless_dialog<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn unless_dialog<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
             done = work => done,
@@ -112,10 +245,10 @@ impl Tab {
         }
     }
 
-    /// Sends a command that the page's main thread answers.
-    async fn ask<T: serde::de::DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
+    /// Sends a command that the main thread of the page, or of one of its frames, answers.
+    pub async fn ask<T: serde::de::DeserializeOwned>(&self, of: &Session, method: &str, params: Value) -> Result<T> {
         self.check_free()?;
-        self.unless_dialog(async { Ok(self.session.call(method, params).await?) }).await
+        self.unless_dialog(async { Ok(of.call(method, params).await?) }).await
     }
 
     fn check_free(&self) -> Result<()> {
@@ -131,7 +264,7 @@ impl Tab {
         state.ok().and_then(|state| settled(&state)).unwrap_or(Err(Fault::TabClosed))
     }
 
-    async fn until_true(&self, holds: impl Fn(&State) -> bool) -> Result<()> {
+    pub async fn until_true(&self, holds: impl Fn(&State) -> bool) -> Result<()> {
         self.until(|state| holds(state).then_some(())).await
     }
 }

@@ -107,6 +107,9 @@ impl Tab {
                 denied("the page led to an address whose scheme this device does not open; see --allow-scheme")
             }
             BLOCKED => denied("the address redirects to one that a device's pages may not reach; use another"),
+            "net::ERR_ACCESS_DENIED" => {
+                failed("the address is blocked by a rule; see `clear-request-interception`".into())
+            }
             "" if state.unreachable => failed(format!("{url} did not load; check that the device can reach it")),
             "" if !stayed || state.dialog.is_some() => Ok(()),
             "" | ABORTED => failed(format!("the address gave no page to show, so the tab stays at {url}; check it")),
@@ -120,9 +123,9 @@ impl Tab {
 fn download() -> Fault {
     Fault::Failed(Reason {
         code: code::NAVIGATION_ERROR.to_owned(),
-        message: "the address answers with a download, not a page; nothing was saved and the tab is unchanged, \
-                  so fetch the file with a command on a server"
-            .to_owned(),
+        message:
+            "the address answers with a download, not a page; the tab is unchanged, and `get-downloads` has the file"
+                .to_owned(),
         diagnostics: Some(json!({"download": true})),
     })
 }

@@ -197,6 +197,12 @@ impl State {
     }
 }
 
+impl Counts {
+    pub fn navigations(self) -> u64 {
+        self.commits + self.moves
+    }
+}
+
 impl Dialog {
     fn shortened(self) -> Self {
         Self { message: quoted(&self.message), default_value: quoted(&self.default_value), ..self }

@@ -178,9 +178,9 @@ async fn errors_keep_to_the_envelope_and_hold_no_page_data() {
     let rig = Rig::showing("<button>Buy</button><div style=position:fixed;inset:0>Private</div>").await;
     let tab = rig.tab().await;
     let capabilities = rig.control_ok("capabilities", NO_TAB, json!({})).await;
-    assert_eq!(capabilities["methods"].as_array().unwrap().len(), 18);
+    assert_eq!(capabilities["methods"].as_array().unwrap().len(), 33);
     assert!(rig.control_ok("documentation", NO_TAB, json!({})).await.as_str().unwrap().contains("tab.snapshot"));
-    for (method, params) in [("tab.screenshot", json!({"fullPage": true})), ("page.press", json!({"key": "Any"}))] {
+    for (method, params) in [("tab.screenshot", json!({"quality": 5})), ("page.press", json!({"key": "Any"}))] {
         ended(&rig.control(method, &tab, params).await, Outcome::Refused, "UNSUPPORTED");
     }
 

@@ -44,15 +44,15 @@ async fn a_browser_that_is_missing_or_will_not_start_is_explained() {
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
 async fn closing_ends_the_browser_and_keeps_its_profile() {
-    let rig = Rig::showing("<script>localStorage.kept = 'yes'</script>").await;
+    let rig = Rig::showing("<body>").await;
+    rig.eval("localStorage.kept = 'yes'").await;
     let browser = browser_of(rig.dir.path());
     assert_eq!(getpgid(Some(browser)), Ok(browser));
     assert!(!command_line(browser).contains("--remote-debugging-port"));
     rig.device.close().await;
     assert_eq!(command_line(browser), "");
 
-    let device = open_device(headless(), rig.dir.path(), rig.relay.address.port()).await.unwrap();
-    let rig = Rig { device, ..rig };
+    let rig = rig.reopened().await;
     rig.show("<body>").await;
     assert_eq!(rig.eval("localStorage.kept").await, "yes");
 }

@@ -3,12 +3,19 @@
 
 mod control;
 mod dialogs;
+mod dom;
+mod frames;
+mod gestures;
 mod input;
 mod launch;
+mod logs;
 mod navigation;
 mod policy;
+mod presenting;
 mod reading;
 mod recovery;
 mod rig;
 mod root;
 mod site;
+mod stores;
+mod tabs;

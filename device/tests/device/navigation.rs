@@ -43,7 +43,7 @@ async fn a_server_that_refuses_or_never_answers_does_not_hold_the_device() {
     let cancel = CancellationToken::new();
     let (report, ()) = tokio::join!(rig.cancellable("navigate", json!({"url": hang}), cancel.clone()), async {
         rig.site.asked_for("/hang").await;
-        ended(&rig.control("tabs.list", &Value::Null, json!({})).await, Outcome::Refused, "BUSY");
+        ended(&rig.call("reload", json!({"timeout": 100})).await, Outcome::Refused, "BUSY");
         cancel.cancel();
     });
     ended(&report, Outcome::Cancelled, "CANCELLED");

@@ -34,7 +34,7 @@ pub fn headless() -> Options {
 }
 
 pub async fn open_device(options: Options, dir: &Path, relay_port: u16) -> anyhow::Result<Device> {
-    Device::open(options, Context { dir: dir.to_owned(), relay: ("127.0.0.1".to_owned(), relay_port) }).await
+    Device::open(options, Context { dir: dir.to_owned(), relay: Some(("127.0.0.1".to_owned(), relay_port)) }).await
 }
 
 impl Rig {
@@ -46,6 +46,11 @@ impl Rig {
         let (site, relay) = (Site::start("127.0.0.1:0").await, Site::start(relay_bind).await);
         let device = open_device(options, dir.path(), relay.address.port()).await.expect("this test needs Chromium");
         Self { device, site, relay, dir }
+    }
+
+    /// The same device, started again.
+    pub async fn reopened(self) -> Self {
+        Self { device: open_device(headless(), self.dir.path(), self.relay.address.port()).await.unwrap(), ..self }
     }
 
     pub async fn showing(html: &str) -> Self {
@@ -105,6 +110,11 @@ impl Rig {
 
 pub fn value(report: &Report) -> Value {
     serde_json::from_str(&report.value).unwrap()
+}
+
+/// One field of each item of a list.
+pub fn column(list: &Value, key: &str) -> Value {
+    list.as_array().unwrap_or_else(|| panic!("{list} is no list")).iter().map(|item| item[key].clone()).collect()
 }
 
 #[track_caller]

@@ -8,9 +8,10 @@ use std::{
 
 use axum::{
     Router,
-    extract::State,
-    http::{StatusCode, Uri, header},
+    extract::{State, WebSocketUpgrade, ws::Message},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{Html, IntoResponse, Redirect, Response},
+    routing::get,
 };
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -33,7 +34,7 @@ impl Site {
     pub async fn start(bind: &str) -> Self {
         let listener = TcpListener::bind(bind).await.unwrap();
         let (address, content) = (listener.local_addr().unwrap(), Arc::default());
-        let app = Router::new().fallback(answer).with_state(Arc::clone(&content));
+        let app = Router::new().route("/shout", get(shout)).fallback(answer).with_state(Arc::clone(&content));
         let server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, app).into_future()));
         Self { address, content, _server: server }
     }
@@ -59,7 +60,7 @@ impl Site {
     }
 }
 
-async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri) -> Response {
+async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri, headers: HeaderMap, body: String) -> Response {
     let page = {
         let mut content = content.lock().unwrap();
         content.requests.push(uri.to_string());
@@ -67,10 +68,23 @@ async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri) -> Respons
     };
     match uri.path() {
         "/hang" => std::future::pending().await,
+        "/echo" => body.into_response(),
+        "/cookies" => headers.get(header::COOKIE).map_or("", |sent| sent.to_str().unwrap()).to_owned().into_response(),
+        "/missing" => (StatusCode::NOT_FOUND, "missing").into_response(),
+        "/huge" => vec![0_u8; 31 << 20].into_response(),
         "/empty" => StatusCode::NO_CONTENT.into_response(),
         "/download" => ([(header::CONTENT_DISPOSITION, "attachment; filename=a.csv")], "a,b").into_response(),
         "/binary" => vec![0_u8, 1, 2, 3].into_response(),
         "/redirect" => Redirect::to(uri.query().unwrap()).into_response(),
         _ => Html(page.unwrap_or_else(|| "<title>Other</title>other".to_owned())).into_response(),
     }
+}
+
+/// Answers each message in capitals.
+async fn shout(upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(async |mut socket| {
+        while let Some(Ok(Message::Text(text))) = socket.recv().await {
+            drop(socket.send(Message::text(text.to_uppercase())).await);
+        }
+    })
 }

@@ -16,8 +16,7 @@ const MAX_LINE_BYTES: u64 = 4096;
 const TYPING_POLL: Duration = Duration::from_millis(25);
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
-/// The person's side of a login. Tests play it from a script.
-#[doc(hidden)]
+/// The person's side of a login: a terminal, or a device's window.
 pub trait Console: Sync {
     fn is_terminal(&self) -> bool;
     fn has_display(&self) -> bool;

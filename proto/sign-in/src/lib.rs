@@ -16,7 +16,7 @@ use drover_transport::{RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
 pub use console::{Console, read_password};
-pub use login::{Login, login, login_on, logout};
+pub use login::{Login, end, login, login_on, logout};
 pub use store::Store;
 
 /// An access token is renewed this long before its end, so that it does not expire on the way.

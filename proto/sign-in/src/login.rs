@@ -45,7 +45,7 @@ pub async fn login(
     login_on(&System, store, url, preference, scope, how).await
 }
 
-#[doc(hidden)]
+/// As [`login`], talking to the person somewhere other than this process's terminal.
 pub async fn login_on(
     console: &impl Console,
     store: &Store,
@@ -80,9 +80,14 @@ pub async fn login_on(
 /// Ends the current sign-in and returns its relay, or `None` if there was none. The tokens
 /// leave this machine even if the relay cannot be told.
 pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
-    let Some(SignIn { url, trust, tokens, .. }) = store.find_current()? else {
-        return Ok(None);
-    };
+    match store.find_current()? {
+        Some(sign_in) => end(store, sign_in).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// As [`logout`], for any of the store's sign-ins.
+pub async fn end(store: &Store, SignIn { url, trust, tokens, .. }: SignIn) -> Result<RelayUrl, Problem> {
     let revoking = async {
         let connection = Dialer::new(url.clone(), trust).connect().await?;
         let revoked = oauth::revoke(&url, &connection, &tokens).await;
@@ -91,7 +96,7 @@ pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
     };
     let revoked = revoking.await;
     store.forget(&url).await?;
-    revoked.map(|()| Some(url)).map_err(|problem| {
+    revoked.map(|()| url).map_err(|problem| {
         let state = "signed out on this machine, but the relay was not told and keeps the sign-in until it expires";
         Problem::new(code::UNREACHABLE, format!("{state}: {problem}"))
     })

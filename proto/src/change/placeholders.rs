@@ -1,7 +1,7 @@
 //! `{{node}}`, `{{label:KEY}}` and `{{secret:NAME}}`. Any other text in braces is left alone,
 //! so that files which are templates for other programs pass through.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use crate::{names::is_name_char, v1::Problem};
 
@@ -55,6 +55,17 @@ pub fn find(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
 /// One pass, so a value that looks like a placeholder stays as it is.
 pub fn fill(text: &str, value: Filler<'_>) -> Result<String, Problem> {
     splice(text, braced(text, 2).filter_map(|(range, inside)| Some((range, read(inside)?))), value)
+}
+
+/// Fills only the secrets that are given, and leaves all else as it is.
+pub fn fill_secrets(text: &str, secrets: &BTreeMap<String, String>) -> String {
+    let found = braced(text, 2).filter_map(|(range, inside)| Some((range, read(inside)?)));
+    let value = |placeholder: Placeholder<'_>| match placeholder {
+        Placeholder::Secret(name) => secrets.get(name).cloned(),
+        _ => None,
+    };
+    let given = found.filter(|(_, placeholder)| value(*placeholder).is_some());
+    splice(text, given, &|placeholder| Ok(value(placeholder).unwrap_or_default())).unwrap_or_default()
 }
 
 /// An address also takes single braces, and a label by its bare key.

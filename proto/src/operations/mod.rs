@@ -8,7 +8,7 @@ pub mod look;
 mod reference;
 
 use prost::Message;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::{
     change, code,
@@ -49,6 +49,10 @@ pub enum Shape {
         min: i64,
         max: i64,
     },
+    Number {
+        min: f64,
+        max: f64,
+    },
     Choice(&'static [&'static str]),
     TextList,
     /// Such as `90s`.
@@ -57,6 +61,10 @@ pub enum Shape {
     Steps,
     /// Checked further by the node that serves the operation.
     Object,
+    /// A list of those.
+    Objects {
+        max: usize,
+    },
 }
 
 /// An operation with parameters that fit its declaration.
@@ -70,7 +78,7 @@ pub fn all() -> impl Iterator<Item = &'static Operation> {
     [&command::RUN, &look::LOOK, &look::DRIFT, &change::CHANGE]
         .into_iter()
         .chain([&browser::VERIFY])
-        .chain(browser::OPERATIONS)
+        .chain(browser::methods())
 }
 
 impl Call {
@@ -130,7 +138,9 @@ impl Call {
         if self.is_change() {
             return change::summary(&self.params).chars().take(MAX_SUMMARY_CHARS).collect();
         }
-        let first = self.operation.params.iter().find_map(|param| self.params.get(param.name));
+        let mut shown =
+            self.operation.params.iter().filter(|param| !["text", "session"].contains(&param.name) || !self.mutates());
+        let first = shown.find_map(|param| self.params.get(param.name));
         let words: Vec<&str> = match first {
             Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).collect(),
             Some(value) => value.get("method").unwrap_or(value).as_str().into_iter().collect(),
@@ -147,8 +157,9 @@ impl Call {
 }
 
 fn check_size(operation: &str, body: &[u8]) -> Result<(), Problem> {
-    if operation == change::CHANGE.name {
-        let why = || format!("the change is larger than {} MiB; split it into several", MAX_CHANGE_BYTES >> 20);
+    if [change::CHANGE.name, "set-input-files", "report-issue"].contains(&operation) {
+        let what = if operation == change::CHANGE.name { operation } else { "job" };
+        let why = || format!("the {what} is larger than {} MiB; split it into several", MAX_CHANGE_BYTES >> 20);
         return if body.len() > MAX_CHANGE_BYTES { Err(Problem::invalid(why())) } else { Ok(()) };
     }
     if body.len() > MAX_BODY_BYTES {
@@ -161,6 +172,17 @@ fn check_size(operation: &str, body: &[u8]) -> Result<(), Problem> {
 }
 
 impl Operation {
+    /// Its parameters as a JSON Schema.
+    pub fn schema(&self) -> Value {
+        let described = |param: &Param| {
+            let mut schema = param.shape.schema();
+            schema["description"] = param.help.into();
+            (param.name, schema)
+        };
+        let required: Value = self.params.iter().filter(|param| param.required).map(|param| param.name).collect();
+        json!({"type": "object", "properties": self.params.iter().map(described).collect::<Value>(), "required": required})
+    }
+
     /// For the flag that stands for a parameter.
     pub fn help_for(&self, name: &str) -> &'static str {
         self.params.iter().find(|param| param.name == name).expect("each flag is a declared parameter").help
@@ -174,6 +196,10 @@ impl Param {
 
     pub const fn optional(name: &'static str, shape: Shape, help: &'static str) -> Self {
         Self { name, shape, required: false, help }
+    }
+
+    pub const fn needed(self) -> Self {
+        Self { required: true, ..self }
     }
 
     pub fn check(&self, value: Option<&Value>) -> Result<(), Problem> {
@@ -193,11 +219,29 @@ impl Shape {
             Self::Text => value.is_string(),
             Self::Flag => value.is_boolean(),
             Self::Integer { min, max } => value.as_i64().is_some_and(|number| (min..=max).contains(&number)),
+            Self::Number { min, max } => value.as_f64().is_some_and(|number| (min..=max).contains(&number)),
             Self::Choice(choices) => value.as_str().is_some_and(|text| choices.contains(&text)),
             Self::TextList => value.as_array().is_some_and(|items| items.iter().all(Value::is_string)),
             Self::Duration => value.as_str().is_some_and(|text| parse_duration(text).is_ok()),
             Self::Steps => value.as_array().is_some_and(|items| items.iter().all(Value::is_object)),
             Self::Object => value.is_object(),
+            Self::Objects { max } => {
+                Self::Steps.fits(value) && value.as_array().is_some_and(|items| items.len() <= max)
+            }
+        }
+    }
+
+    fn schema(self) -> Value {
+        match self {
+            Self::Text | Self::Duration => json!({"type": "string"}),
+            Self::Flag => json!({"type": "boolean"}),
+            Self::Integer { min, max: i64::MAX } => json!({"type": "integer", "minimum": min}),
+            Self::Integer { min, max } => json!({"type": "integer", "minimum": min, "maximum": max}),
+            Self::Number { min, max } => json!({"type": "number", "minimum": min, "maximum": max}),
+            Self::Choice(choices) => json!({"type": "string", "enum": choices}),
+            Self::TextList => json!({"type": "array", "items": {"type": "string"}}),
+            Self::Steps | Self::Objects { .. } => json!({"type": "array", "items": {"type": "object"}}),
+            Self::Object => json!({"type": "object"}),
         }
     }
 
@@ -205,20 +249,21 @@ impl Shape {
         match self {
             Self::Text => "text".into(),
             Self::Flag => "true or false".into(),
+            Self::Integer { min, max: i64::MAX } => format!("a whole number from {min}"),
             Self::Integer { min, max } => format!("a whole number from {min} to {max}"),
+            Self::Number { min, max } => format!("a number from {min} to {max}"),
             Self::Choice(choices) => format!("one of {}", choices.join(", ")),
             Self::TextList => "a list of texts".into(),
             Self::Duration => "a duration such as 30s or 5m".into(),
             Self::Steps => "a list of steps".into(),
             Self::Object => "a JSON object".into(),
+            Self::Objects { max } => format!("a JSON list of at most {max} objects"),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn call(name: &str, params: Value) -> Result<Call, Problem> {

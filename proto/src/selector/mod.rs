@@ -78,6 +78,20 @@ impl Selector {
         })
     }
 
+    /// Whether it is nothing but names and ids, each of which is that of one of `nodes`.
+    pub fn is_covered_by<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> bool {
+        let is_literal = |term: &Term| term.adds() && matches!(&term.test, Test::Name(pattern) if pattern.is_literal());
+        self.terms.iter().all(is_literal) && self.idle_terms(nodes).is_empty()
+    }
+
+    /// The keys of the labels that it tests.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().filter_map(|term| match &term.test {
+            Test::Label { key, .. } => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
     /// Names and exclusions that fit none of `nodes`. They are probably mistyped.
     pub fn idle_terms<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> Vec<&str> {
         let suspects = self.terms.iter().filter(|term| term.negated || matches!(term.test, Test::Name(_)));

@@ -10,12 +10,14 @@ mod address;
 mod client;
 mod deadline;
 mod http3;
+mod interfaces;
 mod server;
 mod trust;
 mod tuning;
 
 pub use address::RelayUrl;
 pub use client::{ConnectError, Connection, Dialer, Preference};
+pub use interfaces::{local_address, outer_address};
 pub use server::{Credentials, Listener, Peer};
 pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
 

@@ -1,7 +1,5 @@
 //! One node's link, from its challenge to its end.
 
-use std::time::Duration;
-
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use bytes::Bytes;
 use drover_proto::{
@@ -16,13 +14,11 @@ use tonic::{Code, Status, Streaming};
 
 use super::Api;
 use crate::{
-    hub::{Admission, Applicant, LinkId, Outbox},
+    hub::{Applicant, LinkId, Outbox},
     registry::Absence,
 };
 
-/// How long a node's old link has to answer before a new process takes its place.
 const MAX_PHASE_CHARS: usize = 200;
-const PROBE_WAIT: Duration = Duration::from_secs(3);
 
 struct Session {
     link: LinkId,
@@ -68,30 +64,13 @@ impl Api {
         let lease = ticket.as_ref().map(|ticket| (ticket.person_id.clone(), Instant::now() + ticket.remaining));
         let applicant = Applicant { hello, peer, ticket, outbox: outbox.clone(), pins: self.inviter.trust.to_wire() };
 
-        let mut silent = None;
-        loop {
-            match self.hub.with(|state| state.admit(&applicant, silent.as_ref()))?.map_err(refusal)? {
-                Admission::Linked(link) => {
-                    tracing::info!(
-                        "{} linked from {} over {}",
-                        names::coerce(&applicant.hello.name),
-                        peer.address.ip(),
-                        peer.transport.name()
-                    );
-                    return Ok(Session {
-                        link,
-                        public_key: Bytes::copy_from_slice(&applicant.hello.public_key),
-                        ticket: lease,
-                    });
-                }
-                Admission::Contested(old, answered) => {
-                    if let Ok(Ok(())) = timeout(PROBE_WAIT, answered).await {
-                        return Err(refusal(self.hub.with(|state| state.refuse_clone(&old.node, peer))?));
-                    }
-                    silent = Some(old);
-                }
-            }
-        }
+        // A relay that cannot write its store just now has not turned the node away.
+        let turned_away =
+            |problem: Problem| if problem.code == code::UNREACHABLE { problem.into() } else { refusal(problem) };
+        let link = self.hub.admit(&applicant).await.map_err(turned_away)?;
+        let name = names::coerce(&applicant.hello.name);
+        tracing::info!("{name} linked from {} over {}", peer.address.ip(), peer.transport.name());
+        Ok(Session { link, public_key: Bytes::copy_from_slice(&applicant.hello.public_key), ticket: lease })
     }
 
     async fn converse(

@@ -6,10 +6,10 @@ use drover_proto::{
     change::Change,
     code,
     ids::Id,
-    limits::MAX_DURATION,
-    operations::Call,
+    limits::{MAX_DURATION, MAX_SESSION_BYTES},
+    operations::{Call, browser::secrets},
     time::{millis, rough},
-    v1::{AttemptId, Body, Decision, Job, JobEvent, Kind, Problem, SubmitRequest, WatchRequest},
+    v1::{AttemptId, Body, Decision, Job, JobEvent, Kind, LeaseRequest, Problem, SubmitRequest, WatchRequest},
 };
 use prost::Message;
 use tokio::time::{Instant, timeout_at};
@@ -27,6 +27,7 @@ const ANY_WAIT: Duration = Duration::from_secs(10);
 const ANY_POLL: Duration = Duration::from_millis(250);
 /// Far longer than a connection can hold a submission back without being found dead.
 const WITHDRAWN_FOR: Duration = Duration::from_secs(600);
+const MAX_LEASE: Duration = Duration::from_secs(86_400);
 /// Each takes one of the 100 streams of its reader's connection.
 const MAX_FOLLOWED: usize = 64;
 
@@ -41,6 +42,7 @@ impl Api {
         let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
         let changes = self.hub.watch_job(&request.job);
         let _claim = Claim::new(self, &request.job)?;
+        let mailbox = secrets::reads_cookies(&call).then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
         if request.again {
             // The earlier submission may still be on its way to the store.
             self.hub.change(|_| Ok(())).await?;
@@ -50,7 +52,7 @@ impl Api {
             Some(_) => return Err(Problem::invalid("another job has this id; choose a new one")),
             None => self.start(&operator, &request, &call, change.as_ref()).await?,
         };
-        Ok(events(self.store.clone(), job, changes, 0, false))
+        Ok(events(self.store.clone(), job, changes, 0, false, mailbox.transpose()?))
     }
 
     async fn start(
@@ -66,16 +68,31 @@ impl Api {
             None => None,
         };
         let change = change.zip(devices.as_ref());
-        let patience = ANY_WAIT.max(Duration::from_millis(request.wait_online_ms));
+        self.once_free(request.wait_online_ms, |state| try_start(state, operator, request, call, &choice, change)).await
+    }
+
+    /// Returns the id of the device.
+    pub(super) async fn lease_device(&self, operator: &Operator, request: &LeaseRequest) -> Result<String, Problem> {
+        if !(1..=millis(MAX_LEASE)).contains(&request.duration_ms) || request.wait_ms > millis(MAX_LEASE) {
+            return Err(Problem::invalid(format!("a lease lasts, and is waited for, at most {}", rough(MAX_LEASE))));
+        }
+        let choice = Choice::new(&request.selector, Some(Kind::Device), &self.store).await?;
+        self.once_free(request.wait_ms, |state| state.lease(operator.caller(), &choice, request.duration_ms)).await
+    }
+
+    /// Makes a change that needs a ready node as soon as there is one, and waits until it is stored.
+    async fn once_free<T>(
+        &self,
+        wait_ms: u64,
+        take: impl Fn(&mut State) -> Result<Option<T>, Problem>,
+    ) -> Result<T, Problem> {
+        let patience = ANY_WAIT.max(Duration::from_millis(wait_ms));
         let deadline = Instant::now() + patience;
         let mut fleet = self.hub.watch_fleet();
         loop {
-            let started = self.hub.with(|state| {
-                let job = try_start(state, operator, request, call, &choice, change)?;
-                Ok(job.map(|job| (job, state.once_stored())))
-            });
-            if let Some((job, stored)) = started.and_then(|started| started)? {
-                return stored.await.map(|()| job);
+            let taken = self.hub.with(|state| Ok(take(state)?.map(|taken| (taken, state.once_stored()))));
+            if let Some((taken, stored)) = taken.flatten()? {
+                return stored.await.map(|()| taken);
             }
             if Instant::now() >= deadline {
                 let why = format!(
@@ -124,7 +141,7 @@ impl Api {
         let changes = self.hub.watch_job(&request.job);
         let job = self.store.job(&request.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&request.job))?;
         let job = Job { body: job.body.filter(|_| request.after == 0), ..job };
-        Ok(events(self.store.clone(), job, changes, request.after, request.snapshot))
+        Ok(events(self.store.clone(), job, changes, request.after, request.snapshot, None))
     }
 }
 
@@ -138,6 +155,12 @@ fn check(request: &SubmitRequest) -> Result<Call, Problem> {
         return Err(Problem::invalid(format!(
             "a job can wait at most {}, and a batch be at most 100%",
             rough(MAX_DURATION)
+        )));
+    }
+    if request.secrets.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_SESSION_BYTES {
+        return Err(Problem::invalid(format!(
+            "a job's cookie values may have {} KiB in all; split it",
+            MAX_SESSION_BYTES >> 10
         )));
     }
     let call = Call::decode(&request.body)?;
@@ -161,7 +184,10 @@ fn try_start(
     }
     let (mut nodes, mut warnings) = state.select(choice)?;
     if request.any {
-        let Some(node) = state.pick_ready(&nodes, call.operation.kind, call.mutates()) else { return Ok(None) };
+        let leased = state.own_lease(&nodes, operator.caller());
+        let Some(node) = leased.or_else(|| state.pick_ready(&nodes, call.operation.kind, call.mutates())) else {
+            return Ok(None);
+        };
         nodes = vec![node];
     }
     if nodes.len() > 1 && call.flag("raw") {
@@ -189,9 +215,13 @@ fn try_start(
         ..Job::default()
     };
     let authorised = operator.authorise(request, call, &nodes, state.now_ms);
+    let refusals = state.lease_refusals(&nodes, operator.caller());
+    if !request.secrets.is_empty() && change.is_none() {
+        state.passing.secrets.insert(request.job.clone(), request.secrets.clone());
+    }
     match change.zip(rollout) {
         Some(((change, _), rollout)) => state.start_rollout(authorised, change, rollout)?,
-        None => state.start_job(authorised),
+        None => state.start_job(authorised, refusals),
     }
     Ok(Some(job))
 }

@@ -7,10 +7,10 @@ use drover_proto::{
     names,
     selector::Candidate,
     v1::{
-        AttemptId, CancelRequest, Decision, Empty, Invitation, InviteRequest, JobEvent, JobList, LabelRequest,
-        ListJobsRequest, ListNodesRequest, NodeList, Person, PipeDown, PipeUp, Problem, RenameRequest, RevokeRequest,
-        SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest, SubmitRequest, Ticket,
-        TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
+        AttemptId, CancelRequest, Decision, Empty, Invitation, InviteRequest, JobEvent, JobList, Kind, LabelRequest,
+        LeaseRequest, ListJobsRequest, ListNodesRequest, NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest,
+        RenameRequest, RevokeRequest, SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest,
+        SubmitRequest, Ticket, TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
     },
 };
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
@@ -93,6 +93,21 @@ impl operator_server::Operator for Api {
             let revoked = list(state, &ids, warnings);
             ids.iter().for_each(|id| state.revoke(operator.name(), id));
             Ok(revoked)
+        });
+        Ok(change.await?.into())
+    }
+
+    async fn lease(&self, request: Request<LeaseRequest>) -> Reply<NodeList> {
+        let id = self.lease_device(&Operator::of(&request)?, request.get_ref()).await?;
+        Ok(self.hub.with(|state| list(state, &[id], Vec::new()))?.into())
+    }
+
+    async fn release(&self, request: Request<ReleaseRequest>) -> Reply<NodeList> {
+        let (operator, ReleaseRequest { selector, force }) = (Operator::of(&request)?, request.into_inner());
+        let choice = Choice::new(&selector, Some(Kind::Device), &self.store).await?;
+        let change = self.hub.change(|state| {
+            let ids = state.release(operator.caller(), &choice, force)?;
+            Ok(list(state, &ids, Vec::new()))
         });
         Ok(change.await?.into())
     }

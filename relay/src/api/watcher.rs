@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tonic::{Status, codegen::BoxStream};
 
 use crate::{
-    hub::unreadable,
+    hub::{Mailbox, unreadable},
     store::{Page, Store},
 };
 
@@ -27,6 +27,8 @@ struct Watcher {
     shown: Option<Rollout>,
     /// and one that is to follow the results which led to it.
     due: Option<Rollout>,
+    /// Only the job's submitter has one.
+    mailbox: Option<Mailbox>,
 }
 
 pub(super) fn events(
@@ -35,11 +37,13 @@ pub(super) fn events(
     changes: watch::Receiver<()>,
     after: u64,
     snapshot: bool,
+    mailbox: Option<Mailbox>,
 ) -> BoxStream<JobEvent> {
     let finished = snapshot || job.finished_unix_ms.is_some();
     // No real state is like this one, so the first that is read is shown.
     let shown = job.rollout.as_ref().map(|_| Rollout::default());
-    let watcher = Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false, shown, due: None };
+    let watcher =
+        Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false, shown, due: None, mailbox };
     let results = stream::try_unfold(watcher, async |mut watcher| {
         Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
     });
@@ -66,10 +70,12 @@ impl Watcher {
             // Read first, so that it is never ahead of the results.
             let rollout =
                 if self.shown.is_some() { self.store.rollout(&self.job).await.map_err(unreadable)? } else { None };
-            let Page { results, more, finished } = self.store.page(&self.job, self.after).await.map_err(unreadable)?;
+            let Page { mut results, more, finished } =
+                self.store.page(&self.job, self.after).await.map_err(unreadable)?;
             let finished = rollout.as_ref().map_or(finished, |rollout| rollout.stage() == Stage::Done);
             self.due = rollout.filter(|rollout| Some(rollout) != self.shown.as_ref());
             (self.caught_up, self.finished) = (!more, self.finished || finished);
+            self.mailbox.iter().for_each(|mailbox| results.iter_mut().for_each(|result| mailbox.complete(result)));
             if let Some(last) = results.last() {
                 self.after = last.sequence;
                 return Ok(Some(Event::Results(Results { results })));

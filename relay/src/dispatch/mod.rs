@@ -83,6 +83,11 @@ impl Dispatcher {
 
     /// `nodes` are ids and names, in the order to reach them.
     pub fn submit(&mut self, order: Order, nodes: Vec<(String, String)>) {
+        self.submit_except(order, nodes, Vec::new());
+    }
+
+    /// As [`Self::submit`], with the outcomes of those of the nodes that are to be sent nothing.
+    pub fn submit_except(&mut self, order: Order, nodes: Vec<(String, String)>, settled: Vec<(String, Report)>) {
         let held = |(position, (node, node_name))| Attempt {
             node,
             node_name,
@@ -101,6 +106,7 @@ impl Dispatcher {
         };
         self.effects.extend(attempts.iter().cloned().map(|attempt| Effect::Save(Box::new(save(attempt)))));
         self.jobs.insert(id.clone(), Job::new(order, false, attempts));
+        settled.into_iter().for_each(|(node, report)| self.close(&id, &node, report));
         self.advance(&id);
     }
 

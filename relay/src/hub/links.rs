@@ -1,18 +1,21 @@
 //! Which link speaks for each node.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
-    ids,
+    code, ids, names,
     time::unix_ms,
-    v1::{self, Hello, Problem, RelayFrame, Welcome, relay_frame::Frame},
+    v1::{self, AttemptId, Hello, Problem, RelayFrame, Welcome, relay_frame::Frame},
 };
 use drover_transport::{Peer, Transport};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::{
+    sync::{Semaphore, mpsc, oneshot},
+    time::timeout,
+};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::State;
+use super::{Hub, State};
 use crate::{
     dispatch::Presence,
     registry::{Absence, Member, Owner},
@@ -22,6 +25,9 @@ use crate::{
 const MAX_QUEUED_FRAMES: usize = 1024;
 /// Large results that one node may be sending at once.
 const MAX_DELIVERIES: usize = 2;
+/// How long a node's old link has to answer before a new process takes its place.
+const PROBE_WAIT: Duration = Duration::from_secs(3);
+const MAX_REASON_CHARS: usize = 200;
 
 /// One link of one node. Only that node knows the key.
 #[derive(Debug, Clone, PartialEq)]
@@ -73,6 +79,12 @@ pub(crate) struct LinkHandle {
     pub(super) outbox: Outbox,
     pub transport: Transport,
     pub paused: bool,
+    /// Why the machine that the node stands for cannot be reached.
+    pub away: Option<Problem>,
+    /// Whether the dispatcher takes the node to be online. It is unset until the first status.
+    present: Option<bool>,
+    /// The results that the node had when it linked, until the dispatcher has been told.
+    held: Vec<AttemptId>,
     pub disk_full: bool,
     pub clock_ahead_ms: i64,
     pub deliveries: Arc<Semaphore>,
@@ -100,15 +112,33 @@ pub(crate) struct Applicant {
     pub pins: Vec<bytes::Bytes>,
 }
 
-pub(crate) enum Admission {
+enum Admission {
     Linked(LinkId),
     /// Another process holds this node's link, and has been probed. An answer means a clone.
     Contested(LinkId, oneshot::Receiver<()>),
 }
 
+impl Hub {
+    /// Gives the applicant its node's link, unless the process that has it still answers.
+    pub(crate) async fn admit(&self, applicant: &Applicant) -> Result<LinkId, Problem> {
+        let mut silent = None;
+        loop {
+            match self.with(|state| state.admit(applicant, silent.as_ref()))?? {
+                Admission::Linked(link) => return Ok(link),
+                Admission::Contested(old, answered) => {
+                    if let Ok(Ok(())) = timeout(PROBE_WAIT, answered).await {
+                        return Err(self.with(|state| state.refuse_clone(&old.node, applicant.peer))?);
+                    }
+                    silent = Some(old);
+                }
+            }
+        }
+    }
+}
+
 impl State {
     /// `silent` is a link that was probed for this applicant and did not answer.
-    pub(crate) fn admit(&mut self, applicant: &Applicant, silent: Option<&LinkId>) -> Result<Admission, Problem> {
+    fn admit(&mut self, applicant: &Applicant, silent: Option<&LinkId>) -> Result<Admission, Problem> {
         let node = self.identify(applicant)?;
         let member = self.registry.get_mut(&node).ok_or_else(crate::registry::revoked)?;
         if let Some(old) = &mut member.link
@@ -124,8 +154,6 @@ impl State {
 
         let (link, hello) = (LinkId { node, key: ids::secret() }, &applicant.hello);
         let facts = hello.facts.clone().unwrap_or_default();
-        let status = hello.status.unwrap_or_default();
-        let presence = Presence { process: hello.process, capacity: facts.capacity, clock_ms: status.clock_ms };
         (member.record.facts, member.record.absence) = (facts, Absence::None);
         member.link = Some(applicant.handle(link.key.clone()));
         let welcome = Welcome {
@@ -133,10 +161,10 @@ impl State {
             name: member.record.name.clone(),
             link_key: format!("{}.{}", link.node, link.key),
             pins: applicant.pins.clone(),
+            owner: member.record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
         };
         self.send(&link.node, Frame::Welcome(welcome));
-        self.dispatcher.linked(&link.node, presence, hello.held.iter().take(MAX_QUEUED_FRAMES / 2).cloned().collect());
-        self.heard(&link, status);
+        self.heard(&link, hello.status.clone().unwrap_or_default());
         self.save_node(&link.node);
         Ok(Admission::Linked(link))
     }
@@ -146,7 +174,7 @@ impl State {
             let owner = self.registry.get(&id).and_then(|member| member.record.owner.as_ref());
             if owner.map(|owner| &owner.id) != ticket.as_ref().map(|ticket| &ticket.person_id) {
                 let why = "this node was enrolled under another sign-in, or by a token; link it that way, or add --new-identity";
-                return Err(Problem::new(drover_proto::code::NOT_ALLOWED, why));
+                return Err(Problem::new(code::NOT_ALLOWED, why));
             }
             return Ok(id);
         }
@@ -163,7 +191,7 @@ impl State {
         Ok(id)
     }
 
-    pub(crate) fn refuse_clone(&mut self, node: &str, peer: Peer) -> Problem {
+    fn refuse_clone(&mut self, node: &str, peer: Peer) -> Problem {
         let clash = Some((self.now_ms, peer.address.ip()));
         self.registry.get_mut(node).into_iter().for_each(|member| member.clash = clash);
         self.audit("relay", "refuse_clone", node, format!("from {}", peer.address.ip()));
@@ -190,10 +218,23 @@ impl State {
     pub(crate) fn heard(&mut self, link: &LinkId, status: v1::Status) {
         let now_ms = self.now_ms;
         let Some(Member { record, link: Some(handle), .. }) = self.holder(link) else { return };
-        record.last_seen_ms = now_ms;
+        let fitted =
+            |why: Problem| Problem::new(&names::coerce(&why.code), format!("{:.MAX_REASON_CHARS$}", why.message));
+        handle.away = status.away.map(fitted);
+        let present = handle.away.is_none();
+        record.last_seen_ms = if present { now_ms } else { record.last_seen_ms };
         (handle.paused, handle.disk_full) = (status.paused, status.disk_full);
         handle.clock_ahead_ms = status.unix_ms.wrapping_sub(unix_ms()) as i64;
-        self.dispatcher.heard(&link.node, status.clock_ms);
+        match (handle.present.replace(present) == Some(present), present) {
+            (true, _) => self.dispatcher.heard(&link.node, status.clock_ms),
+            (false, false) => self.dispatcher.unlinked(&link.node, true),
+            (false, true) => {
+                let presence =
+                    Presence { process: handle.process, capacity: record.facts.capacity, clock_ms: status.clock_ms };
+                let held = std::mem::take(&mut handle.held);
+                self.dispatcher.linked(&link.node, presence, held);
+            }
+        }
     }
 
     pub(crate) fn probe_answered(&mut self, link: &LinkId, number: u64) {
@@ -234,6 +275,9 @@ impl Applicant {
             outbox: self.outbox.clone(),
             transport: self.peer.transport,
             paused: false,
+            away: None,
+            present: None,
+            held: self.hello.held.iter().take(MAX_QUEUED_FRAMES / 2).cloned().collect(),
             disk_full: false,
             clock_ahead_ms: 0,
             deliveries: Arc::new(Semaphore::new(MAX_DELIVERIES)),

@@ -7,7 +7,9 @@
 
 mod changes;
 mod fleet;
+mod leases;
 mod links;
+mod passing;
 mod secrets;
 mod selection;
 
@@ -20,12 +22,13 @@ use std::{
 use drover_proto::{
     code,
     time::{millis, unix_ms},
-    v1::{Offer, Problem, relay_frame::Frame},
+    v1::{Offer, Problem, Report, relay_frame::Frame},
 };
 use sqlx::{Sqlite, pool::PoolConnection};
 use tokio::sync::{Notify, oneshot, watch};
 
-pub(crate) use links::{Admission, Applicant, LinkHandle, LinkId, Outbox};
+pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
+pub(crate) use passing::Mailbox;
 pub(crate) use selection::Choice;
 
 use crate::{
@@ -58,6 +61,7 @@ pub(crate) struct State {
     pub dispatcher: Dispatcher,
     pub rollouts: Rollouts,
     pub vault: Vault,
+    pub passing: passing::Passing,
     /// Job ids that were cancelled when the relay did not know them, and until when each is refused.
     /// The submission may still be on its way, and its sender has been told that nothing started.
     pub withdrawn: BTreeMap<String, u64>,
@@ -212,6 +216,7 @@ impl State {
             now_ms,
             rollouts,
             vault: Vault::new(stored.methods, stored.secrets),
+            passing: passing::Passing::default(),
             started_ms: now_ms,
             dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), jobs),
             registry: Registry::new(stored.nodes, stored.invites),
@@ -224,7 +229,8 @@ impl State {
     fn collect_effects(&mut self) {
         for effect in self.rollouts.take_effects(&mut self.dispatcher) {
             match effect {
-                Effect::Save(saved) => {
+                Effect::Save(mut saved) => {
+                    self.passing.divert(&mut saved);
                     if saved.late && saved.id.step == 0 {
                         self.audit(
                             &saved.attempt.node,
@@ -235,14 +241,17 @@ impl State {
                     }
                     self.batch.writes.attempts.insert((saved.id.clone(), saved.attempt.node.clone()), saved);
                 }
-                Effect::SaveFinished { job, at_ms } => self.batch.writes.finished.push((job, at_ms)),
+                Effect::SaveFinished { job, at_ms } => {
+                    self.passing.secrets.remove(&job);
+                    self.batch.writes.finished.push((job, at_ms));
+                }
                 Effect::SaveCancelled { job } => self.batch.writes.cancelled.push(job),
                 Effect::SavePaused { job, paused } => self.batch.writes.paused.push((job, paused)),
                 Effect::SaveRollout { job, rollout } => drop(self.batch.writes.rollouts.insert(job, rollout)),
                 Effect::Phase { .. } => {}
                 Effect::Send { node, mut frame } => {
-                    if let Frame::Offer(Offer { beside: Some(beside), .. }) = &mut frame {
-                        self.fill_secrets(&node, beside);
+                    if let Frame::Offer(Offer { attempt: Some(attempt), beside: Some(beside), .. }) = &mut frame {
+                        self.fill_secrets(&node, &attempt.job, beside);
                     }
                     self.send(&node, frame);
                 }
@@ -271,9 +280,9 @@ impl State {
     }
 
     /// Only [`crate::gate`] can make the argument.
-    pub(crate) fn start_job(&mut self, authorised: crate::gate::AuthorisedJob) {
+    pub(crate) fn start_job(&mut self, authorised: crate::gate::AuthorisedJob, refusals: Vec<(String, Report)>) {
         let (job, nodes) = authorised.audit(self);
-        self.dispatcher.submit(job.order.clone(), nodes);
+        self.dispatcher.submit_except(job.order.clone(), nodes, refusals);
         self.batch.writes.jobs.push(job);
     }
 

@@ -3,6 +3,8 @@
 use drover_proto::{
     change::placeholders::check_secret_name,
     code,
+    limits::MAX_SESSION_BYTES,
+    operations::browser::secrets::{FOR_ONE_JOB, SESSION},
     selector::{Candidate, Selector},
     v1::{Beside, Problem, Secret, SecretList, SecretRequest, SetSecretRequest},
 };
@@ -14,6 +16,8 @@ use crate::{
 };
 
 const VALUE_BYTES: std::ops::RangeInclusive<usize> = 6..=4096;
+/// So that an offer fits in a frame.
+const MAX_OFFERED_BYTES: usize = MAX_SESSION_BYTES + 16 * 1024;
 
 /// A node as admins have described it. What it says of itself earns it no secret.
 struct Trusted<'a>(&'a Record);
@@ -44,10 +48,26 @@ impl State {
         self.vault.named(name).iter().rev().find(|secret| covers(secret, node))
     }
 
-    pub(super) fn fill_secrets(&self, node: &str, beside: &mut Beside) {
+    pub(super) fn fill_secrets(&self, node: &str, job: &str, beside: &mut Beside) {
+        let mut room = MAX_OFFERED_BYTES;
         for name in std::mem::take(&mut beside.secrets).into_keys() {
-            let sealed = self.secret_for(&name, node).ok_or_else(|| missing(&name));
-            match sealed.and_then(|sealed| self.vault.unseal(sealed)) {
+            let value = if name.starts_with(FOR_ONE_JOB) {
+                let lost = || {
+                    Problem::invalid(
+                        "the job's cookie values were not stored, and the relay has restarted; run it again",
+                    )
+                };
+                self.passing.secrets.get(job).and_then(|given| given.get(&name).cloned()).ok_or_else(lost)
+            } else {
+                self.secret_for(&name, node).ok_or_else(|| missing(&name)).and_then(|sealed| self.vault.unseal(sealed))
+            };
+            let fitting = value.and_then(|value| {
+                room = room
+                    .checked_sub(value.len())
+                    .ok_or_else(|| Problem::invalid("the job's secrets are too large together; split it"))?;
+                Ok(value)
+            });
+            match fitting {
                 Ok(value) => beside.secrets.insert(name, value),
                 Err(problem) => beside.withheld.insert(name, problem.message),
             };
@@ -64,7 +84,9 @@ impl State {
 
     pub(crate) fn set_secret(&mut self, actor: &str, request: SetSecretRequest) -> Result<SecretList, Problem> {
         check_secret_name(&request.name).map_err(Problem::invalid)?;
-        if request.value.as_ref().is_some_and(|value| !VALUE_BYTES.contains(&value.len()) || value.contains('\0')) {
+        let size =
+            if request.name.starts_with(SESSION) { *VALUE_BYTES.start()..=MAX_SESSION_BYTES } else { VALUE_BYTES };
+        if request.value.as_ref().is_some_and(|value| !size.contains(&value.len()) || value.contains('\0')) {
             return Err(Problem::invalid("a secret is 6 to 4096 bytes of text; a shorter one could not be masked"));
         }
         let selector: Selector = request.selector.parse()?;
@@ -168,6 +190,11 @@ impl State {
 }
 
 fn missing(name: &str) -> Problem {
-    let why = format!("there is no secret `{name}` for this node; `drover secret set {name} --nodes SEL` makes one");
+    let why = match name.strip_prefix(SESSION) {
+        Some(name) => {
+            format!("there is no saved sign-in `{name}` for this device; `drover session SEL save {name}` makes one")
+        }
+        None => format!("there is no secret `{name}` for this node; `drover secret set {name} --nodes SEL` makes one"),
+    };
     Problem::new("no_such_secret", why)
 }

@@ -41,7 +41,9 @@ impl State {
     pub(crate) fn view<'a>(&self, member: &'a Member) -> View<'a> {
         let state = match &member.link {
             None => NodeState::Offline,
+            Some(link) if link.away.is_some() => NodeState::Offline,
             Some(link) if link.paused => NodeState::Paused,
+            Some(_) if member.lease(self.now_ms).is_some() => NodeState::Busy,
             Some(_) if self.dispatcher.load_if_free(&member.record.id).is_none() => NodeState::Busy,
             Some(_) => NodeState::Ready,
         };

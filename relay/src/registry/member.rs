@@ -29,6 +29,15 @@ pub(crate) struct Record {
     pub last_seen_ms: u64,
     pub absence: Absence,
     pub revoked: bool,
+    pub lease: Lease,
+}
+
+/// One that has run out means nothing.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Lease {
+    pub sign_in: String,
+    pub holder: String,
+    pub until_ms: u64,
 }
 
 /// The person whose sign-in a node links by.
@@ -91,12 +100,17 @@ impl Candidate for View<'_> {
 impl View<'_> {
     pub(crate) fn describe(&self, now_ms: u64) -> Node {
         let Member { record, link, .. } = self.member;
+        let lease = self.member.lease(now_ms).cloned().unwrap_or_default();
         Node {
             id: record.id.clone(),
             name: record.name.clone(),
             kind: record.kind.into(),
             state: self.state.into(),
-            transport: link.as_ref().map_or("", |link| link.transport.name()).to_owned(),
+            transport: link
+                .as_ref()
+                .filter(|link| link.away.is_none())
+                .map_or("", |link| link.transport.name())
+                .to_owned(),
             labels: record.facts.labels.clone().into_iter().chain(record.admin_labels.clone()).collect(),
             platform: record.facts.platform.clone(),
             os: record.facts.os.clone(),
@@ -105,11 +119,17 @@ impl View<'_> {
             owner: record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
             last_seen_unix_ms: record.last_seen_ms,
             notes: self.member.notes(now_ms),
+            leased_by: lease.holder,
+            leased_until_unix_ms: lease.until_ms,
         }
     }
 }
 
 impl Member {
+    pub(crate) fn lease(&self, now_ms: u64) -> Option<&Lease> {
+        Some(&self.record.lease).filter(|lease| lease.until_ms > now_ms)
+    }
+
     fn notes(&self, now_ms: u64) -> Vec<Problem> {
         let mut notes = Vec::new();
         if self.record.absence == Absence::Stopped {
@@ -122,7 +142,12 @@ impl Member {
                     .then(|| Problem::new("cloned", format!("a clone at {from} was refused {} ago", rough(ago)))),
             );
         }
+        if let Some(Lease { holder, until_ms, .. }) = self.lease(now_ms) {
+            let left = rough(Duration::from_millis(until_ms - now_ms));
+            notes.push(Problem::new("leased", format!("leased by {holder} for {left} more")));
+        }
         if let Some(link) = &self.link {
+            notes.extend(link.away.clone());
             notes.extend(link.disk_full.then(|| Problem::new("disk_full", "its disk is full")));
             let gap = Duration::from_millis(link.clock_ahead_ms.unsigned_abs());
             let side = if link.clock_ahead_ms > 0 { "ahead of" } else { "behind" };

@@ -12,7 +12,7 @@ use drover_proto::{
     v1::{Hello, Problem},
 };
 
-pub(crate) use member::{Absence, Member, Owner, Record, View};
+pub(crate) use member::{Absence, Lease, Member, Owner, Record, View};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Invite {
@@ -114,6 +114,7 @@ impl Registry {
             last_seen_ms: now_ms,
             absence: Absence::None,
             revoked: false,
+            lease: Lease::default(),
         });
         Ok((id, invite))
     }

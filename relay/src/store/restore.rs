@@ -1,12 +1,15 @@
 //! Reads back what the relay keeps in memory.
 
-use drover_proto::v1::{AttemptId, Kind, Outcome, Rollout, Sending};
+use drover_proto::{
+    operations::{Call, browser::secrets},
+    v1::{AttemptId, Kind, Outcome, Rollout, Sending},
+};
 use sqlx::{Row, sqlite::SqliteRow, types::Json};
 
 use super::{Store, decode};
 use crate::{
     dispatch::{Attempt, Order, State},
-    registry::{Invite, Owner, Record},
+    registry::{Invite, Lease, Owner, Record},
     rollout::{self, StoredNode},
     vault::{Method, Sealed},
 };
@@ -90,6 +93,11 @@ fn record(row: SqliteRow) -> sqlx::Result<Record> {
         last_seen_ms: unsigned(&row, "last_seen_ms")?,
         absence: row.try_get("absence")?,
         revoked: row.try_get("revoked")?,
+        lease: Lease {
+            sign_in: row.try_get("lease_sign_in")?,
+            holder: row.try_get("lease_holder")?,
+            until_ms: unsigned(&row, "lease_until_ms")?,
+        },
     })
 }
 
@@ -106,9 +114,11 @@ fn invite(row: SqliteRow) -> sqlx::Result<Invite> {
 }
 
 fn job(row: SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
+    let (body, operator): (Vec<u8>, &str) = (row.try_get("body")?, row.try_get("operator")?);
     let order = Order {
         id: AttemptId { job: row.try_get("id")?, step: 0 },
-        body: row.try_get::<Vec<u8>, _>("body")?.into(),
+        beside: Call::decode(&body).ok().and_then(|call| secrets::beside(&call, operator)),
+        body: body.into(),
         pace: decode(row.try_get("pace")?)?,
         nodes: row.try_get("nodes")?,
         created_ms: unsigned(&row, "created_ms")?,

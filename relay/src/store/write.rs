@@ -8,7 +8,7 @@ use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection, types::Json};
 
 use crate::{
     dispatch::{Order, Saved, State},
-    registry::{Invite, Record},
+    registry::{Invite, Lease, Record},
     vault::{Method, Sealed},
 };
 
@@ -123,15 +123,18 @@ impl Writes {
 
 async fn save_node(db: &mut SqliteConnection, record: &Record) -> sqlx::Result<()> {
     let query = sqlx::query(
-        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT (id) DO UPDATE
-         SET name = $3, admin_labels = $7, facts = $8, last_seen_ms = $10, absence = $11, revoked = $12",
+        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+         ON CONFLICT (id) DO UPDATE SET name = $3, admin_labels = $7, facts = $8, last_seen_ms = $10, absence = $11,
+         revoked = $12, lease_sign_in = $13, lease_holder = $14, lease_until_ms = $15",
     );
     let query = query.bind(&record.id).bind(&record.public_key[..]).bind(&record.name).bind(record.kind as i32);
     let query =
         query.bind(record.owner.as_ref().map(|owner| &owner.id)).bind(record.owner.as_ref().map(|owner| &owner.name));
     let query =
         query.bind(Json(&record.admin_labels)).bind(record.facts.encode_to_vec()).bind(record.ephemeral_ms as i64);
-    query.bind(record.last_seen_ms as i64).bind(record.absence).bind(record.revoked).execute(db).await.map(drop)
+    let query = query.bind(record.last_seen_ms as i64).bind(record.absence).bind(record.revoked);
+    let Lease { sign_in, holder, until_ms } = &record.lease;
+    query.bind(sign_in).bind(holder).bind(*until_ms as i64).execute(db).await.map(drop)
 }
 
 async fn save_invite(db: &mut SqliteConnection, invite: &Invite) -> sqlx::Result<()> {

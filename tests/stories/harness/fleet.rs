@@ -195,6 +195,15 @@ impl Fleet {
         device
     }
 
+    /// Starts a device that serves Kelpie's protocol on loopback, where it is not advertised.
+    #[track_caller]
+    pub fn start_lan_device(&self, home: &str, flags: &[&str]) -> (Process, SocketAddr) {
+        let mut device =
+            Process::spawn(self.cli_in(home, &["--json", "device", "--lan", "--lan-address", "127.0.0.1"]).args(flags));
+        let address = device.ready()["lan"].as_str().unwrap().trim_start_matches("http://").parse().unwrap();
+        (device, address)
+    }
+
     /// As `drover nodes` lists it; null if it does not.
     pub fn node(&self, name: &str) -> Value {
         self.drover(&["--json", "nodes", name]).json()["nodes"][0].clone()

@@ -72,7 +72,7 @@ impl Process {
     pub fn ready(&mut self) -> Value {
         until("it is ready", || self.stdout().ends_with('\n') || !self.is_running());
         let line: Value = self.stdout().parse().unwrap_or_default();
-        assert!(line["relay"].is_string(), "it did not start: {}", self.stdout());
+        assert!(line["relay"].is_string() || line["lan"].is_string(), "it did not start: {}", self.stdout());
         line
     }
 

@@ -12,6 +12,7 @@ mod files;
 mod firewalls;
 mod interruptions;
 mod kills;
+mod lan;
 mod lockout;
 mod newcomer;
 mod other_systems;

@@ -75,7 +75,7 @@ impl Listener {
         tls.send_tls13_tickets = 0;
         let router = router.layer(axum::middleware::from_fn(deadline::enforce));
         let endpoint = quic::endpoint(self.udp, tls.clone(), &credentials.reset_secret)?;
-        // HTTP/1.1 is for health checks and browsers.
+        // HTTP/1.1 is for health checks, browsers and WebSockets.
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(async move {
             tokio::join!(quic::accept(endpoint, router.clone()), tcp::accept(self.tcp, Arc::new(tls).into(), router));

@@ -59,5 +59,5 @@ async fn serve(stream: TcpStream, address: SocketAddr, tls: TlsAcceptor, router:
         .initial_connection_window_size(CONNECTION_WINDOW)
         .keep_alive_interval(KEEP_ALIVE)
         .keep_alive_timeout(LINK_SILENCE - KEEP_ALIVE);
-    builder.serve_connection(TokioIo::new(stream), service).await
+    builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await
 }

@@ -1,0 +1,117 @@
+//! `session save` and `session load`: a site's sign-in, carried through the relay's vault.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use drover_proto::{
+    change::placeholders::{check_secret_name, of_secret},
+    operations::{Call, browser::secrets::SESSION},
+    selector::Selector,
+    v1::{Problem, SetSecretRequest},
+};
+use serde_json::{Value, json};
+
+use super::{Group, Way};
+use crate::{job, show::Format};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover session desk save shop           After signing in to the site on `desk`
+  drover session kind=device load shop
+  drover secret delete session_shop")]
+pub struct Args {
+    #[command(flatten)]
+    group: Group,
+    #[command(subcommand)]
+    order: Order,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Order {
+    /// Put one device's cookies and local storage for a site in the vault
+    Save {
+        #[arg(value_parser = secret_name)]
+        name: String,
+        /// The site [default: the one that the tab shows]
+        #[arg(long)]
+        url: Option<String>,
+        /// Take the cookies of every site, for a sign-in that spans several
+        #[arg(long)]
+        all: bool,
+        /// The devices that may be given it
+        #[arg(long, value_name = "SEL", default_value = "kind=device")]
+        nodes: String,
+        /// From this tab, and so from its partition
+        #[arg(long)]
+        tab: Option<String>,
+    },
+    /// Give a saved sign-in to devices; it holds from the next page that they load
+    Load {
+        #[arg(value_parser = secret_name)]
+        name: String,
+        /// Into this tab's partition
+        #[arg(long)]
+        tab: Option<String>,
+    },
+}
+
+fn secret_name(name: &str) -> Result<String, String> {
+    let full = format!("{SESSION}{}", name.replace('-', "_"));
+    let checked = check_secret_name(&full).ok().filter(|()| !name.is_empty());
+    checked.map(|()| full).ok_or_else(|| "use 1 to 56 letters, digits, _ or -".to_owned())
+}
+
+fn call(method: &str, params: Value) -> Result<Call, Problem> {
+    Call::new(
+        method,
+        params
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect(),
+    )
+}
+
+pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> anyhow::Result<u8> {
+    serve(home, group, order, format).await
+}
+
+pub(super) async fn serve(home: &Path, group: Group, order: Order, format: Format) -> anyhow::Result<u8> {
+    if group.via == super::Via::Lan {
+        bail!(Problem::invalid("sign-ins are kept in the relay's vault; leave out `--via lan`"));
+    }
+    let way = Way::through_relay(home, &group).await?;
+    let (name, url, all, nodes, tab) = match order {
+        Order::Load { name, tab } => {
+            return way
+                .attend(&group, call("load-session", json!({"session": of_secret(&name), "tabId": tab}))?, format)
+                .await;
+        }
+        Order::Save { name, url, all, nodes, tab } => (name, url, all, nodes, tab),
+    };
+    nodes.parse::<Selector>()?;
+    let board = way.collect(&group, call("save-session", json!({"url": url, "all": all, "tabId": tab}))?).await?;
+    let (Way::Relay(client, _), Some(result)) = (&way, board.single()) else {
+        bail!(Problem::invalid(format!("a sign-in is saved from one device, and {} match; name one", board.nodes())));
+    };
+    let Some(mut saved) =
+        result.report.as_ref().filter(|it| it.outcome().is_success()).and_then(|report| report.bare_value())
+    else {
+        return job::present(&board, &group.manner(&way, format));
+    };
+    let session = saved["session"].take();
+    let session =
+        session.as_str().context("the link broke before the sign-in came through; nothing was saved, so try again")?;
+    let request = SetSecretRequest { name: name.clone(), selector: nodes, value: Some(session.to_owned()) };
+    client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
+    way.close().await;
+    let (origin, cookies, items) = (&saved["origin"], &saved["cookies"], &saved["items"]);
+    let document = json!({"secret": name, "node": result.node, "origin": origin, "cookies": cookies, "items": items});
+    let line = format!(
+        "Saved {cookies} cookies and {items} stored items for {origin} from {}, as the secret {name}.",
+        result.node
+    );
+    Ok(format.print(&document, &line).map(|()| 0)?)
+}

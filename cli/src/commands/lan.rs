@@ -1,0 +1,219 @@
+//! `discover`, `pair`, `pairing` and `bridge`.
+
+use std::{net::IpAddr, path::Path, time::Duration};
+
+use anyhow::bail;
+use drover_lan::{
+    DEFAULT_PORT, bridge,
+    client::{self as lan, Device, Filter},
+};
+use drover_node::process;
+use drover_proto::{
+    code,
+    time::{millis, parse_duration},
+    v1::{InviteRequest, JoinToken, Problem},
+};
+use futures_util::{FutureExt, future::join_all};
+use serde_json::json;
+
+use crate::{
+    client::Client,
+    show::{self, Format},
+};
+
+/// How long mDNS is listened to when a command has to find its devices first.
+pub const IMPLICIT_SCAN: Duration = Duration::from_millis(2500);
+/// The bridge uses each token at once.
+const INVITE_LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  drover discover\n  drover discover --platform ios --for 10s")]
+pub struct Discover {
+    /// How long to listen
+    #[arg(long = "for", value_name = "D", default_value = "3s", value_parser = parse_duration)]
+    time: Duration,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  drover pair kiosk\n  drover pair 192.168.1.20:8420\n  drover pair kiosk --forget")]
+pub struct Pair {
+    /// Its id, its name or part of that, its IP address, or IP:PORT
+    device: String,
+    /// End the pairing, here and on the device
+    #[arg(long)]
+    forget: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Pairing {
+    /// Let a client in until this device restarts
+    Once {
+        /// Which request, if several are waiting
+        id: Option<String>,
+    },
+    /// Let a client in for good
+    Always {
+        /// Which request, if several are waiting
+        id: Option<String>,
+    },
+    /// Turn a client away; it may not ask again for 10 minutes
+    No {
+        /// Which request, if several are waiting
+        id: Option<String>,
+    },
+    /// End a client's pairing
+    Revoke {
+        /// Its id or its name
+        id: String,
+    },
+}
+
+pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Result<()> {
+    let lan = lan::Client::new(home);
+    let mut devices = lan.discover(args.time).await?;
+    devices.retain(|device| args.filter.passes(&device.id, &device.name, &device.platform));
+    let contacts = join_all(devices.iter().map(|device| lan.find(device))).await;
+    let describe = |(device, contact): (&Device, Result<lan::Contact, Problem>)| {
+        let state = match &contact {
+            Err(_) => "offline",
+            Ok(contact) if lan.is_paired(device) || contact.has_way_in() => "ready",
+            Ok(_) => lan::NEEDS_PAIRING,
+        };
+        let address = contact.map(|contact| contact.address).ok().or(device.addresses.first().copied());
+        json!({
+            "id": device.id, "name": device.name, "title": device.title, "platform": device.platform, "model": device.model,
+            "version": device.version, "address": address, "addresses": device.addresses, "paired": lan.is_paired(device), "state": state,
+        })
+    };
+    let found: Vec<_> = devices.iter().zip(contacts).map(describe).collect();
+    let none = "No device was found. One must be on this network and awake; start Drover's with `drover device --lan`.";
+    Ok(show::lists::records("devices", &found, &["name", "state", "platform", "model", "address", "id"], none, format)?)
+}
+
+/// Tries the surest way of naming a device first.
+async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
+    let with_port = wanted.parse().ok();
+    if let Some(device) = join_all(with_port.map(Device::at)).await.pop().flatten() {
+        return Ok(device);
+    }
+    let (devices, lowered) = (lan.discover(IMPLICIT_SCAN).await?, wanted.trim().to_lowercase());
+    let names = |device: &Device| [device.name.to_lowercase(), device.title.to_lowercase()];
+    let tests: [&dyn Fn(&Device) -> bool; 4] = [
+        &|device| device.id.eq_ignore_ascii_case(wanted),
+        &|device| names(device).contains(&lowered),
+        &|device| {
+            device.addresses.iter().any(|address| address.ip().to_string() == wanted || Some(*address) == with_port)
+        },
+        &|device| !lowered.is_empty() && names(device).iter().any(|name| name.contains(&lowered)),
+    ];
+    match tests
+        .iter()
+        .map(|test| devices.iter().filter(|device| test(device)).collect::<Vec<_>>())
+        .find(|found| !found.is_empty())
+        .as_deref()
+    {
+        Some([device]) => Ok((*device).clone()),
+        Some(several) => {
+            let ids: Vec<String> = several.iter().map(|device| format!("{} ({})", device.name, device.id)).collect();
+            Err(Problem::invalid(format!("that fits {}; give one's id", ids.join(", "))))
+        }
+        None => {
+            let by_address =
+                join_all(wanted.parse::<IpAddr>().ok().map(|ip| Device::at((ip, DEFAULT_PORT).into()))).await;
+            let missing = || {
+                Problem::new(
+                    code::NO_MATCH,
+                    format!("no device on the LAN answers to `{wanted:.200}`; `drover discover` lists them"),
+                )
+            };
+            by_address.into_iter().flatten().next().ok_or_else(missing)
+        }
+    }
+}
+
+pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()> {
+    let lan = lan::Client::new(home);
+    let device = resolve(&lan, &args.device).await?;
+    let name = &device.name;
+    if args.forget {
+        let told = lan.unpair(&device).await?;
+        let rest = if told { "" } else { " The device was not told, so revoke this computer there too." };
+        return Ok(format
+            .print(&json!({"forgot": name, "told_device": told}), &format!("No longer paired with {name}.{rest}"))?);
+    }
+    let how = if device.is_drover() { " (in its window, or there with `drover pairing always`)" } else { "" };
+    let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}{how}."));
+    let contact = lan.pair(lan.find(&device).await?, Some(&asking)).await?;
+    let document = json!({"paired": name, "id": device.id, "address": contact.address});
+    Ok(format
+        .print(&document, &format!("Paired with {name} at {}. Try: drover browser {name} get-tabs", contact.address))?)
+}
+
+pub async fn pairing(home: &Path, order: Option<Pairing>, format: Format) -> anyhow::Result<()> {
+    let (word, id, done) = match order {
+        None => ("list", None, ""),
+        Some(Pairing::Once { id }) => ("once", id, "is let in until this device restarts"),
+        Some(Pairing::Always { id }) => ("always", id, "is let in"),
+        Some(Pairing::No { id }) => ("no", id, "is turned away"),
+        Some(Pairing::Revoke { id }) => ("revoke", Some(id), "is no longer paired"),
+    };
+    let answer = drover_node::ask_executor(&home.join("device"), json!({"order": word, "id": id})).await?;
+    if format.is_json() || word != "list" {
+        let [name, address] = ["name", "address"].map(|key| answer["concerned"][key].as_str().unwrap_or_default());
+        return Ok(format.print(&answer, &format!("{name} at {address} {done}."))?);
+    }
+    let list = |key: &str| answer[key].as_array().cloned().unwrap_or_default();
+    let mut rows = list("requests");
+    rows.iter_mut().for_each(|row| row["scope"] = "asking".into());
+    let is_asked = !rows.is_empty();
+    rows.extend(list("clients"));
+    show::lists::records(
+        "clients",
+        &rows,
+        &["id", "name", "address", "scope", "paired"],
+        "Nobody is paired, and nobody is asking.",
+        format,
+    )?;
+    if is_asked {
+        show::note(
+            "Answer with `drover pairing no|once|always ID`. A client chooses its own name, so check the address.",
+        );
+    }
+    Ok(())
+}
+
+pub async fn bridge(home: &Path, options: bridge::Options, format: Format) -> anyhow::Result<()> {
+    process::start_logging()?;
+    let (client, relay) = match options.join.as_deref().map(str::parse::<JoinToken>).transpose()? {
+        Some(token) => (None, Some(token.relay_url)),
+        None => match Client::new(home) {
+            Ok(client) => {
+                let relay = client.relay().to_string();
+                (Some(client), Some(relay))
+            }
+            Err(_) if home.join("bridge").exists() => (None, None),
+            Err(_) => bail!(Problem::invalid(
+                "give `--join TOKEN` from `drover invite --uses N`, or run `drover login` first"
+            )),
+        },
+    };
+    let invite = || {
+        let inviting = async {
+            let client = client
+                .as_ref()
+                .ok_or_else(|| Problem::invalid("to enrol a new app, start the bridge with --join TOKEN"))?;
+            let request = InviteRequest { uses: 1, expires_in_ms: millis(INVITE_LIFETIME), ..InviteRequest::default() };
+            Ok(client.call(async |rpc| rpc.invite(request.clone()).await).await?.token)
+        };
+        inviting.boxed_local()
+    };
+    let announce = || {
+        drop(format.print(
+            &json!({"relay": relay, "bridge": true}),
+            "Looking for Kelpie's apps. Approve the bridge on each. Ctrl-C stops it.",
+        ))
+    };
+    bridge::run(home, &options, &invite, process::shutdown_signal()?, announce).await
+}

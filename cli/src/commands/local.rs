@@ -1,0 +1,128 @@
+//! Named browsers on this machine. Each is a device with a home of its own that serves only loopback.
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use anyhow::{Context, bail};
+use drover_lan::client::{self as lan, Device};
+use drover_proto::{code, names::check_name, private_file, v1::Problem};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::show::{self, Format};
+
+const POLL: Duration = Duration::from_millis(25);
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  drover local launch shop --headless
+  drover browser shop navigate --url https://example.com
+  drover local stop shop")]
+pub enum Order {
+    /// Start a browser in the background; it keeps its profile and tabs under its name
+    Launch {
+        name: String,
+        /// Run it without a window, as it does anyway when there is no display
+        #[arg(long)]
+        headless: bool,
+        /// Let pages of this scheme be opened besides http and https, such as `file`; repeatable
+        #[arg(long, value_name = "SCHEME")]
+        allow_scheme: Vec<String>,
+    },
+    /// Close a browser
+    Stop { name: String },
+    /// Close a browser and delete its profile
+    Remove { name: String },
+    /// List the browsers
+    List,
+}
+
+fn find(lan: &lan::Client, name: &str) -> Option<Device> {
+    lan.locals().into_iter().find(|local| local.name.eq_ignore_ascii_case(name))
+}
+
+fn describe(local: &Device) -> serde_json::Value {
+    let state = if local.addresses.is_empty() { "stopped" } else { "running" };
+    json!({"name": local.name, "state": state, "address": local.addresses.first(), "folder": local.local})
+}
+
+pub async fn run(home: &Path, order: Order, format: Format) -> anyhow::Result<()> {
+    let lan = lan::Client::new(home);
+    let (name, removes) = match order {
+        Order::List => {
+            let (locals, none) = (lan.locals(), "There is none; `drover local launch NAME` starts one.");
+            let rows: Vec<_> = locals.iter().map(describe).collect();
+            return Ok(show::lists::records("browsers", &rows, &["name", "state", "address"], none, format)?);
+        }
+        Order::Launch { name, headless, allow_scheme } => {
+            let flags = allow_scheme
+                .iter()
+                .map(|scheme| format!("--allow-scheme={scheme}"))
+                .chain(headless.then(|| "--headless".to_owned()));
+            let local = launch(&lan, &name, flags.collect()).await?;
+            return Ok(
+                format.print(&describe(&local), &format!("{name} is running. Try: drover browser {name} get-tabs"))?
+            );
+        }
+        Order::Stop { name } => (name, false),
+        Order::Remove { name } => (name, true),
+    };
+    let missing = || {
+        Problem::new(code::NO_MATCH, format!("there is no local browser `{name:.80}`; `drover local list` shows them"))
+    };
+    let local = find(&lan, &name).ok_or_else(missing)?;
+    let dir = local.local.as_deref().ok_or_else(missing)?;
+    stop(dir).await?;
+    if removes {
+        std::fs::remove_dir_all(lan.local_homes().join(&local.name)).context("cannot delete its profile")?;
+    }
+    let state = if removes { "removed" } else { "stopped" };
+    Ok(format.print(&json!({"name": local.name, "state": state}), &format!("{} is {state}.", local.name))?)
+}
+
+async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Result<Device> {
+    check_name(name)?;
+    let running = || find(lan, name).filter(|local| !local.addresses.is_empty());
+    if let Some(local) = running() {
+        return Ok(local);
+    }
+    let name = find(lan, name).map_or(name.to_owned(), |local| local.name);
+    let (home, program) = (lan.local_homes().join(&name), std::env::current_exe()?);
+    private_file::create_dir(&home)?;
+    let mut device = tokio::process::Command::new(program);
+    device
+        .args(["device", "--lan", "--lan-address=127.0.0.1", "--port=0", "--name", &name, "--home"])
+        .arg(&home)
+        .args(flags);
+    // In a group of its own, it outlives this command and its terminal's Ctrl-C.
+    device.env_remove("DROVER_JOIN").process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
+    let mut device = device.stderr(std::fs::File::create(home.join("log"))?).spawn()?;
+    let starting = async {
+        while device.try_wait()?.is_none() {
+            if let Some(local) = running() {
+                return Ok(Some(local));
+            }
+            sleep(POLL).await;
+        }
+        anyhow::Ok(None)
+    };
+    if let Some(local) = timeout(PATIENCE, starting).await.unwrap_or(Ok(None))? {
+        return Ok(local);
+    }
+    drop(device.kill().await);
+    let log = std::fs::read_to_string(home.join("log")).unwrap_or_default();
+    bail!("{name} did not start: {}", log.trim().trim_start_matches("error: "))
+}
+
+async fn stop(dir: &Path) -> anyhow::Result<()> {
+    let is_held = || dir.exists() && matches!(private_file::lock(dir), Ok(None));
+    if is_held() {
+        drover_node::ask_executor(dir, json!({"order": "exit"})).await?;
+    }
+    let stopping = async {
+        while is_held() {
+            sleep(POLL).await;
+        }
+    };
+    timeout(PATIENCE, stopping).await.context("it has not exited; end its process")
+}

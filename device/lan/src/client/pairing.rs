@@ -1,0 +1,105 @@
+//! Asking a device to let this computer in. The key is always offered, and signed for only if the device asks.
+
+use std::time::Duration;
+
+use aws_lc_rs::signature::KeyPair;
+use data_encoding::HEXLOWER;
+use drover_proto::v1::Problem;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Client, Contact, Device, OFFLINE,
+    http::{self, Failure, Request},
+    keyring::Entry,
+    needs_pairing,
+};
+
+pub const DENIED: &str = "pair_denied";
+const POLL: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(300);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn own_name() -> String {
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+    format!("{}@{}", user.as_deref().unwrap_or("drover"), nix::unistd::gethostname().unwrap_or_default().display())
+}
+
+async fn ask(contact: &Contact, request: Request<'_>) -> Result<Value, Problem> {
+    let reply = http::send(contact.address, request, REPLY_TIMEOUT).await;
+    let reply = reply.map_err(|(Failure::Unsent(why) | Failure::Unanswered(why))| Problem::new(OFFLINE, why))?;
+    match (reply.status, reply.body["error"]["code"].as_str()) {
+        (200..300, _) => Ok(reply.body),
+        (_, Some("DENIED")) => {
+            Err(Problem::new(DENIED, "the device said no a short while ago; ask again in 10 minutes"))
+        }
+        (status, code) => {
+            let why = reply.body["error"]["message"].as_str().or(code).unwrap_or("no reason given");
+            Err(Problem::new("pair_failed", format!("the device would not pair (HTTP {status}): {why:.300}")))
+        }
+    }
+}
+
+impl Client {
+    /// `on_prompt` is called once a person is being asked. Without it, nobody is waited for.
+    pub async fn pair(&self, contact: Contact, on_prompt: Option<&(dyn Fn(&str) + Sync)>) -> Result<Contact, Problem> {
+        let own = self.keyring.change(|_| {})?;
+        let key = own.key()?;
+        let public_key = HEXLOWER.encode(key.public_key().as_ref());
+        let mut fields = json!({"clientId": own.client_id, "clientName": own_name(), "computerPublicKey": public_key});
+        let mut reply = ask(&contact, http::post("pair", None, &fields)).await?;
+        let request_id = |reply: &Value| reply["requestId"].as_str().unwrap_or_default().to_owned();
+        let challenged = reply["status"] == "computer_challenge";
+        if challenged {
+            let signature = key.sign(crate::challenge_text(&request_id(&reply), &public_key).as_bytes());
+            (fields["requestId"], fields["computerSignature"]) =
+                (request_id(&reply).into(), HEXLOWER.encode(signature.as_ref()).into());
+            reply = ask(&contact, http::post("pair", None, &fields)).await?;
+        }
+        if reply["approvalRequired"] != false {
+            on_prompt.ok_or_else(|| needs_pairing(&contact.device))?(&own_name());
+        }
+        let approval = await_verdict(&contact, &request_id(&reply)).await?;
+        let token = approval["token"]
+            .as_str()
+            .filter(|token| token.len() <= 512 && token.bytes().all(|byte| byte.is_ascii_graphic()));
+        let token = token
+            .ok_or_else(|| Problem::new("pair_failed", "the device approved, and gave no usable token; try again"))?;
+        let device = Device { addresses: vec![contact.address], ..contact.device.clone() };
+        let by_key = challenged && approval["scope"] == "persistent";
+        self.keyring
+            .set(&contact.device, Some(Entry { device, address: contact.address, token: token.to_owned(), by_key }))?;
+        Ok(Contact { token: Some(token.to_owned()), ..contact })
+    }
+
+    /// Forgets the token. Says whether the device was told to forget it too.
+    pub async fn unpair(&self, device: &Device) -> Result<bool, Problem> {
+        let told = match self.find(device).await {
+            Ok(contact) => {
+                ask(&contact, http::bare(::http::Method::DELETE, "pair".to_owned(), contact.token.as_deref()))
+                    .await
+                    .is_ok()
+            }
+            Err(_) => false,
+        };
+        self.keyring.set(device, None).map(|()| told)
+    }
+}
+
+async fn await_verdict(contact: &Contact, request_id: &str) -> Result<Value, Problem> {
+    let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("requestId", request_id).finish();
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        let reply = ask(contact, http::bare(::http::Method::GET, format!("pair/status?{query}"), None)).await?;
+        match reply["status"].as_str().unwrap_or_default() {
+            "pending" => sleep(POLL).await,
+            "approved" => return Ok(reply),
+            "denied" => return Err(Problem::new(DENIED, "the device's owner said no")),
+            "error" => {
+                return Err(Problem::new("pair_failed", "the device could not store the pairing; check its disk"));
+            }
+            _ => break,
+        }
+    }
+    Err(Problem::new("pair_expired", "the request lapsed, or a newer one took its place; run `drover pair` again"))
+}

@@ -1,0 +1,53 @@
+//! Tabs that Drover opens for its own ends. Each closes when it is dropped.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use url::Url;
+
+use super::{Browser, Shared};
+use crate::{
+    fault::Result,
+    guard::BLANK,
+    tab::{Destination, Page, Rule, Setting, Store, Tab},
+};
+
+/// The address by which such a tab is known as it opens.
+pub const DOOR: &str = "about:blank#backstage";
+
+pub struct Backstage {
+    pub tab: Arc<Tab>,
+    /// Set if the tab has a store to itself.
+    owner: Option<Arc<Shared>>,
+}
+
+impl Drop for Backstage {
+    fn drop(&mut self) {
+        match &self.owner {
+            Some(shared) => shared.dispose(&self.tab.store),
+            None => self.tab.store.engine.send("Target.closeTarget", json!({"targetId": self.tab.id})),
+        }
+    }
+}
+
+impl Browser {
+    /// A tab that shares no cache, cookie or connection with any other.
+    pub async fn open_fresh_tab(&self) -> Result<Backstage> {
+        let store = self.new_context(&self.claim(None).await?.store, None).await?;
+        Ok(Backstage { tab: self.create_tab(&store, BLANK).await?, owner: Some(self.shared.clone()) })
+    }
+
+    /// An empty page of the site's origin, which the site itself is never asked for.
+    pub async fn stand_in(&self, store: &Store, site: &Url) -> Result<(Backstage, Page)> {
+        let stage = Backstage { tab: self.create_tab(store, DOOR).await?, owner: None };
+        let mut address = site.clone();
+        address.set_path("/.drover");
+        address.set_query(None);
+        address.set_fragment(None);
+        stage.tab.send("Network.setBypassServiceWorker", json!({"bypass": true}));
+        stage.tab.set(Setting::Rules(Arc::new([Rule::serving(address.as_str(), String::new())])));
+        stage.tab.go(&Destination::Address(address)).await?;
+        let page = stage.tab.page().await?;
+        Ok((stage, page))
+    }
+}

@@ -1,0 +1,192 @@
+//! What the device remembers besides Chromium's profile, in `browser.json`: bookmarks, history,
+//! the home page and the open tabs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, MutexGuard, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use drover_proto::{
+    ids, private_file,
+    time::{iso, unix_ms},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::{sync::Notify, time::sleep};
+
+use super::{Browser, START, start_page};
+use crate::{
+    fault::{Fault, Result, code},
+    limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
+    lock,
+    tab::{Point, Tab},
+};
+
+const VERSION: u64 = 1;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub home: Option<String>,
+    pub bookmarks: Vec<Place>,
+    /// Newest first.
+    pub history: Vec<Place>,
+    pub tap_offset: Point,
+    tabs: Vec<SavedTab>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub id: String,
+    pub url: String,
+    pub title: String,
+    pub at: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct SavedTab {
+    url: String,
+    name: Option<String>,
+    partition: Option<String>,
+    active: bool,
+}
+
+pub struct Places {
+    path: PathBuf,
+    saved: Mutex<Saved>,
+    /// Keeps an older state from overtaking a newer on its way to the disk.
+    writing: tokio::sync::Mutex<()>,
+    changed: Arc<Notify>,
+    /// The browser is being closed, which is no reason to forget its tabs.
+    holding_tabs: AtomicBool,
+}
+
+impl Place {
+    pub fn new(url: String, title: String) -> Self {
+        Self { id: ids::uuid(), url, title, at: iso(unix_ms()) }
+    }
+}
+
+impl Places {
+    pub fn load(dir: &Path) -> anyhow::Result<Self> {
+        let path = dir.join("browser.json");
+        let saved = Mutex::new(private_file::read_json(&path, VERSION)?.unwrap_or_default());
+        let (writing, changed, holding_tabs) = Default::default();
+        Ok(Self { path, saved, writing, changed, holding_tabs })
+    }
+
+    pub fn read(&self) -> MutexGuard<'_, Saved> {
+        lock(&self.saved)
+    }
+
+    /// The change holds only if it could be written.
+    pub async fn change<T>(&self, change: impl Fn(&mut Saved) -> T) -> Result<T> {
+        let _turn = self.writing.lock().await;
+        let (path, mut draft) = (self.path.clone(), self.read().clone());
+        change(&mut draft);
+        match tokio::task::spawn_blocking(move || private_file::write_json(&path, VERSION, &draft)).await {
+            Ok(Ok(())) => Ok(change(&mut self.read())),
+            Ok(Err(problem)) => Err(Fault::failed(code::STORAGE_WRITE_FAILED, problem)),
+            Err(error) => Err(Fault::failed(code::STORAGE_WRITE_FAILED, error)),
+        }
+    }
+
+    /// Has the history and the tabs written soon.
+    pub fn touch(&self) {
+        self.changed.notify_one();
+    }
+
+    /// Says whether the page belongs in the history.
+    pub(super) fn visit(&self, url: &str) -> bool {
+        self.holding_tabs.store(false, Ordering::Relaxed);
+        self.touch();
+        if !url.starts_with("http") || url == start_page::ADDRESS || url.len() > MAX_KEPT_URL_BYTES {
+            return false;
+        }
+        let history = &mut self.read().history;
+        let title = history.extract_if(.., |place| place.url == url).next().map(|place| place.title);
+        history.insert(0, Place::new(url.to_owned(), title.unwrap_or_default()));
+        history.truncate(MAX_HISTORY);
+        true
+    }
+
+    pub fn name(&self, url: &str, title: String) {
+        if let Some(place) = self.read().history.iter_mut().find(|place| place.url == url) {
+            place.title = title;
+        }
+    }
+
+    pub(super) fn hold_tabs(&self) {
+        self.holding_tabs.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) async fn save_with(&self, open: &[Arc<Tab>], active: Option<Arc<Tab>>) {
+        let lasting = open.iter().filter(|tab| tab.store.context.is_none()).map(|tab| SavedTab {
+            url: Some(tab.state().url).filter(|url| url.len() <= MAX_KEPT_URL_BYTES).unwrap_or_default(),
+            name: tab.notes().name.clone(),
+            partition: tab.store.partition.clone(),
+            active: active.as_ref().is_some_and(|active| active.id == tab.id),
+        });
+        let tabs = (!self.holding_tabs.load(Ordering::Relaxed)).then(|| lasting.collect::<Vec<_>>());
+        if let Err(fault) = self.change(|saved| saved.tabs = tabs.clone().unwrap_or(saved.tabs.clone())).await {
+            tracing::warn!("{fault}");
+        }
+    }
+}
+
+impl Browser {
+    /// Turns `kelpie://start` into an address that Chromium can open, and checks any other.
+    pub async fn admit(&self, address: &str) -> Result<url::Url> {
+        match url::Url::parse(start_page::ADDRESS) {
+            Ok(start) if address.trim_end_matches('/').eq_ignore_ascii_case(START) || address == start.as_str() => {
+                Ok(start)
+            }
+            _ => self.shared.guard.admit(address).await,
+        }
+    }
+
+    /// Opens the saved tabs, or else the home page, and keeps them saved from now on. It waits for no page to load.
+    pub(super) async fn restore_tabs(self: &Arc<Self>) {
+        let Saved { mut tabs, home, .. } = self.shared.places.read().clone();
+        if let Some(url) = home.filter(|_| tabs.is_empty()) {
+            tabs.push(SavedTab { url, name: None, partition: None, active: true });
+        }
+        let mut active = None;
+        for saved in tabs {
+            match self.reopen(&saved).await {
+                Ok(tab) if saved.active => active = Some(tab),
+                Ok(_) => {}
+                Err(fault) => tracing::warn!("cannot open a tab again: {fault}"),
+            }
+        }
+        if let Some(tab) = active {
+            drop(self.select(&tab).await);
+        }
+        tokio::spawn(keep_saved(Arc::downgrade(self), self.shared.places.changed.clone()));
+    }
+
+    async fn reopen(&self, saved: &SavedTab) -> Result<Arc<Tab>> {
+        saved.partition.as_deref().map(super::check_partition_id).transpose()?;
+        let tab = self.open_tab(&self.claim(saved.partition.as_deref()).await?.store).await?;
+        tab.notes().name.clone_from(&saved.name);
+        if let Ok(url) = self.admit(&saved.url).await {
+            tab.ping().await?;
+            tab.send("Page.navigate", json!({"url": url.as_str()}));
+        }
+        Ok(tab)
+    }
+}
+
+async fn keep_saved(browser: Weak<Browser>, changed: Arc<Notify>) {
+    loop {
+        changed.notified().await;
+        sleep(SAVE_DELAY).await;
+        let Some(browser) = browser.upgrade() else { return };
+        if !*browser.closed.lock().await {
+            browser.shared.places.save_with(&browser.tabs(), browser.active()).await;
+        }
+    }
+}

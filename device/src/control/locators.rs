@@ -1,0 +1,92 @@
+//! The `locator.*` methods. Steps of the kind `frame` are taken here, and all others by the page.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::Request;
+use crate::{
+    fault::Result,
+    job::{Entry, Job, Target, patiently},
+    limits::DEFAULT_TIMEOUT,
+    tab::{Click, Key, Page, Tab, modifier_bits},
+};
+
+const TYPING: Entry = Entry { append: true, pause: Some(Duration::ZERO) };
+
+/// A locator's timeout is for finding its element, so that an error can say what was in the way.
+pub fn time_to_act(request: &Request) -> Duration {
+    match request.method() {
+        "locator.waitFor" => Duration::ZERO,
+        method if method.starts_with("locator.") => DEFAULT_TIMEOUT + TYPING.time_for(request.text("text")),
+        _ => Duration::ZERO,
+    }
+}
+
+/// The document that the last of the steps are to be taken in, and those steps.
+async fn descend<'a>(job: &Job, tab: &Arc<Tab>, mut steps: &'a [Value]) -> Result<(Page, &'a [Value])> {
+    let mut page = job.page_of(tab.clone()).await?;
+    while let Some(at) = steps.iter().position(|step| step["kind"] == "frame") {
+        let to_frame = [&steps[..at], &[json!({"kind": "css", "value": steps[at]["value"]})]].concat();
+        (page, steps) = (page.enter(json!(Target::Locator(&to_frame))).await?, &steps[at + 1..]);
+    }
+    Ok((page, steps))
+}
+
+/// Calls a function of the page with the steps that are left for it. No frame means no element.
+async fn glance(job: &Job, tab: &Arc<Tab>, steps: &[Value], function: &'static str) -> Result<Value> {
+    match descend(job, tab, steps).await {
+        Ok((page, rest)) => page.call(function, &[json!(Target::Locator(rest))]).await,
+        Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => Ok(Value::Null),
+        Err(fault) => Err(fault),
+    }
+}
+
+pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
+    let steps: Vec<Value> = request.param("locator").unwrap_or_default();
+    let action = request.method().trim_start_matches("locator.");
+    if action == "waitFor" {
+        let (tab, state) = (job.shared_tab().await?, request.param::<String>("state"));
+        let look = || Box::pin(glance(job, &tab, &steps, "sightOf")) as _;
+        return job.await_state(state.as_deref().unwrap_or("visible"), look).await.map(|_| Value::Null);
+    }
+    let tab = job.tab().await?;
+    match action {
+        "count" => return Ok(json!(glance(job, &tab, &steps, "countLocated").await?.as_u64().unwrap_or(0))),
+        "isVisible" => return Ok(json!(glance(job, &tab, &steps, "sightOf").await?["visible"] == true)),
+        _ => {}
+    }
+    let left = || request.timeout.saturating_sub(job.begun.elapsed());
+    let (page, rest) = patiently(left(), || descend(job, &tab, &steps)).await?;
+    let target = Target::Locator(rest);
+    match action {
+        "click" | "dblclick" => {
+            let held: Vec<String> = request.param("modifiers").unwrap_or_default();
+            let how = Click {
+                button: ["right", "middle"].into_iter().find(|it| *it == request.text("button")).unwrap_or("left"),
+                count: if action == "dblclick" { 2 } else { 1 },
+                modifiers: modifier_bits(held.iter().map(String::as_str)).unwrap_or(0),
+            };
+            job.click(&page, target, how, left()).await?;
+        }
+        "fill" => drop(job.enter(&page, target, request.text("value"), Entry::REPLACE, left()).await?),
+        "type" => drop(job.enter(&page, target, request.text("text"), TYPING, left()).await?),
+        "press" => {
+            let (key, arguments) = (Key::read(request.text("key"))?, [json!(target)]);
+            patiently(left(), || page.call::<()>("focusTarget", &arguments)).await?;
+            job.press(&page, &key).await?;
+        }
+        "check" | "uncheck" => job.tick(&page, target, action == "check", left()).await?,
+        "selectOption" => {
+            let choices =
+                request.param::<Vec<Value>>("value").unwrap_or_else(|| request.param("value").into_iter().collect());
+            let chosen = job.select(&page, target, choices.into(), left()).await?;
+            return Ok(chosen.as_array().into_iter().flatten().map(|option| option["value"].clone()).collect());
+        }
+        _ => {
+            let arguments = [json!(target), json!(action), json!(request.text("name"))];
+            return patiently(left(), || page.call("readTarget", &arguments)).await;
+        }
+    }
+    Ok(Value::Null)
+}

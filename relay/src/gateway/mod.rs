@@ -1,0 +1,62 @@
+//! Kelpie's account link, protocol 1. An app that connects here is a device like any other: this
+//! module plays the part of its agent, and the app's own ledger is its journal.
+
+mod commands;
+mod results;
+mod session;
+mod tickets;
+mod wire;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    extract::{State, WebSocketUpgrade},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use drover_transport::{Peer, RelayUrl};
+use tokio::sync::Semaphore;
+
+use crate::hub::Hub;
+pub use tickets::Options;
+use tickets::Uoa;
+
+const PATH: &str = "/api/kelpie/connect";
+/// Sockets that have yet to show a good ticket. Each may cost a call to UOA.
+const MAX_APPLICANTS: usize = 128;
+
+struct Gateway {
+    hub: Hub,
+    uoa: Uoa,
+    applicants: Arc<Semaphore>,
+}
+
+pub(crate) fn router(hub: Hub, options: &Options, public_url: &RelayUrl) -> anyhow::Result<Router> {
+    let gateway = Uoa::new(options, public_url)?.map(|uoa| Gateway {
+        hub,
+        uoa,
+        applicants: Arc::new(Semaphore::new(MAX_APPLICANTS)),
+    });
+    Ok(Router::new().route(PATH, get(connect)).with_state(gateway.map(Arc::new)))
+}
+
+async fn connect(
+    State(gateway): State<Option<Arc<Gateway>>>,
+    Extension(peer): Extension<Peer>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let Some(gateway) = gateway else {
+        return (
+            StatusCode::NOT_FOUND,
+            "This relay admits no Kelpie apps; its admin can start it with --kelpie-account.\n",
+        )
+            .into_response();
+    };
+    let Ok(turn) = gateway.applicants.clone().try_acquire_owned() else {
+        return (StatusCode::SERVICE_UNAVAILABLE, "Too many apps are connecting; try again.\n").into_response();
+    };
+    let upgrade = upgrade.max_message_size(wire::MAX_FRAME_BYTES).max_frame_size(wire::MAX_FRAME_BYTES);
+    upgrade.on_upgrade(move |socket| session::serve(gateway, socket, peer, turn))
+}
