@@ -65,7 +65,7 @@ function chooseFileInput(target, count) {
   const input = findControl(target);
   if ('problem' in input) return input;
   if (!(input instanceof HTMLInputElement) || input.type !== 'file' || (count > 1 && !input.multiple)) {
-    return problem('INVALID_PARAMS', `${mention(input)} is no file input that takes ${count} files; name one`);
+    return problem('INVALID_PARAMS', `${mention(input)} is no file input, or takes only one file`);
   }
   if (isDisabled(input)) return disabled(input);
   chosenField = input;

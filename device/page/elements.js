@@ -28,7 +28,7 @@ function problem(code, message, diagnostics) {
 
 /** @param {string | null | undefined} text */
 function collapse(text) {
-  return (text ?? '').replace(/\s+/g, ' ').trim();
+  return text ? text.replace(/\s+/g, ' ').trim() : '';
 }
 
 /**
@@ -93,26 +93,37 @@ function roleOf(element) {
   return Object.hasOwn(TAG_ROLES, element.localName) ? (TAG_ROLES[element.localName] ?? '') : '';
 }
 
+/**
+ * @param {Element} element
+ * @returns {string}
+ */
+function labelledBy(element) {
+  const ids = element.getAttribute('aria-labelledby');
+  const labels = ids ? collapse(ids).split(' ').map((id) => rootOf(element).getElementById(id)) : [];
+  return labels.map((label) => (label ? ownText(label) : '')).join(' ');
+}
+
+/**
+ * The browser searches the whole document for these, so it is asked only if there can be any.
+ * @param {Element} element
+ */
+function labelElements(element) {
+  const mayHave = 'labels' in element && (element.hasAttribute('id') || element.closest('label'));
+  return mayHave && element.labels instanceof NodeList ? /** @type {Element[]} */ ([...element.labels]) : [];
+}
+
 /** @param {Element} element */
 function nameOf(element) {
-  const ids = collapse(element.getAttribute('aria-labelledby')).split(' ');
-  const labels = 'labels' in element && element.labels instanceof NodeList ? [...element.labels] : [];
-  /** @param {(Node | null)[]} nodes */
-  const textOf = (nodes) => nodes.map((node) => (node instanceof Element ? ownText(node) : '')).join(' ');
-  const sources = [
-    () => textOf(ids.map((id) => rootOf(element).getElementById(id))),
-    () => element.getAttribute('aria-label'),
-    () => textOf(labels),
-    () => element.getAttribute('alt'),
-    () => element.getAttribute('placeholder'),
-    () => (holdsInput(element) ? '' : element.querySelector(':scope > title, :scope > svg > title')?.textContent),
-    () => captionOf(element) || ownText(element),
-  ];
-  for (const source of sources) {
-    const name = collapse(source());
-    if (name) return name;
-  }
-  return '';
+  const titled = element.childElementCount > 0 && !holdsInput(element);
+  return (
+    collapse(labelledBy(element)) ||
+    collapse(element.getAttribute('aria-label')) ||
+    collapse(labelElements(element).map(ownText).join(' ')) ||
+    collapse(element.getAttribute('alt')) ||
+    collapse(element.getAttribute('placeholder')) ||
+    collapse(titled ? element.querySelector(':scope > title, :scope > svg > title')?.textContent : '') ||
+    collapse(captionOf(element) || ownText(element))
+  );
 }
 
 /**

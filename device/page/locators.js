@@ -39,10 +39,7 @@ function wholeText(element) {
 
 /** @param {Element} element */
 function labelsOf(element) {
-  const ids = collapse(element.getAttribute('aria-labelledby')).split(' ');
-  const own = 'labels' in element && element.labels instanceof NodeList ? [...element.labels] : [];
-  const labels = [...own, ...ids.map((id) => rootOf(element).getElementById(id))];
-  return [element.getAttribute('aria-label'), ...labels.map((label) => (label instanceof Element ? ownText(label) : null))];
+  return [element.getAttribute('aria-label'), ...labelElements(element).map(ownText), labelledBy(element) || null];
 }
 
 /**

@@ -40,7 +40,15 @@ function entryOf(element) {
   const isText = !role && TEXT_TAGS.includes(element.localName);
   if (!(role || isText) || !isRendered(element)) return null;
   const name = nameOf(element);
-  return isText && !name ? null : { role: role || element.localName, name };
+  return isText && !name ? null : { role: role.toWellFormed() || element.localName, name };
+}
+
+/**
+ * As JSON, which Chromium hands over much sooner than so many objects.
+ * @param {Parameters<typeof takeSnapshot>} options
+ */
+function snapshotJson(...options) {
+  return JSON.stringify(takeSnapshot(...options));
 }
 
 /**
@@ -56,7 +64,7 @@ function takeSnapshot(prefix, maxElements, maxChars) {
   /** @type {typeof cut} */
   const fit = (whole, length) => {
     truncated ||= whole.length > length;
-    return cut(whole, length);
+    return cut(whole, length).toWellFormed();
   };
   const url = fit(location.href, MAX_URL_CHARS);
   const title = fit(document.title, MAX_TITLE_CHARS);

@@ -17,6 +17,9 @@ function findTarget(target, orText) {
   if ('annotation' in target) return annotated(target.annotation);
   if ('locator' in target) return locateOne(target.locator);
   const { selector } = target;
+  // Details, Menu and Search are also the names of tags, but nobody writes those with a capital.
+  const worded = orText && /^[A-Z][a-z]+$/.test(selector) ? findByText(selector) : undefined;
+  if (worded) return worded;
   const matches = selectAnywhere(selector);
   const element = matches?.find(isRendered) ?? matches?.[0] ?? (orText ? findByText(selector) : undefined);
   if (element) return element;

@@ -48,6 +48,9 @@ fn secrets_cookies_and_sign_ins_reach_the_page_and_no_history() {
         browser(&fleet, selector, &["evaluate", "--expression", expression]).result()["value"]["result"].take()
     };
     assert_eq!(read("a", "`${pw.value} ${pw.value.length}`"), "{{secret:pw}}{{secret:pw}} 22");
+    assert_eq!(read("a", "({[pw.value]: pw.maxLength = 5})").to_string(), r#"{"{{secret:pw}}{{secret:pw}}":5}"#);
+    let cut = browser(&fleet, "a", &["fill", "--selector", "#pw", "--value", "{{secret:pw}}"]).result()["value"].take();
+    assert!(cut["value"].is_null() && cut["altered"] == true, "{cut}");
     browser(&fleet, "a", &["click", "--selector", "In"]).exits(0);
     browser(&fleet, "a", &["set-cookie", "--name", "sid", "--value", SECRETS[1], "--http-only"]).exits(0);
 

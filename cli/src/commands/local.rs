@@ -89,6 +89,8 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
     let name = find(lan, name).map_or(name.to_owned(), |local| local.name);
     let (home, program) = (lan.local_homes().join(&name), std::env::current_exe()?);
     private_file::create_dir(&home)?;
+    // With one left from a killed run, looking for the new process would contend with it for its lock.
+    drop(std::fs::remove_file(home.join("device/readiness.json")));
     let mut device = tokio::process::Command::new(program);
     device
         .args(["device", "--lan", "--lan-address=127.0.0.1", "--port=0", "--name", &name, "--home"])

@@ -44,7 +44,6 @@ impl Browser {
         address.set_path("/.drover");
         address.set_query(None);
         address.set_fragment(None);
-        stage.tab.send("Network.setBypassServiceWorker", json!({"bypass": true}));
         stage.tab.set(Setting::Rules(Arc::new([Rule::serving(address.as_str(), String::new())])));
         stage.tab.go(&Destination::Address(address)).await?;
         let page = stage.tab.page().await?;

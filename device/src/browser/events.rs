@@ -125,7 +125,8 @@ impl Events {
         if tab.is_backstage || tab.store.context.is_some() || state.unreachable {
             return;
         }
-        if self.shared.places.visit(&state.url) && self.tasks.len() < MAX_HELD_REQUESTS / 2 {
+        // A job that is waiting for this page reads its title anyway.
+        if self.shared.places.visit(&state.url) && !tab.notes().navigating && self.tasks.len() < MAX_HELD_REQUESTS / 2 {
             let shared = self.shared.clone();
             self.tasks.spawn(async move {
                 if let Ok(Ok(page)) = timeout(HUNG_AFTER, tab.page()).await

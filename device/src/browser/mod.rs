@@ -67,7 +67,10 @@ impl Browser {
         let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed });
         browser.engine(None).await?;
         browser.restore_tabs().await;
-        browser.active_or_new().await?.ping().await?;
+        // A tab that was restored does not answer until its site does.
+        if browser.active().is_none() {
+            browser.active_or_new().await?.ping().await?;
+        }
         Ok(browser)
     }
 

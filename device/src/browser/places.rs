@@ -20,6 +20,7 @@ use tokio::{sync::Notify, time::sleep};
 use super::{Browser, START, start_page};
 use crate::{
     fault::{Fault, Result, code},
+    guard::BLANK,
     limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
     lock,
     tab::{Point, Tab},
@@ -125,7 +126,7 @@ impl Places {
 
     pub(super) async fn save_with(&self, open: &[Arc<Tab>], active: Option<Arc<Tab>>) {
         let lasting = open.iter().filter(|tab| tab.store.context.is_none()).map(|tab| SavedTab {
-            url: Some(tab.state().url).filter(|url| url.len() <= MAX_KEPT_URL_BYTES).unwrap_or_default(),
+            url: Some(address_of(tab)).filter(|url| url.len() <= MAX_KEPT_URL_BYTES).unwrap_or_default(),
             name: tab.notes().name.clone(),
             partition: tab.store.partition.clone(),
             active: active.as_ref().is_some_and(|active| active.id == tab.id),
@@ -173,11 +174,19 @@ impl Browser {
         let tab = self.open_tab(&self.claim(saved.partition.as_deref()).await?.store).await?;
         tab.notes().name.clone_from(&saved.name);
         if let Ok(url) = self.admit(&saved.url).await {
+            tab.notes().reopening = Some(url.to_string());
             tab.ping().await?;
             tab.send("Page.navigate", json!({"url": url.as_str()}));
         }
         Ok(tab)
     }
+}
+
+/// A tab that is still on its way back to its page has not lost it.
+fn address_of(tab: &Tab) -> String {
+    let state = tab.state();
+    let is_on_its_way = state.url == BLANK && (state.loading || state.counts.starts == 0);
+    tab.notes().reopening.clone().filter(|_| is_on_its_way).unwrap_or(state.url)
 }
 
 async fn keep_saved(browser: Weak<Browser>, changed: Arc<Notify>) {

@@ -44,7 +44,15 @@ const FLAGS: &[&str] = &[
     "--disable-domain-reliability",
     "--disable-extensions",
     "--disable-sync",
-    "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,Translate",
+    concat!(
+        "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,",
+        "Translate,",
+        // No work on each navigation that no page needs: a new frame host, the old picture, the address bar's web pages.
+        "RenderDocument,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,",
+        "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton",
+    ),
+    // No experiments that differ from build to build.
+    "--disable-field-trial-config",
     // A tab out of sight works as well as the one in front.
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",

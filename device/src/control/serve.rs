@@ -113,7 +113,9 @@ async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
     let page = job.page().await?;
     let max_elements = request.param("maxElements").unwrap_or(DEFAULT_MAX_ELEMENTS);
     let max_chars = request.param("maxChars").unwrap_or(DEFAULT_MAX_CHARS);
-    page.call("takeSnapshot", &[json!(page.tab.begin_snapshot()), json!(max_elements), json!(max_chars)]).await
+    let json: String =
+        page.call("snapshotJson", &[json!(page.tab.begin_snapshot()), json!(max_elements), json!(max_chars)]).await?;
+    json.parse().map_err(|error| Fault::failed(code::EVAL_ERROR, format!("the snapshot cannot be read: {error}")))
 }
 
 /// The page on which a reference still holds. The page's script checks that its node is still there.

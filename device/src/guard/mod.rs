@@ -61,7 +61,7 @@ impl Guard {
 
     /// The value of Chromium's `--host-resolver-rules`.
     pub async fn host_rules(&self) -> String {
-        let mut patterns: Vec<String> = addresses::link_local_patterns().into_iter().collect();
+        let mut patterns: Vec<String> = addresses::link_local_patterns().collect();
         for (host, port) in &self.listeners {
             patterns.push(format!("{host}:{port}"));
             patterns.extend(self.listener(host, *port).await.patterns());
@@ -75,6 +75,12 @@ impl Guard {
             || self.extra_schemes.iter().any(|extra| extra == scheme)
         {
             return Ok(());
+        }
+        if url.path().starts_with(|c: char| c.is_ascii_digit()) && (scheme == "localhost" || scheme.contains('.')) {
+            return Err(Fault::declined(
+                code::INVALID_URL,
+                "the address has no scheme; start it with http:// or https://",
+            ));
         }
         let message = format!(
             "this device does not open `{scheme}:` addresses; use http:// or https://, \

@@ -98,7 +98,7 @@ impl Seat {
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut notes = self.tab.notes();
-        (notes.playing_script, notes.used_at) = (false, Some(Instant::now()));
+        (notes.navigating, notes.playing_script, notes.used_at) = (false, false, Some(Instant::now()));
     }
 }
 

@@ -29,6 +29,7 @@ pub async fn leave(job: &Job) -> Result<Value> {
 pub async fn context(job: &Job) -> Result<Value> {
     let tab = job.tab().await?;
     let Some(frame) = tab.notes().path.last().cloned() else { return Ok(json!({"context": "main"})) };
+    job.frame().await?;
     let iframe: Value = tab.call_on_frame(&frame, "describeOwnFrame", &[]).await?;
     Ok(json!({"context": format!("iframe:{}", iframe["id"]), "iframe": iframe}))
 }

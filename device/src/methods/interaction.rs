@@ -69,9 +69,11 @@ pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
         _ => ("selector", json!(method.words("selector"))),
     };
     let held = job.enter(&page, target, value, entry(method), method.patience()).await?;
-    // A field that takes only part of a secret must not show that part.
-    let shown = held.filter(|held| held == value || !job.has_secrets());
-    Ok(json!({named.0: named.1, "value": shown.as_deref().unwrap_or(value)}))
+    Ok(match held.filter(|held| held != value) {
+        None => json!({named.0: named.1, "value": value}),
+        // What is left of a secret could not be masked.
+        Some(held) => json!({named.0: named.1, "value": (!job.has_secrets()).then_some(held), "altered": true}),
+    })
 }
 
 pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {

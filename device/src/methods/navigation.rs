@@ -27,6 +27,7 @@ pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
     };
     let tab = job.tab().await?;
     let begun = Instant::now();
+    tab.notes().navigating = true;
     match (url, method.name()) {
         (Some(url), _) => job.go(&tab, &Destination::Address(url)).await?,
         (_, "back") => job.step(&tab, -1).await?,
@@ -45,6 +46,17 @@ async fn arrival(job: &Job, tab: &Arc<Tab>, begun: Instant) -> Result<Value> {
     let load_time = millis(begun.elapsed());
     let mut value = whereabouts(job, tab).await?;
     value["loadTime"] = load_time.into();
+    let url = tab.state().url;
+    tab.notes().navigating = false;
+    job.browser.shared.places.name(&url, value["title"].as_str().unwrap_or_default().to_owned());
+    let without_fragment = url.split('#').next().unwrap_or_default();
+    let status = tab
+        .logs()
+        .requests
+        .iter()
+        .rfind(|(_, it)| it.kind == "document" && it.url == without_fragment)
+        .and_then(|(_, it)| it.status);
+    value["status"] = status.into();
     Ok(value)
 }
 

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use drover_node::Attempt;
 use drover_proto::{
-    operations::{Call, browser::secrets::reads_cookies},
+    operations::Call,
     time::millis,
     v1::{Attachment, Outcome, Problem, Report},
 };
@@ -131,7 +131,7 @@ impl Player<'_> {
                 if ["new-tab", "switch-tab", "close-tab"].contains(&name) && report.outcome().is_success() {
                     self.follow_tabs(name).await;
                 }
-                let is_output = (!call.mutates() || name == "evaluate") && !reads_cookies(&call);
+                let is_output = !call.mutates() || name == "evaluate";
                 (report, is_output.then(|| index.to_string()))
             }
             Step::Strict(action) => {
@@ -236,7 +236,7 @@ impl Player<'_> {
                 Report::because(
                     Outcome::Failed,
                     "SCRIPT_PARTIAL_FAILURE",
-                    format!("these of {total} steps failed: {}", steps.join(", ")),
+                    format!("{} of {total} steps failed, at index {}", steps.len(), steps.join(", ")),
                 )
             }
         }

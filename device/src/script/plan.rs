@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use drover_proto::operations::{Call, Params, browser::MAX_TIMEOUT_MS};
+use drover_proto::operations::{
+    Call, Params,
+    browser::{MAX_TIMEOUT_MS, secrets::reads_cookies},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -127,5 +130,10 @@ fn loose(name: &str, mut params: Params) -> std::result::Result<Step, String> {
     if NO_STEPS.contains(&name) || drover_proto::operations::browser::served().all(|operation| operation.name != name) {
         return Err("that is no method that a script can use here".to_owned());
     }
-    Call::new(name, params).map(Step::Method).map_err(|problem| problem.message)
+    match Call::new(name, params).map_err(|problem| problem.message)? {
+        call if reads_cookies(&call) => {
+            Err("history keeps a script's outputs, so read cookies in a job of their own".to_owned())
+        }
+        call => Ok(Step::Method(call)),
+    }
 }

@@ -73,6 +73,9 @@ pub struct Notes {
     pub known_navigations: u64,
     /// Image pixels for each CSS pixel in its last screenshot.
     pub screenshot_scale: Option<f64>,
+    pub navigating: bool,
+    /// The address that it had before the device restarted.
+    pub reopening: Option<String>,
     pub playing_script: bool,
     pub used_at: Option<Instant>,
     pub closed_by_job: bool,

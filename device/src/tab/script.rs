@@ -67,6 +67,8 @@ struct Remote {
     value: Value,
     unserializable_value: Option<String>,
     description: Option<String>,
+    #[serde(rename = "type")]
+    kind: String,
     subtype: Option<String>,
     #[serde(default)]
     object_id: Value,
@@ -169,7 +171,13 @@ impl Page {
             "returnByValue": true, "awaitPromise": true, "userGesture": true,
         });
         let evaluated = self.tab.ask::<Evaluated>(&self.session, "Runtime.evaluate", call).await;
-        evaluated.map_err(|fault| fault.blamed_on(code::EVAL_ERROR))?.into_value()
+        match evaluated.map_err(|fault| fault.blamed_on(code::EVAL_ERROR))? {
+            Evaluated { result, exception_details: None } if result.kind == "function" => Err(Fault::failed(
+                code::EVAL_ERROR,
+                "the script ran, and its value is a function; call that, as in (() => 1)()",
+            )),
+            evaluated => evaluated.into_value(),
+        }
     }
 
     pub async fn title(&self) -> Result<String> {

@@ -148,7 +148,8 @@ impl Settings {
     }
 
     pub(super) fn apply_to_frame(&self, session: &Session) {
-        // What comes from the cache is never held for the rules.
+        // What comes from the cache or a service worker is never held for the rules.
+        session.send("Network.setBypassServiceWorker", json!({"bypass": !self.rules.is_empty()}));
         session.send("Network.setCacheDisabled", json!({"cacheDisabled": !self.rules.is_empty()}));
         // With no position a page is told that there is none, so the machine's own never shows.
         session.send("Emulation.setGeolocationOverride", self.position.map_or(json!({}), |position| json!(position)));
@@ -194,7 +195,7 @@ impl Tab {
     /// False if the dialog is to stay open.
     pub(super) fn answer_by_itself(&self, opening: &Event) -> bool {
         let Some(Answer { accept, text }) = self.notes().settings.dialogs.clone() else { return false };
-        let text = text.map_or_else(|| text_of(&opening.raw()["defaultPrompt"]), |text| text);
+        let text = text.unwrap_or_else(|| text_of(&opening.raw()["defaultPrompt"]));
         // A job that navigates is not to be held by "Leave this page?".
         let accept = accept || opening.raw()["type"] == "beforeunload";
         self.send("Page.handleJavaScriptDialog", json!({"accept": accept, "promptText": text}));

@@ -13,12 +13,13 @@ const LOG_CLICKS: &str = "<script>const clicks = [];
 async fn click_finds_its_element_by_selector_or_text_and_is_trusted() {
     let rig = Rig::showing(&format!(
         "{LOG_CLICKS}<p id=prose>Save often</p><button id=draft>Save draft</button><button id=save>Save</button>
+         <menu id=tag>x</menu><button id=word>Menu</button>
          <input id=send type=button value='Send \"it\"'><button id=off disabled>Off</button><b id=none hidden>x</b>
          <div style='height:4000px'></div><button id=far>Far</button>
          <script>Element.prototype.getClientRects = Document.prototype.querySelectorAll = null</script>"
     ))
     .await;
-    for selector in ["SAVE", "ave", "send \"it\"", "#far"] {
+    for selector in ["Menu", "SAVE", "ave", "send \"it\"", "#far"] {
         rig.ok("click", json!({"selector": selector})).await;
     }
     for (selector, code) in
@@ -30,7 +31,10 @@ async fn click_finds_its_element_by_selector_or_text_and_is_trusted() {
     let reply = rig.ok("click", json!({"selector": "#off", "timeout": 30_000})).await;
     let element = json!({"tag": "button", "role": "button", "name": "Off", "selector": "#off", "text": "Off"});
     assert_eq!(reply["element"], element);
-    assert_eq!(rig.eval("clicks").await, json!(["save true", "draft true", "send true", "far true", "off true"]));
+    assert_eq!(
+        rig.eval("clicks").await,
+        json!(["word true", "save true", "draft true", "send true", "far true", "off true"])
+    );
 }
 
 #[tokio::test]

@@ -64,13 +64,17 @@ async fn requests_are_logged_and_inspected_with_their_bodies() {
 async fn rules_block_and_answer_requests_before_they_reach_the_site() {
     const ASK: &str = "Promise.all(['/api/open', '/api/user', '/ads/1'].map((path) => fetch(path).then(async (it) => `${it.status} ${(await it.text()).slice(0, 7)}`, () => 'blocked')))";
     let rig = Rig::showing("<p>").await;
+    rig.eval("navigator.serviceWorker.register('/passing.js').then(() => navigator.serviceWorker.ready).then(() => 0)")
+        .await;
+    assert_eq!(rig.ok("reload", json!({})).await["status"], 200);
+    assert_eq!(rig.eval("navigator.serviceWorker.controller.state").await, "activated");
     let mock = json!({"status": 418, "headers": {"content-type": "application/json"}, "body": {"a": 1}});
     let rules = json!([
         {"pattern": "*/api/open", "action": "allow"},
         {"pattern": "**/api/*", "action": "mock", "mockResponse": mock},
         {"pattern": "*/ads/*", "action": "block"},
     ]);
-    rig.ok("set-request-interception", json!({"rules": rules})).await;
+    rig.ok("set-request-interception", json!({"rules": rules, "tabId": "active"})).await;
     assert_eq!(rig.eval(ASK).await, json!(["200 <title>", "418 {\"a\":1}", "blocked"]));
     assert!(rig.site.requests().iter().all(|path| path != "/api/user" && path != "/ads/1"));
     assert_eq!(rig.ok("get-intercepted-requests", json!({})).await["count"], 2);

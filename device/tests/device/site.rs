@@ -68,6 +68,10 @@ async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri, headers: H
     };
     match uri.path() {
         "/hang" => std::future::pending().await,
+        "/passing.js" => {
+            ([(header::CONTENT_TYPE, "text/javascript")], "onfetch = (it) => it.respondWith(fetch(it.request))")
+                .into_response()
+        }
         "/echo" => body.into_response(),
         "/cookies" => headers.get(header::COOKIE).map_or("", |sent| sent.to_str().unwrap()).to_owned().into_response(),
         "/missing" => (StatusCode::NOT_FOUND, "missing").into_response(),

@@ -89,6 +89,24 @@ async fn partitions_are_apart_and_the_persistent_ones_come_back_with_their_tabs(
 
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
+async fn a_tab_that_is_still_coming_back_keeps_its_address_through_another_restart() {
+    let rig = Rig::showing("<script>history.replaceState(0, '', '/hang')</script>").await;
+    rig.device.close().await;
+    let rig = rig.reopened().await;
+    rig.site.asked_for("/hang").await;
+    rig.device.close().await;
+    assert!(
+        std::fs::read_to_string(rig.dir.path().join("browser.json"))
+            .unwrap()
+            .split("\"tabs\"")
+            .nth(1)
+            .unwrap()
+            .contains("/hang")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
 async fn history_bookmarks_and_home_show_on_the_start_page_as_text() {
     let rig = Rig::start().await;
     let [first, second] =

@@ -12,7 +12,10 @@ use drover_proto::{
     ids,
     limits::ADMISSION_TIMEOUT,
     names,
-    operations::{Call, browser::secrets::Known},
+    operations::{
+        Call,
+        browser::{KELPIE_APP, secrets::Known},
+    },
     text::inert_line,
     time::{iso, millis, unix_ms},
     v1::{AttemptId, Facts, Hello, Kind, Offer, Outcome, Problem, RelayFrame, Report, Status, relay_frame::Frame},
@@ -114,7 +117,7 @@ async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &O
     // The installation proves nothing, so it counts only within its account. No Ed25519 key is this long.
     let identity = ids::sha256(json!([holder.iss, holder.sub, installation.to_string()]).to_string().as_bytes());
     let (platform, now) = (names::coerce(&hello.platform).to_ascii_lowercase(), Instant::now());
-    let labels = [("app".to_owned(), "kelpie".to_owned())].into();
+    let labels = [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into();
     let as_node = Hello {
         public_key: [&b"kelpie"[..], &identity].concat().into(),
         process: u64::from_ne_bytes(ids::random()),

@@ -9,6 +9,7 @@ use drover_proto::{
         placeholders_of,
     },
     code,
+    operations::browser::KELPIE_APP,
     selector::{Candidate, Selector},
     v1::{AttemptId, Beside, Decision, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest, decision::Verdict},
 };
@@ -61,11 +62,14 @@ impl State {
             matches!(view.state, NodeState::Ready | NodeState::Busy)
                 && record.kind == Kind::Device
                 && !record.facts.read_only
+                && view.label(KELPIE_APP.0) != Some(KELPIE_APP.1)
         });
         if every {
             warnings.extend(idle);
             warnings.extend(
-                unable.iter().map(|view| format!("{} is not a ready device, and will not verify", view.name())),
+                unable
+                    .iter()
+                    .map(|view| format!("{} is not a ready device of Drover's own, and will not verify", view.name())),
             );
         } else {
             able = self.pick_ready(&able, Kind::Device, true).or(able.first().copied()).into_iter().collect();

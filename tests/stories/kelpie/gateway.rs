@@ -54,6 +54,10 @@ fn an_app_is_an_ordinary_device_and_is_sent_nothing_that_would_drop_its_link() {
         (&["click", "--selector", "a", "--document", "v0"], "STALE_DOCUMENT"),
     ];
     refused.iter().for_each(|(words, code)| assert_eq!(browser(&fleet, words).verdict(), format!("refused:{code}")));
+    let _server = fleet.join("web", &[]);
+    let change =
+        ["file", "web", "write", "/tmp/never", "--content", "x", "--dry-run", "--verify-url", "http://shop.test/"];
+    fleet.drover(&change).exits(3).says("no device is ready to verify");
     app.state().paused = true;
     fleet.await_node(NAME, "state", "paused");
     assert_eq!(browser(&fleet, &["click", "--selector", "a"]).verdict(), "refused:paused");

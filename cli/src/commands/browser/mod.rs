@@ -83,7 +83,11 @@ pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> an
         Order::Session(order) => session::serve(home, group, order, format).await,
         Order::Batch { keep_going } => batch::run(&Way::choose(home, &group).await?, &group, keep_going, format).await,
         Order::Method(method) => {
-            let call = method.into_call()?;
+            let mut call = method.into_call()?;
+            let extension = group.out.as_ref().and_then(|out| out.extension()).unwrap_or_default().to_ascii_lowercase();
+            if call.operation.name.starts_with("screenshot") && (extension == "jpg" || extension == "jpeg") {
+                call.params.entry("format").or_insert("jpeg".into());
+            }
             Way::choose(home, &group).await?.attend(&group, call, format).await
         }
     }

@@ -9,7 +9,10 @@ use std::{
 
 use drover_node::{Attempt, Context, Desk, Executor};
 use drover_proto::{
-    operations::{Call, browser::secrets::Known},
+    operations::{
+        Call,
+        browser::{KELPIE_APP, secrets::Known},
+    },
     private_file,
     time::millis,
     v1::{Kind, Outcome, Problem, Report},
@@ -72,7 +75,7 @@ impl Executor for Phone {
     }
 
     fn labels(&self) -> BTreeMap<String, String> {
-        [("app".to_owned(), "kelpie".to_owned())].into()
+        [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into()
     }
 
     fn platform(&self) -> Option<String> {

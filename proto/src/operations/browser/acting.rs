@@ -5,10 +5,10 @@ use super::{
     read, text,
 };
 
-const LOADED: &str = "url, title, loadTime";
+const LOADED: &str = "url, title, loadTime, status";
 const COLOR: Param = text("color", "Mark the spot on the page in this CSS colour");
 const DELAY: Param = integer("delay", 0, 1000, "Milliseconds between keys when typing; 50 unless given");
-const FIELD: Param = text("selector", "A CSS selector for the field or its label").needed();
+const FIELD: Param = text("selector", "A CSS selector for the field, or for its label element").needed();
 
 pub static NAVIGATION: Group = Group {
     title: "Navigation",
@@ -76,7 +76,7 @@ pub static INTERACTION: Group = Group {
                 choice("mode", &["instant", "typing"], "Enter the text at once (the default) or key by key"),
                 DELAY,
             ],
-            "selector, value",
+            "selector, value, altered",
         ),
         act(
             "type",

@@ -29,6 +29,9 @@ pub const MAX_TIMEOUT_MS: i64 = 120_000;
 /// As a `tabId`, it names whichever tab is active on each device.
 pub const ACTIVE_TAB: &str = "active";
 
+/// The label of a device that is one of Kelpie's apps, and so cannot [`VERIFY`].
+pub const KELPIE_APP: (&str, &str) = ("app", "kelpie");
+
 pub(super) const TAB: Param = text("tabId", "Act on this tab: its id, its name, or `active`");
 pub(super) const DOCUMENT: Param =
     text("document", "Act only on this document, as named by an earlier reply; refuse if it is gone");

@@ -19,8 +19,17 @@ pub const FOR_ONE_JOB: &str = "job.";
 /// How the vault's names for saved sign-ins begin.
 pub const SESSION: &str = "session_";
 
-const TAKE_SECRETS: &[&str] =
-    &["fill", "type", "fill-annotation", "set-cookie", "set-cookies", "load-session", "play-script", "control"];
+const TAKE_SECRETS: &[&str] = &[
+    "fill",
+    "type",
+    "fill-annotation",
+    "set-cookie",
+    "set-cookies",
+    "set-storage",
+    "load-session",
+    "play-script",
+    "control",
+];
 const SECRET_KEYS: &[&str] = &["value", "text", "session"];
 
 /// Visits each text that may hold a placeholder.
@@ -142,7 +151,14 @@ impl Known {
         match value {
             Value::String(text) => self.mask_text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|value| self.mask(value)),
+            Value::Object(fields) => {
+                let masked = std::mem::take(fields).into_iter().map(|(mut key, mut value)| {
+                    self.mask_text(&mut key);
+                    self.mask(&mut value);
+                    (key, value)
+                });
+                *fields = masked.collect();
+            }
             _ => {}
         }
     }
