@@ -24,7 +24,7 @@ kind's first parameter. Every step also takes these:
 
 fn render() -> String {
     let mut page = INTRODUCTION.to_owned();
-    for operation in super::all().filter(|operation| browser::methods().all(|method| method.name != operation.name)) {
+    for operation in super::all().filter(|operation| browser::find(operation.name).is_none()) {
         write!(page, "\n## `{}`\n\n{}. For a {}.\n", operation.name, operation.help, operation.kind.name()).unwrap();
         page += &table(operation.params);
     }

@@ -3,7 +3,7 @@
 use clap::Parser;
 use drover_proto::{
     limits::MAX_CHANGE_BYTES,
-    operations::{Call, Params},
+    operations::{Call, Params, browser},
     v1::Problem,
 };
 use serde::Deserialize;
@@ -33,10 +33,8 @@ struct Request {
 fn parse(line: &str) -> Result<Call, Problem> {
     if line.starts_with('{') {
         let Request { method, params } = serde_json::from_str(line).map_err(Problem::invalid)?;
-        let known = drover_proto::operations::browser::methods().any(|operation| operation.name == method);
-        return known
-            .then(|| Call::new(&method, params))
-            .ok_or_else(|| Problem::invalid("that is no browser method"))?;
+        let operation = browser::find(&method).ok_or_else(|| Problem::invalid("that is no browser method"))?;
+        return Call::new(operation.name, params);
     }
     // A selector such as #name would otherwise begin a comment, and silently drop the rest of the line.
     let words = shlex::split(line).ok_or_else(|| Problem::invalid("a quote is left open"))?;

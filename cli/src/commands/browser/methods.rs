@@ -10,7 +10,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, error::ErrorKind, value_parser};
 use data_encoding::BASE64;
 use drover_proto::{
     limits::{MAX_BODY_BYTES, MAX_FILE_BYTES},
-    operations::{Call, Operation, Param, Params, Shape, browser::methods},
+    operations::{Call, Param, Params, Shape, browser},
     v1::Problem,
 };
 use serde_json::{Value, json};
@@ -56,7 +56,7 @@ impl clap::Subcommand for Method {
     /// Every run of `drover` comes here, so only the method that is used gets its flags.
     fn augment_subcommands(command: Command) -> Command {
         command.subcommands(
-            methods().map(|operation| Command::new(operation.name).about(operation.help).defer(with_flags)),
+            browser::methods().map(|operation| Command::new(operation.name).about(operation.help).defer(with_flags)),
         )
     }
 
@@ -65,13 +65,13 @@ impl clap::Subcommand for Method {
     }
 
     fn has_subcommand(name: &str) -> bool {
-        find(name).is_some()
+        browser::find(name).is_some()
     }
 }
 
 impl clap::FromArgMatches for Method {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let chosen = matches.subcommand().and_then(|(name, matches)| Some((find(name)?, matches)));
+        let chosen = matches.subcommand().and_then(|(name, matches)| Some((browser::find(name)?, matches)));
         let (operation, matches) = chosen.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
         let given = |param: &Param| Some((param.name.to_owned(), matches.get_one::<Value>(&id_of(param))?.clone()));
         let files = matches.try_get_many::<PathBuf>(FILE).ok().flatten().into_iter().flatten().cloned().collect();
@@ -83,17 +83,13 @@ impl clap::FromArgMatches for Method {
     }
 }
 
-fn find(name: &str) -> Option<&'static Operation> {
-    methods().find(|operation| operation.name == name)
-}
-
 /// Keeps a parameter apart from the command's own flag of the same name.
 fn id_of(param: &Param) -> String {
     format!("param {}", param.name)
 }
 
 fn with_flags(command: Command) -> Command {
-    let params = find(command.get_name()).map_or(&[][..], |operation| operation.params);
+    let params = browser::find(command.get_name()).map_or(&[][..], |operation| operation.params);
     let command = command.args(params.iter().map(flag));
     if command.get_name() != UPLOAD {
         return command;

@@ -66,7 +66,7 @@ impl Reply {
 pub fn find(name: &str) -> Option<&'static Operation> {
     let name = name.replace("snapshot3d-", "snapshot-3d-");
     let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name.as_str(), |(_, own)| own);
-    browser::methods().find(|operation| operation.name == name)
+    browser::find(name)
 }
 
 /// Kelpie's apps ignore what they do not know, and are less particular about types than the catalogue.

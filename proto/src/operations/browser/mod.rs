@@ -100,6 +100,10 @@ pub fn methods() -> impl Iterator<Item = &'static Operation> {
     served().chain(ELSEWHERE.operations())
 }
 
+pub fn find(name: &str) -> Option<&'static Operation> {
+    methods().find(|operation| operation.name == name)
+}
+
 impl Group {
     pub fn operations(&self) -> impl Iterator<Item = &'static Operation> + use<> {
         self.methods.iter().map(|method| &method.operation)
