@@ -46,6 +46,20 @@ need_chromium() {
   need chromium:chromium
 }
 
+# Puts OpenSSH's server at openssh/sshd in the target folder. Installing its package would open port 22 on this
+# machine, so it is only unpacked.
+need_sshd() (
+  mkdir -p "$(target_dir)/openssh" && cd "$(target_dir)/openssh" || exit
+  [ ! -x sshd ] || return 0
+  [ ! -x /usr/sbin/sshd ] || exec ln -sf /usr/sbin/sshd sshd
+  say "Unpacking Debian's openssh-server into $PWD"
+  apt-get download -qq openssh-server libwrap0 || die "run \`apt-get update\` as root, then try again"
+  for package in ./*.deb; do dpkg-deb -x "$package" unpacked; done
+  printf '#!/bin/bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+    "$(dirname "$(find "$PWD/unpacked" -name libwrap.so.0)")" "$PWD/unpacked/usr/sbin/sshd" >sshd
+  chmod +x sshd
+)
+
 # The folder that cargo builds into. Call it from the project's root.
 target_dir() { realpath -m "${CARGO_TARGET_DIR:-target}"; }
 

@@ -5,7 +5,7 @@ use drover_node::{HomeOption, OwnerCommand};
 use drover_transport::RelayUrl;
 
 use crate::{
-    commands::{browser, change, export, fleet, jobs, lan, lease, local, look, report, run, secrets, serve},
+    commands::{browser, change, export, fleet, jobs, lan, lease, local, look, report, run, secrets, serve, streams},
     show::Format,
 };
 
@@ -43,6 +43,8 @@ Exit codes: 0 all succeeded, 1 not all did, 2 usage or awaits approval, 3 nothin
 pub enum Command {
     /// Run a command on servers
     Run(run::Args),
+    #[command(flatten)]
+    Stream(streams::Command),
     /// Drive the browsers of devices
     Browser(browser::Args),
     /// Carry a site's sign-in from one device to others
@@ -210,6 +212,7 @@ impl Cli {
 
     pub fn is_raw(&self) -> bool {
         matches!(&self.command, Command::Run(args) if args.raw)
+            || matches!(&self.command, Command::Stream(command) if command.is_raw())
     }
 
     pub fn serves_relay(&self) -> bool {

@@ -15,7 +15,8 @@ use tonic::{
     service::{Interceptor, interceptor::InterceptedService},
 };
 
-pub type Rpc = OperatorClient<InterceptedService<Connection, Bearer>>;
+pub type Channel = InterceptedService<Connection, Bearer>;
+pub type Rpc = OperatorClient<Channel>;
 
 pub struct Bearer(String);
 
@@ -73,15 +74,17 @@ impl Client {
         Ok(self.connection.borrow_mut().insert(connection).clone())
     }
 
-    /// Makes one call. It is repeated only if the relay refused its token, and so did nothing.
+    /// Makes one call to the operators' own service.
     pub async fn call<T>(&self, rpc: impl AsyncFn(&mut Rpc) -> Result<Response<T>, Status>) -> Result<T, Problem> {
+        self.ask(async |channel| rpc(&mut Rpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await).await
+    }
+
+    /// Makes one call to any service. It is repeated only if the relay refused its token, and so did nothing.
+    pub async fn ask<T>(&self, rpc: impl AsyncFn(Channel) -> Result<Response<T>, Status>) -> Result<T, Problem> {
         let connection = self.connection().await?;
         let attempt = async |token: &str| {
-            let client = OperatorClient::with_interceptor(connection.clone(), Bearer(token.to_owned()));
-            rpc(&mut client.max_decoding_message_size(MAX_REPLY_BYTES))
-                .await
-                .map(Response::into_inner)
-                .map_err(Problem::from)
+            let channel = Channel::new(connection.clone(), Bearer(token.to_owned()));
+            rpc(channel).await.map(Response::into_inner).map_err(Problem::from)
         };
         let token = self.store.access_token(&self.sign_in, &connection).await?;
         match attempt(&token).await {

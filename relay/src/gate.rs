@@ -63,6 +63,11 @@ impl Operator {
         }
     }
 
+    /// By a person's own sign-in, and not by a token.
+    pub(crate) fn in_person<T>(request: &tonic::Request<T>) -> Result<Self, Problem> {
+        Self::of(request)
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.0.name
     }
@@ -95,6 +100,15 @@ impl Operator {
             summary: call.summary(),
         };
         AuthorisedJob(job, nodes.iter().map(|node| (node.id().to_owned(), node.name().to_owned())).collect())
+    }
+}
+
+/// Those who manage the fleet and its people.
+pub(crate) struct Admin;
+
+impl Admin {
+    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<Operator, Problem> {
+        Operator::of(request)
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
 pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) -> anyhow::Result<Authority> {
     let path = initial_password_path(dir);
     let authority = Authority::open(store.pool().clone(), relay_id, {
-        let path = path.clone();
+        let (path, hub) = (path.clone(), hub.clone());
         move |event| note(event, &hub, &path)
     })
     .await?;
@@ -33,6 +33,8 @@ pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) ->
         };
         authority.create_owner(&password).await.context("cannot make the owner with DROVER_OWNER_PASSWORD")?;
     }
+    let people = authority.people().await?;
+    hub.with(|state| people.into_iter().for_each(|person| state.person_changed(person)))?;
     Ok(authority)
 }
 
@@ -44,6 +46,8 @@ fn note(event: Event, hub: &Hub, initial_password: &Path) {
             state.sign_in_ended(&sign_in);
             state.audit(&person, "sign_out", &sign_in, reason.to_owned());
         }
+        Event::PersonChanged(person) => state.person_changed(person),
+        Event::PersonRemoved(person) => state.person_removed(&person),
         Event::PasswordChanged { person } => {
             drop(fs::remove_file(initial_password));
             state.audit(&person, "set_password", "", String::new());

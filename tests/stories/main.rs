@@ -25,5 +25,6 @@ mod root;
 mod secrets;
 mod selection;
 mod sign_in;
+mod streams;
 mod testers;
 mod window;

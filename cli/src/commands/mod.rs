@@ -15,6 +15,7 @@ pub mod report;
 pub mod run;
 pub mod secrets;
 pub mod serve;
+pub mod streams;
 
 use std::io::Write;
 
@@ -69,6 +70,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
 async fn operate(client: &Client, command: Command, format: Format) -> anyhow::Result<u8> {
     match command {
         Command::Run(args) => return run::run(client, args, format).await,
+        Command::Stream(command) => return command.run(client, format).await,
         Command::Look(args) => return look::run(client, args, format).await,
         Command::File(args) => return args.request()?.roll_out(client, format).await,
         Command::Service(args) => return args.request().roll_out(client, format).await,

@@ -37,6 +37,17 @@ pub struct Authority {
     clock: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
 
+/// Somebody who can sign in, or could.
+#[derive(Debug, Clone, PartialEq, Eq, sqlx::FromRow)]
+pub struct Person {
+    pub id: String,
+    pub name: String,
+    /// As their provider last named them.
+    #[sqlx(json, rename = "group_names")]
+    pub groups: Vec<String>,
+    pub active: bool,
+}
+
 /// The bearer of a valid access token.
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -88,6 +99,9 @@ pub enum Event {
     PasswordChanged {
         person: String,
     },
+    /// Comes before any token for the person as they now are.
+    PersonChanged(Person),
+    PersonRemoved(Person),
 }
 
 impl Authority {

@@ -25,6 +25,11 @@ impl Authority {
         Ok(self.person(OWNER).await?.is_some())
     }
 
+    pub async fn people(&self) -> Result<Vec<crate::Person>, Problem> {
+        let select = sqlx::query_as("SELECT id, name, group_names, active FROM people ORDER BY name");
+        select.fetch_all(&self.pool).await.map_err(store_failed)
+    }
+
     /// Makes the first person, named `owner`.
     pub async fn create_owner(&self, password: &str) -> Result<(), Problem> {
         let hash = self.hash_new(password).await?;

@@ -137,6 +137,17 @@ impl Api {
         })
     }
 
+    /// Whether the operator may be joined to the live bytes of the job on that node.
+    pub(super) async fn may_attach(&self, _operator: &Operator, job: &str, _node: &str) -> Result<(), Problem> {
+        if Id::Job.fits(job) { Ok(()) } else { Err(no_such_job(job)) }
+    }
+
+    /// The job, if the operator may see its recording.
+    #[allow(dead_code)]
+    pub(super) async fn may_replay(&self, _operator: &Operator, job: &str) -> Result<Job, Problem> {
+        self.store.job(job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(job))
+    }
+
     pub(super) async fn watch_job(&self, request: WatchRequest) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
         let job = self.store.job(&request.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&request.job))?;

@@ -4,7 +4,9 @@ mod attach;
 mod jobs;
 mod link;
 mod operator;
+mod people;
 mod pipes;
+mod streams;
 mod watcher;
 
 use std::{
@@ -17,7 +19,10 @@ use drover_identity::Authority;
 use drover_proto::{
     code,
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
-    v1::{Problem, link_server::LinkServer, operator_server::OperatorServer},
+    v1::{
+        Problem, link_server::LinkServer, operator_server::OperatorServer, people_server::PeopleServer,
+        streams_server::StreamsServer,
+    },
 };
 
 use crate::{gate, hub::Hub, invites::Inviter, store::Store, vault::Keeper};
@@ -52,6 +57,8 @@ pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Invi
             "/drover.v1.Operator/{method}",
             OperatorServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
         )
+        .route_service("/drover.v1.People/{method}", PeopleServer::new(api.clone()))
+        .route_service("/drover.v1.Streams/{method}", StreamsServer::new(api.clone()))
         .route_layer(middleware::from_fn_with_state(authority.clone(), gate::authenticate))
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
         .route("/health", get(async || "ok\n"))

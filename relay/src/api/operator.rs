@@ -2,7 +2,6 @@
 
 use drover_proto::{
     code, header,
-    ids::Id,
     limits::TICKET_LIFETIME,
     names,
     selector::Candidate,
@@ -15,9 +14,9 @@ use drover_proto::{
 };
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 
-use super::{Api, no_such_job};
+use super::Api;
 use crate::{
-    gate::{self, Operator},
+    gate::{self, Admin, Operator},
     hub::{Choice, State, unreadable},
 };
 
@@ -37,7 +36,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn set_password(&self, request: Request<SetPasswordRequest>) -> Reply<Empty> {
-        self.authority.set_password(Operator::of(&request)?.caller(), &request.get_ref().password).await?;
+        self.authority.set_password(Operator::in_person(&request)?.caller(), &request.get_ref().password).await?;
         Ok(Empty {}.into())
     }
 
@@ -141,11 +140,9 @@ impl operator_server::Operator for Api {
     }
 
     async fn pipe(&self, request: Request<Streaming<PipeUp>>) -> Reply<Self::PipeStream> {
-        Operator::of(&request)?;
+        let operator = Operator::of(&request)?;
         let [job, node] = [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
-        if !Id::Job.fits(&job) {
-            return Err(no_such_job(&job).into());
-        }
+        self.may_attach(&operator, &job, &node).await?;
         Ok(self.pipes.open(&self.hub, &node, AttemptId { job, step: 0 }, request.into_inner()).await?.into())
     }
 
@@ -171,7 +168,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn vault(&self, request: Request<VaultRequest>) -> Reply<VaultState> {
-        Ok(self.keeper.obey(Operator::of(&request)?.name(), request.into_inner().order).await?.into())
+        Ok(self.keeper.obey(Admin::of(&request)?.name(), request.into_inner().order).await?.into())
     }
 }
 

@@ -5,6 +5,7 @@
 //! its frames and answers its callers. So nothing is sent or acknowledged before it is
 //! stored, and a fan-out costs a few transactions however many nodes it has.
 
+mod access;
 mod changes;
 mod fleet;
 mod leases;
