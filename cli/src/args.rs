@@ -5,7 +5,9 @@ use drover_node::{HomeOption, OwnerCommand};
 use drover_transport::RelayUrl;
 
 use crate::{
-    commands::{browser, change, export, fleet, jobs, lan, lease, local, look, report, run, secrets, serve, streams},
+    commands::{
+        browser, change, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets, serve, streams,
+    },
     show::Format,
 };
 
@@ -145,6 +147,23 @@ pub enum Command {
     Whoami,
     /// Set your password, ending your other sign-ins
     Passwd {
+        /// Read the new password from stdin
+        #[arg(long)]
+        password_stdin: bool,
+    },
+    /// Add a second factor to your password, or remove it
+    #[command(subcommand)]
+    Totp(people::Totp),
+    /// List, add, disable and remove the people who can sign in
+    #[command(after_help = "Examples:
+  drover people add ada                               Prints a password for her
+  drover people disable ada")]
+    People {
+        #[command(subcommand)]
+        order: Option<people::Order>,
+    },
+    /// On the relay's host: give the owner a new password, and remove their second factor
+    RecoverOwner {
         /// Read the new password from stdin
         #[arg(long)]
         password_stdin: bool,

@@ -33,6 +33,7 @@ use drover_transport::{Credentials, Listener, RelayUrl, Trust, local_address, ou
 use tokio::task::JoinSet;
 
 pub use options::Options;
+pub use people::recover_owner;
 
 use hub::Hub;
 use invites::Inviter;
@@ -96,6 +97,7 @@ impl Relay {
         keeper.open_at_start().await.context("cannot make the vault")?;
         tasks.spawn(upkeep::keep_time(hub.clone()));
         tasks.spawn(upkeep::prune(hub, store, authority.clone(), options));
+        tasks.spawn(people::watch_for_recovery(dir.clone(), authority.clone()));
         tasks.spawn(serving);
         let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
         Ok(Self { public_url, local_url, trust, initial_password, authority, inviter, tasks, _lock: lock })

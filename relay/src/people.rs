@@ -1,15 +1,22 @@
 //! Connects the authority to the rest of the relay, and makes its first owner.
 
+mod recovery;
+mod refusals;
+
 use std::{
     fs,
+    net::IpAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::Context;
-use drover_identity::{Authority, Event};
-use drover_proto::{ids, private_file, text::inert_line};
+use drover_identity::{Authority, Event, OWNER};
+use drover_proto::{ids, private_file};
 
 use crate::{hub::Hub, store::Store};
+pub use recovery::recover_owner;
+pub(crate) use recovery::watch_for_recovery;
+use refusals::Refusals;
 
 pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
     dir.join("initial-password")
@@ -18,8 +25,8 @@ pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
 pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) -> anyhow::Result<Authority> {
     let path = initial_password_path(dir);
     let authority = Authority::open(store.pool().clone(), relay_id, {
-        let (path, hub) = (path.clone(), hub.clone());
-        move |event| note(event, &hub, &path)
+        let (path, hub, refusals) = (path.clone(), hub.clone(), Refusals::default());
+        move |event| note(event, &hub, &path, &refusals)
     })
     .await?;
     if !authority.has_owner().await? {
@@ -35,22 +42,37 @@ pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) ->
     }
     let people = authority.people().await?;
     hub.with(|state| people.into_iter().for_each(|person| state.person_changed(person)))?;
+    recovery::take_up(dir, &authority).await;
     Ok(authority)
 }
 
-fn note(event: Event, hub: &Hub, initial_password: &Path) {
+fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
     drop(hub.with(|state| match event {
-        Event::SignedIn { person } => state.audit(&person, "sign_in", "", String::new()),
-        Event::SignInRefused { name } => tracing::warn!("refused a sign-in as {:.80}", inert_line(&name)),
+        Event::SignedIn { person, sign_in, scope, how, from } => {
+            state.audit(&person, "sign_in", &sign_in, format!("as {}{}, by {how}", scope.name(), origin(from)))
+        }
+        Event::SignInRefused { name, why, from } => {
+            if let Some(remark) = refusals.admit(state.now_ms) {
+                tracing::warn!("refused a sign-in as {name}{}: {why}{remark}", origin(from));
+                // The name is only what somebody typed, so it is not the actor.
+                state.audit("relay", "refuse_sign_in", &name, format!("{why}{}{remark}", origin(from)));
+            }
+        }
         Event::SignInEnded { person, sign_in, reason } => {
             state.sign_in_ended(&sign_in);
             state.audit(&person, "sign_out", &sign_in, reason.to_owned());
         }
         Event::PersonChanged(person) => state.person_changed(person),
         Event::PersonRemoved(person) => state.person_removed(&person),
-        Event::PasswordChanged { person } => {
-            drop(fs::remove_file(initial_password));
-            state.audit(&person, "set_password", "", String::new());
+        Event::Acted { actor, action, person, detail } => {
+            if person == OWNER && matches!(action, "set_password" | "recover_owner") {
+                drop(fs::remove_file(initial_password));
+            }
+            state.audit(&actor, action, &person, detail);
         }
     }));
+}
+
+fn origin(from: Option<IpAddr>) -> String {
+    from.map(|address| format!(" from {address}")).unwrap_or_default()
 }

@@ -19,6 +19,7 @@ mod looks;
 mod model;
 mod output;
 mod owner;
+mod people;
 mod plans;
 mod rollouts;
 mod root;

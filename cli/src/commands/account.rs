@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
 use drover_proto::v1::{Empty, Problem, SetPasswordRequest};
 use drover_sign_in::{Login, Scope, Store, read_password};
 use drover_transport::RelayUrl;
@@ -37,10 +36,15 @@ pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
     Ok(format.print(&document, &format!("Signed in to {relay} as {}, over {transport}.", person.name))?)
 }
 
-pub async fn passwd(client: &Client, from_stdin: bool, format: Format) -> anyhow::Result<()> {
+pub fn new_password(from_stdin: bool) -> Result<String, Problem> {
     let password = read_password(from_stdin, "New password: ")?;
     let confirmed = from_stdin || read_password(false, "Again: ")? == password;
-    ensure!(confirmed, Problem::invalid("the two passwords differ, so nothing was changed; try again"));
+    let differ = || Problem::invalid("the two passwords differ, so nothing was changed; try again");
+    confirmed.then_some(password).ok_or_else(differ)
+}
+
+pub async fn passwd(client: &Client, from_stdin: bool, format: Format) -> anyhow::Result<()> {
+    let password = new_password(from_stdin)?;
     client.call(async |rpc| rpc.set_password(SetPasswordRequest { password: password.clone() }).await).await?;
     Ok(format.print(&json!({ "changed": true }), "Password changed. Your other sign-ins have ended.")?)
 }

@@ -11,6 +11,7 @@ pub mod lease;
 pub mod local;
 pub mod look;
 mod past;
+pub mod people;
 pub mod report;
 pub mod run;
 pub mod secrets;
@@ -51,6 +52,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => account::login(&home, url, &how, format).await?,
         Command::Logout => account::logout(&home, format).await?,
+        Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);
@@ -95,6 +97,8 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Label(args) => fleet::label(client, args, format).await?,
         Command::Rename { node, name } => fleet::rename(client, node, name, format).await?,
         Command::Revoke(args) => fleet::revoke(client, args, format).await?,
+        Command::People { order } => people::people(client, order, format).await?,
+        Command::Totp(order) => people::totp(client, order, format).await?,
         Command::Whoami => account::whoami(client, format).await?,
         Command::Passwd { password_stdin } => account::passwd(client, password_stdin, format).await?,
         _ => unreachable!("the other commands need no sign-in"),

@@ -7,7 +7,7 @@ use crate::{
     Console, Scope, SignIn, Store,
     browser::Landing,
     console::System,
-    oauth::{self, Flow},
+    oauth::{self, Flow, TOTP_REQUIRED},
 };
 
 const UNTRUSTED_RELAY: &str = "untrusted_relay";
@@ -28,8 +28,11 @@ pub struct Login {
     /// Read the password from the first line of stdin
     #[arg(long)]
     pub password_stdin: bool,
+    /// The code from your authenticator app, where there is no terminal to ask for it
+    #[arg(long, value_name = "CODE")]
+    pub totp: Option<String>,
     /// Sign in with a browser, even if the terminal would do
-    #[arg(long, conflicts_with_all = ["user", "password_stdin"])]
+    #[arg(long, conflicts_with_all = ["user", "password_stdin", "totp"])]
     pub browser: bool,
 }
 
@@ -105,7 +108,7 @@ pub async fn end(store: &Store, SignIn { url, trust, tokens, .. }: SignIn) -> Re
 impl Login {
     /// A browser would warn about a private CA, and could not tell it from an impostor's.
     fn suits_terminal(&self, console: &impl Console, trust: &Trust) -> bool {
-        let asked = self.password_stdin || self.user.is_some();
+        let asked = self.password_stdin || self.user.is_some() || self.totp.is_some();
         !self.browser && (asked || (console.is_terminal() && (!trust.pins.is_empty() || !console.has_display())))
     }
 }
@@ -169,15 +172,32 @@ async fn in_terminal(
     loop {
         let user = user(console, how).await?;
         let password = console.password(how.password_stdin, format!("Password for {user} at {}: ", dialer.url)).await?;
-        let connection = dialer.connect().await?;
+        let submit = async |totp: String| {
+            let connection = dialer.connect().await?;
+            let code = flow.submit(&connection, [("user", &user), ("password", &password), ("totp", &totp)]).await?;
+            Ok::<_, Problem>((code, connection))
+        };
         tries_left -= 1;
-        match flow.submit(&connection, &user, &password).await {
+        let submitted = match submit(how.totp.clone().unwrap_or_default()).await {
+            Err(problem) if problem.code == TOTP_REQUIRED => submit(totp(console, problem).await?).await,
+            submitted => submitted,
+        };
+        match submitted {
             Err(problem) if problem.code == code::NOT_SIGNED_IN && tries_left > 0 => {
                 console.say(&format!("{problem}\n"))
             }
-            submitted => return Ok((flow, submitted?, connection)),
+            submitted => return submitted.map(|(code, connection)| (flow, code, connection)),
         }
     }
+}
+
+async fn totp(console: &impl Console, asked: Problem) -> Result<String, Problem> {
+    let missing = Problem::new(code::NOT_SIGNED_IN, format!("{asked}; pass it with --totp"));
+    if !console.is_terminal() {
+        return Err(missing);
+    }
+    console.say("One-time code: ");
+    console.line().await.filter(|line| !line.is_empty()).ok_or(missing)
 }
 
 async fn user(console: &impl Console, how: &Login) -> Result<String, Problem> {

@@ -16,6 +16,7 @@ use url::{Url, form_urlencoded};
 use crate::{Scope, Tokens};
 
 const CLIENT_ID: &str = "drover";
+pub(crate) const TOTP_REQUIRED: &str = "totp_required";
 pub(crate) const CALLBACK_PATH: &str = "/callback";
 /// For one request and its answer.
 pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(25);
@@ -49,10 +50,10 @@ impl Flow {
     }
 
     /// Submits the sign-in page's form as a browser would, and returns the code.
-    pub(crate) async fn submit(&self, connection: &Connection, user: &str, password: &str) -> Result<String, Problem> {
+    pub(crate) async fn submit(&self, connection: &Connection, typed: [(&str, &str); 3]) -> Result<String, Problem> {
         let form = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(self.address.query_pairs())
-            .extend_pairs([("user", user), ("password", password)])
+            .extend_pairs(typed)
             .finish();
         let request = Request::post(self.address.path())
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
@@ -130,6 +131,7 @@ fn refused(error: &BasicErrorResponse) -> Problem {
     let code = match error.error() {
         BasicErrorResponseType::InvalidGrant => code::NOT_SIGNED_IN,
         BasicErrorResponseType::Extension(name) if name == "slow_down" => code::NOT_ALLOWED,
+        BasicErrorResponseType::Extension(name) if name == TOTP_REQUIRED => TOTP_REQUIRED,
         BasicErrorResponseType::Extension(_) => code::UNREACHABLE,
         _ => code::INVALID,
     };

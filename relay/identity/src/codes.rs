@@ -1,6 +1,6 @@
-//! Authorisation codes: issued for a password, and exchanged once for a sign-in.
+//! Authorisation codes: issued for proof of who somebody is, and exchanged once for a sign-in.
 
-use std::ops::RangeInclusive;
+use std::{net::IpAddr, ops::RangeInclusive};
 
 use drover_proto::{ids, time::millis, v1::Problem};
 
@@ -9,8 +9,8 @@ use crate::{
     keys::digest,
     limits::CODE_LIFETIME,
     not_signed_in,
-    people::{Person, wrong_password},
-    sign_ins::{Ending, NewSignIn},
+    passwords::wrong_password,
+    sign_ins::{Ending, NewSignIn, unknown_sign_in},
     store_failed,
 };
 
@@ -24,6 +24,16 @@ pub(crate) struct Terms {
     pub(crate) redirect_uri: String,
 }
 
+/// Somebody has shown who they are.
+pub(crate) struct Proof {
+    pub(crate) person_id: String,
+    /// The one that was checked. A provider's people have an empty one.
+    pub(crate) password_hash: String,
+    pub(crate) how: String,
+    /// The provider's tokens, as they are stored.
+    pub(crate) voucher: Option<String>,
+}
+
 #[derive(sqlx::FromRow)]
 struct Issued {
     person_id: String,
@@ -32,6 +42,8 @@ struct Issued {
     challenge: String,
     redirect_uri: String,
     expires_at: i64,
+    how: String,
+    voucher: Option<String>,
 }
 
 impl Issued {
@@ -49,27 +61,36 @@ impl Issued {
 }
 
 impl Authority {
-    pub(crate) async fn issue_code(&self, person: &Person, terms: &Terms) -> Result<String, Problem> {
+    pub(crate) async fn issue_code(&self, proof: &Proof, terms: &Terms) -> Result<String, Problem> {
         let code = ids::secret();
-        // The condition refuses a password that was changed while it was being checked.
+        // The condition refuses a person who was disabled, or a password that was changed, since the check.
         let insert = sqlx::query(
-            "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at)
-             SELECT $1, id, $2, $3, $4, $5 FROM people WHERE id = $6 AND password_hash = $7",
+            "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at, how, voucher)
+             SELECT $1, id, $2, $3, $4, $5, $8, $9 FROM people WHERE id = $6 AND password_hash = $7 AND active",
         );
         let insert = insert.bind(digest(&code)).bind(terms.scope.name()).bind(&terms.challenge);
         let insert = insert.bind(&terms.redirect_uri).bind(self.now() + millis(CODE_LIFETIME) as i64);
-        let inserted = insert.bind(&person.id).bind(&person.password_hash).execute(&self.pool).await;
+        let insert = insert.bind(&proof.person_id).bind(&proof.password_hash);
+        let inserted = insert.bind(&proof.how).bind(&proof.voucher).execute(&self.pool).await;
         if inserted.map_err(store_failed)?.rows_affected() == 0 { Err(wrong_password()) } else { Ok(code) }
     }
 
     /// Any attempt spends the code, so a verifier cannot be guessed at.
-    pub(crate) async fn redeem(&self, code: &str, verifier: &str, redirect_uri: &str) -> Result<Grant, Problem> {
+    pub(crate) async fn redeem(
+        &self,
+        code: &str,
+        verifier: &str,
+        redirect_uri: &str,
+        from: Option<IpAddr>,
+    ) -> Result<Grant, Problem> {
         let hash = digest(code);
         let issued = self.issued(&hash).await?;
-        let new = NewSignIn::generate();
+        let scope = Scope::named(&issued.scope).ok_or_else(unknown_sign_in)?;
+        let new = NewSignIn::generate(issued.person_id.clone(), scope, issued.voucher.clone());
         let mut tx = self.begin().await?;
-        let spend =
-            sqlx::query("UPDATE authorisation_codes SET spent = TRUE, sign_in = $2 WHERE hash = $1 AND NOT spent");
+        let spend = sqlx::query(
+            "UPDATE authorisation_codes SET spent = TRUE, sign_in = $2, voucher = NULL WHERE hash = $1 AND NOT spent",
+        );
         if spend.bind(&hash).bind(&new.id).execute(&mut *tx).await.map_err(store_failed)?.rows_affected() == 0 {
             tx.rollback().await.map_err(store_failed)?;
             self.end_issue_of(&hash).await?;
@@ -77,10 +98,10 @@ impl Authority {
         }
         let verdict = issued.check(verifier, redirect_uri, self.now());
         if verdict.is_ok() {
-            new.store(&mut tx, &issued.person_id, &issued.scope, self.now()).await?;
+            new.store(&mut tx, self.now()).await?;
         }
         tx.commit().await.map_err(store_failed)?;
-        verdict.and_then(|()| self.signed_in(new, issued.name))
+        verdict.and_then(|()| self.signed_in(new, issued.name, issued.how, from))
     }
 
     pub(crate) async fn prune_codes(&self) -> Result<(), Problem> {
@@ -90,7 +111,7 @@ impl Authority {
 
     async fn issued(&self, hash: &str) -> Result<Issued, Problem> {
         let select = sqlx::query_as(
-            "SELECT person_id, name, scope, challenge, redirect_uri, expires_at
+            "SELECT person_id, name, scope, challenge, redirect_uri, expires_at, how, voucher
              FROM authorisation_codes JOIN people ON people.id = person_id WHERE hash = $1",
         );
         let issued = select.bind(hash).fetch_optional(&self.pool).await.map_err(store_failed)?;

@@ -1,10 +1,11 @@
-//! Slows the guessing of passwords.
+//! Slows the guessing of passwords and codes.
 //!
-//! Guesses are counted by where they come from, not by the name they try, so a stranger cannot
-//! lock the owner out. The allowance grows back by itself.
+//! Passwords are counted by where they come from, not by the name they try, so a stranger cannot
+//! lock the owner out. An allowance grows back by itself.
 
 use std::{
     collections::HashMap,
+    hash::Hash,
     net::{IpAddr, Ipv6Addr},
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -16,47 +17,71 @@ use drover_proto::{
     v1::Problem,
 };
 
-use crate::limits::{FREE_GUESSES, GUESS_INTERVAL, MAX_GUESSERS};
+use crate::limits::{FREE_GUESSES, FREE_TOTP_GUESSES, GUESS_INTERVAL, MAX_GUESSERS, TOTP_GUESS_INTERVAL};
 
-const COST_MS: i64 = millis(GUESS_INTERVAL) as i64;
-const ALLOWANCE_MS: i64 = COST_MS * FREE_GUESSES as i64;
+pub(crate) struct Allowances {
+    pub(crate) passwords: Guesses<IpAddr>,
+    /// By the person's id.
+    pub(crate) totp: Guesses<String>,
+}
 
-/// `None` stands for all whose address is unknown or did not fit.
-type Source = Option<IpAddr>;
+pub(crate) struct Guesses<Source> {
+    /// What there were too many of.
+    what: &'static str,
+    cost_ms: i64,
+    allowance_ms: i64,
+    /// When each source's allowance will be whole again. `None` stands for all that are unknown or did not fit.
+    sources: Mutex<HashMap<Option<Source>, i64>>,
+}
 
-/// For each source, when its allowance will be whole again.
-#[derive(Default)]
-pub(crate) struct Guesses(Mutex<HashMap<Source, i64>>);
+pub(crate) struct Guess<Source>(Option<Source>);
 
-pub(crate) struct Guess(Source);
+impl Default for Allowances {
+    fn default() -> Self {
+        Self {
+            passwords: Guesses::new("wrong passwords came from this address", FREE_GUESSES, GUESS_INTERVAL),
+            totp: Guesses::new("wrong one-time codes were given", FREE_TOTP_GUESSES, TOTP_GUESS_INTERVAL),
+        }
+    }
+}
 
-impl Guesses {
-    pub(crate) fn take(&self, from: Option<IpAddr>, now: i64) -> Result<Guess, Problem> {
+impl<Source: Clone + Eq + Hash> Guesses<Source> {
+    pub(crate) fn new(what: &'static str, free: u32, interval: Duration) -> Self {
+        let cost_ms = millis(interval) as i64;
+        Self { what, cost_ms, allowance_ms: cost_ms * i64::from(free), sources: Mutex::default() }
+    }
+
+    pub(crate) fn take_for(&self, source: Option<Source>, now: i64) -> Result<Guess<Source>, Problem> {
         let mut sources = self.sources();
         if sources.len() >= MAX_GUESSERS {
             sources.retain(|_, whole_at| *whole_at > now);
         }
-        let source = from.map(network).filter(|&ip| sources.len() < MAX_GUESSERS || sources.contains_key(&Some(ip)));
-        let whole_at = sources.entry(source).or_insert(now);
+        let source = if sources.len() < MAX_GUESSERS || sources.contains_key(&source) { source } else { None };
+        let whole_at = sources.entry(source.clone()).or_insert(now);
         // The upper bound keeps a clock that was set back from lengthening the wait.
-        *whole_at = (*whole_at).clamp(now, now + ALLOWANCE_MS);
-        let wait = *whole_at + COST_MS - (now + ALLOWANCE_MS);
+        *whole_at = (*whole_at).clamp(now, now + self.allowance_ms);
+        let wait = *whole_at + self.cost_ms - (now + self.allowance_ms);
         if wait > 0 {
             let wait = rough(Duration::from_secs(wait.unsigned_abs().div_ceil(1000)));
-            let message = format!("too many wrong passwords came from this address; try again in {wait}");
-            return Err(Problem::new(code::NOT_ALLOWED, message));
+            return Err(Problem::new(code::NOT_ALLOWED, format!("too many {}; try again in {wait}", self.what)));
         }
-        *whole_at += COST_MS;
+        *whole_at += self.cost_ms;
         Ok(Guess(source))
     }
 
     /// For a guess that was right.
-    pub(crate) fn give_back(&self, guess: Guess) {
-        self.sources().entry(guess.0).and_modify(|whole_at| *whole_at -= COST_MS);
+    pub(crate) fn give_back(&self, guess: Guess<Source>) {
+        self.sources().entry(guess.0).and_modify(|whole_at| *whole_at -= self.cost_ms);
     }
 
-    fn sources(&self) -> MutexGuard<'_, HashMap<Source, i64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn sources(&self) -> MutexGuard<'_, HashMap<Option<Source>, i64>> {
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Guesses<IpAddr> {
+    pub(crate) fn take(&self, from: Option<IpAddr>, now: i64) -> Result<Guess<IpAddr>, Problem> {
+        self.take_for(from.map(network), now)
     }
 }
 
@@ -74,13 +99,16 @@ mod tests {
 
     use super::*;
 
-    fn allowed(guesses: &Guesses, from: &str, now: i64) -> u32 {
+    const COST_MS: i64 = millis(GUESS_INTERVAL) as i64;
+    const ALLOWANCE_MS: i64 = COST_MS * FREE_GUESSES as i64;
+
+    fn allowed(guesses: &Guesses<IpAddr>, from: &str, now: i64) -> u32 {
         (0..100).map(|_| u32::from(guesses.take(from.parse().ok(), now).is_ok())).sum()
     }
 
     #[test]
     fn each_network_has_an_allowance_of_its_own() {
-        let guesses = Guesses::default();
+        let guesses = Allowances::default().passwords;
         for (from, expected) in [
             ("192.0.2.1", FREE_GUESSES),
             ("::ffff:192.0.2.1", 0),
@@ -95,7 +123,7 @@ mod tests {
 
     #[test]
     fn the_allowance_grows_back_even_after_the_clock_is_set_back() {
-        let guesses = Guesses::default();
+        let guesses = Allowances::default().passwords;
         assert_eq!(allowed(&guesses, "192.0.2.1", 1_000_000_000), FREE_GUESSES);
         assert_eq!(allowed(&guesses, "192.0.2.1", 0), 0);
         assert_eq!(allowed(&guesses, "192.0.2.1", COST_MS), 1);
@@ -104,7 +132,7 @@ mod tests {
 
     #[test]
     fn sources_beyond_the_table_share_one_allowance() {
-        let guesses = Guesses::default();
+        let guesses = Allowances::default().passwords;
         let tries = 0..MAX_GUESSERS as u32 + 50;
         let taken = tries.filter(|&n| guesses.take(Some(Ipv4Addr::from_bits(n).into()), 0).is_ok()).count();
         assert_eq!(taken, MAX_GUESSERS + FREE_GUESSES as usize);

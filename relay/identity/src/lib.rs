@@ -10,21 +10,25 @@ mod hashing;
 mod keys;
 pub mod limits;
 mod oauth;
+mod passwords;
 mod people;
+mod recovery;
 mod refresh;
 mod sign_ins;
 mod tokens;
+mod totp;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use drover_proto::{
-    code,
+    code, names,
     time::{millis, unix_ms},
     v1::Problem,
 };
 use sqlx::{Sqlite, SqlitePool, Transaction};
 
-use crate::{guesses::Guesses, hashing::Hasher, keys::Keys};
+use crate::{guesses::Allowances, hashing::Hasher, keys::Keys};
+pub use recovery::Recovery;
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -32,10 +36,15 @@ pub struct Authority {
     pool: SqlitePool,
     keys: Arc<Keys>,
     hasher: Hasher,
-    guesses: Arc<Guesses>,
+    allowances: Arc<Allowances>,
+    /// Held from reading a person to reporting them, so that no older state is reported after a newer.
+    announcing: Arc<tokio::sync::Mutex<()>>,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
     clock: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
+
+/// The first person, who is never removed or disabled.
+pub const OWNER: &str = "owner";
 
 /// Somebody who can sign in, or could.
 #[derive(Debug, Clone, PartialEq, Eq, sqlx::FromRow)]
@@ -86,18 +95,29 @@ pub struct Grant {
 pub enum Event {
     SignedIn {
         person: String,
+        sign_in: String,
+        scope: Scope,
+        /// Such as `a password`.
+        how: String,
+        from: Option<IpAddr>,
     },
     /// `name` is what was typed, fitted to the alphabet and length of names.
     SignInRefused {
         name: String,
+        why: &'static str,
+        from: Option<IpAddr>,
     },
     SignInEnded {
         person: String,
         sign_in: String,
         reason: &'static str,
     },
-    PasswordChanged {
+    /// Something was done to a person, by an admin or by themselves.
+    Acted {
+        actor: String,
+        action: &'static str,
         person: String,
+        detail: String,
     },
     /// Comes before any token for the person as they now are.
     PersonChanged(Person),
@@ -115,7 +135,8 @@ impl Authority {
             keys: Arc::new(Keys::load(&pool, relay_id).await?),
             pool,
             hasher: Hasher::default(),
-            guesses: Arc::default(),
+            allowances: Arc::default(),
+            announcing: Arc::default(),
             on_event: Arc::new(on_event),
             clock: Arc::new(unix_ms),
         })
@@ -134,6 +155,14 @@ impl Authority {
         self.prune_sign_ins().await
     }
 
+    fn acted(&self, actor: &str, action: &'static str, person: &str, detail: impl Into<String>) {
+        (self.on_event)(Event::Acted { actor: actor.into(), action, person: person.into(), detail: detail.into() });
+    }
+
+    fn refused(&self, name: &str, why: &'static str, from: Option<IpAddr>) {
+        (self.on_event)(Event::SignInRefused { name: names::coerce(name), why, from });
+    }
+
     fn now(&self) -> i64 {
         (self.clock)() as i64
     }
@@ -149,7 +178,7 @@ impl Authority {
 }
 
 impl Scope {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Operator => "operator",
             Self::Node => "node",
@@ -169,4 +198,11 @@ fn store_failed(error: sqlx::Error) -> Problem {
 
 fn not_signed_in(cause: &str) -> Problem {
     Problem::new(code::NOT_SIGNED_IN, format!("{cause}; sign in again with `drover login`"))
+}
+
+/// Goes on even if the caller hangs up, so that what has been stored is also reported.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Problem>> + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::spawn(work).await.map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping; try again"))?
 }

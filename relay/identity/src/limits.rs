@@ -20,6 +20,12 @@ pub const GUESS_INTERVAL: Duration = Duration::from_secs(30);
 /// Addresses whose guesses are counted apart. Any more share one allowance.
 pub const MAX_GUESSERS: usize = 10_000;
 
+/// Wrong one-time codes for one person, from anywhere. Only somebody who has the password can use them up.
+pub const FREE_TOTP_GUESSES: u32 = 5;
+pub const TOTP_GUESS_INTERVAL: Duration = Duration::from_secs(300);
+
+pub const MAX_PEOPLE: u32 = 10_000;
+
 /// Each takes a core and 19 MiB.
 pub const MAX_RUNNING_HASHES: usize = 2;
 pub const MAX_WAITING_HASHES: usize = 64;

@@ -1,128 +1,216 @@
-//! People and their passwords.
+//! Who is known, and what admins do to them.
 
-use std::net::IpAddr;
-
-use drover_proto::{code, ids::Id, names, v1::Problem};
+use drover_proto::{
+    code,
+    ids::Id,
+    names,
+    v1::{ListedPerson, Problem, change_person_request::Act},
+};
 use sqlx::SqliteConnection;
 
 use crate::{
-    Authority, Caller, Event, Grant, Scope,
-    limits::{MAX_PASSWORD_CHARS, MIN_PASSWORD_CHARS},
-    sign_ins::{Ending, NewSignIn},
-    store_failed,
+    Authority, Event, Grant, OWNER, Person, Scope,
+    limits::MAX_PEOPLE,
+    passwords::{hash_new, store_password},
+    sign_ins::{Ending, NewSignIn, Reach, end_all},
+    store_failed, to_the_end,
+    totp::forget_totp,
 };
 
-const OWNER: &str = "owner";
+/// The audit log's name for the relay itself.
+const RESERVED: &str = "relay";
 
 #[derive(sqlx::FromRow)]
-pub(crate) struct Person {
-    pub(crate) id: String,
-    pub(crate) password_hash: String,
+struct Listed {
+    #[sqlx(flatten)]
+    person: Person,
+    issuer: Option<String>,
+    subject: Option<String>,
+    totp: bool,
+    sign_ins: u32,
 }
 
 impl Authority {
     pub async fn has_owner(&self) -> Result<bool, Problem> {
-        Ok(self.person(OWNER).await?.is_some())
+        Ok(!self.listed(Some(OWNER)).await?.is_empty())
     }
 
-    pub async fn people(&self) -> Result<Vec<crate::Person>, Problem> {
-        let select = sqlx::query_as("SELECT id, name, group_names, active FROM people ORDER BY name");
-        select.fetch_all(&self.pool).await.map_err(store_failed)
+    pub async fn people(&self) -> Result<Vec<Person>, Problem> {
+        Ok(self.listed(None).await?.into_iter().map(|listed| listed.person).collect())
+    }
+
+    pub async fn list_people(&self) -> Result<Vec<ListedPerson>, Problem> {
+        Ok(self.listed(None).await?.into_iter().map(ListedPerson::from).collect())
     }
 
     /// Makes the first person, named `owner`.
     pub async fn create_owner(&self, password: &str) -> Result<(), Problem> {
-        let hash = self.hash_new(password).await?;
-        let insert =
-            sqlx::query("INSERT INTO people (id, name, password_hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        let inserted = insert.bind(Id::Person.generate()).bind(OWNER).bind(hash).execute(&self.pool).await;
-        match inserted.map_err(store_failed)?.rows_affected() {
-            0 => Err(Problem::invalid("this relay has an owner already; change the password with `drover passwd`")),
-            _ => Ok(()),
-        }
+        self.store_person(OWNER, &hash_new(&self.hasher, password).await?).await.map(drop)
     }
 
     /// Asks for no password: it is for the process that holds the relay's database anyway.
     pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
-        let owner = self.person(OWNER).await?;
-        let owner = owner.ok_or_else(|| Problem::invalid("this relay has no owner yet; start it once to make one"))?;
-        let new = NewSignIn::generate();
-        let mut db = self.pool.acquire().await.map_err(store_failed)?;
-        new.store(&mut db, &owner.id, Scope::Operator.name(), self.now()).await?;
-        self.signed_in(new, OWNER.to_owned())
+        let new = NewSignIn::generate(self.find(OWNER).await?.id, Scope::Operator, None);
+        new.store(&mut *self.pool.acquire().await.map_err(store_failed)?, self.now()).await?;
+        self.signed_in(new, OWNER.to_owned(), "the relay's own home".to_owned(), None)
     }
 
-    /// Also ends the person's other operator sign-ins. Node-only sign-ins go on.
-    pub async fn set_password(&self, caller: &Caller, password: &str) -> Result<(), Problem> {
-        if caller.scope != Scope::Operator {
-            let message = "a node's sign-in cannot change a password; run `drover login` first";
-            return Err(Problem::new(code::NOT_ALLOWED, message));
+    pub async fn add_person(&self, actor: &str, name: &str, password: &str) -> Result<ListedPerson, Problem> {
+        let name = name.trim().to_ascii_lowercase();
+        check_name(&name)?;
+        let (this, actor, hash) = (self.clone(), actor.to_owned(), hash_new(&self.hasher, password).await?);
+        to_the_end(async move {
+            let id = this.store_person(&name, &hash).await?;
+            this.acted(&actor, "add_person", &name, &id);
+            this.announce(&id).await?;
+            this.find(&id).await
+        })
+        .await
+    }
+
+    /// Returns the person as they now are, or as they were until they were removed.
+    pub async fn change_person(&self, actor: &str, name_or_id: &str, act: Act) -> Result<ListedPerson, Problem> {
+        let person = self.find(name_or_id).await?;
+        if person.name == OWNER && !matches!(act, Act::Enable(_) | Act::SignOut(_)) {
+            let why = "the owner cannot be removed, disabled or reset from here; \
+                       on the relay's host, `drover recover-owner` gives them a new password";
+            return Err(Problem::invalid(why));
         }
-        let hash = self.hash_new(password).await?;
-        let mut tx = self.begin().await?;
-        let ended = replace_password(&mut tx, caller, &hash).await.map_err(store_failed)?;
-        tx.commit().await.map_err(store_failed)?;
-        (self.on_event)(Event::PasswordChanged { person: caller.name.clone() });
-        self.report_ended(ended.into_iter().map(|id| (id, caller.name.clone())).collect(), Ending::PasswordChanged);
+        if matches!(act, Act::ResetPassword(_) | Act::ResetTotp(_)) {
+            self.need_password(&person.id).await?;
+        }
+        let act = match act {
+            Act::ResetPassword(password) => Act::ResetPassword(hash_new(&self.hasher, &password).await?),
+            other => other,
+        };
+        let (this, actor) = (self.clone(), actor.to_owned());
+        to_the_end(async move { this.carry_out(&actor, person, act).await }).await
+    }
+
+    /// Reports the person as they are stored now.
+    pub(crate) async fn announce(&self, id: &str) -> Result<(), Problem> {
+        let _turn = self.announcing.lock().await;
+        for listed in self.listed(Some(id)).await? {
+            (self.on_event)(Event::PersonChanged(listed.person));
+        }
         Ok(())
     }
 
-    /// An unknown name costs the same work, and gets the same answer, as a wrong password.
-    pub(crate) async fn check_password(
-        &self,
-        name: &str,
-        password: &str,
-        from: Option<IpAddr>,
-    ) -> Result<Person, Problem> {
-        let name = name.trim().to_ascii_lowercase();
-        let person = self.person(&name).await?;
-        let turn = self.hasher.turn().await?;
-        // Counted in advance, so that guesses sent together cannot overdraw; and only once it is
-        // their turn, so that many right passwords sent together are not taken for guesses.
-        let guess = self.guesses.take(from, self.now())?;
-        let right = turn.verify(password, person.as_ref().map(|person| person.password_hash.clone())).await?;
-        let Some(person) = person.filter(|_| right) else {
-            (self.on_event)(Event::SignInRefused { name: names::coerce(&name) });
-            return Err(wrong_password());
+    pub(crate) async fn find(&self, name_or_id: &str) -> Result<ListedPerson, Problem> {
+        let found = self.listed(Some(&name_or_id.trim().to_ascii_lowercase())).await?.pop();
+        found.map(ListedPerson::from).ok_or_else(|| {
+            Problem::new(code::NO_MATCH, format!("nobody is named `{name_or_id:.80}`; `drover people` lists everybody"))
+        })
+    }
+
+    /// A new password comes hashed.
+    async fn carry_out(&self, actor: &str, person: ListedPerson, act: Act) -> Result<ListedPerson, Problem> {
+        let mut tx = self.begin().await?;
+        let (action, ending) = store_act(&mut tx, &person.id, &act).await?;
+        let ended = match ending {
+            Some((reach, ending)) => Some((end_all(&mut tx, &person.id, reach, ending).await?, ending)),
+            None => None,
         };
-        self.guesses.give_back(guess);
-        Ok(person)
+        tx.commit().await.map_err(store_failed)?;
+        self.acted(actor, action, &person.name, &person.id);
+        if let Some((ended, ending)) = ended {
+            self.report_ended(ended.into_iter().map(|(id, _)| (id, person.name.clone())).collect(), ending);
+        }
+        if let Act::Remove(_) = act {
+            let (_turn, ListedPerson { id, name, .. }) = (self.announcing.lock().await, person.clone());
+            (self.on_event)(Event::PersonRemoved(Person { id, name, groups: Vec::new(), active: false }));
+            return Ok(person);
+        }
+        self.announce(&person.id).await?;
+        self.find(&person.id).await
     }
 
-    async fn person(&self, name: &str) -> Result<Option<Person>, Problem> {
-        let select = sqlx::query_as("SELECT id, password_hash FROM people WHERE name = $1");
-        select.bind(name).fetch_optional(&self.pool).await.map_err(store_failed)
+    async fn store_person(&self, name: &str, password_hash: &str) -> Result<String, Problem> {
+        let mut tx = self.begin().await?;
+        let taken = || Problem::invalid(format!("somebody is already named `{name}`; choose another name"));
+        let id = insert_person(&mut tx, name, password_hash).await?.ok_or_else(taken)?;
+        tx.commit().await.map(|()| id).map_err(store_failed)
     }
 
-    async fn hash_new(&self, password: &str) -> Result<String, Problem> {
-        if !(MIN_PASSWORD_CHARS..=MAX_PASSWORD_CHARS).contains(&password.chars().count()) {
-            return Err(Problem::invalid(format!(
-                "a password must have {MIN_PASSWORD_CHARS} to {MAX_PASSWORD_CHARS} characters; choose another"
-            )));
-        }
-        if password.contains(char::is_control) {
-            return Err(Problem::invalid(
-                "the password has a line break or another control character, which no prompt would take; remove it",
-            ));
-        }
-        self.hasher.turn().await?.hash(password).await
+    async fn listed(&self, name_or_id: Option<&str>) -> Result<Vec<Listed>, Problem> {
+        let select = sqlx::query_as(
+            "SELECT id, name, group_names, active, issuer, subject,
+                    EXISTS (SELECT 1 FROM totp_keys WHERE person_id = people.id AND confirmed) AS totp,
+                    (SELECT COUNT(*) FROM sign_ins WHERE person_id = people.id AND ended IS NULL) AS sign_ins
+             FROM people WHERE NOT removed AND ($1 IS NULL OR $1 IN (id, name)) ORDER BY name",
+        );
+        select.bind(name_or_id).fetch_all(&self.pool).await.map_err(store_failed)
     }
 }
 
-pub(crate) fn wrong_password() -> Problem {
-    Problem::new(code::NOT_SIGNED_IN, "the user name or the password is wrong; check both and try again")
+impl From<Listed> for ListedPerson {
+    fn from(Listed { person, issuer, subject, totp, sign_ins }: Listed) -> Self {
+        let Person { id, name, groups, active } = person;
+        let (issuer, subject) = (issuer.unwrap_or_default(), subject.unwrap_or_default());
+        Self { id, name, active, issuer, subject, groups, totp, sign_ins }
+    }
 }
 
-/// Returns the sign-ins that it ended.
-async fn replace_password(db: &mut SqliteConnection, caller: &Caller, hash: &str) -> sqlx::Result<Vec<String>> {
-    let person = &caller.person_id;
-    sqlx::query("UPDATE people SET password_hash = $2 WHERE id = $1").bind(person).bind(hash).execute(&mut *db).await?;
-    // The old password bought these.
-    let unspent = sqlx::query("DELETE FROM authorisation_codes WHERE person_id = $1 AND NOT spent");
-    unspent.bind(person).execute(&mut *db).await?;
-    let others = sqlx::query_scalar(
-        "UPDATE sign_ins SET ended = $3
-         WHERE person_id = $1 AND id <> $2 AND scope = 'operator' AND ended IS NULL RETURNING id",
+/// Takes a name in lower case.
+pub(crate) fn check_name(name: &str) -> Result<(), Problem> {
+    names::check_name(name)?;
+    if name == RESERVED || Id::Person.fits(name) {
+        return Err(Problem::invalid(format!("`{name}` has another meaning in the audit log; choose another name")));
+    }
+    Ok(())
+}
+
+/// Returns the new id, or `None` if the name is taken.
+pub(crate) async fn insert_person(
+    db: &mut SqliteConnection,
+    name: &str,
+    hash: &str,
+) -> Result<Option<String>, Problem> {
+    let count = sqlx::query_scalar::<_, u32>("SELECT COUNT(*) FROM people WHERE NOT removed");
+    if count.fetch_one(&mut *db).await.map_err(store_failed)? >= MAX_PEOPLE {
+        return Err(Problem::invalid(format!("this relay knows {MAX_PEOPLE} people; an admin must remove some")));
+    }
+    let insert = sqlx::query_scalar(
+        "INSERT INTO people (id, name, password_hash) VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING RETURNING id",
     );
-    others.bind(person).bind(&caller.sign_in).bind(Ending::PasswordChanged.name()).fetch_all(db).await
+    insert.bind(Id::Person.generate()).bind(name).bind(hash).fetch_optional(db).await.map_err(store_failed)
+}
+
+/// Returns what the audit log calls it, and the sign-ins that it ends.
+async fn store_act(
+    db: &mut SqliteConnection,
+    id: &str,
+    act: &Act,
+) -> Result<(&'static str, Option<(Reach<'static>, Ending)>), Problem> {
+    Ok(match act {
+        Act::Disable(_) => {
+            write(db, "UPDATE people SET active = FALSE WHERE id = $1", id).await?;
+            ("disable_person", Some((Reach::All, Ending::Disabled)))
+        }
+        Act::Enable(_) => {
+            write(db, "UPDATE people SET active = TRUE WHERE id = $1 AND NOT removed", id).await?;
+            ("enable_person", None)
+        }
+        Act::Remove(_) => {
+            let blank = "UPDATE people SET removed = TRUE, active = FALSE, name = '~' || id, password_hash = '',
+                         issuer = NULL, subject = NULL, group_names = '[]' WHERE id = $1";
+            write(db, blank, id).await?;
+            write(db, "DELETE FROM bookmarks WHERE person_id = $1", id).await?;
+            forget_totp(db, id).await?;
+            ("remove_person", Some((Reach::All, Ending::Removed)))
+        }
+        Act::ResetPassword(hash) => {
+            store_password(db, id, hash).await?;
+            ("reset_password", Some((Reach::OperatorsBut(""), Ending::PasswordChanged)))
+        }
+        Act::ResetTotp(_) => {
+            forget_totp(db, id).await?;
+            ("reset_totp", None)
+        }
+        Act::SignOut(_) => ("end_sign_ins", Some((Reach::All, Ending::ByAdmin))),
+    })
+}
+
+async fn write(db: &mut SqliteConnection, statement: &'static str, id: &str) -> Result<(), Problem> {
+    sqlx::query(statement).bind(id).execute(db).await.map(drop).map_err(store_failed)
 }

@@ -1,6 +1,8 @@
 //! A sign-in's start, its end, and whether it lives.
 
-use drover_proto::{ids::Id, v1::Problem};
+use std::net::IpAddr;
+
+use drover_proto::{code, ids::Id, v1::Problem};
 use sqlx::SqliteConnection;
 
 use crate::{
@@ -15,16 +17,38 @@ pub(crate) enum Ending {
     CodeReplayed,
     PasswordChanged,
     Idle,
+    ByAdmin,
+    Disabled,
+    Removed,
+}
+
+/// Which of a person's sign-ins.
+pub(crate) enum Reach<'a> {
+    All,
+    /// Not this one, nor those that serve only a node.
+    OperatorsBut(&'a str),
 }
 
 /// A sign-in that is not stored yet.
 pub(crate) struct NewSignIn {
     pub(crate) id: String,
+    person_id: String,
+    scope: Scope,
+    voucher: Option<String>,
     token: RefreshToken,
 }
 
 impl Ending {
-    const ALL: [Self; 5] = [Self::Logout, Self::TokenReused, Self::CodeReplayed, Self::PasswordChanged, Self::Idle];
+    const ALL: &[Self] = &[
+        Self::Logout,
+        Self::TokenReused,
+        Self::CodeReplayed,
+        Self::PasswordChanged,
+        Self::Idle,
+        Self::ByAdmin,
+        Self::Disabled,
+        Self::Removed,
+    ];
 
     /// As stored and audited.
     pub(crate) fn name(self) -> &'static str {
@@ -34,10 +58,14 @@ impl Ending {
             Self::CodeReplayed => "code_replayed",
             Self::PasswordChanged => "password_changed",
             Self::Idle => "idle",
+            Self::ByAdmin => "by_admin",
+            Self::Disabled => "disabled",
+            Self::Removed => "removed",
         }
     }
 
     pub(crate) fn problem(self) -> Problem {
+        let barred = |how| Problem::new(code::NOT_SIGNED_IN, format!("this account has been {how}; ask an admin"));
         not_signed_in(match self {
             Self::Logout => "this sign-in was ended by a logout",
             Self::TokenReused => {
@@ -47,41 +75,45 @@ impl Ending {
             Self::CodeReplayed => "this sign-in was ended because its authorisation code was used twice",
             Self::PasswordChanged => "this sign-in was ended by a change of password",
             Self::Idle => "this sign-in has expired from lack of use",
+            Self::ByAdmin => "this sign-in was ended by an admin",
+            Self::Disabled => return barred("disabled"),
+            Self::Removed => return barred("removed"),
         })
     }
 
     /// What to tell the holder of a sign-in that was stored as ended for this reason.
     pub(crate) fn explain(name: &str) -> Problem {
-        Self::ALL.into_iter().find(|ending| ending.name() == name).map_or_else(unknown_sign_in, Self::problem)
+        Self::ALL.iter().copied().find(|ending| ending.name() == name).map_or_else(unknown_sign_in, Self::problem)
     }
 }
 
 impl NewSignIn {
-    pub(crate) fn generate() -> Self {
-        Self { id: Id::SignIn.generate(), token: RefreshToken::first() }
+    pub(crate) fn generate(person_id: String, scope: Scope, voucher: Option<String>) -> Self {
+        Self { id: Id::SignIn.generate(), person_id, scope, voucher, token: RefreshToken::first() }
     }
 
-    pub(crate) async fn store(
-        &self,
-        db: &mut SqliteConnection,
-        person_id: &str,
-        scope: &str,
-        now: i64,
-    ) -> Result<(), Problem> {
+    pub(crate) async fn store(&self, db: &mut SqliteConnection, now: i64) -> Result<(), Problem> {
         let insert = sqlx::query(
-            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at)
-             VALUES ($1, $2, $3, $4, $5, $6)",
+            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at, voucher, vouched_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
         );
-        let insert = insert.bind(&self.id).bind(person_id).bind(scope);
+        let insert = insert.bind(&self.id).bind(&self.person_id).bind(self.scope.name());
         let insert = insert.bind(self.token.family_hash()).bind(digest(&self.token.0)).bind(now);
+        let insert = insert.bind(&self.voucher).bind(self.voucher.as_ref().map(|_| now));
         insert.execute(db).await.map(drop).map_err(store_failed)
     }
 }
 
 impl Authority {
     /// Call it once the sign-in is committed.
-    pub(crate) fn signed_in(&self, new: NewSignIn, person: String) -> Result<Grant, Problem> {
-        (self.on_event)(Event::SignedIn { person });
+    pub(crate) fn signed_in(
+        &self,
+        new: NewSignIn,
+        person: String,
+        how: String,
+        from: Option<IpAddr>,
+    ) -> Result<Grant, Problem> {
+        (self.on_event)(Event::SignedIn { person, sign_in: new.id.clone(), scope: new.scope, how, from });
         self.grant(&new.id, new.token.0)
     }
 
@@ -103,7 +135,7 @@ impl Authority {
     /// Does nothing to one that has already ended.
     pub(crate) async fn end(&self, id: &str, ending: Ending) -> Result<(), Problem> {
         let ended = sqlx::query_as(
-            "UPDATE sign_ins SET ended = $2 WHERE id = $1 AND ended IS NULL
+            "UPDATE sign_ins SET ended = $2, voucher = NULL WHERE id = $1 AND ended IS NULL
              RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
         );
         let ended = ended.bind(id).bind(ending.name()).fetch_all(&self.pool).await.map_err(store_failed)?;
@@ -129,6 +161,24 @@ impl Authority {
         self.report_ended(idle.collect(), Ending::Idle);
         Ok(())
     }
+}
+
+/// Also voids the codes that would start others. Returns what [`Authority::report_ended`] takes.
+pub(crate) async fn end_all(
+    db: &mut SqliteConnection,
+    person_id: &str,
+    reach: Reach<'_>,
+    ending: Ending,
+) -> Result<Vec<(String, String)>, Problem> {
+    let unspent = sqlx::query("DELETE FROM authorisation_codes WHERE person_id = $1 AND NOT spent");
+    unspent.bind(person_id).execute(&mut *db).await.map_err(store_failed)?;
+    let spared = if let Reach::OperatorsBut(id) = reach { Some(id) } else { None };
+    let update = sqlx::query_as(
+        "UPDATE sign_ins SET ended = $3, voucher = NULL
+         WHERE person_id = $1 AND ended IS NULL AND ($2 IS NULL OR (scope = 'operator' AND id <> $2))
+         RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
+    );
+    update.bind(person_id).bind(spared).bind(ending.name()).fetch_all(db).await.map_err(store_failed)
 }
 
 pub(crate) fn unknown_sign_in() -> Problem {

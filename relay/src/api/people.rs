@@ -1,8 +1,53 @@
 //! The service that manages who may sign in.
 
-use drover_proto::v1::people_server::People;
+use drover_proto::v1::{
+    AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, PersonList, Problem, TotpCode, TotpKey,
+    people_server::People,
+};
+use tonic::{Request, Response, Status};
 
 use super::Api;
+use crate::gate::{Admin, Operator};
+
+type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl People for Api {}
+impl People for Api {
+    async fn list_people(&self, request: Request<Empty>) -> Reply<PersonList> {
+        Admin::of(&request)?;
+        Ok(PersonList { people: self.authority.list_people().await? }.into())
+    }
+
+    async fn add_person(&self, request: Request<AddPersonRequest>) -> Reply<ListedPerson> {
+        let (admin, AddPersonRequest { name, password }) = (Admin::of(&request)?, request.into_inner());
+        self.once_audited(self.authority.add_person(admin.name(), &name, &password).await?).await
+    }
+
+    async fn change_person(&self, request: Request<ChangePersonRequest>) -> Reply<ListedPerson> {
+        let (admin, ChangePersonRequest { person, act }) = (Admin::of(&request)?, request.into_inner());
+        let act = act.ok_or_else(|| Problem::invalid("this relay does not know that act on a person; upgrade it"))?;
+        self.once_audited(self.authority.change_person(admin.name(), &person, act).await?).await
+    }
+
+    async fn enrol_totp(&self, request: Request<Empty>) -> Reply<TotpKey> {
+        Ok(self.authority.enrol_totp(Operator::in_person(&request)?.caller()).await?.into())
+    }
+
+    async fn confirm_totp(&self, request: Request<TotpCode>) -> Reply<Empty> {
+        self.authority.confirm_totp(Operator::in_person(&request)?.caller(), &request.get_ref().code).await?;
+        self.once_audited(Empty {}).await
+    }
+
+    async fn remove_totp(&self, request: Request<TotpCode>) -> Reply<Empty> {
+        self.authority.remove_totp(Operator::in_person(&request)?.caller(), &request.get_ref().code).await?;
+        self.once_audited(Empty {}).await
+    }
+}
+
+impl Api {
+    /// The act itself is stored already, so a failure to store its entry is not the caller's.
+    async fn once_audited<T>(&self, reply: T) -> Reply<T> {
+        drop(self.hub.change(|_| Ok(())).await);
+        Ok(reply.into())
+    }
+}

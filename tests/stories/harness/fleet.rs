@@ -143,6 +143,19 @@ impl Fleet {
         Process::feeding(&mut self.cli_in(home, &args), password).wait()
     }
 
+    /// Adds a person with [`PASSWORD`] and no rights, and signs in the home of that name as them.
+    #[track_caller]
+    pub fn add_person(&self, name: &str) {
+        Process::feeding(&mut self.cli(&["people", "add", name, "--password-stdin"]), PASSWORD).wait().exits(0);
+        self.login_as(name, name, PASSWORD, &[]).exits(0);
+    }
+
+    #[track_caller]
+    pub fn login_as(&self, home: &str, user: &str, password: &str, flags: &[&str]) -> Output {
+        let args = ["login", &self.url(), "--ca-fingerprint", self.fingerprint(), "--user", user, "--password-stdin"];
+        Process::feeding(self.cli_in(home, &args).args(flags), password).wait()
+    }
+
     /// Runs a shell script with `--json`.
     #[track_caller]
     pub fn run(&self, selector: &str, flags: &[&str], script: &str) -> Output {

@@ -3,16 +3,15 @@
 use std::net::IpAddr;
 
 use axum::{
-    Extension, Form,
+    Form,
     extract::{State, rejection::FormRejection},
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
 use drover_proto::v1::Problem;
-use drover_transport::Peer;
 
 use super::{
-    Refusal, page,
+    Refusal, Visitor, page,
     request::{Callback, Fields},
 };
 use crate::{Authority, codes::Terms};
@@ -32,7 +31,7 @@ pub(super) async fn show(form: Result<Form<Fields>, FormRejection>) -> Response 
 /// A terminal submits the same form as a browser, and asks for its refusals as JSON.
 pub(super) async fn submit(
     State(authority): State<Authority>,
-    peer: Option<Extension<Peer>>,
+    Visitor(from): Visitor,
     headers: HeaderMap,
     form: Result<Form<Fields>, FormRejection>,
 ) -> Response {
@@ -41,7 +40,7 @@ pub(super) async fn submit(
         let Form(fields) = form?;
         let callback = fields.callback()?;
         let terms = fields.terms()?;
-        match code_for(&authority, &fields, &terms, peer.map(|peer| peer.address.ip())).await {
+        match code_for(&authority, &fields, &terms, from).await {
             Ok(code) => Ok(callback.with(&[("code", &code)]).into_response()),
             Err(problem) if wants_json => Err(Refusal::from(problem)),
             Err(problem) => Ok(page::form(&fields, &terms, Some(&problem.into()))),
@@ -56,8 +55,8 @@ async fn code_for(
     terms: &Terms,
     from: Option<IpAddr>,
 ) -> Result<String, Problem> {
-    let person = authority.check_password(&fields.user, &fields.password, from).await?;
-    authority.issue_code(&person, terms).await
+    let proof = authority.check_credentials(fields.credentials(), from).await?;
+    authority.issue_code(&proof, terms).await
 }
 
 /// A client with a sound redirect address is told of its own mistakes (RFC 6749, 4.1.2.1).

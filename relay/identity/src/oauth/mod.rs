@@ -5,21 +5,24 @@ mod page;
 mod request;
 mod token;
 
+use std::{convert::Infallible, net::IpAddr};
+
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, Request, rejection::FormRejection},
-    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
+    extract::{DefaultBodyLimit, FromRequestParts, Request, rejection::FormRejection},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header, request::Parts},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use drover_proto::{code, v1::Problem};
-use drover_transport::RelayUrl;
+use drover_transport::{Peer, RelayUrl};
 use serde_json::{Value, json};
 
 use crate::{
     Authority, Scope,
     limits::{MAX_FORM_BYTES, REQUEST_TIMEOUT},
+    totp::TOTP_REQUIRED,
 };
 
 const CLIENT_ID: &str = "drover";
@@ -32,6 +35,17 @@ struct Refusal {
     status: StatusCode,
     error: &'static str,
     description: String,
+}
+
+/// The address that a request came from.
+struct Visitor(Option<IpAddr>);
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self(parts.extensions.get::<Peer>().map(|peer| peer.address.ip().to_canonical())))
+    }
 }
 
 impl Authority {
@@ -49,7 +63,9 @@ impl Authority {
 }
 
 async fn bounded_and_private(request: Request, next: Next) -> Response {
-    let mut response = tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.unwrap_or_else(|_| {
+    // In a task, so that what has been stored is reported even if the client hangs up.
+    let answering = tokio::spawn(tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)));
+    let mut response = answering.await.ok().and_then(Result::ok).unwrap_or_else(|| {
         Refusal::from(Problem::new(code::UNREACHABLE, "the request took too long; try again")).into_response()
     });
     for (name, value) in [
@@ -103,6 +119,7 @@ impl From<Problem> for Refusal {
         let (status, error) = match problem.code.as_str() {
             code::NOT_SIGNED_IN => (StatusCode::BAD_REQUEST, "invalid_grant"),
             code::NOT_ALLOWED => (StatusCode::TOO_MANY_REQUESTS, "slow_down"),
+            TOTP_REQUIRED => (StatusCode::BAD_REQUEST, TOTP_REQUIRED),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable"),
         };
         Self { status, error, description: problem.message }

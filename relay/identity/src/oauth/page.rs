@@ -34,6 +34,8 @@ pub(super) fn form(fields: &Fields, terms: &Terms, refusal: Option<&Refusal>) ->
 <input id="user" name="user" value="{user}" autocomplete="username" autocapitalize="none" spellcheck="false" required{user_focus}>
 <label for="password">Password</label>
 <input id="password" name="password" type="password" autocomplete="current-password" required{password_focus}>
+<label for="totp">One-time code, if you have set one up</label>
+<input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code">
 <button>Sign in</button>
 </form>
 <p class="note">Go on only if you have just started this sign-in yourself.</p>"#,

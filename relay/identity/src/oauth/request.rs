@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::form_urlencoded;
 
 use super::{Refusal, check_client};
-use crate::{Scope, codes::Terms, limits::MAX_STATE_BYTES};
+use crate::{Scope, codes::Terms, limits::MAX_STATE_BYTES, passwords::Credentials};
 
 /// The query of the page's address, or the form that the page sends back.
 #[derive(Default, Deserialize)]
@@ -20,7 +20,8 @@ pub(super) struct Fields {
     code_challenge: String,
     code_challenge_method: String,
     pub(super) user: String,
-    pub(super) password: String,
+    password: String,
+    totp: String,
 }
 
 /// Proof that it is safe to send a browser, and a code, to the request's redirect address.
@@ -37,6 +38,10 @@ impl Fields {
             return Err(Refusal::new("invalid_request", format!("shorten state to {MAX_STATE_BYTES} bytes")));
         }
         Ok(Callback(self))
+    }
+
+    pub(super) fn credentials(&self) -> Credentials<'_> {
+        Credentials { user: &self.user, password: &self.password, totp: &self.totp }
     }
 
     pub(super) fn terms(&self) -> Result<Terms, Refusal> {

@@ -7,7 +7,7 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Refusal, check_client};
+use super::{Refusal, Visitor, check_client};
 use crate::{Authority, refresh::RefreshToken};
 
 /// An empty parameter is the same as a missing one (RFC 6749, 3.2).
@@ -25,13 +25,14 @@ pub(super) struct Fields {
 
 pub(super) async fn exchange(
     State(authority): State<Authority>,
+    Visitor(from): Visitor,
     form: Result<Form<Fields>, FormRejection>,
 ) -> Result<Json<Value>, Refusal> {
     let Form(fields) = form?;
     check_client(&fields.client_id)?;
     let grant = match required("grant_type", fields.grant_type)?.as_str() {
         "authorization_code" => {
-            authority.redeem(&required("code", fields.code)?, &fields.code_verifier, &fields.redirect_uri).await?
+            authority.redeem(&required("code", fields.code)?, &fields.code_verifier, &fields.redirect_uri, from).await?
         }
         "refresh_token" => authority.refresh(&RefreshToken(required("refresh_token", fields.refresh_token)?)).await?,
         _ => return Err(Refusal::new("unsupported_grant_type", "use authorization_code or refresh_token")),

@@ -23,7 +23,8 @@ async fn a_password_buys_a_code_and_the_code_a_sign_in() {
         let caller = relay.authority.authenticate(&grant.access_token).await.unwrap();
         assert_eq!((caller.name.as_str(), caller.scope), ("owner", scope));
     }
-    assert_eq!(relay.events(), vec![Event::SignedIn { person: "owner".into() }; 2]);
+    let who = |event| if let Event::SignedIn { person, how, .. } = event { Some([person, how]) } else { None };
+    assert_eq!(relay.events().into_iter().filter_map(who).collect::<Vec<_>>(), [["owner", "a password"]; 2]);
 }
 
 #[tokio::test]

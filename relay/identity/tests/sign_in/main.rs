@@ -4,7 +4,9 @@
 mod authorize;
 mod login;
 mod passwords;
+mod people;
 mod relay;
 mod rotation;
 mod store;
 mod tokens;
+mod totp;

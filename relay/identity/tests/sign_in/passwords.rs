@@ -16,7 +16,12 @@ async fn an_unknown_name_reads_like_a_wrong_password() {
     assert!(wrong.status() == 400 && wrong.body().contains("the password is wrong"));
     assert_eq!((wrong.status(), wrong.headers()), (unknown.status(), unknown.headers()));
     assert_eq!(&wrong.body().replace(r#"value="owner""#, r#"value="other""#), unknown.body());
-    assert_eq!(relay.events(), ["owner", "other"].map(|name| Event::SignInRefused { name: name.into() }));
+    let refused = |name: &str| Event::SignInRefused {
+        name: name.into(),
+        why: "wrong name or password",
+        from: "127.0.0.1".parse().ok(),
+    };
+    assert_eq!(relay.events(), ["owner", "other"].map(refused));
 }
 
 #[tokio::test]

@@ -62,6 +62,7 @@ impl Relay {
         let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off);
         let pool = SqlitePool::connect_with(options).await.unwrap();
         sqlx::raw_sql(include_str!("../../../migrations/0001_identity.sql")).execute(&pool).await.unwrap();
+        sqlx::raw_sql(include_str!("../../../migrations/0005_people.sql")).execute(&pool).await.unwrap();
         let seen = Arc::default();
         let authority = open(&pool, RELAY_ID, &seen).await;
         assert!(!authority.has_owner().await.unwrap());
@@ -87,6 +88,10 @@ impl Relay {
 
     pub fn advance(&self, by: Duration) {
         self.seen.elapsed_ms.fetch_add(millis(by), SeqCst);
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        START_MS + self.seen.elapsed_ms.load(SeqCst)
     }
 
     pub fn token_requests(&self) -> usize {

@@ -1,0 +1,179 @@
+//! `people`, `totp` and `recover-owner`.
+
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+};
+
+use drover_proto::{
+    ids,
+    v1::{
+        AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, TotpCode, change_person_request::Act,
+        people_client::PeopleClient,
+    },
+};
+use drover_sign_in::read_password;
+use serde_json::{Value, json};
+
+use super::account::new_password;
+use crate::{
+    client::Client,
+    show::{self, Format},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Order {
+    /// List everybody who can sign in, or could
+    List,
+    /// Add somebody who signs in with a password. They have no rights until they are granted some
+    Add(WithPassword),
+    /// Keep somebody out, ending their sign-ins
+    Disable(Who),
+    /// Let somebody who was disabled in again
+    Enable(Who),
+    /// Forget somebody, ending their sign-ins and freeing their name
+    Remove(Who),
+    /// Give somebody a new password, ending their operator sign-ins
+    ResetPassword(WithPassword),
+    /// Take away somebody's second factor, as when their phone is lost
+    ResetTotp(Who),
+    /// End all of somebody's sign-ins, also those of their nodes
+    SignOut(Who),
+}
+
+#[derive(clap::Args)]
+pub struct Who {
+    name: String,
+}
+
+#[derive(clap::Args)]
+pub struct WithPassword {
+    name: String,
+    /// Read the password from the first line of stdin, instead of making one up and printing it
+    #[arg(long)]
+    password_stdin: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Totp {
+    /// Make a key for your authenticator app
+    #[command(alias = "enroll")]
+    Enrol,
+    /// Switch that key on, with a code from the app
+    Confirm { code: String },
+    /// Go back to the password alone, with a code from the app
+    Remove { code: String },
+}
+
+impl WithPassword {
+    /// Also returns it if it was made up, and so must be shown.
+    fn password(&self) -> anyhow::Result<(String, Option<String>)> {
+        let made_up = (!self.password_stdin).then(ids::secret);
+        Ok((made_up.clone().map_or_else(|| read_password(true, ""), Ok)?, made_up))
+    }
+}
+
+pub async fn people(client: &Client, order: Option<Order>, format: Format) -> anyhow::Result<()> {
+    let (name, act, done, made_up) = match order.unwrap_or(Order::List) {
+        Order::List => return list(client, format).await,
+        Order::Add(args) => return add(client, args, format).await,
+        Order::Disable(who) => (who.name, Act::Disable(Empty {}), "is disabled and signed out", None),
+        Order::Enable(who) => (who.name, Act::Enable(Empty {}), "can sign in", None),
+        Order::Remove(who) => (who.name, Act::Remove(Empty {}), "is removed", None),
+        Order::ResetTotp(who) => (who.name, Act::ResetTotp(Empty {}), "has no second factor now", None),
+        Order::SignOut(who) => (who.name, Act::SignOut(Empty {}), "is signed out everywhere", None),
+        Order::ResetPassword(args) => {
+            let (password, made_up) = args.password()?;
+            (args.name, Act::ResetPassword(password), "has a new password", made_up)
+        }
+    };
+    let (removes, request) = (matches!(act, Act::Remove(_)), ChangePersonRequest { person: name, act: Some(act) });
+    let person = client.ask(async |channel| PeopleClient::new(channel).change_person(request.clone()).await).await?;
+    if removes && !person.issuer.is_empty() {
+        show::warn(&["they can sign in again as a new person while their provider lets them; \
+                      `drover people disable` would keep them out"
+            .to_owned()]);
+    }
+    report(if removes { "removed" } else { "person" }, &person, done, made_up, format)
+}
+
+async fn add(client: &Client, args: WithPassword, format: Format) -> anyhow::Result<()> {
+    let (password, made_up) = args.password()?;
+    let request = AddPersonRequest { name: args.name, password };
+    let person = client.ask(async |channel| PeopleClient::new(channel).add_person(request.clone()).await).await?;
+    report("person", &person, "is added, with no rights yet", made_up, format)
+}
+
+fn report(key: &str, person: &ListedPerson, done: &str, made_up: Option<String>, format: Format) -> anyhow::Result<()> {
+    let (mut document, mut line) = (json!({ key: record(person) }), format!("{} {done}.", person.name));
+    if let Some(password) = made_up {
+        line += &format!(" The password, shown only now, is {password}");
+        document["password"] = password.into();
+    }
+    Ok(format.print(&document, &line)?)
+}
+
+async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
+    let people = client.ask(async |channel| PeopleClient::new(channel).list_people(Empty {}).await).await?.people;
+    let rows: Vec<Value> = people.iter().map(if format.is_json() { record } else { row }).collect();
+    Ok(show::lists::records("people", &rows, &["name", "state", "by", "sign-ins", "groups", "id"], "", format)?)
+}
+
+fn record(person: &ListedPerson) -> Value {
+    let [issuer, subject] = [&person.issuer, &person.subject].map(|text| Some(text).filter(|text| !text.is_empty()));
+    json!({
+        "id": person.id, "name": person.name, "state": if person.active { "active" } else { "disabled" },
+        "issuer": issuer, "subject": subject, "groups": person.groups, "totp": person.totp, "sign_ins": person.sign_ins,
+    })
+}
+
+fn row(person: &ListedPerson) -> Value {
+    let by = match (person.issuer.as_str(), person.totp) {
+        ("", false) => "password".to_owned(),
+        ("", true) => "password and TOTP".to_owned(),
+        (issuer, _) => format!("{} at {issuer}", person.subject),
+    };
+    let mut row = record(person);
+    (row["by"], row["groups"]) = (by.into(), person.groups.join(",").into());
+    row["sign-ins"] = person.sign_ins.to_string().into();
+    row
+}
+
+pub async fn totp(client: &Client, order: Totp, format: Format) -> anyhow::Result<()> {
+    match order {
+        Totp::Enrol => enrol(client, format).await,
+        Totp::Confirm { code } => confirm(client, TotpCode { code }, format).await,
+        Totp::Remove { code } => {
+            let code = TotpCode { code };
+            client.ask(async |channel| PeopleClient::new(channel).remove_totp(code.clone()).await).await?;
+            Ok(format.print(&json!({"totp": false}), "Signing in now takes only your password.")?)
+        }
+    }
+}
+
+async fn enrol(client: &Client, format: Format) -> anyhow::Result<()> {
+    let key = client.ask(async |channel| PeopleClient::new(channel).enrol_totp(Empty {}).await).await?;
+    let line = format!("Give your authenticator app the key {}, or the address {}", key.secret, key.uri);
+    format.print(&json!({"secret": key.secret, "uri": key.uri}), &line)?;
+    if format.is_json() || !io::stdin().is_terminal() {
+        show::note("It counts once you have run `drover totp confirm CODE`.");
+        return Ok(());
+    }
+    show::note("Then type the code that it shows:");
+    let code = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.transpose()?;
+    confirm(client, TotpCode { code: code.unwrap_or_default() }, format).await
+}
+
+async fn confirm(client: &Client, code: TotpCode, format: Format) -> anyhow::Result<()> {
+    client.ask(async |channel| PeopleClient::new(channel).confirm_totp(code.clone()).await).await?;
+    Ok(format.print(&json!({"totp": true}), "Signing in now takes your password and a code.")?)
+}
+
+pub async fn recover_owner(home: &Path, from_stdin: bool, format: Format) -> anyhow::Result<()> {
+    let in_effect = drover_relay::recover_owner(home, || new_password(from_stdin)).await?;
+    let line = match in_effect {
+        true => "The owner has the new password and no second factor, and is signed out. Run `drover login`.",
+        false => "The relay is not running. From its next start, the owner has the new password and no second factor.",
+    };
+    Ok(format.print(&json!({"recovered": in_effect, "at_next_start": !in_effect}), line)?)
+}

@@ -1,0 +1,112 @@
+//! Checking a password, and changing one's own.
+
+use std::net::IpAddr;
+
+use drover_proto::{code, v1::Problem};
+use sqlx::SqliteConnection;
+
+use crate::{
+    Authority, Caller, Scope,
+    codes::Proof,
+    limits::{MAX_PASSWORD_CHARS, MIN_PASSWORD_CHARS},
+    sign_ins::{Ending, Reach, end_all},
+    store_failed, to_the_end,
+};
+
+/// What a person typed to sign in.
+pub(crate) struct Credentials<'a> {
+    pub(crate) user: &'a str,
+    pub(crate) password: &'a str,
+    pub(crate) totp: &'a str,
+}
+
+impl Authority {
+    /// Also ends the person's other operator sign-ins. Node-only sign-ins go on.
+    pub async fn set_password(&self, caller: &Caller, password: &str) -> Result<(), Problem> {
+        if caller.scope != Scope::Operator {
+            let message = "a node's sign-in cannot change a password; run `drover login` first";
+            return Err(Problem::new(code::NOT_ALLOWED, message));
+        }
+        self.need_password(&caller.person_id).await?;
+        let (this, caller, hash) = (self.clone(), caller.clone(), hash_new(&self.hasher, password).await?);
+        to_the_end(async move {
+            let mut tx = this.begin().await?;
+            store_password(&mut tx, &caller.person_id, &hash).await?;
+            let others = Reach::OperatorsBut(&caller.sign_in);
+            let ended = end_all(&mut tx, &caller.person_id, others, Ending::PasswordChanged).await?;
+            tx.commit().await.map_err(store_failed)?;
+            this.acted(&caller.name, "set_password", &caller.name, "");
+            this.report_ended(ended, Ending::PasswordChanged);
+            Ok(())
+        })
+        .await
+    }
+
+    /// An unknown name costs the same work, and gets the same answer, as a wrong password.
+    pub(crate) async fn check_credentials(
+        &self,
+        given: Credentials<'_>,
+        from: Option<IpAddr>,
+    ) -> Result<Proof, Problem> {
+        let name = given.user.trim().to_ascii_lowercase();
+        let select = sqlx::query_as::<_, (String, String, bool)>(
+            "SELECT id, password_hash, active FROM people WHERE name = $1 AND issuer IS NULL AND NOT removed",
+        );
+        let person = select.bind(&name).fetch_optional(&self.pool).await.map_err(store_failed)?;
+        let turn = self.hasher.turn().await?;
+        // Counted in advance, so that guesses sent together cannot overdraw; and only once it is
+        // their turn, so that many right passwords sent together are not taken for guesses.
+        let guess = self.allowances.passwords.take(from, self.now())?;
+        let right = turn.verify(given.password, person.as_ref().map(|(_, hash, _)| hash.clone())).await?;
+        let Some((person_id, password_hash, active)) = person.filter(|_| right) else {
+            self.refused(&name, "wrong name or password", from);
+            return Err(wrong_password());
+        };
+        if !active {
+            self.refused(&name, "disabled", from);
+            return Err(Ending::Disabled.problem());
+        }
+        self.allowances.passwords.give_back(guess);
+        let with_totp = self.second_factor(&person_id, given.totp).await.inspect_err(|problem| {
+            if problem.code == code::NOT_SIGNED_IN {
+                self.refused(&name, "wrong one-time code", from);
+            }
+        })?;
+        let how = if with_totp { "a password and a one-time code" } else { "a password" };
+        Ok(Proof { person_id, password_hash, how: how.to_owned(), voucher: None })
+    }
+
+    /// Refuses a person whose provider keeps their password and second factor.
+    pub(crate) async fn need_password(&self, person_id: &str) -> Result<(), Problem> {
+        let select = sqlx::query_as::<_, (String, Option<String>)>("SELECT name, issuer FROM people WHERE id = $1");
+        match select.bind(person_id).fetch_one(&self.pool).await.map_err(store_failed)? {
+            (name, Some(issuer)) => Err(Problem::invalid(format!(
+                "{name} signs in at {issuer}; change the password and the second factor there"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(crate) async fn hash_new(hasher: &crate::Hasher, password: &str) -> Result<String, Problem> {
+    if !(MIN_PASSWORD_CHARS..=MAX_PASSWORD_CHARS).contains(&password.chars().count()) {
+        return Err(Problem::invalid(format!(
+            "a password must have {MIN_PASSWORD_CHARS} to {MAX_PASSWORD_CHARS} characters; choose another"
+        )));
+    }
+    if password.contains(char::is_control) {
+        return Err(Problem::invalid(
+            "the password has a line break or another control character, which no prompt would take; remove it",
+        ));
+    }
+    hasher.turn().await?.hash(password).await
+}
+
+pub(crate) async fn store_password(db: &mut SqliteConnection, person_id: &str, hash: &str) -> Result<(), Problem> {
+    let update = sqlx::query("UPDATE people SET password_hash = $2 WHERE id = $1 AND NOT removed");
+    update.bind(person_id).bind(hash).execute(db).await.map(drop).map_err(store_failed)
+}
+
+pub(crate) fn wrong_password() -> Problem {
+    Problem::new(code::NOT_SIGNED_IN, "the user name or the password is wrong; check both and try again")
+}

@@ -1,0 +1,142 @@
+//! One-time codes (RFC 6238) as a second factor, with the parameters that every authenticator app has.
+
+use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
+use data_encoding::BASE32_NOPAD;
+use drover_proto::{
+    code, ids,
+    v1::{Problem, TotpKey},
+};
+use sqlx::SqliteConnection;
+
+use crate::{Authority, Caller, store_failed};
+
+/// The code of the problem that asks for one.
+pub(crate) const TOTP_REQUIRED: &str = "totp_required";
+const STEP_MS: i64 = 30_000;
+/// Steps either way, for a phone's clock and a slow typist.
+const DRIFT: i64 = 1;
+
+#[derive(sqlx::FromRow)]
+struct Key {
+    secret: Vec<u8>,
+    confirmed: bool,
+}
+
+impl Authority {
+    /// The key is asked for only once [`Self::confirm_totp`] has seen a code of it.
+    pub async fn enrol_totp(&self, caller: &Caller) -> Result<TotpKey, Problem> {
+        self.need_password(&caller.person_id).await?;
+        let secret = ids::random::<20>();
+        let insert = sqlx::query(
+            "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
+             ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT confirmed",
+        );
+        let inserted = insert.bind(&caller.person_id).bind(&secret[..]).execute(&self.pool).await;
+        if inserted.map_err(store_failed)?.rows_affected() == 0 {
+            return Err(Problem::invalid("you have a second factor; first run `drover totp remove CODE`"));
+        }
+        let (secret, issuer) = (BASE32_NOPAD.encode(&secret), format!("Drover%20{}", self.keys.relay_id));
+        Ok(TotpKey { uri: format!("otpauth://totp/{issuer}:{}?secret={secret}&issuer={issuer}", caller.name), secret })
+    }
+
+    pub async fn confirm_totp(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
+        let key = self.totp_key(&caller.person_id).await?.filter(|key| !key.confirmed);
+        let key = key.ok_or_else(|| Problem::invalid("no key awaits a code; `drover totp enrol` makes one"))?;
+        self.spend_own(caller, &key, typed).await?;
+        self.acted(&caller.name, "enrol_totp", &caller.name, "");
+        Ok(())
+    }
+
+    /// Takes a code, so that a stolen sign-in is not enough.
+    pub async fn remove_totp(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
+        let key = self.totp_key(&caller.person_id).await?.filter(|key| key.confirmed);
+        let key = key.ok_or_else(|| Problem::invalid("you have no second factor; `drover totp enrol` makes one"))?;
+        self.spend_own(caller, &key, typed).await?;
+        forget_totp(&mut *self.pool.acquire().await.map_err(store_failed)?, &caller.person_id).await?;
+        self.acted(&caller.name, "remove_totp", &caller.name, "");
+        Ok(())
+    }
+
+    /// Says whether the person has one.
+    pub(crate) async fn second_factor(&self, person_id: &str, typed: &str) -> Result<bool, Problem> {
+        let Some(key) = self.totp_key(person_id).await?.filter(|key| key.confirmed) else { return Ok(false) };
+        if typed.trim().is_empty() {
+            return Err(Problem::new(TOTP_REQUIRED, "this account also needs the code from its authenticator app"));
+        }
+        if self.spend(person_id, &key, typed).await? { Ok(true) } else { Err(wrong_code(code::NOT_SIGNED_IN)) }
+    }
+
+    async fn spend_own(&self, caller: &Caller, key: &Key, typed: &str) -> Result<(), Problem> {
+        if self.spend(&caller.person_id, key, typed).await? { Ok(()) } else { Err(wrong_code(code::NOT_ALLOWED)) }
+    }
+
+    /// A code that is right also confirms its key.
+    async fn spend(&self, person_id: &str, key: &Key, typed: &str) -> Result<bool, Problem> {
+        let guess = self.allowances.totp.take_for(Some(person_id.to_owned()), self.now())?;
+        let Some(step) = step_of(&key.secret, typed, self.now()) else { return Ok(false) };
+        let update = sqlx::query(
+            "UPDATE totp_keys SET last_step = $3, confirmed = TRUE WHERE person_id = $1 AND secret = $2 AND last_step < $3",
+        );
+        let updated = update.bind(person_id).bind(&key.secret).bind(step).execute(&self.pool).await;
+        let is_new = updated.map_err(store_failed)?.rows_affected() == 1;
+        if is_new {
+            self.allowances.totp.give_back(guess);
+        }
+        Ok(is_new)
+    }
+
+    async fn totp_key(&self, person_id: &str) -> Result<Option<Key>, Problem> {
+        let select = sqlx::query_as("SELECT secret, confirmed FROM totp_keys WHERE person_id = $1");
+        select.bind(person_id).fetch_optional(&self.pool).await.map_err(store_failed)
+    }
+}
+
+pub(crate) async fn forget_totp(db: &mut SqliteConnection, person_id: &str) -> Result<(), Problem> {
+    let delete = sqlx::query("DELETE FROM totp_keys WHERE person_id = $1");
+    delete.bind(person_id).execute(db).await.map(drop).map_err(store_failed)
+}
+
+/// The latest step near `now` that has this code. Apps show a code with a space in it.
+fn step_of(secret: &[u8], typed: &str, now: i64) -> Option<i64> {
+    let typed: String = typed.split_whitespace().collect();
+    let fits = |step: &i64| verify_slices_are_equal(code_at(secret, *step).as_bytes(), typed.as_bytes()).is_ok();
+    (-DRIFT..=DRIFT).rev().map(|drift| now / STEP_MS + drift).find(fits)
+}
+
+/// RFC 4226, 5.3.
+fn code_at(secret: &[u8], step: i64) -> String {
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret), &step.to_be_bytes());
+    let word = tag.as_ref()[usize::from(tag.as_ref()[19] & 0xf)..][..4].iter();
+    let number = word.fold(0, |number, byte| number << 8 | u32::from(*byte)) & 0x7fff_ffff;
+    format!("{:06}", number % 1_000_000)
+}
+
+fn wrong_code(code: &str) -> Problem {
+    Problem::new(code, "the one-time code is wrong or has been used; wait for the next one, and check the app's clock")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn codes_are_those_of_rfc_6238_appendix_b() {
+        for (seconds, expected) in [(59, "287082"), (1_111_111_109, "081804"), (20_000_000_000, "353130")] {
+            assert_eq!(code_at(b"12345678901234567890", seconds * 1000 / STEP_MS), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_code_fits_only_within_a_step_of_its_own(secret: [u8; 20], now in 1_000_000..4_000_000_000_000i64, off in -4..=4i64) {
+            let step = now / STEP_MS + off;
+            let mut typed = code_at(&secret, step);
+            typed.insert(3, ' ');
+            prop_assert_eq!(step_of(&secret, &typed, now), (off.abs() <= DRIFT).then_some(step));
+        }
+    }
+}
