@@ -6,6 +6,7 @@ pub mod command;
 pub mod look;
 #[cfg(test)]
 mod reference;
+pub mod streams;
 
 use prost::Message;
 use serde_json::{Map, Value, json};
@@ -77,6 +78,7 @@ pub struct Call {
 pub fn all() -> impl Iterator<Item = &'static Operation> {
     [&command::RUN, &look::LOOK, &look::DRIFT, &change::CHANGE]
         .into_iter()
+        .chain(streams::ALL)
         .chain([&browser::VERIFY])
         .chain(browser::methods())
 }
@@ -94,7 +96,11 @@ impl Call {
             return Err(Problem::new(code::UNSUPPORTED, message));
         }
         operation.params.iter().try_for_each(|param| param.check(params.get(param.name)))?;
-        Ok(Self { operation, params })
+        let call = Self { operation, params };
+        if call.is_stream() {
+            call.check_stream()?;
+        }
+        Ok(call)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Problem> {
@@ -142,6 +148,7 @@ impl Call {
             self.operation.params.iter().filter(|param| !["text", "session"].contains(&param.name) || !self.mutates());
         let first = shown.find_map(|param| self.params.get(param.name));
         let words: Vec<&str> = match first {
+            _ if self.is_stream() => self.stream_words(),
             Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).collect(),
             Some(value) => value.get("method").unwrap_or(value).as_str().into_iter().collect(),
             None => Vec::new(),

@@ -207,6 +207,10 @@ fn try_start(
             nodes.len()
         )));
     }
+    if nodes.len() > 1 && call.serves_one() {
+        let why = format!("`{}` serves one node, and {} match; name one", call.operation.name, nodes.len());
+        return Err(Problem::invalid(why));
+    }
     if nodes.len() > MAX_FOLLOWED && call.flag("follow") {
         let why =
             format!("--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector", nodes.len());
