@@ -12,8 +12,8 @@ export default [
     rules: { 'no-undef': 'off', 'no-unused-vars': ['error', { vars: 'local' }] },
   },
   {
-    // Here too it is the checker that knows the browser's names.
-    files: ['device/window/*.js'],
+    // Here too it is the checker that knows the browser's and Node's names.
+    files: ['device/window/*.js', 'tests/oidc/*.js'],
     rules: { 'no-undef': 'off' },
   },
   {

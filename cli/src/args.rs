@@ -6,7 +6,8 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        browser, change, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets, serve, streams,
+        browser, change, contexts, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets, serve,
+        streams,
     },
     show::Format,
 };
@@ -19,6 +20,9 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub home: HomeOption,
+    /// Use this one of the home's relays instead of the current one
+    #[arg(long, global = true, value_name = "NAME", env = "DROVER_CONTEXT", help_heading = "Global options")]
+    pub context: Option<String>,
     /// Print one JSON document
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -133,6 +137,7 @@ pub enum Command {
     /// Sign in to a relay
     #[command(after_help = "Examples:
   drover login https://relay.example:8443
+  drover login relay.example --device-code            Enter a code in a browser elsewhere
   drover login relay.example --ca-fingerprint sha256:… --password-stdin < password.txt")]
     #[group(skip)]
     Login {
@@ -145,6 +150,15 @@ pub enum Command {
     Logout,
     /// Show who is signed in, and where
     Whoami,
+    /// List this home's relays; switch, rename or remove one
+    #[command(after_help = "Examples:
+  drover login https://staging.example --context staging
+  drover --context staging nodes
+  drover context use staging")]
+    Context {
+        #[command(subcommand)]
+        order: Option<contexts::Order>,
+    },
     /// Set your password, ending your other sign-ins
     Passwd {
         /// Read the new password from stdin

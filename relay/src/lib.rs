@@ -83,6 +83,7 @@ impl Relay {
 
         let hub = Hub::new(store.restore().await?);
         let authority = people::open(&dir, &relay_id, &store, hub.clone()).await?;
+        let authority = people::with_provider(authority, &options.provider, &public_url)?;
         let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
         let keeper =
             Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
@@ -98,6 +99,7 @@ impl Relay {
         tasks.spawn(upkeep::keep_time(hub.clone()));
         tasks.spawn(upkeep::prune(hub, store, authority.clone(), options));
         tasks.spawn(people::watch_for_recovery(dir.clone(), authority.clone()));
+        tasks.spawn(people::attend_provider(authority.clone()));
         tasks.spawn(serving);
         let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
         Ok(Self { public_url, local_url, trust, initial_password, authority, inviter, tasks, _lock: lock })

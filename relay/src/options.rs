@@ -40,6 +40,9 @@ pub struct Options {
     #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_history_mib: u32,
 
+    #[command(flatten, next_help_heading = "Signing in with a provider")]
+    pub provider: crate::people::Options,
+
     #[command(flatten, next_help_heading = "Kelpie's apps")]
     pub gateway: crate::gateway::Options,
 }

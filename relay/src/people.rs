@@ -1,5 +1,6 @@
 //! Connects the authority to the rest of the relay, and makes its first owner.
 
+mod options;
 mod recovery;
 mod refusals;
 
@@ -12,8 +13,10 @@ use std::{
 use anyhow::Context;
 use drover_identity::{Authority, Event, OWNER};
 use drover_proto::{ids, private_file};
+use drover_transport::RelayUrl;
 
 use crate::{hub::Hub, store::Store};
+pub use options::Options;
 pub use recovery::recover_owner;
 pub(crate) use recovery::watch_for_recovery;
 use refusals::Refusals;
@@ -44,6 +47,28 @@ pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) ->
     hub.with(|state| people.into_iter().for_each(|person| state.person_changed(person)))?;
     recovery::take_up(dir, &authority).await;
     Ok(authority)
+}
+
+pub(crate) fn with_provider(
+    authority: Authority,
+    options: &Options,
+    public_url: &RelayUrl,
+) -> anyhow::Result<Authority> {
+    Ok(match options.provider()? {
+        Some(provider) => authority.with_provider(provider, public_url, options.reliance())?,
+        None => authority,
+    })
+}
+
+/// The relay serves whether or not its provider answers, so that those who are signed in can work.
+pub(crate) async fn attend_provider(authority: Authority) {
+    if let Some((provider, redirect)) = authority.provider().zip(authority.redirect_uri()) {
+        tracing::info!("people sign in at {}, which must send them back to {redirect}", provider.issuer());
+        if let Err(problem) = provider.probe().await {
+            tracing::warn!("nobody can sign in there yet: {problem}");
+        }
+    }
+    authority.keep_vouched().await
 }
 
 fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {

@@ -9,14 +9,17 @@ use serde_json::json;
 
 use crate::{
     client::{self, Client},
-    show::Format,
+    show::{self, Format},
 };
 
 pub async fn login(home: &Path, url: Option<RelayUrl>, how: &Login, format: Format) -> anyhow::Result<()> {
     let store = Store::new(home);
     let url = url.map_or_else(|| store.last_relay(), |url| Ok(Some(url)))?;
     let url = url.ok_or_else(|| Problem::invalid("name the relay, as in `drover login https://relay.example:8443`"))?;
-    drover_sign_in::login(&store, url, client::preference()?, Scope::Operator, how).await?;
+    drover_sign_in::login(&store, url.clone(), client::preference()?, Scope::Operator, how).await?;
+    if let Some(other) = store.contexts()?.into_iter().find(|context| context.is_current && context.url != url) {
+        show::note(&format!("Commands without --context still go to {}; `drover context use` switches.", other.name));
+    }
     let client = Client::new(home)?;
     let shown = whoami(&client, format).await;
     client.close().await;

@@ -3,6 +3,7 @@
 mod account;
 pub mod browser;
 pub mod change;
+pub mod contexts;
 pub mod export;
 pub mod fleet;
 pub mod jobs;
@@ -33,6 +34,7 @@ use crate::{
 pub async fn run(cli: Cli) -> anyhow::Result<u8> {
     let (home, format) = (cli.home.resolve()?, cli.format());
     let json = format.is_json();
+    cli.context.as_deref().inspect(|name| drover_sign_in::choose_context(name));
     match cli.command {
         Command::Up(args) => Box::pin(serve::up(&home, args, json)).await?,
         Command::Relay(options) => Box::pin(serve::relay(&home, options, json)).await?,
@@ -50,8 +52,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Pairing { order } => lan::pairing(&home, order, format).await?,
         Command::Bridge(options) => Box::pin(lan::bridge(&home, options, format)).await?,
         Command::Owner(command) => command.run(&home, json).await?,
-        Command::Login { url, how } => account::login(&home, url, &how, format).await?,
+        Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
         Command::Logout => account::logout(&home, format).await?,
+        Command::Context { order } => contexts::run(&home, order, format).await?,
         Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

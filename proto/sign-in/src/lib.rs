@@ -5,6 +5,7 @@
 
 mod browser;
 mod console;
+mod device_code;
 mod login;
 mod oauth;
 mod store;
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use console::{Console, read_password};
 pub use login::{Login, end, login, login_on, logout};
-pub use store::Store;
+pub use store::{Context, Store, choose_context};
 
 /// An access token is renewed this long before its end, so that it does not expire on the way.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
@@ -45,6 +46,12 @@ struct Tokens {
     refresh_token: String,
     /// By this machine's clock, which therefore need not agree with the relay's.
     expires_at_ms: u64,
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        if self == Self::Node { "node" } else { "operator" }
+    }
 }
 
 impl Tokens {

@@ -4,9 +4,10 @@ use drover_proto::{code, v1::Problem};
 use drover_transport::{ConnectError, Connection, Dialer, Fingerprint, Preference, RelayUrl, Trust};
 
 use crate::{
-    Console, Scope, SignIn, Store,
+    Console, Scope, SignIn, Store, Tokens,
     browser::Landing,
     console::System,
+    device_code::DeviceCode,
     oauth::{self, Flow, TOTP_REQUIRED},
 };
 
@@ -34,6 +35,17 @@ pub struct Login {
     /// Sign in with a browser, even if the terminal would do
     #[arg(long, conflicts_with_all = ["user", "password_stdin", "totp"])]
     pub browser: bool,
+    /// Sign in with a code to enter in a browser on another device
+    #[arg(long, conflicts_with_all = ["user", "password_stdin", "totp", "browser"])]
+    pub device_code: bool,
+}
+
+enum Way {
+    Terminal,
+    Browser,
+    DeviceCode,
+    /// Whichever the person takes up first.
+    CodeOrTerminal,
 }
 
 /// Signs in, stores the result and ends the sign-in that it replaces. An operator's sign-in
@@ -57,14 +69,20 @@ pub async fn login_on(
     scope: Scope,
     how: &Login,
 ) -> Result<SignIn, Problem> {
-    let dialer = trusted_dialer(console, store, Dialer { url, trust: Trust::default(), preference }, how).await?;
-    let (flow, code, connection) = if how.suits_terminal(console, &dialer.trust) {
-        in_terminal(console, &dialer, scope, how).await?
-    } else {
-        in_browser(console, &dialer, scope).await?
+    if scope == Scope::Operator {
+        store.check_context(&url)?;
+    }
+    let (dialer, connection) =
+        trusted(console, store, Dialer { url, trust: Trust::default(), preference }, how).await?;
+    let has_provider = oauth::has_provider(&connection).await?;
+    connection.close().await;
+    let tokens = match how.way(console, &dialer.trust, has_provider) {
+        Way::Terminal => in_terminal(console, &dialer, scope, how, user(console, how).await?).await?,
+        Way::Browser => in_browser(console, &dialer, scope).await?,
+        Way::DeviceCode => by_code(console, &dialer, scope).await?,
+        Way::CodeOrTerminal => by_code_or_in_terminal(console, &dialer, scope, how).await?,
     };
-    let tokens = flow.finish(&connection, code).await?;
-    let sign_in = SignIn { url: dialer.url, trust: dialer.trust, scope, tokens };
+    let sign_in = SignIn { url: dialer.url.clone(), trust: dialer.trust.clone(), scope, tokens };
     let stored = store.insert(&sign_in).await;
     let unwanted = match &stored {
         // Under another CA this may be another relay, which must not see the old token.
@@ -72,11 +90,10 @@ pub async fn login_on(
         Err(_) => Some(&sign_in),
     };
     if let Some(unwanted) = unwanted
-        && let Err(problem) = oauth::revoke(&unwanted.url, &connection, &unwanted.tokens).await
+        && let Err(problem) = revoke(&dialer, &unwanted.tokens).await
     {
         console.say(&format!("A sign-in that is no longer needed is left to expire: {problem}\n"));
     }
-    connection.close().await;
     stored.map(|_| sign_in)
 }
 
@@ -91,13 +108,7 @@ pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
 
 /// As [`logout`], for any of the store's sign-ins.
 pub async fn end(store: &Store, SignIn { url, trust, tokens, .. }: SignIn) -> Result<RelayUrl, Problem> {
-    let revoking = async {
-        let connection = Dialer::new(url.clone(), trust).connect().await?;
-        let revoked = oauth::revoke(&url, &connection, &tokens).await;
-        connection.close().await;
-        revoked
-    };
-    let revoked = revoking.await;
+    let revoked = revoke(&Dialer::new(url.clone(), trust), &tokens).await;
     store.forget(&url).await?;
     revoked.map(|()| url).map_err(|problem| {
         let state = "signed out on this machine, but the relay was not told and keeps the sign-in until it expires";
@@ -106,36 +117,45 @@ pub async fn end(store: &Store, SignIn { url, trust, tokens, .. }: SignIn) -> Re
 }
 
 impl Login {
-    /// A browser would warn about a private CA, and could not tell it from an impostor's.
-    fn suits_terminal(&self, console: &impl Console, trust: &Trust) -> bool {
-        let asked = self.password_stdin || self.user.is_some() || self.totp.is_some();
-        !self.browser && (asked || (console.is_terminal() && (!trust.pins.is_empty() || !console.has_display())))
+    fn way(&self, console: &impl Console, trust: &Trust, has_provider: bool) -> Way {
+        let could_type = console.is_terminal() && !has_provider;
+        match console.has_display() {
+            _ if self.password_stdin || self.user.is_some() || self.totp.is_some() => Way::Terminal,
+            _ if self.browser => Way::Browser,
+            _ if self.device_code => Way::DeviceCode,
+            // A browser would warn about a private CA, and could not tell it from an impostor's.
+            true if could_type && !trust.pins.is_empty() => Way::Terminal,
+            true => Way::Browser,
+            false if could_type => Way::CodeOrTerminal,
+            false => Way::DeviceCode,
+        }
     }
 }
 
 /// Settles whom to trust, and sees that the relay answers, before anybody types a password.
-async fn trusted_dialer(
+async fn trusted(
     console: &impl Console,
     store: &Store,
     mut dialer: Dialer,
     how: &Login,
-) -> Result<Dialer, Problem> {
+) -> Result<(Dialer, Connection), Problem> {
     let remembered = store.trust(&dialer.url)?;
     let known = how.fingerprint.map(|pin| Trust { pins: vec![pin] }).or(remembered);
     let is_first_visit = known.is_none();
     dialer.trust = known.unwrap_or_default();
-    match dialer.connect().await {
-        Ok(connection) => connection.close().await,
+    let connection = match dialer.connect().await {
+        Ok(connection) => connection,
         Err(ConnectError::UnknownCa(shown)) if is_first_visit => {
             confirm(console, &dialer.url, shown).await?;
             dialer.trust.pins.push(shown);
+            dialer.connect().await?
         }
         Err(ConnectError::UnknownCa(shown) | ConnectError::WrongCa(shown)) if how.fingerprint.is_none() => {
             return Err(changed_ca(&dialer.url, shown));
         }
         Err(error) => return Err(error.into()),
-    }
-    Ok(dialer)
+    };
+    Ok((dialer, connection))
 }
 
 async fn confirm(console: &impl Console, url: &RelayUrl, shown: Fingerprint) -> Result<(), Problem> {
@@ -166,15 +186,15 @@ async fn in_terminal(
     dialer: &Dialer,
     scope: Scope,
     how: &Login,
-) -> Result<(Flow, String, Connection), Problem> {
+    mut name: String,
+) -> Result<Tokens, Problem> {
     let flow = Flow::start(&dialer.url, scope, UNUSED_CALLBACK_PORT)?;
     let mut tries_left = if how.password_stdin { 1 } else { PASSWORD_TRIES };
     loop {
-        let user = user(console, how).await?;
-        let password = console.password(how.password_stdin, format!("Password for {user} at {}: ", dialer.url)).await?;
+        let password = console.password(how.password_stdin, format!("Password for {name} at {}: ", dialer.url)).await?;
         let submit = async |totp: String| {
             let connection = dialer.connect().await?;
-            let code = flow.submit(&connection, [("user", &user), ("password", &password), ("totp", &totp)]).await?;
+            let code = flow.submit(&connection, [("user", &name), ("password", &password), ("totp", &totp)]).await?;
             Ok::<_, Problem>((code, connection))
         };
         tries_left -= 1;
@@ -184,9 +204,11 @@ async fn in_terminal(
         };
         match submitted {
             Err(problem) if problem.code == code::NOT_SIGNED_IN && tries_left > 0 => {
-                console.say(&format!("{problem}\n"))
+                console.say(&format!("{problem}\n"));
+                name = user(console, how).await?;
             }
-            submitted => return submitted.map(|(code, connection)| (flow, code, connection)),
+            Ok((code, connection)) => return finish(flow, code, connection).await,
+            Err(problem) => return Err(problem),
         }
     }
 }
@@ -209,23 +231,63 @@ async fn user(console: &impl Console, how: &Login) -> Result<String, Problem> {
     Ok(if typed.is_empty() { DEFAULT_USER.to_owned() } else { typed })
 }
 
-async fn in_browser(
-    console: &impl Console,
-    dialer: &Dialer,
-    scope: Scope,
-) -> Result<(Flow, String, Connection), Problem> {
+async fn in_browser(console: &impl Console, dialer: &Dialer, scope: Scope) -> Result<Tokens, Problem> {
     let landing = Landing::bind().await?;
     let flow = Flow::start(&dialer.url, scope, landing.port)?;
     console.say(&format!("Sign in at this address:\n\n  {}\n\n", flow.address));
-    if !dialer.trust.pins.is_empty() {
-        console
-            .say("A browser warns about this relay's CA unless it was given it. --password-stdin needs no browser.\n");
-    }
+    warn_of_private_ca(console, dialer);
     if console.has_display() {
         console.open(flow.address.as_str());
     }
     let code = landing.wait(&flow.expected, console).await;
     // The prompt for a pasted address may have left its line open.
     console.say(if console.is_terminal() { "\n" } else { "" });
-    Ok((flow, code?, dialer.connect().await?))
+    finish(flow, code?, dialer.connect().await?).await
+}
+
+async fn by_code(console: &impl Console, dialer: &Dialer, scope: Scope) -> Result<Tokens, Problem> {
+    let code = DeviceCode::start(dialer, scope).await?;
+    code.show(console);
+    warn_of_private_ca(console, dialer);
+    code.wait().await
+}
+
+async fn by_code_or_in_terminal(
+    console: &impl Console,
+    dialer: &Dialer,
+    scope: Scope,
+    how: &Login,
+) -> Result<Tokens, Problem> {
+    let name = match DeviceCode::start(dialer, scope).await {
+        Ok(code) => {
+            code.show(console);
+            console.say("Or sign in here.\n");
+            tokio::select! {
+                tokens = code.wait() => return tokens.inspect(|_| console.say("\n")),
+                name = user(console, how) => name?,
+            }
+        }
+        Err(_) => user(console, how).await?,
+    };
+    in_terminal(console, dialer, scope, how, name).await
+}
+
+fn warn_of_private_ca(console: &impl Console, dialer: &Dialer) {
+    if !dialer.trust.pins.is_empty() {
+        console
+            .say("A browser warns about this relay's CA unless it was given it. A password needs none: use --user.\n");
+    }
+}
+
+async fn finish(flow: Flow, code: String, connection: Connection) -> Result<Tokens, Problem> {
+    let tokens = flow.finish(&connection, code).await;
+    connection.close().await;
+    tokens
+}
+
+async fn revoke(dialer: &Dialer, tokens: &Tokens) -> Result<(), Problem> {
+    let connection = dialer.connect().await?;
+    let revoked = oauth::revoke(&dialer.url, &connection, tokens).await;
+    connection.close().await;
+    revoked
 }

@@ -43,7 +43,7 @@ impl Flow {
         let redirect = RedirectUrl::new(format!("http://127.0.0.1:{callback_port}{CALLBACK_PATH}"));
         let client = client(url)?.set_redirect_uri(redirect.map_err(Problem::invalid)?);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let scope = oauth2::Scope::new(if scope == Scope::Node { "node" } else { "operator" }.to_owned());
+        let scope = oauth2::Scope::new(scope.name().to_owned());
         let (address, state) =
             client.authorize_url(CsrfToken::new_random).add_scope(scope).set_pkce_challenge(challenge).url();
         Ok(Self { client, address, expected: Expected { state: state.into_secret() }, verifier })
@@ -71,7 +71,7 @@ impl Flow {
 
     pub(crate) async fn finish(self, connection: &Connection, code: String) -> Result<Tokens, Problem> {
         let exchange = self.client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(self.verifier);
-        tokens(exchange.request_async(&Http(connection)).await)
+        tokens(exchange.request_async(&Http(connection)).await.map_err(failed)?)
     }
 }
 
@@ -82,8 +82,9 @@ impl Expected {
         let field = |name| form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|pair| pair.1);
         field("state").filter(|state| *state == self.state)?;
         if let Some(error) = field("error") {
+            let code = if error == "temporarily_unavailable" { code::UNREACHABLE } else { code::NOT_SIGNED_IN };
             let why = inert_line(&field("error_description").unwrap_or(error));
-            return Some(Err(Problem::new(code::NOT_SIGNED_IN, format!("the relay refused the sign-in: {why}"))));
+            return Some(Err(Problem::new(code, format!("the relay refused the sign-in: {why}"))));
         }
         field("code").map(|code| Ok(code.into_owned()))
     }
@@ -92,7 +93,15 @@ impl Expected {
 /// Fails with `NOT_SIGNED_IN` only if the relay says that the token will never work.
 pub(crate) async fn refresh(url: &RelayUrl, connection: &Connection, old: &Tokens) -> Result<Tokens, Problem> {
     let token = RefreshToken::new(old.refresh_token.clone());
-    tokens(client(url)?.exchange_refresh_token(&token).request_async(&Http(connection)).await)
+    tokens(client(url)?.exchange_refresh_token(&token).request_async(&Http(connection)).await.map_err(failed)?)
+}
+
+/// Whether people sign in somewhere other than at the relay itself.
+pub(crate) async fn has_provider(connection: &Connection) -> Result<bool, Problem> {
+    let request = Request::get("/.well-known/oauth-authorization-server").body(Vec::new());
+    let response = Http(connection).call(request.map_err(Problem::invalid)?).await.map_err(lost)?;
+    Ok(serde_json::from_slice::<serde_json::Value>(response.body())
+        .is_ok_and(|metadata| metadata["provider"].is_string()))
 }
 
 pub(crate) async fn revoke(url: &RelayUrl, connection: &Connection, tokens: &Tokens) -> Result<(), Problem> {
@@ -104,23 +113,28 @@ pub(crate) async fn revoke(url: &RelayUrl, connection: &Connection, tokens: &Tok
     })
 }
 
-fn client(url: &RelayUrl) -> Result<Client, Problem> {
-    let endpoint = |name| {
-        Url::parse(&format!("{url}/oauth/{name}"))
-            .map_err(|error| Problem::invalid(format!("{url} is not a usable address ({error}); check its host")))
-    };
+pub(crate) fn endpoint(url: &RelayUrl, name: &str) -> Result<Url, Problem> {
+    Url::parse(&format!("{url}/oauth/{name}"))
+        .map_err(|error| Problem::invalid(format!("{url} is not a usable address ({error}); check its host")))
+}
+
+pub(crate) fn client(url: &RelayUrl) -> Result<Client, Problem> {
+    let endpoint = |name| endpoint(url, name);
     Ok(BasicClient::new(ClientId::new(CLIENT_ID.to_owned()))
         .set_auth_uri(AuthUrl::from_url(endpoint("authorize")?))
         .set_token_uri(TokenUrl::from_url(endpoint("token")?))
         .set_revocation_url(RevocationUrl::from_url(endpoint("revoke")?)))
 }
 
-fn tokens(reply: Result<BasicTokenResponse, BasicRequestTokenError<io::Error>>) -> Result<Tokens, Problem> {
-    let reply = reply.map_err(|error| match error {
+pub(crate) fn failed(error: BasicRequestTokenError<io::Error>) -> Problem {
+    match error {
         RequestTokenError::ServerResponse(error) => refused(&error),
         RequestTokenError::Request(error) => lost(error),
         other => strange(&other.to_string()),
-    })?;
+    }
+}
+
+pub(crate) fn tokens(reply: BasicTokenResponse) -> Result<Tokens, Problem> {
     let (Some(refresh_token), Some(expires_in)) = (reply.refresh_token(), reply.expires_in()) else {
         return Err(strange("no refresh token, or no lifetime"));
     };
@@ -143,14 +157,14 @@ fn lost(error: io::Error) -> Problem {
     Problem::new(code::UNREACHABLE, format!("the relay did not answer ({cause}); check the network and try again"))
 }
 
-fn strange(what: &str) -> Problem {
+pub(crate) fn strange(what: &str) -> Problem {
     let what = inert_line(what);
     let message =
         format!("the relay gave an unexpected answer ({what}); check that the address is a relay's and try again");
     Problem::new(code::UNREACHABLE, message)
 }
 
-struct Http<'a>(&'a Connection);
+pub(crate) struct Http<'a>(pub(crate) &'a Connection);
 
 impl<'c> AsyncHttpClient<'c> for Http<'_> {
     type Error = io::Error;

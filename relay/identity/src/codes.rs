@@ -3,6 +3,7 @@
 use std::{net::IpAddr, ops::RangeInclusive};
 
 use drover_proto::{ids, time::millis, v1::Problem};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Authority, Grant, Scope,
@@ -18,6 +19,7 @@ use crate::{
 const VERIFIER_CHARS: RangeInclusive<usize> = 43..=128;
 
 /// What a code is bound to.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Terms {
     pub(crate) scope: Scope,
     pub(crate) challenge: String,

@@ -17,10 +17,15 @@ use drover_proto::{
     v1::Problem,
 };
 
-use crate::limits::{FREE_GUESSES, FREE_TOTP_GUESSES, GUESS_INTERVAL, MAX_GUESSERS, TOTP_GUESS_INTERVAL};
+use crate::limits::{
+    FREE_GUESSES, FREE_STARTS, FREE_TOTP_GUESSES, GUESS_INTERVAL, MAX_GUESSERS, START_INTERVAL, TOTP_GUESS_INTERVAL,
+};
 
 pub(crate) struct Allowances {
     pub(crate) passwords: Guesses<IpAddr>,
+    pub(crate) user_codes: Guesses<IpAddr>,
+    /// Each takes memory, or a request to the provider.
+    pub(crate) starts: Guesses<IpAddr>,
     /// By the person's id.
     pub(crate) totp: Guesses<String>,
 }
@@ -40,6 +45,8 @@ impl Default for Allowances {
     fn default() -> Self {
         Self {
             passwords: Guesses::new("wrong passwords came from this address", FREE_GUESSES, GUESS_INTERVAL),
+            user_codes: Guesses::new("wrong codes came from this address", FREE_GUESSES, GUESS_INTERVAL),
+            starts: Guesses::new("sign-ins were started from this address", FREE_STARTS, START_INTERVAL),
             totp: Guesses::new("wrong one-time codes were given", FREE_TOTP_GUESSES, TOTP_GUESS_INTERVAL),
         }
     }

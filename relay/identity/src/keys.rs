@@ -18,6 +18,7 @@ pub(crate) struct Keys {
     checking: DecodingKey,
     validation: Validation,
     succession: hmac::Key,
+    derivation: hmac::Key,
 }
 
 impl Keys {
@@ -35,6 +36,7 @@ impl Keys {
             signing: EncodingKey::from_secret(jwt.as_ref()).map_err(signing_failed)?,
             checking: DecodingKey::from_secret(jwt.as_ref()).map_err(signing_failed)?,
             validation,
+            derivation: hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&root, b"derive").as_ref()),
             succession: hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&root, b"refresh").as_ref()),
         })
     }
@@ -46,6 +48,11 @@ impl Keys {
     /// The claims of a token that this relay signed, expired or not.
     pub(crate) fn verify<T: DeserializeOwned>(&self, token: &str) -> Option<T> {
         jsonwebtoken::decode(token, &self.checking, &self.validation).ok().map(|data| data.claims)
+    }
+
+    /// A secret that belongs to `seed` and need not be stored.
+    pub(crate) fn derive(&self, purpose: &str, seed: &str) -> String {
+        BASE64URL_NOPAD.encode(hmac::sign(&self.derivation, format!("{purpose} {seed}").as_bytes()).as_ref())
     }
 
     /// The secret part of the refresh token after `token`. Being derived, it can be given twice

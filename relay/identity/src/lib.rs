@@ -1,10 +1,11 @@
-//! The relay's built-in authority: who people are, and the tokens that say so.
+//! The relay's authority: who people are, and the tokens that say so.
 //!
-//! A password buys an authorisation code, the code and its PKCE verifier buy a *sign-in*, and a
+//! A password, or a provider's word, buys an authorisation code. The code and its PKCE verifier buy a *sign-in*, and a
 //! sign-in is carried on by rotating refresh tokens. Access tokens and node tickets name their
 //! sign-in and are checked against it, so ending one takes effect at once.
 
 mod codes;
+mod devices;
 mod guesses;
 mod hashing;
 mod keys;
@@ -12,11 +13,14 @@ pub mod limits;
 mod oauth;
 mod passwords;
 mod people;
+pub mod providers;
 mod recovery;
 mod refresh;
 mod sign_ins;
 mod tokens;
 mod totp;
+mod vouching;
+mod waiting;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -25,10 +29,14 @@ use drover_proto::{
     time::{millis, unix_ms},
     v1::Problem,
 };
+use serde::{Deserialize, Serialize};
 use sqlx::{Sqlite, SqlitePool, Transaction};
 
-use crate::{guesses::Allowances, hashing::Hasher, keys::Keys};
+use crate::{
+    devices::DeviceRequest, guesses::Allowances, hashing::Hasher, keys::Keys, vouching::Federation, waiting::Waiting,
+};
 pub use recovery::Recovery;
+pub use vouching::Reliance;
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -39,6 +47,10 @@ pub struct Authority {
     allowances: Arc<Allowances>,
     /// Held from reading a person to reporting them, so that no older state is reported after a newer.
     announcing: Arc<tokio::sync::Mutex<()>>,
+    /// By user code.
+    devices: Arc<Waiting<DeviceRequest>>,
+    confirmations: Arc<Waiting<oauth::Confirmation>>,
+    federation: Option<Arc<Federation>>,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
     clock: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
@@ -66,7 +78,7 @@ pub struct Caller {
     pub scope: Scope,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     Operator,
     /// Good only for tickets.
@@ -137,6 +149,9 @@ impl Authority {
             hasher: Hasher::default(),
             allowances: Arc::default(),
             announcing: Arc::default(),
+            devices: Arc::default(),
+            confirmations: Arc::default(),
+            federation: None,
             on_event: Arc::new(on_event),
             clock: Arc::new(unix_ms),
         })

@@ -24,7 +24,28 @@ pub const MAX_GUESSERS: usize = 10_000;
 pub const FREE_TOTP_GUESSES: u32 = 5;
 pub const TOTP_GUESS_INTERVAL: Duration = Duration::from_secs(300);
 
+/// Steps of a sign-in by device code or provider that one address may take without waiting.
+pub const FREE_STARTS: u32 = 60;
+pub const START_INTERVAL: Duration = Duration::from_secs(5);
+/// For a person to enter a device code, to come back from a provider, and to confirm.
+pub const WAITING_LIFETIME: Duration = Duration::from_secs(600);
+pub const MAX_WAITING: usize = 10_000;
+pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// For one request to a provider.
+pub const PROVIDER_TIMEOUT: Duration = Duration::from_secs(5);
+pub const MAX_PROVIDER_REPLY_BYTES: usize = 1 << 20;
+/// How long a provider's metadata and keys are kept, unless a token fails against them.
+pub const DISCOVERY_LIFETIME: Duration = Duration::from_secs(300);
+/// How long a client's refresh waits for the provider's word.
+pub const RECHECK_PATIENCE: Duration = Duration::from_secs(8);
+/// A sign-in outlives its provider's silence for this long.
+pub const MAX_OUTAGE: Duration = Duration::from_secs(7 * 86_400);
+
 pub const MAX_PEOPLE: u32 = 10_000;
+pub const MAX_GROUPS: usize = 1000;
+/// For a subject, and for a group's name.
+pub const MAX_CLAIM_BYTES: usize = 255;
 
 /// Each takes a core and 19 MiB.
 pub const MAX_RUNNING_HASHES: usize = 2;

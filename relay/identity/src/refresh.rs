@@ -22,6 +22,7 @@ struct Standing {
     refresh_hash: String,
     refreshed_at: i64,
     spent_at: Option<i64>,
+    vouched_at: Option<i64>,
 }
 
 impl RefreshToken {
@@ -46,6 +47,10 @@ impl Authority {
     pub(crate) async fn refresh(&self, token: &RefreshToken) -> Result<Grant, Problem> {
         let successor = token.successor(&self.keys);
         let mut standing = self.live_standing(token).await?;
+        if standing.vouched_at.is_some() {
+            self.recheck_briefly(&standing.id).await;
+            standing = self.live_standing(token).await?;
+        }
         if standing.refresh_hash == digest(&token.0) {
             if self.rotate(&standing.id, token, &successor).await? {
                 return self.grant(&standing.id, successor.0);
@@ -91,7 +96,7 @@ impl Authority {
 
     async fn standing(&self, token: &RefreshToken) -> Result<Option<Standing>, Problem> {
         let select = sqlx::query_as(
-            "SELECT id, ended, refresh_hash, refreshed_at,
+            "SELECT id, ended, refresh_hash, refreshed_at, vouched_at,
                     (SELECT spent_at FROM spent_refresh_tokens WHERE hash = $2) AS spent_at
              FROM sign_ins WHERE family_hash = $1",
         );

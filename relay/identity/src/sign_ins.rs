@@ -20,6 +20,8 @@ pub(crate) enum Ending {
     ByAdmin,
     Disabled,
     Removed,
+    ProviderRefused,
+    Unconfirmed,
 }
 
 /// Which of a person's sign-ins.
@@ -48,6 +50,8 @@ impl Ending {
         Self::ByAdmin,
         Self::Disabled,
         Self::Removed,
+        Self::ProviderRefused,
+        Self::Unconfirmed,
     ];
 
     /// As stored and audited.
@@ -61,6 +65,8 @@ impl Ending {
             Self::ByAdmin => "by_admin",
             Self::Disabled => "disabled",
             Self::Removed => "removed",
+            Self::ProviderRefused => "provider_refused",
+            Self::Unconfirmed => "unconfirmed",
         }
     }
 
@@ -76,6 +82,8 @@ impl Ending {
             Self::PasswordChanged => "this sign-in was ended by a change of password",
             Self::Idle => "this sign-in has expired from lack of use",
             Self::ByAdmin => "this sign-in was ended by an admin",
+            Self::ProviderRefused => "this sign-in was ended because its provider no longer accepts it",
+            Self::Unconfirmed => "this sign-in has expired, since its provider has not confirmed it for too long",
             Self::Disabled => return barred("disabled"),
             Self::Removed => return barred("removed"),
         })
@@ -118,17 +126,19 @@ impl Authority {
     }
 
     pub(crate) async fn live_sign_in(&self, id: &str) -> Result<Caller, Problem> {
-        let row: Option<(String, String, String, Option<String>)> = sqlx::query_as(
-            "SELECT p.id, p.name, s.scope, s.ended FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.id = $1",
+        let row = sqlx::query_as::<_, (String, String, String, Option<String>, Option<String>)>(
+            "SELECT p.id, p.name, s.scope, s.ended, p.issuer
+             FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.id = $1",
         )
         .bind(id)
         .fetch_optional(&self.pool)
         .await
         .map_err(store_failed)?;
-        let (person_id, name, scope, ended) = row.ok_or_else(unknown_sign_in)?;
+        let (person_id, name, scope, ended, issuer) = row.ok_or_else(unknown_sign_in)?;
         if let Some(reason) = ended {
             return Err(Ending::explain(&reason));
         }
+        self.check_issuer(issuer.as_deref())?;
         Ok(Caller { person_id, name, sign_in: id.to_owned(), scope: Scope::named(&scope).ok_or_else(unknown_sign_in)? })
     }
 

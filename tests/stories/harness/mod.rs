@@ -1,9 +1,11 @@
 //! Starts real relays and agents, and runs the real CLI against them.
 
+mod browser;
 mod changes;
 mod fleet;
 mod pages;
 mod process;
+mod provider;
 mod wire;
 
 use std::{
@@ -12,10 +14,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use browser::Visit;
 pub use changes::Servers;
 pub use fleet::{Fleet, PASSWORD, own_address};
 pub use pages::serve_page;
 pub use process::{Output, Process, command};
+pub use provider::Provider;
 pub use wire::{Flow, Wire};
 
 /// Generous, because it only decides how long a failing test takes.
@@ -26,6 +30,16 @@ pub fn binary(name: &str) -> PathBuf {
     let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
     assert!(path.exists(), "{} is missing; run `cargo test --workspace`", path.display());
     path
+}
+
+/// One of the scripts in `tests/oidc`, after `prefix`.
+fn node_script(prefix: &[String], name: &str) -> std::process::Command {
+    let tests = PathBuf::from(env!("CARGO_MANIFEST_DIR"));
+    assert!(tests.join("../node_modules/oidc-provider").exists(), "this test needs `npm ci`; run ./tests/run");
+    let mut words = prefix.iter().map(String::as_str).chain(["node"]);
+    let mut node = command(words.next().unwrap());
+    node.args(words).arg(tests.join("oidc").join(name));
+    node
 }
 
 /// Polls until `probe` gives something.

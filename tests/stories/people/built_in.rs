@@ -4,7 +4,7 @@ use aws_lc_rs::hmac;
 use drover_proto::time::unix_ms;
 
 use super::audited;
-use crate::harness::{Fleet, PASSWORD, Process};
+use crate::harness::{Fleet, PASSWORD, Process, Visit};
 
 /// What an authenticator app shows, this many steps from now.
 fn shown(secret: &str, ahead: u64) -> String {
@@ -86,4 +86,20 @@ fn the_owner_is_recovered_on_the_host_whether_the_relay_runs_or_not() {
     fleet.drover(&["whoami"]).exits(0);
     fleet.drover_in("laptop", &["whoami"]).exits(4);
     fleet.login("laptop", &fleet.url(), "a third password").exits(0);
+}
+
+#[test]
+#[ignore = "needs Chromium and `npm ci`; run ./tests/run"]
+fn a_shell_without_a_browser_prints_an_address_and_a_code() {
+    let fleet = Fleet::start();
+    let owner = Visit { password: Some(PASSWORD), ..Visit::by("owner") };
+    Visit { refuses: true, ..owner }.login(&fleet, "remote", &[]).exits(4).says("refused in the browser");
+    owner.login(&fleet, "remote", &[]).exits(0).says(&format!("{}/device", fleet.url())).says("as owner");
+    audited(&fleet, "owner sign_in % as operator from 127.%, by a device code, approved from 127.% by a password");
+
+    let mut agent =
+        Process::spawn(&mut fleet.agent("mine", &["--sign-in", &fleet.url(), "--ca-fingerprint", fleet.fingerprint()]));
+    assert!(owner.answer(&mut agent).contains("will be linked as a node"));
+    agent.ready();
+    fleet.drover_in("mine", &["nodes"]).exits(4);
 }

@@ -1,7 +1,12 @@
 //! People: managing them, and the ways in which they sign in.
 
 mod built_in;
+mod contexts;
+mod oidc;
 
+use std::fs;
+
+use serde_json::Value;
 use sqlx::Connection;
 
 use crate::harness::{Fleet, until};
@@ -18,4 +23,18 @@ fn audited(fleet: &Fleet, pattern: &str) {
         sqlx::query_scalar::<_, u32>(select).bind(pattern).fetch_one(&mut database).await.unwrap()
     };
     until(&format!("the audit log has {pattern:?}"), || runtime.block_on(count()) > 0);
+}
+
+/// As `drover people` lists them; null if it does not.
+fn person(fleet: &Fleet, name: &str) -> Value {
+    let listed = fleet.drover(&["--json", "people"]).exits(0).json();
+    listed["people"].as_array().unwrap().iter().find(|person| person["name"] == name).cloned().unwrap_or_default()
+}
+
+/// Makes the home's next command refresh.
+fn expire(fleet: &Fleet, home: &str) {
+    let file = format!("{home}/sign-ins.json");
+    let mut stored: Value = fleet.read(&file).parse().unwrap();
+    stored["relays"][fleet.url()]["tokens"]["expires_at_ms"] = 0.into();
+    fs::write(fleet.path(&file), stored.to_string()).unwrap();
 }

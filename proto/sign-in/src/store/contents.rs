@@ -19,6 +19,9 @@ pub(super) struct Contents {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Entry {
+    /// The name of its context, if it was given one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) name: Option<String>,
     pub(super) trust: Trust,
     scope: Scope,
     tokens: Option<Tokens>,
@@ -47,7 +50,7 @@ impl Contents {
     }
 
     pub(super) fn sign_in(&self, url: &RelayUrl) -> Option<SignIn> {
-        let Entry { trust, scope, tokens } = self.relays.get(url)?;
+        let Entry { trust, scope, tokens, .. } = self.relays.get(url)?;
         Some(SignIn { url: url.clone(), trust: trust.clone(), scope: *scope, tokens: tokens.clone()? })
     }
 
@@ -62,7 +65,8 @@ impl Contents {
         if scope == Scope::Operator || self.current_sign_in().is_none() {
             self.current = Some(url.clone());
         }
-        self.relays.insert(url, Entry { trust, scope, tokens: Some(tokens) });
+        let name = self.relays.remove(&url).and_then(|old| old.name);
+        self.relays.insert(url, Entry { name, trust, scope, tokens: Some(tokens) });
         replaced
     }
 

@@ -1,6 +1,7 @@
 //! A home's sign-ins, shared by every process that uses that home.
 
 mod contents;
+mod contexts;
 mod disk;
 
 use std::{
@@ -19,11 +20,14 @@ use self::{
     disk::{Disk, Lock},
 };
 use crate::{Scope, SignIn, Tokens, oauth};
+pub use contexts::{Context, choose_context};
 
 /// `sign-ins.json` in a home. Clones share the tokens that could not be written to it.
 #[derive(Clone)]
 pub struct Store {
     disk: Disk,
+    /// Stands in for the current one.
+    context: Option<String>,
     unsaved: Arc<Mutex<BTreeMap<RelayUrl, Unsaved>>>,
 }
 
@@ -36,7 +40,7 @@ struct Unsaved {
 
 impl Store {
     pub fn new(home: &Path) -> Self {
-        Self { disk: Disk::new(home), unsaved: Arc::default() }
+        Self { disk: Disk::new(home), context: contexts::chosen(), unsaved: Arc::default() }
     }
 
     /// Writes the file with `writer`, so that tests can make the disk fail.
@@ -49,7 +53,8 @@ impl Store {
     /// The sign-in that commands use.
     pub fn current(&self) -> Result<SignIn, Problem> {
         let contents = self.read()?;
-        contents.current_sign_in().ok_or_else(|| not_signed_in(contents.current.as_ref()))
+        let relay = self.relay_in_use(&contents)?;
+        relay.as_ref().and_then(|url| contents.sign_in(url)).ok_or_else(|| not_signed_in(relay.as_ref()))
     }
 
     pub fn get(&self, url: &RelayUrl) -> Result<Option<SignIn>, Problem> {
@@ -58,7 +63,7 @@ impl Store {
 
     /// The current relay, even after a logout.
     pub fn last_relay(&self) -> Result<Option<RelayUrl>, Problem> {
-        Ok(self.read()?.current)
+        self.relay_in_use(&self.read()?)
     }
 
     /// Makes current an operator's sign-in that a relay in this process has issued. Entries with
@@ -73,8 +78,10 @@ impl Store {
     ) -> Result<(), Problem> {
         let tokens = Tokens::new(access_token, refresh_token, expires_in);
         self.change(|contents| {
-            contents.relays.retain(|_, entry| trust.pins.is_empty() || entry.trust != trust);
-            contents.insert(SignIn { url, trust, scope: Scope::Operator, tokens });
+            let earlier = contents.relays.extract_if(.., |_, entry| !trust.pins.is_empty() && entry.trust == trust);
+            let name = earlier.filter_map(|(_, entry)| entry.name).last();
+            contents.insert(SignIn { url: url.clone(), trust, scope: Scope::Operator, tokens });
+            name.inspect(|name| contents.set_name(&url, name));
         })
         .await
     }
@@ -99,7 +106,7 @@ impl Store {
     }
 
     pub(crate) fn find_current(&self) -> Result<Option<SignIn>, Problem> {
-        Ok(self.read()?.current_sign_in())
+        self.last_relay()?.map_or(Ok(None), |url| self.get(&url))
     }
 
     pub(crate) fn trust(&self, url: &RelayUrl) -> Result<Option<Trust>, Problem> {
@@ -108,7 +115,11 @@ impl Store {
 
     /// Returns the sign-in that it replaces.
     pub(crate) async fn insert(&self, sign_in: &SignIn) -> Result<Option<SignIn>, Problem> {
-        self.change(|contents| contents.insert(sign_in.clone())).await
+        self.change(|contents| match self.context.as_deref().filter(|_| sign_in.scope == Scope::Operator) {
+            Some(name) => contents.insert_as(name, sign_in.clone()),
+            None => contents.insert(sign_in.clone()),
+        })
+        .await
     }
 
     pub(crate) async fn forget(&self, url: &RelayUrl) -> Result<(), Problem> {

@@ -11,18 +11,19 @@ use axum::{
 use drover_proto::v1::Problem;
 
 use super::{
-    Refusal, Visitor, page,
-    request::{Callback, Fields},
+    AUTHORIZE_PATH, Refusal, Visitor,
+    page::{self, Purpose, SignInForm},
+    request::Fields,
 };
 use crate::{Authority, codes::Terms};
 
 /// For a GET, `Form` reads the query.
-pub(super) async fn show(form: Result<Form<Fields>, FormRejection>) -> Response {
+pub(super) async fn show(State(authority): State<Authority>, form: Result<Form<Fields>, FormRejection>) -> Response {
     let shown = form.map_err(Refusal::from).and_then(|Form(fields)| {
         let callback = fields.callback()?;
         Ok(match fields.terms() {
-            Ok(terms) => page::form(&fields, &terms, None),
-            Err(refusal) => send_back(&callback, &refusal),
+            Ok(terms) => form_page(&authority, &fields, &terms, None),
+            Err(refusal) => callback.refuse(&refusal).into_response(),
         })
     });
     shown.unwrap_or_else(|refusal| page::dead_end(&refusal))
@@ -43,7 +44,7 @@ pub(super) async fn submit(
         match code_for(&authority, &fields, &terms, from).await {
             Ok(code) => Ok(callback.with(&[("code", &code)]).into_response()),
             Err(problem) if wants_json => Err(Refusal::from(problem)),
-            Err(problem) => Ok(page::form(&fields, &terms, Some(&problem.into()))),
+            Err(problem) => Ok(form_page(&authority, &fields, &terms, Some(&problem.into()))),
         }
     };
     answer.await.unwrap_or_else(|refusal| if wants_json { refusal.into_response() } else { page::dead_end(&refusal) })
@@ -59,7 +60,7 @@ async fn code_for(
     authority.issue_code(&proof, terms).await
 }
 
-/// A client with a sound redirect address is told of its own mistakes (RFC 6749, 4.1.2.1).
-fn send_back(callback: &Callback<'_>, refusal: &Refusal) -> Response {
-    callback.with(&[("error", refusal.error), ("error_description", &refusal.description)]).into_response()
+fn form_page(authority: &Authority, fields: &Fields, terms: &Terms, refusal: Option<&Refusal>) -> Response {
+    let (purpose, carried) = (Purpose::Here(terms), &fields.carried());
+    page::sign_in(authority, &SignInForm { purpose, action: AUTHORIZE_PATH, carried, user: &fields.user, refusal })
 }

@@ -1,7 +1,9 @@
 //! The authority's HTTP face: OAuth 2.0 for one public client on a person's own machine (RFC 8252).
 
 mod authorize;
+mod device;
 mod page;
+mod provider;
 mod request;
 mod token;
 
@@ -9,7 +11,7 @@ use std::{convert::Infallible, net::IpAddr};
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, FromRequestParts, Request, rejection::FormRejection},
+    extract::{DefaultBodyLimit, FromRequestParts, Request, State, rejection::FormRejection},
     http::{HeaderMap, HeaderValue, StatusCode, Uri, header, request::Parts},
     middleware::{self, Next},
     response::{IntoResponse, Response},
@@ -21,13 +23,20 @@ use serde_json::{Value, json};
 
 use crate::{
     Authority, Scope,
+    devices::{DENIED, EXPIRED, PENDING},
     limits::{MAX_FORM_BYTES, REQUEST_TIMEOUT},
+    providers::Provider,
     totp::TOTP_REQUIRED,
 };
+pub(crate) use provider::Confirmation;
 
 const CLIENT_ID: &str = "drover";
 const AUTHORIZE_PATH: &str = "/oauth/authorize";
 const TOKEN_PATH: &str = "/oauth/token";
+const DEVICE_PATH: &str = "/oauth/device";
+/// Short, since people type it.
+const VERIFICATION_PATH: &str = "/device";
+const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const REVOKE_PATH: &str = "/oauth/revoke";
 
 /// An error in the shape of RFC 6749, 5.2.
@@ -56,6 +65,11 @@ impl Authority {
             .route(AUTHORIZE_PATH, get(authorize::show).post(authorize::submit))
             .route(TOKEN_PATH, post(token::exchange))
             .route(REVOKE_PATH, post(token::revoke))
+            .route(DEVICE_PATH, post(device::start))
+            .route(VERIFICATION_PATH, get(device::show).post(device::submit))
+            .route(provider::START_PATH, get(provider::start))
+            .route(provider::CALLBACK_PATH, get(provider::callback))
+            .route(provider::CONFIRM_PATH, post(provider::confirm))
             .route_layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
             .route_layer(middleware::from_fn(bounded_and_private))
             .with_state(self.clone())
@@ -80,20 +94,27 @@ async fn bounded_and_private(request: Request, next: Next) -> Response {
     response
 }
 
-/// RFC 8414. A relay may be reached under many names, so the issuer is the one that was asked.
-async fn metadata(uri: Uri, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
+/// A relay may be reached under many names. This is the one that was asked.
+fn origin(uri: &Uri, headers: &HeaderMap) -> Result<String, Refusal> {
     let host = uri.authority().map(|host| host.as_str()).or_else(|| headers.get(header::HOST)?.to_str().ok());
     let issuer = host.map(|host| format!("https://{host}")).filter(|issuer| issuer.parse::<RelayUrl>().is_ok());
-    let issuer = issuer.ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))?;
+    issuer.ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))
+}
+
+/// RFC 8414, and `provider`, by which a client knows not to ask for a password.
+async fn metadata(State(authority): State<Authority>, uri: Uri, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
+    let issuer = origin(&uri, &headers)?;
     Ok(Json(json!({
         "issuer": issuer,
         "authorization_endpoint": format!("{issuer}{AUTHORIZE_PATH}"),
         "token_endpoint": format!("{issuer}{TOKEN_PATH}"),
         "revocation_endpoint": format!("{issuer}{REVOKE_PATH}"),
+        "device_authorization_endpoint": format!("{issuer}{DEVICE_PATH}"),
+        "provider": authority.provider().map(Provider::name),
         "scopes_supported": [Scope::Operator.name(), Scope::Node.name()],
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
-        "grant_types_supported": ["authorization_code", "refresh_token"],
+        "grant_types_supported": ["authorization_code", "refresh_token", DEVICE_GRANT],
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": ["none"],
         "revocation_endpoint_auth_methods_supported": ["none"],
@@ -105,6 +126,10 @@ fn check_client(client_id: &str) -> Result<(), Refusal> {
         CLIENT_ID => Ok(()),
         _ => Err(Refusal::new("invalid_client", format!("the client is unknown; send client_id={CLIENT_ID}"))),
     }
+}
+
+fn check_scope(scope: &str) -> Result<Scope, Refusal> {
+    Scope::named(scope).ok_or_else(|| Refusal::new("invalid_scope", "ask for operator or node"))
 }
 
 impl Refusal {
@@ -120,6 +145,9 @@ impl From<Problem> for Refusal {
             code::NOT_SIGNED_IN => (StatusCode::BAD_REQUEST, "invalid_grant"),
             code::NOT_ALLOWED => (StatusCode::TOO_MANY_REQUESTS, "slow_down"),
             TOTP_REQUIRED => (StatusCode::BAD_REQUEST, TOTP_REQUIRED),
+            PENDING => (StatusCode::BAD_REQUEST, PENDING),
+            DENIED => (StatusCode::BAD_REQUEST, DENIED),
+            EXPIRED => (StatusCode::BAD_REQUEST, EXPIRED),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable"),
         };
         Self { status, error, description: problem.message }

@@ -1,4 +1,4 @@
-//! The sign-in page. It has no scripts and loads nothing.
+//! The sign-in pages. They have no scripts and load nothing.
 
 use std::sync::LazyLock;
 
@@ -10,25 +10,81 @@ use data_encoding::BASE64;
 use drover_proto::ids::sha256;
 use html_escape::encode_quoted_attribute as escape;
 
-use super::{AUTHORIZE_PATH, Refusal, request::Fields};
-use crate::{Scope, codes::Terms};
+use super::{
+    Refusal, VERIFICATION_PATH,
+    provider::{CONFIRM_PATH, start_address},
+};
+use crate::{Authority, Scope, codes::Terms, devices::Asking};
 
 const STYLE: &str = include_str!("page.css");
+const CAUTION: &str = r#"<p class="note">Go on only if you have just started this sign-in yourself.</p>"#;
+const DENY: &str = r#"<button name="deny" value="yes" class="plain" formnovalidate>Refuse</button>"#;
 
 static STYLE_HASH: LazyLock<String> = LazyLock::new(|| BASE64.encode(&sha256(STYLE.as_bytes())));
 
-pub(super) fn form(fields: &Fields, terms: &Terms, refusal: Option<&Refusal>) -> Response {
-    let purpose = match terms.scope {
-        Scope::Operator => "The Drover command on this computer will be able to operate nodes as you.",
-        Scope::Node => "This computer will be linked as a node of yours. It will not be able to operate others.",
+/// Which machine gets the sign-in.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Here(&'a Terms),
+    Elsewhere(&'a Asking),
+}
+
+pub(super) struct SignInForm<'a> {
+    pub(super) purpose: Purpose<'a>,
+    pub(super) action: &'static str,
+    pub(super) carried: &'a [(&'static str, &'a str)],
+    pub(super) user: &'a str,
+    pub(super) refusal: Option<&'a Refusal>,
+}
+
+impl Purpose<'_> {
+    fn paragraph(self) -> String {
+        let (scope, machine) = match self {
+            Self::Here(terms) => (terms.scope, "This computer".to_owned()),
+            Self::Elsewhere(Asking { user_code, scope, from }) => {
+                let place = from.map(|address| format!(" at <strong>{address}</strong>")).unwrap_or_default();
+                (*scope, format!("The computer{place} that shows the code <strong>{user_code}</strong>"))
+            }
+        };
+        match scope {
+            Scope::Operator => format!("<p>{machine} will be able to operate nodes as you.</p>"),
+            Scope::Node => {
+                format!("<p>{machine} will be linked as a node of yours. It will not be able to operate others.</p>")
+            }
+        }
+    }
+
+    /// Chromium applies `form-action` to the redirect too, and a policy cannot name an IPv6 address.
+    fn form_targets(self) -> &'static str {
+        match self {
+            Self::Here(terms) if terms.redirect_uri.contains('[') => "'self' http:",
+            Self::Here(_) => "'self' http://127.0.0.1:*",
+            Self::Elsewhere(_) => "'self'",
+        }
+    }
+}
+
+pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response {
+    let ways = match &authority.federation {
+        None => password_form(form),
+        Some(federation) => format!(
+            r#"<a class="button" href="{}">Sign in with {}</a>
+<details{}><summary>Use a password of this relay</summary>{}</details>"#,
+            escape(start_address(federation, form.carried).as_str()),
+            escape(&federation.provider.name()),
+            if form.refusal.is_some() { " open" } else { "" },
+            password_form(form),
+        ),
     };
-    let hidden = |(name, value)| format!(r#"<input type="hidden" name="{name}" value="{}">"#, escape(value));
+    let alert = form.refusal.map(alert).unwrap_or_default();
+    let body = format!("<h1>Sign in to Drover</h1>\n{}\n{alert}\n{ways}\n{CAUTION}", form.purpose.paragraph());
+    document(form.refusal.map_or(StatusCode::OK, |refusal| refusal.status), form.purpose.form_targets(), &body)
+}
+
+fn password_form(SignInForm { purpose, action, carried, user, refusal }: &SignInForm<'_>) -> String {
     let (user_focus, password_focus) = if refusal.is_some() { ("", " autofocus") } else { (" autofocus", "") };
-    let body = format!(
-        r#"<h1>Sign in to Drover</h1>
-<p>{purpose}</p>
-{alert}
-<form method="post" action="{AUTHORIZE_PATH}">
+    format!(
+        r#"<form method="post" action="{action}">
 {carried}
 <label for="user">User name</label>
 <input id="user" name="user" value="{user}" autocomplete="username" autocapitalize="none" spellcheck="false" required{user_focus}>
@@ -36,16 +92,45 @@ pub(super) fn form(fields: &Fields, terms: &Terms, refusal: Option<&Refusal>) ->
 <input id="password" name="password" type="password" autocomplete="current-password" required{password_focus}>
 <label for="totp">One-time code, if you have set one up</label>
 <input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code">
-<button>Sign in</button>
+<button>Sign in</button>{deny}
+</form>"#,
+        carried = carried.iter().map(|(name, value)| hidden(name, value)).collect::<String>(),
+        user = escape(user),
+        deny = if matches!(purpose, Purpose::Elsewhere(_)) { DENY } else { "" },
+    )
+}
+
+pub(super) fn user_code(typed: &str, refusal: Option<&Refusal>) -> Response {
+    let body = format!(
+        r#"<h1>Sign in to Drover</h1>
+{}
+<form action="{VERIFICATION_PATH}">
+<label for="user_code">The code that your terminal shows</label>
+<input id="user_code" name="user_code" value="{}" autocomplete="off" autocapitalize="characters" spellcheck="false" required autofocus>
+<button>Continue</button>
 </form>
-<p class="note">Go on only if you have just started this sign-in yourself.</p>"#,
-        alert = refusal.map(alert).unwrap_or_default(),
-        carried = fields.carried().map(hidden).concat(),
-        user = escape(&fields.user),
+<p class="note">Never enter a code that somebody has sent you: it would sign their computer in as you.</p>"#,
+        refusal.map(alert).unwrap_or_default(),
+        escape(typed),
     );
-    // Chromium applies `form-action` to the redirect too, and a policy cannot name an IPv6 address.
-    let targets = if terms.redirect_uri.contains('[') { "'self' http:" } else { "'self' http://127.0.0.1:*" };
-    document(refusal.map_or(StatusCode::OK, |refusal| refusal.status), targets, &body)
+    document(refusal.map_or(StatusCode::OK, |refusal| refusal.status), "'self'", &body)
+}
+
+pub(super) fn confirmation(purpose: Purpose<'_>, name: &str, key: &str) -> Response {
+    let body = format!(
+        r#"<h1>Sign in as {}?</h1>
+{}
+<form method="post" action="{CONFIRM_PATH}">{}<button>Allow</button>{DENY}</form>
+{CAUTION}"#,
+        escape(name),
+        purpose.paragraph(),
+        hidden("key", key),
+    );
+    document(StatusCode::OK, purpose.form_targets(), &body)
+}
+
+pub(super) fn done(heading: &str) -> Response {
+    document(StatusCode::OK, "'none'", &format!("<h1>{heading}</h1><p>Close this tab and go back to the terminal.</p>"))
 }
 
 /// For a request that cannot be sent back to its client.
@@ -55,6 +140,10 @@ pub(super) fn dead_end(refusal: &Refusal) -> Response {
         alert(refusal)
     );
     document(refusal.status, "'none'", &body)
+}
+
+fn hidden(name: &str, value: &str) -> String {
+    format!(r#"<input type="hidden" name="{name}" value="{}">"#, escape(value))
 }
 
 fn alert(refusal: &Refusal) -> String {

@@ -2,11 +2,11 @@
 
 use axum::response::Redirect;
 use data_encoding::BASE64URL_NOPAD;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
-use super::{Refusal, check_client};
-use crate::{Scope, codes::Terms, limits::MAX_STATE_BYTES, passwords::Credentials};
+use super::{Refusal, check_client, check_scope};
+use crate::{codes::Terms, limits::MAX_STATE_BYTES, passwords::Credentials};
 
 /// The query of the page's address, or the form that the page sends back.
 #[derive(Default, Deserialize)]
@@ -22,13 +22,21 @@ pub(super) struct Fields {
     pub(super) user: String,
     password: String,
     totp: String,
+    /// In place of the request, for a machine that has no browser.
+    pub(super) user_code: String,
+    /// The button that says no was pressed.
+    pub(super) deny: Option<String>,
 }
 
 /// Proof that it is safe to send a browser, and a code, to the request's redirect address.
-pub(super) struct Callback<'a>(&'a Fields);
+#[derive(Serialize, Deserialize)]
+pub(super) struct Callback {
+    redirect_uri: String,
+    state: String,
+}
 
 impl Fields {
-    pub(super) fn callback(&self) -> Result<Callback<'_>, Refusal> {
+    pub(super) fn callback(&self) -> Result<Callback, Refusal> {
         check_client(&self.client_id)?;
         if !is_loopback_callback(&self.redirect_uri) {
             let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback";
@@ -37,7 +45,7 @@ impl Fields {
         if self.state.len() > MAX_STATE_BYTES {
             return Err(Refusal::new("invalid_request", format!("shorten state to {MAX_STATE_BYTES} bytes")));
         }
-        Ok(Callback(self))
+        Ok(Callback { redirect_uri: self.redirect_uri.clone(), state: self.state.clone() })
     }
 
     pub(super) fn credentials(&self) -> Credentials<'_> {
@@ -52,8 +60,7 @@ impl Fields {
         if self.code_challenge_method != "S256" || !is_sha256 {
             return Err(Refusal::new("invalid_request", "PKCE is required; send a code_challenge made with S256"));
         }
-        let scope =
-            Scope::named(&self.scope).ok_or_else(|| Refusal::new("invalid_scope", "ask for operator or node"))?;
+        let scope = check_scope(&self.scope)?;
         Ok(Terms { scope, challenge: self.code_challenge.clone(), redirect_uri: self.redirect_uri.clone() })
     }
 
@@ -72,15 +79,20 @@ impl Fields {
     }
 }
 
-impl Callback<'_> {
+impl Callback {
+    /// A client with a sound redirect address is told what went wrong (RFC 6749, 4.1.2.1).
+    pub(super) fn refuse(&self, refusal: &Refusal) -> Redirect {
+        self.with(&[("error", refusal.error), ("error_description", &refusal.description)])
+    }
+
     /// A 303, so that the browser does not post the password on to the client.
     pub(super) fn with(&self, answer: &[(&str, &str)]) -> Redirect {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(answer);
-        if !self.0.state.is_empty() {
-            query.append_pair("state", &self.0.state);
+        if !self.state.is_empty() {
+            query.append_pair("state", &self.state);
         }
-        Redirect::to(&format!("{}?{}", self.0.redirect_uri, query.finish()))
+        Redirect::to(&format!("{}?{}", self.redirect_uri, query.finish()))
     }
 }
 

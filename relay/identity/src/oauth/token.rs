@@ -7,7 +7,7 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Refusal, Visitor, check_client};
+use super::{DEVICE_GRANT, Refusal, Visitor, check_client};
 use crate::{Authority, refresh::RefreshToken};
 
 /// An empty parameter is the same as a missing one (RFC 6749, 3.2).
@@ -20,6 +20,7 @@ pub(super) struct Fields {
     code_verifier: String,
     redirect_uri: String,
     refresh_token: String,
+    device_code: String,
     token: String,
 }
 
@@ -35,7 +36,8 @@ pub(super) async fn exchange(
             authority.redeem(&required("code", fields.code)?, &fields.code_verifier, &fields.redirect_uri, from).await?
         }
         "refresh_token" => authority.refresh(&RefreshToken(required("refresh_token", fields.refresh_token)?)).await?,
-        _ => return Err(Refusal::new("unsupported_grant_type", "use authorization_code or refresh_token")),
+        DEVICE_GRANT => authority.poll_device(&required("device_code", fields.device_code)?, from).await?,
+        _ => return Err(Refusal::new("unsupported_grant_type", "use one of those in the relay's metadata")),
     };
     Ok(Json(json!({
         "token_type": "Bearer",

@@ -13,13 +13,16 @@ use tokio::{
 use url::Url;
 
 use crate::{
+    device_codes::answer,
     relay::{PASSWORD, Relay, encode, location},
     store::{home, token},
+    totp::{enrol_owner, shown},
 };
 
-/// A person, with a display, who types what the test gives them.
+/// A person who types what the test gives them.
 struct Person {
     at_terminal: bool,
+    has_display: bool,
     keyboard: mpsc::UnboundedSender<String>,
     typed: tokio::sync::Mutex<mpsc::UnboundedReceiver<String>>,
     told: Mutex<String>,
@@ -30,7 +33,14 @@ impl Person {
     fn typing(lines: &[&str]) -> Self {
         let (keyboard, typed) = mpsc::unbounded_channel();
         lines.iter().for_each(|&line| keyboard.send(line.to_owned()).unwrap());
-        Self { at_terminal: true, keyboard, typed: typed.into(), told: Mutex::default(), opened: SetOnce::new() }
+        Self {
+            at_terminal: true,
+            has_display: true,
+            keyboard,
+            typed: typed.into(),
+            told: Mutex::default(),
+            opened: SetOnce::new(),
+        }
     }
 
     fn piping(password: &str) -> Self {
@@ -64,7 +74,7 @@ impl Console for Person {
     }
 
     fn has_display(&self) -> bool {
-        true
+        self.has_display
     }
 
     fn say(&self, text: &str) {
@@ -216,4 +226,25 @@ async fn a_refusal_cannot_act_in_the_terminal() {
     };
     let problem = tokio::join!(person.log_in(&relay, &store, Scope::Operator, &how), refusing).0.unwrap_err();
     assert!(problem.message.ends_with(r"\x1b[2J\nno"), "{problem}");
+}
+
+#[tokio::test]
+async fn a_terminal_without_a_display_offers_a_code_and_a_prompt_and_takes_either() {
+    let relay = Relay::start().await;
+    let (store, how) = (Store::new(&home(&relay)), Login { password_stdin: false, ..scripted(&relay) });
+    let person = Person { has_display: false, ..Person::typing(&[]) };
+    let elsewhere = async {
+        while !person.was_told("Or sign in here") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        let code = person.told.lock().unwrap().split_once("the code ").unwrap().1[..9].to_owned();
+        assert_eq!(answer(&relay, &code, &[]).await.status(), 200);
+    };
+    tokio::join!(person.log_in(&relay, &store, Scope::Operator, &how), elsewhere).0.unwrap();
+
+    let (_, secret) = enrol_owner(&relay).await;
+    relay.advance(Duration::from_secs(30));
+    let person = Person { has_display: false, ..Person::typing(&["", PASSWORD, &shown(&relay, &secret)]) };
+    person.log_in(&relay, &store, Scope::Operator, &how).await.unwrap();
+    assert!(person.was_told("One-time code") && relay.accepts(&token(&relay, &store).await.unwrap()).await);
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod authorize;
+mod device_codes;
 mod login;
 mod passwords;
 mod people;

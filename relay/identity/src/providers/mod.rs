@@ -1,0 +1,149 @@
+//! Other services that say who people are. The relay is their only client: a provider's tokens
+//! never leave it, and everybody else gets Drover's own.
+
+mod http;
+mod oidc;
+mod uoa;
+
+use std::fmt;
+
+use drover_proto::{code, text::inert_line, v1::Problem};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use http::Http;
+pub use oidc::{Oidc, OidcSettings};
+pub use uoa::{Uoa, UoaClient};
+
+pub enum Provider {
+    Oidc(Box<Oidc>),
+    Uoa(Box<UoaClient>),
+}
+
+/// One trip of a browser to the provider and back.
+pub(crate) struct Trip {
+    pub(crate) redirect_uri: Url,
+    pub(crate) state: String,
+    pub(crate) nonce: String,
+    pub(crate) verifier: String,
+}
+
+/// A provider's tokens for one sign-in.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Voucher {
+    pub(crate) refresh_token: Option<String>,
+    pub(crate) client_id: String,
+    /// Kept only for UOA, whose account endpoints take it.
+    pub(crate) access_token: String,
+    pub(crate) access_until: i64,
+    /// It may ask UOA for Kelpie's pairing tickets.
+    pub(crate) pairs: bool,
+    /// An OIDC provider's reply, for as long as it is being read.
+    #[serde(skip)]
+    reply: Option<Box<openidconnect::core::CoreTokenResponse>>,
+}
+
+/// Whom a provider vouches for.
+pub(crate) struct Identity {
+    pub(crate) subject: String,
+    /// Only to name a new person by.
+    pub(crate) nickname: Option<String>,
+    pub(crate) groups: Vec<String>,
+}
+
+/// Each has the rest of a sentence about the provider.
+pub(crate) enum Fault {
+    /// It has said no, and would again.
+    Refused(String),
+    /// It has said nothing that can be relied on.
+    Away(String),
+}
+
+impl Provider {
+    pub fn issuer(&self) -> &str {
+        match self {
+            Self::Oidc(oidc) => oidc.issuer(),
+            Self::Uoa(client) => client.uoa.issuer(),
+        }
+    }
+
+    /// For people: the issuer's host.
+    pub fn name(&self) -> String {
+        Url::parse(self.issuer()).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
+    }
+
+    /// Sees that it answers as a provider should.
+    pub async fn probe(&self) -> Result<(), Problem> {
+        match self {
+            Self::Oidc(oidc) => oidc.discover(false).await.map(drop),
+            Self::Uoa(client) => client.uoa.discover(false).await.map(drop),
+        }
+        .map_err(Problem::from)
+    }
+
+    /// Where to send the browser, and the client that it goes as.
+    pub(crate) async fn address(&self, trip: &Trip) -> Result<(Url, String), Fault> {
+        match self {
+            Self::Oidc(oidc) => Ok((oidc.address(trip).await?, String::new())),
+            Self::Uoa(client) => client.address(trip).await,
+        }
+    }
+
+    pub(crate) async fn exchange(&self, trip: &Trip, client_id: &str, code: &str) -> Result<Voucher, Fault> {
+        match self {
+            Self::Oidc(oidc) => oidc.exchange(trip, code).await,
+            Self::Uoa(client) => client.uoa.exchange(trip, client_id, code).await,
+        }
+    }
+
+    /// The old refresh token may be spent after this, so store the result before anything else.
+    pub(crate) async fn refresh(&self, old: &Voucher) -> Result<Voucher, Fault> {
+        match self {
+            Self::Oidc(oidc) => oidc.refresh(old).await,
+            Self::Uoa(client) => client.uoa.refresh(old).await,
+        }
+    }
+
+    /// `nonce` is that of the trip that has just ended, if one has.
+    pub(crate) async fn identify(&self, voucher: &Voucher, nonce: Option<&str>) -> Result<Identity, Fault> {
+        match self {
+            Self::Oidc(oidc) => oidc.identify(voucher, nonce).await,
+            Self::Uoa(client) => client.uoa.identify(voucher).await,
+        }
+    }
+}
+
+impl Voucher {
+    pub(crate) fn stored(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+impl Fault {
+    /// With the causes of the error, which its own text leaves out.
+    fn away(what: &str, error: &dyn std::error::Error) -> Self {
+        let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
+        Self::Away(format!("{what} ({})", causes.collect::<Vec<_>>().join(": ")))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Refused(why) | Self::Away(why)) = self;
+        write!(f, "the provider {:.400}", inert_line(why))
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        let code = if matches!(fault, Fault::Refused(_)) { code::NOT_SIGNED_IN } else { code::UNREACHABLE };
+        Self::new(code, format!("{fault}; try again, or tell the relay's admin"))
+    }
+}
+
+impl From<Problem> for Fault {
+    fn from(problem: Problem) -> Self {
+        Self::Away(format!("cannot be used: {problem}"))
+    }
+}

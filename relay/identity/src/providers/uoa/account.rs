@@ -1,0 +1,1 @@
+//! What UOA keeps for an account.

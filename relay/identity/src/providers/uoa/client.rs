@@ -1,0 +1,103 @@
+//! The relay's registration at UOA.
+
+use std::time::Duration;
+
+use drover_proto::time::unix_ms;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sqlx::SqlitePool;
+use url::Url;
+
+use super::{Fault, PAIRING_SCOPE, Trip, Uoa, read};
+use crate::{guesses::Guesses, keys::digest, store_failed};
+
+/// The only app whose clients may have [`PAIRING_SCOPE`].
+const KELPIE_APP: &str = "com.unlikeotherai.kelpie";
+/// These keep within UOA's 20 an hour.
+const FREE_REGISTRATIONS: u32 = 5;
+const REGISTRATION_INTERVAL: Duration = Duration::from_secs(300);
+
+pub struct UoaClient {
+    pub(crate) uoa: Uoa,
+    /// A native app's record at UOA. Without one there are no refresh tokens.
+    app_id: Option<String>,
+    pool: SqlitePool,
+    registrations: Guesses<()>,
+}
+
+#[derive(Deserialize)]
+struct Registered {
+    client_id: String,
+}
+
+impl UoaClient {
+    pub fn new(uoa: Uoa, app_id: Option<String>, pool: SqlitePool) -> Self {
+        let registrations = Guesses::new("clients were registered", FREE_REGISTRATIONS, REGISTRATION_INTERVAL);
+        Self { uoa, app_id, pool, registrations }
+    }
+
+    /// UOA shows a voided client's 400 to the browser and not to the relay, so the relay looks first.
+    pub(crate) async fn address(&self, trip: &Trip) -> Result<(Url, String), Fault> {
+        let registration = self.registration(trip);
+        let terms = format!("{} {registration}", self.uoa.issuer);
+        let select = sqlx::query_scalar::<_, String>("SELECT client_id FROM provider_clients WHERE terms = $1");
+        if let Some(client_id) = select.bind(&terms).fetch_optional(&self.pool).await.map_err(store_failed)? {
+            let address = self.address_as(&client_id, trip).await?;
+            if self.uoa.send(self.uoa.http.0.get(address.clone())).await?.status() != 400 {
+                return Ok((address, client_id));
+            }
+        }
+        let client_id = self.register(&registration).await?;
+        let insert = sqlx::query(
+            "INSERT INTO provider_clients (terms, client_id) VALUES ($1, $2) ON CONFLICT (terms) DO UPDATE SET client_id = $2",
+        );
+        insert.bind(&terms).bind(&client_id).execute(&self.pool).await.map_err(store_failed)?;
+        Ok((self.address_as(&client_id, trip).await?, client_id))
+    }
+
+    async fn register(&self, registration: &Value) -> Result<String, Fault> {
+        let published = self.uoa.discover(false).await?;
+        self.registrations.take_for(None, unix_ms() as i64)?;
+        let reply = self.uoa.send(self.uoa.http.0.post(&published.0.registration_endpoint).json(registration)).await?;
+        if reply.status() == 400 {
+            let (redirect, scope) = (&registration["redirect_uris"][0], &registration["scope"]);
+            return Err(Fault::Away(format!("will not register the relay; its app must allow {redirect} and {scope}")));
+        }
+        read(reply).map(|Registered { client_id }| client_id)
+    }
+
+    /// It names no `resource`, since the account endpoints take only a token for UOA itself.
+    async fn address_as(&self, client_id: &str, trip: &Trip) -> Result<Url, Fault> {
+        let query = [
+            ("response_type", "code"),
+            ("client_id", client_id),
+            ("redirect_uri", trip.redirect_uri.as_str()),
+            ("scope", &self.scope()),
+            ("state", &trip.state),
+            ("code_challenge", &digest(&trip.verifier)),
+            ("code_challenge_method", "S256"),
+        ];
+        let address = Url::parse_with_params(&self.uoa.discover(false).await?.0.authorization_endpoint, query);
+        address.map_err(|error| Fault::away("has no usable sign-in page", &error))
+    }
+
+    fn registration(&self, trip: &Trip) -> Value {
+        let mut registration = json!({
+            "client_name": "Drover", "redirect_uris": [trip.redirect_uri.as_str()], "scope": self.scope(),
+            "token_endpoint_auth_method": "none",
+        });
+        if let Some(app_id) = &self.app_id {
+            registration["app_id"] = app_id.as_str().into();
+        }
+        registration
+    }
+
+    /// A plain client's one token would not last as long as a device needs the settings.
+    fn scope(&self) -> String {
+        match self.app_id.as_deref() {
+            None => "profile".to_owned(),
+            Some(KELPIE_APP) => format!("profile settings.read settings.write {PAIRING_SCOPE}"),
+            Some(_) => "profile settings.read settings.write".to_owned(),
+        }
+    }
+}

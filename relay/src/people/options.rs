@@ -1,0 +1,75 @@
+//! The flags that name a provider.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use drover_identity::{
+    Reliance,
+    providers::{Http, Oidc, OidcSettings, Provider},
+};
+use drover_proto::{names::parse_pair, time::parse_duration};
+
+#[derive(clap::Args, Debug, Clone)]
+#[group(id = "provider-options")]
+pub struct Options {
+    /// Let people sign in with this OpenID Connect provider. They have no rights until granted some
+    #[arg(long, value_name = "URL", env = "DROVER_OIDC_ISSUER", requires = "oidc_client_id")]
+    oidc_issuer: Option<String>,
+
+    /// The relay's client there; its redirect address is PUBLIC_URL/oauth/provider/callback
+    #[arg(long, value_name = "ID", env = "DROVER_OIDC_CLIENT_ID", requires = "oidc_issuer")]
+    oidc_client_id: Option<String>,
+
+    /// That client's secret, if it has one
+    #[arg(long, value_name = "SECRET", env = "DROVER_OIDC_SECRET", hide_env_values = true)]
+    oidc_secret: Option<String>,
+
+    /// Scopes besides openid [default: those of profile,email,groups,offline_access that it lists]
+    #[arg(long, value_name = "A,B", requires = "oidc_issuer")]
+    oidc_scope: Vec<String>,
+
+    /// Add to the authorisation request, or with no value leave out; repeat for more
+    #[arg(long, value_name = "K=V", value_parser = parse_pair, requires = "oidc_issuer")]
+    oidc_param: Vec<(String, String)>,
+
+    /// The claim that lists a person's groups; dots lead into an object
+    #[arg(long, value_name = "NAME", default_value = "groups")]
+    oidc_groups_claim: String,
+
+    /// Trust the provider by these PEM certificates instead of the system's
+    #[arg(long, value_name = "FILE")]
+    provider_ca: Option<PathBuf>,
+
+    /// How often to ask the provider whether each sign-in still holds
+    #[arg(long, value_name = "D", default_value = "15m", value_parser = parse_duration)]
+    recheck_every: Duration,
+
+    /// How long a sign-in lasts if its provider gave no refresh token to ask with
+    #[arg(long, value_name = "D", default_value = "12h", value_parser = parse_duration)]
+    sign_in_lifetime: Duration,
+}
+
+impl Options {
+    pub(super) fn provider(&self) -> anyhow::Result<Option<Provider>> {
+        let (Some(issuer), Some(client_id)) = (&self.oidc_issuer, &self.oidc_client_id) else { return Ok(None) };
+        let scopes = self.oidc_scope.iter().flat_map(|list| list.split([',', ' '])).filter(|scope| !scope.is_empty());
+        let settings = OidcSettings {
+            issuer: issuer.trim().to_owned(),
+            client_id: client_id.trim().to_owned(),
+            client_secret: self.oidc_secret.as_ref().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()),
+            scopes: scopes.map(str::to_owned).collect(),
+            parameters: self.oidc_param.clone(),
+            groups_claim: self.oidc_groups_claim.clone(),
+        };
+        Ok(Some(Provider::Oidc(Oidc::new(settings, self.http()?)?.into())))
+    }
+
+    pub(super) fn reliance(&self) -> Reliance {
+        Reliance { recheck_every: self.recheck_every, lifetime: self.sign_in_lifetime }
+    }
+
+    fn http(&self) -> anyhow::Result<Http> {
+        let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+        Ok(Http::new(self.provider_ca.as_ref().map(read).transpose()?.as_deref())?)
+    }
+}
