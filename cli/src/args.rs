@@ -6,8 +6,8 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        browser, change, contexts, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets, serve,
-        streams,
+        access, browser, change, contexts, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets,
+        serve, streams,
     },
     show::Format,
 };
@@ -97,11 +97,11 @@ pub enum Command {
     },
     /// Show, follow, pause, cancel or undo a job
     Job(jobs::Args),
-    /// List the changes that await approval
+    /// List the jobs that await approval
     Approvals,
-    /// Approve a change, and follow it
+    /// Approve a change or another person's job, and follow it
     Approve(jobs::Approve),
-    /// Turn a change down
+    /// Turn down a job that awaits approval
     Deny {
         /// From `drover approvals`
         id: String,
@@ -133,6 +133,10 @@ pub enum Command {
     },
     /// Remove nodes from the fleet for good, closing their links
     Revoke(fleet::Revoke),
+    #[command(flatten)]
+    Access(access::Command),
+    /// Read, follow, export or verify the record of who did what
+    Audit(access::audit::Args),
 
     /// Sign in to a relay
     #[command(after_help = "Examples:

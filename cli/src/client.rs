@@ -1,14 +1,15 @@
 //! The operator's connection to the relay: dialled when needed, and signed with a fresh token.
 
-use std::{cell::RefCell, path::Path};
+use std::{cell::RefCell, env, fmt::Display, path::Path};
 
 use drover_proto::{
     code,
+    join::ApiToken,
     limits::MAX_REPLY_BYTES,
     v1::{Problem, operator_client::OperatorClient},
 };
 use drover_sign_in::{SignIn, Store};
-use drover_transport::{Connection, Dialer, Preference, RelayUrl, Transport};
+use drover_transport::{Connection, Dialer, Preference, RelayUrl, Transport, Trust};
 use tokio::sync::Mutex;
 use tonic::{
     Request, Response, Status,
@@ -27,9 +28,15 @@ impl Interceptor for Bearer {
     }
 }
 
+enum Credential {
+    SignIn(Store, SignIn),
+    Token(String),
+}
+
 pub struct Client {
-    store: Store,
-    sign_in: SignIn,
+    credential: Credential,
+    url: RelayUrl,
+    trust: Trust,
     preference: Preference,
     /// Held while dialling, so that calls which find the connection dead share the next one.
     dialling: Mutex<()>,
@@ -38,24 +45,36 @@ pub struct Client {
 
 /// `DROVER_TRANSPORT` saves the wait for QUIC on a network that is known to block it.
 pub fn preference() -> Result<Preference, Problem> {
-    let chosen = std::env::var("DROVER_TRANSPORT").map_or(Ok(Preference::Auto), |text| text.parse());
+    let chosen = env::var("DROVER_TRANSPORT").map_or(Ok(Preference::Auto), |text| text.parse());
     chosen.map_err(|why| Problem::invalid(format!("DROVER_TRANSPORT: {why}")))
 }
 
 impl Client {
+    /// `DROVER_TOKEN` comes before the home's sign-in, even when it is empty: a script whose secret is
+    /// missing must not run with the rights of whoever is signed in.
     pub fn new(home: &Path) -> Result<Self, Problem> {
+        let Some(text) = env::var_os("DROVER_TOKEN") else { return Self::signed_in(home) };
+        let wrong = |variable: &str, why: &dyn Display| Problem::new(code::NOT_SIGNED_IN, format!("{variable}: {why}"));
+        let token: ApiToken = text.to_string_lossy().parse().map_err(|why| wrong("DROVER_TOKEN", &why))?;
+        let url = env::var("DROVER_RELAY").unwrap_or_else(|_| token.0.relay_url.clone());
+        let url = url.parse().map_err(|why| wrong("DROVER_RELAY", &why))?;
+        Self::with(Credential::Token(token.to_string()), url, Trust::from_wire(&token.0.pins))
+    }
+
+    pub fn signed_in(home: &Path) -> Result<Self, Problem> {
         let store = Store::new(home);
-        Ok(Self {
-            sign_in: store.current()?,
-            store,
-            preference: preference()?,
-            dialling: Mutex::default(),
-            connection: RefCell::default(),
-        })
+        let sign_in = store.current()?;
+        let (url, trust) = (sign_in.url.clone(), sign_in.trust.clone());
+        Self::with(Credential::SignIn(store, sign_in), url, trust)
+    }
+
+    fn with(credential: Credential, url: RelayUrl, trust: Trust) -> Result<Self, Problem> {
+        let (dialling, connection) = Default::default();
+        Ok(Self { credential, url, trust, preference: preference()?, dialling, connection })
     }
 
     pub fn relay(&self) -> &RelayUrl {
-        &self.sign_in.url
+        &self.url
     }
 
     pub async fn connection(&self) -> Result<Connection, Problem> {
@@ -69,7 +88,7 @@ impl Client {
             }
             _ => self.preference,
         };
-        let dialer = Dialer { url: self.sign_in.url.clone(), trust: self.sign_in.trust.clone(), preference };
+        let dialer = Dialer { url: self.url.clone(), trust: self.trust.clone(), preference };
         let connection = dialer.connect().await?;
         Ok(self.connection.borrow_mut().insert(connection).clone())
     }
@@ -86,10 +105,14 @@ impl Client {
             let channel = Channel::new(connection.clone(), Bearer(token.to_owned()));
             rpc(channel).await.map(Response::into_inner).map_err(Problem::from)
         };
-        let token = self.store.access_token(&self.sign_in, &connection).await?;
+        let (store, sign_in) = match &self.credential {
+            Credential::SignIn(store, sign_in) => (store, sign_in),
+            Credential::Token(token) => return attempt(token).await,
+        };
+        let token = store.access_token(sign_in, &connection).await?;
         match attempt(&token).await {
             Err(problem) if problem.code == code::NOT_SIGNED_IN => {
-                attempt(&self.store.replace_rejected(&self.sign_in.url, &token, &connection).await?).await
+                attempt(&store.replace_rejected(&self.url, &token, &connection).await?).await
             }
             answer => answer,
         }

@@ -21,6 +21,7 @@ pub enum Id {
     Relay,
     Person,
     SignIn,
+    Token,
 }
 
 impl Id {
@@ -31,11 +32,17 @@ impl Id {
             Self::Relay => "r_",
             Self::Person => "p_",
             Self::SignIn => "s_",
+            Self::Token => "t_",
         }
     }
 
     pub fn generate(self) -> String {
-        [self.prefix(), &BASE32.encode(&random::<8>())[..RANDOM_CHARS]].concat()
+        self.of_hash(&random())
+    }
+
+    /// For a thing that is found by the hash of its secret.
+    pub fn of_hash(self, hash: &[u8; 32]) -> String {
+        [self.prefix(), &BASE32.encode(hash)[..RANDOM_CHARS]].concat()
     }
 
     pub fn fits(self, text: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Join tokens as text.
+//! Join tokens and operators' tokens as text.
 
 use std::{fmt, str::FromStr};
 
@@ -7,30 +7,55 @@ use prost::Message;
 
 use crate::v1::{JoinToken, Problem};
 
-/// Names the format and its version.
+/// Each names its format and version.
 const PREFIX: &str = "drover1_";
+const API_PREFIX: &str = "drover_token1_";
 /// A checksum tells a token that was cut short or mistyped from one that the relay refuses.
 const CHECKSUM_BYTES: usize = 3;
 
+/// What `DROVER_TOKEN` holds. Like a join token, it also says where the relay is and how to know it.
+pub struct ApiToken(pub JoinToken);
+
 impl fmt::Display for JoinToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut bytes = self.encode_to_vec();
-        bytes.extend(&crate::ids::sha256(&bytes)[..CHECKSUM_BYTES]);
-        write!(f, "{PREFIX}{}", BASE64URL_NOPAD.encode(&bytes))
+        write!(f, "{PREFIX}{}", encode(self))
+    }
+}
+
+impl fmt::Display for ApiToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{API_PREFIX}{}", encode(&self.0))
     }
 }
 
 impl FromStr for JoinToken {
     type Err = Problem;
 
-    /// Ignores the white space, and the byte order mark, that come with pasting or with a file.
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
-        let encoded = text.strip_prefix(PREFIX).ok_or_else(|| {
-            Problem::invalid(format!("a join token starts with `{PREFIX}`; get one with `drover invite`"))
-        })?;
-        decode(encoded).ok_or_else(|| Problem::invalid("the join token is damaged; copy all of it again"))
+        read(text, PREFIX, "join token", "drover invite")
     }
+}
+
+impl FromStr for ApiToken {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        read(text, API_PREFIX, "token", "drover token create").map(Self)
+    }
+}
+
+/// Ignores the white space, and the byte order mark, that come with pasting or with a file.
+fn read(text: &str, prefix: &str, noun: &str, maker: &str) -> Result<JoinToken, Problem> {
+    let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
+    let other = || Problem::invalid(format!("a {noun} starts with `{prefix}`; get one with `{maker}`"));
+    let encoded = text.strip_prefix(prefix).ok_or_else(other)?;
+    decode(encoded).ok_or_else(|| Problem::invalid(format!("the {noun} is damaged; copy all of it again")))
+}
+
+fn encode(token: &JoinToken) -> String {
+    let mut bytes = token.encode_to_vec();
+    bytes.extend(&crate::ids::sha256(&bytes)[..CHECKSUM_BYTES]);
+    BASE64URL_NOPAD.encode(&bytes)
 }
 
 fn decode(encoded: &str) -> Option<JoinToken> {

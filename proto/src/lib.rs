@@ -1,6 +1,7 @@
 //! What every part of Drover agrees on: the wire types, selectors, the catalogue of
 //! operations and the limits.
 
+pub mod access;
 pub mod change;
 pub mod header;
 pub mod ids;
@@ -13,6 +14,7 @@ pub mod selector;
 pub mod text;
 pub mod time;
 
+mod audit;
 mod problem;
 mod report;
 

@@ -21,7 +21,8 @@ pub(crate) struct Inviter {
 }
 
 impl Inviter {
-    pub(crate) async fn invite(&self, by: &str, request: InviteRequest) -> Result<Invitation, Problem> {
+    /// Without `by` it is for a node that runs beside the relay.
+    pub(crate) async fn invite(&self, by: Option<&str>, request: InviteRequest) -> Result<Invitation, Problem> {
         let longest = millis(MAX_DURATION);
         if request.uses == 0 || !(1..=longest).contains(&request.expires_in_ms) || request.ephemeral_ms > longest {
             return Err(Problem::invalid(format!(
@@ -33,7 +34,8 @@ impl Inviter {
         let expires_ms = self.hub.now_ms() + request.expires_in_ms;
         let invite = Invite {
             secret_hash: ids::sha256(&secret),
-            created_by: by.to_owned(),
+            created_by: by.unwrap_or("relay").to_owned(),
+            beside_relay: by.is_none(),
             uses_left: request.uses,
             expires_ms,
             labels: names::check_labels(request.labels)?,
@@ -44,13 +46,17 @@ impl Inviter {
             Ok(())
         });
         stored.await?;
-        let relay_url = self.url.to_string();
-        let token = JoinToken {
-            relay_url: relay_url.clone(),
+        let token = self.wrap(&secret);
+        Ok(Invitation { token: token.to_string(), relay_url: token.relay_url, expires_unix_ms: expires_ms })
+    }
+
+    /// The secret, with what its holder needs to reach this relay.
+    pub(crate) fn wrap(&self, secret: &[u8]) -> JoinToken {
+        JoinToken {
+            relay_url: self.url.to_string(),
             pins: self.trust.to_wire(),
             secret: secret.to_vec().into(),
             relay_id: self.relay_id.clone(),
-        };
-        Ok(Invitation { token: token.to_string(), relay_url, expires_unix_ms: expires_ms })
+        }
     }
 }

@@ -3,6 +3,7 @@
 pub mod dispatch;
 pub mod rollout;
 
+mod access;
 mod api;
 mod certificates;
 mod gate;
@@ -15,6 +16,7 @@ mod registry;
 mod store;
 mod upkeep;
 mod vault;
+mod webhook;
 
 use std::{
     fs::File,
@@ -97,6 +99,7 @@ impl Relay {
         tasks.spawn(hub.clone().commit_for_ever(store.clone(), store.pool().acquire().await?));
         keeper.open_at_start().await.context("cannot make the vault")?;
         tasks.spawn(upkeep::keep_time(hub.clone()));
+        tasks.spawn(webhook::announce_for_ever(hub.clone()));
         tasks.spawn(upkeep::prune(hub, store, authority.clone(), options));
         tasks.spawn(people::watch_for_recovery(dir.clone(), authority.clone()));
         tasks.spawn(people::attend_provider(authority.clone()));
@@ -113,7 +116,7 @@ impl Relay {
     /// A token for one node that runs beside the relay.
     pub async fn invite_local_node(&self) -> Result<String, Problem> {
         let request = InviteRequest { uses: 1, expires_in_ms: 600_000, ..InviteRequest::default() };
-        Ok(self.inviter.invite("relay", request).await?.token)
+        Ok(self.inviter.invite(None, request).await?.token)
     }
 
     /// Resolves only if a part of the relay has failed, which leaves the rest useless.

@@ -17,6 +17,7 @@ pub(crate) async fn keep_time(hub: Hub) {
     loop {
         sleep(TICK).await;
         drop(hub.with(|state| {
+            state.tick_guard();
             state.dispatcher.tick();
             state.rollouts.tick(&mut state.dispatcher);
             state.forget_departed();

@@ -33,7 +33,19 @@ fn jobs_nodes_and_the_audit_trail_outlive_the_relay() {
     );
     fleet.run("env=prod", &[], "true").exits(0);
     let trail = query(&fleet, "SELECT actor || ' ' || action FROM audit WHERE action <> 'sign_in' ORDER BY id");
-    assert_eq!(trail, ["relay vault", "owner invite", "owner enrol", "owner label", "owner job", "owner job"]);
+    assert_eq!(
+        trail,
+        [
+            "relay vault",
+            "owner invite",
+            "owner enrol",
+            "owner label",
+            "owner job",
+            "owner job_end",
+            "owner job",
+            "owner job_end"
+        ]
+    );
     fleet.drover(&["job", "j_000000000000"]).exits(3).says("drover jobs");
 }
 

@@ -5,6 +5,7 @@
 
 mod harness;
 
+mod access;
 mod browsers;
 mod commands;
 mod crashes;

@@ -20,7 +20,7 @@ pub async fn login(home: &Path, url: Option<RelayUrl>, how: &Login, format: Form
     if let Some(other) = store.contexts()?.into_iter().find(|context| context.is_current && context.url != url) {
         show::note(&format!("Commands without --context still go to {}; `drover context use` switches.", other.name));
     }
-    let client = Client::new(home)?;
+    let client = Client::signed_in(home)?;
     let shown = whoami(&client, format).await;
     client.close().await;
     shown
@@ -35,8 +35,14 @@ pub async fn logout(home: &Path, format: Format) -> anyhow::Result<()> {
 pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
     let person = client.call(async |rpc| rpc.who_am_i(Empty {}).await).await?;
     let (relay, transport) = (client.relay(), client.connection().await?.transport().name());
-    let document = json!({ "name": person.name, "id": person.id, "relay": relay, "transport": transport });
-    Ok(format.print(&document, &format!("Signed in to {relay} as {}, over {transport}.", person.name))?)
+    let document = json!({ "name": person.name, "id": person.id, "relay": relay, "transport": transport, "roles": person.roles, "groups": person.groups });
+    let roles = match person.roles.join("; ") {
+        none if none.is_empty() => {
+            format!("You have no role yet; an admin gives one with `drover grant {} ROLE`", person.name)
+        }
+        roles => format!("Roles: {roles}"),
+    };
+    Ok(format.print(&document, &format!("Signed in to {relay} as {}, over {transport}. {roles}.", person.name))?)
 }
 
 pub fn new_password(from_stdin: bool) -> Result<String, Problem> {

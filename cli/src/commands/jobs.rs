@@ -1,17 +1,22 @@
 //! `jobs`, `job`, `approvals`, `approve` and `deny`.
 
+use std::io::{IsTerminal, Write, stderr, stdin};
+
 use anyhow::ensure;
 use drover_proto::{
+    access,
     change::Change,
-    v1::{CancelRequest, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
+    operations::Call,
+    v1::{CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
 };
+use prost::Message;
 use serde_json::json;
 
 use super::change::{Flags, Request};
 use crate::{
     client::Client,
     job::{
-        self, Manner, Source,
+        self, Board, Manner, Source,
         board::{account, outcome},
     },
     show::{self, Format},
@@ -54,9 +59,12 @@ pub struct Approve {
     /// Approve it even though it could cut a node off
     #[arg(long)]
     allow_protected: bool,
-    /// Approving asks nothing, but this is often typed
-    #[arg(long = "yes", short = 'y', hide = true)]
-    _yes: bool,
+    /// As a second person at a terminal: do not ask, after showing the job
+    #[arg(long, short)]
+    yes: bool,
+    /// Only if it is the job with this digest, as a webhook gave it
+    #[arg(long, value_name = "HEX")]
+    digest: Option<String>,
     /// Leave it running
     #[arg(long)]
     detach: bool,
@@ -68,19 +76,29 @@ pub fn tidy_id(id: &str) -> String {
 
 pub async fn list(client: &Client, limit: u32, format: Format) -> anyhow::Result<()> {
     let list = client.call(async |rpc| rpc.list_jobs(ListJobsRequest { limit, ..Default::default() }).await).await?;
+    show::warn(&list.warnings);
     Ok(show::lists::jobs(&list.jobs, "jobs", "No jobs yet; `drover run` starts one.", format)?)
 }
 
 pub async fn approvals(client: &Client, format: Format) -> anyhow::Result<()> {
     let request = ListJobsRequest { limit: MAX_LISTED_APPROVALS, pending: true, ..Default::default() };
     let list = client.call(async |rpc| rpc.list_jobs(request).await).await?;
-    Ok(show::lists::jobs(&list.jobs, "approvals", "No change awaits approval.", format)?)
+    Ok(show::lists::jobs(&list.jobs, "approvals", "No job awaits approval.", format)?)
 }
 
 pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
     let id = tidy_id(&args.id);
-    job::decide(client, &id, Verdict::Approve, args.allow_protected).await?;
-    if args.detach {
+    let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
+    let review = board.job.as_ref().and_then(show::review::open);
+    if review.is_some() {
+        inspect(&board, args.yes, format).await?;
+    }
+    let digest = args.digest.map(|digest| tidy_id(&digest)).or(review.map(|review| review.digest.clone()));
+    let (approval, digest) = (job::decision(&id, Verdict::Approve), digest.unwrap_or_default());
+    job::decide(client, Decision { allow_protected: args.allow_protected, digest, ..approval }).await?;
+    // Its submitter has the other end of a shell, a copy or a forward.
+    let body = board.job.and_then(|job| job.body).unwrap_or_default();
+    if args.detach || Call::decode(&body.encode_to_vec()).is_ok_and(|call| access::is_interactive(&call)) {
         format
             .print(&json!({"job": id, "approved": true}), &format!("Approved; `drover job {id} --wait` follows it."))?;
         return Ok(0);
@@ -93,9 +111,26 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
     .await
 }
 
+/// Shows a second person what they are about to answer for.
+async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()> {
+    let asks = !yes && stdin().is_terminal();
+    if format == Format::People || asks {
+        stderr().write_all(show::review::describe(board).as_bytes())?;
+        if board.stage() == Some(Stage::Pending) {
+            show::changes::preview(board, format)?;
+        }
+    }
+    if asks {
+        show::note("Approve it? [y/N]");
+        let why = format!("nothing was decided; `drover deny {}` turns it down", board.id());
+        ensure!(show::hear_yes().await?, Problem::new("declined", why));
+    }
+    Ok(())
+}
+
 pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<()> {
     let id = tidy_id(id);
-    job::decide(client, &id, Verdict::Deny, false).await?;
+    job::decide(client, job::decision(&id, Verdict::Deny)).await?;
     Ok(format.print(&json!({"job": id, "approved": false}), "Denied; nothing was changed.")?)
 }
 
@@ -109,7 +144,7 @@ pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result
         client.call(async |rpc| rpc.cancel(CancelRequest { job: id.clone() }).await).await?;
     }
     if args.pause || args.resume {
-        job::decide(client, &id, if args.pause { Verdict::Pause } else { Verdict::Resume }, false).await?;
+        job::decide(client, job::decision(&id, if args.pause { Verdict::Pause } else { Verdict::Resume })).await?;
         if !args.wait {
             let line = if args.pause {
                 format!("Paused; `drover job {id} --resume` lets it go on.")

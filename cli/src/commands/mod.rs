@@ -1,5 +1,6 @@
 //! What each command does.
 
+pub mod access;
 mod account;
 pub mod browser;
 pub mod change;
@@ -53,6 +54,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Bridge(options) => Box::pin(lan::bridge(&home, options, format)).await?,
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
+        Command::Audit(args) => Box::pin(access::audit::run(&home, args, format)).await?,
         Command::Logout => account::logout(&home, format).await?,
         Command::Context { order } => contexts::run(&home, order, format).await?,
         Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
@@ -102,6 +104,7 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Revoke(args) => fleet::revoke(client, args, format).await?,
         Command::People { order } => people::people(client, order, format).await?,
         Command::Totp(order) => people::totp(client, order, format).await?,
+        Command::Access(command) => Box::pin(command.run(client, format)).await?,
         Command::Whoami => account::whoami(client, format).await?,
         Command::Passwd { password_stdin } => account::passwd(client, password_stdin, format).await?,
         _ => unreachable!("the other commands need no sign-in"),

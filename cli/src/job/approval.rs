@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    Board,
+    Board, Manner,
     watch::{RETRY, SUBMIT_PATIENCE},
 };
 use crate::{
@@ -28,8 +28,13 @@ pub struct Approval {
 
 impl Approval {
     /// Without an approval the change is left to wait for one, and that is an error.
-    pub(super) async fn obtain(self, client: &Client, board: &Sender<Board>, format: Format) -> anyhow::Result<()> {
-        let mut changes = board.subscribe();
+    pub(super) async fn obtain(
+        self,
+        client: &Client,
+        board: &Sender<Board>,
+        Manner { format, wait, .. }: &Manner,
+    ) -> anyhow::Result<()> {
+        let (mut changes, format) = (board.subscribe(), *format);
         drop(
             changes
                 .wait_for(|board| board.closed || board.stage().is_some_and(|stage| stage != Stage::Previewing))
@@ -68,15 +73,31 @@ impl Approval {
                 _ = changes.wait_for(|board| board.closed || board.stage() != Some(Stage::Pending)) => return Ok(()),
             }
         };
-        decide(client, &id, if agreed { Verdict::Approve } else { Verdict::Deny }, self.allow_protected).await?;
+        let job = board.borrow().job.clone().filter(|job| agreed && show::review::open(job).is_some());
+        let verdict = match (agreed, &job) {
+            (false, _) => Verdict::Deny,
+            (true, None) => Verdict::Approve,
+            (true, Some(_)) => Verdict::Request,
+        };
+        decide(client, Decision { allow_protected: self.allow_protected, ..decision(&id, verdict) }).await?;
+        if let Some(job) = job {
+            show::review::announce(&job);
+            if !wait {
+                return Ok(());
+            }
+        }
         drop(changes.wait_for(|board| board.closed || agreed && board.stage() != Some(Stage::Pending)).await);
         Ok(())
     }
 }
 
+pub fn decision(id: &str, verdict: Verdict) -> Decision {
+    Decision { job: id.to_owned(), verdict: verdict.into(), ..Decision::default() }
+}
+
 /// Keeps trying for a while, since deciding twice is deciding once.
-pub async fn decide(client: &Client, id: &str, verdict: Verdict, allow_protected: bool) -> Result<(), Problem> {
-    let (decision, mut failed_at) = (Decision { job: id.to_owned(), verdict: verdict.into(), allow_protected }, None);
+pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> {
+    let (id, mut failed_at) = (&decision.job, None);
     client.connection().await?;
     loop {
         match client.call(async |rpc| rpc.decide(decision.clone()).await).await {

@@ -47,6 +47,11 @@ impl Board {
         self.rollout.as_ref().map(Rollout::stage)
     }
 
+    /// Whether a policy wanted a second person for it when it was first seen.
+    pub fn is_reviewed(&self) -> bool {
+        self.job.as_ref().and_then(crate::show::review::open).is_some()
+    }
+
     pub fn result_of(&self, node_id: &str) -> Option<&NodeResult> {
         self.results.get(node_id)
     }

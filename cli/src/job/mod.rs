@@ -24,7 +24,7 @@ use tokio::{
     time::timeout,
 };
 
-pub use approval::{Approval, decide};
+pub use approval::{Approval, decide, decision};
 pub use board::Board;
 pub use options::Options;
 
@@ -158,7 +158,7 @@ async fn follow(
     };
     let showing = async {
         if let Some(approval) = manner.approval {
-            approval.obtain(client, board, manner.format).await?;
+            approval.obtain(client, board, manner).await?;
         } else if manner.tail {
             tail::run(client, board.subscribe(), manner.format).await?;
         } else if manner.format == Format::People && (manner.wait || matches!(source, Source::Existing { .. })) {

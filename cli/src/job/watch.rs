@@ -88,6 +88,9 @@ impl Watcher<'_> {
             {
                 Some(Event::Job(job)) if self.board.borrow().job.is_none() => {
                     show::warn(&job.warnings);
+                    if submitted && job.rollout.is_none() {
+                        show::review::announce(&job);
+                    }
                     self.board.send_modify(|board| {
                         // Its real stage follows the results that led to it.
                         board.rollout = job.rollout.as_ref().map(|_| Rollout::default());

@@ -5,7 +5,7 @@ use std::path::Path;
 use data_encoding::BASE64;
 use drover_proto::{
     time::iso,
-    v1::{Captured, Job, Node, NodeResult, Problem, Rollout, Secret, rollout::Stage},
+    v1::{Captured, Job, Node, NodeResult, Problem, Review, Rollout, Secret, rollout::Stage},
 };
 use serde_json::{Value, json};
 
@@ -42,10 +42,19 @@ pub fn job(job: &Job) -> Value {
         "created": iso(job.created_unix_ms),
         "finished": job.finished_unix_ms.map(iso),
         "cancelled": job.cancelled,
-        "paused": job.paused && job.finished_unix_ms.is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
+        "paused": job.paused && job.finished_unix_ms.is_none() && super::review::open(job).is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
         "nodes": job.nodes,
         "outcomes": job.outcomes,
         "rollout": job.rollout.as_ref().map(rollout),
+        "review": job.review.as_ref().map(review),
+    })
+}
+
+pub fn review(review: &Review) -> Value {
+    json!({
+        "policies": review.policies,
+        "digest": review.digest,
+        "approver": Some(&review.approver).filter(|name| !name.is_empty()),
     })
 }
 

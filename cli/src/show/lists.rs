@@ -15,7 +15,7 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
-use super::{Format, json, note, tally, warn};
+use super::{Format, json, note, review, tally, warn};
 
 pub fn nodes(list: &NodeList, format: Format) -> io::Result<()> {
     warn(&list.warnings);
@@ -55,6 +55,7 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
         let outcomes = tally(|outcome| job.outcomes.get(outcome.name()).map_or(0, |count| *count as usize));
         let outcomes = match &job.rollout {
             Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => format!("dry run: {outcomes}"),
+            _ if review::open(job).is_some() => format!("needs a second person: {outcomes}"),
             Some(rollout) if rollout.stage() != Stage::Done => format!("{}: {outcomes}", rollout.stage().name()),
             None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
             _ => outcomes,
@@ -109,9 +110,10 @@ pub fn records(name: &str, items: &[Value], keys: &[&str], none: &str, format: F
     if items.is_empty() {
         note(none);
     }
-    let cell = |item: &Value, key: &str| match item[key].as_str().unwrap_or_default() {
-        word if key == "state" => word.replace('_', " "),
-        text => inert_line(text),
+    let cell = |item: &Value, key: &str| match (&item[key], item[key].as_str().unwrap_or_default()) {
+        (Value::Array(words), _) => inert_line(&words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")),
+        (_, word) if key == "state" => word.replace('_', " "),
+        (_, text) => inert_line(text),
     };
     let rows: Vec<Vec<String>> = items.iter().map(|item| keys.iter().map(|key| cell(item, key)).collect()).collect();
     let headings: Vec<String> = keys.iter().map(|key| key.to_uppercase()).collect();

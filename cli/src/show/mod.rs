@@ -11,6 +11,7 @@ pub mod looks;
 pub mod markdown;
 pub mod progress;
 pub mod results;
+pub mod review;
 mod sheet;
 pub mod terminal;
 

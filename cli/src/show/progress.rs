@@ -34,11 +34,12 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
     while board.borrow().job.is_none() {
         sleep(REDRAW).await;
     }
-    if let Some(result) = board
-        .borrow()
-        .single()
-        .filter(|result| outcome(result) == Outcome::Waiting && !format.is_json() && board.borrow().rollout.is_none())
-    {
+    if let Some(result) = board.borrow().single().filter(|result| {
+        outcome(result) == Outcome::Waiting
+            && !format.is_json()
+            && board.borrow().rollout.is_none()
+            && !board.borrow().is_reviewed()
+    }) {
         note(&format!("Waiting for {}, which is busy or offline.", result.node));
     }
     if board.borrow().nodes() == 1 || format == Format::JsonLines {

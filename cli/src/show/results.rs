@@ -6,7 +6,7 @@ use drover_node::process::{print_json, problem_of};
 use drover_proto::{text::inert_line, v1::NodeResult};
 use serde_json::{Value, json};
 
-use super::{Format, changes, finds, fold, images::Images, json, looks, note, style_of};
+use super::{Format, changes, finds, fold, images::Images, json, looks, note, review, style_of};
 use crate::job::{Board, Manner, board::outcome};
 
 pub struct Occasion<'a> {
@@ -49,6 +49,9 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
         if let Some(rollout) = &board.rollout {
             document["rollout"] = json::rollout(rollout);
         }
+        if let Some(review) = board.job.as_ref().and_then(|job| job.review.as_ref()) {
+            document["review"] = json::review(review);
+        }
         if let Some(problem) = occasion.trouble.map(problem_of).or(images.trouble()) {
             document["error"] = json::problem(&problem);
         }
@@ -56,6 +59,14 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
     }
 
     let id = inert_line(board.id());
+    if let Some(job) = board
+        .job
+        .as_ref()
+        .filter(|_| board.is_reviewed() && !manner.wait && !occasion.detached && manner.approval.is_none())
+    {
+        io::stdout().write_all(review::describe(board).as_bytes())?;
+        review::announce(job);
+    }
     match results.as_slice() {
         _ if occasion.detached => {
             writeln!(io::stdout(), "{id}")?;

@@ -19,6 +19,7 @@ use crate::{
 };
 
 const MAX_SUMMARY_CHARS: usize = 200;
+const MAX_ACCOUNT_CHARS: usize = 8000;
 
 pub type Params = Map<String, Value>;
 
@@ -141,8 +142,13 @@ impl Call {
     /// The operation and its first parameter, for listings. Later ones, such as a field's
     /// value or the environment, are more often secret.
     pub fn summary(&self) -> String {
+        self.account().chars().take(MAX_SUMMARY_CHARS).collect()
+    }
+
+    /// As the summary, but long enough for the audit log, which outlasts the job's body.
+    pub fn account(&self) -> String {
         if self.is_change() {
-            return change::summary(&self.params).chars().take(MAX_SUMMARY_CHARS).collect();
+            return change::summary(&self.params).chars().take(MAX_ACCOUNT_CHARS).collect();
         }
         let mut shown =
             self.operation.params.iter().filter(|param| !["text", "session"].contains(&param.name) || !self.mutates());
@@ -154,7 +160,7 @@ impl Call {
             None => Vec::new(),
         };
         let words = [self.operation.name].into_iter().chain(words).flat_map(str::split_whitespace);
-        words.collect::<Vec<_>>().join(" ").chars().take(MAX_SUMMARY_CHARS).collect()
+        words.collect::<Vec<_>>().join(" ").chars().take(MAX_ACCOUNT_CHARS).collect()
     }
 
     /// The parameters as the executor's own type.

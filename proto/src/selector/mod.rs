@@ -65,6 +65,19 @@ impl Selector {
         self.terms.iter().any(|term| matches!(term.test, Test::Name(_)))
     }
 
+    /// Whether only the nodes that it names can match.
+    pub fn picks_by_name(&self) -> bool {
+        let adding = || self.terms.iter().filter(|term| term.adds());
+        adding().next().is_some() && adding().all(|term| matches!(term.test, Test::Name(_)))
+    }
+
+    /// Whether the node passes the names alone.
+    pub fn matches_names(&self, node: &impl Candidate) -> bool {
+        let names = || self.terms.iter().filter(|term| !matches!(term.test, Test::Label { .. }));
+        (!self.picks_by_name() || names().any(|term| term.adds() && term.holds_for(node)))
+            && !names().any(|term| term.negated && term.holds_for(node))
+    }
+
     /// Whether the node passes the labels alone.
     pub fn matches_labels(&self, node: &impl Candidate) -> bool {
         let mut labels = self.terms.iter().filter(|term| matches!(term.test, Test::Label { .. }));
@@ -117,6 +130,11 @@ impl FromStr for Selector {
         let job = earlier_job(&terms)?;
         Ok(Self { terms, job })
     }
+}
+
+/// Whether `name` is one of those that [`fold_names`] made this text of.
+pub fn folds(folded: &str, name: &str) -> bool {
+    split(folded).any(|term| Pattern::parse(&term.to_ascii_lowercase()).is_ok_and(|pattern| pattern.matches(name)))
 }
 
 /// Splits at commas outside brackets.

@@ -1,22 +1,28 @@
 //! Submitting, deciding on and cancelling jobs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
+    access::{self, Need},
     change::Change,
     code,
     ids::Id,
     limits::{MAX_DURATION, MAX_SESSION_BYTES},
     operations::{Call, browser::secrets},
+    selector::Candidate,
     time::{millis, rough},
-    v1::{AttemptId, Body, Decision, Job, JobEvent, Kind, LeaseRequest, Problem, SubmitRequest, WatchRequest},
+    v1::{
+        AttemptId, Body, Class, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome, Problem, SubmitRequest,
+        WatchRequest,
+    },
 };
 use prost::Message;
 use tokio::time::{Instant, timeout_at};
 use tonic::codegen::BoxStream;
 
-use super::{Api, no_such_job, watcher::events};
+use super::{Api, sight::Sight, watcher::events};
 use crate::{
+    access::Mandate,
     gate::Operator,
     hub::{Choice, State, unreadable},
 };
@@ -42,17 +48,24 @@ impl Api {
         let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
         let changes = self.hub.watch_job(&request.job);
         let _claim = Claim::new(self, &request.job)?;
-        let mailbox = secrets::reads_cookies(&call).then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
         if request.again {
             // The earlier submission may still be on its way to the store.
             self.hub.change(|_| Ok(())).await?;
         }
-        let job = match self.store.job(&request.job).await.map_err(unreadable)? {
-            Some(job) if job.operator == operator.name() && job.body == Body::decode(request.body.clone()).ok() => job,
-            Some(_) => return Err(Problem::invalid("another job has this id; choose a new one")),
+        let earlier = self.store.job(&request.job).await.map_err(unreadable)?;
+        let is_same = |(job, mandate): &(Job, Mandate)| {
+            mandate.who == *operator.who() && job.body == Body::decode(request.body.clone()).ok()
+        };
+        if !earlier.as_ref().is_none_or(is_same) {
+            return Err(Problem::invalid("another job has this id; choose a new one"));
+        }
+        let mailbox = secrets::reads_cookies(&call).then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
+        let sight = match earlier {
+            Some(_) => self.sight(&operator, &request.job).await?,
             None => self.start(&operator, &request, &call, change.as_ref()).await?,
         };
-        Ok(events(self.store.clone(), job, changes, 0, false, mailbox.transpose()?))
+        self.while_seen(&operator, &sight)?;
+        Ok(events(self.store.clone(), sight, changes, 0, false, mailbox.transpose()?))
     }
 
     async fn start(
@@ -61,14 +74,31 @@ impl Api {
         request: &SubmitRequest,
         call: &Call,
         change: Option<&Change>,
-    ) -> Result<Job, Problem> {
-        let choice = Choice::new(&request.selector, Some(call.operation.kind), &self.store).await?;
+    ) -> Result<Sight, Problem> {
+        let choice = self.choose(operator, &request.selector, Some(call.operation.kind)).await?;
         let devices = match change.map(|change| change.verify_from.as_deref().unwrap_or("all")) {
-            Some(selector) => Some(Choice::new(selector, Some(Kind::Device), &self.store).await?),
+            Some(selector) => Some(self.choose(operator, selector, Some(Kind::Device)).await?),
             None => None,
         };
-        let change = change.zip(devices.as_ref());
-        self.once_free(request.wait_online_ms, |state| try_start(state, operator, request, call, &choice, change)).await
+        let (change, needs) = (change.zip(devices.as_ref()), self.needs(request, call).await?);
+        let start = |state: &mut State| try_start(state, operator, (request, call), &needs, &choice, change);
+        self.once_free(request.wait_online_ms, start).await
+    }
+
+    /// Undoing a change runs its commands again, or their inverses.
+    async fn needs(&self, request: &SubmitRequest, call: &Call) -> Result<Vec<Need>, Problem> {
+        let mut needs = access::needs(call);
+        let is_protected = request.consent.is_some_and(|consent| consent.allow_protected && !consent.dry_run);
+        needs.extend(is_protected.then(|| Need::of(Class::Protected)));
+        for job in access::reverted_jobs(call) {
+            match self.store.job(job).await.map_err(unreadable)?.filter(|(_, earlier)| !earlier.needs.is_empty()) {
+                Some((_, earlier)) => needs.extend(earlier.needs.into_iter().filter(|it| it.class() == Class::Command)),
+                None => needs.push(Need::controlling(Class::Command, "")),
+            }
+        }
+        needs.sort();
+        needs.dedup();
+        Ok(needs)
     }
 
     /// Returns the id of the device.
@@ -76,7 +106,7 @@ impl Api {
         if !(1..=millis(MAX_LEASE)).contains(&request.duration_ms) || request.wait_ms > millis(MAX_LEASE) {
             return Err(Problem::invalid(format!("a lease lasts, and is waited for, at most {}", rough(MAX_LEASE))));
         }
-        let choice = Choice::new(&request.selector, Some(Kind::Device), &self.store).await?;
+        let choice = self.choose(operator, &request.selector, Some(Kind::Device)).await?;
         self.once_free(request.wait_ms, |state| state.lease(operator.caller(), &choice, request.duration_ms)).await
     }
 
@@ -106,9 +136,13 @@ impl Api {
     }
 
     pub(super) async fn cancel_job(&self, operator: &Operator, id: &str) -> Result<(), Problem> {
+        // One that has finished is still open on a node that was lost.
+        let may_see = self.sight(operator, id).await.is_ok_and(|sight| sight.is_whole || operator.is_admin());
         let cancel = self.hub.change(|state| {
+            state.check_control(operator, id, true)?;
             let was_open = state.rollouts.abort(id, &mut state.dispatcher)
-                || state.dispatcher.cancel(&AttemptId { job: id.to_owned(), step: 0 });
+                || (state.open_jobs.contains_key(id) || may_see)
+                    && state.dispatcher.cancel(&AttemptId { job: id.to_owned(), step: 0 });
             if was_open {
                 state.audit(operator.name(), "cancel", id, String::new());
             } else if Id::Job.fits(id) {
@@ -118,41 +152,35 @@ impl Api {
             Ok(was_open)
         });
         if !cancel.await? {
-            self.store.job(id).await.map_err(unreadable)?.ok_or_else(|| no_such_job(id))?;
+            self.sight(operator, id).await?;
         }
         Ok(())
     }
 
     pub(super) async fn decide_job(&self, operator: &Operator, decision: &Decision) -> Result<(), Problem> {
-        if self.hub.change(|state| state.decide(operator.name(), decision)).await? {
+        if self.hub.change(|state| Ok(state.decide(operator, decision))).await?? {
             return Ok(());
         }
-        let job = self.store.job(&decision.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&decision.job))?;
+        let job = self.sight(operator, &decision.job).await?.job;
         Err(match job.rollout {
             Some(rollout) => crate::rollout::ended(&rollout),
             None if job.finished_unix_ms.is_some() => {
                 Problem::new("ended", "the job has ended; `drover job` shows how")
             }
-            None => Problem::invalid("only a change is approved or denied; --cancel ends any job"),
+            None => Problem::invalid("this job awaits no approval; --cancel ends any job"),
         })
     }
 
-    /// Whether the operator may be joined to the live bytes of the job on that node.
-    pub(super) async fn may_attach(&self, _operator: &Operator, job: &str, _node: &str) -> Result<(), Problem> {
-        if Id::Job.fits(job) { Ok(()) } else { Err(no_such_job(job)) }
-    }
-
-    /// The job, if the operator may see its recording.
-    #[allow(dead_code)]
-    pub(super) async fn may_replay(&self, _operator: &Operator, job: &str) -> Result<Job, Problem> {
-        self.store.job(job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(job))
-    }
-
-    pub(super) async fn watch_job(&self, request: WatchRequest) -> Result<BoxStream<JobEvent>, Problem> {
+    pub(super) async fn watch_job(
+        &self,
+        operator: &Operator,
+        request: WatchRequest,
+    ) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
-        let job = self.store.job(&request.job).await.map_err(unreadable)?.ok_or_else(|| no_such_job(&request.job))?;
-        let job = Job { body: job.body.filter(|_| request.after == 0), ..job };
-        Ok(events(self.store.clone(), job, changes, request.after, request.snapshot, None))
+        let mut sight = self.sight(operator, &request.job).await?;
+        sight.job.body.take_if(|_| request.after > 0);
+        self.while_seen(operator, &sight)?;
+        Ok(events(self.store.clone(), sight, changes, request.after, request.snapshot, None))
     }
 }
 
@@ -185,15 +213,16 @@ fn check(request: &SubmitRequest) -> Result<Call, Problem> {
 fn try_start(
     state: &mut State,
     operator: &Operator,
-    request: &SubmitRequest,
-    call: &Call,
+    (request, call): (&SubmitRequest, &Call),
+    needs: &[Need],
     choice: &Choice,
     change: Option<(&Change, &Choice)>,
-) -> Result<Option<Job>, Problem> {
+) -> Result<Option<Sight>, Problem> {
     if state.withdrawn.contains_key(&request.job) {
         return Err(Problem::new("cancelled", "the job was cancelled before it was accepted"));
     }
-    let (mut nodes, mut warnings) = state.select(choice)?;
+    let (mut nodes, mut warnings) =
+        if request.any { state.select_allowed(choice, needs) } else { state.select(choice) }?;
     if request.any {
         let leased = state.own_lease(&nodes, operator.caller());
         let Some(node) = leased.or_else(|| state.pick_ready(&nodes, call.operation.kind, call.mutates())) else {
@@ -216,9 +245,16 @@ fn try_start(
             format!("--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector", nodes.len());
         return Err(Problem::invalid(why));
     }
-    let rollout =
+    let mut rollout =
         change.map(|(change, devices)| state.plan_rollout(request, change, devices, &mut warnings)).transpose()?;
+    let verifiers = rollout.iter().flat_map(|rollout| rollout.devices.keys().cloned()).collect();
+    let authorised = operator.authorise(state, (request, call), needs, &nodes, verifiers)?;
+    let mandate = authorised.mandate().clone();
+    if let Some(consent) = rollout.as_mut().and_then(|rollout| rollout.consent.as_mut()) {
+        consent.approve &= mandate.review.is_none();
+    }
     let job = Job {
+        review: mandate.review.clone(),
         rollout: rollout.clone(),
         id: request.job.clone(),
         operator: operator.name().to_owned(),
@@ -229,7 +265,7 @@ fn try_start(
         warnings,
         ..Job::default()
     };
-    let authorised = operator.authorise(request, call, &nodes, state.now_ms);
+    let seen = Arc::new(nodes.iter().map(|node| (node.id().to_owned(), Outcome::Waiting)).collect());
     let refusals = state.lease_refusals(&nodes, operator.caller());
     if !request.secrets.is_empty() && change.is_none() {
         state.passing.secrets.insert(request.job.clone(), request.secrets.clone());
@@ -238,7 +274,7 @@ fn try_start(
         Some(((change, _), rollout)) => state.start_rollout(authorised, change, rollout)?,
         None => state.start_job(authorised, refusals),
     }
-    Ok(Some(job))
+    Ok(Some(Sight { job, mandate, nodes: seen, is_whole: true }))
 }
 
 /// Keeps two submissions of one id from both finding it unused.

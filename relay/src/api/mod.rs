@@ -1,11 +1,13 @@
 //! What the relay serves. Only health and sign-in are open; operators need a token, and nodes a key.
 
+mod access;
 mod attach;
 mod jobs;
 mod link;
 mod operator;
 mod people;
 mod pipes;
+mod sight;
 mod streams;
 mod watcher;
 
@@ -20,8 +22,8 @@ use drover_proto::{
     code,
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{
-        Problem, link_server::LinkServer, operator_server::OperatorServer, people_server::PeopleServer,
-        streams_server::StreamsServer,
+        Problem, access_server::AccessServer, link_server::LinkServer, operator_server::OperatorServer,
+        people_server::PeopleServer, streams_server::StreamsServer,
     },
 };
 
@@ -57,9 +59,10 @@ pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Invi
             "/drover.v1.Operator/{method}",
             OperatorServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
         )
+        .route_service("/drover.v1.Access/{method}", AccessServer::new(api.clone()))
         .route_service("/drover.v1.People/{method}", PeopleServer::new(api.clone()))
         .route_service("/drover.v1.Streams/{method}", StreamsServer::new(api.clone()))
-        .route_layer(middleware::from_fn_with_state(authority.clone(), gate::authenticate))
+        .route_layer(middleware::from_fn_with_state((authority.clone(), api.hub.clone()), gate::authenticate))
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
         .route("/health", get(async || "ok\n"))
         .merge(authority.routes())

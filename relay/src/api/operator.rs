@@ -16,13 +16,12 @@ use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 
 use super::Api;
 use crate::{
+    access::Who,
     gate::{self, Admin, Operator},
-    hub::{Choice, State, unreadable},
+    hub::{Choice, State},
 };
 
-const MAX_LISTED_JOBS: u32 = 500;
-
-type Reply<T> = Result<Response<T>, Status>;
+pub(super) type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl operator_server::Operator for Api {
@@ -31,8 +30,8 @@ impl operator_server::Operator for Api {
     type PipeStream = BoxStream<PipeDown>;
 
     async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
-        let caller = gate::caller(&request)?;
-        Ok(Person { id: caller.person_id, name: caller.name }.into())
+        let operator = Operator::any(&request)?;
+        Ok(self.hub.with(|state| state.describe_operator(&operator))?.into())
     }
 
     async fn set_password(&self, request: Request<SetPasswordRequest>) -> Reply<Empty> {
@@ -46,20 +45,18 @@ impl operator_server::Operator for Api {
     }
 
     async fn invite(&self, request: Request<InviteRequest>) -> Reply<Invitation> {
-        let operator = Operator::of(&request)?;
-        Ok(self.inviter.invite(operator.name(), request.into_inner()).await?.into())
+        let operator = Admin::or_token(&request)?;
+        Ok(self.inviter.invite(Some(operator.name()), request.into_inner()).await?.into())
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<NodeList> {
-        Operator::of(&request)?;
-        let choice = Choice::new(&request.get_ref().selector, None, &self.store).await?;
+        let choice = self.choose(&Operator::of(&request)?, &request.get_ref().selector, None).await?;
         Ok(self.hub.with(|state| selected(state, &choice).map(|(ids, warnings)| list(state, &ids, warnings)))??.into())
     }
 
     async fn label(&self, request: Request<LabelRequest>) -> Reply<NodeList> {
-        let (operator, request) = (Operator::of(&request)?, request.into_inner());
-        let (choice, set) =
-            (Choice::new(&request.selector, None, &self.store).await?, names::check_labels(request.set)?);
+        let (operator, request) = (Admin::or_token(&request)?, request.into_inner());
+        let (choice, set) = (self.choose(&operator, &request.selector, None).await?, names::check_labels(request.set)?);
         let change = self.hub.change(|state| {
             let (ids, warnings) = selected(state, &choice)?;
             state.label(operator.name(), &ids, &set, &request.remove)?;
@@ -69,7 +66,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn rename(&self, request: Request<RenameRequest>) -> Reply<NodeList> {
-        let (operator, RenameRequest { node, name }) = (Operator::of(&request)?, request.into_inner());
+        let (operator, RenameRequest { node, name }) = (Admin::or_token(&request)?, request.into_inner());
         let change = self.hub.change(|state| {
             let missing = || {
                 Problem::new(
@@ -86,9 +83,14 @@ impl operator_server::Operator for Api {
 
     async fn revoke(&self, request: Request<RevokeRequest>) -> Reply<NodeList> {
         let operator = Operator::of(&request)?;
-        let choice = Choice::new(&request.get_ref().selector, None, &self.store).await?;
+        let choice = self.choose(&operator, &request.get_ref().selector, None).await?;
         let change = self.hub.change(|state| {
             let (ids, warnings) = selected(state, &choice)?;
+            let owner_of = |id: &String| Some(Who::person(&state.record(id)?.owner.as_ref()?.id));
+            if !operator.is_admin() && !ids.iter().all(|id| owner_of(id).as_ref() == Some(operator.who())) {
+                let why = "only an admin may revoke a node, unless it links by your own sign-in";
+                return Err(Problem::new(code::NOT_ALLOWED, why));
+            }
             let revoked = list(state, &ids, warnings);
             ids.iter().for_each(|id| state.revoke(operator.name(), id));
             Ok(revoked)
@@ -103,7 +105,7 @@ impl operator_server::Operator for Api {
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<NodeList> {
         let (operator, ReleaseRequest { selector, force }) = (Operator::of(&request)?, request.into_inner());
-        let choice = Choice::new(&selector, Some(Kind::Device), &self.store).await?;
+        let choice = self.choose(&operator, &selector, Some(Kind::Device)).await?;
         let change = self.hub.change(|state| {
             let ids = state.release(operator.caller(), &choice, force)?;
             Ok(list(state, &ids, Vec::new()))
@@ -116,8 +118,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        Operator::of(&request)?;
-        Ok(self.watch_job(request.into_inner()).await?.into())
+        Ok(self.watch_job(&Operator::of(&request)?, request.into_inner()).await?.into())
     }
 
     async fn cancel(&self, request: Request<CancelRequest>) -> Reply<Empty> {
@@ -131,12 +132,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<JobList> {
-        Operator::of(&request)?;
-        let limit = request.get_ref().limit;
-        if !(1..=MAX_LISTED_JOBS).contains(&limit) {
-            return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")).into());
-        }
-        Ok(JobList { jobs: self.store.jobs(request.into_inner()).await.map_err(unreadable)? }.into())
+        Ok(self.jobs_in_sight(&Operator::of(&request)?, request.into_inner()).await?.into())
     }
 
     async fn pipe(&self, request: Request<Streaming<PipeUp>>) -> Reply<Self::PipeStream> {
@@ -148,27 +144,27 @@ impl operator_server::Operator for Api {
 
     async fn set_secret(&self, request: Request<SetSecretRequest>) -> Reply<SecretList> {
         let operator = Operator::of(&request)?;
-        Ok(self.hub.change(|state| state.set_secret(operator.name(), request.into_inner())).await?.into())
+        Ok(self.hub.change(|state| state.set_secret(&operator, request.into_inner())).await?.into())
     }
 
     async fn list_secrets(&self, request: Request<Empty>) -> Reply<SecretList> {
-        Operator::of(&request)?;
-        Ok(self.hub.with(|state| state.list_secrets(|_| true))?.into())
+        let operator = Operator::of(&request)?;
+        Ok(self.hub.with(|state| state.list_secrets(&operator, |_| true))??.into())
     }
 
     async fn reveal_secret(&self, request: Request<SecretRequest>) -> Reply<SecretValue> {
         let operator = Operator::of(&request)?;
-        let value = self.hub.change(|state| state.reveal_secret(operator.name(), request.get_ref())).await?;
+        let value = self.hub.change(|state| state.reveal_secret(&operator, request.get_ref())).await?;
         Ok(SecretValue { value }.into())
     }
 
     async fn delete_secret(&self, request: Request<SecretRequest>) -> Reply<SecretList> {
         let operator = Operator::of(&request)?;
-        Ok(self.hub.change(|state| state.delete_secret(operator.name(), request.get_ref())).await?.into())
+        Ok(self.hub.change(|state| state.delete_secret(&operator, request.get_ref())).await?.into())
     }
 
     async fn vault(&self, request: Request<VaultRequest>) -> Reply<VaultState> {
-        Ok(self.keeper.obey(Admin::of(&request)?.name(), request.into_inner().order).await?.into())
+        Ok(self.keeper.obey(Admin::or_token(&request)?.name(), request.into_inner().order).await?.into())
     }
 }
 

@@ -1,13 +1,16 @@
 //! Streams a job's results to whoever watches it.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use drover_proto::{
     code,
-    v1::{Empty, Job, JobEvent, Problem, Results, Rollout, job_event::Event, rollout::Stage},
+    v1::{Empty, JobEvent, Outcome, Problem, Results, Rollout, job_event::Event, rollout::Stage},
 };
 use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 use tonic::{Status, codegen::BoxStream};
 
+use super::sight::Sight;
 use crate::{
     hub::{Mailbox, unreadable},
     store::{Page, Store},
@@ -18,6 +21,8 @@ use crate::{
 struct Watcher {
     store: Store,
     job: String,
+    /// The nodes whose results its caller may see.
+    nodes: Arc<BTreeMap<String, Outcome>>,
     changes: watch::Receiver<()>,
     after: u64,
     /// Whatever the store holds now is all that will be shown.
@@ -33,7 +38,7 @@ struct Watcher {
 
 pub(super) fn events(
     store: Store,
-    job: Job,
+    Sight { job, nodes, .. }: Sight,
     changes: watch::Receiver<()>,
     after: u64,
     snapshot: bool,
@@ -42,8 +47,18 @@ pub(super) fn events(
     let finished = snapshot || job.finished_unix_ms.is_some();
     // No real state is like this one, so the first that is read is shown.
     let shown = job.rollout.as_ref().map(|_| Rollout::default());
-    let watcher =
-        Watcher { store, job: job.id.clone(), changes, after, finished, caught_up: false, shown, due: None, mailbox };
+    let watcher = Watcher {
+        store,
+        job: job.id.clone(),
+        nodes,
+        changes,
+        after,
+        finished,
+        caught_up: false,
+        shown,
+        due: None,
+        mailbox,
+    };
     let results = stream::try_unfold(watcher, async |mut watcher| {
         Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
     });
@@ -75,9 +90,10 @@ impl Watcher {
             let finished = rollout.as_ref().map_or(finished, |rollout| rollout.stage() == Stage::Done);
             self.due = rollout.filter(|rollout| Some(rollout) != self.shown.as_ref());
             (self.caught_up, self.finished) = (!more, self.finished || finished);
+            self.after = results.last().map_or(self.after, |last| last.sequence);
+            results.retain(|result| self.nodes.contains_key(&result.node_id));
             self.mailbox.iter().for_each(|mailbox| results.iter_mut().for_each(|result| mailbox.complete(result)));
-            if let Some(last) = results.last() {
-                self.after = last.sequence;
+            if !results.is_empty() {
                 return Ok(Some(Event::Results(Results { results })));
             }
         }

@@ -141,6 +141,21 @@ impl Dispatcher {
         }
     }
 
+    /// Takes a step back from some of its nodes, where it has not been sent.
+    pub fn withdraw_from(&mut self, id: &AttemptId, nodes: impl IntoIterator<Item = (String, Report)>) {
+        for (node, why) in nodes {
+            if self.jobs.get(id).and_then(|job| job.state(&node)).is_some_and(|it| it.outcome() == Outcome::Waiting) {
+                self.close(id, &node, why);
+            }
+        }
+        self.advance(id);
+    }
+
+    /// Whether anything more is expected of the step, a late result included.
+    pub fn is_open(&self, id: &AttemptId) -> bool {
+        self.jobs.contains_key(id)
+    }
+
     /// The body of an attempt that this node has been sent.
     pub fn body(&self, node: &str, id: &AttemptId) -> Option<Bytes> {
         self.sending(id, node).and(self.jobs.get(id)).map(|job| job.order.body.clone())

@@ -1,11 +1,306 @@
-//! Who may do what.
+//! What admins do to roles, grants and policies.
 
 use drover_identity::Person;
+use drover_proto::{
+    code, names,
+    v1::{self, Class, Grant, GrantList, GrantRequest, Policy, PolicyList, Problem, Reach, Role, RoleList, Rule},
+};
+use reqwest::Url;
 
 use super::State;
+use crate::{
+    access::{self, GROUP, OWNER, Rights, Who},
+    gate::Operator,
+    store::Kept,
+};
+
+const MAX_RULES: usize = 64;
+const MAX_USERS: usize = 64;
+/// Of each of roles, grants and policies. Every call reads through the grants.
+const MAX_KEPT: usize = 10_000;
+const MAX_GROUP_BYTES: usize = 512;
+const MAX_WEBHOOK_BYTES: usize = 2048;
 
 impl State {
-    pub(crate) fn person_changed(&mut self, _person: Person) {}
+    pub(crate) fn rights(&self, who: &Who) -> Result<Rights<'_>, Problem> {
+        self.access.rights(who, self.now_ms)
+    }
 
-    pub(crate) fn person_removed(&mut self, _person: &Person) {}
+    pub(crate) fn person_changed(&mut self, person: Person) {
+        if !person.active {
+            self.revoke_tokens_of(&person.id);
+        }
+        self.access.people.insert(person.id.clone(), person);
+        self.guard.is_due = true;
+    }
+
+    /// Their tokens, grants, shares and signed-in nodes go with them.
+    pub(crate) fn person_removed(&mut self, person: &Person) {
+        self.revoke_tokens_of(&person.id);
+        self.drop_grants("relay", |grant| grant.holder == person.id || grant.shared_by == person.id);
+        let owned = self.registry.members().filter(|it| it.record.owner.as_ref().is_some_and(|it| it.id == person.id));
+        for node in owned.map(|member| member.record.id.clone()).collect::<Vec<_>>() {
+            self.revoke("relay", &node);
+        }
+        self.access.people.remove(&person.id);
+        self.guard.is_due = true;
+    }
+
+    /// Stores or deletes one, and has everything that is under way checked again.
+    pub(super) fn keep<T: Kept>(&mut self, key: &str, value: Option<T>) -> Option<T> {
+        self.batch.writes.access.insert((T::KIND, key.to_owned()), value.as_ref().map(T::encode_to_vec));
+        self.guard.is_due = true;
+        let kept = T::kept_in(&mut self.access);
+        match value {
+            Some(value) => kept.insert(key.to_owned(), value),
+            None => kept.remove(key),
+        }
+    }
+
+    pub(super) fn room_for<T: Kept>(&mut self) -> Result<(), Problem> {
+        let full = || Problem::invalid(format!("a relay keeps at most {MAX_KEPT} of these; remove some"));
+        if T::kept_in(&mut self.access).len() < MAX_KEPT { Ok(()) } else { Err(full()) }
+    }
+
+    /// Names count among the nodes that the operator sees.
+    pub(super) fn fix(&self, by: &Operator, selector: &str, warnings: &mut Vec<String>) -> Result<Reach, Problem> {
+        let rights = self.rights(by.who())?;
+        let seen = self.registry.members().filter(|member| rights.sees(&member.record));
+        access::fix(selector, &seen.map(|member| self.view(member)).collect::<Vec<_>>(), warnings)
+    }
+
+    pub(super) fn role(&self, name: &str) -> Result<&Role, Problem> {
+        self.access.roles.get(&name.trim().to_ascii_lowercase()).ok_or_else(|| {
+            let known: Vec<&str> = self.access.roles.keys().map(String::as_str).collect();
+            Problem::invalid(format!("there is no role `{name:.80}`; the roles are {:.400}", known.join(", ")))
+        })
+    }
+
+    /// A rule can name nodes, so others than admins see only the roles that concern them.
+    pub(crate) fn list_roles(&self, by: &Operator) -> RoleList {
+        let mine = self.list_grants(by).grants;
+        let shown = |role: &&Role| by.is_admin() || role.built_in || mine.iter().any(|grant| grant.role == role.name);
+        RoleList { roles: self.access.roles.values().filter(shown).cloned().collect(), warnings: Vec::new() }
+    }
+
+    pub(crate) fn set_role(&mut self, by: &Operator, role: Role, add: bool) -> Result<RoleList, Problem> {
+        let (name, mut warnings) = (own_name(&role.name)?, Vec::new());
+        let old = self.access.roles.get(&name);
+        if old.is_some_and(|old| old.built_in) {
+            return Err(Problem::invalid(format!("`{name}` is built in; give your own role another name")));
+        }
+        let mut rules = old.filter(|_| add).map(|old| old.rules.clone()).unwrap_or_default();
+        if role.rules.is_empty() || rules.len() + role.rules.len() > MAX_RULES {
+            return Err(Problem::invalid(format!("a role has 1 to {MAX_RULES} rules")));
+        }
+        for rule in role.rules {
+            check_rule(&rule)?;
+            let reach = self.fix(by, &rule.reach.unwrap_or_default().selector, &mut warnings)?;
+            rules.push(Rule { reach: Some(reach), ..rule });
+        }
+        self.room_for::<Role>()?;
+        let role = Role { name: name.clone(), rules, built_in: false };
+        self.audit(by.name(), "set_role", &name, role.rules.iter().map(Rule::describe).collect::<Vec<_>>().join("; "));
+        self.keep(&name, Some(role.clone()));
+        Ok(RoleList { roles: vec![role], warnings })
+    }
+
+    pub(crate) fn delete_role(&mut self, by: &Operator, name: &str) -> Result<RoleList, Problem> {
+        let Role { name, built_in, .. } = self.role(name)?.clone();
+        let live_tokens = self.access.tokens.values().filter(|it| !it.revoked && it.expires_unix_ms > self.now_ms);
+        let mut held = self.access.grants.values().map(|grant| &grant.role).chain(live_tokens.map(|token| &token.role));
+        if built_in || held.any(|role| *role == name) {
+            let why =
+                format!("`{name}` is built in or still held; `drover grants` and `drover token list` show by whom");
+            return Err(Problem::new("in_use", why));
+        }
+        self.audit(by.name(), "delete_role", &name, String::new());
+        Ok(RoleList { roles: self.keep::<Role>(&name, None).into_iter().collect(), warnings: Vec::new() })
+    }
+
+    /// A person's id, or a group with its prefix.
+    pub(super) fn find_holder(&self, text: &str, warnings: &mut Vec<String>) -> Result<String, Problem> {
+        let (text, people) = (text.trim(), || self.access.people.values());
+        let Some((_, group)) = text.split_at_checked(GROUP.len()).filter(|(it, _)| it.eq_ignore_ascii_case(GROUP))
+        else {
+            let person = people().find(|person| person.name.eq_ignore_ascii_case(text) || person.id == text);
+            return person.map(|person| person.id.clone()).ok_or_else(|| {
+                let why =
+                    format!("nobody is named `{text:.80}`; they must be added or sign in first, or write group:NAME");
+                Problem::new(code::NO_MATCH, why)
+            });
+        };
+        if group.is_empty() || group.len() > MAX_GROUP_BYTES || group.contains(char::is_control) {
+            return Err(Problem::invalid(format!("a group's name is one line of 1 to {MAX_GROUP_BYTES} bytes")));
+        }
+        let groups = || people().flat_map(|person| &person.groups);
+        if !groups().any(|known| known == group) {
+            warnings.push(match groups().find(|known| known.eq_ignore_ascii_case(group)) {
+                Some(known) => format!("letter case counts in groups, and the provider writes this one `{known}`"),
+                None => format!("nobody has signed in with the group `{group}` yet"),
+            });
+        }
+        Ok(format!("{GROUP}{group}"))
+    }
+
+    pub(crate) fn add_grant(&mut self, by: &Operator, request: &GrantRequest) -> Result<GrantList, Problem> {
+        let mut warnings = Vec::new();
+        let (holder, role) =
+            (self.find_holder(&request.holder, &mut warnings)?, self.role(&request.role)?.name.clone());
+        let reach = Some(self.fix(by, &request.selector, &mut warnings)?);
+        let grant = self.keep_grant(by, Grant { holder, role, reach, ..Grant::default() })?;
+        Ok(GrantList { grants: vec![grant], warnings })
+    }
+
+    pub(super) fn keep_grant(&mut self, by: &Operator, grant: Grant) -> Result<Grant, Problem> {
+        self.room_for::<Grant>()?;
+        let grant = Grant { made_by: by.name().to_owned(), made_unix_ms: self.now_ms, ..grant };
+        self.keep(&access::key_of(&grant), Some(grant.clone()));
+        Ok(self.audit_grant(by.name(), if grant.shared_by.is_empty() { "grant" } else { "share" }, &grant))
+    }
+
+    pub(crate) fn remove_grant(&mut self, by: &Operator, request: &GrantRequest) -> Result<GrantList, Problem> {
+        let (holder, role) =
+            (self.find_holder(&request.holder, &mut Vec::new())?, request.role.trim().to_ascii_lowercase());
+        let grants = self.drop_grants(by.name(), |grant| {
+            let selector = Reach::describe(&grant.reach);
+            (grant.shared_by.is_empty() && grant.holder == holder && (role.is_empty() || grant.role == role))
+                && (request.selector.is_empty() || selector.eq_ignore_ascii_case(request.selector.trim()))
+        });
+        let kept = self.access.people.get(&holder).map(|person| self.roles_of(person)).unwrap_or_default().join(", ");
+        let kept = (!kept.is_empty()).then(|| format!("{} is still {kept}", request.holder.trim()));
+        if grants.is_empty() {
+            let why = kept.map_or(String::new(), |kept| format!(", though {kept}"));
+            return Err(Problem::new(
+                code::NO_MATCH,
+                format!("there is no such grant{why}; `drover grants` lists them"),
+            ));
+        }
+        Ok(GrantList { grants, warnings: kept.into_iter().collect() })
+    }
+
+    pub(super) fn drop_grants(&mut self, actor: &str, unwanted: impl Fn(&Grant) -> bool) -> Vec<Grant> {
+        let grants: Vec<Grant> = self.access.grants.values().filter(|grant| unwanted(grant)).cloned().collect();
+        let drop = |grant: &Grant| {
+            self.keep::<Grant>(&access::key_of(grant), None);
+            self.audit_grant(actor, if grant.shared_by.is_empty() { "ungrant" } else { "unshare" }, grant)
+        };
+        grants.iter().map(drop).collect()
+    }
+
+    fn audit_grant(&mut self, actor: &str, action: &'static str, grant: &Grant) -> Grant {
+        let grant = self.named(grant);
+        self.audit(actor, action, &grant.holder_name, format!("{} on {}", grant.role, Reach::describe(&grant.reach)));
+        grant
+    }
+
+    fn named(&self, grant: &Grant) -> Grant {
+        let holder_name = self.access.people.get(&grant.holder).map_or(&grant.holder, |person| &person.name).clone();
+        Grant { holder_name, ..grant.clone() }
+    }
+
+    pub(crate) fn list_grants(&self, by: &Operator) -> GrantList {
+        let me = &by.who().person;
+        let mine: Vec<&Grant> =
+            self.access.people.get(me).into_iter().flat_map(|it| self.access.grants_of(it)).collect();
+        let shown = self.access.grants.values().filter(|it| by.is_admin() || it.shared_by == *me || mine.contains(it));
+        let mut grants: Vec<Grant> = shown.map(|grant| self.named(grant)).collect();
+        grants.sort_by(|a, b| a.holder_name.cmp(&b.holder_name));
+        GrantList { grants, warnings: Vec::new() }
+    }
+
+    pub(crate) fn describe_operator(&self, operator: &Operator) -> v1::Person {
+        let (who, name) = (operator.who(), operator.name().to_owned());
+        let person = self.access.people.get(&who.person);
+        let roles = match self.access.tokens.get(&who.token) {
+            Some(token) => vec![held(&token.role, &token.reach)],
+            None => person.map(|person| self.roles_of(person)).unwrap_or_default(),
+        };
+        v1::Person {
+            id: who.person.clone(),
+            name,
+            roles,
+            groups: person.map(|it| it.groups.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Such as `operator on env=prod by group:ops`.
+    fn roles_of(&self, person: &Person) -> Vec<String> {
+        let describe = |grant: &Grant| match grant.holder == person.id {
+            true => held(&grant.role, &grant.reach),
+            false => format!("{} by {}", held(&grant.role, &grant.reach), grant.holder),
+        };
+        let granted = self.access.grants_of(person).filter(|grant| grant.shared_by.is_empty()).map(describe);
+        (person.name == OWNER).then(|| access::ADMIN.to_owned()).into_iter().chain(granted).collect()
+    }
+
+    pub(crate) fn set_policy(&mut self, by: &Operator, policy: Policy) -> Result<PolicyList, Problem> {
+        let (name, mut warnings) = (own_name(&policy.name)?, Vec::new());
+        check_classes(&policy.classes)?;
+        let is_web = Url::parse(&policy.webhook).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+        if !policy.webhook.is_empty() && (!is_web || policy.webhook.len() > MAX_WEBHOOK_BYTES) {
+            let why = format!("a webhook is an http:// or https:// address of at most {MAX_WEBHOOK_BYTES} bytes");
+            return Err(Problem::invalid(why));
+        }
+        let reach = Some(self.fix(by, &policy.reach.unwrap_or_default().selector, &mut warnings)?);
+        let policy = Policy { name: name.clone(), reach, ..policy };
+        self.room_for::<Policy>()?;
+        let detail = format!("{} on {}", Class::list(policy.classes()), Reach::describe(&policy.reach));
+        self.audit(by.name(), "set_policy", &name, detail);
+        self.keep(&name, Some(policy.clone()));
+        Ok(PolicyList { policies: vec![shown(&policy)], warnings })
+    }
+
+    pub(crate) fn delete_policy(&mut self, by: &Operator, name: &str) -> Result<PolicyList, Problem> {
+        let name = name.trim().to_ascii_lowercase();
+        let none = || Problem::new(code::NO_MATCH, "there is no such policy; `drover policy list` shows them");
+        let policy = self.keep::<Policy>(&name, None).ok_or_else(none)?;
+        self.audit(by.name(), "delete_policy", &name, String::new());
+        Ok(PolicyList { policies: vec![shown(&policy)], warnings: Vec::new() })
+    }
+
+    pub(crate) fn list_policies(&self) -> PolicyList {
+        PolicyList { policies: self.access.policies.values().map(shown).collect(), warnings: Vec::new() }
+    }
+}
+
+fn held(role: &str, reach: &Option<Reach>) -> String {
+    match Reach::describe(reach) {
+        "all" => role.to_owned(),
+        nodes => format!("{role} on {nodes}"),
+    }
+}
+
+/// A webhook's path is often its password.
+fn shown(policy: &Policy) -> Policy {
+    let webhook = Url::parse(&policy.webhook).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+    Policy { webhook, ..policy.clone() }
+}
+
+pub(super) fn own_name(name: &str) -> Result<String, Problem> {
+    let name = name.trim().to_ascii_lowercase();
+    names::check_name(&name).map(|()| name)
+}
+
+fn check_classes(classes: &[i32]) -> Result<(), Problem> {
+    if classes.is_empty() || classes.iter().any(|class| !Class::ALL.map(i32::from).contains(class)) {
+        return Err(Problem::invalid(format!("name one or more of the classes {}", Class::list(Class::ALL))));
+    }
+    Ok(())
+}
+
+fn check_rule(rule: &Rule) -> Result<(), Problem> {
+    check_classes(&rule.classes)?;
+    let is_user = |user: &String| (1..=256).contains(&user.len()) && !user.contains(|c: char| c <= ' ' || c == '{');
+    if rule.users.len() > MAX_USERS || !rule.users.iter().all(is_user) {
+        return Err(Problem::invalid(format!("give at most {MAX_USERS} system users, each one word")));
+    }
+    if !rule.users.is_empty() && (rule.classes().any(|it| it == Class::Change) || !rule.classes().any(Class::has_user))
+    {
+        return Err(Problem::invalid(
+            "users limit only command, shell and copy, and a change acts as the agent's own user; \
+             put the other classes in a rule of their own, with --add",
+        ));
+    }
+    Ok(())
 }

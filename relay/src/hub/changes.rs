@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::{
+    access::Need,
     change::{
         Change,
         placeholders::{self, Placeholder},
@@ -11,7 +12,7 @@ use drover_proto::{
     code,
     operations::browser::KELPIE_APP,
     selector::{Candidate, Selector},
-    v1::{AttemptId, Beside, Decision, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest, decision::Verdict},
+    v1::{Beside, Class, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest},
 };
 
 use super::{Choice, State};
@@ -32,9 +33,11 @@ impl State {
         devices: &Choice,
         warnings: &mut Vec<String>,
     ) -> Result<Rollout, Problem> {
+        let rights = self.rights(&devices.who)?;
+        let seen = || self.registry.members().filter(|member| rights.sees(&member.record));
         for (number, step) in (1..).zip(&change.steps) {
             let when = step.get("when").and_then(|when| when.as_str()?.parse::<Selector>().ok());
-            if when.is_some_and(|when| !self.registry.members().any(|member| when.matches(&self.view(member)))) {
+            if when.is_some_and(|when| !seen().any(|member| when.matches(&self.view(member)))) {
                 warnings.push(format!("the `when` of step {number} fits no node in the fleet"));
             }
         }
@@ -56,7 +59,9 @@ impl State {
             let why = "no device is ready to verify the change, so nothing was started; `drover nodes kind=device` lists them";
             Problem::new(code::NO_MATCH, why)
         };
-        let (matches, idle) = self.select(choice).map_err(|_| none())?;
+        let (matches, idle) = self
+            .select_allowed(choice, &[Need::of(Class::PageAct)])
+            .map_err(|problem| if problem.code == code::NO_MATCH { none() } else { problem })?;
         let (mut able, unable): (Vec<View<'_>>, _) = matches.into_iter().partition(|view| {
             let record = &view.member.record;
             matches!(view.state, NodeState::Ready | NodeState::Busy)
@@ -111,19 +116,6 @@ impl State {
         self.rollouts.start(job.order.clone(), rollout, targets, &mut self.dispatcher);
         self.batch.writes.jobs.push(job);
         Ok(())
-    }
-
-    /// False if there is no such job under way that could take the decision.
-    pub(crate) fn decide(&mut self, actor: &str, decision: &Decision) -> Result<bool, Problem> {
-        let (whole_job, verdict) = (AttemptId { job: decision.job.clone(), step: 0 }, decision.verdict());
-        let is_open = self.rollouts.decide(actor, decision, &mut self.dispatcher)?
-            || matches!(verdict, Verdict::Pause | Verdict::Resume)
-                && self.dispatcher.set_paused(&whole_job, verdict == Verdict::Pause);
-        if is_open {
-            let verdict = verdict.as_str_name().trim_start_matches("VERDICT_").to_lowercase();
-            self.audit(actor, "decide", &decision.job, verdict);
-        }
-        Ok(is_open)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_proto::{
     names,
+    time::iso,
     v1::{Problem, relay_frame::Frame},
 };
 
@@ -12,7 +13,7 @@ use crate::registry::{self, Invite};
 
 impl State {
     pub(crate) fn invite(&mut self, invite: Invite) {
-        let detail = format!("{} uses, until {}, labels {:?}", invite.uses_left, invite.expires_ms, invite.labels);
+        let detail = format!("{} uses, until {}, labels {:?}", invite.uses_left, iso(invite.expires_ms), invite.labels);
         self.audit(&invite.created_by, "invite", "", detail);
         self.batch.writes.invites.insert(invite.secret_hash, invite.clone());
         self.registry.add_invite(invite);
@@ -37,6 +38,7 @@ impl State {
             self.registry.get_mut(id).into_iter().for_each(|member| member.record.admin_labels = labels.clone());
             self.save_node(id);
         }
+        self.guard.is_due = true;
         Ok(())
     }
 
@@ -53,6 +55,7 @@ impl State {
         self.audit(actor, "revoke", id, member.record.name.clone());
         self.batch.writes.nodes.insert(id.to_owned(), Some(member.record));
         self.dispatcher.removed(id);
+        self.drop_grants(actor, |grant| super::shares::shares(grant, id));
         // The node only links again, and then hears for certain, from what has been stored.
         member.link.into_iter().for_each(|link| link.close(registry::revoked().into_status(tonic::Code::Aborted)));
     }

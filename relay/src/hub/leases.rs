@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use drover_identity::Caller;
 use drover_proto::{
+    access::Need,
     code,
     selector::Candidate,
     time::rough,
-    v1::{Kind, Outcome, Problem, Report},
+    v1::{Class, Kind, Outcome, Problem, Report},
 };
 
 use super::{Choice, State};
@@ -45,7 +46,7 @@ impl State {
         choice: &Choice,
         duration_ms: u64,
     ) -> Result<Option<String>, Problem> {
-        let (matches, _) = self.select(choice)?;
+        let (matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
         if matches.iter().all(|view| view.member.record.kind != Kind::Device) {
             return Err(Problem::invalid("only a device can be leased; `drover nodes kind=device` lists them"));
         }
@@ -64,7 +65,7 @@ impl State {
 
     /// Returns the ids of the devices that were freed.
     pub(crate) fn release(&mut self, caller: &Caller, choice: &Choice, force: bool) -> Result<Vec<String>, Problem> {
-        let (matches, _) = self.select(choice)?;
+        let (matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
         let may_free =
             |view: &&View<'_>| self.lease_of(view).is_some_and(|lease| force || lease.sign_in == caller.sign_in);
         let ids: Vec<String> = matches.iter().filter(may_free).map(|view| view.id().to_owned()).collect();

@@ -170,6 +170,7 @@ impl State {
     }
 
     fn identify(&mut self, Applicant { hello, ticket, peer, .. }: &Applicant) -> Result<String, Problem> {
+        self.check_owner(ticket.as_ref().map(|ticket| ticket.person_id.as_str()))?;
         if let Some(id) = self.registry.id_of_key(&hello.public_key)? {
             let owner = self.registry.get(&id).and_then(|member| member.record.owner.as_ref());
             if owner.map(|owner| &owner.id) != ticket.as_ref().map(|ticket| &ticket.person_id) {
@@ -257,8 +258,10 @@ impl State {
         self.save_node(&link.node);
     }
 
-    /// A signed-in node's link ends with its sign-in.
-    pub(crate) fn sign_in_ended(&self, sign_in: &str) {
+    /// A signed-in node's link ends with its sign-in, and so does an operator's stream.
+    pub(crate) fn sign_in_ended(&mut self, sign_in: &str) {
+        self.guard.ended_sign_ins.insert(sign_in.to_owned(), self.now_ms);
+        self.guard.is_due = true;
         let links = self.registry.members().filter_map(|member| member.link.as_ref());
         for link in links.filter(|link| link.sign_in.as_deref() == Some(sign_in)) {
             link.outbox.close(Status::unauthenticated("the sign-in has ended"));

@@ -8,11 +8,15 @@
 mod access;
 mod changes;
 mod fleet;
+mod guard;
 mod leases;
 mod links;
 mod passing;
+mod reviews;
 mod secrets;
 mod selection;
+mod shares;
+mod tokens;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +27,7 @@ use std::{
 use drover_proto::{
     code,
     time::{millis, unix_ms},
-    v1::{Offer, Problem, Report, relay_frame::Frame},
+    v1::{AuditEntry, Offer, Problem, Report, relay_frame::Frame},
 };
 use sqlx::{Sqlite, pool::PoolConnection};
 use tokio::sync::{Notify, oneshot, watch};
@@ -33,10 +37,11 @@ pub(crate) use passing::Mailbox;
 pub(crate) use selection::Choice;
 
 use crate::{
+    access::{Access, OpenJob},
     dispatch::{Dispatcher, Effect},
     registry::{Absence, Registry},
     rollout::Rollouts,
-    store::{AuditEntry, Store, Stored, Writes},
+    store::{Store, Stored, Writes},
     vault::Vault,
 };
 
@@ -62,6 +67,10 @@ pub(crate) struct State {
     pub dispatcher: Dispatcher,
     pub rollouts: Rollouts,
     pub vault: Vault,
+    pub access: Access,
+    pub guard: guard::Guard,
+    /// By id.
+    pub open_jobs: BTreeMap<String, OpenJob>,
     pub passing: passing::Passing,
     /// Job ids that were cancelled when the relay did not know them, and until when each is refused.
     /// The submission may still be on its way, and its sender has been told that nothing started.
@@ -191,6 +200,8 @@ impl Hub {
     /// Discarding it is therefore just like a crash, which every other part survives.
     async fn start_over(&self, store: &Store) -> PoolConnection<Sqlite> {
         let key = self.lock().vault.key.take();
+        // What is changed meanwhile would not reach them.
+        self.lock().guard.cut_all(&store_trouble());
         *self.lock() = State { in_step: false, ..State::new(self.now_ms(), Stored::default()) };
         loop {
             tokio::time::sleep(STORE_RETRY).await;
@@ -217,6 +228,9 @@ impl State {
             now_ms,
             rollouts,
             vault: Vault::new(stored.methods, stored.secrets),
+            access: stored.access.with_built_in_roles(),
+            guard: guard::Guard::new(),
+            open_jobs: stored.open_jobs,
             passing: passing::Passing::default(),
             started_ms: now_ms,
             dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), jobs),
@@ -228,10 +242,19 @@ impl State {
     }
 
     fn collect_effects(&mut self) {
+        if self.guard.is_due {
+            self.guard.is_due = false;
+            self.collect_effects();
+            self.enforce();
+        }
         for effect in self.rollouts.take_effects(&mut self.dispatcher) {
             match effect {
                 Effect::Save(mut saved) => {
                     self.passing.divert(&mut saved);
+                    let job = self.open_jobs.get_mut(&saved.id.job).filter(|_| saved.id.step == 0);
+                    if let Some((_, outcome)) = job.and_then(|job| job.nodes.get_mut(&saved.attempt.node)) {
+                        *outcome = saved.report.outcome();
+                    }
                     if saved.late && saved.id.step == 0 {
                         self.audit(
                             &saved.attempt.node,
@@ -244,6 +267,7 @@ impl State {
                 }
                 Effect::SaveFinished { job, at_ms } => {
                     self.passing.secrets.remove(&job);
+                    self.job_finished(&job);
                     self.batch.writes.finished.push((job, at_ms));
                 }
                 Effect::SaveCancelled { job } => self.batch.writes.cancelled.push(job),
@@ -274,10 +298,18 @@ impl State {
         link.is_some()
     }
 
+    /// If the subject is a node or an open job, the entry also names those nodes.
     pub(crate) fn audit(&mut self, actor: &str, action: &'static str, subject: &str, detail: String) {
-        let entry =
-            AuditEntry { at_ms: self.now_ms, actor: actor.to_owned(), action, subject: subject.to_owned(), detail };
-        self.batch.writes.audit.push(entry);
+        let node = self.registry.last_record(subject).map(|node| node.name.clone());
+        self.batch.writes.audit.push(AuditEntry {
+            at_unix_ms: self.now_ms,
+            actor: actor.to_owned(),
+            action: action.to_owned(),
+            subject: subject.to_owned(),
+            nodes: node.or_else(|| self.open_jobs.get(subject).map(OpenJob::names)).unwrap_or_default(),
+            detail,
+            ..AuditEntry::default()
+        });
     }
 
     /// Only [`crate::gate`] can make the argument.

@@ -1,16 +1,19 @@
 //! Which node may have which secret, and what operators do with them.
 
 use drover_proto::{
+    access::Need,
     change::placeholders::check_secret_name,
     code,
     limits::MAX_SESSION_BYTES,
     operations::browser::secrets::{FOR_ONE_JOB, SESSION},
-    selector::{Candidate, Selector},
-    v1::{Beside, Problem, Secret, SecretList, SecretRequest, SetSecretRequest},
+    selector::Selector,
+    v1::{Beside, Class, Problem, Secret, SecretList, SecretRequest, SetSecretRequest},
 };
 
 use super::State;
 use crate::{
+    access::{Rights, Trusted},
+    gate::Operator,
     registry::Record,
     vault::{self, Key, Method, Sealed},
 };
@@ -19,21 +22,8 @@ const VALUE_BYTES: std::ops::RangeInclusive<usize> = 6..=4096;
 /// So that an offer fits in a frame.
 const MAX_OFFERED_BYTES: usize = MAX_SESSION_BYTES + 16 * 1024;
 
-/// A node as admins have described it. What it says of itself earns it no secret.
-struct Trusted<'a>(&'a Record);
-
-impl Candidate for Trusted<'_> {
-    fn id(&self) -> &str {
-        &self.0.id
-    }
-
-    fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    fn label(&self, key: &str) -> Option<&str> {
-        if key == "kind" { Some(self.0.kind.name()) } else { self.0.admin_labels.get(key).map(String::as_str) }
-    }
+fn may_keep(rights: &Rights<'_>, node: &Record) -> bool {
+    rights.is_admin() || rights.allows(node, &Need::of(Class::Secrets))
 }
 
 fn covers(secret: &Sealed, node: &Record) -> bool {
@@ -82,7 +72,7 @@ impl State {
         self.keep_secret(actor, name, None, scope).map(drop)
     }
 
-    pub(crate) fn set_secret(&mut self, actor: &str, request: SetSecretRequest) -> Result<SecretList, Problem> {
+    pub(crate) fn set_secret(&mut self, by: &Operator, request: SetSecretRequest) -> Result<SecretList, Problem> {
         check_secret_name(&request.name).map_err(Problem::invalid)?;
         let size =
             if request.name.starts_with(SESSION) { *VALUE_BYTES.start()..=MAX_SESSION_BYTES } else { VALUE_BYTES };
@@ -90,23 +80,33 @@ impl State {
             return Err(Problem::invalid("a secret is 6 to 4096 bytes of text; a shorter one could not be masked"));
         }
         let selector: Selector = request.selector.parse()?;
-        let mut nodes = Vec::new();
-        if selector.has_names() {
-            let matches = self.registry.members().filter(|member| selector.matches(&Trusted(&member.record)));
-            nodes = matches.map(|member| member.record.id.clone()).collect();
-            if nodes.is_empty() {
-                let why = "no node matches; a secret's selector sees names, and only the labels that admins gave";
-                return Err(Problem::new(code::NO_MATCH, why));
-            }
-            nodes.sort();
-        }
+        let nodes = self.fix_scope(&self.secret_rights(by)?, &selector)?;
         let scope = Sealed { selector: request.selector, nodes, ..Sealed::default() };
         let same_scope = |old: &&Sealed| old.nodes == scope.nodes && old.selector == scope.selector;
         let replaced: Vec<u64> =
             self.vault.named(&request.name).iter().filter(same_scope).map(|old| old.number).collect();
-        let number = self.keep_secret(actor, &request.name, request.value, scope)?;
+        let number = self.keep_secret(by.name(), &request.name, request.value, scope)?;
         self.drop_secrets(&request.name, &replaced);
-        Ok(self.list_secrets(|secret| secret.number == number))
+        self.list_secrets(by, |secret| secret.number == number)
+    }
+
+    fn secret_rights(&self, by: &Operator) -> Result<Rights<'_>, Problem> {
+        let why = "your roles do not allow `secrets`; `drover whoami` shows them";
+        let rights = Some(self.rights(by.who())?).filter(|rights| rights.is_granted(Class::Secrets));
+        rights.ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
+    }
+
+    /// The ids that a secret is kept for, sorted. Only an admin's can follow labels to nodes that join later.
+    fn fix_scope(&self, rights: &Rights<'_>, selector: &Selector) -> Result<Vec<String>, Problem> {
+        if rights.is_admin() && !selector.has_names() {
+            return Ok(Vec::new());
+        }
+        let records = self.registry.members().map(|member| &member.record);
+        let matches = records.filter(|node| may_keep(rights, node) && selector.matches(&Trusted(node)));
+        let why = "no node matches on which you may keep secrets; the selector sees names, and only admins' labels";
+        Some(matches.map(|node| node.id.clone()).collect::<Vec<_>>())
+            .filter(|nodes| !nodes.is_empty())
+            .ok_or_else(|| Problem::new(code::NO_MATCH, why))
     }
 
     fn keep_secret(&mut self, actor: &str, name: &str, value: Option<String>, scope: Sealed) -> Result<u64, Problem> {
@@ -129,32 +129,50 @@ impl State {
         self.batch.writes.secrets.extend(numbers.iter().map(|number| (*number, None)));
     }
 
-    pub(crate) fn list_secrets(&self, wanted: impl Fn(&Sealed) -> bool) -> SecretList {
+    /// The nodes that would be given this value now.
+    fn served_by<'a>(&'a self, secret: &'a Sealed) -> impl Iterator<Item = &'a Record> + Clone {
+        let nodes: Vec<&Record> = match secret.nodes.as_slice() {
+            [] => self.registry.members().map(|member| &member.record).collect(),
+            fixed => fixed.iter().filter_map(|id| self.record(id)).collect(),
+        };
+        nodes
+            .into_iter()
+            .filter(|node| self.secret_for(&secret.name, &node.id).is_some_and(|it| it.number == secret.number))
+    }
+
+    fn sees_secret(&self, rights: &Rights<'_>, secret: &Sealed) -> bool {
+        rights.is_admin() || self.served_by(secret).any(|node| may_keep(rights, node))
+    }
+
+    pub(crate) fn list_secrets(&self, by: &Operator, wanted: impl Fn(&Sealed) -> bool) -> Result<SecretList, Problem> {
+        let rights = self.secret_rights(by)?;
         let describe = |secret: &Sealed| {
-            let ids: Vec<&String> = match secret.nodes.as_slice() {
-                [] => self.registry.members().map(|member| &member.record.id).collect(),
-                fixed => fixed.iter().collect(),
-            };
-            let served = ids
-                .into_iter()
-                .filter(|id| self.secret_for(&secret.name, id).is_some_and(|given| given.number == secret.number));
+            let (seen, unseen): (Vec<&Record>, Vec<_>) = self.served_by(secret).partition(|node| rights.sees(node));
             Secret {
                 name: secret.name.clone(),
-                selector: secret.selector.clone(),
-                nodes: served.filter_map(|id| Some(self.registry.get(id)?.record.name.clone())).collect(),
+                selector: if unseen.is_empty() { secret.selector.clone() } else { "(in part)".to_owned() },
+                nodes: seen.iter().map(|node| node.name.clone()).collect(),
                 set_by: secret.set_by.clone(),
                 set_unix_ms: secret.set_ms,
                 generated: secret.generated,
             }
         };
-        SecretList { secrets: self.vault.all().filter(|secret| wanted(secret)).map(describe).collect() }
+        let shown = self.vault.all().filter(|secret| wanted(secret) && self.sees_secret(&rights, secret));
+        Ok(SecretList { secrets: shown.map(describe).collect() })
     }
 
     /// Never empty.
-    fn requested(&self, SecretRequest { name, node }: &SecretRequest) -> Result<Vec<&Sealed>, Problem> {
+    fn requested(
+        &self,
+        rights: &Rights<'_>,
+        SecretRequest { name, node }: &SecretRequest,
+    ) -> Result<Vec<&Sealed>, Problem> {
+        let is_kept = |id: &String| self.record(id).is_some_and(|node| may_keep(rights, node));
         let found: Vec<&Sealed> = match node.as_str() {
-            "" => self.vault.named(name).iter().collect(),
-            node => self.registry.find(node).and_then(|id| self.secret_for(name, &id)).into_iter().collect(),
+            "" => self.vault.named(name).iter().filter(|secret| self.sees_secret(rights, secret)).collect(),
+            node => {
+                self.registry.find(node).filter(is_kept).and_then(|id| self.secret_for(name, &id)).into_iter().collect()
+            }
         };
         let none = || {
             Problem::new(
@@ -165,20 +183,36 @@ impl State {
         if found.is_empty() { Err(none()) } else { Ok(found) }
     }
 
-    pub(crate) fn reveal_secret(&mut self, actor: &str, request: &SecretRequest) -> Result<String, Problem> {
-        let [secret] = self.requested(request)?[..] else {
+    pub(crate) fn reveal_secret(&mut self, by: &Operator, request: &SecretRequest) -> Result<String, Problem> {
+        let [secret] = self.requested(&self.secret_rights(by)?, request)?[..] else {
             return Err(Problem::invalid("the secret has different values for different nodes; name one with --node"));
         };
+        if let Some(policy) = self.access.policies_on(self.served_by(secret), &[Need::of(Class::Secrets)]).next() {
+            let why = format!("the policy {policy} wants a second person for this secret, so only a job can use it");
+            return Err(Problem::new(code::NOT_ALLOWED, why));
+        }
         let (value, scope) = (self.vault.unseal(secret)?, format!("for {}", secret.selector));
-        self.audit(actor, "reveal_secret", &request.name, scope);
+        self.audit(by.name(), "reveal_secret", &request.name, scope);
         Ok(value)
     }
 
-    pub(crate) fn delete_secret(&mut self, actor: &str, request: &SecretRequest) -> Result<SecretList, Problem> {
-        let numbers: Vec<u64> = self.requested(request)?.iter().map(|secret| secret.number).collect();
-        let deleted = self.list_secrets(|secret| numbers.contains(&secret.number));
+    pub(crate) fn delete_secret(&mut self, by: &Operator, request: &SecretRequest) -> Result<SecretList, Problem> {
+        let rights = self.secret_rights(by)?;
+        let secrets = self.requested(&rights, request)?;
+        let is_theirs = |secret: &&Sealed| {
+            !secret.nodes.is_empty()
+                && secret.nodes.iter().filter_map(|id| self.record(id)).all(|it| may_keep(&rights, it))
+        };
+        if !rights.is_admin() && !secrets.iter().all(is_theirs) {
+            return Err(Problem::new(
+                code::NOT_ALLOWED,
+                "the secret also serves nodes outside your rights; ask an admin",
+            ));
+        }
+        let numbers: Vec<u64> = secrets.iter().map(|secret| secret.number).collect();
+        let deleted = self.list_secrets(by, |secret| numbers.contains(&secret.number))?;
         self.drop_secrets(&request.name, &numbers);
-        self.audit(actor, "delete_secret", &request.name, request.node.clone());
+        self.audit(by.name(), "delete_secret", &request.name, request.node.clone());
         Ok(deleted)
     }
 

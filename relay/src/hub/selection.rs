@@ -1,39 +1,38 @@
 //! Which nodes a selector means.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use drover_proto::{
+    access::Need,
     code, ids,
     selector::{Candidate, Selector},
     v1::{Kind, NodeState, Outcome, Problem},
 };
 
-use super::{State, unreadable};
+use super::State;
 use crate::{
+    access::Who,
     registry::{Member, View},
-    store::Store,
 };
 
-/// A selector, with what it needs from history.
+/// A selector, with whose it is and what it needs from history.
 pub(crate) struct Choice {
+    pub(super) who: Who,
     text: String,
     selector: Selector,
-    earlier: BTreeMap<String, Outcome>,
+    /// By node id: the outcomes of [`Self::earlier_job`].
+    pub earlier: Arc<BTreeMap<String, Outcome>>,
     /// The kind of node that the operation suits.
     kind: Option<Kind>,
 }
 
 impl Choice {
-    pub(crate) async fn new(text: &str, kind: Option<Kind>, store: &Store) -> Result<Self, Problem> {
-        let selector: Selector = text.parse()?;
-        let mut earlier = BTreeMap::new();
-        if let Some(job) = selector.job() {
-            earlier = store.outcomes(job).await.map_err(unreadable)?;
-            if earlier.is_empty() {
-                return Err(crate::api::no_such_job(job));
-            }
-        }
-        Ok(Self { text: text.to_owned(), selector, earlier, kind })
+    pub(crate) fn new(who: &Who, text: &str, kind: Option<Kind>) -> Result<Self, Problem> {
+        Ok(Self { who: who.clone(), text: text.to_owned(), selector: text.parse()?, earlier: Arc::default(), kind })
+    }
+
+    pub(crate) fn earlier_job(&self) -> Option<&str> {
+        self.selector.job()
     }
 }
 
@@ -50,20 +49,19 @@ impl State {
         View { member, state, earlier: None }
     }
 
-    fn views<'a>(&'a self, choice: &'a Choice) -> impl Iterator<Item = View<'a>> + Clone {
-        self.registry.members().map(|member| {
-            let earlier = choice.selector.job().zip(choice.earlier.get(&member.record.id).copied());
-            View { earlier, ..self.view(member) }
-        })
-    }
-
-    /// The matches, by name, and warnings. A node of the wrong kind is passed over, unless
-    /// it is asked for by name: then it is included, and refuses for itself.
+    /// The matches that the operator sees, by name, and warnings. A node of the wrong kind, or another's
+    /// private one, is passed over unless it is asked for by name: then it is included, to be refused.
     pub(crate) fn select<'a>(&'a self, choice: &'a Choice) -> Result<(Vec<View<'a>>, Vec<String>), Problem> {
-        let Choice { text, selector, kind, .. } = choice;
-        let suits = |view: &View<'_>| kind.is_none_or(|kind| view.member.record.kind == kind) || selector.names(view);
-        let mut matches: Vec<View<'_>> =
-            self.views(choice).filter(|view| selector.matches(view) && suits(view)).collect();
+        let (Choice { text, selector, kind, .. }, rights) = (choice, self.rights(&choice.who)?);
+        let seen = self.registry.members().filter(|member| rights.sees(&member.record)).map(|member| {
+            let earlier = selector.job().zip(choice.earlier.get(&member.record.id).copied());
+            View { earlier, ..self.view(member) }
+        });
+        let suits = |view: &View<'_>| {
+            let record = &view.member.record;
+            kind.is_none_or(|kind| record.kind == kind && rights.uses(record)) || selector.names(view)
+        };
+        let mut matches: Vec<View<'_>> = seen.clone().filter(|view| selector.matches(view) && suits(view)).collect();
         if matches.is_empty() {
             let noun = kind.map_or("node", Kind::name);
             return Err(Problem::new(
@@ -72,11 +70,24 @@ impl State {
             ));
         }
         matches.sort_by_cached_key(|view| drover_proto::names::sort_key(view.name()));
-        let idle = selector
-            .idle_terms(self.views(choice))
-            .into_iter()
-            .map(|term| format!("`{term}` in the selector fits no node"));
+        let idle = selector.idle_terms(seen).into_iter().map(|term| format!("`{term}` in the selector fits no node"));
         Ok((matches, idle.collect()))
+    }
+
+    /// Those of the matches on which the operator has all of these rights; never none.
+    pub(crate) fn select_allowed<'a>(
+        &'a self,
+        choice: &'a Choice,
+        needs: &[Need],
+    ) -> Result<(Vec<View<'a>>, Vec<String>), Problem> {
+        let ((mut matches, warnings), rights) = (self.select(choice)?, self.rights(&choice.who)?);
+        matches.retain(|view| rights.allows_all(&view.member.record, needs));
+        if matches.is_empty() {
+            let needs = needs.iter().map(Need::describe).collect::<Vec<_>>().join(", ");
+            let why = format!("your roles allow `{needs}` on none of the matches; `drover whoami` shows them");
+            return Err(Problem::new(code::NOT_ALLOWED, why));
+        }
+        Ok((matches, warnings))
     }
 
     /// One of the least busy among the ready matches that could do the work.

@@ -23,6 +23,8 @@ pub(crate) struct Record {
     pub name: String,
     pub kind: Kind,
     pub owner: Option<Owner>,
+    /// It is the server beside the relay, and so can read the relay's keys.
+    pub admins_only: bool,
     pub admin_labels: BTreeMap<String, String>,
     pub facts: Facts,
     pub ephemeral_ms: u64,

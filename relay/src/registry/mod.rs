@@ -9,7 +9,7 @@ use drover_proto::{
     ids::{self, Id},
     limits::MAX_NAME_CHARS,
     names,
-    v1::{Hello, Problem},
+    v1::{Hello, Kind, Problem},
 };
 
 pub(crate) use member::{Absence, Lease, Member, Owner, Record, View};
@@ -18,6 +18,7 @@ pub(crate) use member::{Absence, Lease, Member, Owner, Record, View};
 pub(crate) struct Invite {
     pub secret_hash: [u8; 32],
     pub created_by: String,
+    pub beside_relay: bool,
     pub uses_left: u32,
     pub expires_ms: u64,
     pub labels: BTreeMap<String, String>,
@@ -28,6 +29,8 @@ pub(crate) struct Invite {
 pub(crate) struct Registry {
     /// By id. Revoked nodes are not members.
     members: BTreeMap<String, Member>,
+    /// By id: the revoked nodes as they last were, which decides who sees their history.
+    departed: BTreeMap<String, Record>,
     /// A key that leads to no member has been revoked.
     keys: BTreeMap<Bytes, String>,
     /// Names are unique whatever their case.
@@ -45,7 +48,9 @@ impl Registry {
 
     fn insert(&mut self, record: Record) {
         self.keys.insert(record.public_key.clone(), record.id.clone());
-        if !record.revoked {
+        if record.revoked {
+            self.departed.insert(record.id.clone(), record);
+        } else {
             self.names.insert(record.name.to_ascii_lowercase(), record.id.clone());
             self.members.insert(record.id.clone(), Member { record, link: None, clash: None });
         }
@@ -57,6 +62,11 @@ impl Registry {
 
     pub(crate) fn get(&self, id: &str) -> Option<&Member> {
         self.members.get(id)
+    }
+
+    /// Of a member, or of a node that has been revoked.
+    pub(crate) fn last_record(&self, id: &str) -> Option<&Record> {
+        self.get(id).map(|member| &member.record).or_else(|| self.departed.get(id))
     }
 
     pub(crate) fn get_mut(&mut self, id: &str) -> Option<&mut Member> {
@@ -108,6 +118,7 @@ impl Registry {
             name,
             kind: hello.kind(),
             owner,
+            admins_only: hello.kind() == Kind::Server && invite.as_ref().is_some_and(|invite| invite.beside_relay),
             admin_labels: invite.as_ref().map(|invite| invite.labels.clone()).unwrap_or_default(),
             facts: Default::default(),
             ephemeral_ms: invite.as_ref().map_or(0, |invite| invite.ephemeral_ms),
@@ -158,12 +169,16 @@ impl Registry {
         let mut member = self.members.remove(id)?;
         self.names.remove(&member.record.name.to_ascii_lowercase());
         member.record.revoked = true;
+        self.departed.insert(id.to_owned(), member.record.clone());
         Some(member)
     }
 
     /// As [`Self::revoke`], but its key may join again.
     pub(crate) fn forget(&mut self, id: &str) -> Option<Member> {
-        self.revoke(id).inspect(|member| drop(self.keys.remove(&member.record.public_key)))
+        let member = self.revoke(id)?;
+        self.keys.remove(&member.record.public_key);
+        self.departed.remove(id);
+        Some(member)
     }
 }
 

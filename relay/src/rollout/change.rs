@@ -166,7 +166,7 @@ impl Rollout {
         }
     }
 
-    fn halt(&mut self, why: Problem, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+    pub(super) fn halt(&mut self, why: Problem, desk: &mut Desk, dispatcher: &mut Dispatcher) {
         let skipped = Report::with_problem(Outcome::Skipped, why.clone());
         self.state.halted = Some(why);
         for position in self.at(Standing::Previewing) {

@@ -87,6 +87,18 @@ impl Rollouts {
         true
     }
 
+    /// Sends the change to no further node.
+    pub fn halt(&mut self, job: &str, why: Problem, dispatcher: &mut Dispatcher) {
+        if let Some(rollout) = self.by_job.get_mut(job).filter(|it| !it.is_done() && it.state.halted.is_none()) {
+            rollout.halt(why, &mut self.desk, dispatcher);
+            rollout.advance(&mut self.desk, dispatcher);
+        }
+    }
+
+    pub fn state(&self, job: &str) -> Option<&v1::Rollout> {
+        self.by_job.get(job).map(|rollout| &rollout.state)
+    }
+
     /// Lets approvals lapse, and lets changes have the nodes that others have finished with.
     pub fn tick(&mut self, dispatcher: &mut Dispatcher) {
         self.by_job.values_mut().for_each(|rollout| rollout.advance(&mut self.desk, dispatcher));

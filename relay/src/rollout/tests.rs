@@ -132,7 +132,8 @@ impl Bench {
     }
 
     fn decide(&mut self, job: &str, verdict: Verdict) -> Result<bool, Problem> {
-        let decision = Decision { job: job.into(), verdict: verdict.into(), allow_protected: false };
+        let decision =
+            Decision { job: job.into(), verdict: verdict.into(), allow_protected: false, ..Decision::default() };
         let decided = self.rollouts.decide("owner", &decision, &mut self.dispatcher);
         self.commit();
         decided

@@ -9,6 +9,7 @@ use super::{
     Store, decode,
     restore::{outcome, rollout, unsigned},
 };
+use crate::access::Mandate;
 
 const PAGE_ROWS: u32 = 256;
 /// A larger report ends its page, which bounds what a watcher holds.
@@ -26,8 +27,11 @@ pub(crate) struct Page {
 }
 
 impl Store {
-    pub(crate) async fn job(&self, id: &str) -> sqlx::Result<Option<Job>> {
-        let with_body = |row: SqliteRow| Ok(Job { body: Some(decode(row.try_get("body")?)?), ..job(&row)? });
+    pub(crate) async fn job(&self, id: &str) -> sqlx::Result<Option<(Job, Mandate)>> {
+        let with_body = |row: SqliteRow| {
+            let (job, mandate) = job(&row)?;
+            Ok((Job { body: Some(decode(row.try_get("body")?)?), ..job }, mandate))
+        };
         sqlx::query("SELECT * FROM jobs LEFT JOIN rollouts ON job = id WHERE id = $1")
             .bind(id)
             .try_map(with_body)
@@ -40,29 +44,29 @@ impl Store {
         query.fetch_optional(&self.pool).await?.map(decode).transpose()
     }
 
-    /// Newest first.
-    pub(crate) async fn jobs(&self, request: ListJobsRequest) -> sqlx::Result<Vec<Job>> {
+    /// Newest first, beginning after `last`.
+    pub(crate) async fn jobs(
+        &self,
+        request: &ListJobsRequest,
+        last: Option<&Job>,
+        limit: u32,
+    ) -> sqlx::Result<Vec<(Job, Mandate)>> {
         let query = sqlx::query(
-            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, rollout
+            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, mandate, rollout
              FROM jobs LEFT JOIN rollouts ON job = id
-             WHERE created_ms >= $2 AND created_ms < $3 AND ($4 IS NULL OR stage = $4) ORDER BY created_ms DESC LIMIT $1",
+             WHERE created_ms >= $2 AND created_ms <= $3 AND (created_ms < $3 OR id < $4)
+             AND ($5 IS NULL OR stage = $5 OR stage IS NULL AND awaits_review AND finished_ms IS NULL)
+             ORDER BY created_ms DESC, id DESC LIMIT $1",
         );
         let signed = |ms: u64| i64::try_from(ms).unwrap_or(i64::MAX);
-        let before_ms = if request.before_unix_ms == 0 { i64::MAX } else { signed(request.before_unix_ms) };
-        let query = query.bind(request.limit).bind(signed(request.since_unix_ms)).bind(before_ms);
-        let mut jobs = query
+        let before_ms = if request.before_unix_ms == 0 { u64::MAX } else { request.before_unix_ms };
+        let (before_ms, before_id) = last.map_or((before_ms, ""), |job| (job.created_unix_ms, &job.id));
+        let query = query.bind(limit).bind(signed(request.since_unix_ms)).bind(signed(before_ms)).bind(before_id);
+        query
             .bind(request.pending.then_some(Stage::Pending as i32))
             .try_map(|row| job(&row))
             .fetch_all(&self.pool)
-            .await?;
-        for job in &mut jobs {
-            let query =
-                sqlx::query("SELECT outcome, count(*) FROM attempts WHERE job = $1 AND step = 0 GROUP BY outcome")
-                    .bind(&job.id);
-            let counts = query.try_map(|row| Ok((outcome(&row)?.name().to_owned(), row.try_get(1)?)));
-            job.outcomes = counts.fetch_all(&self.pool).await?.into_iter().collect();
-        }
-        Ok(jobs)
+            .await
     }
 
     /// By node id.
@@ -149,8 +153,10 @@ impl Store {
     }
 }
 
-fn job(row: &SqliteRow) -> sqlx::Result<Job> {
-    Ok(Job {
+fn job(row: &SqliteRow) -> sqlx::Result<(Job, Mandate)> {
+    let mandate: Mandate = decode(row.try_get("mandate")?)?;
+    let job = Job {
+        review: mandate.review.clone(),
         id: row.try_get("id")?,
         operator: row.try_get("operator")?,
         selector: row.try_get("selector")?,
@@ -162,5 +168,6 @@ fn job(row: &SqliteRow) -> sqlx::Result<Job> {
         paused: row.try_get("paused")?,
         rollout: rollout(row)?,
         ..Job::default()
-    })
+    };
+    Ok((job, mandate))
 }

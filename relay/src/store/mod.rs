@@ -1,12 +1,14 @@
 //! The relay's database. SQLite has only signed integers, so numbers are cast, bit for bit, both ways.
 
+mod access;
+mod audit;
 mod history;
 mod restore;
 mod write;
 
 use std::{path::Path, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use drover_proto::{
     ids::{self, Id},
     private_file,
@@ -17,9 +19,10 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
+pub(crate) use access::Kept;
 pub(crate) use history::Page;
 pub(crate) use restore::Stored;
-pub(crate) use write::{AuditEntry, NewJob, Writes};
+pub(crate) use write::{NewJob, Writes};
 
 const CONNECTIONS: u32 = 6;
 
@@ -46,11 +49,12 @@ impl Store {
             .connect_with(options)
             .await?;
         match sqlx::migrate!().run(&pool).await {
-            Err(MigrateError::VersionMissing(_)) => {
-                Err(anyhow!("a newer version of Drover wrote it; upgrade this relay"))
-            }
-            migrated => Ok(migrated.map(|()| Self { pool })?),
+            Err(MigrateError::VersionMissing(_)) => bail!("a newer version of Drover wrote it; upgrade this relay"),
+            migrated => migrated?,
         }
+        let store = Self { pool };
+        store.chain_old_audit().await?;
+        Ok(store)
     }
 
     pub(crate) fn pool(&self) -> &SqlitePool {

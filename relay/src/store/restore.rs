@@ -1,5 +1,7 @@
 //! Reads back what the relay keeps in memory.
 
+use std::collections::BTreeMap;
+
 use drover_proto::{
     operations::{Call, browser::secrets},
     v1::{AttemptId, Kind, Outcome, Rollout, Sending},
@@ -8,6 +10,7 @@ use sqlx::{Row, sqlite::SqliteRow, types::Json};
 
 use super::{Store, decode};
 use crate::{
+    access::{Access, OpenJob},
     dispatch::{Attempt, Order, State},
     registry::{Invite, Lease, Owner, Record},
     rollout::{self, StoredNode},
@@ -23,6 +26,8 @@ pub(crate) struct Stored {
     pub rollouts: Vec<rollout::Stored>,
     pub secrets: Vec<Sealed>,
     pub methods: Vec<Method>,
+    pub access: Access,
+    pub open_jobs: BTreeMap<String, OpenJob>,
 }
 
 impl Store {
@@ -32,11 +37,17 @@ impl Store {
             invites: sqlx::query("SELECT * FROM invites").try_map(invite).fetch_all(&self.pool).await?,
             secrets: self.messages("SELECT sealed FROM secrets ORDER BY number").await?,
             methods: self.messages("SELECT method FROM vault_methods").await?,
+            access: self.access().await?,
             ..Stored::default()
         };
         let open = "SELECT * FROM jobs LEFT JOIN rollouts ON job = id
              WHERE finished_ms IS NULL OR id IN (SELECT job FROM attempts WHERE state <> 'closed') ORDER BY created_ms";
-        for (order, cancelled, rollout) in sqlx::query(open).try_map(job).fetch_all(&self.pool).await? {
+        for row in sqlx::query(open).fetch_all(&self.pool).await? {
+            let (order, cancelled, rollout) = job(&row)?;
+            let open_job = self.open_job(&order.id.job, &row).await?;
+            if open_job.mandate.interactive || row.try_get::<Option<i64>, _>("finished_ms")?.is_none() {
+                stored.open_jobs.insert(order.id.job.clone(), open_job);
+            }
             let query = sqlx::query(
                 "SELECT step, node, node_name, position, sequence, state, deadline_ms, process, outcome
                  FROM attempts WHERE job = $1 AND (step > 0) = $2 ORDER BY step, position",
@@ -52,6 +63,18 @@ impl Store {
             }
         }
         Ok(stored)
+    }
+
+    async fn open_job(&self, id: &str, row: &SqliteRow) -> sqlx::Result<OpenJob> {
+        let query = sqlx::query("SELECT node, node_name, outcome FROM attempts WHERE job = $1 AND step = 0").bind(id);
+        let nodes = query.try_map(|row| Ok((row.try_get("node")?, (row.try_get("node_name")?, outcome(&row)?))));
+        Ok(OpenJob {
+            mandate: decode(row.try_get("mandate")?)?,
+            operator: row.try_get("operator")?,
+            summary: row.try_get("summary")?,
+            nodes: nodes.fetch_all(&self.pool).await?.into_iter().collect(),
+            announcing: false,
+        })
     }
 
     async fn rollout_nodes(&self, job: &str) -> sqlx::Result<Vec<StoredNode>> {
@@ -87,6 +110,7 @@ fn record(row: SqliteRow) -> sqlx::Result<Record> {
         name: row.try_get("name")?,
         kind: row.try_get::<i32, _>("kind")?.try_into().unwrap_or(Kind::Unspecified),
         owner: owner.map(|(id, name)| Owner { id, name }),
+        admins_only: row.try_get("admins_only")?,
         admin_labels: row.try_get::<Json<_>, _>("admin_labels")?.0,
         facts: decode(row.try_get("facts")?)?,
         ephemeral_ms: unsigned(&row, "ephemeral_ms")?,
@@ -106,6 +130,7 @@ fn invite(row: SqliteRow) -> sqlx::Result<Invite> {
         secret_hash: <[u8; 32]>::try_from(row.try_get::<&[u8], _>("secret_hash")?)
             .map_err(|error| sqlx::Error::Decode(error.into()))?,
         created_by: row.try_get("created_by")?,
+        beside_relay: row.try_get("beside_relay")?,
         uses_left: row.try_get("uses_left")?,
         expires_ms: unsigned(&row, "expires_ms")?,
         labels: row.try_get::<Json<_>, _>("labels")?.0,
@@ -113,7 +138,7 @@ fn invite(row: SqliteRow) -> sqlx::Result<Invite> {
     })
 }
 
-fn job(row: SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
+fn job(row: &SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
     let (body, operator): (Vec<u8>, &str) = (row.try_get("body")?, row.try_get("operator")?);
     let order = Order {
         id: AttemptId { job: row.try_get("id")?, step: 0 },
@@ -121,12 +146,12 @@ fn job(row: SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
         body: body.into(),
         pace: decode(row.try_get("pace")?)?,
         nodes: row.try_get("nodes")?,
-        created_ms: unsigned(&row, "created_ms")?,
-        wait_online_ms: unsigned(&row, "wait_online_ms")?,
+        created_ms: unsigned(row, "created_ms")?,
+        wait_online_ms: unsigned(row, "wait_online_ms")?,
         paused: row.try_get("paused")?,
         ..Order::default()
     };
-    Ok((order, row.try_get("cancelled")?, rollout(&row)?))
+    Ok((order, row.try_get("cancelled")?, rollout(row)?))
 }
 
 fn attempt(row: &SqliteRow) -> sqlx::Result<Attempt> {

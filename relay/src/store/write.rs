@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::v1::{AttemptId, Rollout};
+use drover_proto::v1::{AttemptId, AuditEntry, Rollout};
 use prost::Message;
 use sqlx::{Connection, QueryBuilder, Sqlite, SqliteConnection, types::Json};
 
+use super::{access, audit};
 use crate::{
+    access::Mandate,
     dispatch::{Order, Saved, State},
     registry::{Invite, Lease, Record},
     vault::{Method, Sealed},
@@ -20,14 +22,7 @@ pub(crate) struct NewJob {
     pub operator: String,
     pub selector: String,
     pub summary: String,
-}
-
-pub(crate) struct AuditEntry {
-    pub at_ms: u64,
-    pub actor: String,
-    pub action: &'static str,
-    pub subject: String,
-    pub detail: String,
+    pub mandate: Mandate,
 }
 
 /// Keyed, so that only the last change to a row is written.
@@ -42,7 +37,11 @@ pub(crate) struct Writes {
     pub finished: Vec<(String, u64)>,
     pub cancelled: Vec<String>,
     pub paused: Vec<(String, bool)>,
+    pub mandates: BTreeMap<String, Mandate>,
+    /// Without their numbers and hashes.
     pub audit: Vec<AuditEntry>,
+    /// By kind and key. `None` deletes one.
+    pub access: BTreeMap<(&'static str, String), Option<Vec<u8>>>,
     /// By number. `None` deletes the secret.
     pub secrets: BTreeMap<u64, Option<Sealed>>,
     /// All of the ways to open the vault.
@@ -51,10 +50,24 @@ pub(crate) struct Writes {
 
 impl Writes {
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { nodes, invites, jobs, attempts, rollouts, finished, cancelled, paused, audit, secrets, methods } =
-            self;
+        let Self {
+            nodes,
+            invites,
+            jobs,
+            attempts,
+            rollouts,
+            finished,
+            cancelled,
+            paused,
+            mandates,
+            audit,
+            access,
+            secrets,
+            methods,
+        } = self;
         let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len() + paused.len();
-        nodes.len() + invites.len() + of_jobs + audit.len() + secrets.len() == 0 && methods.is_none()
+        nodes.len() + invites.len() + of_jobs + mandates.len() + audit.len() + access.len() + secrets.len() == 0
+            && methods.is_none()
     }
 
     pub(crate) async fn commit(&self, connection: &mut SqliteConnection) -> sqlx::Result<()> {
@@ -93,9 +106,14 @@ impl Writes {
         for (job, paused) in &self.paused {
             sqlx::query("UPDATE jobs SET paused = $2 WHERE id = $1").bind(job).bind(paused).execute(&mut *db).await?;
         }
-        for entry in &self.audit {
-            save_audit(db, entry).await?;
+        for (job, mandate) in &self.mandates {
+            let query = sqlx::query("UPDATE jobs SET mandate = $2, awaits_review = $3 WHERE id = $1").bind(job);
+            query.bind(mandate.encode_to_vec()).bind(mandate.open_review().is_some()).execute(&mut *db).await?;
         }
+        for ((kind, key), message) in &self.access {
+            access::save(db, kind, key, message.as_deref()).await?;
+        }
+        audit::append(db, &self.audit).await?;
         transaction.commit().await
     }
 
@@ -123,7 +141,7 @@ impl Writes {
 
 async fn save_node(db: &mut SqliteConnection, record: &Record) -> sqlx::Result<()> {
     let query = sqlx::query(
-        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
          ON CONFLICT (id) DO UPDATE SET name = $3, admin_labels = $7, facts = $8, last_seen_ms = $10, absence = $11,
          revoked = $12, lease_sign_in = $13, lease_holder = $14, lease_until_ms = $15",
     );
@@ -134,30 +152,37 @@ async fn save_node(db: &mut SqliteConnection, record: &Record) -> sqlx::Result<(
         query.bind(Json(&record.admin_labels)).bind(record.facts.encode_to_vec()).bind(record.ephemeral_ms as i64);
     let query = query.bind(record.last_seen_ms as i64).bind(record.absence).bind(record.revoked);
     let Lease { sign_in, holder, until_ms } = &record.lease;
-    query.bind(sign_in).bind(holder).bind(*until_ms as i64).execute(db).await.map(drop)
+    query.bind(sign_in).bind(holder).bind(*until_ms as i64).bind(record.admins_only).execute(db).await.map(drop)
 }
 
 async fn save_invite(db: &mut SqliteConnection, invite: &Invite) -> sqlx::Result<()> {
     let query = sqlx::query(
-        "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (secret_hash) DO UPDATE SET uses_left = $3",
+        "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (secret_hash) DO UPDATE SET uses_left = $3",
     );
     let query = query
         .bind(&invite.secret_hash[..])
         .bind(&invite.created_by)
         .bind(invite.uses_left)
         .bind(invite.expires_ms as i64);
-    query.bind(Json(&invite.labels)).bind(invite.ephemeral_ms as i64).execute(db).await.map(drop)
+    query
+        .bind(Json(&invite.labels))
+        .bind(invite.ephemeral_ms as i64)
+        .bind(invite.beside_relay)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 async fn save_job(db: &mut SqliteConnection, job: &NewJob) -> sqlx::Result<()> {
     let order = &job.order;
     let query = sqlx::query(
-        "INSERT INTO jobs (id, operator, selector, summary, nodes, pace, created_ms, wait_online_ms, body)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        "INSERT INTO jobs (id, operator, selector, summary, nodes, pace, created_ms, wait_online_ms, body, paused,
+         mandate, awaits_review) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     );
     let query = query.bind(&order.id.job).bind(&job.operator).bind(&job.selector).bind(&job.summary).bind(order.nodes);
     let query = query.bind(order.pace.encode_to_vec()).bind(order.created_ms as i64).bind(order.wait_online_ms as i64);
-    query.bind(&order.body[..]).execute(db).await.map(drop)
+    let query = query.bind(&order.body[..]).bind(order.paused).bind(job.mandate.encode_to_vec());
+    query.bind(job.mandate.open_review().is_some()).execute(db).await.map(drop)
 }
 
 /// Each statement is a round trip to the connection's thread, so rows share one. Their
@@ -192,10 +217,4 @@ async fn save_attempts(db: &mut SqliteConnection, mut rest: &[&Saved]) -> sqlx::
         query.build().execute(&mut *db).await?;
     }
     Ok(())
-}
-
-async fn save_audit(db: &mut SqliteConnection, entry: &AuditEntry) -> sqlx::Result<()> {
-    let query = sqlx::query("INSERT INTO audit (at_ms, actor, action, subject, detail) VALUES ($1, $2, $3, $4, $5)");
-    let query = query.bind(entry.at_ms as i64).bind(&entry.actor).bind(entry.action);
-    query.bind(&entry.subject).bind(&entry.detail).execute(db).await.map(drop)
 }

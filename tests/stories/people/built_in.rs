@@ -31,6 +31,7 @@ fn an_admin_adds_resets_signs_out_disables_and_removes_a_person() {
     fleet.drover(&["people", "sign-out", "ada"]).exits(0);
     fleet.drover_in("ada", &["whoami"]).exits(4).says("by an admin");
 
+    fleet.drover(&["grant", "ada", "viewer"]).exits(0);
     let flags = ["--sign-in", &fleet.url(), "--user", "ada", "--password-stdin"];
     let mut agent = Process::feeding(&mut fleet.agent("ada", &flags), password);
     agent.ready();

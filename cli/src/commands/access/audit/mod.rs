@@ -1,0 +1,196 @@
+//! `audit`.
+
+mod chain;
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::ensure;
+use drover_node::process::print_json;
+use drover_proto::{
+    code,
+    text::inert_line,
+    time::{iso, millis, unix_ms},
+    v1::{AuditEntry, AuditRequest, Problem},
+};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{ask, word};
+use crate::{
+    client::Client,
+    commands::look::parse_since,
+    show::{self, Format},
+};
+
+const SHOWN_ENTRIES: u32 = 50;
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover audit --by ada --since 2d
+  drover audit --node db-1 --action job,approve
+  drover audit --action refused --follow
+  drover audit --jsonl > audit.jsonl        All of it
+  drover audit --verify                     The relay's log, and that it continues the one verified last
+  drover audit --verify audit.jsonl")]
+pub struct Args {
+    #[command(flatten)]
+    filters: Filters,
+    /// Check that no entry has been changed or removed, in the relay's log or in an export of it
+    #[arg(long, value_name = "FILE", num_args = 0..=1, conflicts_with = "filters")]
+    verify: Option<Option<PathBuf>>,
+    /// With --verify: an entry that the log must hold, as an earlier check printed it
+    #[arg(long, value_name = "N:HASH", requires = "verify")]
+    expect: Option<chain::Head>,
+}
+
+#[derive(clap::Args)]
+#[group(id = "filters")]
+struct Filters {
+    /// Only what this person or their tokens did
+    #[arg(long, value_name = "WHO", value_parser = word)]
+    by: Option<String>,
+    /// Only these actions, such as sign_in, grant, job, approve, refused
+    #[arg(long, value_name = "ACTION,…", value_delimiter = ',', value_parser = word)]
+    action: Vec<String>,
+    /// Only what concerns the node that had this name
+    #[arg(long, value_name = "NAME", value_parser = word)]
+    node: Option<String>,
+    /// Only what concerns this job, person, role, token or secret
+    #[arg(long, visible_alias = "job", value_name = "ID|NAME", value_parser = word)]
+    about: Option<String>,
+    /// Only entries whose detail has this text
+    #[arg(long, value_name = "TEXT", value_parser = word)]
+    grep: Option<String>,
+    /// From this long ago, or from this time in UTC
+    #[arg(long, value_name = "D|TIME", value_parser = parse_since)]
+    since: Option<Duration>,
+    /// And not from then on
+    #[arg(long, value_name = "D|TIME", value_parser = parse_since)]
+    until: Option<Duration>,
+    /// Only entries with a greater number, to carry an export on
+    #[arg(long, value_name = "N")]
+    after: Option<u64>,
+    /// Only the newest so many; 0 means all [default: 50, or all with --since, --after or --jsonl]
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+    /// Go on to show entries as they are made, until Ctrl-C
+    #[arg(long, short)]
+    follow: bool,
+}
+
+pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> {
+    if let Some(Some(file)) = &args.verify {
+        return chain::verify_file(file, args.expect)?.print(format);
+    }
+    let client = Client::new(home)?;
+    let outcome = match args.verify {
+        Some(_) => chain::verify_relay(&client, home, args.expect).await.and_then(|chain| chain.print(format)),
+        None => list(&client, args.filters, format).await,
+    };
+    client.close().await;
+    outcome
+}
+
+async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Result<()> {
+    let endless = "--json prints one document, which --follow would never end; use --jsonl";
+    ensure!(!filters.follow || format != Format::Json, Problem::invalid(endless));
+    let (request, mut all, mut count) = (filters.request(format), Vec::new(), 0);
+    let last = request.last;
+    let show = |entry: AuditEntry| {
+        count += 1;
+        match format {
+            Format::People => writeln!(io::stdout(), "{}", line(&entry))?,
+            Format::JsonLines => print_json(&describe(&entry))?,
+            Format::Json => all.push(describe(&entry)),
+        }
+        Ok(())
+    };
+    read(client, request, show).await?;
+    match format {
+        Format::Json => print_json(&json!({ "entries": all }))?,
+        _ if count == 0 => show::note("No entry matches."),
+        _ if count == last => show::note(&format!("These are the newest {last}; --limit 0 shows all.")),
+        _ => {}
+    }
+    Ok(())
+}
+
+impl Filters {
+    fn request(self, format: Format) -> AuditRequest {
+        let ago = |duration: Duration| unix_ms().saturating_sub(millis(duration));
+        let is_open_ended = self.since.is_some() || self.after.is_some() || format == Format::JsonLines;
+        AuditRequest {
+            after: self.after.unwrap_or(0),
+            last: self.limit.unwrap_or(if is_open_ended { 0 } else { SHOWN_ENTRIES }),
+            follow: self.follow,
+            actor: self.by.unwrap_or_default().to_ascii_lowercase(),
+            actions: self.action.iter().map(|action| action.to_ascii_lowercase().replace('-', "_")).collect(),
+            subject: self.about.unwrap_or_default(),
+            node: self.node.unwrap_or_default(),
+            since_unix_ms: self.since.map_or(0, ago),
+            before_unix_ms: self.until.map_or(0, ago),
+            text: self.grep.unwrap_or_default(),
+        }
+    }
+}
+
+/// One that follows carries on where it was after a lost connection, so it misses and repeats nothing.
+async fn read(
+    client: &Client,
+    mut request: AuditRequest,
+    mut take: impl FnMut(AuditEntry) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let (mut has_begun, mut is_lost) = (false, false);
+    loop {
+        let problem = match ask(client, async |rpc| rpc.audit(request.clone()).await).await {
+            Ok(mut pages) => loop {
+                let page = match pages.message().await {
+                    Ok(Some(page)) => page,
+                    Ok(None) => break Problem::new(code::UNREACHABLE, "the relay closed the stream before its end"),
+                    Err(status) => break status.into(),
+                };
+                (has_begun, is_lost, request.last) = (true, false, 0);
+                request.after = page.entries.last().map_or(request.after, |entry| entry.number);
+                page.entries.into_iter().try_for_each(&mut take)?;
+                if page.caught_up && !request.follow {
+                    return Ok(());
+                }
+            },
+            Err(problem) => problem,
+        };
+        ensure!(request.follow && has_begun && problem.code == code::UNREACHABLE, problem);
+        if !std::mem::replace(&mut is_lost, true) {
+            show::note(&format!("Lost the relay ({problem}). Trying again."));
+        }
+        sleep(RETRY).await;
+    }
+}
+
+fn line(entry: &AuditEntry) -> String {
+    let AuditEntry { number, actor, action, subject, nodes, detail, .. } = entry;
+    let on = if nodes.is_empty() { String::new() } else { format!("on {nodes}") };
+    let about: Vec<&str> = [subject.as_str(), &on].into_iter().filter(|part| !part.is_empty()).collect();
+    let colon = if about.is_empty() || detail.is_empty() { "" } else { ": " };
+    let at = iso(entry.at_unix_ms);
+    inert_line(
+        format!("{number:>4}  {at:.19}Z  {actor:<10}  {action:<12}  {}{colon}{detail}", about.join(" ")).trim_end(),
+    )
+}
+
+fn describe(entry: &AuditEntry) -> Value {
+    json!({
+        "number": entry.number,
+        "at": iso(entry.at_unix_ms),
+        "actor": entry.actor,
+        "action": entry.action,
+        "subject": entry.subject,
+        "nodes": entry.nodes,
+        "detail": entry.detail,
+        "hash": entry.hash,
+    })
+}

@@ -1,0 +1,97 @@
+//! `token`.
+
+use std::time::Duration;
+
+use drover_proto::{
+    time::{iso, millis, parse_duration, rough},
+    v1::{Empty, Name, Reach, Token, TokenRequest},
+};
+use serde_json::{Value, json};
+
+use super::{ask, selector};
+use crate::{
+    client::Client,
+    show::{self, Format},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Order {
+    /// Make a token for DROVER_TOKEN; it can never do more than you can
+    #[command(after_help = "Examples:
+  drover token create --role viewer
+  drover token create --role operator --nodes env=staging --name ci --expires 90d")]
+    Create {
+        /// viewer, operator, admin, or one from `drover role set`
+        #[arg(long)]
+        role: String,
+        /// Only on these nodes, by name or by the labels that admins gave [default: all]
+        #[arg(long, value_name = "SEL", value_parser = selector)]
+        nodes: Option<String>,
+        /// How long it works
+        #[arg(long, value_name = "D", default_value = "30d", value_parser = parse_duration)]
+        expires: Duration,
+        /// What jobs and the audit log call it [default: its id]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Show your tokens; to an admin, everybody's
+    List,
+    /// End a token, and whatever it has open
+    Revoke {
+        /// Its id, its name, or PERSON/NAME
+        token: String,
+    },
+}
+
+impl Order {
+    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
+        match self {
+            Self::Create { role, nodes, expires, name } => {
+                let (selector, name) = (nodes.unwrap_or_default(), name.unwrap_or_default());
+                let request = TokenRequest { role, selector, expires_in_ms: millis(expires), name };
+                let made = ask(client, async |rpc| rpc.create_token(request.clone()).await).await?;
+                show::warn(&made.warnings);
+                let token = made.token.unwrap_or_default();
+                let mut document = describe(&token);
+                document["token"] = made.secret.as_str().into();
+                format.print(&document, &made.secret)?;
+                if !format.is_json() {
+                    show::note(&format!(
+                        "Give it as DROVER_TOKEN. It works for {}, and is not shown again.",
+                        rough(expires)
+                    ));
+                    show::note(&format!("`drover token revoke {}` ends it sooner.", token.name));
+                }
+            }
+            Self::List => {
+                let list = ask(client, async |rpc| rpc.list_tokens(Empty {}).await).await?;
+                let (tokens, none): (Vec<Value>, _) = (list.tokens.iter().map(describe).collect(), "No tokens.");
+                show::lists::records(
+                    "tokens",
+                    &tokens,
+                    &["id", "name", "by", "role", "nodes", "expires"],
+                    none,
+                    format,
+                )?;
+            }
+            Self::Revoke { token } => {
+                let list = ask(client, async |rpc| rpc.revoke_token(Name { name: token.clone() }).await).await?;
+                let revoked: Value = list.tokens.iter().map(describe).collect();
+                format.print(&json!({ "revoked": revoked }), &format!("Revoked {token}."))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe(token: &Token) -> Value {
+    json!({
+        "id": token.id,
+        "name": token.name,
+        "by": token.creator,
+        "role": token.role,
+        "nodes": Reach::describe(&token.reach),
+        "created": iso(token.created_unix_ms),
+        "expires": iso(token.expires_unix_ms),
+    })
+}

@@ -1,0 +1,51 @@
+//! What a second person is asked to approve.
+
+use drover_proto::{
+    operations::Params,
+    selector::fold_names,
+    text::{inert, inert_line},
+    v1::{Job, Review},
+};
+use serde_json::Value;
+
+use crate::job::Board;
+
+/// A change's preview shows these.
+const PREVIEWED: [&str; 4] = ["content", "base64", "old", "new"];
+
+/// The job's nodes and every one of its parameters, since any of them could be what matters.
+pub fn describe(board: &Board) -> String {
+    let job = board.job.clone().unwrap_or_default();
+    let (body, nodes) = (job.body.unwrap_or_default(), fold_names(board.results().iter().map(|it| it.node.as_str())));
+    let mut text =
+        inert_line(&format!("{} asks for `{}` on {nodes} ({})", job.operator, body.operation, job.id)) + "\n";
+    for (name, value) in serde_json::from_str::<Params>(&body.params).unwrap_or_default() {
+        let lines: Vec<String> = match value {
+            Value::Array(steps) if name == "steps" => steps.into_iter().map(step).collect(),
+            Value::String(text) => text.lines().map(str::to_owned).collect(),
+            other => vec![other.to_string()],
+        };
+        let name = inert_line(&name);
+        text += &match lines.as_slice() {
+            [line] => format!("  {name}: {}\n", inert_line(line)),
+            _ => format!("  {name}:\n    | {}\n", inert(&lines.join("\n    | "))),
+        };
+    }
+    text
+}
+
+fn step(mut step: Value) -> String {
+    step.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| !PREVIEWED.contains(&name.as_str())));
+    step.to_string()
+}
+
+pub fn open(job: &Job) -> Option<&Review> {
+    job.review.as_ref().filter(|review| review.is_open() && job.finished_unix_ms.is_none())
+}
+
+pub fn announce(job: &Job) {
+    if let Some(review) = open(job) {
+        let (policies, id) = (review.policies.join(", "), &job.id);
+        super::note(&format!("By the policy {policies}, this waits until a second person runs `drover approve {id}`."));
+    }
+}

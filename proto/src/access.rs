@@ -1,0 +1,259 @@
+//! The classes of work that roles allow, and which of them a job contains.
+
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use crate::{
+    change::{self, placeholders::Placeholder},
+    operations::{
+        Call, Params,
+        browser::{self, secrets},
+        look::{DRIFT, LOOK},
+        streams::{DOWNLOAD, FORWARD, LISTEN, SHELL, UPLOAD},
+    },
+    v1::{Class, Kind, Reach, Review, Rule},
+};
+
+/// The browser methods that reach what signs a person in to a site, or that run scripts, which can.
+const REACH_COOKIES: &[&str] = &[
+    "evaluate",
+    "get-cookies",
+    "set-cookie",
+    "set-cookies",
+    "delete-cookies",
+    "clear-cookies",
+    "copy-cookies",
+    "save-session",
+    "load-session",
+    "get-storage",
+    "set-storage",
+    "clear-storage",
+    "get-clipboard",
+    "delete-partition",
+    "network-detail",
+    "network-select",
+    "network-current",
+    "get-websocket-messages",
+    "set-request-interception",
+    "get-script-status",
+    "get-script-artifact",
+];
+
+/// One right that a job needs on each of its nodes. The tags are a stored format.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, prost::Message)]
+pub struct Need {
+    #[prost(enumeration = "Class", tag = "1")]
+    pub class: i32,
+    /// For a class that [`Class::has_user`]: the system user, or empty for the agent's own.
+    #[prost(string, tag = "2")]
+    pub user: String,
+    /// It could do whatever a change could, so a policy on changes covers it.
+    #[prost(bool, tag = "3")]
+    pub controls: bool,
+}
+
+impl Class {
+    pub const ALL: [Self; 11] = [
+        Self::Look,
+        Self::PageRead,
+        Self::PageAct,
+        Self::PageCookies,
+        Self::Change,
+        Self::Protected,
+        Self::Command,
+        Self::Shell,
+        Self::Copy,
+        Self::Forward,
+        Self::Secrets,
+    ];
+
+    /// Such as `page-read`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("CLASS_").to_ascii_lowercase().replace('_', "-")
+    }
+
+    pub fn list(classes: impl IntoIterator<Item = Self>) -> String {
+        classes.into_iter().map(Self::name).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether its work is done as a system user that the operator chooses.
+    pub fn has_user(self) -> bool {
+        matches!(self, Self::Command | Self::Shell | Self::Copy)
+    }
+}
+
+impl FromStr for Class {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let typed = text.trim().to_ascii_lowercase().replace('_', "-");
+        let known = Self::ALL.into_iter().find(|class| class.name() == typed);
+        known.ok_or_else(|| format!("the classes are {}", Self::list(Self::ALL)))
+    }
+}
+
+impl Need {
+    pub fn of(class: Class) -> Self {
+        Self { class: class.into(), ..Self::default() }
+    }
+
+    pub fn controlling(class: Class, user: &str) -> Self {
+        Self { user: user.to_owned(), controls: true, ..Self::of(class) }
+    }
+
+    /// Such as `shell as deploy`.
+    pub fn describe(&self) -> String {
+        match self.user.as_str() {
+            "" => self.class().name(),
+            user => format!("{} as {user:.80}", self.class().name()),
+        }
+    }
+}
+
+impl Reach {
+    pub fn describe(reach: &Option<Self>) -> &str {
+        reach.as_ref().map(|reach| reach.selector.as_str()).filter(|text| !text.is_empty()).unwrap_or("all")
+    }
+}
+
+impl Rule {
+    /// Such as `command, shell on env=prod as deploy`.
+    pub fn describe(&self) -> String {
+        let users = if self.users.is_empty() { String::new() } else { format!(" as {}", self.users.join(" or ")) };
+        format!("{} on {}{users}", Class::list(self.classes()), Reach::describe(&self.reach))
+    }
+}
+
+impl Review {
+    pub fn is_open(&self) -> bool {
+        self.approver.is_empty()
+    }
+}
+
+/// All that a call needs, but for what a `revert` step takes back, which only history knows.
+pub fn needs(call: &Call) -> Vec<Need> {
+    let user = text(&call.params, "user");
+    let mut needs = match call.operation.name {
+        name if [FORWARD.name, LISTEN.name].contains(&name) => vec![Need::of(Class::Forward)],
+        _ if call.operation.kind == Kind::Device => of_browser_call(call),
+        _ if call.is_change() => of_change(&call.params),
+        name if [LOOK.name, DRIFT.name].contains(&name) => vec![Need::of(Class::Look)],
+        name if name == SHELL.name => vec![Need::controlling(Class::Shell, user)],
+        name if name == UPLOAD.name => vec![Need::controlling(Class::Copy, user)],
+        name if name == DOWNLOAD.name => vec![Need { user: user.to_owned(), ..Need::of(Class::Copy) }],
+        _ => vec![Need::controlling(Class::Command, user)],
+    };
+    needs.extend(call.flag("allow_protected").then(|| Need::of(Class::Protected)));
+    needs.sort();
+    needs.dedup();
+    needs
+}
+
+/// Whether its submitter stays joined to it, and so must keep the right to it for as long as it runs.
+pub fn is_interactive(call: &Call) -> bool {
+    call.flag("raw") || call.is_stream()
+}
+
+/// The jobs that a change takes back.
+pub fn reverted_jobs(call: &Call) -> impl Iterator<Item = &str> {
+    steps(&call.params, "steps").filter(|step| text(step, "step") == "revert").map(|step| text(step, "job"))
+}
+
+fn of_change(params: &Params) -> Vec<Need> {
+    let mut needs = vec![Need::controlling(Class::Change, "")];
+    needs.extend(params.contains_key("check").then(|| Need::controlling(Class::Command, "")));
+    needs.extend(params.contains_key("generate").then(|| Need::of(Class::Secrets)));
+    for step in steps(params, "steps") {
+        if text(step, "step") == "run" {
+            needs.push(Need::controlling(Class::Command, text(step, "user")));
+        }
+        if !["", "none"].contains(&text(step, "validate")) {
+            needs.push(Need::controlling(Class::Command, ""));
+        }
+        if change::placeholders_of(step).iter().any(|placeholder| matches!(placeholder, Placeholder::Secret(_))) {
+            needs.push(Need::of(Class::Secrets));
+        }
+    }
+    needs
+}
+
+fn of_browser_call(call: &Call) -> Vec<Need> {
+    let mut needs = vec![Need::of(if call.mutates() { Class::PageAct } else { Class::PageRead })];
+    if reaches_cookies(call.operation.name, &call.params) {
+        needs.push(Need::of(Class::PageCookies));
+    }
+    if secrets::wanted(call).keys().any(|name| !name.starts_with(secrets::FOR_ONE_JOB)) {
+        needs.push(Need::of(Class::Secrets));
+    }
+    needs
+}
+
+fn reaches_cookies(method: &str, params: &Params) -> bool {
+    let is_script = method == "play-script" && !params.contains_key("version");
+    let in_step = |step: &Params| match text(step, "action") {
+        "wait" | "commentary" => false,
+        action => browser::find(action).is_none() || reaches_cookies(action, step),
+    };
+    REACH_COOKIES.contains(&method)
+        || params.keys().any(|name| name.to_ascii_lowercase().ends_with("expression"))
+        || is_script && steps(params, "actions").any(in_step)
+}
+
+fn text<'a>(params: &'a Params, name: &str) -> &'a str {
+    params.get(name).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn steps<'a>(params: &'a Params, name: &str) -> impl Iterator<Item = &'a Params> + use<'a> {
+    params.get(name).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn needed(name: &str, params: Value) -> String {
+        let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
+        needs(&call).iter().map(Need::describe).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn a_change_needs_every_class_that_it_contains() {
+        let write = json!({"step": "write", "path": "/a", "content": ""});
+        for (change, expected) in [
+            (json!({"steps": [write]}), "change"),
+            (json!({"steps": [write], "check": "true"}), "change, command"),
+            (json!({"steps": [write], "generate": ["a"]}), "change, secrets"),
+            (json!({"steps": [write, {"step": "run", "command": "id", "user": "app"}]}), "change, command as app"),
+            (json!({"steps": [{"step": "remove", "path": "/a", "validate": "id"}]}), "change, command"),
+            (json!({"steps": [{"step": "remove", "path": "/a", "validate": "none"}]}), "change"),
+            (json!({"steps": [{"step": "write", "path": "/a", "content": "{{secret:a}}"}]}), "change, secrets"),
+        ] {
+            assert_eq!(needed("change", change.clone()), expected, "{change}");
+        }
+    }
+
+    #[test]
+    fn a_script_cannot_be_hidden_in_another_method() {
+        let script = |step: Value| json!({"actions": [{"action": "wait", "ms": 1}, step]});
+        for (name, params, expected) in [
+            ("screenshot", json!({}), "page-read"),
+            ("forward", json!({}), "page-act"),
+            ("get-cookies", json!({}), "page-read, page-cookies"),
+            ("fill", json!({"selector": "a", "value": "{{secret:a}}"}), "page-act, secrets"),
+            ("coordinate-diagnostics", json!({"setupExpression": "1"}), "page-act, page-cookies"),
+            ("play-script", script(json!({"action": "back"})), "page-act"),
+            ("play-script", script(json!({"action": "evaluate", "script": "1"})), "page-act, page-cookies"),
+            ("play-script", script(json!({"action": "unheard-of"})), "page-act, page-cookies"),
+        ] {
+            assert_eq!(needed(name, params), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn every_method_that_is_said_to_reach_cookies_exists() {
+        assert_eq!(REACH_COOKIES.iter().find(|name| browser::find(name).is_none()), None);
+    }
+}

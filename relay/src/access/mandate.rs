@@ -1,0 +1,73 @@
+//! On whose authority a job runs.
+
+use std::collections::BTreeMap;
+
+use drover_proto::{
+    access::Need,
+    selector::fold_names,
+    v1::{Outcome, Review},
+};
+
+use super::Who;
+
+/// Stored with its job. The tags are a stored format: never reuse one.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Mandate {
+    #[prost(message, required, tag = "1")]
+    pub who: Who,
+    /// On each of its nodes.
+    #[prost(message, repeated, tag = "2")]
+    pub needs: Vec<Need>,
+    /// The ids of the devices that will load a page for it.
+    #[prost(string, repeated, tag = "3")]
+    pub verifiers: Vec<String>,
+    #[prost(bool, tag = "4")]
+    pub interactive: bool,
+    /// Stands for its body, its pace and its nodes.
+    #[prost(string, tag = "5")]
+    pub digest: String,
+    /// Only if a policy wants a second person.
+    #[prost(message, optional, tag = "6")]
+    pub review: Option<Review>,
+    /// The policies' webhooks have been told.
+    #[prost(bool, tag = "7")]
+    pub announced: bool,
+}
+
+/// A job that has not finished.
+#[derive(Default)]
+pub(crate) struct OpenJob {
+    pub mandate: Mandate,
+    pub operator: String,
+    pub summary: String,
+    /// By id: each one's name, and its outcome so far.
+    pub nodes: BTreeMap<String, (String, Outcome)>,
+    /// Its webhooks are being told just now.
+    pub announcing: bool,
+}
+
+impl Mandate {
+    pub(crate) fn open_review(&self) -> Option<&Review> {
+        self.review.as_ref().filter(|review| review.is_open())
+    }
+}
+
+impl OpenJob {
+    pub(crate) fn names(&self) -> String {
+        fold_names(self.nodes.values().map(|(name, _)| name.as_str()))
+    }
+
+    pub(crate) fn nodes_with(&self, test: fn(Outcome) -> bool) -> impl Iterator<Item = &String> + Clone {
+        self.nodes.iter().filter(move |(_, (_, outcome))| test(*outcome)).map(|(id, _)| id)
+    }
+
+    /// Such as `succeeded: web-[1-9]; failed: db`.
+    pub(crate) fn tally(&self) -> String {
+        let with = |wanted: Outcome| {
+            let nodes = self.nodes.values().filter(|(_, outcome)| *outcome == wanted);
+            let names = fold_names(nodes.map(|(name, _)| name.as_str()));
+            (!names.is_empty()).then(|| format!("{}: {names}", wanted.name()))
+        };
+        Outcome::ALL.into_iter().filter_map(with).collect::<Vec<_>>().join("; ")
+    }
+}

@@ -1,0 +1,101 @@
+//! Who may do what: people, roles, grants, tokens and policies, as data without I/O.
+
+mod mandate;
+mod reach;
+mod rights;
+
+use std::collections::BTreeMap;
+
+pub(crate) use drover_identity::OWNER;
+use drover_identity::Person;
+use drover_proto::{
+    access::Need,
+    v1::{Class, Grant, Policy, Role, Rule, Token},
+};
+
+pub(crate) use mandate::{Mandate, OpenJob};
+pub(crate) use reach::{Scope, Trusted, fix};
+pub(crate) use rights::Rights;
+
+use crate::registry::Record;
+
+pub(crate) const ADMIN: &str = "admin";
+pub(crate) const GROUP: &str = "group:";
+pub(crate) const EVERYONE: &str = "everyone";
+
+#[derive(Default)]
+pub(crate) struct Access {
+    /// By id.
+    pub people: BTreeMap<String, Person>,
+    /// By name.
+    pub roles: BTreeMap<String, Role>,
+    /// By [`key_of`].
+    pub grants: BTreeMap<String, Grant>,
+    /// By id.
+    pub tokens: BTreeMap<String, Token>,
+    /// By name.
+    pub policies: BTreeMap<String, Policy>,
+}
+
+/// A person, or one of their tokens. The tags are a stored format.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Who {
+    #[prost(string, tag = "1")]
+    pub person: String,
+    /// Empty for the person's own sign-in.
+    #[prost(string, tag = "2")]
+    pub token: String,
+}
+
+impl Who {
+    pub(crate) fn person(id: &str) -> Self {
+        Self { person: id.to_owned(), token: String::new() }
+    }
+
+    /// A person may take up what their tokens began, but a token only what it began itself.
+    pub(crate) fn acts_for(&self, other: &Self) -> bool {
+        self.person == other.person && (self.token.is_empty() || self.token == other.token)
+    }
+}
+
+impl Access {
+    pub(crate) fn with_built_in_roles(mut self) -> Self {
+        let but_secrets = Class::ALL.into_iter().filter(|class| *class != Class::Secrets).collect();
+        let roles =
+            [("viewer", vec![Class::Look, Class::PageRead]), ("operator", but_secrets), (ADMIN, Class::ALL.to_vec())];
+        for (name, classes) in roles {
+            let rule = Rule { classes: classes.into_iter().map(Into::into).collect(), ..Rule::default() };
+            self.roles.insert(name.to_owned(), Role { name: name.to_owned(), rules: vec![rule], built_in: true });
+        }
+        self
+    }
+
+    /// The names of the policies that want a second person for such work on any of these nodes.
+    pub(crate) fn policies_on<'a>(
+        &self,
+        nodes: impl Iterator<Item = &'a Record> + Clone,
+        needs: &[Need],
+    ) -> impl Iterator<Item = &String> {
+        let covers = |policy: &Policy, need: &Need| {
+            policy.classes().any(|class| class == need.class() || class == Class::Change && need.controls)
+        };
+        let fitting = self.policies.values().filter(move |policy| needs.iter().any(|need| covers(policy, need)));
+        let reaching = fitting.filter(move |policy| {
+            let scope = Scope::of(policy.reach.as_ref());
+            nodes.clone().any(|node| scope.covers(node))
+        });
+        reaching.map(|policy| &policy.name)
+    }
+}
+
+/// Granting again what is granted already replaces it.
+pub(crate) fn key_of(grant: &Grant) -> String {
+    let reach = grant.reach.clone().unwrap_or_default();
+    match grant.shared_by.is_empty() {
+        true => format!("{} {} {}", grant.role, reach.selector.to_ascii_lowercase(), grant.holder),
+        false => format!("share {} {}", reach.only.concat(), grant.holder),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,139 @@
+//! What an operator sees of a job: its part on the nodes where they could have done the same.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use drover_proto::{
+    code,
+    v1::{Job, JobList, Kind, ListJobsRequest, Outcome, Problem},
+};
+
+use super::{Api, no_such_job};
+use crate::{
+    access::Mandate,
+    gate::Operator,
+    hub::{Choice, unreadable},
+};
+
+const MAX_LISTED_JOBS: u32 = 500;
+/// How many jobs one listing looks through for those that the operator may see.
+const MAX_SEARCHED_JOBS: u32 = 10_000;
+
+pub(super) struct Sight {
+    pub job: Job,
+    pub mandate: Mandate,
+    /// By id; never empty.
+    pub nodes: Arc<BTreeMap<String, Outcome>>,
+    pub is_whole: bool,
+}
+
+impl Api {
+    /// A job that is wholly out of sight is answered like one that does not exist.
+    pub(super) async fn sight(&self, operator: &Operator, id: &str) -> Result<Sight, Problem> {
+        let (job, mandate) = self.store.job(id).await.map_err(unreadable)?.ok_or_else(|| no_such_job(id))?;
+        self.narrow(operator, job, mandate).await?.ok_or_else(|| no_such_job(id))
+    }
+
+    async fn narrow(&self, operator: &Operator, mut job: Job, mandate: Mandate) -> Result<Option<Sight>, Problem> {
+        let mut nodes = self.store.outcomes(&job.id).await.map_err(unreadable)?;
+        let seen = self.hub.with(|state| {
+            let rights = state.rights(operator.who())?;
+            nodes.retain(|node, _| state.sees_work(operator.who(), &rights, &mandate, node));
+            Ok(())
+        });
+        seen.flatten()?;
+        let is_whole = nodes.len() == job.nodes as usize;
+        if !is_whole {
+            (job.nodes, job.selector) = (nodes.len() as u32, "(in part)".to_owned());
+        }
+        Ok((!nodes.is_empty()).then(|| Sight { job, mandate, nodes: Arc::new(nodes), is_whole }))
+    }
+
+    /// Ends the call when any of what it shows goes out of sight.
+    pub(super) fn while_seen(&self, operator: &Operator, sight: &Sight) -> Result<(), Problem> {
+        let (who, mandate, nodes) = (operator.who().clone(), sight.mandate.clone(), sight.nodes.clone());
+        let held = self.hub.with(|state| {
+            operator.while_allowed(state, move |state, rights| {
+                nodes.keys().all(|node| state.sees_work(&who, rights, &mandate, node))
+            })
+        });
+        held.flatten()
+    }
+
+    pub(super) async fn jobs_in_sight(
+        &self,
+        operator: &Operator,
+        request: ListJobsRequest,
+    ) -> Result<JobList, Problem> {
+        if !(1..=MAX_LISTED_JOBS).contains(&request.limit) {
+            return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")));
+        }
+        let (mut list, mut searched, mut last) = (JobList::default(), 0, None);
+        while searched < MAX_SEARCHED_JOBS {
+            let size = if searched == 0 { request.limit } else { MAX_LISTED_JOBS };
+            let page = self.store.jobs(&request, last.as_ref(), size).await.map_err(unreadable)?;
+            let is_last = page.len() < size as usize;
+            (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
+            for (job, mandate) in page {
+                let Some(Sight { mut job, nodes, .. }) = self.narrow(operator, job, mandate).await? else { continue };
+                nodes.values().for_each(|outcome| *job.outcomes.entry(outcome.name().to_owned()).or_default() += 1);
+                list.jobs.push(job);
+                if list.jobs.len() == request.limit as usize {
+                    return Ok(list);
+                }
+            }
+            if is_last {
+                return Ok(list);
+            }
+        }
+        list.warnings
+            .push(format!("only the newest {MAX_SEARCHED_JOBS} jobs were searched for those that you may see"));
+        Ok(list)
+    }
+
+    /// `kind` is the kind of node that the operation suits.
+    pub(super) async fn choose(
+        &self,
+        operator: &Operator,
+        selector: &str,
+        kind: Option<Kind>,
+    ) -> Result<Choice, Problem> {
+        let mut choice = Choice::new(operator.who(), selector, kind)?;
+        if let Some(job) = choice.earlier_job() {
+            choice.earlier = self.sight(operator, job).await?.nodes;
+        }
+        Ok(choice)
+    }
+
+    /// Whether the operator may be joined to the live bytes of the job on that node. If so, the call lasts
+    /// only while that holds. What takes input belongs to its submitter alone.
+    pub(super) async fn may_attach(&self, operator: &Operator, job: &str, node: &str) -> Result<(), Problem> {
+        let (who, node) = (operator.who().clone(), node.to_owned());
+        let open = |state: &mut crate::hub::State| {
+            state.open_jobs.get(job).filter(|job| job.nodes.contains_key(&node)).map(|job| job.mandate.clone())
+        };
+        let mandate = match self.hub.with(open)? {
+            Some(mandate) => mandate,
+            None => self.sight(operator, job).await?.mandate,
+        };
+        let held = self.hub.with(|state| {
+            if !state.sees_work(&who, &state.rights(&who)?, &mandate, &node) {
+                return Err(no_such_job(job));
+            }
+            if mandate.interactive && !who.acts_for(&mandate.who) {
+                return Err(Problem::new(code::NOT_ALLOWED, "only whoever started it can be joined to this job"));
+            }
+            operator.while_allowed(state, move |state, rights| state.sees_work(&who, rights, &mandate, &node))
+        });
+        held.flatten()
+    }
+
+    /// The job, if the operator may see its recording. If so, the call lasts only while that holds.
+    #[allow(dead_code)]
+    pub(super) async fn may_replay(&self, operator: &Operator, job: &str) -> Result<Job, Problem> {
+        let sight = self.sight(operator, job).await?;
+        if !operator.is_admin() && !operator.who().acts_for(&sight.mandate.who) {
+            return Err(Problem::new(code::NOT_ALLOWED, "only an admin can replay somebody else's shell"));
+        }
+        self.while_seen(operator, &sight).map(|()| sight.job)
+    }
+}

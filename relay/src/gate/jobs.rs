@@ -1,0 +1,122 @@
+//! The one place where jobs are authorised and audited.
+
+use data_encoding::HEXLOWER;
+use drover_proto::{
+    access::{self, Need},
+    code, ids,
+    operations::{Call, browser::secrets},
+    selector::{Candidate, fold_names},
+    v1::{AttemptId, Outcome, Problem, SubmitRequest},
+};
+use prost::Message;
+
+use super::Operator;
+use crate::{
+    access::{Mandate, OpenJob, Rights},
+    dispatch::Order,
+    hub::State,
+    registry::View,
+    store::NewJob,
+};
+
+/// Proof that a job has passed through [`Operator::authorise`].
+pub(crate) struct AuthorisedJob {
+    job: NewJob,
+    nodes: Vec<(String, String)>,
+    /// For the audit log.
+    account: String,
+}
+
+impl Operator {
+    /// `verifiers` are the ids of the devices that a change will use. They have been chosen within the operator's rights.
+    pub(crate) fn authorise(
+        &self,
+        state: &State,
+        (request, call): (&SubmitRequest, &Call),
+        needs: &[Need],
+        nodes: &[View<'_>],
+        verifiers: Vec<String>,
+    ) -> Result<AuthorisedJob, Problem> {
+        let rights = state.rights(&self.who)?;
+        needs.iter().try_for_each(|need| require(&rights, need, nodes))?;
+        let mut order = Order {
+            id: AttemptId { job: request.job.clone(), step: 0 },
+            body: request.body.clone(),
+            beside: secrets::beside(call, self.name()),
+            pace: request.pace.unwrap_or_default(),
+            nodes: nodes.len() as u32,
+            created_ms: state.now_ms,
+            wait_online_ms: request.wait_online_ms,
+            ..Order::default()
+        };
+        let nodes: Vec<_> = nodes.iter().map(|node| (node.id().to_owned(), node.name().to_owned())).collect();
+        let mut mandate = Mandate {
+            who: self.who.clone(),
+            needs: needs.to_vec(),
+            verifiers,
+            interactive: access::is_interactive(call),
+            digest: digest(&order, &nodes),
+            ..Mandate::default()
+        };
+        let consent = request.consent.unwrap_or_default();
+        if !consent.dry_run {
+            mandate.review = state.review_for(&mandate, nodes.iter().map(|(id, _)| id));
+            mandate.review.iter_mut().for_each(|review| review.requested = consent.approve || !call.is_change());
+            order.paused = mandate.review.is_some() && !call.is_change();
+        }
+        let account = account(call, &mandate, consent.dry_run);
+        let (operator, selector) = (self.name().to_owned(), request.selector.clone());
+        Ok(AuthorisedJob {
+            job: NewJob { order, operator, selector, summary: call.summary(), mandate },
+            nodes,
+            account,
+        })
+    }
+}
+
+/// A job is refused whole: to leave out the nodes that are not allowed would look like success.
+fn require(rights: &Rights<'_>, need: &Need, nodes: &[View<'_>]) -> Result<(), Problem> {
+    let barred: Vec<&View<'_>> = nodes.iter().filter(|node| !rights.allows(&node.member.record, need)).collect();
+    let Some(first) = barred.first() else { return Ok(()) };
+    let advice = match rights.users_for(&first.member.record, need.class()).join(" or --user ") {
+        users if !users.is_empty() => format!("add --user {users}"),
+        _ if barred.len() < nodes.len() => "leave those out of the selector, or ask an admin".to_owned(),
+        _ => "`drover whoami` shows your roles".to_owned(),
+    };
+    let (what, names) = (need.describe(), fold_names(barred.iter().map(|node| node.name())));
+    let why = format!("your roles do not allow `{what}` on {names:.400}, so nothing was started; {advice}");
+    Err(Problem::new(code::NOT_ALLOWED, why))
+}
+
+fn digest(order: &Order, nodes: &[(String, String)]) -> String {
+    let ids: String = nodes.iter().map(|(id, _)| id.as_str()).collect();
+    let parts = [&order.body[..], &order.pace.encode_to_vec(), ids.as_bytes()].map(ids::sha256);
+    HEXLOWER.encode(&ids::sha256(parts.as_flattened()))
+}
+
+fn account(call: &Call, mandate: &Mandate, dry_run: bool) -> String {
+    let needs: Vec<String> = mandate.needs.iter().map(Need::describe).collect();
+    let preview = if dry_run { "dry run; " } else { "" };
+    format!("{} ({preview}{}; digest {:.16})", call.account(), needs.join(", "), mandate.digest)
+}
+
+impl AuthorisedJob {
+    pub(crate) fn mandate(&self) -> &Mandate {
+        &self.job.mandate
+    }
+
+    /// Gives the job up for dispatch. Its audit entry is stored in the same transaction as itself.
+    pub(crate) fn audit(self, state: &mut State) -> (NewJob, Vec<(String, String)>) {
+        let Self { job, nodes, account } = self;
+        let open = OpenJob {
+            mandate: job.mandate.clone(),
+            operator: job.operator.clone(),
+            summary: job.summary.clone(),
+            nodes: nodes.iter().map(|(id, name)| (id.clone(), (name.clone(), Outcome::Waiting))).collect(),
+            announcing: false,
+        };
+        state.open_jobs.insert(job.order.id.job.clone(), open);
+        state.audit(&job.operator, "job", &job.order.id.job, account);
+        (job, nodes)
+    }
+}

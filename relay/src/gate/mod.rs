@@ -1,0 +1,151 @@
+//! The one place where operators are authenticated, and where what they are refused is audited.
+
+mod jobs;
+mod tether;
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{self, Request},
+    middleware::Next,
+    response::Response,
+};
+use drover_identity::{Authority, Caller, Scope};
+use drover_proto::{code, join::ApiToken, v1::Problem};
+use tonic::Status;
+
+pub(crate) use jobs::AuthorisedJob;
+pub(crate) use tether::Tether;
+
+use crate::{
+    access::{Rights, Who},
+    hub::{Hub, State},
+};
+
+/// Whoever holds a valid token.
+#[derive(Clone)]
+pub(crate) struct Operator {
+    caller: Caller,
+    who: Who,
+    /// Whether they are an admin; or why they have no rights at all.
+    standing: Result<bool, Problem>,
+    tether: Arc<Tether>,
+}
+
+/// Stands before every service for operators, so no call is even decoded without a valid token.
+pub(crate) async fn authenticate(
+    extract::State((authority, hub)): extract::State<(Authority, Hub)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+    let token =
+        header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let operator = match identify(&authority, &hub, token.map_or("", |(_, token)| token)).await {
+        Ok(operator) => operator,
+        Err(problem) => return Status::from(problem).into_http(),
+    };
+    let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
+    let response = match &operator.standing {
+        Err(problem) if problem.code == code::NOT_SIGNED_IN => Status::from(problem.clone()).into_http(),
+        _ => {
+            let mut request = request.map(|body| operator.tether.tie(body));
+            request.extensions_mut().insert(operator.clone());
+            next.run(request).await
+        }
+    };
+    if let Some(problem) = Status::from_header_map(response.headers()).map(Problem::from)
+        && [code::NOT_ALLOWED, code::NOT_SIGNED_IN].contains(&problem.code.as_str())
+    {
+        drop(hub.with(|state| state.audit_refusal(operator.name(), &format!("{method:.40}: {problem}"))));
+    }
+    response.map(|body| operator.tether.tie(body))
+}
+
+async fn identify(authority: &Authority, hub: &Hub, bearer: &str) -> Result<Operator, Problem> {
+    let (caller, token) = match bearer.parse::<ApiToken>() {
+        Ok(token) => hub.with(|state| state.bearer_of(&token)).flatten().map(|it| (it.clone(), it.sign_in))?,
+        Err(_) => (authority.authenticate(bearer).await?, String::new()),
+    };
+    let who = Who { person: caller.person_id.clone(), token };
+    let standing = hub.with(|state| state.rights(&who).map(|rights| rights.is_admin()))?;
+    let tether = Arc::new(Tether::new(who.clone(), caller.sign_in.clone()));
+    Ok(Operator { caller, who, standing, tether })
+}
+
+/// A person who has a role, by a sign-in of their own, even one that serves only a node.
+pub(crate) fn caller<T>(request: &tonic::Request<T>) -> Result<Caller, Problem> {
+    let operator = Operator::any(request)?.in_own_person()?;
+    operator.standing.map(|_| operator.caller)
+}
+
+impl Operator {
+    /// Even one who has no rights.
+    pub(crate) fn any<T>(request: &tonic::Request<T>) -> Result<Self, Problem> {
+        let operator = request.extensions().get().cloned();
+        operator.ok_or_else(|| Problem::new(code::NOT_SIGNED_IN, "sign in with `drover login URL`"))
+    }
+
+    /// One who has a role. What that allows is checked where the nodes are known.
+    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<Self, Problem> {
+        let operator = Self::any(request)?.not_for_a_node()?;
+        operator.standing.clone().map(|_| operator)
+    }
+
+    /// A person with or without a role, by their own sign-in and not by a token.
+    pub(crate) fn in_person<T>(request: &tonic::Request<T>) -> Result<Self, Problem> {
+        Self::any(request)?.not_for_a_node()?.in_own_person()
+    }
+
+    fn not_for_a_node(self) -> Result<Self, Problem> {
+        let why = "this home's sign-in serves only its node; run `drover login` to operate the fleet";
+        if self.caller.scope == Scope::Operator { Ok(self) } else { Err(Problem::new(code::NOT_ALLOWED, why)) }
+    }
+
+    /// So that no token can make something that outlives it.
+    pub(crate) fn in_own_person(self) -> Result<Self, Problem> {
+        let why = "a token cannot do this; unset DROVER_TOKEN, and sign in with `drover login`";
+        if self.who.token.is_empty() { Ok(self) } else { Err(Problem::new(code::NOT_ALLOWED, why)) }
+    }
+
+    /// For a token, `PERSON/TOKEN`.
+    pub(crate) fn name(&self) -> &str {
+        &self.caller.name
+    }
+
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub(crate) fn who(&self) -> &Who {
+        &self.who
+    }
+
+    pub(crate) fn is_admin(&self) -> bool {
+        self.standing == Ok(true)
+    }
+
+    /// Ends this call, in both directions, as soon as the caller is revoked or `holds` no longer does.
+    /// Every call that answers with a stream must ask for this.
+    pub(crate) fn while_allowed(
+        &self,
+        state: &mut State,
+        holds: impl Fn(&State, &Rights<'_>) -> bool + Send + Sync + 'static,
+    ) -> Result<(), Problem> {
+        self.tether.hold(state, Box::new(holds))
+    }
+}
+
+/// Those who manage the fleet and its people.
+pub(crate) struct Admin;
+
+impl Admin {
+    pub(crate) fn of<T>(request: &tonic::Request<T>) -> Result<Operator, Problem> {
+        Self::or_token(request)?.in_own_person()
+    }
+
+    pub(crate) fn or_token<T>(request: &tonic::Request<T>) -> Result<Operator, Problem> {
+        let why = "only an admin may do this; `drover whoami` shows your roles";
+        Some(Operator::of(request)?).filter(Operator::is_admin).ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
+    }
+}

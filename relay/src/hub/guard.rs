@@ -1,0 +1,153 @@
+//! Holds all that is under way to the rights as they are now.
+//!
+//! Whatever could narrow anybody's rights sets [`Guard::is_due`], and the check follows under the
+//! same lock. So no attempt is ever sent on a right that has gone.
+
+use std::{collections::BTreeMap, sync::Weak, time::Duration};
+
+use drover_proto::{
+    access::Need,
+    code,
+    ids::Id,
+    time::millis,
+    v1::{AttemptId, Class, Outcome, Problem, Report},
+};
+
+use super::State;
+use crate::{
+    access::{Mandate, OpenJob, Rights, Who},
+    gate::Tether,
+    registry::Record,
+};
+
+/// Far longer than a call takes from its token's check to its tether.
+const ENDED_SIGN_INS_KEPT: Duration = Duration::from_secs(900);
+/// For each operator, so that one who is refused everything cannot fill the disk.
+const MAX_REFUSALS_A_MINUTE: u32 = 60;
+
+#[derive(Default)]
+pub(crate) struct Guard {
+    pub is_due: bool,
+    pub tethers: Vec<Weak<Tether>>,
+    /// With the time at which each ended.
+    pub ended_sign_ins: BTreeMap<String, u64>,
+    /// By operator, in the present minute.
+    refusals: BTreeMap<String, u32>,
+    ticked_ms: u64,
+}
+
+impl Guard {
+    /// Tokens may have expired while the relay was down.
+    pub(super) fn new() -> Self {
+        Self { is_due: true, ..Self::default() }
+    }
+
+    pub(super) fn cut_all(&self, why: &Problem) {
+        self.tethers.iter().filter_map(Weak::upgrade).for_each(|tether| tether.cut(why.clone()));
+    }
+}
+
+impl State {
+    pub(crate) fn tick_guard(&mut self) {
+        let (now_ms, since_ms) = (self.now_ms, std::mem::replace(&mut self.guard.ticked_ms, self.now_ms));
+        self.guard.tethers.retain(|tether| tether.strong_count() > 0);
+        self.guard.ended_sign_ins.retain(|_, at_ms| now_ms < *at_ms + millis(ENDED_SIGN_INS_KEPT));
+        self.expire_tokens(since_ms);
+        self.lapse_reviews();
+        let is_open = |job: &String| self.dispatcher.is_open(&AttemptId { job: job.clone(), step: 0 });
+        self.open_jobs.retain(|id, job| !job.mandate.interactive || is_open(id));
+        if now_ms / 60_000 != since_ms / 60_000 {
+            for (actor, count) in std::mem::take(&mut self.guard.refusals) {
+                if let Some(more @ 1..) = count.checked_sub(MAX_REFUSALS_A_MINUTE) {
+                    self.audit(&actor, "refused", "", format!("{more} more calls in this minute"));
+                }
+            }
+        }
+    }
+
+    pub(crate) fn audit_refusal(&mut self, actor: &str, detail: &str) {
+        let count = self.guard.refusals.entry(actor.to_owned()).or_default();
+        *count += 1;
+        if *count <= MAX_REFUSALS_A_MINUTE {
+            self.audit(actor, "refused", "", detail.to_owned());
+        }
+    }
+
+    pub(super) fn enforce(&mut self) {
+        self.guard.tethers.iter().filter_map(Weak::upgrade).for_each(|tether| tether.pull(self));
+        for member in self.registry.members() {
+            if let (Some(link), Err(why)) =
+                (&member.link, self.check_owner(member.record.owner.as_ref().map(|it| &*it.id)))
+            {
+                link.outbox.close(why.into());
+            }
+        }
+        for id in self.open_jobs.keys().cloned().collect::<Vec<_>>() {
+            self.enforce_on(&id);
+        }
+    }
+
+    /// A signed-in node may be linked only while its person has a role.
+    pub(super) fn check_owner(&self, owner: Option<&str>) -> Result<(), Problem> {
+        owner.filter(|id| Id::Person.fits(id)).map_or(Ok(()), |id| self.rights(&Who::person(id)).map(drop))
+    }
+
+    /// What has been sent runs on, unless its submitter is joined to it. An undo is never held back.
+    fn enforce_on(&mut self, id: &str) {
+        let Some(job) = self.open_jobs.get(id) else { return };
+        let rights = self.rights(&job.mandate.who).ok();
+        let is_barred = |node: &&String| !rights.as_ref().is_some_and(|rights| self.may_do(rights, job, node));
+        let is_cut = job.mandate.interactive
+            && job.nodes_with(|it| matches!(it, Outcome::Running | Outcome::Uncertain)).any(|node| is_barred(&node));
+        let lost =
+            Problem::new(code::NOT_ALLOWED, format!("{} lost the right to this before it was sent", job.operator));
+        let new_policy = Problem::new("needs_approval", "a new policy wants a second person for this; submit it again");
+        let is_unchecked =
+            job.mandate.review.is_none() && self.rollouts.state(id).is_none_or(|it| !it.approver.is_empty());
+        let verdict = |node: &String| match is_barred(&node) {
+            true => Some((node.clone(), lost.clone())),
+            false => (is_unchecked && self.review_for(&job.mandate, [node].into_iter()).is_some())
+                .then(|| (node.clone(), new_policy.clone())),
+        };
+        let barred: Vec<(String, Problem)> = job.nodes_with(|it| it == Outcome::Waiting).filter_map(verdict).collect();
+        let whole_job = AttemptId { job: id.to_owned(), step: 0 };
+        if let Some((_, why)) = barred.first() {
+            self.audit("relay", "withdraw", id, why.message.clone());
+            self.rollouts.halt(id, why.clone(), &mut self.dispatcher);
+            let reports = barred.into_iter().map(|(node, why)| (node, Report::with_problem(Outcome::Undelivered, why)));
+            self.dispatcher.withdraw_from(&whole_job, reports);
+        }
+        if is_cut && self.dispatcher.cancel(&whole_job) {
+            self.audit("relay", "cancel", id, "its operator has lost the right to it".to_owned());
+        }
+    }
+
+    /// Whether the rights cover the job on this node, and on the devices that verify it.
+    pub(super) fn may_do(&self, rights: &Rights<'_>, job: &OpenJob, node: &str) -> bool {
+        let allows = |id: &str, needs: &[Need]| self.record(id).is_none_or(|record| rights.allows_all(record, needs));
+        allows(node, &job.mandate.needs)
+            && job.mandate.verifiers.iter().all(|id| allows(id, &[Need::of(Class::PageAct)]))
+    }
+
+    /// Of a node that has been forgotten, nothing is known but that it was the fleet's.
+    pub(crate) fn sees_work(&self, who: &Who, rights: &Rights<'_>, mandate: &Mandate, node: &str) -> bool {
+        match self.registry.last_record(node) {
+            Some(record) => rights.allows_all(record, &mandate.needs),
+            None => rights.is_admin() || who.acts_for(&mandate.who),
+        }
+    }
+
+    /// One that its submitter is joined to stays open while its node may yet return to it.
+    pub(super) fn job_finished(&mut self, id: &str) {
+        let Some(job) = self.open_jobs.get(id) else { return };
+        let (operator, tally, stays) = (job.operator.clone(), job.tally(), job.mandate.interactive);
+        self.audit(&operator, "job_end", id, tally);
+        if !stays {
+            self.open_jobs.remove(id);
+        }
+    }
+
+    pub(crate) fn record(&self, id: &str) -> Option<&Record> {
+        self.registry.get(id).map(|member| &member.record)
+    }
+}

@@ -1,0 +1,207 @@
+//! Decisions on jobs, and the second person whom a policy wants for some of them.
+
+use drover_proto::{
+    access::Need,
+    code,
+    limits::APPROVAL_LIFETIME,
+    time::{iso, millis, rough},
+    v1::{AttemptId, Class, Decision, Outcome, Problem, Report, Review, decision::Verdict, rollout::Stage},
+};
+
+use super::State;
+use crate::{
+    access::{Mandate, OpenJob},
+    gate::Operator,
+    webhook::Announcement,
+};
+
+impl State {
+    /// `None` if no policy covers the work on any of these nodes.
+    pub(crate) fn review_for<'a>(
+        &self,
+        mandate: &Mandate,
+        nodes: impl Iterator<Item = &'a String> + Clone,
+    ) -> Option<Review> {
+        let (verifying, devices) =
+            ([Need::of(Class::PageAct)], mandate.verifiers.iter().filter_map(|id| self.record(id)));
+        let on_nodes = self.access.policies_on(nodes.filter_map(|id| self.record(id)), &mandate.needs);
+        let mut policies: Vec<String> = on_nodes.chain(self.access.policies_on(devices, &verifying)).cloned().collect();
+        policies.sort();
+        policies.dedup();
+        let lapses_unix_ms = self.now_ms + millis(APPROVAL_LIFETIME);
+        let review = Review { policies, digest: mandate.digest.clone(), lapses_unix_ms, ..Review::default() };
+        Some(review).filter(|review| !review.policies.is_empty())
+    }
+
+    /// Whether the operator could have submitted all of the job. Its own person and admins may stop it even so.
+    pub(crate) fn check_control(&self, by: &Operator, id: &str, to_stop: bool) -> Result<(), Problem> {
+        let Some(job) = self.open_jobs.get(id) else { return Ok(()) };
+        let rights = self.rights(by.who())?;
+        if job.nodes.keys().all(|node| self.may_do(&rights, job, node))
+            || to_stop && (rights.is_admin() || job.mandate.who == *by.who())
+        {
+            return Ok(());
+        }
+        if !job.nodes.keys().any(|node| self.sees_work(by.who(), &rights, &job.mandate, node)) {
+            return Err(crate::api::no_such_job(id));
+        }
+        let why = "the job has nodes or classes that your roles do not allow; ask somebody who could have submitted it";
+        Err(Problem::new(code::NOT_ALLOWED, why))
+    }
+
+    /// False if there is no such job under way that could take the decision.
+    pub(crate) fn decide(&mut self, by: &Operator, decision: &Decision) -> Result<bool, Problem> {
+        self.lapse_reviews();
+        let (id, verdict) = (&decision.job, decision.verdict());
+        self.check_control(by, id, matches!(verdict, Verdict::Deny | Verdict::Pause))?;
+        let Some(job) = self.open_jobs.get(id) else { return Ok(false) };
+        if !decision.digest.is_empty() && decision.digest != job.mandate.digest {
+            return Err(Problem::invalid("that is not the digest of this job; `drover job` shows it"));
+        }
+        let (is_change, is_held) = (self.rollouts.state(id).is_some(), job.mandate.open_review().is_some());
+        let whole_job = AttemptId { job: id.clone(), step: 0 };
+        match verdict {
+            Verdict::Approve | Verdict::Request if is_change || job.mandate.review.is_some() => {
+                return self.approve(by, decision).map(|()| true);
+            }
+            _ if is_change => drop(self.rollouts.decide(by.name(), decision, &mut self.dispatcher)?),
+            Verdict::Deny if is_held => {
+                let denied = Report::because(Outcome::Skipped, "denied", format!("{} denied the job", by.name()));
+                self.dispatcher.withdraw(&whole_job, &denied);
+            }
+            Verdict::Pause | Verdict::Resume if is_held => {
+                return Err(Problem::new("pending", "it awaits `drover approve` or `drover deny` by a second person"));
+            }
+            Verdict::Pause | Verdict::Resume if self.dispatcher.set_paused(&whole_job, verdict == Verdict::Pause) => {}
+            _ => return Ok(false),
+        }
+        let action = match verdict {
+            Verdict::Deny => "deny",
+            Verdict::Pause => "pause",
+            _ => "resume",
+        };
+        self.audit(by.name(), action, id, String::new());
+        Ok(true)
+    }
+
+    fn approve(&mut self, by: &Operator, decision: &Decision) -> Result<(), Problem> {
+        let (id, approval) = (&decision.job, Decision { verdict: Verdict::Approve.into(), ..decision.clone() });
+        let (rollout, job) =
+            (self.rollouts.state(id), self.open_jobs.get(id).ok_or_else(|| crate::api::no_such_job(id))?);
+        let awaits = rollout.map_or(job.mandate.open_review().is_some(), |rollout| rollout.stage() == Stage::Pending);
+        let protected = rollout.is_some_and(|rollout| rollout.protected);
+        if !awaits || protected && !decision.allow_protected {
+            // The change says why not; or it was approved before, and the sender has not heard.
+            return self.rollouts.decide(by.name(), &approval, &mut self.dispatcher).map(drop);
+        }
+        let mut mandate = job.mandate.clone();
+        if protected {
+            self.add_protected(by, job, &mut mandate)?;
+        }
+        let wanted = self.review_for(&mandate, job.nodes.keys());
+        if let Some(review) = wanted.clone().filter(|_| by.who().person == mandate.who.person) {
+            return self.ask_second_person(by, decision, mandate, review);
+        }
+        if decision.verdict() == Verdict::Request && by.who().person != mandate.who.person {
+            return Err(Problem::invalid("only its submitter asks for a job's approval"));
+        }
+        mandate.review = mandate.review.or(wanted).map(|review| Review { approver: by.name().to_owned(), ..review });
+        if !self.rollouts.decide(by.name(), &approval, &mut self.dispatcher)? {
+            self.dispatcher.set_paused(&AttemptId { job: id.clone(), step: 0 }, false);
+        }
+        self.audit(by.name(), "approve", id, format!("digest {}", mandate.digest));
+        self.save_mandate(id, mandate);
+        Ok(())
+    }
+
+    /// Only its preview can show that a change contains this class.
+    fn add_protected(&self, by: &Operator, job: &OpenJob, mandate: &mut Mandate) -> Result<(), Problem> {
+        let need = Need::of(Class::Protected);
+        for (who, name) in [(by.who(), by.name()), (&mandate.who, &job.operator)] {
+            let rights = self.rights(who)?;
+            if !job.nodes.keys().filter_map(|id| self.record(id)).all(|node| rights.allows(node, &need)) {
+                let why =
+                    format!("the change is protected, and the roles of {name} do not allow `protected` on its nodes");
+                return Err(Problem::new(code::NOT_ALLOWED, why));
+            }
+        }
+        if !mandate.needs.contains(&need) {
+            mandate.needs.push(need);
+        }
+        Ok(())
+    }
+
+    /// The submitter's own approval only asks for another's.
+    fn ask_second_person(
+        &mut self,
+        by: &Operator,
+        decision: &Decision,
+        mandate: Mandate,
+        wanted: Review,
+    ) -> Result<(), Problem> {
+        let (id, policies) = (&decision.job, wanted.policies.join(", "));
+        let lapses_unix_ms = mandate.review.as_ref().unwrap_or(&wanted).lapses_unix_ms;
+        self.save_mandate(
+            id,
+            Mandate { review: Some(Review { requested: true, lapses_unix_ms, ..wanted }), ..mandate },
+        );
+        if decision.verdict() == Verdict::Request {
+            self.audit(by.name(), "request_approval", id, format!("under {policies}"));
+            return Ok(());
+        }
+        let why = format!(
+            "the policy {policies} wants a second person, and you and your tokens count as one; \
+             ask somebody else to run `drover approve {id}`"
+        );
+        Err(Problem::new(code::NOT_ALLOWED, why))
+    }
+
+    fn save_mandate(&mut self, id: &str, mandate: Mandate) {
+        self.batch.writes.mandates.insert(id.to_owned(), mandate.clone());
+        self.open_jobs.get_mut(id).into_iter().for_each(|job| job.mandate = mandate.clone());
+    }
+
+    /// A change lapses by its own rule.
+    pub(super) fn lapse_reviews(&mut self) {
+        let is_late =
+            |job: &OpenJob| job.mandate.open_review().is_some_and(|review| review.lapses_unix_ms <= self.now_ms);
+        for (id, _) in self.open_jobs.iter().filter(|(_, job)| is_late(job)) {
+            let why = format!("nobody approved the job within {}; submit it again", rough(APPROVAL_LIFETIME));
+            let lapsed = Report::because(Outcome::Skipped, "lapsed", why);
+            self.dispatcher.withdraw(&AttemptId { job: id.clone(), step: 0 }, &lapsed);
+        }
+        self.collect_effects();
+    }
+
+    /// The jobs that have come to wait for a second person. Each is given once, until the relay restarts.
+    pub(crate) fn due_announcements(&mut self) -> Vec<Announcement> {
+        let mut due = Vec::new();
+        for (id, job) in self.open_jobs.iter_mut().filter(|(_, job)| !job.announcing && !job.mandate.announced) {
+            let rollout = self.rollouts.state(id);
+            let Some(review) = job.mandate.open_review().filter(|review| review.requested) else { continue };
+            if rollout.is_some_and(|rollout| rollout.stage() != Stage::Pending) {
+                continue;
+            }
+            let policies = review.policies.iter().filter_map(|name| self.access.policies.get(name));
+            due.push(Announcement {
+                webhooks: policies.map(|policy| policy.webhook.clone()).filter(|url| !url.is_empty()).collect(),
+                job: id.clone(),
+                operator: job.operator.clone(),
+                summary: job.summary.clone(),
+                nodes: job.names(),
+                policies: review.policies.clone(),
+                digest: review.digest.clone(),
+                lapses: iso(rollout.map_or(review.lapses_unix_ms, |rollout| rollout.lapses_unix_ms)),
+            });
+            job.announcing = true;
+        }
+        due
+    }
+
+    pub(crate) fn announced(&mut self, id: &str, failures: Vec<String>) {
+        failures.into_iter().for_each(|failure| self.audit("relay", "webhook_failed", id, failure));
+        if let Some(job) = self.open_jobs.get(id) {
+            self.save_mandate(id, Mandate { announced: true, ..job.mandate.clone() });
+        }
+    }
+}
