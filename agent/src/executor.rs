@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use drover_proto::{
     operations::Call,
-    v1::{AttemptId, Beside, Kind, PipeDown, PipeUp, Problem, Report},
+    v1::{AttemptId, Beside, Flow, Kind, PipeDown, PipeUp, Problem, Report},
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -86,6 +86,16 @@ pub trait Executor: Send + Sync + Sized + 'static {
         _attempt: AttemptId,
         _from_reader: mpsc::Receiver<PipeUp>,
         _to_reader: mpsc::Sender<PipeDown>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+
+    /// The same for a shell, a copy or a forward.
+    fn flow(
+        &self,
+        _attempt: AttemptId,
+        _from: mpsc::Receiver<Flow>,
+        _to: mpsc::Sender<Flow>,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async {})
     }

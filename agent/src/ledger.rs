@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use drover_proto::{
     code,
-    operations::Call,
+    operations::{Call, streams::LISTEN},
     v1::{Ask, AttemptId, Beside, Finished, Kind, Offer, Outcome, Report, Sending},
 };
 
@@ -270,7 +270,7 @@ impl Mode {
 impl Ceiling {
     pub(crate) fn admit(self, call: &Call) -> Result<(), Box<Report>> {
         let (name, kind) = (call.operation.name, self.kind);
-        if call.operation.kind != kind {
+        if call.operation.kind != kind && name != LISTEN.name {
             let why = format!("`{name}` is for a {}, and this node is a {}", call.operation.kind.name(), kind.name());
             return Err(refusal(code::UNSUPPORTED, &why));
         }

@@ -9,6 +9,7 @@ mod executor;
 mod facts;
 mod home;
 mod link;
+mod listens;
 mod node;
 mod options;
 mod owner;

@@ -10,8 +10,10 @@ use std::{
 
 use drover_proto::{
     limits::MAX_RESULT_BYTES,
-    v1::{Ask, AttemptId, Offer, OpenPipe, Outcome, Progress, Report, node_frame::Frame},
+    operations::streams::LISTEN,
+    v1::{Ask, AttemptId, Kind, Offer, OpenPipe, Outcome, Progress, Report, node_frame::Frame},
 };
+use drover_streams::Caller;
 use futures_util::FutureExt;
 use prost::Message;
 use tokio::{
@@ -27,6 +29,7 @@ use crate::{
     facts::clock_ms,
     journal::{Journal, Mode, Record},
     ledger::{Changes, Effect, Ledger, PHASE_RUNNING},
+    listens::Listens,
 };
 
 /// A result that the relay has not acknowledged by then is synced, and work that is still
@@ -48,7 +51,8 @@ pub(crate) enum Input {
 /// For the link. There is at most one for each frame received or attempt started.
 pub(crate) enum Output {
     Frame(Box<Frame>),
-    OpenPipe(OpenPipe),
+    /// With the way to its attempt, if the runtime serves that itself.
+    OpenPipe(OpenPipe, Option<mpsc::Sender<Caller>>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +78,7 @@ pub(crate) struct Worker<E> {
     link: Option<mpsc::UnboundedSender<Output>>,
     tasks: JoinSet<(AttemptId, Option<Report>)>,
     cancels: BTreeMap<AttemptId, CancellationToken>,
+    listens: Listens,
     runtime: Runtime,
     entered: mpsc::UnboundedReceiver<(AttemptId, String)>,
     phases: BTreeMap<AttemptId, String>,
@@ -100,6 +105,7 @@ impl<E: Executor> Worker<E> {
             link: None,
             tasks: JoinSet::new(),
             cancels: BTreeMap::new(),
+            listens: Listens::default(),
             runtime: Runtime { phases: Some(phases), links },
             entered,
             phases: BTreeMap::new(),
@@ -145,7 +151,10 @@ impl<E: Executor> Worker<E> {
                     self.executor.release(&id);
                 }
             }
-            Input::OpenPipe(request) => self.send(Output::OpenPipe(request)),
+            Input::OpenPipe(request) => {
+                let calls = self.listens.find(request.attempt.as_ref());
+                self.send(Output::OpenPipe(request, calls));
+            }
             Input::Link(link, held) => {
                 self.link = Some(link);
                 drop(held.send(self.ledger.held().cloned().collect()));
@@ -210,7 +219,11 @@ impl<E: Executor> Worker<E> {
                 _ => {
                     tracing::debug!(attempt = %id, operation = call.operation.name, "starting");
                     let attempt = Attempt { beside, ..self.track(&id) };
-                    let work = self.executor.start(attempt, call);
+                    let work = if E::KIND == Kind::Device && call.operation.name == LISTEN.name {
+                        self.listens.start(attempt, call, self.executor.platform().is_none())
+                    } else {
+                        self.executor.start(attempt, call)
+                    };
                     self.unannounced.insert(id.clone());
                     self.spawn(id, work.map(Some));
                 }

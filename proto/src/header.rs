@@ -4,11 +4,11 @@
 pub const CODE: &str = "drover-code";
 /// On a node's extra streams: the key from its `Welcome`.
 pub const LINK: &str = "drover-link";
-/// On a node's `Pipe`: the number from `OpenPipe`.
+/// On a node's `Pipe` or `Carry`: the number from `OpenPipe`.
 pub const PIPE: &str = "drover-pipe";
-/// On an operator's `Pipe`: the job's id.
+/// On an operator's `Pipe` or `Open`: the job's id.
 pub const JOB: &str = "drover-job";
-/// On an operator's `Pipe`: the node's id.
+/// On an operator's `Pipe` or `Open`: the node's id.
 pub const NODE: &str = "drover-node";
 
 /// Adds a header. A value that no header can hold is left out, and the relay then refuses the call.

@@ -32,7 +32,9 @@ pub(crate) async fn prune(hub: Hub, store: Store, authority: Authority, options:
             state.registry.forget_invites_before(state.now_ms.saturating_sub(millis(EXPIRED_INVITES_KEPT)))
         }));
         let pruned = async {
-            store.prune_jobs(ago(options.keep_history), u64::from(options.keep_history_mib) << 20).await?;
+            let max_bytes = u64::from(options.keep_history_mib) << 20;
+            let before_ms = ago(options.keep_history).max(store.recordings_overflow_ms(max_bytes).await?);
+            store.prune_jobs(before_ms, max_bytes).await?;
             store.prune_invites(ago(EXPIRED_INVITES_KEPT)).await?;
             anyhow::Ok(authority.prune().await?)
         };

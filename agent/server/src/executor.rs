@@ -25,7 +25,7 @@ use drover_proto::{
     },
     private_file,
     time::millis,
-    v1::{AttemptId, Empty, Kind, Outcome, PipeDown, PipeUp, Report},
+    v1::{AttemptId, Empty, Flow, Kind, Outcome, PipeDown, PipeUp, Report},
 };
 use futures_util::future::{BoxFuture, OptionFuture};
 use prost::Message;
@@ -91,7 +91,7 @@ impl Executor for Server {
         let sockets = self.sockets(&attempt.id);
         let server = self.clone();
         Box::pin(async move {
-            let operation = call.operation.name;
+            let (operation, is_free) = (call.operation.name, call.is_stream() && call.mutates());
             let params = serde_json::Value::Object(call.params).to_string();
             let report = match server.supervise(&attempt, operation, params, sockets).await {
                 Ok(Some(report)) => Some(report),
@@ -106,6 +106,8 @@ impl Executor for Server {
                 if operation == RUN.name {
                     let why = "the command's supervisor was killed, so it may still be running; check before running it again";
                     Report::uncertain(PHASE_RUNNING, "supervisor_lost", why)
+                } else if is_free {
+                    Report::uncertain(PHASE_RUNNING, "supervisor_lost", "its supervisor was killed, so how far it came is not known")
                 } else {
                     // A change makes its record before it touches anything.
                     Report::because(Outcome::Failed, "supervisor_lost", "its process was killed before it changed anything; try again")
@@ -149,26 +151,21 @@ impl Executor for Server {
     fn pipe(
         &self,
         attempt: AttemptId,
-        mut from_reader: mpsc::Receiver<PipeUp>,
+        from_reader: mpsc::Receiver<PipeUp>,
         to_reader: mpsc::Sender<PipeDown>,
     ) -> BoxFuture<'static, ()> {
         let connection = self.connect(&attempt);
         Box::pin(async move {
-            let Ok((mut hearer, mut speaker)) = connection else { return };
-            let upward = async {
-                while let Some(frame) = from_reader.recv().await {
-                    drop(speaker.say(Say::Up(frame)).await);
-                }
-            };
-            let downward = async {
-                while let Some(Say::Down(frame)) = hearer.next().await
-                    && to_reader.send(frame).await.is_ok()
-                {}
-            };
-            tokio::select! {
-                () = upward => {}
-                () = downward => {}
-            }
+            let Ok(connection) = connection else { return };
+            wire::bridge(connection, (from_reader, Say::Up), (to_reader, Say::into_down)).await;
+        })
+    }
+
+    fn flow(&self, attempt: AttemptId, from: mpsc::Receiver<Flow>, to: mpsc::Sender<Flow>) -> BoxFuture<'static, ()> {
+        let connection = self.connect(&attempt);
+        Box::pin(async move {
+            let Ok(connection) = connection else { return };
+            wire::bridge(connection, (from, Say::Flow), (to, Say::into_flow)).await;
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Runs commands, looks and changes on a server.
+//! Runs commands, looks, changes, shells, copies and forwards on a server.
 //!
 //! The agent runs none itself. It starts one launcher, outside its own service, and the
 //! launcher forks a supervisor for each. The supervisor owns the work's pipes,
@@ -14,6 +14,7 @@ mod options;
 mod supervisor;
 mod system;
 mod task;
+mod transfer;
 mod wire;
 
 pub use executor::Server;

@@ -6,15 +6,19 @@ use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
 
 use drover_proto::{
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
-    v1::{Beside, Empty, PipeDown, PipeUp, Report},
+    v1::{Beside, Empty, Flow, PipeDown, PipeUp, Report},
 };
-use futures_util::{SinkExt, StreamExt};
+use futures_util::StreamExt;
 use prost::Message;
-use tokio::net::{
-    UnixStream,
-    unix::{OwnedReadHalf, OwnedWriteHalf},
+use tokio::{
+    io::AsyncWriteExt,
+    net::{
+        UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::mpsc,
 };
-use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 #[derive(Clone, PartialEq, prost::Oneof)]
 pub(crate) enum Say {
@@ -45,6 +49,9 @@ pub(crate) enum Say {
     WantLink(Empty),
     #[prost(message, tag = "11")]
     Linked(Empty),
+    /// The first of these makes a connection a stream's.
+    #[prost(message, tag = "12")]
+    Flow(Flow),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -95,21 +102,21 @@ impl Settings {
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
-    #[prost(oneof = "Say", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Say", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     say: Option<Say>,
 }
 
 pub(crate) struct Hearer(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
-pub(crate) struct Speaker(FramedWrite<OwnedWriteHalf, LengthDelimitedCodec>);
+pub(crate) struct Speaker(OwnedWriteHalf);
 
 /// Abstract sockets have no permissions, so both ends check that the other is their own user.
 pub(crate) fn split(stream: UnixStream) -> io::Result<(Hearer, Speaker)> {
     if stream.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let codec = || LengthDelimitedCodec::builder().max_frame_length(MAX_CHANGE_BYTES + MAX_FRAME_BYTES).new_codec();
+    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_CHANGE_BYTES + MAX_FRAME_BYTES).new_codec();
     let (read, write) = stream.into_split();
-    Ok((Hearer(FramedRead::new(read, codec())), Speaker(FramedWrite::new(write, codec()))))
+    Ok((Hearer(FramedRead::new(read, codec)), Speaker(write)))
 }
 
 impl Hearer {
@@ -125,6 +132,43 @@ impl Hearer {
 
 impl Speaker {
     pub(crate) async fn say(&mut self, say: Say) -> io::Result<()> {
-        self.0.send(bytes::Bytes::from(Envelope { say: Some(say) }.encode_to_vec())).await
+        // Framed as the hearer's codec expects, without the copy that its encoder would make.
+        let envelope = Envelope { say: Some(say) };
+        let mut frame = Vec::with_capacity(size_of::<u32>() + envelope.encoded_len());
+        frame.extend((envelope.encoded_len() as u32).to_be_bytes());
+        envelope.encode(&mut frame)?;
+        self.0.write_all(&frame).await
+    }
+}
+
+/// Passes frames between a connection and a pair of channels, until the connection ends or nothing more is to be said.
+pub(crate) async fn bridge<Said, Heard>(
+    (mut hearer, mut speaker): (Hearer, Speaker),
+    (mut said, wrap): (mpsc::Receiver<Said>, impl Fn(Said) -> Say),
+    (heard, unwrap): (mpsc::Sender<Heard>, impl Fn(Say) -> Option<Heard>),
+) {
+    let speaking = async {
+        while let Some(frame) = said.recv().await {
+            drop(speaker.say(wrap(frame)).await);
+        }
+    };
+    let hearing = async {
+        while let Some(frame) = hearer.next().await.and_then(&unwrap)
+            && heard.send(frame).await.is_ok()
+        {}
+    };
+    tokio::select! {
+        () = speaking => {}
+        () = hearing => {}
+    }
+}
+
+impl Say {
+    pub(crate) fn into_down(self) -> Option<PipeDown> {
+        if let Self::Down(frame) = self { Some(frame) } else { None }
+    }
+
+    pub(crate) fn into_flow(self) -> Option<Flow> {
+        if let Self::Flow(frame) = self { Some(frame) } else { None }
     }
 }

@@ -167,7 +167,10 @@ impl<E: Executor> Link<E> {
                 }
                 frame => send(&link.outgoing, frame),
             },
-            Output::OpenPipe(request) => {
+            Output::OpenPipe(request, calls) if request.flow => {
+                sides.spawn(streams().flow(request, self.executor.clone(), calls).map(|()| Ok(Side::Done)));
+            }
+            Output::OpenPipe(request, _) => {
                 sides.spawn(streams().pipe(request, self.executor.clone()).map(|()| Ok(Side::Done)));
             }
         }

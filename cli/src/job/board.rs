@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use drover_proto::{
     change::{Account, State},
     names::sort_key,
+    operations::streams::{DOWNLOAD, UPLOAD},
     text::inert_line,
     v1::{Job, NodeResult, Outcome, Report, Rollout, rollout::Stage},
 };
@@ -43,6 +44,10 @@ impl Board {
         self.job.as_ref().and_then(|job| job.summary.split(' ').next()).unwrap_or_default()
     }
 
+    pub fn is_copy(&self) -> bool {
+        [UPLOAD.name, DOWNLOAD.name].contains(&self.operation())
+    }
+
     pub fn stage(&self) -> Option<Stage> {
         self.rollout.as_ref().map(Rollout::stage)
     }
@@ -76,6 +81,10 @@ impl Board {
         let mut results: Vec<&NodeResult> = self.results.values().collect();
         results.sort_by_cached_key(|result| sort_key(&result.node));
         results
+    }
+
+    pub fn unsorted(&self) -> impl Iterator<Item = &NodeResult> {
+        self.results.values()
     }
 
     /// The result of a job that has one node.

@@ -2,10 +2,12 @@
 
 mod approval;
 pub mod board;
+pub mod copies;
 mod live;
 pub mod options;
 mod pipe;
 mod stdin;
+pub mod stream;
 mod tail;
 mod watch;
 
@@ -235,11 +237,7 @@ async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: boo
 
 fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
     if manner.raw {
-        let report = board.single().and_then(|result| result.report.as_ref());
-        let own_end = report.filter(|report| matches!(report.outcome(), Outcome::Succeeded | Outcome::Failed));
-        let code =
-            own_end.and_then(|report| report.exit_code.or(report.signal.map(|signal| signal.saturating_add(128))));
-        return code.and_then(|code| code.try_into().ok()).unwrap_or(RAW_FAILURE);
+        return raw_exit_code(board);
     }
     let is_good = match source {
         Source::Existing { cancelled: true, .. } => board.count(|outcome| outcome == Outcome::Uncertain) == 0,
@@ -247,4 +245,11 @@ fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
         _ => went_well(board, manner),
     };
     u8::from(!is_good)
+}
+
+fn raw_exit_code(board: &Board) -> u8 {
+    let report = board.single().and_then(|result| result.report.as_ref());
+    let own_end = report.filter(|report| matches!(report.outcome(), Outcome::Succeeded | Outcome::Failed));
+    let code = own_end.and_then(|report| report.exit_code.or(report.signal.map(|signal| signal.saturating_add(128))));
+    code.and_then(|code| code.try_into().ok()).unwrap_or(RAW_FAILURE)
 }

@@ -53,6 +53,11 @@ pub fn parse_batch(text: &str) -> Result<Pace, &'static str> {
 }
 
 impl Options {
+    /// For a job that serves one node, and so takes none of the other flags.
+    pub fn one(any: bool) -> Self {
+        Self { any, ..Self::default() }
+    }
+
     pub fn manner(&self, format: Format) -> Manner {
         Manner { format, wait: !self.detach, allow_partial: self.allow_partial, ..Manner::watching(format) }
     }

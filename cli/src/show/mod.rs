@@ -2,8 +2,10 @@
 //! Whatever came from a node or a relay is made inert before it is shown.
 
 pub mod changes;
+mod copies;
 mod finds;
 mod fold;
+pub mod harmless;
 pub mod images;
 pub mod json;
 pub mod lists;
@@ -15,7 +17,10 @@ pub mod review;
 mod sheet;
 pub mod terminal;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use console::Style;
 use drover_node::process::print_json;
@@ -42,8 +47,17 @@ impl Format {
     }
 }
 
+static HUSHED: AtomicBool = AtomicBool::new(false);
+
+/// While a shell has the terminal, a note would land in the middle of its screen.
+pub fn hush(hushed: bool) {
+    HUSHED.store(hushed, Ordering::Relaxed);
+}
+
 pub fn note(line: &str) {
-    progress::aside(|| drop(writeln!(io::stderr(), "{}", inert_line(line))));
+    if !HUSHED.load(Ordering::Relaxed) {
+        progress::aside(|| drop(writeln!(io::stderr(), "{}", inert_line(line))));
+    }
 }
 
 /// Reads the answer to a question that has just been asked.

@@ -1,8 +1,13 @@
 //! Says what a slow job is waiting for: a bar for many nodes, a line for one.
 
-use std::{convert::Infallible, sync::Mutex, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Mutex, atomic::Ordering},
+    time::Duration,
+};
 
 use drover_proto::v1::{Outcome, rollout::Stage};
+use drover_streams::copy::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::{sync::watch, time::sleep};
 
@@ -42,7 +47,7 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
     }) {
         note(&format!("Waiting for {}, which is busy or offline.", result.node));
     }
-    if board.borrow().nodes() == 1 || format == Format::JsonLines {
+    if board.borrow().nodes() == 1 || board.borrow().is_copy() || format == Format::JsonLines {
         return std::future::pending().await;
     }
     let style =
@@ -58,5 +63,23 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
             bar.set_message(board.borrow().activity());
             sleep(REDRAW).await;
         }
+    }
+}
+
+/// The same for a copy, in bytes. The total grows as nodes begin.
+pub async fn bytes(board: watch::Receiver<Board>, progress: &Progress, format: Format) -> Infallible {
+    sleep(DELAY).await;
+    while format == Format::JsonLines || progress.total.load(Ordering::Relaxed) == 0 {
+        sleep(REDRAW).await;
+    }
+    let template = "{bar:24} {bytes}/{total_bytes} {bytes_per_sec} {eta:>4}  {wide_msg}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
+    drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+    loop {
+        bar.set_length(progress.total.load(Ordering::Relaxed));
+        bar.set_position(progress.done.load(Ordering::Relaxed));
+        bar.set_message(board.borrow().tally());
+        sleep(REDRAW).await;
     }
 }

@@ -6,7 +6,7 @@ use drover_node::process::{print_json, problem_of};
 use drover_proto::{text::inert_line, v1::NodeResult};
 use serde_json::{Value, json};
 
-use super::{Format, changes, finds, fold, images::Images, json, looks, note, review, style_of};
+use super::{Format, changes, copies, finds, fold, images::Images, json, looks, note, review, style_of};
 use crate::job::{Board, Manner, board::outcome};
 
 pub struct Occasion<'a> {
@@ -74,6 +74,7 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
         }
         _ if board.rollout.is_some() => changes::finish(board, &results)?,
         _ if ["look", "drift"].contains(&board.operation()) => looks::finish(board, results)?,
+        _ if board.is_copy() => copies::finish(board, &results)?,
         // Its output has been shown already, as it came.
         [(result, file)] if board.nodes() == 1 => {
             let report = result.report.clone().unwrap_or_default();

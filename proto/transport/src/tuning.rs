@@ -17,6 +17,7 @@ pub(crate) const STREAM_WINDOW: u32 = 2 << 20;
 /// Room for every stream's window, so that stalled streams never hold up the others.
 pub(crate) const CONNECTION_WINDOW: u32 = (MAX_STREAMS + 1) * STREAM_WINDOW;
 pub(crate) const MAX_HEADER_BYTES: u32 = 16 << 10;
+const MAX_UNSENT_BYTES: u32 = 32 << 10;
 /// How often a client proves an otherwise idle connection.
 pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(6);
 /// From the first packet to a connection that takes requests.
@@ -47,4 +48,11 @@ pub(crate) fn bind_udp(address: SocketAddr) -> io::Result<UdpSocket> {
     let socket = UdpSocket::bind(address)?;
     socket2::SockRef::from(&socket).set_recv_buffer_size(4 << 20)?;
     Ok(socket)
+}
+
+/// Once bytes are in the kernel nothing can overtake them. With little there, a keystroke or
+/// a heartbeat waits for its turn among the streams, and not behind megabytes of a copy.
+pub(crate) fn prepare_tcp(stream: &tokio::net::TcpStream) -> io::Result<()> {
+    drop(socket2::SockRef::from(stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES));
+    stream.set_nodelay(true)
 }

@@ -7,7 +7,9 @@ use drover_proto::{
     code, header,
     ids::Id,
     limits::{MAX_RESULT_BYTES, PIECE_BYTES},
-    v1::{AttemptId, Empty, Finished, NodeFrame, Piece, PipeDown, PipeUp, Problem, RelayFrame, link_server::Link},
+    v1::{
+        AttemptId, Empty, Finished, Flow, NodeFrame, Piece, PipeDown, PipeUp, Problem, RelayFrame, link_server::Link,
+    },
 };
 use drover_transport::Peer;
 use prost::Message;
@@ -22,6 +24,7 @@ use crate::hub::{LinkId, Outbox};
 impl Link for Api {
     type AttachStream = ReceiverStream<Result<RelayFrame, Status>>;
     type PipeStream = BoxStream<PipeUp>;
+    type CarryStream = BoxStream<Flow>;
     type FetchStream = BoxStream<Piece>;
 
     async fn attach(&self, request: Request<Streaming<NodeFrame>>) -> Result<Response<Self::AttachStream>, Status> {
@@ -62,6 +65,12 @@ impl Link for Api {
         let (link, _) = self.linked(&request)?;
         let number = header::get(&request, header::PIPE).parse().map_err(Problem::invalid)?;
         Ok(Response::new(self.pipes.answer(&link.node, number, request.into_inner())?))
+    }
+
+    async fn carry(&self, request: Request<Streaming<Flow>>) -> Result<Response<Self::CarryStream>, Status> {
+        let (link, _) = self.linked(&request)?;
+        let number = header::get(&request, header::PIPE).parse().map_err(Problem::invalid)?;
+        Ok(Response::new(self.flows.answer(&link.node, number, request.into_inner())?))
     }
 }
 

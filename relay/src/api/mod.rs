@@ -7,6 +7,7 @@ mod link;
 mod operator;
 mod people;
 mod pipes;
+mod recordings;
 mod sight;
 mod streams;
 mod watcher;
@@ -39,6 +40,8 @@ pub(crate) struct Parts {
     inviter: Inviter,
     keeper: Keeper,
     pipes: pipes::Pipes,
+    flows: pipes::Pipes<drover_proto::v1::Flow>,
+    recorders: recordings::Recorders,
     /// Ids of the jobs that are being submitted just now.
     submitting: Mutex<BTreeSet<String>>,
 }
@@ -52,8 +55,19 @@ impl std::ops::Deref for Api {
 }
 
 pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Inviter, keeper: Keeper) -> Router {
-    let (pipes, submitting) = Default::default();
-    let api = Api(Arc::new(Parts { hub, store, authority: authority.clone(), inviter, keeper, pipes, submitting }));
+    let (pipes, flows, recorders, submitting) = Default::default();
+    let api = Api(Arc::new(Parts {
+        hub,
+        store,
+        authority: authority.clone(),
+        inviter,
+        keeper,
+        pipes,
+        flows,
+        recorders,
+        submitting,
+    }));
+    tokio::spawn(api.clone().resume_recordings());
     Router::new()
         .route_service(
             "/drover.v1.Operator/{method}",

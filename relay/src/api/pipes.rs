@@ -8,25 +8,46 @@ use std::{
 use drover_proto::{
     code, ids,
     limits::LINK_SILENCE,
-    v1::{AttemptId, OpenPipe, PipeDown, PipeUp, Problem, relay_frame::Frame},
+    v1::{AttemptId, Flow, OpenPipe, PipeDown, PipeUp, Problem, relay_frame::Frame},
 };
 use tokio::{sync::oneshot, time::timeout};
-use tokio_stream::StreamExt;
-use tonic::{Streaming, codegen::BoxStream};
+use tokio_stream::{Stream, StreamExt};
+use tonic::{Status, Streaming, codegen::BoxStream};
 
 use crate::hub::Hub;
 
-/// Pipes that a node has been asked to open, by node and number.
-#[derive(Default)]
-pub(super) struct Pipes(Mutex<BTreeMap<(String, u64), Waiting>>);
-
-struct Waiting {
-    from_operator: Streaming<PipeUp>,
-    to_operator: oneshot::Sender<Streaming<PipeDown>>,
+/// What goes from an operator to a node, which says what comes back.
+pub(super) trait Upward: Send + 'static {
+    type Down: Send + 'static;
+    const IS_FLOW: bool;
 }
 
-impl Pipes {
-    fn waiting(&self) -> MutexGuard<'_, BTreeMap<(String, u64), Waiting>> {
+impl Upward for PipeUp {
+    type Down = PipeDown;
+    const IS_FLOW: bool = false;
+}
+
+impl Upward for Flow {
+    type Down = Self;
+    const IS_FLOW: bool = true;
+}
+
+/// Pipes that a node has been asked to open, by node and number.
+pub(super) struct Pipes<Up: Upward = PipeUp>(Mutex<BTreeMap<(String, u64), Waiting<Up>>>);
+
+struct Waiting<Up: Upward> {
+    from_operator: BoxStream<Up>,
+    to_operator: oneshot::Sender<BoxStream<Up::Down>>,
+}
+
+impl<Up: Upward> Default for Pipes<Up> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<Up: Upward> Pipes<Up> {
+    fn waiting(&self) -> MutexGuard<'_, BTreeMap<(String, u64), Waiting<Up>>> {
         self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
@@ -35,15 +56,17 @@ impl Pipes {
         hub: &Hub,
         node: &str,
         attempt: AttemptId,
-        from_operator: Streaming<PipeUp>,
-    ) -> Result<BoxStream<PipeDown>, Problem> {
+        from_operator: impl Stream<Item = Result<Up, Status>> + Send + 'static,
+    ) -> Result<BoxStream<Up::Down>, Problem> {
         let (pipe, (to_operator, answered)) = (u64::from_ne_bytes(ids::random()), oneshot::channel());
         self.waiting().retain(|_, waiting| !waiting.to_operator.is_closed());
-        self.waiting().insert((node.to_owned(), pipe), Waiting { from_operator, to_operator });
-        if hub.with(|state| state.send(node, Frame::OpenPipe(OpenPipe { attempt: Some(attempt), pipe })))?
+        self.waiting()
+            .insert((node.to_owned(), pipe), Waiting { from_operator: until_broken(from_operator), to_operator });
+        let request = OpenPipe { attempt: Some(attempt), pipe, flow: Up::IS_FLOW };
+        if hub.with(|state| state.send(node, Frame::OpenPipe(request)))?
             && let Ok(Ok(from_node)) = timeout(LINK_SILENCE, answered).await
         {
-            return Ok(until_broken(from_node));
+            return Ok(from_node);
         }
         Err(Problem::new(code::UNREACHABLE, "the node is not answering"))
     }
@@ -52,16 +75,16 @@ impl Pipes {
         &self,
         node: &str,
         number: u64,
-        from_node: Streaming<PipeDown>,
-    ) -> Result<BoxStream<PipeUp>, Problem> {
+        from_node: Streaming<Up::Down>,
+    ) -> Result<BoxStream<Up>, Problem> {
         let waiting = self.waiting().remove(&(node.to_owned(), number));
-        let joined =
-            waiting.and_then(|waiting| waiting.to_operator.send(from_node).ok().map(|()| waiting.from_operator));
-        joined.map(until_broken).ok_or_else(|| Problem::new(code::NO_MATCH, "nobody is waiting for this pipe"))
+        let joined = waiting
+            .and_then(|waiting| waiting.to_operator.send(until_broken(from_node)).ok().map(|()| waiting.from_operator));
+        joined.ok_or_else(|| Problem::new(code::NO_MATCH, "nobody is waiting for this pipe"))
     }
 }
 
 /// One side's error must not reach the other as if it were the relay's.
-fn until_broken<T: Send + 'static>(frames: Streaming<T>) -> BoxStream<T> {
+fn until_broken<T: 'static>(frames: impl Stream<Item = Result<T, Status>> + Send + 'static) -> BoxStream<T> {
     Box::pin(frames.take_while(Result::is_ok))
 }

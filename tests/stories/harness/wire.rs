@@ -37,12 +37,16 @@ impl Flow {
 #[derive(Default)]
 struct Switches {
     cut: [AtomicBool; 4],
+    /// How many more bytes pass before everything is cut.
+    allowance: Mutex<Option<usize>>,
     tcp_connections: Mutex<Vec<Instant>>,
 }
 
 impl Switches {
-    fn passes(&self, flow: Flow) -> bool {
-        !self.cut[flow as usize].load(Ordering::SeqCst)
+    fn passes(&self, flow: Flow, bytes: usize) -> bool {
+        let mut allowance = self.allowance.lock().unwrap();
+        *allowance = allowance.map(|left| left.saturating_sub(bytes));
+        *allowance != Some(0) && !self.cut[flow as usize].load(Ordering::SeqCst)
     }
 }
 
@@ -67,10 +71,20 @@ impl Wire {
 
     /// From now on exactly these flows are cut: datagrams vanish, and TCP's bytes are held back.
     pub fn cut(&self, flows: &[Flow]) {
+        *self.switches.allowance.lock().unwrap() = None;
         for &flow in Flow::ALL {
             self.switches.cut[flow as usize]
                 .store(flows.iter().any(|cut| *cut as usize == flow as usize), Ordering::SeqCst);
         }
+    }
+
+    /// Cuts everything once this many bytes have passed, until the next [`Self::cut`].
+    pub fn cut_after(&self, bytes: usize) {
+        *self.switches.allowance.lock().unwrap() = Some(bytes);
+    }
+
+    pub fn is_used_up(&self) -> bool {
+        *self.switches.allowance.lock().unwrap() == Some(0)
     }
 
     /// When each TCP connection since the last call came.
@@ -99,7 +113,7 @@ async fn pump(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, flow: Flow, switc
     let mut buffer = vec![0; 65_536];
     loop {
         let length = from.read(&mut buffer).await.unwrap_or(0);
-        while !switches.passes(flow) {
+        while !switches.passes(flow, length) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         to.write_all(buffer.get(..length).filter(|bytes| !bytes.is_empty())?).await.ok()?;
@@ -116,7 +130,7 @@ async fn carry_udp(front: Arc<UdpSocket>, relay: SocketAddr, switches: Arc<Switc
             tokio::spawn(carry_udp_back(back.clone(), front.clone(), client, switches.clone()));
             back
         });
-        if switches.passes(Flow::UdpUp) {
+        if switches.passes(Flow::UdpUp, length) {
             drop(back.send_to(&buffer[..length], relay).await);
         }
     }
@@ -125,7 +139,7 @@ async fn carry_udp(front: Arc<UdpSocket>, relay: SocketAddr, switches: Arc<Switc
 async fn carry_udp_back(back: Arc<UdpSocket>, front: Arc<UdpSocket>, client: SocketAddr, switches: Arc<Switches>) {
     let mut buffer = vec![0; 65_536];
     while let Ok(length) = back.recv(&mut buffer).await {
-        if switches.passes(Flow::UdpDown) {
+        if switches.passes(Flow::UdpDown, length) {
             drop(front.send_to(&buffer[..length], client).await);
         }
     }

@@ -26,7 +26,12 @@ pub(crate) fn is_secret_content(task: &Task, path: &Path, content: &[u8]) -> boo
 
 /// Drover's home holds keys, journals and backups, perhaps a relay's too.
 pub(crate) fn refuse_own_data(task: &Task, path: &Path) -> Result<(), Problem> {
-    if task.dir().parent().is_some_and(|home| path.starts_with(home)) {
+    refuse_own_data_in(task.dir(), path)
+}
+
+/// `dir` is the node's own folder.
+pub(crate) fn refuse_own_data_in(dir: &Path, path: &Path) -> Result<(), Problem> {
+    if dir.parent().is_some_and(|home| path.starts_with(home)) {
         return Err(Problem::new(
             "own_data",
             format!("{} is Drover's own data, which it neither shows nor changes", path.display()),

@@ -1,7 +1,7 @@
 //! Runs one command to its end and says how that was.
 
 use std::{
-    io::{self, PipeReader, PipeWriter, Write},
+    io::{self, PipeReader, PipeWriter},
     os::fd::OwnedFd,
     process::Stdio,
     time::Duration,
@@ -17,7 +17,6 @@ use nix::sys::{
     signal::Signal,
     stat::{Mode, fchmod},
 };
-use prost::Message;
 use tokio::{
     net::unix::pipe,
     signal::unix::{self, SignalKind},
@@ -25,7 +24,9 @@ use tokio::{
 };
 
 use super::{
-    Cgroups, Shared, exec, input, output,
+    Cgroups, Shared,
+    exec::{self, Failure},
+    input, output,
     tree::{Exit, Tree},
 };
 use crate::{
@@ -36,11 +37,11 @@ use crate::{
 /// Lets a `tee` at the end of the command finish its last write.
 const CHILDREN_LINGER: Duration = Duration::from_millis(100);
 /// From SIGTERM to SIGKILL, for a command that is cut short and for what a finished one left behind.
-const TERM_GRACE: Duration = Duration::from_secs(3);
+pub(super) const TERM_GRACE: Duration = Duration::from_secs(3);
 const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
 /// A process that outlasts this many SIGKILLs is stuck in the kernel, or is another user's.
-const KILL_ROUNDS: u32 = 50;
-const KILL_ROUND: Duration = Duration::from_millis(100);
+pub(super) const KILL_ROUNDS: u32 = 50;
+pub(super) const KILL_ROUND: Duration = Duration::from_millis(100);
 /// The most that a pipe can still hold when its command ends: the default `pipe-max-size`.
 const PIPE_MAX_BYTES: usize = 1 << 20;
 
@@ -52,8 +53,7 @@ pub(super) struct Running {
     outputs: [Option<pipe::Receiver>; 2],
     masks: LatestMasks,
     maskers: [Masker; 2],
-    /// Why the command could not be started, if so.
-    failure: pipe::Receiver,
+    failure: Failure,
     started: Instant,
 }
 
@@ -61,8 +61,8 @@ impl Running {
     pub(super) fn start(command: Command, spec: &Spec, cgroups: &Cgroups, shared: &Shared) -> io::Result<Self> {
         let masks = LatestMasks::load(spec.settings.dir())?;
         let child_signals = unix::signal(SignalKind::child())?;
-        let ((stdout, to_stdout), (stderr, to_stderr), (failure, mut to_failure)) =
-            (from_child()?, from_child()?, from_child()?);
+        let ((stdout, to_stdout), (stderr, to_stderr), (failure, to_failure)) =
+            (from_child()?, from_child()?, Failure::pipe()?);
         let stdin = if command.raw {
             let (read, write) = command_pipe()?;
             tokio::spawn(input::feed(pipe::Sender::from_owned_fd(write.into())?, shared.clone()));
@@ -71,10 +71,10 @@ impl Running {
             Stdio::null()
         };
         let tree = Tree::spawn(cgroups, || {
-            let Err(problem) = exec::become_command(&command, spec, [stdin, to_stdout.into(), to_stderr.into()]);
-            let message = problem.message.chars().take(1000).collect();
-            drop(to_failure.write_all(&Problem { message, ..problem }.encode_to_vec()));
-            127
+            Failure::tell(
+                to_failure,
+                exec::become_command(&command, spec, [stdin, to_stdout.into(), to_stderr.into()], None),
+            )
         })?;
         Ok(Self {
             command,
@@ -113,15 +113,12 @@ impl Running {
     async fn wait_for_exit(&mut self, shared: &Shared) -> Option<Report> {
         let (limit, raw) =
             (self.command.timeout_ms.map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis), self.command.raw);
-        let mut changes = shared.subscribe();
         let reason = tokio::select! {
             () = self.pump_until(shared, |tree| tree.exit.is_some()) => return None,
             () = sleep(limit) => {
                 Report::because(Outcome::TimedOut, "timed_out", format!("it was ended after {}; allow more with --timeout", rough(limit)))
             }
-            Some(why) = async { changes.wait_for(|state| state.signals.cancelled.is_some()).await.ok()?.signals.cancelled } => {
-                Report::because(Outcome::Cancelled, "cancelled", why)
-            }
+            why = super::cancelled(shared) => Report::because(Outcome::Cancelled, "cancelled", why),
             () = super::unread_for(shared, RAW_READER_GRACE), if raw => {
                 Report::because(Outcome::Cancelled, "reader_lost", "it was ended because its reader went away; its input was not closed first")
             }
@@ -196,17 +193,8 @@ impl Running {
     }
 
     fn verdict(&self, cut_short: Option<Report>) -> Report {
-        let mut buffer = [0; 8192];
-        if let Ok(length @ 1..) = nix::unistd::read(&self.failure, &mut buffer) {
-            let problem = Problem::decode(&buffer[..length]).unwrap_or_default();
-            let exit_code = [(exec::NOT_FOUND, 127), (exec::NOT_EXECUTABLE, 126)]
-                .into_iter()
-                .find(|(code, _)| *code == problem.code);
-            return Report {
-                exit_code: exit_code.map(|(_, number)| number),
-                error: Some(problem),
-                ..Report::of(Outcome::Failed)
-            };
+        if let Some(report) = self.failure.report() {
+            return report;
         }
         let (exit_code, signal) = match self.tree.exit {
             Some(Exit::Code(code)) => (Some(code), None),

@@ -5,13 +5,16 @@ use std::{
     convert::Infallible,
     ffi::CString,
     fs::File,
-    io::{self, Write},
+    io::{self, PipeWriter, Write},
     os::{fd::IntoRawFd, unix::process::CommandExt},
     path::{Path, PathBuf},
     process::{self, Stdio},
 };
 
-use drover_proto::{operations::command::Command, v1::Problem};
+use drover_proto::{
+    operations::command::Command,
+    v1::{Outcome, Problem, Report},
+};
 use nix::{
     sys::{
         memfd::{MFdFlags, memfd_create},
@@ -19,28 +22,65 @@ use nix::{
     },
     unistd::{self, Uid, User},
 };
+use prost::Message;
+use tokio::net::unix::pipe;
 
 use crate::{
     system::program::{PATH, shell},
     wire::Spec,
 };
 
-pub(super) const NOT_FOUND: &str = "command_not_found";
-pub(super) const NOT_EXECUTABLE: &str = "not_executable";
+const NOT_FOUND: &str = "command_not_found";
+const NOT_EXECUTABLE: &str = "not_executable";
 
-/// Returns only if the command could not be started.
+/// Where a new process says why it could not become the command.
+pub(super) struct Failure(pipe::Receiver);
+
+impl Failure {
+    pub(super) fn pipe() -> io::Result<(Self, PipeWriter)> {
+        let (read, write) = io::pipe()?;
+        Ok((Self(pipe::Receiver::from_owned_fd(read.into())?), write))
+    }
+
+    /// Gives the code to exit with.
+    pub(super) fn tell(mut pipe: PipeWriter, Err(problem): Result<Infallible, Problem>) -> i32 {
+        let message = problem.message.chars().take(1000).collect();
+        drop(pipe.write_all(&Problem { message, ..problem }.encode_to_vec()));
+        127
+    }
+
+    pub(super) fn report(&self) -> Option<Report> {
+        let mut buffer = [0; 8192];
+        let length = unistd::read(&self.0, &mut buffer).ok().filter(|length| *length > 0)?;
+        let problem = Problem::decode(&buffer[..length]).unwrap_or_default();
+        let exit_code = [(NOT_FOUND, 127), (NOT_EXECUTABLE, 126)].into_iter().find(|(code, _)| *code == problem.code);
+        Some(Report {
+            exit_code: exit_code.map(|(_, number)| number),
+            error: Some(problem),
+            ..Report::of(Outcome::Failed)
+        })
+    }
+}
+
+/// Returns only if the command could not be started. On a `terminal`, an empty command is the login shell.
 pub(super) fn become_command(
     command: &Command,
     spec: &Spec,
     [stdin, stdout, stderr]: [Stdio; 3],
+    terminal: Option<&str>,
 ) -> Result<Infallible, Problem> {
     let _ = unistd::setsid();
     restore_signals();
     let user = command.user.as_deref().map(find_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
+    terminal.map(|name| take_terminal(name, user.as_ref())).transpose()?;
     user.as_ref().map(switch_to).transpose()?;
-    let argv = argv(command)
+    let is_login = terminal.is_some() && command.argv.is_empty();
+    let argv = if is_login { Ok(vec![login_shell(user.as_ref())]) } else { argv(command) }
         .map_err(|error| Problem::new("script_failed", format!("cannot hold the script in memory: {error}")))?;
     let mut process = process::Command::new(&argv[0]);
+    if is_login {
+        process.arg0(format!("-{}", argv[0].rsplit('/').next().unwrap_or_default()));
+    }
     process.args(&argv[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
     let home = set_environment(&mut process, user);
     enter(command.cwd.as_deref(), &home)?;
@@ -66,13 +106,32 @@ pub(super) fn become_command(
 /// An agent started by `nohup` or with `&` ignores these, and a command would inherit that.
 #[allow(unsafe_code)]
 fn restore_signals() {
-    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGTSTP] {
         // SAFETY: no handler is installed.
         let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) };
     }
 }
 
-fn find_user(name: &str) -> Result<User, Problem> {
+/// The first terminal that a session's leader opens becomes its controlling one.
+fn take_terminal(name: &str, other: Option<&User>) -> Result<(), Problem> {
+    let terminal = File::options().read(true).write(true).open(name);
+    let terminal = terminal.map_err(|error| Problem::new("terminal_failed", format!("cannot open {name}: {error}")))?;
+    // Where this fails so does becoming the user, which says why.
+    let _ = unistd::fchown(&terminal, other.map(|user| user.uid), None);
+    Ok(())
+}
+
+/// A service's account has no shell to log in with, yet is often just whom an admin wants to be.
+fn login_shell(other: Option<&User>) -> String {
+    let own = || {
+        std::env::var_os("SHELL").map(PathBuf::from).or_else(|| Some(User::from_uid(unistd::geteuid()).ok()??.shell))
+    };
+    let works = |path: &PathBuf| path.is_file() && !path.ends_with("nologin") && !path.ends_with("false");
+    let chosen = other.map(|user| user.shell.clone()).or_else(own).filter(works);
+    chosen.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or_else(|| shell().to_owned())
+}
+
+pub(crate) fn find_user(name: &str) -> Result<User, Problem> {
     let by_number = || User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?;
     let found = User::from_name(name).ok().flatten().or_else(by_number);
     found.ok_or_else(|| Problem::new("no_such_user", format!("there is no user {name:?} on this node; check --user")))

@@ -5,6 +5,8 @@ mod exec;
 mod input;
 mod output;
 mod peers;
+mod shell;
+mod streams;
 mod tree;
 mod typed;
 
@@ -20,12 +22,13 @@ use prost::Message;
 use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
-    sync::watch,
+    sync::{mpsc, watch},
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use command::Running;
+pub(crate) use exec::find_user;
 pub(crate) use tree::Cgroups;
 
 use crate::{
@@ -72,8 +75,13 @@ pub(crate) async fn run(
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
     let mut spec = greet(&listener, &shared).await;
-    let peers = AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone())));
+    let (calls, callers) = mpsc::channel(1);
+    let peers = AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone(), calls)));
 
+    if let Some(spec) = spec.take_if(|spec| streams::serves(spec)) {
+        return streams::serve(spec, callers, &shared, cgroups, report_path).await;
+    }
+    drop(callers);
     if let Some(spec) = spec.take_if(|spec| spec.operation != RUN.name) {
         if let Some(report) = typed::serve(spec, &shared).await {
             hand_over(&report, report_path, &shared).await;
@@ -150,6 +158,13 @@ async fn hand_over(report: &Report, path: &Path, shared: &Shared) {
             return;
         }
     }
+}
+
+/// Resolves with the reason once the work is to end.
+async fn cancelled(shared: &Shared) -> &'static str {
+    let mut changes = shared.subscribe();
+    let state = changes.wait_for(|state| state.signals.cancelled.is_some()).await;
+    state.ok().and_then(|state| state.signals.cancelled).unwrap_or_default()
 }
 
 /// Returns once there has been no reader for `patience`.

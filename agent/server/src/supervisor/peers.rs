@@ -1,25 +1,36 @@
-//! The connections to a supervisor: agents that wait for its report, and readers.
+//! The connections to a supervisor: agents that wait for its report, readers, and streams.
 
 use drover_proto::{
     limits::PIPE_WINDOW_BYTES,
     v1::{Empty, Offsets, PipeDown, PipeUp, pipe_down, pipe_up},
 };
-use tokio::{net::UnixListener, sync::watch, task::JoinSet};
+use drover_streams::Caller;
+use tokio::{
+    net::UnixListener,
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 
 use super::{Shared, State};
 use crate::wire::{self, Hearer, Say, Speaker};
 
-pub(super) async fn accept(listener: UnixListener, shared: Shared) {
+pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::Sender<Caller>) {
     let mut peers = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         while peers.try_join_next().is_some() {}
         let Ok((mut hearer, speaker)) = wire::split(stream) else { continue };
-        let shared = shared.clone();
+        let (shared, calls) = (shared.clone(), calls.clone());
         peers.spawn(async move {
             match hearer.next().await {
                 Some(Say::Collect(_)) => serve_agent(hearer, speaker, shared).await,
                 Some(Say::Up(PipeUp { frame: Some(pipe_up::Frame::Have(from)) })) => {
                     serve_reader(hearer, speaker, from, shared).await
+                }
+                Some(Say::Flow(first)) => {
+                    let ((heard, from), (to, said)) = (mpsc::channel(1), mpsc::channel(1));
+                    if calls.send(Caller { first, from, to }).await.is_ok() {
+                        wire::bridge((hearer, speaker), (said, Say::Flow), (heard, Say::into_flow)).await;
+                    }
                 }
                 _ => {}
             }

@@ -1,6 +1,10 @@
 //! What is protected, because changing it can lock people out, and what is never read.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use drover_proto::change::ServiceVerb;
 use regex_lite::Regex;
@@ -90,19 +94,35 @@ const SECRET_ENDINGS: &[&str] = &[".pem", ".key", ".p12", ".pfx", ".jks", ".keys
 /// A hard link to one of these has another name and nothing telling in it.
 const SECRET_FILES: &[&str] = &["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"];
 
-/// What a change to this path could break. `path` has its links resolved; so do the listed ones, here.
-pub(crate) fn protection_of(path: &Path) -> Option<&'static str> {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    if name.starts_with("authorized_keys") || name == ".ssh" {
-        return Some("login");
+/// The protected paths as they are just now, each also with its links resolved.
+pub(crate) struct Protections {
+    listed: Vec<(PathBuf, &'static str)>,
+    program: Option<PathBuf>,
+}
+
+impl Protections {
+    pub(crate) fn find() -> Self {
+        let paths = PROTECTED_PATHS.iter().flat_map(|(what, paths)| paths.iter().map(move |path| (path, *what)));
+        let forms = paths.flat_map(|(path, what)| {
+            fs::canonicalize(path).into_iter().chain([path.into()]).map(move |form| (form, what))
+        });
+        Self { listed: forms.collect(), program: std::env::current_exe().ok() }
     }
-    // A folder above one counts too, since its mode or its loss reaches down.
-    let touches = |listed: &Path| path.starts_with(listed) || listed.starts_with(path);
-    let covers =
-        |listed: &&str| touches(Path::new(listed)) || fs::canonicalize(listed).is_ok_and(|real| touches(&real));
-    let is_program = std::env::current_exe().is_ok_and(|program| program == path);
-    let listed = PROTECTED_PATHS.iter().find(|(_, paths)| paths.iter().any(covers)).map(|(what, _)| *what);
-    listed.or(is_program.then_some("the agent"))
+
+    /// What a change to this path could break. `path` has its links resolved.
+    pub(crate) fn of(&self, path: &Path) -> Option<&'static str> {
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if name.starts_with("authorized_keys") || name == ".ssh" {
+            return Some("login");
+        }
+        // A folder above one counts too, since its mode or its loss reaches down.
+        let listed = self.listed.iter().find(|(listed, _)| path.starts_with(listed) || listed.starts_with(path));
+        listed.map(|(_, what)| *what).or((self.program.as_deref() == Some(path)).then_some("the agent"))
+    }
+}
+
+pub(crate) fn protection_of(path: &Path) -> Option<&'static str> {
+    Protections::find().of(path)
 }
 
 /// `names` are all of a unit's names.
@@ -126,6 +146,8 @@ pub(crate) fn has_secret_name(path: &Path) -> bool {
         || name.starts_with("ssh_host_") && name.ends_with("_key")
         || path.contains("/.gnupg/")
         || path.contains("/.ssh/") && !is_public
+        // An interrupted copy keeps its files there, under names that tell nothing.
+        || path.contains("/.drover-") && path.contains(".part/")
         // A process's environment and command line hold whatever it was given.
         || path.starts_with("/proc/") && ["environ", "cmdline"].contains(&name)
 }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     BoxError, RelayUrl,
-    tuning::{CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, STREAM_WINDOW},
+    tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, STREAM_WINDOW},
 };
 
 pub(super) async fn connect(
@@ -30,7 +30,9 @@ pub(super) async fn connect(
 ) -> Result<Connection, BoxError> {
     tls.alpn_protocols = vec![b"h2".to_vec()];
     let host = ServerName::try_from(url.host().to_owned())?;
-    let stream = tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(host, open(url, proxy).await?).await?;
+    let stream = open(url, proxy).await?;
+    tuning::prepare_tcp(&stream)?;
+    let stream = tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(host, stream).await?;
     let (requests, driver) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)
@@ -46,7 +48,6 @@ pub(super) async fn connect(
 async fn open(url: &RelayUrl, proxy: Option<Intercept>) -> Result<TcpStream, BoxError> {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
-    connector.set_nodelay(true);
     // Shared among the name's addresses, so that a dead one leaves time for the next.
     connector.set_connect_timeout(Some(HANDSHAKE_TIMEOUT));
     let Some(proxy) = proxy else {

@@ -19,7 +19,7 @@ use tower::ServiceExt;
 use super::Peer;
 use crate::{
     BoxError, Transport,
-    tuning::{CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS, STREAM_WINDOW},
+    tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS, STREAM_WINDOW},
 };
 
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
@@ -42,7 +42,7 @@ pub(super) async fn accept(listener: TcpListener, tls: TlsAcceptor, router: Rout
 }
 
 async fn serve(stream: TcpStream, address: SocketAddr, tls: TlsAcceptor, router: Router) -> Result<(), BoxError> {
-    stream.set_nodelay(true)?;
+    tuning::prepare_tcp(&stream)?;
     let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
     let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
         request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });

@@ -1,0 +1,89 @@
+//! Who is attached to a shell: the latest session to come, and the relay's recorder.
+
+use std::{collections::VecDeque, time::Duration};
+
+use drover_proto::{
+    limits::STREAM_WINDOW_BYTES,
+    v1::{Problem, flow::Part},
+};
+use drover_streams::{Caller, Tether};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep},
+};
+
+/// Small, so that little is still on its way when Ctrl-C stops a flood.
+const OUTPUT_WINDOW_BYTES: usize = 256 << 10;
+const MAX_DISPLACED: usize = 64;
+
+pub(super) struct Door {
+    callers: mpsc::Receiver<Caller>,
+    pub recorder: Tether,
+    /// Each session has its own.
+    pub viewer: Tether,
+    session: Option<u64>,
+    /// Sessions that must not take the shell back when their connections return.
+    displaced: VecDeque<u64>,
+    alone_since: Option<Instant>,
+}
+
+pub(super) enum Visit {
+    Part(Part),
+    /// A new session has taken the shell over.
+    Newcomer,
+    /// Somebody has come back, or has gone.
+    Moved,
+    Abandoned,
+}
+
+impl Door {
+    pub(super) fn new(callers: mpsc::Receiver<Caller>) -> Self {
+        Self {
+            callers,
+            recorder: Tether::new(STREAM_WINDOW_BYTES),
+            viewer: Tether::new(OUTPUT_WINDOW_BYTES),
+            session: None,
+            displaced: VecDeque::new(),
+            alone_since: Some(Instant::now()),
+        }
+    }
+
+    /// Loses nothing if it is dropped.
+    pub(super) async fn next(&mut self, takes_parts: bool, linger: Duration) -> Visit {
+        let alone_for = self.alone_since.map(|since| since.elapsed());
+        tokio::select! {
+            biased;
+            Some(caller) = self.callers.recv() => self.admit(caller),
+            part = self.viewer.take(), if takes_parts => part.map_or_else(|problem| self.displace(problem), Visit::Part),
+            () = self.viewer.until_carried(false), if alone_for.is_none() => {
+                self.alone_since = Some(Instant::now());
+                Visit::Moved
+            }
+            () = sleep(linger.saturating_sub(alone_for.unwrap_or_default())), if alone_for.is_some() => Visit::Abandoned,
+        }
+    }
+
+    fn admit(&mut self, caller: Caller) -> Visit {
+        let (session, taken_over) =
+            (caller.first.session, Problem::new("taken", "another terminal has attached to the shell"));
+        if caller.first.recorder {
+            tokio::spawn(caller.carry(&self.recorder));
+            return Visit::Moved;
+        }
+        if self.displaced.contains(&session) {
+            caller.refuse(taken_over);
+            return Visit::Moved;
+        }
+        let visit = if self.session == Some(session) { Visit::Moved } else { self.displace(taken_over) };
+        (self.session, self.alone_since) = (Some(session), None);
+        tokio::spawn(caller.carry(&self.viewer));
+        visit
+    }
+
+    fn displace(&mut self, why: Problem) -> Visit {
+        std::mem::replace(&mut self.viewer, Tether::new(OUTPUT_WINDOW_BYTES)).close(why);
+        self.session.take().into_iter().for_each(|session| self.displaced.push_front(session));
+        self.displaced.truncate(MAX_DISPLACED);
+        Visit::Newcomer
+    }
+}

@@ -1,0 +1,226 @@
+//! A shell on a terminal of its own, which one operator at a time is attached to.
+
+mod door;
+mod processes;
+mod screen;
+mod tape;
+
+use std::{io, time::Duration};
+
+use bytes::{Buf, Bytes};
+use drover_proto::{
+    limits::{DEFAULT_SHELL_LINGER, RAW_READER_GRACE, STREAM_GRACE},
+    operations::{Call, streams::Shell},
+    time::rough,
+    v1::{Empty, Outcome, Problem, Report, Window, flow::Part},
+};
+use drover_streams::{CANCELLED, Caller, READER_LOST, cut_short};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{Cgroups, Shared, cancelled};
+use crate::wire::Spec;
+use door::{Door, Visit};
+pub(super) use processes::Processes;
+use processes::Pty;
+use screen::Screen;
+use tape::Tape;
+
+/// How long the end of a recording waits for a relay that is away.
+const RECORDER_PATIENCE: Duration = Duration::from_secs(86_400);
+/// The same when the machine is shutting down, and for the last output of a shell that was cut short.
+const BRIEF_WAIT: Duration = Duration::from_secs(1);
+/// Pieces that a terminal can still hold when its shell ends, with room to spare.
+const LAST_READS: usize = 64;
+
+/// What the operator's terminal shows.
+#[derive(PartialEq)]
+enum View {
+    Live,
+    /// It has missed output, and is to be painted anew.
+    Behind,
+    /// The same, once it has said how large it is.
+    New,
+}
+
+struct Session<'a> {
+    door: &'a mut Door,
+    pty: Pty,
+    screen: Screen,
+    tape: Tape,
+    view: View,
+    /// Typed, and not yet taken by the terminal.
+    input: Bytes,
+}
+
+/// Also returns what the shell may have left running.
+pub(super) async fn serve(
+    call: &Call,
+    spec: &Spec,
+    callers: mpsc::Receiver<Caller>,
+    shared: &Shared,
+    cgroups: &Cgroups,
+) -> (Report, Option<Processes>) {
+    let mut door = Door::new(callers);
+    // Nothing runs until somebody is there to see it, who may have left during a long wait for approval.
+    let started = async {
+        let (shell, window) = (call.parse::<Shell>()?, first_window(&mut door, shared).await?);
+        let start = || -> io::Result<_> {
+            let (tape, pty) = (Tape::new(door.recorder.clone(), spec.settings.dir(), window)?, Pty::open(window)?);
+            Ok((Processes::start(&shell, spec, &pty, cgroups)?, pty, tape))
+        };
+        let parts = start()
+            .map_err(|error| Problem::new("cannot_start", format!("the node could not open a terminal: {error}")))?;
+        Ok((shell.linger_ms.map_or(DEFAULT_SHELL_LINGER, Duration::from_millis), window, parts))
+    };
+    let (linger, window, (mut processes, pty, tape)) = match started.await {
+        Ok(started) => started,
+        Err(problem) => return (cut_short(problem), None),
+    };
+    let mut session =
+        Session { door: &mut door, pty, screen: Screen::new(window), tape, view: View::Live, input: Bytes::new() };
+    let ended = session.run(&mut processes, linger, shared).await;
+    session.finish();
+    let patience = if ended.is_ok() { RAW_READER_GRACE } else { BRIEF_WAIT };
+    let report = processes.end(ended).await;
+    see_off(&mut door, spec, shared, patience).await;
+    (report, Some(processes))
+}
+
+async fn first_window(door: &mut Door, shared: &Shared) -> Result<Window, Problem> {
+    loop {
+        tokio::select! {
+            visit = door.next(true, STREAM_GRACE) => match visit {
+                Visit::Part(Part::Window(window)) => return Ok(screen::within_bounds(window)),
+                Visit::Part(Part::End(_)) => return Err(hung_up()),
+                Visit::Abandoned => return Err(Problem::new(READER_LOST, "nobody attached to it, so it never started")),
+                _ => {}
+            },
+            why = cancelled(shared) => return Err(Problem::new(CANCELLED, why)),
+        }
+    }
+}
+
+fn hung_up() -> Problem {
+    Problem::new(processes::HUNG_UP, "its operator hung up")
+}
+
+impl Session<'_> {
+    /// Returns when the shell has ended, or with the reason for which it must.
+    async fn run(&mut self, processes: &mut Processes, linger: Duration, shared: &Shared) -> Result<(), Problem> {
+        let mut cancel = std::pin::pin!(cancelled(shared));
+        loop {
+            let viewer = self.door.viewer.clone();
+            // A slow operator holds the shell up, and an absent one does not. Nothing goes unrecorded.
+            let waits_for_viewer = viewer.is_carried() && !viewer.has_room();
+            let waits_for_tape = !self.door.recorder.has_room();
+            if self.view == View::Behind && viewer.is_carried() && viewer.has_room() {
+                self.screen.paint().for_each(|piece| viewer.push(Part::Bytes(piece)));
+                self.view = View::Live;
+            }
+            tokio::select! {
+                visit = self.door.next(self.input.is_empty(), linger) => self.receive(visit, linger)?,
+                written = self.pty.tty.write(&self.input), if !self.input.is_empty() => {
+                    self.input.advance(written.unwrap_or(self.input.len()));
+                }
+                output = self.pty.tty.read(), if !waits_for_viewer && !waits_for_tape => {
+                    let output = output.map_err(|error| Problem::new("terminal_failed", format!("its terminal failed: {error}")))?;
+                    self.show(output, viewer.has_room());
+                }
+                _ = viewer.room(), if waits_for_viewer => {}
+                room = self.tape.room(), if waits_for_tape => room?,
+                () = sleep_until(self.tape.due.unwrap_or_else(Instant::now)), if self.tape.due.is_some() => self.tape.flush(),
+                () = processes.exit() => return Ok(()),
+                why = &mut cancel => return Err(Problem::new(CANCELLED, why)),
+            }
+        }
+    }
+
+    fn receive(&mut self, visit: Visit, linger: Duration) -> Result<(), Problem> {
+        match visit {
+            Visit::Part(Part::Bytes(input)) => self.input = input,
+            Visit::Part(Part::Window(window)) => self.resize(screen::within_bounds(window)),
+            Visit::Part(Part::End(_)) => return Err(hung_up()),
+            Visit::Newcomer => self.view = View::New,
+            Visit::Abandoned => {
+                return Err(Problem::new(
+                    READER_LOST,
+                    format!("it was ended after {} with nobody attached", rough(linger)),
+                ));
+            }
+            Visit::Part(_) | Visit::Moved => {}
+        }
+        Ok(())
+    }
+
+    fn resize(&mut self, window: Window) {
+        if self.screen.resize(window) {
+            self.pty.resize(window);
+            self.tape.resize(window);
+        } else if self.view == View::New {
+            self.pty.ask_for_redraw();
+        }
+        if self.view == View::New {
+            self.view = View::Behind;
+        }
+    }
+
+    fn show(&mut self, output: Bytes, has_room: bool) {
+        match self.view {
+            View::Live if has_room => self.door.viewer.push(Part::Bytes(output.clone())),
+            View::Live => self.view = View::Behind,
+            View::Behind | View::New => {}
+        }
+        self.screen.show(&output);
+        self.tape.output(output);
+    }
+
+    /// Passes on the last output, and hangs the terminal up.
+    fn finish(mut self) {
+        for _ in 0..LAST_READS {
+            let Ok(output) = self.pty.tty.read_now() else { break };
+            self.show(output, true);
+        }
+        if self.view != View::Live {
+            self.screen.paint().for_each(|piece| self.door.viewer.push(Part::Bytes(piece)));
+        }
+        self.door.viewer.push(Part::End(Empty {}));
+        self.tape.finish();
+    }
+}
+
+/// Holds the report back until the relay has the whole recording, and the operator the last output.
+async fn see_off(door: &mut Door, spec: &Spec, shared: &Shared, patience: Duration) {
+    let (recorder, viewer) = (door.recorder.clone(), door.viewer.clone());
+    let recorded = async {
+        let started = Instant::now();
+        loop {
+            sleep(BRIEF_WAIT).await;
+            // Without its folder the node itself is gone, and no relay will come.
+            if shared.borrow().signals.terminated
+                || !spec.settings.dir().exists()
+                || started.elapsed() > RECORDER_PATIENCE
+            {
+                return;
+            }
+        }
+    };
+    let delivering = async {
+        tokio::select! {
+            _ = recorder.delivered() => {}
+            () = recorded => return,
+        }
+        drop(tokio::time::timeout(patience, viewer.delivered()).await);
+    };
+    tokio::select! {
+        () = delivering => {}
+        () = async { loop { door.next(true, Duration::MAX).await; } } => {}
+    }
+}
+
+/// The report of a shell that ended by itself.
+fn own_end(exit_code: Option<i32>, signal: Option<i32>) -> Report {
+    Report { exit_code, signal, ..Report::of(if exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed }) }
+}

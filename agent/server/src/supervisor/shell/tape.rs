@@ -1,0 +1,110 @@
+//! Gathers a shell's output and resizes for the relay's recording, with secrets masked.
+
+use std::{io, path::Path, time::Duration};
+
+use bytes::Bytes;
+use drover_proto::{
+    limits::PIECE_BYTES,
+    v1::{Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event},
+};
+use drover_streams::Tether;
+use tokio::time::Instant;
+
+use crate::masks::{LatestMasks, Masker};
+
+/// Long enough to keep the recording out of a keystroke's way, and short enough to lose little to a power cut.
+const BATCH: Duration = Duration::from_millis(200);
+/// What an event costs beside its text.
+const EVENT_BYTES: usize = 16;
+
+pub(super) struct Tape {
+    recorder: Tether,
+    started: Instant,
+    masks: LatestMasks,
+    masker: Masker,
+    /// The start of a character whose other bytes have not come yet.
+    partial: Vec<u8>,
+    events: Vec<TerminalEvent>,
+    bytes: usize,
+    /// When to flush, if there is anything.
+    pub due: Option<Instant>,
+}
+
+impl Tape {
+    pub(super) fn new(recorder: Tether, dir: &Path, window: Window) -> io::Result<Self> {
+        let (masker, partial, events, bytes, due) = Default::default();
+        let mut tape = Self {
+            recorder,
+            started: Instant::now(),
+            masks: LatestMasks::load(dir)?,
+            masker,
+            partial,
+            events,
+            bytes,
+            due,
+        };
+        tape.resize(window);
+        Ok(tape)
+    }
+
+    pub(super) fn room(&self) -> impl Future<Output = Result<(), Problem>> + use<> {
+        let recorder = self.recorder.clone();
+        async move { recorder.room().await }
+    }
+
+    pub(super) fn resize(&mut self, window: Window) {
+        self.add(Event::Window(window));
+    }
+
+    pub(super) fn output(&mut self, output: Bytes) {
+        let masked = self.masker.push(self.masks.get(), &output);
+        masked.chunks(PIECE_BYTES).for_each(|piece| self.add_text(piece));
+    }
+
+    fn add_text(&mut self, bytes: &[u8]) {
+        let mut whole = [&self.partial, bytes].concat();
+        let last = whole.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let is_unfinished = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
+        self.partial = whole.split_off(whole.len() - if is_unfinished { last.len() } else { 0 });
+        if !whole.is_empty() {
+            self.add(Event::Output(String::from_utf8_lossy(&whole).into_owned()));
+        }
+    }
+
+    fn add(&mut self, event: Event) {
+        self.bytes += event.encoded_len() + EVENT_BYTES;
+        self.events.push(TerminalEvent { at_us: self.started.elapsed().as_micros() as u64, event: Some(event) });
+        self.due.get_or_insert_with(|| Instant::now() + BATCH);
+        if self.bytes >= PIECE_BYTES {
+            self.flush();
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.recorder.push(Part::Events(TerminalEvents { events: std::mem::take(&mut self.events) }));
+        (self.bytes, self.due) = (0, None);
+    }
+
+    pub(super) fn finish(mut self) {
+        let held_back = self.masker.finish(self.masks.get());
+        self.add_text(&held_back);
+        self.flush();
+        self.recorder.push(Part::End(Empty {}));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_that_comes_in_pieces_is_recorded_whole() {
+        let mut tape = Tape::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
+        b"a\xe2\x82\xac\xffb".iter().for_each(|byte| tape.output(vec![*byte].into()));
+        let texts = tape.events.iter().filter_map(|event| match &event.event {
+            Some(Event::Output(text)) => Some(text.as_str()),
+            _ => None,
+        });
+        assert_eq!(texts.collect::<Vec<_>>(), ["a", "€", "\u{fffd}", "b"]);
+    }
+}

@@ -1,0 +1,85 @@
+//! Serves a shell, a copy or a forward, which so outlives the agent as a command does.
+
+use std::{io, path::Path, thread};
+
+use drover_proto::{
+    limits::STREAM_WINDOW_BYTES,
+    operations::{
+        Call,
+        streams::{self, FORWARD, LISTEN, SHELL, Tunnel},
+    },
+    time::millis,
+    v1::{Outcome, Problem, Report},
+};
+use drover_streams::{
+    CANCELLED, Caller, Tether, cut_short, host,
+    tunnel::{self, Role},
+};
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+
+use super::{Cgroups, Shared, cancelled, hand_over, shell};
+use crate::{transfer, wire::Spec};
+
+pub(super) fn serves(spec: &Spec) -> bool {
+    streams::ALL.iter().any(|operation| operation.name == spec.operation)
+}
+
+pub(super) async fn serve(
+    spec: Spec,
+    callers: mpsc::Receiver<Caller>,
+    shared: &Shared,
+    cgroups: &Cgroups,
+    report_path: &Path,
+) -> io::Result<()> {
+    let (started, call) = (Instant::now(), Call::new(&spec.operation, serde_json::from_str(&spec.params)?));
+    let (report, remains) = match call {
+        Ok(call) if call.operation.name == SHELL.name => shell::serve(&call, &spec, callers, shared, cgroups).await,
+        Ok(call) => (serve_one_caller(call, spec, callers, shared).await.unwrap_or_else(cut_short), None),
+        Err(problem) => (Report::with_problem(Outcome::Refused, problem), None),
+    };
+    hand_over(&Report { duration_ms: millis(started.elapsed()), ..report }, report_path, shared).await;
+    if let Some(processes) = remains {
+        processes.outlast(shared).await;
+    }
+    Ok(())
+}
+
+async fn serve_one_caller(
+    call: Call,
+    spec: Spec,
+    callers: mpsc::Receiver<Caller>,
+    shared: &Shared,
+) -> Result<Report, Problem> {
+    let tether = Tether::new(STREAM_WINDOW_BYTES);
+    let work = async {
+        let role = match call.operation.name {
+            name if name == FORWARD.name => Role::Dial(call.parse::<Tunnel>()?.address),
+            name if name == LISTEN.name => Role::Accept(tunnel::bind(&call.parse::<Tunnel>()?.address).await?),
+            _ => return copy(call, spec, tether.clone()).await,
+        };
+        Ok(tunnel::serve(&tether, role).await)
+    };
+    let cancelling = async {
+        tether.close(Problem::new(CANCELLED, cancelled(shared).await));
+        std::future::pending().await
+    };
+    tokio::select! {
+        report = work => report,
+        never = host(&tether, callers) => match never {},
+        never = cancelling => never,
+    }
+}
+
+async fn copy(call: Call, spec: Spec, tether: Tether) -> Result<Report, Problem> {
+    let ((done, report), runtime) = (oneshot::channel(), Handle::current());
+    thread::Builder::new()
+        .spawn(move || drop(done.send(transfer::serve(&call, &spec, &tether, &runtime))))
+        .map_err(|error| Problem::new("cannot_start", format!("the node could not start a thread: {error}")))?;
+    let crashed =
+        |_| Report::uncertain("copying", "agent_fault", "the copy failed midway; run it again to be sure of it");
+    Ok(report.await.unwrap_or_else(crashed))
+}

@@ -1,0 +1,153 @@
+//! A server's end of a copy: whose files they are, and which of them are out of bounds.
+
+use std::{
+    ffi::CString,
+    fs::File,
+    io,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use drover_proto::{
+    operations::{
+        Call,
+        streams::{Transfer, UPLOAD},
+    },
+    v1::{Problem, Receipt, Report},
+};
+use drover_streams::{
+    Tether,
+    copy::{self, Destination, Line, Listing, PROTECTED, Progress, Rules},
+    cut_short,
+};
+use nix::{
+    errno::Errno,
+    unistd::{self, User},
+};
+use tokio::runtime::Handle;
+
+use crate::{
+    files,
+    masks::Masks,
+    supervisor::find_user,
+    system::floor::{self, Protections},
+    wire::Spec,
+};
+
+const SCAN_BYTES: usize = 256 << 10;
+/// Longer than any secret, so that none hides where two reads meet.
+const SCAN_OVERLAP: usize = 16 << 10;
+
+struct Floor<'a> {
+    spec: &'a Spec,
+    masks: Masks,
+    /// None if the operator has consented to them.
+    protections: Option<Protections>,
+    tether: &'a Tether,
+}
+
+/// Needs a thread of its own, which it may hand to another user.
+pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle) -> Report {
+    let masks = match Masks::load(spec.settings.dir()) {
+        Ok(masks) => masks,
+        Err(error) => return cut_short(Problem::new("cannot_start", error)),
+    };
+    let protections = (!call.flag("allow_protected")).then(Protections::find);
+    let floor = Floor { spec, masks, protections, tether };
+    let copied = transfer(call, &floor, &Line { tether, runtime, progress: &Progress::default() });
+    floor.masks.report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
+}
+
+fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
+    let Transfer { path, name, user, .. } = call.parse()?;
+    let other = user.as_deref().map(find_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
+    let path = home_of(other.as_ref()).join(path.strip_prefix("~/").unwrap_or(if path == "~" { "" } else { &path }));
+    if let Some(user) = &other {
+        act_as(user).map_err(|error| {
+            let why = format!("cannot become {:?} ({}); only an agent that runs as root can", user.name, error.desc());
+            Problem::new("cannot_switch_user", why)
+        })?;
+    }
+    if call.operation.name == UPLOAD.name {
+        return copy::receive(line, &Destination { path, name: name.map(PathBuf::from) }, floor);
+    }
+    copy::send(line, &Listing::of(&path, floor, &|| line.tether.check())?)
+}
+
+fn home_of(other: Option<&User>) -> PathBuf {
+    let own = || std::env::home_dir().filter(|home| home.is_absolute());
+    other.map(|user| user.dir.clone()).or_else(own).unwrap_or_else(|| "/".into())
+}
+
+/// Changes this thread alone, where libc's own functions would change the whole supervisor, which
+/// must stay the agent's peer. The real user stays root, so the other cannot signal the thread.
+#[allow(unsafe_code)]
+fn act_as(user: &User) -> Result<(), Errno> {
+    let groups = unistd::getgrouplist(&CString::new(user.name.as_str()).unwrap_or_default(), user.gid)?;
+    let groups: Vec<libc::gid_t> = groups.into_iter().map(Into::into).collect();
+    // SAFETY: `groups` outlives the call, and its length is given with it. The other calls take no memory.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()))?;
+        Errno::result(libc::syscall(libc::SYS_setresgid, -1, user.gid.as_raw(), -1))?;
+        Errno::result(libc::syscall(libc::SYS_setresuid, -1, user.uid.as_raw(), -1))?;
+    }
+    // On some 32-bit machines these calls take only 16 bits.
+    let is_whole = size_of::<usize>() == 8 && (unistd::geteuid(), unistd::getegid()) == (user.uid, user.gid);
+    is_whole.then_some(()).ok_or(Errno::ENOSYS)
+}
+
+impl Floor<'_> {
+    fn is_secret_content(&self, content: &[u8]) -> bool {
+        floor::holds_private_key(content) || self.masks.occur_in(content)
+    }
+
+    /// The whole file is read before any of it leaves, since one secret in it makes all of it secret.
+    fn holds_secret(&self, file: &File, size: u64) -> io::Result<bool> {
+        let mut buffer = vec![0; size.min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
+        for offset in (0..size).step_by(SCAN_BYTES) {
+            self.tether.check().map_err(io::Error::other)?;
+            let piece = &mut buffer[..(size - offset).min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
+            file.read_exact_at(piece, offset)?;
+            if self.is_secret_content(piece) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Rules for Floor<'_> {
+    fn may_read(&self, paths @ [asked, real]: [&Path; 2], file: Option<&File>) -> Result<(), Problem> {
+        files::refuse_own_data_in(self.spec.settings.dir(), real)?;
+        let Some(file) = file else { return Ok(()) };
+        let refuse =
+            |why| Err(Problem::new("secret_file", format!("{} {why}; only a command can read it", asked.display())));
+        let unreadable = |error| self.tether.check().err().unwrap_or_else(|| files::trouble("read", asked, error));
+        let metadata = file.metadata().map_err(unreadable)?;
+        if paths.into_iter().any(floor::has_secret_name)
+            || self.holds_secret(file, metadata.len()).map_err(unreadable)?
+        {
+            return refuse("holds secrets");
+        }
+        if metadata.nlink() > 1 { refuse("has hard links, whose names may mark it as secret") } else { Ok(()) }
+    }
+
+    fn may_write(&self, paths @ [asked, real]: [&Path; 2]) -> Result<(), Problem> {
+        files::refuse_own_data_in(self.spec.settings.dir(), real)?;
+        let protection =
+            self.protections.as_ref().and_then(|listed| paths.into_iter().find_map(|path| listed.of(path)));
+        protection.map_or(Ok(()), |what| {
+            let why = format!("{} bears on {what}, so nothing was written; add --allow-protected", asked.display());
+            Err(Problem::new(PROTECTED, why))
+        })
+    }
+
+    fn is_secret(&self, paths: [&Path; 2], start: &[u8]) -> bool {
+        paths.into_iter().any(floor::has_secret_name) || self.is_secret_content(start)
+    }
+
+    /// They are the operator's own.
+    fn trusts_links(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,180 @@
+//! `forward`.
+
+use std::{
+    fs::File,
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use anyhow::ensure;
+use drover_proto::{
+    operations::{
+        Call,
+        streams::{FORWARD, LISTEN, Tunnel, split_address},
+    },
+    v1::{Outcome, Problem},
+};
+use drover_streams::{
+    READER_LOST,
+    tunnel::{self, Role},
+};
+use serde_json::json;
+use tokio::io::{AsyncWrite, Stdout};
+
+use crate::{
+    client::Client,
+    job::{
+        self, Board, Manner,
+        stream::{Attachment, Attendant, Parting, Signals, conclude},
+    },
+    show::{self, Format},
+};
+
+const LOOPBACK: &str = "127.0.0.1";
+/// A forward that ends for one of these has been outlasted by its link or its node, and is started again.
+const OUTLASTED: [&str; 3] = [READER_LOST, "agent_restarted", "supervisor_lost"];
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover forward db-1 15432:localhost:5432             Port 15432 here leads to the node's 5432
+  drover forward kiosk --reverse 3000:localhost:3000   Port 3000 on the node leads to 3000 here
+  ssh -o ProxyCommand='drover forward %h --stdio localhost:%p' web-01")]
+pub struct Args {
+    /// Which node
+    node: String,
+    /// [ADDRESS:]PORT to listen on, then HOST:PORT to connect to; one PORT alone stands for both
+    #[arg(value_name = "LOCAL:HOST:PORT")]
+    route: String,
+    /// Listen on the node, and connect from here
+    #[arg(long, short = 'R')]
+    reverse: bool,
+    /// Join stdin and stdout to one connection to HOST:PORT, as ssh's ProxyCommand needs
+    #[arg(long, conflicts_with = "reverse")]
+    stdio: bool,
+    /// Take one ready match
+    #[arg(long)]
+    any: bool,
+}
+
+pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
+    let mut attendant = Attendant { client, format, signals: Signals::new()?, on_signal: Parting::HangUp };
+    let submission = |operation, address: &str| {
+        job::Options::one(args.any)
+            .submission(args.node.clone(), &Call::of(operation, &Tunnel { address: address.to_owned() })?)
+    };
+    if args.stdio {
+        ensure!(
+            !format.is_json(),
+            Problem::invalid("--stdio prints the connection's own bytes; leave out either it or --json")
+        );
+        let (board, parting) = attendant.attend(&submission(&FORWARD, &args.route)?, join_stdio).await?;
+        return end(&board, parting, format);
+    }
+    let (from, to) = parse_route(&args.route)?;
+    let (role, operation, address) = if args.reverse {
+        (Role::Dial(to.clone()), &LISTEN, &from)
+    } else {
+        (Role::Accept(tunnel::bind(&from).await?), &FORWARD, &to)
+    };
+    loop {
+        let work = async |attachment: &Attachment| {
+            announce(attachment, &role, &tunnel::ready(&attachment.tether).await?, &to, format)?;
+            tunnel::operate(&attachment.tether, &role, &|why| show::note(why)).await?;
+            Ok(Parting::Over)
+        };
+        let (board, parting) = attendant.attend(&submission(operation, address)?, work).await?;
+        let error = board.single().and_then(|result| result.report.as_ref()?.error.as_ref());
+        match error.filter(|error| parting == Parting::Over && OUTLASTED.contains(&error.code.as_str())) {
+            Some(error) => show::note(&format!("{} has ended ({error}). Starting another.", board.id())),
+            None => return end(&board, parting, format),
+        }
+    }
+}
+
+/// Being stopped from here is how a forward is meant to end.
+fn end(board: &Board, parting: Parting, format: Format) -> anyhow::Result<u8> {
+    let is_confirmed = parting == Parting::Finish && board.count(Outcome::is_success) == 1;
+    if parting == Parting::HangUp || is_confirmed { Ok(0) } else { conclude(board, &Manner::watching(format)) }
+}
+
+fn announce(attachment: &Attachment, role: &Role, on_node: &str, to: &str, format: Format) -> io::Result<()> {
+    let Attachment { job, node, .. } = attachment;
+    let (listening, line) = match role {
+        Role::Accept(listener) => {
+            listener.local_addr().map(|here| (here.to_string(), format!("{here} leads to {to} from {node}")))?
+        }
+        Role::Dial(_) => (on_node.to_owned(), format!("{on_node} on {node} leads to {to} from here")),
+    };
+    format.print(
+        &json!({"job": job, "node": node, "listening": listening, "to": to}),
+        &format!("{line} ({job}). Ctrl-C ends it."),
+    )
+}
+
+/// Where to listen, and where to connect.
+fn parse_route(route: &str) -> Result<(String, String), Problem> {
+    let mut in_brackets = false;
+    let is_separator = |c| {
+        in_brackets = c == '[' || in_brackets && c != ']';
+        c == ':' && !in_brackets
+    };
+    let (address, local, host, port) = match route.split(is_separator).collect::<Vec<_>>()[..] {
+        [port] => (LOOPBACK, port, "localhost", port),
+        [local, host, port] => (LOOPBACK, local, host, port),
+        [address, local, host, port] => (address, local, host, port),
+        _ => ("", "", "", ""),
+    };
+    let (from, to) = (format!("{address}:{local}"), format!("{host}:{port}"));
+    if split_address(&from).is_err() || !split_address(&to).is_ok_and(|(_, port)| port > 0) {
+        return Err(Problem::invalid(format!(
+            "{route:.80?} is not a route; write LOCAL:HOST:PORT, such as 15432:localhost:5432"
+        )));
+    }
+    Ok((from, to))
+}
+
+async fn join_stdio(attachment: &Attachment) -> anyhow::Result<Parting> {
+    tunnel::single(&attachment.tether, tokio::io::stdin(), Closing(tokio::io::stdout())).await?;
+    Ok(Parting::Finish)
+}
+
+/// Stdout, whose reader sees its end when it is shut down, and not only when this process exits.
+struct Closing(Stdout);
+
+impl AsyncWrite for Closing {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(cx, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(cx)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_flush(cx))?;
+        // A socket may be stdin as well, and would then stay open.
+        let _ = nix::sys::socket::shutdown(nix::libc::STDOUT_FILENO, nix::sys::socket::Shutdown::Write);
+        Poll::Ready(Ok(nix::unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_route;
+
+    #[test]
+    fn a_route_listens_on_loopback_unless_it_says_otherwise() {
+        let routes = [
+            ("3000", "127.0.0.1:3000", "localhost:3000"),
+            ("0:db:5432", "127.0.0.1:0", "db:5432"),
+            ("[::]:80:[fe80::1]:8080", "[::]:80", "[fe80::1]:8080"),
+        ];
+        for (route, from, to) in routes {
+            assert_eq!(parse_route(route), Ok((from.to_owned(), to.to_owned())));
+        }
+        for route in ["", "0", "db:5432", ":80:db:80", "80:db:0", "80:db:99999", "80::80"] {
+            assert!(parse_route(route).is_err(), "{route}");
+        }
+    }
+}

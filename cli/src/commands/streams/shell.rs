@@ -1,0 +1,178 @@
+//! `shell`.
+
+use std::{
+    convert::Infallible,
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::ensure;
+use drover_proto::{
+    operations::{
+        Call,
+        streams::{SHELL, Shell, is_term},
+    },
+    time::{millis, parse_duration},
+    v1::{Problem, flow::Part},
+};
+use drover_streams::Tether;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+
+use super::{
+    escapes::{Escape, Escapes, HELP},
+    terminal::Terminal,
+};
+use crate::{
+    RAW_FAILURE,
+    client::Client,
+    commands::jobs::tidy_id,
+    job::{
+        self, Manner, Source,
+        board::outcome,
+        stream::{Attachment, Attendant, Parting, Signals, conclude},
+    },
+    show::{self, Format},
+};
+
+/// A break that is mended sooner is not mentioned.
+const NOTICE_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover shell web-01
+  drover shell db-1 --user postgres -- psql
+  drover shell --attach j_4x9k2m7qv1tb         Take it up from this terminal
+
+At the start of a line, ~. hangs up and ~d leaves the shell running.")]
+pub struct Args {
+    /// Which server
+    #[arg(required_unless_present = "attach")]
+    node: Option<String>,
+    #[arg(value_name = "COMMAND", help = SHELL.help_for("argv"), last = true)]
+    argv: Vec<String>,
+    #[arg(long, help = SHELL.help_for("user"))]
+    user: Option<String>,
+    #[arg(long, value_name = "D", help = SHELL.help_for("linger_ms"), value_parser = parse_linger)]
+    linger: Option<Duration>,
+    /// Take one ready match
+    #[arg(long)]
+    any: bool,
+    /// Take up a shell that is running, from `drover jobs`
+    #[arg(long, value_name = "JOB", conflicts_with_all = ["node", "argv", "user", "linger", "any"])]
+    attach: Option<String>,
+}
+
+fn parse_linger(text: &str) -> Result<Duration, String> {
+    let fits = |linger: &Duration| (1..=86_400).contains(&linger.as_secs());
+    Some(parse_duration(text)?).filter(fits).ok_or_else(|| "give from 1s to 24h".to_owned())
+}
+
+pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
+    ensure!(
+        !format.is_json() && io::stdin().is_terminal() && io::stdout().is_terminal(),
+        Problem::invalid("a shell needs a terminal, and has no JSON; for scripts and pipes use `drover run --raw`")
+    );
+    let source = match &args.attach {
+        Some(id) => running_shell(client, tidy_id(id)).await?,
+        None => {
+            let term = std::env::var("TERM").ok().filter(|term| is_term(term));
+            let shell = Shell { argv: args.argv, user: args.user, term, linger_ms: args.linger.map(millis) };
+            job::Options::one(args.any).submission(args.node.unwrap_or_default(), &Call::of(&SHELL, &shell)?)?
+        }
+    };
+    let mut attendant = Attendant { client, format, signals: Signals::new()?, on_signal: Parting::Detach };
+    let (board, parting) = attendant.attend(&source, converse).await?;
+    let (id, has_ended) = (board.id(), board.single().is_some_and(|result| outcome(result).is_settled()));
+    match parting {
+        _ if has_ended => return conclude(&board, &Manner { raw: true, ..Manner::watching(format) }),
+        Parting::Detach => {
+            show::note(&format!("The shell goes on for a while; `drover shell --attach {id}` takes it up."))
+        }
+        _ => show::note(&format!("Left without word of the shell's end; `drover job {id}` tells how it stands.")),
+    }
+    Ok(if parting == Parting::Detach { 0 } else { RAW_FAILURE })
+}
+
+async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
+    let source = Source::Existing { id: id.clone(), cancelled: false };
+    let board = job::collect(client, &source, false).await?;
+    ensure!(
+        board.operation() == SHELL.name,
+        Problem::invalid(format!("{id} is not a shell; `drover jobs` lists them"))
+    );
+    ensure!(
+        !board.single().is_some_and(job::stream::has_ended),
+        Problem::new("ended", format!("that shell has ended; `drover replay {id}` plays it"))
+    );
+    Ok(source)
+}
+
+async fn converse(attachment: &Attachment) -> anyhow::Result<Parting> {
+    let (tether, mut resizes) = (&attachment.tether, signal(SignalKind::window_change())?);
+    let terminal = Terminal::take()?;
+    tether.push(Part::Window(Terminal::window()));
+    let resizing = async {
+        while resizes.recv().await.is_some() {
+            tether.send(Part::Window(Terminal::window())).await?;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        parting = type_into(tether, &terminal) => parting,
+        parting = show_from(tether, &terminal) => parting,
+        failed = resizing => failed,
+        never = tell_of_breaks(attachment, &terminal) => match never {},
+    }
+}
+
+async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parting> {
+    let mut escapes = Escapes::default();
+    // A terminal that cannot be read has been closed.
+    while let Ok(typed) = terminal.tty.read().await {
+        let (passed, escape) = escapes.read(&typed);
+        if !passed.is_empty() {
+            tether.send(Part::Bytes(passed.into())).await?;
+        }
+        match escape {
+            Some(Escape::HangUp) => return Ok(Parting::HangUp),
+            Some(Escape::Detach) => break,
+            Some(Escape::Help) => terminal.tty.write_all(HELP.as_bytes()).await?,
+            None => {}
+        }
+    }
+    Ok(Parting::Detach)
+}
+
+async fn show_from(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parting> {
+    let mut is_plain = true;
+    while let Part::Bytes(output) = tether.take().await? {
+        is_plain = leaves_plain(is_plain, &output);
+        if terminal.tty.write_all(&output).await.is_err() {
+            return Ok(Parting::Detach);
+        }
+    }
+    terminal.is_tidy.set(is_plain);
+    Ok(Parting::Over)
+}
+
+/// Whether no program is left in charge of the screen or of pasting, as one is that was killed.
+fn leaves_plain(before: bool, output: &[u8]) -> bool {
+    let switches = output.windows(b"\x1b[?1049h".len()).rev().filter(|text| text.starts_with(b"\x1b[?"));
+    let last = switches.map(|text| &text[3..]).find(|mode| mode.starts_with(b"1049") || mode.starts_with(b"2004"));
+    last.map_or(before, |mode| mode.ends_with(b"l"))
+}
+
+async fn tell_of_breaks(attachment: &Attachment, terminal: &Terminal) -> Infallible {
+    let mut linked = attachment.linked.subscribe();
+    loop {
+        if timeout(NOTICE_AFTER, linked.wait_for(|linked| *linked)).await.is_err() {
+            terminal.set_title(Some("drover: reconnecting; Enter ~ . gives up"));
+            drop(linked.wait_for(|linked| *linked).await);
+            terminal.set_title(None);
+        }
+        drop(linked.wait_for(|linked| !*linked).await);
+    }
+}

@@ -1,0 +1,136 @@
+//! Sees a copy through: one thread and one stream for each node, from its start to its outcome.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use drover_node::process;
+use drover_proto::v1::{NodeResult, Outcome, Problem, Receipt, Report};
+use drover_streams::{
+    copy::{self, Line, Progress},
+    cut_short,
+};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::{runtime::Handle, sync::watch::Sender, task::spawn_blocking};
+
+use super::{Board, Manner, Source, board::outcome, follow, stream::Attachment, went_well};
+use crate::{
+    client::Client,
+    show::{self, Format, images::Images, results::Occasion},
+};
+
+/// This end of the copy with the node of that name.
+pub type Work = Arc<dyn Fn(&Line<'_>, &str) -> Result<Receipt, Problem> + Send + Sync>;
+
+pub struct Copies<'a> {
+    pub client: &'a Client,
+    pub work: Work,
+    /// The files come here, so this end knows best what became of them.
+    pub receives: bool,
+}
+
+impl Copies<'_> {
+    /// Returns the exit code.
+    pub async fn attend(&self, source: Source, manner: Manner) -> anyhow::Result<u8> {
+        self.client.connection().await?;
+        let (board, images, progress) = (Sender::<Board>::default(), Images::new(None), Arc::<Progress>::default());
+        // A line of `--jsonl` must wait for this end's verdict.
+        let quiet = Manner::watching(if manner.format.is_json() { Format::Json } else { Format::People });
+        let following = async {
+            let ended = follow(self.client, &source, &quiet, &board, &images).await;
+            board.send_modify(|board| board.closed = true);
+            ended
+        };
+        let on_result = |result: &NodeResult| {
+            if manner.format == Format::JsonLines {
+                show::results::line(&board.borrow(), result, &images, None);
+            }
+        };
+        let (ended, results) = tokio::select! {
+            both = async { tokio::join!(following, self.serve_all(&board, &progress, on_result)) } => both,
+            never = show::progress::bytes(board.subscribe(), &progress, manner.format) => match never {},
+        };
+        let mut board = board.send_replace(Board::default());
+        results.into_iter().for_each(|result| board.record(result));
+        let trouble = match ended {
+            Err(error) if board.job.is_none() => return Err(error),
+            ended => ended.err(),
+        };
+        show::results::finish(
+            &board,
+            &manner,
+            &images,
+            Occasion { detached: false, chosen: false, trouble: trouble.as_ref() },
+        )?;
+        match trouble {
+            Some(error) if manner.format == Format::Json => Ok(process::exit_code(&process::problem_of(&error))),
+            Some(error) => Err(error),
+            None => Ok(u8::from(!went_well(&board, &manner))),
+        }
+    }
+
+    async fn serve_all(
+        &self,
+        board: &Sender<Board>,
+        progress: &Arc<Progress>,
+        on_result: impl Fn(&NodeResult),
+    ) -> Vec<NodeResult> {
+        let (mut changes, mut seen, mut results) = (board.subscribe(), BTreeSet::new(), Vec::new());
+        let mut serving = FuturesUnordered::new();
+        loop {
+            let closed = changes.borrow_and_update().closed;
+            for result in board.borrow().unsorted().filter(|result| closed || outcome(result) != Outcome::Waiting) {
+                if !seen.contains(&result.node_id) {
+                    seen.insert(result.node_id.clone());
+                    serving.push(self.serve(board, result.clone(), progress.clone()));
+                }
+            }
+            tokio::select! {
+                Some(result) = serving.next() => {
+                    on_result(&result);
+                    results.push(result);
+                }
+                _ = changes.changed(), if !closed => {}
+                else => return results,
+            }
+        }
+    }
+
+    async fn serve(&self, board: &Sender<Board>, first: NodeResult, progress: Arc<Progress>) -> NodeResult {
+        if outcome(&first) != Outcome::Running {
+            return self.judge(first, None);
+        }
+        let attachment = Attachment::new(board.borrow().id(), &first);
+        let (work, tether, node, runtime) =
+            (self.work.clone(), attachment.tether.clone(), first.node.clone(), Handle::current());
+        let thread =
+            spawn_blocking(move || work(&Line { tether: &tether, runtime: &runtime, progress: &progress }, &node));
+        let is_over = |board: &Board| {
+            board.closed || board.result_of(&first.node_id).is_some_and(|now| outcome(now).is_settled())
+        };
+        let mut changes = board.subscribe();
+        tokio::select! {
+            never = attachment.carry(self.client) => match never {},
+            _ = changes.wait_for(is_over) => {}
+        }
+        attachment.tether.close(not_received());
+        let own = thread.await.ok();
+        let last = board.borrow().result_of(&first.node_id).cloned();
+        self.judge(last.unwrap_or(first), own)
+    }
+
+    /// A node's word is not enough for a file to have arrived, nor for it not to have.
+    fn judge(&self, result: NodeResult, own: Option<Result<Receipt, Problem>>) -> NodeResult {
+        let report = match own {
+            _ if !self.receives => return result,
+            Some(Ok(receipt)) => copy::report(&receipt),
+            _ if !outcome(&result).is_success() => return result,
+            Some(Err(problem)) => cut_short(problem),
+            None => cut_short(not_received()),
+        };
+        let duration_ms = result.report.as_ref().map_or(0, |report| report.duration_ms);
+        NodeResult { report: Some(Report { duration_ms, ..report }), ..result }
+    }
+}
+
+fn not_received() -> Problem {
+    Problem::new("not_received", "the node ended the copy before all of it had arrived; run it again to resume")
+}

@@ -1,0 +1,137 @@
+//! Copies a file or a folder over a tether. Both ends block, so each has a thread of its own.
+//!
+//! The receiver believes nothing that it is told. It gathers the files in a hidden folder, where
+//! a later copy finds them if this one is interrupted, and moves them into place only once all
+//! have arrived and match their checksums.
+
+mod folder;
+mod listing;
+mod names;
+mod receive;
+mod send;
+mod staging;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use aws_lc_rs::digest::{Context, SHA256};
+use data_encoding::HEXLOWER;
+use drover_proto::v1::{Outcome, Problem, Receipt, Report, flow::Part};
+use serde_json::json;
+use tokio::runtime::Handle;
+
+pub use listing::Listing;
+pub use receive::receive;
+pub use send::send;
+pub use target::Destination;
+
+use crate::Tether;
+
+/// The code of a refusal to write a protected file.
+pub const PROTECTED: &str = "protected";
+/// Large, since each piece costs every process on its way a turn.
+const PIECE_BYTES: usize = 256 << 10;
+
+/// What this machine lets a copy read and write. Paths come as they were typed, and with their links resolved.
+pub trait Rules {
+    /// `file` is given for a regular file, and may be read.
+    fn may_read(&self, _paths: [&Path; 2], _file: Option<&File>) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    fn may_write(&self, _paths: [&Path; 2]) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// Such a file is never compared with what is to replace it, and a new one is its owner's alone.
+    fn is_secret(&self, _paths: [&Path; 2], _start: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether a link may lead out of the folder that is copied.
+    fn trusts_links(&self) -> bool {
+        false
+    }
+}
+
+/// The rules of an operator's own machine.
+pub struct Local;
+
+impl Rules for Local {}
+
+/// In bytes. Several copies may share one.
+#[derive(Default)]
+pub struct Progress {
+    pub total: AtomicU64,
+    pub done: AtomicU64,
+}
+
+/// A tether as a thread uses it.
+pub struct Line<'a> {
+    pub tether: &'a Tether,
+    pub runtime: &'a Handle,
+    pub progress: &'a Progress,
+}
+
+impl Line<'_> {
+    fn send(&self, part: Part) -> Result<(), Problem> {
+        self.runtime.block_on(self.tether.send(part))
+    }
+
+    fn take(&self) -> Result<Part, Problem> {
+        match self.runtime.block_on(self.tether.take())? {
+            Part::Failure(problem) => Err(problem),
+            part => Ok(part),
+        }
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.progress.done.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    /// The checksum so far of a file's first `length` bytes, or `None` if it has not that many.
+    fn hash(&self, file: &File, length: u64) -> Result<Option<Context>, Problem> {
+        let (mut sum, mut rest) = (Context::new(&SHA256), file.take(length));
+        let mut buffer = vec![0; length.min(PIECE_BYTES as u64) as usize];
+        while let Ok(read @ 1..) = rest.read(&mut buffer) {
+            self.tether.check()?;
+            sum.update(&buffer[..read]);
+        }
+        Ok((rest.limit() == 0).then_some(sum))
+    }
+}
+
+/// A copy that left something out has failed, though the rest of it is in place.
+pub fn report(receipt: &Receipt) -> Report {
+    let mut value =
+        json!({"path": receipt.path, "files": receipt.files, "bytes": receipt.bytes, "sent_bytes": receipt.sent_bytes});
+    if !receipt.sha256.is_empty() {
+        value["sha256"] = HEXLOWER.encode(&receipt.sha256).into();
+    }
+    let report = match receipt.left_out {
+        0 => Report::of(if receipt.changed { Outcome::Succeeded } else { Outcome::Unchanged }),
+        count => {
+            value["left_out"] = json!({"count": count, "reasons": receipt.reasons});
+            Report::because(Outcome::Failed, "incomplete", format!("{count} left out, and the rest copied"))
+        }
+    };
+    Report { value: value.to_string(), ..report }
+}
+
+fn trouble(doing: &str, path: &Path, error: impl Into<io::Error>) -> Problem {
+    let error = error.into();
+    let (code, advice) = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ("disk_full", "; free some space, then try again"),
+        io::ErrorKind::PermissionDenied => ("permission_denied", "; check its owner and mode"),
+        io::ErrorKind::NotFound => ("not_found", "; check the path"),
+        _ => ("file_failed", ""),
+    };
+    Problem::new(code, format!("cannot {doing} {}: {error}{advice}", path.display()))
+}

@@ -1,0 +1,80 @@
+//! Holds a sender's list of names to the folder that is copied.
+
+use std::{collections::BTreeMap, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
+use bytes::Bytes;
+use drover_proto::{
+    operations::streams::is_file_name,
+    v1::{FileEntry, Problem, file_entry::Kind},
+};
+
+const MAX_PATH_BYTES: usize = 4095;
+const MAX_NAME_BYTES: usize = 64 << 20;
+
+/// Both ends keep the whole list in memory.
+#[derive(Default)]
+pub(super) struct Budget {
+    entries: usize,
+    bytes: usize,
+}
+
+impl Budget {
+    pub(super) const MAX_ENTRIES: usize = 200_000;
+
+    pub(super) fn spend(&mut self, bytes: usize) -> Result<(), Problem> {
+        (self.entries, self.bytes) = (self.entries + 1, self.bytes + bytes);
+        if self.entries > Self::MAX_ENTRIES || self.bytes > MAX_NAME_BYTES {
+            let (entries, mib) = (Self::MAX_ENTRIES, MAX_NAME_BYTES >> 20);
+            let why = format!(
+                "a copy has at most {entries} entries and {mib} MiB of names; copy it in parts, or as an archive"
+            );
+            return Err(Problem::new("too_large", why));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn path_of(entry: &FileEntry) -> &Path {
+    OsStr::from_bytes(&entry.path).as_ref()
+}
+
+/// The paths so far, and whether each is a folder's.
+#[derive(Default)]
+pub(super) struct Names(BTreeMap<Bytes, bool>, Budget);
+
+impl Names {
+    /// Every entry but the first must be new, and lie directly in a folder that came before it.
+    pub(super) fn admit(&mut self, entry: &FileEntry) -> Result<(), Problem> {
+        let path = &entry.path[..];
+        let (parent, name) = match path.iter().rposition(|byte| *byte == b'/') {
+            Some(slash @ 1..) => (&path[..slash], &path[slash + 1..]),
+            _ => (&path[..0], path),
+        };
+        let (fits, extra) = match &entry.kind {
+            None => (false, 0),
+            Some(Kind::File(_) | Kind::Folder(_)) if self.0.is_empty() => (path.is_empty(), 0),
+            Some(kind) => (is_file_name(name) && self.0.get(parent) == Some(&true), kind.encoded_len()),
+        };
+        let is_folder = matches!(entry.kind, Some(Kind::Folder(_)));
+        if !fits || path.len() > MAX_PATH_BYTES || self.0.insert(entry.path.clone(), is_folder).is_some() {
+            let why = format!(
+                "the sender named {:.200?}, which cannot be in this copy; nothing was written",
+                path_of(entry).to_string_lossy()
+            );
+            return Err(Problem::new("bad_name", why));
+        }
+        self.1.spend(path.len() + extra)
+    }
+}
+
+/// Whether a link at `path` leads to something in the same copy. It may climb only at its start,
+/// through real folders; after a name, which may be another link's, `..` could lead anywhere.
+pub(super) fn stays_inside(path: &[u8], target: &[u8]) -> bool {
+    let depth = path.iter().filter(|byte| **byte == b'/').count();
+    let parts: Vec<&[u8]> = target.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b".")).collect();
+    let climbs = parts.iter().take_while(|part| **part == b"..").count();
+    !target.is_empty()
+        && !target.starts_with(b"/")
+        && climbs <= depth
+        && parts[climbs..].iter().all(|part| is_file_name(part))
+}

@@ -1,0 +1,238 @@
+//! Where a copy goes: what is there now, and how the gathered files take its place.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, DirBuilder, File, Metadata, Permissions},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, FileExt as _, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink},
+    },
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use drover_proto::{
+    ids,
+    v1::{FileEntry, Problem, file_entry::Kind},
+};
+use xattr::FileExt;
+
+use super::{
+    Rules,
+    folder::{Folder, beneath, split},
+    names::path_of,
+    staging::Staging,
+    trouble,
+};
+
+/// How much of a file is looked at to tell whether it is secret.
+const START_BYTES: usize = 16 << 10;
+/// In the staging folder: where a new folder is put together, and a new link is made.
+const TREE: &str = "tree";
+const LINK: &str = "link";
+
+/// Read, since setting it to learn it would affect other threads.
+static UMASK: LazyLock<u32> = LazyLock::new(|| {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let umask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
+    umask.and_then(|umask| u32::from_str_radix(umask.trim(), 8).ok()).unwrap_or(0o022)
+});
+
+/// As the operator gave it. The sender has no say in either part.
+pub struct Destination {
+    pub path: PathBuf,
+    /// What the copy is called if `path` is a folder. Without it a folder's content goes right there.
+    pub name: Option<PathBuf>,
+}
+
+pub(super) struct Target<'a> {
+    rules: &'a dyn Rules,
+    asked: PathBuf,
+    pub real: PathBuf,
+    parent: Folder,
+}
+
+impl<'a> Target<'a> {
+    pub(super) fn find(Destination { path, name }: &Destination, rules: &'a dyn Rules) -> Result<Self, Problem> {
+        if path.as_os_str().as_bytes().ends_with(b"/") && !path.is_dir() {
+            return Err(Problem::new("not_found", format!("there is no folder {}; make it first", path.display())));
+        }
+        let asked = name.as_ref().filter(|_| path.is_dir()).map_or_else(|| path.clone(), |name| path.join(name));
+        let found = std::path::absolute(&asked).and_then(|whole| {
+            let real = whole
+                .canonicalize()
+                .or_else(|_| Ok::<_, io::Error>(split(&whole).0.canonicalize()?.join(split(&whole).1)))?;
+            Ok((Folder::open(split(&real).0)?, real))
+        });
+        let (parent, real) = found.map_err(|error| trouble("write", &asked, error))?;
+        Ok(Self { rules, asked, real, parent })
+    }
+
+    fn paths(&self, entry: &FileEntry) -> [PathBuf; 2] {
+        [&self.asked, &self.real].map(|root| beneath(root, path_of(entry)))
+    }
+
+    fn within(&self, entry: &FileEntry) -> PathBuf {
+        beneath(split(&self.real).1, path_of(entry))
+    }
+
+    pub(super) fn trouble(&self, entry: &FileEntry, error: io::Error) -> Problem {
+        trouble("write", &beneath(&self.asked, path_of(entry)), error)
+    }
+
+    /// What is in an entry's place, and if that is a link, its target.
+    fn present(&self, entry: &FileEntry) -> io::Result<Option<(Metadata, Option<PathBuf>)>> {
+        let within = self.within(entry);
+        let found = self.parent.above(&within).and_then(|(folder, name)| {
+            let metadata = fs::symlink_metadata(folder.at(name))?;
+            let target = metadata.is_symlink().then(|| fs::read_link(folder.at(name))).transpose()?;
+            Ok((metadata, target))
+        });
+        match found {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Whether an entry is still to be made or replaced. Nothing ever turns into a thing of another kind.
+    pub(super) fn is_due(&self, entry: &FileEntry) -> Result<bool, Problem> {
+        let [asked, real] = self.paths(entry);
+        match (&entry.kind, self.present(entry).map_err(|error| self.trouble(entry, error))?) {
+            (Some(Kind::Folder(_)), Some((there, _))) if there.is_dir() => return Ok(false),
+            (Some(Kind::Link(new)), Some((_, Some(old)))) if old.as_os_str().as_bytes() == new => return Ok(false),
+            (Some(Kind::Link(_)), Some((_, Some(_)))) | (_, None) => {}
+            (Some(Kind::File(_)), Some((there, _))) if there.is_file() => {}
+            (_, Some((there, _))) => {
+                let kinds = [(there.is_file(), "a file"), (there.is_dir(), "a folder"), (there.is_symlink(), "a link")];
+                let kind = kinds.iter().find(|(is, _)| *is).map_or("a special file", |(_, kind)| kind);
+                let why = format!("{} is {kind}, unlike what would replace it; move it away first", asked.display());
+                return Err(Problem::new("in_the_way", why));
+            }
+        }
+        self.rules.may_write([&asked, &real]).map(|()| true)
+    }
+
+    fn existing(&self, entry: &FileEntry) -> Option<File> {
+        self.parent.read(self.within(entry)).ok()
+    }
+
+    fn is_secret(&self, entry: &FileEntry, file: &File) -> bool {
+        let ([asked, real], mut start) = (self.paths(entry), [0; START_BYTES]);
+        let length = file.read_at(&mut start, 0).unwrap_or(0);
+        self.rules.is_secret([&asked, &real], &start[..length])
+    }
+
+    /// The file in an entry's place, if it may be the same already.
+    pub(super) fn comparable(&self, entry: &FileEntry, size: u64) -> Option<File> {
+        let fits = |file: &File| file.metadata().is_ok_and(|there| there.is_file() && there.len() == size);
+        self.existing(entry).filter(|file| fits(file) && !self.is_secret(entry, file))
+    }
+
+    /// The folder in which to gather: the destination if that is a folder already, or else the one above it.
+    pub(super) fn site(&self) -> io::Result<Folder> {
+        self.parent.enter(split(&self.real).1).or_else(|_| self.parent.enter("".as_ref()))
+    }
+
+    /// Gives a gathered file the owner, mode and attributes of the one that it replaces, or else the sender's mode.
+    pub(super) fn dress(&self, entry: &FileEntry, file: &File) -> io::Result<()> {
+        let modified = UNIX_EPOCH.checked_add(Duration::from_secs(entry.modified_unix_s.max(0) as u64));
+        modified.map_or(Ok(()), |modified| file.set_modified(modified))?;
+        match self.present(entry)? {
+            Some((old, _)) => dress_as(file, &old, self.existing(entry).as_ref()),
+            None => {
+                let allowed = if self.is_secret(entry, file) { 0o700 } else { 0o777 };
+                file.set_permissions(Permissions::from_mode(entry.mode & allowed & !*UMASK))
+            }
+        }
+    }
+
+    /// `due` are in the order of their list. A new folder appears whole, and so does each file in an old one.
+    pub(super) fn publish(&self, staging: &Staging, due: &[&FileEntry]) -> Result<(), Problem> {
+        let Some(first) = due.first() else { return Ok(()) };
+        let failed = |error| trouble("write", &self.asked, error);
+        let (is_root, name) = (first.path.is_empty(), split(&self.real).1);
+        if is_root && matches!(first.kind, Some(Kind::File(_))) {
+            File::open(staging.part(b"")).and_then(|part| part.sync_all()).map_err(failed)?;
+            place(staging, first, &self.parent, name).map_err(failed)?;
+            return self.sync_parent(staging).map_err(failed);
+        }
+        // One sync for all, where one for each file would take most of the time.
+        let sync = || nix::unistd::syncfs(&staging.lock).map_err(|error| failed(error.into()));
+        if is_root {
+            drop(fs::remove_dir_all(staging.folder.at(TREE)));
+            for entry in due {
+                let within = beneath(TREE.as_ref(), path_of(entry));
+                place(staging, entry, &staging.folder, &within).map_err(|error| self.trouble(entry, error))?;
+            }
+            sync()?;
+            return fs::rename(staging.folder.at(TREE), self.parent.at(name))
+                .and_then(|()| self.sync_parent(staging))
+                .map_err(failed);
+        }
+        sync()?;
+        for (done, entry) in due.iter().enumerate() {
+            place(staging, entry, &self.parent, &self.within(entry)).map_err(|error| {
+                let problem = self.trouble(entry, error);
+                Problem { message: format!("{problem}; {done} of {} were in place by then", due.len()), ..problem }
+            })?;
+        }
+        sync()
+    }
+
+    /// A folder that can be written but not read cannot be synced by itself.
+    fn sync_parent(&self, staging: &Staging) -> io::Result<()> {
+        File::open(self.parent.at("."))
+            .map_or_else(|_| Ok(nix::unistd::syncfs(&staging.lock)?), |folder| folder.sync_all())
+    }
+}
+
+/// In this order, since a new owner clears set-id bits, and an ACL sets the mode.
+fn dress_as(file: &File, old: &Metadata, attributes: Option<&File>) -> io::Result<()> {
+    let now = file.metadata()?;
+    if (now.uid(), now.gid()) != (old.uid(), old.gid()) {
+        fchown(file, Some(old.uid()), Some(old.gid()))?;
+    }
+    if let Some(old) = attributes {
+        for name in old.list_xattr().into_iter().flatten() {
+            let value = old.get_xattr(&name)?.unwrap_or_default();
+            if file.get_xattr(&name)?.as_ref() != Some(&value) {
+                file.set_xattr(&name, &value)?;
+            }
+        }
+    }
+    file.set_permissions(Permissions::from_mode(old.mode() & 0o7777))
+}
+
+fn place(staging: &Staging, entry: &FileEntry, base: &Folder, within: &Path) -> io::Result<()> {
+    let (folder, name) = base.above(within)?;
+    let make_link = |target: &[u8], at: &Path| symlink(OsStr::from_bytes(target), at);
+    let gathered = match &entry.kind {
+        Some(Kind::Folder(_)) => return DirBuilder::new().mode(entry.mode & 0o777 | 0o700).create(folder.at(name)),
+        Some(Kind::Link(target)) => {
+            drop(fs::remove_file(staging.folder.at(LINK)));
+            make_link(target, &staging.folder.at(LINK)).map(|()| staging.folder.at(LINK))?
+        }
+        _ => staging.part(&entry.path),
+    };
+    match fs::rename(&gathered, folder.at(name)) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}
+        renamed => return renamed,
+    }
+    // Part of the folder is on another file system, so it takes one more step to arrive there whole.
+    let sibling = folder.at(format!(".drover-{}~", &ids::secret()[..16]));
+    let made = match &entry.kind {
+        Some(Kind::Link(target)) => make_link(target, &sibling),
+        _ => duplicate(&gathered, &sibling),
+    };
+    made.and_then(|()| fs::rename(&sibling, folder.at(name))).inspect_err(|_| drop(fs::remove_file(&sibling)))
+}
+
+fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
+    let (mut from, mut to) = (File::open(from)?, File::options().write(true).create_new(true).mode(0o600).open(to)?);
+    io::copy(&mut from, &mut to)?;
+    to.set_modified(from.metadata()?.modified()?)?;
+    dress_as(&to, &from.metadata()?, Some(&from))?;
+    to.sync_all()
+}

@@ -1,0 +1,191 @@
+//! Records shells. The relay fetches each recording over a stream of its own, so that it is whole
+//! whoever is attached, and the node keeps each part until the relay says that it is stored.
+
+mod cast;
+mod store;
+
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
+
+use aws_lc_rs::digest::{Context, SHA256};
+use data_encoding::HEXLOWER;
+use drover_proto::{
+    code,
+    limits::MAX_RECORDING_BYTES,
+    operations::{Call, streams::Shell},
+    v1::{AttemptId, Flow, Problem, RecordingEnd, ReplayPiece, flow::Part, replay_piece::Piece},
+};
+use futures_util::{StreamExt, stream};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout_at},
+};
+use tonic::{Status, codegen::BoxStream};
+use tracing::{Instrument, info_span};
+
+use super::Api;
+use crate::hub::unreadable;
+use cast::Cast;
+use store::Recording;
+
+/// A busy shell costs one transaction in this time, or for this much.
+const STORE_EVERY: Duration = Duration::from_secs(1);
+const STORE_BYTES: usize = 512 << 10;
+const RETRY: Duration = Duration::from_millis(500);
+
+/// The jobs that have a task recording them.
+pub(super) type Recorders = Mutex<BTreeSet<String>>;
+
+impl Api {
+    /// Returns once a relay that restarts would carry on with the recording.
+    pub(super) async fn start_recording(&self, job: &str, node: &str) -> Result<(), Problem> {
+        self.store.begin_recording(job, node).await.map_err(unreadable)?;
+        self.spawn_recorder(job.to_owned(), node.to_owned());
+        Ok(())
+    }
+
+    pub(super) async fn resume_recordings(self) {
+        loop {
+            match self.store.live_recordings().await.map_err(unreadable) {
+                Ok(live) => return live.into_iter().for_each(|(job, node)| self.spawn_recorder(job, node)),
+                Err(_) => sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// The task belongs to no request, and ends with its shell.
+    fn spawn_recorder(&self, job: String, node: String) {
+        if self.recorders.lock().is_ok_and(|mut jobs| jobs.insert(job.clone())) {
+            let (api, span) = (self.clone(), info_span!("recorder", %job));
+            let recording = async move {
+                while api.record(&job, &node).await.is_err() {
+                    sleep(RETRY).await;
+                }
+                drop(api.recorders.lock().map(|mut jobs| jobs.remove(&job)));
+            };
+            tokio::spawn(recording.instrument(span));
+        }
+    }
+
+    /// Succeeds once there is nothing more to do.
+    async fn record(&self, job: &str, node: &str) -> Result<(), Problem> {
+        if let Some(call) = self.running_stream(job, node)? {
+            self.fetch_recording(job, node, &call).await?;
+            return Err(Problem::new(code::UNREACHABLE, "the stream ended"));
+        }
+        self.seal(job, "the node never sent its end, so the last of the shell may be missing").await?;
+        self.store.retire_recording(job).await.map_err(unreadable)
+    }
+
+    async fn fetch_recording(&self, job: &str, node: &str, call: &Call) -> Result<(), Problem> {
+        let (tell, mut told) = watch::channel(0);
+        told.mark_changed();
+        let answers = stream::unfold(told, async |mut told| {
+            told.changed().await.ok()?;
+            let taken = *told.borrow_and_update();
+            Some((Ok(Flow { recorder: true, taken, ..Flow::default() }), told))
+        });
+        let mut frames = self.flows.open(&self.hub, node, AttemptId { job: job.to_owned(), step: 0 }, answers).await?;
+        let Recording { taken, bytes, sha256, shortfall } = self.find_recording(job).await?;
+        let mut cast = Cast {
+            lines: Vec::new(),
+            start: bytes as u64,
+            limit: MAX_RECORDING_BYTES as u64,
+            shortfall,
+            term: call.parse::<Shell>()?.term,
+            now_unix_s: self.hub.now_ms() / 1000,
+        };
+        let (mut taken, mut is_sealed) = (taken as u64, !sha256.is_empty());
+        loop {
+            tell.send_replace(taken);
+            let pause = gather(&mut frames, &mut cast, &mut taken, is_sealed).await;
+            if !is_sealed && taken > *tell.borrow() {
+                self.store.extend_recording(job, &mut cast, taken).await.map_err(unreadable)?;
+            }
+            match pause {
+                Pause::Due => {}
+                Pause::Broken => return Ok(()),
+                // It is not counted in the store, so a node that says it again is answered again.
+                Pause::End => (taken, is_sealed) = self.seal(job, "").await.map(|()| (taken + 1, true))?,
+            }
+        }
+    }
+
+    /// Puts the recording's hash in the audit log, unless it is there already.
+    async fn seal(&self, job: &str, shortfall: &str) -> Result<(), Problem> {
+        let (recording, record) =
+            tokio::try_join!(self.store.recording(job), self.store.job(job)).map_err(unreadable)?;
+        let Some((recording, (record, _))) = recording.filter(|recording| recording.sha256.is_empty()).zip(record)
+        else {
+            return Ok(());
+        };
+        let (mut sum, mut bytes) = (Context::new(&SHA256), 0);
+        while let Some(lines) = self.store.recorded_lines(job, bytes).await.map_err(unreadable)? {
+            sum.update(&lines);
+            bytes += lines.len() as u64;
+        }
+        let sha256 = HEXLOWER.encode(sum.finish().as_ref());
+        let shortfall = if recording.shortfall.is_empty() { shortfall } else { &recording.shortfall };
+        let detail =
+            format!("sha256 {sha256}, {bytes} bytes{}{shortfall}", if shortfall.is_empty() { "" } else { "; " });
+        let audit = self.hub.change(|state| {
+            state.audit(&record.operator, "recording", job, detail);
+            Ok(())
+        });
+        audit.await?;
+        self.store.seal_recording(job, &sha256, shortfall).await.map_err(unreadable)
+    }
+
+    async fn find_recording(&self, job: &str) -> Result<Recording, Problem> {
+        let missing =
+            || Problem::new(code::NO_MATCH, format!("{job} has no recording; only a shell that has started has one"));
+        self.store.recording(job).await.map_err(unreadable)?.ok_or_else(missing)
+    }
+
+    pub(super) async fn read_recording(&self, job: &str) -> Result<BoxStream<ReplayPiece>, Problem> {
+        // Read first, so that a hash is never ahead of the lines.
+        let Recording { sha256, shortfall, .. } = self.find_recording(job).await?;
+        let cursor = (self.store.clone(), job.to_owned(), 0);
+        let lines = stream::try_unfold(cursor, async |(store, job, start)| {
+            let lines = store.recorded_lines(&job, start).await.map_err(unreadable)?;
+            Ok::<_, Status>(lines.map(|lines| {
+                let next = start + lines.len() as u64;
+                (Piece::Lines(lines.into()), (store, job, next))
+            }))
+        });
+        let pieces = lines.chain(stream::iter([Ok(Piece::End(RecordingEnd { sha256, shortfall }))]));
+        Ok(Box::pin(pieces.map(|piece| piece.map(|piece| ReplayPiece { piece: Some(piece) }))))
+    }
+}
+
+/// Why it is time to store what has been gathered.
+enum Pause {
+    Due,
+    End,
+    Broken,
+}
+
+async fn gather(frames: &mut BoxStream<Flow>, cast: &mut Cast, taken: &mut u64, is_sealed: bool) -> Pause {
+    let mut due = None;
+    while cast.lines.len() < STORE_BYTES {
+        let frame = match due {
+            Some(due) if due <= Instant::now() => break,
+            Some(due) => timeout_at(due, frames.next()).await,
+            None => Ok(frames.next().await),
+        };
+        match frame {
+            Err(_) => break,
+            Ok(Some(Ok(Flow { number, part, .. }))) if part.is_none() || number < *taken => {}
+            Ok(Some(Ok(Flow { number, part: Some(Part::End(_)), .. }))) if number == *taken => return Pause::End,
+            Ok(Some(Ok(Flow { number, part: Some(Part::Events(batch)), confirm, .. })))
+                if number == *taken && !is_sealed =>
+            {
+                batch.events.into_iter().for_each(|event| cast.add(event));
+                *taken += 1;
+                // The node's window is filling, and a full recording has no lines to show for it.
+                due = Some(if confirm { Instant::now() } else { due.unwrap_or_else(|| Instant::now() + STORE_EVERY) });
+            }
+            Ok(_) => return Pause::Broken,
+        }
+    }
+    Pause::Due
+}

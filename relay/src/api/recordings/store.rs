@@ -1,0 +1,68 @@
+//! Recordings in the database.
+
+use super::cast::Cast;
+use crate::store::Store;
+
+#[derive(sqlx::FromRow)]
+pub(super) struct Recording {
+    pub taken: i64,
+    pub bytes: i64,
+    pub sha256: String,
+    pub shortfall: String,
+}
+
+impl Store {
+    pub(super) async fn begin_recording(&self, job: &str, node: &str) -> sqlx::Result<()> {
+        let insert = sqlx::query("INSERT INTO recordings (job, node) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        insert.bind(job).bind(node).execute(self.pool()).await.map(drop)
+    }
+
+    /// Jobs and their nodes.
+    pub(super) async fn live_recordings(&self) -> sqlx::Result<Vec<(String, String)>> {
+        sqlx::query_as("SELECT job, node FROM recordings WHERE live").fetch_all(self.pool()).await
+    }
+
+    pub(super) async fn recording(&self, job: &str) -> sqlx::Result<Option<Recording>> {
+        let select = sqlx::query_as("SELECT taken, bytes, sha256, shortfall FROM recordings WHERE job = $1");
+        select.bind(job).fetch_optional(self.pool()).await
+    }
+
+    /// The lines that begin at this byte.
+    pub(super) async fn recorded_lines(&self, job: &str, start: u64) -> sqlx::Result<Option<Vec<u8>>> {
+        let select = sqlx::query_scalar("SELECT lines FROM recording_pieces WHERE job = $1 AND start = $2");
+        select.bind(job).bind(start as i64).fetch_optional(self.pool()).await
+    }
+
+    pub(super) async fn extend_recording(&self, job: &str, cast: &mut Cast, taken: u64) -> sqlx::Result<()> {
+        let (lines, mut transaction) = (std::mem::take(&mut cast.lines), self.pool().begin().await?);
+        if !lines.is_empty() {
+            let insert = sqlx::query("INSERT INTO recording_pieces VALUES ($1, $2, $3)").bind(job);
+            insert.bind(cast.start as i64).bind(&lines).execute(&mut *transaction).await?;
+        }
+        cast.start += lines.len() as u64;
+        let update =
+            sqlx::query("UPDATE recordings SET taken = $2, bytes = $3, shortfall = $4 WHERE job = $1").bind(job);
+        update.bind(taken as i64).bind(cast.start as i64).bind(&cast.shortfall).execute(&mut *transaction).await?;
+        transaction.commit().await
+    }
+
+    pub(super) async fn seal_recording(&self, job: &str, sha256: &str, shortfall: &str) -> sqlx::Result<()> {
+        let update = sqlx::query("UPDATE recordings SET sha256 = $2, shortfall = $3 WHERE job = $1");
+        update.bind(job).bind(sha256).bind(shortfall).execute(self.pool()).await.map(drop)
+    }
+
+    pub(super) async fn retire_recording(&self, job: &str) -> sqlx::Result<()> {
+        sqlx::query("UPDATE recordings SET live = FALSE WHERE job = $1").bind(job).execute(self.pool()).await.map(drop)
+    }
+
+    /// When the newest of the shells finished whose recordings do not fit in `max_bytes` beside those of later ones.
+    pub(crate) async fn recordings_overflow_ms(&self, max_bytes: u64) -> sqlx::Result<u64> {
+        let select = sqlx::query_scalar(
+            "SELECT coalesce(max(finished_ms), 0) FROM (
+                 SELECT finished_ms, sum(bytes) OVER (ORDER BY finished_ms DESC) AS kept
+                 FROM recordings JOIN jobs ON job = id WHERE finished_ms IS NOT NULL
+             ) AS newest WHERE kept > $1",
+        );
+        select.bind(max_bytes as i64).fetch_one(self.pool()).await.map(|ms: i64| ms as u64)
+    }
+}
