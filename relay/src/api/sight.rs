@@ -128,7 +128,6 @@ impl Api {
     }
 
     /// The job, if the operator may see its recording. If so, the call lasts only while that holds.
-    #[allow(dead_code)]
     pub(super) async fn may_replay(&self, operator: &Operator, job: &str) -> Result<Job, Problem> {
         let sight = self.sight(operator, job).await?;
         if !operator.is_admin() && !operator.who().acts_for(&sight.mandate.who) {
