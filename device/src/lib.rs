@@ -16,6 +16,7 @@ mod limits;
 mod methods;
 mod options;
 mod script;
+mod sync;
 mod tab;
 mod verify;
 mod window;
@@ -129,6 +130,7 @@ impl Executor for Device {
         tokio::select! {
             ended = serving => ended,
             ended = showing => ended,
+            never = sync::attend(&self.core.browser.shared.places, desk.clone()) => match never {},
             () = async { self.core.closed.notified().await; sleep(PARTING).await }, if desk.status().relay.is_none() => Ok(()),
         }
     }

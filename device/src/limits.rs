@@ -30,6 +30,13 @@ pub const MAX_SHOWN_BODY_CHARS: usize = 1 << 20;
 
 pub const MAX_HISTORY: usize = 500;
 pub const MAX_BOOKMARKS: usize = 1000;
+/// Others' changes to an account's bookmarks are also fetched at each bookmark method.
+pub const SYNC_EVERY: Duration = Duration::from_secs(300);
+pub const SYNC_RETRY: Duration = Duration::from_secs(30);
+/// How long a bookmark method waits for the account.
+pub const SYNC_PATIENCE: Duration = Duration::from_secs(5);
+/// Writes that may lose to another device's in one sync.
+pub const MAX_SYNC_TRIES: u32 = 8;
 pub const MAX_KEPT_URL_BYTES: usize = 4096;
 /// From a change of the history or the tabs to its being written.
 pub const SAVE_DELAY: Duration = Duration::from_secs(1);

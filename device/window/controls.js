@@ -92,7 +92,8 @@ function renderLan({ url, pairings: { requests, clients } }) {
     return row(`“${name}” at ${address} asks to control this browser${key ? ', with a computer key' : ''}`, choices, id);
   }));
   part('clients').replaceChildren(...clients.map(({ id, name, scope }) => {
-    return row(`“${name}” is paired${scope === 'session' ? ' until this device restarts' : ''}`, [['Revoke', 'revoke']], id);
+    const terms = scope === 'session' ? ' until this device restarts' : scope === 'account' ? ' by your account' : '';
+    return row(`“${name}” is paired${terms}`, [['Revoke', 'revoke']], id);
   }));
 }
 

@@ -85,12 +85,12 @@ impl Relay {
 
         let hub = Hub::new(store.restore().await?);
         let authority = people::open(&dir, &relay_id, &store, hub.clone()).await?;
-        let authority = people::with_provider(authority, &options.provider, &public_url)?;
+        let authority = people::with_provider(authority, &store, &options.provider, &public_url)?;
         let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
         let keeper =
             Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
         let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone(), keeper.clone());
-        let router = router.merge(gateway::router(hub.clone(), &options.gateway, &public_url)?);
+        let router = router.merge(gateway::router(hub.clone(), authority.clone(), &options, &public_url)?);
         let serving = listener
             .serve(credentials, router)
             .context("cannot use the certificate; check that --key is the key of --cert")?;

@@ -51,10 +51,11 @@ pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) ->
 
 pub(crate) fn with_provider(
     authority: Authority,
+    store: &Store,
     options: &Options,
     public_url: &RelayUrl,
 ) -> anyhow::Result<Authority> {
-    Ok(match options.provider()? {
+    Ok(match options.provider(store.pool())? {
         Some(provider) => authority.with_provider(provider, public_url, options.reliance())?,
         None => authority,
     })
@@ -87,8 +88,17 @@ fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
             state.sign_in_ended(&sign_in);
             state.audit(&person, "sign_out", &sign_in, reason.to_owned());
         }
-        Event::PersonChanged(person) => state.person_changed(person),
-        Event::PersonRemoved(person) => state.person_removed(&person),
+        // The links of a person's Kelpie apps have the person's id in place of a sign-in's.
+        Event::PersonChanged(person) => {
+            if !person.active {
+                state.sign_in_ended(&person.id);
+            }
+            state.person_changed(person);
+        }
+        Event::PersonRemoved(person) => {
+            state.sign_in_ended(&person.id);
+            state.person_removed(&person);
+        }
         Event::Acted { actor, action, person, detail } => {
             if person == OWNER && matches!(action, "set_password" | "recover_owner") {
                 drop(fs::remove_file(initial_password));

@@ -4,7 +4,7 @@ use drover_proto::{
     operations::Call,
     v1::{Problem, Report},
 };
-use drover_sign_in::{Console, Login, Scope, Store};
+use drover_sign_in::{Account, Console, Login, Scope, Store};
 use drover_transport::{Fingerprint, Preference, RelayUrl};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -82,6 +82,11 @@ impl Desk {
         let ended = drover_sign_in::end(&self.sign_ins, sign_in).await;
         self.sign_in_changes.send_replace(());
         ended.map(drop)
+    }
+
+    /// `None` unless the node links by a person's sign-in.
+    pub fn account(&self) -> Option<Account> {
+        Some(Account::new(self.sign_ins.clone(), self.own_relay().ok()?, self.preference))
     }
 
     fn own_relay(&self) -> Result<RelayUrl, Problem> {

@@ -44,6 +44,9 @@ pub struct Pair {
     /// End the pairing, here and on the device
     #[arg(long)]
     forget: bool,
+    /// Ask nobody, and get in for being the person whom the device is signed in as
+    #[arg(long, conflicts_with = "forget")]
+    account: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -145,7 +148,9 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
     }
     let how = if device.is_drover() { " (in its window, or there with `drover pairing always`)" } else { "" };
     let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}{how}."));
-    let contact = lan.pair(lan.find(&device).await?, Some(&asking)).await?;
+    let contact = lan.find(&device).await?;
+    let contact =
+        if args.account { lan.pair_by_account(contact).await? } else { lan.pair(contact, Some(&asking)).await? };
     let document = json!({"paired": name, "id": device.id, "address": contact.address});
     Ok(format
         .print(&document, &format!("Paired with {name} at {}. Try: drover browser {name} get-tabs", contact.address))?)

@@ -7,6 +7,7 @@ use std::{
 
 use drover_proto::{
     ids,
+    limits::MAX_REPLY_BYTES,
     v1::{
         AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, TotpCode, change_person_request::Act,
         people_client::PeopleClient,
@@ -101,7 +102,7 @@ async fn add(client: &Client, args: WithPassword, format: Format) -> anyhow::Res
     let (password, made_up) = args.password()?;
     let request = AddPersonRequest { name: args.name, password };
     let person = client.ask(async |channel| PeopleClient::new(channel).add_person(request.clone()).await).await?;
-    report("person", &person, "is added, with no rights yet", made_up, format)
+    report("person", &person, "is added, with no rights until `drover grant` gives some", made_up, format)
 }
 
 fn report(key: &str, person: &ListedPerson, done: &str, made_up: Option<String>, format: Format) -> anyhow::Result<()> {
@@ -114,7 +115,10 @@ fn report(key: &str, person: &ListedPerson, done: &str, made_up: Option<String>,
 }
 
 async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
-    let people = client.ask(async |channel| PeopleClient::new(channel).list_people(Empty {}).await).await?.people;
+    let listing = async |channel| {
+        PeopleClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES).list_people(Empty {}).await
+    };
+    let people = client.ask(listing).await?.people;
     let rows: Vec<Value> = people.iter().map(if format.is_json() { record } else { row }).collect();
     Ok(show::lists::records("people", &rows, &["name", "state", "by", "sign-ins", "groups", "id"], "", format)?)
 }

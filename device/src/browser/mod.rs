@@ -31,7 +31,7 @@ use crate::{
 pub use downloads::Downloads;
 use engine::Engine;
 pub use partitions::{Claim, check_partition_id};
-pub use places::{Place, Places};
+pub use places::{Place, Places, Saved};
 pub use start_page::{START, shown_address};
 pub use tabs::Tabs;
 

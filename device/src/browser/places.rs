@@ -33,13 +33,14 @@ const VERSION: u64 = 1;
 pub struct Saved {
     pub home: Option<String>,
     pub bookmarks: Vec<Place>,
+    pub synced: crate::sync::Base,
     /// Newest first.
     pub history: Vec<Place>,
     pub tap_offset: Point,
     tabs: Vec<SavedTab>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub id: String,
     pub url: String,
@@ -56,6 +57,7 @@ struct SavedTab {
 }
 
 pub struct Places {
+    pub sync: crate::sync::Syncer,
     path: PathBuf,
     saved: Mutex<Saved>,
     /// Keeps an older state from overtaking a newer on its way to the disk.
@@ -75,8 +77,8 @@ impl Places {
     pub fn load(dir: &Path) -> anyhow::Result<Self> {
         let path = dir.join("browser.json");
         let saved = Mutex::new(private_file::read_json(&path, VERSION)?.unwrap_or_default());
-        let (writing, changed, holding_tabs) = Default::default();
-        Ok(Self { path, saved, writing, changed, holding_tabs })
+        let (sync, writing, changed, holding_tabs) = Default::default();
+        Ok(Self { sync, path, saved, writing, changed, holding_tabs })
     }
 
     pub fn read(&self) -> MutexGuard<'_, Saved> {

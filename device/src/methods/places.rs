@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    browser::{Place, START, shown_address},
+    browser::{Place, START, Saved, shown_address},
     fault::{Fault, Result, code, quoted},
     job::{Change, Job},
     limits::{MAX_BOOKMARKS, MAX_KEPT_URL_BYTES},
@@ -43,7 +43,11 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
             }
             job.change(Change::Store, places.change(|saved| saved.bookmarks.retain(differs))).await?;
         }
-        "bookmarks-clear" => job.change(Change::Store, places.change(|saved| saved.bookmarks.clear())).await?,
+        "bookmarks-clear" => {
+            // What the account has that this device has not seen would otherwise come straight back.
+            places.sync.now().await;
+            job.change(Change::Store, places.change(|saved| saved.bookmarks.clear())).await?;
+        }
         "history-clear" => job.change(Change::Store, places.change(|saved| saved.history.clear())).await?,
         "set-home" => {
             let url = keepable(job, method.words("url")).await?;
@@ -55,7 +59,16 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
         }
         _ => {}
     }
-    let saved = places.read();
+    let synced = if method.name().starts_with("bookmarks-") { places.sync.now().await } else { None };
+    let mut reply = describe(&places.read(), &method);
+    if let Some(synced) = synced {
+        reply["synced"] = synced.is_ok().into();
+        synced.unwrap_or_else(|why| reply["syncError"] = why.into());
+    }
+    Ok(reply)
+}
+
+fn describe(saved: &Saved, method: &Method<'_>) -> Value {
     let listed = |places: &[Place], limit: u64, when: &str| -> Value {
         places
             .iter()
@@ -63,7 +76,7 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
             .map(|it| json!({"id": it.id, "title": it.title, "url": it.url, when: it.at}))
             .collect()
     };
-    Ok(match method.name() {
+    match method.name() {
         "bookmarks-clear" | "history-clear" => json!({"cleared": true}),
         "history-list" => {
             let entries = listed(&saved.history, method.count("limit").unwrap_or(DEFAULT_LIMIT), "timestamp");
@@ -74,7 +87,7 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
             json!({"offsetX": saved.tap_offset.x, "offsetY": saved.tap_offset.y})
         }
         _ => json!({"bookmarks": listed(&saved.bookmarks, u64::MAX, "createdAt")}),
-    })
+    }
 }
 
 async fn keepable(job: &Job, address: &str) -> Result<String> {

@@ -3,6 +3,7 @@
 //! [`login`] puts a [`SignIn`] in a home's [`Store`]. Any number of processes may then ask the
 //! store for an access token; one of them refreshes it and the others pick that up.
 
+mod account;
 mod browser;
 mod console;
 mod device_code;
@@ -16,6 +17,7 @@ use drover_proto::time::{millis, unix_ms};
 use drover_transport::{RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
+pub use account::Account;
 pub use console::{Console, read_password};
 pub use login::{Login, end, login, login_on, logout};
 pub use store::{Context, Store, choose_context};

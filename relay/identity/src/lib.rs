@@ -4,6 +4,7 @@
 //! sign-in is carried on by rotating refresh tokens. Access tokens and node tickets name their
 //! sign-in and are checked against it, so ending one takes effect at once.
 
+mod bookmarks;
 mod codes;
 mod devices;
 mod guesses;
@@ -11,6 +12,7 @@ mod hashing;
 mod keys;
 pub mod limits;
 mod oauth;
+mod pairing;
 mod passwords;
 mod people;
 pub mod providers;

@@ -20,9 +20,10 @@ struct Claims {
 
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(tag = "class", rename_all = "snake_case")]
-enum Class {
+pub(crate) enum Class {
     Access,
     Ticket { node: String },
+    Pairing { challenge: String, client: String },
 }
 
 impl Authority {
@@ -59,7 +60,17 @@ impl Authority {
         self.claims(token, &Class::Access).map(|claims| claims.sid)
     }
 
-    fn issue(&self, class: Class, sign_in: &str, lifetime: Duration) -> Result<String, Problem> {
+    /// Whose a token is and how long it lasts, if it holds.
+    pub(crate) async fn holder(&self, token: &str, class: &Class) -> Result<Option<(Caller, Duration)>, Problem> {
+        let unexpired = self.claims(token, class).and_then(|claims| Some((self.remaining(&claims)?, claims.sid)));
+        let Some((remaining, sign_in)) = unexpired else { return Ok(None) };
+        match self.live_sign_in(&sign_in).await {
+            Err(problem) if problem.code == code::NOT_SIGNED_IN => Ok(None),
+            found => Ok(Some((found?, remaining))),
+        }
+    }
+
+    pub(crate) fn issue(&self, class: Class, sign_in: &str, lifetime: Duration) -> Result<String, Problem> {
         let exp = (self.since_epoch() + lifetime).as_secs();
         self.keys.sign(&Claims { class, aud: self.keys.relay_id.clone(), sid: sign_in.into(), exp, jti: ids::secret() })
     }

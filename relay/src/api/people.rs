@@ -1,13 +1,13 @@
 //! The service that manages who may sign in.
 
 use drover_proto::v1::{
-    AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, PersonList, Problem, TotpCode, TotpKey,
-    people_server::People,
+    AccountPairing, AddPersonRequest, Bookmarks, ChangePersonRequest, Empty, ListedPerson, PairingVerdict, PersonList,
+    Problem, TotpCode, TotpKey, people_server::People,
 };
 use tonic::{Request, Response, Status};
 
 use super::Api;
-use crate::gate::{Admin, Operator};
+use crate::gate::{self, Admin, Operator};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -41,6 +41,25 @@ impl People for Api {
     async fn remove_totp(&self, request: Request<TotpCode>) -> Reply<Empty> {
         self.authority.remove_totp(Operator::in_person(&request)?.caller(), &request.get_ref().code).await?;
         self.once_audited(Empty {}).await
+    }
+
+    async fn read_bookmarks(&self, request: Request<Empty>) -> Reply<Bookmarks> {
+        Ok(self.authority.bookmarks(&gate::caller(&request)?).await?.into())
+    }
+
+    async fn write_bookmarks(&self, request: Request<Bookmarks>) -> Reply<Empty> {
+        self.authority.replace_bookmarks(&gate::caller(&request)?, request.get_ref()).await?;
+        Ok(Empty {}.into())
+    }
+
+    async fn check_pairing_ticket(&self, request: Request<AccountPairing>) -> Reply<PairingVerdict> {
+        Ok(self.authority.check_pairing_ticket(&gate::caller(&request)?, request.get_ref()).await?.into())
+    }
+
+    async fn issue_pairing_ticket(&self, request: Request<AccountPairing>) -> Reply<AccountPairing> {
+        let (operator, pairing) = (Operator::in_person(&request)?, request.into_inner());
+        let ticket = self.authority.issue_pairing_ticket(operator.caller(), &pairing).await?;
+        Ok(AccountPairing { ticket, ..pairing }.into())
     }
 }
 

@@ -173,10 +173,10 @@ impl Command {
 }
 
 fn address(url: Option<&str>) -> Result<&str, Problem> {
-    let is_plain = |url: &reqwest::Url| {
+    let is_plain = |url: &url::Url| {
         ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.password().is_none()
     };
-    let fits = |url: &&str| url.len() <= MAX_URL_BYTES && reqwest::Url::parse(url).is_ok_and(|url| is_plain(&url));
+    let fits = |url: &&str| url.len() <= MAX_URL_BYTES && url::Url::parse(url).is_ok_and(|url| is_plain(&url));
     url.filter(fits).ok_or_else(|| {
         Problem::new("INVALID_URL", "give a `url` that starts with http:// or https:// and has no password")
     })

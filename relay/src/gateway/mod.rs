@@ -16,12 +16,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use drover_identity::Authority;
 use drover_transport::{Peer, RelayUrl};
 use tokio::sync::Semaphore;
 
 use crate::hub::Hub;
 pub use tickets::Options;
-use tickets::Uoa;
+use tickets::Tickets;
 
 const PATH: &str = "/api/kelpie/connect";
 /// Sockets that have yet to show a good ticket. Each may cost a call to UOA.
@@ -29,14 +30,19 @@ const MAX_APPLICANTS: usize = 128;
 
 struct Gateway {
     hub: Hub,
-    uoa: Uoa,
+    tickets: Tickets,
     applicants: Arc<Semaphore>,
 }
 
-pub(crate) fn router(hub: Hub, options: &Options, public_url: &RelayUrl) -> anyhow::Result<Router> {
-    let gateway = Uoa::new(options, public_url)?.map(|uoa| Gateway {
+pub(crate) fn router(
+    hub: Hub,
+    authority: Authority,
+    options: &crate::Options,
+    public_url: &RelayUrl,
+) -> anyhow::Result<Router> {
+    let gateway = Tickets::new(authority, options, public_url)?.map(|tickets| Gateway {
         hub,
-        uoa,
+        tickets,
         applicants: Arc::new(Semaphore::new(MAX_APPLICANTS)),
     });
     Ok(Router::new().route(PATH, get(connect)).with_state(gateway.map(Arc::new)))
@@ -50,7 +56,7 @@ async fn connect(
     let Some(gateway) = gateway else {
         return (
             StatusCode::NOT_FOUND,
-            "This relay admits no Kelpie apps; its admin can start it with --kelpie-account.\n",
+            "This relay admits no Kelpie apps; that takes --uoa-secret, with --uoa-sign-in or --kelpie-account.\n",
         )
             .into_response();
     };

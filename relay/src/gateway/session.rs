@@ -31,7 +31,7 @@ use super::{
     Gateway,
     commands::{Command, Pin},
     results,
-    tickets::Holder,
+    tickets::{Holder, Pass},
     wire::{Heard, Incoming, MAX_FRAME_BYTES, Socket, attempt_of, uuid_of},
 };
 use crate::{
@@ -113,13 +113,11 @@ async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &O
     let Heard::Frame(hello) = socket.next().await? else { bail!("it sent no hello") };
     ensure!(hello.kind == "hello" && hello.protocol == 1, "it does not start with a hello of protocol 1");
     let installation = uuid::Uuid::try_parse(&hello.installation_id).context("its installationId is no UUID")?;
-    let (holder, expires) = gateway.uoa.check(&hello.ticket).await?;
-    // The installation proves nothing, so it counts only within its account. No Ed25519 key is this long.
-    let identity = ids::sha256(json!([holder.iss, holder.sub, installation.to_string()]).to_string().as_bytes());
+    let pass = gateway.tickets.check(&hello.ticket).await?;
     let (platform, now) = (names::coerce(&hello.platform).to_ascii_lowercase(), Instant::now());
     let labels = [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into();
     let as_node = Hello {
-        public_key: [&b"kelpie"[..], &identity].concat().into(),
+        public_key: pass.node_key(installation).into(),
         process: u64::from_ne_bytes(ids::random()),
         kind: Kind::Device.into(),
         name: Some(names::coerce(&hello.label))
@@ -130,8 +128,10 @@ async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &O
         status: Some(Status { paused: hello.lifecycle != "ready", unix_ms: unix_ms(), ..Status::default() }),
         ..Hello::default()
     };
-    let (person_id, name) = (format!("uoa:{}", holder.sub), names::coerce(&holder.sub));
-    let ticket = Some(drover_identity::Ticket { person_id, name, sign_in: String::new(), remaining: expires - now });
+    let ((person_id, name), Pass { holder, person, expires, .. }) = (pass.owner(), pass);
+    // It rests on no sign-in here, and ends instead when its person is disabled or removed.
+    let sign_in = person.map(|person| person.id).unwrap_or_default();
+    let ticket = Some(drover_identity::Ticket { person_id, name, sign_in, remaining: expires - now });
     let link = gateway
         .hub
         .admit(&Applicant { hello: as_node, peer, ticket, outbox: outbox.clone(), pins: Vec::new() })
@@ -176,7 +176,7 @@ impl Session {
     }
 
     async fn check(&mut self, ticket: String) -> anyhow::Result<()> {
-        let (holder, expires) = self.gateway.uoa.check(&ticket).await?;
+        let Pass { holder, expires, .. } = self.gateway.tickets.check(&ticket).await?;
         ensure!(holder == self.holder, "its new ticket is somebody else's");
         (self.ticket, self.expires, self.checked) = (ticket, expires, Instant::now());
         Ok(())

@@ -2,41 +2,49 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use data_encoding::HEXLOWER;
-use drover_proto::{ids, limits::TICKET_LIFETIME, time::unix_ms};
+use anyhow::{bail, ensure};
+use drover_identity::{
+    Authority, Person,
+    providers::{Provider, Uoa},
+};
+use drover_proto::{ids, limits::TICKET_LIFETIME, names, time::unix_ms};
 use drover_transport::RelayUrl;
-use reqwest::{Url, redirect::Policy};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
+use url::Url;
 
 const MAX_TICKET_BYTES: usize = 8192;
-const TIMEOUT: Duration = Duration::from_secs(5);
 const ANYONE: &str = "any";
 
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "gateway-options")]
 pub struct Options {
-    /// Admit the Kelpie apps of this UOA user id as devices, or `any`; repeat for more
+    /// Admit the Kelpie apps of this UOA user id, or of `any`, as the fleet's devices; repeat for more
     #[arg(long = "kelpie-account", value_name = "ID", requires = "uoa_secret")]
     accounts: Vec<String>,
 
-    /// The secret that UOA issued for the host of --public-url
+    /// The secret that UOA issued for the host of --public-url. With --uoa-sign-in, it admits people's own apps
     #[arg(long, value_name = "SECRET", env = "DROVER_UOA_SECRET", hide_env_values = true)]
     uoa_secret: Option<String>,
-
-    /// The UOA that issues the apps' tickets
-    #[arg(long, value_name = "URL", default_value = "https://authentication.unlikeotherai.com")]
-    uoa_url: Url,
 }
 
-pub struct Uoa {
-    http: reqwest::Client,
-    endpoint: Url,
-    credential: String,
+pub struct Tickets {
+    uoa: Uoa,
+    authority: Authority,
+    secret: String,
     resource: Url,
     accounts: Vec<String>,
+}
+
+/// What a good ticket gives.
+pub struct Pass {
+    pub holder: Holder,
+    /// Its holder, if they have signed in to this relay.
+    pub person: Option<Person>,
+    /// By `--kelpie-account`.
+    is_listed: bool,
+    pub expires: Instant,
 }
 
 /// Whose a ticket is. A renewal must keep all of it.
@@ -56,51 +64,55 @@ struct Verdict {
     holder: Holder,
 }
 
-impl Uoa {
+impl Tickets {
     /// `None` unless some account is to be admitted.
-    pub fn new(options: &Options, public_url: &RelayUrl) -> anyhow::Result<Option<Self>> {
-        let Some(secret) = options.uoa_secret.as_ref().filter(|_| !options.accounts.is_empty()) else {
+    pub fn new(authority: Authority, options: &crate::Options, public_url: &RelayUrl) -> anyhow::Result<Option<Self>> {
+        let Options { accounts, uoa_secret } = options.gateway.clone();
+        let admits = !accounts.is_empty() || matches!(authority.provider(), Some(Provider::Uoa(_)));
+        let Some(secret) = uoa_secret.filter(|_| admits).map(|secret| secret.trim().to_owned()) else {
             return Ok(None);
         };
-        let is_local = matches!(options.uoa_url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        ensure!(
-            options.uoa_url.scheme() == "https" || is_local,
-            "--uoa-url must start with https://, since the secret goes there"
-        );
         let resource = Url::parse(&public_url.to_string())?.join(super::PATH)?;
-        let domain = resource.host_str().unwrap_or_default();
-        let mut endpoint =
-            Url::parse(&format!("{}/oauth/kelpie/connect/validate", options.uoa_url.as_str().trim_end_matches('/')))?;
-        endpoint.query_pairs_mut().append_pair("domain", domain);
-        let http = reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build();
-        Ok(Some(Self {
-            http: http.context("cannot set up HTTPS to UOA; check the system's CA certificates")?,
-            endpoint,
-            credential: HEXLOWER.encode(&ids::sha256(format!("{domain}{}", secret.trim()).as_bytes())),
-            resource,
-            accounts: options.accounts.clone(),
-        }))
+        Ok(Some(Self { uoa: options.provider.uoa()?, authority, secret, resource, accounts }))
     }
 
-    /// Returns its holder and when it runs out.
-    pub async fn check(&self, ticket: &str) -> anyhow::Result<(Holder, Instant)> {
+    pub async fn check(&self, ticket: &str) -> anyhow::Result<Pass> {
         ensure!((1..=MAX_TICKET_BYTES).contains(&ticket.len()), "it has no ticket of a fitting size");
-        let asking =
-            self.http.post(self.endpoint.clone()).bearer_auth(&self.credential).json(&json!({"ticket": ticket}));
-        let answer = asking.send().await.context("UOA does not answer")?;
-        ensure!(answer.status() != 401, "UOA refuses its ticket, or the relay's --uoa-secret");
-        let Verdict { active, aud, exp, holder } =
-            answer.error_for_status()?.json().await.context("UOA's answer cannot be read")?;
-        ensure!(
-            active && Url::parse(&aud).is_ok_and(|aud| aud == self.resource),
-            "its ticket is not for {}",
-            self.resource
-        );
-        let allowed =
-            self.accounts.iter().any(|account| *account == holder.sub || account.eq_ignore_ascii_case(ANYONE));
-        ensure!(allowed, "its account is not admitted; `--kelpie-account {}` would admit it", holder.sub);
+        let domain = self.resource.host_str().unwrap_or_default();
+        let Verdict { active, aud, exp, holder } = self.uoa.validate_ticket(ticket, domain, &self.secret).await?;
+        let is_for_here = Url::parse(&aud).is_ok_and(|aud| aud == self.resource);
+        ensure!(active && is_for_here, "its ticket is not for {}", self.resource);
         let left = Duration::from_secs(exp).saturating_sub(Duration::from_millis(unix_ms()));
         ensure!(!left.is_zero(), "its ticket has run out, by the relay's clock");
-        Ok((holder, Instant::now() + left.min(TICKET_LIFETIME)))
+        let is_listed = self.accounts.iter().any(|it| *it == holder.sub || it.eq_ignore_ascii_case(ANYONE));
+        let person = self.authority.person_at(&holder.iss, &holder.sub).await?;
+        let signs_in = self.authority.provider().is_some_and(|provider| provider.issuer() == holder.iss);
+        match &person {
+            Some(person) if !person.active => bail!("it is {}'s, who is disabled", person.name),
+            Some(_) if signs_in => {}
+            _ => ensure!(
+                is_listed,
+                "its account is not admitted; a `drover login` with UOA would admit it, as would `--kelpie-account {}`",
+                holder.sub
+            ),
+        }
+        Ok(Pass { holder, person, is_listed, expires: Instant::now() + left.min(TICKET_LIFETIME) })
+    }
+}
+
+impl Pass {
+    /// The id and the name of the node's owner.
+    pub fn owner(&self) -> (String, String) {
+        match self.person.clone().filter(|_| !self.is_listed) {
+            Some(person) => (person.id, person.name),
+            None => (format!("uoa:{}", self.holder.sub), names::coerce(&self.holder.sub)),
+        }
+    }
+
+    /// An installation proves nothing, so it counts only for its owner. No Ed25519 key is this long.
+    pub fn node_key(&self, installation: uuid::Uuid) -> Vec<u8> {
+        let owner = if self.is_listed { self.holder.sub.clone() } else { self.owner().0 };
+        let identity = json!([self.holder.iss, owner, installation.to_string()]).to_string();
+        [&b"kelpie"[..], &ids::sha256(identity.as_bytes())].concat()
     }
 }

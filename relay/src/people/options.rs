@@ -5,9 +5,11 @@ use std::{fs, path::PathBuf, time::Duration};
 use anyhow::Context;
 use drover_identity::{
     Reliance,
-    providers::{Http, Oidc, OidcSettings, Provider},
+    providers::{Http, Oidc, OidcSettings, Provider, Uoa, UoaClient},
 };
 use drover_proto::{names::parse_pair, time::parse_duration};
+use sqlx::SqlitePool;
+use url::Url;
 
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "provider-options")]
@@ -36,6 +38,18 @@ pub struct Options {
     #[arg(long, value_name = "NAME", default_value = "groups")]
     oidc_groups_claim: String,
 
+    /// Let people sign in with UOA. They have no rights until granted some
+    #[arg(long, conflicts_with = "oidc_issuer")]
+    uoa_sign_in: bool,
+
+    /// The native app at UOA to register under; without one UOA gives no refresh tokens
+    #[arg(long, value_name = "ID", requires = "uoa_sign_in")]
+    uoa_app_id: Option<String>,
+
+    /// The UOA that signs people in, and issues the tickets of Kelpie's apps
+    #[arg(long, value_name = "URL", default_value = "https://authentication.unlikeotherai.com")]
+    uoa_url: Url,
+
     /// Trust the provider by these PEM certificates instead of the system's
     #[arg(long, value_name = "FILE")]
     provider_ca: Option<PathBuf>,
@@ -50,7 +64,10 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn provider(&self) -> anyhow::Result<Option<Provider>> {
+    pub(super) fn provider(&self, pool: &SqlitePool) -> anyhow::Result<Option<Provider>> {
+        if self.uoa_sign_in {
+            return Ok(Some(Provider::Uoa(UoaClient::new(self.uoa()?, self.uoa_app_id.clone(), pool.clone()).into())));
+        }
         let (Some(issuer), Some(client_id)) = (&self.oidc_issuer, &self.oidc_client_id) else { return Ok(None) };
         let scopes = self.oidc_scope.iter().flat_map(|list| list.split([',', ' '])).filter(|scope| !scope.is_empty());
         let settings = OidcSettings {
@@ -62,6 +79,10 @@ impl Options {
             groups_claim: self.oidc_groups_claim.clone(),
         };
         Ok(Some(Provider::Oidc(Oidc::new(settings, self.http()?)?.into())))
+    }
+
+    pub(crate) fn uoa(&self) -> anyhow::Result<Uoa> {
+        Ok(Uoa::new(&self.uoa_url, self.http()?)?)
     }
 
     pub(super) fn reliance(&self) -> Reliance {

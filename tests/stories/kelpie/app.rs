@@ -1,23 +1,19 @@
-//! A fake of Kelpie's app on its account link, and of the UOA that vouches for it.
-//! The app drops its link over everything that the real one would.
+//! A fake of Kelpie's app on its account link. It drops its link over everything that the real one would.
 
 use std::{
     collections::BTreeMap,
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     sync::{Arc, Mutex, MutexGuard},
     thread,
     time::{Duration, Instant, SystemTime},
 };
 
-use drover_proto::{ids, time::unix_ms};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
-use super::http;
 use crate::harness::Fleet;
 
-pub const SECRET: &str = "uoa_sec_test";
 const UNBOUND: &[&str] = &["tabs", "open", "present", "capabilities", "documentation", "tabs.list", "tabs.new"];
 /// Each method or operation, and the parameters that it must and may have.
 const INPUTS: &[(&str, &[&str], &[&str])] = &[
@@ -32,24 +28,6 @@ const INPUTS: &[(&str, &[&str], &[&str])] = &[
     ("tab.screenshot", &[], &["fullPage", "format", "quality"]),
     ("tab.click", &["ref"], &[]),
 ];
-
-/// A ticket is its holder's id. Returns UOA's address, and the list of those whom it has banned.
-pub fn start_uoa(relay: std::net::SocketAddr) -> (String, Arc<Mutex<Vec<String>>>) {
-    let (listener, banned) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
-    let (url, bans) = (format!("http://{}", listener.local_addr().unwrap()), banned.clone());
-    let credential = data_encoding::HEXLOWER.encode(&ids::sha256(format!("{}{SECRET}", relay.ip()).as_bytes()));
-    http::serve(listener, move |request| {
-        let sub = request.body["ticket"].as_str().unwrap_or_default().to_owned();
-        let is_good = request.second_word() == format!("/oauth/kelpie/connect/validate?domain={}", relay.ip())
-            && request.header("authorization") == Some(&format!("Bearer {credential}"))
-            && request.body == json!({"ticket": sub})
-            && !bans.lock().unwrap().contains(&sub);
-        let (aud, exp) = (format!("https://{relay}/api/kelpie/connect"), unix_ms() / 1000 + 120);
-        let verdict = json!({"active": true, "iss": "uoa", "sub": sub, "aud": aud, "client_id": "c", "app_id": "k", "exp": exp, "jti": "j"});
-        Some(if is_good { (200, verdict) } else { (401, json!({"error": "Request failed"})) })
-    });
-    (url, banned)
-}
 
 #[derive(Clone, Default)]
 pub struct App(Arc<Mutex<State>>);

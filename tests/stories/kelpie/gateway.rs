@@ -1,20 +1,21 @@
 //! Kelpie's account link at the relay, with a fake app and a fake UOA.
 
-use std::sync::{Arc, Mutex};
-
 use serde_json::json;
 
-use super::app::{App, SECRET, start_uoa};
+use super::{
+    app::App,
+    uoa::{SECRET, Uoa},
+};
 use crate::harness::{Fleet, Output, own_address, until};
 
 const NAME: &str = "Ada-s-desk";
 
-fn start() -> (Fleet, App, Arc<Mutex<Vec<String>>>) {
+fn start() -> (Fleet, App, Uoa) {
     let address = own_address();
-    let (uoa, banned) = start_uoa(address);
+    let uoa = Uoa::start(address);
     let flags =
-        ["relay", "--kelpie-account", "ada", "--kelpie-account", "bo", "--uoa-secret", SECRET, "--uoa-url", &uoa];
-    (Fleet::start_at(&[], address, &flags), App::default(), banned)
+        ["relay", "--kelpie-account", "ada", "--kelpie-account", "bo", "--uoa-secret", SECRET, "--uoa-url", &uoa.url];
+    (Fleet::start_at(&[], address, &flags), App::default(), uoa)
 }
 
 fn browser(fleet: &Fleet, words: &[&str]) -> Output {
@@ -106,16 +107,16 @@ fn a_command_runs_once_and_its_result_is_true_across_lost_links_and_restarts() {
 
 #[test]
 fn a_ban_a_strangers_renewal_or_a_revocation_ends_the_link() {
-    let (fleet, app, banned) = start();
+    let (fleet, app, uoa) = start();
     app.connect(&fleet, "ada").unwrap();
     app.state().outbox.push(json!({"type": "auth", "ticket": "bo"}));
     until("the link is gone", || !app.state().linked);
 
     app.connect(&fleet, "ada").unwrap();
-    banned.lock().unwrap().push("ada".to_owned());
+    uoa.state().banned.push("ada".to_owned());
     assert_eq!(browser(&fleet, &["click", "--selector", "a"]).verdict(), "undelivered:never_started");
     until("the link is gone", || !app.state().linked);
-    banned.lock().unwrap().clear();
+    uoa.state().banned.clear();
 
     app.connect(&fleet, "ada").unwrap();
     fleet.drover(&["revoke", NAME, "--yes"]).exits(0);

@@ -9,6 +9,10 @@ use std::{
 
 use serde_json::Value;
 
+pub const JSON: &str = "content-type: application/json\r\n";
+
+pub type Reply = (u16, String, String);
+
 pub struct Message {
     /// The request line or the status line.
     pub line: String,
@@ -58,18 +62,22 @@ pub fn request(address: SocketAddr, line: &str, headers: &str, body: &str) -> Me
     exchange(address, &format!("{line} HTTP/1.1\r\n{framing}\r\n{headers}\r\n{body}"))
 }
 
-/// Serves until the test binary ends. With no answer, the connection is dropped.
+/// Serves JSON until the test binary ends. With no answer, the connection is dropped.
 pub fn serve(listener: TcpListener, answer: impl Fn(Message) -> Option<(u16, Value)> + Send + Sync + 'static) {
+    serve_text(listener, move |request| {
+        answer(request).map(|(status, body)| (status, JSON.to_owned(), body.to_string()))
+    });
+}
+
+/// As [`serve`]. An answer has a status, headers that each end with CRLF, and a body.
+pub fn serve_text(listener: TcpListener, answer: impl Fn(Message) -> Option<Reply> + Send + Sync + 'static) {
     let answer = Arc::new(answer);
     thread::spawn(move || {
         for (mut stream, answer) in listener.incoming().flatten().zip(std::iter::repeat(answer)) {
             thread::spawn(move || {
-                let Some((status, body)) = Message::read(&stream).and_then(|request| answer(request)) else { return };
-                let head = format!(
-                    "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
-                    body.to_string().len()
-                );
-                drop(write!(stream, "HTTP/1.1 {status} X\r\n{head}\r\n\r\n{body}"));
+                let Some((status, headers, body)) = Message::read(&stream).and_then(|it| answer(it)) else { return };
+                let framing = format!("content-length: {}\r\nconnection: close", body.len());
+                drop(write!(stream, "HTTP/1.1 {status} X\r\n{headers}{framing}\r\n\r\n{body}"));
             });
         }
     });

@@ -1,10 +1,11 @@
 //! Stories with Kelpie's protocols: the LAN from both sides, the bridge and the gateway.
 //!
-//! No real Kelpie app can run here. `phone` and `app` are strict fakes, written from the protocols' descriptions.
+//! No real Kelpie app or UOA can run here. `phone`, `app` and `uoa` are strict fakes, written from the protocols' descriptions.
 
-mod app;
+pub mod app;
 pub mod http;
 pub mod phone;
+pub mod uoa;
 
 mod bridge;
 mod gateway;

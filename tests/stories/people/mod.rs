@@ -3,6 +3,8 @@
 mod built_in;
 mod contexts;
 mod oidc;
+mod own_devices;
+mod uoa;
 
 use std::fs;
 

@@ -60,6 +60,7 @@ fn a_person_is_their_subject_whatever_they_are_called_also_behind_a_proxy_and_af
         .exits(2)
         .says("signs in at");
     fleet.login_as("other", "ada", PASSWORD, &[]).exits(4);
+    fleet.drover_in("ada", &["jobs"]).exits(4);
 
     provider.change(|settings| (settings["key"], settings["accounts"]["u1"]) = ("second".into(), claims("Countess")));
     Visit::by("u2").login(&fleet, "namesake", &[]).exits(0).says("as owner-");
@@ -101,8 +102,11 @@ fn groups_and_the_account_follow_the_provider_and_its_faults_sign_nobody_out() {
     let (provider, mut fleet) = Provider::with_fleet(&["--recheck-every", "300ms"]);
     provider.set_account("ada", &["ops"]);
     Visit::by("ada").login(&fleet, "ada", &[]).exits(0);
+    fleet.drover(&["grant", "group:ops", "viewer"]).exits(0);
+    fleet.drover_in("ada", &["jobs"]).exits(0);
     provider.set_account("ada", &["dev"]);
     until("her groups follow, with no command of hers", || person(&fleet, "ada")["groups"] == json!(["dev"]));
+    until("her role has gone with the group", || fleet.drover_in("ada", &["jobs"]).code == 4);
 
     let faults = [
         ("down", json!(true), "gave no tokens"),

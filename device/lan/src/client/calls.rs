@@ -18,7 +18,7 @@ use super::{
     http::{self, Failure},
     needs_pairing, stock,
 };
-use crate::{CONTROL_PATH, REPORT_HEADER};
+use crate::{CONTROL_PATH, REPORT_HEADER, lock};
 
 /// Well past any time that a device allows itself.
 const USUAL_PATIENCE: Duration = Duration::from_secs(45);
@@ -42,7 +42,10 @@ impl Client {
         let report =
             if contact.device.is_drover() { contact.call(call).await } else { stock::call(contact, call).await };
         if report.error.as_ref().is_some_and(|error| error.code == NEEDS_PAIRING) && contact.device.local.is_none() {
-            drop(self.keyring.set(&contact.device, None));
+            lock(&self.passes).retain(|pass| pass.address != contact.address);
+            if self.keyring.entry(&contact.device).is_ok_and(|entry| entry.is_some_and(|it| it.account.is_none())) {
+                drop(self.keyring.set(&contact.device, None));
+            }
         }
         report
     }

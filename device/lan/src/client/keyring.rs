@@ -8,6 +8,7 @@ use std::{
 use aws_lc_rs::signature::Ed25519KeyPair;
 use data_encoding::HEXLOWER;
 use drover_proto::{ids, private_file, v1::Problem};
+use drover_transport::RelayUrl;
 use serde::{Deserialize, Serialize};
 
 use super::Device;
@@ -34,6 +35,9 @@ pub struct Entry {
     pub token: String,
     /// The device trusts this computer's key.
     pub by_key: bool,
+    /// The relay by whose sign-in it pairs afresh for each run. It then has no token here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<RelayUrl>,
 }
 
 impl Contents {

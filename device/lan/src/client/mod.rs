@@ -1,5 +1,6 @@
 //! The client's side: finds devices, pairs with them and calls them.
 
+mod account;
 mod calls;
 mod discovery;
 mod http;
@@ -10,6 +11,7 @@ mod stock;
 use std::{
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -20,7 +22,7 @@ use serde_json::Value;
 
 use crate::Readiness;
 pub use discovery::Sightings;
-use keyring::Keyring;
+use keyring::{Entry, Keyring};
 pub(crate) use pairing::DENIED;
 
 /// The code of a problem that pairing would solve.
@@ -60,6 +62,7 @@ pub struct Contact {
 pub struct Client {
     home: PathBuf,
     keyring: Keyring,
+    passes: Mutex<Vec<account::Pass>>,
 }
 
 /// Narrows a group by what Kelpie's own groups take.
@@ -180,7 +183,7 @@ impl Client {
     pub const LABELS: &[&str] = &["kind", "platform"];
 
     pub fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), keyring: Keyring::new(home) }
+        Self { home: home.to_owned(), keyring: Keyring::new(home), passes: Mutex::default() }
     }
 
     /// The home of each browser that `drover local` launches lies in here.
@@ -264,7 +267,8 @@ impl Client {
         let (address, is_open) = answer.ok_or_else(|| Problem::new(OFFLINE, why))?;
         let launch_token =
             device.local.as_deref().and_then(running).filter(|it| it.port == address.port()).map(|it| it.token);
-        let token = launch_token.or(entry.filter(|entry| entry.address == address).map(|entry| entry.token));
+        let token = launch_token
+            .or(entry.filter(|entry| entry.address == address && entry.account.is_none()).map(|entry| entry.token));
         Ok(Contact { device: device.clone(), address, token, is_open })
     }
 
@@ -276,6 +280,7 @@ impl Client {
             return Ok(contact);
         }
         match self.keyring.entry(device)? {
+            Some(Entry { account: Some(relay), .. }) => self.enter_by_account(contact, relay).await,
             Some(entry) if entry.by_key => self.pair(contact, None).await,
             _ => Err(needs_pairing(device)),
         }

@@ -20,12 +20,12 @@ const POLL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(300);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
-fn own_name() -> String {
+pub(super) fn own_name() -> String {
     let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
     format!("{}@{}", user.as_deref().unwrap_or("drover"), nix::unistd::gethostname().unwrap_or_default().display())
 }
 
-async fn ask(contact: &Contact, request: Request<'_>) -> Result<Value, Problem> {
+pub(super) async fn ask(contact: &Contact, request: Request<'_>) -> Result<Value, Problem> {
     let reply = http::send(contact.address, request, REPLY_TIMEOUT).await;
     let reply = reply.map_err(|(Failure::Unsent(why) | Failure::Unanswered(why))| Problem::new(OFFLINE, why))?;
     match (reply.status, reply.body["error"]["code"].as_str()) {
@@ -60,21 +60,20 @@ impl Client {
             on_prompt.ok_or_else(|| needs_pairing(&contact.device))?(&own_name());
         }
         let approval = await_verdict(&contact, &request_id(&reply)).await?;
-        let token = approval["token"]
-            .as_str()
-            .filter(|token| token.len() <= 512 && token.bytes().all(|byte| byte.is_ascii_graphic()));
-        let token = token
-            .ok_or_else(|| Problem::new("pair_failed", "the device approved, and gave no usable token; try again"))?;
+        let token = token_in(&approval)?;
         let device = Device { addresses: vec![contact.address], ..contact.device.clone() };
         let by_key = challenged && approval["scope"] == "persistent";
-        self.keyring
-            .set(&contact.device, Some(Entry { device, address: contact.address, token: token.to_owned(), by_key }))?;
-        Ok(Contact { token: Some(token.to_owned()), ..contact })
+        self.keyring.set(
+            &contact.device,
+            Some(Entry { device, address: contact.address, token: token.clone(), by_key, account: None }),
+        )?;
+        Ok(Contact { token: Some(token), ..contact })
     }
 
     /// Forgets the token. Says whether the device was told to forget it too.
     pub async fn unpair(&self, device: &Device) -> Result<bool, Problem> {
-        let told = match self.find(device).await {
+        let by_account = self.keyring.entry(device)?.is_some_and(|entry| entry.account.is_some());
+        let told = match if by_account { self.reach(device).await } else { self.find(device).await } {
             Ok(contact) => {
                 ask(&contact, http::bare(::http::Method::DELETE, "pair".to_owned(), contact.token.as_deref()))
                     .await
@@ -84,6 +83,15 @@ impl Client {
         };
         self.keyring.set(device, None).map(|()| told)
     }
+}
+
+pub(super) fn token_in(approval: &Value) -> Result<String, Problem> {
+    let token = approval["token"]
+        .as_str()
+        .filter(|token| token.len() <= 512 && token.bytes().all(|byte| byte.is_ascii_graphic()));
+    token
+        .map(str::to_owned)
+        .ok_or_else(|| Problem::new("pair_failed", "the device approved, and gave no usable token; try again"))
 }
 
 async fn await_verdict(contact: &Contact, request_id: &str) -> Result<Value, Problem> {

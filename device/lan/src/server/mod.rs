@@ -1,5 +1,6 @@
 //! The device's side: it listens, advertises itself, and lets in those whom its owner has approved.
 
+mod accounts;
 mod advert;
 mod gates;
 mod mcp;
@@ -25,6 +26,7 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
 
 use crate::{DEFAULT_PORT, PORTS, Readiness, lock};
+use accounts::Accounts;
 use advert::Advert;
 use pairing::{Client, Pairings, Verdict};
 
@@ -72,6 +74,7 @@ struct State {
     /// From the readiness file.
     launch_token: String,
     pairings: Mutex<Pairings>,
+    accounts: Mutex<Accounts>,
     changes: watch::Sender<()>,
 }
 
@@ -117,6 +120,7 @@ impl Lan {
             trusts_loopback: options.trust_loopback,
             launch_token: pairing::new_secret(false),
             pairings: Mutex::new(Pairings::new(clients)),
+            accounts: Mutex::default(),
             changes: watch::Sender::default(),
         };
         if is_new {
@@ -147,9 +151,15 @@ impl Lan {
             Order::No { id } => pairings.decide(id.as_deref(), Verdict::No).map(Some),
             Order::Once { id } => pairings.decide(id.as_deref(), Verdict::Once).map(Some),
             Order::Always { id } => pairings.decide(id.as_deref(), Verdict::Always).map(Some),
-            Order::Revoke { id } => pairings.revoke(id).map(Some),
+            Order::Revoke { id } => self
+                .state
+                .with_accounts(|accounts| accounts.revoke(id))
+                .map_or_else(|| pairings.revoke(id), Ok)
+                .map(Some),
         })??;
         let mut listing = lock(&self.state.pairings).listing();
+        let by_account = self.state.with_accounts(|accounts| accounts.listing());
+        listing["clients"] = listing["clients"].as_array().into_iter().flatten().cloned().chain(by_account).collect();
         listing["concerned"] = concerned.into();
         Ok(listing)
     }
@@ -167,7 +177,8 @@ impl Lan {
         };
         private_file::write_json(&Readiness::path(&state.dir), Readiness::VERSION, &readiness)?;
         tracing::info!("serving the LAN at {}; `drover pairing` lists who asks to be let in", self.url());
-        let site = Arc::new(routes::Site { state: state.clone(), desk: desk.clone(), executor });
+        let site =
+            Arc::new(routes::Site { state: state.clone(), desk: desk.clone(), account: desk.account(), executor });
         let (mut connections, mut advert, mut status) = (JoinSet::new(), Advert::new(state), desk.clone());
         let mut sweep = tokio::time::interval(SWEEP);
         loop {
@@ -179,7 +190,7 @@ impl Lan {
                 },
                 Some(_) = connections.join_next() => {}
                 () = status.changed() => {}
-                _ = sweep.tick() => drop(state.change(|_| ())),
+                _ = sweep.tick() => drop(state.change(|_| state.with_accounts(|_| ()))),
             }
         }
     }
@@ -203,6 +214,17 @@ impl State {
     fn save(&self, clients: &[Client]) -> Result<(), Problem> {
         let stored = Stored { id: self.id.clone(), clients: clients.to_vec() };
         private_file::write_json(&self.dir.join("lan.json"), STORE_VERSION, &stored)
+    }
+
+    fn with_accounts<T>(&self, act: impl FnOnce(&mut Accounts) -> T) -> T {
+        let mut accounts = lock(&self.accounts);
+        let before = accounts.listing();
+        accounts.set_time(unix_ms());
+        let answer = act(&mut accounts);
+        if accounts.listing() != before {
+            self.changes.send_replace(());
+        }
+        answer
     }
 
     /// A change to the lasting clients holds only if it could be written.

@@ -4,16 +4,21 @@ use std::net::IpAddr;
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
-use drover_proto::{code, ids, text::is_active, time::iso, v1::Problem};
+use drover_proto::{
+    code, ids,
+    text::is_active,
+    time::iso,
+    v1::{AccountPairing, Problem},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::gates::Refusal;
 
 const LIFETIME_MS: u64 = 300_000;
-const DENIAL_MS: u64 = 600_000;
-const MAX_REQUESTS: usize = 256;
-const MAX_REQUESTS_FROM_ONE: usize = 32;
+pub const DENIAL_MS: u64 = 600_000;
+pub const MAX_REQUESTS: usize = 256;
+pub const MAX_REQUESTS_FROM_ONE: usize = 32;
 const MAX_TOKENS_FOR_KEY: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
 const MAX_CLIENT_ID_BYTES: usize = 200;
@@ -73,6 +78,41 @@ pub struct Application {
     request_id: Option<String>,
     computer_signature: Option<String>,
     account: bool,
+    account_ticket: Option<String>,
+}
+
+/// The two steps of pairing by account.
+pub enum AccountStep {
+    Ask { client_id: String, name: String },
+    Answer(AccountPairing),
+}
+
+impl Application {
+    /// `None` if it asks for the owner's approval instead.
+    pub fn account_step(&self) -> Result<Option<AccountStep>, Refusal> {
+        let client_id = self.client_id()?.to_owned();
+        Ok((self.account && self.computer_public_key.is_none()).then(|| match self.request_id.clone() {
+            None => AccountStep::Ask { client_id, name: self.name() },
+            Some(challenge) => {
+                let ticket = self.account_ticket.clone().unwrap_or_default();
+                AccountStep::Answer(AccountPairing { challenge, client_id, ticket })
+            }
+        }))
+    }
+
+    fn client_id(&self) -> Result<&str, Refusal> {
+        let fitting = Some(self.client_id.as_str()).filter(|id| (1..=MAX_CLIENT_ID_BYTES).contains(&id.len()));
+        fitting.ok_or_else(|| Refusal::new(400, "MISSING_PARAM", "give a `clientId` of at most 200 characters"))
+    }
+
+    fn name(&self) -> String {
+        let name: String = self.client_name.chars().filter(|c| !is_active(*c)).take(MAX_NAME_CHARS).collect();
+        if name.trim().is_empty() { "unnamed".to_owned() } else { name }
+    }
+}
+
+pub fn too_many_requests() -> Refusal {
+    Refusal::new(429, "RATE_LIMITED", "too many requests to pair are open; try again in 5 minutes")
 }
 
 /// Kelpie writes these in hex wherever a computer key is involved.
@@ -129,17 +169,7 @@ impl Pairings {
 
     /// `POST /v1/pair`.
     pub fn apply(&mut self, application: Application, from: IpAddr) -> Result<Value, Refusal> {
-        let Application { client_id, client_name, computer_public_key: key, .. } = &application;
-        if !(1..=MAX_CLIENT_ID_BYTES).contains(&client_id.len()) {
-            return Err(Refusal::new(400, "MISSING_PARAM", "give a `clientId` of at most 200 characters"));
-        }
-        if application.account && key.is_none() {
-            return Err(Refusal::new(
-                409,
-                "ACCOUNT_PAIRING_UNAVAILABLE",
-                "this device pairs by approval; leave out `account`",
-            ));
-        }
+        let (client_id, key) = (application.client_id()?, &application.computer_public_key);
         if key.as_ref().is_some_and(|key| HEXLOWER.decode(key.as_bytes()).map_or(true, |key| key.len() != 32)) {
             return Err(Refusal::new(
                 400,
@@ -147,11 +177,10 @@ impl Pairings {
                 "`computerPublicKey` must be 64 lower-case hex digits",
             ));
         }
-        let name: String = client_name.chars().filter(|c| !is_active(*c)).take(MAX_NAME_CHARS).collect();
         let client = Client {
             id: ids::secret()[..6].to_owned(),
-            client_id: client_id.clone(),
-            name: if name.trim().is_empty() { "unnamed".to_owned() } else { name },
+            client_id: client_id.to_owned(),
+            name: application.name(),
             address: from,
             key: key.clone(),
             persistent: false,
@@ -175,11 +204,7 @@ impl Pairings {
         }
         let from_one = self.requests.iter().filter(|request| request.client.address == from).count();
         if from_one >= MAX_REQUESTS_FROM_ONE || self.requests.len() >= MAX_REQUESTS {
-            return Err(Refusal::new(
-                429,
-                "RATE_LIMITED",
-                "too many requests to pair are open; try again in 5 minutes",
-            ));
+            return Err(too_many_requests());
         }
         let (status, expires_ms) =
             (if stage == Stage::Challenged { "computer_challenge" } else { "pending" }, self.now_ms + LIFETIME_MS);

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, sync::Arc};
 
 use drover_node::{Desk, Executor};
+use drover_sign_in::Account;
 use http::{Method, Request, request::Parts};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
@@ -10,13 +11,15 @@ use serde_json::{Value, json};
 use super::{
     State, advert,
     gates::{self, Answer, MAX_BODY_BYTES, MAX_OPEN_BODY_BYTES, Refusal, answer},
-    pairing::digest,
+    pairing::{AccountStep, Application, digest},
 };
 use crate::lock;
 
 pub struct Site<E> {
     pub(super) state: Arc<State>,
     pub desk: Desk,
+    /// Set if the device links by a person's sign-in.
+    pub account: Option<Account>,
     pub executor: Arc<E>,
 }
 
@@ -28,7 +31,7 @@ impl<E: Executor> Site<E> {
 
     async fn route(&self, head: &Parts, body: Incoming, peer: IpAddr) -> Result<Answer, Refusal> {
         gates::check_head(head, &advert::host_names(&self.state))?;
-        let caller = self.caller(head, peer);
+        let caller = self.caller(head, peer).await;
         let admitted =
             || caller.clone().ok_or_else(|| Refusal::new(401, "UNAUTHORIZED", "pair with this device first"));
         let unwritable = |problem| Refusal::new(500, "STORAGE_WRITE_FAILED", problem);
@@ -42,8 +45,11 @@ impl<E: Executor> Site<E> {
                     return Err(Refusal::new(415, "UNSUPPORTED_MEDIA_TYPE", "send Content-Type: application/json"));
                 }
                 let fields = gates::read_json(head, body, MAX_OPEN_BODY_BYTES).await?;
-                let application =
+                let application: Application =
                     serde_json::from_value(fields).map_err(|error| Refusal::new(400, "INVALID_PARAMS", error))?;
+                if let Some(step) = application.account_step()? {
+                    return self.pair_by_account(step, peer).await;
+                }
                 let reply = self.state.change(|pairings| pairings.apply(application, peer)).map_err(unwritable)??;
                 if reply["approvalRequired"] == true {
                     tracing::info!("{peer} asks to pair; `drover pairing` shows who, and how to answer");
@@ -61,9 +67,9 @@ impl<E: Executor> Site<E> {
             }
             (&Method::DELETE, "/v1/pair") => {
                 admitted()?;
-                self.state
-                    .change(|pairings| pairings.leave(gates::bearer(&head.headers).unwrap_or_default()))
-                    .map_err(unwritable)?;
+                let token = gates::bearer(&head.headers).unwrap_or_default();
+                self.state.with_accounts(|accounts| accounts.leave(token));
+                self.state.change(|pairings| pairings.leave(token)).map_err(unwritable)?;
                 Ok(answer(200, &json!({"success": true})))
             }
             (_, "/mcp") => self.mcp(head, body, &admitted()?).await,
@@ -76,11 +82,43 @@ impl<E: Executor> Site<E> {
         }
     }
 
+    async fn pair_by_account(&self, step: AccountStep, peer: IpAddr) -> Result<Answer, Refusal> {
+        let unavailable = |status, why: String| Refusal::new(status, "ACCOUNT_PAIRING_UNAVAILABLE", why);
+        let account = self.account.as_ref().filter(|account| account.is_signed_in());
+        let account = account.ok_or_else(|| unavailable(409, "nobody is signed in here; pair by approval".into()))?;
+        let pairing = match step {
+            AccountStep::Ask { client_id, name } => {
+                return Ok(answer(
+                    202,
+                    &self.state.with_accounts(|accounts| accounts.challenge(client_id, name, peer))?,
+                ));
+            }
+            AccountStep::Answer(pairing) => pairing,
+        };
+        self.state.with_accounts(|accounts| accounts.attempt(&pairing, peer))?;
+        let verdict = account.check_pairing(pairing.clone()).await.map_err(|problem| {
+            tracing::info!("cannot check the account of {peer}: {problem}");
+            unavailable(503, "the device cannot have the ticket checked; its log says why".into())
+        })?;
+        Ok(answer(200, &self.state.with_accounts(|accounts| accounts.conclude(pairing, verdict))?))
+    }
+
+    /// Fails closed while the relay cannot be asked. The grant may be revoked meanwhile, so it is looked up twice.
+    async fn account_holder(&self, token: &str) -> Option<String> {
+        let grant = || self.state.with_accounts(|accounts| accounts.grant(token));
+        let verdict = self.account.as_ref()?.check_pairing(grant()?.pairing).await.ok()?;
+        grant().filter(|grant| grant.is_upheld_by(&verdict)).map(|grant| grant.name)
+    }
+
     /// What to call whoever sent the request, if they may come in.
-    fn caller(&self, head: &Parts, peer: IpAddr) -> Option<String> {
+    async fn caller(&self, head: &Parts, peer: IpAddr) -> Option<String> {
         let token = gates::bearer(&head.headers);
         let has_launch_token = token.is_some_and(|token| digest(token) == digest(&self.state.launch_token));
         let paired = token.and_then(|token| lock(&self.state.pairings).holder(token));
+        let paired = match token {
+            Some(token) if paired.is_none() => self.account_holder(token).await,
+            _ => paired,
+        };
         let local = peer.is_loopback() && (self.state.trusts_loopback || has_launch_token);
         paired.map(|name| format!("{name} at {peer}")).or(local.then(|| "a program on this machine".to_owned()))
     }

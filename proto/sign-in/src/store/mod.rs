@@ -211,7 +211,7 @@ impl Unsaved {
     }
 }
 
-fn not_signed_in(relay: Option<&RelayUrl>) -> Problem {
+pub(crate) fn not_signed_in(relay: Option<&RelayUrl>) -> Problem {
     let message = match relay {
         Some(url) => format!("not signed in to {url}; run `drover login {url}`"),
         None => "not signed in; run `drover login URL`, or start a relay here with `drover up`".to_owned(),

@@ -15,6 +15,9 @@ use url::{Host, Url};
 use super::Fault;
 use crate::limits::{DISCOVERY_LIFETIME, MAX_PROVIDER_REPLY_BYTES, PROVIDER_TIMEOUT};
 
+/// Well below any server's own, since a request that meets a closing connection cannot safely be repeated.
+const MAX_IDLE: Duration = Duration::from_millis(500);
+
 /// Follows no redirect, since requests carry secrets. It honours `HTTPS_PROXY`.
 #[derive(Clone)]
 pub struct Http(pub(super) Client);
@@ -22,7 +25,8 @@ pub struct Http(pub(super) Client);
 impl Http {
     /// `roots` is PEM, trusted instead of the system's.
     pub fn new(roots: Option<&str>) -> Result<Self, Problem> {
-        let mut builder = Client::builder().timeout(PROVIDER_TIMEOUT).redirect(Policy::none());
+        let mut builder =
+            Client::builder().timeout(PROVIDER_TIMEOUT).redirect(Policy::none()).pool_idle_timeout(MAX_IDLE);
         if let Some(pem) = roots {
             let roots = Certificate::from_pem_bundle(pem.replace('\u{feff}', "").as_bytes()).unwrap_or_default();
             if roots.is_empty() {

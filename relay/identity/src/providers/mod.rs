@@ -13,6 +13,7 @@ use url::Url;
 
 pub use http::Http;
 pub use oidc::{Oidc, OidcSettings};
+pub(crate) use uoa::account::{AccountReply, AccountRequest};
 pub use uoa::{Uoa, UoaClient};
 
 pub enum Provider {

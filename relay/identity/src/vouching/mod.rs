@@ -1,5 +1,6 @@
 //! People whom a provider vouches for. They are known by its issuer and their subject, and by nothing else.
 
+mod account;
 mod recheck;
 
 use std::{sync::Arc, time::Duration};

@@ -25,11 +25,11 @@ const MARGIN_MS: i64 = 60_000;
 
 /// A live sign-in that the relay's provider has vouched for.
 #[derive(sqlx::FromRow)]
-struct Vouched {
+pub(super) struct Vouched {
     person_id: String,
     subject: String,
     #[sqlx(json)]
-    voucher: Voucher,
+    pub(super) voucher: Voucher,
     vouched_at: i64,
 }
 
@@ -109,7 +109,7 @@ impl Authority {
     }
 
     /// Call it in the sign-in's turn.
-    async fn renew(&self, federation: &Federation, sign_in: &str, old: &Voucher) -> Result<Voucher, Fault> {
+    pub(super) async fn renew(&self, federation: &Federation, sign_in: &str, old: &Voucher) -> Result<Voucher, Fault> {
         let voucher = federation.provider.refresh(old).await?;
         let update = sqlx::query("UPDATE sign_ins SET voucher = $2 WHERE id = $1 AND ended IS NULL");
         update.bind(sign_in).bind(voucher.stored()).execute(&self.pool).await.map_err(store_failed)?;
@@ -138,7 +138,7 @@ impl Authority {
         Ok(())
     }
 
-    async fn vouched(&self, federation: &Federation, sign_in: &str) -> Result<Option<Vouched>, Problem> {
+    pub(super) async fn vouched(&self, federation: &Federation, sign_in: &str) -> Result<Option<Vouched>, Problem> {
         let select = sqlx::query_as(
             "SELECT person_id, subject, voucher, vouched_at FROM sign_ins s JOIN people p ON p.id = s.person_id
              WHERE s.id = $1 AND ended IS NULL AND issuer = $2",
@@ -148,11 +148,11 @@ impl Authority {
 }
 
 impl Federation {
-    async fn turn(&self, sign_in: &str) -> tokio::sync::MutexGuard<'_, ()> {
+    pub(super) async fn turn(&self, sign_in: &str) -> tokio::sync::MutexGuard<'_, ()> {
         self.turns[usize::from(ids::sha256(sign_in.as_bytes())[0]) % TURNS].lock().await
     }
 }
 
-fn is_fresh(voucher: &Voucher) -> bool {
+pub(super) fn is_fresh(voucher: &Voucher) -> bool {
     unix_ms() as i64 + MARGIN_MS < voucher.access_until
 }

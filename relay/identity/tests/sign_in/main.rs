@@ -1,6 +1,7 @@
 //! The real authority, served by the real transport, with the real client or plain requests.
 #![allow(clippy::unwrap_used)]
 
+mod accounts;
 mod authorize;
 mod device_codes;
 mod login;

@@ -3,13 +3,14 @@
 //!
 //! Nothing here revokes a token, because UOA would then sign the person out of all their apps.
 
-mod account;
+pub(super) mod account;
 mod client;
 mod keys;
 
 use std::sync::Arc;
 
-use drover_proto::{time::unix_ms, v1::Problem};
+use data_encoding::HEXLOWER;
+use drover_proto::{code, ids, time::unix_ms, v1::Problem};
 use openidconnect::HttpResponse;
 use reqwest::RequestBuilder;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -56,6 +57,24 @@ impl Uoa {
 
     pub fn issuer(&self) -> &str {
         &self.issuer
+    }
+
+    /// UOA's live verdict on a Kelpie app's connection ticket. `secret` is the one it issued for `domain`.
+    pub async fn validate_ticket<T: DeserializeOwned>(
+        &self,
+        ticket: &str,
+        domain: &str,
+        secret: &str,
+    ) -> Result<T, Problem> {
+        let address = format!("{}/oauth/kelpie/connect/validate", self.issuer);
+        let address = Url::parse_with_params(&address, [("domain", domain)]).map_err(Problem::invalid)?;
+        let credential = HEXLOWER.encode(&ids::sha256(format!("{domain}{secret}").as_bytes()));
+        let reply =
+            self.send(self.http.0.post(address).bearer_auth(credential).json(&json!({"ticket": ticket}))).await?;
+        if reply.status() == 401 {
+            return Err(Problem::new(code::NOT_SIGNED_IN, "UOA refuses its ticket, or the relay's --uoa-secret"));
+        }
+        Ok(read(reply)?)
     }
 
     pub(super) async fn discover(&self, afresh: bool) -> Result<Arc<(Metadata, KeySet)>, Fault> {

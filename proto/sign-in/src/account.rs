@@ -1,0 +1,92 @@
+//! What a relay does for a person's own machines: bookmarks, and pairing on the LAN.
+
+use std::time::Duration;
+
+use drover_proto::{
+    code, header,
+    v1::{AccountPairing, Bookmarks, Empty, PairingVerdict, Problem, people_client::PeopleClient},
+};
+use drover_transport::{Connection, Dialer, Preference, RelayUrl};
+use tokio::{sync::Mutex, time::timeout};
+use tonic::{Request, Response, Status};
+
+use crate::{SignIn, Store, store::not_signed_in};
+
+/// Leaves the relay time to ask its provider.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Whoever a home is signed in as at one relay. It dials when it is first used.
+pub struct Account {
+    store: Store,
+    pub relay: RelayUrl,
+    preference: Preference,
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Account {
+    pub fn new(store: Store, relay: RelayUrl, preference: Preference) -> Self {
+        Self { store, relay, preference, connection: Mutex::default() }
+    }
+
+    pub fn is_signed_in(&self) -> bool {
+        self.store.get(&self.relay).is_ok_and(|sign_in| sign_in.is_some())
+    }
+
+    pub async fn bookmarks(&self) -> Result<Bookmarks, Problem> {
+        self.call(Empty {}, |mut people, request| async move { people.read_bookmarks(request).await }).await
+    }
+
+    /// False if they have changed since that version was read.
+    pub async fn replace_bookmarks(&self, bookmarks: Bookmarks) -> Result<bool, Problem> {
+        match self.call(bookmarks, |mut people, request| async move { people.write_bookmarks(request).await }).await {
+            Err(problem) if problem.code == "stale" => Ok(false),
+            written => written.map(|_| true),
+        }
+    }
+
+    pub async fn pairing_ticket(&self, pairing: AccountPairing) -> Result<String, Problem> {
+        let issuing =
+            self.call(pairing, |mut people, request| async move { people.issue_pairing_ticket(request).await });
+        Ok(issuing.await?.ticket)
+    }
+
+    pub async fn check_pairing(&self, pairing: AccountPairing) -> Result<PairingVerdict, Problem> {
+        self.call(pairing, |mut people, request| async move { people.check_pairing_ticket(request).await }).await
+    }
+
+    /// It is repeated only if the relay refused its token, and so did nothing.
+    async fn call<M: Clone, T, F: Future<Output = Result<Response<T>, Status>>>(
+        &self,
+        message: M,
+        rpc: impl Fn(PeopleClient<Connection>, Request<M>) -> F,
+    ) -> Result<T, Problem> {
+        let sign_in = self.store.get(&self.relay)?.ok_or_else(|| not_signed_in(Some(&self.relay)))?;
+        let connection = self.connection(&sign_in).await?;
+        let attempt = |token: &str| {
+            let mut request = Request::new(message.clone());
+            header::set_bearer(&mut request, token);
+            in_time(rpc(PeopleClient::new(connection.clone()), request))
+        };
+        let token = self.store.access_token(&sign_in, &connection).await?;
+        match attempt(&token).await {
+            Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+                attempt(&self.store.replace_rejected(&self.relay, &token, &connection).await?).await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn connection(&self, sign_in: &SignIn) -> Result<Connection, Problem> {
+        let mut last = self.connection.lock().await;
+        if let Some(open) = last.as_ref().filter(|last| !last.is_closed()) {
+            return Ok(open.clone());
+        }
+        let dialer = Dialer { url: self.relay.clone(), trust: sign_in.trust.clone(), preference: self.preference };
+        Ok(last.insert(dialer.connect().await?).clone())
+    }
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Problem> {
+    let late = |_| Problem::new(code::UNREACHABLE, "the relay did not answer in time; try again");
+    Ok(timeout(CALL_TIMEOUT, call).await.map_err(late)??.into_inner())
+}
