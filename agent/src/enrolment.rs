@@ -76,6 +76,22 @@ impl Enrolment {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// For a link that is never stored.
+    pub(crate) fn passing(seed: &[u8; 32], relay: RelayUrl) -> Self {
+        let (trust, relay_id, signed_in, admitted, access, labels) = Default::default();
+        Self {
+            version: VERSION,
+            key: HEXLOWER.encode(seed),
+            relay,
+            trust,
+            relay_id,
+            signed_in,
+            admitted,
+            access,
+            labels,
+        }
+    }
+
     pub(crate) fn key(&self) -> anyhow::Result<Ed25519KeyPair> {
         let key =
             HEXLOWER.decode(self.key.as_bytes()).ok().and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok());

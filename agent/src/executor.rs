@@ -1,6 +1,6 @@
 //! What a kind of node must provide to the runtime.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use drover_proto::{
     operations::Call,
@@ -23,6 +23,11 @@ pub trait Executor: Send + Sync + Sized + 'static {
     /// Whether a node with these flags is of use without a relay.
     fn stands_alone(_options: &Self::Options) -> bool {
         false
+    }
+
+    /// Where the runtime is to take jobs from paired computers, if anywhere.
+    fn door(_options: &Self::Options) -> Option<SocketAddr> {
+        None
     }
 
     /// Whether a node with these flags has a way of its own for its owner to sign in and out.
@@ -63,7 +68,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
 
     /// Answers [`crate::ask_executor`].
     fn obey(&self, _order: Value) -> Result<Value, Problem> {
-        Err(Problem::invalid("this kind of node takes no such order"))
+        Err(Problem::invalid("this node does not serve the local network; start it with --lan"))
     }
 
     /// Called at most once for an attempt. The future is driven to its end unless the agent exits.

@@ -130,6 +130,27 @@ impl Ledger {
         self.entries.iter().filter(|(_, entry)| matches!(entry.state, State::Finished { .. })).map(|(id, _)| id)
     }
 
+    /// `None` once its result has been acknowledged, or if it is not known.
+    pub fn outcome(&self, id: &AttemptId) -> Option<Outcome> {
+        match &self.entries.get(id)?.state {
+            State::Running { .. } => Some(Outcome::Running),
+            State::Finished { report, .. } => Some(report.outcome()),
+            State::Acknowledged => None,
+        }
+    }
+
+    pub fn knows(&self, id: &AttemptId) -> bool {
+        self.entries.contains_key(id)
+    }
+
+    /// Refuses an attempt that it does not know yet, for a reason of the caller's.
+    pub fn decline(&mut self, offer: Offer, why: Report) {
+        if let (Some(id), Some(sending)) = (offer.attempt, offer.sending) {
+            let report = if sending.process == self.me.process { why } else { self.unknown(sending) };
+            self.close_unstarted(id, sending, report);
+        }
+    }
+
     pub fn set_mode(&mut self, mode: Mode) {
         self.mode = mode;
         self.changes.records.push(Record::Mode(mode.into()));

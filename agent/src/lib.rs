@@ -1,7 +1,9 @@
 //! The part of a node that holds the link and the journal, whatever the node executes.
 
 pub mod journal;
+pub mod lan;
 pub mod ledger;
+pub mod mdns;
 pub mod process;
 
 mod enrolment;

@@ -8,7 +8,8 @@ use drover_proto::{
     v1::{Facts, Hello, JoinToken},
 };
 use drover_sign_in::{Scope, Store};
-use drover_transport::RelayUrl;
+use drover_transport::{RelayUrl, outer_address};
+use futures_util::future::OptionFuture;
 use tokio::sync::{mpsc, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
@@ -18,8 +19,9 @@ use crate::{
     enrolment::{Enrolment, Profile},
     facts,
     journal::{Journal, Mode, Opened},
+    lan::{Door, logbook::Logbook},
     ledger::{Ceiling, Ledger},
-    link::{Link, LinkState},
+    link::{Guest, Link, LinkState},
     owner::Socket,
     worker::{Activity, Worker},
 };
@@ -61,6 +63,9 @@ pub async fn run<E: Executor>(
         Socket::bind(&dir).with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
     let relay = profile.enrolment.as_ref().map(|enrolment| enrolment.relay.clone());
     let context = Context { dir: dir.clone(), relay: relay.as_ref().map(|url| (url.host().to_owned(), url.port())) };
+    let logbook = Logbook::load(&dir, relay.is_some())?;
+    let door =
+        OptionFuture::from(E::door(&executor_options).map(|address| Door::open(&dir, address))).await.transpose()?;
     let executor = Arc::new(E::open(executor_options, context).await?);
 
     let me = Opened { process: u64::from_be_bytes(ids::random()), place: journal.place()? };
@@ -88,16 +93,34 @@ pub async fn run<E: Executor>(
         sign_in_changes: watch::Sender::default(),
     };
     let sign_in_changes = attended.then(|| desk.sign_in_changes.subscribe());
-    let announce = announce(desk.clone(), relay, executor.lan_url(), options.name, on_ready);
+    let lan = executor.lan_url().or(door.as_ref().map(|door| format!("tls://{}", outer_address(door.address))));
+    let announce = announce(desk.clone(), relay, lan, options.name, on_ready);
 
-    let proofs = watch::Sender::default();
+    let (proofs, lan_proofs) = <(watch::Sender<_>, watch::Sender<_>)>::default();
+    let pairings = door.as_ref().map(|door| door.pairings.clone());
+    let _door = door.map(|door| {
+        let (dir, hello, executor) = (dir.clone(), hello.clone(), executor.clone());
+        let guest =
+            Guest { dir, desk: desk.clone(), hello, executor, proofs: lan_proofs.clone(), shutdown: shutdown.clone() };
+        AbortOnDropHandle::new(tokio::spawn(door.serve(desk.clone(), guest).in_current_span()))
+    });
     let _tasks = [
         tokio::spawn(
-            Worker::new(ledger, journal, executor.clone(), hello.name.clone(), set_activity, proofs.clone())
-                .run(inbox)
-                .in_current_span(),
+            Worker::new(
+                ledger,
+                journal,
+                executor.clone(),
+                hello.name.clone(),
+                set_activity,
+                logbook,
+                [proofs.clone(), lan_proofs],
+            )
+            .run(inbox)
+            .in_current_span(),
         ),
-        tokio::spawn(Socket { desk: desk.clone(), executor: executor.clone() }.serve(listener).in_current_span()),
+        tokio::spawn(
+            Socket { desk: desk.clone(), executor: executor.clone(), pairings }.serve(listener).in_current_span(),
+        ),
         tokio::spawn(announce.in_current_span()),
     ]
     .map(AbortOnDropHandle::new);
@@ -121,6 +144,7 @@ pub async fn run<E: Executor>(
             sign_in_changes,
             absence: executor.absence(),
             shutdown,
+            visitor: None,
         };
         anyhow::Ok(link.run().await?)
     };

@@ -28,6 +28,7 @@ use crate::{
     executor::{LinkProofs, Runtime},
     facts::clock_ms,
     journal::{Journal, Mode, Record},
+    lan::logbook::{Logbook, Note, Visitor},
     ledger::{Changes, Effect, Ledger, PHASE_RUNNING},
     listens::Listens,
 };
@@ -46,6 +47,10 @@ pub(crate) enum Input {
     Link(mpsc::UnboundedSender<Output>, oneshot::Sender<Vec<AttemptId>>),
     Named(String),
     Order(Mode, oneshot::Sender<io::Result<()>>),
+    /// What a link says comes in this, with the paired computer whose link it is, if it is not the relay's.
+    From(Option<Arc<Visitor>>, Box<Input>),
+    Note(Note, Visitor),
+    Noted(u64),
 }
 
 /// For the link. There is at most one for each frame received or attempt started.
@@ -75,7 +80,12 @@ pub(crate) struct Worker<E> {
     executor: Arc<E>,
     name: String,
     activity: watch::Sender<Activity>,
-    link: Option<mpsc::UnboundedSender<Output>>,
+    /// By the key of a paired computer; the relay's has none.
+    links: BTreeMap<Option<String>, mpsc::UnboundedSender<Output>>,
+    logbook: Logbook,
+    lan_proofs: watch::Sender<LinkProofs>,
+    /// The relay has been sent notes on its present link, and has not answered.
+    is_reporting: bool,
     tasks: JoinSet<(AttemptId, Option<Report>)>,
     cancels: BTreeMap<AttemptId, CancellationToken>,
     listens: Listens,
@@ -93,7 +103,8 @@ impl<E: Executor> Worker<E> {
         executor: Arc<E>,
         name: String,
         activity: watch::Sender<Activity>,
-        links: watch::Sender<LinkProofs>,
+        logbook: Logbook,
+        [links, lan_proofs]: [watch::Sender<LinkProofs>; 2],
     ) -> Self {
         let (phases, entered) = mpsc::unbounded_channel();
         Self {
@@ -102,7 +113,10 @@ impl<E: Executor> Worker<E> {
             executor,
             name,
             activity,
-            link: None,
+            links: BTreeMap::new(),
+            logbook,
+            lan_proofs,
+            is_reporting: false,
             tasks: JoinSet::new(),
             cancels: BTreeMap::new(),
             listens: Listens::default(),
@@ -119,6 +133,7 @@ impl<E: Executor> Worker<E> {
             if let Err(error) = self.flush().await {
                 tracing::error!("cannot write the journal: {error}");
             }
+            self.report().await;
             tokio::select! {
                 input = inputs.recv() => match input {
                     Some(input) => self.handle(input).await,
@@ -142,6 +157,12 @@ impl<E: Executor> Worker<E> {
     }
 
     async fn handle(&mut self, input: Input) {
+        let (visitor, input) = match input {
+            Input::From(visitor, input) => (visitor, *input),
+            input => (None, input),
+        };
+        let Some(input) = self.screen(visitor.as_deref(), input).await else { return };
+        let sender = visitor.map(|visitor| visitor.key.clone());
         match input {
             Input::Offer(offer) => self.ledger.offer(offer, clock_ms()),
             Input::Ask(ask) => self.ledger.ask(ask),
@@ -153,17 +174,59 @@ impl<E: Executor> Worker<E> {
             }
             Input::OpenPipe(request) => {
                 let calls = self.listens.find(request.attempt.as_ref());
-                self.send(Output::OpenPipe(request, calls));
+                self.send(&request.attempt.clone().unwrap_or_default(), Output::OpenPipe(request, calls));
             }
             Input::Link(link, held) => {
-                self.link = Some(link);
-                drop(held.send(self.ledger.held().cloned().collect()));
+                let own = self.ledger.held().filter(|id| self.logbook.owner(id) == sender.as_deref());
+                drop(held.send(own.cloned().collect()));
+                self.is_reporting &= sender.is_some();
+                self.links.retain(|_, link| !link.is_closed());
+                self.links.insert(sender, link);
             }
+            Input::Note(note, by) => self.logbook.note(note, &by, "", String::new()),
+            Input::Noted(number) if sender.is_none() => {
+                self.logbook.noted(number);
+                self.is_reporting = false;
+            }
+            Input::Noted(_) | Input::From(..) => {}
             Input::Named(name) => self.name = name,
             Input::Order(mode, done) => {
                 self.ledger.set_mode(mode);
                 drop(done.send(self.flush().await));
             }
+        }
+    }
+
+    /// Lets through only what concerns the sender's own attempts. A new one from the LAN is first written down as theirs.
+    async fn screen(&mut self, visitor: Option<&Visitor>, input: Input) -> Option<Input> {
+        let (id, offer, may_be_new) = match &input {
+            Input::Offer(offer) => (offer.attempt.as_ref()?, Some(offer), true),
+            Input::Ask(ask) => (ask.attempt.as_ref()?, None, true),
+            Input::OpenPipe(request) => (request.attempt.as_ref()?, None, false),
+            Input::Ack(id) => (id, None, false),
+            _ => return Some(input),
+        };
+        let visitor = match (self.logbook.owner(id), visitor) {
+            (None, Some(visitor)) if may_be_new && !self.ledger.knows(id) => visitor,
+            (owner, visitor) => return (owner == visitor.map(|visitor| visitor.key.as_str())).then_some(input),
+        };
+        match (self.logbook.claim(visitor, id, offer).await, input) {
+            (Err(why), Input::Offer(offer)) => self.ledger.decline(offer, Report::with_problem(Outcome::Refused, why)),
+            (_, input) => return Some(input),
+        }
+        None
+    }
+
+    /// Keeps the logbook up to date, and hands the relay its notes, one frame at a time.
+    async fn report(&mut self) {
+        self.logbook.follow(&self.ledger);
+        if let Err(problem) = self.logbook.save().await {
+            tracing::warn!("{problem}");
+        }
+        if let Some(link) = self.links.get(&None).filter(|link| !self.is_reporting && !link.is_closed())
+            && let Some(notes) = self.logbook.unreported()
+        {
+            self.is_reporting = link.send(Output::Frame(Box::new(Frame::LanNotes(notes)))).is_ok();
         }
     }
 
@@ -234,13 +297,20 @@ impl<E: Executor> Worker<E> {
             }
             Effect::Cancel(id) => self.cancels.get(&id).into_iter().for_each(CancellationToken::cancel),
             Effect::SayRunning(id) => self.say_running(id),
-            Effect::SayFinished(finished) => self.send(Output::Frame(Box::new(Frame::Finished(*finished)))),
+            Effect::SayFinished(finished) => {
+                self.send(
+                    &finished.attempt.clone().unwrap_or_default(),
+                    Output::Frame(Box::new(Frame::Finished(*finished))),
+                );
+            }
         }
     }
 
     fn track(&mut self, id: &AttemptId) -> Attempt {
         let cancel = self.cancels.entry(id.clone()).or_default().clone();
-        Attempt { id: id.clone(), node: self.name.clone(), cancel, beside: None, runtime: self.runtime.clone() }
+        let links = self.logbook.owner(id).map_or(&self.runtime.links, |_| &self.lan_proofs).clone();
+        let runtime = Runtime { links, ..self.runtime.clone() };
+        Attempt { id: id.clone(), node: self.name.clone(), cancel, beside: None, runtime }
     }
 
     fn spawn(&mut self, id: AttemptId, work: impl Future<Output = Option<Report>> + Send + 'static) {
@@ -266,13 +336,13 @@ impl<E: Executor> Worker<E> {
 
     fn say_running(&self, id: AttemptId) {
         let phase = self.phases.get(&id).map_or(PHASE_RUNNING, String::as_str).to_owned();
-        let progress = Progress { attempt: Some(id), phase };
-        self.send(Output::Frame(Box::new(Frame::Progress(progress))));
+        let progress = Progress { attempt: Some(id.clone()), phase };
+        self.send(&id, Output::Frame(Box::new(Frame::Progress(progress))));
     }
 
     /// Without a link there is nobody to tell; the next link asks.
-    fn send(&self, output: Output) {
-        if let Some(link) = &self.link {
+    fn send(&self, about: &AttemptId, output: Output) {
+        if let Some(link) = self.links.get(&self.logbook.owner(about).map(str::to_owned)) {
             drop(link.send(output));
         }
     }

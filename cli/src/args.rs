@@ -9,6 +9,7 @@ use crate::{
         access, browser, change, contexts, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets,
         serve, streams,
     },
+    direct::Via,
     show::Format,
 };
 
@@ -23,6 +24,16 @@ pub struct Cli {
     /// Use this one of the home's relays instead of the current one
     #[arg(long, global = true, value_name = "NAME", env = "DROVER_CONTEXT", help_heading = "Global options")]
     pub context: Option<String>,
+    /// Through the relay, or to paired nodes on the local network; auto takes that way when the relay is out of reach
+    #[arg(
+        long,
+        global = true,
+        default_value = "auto",
+        env = "DROVER_VIA",
+        ignore_case = true,
+        help_heading = "Global options"
+    )]
+    pub via: Via,
     /// Print one JSON document
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -62,9 +73,9 @@ pub enum Command {
     /// Launch, list and stop named browsers on this machine
     #[command(subcommand)]
     Local(local::Order),
-    /// List the devices on the local network
+    /// List the devices and servers on the local network
     Discover(lan::Discover),
-    /// Ask a device on the local network to let this computer in
+    /// Ask a device or a server on the local network to let this computer in
     Pair(lan::Pair),
     /// Read facts from servers: system, services, software, ports, disks, processes, logs, files
     Look(look::Args),
@@ -200,9 +211,9 @@ pub enum Command {
   drover agent --sign-in https://relay.example:8443 --access read-only")]
     Agent {
         #[command(flatten)]
-        server: drover_server::Options,
-        #[command(flatten)]
         node: drover_node::Options,
+        #[command(flatten, next_help_heading = "Server options")]
+        server: drover_server::Options,
     },
     /// Make a Chromium on this machine a device node
     #[command(after_help = "Examples:
@@ -220,11 +231,14 @@ pub enum Command {
   drover bridge                                       From a home that is signed in
   drover bridge --join TOKEN --label site=office --platform ios")]
     Bridge(drover_lan::bridge::Options),
-    /// On a device with --lan: list who asks to pair and who is paired; answer, or revoke
+    /// On a node with --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]
-        order: Option<lan::Pairing>,
+        order: Option<drover_node::lan::PairingOrder>,
     },
+    /// This home's own relay for servers on the local network, which `--via lan` starts
+    #[command(hide = true)]
+    LanRelay,
     #[command(flatten)]
     Owner(OwnerCommand),
 
@@ -236,6 +250,25 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+impl Command {
+    /// The selector of a command that starts a job on servers.
+    pub fn servers(&self) -> Option<&str> {
+        Some(match self {
+            Self::Run(args) => &args.selector,
+            Self::Look(args) => &args.selector,
+            Self::File(args) => &args.selector,
+            Self::Service(args) => &args.selector,
+            Self::Package(args) => &args.selector,
+            Self::Database(args) => &args.selector,
+            Self::Reboot(args) => &args.selector,
+            Self::Drift(args) => &args.selector,
+            Self::Apply(args) => args.words.split_last()?.1.first()?,
+            Self::Stream(command) => command.servers()?,
+            _ => return None,
+        })
+    }
 }
 
 impl Cli {
@@ -253,7 +286,7 @@ impl Cli {
     }
 
     pub fn serves_relay(&self) -> bool {
-        matches!(self.command, Command::Up(_) | Command::Relay(_))
+        matches!(self.command, Command::Up(_) | Command::Relay(_) | Command::LanRelay)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Client {
     url: RelayUrl,
     trust: Trust,
     preference: Preference,
+    /// Set if the relay is this home's own, for servers on the LAN.
+    pub via: Option<&'static str>,
     /// Held while dialling, so that calls which find the connection dead share the next one.
     dialling: Mutex<()>,
     connection: RefCell<Option<Connection>>,
@@ -68,9 +70,23 @@ impl Client {
         Self::with(Credential::SignIn(store, sign_in), url, trust)
     }
 
+    pub fn has_token() -> bool {
+        env::var_os("DROVER_TOKEN").is_some()
+    }
+
+    /// QUIC, so that no proxy is asked for the way to loopback.
+    pub fn over_lan(relay_home: &Path, url: &RelayUrl) -> Result<Self, Problem> {
+        let store = Store::new(relay_home);
+        let sign_in =
+            store.get(url)?.ok_or_else(|| Problem::new(code::UNREACHABLE, "the LAN's relay has stopped; try again"))?;
+        let trust = sign_in.trust.clone();
+        let client = Self::with(Credential::SignIn(store, sign_in), url.clone(), trust)?;
+        Ok(Self { preference: Preference::Only(Transport::Quic), via: Some("lan"), ..client })
+    }
+
     fn with(credential: Credential, url: RelayUrl, trust: Trust) -> Result<Self, Problem> {
         let (dialling, connection) = Default::default();
-        Ok(Self { credential, url, trust, preference: preference()?, dialling, connection })
+        Ok(Self { credential, url, trust, preference: preference()?, via: None, dialling, connection })
     }
 
     pub fn relay(&self) -> &RelayUrl {

@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod direct;
 mod job;
 mod plan;
 mod show;

@@ -19,3 +19,6 @@ WHERE kind = 1 AND id IN (SELECT subject FROM audit WHERE action = 'enrol' AND a
 -- Entries that have no hash are chained when the relay starts, if none has one.
 ALTER TABLE audit ADD COLUMN nodes TEXT NOT NULL DEFAULT '';
 ALTER TABLE audit ADD COLUMN hash TEXT NOT NULL DEFAULT '';
+
+-- The last of a node's notes on work over the LAN that the audit log has.
+ALTER TABLE nodes ADD COLUMN noted BIGINT NOT NULL DEFAULT 0;

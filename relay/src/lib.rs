@@ -31,7 +31,7 @@ use drover_proto::{
     private_file,
     v1::{InviteRequest, Problem},
 };
-use drover_transport::{Credentials, Listener, RelayUrl, Trust, local_address, outer_address};
+use drover_transport::{Credentials, Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address};
 use tokio::task::JoinSet;
 
 pub use options::Options;
@@ -56,6 +56,7 @@ pub struct Relay {
     pub initial_password: Option<PathBuf>,
     authority: Authority,
     inviter: Inviter,
+    router: axum::Router,
     tasks: JoinSet<()>,
     _lock: File,
 }
@@ -92,7 +93,7 @@ impl Relay {
         let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone(), keeper.clone());
         let router = router.merge(gateway::router(hub.clone(), authority.clone(), &options, &public_url)?);
         let serving = listener
-            .serve(credentials, router)
+            .serve(credentials, router.clone())
             .context("cannot use the certificate; check that --key is the key of --cert")?;
 
         let mut tasks = JoinSet::new();
@@ -105,7 +106,7 @@ impl Relay {
         tasks.spawn(people::attend_provider(authority.clone()));
         tasks.spawn(serving);
         let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
-        Ok(Self { public_url, local_url, trust, initial_password, authority, inviter, tasks, _lock: lock })
+        Ok(Self { public_url, local_url, trust, initial_password, authority, inviter, router, tasks, _lock: lock })
     }
 
     /// Signs the owner in without a password, for whoever can read the relay's home anyway.
@@ -117,6 +118,15 @@ impl Relay {
     pub async fn invite_local_node(&self) -> Result<String, Problem> {
         let request = InviteRequest { uses: 1, expires_in_ms: 600_000, ..InviteRequest::default() };
         Ok(self.inviter.invite(None, request).await?.token)
+    }
+
+    /// Serves a node that this machine has dialled, until the connection ends.
+    pub async fn serve(&self, channel: Channel) -> std::io::Result<()> {
+        channel.serve(self.router.clone()).await
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.inviter.hub.with(|state| state.open_jobs.is_empty()).unwrap_or(false)
     }
 
     /// Resolves only if a part of the relay has failed, which leaves the rest useless.

@@ -15,6 +15,7 @@ mod files;
 mod guards;
 mod history;
 mod kelpie;
+mod lan_servers;
 mod links;
 mod looks;
 mod model;

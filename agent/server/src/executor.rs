@@ -62,6 +62,14 @@ impl Executor for Server {
     const KIND: Kind = Kind::Server;
     type Options = Options;
 
+    fn stands_alone(options: &Options) -> bool {
+        options.lan.lan
+    }
+
+    fn door(options: &Options) -> Option<std::net::SocketAddr> {
+        options.lan.address()
+    }
+
     async fn open(options: Options, context: Context) -> anyhow::Result<Self> {
         let dir = context.dir.canonicalize()?;
         let settings = Settings {

@@ -3,26 +3,37 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use drover_node::{HomeOption, OwnerCommand, process};
+use drover_node::{HomeOption, OwnerCommand, lan, process};
 use drover_server::Server;
 
 /// Links this server to a Drover relay and runs the jobs that it is sent.
 ///
-/// It dials out, and listens on no port.
+/// It dials out, and listens on no port unless it is given --lan.
 #[derive(Parser)]
 #[command(name = "drover-agent", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<OwnerCommand>,
-    #[command(flatten)]
-    server: drover_server::Options,
+    command: Option<Command>,
     #[command(flatten)]
     node: drover_node::Options,
+    #[command(flatten, next_help_heading = "Server options")]
+    server: drover_server::Options,
     #[command(flatten)]
     home: HomeOption,
     /// Print one line of JSON once linked
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Owner(OwnerCommand),
+    /// With --lan: list who asks to pair and who is paired; answer, or revoke
+    Pairing {
+        #[command(subcommand)]
+        order: Option<lan::PairingOrder>,
+    },
 }
 
 const EXAMPLES: &str = "Examples:
@@ -42,7 +53,8 @@ fn main() -> ExitCode {
 async fn run(cli: Cli) -> anyhow::Result<()> {
     let home = cli.home.resolve()?;
     match cli.command {
-        Some(command) => command.run(&home, cli.json).await,
+        Some(Command::Owner(command)) => command.run(&home, cli.json).await,
+        Some(Command::Pairing { order }) => lan::answer_pairing(&home.join("server"), order, cli.json).await,
         None => process::run_node::<Server>(&home, cli.node, cli.server, cli.json).await,
     }
 }

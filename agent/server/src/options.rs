@@ -23,6 +23,9 @@ pub struct Options {
     /// How long a change waits for another program's package lock
     #[arg(long, value_name = "D", default_value = "5m", value_parser = parse_duration)]
     pub package_lock_wait: Duration,
+
+    #[command(flatten, next_help_heading = "On the local network")]
+    pub lan: drover_node::lan::Options,
 }
 
 impl Default for Options {

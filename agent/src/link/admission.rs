@@ -48,7 +48,7 @@ impl<E: Executor> Link<E> {
         admitted.map_err(|_| Break::lost("the relay did not finish admitting this node"))?
     }
 
-    async fn introduce(&mut self, connection: Connection) -> Result<Open, Break> {
+    pub(super) async fn introduce(&mut self, connection: Connection) -> Result<Open, Break> {
         let ticket = match self.tickets(&connection) {
             Some(tickets) => tickets.fetch().await?,
             None => String::new(),

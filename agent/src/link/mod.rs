@@ -2,6 +2,7 @@
 
 mod admission;
 mod backoff;
+mod guest;
 mod session;
 mod streams;
 
@@ -18,12 +19,15 @@ use drover_transport::{Dialer, Preference, Transport};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use guest::Guest;
+
 use crate::{
     Executor,
     enrolment::{Admitted, Enrolment},
     executor::LinkProofs,
     facts,
     journal::Mode,
+    lan::logbook::Visitor,
     worker::{Activity, Input},
 };
 
@@ -57,6 +61,8 @@ pub(crate) struct Link<E> {
     pub sign_in_changes: Option<watch::Receiver<()>>,
     pub absence: watch::Receiver<Option<Problem>>,
     pub shutdown: CancellationToken,
+    /// Set if the other end is a paired computer, and not the relay.
+    pub visitor: Option<Arc<Visitor>>,
 }
 
 enum Break {
@@ -184,11 +190,14 @@ impl<E: Executor> Link<E> {
 
     async fn tell_worker(&self, input: Input) -> Result<(), Break> {
         let failed = |_| Break::Refused(Problem::new("agent_fault", "the agent failed; its log says where"));
-        self.worker.send(input).await.map_err(failed)
+        self.worker.send(Input::From(self.visitor.clone(), Box::new(input))).await.map_err(failed)
     }
 
     /// Remembers the name that the relay knows this node by.
     async fn admit_as(&mut self, admitted: Admitted) -> Result<(), Break> {
+        if self.visitor.is_some() {
+            return Ok(());
+        }
         self.tell_worker(Input::Named(admitted.name.clone())).await?;
         self.enrolment.admitted = Some(admitted.clone());
         if let Err(error) = self.enrolment.save(&self.dir) {

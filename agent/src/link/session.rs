@@ -66,7 +66,10 @@ impl<E: Executor> Link<E> {
         let transport = link.connection.transport();
         self.state.send_modify(|state| (state.transport, state.trouble) = (Some(transport), None));
         let name = self.enrolment.admitted.as_ref().map_or("", |admitted| &admitted.name);
-        tracing::info!("linked to {} as {name}, over {}", self.enrolment.relay, transport.name());
+        match &self.visitor {
+            Some(visitor) => tracing::info!("{} is here from {}, over the LAN", visitor.name, visitor.address),
+            None => tracing::info!("linked to {} as {name}, over {}", self.enrolment.relay, transport.name()),
+        }
 
         let mut sides = self.side_tasks(&link);
         let mut delivering = BTreeSet::new();
@@ -108,6 +111,14 @@ impl<E: Executor> Link<E> {
     fn side_tasks(&self, link: &Open) -> JoinSet<Result<Side, Break>> {
         let mut sides = JoinSet::new();
         sides.spawn(until_stopped(self.activity.clone()));
+        if self.visitor.is_some() {
+            // Only the computer can dial, and it does so as soon as this link has gone.
+            let mut proofs = self.proofs.subscribe();
+            sides.spawn(async move {
+                Ok(proofs.wait_for(|it| it.wanted > it.proved).await.map_or(Side::Done, |_| Side::Relink))
+            });
+            return sides;
+        }
         sides.spawn(until_proof_is_possible(self.dialer(self.preference), self.proofs.subscribe()));
         if let Some(mut changes) = self.sign_in_changes.clone() {
             sides.spawn(async move { Ok(changes.changed().await.map_or(Side::Done, |()| Side::Relink)) });
@@ -138,6 +149,7 @@ impl<E: Executor> Link<E> {
             Frame::Ask(ask) => self.tell_worker(Input::Ask(ask)).await?,
             Frame::Ack(id) => self.tell_worker(Input::Ack(id)).await?,
             Frame::OpenPipe(request) => self.tell_worker(Input::OpenPipe(request)).await?,
+            Frame::Noted(number) => self.tell_worker(Input::Noted(number)).await?,
             Frame::Probe(number) => send(&link.outgoing, node_frame::Frame::ProbeAnswer(number)),
             Frame::Renamed(name) => {
                 if let Some(admitted) = self.enrolment.admitted.clone() {

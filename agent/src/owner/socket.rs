@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{Desk, Request};
-use crate::{Executor, journal::Mode};
+use crate::{Executor, journal::Mode, lan::Pairings};
 
 /// A refusal is a code and a message.
 type Reply<T> = Result<T, (String, String)>;
@@ -36,6 +36,8 @@ fn short_path(dir: &File) -> PathBuf {
 pub(crate) struct Socket<E> {
     pub desk: Desk,
     pub executor: Arc<E>,
+    /// Of a node whose door to the LAN the runtime keeps.
+    pub pairings: Option<Arc<Pairings>>,
 }
 
 impl Socket<()> {
@@ -66,7 +68,10 @@ impl<E: Executor> Socket<E> {
         BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_line(&mut line).await?;
         let answer = match serde_json::from_str(&line)? {
             Request::Mode(mode) => self.enter(mode).await,
-            Request::Executor { executor } => self.executor.obey(executor),
+            Request::Executor { executor } => match &self.pairings {
+                Some(pairings) => pairings.obey(&executor, &self.desk).await,
+                None => self.executor.obey(executor),
+            },
         };
         let reply: Reply<Value> = answer.map_err(|problem| (problem.code, problem.message));
         stream.write_all(&serde_json::to_vec(&reply)?).await

@@ -4,12 +4,9 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::ensure;
 use drover_proto::{
-    access,
     change::Change,
-    operations::Call,
     v1::{CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
 };
-use prost::Message;
 use serde_json::json;
 
 use super::change::{Flags, Request};
@@ -96,9 +93,7 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
     let digest = args.digest.map(|digest| tidy_id(&digest)).or(review.map(|review| review.digest.clone()));
     let (approval, digest) = (job::decision(&id, Verdict::Approve), digest.unwrap_or_default());
     job::decide(client, Decision { allow_protected: args.allow_protected, digest, ..approval }).await?;
-    // Its submitter has the other end of a shell, a copy or a forward.
-    let body = board.job.and_then(|job| job.body).unwrap_or_default();
-    if args.detach || Call::decode(&body.encode_to_vec()).is_ok_and(|call| access::is_interactive(&call)) {
+    if args.detach || show::review::is_interactive(&board) {
         format
             .print(&json!({"job": id, "approved": true}), &format!("Approved; `drover job {id} --wait` follows it."))?;
         return Ok(0);

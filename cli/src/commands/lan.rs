@@ -1,13 +1,20 @@
 //! `discover`, `pair`, `pairing` and `bridge`.
 
-use std::{net::IpAddr, path::Path, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::bail;
 use drover_lan::{
     DEFAULT_PORT, bridge,
     client::{self as lan, Device, Filter},
 };
-use drover_node::process;
+use drover_node::{
+    lan::{PairingOrder, answer_pairing},
+    process,
+};
 use drover_proto::{
     code,
     time::{millis, parse_duration},
@@ -18,6 +25,7 @@ use serde_json::json;
 
 use crate::{
     client::Client,
+    direct::pairing as servers,
     show::{self, Format},
 };
 
@@ -49,33 +57,10 @@ pub struct Pair {
     account: bool,
 }
 
-#[derive(clap::Subcommand)]
-pub enum Pairing {
-    /// Let a client in until this device restarts
-    Once {
-        /// Which request, if several are waiting
-        id: Option<String>,
-    },
-    /// Let a client in for good
-    Always {
-        /// Which request, if several are waiting
-        id: Option<String>,
-    },
-    /// Turn a client away; it may not ask again for 10 minutes
-    No {
-        /// Which request, if several are waiting
-        id: Option<String>,
-    },
-    /// End a client's pairing
-    Revoke {
-        /// Its id or its name
-        id: String,
-    },
-}
-
 pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Result<()> {
     let lan = lan::Client::new(home);
-    let mut devices = lan.discover(args.time).await?;
+    let (mut devices, mut servers) = tokio::try_join!(lan.discover(args.time), servers::discover(home, args.time))?;
+    servers.retain(|server| args.filter.passes("", server["name"].as_str().unwrap_or_default(), std::env::consts::OS));
     devices.retain(|device| args.filter.passes(&device.id, &device.name, &device.platform));
     let contacts = join_all(devices.iter().map(|device| lan.find(device))).await;
     let describe = |(device, contact): (&Device, Result<lan::Contact, Problem>)| {
@@ -91,16 +76,43 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
         })
     };
     let found: Vec<_> = devices.iter().zip(contacts).map(describe).collect();
-    let none = "No device was found. One must be on this network and awake; start Drover's with `drover device --lan`.";
+    if format == Format::Json {
+        return Ok(process::print_json(&json!({ "devices": found, "servers": servers }))?);
+    }
+    let found = [found, servers].concat();
+    let none = "Nothing was found. A node must be on this network and awake; start Drover's with --lan.";
     Ok(show::lists::records("devices", &found, &["name", "state", "platform", "model", "address", "id"], none, format)?)
 }
 
-/// Tries the surest way of naming a device first.
+enum Found {
+    Device(Box<Device>),
+    /// Its addresses.
+    Server(Vec<SocketAddr>),
+}
+
+/// Tries the surest way of naming a node first.
+async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<Found, Problem> {
+    if let Ok(address) = wanted.parse::<SocketAddr>() {
+        if let Some(device) = Device::at(address).await {
+            return Ok(Found::Device(Box::new(device)));
+        }
+        if servers::is_at(address).await {
+            return Ok(Found::Server(vec![address]));
+        }
+    }
+    let (named, device) = tokio::join!(servers::named(home, wanted, IMPLICIT_SCAN), resolve(lan, wanted));
+    match (named?, device) {
+        (addresses, _) if !addresses.is_empty() => Ok(Found::Server(addresses)),
+        (_, Ok(device)) => Ok(Found::Device(Box::new(device))),
+        (_, Err(problem)) if problem.code == code::NO_MATCH && wanted.parse::<IpAddr>().is_ok() => {
+            Ok(Found::Server(servers::at(wanted)))
+        }
+        (_, Err(problem)) => Err(problem),
+    }
+}
+
 async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
     let with_port = wanted.parse().ok();
-    if let Some(device) = join_all(with_port.map(Device::at)).await.pop().flatten() {
-        return Ok(device);
-    }
     let (devices, lowered) = (lan.discover(IMPLICIT_SCAN).await?, wanted.trim().to_lowercase());
     let names = |device: &Device| [device.name.to_lowercase(), device.title.to_lowercase()];
     let tests: [&dyn Fn(&Device) -> bool; 4] = [
@@ -128,7 +140,7 @@ async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
             let missing = || {
                 Problem::new(
                     code::NO_MATCH,
-                    format!("no device on the LAN answers to `{wanted:.200}`; `drover discover` lists them"),
+                    format!("nothing on the LAN answers to `{wanted:.200}`; `drover discover` lists them"),
                 )
             };
             by_address.into_iter().flatten().next().ok_or_else(missing)
@@ -138,7 +150,14 @@ async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
 
 pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()> {
     let lan = lan::Client::new(home);
-    let device = resolve(&lan, &args.device).await?;
+    if args.forget && servers::forget(home, &args.device, format).await? {
+        return Ok(());
+    }
+    let device = match find(home, &lan, &args.device).await? {
+        Found::Device(device) => *device,
+        Found::Server(_) if args.forget => bail!(Problem::new(code::NO_MATCH, "this computer is not paired with that")),
+        Found::Server(addresses) => return servers::pair(home, &addresses, format).await,
+    };
     let name = &device.name;
     if args.forget {
         let told = lan.unpair(&device).await?;
@@ -156,37 +175,14 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
         .print(&document, &format!("Paired with {name} at {}. Try: drover browser {name} get-tabs", contact.address))?)
 }
 
-pub async fn pairing(home: &Path, order: Option<Pairing>, format: Format) -> anyhow::Result<()> {
-    let (word, id, done) = match order {
-        None => ("list", None, ""),
-        Some(Pairing::Once { id }) => ("once", id, "is let in until this device restarts"),
-        Some(Pairing::Always { id }) => ("always", id, "is let in"),
-        Some(Pairing::No { id }) => ("no", id, "is turned away"),
-        Some(Pairing::Revoke { id }) => ("revoke", Some(id), "is no longer paired"),
-    };
-    let answer = drover_node::ask_executor(&home.join("device"), json!({"order": word, "id": id})).await?;
-    if format.is_json() || word != "list" {
-        let [name, address] = ["name", "address"].map(|key| answer["concerned"][key].as_str().unwrap_or_default());
-        return Ok(format.print(&answer, &format!("{name} at {address} {done}."))?);
+/// In a home that has both kinds of node, an order goes to the server if the device cannot take it.
+pub async fn pairing(home: &Path, order: Option<PairingOrder>, format: Format) -> anyhow::Result<()> {
+    match answer_pairing(&home.join("device"), order.clone(), format.is_json()).await {
+        Err(_) if home.join("server/lan.json").exists() => {
+            answer_pairing(&home.join("server"), order, format.is_json()).await
+        }
+        answered => answered,
     }
-    let list = |key: &str| answer[key].as_array().cloned().unwrap_or_default();
-    let mut rows = list("requests");
-    rows.iter_mut().for_each(|row| row["scope"] = "asking".into());
-    let is_asked = !rows.is_empty();
-    rows.extend(list("clients"));
-    show::lists::records(
-        "clients",
-        &rows,
-        &["id", "name", "address", "scope", "paired"],
-        "Nobody is paired, and nobody is asking.",
-        format,
-    )?;
-    if is_asked {
-        show::note(
-            "Answer with `drover pairing no|once|always ID`. A client chooses its own name, so check the address.",
-        );
-    }
-    Ok(())
 }
 
 pub async fn bridge(home: &Path, options: bridge::Options, format: Format) -> anyhow::Result<()> {

@@ -24,7 +24,7 @@ use crate::{client::Client, job, show::Format};
 pub struct Args {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[arg(value_name = "WHAT", ignore_case = true, value_parser = PossibleValuesParser::new(SUBJECTS))]
     at: String,
     #[arg(value_name = "ARG", help = LOOK.help_for("argument"))]

@@ -28,6 +28,7 @@ use drover_node::process::run_node;
 use crate::{
     args::{Cli, Command},
     client::Client,
+    direct,
     show::Format,
 };
 
@@ -55,6 +56,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
         Command::Audit(args) => Box::pin(access::audit::run(&home, args, format)).await?,
+        Command::LanRelay => Box::pin(direct::relay::run(&home)).await?,
         Command::Logout => account::logout(&home, format).await?,
         Command::Context { order } => contexts::run(&home, order, format).await?,
         Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
@@ -64,7 +66,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
             std::io::stdout().write_all(&script)?;
         }
         command => {
-            let client = Client::new(&home)?;
+            let client = Box::pin(direct::choose(&home, cli.via, command.servers())).await?;
             let outcome = Box::pin(operate(&client, command, format)).await;
             client.close().await;
             return outcome;

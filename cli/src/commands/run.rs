@@ -27,7 +27,7 @@ use crate::{client::Client, job, show::Format};
 pub struct Args {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[arg(value_name = "COMMAND", help = help("argv"), trailing_var_arg = true, required_unless_present = "script")]
     argv: Vec<String>,
     #[arg(long, value_name = "FILE", help = help("script"))]

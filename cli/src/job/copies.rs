@@ -30,6 +30,7 @@ pub struct Copies<'a> {
 impl Copies<'_> {
     /// Returns the exit code.
     pub async fn attend(&self, source: Source, manner: Manner) -> anyhow::Result<u8> {
+        let manner = Manner { via: self.client.via, ..manner };
         self.client.connection().await?;
         let (board, images, progress) = (Sender::<Board>::default(), Images::new(None), Arc::<Progress>::default());
         // A line of `--jsonl` must wait for this end's verdict.

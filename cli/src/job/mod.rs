@@ -102,6 +102,7 @@ fn went_well(board: &Board, manner: &Manner) -> bool {
 
 /// Returns the exit code.
 pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::Result<u8> {
+    let manner = Manner { via: manner.via.or(client.via), ..manner };
     // Until this has worked nothing can have been sent, so its failure is plain.
     client.connection().await?;
     let board = Sender::<Board>::default();

@@ -1,11 +1,13 @@
 //! What a second person is asked to approve.
 
 use drover_proto::{
-    operations::Params,
+    access,
+    operations::{Call, Params},
     selector::fold_names,
     text::{inert, inert_line},
     v1::{Job, Review},
 };
+use prost::Message;
 use serde_json::Value;
 
 use crate::job::Board;
@@ -31,7 +33,16 @@ pub fn describe(board: &Board) -> String {
             _ => format!("  {name}:\n    | {}\n", inert(&lines.join("\n    | "))),
         };
     }
+    if is_interactive(board) {
+        text += "  What is then typed or sent to it is its submitter's choice, and no part of the approval.\n";
+    }
     text
+}
+
+/// Its submitter has the other end of a shell, a copy, a forward or a raw command.
+pub fn is_interactive(board: &Board) -> bool {
+    let body = board.job.as_ref().and_then(|job| job.body.as_ref());
+    body.is_some_and(|body| Call::decode(&body.encode_to_vec()).is_ok_and(|call| access::is_interactive(&call)))
 }
 
 fn step(mut step: Value) -> String {

@@ -6,6 +6,8 @@
 //! A stream that is dropped can look like one that ended, so protocols on top of this
 //! end their streams with a message of their own.
 
+pub mod direct;
+
 mod address;
 mod client;
 mod deadline;

@@ -36,6 +36,7 @@ fn node(rng: &mut Rng) -> Record {
         absence: Absence::None,
         revoked: false,
         lease: Default::default(),
+        noted: 0,
     }
 }
 

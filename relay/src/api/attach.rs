@@ -101,6 +101,7 @@ impl Api {
                 Some(Frame::Finished(finished)) => self.finished(link, finished)?,
                 Some(Frame::ProbeAnswer(number)) => self.hub.with(|state| state.probe_answered(link, number))?,
                 Some(Frame::Ticket(ticket)) => Box::pin(self.renew(session, &ticket)).await?,
+                Some(Frame::LanNotes(notes)) => self.hub.with(|state| state.take_notes(link, notes.notes))?,
                 Some(Frame::Farewell(farewell)) => {
                     return Ok(if farewell.stopped { Absence::Stopped } else { Absence::Exited });
                 }

@@ -204,7 +204,7 @@ impl State {
     }
 
     /// The node, if this is still its link.
-    fn holder(&mut self, link: &LinkId) -> Option<&mut Member> {
+    pub(super) fn holder(&mut self, link: &LinkId) -> Option<&mut Member> {
         let is_key = |handle: &LinkHandle| {
             aws_lc_rs::constant_time::verify_slices_are_equal(handle.key.as_bytes(), link.key.as_bytes()).is_ok()
         };

@@ -11,6 +11,7 @@ mod fleet;
 mod guard;
 mod leases;
 mod links;
+mod notes;
 mod passing;
 mod reviews;
 mod secrets;
@@ -301,12 +302,17 @@ impl State {
     /// If the subject is a node or an open job, the entry also names those nodes.
     pub(crate) fn audit(&mut self, actor: &str, action: &'static str, subject: &str, detail: String) {
         let node = self.registry.last_record(subject).map(|node| node.name.clone());
+        let nodes = node.or_else(|| self.open_jobs.get(subject).map(OpenJob::names)).unwrap_or_default();
+        self.audit_on(actor, action, subject, nodes, detail);
+    }
+
+    pub(crate) fn audit_on(&mut self, actor: &str, action: &'static str, subject: &str, nodes: String, detail: String) {
         self.batch.writes.audit.push(AuditEntry {
             at_unix_ms: self.now_ms,
             actor: actor.to_owned(),
             action: action.to_owned(),
             subject: subject.to_owned(),
-            nodes: node.or_else(|| self.open_jobs.get(subject).map(OpenJob::names)).unwrap_or_default(),
+            nodes,
             detail,
             ..AuditEntry::default()
         });

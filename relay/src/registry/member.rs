@@ -32,6 +32,8 @@ pub(crate) struct Record {
     pub absence: Absence,
     pub revoked: bool,
     pub lease: Lease,
+    /// The last of its notes on work over the LAN that the audit log has.
+    pub noted: u64,
 }
 
 /// One that has run out means nothing.
@@ -65,6 +67,8 @@ pub(crate) struct Member {
     pub link: Option<LinkHandle>,
     /// When and from where a copy of this node was last refused.
     pub clash: Option<(u64, IpAddr)>,
+    /// A day, and how many notes were taken on it.
+    pub notes_taken: (u64, u32),
 }
 
 /// A member at one moment, as selectors and listings see it.

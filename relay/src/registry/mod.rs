@@ -52,7 +52,7 @@ impl Registry {
             self.departed.insert(record.id.clone(), record);
         } else {
             self.names.insert(record.name.to_ascii_lowercase(), record.id.clone());
-            self.members.insert(record.id.clone(), Member { record, link: None, clash: None });
+            self.members.insert(record.id.clone(), Member { record, link: None, clash: None, notes_taken: (0, 0) });
         }
     }
 
@@ -126,6 +126,7 @@ impl Registry {
             absence: Absence::None,
             revoked: false,
             lease: Lease::default(),
+            noted: 0,
         });
         Ok((id, invite))
     }

@@ -117,6 +117,7 @@ fn record(row: SqliteRow) -> sqlx::Result<Record> {
         last_seen_ms: unsigned(&row, "last_seen_ms")?,
         absence: row.try_get("absence")?,
         revoked: row.try_get("revoked")?,
+        noted: unsigned(&row, "noted")?,
         lease: Lease {
             sign_in: row.try_get("lease_sign_in")?,
             holder: row.try_get("lease_holder")?,

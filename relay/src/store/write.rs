@@ -141,9 +141,9 @@ impl Writes {
 
 async fn save_node(db: &mut SqliteConnection, record: &Record) -> sqlx::Result<()> {
     let query = sqlx::query(
-        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+        "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
          ON CONFLICT (id) DO UPDATE SET name = $3, admin_labels = $7, facts = $8, last_seen_ms = $10, absence = $11,
-         revoked = $12, lease_sign_in = $13, lease_holder = $14, lease_until_ms = $15",
+         revoked = $12, lease_sign_in = $13, lease_holder = $14, lease_until_ms = $15, noted = $17",
     );
     let query = query.bind(&record.id).bind(&record.public_key[..]).bind(&record.name).bind(record.kind as i32);
     let query =
@@ -152,7 +152,15 @@ async fn save_node(db: &mut SqliteConnection, record: &Record) -> sqlx::Result<(
         query.bind(Json(&record.admin_labels)).bind(record.facts.encode_to_vec()).bind(record.ephemeral_ms as i64);
     let query = query.bind(record.last_seen_ms as i64).bind(record.absence).bind(record.revoked);
     let Lease { sign_in, holder, until_ms } = &record.lease;
-    query.bind(sign_in).bind(holder).bind(*until_ms as i64).bind(record.admins_only).execute(db).await.map(drop)
+    query
+        .bind(sign_in)
+        .bind(holder)
+        .bind(*until_ms as i64)
+        .bind(record.admins_only)
+        .bind(record.noted as i64)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 async fn save_invite(db: &mut SqliteConnection, invite: &Invite) -> sqlx::Result<()> {

@@ -66,6 +66,12 @@ impl Fleet {
         self.ready = self.relay.ready();
     }
 
+    pub fn restart_relay_with(&mut self, flags: &[String]) {
+        self.relay.stop();
+        self.relay_args.extend_from_slice(flags);
+        self.start_relay();
+    }
+
     pub fn url(&self) -> String {
         format!("https://{}", self.address)
     }

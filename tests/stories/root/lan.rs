@@ -107,3 +107,32 @@ fn a_phone_is_reached_at_the_address_that_answers_and_stays_one_node_when_it_mov
         id
     );
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_server_is_found_followed_when_it_moves_and_guarded_against_a_lockout() {
+    let mut site = Site::start();
+    let (server, laptop) = (site.machine(), site.machine());
+    let _agent = site.join(&server, "web", &["--lan"]);
+    site.fleet.relay.stop();
+    let drover = |words: &[&str]| site.drover(&laptop.prefix(), &[&["--json"], words].concat());
+    let found = drover(&["discover"]).json()["servers"][0].take();
+    assert_eq!([&found["name"], &found["address"], &found["state"]], ["web", "192.0.2.10:8444", "needs_pairing"]);
+    let mut pairing = Process::spawn(&mut site.cli(&laptop.prefix(), &["pair", "WEB"]));
+    let code = eventually("it shows a code", || Some(pairing.stderr().split_once("always ")?.1.trim().to_owned()));
+    site.fleet.drover_in("web", &["pairing", "always", &code]).exits(0);
+    pairing.wait().exits(0);
+    drover(&["run", "web", "--", "true"]).exits(0);
+
+    server.sh("ip address del 192.0.2.10/24 dev eth0; ip address add 192.0.2.77/24 dev eth0");
+    until("it is followed", || site.fleet.read("laptop/servers.json").contains("192.0.2.77"));
+    let apply = |port: u16| {
+        let rule = format!(
+            "table inet story {{ chain rules {{ type filter hook input priority 0; tcp dport {port} drop; }}; }}"
+        );
+        let steps = format!("steps:\n  - run: nft '{rule}'\n    undo: nft flush ruleset\n    protected: true\n");
+        let flags = ["--yes", "--allow-protected", "--revert-after", "10s", "--wait-online", "30s"];
+        drover(&[&["apply", "web", &site.fleet.plan(&steps)], &flags[..]].concat()).outcomes()
+    };
+    assert_eq!([apply(1), apply(8444)], ["web:succeeded", "web:rolled_back"]);
+}

@@ -15,6 +15,7 @@ mod kills;
 mod lan;
 mod lockout;
 mod newcomer;
+mod on_call;
 mod other_systems;
 mod packages;
 mod proxies;

@@ -5,15 +5,15 @@ use std::fs;
 use super::rig::{Machine, RELAY_IP, RELAY_NAME, Site, needs};
 use crate::harness::{Process, until};
 
-struct Office {
+pub struct Office {
     _tinyproxy: Process,
     _gateway: Machine,
     proxy_ip: String,
-    desk: Machine,
+    pub desk: Machine,
 }
 
 impl Office {
-    fn new(site: &Site, settings: &str) -> Self {
+    pub fn new(site: &Site, settings: &str) -> Self {
         ["tinyproxy", "ss"].into_iter().for_each(needs);
         let (gateway, desk) = (Machine::new(), Machine::new());
         let proxy_ip = site.plug(&gateway);
@@ -30,7 +30,7 @@ impl Office {
     }
 
     /// Words that run a command at the desk. `credentials` end with their `@`.
-    fn through_proxy(&self, credentials: &str) -> Vec<String> {
+    pub fn through_proxy(&self, credentials: &str) -> Vec<String> {
         let setting = format!("HTTPS_PROXY=http://{credentials}{}:3128", self.proxy_ip);
         [self.desk.prefix(), vec!["env".into(), setting]].concat()
     }

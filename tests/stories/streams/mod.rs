@@ -9,6 +9,8 @@ mod terminal;
 
 use sqlx::{Connection, SqliteConnection};
 
+pub use terminal::Terminal;
+
 use crate::harness::{Fleet, eventually};
 
 #[tokio::main(flavor = "current_thread")]

@@ -30,6 +30,11 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(fleet: &Fleet, home: &str, args: &[&str]) -> Self {
+        Self::after(&[], fleet, home, args)
+    }
+
+    /// With words before the CLI, which put it on another machine.
+    pub fn after(prefix: &[String], fleet: &Fleet, home: &str, args: &[&str]) -> Self {
         let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let mut options = File::options();
@@ -40,7 +45,7 @@ impl Terminal {
             .open(ptsname_r(&master).unwrap())
             .unwrap();
         resize(&slave, 80, 24);
-        let mut cli = fleet.program(&["setsid", "--ctty"].map(String::from), "drover", home);
+        let mut cli = fleet.program(&[prefix, &["setsid", "--ctty"].map(String::from)].concat(), "drover", home);
         let end = || slave.try_clone().unwrap();
         let child = cli.args(args).env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn();
         let (master, shown) = (File::from(OwnedFd::from(master)), Arc::<Mutex<Vec<u8>>>::default());

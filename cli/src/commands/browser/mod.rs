@@ -12,11 +12,12 @@ use drover_lan::client::Filter;
 use drover_proto::{operations::Call, v1::Problem};
 
 use crate::{
+    direct::Via,
     job::{self, Manner},
     show::Format,
 };
 use methods::Method;
-use way::{Via, Way};
+use way::Way;
 
 #[derive(clap::Args)]
 #[command(
@@ -50,8 +51,7 @@ struct Group {
     /// Save screenshots, videos and downloads in this folder, or one as this file [default: here]
     #[arg(long, value_name = "PATH", global = true)]
     out: Option<PathBuf>,
-    /// Which way to go; auto takes the LAN when there is no relay or it cannot be reached
-    #[arg(long, global = true, default_value = "auto", env = "DROVER_VIA", ignore_case = true)]
+    #[arg(from_global)]
     via: Via,
     #[command(flatten)]
     filter: Filter,

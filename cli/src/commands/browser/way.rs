@@ -13,16 +13,10 @@ use drover_proto::{
 use super::{Group, over_lan};
 use crate::{
     client::Client,
+    direct::Via,
     job::{self, Board},
     show::{self, Format},
 };
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Via {
-    Auto,
-    Relay,
-    Lan,
-}
 
 pub enum Way {
     /// With the selector to submit.

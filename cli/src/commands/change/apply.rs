@@ -26,7 +26,7 @@ A plan is YAML:
 pub struct Args {
     /// Which servers, in place of the plan's own `nodes`; and the plan's file, or - for stdin
     #[arg(value_name = "[SEL] PLAN", num_args = 1..=2, required = true)]
-    words: Vec<String>,
+    pub words: Vec<String>,
     #[command(flatten)]
     flags: Flags,
 }

@@ -14,7 +14,7 @@ use crate::{client::Client, job, show::Format};
 pub struct Args {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     /// Take what is there now as the new normal, for these paths, services or packages, or for all
     #[arg(long, value_name = "NAME", num_args = 0.., conflicts_with = "put_back")]
     accept: Option<Vec<String>>,

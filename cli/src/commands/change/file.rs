@@ -16,7 +16,7 @@ use crate::plan;
 pub struct Args {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[command(subcommand)]
     action: Action,
     /// Then reload this service, if the file has changed; and again if that is undone

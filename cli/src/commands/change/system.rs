@@ -12,7 +12,7 @@ use super::{Flags, Request, help};
 pub struct Service {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[arg(ignore_case = true, value_parser = ["start", "stop", "restart", "reload", "enable", "disable"])]
     action: String,
     /// The service
@@ -28,7 +28,7 @@ pub struct Service {
 pub struct Package {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[arg(ignore_case = true, value_parser = ["install", "remove", "upgrade"])]
     action: String,
     /// The packages
@@ -47,7 +47,7 @@ pub struct Package {
 pub struct Database {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[arg(ignore_case = true, value_parser = ["create"])]
     action: String,
     /// The database
@@ -67,7 +67,7 @@ pub struct Database {
 pub struct Reboot {
     /// Which servers
     #[arg(value_name = "SEL")]
-    selector: String,
+    pub selector: String,
     #[command(flatten)]
     flags: Flags,
 }

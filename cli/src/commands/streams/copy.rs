@@ -91,6 +91,12 @@ pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Res
     copies.attend(args.job.submission(selector.to_owned(), &call)?, args.job.manner(format)).await
 }
 
+impl Args {
+    pub fn selector(&self) -> Option<&str> {
+        remote(&self.source).or(remote(&self.destination)).map(|(selector, _)| selector)
+    }
+}
+
 /// The selector and the path, if a colon comes before any slash.
 fn remote(place: &str) -> Option<(&str, &str)> {
     place.split_once(':').filter(|(selector, _)| !selector.contains('/'))

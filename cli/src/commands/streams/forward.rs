@@ -42,7 +42,7 @@ const OUTLASTED: [&str; 3] = [READER_LOST, "agent_restarted", "supervisor_lost"]
   ssh -o ProxyCommand='drover forward %h --stdio localhost:%p' web-01")]
 pub struct Args {
     /// Which node
-    node: String,
+    pub node: String,
     /// [ADDRESS:]PORT to listen on, then HOST:PORT to connect to; one PORT alone stands for both
     #[arg(value_name = "LOCAL:HOST:PORT")]
     route: String,

@@ -27,6 +27,15 @@ impl Command {
         matches!(self, Self::Shell(_))
     }
 
+    pub fn servers(&self) -> Option<&str> {
+        match self {
+            Self::Shell(args) => args.node.as_deref(),
+            Self::Cp(args) => args.selector(),
+            Self::Forward(args) => Some(&args.node),
+            Self::Replay(_) => None,
+        }
+    }
+
     /// Returns the exit code.
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<u8> {
         match self {

@@ -50,7 +50,7 @@ At the start of a line, ~. hangs up and ~d leaves the shell running.")]
 pub struct Args {
     /// Which server
     #[arg(required_unless_present = "attach")]
-    node: Option<String>,
+    pub node: Option<String>,
     #[arg(value_name = "COMMAND", help = SHELL.help_for("argv"), last = true)]
     argv: Vec<String>,
     #[arg(long, help = SHELL.help_for("user"))]

@@ -2,7 +2,7 @@
 
 mod connection;
 mod quic;
-mod tcp;
+pub(crate) mod tcp;
 
 use std::{pin::pin, str::FromStr, sync::Arc, time::Duration};
 

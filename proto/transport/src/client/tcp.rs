@@ -12,6 +12,7 @@ use hyper_util::{
 };
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
+use tokio_rustls::{TlsConnector, TlsStream};
 use tower::ServiceExt;
 
 use super::{
@@ -32,7 +33,10 @@ pub(super) async fn connect(
     let host = ServerName::try_from(url.host().to_owned())?;
     let stream = open(url, proxy).await?;
     tuning::prepare_tcp(&stream)?;
-    let stream = tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(host, stream).await?;
+    over(TlsConnector::from(Arc::new(tls)).connect(host, stream).await?.into(), url).await
+}
+
+pub(crate) async fn over(stream: TlsStream<TcpStream>, url: &RelayUrl) -> Result<Connection, BoxError> {
     let (requests, driver) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)

@@ -1,7 +1,7 @@
 //! Serving a router on one port number, over UDP and TCP.
 
 mod quic;
-mod tcp;
+pub(crate) mod tcp;
 
 use std::{io, net::SocketAddr, sync::Arc};
 

@@ -13,7 +13,7 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, TlsStream};
 use tower::ServiceExt;
 
 use super::Peer;
@@ -43,7 +43,10 @@ pub(super) async fn accept(listener: TcpListener, tls: TlsAcceptor, router: Rout
 
 async fn serve(stream: TcpStream, address: SocketAddr, tls: TlsAcceptor, router: Router) -> Result<(), BoxError> {
     tuning::prepare_tcp(&stream)?;
-    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+    answer(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??.into(), address, router).await
+}
+
+pub(crate) async fn answer(stream: TlsStream<TcpStream>, address: SocketAddr, router: Router) -> Result<(), BoxError> {
     let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
         request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });
         router.clone().oneshot(request)
