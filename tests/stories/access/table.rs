@@ -119,9 +119,12 @@ fn rows(job: &str) -> Vec<Row> {
         row("People/WriteBookmarks", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/CheckPairingTicket", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/IssuePairingTicket", (), IN_PERSON),
+        row("Streams/Open", (), OPERATORS_JOB),
+        row("Streams/Replay", ReplayRequest { job: job() }, OPERATORS_JOB),
         row("Link/Attach", (), "++++++++"),
         row("Link/Deliver", (), NODES),
         row("Link/Pipe", (), NODES),
+        row("Link/Carry", (), NODES),
         row("Link/Fetch", (), NODES),
     ]
 }
