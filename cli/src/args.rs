@@ -16,13 +16,13 @@ use crate::{
 /// Run commands, roll out changes and drive browsers, on one node or a whole fleet.
 #[derive(Parser)]
 #[command(name = "drover", version, after_help = OVERVIEW, max_term_width = 110)]
+#[command(arg = context_flag().env("DROVER_CONTEXT"), mut_subcommands = with_context)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
     pub home: HomeOption,
-    /// Use this one of the home's relays instead of the current one
-    #[arg(long, global = true, value_name = "NAME", env = "DROVER_CONTEXT", help_heading = "Global options")]
+    #[arg(from_global)]
     pub context: Option<String>,
     /// Through the relay, or to paired nodes on the local network; auto takes that way when the relay is out of reach
     #[arg(
@@ -40,6 +40,16 @@ pub struct Cli {
     /// Print a line of JSON for each result as it comes
     #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
     jsonl: bool,
+}
+
+fn context_flag() -> clap::Arg {
+    let help = "Use this one of the home's relays instead of the current one";
+    clap::Arg::new("context").long("context").value_name("NAME").help(help).help_heading("Global options")
+}
+
+/// One of Kelpie's methods has a `--context` of its own, so for `browser` this one must come first.
+fn with_context(command: clap::Command) -> clap::Command {
+    if command.get_name() == "browser" { command } else { command.arg(context_flag().global(true)) }
 }
 
 const OVERVIEW: &str = "Examples:

@@ -21,7 +21,7 @@ mod report;
 pub use problem::code;
 
 /// Types and services generated from `drover/v1/*.proto`.
-#[allow(clippy::large_enum_variant, clippy::match_single_binding)]
+#[allow(clippy::large_enum_variant)]
 pub mod v1 {
     tonic::include_proto!("drover.v1");
 }

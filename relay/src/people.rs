@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Context;
-use drover_identity::{Authority, Event, OWNER};
+use drover_identity::{Authority, Event, OWNER, Scope};
 use drover_proto::{ids, private_file};
 use drover_transport::RelayUrl;
 
@@ -75,7 +75,8 @@ pub(crate) async fn attend_provider(authority: Authority) {
 fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
     drop(hub.with(|state| match event {
         Event::SignedIn { person, sign_in, scope, how, from } => {
-            state.audit(&person, "sign_in", &sign_in, format!("as {}{}, by {how}", scope.name(), origin(from)))
+            let purpose = if scope == Scope::Node { ", for a node" } else { "" };
+            state.audit(&person, "sign_in", &sign_in, format!("by {how}{}{purpose}", origin(from)))
         }
         Event::SignInRefused { name, why, from } => {
             if let Some(remark) = refusals.admit(state.now_ms) {

@@ -120,7 +120,7 @@ fn rows(job: &str) -> Vec<Row> {
         row("People/CheckPairingTicket", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/IssuePairingTicket", (), IN_PERSON),
         row("Streams/Open", (), OPERATORS_JOB),
-        row("Streams/Replay", ReplayRequest { job: job() }, OPERATORS_JOB),
+        row("Streams/Replay", ReplayRequest { job: job() }, "?--0-000"),
         row("Link/Attach", (), "++++++++"),
         row("Link/Deliver", (), NODES),
         row("Link/Pipe", (), NODES),
