@@ -1,7 +1,9 @@
 import js from '@eslint/js';
+import globals from 'globals';
 
 export default [
-  { ignores: ['target/'] },
+  // The console has a configuration of its own.
+  { ignores: ['target/', 'relay/console/'] },
   js.configs.recommended,
   { rules: { eqeqeq: 'error', 'no-eval': 'error', 'no-new-func': 'error', 'no-var': 'error', 'prefer-const': 'error' } },
   {
@@ -17,7 +19,8 @@ export default [
     rules: { 'no-undef': 'off' },
   },
   {
-    files: ['tests/*.js'],
-    languageOptions: { globals: { console: 'readonly', performance: 'readonly', process: 'readonly' } },
+    // Some of their functions run in a page.
+    files: ['tests/*.js', 'tests/console/*.js'],
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

@@ -41,6 +41,12 @@ need_rust() {
   curl --proto =https -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path
 }
 
+need_node() {
+  need node:nodejs npm:npm
+  printf '20.19\n%s\n' "$(node -p process.versions.node)" | sort --version-sort --check=quiet ||
+    die "the console is built with Node.js 20.19 or later, and this is $(node --version); put a newer one on PATH"
+}
+
 need_chromium() {
   if [ -n "${DROVER_CHROMIUM:-}" ] || has chromium-browser || has google-chrome; then return; fi
   need chromium:chromium

@@ -6,8 +6,8 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, browser, change, contexts, export, fleet, jobs, lan, lease, local, look, people, report, run, secrets,
-        serve, streams,
+        access, browser, change, contexts, export, fleet, jobs, lan, lease, local, look, open, people, report, run,
+        secrets, serve, streams,
     },
     direct::Via,
     show::Format,
@@ -110,6 +110,8 @@ pub enum Command {
         #[arg(value_name = "SEL")]
         selector: Option<String>,
     },
+    /// Open the web console, signed in as you
+    Open(open::Args),
     /// List recent jobs
     Jobs {
         /// How many, newest first

@@ -5,7 +5,6 @@ mod client;
 mod commands;
 mod direct;
 mod job;
-mod plan;
 mod show;
 
 use clap::Parser;

@@ -3,7 +3,7 @@
 //! `methods` and `control` are the two dialects that operators speak, and a `script` is many of
 //! either. Each runs as a `job`, which bounds the work and knows what it has changed. A job acts on
 //! a `tab` of the `browser`, over `cdp`; `chromium` owns the process and its profile, and `guard`
-//! decides what pages may reach. `window` is for the person who sits at the device.
+//! decides what pages may reach. `window` is for the person who sits at the device, and `view` for one who does not.
 
 mod browser;
 mod cdp;
@@ -19,6 +19,7 @@ mod script;
 mod sync;
 mod tab;
 mod verify;
+mod view;
 mod window;
 
 use std::{
@@ -30,16 +31,16 @@ use std::{
 
 use anyhow::ensure;
 use drover_lan::server::Lan;
-use drover_node::{Attempt, Context, Desk, Executor};
+use drover_node::{Attempt, Context, Desk, Executor, journal::Mode};
 use drover_proto::{
-    operations::{Call, browser::secrets::Known},
+    operations::{Call, browser::secrets::Known, streams::VIEW},
     time::millis,
-    v1::{Kind, Outcome, Problem, Report},
+    v1::{AttemptId, Flow, Kind, Outcome, Problem, Report},
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::{
-    sync::{Notify, Semaphore},
+    sync::{Notify, Semaphore, mpsc},
     time::{Instant, sleep},
 };
 
@@ -51,6 +52,7 @@ use job::{Mark, Seat};
 use limits::MAX_JOBS;
 pub use options::Options;
 use script::Runs;
+use view::Views;
 use window::Visitors;
 
 /// Time for the reply to `close-browser` to leave, before the device does.
@@ -69,6 +71,7 @@ struct Core {
     runs: Runs,
     secrets: Mutex<Known>,
     visitors: Visitors,
+    views: Views,
     turns: Semaphore,
     closed: Notify,
 }
@@ -89,13 +92,15 @@ impl Executor for Device {
         ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
         let chromium = Chromium::find(&options)?;
         let lan = Lan::bind(&options.lan, &dir, options.has_window()).await?;
-        let own_port = lan.as_ref().map(|lan| ("localhost".to_owned(), lan.port()));
-        let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_port))?;
+        let own_ports =
+            lan.iter().map(Lan::port).chain(options.console_port).map(|port| ("localhost".to_owned(), port));
+        let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_ports))?;
         let core = Core {
             runs: Runs::new(dir.join("runs")),
             browser: Browser::open(chromium.clone(), guard, &dir).await?,
             secrets: Mutex::default(),
             visitors: Visitors::default(),
+            views: Views::default(),
             turns: Semaphore::new(MAX_JOBS as usize),
             closed: Notify::new(),
         };
@@ -127,7 +132,15 @@ impl Executor for Device {
                 None => pending().await,
             }
         };
+        let heeding = async {
+            let mut desk = desk.clone();
+            loop {
+                self.core.views.paused.send_replace(desk.status().mode != Mode::Active);
+                desk.changed().await;
+            }
+        };
         tokio::select! {
+            never = heeding => never,
             ended = serving => ended,
             ended = showing => ended,
             never = sync::attend(&self.core.browser.shared.places, desk.clone()) => match never {},
@@ -148,6 +161,9 @@ impl Executor for Device {
 
     fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
         let core = self.core.clone();
+        if call.operation.name == VIEW.name {
+            return Views::start(core, attempt, call);
+        }
         Box::pin(async move {
             let begun = Instant::now();
             let _visit = core.visitors.enter(&attempt, &call);
@@ -158,6 +174,10 @@ impl Executor for Device {
             core.browser.retire_idle().await;
             Report { duration_ms: millis(begun.elapsed()), ..lock(&core.secrets).seal(&call, report) }
         })
+    }
+
+    fn flow(&self, attempt: AttemptId, from: mpsc::Receiver<Flow>, to: mpsc::Sender<Flow>) -> BoxFuture<'static, ()> {
+        self.core.views.join(&attempt, from, to)
     }
 
     async fn close(&self) {

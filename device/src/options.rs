@@ -18,6 +18,10 @@ pub struct Options {
     #[arg(long, value_name = "SCHEME", value_parser = scheme)]
     pub allow_scheme: Vec<String>,
 
+    /// Where a relay in the same process serves plain HTTP, which pages are kept from too.
+    #[arg(skip)]
+    pub console_port: Option<u16>,
+
     #[command(flatten, next_help_heading = "On the local network")]
     pub lan: drover_lan::server::Options,
 }

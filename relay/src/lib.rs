@@ -6,6 +6,7 @@ pub mod rollout;
 mod access;
 mod api;
 mod certificates;
+mod console;
 mod gate;
 mod gateway;
 mod hub;
@@ -31,8 +32,10 @@ use drover_proto::{
     private_file,
     v1::{InviteRequest, Problem},
 };
-use drover_transport::{Credentials, Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address};
-use tokio::task::JoinSet;
+use drover_transport::{
+    Credentials, Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, serve_plain,
+};
+use tokio::{net::TcpListener, task::JoinSet};
 
 pub use options::Options;
 pub use people::recover_owner;
@@ -54,6 +57,9 @@ pub struct Relay {
     pub trust: Trust,
     /// Where the owner's first password is, until it is changed.
     pub initial_password: Option<PathBuf>,
+    /// Where it serves plain HTTP.
+    pub plain: Option<SocketAddr>,
+    console: console::Addresses,
     authority: Authority,
     inviter: Inviter,
     router: axum::Router,
@@ -73,6 +79,9 @@ impl Relay {
         let public_url = options.public_url.clone().unwrap_or_else(|| outer_address(bound).into());
         // A given certificate is good only for its own names.
         let local_url = if options.cert.is_some() { public_url.clone() } else { local_address(bound).into() };
+        let plain_listener = options.console.bind(bound).await?;
+        let plain = plain_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let console = options.console.addresses(plain, [&public_url, &local_url])?;
 
         let database = dir.join("relay.db");
         let store = Store::open(&database).await.with_context(|| format!("cannot open {}", database.display()))?;
@@ -87,10 +96,19 @@ impl Relay {
         let hub = Hub::new(store.restore().await?);
         let authority = people::open(&dir, &relay_id, &store, hub.clone()).await?;
         let authority = people::with_provider(authority, &store, &options.provider, &public_url)?;
+        let origins = console.origins.clone();
+        let authority = authority.with_console(move |uri| origins.is_callback(uri));
         let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
         let keeper =
             Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
-        let router = api::router(hub.clone(), store.clone(), authority.clone(), inviter.clone(), keeper.clone());
+        let router = api::router(
+            hub.clone(),
+            store.clone(),
+            authority.clone(),
+            inviter.clone(),
+            keeper.clone(),
+            console.clone(),
+        );
         let router = router.merge(gateway::router(hub.clone(), authority.clone(), &options, &public_url)?);
         let serving = listener
             .serve(credentials, router.clone())
@@ -105,13 +123,38 @@ impl Relay {
         tasks.spawn(people::watch_for_recovery(dir.clone(), authority.clone()));
         tasks.spawn(people::attend_provider(authority.clone()));
         tasks.spawn(serving);
+        if let Some(listener) = plain_listener {
+            tasks.spawn(serve_plain(listener, drover_console::only_by_own_names(router.clone(), &console.origins)));
+        }
         let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
-        Ok(Self { public_url, local_url, trust, initial_password, authority, inviter, router, tasks, _lock: lock })
+        Ok(Self {
+            public_url,
+            local_url,
+            trust,
+            initial_password,
+            plain,
+            console,
+            authority,
+            inviter,
+            router,
+            tasks,
+            _lock: lock,
+        })
     }
 
     /// Signs the owner in without a password, for whoever can read the relay's home anyway.
     pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
         self.authority.sign_in_owner().await
+    }
+
+    /// The console's address on this machine, and from anywhere.
+    pub fn console_urls(&self) -> [&str; 2] {
+        [self.console.local.as_str(), self.console.public.as_str()]
+    }
+
+    /// Signs one browser on this machine in as the owner.
+    pub async fn owner_link(&self) -> Result<String, Problem> {
+        Ok(console::link(&self.console.local, &self.authority.issue_owner_link().await?))
     }
 
     /// A token for one node that runs beside the relay.

@@ -40,6 +40,9 @@ pub struct Options {
     #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_history_mib: u32,
 
+    #[command(flatten, next_help_heading = "The web console")]
+    pub console: crate::console::Options,
+
     #[command(flatten, next_help_heading = "Signing in with a provider")]
     pub provider: crate::people::Options,
 
@@ -47,7 +50,7 @@ pub struct Options {
     pub gateway: crate::gateway::Options,
 }
 
-fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
     let any_address =
         text.strip_prefix(':').unwrap_or(text).parse().ok().map(|port| (Ipv4Addr::UNSPECIFIED, port).into());
     any_address

@@ -105,4 +105,4 @@ const server = createServer({ cert: read('cert.pem'), key: read('key.pem') }, (r
   instances.get(shape)(request, response);
 });
 const { hostname, port } = new URL(settings().issuer);
-server.listen(Number(port), hostname, () => console.log('listening'));
+server.listen(Number(port || 443), hostname, () => console.log('listening'));

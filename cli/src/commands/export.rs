@@ -3,28 +3,13 @@
 use std::io::{self, Write};
 
 use drover_node::process::print_json;
-use drover_proto::{
-    change::{Change, State, headline},
-    code,
-    operations::{Params, command::Command},
-    selector::fold_names,
-    v1::{NodeResult, Outcome, Problem},
-};
-use serde_json::{Value, json};
+use drover_render::{export::compose, plan};
 
-use super::{
-    change::fields,
-    past::{Past, Period, Work, script_of},
-};
+use super::past::Period;
 use crate::{
     client::Client,
-    job::board::{outcome, step_is},
-    plan,
     show::{self, Format},
 };
-
-/// These mean something only with one node's backups or baselines.
-const UNREPEATABLE: [&str; 4] = ["revert", "restore", "put_back", "accept"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -46,113 +31,4 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     } else {
         io::stdout().write_all(plan::to_yaml(&document).as_bytes())
     }?)
-}
-
-fn succeeded(past: &Past) -> Vec<&NodeResult> {
-    past.board.results().into_iter().filter(|result| outcome(result).is_success()).collect()
-}
-
-fn names<'a>(results: impl IntoIterator<Item = &'a NodeResult>) -> String {
-    fold_names(results.into_iter().map(|result| result.node.as_str()).collect::<std::collections::BTreeSet<_>>())
-}
-
-/// An undo that was itself undone does not count.
-fn was_undone(id: &str, all: &[Past]) -> bool {
-    let reverts =
-        |later: &Past| matches!(&later.work, Work::Change(change) if change.steps == Change::reverting(id).steps);
-    let changed = |later: &Past| later.board.count(|outcome| outcome == Outcome::Succeeded) > 0;
-    all.iter()
-        .enumerate()
-        .any(|(at, later)| reverts(later) && changed(later) && !was_undone(later.board.id(), &all[at + 1..]))
-}
-
-fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Problem> {
-    let mut kept = Vec::new();
-    for past in all {
-        match past.board.id() {
-            id if succeeded(past).is_empty() => warnings.push(format!("{id} is left out, since it succeeded nowhere")),
-            id if was_undone(id, all) => warnings.push(format!("{id} is left out, since it was undone")),
-            _ => kept.push(past),
-        }
-    }
-    let selector = |past: &Past| past.board.job.as_ref().map(|job| job.selector.clone()).unwrap_or_default();
-    kept.retain(
-        |past| !matches!(&past.work, Work::Change(change) if change.steps.iter().all(|step| step["step"] == "revert")),
-    );
-    let shared = kept
-        .first()
-        .map(|past| selector(past))
-        .filter(|first| !first.contains("job=") && kept.iter().all(|past| selector(past) == *first));
-
-    let (mut whole, mut checks) = (Change::default(), Vec::new());
-    for (number, past) in kept.iter().enumerate() {
-        let change = match &past.work {
-            Work::Change(change) => change.clone(),
-            Work::Command(command) => Change { steps: vec![step_of(command)], ..Change::default() },
-        };
-        for (index, mut step) in change.steps.into_iter().enumerate() {
-            let is_last = number + 1 == kept.len();
-            if UNREPEATABLE.iter().any(|kind| step["step"] == *kind) || step["step"] == "reboot" && !is_last {
-                warnings.push(format!(
-                    "`{}` of {} is left out, since a plan cannot repeat it there",
-                    headline(&step),
-                    past.board.id()
-                ));
-                continue;
-            }
-            if shared.is_none() {
-                match names(succeeded(past).into_iter().filter(|result| !step_is(result, index, State::Skipped))) {
-                    nobody if nobody.is_empty() => step.get("when").cloned(),
-                    nodes => step.insert("when".to_owned(), nodes.into()),
-                };
-            }
-            if kept.len() > 1 {
-                keep_names_apart(&mut step, number + 1);
-            }
-            whole.steps.push(step);
-        }
-        checks.extend(change.check.filter(|check| !checks.contains(check)));
-        whole
-            .generate
-            .extend(change.generate.into_iter().filter(|name| !whole.generate.contains(name)).collect::<Vec<_>>());
-        (whole.rollback, whole.revert_after) =
-            (whole.rollback || change.rollback, change.revert_after.or(whole.revert_after));
-        if change.verify_url.is_some() {
-            (whole.verify_url, whole.verify_text, whole.verify_from) =
-                (change.verify_url, change.verify_text, change.verify_from);
-        }
-    }
-    if whole.steps.is_empty() {
-        return Err(Problem::new(code::NO_MATCH, "none of those jobs did anything that a plan could repeat"));
-    }
-    if shared.is_none() && (!checks.is_empty() || whole.verify_url.is_some()) {
-        warnings.push("the jobs had different nodes, and the plan's checks now run on all of them".to_owned());
-    }
-    whole.check = match checks.len() {
-        ..=1 => checks.pop(),
-        _ => Some(checks.iter().map(|check| format!("(\n{check}\n) || exit\n")).collect()),
-    };
-    let nodes = shared.unwrap_or_else(|| names(kept.iter().flat_map(|past| succeeded(past))));
-    let head = [("version", plan::VERSION.to_owned()), ("nodes", nodes)]
-        .map(|(key, value)| (key.to_owned(), Value::from(value)));
-    Ok(head.into_iter().chain(whole.to_call()?.params).collect())
-}
-
-fn keep_names_apart(step: &mut Params, job: usize) {
-    for (_, value) in step.iter_mut().filter(|(key, _)| ["name", "if_changed"].contains(&key.as_str())) {
-        let renamed = |name: &Value| Value::from(format!("{}-{job}", name.as_str().unwrap_or_default()));
-        *value = value.as_array().map_or_else(|| renamed(value), |names| names.iter().map(renamed).collect());
-    }
-}
-
-fn step_of(command: &Command) -> Params {
-    // A free command starts in the user's home, and its text was never meant to have placeholders.
-    let folder = match command.cwd.as_deref().map(|cwd| cwd.strip_prefix("~/").unwrap_or(cwd)) {
-        None | Some("~") => "cd; ".to_owned(),
-        Some(cwd) => format!("cd; cd {} || exit; ", shlex::try_quote(cwd).unwrap_or_default()),
-    };
-    let script = folder + &script_of(command);
-    let timeout = command.timeout_ms.map(|ms| format!("{ms}ms"));
-    let (Command { env, user, .. }, literal) = (command, script.contains("{{"));
-    fields(json!({"step": "run", "command": script, "env": env, "user": user, "timeout": timeout, "literal": literal}))
 }

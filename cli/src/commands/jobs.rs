@@ -79,14 +79,14 @@ pub async fn list(client: &Client, limit: u32, format: Format) -> anyhow::Result
 
 pub async fn approvals(client: &Client, format: Format) -> anyhow::Result<()> {
     let request = ListJobsRequest { limit: MAX_LISTED_APPROVALS, pending: true, ..Default::default() };
-    let list = client.call(async |rpc| rpc.list_jobs(request).await).await?;
+    let list = client.call(async |rpc| rpc.list_jobs(request.clone()).await).await?;
     Ok(show::lists::jobs(&list.jobs, "approvals", "No job awaits approval.", format)?)
 }
 
 pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
     let id = tidy_id(&args.id);
     let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
-    let review = board.job.as_ref().and_then(show::review::open);
+    let review = board.job.as_ref().and_then(crate::job::board::open_review);
     if review.is_some() {
         inspect(&board, args.yes, format).await?;
     }

@@ -12,6 +12,7 @@ pub mod lan;
 pub mod lease;
 pub mod local;
 pub mod look;
+pub mod open;
 mod past;
 pub mod people;
 pub mod report;
@@ -107,6 +108,7 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::People { order } => people::people(client, order, format).await?,
         Command::Totp(order) => people::totp(client, order, format).await?,
         Command::Access(command) => Box::pin(command.run(client, format)).await?,
+        Command::Open(args) => open::run(client, args, format).await?,
         Command::Whoami => account::whoami(client, format).await?,
         Command::Passwd { password_stdin } => account::passwd(client, password_stdin, format).await?,
         _ => unreachable!("the other commands need no sign-in"),

@@ -3,21 +3,20 @@
 use std::time::Duration;
 
 use drover_proto::{
-    change::Change,
     code,
-    operations::command::{Command, RUN},
     time::{millis, unix_ms},
     v1::{ListJobsRequest, Problem},
 };
 
+use drover_render::past::{MAX_JOBS, Past, is_work};
+
 use super::{jobs::tidy_id, look::parse_since};
 use crate::{
     client::Client,
-    job::{self, Board, Source},
+    job::{self, Source},
 };
 
 const PAGE: u32 = 500;
-const MAX_JOBS: usize = 2000;
 
 #[derive(clap::Args)]
 pub struct Period {
@@ -30,16 +29,6 @@ pub struct Period {
     /// And none from then on
     #[arg(long, value_name = "D|TIME", value_parser = parse_since, requires = "since")]
     until: Option<Duration>,
-}
-
-pub enum Work {
-    Change(Change),
-    Command(Command),
-}
-
-pub struct Past {
-    pub board: Board,
-    pub work: Work,
 }
 
 impl Period {
@@ -59,16 +48,9 @@ impl Period {
         ids.dedup();
         let mut all = Vec::new();
         for id in ids {
-            let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
-            let body = board.job.as_ref().and_then(|job| job.body.clone()).unwrap_or_default();
-            let work = match body.operation.as_str() {
-                "change" => serde_json::from_str(&body.params).map(Work::Change),
-                "run" => serde_json::from_str(&body.params).map(Work::Command),
-                _ => return Err(Problem::invalid(format!("{id} is neither a change nor a command; leave it out"))),
-            };
-            all.push(Past { board, work: work.map_err(Problem::invalid)? });
+            all.push(Past::of(job::collect(client, &Source::Existing { id, cancelled: false }, false).await?)?);
         }
-        all.sort_by_key(|past| past.board.job.as_ref().map(|job| job.created_unix_ms));
+        all.sort_by_key(Past::created_unix_ms);
         Ok(all)
     }
 }
@@ -76,13 +58,9 @@ impl Period {
 async fn list(client: &Client, since_unix_ms: u64, mut before_unix_ms: u64) -> Result<Vec<String>, Problem> {
     let mut ids = Vec::new();
     loop {
-        let request = ListJobsRequest { limit: PAGE, pending: false, since_unix_ms, before_unix_ms };
-        let page = client.call(async |rpc| rpc.list_jobs(request).await).await?.jobs;
-        let wanted = page.iter().filter(|job| match &job.rollout {
-            Some(rollout) => !rollout.consent.is_some_and(|consent| consent.dry_run),
-            None => job.summary.split(' ').next() == Some(RUN.name),
-        });
-        ids.extend(wanted.map(|job| job.id.clone()));
+        let request = ListJobsRequest { limit: PAGE, since_unix_ms, before_unix_ms, ..Default::default() };
+        let page = client.call(async |rpc| rpc.list_jobs(request.clone()).await).await?.jobs;
+        ids.extend(page.iter().filter(|job| is_work(job)).map(|job| job.id.clone()));
         if ids.len() > MAX_JOBS {
             return Err(Problem::new(
                 code::INVALID,
@@ -93,21 +71,6 @@ async fn list(client: &Client, since_unix_ms: u64, mut before_unix_ms: u64) -> R
         match page.last().filter(|_| page.len() == PAGE as usize).map(|oldest| oldest.created_unix_ms + 1) {
             Some(next) if next != before_unix_ms => before_unix_ms = next,
             _ => return Ok(ids),
-        }
-    }
-}
-
-/// As one shell script, with its folder, user and environment left out.
-pub fn script_of(command: &Command) -> String {
-    let join = |words: Vec<&str>| shlex::try_join(words).unwrap_or_default();
-    let words = command.argv.iter().map(String::as_str);
-    match (&command.script, command.argv.as_slice()) {
-        (None, [script]) => script.clone(),
-        (None, _) => join(words.collect()),
-        (Some(script), []) if !script.starts_with("#!") => script.clone(),
-        (Some(script), _) => {
-            let interpreter = script.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or("bash").trim();
-            format!("{interpreter} <(printf %s {}) {}", join(vec![script]), join(words.collect()))
         }
     }
 }

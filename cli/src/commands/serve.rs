@@ -31,7 +31,8 @@ pub struct Up {
 
 pub async fn relay(home: &Path, options: drover_relay::Options, json: bool) -> anyhow::Result<()> {
     let (mut relay, shutdown) = start_relay(home, options).await?;
-    announce(&relay, None, json);
+    // What a service prints ends up in logs, so this has no code in it.
+    announce(&relay, None, relay.console_urls()[0], json);
     let ended = shutdown.run_until_cancelled(relay.failure()).await;
     relay.stop().await;
     ended.map_or(Ok(()), Err)
@@ -43,10 +44,11 @@ pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
     let serving = async {
         let server = nodes.start::<Server>(&relay, "local", Default::default()).await?;
         if !args.no_device {
-            let device = nodes.start::<Device>(&relay, "browser", args.device).await;
+            let options = drover_device::Options { console_port: relay.plain.map(|it| it.port()), ..args.device };
+            let device = nodes.start::<Device>(&relay, "browser", options).await;
             device.context("cannot start the device (--no-device goes without one)")?;
         }
-        announce(&relay, server, json);
+        announce(&relay, server, &relay.owner_link().await?, json);
         Err(relay.failure().await)
     };
     let ended = shutdown.run_until_cancelled(serving).await;
@@ -117,14 +119,16 @@ impl LocalNodes<'_> {
     }
 }
 
-fn announce(relay: &Relay, node: Option<String>, json: bool) {
+fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
     let (url, fingerprint) = (&relay.public_url, relay.trust.pins.first());
     if json {
-        let mut line = json!({ "relay": url, "node": node, "ca_fingerprint": fingerprint });
+        let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint });
         line.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         return drop(process::print_json(&line));
     }
     note(&format!("The relay is up at {url}, and this home is signed in. Ctrl-C stops it."));
+    note(&format!("  The console:     {console}"));
+    note("                   `drover open` makes a link that signs a browser in");
     if let Some(node) = node {
         note(&format!("  Try it:          drover run {node} -- uname -a"));
     }

@@ -73,7 +73,7 @@ impl Approval {
                 _ = changes.wait_for(|board| board.closed || board.stage() != Some(Stage::Pending)) => return Ok(()),
             }
         };
-        let job = board.borrow().job.clone().filter(|job| agreed && show::review::open(job).is_some());
+        let job = board.borrow().job.clone().filter(|job| agreed && super::board::open_review(job).is_some());
         let verdict = match (agreed, &job) {
             (false, _) => Verdict::Deny,
             (true, None) => Verdict::Approve,

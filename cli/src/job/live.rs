@@ -20,7 +20,9 @@ use super::{
     stdin::Feeder,
     watch::RETRY,
 };
-use crate::{client::Client, show::terminal::Transcript};
+use drover_render::transcript::Transcript;
+
+use crate::client::Client;
 
 /// A command that ends sooner needs no pipe: its result carries its output.
 const QUICK: Duration = Duration::from_millis(30);

@@ -1,7 +1,6 @@
 //! Sees a job through: submits or finds it, follows it, and reports.
 
 mod approval;
-pub mod board;
 pub mod copies;
 mod live;
 pub mod options;
@@ -27,7 +26,7 @@ use tokio::{
 };
 
 pub use approval::{Approval, decide, decision};
-pub use board::Board;
+pub use drover_render::{Board, board};
 pub use options::Options;
 
 use crate::{

@@ -11,6 +11,8 @@ use drover_proto::{
     v1::{Pace, Problem, SubmitRequest},
 };
 
+use drover_render::plan::parse_batch;
+
 use super::{Manner, Source};
 use crate::show::Format;
 
@@ -42,14 +44,6 @@ pub struct Options {
     /// Halt once more than this many nodes have failed [default for a change, or with --canary or --batch: 0]
     #[arg(long, global = true, value_name = "N")]
     pub max_failures: Option<u32>,
-}
-
-pub fn parse_batch(text: &str) -> Result<Pace, &'static str> {
-    match text.strip_suffix('%').map_or((text.parse(), false), |percent| (percent.trim().parse(), true)) {
-        (Ok(batch_percent @ 1..=100), true) => Ok(Pace { batch_percent, ..Pace::default() }),
-        (Ok(batch_nodes @ 1..), false) => Ok(Pace { batch_nodes, ..Pace::default() }),
-        _ => Err("give a number of nodes, or a share from 1% to 100%"),
-    }
 }
 
 impl Options {

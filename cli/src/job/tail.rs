@@ -42,7 +42,7 @@ pub(super) async fn run(client: &Client, mut board: watch::Receiver<Board>, form
                 if format.is_json() {
                     print_json(entry)
                 } else {
-                    io::stdout().write_all(show::looks::log_line(entry, nodes.len() > 1).as_bytes())
+                    io::stdout().write_all(drover_render::looks::log_line(entry, nodes.len() > 1).as_bytes())
                 }?;
             }
         }

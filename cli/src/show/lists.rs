@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
+use console::{style, truncate_str};
 use drover_node::process::print_json;
 use drover_proto::{
     selector::fold_names,
@@ -15,7 +15,9 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
-use super::{Format, json, note, review, tally, warn};
+use drover_render::{board::open_review, json, table, tally};
+
+use super::{Format, note, warn};
 
 pub fn nodes(list: &NodeList, format: Format) -> io::Result<()> {
     warn(&list.warnings);
@@ -55,7 +57,7 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
         let outcomes = tally(|outcome| job.outcomes.get(outcome.name()).map_or(0, |count| *count as usize));
         let outcomes = match &job.rollout {
             Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => format!("dry run: {outcomes}"),
-            _ if review::open(job).is_some() => format!("needs a second person: {outcomes}"),
+            _ if open_review(job).is_some() => format!("needs a second person: {outcomes}"),
             Some(rollout) if rollout.stage() != Stage::Done => format!("{}: {outcomes}", rollout.stage().name()),
             None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
             _ => outcomes,
@@ -129,21 +131,4 @@ fn print_list(name: &str, mut items: impl Iterator<Item = Value>, format: Format
 
 fn print_table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> io::Result<()> {
     io::stdout().write_all(table(&headings, &rows).as_bytes())
-}
-
-/// Leaves out a column that is empty in every row, and so the whole of an empty table.
-pub(super) fn table(headings: &[impl AsRef<str>], rows: &[impl AsRef<[String]>]) -> String {
-    let rows: Vec<&[String]> = rows.iter().map(AsRef::as_ref).collect();
-    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
-    let heading_row: Vec<String> = headings.iter().map(|heading| style(heading.as_ref()).bold().to_string()).collect();
-    let mut text = String::new();
-    for row in (!rows.is_empty()).then_some(&heading_row[..]).iter().chain(&rows) {
-        let columns = (0..headings.len()).filter(|&column| widths[column] > 0);
-        let pad = |column: usize| {
-            pad_str(&row[column], widths[column].max(headings[column].as_ref().len()), Alignment::Left, None)
-        };
-        text.extend([columns.map(pad).collect::<Vec<_>>().join("  ").trim_end(), "\n"]);
-    }
-    text
 }

@@ -4,30 +4,26 @@
 pub mod changes;
 mod copies;
 mod finds;
-mod fold;
 pub mod harmless;
 pub mod images;
-pub mod json;
 pub mod lists;
 pub mod looks;
-pub mod markdown;
 pub mod progress;
 pub mod results;
 pub mod review;
 mod sheet;
-pub mod terminal;
 
 use std::{
     io::{self, Write},
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use console::Style;
 use drover_node::process::print_json;
-use drover_proto::{text::inert_line, v1::Outcome};
+use drover_proto::text::inert_line;
 use serde_json::Value;
 
-pub use fold::verdict;
+use drover_render::{fold, style_of};
+pub use drover_render::{fold::verdict, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -68,20 +64,4 @@ pub async fn hear_yes() -> io::Result<bool> {
 
 pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
-}
-
-/// Such as `19 succeeded, 1 failed`.
-pub fn tally(count: impl Fn(Outcome) -> usize) -> String {
-    let (open, settled) = Outcome::ALL.split_at(2);
-    let present = settled.iter().chain(open.iter().rev()).filter(|outcome| count(**outcome) > 0);
-    present.map(|outcome| format!("{} {}", count(*outcome), outcome.name())).collect::<Vec<_>>().join(", ")
-}
-
-/// The library applies a style only on a terminal, and honours `NO_COLOR`.
-fn style_of(outcome: Outcome) -> Style {
-    match outcome {
-        Outcome::Succeeded | Outcome::Unchanged => Style::new().green(),
-        Outcome::Failed | Outcome::TimedOut | Outcome::Refused | Outcome::Undelivered => Style::new().red(),
-        _ => Style::new().yellow(),
-    }
 }

@@ -5,8 +5,9 @@ use drover_proto::{
     operations::{Call, Params},
     selector::fold_names,
     text::{inert, inert_line},
-    v1::{Job, Review},
+    v1::Job,
 };
+use drover_render::board::open_review;
 use prost::Message;
 use serde_json::Value;
 
@@ -50,12 +51,8 @@ fn step(mut step: Value) -> String {
     step.to_string()
 }
 
-pub fn open(job: &Job) -> Option<&Review> {
-    job.review.as_ref().filter(|review| review.is_open() && job.finished_unix_ms.is_none())
-}
-
 pub fn announce(job: &Job) {
-    if let Some(review) = open(job) {
+    if let Some(review) = open_review(job) {
         let (policies, id) = (review.policies.join(", "), &job.id);
         super::note(&format!("By the policy {policies}, this waits until a second person runs `drover approve {id}`."));
     }

@@ -4,7 +4,6 @@ use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use data_encoding::BASE64;
 use serde::Deserialize;
-use serde_json::json;
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, Command},
@@ -16,7 +15,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::Run;
 use crate::{
     fault::{Fault, Result, quoted},
-    tab::Tab,
+    tab::{Filming, Tab},
 };
 
 const FAILED: &str = "CAPTURE_FAILED";
@@ -48,7 +47,7 @@ enum Format {
 
 pub struct Film {
     capture: Capture,
-    tab: watch::Sender<Arc<Tab>>,
+    tab: watch::Sender<Filming>,
     stop: CancellationToken,
     /// Ends with whether the film was cut short.
     feeding: AbortOnDropHandle<Result<bool>>,
@@ -113,16 +112,6 @@ impl Capture {
             .kill_on_drop(true)
             .spawn()
     }
-
-    fn aim_at(&self, tab: &Tab) {
-        tab.still.send_replace(None);
-        tab.send("Page.startScreencast", json!({"format": "jpeg", "quality": 80, "maxWidth": self.max_width}));
-    }
-}
-
-fn look_away(tab: &Tab) {
-    tab.send("Page.stopScreencast", json!({}));
-    tab.still.send_replace(None);
 }
 
 impl Film {
@@ -136,8 +125,8 @@ impl Film {
                 format!("filming needs ffmpeg on the device's PATH ({error}); on Debian: apt install ffmpeg"),
             )
         })?;
-        capture.aim_at(tab);
-        let (subject, stop) = (watch::Sender::new(tab.clone()), CancellationToken::new());
+        let (subject, stop) =
+            (watch::Sender::new(Filming::start(tab.clone(), capture.max_width)), CancellationToken::new());
         let feeding =
             AbortOnDropHandle::new(tokio::spawn(feed(ffmpeg, capture.clone(), subject.subscribe(), stop.clone())));
         let film = Self { capture: capture.clone(), tab: subject, stop, feeding };
@@ -148,8 +137,7 @@ impl Film {
     }
 
     pub fn follow(&self, tab: &Arc<Tab>) {
-        look_away(&self.tab.send_replace(tab.clone()));
-        self.capture.aim_at(tab);
+        self.tab.send_replace(Filming::start(tab.clone(), self.capture.max_width));
     }
 
     /// Adds the films to the run's artifacts, and returns the video if there is one.
@@ -169,16 +157,10 @@ impl Film {
     }
 }
 
-impl Drop for Film {
-    fn drop(&mut self) {
-        look_away(&self.tab.borrow());
-    }
-}
-
 async fn feed(
     mut ffmpeg: Child,
     capture: Capture,
-    tab: watch::Receiver<Arc<Tab>>,
+    tab: watch::Receiver<Filming>,
     stop: CancellationToken,
 ) -> Result<bool> {
     let mut ticks = interval(Duration::from_secs(1) / capture.fps);
@@ -187,7 +169,8 @@ async fn feed(
     while let Some(pipe) = &mut input
         && let Some(now) = stop.run_until_cancelled(ticks.tick()).await
     {
-        let latest = tab.borrow().still.borrow().as_ref().and_then(|text| BASE64.decode(text.as_bytes()).ok());
+        let latest =
+            tab.borrow().tab.still.borrow().as_ref().and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok());
         picture = latest.unwrap_or(picture);
         // ffmpeg closes the pipe once the file has its size.
         if now > end || pipe.write_all(&picture).await.is_err() {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drover_proto::v1::gesture::Mouse;
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -50,6 +51,22 @@ impl Page {
             })
         });
         self.dispatch(MOUSE, events).await
+    }
+
+    /// One move, press or release, as a person's own mouse made it.
+    pub async fn mouse(&self, Point { x, y }: Point, mouse: Mouse, modifiers: u32) -> Result<()> {
+        let Mouse { buttons, changed, clicks } = mouse;
+        let (kind, which) = match (changed, buttons & changed) {
+            (0, _) => ("mouseMoved", buttons),
+            (_, 0) => ("mouseReleased", changed),
+            _ => ("mousePressed", changed),
+        };
+        let button = [(1, "left"), (2, "right"), (4, "middle")].into_iter().find(|(bit, _)| which & bit != 0);
+        let event = json!({
+            "type": kind, "x": x, "y": y, "button": button.map_or("none", |(_, name)| name), "buttons": buttons & 7,
+            "clickCount": clicks.min(3), "modifiers": modifiers & 15,
+        });
+        self.dispatch(MOUSE, [event]).await
     }
 
     pub async fn swipe(&self, from: Point, to: Point, duration: Duration, steps: u32) -> Result<()> {

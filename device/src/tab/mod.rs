@@ -1,6 +1,7 @@
 //! One tab, and what can be done in it.
 
 mod capture;
+mod filming;
 mod frames;
 mod input;
 mod keys;
@@ -23,6 +24,8 @@ use crate::{
     lock,
 };
 pub use capture::{Framing, Picture};
+pub use filming::Filming;
+use filming::Still;
 pub use frames::Frame;
 use frames::Frames;
 pub use input::{Click, Point};
@@ -43,8 +46,8 @@ pub struct Tab {
     pub is_backstage: bool,
     /// Held by the job that is working in the tab.
     pub turn: Arc<tokio::sync::Mutex<()>>,
-    /// While it is filmed: the latest picture, as a JPEG in base64.
-    pub still: watch::Sender<Option<String>>,
+    /// While it is filmed: the latest picture.
+    pub still: watch::Sender<Option<Arc<Still>>>,
     session: Session,
     state: watch::Sender<State>,
     frames: watch::Sender<Frames>,
@@ -79,6 +82,8 @@ pub struct Notes {
     pub playing_script: bool,
     pub used_at: Option<Instant>,
     pub closed_by_job: bool,
+    /// One for each [`Filming`].
+    film_widths: Vec<u32>,
 }
 
 impl Store {
@@ -161,7 +166,7 @@ impl Tab {
         match event.method.as_str() {
             "Page.screencastFrame" => {
                 from.send("Page.screencastFrameAck", json!({"sessionId": event.raw()["sessionId"]}));
-                self.still.send_replace(event.raw()["data"].as_str().map(str::to_owned));
+                self.still.send_replace(Still::of(event.raw()));
                 return Ok(());
             }
             "Page.javascriptDialogOpening" if self.answer_by_itself(event) => return Ok(()),

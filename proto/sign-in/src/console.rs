@@ -28,7 +28,7 @@ pub trait Console: Sync {
 }
 
 /// This process's terminal and desktop.
-pub(crate) struct System;
+pub struct System;
 
 impl Console for System {
     fn is_terminal(&self) -> bool {

@@ -18,7 +18,7 @@ use drover_transport::{RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
 pub use account::Account;
-pub use console::{Console, read_password};
+pub use console::{Console, System, read_password};
 pub use login::{Login, end, login, login_on, logout};
 pub use store::{Context, Store, choose_context};
 

@@ -184,16 +184,30 @@ fn check_size(operation: &str, body: &[u8]) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Every operation and kind of step, for forms and tools to be made from.
+pub fn catalogue() -> Value {
+    let operation = |it: &Operation| {
+        let is_method = browser::find(it.name).is_some();
+        json!({"name": it.name, "kind": it.kind.name(), "help": it.help, "method": is_method, "params": it.schema()})
+    };
+    let step = |it: &change::StepKind| json!({"name": it.name, "help": it.help, "params": schema_of(it.fields)});
+    json!({"operations": all().map(operation).collect::<Value>(), "steps": change::STEP_KINDS.iter().map(step).collect::<Value>()})
+}
+
+fn schema_of(params: &[Param]) -> Value {
+    let described = |param: &Param| {
+        let mut schema = param.shape.schema();
+        schema["description"] = param.help.into();
+        (param.name, schema)
+    };
+    let required: Value = params.iter().filter(|param| param.required).map(|param| param.name).collect();
+    json!({"type": "object", "properties": params.iter().map(described).collect::<Value>(), "required": required})
+}
+
 impl Operation {
     /// Its parameters as a JSON Schema.
     pub fn schema(&self) -> Value {
-        let described = |param: &Param| {
-            let mut schema = param.shape.schema();
-            schema["description"] = param.help.into();
-            (param.name, schema)
-        };
-        let required: Value = self.params.iter().filter(|param| param.required).map(|param| param.name).collect();
-        json!({"type": "object", "properties": self.params.iter().map(described).collect::<Value>(), "required": required})
+        schema_of(self.params)
     }
 
     /// For the flag that stands for a parameter.

@@ -1,4 +1,4 @@
-//! The operations whose bytes travel on a stream of their own: shells, copies and forwards.
+//! The operations whose bytes travel on a stream of their own: shells, copies, forwards and views.
 
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,48 @@ pub static LISTEN: Operation = Operation {
     params: &[Param::required("address", Shape::Text, "Where the node listens, as HOST:PORT; port 0 picks a free one")],
 };
 
-pub static ALL: [&Operation; 5] = [&SHELL, &UPLOAD, &DOWNLOAD, &FORWARD, &LISTEN];
+pub static VIEW: Operation = Operation {
+    name: "view",
+    kind: Kind::Device,
+    mutates: |params| params.get("control").is_some_and(|flag| flag == true),
+    help: "Show the active tab of devices live, as the console does",
+    params: &[
+        Param::optional("control", Shape::Flag, "Also take mouse and keyboard"),
+        Param::optional("logs", Shape::Flag, "Also show the tab's console messages and requests"),
+        Param::optional(
+            "max_width",
+            Shape::Integer { min: View::MIN_WIDTH as i64, max: 1920 },
+            "Of a picture, in pixels; 1280 unless given",
+        ),
+        Param::optional(
+            "fps",
+            Shape::Integer { min: 1, max: 30 },
+            "At most this many pictures a second; 20 unless given",
+        ),
+    ],
+};
+
+pub static ALL: [&Operation; 6] = [&SHELL, &UPLOAD, &DOWNLOAD, &FORWARD, &LISTEN, &VIEW];
+
+/// The parameters of [`VIEW`].
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default)]
+pub struct View {
+    pub control: bool,
+    pub logs: bool,
+    pub max_width: u32,
+    pub fps: u32,
+}
+
+impl View {
+    pub const MIN_WIDTH: u32 = 160;
+}
+
+impl Default for View {
+    fn default() -> Self {
+        Self { control: false, logs: false, max_width: 1280, fps: 20 }
+    }
+}
 
 /// The parameters of [`SHELL`].
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -142,7 +183,11 @@ impl Call {
         let argv = self.params.get("argv").and_then(|argv| argv.as_array()).into_iter().flatten();
         let user = text("user").into_iter().flat_map(|user| ["as", user]);
         let subject = ["path", "name", "address"].into_iter().filter_map(text);
-        subject.chain(user).chain(argv.filter_map(|word| word.as_str())).collect()
+        subject
+            .chain(user)
+            .chain(self.flag("control").then_some("with control"))
+            .chain(argv.filter_map(|word| word.as_str()))
+            .collect()
     }
 }
 

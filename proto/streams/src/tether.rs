@@ -83,6 +83,11 @@ impl Tether {
         self.until(State::has_room).await
     }
 
+    /// Resolves once fewer than `count` parts are on their way.
+    pub async fn keeps_fewer_than(&self, count: usize) -> Result<(), Problem> {
+        self.until(|state| state.kept.frames.len() < count).await
+    }
+
     pub async fn send(&self, part: Part) -> Result<(), Problem> {
         self.room().await.map(|()| self.push(part))
     }

@@ -46,6 +46,7 @@ struct Issued {
     expires_at: i64,
     how: String,
     voucher: Option<String>,
+    parent: Option<String>,
 }
 
 impl Issued {
@@ -98,9 +99,9 @@ impl Authority {
             self.end_issue_of(&hash).await?;
             return Err(not_signed_in("the authorisation code has been used already"));
         }
-        let verdict = issued.check(verifier, redirect_uri, self.now());
-        if verdict.is_ok() {
-            new.store(&mut tx, self.now()).await?;
+        let mut verdict = issued.check(verifier, redirect_uri, self.now());
+        if verdict.is_ok() && !new.store(&mut tx, issued.parent.as_deref(), self.now()).await? {
+            verdict = Err(not_signed_in("the sign-in that made this link has ended"));
         }
         tx.commit().await.map_err(store_failed)?;
         verdict.and_then(|()| self.signed_in(new, issued.name, issued.how, from))
@@ -113,7 +114,7 @@ impl Authority {
 
     async fn issued(&self, hash: &str) -> Result<Issued, Problem> {
         let select = sqlx::query_as(
-            "SELECT person_id, name, scope, challenge, redirect_uri, expires_at, how, voucher
+            "SELECT person_id, name, scope, challenge, redirect_uri, expires_at, how, voucher, parent
              FROM authorisation_codes JOIN people ON people.id = person_id WHERE hash = $1",
         );
         let issued = select.bind(hash).fetch_optional(&self.pool).await.map_err(store_failed)?;

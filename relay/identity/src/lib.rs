@@ -11,6 +11,7 @@ mod guesses;
 mod hashing;
 mod keys;
 pub mod limits;
+mod links;
 mod oauth;
 mod pairing;
 mod passwords;
@@ -53,6 +54,8 @@ pub struct Authority {
     devices: Arc<Waiting<DeviceRequest>>,
     confirmations: Arc<Waiting<oauth::Confirmation>>,
     federation: Option<Arc<Federation>>,
+    /// Whether a redirect address is the console's.
+    is_console: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
     clock: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
@@ -154,9 +157,15 @@ impl Authority {
             devices: Arc::default(),
             confirmations: Arc::default(),
             federation: None,
+            is_console: Arc::new(|_| false),
             on_event: Arc::new(on_event),
             clock: Arc::new(unix_ms),
         })
+    }
+
+    /// Lets codes go to the redirect addresses that `is_console` accepts, besides a terminal's own.
+    pub fn with_console(self, is_console: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_console: Arc::new(is_console), ..self }
     }
 
     /// Takes the time, in Unix milliseconds, from `clock`, so that tests need not sleep.

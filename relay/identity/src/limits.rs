@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 pub const CODE_LIFETIME: Duration = Duration::from_secs(120);
+/// Of the code in a one-click link.
+pub const LINK_LIFETIME: Duration = Duration::from_secs(900);
 /// It can be long, since every use checks that the sign-in still lives.
 pub const ACCESS_TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 /// How long a used refresh token still gets its successor, for a client that lost the reply.

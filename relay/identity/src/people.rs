@@ -51,7 +51,7 @@ impl Authority {
     /// Asks for no password: it is for the process that holds the relay's database anyway.
     pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
         let new = NewSignIn::generate(self.find(OWNER).await?.id, Scope::Operator, None);
-        new.store(&mut *self.pool.acquire().await.map_err(store_failed)?, self.now()).await?;
+        new.store(&mut *self.pool.acquire().await.map_err(store_failed)?, None, self.now()).await?;
         self.signed_in(new, OWNER.to_owned(), "the relay's own home".to_owned(), None)
     }
 

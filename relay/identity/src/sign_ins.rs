@@ -100,15 +100,22 @@ impl NewSignIn {
         Self { id: Id::SignIn.generate(), person_id, scope, voucher, token: RefreshToken::first() }
     }
 
-    pub(crate) async fn store(&self, db: &mut SqliteConnection, now: i64) -> Result<(), Problem> {
+    /// False if it was to end with `parent`, and that has ended already.
+    pub(crate) async fn store(
+        &self,
+        db: &mut SqliteConnection,
+        parent: Option<&str>,
+        now: i64,
+    ) -> Result<bool, Problem> {
         let insert = sqlx::query(
-            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at, voucher, vouched_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at, voucher, vouched_at, parent)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9
+             WHERE $9 IS NULL OR EXISTS (SELECT 1 FROM sign_ins WHERE id = $9 AND ended IS NULL)",
         );
         let insert = insert.bind(&self.id).bind(&self.person_id).bind(self.scope.name());
         let insert = insert.bind(self.token.family_hash()).bind(digest(&self.token.0)).bind(now);
-        let insert = insert.bind(&self.voucher).bind(self.voucher.as_ref().map(|_| now));
-        insert.execute(db).await.map(drop).map_err(store_failed)
+        let insert = insert.bind(&self.voucher).bind(self.voucher.as_ref().map(|_| now)).bind(parent);
+        Ok(insert.execute(db).await.map_err(store_failed)?.rows_affected() == 1)
     }
 }
 
@@ -145,7 +152,7 @@ impl Authority {
     /// Does nothing to one that has already ended.
     pub(crate) async fn end(&self, id: &str, ending: Ending) -> Result<(), Problem> {
         let ended = sqlx::query_as(
-            "UPDATE sign_ins SET ended = $2, voucher = NULL WHERE id = $1 AND ended IS NULL
+            "UPDATE sign_ins SET ended = $2, voucher = NULL WHERE (id = $1 OR parent = $1) AND ended IS NULL
              RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
         );
         let ended = ended.bind(id).bind(ending.name()).fetch_all(&self.pool).await.map_err(store_failed)?;
@@ -163,7 +170,7 @@ impl Authority {
     /// An ended sign-in stays as long as a live one would, so that its holder can be told why.
     pub(crate) async fn prune_sign_ins(&self) -> Result<(), Problem> {
         let dropped = sqlx::query_as::<_, (String, String, Option<String>)>(
-            "DELETE FROM sign_ins WHERE refreshed_at <= $1
+            "DELETE FROM sign_ins WHERE refreshed_at <= $1 OR parent IN (SELECT id FROM sign_ins WHERE refreshed_at <= $1)
              RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
         );
         let dropped = dropped.bind(self.ago(IDLE_LIFETIME)).fetch_all(&self.pool).await.map_err(store_failed)?;

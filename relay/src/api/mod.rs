@@ -1,12 +1,14 @@
-//! What the relay serves. Only health and sign-in are open; operators need a token, and nodes a key.
+//! What the relay serves. Only health, sign-in and the console's files are open; operators need a token, and nodes a key.
 
 mod access;
 mod attach;
 mod jobs;
 mod link;
+mod news;
 mod operator;
 mod people;
 mod pipes;
+mod plans;
 mod recordings;
 mod sight;
 mod streams;
@@ -24,11 +26,11 @@ use drover_proto::{
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{
         Problem, access_server::AccessServer, link_server::LinkServer, operator_server::OperatorServer,
-        people_server::PeopleServer, streams_server::StreamsServer,
+        people_server::PeopleServer, plans_server::PlansServer, streams_server::StreamsServer,
     },
 };
 
-use crate::{gate, hub::Hub, invites::Inviter, store::Store, vault::Keeper};
+use crate::{console, gate, hub::Hub, invites::Inviter, store::Store, vault::Keeper};
 
 #[derive(Clone)]
 pub(crate) struct Api(Arc<Parts>);
@@ -39,6 +41,7 @@ pub(crate) struct Parts {
     authority: Authority,
     inviter: Inviter,
     keeper: Keeper,
+    console: console::Addresses,
     pipes: pipes::Pipes,
     flows: pipes::Pipes<drover_proto::v1::Flow>,
     recorders: recordings::Recorders,
@@ -54,7 +57,14 @@ impl std::ops::Deref for Api {
     }
 }
 
-pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Inviter, keeper: Keeper) -> Router {
+pub(crate) fn router(
+    hub: Hub,
+    store: Store,
+    authority: Authority,
+    inviter: Inviter,
+    keeper: Keeper,
+    console: console::Addresses,
+) -> Router {
     let (pipes, flows, recorders, submitting) = Default::default();
     let api = Api(Arc::new(Parts {
         hub,
@@ -62,21 +72,28 @@ pub(crate) fn router(hub: Hub, store: Store, authority: Authority, inviter: Invi
         authority: authority.clone(),
         inviter,
         keeper,
+        console,
         pipes,
         flows,
         recorders,
         submitting,
     }));
     tokio::spawn(api.clone().resume_recordings());
-    Router::new()
+    let operators = Router::new()
         .route_service(
             "/drover.v1.Operator/{method}",
             OperatorServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
         )
         .route_service("/drover.v1.Access/{method}", AccessServer::new(api.clone()))
         .route_service("/drover.v1.People/{method}", PeopleServer::new(api.clone()))
+        .route_service(
+            "/drover.v1.Plans/{method}",
+            PlansServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES),
+        )
         .route_service("/drover.v1.Streams/{method}", StreamsServer::new(api.clone()))
-        .route_layer(middleware::from_fn_with_state((authority.clone(), api.hub.clone()), gate::authenticate))
+        .route_layer(middleware::from_fn_with_state((authority.clone(), api.hub.clone()), gate::authenticate));
+    drover_console::router(operators.clone(), &api.console.origins)
+        .merge(operators)
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
         .route("/health", get(async || "ok\n"))
         .merge(authority.routes())

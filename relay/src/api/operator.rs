@@ -1,15 +1,18 @@
 //! The service that operators call.
 
+use drover_identity::limits::LINK_LIFETIME;
 use drover_proto::{
     code, header,
     limits::TICKET_LIFETIME,
-    names,
+    names, operations,
     selector::Candidate,
+    time::millis,
     v1::{
-        AttemptId, CancelRequest, Decision, Empty, Invitation, InviteRequest, JobEvent, JobList, Kind, LabelRequest,
-        LeaseRequest, ListJobsRequest, ListNodesRequest, NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest,
-        RenameRequest, RevokeRequest, SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest,
-        SubmitRequest, Ticket, TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
+        AttemptId, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation, InviteRequest, JobEvent,
+        JobList, Kind, LabelRequest, LeaseRequest, ListJobsRequest, ListNodesRequest, MatchRequest, Matches, News,
+        NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest, RevokeRequest, SecretList,
+        SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest, SubmitRequest, Ticket, TicketRequest,
+        VaultRequest, VaultState, WatchRequest, operator_server,
     },
 };
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
@@ -17,6 +20,7 @@ use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 use super::Api;
 use crate::{
     access::Who,
+    console,
     gate::{self, Admin, Operator},
     hub::{Choice, State},
 };
@@ -27,6 +31,7 @@ pub(super) type Reply<T> = Result<Response<T>, Status>;
 impl operator_server::Operator for Api {
     type SubmitStream = BoxStream<JobEvent>;
     type WatchStream = BoxStream<JobEvent>;
+    type FollowStream = BoxStream<News>;
     type PipeStream = BoxStream<PipeDown>;
 
     async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
@@ -42,6 +47,31 @@ impl operator_server::Operator for Api {
     async fn issue_ticket(&self, request: Request<TicketRequest>) -> Reply<Ticket> {
         let ticket = self.authority.issue_ticket(&gate::caller(&request)?, &request.get_ref().public_key)?;
         Ok(Ticket { ticket, expires_in_s: TICKET_LIFETIME.as_secs() as u32 }.into())
+    }
+
+    async fn open_console(&self, request: Request<Empty>) -> Reply<ConsoleLink> {
+        let code = self.authority.issue_link(Operator::in_person(&request)?.caller()).await?;
+        let [local, public] = [&self.console.local, &self.console.public].map(|url| console::link(url, &code));
+        Ok(ConsoleLink { local, public, expires_in_ms: millis(LINK_LIFETIME) }.into())
+    }
+
+    async fn describe(&self, request: Request<Empty>) -> Reply<Catalogue> {
+        Operator::of(&request)?;
+        Ok(Catalogue { json: operations::catalogue().to_string() }.into())
+    }
+
+    async fn follow(&self, request: Request<Empty>) -> Reply<Self::FollowStream> {
+        Ok(self.news(&Operator::of(&request)?)?.into())
+    }
+
+    async fn match_nodes(&self, request: Request<MatchRequest>) -> Reply<Matches> {
+        let kind = Some(request.get_ref().kind()).filter(|kind| *kind != Kind::Unspecified);
+        let choice = self.choose(&Operator::of(&request)?, &request.get_ref().selector, kind).await?;
+        let (ids, warnings) = match self.hub.with(|state| selected(state, &choice))? {
+            Err(problem) if problem.code == code::NO_MATCH => Default::default(),
+            found => found?,
+        };
+        Ok(Matches { ids, warnings }.into())
     }
 
     async fn invite(&self, request: Request<InviteRequest>) -> Reply<Invitation> {

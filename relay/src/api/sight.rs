@@ -75,6 +75,9 @@ impl Api {
             (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
             for (job, mandate) in page {
                 let Some(Sight { mut job, nodes, .. }) = self.narrow(operator, job, mandate).await? else { continue };
+                if !request.node.is_empty() && !nodes.contains_key(&request.node) {
+                    continue;
+                }
                 nodes.values().for_each(|outcome| *job.outcomes.entry(outcome.name().to_owned()).or_default() += 1);
                 list.jobs.push(job);
                 if list.jobs.len() == request.limit as usize {

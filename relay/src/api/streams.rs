@@ -27,7 +27,10 @@ impl Streams for Api {
         let [job, node] = [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
         self.may_attach(&operator, &job, &node).await?;
         let call = self.running_stream(&job, &node)?.ok_or_else(|| {
-            Problem::new("ended", "the job is no shell, copy or forward that is running there; `drover job` shows it")
+            Problem::new(
+                "ended",
+                "the job is no shell, copy, forward or view that is running there; `drover job` shows it",
+            )
         })?;
         if call.operation.name == SHELL.name {
             self.start_recording(&job, &node).await?;

@@ -216,7 +216,11 @@ impl State {
             Some(token) => vec![held(&token.role, &token.reach)],
             None => person.map(|person| self.roles_of(person)).unwrap_or_default(),
         };
+        let rights = self.rights(who).ok();
+        let is_granted = |class: &v1::Class| rights.as_ref().is_some_and(|rights| rights.is_granted(*class));
         v1::Person {
+            admin: operator.is_admin(),
+            classes: v1::Class::ALL.into_iter().filter(is_granted).map(i32::from).collect(),
             id: who.person.clone(),
             name,
             roles,

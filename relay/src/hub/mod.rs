@@ -58,6 +58,8 @@ struct Shared {
     has_work: Notify,
     /// Fires after each batch, for whoever waits for a node to come free.
     changed: watch::Sender<()>,
+    /// Fires after each batch that wrote something.
+    stored: watch::Sender<()>,
     watchers: Mutex<BTreeMap<String, watch::Sender<()>>>,
 }
 
@@ -96,6 +98,7 @@ impl Hub {
             epoch: (now_ms, Instant::now()),
             has_work: Notify::new(),
             changed: watch::Sender::default(),
+            stored: watch::Sender::default(),
             watchers: Mutex::default(),
         }))
     }
@@ -142,6 +145,10 @@ impl Hub {
 
     pub(crate) fn watch_fleet(&self) -> watch::Receiver<()> {
         self.0.changed.subscribe()
+    }
+
+    pub(crate) fn watch_store(&self) -> watch::Receiver<()> {
+        self.0.stored.subscribe()
     }
 
     /// Fires when a change to the job has been stored.
@@ -195,6 +202,7 @@ impl Hub {
         let watchers = self.watchers();
         jobs.into_iter().filter_map(|job| watchers.get(job)).for_each(|sender| sender.send_replace(()));
         self.0.changed.send_replace(());
+        self.0.stored.send_if_modified(|()| !batch.writes.is_empty());
     }
 
     /// Memory is ahead of the store, and nothing of the difference has left the relay.

@@ -56,6 +56,8 @@ impl Store {
              FROM jobs LEFT JOIN rollouts ON job = id
              WHERE created_ms >= $2 AND created_ms <= $3 AND (created_ms < $3 OR id < $4)
              AND ($5 IS NULL OR stage = $5 OR stage IS NULL AND awaits_review AND finished_ms IS NULL)
+             AND ($6 = '' OR EXISTS (SELECT 1 FROM attempts a WHERE a.job = id AND step = 0 AND node = $6))
+             AND NOT ($7 AND rollout IS NULL AND (summary LIKE 'look %' OR summary IN ('drift', 'view')))
              ORDER BY created_ms DESC, id DESC LIMIT $1",
         );
         let signed = |ms: u64| i64::try_from(ms).unwrap_or(i64::MAX);
@@ -64,6 +66,8 @@ impl Store {
         let query = query.bind(limit).bind(signed(request.since_unix_ms)).bind(signed(before_ms)).bind(before_id);
         query
             .bind(request.pending.then_some(Stage::Pending as i32))
+            .bind(&request.node)
+            .bind(request.without_looks)
             .try_map(|row| job(&row))
             .fetch_all(&self.pool)
             .await

@@ -65,6 +65,10 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/WhoAmI", (), ANYONE_SIGNED_IN),
         row("Operator/SetPassword", (), IN_PERSON),
         row("Operator/IssueTicket", (), ANY_SIGN_IN_WITH_A_ROLE),
+        row("Operator/OpenConsole", (), IN_PERSON),
+        row("Operator/Describe", (), ANY_ROLE),
+        row("Operator/Follow", (), ANY_ROLE),
+        row("Operator/MatchNodes", MatchRequest { selector: node(), kind: 0 }, ANY_ROLE),
         row("Operator/Invite", (), ADMINS),
         row("Operator/ListNodes", ListNodesRequest { selector: node() }, ANY_ROLE),
         row("Operator/Label", LabelRequest { selector: node(), ..Default::default() }, ADMINS),
@@ -119,6 +123,9 @@ fn rows(job: &str) -> Vec<Row> {
         row("People/WriteBookmarks", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/CheckPairingTicket", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/IssuePairingTicket", (), IN_PERSON),
+        row("Plans/ReadPlan", (), ANY_ROLE),
+        row("Plans/Export", WriteUpRequest { jobs: vec![job()], ..Default::default() }, OPERATORS_JOB),
+        row("Plans/Report", WriteUpRequest { jobs: vec![job()], ..Default::default() }, OPERATORS_JOB),
         row("Streams/Open", (), OPERATORS_JOB),
         row("Streams/Replay", ReplayRequest { job: job() }, "?--0-000"),
         row("Link/Attach", (), "++++++++"),
@@ -144,6 +151,8 @@ const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/oauth/provider/callback", 400),
     ("POST", "/oauth/provider/confirm", 400),
     ("GET", "/api/kelpie/connect", 405),
+    ("GET", "/assets/{name}", 404),
+    ("GET", "/socket/{service}/{method}", 405),
 ];
 
 fn declared_rpcs() -> BTreeSet<String> {
@@ -162,7 +171,9 @@ fn sources(folder: &Path) -> String {
 
 /// axum cannot list a router's paths, so they are read from the source.
 fn declared_routes() -> BTreeSet<String> {
-    let text = ["relay/src", "relay/identity/src"].map(|folder| sources(&Path::new(ROOT).join(folder))).concat();
+    let text = ["relay/src", "relay/identity/src", "relay/console/src"]
+        .map(|folder| sources(&Path::new(ROOT).join(folder)))
+        .concat();
     let literal = |from: &str| from.split('"').nth(1).unwrap().to_owned();
     let path = |call: &str| match call.trim_start().split(',').next().unwrap().rsplit("::").next().unwrap() {
         quoted if quoted.starts_with('"') => literal(quoted),

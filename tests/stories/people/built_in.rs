@@ -43,7 +43,7 @@ fn an_admin_adds_resets_signs_out_disables_and_removes_a_person() {
     for action in ["add_person", "reset_password", "end_sign_ins", "disable_person", "remove_person"] {
         audited(&fleet, &format!("owner {action} ada p_%"));
     }
-    audited(&fleet, "ada sign_in s_% as node from 127.%, by a password");
+    audited(&fleet, "ada sign_in s_% by a password from 127.%, for a node");
     audited(&fleet, "relay refuse_sign_in ada wrong name or password from 127.%");
 }
 
@@ -96,7 +96,7 @@ fn a_shell_without_a_browser_prints_an_address_and_a_code() {
     let owner = Visit { password: Some(PASSWORD), ..Visit::by("owner") };
     Visit { refuses: true, ..owner }.login(&fleet, "remote", &[]).exits(4).says("refused in the browser");
     owner.login(&fleet, "remote", &[]).exits(0).says(&format!("{}/device", fleet.url())).says("as owner");
-    audited(&fleet, "owner sign_in % as operator from 127.%, by a device code, approved from 127.% by a password");
+    audited(&fleet, "owner sign_in % by a device code, approved from 127.% by a password from 127.%");
 
     let mut agent =
         Process::spawn(&mut fleet.agent("mine", &["--sign-in", &fleet.url(), "--ca-fingerprint", fleet.fingerprint()]));

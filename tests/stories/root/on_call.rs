@@ -1,6 +1,6 @@
 //! A night on call, from an office whose only way out is an HTTP proxy.
 
-use std::{fs, process::Stdio};
+use std::fs;
 
 use super::{
     proxies::Office,
@@ -64,7 +64,9 @@ fn an_admin_signs_in_and_works_a_viewer_cannot_and_all_is_on_record() {
     forward.stop();
 
     by("vic", "look db-1 system").exits(0);
-    Process::spawn(cli("vic", "shell db-1").stdin(Stdio::piped())).wait().exits(255).says("do not allow `shell`");
+    let mut refused = Terminal::after(&desk, fleet, "vic", &["shell", "db-1"]);
+    refused.exits(255);
+    refused.shows("do not allow `shell`");
     by("vic", &format!("cp db-1:{log} {copy}")).exits(4);
     by("vic", "forward db-1 15433:127.0.0.1:5432").exits(4);
 

@@ -160,7 +160,7 @@ fn a_shell_that_nobody_is_attached_to_ends_and_spares_only_what_was_meant_to_out
     let script = format!("(trap '' HUP; sh -c 'echo $$ >spared; {}') & echo $$ >shell; exec sleep 600", fleet.gate());
     let terminal = Terminal::shell(&fleet, "home", &["web", "--linger", "1s", "--", &script]);
     let (shell, spared) = (fleet.await_line("shell"), fleet.await_line("spared"));
-    terminal.signal(Signal::SIGHUP);
+    terminal.signal(Signal::SIGTERM);
     assert_eq!(fleet.await_job(&latest_job(&fleet)).says("1s with nobody").verdict(), "cancelled:reader_lost");
     assert!(!is_alive(&shell) && is_alive(&spared));
 }

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use drover_proto::v1::Problem;
 
-use super::{Flags, Request};
-use crate::plan::Plan;
+use super::{Flags, Request, local};
 
 #[derive(clap::Args)]
 #[command(override_usage = "drover apply [SEL] <PLAN> [OPTIONS]")]
@@ -37,7 +36,7 @@ impl Args {
         if self.words.len() > 1 {
             return Err(Problem::invalid("give one selector and one plan; quote a selector that has a * in it"));
         }
-        let mut plan = Plan::read(Path::new(&file))?;
+        let mut plan = local::plan(Path::new(&file))?;
         let missing =
             || Problem::invalid(format!("the plan has no `nodes`; name them, as in `drover apply 'web-*' {file}`"));
         let selector = self.words.pop().or(plan.nodes).ok_or_else(missing)?;

@@ -6,7 +6,7 @@ use drover_proto::v1::Problem;
 use serde_json::json;
 
 use super::{Flags, Request, fields, help};
-use crate::plan;
+use drover_render::plan::content_of;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -127,7 +127,8 @@ impl Args {
     pub fn request(self) -> Result<Request, Problem> {
         let (mut step, ownership, care) = match self.action {
             Action::Write { path, from, content, ownership, care } => {
-                let local = from.map(|from| plan::content_of(&from)).transpose().map_err(Problem::invalid)?;
+                let local =
+                    from.map(|from| super::local::file(&from).map(content_of)).transpose().map_err(Problem::invalid)?;
                 let (field, content) = local.unwrap_or(("content", content.unwrap_or_default()));
                 (json!({"step": "write", "path": path, field: content}), Some(ownership), Some(care))
             }

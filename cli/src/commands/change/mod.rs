@@ -3,16 +3,17 @@
 pub mod apply;
 pub mod drift;
 pub mod file;
+mod local;
 pub mod system;
 
 use std::{path::PathBuf, time::Duration};
 
 use drover_proto::{
     change::{CHANGE, Change, StepKind},
-    operations::Params,
     time::parse_duration,
     v1::Consent,
 };
+use drover_render::plan::fields;
 use serde_json::Value;
 
 use crate::{
@@ -64,15 +65,6 @@ pub struct Request {
 /// The help of a step's field, for the flag that stands for it.
 fn help(kind: &str, field: &str) -> &'static str {
     StepKind::named(kind).and_then(|kind| kind.field(field)).expect("each flag is a declared field").help
-}
-
-/// `step` is an object. Its fields that are null, false or an empty list are left out.
-pub fn fields(step: Value) -> Params {
-    let Value::Object(mut fields) = step else { return Params::new() };
-    fields.retain(|_, value| {
-        !value.is_null() && *value != false && value.as_array().is_none_or(|items| !items.is_empty())
-    });
-    fields
 }
 
 impl Request {

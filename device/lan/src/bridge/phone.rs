@@ -118,6 +118,10 @@ impl Executor for Phone {
     fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
         let shared = self.0.clone();
         Box::pin(async move {
+            if call.is_stream() {
+                let why = "a Kelpie app has no live view; take a screenshot instead";
+                return Report::because(Outcome::Refused, drover_proto::code::UNSUPPORTED, why);
+            }
             let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
             let filled = lock(&shared.secrets).fill(&mut call, attempt.beside.as_deref());
             let report = match async { filled.and(shared.options.client.reach(&device).await) }.await {

@@ -88,6 +88,11 @@ impl Ring<Line> {
         self.push(Line { at_ms, json }, bytes);
     }
 
+    /// Newest first, with their numbers.
+    pub fn newest(&self) -> impl Iterator<Item = (u64, Value)> {
+        self.iter().rev().filter_map(|(number, line)| Some((number, line.json.parse().ok()?)))
+    }
+
     pub fn since(&self, from_ms: u64) -> impl Iterator<Item = Value> {
         self.iter().filter(move |(_, line)| line.at_ms >= from_ms).filter_map(|(_, line)| line.json.parse().ok())
     }

@@ -147,7 +147,7 @@ impl Known {
         Report { value: value.to_string(), ..report }
     }
 
-    fn mask(&self, value: &mut Value) {
+    pub fn mask(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.mask_text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask(item)),

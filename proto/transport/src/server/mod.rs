@@ -78,7 +78,15 @@ impl Listener {
         // HTTP/1.1 is for health checks, browsers and WebSockets.
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(async move {
-            tokio::join!(quic::accept(endpoint, router.clone()), tcp::accept(self.tcp, Arc::new(tls).into(), router));
+            tokio::join!(
+                quic::accept(endpoint, router.clone()),
+                tcp::accept(self.tcp, Some(Arc::new(tls).into()), router)
+            );
         })
     }
+}
+
+/// Serves HTTP without TLS, for loopback and for a proxy. Dropping the future closes every connection.
+pub async fn serve_plain(listener: tokio::net::TcpListener, router: Router) {
+    tcp::accept(listener, None, router.layer(axum::middleware::from_fn(deadline::enforce))).await;
 }

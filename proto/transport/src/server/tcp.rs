@@ -9,6 +9,7 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
@@ -25,7 +26,7 @@ use crate::{
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 
-pub(super) async fn accept(listener: TcpListener, tls: TlsAcceptor, router: Router) {
+pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
@@ -41,12 +42,29 @@ pub(super) async fn accept(listener: TcpListener, tls: TlsAcceptor, router: Rout
     }
 }
 
-async fn serve(stream: TcpStream, address: SocketAddr, tls: TlsAcceptor, router: Router) -> Result<(), BoxError> {
+async fn serve(
+    stream: TcpStream,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+) -> Result<(), BoxError> {
     tuning::prepare_tcp(&stream)?;
-    answer(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??.into(), address, router).await
+    match tls {
+        Some(tls) => {
+            answer(TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??), address, router).await
+        }
+        None => {
+            timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
+            answer(stream, address, router).await
+        }
+    }
 }
 
-pub(crate) async fn answer(stream: TlsStream<TcpStream>, address: SocketAddr, router: Router) -> Result<(), BoxError> {
+pub(crate) async fn answer(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    address: SocketAddr,
+    router: Router,
+) -> Result<(), BoxError> {
     let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
         request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });
         router.clone().oneshot(request)

@@ -20,7 +20,7 @@ use crate::{Authority, codes::Terms};
 /// For a GET, `Form` reads the query.
 pub(super) async fn show(State(authority): State<Authority>, form: Result<Form<Fields>, FormRejection>) -> Response {
     let shown = form.map_err(Refusal::from).and_then(|Form(fields)| {
-        let callback = fields.callback()?;
+        let callback = fields.callback(&authority)?;
         Ok(match fields.terms() {
             Ok(terms) => form_page(&authority, &fields, &terms, None),
             Err(refusal) => callback.refuse(&refusal).into_response(),
@@ -39,7 +39,7 @@ pub(super) async fn submit(
     let wants_json = headers.get(header::ACCEPT).is_some_and(|accept| accept == "application/json");
     let answer = async {
         let Form(fields) = form?;
-        let callback = fields.callback()?;
+        let callback = fields.callback(&authority)?;
         let terms = fields.terms()?;
         match code_for(&authority, &fields, &terms, from).await {
             Ok(code) => Ok(callback.with(&[("code", &code)]).into_response()),

@@ -1,4 +1,4 @@
-//! The authority's HTTP face: OAuth 2.0 for one public client on a person's own machine (RFC 8252).
+//! The authority's HTTP face: OAuth 2.0 for one public client, on a person's own machine (RFC 8252) or in their browser.
 
 mod authorize;
 mod device;

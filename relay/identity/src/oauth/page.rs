@@ -13,6 +13,7 @@ use html_escape::encode_quoted_attribute as escape;
 use super::{
     Refusal, VERIFICATION_PATH,
     provider::{CONFIRM_PATH, start_address},
+    request::is_loopback_callback,
 };
 use crate::{Authority, Scope, codes::Terms, devices::Asking};
 
@@ -40,7 +41,8 @@ pub(super) struct SignInForm<'a> {
 impl Purpose<'_> {
     fn paragraph(self) -> String {
         let (scope, machine) = match self {
-            Self::Here(terms) => (terms.scope, "This computer".to_owned()),
+            Self::Here(terms) if is_loopback_callback(&terms.redirect_uri) => (terms.scope, "This computer".to_owned()),
+            Self::Here(terms) => (terms.scope, format!("The console at <strong>{}</strong>", escape(origin_of(terms)))),
             Self::Elsewhere(Asking { user_code, scope, from }) => {
                 let place = from.map(|address| format!(" at <strong>{address}</strong>")).unwrap_or_default();
                 (*scope, format!("The computer{place} that shows the code <strong>{user_code}</strong>"))
@@ -55,13 +57,18 @@ impl Purpose<'_> {
     }
 
     /// Chromium applies `form-action` to the redirect too, and a policy cannot name an IPv6 address.
-    fn form_targets(self) -> &'static str {
+    fn form_targets(self) -> String {
         match self {
-            Self::Here(terms) if terms.redirect_uri.contains('[') => "'self' http:",
-            Self::Here(_) => "'self' http://127.0.0.1:*",
-            Self::Elsewhere(_) => "'self'",
+            Self::Here(terms) if terms.redirect_uri.contains('[') => "'self' http: https:".to_owned(),
+            Self::Here(terms) => format!("'self' {}", origin_of(terms)),
+            Self::Elsewhere(_) => "'self'".to_owned(),
         }
     }
+}
+
+/// The redirect address has been checked, and its path has one part.
+fn origin_of(terms: &Terms) -> &str {
+    terms.redirect_uri.rsplit_once('/').map_or("", |(origin, _)| origin)
 }
 
 pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response {
@@ -78,7 +85,7 @@ pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response 
     };
     let alert = form.refusal.map(alert).unwrap_or_default();
     let body = format!("<h1>Sign in to Drover</h1>\n{}\n{alert}\n{ways}\n{CAUTION}", form.purpose.paragraph());
-    document(form.refusal.map_or(StatusCode::OK, |refusal| refusal.status), form.purpose.form_targets(), &body)
+    document(form.refusal.map_or(StatusCode::OK, |refusal| refusal.status), &form.purpose.form_targets(), &body)
 }
 
 fn password_form(SignInForm { purpose, action, carried, user, refusal }: &SignInForm<'_>) -> String {
@@ -126,7 +133,7 @@ pub(super) fn confirmation(purpose: Purpose<'_>, name: &str, key: &str) -> Respo
         purpose.paragraph(),
         hidden("key", key),
     );
-    document(StatusCode::OK, purpose.form_targets(), &body)
+    document(StatusCode::OK, &purpose.form_targets(), &body)
 }
 
 pub(super) fn done(heading: &str) -> Response {

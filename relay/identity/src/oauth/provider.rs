@@ -90,7 +90,7 @@ pub(super) async fn start(
     let answer = async {
         let (federation, Form(fields)) = (authority.admit_step(from)?, form?);
         let destination = match fields.user_code.as_str() {
-            "" => fields.callback().and_then(|callback| Ok(Destination::Here(fields.terms()?, callback)))?,
+            "" => fields.callback(&authority).and_then(|callback| Ok(Destination::Here(fields.terms()?, callback)))?,
             typed => Destination::Elsewhere { user_code: authority.find_device(typed, from)?.user_code },
         };
         let trip = authority.trip(federation, ids::secret());

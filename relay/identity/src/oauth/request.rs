@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
 use super::{Refusal, check_client, check_scope};
-use crate::{codes::Terms, limits::MAX_STATE_BYTES, passwords::Credentials};
+use crate::{Authority, codes::Terms, limits::MAX_STATE_BYTES, passwords::Credentials};
 
 /// The query of the page's address, or the form that the page sends back.
 #[derive(Default, Deserialize)]
@@ -36,10 +36,10 @@ pub(super) struct Callback {
 }
 
 impl Fields {
-    pub(super) fn callback(&self) -> Result<Callback, Refusal> {
+    pub(super) fn callback(&self, authority: &Authority) -> Result<Callback, Refusal> {
         check_client(&self.client_id)?;
-        if !is_loopback_callback(&self.redirect_uri) {
-            let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback";
+        if !is_loopback_callback(&self.redirect_uri) && !(authority.is_console)(&self.redirect_uri) {
+            let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback, or name a console with --console-url";
             return Err(Refusal::new("invalid_request", format!("the redirect address is not allowed; {advice}")));
         }
         if self.state.len() > MAX_STATE_BYTES {
@@ -98,7 +98,7 @@ impl Callback {
 
 /// Compares text, leaving only the port free (RFC 8252, 7.3), so that no two URL parsers can
 /// disagree on it. `localhost` is left out, as a name can be made to resolve elsewhere.
-fn is_loopback_callback(uri: &str) -> bool {
+pub(super) fn is_loopback_callback(uri: &str) -> bool {
     let after_host = ["http://127.0.0.1:", "http://[::1]:"].iter().find_map(|start| uri.strip_prefix(start));
     let port = after_host.and_then(|rest| rest.strip_suffix("/callback"));
     port.is_some_and(|port| port.parse::<u16>().is_ok_and(|number| number != 0 && number.to_string() == port))

@@ -42,7 +42,7 @@ pub fn job(job: &Job) -> Value {
         "created": iso(job.created_unix_ms),
         "finished": job.finished_unix_ms.map(iso),
         "cancelled": job.cancelled,
-        "paused": job.paused && job.finished_unix_ms.is_none() && super::review::open(job).is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
+        "paused": job.paused && job.finished_unix_ms.is_none() && crate::board::open_review(job).is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
         "nodes": job.nodes,
         "outcomes": job.outcomes,
         "rollout": job.rollout.as_ref().map(rollout),

@@ -20,7 +20,8 @@ steps:
 ";
 
 fn parse(text: &str) -> Result<Plan, String> {
-    Plan::parse(text, Path::new("/nonexistent")).map_err(|mistake| format!("{}: {}", mistake.line, mistake.why))
+    Plan::parse(text, &|name| Err(format!("cannot use {name}")))
+        .map_err(|mistake| format!("{}: {}", mistake.line, mistake.why))
 }
 
 #[test]

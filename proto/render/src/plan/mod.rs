@@ -3,17 +3,11 @@
 mod write;
 mod yaml;
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::collections::BTreeMap;
 
 use data_encoding::BASE64;
 use drover_proto::{
     change::{CHANGE, COMMON_FIELDS, Change, STEP_KINDS, StepKind},
-    limits::{MAX_CHANGE_BYTES, MAX_FILE_BYTES},
     operations::{Param, Params, Shape},
     selector::Selector,
     v1::{Pace, Problem},
@@ -22,7 +16,6 @@ use serde_json::Value as Json;
 
 pub use write::to_yaml;
 
-use crate::job::options::parse_batch;
 use yaml::{Node, Value};
 
 pub const VERSION: &str = "1";
@@ -50,42 +43,46 @@ impl Mistake {
 /// The line of each field, by its step. A step's own line is under the empty name.
 type Lines = BTreeMap<(Option<usize>, String), usize>;
 
-/// `-` is stdin.
-fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limit {
-        Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)))
-    } else {
-        Ok(bytes)
-    }
-}
+/// Gives the bytes of a file that a plan names with `from`, or says why not.
+pub type Files<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
 
-/// A local file as a `write` step's field: text as `content`, anything else as `base64`.
-pub fn content_of(path: &Path) -> Result<(&'static str, String), String> {
-    let bytes =
-        read_at_most(path, MAX_FILE_BYTES).map_err(|error| format!("cannot use {}: {error}", path.display()))?;
-    Ok(match String::from_utf8(bytes) {
+/// A file's bytes as a `write` step's field: text as `content`, anything else as `base64`.
+pub fn content_of(bytes: Vec<u8>) -> (&'static str, String) {
+    match String::from_utf8(bytes) {
         Ok(text) if !text.contains('\0') => ("content", text),
         Ok(text) => ("base64", BASE64.encode(text.as_bytes())),
         Err(error) => ("base64", BASE64.encode(error.as_bytes())),
-    })
+    }
+}
+
+/// `step` is an object. Its fields that are null, false or an empty list are left out.
+pub fn fields(step: Json) -> Params {
+    let Json::Object(mut fields) = step else { return Params::new() };
+    fields.retain(|_, value| {
+        !value.is_null() && *value != false && value.as_array().is_none_or(|items| !items.is_empty())
+    });
+    fields
+}
+
+pub fn parse_batch(text: &str) -> Result<Pace, &'static str> {
+    match text.strip_suffix('%').map_or((text.parse(), false), |percent| (percent.trim().parse(), true)) {
+        (Ok(batch_percent @ 1..=100), true) => Ok(Pace { batch_percent, ..Pace::default() }),
+        (Ok(batch_nodes @ 1..), false) => Ok(Pace { batch_nodes, ..Pace::default() }),
+        _ => Err("give a number of nodes, or a share from 1% to 100%"),
+    }
 }
 
 impl Plan {
-    pub fn read(path: &Path) -> Result<Self, Problem> {
-        let unusable =
-            |why: &dyn std::fmt::Display| Problem::invalid(format!("cannot use the plan {}: {why}", path.display()));
-        let bytes = read_at_most(path, MAX_CHANGE_BYTES).map_err(|error| unusable(&error))?;
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| unusable(&"it is not UTF-8 text; save it as UTF-8"))?;
-        let parsed = Self::parse(&text, path.parent().unwrap_or(path));
-        parsed.map_err(|Mistake { line, why }| Problem::invalid(format!("{}, line {line}: {why}", path.display())))
+    /// `name` is what errors call it.
+    pub fn read(name: &str, bytes: &[u8], files: Files<'_>) -> Result<Self, Problem> {
+        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or_else(|| {
+            Problem::invalid(format!("cannot use the plan {name}: it is not UTF-8 text; save it as UTF-8"))
+        })?;
+        Self::parse(text, files)
+            .map_err(|Mistake { line, why }| Problem::invalid(format!("{name}, line {line}: {why}")))
     }
 
-    /// `folder` is where `from` starts.
-    fn parse(text: &str, folder: &Path) -> Result<Self, Mistake> {
+    fn parse(text: &str, files: Files<'_>) -> Result<Self, Mistake> {
         let root = yaml::parse(text.trim_start_matches('\u{feff}'))?;
         let first_line = root.line;
         let pairs = match root.value {
@@ -96,7 +93,7 @@ impl Plan {
         let (mut plan, mut settings, mut lines) = (Self::default(), Params::new(), Lines::new());
         for (key, node) in pairs {
             lines.insert((None, key.clone()), node.line);
-            plan.set(&key, node, folder, &mut settings, &mut lines)?;
+            plan.set(&key, node, files, &mut settings, &mut lines)?;
         }
         let steps = std::mem::take(&mut plan.change.steps);
         plan.change = Change {
@@ -114,7 +111,7 @@ impl Plan {
         &mut self,
         key: &str,
         node: Node,
-        folder: &Path,
+        files: Files<'_>,
         settings: &mut Params,
         lines: &mut Lines,
     ) -> Result<(), Mistake> {
@@ -124,7 +121,7 @@ impl Plan {
         match (key, CHANGE.params.iter().find(|param| param.name == key)) {
             ("steps", _) => {
                 let Value::List(steps) = node.value else { return Err(wrong(&"list the steps, each after a `-`")) };
-                let steps = steps.into_iter().enumerate().map(|(index, node)| step(index, node, folder, lines));
+                let steps = steps.into_iter().enumerate().map(|(index, node)| step(index, node, files, lines));
                 self.change.steps = steps.collect::<Result<_, _>>()?;
             }
             ("version", _) if text(key, node.clone())? == VERSION => {}
@@ -155,7 +152,7 @@ fn unknown<'a>(line: usize, key: &str, owner: &str, known: impl Iterator<Item = 
     Mistake::new(line, format!("{owner} has no field `{key:.40}`; it has {}", known.collect::<Vec<_>>().join(", ")))
 }
 
-fn step(index: usize, node: Node, folder: &Path, lines: &mut Lines) -> Result<Params, Mistake> {
+fn step(index: usize, node: Node, files: Files<'_>, lines: &mut Lines) -> Result<Params, Mistake> {
     let pairs = match node.value {
         Value::Map(pairs) => pairs,
         // A step that needs nothing more, such as `- reboot`.
@@ -172,8 +169,8 @@ fn step(index: usize, node: Node, folder: &Path, lines: &mut Lines) -> Result<Pa
             _ if key == kind.name && matches!(node.value, Value::Empty) => continue,
             Some(param) => (param.name, typed(param, node)?),
             None if key == "from" && kind.name == "write" => {
-                let (field, content) = content_of(&folder.join(text(&key, node)?))
-                    .map_err(|why| Mistake::new(line, format!("`from`: {why}")))?;
+                let bytes = files(&text(&key, node)?).map_err(|why| Mistake::new(line, format!("`from`: {why}")))?;
+                let (field, content) = content_of(bytes);
                 (field, content.into())
             }
             None if key == kind.name => {

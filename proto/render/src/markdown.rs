@@ -7,8 +7,7 @@ use drover_proto::{
     v1::{Job, Outcome},
 };
 
-use super::{fold, looks};
-use crate::job::{Board, board::outcome};
+use crate::{Board, board::outcome, fold, looks};
 
 pub fn escape(text: &str) -> String {
     let mut escaped = String::new();

@@ -7,7 +7,7 @@ use drover_proto::{
     names::sort_key,
     operations::streams::{DOWNLOAD, UPLOAD},
     text::inert_line,
-    v1::{Job, NodeResult, Outcome, Report, Rollout, rollout::Stage},
+    v1::{Job, NodeResult, Outcome, Report, Review, Rollout, rollout::Stage},
 };
 
 #[derive(Default, Clone)]
@@ -54,7 +54,7 @@ impl Board {
 
     /// Whether a policy wanted a second person for it when it was first seen.
     pub fn is_reviewed(&self) -> bool {
-        self.job.as_ref().and_then(crate::show::review::open).is_some()
+        self.job.as_ref().and_then(open_review).is_some()
     }
 
     pub fn result_of(&self, node_id: &str) -> Option<&NodeResult> {
@@ -97,7 +97,7 @@ impl Board {
     }
 
     pub fn tally(&self) -> String {
-        crate::show::tally(|outcome| self.counts.get(&outcome).copied().unwrap_or(0))
+        crate::tally(|outcome| self.counts.get(&outcome).copied().unwrap_or(0))
     }
 }
 
@@ -113,4 +113,9 @@ pub fn account(result: &NodeResult) -> Account {
 /// Whether the change's step at `index` has an entry in this state.
 pub fn step_is(result: &NodeResult, index: usize, state: State) -> bool {
     account(result).steps.iter().any(|entry| entry.step == index + 1 && entry.state == state)
+}
+
+/// The review, while the job waits for it.
+pub fn open_review(job: &Job) -> Option<&Review> {
+    job.review.as_ref().filter(|review| review.is_open() && job.finished_unix_ms.is_none())
 }

@@ -9,9 +9,9 @@ use drover_proto::{
 };
 use serde_json::Value;
 
-use super::{style_of, terminal::Transcript};
+use crate::{style_of, transcript::Transcript};
 
-pub(super) fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
+pub fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
     fold_by(results, false, |result, report, file| {
         (verdict(result), [stream_text(report), value_text(report, file)].concat())
     })
@@ -19,7 +19,7 @@ pub(super) fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
 
 /// `describe` gives a verdict and a body, both inert. The largest group comes first and the odd ones last, where the eye ends up.
 /// With `by_name`, results that differ only in their own node's name fold too.
-pub(super) fn fold_by(
+pub fn fold_by(
     results: &[(&NodeResult, Option<PathBuf>)],
     by_name: bool,
     describe: impl Fn(&NodeResult, &Report, Option<&PathBuf>) -> (String, String),
@@ -100,7 +100,7 @@ fn stream_text(report: &Report) -> String {
 }
 
 /// A saved file stands for its whole reply, unless that has findings of its own.
-pub(super) fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
+pub fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
     let has_findings =
         |value: &Value| ["annotations", "classification", "runId"].iter().any(|key| value.get(key).is_some());
     let value = report.bare_value().filter(|value| report.error.is_none() && file.is_none() || has_findings(value));

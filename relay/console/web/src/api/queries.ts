@@ -1,0 +1,113 @@
+// What pages have asked the relay, and when they ask again.
+
+import { Class } from '@proto/access_pb';
+import type { Job, Person } from '@proto/operator_pb';
+import { QueryClient, useQuery, type UseQueryResult } from '@tanstack/react-query';
+
+import { operator } from './client';
+import { pause, Trouble } from './trouble';
+
+export const queries = new QueryClient({
+  defaultOptions: {
+    queries: {
+      networkMode: 'always',
+      refetchOnWindowFocus: false,
+      structuralSharing: false,
+      retry: (failures, error) => failures < 2 && Trouble.of(error).isPassing,
+    },
+    mutations: { networkMode: 'always' },
+  },
+});
+
+const STORED = 'stored';
+const MIN_GAP_MS = 200;
+let isDue = false;
+let isRefreshing = false;
+
+/** Something that the relay keeps. It is asked for again whenever the relay stores anything. */
+export function useStored<T>(
+  key: unknown[],
+  ask: (signal: AbortSignal) => Promise<T>,
+  keepsEarlier = false,
+): UseQueryResult<T> {
+  return useQuery<T>({
+    queryKey: [STORED, ...key],
+    queryFn: ({ signal }) => ask(signal),
+    placeholderData: (earlier) => (keepsEarlier ? earlier : undefined),
+  });
+}
+
+export function storedNow<T>(key: unknown[]): T | undefined {
+  return queries.getQueryData<T>([STORED, ...key]);
+}
+
+/** One round at a time, so that a slow link is never asked for more than it can bring. */
+export async function refresh(): Promise<void> {
+  isDue = true;
+  if (isRefreshing) return;
+  for (isRefreshing = true; isDue; await pause(MIN_GAP_MS)) {
+    // One that is under way may have been answered before the change.
+    isDue = queries.isFetching({ queryKey: [STORED] }) > 0;
+    await queries.invalidateQueries(
+      // A refusal is itself stored, in the audit log, so to ask again would never end.
+      { queryKey: [STORED], predicate: ({ state }) => !state.error || Trouble.of(state.error).code !== 'not_allowed' },
+      { cancelRefetch: false },
+    );
+  }
+  isRefreshing = false;
+}
+
+/** After a break, or a change of rights. */
+export function retryFailures(): void {
+  void queries.invalidateQueries({ predicate: ({ state }) => state.status === 'error' });
+}
+
+export function useWhoAmI(): UseQueryResult<Person> {
+  // Many components read it, and none of them needs it asked for again.
+  return useQuery({
+    queryKey: [STORED, 'me'],
+    queryFn: ({ signal }) => operator.whoAmI({}, { signal }),
+    staleTime: Infinity,
+  });
+}
+
+export interface Me {
+  name: string;
+  admin: boolean;
+  /** On some node. The relay decides for each. */
+  may(work: keyof typeof Class): boolean;
+}
+
+export function useMe(): Me {
+  const me = useWhoAmI().data;
+  return { name: me?.name ?? '', admin: me?.admin ?? false, may: (work) => me?.classes.includes(Class[work]) ?? false };
+}
+
+export function usePending(): UseQueryResult<Job[]> {
+  return useStored(
+    ['pending'],
+    async (signal) => (await operator.listJobs({ pending: true, limit: 100 }, { signal })).jobs,
+  );
+}
+
+export interface Schema {
+  properties: Record<string, { type: string; description: string; enum?: string[]; items?: { type: string } }>;
+  required: string[];
+}
+
+export interface Declared {
+  name: string;
+  help: string;
+  params: Schema;
+  /** It is one of a browser's. */
+  method?: boolean;
+}
+
+export function useCatalogue(): UseQueryResult<{ operations: Declared[]; steps: Declared[] }> {
+  return useQuery({
+    queryKey: ['catalogue'],
+    queryFn: async () =>
+      JSON.parse((await operator.describe({})).json) as { operations: Declared[]; steps: Declared[] },
+    staleTime: Infinity,
+  });
+}

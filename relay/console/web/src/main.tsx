@@ -1,0 +1,17 @@
+import { QueryClientProvider } from '@tanstack/react-query';
+import { createRoot } from 'react-dom/client';
+
+import { queries } from './api/queries';
+import { App } from './App';
+import './styles/index.css';
+import { applyTheme } from './ui/theme';
+
+applyTheme();
+const root = document.getElementById('console');
+if (root) {
+  createRoot(root).render(
+    <QueryClientProvider client={queries}>
+      <App />
+    </QueryClientProvider>,
+  );
+}

@@ -1,0 +1,36 @@
+import type { ReactNode } from 'react';
+
+import { useMe } from '../../api/queries';
+import { heading } from '../../text/format';
+import { Page, Tabs } from '../../ui/Page';
+import { Forbidden } from '../../ui/States';
+import { Grants } from './Grants';
+import { People } from './People';
+import { Policies } from './Policies';
+import { Roles } from './Roles';
+import { Tokens } from './Tokens';
+
+const TABS: Record<string, () => ReactNode> = {
+  people: People,
+  grants: Grants,
+  roles: Roles,
+  tokens: Tokens,
+  policies: Policies,
+};
+const FOR_ADMINS = ['people', 'policies'];
+
+export function AccessScreen({ tab }: { tab?: string }): ReactNode {
+  const { admin } = useMe();
+  const [current, Shown] =
+    Object.entries(TABS).find(([name]) => name === tab) ?? (admin ? ['people', People] : ['tokens', Tokens]);
+  return (
+    <Page title="Access" about="Who may do what, and where.">
+      <Tabs
+        label="Access"
+        current={current}
+        tabs={Object.keys(TABS).map((name) => [heading(name), `/access/${name}`])}
+      />
+      {admin || !FOR_ADMINS.includes(current) ? <Shown /> : <Forbidden>Only an admin manages {current}.</Forbidden>}
+    </Page>
+  );
+}

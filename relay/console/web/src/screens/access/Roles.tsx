@@ -1,0 +1,133 @@
+import type { Class, Reach, Role, RoleList, Rule } from '@proto/access_pb';
+import type { UseQueryResult } from '@tanstack/react-query';
+import { Plus, Trash2 } from 'lucide-react';
+import type { ReactNode } from 'react';
+
+import { access } from '../../api/client';
+import { useMe, useStored } from '../../api/queries';
+import { cli } from '../../text/cli';
+import { inert, words } from '../../text/format';
+import { CLASSES, className } from '../../text/outcomes';
+import { Action, quietly } from '../../ui/Action';
+import { Cli } from '../../ui/Button';
+import type { FieldSpec } from '../../ui/Fields';
+import { Badge, Section } from '../../ui/Page';
+import { Fetched, Warnings } from '../../ui/States';
+import { type Column, Table } from '../../ui/Table';
+
+export const NODES: FieldSpec = {
+  name: 'nodes',
+  label: 'On nodes',
+  hint: 'Names, or labels that admins gave. Left empty, all.',
+  type: 'code',
+  placeholder: 'env=prod',
+};
+
+export function placeOf(reach?: Reach): string {
+  return reach?.selector || 'all';
+}
+
+export function classesOf(list?: string): Class[] {
+  return CLASSES.filter((work) => words(list).includes(className(work)));
+}
+
+/** Shows the answer's warnings, if it has any. */
+export async function warned(work: Promise<{ warnings: string[] }>): Promise<ReactNode> {
+  const { warnings } = await work;
+  return warnings.length ? (
+    <>
+      <p>Done, but:</p>
+      <Warnings warnings={warnings} />
+    </>
+  ) : undefined;
+}
+
+function useRoles(): UseQueryResult<RoleList> {
+  return useStored(['roles'], (signal) => access.listRoles({}, { signal }));
+}
+
+export function useRoleNames(): string[] {
+  return useRoles().data?.roles.map((role) => role.name) ?? ['viewer', 'operator', 'admin'];
+}
+
+function describe({ classes, reach, users }: Rule): string {
+  return `${classes.map(className).join(', ')} on ${placeOf(reach)}${users.length ? ` as ${users.join(' or ')}` : ''}`;
+}
+
+function SetRole(): ReactNode {
+  return (
+    <Action
+      label="Set a role"
+      icon={Plus}
+      look="primary"
+      title="Set a role"
+      about="Whoever holds it is affected at once."
+      fields={[
+        { name: 'name', label: 'Name', required: true },
+        { name: 'allow', label: 'Allows', type: 'checks', options: CLASSES.map(className), initial: 'look' },
+        NODES,
+        { name: 'as', label: 'Only as these system users', type: 'code', placeholder: 'deploy' },
+        { name: 'add', label: 'Keep the rules that it has', type: 'check' },
+      ]}
+      confirm="Set"
+      command={({ name = '', allow, nodes, as, add }) =>
+        cli(['role', 'set', name], { allow, nodes, as: words(as).join(','), add: Boolean(add) })
+      }
+      run={({ name, allow, nodes, as, add }) =>
+        warned(
+          access.setRole({
+            role: { name, rules: [{ classes: classesOf(allow), reach: { selector: nodes }, users: words(as) }] },
+            add: Boolean(add),
+          }),
+        )
+      }
+    />
+  );
+}
+
+export function Roles(): ReactNode {
+  const { admin } = useMe();
+  const remove = ({ name, builtIn }: Role): ReactNode =>
+    admin &&
+    !builtIn && (
+      <Action
+        icon={Trash2}
+        title={`Delete the role ${name}`}
+        confirm="Delete"
+        isDanger
+        command={() => cli(['role', 'delete', name])}
+        run={() => quietly(access.deleteRole({ name }))}
+      />
+    );
+  const columns: Column<Role>[] = [
+    {
+      name: 'Name',
+      kind: 'lead',
+      cell: ({ name, builtIn }) => (
+        <span className="row">
+          <strong>{inert(name)}</strong>
+          {builtIn && <Badge tone="quiet">built in</Badge>}
+        </span>
+      ),
+    },
+    {
+      name: 'Allows',
+      cell: ({ rules }) => (
+        <div>
+          {rules.map((rule, index) => (
+            <div key={index}>{inert(describe(rule))}</div>
+          ))}
+        </div>
+      ),
+    },
+    { name: 'Actions', kind: 'actions', cell: remove },
+  ];
+  return (
+    <Section title="Roles" actions={admin && <SetRole />}>
+      <Fetched query={useRoles()}>
+        {({ roles: rows }) => <Table label="Roles" {...{ rows, columns }} keyOf={({ name }) => name} />}
+      </Fetched>
+      <Cli command="drover role list" />
+    </Section>
+  );
+}

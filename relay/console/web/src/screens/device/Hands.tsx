@@ -1,0 +1,107 @@
+// Lies over a view's picture, and passes mouse, touch and keyboard on.
+
+import { type KeyboardEvent, type PointerEvent, type ReactNode, useEffect, useRef } from 'react';
+
+import type { View } from './view';
+
+const MODIFIERS = ['Alt', 'Control', 'Meta', 'Shift'] as const;
+/** From a pointer event's `button` to its bit in `buttons`. */
+const BITS = [1, 4, 2];
+const DOUBLE_MS = 400;
+/** A finger that moves further than this scrolls, and does not tap. */
+const TAP_PIXELS = 8;
+
+function placeOf(event: { clientX: number; clientY: number }, target: Element): { x: number; y: number } {
+  const { left, top, width, height } = target.getBoundingClientRect();
+  return { x: (event.clientX - left) / width, y: (event.clientY - top) / height };
+}
+
+/** Nothing for what is better sent as text, and for what is this browser's own business. */
+function chordOf(event: KeyboardEvent): string | undefined {
+  const { key, ctrlKey, metaKey, altKey, shiftKey } = event;
+  const isCharacter = [...key].length === 1;
+  if (event.nativeEvent.isComposing || [...MODIFIERS, 'Dead', 'Process', 'Unidentified', 'AltGraph'].includes(key))
+    return undefined;
+  if (isCharacter && (event.getModifierState('AltGraph') || !(ctrlKey || metaKey || altKey))) return key;
+  if ((ctrlKey || metaKey) && key.toLowerCase() === 'v') return undefined;
+  return [(ctrlKey || metaKey) && 'Control', altKey && 'Alt', shiftKey && 'Shift', key].filter(Boolean).join('+');
+}
+
+export function Hands({ view: { make }, name, onLeave }: { view: View; name: string; onLeave(): void }): ReactNode {
+  const field = useRef<HTMLTextAreaElement>(null);
+  const last = useRef({ at: 0, x: 0, y: 0, clicks: 0 });
+  const finger = useRef({ x: 0, y: 0, hasMoved: false });
+  useEffect(() => {
+    const target = field.current;
+    const scroll = (event: WheelEvent): void => {
+      event.preventDefault();
+      const scale = event.deltaMode ? 40 : 1;
+      if (target)
+        make(
+          {
+            ...placeOf(event, target),
+            act: { case: 'wheel', value: { x: event.deltaX * scale, y: event.deltaY * scale } },
+          },
+          true,
+        );
+    };
+    // React's own listener could not keep this page from scrolling too.
+    target?.addEventListener('wheel', scroll, { passive: false });
+    return () => target?.removeEventListener('wheel', scroll);
+  }, [make]);
+
+  const mouse = (event: PointerEvent, buttons: number, changed: number): void => {
+    const { timeStamp: at, clientX: x, clientY: y } = event;
+    const isRepeat =
+      at - last.current.at < DOUBLE_MS && Math.hypot(x - last.current.x, y - last.current.y) < TAP_PIXELS;
+    if (buttons & changed) last.current = { at, x, y, clicks: isRepeat ? last.current.clicks + 1 : 1 };
+    const modifiers = MODIFIERS.reduce((bits, key, index) => bits | (Number(event.getModifierState(key)) << index), 0);
+    const value = { buttons, changed, clicks: changed ? last.current.clicks : 0 };
+    make({ ...placeOf(event, event.currentTarget), modifiers, act: { case: 'mouse', value } }, !changed);
+  };
+  const onPointerDown = (event: PointerEvent): void => {
+    event.currentTarget.setPointerCapture(event.pointerId);
+    finger.current = { x: event.clientX, y: event.clientY, hasMoved: false };
+    if (event.pointerType !== 'touch') mouse(event, event.buttons, BITS[event.button] ?? 0);
+  };
+  const onPointerMove = (event: PointerEvent): void => {
+    if (event.pointerType !== 'touch') return mouse(event, event.buttons, 0);
+    const x = finger.current.x - event.clientX;
+    const y = finger.current.y - event.clientY;
+    if (Math.hypot(x, y) < TAP_PIXELS) return;
+    finger.current = { x: event.clientX, y: event.clientY, hasMoved: true };
+    make({ ...placeOf(event, event.currentTarget), act: { case: 'wheel', value: { x: x * 3, y: y * 3 } } }, true);
+  };
+  const onPointerUp = (event: PointerEvent): void => {
+    if (event.pointerType !== 'touch') mouse(event, event.buttons, BITS[event.button] ?? 0);
+    else if (!finger.current.hasMoved) [1, 0].forEach((buttons) => mouse(event, buttons, 1));
+  };
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const chord = chordOf(event);
+    if (chord === undefined) return;
+    event.preventDefault();
+    if (chord === 'Shift+Escape') onLeave();
+    else make({ act: { case: 'key', value: chord } });
+  };
+  // Pasting, dead keys and a phone's keyboard all end as text in the field.
+  const flush = (): void => {
+    if (!field.current?.value) return;
+    make({ act: { case: 'text', value: field.current.value.slice(0, 100_000) } });
+    field.current.value = '';
+  };
+  return (
+    <textarea
+      ref={field}
+      className="hands"
+      aria-label={`Keyboard and mouse of ${name}; Shift+Escape leaves`}
+      autoFocus
+      autoCapitalize="none"
+      autoComplete="off"
+      spellCheck={false}
+      {...{ onPointerDown, onPointerMove, onPointerUp, onKeyDown }}
+      onInput={(event) => event.nativeEvent.isComposing || flush()}
+      onCompositionEnd={flush}
+      onContextMenu={(event) => event.preventDefault()}
+    />
+  );
+}

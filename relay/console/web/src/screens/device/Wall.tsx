@@ -1,0 +1,177 @@
+import { Kind } from '@proto/common_pb';
+import type { Node, NodeResult } from '@proto/operator_pb';
+import { useMutation } from '@tanstack/react-query';
+import { Globe, Send } from 'lucide-react';
+import { type ReactNode, useState } from 'react';
+import { Form } from 'react-aria-components';
+import { Link } from 'wouter';
+
+import { carryOut, listOf, type Order, recordOf } from '../../api/jobs';
+import { type Declared, useCatalogue, useMe } from '../../api/queries';
+import { commandOf } from '../../text/cli';
+import { count, inert } from '../../text/format';
+import { nodePath } from '../../text/names';
+import { explanation, outcomeOf } from '../../text/outcomes';
+import { Button, Cli } from '../../ui/Button';
+import { Field, Fields, type Values } from '../../ui/Fields';
+import { useParam, useSettled } from '../../ui/hooks';
+import { Page } from '../../ui/Page';
+import { paramsOf, specsOf } from '../../ui/params';
+import { SelectorBox, useChosen } from '../../ui/SelectorBox';
+import { Empty, Failure, Forbidden, Loading, Notice, Said } from '../../ui/States';
+import { OutcomeBadge, Tally, tallyOf } from '../job/Tally';
+import { StateBadge } from '../node/parts';
+import { addressOf } from './Live';
+import { isThere, Picture } from './Picture';
+import { useView } from './view';
+
+const MAX_TILES = 24;
+const SMALL = { max_width: 480, fps: 4 };
+const FIRST = ['navigate', 'click', 'fill', 'press-key', 'scroll', 'back', 'reload'];
+/** The CLI keeps their values out of history, or reads them from files. */
+const NOT_HERE = [
+  'set-cookie',
+  'set-cookies',
+  'load-session',
+  'save-session',
+  'play-script',
+  'set-input-files',
+  'control',
+];
+
+function Tile({ node, result }: { node: Node; result?: NodeResult }): ReactNode {
+  const [epoch, setEpoch] = useState(0);
+  const view = useView(node.name, isThere(node) ? SMALL : undefined, epoch);
+  const title = listOf(view.scene?.tabs)
+    .map(recordOf)
+    .find((tab) => tab.id === view.scene?.tab)?.title;
+  return (
+    <li className="card wall-tile">
+      <Picture node={node} view={view} retry={() => setEpoch(epoch + 1)} />
+      <div className="section-head">
+        <Link href={nodePath(node)}>{inert(node.name)}</Link>
+        {result ? <OutcomeBadge outcome={outcomeOf(result)} /> : <StateBadge node={node} />}
+      </div>
+      <small className="soft">{result?.report?.error ? <Said text={explanation(result)} /> : inert(title)}</small>
+    </li>
+  );
+}
+
+interface SenderProps {
+  methods: Declared[];
+  selector: string;
+  devices: number;
+  isPending: boolean;
+  send(order: Order): void;
+}
+
+function Sender({ methods, selector, devices, isPending, send }: SenderProps): ReactNode {
+  const [operation, setOperation] = useState('navigate');
+  const [values, setValues] = useState<Values>({});
+  const schema = methods.find((method) => method.name === operation)?.params ?? { properties: {}, required: [] };
+  const order = {
+    selector,
+    operation,
+    params: paramsOf(
+      schema,
+      values.url && operation === 'navigate' ? { ...values, url: addressOf(values.url) } : values,
+    ),
+  };
+  const options = [...new Set([...FIRST, ...methods.map((method) => method.name).sort()])].filter((name) =>
+    methods.some((method) => method.name === name),
+  );
+  const specs = specsOf(schema, ['timeout', 'tabId', 'document', 'color']).map((spec) => ({
+    ...spec,
+    hint: undefined,
+    placeholder: spec.hint,
+  }));
+  return (
+    <Form
+      className="card stack"
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (!isPending) send(order);
+      }}
+    >
+      <div className="filters">
+        <Field
+          label="Action"
+          options={options}
+          value={operation}
+          onChange={(name) => {
+            setOperation(name);
+            setValues({});
+          }}
+        />
+        <Fields {...{ specs, values }} onChange={setValues} />
+        <Button type="submit" look="primary" icon={Send} isPending={isPending}>
+          Send to {count(devices, 'device')}
+        </Button>
+      </div>
+      <Cli command={commandOf(order)} />
+    </Form>
+  );
+}
+
+export function Wall(): ReactNode {
+  const me = useMe();
+  const [typed, setTyped] = useParam('on');
+  const catalogue = useCatalogue();
+  const selector = typed.trim() || 'all';
+  const chosen = useChosen(selector, Kind.DEVICE);
+  // Each tile is a job, so none is started for a selector that is still being typed.
+  const devices = useChosen(useSettled(selector, 400), Kind.DEVICE).nodes?.filter((node) => node.kind === Kind.DEVICE);
+  const sending = useMutation({ mutationFn: (order: Order) => carryOut(order) });
+  if (!me.may('PAGE_READ'))
+    return (
+      <Page title="Wall">
+        <Forbidden>
+          The wall needs the class <code>page-read</code>.
+        </Forbidden>
+      </Page>
+    );
+  const methods = catalogue.data?.operations.filter(
+    (operation) => operation.method && !NOT_HERE.includes(operation.name),
+  );
+  const results = new Map(sending.data?.results.map((result) => [result.nodeId, result]));
+  return (
+    <Page title="Wall" about="Many browsers at once, and one action for all of them.">
+      <SelectorBox label="Devices" value={typed} onChange={setTyped} chosen={chosen} isSearch />
+      {!devices ? (
+        <Loading />
+      ) : !devices.length ? (
+        <Empty icon={Globe} title="No device matches">
+          A machine with Chromium joins with <code>drover device --join TOKEN</code>.
+        </Empty>
+      ) : (
+        <>
+          {methods && me.may('PAGE_ACT') && (
+            <Sender
+              {...{ methods, selector }}
+              devices={chosen.nodes?.length ?? 0}
+              isPending={sending.isPending}
+              send={sending.mutate}
+            />
+          )}
+          <Failure error={sending.error} />
+          {sending.data && (
+            <div className="row" role="status">
+              <Tally tally={tallyOf(sending.data.results)} />
+              <Link href={`/jobs/${sending.data.id}`}>See the results</Link>
+            </div>
+          )}
+          {devices.length > MAX_TILES && (
+            <Notice tone="warn">
+              The first {MAX_TILES} of {devices.length} are shown. An action still goes to all.
+            </Notice>
+          )}
+          <ul className="wall">
+            {devices.slice(0, MAX_TILES).map((node) => (
+              <Tile key={node.id} node={node} result={results.get(node.id)} />
+            ))}
+          </ul>
+        </>
+      )}
+    </Page>
+  );
+}

@@ -1,0 +1,49 @@
+import { ShieldCheck } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { Link } from 'wouter';
+
+import { usePending } from '../../api/queries';
+import { count, inert } from '../../text/format';
+import { Cli } from '../../ui/Button';
+import { Badge, Page, When } from '../../ui/Page';
+import { Empty, Fetched } from '../../ui/States';
+import { StageBadge } from './Tally';
+
+export function Approvals(): ReactNode {
+  return (
+    <Page title="Approvals" about="Changes whose preview awaits a yes, and jobs that need a second person.">
+      <Fetched query={usePending()}>
+        {(jobs) =>
+          jobs.length === 0 ? (
+            <Empty icon={ShieldCheck} title="Nothing is waiting">
+              What needs your approval appears here at once.
+            </Empty>
+          ) : (
+            <ul className="stack">
+              {jobs.map((job) => (
+                <li key={job.id} className="card waiting">
+                  <div className="stack">
+                    <strong className="mono clamp">{inert(job.summary)}</strong>
+                    <span className="soft">
+                      {inert(job.operator)} asks for it on{' '}
+                      <span className="mono">{inert(job.selector).slice(0, 200)}</span> ({count(job.nodes, 'node')}),{' '}
+                      <When ms={job.createdUnixMs} />
+                    </span>
+                    <span className="row tight">
+                      <StageBadge job={job} />
+                      {job.rollout?.protected && <Badge tone="bad">protected</Badge>}
+                    </span>
+                  </div>
+                  <Link className="button primary" href={`/jobs/${job.id}`} aria-label={`Review ${inert(job.summary)}`}>
+                    Review
+                  </Link>
+                </li>
+              ))}
+            </ul>
+          )
+        }
+      </Fetched>
+      <Cli command="drover approvals" />
+    </Page>
+  );
+}

@@ -1,0 +1,184 @@
+// What can be decided about a job.
+
+import { Outcome } from '@proto/common_pb';
+import { Decision_Verdict as Verdict, type NodeResult, Rollout_Stage } from '@proto/operator_pb';
+import { Ban, Check, Pause, Play, Undo2, X } from 'lucide-react';
+import type { ReactNode } from 'react';
+
+import { operator } from '../../api/client';
+import { awaitsSecondPerson, type Board, isOver, valueOf } from '../../api/jobs';
+import { useMe } from '../../api/queries';
+import { cli } from '../../text/cli';
+import { count, inert } from '../../text/format';
+import { outcomeOf } from '../../text/outcomes';
+import { Action, quietly } from '../../ui/Action';
+import { When } from '../../ui/Page';
+import { ChangeAction } from '../run/ChangeAction';
+
+function decide({ job }: Board, verdict: Verdict, allowProtected = false): Promise<undefined> {
+  return quietly(operator.decide({ job: job.id, verdict, allowProtected, digest: job.review?.digest }));
+}
+
+export function awaitsDecision({ job, rollout }: Board): boolean {
+  return rollout ? rollout.stage === Rollout_Stage.PENDING : awaitsSecondPerson(job);
+}
+
+/** Such as `in batches of 1, 9, 9; halting at the first failure`. */
+function orderOf({ rollout }: Board, nodes: number): string {
+  const { canary = 0, batchNodes = 0, batchPercent = 0, maxFailures } = rollout?.pace ?? {};
+  const size = (batchPercent ? Math.max(1, Math.floor((nodes * batchPercent) / 100)) : batchNodes) || nodes;
+  if (nodes <= canary || (!canary && nodes <= size)) return '';
+  const halting =
+    maxFailures === undefined
+      ? ''
+      : maxFailures
+        ? `, halting after more than ${count(maxFailures, 'failure')}`
+        : ', halting at the first failure';
+  return `: ${canary ? `${canary} first, then ` : ''}${size} at a time${halting}`;
+}
+
+export function Decision({ board }: { board: Board }): ReactNode {
+  const { job, rollout, results } = board;
+  const me = useMe();
+  const nodes = results.filter((result) => outcomeOf(result) === Outcome.WAITING).length;
+  const leftOut = results.filter((result) => ![Outcome.WAITING, Outcome.UNCHANGED].includes(outcomeOf(result))).length;
+  const needsOther = awaitsSecondPerson(job) && job.operator.split('/')[0] === me.name;
+  const what = rollout
+    ? `${count(nodes, 'node')} will change${orderOf(board, nodes)}.`
+    : `It will run on ${count(nodes, 'node')}.`;
+  const verb = needsOther ? 'Ask for approval' : 'Approve';
+  const lapses = rollout?.lapsesUnixMs || job.review?.lapsesUnixMs;
+  return (
+    <section className="decision" aria-label="Approval">
+      <div>
+        <strong>
+          {what}
+          {leftOut > 0 && ` ${count(leftOut, 'other')} cannot take it.`}
+        </strong>
+        <small>
+          {awaitsSecondPerson(job) &&
+            `By the policy ${inert(job.review?.policies.join(', '))}, somebody other than ${inert(job.operator)} must approve. `}
+          {lapses ? (
+            <>
+              It lapses <When ms={lapses} />.
+            </>
+          ) : null}
+        </small>
+      </div>
+      <div className="buttons">
+        <Action
+          label="Deny"
+          icon={X}
+          title="Deny this job"
+          about="Nothing is changed."
+          confirm="Deny"
+          isDanger
+          command={() => cli(['deny', job.id])}
+          run={() => decide(board, Verdict.DENY)}
+        />
+        {!(needsOther && job.review?.requested) && (
+          <Action
+            label={verb}
+            icon={Check}
+            look="primary"
+            title={needsOther ? 'Ask a second person' : 'Approve this job'}
+            about={what}
+            fields={
+              rollout?.protected
+                ? [
+                    {
+                      name: 'sure',
+                      label: 'Allow a protected change',
+                      hint: 'It could cut a node off.',
+                      type: 'check',
+                      required: true,
+                    },
+                  ]
+                : []
+            }
+            confirm={verb}
+            command={({ sure }) => cli(['approve', job.id], { allowProtected: Boolean(sure) })}
+            run={({ sure }) => decide(board, needsOther ? Verdict.REQUEST : Verdict.APPROVE, Boolean(sure))}
+          />
+        )}
+      </div>
+    </section>
+  );
+}
+
+function Undo({ board: { job, results } }: { board: Board }): ReactNode {
+  const mayRemain = (result: NodeResult): boolean =>
+    outcomeOf(result) === Outcome.UNCERTAIN ||
+    (outcomeOf(result) !== Outcome.ROLLED_BACK && valueOf(result).applied === true);
+  const changed = results.filter(mayRemain);
+  const others = results.filter((result) => !mayRemain(result));
+  // By id, since a name may have passed to another node; and by whichever list is shorter.
+  const terms =
+    changed.length <= others.length
+      ? changed.map((result) => result.nodeId)
+      : [`job=${job.id}`, ...others.map((result) => `!${result.nodeId}`)];
+  const about = `It is taken back on ${count(changed.length, 'node')}.`;
+  return (
+    changed.length > 0 && (
+      <ChangeAction
+        label="Undo"
+        icon={Undo2}
+        title="Undo this change"
+        about={about}
+        selector={terms.join(',')}
+        step={() => ({ step: 'revert', job: job.id })}
+      />
+    )
+  );
+}
+
+export function Controls({ board }: { board: Board }): ReactNode {
+  const { job, rollout, results } = board;
+  if (isOver(job, rollout)) return rollout && <Undo board={board} />;
+  if (awaitsDecision(board)) return null;
+  const isPaused = rollout ? rollout.stage === Rollout_Stage.PAUSED : job.paused;
+  const mayPause = rollout
+    ? rollout.stage === Rollout_Stage.ROLLING
+    : !isPaused && results.some((result) => outcomeOf(result) === Outcome.WAITING);
+  const command = (flag: string) => () => cli(['job', job.id], { [flag]: true });
+  return (
+    <>
+      {mayPause && (
+        <Action
+          label="Pause"
+          icon={Pause}
+          title="Pause this job"
+          about="Nodes that have begun finish, and no other starts."
+          confirm="Pause"
+          command={command('pause')}
+          run={() => decide(board, Verdict.PAUSE)}
+        />
+      )}
+      {isPaused && (
+        <Action
+          label="Resume"
+          icon={Play}
+          look="primary"
+          title="Resume this job"
+          confirm="Resume"
+          command={command('resume')}
+          run={() => decide(board, Verdict.RESUME)}
+        />
+      )}
+      <Action
+        label="Abort"
+        icon={Ban}
+        title="Abort this job"
+        about={
+          rollout
+            ? 'Nodes in mid-change undo themselves. The others stay as they are.'
+            : 'It is ended where it runs, and sent nowhere else.'
+        }
+        confirm="Abort"
+        isDanger
+        command={command('cancel')}
+        run={() => quietly(operator.cancel({ job: job.id }))}
+      />
+    </>
+  );
+}

@@ -1,0 +1,221 @@
+import { Outcome } from '@proto/common_pb';
+import type { Node } from '@proto/operator_pb';
+import { useMutation } from '@tanstack/react-query';
+import type { Terminal } from '@xterm/xterm';
+import { PhoneOff, SquareTerminal } from 'lucide-react';
+import { type ReactNode, useEffect, useRef, useState } from 'react';
+import { Form } from 'react-aria-components';
+import { Link } from 'wouter';
+
+import { operator } from '../../api/client';
+import { awaitsSecondPerson, type Board, start, useBoard } from '../../api/jobs';
+import { useMe } from '../../api/queries';
+import { Tether } from '../../api/tether';
+import { Trouble } from '../../api/trouble';
+import { cli } from '../../text/cli';
+import { hasEnded, outcomeOf, verdict } from '../../text/outcomes';
+import { Button, Cli } from '../../ui/Button';
+import { Field } from '../../ui/Fields';
+import { useParam, useSettled } from '../../ui/hooks';
+import { Badge } from '../../ui/Page';
+import { Failure, Fetched, Forbidden, Loading, Notice, Said } from '../../ui/States';
+import { openTerminal } from '../../ui/terminal';
+
+/** What a phone's keyboard lacks. */
+const KEYS = {
+  Esc: '\x1b',
+  Tab: '\t',
+  '^C': '\x03',
+  '^D': '\x04',
+  '↑': '\x1b[A',
+  '↓': '\x1b[B',
+  '←': '\x1b[D',
+  '→': '\x1b[C',
+};
+const PIECE_BYTES = 16 << 10;
+
+/** Joins the two until either ends. */
+async function join(terminal: Terminal, tether: Tether): Promise<void> {
+  const resize = (): void => tether.push({ case: 'window', value: { columns: terminal.cols, rows: terminal.rows } });
+  const type = (bytes: Uint8Array): void => {
+    for (let at = 0; at < bytes.length; at += PIECE_BYTES)
+      tether.push({ case: 'bytes', value: bytes.subarray(at, at + PIECE_BYTES) });
+  };
+  resize();
+  terminal.onResize(resize);
+  terminal.onData((text) => type(new TextEncoder().encode(text)));
+  terminal.onBinary((text) => type(Uint8Array.from(text, (character) => character.charCodeAt(0))));
+  for (let isOpen = true; isOpen;) {
+    isOpen = await tether.take(async (part) => {
+      if (part.case === 'bytes') await new Promise<void>((drawn) => terminal.write(part.value, drawn));
+      return part.case === 'bytes';
+    });
+  }
+  tether.close();
+}
+
+function Screen({ job, nodeId, isOver }: { job: string; nodeId: string; isOver: boolean }): ReactNode {
+  const parent = useRef<HTMLDivElement>(null);
+  const outside = useRef<HTMLDivElement>(null);
+  const ends = useRef<{ terminal: Terminal; tether: Tether }>(undefined);
+  const [isLinked, setLinked] = useState(true);
+  const [trouble, setTrouble] = useState<Trouble>();
+  useEffect(() => {
+    if (!parent.current) return undefined;
+    const { terminal, fit } = openTerminal(parent.current);
+    const tether = new Tether(job, nodeId);
+    const sizes = new ResizeObserver(fit);
+    ends.current = { terminal, tether };
+    terminal.attachCustomKeyEventHandler((event) => {
+      if (event.key === 'Escape' && event.shiftKey) outside.current?.focus();
+      return !(event.key === 'Escape' && event.shiftKey);
+    });
+    fit();
+    sizes.observe(parent.current);
+    terminal.focus();
+    tether.linked.subscribe(() => setLinked(tether.linked.get()));
+    join(terminal, tether).catch((error: unknown) => setTrouble(Trouble.of(error)));
+    return () => {
+      sizes.disconnect();
+      tether.close();
+      terminal.dispose();
+    };
+  }, [job, nodeId]);
+  useEffect(() => {
+    // The last output can follow the job's end.
+    const timer = isOver ? setTimeout(() => ends.current?.tether.close(), 3000) : undefined;
+    return () => clearTimeout(timer);
+  }, [isOver]);
+  const isBroken = useSettled(!isLinked, 1000);
+  const hangUp = (): void =>
+    void (isLinked ? ends.current?.tether.push({ case: 'end', value: {} }) : operator.cancel({ job }));
+  return (
+    <>
+      {!isOver && trouble && <Failure error={trouble} />}
+      <div className="terminal-frame">
+        <div ref={parent} className="terminal-screen" />
+      </div>
+      {!isOver && (
+        <div className="section-head" ref={outside} tabIndex={-1}>
+          <div className="buttons keys">
+            {Object.entries(KEYS).map(([name, text]) => (
+              <Button
+                key={name}
+                preventFocusOnPress
+                excludeFromTabOrder
+                onPress={() => ends.current?.terminal.input(text)}
+              >
+                {name}
+              </Button>
+            ))}
+          </div>
+          <span className="row soft">
+            {trouble ? (
+              <Badge tone="quiet">detached</Badge>
+            ) : isBroken ? (
+              <Badge tone="warn">reconnecting</Badge>
+            ) : (
+              <Badge tone="good">recorded</Badge>
+            )}
+            <span className="with-keyboard">Shift+Esc leaves the terminal</span>
+          </span>
+          <Button icon={PhoneOff} onPress={hangUp}>
+            Hang up
+          </Button>
+        </div>
+      )}
+    </>
+  );
+}
+
+function Session({
+  board: {
+    job,
+    results: [result],
+  },
+  node,
+  onNew,
+}: {
+  board: Board;
+  node: Node;
+  onNew(): void;
+}): ReactNode {
+  const isOver = result !== undefined && hasEnded(result);
+  const isRunning = result !== undefined && !isOver && outcomeOf(result) !== Outcome.WAITING;
+  const [wasRunning, setWasRunning] = useState(false);
+  if (isRunning && !wasRunning) setWasRunning(true);
+  // The address must not pass one node's shell off as another's.
+  if (job.body?.operation !== 'shell' || result?.nodeId !== node.id)
+    return <Failure error={new Error(`that job is no shell on ${node.name}`)} />;
+  return (
+    <>
+      {wasRunning && <Screen job={job.id} nodeId={node.id} isOver={isOver} />}
+      {!wasRunning && !isOver && (
+        <Loading what={awaitsSecondPerson(job) ? 'Waiting for a second person to approve this shell' : 'Opening'} />
+      )}
+      {isOver && (
+        <div className="section-head">
+          <Notice tone="quiet">
+            The shell has ended: <Said text={verdict(result)} />. <Link href={`/replay/${job.id}`}>Replay it</Link>
+          </Notice>
+          <Button look="primary" autoFocus onPress={onNew}>
+            New shell
+          </Button>
+        </div>
+      )}
+      {!isOver && <Cli command={cli(['shell'], { attach: job.id })} />}
+    </>
+  );
+}
+
+function Attached({ id, node, onNew }: { id: string; node: Node; onNew(): void }): ReactNode {
+  return (
+    <Fetched query={useBoard(id)} what="Opening">
+      {(board) => <Session {...{ board, node, onNew }} />}
+    </Fetched>
+  );
+}
+
+/** The job is in the address, so a reload takes the same shell up again. */
+export default function Shell({ node }: { node: Node }): ReactNode {
+  const [id, setId] = useParam('job');
+  const [user, setUser] = useState('');
+  const me = useMe();
+  const opening = useMutation({
+    mutationFn: () =>
+      start({
+        selector: node.name,
+        operation: 'shell',
+        params: { term: 'xterm-256color', user: user.trim() || undefined },
+      }),
+    onSuccess: setId,
+  });
+  if (id) return <Attached key={id} id={id} node={node} onNew={() => setId('')} />;
+  if (!me.may('SHELL'))
+    return (
+      <Forbidden>
+        A terminal needs the class <code>shell</code>.
+      </Forbidden>
+    );
+  return (
+    <Form
+      className="card stack narrow"
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (!opening.isPending) opening.mutate();
+      }}
+    >
+      <p className="soft">
+        The shell is recorded. It outlasts a lost connection, and waits 15 minutes for you if you leave.
+      </p>
+      <Field label="As user" hint="The agent’s own, unless given" type="code" value={user} onChange={setUser} />
+      <Cli command={cli(['shell', node.name], { user: user.trim() })} />
+      <Failure error={opening.error} />
+      <div className="buttons">
+        <Button type="submit" look="primary" icon={SquareTerminal} isPending={opening.isPending}>
+          Open a shell
+        </Button>
+      </div>
+    </Form>
+  );
+}

@@ -1,0 +1,124 @@
+// What can be done to a node's record.
+
+import { Kind } from '@proto/common_pb';
+import type { Node } from '@proto/operator_pb';
+import { Lock, LockOpen, Pencil, Share2, Tags, Trash2 } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { useLocation } from 'wouter';
+
+import { access, operator } from '../../api/client';
+import { useMe } from '../../api/queries';
+import { cli } from '../../text/cli';
+import { millis, words } from '../../text/format';
+import { Action, quietly } from '../../ui/Action';
+import { useRoleNames } from '../access/Roles';
+
+export function labelsOf(text?: string): Record<string, string> {
+  const pairs = words(text).map((word) => {
+    const at = word.indexOf('=');
+    if (at < 0) throw new Error(`\`${word}\` is no label; write it as KEY=VALUE`);
+    return [word.slice(0, at), word.slice(at + 1)];
+  });
+  return Object.fromEntries(pairs) as Record<string, string>;
+}
+
+export function LabelAction({ selector }: { selector: string }): ReactNode {
+  return (
+    <Action
+      label="Label"
+      icon={Tags}
+      title={`Label ${selector}`}
+      about="Roles, policies and secrets match the labels that admins give."
+      fields={[
+        { name: 'set', label: 'Set', type: 'code', placeholder: 'env=prod tier=web' },
+        { name: 'remove', label: 'Remove', type: 'code', placeholder: 'tier' },
+      ]}
+      confirm="Label"
+      command={({ set, remove }) => cli(['label', selector, ...words(set)], { remove: words(remove) })}
+      run={async ({ set, remove }) => quietly(operator.label({ selector, set: labelsOf(set), remove: words(remove) }))}
+    />
+  );
+}
+
+function Lease({ node: { id, name, leasedBy } }: { node: Node }): ReactNode {
+  const force = leasedBy !== useMe().name;
+  if (leasedBy) {
+    return (
+      <Action
+        label="Release"
+        icon={LockOpen}
+        title={`Release ${name}`}
+        about={`It is leased by ${leasedBy}.`}
+        confirm="Release"
+        command={() => cli(['release', name], { force })}
+        run={() => quietly(operator.release({ selector: id, force: true }))}
+      />
+    );
+  }
+  return (
+    <Action
+      label="Lease"
+      icon={Lock}
+      title={`Lease ${name}`}
+      about="It then serves only this browser’s sign-in."
+      fields={[{ name: 'for', label: 'For', options: ['15m', '1h', '8h'] }]}
+      confirm="Lease"
+      command={(values) => cli(['lease', name], values)}
+      run={(values) => quietly(operator.lease({ selector: id, durationMs: BigInt(millis(values.for ?? '')) }))}
+    />
+  );
+}
+
+function Share({ name }: { name: string }): ReactNode {
+  return (
+    <Action
+      label="Share"
+      icon={Share2}
+      title={`Share ${name}`}
+      fields={[
+        { name: 'with', label: 'With', hint: 'A person, group:NAME or everyone', required: true },
+        { name: 'role', label: 'As', options: useRoleNames(), initial: 'viewer' },
+      ]}
+      confirm="Share"
+      command={(values) => cli(['share', name], values)}
+      run={(values) => quietly(access.share({ selector: name, holder: values.with, role: values.role }))}
+    />
+  );
+}
+
+export function NodeActions({ node }: { node: Node }): ReactNode {
+  const me = useMe();
+  const [, navigate] = useLocation();
+  const { id, name } = node;
+  const isOwn = node.owner === me.name;
+  return (
+    <>
+      {node.kind === Kind.DEVICE && me.may('PAGE_ACT') && <Lease node={node} />}
+      {isOwn && <Share name={name} />}
+      {me.admin && <LabelAction selector={name} />}
+      {me.admin && (
+        <Action
+          label="Rename"
+          icon={Pencil}
+          title={`Rename ${name}`}
+          fields={[{ name: 'to', label: 'New name', type: 'code', initial: name, required: true }]}
+          confirm="Rename"
+          command={({ to = '' }) => cli(['rename', name, to])}
+          run={({ to }) => quietly(operator.rename({ node: id, name: to }))}
+        />
+      )}
+      {(me.admin || isOwn) && (
+        <Action
+          label="Revoke"
+          icon={Trash2}
+          title={`Revoke ${name}`}
+          about="Its link is closed at once, and it can come back only with a new token."
+          confirm="Revoke"
+          isDanger
+          command={() => cli(['revoke', name])}
+          run={() => quietly(operator.revoke({ selector: id }).then(() => navigate('/')))}
+        />
+      )}
+    </>
+  );
+}

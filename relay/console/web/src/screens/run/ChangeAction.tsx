@@ -1,0 +1,40 @@
+import type { LucideIcon } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { useLocation } from 'wouter';
+
+import { type Order, type Params, start } from '../../api/jobs';
+import { useMe } from '../../api/queries';
+import { commandOf } from '../../text/cli';
+import { Action, quietly } from '../../ui/Action';
+import type { FieldSpec, Values } from '../../ui/Fields';
+
+interface Props {
+  label: string;
+  icon?: LucideIcon;
+  title: string;
+  about?: string;
+  fields?: FieldSpec[];
+  selector: string;
+  step(values: Values): Params;
+}
+
+/** Starts a change of one step, and goes to its preview. */
+export function ChangeAction({ selector, step, about = '', ...shown }: Props): ReactNode {
+  const [, navigate] = useLocation();
+  const me = useMe();
+  const orderOf = (values: Values): Order => ({
+    selector,
+    operation: 'change',
+    params: JSON.parse(JSON.stringify({ steps: [step(values)] })) as Params,
+  });
+  if (!me.may('CHANGE')) return null;
+  return (
+    <Action
+      {...shown}
+      about={`${about} Nothing changes until you approve the preview.`}
+      confirm="Preview"
+      command={(values) => commandOf(orderOf(values))}
+      run={(values) => quietly(start(orderOf(values)).then((id) => navigate(`/jobs/${id}`)))}
+    />
+  );
+}

@@ -1,0 +1,62 @@
+import { Class } from '@proto/access_pb';
+import { Outcome } from '@proto/common_pb';
+import type { NodeResult } from '@proto/operator_pb';
+
+import { inert } from './format';
+
+export type Tone = 'good' | 'bad' | 'warn' | 'busy' | 'quiet';
+
+export function outcomeOf(result: NodeResult): Outcome {
+  const outcome = result.report?.outcome;
+  return outcome && outcome in Outcome ? outcome : Outcome.UNCERTAIN;
+}
+
+/** Such as `timed out`. */
+export function nameOf(outcome: Outcome): string {
+  return Outcome[outcome].toLowerCase().replace('_', ' ');
+}
+
+export function isSettled(result: NodeResult): boolean {
+  return ![Outcome.WAITING, Outcome.RUNNING].includes(outcomeOf(result));
+}
+
+/** The relay has given the node up for now, yet a shell or a copy may well go on there. */
+export function hasEnded(result: NodeResult): boolean {
+  return isSettled(result) && result.report?.error?.code !== 'node_lost';
+}
+
+export function toneOf(outcome: Outcome): Tone {
+  if ([Outcome.SUCCEEDED, Outcome.UNCHANGED].includes(outcome)) return 'good';
+  if ([Outcome.FAILED, Outcome.TIMED_OUT, Outcome.REFUSED, Outcome.UNDELIVERED].includes(outcome)) return 'bad';
+  if ([Outcome.WAITING, Outcome.SKIPPED].includes(outcome)) return 'quiet';
+  return outcome === Outcome.RUNNING ? 'busy' : 'warn';
+}
+
+/** All that explains an outcome. */
+export function explanation(result: NodeResult): string {
+  const outcome = outcomeOf(result);
+  const { exitCode, signal, phase, error } =
+    (result.report as Partial<NonNullable<NodeResult['report']>> | undefined) ?? {};
+  const parts = [
+    outcome === Outcome.FAILED && exitCode !== undefined && `exit ${exitCode}`,
+    signal !== undefined && `signal ${signal}`,
+    outcome === Outcome.UNCERTAIN && phase && `last phase ${phase}`,
+    !isSettled(result) && phase !== 'running' && phase,
+    result.late && 'late; it had been uncertain',
+    error?.message,
+  ];
+  return inert(parts.filter(Boolean).join('; '));
+}
+
+export function verdict(result: NodeResult): string {
+  return [nameOf(outcomeOf(result)), explanation(result)].filter(Boolean).join(': ');
+}
+
+/** Such as `page-read`. */
+export function className(work: Class): string {
+  return (Class[work] ?? 'unknown').toLowerCase().replace('_', '-');
+}
+
+export const CLASSES = Object.values(Class).filter(
+  (work): work is Class => typeof work === 'number' && work !== Class.UNSPECIFIED,
+);

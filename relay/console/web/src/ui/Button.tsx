@@ -1,0 +1,45 @@
+import { Check, Copy, type LucideIcon } from 'lucide-react';
+import { type ReactNode, useState } from 'react';
+import { Button as Pressable, type ButtonProps } from 'react-aria-components';
+
+export type Look = 'primary' | 'danger' | 'plain' | 'usual';
+
+interface Props extends Omit<ButtonProps, 'children' | 'className'> {
+  look?: Look;
+  icon?: LucideIcon;
+  children?: ReactNode;
+}
+
+export function Button({ look = 'usual', icon: Icon, children, ...props }: Props): ReactNode {
+  return (
+    <Pressable {...props} className={`button ${look}${children ? '' : ' square'}`}>
+      {Icon && <Icon aria-hidden />}
+      {children}
+    </Pressable>
+  );
+}
+
+/** Text to be pasted somewhere, such as a command. */
+export function Copyable({ text, label }: { text: string; label: string }): ReactNode {
+  const [copied, setCopied] = useState<string>();
+  const copy = (): void => void navigator.clipboard.writeText(text).then(() => setCopied(text));
+  return (
+    <div className="copyable" role="group" aria-label={label}>
+      <code tabIndex={text.length > 200 ? 0 : undefined}>{text}</code>
+      <Button
+        look="plain"
+        icon={copied === text ? Check : Copy}
+        aria-label={copied === text ? 'Copied' : 'Copy'}
+        onPress={copy}
+      />
+    </div>
+  );
+}
+
+export function Cli({ command }: { command: string }): ReactNode {
+  return (
+    <div className="cli">
+      <Copyable text={command} label="The same from a terminal" />
+    </div>
+  );
+}

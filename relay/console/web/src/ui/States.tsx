@@ -1,0 +1,128 @@
+// What a screen shows when it has no data to show.
+
+import type { UseQueryResult } from '@tanstack/react-query';
+import { CircleAlert, LoaderCircle, Lock, type LucideIcon, SearchX, WifiOff } from 'lucide-react';
+import type { ReactNode } from 'react';
+import { Link } from 'wouter';
+
+import { Trouble } from '../api/trouble';
+import { inert } from '../text/format';
+import type { Tone } from '../text/outcomes';
+import { Button } from './Button';
+
+/** A message of the relay's, which marks commands and names with backticks. */
+export function Said({ text }: { text: string }): ReactNode {
+  const parts = inert(text).split(/`([^`]*)`/);
+  return (
+    <span className="said">{parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
+  );
+}
+
+export function Notice({ tone, children }: { tone: Tone; children: ReactNode }): ReactNode {
+  return (
+    <div className={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
+      {children}
+    </div>
+  );
+}
+
+function Told({ trouble }: { trouble: Trouble }): ReactNode {
+  return (
+    <>
+      <Said text={trouble.message} /> {trouble.job && <Link href={`/jobs/${trouble.job}`}>See the job</Link>}
+    </>
+  );
+}
+
+/** Beside an action that has failed. */
+export function Failure({ error }: { error: unknown }): ReactNode {
+  return error ? (
+    <Notice tone="bad">
+      <Told trouble={Trouble.of(error)} />
+    </Notice>
+  ) : null;
+}
+
+export function Warnings({ warnings = [] }: { warnings?: string[] }): ReactNode {
+  return warnings.map((warning) => (
+    <Notice key={warning} tone="warn">
+      <Said text={warning} />
+    </Notice>
+  ));
+}
+
+interface EmptyProps {
+  icon: LucideIcon;
+  title: string;
+  children?: ReactNode;
+  action?: ReactNode;
+  role?: 'alert' | 'status';
+}
+
+export function Empty({ icon: Icon, title, children, action, role }: EmptyProps): ReactNode {
+  return (
+    <div className="empty" role={role}>
+      <Icon aria-hidden />
+      <strong>{title}</strong>
+      {children && <p>{children}</p>}
+      {action}
+    </div>
+  );
+}
+
+export function Loading({ what = 'Loading' }: { what?: string }): ReactNode {
+  return (
+    <div className="loading" role="status">
+      <LoaderCircle aria-hidden /> {what}…
+    </div>
+  );
+}
+
+export function Forbidden({ children }: { children: ReactNode }): ReactNode {
+  return (
+    <Empty icon={Lock} title="Your roles do not allow this" role="alert">
+      {children}
+    </Empty>
+  );
+}
+
+/** In place of what could not be had. */
+export function Failed({ error, retry }: { error: unknown; retry?: () => void }): ReactNode {
+  const trouble = Trouble.of(error);
+  if (trouble.code === 'not_allowed')
+    return (
+      <Forbidden>
+        <Told trouble={trouble} />
+      </Forbidden>
+    );
+  const known: Record<string, [LucideIcon, string]> = {
+    no_match: [SearchX, 'Not found'],
+    unreachable: [WifiOff, 'No answer from the relay'],
+  };
+  const [icon, title] = known[trouble.code] ?? [CircleAlert, 'That did not work'];
+  return (
+    <Empty {...{ icon, title }} role="alert" action={retry && <Button onPress={retry}>Try again</Button>}>
+      <Told trouble={trouble} />
+    </Empty>
+  );
+}
+
+/** What was fetched stays on the screen through a break, and goes when the right to it does. */
+export function usable<T>({ data, error }: UseQueryResult<T>): T | undefined {
+  return !error || Trouble.of(error).isPassing ? data : undefined;
+}
+
+export function Fetched<T>({
+  query,
+  what,
+  children,
+}: {
+  query: UseQueryResult<T>;
+  what?: string;
+  children(data: T): ReactNode;
+}): ReactNode {
+  const data = usable(query);
+  const { error, refetch } = query;
+  if (data !== undefined) return children(data);
+  return error ? <Failed error={error} retry={() => void refetch()} /> : <Loading what={what} />;
+}

@@ -1,0 +1,52 @@
+// Forms for operations and steps, from the relay's own catalogue.
+
+import type { Params } from '../api/jobs';
+import type { Schema } from '../api/queries';
+import { heading, words } from '../text/format';
+import type { FieldSpec, Values } from './Fields';
+
+const LONG = ['content', 'old', 'new', 'command', 'expression'];
+/** For these, no text at all is a value. */
+const MAY_BE_EMPTY = ['content', 'new'];
+
+export function specsOf({ properties, required }: Schema, without: string[] = []): FieldSpec[] {
+  const named = Object.entries(properties).filter(([name]) => !without.includes(name));
+  return named.map(([name, { type, description, enum: choices }]) => {
+    const isNeeded = required.includes(name);
+    const kinds: Record<string, FieldSpec['type']> = {
+      boolean: 'check',
+      integer: 'number',
+      number: 'number',
+      object: 'lines',
+    };
+    return {
+      name,
+      label: heading(name),
+      hint: description,
+      type: kinds[type] ?? (LONG.includes(name) ? 'lines' : 'code'),
+      options: choices && (isNeeded ? choices : ['', ...choices]),
+      required: isNeeded && !MAY_BE_EMPTY.includes(name),
+    };
+  });
+}
+
+/** What does not fit is passed on as text, for the relay to say what it takes. */
+export function paramsOf({ properties, required }: Schema, values: Values): Params {
+  const params: Params = {};
+  for (const [name, { type, items, enum: choices }] of Object.entries(properties)) {
+    const text = values[name] || (required.includes(name) && choices?.[0]) || '';
+    if (text === '' && !MAY_BE_EMPTY.includes(name)) continue;
+    if (type === 'string') params[name] = text;
+    else if (items?.type === 'string') params[name] = words(text);
+    else params[name] = parsed(text);
+  }
+  return params;
+}
+
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}

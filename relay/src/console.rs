@@ -1,0 +1,70 @@
+//! Where the web console is served.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+};
+
+use anyhow::Context;
+use drover_console::Origins;
+use drover_transport::{RelayUrl, local_address};
+use tokio::net::TcpListener;
+use url::Url;
+
+const USUAL_PORT: u16 = 8480;
+
+#[derive(clap::Args, Debug, Clone)]
+#[group(id = "console_options")]
+pub struct Options {
+    /// Also serve plain HTTP here, for a browser on this machine or a proxy [default: loopback, on 8480 if it is free]
+    #[arg(long, value_name = "ADDR", value_parser = crate::options::parse_listen)]
+    http_listen: Option<SocketAddr>,
+
+    /// Serve no plain HTTP; the console is still at the relay's own address
+    #[arg(long, conflicts_with = "http_listen")]
+    no_http: bool,
+
+    /// Another address at which people open the console, such as a proxy's; repeatable
+    #[arg(long, value_name = "URL")]
+    console_url: Vec<RelayUrl>,
+}
+
+/// The console's addresses.
+#[derive(Clone)]
+pub(crate) struct Addresses {
+    /// For a browser on the relay's machine.
+    pub local: Url,
+    pub public: Url,
+    pub origins: Origins,
+}
+
+impl Options {
+    /// `relay` is where the relay itself listens.
+    pub(crate) async fn bind(&self, relay: SocketAddr) -> anyhow::Result<Option<TcpListener>> {
+        let loopback = if relay.ip().is_loopback() { relay.ip() } else { Ipv4Addr::LOCALHOST.into() };
+        let bound = match self.http_listen {
+            _ if self.no_http => return Ok(None),
+            Some(address) => TcpListener::bind(address).await,
+            None => match TcpListener::bind((loopback, USUAL_PORT)).await {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => TcpListener::bind((loopback, 0)).await,
+                bound => bound,
+            },
+        };
+        bound.map(Some).context("cannot listen for plain HTTP; choose another address with --http-listen, or --no-http")
+    }
+
+    pub(crate) fn addresses(&self, plain: Option<SocketAddr>, relay: [&RelayUrl; 2]) -> anyhow::Result<Addresses> {
+        let parse = |url: &RelayUrl| Url::parse(&url.to_string());
+        let known = self.console_url.iter().chain(relay).map(parse).collect::<Result<Vec<_>, _>>()?;
+        let local = match plain.map(local_address).filter(|address| address.ip().is_loopback()) {
+            Some(address) => format!("http://{address}").parse()?,
+            None => parse(relay[1])?,
+        };
+        Ok(Addresses { local, public: known[0].clone(), origins: Origins::new(known) })
+    }
+}
+
+/// The code travels in the fragment, which a browser sends to nobody.
+pub(crate) fn link(console: &Url, code: &str) -> String {
+    format!("{console}#code={code}")
+}
