@@ -58,6 +58,7 @@ test('an admin lets somebody in, whose open page follows their rights', async (t
   await sleep(2000);
   assert.equal(await entries(), before);
 
+  await ada.follow('Command');
   await owner.follow('Grants');
   await owner.confirm('Take runner from ada', 'Take it away');
   await ada.sees('Your roles do not allow this');

@@ -21,7 +21,7 @@ test('a command runs, its output folds and stays text, and the command shown doe
   await person.press('Run on 4 nodes');
   await person.sees("it's fine", person.role('article', 'web-[1-2,4]'));
   await person.sees(SPELLED, person.role('article', 'web-3'));
-  await person.role('option', 'web-3: failed').waitFor();
+  await person.role('option', 'web-3 failed').waitFor();
   await person.inspect('results');
 
   await person.follow('Run on the failed');
@@ -66,10 +66,10 @@ test('a change is previewed, approved, paused, resumed, written up and undone', 
   assert.equal(read(), 'off off off on');
 
   await person.confirm('Approve');
-  await person.role('option', 'web-1: running').waitFor();
+  await person.role('option', 'web-1 running').waitFor();
   await person.confirm('Pause');
   writeFileSync(fleet.path('gate'), '');
-  await person.role('option', 'web-1: succeeded').waitFor();
+  await person.role('option', 'web-1 succeeded').waitFor();
   await person.inspect('rollout');
   assert.equal(read(), 'on off off on');
   await person.confirm('Resume');
@@ -120,7 +120,7 @@ test('a plan names its mistakes, brings its files, and shows what a browser saw'
   await person.press('Preview');
   await person.role('heading', 'apply site.yaml').waitFor();
   await person.confirm('Approve');
-  await person.role('option', 'web-2: rolled back').waitFor();
+  await person.role('option', 'web-2 rolled back').waitFor();
   await eventually('the screenshot is shown', () => person.role('img', /for web-2/).evaluate((image) => image.naturalWidth));
   await person.inspect('verified');
   assert.deepEqual([readFileSync(fleet.path('web-1.html'), 'utf8'), existsSync(fleet.path('web-2.html'))], ['new\n', false]);

@@ -54,7 +54,7 @@ test('a password signs in by PKCE at either address, and tabs share one refresh'
 
   await ada.go('/account');
   await ada.signIn('ada');
-  await ada.sees('viewer on all');
+  await ada.sees('look, page-read');
   await ada.inspect('account');
   await ada.page.evaluate(() => (localStorage['drover.tokens'] = JSON.stringify({ ...JSON.parse(localStorage['drover.tokens']), access: 'old' })));
   let refreshes = 0;

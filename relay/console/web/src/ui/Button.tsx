@@ -25,7 +25,7 @@ export function Copyable({ text, label }: { text: string; label: string }): Reac
   const copy = (): void => void navigator.clipboard.writeText(text).then(() => setCopied(text));
   return (
     <div className="copyable" role="group" aria-label={label}>
-      <code tabIndex={text.length > 200 ? 0 : undefined}>{text}</code>
+      <code tabIndex={text.length > 100 ? 0 : undefined}>{text}</code>
       <Button
         look="plain"
         icon={copied === text ? Check : Copy}

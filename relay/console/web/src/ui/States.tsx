@@ -13,8 +13,10 @@ import { Button } from './Button';
 /** A message of the relay's, which marks commands and names with backticks. */
 export function Said({ text }: { text: string }): ReactNode {
   const parts = inert(text).split(/`([^`]*)`/);
+  // A file's or a node's name keeps its small letter.
+  const isName = /^\S*[\d._/-]\w|^\S+ could not/.test(text);
   return (
-    <span className="said">{parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
+    <span className={`said${isName ? '' : ' sentence'}`}>{parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
   );
 }
 

@@ -8,17 +8,18 @@ import { SCREEN_READER } from './theme';
 
 const nonce = document.querySelector<HTMLMetaElement>('meta[property=csp-nonce]')?.nonce;
 
-/** The page's policy allows a style element only with its nonce, and a style attribute never. */
+/** The page's policy allows a style element only with its nonce. */
 function createElement(tag: string): HTMLElement {
   const element = document.createElement(tag);
   if (tag === 'style') element.nonce = nonce ?? '';
-  if (tag !== 'span') return element;
-  element.setAttribute = (name, value) => {
-    if (name === 'style') element.style.cssText = value;
-    else HTMLElement.prototype.setAttribute.call(element, name, value);
-  };
   return element;
 }
+
+// It allows a style attribute never. xterm.js colours spans by one, and makes those without asking the override.
+HTMLSpanElement.prototype.setAttribute = function (name, value) {
+  if (name === 'style') this.style.cssText = value;
+  else HTMLElement.prototype.setAttribute.call(this, name, value);
+};
 
 const documentOverride = new Proxy(document, {
   get(target, key) {

@@ -129,7 +129,7 @@ const LOGS: Record<string, Column<Params>[]> = {
       kind: 'aside',
       cell: ({ status, error }) => (
         <Badge tone={error || Number(status) >= 400 ? 'bad' : status ? 'good' : 'busy'}>
-          {inert(error ?? status ?? 'pending')}
+          {inert(Number(status) >= 400 ? status : (error ?? status ?? 'pending'))}
         </Badge>
       ),
     },

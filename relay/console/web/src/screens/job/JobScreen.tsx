@@ -61,13 +61,12 @@ function Grid({
               key={result.nodeId}
               id={result.nodeId}
               textValue={name}
-              aria-label={`${name}: ${nameOf(outcome)}`}
+              aria-label={`${name} ${nameOf(outcome)}`}
               className={`node-tile ${toneOf(outcome)}`}
             >
               {isNamed ? (
                 <>
-                  <strong>{name}</strong>
-                  <small>{nameOf(outcome)}</small>
+                  <strong>{name}</strong> <small>{nameOf(outcome)}</small>
                 </>
               ) : (
                 <span title={`${name}: ${nameOf(outcome)}`} />

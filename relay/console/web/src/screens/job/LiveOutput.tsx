@@ -41,7 +41,7 @@ export function LiveOutput({ job, nodeId }: { job: string; nodeId: string }): Re
       clearInterval(timer);
     };
   }, [job, nodeId]);
-  useEffect(() => box.current?.scrollTo(0, box.current.scrollHeight), [text]);
+  useEffect(() => void box.current?.scrollTo(0, box.current.scrollHeight), [text]);
   return (
     <div className="output">
       <pre ref={box} tabIndex={0}>

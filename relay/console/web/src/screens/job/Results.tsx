@@ -119,7 +119,7 @@ export function Results({ results, isChange = false, body }: Props): ReactNode {
               {willChange ? (
                 <Badge tone="busy">{outcome === Outcome.WAITING ? 'will change' : 'would change'}</Badge>
               ) : (
-                <OutcomeBadge outcome={outcome} />
+                !(body && 'drift' in group.value) && <OutcomeBadge outcome={outcome} />
               )}
             </div>
             {group.why && (

@@ -38,7 +38,7 @@ export function Run({ tab }: { tab?: string }): ReactNode {
   });
   const search = typed && `?on=${encodeURIComponent(typed)}`;
   return (
-    <Page title="Run" about="A change is previewed on every node, and waits for your approval.">
+    <Page title="Run" about="A command runs at once. A change or a plan is previewed, and waits for your approval.">
       <Tabs
         label="What to run"
         current={current}
