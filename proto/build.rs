@@ -2,7 +2,7 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=drover");
-    let files = ["access", "lan", "link", "operator", "people", "plans", "streams"]
+    let files = ["access", "assistant", "lan", "link", "operator", "people", "plans", "streams"]
         .map(|name| format!("drover/v1/{name}.proto"));
     tonic_prost_build::configure()
         .build_transport(false)

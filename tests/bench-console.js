@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { Fleet, servePages } from './console/fleet.js';
-import { Person } from './console/person.js';
+import { Fleet, servePages } from './harness/fleet.js';
+import { Person } from './harness/person.js';
 
 const NODES = 10_000;
 const LOADS = 7;

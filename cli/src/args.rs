@@ -6,8 +6,8 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, browser, change, contexts, export, fleet, jobs, lan, lease, local, look, open, people, report, run,
-        secrets, serve, streams,
+        access, assistant, browser, change, contexts, describe, export, fleet, jobs, lan, lease, local, look, mcp,
+        models, open, people, report, run, secrets, serve, streams,
     },
     direct::Via,
     show::Format,
@@ -40,6 +40,9 @@ pub struct Cli {
     /// Print a line of JSON for each result as it comes
     #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
     jsonl: bool,
+    /// Describe the command in JSON, for a model or a program
+    #[arg(long = "llm-help", global = true, help_heading = "Global options")]
+    _llm_help: bool,
 }
 
 fn context_flag() -> clap::Arg {
@@ -59,6 +62,7 @@ const OVERVIEW: &str = "Examples:
   drover look all disks                          One table
   drover apply 'web-*' site.yaml --rollback      Preview, approve, roll out, undo on failure
   drover browser kind=device screenshot          One file per device, and a contact sheet
+  drover ask 'web-*' 'why is nginx down?'        It looks, explains, and proposes a plan
 
 Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, and ! excludes:
   'web-[01-20],db-*,env=prod,!web-03'    all    state=ready    job=ID,outcome=failed
@@ -103,6 +107,24 @@ pub enum Command {
     Apply(change::apply::Args),
     /// Show what differs from how changes left it; accept that, or put it back
     Drift(change::drift::Args),
+    #[command(flatten)]
+    Assistant(assistant::Command),
+    /// Serve the fleet to an MCP client, as tools that ask a person before they change anything
+    Mcp(mcp::Args),
+    /// List, download and delete the models that this home's device can run
+    #[command(subcommand)]
+    Ai(models::Order),
+    /// Say what this installation offers and reaches, for a program
+    Describe(describe::Args),
+    /// Explain a command, a browser method, or a step of a plan
+    #[command(
+        after_help = "Examples:\n  drover explain token create\n  drover explain click\n  drover explain service"
+    )]
+    Explain {
+        /// Its name
+        #[arg(value_name = "NAME")]
+        words: Vec<String>,
+    },
     /// List nodes
     #[command(after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline'")]
     Nodes {
@@ -120,9 +142,9 @@ pub enum Command {
     },
     /// Show, follow, pause, cancel or undo a job
     Job(jobs::Args),
-    /// List the jobs that await approval
+    /// List the jobs and conversations that await approval
     Approvals,
-    /// Approve a change or another person's job, and follow it
+    /// Approve a change, another person's job or what a model proposes
     Approve(jobs::Approve),
     /// Turn down a job that awaits approval
     Deny {

@@ -1,20 +1,24 @@
 //! The operator's connection to the relay: dialled when needed, and signed with a fresh token.
 
-use std::{cell::RefCell, env, fmt::Display, path::Path};
+use std::{env, fmt::Display, path::Path, sync::Arc};
 
+use axum::{body, http};
 use drover_proto::{
-    code,
+    code, header,
     join::ApiToken,
     limits::MAX_REPLY_BYTES,
-    v1::{Problem, operator_client::OperatorClient},
+    v1::{Narrowing, Problem, operator_client::OperatorClient},
 };
 use drover_sign_in::{SignIn, Store};
+use drover_tools::Line;
 use drover_transport::{Connection, Dialer, Preference, RelayUrl, Transport, Trust};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tonic::{
     Request, Response, Status,
+    body::Body,
     service::{Interceptor, interceptor::InterceptedService},
 };
+use tower::{ServiceExt, service_fn};
 
 pub type Channel = InterceptedService<Connection, Bearer>;
 pub type Rpc = OperatorClient<Channel>;
@@ -23,7 +27,7 @@ pub struct Bearer(String);
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        drover_proto::header::set_bearer(&mut request, &self.0);
+        header::set_bearer(&mut request, &self.0);
         Ok(request)
     }
 }
@@ -42,7 +46,7 @@ pub struct Client {
     pub via: Option<&'static str>,
     /// Held while dialling, so that calls which find the connection dead share the next one.
     dialling: Mutex<()>,
-    connection: RefCell<Option<Connection>>,
+    connection: watch::Sender<Option<Connection>>,
 }
 
 /// `DROVER_TRANSPORT` saves the wait for QUIC on a network that is known to block it.
@@ -93,6 +97,11 @@ impl Client {
         &self.url
     }
 
+    pub fn is_beside_relay(&self) -> bool {
+        self.url.host() == "localhost"
+            || self.url.host().parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    }
+
     pub async fn connection(&self) -> Result<Connection, Problem> {
         let _turn = self.dialling.lock().await;
         let last = self.connection.borrow().clone();
@@ -106,7 +115,8 @@ impl Client {
         };
         let dialer = Dialer { url: self.url.clone(), trust: self.trust.clone(), preference };
         let connection = dialer.connect().await?;
-        Ok(self.connection.borrow_mut().insert(connection).clone())
+        self.connection.send_replace(Some(connection.clone()));
+        Ok(connection)
     }
 
     /// Makes one call to the operators' own service.
@@ -116,11 +126,15 @@ impl Client {
 
     /// Makes one call to any service. It is repeated only if the relay refused its token, and so did nothing.
     pub async fn ask<T>(&self, rpc: impl AsyncFn(Channel) -> Result<Response<T>, Status>) -> Result<T, Problem> {
+        self.signed(|channel| async { rpc(channel).await.map(Response::into_inner).map_err(Problem::from) }).await
+    }
+
+    async fn signed<T, F: Future<Output = Result<T, Problem>>>(
+        &self,
+        work: impl Fn(Channel) -> F,
+    ) -> Result<T, Problem> {
         let connection = self.connection().await?;
-        let attempt = async |token: &str| {
-            let channel = Channel::new(connection.clone(), Bearer(token.to_owned()));
-            rpc(channel).await.map(Response::into_inner).map_err(Problem::from)
-        };
+        let attempt = |token: &str| work(Channel::new(connection.clone(), Bearer(token.to_owned())));
         let (store, sign_in) = match &self.credential {
             Credential::SignIn(store, sign_in) => (store, sign_in),
             Credential::Token(token) => return attempt(token).await,
@@ -134,9 +148,35 @@ impl Client {
         }
     }
 
+    /// For a model, whose every call the relay then holds to `narrowing`.
+    pub fn line(self: &Arc<Self>, narrowing: &Narrowing) -> Line {
+        let (client, model) = (self.clone(), narrowing.to_header());
+        Line::new(service_fn(move |request| client.clone().pass(request, model.clone())))
+    }
+
+    async fn pass(
+        self: Arc<Self>,
+        request: http::Request<Body>,
+        model: String,
+    ) -> Result<http::Response<Body>, Status> {
+        let (mut head, message) = request.into_parts();
+        head.headers.insert(header::MODEL, model.parse().map_err(Problem::invalid)?);
+        let message = body::to_bytes(body::Body::new(message), usize::MAX).await.map_err(Problem::invalid)?;
+        let send = |channel: Channel| {
+            let request = http::Request::from_parts(head.clone(), Body::new(body::Body::from(message.clone())));
+            async move {
+                let response = channel.oneshot(request).await.map_err(Status::from_error)?;
+                let refusal =
+                    Status::from_header_map(response.headers()).filter(|status| status.code() != tonic::Code::Ok);
+                refusal.map_or(Ok(response.map(Body::new)), |status| Err(Problem::from(status)))
+            }
+        };
+        Ok(self.signed(send).await?)
+    }
+
     /// Ends every call that is under way. A later one dials again.
     pub async fn close(&self) {
-        if let Some(connection) = self.connection.take() {
+        if let Some(connection) = self.connection.send_replace(None) {
             connection.close().await;
         }
     }

@@ -18,6 +18,7 @@ const RAW_FAILURE: u8 = 255;
 fn main() {
     drover_server::supervise_if_asked();
     let code = match Cli::try_parse() {
+        _ if process::was_given("--llm-help") => u8::from(commands::explain::llm_help().is_err()),
         Ok(cli) => {
             let (json, raw) = (cli.format().is_json(), cli.is_raw());
             run(cli).unwrap_or_else(|error| own_failure(process::fail(&error, json), raw))

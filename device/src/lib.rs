@@ -4,7 +4,9 @@
 //! either. Each runs as a `job`, which bounds the work and knows what it has changed. A job acts on
 //! a `tab` of the `browser`, over `cdp`; `chromium` owns the process and its profile, and `guard`
 //! decides what pages may reach. `window` is for the person who sits at the device, and `view` for one who does not.
+//! `ai` is the device's own model.
 
+mod ai;
 mod browser;
 mod cdp;
 mod chromium;
@@ -33,7 +35,11 @@ use anyhow::ensure;
 use drover_lan::server::Lan;
 use drover_node::{Attempt, Context, Desk, Executor, journal::Mode};
 use drover_proto::{
-    operations::{Call, browser::secrets::Known, streams::VIEW},
+    operations::{
+        Call,
+        browser::{is_ai, sandbox, secrets::Known},
+        streams::VIEW,
+    },
     time::millis,
     v1::{AttemptId, Flow, Kind, Outcome, Problem, Report},
 };
@@ -44,6 +50,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+use ai::Ai;
+pub use ai::models;
 use browser::Browser;
 use chromium::Chromium;
 use fault::{Fault, code};
@@ -67,6 +75,7 @@ pub struct Device {
 }
 
 struct Core {
+    ai: Ai,
     browser: Arc<Browser>,
     runs: Runs,
     secrets: Mutex<Known>,
@@ -96,6 +105,7 @@ impl Executor for Device {
             lan.iter().map(Lan::port).chain(options.console_port).map(|port| ("localhost".to_owned(), port));
         let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_ports))?;
         let core = Core {
+            ai: Ai::open(&dir)?,
             runs: Runs::new(dir.join("runs")),
             browser: Browser::open(chromium.clone(), guard, &dir).await?,
             secrets: Mutex::default(),
@@ -141,6 +151,7 @@ impl Executor for Device {
         };
         tokio::select! {
             never = heeding => never,
+            never = self.core.browser.sweep_sandboxes() => match never {},
             ended = serving => ended,
             ended = showing => ended,
             never = sync::attend(&self.core.browser.shared.places, desk.clone()) => match never {},
@@ -182,6 +193,7 @@ impl Executor for Device {
 
     async fn close(&self) {
         self.core.browser.close(true).await;
+        self.core.ai.close().await;
     }
 }
 
@@ -196,7 +208,16 @@ impl Core {
                 methods::report(busy.into())
             };
         };
+        let sandbox = attempt.beside.as_ref().and_then(|beside| beside.sandbox.as_ref());
         match call.operation.name {
+            _ if sandbox.is_some() && !sandbox::holds(call) => {
+                methods::report(Fault::declined(code::ACCESS_DENIED, "that reaches beyond a model's own tabs").into())
+            }
+            "close-browser" if let Some(sandbox) = sandbox => {
+                let closed = self.browser.close_sandbox(&sandbox.partition).await;
+                methods::report(closed.map_or_else(Into::into, |()| serde_json::json!({"accepted": true}).into()))
+            }
+            name if is_ai(name) => Box::pin(self.ai.serve(self, call, attempt)).await,
             "play-script" => script::play(&self.browser, &self.runs, call, attempt).await,
             "abort-script" | "get-script-status" | "get-script-artifact" => self.runs.answer(call).await,
             "close-browser" => {

@@ -38,6 +38,10 @@ const REACH_COOKIES: &[&str] = &[
     "set-request-interception",
     "get-script-status",
     "get-script-artifact",
+    // These choose where pages are sent.
+    "ai-load",
+    "ai-endpoint-save",
+    "ai-endpoint-remove",
 ];
 
 /// One right that a job needs on each of its nodes. The tags are a stored format.
@@ -128,6 +132,11 @@ impl Rule {
 impl Review {
     pub fn is_open(&self) -> bool {
         self.approver.is_empty()
+    }
+
+    /// A model has proposed the job, and whoever it works for has not yet agreed.
+    pub fn awaits_its_person(&self) -> bool {
+        self.is_open() && self.proposed && !self.requested
     }
 }
 

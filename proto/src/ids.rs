@@ -22,6 +22,7 @@ pub enum Id {
     Person,
     SignIn,
     Token,
+    Conversation,
 }
 
 impl Id {
@@ -33,6 +34,7 @@ impl Id {
             Self::Person => "p_",
             Self::SignIn => "s_",
             Self::Token => "t_",
+            Self::Conversation => "c_",
         }
     }
 

@@ -8,6 +8,7 @@ pub mod ids;
 pub mod join;
 pub mod limits;
 pub mod names;
+pub mod narrowing;
 pub mod operations;
 pub mod private_file;
 pub mod selector;
@@ -15,6 +16,7 @@ pub mod text;
 pub mod time;
 
 mod audit;
+mod chat;
 mod problem;
 mod report;
 

@@ -11,6 +11,7 @@ mod gate;
 mod gateway;
 mod hub;
 mod invites;
+mod inward;
 mod options;
 mod people;
 mod registry;
@@ -27,6 +28,7 @@ use std::{
 };
 
 use anyhow::Context;
+use drover_assistant::Assistant;
 use drover_identity::{Authority, Grant};
 use drover_proto::{
     private_file,
@@ -48,6 +50,9 @@ use vault::Keeper;
 /// Time for the packets that tell QUIC clients of a shutdown to leave.
 const CLOSE_WAIT: Duration = Duration::from_millis(50);
 
+/// For work that is under way when the relay stops.
+const PARTING: Duration = Duration::from_secs(10);
+
 /// A running relay. Dropping it stops it.
 pub struct Relay {
     /// The address that nodes and people are given.
@@ -61,6 +66,7 @@ pub struct Relay {
     pub plain: Option<SocketAddr>,
     console: console::Addresses,
     authority: Authority,
+    assistant: Assistant,
     inviter: Inviter,
     router: axum::Router,
     tasks: JoinSet<()>,
@@ -98,6 +104,9 @@ impl Relay {
         let authority = people::with_provider(authority, &store, &options.provider, &public_url)?;
         let origins = console.origins.clone();
         let authority = authority.with_console(move |uri| origins.is_callback(uri));
+        let authority = authority.with_mcp_callbacks(options.mcp_redirect.iter().map(ToString::to_string).collect());
+        let inward = inward::Inward::new(hub.clone());
+        let assistant = Assistant::new(inward.clone(), store.pool().clone(), dir.join("memory"));
         let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
         let keeper =
             Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
@@ -108,6 +117,7 @@ impl Relay {
             inviter.clone(),
             keeper.clone(),
             console.clone(),
+            (assistant.clone(), inward),
         );
         let router = router.merge(gateway::router(hub.clone(), authority.clone(), &options, &public_url)?);
         let serving = listener
@@ -117,9 +127,10 @@ impl Relay {
         let mut tasks = JoinSet::new();
         tasks.spawn(hub.clone().commit_for_ever(store.clone(), store.pool().acquire().await?));
         keeper.open_at_start().await.context("cannot make the vault")?;
+        assistant.recover().await?;
         tasks.spawn(upkeep::keep_time(hub.clone()));
         tasks.spawn(webhook::announce_for_ever(hub.clone()));
-        tasks.spawn(upkeep::prune(hub, store, authority.clone(), options));
+        tasks.spawn(upkeep::prune(hub, store, authority.clone(), assistant.clone(), options));
         tasks.spawn(people::watch_for_recovery(dir.clone(), authority.clone()));
         tasks.spawn(people::attend_provider(authority.clone()));
         tasks.spawn(serving);
@@ -135,6 +146,7 @@ impl Relay {
             plain,
             console,
             authority,
+            assistant,
             inviter,
             router,
             tasks,
@@ -172,6 +184,27 @@ impl Relay {
         self.inviter.hub.with(|state| state.open_jobs.is_empty()).unwrap_or(false)
     }
 
+    /// How long there has been no call, no job and no answer.
+    pub fn quiet_for(&self) -> Duration {
+        let quiet_ms = self.inviter.hub.with(|state| {
+            if !state.open_jobs.is_empty() || self.assistant.is_answering() {
+                state.called_ms = state.now_ms;
+            }
+            state.now_ms - state.called_ms
+        });
+        Duration::from_millis(quiet_ms.unwrap_or(0))
+    }
+
+    /// Takes no more jobs, cancels those that are under way, and gives them a while to end.
+    pub async fn wind_down(&self) {
+        self.assistant.close(PARTING).await;
+        drop(self.inviter.hub.with(hub::State::cancel_everything));
+        let begun = tokio::time::Instant::now();
+        while !self.is_idle() && begun.elapsed() < PARTING {
+            tokio::time::sleep(CLOSE_WAIT).await;
+        }
+    }
+
     /// Resolves only if a part of the relay has failed, which leaves the rest useless.
     pub async fn failure(&mut self) -> anyhow::Error {
         anyhow::anyhow!("the relay failed ({:?}); its log says where", self.tasks.join_next().await)
@@ -179,6 +212,7 @@ impl Relay {
 
     /// Closes every connection. Jobs carry on at the nodes, and are collected after the next start.
     pub async fn stop(mut self) {
+        self.assistant.close(PARTING).await;
         self.tasks.shutdown().await;
         tokio::time::sleep(CLOSE_WAIT).await;
     }

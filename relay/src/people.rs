@@ -75,7 +75,7 @@ pub(crate) async fn attend_provider(authority: Authority) {
 fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
     drop(hub.with(|state| match event {
         Event::SignedIn { person, sign_in, scope, how, from } => {
-            let purpose = if scope == Scope::Node { ", for a node" } else { "" };
+            let purpose = if scope == Scope::Operator { String::new() } else { format!(", for a {}", scope.name()) };
             state.audit(&person, "sign_in", &sign_in, format!("by {how}{}{purpose}", origin(from)))
         }
         Event::SignInRefused { name, why, from } => {

@@ -25,7 +25,13 @@ pub(crate) async fn keep_time(hub: Hub) {
     }
 }
 
-pub(crate) async fn prune(hub: Hub, store: Store, authority: Authority, options: Options) {
+pub(crate) async fn prune(
+    hub: Hub,
+    store: Store,
+    authority: Authority,
+    assistant: drover_assistant::Assistant,
+    options: Options,
+) {
     loop {
         let ago = |duration| hub.now_ms().saturating_sub(millis(duration));
         drop(hub.with(|state| {
@@ -35,6 +41,7 @@ pub(crate) async fn prune(hub: Hub, store: Store, authority: Authority, options:
             let max_bytes = u64::from(options.keep_history_mib) << 20;
             let before_ms = ago(options.keep_history).max(store.recordings_overflow_ms(max_bytes).await?);
             store.prune_jobs(before_ms, max_bytes).await?;
+            assistant.prune(ago(options.keep_history)).await?;
             store.prune_invites(ago(EXPIRED_INVITES_KEPT)).await?;
             anyhow::Ok(authority.prune().await?)
         };

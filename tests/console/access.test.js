@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { Fleet } from './fleet.js';
-import { HOSTILE, Person } from './person.js';
+import { Fleet } from '../harness/fleet.js';
+import { HOSTILE, Person } from '../harness/person.js';
 
 test('an admin lets somebody in, whose open page follows their rights', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'db-1']);

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { eventually, Fleet, servePages } from './fleet.js';
-import { HOSTILE, Person, SPELLED } from './person.js';
+import { eventually, Fleet, servePages } from '../harness/fleet.js';
+import { HOSTILE, Person, SPELLED } from '../harness/person.js';
 
 const SHOP = `<title>The shop</title><body style="margin: 0; height: 3000px; background: #08f; font: 40px sans-serif">
 <input id=name style="position: absolute; left: 40%; top: 45vh; width: 20%; height: 10vh; font: inherit"

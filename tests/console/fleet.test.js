@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { eventually, Fleet } from './fleet.js';
-import { HOSTILE, Person, SPELLED } from './person.js';
+import { eventually, Fleet } from '../harness/fleet.js';
+import { HOSTILE, Person, SPELLED } from '../harness/person.js';
 
 const names = (person) => person.page.locator('td.lead a').allTextContents();
 const lists = (person, expected) => eventually(`it lists ${expected}`, async () => String(await names(person)) === expected);

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 
-import { eventually, Fleet, servePages } from './fleet.js';
-import { HOSTILE, Person, PHONE, SPELLED } from './person.js';
+import { eventually, Fleet, servePages } from '../harness/fleet.js';
+import { HOSTILE, Person, PHONE, SPELLED } from '../harness/person.js';
 
 const WEB = ['web-1', 'web-2', 'web-3', 'web-4'];
 const gate = (fleet, name = 'gate') => `while [ -d ${fleet.dir} ] && [ ! -e ${fleet.path(name)} ]; do sleep 0.05; done`;

@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 
-import { eventually, Fleet } from './fleet.js';
-import { HOSTILE, Person, SPELLED } from './person.js';
+import { eventually, Fleet } from '../harness/fleet.js';
+import { HOSTILE, Person, SPELLED } from '../harness/person.js';
 
 test('a node shows its facts, looks, jobs and drift', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2']);

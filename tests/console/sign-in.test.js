@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { request } from 'node:http';
 import { test } from 'node:test';
 
-import { eventually, Fleet, servePages } from './fleet.js';
-import { Person } from './person.js';
+import { eventually, Fleet, servePages } from '../harness/fleet.js';
+import { Person } from '../harness/person.js';
 
 test('the link that up prints signs one browser in, once', async (t) => {
   const fleet = await Fleet.start(t, [], [], ['up', '--headless']);

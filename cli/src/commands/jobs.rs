@@ -3,13 +3,17 @@
 use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::ensure;
+use drover_node::process::print_json;
 use drover_proto::{
     change::Change,
     v1::{CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::change::{Flags, Request};
+use super::{
+    assistant,
+    change::{Flags, Request},
+};
 use crate::{
     client::Client,
     job::{
@@ -56,7 +60,7 @@ pub struct Approve {
     /// Approve it even though it could cut a node off
     #[arg(long)]
     allow_protected: bool,
-    /// As a second person at a terminal: do not ask, after showing the job
+    /// At a terminal: do not ask, after showing another person's job or a model's
     #[arg(long, short)]
     yes: bool,
     /// Only if it is the job with this digest, as a webhook gave it
@@ -80,10 +84,29 @@ pub async fn list(client: &Client, limit: u32, format: Format) -> anyhow::Result
 pub async fn approvals(client: &Client, format: Format) -> anyhow::Result<()> {
     let request = ListJobsRequest { limit: MAX_LISTED_APPROVALS, pending: true, ..Default::default() };
     let list = client.call(async |rpc| rpc.list_jobs(request.clone()).await).await?;
-    Ok(show::lists::jobs(&list.jobs, "approvals", "No job awaits approval.", format)?)
+    // An action that is a job is listed as that. A model's credential has no conversations.
+    let mut asking = assistant::list(client).await.unwrap_or_default();
+    asking.retain(|conversation| !conversation.waiting.is_empty() && conversation.waiting_job.is_empty());
+    let asking: Vec<Value> = asking.iter().map(show::chat::conversation_json).collect();
+    if format == Format::Json {
+        let jobs: Value = list.jobs.iter().map(show::json::job).collect();
+        return Ok(print_json(&json!({"approvals": jobs, "conversations": asking}))?);
+    }
+    if !list.jobs.is_empty() || asking.is_empty() {
+        show::lists::jobs(&list.jobs, "approvals", "No job awaits approval.", format)?;
+    }
+    if !asking.is_empty() {
+        show::lists::records("conversations", &asking, &["conversation", "nodes", "waiting"], "", format)?;
+    }
+    Ok(())
 }
 
 pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
+    if let Some(question) = assistant::named(&args.id) {
+        ensure!(args.digest.is_none(), Problem::invalid("--digest is for a job; name a conversation's entry as ID:N"));
+        let approval = job::Approval { yes: args.yes, allow_protected: args.allow_protected };
+        return assistant::decide(client, question, Some(approval), format).await.map(|()| 0);
+    }
     let id = tidy_id(&args.id);
     let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
     let review = board.job.as_ref().and_then(crate::job::board::open_review);
@@ -91,8 +114,15 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
         inspect(&board, args.yes, format).await?;
     }
     let digest = args.digest.map(|digest| tidy_id(&digest)).or(review.map(|review| review.digest.clone()));
-    let (approval, digest) = (job::decision(&id, Verdict::Approve), digest.unwrap_or_default());
+    let is_first_of_two = review.is_some_and(|review| review.awaits_its_person() && !review.policies.is_empty());
+    let verdict = if is_first_of_two { Verdict::Request } else { Verdict::Approve };
+    let (approval, digest) = (job::decision(&id, verdict), digest.unwrap_or_default());
     job::decide(client, Decision { allow_protected: args.allow_protected, digest, ..approval }).await?;
+    if is_first_of_two {
+        let line = format!("By a policy, it now waits until a second person runs `drover approve {id}`.");
+        format.print(&json!({"job": id, "approved": false, "awaits_second_person": true}), &line)?;
+        return Ok(0);
+    }
     if args.detach || show::review::is_interactive(&board) {
         format
             .print(&json!({"job": id, "approved": true}), &format!("Approved; `drover job {id} --wait` follows it."))?;
@@ -124,6 +154,9 @@ async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()>
 }
 
 pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<()> {
+    if let Some(question) = assistant::named(id) {
+        return assistant::decide(client, question, None, format).await;
+    }
     let id = tidy_id(id);
     job::decide(client, job::decision(&id, Verdict::Deny)).await?;
     Ok(format.print(&json!({"job": id, "approved": false}), "Denied; nothing was changed.")?)

@@ -2,9 +2,12 @@
 
 pub mod access;
 mod account;
+pub mod assistant;
 pub mod browser;
 pub mod change;
 pub mod contexts;
+pub mod describe;
+pub mod explain;
 pub mod export;
 pub mod fleet;
 pub mod jobs;
@@ -12,6 +15,8 @@ pub mod lan;
 pub mod lease;
 pub mod local;
 pub mod look;
+pub mod mcp;
+pub mod models;
 pub mod open;
 mod past;
 pub mod people;
@@ -57,6 +62,10 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
         Command::Audit(args) => Box::pin(access::audit::run(&home, args, format)).await?,
+        Command::Mcp(args) => Box::pin(mcp::run(&home, cli.via, args, format)).await?,
+        Command::Ai(order) => Box::pin(models::run(&home, order, format)).await?,
+        Command::Describe(args) => Box::pin(describe::run(&home, args, format)).await?,
+        Command::Explain { words } => explain::run(&words, format)?,
         Command::LanRelay => Box::pin(direct::relay::run(&home)).await?,
         Command::Logout => account::logout(&home, format).await?,
         Command::Context { order } => contexts::run(&home, order, format).await?,
@@ -81,6 +90,7 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
     match command {
         Command::Run(args) => return run::run(client, args, format).await,
         Command::Stream(command) => return command.run(client, format).await,
+        Command::Assistant(command) => return Box::pin(command.run(client, format)).await,
         Command::Look(args) => return look::run(client, args, format).await,
         Command::File(args) => return args.request()?.roll_out(client, format).await,
         Command::Service(args) => return args.request().roll_out(client, format).await,

@@ -1,7 +1,5 @@
 //! `open`.
 
-use std::net::IpAddr;
-
 use drover_proto::{
     time::{iso, rough},
     v1::Empty,
@@ -31,9 +29,7 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     let links = client.call(async |rpc| rpc.open_console(Empty {}).await).await?;
-    let host = client.relay().host();
-    let is_here = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    let link = if is_here && !args.public { links.local } else { links.public };
+    let link = if client.is_beside_relay() && !args.public { links.local } else { links.public };
     let lasts = std::time::Duration::from_millis(links.expires_in_ms);
     format
         .print(&json!({"console": link, "expires": iso(drover_proto::time::unix_ms() + links.expires_in_ms)}), &link)?;

@@ -84,7 +84,7 @@ impl From<Which> for SecretRequest {
 }
 
 /// A single line loses its end, as `echo` and editors add one. Several lines, such as a key, stay as they are.
-fn read_value() -> Result<String, Problem> {
+pub fn read_value() -> Result<String, Problem> {
     if io::stdin().is_terminal() {
         return read_password(false, "Value: ");
     }

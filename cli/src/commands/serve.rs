@@ -1,15 +1,20 @@
 //! `relay` and `up`.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use drover_device::Device;
 use drover_node::{Executor, process};
+use drover_proto::time::parse_duration;
 use drover_relay::Relay;
 use drover_server::Server;
 use drover_sign_in::Store;
 use serde_json::json;
-use tokio::{sync::oneshot, task::JoinSet};
+use tokio::{
+    sync::oneshot,
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -18,13 +23,20 @@ use crate::show::note;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   drover up                                       Then, in another terminal: drover run local -- uptime
-  drover up --listen 127.0.0.1:0 --no-device      For this machine only, with no browser")]
+  drover up --listen 127.0.0.1:0 --no-device      For this machine only, with no browser
+  drover up --shutdown-after 2h --shutdown-idle 30m      A visit that leaves nothing running")]
 pub struct Up {
     #[command(flatten)]
     relay: drover_relay::Options,
     /// Start no browser
     #[arg(long)]
     no_device: bool,
+    /// Stop after this long, cancelling what is under way
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    shutdown_after: Option<Duration>,
+    /// Stop once there has been no call, job or answer for this long
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    shutdown_idle: Option<Duration>,
     #[command(flatten, next_help_heading = "The device")]
     device: drover_device::Options,
 }
@@ -49,7 +61,21 @@ pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
             device.context("cannot start the device (--no-device goes without one)")?;
         }
         announce(&relay, server, &relay.owner_link().await?, json);
-        Err(relay.failure().await)
+        let begun = Instant::now();
+        loop {
+            let until =
+                |limit: Option<Duration>, spent| limit.map_or(Duration::MAX, |limit| limit.saturating_sub(spent));
+            let left = until(args.shutdown_after, begun.elapsed()).min(until(args.shutdown_idle, relay.quiet_for()));
+            if left.is_zero() {
+                note("Its time is up, so the relay stops.");
+                relay.wind_down().await;
+                return Ok(());
+            }
+            tokio::select! {
+                error = relay.failure() => return Err(error),
+                () = sleep(left) => {}
+            }
+        }
     };
     let ended = shutdown.run_until_cancelled(serving).await;
     shutdown.cancel();

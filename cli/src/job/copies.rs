@@ -31,30 +31,13 @@ impl Copies<'_> {
     /// Returns the exit code.
     pub async fn attend(&self, source: Source, manner: Manner) -> anyhow::Result<u8> {
         let manner = Manner { via: self.client.via, ..manner };
-        self.client.connection().await?;
-        let (board, images, progress) = (Sender::<Board>::default(), Images::new(None), Arc::<Progress>::default());
-        // A line of `--jsonl` must wait for this end's verdict.
-        let quiet = Manner::watching(if manner.format.is_json() { Format::Json } else { Format::People });
-        let following = async {
-            let ended = follow(self.client, &source, &quiet, &board, &images).await;
-            board.send_modify(|board| board.closed = true);
-            ended
-        };
-        let on_result = |result: &NodeResult| {
+        let images = Images::new(None);
+        let on_result = |board: &Board, result: &NodeResult| {
             if manner.format == Format::JsonLines {
-                show::results::line(&board.borrow(), result, &images, None);
+                show::results::line(board, result, &images, None);
             }
         };
-        let (ended, results) = tokio::select! {
-            both = async { tokio::join!(following, self.serve_all(&board, &progress, on_result)) } => both,
-            never = show::progress::bytes(board.subscribe(), &progress, manner.format) => match never {},
-        };
-        let mut board = board.send_replace(Board::default());
-        results.into_iter().for_each(|result| board.record(result));
-        let trouble = match ended {
-            Err(error) if board.job.is_none() => return Err(error),
-            ended => ended.err(),
-        };
+        let (board, trouble) = self.carry(&source, manner.format, on_result).await?;
         show::results::finish(
             &board,
             &manner,
@@ -65,6 +48,35 @@ impl Copies<'_> {
             Some(error) if manner.format == Format::Json => Ok(process::exit_code(&process::problem_of(&error))),
             Some(error) => Err(error),
             None => Ok(u8::from(!went_well(&board, &manner))),
+        }
+    }
+
+    /// Shows only progress. It gives what is known of the job, and why that may not be all.
+    pub async fn carry(
+        &self,
+        source: &Source,
+        format: Format,
+        on_result: impl Fn(&Board, &NodeResult),
+    ) -> anyhow::Result<(Board, Option<anyhow::Error>)> {
+        self.client.connection().await?;
+        let (board, images, progress) = (Sender::<Board>::default(), Images::new(None), Arc::<Progress>::default());
+        // A line of `--jsonl` must wait for this end's verdict.
+        let quiet = Manner::watching(if format.is_json() { Format::Json } else { Format::People });
+        let following = async {
+            let ended = follow(self.client, source, &quiet, &board, &images).await;
+            board.send_modify(|board| board.closed = true);
+            ended
+        };
+        let serving = self.serve_all(&board, &progress, |result| on_result(&board.borrow(), result));
+        let (ended, results) = tokio::select! {
+            both = async { tokio::join!(following, serving) } => both,
+            never = show::progress::bytes(board.subscribe(), &progress, format) => match never {},
+        };
+        let mut board = board.send_replace(Board::default());
+        results.into_iter().for_each(|result| board.record(result));
+        match ended {
+            Err(error) if board.job.is_none() => Err(error),
+            ended => Ok((board, ended.err())),
         }
     }
 

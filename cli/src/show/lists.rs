@@ -11,7 +11,7 @@ use drover_proto::{
     selector::fold_names,
     text::inert_line,
     time::{rough, unix_ms},
-    v1::{Job, Node, NodeList, NodeState, Secret, rollout::Stage},
+    v1::{Job, Node, NodeList, NodeState, Review, Secret, rollout::Stage},
 };
 use serde_json::{Value, json};
 
@@ -57,6 +57,7 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
         let outcomes = tally(|outcome| job.outcomes.get(outcome.name()).map_or(0, |count| *count as usize));
         let outcomes = match &job.rollout {
             Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => format!("dry run: {outcomes}"),
+            _ if open_review(job).is_some_and(Review::awaits_its_person) => format!("proposed by a model: {outcomes}"),
             _ if open_review(job).is_some() => format!("needs a second person: {outcomes}"),
             Some(rollout) if rollout.stage() != Stage::Done => format!("{}: {outcomes}", rollout.stage().name()),
             None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
@@ -114,6 +115,7 @@ pub fn records(name: &str, items: &[Value], keys: &[&str], none: &str, format: F
     }
     let cell = |item: &Value, key: &str| match (&item[key], item[key].as_str().unwrap_or_default()) {
         (Value::Array(words), _) => inert_line(&words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")),
+        (Value::Bool(holds), _) => if *holds { "yes" } else { "" }.to_owned(),
         (_, word) if key == "state" => word.replace('_', " "),
         (_, text) => inert_line(text),
     };

@@ -2,6 +2,7 @@
 //! Whatever came from a node or a relay is made inert before it is shown.
 
 pub mod changes;
+pub mod chat;
 mod copies;
 mod finds;
 pub mod harmless;

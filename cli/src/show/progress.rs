@@ -69,17 +69,26 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
 /// The same for a copy, in bytes. The total grows as nodes begin.
 pub async fn bytes(board: watch::Receiver<Board>, progress: &Progress, format: Format) -> Infallible {
     sleep(DELAY).await;
-    while format == Format::JsonLines || progress.total.load(Ordering::Relaxed) == 0 {
+    while format == Format::JsonLines
+        || progress.total.load(Ordering::Relaxed) == 0
+        || super::HUSHED.load(Ordering::Relaxed)
+    {
         sleep(REDRAW).await;
     }
-    let template = "{bar:24} {bytes}/{total_bytes} {bytes_per_sec} {eta:>4}  {wide_msg}";
-    let style = ProgressStyle::with_template(template).expect("the template is valid");
-    let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-    drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+    let bar = of_bytes(0, 0);
     loop {
         bar.set_length(progress.total.load(Ordering::Relaxed));
         bar.set_position(progress.done.load(Ordering::Relaxed));
         bar.set_message(board.borrow().tally());
         sleep(REDRAW).await;
     }
+}
+
+/// Dropping it clears it.
+pub fn of_bytes(done: u64, total: u64) -> ProgressBar {
+    let template = "{bar:24} {bytes}/{total_bytes} {bytes_per_sec} {eta:>4}  {wide_msg}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = ProgressBar::new(total).with_position(done).with_style(style).with_finish(ProgressFinish::AndClear);
+    drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+    bar
 }

@@ -1,4 +1,4 @@
-//! What a second person is asked to approve.
+//! What a second person, or a model's own, is asked to approve.
 
 use drover_proto::{
     access,
@@ -34,6 +34,9 @@ pub fn describe(board: &Board) -> String {
             _ => format!("  {name}:\n    | {}\n", inert(&lines.join("\n    | "))),
         };
     }
+    if job.review.is_some_and(|review| review.signed_in_tabs) {
+        text += "  It reaches the device's own tabs and data, where people may be signed in.\n";
+    }
     if is_interactive(board) {
         text += "  What is then typed or sent to it is its submitter's choice, and no part of the approval.\n";
     }
@@ -52,7 +55,7 @@ fn step(mut step: Value) -> String {
 }
 
 pub fn announce(job: &Job) {
-    if let Some(review) = open_review(job) {
+    if let Some(review) = open_review(job).filter(|review| !review.policies.is_empty()) {
         let (policies, id) = (review.policies.join(", "), &job.id);
         super::note(&format!("By the policy {policies}, this waits until a second person runs `drover approve {id}`."));
     }

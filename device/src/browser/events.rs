@@ -140,7 +140,16 @@ impl Events {
 
     fn check(&mut self, held: Held) {
         let session = self.store.engine.clone();
+        let tab = self.shared.tabs.borrow().find(|tab| tab.has_frame(&held.frame_id));
+        let sandbox = tab.as_ref().and_then(|tab| self.shared.sandbox_of(tab));
+        if sandbox.as_ref().is_some_and(|sandbox| super::check_origin(sandbox, &held.request.url).is_err()) {
+            return block(&session, &held);
+        }
         if let Some(page) = start_page::serving(&held.request.url, &self.shared.places) {
+            // It shows people's bookmarks and history.
+            if sandbox.is_some() || tab.is_none() && !lock(&self.shared.sandboxes).is_empty() {
+                return block(&session, &held);
+            }
             page.settle(&session, &held.request_id);
             return;
         }

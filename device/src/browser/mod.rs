@@ -6,6 +6,7 @@ mod engine;
 mod events;
 mod partitions;
 mod places;
+mod sandboxes;
 mod start_page;
 mod tabs;
 
@@ -32,6 +33,7 @@ pub use downloads::Downloads;
 use engine::Engine;
 pub use partitions::{Claim, check_partition_id};
 pub use places::{Place, Places, Saved};
+pub use sandboxes::check_origin;
 pub use start_page::{START, shown_address};
 pub use tabs::Tabs;
 
@@ -55,14 +57,16 @@ pub struct Shared {
     settings: Mutex<Settings>,
     /// The stores that are only in memory. One that is no partition is Drover's own.
     contexts: Mutex<Vec<Store>>,
+    /// By partition.
+    sandboxes: Mutex<HashMap<String, drover_proto::v1::Sandbox>>,
 }
 
 impl Browser {
     /// Starts Chromium, with the tabs that it had when the device last ran.
     pub async fn open(chromium: Chromium, guard: Guard, dir: &Path) -> anyhow::Result<Arc<Self>> {
-        let (tabs, settings, contexts) = Default::default();
+        let (tabs, settings, contexts, sandboxes) = Default::default();
         let (places, downloads) = (Places::load(dir)?, Downloads::new(dir.join("downloads"))?);
-        let shared = Arc::new(Shared { guard, tabs, places, downloads, settings, contexts });
+        let shared = Arc::new(Shared { guard, tabs, places, downloads, settings, contexts, sandboxes });
         let (engines, closed) = Default::default();
         let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed });
         browser.engine(None).await?;

@@ -6,7 +6,7 @@
 use std::{fs, path::PathBuf, sync::Arc};
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Browser, Engine, Tabs};
 use crate::{
@@ -81,7 +81,7 @@ impl Browser {
     }
 
     pub(super) async fn new_context(&self, main: &Store, partition: Option<String>) -> Result<Store> {
-        let made: Value = main.call("Target.createBrowserContext", json!({})).await?;
+        let made: Value = main.call("Target.createBrowserContext", self.context_options(partition.as_ref())).await?;
         let store = Store { context: made["browserContextId"].as_str().map(str::to_owned), partition, ..main.clone() };
         lock(&self.shared.contexts).push(store.clone());
         self.shared.downloads.allow(&store).await?;

@@ -79,14 +79,14 @@ impl Work for Request {
             "tabs.new" => {
                 let url = match self.text("url") {
                     "" => None,
-                    url => Some(job.browser.admit(url).await?),
+                    url => Some(job.admit(url).await?),
                 };
-                job.open_tab(job.browser.claim(None).await?, url, None).await?
+                job.open_tab(job.usual_store().await?, url, None).await?
             }
             "tabs.select" => job.select_tab().await.map(|_| Value::Null)?,
             "tabs.close" => job.close_tab().await.map(|_| Value::Null)?,
             "tab.goto" => {
-                let url = job.browser.admit(self.text("url")).await?;
+                let url = job.admit(self.text("url")).await?;
                 json!(job.go(&job.tab().await?, &Destination::Address(url)).await?)
             }
             "tab.back" => json!(job.step(&job.tab().await?, -1).await?),

@@ -16,6 +16,9 @@ use resolver::Resolver;
 
 pub const BLANK: &str = "about:blank";
 
+/// A name that Chromium is told does not resolve.
+pub const DEAD_END: &str = "nowhere.drover.invalid";
+
 pub struct Guard {
     extra_schemes: Vec<String>,
     /// The relay, and the device's own port on the LAN.
@@ -61,7 +64,7 @@ impl Guard {
 
     /// The value of Chromium's `--host-resolver-rules`.
     pub async fn host_rules(&self) -> String {
-        let mut patterns: Vec<String> = addresses::link_local_patterns().collect();
+        let mut patterns: Vec<String> = addresses::link_local_patterns().chain([DEAD_END.to_owned()]).collect();
         for (host, port) in &self.listeners {
             patterns.push(format!("{host}:{port}"));
             patterns.extend(self.listener(host, *port).await.patterns());

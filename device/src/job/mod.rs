@@ -3,16 +3,18 @@
 mod actions;
 mod progress;
 mod run;
+mod sight;
 
 use std::sync::{Arc, Mutex};
 
 use drover_node::Attempt;
+use drover_proto::v1::Sandbox;
 use serde::Serialize;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
     browser::Browser,
-    fault::{Fault, Result, code, quoted},
+    fault::{Fault, Result, code},
     limits::MAX_QUEUED_ON_TAB,
     lock,
     tab::{Counts, Page, Tab},
@@ -36,6 +38,8 @@ pub struct Seat {
     pub mark: Option<Mark>,
     /// The job was given secrets, which it may be entering.
     pub has_secrets: bool,
+    /// The job is a model's, for which there are no other tabs than these.
+    sandbox: Option<Sandbox>,
     turns: Arc<Mutex<Vec<Turn>>>,
 }
 
@@ -82,7 +86,8 @@ impl Mark {
 impl Seat {
     pub fn new(browser: Arc<Browser>, mark: Option<Mark>, attempt: &Attempt) -> Self {
         let has_secrets = attempt.beside.as_ref().is_some_and(|beside| !beside.secrets.is_empty());
-        Self { browser, mark, has_secrets, turns: Arc::default() }
+        let sandbox = attempt.beside.as_ref().and_then(|beside| beside.sandbox.clone());
+        Self { browser, mark, has_secrets, sandbox, turns: Arc::default() }
     }
 
     fn has_turn(&self, tab: &Tab) -> bool {
@@ -125,18 +130,13 @@ impl Job {
             (Some(tab), _) => tab,
             (None, Some(name)) => self.tab_called(name).await?,
             (None, None) if let Some(tab) = &pinned => tab.clone(),
-            (None, None) => self.browser.active_or_new().await?,
+            (None, None) => self.active_tab().await?,
         };
         if pinned.is_some_and(|pinned| pinned.id != tab.id) {
             return Err(stale_document());
         }
         lock(&self.record).tab = Some(tab.clone());
         Ok(tab)
-    }
-
-    pub async fn tab_called(&self, name: &str) -> Result<Arc<Tab>> {
-        self.browser.active_or_new().await?;
-        self.browser.shared.tabs.borrow().called(name).ok_or_else(|| no_such_tab(name))
     }
 
     /// The same tab, once the jobs that came before have finished with it.
@@ -214,7 +214,7 @@ impl Job {
 
     fn pinned_tab(&self) -> Result<Option<Arc<Tab>>> {
         let Some(pinned) = &self.address.document else { return Ok(None) };
-        let holder = self.browser.tabs().into_iter().find(|tab| tab.state().document == *pinned);
+        let holder = self.tabs().into_iter().find(|tab| tab.state().document == *pinned);
         holder.map(Some).ok_or_else(stale_document)
     }
 
@@ -230,10 +230,6 @@ impl Job {
 fn stale_document() -> Fault {
     let message = "the document that this job is pinned to is gone; look at the page again and use the new `document`";
     Fault::declined(code::STALE_DOCUMENT, message)
-}
-
-fn no_such_tab(name: &str) -> Fault {
-    Fault::declined(code::TAB_NOT_FOUND, format!("this device has no tab {:?}; `get-tabs` lists them", quoted(name)))
 }
 
 fn busy_tab() -> Fault {

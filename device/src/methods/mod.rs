@@ -224,7 +224,7 @@ impl Work for Method<'_> {
 async fn set(job: &Job, setting: Setting) -> Result<()> {
     let tab = job.shared_tab().await?;
     job.change(Change::Store, async {
-        if job.names_tab() {
+        if job.names_tab() || job.is_sandboxed() {
             tab.set(setting)
         } else {
             job.browser.set(&setting)

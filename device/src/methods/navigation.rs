@@ -22,7 +22,7 @@ pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
 
 pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
     let url = match method.text("url") {
-        Some(url) => Some(job.browser.admit(url).await?),
+        Some(url) => Some(job.admit(url).await?),
         None => None,
     };
     let tab = job.tab().await?;

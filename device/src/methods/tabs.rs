@@ -20,7 +20,7 @@ const MAX_NAME_CHARS: usize = 200;
 impl Job {
     pub async fn describe_tab(&self, tab: &Arc<Tab>) -> Result<Value> {
         let (title, state) = (self.browser.title(tab).await?, tab.state());
-        let active = self.browser.active().is_some_and(|active| active.id == tab.id);
+        let active = self.active().is_some_and(|active| active.id == tab.id);
         let mut value = json!({
             "id": tab.id, "windowId": WINDOW, "url": shown_address(state.url), "title": title,
             "active": active, "isLoading": state.loading, "document": state.document,
@@ -36,9 +36,9 @@ impl Job {
     }
 
     pub async fn describe_tabs(&self) -> Result<Vec<Value>> {
-        self.browser.active_or_new().await?.store.engine.run("Browser.getVersion", json!({})).await?;
+        self.active_tab().await?.store.engine.run("Browser.getVersion", json!({})).await?;
         // A tab without even a label has closed in the meantime.
-        Ok(join_all(self.browser.tabs().iter().map(|tab| self.describe_tab(tab))).await.into_iter().flatten().collect())
+        Ok(join_all(self.tabs().iter().map(|tab| self.describe_tab(tab))).await.into_iter().flatten().collect())
     }
 
     pub async fn open_tab(&self, claim: Claim, url: Option<url::Url>, name: Option<&str>) -> Result<Value> {
@@ -69,7 +69,7 @@ impl Job {
 
 pub async fn list(job: &Job) -> Result<Value> {
     let tabs = job.describe_tabs().await?;
-    let active = job.browser.active().map(|tab| tab.id.clone());
+    let active = job.active().map(|tab| tab.id.clone());
     Ok(json!({"windowId": WINDOW, "count": tabs.len(), "tabs": tabs, "activeTab": active}))
 }
 
@@ -88,7 +88,8 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
         }
     }
     let home = job.browser.shared.places.read().home.clone();
-    let url = job.browser.admit(method.text("url").or(home.as_deref()).unwrap_or(START)).await?;
+    let usual = if job.is_sandboxed() { crate::guard::BLANK } else { home.as_deref().unwrap_or(START) };
+    let url = job.admit(method.text("url").unwrap_or(usual)).await?;
     let claim = match method.text("partition") {
         Some(id) => {
             check_partition_id(id)?;
@@ -106,10 +107,10 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
                 "only a partition can be short-lived; name one in `partition`",
             ));
         }
-        None => job.browser.claim(None).await?,
+        None => job.usual_store().await?,
     };
     let tab = job.open_tab(claim, Some(url), name).await?;
-    Ok(json!({"tab": tab, "tabCount": job.browser.tabs().len(), "windowId": WINDOW}))
+    Ok(json!({"tab": tab, "tabCount": job.tabs().len(), "windowId": WINDOW}))
 }
 
 pub async fn switch(job: &Job) -> Result<Value> {
@@ -117,7 +118,7 @@ pub async fn switch(job: &Job) -> Result<Value> {
 }
 
 pub async fn close(job: &Job) -> Result<Value> {
-    Ok(json!({"closed": job.close_tab().await?.id, "tabCount": job.browser.tabs().len(), "windowId": WINDOW}))
+    Ok(json!({"closed": job.close_tab().await?.id, "tabCount": job.tabs().len(), "windowId": WINDOW}))
 }
 
 pub fn partitions(job: &Job) -> Value {

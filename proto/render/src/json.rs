@@ -53,6 +53,7 @@ pub fn job(job: &Job) -> Value {
 pub fn review(review: &Review) -> Value {
     json!({
         "policies": review.policies,
+        "proposed_by_model": review.proposed,
         "digest": review.digest,
         "approver": Some(&review.approver).filter(|name| !name.is_empty()),
     })

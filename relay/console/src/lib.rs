@@ -24,6 +24,11 @@ pub fn router(api: Router, origins: &Origins) -> Router {
         .fallback(get(files::page).layer(guard).fallback(StatusCode::NOT_FOUND))
 }
 
+/// Refuses other names, and calls from other sites' pages.
+pub fn only_for_own_pages(router: Router, origins: &Origins) -> Router {
+    router.route_layer(from_fn_with_state(origins.clone(), origins::admit_page))
+}
+
 /// For a listener without TLS, where no certificate stops another site's name from leading here.
 pub fn only_by_own_names(router: Router, origins: &Origins) -> Router {
     router.layer(from_fn_with_state(origins.clone(), origins::admit_host))

@@ -37,7 +37,8 @@ pub(crate) async fn open(
     upgrade: WebSocketUpgrade,
 ) -> Response {
     let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
-    upgrade.on_upgrade(async move |socket| carry(socket, api, &format!("/{service}/{method}")).await.unwrap_or_default())
+    upgrade
+        .on_upgrade(async move |socket| carry(socket, api, &format!("/{service}/{method}")).await.unwrap_or_default())
 }
 
 async fn carry(socket: WebSocket, api: Router, path: &str) -> Option<()> {

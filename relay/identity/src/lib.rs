@@ -38,6 +38,7 @@ use sqlx::{Sqlite, SqlitePool, Transaction};
 use crate::{
     devices::DeviceRequest, guesses::Allowances, hashing::Hasher, keys::Keys, vouching::Federation, waiting::Waiting,
 };
+pub use oauth::origin_of;
 pub use recovery::Recovery;
 pub use vouching::Reliance;
 
@@ -56,6 +57,8 @@ pub struct Authority {
     federation: Option<Arc<Federation>>,
     /// Whether a redirect address is the console's.
     is_console: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Where an MCP client may be besides loopback.
+    mcp_callbacks: Arc<[String]>,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
     clock: Arc<dyn Fn() -> u64 + Send + Sync>,
 }
@@ -88,6 +91,8 @@ pub enum Scope {
     Operator,
     /// Good only for tickets.
     Node,
+    /// An MCP client's, which acts as a model of the person.
+    Model,
 }
 
 /// What a valid ticket says about a node's link.
@@ -158,9 +163,14 @@ impl Authority {
             confirmations: Arc::default(),
             federation: None,
             is_console: Arc::new(|_| false),
+            mcp_callbacks: Arc::default(),
             on_event: Arc::new(on_event),
             clock: Arc::new(unix_ms),
         })
+    }
+
+    pub fn with_mcp_callbacks(self, addresses: Vec<String>) -> Self {
+        Self { mcp_callbacks: addresses.into(), ..self }
     }
 
     /// Lets codes go to the redirect addresses that `is_console` accepts, besides a terminal's own.
@@ -208,11 +218,12 @@ impl Scope {
         match self {
             Self::Operator => "operator",
             Self::Node => "node",
+            Self::Model => "model",
         }
     }
 
     fn named(name: &str) -> Option<Self> {
-        [Self::Operator, Self::Node].into_iter().find(|scope| scope.name() == name)
+        [Self::Operator, Self::Node, Self::Model].into_iter().find(|scope| scope.name() == name)
     }
 }
 

@@ -26,12 +26,15 @@ pub(crate) struct Mandate {
     /// Stands for its body, its pace and its nodes.
     #[prost(string, tag = "5")]
     pub digest: String,
-    /// Only if a policy wants a second person.
+    /// Only if a policy wants a second person, or a model has proposed it.
     #[prost(message, optional, tag = "6")]
     pub review: Option<Review>,
     /// The policies' webhooks have been told.
     #[prost(bool, tag = "7")]
     pub announced: bool,
+    /// It is a model's, and held to the model's own tabs.
+    #[prost(bool, tag = "8")]
+    pub sandboxed: bool,
 }
 
 /// A job that has not finished.

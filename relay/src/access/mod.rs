@@ -10,7 +10,7 @@ pub(crate) use drover_identity::OWNER;
 use drover_identity::Person;
 use drover_proto::{
     access::Need,
-    v1::{Class, Grant, Policy, Role, Rule, Token},
+    v1::{Class, Grant, Narrowing, Policy, Role, Rule, Token},
 };
 
 pub(crate) use mandate::{Mandate, OpenJob};
@@ -45,16 +45,22 @@ pub(crate) struct Who {
     /// Empty for the person's own sign-in.
     #[prost(string, tag = "2")]
     pub token: String,
+    /// Only if it is a model that acts for them.
+    #[prost(message, optional, tag = "3")]
+    pub model: Option<Narrowing>,
 }
 
 impl Who {
     pub(crate) fn person(id: &str) -> Self {
-        Self { person: id.to_owned(), token: String::new() }
+        Self { person: id.to_owned(), ..Self::default() }
     }
 
-    /// A person may take up what their tokens began, but a token only what it began itself.
+    /// A person may take up what their tokens began, but a token only what it began itself, and a model
+    /// only what a model did.
     pub(crate) fn acts_for(&self, other: &Self) -> bool {
-        self.person == other.person && (self.token.is_empty() || self.token == other.token)
+        self.person == other.person
+            && (self.token.is_empty() || self.token == other.token)
+            && (self.model.is_none() || other.model.is_some())
     }
 }
 

@@ -5,6 +5,7 @@ use drover_proto::{
     access::Need,
     code,
     ids::Id,
+    selector::Selector,
     v1::{Class, Grant, Problem, Reach, Rule},
 };
 
@@ -19,6 +20,8 @@ pub(crate) struct Rights<'a> {
     shared: Permits<'a>,
     /// A token may do only what both this and its creator's rights allow.
     token: Option<Permits<'a>>,
+    /// For a model: the selectors that each of its nodes matches.
+    model: Option<Vec<Selector>>,
 }
 
 #[derive(Default)]
@@ -58,7 +61,9 @@ impl Access {
             let why = format!("{0} has no role here yet; ask an admin to run `drover grant {0} ROLE`", person.name);
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
-        Ok(Rights { access: self, person, granted, shared: self.permits(held(true)), token })
+        let model =
+            who.model.as_ref().map(|model| model.selectors.iter().map(|text| text.parse()).collect()).transpose()?;
+        Ok(Rights { access: self, person, granted, shared: self.permits(held(true)), token, model })
     }
 
     pub(crate) fn grants_of<'a>(&'a self, person: &'a Person) -> impl Iterator<Item = &'a Grant> {
@@ -84,7 +89,7 @@ impl Access {
 impl Rights<'_> {
     /// Whether they manage the relay. The role does not give that when it is held for only some nodes.
     pub(crate) fn is_admin(&self) -> bool {
-        self.granted.is_admin() && self.token.as_ref().is_none_or(Permits::is_admin)
+        self.granted.is_admin() && self.token.as_ref().is_none_or(Permits::is_admin) && self.model.is_none()
     }
 
     /// Admins see others' private nodes too, since they must be able to rename and revoke them.
@@ -131,7 +136,9 @@ impl Rights<'_> {
         let by_token = |token: &Permits<'_>| {
             token.give(node, class, user) && (!node.admins_only || token.0.iter().any(|permit| permit.role == ADMIN))
         };
-        by_person && self.token.as_ref().is_none_or(by_token)
+        by_person
+            && self.token.as_ref().is_none_or(by_token)
+            && self.model.iter().flatten().all(|selector| selector.matches(node))
     }
 
     /// Whoever owns a node can read what it is sent, so owning or sharing one earns no secret.

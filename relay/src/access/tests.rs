@@ -74,7 +74,7 @@ fn rights_never_exceed_their_source() {
         let need = Need { user: pick(rng, &USERS).into(), ..Need::of(pick(rng, &Class::ALL)) };
         let allows =
             |who: &Who, node: &Record, now_ms| access.rights(who, now_ms).is_ok_and(|it| it.allows(node, &need));
-        let (own, token) = (Who::person(person), Who { person: person.into(), token: person.into() });
+        let (own, token) = (Who::person(person), Who { token: person.into(), ..Who::person(person) });
         let held: Vec<&Grant> = access.grants_of(&access.people[person]).collect();
         let (shares, grants): (Vec<&Grant>, Vec<&Grant>) = held.iter().partition(|grant| !grant.shared_by.is_empty());
 

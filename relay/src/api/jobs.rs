@@ -12,7 +12,7 @@ use drover_proto::{
     selector::Candidate,
     time::{millis, rough},
     v1::{
-        AttemptId, Body, Class, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome, Problem, SubmitRequest,
+        AttemptId, Body, Class, Consent, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome, Problem, SubmitRequest,
         WatchRequest,
     },
 };
@@ -42,9 +42,14 @@ impl Api {
     pub(super) async fn submit_job(
         &self,
         operator: Operator,
-        request: SubmitRequest,
+        mut request: SubmitRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let call = check(&request)?;
+        // A model's own consent counts for nothing. The gate takes this back wherever a person is to be asked.
+        if let Some(model) = operator.who().model.as_ref().filter(|_| call.is_change()) {
+            let allow_protected = model.runs_unasked(Class::Protected) && !model.denies(Class::Protected);
+            request.consent = Some(Consent { approve: true, allow_protected, ..request.consent.unwrap_or_default() });
+        }
         let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
         let changes = self.hub.watch_job(&request.job);
         let _claim = Claim::new(self, &request.job)?;
@@ -218,13 +223,21 @@ fn try_start(
     choice: &Choice,
     change: Option<(&Change, &Choice)>,
 ) -> Result<Option<Sight>, Problem> {
+    if state.guard.is_closing {
+        return Err(Problem::new("closing", "the relay is shutting down, so nothing was started"));
+    }
     if state.withdrawn.contains_key(&request.job) {
         return Err(Problem::new("cancelled", "the job was cancelled before it was accepted"));
     }
     let (mut nodes, mut warnings) =
         if request.any { state.select_allowed(choice, needs) } else { state.select(choice) }?;
     if request.any {
-        let leased = state.own_lease(&nodes, operator.caller());
+        let is_browsing_model = operator.who().model.is_some() && call.operation.kind == Kind::Device;
+        let leased = if is_browsing_model {
+            state.device_for_model(&nodes, operator)
+        } else {
+            state.own_lease(&nodes, operator.caller())
+        };
         let Some(node) = leased.or_else(|| state.pick_ready(&nodes, call.operation.kind, call.mutates())) else {
             return Ok(None);
         };
@@ -266,7 +279,11 @@ fn try_start(
         ..Job::default()
     };
     let seen = Arc::new(nodes.iter().map(|node| (node.id().to_owned(), Outcome::Waiting)).collect());
-    let refusals = state.lease_refusals(&nodes, operator.caller());
+    let refusals = state.lease_refusals(&nodes, operator);
+    if mandate.sandboxed && mandate.review.is_none() {
+        let ids: Vec<String> = nodes.iter().map(|node| node.id().to_owned()).collect();
+        state.lease_for_model(operator, &ids);
+    }
     if !request.secrets.is_empty() && change.is_none() {
         state.passing.secrets.insert(request.job.clone(), request.secrets.clone());
     }

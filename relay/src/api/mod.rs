@@ -1,9 +1,11 @@
 //! What the relay serves. Only health, sign-in and the console's files are open; operators need a token, and nodes a key.
 
 mod access;
+mod assistant;
 mod attach;
 mod jobs;
 mod link;
+mod mcp;
 mod news;
 mod operator;
 mod people;
@@ -20,17 +22,19 @@ use std::{
 };
 
 use axum::{Router, middleware, routing::get};
+use drover_assistant::Assistant;
 use drover_identity::Authority;
 use drover_proto::{
     code,
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{
-        Problem, access_server::AccessServer, link_server::LinkServer, operator_server::OperatorServer,
-        people_server::PeopleServer, plans_server::PlansServer, streams_server::StreamsServer,
+        Problem, access_server::AccessServer, assistant_server::AssistantServer, link_server::LinkServer,
+        operator_server::OperatorServer, people_server::PeopleServer, plans_server::PlansServer,
+        streams_server::StreamsServer,
     },
 };
 
-use crate::{console, gate, hub::Hub, invites::Inviter, store::Store, vault::Keeper};
+use crate::{console, gate, hub::Hub, invites::Inviter, inward::Inward, store::Store, vault::Keeper};
 
 #[derive(Clone)]
 pub(crate) struct Api(Arc<Parts>);
@@ -42,6 +46,8 @@ pub(crate) struct Parts {
     inviter: Inviter,
     keeper: Keeper,
     console: console::Addresses,
+    assistant: Assistant,
+    inward: Inward,
     pipes: pipes::Pipes,
     flows: pipes::Pipes<drover_proto::v1::Flow>,
     recorders: recordings::Recorders,
@@ -64,6 +70,7 @@ pub(crate) fn router(
     inviter: Inviter,
     keeper: Keeper,
     console: console::Addresses,
+    (assistant, inward): (Assistant, Inward),
 ) -> Router {
     let (pipes, flows, recorders, submitting) = Default::default();
     let api = Api(Arc::new(Parts {
@@ -73,6 +80,8 @@ pub(crate) fn router(
         inviter,
         keeper,
         console,
+        assistant,
+        inward,
         pipes,
         flows,
         recorders,
@@ -85,6 +94,7 @@ pub(crate) fn router(
             OperatorServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
         )
         .route_service("/drover.v1.Access/{method}", AccessServer::new(api.clone()))
+        .route_service("/drover.v1.Assistant/{method}", AssistantServer::new(api.clone()))
         .route_service("/drover.v1.People/{method}", PeopleServer::new(api.clone()))
         .route_service(
             "/drover.v1.Plans/{method}",
@@ -92,8 +102,10 @@ pub(crate) fn router(
         )
         .route_service("/drover.v1.Streams/{method}", StreamsServer::new(api.clone()))
         .route_layer(middleware::from_fn_with_state((authority.clone(), api.hub.clone()), gate::authenticate));
+    api.inward.api.get_or_init(|| operators.clone());
     drover_console::router(operators.clone(), &api.console.origins)
         .merge(operators)
+        .merge(mcp::router(api.clone()))
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
         .route("/health", get(async || "ok\n"))
         .merge(authority.routes())

@@ -36,7 +36,9 @@ impl operator_server::Operator for Api {
 
     async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
         let operator = Operator::any(&request)?;
-        Ok(self.hub.with(|state| state.describe_operator(&operator))?.into())
+        let (local_console, public_console) = (self.console.local.to_string(), self.console.public.to_string());
+        Ok(Person { local_console, public_console, ..self.hub.with(|state| state.describe_operator(&operator))? }
+            .into())
     }
 
     async fn set_password(&self, request: Request<SetPasswordRequest>) -> Reply<Empty> {
@@ -137,7 +139,7 @@ impl operator_server::Operator for Api {
         let (operator, ReleaseRequest { selector, force }) = (Operator::of(&request)?, request.into_inner());
         let choice = self.choose(&operator, &selector, Some(Kind::Device)).await?;
         let change = self.hub.change(|state| {
-            let ids = state.release(operator.caller(), &choice, force)?;
+            let ids = state.release(&operator, &choice, force)?;
             Ok(list(state, &ids, Vec::new()))
         });
         Ok(change.await?.into())

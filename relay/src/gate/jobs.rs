@@ -6,11 +6,11 @@ use drover_proto::{
     code, ids,
     operations::{Call, browser::secrets},
     selector::{Candidate, fold_names},
-    v1::{AttemptId, Outcome, Problem, SubmitRequest},
+    v1::{AttemptId, Beside, Kind, Outcome, Problem, Review, SubmitRequest},
 };
 use prost::Message;
 
-use super::Operator;
+use super::{Operator, models::Course};
 use crate::{
     access::{Mandate, OpenJob, Rights},
     dispatch::Order,
@@ -39,10 +39,12 @@ impl Operator {
     ) -> Result<AuthorisedJob, Problem> {
         let rights = state.rights(&self.who)?;
         needs.iter().try_for_each(|need| require(&rights, need, nodes))?;
+        let Course { asks, sandbox } = self.course((request, call), needs, nodes)?;
+        let sandboxed = sandbox.is_some();
         let mut order = Order {
             id: AttemptId { job: request.job.clone(), step: 0 },
             body: request.body.clone(),
-            beside: secrets::beside(call, self.name()),
+            beside: secrets::beside(call, self.name()).map(|beside| Beside { sandbox, ..beside }),
             pace: request.pace.unwrap_or_default(),
             nodes: nodes.len() as u32,
             created_ms: state.now_ms,
@@ -54,6 +56,7 @@ impl Operator {
             who: self.who.clone(),
             needs: needs.to_vec(),
             verifiers,
+            sandboxed,
             interactive: access::is_interactive(call),
             digest: digest(&order, &nodes),
             ..Mandate::default()
@@ -62,6 +65,11 @@ impl Operator {
         if !consent.dry_run {
             mandate.review = state.review_for(&mandate, nodes.iter().map(|(id, _)| id));
             mandate.review.iter_mut().for_each(|review| review.requested = consent.approve || !call.is_change());
+            if asks {
+                let review = mandate.review.take().unwrap_or_else(|| state.review_by(&mandate, Vec::new()));
+                let signed_in_tabs = call.operation.kind == Kind::Device && !sandboxed;
+                mandate.review = Some(Review { proposed: true, requested: false, signed_in_tabs, ..review });
+            }
             order.paused = mandate.review.is_some() && !call.is_change();
         }
         let account = account(call, &mandate, consent.dry_run);

@@ -1,17 +1,24 @@
 //! The one place where operators are authenticated, and where what they are refused is audited.
 
 mod jobs;
+mod models;
 mod tether;
 
 use std::sync::Arc;
 
 use axum::{
     extract::{self, Request},
+    http::HeaderMap,
     middleware::Next,
     response::Response,
 };
+use drover_assistant::Actor;
 use drover_identity::{Authority, Caller, Scope};
-use drover_proto::{code, join::ApiToken, v1::Problem};
+use drover_proto::{
+    code, header,
+    join::ApiToken,
+    v1::{Narrowing, Problem},
+};
 use tonic::Status;
 
 pub(crate) use jobs::AuthorisedJob;
@@ -38,16 +45,16 @@ pub(crate) async fn authenticate(
     request: Request,
     next: Next,
 ) -> Response {
-    let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
-    let token =
-        header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let operator = match identify(&authority, &hub, token.map_or("", |(_, token)| token)).await {
+    let operator = match identify(&authority, &hub, request.headers(), request.extensions().get()).await {
         Ok(operator) => operator,
         Err(problem) => return Status::from(problem).into_http(),
     };
     let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
     let response = match &operator.standing {
         Err(problem) if problem.code == code::NOT_SIGNED_IN => Status::from(problem.clone()).into_http(),
+        _ if let (Some(_), Err(problem)) = (&operator.who.model, models::check_call(request.uri().path())) => {
+            Status::from(problem).into_http()
+        }
         _ => {
             let mut request = request.map(|body| operator.tether.tie(body));
             request.extensions_mut().insert(operator.clone());
@@ -62,15 +69,47 @@ pub(crate) async fn authenticate(
     response.map(|body| operator.tether.tie(body))
 }
 
-async fn identify(authority: &Authority, hub: &Hub, bearer: &str) -> Result<Operator, Problem> {
-    let (caller, token) = match bearer.parse::<ApiToken>() {
-        Ok(token) => hub.with(|state| state.bearer_of(&token)).flatten().map(|it| (it.clone(), it.sign_in))?,
-        Err(_) => (authority.authenticate(bearer).await?, String::new()),
+/// `inward` is whom the relay's own assistant acts for.
+async fn identify(
+    authority: &Authority,
+    hub: &Hub,
+    headers: &HeaderMap,
+    inward: Option<&Actor>,
+) -> Result<Operator, Problem> {
+    let header = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
+    let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
+    let (mut caller, token) = match (inward.cloned(), bearer.parse::<ApiToken>()) {
+        (Some(Actor { person, token, name }), _) => {
+            (Caller { sign_in: person.clone(), person_id: person, name, scope: Scope::Operator }, token)
+        }
+        (_, Ok(token)) => hub.with(|state| state.bearer_of(&token)).flatten().map(|it| (it.clone(), it.sign_in))?,
+        (_, Err(_)) => (authority.authenticate(bearer).await?, String::new()),
     };
-    let who = Who { person: caller.person_id.clone(), token };
-    let standing = hub.with(|state| state.rights(&who).map(|rights| rights.is_admin()))?;
+    let fixed = match caller.scope {
+        Scope::Model => Some(Narrowing::usual()),
+        _ => hub.with(|state| state.access.tokens.get(&token).and_then(|token| token.model.clone()))?,
+    };
+    let asked = headers.get(header::MODEL).map(|value| Narrowing::from_header(value.as_bytes())).transpose()?;
+    let model = match (fixed, asked) {
+        (Some(fixed), Some(asked)) => Some(fixed.and(asked)?),
+        (fixed, asked) => fixed.or(asked),
+    };
+    caller.name.extend(model.iter().flat_map(|model| ["/", &model.name]));
+    let who = Who { person: caller.person_id.clone(), token, model };
+    let standing = hub.with(|state| {
+        state.called_ms = state.now_ms;
+        state.rights(&who).map(|rights| rights.is_admin())
+    })?;
     let tether = Arc::new(Tether::new(who.clone(), caller.sign_in.clone()));
     Ok(Operator { caller, who, standing, tether })
+}
+
+/// An MCP client must not hold what could approve its own jobs by another route.
+pub(crate) async fn admit_model(authority: &Authority, hub: &Hub, headers: &HeaderMap) -> Result<(), Problem> {
+    let bearer = headers.get("authorization").map(|value| (axum::http::header::AUTHORIZATION, value.clone()));
+    let operator = identify(authority, hub, &bearer.into_iter().collect(), None).await?;
+    let why = "this takes only a model's credential: sign in by OAuth, or use `drover token create --for-model`";
+    operator.standing.and(operator.who.model.map(drop).ok_or_else(|| Problem::new(code::NOT_ALLOWED, why)))
 }
 
 /// A person who has a role, by a sign-in of their own, even one that serves only a node.
@@ -99,13 +138,17 @@ impl Operator {
 
     fn not_for_a_node(self) -> Result<Self, Problem> {
         let why = "this home's sign-in serves only its node; run `drover login` to operate the fleet";
-        if self.caller.scope == Scope::Operator { Ok(self) } else { Err(Problem::new(code::NOT_ALLOWED, why)) }
+        if self.caller.scope != Scope::Node { Ok(self) } else { Err(Problem::new(code::NOT_ALLOWED, why)) }
     }
 
     /// So that no token can make something that outlives it.
     pub(crate) fn in_own_person(self) -> Result<Self, Problem> {
         let why = "a token cannot do this; unset DROVER_TOKEN, and sign in with `drover login`";
-        if self.who.token.is_empty() { Ok(self) } else { Err(Problem::new(code::NOT_ALLOWED, why)) }
+        if self.who.token.is_empty() && self.who.model.is_none() {
+            Ok(self)
+        } else {
+            Err(Problem::new(code::NOT_ALLOWED, why))
+        }
     }
 
     /// For a token, `PERSON/TOKEN`.

@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 const LEGACY: &str = "browser.control";
 const CONTROL: &str = "browser.control.v1";
 const PRESENT: &str = "browser.present.v1";
+const EXTRACT: &str = "page.extract";
+
 const CONTROL_METHODS: &[&str] = &[
     "capabilities",
     "documentation",
@@ -108,6 +110,11 @@ impl Command {
             "get-page-text" => ("snapshot", json!({}), &[]),
             "find-element" | "find-button" | "find-link" => ("snapshot", json!({}), &["text"]),
             "present" => ("present", json!({}), &[]),
+            "extract" => {
+                let limit = call.params.get("maxOutputCharacters").cloned().unwrap_or(4000.into());
+                let input = json!({"question": bounded(text("question"), 1, 2000)?, "maxOutputCharacters": limit});
+                ("extract", input, &["question", "maxOutputCharacters"])
+            }
             _ => {
                 return Err(unsupported(format!(
                     "Kelpie's account link has nothing like `{name}`; bridge the app over its LAN instead"
@@ -117,6 +124,7 @@ impl Command {
         let needs = match operation {
             "control" => CONTROL,
             "present" => PRESENT,
+            "extract" => EXTRACT,
             _ => LEGACY,
         };
         let method = input["request"]["method"].as_str();

@@ -225,6 +225,7 @@ impl State {
             name,
             roles,
             groups: person.map(|it| it.groups.clone()).unwrap_or_default(),
+            ..v1::Person::default()
         }
     }
 

@@ -28,6 +28,8 @@ const MAX_REFUSALS_A_MINUTE: u32 = 60;
 #[derive(Default)]
 pub(crate) struct Guard {
     pub is_due: bool,
+    /// No further job is taken.
+    pub is_closing: bool,
     pub tethers: Vec<Weak<Tether>>,
     /// With the time at which each ended.
     pub ended_sign_ins: BTreeMap<String, u64>,
@@ -87,6 +89,17 @@ impl State {
         }
     }
 
+    pub(crate) fn cancel_everything(&mut self) {
+        self.guard.is_closing = true;
+        for id in self.open_jobs.keys().cloned().collect::<Vec<_>>() {
+            if self.rollouts.abort(&id, &mut self.dispatcher)
+                || self.dispatcher.cancel(&AttemptId { job: id.clone(), step: 0 })
+            {
+                self.audit("relay", "cancel", &id, "the relay's time is up".to_owned());
+            }
+        }
+    }
+
     /// A signed-in node may be linked only while its person has a role.
     pub(super) fn check_owner(&self, owner: Option<&str>) -> Result<(), Problem> {
         owner.filter(|id| Id::Person.fits(id)).map_or(Ok(()), |id| self.rights(&Who::person(id)).map(drop))
@@ -102,8 +115,8 @@ impl State {
         let lost =
             Problem::new(code::NOT_ALLOWED, format!("{} lost the right to this before it was sent", job.operator));
         let new_policy = Problem::new("needs_approval", "a new policy wants a second person for this; submit it again");
-        let is_unchecked =
-            job.mandate.review.is_none() && self.rollouts.state(id).is_none_or(|it| !it.approver.is_empty());
+        let is_unchecked = job.mandate.review.as_ref().is_none_or(|it| it.policies.is_empty() && !it.is_open())
+            && self.rollouts.state(id).is_none_or(|it| !it.approver.is_empty());
         let verdict = |node: &String| match is_barred(&node) {
             true => Some((node.clone(), lost.clone())),
             false => (is_unchecked && self.review_for(&job.mandate, [node].into_iter()).is_some())
@@ -132,6 +145,8 @@ impl State {
     /// Of a node that has been forgotten, nothing is known but that it was the fleet's.
     pub(crate) fn sees_work(&self, who: &Who, rights: &Rights<'_>, mandate: &Mandate, node: &str) -> bool {
         match self.registry.last_record(node) {
+            // A person's output may be of what a model would have to ask for.
+            _ if who.model.is_some() && !who.acts_for(&mandate.who) => false,
             Some(record) => rights.allows_all(record, &mandate.needs),
             None => rights.is_admin() || who.acts_for(&mandate.who),
         }

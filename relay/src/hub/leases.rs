@@ -6,15 +6,68 @@ use drover_identity::Caller;
 use drover_proto::{
     access::Need,
     code,
+    operations::browser::KELPIE_APP,
     selector::Candidate,
     time::rough,
     v1::{Class, Kind, Outcome, Problem, Report},
 };
 
 use super::{Choice, State};
-use crate::registry::{Lease, View};
+use crate::{
+    gate::Operator,
+    registry::{Lease, View},
+};
+
+/// A model's lease runs from its last job.
+const MODEL_LEASE: Duration = Duration::from_secs(300);
+const MODEL: &str = "model ";
+
+fn is_same_person(lease: &Lease, name: &str) -> bool {
+    lease.holder.split('/').next() == name.split('/').next()
+}
+
+/// A model and its person do not keep each other out.
+fn admits(lease: &Lease, by: &Operator) -> bool {
+    lease.sign_in == by.caller().sign_in
+        || (lease.sign_in.starts_with(MODEL) || by.who().model.is_some()) && is_same_person(lease, by.name())
+}
+
+/// What a lease is held by.
+fn holder_key(by: &Operator) -> String {
+    let sign_in = &by.caller().sign_in;
+    by.who().model.as_ref().map_or(sign_in.clone(), |model| format!("{MODEL}{sign_in} {:.64}", model.session))
+}
 
 impl State {
+    /// Keeps others off the devices on which a model browses.
+    pub(crate) fn lease_for_model(&mut self, by: &Operator, ids: &[String]) {
+        for id in ids {
+            let Some(device) = self.registry.get(id).filter(|member| member.record.kind == Kind::Device) else {
+                continue;
+            };
+            match device.lease(self.now_ms) {
+                Some(lease) if lease.sign_in.starts_with(MODEL) && admits(lease, by) => {}
+                Some(_) => continue,
+                None => self.audit(by.name(), "lease", id, "while it browses".to_owned()),
+            }
+            let until_ms = self.now_ms + drover_proto::time::millis(MODEL_LEASE);
+            self.set_lease(id, Lease { sign_in: holder_key(by), holder: by.name().to_owned(), until_ms });
+        }
+    }
+
+    /// For a model: the device that has its tabs, or else a free one, or else one that its person holds.
+    pub(crate) fn device_for_model<'a>(&self, matches: &[View<'a>], by: &Operator) -> Option<View<'a>> {
+        let (key, held) =
+            (holder_key(by), || matches.iter().filter(|view| self.lease_of(view).is_some_and(|it| admits(it, by))));
+        let has_tabs = |view: &&View<'a>| view.member.record.lease.sign_in == key && view.member.link.is_some();
+        let sandboxing: Vec<View<'a>> =
+            matches.iter().filter(|view| view.label(KELPIE_APP.0) != Some(KELPIE_APP.1)).copied().collect();
+        let free = || {
+            self.pick_ready(&sandboxing, Kind::Device, true).or_else(|| self.pick_ready(matches, Kind::Device, false))
+        };
+        matches.iter().find(has_tabs).copied().or_else(free).or_else(|| held().next().copied())
+    }
+
     fn lease_of<'a>(&self, view: &View<'a>) -> Option<&'a Lease> {
         view.member.lease(self.now_ms)
     }
@@ -25,9 +78,9 @@ impl State {
     }
 
     /// The outcome for each of the nodes that somebody else holds.
-    pub(crate) fn lease_refusals(&self, nodes: &[View<'_>], caller: &Caller) -> Vec<(String, Report)> {
+    pub(crate) fn lease_refusals(&self, nodes: &[View<'_>], by: &Operator) -> Vec<(String, Report)> {
         let refusal = |view: &View<'_>| {
-            let lease = self.lease_of(view).filter(|lease| lease.sign_in != caller.sign_in)?;
+            let lease = self.lease_of(view).filter(|lease| !admits(lease, by))?;
             let left = rough(Duration::from_millis(lease.until_ms - self.now_ms));
             let why = format!(
                 "{} has leased it for {left} more; take another, or `drover release {} --force`",
@@ -64,20 +117,25 @@ impl State {
     }
 
     /// Returns the ids of the devices that were freed.
-    pub(crate) fn release(&mut self, caller: &Caller, choice: &Choice, force: bool) -> Result<Vec<String>, Problem> {
+    pub(crate) fn release(&mut self, by: &Operator, choice: &Choice, force: bool) -> Result<Vec<String>, Problem> {
         let (matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
-        let may_free =
-            |view: &&View<'_>| self.lease_of(view).is_some_and(|lease| force || lease.sign_in == caller.sign_in);
+        let (is_person, force) = (by.who().model.is_none(), force && by.who().model.is_none());
+        let is_own = |lease: &Lease| lease.sign_in == holder_key(by) || is_person && admits(lease, by);
+        let may_free = |view: &&View<'_>| self.lease_of(view).is_some_and(|lease| force || is_own(lease));
         let ids: Vec<String> = matches.iter().filter(may_free).map(|view| view.id().to_owned()).collect();
-        if ids.is_empty() && !self.lease_refusals(&matches, caller).is_empty() {
+        if ids.is_empty() && is_person && !self.lease_refusals(&matches, by).is_empty() {
             return Err(Problem::new(
                 code::NOT_ALLOWED,
                 "another sign-in holds that lease; --force frees it all the same",
             ));
         }
         for id in &ids {
-            self.audit(&caller.name, "release", id, if force { "by force".to_owned() } else { String::new() });
-            self.set_lease(id, Lease::default());
+            self.audit(by.name(), "release", id, if force { "by force".to_owned() } else { String::new() });
+            // A model comes back to the device that has its tabs.
+            self.set_lease(
+                id,
+                Lease { sign_in: if is_person { String::new() } else { holder_key(by) }, ..Lease::default() },
+            );
         }
         Ok(ids)
     }

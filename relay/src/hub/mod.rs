@@ -66,6 +66,8 @@ struct Shared {
 pub(crate) struct State {
     pub now_ms: u64,
     started_ms: u64,
+    /// When an operator last called.
+    pub called_ms: u64,
     pub registry: Registry,
     pub dispatcher: Dispatcher,
     pub rollouts: Rollouts,
@@ -242,6 +244,7 @@ impl State {
             open_jobs: stored.open_jobs,
             passing: passing::Passing::default(),
             started_ms: now_ms,
+            called_ms: now_ms,
             dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), jobs),
             registry: Registry::new(stored.nodes, stored.invites),
             withdrawn: BTreeMap::new(),

@@ -28,15 +28,21 @@ impl State {
         let mut policies: Vec<String> = on_nodes.chain(self.access.policies_on(devices, &verifying)).cloned().collect();
         policies.sort();
         policies.dedup();
+        (!policies.is_empty()).then(|| self.review_by(mandate, policies))
+    }
+
+    pub(crate) fn review_by(&self, mandate: &Mandate, policies: Vec<String>) -> Review {
         let lapses_unix_ms = self.now_ms + millis(APPROVAL_LIFETIME);
-        let review = Review { policies, digest: mandate.digest.clone(), lapses_unix_ms, ..Review::default() };
-        Some(review).filter(|review| !review.policies.is_empty())
+        Review { policies, digest: mandate.digest.clone(), lapses_unix_ms, ..Review::default() }
     }
 
     /// Whether the operator could have submitted all of the job. Its own person and admins may stop it even so.
     pub(crate) fn check_control(&self, by: &Operator, id: &str, to_stop: bool) -> Result<(), Problem> {
         let Some(job) = self.open_jobs.get(id) else { return Ok(()) };
         let rights = self.rights(by.who())?;
+        if by.who().model.is_some() && !by.who().acts_for(&job.mandate.who) {
+            return Err(crate::api::no_such_job(id));
+        }
         if job.nodes.keys().all(|node| self.may_do(&rights, job, node))
             || to_stop && (rights.is_admin() || job.mandate.who == *by.who())
         {
@@ -70,7 +76,7 @@ impl State {
                 self.dispatcher.withdraw(&whole_job, &denied);
             }
             Verdict::Pause | Verdict::Resume if is_held => {
-                return Err(Problem::new("pending", "it awaits `drover approve` or `drover deny` by a second person"));
+                return Err(Problem::new("pending", "it awaits `drover approve` or `drover deny`"));
             }
             Verdict::Pause | Verdict::Resume if self.dispatcher.set_paused(&whole_job, verdict == Verdict::Pause) => {}
             _ => return Ok(false),
@@ -101,6 +107,10 @@ impl State {
         let wanted = self.review_for(&mandate, job.nodes.keys());
         if let Some(review) = wanted.clone().filter(|_| by.who().person == mandate.who.person) {
             return self.ask_second_person(by, decision, mandate, review);
+        }
+        if wanted.is_some() && mandate.review.as_ref().is_some_and(Review::awaits_its_person) {
+            let why = "a model is no first person; whoever it works for must approve the job before you do";
+            return Err(Problem::new(code::NOT_ALLOWED, why));
         }
         if decision.verdict() == Verdict::Request && by.who().person != mandate.who.person {
             return Err(Problem::invalid("only its submitter asks for a job's approval"));
@@ -140,11 +150,9 @@ impl State {
         wanted: Review,
     ) -> Result<(), Problem> {
         let (id, policies) = (&decision.job, wanted.policies.join(", "));
-        let lapses_unix_ms = mandate.review.as_ref().unwrap_or(&wanted).lapses_unix_ms;
-        self.save_mandate(
-            id,
-            Mandate { review: Some(Review { requested: true, lapses_unix_ms, ..wanted }), ..mandate },
-        );
+        let review =
+            Review { requested: true, policies: wanted.policies.clone(), ..mandate.review.clone().unwrap_or(wanted) };
+        self.save_mandate(id, Mandate { review: Some(review), ..mandate });
         if decision.verdict() == Verdict::Request {
             self.audit(by.name(), "request_approval", id, format!("under {policies}"));
             return Ok(());

@@ -90,6 +90,21 @@ impl State {
         self.list_secrets(by, |secret| secret.number == number)
     }
 
+    /// It is for no node. `None` only removes the old one.
+    pub(crate) fn keep_provider_key(&mut self, actor: &str, name: &str, key: Option<String>) -> Result<(), Problem> {
+        if key.as_ref().is_some_and(|key| !VALUE_BYTES.contains(&key.len()) || key.contains(char::is_whitespace)) {
+            return Err(Problem::invalid("a key is one word of 6 to 4096 bytes; check what was given"));
+        }
+        let scope = Sealed { selector: "(no node)".to_owned(), nodes: vec![String::new()], ..Sealed::default() };
+        let old: Vec<u64> =
+            self.vault.named(name).iter().filter(|it| it.nodes == scope.nodes).map(|it| it.number).collect();
+        if key.is_some() {
+            self.keep_secret(actor, name, key, scope)?;
+        }
+        self.drop_secrets(name, &old);
+        Ok(())
+    }
+
     fn secret_rights(&self, by: &Operator) -> Result<Rights<'_>, Problem> {
         let why = "your roles do not allow `secrets`; `drover whoami` shows them";
         let rights = Some(self.rights(by.who())?).filter(|rights| rights.is_granted(Class::Secrets));

@@ -10,7 +10,7 @@ use drover_proto::{
     join::ApiToken,
     limits::MAX_DURATION,
     time::{iso, millis, rough},
-    v1::{Class, NewToken, Problem, Reach, Role, Token, TokenList, TokenRequest},
+    v1::{Class, Narrowing, NewToken, Problem, Reach, Role, Token, TokenList, TokenRequest},
 };
 
 use super::{State, access::own_name};
@@ -53,6 +53,7 @@ impl State {
             created_unix_ms: self.now_ms,
             expires_unix_ms: self.now_ms + request.expires_in_ms,
             revoked: false,
+            model: request.model.clone().map(Narrowing::checked).transpose()?,
             secret_hash: hash.to_vec().into(),
         };
         let own: Vec<&Token> = self.live_tokens().filter(|other| other.creator_id == token.creator_id).collect();
@@ -66,7 +67,12 @@ impl State {
             by.name(),
             "create_token",
             &token.id,
-            format!("{}: {} on {on}, until {until}", token.name, token.role),
+            format!(
+                "{}: {} on {on}, until {until}{}",
+                token.name,
+                token.role,
+                if token.model.is_some() { ", for a model" } else { "" }
+            ),
         );
         self.keep(&token.id, Some(token.clone()));
         Ok(NewToken { token: Some(shown(&token)), warnings, ..NewToken::default() })

@@ -80,6 +80,25 @@ pub(crate) struct View<'a> {
     pub earlier: Option<(&'a str, Outcome)>,
 }
 
+impl Candidate for Record {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        match key {
+            "kind" => Some(self.kind.name()),
+            "platform" => Some(&self.facts.platform),
+            "os" => Some(&self.facts.os),
+            _ => self.admin_labels.get(key).or(self.facts.labels.get(key)).map(String::as_str),
+        }
+    }
+}
+
 impl Candidate for View<'_> {
     fn id(&self) -> &str {
         &self.member.record.id
@@ -90,15 +109,11 @@ impl Candidate for View<'_> {
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        let record = &self.member.record;
         match key {
-            "kind" => Some(record.kind.name()),
-            "platform" => Some(&record.facts.platform),
-            "os" => Some(&record.facts.os),
             "state" => Some(self.state.name()),
             "job" => self.earlier.map(|(job, _)| job),
             "outcome" => self.earlier.map(|(_, outcome)| outcome.name()),
-            _ => record.admin_labels.get(key).or(record.facts.labels.get(key)).map(String::as_str),
+            _ => self.member.record.label(key),
         }
     }
 }

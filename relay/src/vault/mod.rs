@@ -65,6 +65,8 @@ pub(crate) struct Vault {
     /// By name, oldest first.
     secrets: BTreeMap<String, Vec<Sealed>>,
     last_number: u64,
+    /// What has been removed since the relay started, which is still kept from models.
+    retired: Vec<Sealed>,
 }
 
 impl Key {
@@ -104,7 +106,7 @@ impl Vault {
         let last_number = stored.last().map_or(0, |secret| secret.number);
         let mut secrets: BTreeMap<String, Vec<Sealed>> = BTreeMap::new();
         stored.into_iter().for_each(|secret| secrets.entry(secret.name.clone()).or_default().push(secret));
-        Self { key: None, methods, secrets, last_number }
+        Self { key: None, methods, secrets, last_number, retired: Vec::new() }
     }
 
     pub(crate) fn is_key(&self, key: &Key) -> bool {
@@ -128,10 +130,13 @@ impl Vault {
     }
 
     pub(crate) fn remove(&mut self, name: &str, numbers: &[u64]) {
-        self.secrets
-            .get_mut(name)
-            .into_iter()
-            .for_each(|values| values.retain(|value| !numbers.contains(&value.number)));
+        let values = self.secrets.get_mut(name).into_iter();
+        self.retired.extend(values.flat_map(|values| values.extract_if(.., |value| numbers.contains(&value.number))));
+    }
+
+    /// Each name and value, the retired ones first.
+    pub(crate) fn values(&self) -> Result<Vec<(String, String)>, Problem> {
+        self.retired.iter().chain(self.all()).map(|secret| Ok((secret.name.clone(), self.unseal(secret)?))).collect()
     }
 
     pub(crate) fn unseal(&self, secret: &Sealed) -> Result<String, Problem> {

@@ -21,22 +21,34 @@ use crate::harness::{PASSWORD, Process};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// The columns of each row.
-const CALLERS: [&str; 8] =
-    ["nobody", "no role", "a node's sign-in", "viewer", "operator", "admin", "a viewer token", "an admin token"];
+const CALLERS: [&str; 9] = [
+    "nobody",
+    "no role",
+    "a node's sign-in",
+    "viewer",
+    "operator",
+    "admin",
+    "a viewer token",
+    "an admin token",
+    "a model's token",
+];
 
 // `?` is not signed in, `-` not allowed, and `0` told that there is no such thing. `+` is let through, to
 // succeed or to be told what is wrong with the request.
-const ANYONE_SIGNED_IN: &str = "?+++++++";
-const IN_PERSON: &str = "?+-+++--";
-const ANY_SIGN_IN_WITH_A_ROLE: &str = "?-++++--";
-const ANY_ROLE: &str = "?--+++++";
-const ANY_ROLE_IN_PERSON: &str = "?--+++--";
-const OPERATORS: &str = "?---++-+";
-const OPERATORS_JOB: &str = "?--0++0+";
-const ADMINS: &str = "?----+-+";
-const ADMINS_IN_PERSON: &str = "?----+--";
+const ANYONE_SIGNED_IN: &str = "?++++++++";
+const IN_PERSON: &str = "?+-+++---";
+const ANY_SIGN_IN_WITH_A_ROLE: &str = "?-++++---";
+const ANY_ROLE: &str = "?--+++++-";
+const ANY_ROLE_OR_MODEL: &str = "?--++++++";
+const OWN_CONVERSATION: &str = "?--00000-";
+const OPERATORS_OR_MODEL: &str = "?---++-++";
+const ANY_ROLE_IN_PERSON: &str = "?--+++---";
+const OPERATORS: &str = "?---++-+-";
+const OPERATORS_JOB: &str = "?--0++0+-";
+const ADMINS: &str = "?----+-+-";
+const ADMINS_IN_PERSON: &str = "?----+---";
 /// A node proves its key instead, so no token counts.
-const NODES: &str = "????????";
+const NODES: &str = "?????????";
 
 type Row = (&'static str, Box<dyn Fn() -> Vec<u8>>, &'static str);
 
@@ -66,37 +78,37 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/SetPassword", (), IN_PERSON),
         row("Operator/IssueTicket", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("Operator/OpenConsole", (), IN_PERSON),
-        row("Operator/Describe", (), ANY_ROLE),
+        row("Operator/Describe", (), ANY_ROLE_OR_MODEL),
         row("Operator/Follow", (), ANY_ROLE),
-        row("Operator/MatchNodes", MatchRequest { selector: node(), kind: 0 }, ANY_ROLE),
+        row("Operator/MatchNodes", MatchRequest { selector: node(), kind: 0 }, ANY_ROLE_OR_MODEL),
         row("Operator/Invite", (), ADMINS),
-        row("Operator/ListNodes", ListNodesRequest { selector: node() }, ANY_ROLE),
+        row("Operator/ListNodes", ListNodesRequest { selector: node() }, ANY_ROLE_OR_MODEL),
         row("Operator/Label", LabelRequest { selector: node(), ..Default::default() }, ADMINS),
         row("Operator/Rename", RenameRequest { node: node(), name: node() }, ADMINS),
-        row("Operator/Revoke", RevokeRequest { selector: "web-2".into() }, "?----+00"),
+        row("Operator/Revoke", RevokeRequest { selector: "web-2".into() }, "?----+00-"),
         row("Operator/Lease", LeaseRequest { selector: node(), duration_ms: 1, wait_ms: 0 }, OPERATORS),
-        row("Operator/Release", ReleaseRequest { selector: node(), force: true }, OPERATORS),
-        submit(call("look", json!({"at": "system"})), ANY_ROLE),
-        submit(call("screenshot", json!({})), ANY_ROLE),
-        submit(call("back", json!({})), OPERATORS),
-        submit(call("get-cookies", json!({})), OPERATORS),
-        submit(call("fill", json!({"selector": "a", "value": "{{secret:a}}"})), ADMINS),
-        submit(call("change", json!({"steps": [{"step": "folder", "path": "/"}]})), OPERATORS),
-        submit(Command { argv: vec!["true".into()], ..Default::default() }.to_call().unwrap(), OPERATORS),
+        row("Operator/Release", ReleaseRequest { selector: node(), force: true }, OPERATORS_OR_MODEL),
+        submit(call("look", json!({"at": "system"})), ANY_ROLE_OR_MODEL),
+        submit(call("screenshot", json!({})), ANY_ROLE_OR_MODEL),
+        submit(call("back", json!({})), OPERATORS_OR_MODEL),
+        submit(call("get-cookies", json!({})), OPERATORS_OR_MODEL),
+        submit(call("fill", json!({"selector": "a", "value": "{{secret:a}}"})), "?----+-++"),
+        submit(call("change", json!({"steps": [{"step": "folder", "path": "/"}]})), OPERATORS_OR_MODEL),
+        submit(Command { argv: vec!["true".into()], ..Default::default() }.to_call().unwrap(), OPERATORS_OR_MODEL),
         submit(call("shell", json!({"argv": ["true"], "linger_ms": 1000})), OPERATORS),
         submit(call("upload", json!({"path": "/dev/null/x"})), OPERATORS),
         submit(call("download-files", json!({"path": "/dev/null/x"})), OPERATORS),
         submit(call("forward-port", json!({"address": "127.0.0.1:1"})), OPERATORS),
         submit(call("listen", json!({"address": "127.0.0.1:0"})), OPERATORS),
-        row("Operator/Watch", WatchRequest { job: job(), ..Default::default() }, OPERATORS_JOB),
-        row("Operator/Cancel", CancelRequest { job: job() }, OPERATORS_JOB),
+        row("Operator/Watch", WatchRequest { job: job(), ..Default::default() }, "?--0++0+0"),
+        row("Operator/Cancel", CancelRequest { job: job() }, "?--0++0+0"),
         row("Operator/Decide", Decision { job: job(), verdict: 1, ..Default::default() }, OPERATORS_JOB),
-        row("Operator/ListJobs", ListJobsRequest { limit: 1, ..Default::default() }, ANY_ROLE),
+        row("Operator/ListJobs", ListJobsRequest { limit: 1, ..Default::default() }, ANY_ROLE_OR_MODEL),
         row("Operator/Pipe", (), OPERATORS_JOB),
         row("Operator/SetSecret", SetSecretRequest { name: "a".into(), selector: node(), value: None }, ADMINS),
         row("Operator/ListSecrets", (), ADMINS),
-        row("Operator/RevealSecret", secret(), "?----0-0"),
-        row("Operator/DeleteSecret", secret(), "?----0-0"),
+        row("Operator/RevealSecret", secret(), "?----0-0-"),
+        row("Operator/DeleteSecret", secret(), "?----0-0-"),
         row("Operator/Vault", (), ADMINS),
         row("Access/ListRoles", (), ANY_ROLE),
         row("Access/SetRole", (), ADMINS_IN_PERSON),
@@ -104,14 +116,14 @@ fn rows(job: &str) -> Vec<Row> {
         row("Access/ListGrants", (), ANY_ROLE),
         row("Access/AddGrant", grant("group:x"), ADMINS_IN_PERSON),
         row("Access/RemoveGrant", grant("group:x"), ADMINS_IN_PERSON),
-        row("Access/Share", grant("everyone"), "?-------"),
-        row("Access/Unshare", grant("everyone"), "?-------"),
+        row("Access/Share", grant("everyone"), "?--------"),
+        row("Access/Unshare", grant("everyone"), "?--------"),
         row("Access/CreateToken", (), ANY_ROLE_IN_PERSON),
         row("Access/ListTokens", (), ANY_ROLE),
-        row("Access/RevokeToken", (), "?--00000"),
+        row("Access/RevokeToken", (), "?--00000-"),
         row("Access/ListPolicies", (), ADMINS),
         row("Access/SetPolicy", (), ADMINS_IN_PERSON),
-        row("Access/DeletePolicy", (), "?----0--"),
+        row("Access/DeletePolicy", (), "?----0---"),
         row("Access/Audit", (), ADMINS),
         row("People/ListPeople", (), ADMINS_IN_PERSON),
         row("People/AddPerson", (), ADMINS_IN_PERSON),
@@ -127,8 +139,23 @@ fn rows(job: &str) -> Vec<Row> {
         row("Plans/Export", WriteUpRequest { jobs: vec![job()], ..Default::default() }, OPERATORS_JOB),
         row("Plans/Report", WriteUpRequest { jobs: vec![job()], ..Default::default() }, OPERATORS_JOB),
         row("Streams/Open", (), OPERATORS_JOB),
-        row("Streams/Replay", ReplayRequest { job: job() }, "?--0-000"),
-        row("Link/Attach", (), "++++++++"),
+        row("Streams/Replay", ReplayRequest { job: job() }, "?--0-000-"),
+        row("Assistant/StartConversation", (), ANY_ROLE),
+        row("Assistant/ListConversations", (), ANY_ROLE),
+        row("Assistant/FollowConversation", (), OWN_CONVERSATION),
+        row("Assistant/Say", (), OWN_CONVERSATION),
+        row("Assistant/Adjust", (), OWN_CONVERSATION),
+        row("Assistant/Respond", (), OWN_CONVERSATION),
+        row("Assistant/StopAnswer", (), OWN_CONVERSATION),
+        row("Assistant/DeleteConversation", (), OWN_CONVERSATION),
+        row("Assistant/ListProviders", (), ANY_ROLE),
+        row("Assistant/SetProvider", (), ADMINS),
+        row("Assistant/DeleteProvider", (), "?----0-0-"),
+        row("Assistant/CheckProvider", (), "?--00000-"),
+        row("Assistant/PullModel", (), ADMINS),
+        row("Assistant/ReadMemory", (), ANY_ROLE),
+        row("Assistant/WriteMemory", (), OPERATORS),
+        row("Link/Attach", (), "+++++++++"),
         row("Link/Deliver", (), NODES),
         row("Link/Pipe", (), NODES),
         row("Link/Carry", (), NODES),
@@ -140,6 +167,8 @@ fn rows(job: &str) -> Vec<Row> {
 const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/health", 200),
     ("GET", "/.well-known/oauth-authorization-server", 200),
+    ("GET", "/.well-known/oauth-protected-resource/mcp", 200),
+    ("POST", "/oauth/register", 415),
     ("GET", "/oauth/authorize", 400),
     ("POST", "/oauth/authorize", 400),
     ("POST", "/oauth/token", 400),
@@ -154,6 +183,9 @@ const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/assets/{name}", 404),
     ("GET", "/socket/{service}/{method}", 405),
 ];
+
+/// The one route that reads a token, with each caller's status. Only a model gets as far as a bad request.
+const MCP: (&str, [u16; 9]) = ("/mcp", [401, 403, 403, 403, 403, 403, 403, 403, 406]);
 
 fn declared_rpcs() -> BTreeSet<String> {
     let files = fs::read_dir(format!("{ROOT}/proto/drover/v1")).unwrap().map(|entry| entry.unwrap().path());
@@ -202,7 +234,7 @@ fn tokens(team: &Team) -> Vec<String> {
         let stored: Value = team.read(&format!("{home}/sign-ins.json")).parse().unwrap();
         stored["relays"][team.url()]["tokens"]["access_token"].as_str().unwrap().to_owned()
     };
-    let made = ["viewer", "admin"].map(|role| team.token("home", &format!("--role {role}")));
+    let made = ["viewer", "admin", "admin --for-model"].map(|role| team.token("home", &format!("--role {role}")));
     [String::new()].into_iter().chain(["eve", "node", "vic", "ada", "max"].map(of)).chain(made).collect()
 }
 
@@ -213,7 +245,11 @@ async fn every_rpc_and_route_admits_only_whom_it_should() {
         (team.admin("run web-1 -- true").exits(0).job(), team.node("web-1")["id"].as_str().unwrap().to_owned());
     let (rows, tokens) = (rows(&job), tokens(&team));
     assert_eq!(declared_rpcs(), rows.iter().map(|row| row.0.to_owned()).collect(), "each RPC needs a row");
-    assert_eq!(declared_routes(), ROUTES.iter().map(|row| row.1.to_owned()).collect(), "each route needs a row");
+    assert_eq!(
+        declared_routes(),
+        ROUTES.iter().map(|row| row.1).chain([MCP.0]).map(String::from).collect(),
+        "each route needs a row"
+    );
 
     let trust = Trust { pins: vec![team.fingerprint().parse().unwrap()] };
     let connection = Dialer { url: team.address.into(), trust, preference: Preference::Auto }.connect().await.unwrap();
@@ -238,13 +274,15 @@ async fn every_rpc_and_route_admits_only_whom_it_should() {
             wrong.extend((found != expected).then(|| format!("{rpc} by {caller}: {found} for {expected}; {status:?}")));
         }
     }
-    for ((method, path, expected), (caller, token)) in
-        ROUTES.iter().flat_map(|row| CALLERS.iter().zip(&tokens).map(move |it| (row, it)))
+    let routes =
+        ROUTES.iter().map(|&(method, path, status)| (method, path, [status; 9])).chain([("POST", MCP.0, MCP.1)]);
+    for (method, path, ((caller, token), expected)) in
+        routes.flat_map(|(method, path, all)| CALLERS.iter().zip(&tokens).zip(all).map(move |it| (method, path, it)))
     {
-        let request = http::Request::builder().method(*method).uri(format!("{}{path}", team.url()));
+        let request = http::Request::builder().method(method).uri(format!("{}{path}", team.url()));
         let (head, body) = send(&connection, request, token, Vec::new()).await.into_parts();
         body.collect().await.unwrap();
-        wrong.extend((head.status != *expected).then(|| format!("{method} {path} by {caller}: {}", head.status)));
+        wrong.extend((head.status != expected).then(|| format!("{method} {path} by {caller}: {}", head.status)));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

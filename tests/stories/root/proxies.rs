@@ -25,7 +25,7 @@ impl Office {
         until("the proxy listens", || gateway.sh("ss --listening --tcp --numeric").stdout.contains(":3128"));
 
         site.plug(&desk);
-        desk.firewall("output", &format!("ip daddr {proxy_ip} tcp dport 3128 accept; drop"));
+        desk.firewall("output", &format!("oif lo accept; ip daddr {proxy_ip} tcp dport 3128 accept; drop"));
         Self { _tinyproxy: tinyproxy, _gateway: gateway, proxy_ip, desk }
     }
 

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use drover_proto::{
     time::{iso, millis, parse_duration, rough},
-    v1::{Empty, Name, Reach, Token, TokenRequest},
+    v1::{Empty, Name, Problem, Reach, Token, TokenRequest},
 };
 use serde_json::{Value, json};
 
 use super::{ask, selector};
 use crate::{
     client::Client,
+    commands::mcp::Bounds,
     show::{self, Format},
 };
 
@@ -19,7 +20,8 @@ pub enum Order {
     /// Make a token for DROVER_TOKEN; it can never do more than you can
     #[command(after_help = "Examples:
   drover token create --role viewer
-  drover token create --role operator --nodes env=staging --name ci --expires 90d")]
+  drover token create --role operator --nodes env=staging --name ci --expires 90d
+  drover token create --role operator --for-model --max-nodes 20")]
     Create {
         /// viewer, operator, admin, or one from `drover role set`
         #[arg(long)]
@@ -33,6 +35,11 @@ pub enum Order {
         /// What jobs and the audit log call it [default: its id]
         #[arg(long)]
         name: Option<String>,
+        /// For an MCP client: it approves nothing, and what is no look waits for you
+        #[arg(long)]
+        for_model: bool,
+        #[command(flatten)]
+        bounds: Bounds,
     },
     /// Show your tokens; to an admin, everybody's
     List,
@@ -46,9 +53,14 @@ pub enum Order {
 impl Order {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::Create { role, nodes, expires, name } => {
+            Self::Create { role, nodes, expires, name, for_model, bounds } => {
+                anyhow::ensure!(
+                    for_model || bounds == Bounds::default(),
+                    Problem::invalid("only a model has those bounds; add --for-model")
+                );
+                let model = for_model.then(|| bounds.narrowing(None)).transpose()?;
                 let (selector, name) = (nodes.unwrap_or_default(), name.unwrap_or_default());
-                let request = TokenRequest { role, selector, expires_in_ms: millis(expires), name };
+                let request = TokenRequest { role, selector, expires_in_ms: millis(expires), name, model };
                 let made = ask(client, async |rpc| rpc.create_token(request.clone()).await).await?;
                 show::warn(&made.warnings);
                 let token = made.token.unwrap_or_default();
@@ -90,6 +102,7 @@ fn describe(token: &Token) -> Value {
         "name": token.name,
         "by": token.creator,
         "role": token.role,
+        "for_model": token.model.is_some(),
         "nodes": Reach::describe(&token.reach),
         "created": iso(token.created_unix_ms),
         "expires": iso(token.expires_unix_ms),

@@ -3,7 +3,11 @@
 use drover_node::Executor;
 use drover_proto::operations::{
     Operation,
-    browser::{control, served},
+    browser::{
+        control,
+        mcp::{MAX_DESCRIBED, compact, method_of, tool_name},
+        served,
+    },
 };
 use http::{Method, header, request::Parts};
 use hyper::body::Incoming;
@@ -16,45 +20,14 @@ use super::{
 use crate::CONTROL_PATH;
 
 const PROTOCOL: &str = "2025-06-18";
-const MAX_DESCRIBED: usize = 20;
 
 /// A JSON-RPC error's code and message.
 type Failure = (i32, &'static str);
 const UNKNOWN_TOOL: Failure = (-32601, "There is no such tool.");
 const BAD_ARGUMENTS: Failure = (-32602, "The arguments do not fit the tool's schema.");
 
-fn tool_name(operation: &Operation) -> String {
-    format!("kelpie_{}", operation.name.replace('-', "_"))
-}
-
 fn extensions() -> impl Iterator<Item = &'static Operation> {
     served().filter(|operation| operation.name != "control")
-}
-
-fn catalogue() -> Value {
-    let tool = |name: &str, description: &str, properties: Value, required: &[&str]| {
-        let schema =
-            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
-        json!({"name": name, "description": description, "inputSchema": schema})
-    };
-    let fields = json!({
-        "version": {"const": control::VERSION}, "method": {"enum": control::method_names()},
-        "tabId": {"type": "string"}, "params": {"type": "object"},
-    });
-    let request = json!({"request": {"type": "object", "properties": fields, "required": ["version", "method"]}});
-    let names = json!({"names": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_DESCRIBED}});
-    let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
-    json!([
-        tool(
-            "kelpie_browser_control",
-            "Drive the browser. Its method `documentation` explains the rest.",
-            request,
-            &["request"]
-        ),
-        tool("kelpie_extensions", "List the names of further tools.", json!({}), &[]),
-        tool("kelpie_extension_tools", "Describe some of those tools.", names, &["names"]),
-        tool("kelpie_extension", "Call one of those tools.", call, &["name", "arguments"]),
-    ])
 }
 
 /// An image leaves the text for a block of its own.
@@ -122,7 +95,7 @@ impl<E: Executor> Site<E> {
                 "protocolVersion": PROTOCOL, "capabilities": {"tools": {}}, "serverInfo": {"name": "kelpie", "version": "1"},
             })),
             "ping" => Ok(json!({})),
-            "tools/list" => Ok(json!({"tools": catalogue()})),
+            "tools/list" => Ok(json!({"tools": compact()})),
             "tools/call" => {
                 let arguments = params.get("arguments").cloned().unwrap_or_else(|| json!({}));
                 self.tool(params["name"].as_str().ok_or(BAD_ARGUMENTS)?, arguments, caller).await.map(result)
@@ -158,8 +131,7 @@ impl<E: Executor> Site<E> {
     }
 
     async fn extension(&self, name: &str, arguments: Value, caller: &str) -> Result<Value, Failure> {
-        let method = name.strip_prefix("kelpie_").ok_or(UNKNOWN_TOOL)?.replace('_', "-");
-        let body = match self.call(&method, arguments, caller).await {
+        let body = match self.call(method_of(name).ok_or(UNKNOWN_TOOL)?.name, arguments, caller).await {
             Err(refusal) if refusal.status == 404 => return Err(UNKNOWN_TOOL),
             Err(refusal) => refusal.body(),
             Ok(reply) => reply.body,

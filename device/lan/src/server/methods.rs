@@ -118,7 +118,7 @@ fn to_call(operation: &'static Operation, body: Value) -> Result<Call, Refusal> 
 impl<E: Executor> Site<E> {
     pub async fn call(&self, name: &str, body: Value, caller: &str) -> Result<Reply, Refusal> {
         let operation = find(name).ok_or_else(|| match name.starts_with("ai-") {
-            true => Refusal::new(501, "PLATFORM_NOT_SUPPORTED", "this device runs no model"),
+            true => Refusal::new(501, "PLATFORM_NOT_SUPPORTED", "this device records no speech"),
             false => Refusal::new(404, "NOT_FOUND", "there is no such method; `get-capabilities` lists them"),
         })?;
         let toast = body.get("message").filter(|_| !["toast", "control"].contains(&operation.name)).cloned();

@@ -11,12 +11,15 @@ macro_rules! on_element {
 }
 
 mod acting;
+mod ai;
 pub mod control;
 mod elsewhere;
 mod logs;
+pub mod mcp;
 mod presenting;
 mod reading;
 pub mod reply;
+pub mod sandbox;
 pub mod secrets;
 mod shell;
 mod stores;
@@ -77,6 +80,7 @@ pub static GROUPS: &[&Group] = &[
     &presenting::OVERLAYS,
     &presenting::SCRIPTS,
     &shell::DEVICE,
+    &ai::GROUP,
 ];
 
 /// What only Kelpie's own apps can do.
@@ -98,6 +102,11 @@ pub fn served() -> impl Iterator<Item = &'static Operation> {
 /// Every method that some kind of device serves.
 pub fn methods() -> impl Iterator<Item = &'static Operation> {
     served().chain(ELSEWHERE.operations())
+}
+
+/// Whether it is served by a device's own model, or sets that up.
+pub fn is_ai(name: &str) -> bool {
+    ai::GROUP.operations().any(|operation| operation.name == name)
 }
 
 pub fn find(name: &str) -> Option<&'static Operation> {

@@ -29,8 +29,9 @@ const TAKE_SECRETS: &[&str] = &[
     "load-session",
     "play-script",
     "control",
+    "ai-endpoint-save",
 ];
-const SECRET_KEYS: &[&str] = &["value", "text", "session"];
+const SECRET_KEYS: &[&str] = &["value", "text", "session", "apiKey"];
 
 /// Visits each text that may hold a placeholder.
 fn each_slot(call: &mut Call, visit: &mut impl FnMut(&mut String)) {
@@ -82,6 +83,7 @@ pub fn conceal(call: &mut Call) -> BTreeMap<String, String> {
         let key = match action {
             "set-cookie" => "value",
             "load-session" => "session",
+            "ai-endpoint-save" => "apiKey",
             "set-cookies" => "cookies",
             "play-script" => "actions",
             _ if params.get("sensitive").is_some_and(|flag| flag == true) => "text",

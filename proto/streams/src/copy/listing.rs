@@ -65,6 +65,12 @@ impl Listing {
         Ok(listing)
     }
 
+    /// What it makes can be read by nobody else.
+    pub fn for_owner_alone(mut self) -> Self {
+        self.entries.iter_mut().for_each(|(entry, _)| entry.mode &= 0o700);
+        self
+    }
+
     fn within(&self, path: &Path) -> PathBuf {
         beneath(split(&self.real).1, path)
     }

@@ -23,6 +23,10 @@ pub struct Peer {
     pub transport: Transport,
 }
 
+/// In the extensions of a request that came without TLS.
+#[derive(Clone, Copy)]
+pub struct Plain;
+
 pub struct Credentials {
     /// The leaf first. A private root comes last, so that clients can pin it.
     pub chain: Vec<CertificateDer<'static>>,
@@ -88,5 +92,6 @@ impl Listener {
 
 /// Serves HTTP without TLS, for loopback and for a proxy. Dropping the future closes every connection.
 pub async fn serve_plain(listener: tokio::net::TcpListener, router: Router) {
+    let router = router.layer(axum::Extension(Plain));
     tcp::accept(listener, None, router.layer(axum::middleware::from_fn(deadline::enforce))).await;
 }

@@ -25,6 +25,7 @@ import { Button, Copyable } from './ui/Button';
 import { Page } from './ui/Page';
 import { Empty, Fetched, Loading, Notice, Said } from './ui/States';
 
+const AssistantScreen = lazy(() => import('./screens/assistant/AssistantScreen'));
 const Replay = lazy(() => import('./screens/Replay'));
 
 function Porch({ title, children }: { title: string; children: ReactNode }): ReactNode {
@@ -76,6 +77,7 @@ function Screens(): ReactNode {
             <Wall />
           </Route>
           <Route path="/run/:tab?">{({ tab }) => <Run tab={tab} />}</Route>
+          <Route path="/assistant/:tab?">{({ tab }) => <AssistantScreen tab={tab} />}</Route>
           <Route path="/approvals">
             <Approvals />
           </Route>

@@ -12,6 +12,7 @@ import {
   ScrollText,
   Server,
   ShieldCheck,
+  Sparkles,
   Users,
   WifiOff,
 } from 'lucide-react';
@@ -19,6 +20,7 @@ import { type ReactNode, useEffect, useRef } from 'react';
 import { Button, Menu, MenuItem, MenuTrigger, Popover } from 'react-aria-components';
 import { Link, useLocation } from 'wouter';
 
+import { useQuestions } from './api/assistant';
 import { lostAt } from './api/fleet';
 import { useMe, usePending } from './api/queries';
 import { useStore } from './api/store';
@@ -38,6 +40,7 @@ const PLACES: Place[] = [
   { name: 'Run', href: '/run', icon: Play, isMain: true },
   { name: 'Approvals', href: '/approvals', icon: ShieldCheck, isMain: true },
   { name: 'History', href: '/jobs', icon: History, isMain: true },
+  { name: 'Assistant', href: '/assistant', icon: Sparkles },
   { name: 'Wall', href: '/wall', icon: LayoutGrid },
   { name: 'Drift', href: '/drift', icon: GitCompareArrows },
   { name: 'Secrets', href: '/secrets', icon: KeyRound },
@@ -48,7 +51,7 @@ const PLACES: Place[] = [
 function Places(): ReactNode {
   const [path, navigate] = useLocation();
   const me = useMe();
-  const waiting = usePending().data?.length ?? 0;
+  const waiting = (usePending().data?.length ?? 0) + useQuestions().length;
   const section = `/${path.split('/')[1]}`;
   const current = ({ '/nodes': '/', '/replay': '/audit' } as Record<string, string>)[section] ?? section;
   const places = [...PLACES, { name: me.name, href: '/account', icon: CircleUser }];
@@ -97,7 +100,7 @@ export function Frame({ children }: { children: ReactNode }): ReactNode {
   const [path] = useLocation();
   const main = useRef<HTMLElement>(null);
   const lost = useSettled(useStore(lostAt), 600);
-  const screen = path.split('/', path.startsWith('/nodes/') || path.startsWith('/jobs/') ? 3 : 2).join('/');
+  const screen = path.split('/', /^\/(nodes\/|jobs\/|assistant\/c_)/.test(path) ? 3 : 2).join('/');
   const before = useRef(screen);
   useEffect(() => {
     if (before.current === screen) return;

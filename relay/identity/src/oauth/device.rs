@@ -3,16 +3,16 @@
 use axum::{
     Form, Json,
     extract::{State, rejection::FormRejection},
-    http::{HeaderMap, Uri},
     response::Response,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Refusal, VERIFICATION_PATH, Visitor, check_client, check_scope, origin,
+    Refusal, VERIFICATION_PATH, Visitor, check_client, origin,
     page::{self, Purpose, SignInForm},
     request::Fields,
+    scope_for,
 };
 use crate::{
     Authority,
@@ -33,16 +33,16 @@ pub(super) struct Application {
 pub(super) async fn start(
     State(authority): State<Authority>,
     Visitor(from): Visitor,
-    (uri, headers): (Uri, HeaderMap),
+    request: axum::http::request::Parts,
     form: Result<Form<Application>, FormRejection>,
 ) -> Result<Json<Value>, Refusal> {
     let Form(Application { client_id, scope }) = form?;
     check_client(&client_id)?;
     let origin = match &authority.federation {
         Some(federation) => federation.public_url.origin().ascii_serialization(),
-        None => origin(&uri, &headers)?,
+        None => origin(&request)?,
     };
-    let (user_code, device_code) = authority.start_device(check_scope(&scope)?, from)?;
+    let (user_code, device_code) = authority.start_device(scope_for(&client_id, &scope)?, from)?;
     Ok(Json(json!({
         "device_code": device_code,
         "user_code": user_code,

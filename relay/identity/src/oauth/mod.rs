@@ -1,24 +1,28 @@
-//! The authority's HTTP face: OAuth 2.0 for one public client, on a person's own machine (RFC 8252) or in their browser.
+//! The authority's HTTP face: OAuth 2.0 for public clients, on a person's own machine (RFC 8252) or in their browser.
 
 mod authorize;
 mod device;
+mod mcp;
 mod page;
 mod provider;
 mod request;
 mod token;
 
-use std::{convert::Infallible, net::IpAddr};
+use std::{
+    convert::Infallible,
+    net::{IpAddr, SocketAddr},
+};
 
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, FromRequestParts, Request, State, rejection::FormRejection},
-    http::{HeaderMap, HeaderValue, StatusCode, Uri, header, request::Parts},
+    http::{HeaderValue, StatusCode, header, request::Parts},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use drover_proto::{code, v1::Problem};
-use drover_transport::{Peer, RelayUrl};
+use drover_transport::{Peer, Plain, RelayUrl};
 use serde_json::{Value, json};
 
 use crate::{
@@ -65,6 +69,7 @@ impl Authority {
             .route(AUTHORIZE_PATH, get(authorize::show).post(authorize::submit))
             .route(TOKEN_PATH, post(token::exchange))
             .route(REVOKE_PATH, post(token::revoke))
+            .route(mcp::REGISTER_PATH, post(mcp::register))
             .route(DEVICE_PATH, post(device::start))
             .route(VERIFICATION_PATH, get(device::show).post(device::submit))
             .route(provider::START_PATH, get(provider::start))
@@ -95,23 +100,38 @@ async fn bounded_and_private(request: Request, next: Next) -> Response {
 }
 
 /// A relay may be reached under many names. This is the one that was asked.
-fn origin(uri: &Uri, headers: &HeaderMap) -> Result<String, Refusal> {
-    let host = uri.authority().map(|host| host.as_str()).or_else(|| headers.get(header::HOST)?.to_str().ok());
-    let issuer = host.map(|host| format!("https://{host}")).filter(|issuer| issuer.parse::<RelayUrl>().is_ok());
-    issuer.ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))
+pub fn origin_of(request: &Parts) -> Option<String> {
+    let host = request
+        .uri
+        .authority()
+        .map(|host| host.as_str())
+        .or_else(|| request.headers.get(header::HOST)?.to_str().ok())?;
+    format!("https://{host}").parse::<RelayUrl>().ok()?;
+    // Under any other name, plain HTTP comes from a proxy that has a certificate.
+    let is_loopback = ["localhost:", "[::1]:"].iter().any(|start| host.starts_with(start))
+        || host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback());
+    Some(format!(
+        "{}://{host}",
+        if is_loopback && request.extensions.get::<Plain>().is_some() { "http" } else { "https" }
+    ))
+}
+
+fn origin(request: &Parts) -> Result<String, Refusal> {
+    origin_of(request).ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))
 }
 
 /// RFC 8414, and `provider`, by which a client knows not to ask for a password.
-async fn metadata(State(authority): State<Authority>, uri: Uri, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
-    let issuer = origin(&uri, &headers)?;
+async fn metadata(State(authority): State<Authority>, request: Parts) -> Result<Json<Value>, Refusal> {
+    let issuer = origin(&request)?;
     Ok(Json(json!({
         "issuer": issuer,
         "authorization_endpoint": format!("{issuer}{AUTHORIZE_PATH}"),
         "token_endpoint": format!("{issuer}{TOKEN_PATH}"),
         "revocation_endpoint": format!("{issuer}{REVOKE_PATH}"),
         "device_authorization_endpoint": format!("{issuer}{DEVICE_PATH}"),
+        "registration_endpoint": format!("{issuer}{}", mcp::REGISTER_PATH),
         "provider": authority.provider().map(Provider::name),
-        "scopes_supported": [Scope::Operator.name(), Scope::Node.name()],
+        "scopes_supported": [Scope::Operator.name(), Scope::Node.name(), Scope::Model.name()],
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
         "grant_types_supported": ["authorization_code", "refresh_token", DEVICE_GRANT],
@@ -123,13 +143,15 @@ async fn metadata(State(authority): State<Authority>, uri: Uri, headers: HeaderM
 
 fn check_client(client_id: &str) -> Result<(), Refusal> {
     match client_id {
-        CLIENT_ID => Ok(()),
+        CLIENT_ID | mcp::CLIENT_ID => Ok(()),
         _ => Err(Refusal::new("invalid_client", format!("the client is unknown; send client_id={CLIENT_ID}"))),
     }
 }
 
-fn check_scope(scope: &str) -> Result<Scope, Refusal> {
-    Scope::named(scope).ok_or_else(|| Refusal::new("invalid_scope", "ask for operator or node"))
+/// Whatever an MCP client asks for, it gets no more than a model may have.
+fn scope_for(client_id: &str, asked: &str) -> Result<Scope, Refusal> {
+    let scope = if client_id == mcp::CLIENT_ID { Some(Scope::Model) } else { Scope::named(asked) };
+    scope.ok_or_else(|| Refusal::new("invalid_scope", "ask for operator, node or model"))
 }
 
 impl Refusal {

@@ -41,6 +41,9 @@ pub(super) struct SignInForm<'a> {
 impl Purpose<'_> {
     fn paragraph(self) -> String {
         let (scope, machine) = match self {
+            Self::Here(terms) if terms.scope == Scope::Model => {
+                (terms.scope, format!("The AI client at <strong>{}</strong>", escape(origin_of(terms))))
+            }
             Self::Here(terms) if is_loopback_callback(&terms.redirect_uri) => (terms.scope, "This computer".to_owned()),
             Self::Here(terms) => (terms.scope, format!("The console at <strong>{}</strong>", escape(origin_of(terms)))),
             Self::Elsewhere(Asking { user_code, scope, from }) => {
@@ -50,6 +53,11 @@ impl Purpose<'_> {
         };
         match scope {
             Scope::Operator => format!("<p>{machine} will be able to operate nodes as you.</p>"),
+            Scope::Model => {
+                format!(
+                    "<p>{machine} will be able to look at your nodes and to browse. Anything else will wait for your approval.</p>"
+                )
+            }
             Scope::Node => {
                 format!("<p>{machine} will be linked as a node of yours. It will not be able to operate others.</p>")
             }
@@ -66,9 +74,9 @@ impl Purpose<'_> {
     }
 }
 
-/// The redirect address has been checked, and its path has one part.
+/// The redirect address has been checked, and has a path.
 fn origin_of(terms: &Terms) -> &str {
-    terms.redirect_uri.rsplit_once('/').map_or("", |(origin, _)| origin)
+    terms.redirect_uri.match_indices('/').nth(2).map_or("", |(path, _)| &terms.redirect_uri[..path])
 }
 
 pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response {

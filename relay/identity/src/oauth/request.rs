@@ -5,7 +5,7 @@ use data_encoding::BASE64URL_NOPAD;
 use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
-use super::{Refusal, check_client, check_scope};
+use super::{Refusal, check_client, mcp, scope_for};
 use crate::{Authority, codes::Terms, limits::MAX_STATE_BYTES, passwords::Credentials};
 
 /// The query of the page's address, or the form that the page sends back.
@@ -38,7 +38,9 @@ pub(super) struct Callback {
 impl Fields {
     pub(super) fn callback(&self, authority: &Authority) -> Result<Callback, Refusal> {
         check_client(&self.client_id)?;
-        if !is_loopback_callback(&self.redirect_uri) && !(authority.is_console)(&self.redirect_uri) {
+        if self.client_id == mcp::CLIENT_ID {
+            authority.is_mcp_callback(&self.redirect_uri).then_some(()).ok_or_else(mcp::unknown_callback)?;
+        } else if !is_loopback_callback(&self.redirect_uri) && !(authority.is_console)(&self.redirect_uri) {
             let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback, or name a console with --console-url";
             return Err(Refusal::new("invalid_request", format!("the redirect address is not allowed; {advice}")));
         }
@@ -60,7 +62,7 @@ impl Fields {
         if self.code_challenge_method != "S256" || !is_sha256 {
             return Err(Refusal::new("invalid_request", "PKCE is required; send a code_challenge made with S256"));
         }
-        let scope = check_scope(&self.scope)?;
+        let scope = scope_for(&self.client_id, &self.scope)?;
         Ok(Terms { scope, challenge: self.code_challenge.clone(), redirect_uri: self.redirect_uri.clone() })
     }
 

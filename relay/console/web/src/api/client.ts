@@ -35,7 +35,7 @@ async function* replay<T>(messages: T[]): AsyncGenerator<T> {
   yield* messages;
 }
 
-const transport = createGrpcWebTransport({ baseUrl: '/web', interceptors: [signed] });
+export const transport = createGrpcWebTransport({ baseUrl: '/web', interceptors: [signed] });
 
 export const operator = createClient(Operator, transport);
 export const access = createClient(Access, transport);

@@ -25,11 +25,11 @@ function outOfTurn(): Trouble {
   return new Trouble('out_of_turn', 'the node has broken the order of the copy');
 }
 
-export async function send(tether: Tether, file: File, onProgress: OnProgress): Promise<void> {
+export async function send(tether: Tether, file: File, onProgress: OnProgress, mode = 0o644): Promise<void> {
   const modifiedUnixS = BigInt(Math.floor(file.lastModified / 1000));
   tether.push({
     case: 'entry',
-    value: { mode: 0o644, modifiedUnixS, kind: { case: 'file', value: BigInt(file.size) } },
+    value: { mode, modifiedUnixS, kind: { case: 'file', value: BigInt(file.size) } },
   });
   tether.push({ case: 'end', value: {} });
   let offset = 0;

@@ -45,15 +45,15 @@ export const CAREFUL: Pace = { canary: 1, batchPercent: 25, maxFailures: 0 };
 const SUBMIT_PATIENCE_MS = 30_000;
 const ALPHABET = '0123456789abcdefghjkmnpqrstvwxyz';
 
-function newId(): string {
-  return `j_${[...crypto.getRandomValues(new Uint8Array(12))].map((byte) => ALPHABET[byte % 32]).join('')}`;
+export function newId(kind: string): string {
+  return `${kind}_${[...crypto.getRandomValues(new Uint8Array(12))].map((byte) => ALPHABET[byte % 32]).join('')}`;
 }
 
 /** The page chooses the job's id, so submitting again after a lost reply starts nothing twice. */
 async function submit<T>(order: Order, read: (event: JobEvent['event']) => T | undefined): Promise<T> {
   const { selector, operation, params, pace = operation === 'change' ? CAREFUL : {} } = order;
   const body = toBinary(BodySchema, create(BodySchema, { operation, params: JSON.stringify(params) }));
-  const request = { job: newId(), selector, body, pace, consent: {} } satisfies MessageInitShape<
+  const request = { job: newId('j'), selector, body, pace, consent: {} } satisfies MessageInitShape<
     typeof SubmitRequestSchema
   >;
   let lostAt: number | undefined;
@@ -198,6 +198,11 @@ export function isOver(job: Job, rollout = job.rollout): boolean {
   return rollout ? rollout.stage === Rollout_Stage.DONE : job.finishedUnixMs !== undefined;
 }
 
-export function awaitsSecondPerson(job: Job): boolean {
+/** For a policy's sake, or because a model has proposed it. */
+export function isUnderReview(job: Job): boolean {
   return job.review !== undefined && job.review.approver === '' && !isOver(job);
+}
+
+export function awaitsSecondPerson(job: Job): boolean {
+  return isUnderReview(job) && Boolean(job.review?.policies.length);
 }

@@ -8,7 +8,7 @@ export interface FieldSpec {
   label: string;
   hint?: string;
   /** A check's value is `true` or empty, and that of several checks is a comma list. */
-  type?: 'text' | 'code' | 'lines' | 'password' | 'number' | 'check' | 'checks';
+  type?: 'text' | 'code' | 'lines' | 'prose' | 'hidden' | 'password' | 'number' | 'check' | 'checks';
   options?: string[];
   initial?: string;
   placeholder?: string;
@@ -29,6 +29,7 @@ export function initialValues(specs: FieldSpec[]): Values {
 
 export function Field(props: FieldProps): ReactNode {
   const { label, hint, type = 'text', options, placeholder, required, value, onChange, autoFocus } = props;
+  if (type === 'hidden') return null;
   if (type === 'check') return <Check {...props} />;
   if (type === 'checks') return <Checks {...props} />;
   if (options) return <Choice {...props} />;
@@ -37,11 +38,11 @@ export function Field(props: FieldProps): ReactNode {
     autoCapitalize: 'none',
     autoCorrect: 'off',
     spellCheck: false,
-    className: type === 'text' ? '' : 'mono',
+    className: type === 'text' || type === 'prose' ? '' : 'mono',
   };
   return (
     <TextField
-      className={`field ${type}`}
+      className={`field ${type === 'prose' ? 'lines' : type}`}
       type={type === 'password' ? type : 'text'}
       autoComplete={type === 'password' ? 'new-password' : 'off'}
       pattern={type === 'number' ? '-?[0-9.]+' : undefined}
@@ -50,7 +51,7 @@ export function Field(props: FieldProps): ReactNode {
       {...{ value, onChange, autoFocus }}
     >
       <Label>{label}</Label>
-      {type === 'lines' ? (
+      {type === 'lines' || type === 'prose' ? (
         <TextArea {...exact} rows={Math.min(18, Math.max(3, value.split('\n').length))} />
       ) : (
         <Input {...exact} />

@@ -16,7 +16,9 @@ export function Said({ text }: { text: string }): ReactNode {
   // A file's or a node's name keeps its small letter.
   const isName = /^\S*[\d._/-]\w|^\S+ could not/.test(text);
   return (
-    <span className={`said${isName ? '' : ' sentence'}`}>{parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
+    <span className={`said${isName ? '' : ' sentence'}`}>
+      {parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
+    </span>
   );
 }
 

@@ -1,7 +1,7 @@
 import type { Node } from '@proto/operator_pb';
 import { useMutation } from '@tanstack/react-query';
 import { ArrowLeft, ArrowRight, MousePointer2, Plus, RotateCw, X } from 'lucide-react';
-import { type ReactNode, useRef, useState } from 'react';
+import { lazy, type ReactNode, Suspense, useRef, useState } from 'react';
 import { Form, Tab, TabList, TabPanel, Tabs, ToggleButton } from 'react-aria-components';
 
 import { ask, listOf, type Order, type Params, recordOf } from '../../api/jobs';
@@ -11,11 +11,13 @@ import { inert } from '../../text/format';
 import { Button, Cli } from '../../ui/Button';
 import { Field } from '../../ui/Fields';
 import { Badge } from '../../ui/Page';
-import { Failure, Forbidden } from '../../ui/States';
+import { Failure, Forbidden, Loading } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { Hands } from './Hands';
 import { isThere, Picture } from './Picture';
 import { useView } from './view';
+
+const TabChat = lazy(() => import('./TabChat'));
 
 /** Absent for somebody who may only watch. */
 type Act = ((operation: string, params?: Params) => void) | undefined;
@@ -137,13 +139,19 @@ const LOGS: Record<string, Column<Params>[]> = {
   ],
 };
 
-function Logs({ scene }: { scene: Params }): ReactNode {
+function Panels({ scene, device, mayAct }: { scene: Params; device: string; mayAct: boolean }): ReactNode {
   return (
     <Tabs className="stack">
-      <TabList className="tabs" aria-label="The tab’s logs">
+      <TabList className="tabs" aria-label="About the tab">
         <Tab id="console">Console</Tab>
         <Tab id="network">Network</Tab>
+        <Tab id="chat">Chat</Tab>
       </TabList>
+      <TabPanel id="chat">
+        <Suspense fallback={<Loading />}>
+          {scene.tab ? <TabChat tabId={String(scene.tab)} {...{ device, mayAct }} /> : <Loading />}
+        </Suspense>
+      </TabPanel>
       {Object.entries(LOGS).map(([name, columns]) => {
         const rows = listOf(scene[name]).map(recordOf);
         return (
@@ -208,7 +216,7 @@ export function Live({ node }: { node: Node }): ReactNode {
       )}
       <Failure error={acting.error} />
       <Cli command={commandOf(acting.variables ?? { selector: node.name, operation: 'screenshot', params: {} })} />
-      <Logs scene={scene} />
+      <Panels scene={scene} device={node.name} mayAct={mayAct} />
     </>
   );
 }

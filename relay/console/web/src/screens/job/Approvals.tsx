@@ -2,6 +2,7 @@ import { ShieldCheck } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 
+import { useQuestions } from '../../api/assistant';
 import { usePending } from '../../api/queries';
 import { count, inert } from '../../text/format';
 import { Cli } from '../../ui/Button';
@@ -10,16 +11,30 @@ import { Empty, Fetched } from '../../ui/States';
 import { StageBadge } from './Tally';
 
 export function Approvals(): ReactNode {
+  const questions = useQuestions();
   return (
-    <Page title="Approvals" about="Changes whose preview awaits a yes, and jobs that need a second person.">
+    <Page title="Approvals" about="Previews that await a yes, jobs that need a second person, and what models propose.">
       <Fetched query={usePending()}>
         {(jobs) =>
-          jobs.length === 0 ? (
+          jobs.length + questions.length === 0 ? (
             <Empty icon={ShieldCheck} title="Nothing is waiting">
               What needs your approval appears here at once.
             </Empty>
           ) : (
             <ul className="stack">
+              {questions.map(({ id, waiting, selector }) => (
+                <li key={id} className="card waiting">
+                  <div className="stack">
+                    <strong className="mono clamp">{inert(waiting)}</strong>
+                    <span className="soft">
+                      Your assistant asks for it on <span className="mono">{inert(selector).slice(0, 200)}</span>
+                    </span>
+                  </div>
+                  <Link className="button primary" href={`/assistant/${id}`} aria-label={`Review ${inert(waiting)}`}>
+                    Review
+                  </Link>
+                </li>
+              ))}
               {jobs.map((job) => (
                 <li key={job.id} className="card waiting">
                   <div className="stack">

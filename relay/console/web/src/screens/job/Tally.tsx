@@ -2,7 +2,7 @@ import { Outcome } from '@proto/common_pb';
 import { type Job, type NodeResult, Rollout_Stage } from '@proto/operator_pb';
 import type { ReactNode } from 'react';
 
-import { awaitsSecondPerson, isOver } from '../../api/jobs';
+import { awaitsSecondPerson, isOver, isUnderReview } from '../../api/jobs';
 import { nameOf, outcomeOf, type Tone, toneOf } from '../../text/outcomes';
 import { Badge } from '../../ui/Page';
 
@@ -54,6 +54,7 @@ export function StageBadge({ job, rollout = job.rollout }: { job: Job; rollout?:
   if (rollout?.consent?.dryRun) return <Badge tone="quiet">dry run</Badge>;
   if (isOver(job, rollout)) return null;
   if (awaitsSecondPerson(job) && job.review?.requested) return <Badge tone="warn">awaits a second person</Badge>;
+  if (isUnderReview(job) && job.review?.proposed) return <Badge tone="warn">proposed by a model</Badge>;
   const [tone, text] = rollout
     ? STAGES[rollout.stage]
     : job.paused

@@ -6,21 +6,30 @@ import { Ban, Check, Pause, Play, Undo2, X } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { operator } from '../../api/client';
-import { awaitsSecondPerson, type Board, isOver, valueOf } from '../../api/jobs';
+import { awaitsSecondPerson, type Board, isOver, isUnderReview, valueOf } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { count, inert } from '../../text/format';
 import { outcomeOf } from '../../text/outcomes';
 import { Action, quietly } from '../../ui/Action';
+import type { FieldSpec } from '../../ui/Fields';
 import { When } from '../../ui/Page';
 import { ChangeAction } from '../run/ChangeAction';
+
+export const PROTECTED: FieldSpec = {
+  name: 'sure',
+  label: 'Allow a protected change',
+  hint: 'It could cut a node off.',
+  type: 'check',
+  required: true,
+};
 
 function decide({ job }: Board, verdict: Verdict, allowProtected = false): Promise<undefined> {
   return quietly(operator.decide({ job: job.id, verdict, allowProtected, digest: job.review?.digest }));
 }
 
 export function awaitsDecision({ job, rollout }: Board): boolean {
-  return rollout ? rollout.stage === Rollout_Stage.PENDING : awaitsSecondPerson(job);
+  return rollout ? rollout.stage === Rollout_Stage.PENDING : isUnderReview(job);
 }
 
 /** Such as `in batches of 1, 9, 9; halting at the first failure`. */
@@ -56,6 +65,8 @@ export function Decision({ board }: { board: Board }): ReactNode {
           {leftOut > 0 && ` ${count(leftOut, 'other')} cannot take it.`}
         </strong>
         <small>
+          {job.review?.proposed && 'A model has proposed it. '}
+          {job.review?.signedInTabs && 'It reaches the device’s own tabs, where people may be signed in. '}
           {awaitsSecondPerson(job) &&
             `By the policy ${inert(job.review?.policies.join(', '))}, somebody other than ${inert(job.operator)} must approve. `}
           {lapses ? (
@@ -83,19 +94,7 @@ export function Decision({ board }: { board: Board }): ReactNode {
             look="primary"
             title={needsOther ? 'Ask a second person' : 'Approve this job'}
             about={what}
-            fields={
-              rollout?.protected
-                ? [
-                    {
-                      name: 'sure',
-                      label: 'Allow a protected change',
-                      hint: 'It could cut a node off.',
-                      type: 'check',
-                      required: true,
-                    },
-                  ]
-                : []
-            }
+            fields={rollout?.protected ? [PROTECTED] : []}
             confirm={verb}
             command={({ sure }) => cli(['approve', job.id], { allowProtected: Boolean(sure) })}
             run={({ sure }) => decide(board, needsOther ? Verdict.REQUEST : Verdict.APPROVE, Boolean(sure))}

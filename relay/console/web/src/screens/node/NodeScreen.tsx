@@ -1,6 +1,6 @@
 import { Kind } from '@proto/common_pb';
 import { type Node, NodeState } from '@proto/operator_pb';
-import { Play, SearchX } from 'lucide-react';
+import { Play, SearchX, Sparkles } from 'lucide-react';
 import { lazy, type ReactNode, Suspense, useState } from 'react';
 import { Link, Redirect } from 'wouter';
 
@@ -85,8 +85,17 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
       Run here
     </Link>
   );
+  const actions = (
+    <>
+      <Link className="button usual" href={`/assistant?on=${encodeURIComponent(node.name)}`}>
+        <Sparkles aria-hidden />
+        Ask
+      </Link>
+      {run}
+    </>
+  );
   return (
-    <Page title={node.name} badge={<StateBadge node={node} />} about={inert(node.os)} actions={run}>
+    <Page title={node.name} badge={<StateBadge node={node} />} about={inert(node.os)} actions={actions}>
       {node.notes.map((note) => (
         <Notice key={note.code} tone="warn">
           <span className="said">{inert(note.message)}</span>

@@ -33,7 +33,11 @@ export interface Transfers {
   cancel(): void;
 }
 
-async function copy(order: Order, signal: AbortSignal, work: (tether: Tether) => Promise<void>): Promise<NodeResult> {
+export async function copy(
+  order: Order,
+  signal: AbortSignal,
+  work: (tether: Tether) => Promise<void>,
+): Promise<NodeResult> {
   const id = await start(order);
   let tether: Tether | undefined;
   try {

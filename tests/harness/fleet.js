@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -31,6 +31,8 @@ export class Fleet {
   host = `127.${(process.pid >> 8) % 255 || 1}.${process.pid & 255}.${++fleets}`;
   url = `http://${this.host}:28480`;
   processes = new Map();
+  /** Words to put before whatever is served from now on. */
+  prefix = [];
 
   /** Everything ends with the test `t`. */
   static async start(t, servers = [], devices = [], args = ['relay']) {
@@ -45,15 +47,21 @@ export class Fleet {
     return join(this.dir, ...names);
   }
 
+  /** Empty for a file that is not there. */
+  read(name) {
+    return existsSync(this.path(name)) ? readFileSync(this.path(name), 'utf8') : '';
+  }
+
   options(home) {
     const env = { PATH: `${BIN}:${process.env.PATH}`, HOME: this.dir, DROVER_HOME: this.path(home), DROVER_OWNER_PASSWORD: PASSWORD };
     return { cwd: this.dir, env };
   }
 
   /** Resolves with its ready line. */
-  async serve(home, args) {
-    const child = spawn(join(BIN, 'drover'), ['--json', ...args], { ...this.options(home), stdio: ['ignore', 'pipe', 'ignore'] });
-    this.processes.set(home, child);
+  async serve(home, args, name = home) {
+    const [program, ...words] = [...this.prefix, join(BIN, 'drover'), '--json', ...args];
+    const child = spawn(program, words, { ...this.options(home), stdio: ['ignore', 'pipe', 'ignore'] });
+    this.processes.set(name, child);
     const [line] = await once(createInterface(child.stdout), 'line', { signal: AbortSignal.timeout(2 * PATIENCE_MS) });
     assert.equal(JSON.parse(line).error, undefined);
     return JSON.parse(line);
@@ -81,7 +89,7 @@ export class Fleet {
   /** Whatever its exit code. */
   run(home, program, args, input = '') {
     return new Promise((done) => {
-      const child = execFile(program, args, { ...this.options(home), maxBuffer: 1 << 26 }, (error, stdout, stderr) => done({ code: error?.code ?? 0, stdout, stderr }));
+      const child = execFile(program, args, { ...this.options(home), maxBuffer: 1 << 26, timeout: 2 * PATIENCE_MS }, (error, stdout, stderr) => done({ code: error ? (error.code ?? -1) : 0, stdout, stderr }));
       child.stdin.on('error', () => {}).end(input);
     });
   }
@@ -91,6 +99,24 @@ export class Fleet {
     const { code, stdout, stderr } = await this.run('home', 'drover', ['--json', ...args]);
     assert.equal(code, 0, `drover ${args.join(' ')}: ${stdout}${stderr}`);
     return JSON.parse(stdout);
+  }
+
+  /** Its document, with its exit code as `code`. */
+  async attemptIn(home, ...args) {
+    const { code, stdout, stderr } = await this.run(home, 'drover', ['--json', ...args]);
+    assert(stdout, `drover ${args.join(' ')}: ${stderr}`);
+    return { ...JSON.parse(stdout), code };
+  }
+
+  attempt(...args) {
+    return this.attemptIn('home', ...args);
+  }
+
+  /** Signs a person in, and gives their `attempt`. */
+  async as(name) {
+    const login = ['login', `https://${this.host}:28443`, '--ca-fingerprint', this.ready.ca_fingerprint, '--user', name, '--password-stdin'];
+    assert.equal((await this.run(name, 'drover', login, PASSWORD)).code, 0);
+    return (...args) => this.attemptIn(name, ...args);
   }
 
   async addPerson(name, role) {
@@ -111,7 +137,8 @@ export class Fleet {
 /** Serves HTML by path, and returns the address. */
 export async function servePages(t, pages) {
   const server = createServer(({ url }, response) => {
-    response.writeHead(pages[url] ? 200 : 404, { 'content-type': 'text/html; charset=utf-8' }).end(pages[url]);
+    const page = pages[url.split('?')[0]];
+    response.writeHead(page ? 200 : 404, { 'content-type': 'text/html; charset=utf-8' }).end(page);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.after(() => server.close().closeAllConnections());

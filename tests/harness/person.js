@@ -27,6 +27,8 @@ function launch() {
 export class Person {
   /** Whatever no page may ever do. */
   faults = [];
+  /** The one address that a test may send them to, besides the relay's. */
+  elsewhere = 'about:blank';
 
   static async arrive(t, fleet, options = {}) {
     const person = new Person();
@@ -37,7 +39,7 @@ export class Person {
     context.on('weberror', (error) => person.faults.push(error.error().stack));
     context.on('dialog', (dialog) => person.faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
     context.on('console', (line) => /Content Security|Trusted/.test(line.text()) && person.faults.push(line.text()));
-    context.on('request', (request) => request.url().includes(`//${fleet.host}:`) || person.faults.push(`a request to ${request.url()}`));
+    context.on('request', (request) => request.url().includes(`//${fleet.host}:`) || request.url().startsWith(person.elsewhere) || person.faults.push(`a request to ${request.url()}`));
     Object.assign(person, { fleet, context, page: await context.newPage() });
     t.after(async () => {
       if (process.env.SHOTS) await person.page.screenshot({ path: join(process.env.SHOTS, `last-${t.name.slice(0, 24).replaceAll(' ', '-')}.png`) });

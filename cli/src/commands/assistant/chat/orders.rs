@@ -1,0 +1,87 @@
+//! What a line that is typed into `chat` does.
+
+use std::{cell::RefCell, path::PathBuf};
+
+use drover_proto::v1::{
+    ChatAction, ChatSettings, Conversation, Problem, RespondRequest,
+    chat_settings::{Access, Mode},
+};
+
+use super::super::{
+    attach,
+    talk::{self, Talk},
+};
+use crate::show::chat::{Piece, Tone};
+
+const HELP: [&str; 3] = [
+    "/access none|read-only|full   /mode ask|plan|auto   /explain on|off",
+    "/attach FILE   /stop   /quit   Alt-Enter: a new line   PgUp, PgDn: scroll",
+    "Esc ends one action, Ctrl-C the answer, and Ctrl-D leaves it running.",
+];
+
+pub enum Order {
+    Say(String),
+    Respond(RespondRequest),
+    Adjust(ChatSettings),
+    Attach(PathBuf),
+    Stop,
+    Help,
+    Quit,
+}
+
+pub fn help() -> Vec<Piece> {
+    HELP.iter().map(|line| Piece::line(Tone::Soft, line)).collect()
+}
+
+impl Order {
+    pub fn read(typed: &str, question: Option<(u32, &ChatAction)>) -> Result<Self, Problem> {
+        let (word, rest) = typed.trim().split_once(' ').map_or((typed.trim(), ""), |(word, rest)| (word, rest.trim()));
+        let (none, word) = (ChatSettings::default(), word.to_lowercase());
+        Ok(match (word.as_str(), question) {
+            ("/access", _) => {
+                Self::Adjust(ChatSettings { access: rest.parse::<Access>().map_err(Problem::invalid)?.into(), ..none })
+            }
+            ("/mode", _) => {
+                Self::Adjust(ChatSettings { mode: rest.parse::<Mode>().map_err(Problem::invalid)?.into(), ..none })
+            }
+            ("/explain", _) => Self::Adjust(ChatSettings { explain: Some(!rest.eq_ignore_ascii_case("off")), ..none }),
+            ("/attach", _) => Self::Attach(rest.into()),
+            ("/stop", _) => Self::Stop,
+            ("/help", _) => Self::Help,
+            ("/quit" | "/exit", _) => Self::Quit,
+            (_, Some((entry, action))) => Self::Respond(
+                talk::response(entry, action, typed).ok_or_else(|| Problem::invalid(talk::choices(action)))?,
+            ),
+            // A message may well begin with a path.
+            (word, _) if word.starts_with('/') && rest.is_empty() => {
+                return Err(Problem::invalid("there is no such order; /help lists them"));
+            }
+            _ => Self::Say(typed.to_owned()),
+        })
+    }
+
+    /// `attached` is what the next message will say of files. Returns what to show.
+    pub async fn carry_out(
+        self,
+        talk: Talk<'_>,
+        head: &Conversation,
+        attached: &RefCell<String>,
+    ) -> anyhow::Result<Vec<Piece>> {
+        match self {
+            Self::Say(text) => {
+                let text = text + &attached.borrow();
+                talk.say(text).await.map(|_| attached.take())?;
+            }
+            Self::Respond(response) => talk.respond(response).await?,
+            Self::Adjust(settings) => talk.adjust(settings).await?,
+            Self::Attach(file) => {
+                let told = attach::upload(talk.client, (talk.id, &head.selector), &file, attach::FOLDER).await?;
+                *attached.borrow_mut() += &told;
+                return Ok(vec![Piece::line(Tone::Soft, &format!("{} Your next message says so.", told.trim()))]);
+            }
+            Self::Stop => talk.stop().await?,
+            Self::Help | Self::Quit => return Ok(help()),
+        }
+        Ok(Vec::new())
+    }
+}

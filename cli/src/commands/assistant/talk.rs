@@ -1,0 +1,203 @@
+//! One conversation on the relay, as `ask` and `chat` take part in it.
+
+use std::time::Duration;
+
+use drover_proto::{
+    code,
+    ids::{self, Id},
+    v1::{
+        AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, Name, Problem, RespondRequest,
+        SayRequest,
+        chat_action::State,
+        chat_settings::{Access, Mode},
+        respond_request::Verdict,
+    },
+};
+use tokio::{
+    sync::watch::Sender,
+    time::{Instant, sleep},
+};
+
+use super::call;
+use crate::client::Client;
+
+const RETRY: Duration = Duration::from_millis(500);
+/// For a call that is safe to repeat.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// none only advises, read-only changes nothing but by commands that you approve, full may propose changes
+    #[arg(long, value_name = "none|read-only|full")]
+    access: Option<Access>,
+    /// ask asks before every action, plan once for a whole plan, auto only for commands and protected changes
+    #[arg(long, value_name = "ask|plan|auto")]
+    mode: Option<Mode>,
+    /// Have it explain each step before it takes it
+    #[arg(long)]
+    explain: bool,
+    /// For a new conversation; from `drover provider` [default: the default one]
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Transcript {
+    /// Set once all has been heard.
+    pub head: Option<Conversation>,
+    pub entries: Vec<ChatEntry>,
+    /// Why the relay is out of reach, while it is.
+    pub lost: Option<Problem>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Talk<'a> {
+    pub client: &'a Client,
+    pub id: &'a str,
+}
+
+/// The conversation and the entry, if `text` is like `c_4x9k2m7qv1tb` or `c_4x9k2m7qv1tb:7`.
+pub fn named(text: &str) -> Option<(String, Option<u32>)> {
+    let text = text.trim().to_ascii_lowercase();
+    let (id, entry) = text.split_once(':').map_or((&*text, None), |(id, entry)| (id, Some(entry)));
+    Id::Conversation.fits(id).then_some((id.to_owned(), entry.map(str::parse).transpose().ok()?))
+}
+
+pub async fn list(client: &Client) -> Result<Vec<Conversation>, Problem> {
+    Ok(call(client, async |rpc| rpc.list_conversations(Empty {}).await).await?.conversations)
+}
+
+/// Takes up the conversation that `subject` names, or else starts one about those nodes. Returns its id.
+pub async fn open(client: &Client, subject: &str, given: Settings, usual: ChatSettings) -> Result<String, Problem> {
+    let wanted = ChatSettings {
+        access: given.access.unwrap_or_default().into(),
+        mode: given.mode.unwrap_or_default().into(),
+        explain: given.explain.then_some(true),
+    };
+    client.connection().await?;
+    let Some((id, _)) = named(subject) else {
+        let head = Conversation {
+            id: Id::Conversation.generate(),
+            selector: subject.to_owned(),
+            provider: given.provider.unwrap_or_default(),
+            settings: Some(usual.with(wanted)),
+            ..Conversation::default()
+        };
+        return Ok(insist(async || call(client, async |rpc| rpc.start_conversation(head.clone()).await).await)
+            .await?
+            .id);
+    };
+    if given.provider.is_some() {
+        return Err(Problem::invalid("a conversation keeps its provider; leave --provider out, or start another"));
+    }
+    if wanted != ChatSettings::default() {
+        Talk { client, id: &id }.adjust(wanted).await?;
+    }
+    Ok(id)
+}
+
+async fn insist<T>(attempt: impl AsyncFn() -> Result<T, Problem>) -> Result<T, Problem> {
+    let begun = Instant::now();
+    loop {
+        match attempt().await {
+            Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PATIENCE => sleep(RETRY).await,
+            ended => return ended,
+        }
+    }
+}
+
+impl Transcript {
+    pub fn open_action(&self) -> Option<(u32, &ChatAction)> {
+        self.entries.iter().rev().find_map(|entry| Some((entry.number, entry.action()?))).filter(|(_, it)| it.is_open())
+    }
+
+    pub fn question(&self) -> Option<(u32, &ChatAction)> {
+        self.open_action().filter(|(_, action)| action.state() == State::Asking)
+    }
+
+    pub fn is_answering(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.answering)
+    }
+}
+
+impl Talk<'_> {
+    /// Keeps the transcript up to date through lost links, and returns only what no retry would mend.
+    pub async fn follow(self, transcript: &Sender<Transcript>) -> Problem {
+        loop {
+            let Err(problem) = self.hear(transcript).await;
+            if problem.code != code::UNREACHABLE {
+                return problem;
+            }
+            transcript.send_modify(|known| known.lost = Some(problem));
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn hear(self, transcript: &Sender<Transcript>) -> Result<std::convert::Infallible, Problem> {
+        let mut news = call(self.client, async |rpc| rpc.follow_conversation(self.name()).await).await?;
+        let mut moment = Vec::new();
+        while let Some(piece) = news.message().await? {
+            moment.extend(piece.entries);
+            let Some(head) = piece.conversation else { continue };
+            transcript.send_modify(|known| {
+                for entry in moment.drain(..) {
+                    match known.entries.get_mut((entry.number as usize).wrapping_sub(1)) {
+                        Some(place) => *place = entry,
+                        None => known.entries.push(entry),
+                    }
+                }
+                (known.head, known.lost) = (Some(head), None);
+            });
+        }
+        Err(Problem::new(code::UNREACHABLE, "the relay has stopped answering"))
+    }
+
+    fn name(self) -> Name {
+        Name { name: self.id.to_owned() }
+    }
+
+    /// Returns the message's id.
+    pub async fn say(self, text: String) -> Result<String, Problem> {
+        let request = SayRequest { conversation: self.id.to_owned(), id: ids::uuid(), text };
+        insist(async || call(self.client, async |rpc| rpc.say(request.clone()).await).await).await.map(|_| request.id)
+    }
+
+    pub async fn adjust(self, settings: ChatSettings) -> Result<(), Problem> {
+        let request = AdjustRequest { conversation: self.id.to_owned(), settings: Some(settings) };
+        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await).await.map(drop)
+    }
+
+    pub async fn respond(self, response: RespondRequest) -> Result<(), Problem> {
+        let request = RespondRequest { conversation: self.id.to_owned(), ..response };
+        insist(async || call(self.client, async |rpc| rpc.respond(request.clone()).await).await).await.map(drop)
+    }
+
+    pub async fn stop(self) -> Result<(), Problem> {
+        insist(async || call(self.client, async |rpc| rpc.stop_answer(self.name()).await).await).await.map(drop)
+    }
+
+    pub async fn delete(self) -> Result<(), Problem> {
+        call(self.client, async |rpc| rpc.delete_conversation(self.name()).await).await.map(drop)
+    }
+}
+
+/// What may be typed to answer a question.
+pub fn choices(action: &ChatAction) -> &'static str {
+    match action.protected {
+        true => "It is protected. Type `protected` to approve it, or `n`",
+        false => "Approve it? y, n, or `plan` or `auto` to approve it and switch to that mode",
+    }
+}
+
+/// `None` for what is not among the choices.
+pub fn response(entry: u32, action: &ChatAction, typed: &str) -> Option<RespondRequest> {
+    let (verdict, mode) = match (typed.trim().to_lowercase().as_str(), action.protected) {
+        ("n" | "no", _) => (Verdict::Deny, Mode::Unspecified),
+        ("y" | "yes", false) | ("protected", true) => (Verdict::Approve, Mode::Unspecified),
+        ("plan", false) => (Verdict::Approve, Mode::Plan),
+        ("auto", false) => (Verdict::Approve, Mode::Auto),
+        _ => return None,
+    };
+    let (verdict, mode) = (verdict.into(), mode.into());
+    Some(RespondRequest { entry, verdict, mode, allow_protected: action.protected, ..RespondRequest::default() })
+}

@@ -1,0 +1,116 @@
+//! `describe`: what there is to work with, for a program.
+
+use std::{path::Path, time::Duration};
+
+use data_encoding::HEXLOWER;
+use drover_lan::client as lan;
+use drover_node::process::print_json;
+use drover_proto::{
+    ids,
+    time::{iso, unix_ms},
+    v1::{Kind, ListNodesRequest, Node, Problem},
+};
+use drover_tools::catalogue;
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::mcp::{DEFAULT_BIND, DEFAULT_PORT};
+use crate::{
+    client::Client,
+    direct::pairing,
+    show::{self, Format},
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  drover describe --json\n  drover describe --json --include-tools --scan-timeout 0"
+)]
+pub struct Args {
+    /// Add every MCP tool's schema
+    #[arg(long)]
+    include_tools: bool,
+    /// How long to listen for nodes on the local network; 0 does not look there
+    #[arg(long, value_name = "MS", default_value_t = 2500, value_parser = clap::value_parser!(u64).range(..=60_000))]
+    scan_timeout: u64,
+}
+
+pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> {
+    let client = Client::new(home);
+    let fleet = async {
+        let client = client.as_ref().map_err(Problem::clone)?;
+        let list = client.call(async |rpc| rpc.list_nodes(ListNodesRequest::default()).await).await;
+        client.close().await;
+        list.map(|list| list.nodes)
+    };
+    let (fleet, discovery): (Result<Vec<Node>, Problem>, _) = tokio::join!(fleet, discovery(home, args.scan_timeout));
+    let of_kind =
+        |kind| fleet.iter().flatten().filter(|node| node.kind() == kind).map(show::json::node).collect::<Value>();
+    let (version, path) = (env!("CARGO_PKG_VERSION"), std::env::current_exe()?);
+    let mut mcp = json!({
+        "available": client.is_ok(), "serverVersion": version, "stdio": {"command": path, "args": ["mcp"]},
+        "http": {"command": path, "args": ["mcp", "--http"], "defaultPort": DEFAULT_PORT, "defaultBind": DEFAULT_BIND},
+    });
+    if let Err(problem) = &client {
+        (mcp["reason"], mcp["detail"]) = (problem.code.as_str().into(), problem.message.as_str().into());
+    }
+    let document = json!({
+        "schemaVersion": 1, "generatedAt": iso(unix_ms()), "cli": {"version": version, "path": path}, "mcp": mcp,
+        "tools": tools(args.include_tools), "discovery": discovery?,
+        "relay": {
+            "url": client.as_ref().ok().map(Client::relay), "available": fleet.is_ok(),
+            "error": fleet.as_ref().err().map(show::json::problem),
+        },
+        "servers": of_kind(Kind::Server), "devices": of_kind(Kind::Device),
+    });
+    if format.is_json() {
+        return Ok(print_json(&document)?);
+    }
+    let count = |pointer: &str| document.pointer(pointer).and_then(Value::as_array).map_or(0, Vec::len);
+    let counts = |under: &str| {
+        format!("{} servers, {} devices", count(&format!("{under}/servers")), count(&format!("{under}/devices")))
+    };
+    let lines = [
+        format!("drover {version}, at {}", path.display()),
+        format!("Through the relay: {}", fleet.map_or_else(|problem| problem.message, |_| counts(""))),
+        format!("On the local network: {}", counts("/discovery")),
+        format!("MCP: {} tools, from `drover mcp`", document["tools"]["count"]),
+    ];
+    Ok(lines.iter().try_for_each(|line| format.print(&document, line))?)
+}
+
+fn tools(with_catalogue: bool) -> Value {
+    let essence = |tool: Value| json!({"name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"]});
+    let mut listed: Vec<Value> = catalogue::for_mcp(false).into_iter().map(essence).collect();
+    listed.sort_by_key(|tool| tool["name"].as_str().map(str::to_owned));
+    let (count, mut listed) = (listed.len(), Value::from(listed));
+    listed.sort_all_objects();
+    let digest = format!("sha256:{}", HEXLOWER.encode(&ids::sha256(listed.to_string().as_bytes())));
+    let mut tools = json!({"count": count, "digest": digest, "digestAlgorithm": "sha256-canonical-json-v1"});
+    if with_catalogue {
+        tools["catalog"] = listed;
+    }
+    tools
+}
+
+async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
+    let (lan, time) = (lan::Client::new(home), Duration::from_millis(scan_ms));
+    let (devices, servers) = match scan_ms {
+        0 => Default::default(),
+        _ => tokio::try_join!(lan.discover(time), pairing::discover(home, time))?,
+    };
+    // One that was paired once is known even when it is away.
+    let contacts = join_all(devices.iter().map(|device| lan.find(device))).await;
+    let describe = |(device, contact): (&lan::Device, Result<lan::Contact, Problem>)| {
+        let address = contact.ok()?.address;
+        Some(json!({
+            "id": device.id, "name": device.title, "model": device.model, "platform": device.platform,
+            "version": device.version, "address": address.ip(), "port": address.port(), "paired": lan.is_paired(device),
+            "lastSeenAt": iso(unix_ms()),
+        }))
+    };
+    let devices: Vec<Value> = devices.iter().zip(contacts).filter_map(describe).collect();
+    let mdns = if scan_ms > 0 && lan::Sightings::start().is_ok() { "ok" } else { "unavailable" };
+    Ok(
+        json!({"scanTimeoutMs": scan_ms, "mdns": mdns, "deviceCount": devices.len(), "devices": devices, "servers": servers}),
+    )
+}

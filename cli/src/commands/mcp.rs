@@ -1,0 +1,155 @@
+//! `mcp`.
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use axum::{
+    Router,
+    extract::Request,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::any,
+};
+use drover_node::process;
+use drover_proto::{
+    ids,
+    narrowing::NEVER,
+    selector::Selector,
+    v1::{Class, Narrowing, Problem},
+};
+use drover_tools::{Defaults, Fleet, Toolbox, mcp::Server};
+use serde_json::json;
+use tokio::{net::TcpListener, time::timeout};
+
+use crate::{
+    client::Client,
+    direct::{self, Via},
+    show::{self, Format},
+};
+
+pub const DEFAULT_PORT: u16 = 8421;
+pub const DEFAULT_BIND: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+const KEY: &str = "DROVER_MCP_KEY";
+/// For closing the model's tabs.
+const PARTING: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover mcp                                          The command to put in an MCP client's settings
+  drover mcp --nodes env=staging --allow change       Changes there wait for nobody
+  drover mcp --nodes kind=device --origins https://shop.example
+  drover mcp --http
+
+Looks run at once, and so does browsing in the model's own empty tabs. All else waits for `drover approve`.
+A model that can both look and browse can leak what it read; --origins limits where its tabs may go.")]
+pub struct Args {
+    /// The model reaches no other nodes [default: all that you can]
+    #[arg(long, value_name = "SEL")]
+    nodes: Option<String>,
+    /// The device for calls that name none [default: any that is free]
+    #[arg(long, value_name = "SEL")]
+    device: Option<String>,
+    #[command(flatten)]
+    bounds: Bounds,
+    /// `all` also lists each browser method as a tool of its own
+    #[arg(long, default_value = "compact", value_parser = ["compact", "all"], ignore_case = true)]
+    tools: String,
+    /// Serve streamable HTTP at /mcp instead of stdio; with DROVER_MCP_KEY set, only to whoever bears that
+    #[arg(long, help_heading = "HTTP")]
+    http: bool,
+    /// 0 picks a free one
+    #[arg(long, default_value_t = DEFAULT_PORT, requires = "http", help_heading = "HTTP")]
+    port: u16,
+    /// The address to listen on
+    #[arg(long, value_name = "IP", default_value_t = DEFAULT_BIND, requires = "http", help_heading = "HTTP")]
+    bind: IpAddr,
+    /// Allow an address other than loopback. Nothing is encrypted
+    #[arg(long, requires = "http", help_heading = "HTTP")]
+    unsafe_host: bool,
+}
+
+/// What a model may do.
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "What the model may do")]
+pub struct Bounds {
+    /// Jobs of these classes wait for nobody; `drover role set --help` lists the classes
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
+    allow: Vec<Class>,
+    /// Jobs of these classes are refused
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
+    deny: Vec<Class>,
+    /// One call reaches at most this many nodes
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_nodes: Option<u32>,
+    /// Its own tabs reach only these, such as https://example.com,https://*.example.com
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    origins: Vec<String>,
+}
+
+impl Bounds {
+    pub fn narrowing(self, nodes: Option<String>) -> Result<Narrowing, Problem> {
+        if let Some(class) = self.allow.iter().find(|class| NEVER.contains(class) || self.deny.contains(class)) {
+            let why = if self.deny.contains(class) { "it is denied too" } else { "a model opens no stream" };
+            return Err(Problem::invalid(format!("--allow {}: {why}; leave it out", class.name())));
+        }
+        let mut narrowing = Narrowing::usual();
+        narrowing.unasked.extend(self.allow.into_iter().map(i32::from));
+        narrowing.denied.extend(self.deny.into_iter().map(i32::from));
+        let (selectors, max_nodes) = (nodes.into_iter().collect(), self.max_nodes.unwrap_or(0));
+        Narrowing { selectors, max_nodes, origins: self.origins, ..narrowing }.checked()
+    }
+}
+
+pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::Result<()> {
+    args.device.as_deref().map(str::parse::<Selector>).transpose()?;
+    let why = "whoever reaches that address could act as your model; add --unsafe-host, or use the relay's own /mcp";
+    ensure!(args.bind.is_loopback() || args.unsafe_host, Problem::invalid(why));
+    let narrowing = Narrowing { session: ids::uuid(), ..args.bounds.narrowing(args.nodes)? };
+    let client: Arc<Client> = direct::choose(home, via, None).await?.into();
+    let defaults = Defaults { nodes: None, device: args.device, is_beside_relay: client.is_beside_relay() };
+    let toolbox = Toolbox::new(Fleet(client.line(&narrowing)), defaults, None);
+    let server = Server { toolbox: toolbox.clone(), lists_all: args.tools.eq_ignore_ascii_case("all") };
+    let serving = async {
+        match args.http {
+            true => on_http(server, (args.bind, args.port), format).await,
+            false => Ok(server.on_stdio().await?),
+        }
+    };
+    let ended = process::shutdown_signal()?.run_until_cancelled(serving).await;
+    drop(timeout(PARTING, toolbox.leave()).await);
+    client.close().await;
+    ended.unwrap_or(Ok(()))
+}
+
+async fn on_http(server: Server, (ip, port): (IpAddr, u16), format: Format) -> anyhow::Result<()> {
+    let key = std::env::var(KEY).ok();
+    ensure!(
+        key.as_ref().is_none_or(|key| key.len() >= 16),
+        Problem::invalid(format!("{KEY} needs 16 characters or more"))
+    );
+    let listener = TcpListener::bind((ip, port)).await;
+    let listener = listener.with_context(|| format!("cannot listen on {ip}, port {port} (--port takes another)"))?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    format.print(&json!({ "mcp": url }), &url)?;
+    if key.is_none() {
+        show::note(&format!("Whoever reaches it acts as your model; {KEY} makes it ask for a key. Ctrl-C stops it."));
+    }
+    let wanted = key.map(|key| ids::sha256(format!("Bearer {key}").as_bytes()));
+    let answer = async move |request: Request| {
+        let given = request.headers().get(header::AUTHORIZATION).map(|value| ids::sha256(value.as_bytes()));
+        if wanted.is_some() && given != wanted {
+            return (StatusCode::UNAUTHORIZED, format!("send the value of {KEY} as a bearer token\n")).into_response();
+        }
+        // Off loopback it has no name of its own to hold a page's origin against.
+        if !ip.is_loopback() && request.headers().contains_key(header::ORIGIN) {
+            return (StatusCode::FORBIDDEN, "this takes no calls from web pages\n").into_response();
+        }
+        server.answer(request, ip.is_loopback()).await
+    };
+    Ok(axum::serve(listener, Router::new().route("/mcp", any(answer))).await?)
+}

@@ -1,0 +1,155 @@
+//! What went wrong with a provider, and whether it is worth another try.
+
+use std::{error::Error as _, time::Duration};
+
+use drover_proto::{text::inert_line, v1::Problem};
+use genai::{Error, webc};
+use reqwest::{
+    StatusCode,
+    header::{HeaderMap, RETRY_AFTER},
+};
+use serde_json::Value;
+
+pub mod code {
+    pub const UNREACHABLE: &str = "provider_unreachable";
+    pub const TIMEOUT: &str = "provider_timeout";
+    pub const AUTH: &str = "provider_auth_failed";
+    pub const BUSY: &str = "provider_busy";
+    pub const LOADING: &str = "provider_loading";
+    pub const REDIRECT: &str = "provider_redirect_refused";
+    pub const MALFORMED: &str = "provider_malformed_response";
+    pub const CUT: &str = "provider_stream_truncated";
+    pub const NOT_FOUND: &str = "provider_not_found";
+    pub const TOO_LONG: &str = "context_too_long";
+    pub const NO_TOOLS: &str = "tools_not_supported";
+    pub const OTHER: &str = "provider_error";
+}
+
+/// No status says this, so these are the providers' own words for it.
+const TOO_LONG: [&str; 7] = [
+    "context_length_exceeded",
+    "prompt is too long",
+    "maximum context length",
+    "context size",
+    "context window",
+    "exceeds the maximum number of tokens",
+    "reduce the length",
+];
+const NO_TOOLS: [&str; 3] = ["does not support tools", "support tool use", "tools param requires"];
+
+pub(crate) struct Failure {
+    pub problem: Problem,
+    /// How long the provider asked to be left alone.
+    pub wait: Option<Duration>,
+}
+
+impl Failure {
+    pub(crate) fn new(code: &str, message: impl std::fmt::Display) -> Self {
+        Self { problem: Problem::new(code, inert_line(&message.to_string())), wait: None }
+    }
+
+    pub(crate) fn cut() -> Self {
+        Self::new(code::CUT, "the provider's reply broke off; try again")
+    }
+
+    pub(crate) fn is_passing(&self) -> bool {
+        [code::UNREACHABLE, code::BUSY, code::LOADING, code::CUT].contains(&self.problem.code.as_str())
+    }
+
+    /// Providers quote a key that they refuse.
+    pub(crate) fn without(self, key: &str) -> Problem {
+        let message =
+            if key.is_empty() { self.problem.message } else { self.problem.message.replace(key, "[the key]") };
+        Problem { message: format!("{message:.600}"), ..self.problem }
+    }
+
+    pub(crate) fn of_status(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
+        let (parsed, lowered) = (body.parse::<Value>().unwrap_or_default(), body.to_ascii_lowercase());
+        let said = ["/error/message", "/error", "/message"].iter().find_map(|at| parsed.pointer(at)?.as_str());
+        let says = |words: &[&str]| words.iter().any(|word| lowered.contains(word));
+        let (code, advice) = match status.as_u16() {
+            300..=399 => (code::REDIRECT, "give the address that it leads to"),
+            401 | 403 => (code::AUTH, "check the key"),
+            _ if says(&["api_key_invalid"]) => (code::AUTH, "check the key"),
+            _ if says(&NO_TOOLS) => (code::NO_TOOLS, "choose a model that calls tools"),
+            status if status == 413 || status != 429 && says(&TOO_LONG) => {
+                (code::TOO_LONG, "say less, or choose a larger model")
+            }
+            404 => (code::NOT_FOUND, "check the address and the model's name"),
+            503 if says(&["loading"]) => (code::LOADING, "try again once it has loaded"),
+            429 if says(&["insufficient_quota"]) => (code::OTHER, "check the account's billing"),
+            408 | 429 | 500.. => (code::BUSY, "try again later"),
+            _ => (code::OTHER, "check the provider's settings"),
+        };
+        let message =
+            format!("{advice}: the provider answered {} ({:.2000})", status.as_u16(), said.unwrap_or(body).trim());
+        Self { wait: retry_after(headers), ..Self::new(code, message) }
+    }
+
+    pub(crate) fn of_transport(error: &reqwest::Error) -> Self {
+        let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
+        match error {
+            _ if error.is_connect() => {
+                Self::new(code::UNREACHABLE, format!("cannot reach the provider ({cause}); check its address"))
+            }
+            _ if error.is_timeout() => Self::new(code::TIMEOUT, "the provider has fallen silent; try again"),
+            _ => Self::cut(),
+        }
+    }
+
+    fn of_genai(error: &Error) -> Self {
+        match error {
+            Error::HttpError { status, body, headers, .. } => Self::of_status(*status, body, headers),
+            Error::WebStream { error, .. } => match (error.downcast_ref(), error.downcast_ref()) {
+                (Some(inner), _) => Self::of_genai(inner),
+                (_, Some(inner)) => Self::of_transport(inner),
+                _ => Self::cut(),
+            },
+            Error::WebModelCall { webc_error, .. } | Error::WebAdapterCall { webc_error, .. } => match webc_error {
+                webc::Error::ResponseFailedStatus { status, body, headers } => Self::of_status(*status, body, headers),
+                webc::Error::Reqwest(inner) => Self::of_transport(inner),
+                _ => Self::malformed(),
+            },
+            // An error in the middle of a stream, such as `overloaded_error`, has no status of its own.
+            Error::ChatResponse { body, .. } => {
+                Self::of_status(StatusCode::BAD_GATEWAY, &body.to_string(), &HeaderMap::new())
+            }
+            Error::StreamParse { serde_error, .. } if serde_error.is_eof() => Self::cut(),
+            Error::StreamParse { .. } | Error::JsonValueExt(_) | Error::SerdeJson(_) => Self::malformed(),
+            other => Self::new(code::OTHER, other),
+        }
+    }
+
+    pub(crate) fn malformed() -> Self {
+        Self::new(code::MALFORMED, "the provider's reply cannot be read; check its address and its kind")
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::of_genai(&error)
+    }
+}
+
+/// Seconds or a date (RFC 9110, 10.2.3).
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    let seconds = text.parse().ok().or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64()))?;
+    Duration::try_from_secs_f64(f64::max(seconds, 0.0)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let wait = |text: &str| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]));
+        assert_eq!(wait("7"), Some(Duration::from_secs(7)));
+        assert_eq!(wait("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
+        assert!(wait("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(3600));
+        assert_eq!(wait("soon"), None);
+    }
+}

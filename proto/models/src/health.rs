@@ -1,0 +1,72 @@
+//! Whether a provider is there, and what it offers.
+
+use std::time::{Duration, Instant};
+
+use drover_proto::{time::millis, v1::Problem};
+use genai::resolver::ProviderConfig;
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::{Prompt, Service, Tool, code, failure::Failure};
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_MODELS: usize = 2000;
+
+#[derive(Clone)]
+pub struct Health {
+    /// ready, no_model, model_missing, auth_failed, loading, busy or unreachable.
+    pub state: &'static str,
+    pub message: String,
+    pub models: Vec<String>,
+    pub latency_ms: u64,
+}
+
+impl Service {
+    pub async fn models(&self) -> Result<Vec<String>, Problem> {
+        let place = ProviderConfig { endpoint: Some(self.endpoint()), auth: Some(self.auth()) };
+        let listed = timeout(LIST_TIMEOUT, self.client.all_model_names(self.adapter, place)).await;
+        let silent = |_| Problem::new(code::TIMEOUT, "the provider did not list its models in time; check its address");
+        let mut models = listed.map_err(silent)?.map_err(|error| Failure::from(error).without(&self.key))?;
+        models.truncate(MAX_MODELS);
+        Ok(models)
+    }
+
+    /// It costs no tokens.
+    pub async fn health(&self, model: &str) -> Health {
+        let begun = Instant::now();
+        let listed = self.models().await;
+        // Ollama adds a tag to a name that has none.
+        let is_it = |name: &String| name == model || name.strip_suffix(":latest") == Some(model);
+        let (state, message) = match &listed {
+            Ok(_) if model.is_empty() => ("no_model", "no model is chosen".to_owned()),
+            Ok(models) if !models.iter().any(is_it) => ("model_missing", format!("it does not list `{model}`")),
+            Ok(_) => ("ready", format!("it has `{model}`")),
+            Err(problem) => (Health::state_after(problem), problem.message.clone()),
+        };
+        Health { state, message, models: listed.unwrap_or_default(), latency_ms: millis(begun.elapsed()) }
+    }
+
+    /// Asks the model to call a tool, and says whether it did.
+    pub async fn calls_tools(&self, model: &str) -> Result<bool, Problem> {
+        let schema = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
+        let tools = vec![Tool { name: "echo".to_owned(), help: "Repeats a word".to_owned(), schema }];
+        let prompt =
+            Prompt { tools, max_tokens: Some(256), ..Prompt::asking(model, "Call the tool echo with the word hello.") };
+        match self.reply_once(&prompt, &mut |_| {}).await {
+            Ok(reply) => Ok(reply.calls.iter().any(|call| call.name == "echo")),
+            Err(failure) if failure.problem.code == code::NO_TOOLS => Ok(false),
+            Err(failure) => Err(failure.without(&self.key)),
+        }
+    }
+}
+
+impl Health {
+    pub fn state_after(problem: &Problem) -> &'static str {
+        match problem.code.as_str() {
+            code::AUTH => "auth_failed",
+            code::LOADING => "loading",
+            code::BUSY => "busy",
+            _ => "unreachable",
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Has an Ollama download a model.
+
+use drover_proto::v1::{Problem, PullProgress};
+use futures_util::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    io::StreamReader,
+};
+
+use crate::{Service, code, failure::Failure};
+
+/// Models of Ollama's library that call tools, smallest first.
+pub const SUGGESTIONS: [&str; 4] = ["llama3.2:3b", "qwen3:8b", "qwen3:14b", "gpt-oss:20b"];
+const MAX_LINE_BYTES: usize = 64 << 10;
+
+impl Service {
+    pub async fn pull(&self, model: &str, mut tell: impl FnMut(PullProgress) + Send) -> Result<(), Problem> {
+        let request = self.http.post(format!("{}api/pull", self.url)).json(&json!({"model": model}));
+        let response = request.send().await.map_err(|error| Failure::of_transport(&error).problem)?;
+        if !response.status().is_success() {
+            return Err(Failure::of_status(response.status(), "", response.headers()).problem);
+        }
+        let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other).boxed());
+        let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+        while let Some(Ok(line)) = lines.next().await {
+            let line: Value = line.parse().map_err(|_| Failure::malformed().problem)?;
+            if let Some(error) = line["error"].as_str() {
+                return Err(
+                    Failure::new(code::OTHER, format!("Ollama says: {error:.400}; check the model's name")).problem
+                );
+            }
+            let (status, bytes) =
+                (line["status"].as_str().unwrap_or_default(), |key: &str| line[key].as_u64().unwrap_or(0));
+            tell(PullProgress {
+                status: status.to_owned(),
+                done_bytes: bytes("completed"),
+                total_bytes: bytes("total"),
+            });
+            if status == "success" {
+                return Ok(());
+            }
+        }
+        Err(Failure::cut().problem)
+    }
+}

@@ -1,0 +1,52 @@
+//! What each level of access and each mode allows.
+
+use drover_proto::{
+    code,
+    v1::{
+        ChatSettings, Class, Conversation, Narrowing, Problem,
+        chat_settings::{Access, Mode},
+    },
+};
+use drover_tools::catalogue::CHANGE_ON;
+
+use crate::tools::{GENERATE, PLAN};
+
+/// The gate holds the model's jobs to this.
+pub(crate) fn narrowing(conversation: &Conversation) -> Narrowing {
+    let settings = conversation.settings.unwrap_or(ChatSettings::FIRST);
+    let (unasked, denied): (&[Class], &[Class]) = match (settings.access(), settings.mode()) {
+        (Access::Full, Mode::Auto) => (&[Class::Look, Class::Change, Class::Secrets], &[]),
+        (Access::Full, Mode::Plan) => (&[Class::Look], &[]),
+        (Access::Full, _) => (&[], &[]),
+        (Access::ReadOnly, Mode::Plan | Mode::Auto) => (&[Class::Look], &[Class::Change, Class::Protected]),
+        (Access::ReadOnly, _) => (&[], &[Class::Change, Class::Protected]),
+        _ => (&[], &Class::ALL),
+    };
+    let numbers = |classes: &[Class]| classes.iter().map(|class| *class as i32).collect();
+    Narrowing {
+        name: "assistant".to_owned(),
+        session: conversation.id.clone(),
+        selectors: vec![conversation.selector.clone()],
+        browses: unasked.contains(&Class::Look),
+        unasked: numbers(unasked),
+        denied: numbers(denied),
+        ..Narrowing::default()
+    }
+}
+
+/// Whether the tool is offered at all.
+pub(crate) fn check(settings: ChatSettings, tool: &str) -> Result<(), Problem> {
+    let why = match (settings.access(), tool) {
+        (Access::None | Access::Unspecified, _) => "the conversation has no access, so only advise",
+        (Access::ReadOnly, CHANGE_ON | GENERATE | PLAN) => {
+            "the conversation is read-only; the operator can give it full access"
+        }
+        (_, PLAN) if settings.mode() != Mode::Plan => "a plan is proposed only in plan mode; make the calls one by one",
+        _ => return Ok(()),
+    };
+    Err(Problem::new(code::NOT_ALLOWED, why))
+}
+
+pub(crate) fn follows_plan(settings: ChatSettings) -> bool {
+    check(settings, PLAN).is_ok()
+}

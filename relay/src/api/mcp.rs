@@ -1,0 +1,84 @@
+//! `/mcp`, for clients that sign in by OAuth or bring a model's token.
+
+use axum::{
+    Json, Router,
+    extract::{Query, Request, State},
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{any, get},
+};
+use drover_identity::{Scope, origin_of};
+use drover_proto::{
+    code,
+    v1::{Narrowing, Problem},
+};
+use drover_tools::{Defaults, Fleet, Toolbox, mcp::Server};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Api;
+use crate::gate;
+
+const MCP_PATH: &str = "/mcp";
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource/mcp";
+
+/// The address's query. It can only narrow what the credential allows.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wishes {
+    nodes: Option<String>,
+    device: Option<String>,
+    origins: Option<String>,
+    max_nodes: Option<u32>,
+    tools: Option<String>,
+}
+
+pub(super) fn router(api: Api) -> Router {
+    let routes = Router::new().route(MCP_PATH, any(serve)).route(RESOURCE_METADATA, get(metadata));
+    drover_console::only_for_own_pages(routes.with_state(api.clone()), &api.console.origins)
+}
+
+/// RFC 9728.
+async fn metadata(request: Request) -> Response {
+    let origin = origin_of(&request.into_parts().0).unwrap_or_default();
+    let scopes = [Scope::Model.name()];
+    Json(json!({"resource": format!("{origin}{MCP_PATH}"), "authorization_servers": [origin], "scopes_supported": scopes})).into_response()
+}
+
+async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let origin = origin_of(&head).unwrap_or_default();
+    let server = async {
+        gate::admit_model(&api.authority, &api.hub, &head.headers).await?;
+        let narrowing = Narrowing {
+            selectors: wishes.nodes.into_iter().collect(),
+            origins: wishes.origins.iter().flat_map(|list| list.split(',')).map(String::from).collect(),
+            max_nodes: wishes.max_nodes.unwrap_or(0),
+            ..Narrowing::widest()
+        };
+        let bearer = head.headers.get(header::AUTHORIZATION).cloned().map(|value| (header::AUTHORIZATION, value));
+        let line = api.inward.signed(Some(narrowing.checked()?), move |call| call.headers_mut().extend(bearer.clone()));
+        let toolbox =
+            Toolbox::new(Fleet(line), Defaults { device: wishes.device, ..Defaults::default() }, Some(origin.clone()));
+        Ok::<_, Problem>(Server { toolbox, lists_all: wishes.tools.as_deref() == Some("all") })
+    };
+    match server.await {
+        Ok(server) => server.answer(Request::from_parts(head, body), false).await,
+        Err(problem) => refusal(&problem, &origin),
+    }
+}
+
+fn refusal(problem: &Problem, origin: &str) -> Response {
+    let status = match problem.code.as_str() {
+        code::NOT_SIGNED_IN => StatusCode::UNAUTHORIZED,
+        code::NOT_ALLOWED => StatusCode::FORBIDDEN,
+        code::UNREACHABLE => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::BAD_REQUEST,
+    };
+    let mut response =
+        (status, Json(json!({"error": problem.code, "error_description": problem.message}))).into_response();
+    let challenge = HeaderValue::try_from(format!("Bearer resource_metadata=\"{origin}{RESOURCE_METADATA}\"")).ok();
+    let challenge = challenge.filter(|_| status == StatusCode::UNAUTHORIZED);
+    response.headers_mut().extend(challenge.map(|challenge| (header::WWW_AUTHENTICATE, challenge)));
+    response
+}

@@ -1,0 +1,82 @@
+//! What a model may call, and which of its jobs wait for a person.
+
+use data_encoding::HEXLOWER;
+use drover_proto::{
+    access::{self, Need},
+    code, ids,
+    operations::{
+        Call,
+        browser::{KELPIE_APP, sandbox},
+    },
+    selector::Candidate,
+    v1::{Class, Kind, Narrowing, Problem, Sandbox, SubmitRequest},
+};
+
+use super::Operator;
+use crate::registry::View;
+
+/// Nothing that approves, manages or reveals is among them.
+const CALLS: [&str; 9] =
+    ["WhoAmI", "Describe", "ListNodes", "MatchNodes", "Submit", "Watch", "Cancel", "ListJobs", "Release"];
+
+/// How a model's job is to go.
+#[derive(Default)]
+pub(super) struct Course {
+    pub asks: bool,
+    pub sandbox: Option<Sandbox>,
+}
+
+pub(super) fn check_call(path: &str) -> Result<(), Problem> {
+    match path.strip_prefix("/drover.v1.Operator/") {
+        Some(method) if CALLS.contains(&method) => Ok(()),
+        _ => Err(Problem::new(code::NOT_ALLOWED, "a model's credential cannot do this; ask a person to")),
+    }
+}
+
+impl Operator {
+    pub(super) fn course(
+        &self,
+        (request, call): (&SubmitRequest, &Call),
+        needs: &[Need],
+        nodes: &[View<'_>],
+    ) -> Result<Course, Problem> {
+        let Some(model) = &self.who.model else { return Ok(Course::default()) };
+        let refuse = |why: String| Err(Problem::new(code::NOT_ALLOWED, why));
+        if access::is_interactive(call) {
+            return refuse("a model cannot be joined to a job".to_owned());
+        }
+        if let Some(denied) = needs.iter().map(Need::class).find(|class| model.denies(*class)) {
+            return refuse(format!("this model may not use the class `{}`; tell the operator", denied.name()));
+        }
+        if model.max_nodes > 0 && nodes.len() > model.max_nodes as usize {
+            return refuse(format!(
+                "this model may reach {} nodes in one call, and {} match; narrow the selector",
+                model.max_nodes,
+                nodes.len()
+            ));
+        }
+        let is_browsing = call.operation.kind == Kind::Device;
+        let is_own = is_browsing
+            && !request.signed_in_tabs
+            && sandbox::holds(call)
+            && nodes.iter().all(|node| node.label(KELPIE_APP.0) != Some(KELPIE_APP.1));
+        // Only its own tabs can be held to origins. A script there could still leak through a name's lookup.
+        let is_fenced = !model.origins.is_empty();
+        let is_free = |class: Class| match class {
+            Class::PageRead | Class::PageAct if is_own => model.browses,
+            Class::PageCookies if is_own => model.browses && !is_fenced,
+            // A page can send what is typed into it anywhere.
+            Class::Secrets if is_browsing => model.runs_unasked(class) && model.runs_unasked(Class::PageAct),
+            _ => model.runs_unasked(class),
+        };
+        let leaves_fence = is_fenced && (is_browsing && !is_own || call.params.contains_key("verify_url"));
+        let sandbox = is_own.then(|| Sandbox { partition: self.partition(model), origins: model.origins.clone() });
+        Ok(Course { asks: leaves_fence || !needs.iter().map(Need::class).all(is_free), sandbox })
+    }
+
+    /// No person can name a partition so.
+    fn partition(&self, model: &Narrowing) -> String {
+        let whose = format!("{} {} {:?}", self.caller.sign_in, model.session, model.origins);
+        format!("ephemeral-{}", HEXLOWER.encode(&ids::sha256(whose.as_bytes())[..8]))
+    }
+}

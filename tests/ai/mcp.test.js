@@ -1,0 +1,180 @@
+// With the official SDK as the client.
+
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { resolve } from 'node:path';
+import { test } from 'node:test';
+
+import { auth } from '@modelcontextprotocol/sdk/client/auth.js';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+
+import { Fleet, PASSWORD, servePages } from '../harness/fleet.js';
+import { Person } from '../harness/person.js';
+
+async function connect(t, transport) {
+  const client = new Client({ name: 'test', version: '1' });
+  await client.connect(transport);
+  t.after(() => client.close());
+  client.use = async (name, args = {}) => {
+    const { content, isError } = await client.callTool({ name, arguments: args });
+    const [head, text] = content.filter((block) => block.type === 'text').map((block) => block.text);
+    return { ...JSON.parse(head), text, isError, images: content.filter((block) => block.type === 'image') };
+  };
+  return client;
+}
+
+const onStdio = (t, fleet, ...flags) => connect(t, new StdioClientTransport({ command: 'drover', args: ['mcp', ...flags], ...fleet.options('home') }));
+const onHttp = (t, url, token) => connect(t, new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers: { authorization: `Bearer ${token}` } } }));
+const writing = (fleet, nodes) => ({ nodes, steps: [{ step: 'write', path: fleet.path('{{node}}.conf'), content: 'port 80\n' }] });
+
+test('a client lists, diagnoses and proposes, and a person approves in the CLI or the console', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1', 'web-2', 'db-1']);
+  const client = await onStdio(t, fleet, '--nodes', 'web-*');
+  const { tools } = await client.listTools();
+  assert(JSON.stringify(tools).length <= 8000);
+  const hints = (name) => tools.find((tool) => tool.name === name).annotations;
+  assert.deepEqual([hints('drover_look').readOnlyHint, hints('drover_run').destructiveHint], [true, true]);
+  assert.match((await client.use('drover_nodes')).text, /^web-\[1-2\] \(2\): server, ready[^\n]*\n$/);
+  await assert.rejects(client.use('drover_approve'), /there is no tool/);
+
+  writeFileSync(fleet.path('app.log'), `${'an ordinary line\n'.repeat(3000)}bind failed\n`);
+  const log = await client.use('drover_look', { nodes: 'all', at: 'file', argument: fleet.path('app.log') });
+  assert(log.text.length < 17_000 && log.text.includes('bind failed'));
+  assert.match((await client.use('drover_job', { job: log.job, offset: log.next_offset })).text, /^\s*an ordinary line/);
+  assert.equal((await client.use('drover_look', { nodes: 'db-1', at: 'system' })).error.code, 'no_match');
+
+  const change = await client.use('drover_change', writing(fleet, 'all'));
+  assert.deepEqual([change.status, change.link, fleet.read('web-1.conf')], ['pending', `${fleet.url}/jobs/${change.job}`, '']);
+  assert.match(change.text, /\+port 80/);
+  assert.match((await fleet.run('home', 'drover', ['approvals'])).stdout, /owner\/mcp.*proposed by a model/);
+  await fleet.drover('approve', change.job);
+  assert.deepEqual((await client.use('drover_job', { job: change.job, wait_s: 30 })).outcomes, { succeeded: 'web-[1-2] (2)' });
+  assert.deepEqual(['web-2.conf', 'db-1.conf'].map((name) => fleet.read(name)), ['port 80\n', '']);
+
+  const [command, unwanted] = [await client.use('drover_run', { nodes: 'web-1', command: 'echo $((6 * 7))' }), await client.use('drover_run', { nodes: 'web-1', command: 'echo > ran' })];
+  const person = await Person.owner(t, fleet);
+  await person.page.goto(command.link);
+  await person.sees('A model has proposed it.');
+  await person.inspect('proposed');
+  await person.confirm('Approve');
+  assert.match((await client.use('drover_job', { job: command.job, wait_s: 30 })).text, /42/);
+  await fleet.drover('deny', unwanted.job);
+  assert.deepEqual([(await client.use('drover_job', { job: unwanted.job })).isError, fleet.read('ran')], [true, '']);
+
+  await fleet.end('home');
+  await fleet.startRelay();
+  assert.equal((await client.use('drover_nodes')).nodes, 2);
+});
+
+test('its flags narrow what a model may do', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1', 'web-2']);
+  const client = await onStdio(t, fleet, '--allow', 'change', '--deny', 'command', '--max-nodes', '1', '--tools', 'all');
+  assert((await client.listTools()).tools.some((tool) => tool.name === 'kelpie_get_page_text'));
+  assert.match((await client.use('drover_change', writing(fleet, 'all'))).error.message, /may reach 1 nodes/);
+  assert.equal((await client.use('drover_change', writing(fleet, 'web-1'))).status, 'done');
+  assert.equal((await client.use('drover_run', { nodes: 'web-1', command: 'id' })).error.code, 'not_allowed');
+  assert.equal((await client.use('drover_change', { ...writing(fleet, 'web-2'), check: 'id' })).error.code, 'not_allowed');
+  assert.deepEqual([fleet.read('web-1.conf'), fleet.read('web-2.conf')], ['port 80\n', '']);
+  for (const flags of [['--allow', 'shell'], ['--origins', 'a;b'], ['--nodes', 'state=ready'], ['--http', '--bind', '0.0.0.0']]) {
+    assert.equal((await fleet.attempt('mcp', ...flags)).code, 2, flags.join(' '));
+  }
+});
+
+test('a model browses in empty tabs of its own, within its origins, by Kelpie’s names too', async (t) => {
+  const fleet = await Fleet.start(t, [], ['kiosk']);
+  const reached = [];
+  const elsewhere = createServer(({ url }, response) => response.end(String(reached.push(url))));
+  await once(elsewhere.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => elsewhere.close().closeAllConnections());
+  const outside = `http://127.0.0.1:${elsewhere.address().port}`;
+  const site = await servePages(t, {
+    '/login': '<title>Mine</title><script>document.cookie = "who=ada"</script>signed in',
+    '/': `<img src="${outside}/pixel"><p id=who></p><button onclick="who.textContent = 'pressed'">Go</button><script>who.textContent = 'cookie: [' + document.cookie + ']'</script>`,
+  });
+  await fleet.drover('browser', 'kiosk', 'navigate', '--url', `${site}/login`);
+  const client = await onStdio(t, fleet, '--origins', site);
+  const browse = (method, params, rest) => client.use('drover_browser', { method, params, ...rest });
+  assert.equal((await browse('navigate', { url: site })).status, 'done');
+  assert.match((await browse('get-page-text')).text, /cookie: \[\]/);
+  assert.doesNotMatch((await browse('get-tabs')).text, /Mine/);
+  const [{ id: tabId }] = (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.tabs.filter((tab) => tab.title === 'Mine');
+  assert.equal((await browse('get-page-text', { tabId })).isError, true);
+  assert.equal((await client.use('kelpie_click', { selector: 'button', device: 'kiosk' })).success, true);
+  assert.match((await client.use('kelpie_extension', { name: 'kelpie_get_page_text', arguments: {} })).data.content, /pressed/);
+  assert.equal((await client.use('kelpie_browser_control', { request: { version: 1, method: 'documentation' } })).success, true);
+  const { images } = await client.use('kelpie_screenshot');
+  assert.equal(Buffer.from(images[0].data, 'base64').toString('latin1', 1, 4), 'PNG');
+  assert.equal((await browse('navigate', { url: `${outside}/?leak` })).isError, true);
+  assert.deepEqual(reached, []);
+
+  await fleet.addPerson('ada', 'operator');
+  assert.match((await (await fleet.as('ada'))('browser', 'kiosk', 'reload')).results[0].error.message, /owner\/mcp has leased it/);
+  const theirs = await browse('get-page-text', {}, { signed_in: true });
+  assert.equal(theirs.status, 'pending');
+  await fleet.drover('approve', theirs.job);
+  assert.match((await client.use('drover_job', { job: theirs.job })).text, /signed in/);
+  await client.close();
+  const { results } = await (await fleet.as('ada'))('browser', 'kiosk', 'get-tabs');
+  assert.deepEqual(results[0].value.tabs.map((tab) => tab.title), ['Mine']);
+});
+
+test('over HTTP it passes the conformance suite’s scenarios for a server of tools', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1']);
+  const { mcp } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'mcp');
+  for (const scenario of ['server-initialize', 'ping', 'tools-list', 'dns-rebinding-protection']) {
+    const { code, stdout, stderr } = await fleet.run('home', resolve('node_modules/.bin/conformance'), ['server', '--url', mcp, '--scenario', scenario]);
+    assert.equal(code, 0, stdout + stderr);
+    assert.match(stdout, /Passed: ([1-9]\d*)\/\1, 0 failed/);
+  }
+  fleet.prefix = ['env', 'DROVER_MCP_KEY=0123456789abcdef'];
+  const { mcp: locked } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'locked');
+  await assert.rejects(onHttp(t, locked, 'wrong'), /DROVER_MCP_KEY/);
+  assert.equal((await (await onHttp(t, locked, '0123456789abcdef')).use('drover_nodes')).nodes, 1);
+});
+
+test('the relay’s own /mcp signs a client in by OAuth, and no model’s credential approves', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1']);
+  const [serverUrl, kept] = [`${fleet.url}/mcp`, {}];
+  const redirectUrl = `${await servePages(t, { '/callback': 'Signed in' })}/callback`;
+  const authProvider = {
+    redirectUrl,
+    clientMetadata: { client_name: 'test', redirect_uris: [redirectUrl] },
+    clientInformation: () => kept.client,
+    saveClientInformation: (client) => void (kept.client = client),
+    tokens: () => kept.tokens,
+    saveTokens: (tokens) => void (kept.tokens = tokens),
+    codeVerifier: () => kept.verifier,
+    saveCodeVerifier: (verifier) => void (kept.verifier = verifier),
+    redirectToAuthorization: (url) => void (kept.url = url),
+  };
+  const transport = () => new StreamableHTTPClientTransport(new URL(serverUrl), { authProvider });
+  await assert.rejects(connect(t, transport()), /Unauthorized/);
+  const person = await Person.arrive(t, fleet);
+  person.elsewhere = redirectUrl;
+  await person.page.goto(kept.url.href);
+  await person.sees('Anything else will wait for your approval');
+  await person.fill('User name', 'owner');
+  await person.fill('Password', PASSWORD);
+  await person.press('Sign in');
+  await person.page.waitForURL(/callback\?/, { waitUntil: 'commit' });
+  await auth(authProvider, { serverUrl, authorizationCode: new URL(person.page.url()).searchParams.get('code') });
+  const client = await connect(t, transport());
+  assert.equal((await client.use('drover_look', { nodes: 'web-1', at: 'system' })).status, 'done');
+  assert.equal((await client.use('drover_run', { nodes: 'web-1', command: 'echo > ran' })).status, 'pending');
+  await auth(authProvider, { serverUrl });
+  const decide = { method: 'POST', body: new Uint8Array(5), headers: { 'content-type': 'application/grpc-web', authorization: `Bearer ${kept.tokens.access_token}` } };
+  assert.match(decodeURIComponent((await fetch(`${fleet.url}/web/drover.v1.Operator/Decide`, decide)).headers.get('grpc-message')), /a model's credential cannot/);
+
+  await assert.rejects(onHttp(t, serverUrl, (await fleet.drover('token', 'create', '--role', 'admin')).token), /only a model's credential/);
+  const { token } = await fleet.drover('token', 'create', '--role', 'admin', '--for-model');
+  const { job, status } = await (await onHttp(t, serverUrl, token)).use('drover_change', writing(fleet, 'web-1'));
+  assert.equal(status, 'pending');
+  const withToken = async (...args) => (await fleet.run('ci', 'env', [`DROVER_TOKEN=${token}`, 'drover', ...args])).code;
+  assert.equal(await withToken('approve', job), 4);
+  assert.equal(await withToken('file', 'web-1', 'write', fleet.path('ran'), '--content', 'x', '--yes'), 4);
+  assert.deepEqual([fleet.read('ran'), fleet.read('web-1.conf')], ['', '']);
+});
