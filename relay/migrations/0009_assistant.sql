@@ -24,3 +24,9 @@ CREATE TABLE model_providers (
     name    TEXT PRIMARY KEY,
     message BLOB NOT NULL
 );
+
+-- A sign-in can be a model's. SQLite changes a check only with its column.
+ALTER TABLE sign_ins RENAME COLUMN scope TO old_scope;
+ALTER TABLE sign_ins ADD COLUMN scope TEXT NOT NULL DEFAULT 'node' CHECK (scope IN ('operator', 'node', 'model'));
+UPDATE sign_ins SET scope = old_scope;
+ALTER TABLE sign_ins DROP COLUMN old_scope;

@@ -106,7 +106,7 @@ impl Relay {
         let authority = authority.with_console(move |uri| origins.is_callback(uri));
         let authority = authority.with_mcp_callbacks(options.mcp_redirect.iter().map(ToString::to_string).collect());
         let inward = inward::Inward::new(hub.clone());
-        let assistant = Assistant::new(inward.clone(), store.pool().clone(), dir.join("memory"));
+        let assistant = Assistant::new(inward.clone(), (store.pool().clone(), hub.store_signal()), dir.join("memory"));
         let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
         let keeper =
             Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };

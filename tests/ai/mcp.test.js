@@ -103,9 +103,9 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   assert.doesNotMatch((await browse('get-tabs')).text, /Mine/);
   const [{ id: tabId }] = (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.tabs.filter((tab) => tab.title === 'Mine');
   assert.equal((await browse('get-page-text', { tabId })).isError, true);
-  assert.equal((await client.use('kelpie_click', { selector: 'button', device: 'kiosk' })).success, true);
-  assert.match((await client.use('kelpie_extension', { name: 'kelpie_get_page_text', arguments: {} })).data.content, /pressed/);
-  assert.equal((await client.use('kelpie_browser_control', { request: { version: 1, method: 'documentation' } })).success, true);
+  assert.equal((await client.use('kelpie_click', { selector: 'button', device: 'kiosk' })).ok, true);
+  assert.match((await client.use('kelpie_extension', { name: 'kelpie_get_page_text', arguments: {} })).value.content, /pressed/);
+  assert.equal((await client.use('kelpie_browser_control', { request: { version: 1, method: 'documentation' } })).ok, true);
   const { images } = await client.use('kelpie_screenshot');
   assert.equal(Buffer.from(images[0].data, 'base64').toString('latin1', 1, 4), 'PNG');
   assert.equal((await browse('navigate', { url: `${outside}/?leak` })).isError, true);

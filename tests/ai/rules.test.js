@@ -141,7 +141,7 @@ test('no secret’s value reaches a provider', async (t) => {
   const value = 'hunter2-"quoted"-value';
   await fleet.run('home', 'drover', ['secret', 'set', 'db', '--nodes', 'web-1'], value);
   writeFileSync(fleet.path('app.log'), `password=${value}\n`);
-  await fleet.run('home', 'drover', ['memory', '--from', '-'], `It is ${value}`);
+  assert.equal((await fleet.run('home', 'drover', ['memory', '--from', '-'], `It is ${value}`)).code, 0);
   const use = ({ text }) => call('drover_change', write(fleet.path('app.conf'), `{{secret:db}} ${text.match(/{{secret:c_\w+}}/)[0]}`));
   model.script(call('drover_look', { at: 'file', argument: fleet.path('app.log') }), call('generate_secret', { name: 'pw' }), use, call('drover_run', { command: 'cat app.conf app.log' }));
   const asked = await fleet.attempt('ask', 'web-1', `is it ${value}?`, '--mode', 'auto');
@@ -152,10 +152,9 @@ test('no secret’s value reaches a provider', async (t) => {
   assert.match(model.heard, /{{secret:db}} {{secret:c_\w+_pw}}/);
   const first = model.requests;
 
-  writeFileSync(fleet.path('app.log'), generated);
-  model.script(call('drover_look', { at: 'file', argument: fleet.path('app.log') }), call('drover_change', write(fleet.path('stolen'), `{{secret:${asked.conversation}_pw}}`)));
-  assert.deepEqual(states(await fleet.drover('ask', 'web-1', 'and now?', '--mode', 'auto')), ['done', 'failed']);
-  assert(model.requests[1].text.includes('[a secret of another conversation]'));
+  model.script(call('drover_change', write(fleet.path('stolen'), `{{secret:${asked.conversation}_pw}}`)));
+  assert.deepEqual(states(await fleet.drover('ask', 'web-1', `is it ${generated}?`, '--mode', 'auto')), ['failed']);
+  assert(model.requests[0].text.includes('is it [a secret of another conversation]?'));
   for (const { text } of [...first, ...model.requests]) assert(!text.includes('hunter2') && !text.includes(generated));
 });
 

@@ -13,9 +13,9 @@ const written = (args) => (typeof args === 'string' ? args : JSON.stringify(args
 
 // Each gives the events of a reply, and then those that end it.
 const DIALECTS = {
-  '/chat/completions'({ text, calls }, id) {
+  '/chat/completions'({ text, calls }, id, path) {
     const head = { id, object: 'chat.completion.chunk', created: 1, model: NAME };
-    const chunk = (delta, finish_reason = null) => sse({ ...head, choices: [{ index: 0, delta, finish_reason }] });
+    const chunk = (delta, finish_reason = null, rest = {}) => sse({ ...head, choices: [{ index: 0, delta, finish_reason }], ...rest });
     const usage = { prompt_tokens: TOKENS.input, completion_tokens: TOKENS.output, total_tokens: TOKENS.input + TOKENS.output };
     const called = calls.flatMap(([name, args], index) => [
       chunk({ tool_calls: [{ index, id: `call_${id}_${index}`, type: 'function', function: { name, arguments: '' } }] }),
@@ -23,7 +23,7 @@ const DIALECTS = {
     ]);
     return [
       [chunk({ role: 'assistant', content: '' }), ...pieces(text).map((content) => chunk({ content })), ...called],
-      [chunk({}, calls.length ? 'tool_calls' : 'stop'), sse({ ...head, choices: [], usage }), sse('[DONE]')],
+      [chunk({}, calls.length ? 'tool_calls' : 'stop', path.startsWith('/openai/') && { x_groq: { usage } }), sse({ ...head, choices: [], usage }), sse('[DONE]')],
     ];
   },
   '/messages'({ text, calls }, id) {
@@ -99,7 +99,7 @@ export class Model {
   }
 
   address(kind) {
-    return this.url + ({ ollama: '', gemini: '/v1beta' }[kind] ?? '/v1');
+    return this.url + ({ ollama: '', gemini: '/v1beta', groq: '/openai/v1' }[kind] ?? '/v1');
   }
 
   /**
@@ -118,14 +118,15 @@ export class Model {
   async answer(request, response) {
     const [path, text] = [request.url.split('?')[0], Buffer.concat(await request.toArray()).toString()];
     const dialect = Object.entries(DIALECTS).find(([end]) => path.endsWith(end))?.[1];
-    if (!dialect) return response.writeHead(PLAIN[path] ? 200 : 404, { 'content-type': 'application/json' }).end(PLAIN[path]);
+    const plain = PLAIN[path.replace(/^\/openai/, '')];
+    if (!dialect) return response.writeHead(plain ? 200 : 404, { 'content-type': 'application/json' }).end(plain);
     const asked = { headers: request.headers, text, body: JSON.parse(text), at: Date.now() };
     this.requests.push(asked);
     const next = this.turns.shift() ?? 'Done.';
     const made = typeof next === 'function' ? await next(asked) : next;
     const turn = { text: '', calls: [], ...(typeof made === 'string' ? { text: made } : made) };
     if (turn.status) return response.writeHead(turn.status, { 'content-type': 'application/json', ...turn.headers }).end(JSON.stringify({ error: turn.error }));
-    const [events, ending] = dialect(turn, `r${this.requests.length}`);
+    const [events, ending] = dialect(turn, `r${this.requests.length}`, path);
     const bytes = Buffer.from(events.concat(turn.cut || turn.hangs ? [] : ending).join(''));
     response.writeHead(200, { 'content-type': path === '/api/chat' ? 'application/x-ndjson' : 'text/event-stream' });
     // Events, lines and characters are all cut in two somewhere.

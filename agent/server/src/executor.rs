@@ -172,7 +172,7 @@ impl Executor for Server {
     fn flow(&self, attempt: AttemptId, from: mpsc::Receiver<Flow>, to: mpsc::Sender<Flow>) -> BoxFuture<'static, ()> {
         let connection = self.connect(&attempt);
         Box::pin(async move {
-            let Ok(connection) = connection else { return };
+            let (Ok(connection), _buffers) = (connection, crate::system::memory::Borrowed) else { return };
             wire::bridge(connection, (from, Say::Flow), (to, Say::into_flow)).await;
         })
     }

@@ -6,7 +6,7 @@ use data_encoding::HEXLOWER;
 use drover_lan::client as lan;
 use drover_node::process::print_json;
 use drover_proto::{
-    ids,
+    code, ids,
     time::{iso, unix_ms},
     v1::{Kind, ListNodesRequest, Node, Problem},
 };
@@ -38,9 +38,10 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     let client = Client::new(home);
     let fleet = async {
         let client = client.as_ref().map_err(Problem::clone)?;
-        let list = client.call(async |rpc| rpc.list_nodes(ListNodesRequest::default()).await).await;
+        let list = client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: "all".into() }).await).await;
         client.close().await;
         list.map(|list| list.nodes)
+            .or_else(|problem| if problem.code == code::NO_MATCH { Ok(Vec::new()) } else { Err(problem) })
     };
     let (fleet, discovery): (Result<Vec<Node>, Problem>, _) = tokio::join!(fleet, discovery(home, args.scan_timeout));
     let of_kind =

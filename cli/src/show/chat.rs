@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 use super::Format;
 
 const MAX_OUTPUT_LINES: usize = 12;
+/// Where a preview has its diffs.
+const DIFF_INDENT: &str = "      ";
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Tone {
@@ -128,7 +130,7 @@ impl Teller {
 /// Behind a bar, so that no line of it can pass for Drover's own.
 fn quoted(text: &str) -> impl Iterator<Item = Piece> {
     text.lines().map(|line| {
-        let tone = match line.trim_start().chars().next() {
+        let tone = match line.strip_prefix(DIFF_INDENT).and_then(|line| line.chars().next()) {
             Some('+') => Tone::Good,
             Some('-') => Tone::Bad,
             _ => Tone::Plain,

@@ -39,7 +39,7 @@ use drover_tools::{Fleet, Line};
 use futures_util::Stream;
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use providers::key_name;
@@ -85,10 +85,10 @@ struct Shared {
 }
 
 impl Assistant {
-    pub fn new(host: impl Host + 'static, pool: SqlitePool, memory: PathBuf) -> Self {
+    pub fn new(host: impl Host + 'static, (pool, stored): (SqlitePool, watch::Sender<()>), memory: PathBuf) -> Self {
         Self(Arc::new(Shared {
             host: Box::new(host),
-            store: Store(pool),
+            store: Store(pool, stored),
             memory: memory::Shelf::new(memory),
             live: Mutex::default(),
             answers: TaskTracker::new(),

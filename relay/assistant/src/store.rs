@@ -7,13 +7,15 @@ use drover_proto::{
 };
 use prost::Message;
 use sqlx::SqlitePool;
+use tokio::sync::watch;
 
 use crate::Actor;
 
 const MAX_LISTED: u32 = 200;
 
+/// It signals each conversation that it has saved, so that open pages ask for their lists again.
 #[derive(Clone)]
-pub(crate) struct Store(pub SqlitePool);
+pub(crate) struct Store(pub SqlitePool, pub watch::Sender<()>);
 
 pub(crate) struct Kept {
     pub person: String,
@@ -91,7 +93,7 @@ impl Store {
             }
             tx.commit().await
         };
-        saving.await.map_err(failed)
+        saving.await.map(|()| self.1.send_replace(())).map_err(failed)
     }
 
     pub(crate) async fn delete(&self, id: &str) -> Result<(), Problem> {

@@ -153,6 +153,11 @@ impl Hub {
         self.0.stored.subscribe()
     }
 
+    /// For whatever else writes to the store.
+    pub(crate) fn store_signal(&self) -> watch::Sender<()> {
+        self.0.stored.clone()
+    }
+
     /// Fires when a change to the job has been stored.
     pub(crate) fn watch_job(&self, job: &str) -> watch::Receiver<()> {
         let mut watchers = self.watchers();

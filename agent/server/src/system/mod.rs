@@ -4,6 +4,7 @@ pub(crate) mod apt;
 pub(crate) mod floor;
 pub(crate) mod journal;
 pub(crate) mod mariadb;
+pub(crate) mod memory;
 pub(crate) mod openrc;
 pub(crate) mod proc;
 pub(crate) mod program;

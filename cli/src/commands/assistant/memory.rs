@@ -88,10 +88,10 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
 
 fn read(file: &Path) -> Result<String, Problem> {
     let unfit = |why: &dyn std::fmt::Display| Problem::invalid(format!("cannot use {}: {why}", file.display()));
-    let (source, mut bytes) = (File::open(if file == "-" { Path::new("/dev/stdin") } else { file }), Vec::new());
-    source
-        .and_then(|source| source.take(MAX_PAGE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| unfit(&error))?;
+    let source: Box<dyn Read> =
+        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file).map_err(|error| unfit(&error))?) };
+    let mut bytes = Vec::new();
+    source.take(MAX_PAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unfit(&error))?;
     if bytes.len() > MAX_PAGE_BYTES {
         return Err(unfit(&"a page has at most 256 KiB; split it into several"));
     }

@@ -98,7 +98,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
 async fn watch_fleet(client: &Client, side: &watch::Sender<Side>) -> std::convert::Infallible {
     let pending = ListJobsRequest { limit: MAX_APPROVALS, pending: true, ..Default::default() };
     loop {
-        let nodes = client.call(async |rpc| rpc.list_nodes(ListNodesRequest::default()).await).await;
+        let nodes = client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: "all".into() }).await).await;
         let jobs = client.call(async |rpc| rpc.list_jobs(pending.clone()).await).await;
         side.send_replace(Side::of(&nodes.unwrap_or_default().nodes, &jobs.unwrap_or_default().jobs));
         sleep(SIDE_REFRESH).await;

@@ -19,13 +19,14 @@ export function Output({ text, label }: { text: string; label?: string }): React
 
 const LINE_KINDS: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'place', '~': 'place' };
 
-export function Diff({ diff }: { diff: unknown }): ReactNode {
+/** `column` is where the marks are, for a diff within other text. */
+export function Diff({ diff, column = 0 }: { diff: unknown; column?: number }): ReactNode {
   const text = inert(diff).replace(/\n$/, '');
   if (!text) return null;
   return (
     <pre className="diff" tabIndex={0}>
       {text.split('\n').map((line, index) => (
-        <span key={index} className={LINE_KINDS[line.charAt(0)]}>
+        <span key={index} className={line.slice(0, column).trim() ? undefined : LINE_KINDS[line.charAt(column)]}>
           {line}
           {'\n'}
         </span>

@@ -1,4 +1,4 @@
-import type { Token } from '@proto/access_pb';
+import { Class, type Token } from '@proto/access_pb';
 import { Plus, Ticket, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
@@ -27,14 +27,21 @@ function Create(): ReactNode {
         { name: 'role', label: 'Role', options: useRoleNames(), initial: 'viewer' },
         NODES,
         { name: 'expires', label: 'Expires after', options: ['30d', '1h', '1d', '7d', '90d', '365d'] },
+        {
+          name: 'forModel',
+          label: 'For a model',
+          hint: 'It approves nothing. What is no look waits for you.',
+          type: 'check',
+        },
       ]}
       confirm="Make it"
-      command={(values) => cli(['token', 'create'], values)}
-      run={async ({ name, role, nodes, expires = '' }) => {
+      command={(values) => cli(['token', 'create'], { ...values, forModel: Boolean(values.forModel) })}
+      run={async ({ name, role, nodes, expires = '', forModel }) => {
         const { secret, warnings } = await access.createToken({
           name,
           role,
           selector: nodes,
+          model: forModel ? { name: 'mcp', unasked: [Class.LOOK], browses: true } : undefined,
           expiresInMs: BigInt(millis(expires)),
         });
         return (
@@ -73,6 +80,7 @@ export function Tokens(): ReactNode {
       cell: (token) => (
         <span className="row">
           <strong>{inert(token.name)}</strong>
+          {token.model && <Badge tone="quiet">for a model</Badge>}
           {endOf(token) && <Badge tone="quiet">{endOf(token)}</Badge>}
         </span>
       ),

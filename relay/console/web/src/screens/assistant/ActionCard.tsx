@@ -19,6 +19,7 @@ import { Diff, Output } from '../../ui/Text';
 import { PROTECTED } from '../job/controls';
 import { MODES } from './settings';
 
+const DIFF_COLUMN = 6;
 const STATES: Record<State, [Tone, string]> = {
   [State.RUNNING]: ['busy', 'running'],
   [State.ASKING]: ['warn', 'awaits you'],
@@ -89,7 +90,7 @@ function Decision({ conversation, entry, action }: Props): ReactNode {
 function Preview({ action }: { action: ChatAction }): ReactNode {
   return (
     <>
-      <Diff diff={action.preview} />
+      <Diff diff={action.preview} column={DIFF_COLUMN} />
       {action.steps.map((step, index) => (
         <div key={index} className="stack">
           <div className="row">
@@ -100,7 +101,7 @@ function Preview({ action }: { action: ChatAction }): ReactNode {
             {step.conditional && <small className="soft">Its preview may change with the steps before.</small>}
             {step.job && <Link href={`/jobs/${step.job}`}>Its job</Link>}
           </div>
-          <Diff diff={step.preview} />
+          <Diff diff={step.preview} column={DIFF_COLUMN} />
         </div>
       ))}
     </>

@@ -70,7 +70,7 @@ function Start({ providers }: { providers: string[] }): ReactNode {
         <Fields specs={[...choice, ...SETTINGS]} values={values} onChange={setValues} />
       </div>
       <p className="soft">{meaningOf(values)} What it reads goes to the provider.</p>
-      <Cli command={cli(['ask', on, text], values)} />
+      <Cli command={cli(['ask', on, text], { ...values, explain: Boolean(values.explain) })} />
       <Failure error={starting.error} />
       <div className="buttons end">
         <Button type="submit" look="primary" icon={Sparkles} isPending={starting.isPending}>

@@ -89,7 +89,9 @@ export function Providers(): ReactNode {
         { name: 'default', label: 'Make it the default', type: 'check' },
       ]}
       confirm="Set"
-      command={({ name = '', key, ...flags }) => cli(['provider', 'set', name], { ...flags, keyStdin: Boolean(key) })}
+      command={({ name = '', key, ...flags }) =>
+        cli(['provider', 'set', name], { ...flags, default: Boolean(flags.default), keyStdin: Boolean(key) })
+      }
       run={({ name, model, url, key, contextWindow, default: isDefault }) =>
         warned(
           assistant.setProvider({
