@@ -125,7 +125,7 @@ async fn only_health_and_sign_in_are_served_without_a_valid_token() {
                 assert_eq!(connection.fetch(request).await.unwrap().headers()["grpc-status"], "16", "{path}");
             }
         }
-        for (path, status) in [("/health", 200), ("/", 404)] {
+        for (path, status) in [("/health", 200), ("/assets/none", 404)] {
             assert_eq!(
                 connection.fetch(http::Request::get(path).body(Vec::new()).unwrap()).await.unwrap().status(),
                 status

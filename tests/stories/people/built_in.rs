@@ -62,7 +62,7 @@ fn a_second_factor_is_asked_for_until_an_admin_resets_it() {
     fleet.login_as("thief", "ada", PASSWORD, &["--totp", &code]).exits(4).says("has been used");
     fleet.drover(&["people", "reset-totp", "ada"]).exits(0);
     fleet.login_as("other", "ada", PASSWORD, &[]).exits(0);
-    audited(&fleet, "ada sign_in % by a password and a one-time code");
+    audited(&fleet, "ada sign_in % by a password and a one-time code from %");
 }
 
 #[test]

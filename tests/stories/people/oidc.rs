@@ -54,7 +54,7 @@ fn a_person_is_their_subject_whatever_they_are_called_also_behind_a_proxy_and_af
         [&ada["issuer"], &ada["subject"], &ada["groups"]],
         [&json!(provider.issuer()), &json!("u1"), &json!(["dev", "ops"])]
     );
-    audited(&fleet, &format!("ada sign_in % by {}", provider.issuer()));
+    audited(&fleet, &format!("ada sign_in % by {} from %", provider.issuer()));
     Process::feeding(&mut fleet.cli_in("ada", &["passwd", "--password-stdin"]), PASSWORD)
         .wait()
         .exits(2)

@@ -61,8 +61,7 @@ impl Relay {
         let options = SqliteConnectOptions::new().filename(dir.path().join("relay.db")).create_if_missing(true);
         let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off);
         let pool = SqlitePool::connect_with(options).await.unwrap();
-        sqlx::raw_sql(include_str!("../../../migrations/0001_identity.sql")).execute(&pool).await.unwrap();
-        sqlx::raw_sql(include_str!("../../../migrations/0005_people.sql")).execute(&pool).await.unwrap();
+        sqlx::migrate!("../migrations").run(&pool).await.unwrap();
         let seen = Arc::default();
         let authority = open(&pool, RELAY_ID, &seen).await;
         assert!(!authority.has_owner().await.unwrap());
