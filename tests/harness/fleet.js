@@ -33,6 +33,8 @@ export class Fleet {
   processes = new Map();
   /** Words to put before whatever is served from now on. */
   prefix = [];
+  /** What else is to end with it. */
+  partings = [];
 
   /** Everything ends with the test `t`. */
   static async start(t, servers = [], devices = [], args = ['relay']) {
@@ -82,6 +84,7 @@ export class Fleet {
   }
 
   async stop() {
+    await Promise.all(this.partings.map((end) => end()));
     await Promise.all([...this.processes.keys()].map((home) => this.end(home)));
     rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
   }

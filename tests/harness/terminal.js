@@ -10,8 +10,9 @@ export class Terminal {
   /** Runs a shell command as the fleet's owner, and then prints its exit code. */
   static async open(fleet, command, columns = 100) {
     const terminal = Object.assign(new Terminal(), { fleet, socket: fleet.path(`tmux-${++terminals}`) });
-    const script = `trap : INT; ${command}; echo "[exit $?]"; while [ -e ${terminal.socket} ]; do sleep 1; done`;
+    const script = `trap : INT; ${command}; echo "[exit $?]"; exec sleep infinity`;
     await terminal.tmux('new-session', '-d', '-x', String(columns), '-y', '40', 'sh', '-c', script);
+    fleet.partings.push(() => terminal.tmux('kill-server'));
     return terminal;
   }
 

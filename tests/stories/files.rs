@@ -121,7 +121,9 @@ fn the_largest_binary_file_arrives_whole_and_a_larger_one_is_refused() {
     let (mut rng, local) = (fastrand::Rng::with_seed(1), servers.fleet.path("local"));
     let mut bytes: Vec<u8> = std::iter::repeat_with(|| rng.u8(..)).take(1 << 20).collect::<Vec<_>>().repeat(20);
     fs::write(&local, &bytes).unwrap();
-    servers.change_file("write", "big", &["--from", "local", "--mode", "755"]).exits(0).says("20971520 bytes");
+    // Unoptimised, each pass over this much JSON takes seconds.
+    let args = ["--json", "file", "all", "write", &servers.each("big"), "--from", "local", "--mode", "755", "--yes"];
+    servers.fleet.spawn(&args).wait_for(6 * crate::harness::PATIENCE).exits(0).says("20971520 bytes");
     assert!(fs::read(servers.file(1, "big")).unwrap() == bytes && mode(&servers, "big") == 0o755);
     bytes.push(0);
     fs::write(&local, &bytes).unwrap();
