@@ -1,10 +1,12 @@
 //! The part of a node that holds the link and the journal, whatever the node executes.
 
+pub mod doctor;
 pub mod journal;
 pub mod lan;
 pub mod ledger;
 pub mod mdns;
 pub mod process;
+pub mod simulation;
 
 mod enrolment;
 mod executor;

@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Frames that may wait for the worker while it syncs the journal.
-const INBOX: usize = 256;
+pub(crate) const INBOX: usize = 256;
 
 /// Given once, when the node is first linked, or as soon as it is plain that it will not be for now.
 pub struct Ready {
@@ -108,7 +108,7 @@ pub async fn run<E: Executor>(
         tokio::spawn(
             Worker::new(
                 ledger,
-                journal,
+                Some(journal),
                 executor.clone(),
                 hello.name.clone(),
                 set_activity,
@@ -130,7 +130,7 @@ pub async fn run<E: Executor>(
             return Ok(());
         };
         let link = Link {
-            dir,
+            dir: Some(dir),
             key: enrolment.key()?,
             enrolment,
             sign_ins,
@@ -190,7 +190,7 @@ async fn settle(
     Ok(Profile { name, access, enrolment: Some(enrolment) })
 }
 
-fn introduction(options: &Options, profile: &Profile, ceiling: Ceiling, executor: &impl Executor) -> Hello {
+pub(crate) fn introduction(options: &Options, profile: &Profile, ceiling: Ceiling, executor: &impl Executor) -> Hello {
     let enrolment = profile.enrolment.as_ref();
     let earlier_name = enrolment.and_then(|enrolment| Some(enrolment.admitted.as_ref()?.name.clone()));
     let own_labels = enrolment.map(|enrolment| enrolment.labels.clone()).unwrap_or_default();

@@ -10,6 +10,7 @@ use drover_proto::{
     text::{inert, inert_json},
     v1::Problem,
 };
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -17,16 +18,31 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{Executor, Options, Ready};
 
-/// Logs to stderr. `DROVER_LOG` takes a level, or a list such as `drover=debug,quinn=info`.
 pub fn start_logging() -> Result<(), Problem> {
+    start_logging_at(Level::INFO)
+}
+
+/// Logs to stderr. `DROVER_LOG` takes a level, or a list such as `drover=debug,quinn=info`.
+pub fn start_logging_at(usual: Level) -> Result<(), Problem> {
     let targets = match std::env::var("DROVER_LOG") {
         Ok(text) => text.parse().map_err(|error| Problem::invalid(format!("DROVER_LOG: {error}; try `debug`")))?,
-        Err(_) => Targets::new().with_target("drover", Level::INFO).with_default(Level::ERROR),
+        Err(_) => Targets::new().with_target("drover", usual).with_default(Level::ERROR),
     };
     // A log on a full disk must not take the process down.
-    let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let plain = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let format = match std::env::var("DROVER_LOG_FORMAT").unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        "" | "text" => plain.with_target(false).boxed(),
+        "json" => plain.json().flatten_event(true).with_span_list(false).boxed(),
+        _ => return Err(Problem::invalid("DROVER_LOG_FORMAT is text or json")),
+    };
     tracing_subscriber::registry().with(targets).with(format).init();
     Ok(())
+}
+
+/// Raises this process's limit on open files as far as it may, and returns that.
+pub fn allow_many_files() -> u64 {
+    let (usual, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).map_or(usual, |()| most)
 }
 
 /// Cancelled by SIGINT or SIGTERM.

@@ -77,6 +77,8 @@ pub(crate) struct Worker<E> {
     ledger: Ledger,
     /// Away only while a blocking thread writes to it.
     journal: Option<Journal>,
+    /// It never had a journal, and its records go nowhere.
+    is_simulated: bool,
     executor: Arc<E>,
     name: String,
     activity: watch::Sender<Activity>,
@@ -99,7 +101,7 @@ pub(crate) struct Worker<E> {
 impl<E: Executor> Worker<E> {
     pub(crate) fn new(
         ledger: Ledger,
-        journal: Journal,
+        journal: Option<Journal>,
         executor: Arc<E>,
         name: String,
         activity: watch::Sender<Activity>,
@@ -109,7 +111,8 @@ impl<E: Executor> Worker<E> {
         let (phases, entered) = mpsc::unbounded_channel();
         Self {
             ledger,
-            journal: Some(journal),
+            is_simulated: journal.is_none(),
+            journal,
             executor,
             name,
             activity,
@@ -249,7 +252,7 @@ impl<E: Executor> Worker<E> {
 
     async fn write(&mut self, records: &[Record], durable: bool) -> io::Result<()> {
         let appended = self.journal.as_mut().is_some_and(|journal| journal.append(records));
-        if appended && (!durable || self.with_journal(Journal::sync).await.is_ok()) {
+        if self.is_simulated || appended && (!durable || self.with_journal(Journal::sync).await.is_ok()) {
             return Ok(());
         }
         let snapshot = self.ledger.snapshot();

@@ -6,8 +6,8 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, assistant, browser, change, contexts, describe, export, fleet, jobs, lan, lease, local, look, mcp,
-        models, open, people, report, run, secrets, serve, streams,
+        access, assistant, bench, browser, change, contexts, describe, export, fleet, jobs, lan, lease, local, look,
+        mcp, models, open, people, report, run, secrets, serve, streams,
     },
     direct::Via,
     show::Format,
@@ -275,6 +275,11 @@ pub enum Command {
     LanRelay,
     #[command(flatten)]
     Owner(OwnerCommand),
+    /// Say why this home's sign-in or its nodes cannot reach their relay
+    Doctor(drover_node::doctor::Args),
+    /// Put a relay under load, to size it
+    #[command(subcommand)]
+    Bench(bench::Order),
 
     /// Print a shell's completion script
     #[command(after_help = "Examples:
@@ -319,8 +324,8 @@ impl Cli {
             || matches!(&self.command, Command::Stream(command) if command.is_raw())
     }
 
-    pub fn serves_relay(&self) -> bool {
-        matches!(self.command, Command::Up(_) | Command::Relay(_) | Command::LanRelay)
+    pub fn needs_every_core(&self) -> bool {
+        matches!(self.command, Command::Bench(_) | Command::Up(_) | Command::Relay(_) | Command::LanRelay)
     }
 }
 

@@ -33,7 +33,7 @@ fn own_failure(code: u8, raw: bool) -> u8 {
 }
 
 fn run(cli: Cli) -> anyhow::Result<u8> {
-    let mut builder = if cli.serves_relay() {
+    let mut builder = if cli.needs_every_core() {
         tokio::runtime::Builder::new_multi_thread()
     } else {
         tokio::runtime::Builder::new_current_thread()

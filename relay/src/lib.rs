@@ -12,6 +12,7 @@ mod gateway;
 mod hub;
 mod invites;
 mod inward;
+mod metrics;
 mod options;
 mod people;
 mod registry;
@@ -37,6 +38,7 @@ use drover_proto::{
 use drover_transport::{
     Credentials, Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, serve_plain,
 };
+use futures_util::future::OptionFuture;
 use tokio::{net::TcpListener, task::JoinSet};
 
 pub use options::Options;
@@ -64,6 +66,7 @@ pub struct Relay {
     pub initial_password: Option<PathBuf>,
     /// Where it serves plain HTTP.
     pub plain: Option<SocketAddr>,
+    pub metrics: Option<SocketAddr>,
     console: console::Addresses,
     authority: Authority,
     assistant: Assistant,
@@ -87,6 +90,9 @@ impl Relay {
         let local_url = if options.cert.is_some() { public_url.clone() } else { local_address(bound).into() };
         let plain_listener = options.console.bind(bound).await?;
         let plain = plain_listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let monitored = OptionFuture::from(options.metrics_listen.map(TcpListener::bind)).await.transpose();
+        let monitored = monitored.context("cannot listen for metrics; choose another address with --metrics-listen")?;
+        let (metrics, lobby) = (monitored.as_ref().map(TcpListener::local_addr).transpose()?, listener.lobby.clone());
         let console = options.console.addresses(plain, [&public_url, &local_url])?;
 
         let database = dir.join("relay.db");
@@ -128,6 +134,9 @@ impl Relay {
         tasks.spawn(hub.clone().commit_for_ever(store.clone(), store.pool().acquire().await?));
         keeper.open_at_start().await.context("cannot make the vault")?;
         assistant.recover().await?;
+        if let Some(listener) = monitored {
+            tasks.spawn(serve_plain(listener, metrics::router(hub.clone(), lobby)));
+        }
         tasks.spawn(upkeep::keep_time(hub.clone()));
         tasks.spawn(webhook::announce_for_ever(hub.clone()));
         tasks.spawn(upkeep::prune(hub, store, authority.clone(), assistant.clone(), options));
@@ -144,6 +153,7 @@ impl Relay {
             trust,
             initial_password,
             plain,
+            metrics,
             console,
             authority,
             assistant,

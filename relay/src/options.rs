@@ -40,6 +40,10 @@ pub struct Options {
     #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_history_mib: u32,
 
+    /// Serve Prometheus's /metrics here, over plain HTTP and to anybody
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    pub metrics_listen: Option<SocketAddr>,
+
     /// Let an MCP client that is not on loopback sign in, with this redirect address; repeatable
     #[arg(long, value_name = "URL")]
     pub mcp_redirect: Vec<url::Url>,

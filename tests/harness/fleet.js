@@ -60,8 +60,11 @@ export class Fleet {
   }
 
   /** Resolves with its ready line. */
-  async serve(home, args, name = home) {
-    const [program, ...words] = [...this.prefix, join(BIN, 'drover'), '--json', ...args];
+  serve(home, args, name = home) {
+    return this.launch(name, home, [...this.prefix, join(BIN, 'drover'), '--json', ...args]);
+  }
+
+  async launch(name, home, [program, ...words]) {
     const child = spawn(program, words, { ...this.options(home), stdio: ['ignore', 'pipe', 'ignore'] });
     this.processes.set(name, child);
     const [line] = await once(createInterface(child.stdout), 'line', { signal: AbortSignal.timeout(2 * PATIENCE_MS) });
@@ -120,6 +123,12 @@ export class Fleet {
     const login = ['login', `https://${this.host}:28443`, '--ca-fingerprint', this.ready.ca_fingerprint, '--user', name, '--password-stdin'];
     assert.equal((await this.run(name, 'drover', login, PASSWORD)).code, 0);
     return (...args) => this.attemptIn(name, ...args);
+  }
+
+  /** From a relay with --metrics-listen. */
+  async metric(name) {
+    const line = (await (await fetch(this.ready.metrics)).text()).split('\n').find((line) => line.startsWith(`drover_${name} `));
+    return line && Number(line.split(' ').at(-1));
   }
 
   async addPerson(name, role) {

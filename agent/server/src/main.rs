@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use drover_node::{HomeOption, OwnerCommand, lan, process};
+use drover_node::{HomeOption, OwnerCommand, doctor, lan, process};
 use drover_server::Server;
 
 /// Links this server to a Drover relay and runs the jobs that it is sent.
@@ -29,6 +29,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Owner(OwnerCommand),
+    /// Say why this machine cannot reach its relay
+    Doctor(doctor::Args),
     /// With --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]
@@ -44,17 +46,19 @@ const EXAMPLES: &str = "Examples:
 fn main() -> ExitCode {
     drover_server::supervise_if_asked();
     ExitCode::from(match Cli::try_parse() {
-        Ok(cli @ Cli { json, .. }) => run(cli).map_or_else(|error| process::fail(&error, json), |()| 0),
+        Ok(cli @ Cli { json, .. }) => run(cli).unwrap_or_else(|error| process::fail(&error, json)),
         Err(error) => process::fail_usage(&error),
     })
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn run(cli: Cli) -> anyhow::Result<()> {
+async fn run(cli: Cli) -> anyhow::Result<u8> {
     let home = cli.home.resolve()?;
-    match cli.command {
+    let done = match cli.command {
+        Some(Command::Doctor(args)) => return args.run(&home, cli.json).await,
         Some(Command::Owner(command)) => command.run(&home, cli.json).await,
         Some(Command::Pairing { order }) => lan::answer_pairing(&home.join("server"), order, cli.json).await,
         None => process::run_node::<Server>(&home, cli.node, cli.server, cli.json).await,
-    }
+    };
+    done.map(|()| 0)
 }

@@ -37,7 +37,7 @@ impl<E: Executor> Guest<E> {
     ) -> io::Result<()> {
         let enrolment = Enrolment::passing(&seed, address.into());
         let mut link = Link {
-            dir: self.dir.clone(),
+            dir: Some(self.dir.clone()),
             key: enrolment.key().map_err(io::Error::other)?,
             enrolment,
             sign_ins: self.desk.sign_ins.clone(),

@@ -45,7 +45,8 @@ pub(crate) struct LinkState {
 }
 
 pub(crate) struct Link<E> {
-    pub dir: PathBuf,
+    /// A simulated node has none.
+    pub dir: Option<PathBuf>,
     pub enrolment: Enrolment,
     pub key: Ed25519KeyPair,
     pub sign_ins: drover_sign_in::Store,
@@ -182,7 +183,7 @@ impl<E: Executor> Link<E> {
         Status {
             clock_ms: facts::clock_ms(),
             paused: self.activity.borrow().mode != Mode::Active,
-            disk_full: facts::disk_is_full(&self.dir),
+            disk_full: self.dir.as_deref().is_some_and(facts::disk_is_full),
             unix_ms: unix_ms(),
             away: self.absence.borrow().clone(),
         }
@@ -200,7 +201,7 @@ impl<E: Executor> Link<E> {
         }
         self.tell_worker(Input::Named(admitted.name.clone())).await?;
         self.enrolment.admitted = Some(admitted.clone());
-        if let Err(error) = self.enrolment.save(&self.dir) {
+        if let Some(Err(error)) = self.dir.as_ref().map(|dir| self.enrolment.save(dir)) {
             tracing::warn!("{error:#}");
         }
         self.state.send_modify(|state| state.admitted = Some(admitted));

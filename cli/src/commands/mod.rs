@@ -3,6 +3,7 @@
 pub mod access;
 mod account;
 pub mod assistant;
+pub mod bench;
 pub mod browser;
 pub mod change;
 pub mod contexts;
@@ -66,6 +67,8 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Ai(order) => Box::pin(models::run(&home, order, format)).await?,
         Command::Describe(args) => Box::pin(describe::run(&home, args, format)).await?,
         Command::Explain { words } => explain::run(&words, format)?,
+        Command::Doctor(args) => return Box::pin(args.run(&home, json)).await,
+        Command::Bench(order) => Box::pin(bench::run(order, format)).await?,
         Command::LanRelay => Box::pin(direct::relay::run(&home)).await?,
         Command::Logout => account::logout(&home, format).await?,
         Command::Context { order } => contexts::run(&home, order, format).await?,

@@ -42,6 +42,8 @@ pub struct Up {
 }
 
 pub async fn relay(home: &Path, options: drover_relay::Options, json: bool) -> anyhow::Result<()> {
+    // A link over TCP takes one. `up` keeps the usual limit, which its node's commands inherit.
+    process::allow_many_files();
     let (mut relay, shutdown) = start_relay(home, options).await?;
     // What a service prints ends up in logs, so this has no code in it.
     announce(&relay, None, relay.console_urls()[0], json);
@@ -148,7 +150,7 @@ impl LocalNodes<'_> {
 fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
     let (url, fingerprint) = (&relay.public_url, relay.trust.pins.first());
     if json {
-        let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint });
+        let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint, "metrics": relay.metrics.map(|it| format!("http://{it}/metrics")) });
         line.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         return drop(process::print_json(&line));
     }

@@ -123,7 +123,7 @@ impl Channel {
 
     /// The computer's side. Returns when the connection ends.
     pub async fn serve(self, router: Router) -> io::Result<()> {
-        crate::server::tcp::answer(self.stream, self.address, router).await.map_err(io::Error::other)
+        crate::server::tcp::answer(self.stream, (self.address, None), router).await.map_err(io::Error::other)
     }
 }
 

@@ -35,6 +35,9 @@ pub(crate) struct Mandate {
     /// It is a model's, and held to the model's own tabs.
     #[prost(bool, tag = "8")]
     pub sandboxed: bool,
+    /// None of its nodes is anybody's own, so an admin sees all of it.
+    #[prost(bool, tag = "9")]
+    pub fleet_only: bool,
 }
 
 /// A job that has not finished.

@@ -8,7 +8,7 @@ use drover_proto::{
     link_transcript, names,
     v1::{Challenge, Empty, Facts, Hello, Kind, NodeFrame, Problem, node_frame::Frame, relay_frame},
 };
-use drover_transport::Peer;
+use drover_transport::{Peer, Stranger};
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::{Code, Status, Streaming};
 
@@ -28,7 +28,13 @@ struct Session {
 }
 
 impl Api {
-    pub(super) async fn serve_link(self, mut incoming: Streaming<NodeFrame>, outbox: Outbox, peer: Peer) {
+    pub(super) async fn serve_link(
+        self,
+        mut incoming: Streaming<NodeFrame>,
+        outbox: Outbox,
+        peer: Peer,
+        stranger: Option<Stranger>,
+    ) {
         let admitted = timeout(ADMISSION_TIMEOUT, Box::pin(self.admit(&mut incoming, &outbox, peer))).await;
         let mut session = match admitted.unwrap_or_else(|_| Err(Status::deadline_exceeded("no hello came in time"))) {
             Ok(session) => session,
@@ -41,6 +47,7 @@ impl Api {
                 return outbox.close(status);
             }
         };
+        stranger.iter().for_each(Stranger::recognise);
         let ended = outbox.ended.run_until_cancelled(self.converse(&mut session, &mut incoming, &outbox)).await;
         let absence = ended.unwrap_or(Ok(Absence::Broken)).unwrap_or_else(|status| {
             outbox.close(status);

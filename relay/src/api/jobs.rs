@@ -258,6 +258,7 @@ fn try_start(
             format!("--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector", nodes.len());
         return Err(Problem::invalid(why));
     }
+    state.check_room(operator.who(), nodes.len())?;
     let mut rollout =
         change.map(|(change, devices)| state.plan_rollout(request, change, devices, &mut warnings)).transpose()?;
     let verifiers = rollout.iter().flat_map(|rollout| rollout.devices.keys().cloned()).collect();

@@ -8,10 +8,11 @@ use drover_proto::{
     ids::Id,
     limits::{MAX_RESULT_BYTES, PIECE_BYTES},
     v1::{
-        AttemptId, Empty, Finished, Flow, NodeFrame, Piece, PipeDown, PipeUp, Problem, RelayFrame, link_server::Link,
+        AttemptId, CheckRequest, Empty, Finished, Flow, NodeFrame, Piece, PipeDown, PipeUp, Problem, RelayFrame,
+        link_server::Link,
     },
 };
-use drover_transport::Peer;
+use drover_transport::{Peer, Stranger};
 use prost::Message;
 use tokio::sync::Semaphore;
 use tokio_stream::wrappers::ReceiverStream;
@@ -29,10 +30,19 @@ impl Link for Api {
 
     async fn attach(&self, request: Request<Streaming<NodeFrame>>) -> Result<Response<Self::AttachStream>, Status> {
         let peer = *request.extensions().get::<Peer>().ok_or_else(|| Status::internal("the request has no peer"))?;
-        let (outbox, frames) = Outbox::new();
+        let (stranger, (outbox, frames)) = (request.extensions().get::<Stranger>().cloned(), Outbox::new());
         // The task ends with its stream, and must then record that, so it is not aborted with it.
-        tokio::spawn(self.clone().serve_link(request.into_inner(), outbox, peer));
+        tokio::spawn(self.clone().serve_link(request.into_inner(), outbox, peer, stranger));
         Ok(Response::new(ReceiverStream::new(frames)))
+    }
+
+    async fn check(&self, request: Request<CheckRequest>) -> Result<Response<Empty>, Status> {
+        let CheckRequest { relay_id, join_secret, public_key } = request.into_inner();
+        if !relay_id.is_empty() && relay_id != self.inviter.relay_id {
+            return Err(Problem::new("wrong_relay", "another relay answers at this address; check the address").into());
+        }
+        self.hub.with(|state| state.registry.check(&public_key, &join_secret, state.now_ms))??;
+        Ok(Response::new(Empty {}))
     }
 
     async fn deliver(&self, request: Request<Streaming<Piece>>) -> Result<Response<Empty>, Status> {

@@ -21,7 +21,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use axum::{Router, middleware, routing::get};
+use axum::{Router, middleware};
 use drover_assistant::Assistant;
 use drover_identity::Authority;
 use drover_proto::{
@@ -106,8 +106,8 @@ pub(crate) fn router(
     drover_console::router(operators.clone(), &api.console.origins)
         .merge(operators)
         .merge(mcp::router(api.clone()))
+        .merge(crate::metrics::probes(api.hub.clone()))
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
-        .route("/health", get(async || "ok\n"))
         .merge(authority.routes())
 }
 

@@ -74,12 +74,7 @@ impl Api {
             let is_last = page.len() < size as usize;
             (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
             for (job, mandate) in page {
-                let Some(Sight { mut job, nodes, .. }) = self.narrow(operator, job, mandate).await? else { continue };
-                if !request.node.is_empty() && !nodes.contains_key(&request.node) {
-                    continue;
-                }
-                nodes.values().for_each(|outcome| *job.outcomes.entry(outcome.name().to_owned()).or_default() += 1);
-                list.jobs.push(job);
+                list.jobs.extend(self.listed(operator, job, mandate, &request.node).await?);
                 if list.jobs.len() == request.limit as usize {
                     return Ok(list);
                 }
@@ -91,6 +86,26 @@ impl Api {
         list.warnings
             .push(format!("only the newest {MAX_SEARCHED_JOBS} jobs were searched for those that you may see"));
         Ok(list)
+    }
+
+    /// With the outcomes that the operator sees, if `node` is empty or among those.
+    async fn listed(
+        &self,
+        operator: &Operator,
+        job: Job,
+        mandate: Mandate,
+        node: &str,
+    ) -> Result<Option<Job>, Problem> {
+        if operator.is_admin() && mandate.fleet_only && !job.outcomes.is_empty() {
+            return Ok(Some(job));
+        }
+        let sight = self.narrow(operator, Job { outcomes: BTreeMap::new(), ..job }, mandate).await?;
+        Ok(sight.filter(|sight| node.is_empty() || sight.nodes.contains_key(node)).map(
+            |Sight { mut job, nodes, .. }| {
+                nodes.values().for_each(|outcome| *job.outcomes.entry(outcome.name().to_owned()).or_default() += 1);
+                job
+            },
+        ))
     }
 
     /// `kind` is the kind of node that the operation suits.

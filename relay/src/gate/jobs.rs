@@ -40,7 +40,7 @@ impl Operator {
         let rights = state.rights(&self.who)?;
         needs.iter().try_for_each(|need| require(&rights, need, nodes))?;
         let Course { asks, sandbox } = self.course((request, call), needs, nodes)?;
-        let sandboxed = sandbox.is_some();
+        let (sandboxed, fleet_only) = (sandbox.is_some(), nodes.iter().all(|node| node.member.record.owner.is_none()));
         let mut order = Order {
             id: AttemptId { job: request.job.clone(), step: 0 },
             body: request.body.clone(),
@@ -57,6 +57,7 @@ impl Operator {
             needs: needs.to_vec(),
             verifiers,
             sandboxed,
+            fleet_only,
             interactive: access::is_interactive(call),
             digest: digest(&order, &nodes),
             ..Mandate::default()

@@ -19,6 +19,7 @@ use drover_proto::{
     join::ApiToken,
     v1::{Narrowing, Problem},
 };
+use drover_transport::Stranger;
 use tonic::Status;
 
 pub(crate) use jobs::AuthorisedJob;
@@ -49,6 +50,7 @@ pub(crate) async fn authenticate(
         Ok(operator) => operator,
         Err(problem) => return Status::from(problem).into_http(),
     };
+    request.extensions().get::<Stranger>().filter(|_| operator.standing.is_ok()).inspect(|it| it.recognise());
     let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
     let response = match &operator.standing {
         Err(problem) if problem.code == code::NOT_SIGNED_IN => Status::from(problem.clone()).into_http(),

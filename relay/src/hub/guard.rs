@@ -24,6 +24,8 @@ use crate::{
 const ENDED_SIGN_INS_KEPT: Duration = Duration::from_secs(900);
 /// For each operator, so that one who is refused everything cannot fill the disk.
 const MAX_REFUSALS_A_MINUTE: u32 = 60;
+const MAX_OPEN_JOBS: usize = 1000;
+const MAX_OPEN_ATTEMPTS: usize = 250_000;
 
 #[derive(Default)]
 pub(crate) struct Guard {
@@ -87,6 +89,19 @@ impl State {
         for id in self.open_jobs.keys().cloned().collect::<Vec<_>>() {
             self.enforce_on(&id);
         }
+    }
+
+    /// So that one person's runaway script cannot fill the relay's memory. Their tokens count with them.
+    pub(crate) fn check_room(&self, who: &Who, nodes: usize) -> Result<(), Problem> {
+        let own = self.open_jobs.values().filter(|job| job.mandate.who.person == who.person);
+        let (jobs, attempts) = own.fold((0, nodes), |(jobs, attempts), job| (jobs + 1, attempts + job.nodes.len()));
+        let why = || {
+            format!(
+                "you have {jobs} unfinished jobs, and one person may have {MAX_OPEN_JOBS}, on {MAX_OPEN_ATTEMPTS} nodes in all; wait for some, or cancel them"
+            )
+        };
+        let has_room = jobs == 0 || jobs < MAX_OPEN_JOBS && attempts <= MAX_OPEN_ATTEMPTS;
+        has_room.then_some(()).ok_or_else(|| Problem::new("too_many_jobs", why()))
     }
 
     pub(crate) fn cancel_everything(&mut self) {

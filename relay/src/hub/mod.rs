@@ -40,6 +40,7 @@ pub(crate) use selection::Choice;
 use crate::{
     access::{Access, OpenJob},
     dispatch::{Dispatcher, Effect},
+    metrics::Tallies,
     registry::{Absence, Registry},
     rollout::Rollouts,
     store::{Store, Stored, Writes},
@@ -47,6 +48,8 @@ use crate::{
 };
 
 const STORE_RETRY: Duration = Duration::from_secs(1);
+/// Each frame wakes a task. Were a whole fleet's woken at once, a keystroke would queue behind them all.
+const FRAMES_IN_A_TURN: u32 = 64;
 
 #[derive(Clone)]
 pub(crate) struct Hub(Arc<Shared>);
@@ -61,6 +64,7 @@ struct Shared {
     /// Fires after each batch that wrote something.
     stored: watch::Sender<()>,
     watchers: Mutex<BTreeMap<String, watch::Sender<()>>>,
+    tallies: Tallies,
 }
 
 pub(crate) struct State {
@@ -102,7 +106,12 @@ impl Hub {
             changed: watch::Sender::default(),
             stored: watch::Sender::default(),
             watchers: Mutex::default(),
+            tallies: Tallies::default(),
         }))
+    }
+
+    pub(crate) fn tallies(&self) -> &Tallies {
+        &self.0.tallies
     }
 
     pub(crate) fn now_ms(&self) -> u64 {
@@ -179,13 +188,18 @@ impl Hub {
             };
             let stored = match in_step {
                 true if batch.writes.is_empty() => Ok(()),
-                true => batch.writes.commit(&mut connection).await.map_err(|error| error.to_string()),
+                true => {
+                    let (begun, committed) = (Instant::now(), batch.writes.commit(&mut connection).await);
+                    self.0.tallies.commit_seconds.observe(begun.elapsed().as_secs_f64());
+                    committed.map_err(|error| error.to_string())
+                }
                 false => Err("a request failed midway".to_owned()),
             };
             match stored {
-                Ok(()) => self.release(batch),
+                Ok(()) => self.release(batch).await,
                 Err(error) => {
                     tracing::error!("cannot store a change, so it is undone and every node will link again: {error}");
+                    self.0.tallies.failed_commits.inc();
                     drop((batch, connection));
                     connection = self.start_over(&store).await;
                 }
@@ -193,8 +207,17 @@ impl Hub {
         }
     }
 
-    fn release(&self, batch: Batch) {
-        batch.frames.into_iter().for_each(|(outbox, frame)| outbox.send(frame));
+    async fn release(&self, batch: Batch) {
+        for (count, (outbox, frame)) in (1..).zip(batch.frames) {
+            outbox.send(frame);
+            if count % FRAMES_IN_A_TURN == 0 {
+                tokio::task::yield_now().await;
+            }
+        }
+        self.0.tallies.jobs.inc_by(batch.writes.jobs.len() as u64);
+        let outcomes =
+            batch.writes.attempts.values().filter(|saved| saved.id.step == 0).map(|saved| saved.report.outcome());
+        outcomes.filter(|outcome| outcome.is_settled()).for_each(|outcome| self.0.tallies.count(outcome));
         for caller in batch.callers {
             let _ = caller.send(());
         }
@@ -269,6 +292,9 @@ impl State {
                 Effect::Save(mut saved) => {
                     self.passing.divert(&mut saved);
                     let job = self.open_jobs.get_mut(&saved.id.job).filter(|_| saved.id.step == 0);
+                    if saved.id.step == 0 && (saved.late || job.is_none()) {
+                        self.batch.writes.revised.insert(saved.id.job.clone());
+                    }
                     if let Some((_, outcome)) = job.and_then(|job| job.nodes.get_mut(&saved.attempt.node)) {
                         *outcome = saved.report.outcome();
                     }

@@ -131,6 +131,11 @@ impl Registry {
         Ok((id, invite))
     }
 
+    /// Whether a node with this key, or else this token, would be let in.
+    pub(crate) fn check(&self, public_key: &Bytes, secret: &[u8], now_ms: u64) -> Result<(), Problem> {
+        self.id_of_key(public_key)?.map_or_else(|| self.use_invite(secret, now_ms).map(drop), |_| Ok(()))
+    }
+
     fn use_invite(&self, secret: &[u8], now_ms: u64) -> Result<Invite, Problem> {
         let why = match self.invites.get(&ids::sha256(secret)) {
             None if secret.is_empty() => "the relay does not know this node, or has forgotten it",

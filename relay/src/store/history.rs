@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_proto::v1::{Job, ListJobsRequest, NodeResult, Outcome, Rollout, rollout::Stage};
-use sqlx::{Row, sqlite::SqliteRow};
+use sqlx::{Row, sqlite::SqliteRow, types::Json};
 
 use super::{
     Store, decode,
@@ -44,7 +44,7 @@ impl Store {
         query.fetch_optional(&self.pool).await?.map(decode).transpose()
     }
 
-    /// Newest first, beginning after `last`.
+    /// Newest first, beginning after `last`. Those that have finished come with their `outcomes`.
     pub(crate) async fn jobs(
         &self,
         request: &ListJobsRequest,
@@ -52,7 +52,7 @@ impl Store {
         limit: u32,
     ) -> sqlx::Result<Vec<(Job, Mandate)>> {
         let query = sqlx::query(
-            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, mandate, rollout
+            "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, mandate, rollout, tally
              FROM jobs LEFT JOIN rollouts ON job = id
              WHERE created_ms >= $2 AND created_ms <= $3 AND (created_ms < $3 OR id < $4)
              AND ($5 IS NULL OR stage = $5 OR stage IS NULL AND awaits_review AND finished_ms IS NULL)
@@ -68,7 +68,14 @@ impl Store {
             .bind(request.pending.then_some(Stage::Pending as i32))
             .bind(&request.node)
             .bind(request.without_looks)
-            .try_map(|row| job(&row))
+            .try_map(|row| {
+                let ((job, mandate), tally) =
+                    (job(&row)?, row.try_get::<Option<Json<BTreeMap<i32, u32>>>, _>("tally")?);
+                let name = |(outcome, count)| {
+                    (Outcome::try_from(outcome).unwrap_or(Outcome::Uncertain).name().to_owned(), count)
+                };
+                Ok((Job { outcomes: tally.unwrap_or_default().0.into_iter().map(name).collect(), ..job }, mandate))
+            })
             .fetch_all(&self.pool)
             .await
     }

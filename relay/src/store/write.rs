@@ -1,6 +1,6 @@
 //! Stores a batch of changes in one transaction.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::v1::{AttemptId, AuditEntry, Rollout};
 use prost::Message;
@@ -35,6 +35,8 @@ pub(crate) struct Writes {
     pub attempts: BTreeMap<(AttemptId, String), Box<Saved>>,
     pub rollouts: BTreeMap<String, Box<Rollout>>,
     pub finished: Vec<(String, u64)>,
+    /// Finished jobs that have some of the `attempts`.
+    pub revised: BTreeSet<String>,
     pub cancelled: Vec<String>,
     pub paused: Vec<(String, bool)>,
     pub mandates: BTreeMap<String, Mandate>,
@@ -57,6 +59,7 @@ impl Writes {
             attempts,
             rollouts,
             finished,
+            revised: _,
             cancelled,
             paused,
             mandates,
@@ -93,12 +96,15 @@ impl Writes {
             query.bind(job).bind(rollout.stage).bind(rollout.encode_to_vec()).execute(&mut *db).await?;
         }
         self.save_vault(db).await?;
-        for (job, at_ms) in &self.finished {
-            sqlx::query("UPDATE jobs SET finished_ms = $2 WHERE id = $1")
-                .bind(job)
-                .bind(*at_ms as i64)
-                .execute(&mut *db)
-                .await?;
+        let finished = self.finished.iter().map(|(job, at_ms)| (job, Some(*at_ms as i64)));
+        for (job, at_ms) in finished.chain(self.revised.iter().map(|job| (job, None))) {
+            let query = sqlx::query(
+                "UPDATE jobs SET finished_ms = coalesce($2, finished_ms), tally = (
+                     SELECT json_group_object(CAST(outcome AS TEXT), nodes)
+                     FROM (SELECT outcome, count(*) AS nodes FROM attempts WHERE job = $1 AND step = 0 GROUP BY outcome)
+                 ) WHERE id = $1 AND coalesce($2, finished_ms) IS NOT NULL",
+            );
+            query.bind(job).bind(at_ms).execute(&mut *db).await?;
         }
         for job in &self.cancelled {
             sqlx::query("UPDATE jobs SET cancelled = TRUE WHERE id = $1").bind(job).execute(&mut *db).await?;

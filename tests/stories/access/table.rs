@@ -156,6 +156,7 @@ fn rows(job: &str) -> Vec<Row> {
         row("Assistant/ReadMemory", (), ANY_ROLE),
         row("Assistant/WriteMemory", (), OPERATORS),
         row("Link/Attach", (), "+++++++++"),
+        row("Link/Check", (), "+++++++++"),
         row("Link/Deliver", (), NODES),
         row("Link/Pipe", (), NODES),
         row("Link/Carry", (), NODES),
@@ -166,6 +167,9 @@ fn rows(job: &str) -> Vec<Row> {
 /// Each with the status of a bare request. None of them reads an operator's token, so it is the same for all.
 const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/health", 200),
+    ("GET", "/ready", 200),
+    // Only `--metrics-listen` serves it. Here it is an address of the console.
+    ("GET", "/metrics", 200),
     ("GET", "/.well-known/oauth-authorization-server", 200),
     ("GET", "/.well-known/oauth-protected-resource/mcp", 200),
     ("POST", "/oauth/register", 415),

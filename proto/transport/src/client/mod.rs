@@ -69,6 +69,11 @@ impl Dialer {
         Matcher::from_env().intercept(&self.url.uri())
     }
 
+    /// The same without its password.
+    pub fn proxy_address(&self) -> Option<String> {
+        self.proxy().map(|proxy| proxy.uri().to_string())
+    }
+
     /// Whether a connection over TCP would be second best.
     pub fn prefers_quic(&self) -> bool {
         self.preference == Preference::Auto && self.proxy().is_none()

@@ -1,5 +1,6 @@
 //! Serving a router on one port number, over UDP and TCP.
 
+mod lobby;
 mod quic;
 pub(crate) mod tcp;
 
@@ -7,6 +8,8 @@ use std::{io, net::SocketAddr, sync::Arc};
 
 use axum::Router;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+pub use lobby::{Lobby, Stranger};
 
 use crate::{
     Fingerprint, Transport, Trust, deadline,
@@ -49,6 +52,7 @@ impl Credentials {
 pub struct Listener {
     tcp: tokio::net::TcpListener,
     udp: std::net::UdpSocket,
+    pub lobby: Lobby,
 }
 
 impl Listener {
@@ -56,10 +60,10 @@ impl Listener {
     pub async fn bind(address: SocketAddr) -> io::Result<Self> {
         let mut draws = if address.port() == 0 { PORT_DRAWS } else { 1 };
         loop {
-            let tcp = tokio::net::TcpListener::bind(address).await?;
+            let tcp = tcp::listen(address)?;
             draws -= 1;
             match tuning::bind_udp(tcp.local_addr()?) {
-                Ok(udp) => return Ok(Self { tcp, udp }),
+                Ok(udp) => return Ok(Self { tcp, udp, lobby: Lobby::default() }),
                 Err(error) if draws == 0 => return Err(error),
                 Err(_) => {}
             }
@@ -83,8 +87,8 @@ impl Listener {
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(async move {
             tokio::join!(
-                quic::accept(endpoint, router.clone()),
-                tcp::accept(self.tcp, Some(Arc::new(tls).into()), router)
+                quic::accept(endpoint, router.clone(), &self.lobby),
+                tcp::accept(self.tcp, Some((Arc::new(tls).into(), self.lobby.clone())), router)
             );
         })
     }

@@ -12,7 +12,7 @@ use quinn_proto::HashedConnectionIdGenerator;
 use tokio::{task::JoinSet, time::timeout};
 use tower::ServiceExt;
 
-use super::Peer;
+use super::{Lobby, Peer, Stranger};
 use crate::{
     BoxError, Transport,
     http3::{Half, Receiving, Sending},
@@ -40,18 +40,27 @@ pub(super) fn endpoint(
     quinn::Endpoint::new(config, Some(server), socket, Arc::new(quinn::TokioRuntime))
 }
 
-pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router) {
+pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, lobby: &Lobby) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            Some(incoming) = endpoint.accept() => drop(connections.spawn(serve(incoming, router.clone()))),
+            Some(incoming) = endpoint.accept() => {
+                if lobby.is_busy() && !incoming.remote_address_validated() {
+                    drop(incoming.retry());
+                } else if let Some(stranger) = lobby.enter(incoming.remote_address().ip()) {
+                    let serving = serve(incoming, router.clone(), stranger.clone());
+                    connections.spawn(async move { stranger.unless_evicted(serving).await });
+                } else {
+                    incoming.ignore();
+                }
+            }
             Some(ended) = connections.join_next() => tracing::debug!(?ended, "a QUIC connection ended"),
             else => return,
         }
     }
 }
 
-async fn serve(incoming: quinn::Incoming, router: Router) -> Result<(), BoxError> {
+async fn serve(incoming: quinn::Incoming, router: Router, stranger: Stranger) -> Result<(), BoxError> {
     let quic = timeout(HANDSHAKE_TIMEOUT, incoming.accept()?).await??;
     let mut builder = h3::server::builder();
     builder.max_field_section_size(MAX_HEADER_BYTES.into()).send_grease(false);
@@ -60,16 +69,17 @@ async fn serve(incoming: quinn::Incoming, router: Router) -> Result<(), BoxError
     while let Some(resolver) = connection.accept().await? {
         while requests.try_join_next().is_some() {}
         let peer = Peer { address: quic.remote_address(), transport: Transport::Quic };
-        requests.spawn(respond(resolver, peer, router.clone()));
+        requests.spawn(respond(resolver, (peer, stranger.clone()), router.clone()));
     }
     Ok(())
 }
 
-async fn respond(resolver: Resolver, peer: Peer, router: Router) -> Result<(), BoxError> {
+async fn respond(resolver: Resolver, (peer, stranger): (Peer, Stranger), router: Router) -> Result<(), BoxError> {
     let (request, stream) = timeout(HANDSHAKE_TIMEOUT, resolver.resolve_request()).await??;
     let (mut send, receive) = stream.split();
     let mut request = request.map(|()| Receiving::new(Half::Server(receive), None));
     request.extensions_mut().insert(peer);
+    request.extensions_mut().insert(stranger);
     let (head, body) = router.oneshot(request).await?.into_parts();
     send.send_response(Response::from_parts(head, ())).await?;
     Sending::new(Half::Server(send)).send(body).await

@@ -1,6 +1,6 @@
 //! The HTTP/2 and HTTP/1.1 server.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
 use axum::Router;
 use drover_proto::limits::LINK_SILENCE;
@@ -10,14 +10,14 @@ use hyper_util::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_rustls::{TlsAcceptor, TlsStream};
 use tower::ServiceExt;
 
-use super::Peer;
+use super::{Lobby, Peer, Stranger};
 use crate::{
     BoxError, Transport,
     tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS, STREAM_WINDOW},
@@ -26,7 +26,18 @@ use crate::{
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 
-pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+/// A fleet that returns all at once overflows the usual queue. The kernel may grant less.
+const BACKLOG: u32 = 4096;
+
+pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Without TLS everybody comes from one address, such as a proxy's, and so there is no lobby.
+pub(super) async fn accept(listener: TcpListener, tls: Option<(TlsAcceptor, Lobby)>, router: Router) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
@@ -45,28 +56,34 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
 async fn serve(
     stream: TcpStream,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
+    tls: Option<(TlsAcceptor, Lobby)>,
     router: Router,
 ) -> Result<(), BoxError> {
     tuning::prepare_tcp(&stream)?;
     match tls {
-        Some(tls) => {
-            answer(TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??), address, router).await
+        Some((tls, lobby)) => {
+            let stranger = lobby.enter(address.ip()).ok_or("there is no room for it")?;
+            let serving = async {
+                let stream = TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
+                answer(stream, (address, Some(stranger.clone())), router).await
+            };
+            stranger.unless_evicted(serving).await.unwrap_or(Ok(()))
         }
         None => {
             timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
-            answer(stream, address, router).await
+            answer(stream, (address, None), router).await
         }
     }
 }
 
 pub(crate) async fn answer(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    address: SocketAddr,
+    (address, stranger): (SocketAddr, Option<Stranger>),
     router: Router,
 ) -> Result<(), BoxError> {
     let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
         request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });
+        stranger.clone().map(|stranger| request.extensions_mut().insert(stranger));
         router.clone().oneshot(request)
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
