@@ -19,7 +19,10 @@ use std::{
 use anyhow::ensure;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
 use crate::{
     chromium::Chromium,
@@ -132,8 +135,16 @@ impl Browser {
             return Err(Fault::declined(code::BUSY, format!("the device has {MAX_TABS} tabs open; close some")));
         }
         let tab = self.create_tab(store, BLANK).await?;
-        self.shared.tabs.send_modify(|tabs| tabs.select(&tab));
+        self.choose(&tab, self.shared.sandbox_of(&tab).is_some());
         Ok(tab)
+    }
+
+    /// A model has an active tab of its own, or else people's next jobs would land in its page.
+    fn choose(&self, tab: &Tab, by_model: bool) {
+        if by_model {
+            tab.notes().chosen_at = Some(Instant::now());
+        }
+        self.shared.tabs.send_modify(|tabs| if by_model { tabs.note_move() } else { tabs.select(tab) });
     }
 
     async fn create_tab(&self, store: &Store, url: &str) -> Result<Arc<Tab>> {
@@ -143,8 +154,8 @@ impl Browser {
         self.until(store, |tabs| tabs.get(id)).await
     }
 
-    pub async fn select(&self, tab: &Tab) -> Result<()> {
-        self.shared.tabs.send_modify(|tabs| tabs.select(tab));
+    pub async fn select(&self, tab: &Tab, by_model: bool) -> Result<()> {
+        self.choose(tab, by_model);
         tab.tell_browser("Target.activateTarget").await.map(drop)
     }
 

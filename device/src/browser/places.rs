@@ -166,7 +166,7 @@ impl Browser {
             }
         }
         if let Some(tab) = active {
-            drop(self.select(&tab).await);
+            drop(self.select(&tab, false).await);
         }
         tokio::spawn(keep_saved(Arc::downgrade(self), self.shared.places.changed.clone()));
     }

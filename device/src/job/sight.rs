@@ -33,10 +33,11 @@ impl Job {
         }
     }
 
-    /// While somebody else's tab is in front, a sandbox goes on in the one that it used last.
     pub fn active(&self) -> Option<Arc<Tab>> {
-        let last_used = || self.tabs().into_iter().max_by_key(|tab| tab.notes().used_at);
-        self.browser.active().filter(|tab| self.sees(tab)).or_else(last_used)
+        if self.is_sandboxed() {
+            return self.tabs().into_iter().max_by_key(|tab| tab.notes().chosen_at);
+        }
+        self.browser.active()
     }
 
     pub async fn active_tab(&self) -> Result<Arc<Tab>> {

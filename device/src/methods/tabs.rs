@@ -57,7 +57,7 @@ impl Job {
     pub async fn select_tab(&self) -> Result<Arc<Tab>> {
         let tab = self.shared_tab().await?;
         self.browser.shared.places.touch();
-        self.change(Change::Tabs, self.browser.select(&tab)).await.map(|()| tab)
+        self.change(Change::Tabs, self.browser.select(&tab, self.is_sandboxed())).await.map(|()| tab)
     }
 
     /// It does not wait its turn, so that a tab can be closed under a job that hangs in it.

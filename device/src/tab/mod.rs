@@ -81,6 +81,8 @@ pub struct Notes {
     pub reopening: Option<String>,
     pub playing_script: bool,
     pub used_at: Option<Instant>,
+    /// When a model last opened it or switched to it.
+    pub chosen_at: Option<Instant>,
     pub closed_by_job: bool,
     /// One for each [`Filming`].
     film_widths: Vec<u32>,
