@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use drover_node::process;
 use drover_proto::v1::{
     ChatSettings, ListJobsRequest, ListNodesRequest, Problem, RespondRequest, respond_request::Verdict,
@@ -33,6 +33,7 @@ use orders::Order;
 use screen::{Screen, Side, View};
 
 const SIDE_REFRESH: Duration = Duration::from_secs(2);
+const KEY_POLL: Duration = Duration::from_millis(15);
 const MAX_APPROVALS: u32 = 50;
 
 #[derive(clap::Args)]
@@ -105,6 +106,14 @@ async fn watch_fleet(client: &Client, side: &watch::Sender<Side>) -> std::conver
     }
 }
 
+/// Drawing inline asks the terminal where its cursor is. A thread that waited for keys would keep the answer from it.
+async fn next_event() -> std::io::Result<Event> {
+    while !event::poll(Duration::ZERO)? {
+        sleep(KEY_POLL).await;
+    }
+    event::read()
+}
+
 async fn converse(
     talk: Talk<'_>,
     mut news: watch::Receiver<Transcript>,
@@ -112,8 +121,7 @@ async fn converse(
     inline: bool,
 ) -> anyhow::Result<()> {
     news.wait_for(|known| known.head.is_some()).await.map(drop)?;
-    // The screen comes first, since it asks the terminal where the cursor is.
-    let (mut screen, mut events) = (Screen::open(inline)?, EventStream::new());
+    let mut screen = Screen::open(inline)?;
     let (mut teller, mut field, attached) = (Teller::default(), Field::default(), RefCell::default());
     let (mut under_way, mut begun_under) = (FuturesUnordered::new(), None);
     screen.add(orders::help())?;
@@ -127,7 +135,7 @@ async fn converse(
             }
         }
         let event = tokio::select! {
-            event = events.next() => event.transpose()?,
+            event = next_event() => event?,
             Ok(()) = news.changed() => continue,
             Ok(()) = side.changed() => continue,
             Some((typed, done)) = under_way.next() => {
@@ -141,12 +149,11 @@ async fn converse(
         };
         let (known, mut typed) = (news.borrow(), String::new());
         let order = match event {
-            None => return Ok(()),
-            Some(Event::Paste(text)) => {
+            Event::Paste(text) => {
                 field.insert(&text);
                 continue;
             }
-            Some(Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. })) => {
+            Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. }) => {
                 match (code, modifiers.contains(KeyModifiers::CONTROL)) {
                     (KeyCode::Enter, _) if !field.is_empty() && !modifiers.contains(KeyModifiers::ALT) => {
                         typed = field.take();
@@ -172,7 +179,7 @@ async fn converse(
                     }
                 }
             }
-            Some(_) => continue,
+            _ => continue,
         };
         if matches!(order, Ok(Order::Quit)) {
             return Ok(());
