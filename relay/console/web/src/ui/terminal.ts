@@ -8,30 +8,21 @@ import { SCREEN_READER } from './theme';
 
 const nonce = document.querySelector<HTMLMetaElement>('meta[property=csp-nonce]')?.nonce;
 
-/** The page's policy allows a style element only with its nonce. */
-function createElement(tag: string): HTMLElement {
-  const element = document.createElement(tag);
+// The page's policy allows a style element only with its nonce, and a style attribute never. xterm.js makes both, and
+// for some it ignores its own `documentOverride`.
+document.createElement = (tag: string, options?: ElementCreationOptions) => {
+  const element = Document.prototype.createElement.call(document, tag, options);
   if (tag === 'style') element.nonce = nonce ?? '';
   return element;
-}
-
-// It allows a style attribute never. xterm.js colours spans by one, and makes those without asking the override.
+};
 HTMLSpanElement.prototype.setAttribute = function (name, value) {
   if (name === 'style') this.style.cssText = value;
   else HTMLElement.prototype.setAttribute.call(this, name, value);
 };
 
-const documentOverride = new Proxy(document, {
-  get(target, key) {
-    const value: unknown = key === 'createElement' ? createElement : Reflect.get(target, key);
-    return typeof value === 'function' ? value.bind(target) : value;
-  },
-});
-
 /** A node can draw in it and do nothing else: it has no clipboard, links, or say in the page's title. */
 export function openTerminal(parent: HTMLElement, disableStdin = false): { terminal: Terminal; fit(): void } {
   const terminal = new Terminal({
-    documentOverride,
     disableStdin,
     fontFamily: getComputedStyle(parent).getPropertyValue('--mono'),
     fontSize: innerWidth < 600 ? 12 : 14,

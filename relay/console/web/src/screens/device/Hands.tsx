@@ -95,6 +95,8 @@ export function Hands({ view: { make }, name, onLeave }: { view: View; name: str
       className="hands"
       aria-label={`Keyboard and mouse of ${name}; Shift+Escape leaves`}
       autoFocus
+      // It keeps the Tab key for the page, so the keyboard must be able to pass it by.
+      tabIndex={-1}
       autoCapitalize="none"
       autoComplete="off"
       spellCheck={false}
