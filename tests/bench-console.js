@@ -120,7 +120,7 @@ async function measureView() {
   const { page } = await Person.arrive(run, fleet);
   const agesBy = async (origin) => {
     await page.goto((await fleet.drover('open')).console.replace(fleet.url, origin));
-    await page.getByRole('link', { name: 'kiosk' }).click();
+    await page.getByRole('link', { name: 'kiosk', exact: true }).click();
     await page.locator('canvas[data-live=true]').waitFor();
     await sleep(2000);
     return page.evaluate(watch, [CLOCK_BITS, WATCH_MS]);

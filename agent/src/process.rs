@@ -45,6 +45,19 @@ pub fn allow_many_files() -> u64 {
     setrlimit(Resource::RLIMIT_NOFILE, most, most).map_or(usual, |()| most)
 }
 
+/// Each QUIC socket has a buffer of 3 MB, which stays untouched in fresh pages. Left to itself, glibc takes every one
+/// after the first from its heap and clears it, so that a node would grow by that much when it links again.
+pub fn map_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code)]
+    // SAFETY: it takes no pointer, and is called before there is a second thread.
+    unsafe {
+        use nix::libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, mallopt};
+        mallopt(M_MMAP_THRESHOLD, 2 << 20);
+        mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
 /// Cancelled by SIGINT or SIGTERM.
 pub fn shutdown_signal() -> io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -17,6 +17,7 @@ const RAW_FAILURE: u8 = 255;
 
 fn main() {
     drover_server::supervise_if_asked();
+    process::map_large_blocks();
     let code = match Cli::try_parse() {
         _ if process::was_given("--llm-help") => u8::from(commands::explain::llm_help().is_err()),
         Ok(cli) => {

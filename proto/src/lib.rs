@@ -17,6 +17,7 @@ pub mod time;
 
 mod audit;
 mod chat;
+mod codec;
 mod problem;
 mod report;
 

@@ -9,18 +9,22 @@ use tokio::time::sleep;
 use crate::{Options, hub::Hub, store::Store};
 
 const TICK: Duration = Duration::from_millis(250);
+/// A sweep reads every node.
+const TICKS_TO_A_SWEEP: u64 = 8;
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
 /// For this long a node is told that its token expired, rather than that it is unknown.
 const EXPIRED_INVITES_KEPT: Duration = Duration::from_secs(30 * 86_400);
 
 pub(crate) async fn keep_time(hub: Hub) {
-    loop {
+    for tick in 0u64.. {
         sleep(TICK).await;
         drop(hub.with(|state| {
             state.tick_guard();
             state.dispatcher.tick();
             state.rollouts.tick(&mut state.dispatcher);
-            state.forget_departed();
+            if tick % TICKS_TO_A_SWEEP == 0 {
+                state.forget_departed();
+            }
         }));
     }
 }

@@ -45,6 +45,7 @@ const EXAMPLES: &str = "Examples:
 
 fn main() -> ExitCode {
     drover_server::supervise_if_asked();
+    process::map_large_blocks();
     ExitCode::from(match Cli::try_parse() {
         Ok(cli @ Cli { json, .. }) => run(cli).unwrap_or_else(|error| process::fail(&error, json)),
         Err(error) => process::fail_usage(&error),

@@ -246,6 +246,9 @@ impl Dispatcher {
 
     /// Gives up on what has waited too long.
     pub fn tick(&mut self) {
+        if self.jobs.is_empty() {
+            return;
+        }
         let waiting = |station: &Station| {
             !station.queue.is_empty() || !station.sent.is_empty() && matches!(station.reach, Reach::Offline { .. })
         };

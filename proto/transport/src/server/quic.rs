@@ -19,6 +19,7 @@ use crate::{
     tuning::{self, HANDSHAKE_TIMEOUT, MAX_HEADER_BYTES},
 };
 
+type Connection = h3::server::Connection<h3_quinn::Connection, Bytes>;
 type Resolver = h3::server::RequestResolver<h3_quinn::Connection, Bytes>;
 
 pub(super) fn endpoint(
@@ -48,8 +49,10 @@ pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, lobby: &Lo
                 if lobby.is_busy() && !incoming.remote_address_validated() {
                     drop(incoming.retry());
                 } else if let Some(stranger) = lobby.enter(incoming.remote_address().ip()) {
-                    let serving = serve(incoming, router.clone(), stranger.clone());
-                    connections.spawn(async move { stranger.unless_evicted(serving).await });
+                    let (incoming, router) = (Box::new(incoming), router.clone());
+                    connections.spawn(async move {
+                        stranger.unless_evicted(Box::pin(serve(incoming, router, stranger.clone()))).await
+                    });
                 } else {
                     incoming.ignore();
                 }
@@ -60,11 +63,16 @@ pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, lobby: &Lo
     }
 }
 
-async fn serve(incoming: quinn::Incoming, router: Router, stranger: Stranger) -> Result<(), BoxError> {
+/// Without the boxes, what a handshake needs would stay in the task of each idle link: 18 KiB.
+async fn handshake(incoming: Box<quinn::Incoming>) -> Result<(quinn::Connection, Box<Connection>), BoxError> {
     let quic = timeout(HANDSHAKE_TIMEOUT, incoming.accept()?).await??;
     let mut builder = h3::server::builder();
     builder.max_field_section_size(MAX_HEADER_BYTES.into()).send_grease(false);
-    let mut connection = builder.build(h3_quinn::Connection::new(quic.clone())).await?;
+    Ok((quic.clone(), Box::new(builder.build(h3_quinn::Connection::new(quic)).await?)))
+}
+
+async fn serve(incoming: Box<quinn::Incoming>, router: Router, stranger: Stranger) -> Result<(), BoxError> {
+    let (quic, mut connection) = Box::pin(handshake(incoming)).await?;
     let mut requests = JoinSet::new();
     while let Some(resolver) = connection.accept().await? {
         while requests.try_join_next().is_some() {}

@@ -67,7 +67,7 @@ async fn serve(
                 let stream = TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
                 answer(stream, (address, Some(stranger.clone())), router).await
             };
-            stranger.unless_evicted(serving).await.unwrap_or(Ok(()))
+            stranger.unless_evicted(Box::pin(serving)).await.unwrap_or(Ok(()))
         }
         None => {
             timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
