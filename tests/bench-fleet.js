@@ -58,6 +58,13 @@ try {
     say('  with those / with none', time / fresh[list], 'x', 'most', 2);
   }
 
+  await fleet.join('real');
+  const typist = [`${import.meta.dirname}/bench-echo.py`, 'drover shell real --', '--during', 'sh', '-ec', "for _ in 1 2 3; do drover run 'sim-*' -- true; done"];
+  const typed = await fleet.run('home', 'python3', typist);
+  assert.equal(typed.code, 0, typed.stderr);
+  typed.stdout.split(' ').forEach((ms, index) => say(`a shell's echo during such jobs, ${['median', '99th percentile'][index]}`, Number(ms), 'ms'));
+  await fleet.end('real');
+
   const killed = performance.now();
   await fleet.end('home', 'SIGKILL');
   await fleet.startRelay(RELAY);
