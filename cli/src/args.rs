@@ -70,7 +70,9 @@ Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, a
 Exit codes: 0 all succeeded, 1 not all did, 2 usage or awaits approval, 3 nothing matched,
 4 not signed in or not allowed, 5 relay unreachable.";
 
+// Building every command's flags would cost each run 3 ms.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a command on servers
     Run(run::Args),
@@ -336,5 +338,15 @@ mod tests {
     #[test]
     fn no_flags_clash() {
         super::Cli::command().debug_assert();
+    }
+
+    /// The doc comment of a flattened struct would replace it once the command's flags are built.
+    #[test]
+    fn each_command_keeps_its_description() {
+        for mut command in super::Cli::command().get_subcommands().cloned() {
+            let about = command.get_about().cloned();
+            command.build();
+            assert_eq!(command.get_about(), about.as_ref());
+        }
     }
 }

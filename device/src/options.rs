@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-/// What a device's owner decides about its browser.
+// What a device's owner decides about its browser.
 #[derive(clap::Args, Debug, Clone, Default)]
 #[group(id = "device-options")]
 pub struct Options {

@@ -45,7 +45,7 @@ pub(crate) fn own(dir: &Path, relay_id: &str, hosts: Vec<String>) -> anyhow::Res
             "{} is missing, and every node has pinned it; restore it",
             ca_path.display()
         );
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         private_file::write(&dir.join("ca.new"), ca.self_signed(&key)?.pem().as_bytes())?;
         private_file::write(&key_path, key.serialize_pem().as_bytes())?;
         fs::rename(dir.join("ca.new"), &ca_path)?;
@@ -56,9 +56,14 @@ pub(crate) fn own(dir: &Path, relay_id: &str, hosts: Vec<String>) -> anyhow::Res
     let mut leaf = named("Drover relay", [vec![OWN_CA_NAME.to_owned()], hosts].concat())?;
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     leaf.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let leaf = leaf.signed_by(&key, &Issuer::new(ca, KeyPair::try_from(&ca_key)?))?;
     Ok(([vec![leaf.into()], root].concat(), PrivateKeyDer::Pkcs8(key.serialize_der().into())))
+}
+
+/// rcgen's default, P-384, makes each handshake dearer at both ends.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn named(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {

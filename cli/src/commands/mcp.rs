@@ -73,7 +73,7 @@ pub struct Args {
     unsafe_host: bool,
 }
 
-/// What a model may do.
+// What a model may do.
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "What the model may do")]
 pub struct Bounds {

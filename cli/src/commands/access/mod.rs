@@ -19,6 +19,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 #[group(id = "access")]
+#[command(defer = true)]
 pub enum Command {
     /// Give a person or a provider's group a role
     Grant(grants::Grant),

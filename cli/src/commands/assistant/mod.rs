@@ -22,6 +22,7 @@ pub use ask::decide;
 pub use talk::{list, named};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Ask the assistant about nodes; it looks, explains, and proposes what you then approve
     Ask(ask::Args),

@@ -41,7 +41,7 @@ pub struct Args {
     order: Order,
 }
 
-/// Which devices, and how they are reached.
+// Which devices, and how they are reached.
 #[derive(clap::Args)]
 #[group(id = "devices")]
 struct Group {

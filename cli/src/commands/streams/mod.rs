@@ -10,6 +10,7 @@ mod terminal;
 use crate::{client::Client, show::Format};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Open a terminal on a server; it is recorded, and outlasts a lost link
     Shell(shell::Args),

@@ -65,7 +65,7 @@ pub struct Client {
     passes: Mutex<Vec<account::Pass>>,
 }
 
-/// Narrows a group by what Kelpie's own groups take.
+// Narrows a group by what Kelpie's own groups take.
 #[derive(clap::Args, Clone, Default)]
 #[group(id = "group-filter")]
 pub struct Filter {
