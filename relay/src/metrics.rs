@@ -1,6 +1,6 @@
 //! What a monitor asks: `/health`, `/ready`, and Prometheus's `/metrics`.
 
-use std::{fmt, sync::atomic::AtomicU64};
+use std::fmt;
 
 use axum::{
     Router,
@@ -17,7 +17,7 @@ use prometheus_client::{
     metrics::{
         counter::{ConstCounter, Counter},
         family::Family,
-        gauge::Gauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -97,11 +97,7 @@ impl Collector for Scrape {
             }
             state.open_jobs.len()
         });
-        let gauge = |value: usize| {
-            let gauge = Gauge::<u64, AtomicU64>::default();
-            gauge.set(value as u64);
-            gauge
-        };
+        let gauge = |value: usize| ConstGauge::new(value as u64);
         let (tallies, (strangers, turned_away)) = (self.hub.tallies(), self.lobby.counts());
         let all: [(&str, &str, &dyn EncodeMetric); 10] = [
             ("ready", "1 while the relay can store work.", &gauge(open_jobs.is_ok().into())),

@@ -77,25 +77,26 @@ impl Args {
         for subject in self.subjects(home)? {
             let is_own = !matches!(subject.credential, Credential::None);
             let (mut checks, connection) = network::examine(&subject.url, &subject.trust, is_own).await;
-            let standing = match connection {
-                Ok(connection) => subject.credential.present(&connection).await,
-                Err(problem) => {
-                    Some(Err(problem)).filter(|_| checks.iter().any(|check| check.verdict == Verdict::Failed))
+            let problem = match connection {
+                Ok(connection) => {
+                    let standing = subject.credential.present(&connection).await;
+                    checks.extend(standing.as_ref().map(|standing| match standing {
+                        Ok(told) => Verdict::Ok.on("token", told),
+                        Err(problem) => Verdict::Failed.on("token", problem),
+                    }));
+                    standing.and_then(Result::err)
                 }
+                Err(problem) => checks.iter().any(|check| check.verdict == Verdict::Failed).then_some(problem),
             };
-            let has_reached = checks.iter().all(|check| check.verdict != Verdict::Failed);
-            checks.extend(standing.as_ref().filter(|_| has_reached).map(|standing| match standing {
-                Ok(told) => Verdict::Ok.on("token", told),
-                Err(problem) => Verdict::Failed.on("token", problem),
-            }));
-            exit_code = exit_code.max(standing.and_then(Result::err).as_ref().map_or(0, process::exit_code));
+            exit_code = exit_code.max(problem.as_ref().map_or(0, process::exit_code));
             if !json {
                 writeln!(stdout, "{}", inert_line(&format!("{}, at {}", subject.title, subject.url)))?;
                 for Check { name, verdict, message } in &checks {
-                    let mark = [(Verdict::Ok, "ok"), (Verdict::Warning, "note")]
-                        .iter()
-                        .find(|it| it.0 == *verdict)
-                        .map_or("FAIL", |it| it.1);
+                    let mark = match verdict {
+                        Verdict::Ok => "ok",
+                        Verdict::Warning => "note",
+                        Verdict::Failed => "FAIL",
+                    };
                     writeln!(stdout, "  {mark:4}  {name:11}  {}", inert_line(message))?;
                 }
             }

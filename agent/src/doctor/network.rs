@@ -18,8 +18,8 @@ const MAX_PAGE_BYTES: u64 = 4096;
 /// Unless the trust `is_own`, it is only the system's, and a relay's own CA is no fault.
 pub(super) async fn examine(url: &RelayUrl, trust: &Trust, is_own: bool) -> (Vec<Check>, Result<Connection, Problem>) {
     let dialer = |transport| Dialer { url: url.clone(), trust: trust.clone(), preference: Preference::Only(transport) };
-    let (over_tcp, over_udp, proxy) =
-        (dialer(Transport::Tcp), dialer(Transport::Quic), dialer(Transport::Tcp).proxy_address());
+    let (over_tcp, over_udp) = (dialer(Transport::Tcp), dialer(Transport::Quic));
+    let proxy = over_tcp.proxy_address();
     let mut checks: Vec<Check> =
         proxy.iter().map(|proxy| Verdict::Ok.on("proxy", format!("HTTPS_PROXY sends TCP through {proxy}"))).collect();
     let unreachable = || Problem::new(code::UNREACHABLE, "");

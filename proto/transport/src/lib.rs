@@ -20,7 +20,7 @@ mod tuning;
 pub use address::RelayUrl;
 pub use client::{ConnectError, Connection, Dialer, Preference};
 pub use interfaces::{local_address, outer_address};
-pub use server::{Credentials, Listener, Lobby, Peer, Plain, Stranger, serve_plain};
+pub use server::{Credentials, Listener, Lobby, Peer, Plain, Stranger, network_of, serve_plain};
 pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

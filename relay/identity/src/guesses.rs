@@ -6,7 +6,7 @@
 use std::{
     collections::HashMap,
     hash::Hash,
-    net::{IpAddr, Ipv6Addr},
+    net::IpAddr,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -16,6 +16,7 @@ use drover_proto::{
     time::{millis, rough},
     v1::Problem,
 };
+use drover_transport::network_of;
 
 use crate::limits::{
     FREE_GUESSES, FREE_STARTS, FREE_TOTP_GUESSES, GUESS_INTERVAL, MAX_GUESSERS, START_INTERVAL, TOTP_GUESS_INTERVAL,
@@ -88,15 +89,7 @@ impl<Source: Clone + Eq + Hash> Guesses<Source> {
 
 impl Guesses<IpAddr> {
     pub(crate) fn take(&self, from: Option<IpAddr>, now: i64) -> Result<Guess<IpAddr>, Problem> {
-        self.take_for(from.map(network), now)
-    }
-}
-
-/// One IPv6 host can pick any address in its /64.
-fn network(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & (u128::MAX << 64)).into(),
-        v4 => v4,
+        self.take_for(from.map(network_of), now)
     }
 }
 

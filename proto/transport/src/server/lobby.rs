@@ -4,12 +4,14 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    net::{IpAddr, Ipv6Addr},
+    net::IpAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use tokio_util::sync::CancellationToken;
+
+use super::network_of;
 
 const MAX_STRANGERS: usize = 1024;
 const MAX_FROM_ONE_ADDRESS: usize = 256;
@@ -66,11 +68,7 @@ impl Lobby {
     }
 
     pub(super) fn enter(&self, address: IpAddr) -> Option<Stranger> {
-        // One machine commonly has a whole /64.
-        let address = match address.to_canonical() {
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-            address => address,
-        };
+        let address = network_of(address);
         let mut room = self.room();
         let is_crowd = room.by_address.get(&address).is_some_and(|count| *count >= MAX_FROM_ONE_ADDRESS);
         if is_crowd || room.seats.len() >= MAX_STRANGERS {

@@ -4,7 +4,11 @@ mod lobby;
 mod quic;
 pub(crate) mod tcp;
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{
+    io,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
 
 use axum::Router;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -98,4 +102,12 @@ impl Listener {
 pub async fn serve_plain(listener: tokio::net::TcpListener, router: Router) {
     let router = router.layer(axum::Extension(Plain));
     tcp::accept(listener, None, router.layer(axum::middleware::from_fn(deadline::enforce))).await;
+}
+
+/// What a limit for each address counts by. One IPv6 host can pick any address in its /64.
+pub fn network_of(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & (u128::MAX << 64)).into(),
+        v4 => v4,
+    }
 }
