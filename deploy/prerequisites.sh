@@ -52,19 +52,32 @@ need_chromium() {
   need chromium:chromium
 }
 
-# Puts OpenSSH's server at openssh/sshd in the target folder. Installing its package would open port 22 on this
-# machine, so it is only unpacked.
-need_sshd() (
-  mkdir -p "$(target_dir)/openssh" && cd "$(target_dir)/openssh" || exit
-  [ ! -x sshd ] || return 0
-  [ ! -x /usr/sbin/sshd ] || exec ln -sf /usr/sbin/sshd sshd
-  say "Unpacking Debian's openssh-server into $PWD"
-  apt-get download -qq openssh-server libwrap0 || die "run \`apt-get update\` as root, then try again"
-  for package in ./*.deb; do dpkg-deb -x "$package" unpacked; done
+# need_server PROGRAM PACKAGE... puts a server's program at servers/PROGRAM in the target folder. Installing its
+# package would start it on this machine, so the packages are only unpacked.
+need_server() (
+  program=$1 && shift
+  mkdir -p "$(target_dir)/servers" && cd "$(target_dir)/servers" || exit
+  [ ! -x "$program" ] || return 0
+  for installed in {/usr/sbin,/usr/bin,/usr/lib/postgresql/*/bin}/"$program"; do
+    [ ! -x "$installed" ] || exec ln -sf "$installed" "$program"
+  done
+  say "Unpacking Debian's $* into $PWD"
+  apt-get download -qq "$@" 2>/dev/null || { as_root apt-get update -qq && apt-get download -qq "$@"; } || die "cannot download $*"
+  for package in ./*.deb; do dpkg-deb -x "$package" unpacked && rm "$package"; done
   printf '#!/bin/bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-    "$(dirname "$(find "$PWD/unpacked" -name libwrap.so.0)")" "$PWD/unpacked/usr/sbin/sshd" >sshd
-  chmod +x sshd
+    "$PWD/unpacked/usr/lib/$(cc -print-multiarch)" "$(find "$PWD/unpacked" -type f -path "*bin/$program")" >"$program"
+  chmod +x "$program"
 )
+
+need_sshd() { need_server sshd openssh-server libwrap0; }
+
+need_cluster() {
+  local program postgres
+  need psql:postgresql-client
+  postgres=postgresql-$(psql --version | grep -oE '[0-9]+' | head -n1)
+  for program in initdb postgres; do need_server $program "$postgres" libxml2; done
+  need_server nats-server nats-server
+}
 
 # The folder that cargo builds into. Call it from the project's root.
 target_dir() { realpath -m "${CARGO_TARGET_DIR:-target}"; }

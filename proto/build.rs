@@ -10,7 +10,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .bytes(".")
         .btree_map(".")
         .boxed(".drover.v1.Offer.beside")
+        .boxed(".drover.v1.Welcome.bearings")
         .type_attribute("AttemptId", "#[derive(PartialOrd, Ord)]")
+        .type_attribute(".drover.v1.ReleaseKey", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_fds(protox::compile(files, ["."])?)?;
     Ok(())
 }

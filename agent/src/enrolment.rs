@@ -10,10 +10,10 @@ use anyhow::{Context, bail, ensure};
 use aws_lc_rs::signature::Ed25519KeyPair;
 use data_encoding::HEXLOWER;
 use drover_proto::{
-    ids, names, private_file,
-    v1::{JoinToken, Problem},
+    ids, names, private_file, release,
+    v1::{Bearings, JoinToken, Problem},
 };
-use drover_transport::{RelayUrl, Trust};
+use drover_transport::{Dialer, RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
 use crate::{Access, Options};
@@ -26,7 +26,13 @@ pub(crate) struct Enrolment {
     /// The seed of the node's Ed25519 key, in hex.
     key: String,
     pub relay: RelayUrl,
+    /// Every relay of a cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub relays: Vec<RelayUrl>,
     pub trust: Trust,
+    /// Only what this key or a successor has signed may replace the agent. It is pinned at the first link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release_key: Option<String>,
     /// Once known, the node signs for no other relay.
     pub relay_id: Option<String>,
     /// It links by its owner's sign-in, rather than belonging to the fleet.
@@ -83,13 +89,28 @@ impl Enrolment {
             version: VERSION,
             key: HEXLOWER.encode(seed),
             relay,
+            relays: Vec::new(),
             trust,
+            release_key: None,
             relay_id,
             signed_in,
             admitted,
             access,
             labels,
         }
+    }
+
+    pub(crate) fn dialer(&self) -> Dialer {
+        Dialer::new(self.relay.clone(), self.trust.clone()).or_else(&self.relays)
+    }
+
+    pub(crate) fn follow(&mut self, bearings: &Bearings) {
+        self.trust.adopt(Trust::from_wire(&bearings.pins));
+        self.relays = RelayUrl::from_wire(&bearings.relays);
+        self.release_key = match &self.release_key {
+            Some(pinned) => Some(release::successor(pinned, &bearings.release_keys)),
+            None => bearings.release_keys.last().map(|newest| newest.key.clone()),
+        };
     }
 
     pub(crate) fn key(&self) -> anyhow::Result<Ed25519KeyPair> {
@@ -127,6 +148,7 @@ impl Enrolment {
             )),
         };
         enrolment.relay = options.relay.clone().unwrap_or(enrolment.relay);
+        enrolment.release_key = options.release_key.clone().or(enrolment.release_key);
         enrolment.access = options.access.unwrap_or(enrolment.access);
         if !options.labels.is_empty() {
             enrolment.labels = names::check_labels(options.labels.clone())?;
@@ -145,6 +167,8 @@ impl Enrolment {
             version: VERSION,
             key: HEXLOWER.encode(&ids::random::<32>()),
             relay,
+            relays: token.map(|token| RelayUrl::from_wire(&token.others)).unwrap_or_default(),
+            release_key: None,
             trust: token.map(|token| Trust::from_wire(&token.pins)).unwrap_or_default(),
             relay_id: token.map(|token| token.relay_id.clone()),
             signed_in: token.is_none(),

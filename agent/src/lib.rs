@@ -1,5 +1,6 @@
 //! The part of a node that holds the link and the journal, whatever the node executes.
 
+pub mod config;
 pub mod doctor;
 pub mod journal;
 pub mod lan;
@@ -17,10 +18,12 @@ mod listens;
 mod node;
 mod options;
 mod owner;
+mod settled;
 mod worker;
 
 pub use executor::{Attempt, Context, Executor};
-pub use home::HomeOption;
+pub use home::{AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS};
 pub use node::{Ready, is_enrolled, run};
 pub use options::{Access, Options};
 pub use owner::{Desk, NodeStatus, OwnerCommand, ask_executor};
+pub use settled::{admitted_name, download, release_key};

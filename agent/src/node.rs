@@ -34,6 +34,7 @@ pub struct Ready {
     pub name: String,
     pub relay: Option<RelayUrl>,
     pub lan: Option<String>,
+    pub is_linked: bool,
 }
 
 /// Whether `home` holds a node of this kind that a relay has admitted.
@@ -59,8 +60,8 @@ pub async fn run<E: Executor>(
     let Some(profile) = shutdown.run_until_cancelled(settling).await.transpose()? else { return Ok(()) };
     let (journal, records) =
         Journal::open(&dir).with_context(|| format!("cannot open the journal in {}", dir.display()))?;
-    let listener =
-        Socket::bind(&dir).with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
+    let listener = drover_transport::owner::bind(&dir)
+        .with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
     let relay = profile.enrolment.as_ref().map(|enrolment| enrolment.relay.clone());
     let context = Context { dir: dir.clone(), relay: relay.as_ref().map(|url| (url.host().to_owned(), url.port())) };
     let logbook = Logbook::load(&dir, relay.is_some())?;
@@ -229,5 +230,6 @@ async fn announce(
     if asked.is_some_and(|asked| asked != name) {
         tracing::warn!("this node is known as {name}; only an admin can change that, with `drover rename`");
     }
-    on_ready(Ready { name, relay, lan });
+    let is_linked = desk.link.borrow().transport.is_some();
+    on_ready(Ready { name, relay, lan, is_linked });
 }

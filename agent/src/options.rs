@@ -39,6 +39,13 @@ pub struct Options {
     #[arg(long, value_name = "URL")]
     pub relay: Option<RelayUrl>,
 
+    /// Take upgrades only if this key has signed them; it is remembered [default: the relay's, at the first link]
+    #[arg(long, value_name = "KEY", value_parser = drover_proto::release::parse_key)]
+    pub release_key: Option<String>,
+
+    #[command(flatten)]
+    pub config: crate::config::ConfigOption,
+
     /// Discard this home's key and enrol as a new node, as a copied or revoked one must
     #[arg(long)]
     pub new_identity: bool,

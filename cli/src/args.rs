@@ -6,10 +6,11 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, assistant, bench, browser, change, contexts, describe, export, fleet, jobs, lan, lease, local, look,
-        mcp, models, open, people, report, run, secrets, serve, streams,
+        access, assistant, bench, browser, change, contexts, describe, export, fleet, host, jobs, lan, lease, local,
+        look, mcp, models, open, people, releases, report, rotate, run, secrets, serve, streams,
     },
     direct::Via,
+    settings,
     show::Format,
 };
 
@@ -105,6 +106,8 @@ pub enum Command {
     Database(change::system::Database),
     /// Reboot servers, and see them return
     Reboot(change::system::Reboot),
+    /// Replace the agent of servers by the relay's; one that does not link is not kept
+    Upgrade(releases::Upgrade),
     /// Roll out a plan of several steps
     Apply(change::apply::Args),
     /// Show what differs from how changes left it; accept that, or put it back
@@ -240,7 +243,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   drover relay --public-url https://relay.example:8443
   drover relay --listen :443 --public-url https://relay.example --cert fullchain.pem --key key.pem")]
-    Relay(drover_relay::Options),
+    Relay(serve::Serve),
     /// Make this machine a server node, as drover-agent does
     #[command(after_help = "Examples:
   drover agent --join TOKEN --name web-01
@@ -277,6 +280,22 @@ pub enum Command {
     LanRelay,
     #[command(flatten)]
     Owner(OwnerCommand),
+    #[command(flatten)]
+    Host(host::Command),
+    /// Replace one of the relay's own keys, without nodes joining again
+    #[command(subcommand)]
+    Rotate(rotate::Order),
+    /// Print a role's settings file, or check one
+    Config(settings::Args),
+    /// Replace this program by the signed one that the relay, or another source, has
+    Update(releases::update::Args),
+    /// Sign a folder of programs with a key that the relay does not have
+    SignRelease(releases::Sign),
+    /// Remove Drover from this machine
+    Cleanup(drover_server::setup::Cleanup),
+    /// Write man pages and completions, for a package
+    #[command(hide = true)]
+    Manual { folder: std::path::PathBuf },
     /// Say why this home's sign-in or its nodes cannot reach their relay
     Doctor(drover_node::doctor::Args),
     /// Put a relay under load, to size it

@@ -7,7 +7,7 @@ use drover_proto::{
     code, header,
     join::ApiToken,
     limits::MAX_REPLY_BYTES,
-    v1::{Narrowing, Problem, operator_client::OperatorClient},
+    v1::{Bearings, Narrowing, Problem, operator_client::OperatorClient},
 };
 use drover_sign_in::{SignIn, Store};
 use drover_tools::Line;
@@ -39,9 +39,7 @@ enum Credential {
 
 pub struct Client {
     credential: Credential,
-    url: RelayUrl,
-    trust: Trust,
-    preference: Preference,
+    dialer: Dialer,
     /// Set if the relay is this home's own, for servers on the LAN.
     pub via: Option<&'static str>,
     /// Held while dialling, so that calls which find the connection dead share the next one.
@@ -64,14 +62,15 @@ impl Client {
         let token: ApiToken = text.to_string_lossy().parse().map_err(|why| wrong("DROVER_TOKEN", &why))?;
         let url = env::var("DROVER_RELAY").unwrap_or_else(|_| token.0.relay_url.clone());
         let url = url.parse().map_err(|why| wrong("DROVER_RELAY", &why))?;
-        Self::with(Credential::Token(token.to_string()), url, Trust::from_wire(&token.0.pins))
+        let dialer = Dialer::new(url, Trust::from_wire(&token.0.pins)).or_else(&RelayUrl::from_wire(&token.0.others));
+        Self::with(Credential::Token(token.to_string()), dialer)
     }
 
     pub fn signed_in(home: &Path) -> Result<Self, Problem> {
         let store = Store::new(home);
         let sign_in = store.current()?;
-        let (url, trust) = (sign_in.url.clone(), sign_in.trust.clone());
-        Self::with(Credential::SignIn(store, sign_in), url, trust)
+        let dialer = sign_in.dialer();
+        Self::with(Credential::SignIn(store, sign_in), dialer)
     }
 
     pub fn has_token() -> bool {
@@ -83,23 +82,30 @@ impl Client {
         let store = Store::new(relay_home);
         let sign_in =
             store.get(url)?.ok_or_else(|| Problem::new(code::UNREACHABLE, "the LAN's relay has stopped; try again"))?;
-        let trust = sign_in.trust.clone();
-        let client = Self::with(Credential::SignIn(store, sign_in), url.clone(), trust)?;
-        Ok(Self { preference: Preference::Only(Transport::Quic), via: Some("lan"), ..client })
+        let dialer = sign_in.dialer().preferring(Preference::Only(Transport::Quic));
+        Ok(Self { dialer: dialer.clone(), via: Some("lan"), ..Self::with(Credential::SignIn(store, sign_in), dialer)? })
     }
 
-    fn with(credential: Credential, url: RelayUrl, trust: Trust) -> Result<Self, Problem> {
+    fn with(credential: Credential, dialer: Dialer) -> Result<Self, Problem> {
         let (dialling, connection) = Default::default();
-        Ok(Self { credential, url, trust, preference: preference()?, via: None, dialling, connection })
+        Ok(Self { credential, dialer: dialer.preferring(preference()?), via: None, dialling, connection })
     }
 
     pub fn relay(&self) -> &RelayUrl {
-        &self.url
+        &self.dialer.url
+    }
+
+    /// A sign-in takes note of the relay's present roots and addresses. A token cannot.
+    pub async fn follow(&self, bearings: &Bearings) -> Result<(), Problem> {
+        match &self.credential {
+            Credential::SignIn(store, sign_in) => store.follow(&sign_in.url, bearings).await,
+            Credential::Token(_) => Ok(()),
+        }
     }
 
     pub fn is_beside_relay(&self) -> bool {
-        self.url.host() == "localhost"
-            || self.url.host().parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+        self.dialer.url.host() == "localhost"
+            || self.dialer.url.host().parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
     }
 
     pub async fn connection(&self) -> Result<Connection, Problem> {
@@ -108,13 +114,12 @@ impl Client {
         let preference = match last {
             Some(connection) if !connection.is_closed() => return Ok(connection),
             // UDP that has failed once, perhaps after its handshake, does not get the head start again.
-            Some(dead) if dead.transport() == Transport::Quic && self.preference == Preference::Auto => {
+            Some(dead) if dead.transport() == Transport::Quic && self.dialer.preference == Preference::Auto => {
                 Preference::TcpFirst
             }
-            _ => self.preference,
+            _ => self.dialer.preference,
         };
-        let dialer = Dialer { url: self.url.clone(), trust: self.trust.clone(), preference };
-        let connection = dialer.connect().await?;
+        let connection = self.dialer.clone().preferring(preference).connect().await?;
         self.connection.send_replace(Some(connection.clone()));
         Ok(connection)
     }
@@ -142,7 +147,7 @@ impl Client {
         let token = store.access_token(sign_in, &connection).await?;
         match attempt(&token).await {
             Err(problem) if problem.code == code::NOT_SIGNED_IN => {
-                attempt(&store.replace_rejected(&self.url, &token, &connection).await?).await
+                attempt(&store.replace_rejected(&self.dialer.url, &token, &connection).await?).await
             }
             answer => answer,
         }

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod direct;
 mod job;
+mod settings;
 mod show;
 
 use clap::Parser;
@@ -18,7 +19,10 @@ const RAW_FAILURE: u8 = 255;
 fn main() {
     drover_server::supervise_if_asked();
     process::map_large_blocks();
-    let code = match Cli::try_parse() {
+    let arguments = settings::arguments().unwrap_or_else(|problem| {
+        std::process::exit(process::fail(&problem.into(), process::was_given("--json")).into())
+    });
+    let code = match Cli::try_parse_from(arguments) {
         _ if process::was_given("--llm-help") => u8::from(commands::explain::llm_help().is_err()),
         Ok(cli) => {
             let (json, raw) = (cli.format().is_json(), cli.is_raw());

@@ -15,6 +15,9 @@ const CLICK_GUARD_MS = 5000;
  * @property {boolean} [hovered]
  * @property {boolean} [onFrame]
  * @property {Element} [cover]
+ * @property {boolean} [pressed]
+ * @property {boolean} [answered]
+ * @property {Element} [releasedOn] What came between the press and the release.
  */
 
 /** @type {Aim | undefined} */
@@ -98,7 +101,11 @@ function finishClick() {
   const click = aimed;
   aimed = undefined;
   if (click?.cover) return covered(click.element, click.cover);
-  return click?.guardUntil === 0 || click?.onFrame === true;
+  if (click?.releasedOn) {
+    const message = `${mention(click.element)} was pressed, but ${mention(click.releasedOn)} covered it before the release, so it got no click; look at the page before you try again`;
+    return problem('CLICK_INTERRUPTED', message, { element: describe(click.element), coveredBy: describe(click.releasedOn) });
+  }
+  return click?.pressed === true || click?.onFrame === true;
 }
 
 function listenForClicks() {
@@ -112,14 +119,33 @@ function screenClick(event) {
   if (performance.now() > aimed.guardUntil) return;
   const [target] = event.composedPath();
   if (event.type === 'pointerdown' && target instanceof Element) {
-    if (reaches(aimed.element, target)) aimed.guardUntil = 0;
+    if (reaches(aimed.element, target)) aimed.pressed = true;
     else aimed.cover = target;
   }
-  if (aimed.cover) {
+  if (event.type === 'pointerup' && aimed.pressed && target instanceof Element) {
+    // A menu that opens at the press is the element's own answer to it.
+    if (!aimed.answered && !reaches(aimed.element, target)) aimed.releasedOn = target;
+    else aimed.guardUntil = 0;
+  }
+  if (aimed.cover || aimed.releasedOn) {
     event.preventDefault();
     event.stopImmediatePropagation();
     if (event.type === 'click') aimed.guardUntil = 0;
+  } else if (aimed.pressed && event instanceof MouseEvent && ['pointerdown', 'mousedown'].includes(event.type)) {
+    watchAnswer(aimed, event);
   }
+}
+
+/**
+ * Notes whether the page's own listeners for the press have put something else under the pointer.
+ * @param {Aim} aim
+ * @param {MouseEvent} event
+ */
+function watchAnswer(aim, event) {
+  const look = () => (aim.answered ||= !reaches(aim.element, elementAt({ x: event.clientX, y: event.clientY })));
+  const changes = new MutationObserver(() => event.eventPhase !== Event.NONE && look());
+  changes.observe(document, { subtree: true, childList: true, attributes: true });
+  setTimeout(() => changes.disconnect());
 }
 
 /**

@@ -74,6 +74,7 @@ mod tests {
             pins: vec![vec![7; 4].into()],
             secret: vec![9; 4].into(),
             relay_id: "r_1".into(),
+            others: Vec::new(),
         }
     }
 

@@ -11,6 +11,7 @@ pub mod names;
 pub mod narrowing;
 pub mod operations;
 pub mod private_file;
+pub mod release;
 pub mod selector;
 pub mod text;
 pub mod time;

@@ -1,28 +1,27 @@
 //! Makes join tokens.
 
+use std::sync::Arc;
+
 use drover_proto::{
     ids,
     limits::MAX_DURATION,
     names,
     time::{millis, rough},
-    v1::{Invitation, InviteRequest, JoinToken, Problem},
+    v1::{InviteRequest, JoinToken, Problem},
 };
-use drover_transport::{RelayUrl, Trust};
+use drover_transport::RelayUrl;
 
-use crate::{hub::Hub, registry::Invite};
+use crate::{face::Face, hub::Hub, registry::Invite};
 
-/// Knows how nodes should find and recognise this relay.
 #[derive(Clone)]
 pub(crate) struct Inviter {
     pub hub: Hub,
-    pub relay_id: String,
-    pub url: RelayUrl,
-    pub trust: Trust,
+    pub face: Arc<Face>,
 }
 
 impl Inviter {
-    /// Without `by` it is for a node that runs beside the relay.
-    pub(crate) async fn invite(&self, by: Option<&str>, request: InviteRequest) -> Result<Invitation, Problem> {
+    /// Returns its secret and when it expires. Without `by` it is for a node that runs beside the relay.
+    pub(crate) async fn invite(&self, by: Option<&str>, request: InviteRequest) -> Result<([u8; 20], u64), Problem> {
         let longest = millis(MAX_DURATION);
         if request.uses == 0 || !(1..=longest).contains(&request.expires_in_ms) || request.ephemeral_ms > longest {
             return Err(Problem::invalid(format!(
@@ -30,7 +29,7 @@ impl Inviter {
                 rough(MAX_DURATION)
             )));
         }
-        let secret = ids::random::<20>();
+        let secret = ids::random();
         let expires_ms = self.hub.now_ms() + request.expires_in_ms;
         let invite = Invite {
             secret_hash: ids::sha256(&secret),
@@ -45,18 +44,18 @@ impl Inviter {
             state.invite(invite);
             Ok(())
         });
-        stored.await?;
-        let token = self.wrap(&secret);
-        Ok(Invitation { token: token.to_string(), relay_url: token.relay_url, expires_unix_ms: expires_ms })
+        stored.await.map(|()| (secret, expires_ms))
     }
 
-    /// The secret, with what its holder needs to reach this relay.
-    pub(crate) fn wrap(&self, secret: &[u8]) -> JoinToken {
+    /// The secret, with what its holder needs to reach the relay at `url`, and the others.
+    pub(crate) fn wrap(&self, secret: &[u8], url: &RelayUrl) -> JoinToken {
+        let (relay_url, relays) = (url.to_string(), self.face.bearings.borrow().relays.clone());
         JoinToken {
-            relay_url: self.url.to_string(),
-            pins: self.trust.to_wire(),
+            others: relays.into_iter().filter(|other| *other != relay_url).collect(),
+            relay_url,
+            pins: self.face.trust().to_wire(),
             secret: secret.to_vec().into(),
-            relay_id: self.relay_id.clone(),
+            relay_id: self.face.relay_id.clone(),
         }
     }
 }

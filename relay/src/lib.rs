@@ -1,12 +1,16 @@
 //! The relay: admits nodes, authorises operators, and routes and records jobs.
 
 pub mod dispatch;
+pub mod home;
 pub mod rollout;
 
 mod access;
 mod api;
-mod certificates;
+mod cluster;
 mod console;
+mod core;
+mod face;
+mod front;
 mod gate;
 mod gateway;
 mod hub;
@@ -16,6 +20,7 @@ mod metrics;
 mod options;
 mod people;
 mod registry;
+mod releases;
 mod store;
 mod upkeep;
 mod vault;
@@ -25,35 +30,41 @@ use std::{
     fs::File,
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
-use anyhow::Context;
-use drover_assistant::Assistant;
-use drover_identity::{Authority, Grant};
+use anyhow::{Context, anyhow};
+use drover_identity::Grant;
 use drover_proto::{
-    private_file,
-    v1::{InviteRequest, Problem},
+    code, private_file,
+    v1::{Bearings, InviteRequest, JoinToken, Problem},
 };
-use drover_transport::{
-    Credentials, Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, serve_plain,
-};
+use drover_transport::{Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, owner, serve_plain};
 use futures_util::future::OptionFuture;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
 
-pub use options::Options;
+pub use drover_database::Address as DatabaseAddress;
+pub use options::{Options, Private};
 pub use people::recover_owner;
+pub use releases::programs_in;
 
-use hub::Hub;
-use invites::Inviter;
-use store::Store;
-use vault::Keeper;
+use crate::{
+    core::{Common, Core, Errand, PARTING},
+    face::{Face, Keys, given},
+    front::{Front, Seat},
+    releases::Releases,
+    store::Store,
+};
 
 /// Time for the packets that tell QUIC clients of a shutdown to leave.
 const CLOSE_WAIT: Duration = Duration::from_millis(50);
-
-/// For work that is under way when the relay stops.
-const PARTING: Duration = Duration::from_secs(10);
 
 /// A running relay. Dropping it stops it.
 pub struct Relay {
@@ -61,19 +72,26 @@ pub struct Relay {
     pub public_url: RelayUrl,
     /// The address to use on this machine.
     pub local_url: RelayUrl,
-    pub trust: Trust,
     /// Where the owner's first password is, until it is changed.
     pub initial_password: Option<PathBuf>,
     /// Where it serves plain HTTP.
     pub plain: Option<SocketAddr>,
     pub metrics: Option<SocketAddr>,
-    console: console::Addresses,
-    authority: Authority,
-    assistant: Assistant,
-    inviter: Inviter,
-    router: axum::Router,
+    front: Arc<Front>,
     tasks: JoinSet<()>,
+    /// Has the core, or stands ready to, until `leaving`.
+    governing: JoinSet<anyhow::Result<()>>,
+    leaving: CancellationToken,
+    endings: mpsc::Receiver<Ending>,
     _lock: File,
+}
+
+/// What the owner can ask of a relay's process.
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Down,
+    /// To take up a backup.
+    Restart,
 }
 
 impl Relay {
@@ -86,149 +104,212 @@ impl Relay {
             .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
         let bound = listener.address()?;
         let public_url = options.public_url.clone().unwrap_or_else(|| outer_address(bound).into());
-        // A given certificate is good only for its own names.
-        let local_url = if options.cert.is_some() { public_url.clone() } else { local_address(bound).into() };
         let plain_listener = options.console.bind(bound).await?;
         let plain = plain_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let monitored = OptionFuture::from(options.metrics_listen.map(TcpListener::bind)).await.transpose();
         let monitored = monitored.context("cannot listen for metrics; choose another address with --metrics-listen")?;
         let (metrics, lobby) = (monitored.as_ref().map(TcpListener::local_addr).transpose()?, listener.lobby.clone());
-        let console = options.console.addresses(plain, [&public_url, &local_url])?;
+        let local_url: RelayUrl = local_address(bound).into();
+        let console = options
+            .console
+            .addresses(plain, [&public_url, if options.cert.is_some() { &public_url } else { &local_url }])?;
+        options.acme.check(&public_url)?;
 
-        let database = dir.join("relay.db");
-        let store = Store::open(&database).await.with_context(|| format!("cannot open {}", database.display()))?;
+        let store = home::open_store(&dir, &options).await?;
         let (relay_id, reset_secret) = store.identity().await?;
-        let (chain, key) = match (&options.cert, &options.key) {
-            (Some(cert), Some(key)) => certificates::given(cert, key)?,
-            _ => certificates::own(&dir, &relay_id, host_names(&public_url, bound))?,
-        };
-        let credentials = Credentials { chain, key, reset_secret };
-        let trust = credentials.trust();
+        let keys = Keys::open(&store, &relay_id, &dir).await?;
+        let face = Arc::new(Face::new(relay_id, keys, public_url.clone(), bound, dir.join("ca.pem"))?);
+        let mut tasks = keep_certificates(&dir, &options, &face)?;
+        let releases = Releases::open(face.clone(), options.releases.clone())?;
+        let (tallies, vault_key) = Default::default();
+        let front =
+            Front::new(Common { dir: dir.clone(), options, face: face.clone(), console, releases, tallies, vault_key });
 
-        let hub = Hub::new(store.restore().await?);
-        let authority = people::open(&dir, &relay_id, &store, hub.clone()).await?;
-        let authority = people::with_provider(authority, &store, &options.provider, &public_url)?;
-        let origins = console.origins.clone();
-        let authority = authority.with_console(move |uri| origins.is_callback(uri));
-        let authority = authority.with_mcp_callbacks(options.mcp_redirect.iter().map(ToString::to_string).collect());
-        let inward = inward::Inward::new(hub.clone());
-        let assistant = Assistant::new(inward.clone(), (store.pool().clone(), hub.store_signal()), dir.join("memory"));
-        let inviter = Inviter { hub: hub.clone(), relay_id, url: public_url.clone(), trust: trust.clone() };
-        let keeper =
-            Keeper { hub: hub.clone(), key_file: options.vault_key.clone().unwrap_or_else(|| dir.join("vault.key")) };
-        let router = api::router(
-            hub.clone(),
-            store.clone(),
-            authority.clone(),
-            inviter.clone(),
-            keeper.clone(),
-            console.clone(),
-            (assistant.clone(), inward),
-        );
-        let router = router.merge(gateway::router(hub.clone(), authority.clone(), &options, &public_url)?);
-        let serving = listener
-            .serve(credentials, router.clone())
-            .context("cannot use the certificate; check that --key is the key of --cert")?;
-
-        let mut tasks = JoinSet::new();
-        tasks.spawn(hub.clone().commit_for_ever(store.clone(), store.pool().acquire().await?));
-        keeper.open_at_start().await.context("cannot make the vault")?;
-        assistant.recover().await?;
-        if let Some(listener) = monitored {
-            tasks.spawn(serve_plain(listener, metrics::router(hub.clone(), lobby)));
-        }
-        tasks.spawn(upkeep::keep_time(hub.clone()));
-        tasks.spawn(webhook::announce_for_ever(hub.clone()));
-        tasks.spawn(upkeep::prune(hub, store, authority.clone(), assistant.clone(), options));
-        tasks.spawn(people::watch_for_recovery(dir.clone(), authority.clone()));
-        tasks.spawn(people::attend_provider(authority.clone()));
-        tasks.spawn(serving);
+        let (mut governing, leaving) = (JoinSet::new(), CancellationToken::new());
+        govern(&front, &store, bound, &mut governing, leaving.clone()).await?;
+        // RFC 9000, 21.11: relays that shared the secret could be made to reset each other's connections.
+        let own_secret =
+            [&reset_secret[..], bound.to_string().as_bytes(), outer_address(bound).to_string().as_bytes()].concat();
+        let reset_secret =
+            if store.database().is_postgres() { drover_proto::ids::sha256(&own_secret) } else { reset_secret };
+        tasks.spawn(listener.serve(face.certificates.clone(), &reset_secret, front.router())?);
         if let Some(listener) = plain_listener {
-            tasks.spawn(serve_plain(listener, drover_console::only_by_own_names(router.clone(), &console.origins)));
+            tasks.spawn(serve_plain(
+                listener,
+                drover_console::only_by_own_names(front.router(), &front.common.console.origins),
+            ));
         }
+        if let Some(listener) = monitored {
+            tasks.spawn(serve_plain(listener, metrics::router(front.clone(), lobby)));
+        }
+        tokio::select! {
+            served = await_core(&front) => served?,
+            Some(ended) = governing.join_next() => ended??,
+        }
+        tasks.spawn(people::watch_for_recovery(front.clone()));
+        let (end, endings) = mpsc::channel(1);
+        let socket =
+            owner::bind(&dir).with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
+        tasks.spawn(home::attend(socket, front.clone(), store, end));
         let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
         Ok(Self {
             public_url,
             local_url,
-            trust,
             initial_password,
             plain,
             metrics,
-            console,
-            authority,
-            assistant,
-            inviter,
-            router,
+            front,
             tasks,
+            governing,
+            leaving,
+            endings,
             _lock: lock,
         })
     }
 
+    /// What to trust at [`Self::public_url`].
+    pub fn trust(&self) -> Trust {
+        self.front.common.face.trust()
+    }
+
+    /// What to trust at [`Self::local_url`].
+    pub fn local_trust(&self) -> Trust {
+        self.front.common.face.own_trust()
+    }
+
+    pub fn bearings(&self) -> watch::Receiver<Bearings> {
+        self.front.common.face.bearings.subscribe()
+    }
+
     /// Signs the owner in without a password, for whoever can read the relay's home anyway.
     pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
-        self.authority.sign_in_owner().await
+        self.front.ask(&Errand::SignInOwner).await
     }
 
     /// The console's address on this machine, and from anywhere.
     pub fn console_urls(&self) -> [&str; 2] {
-        [self.console.local.as_str(), self.console.public.as_str()]
+        let console = &self.front.common.console;
+        [console.local.as_str(), console.public.as_str()]
     }
 
     /// Signs one browser on this machine in as the owner.
     pub async fn owner_link(&self) -> Result<String, Problem> {
-        Ok(console::link(&self.console.local, &self.authority.issue_owner_link().await?))
+        Ok(console::link(&self.front.common.console.local, &self.core()?.authority.issue_owner_link().await?))
     }
 
     /// A token for one node that runs beside the relay.
     pub async fn invite_local_node(&self) -> Result<String, Problem> {
-        let request = InviteRequest { uses: 1, expires_in_ms: 600_000, ..InviteRequest::default() };
-        Ok(self.inviter.invite(None, request).await?.token)
+        let (inviter, request) =
+            (&self.core()?.inviter, InviteRequest { uses: 1, expires_in_ms: 600_000, ..InviteRequest::default() });
+        let token = inviter.wrap(&inviter.invite(None, request).await?.0, &self.local_url);
+        Ok(JoinToken { pins: self.local_trust().to_wire(), ..token }.to_string())
+    }
+
+    fn core(&self) -> Result<Arc<Core>, Problem> {
+        self.front.core().ok_or_else(|| Problem::invalid("only a relay on SQLite can do this"))
     }
 
     /// Serves a node that this machine has dialled, until the connection ends.
     pub async fn serve(&self, channel: Channel) -> std::io::Result<()> {
-        channel.serve(self.router.clone()).await
+        channel.serve(self.front.router()).await
     }
 
     pub fn is_idle(&self) -> bool {
-        self.inviter.hub.with(|state| state.open_jobs.is_empty()).unwrap_or(false)
+        self.core().and_then(|core| core.hub.with(|state| state.open_jobs.is_empty())).unwrap_or(false)
     }
 
     /// How long there has been no call, no job and no answer.
     pub fn quiet_for(&self) -> Duration {
-        let quiet_ms = self.inviter.hub.with(|state| {
-            if !state.open_jobs.is_empty() || self.assistant.is_answering() {
-                state.called_ms = state.now_ms;
-            }
-            state.now_ms - state.called_ms
+        let quiet_ms = self.core().and_then(|core| {
+            core.hub.with(|state| {
+                if !state.open_jobs.is_empty() || core.assistant.is_answering() {
+                    state.called_ms = state.now_ms;
+                }
+                state.now_ms - state.called_ms
+            })
         });
         Duration::from_millis(quiet_ms.unwrap_or(0))
     }
 
     /// Takes no more jobs, cancels those that are under way, and gives them a while to end.
     pub async fn wind_down(&self) {
-        self.assistant.close(PARTING).await;
-        drop(self.inviter.hub.with(hub::State::cancel_everything));
-        let begun = tokio::time::Instant::now();
+        let Ok(core) = self.core() else { return };
+        core.assistant.close(PARTING).await;
+        drop(core.hub.with(hub::State::cancel_everything));
+        let begun = Instant::now();
         while !self.is_idle() && begun.elapsed() < PARTING {
-            tokio::time::sleep(CLOSE_WAIT).await;
+            sleep(CLOSE_WAIT).await;
         }
     }
 
-    /// Resolves only if a part of the relay has failed, which leaves the rest useless.
-    pub async fn failure(&mut self) -> anyhow::Error {
-        anyhow::anyhow!("the relay failed ({:?}); its log says where", self.tasks.join_next().await)
+    /// Resolves if the owner wants it ended, or if a part of it has failed, which leaves the rest useless.
+    pub async fn ending(&mut self) -> anyhow::Result<Ending> {
+        tokio::select! {
+            Some(ending) = self.endings.recv() => Ok(ending),
+            Some(ended) = self.governing.join_next() => Err(ended?.err().unwrap_or_else(|| anyhow!("the relay has stopped"))),
+            ended = self.tasks.join_next() => Err(anyhow!("the relay failed ({ended:?}); its log says where")),
+        }
     }
 
-    /// Closes every connection. Jobs carry on at the nodes, and are collected after the next start.
+    /// Drains, and closes every connection. Jobs carry on at the nodes, for the next leader or the next start to collect.
     pub async fn stop(mut self) {
-        self.assistant.close(PARTING).await;
+        self.front.drain(self.front.common.options.drain.unwrap_or_default()).await;
+        self.leaving.cancel();
+        self.governing.join_next().await;
         self.tasks.shutdown().await;
-        tokio::time::sleep(CLOSE_WAIT).await;
+        sleep(CLOSE_WAIT).await;
     }
 }
 
-/// The names in the relay's own certificate. Drover needs none of them; curl and browsers do.
-fn host_names(public_url: &RelayUrl, bound: SocketAddr) -> Vec<String> {
-    vec![public_url.host().to_owned(), "localhost".to_owned(), local_address(bound).ip().to_string()]
+fn keep_certificates(dir: &Path, options: &Options, face: &Arc<Face>) -> anyhow::Result<JoinSet<()>> {
+    let (mut tasks, is_hidden) = (JoinSet::new(), !options.proxy.is_empty());
+    if is_hidden {
+        let trust = options.proxy_ca.as_deref().map(given::root_in).transpose()?.unwrap_or_default();
+        face.change(|known| known.outer = Some(trust));
+    }
+    if let Some((chain, key)) = options.cert.clone().zip(options.key.clone()) {
+        tasks.spawn(given::Given { chain, key, is_hidden }.show(face.clone())?);
+    }
+    options.acme.start(dir, face.clone())?.map(|renewing| tasks.spawn(renewing));
+    Ok(tasks)
+}
+
+async fn govern(
+    front: &Arc<Front>,
+    store: &Store,
+    bound: SocketAddr,
+    governing: &mut JoinSet<anyhow::Result<()>>,
+    leaving: CancellationToken,
+) -> anyhow::Result<()> {
+    let options = &front.common.options;
+    if options.is_cluster() {
+        // A follower would otherwise learn of a wrong flag only on the day that it has to lead.
+        options.provider.provider(store.database())?;
+        let peer_url = options.cluster.cluster_url.clone().unwrap_or_else(|| outer_address(bound).into());
+        governing.spawn(cluster::Member::join(front.clone(), store.clone(), peer_url).await?.run(leaving));
+        return Ok(());
+    }
+    let (core, mut tasks) = Core::start(&front.common, store.clone(), None).await?;
+    front.seat.send_replace(Seat::Leading(core.clone()));
+    governing.spawn(async move {
+        if let Some(ended) = leaving.run_until_cancelled(tasks.join_next()).await {
+            return Err(anyhow!("the relay failed ({ended:?}); its log says where"));
+        }
+        core.finish().await;
+        Ok(())
+    });
+    Ok(())
+}
+
+/// The leader may be one that has just died, and has yet to be replaced.
+async fn await_core(front: &Front) -> Result<(), Problem> {
+    let begun = Instant::now();
+    loop {
+        match cluster::inherit_vault(front).await {
+            Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PARTING * 2 => {
+                sleep(CLOSE_WAIT).await
+            }
+            served => return served,
+        }
+    }
 }

@@ -1,10 +1,9 @@
-//! What a monitor asks: `/health`, `/ready`, and Prometheus's `/metrics`.
+//! Prometheus's `/metrics`.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use axum::{
     Router,
-    extract::State,
     http::{StatusCode, header},
     response::IntoResponse,
     routing::get,
@@ -23,7 +22,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::hub::Hub;
+use crate::front::Front;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -50,22 +49,12 @@ impl Tallies {
     }
 }
 
-/// For every listener, since they tell nothing of the fleet.
-pub(crate) fn probes(hub: Hub) -> Router {
-    let ready = async |State(hub): State<Hub>| match hub.with(|state| state.guard.is_closing) {
-        Ok(false) => (StatusCode::OK, "ready\n".to_owned()),
-        Ok(true) => (StatusCode::SERVICE_UNAVAILABLE, "the relay is shutting down\n".to_owned()),
-        Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem.message + "\n"),
-    };
-    Router::new().route("/health", get(async || "ok\n")).route("/ready", get(ready)).with_state(hub)
-}
-
 /// Only for `--metrics-listen`.
-pub(crate) fn router(hub: Hub, lobby: Lobby) -> Router {
-    let probes = probes(hub.clone());
+pub(crate) fn router(front: Arc<Front>, lobby: Lobby) -> Router {
+    let probes = front.probes();
     let scrape = async move || {
         let (mut registry, mut page) = (Registry::with_prefix("drover"), String::new());
-        registry.register_collector(Box::new(Scrape { hub, lobby }));
+        registry.register_collector(Box::new(Scrape { is_ready: front.readiness().await.is_ok(), front, lobby }));
         let encoded = text::encode(&mut page, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         encoded.map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], page)).into_response()
     };
@@ -73,7 +62,8 @@ pub(crate) fn router(hub: Hub, lobby: Lobby) -> Router {
 }
 
 struct Scrape {
-    hub: Hub,
+    front: Arc<Front>,
+    is_ready: bool,
     lobby: Lobby,
 }
 
@@ -86,7 +76,8 @@ impl fmt::Debug for Scrape {
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let (nodes, links) = (Family::<Labels<2>, Gauge>::default(), Family::<Labels<1>, Gauge>::default());
-        let open_jobs = self.hub.with(|state| {
+        let core = self.front.core();
+        let count = |state: &mut crate::hub::State| {
             for member in state.registry.members() {
                 nodes
                     .get_or_create(&[("kind", member.record.kind.name()), ("state", state.view(member).state.name())])
@@ -96,11 +87,13 @@ impl Collector for Scrape {
                 }
             }
             state.open_jobs.len()
-        });
+        };
+        let open_jobs = core.as_ref().and_then(|core| core.hub.with(count).ok());
         let gauge = |value: usize| ConstGauge::new(value as u64);
-        let (tallies, (strangers, turned_away)) = (self.hub.tallies(), self.lobby.counts());
-        let all: [(&str, &str, &dyn EncodeMetric); 10] = [
-            ("ready", "1 while the relay can store work.", &gauge(open_jobs.is_ok().into())),
+        let (tallies, (strangers, turned_away)) = (&self.front.common.tallies, self.lobby.counts());
+        let all: [(&str, &str, &dyn EncodeMetric); 11] = [
+            ("ready", "1 while the relay can store work.", &gauge(self.is_ready.into())),
+            ("leader", "1 unless another relay leads, and so counts nodes and jobs.", &gauge(core.is_some().into())),
             ("nodes", "Nodes, by kind and state.", &nodes),
             ("links", "Open links, by transport.", &links),
             ("open_jobs", "Jobs that have not finished.", &gauge(open_jobs.unwrap_or(0))),

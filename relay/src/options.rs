@@ -1,11 +1,16 @@
 //! The relay's flags.
 
 use std::{
-    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    path::PathBuf,
+    ffi::OsStr,
+    fmt::Display,
+    marker::PhantomData,
+    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::{Path, PathBuf},
+    str::FromStr,
     time::Duration,
 };
 
+use clap::builder::TypedValueParser;
 use drover_proto::time::parse_duration;
 use drover_transport::RelayUrl;
 
@@ -28,6 +33,22 @@ pub struct Options {
     #[arg(long, value_name = "FILE", requires = "cert")]
     pub key: Option<PathBuf>,
 
+    /// The address of a proxy that ends TLS for clients, and whose X-Forwarded-For is believed; repeatable
+    #[arg(long, value_name = "IP", requires = "public_url")]
+    pub proxy: Vec<IpAddr>,
+
+    /// The root of the proxy's certificate, if that is private; the proxy must send it last in its chain
+    #[arg(long, value_name = "FILE", requires = "proxy")]
+    pub proxy_ca: Option<PathBuf>,
+
+    /// Give out the programs in this folder, such as drover-agent-aarch64 [default: those installed with the relay]
+    #[arg(long, value_name = "DIR")]
+    pub releases: Option<PathBuf>,
+
+    /// When told to stop, fail /ready and go on serving for this long, so that a load balancer can notice
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub drain: Option<Duration>,
+
     /// The file that opens the vault of secrets [default: relay/vault.key in the home]
     #[arg(long, value_name = "FILE")]
     pub vault_key: Option<PathBuf>,
@@ -48,6 +69,12 @@ pub struct Options {
     #[arg(long, value_name = "URL")]
     pub mcp_redirect: Vec<url::Url>,
 
+    #[command(flatten, next_help_heading = "A public certificate")]
+    pub acme: crate::face::acme::Options,
+
+    #[command(flatten, next_help_heading = "A cluster")]
+    pub cluster: crate::cluster::Options,
+
     #[command(flatten, next_help_heading = "The web console")]
     pub console: crate::console::Options,
 
@@ -56,6 +83,34 @@ pub struct Options {
 
     #[command(flatten, next_help_heading = "Kelpie's apps")]
     pub gateway: crate::gateway::Options,
+}
+
+impl Options {
+    pub fn is_cluster(&self) -> bool {
+        self.cluster.database.is_some()
+    }
+
+    pub(crate) fn vault_key_file(&self, dir: &Path) -> PathBuf {
+        self.vault_key.clone().unwrap_or_else(|| dir.join("vault.key"))
+    }
+}
+
+/// Parses a flag that may hold a password, and so is not repeated in an error.
+#[derive(Clone)]
+pub struct Private<T>(PhantomData<T>);
+
+impl<T> Private<T> {
+    pub const PARSER: Self = Self(PhantomData);
+}
+
+impl<T: FromStr<Err: Display> + Clone + Send + Sync + 'static> TypedValueParser for Private<T> {
+    type Value = T;
+
+    fn parse_ref(&self, _: &clap::Command, flag: Option<&clap::Arg>, value: &OsStr) -> Result<T, clap::Error> {
+        let flag = flag.map(ToString::to_string).unwrap_or_default();
+        let wrong = |why| clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{flag}: {why}\n"));
+        value.to_string_lossy().parse().map_err(wrong)
+    }
 }
 
 pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {

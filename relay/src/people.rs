@@ -27,7 +27,7 @@ pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
 
 pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) -> anyhow::Result<Authority> {
     let path = initial_password_path(dir);
-    let authority = Authority::open(store.pool().clone(), relay_id, {
+    let authority = Authority::open(store.database().clone(), relay_id, {
         let (path, hub, refusals) = (path.clone(), hub.clone(), Refusals::default());
         move |event| note(event, &hub, &path, &refusals)
     })
@@ -45,7 +45,7 @@ pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) ->
     }
     let people = authority.people().await?;
     hub.with(|state| people.into_iter().for_each(|person| state.person_changed(person)))?;
-    recovery::take_up(dir, &authority).await;
+    recovery::take_up(dir, async |recovery| authority.recover_owner(&recovery).await).await;
     Ok(authority)
 }
 
@@ -55,7 +55,7 @@ pub(crate) fn with_provider(
     options: &Options,
     public_url: &RelayUrl,
 ) -> anyhow::Result<Authority> {
-    Ok(match options.provider(store.pool())? {
+    Ok(match options.provider(store.database())? {
         Some(provider) => authority.with_provider(provider, public_url, options.reliance())?,
         None => authority,
     })

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use drover_identity::Authority;
-use drover_proto::time::millis;
-use tokio::time::sleep;
+use drover_proto::{
+    time::millis,
+    v1::{Bearings, relay_frame::Frame},
+};
+use tokio::{sync::watch, time::sleep};
 
 use crate::{Options, hub::Hub, store::Store};
 
@@ -53,5 +56,16 @@ pub(crate) async fn prune(
             tracing::warn!("cannot let old history go: {error}");
         }
         sleep(PRUNE_EVERY.min(options.keep_history).max(TICK)).await;
+    }
+}
+
+/// Tells the linked nodes of each change.
+pub(crate) async fn give_bearings(hub: Hub, mut bearings: watch::Receiver<Bearings>) {
+    while bearings.changed().await.is_ok() {
+        let frame = Frame::Bearings(bearings.borrow_and_update().clone());
+        drop(hub.with(|state| {
+            let nodes: Vec<_> = state.registry.members().map(|member| member.record.id.clone()).collect();
+            nodes.iter().for_each(|node| _ = state.send(node, frame.clone()));
+        }));
     }
 }

@@ -7,8 +7,10 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { eventually, Fleet } from '../harness/fleet.js';
+import { startNats, startPostgres } from '../harness/servers.js';
 
 const SUBMITTERS = 3;
+const LONGER_THAN_A_TERM_MS = 7000;
 /** How often a command with each outcome may have run. This one never fails by itself. */
 const RUNS = { succeeded: [1], undelivered: [0], refused: [0], uncertain: [0, 1] };
 // A small disk of its own, which lasts as long as this process. It is reached through /proc.
@@ -54,25 +56,30 @@ async function smallDisk(fleet, home, size) {
   return { inside, filler: `/proc/${pid}/root${fleet.path(home, 'filler')}` };
 }
 
-export async function campaign(t, { seed, nodes, attempts, faults }) {
+/** With more than one relay they are a cluster, and the nodes and the operator begin at the first. */
+export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 }) {
   const random = (below) => (seed = (seed * 48_271) % 0x7fffffff) % below;
   const fleet = new Fleet();
   t.after(() => fleet.stop());
   const names = Array.from({ length: nodes }, (_, n) => `n${n}`);
   const [wired, cramped] = [names.filter((_, n) => n % 3 === 1), names.slice(0, 1)];
   const [line, disks] = [await wire(t, fleet), { home: await smallDisk(fleet, 'home', '256m'), n0: await smallDisk(fleet, 'n0', '16m') }];
+  const homes = ['home', ...Array.from({ length: relays - 1 }, (_, n) => `relay${n + 1}`)];
+  const servers = relays > 1 ? { postgres: await startPostgres(fleet), nats: await startNats(fleet) } : {};
+  const cluster = relays > 1 ? ['--database', servers.postgres.url, '--nats', servers.nats.url] : [];
   const start = (name, ...flags) => {
+    if (servers[name]) return servers[name].start();
     const way = wired.includes(name) ? ['--relay', line.url, '--transport', 'tcp'] : [];
-    const role = name === 'home' ? ['relay', '--listen', `${fleet.host}:28443`, '--no-http'] : ['agent', ...way, ...flags];
+    const role = homes.includes(name) ? ['relay', '--listen', `${fleet.host}:${28443 + homes.indexOf(name)}`, '--no-http', ...cluster] : ['agent', ...way, ...flags];
     return fleet.launch(name, name, [...(disks[name]?.inside ?? []), 'drover', '--json', ...role]);
   };
-  fleet.ready = await start('home');
+  for (const home of homes) fleet.ready = await start(home);
   const drover = await fleet.as('owner');
   const { token } = await drover('invite', '--uses', String(nodes));
   for (const name of names) await start(name, '--join', token, '--name', name);
 
-  const kill = async (name, ms) => {
-    await fleet.end(name, 'SIGKILL');
+  const end = (signal) => async (name, ms) => {
+    await fleet.end(name, signal);
     await sleep(ms);
     await start(name);
   };
@@ -97,14 +104,22 @@ export async function campaign(t, { seed, nodes, attempts, faults }) {
     line.isCut = false;
   };
   const kinds = [
-    ['kill the relay', kill, ['home']],
-    ['freeze the relay', freeze, ['home']],
-    ['fill the relay’s disk', fill, ['home']],
-    ['kill an agent', kill, names],
+    ['kill a relay', end('SIGKILL'), homes],
+    ['freeze a relay', freeze, homes],
+    ['fill a relay’s disk', fill, ['home']],
+    ['kill an agent', end('SIGKILL'), names],
     ['freeze an agent', freeze, names],
     ['fill an agent’s disk', fill, cramped],
     ['cut links', cut, wired],
   ];
+  if (relays > 1) {
+    const freezeLeader = async (_, ms) => {
+      const roles = await Promise.all(homes.map(async (home) => (await fleet.attemptIn(home, 'status')).relay?.role));
+      await freeze(homes[roles.indexOf('leader')] ?? 'home', ms + LONGER_THAN_A_TERM_MS);
+    };
+    // At SIGQUIT PostgreSQL stops as in a crash, and recovers at its next start.
+    kinds.push(['freeze the leader', freezeLeader, homes], ['drain a relay', end('SIGTERM'), homes], ['crash PostgreSQL', end('SIGQUIT'), ['postgres']], ['kill NATS', end('SIGKILL'), ['nats']]);
+  }
 
   const [marks, done] = [new Map(), {}];
   let [submitted, isCalm] = [0, false];

@@ -16,3 +16,10 @@ test('under a short campaign of faults nothing runs twice, is lost or is misrepo
   assert.deepEqual(wrong, []);
   assert(outcomes.succeeded > 100 && Object.keys(faults).length === 7);
 });
+
+test('nor in a cluster, whose leader, PostgreSQL and NATS fail too', async (t) => {
+  const { wrong, outcomes, faults } = await campaign(t, { seed: 2, nodes: 5, attempts: 500, faults: 14, relays: 3 });
+  t.diagnostic(JSON.stringify({ outcomes, faults }));
+  assert.deepEqual(wrong, []);
+  assert(outcomes.succeeded > 100 && Object.keys(faults).length === 11);
+});

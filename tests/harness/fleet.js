@@ -12,7 +12,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 export const PASSWORD = 'correct horse battery';
 export const PATIENCE_MS = 45_000;
-const BIN = resolve(process.env.DROVER_BIN ?? join(process.env.CARGO_TARGET_DIR ?? 'target', 'debug'));
+export const BIN = resolve(process.env.DROVER_BIN ?? join(process.env.CARGO_TARGET_DIR ?? 'target', 'debug'));
 assert(existsSync(join(BIN, 'drover')), `${BIN}/drover is missing; run ./tests/run`);
 
 let fleets = 0;
@@ -31,6 +31,10 @@ export class Fleet {
   host = `127.${(process.pid >> 8) % 255 || 1}.${process.pid & 255}.${++fleets}`;
   url = `http://${this.host}:28480`;
   processes = new Map();
+  /** The end of what each process has logged. */
+  logs = {};
+  /** For whatever is started from now on. */
+  env = {};
   /** Words to put before whatever is served from now on. */
   prefix = [];
   /** What else is to end with it. */
@@ -55,7 +59,7 @@ export class Fleet {
   }
 
   options(home) {
-    const env = { PATH: `${BIN}:${process.env.PATH}`, HOME: this.dir, DROVER_HOME: this.path(home), DROVER_OWNER_PASSWORD: PASSWORD };
+    const env = { PATH: `${BIN}:${process.env.PATH}`, HOME: this.dir, DROVER_HOME: this.path(home), DROVER_OWNER_PASSWORD: PASSWORD, ...this.env };
     return { cwd: this.dir, env };
   }
 
@@ -65,7 +69,11 @@ export class Fleet {
   }
 
   async launch(name, home, [program, ...words]) {
-    const child = spawn(program, words, { ...this.options(home), stdio: ['ignore', 'pipe', 'ignore'] });
+    const child = spawn(program, words, { ...this.options(home), stdio: ['ignore', 'pipe', 'pipe'] });
+    child.stderr.on('data', (text) => {
+      this.logs[name] = ((this.logs[name] ?? '') + text).slice(-20_000);
+      if (process.env.DROVER_TEST_LOGS) process.stderr.write(`${name}: ${text}`);
+    });
     this.processes.set(name, child);
     const [line] = await once(createInterface(child.stdout), 'line', { signal: AbortSignal.timeout(2 * PATIENCE_MS) });
     assert.equal(JSON.parse(line).error, undefined);
@@ -73,7 +81,17 @@ export class Fleet {
   }
 
   async startRelay(args = ['relay']) {
-    this.ready = await this.serve('home', [...args, '--listen', `${this.host}:28443`, '--http-listen', `${this.host}:28480`]);
+    const shared = process.env.DROVER_TEST_POSTGRES ? await (this.shared ??= this.startLeader(process.env.DROVER_TEST_POSTGRES, args)) : [];
+    this.ready = await this.serve('home', [...args, ...shared, '--listen', `${this.host}:28443`, '--http-listen', `${this.host}:28480`]);
+  }
+
+  /** Under tests/with-postgres the test's relay is a follower in a cluster, and so passes everything on. */
+  async startLeader(server, args) {
+    const name = `t${this.host.replaceAll('.', '_')}`;
+    assert.equal((await this.run('home', 'psql', [`${server}/postgres`, '-qc', `CREATE DATABASE ${name}`])).code, 0);
+    const shared = ['--database', `${server}/${name}`, '--public-url', `https://${this.host}:28443`];
+    await this.serve('leader', [...args, ...shared, '--listen', `${this.host}:28442`, '--no-http']);
+    return shared;
   }
 
   async join(name, kind = 'agent', ...flags) {

@@ -29,7 +29,7 @@ const BOTH: [Transport; 2] = [Transport::Quic, Transport::Tcp];
 
 async fn connect(fleet: &Fleet, transport: Transport) -> Connection {
     let trust = Trust { pins: vec![fleet.fingerprint().parse().unwrap()] };
-    Dialer { url: fleet.address.into(), trust, preference: Preference::Only(transport) }.connect().await.unwrap()
+    Dialer::new(fleet.address.into(), trust).preferring(Preference::Only(transport)).connect().await.unwrap()
 }
 
 fn access_token(fleet: &Fleet) -> String {

@@ -35,6 +35,7 @@ use crate::{
     Options, change,
     launcher::Launcher,
     system::systemd,
+    trial,
     wire::{self, Hearer, RESUME, Say, Settings, Speaker, Spec},
 };
 
@@ -78,7 +79,9 @@ impl Executor for Server {
             keep_backups_ms: millis(options.keep_backups),
             keep_backups_bytes: u64::from(options.keep_backups_mib) << 20,
             package_lock_wait_ms: millis(options.package_lock_wait),
+            program: trial::program().and_then(|path| path.to_str()).map(str::to_owned),
         };
+        trial::forget(&dir);
         let reports = dir.join("reports");
         private_file::create_dir(&reports)?;
         let (launcher, unreleased) = Default::default();
@@ -255,7 +258,12 @@ impl Server {
                         self.0.unreleased.lock().ok()?.insert(attempt.id.clone(), speaker);
                         return Some(*report);
                     }
-                    Some(Say::Phase(phase)) => attempt.enter_phase(phase),
+                    Some(Say::Phase(phase)) => {
+                        if phase == trial::PHASE {
+                            trial::take_up(self.0.settings.dir());
+                        }
+                        attempt.enter_phase(phase);
+                    }
                     Some(Say::WantLink(_)) => linking = Some(Box::pin(attempt.new_link())),
                     Some(_) => {}
                     None => return self.left_report(&attempt.id),

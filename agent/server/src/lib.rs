@@ -4,6 +4,10 @@
 //! launcher forks a supervisor for each. The supervisor owns the work's pipes,
 //! timeout and result, so the work outlives the agent, and a later agent collects it.
 
+pub mod command_line;
+pub mod setup;
+pub mod trial;
+
 mod change;
 mod executor;
 mod files;
@@ -20,3 +24,4 @@ mod wire;
 pub use executor::Server;
 pub use launcher::supervise_if_asked;
 pub use options::Options;
+pub use system::lookups::use_built_in_lookups;

@@ -92,6 +92,9 @@ pub(crate) struct Settings {
     pub keep_backups_bytes: u64,
     #[prost(uint64, tag = "5")]
     pub package_lock_wait_ms: u64,
+    /// The file of an agent that can be upgraded.
+    #[prost(string, optional, tag = "6")]
+    pub program: Option<String>,
 }
 
 impl Settings {

@@ -17,7 +17,7 @@ const MAX_PAGE_BYTES: u64 = 4096;
 
 /// Unless the trust `is_own`, it is only the system's, and a relay's own CA is no fault.
 pub(super) async fn examine(url: &RelayUrl, trust: &Trust, is_own: bool) -> (Vec<Check>, Result<Connection, Problem>) {
-    let dialer = |transport| Dialer { url: url.clone(), trust: trust.clone(), preference: Preference::Only(transport) };
+    let dialer = |transport| Dialer::new(url.clone(), trust.clone()).preferring(Preference::Only(transport));
     let (over_tcp, over_udp) = (dialer(Transport::Tcp), dialer(Transport::Quic));
     let proxy = over_tcp.proxy_address();
     let mut checks: Vec<Check> =

@@ -12,7 +12,7 @@ use drover_proto::{
     },
 };
 use drover_sign_in::Store;
-use drover_transport::{ConnectError, Connection, Preference, RelayUrl, Trust};
+use drover_transport::{ConnectError, Connection, Preference, RelayUrl};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
@@ -36,8 +36,13 @@ pub(super) struct Open {
 }
 
 impl<E: Executor> Link<E> {
-    pub(super) async fn open(&mut self, preference: Preference) -> Result<Open, Break> {
-        let connection = self.dialer(preference).connect().await.map_err(|error| match error {
+    pub(super) async fn open(&mut self, preference: Preference, failures: u32) -> Result<Open, Break> {
+        let mut dialer = self.dialer(preference);
+        // A relay can answer and yet be cut off from the rest of its cluster.
+        if let Some(other) = dialer.others.first_mut().filter(|_| failures % 2 == 1) {
+            std::mem::swap(other, &mut dialer.url);
+        }
+        let connection = dialer.connect().await.map_err(|error| match error {
             // Later, the same error is more likely a captive portal, which passes.
             ConnectError::WrongCa(_) | ConnectError::UnknownCa(_) if self.enrolment.admitted.is_none() => {
                 Break::Refused(error.into())
@@ -71,7 +76,7 @@ impl<E: Executor> Link<E> {
 
         self.state.send_modify(|state| state.account = Some(welcome.owner.clone()).filter(|name| !name.is_empty()));
         self.enrolment.relay_id = Some(challenge.relay_id);
-        self.enrolment.trust.adopt(Trust::from_wire(&welcome.pins));
+        welcome.bearings.inspect(|bearings| self.enrolment.follow(bearings));
         self.admit_as(Admitted { id: names::coerce(&welcome.node_id), name: names::coerce(&welcome.name) }).await?;
         Ok(Open { connection, key: welcome.link_key, incoming, outgoing, from_worker })
     }

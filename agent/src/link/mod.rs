@@ -93,7 +93,8 @@ impl<E: Executor> Link<E> {
         let (mut failures, mut preference) = (0, self.preference);
         let shutdown = self.shutdown.clone();
         loop {
-            let Some(admitted) = shutdown.run_until_cancelled(self.open_when_allowed(preference)).await else {
+            let Some(admitted) = shutdown.run_until_cancelled(self.open_when_allowed(preference, failures)).await
+            else {
                 return Ok(());
             };
             let ended = match admitted {
@@ -138,7 +139,7 @@ impl<E: Executor> Link<E> {
         }
     }
 
-    async fn open_when_allowed(&mut self, preference: Preference) -> Result<admission::Open, Break> {
+    async fn open_when_allowed(&mut self, preference: Preference, failures: u32) -> Result<admission::Open, Break> {
         if self.activity.borrow().mode == Mode::Stopped {
             tracing::info!("stopped by its owner; `drover resume` links it again");
             drop(self.activity.wait_for(|activity| activity.mode != Mode::Stopped).await);
@@ -153,7 +154,7 @@ impl<E: Executor> Link<E> {
             self.state.send_modify(|state| state.signed_out = false);
         }
         let wanted = self.proofs.borrow().wanted;
-        let link = self.open(preference).await?;
+        let link = self.open(preference, failures).await?;
         self.proofs.send_modify(|proofs| proofs.proved = wanted);
         Ok(link)
     }
@@ -176,7 +177,7 @@ impl<E: Executor> Link<E> {
     }
 
     fn dialer(&self, preference: Preference) -> Dialer {
-        Dialer { url: self.enrolment.relay.clone(), trust: self.enrolment.trust.clone(), preference }
+        self.enrolment.dialer().preferring(preference)
     }
 
     fn status(&self) -> Status {
@@ -201,10 +202,16 @@ impl<E: Executor> Link<E> {
         }
         self.tell_worker(Input::Named(admitted.name.clone())).await?;
         self.enrolment.admitted = Some(admitted.clone());
-        if let Some(Err(error)) = self.dir.as_ref().map(|dir| self.enrolment.save(dir)) {
-            tracing::warn!("{error:#}");
-        }
+        self.save();
         self.state.send_modify(|state| state.admitted = Some(admitted));
         Ok(())
+    }
+
+    fn save(&self) {
+        if let Some(Err(error)) =
+            self.dir.as_ref().filter(|_| self.visitor.is_none()).map(|dir| self.enrolment.save(dir))
+        {
+            tracing::warn!("{error:#}");
+        }
     }
 }

@@ -68,7 +68,7 @@ impl<E: Executor> Link<E> {
         let name = self.enrolment.admitted.as_ref().map_or("", |admitted| &admitted.name);
         match &self.visitor {
             Some(visitor) => tracing::info!("{} is here from {}, over the LAN", visitor.name, visitor.address),
-            None => tracing::info!("linked to {} as {name}, over {}", self.enrolment.relay, transport.name()),
+            None => tracing::info!("linked to {} as {name}, over {}", link.connection.url(), transport.name()),
         }
 
         let mut sides = self.side_tasks(&link);
@@ -155,6 +155,10 @@ impl<E: Executor> Link<E> {
                 if let Some(admitted) = self.enrolment.admitted.clone() {
                     self.admit_as(Admitted { name: names::coerce(&name), ..admitted }).await?;
                 }
+            }
+            Frame::Bearings(bearings) => {
+                self.enrolment.follow(&bearings);
+                self.save();
             }
             Frame::Heartbeat(_) | Frame::Challenge(_) | Frame::Welcome(_) => {}
         }

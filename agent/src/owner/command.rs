@@ -7,8 +7,9 @@ use drover_proto::{
     code, private_file,
     v1::{Kind, Problem},
 };
+use drover_transport::owner::{PATIENCE, ask};
 
-use super::{NodeStatus, Request, socket};
+use super::{NodeStatus, Request};
 use crate::{
     Access,
     enrolment::Profile,
@@ -25,13 +26,13 @@ pub enum OwnerCommand {
     Resume,
     /// Cancel what this machine's nodes are running and drop their links, until resumed
     Stop,
-    /// Show this machine's nodes and their links
+    /// Show this machine's relay, its nodes and their links
     Status,
 }
 
 impl OwnerCommand {
     /// Acts on every node in `home`, whether or not its agent is running.
-    pub async fn run(self, home: &Path, json: bool) -> anyhow::Result<()> {
+    pub async fn act(self, home: &Path) -> anyhow::Result<Vec<NodeStatus>> {
         let request = match self {
             Self::Pause => Some(Mode::Paused),
             Self::Resume => Some(Mode::Active),
@@ -46,7 +47,11 @@ impl OwnerCommand {
         {
             outcomes.push(order(&home.join(kind.name()), kind, request).await);
         }
-        let nodes: Vec<NodeStatus> = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        outcomes.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    pub async fn run(self, home: &Path, json: bool) -> anyhow::Result<()> {
+        let nodes = self.act(home).await?;
         if nodes.is_empty() {
             let why = format!(
                 "no node lives in {}; run this on the node, as its agent's user and with its --home",
@@ -67,7 +72,7 @@ impl OwnerCommand {
 async fn order(dir: &Path, kind: Kind, request: Option<Mode>) -> anyhow::Result<Option<NodeStatus>> {
     let Some(profile) = Profile::load(dir)? else { return Ok(None) };
     let Some(_lock) = private_file::lock(dir)? else {
-        let reply = socket::ask(dir, Request::Mode(request)).await;
+        let reply = ask(dir, Request::Mode(request), PATIENCE).await;
         let reply = reply
             .with_context(|| format!("the {}'s agent does not answer; try again, or end its process", kind.name()))?;
         return Ok(Some(reply?));
@@ -88,7 +93,7 @@ pub async fn ask_executor(dir: &Path, order: serde_json::Value) -> Result<serde_
         let why = format!("no agent answers in {} ({error}); start it, or give its --home", dir.display());
         Problem::new(code::NO_MATCH, why)
     };
-    socket::ask(dir, Request::Executor { executor: order }).await.map_err(silent)?
+    ask(dir, Request::Executor { executor: order }, PATIENCE).await.map_err(silent)?
 }
 
 impl fmt::Display for NodeStatus {

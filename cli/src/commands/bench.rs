@@ -59,7 +59,7 @@ pub async fn run(Order::Fleet(args): Order, format: Format) -> anyhow::Result<()
         if args.transport == Preference::Only(Transport::Quic) { " (--transport tcp goes without UDP)" } else { "" };
     let (url, trust) =
         (token.relay_url.parse().map_err(Problem::invalid)?, drover_transport::Trust::from_wire(&token.pins));
-    let reached = drover_transport::Dialer { url, trust, preference: args.transport }.connect().await;
+    let reached = drover_transport::Dialer::new(url, trust).preferring(args.transport).connect().await;
     reached.map_err(Problem::from).with_context(|| format!("no node was started{transport}"))?.close().await;
 
     let (mut numbers, mut nodes, (tell, mut told)) =

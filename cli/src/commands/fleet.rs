@@ -87,14 +87,21 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
         ephemeral_ms: args.ephemeral.map_or(0, millis),
     };
     let invitation = client.call(async |rpc| rpc.invite(request.clone()).await).await?;
-    let (token, relay) = (invitation.token, invitation.relay_url);
+    let (token, relay, install) =
+        (invitation.token, invitation.relay_url, Some(invitation.install).filter(|line| !line.is_empty()));
     format.print(
-        &json!({ "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms) }),
+        &json!({ "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms), "install": install }),
         &token,
     )?;
     if !format.is_json() {
         let nodes = if args.uses == 1 { "one node".to_owned() } else { format!("{} nodes", args.uses) };
-        show::note(&format!("It admits {nodes} within {}. On each, run one of:", rough(args.expires)));
+        show::note(&format!("It admits {nodes} within {}.", rough(args.expires)));
+        if let Some(line) = install {
+            ["To install the agent as a service, paste this line on a server:", "", &line, ""]
+                .into_iter()
+                .for_each(show::note);
+        }
+        show::note("Where Drover is installed, run one of:");
         show::note("  drover-agent --join TOKEN --name NAME");
         show::note("  drover device --join TOKEN --name NAME");
         show::note(&format!("They will dial {relay}; where that is the wrong address, add --relay URL."));

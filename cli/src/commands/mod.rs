@@ -11,37 +11,38 @@ pub mod describe;
 pub mod explain;
 pub mod export;
 pub mod fleet;
+pub mod host;
 pub mod jobs;
 pub mod lan;
 pub mod lease;
 pub mod local;
 pub mod look;
+mod manual;
 pub mod mcp;
 pub mod models;
 pub mod open;
 mod past;
 pub mod people;
+pub mod releases;
 pub mod report;
+pub mod rotate;
 pub mod run;
 pub mod secrets;
 pub mod serve;
 pub mod streams;
 
-use std::io::Write;
-
-use clap::CommandFactory;
-use drover_node::process::run_node;
+use drover_node::{OwnerCommand, process::run_node};
 
 use crate::{
     args::{Cli, Command},
     client::Client,
-    direct,
+    direct, settings,
     show::Format,
 };
 
 /// Returns the exit code.
 pub async fn run(cli: Cli) -> anyhow::Result<u8> {
-    let (home, format) = (cli.home.resolve()?, cli.format());
+    let (home, format) = (cli.home.resolve(&settings::SERVICE_HOMES)?, cli.format());
     let json = format.is_json();
     cli.context.as_deref().inspect(|name| drover_sign_in::choose_context(name));
     match cli.command {
@@ -60,6 +61,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Pair(args) => Box::pin(lan::pair(&home, args, format)).await?,
         Command::Pairing { order } => lan::pairing(&home, order, format).await?,
         Command::Bridge(options) => Box::pin(lan::bridge(&home, options, format)).await?,
+        Command::Owner(OwnerCommand::Status) => Box::pin(host::status(&home, format)).await?,
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
         Command::Audit(args) => Box::pin(access::audit::run(&home, args, format)).await?,
@@ -73,11 +75,13 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Logout => account::logout(&home, format).await?,
         Command::Context { order } => contexts::run(&home, order, format).await?,
         Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);
-            std::io::stdout().write_all(&script)?;
-        }
+        Command::Completions { shell } => manual::completions(shell)?,
+        Command::Manual { folder } => manual::write_all(&folder)?,
+        Command::Host(command) => Box::pin(command.run(&home, format)).await?,
+        Command::Config(args) => settings::run(args, format)?,
+        Command::Update(args) => Box::pin(releases::update::run(&home, args, format)).await?,
+        Command::SignRelease(args) => releases::sign(args, format)?,
+        Command::Cleanup(args) => args.run(&cli.home, json)?,
         command => {
             let client = Box::pin(direct::choose(&home, cli.via, command.servers())).await?;
             let outcome = Box::pin(operate(&client, command, format)).await;
@@ -100,6 +104,8 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Package(args) => return args.request().roll_out(client, format).await,
         Command::Database(args) => return args.request().roll_out(client, format).await,
         Command::Reboot(args) => return args.request().roll_out(client, format).await,
+        Command::Upgrade(args) => return releases::upgrade(client, args, format).await,
+        Command::Rotate(order) => rotate::run(client, order, format).await?,
         Command::Apply(args) => return args.request()?.roll_out(client, format).await,
         Command::Drift(args) => return change::drift::run(client, args, format).await,
         Command::Approve(args) => return jobs::approve(client, args, format).await,

@@ -1,12 +1,12 @@
 //! `relay` and `up`.
 
-use std::{path::Path, time::Duration};
+use std::{os::unix::process::CommandExt, path::Path, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use drover_device::Device;
 use drover_node::{Executor, process};
-use drover_proto::time::parse_duration;
-use drover_relay::Relay;
+use drover_proto::{time::parse_duration, v1::Problem};
+use drover_relay::{Ending, Relay};
 use drover_server::Server;
 use drover_sign_in::Store;
 use serde_json::json;
@@ -21,13 +21,21 @@ use tracing::Instrument;
 use crate::show::note;
 
 #[derive(clap::Args)]
+pub struct Serve {
+    #[command(flatten)]
+    config: drover_node::config::ConfigOption,
+    #[command(flatten)]
+    relay: drover_relay::Options,
+}
+
+#[derive(clap::Args)]
 #[command(after_help = "Examples:
   drover up                                       Then, in another terminal: drover run local -- uptime
   drover up --listen 127.0.0.1:0 --no-device      For this machine only, with no browser
   drover up --shutdown-after 2h --shutdown-idle 30m      A visit that leaves nothing running")]
 pub struct Up {
     #[command(flatten)]
-    relay: drover_relay::Options,
+    serve: Serve,
     /// Start no browser
     #[arg(long)]
     no_device: bool,
@@ -41,19 +49,47 @@ pub struct Up {
     device: drover_device::Options,
 }
 
-pub async fn relay(home: &Path, options: drover_relay::Options, json: bool) -> anyhow::Result<()> {
+pub async fn relay(home: &Path, args: Serve, json: bool) -> anyhow::Result<()> {
     // A link over TCP takes one. `up` keeps the usual limit, which its node's commands inherit.
     process::allow_many_files();
-    let (mut relay, shutdown) = start_relay(home, options).await?;
+    let (mut relay, shutdown) = start_relay(home, args.relay).await?;
     // What a service prints ends up in logs, so this has no code in it.
     announce(&relay, None, relay.console_urls()[0], json);
-    let ended = shutdown.run_until_cancelled(relay.failure()).await;
+    let ended = shutdown.run_until_cancelled(attend(home, &mut relay)).await;
+    finish(relay, ended).await
+}
+
+/// Keeps the home's sign-in up with the relay's roots and the cluster's addresses, until the relay is to end.
+async fn attend(home: &Path, relay: &mut Relay) -> anyhow::Result<Ending> {
+    let (mut bearings, url) = (relay.bearings(), relay.local_url.clone());
+    loop {
+        tokio::select! {
+            ending = relay.ending() => return ending,
+            Ok(()) = bearings.changed() => {
+                let latest = bearings.borrow_and_update().clone();
+                drop(Store::new(home).follow(&url, &latest).await);
+            }
+        }
+    }
+}
+
+async fn finish(relay: Relay, ended: Option<anyhow::Result<Ending>>) -> anyhow::Result<()> {
     relay.stop().await;
-    ended.map_or(Ok(()), Err)
+    if ended.transpose()? != Some(Ending::Restart) {
+        return Ok(());
+    }
+    tracing::info!("starting again, from a backup");
+    let mut words = std::env::args_os();
+    let error = std::process::Command::new("/proc/self/exe").arg0(words.next().unwrap_or_default()).args(words).exec();
+    Err(error).context("cannot start the relay again; the backup takes effect at its next start")
 }
 
 pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
-    let (mut relay, shutdown) = start_relay(home, args.relay).await?;
+    ensure!(
+        !args.serve.relay.is_cluster(),
+        Problem::invalid("`drover up` keeps its fleet in its home; for a cluster, use `drover relay`")
+    );
+    let (mut relay, shutdown) = start_relay(home, args.serve.relay).await?;
     let mut nodes = LocalNodes { home, shutdown: shutdown.clone(), tasks: JoinSet::new() };
     let serving = async {
         let server = nodes.start::<Server>(&relay, "local", Default::default()).await?;
@@ -71,10 +107,10 @@ pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
             if left.is_zero() {
                 note("Its time is up, so the relay stops.");
                 relay.wind_down().await;
-                return Ok(());
+                return Ok(Ending::Down);
             }
             tokio::select! {
-                error = relay.failure() => return Err(error),
+                ending = attend(home, &mut relay) => return ending,
                 () = sleep(left) => {}
             }
         }
@@ -82,8 +118,7 @@ pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
     let ended = shutdown.run_until_cancelled(serving).await;
     shutdown.cancel();
     nodes.tasks.join_all().await;
-    relay.stop().await;
-    ended.unwrap_or(Ok(()))
+    finish(relay, ended).await
 }
 
 async fn start_relay(home: &Path, options: drover_relay::Options) -> anyhow::Result<(Relay, CancellationToken)> {
@@ -92,13 +127,16 @@ async fn start_relay(home: &Path, options: drover_relay::Options) -> anyhow::Res
     let relay = Relay::start(home, options).await?;
     let (store, grant) = (Store::new(home), relay.sign_in_owner().await?);
     if let Ok(other) = store.current()
-        && other.trust != relay.trust
+        && other.url != relay.local_url
+        && !other.trust.overlaps(&relay.local_trust())
     {
         note(&format!("This home now talks to its own relay; `drover login {}` goes back to the other.", other.url));
     }
     store
-        .adopt(relay.local_url.clone(), relay.trust.clone(), grant.access_token, grant.refresh_token, grant.expires_in)
+        .adopt(relay.local_url.clone(), relay.local_trust(), grant.access_token, grant.refresh_token, grant.expires_in)
         .await?;
+    let bearings = relay.bearings().borrow().clone();
+    store.follow(&relay.local_url, &bearings).await?;
     Ok((relay, shutdown))
 }
 
@@ -148,7 +186,7 @@ impl LocalNodes<'_> {
 }
 
 fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
-    let (url, fingerprint) = (&relay.public_url, relay.trust.pins.first());
+    let (url, fingerprint) = (&relay.public_url, relay.trust().pins.first().copied());
     if json {
         let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint, "metrics": relay.metrics.map(|it| format!("http://{it}/metrics")) });
         line.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));

@@ -60,7 +60,7 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
     let (dir, shutdown) = (relay_home(home), process::shutdown_signal()?);
     let _lock = private_file::claim(&dir, "relay")?;
     let relay = Relay::start(&dir, Defaults::parse_from(["relay", "--listen=127.0.0.1:0", "--no-http"]).relay).await?;
-    let (grant, url, trust) = (relay.sign_in_owner().await?, relay.local_url.clone(), relay.trust.clone());
+    let (grant, url, trust) = (relay.sign_in_owner().await?, relay.local_url.clone(), relay.local_trust());
     Store::new(&dir).adopt(url.clone(), trust, grant.access_token, grant.refresh_token, grant.expires_in).await?;
     let client = Client::over_lan(&dir, &url)?;
     let request = InviteRequest { uses: u32::MAX, expires_in_ms: millis(MAX_DURATION), ..InviteRequest::default() };

@@ -77,6 +77,17 @@ async fn a_cover_that_flickers_never_gets_the_click() {
 
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
+async fn a_menu_that_opens_at_the_press_is_a_click_that_worked() {
+    let rig = Rig::showing(
+        "<button id=more onmousedown='list.hidden = false'>More</button><div id=list hidden style='position:fixed;inset:0'></div>",
+    )
+    .await;
+    assert_eq!(rig.call("click", json!({"selector": "#more"})).await.outcome(), Outcome::Succeeded);
+    assert_eq!(rig.eval("list.hidden").await, json!(false));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
 async fn fill_reaches_a_framework_that_keeps_its_own_copy() {
     // Like React, this ignores an input event unless the value changed behind its setter's back.
     let rig = Rig::showing(

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// These mean something only with one node's backups or baselines.
-const UNREPEATABLE: [&str; 4] = ["revert", "restore", "put_back", "accept"];
+const UNREPEATABLE: [&str; 5] = ["upgrade", "revert", "restore", "put_back", "accept"];
 
 fn succeeded(past: &Past) -> Vec<&NodeResult> {
     past.board.results().into_iter().filter(|result| outcome(result).is_success()).collect()

@@ -6,7 +6,7 @@ use drover_proto::{
     code, header,
     v1::{AccountPairing, Bookmarks, Empty, PairingVerdict, Problem, people_client::PeopleClient},
 };
-use drover_transport::{Connection, Dialer, Preference, RelayUrl};
+use drover_transport::{Connection, Preference, RelayUrl};
 use tokio::{sync::Mutex, time::timeout};
 use tonic::{Request, Response, Status};
 
@@ -81,7 +81,7 @@ impl Account {
         if let Some(open) = last.as_ref().filter(|last| !last.is_closed()) {
             return Ok(open.clone());
         }
-        let dialer = Dialer { url: self.relay.clone(), trust: sign_in.trust.clone(), preference: self.preference };
+        let dialer = sign_in.dialer().preferring(self.preference);
         Ok(last.insert(dialer.connect().await?).clone())
     }
 }

@@ -14,7 +14,7 @@ mod store;
 use std::{fmt, time::Duration};
 
 use drover_proto::time::{millis, unix_ms};
-use drover_transport::{RelayUrl, Trust};
+use drover_transport::{Dialer, RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
 pub use account::Account;
@@ -29,6 +29,8 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 #[derive(Debug, Clone)]
 pub struct SignIn {
     pub url: RelayUrl,
+    /// Every relay of a cluster.
+    pub relays: Vec<RelayUrl>,
     pub trust: Trust,
     pub scope: Scope,
     tokens: Tokens,
@@ -48,6 +50,12 @@ struct Tokens {
     refresh_token: String,
     /// By this machine's clock, which therefore need not agree with the relay's.
     expires_at_ms: u64,
+}
+
+impl SignIn {
+    pub fn dialer(&self) -> Dialer {
+        Dialer::new(self.url.clone(), self.trust.clone()).or_else(&self.relays)
+    }
 }
 
 impl Scope {

@@ -73,8 +73,9 @@ pub async fn login_on(
         store.check_context(&url)?;
     }
     let (dialer, connection) =
-        trusted(console, store, Dialer { url, trust: Trust::default(), preference }, how).await?;
+        trusted(console, store, Dialer::new(url, Trust::default()).preferring(preference), how).await?;
     let has_provider = oauth::has_provider(&connection).await?;
+    let bearings = oauth::bearings(&connection).await.unwrap_or_default();
     connection.close().await;
     let tokens = match how.way(console, &dialer.trust, has_provider) {
         Way::Terminal => in_terminal(console, &dialer, scope, how, user(console, how).await?).await?,
@@ -82,11 +83,19 @@ pub async fn login_on(
         Way::DeviceCode => by_code(console, &dialer, scope).await?,
         Way::CodeOrTerminal => by_code_or_in_terminal(console, &dialer, scope, how).await?,
     };
-    let sign_in = SignIn { url: dialer.url.clone(), trust: dialer.trust.clone(), scope, tokens };
+    let sign_in = SignIn {
+        url: dialer.url.clone(),
+        relays: RelayUrl::from_wire(&bearings.relays),
+        trust: dialer.trust.clone(),
+        scope,
+        tokens,
+    };
     let stored = store.insert(&sign_in).await;
     let unwanted = match &stored {
         // Under another CA this may be another relay, which must not see the old token.
-        Ok(replaced) => replaced.as_ref().filter(|old| old.trust == sign_in.trust),
+        Ok(replaced) => {
+            replaced.as_ref().filter(|old| old.trust == sign_in.trust || old.trust.overlaps(&sign_in.trust))
+        }
         Err(_) => Some(&sign_in),
     };
     if let Some(unwanted) = unwanted
@@ -107,8 +116,8 @@ pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
 }
 
 /// As [`logout`], for any of the store's sign-ins.
-pub async fn end(store: &Store, SignIn { url, trust, tokens, .. }: SignIn) -> Result<RelayUrl, Problem> {
-    let revoked = revoke(&Dialer::new(url.clone(), trust), &tokens).await;
+pub async fn end(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
+    let (revoked, url) = (revoke(&sign_in.dialer(), &sign_in.tokens).await, sign_in.url);
     store.forget(&url).await?;
     revoked.map(|()| url).map_err(|problem| {
         let state = "signed out on this machine, but the relay was not told and keeps the sign-in until it expires";

@@ -177,3 +177,10 @@ impl<'c> AsyncHttpClient<'c> for Http<'_> {
         })
     }
 }
+
+/// `None` from a relay that does not say.
+pub(crate) async fn bearings(connection: &Connection) -> Option<drover_proto::v1::Bearings> {
+    let answer =
+        tokio::time::timeout(drover_proto::limits::HEARTBEAT, connection.get("/bearings", 0)).await.ok()?.ok()?;
+    prost::Message::decode(&answer[..]).ok()
+}

@@ -127,6 +127,14 @@ pub static STEP_KINDS: &[StepKind] = &[
     },
     StepKind { name: "reboot", help: "Reboot, and succeed once the node is back; only as the last step", fields: &[] },
     StepKind {
+        name: "upgrade",
+        help: "Replace the agent by a signed one from the relay, if that links; `drover upgrade` fills this in",
+        fields: &[
+            Param::required("program", Shape::Choice(&["drover-agent"]), "What to replace"),
+            Param::required("release", Shape::Text, "The relay's release.json"),
+        ],
+    },
+    StepKind {
         name: "revert",
         help: "Take back what an earlier job changed",
         fields: &[Param::required("job", Shape::Text, "Its id")],

@@ -55,7 +55,7 @@ pub static CHANGE: Operation = Operation {
         Param::optional(
             "revert_after",
             Shape::Duration,
-            "Undo a protected change unless the node opens a new link within this long; 60s unless given",
+            "Undo a protected change or an upgrade unless the node opens a new link within this long; 60s unless given",
         ),
         Param::optional("generate", Shape::TextList, "Secrets to make up for each node that has none of that name"),
     ],

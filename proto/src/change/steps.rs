@@ -75,6 +75,9 @@ pub enum Action {
     },
     Run(Run),
     Reboot,
+    Upgrade {
+        release: String,
+    },
     Revert {
         job: String,
     },

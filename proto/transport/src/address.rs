@@ -26,6 +26,11 @@ impl RelayUrl {
         self.port
     }
 
+    /// Leaves out any that this version cannot read.
+    pub fn from_wire(urls: &[String]) -> Vec<Self> {
+        urls.iter().flat_map(|url| url.parse()).collect()
+    }
+
     pub fn uri(&self) -> Uri {
         self.to_string().parse().expect("it was parsed from a URI")
     }

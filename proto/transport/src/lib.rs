@@ -7,10 +7,11 @@
 //! end their streams with a message of their own.
 
 pub mod direct;
+pub mod owner;
 
 mod address;
 mod client;
-mod deadline;
+mod cutoff;
 mod http3;
 mod interfaces;
 mod server;
@@ -18,9 +19,10 @@ mod trust;
 mod tuning;
 
 pub use address::RelayUrl;
-pub use client::{ConnectError, Connection, Dialer, Preference};
+pub use client::{ConnectError, Connection, Dialer, Forwarder, Passage, Preference};
+pub use cutoff::end_early;
 pub use interfaces::{local_address, outer_address};
-pub use server::{Credentials, Listener, Lobby, Peer, Plain, Stranger, network_of, serve_plain};
+pub use server::{Certificates, Credentials, Listener, Lobby, Peer, Plain, Stranger, network_of, serve_plain};
 pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

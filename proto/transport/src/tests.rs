@@ -6,6 +6,7 @@ use futures_util::{StreamExt, stream};
 use http::Request;
 use http_body_util::BodyExt;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::task::AbortOnDropHandle;
 use tower::Service;
 
@@ -14,6 +15,14 @@ use super::*;
 const BOTH: [Transport; 2] = [Transport::Quic, Transport::Tcp];
 
 fn credentials(name: &str, adjust: impl FnOnce(&mut CertificateParams)) -> Credentials {
+    let (chain, key) = issue(name, adjust);
+    Credentials::new(chain, key).unwrap()
+}
+
+fn issue(
+    name: &str,
+    adjust: impl FnOnce(&mut CertificateParams),
+) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "a test CA");
@@ -22,7 +31,7 @@ fn credentials(name: &str, adjust: impl FnOnce(&mut CertificateParams)) -> Crede
     let mut leaf = CertificateParams::new([name.to_owned()]).unwrap();
     adjust(&mut leaf);
     let chain = vec![leaf.signed_by(&key, &ca).unwrap().into(), ca.der().clone()];
-    Credentials { chain, key: key.serialize_der().try_into().unwrap(), reset_secret: [1; 32] }
+    (chain, key.serialize_der().try_into().unwrap())
 }
 
 fn endless() -> Body {
@@ -42,7 +51,7 @@ async fn serve(credentials: Credentials) -> (Dialer, AbortOnDropHandle<()>) {
         .route("/never", post(std::future::pending::<()>));
     let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
     let dialer = Dialer::new(listener.address().unwrap().into(), credentials.trust());
-    (dialer, AbortOnDropHandle::new(tokio::spawn(listener.serve(credentials, router).unwrap())))
+    (dialer, AbortOnDropHandle::new(tokio::spawn(listener.serve(credentials.into(), &[1; 32], router).unwrap())))
 }
 
 async fn connect(dialer: &Dialer, transport: Transport) -> Connection {
@@ -118,9 +127,9 @@ async fn a_wrong_or_unknown_ca_is_refused_and_shown() {
 
 #[tokio::test]
 async fn showing_the_pinned_ca_beside_another_leaf_is_not_enough() {
-    let mut impostor = credentials(OWN_CA_NAME, |_| ());
-    impostor.chain[1] = credentials(OWN_CA_NAME, |_| ()).chain.remove(1);
-    let (dialer, _server) = serve(impostor).await;
+    let (mut chain, key) = issue(OWN_CA_NAME, |_| ());
+    chain[1] = issue(OWN_CA_NAME, |_| ()).0.remove(1);
+    let (dialer, _server) = serve(Credentials::new(chain, key).unwrap()).await;
     assert!(matches!(dialer.connect().await, Err(ConnectError::WrongCa(_))));
 }
 

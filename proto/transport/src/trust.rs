@@ -49,6 +49,11 @@ impl Fingerprint {
     pub fn of(certificate: &CertificateDer<'_>) -> Self {
         Self(sha256(certificate))
     }
+
+    /// The ALPN protocol by which a client says that it has pinned this root.
+    pub(crate) fn hint(&self) -> Vec<u8> {
+        format!("drover-root/{}", HEXLOWER_PERMISSIVE.encode(&self.0[..8])).into_bytes()
+    }
 }
 
 impl Trust {
@@ -63,16 +68,20 @@ impl Trust {
     /// Takes the roots that a relay announces, if they continue the present ones. Roots that
     /// do not would lock out a client that reaches the relay through another certificate.
     pub fn adopt(&mut self, announced: Self) {
-        if announced.pins.iter().any(|pin| self.pins.contains(pin)) {
+        if self.overlaps(&announced) {
             *self = announced;
         }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        other.pins.iter().any(|pin| self.pins.contains(pin))
     }
 }
 
 /// Checks one dial's handshakes and remembers why it said no, which TLS reduces to an alert.
 #[derive(Debug)]
 pub(crate) struct Verifier {
-    trust: Trust,
+    pub trust: Trust,
     rejection: Mutex<Option<ConnectError>>,
 }
 

@@ -25,6 +25,7 @@ use std::{
     time::Duration,
 };
 
+use drover_database::Database;
 use drover_proto::{
     code,
     ids::Id,
@@ -38,7 +39,6 @@ use drover_proto::{
 use drover_tools::{Fleet, Line};
 use futures_util::Stream;
 use serde::{Deserialize, Serialize};
-use sqlx::SqlitePool;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -85,10 +85,10 @@ struct Shared {
 }
 
 impl Assistant {
-    pub fn new(host: impl Host + 'static, (pool, stored): (SqlitePool, watch::Sender<()>), memory: PathBuf) -> Self {
+    pub fn new(host: impl Host + 'static, (database, stored): (Database, watch::Sender<()>), memory: PathBuf) -> Self {
         Self(Arc::new(Shared {
             host: Box::new(host),
-            store: Store(pool, stored),
+            store: Store(database, stored),
             memory: memory::Shelf::new(memory),
             live: Mutex::default(),
             answers: TaskTracker::new(),

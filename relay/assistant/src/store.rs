@@ -1,12 +1,12 @@
 //! Conversations and providers in the relay's database.
 
+use drover_database::{self as sql, Database};
 use drover_proto::{
     code,
     time::unix_ms,
     v1::{ChatEntry, Conversation, ModelProvider, Problem},
 };
 use prost::Message;
-use sqlx::SqlitePool;
 use tokio::sync::watch;
 
 use crate::Actor;
@@ -15,7 +15,7 @@ const MAX_LISTED: u32 = 200;
 
 /// It signals each conversation that it has saved, so that open pages ask for their lists again.
 #[derive(Clone)]
-pub(crate) struct Store(pub SqlitePool, pub watch::Sender<()>);
+pub(crate) struct Store(pub Database, pub watch::Sender<()>);
 
 pub(crate) struct Kept {
     pub person: String,
@@ -30,7 +30,7 @@ fn failed(error: impl std::fmt::Display) -> Problem {
     Problem::new(code::UNREACHABLE, "the relay cannot use its database just now; check its disk and its log")
 }
 
-fn decode<M: Message + Default>(rows: sqlx::Result<Vec<Vec<u8>>>) -> Result<Vec<M>, Problem> {
+fn decode<M: Message + Default>(rows: sql::Result<Vec<Vec<u8>>>) -> Result<Vec<M>, Problem> {
     rows.map_err(failed)?.iter().map(|bytes| M::decode(&**bytes).map_err(failed)).collect()
 }
 
@@ -38,17 +38,17 @@ impl Store {
     /// False if there is one with its id.
     pub(crate) async fn add(&self, by: &Actor, head: &Conversation) -> Result<bool, Problem> {
         let head = Conversation { updated_unix_ms: unix_ms(), ..head.clone() };
-        let insert = sqlx::query("INSERT INTO conversations VALUES ($1, $2, $3, $4, NULL, $5) ON CONFLICT DO NOTHING");
-        let insert = insert.bind(&head.id).bind(&by.person).bind(&by.token).bind(head.updated_unix_ms as i64);
-        Ok(insert.bind(head.encode_to_vec()).execute(&self.0).await.map_err(failed)?.rows_affected() > 0)
+        let insert = sql::query("INSERT INTO conversations VALUES ($1, $2, $3, $4, NULL, $5) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(&head.id).bind(&by.person).bind(&by.token).bind(head.updated_unix_ms);
+        Ok(insert.bind(head.encode_to_vec()).execute(&self.0).await.map_err(failed)? > 0)
     }
 
     pub(crate) async fn conversation(&self, id: &str) -> Result<Option<Kept>, Problem> {
-        let select = sqlx::query_as("SELECT person, token, answering, message FROM conversations WHERE id = $1");
+        let select = sql::query_as("SELECT person, token, answering, message FROM conversations WHERE id = $1");
         let row: Option<(String, String, Option<String>, Vec<u8>)> =
             select.bind(id).fetch_optional(&self.0).await.map_err(failed)?;
         let Some((person, token, answering, head)) = row else { return Ok(None) };
-        let select = sqlx::query_scalar("SELECT message FROM chat_entries WHERE conversation = $1 ORDER BY number");
+        let select = sql::query_scalar("SELECT message FROM chat_entries WHERE conversation = $1 ORDER BY number");
         Ok(Some(Kept {
             person,
             token,
@@ -59,14 +59,14 @@ impl Store {
     }
 
     pub(crate) async fn conversations(&self, of: &Actor) -> Result<Vec<Conversation>, Problem> {
-        let select = sqlx::query_scalar(
+        let select = sql::query_scalar(
             "SELECT message FROM conversations WHERE person = $1 AND $2 IN ('', token) ORDER BY updated_ms DESC LIMIT $3",
         );
         decode(select.bind(&of.person).bind(&of.token).bind(MAX_LISTED).fetch_all(&self.0).await)
     }
 
     pub(crate) async fn interrupted(&self) -> Result<Vec<String>, Problem> {
-        sqlx::query_scalar("SELECT id FROM conversations WHERE answering IS NOT NULL")
+        sql::query_scalar("SELECT id FROM conversations WHERE answering IS NOT NULL")
             .fetch_all(&self.0)
             .await
             .map_err(failed)
@@ -82,14 +82,14 @@ impl Store {
         let saving = async {
             let mut tx = self.0.begin().await?;
             let update =
-                sqlx::query("UPDATE conversations SET updated_ms = $2, answering = $3, message = $4 WHERE id = $1");
-            let update = update.bind(&head.id).bind(head.updated_unix_ms as i64).bind(answering);
-            update.bind(head.encode_to_vec()).execute(&mut *tx).await?;
+                sql::query("UPDATE conversations SET updated_ms = $2, answering = $3, message = $4 WHERE id = $1");
+            let update = update.bind(&head.id).bind(head.updated_unix_ms).bind(answering);
+            update.bind(head.encode_to_vec()).execute(&mut tx).await?;
             for entry in entries {
-                let upsert = sqlx::query(
+                let upsert = sql::query(
                     "INSERT INTO chat_entries VALUES ($1, $2, $3) ON CONFLICT (conversation, number) DO UPDATE SET message = $3",
                 );
-                upsert.bind(&head.id).bind(entry.number).bind(entry.encode_to_vec()).execute(&mut *tx).await?;
+                upsert.bind(&head.id).bind(entry.number).bind(entry.encode_to_vec()).execute(&mut tx).await?;
             }
             tx.commit().await
         };
@@ -97,25 +97,25 @@ impl Store {
     }
 
     pub(crate) async fn delete(&self, id: &str) -> Result<(), Problem> {
-        sqlx::query("DELETE FROM conversations WHERE id = $1").bind(id).execute(&self.0).await.map(drop).map_err(failed)
+        sql::query("DELETE FROM conversations WHERE id = $1").bind(id).execute(&self.0).await.map(drop).map_err(failed)
     }
 
     pub(crate) async fn prune(&self, before_ms: u64) -> Result<(), Problem> {
-        let delete = sqlx::query("DELETE FROM conversations WHERE updated_ms < $1 AND answering IS NULL");
-        delete.bind(before_ms as i64).execute(&self.0).await.map(drop).map_err(failed)
+        let delete = sql::query("DELETE FROM conversations WHERE updated_ms < $1 AND answering IS NULL");
+        delete.bind(before_ms).execute(&self.0).await.map(drop).map_err(failed)
     }
 
     pub(crate) async fn providers(&self) -> Result<Vec<ModelProvider>, Problem> {
-        decode(sqlx::query_scalar("SELECT message FROM model_providers ORDER BY name").fetch_all(&self.0).await)
+        decode(sql::query_scalar("SELECT message FROM model_providers ORDER BY name").fetch_all(&self.0).await)
     }
 
     pub(crate) async fn set_providers(&self, providers: &[ModelProvider]) -> Result<(), Problem> {
         let saving = async {
             let mut tx = self.0.begin().await?;
-            sqlx::query("DELETE FROM model_providers").execute(&mut *tx).await?;
+            sql::query("DELETE FROM model_providers").execute(&mut tx).await?;
             for provider in providers {
-                let insert = sqlx::query("INSERT INTO model_providers VALUES ($1, $2)").bind(&provider.name);
-                insert.bind(provider.encode_to_vec()).execute(&mut *tx).await?;
+                let insert = sql::query("INSERT INTO model_providers VALUES ($1, $2)").bind(&provider.name);
+                insert.bind(provider.encode_to_vec()).execute(&mut tx).await?;
             }
             tx.commit().await
         };

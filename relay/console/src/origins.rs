@@ -1,6 +1,6 @@
 //! The addresses that are the console's own.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use axum::{
     extract::{Request, State},
@@ -15,17 +15,29 @@ const CALLBACK_PATH: &str = "/signed-in";
 
 /// Those that the relay was told of, and loopback on any port, which is what an ssh tunnel gives.
 #[derive(Clone)]
-pub struct Origins(Arc<[Url]>);
+pub struct Origins {
+    own: Arc<[Url]>,
+    /// Those of a cluster's other relays.
+    peers: Arc<RwLock<Vec<Url>>>,
+}
 
 impl Origins {
     pub fn new(known: Vec<Url>) -> Self {
-        Self(known.into())
+        Self { own: known.into(), peers: Arc::default() }
+    }
+
+    pub fn set_peers(&self, peers: Vec<Url>) {
+        *self.peers.write().unwrap_or_else(PoisonError::into_inner) = peers;
+    }
+
+    fn any(&self, matches: impl Fn(&Url) -> bool) -> bool {
+        self.own.iter().chain(self.peers.read().unwrap_or_else(PoisonError::into_inner).iter()).any(matches)
     }
 
     /// Whether an authorisation code may be sent there.
     pub fn is_callback(&self, uri: &str) -> bool {
         Url::parse(uri).is_ok_and(|url| {
-            let is_own = self.0.iter().any(|known| known.origin() == url.origin())
+            let is_own = self.any(|known| known.origin() == url.origin())
                 || is_loopback(&url) && ["http", "https"].contains(&url.scheme());
             // Only the one spelling counts, so that no two URL parsers can disagree on it.
             is_own && uri == url.origin().ascii_serialization() + CALLBACK_PATH
@@ -34,7 +46,7 @@ impl Origins {
 
     fn has_host(&self, authority: &str) -> bool {
         let Ok(url) = Url::parse(&format!("https://{authority}")) else { return false };
-        url.username().is_empty() && (is_loopback(&url) || self.0.iter().any(|known| known.host() == url.host()))
+        url.username().is_empty() && (is_loopback(&url) || self.any(|known| known.host() == url.host()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A person's bookmarks, which their devices replace by compare-and-set. UOA keeps those of its
 //! people, where Kelpie's apps see them too; the relay keeps everybody else's.
 
+use drover_database as sql;
 use drover_proto::{
     ids,
     v1::{Bookmarks, Problem},
@@ -15,8 +16,8 @@ impl Authority {
         if let Some(reply) = self.ask_uoa(&caller.sign_in, &AccountRequest::read_bookmarks()).await? {
             return Ok(Bookmarks { person_id, ..reply.bookmarks()? });
         }
-        let select = sqlx::query_as("SELECT list, version FROM bookmarks WHERE person_id = $1");
-        let stored = select.bind(&person_id).fetch_optional(&self.pool).await.map_err(store_failed)?;
+        let select = sql::query_as("SELECT list, version FROM bookmarks WHERE person_id = $1");
+        let stored = select.bind(&person_id).fetch_optional(&self.database).await.map_err(store_failed)?;
         let (list, version) = stored.unwrap_or(("[]".to_owned(), String::new()));
         Ok(Bookmarks { list, version, person_id, keeper: String::new() })
     }
@@ -37,12 +38,12 @@ impl Authority {
     }
 
     async fn store_bookmarks(&self, person_id: &str, bookmarks: &Bookmarks) -> Result<bool, Problem> {
-        let upsert = sqlx::query(
+        let upsert = sql::query(
             "INSERT INTO bookmarks (person_id, list, version)
              SELECT $1, $2, $3 WHERE $4 = COALESCE((SELECT version FROM bookmarks WHERE person_id = $1), '')
              ON CONFLICT (person_id) DO UPDATE SET list = $2, version = $3",
         );
         let upsert = upsert.bind(person_id).bind(&bookmarks.list).bind(ids::secret()).bind(&bookmarks.version);
-        Ok(upsert.execute(&self.pool).await.map_err(store_failed)?.rows_affected() == 1)
+        Ok(upsert.execute(&self.database).await.map_err(store_failed)? == 1)
     }
 }

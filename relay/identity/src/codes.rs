@@ -2,6 +2,7 @@
 
 use std::{net::IpAddr, ops::RangeInclusive};
 
+use drover_database as sql;
 use drover_proto::{ids, time::millis, v1::Problem};
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +37,6 @@ pub(crate) struct Proof {
     pub(crate) voucher: Option<String>,
 }
 
-#[derive(sqlx::FromRow)]
 struct Issued {
     person_id: String,
     name: String,
@@ -48,6 +48,8 @@ struct Issued {
     voucher: Option<String>,
     parent: Option<String>,
 }
+
+sql::from_row!(Issued { person_id, name, scope, challenge, redirect_uri, expires_at, how, voucher, parent });
 
 impl Issued {
     fn check(&self, verifier: &str, redirect_uri: &str, now: i64) -> Result<(), Problem> {
@@ -67,15 +69,15 @@ impl Authority {
     pub(crate) async fn issue_code(&self, proof: &Proof, terms: &Terms) -> Result<String, Problem> {
         let code = ids::secret();
         // The condition refuses a person who was disabled, or a password that was changed, since the check.
-        let insert = sqlx::query(
+        let insert = sql::query(
             "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at, how, voucher)
              SELECT $1, id, $2, $3, $4, $5, $8, $9 FROM people WHERE id = $6 AND password_hash = $7 AND active",
         );
         let insert = insert.bind(digest(&code)).bind(terms.scope.name()).bind(&terms.challenge);
         let insert = insert.bind(&terms.redirect_uri).bind(self.now() + millis(CODE_LIFETIME) as i64);
         let insert = insert.bind(&proof.person_id).bind(&proof.password_hash);
-        let inserted = insert.bind(&proof.how).bind(&proof.voucher).execute(&self.pool).await;
-        if inserted.map_err(store_failed)?.rows_affected() == 0 { Err(wrong_password()) } else { Ok(code) }
+        let inserted = insert.bind(&proof.how).bind(proof.voucher.as_ref()).execute(&self.database).await;
+        if inserted.map_err(store_failed)? == 0 { Err(wrong_password()) } else { Ok(code) }
     }
 
     /// Any attempt spends the code, so a verifier cannot be guessed at.
@@ -91,10 +93,10 @@ impl Authority {
         let scope = Scope::named(&issued.scope).ok_or_else(unknown_sign_in)?;
         let new = NewSignIn::generate(issued.person_id.clone(), scope, issued.voucher.clone());
         let mut tx = self.begin().await?;
-        let spend = sqlx::query(
+        let spend = sql::query(
             "UPDATE authorisation_codes SET spent = TRUE, sign_in = $2, voucher = NULL WHERE hash = $1 AND NOT spent",
         );
-        if spend.bind(&hash).bind(&new.id).execute(&mut *tx).await.map_err(store_failed)?.rows_affected() == 0 {
+        if spend.bind(&hash).bind(&new.id).execute(&mut tx).await.map_err(store_failed)? == 0 {
             tx.rollback().await.map_err(store_failed)?;
             self.end_issue_of(&hash).await?;
             return Err(not_signed_in("the authorisation code has been used already"));
@@ -108,24 +110,23 @@ impl Authority {
     }
 
     pub(crate) async fn prune_codes(&self) -> Result<(), Problem> {
-        let delete = sqlx::query("DELETE FROM authorisation_codes WHERE expires_at <= $1").bind(self.now());
-        delete.execute(&self.pool).await.map(drop).map_err(store_failed)
+        let delete = sql::query("DELETE FROM authorisation_codes WHERE expires_at <= $1").bind(self.now());
+        delete.execute(&self.database).await.map(drop).map_err(store_failed)
     }
 
     async fn issued(&self, hash: &str) -> Result<Issued, Problem> {
-        let select = sqlx::query_as(
+        let select = sql::query_as(
             "SELECT person_id, name, scope, challenge, redirect_uri, expires_at, how, voucher, parent
              FROM authorisation_codes JOIN people ON people.id = person_id WHERE hash = $1",
         );
-        let issued = select.bind(hash).fetch_optional(&self.pool).await.map_err(store_failed)?;
+        let issued = select.bind(hash).fetch_optional(&self.database).await.map_err(store_failed)?;
         issued.ok_or_else(|| not_signed_in("the authorisation code has expired, or is not from this relay"))
     }
 
     /// Two parties hold a code that comes twice, and the thief may have been first (RFC 6749, 4.1.2).
     async fn end_issue_of(&self, hash: &str) -> Result<(), Problem> {
-        let select =
-            sqlx::query_scalar::<_, String>("SELECT sign_in FROM authorisation_codes WHERE hash = $1 AND spent");
-        match select.bind(hash).fetch_optional(&self.pool).await.map_err(store_failed)? {
+        let select = sql::query_scalar::<String>("SELECT sign_in FROM authorisation_codes WHERE hash = $1 AND spent");
+        match select.bind(hash).fetch_optional(&self.database).await.map_err(store_failed)? {
             Some(sign_in) => self.end(&sign_in, Ending::CodeReplayed).await,
             None => Ok(()),
         }

@@ -1,13 +1,15 @@
 //! The authority's secret, and what is signed or derived with it.
 
+use std::sync::{Arc, PoisonError};
+
 use aws_lc_rs::hmac;
 use data_encoding::BASE64URL_NOPAD;
+use drover_database::{self as sql, Database};
 use drover_proto::{code, ids, v1::Problem};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::SqlitePool;
 
-use crate::store_failed;
+use crate::{Authority, store_failed};
 
 /// Only the relay checks what it signs, so a shared-key algorithm does, and costs each call least.
 const ALGORITHM: Algorithm = Algorithm::HS256;
@@ -21,9 +23,25 @@ pub(crate) struct Keys {
     derivation: hmac::Key,
 }
 
+impl Authority {
+    pub(crate) fn keys(&self) -> Arc<Keys> {
+        self.keys.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Access tokens and tickets stop working, and their holders get new ones. Sign-ins go on.
+    pub async fn rotate_keys(&self) -> Result<(), Problem> {
+        let _turn = self.announcing.lock().await;
+        let update = sql::query("UPDATE authority_secret SET secret = $1").bind(random_secret());
+        update.execute(&self.database).await.map_err(store_failed)?;
+        let keys = Keys::load(&self.database, &self.keys().relay_id).await?;
+        *self.keys.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(keys);
+        Ok(())
+    }
+}
+
 impl Keys {
-    pub(crate) async fn load(pool: &SqlitePool, relay_id: &str) -> Result<Self, Problem> {
-        let secret = stored_secret(pool).await.map_err(store_failed)?;
+    pub(crate) async fn load(database: &Database, relay_id: &str) -> Result<Self, Problem> {
+        let secret = stored_secret(database).await.map_err(store_failed)?;
         let root = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
         let jwt = hmac::sign(&root, b"jwt");
         let mut validation = Validation::new(ALGORITHM);
@@ -72,12 +90,12 @@ pub(crate) fn random_secret() -> String {
     BASE64URL_NOPAD.encode(&ids::random::<32>())
 }
 
-async fn stored_secret(pool: &SqlitePool) -> sqlx::Result<String> {
-    sqlx::query("INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT DO NOTHING")
+async fn stored_secret(database: &Database) -> sql::Result<String> {
+    sql::query("INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT DO NOTHING")
         .bind(random_secret())
-        .execute(pool)
+        .execute(database)
         .await?;
-    sqlx::query_scalar("SELECT secret FROM authority_secret").fetch_one(pool).await
+    sql::query_scalar("SELECT secret FROM authority_secret").fetch_one(database).await
 }
 
 fn signing_failed(error: jsonwebtoken::errors::Error) -> Problem {

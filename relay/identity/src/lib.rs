@@ -27,13 +27,13 @@ mod waiting;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use drover_database::{self as sql, Database, Transaction};
 use drover_proto::{
     code, names,
     time::{millis, unix_ms},
     v1::Problem,
 };
 use serde::{Deserialize, Serialize};
-use sqlx::{Sqlite, SqlitePool, Transaction};
 
 use crate::{
     devices::DeviceRequest, guesses::Allowances, hashing::Hasher, keys::Keys, vouching::Federation, waiting::Waiting,
@@ -45,8 +45,8 @@ pub use vouching::Reliance;
 /// Clones share everything.
 #[derive(Clone)]
 pub struct Authority {
-    pool: SqlitePool,
-    keys: Arc<Keys>,
+    database: Database,
+    keys: Arc<std::sync::RwLock<Arc<Keys>>>,
     hasher: Hasher,
     allowances: Arc<Allowances>,
     /// Held from reading a person to reporting them, so that no older state is reported after a newer.
@@ -67,14 +67,20 @@ pub struct Authority {
 pub const OWNER: &str = "owner";
 
 /// Somebody who can sign in, or could.
-#[derive(Debug, Clone, PartialEq, Eq, sqlx::FromRow)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Person {
     pub id: String,
     pub name: String,
     /// As their provider last named them.
-    #[sqlx(json, rename = "group_names")]
     pub groups: Vec<String>,
     pub active: bool,
+}
+
+impl sql::FromRow for Person {
+    fn from_row(row: &sql::Row) -> sql::Result<Self> {
+        let sql::Json(groups) = row.get("group_names")?;
+        Ok(Self { id: row.get("id")?, name: row.get("name")?, groups, active: row.get("active")? })
+    }
 }
 
 /// The bearer of a valid access token.
@@ -105,6 +111,7 @@ pub struct Ticket {
 }
 
 /// A pair of tokens. It has no `Debug`, to keep them out of logs.
+#[derive(Serialize, Deserialize)]
 pub struct Grant {
     pub access_token: String,
     pub refresh_token: String,
@@ -149,13 +156,13 @@ pub enum Event {
 impl Authority {
     /// Expects the migrations to have run. Makes and stores its signing key on first use.
     pub async fn open(
-        pool: SqlitePool,
+        database: Database,
         relay_id: &str,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self, Problem> {
         Ok(Self {
-            keys: Arc::new(Keys::load(&pool, relay_id).await?),
-            pool,
+            keys: Arc::new(Arc::new(Keys::load(&database, relay_id).await?).into()),
+            database,
             hasher: Hasher::default(),
             allowances: Arc::default(),
             announcing: Arc::default(),
@@ -207,9 +214,8 @@ impl Authority {
         self.now() - millis(duration) as i64
     }
 
-    /// Takes the write lock at the start, where SQLite waits for it instead of failing.
-    async fn begin(&self) -> Result<Transaction<'static, Sqlite>, Problem> {
-        self.pool.begin_with("BEGIN IMMEDIATE").await.map_err(store_failed)
+    async fn begin(&self) -> Result<Transaction, Problem> {
+        self.database.begin().await.map_err(store_failed)
     }
 }
 
@@ -228,7 +234,7 @@ impl Scope {
 }
 
 /// The cause goes only to the log, since the caller may be anybody.
-fn store_failed(error: sqlx::Error) -> Problem {
+fn store_failed(error: sql::Error) -> Problem {
     tracing::error!(%error, "the authority cannot use the database");
     Problem::new(code::UNREACHABLE, "the relay cannot use its database just now; try again, or see the relay's log")
 }

@@ -1,5 +1,6 @@
 //! One-click links, which sign a browser in to the console.
 
+use drover_database as sql;
 use drover_proto::{time::millis, v1::Problem};
 
 use crate::{
@@ -26,13 +27,13 @@ impl Authority {
 
     async fn store_link(&self, person_id: &str, asker: Option<&str>) -> Result<String, Problem> {
         let (code, verifier) = (random_secret(), random_secret());
-        let insert = sqlx::query(
+        let insert = sql::query(
             "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at, how, parent)
              VALUES ($1, $2, $3, $4, $5, $6, 'a one-click link', coalesce((SELECT parent FROM sign_ins WHERE id = $7), $7))",
         );
         let insert = insert.bind(digest(&code)).bind(person_id).bind(Scope::Operator.name()).bind(digest(&verifier));
         let insert = insert.bind(REDIRECT).bind(self.now() + millis(LINK_LIFETIME) as i64).bind(asker);
-        insert.execute(&self.pool).await.map_err(store_failed)?;
+        insert.execute(&self.database).await.map_err(store_failed)?;
         Ok(format!("{code}.{verifier}"))
     }
 }

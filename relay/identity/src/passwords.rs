@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
+use drover_database::{self as sql, Transaction};
 use drover_proto::{code, v1::Problem};
-use sqlx::SqliteConnection;
 
 use crate::{
     Authority, Caller, Scope,
@@ -49,10 +49,10 @@ impl Authority {
         from: Option<IpAddr>,
     ) -> Result<Proof, Problem> {
         let name = given.user.trim().to_ascii_lowercase();
-        let select = sqlx::query_as::<_, (String, String, bool)>(
+        let select = sql::query_as::<(String, String, bool)>(
             "SELECT id, password_hash, active FROM people WHERE name = $1 AND issuer IS NULL AND NOT removed",
         );
-        let person = select.bind(&name).fetch_optional(&self.pool).await.map_err(store_failed)?;
+        let person = select.bind(&name).fetch_optional(&self.database).await.map_err(store_failed)?;
         let turn = self.hasher.turn().await?;
         // Counted in advance, so that guesses sent together cannot overdraw; and only once it is
         // their turn, so that many right passwords sent together are not taken for guesses.
@@ -78,8 +78,8 @@ impl Authority {
 
     /// Refuses a person whose provider keeps their password and second factor.
     pub(crate) async fn need_password(&self, person_id: &str) -> Result<(), Problem> {
-        let select = sqlx::query_as::<_, (String, Option<String>)>("SELECT name, issuer FROM people WHERE id = $1");
-        match select.bind(person_id).fetch_one(&self.pool).await.map_err(store_failed)? {
+        let select = sql::query_as::<(String, Option<String>)>("SELECT name, issuer FROM people WHERE id = $1");
+        match select.bind(person_id).fetch_one(&self.database).await.map_err(store_failed)? {
             (name, Some(issuer)) => Err(Problem::invalid(format!(
                 "{name} signs in at {issuer}; change the password and the second factor there"
             ))),
@@ -102,8 +102,8 @@ pub(crate) async fn hash_new(hasher: &crate::Hasher, password: &str) -> Result<S
     hasher.turn().await?.hash(password).await
 }
 
-pub(crate) async fn store_password(db: &mut SqliteConnection, person_id: &str, hash: &str) -> Result<(), Problem> {
-    let update = sqlx::query("UPDATE people SET password_hash = $2 WHERE id = $1 AND NOT removed");
+pub(crate) async fn store_password(db: &mut Transaction, person_id: &str, hash: &str) -> Result<(), Problem> {
+    let update = sql::query("UPDATE people SET password_hash = $2 WHERE id = $1 AND NOT removed");
     update.bind(person_id).bind(hash).execute(db).await.map(drop).map_err(store_failed)
 }
 

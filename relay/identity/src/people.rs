@@ -1,12 +1,12 @@
 //! Who is known, and what admins do to them.
 
+use drover_database::{self as sql, Transaction};
 use drover_proto::{
     code,
     ids::Id,
     names,
     v1::{ListedPerson, Problem, change_person_request::Act},
 };
-use sqlx::SqliteConnection;
 
 use crate::{
     Authority, Event, Grant, OWNER, Person, Scope,
@@ -20,14 +20,19 @@ use crate::{
 /// The audit log's name for the relay itself.
 const RESERVED: &str = "relay";
 
-#[derive(sqlx::FromRow)]
 struct Listed {
-    #[sqlx(flatten)]
     person: Person,
     issuer: Option<String>,
     subject: Option<String>,
     totp: bool,
     sign_ins: u32,
+}
+
+impl sql::FromRow for Listed {
+    fn from_row(row: &sql::Row) -> sql::Result<Self> {
+        let (person, issuer, subject) = (Person::from_row(row)?, row.get("issuer")?, row.get("subject")?);
+        Ok(Self { person, issuer, subject, totp: row.get("totp")?, sign_ins: row.get("sign_ins")? })
+    }
 }
 
 impl Authority {
@@ -51,7 +56,9 @@ impl Authority {
     /// Asks for no password: it is for the process that holds the relay's database anyway.
     pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
         let new = NewSignIn::generate(self.find(OWNER).await?.id, Scope::Operator, None);
-        new.store(&mut *self.pool.acquire().await.map_err(store_failed)?, None, self.now()).await?;
+        let mut tx = self.begin().await?;
+        new.store(&mut tx, None, self.now()).await?;
+        tx.commit().await.map_err(store_failed)?;
         self.signed_in(new, OWNER.to_owned(), "the relay's own home".to_owned(), None)
     }
 
@@ -133,13 +140,13 @@ impl Authority {
     }
 
     async fn listed(&self, name_or_id: Option<&str>) -> Result<Vec<Listed>, Problem> {
-        let select = sqlx::query_as(
+        let select = sql::query_as(
             "SELECT id, name, group_names, active, issuer, subject,
                     EXISTS (SELECT 1 FROM totp_keys WHERE person_id = people.id AND confirmed) AS totp,
                     (SELECT COUNT(*) FROM sign_ins WHERE person_id = people.id AND ended IS NULL) AS sign_ins
              FROM people WHERE NOT removed AND ($1 IS NULL OR $1 IN (id, name)) ORDER BY name",
         );
-        select.bind(name_or_id).fetch_all(&self.pool).await.map_err(store_failed)
+        select.bind(name_or_id).fetch_all(&self.database).await.map_err(store_failed)
     }
 }
 
@@ -161,16 +168,12 @@ pub(crate) fn check_name(name: &str) -> Result<(), Problem> {
 }
 
 /// Returns the new id, or `None` if the name is taken.
-pub(crate) async fn insert_person(
-    db: &mut SqliteConnection,
-    name: &str,
-    hash: &str,
-) -> Result<Option<String>, Problem> {
-    let count = sqlx::query_scalar::<_, u32>("SELECT COUNT(*) FROM people WHERE NOT removed");
+pub(crate) async fn insert_person(db: &mut Transaction, name: &str, hash: &str) -> Result<Option<String>, Problem> {
+    let count = sql::query_scalar::<u32>("SELECT COUNT(*) FROM people WHERE NOT removed");
     if count.fetch_one(&mut *db).await.map_err(store_failed)? >= MAX_PEOPLE {
         return Err(Problem::invalid(format!("this relay knows {MAX_PEOPLE} people; an admin must remove some")));
     }
-    let insert = sqlx::query_scalar(
+    let insert = sql::query_scalar(
         "INSERT INTO people (id, name, password_hash) VALUES ($1, $2, $3) ON CONFLICT (name) DO NOTHING RETURNING id",
     );
     insert.bind(Id::Person.generate()).bind(name).bind(hash).fetch_optional(db).await.map_err(store_failed)
@@ -178,7 +181,7 @@ pub(crate) async fn insert_person(
 
 /// Returns what the audit log calls it, and the sign-ins that it ends.
 async fn store_act(
-    db: &mut SqliteConnection,
+    db: &mut Transaction,
     id: &str,
     act: &Act,
 ) -> Result<(&'static str, Option<(Reach<'static>, Ending)>), Problem> {
@@ -211,6 +214,6 @@ async fn store_act(
     })
 }
 
-async fn write(db: &mut SqliteConnection, statement: &'static str, id: &str) -> Result<(), Problem> {
-    sqlx::query(statement).bind(id).execute(db).await.map(drop).map_err(store_failed)
+async fn write(db: &mut Transaction, statement: &'static str, id: &str) -> Result<(), Problem> {
+    sql::query(statement).bind(id).execute(db).await.map(drop).map_err(store_failed)
 }

@@ -1,5 +1,6 @@
 //! Rotating refresh tokens, and noticing when an old one comes back.
 
+use drover_database as sql;
 use drover_proto::{ids, v1::Problem};
 
 use crate::{
@@ -15,7 +16,6 @@ use crate::{
 pub(crate) struct RefreshToken(pub(crate) String);
 
 /// A sign-in, as it stands towards one of its tokens.
-#[derive(sqlx::FromRow)]
 struct Standing {
     id: String,
     ended: Option<String>,
@@ -24,6 +24,8 @@ struct Standing {
     spent_at: Option<i64>,
     vouched_at: Option<i64>,
 }
+
+sql::from_row!(Standing { id, ended, refresh_hash, refreshed_at, spent_at, vouched_at });
 
 impl RefreshToken {
     pub(crate) fn first() -> Self {
@@ -45,7 +47,7 @@ impl RefreshToken {
 
 impl Authority {
     pub(crate) async fn refresh(&self, token: &RefreshToken) -> Result<Grant, Problem> {
-        let successor = token.successor(&self.keys);
+        let successor = token.successor(&self.keys());
         let mut standing = self.live_standing(token).await?;
         if standing.vouched_at.is_some() {
             self.recheck_briefly(&standing.id).await;
@@ -78,8 +80,8 @@ impl Authority {
     }
 
     pub(crate) async fn prune_spent_tokens(&self) -> Result<(), Problem> {
-        let delete = sqlx::query("DELETE FROM spent_refresh_tokens WHERE spent_at < $1").bind(self.ago(REPEAT_WINDOW));
-        delete.execute(&self.pool).await.map(drop).map_err(store_failed)
+        let delete = sql::query("DELETE FROM spent_refresh_tokens WHERE spent_at < $1").bind(self.ago(REPEAT_WINDOW));
+        delete.execute(&self.database).await.map(drop).map_err(store_failed)
     }
 
     async fn live_standing(&self, token: &RefreshToken) -> Result<Standing, Problem> {
@@ -95,28 +97,33 @@ impl Authority {
     }
 
     async fn standing(&self, token: &RefreshToken) -> Result<Option<Standing>, Problem> {
-        let select = sqlx::query_as(
+        let select = sql::query_as(
             "SELECT id, ended, refresh_hash, refreshed_at, vouched_at,
                     (SELECT spent_at FROM spent_refresh_tokens WHERE hash = $2) AS spent_at
              FROM sign_ins WHERE family_hash = $1",
         );
-        select.bind(token.family_hash()).bind(digest(&token.0)).fetch_optional(&self.pool).await.map_err(store_failed)
+        select
+            .bind(token.family_hash())
+            .bind(digest(&token.0))
+            .fetch_optional(&self.database)
+            .await
+            .map_err(store_failed)
     }
 
     /// False if `old` is no longer the unused token of a live sign-in.
     async fn rotate(&self, id: &str, old: &RefreshToken, new: &RefreshToken) -> Result<bool, Problem> {
         let mut tx = self.begin().await?;
         let now = self.now();
-        let update = sqlx::query(
+        let update = sql::query(
             "UPDATE sign_ins SET refresh_hash = $3, refreshed_at = $4
              WHERE id = $1 AND refresh_hash = $2 AND ended IS NULL",
         );
         let update = update.bind(id).bind(digest(&old.0)).bind(digest(&new.0)).bind(now);
-        if update.execute(&mut *tx).await.map_err(store_failed)?.rows_affected() == 0 {
+        if update.execute(&mut tx).await.map_err(store_failed)? == 0 {
             return Ok(false);
         }
-        let spend = sqlx::query("INSERT INTO spent_refresh_tokens (hash, spent_at) VALUES ($1, $2)");
-        spend.bind(digest(&old.0)).bind(now).execute(&mut *tx).await.map_err(store_failed)?;
+        let spend = sql::query("INSERT INTO spent_refresh_tokens (hash, spent_at) VALUES ($1, $2)");
+        spend.bind(digest(&old.0)).bind(now).execute(&mut tx).await.map_err(store_failed)?;
         tx.commit().await.map_err(store_failed)?;
         Ok(true)
     }

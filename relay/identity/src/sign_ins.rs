@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
+use drover_database::{self as sql, Transaction};
 use drover_proto::{code, ids::Id, v1::Problem};
-use sqlx::SqliteConnection;
 
 use crate::{
     Authority, Caller, Event, Grant, Scope, keys::digest, limits::IDLE_LIFETIME, not_signed_in, refresh::RefreshToken,
@@ -101,21 +101,16 @@ impl NewSignIn {
     }
 
     /// False if it was to end with `parent`, and that has ended already.
-    pub(crate) async fn store(
-        &self,
-        db: &mut SqliteConnection,
-        parent: Option<&str>,
-        now: i64,
-    ) -> Result<bool, Problem> {
-        let insert = sqlx::query(
+    pub(crate) async fn store(&self, db: &mut Transaction, parent: Option<&str>, now: i64) -> Result<bool, Problem> {
+        let insert = sql::query(
             "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at, voucher, vouched_at, parent)
              SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9
              WHERE $9 IS NULL OR EXISTS (SELECT 1 FROM sign_ins WHERE id = $9 AND ended IS NULL)",
         );
         let insert = insert.bind(&self.id).bind(&self.person_id).bind(self.scope.name());
         let insert = insert.bind(self.token.family_hash()).bind(digest(&self.token.0)).bind(now);
-        let insert = insert.bind(&self.voucher).bind(self.voucher.as_ref().map(|_| now)).bind(parent);
-        Ok(insert.execute(db).await.map_err(store_failed)?.rows_affected() == 1)
+        let insert = insert.bind(self.voucher.as_ref()).bind(self.voucher.as_ref().map(|_| now)).bind(parent);
+        Ok(insert.execute(db).await.map_err(store_failed)? == 1)
     }
 }
 
@@ -133,12 +128,12 @@ impl Authority {
     }
 
     pub(crate) async fn live_sign_in(&self, id: &str) -> Result<Caller, Problem> {
-        let row = sqlx::query_as::<_, (String, String, String, Option<String>, Option<String>)>(
+        let row = sql::query_as::<(String, String, String, Option<String>, Option<String>)>(
             "SELECT p.id, p.name, s.scope, s.ended, p.issuer
              FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.id = $1",
         )
         .bind(id)
-        .fetch_optional(&self.pool)
+        .fetch_optional(&self.database)
         .await
         .map_err(store_failed)?;
         let (person_id, name, scope, ended, issuer) = row.ok_or_else(unknown_sign_in)?;
@@ -151,11 +146,11 @@ impl Authority {
 
     /// Does nothing to one that has already ended.
     pub(crate) async fn end(&self, id: &str, ending: Ending) -> Result<(), Problem> {
-        let ended = sqlx::query_as(
+        let ended = sql::query_as(
             "UPDATE sign_ins SET ended = $2, voucher = NULL WHERE (id = $1 OR parent = $1) AND ended IS NULL
              RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
         );
-        let ended = ended.bind(id).bind(ending.name()).fetch_all(&self.pool).await.map_err(store_failed)?;
+        let ended = ended.bind(id).bind(ending.name()).fetch_all(&self.database).await.map_err(store_failed)?;
         self.report_ended(ended, ending);
         Ok(())
     }
@@ -169,11 +164,11 @@ impl Authority {
 
     /// An ended sign-in stays as long as a live one would, so that its holder can be told why.
     pub(crate) async fn prune_sign_ins(&self) -> Result<(), Problem> {
-        let dropped = sqlx::query_as::<_, (String, String, Option<String>)>(
+        let dropped = sql::query_as::<(String, String, Option<String>)>(
             "DELETE FROM sign_ins WHERE refreshed_at <= $1 OR parent IN (SELECT id FROM sign_ins WHERE refreshed_at <= $1)
              RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
         );
-        let dropped = dropped.bind(self.ago(IDLE_LIFETIME)).fetch_all(&self.pool).await.map_err(store_failed)?;
+        let dropped = dropped.bind(self.ago(IDLE_LIFETIME)).fetch_all(&self.database).await.map_err(store_failed)?;
         let idle = dropped.into_iter().filter_map(|(id, person, ended)| ended.is_none().then_some((id, person)));
         self.report_ended(idle.collect(), Ending::Idle);
         Ok(())
@@ -182,15 +177,15 @@ impl Authority {
 
 /// Also voids the codes that would start others. Returns what [`Authority::report_ended`] takes.
 pub(crate) async fn end_all(
-    db: &mut SqliteConnection,
+    db: &mut Transaction,
     person_id: &str,
     reach: Reach<'_>,
     ending: Ending,
 ) -> Result<Vec<(String, String)>, Problem> {
-    let unspent = sqlx::query("DELETE FROM authorisation_codes WHERE person_id = $1 AND NOT spent");
+    let unspent = sql::query("DELETE FROM authorisation_codes WHERE person_id = $1 AND NOT spent");
     unspent.bind(person_id).execute(&mut *db).await.map_err(store_failed)?;
     let spared = if let Reach::OperatorsBut(id) = reach { Some(id) } else { None };
-    let update = sqlx::query_as(
+    let update = sql::query_as(
         "UPDATE sign_ins SET ended = $3, voucher = NULL
          WHERE person_id = $1 AND ended IS NULL AND ($2 IS NULL OR (scope = 'operator' AND id <> $2))
          RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",

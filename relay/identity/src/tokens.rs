@@ -72,11 +72,17 @@ impl Authority {
 
     pub(crate) fn issue(&self, class: Class, sign_in: &str, lifetime: Duration) -> Result<String, Problem> {
         let exp = (self.since_epoch() + lifetime).as_secs();
-        self.keys.sign(&Claims { class, aud: self.keys.relay_id.clone(), sid: sign_in.into(), exp, jti: ids::secret() })
+        self.keys().sign(&Claims {
+            class,
+            aud: self.keys().relay_id.clone(),
+            sid: sign_in.into(),
+            exp,
+            jti: ids::secret(),
+        })
     }
 
     fn claims(&self, token: &str, class: &Class) -> Option<Claims> {
-        self.keys.verify::<Claims>(token).filter(|claims| claims.class == *class)
+        self.keys().verify::<Claims>(token).filter(|claims| claims.class == *class)
     }
 
     fn remaining(&self, claims: &Claims) -> Option<Duration> {

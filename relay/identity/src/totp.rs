@@ -2,11 +2,11 @@
 
 use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
 use data_encoding::BASE32_NOPAD;
+use drover_database::{self as sql, Transaction};
 use drover_proto::{
     code, ids,
     v1::{Problem, TotpKey},
 };
-use sqlx::SqliteConnection;
 
 use crate::{Authority, Caller, store_failed};
 
@@ -16,26 +16,27 @@ const STEP_MS: i64 = 30_000;
 /// Steps either way, for a phone's clock and a slow typist.
 const DRIFT: i64 = 1;
 
-#[derive(sqlx::FromRow)]
 struct Key {
     secret: Vec<u8>,
     confirmed: bool,
 }
+
+sql::from_row!(Key { secret, confirmed });
 
 impl Authority {
     /// The key is asked for only once [`Self::confirm_totp`] has seen a code of it.
     pub async fn enrol_totp(&self, caller: &Caller) -> Result<TotpKey, Problem> {
         self.need_password(&caller.person_id).await?;
         let secret = ids::random::<20>();
-        let insert = sqlx::query(
+        let insert = sql::query(
             "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
-             ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT confirmed",
+             ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT totp_keys.confirmed",
         );
-        let inserted = insert.bind(&caller.person_id).bind(&secret[..]).execute(&self.pool).await;
-        if inserted.map_err(store_failed)?.rows_affected() == 0 {
+        let inserted = insert.bind(&caller.person_id).bind(&secret[..]).execute(&self.database).await;
+        if inserted.map_err(store_failed)? == 0 {
             return Err(Problem::invalid("you have a second factor; first run `drover totp remove CODE`"));
         }
-        let (secret, issuer) = (BASE32_NOPAD.encode(&secret), format!("Drover%20{}", self.keys.relay_id));
+        let (secret, issuer) = (BASE32_NOPAD.encode(&secret), format!("Drover%20{}", self.keys().relay_id));
         Ok(TotpKey { uri: format!("otpauth://totp/{issuer}:{}?secret={secret}&issuer={issuer}", caller.name), secret })
     }
 
@@ -52,7 +53,9 @@ impl Authority {
         let key = self.totp_key(&caller.person_id).await?.filter(|key| key.confirmed);
         let key = key.ok_or_else(|| Problem::invalid("you have no second factor; `drover totp enrol` makes one"))?;
         self.spend_own(caller, &key, typed).await?;
-        forget_totp(&mut *self.pool.acquire().await.map_err(store_failed)?, &caller.person_id).await?;
+        let mut tx = self.begin().await?;
+        forget_totp(&mut tx, &caller.person_id).await?;
+        tx.commit().await.map_err(store_failed)?;
         self.acted(&caller.name, "remove_totp", &caller.name, "");
         Ok(())
     }
@@ -74,11 +77,11 @@ impl Authority {
     async fn spend(&self, person_id: &str, key: &Key, typed: &str) -> Result<bool, Problem> {
         let guess = self.allowances.totp.take_for(Some(person_id.to_owned()), self.now())?;
         let Some(step) = step_of(&key.secret, typed, self.now()) else { return Ok(false) };
-        let update = sqlx::query(
+        let update = sql::query(
             "UPDATE totp_keys SET last_step = $3, confirmed = TRUE WHERE person_id = $1 AND secret = $2 AND last_step < $3",
         );
-        let updated = update.bind(person_id).bind(&key.secret).bind(step).execute(&self.pool).await;
-        let is_new = updated.map_err(store_failed)?.rows_affected() == 1;
+        let updated = update.bind(person_id).bind(&key.secret[..]).bind(step).execute(&self.database).await;
+        let is_new = updated.map_err(store_failed)? == 1;
         if is_new {
             self.allowances.totp.give_back(guess);
         }
@@ -86,13 +89,13 @@ impl Authority {
     }
 
     async fn totp_key(&self, person_id: &str) -> Result<Option<Key>, Problem> {
-        let select = sqlx::query_as("SELECT secret, confirmed FROM totp_keys WHERE person_id = $1");
-        select.bind(person_id).fetch_optional(&self.pool).await.map_err(store_failed)
+        let select = sql::query_as("SELECT secret, confirmed FROM totp_keys WHERE person_id = $1");
+        select.bind(person_id).fetch_optional(&self.database).await.map_err(store_failed)
     }
 }
 
-pub(crate) async fn forget_totp(db: &mut SqliteConnection, person_id: &str) -> Result<(), Problem> {
-    let delete = sqlx::query("DELETE FROM totp_keys WHERE person_id = $1");
+pub(crate) async fn forget_totp(db: &mut Transaction, person_id: &str) -> Result<(), Problem> {
+    let delete = sql::query("DELETE FROM totp_keys WHERE person_id = $1");
     delete.bind(person_id).execute(db).await.map(drop).map_err(store_failed)
 }
 

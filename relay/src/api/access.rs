@@ -68,7 +68,8 @@ impl Access for Api {
     async fn create_token(&self, request: Request<TokenRequest>) -> Reply<NewToken> {
         let (operator, secret) = (Operator::of(&request)?.in_own_person()?, ids::random::<32>());
         let made = self.hub.change(|state| state.create_token(&operator, request.get_ref(), &secret)).await?;
-        Ok(NewToken { secret: ApiToken(self.inviter.wrap(&secret)).to_string(), ..made }.into())
+        Ok(NewToken { secret: ApiToken(self.inviter.wrap(&secret, &self.entrance(&request))).to_string(), ..made }
+            .into())
     }
 
     async fn list_tokens(&self, request: Request<Empty>) -> Reply<TokenList> {

@@ -58,7 +58,7 @@ impl Api {
 
     async fn admit(&self, incoming: &mut Streaming<NodeFrame>, outbox: &Outbox, peer: Peer) -> Result<Session, Status> {
         let challenge =
-            Challenge { relay_id: self.inviter.relay_id.clone(), nonce: ids::random::<32>().to_vec().into() };
+            Challenge { relay_id: self.inviter.face.relay_id.clone(), nonce: ids::random::<32>().to_vec().into() };
         outbox.send(relay_frame::Frame::Challenge(challenge.clone()));
         let Some(NodeFrame { frame: Some(Frame::Hello(hello)) }) = incoming.message().await? else {
             return Err(refusal(Problem::invalid("a link starts with a hello")));
@@ -69,7 +69,8 @@ impl Api {
             ticket => Some(self.authority.check_ticket(ticket, &hello.public_key).await?),
         };
         let lease = ticket.as_ref().map(|ticket| (ticket.person_id.clone(), Instant::now() + ticket.remaining));
-        let applicant = Applicant { hello, peer, ticket, outbox: outbox.clone(), pins: self.inviter.trust.to_wire() };
+        let applicant =
+            Applicant { hello, peer, ticket, outbox: outbox.clone(), bearings: self.inviter.face.bearings.subscribe() };
 
         // A relay that cannot write its store just now has not turned the node away.
         let turned_away =

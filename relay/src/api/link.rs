@@ -38,7 +38,7 @@ impl Link for Api {
 
     async fn check(&self, request: Request<CheckRequest>) -> Result<Response<Empty>, Status> {
         let CheckRequest { relay_id, join_secret, public_key } = request.into_inner();
-        if !relay_id.is_empty() && relay_id != self.inviter.relay_id {
+        if !relay_id.is_empty() && relay_id != self.inviter.face.relay_id {
             return Err(Problem::new("wrong_relay", "another relay answers at this address; check the address").into());
         }
         self.hub.with(|state| state.registry.check(&public_key, &join_secret, state.now_ms))??;

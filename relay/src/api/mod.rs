@@ -1,9 +1,10 @@
-//! What the relay serves. Only health, sign-in and the console's files are open; operators need a token, and nodes a key.
+//! What the relay serves. Only sign-in, programs and the console's files are open; operators need a token, and nodes a key.
 
 mod access;
 mod assistant;
 mod attach;
 mod jobs;
+mod keys;
 mod link;
 mod mcp;
 mod news;
@@ -21,7 +22,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use axum::{Router, middleware};
+use axum::{Router, middleware, routing::get};
 use drover_assistant::Assistant;
 use drover_identity::Authority;
 use drover_proto::{
@@ -34,7 +35,12 @@ use drover_proto::{
     },
 };
 
-use crate::{console, gate, hub::Hub, invites::Inviter, inward::Inward, store::Store, vault::Keeper};
+use prost::Message;
+
+use crate::{
+    console, core::Common, gate, hub::Hub, invites::Inviter, inward::Inward, releases::Releases, store::Store,
+    vault::Keeper,
+};
 
 #[derive(Clone)]
 pub(crate) struct Api(Arc<Parts>);
@@ -45,6 +51,7 @@ pub(crate) struct Parts {
     authority: Authority,
     inviter: Inviter,
     keeper: Keeper,
+    releases: Arc<Releases>,
     console: console::Addresses,
     assistant: Assistant,
     inward: Inward,
@@ -64,22 +71,22 @@ impl std::ops::Deref for Api {
 }
 
 pub(crate) fn router(
-    hub: Hub,
+    common: &Common,
     store: Store,
     authority: Authority,
     inviter: Inviter,
     keeper: Keeper,
-    console: console::Addresses,
     (assistant, inward): (Assistant, Inward),
 ) -> Router {
     let (pipes, flows, recorders, submitting) = Default::default();
     let api = Api(Arc::new(Parts {
-        hub,
+        hub: inviter.hub.clone(),
+        releases: common.releases.clone(),
         store,
         authority: authority.clone(),
         inviter,
         keeper,
-        console,
+        console: common.console.clone(),
         assistant,
         inward,
         pipes,
@@ -103,10 +110,12 @@ pub(crate) fn router(
         .route_service("/drover.v1.Streams/{method}", StreamsServer::new(api.clone()))
         .route_layer(middleware::from_fn_with_state((authority.clone(), api.hub.clone()), gate::authenticate));
     api.inward.api.get_or_init(|| operators.clone());
+    let bearings = common.face.bearings.subscribe();
     drover_console::router(operators.clone(), &api.console.origins)
         .merge(operators)
         .merge(mcp::router(api.clone()))
-        .merge(crate::metrics::probes(api.hub.clone()))
+        .merge(common.releases.clone().routes())
+        .route("/bearings", get(async move || bearings.borrow().encode_to_vec()))
         .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
         .merge(authority.routes())
 }

@@ -8,11 +8,11 @@ use drover_proto::{
     selector::Candidate,
     time::millis,
     v1::{
-        AttemptId, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation, InviteRequest, JobEvent,
-        JobList, Kind, LabelRequest, LeaseRequest, ListJobsRequest, ListNodesRequest, MatchRequest, Matches, News,
-        NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest, RevokeRequest, SecretList,
-        SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest, SubmitRequest, Ticket, TicketRequest,
-        VaultRequest, VaultState, WatchRequest, operator_server,
+        AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation, InviteRequest,
+        JobEvent, JobList, Kind, LabelRequest, LeaseRequest, ListJobsRequest, ListNodesRequest, MatchRequest, Matches,
+        News, NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest, RevokeRequest, RotateRequest,
+        SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest, SubmitRequest, Ticket,
+        TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
     },
 };
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
@@ -78,7 +78,11 @@ impl operator_server::Operator for Api {
 
     async fn invite(&self, request: Request<InviteRequest>) -> Reply<Invitation> {
         let operator = Admin::or_token(&request)?;
-        Ok(self.inviter.invite(Some(operator.name()), request.into_inner()).await?.into())
+        let url = self.entrance(&request);
+        let (secret, expires_unix_ms) = self.inviter.invite(Some(operator.name()), request.into_inner()).await?;
+        let token = self.inviter.wrap(&secret, &url).to_string();
+        let install = self.releases.install_line(&url, &token).await.unwrap_or_default();
+        Ok(Invitation { token, relay_url: url.to_string(), expires_unix_ms, install }.into())
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<NodeList> {
@@ -197,6 +201,10 @@ impl operator_server::Operator for Api {
 
     async fn vault(&self, request: Request<VaultRequest>) -> Reply<VaultState> {
         Ok(self.keeper.obey(Admin::or_token(&request)?.name(), request.into_inner().order).await?.into())
+    }
+
+    async fn rotate(&self, request: Request<RotateRequest>) -> Reply<Bearings> {
+        Ok(self.rotate_key(Admin::or_token(&request)?.name(), request.get_ref().key()).await?.into())
     }
 }
 

@@ -1,19 +1,10 @@
 //! Ends a call that is under way when its caller loses the right to it.
 
-use std::{
-    pin::Pin,
-    sync::{Arc, OnceLock},
-    task::{Context, Poll},
-};
+use std::sync::{Arc, OnceLock};
 
-use axum::{
-    body::{Body, Bytes, HttpBody},
-    http::HeaderMap,
-};
+use axum::body::Body;
 use drover_proto::{code, v1::Problem};
-use http_body::Frame;
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
-use tonic::Status;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     access::{Rights, Who},
@@ -67,32 +58,10 @@ impl Tether {
     }
 
     pub(super) fn tie(self: &Arc<Self>, body: Body) -> Body {
-        Body::new(Tied { body: Some(body), tether: self.clone(), cut: Box::pin(self.cut.clone().cancelled_owned()) })
-    }
-}
-
-struct Tied {
-    /// Dropped when it is cut.
-    body: Option<Body>,
-    tether: Arc<Tether>,
-    cut: Pin<Box<WaitForCancellationFutureOwned>>,
-}
-
-impl HttpBody for Tied {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        if self.body.is_some() && self.cut.as_mut().poll(cx).is_ready() {
-            self.body = None;
-            let (why, mut trailers) = (self.tether.why.get().cloned().unwrap_or_default(), HeaderMap::new());
-            let added = Status::from(why).add_header(&mut trailers).map_err(axum::Error::new);
-            return Poll::Ready(Some(added.map(|()| Frame::trailers(trailers))));
-        }
-        self.body.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.as_ref().is_none_or(Body::is_end_stream)
+        let tether = self.clone();
+        drover_transport::end_early(body, async move {
+            tether.cut.cancelled().await;
+            tether.why.get().cloned().unwrap_or_default().into()
+        })
     }
 }

@@ -134,7 +134,13 @@ async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &O
     let ticket = Some(drover_identity::Ticket { person_id, name, sign_in, remaining: expires - now });
     let link = gateway
         .hub
-        .admit(&Applicant { hello: as_node, peer, ticket, outbox: outbox.clone(), pins: Vec::new() })
+        .admit(&Applicant {
+            hello: as_node,
+            peer,
+            ticket,
+            outbox: outbox.clone(),
+            bearings: tokio::sync::watch::Sender::default().subscribe(),
+        })
         .await?;
     Ok(Session {
         gateway,

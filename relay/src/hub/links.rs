@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use drover_proto::{
     code, ids, names,
     time::unix_ms,
-    v1::{self, AttemptId, Hello, Problem, RelayFrame, Welcome, relay_frame::Frame},
+    v1::{self, AttemptId, Bearings, Hello, Problem, RelayFrame, Welcome, relay_frame::Frame},
 };
 use drover_transport::{Peer, Transport};
 use tokio::{
-    sync::{Semaphore, mpsc, oneshot},
+    sync::{Semaphore, mpsc, oneshot, watch},
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
@@ -109,7 +109,7 @@ pub(crate) struct Applicant {
     pub peer: Peer,
     pub ticket: Option<drover_identity::Ticket>,
     pub outbox: Outbox,
-    pub pins: Vec<bytes::Bytes>,
+    pub bearings: watch::Receiver<Bearings>,
 }
 
 enum Admission {
@@ -156,11 +156,13 @@ impl State {
         let facts = hello.facts.clone().unwrap_or_default();
         (member.record.facts, member.record.absence) = (facts, Absence::None);
         member.link = Some(applicant.handle(link.key.clone()));
+        let bearings = applicant.bearings.borrow().clone();
         let welcome = Welcome {
             node_id: link.node.clone(),
             name: member.record.name.clone(),
             link_key: format!("{}.{}", link.node, link.key),
-            pins: applicant.pins.clone(),
+            pins: bearings.pins.clone(),
+            bearings: Some(Box::new(bearings)),
             owner: member.record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
         };
         self.send(&link.node, Frame::Welcome(welcome));

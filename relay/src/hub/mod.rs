@@ -25,12 +25,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use drover_database as sql;
 use drover_proto::{
     code,
     time::{millis, unix_ms},
     v1::{AuditEntry, Offer, Problem, Report, relay_frame::Frame},
 };
-use sqlx::{Sqlite, pool::PoolConnection};
 use tokio::sync::{Notify, oneshot, watch};
 
 pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
@@ -44,12 +44,15 @@ use crate::{
     registry::{Absence, Registry},
     rollout::Rollouts,
     store::{Store, Stored, Writes},
-    vault::Vault,
+    vault::{Key, Vault},
 };
 
 const STORE_RETRY: Duration = Duration::from_secs(1);
 /// Each frame wakes a task. Were a whole fleet's woken at once, a keystroke would queue behind them all.
 const FRAMES_IN_A_TURN: u32 = 64;
+
+/// In a cluster: until when no other relay can have the lead.
+pub(crate) type Lease = watch::Receiver<tokio::time::Instant>;
 
 #[derive(Clone)]
 pub(crate) struct Hub(Arc<Shared>);
@@ -64,7 +67,8 @@ struct Shared {
     /// Fires after each batch that wrote something.
     stored: watch::Sender<()>,
     watchers: Mutex<BTreeMap<String, watch::Sender<()>>>,
-    tallies: Tallies,
+    tallies: Arc<Tallies>,
+    lease: Option<Lease>,
 }
 
 pub(crate) struct State {
@@ -97,7 +101,7 @@ struct Batch {
 }
 
 impl Hub {
-    pub(crate) fn new(stored: Stored) -> Self {
+    pub(crate) fn new(stored: Stored, tallies: Arc<Tallies>, lease: Option<Lease>) -> Self {
         let now_ms = unix_ms();
         Self(Arc::new(Shared {
             state: Mutex::new(State::new(now_ms, stored)),
@@ -106,12 +110,9 @@ impl Hub {
             changed: watch::Sender::default(),
             stored: watch::Sender::default(),
             watchers: Mutex::default(),
-            tallies: Tallies::default(),
+            tallies,
+            lease,
         }))
-    }
-
-    pub(crate) fn tallies(&self) -> &Tallies {
-        &self.0.tallies
     }
 
     pub(crate) fn now_ms(&self) -> u64 {
@@ -137,7 +138,8 @@ impl Hub {
     /// Reads or changes the state, without waiting for the change to be stored.
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T, Problem> {
         let mut state = self.lock();
-        if !state.in_step {
+        // A leader that wakes from a freeze must not answer from what it remembers.
+        if !state.in_step || self.0.lease.as_ref().is_some_and(|until| *until.borrow() <= tokio::time::Instant::now()) {
             return Err(store_trouble());
         }
         let value = work(&mut state);
@@ -178,8 +180,9 @@ impl Hub {
         self.0.watchers.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
-    /// The committer. Runs for as long as the relay does.
-    pub(crate) async fn commit_for_ever(self, store: Store, mut connection: PoolConnection<Sqlite>) {
+    /// The committer. In a cluster it returns at a failed commit, which may yet take effect until a new term has begun.
+    pub(crate) async fn commit_for_ever(self, store: Store) {
+        let connection = store.database().reserved();
         loop {
             self.0.has_work.notified().await;
             let (batch, in_step) = {
@@ -189,7 +192,7 @@ impl Hub {
             let stored = match in_step {
                 true if batch.writes.is_empty() => Ok(()),
                 true => {
-                    let (begun, committed) = (Instant::now(), batch.writes.commit(&mut connection).await);
+                    let (begun, committed) = (Instant::now(), batch.writes.commit(&connection).await);
                     self.0.tallies.commit_seconds.observe(begun.elapsed().as_secs_f64());
                     committed.map_err(|error| error.to_string())
                 }
@@ -200,8 +203,11 @@ impl Hub {
                 Err(error) => {
                     tracing::error!("cannot store a change, so it is undone and every node will link again: {error}");
                     self.0.tallies.failed_commits.inc();
-                    drop((batch, connection));
-                    connection = self.start_over(&store).await;
+                    drop(batch);
+                    if self.0.lease.is_some() {
+                        return self.lock().in_step = false;
+                    }
+                    self.start_over(&store).await;
                 }
             }
         }
@@ -235,22 +241,29 @@ impl Hub {
         self.0.stored.send_if_modified(|()| !batch.writes.is_empty());
     }
 
+    /// Ends every link and stream, and refuses all further work. Returns the vault's key.
+    pub(crate) fn close(&self) -> Option<Key> {
+        let mut old = std::mem::replace(
+            &mut *self.lock(),
+            State { in_step: false, ..State::new(self.now_ms(), Stored::default()) },
+        );
+        old.guard.cut_all(&store_trouble());
+        old.vault.key.take()
+    }
+
     /// Memory is ahead of the store, and nothing of the difference has left the relay.
     /// Discarding it is therefore just like a crash, which every other part survives.
-    async fn start_over(&self, store: &Store) -> PoolConnection<Sqlite> {
-        let key = self.lock().vault.key.take();
-        // What is changed meanwhile would not reach them.
-        self.lock().guard.cut_all(&store_trouble());
-        *self.lock() = State { in_step: false, ..State::new(self.now_ms(), Stored::default()) };
+    async fn start_over(&self, store: &Store) {
+        let key = self.close();
         loop {
             tokio::time::sleep(STORE_RETRY).await;
-            match tokio::try_join!(store.restore(), store.pool().acquire()) {
-                Ok((stored, connection)) => {
+            match store.restore().await {
+                Ok(stored) => {
                     let mut state = State::new(self.now_ms(), stored);
                     state.vault.key = key.filter(|key| state.vault.is_key(key));
                     *self.lock() = state;
                     self.watchers().values().for_each(|sender| sender.send_replace(()));
-                    return connection;
+                    return;
                 }
                 Err(error) => tracing::error!("cannot read the database: {error}"),
             }
@@ -389,7 +402,7 @@ fn store_trouble() -> Problem {
 }
 
 /// Tells the log what failed, and the caller only what to do.
-pub(crate) fn unreadable(error: sqlx::Error) -> Problem {
+pub(crate) fn unreadable(error: sql::Error) -> Problem {
     tracing::error!("cannot read the database: {error}");
     Problem::new(code::UNREACHABLE, "the relay cannot read its database just now; check its log, then try again")
 }

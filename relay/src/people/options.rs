@@ -3,12 +3,12 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::Context;
+use drover_database::Database;
 use drover_identity::{
     Reliance,
     providers::{Http, Oidc, OidcSettings, Provider, Uoa, UoaClient},
 };
 use drover_proto::{names::parse_pair, time::parse_duration};
-use sqlx::SqlitePool;
 use url::Url;
 
 #[derive(clap::Args, Debug, Clone)]
@@ -64,9 +64,11 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn provider(&self, pool: &SqlitePool) -> anyhow::Result<Option<Provider>> {
+    pub(crate) fn provider(&self, database: &Database) -> anyhow::Result<Option<Provider>> {
         if self.uoa_sign_in {
-            return Ok(Some(Provider::Uoa(UoaClient::new(self.uoa()?, self.uoa_app_id.clone(), pool.clone()).into())));
+            return Ok(Some(Provider::Uoa(
+                UoaClient::new(self.uoa()?, self.uoa_app_id.clone(), database.clone()).into(),
+            )));
         }
         let (Some(issuer), Some(client_id)) = (&self.oidc_issuer, &self.oidc_client_id) else { return Ok(None) };
         let scopes = self.oidc_scope.iter().flat_map(|list| list.split([',', ' '])).filter(|scope| !scope.is_empty());

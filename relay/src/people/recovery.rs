@@ -6,14 +6,17 @@
 use std::{
     fs,
     os::unix::fs::{MetadataExt, chown},
-    path::{Path, PathBuf},
+    path::Path,
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, ensure};
-use drover_identity::{Authority, Recovery};
+use drover_identity::Recovery;
 use drover_proto::{code, private_file, v1::Problem};
 use tokio::time::{Instant, sleep};
+
+use crate::{core::Errand, front::Front};
 
 const FILE: &str = "recover-owner.json";
 const VERSION: u64 = 1;
@@ -23,14 +26,14 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Says whether a running relay has taken the password up. If not, its next start does.
 pub async fn recover_owner(home: &Path, ask: impl FnOnce() -> Result<String, Problem>) -> anyhow::Result<bool> {
     let dir = home.join("relay");
-    let database = fs::metadata(dir.join("relay.db")).map_err(|error| {
+    let lock = fs::metadata(dir.join("lock")).map_err(|error| {
         let advice = "run this on the relay's host, as its user, and give its home with --home";
         Problem::invalid(format!("{} holds no relay ({error}); {advice}", home.display()))
     })?;
     let (draft, path) = (dir.join("recover-owner.new"), dir.join(FILE));
     private_file::write_json(&draft, VERSION, &Recovery::new(&ask()?).await?)?;
     // Root may do this for a relay that runs as another user.
-    let placed = chown(&draft, Some(database.uid()), None).and_then(|()| fs::rename(&draft, &path));
+    let placed = chown(&draft, Some(lock.uid()), None).and_then(|()| fs::rename(&draft, &path));
     placed.with_context(|| format!("cannot write {}; run this as the relay's user", path.display()))?;
     let deadline = Instant::now() + PATIENCE;
     while path.exists() {
@@ -43,18 +46,18 @@ pub async fn recover_owner(home: &Path, ask: impl FnOnce() -> Result<String, Pro
     Ok(true)
 }
 
-pub(crate) async fn watch_for_recovery(dir: PathBuf, authority: Authority) {
+pub(crate) async fn watch_for_recovery(front: Arc<Front>) {
     loop {
         sleep(POLL).await;
-        take_up(&dir, &authority).await;
+        take_up(&front.common.dir, async |recovery| front.ask(&Errand::RecoverOwner(recovery)).await).await;
     }
 }
 
-pub(super) async fn take_up(dir: &Path, authority: &Authority) {
+pub(super) async fn take_up<F: Future<Output = Result<(), Problem>>>(dir: &Path, recover: impl FnOnce(Recovery) -> F) {
     let path = dir.join(FILE);
     let done = match private_file::read_json(&path, VERSION) {
         Ok(None) => return,
-        Ok(Some(recovery)) => authority.recover_owner(&recovery).await,
+        Ok(Some(recovery)) => recover(recovery).await,
         Err(problem) => Err(problem),
     };
     let cleared = match done {

@@ -52,14 +52,24 @@ pub(crate) struct Owner {
 }
 
 /// Why a node has no link.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, sqlx::Type)]
-#[sqlx(type_name = "TEXT", rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Absence {
     /// It has one, or had when the relay stopped.
     None,
     Broken,
     Exited,
     Stopped,
+}
+
+impl Absence {
+    /// As it is stored.
+    pub(crate) fn name(self) -> &'static str {
+        ["none", "broken", "exited", "stopped"][self as usize]
+    }
+
+    pub(crate) fn named(name: &str) -> Self {
+        [Self::None, Self::Exited, Self::Stopped].into_iter().find(|it| it.name() == name).unwrap_or(Self::Broken)
+    }
 }
 
 pub(crate) struct Member {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use drover_database::{self as sql, Transaction};
 use drover_identity::Person;
 use drover_proto::v1::{Grant, Policy, Role, Token};
-use sqlx::SqliteConnection;
 
 use super::{Store, decode};
 use crate::access::Access;
@@ -30,8 +30,8 @@ macro_rules! kept {
 kept!(Role in roles, Grant in grants, Token in tokens, Policy in policies);
 
 impl Store {
-    pub(super) async fn access(&self) -> sqlx::Result<Access> {
-        let people: Vec<Person> = sqlx::query_as("SELECT * FROM people").fetch_all(&self.pool).await?;
+    pub(super) async fn access(&self) -> sql::Result<Access> {
+        let people: Vec<Person> = sql::query_as("SELECT * FROM people").fetch_all(&self.database).await?;
         Ok(Access {
             people: people.into_iter().map(|person| (person.id.clone(), person)).collect(),
             roles: self.kept().await?,
@@ -41,15 +41,15 @@ impl Store {
         })
     }
 
-    async fn kept<T: Kept>(&self) -> sqlx::Result<BTreeMap<String, T>> {
-        let query = sqlx::query_as("SELECT key, message FROM access WHERE kind = $1").bind(T::KIND);
-        query.fetch_all(&self.pool).await?.into_iter().map(|(key, message)| Ok((key, decode(message)?))).collect()
+    async fn kept<T: Kept>(&self) -> sql::Result<BTreeMap<String, T>> {
+        let query = sql::query_as("SELECT key, message FROM access WHERE kind = $1").bind(T::KIND);
+        query.fetch_all(&self.database).await?.into_iter().map(|(key, message)| Ok((key, decode(message)?))).collect()
     }
 }
 
 /// `None` deletes it.
-pub(super) async fn save(db: &mut SqliteConnection, kind: &str, key: &str, message: Option<&[u8]>) -> sqlx::Result<()> {
-    let query = sqlx::query(match message {
+pub(super) async fn save(db: &mut Transaction, kind: &str, key: &str, message: Option<&[u8]>) -> sql::Result<()> {
+    let query = sql::query(match message {
         Some(_) => "INSERT INTO access VALUES ($1, $2, $3) ON CONFLICT (kind, key) DO UPDATE SET message = $3",
         None => "DELETE FROM access WHERE kind = $1 AND key = $2",
     });

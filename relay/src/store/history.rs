@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use drover_database::{self as sql, Json, Row};
 use drover_proto::v1::{Job, ListJobsRequest, NodeResult, Outcome, Rollout, rollout::Stage};
-use sqlx::{Row, sqlite::SqliteRow, types::Json};
 
 use super::{
     Store, decode,
-    restore::{outcome, rollout, unsigned},
+    restore::{outcome, rollout},
 };
 use crate::access::Mandate;
 
@@ -27,21 +27,21 @@ pub(crate) struct Page {
 }
 
 impl Store {
-    pub(crate) async fn job(&self, id: &str) -> sqlx::Result<Option<(Job, Mandate)>> {
-        let with_body = |row: SqliteRow| {
-            let (job, mandate) = job(&row)?;
-            Ok((Job { body: Some(decode(row.try_get("body")?)?), ..job }, mandate))
+    pub(crate) async fn job(&self, id: &str) -> sql::Result<Option<(Job, Mandate)>> {
+        let with_body = |row: &Row| {
+            let (job, mandate) = job(row)?;
+            Ok((Job { body: Some(decode(row.get("body")?)?), ..job }, mandate))
         };
-        sqlx::query("SELECT * FROM jobs LEFT JOIN rollouts ON job = id WHERE id = $1")
+        sql::query("SELECT * FROM jobs LEFT JOIN rollouts ON job = id WHERE id = $1")
             .bind(id)
             .try_map(with_body)
-            .fetch_optional(&self.pool)
+            .fetch_optional(&self.database)
             .await
     }
 
-    pub(crate) async fn rollout(&self, job: &str) -> sqlx::Result<Option<Rollout>> {
-        let query = sqlx::query_scalar("SELECT rollout FROM rollouts WHERE job = $1").bind(job);
-        query.fetch_optional(&self.pool).await?.map(decode).transpose()
+    pub(crate) async fn rollout(&self, job: &str) -> sql::Result<Option<Rollout>> {
+        let query = sql::query_scalar("SELECT rollout FROM rollouts WHERE job = $1").bind(job);
+        query.fetch_optional(&self.database).await?.map(decode).transpose()
     }
 
     /// Newest first, beginning after `last`. Those that have finished come with their `outcomes`.
@@ -50,8 +50,8 @@ impl Store {
         request: &ListJobsRequest,
         last: Option<&Job>,
         limit: u32,
-    ) -> sqlx::Result<Vec<(Job, Mandate)>> {
-        let query = sqlx::query(
+    ) -> sql::Result<Vec<(Job, Mandate)>> {
+        let query = sql::query(
             "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, mandate, rollout, tally
              FROM jobs LEFT JOIN rollouts ON job = id
              WHERE created_ms >= $2 AND created_ms <= $3 AND (created_ms < $3 OR id < $4)
@@ -69,53 +69,49 @@ impl Store {
             .bind(&request.node)
             .bind(request.without_looks)
             .try_map(|row| {
-                let ((job, mandate), tally) =
-                    (job(&row)?, row.try_get::<Option<Json<BTreeMap<i32, u32>>>, _>("tally")?);
+                let ((job, mandate), tally) = (job(row)?, row.get::<Option<Json<BTreeMap<i32, u32>>>>("tally")?);
                 let name = |(outcome, count)| {
                     (Outcome::try_from(outcome).unwrap_or(Outcome::Uncertain).name().to_owned(), count)
                 };
-                Ok((Job { outcomes: tally.unwrap_or_default().0.into_iter().map(name).collect(), ..job }, mandate))
+                Ok((Job { outcomes: tally.into_iter().flat_map(|it| it.0).map(name).collect(), ..job }, mandate))
             })
-            .fetch_all(&self.pool)
+            .fetch_all(&self.database)
             .await
     }
 
     /// By node id.
-    pub(crate) async fn outcomes(&self, job: &str) -> sqlx::Result<BTreeMap<String, Outcome>> {
-        let query = sqlx::query("SELECT node, outcome FROM attempts WHERE job = $1 AND step = 0").bind(job);
+    pub(crate) async fn outcomes(&self, job: &str) -> sql::Result<BTreeMap<String, Outcome>> {
+        let query = sql::query("SELECT node, outcome FROM attempts WHERE job = $1 AND step = 0").bind(job);
         Ok(query
-            .try_map(|row| Ok((row.try_get("node")?, outcome(&row)?)))
-            .fetch_all(&self.pool)
+            .try_map(|row| Ok((row.get("node")?, outcome(row)?)))
+            .fetch_all(&self.database)
             .await?
             .into_iter()
             .collect())
     }
 
     /// The job's results that have changed since `after`.
-    pub(crate) async fn page(&self, job: &str, after: u64) -> sqlx::Result<Page> {
-        let query = sqlx::query(
+    pub(crate) async fn page(&self, job: &str, after: u64) -> sql::Result<Page> {
+        let query = sql::query(
             "SELECT sequence, node, node_name, late, CASE WHEN length(report) <= $3 THEN report END AS report,
                     (SELECT finished_ms IS NOT NULL FROM jobs WHERE id = $1) AS finished
              FROM attempts WHERE job = $1 AND step = 0 AND sequence > $2 ORDER BY sequence LIMIT $4",
         );
-        let rows =
-            query.bind(job).bind(after as i64).bind(SMALL_REPORT_BYTES).bind(PAGE_ROWS).fetch_all(&self.pool).await?;
+        let query = query.bind(job).bind(after).bind(SMALL_REPORT_BYTES).bind(PAGE_ROWS).try_map(|row| {
+            let (sequence, late) = (row.get("sequence")?, row.get("late")?);
+            let result =
+                NodeResult { sequence, node_id: row.get("node")?, node: row.get("node_name")?, report: None, late };
+            Ok((result, row.get::<Option<Vec<u8>>>("report")?, row.get("finished")?))
+        });
+        let rows = query.fetch_all(&self.database).await?;
         let mut page = Page { more: rows.len() == PAGE_ROWS as usize, ..Page::default() };
-        for row in rows {
-            page.finished = row.try_get("finished")?;
-            let sequence = unsigned(&row, "sequence")?;
-            let small: Option<Vec<u8>> = row.try_get("report")?;
+        for (result, small, finished) in rows {
+            page.finished = finished;
             let is_large = small.is_none();
-            let report = if is_large { self.report(job, sequence).await? } else { small };
-            let (node_id, node, late) = (row.try_get("node")?, row.try_get("node_name")?, row.try_get("late")?);
+            let report = if is_large { self.report(job, result.sequence).await? } else { small };
             // One that has changed in between comes again, with a later number.
-            page.results.extend(report.map(decode).transpose()?.map(|report| NodeResult {
-                sequence,
-                node_id,
-                node,
-                report: Some(report),
-                late,
-            }));
+            page.results
+                .extend(report.map(decode).transpose()?.map(|report| NodeResult { report: Some(report), ..result }));
             if is_large {
                 page.more = true;
                 break;
@@ -124,59 +120,55 @@ impl Store {
         Ok(page)
     }
 
-    async fn report(&self, job: &str, sequence: u64) -> sqlx::Result<Option<Vec<u8>>> {
-        let query = sqlx::query_scalar("SELECT report FROM attempts WHERE job = $1 AND step = 0 AND sequence = $2");
-        query.bind(job).bind(sequence as i64).fetch_optional(&self.pool).await
+    async fn report(&self, job: &str, sequence: u64) -> sql::Result<Option<Vec<u8>>> {
+        let query = sql::query_scalar("SELECT report FROM attempts WHERE job = $1 AND step = 0 AND sequence = $2");
+        query.bind(job).bind(sequence).fetch_optional(&self.database).await
     }
 
     /// Deletes the jobs that finished before `before_ms`, and then the oldest while the
     /// results come to more than `max_bytes`. A job that still awaits a late result stays.
-    pub(crate) async fn prune_jobs(&self, before_ms: u64, max_bytes: u64) -> sqlx::Result<()> {
-        let overflow = sqlx::query_scalar(
+    pub(crate) async fn prune_jobs(&self, before_ms: u64, max_bytes: u64) -> sql::Result<()> {
+        let overflow = sql::query_scalar(
             "SELECT max(finished_ms) FROM (
                  SELECT finished_ms, sum(length(body) + (SELECT sum(length(report)) FROM attempts WHERE job = id))
                         OVER (ORDER BY finished_ms DESC) AS kept
                  FROM jobs WHERE finished_ms IS NOT NULL
              ) AS newest WHERE kept > $1",
         );
-        let overflow_ms: Option<i64> = overflow.bind(max_bytes as i64).fetch_one(&self.pool).await?;
+        let overflow_ms: Option<i64> = overflow.bind(max_bytes).fetch_one(&self.database).await?;
         loop {
-            let delete = sqlx::query(
+            let delete = sql::query(
                 "DELETE FROM jobs WHERE id IN (
                      SELECT id FROM jobs WHERE created_ms <= $1 AND finished_ms <= $1
                      AND id NOT IN (SELECT job FROM attempts WHERE state <> 'closed') LIMIT $2
                  )",
             );
             let deleted =
-                delete.bind(overflow_ms.max(Some(before_ms as i64))).bind(PRUNE_BATCH).execute(&self.pool).await?;
-            if deleted.rows_affected() < u64::from(PRUNE_BATCH) {
+                delete.bind(overflow_ms.max(Some(before_ms as i64))).bind(PRUNE_BATCH).execute(&self.database).await?;
+            if deleted < u64::from(PRUNE_BATCH) {
                 return Ok(());
             }
         }
     }
 
-    pub(crate) async fn prune_invites(&self, expired_ms: u64) -> sqlx::Result<()> {
-        sqlx::query("DELETE FROM invites WHERE expires_ms < $1")
-            .bind(expired_ms as i64)
-            .execute(&self.pool)
-            .await
-            .map(drop)
+    pub(crate) async fn prune_invites(&self, expired_ms: u64) -> sql::Result<()> {
+        sql::query("DELETE FROM invites WHERE expires_ms < $1").bind(expired_ms).execute(&self.database).await.map(drop)
     }
 }
 
-fn job(row: &SqliteRow) -> sqlx::Result<(Job, Mandate)> {
-    let mandate: Mandate = decode(row.try_get("mandate")?)?;
+fn job(row: &Row) -> sql::Result<(Job, Mandate)> {
+    let mandate: Mandate = decode(row.get("mandate")?)?;
     let job = Job {
         review: mandate.review.clone(),
-        id: row.try_get("id")?,
-        operator: row.try_get("operator")?,
-        selector: row.try_get("selector")?,
-        summary: row.try_get("summary")?,
-        created_unix_ms: unsigned(row, "created_ms")?,
-        finished_unix_ms: row.try_get::<Option<i64>, _>("finished_ms")?.map(|ms| ms as u64),
-        cancelled: row.try_get("cancelled")?,
-        nodes: row.try_get("nodes")?,
-        paused: row.try_get("paused")?,
+        id: row.get("id")?,
+        operator: row.get("operator")?,
+        selector: row.get("selector")?,
+        summary: row.get("summary")?,
+        created_unix_ms: row.get("created_ms")?,
+        finished_unix_ms: row.get("finished_ms")?,
+        cancelled: row.get("cancelled")?,
+        nodes: row.get("nodes")?,
+        paused: row.get("paused")?,
         rollout: rollout(row)?,
         ..Job::default()
     };

@@ -1,79 +1,49 @@
-//! The relay's database. SQLite has only signed integers, so numbers are cast, bit for bit, both ways.
+//! What the relay keeps in its database.
 
 mod access;
 mod audit;
+pub(crate) mod files;
 mod history;
 mod restore;
+mod revive;
 mod write;
 
-use std::{path::Path, time::Duration};
-
-use anyhow::{Context, bail};
-use drover_proto::{
-    ids::{self, Id},
-    private_file,
-};
-use sqlx::{
-    SqlitePool,
-    migrate::MigrateError,
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
-};
+use anyhow::Context;
+use drover_database::{self as sql, Database};
+use drover_proto::ids::{self, Id};
 
 pub(crate) use access::Kept;
 pub(crate) use history::Page;
 pub(crate) use restore::Stored;
 pub(crate) use write::{NewJob, Writes};
 
-const CONNECTIONS: u32 = 6;
-
 #[derive(Clone)]
 pub(crate) struct Store {
-    pool: SqlitePool,
+    database: Database,
 }
 
 impl Store {
-    /// Migrates an older database, and refuses a newer one untouched.
-    pub(crate) async fn open(path: &Path) -> anyhow::Result<Self> {
-        // SQLite gives its other files the mode of this one.
-        private_file::open(path)?;
-        let options = SqliteConnectOptions::new()
-            .filename(path)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            // A key that was wrapped for a method since removed is overwritten, not just unlinked.
-            .pragma("secure_delete", "FAST")
-            .busy_timeout(Duration::from_secs(30));
-        let pool = SqlitePoolOptions::new()
-            .max_connections(CONNECTIONS)
-            .test_before_acquire(false)
-            .connect_with(options)
-            .await?;
-        match sqlx::migrate!().run(&pool).await {
-            Err(MigrateError::VersionMissing(_)) => bail!("a newer version of Drover wrote it; upgrade this relay"),
-            migrated => migrated?,
-        }
-        let store = Self { pool };
-        store.chain_old_audit().await?;
-        Ok(store)
+    pub(crate) fn new(database: Database) -> Self {
+        Self { database }
     }
 
-    pub(crate) fn pool(&self) -> &SqlitePool {
-        &self.pool
+    pub(crate) fn database(&self) -> &Database {
+        &self.database
     }
 
     /// The relay's id and QUIC reset secret, made at the first start.
     pub(crate) async fn identity(&self) -> anyhow::Result<(String, [u8; 32])> {
-        sqlx::query("INSERT INTO relay SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM relay)")
+        sql::query("INSERT INTO relay SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM relay) ON CONFLICT DO NOTHING")
             .bind(Id::Relay.generate())
             .bind(ids::random::<32>().as_slice())
-            .execute(&self.pool)
+            .execute(&self.database)
             .await?;
         let (id, secret): (String, Vec<u8>) =
-            sqlx::query_as("SELECT id, reset_secret FROM relay").fetch_one(&self.pool).await?;
+            sql::query_as("SELECT id, reset_secret FROM relay").fetch_one(&self.database).await?;
         Ok((id, secret.as_slice().try_into().context("the relay's secret is damaged")?))
     }
 }
 
-fn decode<M: prost::Message + Default>(bytes: Vec<u8>) -> sqlx::Result<M> {
-    M::decode(bytes::Bytes::from(bytes)).map_err(|error| sqlx::Error::Decode(error.into()))
+fn decode<M: prost::Message + Default>(bytes: Vec<u8>) -> sql::Result<M> {
+    M::decode(bytes::Bytes::from(bytes)).map_err(|error| sql::Error::Decode(error.into()))
 }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use drover_database::{self as sql, Json, Row};
 use drover_proto::{
     operations::{Call, browser::secrets},
     v1::{AttemptId, Kind, Outcome, Rollout, Sending},
 };
-use sqlx::{Row, sqlite::SqliteRow, types::Json};
 
 use super::{Store, decode};
 use crate::{
     access::{Access, OpenJob},
     dispatch::{Attempt, Order, State},
-    registry::{Invite, Lease, Owner, Record},
+    registry::{Absence, Invite, Lease, Owner, Record},
     rollout::{self, StoredNode},
     vault::{Method, Sealed},
 };
@@ -31,10 +31,10 @@ pub(crate) struct Stored {
 }
 
 impl Store {
-    pub(crate) async fn restore(&self) -> sqlx::Result<Stored> {
+    pub(crate) async fn restore(&self) -> sql::Result<Stored> {
         let mut stored = Stored {
-            nodes: sqlx::query("SELECT * FROM nodes").try_map(record).fetch_all(&self.pool).await?,
-            invites: sqlx::query("SELECT * FROM invites").try_map(invite).fetch_all(&self.pool).await?,
+            nodes: sql::query("SELECT * FROM nodes").try_map(record).fetch_all(&self.database).await?,
+            invites: sql::query("SELECT * FROM invites").try_map(invite).fetch_all(&self.database).await?,
             secrets: self.messages("SELECT sealed FROM secrets ORDER BY number").await?,
             methods: self.messages("SELECT method FROM vault_methods").await?,
             access: self.access().await?,
@@ -42,18 +42,19 @@ impl Store {
         };
         let open = "SELECT * FROM jobs LEFT JOIN rollouts ON job = id
              WHERE finished_ms IS NULL OR id IN (SELECT job FROM attempts WHERE state <> 'closed') ORDER BY created_ms";
-        for row in sqlx::query(open).fetch_all(&self.pool).await? {
-            let (order, cancelled, rollout) = job(&row)?;
-            let open_job = self.open_job(&order.id.job, &row).await?;
-            if open_job.mandate.interactive || row.try_get::<Option<i64>, _>("finished_ms")?.is_none() {
-                stored.open_jobs.insert(order.id.job.clone(), open_job);
+        let open =
+            sql::query(open).try_map(|row| Ok((job(row)?, open_job(row)?, row.get::<Option<u64>>("finished_ms")?)));
+        for ((order, cancelled, rollout), open_job, finished_ms) in open.fetch_all(&self.database).await? {
+            if open_job.mandate.interactive || finished_ms.is_none() {
+                let nodes = self.job_nodes(&order.id.job).await?.into_iter().collect();
+                stored.open_jobs.insert(order.id.job.clone(), OpenJob { nodes, ..open_job });
             }
-            let query = sqlx::query(
+            let query = sql::query(
                 "SELECT step, node, node_name, position, sequence, state, deadline_ms, process, outcome
                  FROM attempts WHERE job = $1 AND (step > 0) = $2 ORDER BY step, position",
             );
             let query = query.bind(&order.id.job).bind(rollout.is_some());
-            let steps = query.try_map(|row| Ok((row.try_get("step")?, attempt(&row)?))).fetch_all(&self.pool).await?;
+            let steps = query.try_map(|row| Ok((row.get("step")?, attempt(row)?))).fetch_all(&self.database).await?;
             match rollout {
                 Some(state) => {
                     let nodes = self.rollout_nodes(&order.id.job).await?;
@@ -65,105 +66,102 @@ impl Store {
         Ok(stored)
     }
 
-    async fn open_job(&self, id: &str, row: &SqliteRow) -> sqlx::Result<OpenJob> {
-        let query = sqlx::query("SELECT node, node_name, outcome FROM attempts WHERE job = $1 AND step = 0").bind(id);
-        let nodes = query.try_map(|row| Ok((row.try_get("node")?, (row.try_get("node_name")?, outcome(&row)?))));
-        Ok(OpenJob {
-            mandate: decode(row.try_get("mandate")?)?,
-            operator: row.try_get("operator")?,
-            summary: row.try_get("summary")?,
-            nodes: nodes.fetch_all(&self.pool).await?.into_iter().collect(),
-            announcing: false,
-        })
+    async fn job_nodes(&self, id: &str) -> sql::Result<Vec<(String, (String, Outcome))>> {
+        let query = sql::query("SELECT node, node_name, outcome FROM attempts WHERE job = $1 AND step = 0").bind(id);
+        query
+            .try_map(|row| Ok((row.get("node")?, (row.get("node_name")?, outcome(row)?))))
+            .fetch_all(&self.database)
+            .await
     }
 
-    async fn rollout_nodes(&self, job: &str) -> sqlx::Result<Vec<StoredNode>> {
-        let query = sqlx::query("SELECT * FROM attempts WHERE job = $1 AND step = 0 ORDER BY position").bind(job);
-        let node = |row: SqliteRow| {
-            Ok(StoredNode::new(attempt(&row)?, decode(row.try_get("progress")?)?, decode(row.try_get("report")?)?))
-        };
-        query.try_map(node).fetch_all(&self.pool).await
+    async fn rollout_nodes(&self, job: &str) -> sql::Result<Vec<StoredNode>> {
+        let query = sql::query("SELECT * FROM attempts WHERE job = $1 AND step = 0 ORDER BY position").bind(job);
+        let node =
+            |row: &Row| Ok(StoredNode::new(attempt(row)?, decode(row.get("progress")?)?, decode(row.get("report")?)?));
+        query.try_map(node).fetch_all(&self.database).await
     }
 
-    async fn messages<M: prost::Message + Default>(&self, query: &'static str) -> sqlx::Result<Vec<M>> {
-        sqlx::query_scalar(query).fetch_all(&self.pool).await?.into_iter().map(decode).collect()
+    async fn messages<M: prost::Message + Default>(&self, query: &'static str) -> sql::Result<Vec<M>> {
+        sql::query_scalar(query).fetch_all(&self.database).await?.into_iter().map(decode).collect()
     }
 }
 
-pub(super) fn rollout(row: &SqliteRow) -> sqlx::Result<Option<Rollout>> {
-    row.try_get::<Option<Vec<u8>>, _>("rollout")?.map(decode).transpose()
+pub(super) fn rollout(row: &Row) -> sql::Result<Option<Rollout>> {
+    row.get::<Option<Vec<u8>>>("rollout")?.map(decode).transpose()
 }
 
-pub(super) fn unsigned(row: &SqliteRow, column: &str) -> sqlx::Result<u64> {
-    row.try_get::<i64, _>(column).map(|number| number as u64)
+pub(super) fn outcome(row: &Row) -> sql::Result<Outcome> {
+    row.get::<i32>("outcome").map(|number| number.try_into().unwrap_or(Outcome::Uncertain))
 }
 
-pub(super) fn outcome(row: &SqliteRow) -> sqlx::Result<Outcome> {
-    row.try_get::<i32, _>("outcome").map(|number| number.try_into().unwrap_or(Outcome::Uncertain))
-}
-
-fn record(row: SqliteRow) -> sqlx::Result<Record> {
-    let owner = Option::zip(row.try_get("owner_id")?, row.try_get("owner_name")?);
+fn record(row: &Row) -> sql::Result<Record> {
+    let owner = Option::zip(row.get("owner_id")?, row.get("owner_name")?);
     Ok(Record {
-        id: row.try_get("id")?,
-        public_key: row.try_get::<Vec<u8>, _>("public_key")?.into(),
-        name: row.try_get("name")?,
-        kind: row.try_get::<i32, _>("kind")?.try_into().unwrap_or(Kind::Unspecified),
+        id: row.get("id")?,
+        public_key: row.get::<Vec<u8>>("public_key")?.into(),
+        name: row.get("name")?,
+        kind: row.get::<i32>("kind")?.try_into().unwrap_or(Kind::Unspecified),
         owner: owner.map(|(id, name)| Owner { id, name }),
-        admins_only: row.try_get("admins_only")?,
-        admin_labels: row.try_get::<Json<_>, _>("admin_labels")?.0,
-        facts: decode(row.try_get("facts")?)?,
-        ephemeral_ms: unsigned(&row, "ephemeral_ms")?,
-        last_seen_ms: unsigned(&row, "last_seen_ms")?,
-        absence: row.try_get("absence")?,
-        revoked: row.try_get("revoked")?,
-        noted: unsigned(&row, "noted")?,
+        admins_only: row.get("admins_only")?,
+        admin_labels: row.get::<Json<_>>("admin_labels")?.0,
+        facts: decode(row.get("facts")?)?,
+        ephemeral_ms: row.get("ephemeral_ms")?,
+        last_seen_ms: row.get("last_seen_ms")?,
+        absence: Absence::named(&row.get::<String>("absence")?),
+        revoked: row.get("revoked")?,
+        noted: row.get("noted")?,
         lease: Lease {
-            sign_in: row.try_get("lease_sign_in")?,
-            holder: row.try_get("lease_holder")?,
-            until_ms: unsigned(&row, "lease_until_ms")?,
+            sign_in: row.get("lease_sign_in")?,
+            holder: row.get("lease_holder")?,
+            until_ms: row.get("lease_until_ms")?,
         },
     })
 }
 
-fn invite(row: SqliteRow) -> sqlx::Result<Invite> {
+fn invite(row: &Row) -> sql::Result<Invite> {
     Ok(Invite {
-        secret_hash: <[u8; 32]>::try_from(row.try_get::<&[u8], _>("secret_hash")?)
-            .map_err(|error| sqlx::Error::Decode(error.into()))?,
-        created_by: row.try_get("created_by")?,
-        beside_relay: row.try_get("beside_relay")?,
-        uses_left: row.try_get("uses_left")?,
-        expires_ms: unsigned(&row, "expires_ms")?,
-        labels: row.try_get::<Json<_>, _>("labels")?.0,
-        ephemeral_ms: unsigned(&row, "ephemeral_ms")?,
+        secret_hash: <[u8; 32]>::try_from(&row.get::<Vec<u8>>("secret_hash")?[..])
+            .map_err(|error| sql::Error::Decode(error.into()))?,
+        created_by: row.get("created_by")?,
+        beside_relay: row.get("beside_relay")?,
+        uses_left: row.get("uses_left")?,
+        expires_ms: row.get("expires_ms")?,
+        labels: row.get::<Json<_>>("labels")?.0,
+        ephemeral_ms: row.get("ephemeral_ms")?,
     })
 }
 
-fn job(row: &SqliteRow) -> sqlx::Result<(Order, bool, Option<Rollout>)> {
-    let (body, operator): (Vec<u8>, &str) = (row.try_get("body")?, row.try_get("operator")?);
-    let order = Order {
-        id: AttemptId { job: row.try_get("id")?, step: 0 },
-        beside: Call::decode(&body).ok().and_then(|call| secrets::beside(&call, operator)),
-        body: body.into(),
-        pace: decode(row.try_get("pace")?)?,
-        nodes: row.try_get("nodes")?,
-        created_ms: unsigned(row, "created_ms")?,
-        wait_online_ms: unsigned(row, "wait_online_ms")?,
-        paused: row.try_get("paused")?,
-        ..Order::default()
-    };
-    Ok((order, row.try_get("cancelled")?, rollout(row)?))
+/// Without its nodes.
+fn open_job(row: &Row) -> sql::Result<OpenJob> {
+    let (mandate, operator, summary) = (decode(row.get("mandate")?)?, row.get("operator")?, row.get("summary")?);
+    Ok(OpenJob { mandate, operator, summary, nodes: BTreeMap::new(), announcing: false })
 }
 
-fn attempt(row: &SqliteRow) -> sqlx::Result<Attempt> {
-    let deadline_ms = unsigned(row, "deadline_ms")?;
-    let sending = Sending { process: unsigned(row, "process")?, start_by_ms: deadline_ms };
+fn job(row: &Row) -> sql::Result<(Order, bool, Option<Rollout>)> {
+    let (body, operator): (Vec<u8>, String) = (row.get("body")?, row.get("operator")?);
+    let order = Order {
+        id: AttemptId { job: row.get("id")?, step: 0 },
+        beside: Call::decode(&body).ok().and_then(|call| secrets::beside(&call, &operator)),
+        body: body.into(),
+        pace: decode(row.get("pace")?)?,
+        nodes: row.get("nodes")?,
+        created_ms: row.get("created_ms")?,
+        wait_online_ms: row.get("wait_online_ms")?,
+        paused: row.get("paused")?,
+        ..Order::default()
+    };
+    Ok((order, row.get("cancelled")?, rollout(row)?))
+}
+
+fn attempt(row: &Row) -> sql::Result<Attempt> {
+    let deadline_ms = row.get("deadline_ms")?;
+    let sending = Sending { process: row.get("process")?, start_by_ms: deadline_ms };
     Ok(Attempt {
-        node: row.try_get("node")?,
-        node_name: row.try_get("node_name")?,
-        position: row.try_get("position")?,
-        sequence: unsigned(row, "sequence")?,
-        state: match row.try_get("state")? {
+        node: row.get("node")?,
+        node_name: row.get("node_name")?,
+        position: row.get("position")?,
+        sequence: row.get("sequence")?,
+        state: match row.get::<String>("state")?.as_str() {
             "held" => State::Held,
             "queued" => State::Queued { until_ms: deadline_ms },
             "sent" => State::Sent(sending),

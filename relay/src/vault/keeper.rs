@@ -1,6 +1,9 @@
 //! The ways to open the vault: a key file, a passphrase, or a key in the relay's SSH agent.
 
-use std::{fs, io, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use argon2::{Algorithm, Argon2, Params, Version};
 use drover_proto::{
@@ -29,16 +32,45 @@ pub(crate) struct Keeper {
     pub key_file: PathBuf,
 }
 
+/// What the leader of a cluster gives the others. It never passes through the database.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Share {
+    key: Option<Key>,
+    key_file: Option<String>,
+}
+
+impl Share {
+    /// Writes the key file, unless there is one.
+    pub(crate) fn keep(self, key_file: &Path) -> Option<Key> {
+        if let Some(text) = self.key_file.filter(|_| !key_file.exists())
+            && let Err(error) = private_file::write(key_file, text.as_bytes())
+        {
+            tracing::debug!("cannot write {}: {error}", key_file.display());
+        }
+        self.key
+    }
+}
+
 impl Keeper {
     /// Makes the vault at the first start. Later it opens it, if that needs nobody's help.
-    pub(crate) async fn open_at_start(&self) -> Result<(), Problem> {
+    pub(crate) async fn open_at_start(&self, inherited: Option<Key>) -> Result<(), Problem> {
         if self.methods()?.is_empty() {
             return self.add_key_file("relay").await;
         }
-        if let Err(problem) = self.unlock(None).await {
+        let is_open = self.hub.with(|state| {
+            state.vault.key = inherited.filter(|key| state.vault.is_key(key));
+            state.vault.key.is_some()
+        })?;
+        if !is_open && let Err(problem) = self.unlock(None).await {
             tracing::warn!("the vault is locked, so changes that use secrets will fail: {problem}");
         }
         Ok(())
+    }
+
+    pub(crate) fn share(&self) -> Result<Share, Problem> {
+        let has_file = self.methods()?.iter().any(|method| method.name == KEY_FILE);
+        let key_file = fs::read_to_string(&self.key_file).ok().filter(|_| has_file);
+        Ok(Share { key: self.hub.with(|state| state.vault.key.clone())?, key_file })
     }
 
     pub(crate) async fn obey(&self, actor: &str, order: Option<Order>) -> Result<VaultState, Problem> {

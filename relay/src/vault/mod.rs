@@ -13,12 +13,12 @@ use chacha20poly1305::{
 use drover_proto::{ids, v1::Problem};
 use prost::Message;
 
-pub(crate) use keeper::Keeper;
+pub(crate) use keeper::{Keeper, Share};
 
 const NONCE_BYTES: usize = 24;
 const GENERATED_CHARS: usize = 32;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Key([u8; 32]);
 
 /// One value of a secret, and who may have it. The tags are a stored format: never reuse one.

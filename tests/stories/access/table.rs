@@ -8,7 +8,7 @@ use drover_proto::{
     operations::{Call, command::Command},
     v1::*,
 };
-use drover_transport::{Connection, Dialer, Preference, Trust};
+use drover_transport::{Connection, Dialer, Trust};
 use http_body_util::{BodyExt, Full};
 use prost::Message;
 use serde_json::{Value, json};
@@ -110,6 +110,7 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/RevealSecret", secret(), "?----0-0-"),
         row("Operator/DeleteSecret", secret(), "?----0-0-"),
         row("Operator/Vault", (), ADMINS),
+        row("Operator/Rotate", (), ADMINS),
         row("Access/ListRoles", (), ANY_ROLE),
         row("Access/SetRole", (), ADMINS_IN_PERSON),
         row("Access/DeleteRole", (), ADMINS_IN_PERSON),
@@ -184,6 +185,9 @@ const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/oauth/provider/callback", 400),
     ("POST", "/oauth/provider/confirm", 400),
     ("GET", "/api/kelpie/connect", 405),
+    ("GET", "/bearings", 200),
+    ("GET", "/install.sh", 200),
+    ("GET", "/releases/{name}", 404),
     ("GET", "/assets/{name}", 404),
     ("GET", "/socket/{service}/{method}", 405),
 ];
@@ -256,7 +260,7 @@ async fn every_rpc_and_route_admits_only_whom_it_should() {
     );
 
     let trust = Trust { pins: vec![team.fingerprint().parse().unwrap()] };
-    let connection = Dialer { url: team.address.into(), trust, preference: Preference::Auto }.connect().await.unwrap();
+    let connection = Dialer::new(team.address.into(), trust).connect().await.unwrap();
     let mut wrong = Vec::new();
     for (rpc, message, expected) in &rows {
         for ((caller, token), expected) in CALLERS.iter().zip(&tokens).zip(expected.chars()) {

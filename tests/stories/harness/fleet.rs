@@ -31,6 +31,7 @@ pub struct Fleet {
     /// Words to put before every command that runs beside the relay, such as `ip netns exec NAME`.
     prefix: Vec<String>,
     relay_args: Vec<String>,
+    leader: Option<Process>,
     dir: TempDir,
 }
 
@@ -54,10 +55,26 @@ impl Fleet {
             ready: Value::Null,
             prefix: owned(prefix),
             relay_args,
+            leader: None,
             dir: tempfile::tempdir().unwrap(),
         };
+        if let Ok(server) = std::env::var("DROVER_TEST_POSTGRES") {
+            fleet.start_leader(&server, args);
+        }
         fleet.start_relay();
         fleet
+    }
+
+    /// Under `tests/with-postgres` the story's relay is a follower in a cluster, and so passes everything on.
+    fn start_leader(&mut self, server: &str, args: &[&str]) {
+        let name = format!("t{}", drover_proto::ids::secret());
+        Process::spawn(command("psql").args([&format!("{server}/postgres"), "-qc", &format!("CREATE DATABASE {name}")])).wait().exits(0);
+        let mut shared = vec!["--database".to_owned(), format!("{server}/{name}")];
+        shared.extend((!args.contains(&"--public-url")).then(|| format!("--public-url={}", self.url())));
+        let mut leader = self.cli_in("leader", args);
+        leader.args(&shared).args(["--json", "--no-http", "--listen", &own_address().to_string()]);
+        self.leader.insert(Process::spawn(leader.env("DROVER_OWNER_PASSWORD", PASSWORD))).ready();
+        self.relay_args.extend(shared);
     }
 
     /// Starts the relay again, after it has been killed or stopped.

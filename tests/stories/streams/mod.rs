@@ -1,4 +1,4 @@
-//! Shells, copies and forwards. `tests/run` puts OpenSSH's server at `openssh/sshd` in cargo's target folder.
+//! Shells, copies and forwards. `tests/run` puts OpenSSH's server at `servers/sshd` in cargo's target folder.
 
 mod copies;
 mod forwards;

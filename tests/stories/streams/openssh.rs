@@ -12,7 +12,7 @@ fn sh(fleet: &Fleet, script: &str) -> Output {
 
 /// Starts a server of the test's own, and writes `ssh.conf`, by which it is reached through a node.
 fn start_sshd(fleet: &Fleet) -> Process {
-    let sshd = binary("drover").ancestors().nth(2).unwrap().join("openssh/sshd");
+    let sshd = binary("drover").ancestors().nth(2).unwrap().join("servers/sshd");
     assert!(sshd.exists(), "this test needs {}; run ./tests/run", sshd.display());
     let (address, dir) = (own_address(), fleet.path("").display().to_string());
     sh(fleet, "ssh-keygen -q -t ed25519 -N '' -f key").exits(0);

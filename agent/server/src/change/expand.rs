@@ -85,6 +85,9 @@ impl<'a> Steps<'a> {
                 })]
             }
             Action::Run(run) => vec![Goal::Run(run.clone())],
+            Action::Upgrade { release } => {
+                vec![Goal::Agent(super::upgrade::AgentGoal::new(self.task, self.change, release)?)]
+            }
             Action::Reboot => vec![Goal::Reboot],
             Action::Revert { job } => undo::goals_reverting(self.task, job)?.0,
             Action::PutBack { only } => drift::goals_putting_back(self.task, only)?,

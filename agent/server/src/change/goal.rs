@@ -16,6 +16,7 @@ use super::{
     file::PathGoal,
     package::PackageGoal,
     service::ServiceGoal,
+    upgrade::AgentGoal,
 };
 use crate::task::Task;
 
@@ -30,6 +31,7 @@ pub(super) enum Goal {
     Database(DatabaseGoal),
     DatabaseReversal(Reversal),
     Run(Run),
+    Agent(AgentGoal),
     #[serde(skip)]
     Reboot,
     #[serde(skip)]
@@ -95,6 +97,7 @@ impl Goal {
             Self::Database(goal) => goal.plan(),
             Self::DatabaseReversal(goal) => goal.plan(),
             Self::Run(run) => Ok(command::plan(run)),
+            Self::Agent(goal) => goal.plan(task),
             Self::Reboot => command::plan_reboot(),
             Self::Accept(subject) => drift::plan_accepting(task, subject),
         }
@@ -109,6 +112,7 @@ impl Goal {
             Self::Database(goal) => goal.outline(),
             Self::DatabaseReversal(goal) => goal.outline(),
             Self::Run(run) => command::outline(run),
+            Self::Agent(goal) => goal.outline(),
             Self::Reboot => Entry { summary: "reboot".to_owned(), ..Entry::default() },
             Self::Accept(subject) => Entry { summary: format!("accept {subject}"), ..Entry::default() },
         }
@@ -117,7 +121,9 @@ impl Goal {
     pub(super) fn reach(&self) -> Reach {
         match self {
             Self::Path(goal) => Reach::Path(goal.path.clone()),
-            Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) => Reach::System,
+            Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) | Self::Agent(_) => {
+                Reach::System
+            }
             Self::Packages(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
         }
     }

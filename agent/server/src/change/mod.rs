@@ -19,6 +19,7 @@ mod preview;
 mod record;
 mod service;
 mod undo;
+mod upgrade;
 
 use drover_proto::{
     change::{Account, Change},

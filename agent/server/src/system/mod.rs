@@ -3,6 +3,7 @@
 pub(crate) mod apt;
 pub(crate) mod floor;
 pub(crate) mod journal;
+pub(crate) mod lookups;
 pub(crate) mod mariadb;
 pub(crate) mod memory;
 pub(crate) mod openrc;

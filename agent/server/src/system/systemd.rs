@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::program::Program;
 
-const UNITS: &str = "/etc/systemd/system";
+pub(crate) const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
 /// Longer than systemd's own default of 90 s, so that its verdict comes first.
 const JOB_TIMEOUT: Duration = Duration::from_secs(120);
@@ -164,11 +164,14 @@ fn guard_files(unit: &str) -> [PathBuf; 2] {
     [Path::new(UNITS).join(unit), Path::new(UNITS).join(format!("{GUARD_WANTED_BY}.wants")).join(unit)]
 }
 
+/// One word of a unit's command.
+pub(crate) fn quote(word: &str) -> String {
+    format!("\"{}\"", word.escape_debug().to_string().replace('%', "%%").replace('$', "$$"))
+}
+
 /// Has `argv` run now and at every boot, until [`remove_guard`].
 pub(crate) fn install_guard(unit: &str, argv: &[String]) -> Result<(), Problem> {
-    let quote =
-        |word: &String| format!("\"{}\"", word.escape_debug().to_string().replace('%', "%%").replace('$', "$$"));
-    let command: Vec<String> = argv.iter().map(quote).collect();
+    let command: Vec<String> = argv.iter().map(|word| quote(word)).collect();
     let text = format!(
         "[Unit]\nDescription=Undoes a Drover change unless it is confirmed\nAfter=network.target\n\n\
          [Service]\nType=exec\nExecStart={}\nRestart=on-failure\nRestartSec=2\n",

@@ -68,7 +68,7 @@ fn help(kind: &str, field: &str) -> &'static str {
 }
 
 impl Request {
-    fn of(selector: String, step: Value, flags: Flags) -> Self {
+    pub fn of(selector: String, step: Value, flags: Flags) -> Self {
         Self { selector, change: Change { steps: vec![fields(step)], ..Change::default() }, flags }
     }
 

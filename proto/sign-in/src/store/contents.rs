@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use drover_proto::v1::Bearings;
 use drover_transport::{RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,8 @@ pub(super) struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) name: Option<String>,
     pub(super) trust: Trust,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    relays: Vec<RelayUrl>,
     scope: Scope,
     tokens: Option<Tokens>,
 }
@@ -50,8 +53,14 @@ impl Contents {
     }
 
     pub(super) fn sign_in(&self, url: &RelayUrl) -> Option<SignIn> {
-        let Entry { trust, scope, tokens, .. } = self.relays.get(url)?;
-        Some(SignIn { url: url.clone(), trust: trust.clone(), scope: *scope, tokens: tokens.clone()? })
+        let Entry { trust, relays, scope, tokens, .. } = self.relays.get(url)?;
+        Some(SignIn {
+            url: url.clone(),
+            relays: relays.clone(),
+            trust: trust.clone(),
+            scope: *scope,
+            tokens: tokens.clone()?,
+        })
     }
 
     pub(super) fn current_sign_in(&self) -> Option<SignIn> {
@@ -60,14 +69,21 @@ impl Contents {
 
     /// Returns the sign-in that it replaces.
     pub(super) fn insert(&mut self, sign_in: SignIn) -> Option<SignIn> {
-        let SignIn { url, trust, scope, tokens } = sign_in;
+        let SignIn { url, relays, trust, scope, tokens } = sign_in;
         let replaced = self.sign_in(&url);
         if scope == Scope::Operator || self.current_sign_in().is_none() {
             self.current = Some(url.clone());
         }
         let name = self.relays.remove(&url).and_then(|old| old.name);
-        self.relays.insert(url, Entry { name, trust, scope, tokens: Some(tokens) });
+        self.relays.insert(url, Entry { name, trust, relays, scope, tokens: Some(tokens) });
         replaced
+    }
+
+    pub(super) fn follow(&mut self, url: &RelayUrl, bearings: &Bearings) {
+        if let Some(entry) = self.relays.get_mut(url) {
+            entry.trust.adopt(Trust::from_wire(&bearings.pins));
+            entry.relays = RelayUrl::from_wire(&bearings.relays);
+        }
     }
 
     pub(super) fn set_tokens(&mut self, url: &RelayUrl, tokens: Option<Tokens>) {

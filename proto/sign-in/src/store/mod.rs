@@ -12,7 +12,10 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{
+    code,
+    v1::{Bearings, Problem},
+};
 use drover_transport::{Connection, RelayUrl, Trust};
 
 use self::{
@@ -78,12 +81,17 @@ impl Store {
     ) -> Result<(), Problem> {
         let tokens = Tokens::new(access_token, refresh_token, expires_in);
         self.change(|contents| {
-            let earlier = contents.relays.extract_if(.., |_, entry| !trust.pins.is_empty() && entry.trust == trust);
+            let earlier = contents.relays.extract_if(.., |_, entry| entry.trust.overlaps(&trust));
             let name = earlier.filter_map(|(_, entry)| entry.name).last();
-            contents.insert(SignIn { url: url.clone(), trust, scope: Scope::Operator, tokens });
+            contents.insert(SignIn { url: url.clone(), relays: Vec::new(), trust, scope: Scope::Operator, tokens });
             name.inspect(|name| contents.set_name(&url, name));
         })
         .await
+    }
+
+    /// Takes note of the relay's present roots and addresses. Each refresh does so too.
+    pub async fn follow(&self, url: &RelayUrl, bearings: &Bearings) -> Result<(), Problem> {
+        self.change(|contents| contents.follow(url, bearings)).await
     }
 
     /// Touches neither the disk nor the relay while the token in `sign_in` is fresh, except to
@@ -135,6 +143,7 @@ impl Store {
         let tokens = if is_usable { held } else { self.refresh(&lock, url, held, connection).await? };
         if !self.unsaved().is_empty() {
             contents.set_tokens(url, Some(tokens.clone()));
+            oauth::bearings(connection).await.inspect(|bearings| contents.follow(url, bearings));
             // On failure the pair stays in memory, and the next call tries again.
             let _ = self.save(&lock, &contents).await;
         }

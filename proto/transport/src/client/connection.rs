@@ -25,6 +25,7 @@ const MAX_FETCH_BYTES: usize = 1 << 20;
 pub struct Connection(Arc<Shared>);
 
 struct Shared {
+    url: RelayUrl,
     origin: Uri,
     sender: Sender,
     driver: AbortOnDropHandle<()>,
@@ -37,13 +38,29 @@ pub(super) enum Sender {
 
 impl Connection {
     pub(super) fn new(url: &RelayUrl, sender: Sender, driver: JoinHandle<()>) -> Self {
-        Self(Arc::new(Shared { origin: url.uri(), sender, driver: AbortOnDropHandle::new(driver) }))
+        Self(Arc::new(Shared { url: url.clone(), origin: url.uri(), sender, driver: AbortOnDropHandle::new(driver) }))
     }
 
     pub fn transport(&self) -> Transport {
         match self.0.sender {
             Sender::Quic(..) => Transport::Quic,
             Sender::Tcp(_) => Transport::Tcp,
+        }
+    }
+
+    pub fn url(&self) -> &RelayUrl {
+        &self.0.url
+    }
+
+    pub(super) fn clones(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    /// Leaves the request's URI as it is.
+    pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        match &self.0.sender {
+            Sender::Quic(requests, _) => quic::request(requests.clone(), request).await,
+            Sender::Tcp(requests) => Ok(requests.clone().send_request(request).await?.map(Body::new)),
         }
     }
 
@@ -60,10 +77,27 @@ impl Connection {
 
     /// One plain HTTP exchange. Only the request's path and query are used of its URI.
     pub async fn fetch(&self, request: Request<Vec<u8>>) -> std::io::Result<Response<Vec<u8>>> {
+        self.fetch_up_to(request, MAX_FETCH_BYTES).await
+    }
+
+    /// Any answer but success is an error.
+    pub async fn get(&self, path: &str, max_bytes: usize) -> std::io::Result<Vec<u8>> {
+        let request = Request::get(path).body(Vec::new()).map_err(std::io::Error::other)?;
+        let response = self.fetch_up_to(request, max_bytes.max(MAX_FETCH_BYTES)).await?;
+        match response.status() {
+            status if status.is_success() => Ok(response.into_body()),
+            status => Err(std::io::Error::other(format!(
+                "{status}: {:.200}",
+                String::from_utf8_lossy(response.body()).trim()
+            ))),
+        }
+    }
+
+    async fn fetch_up_to(&self, request: Request<Vec<u8>>, max_bytes: usize) -> std::io::Result<Response<Vec<u8>>> {
         let exchange = async {
             let request = request.map(|body| Body::new(Full::new(Bytes::from(body))));
             let (head, body) = self.clone().call(request).await?.into_parts();
-            let body = Limited::new(body, MAX_FETCH_BYTES).collect().await?.to_bytes();
+            let body = Limited::new(body, max_bytes).collect().await?.to_bytes();
             Ok::<_, BoxError>(Response::from_parts(head, body.into()))
         };
         exchange.await.map_err(std::io::Error::other)
@@ -94,15 +128,12 @@ impl Service<Request<Body>> for Connection {
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        let shared = self.0.clone();
+        let connection = self.clone();
         Box::pin(async move {
-            let mut uri = shared.origin.clone().into_parts();
+            let mut uri = connection.0.origin.clone().into_parts();
             uri.path_and_query = request.uri().path_and_query().cloned();
             *request.uri_mut() = Uri::from_parts(uri)?;
-            match &shared.sender {
-                Sender::Quic(requests, _) => quic::request(requests.clone(), request).await,
-                Sender::Tcp(requests) => Ok(requests.clone().send_request(request).await?.map(Body::new)),
-            }
+            connection.send(request).await
         })
     }
 }

@@ -1,17 +1,23 @@
 //! Dialling a relay: QUIC and TCP race, and the first that works is kept.
 
 mod connection;
+mod forward;
 mod quic;
 pub(crate) mod tcp;
 
 use std::{pin::pin, str::FromStr, sync::Arc, time::Duration};
 
 use drover_proto::{code, v1::Problem};
-use futures_util::future::{Either, select};
+use futures_util::{
+    StreamExt,
+    future::{Either, select},
+    stream::FuturesUnordered,
+};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::time::{sleep, timeout};
 
 pub use connection::Connection;
+pub use forward::{Forwarder, Passage};
 
 use crate::{
     BoxError, Fingerprint, RelayUrl, Transport, Trust,
@@ -24,6 +30,8 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// UDP fails by silence. Once TCP has been turned away, the relay is most likely down,
 /// and QUIC gets only this much longer.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
+/// How long each relay of a cluster is tried before the next is too.
+const NEXT_RELAY: Duration = Duration::from_millis(600);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Preference {
@@ -38,6 +46,8 @@ pub enum Preference {
 #[derive(Debug, Clone)]
 pub struct Dialer {
     pub url: RelayUrl,
+    /// The other relays of a cluster, for when that one does not answer.
+    pub others: Vec<RelayUrl>,
     pub trust: Trust,
     pub preference: Preference,
 }
@@ -61,7 +71,18 @@ pub enum ConnectError {
 
 impl Dialer {
     pub fn new(url: RelayUrl, trust: Trust) -> Self {
-        Self { url, trust, preference: Preference::Auto }
+        Self { url, others: Vec::new(), trust, preference: Preference::Auto }
+    }
+
+    pub fn preferring(self, preference: Preference) -> Self {
+        Self { preference, ..self }
+    }
+
+    /// Clients begin at different ones, so that those of a relay that has gone spread over the rest.
+    pub fn or_else(self, relays: &[RelayUrl]) -> Self {
+        let mut others: Vec<_> = relays.iter().filter(|other| **other != self.url).cloned().collect();
+        others.sort_by_cached_key(|_| drover_proto::ids::random::<4>());
+        Self { others, ..self }
     }
 
     /// The proxy that `HTTPS_PROXY` and `NO_PROXY` choose for this relay.
@@ -79,8 +100,27 @@ impl Dialer {
         self.preference == Preference::Auto && self.proxy().is_none()
     }
 
-    /// Looks the relay's name up afresh and connects.
+    /// Looks names up afresh and connects. The error is that of the first to fail.
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
+        if self.others.is_empty() {
+            return self.connect_directly().await;
+        }
+        let try_in_turn = |(turn, url): (u32, RelayUrl)| async move {
+            sleep(NEXT_RELAY * turn).await;
+            Self::new(url, self.trust.clone()).preferring(self.preference).connect_directly().await
+        };
+        let urls = [vec![self.url.clone()], self.others.clone()].concat();
+        let (mut tries, mut first) = ((0..).zip(urls).map(try_in_turn).collect::<FuturesUnordered<_>>(), None);
+        while let Some(tried) = tries.next().await {
+            match tried {
+                Ok(connection) => return Ok(connection),
+                Err(error) => first = first.or(Some(error)),
+            }
+        }
+        Err(first.expect("at least one was tried"))
+    }
+
+    async fn connect_directly(&self) -> Result<Connection, ConnectError> {
         let verifier = Verifier::new(self.trust.clone());
         let result = match self.preference {
             Preference::Only(transport) => self.dial(transport, &verifier).await,
@@ -113,20 +153,29 @@ impl Dialer {
 
     async fn dial(&self, transport: Transport, verifier: &Arc<Verifier>) -> Result<Connection, String> {
         let dialling = async {
-            let mut tls = rustls::ClientConfig::builder_with_provider(PROVIDER.clone())
-                .with_protocol_versions(&[&rustls::version::TLS13])?
-                .dangerous()
-                .with_custom_certificate_verifier(verifier.clone())
-                .with_no_client_auth();
-            tls.resumption = rustls::client::Resumption::disabled();
             match transport {
-                Transport::Quic => quic::connect(&self.url, tls).await,
-                Transport::Tcp => tcp::connect(&self.url, self.proxy(), tls).await,
+                Transport::Quic => quic::connect(&self.url, tls_config(verifier, b"h3")?).await,
+                Transport::Tcp => {
+                    tcp::over(tcp::secure(&self.url, self.proxy(), tls_config(verifier, b"h2")?).await?, &self.url)
+                        .await
+                }
             }
         };
         let connected = timeout(HANDSHAKE_TIMEOUT, Box::pin(dialling)).await.map_err(|_| no_answer(transport))?;
         connected.map_err(|error| format!("{}: {}", transport.name(), with_causes(&error)))
     }
+}
+
+fn tls_config(verifier: &Arc<Verifier>, protocol: &[u8]) -> Result<rustls::ClientConfig, rustls::Error> {
+    let mut tls = rustls::ClientConfig::builder_with_provider(PROVIDER.clone())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier.clone())
+        .with_no_client_auth();
+    tls.resumption = rustls::client::Resumption::disabled();
+    tls.alpn_protocols =
+        [protocol.to_vec()].into_iter().chain(verifier.trust.pins.iter().map(Fingerprint::hint)).collect();
+    Ok(tls)
 }
 
 fn no_answer(transport: Transport) -> String {

@@ -25,8 +25,7 @@ const STAGGER: Duration = Duration::from_millis(100);
 
 pub(super) type Requests = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
 
-pub(super) async fn connect(url: &RelayUrl, mut tls: rustls::ClientConfig) -> Result<Connection, BoxError> {
-    tls.alpn_protocols = vec![b"h3".to_vec()];
+pub(super) async fn connect(url: &RelayUrl, tls: rustls::ClientConfig) -> Result<Connection, BoxError> {
     let mut transport = tuning::quic();
     transport.keep_alive_interval(Some(KEEP_ALIVE)).max_concurrent_bidi_streams(0u8.into());
     let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));

@@ -24,16 +24,15 @@ use crate::{
     tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, STREAM_WINDOW},
 };
 
-pub(super) async fn connect(
+pub(super) async fn secure(
     url: &RelayUrl,
     proxy: Option<Intercept>,
-    mut tls: rustls::ClientConfig,
-) -> Result<Connection, BoxError> {
-    tls.alpn_protocols = vec![b"h2".to_vec()];
+    tls: rustls::ClientConfig,
+) -> Result<TlsStream<TcpStream>, BoxError> {
     let host = ServerName::try_from(url.host().to_owned())?;
     let stream = open(url, proxy).await?;
     tuning::prepare_tcp(&stream)?;
-    over(TlsConnector::from(Arc::new(tls)).connect(host, stream).await?.into(), url).await
+    Ok(TlsConnector::from(Arc::new(tls)).connect(host, stream).await?.into())
 }
 
 pub(crate) async fn over(stream: TlsStream<TcpStream>, url: &RelayUrl) -> Result<Connection, BoxError> {

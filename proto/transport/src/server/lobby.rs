@@ -94,6 +94,15 @@ impl Stranger {
         self.0.lobby.room().vacate(self.0.number);
     }
 
+    /// Stands for a connection that another relay holds.
+    pub fn elsewhere() -> Self {
+        Lobby::default().enter([0; 4].into()).expect("an empty lobby has room")
+    }
+
+    pub fn is_recognised(&self) -> bool {
+        !self.0.lobby.room().seats.contains_key(&self.0.number)
+    }
+
     pub(super) async fn unless_evicted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.0.evicted.run_until_cancelled(work).await
     }

@@ -1,5 +1,6 @@
 //! Serving a router on one port number, over UDP and TCP.
 
+mod certificates;
 mod lobby;
 mod quic;
 pub(crate) mod tcp;
@@ -11,12 +12,13 @@ use std::{
 };
 
 use axum::Router;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+pub use certificates::{Certificates, Credentials};
 pub use lobby::{Lobby, Stranger};
 
 use crate::{
-    Fingerprint, Transport, Trust, deadline,
+    Transport,
+    cutoff::enforce_deadline,
     tuning::{self, PROVIDER},
 };
 
@@ -33,25 +35,6 @@ pub struct Peer {
 /// In the extensions of a request that came without TLS.
 #[derive(Clone, Copy)]
 pub struct Plain;
-
-pub struct Credentials {
-    /// The leaf first. A private root comes last, so that clients can pin it.
-    pub chain: Vec<CertificateDer<'static>>,
-    pub key: PrivateKeyDer<'static>,
-    /// Kept across restarts, so that the new process can tell the old one's QUIC clients
-    /// at once that their connections are gone.
-    pub reset_secret: [u8; 32],
-}
-
-impl Credentials {
-    /// What clients should trust: the chain's root if it carries one, else the system's roots.
-    pub fn trust(&self) -> Trust {
-        let is_root = |certificate: &&CertificateDer<'_>| {
-            webpki::EndEntityCert::try_from(*certificate).is_ok_and(|parsed| parsed.issuer() == parsed.subject())
-        };
-        Trust { pins: self.chain.last().filter(is_root).map(Fingerprint::of).into_iter().collect() }
-    }
-}
 
 pub struct Listener {
     tcp: tokio::net::TcpListener,
@@ -78,17 +61,24 @@ impl Listener {
         self.tcp.local_addr()
     }
 
-    /// Checks the credentials and returns the future that serves. Dropping it closes every connection.
-    pub fn serve(self, credentials: Credentials, router: Router) -> io::Result<impl Future<Output = ()>> {
-        let mut tls = rustls::ServerConfig::builder_with_provider(PROVIDER.clone())
-            .with_protocol_versions(&[&rustls::version::TLS13])
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(credentials.chain, credentials.key))
-            .map_err(io::Error::other)?;
+    /// Returns the future that serves. Dropping it closes every connection.
+    ///
+    /// With the same `reset_secret` as its last process had, it can tell that one's QUIC clients at once that their
+    /// connections are gone.
+    pub fn serve(
+        self,
+        certificates: Certificates,
+        reset_secret: &[u8; 32],
+        router: Router,
+    ) -> io::Result<impl Future<Output = ()> + use<>> {
+        let builder = rustls::ServerConfig::builder_with_provider(PROVIDER.clone());
+        let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).map_err(io::Error::other)?;
+        let mut tls = builder.with_no_client_auth().with_cert_resolver(Arc::new(certificates));
         tls.send_tls13_tickets = 0;
-        let router = router.layer(axum::middleware::from_fn(deadline::enforce));
-        let endpoint = quic::endpoint(self.udp, tls.clone(), &credentials.reset_secret)?;
+        let router = router.layer(axum::middleware::from_fn(enforce_deadline));
+        let endpoint = quic::endpoint(self.udp, tls.clone(), reset_secret)?;
         // HTTP/1.1 is for health checks, browsers and WebSockets.
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), certificates::ACME_PROTOCOL.to_vec()];
         Ok(async move {
             tokio::join!(
                 quic::accept(endpoint, router.clone(), &self.lobby),
@@ -101,7 +91,7 @@ impl Listener {
 /// Serves HTTP without TLS, for loopback and for a proxy. Dropping the future closes every connection.
 pub async fn serve_plain(listener: tokio::net::TcpListener, router: Router) {
     let router = router.layer(axum::Extension(Plain));
-    tcp::accept(listener, None, router.layer(axum::middleware::from_fn(deadline::enforce))).await;
+    tcp::accept(listener, None, router.layer(axum::middleware::from_fn(enforce_deadline))).await;
 }
 
 /// What a limit for each address counts by. One IPv6 host can pick any address in its /64.

@@ -99,8 +99,9 @@ pub(super) async fn start(
             Err(fault) => return Ok(authority.turn_away(&destination, logged(fault).into())),
         };
         let exp = authority.now() as u64 / 1000 + WAITING_LIFETIME.as_secs();
-        let luggage = Luggage { aud: authority.keys.relay_id.clone(), exp, state: trip.state, client_id, destination };
-        let cookie = cookie(&luggage.state, &authority.keys.sign(&luggage)?, WAITING_LIFETIME.as_secs());
+        let luggage =
+            Luggage { aud: authority.keys().relay_id.clone(), exp, state: trip.state, client_id, destination };
+        let cookie = cookie(&luggage.state, &authority.keys().sign(&luggage)?, WAITING_LIFETIME.as_secs());
         Ok((cookie, Redirect::to(address.as_str())).into_response())
     };
     answer.await.unwrap_or_else(|refusal| page::dead_end(&refusal))
@@ -163,7 +164,7 @@ impl Authority {
     }
 
     fn trip(&self, federation: &Federation, state: String) -> Trip {
-        let [nonce, verifier] = ["nonce", "verifier"].map(|purpose| self.keys.derive(purpose, &state));
+        let [nonce, verifier] = ["nonce", "verifier"].map(|purpose| self.keys().derive(purpose, &state));
         Trip { redirect_uri: federation.address(CALLBACK_PATH), state, nonce, verifier }
     }
 
@@ -171,7 +172,7 @@ impl Authority {
         let name = format!("{COOKIE}{state}=");
         let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
         let value = lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(&name))?;
-        self.keys.verify::<Luggage>(value).filter(|it| it.state == state && it.exp > self.now() as u64 / 1000)
+        self.keys().verify::<Luggage>(value).filter(|it| it.state == state && it.exp > self.now() as u64 / 1000)
     }
 
     /// Returns the person's name too.

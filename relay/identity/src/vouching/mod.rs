@@ -5,9 +5,9 @@ mod recheck;
 
 use std::{sync::Arc, time::Duration};
 
+use drover_database::{self as sql, Transaction};
 use drover_proto::{code, ids, names, v1::Problem};
 use drover_transport::RelayUrl;
-use sqlx::SqliteConnection;
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -57,8 +57,8 @@ impl Authority {
     /// The person who has signed in with this account, if one has.
     pub async fn person_at(&self, issuer: &str, subject: &str) -> Result<Option<Person>, Problem> {
         let select =
-            sqlx::query_as("SELECT id, name, group_names, active FROM people WHERE issuer = $1 AND subject = $2");
-        select.bind(issuer).bind(subject).fetch_optional(&self.pool).await.map_err(store_failed)
+            sql::query_as("SELECT id, name, group_names, active FROM people WHERE issuer = $1 AND subject = $2");
+        select.bind(issuer).bind(subject).fetch_optional(&self.database).await.map_err(store_failed)
     }
 
     /// Finds the person, or makes them, and gives them the groups that the provider has named.
@@ -66,8 +66,8 @@ impl Authority {
         let identity = tidy(identity)?;
         let mut tx = self.begin().await?;
         let select =
-            sqlx::query_as::<_, (String, String)>("SELECT id, name FROM people WHERE issuer = $1 AND subject = $2");
-        let known = select.bind(issuer).bind(&identity.subject).fetch_optional(&mut *tx).await.map_err(store_failed)?;
+            sql::query_as::<(String, String)>("SELECT id, name FROM people WHERE issuer = $1 AND subject = $2");
+        let known = select.bind(issuer).bind(&identity.subject).fetch_optional(&mut tx).await.map_err(store_failed)?;
         let is_new = known.is_none();
         let (id, name) = match known {
             Some(known) => known,
@@ -93,12 +93,12 @@ impl Authority {
     }
 
     async fn confirm_groups(&self, person_id: &str, groups: Vec<String>) -> Result<(), Problem> {
-        let confirm = sqlx::query("UPDATE people SET confirmed_at = $2 WHERE id = $1").bind(person_id).bind(self.now());
-        confirm.execute(&self.pool).await.map_err(store_failed)?;
-        let update = sqlx::query_scalar::<_, String>(
+        let confirm = sql::query("UPDATE people SET confirmed_at = $2 WHERE id = $1").bind(person_id).bind(self.now());
+        confirm.execute(&self.database).await.map_err(store_failed)?;
+        let update = sql::query_scalar::<String>(
             "UPDATE people SET group_names = $2 WHERE id = $1 AND group_names <> $2 AND NOT removed RETURNING name",
         );
-        let changed = update.bind(person_id).bind(sqlx::types::Json(&groups)).fetch_all(&self.pool).await;
+        let changed = update.bind(person_id).bind(sql::Json(&groups)).fetch_all(&self.database).await;
         for name in changed.map_err(store_failed)? {
             self.acted("relay", "set_groups", &name, groups.join(", "));
             self.announce(person_id).await?;
@@ -121,11 +121,7 @@ fn tidy(mut identity: Identity) -> Result<Identity, Fault> {
 }
 
 /// Anybody may call themselves anything at their provider, so a name that is taken gets a suffix.
-async fn insert_newcomer(
-    db: &mut SqliteConnection,
-    issuer: &str,
-    identity: &Identity,
-) -> Result<(String, String), Problem> {
+async fn insert_newcomer(db: &mut Transaction, issuer: &str, identity: &Identity) -> Result<(String, String), Problem> {
     let wanted = nickname(identity.nickname.as_deref().unwrap_or(&identity.subject));
     let mut name = wanted.clone();
     let id = loop {
@@ -134,7 +130,7 @@ async fn insert_newcomer(
             None => name = format!("{wanted}-{:.4}", ids::secret()),
         }
     };
-    let update = sqlx::query("UPDATE people SET issuer = $2, subject = $3 WHERE id = $1");
+    let update = sql::query("UPDATE people SET issuer = $2, subject = $3 WHERE id = $1");
     update.bind(&id).bind(issuer).bind(&identity.subject).execute(db).await.map_err(store_failed)?;
     Ok((id, name))
 }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use drover_database as sql;
 use drover_proto::{ids, time::unix_ms, v1::Problem};
 use tokio::time::{sleep, timeout};
 
@@ -24,13 +25,23 @@ const MAX_FAILURES: usize = 3;
 const MARGIN_MS: i64 = 60_000;
 
 /// A live sign-in that the relay's provider has vouched for.
-#[derive(sqlx::FromRow)]
 pub(super) struct Vouched {
     person_id: String,
     subject: String,
-    #[sqlx(json)]
     pub(super) voucher: Voucher,
     vouched_at: i64,
+}
+
+impl sql::FromRow for Vouched {
+    fn from_row(row: &sql::Row) -> sql::Result<Self> {
+        let sql::Json(voucher) = row.get("voucher")?;
+        Ok(Self {
+            person_id: row.get("person_id")?,
+            subject: row.get("subject")?,
+            voucher,
+            vouched_at: row.get("vouched_at")?,
+        })
+    }
 }
 
 impl Authority {
@@ -54,14 +65,14 @@ impl Authority {
     }
 
     async fn recheck_all(&self, federation: &Federation) -> Result<(), Problem> {
-        let select = sqlx::query_as::<_, (String, bool)>(
-            "SELECT id, voucher ->> 'refresh_token' IS NOT NULL AS renewable FROM sign_ins
-             WHERE ended IS NULL AND vouched_at <= CASE WHEN renewable THEN $1 ELSE $2 END ORDER BY random()",
+        let select = sql::query_as::<(String, bool)>(
+            r#"SELECT id, renewable FROM (SELECT *, voucher LIKE '%"refresh_token":"%' AS renewable FROM sign_ins) AS marked
+               WHERE ended IS NULL AND vouched_at <= CASE WHEN renewable THEN $1 ELSE $2 END ORDER BY random()"#,
         );
         let select =
             select.bind(self.ago(federation.reliance.recheck_every)).bind(self.ago(federation.reliance.lifetime));
         let mut failures = 0;
-        for (sign_in, renewable) in select.fetch_all(&self.pool).await.map_err(store_failed)? {
+        for (sign_in, renewable) in select.fetch_all(&self.database).await.map_err(store_failed)? {
             if failures < MAX_FAILURES || !renewable {
                 failures += usize::from(!self.recheck(federation, &sign_in).await?);
             }
@@ -111,27 +122,27 @@ impl Authority {
     /// Call it in the sign-in's turn.
     pub(super) async fn renew(&self, federation: &Federation, sign_in: &str, old: &Voucher) -> Result<Voucher, Fault> {
         let voucher = federation.provider.refresh(old).await?;
-        let update = sqlx::query("UPDATE sign_ins SET voucher = $2 WHERE id = $1 AND ended IS NULL");
-        update.bind(sign_in).bind(voucher.stored()).execute(&self.pool).await.map_err(store_failed)?;
+        let update = sql::query("UPDATE sign_ins SET voucher = $2 WHERE id = $1 AND ended IS NULL");
+        update.bind(sign_in).bind(voucher.stored()).execute(&self.database).await.map_err(store_failed)?;
         Ok(voucher)
     }
 
     async fn vouch(&self, sign_in: &str, person_id: &str, identity: Identity) -> Result<(), Problem> {
         self.confirm_groups(person_id, identity.groups).await?;
-        let update = sqlx::query("UPDATE sign_ins SET vouched_at = $2 WHERE id = $1").bind(sign_in).bind(self.now());
-        update.execute(&self.pool).await.map(drop).map_err(store_failed)
+        let update = sql::query("UPDATE sign_ins SET vouched_at = $2 WHERE id = $1").bind(sign_in).bind(self.now());
+        update.execute(&self.database).await.map(drop).map_err(store_failed)
     }
 
     /// Takes the groups from those who have no sign-in by which to ask about them, and were last
     /// confirmed by `before`. Their API tokens would otherwise keep the groups' roles.
     async fn lapse_groups(&self, person_id: Option<&str>, before: i64) -> Result<(), Problem> {
-        let update = sqlx::query_as::<_, (String, String)>(
+        let update = sql::query_as::<(String, String)>(
             "UPDATE people SET group_names = '[]'
              WHERE group_names <> '[]' AND ($1 IS NULL OR id = $1) AND confirmed_at <= $2
                AND NOT EXISTS (SELECT 1 FROM sign_ins WHERE person_id = people.id AND ended IS NULL)
              RETURNING id, name",
         );
-        for (id, name) in update.bind(person_id).bind(before).fetch_all(&self.pool).await.map_err(store_failed)? {
+        for (id, name) in update.bind(person_id).bind(before).fetch_all(&self.database).await.map_err(store_failed)? {
             self.acted("relay", "set_groups", &name, "");
             self.announce(&id).await?;
         }
@@ -139,11 +150,16 @@ impl Authority {
     }
 
     pub(super) async fn vouched(&self, federation: &Federation, sign_in: &str) -> Result<Option<Vouched>, Problem> {
-        let select = sqlx::query_as(
+        let select = sql::query_as(
             "SELECT person_id, subject, voucher, vouched_at FROM sign_ins s JOIN people p ON p.id = s.person_id
              WHERE s.id = $1 AND ended IS NULL AND issuer = $2",
         );
-        select.bind(sign_in).bind(federation.provider.issuer()).fetch_optional(&self.pool).await.map_err(store_failed)
+        select
+            .bind(sign_in)
+            .bind(federation.provider.issuer())
+            .fetch_optional(&self.database)
+            .await
+            .map_err(store_failed)
     }
 }
 

@@ -13,15 +13,12 @@ use axum::{
     http::{Request, Response, header},
     middleware::{Next, from_fn},
 };
+use drover_database::Database;
 use drover_identity::{Authority, Event, Grant};
 use drover_proto::time::millis;
 use drover_transport::{Connection, Credentials, Dialer, Listener, OWN_CA_NAME};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::Value;
-use sqlx::{
-    SqlitePool,
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
-};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 use url::{Url, form_urlencoded};
@@ -40,7 +37,7 @@ pub type Fields<'a> = &'a [(&'a str, &'a str)];
 
 pub struct Relay {
     pub authority: Authority,
-    pub pool: SqlitePool,
+    pub database: Database,
     pub dialer: Dialer,
     pub connection: Connection,
     pub dir: TempDir,
@@ -58,16 +55,13 @@ struct Seen {
 impl Relay {
     pub async fn start() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let options = SqliteConnectOptions::new().filename(dir.path().join("relay.db")).create_if_missing(true);
-        let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Off);
-        let pool = SqlitePool::connect_with(options).await.unwrap();
-        sqlx::migrate!("../migrations").run(&pool).await.unwrap();
+        let database = database(&dir).await;
         let seen = Arc::default();
-        let authority = open(&pool, RELAY_ID, &seen).await;
+        let authority = open(&database, RELAY_ID, &seen).await;
         assert!(!authority.has_owner().await.unwrap());
         authority.create_owner(PASSWORD).await.unwrap();
         let (dialer, server) = serve(&authority, &seen).await;
-        Self { connection: dialer.connect().await.unwrap(), authority, pool, dialer, dir, seen, server }
+        Self { connection: dialer.connect().await.unwrap(), authority, database, dialer, dir, seen, server }
     }
 
     /// Keeps only the database and the clock; the port and the CA are new.
@@ -82,7 +76,7 @@ impl Relay {
     }
 
     pub async fn reopen_as(&self, relay_id: &str) -> Authority {
-        open(&self.pool, relay_id, &self.seen).await
+        open(&self.database, relay_id, &self.seen).await
     }
 
     pub fn advance(&self, by: Duration) {
@@ -194,9 +188,23 @@ async fn fetch(connection: &Connection, request: Request<Vec<u8>>) -> Reply {
     connection.fetch(request).await.unwrap().map(|body| String::from_utf8(body).unwrap())
 }
 
-async fn open(pool: &SqlitePool, relay_id: &str, seen: &Arc<Seen>) -> Authority {
+/// On PostgreSQL when `tests/with-postgres` names a server.
+async fn database(dir: &TempDir) -> Database {
+    let Ok(server) = std::env::var("DROVER_TEST_POSTGRES") else {
+        return Database::sqlite(&dir.path().join("relay.db")).await.unwrap();
+    };
+    let name = format!("t{}", drover_proto::ids::secret());
+    let made = std::process::Command::new("psql")
+        .args([&format!("{server}/postgres"), "-qc", &format!("CREATE DATABASE {name}")])
+        .status();
+    assert!(made.unwrap().success());
+    Database::postgres(&format!("{server}/{name}").parse().unwrap()).await.unwrap()
+}
+
+async fn open(database: &Database, relay_id: &str, seen: &Arc<Seen>) -> Authority {
     let (recorder, clock) = (seen.clone(), seen.clone());
-    let authority = Authority::open(pool.clone(), relay_id, move |event| recorder.events.lock().unwrap().push(event));
+    let authority =
+        Authority::open(database.clone(), relay_id, move |event| recorder.events.lock().unwrap().push(event));
     authority.await.unwrap().with_clock(move || START_MS + clock.elapsed_ms.load(SeqCst))
 }
 
@@ -209,7 +217,7 @@ async fn serve(authority: &Authority, seen: &Arc<Seen>) -> (Dialer, JoinSet<()>)
     let credentials = credentials();
     let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
     let dialer = Dialer::new(listener.address().unwrap().into(), credentials.trust());
-    (dialer, JoinSet::from_iter([listener.serve(credentials, router).unwrap()]))
+    (dialer, JoinSet::from_iter([listener.serve(credentials.into(), &[1; 32], router).unwrap()]))
 }
 
 fn credentials() -> Credentials {
@@ -220,5 +228,5 @@ fn credentials() -> Credentials {
     let key = KeyPair::generate().unwrap();
     let leaf = CertificateParams::new([OWN_CA_NAME.to_owned()]).unwrap().signed_by(&key, &ca).unwrap();
     let chain = vec![leaf.into(), ca.der().clone()];
-    Credentials { chain, key: key.serialize_der().try_into().unwrap(), reset_secret: [1; 32] }
+    Credentials::new(chain, key.serialize_der().try_into().unwrap()).unwrap()
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use drover_database as sql;
 use drover_identity::limits::{IDLE_LIFETIME, REPEAT_WINDOW};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::Value;
@@ -51,11 +52,11 @@ async fn pruning_leaves_nothing_of_idle_sign_ins() {
     relay.refresh(&token).await.unwrap();
     relay.code(&[]).await;
     let rows = || {
-        sqlx::query_as::<_, (i64, i64, i64)>(
+        sql::query_as::<(i64, i64, i64)>(
             "SELECT (SELECT count(*) FROM sign_ins), (SELECT count(*) FROM spent_refresh_tokens),
                     (SELECT count(*) FROM authorisation_codes)",
         )
-        .fetch_one(&relay.pool)
+        .fetch_one(&relay.database)
     };
     assert_eq!(rows().await.unwrap(), (1, 1, 1));
     relay.advance(IDLE_LIFETIME);

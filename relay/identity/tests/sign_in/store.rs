@@ -95,9 +95,9 @@ async fn a_broken_connection_or_database_keeps_the_sign_in() {
     closed.close().await;
     assert_eq!(store.access_token(&store.current().unwrap(), &closed).await.unwrap_err().code, code::UNREACHABLE);
 
-    sqlx::raw_sql("ALTER TABLE sign_ins RENAME TO away").execute(&relay.pool).await.unwrap();
+    drover_database::query("ALTER TABLE sign_ins RENAME TO away").execute(&relay.database).await.unwrap();
     assert_eq!(token(&relay, &store).await.unwrap_err().code, code::UNREACHABLE);
-    sqlx::raw_sql("ALTER TABLE away RENAME TO sign_ins").execute(&relay.pool).await.unwrap();
+    drover_database::query("ALTER TABLE away RENAME TO sign_ins").execute(&relay.database).await.unwrap();
     assert!(relay.accepts(&token(&relay, &store).await.unwrap()).await);
 }
 

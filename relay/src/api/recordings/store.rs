@@ -2,8 +2,8 @@
 
 use super::cast::Cast;
 use crate::store::Store;
+use drover_database as sql;
 
-#[derive(sqlx::FromRow)]
 pub(super) struct Recording {
     pub taken: i64,
     pub bytes: i64,
@@ -11,58 +11,64 @@ pub(super) struct Recording {
     pub shortfall: String,
 }
 
+sql::from_row!(Recording { taken, bytes, sha256, shortfall });
+
 impl Store {
-    pub(super) async fn begin_recording(&self, job: &str, node: &str) -> sqlx::Result<()> {
-        let insert = sqlx::query("INSERT INTO recordings (job, node) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        insert.bind(job).bind(node).execute(self.pool()).await.map(drop)
+    pub(super) async fn begin_recording(&self, job: &str, node: &str) -> sql::Result<()> {
+        let insert = sql::query("INSERT INTO recordings (job, node) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        insert.bind(job).bind(node).execute(self.database()).await.map(drop)
     }
 
     /// Jobs and their nodes.
-    pub(super) async fn live_recordings(&self) -> sqlx::Result<Vec<(String, String)>> {
-        sqlx::query_as("SELECT job, node FROM recordings WHERE live").fetch_all(self.pool()).await
+    pub(super) async fn live_recordings(&self) -> sql::Result<Vec<(String, String)>> {
+        sql::query_as("SELECT job, node FROM recordings WHERE live").fetch_all(self.database()).await
     }
 
-    pub(super) async fn recording(&self, job: &str) -> sqlx::Result<Option<Recording>> {
-        let select = sqlx::query_as("SELECT taken, bytes, sha256, shortfall FROM recordings WHERE job = $1");
-        select.bind(job).fetch_optional(self.pool()).await
+    pub(super) async fn recording(&self, job: &str) -> sql::Result<Option<Recording>> {
+        let select = sql::query_as("SELECT taken, bytes, sha256, shortfall FROM recordings WHERE job = $1");
+        select.bind(job).fetch_optional(self.database()).await
     }
 
     /// The lines that begin at this byte.
-    pub(super) async fn recorded_lines(&self, job: &str, start: u64) -> sqlx::Result<Option<Vec<u8>>> {
-        let select = sqlx::query_scalar("SELECT lines FROM recording_pieces WHERE job = $1 AND start = $2");
-        select.bind(job).bind(start as i64).fetch_optional(self.pool()).await
+    pub(super) async fn recorded_lines(&self, job: &str, start: u64) -> sql::Result<Option<Vec<u8>>> {
+        let select = sql::query_scalar("SELECT lines FROM recording_pieces WHERE job = $1 AND start = $2");
+        select.bind(job).bind(start).fetch_optional(self.database()).await
     }
 
-    pub(super) async fn extend_recording(&self, job: &str, cast: &mut Cast, taken: u64) -> sqlx::Result<()> {
-        let (lines, mut transaction) = (std::mem::take(&mut cast.lines), self.pool().begin().await?);
+    pub(super) async fn extend_recording(&self, job: &str, cast: &mut Cast, taken: u64) -> sql::Result<()> {
+        let (lines, mut transaction) = (std::mem::take(&mut cast.lines), self.database().begin().await?);
         if !lines.is_empty() {
-            let insert = sqlx::query("INSERT INTO recording_pieces VALUES ($1, $2, $3)").bind(job);
-            insert.bind(cast.start as i64).bind(&lines).execute(&mut *transaction).await?;
+            let insert = sql::query("INSERT INTO recording_pieces VALUES ($1, $2, $3)").bind(job);
+            insert.bind(cast.start).bind(&lines[..]).execute(&mut transaction).await?;
         }
         cast.start += lines.len() as u64;
         let update =
-            sqlx::query("UPDATE recordings SET taken = $2, bytes = $3, shortfall = $4 WHERE job = $1").bind(job);
-        update.bind(taken as i64).bind(cast.start as i64).bind(&cast.shortfall).execute(&mut *transaction).await?;
+            sql::query("UPDATE recordings SET taken = $2, bytes = $3, shortfall = $4 WHERE job = $1").bind(job);
+        update.bind(taken).bind(cast.start).bind(&cast.shortfall).execute(&mut transaction).await?;
         transaction.commit().await
     }
 
-    pub(super) async fn seal_recording(&self, job: &str, sha256: &str, shortfall: &str) -> sqlx::Result<()> {
-        let update = sqlx::query("UPDATE recordings SET sha256 = $2, shortfall = $3 WHERE job = $1");
-        update.bind(job).bind(sha256).bind(shortfall).execute(self.pool()).await.map(drop)
+    pub(super) async fn seal_recording(&self, job: &str, sha256: &str, shortfall: &str) -> sql::Result<()> {
+        let update = sql::query("UPDATE recordings SET sha256 = $2, shortfall = $3 WHERE job = $1");
+        update.bind(job).bind(sha256).bind(shortfall).execute(self.database()).await.map(drop)
     }
 
-    pub(super) async fn retire_recording(&self, job: &str) -> sqlx::Result<()> {
-        sqlx::query("UPDATE recordings SET live = FALSE WHERE job = $1").bind(job).execute(self.pool()).await.map(drop)
+    pub(super) async fn retire_recording(&self, job: &str) -> sql::Result<()> {
+        sql::query("UPDATE recordings SET live = FALSE WHERE job = $1")
+            .bind(job)
+            .execute(self.database())
+            .await
+            .map(drop)
     }
 
     /// When the newest of the shells finished whose recordings do not fit in `max_bytes` beside those of later ones.
-    pub(crate) async fn recordings_overflow_ms(&self, max_bytes: u64) -> sqlx::Result<u64> {
-        let select = sqlx::query_scalar(
+    pub(crate) async fn recordings_overflow_ms(&self, max_bytes: u64) -> sql::Result<u64> {
+        let select = sql::query_scalar(
             "SELECT coalesce(max(finished_ms), 0) FROM (
                  SELECT finished_ms, sum(bytes) OVER (ORDER BY finished_ms DESC) AS kept
                  FROM recordings JOIN jobs ON job = id WHERE finished_ms IS NOT NULL
              ) AS newest WHERE kept > $1",
         );
-        select.bind(max_bytes as i64).fetch_one(self.pool()).await.map(|ms: i64| ms as u64)
+        select.bind(max_bytes).fetch_one(self.database()).await
     }
 }

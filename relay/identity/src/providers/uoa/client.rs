@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use drover_database::{self as sql, Database};
 use drover_proto::time::unix_ms;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sqlx::SqlitePool;
 use url::Url;
 
 use super::{Fault, PAIRING_SCOPE, Trip, Uoa, read};
@@ -21,7 +21,7 @@ pub struct UoaClient {
     pub(crate) uoa: Uoa,
     /// A native app's record at UOA. Without one there are no refresh tokens.
     app_id: Option<String>,
-    pool: SqlitePool,
+    database: Database,
     registrations: Guesses<()>,
 }
 
@@ -31,27 +31,27 @@ struct Registered {
 }
 
 impl UoaClient {
-    pub fn new(uoa: Uoa, app_id: Option<String>, pool: SqlitePool) -> Self {
+    pub fn new(uoa: Uoa, app_id: Option<String>, database: Database) -> Self {
         let registrations = Guesses::new("clients were registered", FREE_REGISTRATIONS, REGISTRATION_INTERVAL);
-        Self { uoa, app_id, pool, registrations }
+        Self { uoa, app_id, database, registrations }
     }
 
     /// UOA shows a voided client's 400 to the browser and not to the relay, so the relay looks first.
     pub(crate) async fn address(&self, trip: &Trip) -> Result<(Url, String), Fault> {
         let registration = self.registration(trip);
         let terms = format!("{} {registration}", self.uoa.issuer);
-        let select = sqlx::query_scalar::<_, String>("SELECT client_id FROM provider_clients WHERE terms = $1");
-        if let Some(client_id) = select.bind(&terms).fetch_optional(&self.pool).await.map_err(store_failed)? {
+        let select = sql::query_scalar::<String>("SELECT client_id FROM provider_clients WHERE terms = $1");
+        if let Some(client_id) = select.bind(&terms).fetch_optional(&self.database).await.map_err(store_failed)? {
             let address = self.address_as(&client_id, trip).await?;
             if self.uoa.send(self.uoa.http.0.get(address.clone())).await?.status() != 400 {
                 return Ok((address, client_id));
             }
         }
         let client_id = self.register(&registration).await?;
-        let insert = sqlx::query(
+        let insert = sql::query(
             "INSERT INTO provider_clients (terms, client_id) VALUES ($1, $2) ON CONFLICT (terms) DO UPDATE SET client_id = $2",
         );
-        insert.bind(&terms).bind(&client_id).execute(&self.pool).await.map_err(store_failed)?;
+        insert.bind(&terms).bind(&client_id).execute(&self.database).await.map_err(store_failed)?;
         Ok((self.address_as(&client_id, trip).await?, client_id))
     }
 

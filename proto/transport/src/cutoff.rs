@@ -1,4 +1,4 @@
-//! Honours a request's `grpc-timeout`, from its headers to its last message.
+//! Ends a gRPC call before its time: at its `grpc-timeout`, or for a caller's own reason.
 
 use std::{
     pin::Pin,
@@ -8,18 +8,24 @@ use std::{
 
 use axum::{body::Body, extract::Request, middleware::Next, response::Response};
 use bytes::Bytes;
+use futures_util::{FutureExt, future::BoxFuture};
 use http::HeaderMap;
 use http_body::Frame;
-use tokio::time::{Sleep, sleep};
+use tokio::time::sleep;
 use tonic::Status;
 
-pub(crate) async fn enforce(request: Request, next: Next) -> Response {
+/// The body until `end` resolves, and then that status.
+pub fn end_early(body: Body, end: impl Future<Output = Status> + Send + 'static) -> Body {
+    Body::new(Limited { body: Some(body), end: Box::pin(end) })
+}
+
+pub(crate) async fn enforce_deadline(request: Request, next: Next) -> Response {
     let Some(limit) = timeout_of(request.headers()) else {
         return next.run(request).await;
     };
     let mut timer = Box::pin(sleep(limit));
     tokio::select! {
-        response = next.run(request) => response.map(|body| Body::new(Limited { body: Some(body), timer })),
+        response = next.run(request) => response.map(|body| end_early(body, timer.map(|()| expired()))),
         () = &mut timer => expired().into_http(),
     }
 }
@@ -45,8 +51,9 @@ fn timeout_of(headers: &HeaderMap) -> Option<Duration> {
 }
 
 struct Limited {
+    /// Dropped when it is cut.
     body: Option<Body>,
-    timer: Pin<Box<Sleep>>,
+    end: BoxFuture<'static, Status>,
 }
 
 impl http_body::Body for Limited {
@@ -54,12 +61,18 @@ impl http_body::Body for Limited {
     type Error = axum::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        if self.body.is_some() && self.timer.as_mut().poll(cx).is_ready() {
+        if self.body.is_some()
+            && let Poll::Ready(status) = self.end.as_mut().poll(cx)
+        {
             self.body = None;
             let mut trailers = HeaderMap::new();
-            let written = expired().add_header(&mut trailers).map_err(axum::Error::new);
+            let written = status.add_header(&mut trailers).map_err(axum::Error::new);
             return Poll::Ready(Some(written.map(|()| Frame::trailers(trailers))));
         }
         self.body.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
     }
 }

@@ -1,0 +1,164 @@
+//! On the relay's host: `status`, `down`, `backup`, `restore` and `move-database`.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use drover_node::OwnerCommand;
+use drover_proto::{
+    code,
+    time::{iso, rough, unix_ms},
+    v1::Problem,
+};
+use drover_relay::{DatabaseAddress, Private, home};
+use serde_json::json;
+
+use crate::show::{self, Format, note};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Stop this home's relay, and wait until it has; jobs go on at their nodes
+    Down,
+    /// Copy this home's relay into one file, while it runs
+    #[command(after_help = "Examples:\n  drover backup relay.backup\n  sudo -u drover drover backup - > relay.backup")]
+    Backup {
+        /// Where to put it, or - for stdout. It holds the relay's keys
+        file: PathBuf,
+        /// Leave out the key file that opens the vault of secrets
+        #[arg(long)]
+        without_vault_key: bool,
+    },
+    /// Make this home's relay what a backup holds, restarting it if it runs
+    #[command(
+        after_help = "Examples:\n  drover restore relay.backup\n  sudo -u drover drover restore - --yes < relay.backup"
+    )]
+    Restore {
+        /// From `drover backup`, or - for stdin
+        file: PathBuf,
+        /// Do not ask before replacing a relay that is there
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Move this home's relay, which must be stopped, from SQLite to an empty PostgreSQL database
+    #[command(after_help = "Example:\n  drover down && drover move-database postgres://drover@db.example/drover")]
+    MoveDatabase {
+        /// The database
+        #[arg(value_name = "URL", env = "DROVER_DATABASE", hide_env_values = true, value_parser = Private::<DatabaseAddress>::PARSER)]
+        database: DatabaseAddress,
+    },
+}
+
+impl Command {
+    pub async fn run(self, home: &Path, format: Format) -> anyhow::Result<()> {
+        let (document, line) = match self {
+            Self::Down => match home::down(home).await? {
+                true => (json!({ "stopped": true }), "The relay has stopped.".to_owned()),
+                false => (json!({ "stopped": false }), "The relay was not running.".to_owned()),
+            },
+            Self::Backup { file, without_vault_key } => return back_up(home, &file, !without_vault_key, format).await,
+            Self::Restore { file, yes } => return restore(home, &file, yes, format).await,
+            Self::MoveDatabase { database } => {
+                let rows = home::move_database(home, &database).await?;
+                (
+                    json!({ "rows": rows }),
+                    format!("Moved {rows} rows to {database}. Start the relay with that --database."),
+                )
+            }
+        };
+        Ok(format.print(&document, &line)?)
+    }
+}
+
+async fn back_up(home: &Path, file: &Path, with_vault_key: bool, format: Format) -> anyhow::Result<()> {
+    if file == "-" {
+        ensure!(
+            !io::stdout().is_terminal() && !format.is_json(),
+            Problem::invalid("a backup is no text; send stdout to a file, or name one")
+        );
+        return Ok(io::copy(&mut home::back_up(home, with_vault_key).await?, &mut io::stdout()).map(drop)?);
+    }
+    // An earlier backup of that name stays until this one is whole.
+    let unwritable = || format!("cannot write {}; choose another place, or use - and a redirection", file.display());
+    let folder = std::path::absolute(file)?.with_file_name("");
+    let mut draft = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
+    let bytes = io::copy(&mut home::back_up(home, with_vault_key).await?, &mut draft).with_context(unwritable)?;
+    draft
+        .as_file()
+        .sync_all()
+        .and_then(|()| Ok(draft.persist(file)?))
+        .and_then(|_| File::open(folder)?.sync_all())
+        .with_context(unwritable)?;
+    let line = format!(
+        "Wrote {} ({}). It holds the relay's keys, so guard it as you do the relay.",
+        file.display(),
+        indicatif::HumanBytes(bytes)
+    );
+    Ok(format.print(&json!({ "file": file, "bytes": bytes }), &line)?)
+}
+
+async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow::Result<()> {
+    let unreadable = |error| {
+        Problem::invalid(format!("cannot read {}: {error}; check the path, or use - and a redirection", file.display()))
+    };
+    let backup: Box<dyn Read> =
+        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file).map_err(unreadable)?) };
+    if !yes && home::status(home).await?.is_some() {
+        let may_ask = io::stdin().is_terminal() && !format.is_json();
+        may_ask.then(|| eprint!("Replace the relay in {}? Its database is set aside there. [y/N] ", home.display()));
+        let declined = Problem::new(
+            code::APPROVAL_REQUIRED,
+            format!("{} has a relay, which is unchanged; add --yes to replace it", home.display()),
+        );
+        ensure!(may_ask && show::hear_yes().await?, declined);
+    }
+    let home::Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted } = home::restore(home, backup).await?;
+    let taken = iso(taken_unix_ms);
+    let mut warnings = vec![
+        format!(
+            "whatever was revoked after {taken} is allowed again: nodes, people, grants, old passwords. Revoke it anew"
+        ),
+        "all sign-ins, tokens, invites and approvals are void, and nodes that joined later must join again".to_owned(),
+    ];
+    warnings
+        .extend((!has_vault_key).then(|| "the backup has no key file for the vault; see `drover vault`".to_owned()));
+    let document =
+        json!({ "taken": taken, "uncertain_jobs": closed_jobs, "restarted": restarted, "warnings": warnings });
+    format.print(
+        &document,
+        &format!(
+            "Restored the relay as of {taken}. {closed_jobs} unfinished jobs are now uncertain, and will not be sent."
+        ),
+    )?;
+    if !format.is_json() {
+        show::warn(&warnings);
+        note(if restarted { "It is running again." } else { "Start it with `drover relay`." });
+        note("Nodes return by themselves once its old address leads here. Never run the old relay again.");
+    }
+    Ok(())
+}
+
+/// The home's relay, if it has one, and its nodes.
+pub async fn status(home: &Path, format: Format) -> anyhow::Result<()> {
+    let Some(relay) = home::status(home).await? else { return OwnerCommand::Status.run(home, format.is_json()).await };
+    let nodes = OwnerCommand::Status.act(home).await?;
+    format.print(&json!({ "relay": relay, "nodes": nodes }), &describe(relay.live.as_ref()))?;
+    nodes.iter().filter(|_| !format.is_json()).try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
+    Ok(())
+}
+
+fn describe(relay: Option<&home::Live>) -> String {
+    let Some(relay @ home::Live { url, version, database, role, .. }) = relay else {
+        return "relay: not running".to_owned();
+    };
+    let age = rough(Duration::from_millis(unix_ms().saturating_sub(relay.started_unix_ms)));
+    let store = if role == "alone" { format!("on {database}") } else { format!("{role} on {database}") };
+    let mut parts = vec![format!("relay {version} at {url}: up for {age}"), store];
+    parts.extend(relay.linked.zip(relay.nodes).map(|(linked, nodes)| format!("{linked} of {nodes} nodes linked")));
+    parts.extend(relay.open_jobs.map(|jobs| format!("{jobs} open jobs")));
+    parts.extend(relay.trouble.clone());
+    parts.join("; ")
+}

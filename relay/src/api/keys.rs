@@ -1,0 +1,41 @@
+//! How the relay is to be reached and known.
+
+use drover_proto::{
+    code,
+    release::Signer,
+    v1::{Bearings, Problem, rotate_request::Key},
+};
+use drover_transport::RelayUrl;
+
+use super::Api;
+use crate::{face::Keys, front::Entrance};
+
+impl Api {
+    /// The public address of the relay that the caller came to.
+    pub(super) fn entrance<T>(&self, request: &tonic::Request<T>) -> RelayUrl {
+        request.extensions().get().map_or(&self.inviter.face.url, |Entrance(url)| url).clone()
+    }
+
+    pub(super) async fn rotate_key(&self, actor: &str, key: Key) -> Result<Bearings, Problem> {
+        let face = &self.inviter.face;
+        let succeed = |keys: &mut Keys| {
+            keys.releases = Signer::generate(Some(&keys.releases));
+            Ok(())
+        };
+        let (what, rotated) = match key {
+            Key::Unspecified => return Err(Problem::invalid("name the key to rotate")),
+            Key::Ca => ("a new CA", face.rotate(&self.store, |keys| keys.add_ca(&face.relay_id)).await),
+            Key::RetireCas => ("retired the old CAs", face.rotate(&self.store, Keys::retire_cas).await),
+            Key::Releases => ("a new key for releases", face.rotate(&self.store, succeed).await),
+            Key::Tokens => ("a new key for tokens", Ok(self.authority.rotate_keys().await?)),
+        };
+        rotated.map_err(|error| {
+            Problem::new(if error.is::<drover_database::Error>() { code::UNREACHABLE } else { code::INVALID }, error)
+        })?;
+        let audited = self.hub.change(|state| {
+            state.audit(actor, "rotate", "relay", what.to_owned());
+            Ok(())
+        });
+        audited.await.map(|()| face.bearings.borrow().clone())
+    }
+}

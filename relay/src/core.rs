@@ -1,0 +1,127 @@
+//! All that decides and records. A lone relay has one for its whole life; in a cluster the leader has, for its term.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Context;
+use drover_assistant::Assistant;
+use drover_identity::{Authority, Recovery};
+use drover_proto::{code, v1::Problem};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::{task::JoinSet, time::timeout};
+
+use crate::{
+    Options, api, console,
+    face::Face,
+    gateway,
+    hub::{Hub, Lease},
+    invites::Inviter,
+    inward::Inward,
+    metrics::Tallies,
+    people,
+    releases::Releases,
+    store::Store,
+    upkeep,
+    vault::{Keeper, Key},
+    webhook,
+};
+
+/// For work that is under way when the relay stops.
+pub(crate) const PARTING: Duration = Duration::from_secs(10);
+const LAST_COMMIT: Duration = Duration::from_secs(2);
+
+/// What a relay has whether or not it leads.
+pub(crate) struct Common {
+    pub dir: PathBuf,
+    pub options: Options,
+    pub face: Arc<Face>,
+    pub console: console::Addresses,
+    pub releases: Arc<Releases>,
+    pub tallies: Arc<Tallies>,
+    /// From an earlier term, or from the leader.
+    pub vault_key: Mutex<Option<Key>>,
+}
+
+pub(crate) struct Core {
+    pub hub: Hub,
+    pub authority: Authority,
+    pub assistant: Assistant,
+    pub inviter: Inviter,
+    pub router: axum::Router,
+    keeper: Keeper,
+}
+
+/// What any relay may ask of the core, for whoever can read that relay's home.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Errand {
+    SignInOwner,
+    RecoverOwner(Recovery),
+    ShareVault,
+    BeReady,
+}
+
+impl Core {
+    /// The core works for as long as the tasks do, and one that ends leaves it useless.
+    pub(crate) async fn start(
+        common: &Common,
+        store: Store,
+        lease: Option<Lease>,
+    ) -> anyhow::Result<(Arc<Self>, JoinSet<()>)> {
+        let Common { dir, options, face, .. } = common;
+        store.chain_old_audit().await?;
+        let hub = Hub::new(store.restore().await?, common.tallies.clone(), lease);
+        let authority = people::open(dir, &face.relay_id, &store, hub.clone()).await?;
+        let authority = people::with_provider(authority, &store, &options.provider, &face.url)?;
+        let origins = common.console.origins.clone();
+        let authority = authority.with_console(move |uri| origins.is_callback(uri));
+        let authority = authority.with_mcp_callbacks(options.mcp_redirect.iter().map(ToString::to_string).collect());
+        let inward = Inward::new(hub.clone());
+        let assistant =
+            Assistant::new(inward.clone(), (store.database().clone(), hub.store_signal()), dir.join("memory"));
+        let inviter = Inviter { hub: hub.clone(), face: face.clone() };
+        let keeper = Keeper { hub: hub.clone(), key_file: options.vault_key_file(dir) };
+        let router = api::router(
+            common,
+            store.clone(),
+            authority.clone(),
+            inviter.clone(),
+            keeper.clone(),
+            (assistant.clone(), inward),
+        );
+        let router = router.merge(gateway::router(hub.clone(), authority.clone(), options, &face.url)?);
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(hub.clone().commit_for_ever(store.clone()));
+        let inherited = common.vault_key.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        keeper.open_at_start(inherited).await.context("cannot make the vault")?;
+        assistant.recover().await?;
+        tasks.spawn(upkeep::keep_time(hub.clone()));
+        tasks.spawn(upkeep::give_bearings(hub.clone(), face.bearings.subscribe()));
+        tasks.spawn(webhook::announce_for_ever(hub.clone()));
+        tasks.spawn(upkeep::prune(hub.clone(), store, authority.clone(), assistant.clone(), options.clone()));
+        tasks.spawn(people::attend_provider(authority.clone()));
+        Ok((Arc::new(Self { hub, authority, assistant, inviter, router, keeper }), tasks))
+    }
+
+    pub(crate) async fn run(&self, errand: &Errand) -> Result<Value, Problem> {
+        Ok(match errand {
+            Errand::SignInOwner => json!(self.authority.sign_in_owner().await?),
+            Errand::RecoverOwner(recovery) => json!(self.authority.recover_owner(recovery).await?),
+            Errand::BeReady => match self.hub.with(|state| state.guard.is_closing)? {
+                true => return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down")),
+                false => Value::Null,
+            },
+            Errand::ShareVault => json!(self.keeper.share()?),
+        })
+    }
+
+    /// Lets answers end, and stores what is pending.
+    pub(crate) async fn finish(&self) {
+        self.assistant.close(PARTING).await;
+        drop(timeout(LAST_COMMIT, self.hub.change(|_| Ok(()))).await);
+    }
+}

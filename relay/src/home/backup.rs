@@ -1,0 +1,172 @@
+//! A backup is one SQLite file: the relay's database, whichever kind that is, with its other files in the table `files`.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+use drover_database::{self as sql, Database};
+use drover_proto::{
+    private_file,
+    time::{iso, unix_ms},
+    v1::Problem,
+};
+use drover_transport::owner::PATIENCE;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::{DATABASE, Live, Order, POLL, STOP_WAIT, ask, check_owner, existing, is_running, moving};
+use crate::store::{Store, files};
+
+const VERSION: u64 = 1;
+const LABEL: &str = "backup.json";
+const VAULT_KEY: &str = "vault.key";
+/// A backup that is ready to take the database's place.
+const STAGED: &str = "restored.db";
+const LONGEST: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    version: u64,
+    taken_unix_ms: u64,
+}
+
+pub struct Restored {
+    pub taken_unix_ms: u64,
+    pub closed_jobs: usize,
+    pub has_vault_key: bool,
+    pub restarted: bool,
+}
+
+/// Returns the backup, in a file that has no name. Of a relay that is stopped, only SQLite and the usual key file are known.
+pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> {
+    let dir = existing(home)?;
+    check_owner(&dir)?;
+    let scratch = tempfile::Builder::new().prefix("backup-").tempdir_in(&dir)?;
+    let target = scratch.path().join(DATABASE);
+    if let Some(_lock) = private_file::lock(&dir)? {
+        ensure!(dir.join(DATABASE).exists(), "this relay keeps no SQLite database; start it, and back it up then");
+        let store = Store::new(Database::sqlite(&dir.join(DATABASE)).await?);
+        write(&store, &dir, with_vault_key.then(|| dir.join(VAULT_KEY)).as_deref(), &target).await?;
+        store.database().close().await;
+    } else {
+        let file = target.strip_prefix(&dir)?.to_string_lossy().into_owned();
+        ask::<()>(&dir, Order::BackUp { file, with_vault_key }, LONGEST).await?;
+    }
+    Ok(File::open(target)?)
+}
+
+pub(super) async fn write(store: &Store, dir: &Path, vault_key: Option<&Path>, target: &Path) -> anyhow::Result<()> {
+    let (copy, label) =
+        (Store::new(Database::sqlite(target).await?), Label { version: VERSION, taken_unix_ms: unix_ms() });
+    let mut rows = copy.database().begin().await?;
+    store.database().copy(&mut rows).await.context("cannot copy the database; check the room in the relay's home")?;
+    rows.commit().await?;
+    // PostgreSQL has the memory already.
+    for path in files::memory_in(dir).into_keys().filter(|_| !store.database().is_postgres()) {
+        copy.put_file(&path, Some(fs::read(dir.join(&path))?)).await?;
+    }
+    copy.put_file(VAULT_KEY, vault_key.filter(|key| key.exists()).map(fs::read).transpose()?).await?;
+    copy.put_file(LABEL, Some(serde_json::to_vec(&label)?)).await?;
+    seal(&copy).await
+}
+
+/// Leaves all of it in the one file.
+async fn seal(store: &Store) -> anyhow::Result<()> {
+    let is_busy: i64 = sql::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(store.database()).await?;
+    store.database().close().await;
+    ensure!(is_busy == 0, "something else has the copy open; try again");
+    Ok(())
+}
+
+/// Nothing of the present relay is touched until the backup has been found whole. One that is running starts again.
+pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Restored> {
+    let dir = home.join("relay");
+    private_file::create_dir(&dir)
+        .with_context(|| format!("cannot use {}; run this as the relay's user", dir.display()))?;
+    check_owner(&dir)?;
+    let restarted = is_running(&dir)?;
+    if restarted && ask::<Live>(&dir, Order::Status, PATIENCE).await?.database != "sqlite" {
+        bail!(Problem::invalid(
+            "this relay is on PostgreSQL; restore into a new home, and then `drover move-database` to an empty database"
+        ));
+    }
+    let scratch = tempfile::Builder::new().prefix("restore-").tempdir_in(&dir)?;
+    let draft = scratch.path().join(DATABASE);
+    let mut file = private_file::open(&draft)?;
+    io::copy(&mut backup, &mut file)
+        .and_then(|_| file.rewind())
+        .context("cannot copy the backup into the relay's home")?;
+    drop(file);
+    let restored = Restored { restarted, ..revive(&draft).await? };
+    fs::rename(&draft, dir.join(STAGED)).and_then(|()| File::open(&dir)?.sync_all())?;
+    if restarted {
+        ask::<()>(&dir, Order::Restart, PATIENCE).await?;
+        let deadline = Instant::now() + STOP_WAIT;
+        while dir.join(STAGED).exists() {
+            ensure!(Instant::now() < deadline, "the relay has not started again; the backup takes effect when it does");
+            sleep(POLL).await;
+        }
+        ask::<Live>(&dir, Order::Status, STOP_WAIT).await?;
+    } else if let Some(_lock) = private_file::lock(&dir)? {
+        put_in_place(&dir)?;
+    }
+    Ok(restored)
+}
+
+async fn revive(draft: &Path) -> anyhow::Result<Restored> {
+    let wrong = |why: &dyn std::fmt::Display| {
+        Problem::invalid(format!("that is not a whole backup from `drover backup`, so nothing was changed: {why}"))
+    };
+    let store = Store::new(Database::sqlite(draft).await.map_err(|error| wrong(error.root_cause()))?);
+    let verdict: String = sql::query_scalar("PRAGMA integrity_check(1)")
+        .fetch_one(store.database())
+        .await
+        .map_err(|error| wrong(&error))?;
+    ensure!(verdict == "ok", wrong(&verdict));
+    let label = store.file(LABEL).await?.ok_or_else(|| wrong(&"it has no label"))?;
+    let Label { version, taken_unix_ms } = serde_json::from_slice(&label).map_err(|error| wrong(&error))?;
+    ensure!(version <= VERSION, Problem::invalid("a newer version of Drover made this backup; upgrade this one"));
+    let closed_jobs = store.revive(format!("from a backup of {}", iso(taken_unix_ms))).await?;
+    store.put_file(LABEL, None).await?;
+    let has_vault_key = store.file(VAULT_KEY).await?.is_some();
+    seal(&store).await.map(|()| Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted: false })
+}
+
+/// What was there is set aside. After a crash, running it again completes it.
+fn put_in_place(dir: &Path) -> io::Result<()> {
+    if !dir.join(STAGED).exists() {
+        return Ok(());
+    }
+    let aside = dir.join(format!("before-restore-{}", unix_ms()));
+    for name in ["relay.db-wal", "relay.db-shm", DATABASE, "memory", "initial-password", moving::MOVED] {
+        if dir.join(name).exists() {
+            private_file::create_dir(&aside).and_then(|()| fs::rename(dir.join(name), aside.join(name)))?;
+        }
+    }
+    File::open(dir)?.sync_all()?;
+    fs::rename(dir.join(STAGED), dir.join(DATABASE)).and_then(|()| File::open(dir)?.sync_all())
+}
+
+/// Opens the relay's SQLite database. If that is fresh from a backup, its files go to their places.
+pub(super) async fn open_restored(dir: &Path, vault_key: &Path) -> anyhow::Result<Store> {
+    put_in_place(dir).context("cannot put the backup in place")?;
+    let store = Store::new(Database::sqlite(&dir.join(DATABASE)).await?);
+    for path in store.unpack_memory(dir).await? {
+        store.put_file(&path, None).await?;
+    }
+    if let Some(key) = store.file(VAULT_KEY).await? {
+        if fs::read(vault_key).ok().as_ref() != Some(&key) {
+            let aside = PathBuf::from(format!("{}.before-restore-{}", vault_key.display(), unix_ms()));
+            let set_aside = if vault_key.exists() { fs::rename(vault_key, aside) } else { Ok(()) };
+            set_aside
+                .and_then(|()| private_file::write(vault_key, &key))
+                .with_context(|| format!("cannot write {}", vault_key.display()))?;
+        }
+        store.put_file(VAULT_KEY, None).await?;
+    }
+    Ok(store)
+}
