@@ -64,6 +64,7 @@ pub async fn run(
     let seed = ids::sha256(&[&token.secret[..], name.as_bytes()].concat());
     let mut enrolment = Enrolment::passing(&seed, token.relay_url.parse().map_err(anyhow::Error::msg)?);
     (enrolment.trust, enrolment.relay_id) = (Trust::from_wire(&token.pins), Some(token.relay_id.clone()));
+    enrolment.relays = drover_transport::RelayUrl::from_wire(&token.others);
     let (executor, me) = (Arc::new(Pretender), Opened { process: u64::from_be_bytes(ids::random()), place: 0 });
     let ceiling = Ceiling { kind: Kind::Server, read_only: false, capacity: executor.capacity() };
     let profile = Profile { name: Some(name.clone()), access: Access::Full, enrolment: None };

@@ -4,6 +4,8 @@ mod args;
 mod client;
 mod commands;
 mod direct;
+#[cfg(test)]
+mod docs;
 mod job;
 mod settings;
 mod show;

@@ -78,7 +78,12 @@ mod tests {
             let has_default = |line: &&str| !line.starts_with("# ") && !line.contains(|c: char| c.is_ascii_uppercase());
             let lines: Vec<_> = template.lines().filter(has_default).map(|line| line.trim_start_matches('#')).collect();
             std::fs::write(&file, lines.join("\n")).unwrap();
-            assert!(config::check(role, &command_of(role), file.path()).unwrap().len() > 2, "{template}");
+            assert!(
+                config::check(role, &command_of(role), file.path())
+                    .unwrap()
+                    .contains(&if role == "relay" { "--listen=0.0.0.0:8443" } else { "--transport=auto" }.into()),
+                "{template}"
+            );
         }
     }
 }

@@ -26,8 +26,8 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
   await person.fill('Labels', 'env=prod');
   await person.inspect('add-node');
   await person.press('Make the command');
-  await person.role('group', 'The command to run on the node').waitFor();
-  await person.press('Copy');
+  assert.match(await person.role('group', 'The line that installs the agent').innerText(), /install\.sh/);
+  await person.role('group', 'The command to run on the node').getByRole('button', { name: 'Copy' }).press('Enter');
   const [program, ...flags] = (await person.page.evaluate(() => navigator.clipboard.readText())).split(' ');
   assert.equal(program, 'drover-agent');
   await person.submit('Done');

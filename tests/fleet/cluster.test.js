@@ -60,12 +60,16 @@ test('relays that start together on an empty database are one fleet, and any ser
   }
   assert.equal((await (await fetch(`${cluster.nats.monitor}/connz`)).json()).num_connections, 3);
 
+  const [fresh] = (await cluster.at('b', 'rotate', 'ca')).ca_fingerprints;
+  await cluster.at('c', 'rotate', 'tokens');
+  await eventually('every relay has the new keys', () => ['a', 'b', 'c'].every((home) => cluster.read(`${home}/sign-ins.json`).includes(fresh)));
+
   // PostgreSQL's text cannot hold a NUL.
   writeFileSync(cluster.path('nul.yaml'), 'title: "a\\0b"\nsteps:\n  - run: "true"\n');
-  await cluster.attemptIn('b', 'apply', 'na', 'nul.yaml', '--yes');
+  await cluster.at('b', 'apply', 'na', 'nul.yaml', '--yes');
   await cluster.at('c', 'audit', '--verify');
   const pretender = await cluster.run('a', 'curl', ['-sk', '-w', '%{http_code}', '-H', 'drover-peer: guess', '-d', '"SignInOwner"', `https://${cluster.address('a')}/errand`]);
-  assert.match(pretender.stdout, /not this cluster's secret403$/);
+  assert.match(pretender.stdout, /not this cluster's secret503$/);
 });
 
 test('when the leader is killed its nodes and its operator move, and a running job, secrets and memory are kept', async (t) => {

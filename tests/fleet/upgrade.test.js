@@ -27,11 +27,11 @@ async function start(t, prepare = () => []) {
 }
 
 /** Bytes after its end make it another program, which works the same. */
-function offer(fleet, program, added) {
+function offer(fleet, program, added, byte = 'x') {
   const file = fleet.path(`releases/${program}-${machine()}`);
   rmSync(file, { force: true });
   copyFileSync(join(BIN, program), file);
-  appendFileSync(file, 'x'.repeat(added));
+  appendFileSync(file, byte.repeat(added));
 }
 
 test('an upgrade is previewed, lets a command run on, and can be undone', async (t) => {
@@ -84,8 +84,9 @@ test('with a key that the relay does not have, only what that key signed is run'
     await sign(fleet, 'offline.key');
     return [];
   });
-  offer(fleet, 'drover-agent', 2);
+  offer(fleet, 'drover-agent', 1, 'y');
   assert.equal((await upgrade()).error.code, 'bad_signature');
+  offer(fleet, 'drover-agent', 2);
   await sign(fleet, 'stranger.key');
   assert.equal((await upgrade()).error.code, 'bad_signature');
   rmSync(fleet.path('releases/release.json'));
@@ -110,9 +111,12 @@ test('update replaces the local program by a signed one that runs', async (t) =>
   assert.match((await update('laptop', '--source', 'releases')).error.message, /give --key/);
   assert.deepEqual([(await update('laptop', '--source', 'releases', '--key', key)).updated, added()], [true, 2]);
 
+  const sign = () => fleet.drover('sign-release', 'releases', '--key', 'offline.key');
   writeFileSync(fleet.path(`releases/drover-${machine()}`), '#!/bin/sh\nexit 1');
+  await sign();
+  writeFileSync(fleet.path(`releases/drover-${machine()}`), '#!/bin/sh\nexit 2');
   assert.equal((await update('laptop')).error.code, 'bad_signature');
-  await fleet.drover('sign-release', 'releases', '--key', 'offline.key');
+  await sign();
   assert.match((await update('laptop', '--source', `${fleet.url}/releases`)).error.message, /does not run on this machine/);
   assert.deepEqual([added(), existsSync(`${own}.new`)], [2, false]);
 });

@@ -8,6 +8,7 @@ mod harness;
 mod access;
 mod browsers;
 mod commands;
+mod compatibility;
 mod crashes;
 mod drift;
 mod enrolment;

@@ -259,7 +259,7 @@ impl Server {
                         return Some(*report);
                     }
                     Some(Say::Phase(phase)) => {
-                        if phase == trial::PHASE {
+                        if phase.ends_with(trial::PHASE) {
                             trial::take_up(self.0.settings.dir());
                         }
                         attempt.enter_phase(phase);

@@ -21,7 +21,8 @@ pub use file::template;
 use crate::{AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS};
 
 /// They are for one start, or say where the settings are.
-const ONLY_FLAGS: [&str; 7] = ["config", "help", "version", "context", "new-identity", "password-stdin", "totp"];
+const ONLY_FLAGS: [&str; 9] =
+    ["config", "help", "version", "context", "new-identity", "password-stdin", "totp", "browser", "device-code"];
 
 #[derive(clap::Args, Debug, Clone, Default)]
 pub struct ConfigOption {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_node::OwnerCommand;
+use drover_node::{HomeOption, OwnerCommand, RELAY_HOME};
 use drover_proto::{
     code,
     time::{iso, rough, unix_ms},
@@ -161,4 +161,19 @@ fn describe(relay: Option<&home::Live>) -> String {
     parts.extend(relay.open_jobs.map(|jobs| format!("{jobs} open jobs")));
     parts.extend(relay.trouble.clone());
     parts.join("; ")
+}
+
+/// On a relay's host, another user who names no home, and has no relay, most likely means the service.
+pub fn check_not_for_service(option: &HomeOption, home: &Path) -> Result<(), Problem> {
+    let is_meant =
+        option.home.is_none() && home != RELAY_HOME && Path::new(RELAY_HOME).exists() && !home.join("relay").exists();
+    if is_meant {
+        Err(Problem::invalid("this machine's relay is a service; run `sudo -u drover drover …`"))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn point_to_service(option: &HomeOption, home: &Path) {
+    drop(check_not_for_service(option, home).inspect_err(|problem| note(&format!("note: {problem}"))));
 }

@@ -61,7 +61,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Pair(args) => Box::pin(lan::pair(&home, args, format)).await?,
         Command::Pairing { order } => lan::pairing(&home, order, format).await?,
         Command::Bridge(options) => Box::pin(lan::bridge(&home, options, format)).await?,
-        Command::Owner(OwnerCommand::Status) => Box::pin(host::status(&home, format)).await?,
+        Command::Owner(OwnerCommand::Status) => {
+            Box::pin(host::status(&home, format)).await.inspect_err(|_| host::point_to_service(&cli.home, &home))?
+        }
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
         Command::Audit(args) => Box::pin(access::audit::run(&home, args, format)).await?,
@@ -77,13 +79,18 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Manual { folder } => manual::write_all(&folder)?,
-        Command::Host(command) => Box::pin(command.run(&home, format)).await?,
+        Command::Host(command) => {
+            host::check_not_for_service(&cli.home, &home)?;
+            Box::pin(command.run(&home, format)).await?
+        }
         Command::Config(args) => settings::run(args, format)?,
         Command::Update(args) => Box::pin(releases::update::run(&home, args, format)).await?,
         Command::SignRelease(args) => releases::sign(args, format)?,
         Command::Cleanup(args) => args.run(&cli.home, json)?,
         command => {
-            let client = Box::pin(direct::choose(&home, cli.via, command.servers())).await?;
+            let client = Box::pin(direct::choose(&home, cli.via, command.servers()))
+                .await
+                .inspect_err(|_| host::point_to_service(&cli.home, &home))?;
             let outcome = Box::pin(operate(&client, command, format)).await;
             client.close().await;
             return outcome;

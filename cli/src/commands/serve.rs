@@ -186,6 +186,7 @@ impl LocalNodes<'_> {
 }
 
 fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
+    drop(process::notify_ready());
     let (url, fingerprint) = (&relay.public_url, relay.trust().pins.first().copied());
     if json {
         let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint, "metrics": relay.metrics.map(|it| format!("http://{it}/metrics")) });

@@ -2,7 +2,6 @@
 
 use drover_proto::{
     code,
-    release::Signer,
     v1::{Bearings, Problem, rotate_request::Key},
 };
 use drover_transport::RelayUrl;
@@ -18,16 +17,15 @@ impl Api {
 
     pub(super) async fn rotate_key(&self, actor: &str, key: Key) -> Result<Bearings, Problem> {
         let face = &self.inviter.face;
-        let succeed = |keys: &mut Keys| {
-            keys.releases = Signer::generate(Some(&keys.releases));
-            Ok(())
-        };
         let (what, rotated) = match key {
             Key::Unspecified => return Err(Problem::invalid("name the key to rotate")),
             Key::Ca => ("a new CA", face.rotate(&self.store, |keys| keys.add_ca(&face.relay_id)).await),
             Key::RetireCas => ("retired the old CAs", face.rotate(&self.store, Keys::retire_cas).await),
-            Key::Releases => ("a new key for releases", face.rotate(&self.store, succeed).await),
-            Key::Tokens => ("a new key for tokens", Ok(self.authority.rotate_keys().await?)),
+            Key::Releases => ("a new key for releases", face.rotate(&self.store, Keys::renew_release_key).await),
+            Key::Tokens => {
+                self.authority.rotate_keys().await?;
+                ("new keys for tokens and for the cluster", face.rotate(&self.store, Keys::renew_peer_secret).await)
+            }
         };
         rotated.map_err(|error| {
             Problem::new(if error.is::<drover_database::Error>() { code::UNREACHABLE } else { code::INVALID }, error)

@@ -11,7 +11,10 @@ mod effect;
 mod job;
 mod station;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use drover_proto::{
@@ -45,7 +48,8 @@ pub const MAX_QUEUED: usize = 256;
 pub struct Dispatcher {
     now_ms: u64,
     jobs: BTreeMap<AttemptId, Job>,
-    stations: BTreeMap<String, Station>,
+    /// Hashed, since each heartbeat looks one up.
+    stations: HashMap<String, Station>,
     effects: Vec<Effect>,
 }
 
@@ -178,7 +182,9 @@ impl Dispatcher {
 
     pub fn heard(&mut self, node: &str, clock_ms: u64) {
         let now_ms = self.now_ms;
-        if let Reach::Online { presence, heard_ms } = &mut self.station(node).reach {
+        if let Some(Reach::Online { presence, heard_ms }) =
+            self.stations.get_mut(node).map(|station| &mut station.reach)
+        {
             (presence.clock_ms, *heard_ms) = (clock_ms, now_ms);
         }
     }
@@ -252,8 +258,9 @@ impl Dispatcher {
         let waiting = |station: &Station| {
             !station.queue.is_empty() || !station.sent.is_empty() && matches!(station.reach, Reach::Offline { .. })
         };
-        let nodes: Vec<String> =
+        let mut nodes: Vec<String> =
             self.stations.iter().filter(|(_, station)| waiting(station)).map(|(node, _)| node.clone()).collect();
+        nodes.sort();
         nodes.iter().for_each(|node| self.expire(node));
     }
 

@@ -79,6 +79,16 @@ impl Keys {
         Ok(())
     }
 
+    pub(crate) fn renew_release_key(&mut self) -> anyhow::Result<()> {
+        self.releases = Signer::generate(Some(&self.releases));
+        Ok(())
+    }
+
+    pub(crate) fn renew_peer_secret(&mut self) -> anyhow::Result<()> {
+        self.peer_secret = ids::secret();
+        Ok(())
+    }
+
     pub(super) fn roots(&self) -> String {
         self.cas.iter().map(|ca| ca.certificate.as_str()).collect()
     }

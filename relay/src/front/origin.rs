@@ -35,7 +35,8 @@ pub(super) fn establish(common: &Common, request: &mut Request) -> Result<Origin
         return Ok(Origin::Client);
     };
     if !common.options.is_cluster() || !common.face.is_peer_secret(secret.as_bytes()) {
-        return Err(Problem::new(code::NOT_ALLOWED, "that is not this cluster's secret"));
+        // Another relay's client may hear this, and a node would take a refusal to be for good.
+        return Err(Problem::new(code::UNREACHABLE, "that is not this cluster's secret"));
     }
     request.extensions().get::<Stranger>().inspect(|it| it.recognise());
     let Some(client) = request.headers_mut().remove(FOR) else { return Ok(Origin::Relay) };

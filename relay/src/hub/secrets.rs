@@ -119,9 +119,9 @@ impl State {
         let records = self.registry.members().map(|member| &member.record);
         let matches = records.filter(|node| may_keep(rights, node) && selector.matches(&Trusted(node)));
         let why = "no node matches on which you may keep secrets; the selector sees names, and only admins' labels";
-        Some(matches.map(|node| node.id.clone()).collect::<Vec<_>>())
-            .filter(|nodes| !nodes.is_empty())
-            .ok_or_else(|| Problem::new(code::NO_MATCH, why))
+        let mut ids: Vec<_> = matches.map(|node| node.id.clone()).collect();
+        ids.sort();
+        Some(ids).filter(|nodes| !nodes.is_empty()).ok_or_else(|| Problem::new(code::NO_MATCH, why))
     }
 
     fn keep_secret(&mut self, actor: &str, name: &str, value: Option<String>, scope: Sealed) -> Result<u64, Problem> {

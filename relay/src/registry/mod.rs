@@ -2,7 +2,7 @@
 
 mod member;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use drover_proto::{
@@ -28,7 +28,7 @@ pub(crate) struct Invite {
 #[derive(Default)]
 pub(crate) struct Registry {
     /// By id. Revoked nodes are not members.
-    members: BTreeMap<String, Member>,
+    members: HashMap<String, Member>,
     /// By id: the revoked nodes as they last were, which decides who sees their history.
     departed: BTreeMap<String, Record>,
     /// A key that leads to no member has been revoked.
@@ -56,6 +56,7 @@ impl Registry {
         }
     }
 
+    /// In no order.
     pub(crate) fn members(&self) -> impl Iterator<Item = &Member> + Clone {
         self.members.values()
     }

@@ -68,7 +68,13 @@ impl Fleet {
     /// Under `tests/with-postgres` the story's relay is a follower in a cluster, and so passes everything on.
     fn start_leader(&mut self, server: &str, args: &[&str]) {
         let name = format!("t{}", drover_proto::ids::secret());
-        Process::spawn(command("psql").args([&format!("{server}/postgres"), "-qc", &format!("CREATE DATABASE {name}")])).wait().exits(0);
+        Process::spawn(command("psql").args([
+            &format!("{server}/postgres"),
+            "-qc",
+            &format!("CREATE DATABASE {name}"),
+        ]))
+        .wait()
+        .exits(0);
         let mut shared = vec!["--database".to_owned(), format!("{server}/{name}")];
         shared.extend((!args.contains(&"--public-url")).then(|| format!("--public-url={}", self.url())));
         let mut leader = self.cli_in("leader", args);

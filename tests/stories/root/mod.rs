@@ -18,6 +18,7 @@ mod newcomer;
 mod on_call;
 mod other_systems;
 mod packages;
+mod production;
 mod proxies;
 mod services;
 mod systemd;

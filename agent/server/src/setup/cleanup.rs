@@ -34,6 +34,22 @@ const IN_A_HOME: [&str; 16] = [
     "agent.toml",
     "device.toml",
 ];
+/// What the pasted line or a tarball puts in /usr/local, besides units and man pages.
+const UNPACKED: [&str; 12] = [
+    "bin/drover",
+    "bin/drover-agent",
+    "bin/drover-agent.new",
+    "lib/drover",
+    "share/doc/drover",
+    "share/doc/drover-agent",
+    "share/bash-completion/completions/drover",
+    "share/bash-completion/completions/drover-agent",
+    "share/zsh/vendor-completions/_drover",
+    "share/zsh/vendor-completions/_drover-agent",
+    "share/fish/vendor_completions.d/drover.fish",
+    "share/fish/vendor_completions.d/drover-agent.fish",
+];
+const MAN_PAGES: &str = "/usr/local/share/man/man1";
 const IN_SETTINGS: [&str; 6] = ["relay.toml", "agent.toml", "device.toml", "relay.env", "agent.env", "device.env"];
 
 #[derive(clap::Args)]
@@ -128,7 +144,11 @@ impl Found {
         self.add(Path::new("/"), &[RELAY_HOME, AGENT_HOME, DEVICE_HOME]);
         self.add(Path::new(SETTINGS), &IN_SETTINGS);
         self.folders.push(SETTINGS.into());
-        self.add(Path::new("/usr/local/bin"), &["drover", "drover-agent", "drover-agent.new"]);
+        self.add(Path::new("/usr/local"), &UNPACKED);
+        SERVICES.iter().for_each(|service| self.add(Path::new("/usr/local/lib/systemd/system"), &[service]));
+        let pages = fs::read_dir(MAN_PAGES).into_iter().flatten().flatten().map(|page| page.path());
+        let is_ours = |name: &str| name == "drover.1.gz" || name.starts_with("drover-") && name.ends_with(".1.gz");
+        self.paths.extend(pages.filter(|page| page.file_name().and_then(|name| name.to_str()).is_some_and(is_ours)));
         for (ask, remove) in [(["dpkg", "--status"], ["dpkg", "--purge"]), (["rpm", "--query"], ["rpm", "--erase"])] {
             let is_installed =
                 |package: &&str| Program::new(ask[0], [ask[1], package]).run().is_ok_and(|ran| ran.status.success());

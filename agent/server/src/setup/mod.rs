@@ -22,7 +22,6 @@ use crate::{Server, command_line::Cli, system::systemd};
 
 const SERVICE: &str = "drover-agent.service";
 const UNIT: &str = include_str!("../../../../deploy/systemd/drover-agent.service");
-const PACKAGED_UNITS: &str = "/usr/lib/systemd/system";
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
 const PATIENCE: Duration = Duration::from_secs(45);
 
@@ -43,13 +42,14 @@ pub async fn install(home: &HomeOption, mut node: drover_node::Options, json: bo
             Some(io::read_to_string(io::Read::take(io::stdin(), 1 << 16))?).filter(|text| !text.trim().is_empty());
     }
     let home = Path::new(AGENT_HOME);
+    let has_unit = systemd::reread_units().and_then(|()| systemd::Unit::read(SERVICE))?.exists();
     if drover_node::admitted_name(&home.join("server"), &node)?.is_none() {
-        if systemd::Unit::read(SERVICE)?.exists() {
+        if has_unit {
             systemd::order(ServiceVerb::Stop, SERVICE)?;
         }
         join(home, node).await?;
     }
-    write_files().context("cannot write the service's files")?;
+    write_files(has_unit).context("cannot write the service's files")?;
     systemd::reread_units()?;
     systemd::order(ServiceVerb::Enable, SERVICE).and_then(|()| systemd::order(ServiceVerb::Start, SERVICE))?;
 
@@ -84,9 +84,9 @@ async fn join(home: &Path, node: drover_node::Options) -> anyhow::Result<()> {
     Ok(fs::remove_file(home.join("server/owner.sock"))?)
 }
 
-fn write_files() -> io::Result<()> {
+fn write_files(has_unit: bool) -> io::Result<()> {
     let (settings, unit) = (Path::new(SETTINGS), Path::new(systemd::UNITS).join(SERVICE));
-    if !Path::new(PACKAGED_UNITS).join(SERVICE).exists() && !unit.exists() {
+    if !has_unit {
         let program = systemd::quote(&std::env::current_exe()?.to_string_lossy());
         fs::write(unit, UNIT.replace("/usr/bin/drover-agent", &program))?;
     }

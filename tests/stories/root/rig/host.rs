@@ -153,7 +153,7 @@ impl Host {
         fs::read_to_string(self.outside(file)).unwrap_or_default()
     }
 
-    fn outside(&self, file: &str) -> String {
+    pub fn outside(&self, file: &str) -> String {
         format!("/proc/{}/root{file}", self.init())
     }
 }

@@ -64,16 +64,22 @@ function AddNode(): ReactNode {
       confirm="Make the command"
       command={({ uses, expires, labels }) => cli(['invite'], { uses, expires, label: words(labels) })}
       run={async ({ kind, uses, expires = '', labels }) => {
-        const { token } = await operator.invite({
+        const { token, install } = await operator.invite({
           uses: Number(uses),
           expiresInMs: BigInt(millis(expires)),
           labels: labelsOf(labels),
         });
         return (
           <>
+            {kind === 'server' && install && (
+              <>
+                <p>Paste this on the server. It installs the agent as a service, and joins.</p>
+                <Copyable label="The line that installs the agent" text={install} />
+              </>
+            )}
             <p>
-              Run this on the {kind === 'server' ? 'server' : 'machine with Chromium'}. It appears in the fleet as soon
-              as it has linked.
+              On a {kind === 'server' ? 'server' : 'machine with Chromium'} that has Drover, run this. It appears in the
+              fleet as soon as it has linked.
             </p>
             <Copyable
               label="The command to run on the node"
