@@ -68,7 +68,7 @@ test('relays that start together on an empty database are one fleet, and any ser
   writeFileSync(cluster.path('nul.yaml'), 'title: "a\\0b"\nsteps:\n  - run: "true"\n');
   await cluster.at('b', 'apply', 'na', 'nul.yaml', '--yes');
   await cluster.at('c', 'audit', '--verify');
-  const pretender = await cluster.run('a', 'curl', ['-sk', '-w', '%{http_code}', '-H', 'drover-peer: guess', '-d', '"SignInOwner"', `https://${cluster.address('a')}/errand`]);
+  const pretender = await cluster.run('a', 'curl', ['-sk', '--http1.1', '-w', '%{http_code}', '-H', 'drover-peer: guess', '-d', '"SignInOwner"', `https://${cluster.address('a')}/errand`]);
   assert.match(pretender.stdout, /not this cluster's secret503$/);
 });
 

@@ -108,7 +108,10 @@ fn a_given_certificate_is_checked_by_the_system_s_roots_or_pinned_if_it_brings_i
 
     let public = Fleet::start_at(&[], address, &["relay", "--cert", &leaf, "--key", &key]);
     assert!(public.ready["ca_fingerprint"].is_null());
-    public.drover(&["whoami"]).exits(5);
+    public.drover(&["whoami"]).exits(0);
+    Process::feeding(&mut public.cli_in("laptop", &["login", &public.url(), "--password-stdin"]), PASSWORD)
+        .wait()
+        .exits(5);
     let mut login = public.cli_in("laptop", &["login", &public.url(), "--password-stdin"]);
     Process::feeding(login.env("SSL_CERT_FILE", dir.path().join("roots")), PASSWORD).wait().exits(0);
     public

@@ -28,7 +28,7 @@ const ONLY_FLAGS: [&str; 9] =
 pub struct ConfigOption {
     /// Read settings from this file, which flags override [default: ROLE.toml in the home; a service's in /etc/drover]
     #[arg(long, value_name = "FILE", env = "DROVER_CONFIG")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 /// A flag with what it is to be given. A switch has `true` or `false`.

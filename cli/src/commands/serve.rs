@@ -80,7 +80,9 @@ async fn finish(relay: Relay, ended: Option<anyhow::Result<Ending>>) -> anyhow::
     }
     tracing::info!("starting again, from a backup");
     let mut words = std::env::args_os();
-    let error = std::process::Command::new("/proc/self/exe").arg0(words.next().unwrap_or_default()).args(words).exec();
+    // By its own name if it still has one, since that is what a list of processes shows.
+    let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
+    let error = std::process::Command::new(program).arg0(words.next().unwrap_or_default()).args(words).exec();
     Err(error).context("cannot start the relay again; the backup takes effect at its next start")
 }
 

@@ -161,10 +161,7 @@ async fn enter(State(front): State<Arc<Front>>, request: Request) -> Response {
     match front.serve(request).await {
         Ok(response) => response,
         Err(problem) if is_grpc => tonic::Status::from(problem).into_http(),
-        Err(problem) if problem.code == code::UNREACHABLE => {
-            (StatusCode::SERVICE_UNAVAILABLE, problem.message).into_response()
-        }
-        Err(problem) => (StatusCode::FORBIDDEN, problem.message).into_response(),
+        Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem.message).into_response(),
     }
 }
 

@@ -1,12 +1,11 @@
-//! The relay's state in memory, and the one task that makes its changes durable.
+//! The relay's state in memory.
 //!
-//! A change is made at once, under a lock, and leaves its writes and its outgoing frames in
-//! the open batch. The committer stores a whole batch in one transaction and only then sends
-//! its frames and answers its callers. So nothing is sent or acknowledged before it is
-//! stored, and a fan-out costs a few transactions however many nodes it has.
+//! A change is made at once, under a lock, and leaves its writes and its outgoing frames in the open batch, which
+//! [`commit`] makes durable.
 
 mod access;
 mod changes;
+mod commit;
 mod fleet;
 mod guard;
 mod leases;
@@ -20,9 +19,9 @@ mod shares;
 mod tokens;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use drover_database as sql;
@@ -43,13 +42,9 @@ use crate::{
     metrics::Tallies,
     registry::{Absence, Registry},
     rollout::Rollouts,
-    store::{Store, Stored, Writes},
-    vault::{Key, Vault},
+    store::{Stored, Writes},
+    vault::Vault,
 };
-
-const STORE_RETRY: Duration = Duration::from_secs(1);
-/// Each frame wakes a task. Were a whole fleet's woken at once, a keystroke would queue behind them all.
-const FRAMES_IN_A_TURN: u32 = 64;
 
 /// In a cluster: until when no other relay can have the lead.
 pub(crate) type Lease = watch::Receiver<tokio::time::Instant>;
@@ -178,96 +173,6 @@ impl Hub {
 
     fn watchers(&self) -> MutexGuard<'_, BTreeMap<String, watch::Sender<()>>> {
         self.0.watchers.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-    }
-
-    /// The committer. In a cluster it returns at a failed commit, which may yet take effect until a new term has begun.
-    pub(crate) async fn commit_for_ever(self, store: Store) {
-        let connection = store.database().reserved();
-        loop {
-            self.0.has_work.notified().await;
-            let (batch, in_step) = {
-                let mut state = self.lock();
-                (std::mem::take(&mut state.batch), state.in_step)
-            };
-            let stored = match in_step {
-                true if batch.writes.is_empty() => Ok(()),
-                true => {
-                    let (begun, committed) = (Instant::now(), batch.writes.commit(&connection).await);
-                    self.0.tallies.commit_seconds.observe(begun.elapsed().as_secs_f64());
-                    committed.map_err(|error| error.to_string())
-                }
-                false => Err("a request failed midway".to_owned()),
-            };
-            match stored {
-                Ok(()) => self.release(batch).await,
-                Err(error) => {
-                    tracing::error!("cannot store a change, so it is undone and every node will link again: {error}");
-                    self.0.tallies.failed_commits.inc();
-                    drop(batch);
-                    if self.0.lease.is_some() {
-                        return self.lock().in_step = false;
-                    }
-                    self.start_over(&store).await;
-                }
-            }
-        }
-    }
-
-    async fn release(&self, batch: Batch) {
-        for (count, (outbox, frame)) in (1..).zip(batch.frames) {
-            outbox.send(frame);
-            if count % FRAMES_IN_A_TURN == 0 {
-                tokio::task::yield_now().await;
-            }
-        }
-        self.0.tallies.jobs.inc_by(batch.writes.jobs.len() as u64);
-        let outcomes =
-            batch.writes.attempts.values().filter(|saved| saved.id.step == 0).map(|saved| saved.report.outcome());
-        outcomes.filter(|outcome| outcome.is_settled()).for_each(|outcome| self.0.tallies.count(outcome));
-        for caller in batch.callers {
-            let _ = caller.send(());
-        }
-        let jobs: BTreeSet<&String> = batch
-            .writes
-            .attempts
-            .keys()
-            .filter(|(id, _)| id.step == 0)
-            .map(|(id, _)| &id.job)
-            .chain(batch.writes.rollouts.keys())
-            .collect();
-        let watchers = self.watchers();
-        jobs.into_iter().filter_map(|job| watchers.get(job)).for_each(|sender| sender.send_replace(()));
-        self.0.changed.send_replace(());
-        self.0.stored.send_if_modified(|()| !batch.writes.is_empty());
-    }
-
-    /// Ends every link and stream, and refuses all further work. Returns the vault's key.
-    pub(crate) fn close(&self) -> Option<Key> {
-        let mut old = std::mem::replace(
-            &mut *self.lock(),
-            State { in_step: false, ..State::new(self.now_ms(), Stored::default()) },
-        );
-        old.guard.cut_all(&store_trouble());
-        old.vault.key.take()
-    }
-
-    /// Memory is ahead of the store, and nothing of the difference has left the relay.
-    /// Discarding it is therefore just like a crash, which every other part survives.
-    async fn start_over(&self, store: &Store) {
-        let key = self.close();
-        loop {
-            tokio::time::sleep(STORE_RETRY).await;
-            match store.restore().await {
-                Ok(stored) => {
-                    let mut state = State::new(self.now_ms(), stored);
-                    state.vault.key = key.filter(|key| state.vault.is_key(key));
-                    *self.lock() = state;
-                    self.watchers().values().for_each(|sender| sender.send_replace(()));
-                    return;
-                }
-                Err(error) => tracing::error!("cannot read the database: {error}"),
-            }
-        }
     }
 }
 

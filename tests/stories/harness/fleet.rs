@@ -83,6 +83,24 @@ impl Fleet {
         self.relay_args.extend(shared);
     }
 
+    /// The first column of each row in the relay's database, whichever kind that is.
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn query(&self, sql: &'static str, values: &[&str]) -> Vec<String> {
+        macro_rules! fetch {
+            ($kind:ty, $url:expr) => {{
+                let select = values.iter().fold(sqlx::query_scalar(sql), |select, value| select.bind(value));
+                select.fetch_all(&mut <$kind as sqlx::Connection>::connect($url).await.unwrap()).await.unwrap()
+            }};
+        }
+        match self.relay_args.iter().find(|word| word.starts_with("postgres://")) {
+            Some(url) => fetch!(sqlx::PgConnection, url),
+            None => fetch!(
+                sqlx::SqliteConnection,
+                &format!("sqlite:{}?mode=ro", self.path("home/relay/relay.db").display())
+            ),
+        }
+    }
+
     /// Starts the relay again, after it has been killed or stopped.
     pub fn start_relay(&mut self) {
         self.relay = Process::spawn(self.cli(&[]).args(&self.relay_args).env("DROVER_OWNER_PASSWORD", PASSWORD));

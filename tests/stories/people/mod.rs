@@ -9,22 +9,14 @@ mod uoa;
 use std::fs;
 
 use serde_json::Value;
-use sqlx::Connection;
 
 use crate::harness::{Fleet, until};
 
 /// Waits for an entry in the audit log that, as `ACTOR ACTION SUBJECT DETAIL`, fits an SQL pattern.
 #[track_caller]
 fn audited(fleet: &Fleet, pattern: &str) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let count = async || {
-        let database = format!("sqlite:{}?mode=ro", fleet.path("home/relay/relay.db").display());
-        let mut database = sqlx::SqliteConnection::connect(&database).await.unwrap();
-        let select =
-            "SELECT COUNT(*) FROM audit WHERE actor || ' ' || action || ' ' || subject || ' ' || detail LIKE $1";
-        sqlx::query_scalar::<_, u32>(select).bind(pattern).fetch_one(&mut database).await.unwrap()
-    };
-    until(&format!("the audit log has {pattern:?}"), || runtime.block_on(count()) > 0);
+    let select = "SELECT actor FROM audit WHERE actor || ' ' || action || ' ' || subject || ' ' || detail LIKE $1";
+    until(&format!("the audit log has {pattern:?}"), || !fleet.query(select, &[pattern]).is_empty());
 }
 
 /// As `drover people` lists them; null if it does not.

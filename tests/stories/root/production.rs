@@ -120,9 +120,7 @@ fn a_relay_is_installed_joined_upgraded_and_restored_as_the_readme_says() {
     assert_eq!(drover(&first, "run all -- id -un"), "root\n");
 
     bring(&first, &new, "drover_", ".deb");
-    until("the upgrade reaches the node", || {
-        first.try_sh(&format!("cd /srv/new\n{upgrade}")).stdout.contains("succeeded")
-    });
+    there(&first, upgrade);
     assert_eq!(web.sh("tail -c3 /proc/$(systemctl show -P MainPID drover-agent)/exe").stdout, "1.1");
     assert_eq!(first.sh("tail -c3 /proc/$(systemctl show -P MainPID drover-relay)/exe").stdout, "1.1");
 
@@ -139,6 +137,7 @@ fn a_relay_is_installed_joined_upgraded_and_restored_as_the_readme_says() {
     await_certificate(&second);
 
     // The same node again from the .rpm, and from the tarball. Each cleanup leaves nothing of Drover's.
+    web.install("rpm");
     let remains = "find /etc /usr/bin /usr/lib /usr/local/bin /var/lib -name '*drover*' -not -path '/var/lib/systemd/*'; pgrep drover-agent || true";
     let tarball = "tar -C /usr/local --strip-components=1 --exclude=etc -xf drover-agent-*.tar.gz";
     for (end, unpack) in [(".rpm", "rpm --install --nodeps drover-agent-*.rpm"), (".tar.gz", tarball), ("", "")] {

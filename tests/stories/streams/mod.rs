@@ -7,23 +7,14 @@ mod root;
 mod shells;
 mod terminal;
 
-use sqlx::{Connection, SqliteConnection};
-
 pub use terminal::Terminal;
 
 use crate::harness::{Fleet, eventually};
 
-#[tokio::main(flavor = "current_thread")]
-async fn query(fleet: &Fleet, sql: &'static str, values: &[&str]) -> Vec<String> {
-    let url = format!("sqlite:{}?mode=ro", fleet.path("home/relay/relay.db").display());
-    let select = values.iter().fold(sqlx::query_scalar(sql), |select, value| select.bind(value));
-    select.fetch_all(&mut SqliteConnection::connect(&url).await.unwrap()).await.unwrap()
-}
-
 /// The details of a job's audit entries of one kind, once there are any.
 fn audited(fleet: &Fleet, action: &str, job: &str) -> Vec<String> {
     let read =
-        || query(fleet, "SELECT detail FROM audit WHERE action = $1 AND subject = $2 ORDER BY id", &[action, job]);
+        || fleet.query("SELECT detail FROM audit WHERE action = $1 AND subject = $2 ORDER BY id", &[action, job]);
     eventually(&format!("{action} is audited"), || Some(read()).filter(|details| !details.is_empty()))
 }
 

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{audited, latest_job, query, sha256, terminal::Terminal};
+use super::{audited, latest_job, sha256, terminal::Terminal};
 use crate::harness::{Fleet, Flow, PASSWORD, Process, Wire, is_alive, until};
 
 /// A line whose answer differs from its echo.
@@ -228,5 +228,5 @@ fn a_recording_goes_with_its_job() {
     terminal.press("exit\r");
     terminal.exits(0);
     until("the recording is let go", || fleet.drover(&["--json", "replay", &job]).code == 3);
-    assert!(query(&fleet, "SELECT job FROM recording_pieces", &[]).is_empty());
+    assert!(fleet.query("SELECT job FROM recording_pieces", &[]).is_empty());
 }

@@ -32,6 +32,12 @@ pub async fn install(home: &HomeOption, mut node: drover_node::Options, json: bo
         Problem::invalid(format!("the service's home is {AGENT_HOME}; leave out --home and DROVER_HOME"))
     );
     ensure!(
+        node.config.config.is_none() && node.transport == Default::default(),
+        Problem::invalid(format!(
+            "the service reads {SETTINGS}/agent.toml; set it there, and leave out --config and --transport"
+        ))
+    );
+    ensure!(
         systemd::can_guard(),
         Problem::invalid(
             "this needs root and systemd; use sudo, or start `drover-agent --join TOKEN` by your own means"
