@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -26,7 +26,7 @@ use crate::{
     releases::Releases,
     store::Store,
     upkeep,
-    vault::{Keeper, Key},
+    vault::{Heritage, Keeper},
     webhook,
 };
 
@@ -42,8 +42,13 @@ pub(crate) struct Common {
     pub console: console::Addresses,
     pub releases: Arc<Releases>,
     pub tallies: Arc<Tallies>,
-    /// From an earlier term, or from the leader.
-    pub vault_key: Mutex<Option<Key>>,
+    pub heritage: Mutex<Heritage>,
+}
+
+impl Common {
+    pub(crate) fn heritage(&self) -> MutexGuard<'_, Heritage> {
+        self.heritage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 pub(crate) struct Core {
@@ -96,7 +101,7 @@ impl Core {
 
         let mut tasks = JoinSet::new();
         tasks.spawn(hub.clone().commit_for_ever(store.clone()));
-        let inherited = common.vault_key.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let inherited = common.heritage().key.clone();
         keeper.open_at_start(inherited).await.context("cannot make the vault")?;
         assistant.recover().await?;
         tasks.spawn(upkeep::keep_time(hub.clone()));

@@ -121,9 +121,9 @@ impl Relay {
         let face = Arc::new(Face::new(relay_id, keys, public_url.clone(), bound, dir.join("ca.pem"))?);
         let mut tasks = keep_certificates(&dir, &options, &face)?;
         let releases = Releases::open(face.clone(), options.releases.clone())?;
-        let (tallies, vault_key) = Default::default();
+        let (tallies, heritage) = Default::default();
         let front =
-            Front::new(Common { dir: dir.clone(), options, face: face.clone(), console, releases, tallies, vault_key });
+            Front::new(Common { dir: dir.clone(), options, face: face.clone(), console, releases, tallies, heritage });
 
         let (mut governing, leaving) = (JoinSet::new(), CancellationToken::new());
         govern(&front, &store, bound, &mut governing, leaving.clone()).await?;

@@ -64,6 +64,12 @@ test('relays that start together on an empty database are one fleet, and any ser
   await cluster.at('c', 'rotate', 'tokens');
   await eventually('every relay has the new keys', () => ['a', 'b', 'c'].every((home) => cluster.read(`${home}/sign-ins.json`).includes(fresh)));
 
+  const keyFiles = () => new Set(['a', 'b', 'c'].map((home) => cluster.read(`${home}/relay/vault.key`)));
+  await eventually('all have one key file', () => keyFiles().size === 1 && !keyFiles().has(''));
+  assert.equal((await cluster.run('b', 'drover', ['vault', 'add', 'passphrase'], 'long enough to pass')).code, 0);
+  await cluster.at('b', 'vault', 'remove', 'key-file');
+  await eventually('none has it', () => keyFiles().size === 1 && keyFiles().has(''));
+
   // PostgreSQL's text cannot hold a NUL.
   writeFileSync(cluster.path('nul.yaml'), 'title: "a\\0b"\nsteps:\n  - run: "true"\n');
   await cluster.at('b', 'apply', 'na', 'nul.yaml', '--yes');

@@ -51,7 +51,7 @@ fn a_value_reaches_its_file_and_no_output_log_or_store() {
     let told = [
         written.stdout,
         servers.fleet.drover(&["report", "--since", "1h"]).exits(0).stdout,
-        servers.fleet.relay.stderr(),
+        servers.fleet.log(),
         servers.agents[0].stderr(),
     ];
     assert!(told.iter().all(|text| !text.contains(VALUE)));

@@ -1,5 +1,7 @@
 //! One node's link, from its challenge to its end.
 
+use std::time::Duration;
+
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use bytes::Bytes;
 use drover_proto::{
@@ -34,6 +36,7 @@ impl Api {
         outbox: Outbox,
         peer: Peer,
         stranger: Option<Stranger>,
+        grace: Duration,
     ) {
         let admitted = timeout(ADMISSION_TIMEOUT, Box::pin(self.admit(&mut incoming, &outbox, peer))).await;
         let mut session = match admitted.unwrap_or_else(|_| Err(Status::deadline_exceeded("no hello came in time"))) {
@@ -53,7 +56,7 @@ impl Api {
             outbox.close(status);
             Absence::Broken
         });
-        drop(self.hub.with(|state| state.unlink(&session.link, absence)));
+        drop(self.hub.with(|state| state.unlink(&session.link, absence, grace)));
     }
 
     async fn admit(&self, incoming: &mut Streaming<NodeFrame>, outbox: &Outbox, peer: Peer) -> Result<Session, Status> {

@@ -12,7 +12,13 @@ use crate::{face::Keys, front::Entrance};
 impl Api {
     /// The public address of the relay that the caller came to.
     pub(super) fn entrance<T>(&self, request: &tonic::Request<T>) -> RelayUrl {
-        request.extensions().get().map_or(&self.inviter.face.url, |Entrance(url)| url).clone()
+        request.extensions().get().map_or(&self.inviter.face.url, |Entrance { url, .. }| url).clone()
+    }
+
+    /// That relay's console, for its own machine and for any other.
+    pub(super) fn consoles<T>(&self, request: &tonic::Request<T>) -> [url::Url; 2] {
+        let own = || [self.console.local.clone(), self.console.public.clone()];
+        request.extensions().get().map_or_else(own, |Entrance { consoles, .. }| consoles.clone())
     }
 
     pub(super) async fn rotate_key(&self, actor: &str, key: Key) -> Result<Bearings, Problem> {

@@ -19,7 +19,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 
 use super::Api;
-use crate::hub::{LinkId, Outbox};
+use crate::{
+    dispatch::{RELINK_GRACE, RESTART_GRACE},
+    front::Entrance,
+    hub::{LinkId, Outbox},
+};
 
 #[tonic::async_trait]
 impl Link for Api {
@@ -31,8 +35,9 @@ impl Link for Api {
     async fn attach(&self, request: Request<Streaming<NodeFrame>>) -> Result<Response<Self::AttachStream>, Status> {
         let peer = *request.extensions().get::<Peer>().ok_or_else(|| Status::internal("the request has no peer"))?;
         let (stranger, (outbox, frames)) = (request.extensions().get::<Stranger>().cloned(), Outbox::new());
+        let grace = if request.extensions().get::<Entrance>().is_some() { RESTART_GRACE } else { RELINK_GRACE };
         // The task ends with its stream, and must then record that, so it is not aborted with it.
-        tokio::spawn(self.clone().serve_link(request.into_inner(), outbox, peer, stranger));
+        tokio::spawn(self.clone().serve_link(request.into_inner(), outbox, peer, stranger, grace));
         Ok(Response::new(ReceiverStream::new(frames)))
     }
 

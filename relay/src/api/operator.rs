@@ -36,7 +36,7 @@ impl operator_server::Operator for Api {
 
     async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
         let operator = Operator::any(&request)?;
-        let (local_console, public_console) = (self.console.local.to_string(), self.console.public.to_string());
+        let [local_console, public_console] = self.consoles(&request).map(String::from);
         Ok(Person { local_console, public_console, ..self.hub.with(|state| state.describe_operator(&operator))? }
             .into())
     }
@@ -53,7 +53,7 @@ impl operator_server::Operator for Api {
 
     async fn open_console(&self, request: Request<Empty>) -> Reply<ConsoleLink> {
         let code = self.authority.issue_link(Operator::in_person(&request)?.caller()).await?;
-        let [local, public] = [&self.console.local, &self.console.public].map(|url| console::link(url, &code));
+        let [local, public] = self.consoles(&request).map(|url| console::link(&url, &code));
         Ok(ConsoleLink { local, public, expires_in_ms: millis(LINK_LIFETIME) }.into())
     }
 

@@ -5,10 +5,7 @@ mod bell;
 mod memory;
 mod roll;
 
-use std::{
-    sync::{Arc, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use drover_database as sql;
 use drover_proto::{code, v1::Problem};
@@ -126,7 +123,7 @@ impl Member {
         match self.front.seat.send_replace(seat) {
             Seat::Following(old) => old.end(),
             Seat::Leading(old) => {
-                *self.front.common.vault_key.lock().unwrap_or_else(PoisonError::into_inner) = old.hub.close();
+                self.front.common.heritage().key = old.hub.close();
                 tokio::spawn(async move { old.assistant.close(Duration::ZERO).await });
             }
             Seat::Vacant => {}
@@ -190,9 +187,10 @@ impl Member {
 /// So that this relay can open the vault when it leads.
 pub(crate) async fn inherit_vault(front: &Front) -> Result<(), Problem> {
     let (share, common): (Share, _) = (front.ask(&Errand::ShareVault).await?, &front.common);
-    let key = share.keep(&common.options.vault_key_file(&common.dir));
-    let mut known = common.vault_key.lock().unwrap_or_else(PoisonError::into_inner);
-    *known = key.or(known.take());
+    let key_file = common.options.vault_key_file(&common.dir);
+    if let Err(error) = common.heritage().take_in(share, &key_file) {
+        tracing::debug!("cannot write {}: {error}", key_file.display());
+    }
     Ok(())
 }
 

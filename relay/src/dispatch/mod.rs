@@ -38,7 +38,7 @@ const SLOW_BYTES_PER_MS: u64 = 32;
 pub const LOST_AFTER: Duration = Duration::from_secs(60);
 /// How long new work waits for a node whose link has just broken.
 pub const RELINK_GRACE: Duration = Duration::from_secs(3);
-/// The same, after the relay has started.
+/// The same, after the relay has started, or if the link came by another relay, which may be what has gone.
 pub const RESTART_GRACE: Duration = Duration::from_secs(15);
 /// How long work waits for a busy node.
 pub const QUEUE_WAIT: Duration = Duration::from_secs(600);
@@ -189,9 +189,10 @@ impl Dispatcher {
         }
     }
 
-    pub fn unlinked(&mut self, node: &str, on_purpose: bool) {
-        let grace = if on_purpose { 0 } else { millis(RELINK_GRACE) };
-        self.station(node).reach = Reach::Offline { since_ms: self.now_ms, expected_until_ms: self.now_ms + grace };
+    /// New work waits for the node as long as `grace`.
+    pub fn unlinked(&mut self, node: &str, grace: Duration) {
+        self.station(node).reach =
+            Reach::Offline { since_ms: self.now_ms, expected_until_ms: self.now_ms + millis(grace) };
     }
 
     pub fn progress(&mut self, node: &str, attempt: &AttemptId, phase: String) {

@@ -80,7 +80,7 @@ fn concurrency_starts_one_as_each_ends() {
 fn an_offline_node_and_one_that_drops_out_both_count_as_failures() {
     let mut bench = Bench::with("b c");
     bench.submit("j", "a b c", Pace { batch_nodes: 1, max_failures: Some(1), ..Pace::default() }, 0);
-    bench.dispatcher.unlinked("b", false);
+    bench.dispatcher.unlinked("b", RELINK_GRACE);
     bench.wait(LOST_AFTER / 2);
     assert_eq!(bench.outcomes("j"), "undelivered running waiting");
     bench.wait(LOST_AFTER / 2);
@@ -92,7 +92,7 @@ fn a_late_result_replaces_uncertain_on_record() {
     let mut bench = Bench::with("a");
     bench.submit("j", "a", Pace::default(), 0);
     bench.dispatcher.progress("a", &attempt("j"), "running".into());
-    bench.dispatcher.unlinked("a", false);
+    bench.dispatcher.unlinked("a", RELINK_GRACE);
     bench.wait(LOST_AFTER);
     assert_eq!(bench.outcomes("j"), "uncertain");
     assert_eq!(bench.saved.values().next().unwrap().report.phase, "running");

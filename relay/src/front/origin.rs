@@ -5,19 +5,24 @@ use std::net::{IpAddr, SocketAddr};
 use axum::{extract::Request, http::HeaderValue};
 use drover_proto::{code, v1::Problem};
 use drover_transport::{Peer, Plain, RelayUrl, Stranger, Transport};
+use url::Url;
 
 use crate::core::Common;
 
 /// The cluster's secret.
 pub(super) const PEER: &str = "drover-peer";
-/// The client's address, how it came, and the public address of the relay that it came to.
+/// The client's address, how it came, and the [`Entrance`] that it came to.
 const FOR: &str = "drover-for";
 /// On an answer to another relay: its client has shown a credential.
 pub(super) const RECOGNISED: &str = "drover-recognised";
 
-/// In the extensions of a request that came by another relay: that one's public address.
+/// In the extensions of a request that came by another relay: that one's addresses.
 #[derive(Clone)]
-pub(crate) struct Entrance(pub RelayUrl);
+pub(crate) struct Entrance {
+    pub url: RelayUrl,
+    /// For its own machine, and for any other.
+    pub consoles: [Url; 2],
+}
 
 #[derive(PartialEq)]
 pub(super) enum Origin {
@@ -46,19 +51,22 @@ pub(super) fn establish(common: &Common, request: &mut Request) -> Result<Origin
 
 fn read_client(client: &HeaderValue, request: &mut Request) -> Option<()> {
     let mut words = client.to_str().ok()?.split(' ');
-    let (address, how, entrance) = (words.next()?.parse().ok()?, words.next()?, words.next()?.parse().ok()?);
+    let (address, how, url) = (words.next()?.parse().ok()?, words.next()?, words.next()?.parse().ok()?);
+    let consoles = [words.next()?.parse().ok()?, words.next()?.parse().ok()?];
     let extensions = request.extensions_mut();
     extensions.insert(Peer { address, transport: if how == "quic" { Transport::Quic } else { Transport::Tcp } });
     extensions.insert(Stranger::elsewhere());
-    extensions.insert(Entrance(entrance));
+    extensions.insert(Entrance { url, consoles });
     (how == "plain").then(|| extensions.insert(Plain));
     Some(())
 }
 
-pub(super) fn describe_client(request: &mut Request, entrance: &RelayUrl) -> Option<()> {
+pub(super) fn describe_client(request: &mut Request, Common { face, console, .. }: &Common) -> Option<()> {
     let Peer { address, transport } = *request.extensions().get()?;
     let how = if request.extensions().get::<Plain>().is_some() { "plain" } else { transport.name() };
-    request.headers_mut().insert(FOR, format!("{address} {how} {entrance}").parse().ok()?);
+    request
+        .headers_mut()
+        .insert(FOR, format!("{address} {how} {} {} {}", face.url, console.local, console.public).parse().ok()?);
     Some(())
 }
 

@@ -16,7 +16,7 @@ const ATTACH: &str = "/drover.v1.Link/Attach";
 
 impl Front {
     pub(super) async fn pass_on(&self, passage: Passage, mut request: Request) -> Result<Response, Problem> {
-        origin::describe_client(&mut request, &self.common.face.url)
+        origin::describe_client(&mut request, &self.common)
             .ok_or_else(|| Problem::invalid("the request has no peer"))?;
         let (stranger, is_link) = (request.extensions().get::<Stranger>().cloned(), request.uri().path() == ATTACH);
         let mut response = self.send(passage, request).await?;

@@ -35,6 +35,7 @@ use super::{
     wire::{Heard, Incoming, MAX_FRAME_BYTES, Socket, attempt_of, uuid_of},
 };
 use crate::{
+    dispatch::RELINK_GRACE,
     hub::{Applicant, LinkId, Outbox},
     registry::Absence,
 };
@@ -102,7 +103,7 @@ pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, 
             session.finish(job.id, unsent("the app's link ended before this was sent to it; it is safe to run again")),
         );
     }
-    drop(session.gateway.hub.with(|state| state.unlink(&session.link, Absence::Broken)));
+    drop(session.gateway.hub.with(|state| state.unlink(&session.link, Absence::Broken, RELINK_GRACE)));
 }
 
 fn unsent(why: &str) -> Report {

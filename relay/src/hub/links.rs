@@ -230,7 +230,7 @@ impl State {
         handle.clock_ahead_ms = status.unix_ms.wrapping_sub(unix_ms()) as i64;
         match (handle.present.replace(present) == Some(present), present) {
             (true, _) => self.dispatcher.heard(&link.node, status.clock_ms),
-            (false, false) => self.dispatcher.unlinked(&link.node, true),
+            (false, false) => self.dispatcher.unlinked(&link.node, Duration::ZERO),
             (false, true) => {
                 let presence =
                     Presence { process: handle.process, capacity: record.facts.capacity, clock_ms: status.clock_ms };
@@ -252,11 +252,12 @@ impl State {
         self.link(link).into_iter().for_each(|handle| handle.sign_in = Some(sign_in.clone()));
     }
 
-    pub(crate) fn unlink(&mut self, link: &LinkId, absence: Absence) {
+    /// `grace` is how long a broken link is given to come back.
+    pub(crate) fn unlink(&mut self, link: &LinkId, absence: Absence, grace: Duration) {
         let Some(member) = self.holder(link) else { return };
         (member.link, member.record.absence) = (None, absence);
         tracing::info!("{} is offline", member.record.name);
-        self.dispatcher.unlinked(&link.node, absence != Absence::Broken);
+        self.dispatcher.unlinked(&link.node, if absence == Absence::Broken { grace } else { Duration::ZERO });
         self.save_node(&link.node);
     }
 

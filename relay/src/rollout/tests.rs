@@ -181,7 +181,7 @@ fn a_node_that_drops_out_halts_the_rollout_and_its_late_result_is_kept() {
     let mut bench = Bench::new(2);
     bench.start("a", Pace::CAREFUL, true, false, true);
     bench.answer(Succeeded);
-    bench.dispatcher.unlinked("0", false);
+    bench.dispatcher.unlinked("0", crate::dispatch::RELINK_GRACE);
     bench.wait(LOST_AFTER);
     assert_eq!(bench.outcomes("a"), [Uncertain, Skipped]);
     bench.restart();

@@ -36,18 +36,31 @@ pub(crate) struct Keeper {
 #[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Share {
     key: Option<Key>,
+    /// Whether a key file is one of the ways to open the vault.
+    uses_file: bool,
     key_file: Option<String>,
 }
 
-impl Share {
-    /// Writes the key file, unless there is one.
-    pub(crate) fn keep(self, key_file: &Path) -> Option<Key> {
-        if let Some(text) = self.key_file.filter(|_| !key_file.exists())
-            && let Err(error) = private_file::write(key_file, text.as_bytes())
-        {
-            tracing::debug!("cannot write {}: {error}", key_file.display());
+/// What a relay of a cluster holds for when it leads.
+#[derive(Default)]
+pub(crate) struct Heritage {
+    /// From an earlier term, or from the leader.
+    pub key: Option<Key>,
+    key_file: Option<String>,
+}
+
+impl Heritage {
+    /// The key file follows the leader's, but one that is not known to be a copy of it is never touched.
+    pub(crate) fn take_in(&mut self, share: Share, path: &Path) -> io::Result<()> {
+        self.key = share.key.or(self.key.take());
+        if share.uses_file && share.key_file.is_none() {
+            return Ok(());
         }
-        self.key
+        let known = std::mem::replace(&mut self.key_file, share.key_file);
+        if known.is_some() && known != self.key_file && fs::read_to_string(path).ok() == known {
+            fs::remove_file(path)?;
+        }
+        self.key_file.iter().filter(|_| !path.exists()).try_for_each(|text| private_file::write(path, text.as_bytes()))
     }
 }
 
@@ -68,9 +81,9 @@ impl Keeper {
     }
 
     pub(crate) fn share(&self) -> Result<Share, Problem> {
-        let has_file = self.methods()?.iter().any(|method| method.name == KEY_FILE);
-        let key_file = fs::read_to_string(&self.key_file).ok().filter(|_| has_file);
-        Ok(Share { key: self.hub.with(|state| state.vault.key.clone())?, key_file })
+        let uses_file = self.methods()?.iter().any(|method| method.name == KEY_FILE);
+        let key_file = fs::read_to_string(&self.key_file).ok().filter(|_| uses_file);
+        Ok(Share { key: self.hub.with(|state| state.vault.key.clone())?, uses_file, key_file })
     }
 
     pub(crate) async fn obey(&self, actor: &str, order: Option<Order>) -> Result<VaultState, Problem> {

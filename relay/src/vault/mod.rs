@@ -13,7 +13,7 @@ use chacha20poly1305::{
 use drover_proto::{ids, v1::Problem};
 use prost::Message;
 
-pub(crate) use keeper::{Keeper, Share};
+pub(crate) use keeper::{Heritage, Keeper, Share};
 
 const NONCE_BYTES: usize = 24;
 const GENERATED_CHARS: usize = 32;

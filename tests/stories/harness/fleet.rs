@@ -83,6 +83,11 @@ impl Fleet {
         self.relay_args.extend(shared);
     }
 
+    /// In a cluster, with the leader's.
+    pub fn log(&self) -> String {
+        self.leader.iter().chain([&self.relay]).map(Process::stderr).collect()
+    }
+
     /// The first column of each row in the relay's database, whichever kind that is.
     #[tokio::main(flavor = "current_thread")]
     pub async fn query(&self, sql: &'static str, values: &[&str]) -> Vec<String> {

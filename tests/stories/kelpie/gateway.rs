@@ -26,7 +26,7 @@ fn browser(fleet: &Fleet, words: &[&str]) -> Output {
 fn an_app_is_an_ordinary_device_and_is_sent_nothing_that_would_drop_its_link() {
     let (fleet, app, _) = start();
     assert_eq!(app.connect(&fleet, "stranger"), None);
-    until("the log says how to admit it", || fleet.relay.stderr().contains("--kelpie-account stranger"));
+    until("the log says how to admit it", || fleet.log().contains("--kelpie-account stranger"));
     app.connect(&fleet, "ada").unwrap();
     assert_eq!([&fleet.node(NAME)["platform"], &fleet.node(NAME)["owner"]], ["windows", "ada"]);
     let page = browser(&fleet, &["navigate", "--url", "https://shop.test/"]).exits(0).result()["value"].take();

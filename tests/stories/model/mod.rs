@@ -111,7 +111,8 @@ impl World {
 
     fn unlink(&mut self, which: usize) {
         if self.linked.remove(&which) {
-            self.relay.dispatcher.unlinked(&which.to_string(), self.rng.bool());
+            let grace = if self.rng.bool() { Default::default() } else { drover_relay::dispatch::RELINK_GRACE };
+            self.relay.dispatcher.unlinked(&which.to_string(), grace);
         }
     }
 

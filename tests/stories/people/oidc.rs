@@ -124,7 +124,7 @@ fn groups_and_the_account_follow_the_provider_and_its_faults_sign_nobody_out() {
             value["claims"]["groups"] = json!(["admins"]);
         }
         provider.change(|settings| std::mem::swap(&mut settings[setting], &mut value));
-        until(complaint, || fleet.relay.stderr().contains(complaint));
+        until(complaint, || fleet.log().contains(complaint));
         whoami_after_refresh(&fleet).exits(0);
         assert_eq!(person(&fleet, "ada")["groups"], json!(["dev"]), "{complaint}");
         provider.change(|settings| settings[setting] = value);
@@ -138,7 +138,7 @@ fn groups_and_the_account_follow_the_provider_and_its_faults_sign_nobody_out() {
     provider.change(|settings| settings["down"] = true.into());
     fleet.relay.stop();
     fleet.start_relay();
-    until("the log says why nobody can sign in", || fleet.relay.stderr().contains("cannot be discovered"));
+    until("the log says why nobody can sign in", || fleet.log().contains("cannot be discovered"));
     Visit::by("ada").login(&fleet, "ada", &["--browser"]).exits(5).says("cannot be discovered");
 }
 

@@ -37,7 +37,7 @@ fn a_native_app_s_sign_in_outlasts_faults_and_forgeries_and_ends_with_the_epoch(
 
     for (status, complaint) in [(404, "switched off"), (429, "slow down"), (503, "status 503")] {
         uoa.state().outage = Some(status);
-        until(complaint, || fleet.relay.stderr().contains(complaint));
+        until(complaint, || fleet.log().contains(complaint));
         expire(&fleet, "ada");
         fleet.drover_in("ada", &["whoami"]).exits(0);
     }
@@ -57,7 +57,7 @@ fn a_native_app_s_sign_in_outlasts_faults_and_forgeries_and_ends_with_the_epoch(
         state.forgery = forgery;
         state.access_tokens.clear();
         drop(state);
-        until(complaint, || fleet.relay.stderr().contains(complaint));
+        until(complaint, || fleet.log().contains(complaint));
     }
     uoa.state().forgery = Value::Null;
     is_confirmed_again();
@@ -107,7 +107,7 @@ fn the_gateway_admits_the_apps_of_those_who_have_a_role_until_they_are_disabled(
 
     fleet.drover(&["people", "disable", "ada"]).exits(0);
     until("the link is gone", || !app.state().linked);
-    assert!(!fleet.relay.stderr().contains("who is disabled"), "it was cut only by the next check of its ticket");
+    assert!(!fleet.log().contains("who is disabled"), "it was cut only by the next check of its ticket");
     assert_eq!(app.connect(&fleet, "ada"), None);
     fleet.drover(&["people", "enable", "ada"]).exits(0);
     assert_eq!(app.connect(&fleet, "ada"), Some(device));
