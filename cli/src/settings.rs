@@ -1,6 +1,6 @@
 //! The commands that take settings from a file and the environment, and `drover config`.
 
-use std::{ffi::OsString, io::Write, path::PathBuf};
+use std::{collections::BTreeSet, ffi::OsString, io::Write, path::PathBuf};
 
 use clap::{CommandFactory, Parser};
 use drover_node::{DEVICE_HOME, RELAY_HOME, config};
@@ -60,10 +60,11 @@ pub fn run(Args { role, check }: Args, format: Format) -> anyhow::Result<()> {
             error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: ")
         ))
     })?;
-    let names =
-        flags.iter().map(|flag| flag.to_string_lossy()[2..].split('=').next().unwrap_or_default().replace('-', "_"));
-    Ok(format
-        .print(&json!({ "valid": true, "set": names.collect::<Vec<_>>() }), &format!("{} is valid.", path.display()))?)
+    let names: BTreeSet<_> = flags
+        .iter()
+        .map(|flag| flag.to_string_lossy()[2..].split('=').next().unwrap_or_default().replace('-', "_"))
+        .collect();
+    Ok(format.print(&json!({ "valid": true, "set": names }), &format!("{} is valid.", path.display()))?)
 }
 
 #[cfg(test)]
