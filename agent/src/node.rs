@@ -206,6 +206,7 @@ pub(crate) fn introduction(options: &Options, profile: &Profile, ceiling: Ceilin
             version: env!("CARGO_PKG_VERSION").to_owned(),
             read_only: ceiling.read_only,
             capacity: ceiling.capacity,
+            revision: drover_proto::revision::CURRENT,
         }),
         ..Hello::default()
     }

@@ -58,8 +58,9 @@ pub struct Need {
 }
 
 impl Class {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Look,
+        Self::LookPrivate,
         Self::PageRead,
         Self::PageAct,
         Self::PageCookies,
@@ -153,10 +154,31 @@ pub fn needs(call: &Call) -> Vec<Need> {
         name if name == DOWNLOAD.name => vec![Need { user: user.to_owned(), ..Need::of(Class::Copy) }],
         _ => vec![Need::controlling(Class::Command, user)],
     };
+    // Only some of a machine's users may read its journal, so no part of `logs` is public.
+    if call.operation.name == LOOK.name && (call.flag("private") || text(&call.params, "at") == "logs") {
+        needs.push(Need::of(Class::LookPrivate));
+    }
     needs.extend(call.flag("allow_protected").then(|| Need::of(Class::Protected)));
     needs.sort();
     needs.dedup();
     needs
+}
+
+/// Whether its result could show something that only some of a node's users may read.
+pub fn could_show_private(call: &Call) -> bool {
+    if call.is_change() {
+        let shows_no_file = ["service", "package", "database", "run", "reboot", "upgrade"];
+        return steps(&call.params, "steps").any(|step| !shows_no_file.contains(&text(step, "step")));
+    }
+    if call.operation.name != LOOK.name {
+        return call.operation.name == DRIFT.name;
+    }
+    match text(&call.params, "at") {
+        "file" | "folder" | "backups" | "logs" => true,
+        // One service comes with its newest log entries.
+        "services" => call.params.contains_key("argument"),
+        _ => false,
+    }
 }
 
 /// Whether its submitter stays joined to it, and so must keep the right to it for as long as it runs.

@@ -12,6 +12,8 @@ const PREFIX: &str = "drover1_";
 const API_PREFIX: &str = "drover_token1_";
 /// A checksum tells a token that was cut short or mistyped from one that the relay refuses.
 const CHECKSUM_BYTES: usize = 3;
+/// No token is longer, even one that names every relay of a large cluster.
+const MAX_SOUGHT_BYTES: usize = 16 << 10;
 
 /// What `DROVER_TOKEN` holds. Like a join token, it also says where the relay is and how to know it.
 pub struct ApiToken(pub JoinToken);
@@ -42,6 +44,17 @@ impl FromStr for ApiToken {
     fn from_str(text: &str) -> Result<Self, Problem> {
         read(text, API_PREFIX, "token", "drover token create").map(Self)
     }
+}
+
+/// Whether a whole join token or operator's token is anywhere in `bytes`.
+pub fn holds_token(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let starts_with_token = |rest: &str| {
+        let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+        let length = rest.bytes().take(MAX_SOUGHT_BYTES).take_while(is_base64).count();
+        length > 0 && decode(&rest[..length]).is_some()
+    };
+    [PREFIX, API_PREFIX].into_iter().any(|prefix| text.split(prefix).skip(1).any(starts_with_token))
 }
 
 /// Ignores the white space, and the byte order mark, that come with pasting or with a file.

@@ -12,6 +12,7 @@ pub mod narrowing;
 pub mod operations;
 pub mod private_file;
 pub mod release;
+pub mod revision;
 pub mod selector;
 pub mod text;
 pub mod time;

@@ -9,6 +9,27 @@ use std::{
 
 use crate::v1::Problem;
 
+/// The files in which a home keeps keys, tokens or passwords.
+const CREDENTIALS: [&str; 12] = [
+    "initial-password",
+    "vault.key",
+    "relay.db",
+    "relay.db-wal",
+    "acme.json",
+    "sign-ins.json",
+    "paired.json",
+    "servers.json",
+    "node.json",
+    "lan.json",
+    "ai.json",
+    "relay.toml",
+];
+
+/// Whether Drover keeps credentials under this file name. Other programs use some of the names too.
+pub fn has_credentials_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| CREDENTIALS.iter().any(|known| name == *known))
+}
+
 pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -39,6 +39,11 @@ export class Fleet {
   prefix = [];
   /** What else is to end with it. */
   partings = [];
+
+  constructor() {
+    // A model reads only what every user may, and mkdtemp closes the folder to others.
+    chmodSync(this.dir, 0o755);
+  }
 
   /** Everything ends with the test `t`. */
   static async start(t, servers = [], devices = [], args = ['relay']) {

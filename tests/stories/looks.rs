@@ -95,3 +95,24 @@ fn secret_files_are_refused_by_name_by_content_and_through_links() {
     );
     assert_eq!(look(&servers, &["file", "/proc/self/environ"]).verdict(), "refused:secret_file");
 }
+
+#[test]
+fn a_pem_file_is_secret_only_if_its_content_is() {
+    let servers = Servers::start(1);
+    let made = rcgen::generate_simple_self_signed(["a.test".to_owned()]).unwrap();
+    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+    let other_kind = "-----BEGIN OpenVPN Static key V1-----\nab\n".to_owned();
+    for (name, content, is_public) in [
+        ("chain.pem", format!("subject=a.test\n{certificate}{certificate}"), true),
+        ("both.pem", format!("{certificate}{key}"), false),
+        ("other.pem", certificate.clone() + &other_kind, false),
+        ("bare.PEM", "0123456789abcdef".to_owned(), false),
+    ] {
+        servers.put(name, &[&content]);
+        let path = servers.file(1, name).display().to_string();
+        let expected = if is_public { "succeeded" } else { "refused:secret_file" };
+        assert_eq!(look(&servers, &["file", &path]).verdict(), expected, "{name}");
+        let copied = servers.fleet.drover(&["cp", &format!("web-1:{path}"), name]);
+        assert_eq!((copied.code == 0, servers.fleet.read(name) == content), (is_public, is_public), "{name}");
+    }
+}

@@ -47,6 +47,11 @@ impl Task {
         self.spec.settings.dir()
     }
 
+    /// Whether the job may show what only some of this machine's users may read.
+    pub(crate) fn may_read_private(&self) -> bool {
+        self.spec.beside.as_ref().is_some_and(|beside| beside.may_read_private)
+    }
+
     /// Tells people what is going on. A change also has [`crate::change`] write its phase down.
     pub(crate) fn announce(&self, phase: &str) {
         self.line.signal(&|signals| phase.clone_into(&mut signals.phase));

@@ -102,13 +102,14 @@ impl Floor<'_> {
     }
 
     /// The whole file is read before any of it leaves, since one secret in it makes all of it secret.
-    fn holds_secret(&self, file: &File, size: u64) -> io::Result<bool> {
+    fn holds_secret(&self, paths: [&Path; 2], file: &File, size: u64) -> io::Result<bool> {
         let mut buffer = vec![0; size.min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
         for offset in (0..size).step_by(SCAN_BYTES) {
             self.tether.check().map_err(io::Error::other)?;
             let piece = &mut buffer[..(size - offset).min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
             file.read_exact_at(piece, offset)?;
-            if self.is_secret_content(piece) {
+            let is_secret = if offset == 0 { self.is_secret(paths, piece) } else { self.is_secret_content(piece) };
+            if is_secret {
                 return Ok(true);
             }
         }
@@ -125,7 +126,7 @@ impl Rules for Floor<'_> {
         let unreadable = |error| self.tether.check().err().unwrap_or_else(|| files::trouble("read", asked, error));
         let metadata = file.metadata().map_err(unreadable)?;
         if paths.into_iter().any(floor::has_secret_name)
-            || self.holds_secret(file, metadata.len()).map_err(unreadable)?
+            || self.holds_secret(paths, file, metadata.len()).map_err(unreadable)?
         {
             return refuse("holds secrets");
         }
@@ -143,7 +144,7 @@ impl Rules for Floor<'_> {
     }
 
     fn is_secret(&self, paths: [&Path; 2], start: &[u8]) -> bool {
-        paths.into_iter().any(floor::has_secret_name) || self.is_secret_content(start)
+        paths.into_iter().any(|path| floor::is_secret_file(path, start)) || self.is_secret_content(start)
     }
 
     /// They are the operator's own.

@@ -37,6 +37,9 @@ pub struct Args {
     lines: Option<u32>,
     #[arg(long, short, conflicts_with = "detach", help = LOOK.help_for("follow"))]
     follow: bool,
+    /// Ask a second person, where a policy wants one for what only some of a server's users may read
+    #[arg(long)]
+    private: bool,
     #[command(flatten)]
     job: job::Options,
 }
@@ -65,6 +68,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         grep: args.grep,
         lines: args.lines,
         follow: args.follow,
+        private: args.private,
     };
     look.check()?;
     let manner = job::Manner { tail: args.follow, ..args.job.manner(format) };

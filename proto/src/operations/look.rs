@@ -34,6 +34,7 @@ pub static LOOK: Operation = Operation {
             "How many of the newest log entries; 100 unless given",
         ),
         Param::optional("follow", Shape::Flag, "Go on to show log entries as they are written"),
+        Param::optional("private", Shape::Flag, "Ask to read what only some users may"),
     ],
 };
 
@@ -59,6 +60,8 @@ pub struct Look {
     pub lines: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follow: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
 }
 
 impl Look {

@@ -68,7 +68,7 @@ pub fn own() -> Vec<Value> {
         tool(
             LOOK_AT,
             "Read facts, logs or a file from servers. Equal results are shown once.",
-            with(json!({"nodes": nodes, "at": at}), &LOOK, &["argument", "since", "grep", "lines"]),
+            with(json!({"nodes": nodes, "at": at}), &LOOK, &["argument", "since", "grep", "lines", "private"]),
             &["nodes", "at"],
             true,
         ),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_proto::{
     access::Need,
     selector::fold_names,
-    v1::{Outcome, Review},
+    v1::{Class, Outcome, Review},
 };
 
 use super::Who;
@@ -38,6 +38,12 @@ pub(crate) struct Mandate {
     /// None of its nodes is anybody's own, so an admin sees all of it.
     #[prost(bool, tag = "9")]
     pub fleet_only: bool,
+    /// It shows only what every user of a node may read. The first release held no job to that.
+    #[prost(bool, tag = "20")]
+    pub public_only: bool,
+    /// The lowest [`drover_proto::revision`] of an agent that may be sent it.
+    #[prost(uint32, tag = "21")]
+    pub revision: u32,
 }
 
 /// A job that has not finished.
@@ -53,6 +59,11 @@ pub(crate) struct OpenJob {
 }
 
 impl Mandate {
+    /// Whether it is a look whose result may hold what only some users of a node may read.
+    pub(crate) fn is_private_look(&self) -> bool {
+        !self.public_only && self.needs.contains(&Need::of(Class::Look))
+    }
+
     pub(crate) fn open_review(&self) -> Option<&Review> {
         self.review.as_ref().filter(|review| review.is_open())
     }

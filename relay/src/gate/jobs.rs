@@ -5,8 +5,9 @@ use drover_proto::{
     access::{self, Need},
     code, ids,
     operations::{Call, browser::secrets},
+    revision,
     selector::{Candidate, fold_names},
-    v1::{AttemptId, Beside, Kind, Outcome, Problem, Review, SubmitRequest},
+    v1::{AttemptId, Beside, Class, Kind, Outcome, Problem, Review, SubmitRequest},
 };
 use prost::Message;
 
@@ -40,6 +41,11 @@ impl Operator {
         let rights = state.rights(&self.who)?;
         needs.iter().try_for_each(|need| require(&rights, need, nodes))?;
         let Course { asks, sandbox } = self.course((request, call), needs, nodes)?;
+        let public_only = !self.may_read_private(state, &rights, call, needs, nodes);
+        let mut needs = needs.to_vec();
+        if !public_only && !call.is_change() && !needs.contains(&Need::of(Class::LookPrivate)) {
+            needs.push(Need::of(Class::LookPrivate));
+        }
         let (sandboxed, fleet_only) = (sandbox.is_some(), nodes.iter().all(|node| node.member.record.owner.is_none()));
         let mut order = Order {
             id: AttemptId { job: request.job.clone(), step: 0 },
@@ -54,7 +60,9 @@ impl Operator {
         let nodes: Vec<_> = nodes.iter().map(|node| (node.id().to_owned(), node.name().to_owned())).collect();
         let mut mandate = Mandate {
             who: self.who.clone(),
-            needs: needs.to_vec(),
+            needs,
+            public_only,
+            revision: revision::needed(call, public_only),
             verifiers,
             sandboxed,
             fleet_only,

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod models;
+mod privacy;
 mod tether;
 
 use std::sync::Arc;

@@ -162,6 +162,8 @@ impl State {
         match self.registry.last_record(node) {
             // A person's output may be of what a model would have to ask for.
             _ if who.model.is_some() && !who.acts_for(&mandate.who) => false,
+            // A look that the first release stored does not name this class, but may have read anything.
+            Some(record) if mandate.is_private_look() && !rights.allows(record, &Need::of(Class::LookPrivate)) => false,
             Some(record) => rights.allows_all(record, &mandate.needs),
             None => rights.is_admin() || who.acts_for(&mandate.who),
         }

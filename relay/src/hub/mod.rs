@@ -11,6 +11,7 @@ mod guard;
 mod leases;
 mod links;
 mod notes;
+mod offers;
 mod passing;
 mod reviews;
 mod secrets;
@@ -28,7 +29,7 @@ use drover_database as sql;
 use drover_proto::{
     code,
     time::{millis, unix_ms},
-    v1::{AuditEntry, Offer, Problem, Report, relay_frame::Frame},
+    v1::{AuditEntry, Problem, Report, relay_frame::Frame},
 };
 use tokio::sync::{Notify, oneshot, watch};
 
@@ -205,6 +206,12 @@ impl State {
             self.collect_effects();
             self.enforce();
         }
+        while self.apply_effects() {}
+    }
+
+    /// True if an offer was refused in place of being sent, since that has effects of its own.
+    fn apply_effects(&mut self) -> bool {
+        let mut has_refused = false;
         for effect in self.rollouts.take_effects(&mut self.dispatcher) {
             match effect {
                 Effect::Save(mut saved) => {
@@ -235,14 +242,13 @@ impl State {
                 Effect::SavePaused { job, paused } => self.batch.writes.paused.push((job, paused)),
                 Effect::SaveRollout { job, rollout } => drop(self.batch.writes.rollouts.insert(job, rollout)),
                 Effect::Phase { .. } => {}
-                Effect::Send { node, mut frame } => {
-                    if let Frame::Offer(Offer { attempt: Some(attempt), beside: Some(beside), .. }) = &mut frame {
-                        self.fill_secrets(&node, &attempt.job, beside);
-                    }
+                Effect::Send { node, frame: Frame::Offer(offer) } => has_refused |= !self.send_offer(&node, offer),
+                Effect::Send { node, frame } => {
                     self.send(&node, frame);
                 }
             }
         }
+        has_refused
     }
 
     /// Resolves when every change so far is stored.

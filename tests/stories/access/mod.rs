@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod private;
 mod roles;
 mod table;
 mod tokens;

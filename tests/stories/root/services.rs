@@ -124,6 +124,8 @@ fn logs_are_filtered_merged_by_time_and_followed() {
     );
     assert_eq!((look(&["--since", "1ms"]), look(&["drover-agent"])), (String::new(), String::new()));
 
+    hosts[0].sh("ln -s drover-agent.service /etc/systemd/system/herder.service; systemctl daemon-reload");
+    site.fleet.drover(&["look", "web-1", "logs", "herder"]).exits(0).says("Started drover-agent");
     site.fleet.drover(&["look", "all", "logs", "mistyped"]).exits(1).says("no service mistyped");
     let mut follower = site.fleet.spawn(&["look", "all", "logs", "--grep", "^mark", "--lines", "1", "--follow"]);
     until("the newest entries are shown", || follower.stdout().lines().count() == 2);

@@ -1,6 +1,8 @@
 //! Paths that cannot be redirected once resolved, and what is at them.
 
+mod homes;
 mod place;
+pub(crate) mod public;
 mod replace;
 mod stamp;
 
@@ -16,22 +18,25 @@ use crate::{system::floor, task::Task};
 /// Whether what a file holds must not be shown. `asked` is the path as it was typed.
 pub(crate) fn is_secret(task: &Task, asked: &Path, place: &Place, found: &Found) -> bool {
     is_secret_content(task, &place.path, &found.content)
-        || floor::has_secret_name(asked)
+        || floor::is_secret_file(asked, &found.content)
         || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
 }
 
 pub(crate) fn is_secret_content(task: &Task, path: &Path, content: &[u8]) -> bool {
-    floor::has_secret_name(path) || floor::holds_private_key(content) || task.masks.occur_in(content)
+    floor::is_secret_file(path, content)
+        || floor::holds_private_key(content)
+        || homes::is_drovers(path)
+        || task.masks.occur_in(content)
 }
 
-/// Drover's home holds keys, journals and backups, perhaps a relay's too.
+/// A Drover home holds keys, journals and backups. This node's own is refused, and so is every other on the machine.
 pub(crate) fn refuse_own_data(task: &Task, path: &Path) -> Result<(), Problem> {
     refuse_own_data_in(task.dir(), path)
 }
 
 /// `dir` is the node's own folder.
 pub(crate) fn refuse_own_data_in(dir: &Path, path: &Path) -> Result<(), Problem> {
-    if dir.parent().is_some_and(|home| path.starts_with(home)) {
+    if dir.parent().is_some_and(|home| path.starts_with(home)) || homes::is_drovers(path) {
         return Err(Problem::new(
             "own_data",
             format!("{} is Drover's own data, which it neither shows nor changes", path.display()),

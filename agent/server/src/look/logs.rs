@@ -37,8 +37,13 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         }
         matches.then_some(Entry { message, ..entry })
     };
+    // The journal knows a unit only by its main name, and still knows one that has been removed.
+    let unit = look.argument.as_deref().map(existing_unit);
     let query = Query {
-        service: look.argument.as_deref(),
+        service: match &unit {
+            Some(Ok(unit)) => Some(unit.id()),
+            _ => look.argument.as_deref(),
+        },
         since: look.since.as_deref().and_then(|text| parse_duration(text).ok()),
     };
     let (mut entries, mut newest, started) = (Vec::new(), None, Instant::now());
@@ -50,8 +55,8 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     })?;
     task.check_cancel()?;
     entries.reverse();
-    if let Some(service) = query.service.filter(|_| newest.is_none()) {
-        existing_unit(service)?;
+    if let (Some(Err(unknown)), None) = (&unit, &newest) {
+        return Err(unknown.clone());
     }
     if !look.follow {
         // The search ran out of time before it reached the log's start.

@@ -2,6 +2,7 @@
 
 mod logs;
 mod paths;
+pub(crate) mod private;
 
 use drover_proto::{
     code,
@@ -25,7 +26,11 @@ pub(crate) fn serve(task: &Task, call: &Call) -> Report {
     report(call.parse::<Look>().and_then(|look| look.check().and_then(|()| read(task, &look))))
 }
 
-pub(crate) fn report(read: Result<Value, Problem>) -> Report {
+pub(crate) fn drift(task: &Task) -> Report {
+    report(crate::change::drift(task).map(|found| private::limit_drift(task, found)))
+}
+
+fn report(read: Result<Value, Problem>) -> Report {
     match read {
         Ok(value) => Report { value: value.to_string(), ..Report::of(Outcome::Succeeded) },
         Err(problem) => Report::with_problem(outcome_of(&problem), problem),
@@ -38,6 +43,7 @@ pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
         code::UNSUPPORTED | "secret_file" | "own_data" | "stale_preview" | "protected" | "no_backup" => {
             Outcome::Refused
         }
+        private::PRIVATE => Outcome::Refused,
         CANCELLED => Outcome::Cancelled,
         "timed_out" => Outcome::TimedOut,
         _ => Outcome::Failed,
@@ -69,9 +75,17 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         ("services", None) => json!({"services": systemd::list_services()?}),
         ("services", Some(name)) => {
             let unit = crate::change::existing_unit(name)?;
-            json!({"services": [Unit::describe(&unit)], "logs": journal::last_of(unit.id(), SERVICE_LOG_LINES)})
+            let logs =
+                if task.may_read_private() { journal::last_of(unit.id(), SERVICE_LOG_LINES) } else { Vec::new() };
+            json!({"services": [Unit::describe(&unit)], "logs": logs})
         }
-        ("backups", path) => crate::change::backups(task, path)?,
+        ("backups", path) => {
+            if let Some(path) = path {
+                private::check_route(task, path.as_ref())?;
+            }
+            private::limit_backups(task, crate::change::backups(task, path)?)
+        }
+        ("logs", _) if !task.may_read_private() => return Err(private::refusal("the journal")),
         ("logs", _) => logs::read(task, look)?,
         ("file", Some(path)) => paths::file(task, path.as_ref())?,
         ("folder", Some(path)) => paths::folder(task, path.as_ref())?,

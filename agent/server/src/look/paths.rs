@@ -10,8 +10,9 @@ use std::{
 use drover_proto::v1::Problem;
 use serde_json::{Value, json};
 
+use super::private;
 use crate::{
-    files::{self, Found, Place, Shape, Stamp},
+    files::{self, Found, Place, Shape, Stamp, public},
     system::floor,
     task::Task,
 };
@@ -23,12 +24,20 @@ const MAX_COUNTED: usize = 10_000;
 const LAST_SECOND: i64 = 253_402_300_799;
 
 fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem> {
+    private::check_route(task, asked)?;
     let place = Place::resolve(asked, true)?;
     files::refuse_own_data(task, &place.path)?;
     if noun == "file" && [asked, &place.path].into_iter().any(floor::has_secret_name) {
         return Err(secret(asked));
     }
+    let check_mode = |found: &Found| {
+        let is_allowed = task.may_read_private() || public::can_read(&place, found);
+        if is_allowed { Ok(()) } else { Err(private::refusal(asked.display())) }
+    };
+    // The first check keeps a private file from being read at all. The second is of the file that was really opened.
+    check_mode(&public::peek(&place))?;
     let found = place.find(MAX_FILE_BYTES)?;
+    check_mode(&found)?;
     match &found.stamp.shape {
         Shape::Absent => Err(Problem::new("not_found", format!("there is no {noun} {}", asked.display()))),
         shape if shape.noun() != noun => {

@@ -76,7 +76,7 @@ fn perform(mut task: Task, call: Result<Call, Problem>) -> Option<Report> {
         Ok(call) => match call.operation.name {
             "change" => change::serve(&mut task, &call)?,
             "look" => look::serve(&task, &call),
-            "drift" => look::report(change::drift(&task)),
+            "drift" => look::drift(&task),
             other => Report::because(Outcome::Refused, code::UNSUPPORTED, format!("a server does not serve `{other}`")),
         },
         Err(problem) => Report::with_problem(Outcome::Refused, problem),

@@ -15,7 +15,8 @@ pub enum Order {
     List,
     /// Make a role, or replace its rules; whoever holds it is affected at once
     #[command(after_help = "Classes:
-  look           Read a server's facts, logs and files
+  look           Read a server's facts, and the files that all of its users may read
+  look-private   With look: also its logs and its other files
   page-read      Read a page, and take screenshots
   page-act       Navigate, click and type
   page-cookies   Reach a page's cookies, storage and scripts

@@ -1,0 +1,44 @@
+//! Decides whether a job may show what only some of a node's users may read.
+
+use drover_proto::{
+    access::{self, Need},
+    operations::Call,
+    v1::Class,
+};
+
+use super::Operator;
+use crate::{access::Rights, hub::State, registry::View};
+
+impl Operator {
+    /// Whether the job may read private things. `needs` are those that its call names.
+    ///
+    /// A look that does not ask for the class `look-private` gets it all the same if that costs neither a refusal
+    /// nor a wait, since only the node knows whether a file is private.
+    pub(super) fn may_read_private(
+        &self,
+        state: &State,
+        rights: &Rights<'_>,
+        call: &Call,
+        needs: &[Need],
+        nodes: &[View<'_>],
+    ) -> bool {
+        let need = Need::of(Class::LookPrivate);
+        if needs.contains(&need) {
+            return true;
+        }
+        let model = self.who.model.as_ref();
+        if model.is_some_and(|model| model.denies(Class::LookPrivate)) {
+            return false;
+        }
+        let runs_unasked = |class: Class| model.is_none_or(|model| model.runs_unasked(class));
+        if call.is_change() {
+            // Whoever may change a node can make it show anything. But a model sees a preview before anybody agrees.
+            return runs_unasked(Class::Change) || runs_unasked(Class::LookPrivate);
+        }
+        let records = nodes.iter().map(|node| &node.member.record);
+        access::could_show_private(call)
+            && runs_unasked(Class::LookPrivate)
+            && records.clone().all(|record| rights.allows(record, &need))
+            && state.access.policies_on(records, &[need]).next().is_none()
+    }
+}

@@ -1,0 +1,42 @@
+//! What is decided about an attempt at the moment that it leaves for its node.
+
+use drover_proto::v1::{AttemptId, Class, Intent, Offer, Outcome, Report, relay_frame::Frame};
+
+use super::State;
+use crate::access::Mandate;
+
+impl State {
+    /// Completes the offer and sends it. Returns false if the attempt was ended as refused instead.
+    pub(super) fn send_offer(&mut self, node: &str, mut offer: Offer) -> bool {
+        let attempt = offer.attempt.clone().unwrap_or_default();
+        // Taking a change back is never held up.
+        let is_undo = offer.beside.as_ref().is_some_and(|beside| beside.intent() == Intent::Undo);
+        if !is_undo && let Some(refusal) = self.refusal_for_old_agent(node, &attempt) {
+            self.dispatcher.finished(node, attempt, refusal);
+            return false;
+        }
+        if self.open_jobs.get(&attempt.job).is_some_and(|job| reads_private(&job.mandate)) {
+            offer.beside.get_or_insert_default().may_read_private = true;
+        }
+        if let Some(beside) = &mut offer.beside {
+            self.fill_secrets(node, &attempt.job, beside);
+        }
+        self.send(node, Frame::Offer(offer));
+        true
+    }
+
+    /// It is asked now, and not when the job is submitted, because a node can come back with another agent meanwhile.
+    fn refusal_for_old_agent(&self, node: &str, attempt: &AttemptId) -> Option<Report> {
+        // A device that verifies a change is not one of the job's nodes.
+        let job = self.open_jobs.get(&attempt.job).filter(|job| job.nodes.contains_key(node))?;
+        if self.record(node)?.facts.revision >= job.mandate.revision {
+            return None;
+        }
+        let why = "its agent is too old to do this safely, so it was not sent; upgrade it with `drover upgrade SEL`";
+        Some(Report::because(Outcome::Refused, "agent_too_old", why))
+    }
+}
+
+fn reads_private(mandate: &Mandate) -> bool {
+    !mandate.public_only && mandate.needs.iter().any(|need| matches!(need.class(), Class::LookPrivate | Class::Change))
+}
