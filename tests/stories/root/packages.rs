@@ -1,6 +1,6 @@
 //! Packages and databases.
 
-use super::rig::{AGENT, Host, Site};
+use super::rig::{AGENT, Host, INSTALL_PATIENCE, Site};
 use crate::harness::{Output, Process, until};
 
 fn package(site: &Site, args: &[&str]) -> Output {
@@ -117,4 +117,121 @@ fn a_database_is_made_once_and_an_undo_drops_only_what_was_made() {
     site.fleet.change(&["job", &made, "--undo"]).exits(2).says("the loss of the database");
     site.fleet.change(&["job", &made, "--undo", "--allow-protected"]).exits(0);
     assert_eq!(present(), "");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn undoing_an_install_of_postgresql_and_haproxy_deletes_no_data() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    let change = |args: &[&str]| {
+        site.fleet.spawn(&[&["--json"], args, &["--yes", "--allow-protected"]].concat()).wait_for(INSTALL_PATIENCE)
+    };
+    let assert_only_the_packages_went = || {
+        for name in ["postgresql-15", "postgresql-common", "haproxy"] {
+            assert_eq!(host.version_of(name), "");
+        }
+        host.sh("! pgrep -x 'postgres|haproxy'");
+        host.sh("grep -rq precious-row /var/lib/postgresql/15/main/base; grep -q precious /etc/haproxy/haproxy.cfg");
+    };
+
+    let install = change(&["package", "web", "install", "postgresql-15", "haproxy"]).exits(0).job();
+    host.sh("cd /; runuser -u postgres -- psql -c \"CREATE TABLE t AS SELECT 'precious-row'::text\" -c CHECKPOINT");
+    change(&["file", "web", "append", "/etc/haproxy/haproxy.cfg", "--line", "# precious"]).exits(0);
+    list_packages_to_purge_as_the_first_release_did(&host, &install);
+    let undone = change(&["job", &install, "--undo"]).exits(0);
+    undone.says("/var/lib/postgresql").says("/etc/haproxy").says("user postgres");
+    assert_only_the_packages_went();
+
+    // Now the data and the configuration come from a backup, onto a host that knows nothing of the packages.
+    host.sh("tar -cf /root/backup.tar -C / var/lib/postgresql etc/haproxy
+        DEBIAN_FRONTEND=noninteractive dpkg --purge $(dpkg --list | awk '/^rc/ { print $2 }')
+        tar -xf /root/backup.tar -C /");
+    let plan =
+        site.fleet.plan("- package: [postgresql-15, haproxy]\n- edit: /etc/hostname\n  old: absent\n  new: gone\n");
+    assert_eq!(change(&["apply", "web", &plan]).verdict(), "rolled_back:text_not_found");
+    assert_only_the_packages_went();
+}
+
+/// Its records have one inverse for an install, whose `fresh` names the packages that had no configuration before.
+fn list_packages_to_purge_as_the_first_release_did(host: &Host, job: &str) {
+    let file = host.sh(&format!("ls /var/lib/drover/server/changes/{job}.*/record.json")).stdout;
+    let mut record: serde_json::Value = host.read(file.trim()).parse().unwrap();
+    let mut inverses = record["inverses"].as_array_mut().unwrap().iter_mut();
+    let removal = inverses.find_map(|inverse| inverse.pointer_mut("/way/back/packages")).unwrap();
+    removal["fresh"] = removal["names"].clone();
+    host.write(file.trim(), &record.to_string());
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn an_upgrade_works_from_new_lists_and_names_what_it_leaves_out() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    // Unlike `stock`, this leaves the node's old lists in place, as a real mirror would.
+    let publish = |name: &str, version: &str, control: &str| {
+        host.sh("rm -rf /root/lists; cp -a /var/lib/apt/lists /root/lists; cp /srv/debs/Packages /root/Packages");
+        host.stock(name, version, control, "");
+        host.sh("cp -a /root/lists/. /var/lib/apt/lists; cp --remove-destination /root/Packages /var/lib/apt/lists/*debs*_Packages");
+    };
+    for name in ["tool", "held", "needy", "rival", "extra"] {
+        host.stock(name, "1", "", "");
+    }
+    package(&site, &["install", "tool", "held", "needy", "rival"]).exits(0);
+    for (version, what) in [("2", "tool"), ("3", "--all")] {
+        publish("tool", version, "");
+        assert_eq!(package(&site, &["upgrade", what]).verdict(), "succeeded");
+        assert_eq!(host.version_of("tool"), version);
+    }
+
+    // An install makes do with old lists while the mirror is away, and refreshes them once it is back.
+    publish("extra", "2", "");
+    host.sh("echo 'deb [trusted=yes] file:/srv/mirror ./' >/etc/apt/sources.list.d/mirror.list");
+    assert_eq!(package(&site, &["upgrade", "--all"]).says("/srv/mirror").verdict(), "failed:refresh_failed");
+    let preview = || site.fleet.drover(&["package", "web", "install", "extra", "--dry-run"]).exits(0);
+    preview().says("could not be refreshed");
+    host.sh("mkdir /srv/mirror; cd /srv/mirror; cp ../debs/extra_2.deb .
+        awk -v RS= -v ORS='\\n\\n' '/extra_2.deb/ { sub(/Version: 2/, \"Version: 3\"); print }' ../debs/Packages >Packages");
+    assert!(!preview().says("+extra 3").stdout.contains("could not be refreshed"));
+
+    publish("held", "2", "");
+    publish("needy", "2", "Conflicts: rival");
+    host.sh("apt-mark hold held");
+    let shown = site.fleet.drover(&["package", "web", "upgrade", "--all", "--dry-run"]).exits(0);
+    shown.says("held, and so not upgraded: held").says("kept back by apt: needy");
+    for action in ["upgrade", "remove"] {
+        let refused = site.fleet.drover(&["--json", "package", "web", action, "held", "--dry-run"]);
+        assert_eq!(refused.says("apt-mark unhold held").verdict(), "failed:package_refused");
+    }
+
+    // A package that is half set up does not count as installed.
+    host.sh("dpkg --unpack /srv/debs/extra_2.deb; rm /etc/apt/sources.list.d/mirror.list");
+    assert_eq!(package(&site, &["install", "extra"]).verdict(), "succeeded");
+    assert_eq!(host.version_of("extra"), "2");
+
+    host.write("/var/lib/dpkg/updates/0001", "");
+    site.fleet.drover(&["package", "web", "remove", "extra", "--dry-run"]).exits(1).says("dpkg --configure -a");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn needrestart_restarts_nothing_and_its_list_is_reported() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.install("needrestart");
+    // Ubuntu's needrestart restarts services without asking.
+    host.write("/etc/needrestart/conf.d/restart.conf", "$nrconf{restart} = 'a';\n");
+    host.write("/etc/systemd/system/app.service", "[Service]\nExecStart=/usr/sbin/app 1000\n");
+    host.sh("cp /bin/sleep /usr/sbin/app; systemctl start app");
+    let process = || host.sh("systemctl show --property=MainPID app").stdout;
+    let before = process();
+
+    host.stock("repair", "1", "", "cp /bin/sleep /usr/sbin/app.new; mv /usr/sbin/app.new /usr/sbin/app");
+    site.fleet.drover(&["package", "web", "install", "repair", "--yes"]).exits(0).says("restart them: app.service");
+    assert_eq!(process(), before);
+
+    // The same hook does restart it when apt is run by hand.
+    host.stock("other", "1", "", "");
+    host.install("other");
+    assert_ne!(process(), before);
 }

@@ -73,6 +73,16 @@ impl<'a> Doing<'a> {
         }
     }
 
+    /// As [`Self::prepare`], for what is to be undone after the rest of the present entry.
+    pub(super) fn prepare_last(&mut self, way: Way) {
+        if !self.undoing {
+            let entry = self.record.account.steps.len().saturating_sub(1);
+            let first = self.record.inverses.iter().position(|inverse| inverse.entry == entry);
+            let at = first.unwrap_or(self.record.inverses.len());
+            self.record.inverses.insert(at, Inverse { entry, way, spent: false });
+        }
+    }
+
     /// The present entry has turned out to do nothing.
     pub(super) fn unprepare(&mut self) {
         let (entry, undoing) = (self.record.account.steps.len().saturating_sub(1), self.undoing);
@@ -85,8 +95,7 @@ impl<'a> Doing<'a> {
 
     /// Returns where the copy is, within the node's folder.
     pub(super) fn back_up(&self, content: &[u8]) -> Result<PathBuf, Problem> {
-        let name =
-            folder(Path::new(""), &self.record.id()).map_err(no_backup)?.join(self.record.inverses.len().to_string());
+        let name = folder(Path::new(""), &self.record.id()).map_err(no_backup)?.join(files::digest(content));
         private_file::write(&self.task.dir().join(&name), content).map_err(no_backup).map(|()| name)
     }
 
@@ -98,6 +107,19 @@ impl<'a> Doing<'a> {
             .filter(|_| !self.undoing)
             .into_iter()
             .for_each(|entry| entry.notes.push(note.clone()));
+    }
+
+    /// Tells of something in the node's result, however briefly that is shown.
+    pub(super) fn report(&mut self, note: &str) {
+        let note = self.task.masks.text(note.as_bytes());
+        if !self.record.account.notes.contains(&note) {
+            self.record.account.notes.push(note);
+        }
+    }
+
+    /// Names something that an undo leaves on purpose, because removing it could destroy somebody's data or work.
+    pub(super) fn keep(&mut self, what: &str) {
+        self.report(&format!("kept: {what}"));
     }
 
     pub(super) fn show_output(&mut self, output: &str) {

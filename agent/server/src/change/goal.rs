@@ -14,6 +14,8 @@ use super::{
     doing::Doing,
     drift::{self, Subject},
     file::PathGoal,
+    leftovers::Leftovers,
+    missing::Missing,
     package::PackageGoal,
     service::ServiceGoal,
     upgrade::AgentGoal,
@@ -32,6 +34,8 @@ pub(super) enum Goal {
     DatabaseReversal(Reversal),
     Run(Run),
     Agent(AgentGoal),
+    Missing(Missing),
+    Leftovers(Leftovers),
     #[serde(skip)]
     Reboot,
     #[serde(skip)]
@@ -98,6 +102,8 @@ impl Goal {
             Self::DatabaseReversal(goal) => goal.plan(),
             Self::Run(run) => Ok(command::plan(run)),
             Self::Agent(goal) => goal.plan(task),
+            Self::Missing(goal) => goal.plan(),
+            Self::Leftovers(goal) => goal.plan(),
             Self::Reboot => command::plan_reboot(),
             Self::Accept(subject) => drift::plan_accepting(task, subject),
         }
@@ -113,6 +119,8 @@ impl Goal {
             Self::DatabaseReversal(goal) => goal.outline(),
             Self::Run(run) => command::outline(run),
             Self::Agent(goal) => goal.outline(),
+            Self::Missing(goal) => goal.outline(),
+            Self::Leftovers(goal) => goal.outline(),
             Self::Reboot => Entry { summary: "reboot".to_owned(), ..Entry::default() },
             Self::Accept(subject) => Entry { summary: format!("accept {subject}"), ..Entry::default() },
         }
@@ -124,7 +132,8 @@ impl Goal {
             Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) | Self::Agent(_) => {
                 Reach::System
             }
-            Self::Packages(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
+            Self::Leftovers(_) => Reach::System,
+            Self::Packages(_) | Self::Missing(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
         }
     }
 

@@ -1,9 +1,14 @@
 //! Packages that are to be there, gone or up to date.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
 
 use drover_proto::{
-    change::{Entry, PackageVerb},
+    change::{Entry, PackageVerb, ServiceVerb},
+    code,
     time::rough,
     v1::Problem,
 };
@@ -12,10 +17,17 @@ use serde::{Deserialize, Serialize};
 use super::{
     doing::Doing,
     goal::{Goal, Plan},
+    leftovers::Survey,
+    missing::Missing,
+    package_lists,
     record::Way,
+    service::ServiceGoal,
 };
 use crate::{
-    system::apt::{self, Order, Package, Simulation},
+    system::{
+        apt::{self, Order, Package, Simulation},
+        program::Ran,
+    },
     task::{CANCELLED, Task, poll},
 };
 
@@ -24,9 +36,8 @@ pub(super) struct PackageGoal {
     pub verb: PackageVerb,
     /// None, for an upgrade, means all.
     pub names: Vec<String>,
-    /// For taking an install back, which may remove nothing else: those of `names` that had
-    /// no configuration here before, and so lose theirs.
-    pub fresh: Option<Vec<String>>,
+    /// Set in the goal that takes an install back. Older records list packages to purge here, which is never done.
+    fresh: Option<Vec<String>>,
 }
 
 type Known = BTreeMap<String, Package>;
@@ -58,46 +69,36 @@ impl PackageGoal {
         [Order::Install, Order::Remove, Order::Upgrade][self.verb as usize]
     }
 
+    fn undoes_install(&self) -> bool {
+        self.fresh.is_some()
+    }
+
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         let (known, mut entry) = (apt::packages()?, self.outline());
         let is_open = |name: &&String| match self.verb {
             PackageVerb::Install => !is_installed(&known, name),
-            PackageVerb::Remove => known.get(*name).is_some_and(|package| package.present || self.fresh.is_some()),
+            PackageVerb::Remove => known.get(*name).is_some_and(|package| package.present),
             PackageVerb::Upgrade => true,
         };
         let names: Vec<String> = self.names.iter().filter(is_open).cloned().collect();
         if names.is_empty() && !self.names.is_empty() {
             return Ok(Plan::reached(entry.summary));
         }
-        if let Some(absent) = names.iter().find(|name| self.verb == PackageVerb::Upgrade && !is_installed(&known, name))
-        {
-            return Err(Problem::new(
-                "package_refused",
-                format!("{absent} is not installed, so it cannot be upgraded; install it"),
-            ));
+        self.check_possible(&known, &names)?;
+        let simulation = self.refresh_and_simulate(task, &names, &mut entry)?;
+        entry.notes.extend(left_out(&simulation)?);
+        if simulation.changes_nothing() {
+            let mut reached = Plan::reached(entry.summary);
+            reached.entry.notes = entry.notes;
+            return Ok(reached);
         }
-        if self.verb != PackageVerb::Remove && apt::lists_are_stale() {
-            task.announce("refreshing the package lists");
-            match apt::refresh_lists(&|| task.check_cancel()) {
-                Err(problem) if problem.code == CANCELLED => return Err(problem),
-                Err(_) => entry.notes.push("the package lists could not be refreshed, and may be old".to_owned()),
-                Ok(()) => {}
+        if self.undoes_install() {
+            if let Some(other) = simulation.removed.iter().find(|name| !self.names.contains(name)) {
+                let why = format!("removing them would also remove {other}, which came later");
+                return Err(Problem::new("package_refused", why));
             }
+            entry.notes.push("their configuration and data stay".to_owned());
         }
-        let simulation = apt::simulate(self.order(), &names)?;
-        if simulation == Simulation::default() && self.fresh.is_none() {
-            return Ok(Plan {
-                entry: Entry { notes: entry.notes, ..Plan::reached(entry.summary).entry },
-                ..Plan::reached(String::new())
-            });
-        }
-        if let Some(other) = simulation.removed.iter().find(|name| self.fresh.is_some() && !self.names.contains(name)) {
-            return Err(Problem::new(
-                "package_refused",
-                format!("removing them would also remove {other}, which came later"),
-            ));
-        }
-        entry.notes.extend(self.fresh.as_ref().map(|_| "the configuration that came with them goes too".to_owned()));
         let observed = format!("{simulation:?}");
         entry = Entry {
             protected: entry.protected || !simulation.removed.is_empty(),
@@ -113,6 +114,51 @@ impl PackageGoal {
             }
             false => self.carry_out(doing, &phase, &names, &known, &simulation),
         }))
+    }
+
+    /// Finds the refusals that apt's simulation passes over.
+    fn check_possible(&self, known: &Known, names: &[String]) -> Result<(), Problem> {
+        if !nix::unistd::geteuid().is_root() {
+            let why = "the agent does not run as root, so it cannot change packages; run it as root";
+            return Err(Problem::new(code::UNSUPPORTED, why));
+        }
+        if apt::was_interrupted() {
+            let why = "dpkg was interrupted on this node, so apt refuses all work; run `dpkg --configure -a` there";
+            return Err(Problem::new("package_refused", why));
+        }
+        if self.verb == PackageVerb::Upgrade
+            && let Some(absent) = names.iter().find(|name| !is_installed(known, name))
+        {
+            let why = format!("{absent} is not installed, so it cannot be upgraded; install it");
+            return Err(Problem::new("package_refused", why));
+        }
+        Ok(())
+    }
+
+    fn refresh_and_simulate(&self, task: &Task, names: &[String], entry: &mut Entry) -> Result<Simulation, Problem> {
+        if self.verb == PackageVerb::Remove || package_lists::are_current(task) {
+            return apt::simulate(self.order(), names);
+        }
+        // Recent lists will do for an install, unless they lack what it needs.
+        if self.verb == PackageVerb::Install
+            && package_lists::are_recent(task)
+            && let Ok(simulation) = apt::simulate(self.order(), names)
+        {
+            return Ok(simulation);
+        }
+        let failure = match package_lists::refresh(task) {
+            Ok(()) => return apt::simulate(self.order(), names),
+            Err(problem) if problem.code == CANCELLED => return Err(problem),
+            Err(problem) => problem,
+        };
+        let unrefreshed = format!("the package lists could not be refreshed ({failure})");
+        if self.verb == PackageVerb::Upgrade {
+            let why = format!("{unrefreshed}, so nobody knows which upgrades are due; check the node's apt sources");
+            return Err(Problem::new("refresh_failed", why));
+        }
+        entry.notes.push(format!("{unrefreshed}, and may be old"));
+        apt::simulate(self.order(), names)
+            .map_err(|problem| Problem::new(&problem.code, format!("{problem}; {unrefreshed}")))
     }
 
     /// After another program has had the packages.
@@ -133,42 +179,123 @@ impl PackageGoal {
         before: &Known,
         simulation: &Simulation,
     ) -> Result<(), Problem> {
-        let added: Vec<String> = simulation.added.iter().map(|(name, _)| name.clone()).collect();
-        lasting(simulation).into_iter().for_each(|what| doing.prepare(Way::None(what)));
-        if !added.is_empty() {
-            let fresh = Some(added.iter().filter(|name| !before.contains_key(*name)).cloned().collect());
-            doing.prepare(Way::Back(Goal::Packages(Self { verb: PackageVerb::Remove, names: added.clone(), fresh })));
+        let mut survey = None;
+        if !simulation.added.is_empty() && !doing.undoing {
+            survey = Some(self.prepare_removal(doing, names, simulation)?);
+        }
+        if let Some(what) = lasting(simulation) {
+            doing.prepare(Way::None(what));
         }
         doing.enter(phase)?;
-        let (purged, others): (Vec<String>, Vec<String>) =
-            names.iter().cloned().partition(|name| self.fresh.iter().flatten().any(|fresh| fresh == name));
-        let mut orders = vec![(self.order(), others), (Order::Purge, purged)];
-        orders.retain(|(order, names)| !names.is_empty() || *order == Order::Upgrade);
-        let ran = orders.into_iter().try_for_each(|(order, names)| {
-            let ran =
-                apt::carry_out(order, &names, self.verb == PackageVerb::Remove || !simulation.removed.is_empty())?;
-            if !ran.status.success() {
-                doing.show_output(&ran.stdout);
-                return Err(Problem::new("package_failed", format!("apt-get failed: {}", ran.complaint())));
-            }
-            Ok(())
-        });
+        let may_remove = self.verb == PackageVerb::Remove || !simulation.removed.is_empty();
+        let ran = apt::carry_out(self.order(), names, may_remove).and_then(|ran| require_success(doing, &ran));
         let after = apt::packages()?;
         if after == *before {
             doing.unprepare();
+        } else if let Some(survey) = survey {
+            let leftovers = survey.leftovers(doing.task, &self.outline().summary)?;
+            if !leftovers.is_empty() {
+                doing.prepare_last(Way::Back(Goal::Leftovers(leftovers)));
+            }
         }
         ran?;
-        let upgraded = simulation.upgraded.iter().map(|(name, ..)| name);
-        let missing = added.iter().chain(upgraded).find(|name| !is_installed(&after, name));
-        if let Some(name) = missing.or(simulation.removed.iter().find(|name| is_installed(&after, name))) {
-            return Err(Problem::new(
-                "package_failed",
-                format!("apt-get ended well, but {name} is not as it should be; see `dpkg --audit`"),
-            ));
-        }
+        check_result(simulation, &after)?;
         doing.took_effect();
+        if self.undoes_install() {
+            doing.keep("the configuration and data of the removed packages; `apt-get purge` deletes them");
+        } else {
+            report_outdated_services(doing);
+        }
         Ok(())
     }
+
+    /// Writes down how to remove the packages that are about to be added, without losing what was in their way.
+    fn prepare_removal(
+        &self,
+        doing: &mut Doing<'_>,
+        names: &[String],
+        simulation: &Simulation,
+    ) -> Result<Survey, Problem> {
+        let task = doing.task;
+        doing.enter("downloading packages")?;
+        require_success(doing, &apt::download(self.order(), names, &|| task.check_cancel())?)?;
+
+        // The files of packages that are upgraded or removed are not for the undo to bring back.
+        let upgraded = simulation.upgraded.iter().map(|(name, ..)| name);
+        let replaced: Vec<String> = upgraded.chain(&simulation.removed).cloned().collect();
+        let mut paths: BTreeSet<PathBuf> = apt::paths_in_downloads(&simulation.added)?.into_iter().collect();
+        for path in apt::paths_in_installed(&replaced)? {
+            paths.remove(&path);
+        }
+
+        let survey = Survey::take(task)?;
+        // A package's removal stops its unit by name, even where the node already ran a unit of that name.
+        for unit in &survey.active_units {
+            let file = format!("systemd/system/{unit}");
+            if paths.iter().any(|path| path.ends_with(&file)) {
+                let mut start = ServiceGoal::new(unit, ServiceVerb::Start);
+                start.lenient = true;
+                doing.prepare(Way::Back(Goal::Service(start)));
+            }
+        }
+        if let Some(missing) = Missing::back_up(doing, &paths)? {
+            doing.prepare(Way::Back(Goal::Missing(missing)));
+        }
+        let added = simulation.added.iter().map(|(name, _)| name.clone()).collect();
+        let removal = Self { verb: PackageVerb::Remove, names: added, fresh: Some(Vec::new()) };
+        doing.prepare(Way::Back(Goal::Packages(removal)));
+        Ok(survey)
+    }
+}
+
+fn require_success(doing: &mut Doing<'_>, apt: &Ran) -> Result<(), Problem> {
+    if apt.status.success() {
+        return Ok(());
+    }
+    doing.show_output(&apt.stdout);
+    Err(Problem::new("package_failed", format!("apt-get failed: {}", apt.complaint())))
+}
+
+fn check_result(simulation: &Simulation, after: &Known) -> Result<(), Problem> {
+    let added = simulation.added.iter().map(|(name, _)| name);
+    let upgraded = simulation.upgraded.iter().map(|(name, ..)| name);
+    let missing = added.chain(upgraded).chain(&simulation.finished).find(|name| !is_installed(after, name));
+    match missing.or(simulation.removed.iter().find(|name| is_installed(after, name))) {
+        Some(name) => {
+            let why = format!("apt-get ended well, but {name} is not as it should be; see `dpkg --audit`");
+            Err(Problem::new("package_failed", why))
+        }
+        None => Ok(()),
+    }
+}
+
+fn report_outdated_services(doing: &mut Doing<'_>) {
+    match apt::services_to_restart() {
+        Ok(services) if services.is_empty() => {}
+        Ok(services) => doing.report(&format!(
+            "These services still run replaced code, until you restart them: {}",
+            services.join(", ")
+        )),
+        Err(problem) => doing.report(&format!("Which services need a restart is not known: {problem}")),
+    }
+}
+
+/// A note for each reason why apt leaves a newer version out.
+fn left_out(simulation: &Simulation) -> Result<Vec<String>, Problem> {
+    if simulation.kept_back.is_empty() {
+        return Ok(Vec::new());
+    }
+    let holds = apt::held_packages()?;
+    let (held, others): (Vec<String>, Vec<String>) =
+        simulation.kept_back.iter().cloned().partition(|name| holds.contains(name));
+    let mut notes = Vec::new();
+    if !held.is_empty() {
+        notes.push(format!("held, and so not upgraded: {}; `apt-mark unhold` releases a package", held.join(" ")));
+    }
+    if !others.is_empty() {
+        notes.push(format!("kept back by apt: {}; upgrade one by name to see what it needs", others.join(" ")));
+    }
+    Ok(notes)
 }
 
 /// True if it had to wait.
@@ -189,16 +316,21 @@ fn await_lock(doing: &mut Doing<'_>) -> Result<bool, Problem> {
     Ok(true)
 }
 
-fn diff(Simulation { added, upgraded, removed }: &Simulation) -> String {
+fn diff(Simulation { added, upgraded, removed, finished, .. }: &Simulation) -> String {
     let lines = removed.iter().map(|name| format!("-{name}\n"));
     let lines = lines.chain(upgraded.iter().map(|(name, old, new)| format!("~{name} {old} → {new}\n")));
+    let lines = lines.chain(finished.iter().map(|name| format!("~{name} half set up → installed\n")));
     lines.chain(added.iter().map(|(name, version)| format!("+{name} {version}\n"))).collect()
 }
 
 /// An old version may no longer be had.
 fn lasting(simulation: &Simulation) -> Option<String> {
     let upgraded: Vec<&str> = simulation.upgraded.iter().map(|(name, ..)| name.as_str()).collect();
-    let parts = [("the removal of", simulation.removed.join(" ")), ("the upgrade of", upgraded.join(" "))];
+    let parts = [
+        ("the removal of", simulation.removed.join(" ")),
+        ("the upgrade of", upgraded.join(" ")),
+        ("the setting up of", simulation.finished.join(" ")),
+    ];
     let parts: Vec<String> =
         parts.iter().filter(|(_, names)| !names.is_empty()).map(|(what, names)| format!("{what} {names}")).collect();
     (!parts.is_empty()).then(|| parts.join(", and "))

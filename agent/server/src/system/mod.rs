@@ -2,6 +2,7 @@
 
 pub(crate) mod apt;
 pub(crate) mod floor;
+pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod lookups;
 pub(crate) mod mariadb;
