@@ -12,34 +12,53 @@ use drover_proto::{
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
 
-use crate::{changes::diff_lines, fold, table};
+use crate::{Board, changes::diff_lines, fold, shared_rows::Runs, table};
 
 /// A node's name, and its value.
 pub type Found<'a> = (&'a str, Value);
 
-pub fn found<'a>(answered: &[(&'a NodeResult, Option<PathBuf>)]) -> Vec<Found<'a>> {
-    answered.iter().map(|(result, _)| (result.node.as_str(), value(result.report.as_ref()))).collect()
+/// What the nodes that answered have found, together.
+pub struct Combined {
+    pub text: String,
+    /// A line for each node that left something out.
+    pub shortfalls: Vec<String>,
+    /// It is a file's content, which may well be empty.
+    pub is_content: bool,
 }
 
-/// The results that succeeded, together. `several` is whether the job has more than one node.
-pub fn combine(answered: &[(&NodeResult, Option<PathBuf>)], several: bool) -> String {
-    let found = found(answered);
-    let has = |key: &str| found.iter().any(|(_, value)| value.get(key).is_some());
-    let folded = |text: &dyn Fn(&Value) -> (String, String)| {
-        fold::fold_by(answered, false, |_, report, _| text(&value(Some(report))))
-    };
-    let content = |value: &Value| inert(&text(&value["content"]).replace("\r\n", "\n"));
-    match found.first() {
-        _ if has("drift") => folded(&drift),
-        Some((_, value)) if has("content") && !several => content(value),
-        _ if has("content") => folded(&|value| (Outcome::Succeeded.name().to_owned(), content(value))),
-        _ => {
-            let (headings, rows) = tabulate(&found, several);
-            let rows: Vec<Vec<String>> =
-                rows.iter().map(|row| row.iter().map(|cell| inert_line(cell)).collect()).collect();
-            table(&headings, &rows) + &logs(&found, several)
+/// Combines the results that succeeded. A parsed value is about ten times its text, so only one is held at a time.
+pub fn combine(board: &Board, answered: &[(&NodeResult, Option<PathBuf>)]) -> Combined {
+    let several = board.nodes() > 1;
+    let value_of = |result: &NodeResult| value(board.with_value(result).report.as_ref());
+    let (mut rows, mut log, mut shortfalls) = (Rows::new(several), Vec::new(), Vec::new());
+    let (mut is_drift, mut is_content) = (false, false);
+    for (result, _) in answered {
+        let value = value_of(result);
+        is_drift |= value.get("drift").is_some();
+        is_content |= value.get("content").is_some();
+        shortfalls.extend(shortfall(&result.node, &value));
+        log.extend(log_lines(&result.node, &value, several));
+        if !is_drift && !is_content {
+            rows.add(&result.node, &value);
         }
     }
+
+    let content = |result: &NodeResult| inert(&text(&value_of(result)["content"]).replace("\r\n", "\n"));
+    let text = match answered {
+        _ if is_drift => fold::fold_by(answered, false, |result, _, _| drift(&value_of(result))),
+        [(result, _), ..] if is_content && !several => content(result),
+        _ if is_content => {
+            fold::fold_by(answered, false, |result, _, _| (Outcome::Succeeded.name().to_owned(), content(result)))
+        }
+        _ => {
+            let (headings, rows) = rows.finish();
+            let rows: Vec<Vec<String>> =
+                rows.iter().map(|row| row.iter().map(|cell| inert_line(cell)).collect()).collect();
+            log.sort_by(|(first, _), (second, _)| first.cmp(second));
+            table(&headings, &rows) + &log.into_iter().map(|(_, line)| line).collect::<String>()
+        }
+    };
+    Combined { text, shortfalls, is_content }
 }
 
 pub fn value(report: Option<&Report>) -> Value {
@@ -69,7 +88,7 @@ fn rows_of(value: &Value) -> Vec<&Map<String, Value>> {
 }
 
 /// What one node left out, if anything.
-pub fn shortfall((node, value): &Found<'_>) -> Option<String> {
+fn shortfall(node: &str, value: &Value) -> Option<String> {
     if value["own_entries_only"] == true {
         return Some(format!(
             "{node}: its agent sees only its own entries; add its user to the group systemd-journal."
@@ -84,35 +103,73 @@ pub fn shortfall((node, value): &Found<'_>) -> Option<String> {
 
 /// Headings and rows, not yet inert. A row that several nodes have comes once, with all their names.
 pub fn tabulate(found: &[Found<'_>], several: bool) -> (Vec<String>, Vec<Vec<String>>) {
-    let is_ranked = found.iter().any(|(_, value)| value.get("processes").is_some());
-    let mut keys: Vec<&String> = Vec::new();
-    for key in found.iter().flat_map(|(_, value)| rows_of(value)).flat_map(Map::keys) {
-        // Process ids would keep equal services and ports apart.
-        if !keys.contains(&key) && (key != "pid" || is_ranked || !several) {
-            keys.push(key);
+    let mut rows = Rows::new(several);
+    for (node, value) in found {
+        rows.add(node, value);
+    }
+    rows.finish()
+}
+
+/// The distinct rows of a table, and the nodes that have each.
+#[derive(Default)]
+struct Rows<'a> {
+    several: bool,
+    /// The nodes have sorted their rows by rank, so the table keeps their order.
+    is_ranked: bool,
+    keys: Vec<String>,
+    nodes: Vec<&'a str>,
+    /// Each row's place among the distinct ones, and its nodes by number. A row has no empty cells at its end, so
+    /// it stays the same when a later row adds a column.
+    groups: BTreeMap<Vec<String>, (usize, Runs)>,
+}
+
+impl<'a> Rows<'a> {
+    fn new(several: bool) -> Self {
+        Self { several, ..Self::default() }
+    }
+
+    fn add(&mut self, node: &'a str, value: &Value) {
+        self.is_ranked |= value.get("processes").is_some();
+        for row in rows_of(value) {
+            for key in row.keys() {
+                // Process ids would keep equal services and ports apart.
+                if !self.keys.contains(key) && (key != "pid" || self.is_ranked || !self.several) {
+                    self.keys.push(key.clone());
+                }
+            }
+            let mut cells: Vec<String> =
+                self.keys.iter().map(|key| cell(key, row.get(key).unwrap_or(&Value::Null))).collect();
+            while cells.last().is_some_and(String::is_empty) {
+                cells.pop();
+            }
+            let place = self.groups.len();
+            self.groups.entry(cells).or_insert((place, Runs::default())).1.push(self.nodes.len());
         }
+        self.nodes.push(node);
     }
-    let mut groups: BTreeMap<Vec<String>, (usize, Vec<&str>)> = BTreeMap::new();
-    for (place, (node, row)) in
-        found.iter().flat_map(|(node, value)| rows_of(value).into_iter().map(move |row| (node, row))).enumerate()
-    {
-        let cells = keys.iter().map(|key| cell(key, row.get(*key).unwrap_or(&Value::Null))).collect();
-        groups.entry(cells).or_insert((place, Vec::new())).1.push(node);
+
+    fn finish(self) -> (Vec<String>, Vec<Vec<String>>) {
+        let Self { several, is_ranked, keys, nodes, groups } = self;
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_by_cached_key(|(cells, (place, _))| {
+            (cells.first().filter(|_| several && !is_ranked).map(|first| sort_key(first)), *place)
+        });
+        let mut rows = Vec::new();
+        for (mut cells, (_, numbers)) in groups {
+            cells.resize(keys.len(), String::new());
+            if several {
+                cells.insert(0, fold_names(numbers.iter().map(|number| nodes[number])));
+            }
+            rows.push(cells);
+        }
+        let headings = several.then(|| "NODE".to_owned()).into_iter().chain(keys.iter().map(|key| heading(key)));
+        (headings.collect(), rows)
     }
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_cached_key(|(cells, (place, _))| {
-        (cells.first().filter(|_| several && !is_ranked).map(|first| sort_key(first)), *place)
-    });
-    let rows = groups
-        .into_iter()
-        .map(|(cells, (_, nodes))| several.then(|| fold_names(nodes)).into_iter().chain(cells).collect());
-    let heading = |key: &&String| {
-        inert_line(key.trim_end_matches("_bytes").trim_end_matches("_seconds"))
-            .replace("_percent", "%")
-            .replace('_', " ")
-            .to_uppercase()
-    };
-    (several.then(|| "NODE".to_owned()).into_iter().chain(keys.iter().map(heading)).collect(), rows.collect())
+}
+
+fn heading(key: &str) -> String {
+    let name = inert_line(key.trim_end_matches("_bytes").trim_end_matches("_seconds"));
+    name.replace("_percent", "%").replace('_', " ").to_uppercase()
 }
 
 fn cell(key: &str, value: &Value) -> String {
@@ -124,16 +181,14 @@ fn cell(key: &str, value: &Value) -> String {
     }
 }
 
-fn logs(found: &[Found<'_>], several: bool) -> String {
-    let mut entries: Vec<Value> = Vec::new();
-    for (node, value) in found {
-        for mut entry in items(value, "logs").iter().filter(|entry| entry.is_object()).cloned() {
-            entry["node"] = (*node).into();
-            entries.push(entry);
-        }
+/// One node's log entries, each as its time and its line.
+fn log_lines(node: &str, value: &Value, several: bool) -> Vec<(String, String)> {
+    let mut lines = Vec::new();
+    for mut entry in items(value, "logs").iter().filter(|entry| entry.is_object()).cloned() {
+        entry["node"] = node.into();
+        lines.push((text(&entry["time"]), log_line(&entry, several)));
     }
-    entries.sort_by(|a, b| a["time"].as_str().cmp(&b["time"].as_str()));
-    entries.iter().map(|entry| log_line(entry, several)).collect()
+    lines
 }
 
 pub fn log_line(entry: &Value, with_node: bool) -> String {

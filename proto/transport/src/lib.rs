@@ -14,6 +14,7 @@ mod client;
 mod cutoff;
 mod http3;
 mod interfaces;
+mod no_room;
 mod server;
 mod trust;
 mod tuning;
@@ -21,8 +22,12 @@ mod tuning;
 pub use address::RelayUrl;
 pub use client::{ConnectError, Connection, Dialer, Forwarder, Passage, Preference};
 pub use cutoff::end_early;
+pub use http3::frames;
 pub use interfaces::{local_address, outer_address};
-pub use server::{Certificates, Credentials, Listener, Lobby, Peer, Plain, Stranger, network_of, serve_plain};
+pub use no_room::NoRoom;
+pub use server::{
+    Certificates, Credentials, Listener, Lobby, Peer, Plain, Stranger, UnprovenSocket, network_of, serve_plain,
+};
 pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

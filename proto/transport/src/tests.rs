@@ -42,13 +42,20 @@ fn silent() -> Body {
     Body::from_stream(stream::once(async { Ok::<_, Infallible>("first") }).chain(stream::pending()))
 }
 
+/// These tests are about callers that have shown a credential.
+async fn recognise(Extension(stranger): Extension<Stranger>, request: Request<Body>) -> Request<Body> {
+    stranger.recognise();
+    request
+}
+
 async fn serve(credentials: Credentials) -> (Dialer, AbortOnDropHandle<()>) {
     let router = Router::new()
         .route("/peer", post(async |Extension(peer): Extension<Peer>| peer.transport.name()))
         .route("/echo", post(async |body: Body| body))
         .route("/endless", post(async || endless()))
         .route("/silent", post(async || silent()))
-        .route("/never", post(std::future::pending::<()>));
+        .route("/never", post(std::future::pending::<()>))
+        .layer(axum::middleware::map_request(recognise));
     let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
     let dialer = Dialer::new(listener.address().unwrap().into(), credentials.trust());
     (dialer, AbortOnDropHandle::new(tokio::spawn(listener.serve(credentials.into(), &[1; 32], router).unwrap())))

@@ -90,6 +90,13 @@ impl Verifier {
         Arc::new(Self { trust, rejection: Mutex::default() })
     }
 
+    /// Remembers a cause that says more than the failure of the other transport.
+    pub(crate) fn reject(&self, error: ConnectError) {
+        if let Ok(mut rejection) = self.rejection.lock() {
+            rejection.get_or_insert(error);
+        }
+    }
+
     pub(crate) fn take_rejection(&self) -> Option<ConnectError> {
         self.rejection.lock().ok()?.take()
     }

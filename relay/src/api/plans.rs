@@ -1,5 +1,7 @@
 //! The service that reads plans, and writes past jobs up.
 
+use std::borrow::Cow;
+
 use drover_proto::{
     limits::{MAX_FILE_BYTES, MAX_REPLY_BYTES},
     v1::{
@@ -53,12 +55,13 @@ impl Plans for Api {
 
 /// Only the files that came with it are read, and never the relay's own.
 fn read(PlanText { name, text, files }: &PlanText) -> Result<Plan, Problem> {
-    let room = std::cell::Cell::new(2 * MAX_FILE_BYTES);
     let attached = |path: &str| {
         let bytes = files.get(path).or_else(|| files.get(path.rsplit('/').next()?));
         let bytes = bytes.ok_or_else(|| format!("{path:.200} did not come with the plan; attach it"))?;
-        room.set(room.get().checked_sub(bytes.len()).ok_or("the plan's files are too large together; split it")?);
-        Ok(bytes.to_vec())
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(format!("{path:.200} is larger than {} MiB", MAX_FILE_BYTES >> 20));
+        }
+        Ok(Cow::Borrowed(&bytes[..]))
     };
     let plan::Plan { nodes, mut change, canary, batch, max_failures } = plan::Plan::read(name, text, &attached)?;
     change.title = change.title.or_else(|| Some(name.clone()).filter(|name| !name.is_empty()));

@@ -1,5 +1,6 @@
 //! What must hold of each parser, whatever it is given. The fuzzer and the tests share these checks.
 
+mod http3;
 mod journal;
 
 use drover_proto::{
@@ -21,13 +22,14 @@ use serde_json::{Value, json};
 pub type Check = fn(&[u8]) -> bool;
 
 /// Each has a folder of that name in `inputs`.
-pub const PARSERS: [(&str, Check); 6] = [
+pub const PARSERS: [(&str, Check); 7] = [
     ("selector", selector),
     ("token", token),
     ("journal", journal::check),
     ("plan", plan),
     ("call", call),
     ("kelpie", kelpie),
+    ("http3", http3::check),
 ];
 
 struct Named<'a>(&'a str);
@@ -78,7 +80,7 @@ fn token(input: &[u8]) -> bool {
 
 /// A plan that the CLI takes is the same change to a node, and the same once exported and read again.
 fn plan(input: &[u8]) -> bool {
-    let read = |bytes: &[u8]| Plan::read("plan", bytes, &|name| Ok(name.into()));
+    let read = |bytes: &[u8]| Plan::read("plan", bytes, &|name| Ok(name.as_bytes().to_vec().into()));
     let Ok(Plan { change, .. }) = read(input) else { return false };
     let sent = change.to_call().and_then(|call| call.encode()).expect("a plan can be sent");
     let received = Call::decode(&sent).and_then(|call| Change::parse(&call)).expect("a node takes the plan");

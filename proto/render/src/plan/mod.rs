@@ -1,13 +1,15 @@
 //! Plans: changes as people write them, in YAML.
 
+mod tokens;
 mod write;
 mod yaml;
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use data_encoding::BASE64;
 use drover_proto::{
-    change::{CHANGE, COMMON_FIELDS, Change, STEP_KINDS, StepKind},
+    change::{CHANGE, COMMON_FIELDS, Change, MAX_STEPS, STEP_KINDS, StepKind},
+    limits::MAX_CHANGE_BYTES,
     operations::{Param, Params, Shape},
     selector::Selector,
     v1::{Pace, Problem},
@@ -16,7 +18,7 @@ use serde_json::Value as Json;
 
 pub use write::to_yaml;
 
-use yaml::{Node, Value};
+use yaml::{MAX_ITEMS, Node, Value, lowercase_word};
 
 pub const VERSION: &str = "1";
 
@@ -44,15 +46,35 @@ impl Mistake {
 type Lines = BTreeMap<(Option<usize>, String), usize>;
 
 /// Gives the bytes of a file that a plan names with `from`, or says why not.
-pub type Files<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
+pub type Files<'a> = &'a dyn Fn(&str) -> Result<Cow<'a, [u8]>, String>;
+
+/// Loads the files of one plan, and stops as soon as they no longer fit in a change.
+struct Attachments<'a> {
+    files: Files<'a>,
+    room: usize,
+}
+
+impl Attachments<'_> {
+    fn load(&mut self, name: &str) -> Result<(&'static str, String), String> {
+        let bytes = (self.files)(name)?;
+        let size = if is_text(&bytes) { bytes.len() } else { BASE64.encode_len(bytes.len()) };
+        self.room = self.room.checked_sub(size).ok_or_else(|| {
+            format!("with this file the change is larger than {} MiB; split it into several", MAX_CHANGE_BYTES >> 20)
+        })?;
+        Ok(content_of(bytes))
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
+}
 
 /// A file's bytes as a `write` step's field: text as `content`, anything else as `base64`.
-pub fn content_of(bytes: Vec<u8>) -> (&'static str, String) {
-    match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => ("content", text),
-        Ok(text) => ("base64", BASE64.encode(text.as_bytes())),
-        Err(error) => ("base64", BASE64.encode(error.as_bytes())),
+pub fn content_of(bytes: impl AsRef<[u8]> + Into<Vec<u8>>) -> (&'static str, String) {
+    if !is_text(bytes.as_ref()) {
+        return ("base64", BASE64.encode(bytes.as_ref()));
     }
+    ("content", String::from_utf8(bytes.into()).expect("it is text"))
 }
 
 /// `step` is an object. Its fields that are null, false or an empty list are left out.
@@ -121,10 +143,14 @@ impl Plan {
         match (key, CHANGE.params.iter().find(|param| param.name == key)) {
             ("steps", _) => {
                 let Value::List(steps) = node.value else { return Err(wrong(&"list the steps, each after a `-`")) };
-                let steps = steps.into_iter().enumerate().map(|(index, node)| step(index, node, files, lines));
+                if steps.len() > MAX_STEPS {
+                    return Err(wrong(&format!("a change has 1 to {MAX_STEPS} steps")));
+                }
+                let mut files = Attachments { files, room: MAX_CHANGE_BYTES };
+                let steps = steps.into_iter().enumerate().map(|(index, node)| step(index, node, &mut files, lines));
                 self.change.steps = steps.collect::<Result<_, _>>()?;
             }
-            ("version", _) if text(key, node.clone())? == VERSION => {}
+            ("version", _) if matches!(&node.value, Value::Text(version) if version == VERSION) => {}
             ("version", _) => return Err(wrong(&format!("this Drover reads plans of version {VERSION}; upgrade it"))),
             ("nodes", _) => {
                 self.nodes.insert(text(key, node)?).parse::<Selector>().map(drop).map_err(|problem| wrong(&problem))?
@@ -152,11 +178,11 @@ fn unknown<'a>(line: usize, key: &str, owner: &str, known: impl Iterator<Item = 
     Mistake::new(line, format!("{owner} has no field `{key:.40}`; it has {}", known.collect::<Vec<_>>().join(", ")))
 }
 
-fn step(index: usize, node: Node, files: Files<'_>, lines: &mut Lines) -> Result<Params, Mistake> {
+fn step(index: usize, node: Node, files: &mut Attachments<'_>, lines: &mut Lines) -> Result<Params, Mistake> {
     let pairs = match node.value {
         Value::Map(pairs) => pairs,
         // A step that needs nothing more, such as `- reboot`.
-        Value::Text(kind) => vec![(kind.to_lowercase(), Node { line: node.line, value: Value::Empty })],
+        Value::Text(kind) => vec![(lowercase_word(&kind), Node { line: node.line, value: Value::Empty })],
         _ => Vec::new(),
     };
     let kind = kind_of(&pairs, node.line)?;
@@ -169,8 +195,8 @@ fn step(index: usize, node: Node, files: Files<'_>, lines: &mut Lines) -> Result
             _ if key == kind.name && matches!(node.value, Value::Empty) => continue,
             Some(param) => (param.name, typed(param, node)?),
             None if key == "from" && kind.name == "write" => {
-                let bytes = files(&text(&key, node)?).map_err(|why| Mistake::new(line, format!("`from`: {why}")))?;
-                let (field, content) = content_of(bytes);
+                let loaded = files.load(&text(&key, node)?);
+                let (field, content) = loaded.map_err(|why| Mistake::new(line, format!("`from`: {why}")))?;
                 (field, content.into())
             }
             None if key == kind.name => {
@@ -197,7 +223,7 @@ fn step(index: usize, node: Node, files: Files<'_>, lines: &mut Lines) -> Result
 /// A step names its kind by a key or, as in JSON, by its field `step`.
 fn kind_of(pairs: &[(String, Node)], line: usize) -> Result<&'static StepKind, Mistake> {
     let names: Vec<String> = match pairs.iter().find(|(key, _)| key == "step") {
-        Some((key, node)) => vec![text(key, node.clone())?.to_lowercase()],
+        Some((key, node)) => vec![lowercase_word(&text(key, node.clone())?)],
         None => pairs.iter().map(|(key, _)| key.clone()).collect(),
     };
     match names.iter().filter_map(|name| StepKind::named(name)).collect::<Vec<_>>()[..] {
@@ -234,8 +260,11 @@ fn typed(param: &Param, node: Node) -> Result<Json, Mistake> {
         (Shape::TextList, Value::Map(_)) => Json::Null,
         (shape, value) => {
             let text = text(param.name, Node { line, value })?;
-            match (shape, text.to_lowercase().as_str()) {
-                (Shape::TextList, _) if param.name == "packages" => text.split_whitespace().collect::<Vec<_>>().into(),
+            match (shape, lowercase_word(&text).as_str()) {
+                (Shape::TextList, _) if param.name == "packages" => {
+                    // What is cut off here is far past the limit on packages, which refuses the step.
+                    text.split_whitespace().take(MAX_ITEMS).collect::<Vec<_>>().into()
+                }
                 (Shape::TextList, _) => vec![text].into(),
                 (Shape::Flag, "true" | "yes") => true.into(),
                 (Shape::Flag, "false" | "no") => false.into(),

@@ -15,7 +15,7 @@ use tonic::body::Body;
 use tower::Service;
 
 use super::quic;
-use crate::{BoxError, RelayUrl, Transport};
+use crate::{BoxError, RelayUrl, Transport, http3::Closer};
 
 /// Bounds the reply to a plain HTTP request.
 const MAX_FETCH_BYTES: usize = 1 << 20;
@@ -32,7 +32,7 @@ struct Shared {
 }
 
 pub(super) enum Sender {
-    Quic(quic::Requests, quinn::Connection),
+    Quic(quic::Requests, Closer),
     Tcp(hyper::client::conn::http2::SendRequest<Body>),
 }
 
@@ -59,7 +59,7 @@ impl Connection {
     /// Leaves the request's URI as it is.
     pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         match &self.0.sender {
-            Sender::Quic(requests, _) => quic::request(requests.clone(), request).await,
+            Sender::Quic(requests, closer) => quic::request(requests.clone(), closer, request).await,
             Sender::Tcp(requests) => Ok(requests.clone().send_request(request).await?.map(Body::new)),
         }
     }
@@ -106,8 +106,8 @@ impl Connection {
 
 impl Shared {
     fn close(&self) {
-        if let Sender::Quic(_, quic) = &self.sender {
-            quic.close(quinn::VarInt::from_u32(h3::error::Code::H3_NO_ERROR.value() as u32), b"");
+        if let Sender::Quic(_, closer) = &self.sender {
+            closer.quic().close(quinn::VarInt::from_u32(h3::error::Code::H3_NO_ERROR.value() as u32), b"");
         }
     }
 }

@@ -14,13 +14,13 @@ use futures_util::{
     stream::FuturesUnordered,
 };
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use connection::Connection;
 pub use forward::{Forwarder, Passage};
 
 use crate::{
-    BoxError, Fingerprint, RelayUrl, Transport, Trust,
+    BoxError, Fingerprint, NoRoom, RelayUrl, Transport, Trust,
     trust::Verifier,
     tuning::{HANDSHAKE_TIMEOUT, PROVIDER},
 };
@@ -32,6 +32,9 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 /// How long each relay of a cluster is tried before the next is too.
 const NEXT_RELAY: Duration = Duration::from_millis(600);
+/// How long a person's command waits for a relay that has no room, and how often it asks.
+const ROOM_PATIENCE: Duration = Duration::from_secs(120);
+const ROOM_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Preference {
@@ -67,6 +70,8 @@ pub enum ConnectError {
         "cannot reach the relay at {url} ({causes}); check that it is running and that this machine can reach that address"
     )]
     Unreachable { url: RelayUrl, causes: String },
+    #[error("the relay at {url} has no room for another connection: {reason}")]
+    Full { url: RelayUrl, reason: NoRoom },
 }
 
 impl Dialer {
@@ -100,7 +105,25 @@ impl Dialer {
         self.preference == Preference::Auto && self.proxy().is_none()
     }
 
-    /// Looks names up afresh and connects. The error is that of the first to fail.
+    /// As [`Self::connect`], but waits while the relay has no room. `tell` is called once, with what it waits for.
+    pub async fn connect_when_there_is_room(&self, tell: impl Fn(&str)) -> Result<Connection, ConnectError> {
+        let deadline = Instant::now() + ROOM_PATIENCE;
+        let mut has_told = false;
+        loop {
+            match self.connect().await {
+                Err(full @ ConnectError::Full { .. }) if Instant::now() < deadline => {
+                    if !has_told {
+                        tell(&format!("Waiting up to {} s, because {full}.", ROOM_PATIENCE.as_secs()));
+                        has_told = true;
+                    }
+                    sleep(ROOM_RETRY).await;
+                }
+                connected => return connected,
+            }
+        }
+    }
+
+    /// Looks names up afresh and connects. The error is that of a relay with no room, or else of the first to fail.
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
         if self.others.is_empty() {
             return self.connect_directly().await;
@@ -114,6 +137,7 @@ impl Dialer {
         while let Some(tried) = tries.next().await {
             match tried {
                 Ok(connection) => return Ok(connection),
+                Err(full @ ConnectError::Full { .. }) => first = Some(full),
                 Err(error) => first = first.or(Some(error)),
             }
         }
@@ -162,6 +186,11 @@ impl Dialer {
             }
         };
         let connected = timeout(HANDSHAKE_TIMEOUT, Box::pin(dialling)).await.map_err(|_| no_answer(transport))?;
+        if let Err(error) = &connected
+            && let Some(reason) = error.downcast_ref().and_then(NoRoom::from_handshake)
+        {
+            verifier.reject(ConnectError::Full { url: self.url.clone(), reason });
+        }
         connected.map_err(|error| format!("{}: {}", transport.name(), with_causes(&error)))
     }
 }
@@ -202,8 +231,10 @@ impl FromStr for Preference {
 
 impl From<ConnectError> for Problem {
     fn from(error: ConnectError) -> Self {
-        let code =
-            if matches!(error, ConnectError::Unreachable { .. }) { code::UNREACHABLE } else { "untrusted_relay" };
+        let code = match error {
+            ConnectError::Unreachable { .. } | ConnectError::Full { .. } => code::UNREACHABLE,
+            ConnectError::UnknownCa(_) | ConnectError::WrongCa(_) | ConnectError::Certificate(_) => "untrusted_relay",
+        };
         Self::new(code, error)
     }
 }

@@ -16,14 +16,14 @@ use tonic::body::Body;
 use super::connection::{Connection, Sender};
 use crate::{
     BoxError, RelayUrl,
-    http3::{Half, Receiving, Sending},
+    http3::{Closer, Half, Receiving, Sending, checked},
     tuning::{self, KEEP_ALIVE, MAX_HEADER_BYTES},
 };
 
 /// Between tries of a name's several addresses.
 const STAGGER: Duration = Duration::from_millis(100);
 
-pub(super) type Requests = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
+pub(super) type Requests = h3::client::SendRequest<checked::OpenStreams, Bytes>;
 
 pub(super) async fn connect(url: &RelayUrl, tls: rustls::ClientConfig) -> Result<Connection, BoxError> {
     let mut transport = tuning::quic();
@@ -41,14 +41,16 @@ pub(super) async fn connect(url: &RelayUrl, tls: rustls::ClientConfig) -> Result
     let tries =
         (0..).zip(addresses).map(|(turn, address)| Box::pin(handshake(turn, address, url.host(), config.clone())));
     let (quic, _) = select_ok(tries).await?;
+    let closer = Closer::new(quic);
 
     let (mut driver, requests) = h3::client::builder()
         .max_field_section_size(MAX_HEADER_BYTES.into())
         .send_grease(false)
-        .build(h3_quinn::Connection::new(quic.clone()))
-        .await?;
+        .build(checked::Connection::new(closer.clone()))
+        .await
+        .map_err(|_| "the connection ended just after its handshake")?;
     let driver = tokio::spawn(async move { drop(driver.wait_idle().await) });
-    Ok(Connection::new(url, Sender::Quic(requests, quic), driver))
+    Ok(Connection::new(url, Sender::Quic(requests, closer), driver))
 }
 
 /// The socket is bound to no address in particular, so the connection follows the machine
@@ -68,10 +70,15 @@ async fn handshake(
     Ok(endpoint.connect_with(config, address, host)?.await?)
 }
 
-pub(super) async fn request(mut requests: Requests, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+pub(super) async fn request(
+    mut requests: Requests,
+    closer: &Closer,
+    request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
     let (head, body) = request.into_parts();
-    let (send, mut receive) = requests.send_request(Request::from_parts(head, ())).await?.split();
+    let stream = requests.send_request(Request::from_parts(head, ())).await;
+    let (send, mut receive) = stream.map_err(|error| closer.explain(error))?.split();
     let sending = AbortOnDropHandle::new(tokio::spawn(Sending::new(Half::Client(send)).send(body)));
-    let response = receive.recv_response().await?;
-    Ok(response.map(|()| Body::new(Receiving::new(Half::Client(receive), Some(sending)))))
+    let response = receive.recv_response().await.map_err(|error| closer.explain(error))?;
+    Ok(response.map(|()| Body::new(Receiving::new(Half::Client(receive), closer.clone(), Some(sending)))))
 }

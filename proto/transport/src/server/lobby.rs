@@ -11,7 +11,10 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::network_of;
+use super::{
+    allowance::{Allowance, OpenBody},
+    network_of,
+};
 
 const MAX_STRANGERS: usize = 1024;
 const MAX_FROM_ONE_ADDRESS: usize = 256;
@@ -38,6 +41,13 @@ struct Seat {
     lobby: Lobby,
     number: u64,
     evicted: CancellationToken,
+    allowance: Arc<Allowance>,
+}
+
+/// Keeps a WebSocket counted and limited as a stranger, until it is dropped or the stranger is recognised.
+pub struct UnprovenSocket {
+    _stranger: Stranger,
+    _open: OpenBody,
 }
 
 impl Room {
@@ -67,6 +77,18 @@ impl Lobby {
         self.counts().0 >= MAX_FROM_ONE_ADDRESS * 3 / 4
     }
 
+    /// Counts a newcomer for whom the process has no file left, and frees one that a stranger has held too long.
+    pub(super) fn turn_away(&self) {
+        let mut room = self.room();
+        room.turned_away += 1;
+        let overdue = room.seats.first_key_value().filter(|(_, (_, since, _))| since.elapsed() >= GRACE);
+        if let Some(number) = overdue.map(|(number, _)| *number)
+            && let Some(evicted) = room.vacate(number)
+        {
+            evicted.cancel();
+        }
+    }
+
     pub(super) fn enter(&self, address: IpAddr) -> Option<Stranger> {
         let address = network_of(address);
         let mut room = self.room();
@@ -84,13 +106,14 @@ impl Lobby {
         let (number, evicted) = (room.last_number, CancellationToken::new());
         room.seats.insert(number, (address, Instant::now(), evicted.clone()));
         *room.by_address.entry(address).or_default() += 1;
-        Some(Stranger(Arc::new(Seat { lobby: self.clone(), number, evicted })))
+        Some(Stranger(Arc::new(Seat { lobby: self.clone(), number, evicted, allowance: Allowance::new() })))
     }
 }
 
 impl Stranger {
-    /// The connection has shown a credential, and is no longer counted or closed.
+    /// The connection has shown a credential, and is no longer counted, limited or closed.
     pub fn recognise(&self) {
+        self.0.allowance.lift();
         self.0.lobby.room().vacate(self.0.number);
     }
 
@@ -100,7 +123,16 @@ impl Stranger {
     }
 
     pub fn is_recognised(&self) -> bool {
-        !self.0.lobby.room().seats.contains_key(&self.0.number)
+        self.0.allowance.is_lifted()
+    }
+
+    /// For a handler that upgrades to a WebSocket, which outlives its request, and gets a credential only on it.
+    pub fn unproven_socket(&self) -> UnprovenSocket {
+        UnprovenSocket { _stranger: self.clone(), _open: self.0.allowance.open_body() }
+    }
+
+    pub(super) fn allowance(&self) -> &Arc<Allowance> {
+        &self.0.allowance
     }
 
     pub(super) async fn unless_evicted<T>(&self, work: impl Future<Output = T>) -> Option<T> {

@@ -1,8 +1,11 @@
 //! Serving a router on one port number, over UDP and TCP.
 
+mod allowance;
 mod certificates;
+mod descriptors;
 mod lobby;
 mod quic;
+mod socket;
 pub(crate) mod tcp;
 
 use std::{
@@ -14,7 +17,7 @@ use std::{
 use axum::Router;
 
 pub use certificates::{Certificates, Credentials};
-pub use lobby::{Lobby, Stranger};
+pub use lobby::{Lobby, Stranger, UnprovenSocket};
 
 use crate::{
     Transport,

@@ -3,7 +3,7 @@
 use std::{io, net::UdpSocket, sync::Arc, time::Duration};
 
 use aws_lc_rs::hmac;
-use axum::Router;
+use axum::{Router, body::Body};
 use bytes::Bytes;
 use drover_proto::ids::sha256;
 use http::Response;
@@ -12,15 +12,21 @@ use quinn_proto::HashedConnectionIdGenerator;
 use tokio::{task::JoinSet, time::timeout};
 use tower::ServiceExt;
 
-use super::{Lobby, Peer, Stranger};
+use super::{Lobby, Peer, Stranger, allowance};
 use crate::{
     BoxError, Transport,
-    http3::{Half, Receiving, Sending},
-    tuning::{self, HANDSHAKE_TIMEOUT, MAX_HEADER_BYTES},
+    http3::{Closer, Half, Receiving, Sending, checked},
+    tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, MAX_HEADER_BYTES},
 };
 
-type Connection = h3::server::Connection<h3_quinn::Connection, Bytes>;
-type Resolver = h3::server::RequestResolver<h3_quinn::Connection, Bytes>;
+/// Once a credential has been shown only each stream's own window applies, so that no stream holds up another.
+const UNLIMITED_WINDOW: quinn::VarInt = quinn::VarInt::from_u32(u32::MAX);
+/// What is kept of the packets of a connection that has not been accepted yet, and of all such connections.
+const MAX_EARLY_BYTES: u64 = 16 << 10;
+const MAX_ALL_EARLY_BYTES: u64 = 16 << 20;
+
+type Connection = h3::server::Connection<checked::Connection, Bytes>;
+type Resolver = h3::server::RequestResolver<checked::Connection, Bytes>;
 
 pub(super) fn endpoint(
     socket: UdpSocket,
@@ -30,7 +36,12 @@ pub(super) fn endpoint(
     tls.alpn_protocols = vec![b"h3".to_vec()];
     let mut server =
         quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(io::Error::other)?));
-    server.transport_config(Arc::new(tuning::quic()));
+    let mut transport = tuning::quic();
+    transport.receive_window(allowance::RECEIVE_WINDOW.into()).send_window(allowance::SEND_WINDOW.into());
+    server
+        .transport_config(Arc::new(transport))
+        .incoming_buffer_size(MAX_EARLY_BYTES)
+        .incoming_buffer_size_total(MAX_ALL_EARLY_BYTES);
 
     // A stateless reset is sent only for a connection id that this key could have made.
     let id_key = sha256(secret).first_chunk().copied().map_or(0, u64::from_le_bytes);
@@ -64,28 +75,44 @@ pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, lobby: &Lo
 }
 
 /// Without the boxes, what a handshake needs would stay in the task of each idle link: 18 KiB.
-async fn handshake(incoming: Box<quinn::Incoming>) -> Result<(quinn::Connection, Box<Connection>), BoxError> {
-    let quic = timeout(HANDSHAKE_TIMEOUT, incoming.accept()?).await??;
+async fn handshake(incoming: Box<quinn::Incoming>) -> Result<(Closer, Box<Connection>), BoxError> {
+    let closer = Closer::new(timeout(HANDSHAKE_TIMEOUT, incoming.accept()?).await??);
     let mut builder = h3::server::builder();
     builder.max_field_section_size(MAX_HEADER_BYTES.into()).send_grease(false);
-    Ok((quic.clone(), Box::new(builder.build(h3_quinn::Connection::new(quic)).await?)))
+    let connection = builder.build(checked::Connection::new(closer.clone())).await?;
+    Ok((closer, Box::new(connection)))
 }
 
 async fn serve(incoming: Box<quinn::Incoming>, router: Router, stranger: Stranger) -> Result<(), BoxError> {
-    let (quic, mut connection) = Box::pin(handshake(incoming)).await?;
-    let mut requests = JoinSet::new();
-    while let Some(resolver) = connection.accept().await? {
-        while requests.try_join_next().is_some() {}
-        let peer = Peer { address: quic.remote_address(), transport: Transport::Quic };
-        requests.spawn(respond(resolver, (peer, stranger.clone()), router.clone()));
+    let (closer, mut connection) = Box::pin(handshake(incoming)).await?;
+    let serving = async {
+        let mut requests = JoinSet::new();
+        while let Some(resolver) = connection.accept().await? {
+            while requests.try_join_next().is_some() {}
+            requests.spawn(respond(resolver, closer.clone(), stranger.clone(), router.clone()));
+        }
+        Ok(())
+    };
+    let widening_windows = async {
+        stranger.allowance().until_lifted().await;
+        closer.quic().set_receive_window(UNLIMITED_WINDOW);
+        closer.quic().set_send_window(CONNECTION_WINDOW.into());
+        std::future::pending().await
+    };
+    tokio::select! {
+        ended = serving => ended,
+        never = widening_windows => never,
     }
-    Ok(())
 }
 
-async fn respond(resolver: Resolver, (peer, stranger): (Peer, Stranger), router: Router) -> Result<(), BoxError> {
+async fn respond(resolver: Resolver, closer: Closer, stranger: Stranger, router: Router) -> Result<(), BoxError> {
+    let peer = Peer { address: closer.quic().remote_address(), transport: Transport::Quic };
+    // The turn comes first, so that the headers of a request that waits stay within the receive window.
+    let _turn = stranger.allowance().wait_for_turn().await;
     let (request, stream) = timeout(HANDSHAKE_TIMEOUT, resolver.resolve_request()).await??;
     let (mut send, receive) = stream.split();
-    let mut request = request.map(|()| Receiving::new(Half::Server(receive), None));
+    let body = Body::new(Receiving::new(Half::Server(receive), closer, None));
+    let mut request = request.map(|()| stranger.allowance().limit(body));
     request.extensions_mut().insert(peer);
     request.extensions_mut().insert(stranger);
     let (head, body) = router.oneshot(request).await?.into_parts();

@@ -1,8 +1,12 @@
 //! The HTTP/2 and HTTP/1.1 server.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
 
-use axum::Router;
+use axum::{Router, body::Body};
 use drover_proto::limits::LINK_SILENCE;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -17,14 +21,20 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, TlsStream};
 use tower::ServiceExt;
 
-use super::{Lobby, Peer, Stranger};
+use super::{Lobby, Peer, Stranger, descriptors::Descriptor, socket::Socket};
 use crate::{
-    BoxError, Transport,
+    BoxError, NoRoom, Transport,
     tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS, STREAM_WINDOW},
 };
 
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
+/// A fleet that is turned away keeps trying, so the log says why only this often.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+/// The request line and headers of HTTP/1.1. A browser adds the cookies of every other service on its host.
+const MAX_HTTP1_HEAD_BYTES: usize = 64 << 10;
+const PLAIN_REFUSAL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n\
+    The relay has reached its limit of open files.\n";
 
 /// A fleet that returns all at once overflows the usual queue. The kernel may grant less.
 const BACKLOG: u32 = 4096;
@@ -39,41 +49,75 @@ pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// Without TLS everybody comes from one address, such as a proxy's, and so there is no lobby.
 pub(super) async fn accept(listener: TcpListener, tls: Option<(TlsAcceptor, Lobby)>, router: Router) {
     let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, address)) => drop(connections.spawn(serve(stream, address, tls.clone(), router.clone()))),
-                Err(error) => {
-                    tracing::warn!("cannot accept a TCP connection: {error}");
-                    sleep(ACCEPT_RETRY).await;
-                }
-            },
-            Some(ended) = connections.join_next() => tracing::debug!(?ended, "a TCP connection ended"),
+    let mut last_warning: Option<Instant> = None;
+    let mut warn = |what: String| {
+        if last_warning.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            last_warning = Some(Instant::now());
+            tracing::warn!("{what}");
         }
+    };
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            Some(ended) = connections.join_next() => {
+                tracing::debug!(?ended, "a TCP connection ended");
+                continue;
+            }
+        };
+        let (stream, address) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                warn(format!("cannot accept a TCP connection: {error}"));
+                sleep(ACCEPT_RETRY).await;
+                continue;
+            }
+        };
+        match Descriptor::take(tls.is_none()) {
+            Ok(descriptor) => {
+                connections.spawn(serve(stream, descriptor, address, tls.clone(), router.clone()));
+            }
+            Err(full) => {
+                warn(format!("turning new connections away: {full}"));
+                if let Some((_, lobby)) = &tls {
+                    lobby.turn_away();
+                    refuse(stream, &NoRoom::OutOfFiles.to_alert());
+                } else {
+                    refuse(stream, PLAIN_REFUSAL);
+                }
+            }
+        }
+    }
+}
+
+/// Says why and closes at once. A new socket has room for these few bytes, so nothing is waited for.
+fn refuse(stream: TcpStream, why: &[u8]) {
+    if let Err(error) = socket2::SockRef::from(&stream).send_with_flags(why, nix::libc::MSG_NOSIGNAL) {
+        tracing::debug!("a client left before it was turned away: {error}");
     }
 }
 
 async fn serve(
     stream: TcpStream,
+    descriptor: Descriptor,
     address: SocketAddr,
     tls: Option<(TlsAcceptor, Lobby)>,
     router: Router,
 ) -> Result<(), BoxError> {
     tuning::prepare_tcp(&stream)?;
-    match tls {
-        Some((tls, lobby)) => {
-            let stranger = lobby.enter(address.ip()).ok_or("there is no room for it")?;
-            let serving = async {
-                let stream = TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
-                answer(stream, (address, Some(stranger.clone())), router).await
-            };
-            stranger.unless_evicted(Box::pin(serving)).await.unwrap_or(Ok(()))
-        }
-        None => {
-            timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
-            answer(stream, (address, None), router).await
-        }
-    }
+    let Some((tls, lobby)) = tls else {
+        timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
+        return answer(Socket::new(stream, None, descriptor), (address, None), router).await;
+    };
+    let Some(stranger) = lobby.enter(address.ip()) else {
+        refuse(stream, &NoRoom::Crowded.to_alert());
+        return Err(NoRoom::Crowded.into());
+    };
+    let serving = async {
+        let stream = TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
+        let socket = Socket::new(stream, Some(stranger.allowance().clone()), descriptor);
+        answer(socket, (address, Some(stranger.clone())), router).await
+    };
+    stranger.unless_evicted(Box::pin(serving)).await.unwrap_or(Ok(()))
 }
 
 pub(crate) async fn answer(
@@ -81,13 +125,24 @@ pub(crate) async fn answer(
     (address, stranger): (SocketAddr, Option<Stranger>),
     router: Router,
 ) -> Result<(), BoxError> {
-    let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
+    let service = hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
+        let mut request = request.map(Body::new);
         request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });
-        stranger.clone().map(|stranger| request.extensions_mut().insert(stranger));
-        router.clone().oneshot(request)
+        let allowance = stranger.as_ref().map(|stranger| stranger.allowance().clone());
+        if let Some(stranger) = &stranger {
+            request.extensions_mut().insert(stranger.clone());
+            // This happens before the future is first polled, so that the socket is read no further meanwhile.
+            request = request.map(|body| stranger.allowance().limit(body));
+        }
+        let router = router.clone();
+        async move {
+            let Some(allowance) = allowance else { return router.oneshot(request).await };
+            let turn = allowance.wait_for_turn().await;
+            router.oneshot(request).await.map(|response| turn.keep_for(response))
+        }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT).max_buf_size(MAX_HTTP1_HEAD_BYTES);
     builder
         .http2()
         .timer(TokioTimer::new())

@@ -4,6 +4,10 @@
 //! receiving half is only ever dropped. And a sending half that is dropped mid-frame ends
 //! cleanly, which the peer treats as a fault of the whole connection, so it is reset instead.
 
+pub(crate) mod checked;
+mod closer;
+pub mod frames;
+
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
@@ -15,6 +19,9 @@ use http::HeaderMap;
 use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) use closer::Closer;
+use frames::{FrameError, FrameReader};
 
 use crate::BoxError;
 
@@ -72,7 +79,8 @@ impl Drop for Sending {
 }
 
 pub(crate) struct Receiving {
-    half: Half<h3_quinn::RecvStream>,
+    half: Half<checked::RecvStream>,
+    closer: Closer,
     next: Part,
     /// A client stops sending its request when it loses interest in the response.
     _request: Option<AbortOnDropHandle<Result<(), BoxError>>>,
@@ -86,10 +94,11 @@ enum Part {
 
 impl Receiving {
     pub(crate) fn new(
-        half: Half<h3_quinn::RecvStream>,
+        half: Half<checked::RecvStream>,
+        closer: Closer,
         request: Option<AbortOnDropHandle<Result<(), BoxError>>>,
     ) -> Self {
-        Self { half, next: Part::Data, _request: request }
+        Self { half, closer, next: Part::Data, _request: request }
     }
 
     fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, StreamError>> {
@@ -106,17 +115,17 @@ impl Receiving {
 
 impl Body for Receiving {
     type Data = Bytes;
-    type Error = StreamError;
+    type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, StreamError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         loop {
             match self.next {
-                Part::Data => match ready!(self.poll_data(cx))? {
+                Part::Data => match ready!(self.poll_data(cx)).map_err(|error| self.closer.explain(error))? {
                     Some(data) => return Poll::Ready(Some(Ok(Frame::data(data)))),
                     None => self.next = Part::Trailers,
                 },
                 Part::Trailers => {
-                    let trailers = ready!(self.poll_trailers(cx))?;
+                    let trailers = ready!(self.poll_trailers(cx)).map_err(|error| self.closer.explain(error))?;
                     self.next = Part::Nothing;
                     return Poll::Ready(trailers.map(|trailers| Ok(Frame::trailers(trailers))));
                 }
