@@ -49,7 +49,7 @@ steps:
 
   - run: php /etc/wordpress/set-up.php && touch /var/lib/wordpress/set-up
     creates: /var/lib/wordpress/set-up
-    # Its tables go with the database.
+    # Its tables stay, since an undo drops no database that holds any.
     undo: rm -f /var/lib/wordpress/set-up
 
   - name: site

@@ -21,6 +21,11 @@ fn drift_is_found_across_the_fleet_and_put_back_or_accepted() {
         .change(&["file", "web-1", "chmod", &servers.each("a"), "--mode", "600", "--dry-run"])
         .says("it has drifted");
     assert_eq!(servers.contents("a"), ["theirs\n", "ours\n", "-", "ours\n"]);
+    servers.fleet.drover(&["drift", "all", "--exit-code"]).exits(1).says("+theirs");
+    servers.fleet.drover(&["--json", "drift", "web-3", "--exit-code"]).exits(1).says("the file is gone");
+    servers.fleet.drover(&["drift", "web-4", "--exit-code"]).exits(0).says("no drift");
+    servers.fleet.drover(&["drift", "absent", "--exit-code"]).exits(3);
+    servers.fleet.drover(&["drift", "all", "--exit-code", "--detach"]).exits(2);
 
     servers.fleet.change(&["drift", "web-1", "--accept", &servers.each("b")]).exits(1).says("not_watched");
     servers.fleet.change(&["drift", "web-1", "--accept", &servers.each("a")]).exits(0);

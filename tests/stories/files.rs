@@ -5,7 +5,7 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt, symlink},
 };
 
-use crate::harness::Servers;
+use crate::harness::{Process, Servers};
 
 fn mode(servers: &Servers, name: &str) -> u32 {
     servers.file(1, name).metadata().unwrap().mode() & 0o7777
@@ -24,8 +24,47 @@ fn an_edit_keeps_the_mode_and_line_ends_adds_no_entry_and_is_done_once() {
     }
     assert_eq!((servers.contents("site"), mode(&servers, "site")), (vec!["a=3\r\nc=2\r\n".to_owned()], 0o604));
     servers.change_file("write", "site", &["--content", "x\ny\n"]).exits(0);
-    assert_eq!(servers.contents("site"), ["x\r\ny\r\n"]);
+    assert_eq!((servers.contents("site"), mode(&servers, "site")), (vec!["x\ny\n".to_owned()], 0o604));
     assert_eq!(servers.listing(""), ["site"]);
+}
+
+#[test]
+fn a_whole_write_gives_exactly_its_sources_bytes() {
+    let servers = Servers::start(1);
+    let (broken, script) = ("#!/bin/sh\r\necho hi\r\n", "#!/bin/sh\necho hi\n");
+    servers.put("script", &[broken]);
+    for (source, note) in [(script, "line ends CRLF → LF"), (broken, "line ends LF → CRLF")] {
+        fs::write(servers.fleet.path("local"), source).unwrap();
+        assert_eq!(servers.change_file("write", "script", &["--from", "local"]).says(note).verdict(), "succeeded");
+        assert_eq!(servers.contents("script"), [source]);
+        assert_eq!(servers.change_file("write", "script", &["--from", "local"]).verdict(), "unchanged");
+    }
+}
+
+#[test]
+fn a_misspelt_placeholder_is_an_error_and_another_programs_template_is_left_alone() {
+    let servers = Servers::start(1);
+    for (typed, meant) in [
+        ("{{secrets:pw}}", "{{secret:pw}}"),
+        ("{{lable:env}}", "{{label:env}}"),
+        ("{{ Secet: pw }}", "{{secret:pw}}"),
+        ("{{label=env}}", "{{label:env}}"),
+        ("{{ndoe}}", "{{node}}"),
+    ] {
+        let advice = format!("did you mean {meant}?");
+        servers.change_file("write", "a", &["--content", &format!("key={typed}")]).exits(2).says(&advice);
+        servers.change_file("write", typed, &["--content", "a"]).exits(2).says(&advice);
+        servers.change_file("write", "a", &["--content", "a", "--check", typed]).exits(2).says(&advice);
+    }
+    assert!(servers.listing("").is_empty());
+
+    let template =
+        "{{ .Values.x }} ${{ secrets.TOKEN }} {{ secret \"a\" }} {{mode}} {{nodes}} {{level:1}} {{ labels }}";
+    servers.change_file("write", "a", &["--content", template]).exits(0);
+    assert_eq!(servers.contents("a"), [template]);
+    let path = servers.file(1, "a").display().to_string();
+    servers.fleet.change(&["file", "all", "write", &path, "--content", "{{lable:env}}", "--literal"]).exits(0);
+    assert_eq!(servers.contents("a"), ["{{lable:env}}"]);
 }
 
 #[test]
@@ -131,6 +170,61 @@ fn the_largest_binary_file_arrives_whole_and_a_larger_one_is_refused() {
 }
 
 #[test]
+fn replacing_the_largest_file_takes_a_small_multiple_of_its_size_in_memory() {
+    let servers = Servers::start(1);
+    let peak_mib = |mib: usize| {
+        fs::write(servers.file(1, "big"), vec![0_u8; mib << 20]).unwrap();
+        fs::write(servers.fleet.path("local"), [0_u8, 255].repeat(mib << 19)).unwrap();
+        // A validator's parent is the process that makes the change, and its last run comes after the write.
+        let measure = format!("grep VmHWM /proc/$PPID/status >'{}'", servers.fleet.path("peak").display());
+        let args = ["file", "all", "write", &servers.each("big"), "--from", "local", "--validate", &measure, "--yes"];
+        servers.fleet.spawn(&args).wait_for(6 * crate::harness::PATIENCE).exits(0);
+        servers.fleet.read("peak").split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() >> 10
+    };
+    let (small, large) = (peak_mib(1), peak_mib(20));
+    assert!(
+        (small + 20..small + 8 * 20).contains(&large),
+        "{small} MiB for a file of 1 MiB, and {large} for one of 20"
+    );
+}
+
+#[test]
+fn a_file_that_holds_a_secret_gets_a_real_diff_with_the_secret_masked() {
+    let servers = Servers::start(1);
+    let set = |value: &str| {
+        Process::feeding(&mut servers.fleet.cli(&["secret", "set", "pw", "--nodes", "all"]), value).wait().exits(0);
+    };
+    let step_of = |args: &[&str]| {
+        let changed = servers.fleet.change(args).exits(0);
+        assert!(!changed.stdout.contains("hidden-"), "{}", changed.stdout);
+        (changed.result()["value"]["steps"][0].clone(), changed.job())
+    };
+    let write = |name: &str, pool: u32| {
+        let content = format!("password: {{{{secret:pw}}}}\npool: {pool}\n");
+        step_of(&["file", "all", "write", &servers.each(name), "--content", &content])
+    };
+    let is_hidden = |step: serde_json::Value| step["notes"].to_string().contains("its old content is secret");
+
+    // No mask knows the value that the first delivery replaces.
+    set("hidden-first");
+    servers.put("database.yml", &["password: hidden-by-hand\npool: 5\n"]);
+    assert!(is_hidden(write("database.yml", 5).0));
+
+    let (step, job) = write("database.yml", 50);
+    assert_eq!(step["diff"], "@@ -1,2 +1,2 @@\n password: {{secret:pw}}\n-pool: 5\n+pool: 50\n");
+    let (undo, _) = step_of(&["job", &job, "--undo"]);
+    assert_eq!(undo["diff"], "@@ -1,2 +1,2 @@\n password: {{secret:pw}}\n-pool: 50\n+pool: 5\n");
+
+    set("hidden-second");
+    assert!(write("database.yml", 5).0["notes"].to_string().contains("{{secret:pw}} gets a new value"));
+    assert_eq!(servers.contents("database.yml"), ["password: hidden-second\npool: 5\n"]);
+
+    // A file that is secret by its name may hold others, which were added by hand.
+    servers.put(".env", &["password: hidden-second\ntoken: hidden-by-hand\n"]);
+    assert!(is_hidden(write(".env", 5).0));
+}
+
+#[test]
 fn folders_links_and_modes_are_made_and_a_removed_tree_comes_back_whole() {
     let servers = Servers::start(1);
     servers.change_file("folder", "a/b", &["--mode", "0750"]).exits(0);
@@ -180,12 +274,21 @@ fn an_undo_can_be_undone_and_then_done_again() {
 }
 
 #[test]
-fn an_edit_that_counts_as_done_shows_the_line_that_says_so() {
-    let servers = Servers::start(2);
-    servers.put("a", &["gzip on\n", "#gzip on\n"]);
-    let shown =
-        servers.fleet.drover(&["file", "all", "edit", &servers.each("a"), "--old", "gzip off", "--new", "gzip on"]);
-    shown.exits(0).says("web-1 (1) unchanged").says("the new text is in the line: #gzip on");
+fn an_edit_counts_as_done_only_where_its_new_text_is_in_force() {
+    let servers = Servers::start(4);
+    let files = [
+        "#AllowGuests no\nAllowGuests\tyes\n",
+        "#AllowGuests no\n",
+        "AllowGuests none\n",
+        "AllowGuests no # since May\n",
+    ];
+    servers.put("a", &files);
+    let edit = servers.change_file("edit", "a", &["--old", "AllowGuests yes", "--new", "AllowGuests no"]).exits(1);
+    assert_eq!(edit.outcomes(), "web-1:failed web-2:failed web-3:failed web-4:unchanged");
+    edit.says("only with other spaces or tabs")
+        .says("has the new only in a comment")
+        .says("the new text is in the line: AllowGuests no # since May");
+    assert_eq!(servers.contents("a"), files);
 }
 
 #[test]

@@ -42,6 +42,49 @@ steps:
 }
 
 #[test]
+fn the_preview_of_a_second_apply_says_that_what_waits_on_a_change_will_not_happen() {
+    let servers = Servers::start(1);
+    let [conf, log, spoil] = ["conf", "log", "spoil"].map(|name| servers.each(name));
+    let plan = servers.fleet.plan(&format!(
+        "- run: test ! -e {spoil} || echo spoilt >{conf}
+- name: conf
+  write: {conf}
+  content: good
+- run: echo reloaded >>{log}
+  if_changed: conf
+"
+    ));
+    let states = |flags: &[&str]| {
+        let result = servers.fleet.change(&[&["apply", "all", &plan], flags].concat()).exits(0).result();
+        let steps = result["value"]["steps"].as_array().unwrap();
+        steps.iter().map(|step| step["state"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!([states(&["--dry-run"]), states(&[])], ["planned planned planned", "done done done"]);
+    assert_eq!([states(&["--dry-run"]), states(&[])], ["planned unchanged unchanged", "done unchanged unchanged"]);
+    let shown = servers.fleet.drover(&["apply", "all", &plan, "--dry-run"]).exits(0);
+    shown.says("(nothing to do, unless the steps before change that)").says("only if `conf` changes something");
+
+    servers.put("spoil", &[""]);
+    assert_eq!(states(&[]), "done done done");
+    assert_eq!([servers.contents("conf"), servers.contents("log")], [["good"], ["reloaded\nreloaded\n"]]);
+}
+
+#[test]
+fn a_step_below_a_link_that_an_earlier_step_moves_is_not_taken_for_done() {
+    let servers = Servers::start(1);
+    for version in ["v1", "v2"] {
+        std::fs::create_dir(servers.file(1, version)).unwrap();
+    }
+    std::os::unix::fs::symlink("v1", servers.file(1, "current")).unwrap();
+    servers.put("v1/conf", &["good"]);
+    let current = servers.each("current");
+    let plan =
+        servers.fleet.plan(&format!("- link: {current}\n  target: v2\n- write: {current}/conf\n  content: good\n"));
+    servers.fleet.drover(&["apply", "all", &plan, "--yes"]).exits(0).says("(conditional on the steps before)");
+    assert_eq!(servers.contents("v2/conf"), ["good"]);
+}
+
+#[test]
 fn a_step_that_fails_undoes_the_earlier_ones_and_names_what_remains() {
     let servers = Servers::start(1);
     servers.put("a", &["old"]);

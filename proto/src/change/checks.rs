@@ -1,6 +1,6 @@
 //! Reads a step's fields, and refuses those that cannot be right on any node.
 
-use data_encoding::BASE64;
+use data_encoding::{BASE64, DecodeError};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -22,6 +22,8 @@ use crate::{
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 const MAX_PACKAGES: usize = 50;
+/// It is a multiple of 4, so that each piece can be decoded by itself.
+const BASE64_PIECE_BYTES: usize = 64 << 10;
 /// Only these may hold a secret, so that none reaches a command line. They are filled where they are used.
 const SECRET_FIELDS: [&str; 5] = ["content", "old", "new", "line", "password"];
 
@@ -105,6 +107,7 @@ fn check_shapes(fields: &Params) -> Result<&'static StepKind, Flaw> {
 
 fn fill_field(field: &str, text: &mut String, value: Filler<'_>) -> Result<(), Flaw> {
     if SECRET_FIELDS.contains(&field) {
+        refuse_misspelt(field, text)?;
         return placeholders::find(text).try_for_each(|placeholder| match placeholder {
             Placeholder::Secret(name) => placeholders::check_secret_name(name).map_err(|why| Flaw::new(field, why)),
             _ => Ok(()),
@@ -115,7 +118,14 @@ fn fill_field(field: &str, text: &mut String, value: Filler<'_>) -> Result<(), F
     Ok(())
 }
 
+fn refuse_misspelt(field: &str, text: &str) -> Result<(), Flaw> {
+    let is_of_step = !["check", "verify_url", "verify_text"].contains(&field);
+    let advice = if is_of_step { " If not, say `literal`." } else { "" };
+    placeholders::check_spelling(text).map_err(|why| Flaw::new(field, why + advice))
+}
+
 pub(super) fn refuse_secrets(field: &str, text: &str) -> Result<(), Flaw> {
+    refuse_misspelt(field, text)?;
     if placeholders::find(text).any(|placeholder| matches!(placeholder, Placeholder::Secret(_))) {
         let why = "a secret is filled only into a file or a database's password; write it to a file, and read that";
         return Err(Flaw::new(field, why));
@@ -129,7 +139,11 @@ fn check_text(field: &str, text: &str) -> Result<(), String> {
         |length: usize, limit: usize| require(length <= limit, &format!("it is larger than {} KiB", limit >> 10));
     match field {
         "content" => within(text.len(), MAX_FILE_BYTES),
-        "base64" => within(BASE64.decode(text.as_bytes()).map_err(|error| error.to_string())?.len(), MAX_FILE_BYTES),
+        "base64" => {
+            let lengths = decoded_pieces(text).map(|piece| piece.map(|bytes| bytes.len()));
+            let length: Result<usize, DecodeError> = lengths.sum();
+            within(length.map_err(|error| format!("it is not base64 ({})", error.kind))?, MAX_FILE_BYTES)
+        }
         "new" => within(text.len(), MAX_ARGUMENT_BYTES),
         _ if text.is_empty() => Err("it is empty (is a variable unset?)".to_owned()),
         "old" | "line" => within(text.len(), MAX_ARGUMENT_BYTES),
@@ -160,12 +174,18 @@ fn is_package_name(name: &str) -> bool {
     name.len() <= 200 && name.starts_with(char::is_alphanumeric) && !name.ends_with('-') && name.chars().all(fits)
 }
 
+/// Lets a large file be checked without another copy of it in memory.
+fn decoded_pieces(base64: &str) -> impl Iterator<Item = Result<Vec<u8>, DecodeError>> {
+    base64.as_bytes().chunks(BASE64_PIECE_BYTES).map(|piece| BASE64.decode(piece))
+}
+
 /// Whether it is text in some other encoding, with placeholders in it.
 fn hides_placeholders(base64: &str) -> bool {
+    if decoded_pieces(base64).flatten().any(|piece| piece.contains(&0)) {
+        return false;
+    }
     let bytes = BASE64.decode(base64.as_bytes()).unwrap_or_default();
-    !bytes.contains(&0)
-        && std::str::from_utf8(&bytes).is_err()
-        && placeholders::find(&String::from_utf8_lossy(&bytes)).next().is_some()
+    std::str::from_utf8(&bytes).is_err() && placeholders::find(&String::from_utf8_lossy(&bytes)).next().is_some()
 }
 
 fn is_sql_name(name: &str) -> bool {

@@ -123,6 +123,7 @@ pub static STEP_KINDS: &[StepKind] = &[
             Param::optional("env", Shape::TextList, "Environment variables, as NAME=VALUE"),
             Param::optional("user", Shape::Text, "Run as this user"),
             Param::optional("timeout", Shape::Duration, "End it after this long; 1h unless given"),
+            Param::optional("keep_children", Shape::Flag, "Spare what the command leaves running when it ends"),
         ],
     },
     StepKind { name: "reboot", help: "Reboot, and succeed once the node is back; only as the last step", fields: &[] },

@@ -1,5 +1,5 @@
-//! `{{node}}`, `{{label:KEY}}` and `{{secret:NAME}}`. Any other text in braces is left alone,
-//! so that files which are templates for other programs pass through.
+//! `{{node}}`, `{{label:KEY}}` and `{{secret:NAME}}`. A slip in one of these is an error. Any other text in braces is
+//! left alone, so that files which are templates for other programs pass through.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -35,6 +35,39 @@ fn read(inside: &str) -> Option<Placeholder<'_>> {
         Some((kind, key)) if kind == "label" => Some(Placeholder::Label(key)),
         Some((kind, name)) if kind == "secret" => Some(Placeholder::Secret(name)),
         _ => None,
+    }
+}
+
+/// Refuses what was surely meant as a placeholder, such as `{{secrets:pw}}`, and would be written as it is.
+pub fn check_spelling(text: &str) -> Result<(), String> {
+    for (range, inside) in braced(text, 2).filter(|(_, inside)| read(inside).is_none()) {
+        if let Some(meant) = meant_by(inside) {
+            return Err(format!("{} is not a placeholder; did you mean {{{{{meant}}}}}?", text[range].escape_debug()));
+        }
+    }
+    Ok(())
+}
+
+/// Other programs' templates have `{{ secrets.TOKEN }}`, `{{ label }}` and `{{mode}}`, so none of those counts.
+fn meant_by(inside: &str) -> Option<String> {
+    let Some((kind, name)) = inside.split_once([':', '=', ';']) else {
+        let is_swapped = ["onde", "ndoe", "noed"].contains(&inside.trim().to_ascii_lowercase().as_str());
+        return is_swapped.then(|| "node".to_owned());
+    };
+    let (kind, name) = (kind.trim().to_ascii_lowercase(), name.trim());
+    let meant = ["secret", "label"].into_iter().find(|known| is_within_one_slip(kind.as_bytes(), known.as_bytes()))?;
+    (!name.is_empty() && name.chars().all(is_name_char)).then(|| format!("{meant}:{name}"))
+}
+
+/// A slip is a letter too many, too few or wrong, or two letters in each other's place.
+fn is_within_one_slip(typed: &[u8], word: &[u8]) -> bool {
+    let same = typed.iter().zip(word).take_while(|(a, b)| a == b).count();
+    match (&typed[same..], &word[same..]) {
+        ([a, b, typed @ ..], [c, d, word @ ..]) if a == d && b == c && typed == word => true,
+        ([_, typed @ ..], [_, word @ ..]) if typed == word => true,
+        ([_, longer @ ..], shorter) if longer == shorter => true,
+        (shorter, [_, longer @ ..]) => longer == shorter,
+        (typed, []) => typed.is_empty(),
     }
 }
 

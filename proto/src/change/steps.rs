@@ -110,6 +110,7 @@ pub struct Run {
     pub env: Vec<String>,
     pub user: Option<String>,
     pub timeout: Option<String>,
+    pub keep_children: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -61,6 +61,8 @@ fn a_full_disk_fails_a_change_in_words_and_leaves_the_file_as_it_was() {
     assert_eq!(write(&site, "/srv/d/f", &[]).verdict(), "failed:disk_full");
     assert_eq!(host.sh("cat /srv/d/f; ls -A /srv/d").stdout, "old\nf\nfiller\n");
 
+    // The node makes the key for its fingerprints at the first preview that finds work.
+    write(&site, "/srv/f", &["--dry-run"]).exits(0);
     host.sh("systemctl stop drover-agent; cd /var/lib; cp -a drover old; mount -t tmpfs -o size=16m tmpfs drover; cp -a old/. drover; systemctl start drover-agent");
     site.fleet.await_node("web", "state", "ready");
     fill("/var/lib/drover");

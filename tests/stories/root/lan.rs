@@ -90,6 +90,11 @@ fn a_phone_is_reached_at_the_address_that_answers_and_stays_one_node_when_it_mov
 
     site.login(&office.prefix()).exits(0);
     let _bridge = Process::spawn(&mut site.cli(&office.prefix(), &["bridge"]));
+    let app = || site.drover(&office.prefix(), &["--json", "bridge", "apps"]).json()["apps"][0].clone();
+    until("the bridge has found it", || app()["state"] == "waiting");
+    assert_eq!((site.fleet.node("platform=ios"), phone.state().prompts), (Value::Null, 0));
+    site.drover(&office.prefix(), &["bridge", "admit", "PHONE-1", "--secrets"]).exits(0);
+    assert_eq!(app()["secrets"], true);
     phone.approve_when_asked();
     site.fleet.await_node("platform=ios", "state", "ready");
     let id = site.fleet.node("all")["id"].take();
@@ -102,6 +107,7 @@ fn a_phone_is_reached_at_the_address_that_answers_and_stays_one_node_when_it_mov
     assert_eq!(phone.state().tokens_seen, tokens, "the old token went to the new address");
     phone.approve_when_asked();
     site.fleet.await_node("all", "state", "ready");
+    assert_eq!(app()["secrets"], false, "secrets followed the app's id to another address");
     assert_eq!(
         site.fleet.drover(&["--json", "browser", "all", "click", "--selector", "a"]).exits(0).result()["node_id"],
         id

@@ -106,3 +106,54 @@ fn the_agents_own_service_can_be_restarted_and_its_stop_is_undone() {
         site.fleet.change(&["service", "web", "stop", "drover-agent", "--allow-protected", "--revert-after", "5s"]);
     assert_eq!(stopped.verdict(), "rolled_back:locked_out");
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn rules_that_a_command_or_a_boot_has_loaded_are_taken_out_of_the_kernel_again() {
+    let (host, site) = start();
+    // This table is in no file, as with one that another program keeps.
+    host.sh(TRACKING);
+    let rules = || host.sh("nft --stateless list ruleset").stdout;
+    let before = rules();
+    let write = format!("- write: /etc/nftables.conf\n  content: \"flush ruleset\\n{WALL}\\n\"\n");
+    let apply = |rest: &str, flags: &[&str]| {
+        let plan = site.fleet.plan(&format!("{write}{rest}"));
+        site.fleet.change(&[&["apply", "web", &plan, "--allow-protected", "--revert-after", "5s"], flags].concat())
+    };
+
+    let preview =
+        |rest: &str| site.fleet.drover(&["apply", "web", &site.fleet.plan(&format!("{write}{rest}")), "--dry-run"]);
+    preview("").exits(0).says("No step of this change loads /etc/nftables.conf");
+    assert!(!preview("- service: nftables\n  action: restart\n").exits(0).stdout.contains("No step"));
+
+    let load = "nft -f /etc/nftables.conf";
+    let by_command = apply(&format!("- run: {load}\n"), &[]);
+    assert_eq!(by_command.says("this remains: whatever `run nft").verdict(), "failed:locked_out");
+    assert_eq!(rules(), before);
+    assert_eq!(apply("", &["--check", load]).verdict(), "rolled_back:locked_out");
+    assert_eq!(rules(), before);
+    let by_service = apply("- service: nftables\n  action: start\n", &["--check", "false"]);
+    assert_eq!((by_service.verdict(), rules()), ("rolled_back:check_failed".to_owned(), before.clone()));
+
+    host.sh("systemctl enable nftables");
+    assert_eq!(apply("- reboot\n", &[]).verdict(), "rolled_back:locked_out");
+    assert_eq!(rules(), before);
+    site.fleet.run("web", &[], "true").exits(0);
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn network_settings_that_a_command_has_loaded_are_loaded_again_once_they_are_back() {
+    let (host, site) = start();
+    let file = "/etc/systemd/network/lan.network";
+    host.write(file, "[Match]\nName=eth0\n[Network]\nAddress=192.0.2.10/24\n");
+    host.sh("systemctl start systemd-networkd");
+    let steps = format!(
+        "- edit: {file}\n  old: 192.0.2.10\n  new: 198.51.100.10\n- run: {}\n  undo: 'true'\n",
+        "ip -4 address flush dev eth0; systemctl restart systemd-networkd"
+    );
+    let plan = site.fleet.plan(&steps);
+    let cut_off = site.fleet.change(&["apply", "web", &plan, "--allow-protected", "--revert-after", "5s"]);
+    assert_eq!(cut_off.verdict(), "rolled_back:locked_out");
+    host.sh("ip address show eth0 | grep -q 192.0.2.10");
+}

@@ -117,6 +117,37 @@ fn a_database_is_made_once_and_an_undo_drops_only_what_was_made() {
     site.fleet.change(&["job", &made, "--undo"]).exits(2).says("the loss of the database");
     site.fleet.change(&["job", &made, "--undo", "--allow-protected"]).exits(0);
     assert_eq!(present(), "");
+
+    // What has been put to use since stays.
+    let made = create(&[]).exits(0).job();
+    sql("CREATE TABLE my_shop.orders AS SELECT 7 AS id; GRANT SELECT ON other.* TO my_shop@localhost");
+    let undone = site.fleet.change(&["job", &made, "--undo", "--allow-protected"]).exits(0);
+    undone.says("kept: the database my_shop").says("kept: the user my_shop@localhost");
+    assert_eq!(sql("SELECT id FROM my_shop.orders") + &present(), "7\nmy_shop\nmy_shop\n");
+
+    // An agent without root learns in the preview what it may not do.
+    host.sh("useradd --create-home plain");
+    let join = site.fleet.invite(&[]);
+    host.sh(&format!(
+        "systemd-run --uid=plain --setenv=DROVER_JOIN={join} {AGENT} --home /home/plain/.drover --name plain"
+    ));
+    site.fleet.await_node("plain", "state", "ready");
+    let preview = |args: &[&str]| site.fleet.drover(&[args, &["--dry-run"]].concat()).exits(1);
+    preview(&["package", "plain", "install", "cron"]).says("does not run as root");
+    preview(&["reboot", "plain"]).says("does not run as root");
+    preview(&["database", "plain", "create", "blog"]).says("does not run as root");
+    sql("GRANT SELECT ON *.* TO plain@localhost IDENTIFIED VIA unix_socket");
+    preview(&["database", "plain", "create", "blog"]).says("plain@localhost, who may not make users");
+
+    // A service has no HOME of its own, and the client finds root's password by that.
+    sql("ALTER USER root@localhost IDENTIFIED BY 'roots-own'");
+    preview(&["database", "web", "create", "blog"]).says("/root/.my.cnf");
+    host.sh("printf '[client]\\npassword=roots-own\\n' >/root/.my.cnf");
+    assert_eq!(site.fleet.change(&["database", "web", "create", "wiki"]).verdict(), "succeeded");
+
+    host.sh("systemctl stop mariadb; systemctl mask reboot.target");
+    preview(&["database", "web", "create", "blog"]).says("its server does not run");
+    preview(&["reboot", "web"]).says("reboot.target is masked");
 }
 
 #[test]
@@ -173,6 +204,8 @@ fn an_upgrade_works_from_new_lists_and_names_what_it_leaves_out() {
         host.sh("rm -rf /root/lists; cp -a /var/lib/apt/lists /root/lists; cp /srv/debs/Packages /root/Packages");
         host.stock(name, version, control, "");
         host.sh("cp -a /root/lists/. /var/lib/apt/lists; cp --remove-destination /root/Packages /var/lib/apt/lists/*debs*_Packages");
+        // apt takes a list for current if it was written in the same second as its source.
+        host.sh("touch -d '1 hour ago' /var/lib/apt/lists/*debs*_Packages");
     };
     for name in ["tool", "held", "needy", "rival", "extra"] {
         host.stock(name, "1", "", "");

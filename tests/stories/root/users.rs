@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::rig::{Machine, Site};
+use super::rig::{Host, Machine, Site};
 use crate::harness::{Process, binary};
 
 /// A machine with the user `app`, whose home is [`home`].
@@ -79,4 +79,55 @@ fn an_agent_without_root_says_that_it_cannot_switch() {
     let result = site.fleet.run("web", &["--user", "root"], "echo ran").exits(1).says("runs as root").result();
     assert!(result["error"]["code"] == "cannot_switch_user" && result["stdout"] == "", "{result}");
     assert_eq!(site.fleet.run("web", &["--user", "app"], "id -u").exits(0).result()["stdout"], "4000\n");
+}
+
+/// A directory with the user `dora`, who is in the group `crew`, as is the local user `daemon`.
+const DIRECTORY: &str = r#"
+    systemctl stop slapd; install -d /srv/ldap
+    printf '%s\n' 'include /etc/ldap/schema/core.schema' 'include /etc/ldap/schema/cosine.schema' \
+        'include /etc/ldap/schema/nis.schema' 'modulepath /usr/lib/ldap' 'moduleload back_mdb' \
+        'database mdb' 'suffix o=story' 'directory /srv/ldap' >/srv/slapd.conf
+    printf '%s\n' 'dn: o=story' 'objectClass: organization' 'o: story' '' \
+        'dn: uid=dora,o=story' 'objectClass: account' 'objectClass: posixAccount' 'uid: dora' 'cn: Dora' \
+        'uidNumber: 7000' 'gidNumber: 7001' 'homeDirectory: /srv/dora' 'loginShell: /bin/sh' '' \
+        'dn: cn=crew,o=story' 'objectClass: posixGroup' 'cn: crew' 'gidNumber: 7002' 'memberUid: dora' \
+        'memberUid: daemon' | slapadd -f /srv/slapd.conf
+    systemd-run --service-type=forking slapd -f /srv/slapd.conf -h ldap://127.0.0.1
+    printf '%s\n' 'uid nslcd' 'gid nslcd' 'uri ldap://127.0.0.1' 'base o=story' >/etc/nslcd.conf
+    sed -i -E 's/^(passwd|group):.*/\1: files ldap/' /etc/nsswitch.conf
+    systemctl restart nslcd; install -d -o 7000 -g 7002 /srv/dora
+"#;
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_service_finds_users_in_ldap_and_gives_a_plans_scripts_the_environment_of_a_command() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    let fleet = &site.fleet;
+    host.install("slapd libnss-ldapd");
+    host.sh(DIRECTORY);
+    crate::harness::until("the directory answers", || host.try_sh("id dora").stdout.contains("crew"));
+    for user in ["dora", "7000", "daemon"] {
+        let ran = fleet.run("web", &["--user", user], "id").exits(0);
+        assert_eq!(ran.result()["stdout"], host.sh(&format!("id {user}")).stdout);
+    }
+    assert_eq!(fleet.run("web", &["--user", "nora"], "id").verdict(), "failed:no_such_user");
+    fs::write(fleet.path("note"), "text").unwrap();
+    fleet.drover(&["cp", "--user", "dora", fleet.path("note").to_str().unwrap(), "web:"]).exits(0);
+    assert_eq!(host.sh("stat -c %U /srv/dora/note").stdout, "dora\n");
+    fleet.drover(&["look", "web", "folder", "/srv"]).exits(0).says("dora:crew");
+    fleet
+        .change(&["file", "web", "write", "/srv/rota", "--content", "x", "--owner", "dora", "--group", "crew"])
+        .exits(0);
+    assert_eq!(host.sh("stat -c %u:%g /srv/rota").stdout, "7000:7002\n");
+
+    let record = |name: &str| format!("(id; env | grep -v ^DROVER_JOB= | sort) >/tmp/{name}");
+    fleet.run("web", &["--cwd", "/"], &record("run")).exits(0);
+    fleet.run("web", &["--cwd", "/", "--user", "dora"], &record("run-as")).exits(0);
+    let plan = serde_json::json!([{"run": record("step")}, {"run": record("step-as"), "user": "dora"}]);
+    fleet.change(&["apply", "web", &fleet.plan(&plan.to_string()), "--check", &record("check")]).exits(0);
+    assert!(host.read("/tmp/run").contains("HOME=/root\n") && host.read("/tmp/run-as").contains("HOME=/srv/dora\n"));
+    for (free, planned) in [("run", "step"), ("run", "check"), ("run-as", "step-as")] {
+        assert_eq!(host.read(&format!("/tmp/{planned}")), host.read(&format!("/tmp/{free}")), "{planned}");
+    }
 }

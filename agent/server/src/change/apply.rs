@@ -1,6 +1,6 @@
 //! Carries a change out, and picks one up that was interrupted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::{
     change::{Account, Action, Entry, State, Step},
@@ -14,10 +14,10 @@ use super::{
     doing::Doing,
     drift,
     expand::{Steps, is_due},
-    guard,
+    guard, loaders,
     preview::{preview, within_budget},
     record::{self, REBOOTING, Record},
-    unchanged, undo, untouched,
+    side_effects, unchanged, undo, untouched,
 };
 use crate::{
     files,
@@ -47,7 +47,13 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         guarded: seen.account.protected,
         revert_after_ms: millis(steps.change.revert_after()),
         check: steps.check.clone().map(|check| (steps.steps.len() + 1, check)),
-        account: Account { applied: true, protected: seen.account.protected, ..Account::default() },
+        commands: commands_of(steps),
+        account: Account {
+            applied: true,
+            protected: seen.account.protected,
+            notes: loaders::warnings(steps, &seen.account),
+            ..Account::default()
+        },
         ..Record::new(task.id())
     };
     let mut doing = Doing::begin(task, record)?;
@@ -59,6 +65,16 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         Ok(()) => conclude(doing),
         Err(problem) => give_up(doing, problem),
     })
+}
+
+fn commands_of(steps: &Steps<'_>) -> BTreeMap<usize, String> {
+    let mut commands = BTreeMap::new();
+    for (index, step) in steps.steps.iter().enumerate() {
+        if let Some(Step { action: Action::Run(run), .. }) = step {
+            commands.insert(index + 1, run.command.clone());
+        }
+    }
+    commands
 }
 
 fn take_steps(steps: &Steps<'_>, protected: &BTreeSet<usize>, doing: &mut Doing<'_>) -> Result<(), Problem> {
@@ -107,7 +123,7 @@ fn take_step(
         let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..plan.entry });
         doing.record.account.steps.push(entry);
         if let Some(act) = plan.act {
-            let acted = act(doing);
+            let acted = side_effects::record(doing, &goal, act);
             doing.settle_entry(&acted);
             acted?;
         }
@@ -133,7 +149,8 @@ fn await_reboot(doing: Doing<'_>) -> Option<Report> {
 
 /// All steps are done.
 fn conclude(mut doing: Doing<'_>) -> Option<Report> {
-    if let Err(problem) = guard::confirm(&mut doing).and_then(|()| command::check(&mut doing)) {
+    // The check comes before the guard's new link, because it too can load what the change wrote.
+    if let Err(problem) = check(&mut doing).and_then(|()| guard::confirm(&mut doing)) {
         return give_up(doing, problem);
     }
     doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job, true));
@@ -144,6 +161,13 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
         remains if remains.is_empty() => doing.end(Outcome::Succeeded, None),
         remains => doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}")))),
     })
+}
+
+fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
+    if doing.record.check.is_none() {
+        return Ok(());
+    }
+    side_effects::of_command(doing, command::check)
 }
 
 fn give_up(doing: Doing<'_>, why: Problem) -> Option<Report> {

@@ -12,6 +12,8 @@ use super::record::{Record, root};
 use crate::{files::Place, task::Task};
 
 const MAX_RECORDS: usize = 1000;
+/// So many stay whatever their age, or a clock that jumps ahead would cost the node all of its backups.
+const AGELESS_RECORDS: usize = 20;
 
 /// Lets the oldest records go, but never the present job's, nor one that has not ended.
 pub(super) fn prune(task: &Task) {
@@ -25,7 +27,8 @@ pub(super) fn prune(task: &Task) {
     let (settings, mut total) = (&task.spec.settings, 0);
     for (count, (modified, bytes, folder)) in folders.into_iter().enumerate() {
         total += bytes;
-        let is_old = modified.elapsed().is_ok_and(|age| age > Duration::from_millis(settings.keep_backups_ms));
+        let is_old = count >= AGELESS_RECORDS
+            && modified.elapsed().is_ok_and(|age| age > Duration::from_millis(settings.keep_backups_ms));
         // A guard's own task has no settings.
         if settings.keep_backups_ms > 0
             && (is_old || total > settings.keep_backups_bytes || count >= MAX_RECORDS)

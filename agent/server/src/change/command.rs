@@ -4,8 +4,8 @@ use std::{path::Path, time::Duration};
 
 use drover_proto::{
     change::{Entry, Run},
-    limits::DEFAULT_COMMAND_TIMEOUT,
-    time::parse_duration,
+    operations::command::Command,
+    time::{millis, parse_duration},
     v1::Problem,
 };
 
@@ -15,7 +15,7 @@ use super::{
     record::{REBOOTING, Way},
     service,
 };
-use crate::system::{program::Program, systemd};
+use crate::{supervisor::step, system::systemd};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -27,6 +27,7 @@ pub(super) fn outline(run: &Run) -> Entry {
         details.into_iter().filter_map(|(word, detail)| Some(format!("{word} {}", detail.as_ref()?))).collect();
     notes.extend(run.env.iter().map(|pair| format!("with {pair}")));
     notes.extend(run.reapply.then(|| "undone by running it again, once the other steps are undone".to_owned()));
+    notes.extend(run.keep_children.then(|| "what it leaves running is kept".to_owned()));
     Entry {
         summary: format!("run {first_line}{}", if has_more { " …" } else { "" }),
         diff: if has_more { run.command.lines().map(|line| format!(" {line}\n")).collect() } else { String::new() },
@@ -53,25 +54,34 @@ pub(super) fn plan(run: &Run) -> Plan<'_> {
             None => Way::None(format!("whatever `{summary}` did")),
         });
         doing.enter(&summary.replacen("run", "running", 1))?;
-        let patience =
-            run.timeout.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or(DEFAULT_COMMAND_TIMEOUT);
-        let mut program = Program::script(&run.command, run.user.as_deref()).patience(patience);
-        program
-            .command
-            .envs(run.env.iter().filter_map(|pair| pair.split_once('=')))
-            .current_dir(run.cwd.as_deref().unwrap_or("/"));
-        execute(doing, program, "command_failed", "the command")?;
+        let command = Command {
+            argv: vec![run.command.clone()],
+            timeout_ms: run.timeout.as_deref().and_then(|text| parse_duration(text).ok()).map(millis),
+            cwd: run.cwd.clone(),
+            env: run.env.clone(),
+            user: run.user.clone(),
+            keep_children: run.keep_children,
+            ..Command::default()
+        };
+        execute(doing, command, "command_failed", "the command")?;
         doing.took_effect();
         Ok(())
     })
 }
 
-fn execute(doing: &mut Doing<'_>, program: Program<'_>, code: &str, what: &str) -> Result<(), Problem> {
+fn execute(doing: &mut Doing<'_>, command: Command, code: &str, what: &str) -> Result<(), Problem> {
     let (task, undoing) = (doing.task, doing.undoing);
     let cancel = || if undoing { Ok(()) } else { task.check_cancel() };
-    let ran = program.env("DROVER_JOB", &task.spec.job).env("DROVER_NODE", &task.spec.node).unless(&cancel).run()?;
-    doing.show_output(&ran.stdout);
-    if ran.status.success() { Ok(()) } else { Err(Problem::new(code, format!("{what} failed ({})", ran.status))) }
+    let ran = step::run(task, command, &cancel)?;
+    doing.show_output(&ran.output);
+    if let Some(note) = ran.note {
+        doing.note(note);
+    }
+    match (ran.cut_short, ran.failure) {
+        (Some(problem), _) => Err(problem),
+        (None, Some(how)) => Err(Problem::new(code, format!("{what} failed ({how})"))),
+        (None, None) => Ok(()),
+    }
 }
 
 pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
@@ -79,7 +89,8 @@ pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
     service::prepare_reloads(doing);
     doing.record.account.steps.push(Entry { step, summary: format!("check: {command}"), ..Entry::default() });
     doing.enter("checking")?;
-    let checked = execute(doing, Program::script(&command, None).patience(CHECK_TIMEOUT), "check_failed", "the check");
+    let command = Command { argv: vec![command], timeout_ms: Some(millis(CHECK_TIMEOUT)), ..Command::default() };
+    let checked = execute(doing, command, "check_failed", "the check");
     doing.settle_entry(&checked);
     checked
 }

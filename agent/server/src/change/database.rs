@@ -26,7 +26,7 @@ enum Part {
     Grant,
 }
 
-/// Drops what a [`DatabaseGoal`] made, and nothing that it found.
+/// Drops what a [`DatabaseGoal`] made, unless it has been put to use since.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reversal {
     database: String,
@@ -39,6 +39,15 @@ impl Part {
 
     fn exists(self, found: &Found) -> bool {
         [found.database, found.user, found.granted][self as usize]
+    }
+
+    /// What dropping it would destroy beside itself.
+    fn later_use(self, found: &Found) -> Option<&'static str> {
+        match self {
+            Self::Database if found.objects > 0 => Some("it is not empty"),
+            Self::User if found.has_other_rights => Some("it has been given other rights"),
+            _ => None,
+        }
     }
 
     fn statements(self, database: &str, user: &str, password: &str) -> [String; 2] {
@@ -76,6 +85,7 @@ impl DatabaseGoal {
         if found.database && found.user && found.signs_in(user, password, Some(database))? {
             return Ok(Plan::reached(entry.summary));
         }
+        mariadb::require_administrator()?;
         let made: Vec<Part> = Part::ALL.into_iter().filter(|part| !part.exists(&found)).collect();
         let entry = Entry { diff: shown(&self.sql(&made, &self.placeholder), '+'), ..entry };
         Ok(Plan::to(entry, format!("{made:?}"), move |doing| {
@@ -100,7 +110,7 @@ impl Reversal {
             summary: format!("take back database {} for {}@localhost", self.database, self.user),
             protected: drops,
             irreversible: Some(
-                if drops { "the loss of the database and all that it holds" } else { "the loss of the user's rights" }
+                if drops { "the loss of the database, if it is empty" } else { "the loss of the user's rights" }
                     .to_owned(),
             ),
             ..Entry::default()
@@ -109,16 +119,27 @@ impl Reversal {
 
     pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
         let (found, entry) = (mariadb::find(&self.database, &self.user)?, self.outline());
-        let left = self.made.iter().rev().filter(|part| part.exists(&found));
-        let sql: Vec<String> = left.map(|part| part.statements(&self.database, &self.user, "")[1].clone()).collect();
-        if sql.is_empty() {
+        let (mut sql, mut kept) = (Vec::new(), Vec::new());
+        for part in self.made.iter().rev().filter(|part| part.exists(&found)) {
+            match (part, part.later_use(&found)) {
+                (_, None) => sql.push(part.statements(&self.database, &self.user, "")[1].clone()),
+                (Part::Database, Some(why)) => kept.push(format!("the database {}, because {why}", self.database)),
+                (_, Some(why)) => kept.push(format!("the user {}@localhost, because {why}", self.user)),
+            }
+        }
+        if sql.is_empty() && kept.is_empty() {
             return Ok(Plan::reached(entry.summary));
         }
-        let (lost, observed) = (entry.irreversible.clone().unwrap_or_default(), format!("{sql:?} {}", found.tables));
-        let entry = Entry { diff: shown(&sql, '-'), notes: vec![format!("it has {} tables", found.tables)], ..entry };
-        Ok(Plan::to(entry, observed, move |doing| {
+        mariadb::require_administrator()?;
+        let lost = entry.irreversible.clone().unwrap_or_default();
+        let notes = kept.iter().map(|what| format!("it keeps {what}")).collect();
+        let entry = Entry { diff: shown(&sql, '-'), notes, ..entry };
+        Ok(Plan::to(entry, format!("{sql:?}"), move |doing| {
+            for what in &kept {
+                doing.keep(what);
+            }
             doing.prepare(Way::None(lost));
-            doing.enter(&format!("dropping the database {}", self.database))?;
+            doing.enter(&format!("taking back the database {}", self.database))?;
             mariadb::execute(&sql.join("\n")).map(drop)
         }))
     }

@@ -1,5 +1,7 @@
 //! How changes left things, and how they differ from that now. Each subject has a file in `baselines/`.
 
+pub(super) mod reloads;
+
 use std::{
     cell::OnceCell,
     collections::BTreeMap,
@@ -21,7 +23,7 @@ use super::{
     file::{self, PathGoal},
     goal::{Goal, Plan},
     package::PackageGoal,
-    service::ServiceGoal,
+    service::{Members, ServiceGoal},
 };
 use crate::{
     files::{self, Place, Stamp},
@@ -47,6 +49,9 @@ enum Condition {
     Service {
         running: bool,
         boot: String,
+        /// The members of a running service that should run with it, and do not.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        down: Vec<String>,
     },
     Package {
         installed: bool,
@@ -131,7 +136,9 @@ impl<'a> Observer<'a> {
             }
             Subject::Service(name) => {
                 let unit = Unit::read(name)?;
-                (Condition::Service { running: unit.is_running(), boot: unit.boot_state().to_owned() }, None)
+                let running = unit.is_running();
+                let down = if running { Members::of(&unit, ServiceVerb::Start, None)?.astray() } else { Vec::new() };
+                (Condition::Service { running, boot: unit.boot_state().to_owned(), down }, None)
             }
             Subject::Package(name) => {
                 let known = self.packages.get_or_init(apt::packages).as_ref().map_err(Problem::clone)?;
@@ -197,12 +204,15 @@ impl Drifted {
                     .then(|| "content".to_owned());
                 content.into_iter().chain(was.differences(now)).collect()
             }
-            (Condition::Service { running: ran, boot: was }, Condition::Service { running, boot }) => {
+            (Condition::Service { running: ran, boot: was, .. }, Condition::Service { running, boot, .. }) => {
                 let state =
                     (ran != running).then(|| either(*running, ["running → stopped", "stopped → running"]).to_owned());
                 state
                     .into_iter()
                     .chain((was != boot).then(|| format!("{was} → {}", if boot.is_empty() { "gone" } else { boot })))
+                    .chain(self.members_astray().into_iter().map(|(name, ran)| {
+                        format!("{name} {}", either(ran, ["stopped → running", "running → stopped"]))
+                    }))
                     .collect()
             }
             (_, Condition::Package { installed }) => {
@@ -211,6 +221,17 @@ impl Drifted {
             (_, Condition::Unknown(why)) => vec![why.clone()],
             _ => vec!["it can be read again".to_owned()],
         }
+    }
+
+    /// Of a service that still runs: each member that has started or stopped, and whether it ran.
+    fn members_astray(&self) -> Vec<(&String, bool)> {
+        let (Condition::Service { running: true, down: was, .. }, Condition::Service { running: true, down: now, .. }) =
+            (&self.was.condition, &self.now.condition)
+        else {
+            return Vec::new();
+        };
+        let stopped = now.iter().filter(|name| !was.contains(name)).map(|name| (name, true));
+        stopped.chain(was.iter().filter(|name| !now.contains(name)).map(|name| (name, false))).collect()
     }
 
     fn diff(&self, task: &Task) -> String {
@@ -229,11 +250,18 @@ impl Drifted {
                 let content = content.ok_or_else(|| cannot("no copy is kept of a secret or large file"))?;
                 vec![Goal::Path(PathGoal::putting_back(path.clone(), was.clone(), now.clone(), content))]
             }
-            (Subject::Service(name), Condition::Service { running, boot }, Condition::Service { boot: now, .. }) => {
+            (
+                Subject::Service(name),
+                Condition::Service { running: ran, boot, .. },
+                Condition::Service { running, boot: now, .. },
+            ) => {
                 let booting =
                     (boot != now).then(|| if boot == "enabled" { ServiceVerb::Enable } else { ServiceVerb::Disable });
-                let verbs = booting.into_iter().chain([if *running { ServiceVerb::Start } else { ServiceVerb::Stop }]);
-                verbs.map(|verb| Goal::Service(ServiceGoal::new(name, verb))).collect()
+                let start_or_stop = |ran: bool| if ran { ServiceVerb::Start } else { ServiceVerb::Stop };
+                let verbs = booting.into_iter().chain((ran != running).then(|| start_or_stop(*ran)));
+                let members = self.members_astray().into_iter().map(|(member, ran)| (member, start_or_stop(ran)));
+                let all = verbs.map(|verb| (name, verb)).chain(members);
+                all.map(|(unit, verb)| Goal::Service(ServiceGoal::new(unit, verb))).collect()
             }
             (Subject::Package(name), Condition::Package { installed }, _) => {
                 vec![Goal::Packages(PackageGoal::new(
@@ -265,11 +293,18 @@ pub(super) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subje
     Ok(compare(task, only)?.1.into_iter().map(|pair| pair.was.subject).collect())
 }
 
-/// Packages come first and services last, since each may need the ones before.
+/// Packages come first, then files and the reloads that go with them, then services. Each may need the ones before.
 pub(super) fn goals_putting_back(task: &Task, only: &[String]) -> Result<Vec<Goal>, Problem> {
-    let (_, mut drifted) = compare(task, only)?;
-    drifted.sort_by_key(|pair| ["package", "file", "service"].iter().position(|kind| *kind == pair.was.subject.kind()));
-    Ok(drifted.iter().map(Drifted::goals_back).collect::<Result<Vec<_>, _>>()?.concat())
+    let (_, drifted) = compare(task, only)?;
+    let goals_for = |kind: &str| {
+        let of_kind = drifted.iter().filter(|pair| pair.was.subject.kind() == kind);
+        of_kind.map(Drifted::goals_back).collect::<Result<Vec<_>, _>>().map(|goals| goals.concat())
+    };
+    let paths = drifted.iter().filter_map(|pair| match &pair.was.subject {
+        Subject::Path(path) => Some(path),
+        _ => None,
+    });
+    Ok([goals_for("package")?, goals_for("file")?, reloads::goals_after(task, paths)?, goals_for("service")?].concat())
 }
 
 /// The new baseline is taken when the change ends, as for any other.

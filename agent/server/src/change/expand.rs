@@ -23,7 +23,8 @@ use crate::task::Task;
 
 pub(super) struct Steps<'a> {
     pub task: &'a Task,
-    pub change: &'a Change,
+    /// Without its files' contents, which are in `steps`.
+    pub change: Change,
     pub beside: &'a Beside,
     /// `None` for one that is not for this node.
     pub steps: Vec<Option<Step>>,
@@ -31,17 +32,19 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub(super) fn new(task: &'a Task, change: &'a Change, beside: &'a Beside) -> Result<Self, Problem> {
+    pub(super) fn new(task: &'a Task, mut change: Change, beside: &'a Beside) -> Result<Self, Problem> {
         if let Some(why) = beside.withheld.values().next() {
             return Err(Problem::new("no_secret", why));
         }
         let value = |placeholder: Placeholder<'_>| value_of(beside, placeholder);
-        let parse = |(index, fields): (u32, &Params)| {
+        let parse = |(index, fields): (u32, &mut Params)| {
             let step = (!beside.skipped.contains(&index)).then(|| Step::parse(fields, &value));
+            fields.remove("content");
+            fields.remove("base64");
             step.transpose()
                 .map_err(|flaw| Problem::new(&flaw.problem.code, format!("step {}: {}", index + 1, flaw.problem)))
         };
-        let steps = (0..).zip(&change.steps).map(parse).collect::<Result<_, _>>()?;
+        let steps = (0..).zip(&mut change.steps).map(parse).collect::<Result<_, _>>()?;
         let check = change.check.as_ref().map(|check| placeholders::fill(check, &value)).transpose()?;
         Ok(Self { task, change, beside, steps, check })
     }
@@ -86,7 +89,7 @@ impl<'a> Steps<'a> {
             }
             Action::Run(run) => vec![Goal::Run(run.clone())],
             Action::Upgrade { release } => {
-                vec![Goal::Agent(super::upgrade::AgentGoal::new(self.task, self.change, release)?)]
+                vec![Goal::Agent(super::upgrade::AgentGoal::new(self.task, &self.change, release)?)]
             }
             Action::Reboot => vec![Goal::Reboot],
             Action::Revert { job } => undo::goals_reverting(self.task, job)?.0,

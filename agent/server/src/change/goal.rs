@@ -14,13 +14,15 @@ use super::{
     doing::Doing,
     drift::{self, Subject},
     file::PathGoal,
+    firewall::Firewall,
     leftovers::Leftovers,
+    made_folder::MadeFolder,
     missing::Missing,
     package::PackageGoal,
     service::ServiceGoal,
     upgrade::AgentGoal,
 };
-use crate::task::Task;
+use crate::{system::power, task::Task};
 
 /// Those that take others back are stored in records, as JSON.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,6 +38,9 @@ pub(super) enum Goal {
     Agent(AgentGoal),
     Missing(Missing),
     Leftovers(Leftovers),
+    Firewall(Firewall),
+    #[serde(skip)]
+    MadeFolder(MadeFolder),
     #[serde(skip)]
     Reboot,
     #[serde(skip)]
@@ -104,7 +109,9 @@ impl Goal {
             Self::Agent(goal) => goal.plan(task),
             Self::Missing(goal) => goal.plan(),
             Self::Leftovers(goal) => goal.plan(),
-            Self::Reboot => command::plan_reboot(),
+            Self::Firewall(goal) => goal.plan(task),
+            Self::MadeFolder(goal) => goal.plan(task),
+            Self::Reboot => power::check_may_reboot().and_then(|()| command::plan_reboot()),
             Self::Accept(subject) => drift::plan_accepting(task, subject),
         }
     }
@@ -121,6 +128,8 @@ impl Goal {
             Self::Agent(goal) => goal.outline(),
             Self::Missing(goal) => goal.outline(),
             Self::Leftovers(goal) => goal.outline(),
+            Self::Firewall(_) => Firewall::outline(),
+            Self::MadeFolder(goal) => goal.outline(),
             Self::Reboot => Entry { summary: "reboot".to_owned(), ..Entry::default() },
             Self::Accept(subject) => Entry { summary: format!("accept {subject}"), ..Entry::default() },
         }
@@ -128,11 +137,11 @@ impl Goal {
 
     pub(super) fn reach(&self) -> Reach {
         match self {
-            Self::Path(goal) => Reach::Path(goal.path.clone()),
+            Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => Reach::Path(goal.path.clone()),
             Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) | Self::Agent(_) => {
                 Reach::System
             }
-            Self::Leftovers(_) => Reach::System,
+            Self::Leftovers(_) | Self::Firewall(_) => Reach::System,
             Self::Packages(_) | Self::Missing(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
         }
     }
@@ -149,7 +158,7 @@ impl Goal {
     /// What drift is to watch once the goal has been reached.
     pub(super) fn subjects(&self) -> Vec<Subject> {
         match self {
-            Self::Path(goal) => vec![Subject::Path(goal.path.clone())],
+            Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => vec![Subject::Path(goal.path.clone())],
             Self::Service(goal) => vec![Subject::Service(goal.name())],
             Self::Packages(goal) => goal.names.iter().cloned().map(Subject::Package).collect(),
             Self::Accept(subject) => vec![subject.clone()],

@@ -64,6 +64,11 @@ impl Survey {
 }
 
 impl Leftovers {
+    /// For units that systemd started along with another.
+    pub(super) fn of_units(cause: String, units: Vec<String>) -> Self {
+        Self { cause, units, ..Self::default() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.paths.is_empty() && self.accounts.is_empty() && self.units.is_empty()
     }

@@ -12,16 +12,21 @@ mod doing;
 mod drift;
 mod expand;
 mod file;
+mod firewall;
 mod goal;
 pub(crate) mod guard;
 mod leftovers;
+mod loaders;
+mod made_folder;
 mod missing;
 mod package;
 mod package_lists;
 mod preview;
 mod record;
 mod service;
+mod side_effects;
 mod undo;
+mod undo_order;
 mod upgrade;
 
 use drover_proto::{
@@ -42,16 +47,32 @@ use expand::Steps;
 /// `None` if the change has no outcome yet, and is to be resumed from its record.
 pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {
     let beside = task.spec.beside.clone().unwrap_or_default();
+    // `call` has been read from this text, which is larger than all the files in it.
+    task.spec.params = String::new();
     task.masks.learn(&beside.secrets);
     let served = Change::parse(call).and_then(|change| {
-        let steps = Steps::new(task, &change, &beside)?;
+        let steps = Steps::new(task, change, &beside)?;
         match beside.intent() {
             Intent::Preview => preview(&steps).map(Some),
-            Intent::Apply => apply::apply(&steps),
+            Intent::Apply => apply(&steps),
             Intent::Undo => undo::undo_job(task).map(Some),
         }
     });
     served.unwrap_or_else(|problem| Some(untouched(problem)))
+}
+
+fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
+    let mut report = apply::apply(steps)?;
+    // There is no report yet if the last step is a reboot.
+    if report.as_ref().is_none_or(|report| report.outcome() == Outcome::Succeeded)
+        && let Err(problem) = drift::reloads::remember(steps)
+        && let Some(report) = &mut report
+    {
+        let mut account = Account::read(&report.value);
+        account.notes.push(format!("`drift --put-back` will not repeat its reloads: {problem}"));
+        report.value = account.to_json();
+    }
+    Ok(report)
 }
 
 fn untouched(problem: Problem) -> Report {
@@ -59,10 +80,12 @@ fn untouched(problem: Problem) -> Report {
 }
 
 fn preview(steps: &Steps<'_>) -> Result<Report, Problem> {
-    let preview = preview::preview(steps)?;
+    let mut preview = preview::preview(steps)?;
     if !preview.has_work() {
         return Ok(unchanged(&preview.account));
     }
+    let warnings = loaders::warnings(steps, &preview.account);
+    preview.account.notes.extend(warnings);
     let foresight = Foresight {
         fingerprint: preview.fingerprint.into(),
         protected: preview.account.protected,

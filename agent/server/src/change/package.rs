@@ -233,9 +233,7 @@ impl PackageGoal {
         for unit in &survey.active_units {
             let file = format!("systemd/system/{unit}");
             if paths.iter().any(|path| path.ends_with(&file)) {
-                let mut start = ServiceGoal::new(unit, ServiceVerb::Start);
-                start.lenient = true;
-                doing.prepare(Way::Back(Goal::Service(start)));
+                doing.prepare(Way::Back(Goal::Service(ServiceGoal::undoing(unit, ServiceVerb::Start))));
             }
         }
         if let Some(missing) = Missing::back_up(doing, &paths)? {

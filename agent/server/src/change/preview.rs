@@ -1,6 +1,6 @@
 //! Says what a change would do here, and sums up the state that it saw.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::hmac;
 use drover_proto::{
@@ -11,7 +11,9 @@ use drover_proto::{
 };
 
 use super::{
-    expand::{Steps, is_due},
+    drift::Subject,
+    expand::Steps,
+    file,
     goal::{Goal, Reach},
     undo,
 };
@@ -21,6 +23,8 @@ use crate::{files, masks, system::systemd, task::CANCELLED};
 const MAX_DIFFS_BYTES: usize = 512 << 10;
 /// No earlier step can cure these.
 const LASTING: [&str; 6] = [code::UNSUPPORTED, code::INVALID, CANCELLED, "own_data", "secret_file", "no_secret"];
+/// Nor can an earlier step on a service cure these.
+const BEYOND_SERVICES: [&str; 3] = ["no_such_service", "service_unusable", "permission_denied"];
 
 #[derive(Default)]
 pub(super) struct Preview {
@@ -30,28 +34,74 @@ pub(super) struct Preview {
     observed: Vec<String>,
     /// What the steps so far may alter.
     altered: Vec<Reach>,
+    /// What they are known to act on.
+    touched: BTreeSet<Subject>,
+}
+
+/// How likely a step is to be taken, or to change something.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Chance {
+    /// Only if an earlier step, such as a command, disturbs what is now as it should be.
+    Unexpected,
+    Possible,
+    Certain,
+}
+
+impl Chance {
+    /// `changes` has the named steps that may change something. `None` if the step will not be taken.
+    fn of_taking(step: &Step, changes: &BTreeMap<&str, Self>) -> Option<Self> {
+        if step.if_changed.is_empty() {
+            return Some(Self::Certain);
+        }
+        step.if_changed.iter().filter_map(|name| changes.get(name.as_str()).copied()).max()
+    }
+
+    fn of_changing(entry: &Entry) -> Option<Self> {
+        match (entry.state, entry.conditional) {
+            (State::Planned, false) => Some(Self::Certain),
+            (State::Planned, true) => Some(Self::Possible),
+            (State::Unchanged, true) => Some(Self::Unexpected),
+            _ => None,
+        }
+    }
 }
 
 pub(super) fn preview(steps: &Steps<'_>) -> Result<Preview, Problem> {
-    let (mut preview, mut changed) = (Preview::default(), BTreeSet::new());
+    let (mut preview, mut changes) = (Preview::default(), BTreeMap::new());
     for (index, step) in steps.steps.iter().enumerate() {
+        let Some(step) = step else {
+            preview.add(Entry { state: State::Skipped, ..steps.bare_entry(index) }, String::new());
+            continue;
+        };
         let entries_before = preview.account.steps.len();
-        match step {
-            Some(step) if is_due(step, &changed) => {
-                preview.look(steps, index, step).map_err(|problem| steps.blame(index, problem))?
+        if let Some(chance) = Chance::of_taking(step, &changes) {
+            preview.look(steps, index, step).map_err(|problem| steps.blame(index, problem))?;
+            for entry in &mut preview.account.steps[entries_before..] {
+                qualify(entry, step, chance);
             }
-            Some(_) => {}
-            None => preview.add(Entry { state: State::Skipped, ..steps.bare_entry(index) }, String::new()),
         }
         if preview.account.steps.len() == entries_before {
             preview.add(Entry { state: State::Unchanged, ..steps.bare_entry(index) }, String::new());
         }
-        if preview.account.steps[entries_before..].iter().any(|entry| entry.state == State::Planned) {
-            changed.extend(step.as_ref().and_then(|step| step.name.as_deref()));
+        let chance = preview.account.steps[entries_before..].iter().filter_map(Chance::of_changing).max();
+        if let Some((name, chance)) = step.name.as_deref().zip(chance) {
+            changes.entry(name).and_modify(|known| *known = chance.max(*known)).or_insert(chance);
         }
     }
     preview.conclude(steps)?;
     Ok(preview)
+}
+
+/// Says so if a step waits on a change that may not come. It stays protected, since it may yet be taken.
+fn qualify(entry: &mut Entry, step: &Step, chance: Chance) {
+    if chance == Chance::Certain || entry.state != State::Planned {
+        return;
+    }
+    entry.conditional = true;
+    entry.notes.insert(0, format!("only if `{}` changes something", step.if_changed.join("` or `")));
+    if chance == Chance::Unexpected {
+        entry.state = State::Unchanged;
+    }
 }
 
 impl Preview {
@@ -59,19 +109,27 @@ impl Preview {
         self.account.steps.iter().any(|entry| entry.state == State::Planned)
     }
 
-    fn is_doubtful(&self, rests_on: Option<&Reach>) -> bool {
-        rests_on.is_some_and(|later| self.altered.iter().any(|earlier| earlier.bears_on(later)))
+    /// The earlier steps' reaches that decide what a later step will find. A path is given as it was typed too,
+    /// because an earlier step may point a link in it elsewhere.
+    fn causes(&self, step: &Step, rests_on: Option<Reach>) -> Vec<&Reach> {
+        let typed = file::asked_path(step).map(|path| Reach::Path(path.to_owned()));
+        let bears = |earlier: &&Reach| rests_on.iter().chain(&typed).any(|later| earlier.bears_on(later));
+        self.altered.iter().filter(bears).collect()
     }
 
     fn look(&mut self, steps: &Steps<'_>, index: usize, step: &Step) -> Result<(), Problem> {
         steps.task.check_cancel()?;
-        let may_be_cured = |problem: &Problem| !LASTING.contains(&problem.code.as_str());
+        // A step on a file can give a later one its folder, but only a command or a package adds a user.
+        let accounts = ["/etc/passwd", "/etc/group"].map(|path| Reach::Path(path.into()));
+        if !self.altered.iter().any(|earlier| accounts.iter().any(|file| earlier.bears_on(file))) {
+            file::check_owner(step)?;
+        }
         let goals = match steps.goals(step) {
             Ok(goals) => goals,
             Err(problem) => {
                 let outline = steps
                     .outline(index, step)
-                    .filter(|(_, reach)| may_be_cured(&problem) && self.is_doubtful(Some(reach)));
+                    .filter(|(_, reach)| may_be_cured(&problem, &self.causes(step, Some(reach.clone()))));
                 let (entry, reach) = outline.ok_or(problem)?;
                 self.add(Entry { conditional: true, ..entry }, String::new());
                 self.altered.push(reach);
@@ -81,24 +139,38 @@ impl Preview {
         // The goals of one step suit each other, except that an undo retraces many steps.
         let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
         for goal in &goals {
-            let conditional = self.is_doubtful(goal.rests_on().as_ref());
-            let (entry, observed) = match goal.plan(steps.task) {
-                Ok(plan) if !conditional => (plan.entry, plan.observed),
-                Ok(plan) if plan.act.is_some() => (plan.entry, String::new()),
-                Err(problem) if !conditional || !may_be_cured(&problem) => return Err(problem),
-                _ => (goal.outline(steps.task), String::new()),
-            };
+            let (entry, observed) = self.foresee(steps, step, goal)?;
             self.reboots |= matches!(goal, Goal::Reboot);
-            if entry.state == State::Planned {
+            if Chance::of_changing(&entry).is_some() {
                 if retraces { &mut self.altered } else { &mut alters }.push(goal.reach());
             }
-            self.add(Entry { step: index + 1, conditional, ..entry }, observed);
+            if entry.state == State::Planned {
+                self.touched.extend(goal.subjects());
+            }
+            self.add(Entry { step: index + 1, ..entry }, observed);
         }
         self.altered.extend(alters);
         if let Action::Revert { job } = &step.action {
             self.account.remains.extend(undo::goals_reverting(steps.task, job)?.1);
         }
         Ok(())
+    }
+
+    /// A goal's entry, and what its approval is bound to.
+    fn foresee(&self, steps: &Steps<'_>, step: &Step, goal: &Goal) -> Result<(Entry, String), Problem> {
+        let causes = self.causes(step, goal.rests_on());
+        let is_disturbed = || {
+            causes.iter().any(|cause| matches!(cause, Reach::Path(_)))
+                || goal.subjects().iter().any(|subject| self.touched.contains(subject))
+        };
+        let entry = match goal.plan(steps.task) {
+            Ok(plan) if causes.is_empty() => return Ok((plan.entry, plan.observed)),
+            Ok(plan) if plan.act.is_some() => plan.entry,
+            Ok(_) if !is_disturbed() => Entry { state: State::Unchanged, ..goal.outline(steps.task) },
+            Err(problem) if !may_be_cured(&problem, &causes) => return Err(problem),
+            _ => goal.outline(steps.task),
+        };
+        Ok((Entry { conditional: true, ..entry }, String::new()))
     }
 
     fn add(&mut self, entry: Entry, observed: String) {
@@ -137,6 +209,13 @@ impl Preview {
         self.fingerprint = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), observed.as_bytes()).as_ref().to_vec();
         Ok(())
     }
+}
+
+/// `causes` are the reaches of the earlier steps that bear on the one with this problem.
+fn may_be_cured(problem: &Problem, causes: &[&Reach]) -> bool {
+    let code = problem.code.as_str();
+    let can_cure = |cause: &&Reach| !matches!(cause, Reach::System) || !BEYOND_SERVICES.contains(&code);
+    !LASTING.contains(&code) && causes.iter().any(can_cure)
 }
 
 pub(super) fn within_budget(account: &Account, mut entry: Entry) -> Entry {

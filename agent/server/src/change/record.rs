@@ -3,6 +3,7 @@
 //! Each has a folder, `changes/JOB.STEP`, which holds `record.json` and one file for each backup.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -43,6 +44,10 @@ pub(super) struct Record {
     pub revert_after_ms: u64,
     /// The number of its entry, and the command.
     pub check: Option<(usize, String)>,
+    /// The plan's commands by the number of their step, also those that were never reached.
+    pub commands: BTreeMap<usize, String>,
+    /// A command has begun, which may have loaded any file that the change had written.
+    pub ran_commands: bool,
     pub account: Account,
     /// In the order of what they take back.
     pub inverses: Vec<Inverse>,

@@ -1,6 +1,10 @@
 //! A service's run state and boot state.
 
-use std::time::Duration;
+mod members;
+mod obstacles;
+mod watch;
+
+use std::{collections::BTreeMap, path::Path};
 
 use drover_proto::{
     change::{Entry, ServiceVerb},
@@ -16,15 +20,14 @@ use super::{
 use crate::{
     system::{
         floor, journal,
-        program::QUICK,
         systemd::{self, Unit},
         validators,
     },
-    task::{Task, poll},
+    task::Task,
 };
+pub(super) use members::Members;
+use watch::Failure;
 
-/// A service that is going to fail at once has done so by then.
-const WATCH: Duration = Duration::from_millis(1500);
 const LOG_LINES: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,6 +36,9 @@ pub(super) struct ServiceGoal {
     pub verb: ServiceVerb,
     /// It takes another back, so a service that is gone is no error, and one that has stopped is started.
     pub lenient: bool,
+    /// For one that takes another back: whether each of the unit's [`Members`] ran before that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub members: BTreeMap<String, bool>,
 }
 
 pub(crate) fn existing_unit(name: &str) -> Result<Unit, Problem> {
@@ -48,7 +54,7 @@ fn is_enabled(unit: &Unit) -> bool {
 
 impl ServiceGoal {
     pub(super) fn new(unit: &str, verb: ServiceVerb) -> Self {
-        Self { unit: unit.to_owned(), verb, lenient: false }
+        Self { unit: unit.to_owned(), verb, lenient: false, members: BTreeMap::new() }
     }
 
     /// The same under every alias.
@@ -77,33 +83,26 @@ impl ServiceGoal {
             self.verb
         };
         let entry = self.entry(task, verb, &unit.names());
-        if !unit.exists() || is_reached(verb, &unit) && !matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload) {
+        let members = Members::of(&unit, verb, self.lenient.then_some(&self.members))?;
+        let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
+        if !unit.exists() || !repeats && is_reached(verb, &unit) && members.astray().is_empty() {
+            obstacles::check_reached(verb, &unit, self.lenient)?;
             return Ok(Plan::reached(entry.summary));
         }
-        self.check_possible(verb, &unit)?;
-        let now = match verb {
-            ServiceVerb::Enable | ServiceVerb::Disable => unit.boot_state().to_owned(),
-            _ => unit.run_state(),
-        };
-        let observed = format!("{} {} {}", unit.id(), unit.is_running(), unit.boot_state());
-        let entry = Entry { notes: vec![format!("found {now}")], irreversible: lasting(verb, &unit), ..entry };
-        Ok(Plan::to(entry, observed, move |doing| act(doing, verb, &unit)))
-    }
-
-    fn check_possible(&self, verb: ServiceVerb, unit: &Unit) -> Result<(), Problem> {
-        let why = match (verb, unit.boot_state()) {
-            (ServiceVerb::Stop, _) => return Ok(()),
-            (_, "masked" | "masked-runtime") => "is masked; unmask it with a command first",
-            (ServiceVerb::Reload, _) if !unit.is_running() => "is not running, so it cannot reload; start it instead",
-            (ServiceVerb::Reload, _) if !unit.can_reload() && !unit.is_stale() => {
-                "has no way to reload; restart it instead"
+        let mut notes = vec![match verb {
+            ServiceVerb::Enable | ServiceVerb::Disable => format!("found {}", unit.boot_state()),
+            _ => format!("found {}", unit.run_state()),
+        }];
+        notes.extend(members.units().map(|member| format!("with {}, found {}", member.id(), member.run_state())));
+        notes.extend(obstacles::check(verb, &unit, &members, self.lenient)?);
+        let observed = format!("{} {} {} {:?}", unit.id(), unit.is_running(), unit.boot_state(), members.states());
+        let entry = Entry { notes, irreversible: lasting(verb, &unit), ..entry };
+        Ok(Plan::to(entry, observed, move |doing| {
+            if verb == ServiceVerb::Reload && !self.lenient {
+                validate_before_reload(doing, &unit, &members)?;
             }
-            (ServiceVerb::Enable, "static" | "transient" | "generated" | "indirect") => {
-                "cannot be enabled, since it names nothing that wants it"
-            }
-            _ => return Ok(()),
-        };
-        Err(Problem::new("service_refused", format!("{} {why}", self.unit)))
+            act(doing, verb, &unit, &members)
+        }))
     }
 }
 
@@ -121,17 +120,41 @@ fn is_reached(verb: ServiceVerb, unit: &Unit) -> bool {
     }
 }
 
-fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit) -> Result<(), Problem> {
-    let name = before.id();
-    let inverse = |verb| Goal::Service(ServiceGoal { unit: name.to_owned(), verb, lenient: true });
+fn validate_before_reload(doing: &mut Doing<'_>, unit: &Unit, members: &Members) -> Result<(), Problem> {
+    for reloaded in members.units().chain([unit]).filter(|unit| unit.is_running()) {
+        if let Some(validator) = validators::before_reload(reloaded.id())
+            && let Some(said) = validator.failure(doing.task, Path::new(""))?
+        {
+            doing.show_output(&said);
+            let why =
+                format!("{} would reject its files and keep the old settings, so it was not reloaded", reloaded.id());
+            return Err(Problem::new("validation_failed", why));
+        }
+    }
+    Ok(())
+}
+
+fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Way {
+    let inverse = |verb| {
+        Goal::Service(ServiceGoal { unit: before.id().to_owned(), verb, lenient: true, members: members.states() })
+    };
     let way = match verb {
         ServiceVerb::Restart | ServiceVerb::Reload if before.is_running() => Way::Afterwards(inverse(verb)),
-        ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload => Way::Back(inverse(ServiceVerb::Stop)),
-        ServiceVerb::Stop => Way::Back(inverse(ServiceVerb::Start)),
         ServiceVerb::Enable => Way::Back(inverse(ServiceVerb::Disable)),
         ServiceVerb::Disable => Way::Back(inverse(ServiceVerb::Enable)),
+        // It may be in the asked state already, with only its members astray.
+        _ if before.is_stopped() || verb != ServiceVerb::Stop && !before.is_running() => {
+            Way::Back(inverse(ServiceVerb::Stop))
+        }
+        _ => Way::Back(inverse(ServiceVerb::Start)),
     };
-    let way = lasting(verb, before).map_or(way, Way::None);
+    lasting(verb, before).map_or(way, Way::None)
+}
+
+fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Members) -> Result<(), Problem> {
+    let name = before.id();
+    let failed_before = systemd::failed_units()?;
+    let way = way_back(verb, before, members);
     let is_reversible = matches!(way, Way::Back(_));
     doing.prepare(way);
     let doing_it = ["starting", "stopping", "restarting", "reloading", "enabling", "disabling"][verb as usize];
@@ -139,48 +162,45 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit) -> Result<(), Pr
     if before.is_stale() {
         systemd::reread_units()?;
     }
-    if !before.is_running() && matches!(verb, ServiceVerb::Start | ServiceVerb::Restart) {
-        systemd::forgive(name);
+    let starts = matches!(verb, ServiceVerb::Start | ServiceVerb::Restart);
+    let _kept_loaded = (starts && before.only_runs_once()).then(|| systemd::KeptLoaded::new(name)).transpose()?;
+    if starts {
+        for unit in members.units().chain([before]).filter(|unit| verb == ServiceVerb::Restart || !unit.is_running()) {
+            systemd::forgive(unit.id());
+        }
     }
-    if let Err(problem) = systemd::order(verb, name).and_then(|()| watch(verb, name)) {
-        let log: Vec<String> = journal::last_of(name, LOG_LINES)
-            .iter()
-            .map(|entry| format!("{}: {}", entry.source, entry.message))
-            .collect();
-        doing.show_output(&log.join("\n"));
-        let state = Unit::read(name).map_or_else(|_| "in an unknown state".to_owned(), |unit| unit.run_state());
-        let detail = if problem.message.is_empty() { String::new() } else { format!(": {problem}") };
-        return Err(Problem::new(
-            "service_failed",
-            format!("the {} of {name} failed, and it is {state}{detail}", verb.name()),
-        ));
+    let acted = systemd::order(verb, name)
+        .map_err(|problem| Failure::of(name, &problem.message))
+        .and_then(|()| members.restore())
+        .and_then(|()| watch::until_reached(verb, name, members));
+
+    let culprit = acted.as_ref().err().map(|failure| &failure.unit);
+    for unit in systemd::failed_units()?.difference(&failed_before).filter(|unit| Some(*unit) != culprit) {
+        doing.record.account.notes.push(format!("{unit} has failed since the {} of {name} began.", verb.name()));
     }
+    acted.map_err(|failure| explain(doing, verb, name, failure))?;
     if is_reversible {
         doing.took_effect();
     }
     Ok(())
 }
 
-/// Waits for the state, and for a start sees that it lasts.
-fn watch(verb: ServiceVerb, name: &str) -> Result<(), Problem> {
-    let starts = matches!(verb, ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload);
-    let is_good = |unit: &Unit| is_reached(verb, unit) || starts && unit.has_done_its_work();
-    let settled = poll(QUICK, || Unit::read(name).ok().filter(|unit| is_good(unit) || starts && unit.is_stopped()));
-    let lasts = |first: &Unit| {
-        std::thread::sleep(WATCH);
-        Unit::read(name).is_ok_and(|unit| is_good(&unit) && unit.restarts() == first.restarts())
-    };
-    match settled {
-        Some(unit) if is_good(&unit) && (!starts || unit.has_done_its_work() || lasts(&unit)) => Ok(()),
-        _ => Err(Problem::default()),
-    }
+/// Shows the last words of the unit that failed, which may be a member of the one that was named.
+fn explain(doing: &mut Doing<'_>, verb: ServiceVerb, name: &str, Failure { unit, detail }: Failure) -> Problem {
+    let log: Vec<String> =
+        journal::last_of(&unit, LOG_LINES).iter().map(|entry| format!("{}: {}", entry.source, entry.message)).collect();
+    doing.show_output(&log.join("\n"));
+    let state = Unit::read(&unit).map_or_else(|_| "in an unknown state".to_owned(), |unit| unit.run_state());
+    let subject = if unit == name { "it".to_owned() } else { format!("{unit}, which belongs to it,") };
+    let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
+    Problem::new("service_failed", format!("the {} of {name} failed, and {subject} is {state}{detail}", verb.name()))
 }
 
 /// A check may well be `nginx -s reload`. An undo would then put the file back and leave the server running on the other.
 pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
     for Inverse { entry, way, .. } in doing.record.inverses.clone() {
         let Way::Back(Goal::Path(goal)) = way else { continue };
-        let unit = validators::reader_of(&goal.path).and_then(|name| Unit::read(name).ok()).filter(Unit::is_running);
+        let unit = validators::reader_of(&goal.path).and_then(|name| Unit::read(&name).ok()).filter(Unit::is_running);
         let is_reloaded = |name: &str| {
             doing
                 .record
@@ -189,7 +209,7 @@ pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
                 .any(|other| matches!(&other.way, Way::Afterwards(Goal::Service(goal)) if goal.unit == name))
         };
         if let Some(unit) = unit.filter(|unit| !is_reloaded(unit.id())) {
-            let reload = ServiceGoal { unit: unit.id().to_owned(), verb: ServiceVerb::Reload, lenient: true };
+            let reload = ServiceGoal { lenient: true, ..ServiceGoal::new(unit.id(), ServiceVerb::Reload) };
             doing.record.inverses.push(Inverse { entry, way: Way::Afterwards(Goal::Service(reload)), spent: false });
         }
     }

@@ -1,5 +1,7 @@
 //! Takes a change back, by the inverses in its record.
 
+use std::collections::BTreeMap;
+
 use drover_proto::{
     change::{ServiceVerb, State},
     v1::{Outcome, Problem, Report},
@@ -9,66 +11,73 @@ use super::{
     doing::Doing,
     drift,
     goal::Goal,
-    record::{self, Inverse, Record, Way},
+    loaders,
+    record::{self, Record, Way},
     service::ServiceGoal,
+    undo_order::{Move, order},
 };
-use crate::{look::outcome_of, task::Task};
+use crate::{look::outcome_of, system::systemd, task::Task};
 
-/// The places of the inverses that are left, in the order to carry them out.
-fn order(inverses: &[Inverse]) -> Vec<usize> {
-    let (afterwards, mut back): (Vec<usize>, Vec<usize>) = (0..inverses.len())
-        .filter(|at| !inverses[*at].spent)
-        .partition(|at| matches!(inverses[*at].way, Way::Afterwards(_)));
-    back.reverse();
-    [back, afterwards].concat()
+impl ServiceGoal {
+    pub(super) fn undoing(unit: &str, verb: ServiceVerb) -> Self {
+        Self { lenient: true, ..Self::new(unit, verb) }
+    }
 }
 
 /// Goes on past what cannot be undone, and lists that in the account.
 fn undo(doing: &mut Doing<'_>) {
     doing.undoing = true;
-    let (task, mut remains, mut acted) = (doing.task, Vec::new(), false);
-    let mut stuck = Vec::new();
-    for at in order(&doing.record.inverses) {
-        let Inverse { entry, way, .. } = doing.record.inverses[at].clone();
-        let goal = match way {
-            Way::None(what) => {
-                remains.push(what);
-                stuck.push(entry);
-                continue;
+    let moves = order(&doing.record);
+    // What remains, by the place of the inverse that could not take it back.
+    let mut remains = BTreeMap::new();
+    let mut acted = false;
+    for (at, next) in moves.iter().enumerate() {
+        match carry_out(doing, next, &mut acted) {
+            Ok(()) => {
+                remains.remove(&next.inverse);
+                doing.record.inverses[next.inverse].spent = moves[at + 1..].iter().all(|it| it.inverse != next.inverse);
             }
-            // With nothing put back there is nothing to load again, but the service must run.
-            Way::Afterwards(Goal::Service(goal)) if !acted => {
-                Goal::Service(ServiceGoal { verb: ServiceVerb::Start, ..goal })
-            }
-            Way::Afterwards(_) if !acted => {
-                remains.push(format!("whatever `{}` did", doing.record.account.steps[entry].summary));
-                stuck.push(entry);
-                continue;
-            }
-            Way::Back(goal) | Way::Afterwards(goal) => goal,
-        };
-        let undone = goal.plan(task).and_then(|plan| {
-            acted |= plan.act.is_some();
-            plan.act.map_or(Ok(()), |act| act(doing))
-        });
-        match undone {
-            Ok(()) => doing.record.inverses[at].spent = true,
-            Err(problem) => {
-                let problem = task.masks.text(problem.message.as_bytes());
-                remains.push(format!("{} (its undo failed: {problem})", doing.record.account.steps[entry].summary));
-                stuck.push(entry);
+            Err(what) => {
+                remains.insert(next.inverse, what);
             }
         }
     }
     let Record { account, inverses, undone, .. } = &mut doing.record;
+    let stuck: Vec<usize> = remains.keys().map(|at| inverses[*at].entry).collect();
     for inverse in inverses.iter().filter(|inverse| !stuck.contains(&inverse.entry)) {
         let entry = &mut account.steps[inverse.entry];
-        entry.state = if entry.state == State::Failed { State::Failed } else { State::Undone };
+        if !matches!(entry.state, State::Failed | State::Unchanged | State::Skipped) {
+            entry.state = State::Undone;
+        }
     }
-    (*undone, account.remains) = (remains.is_empty(), remains);
+    *undone = remains.is_empty();
+    account.remains = remains.into_values().rev().collect();
+}
+
+/// `acted` is whether any move so far has changed something. The error says what remains.
+fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(), String> {
+    let summary = doing.record.account.steps[doing.record.inverses[next.inverse].entry].summary.clone();
+    let goal = match next.way.clone() {
+        Way::None(what) => return Err(what),
+        // With nothing put back there is nothing to load again, but the service must run.
+        Way::Afterwards(Goal::Service(goal)) if !*acted => {
+            Goal::Service(ServiceGoal { verb: ServiceVerb::Start, ..goal })
+        }
+        Way::Afterwards(_) if !*acted => return Err(format!("whatever `{summary}` did")),
+        Way::Back(goal) | Way::Afterwards(goal) => goal,
+    };
+    let task = doing.task;
+    let undone = goal.plan(task).and_then(|plan| {
+        *acted |= plan.act.is_some();
+        plan.act.map_or(Ok(()), |act| act(doing))
+    });
+    undone.map_err(|problem| format!("{summary} (its undo failed: {})", task.masks.text(problem.message.as_bytes())))
 }
 
 pub(super) fn undo_because(mut doing: Doing<'_>, why: Problem) -> Report {
+    if doing.record.guarded && (doing.record.ran_commands || doing.record.boot != systemd::boot_id()) {
+        loaders::prepare_reloading(&mut doing);
+    }
     undo(&mut doing);
     // After a crash, that the first act took effect may be written nowhere.
     let took_effect = doing.record.took_effect || why.code == "unconfirmed" && !doing.record.inverses.is_empty();
@@ -95,8 +104,8 @@ fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
 pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let _lock = record::lock(task, false)?;
     let applied = record_of(task, &task.spec.job)?;
-    let Record { account, inverses, subjects, took_effect, .. } = applied;
-    let mut doing = Doing::begin_undo(task, Record { account, inverses, ..Record::new(task.id()) });
+    let Record { account, inverses, commands, subjects, took_effect, .. } = applied;
+    let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
     undo(&mut doing);
     let subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
     drop(drift::remember(task, &subjects));
@@ -116,8 +125,8 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
 pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
     let record = record_of(task, job)?;
     let (mut goals, mut remains) = (Vec::new(), Vec::new());
-    for at in order(&record.inverses).into_iter().filter(|_| !record.undone) {
-        match record.inverses[at].way.clone() {
+    for next in order(&record).into_iter().filter(|_| !record.undone) {
+        match next.way {
             Way::None(what) => remains.push(what),
             Way::Afterwards(_) if goals.is_empty() => {}
             Way::Back(goal) | Way::Afterwards(goal) => goals.push(goal),

@@ -4,7 +4,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File, Metadata},
-    io::{self, Read},
+    io::{self, Read, Write},
     os::{
         fd::{AsRawFd, OwnedFd},
         unix::fs::{MetadataExt, OpenOptionsExt},
@@ -12,6 +12,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use aws_lc_rs::digest::{Context, SHA256};
+use data_encoding::HEXLOWER;
 use drover_proto::v1::Problem;
 use nix::{
     fcntl::{OFlag, open, openat},
@@ -19,9 +21,10 @@ use nix::{
 };
 use xattr::FileExt;
 
-use super::{Shape, Stamp, digest, trouble};
+use super::{Shape, Stamp, trouble};
 
 const MAX_LINKS: usize = 40;
+const PIECE_BYTES: usize = 64 << 10;
 
 pub(crate) struct Place {
     /// Without links, except perhaps the last part.
@@ -90,8 +93,21 @@ impl Place {
 
     /// A file larger than `limit` is an error.
     pub(crate) fn find(&self, limit: usize) -> Result<Found, Problem> {
-        let found = self.read(limit + 1).map_err(|error| trouble("read", &self.path, error))?;
-        if found.content.len() > limit {
+        // A buffer that grew as it went would at times take twice the file's size.
+        let size = self.held().and_then(fs::symlink_metadata).map_or(0, |file| file.len().min(limit as u64));
+        let mut content = Vec::with_capacity(size as usize);
+        let found = self.read_within(limit, &mut content)?;
+        Ok(Found { content, ..found })
+    }
+
+    /// As [`Self::find`], without holding a file's content in memory.
+    pub(crate) fn stamp(&self, limit: usize) -> Result<Stamp, Problem> {
+        Ok(self.read_within(limit, &mut io::sink())?.stamp)
+    }
+
+    fn read_within(&self, limit: usize, content: &mut dyn Write) -> Result<Found, Problem> {
+        let (found, length) = self.read(limit + 1, content).map_err(|error| trouble("read", &self.path, error))?;
+        if length > limit {
             let size = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
             return Err(Problem::new(
                 "too_large",
@@ -101,22 +117,23 @@ impl Place {
         Ok(found)
     }
 
-    fn read(&self, at_most: usize) -> io::Result<Found> {
+    /// A file's bytes go to `content`, and their number is returned too.
+    fn read(&self, at_most: usize, content: &mut dyn Write) -> io::Result<(Found, usize)> {
         let mut metadata = match self.held().and_then(fs::symlink_metadata) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::default()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((Found::default(), 0)),
             metadata => metadata?,
         };
-        let (mut content, mut attributes) = (Vec::new(), Vec::new());
+        let (mut sha256, mut length, mut attributes) = (String::new(), 0, Vec::new());
         if metadata.is_file() || metadata.is_dir() {
             let file = self.open(false)?;
             metadata = file.metadata()?;
             attributes = attributes_of(&file)?;
             if metadata.is_file() {
-                file.take(at_most as u64).read_to_end(&mut content)?;
+                (sha256, length) = copy_and_digest(file.take(at_most as u64), content)?;
             }
         }
         let shape = match metadata.file_type() {
-            kind if kind.is_file() => Shape::File { sha256: digest(&content) },
+            kind if kind.is_file() => Shape::File { sha256 },
             kind if kind.is_dir() => Shape::Folder,
             kind if kind.is_symlink() => Shape::Link { target: fs::read_link(self.held()?)? },
             _ => Shape::Special,
@@ -128,7 +145,7 @@ impl Place {
             gid: metadata.gid(),
             attributes: Some(attributes),
         };
-        Ok(Found { stamp, content, metadata: Some(metadata) })
+        Ok((Found { stamp, content: Vec::new(), metadata: Some(metadata) }, length))
     }
 
     /// What a folder holds, in no order.
@@ -136,6 +153,21 @@ impl Place {
         let folder = self.open(false)?;
         let entries = fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))?;
         Ok((folder, entries))
+    }
+}
+
+/// Gives the SHA-256 of what was copied, and its length.
+fn copy_and_digest(mut from: impl Read, to: &mut dyn Write) -> io::Result<(String, usize)> {
+    let (mut digest, mut length, mut piece) = (Context::new(&SHA256), 0, vec![0; PIECE_BYTES]);
+    loop {
+        let count = match from.read(&mut piece) {
+            Ok(0) => return Ok((HEXLOWER.encode(digest.finish().as_ref()), length)),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            read => read?,
+        };
+        digest.update(&piece[..count]);
+        to.write_all(&piece[..count])?;
+        length += count;
     }
 }
 

@@ -7,12 +7,20 @@ use std::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
+use drover_proto::v1::Problem;
+use nix::unistd::geteuid;
 use xattr::FileExt;
 
 use super::{Place, Shape, Stamp, digest, place::attributes_of};
+use crate::system::program::{Program, is_installed};
+
+/// It is there only while the kernel runs SELinux.
+const SELINUX: &str = "/sys/fs/selinux/enforce";
+/// The kernel works this out from the file's inode, and lets nobody copy it.
+const EVM: &str = "security.evm";
 
 impl Place {
     /// Hidden, so that no service loads it, and always the same, so that one left by a crash can be found.
@@ -34,13 +42,30 @@ impl Place {
             (old, new) if old == new => dress(&self.open(false)?, after),
             (_, Shape::File { .. }) if in_place => self.overwrite(after, content),
             (_, Shape::File { .. }) => self.swap_file(after, content),
-            (_, Shape::Folder) => {
-                DirBuilder::new().mode(0o700).create(self.held()?).and_then(|()| dress(&self.open(false)?, after))
-            }
+            (_, Shape::Folder) => self.make_folder(after),
             (_, Shape::Special) => Err(io::ErrorKind::Unsupported.into()),
         };
         self.tidy();
         done.and_then(|()| File::open(self.held_folder()?)?.sync_all())
+    }
+
+    /// Something new has its folder's SELinux label, where the policy may want another for its name.
+    /// What was there before has had its own label copied.
+    pub(crate) fn restore_label(&self, before: &Stamp, after: &Stamp) -> Result<(), Problem> {
+        let has_label = after.attributes.iter().flatten().any(|(name, _)| name == "security.selinux");
+        let is_new = after.shape != before.shape && after.shape != Shape::Absent;
+        if is_new && !has_label && Path::new(SELINUX).exists() && is_installed("restorecon") {
+            Program::new("restorecon", [&self.path]).output()?;
+        }
+        Ok(())
+    }
+
+    fn make_folder(&self, stamp: &Stamp) -> io::Result<()> {
+        // Root keeps it closed until it has its owner. Anybody else would clear an inherited
+        // setgid bit by setting the mode afterwards, unless they are in the folder's group.
+        let mode = if geteuid().is_root() { 0o700 } else { stamp.mode | 0o700 };
+        DirBuilder::new().mode(mode).create(self.held()?)?;
+        dress(&self.open(false)?, stamp)
     }
 
     fn swap_file(&self, stamp: &Stamp, content: &[u8]) -> io::Result<()> {
@@ -81,9 +106,11 @@ fn dress(file: &File, stamp: &Stamp) -> io::Result<()> {
         strays.into_iter().try_for_each(|(name, _)| file.remove_xattr(name))?;
         wanted
             .iter()
-            .filter(|attribute| !present.contains(attribute))
+            .filter(|attribute| !present.contains(attribute) && attribute.0 != EVM)
             .try_for_each(|(name, value)| file.set_xattr(name, value))?;
     }
-    file.set_permissions(Permissions::from_mode(stamp.mode))?;
+    if file.metadata()?.mode() & 0o7777 != stamp.mode {
+        file.set_permissions(Permissions::from_mode(stamp.mode))?;
+    }
     file.sync_all()
 }

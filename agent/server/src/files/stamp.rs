@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use data_encoding::HEXLOWER;
 use drover_proto::ids;
-use nix::unistd::{Gid, Group};
 use serde::{Deserialize, Serialize};
 
-use crate::system::proc::user_name;
+use crate::system::accounts::{group_name, user_name};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,8 +64,7 @@ impl Shape {
 impl Stamp {
     /// Such as `root:www-data`.
     pub(crate) fn owner(&self) -> String {
-        let group =
-            Group::from_gid(Gid::from_raw(self.gid)).ok().flatten().map_or(self.gid.to_string(), |group| group.name);
+        let group = group_name(self.gid);
         format!("{}:{group}", user_name(self.uid))
     }
 

@@ -32,7 +32,9 @@ const PROTECTED_PATHS: &[(&str, &[&str])] = &[
         &[
             "/etc/ufw",
             "/etc/firewalld",
+            "/etc/nftables",
             "/etc/nftables.conf",
+            "/etc/nftables.d",
             "/etc/iptables",
             "/etc/pf.conf",
             "/etc/pf.anchors",

@@ -117,3 +117,10 @@ pub(crate) fn active_units() -> Result<BTreeSet<String>, Problem> {
     let listed = Program::new("systemctl", arguments).output()?;
     Ok(listed.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect())
 }
+
+/// The units that systemd may start or stop together with this one.
+pub(crate) fn units_tied_to(unit: &str) -> Result<Vec<String>, Problem> {
+    let ties = "--property=Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf,Conflicts,ConflictedBy";
+    let listed = Program::new("systemctl", ["show", "--value", ties, "--", unit]).output()?;
+    Ok(listed.split_whitespace().map(str::to_owned).collect())
+}

@@ -11,9 +11,10 @@ pub fn use_built_in_lookups() {
         }
         // SAFETY: it takes no pointer. The kernel gives a base address only if it has loaded a dynamic linker.
         let is_static = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
-        let sources =
-            [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"group", c"files"), (c"initgroups", c"files")];
-        for (database, services) in sources.into_iter().filter(|_| is_static) {
+        let hosts = is_static.then_some((c"hosts", c"files dns"));
+        // Every build finds other accounts through `accounts`, so that the tests take the path that a release takes.
+        let accounts = [(c"passwd", c"files"), (c"group", c"files"), (c"initgroups", c"files")];
+        for (database, services) in accounts.into_iter().chain(hosts) {
             // SAFETY: both are C strings, and no lookup is under way.
             unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
         }

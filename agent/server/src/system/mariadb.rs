@@ -6,9 +6,12 @@ use super::program::{Program, is_installed};
 
 pub(crate) struct Found {
     pub database: bool,
-    pub tables: u64,
+    /// Its tables, views, routines and events.
+    pub objects: u64,
     pub user: bool,
     pub granted: bool,
+    /// The user has rights beyond this database.
+    pub has_other_rights: bool,
     socket: String,
 }
 
@@ -28,10 +31,33 @@ pub(crate) fn execute(sql: &str) -> Result<String, Problem> {
     let error =
         || ran.stderr.lines().rfind(|line| line.starts_with("ERROR")).map_or(ran.status.to_string(), str::to_owned);
     if ran.status.success() {
-        Ok(ran.stdout)
-    } else {
-        Err(Problem::new("database_failed", format!("MariaDB: {}", error())))
+        return Ok(ran.stdout);
     }
+    let error = error();
+    let advice = match error.split(' ').nth(1) {
+        Some("2002") => "; its server does not run here, so install or start that first",
+        Some("1044" | "1045" | "1142" | "1227" | "1698") if !nix::unistd::geteuid().is_root() => {
+            "; the agent does not run as root, and its user is no administrator of the server"
+        }
+        Some("1045" | "1698") => "; let root sign in by the socket, or put its password in /root/.my.cnf",
+        _ => "",
+    };
+    Err(Problem::new("database_failed", format!("MariaDB: {error}{advice}")))
+}
+
+/// Fails unless the agent's account may make users and give them rights. It may be able to read, and no more.
+pub(crate) fn require_administrator() -> Result<(), Problem> {
+    let grants = execute("SHOW GRANTS;")?;
+    let has = |right: &str| grants.lines().any(|grant| grant.contains(" ON *.* ") && grant.contains(right));
+    if (has("ALL PRIVILEGES") || has("CREATE USER")) && grants.contains("WITH GRANT OPTION") {
+        return Ok(());
+    }
+    let account = execute("SELECT CURRENT_USER();")?;
+    let why = format!(
+        "the agent signs in to MariaDB as {}, who may not make users and grant rights; run the agent as root",
+        account.trim()
+    );
+    Err(Problem::new("database_refused", why))
 }
 
 /// In a grant `_` matches any character, unless it is escaped.
@@ -47,15 +73,28 @@ pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
     let pattern = quote(&exactly(database));
     let row = execute(&format!(
         "SELECT (SELECT COUNT(*) FROM information_schema.schemata WHERE schema_name = BINARY '{database}'), \
-         (SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = BINARY '{database}'), \
+         (SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = BINARY '{database}') \
+         + (SELECT COUNT(*) FROM information_schema.routines WHERE routine_schema = BINARY '{database}') \
+         + (SELECT COUNT(*) FROM information_schema.events WHERE event_schema = BINARY '{database}'), \
          (SELECT COUNT(*) FROM mysql.user WHERE user = '{user}' AND host = 'localhost'), \
          (SELECT COUNT(*) FROM mysql.db WHERE user = '{user}' AND host = 'localhost' AND db IN ('{database}', {pattern})), \
+         (SELECT COUNT(*) FROM mysql.db WHERE user = '{user}' AND host = 'localhost' AND db NOT IN ('{database}', {pattern})) \
+         + (SELECT COUNT(*) FROM mysql.tables_priv WHERE user = '{user}' AND host = 'localhost') \
+         + (SELECT COUNT(*) FROM information_schema.user_privileges \
+            WHERE grantee = '''{user}''@''localhost''' AND privilege_type <> 'USAGE'), \
          @@socket;"
     ))?;
     let cells: Vec<&str> = row.trim_end().split('\t').collect();
-    let count = |at: usize| cells.get(at).and_then(|cell| cell.parse::<u64>().ok()).unwrap_or(0);
-    let socket = cells.last().copied().unwrap_or_default().to_owned();
-    Ok(Found { database: count(0) > 0, tables: count(1), user: count(2) > 0, granted: count(3) > 0, socket })
+    let unreadable = || Problem::new("database_failed", format!("MariaDB gave an answer that is no count: {row}"));
+    let count = |at: usize| cells.get(at).and_then(|cell| cell.parse::<u64>().ok()).ok_or_else(unreadable);
+    Ok(Found {
+        database: count(0)? > 0,
+        objects: count(1)?,
+        user: count(2)? > 0,
+        granted: count(3)? > 0,
+        has_other_rights: count(4)? > 0,
+        socket: cells.last().copied().unwrap_or_default().to_owned(),
+    })
 }
 
 impl Found {

@@ -10,9 +10,11 @@ use std::{
 
 use nix::{
     sys::statvfs::statvfs,
-    unistd::{SysconfVar, Uid, User, sysconf},
+    unistd::{SysconfVar, sysconf},
 };
 use serde_json::{Value, json};
+
+pub(crate) use super::accounts::user_name;
 
 /// Asking these for their size can hang for as long as their server is away.
 const NETWORK_FILE_SYSTEMS: &[&str] =
@@ -101,10 +103,6 @@ pub(crate) fn disks() -> Vec<Value> {
 
 fn pids() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-pub(crate) fn user_name(uid: u32) -> String {
-    User::from_uid(Uid::from_raw(uid)).ok().flatten().map_or(uid.to_string(), |user| user.name)
 }
 
 /// The largest first. Command lines are left out, since they often hold secrets.

@@ -19,6 +19,7 @@ use nix::{
     unistd::Pid,
 };
 
+use super::accounts;
 use crate::task::poll;
 
 pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -52,6 +53,20 @@ pub(crate) struct Ran {
 impl<'a> Program<'a> {
     /// Its messages are in English, since some are read here.
     pub(crate) fn new(name: &str, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
+        Self::without_home(name, arguments).with_home()
+    }
+
+    /// A service has no HOME unless its unit names a user, and a client such as MariaDB's looks for its settings there.
+    fn with_home(mut self) -> Self {
+        if std::env::var_os("HOME").is_none()
+            && let Some(user) = accounts::own_user()
+        {
+            self.command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
+        }
+        self
+    }
+
+    pub(super) fn without_home(name: &str, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
         let mut command = Command::new(name);
         command.args(arguments).env("PATH", PATH).env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE").current_dir("/");
         Self { command, input: Vec::new(), patience: QUICK, merged: false, cancel: &|| Ok(()) }
@@ -64,7 +79,7 @@ impl<'a> Program<'a> {
         let mut command = Command::new(words[0]);
         let path = std::env::var("PATH").map_or(PATH.to_owned(), |own| format!("{own}:{PATH}"));
         command.args(&words[1..]).env("PATH", path).current_dir("/");
-        Self { command, merged: true, ..Self::new("", [""; 0]) }
+        Self { command, merged: true, ..Self::without_home("", [""; 0]) }.with_home()
     }
 
     pub(crate) fn input(self, input: impl Into<Vec<u8>>) -> Self {

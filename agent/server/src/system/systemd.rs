@@ -1,10 +1,13 @@
 //! Services, rebooting, and the unit that keeps a lockout guard alive.
 
 use std::{
-    collections::BTreeMap,
-    fs, io,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    fs,
+    io::{self, Read},
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
     time::Duration,
 };
 
@@ -16,8 +19,10 @@ use super::program::Program;
 pub(crate) const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
 /// Longer than systemd's own default of 90 s, so that its verdict comes first.
-const JOB_TIMEOUT: Duration = Duration::from_secs(120);
-const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload";
+pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(120);
+const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,\
+    Job,ReloadResult,LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
+    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -78,9 +83,56 @@ impl Unit {
         matches!(self.get("ActiveState"), "inactive" | "failed")
     }
 
+    /// systemd has yet to finish something that it was told to do with it.
+    pub(crate) fn has_job(&self) -> bool {
+        !self.get("Job").is_empty()
+    }
+
+    pub(crate) fn is_one_shot(&self) -> bool {
+        self.get("Type") == "oneshot"
+    }
+
     /// A one-shot service is inactive again once it has done its work.
     pub(crate) fn has_done_its_work(&self) -> bool {
-        self.get("Type") == "oneshot" && self.get("Result") == "success"
+        self.only_runs_once() && self.get("Result") == "success" && !self.was_skipped()
+    }
+
+    /// Its last start did nothing, because one of its `Condition…=` settings was not met.
+    pub(crate) fn was_skipped(&self) -> bool {
+        self.get("ConditionResult") == "no" && self.get("ConditionTimestampMonotonic") != "0"
+    }
+
+    pub(crate) fn is_masked(&self) -> bool {
+        self.get("LoadState") == "masked" || self.boot_state().starts_with("masked")
+    }
+
+    /// Why systemd cannot use its file.
+    pub(crate) fn load_error(&self) -> Option<&str> {
+        // The property is the error's name, and then its message in quotes.
+        let message = self.get("LoadError").split_once(' ').map_or("", |(_, message)| message.trim_matches('"'));
+        matches!(self.get("LoadState"), "bad-setting" | "error").then_some(message)
+    }
+
+    /// Whether it may be started or stopped only on behalf of another unit.
+    pub(crate) fn refuses(&self, verb: ServiceVerb) -> bool {
+        let (start, stop) = (self.get("RefuseManualStart") == "yes", self.get("RefuseManualStop") == "yes");
+        match verb {
+            ServiceVerb::Start => start,
+            ServiceVerb::Stop => stop,
+            ServiceVerb::Restart => start || stop,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn last_reload_failed(&self) -> bool {
+        !matches!(self.get("ReloadResult"), "" | "success")
+    }
+
+    /// The units that these properties list, such as `Wants`.
+    pub(crate) fn related(&self, properties: &[&str]) -> BTreeSet<String> {
+        let words = properties.iter().flat_map(|property| self.get(property).split_whitespace());
+        // A name with a backslash in it is quoted as for a shell.
+        words.map(|word| word.trim_matches('"').replace("\\\\", "\\")).collect()
     }
 
     /// Starting it runs a program to its end, and leaves nothing to stop.
@@ -131,11 +183,43 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
     Ok(rows.collect())
 }
 
+pub(crate) fn failed_units() -> Result<BTreeSet<String>, Problem> {
+    let listed = systemctl(&["list-units", "--state=failed", "--plain", "--no-legend", "--full"]).output()?;
+    Ok(listed.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect())
+}
+
 pub(crate) fn order(verb: ServiceVerb, unit: &str) -> Result<(), Problem> {
     systemctl(&[verb.name(), "--", unit]).patience(JOB_TIMEOUT).output().map(drop)
 }
 
-/// A unit that has crashed too often refuses to start until this is done.
+/// Keeps a unit loaded until it is dropped. systemd otherwise forgets an inactive one, and with it whether its last start
+/// was skipped.
+pub(crate) struct KeptLoaded(Child);
+
+impl KeptLoaded {
+    /// A scope that is ordered after the unit refers to it for as long as the scope's process has its stdin.
+    pub(crate) fn new(unit: &str) -> Result<Self, Problem> {
+        let failed =
+            |why: &dyn Display| Problem::new("service_failed", format!("systemd-run cannot watch {unit}: {why}"));
+        let mut scope = Command::new("systemd-run");
+        scope.args(["--scope", "--quiet", "--no-ask-password", &format!("--property=After={unit}")]);
+        scope.args(["--", "sh", "-c", "echo; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut kept = Self(scope.stderr(Stdio::null()).spawn().map_err(|error| failed(&error))?);
+        match kept.0.stdout.as_mut().map(|said| said.read_exact(&mut [0])) {
+            Some(Ok(())) => Ok(kept),
+            _ => Err(failed(&"it may not make a scope; run the agent as root")),
+        }
+    }
+}
+
+impl Drop for KeptLoaded {
+    fn drop(&mut self) {
+        // Waiting closes its stdin, which ends it. How it ends does not matter.
+        drop(self.0.wait());
+    }
+}
+
+/// A unit that has been started too often, as by crashes or a run of changes, refuses to start until this is done.
 pub(crate) fn forgive(unit: &str) {
     drop(systemctl(&["reset-failed", "--", unit]).run());
 }

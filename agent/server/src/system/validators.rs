@@ -1,8 +1,20 @@
 //! The programs that can tell whether a file is still good.
 
-use std::path::Path;
+pub(crate) mod cron;
 
-use super::program::is_installed;
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use drover_proto::v1::Problem;
+use nix::unistd::geteuid;
+
+use super::{
+    proc::user_name,
+    program::{Program, is_installed},
+};
+use crate::task::Task;
 
 /// Where some files are, the command that reads them all, and the service that loads them at a reload.
 type Family = (&'static str, &'static str, Option<&'static str>);
@@ -11,27 +23,179 @@ const FAMILIES: &[Family] = &[
     ("/etc/nginx/", "nginx -t", Some("nginx")),
     ("/etc/apache2/", "apache2ctl configtest", Some("apache2")),
     ("/etc/httpd/", "apachectl configtest", Some("httpd")),
+    ("/etc/haproxy/", "haproxy -c -f /etc/haproxy/haproxy.cfg", Some("haproxy")),
     ("/etc/ssh/sshd_config", "sshd -t", Some("sshd")),
     ("/etc/sudoers", "visudo -c", None),
     ("/etc/nftables.conf", "nft -c -f /etc/nftables.conf", None),
 ];
 const PHP: &str = "php -l \"$DROVER_FILE\"";
+const LOGROTATE: &str = "logrotate --debug /etc/logrotate.conf";
+/// Debian keeps each cluster's configuration in `VERSION/NAME` below this.
+const POSTGRESQL: &str = "/etc/postgresql";
+const UNIT_FOLDERS: &[&str] = &[
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/usr/local/lib/systemd/system",
+];
+const UNIT_TYPES: &[&str] = &["service", "socket", "timer", "path", "mount", "automount", "swap", "target", "slice"];
+
+/// A shell command, which finds the changed path in `$DROVER_FILE`.
+pub(crate) struct Validator {
+    /// What people are told it is.
+    pub name: String,
+    script: String,
+    user: Option<String>,
+    variables: Vec<(&'static str, PathBuf)>,
+    verdict: Verdict,
+}
+
+/// How to tell that a validator has found fault. Some programs' exit codes do not say.
+enum Verdict {
+    ExitCode,
+    Logrotate,
+    Systemd { file: String, unit: String },
+}
+
+impl Validator {
+    pub(crate) fn command(command: &str) -> Self {
+        Self {
+            name: command.to_owned(),
+            script: command.to_owned(),
+            user: None,
+            variables: Vec::new(),
+            verdict: Verdict::ExitCode,
+        }
+    }
+
+    /// What it says, if it finds fault.
+    pub(crate) fn failure(&self, task: &Task, path: &Path) -> Result<Option<String>, Problem> {
+        let mut program = Program::script(&self.script, self.user.as_deref()).env("DROVER_FILE", path);
+        for (name, value) in &self.variables {
+            program = program.env(name, value);
+        }
+        if !matches!(self.verdict, Verdict::ExitCode) {
+            program = program.env("LC_ALL", "C");
+        }
+        let ran = program.unless(&|| task.check_cancel()).run()?;
+        Ok(match &self.verdict {
+            Verdict::ExitCode => (!ran.status.success()).then_some(ran.stdout),
+            Verdict::Logrotate => {
+                let errors: Vec<&str> = ran.stdout.lines().filter(|line| is_logrotate_error(line)).collect();
+                (!errors.is_empty()).then(|| errors.join("\n"))
+            }
+            Verdict::Systemd { file, unit } => {
+                ran.stdout.lines().any(|line| is_unit_error(line, file, unit)).then_some(ran.stdout)
+            }
+        })
+    }
+}
+
+/// logrotate exits with 0 for an unknown option, and with 1 for a log that is yet to be written.
+fn is_logrotate_error(line: &str) -> bool {
+    let Some(error) = line.strip_prefix("error: ") else { return false };
+    let place = error.split(' ').next().and_then(|word| word.rsplit_once(':'));
+    let names_a_line = place.is_some_and(|(_, number)| number.parse::<u32>().is_ok());
+    names_a_line || error.starts_with("found error in ") || error.starts_with("Ignoring ")
+}
+
+/// Only a line that systemd would skip, or a unit that it would not load, counts. A program or
+/// another unit that is missing may come with a later step.
+fn is_unit_error(line: &str, file: &str, unit: &str) -> bool {
+    // An unknown escape is passed on as it is, so nothing is lost.
+    let is_skipped = line.contains(&format!("/{file}:"))
+        && line.to_lowercase().contains("ignoring")
+        && !line.contains("unknown escape sequences");
+    // A template is checked as an instance, whose name systemd chooses.
+    let name = unit.split_inclusive('@').next().unwrap_or(unit);
+    let is_not_loaded = line.starts_with(&format!("Unit {name}"))
+        && (line.contains("has a bad unit file setting") || line.contains("failed to load properly"));
+    is_skipped || is_not_loaded
+}
 
 fn family_of(path: &Path) -> Option<&'static Family> {
     FAMILIES.iter().find(|(start, ..)| path.to_string_lossy().starts_with(start))
 }
 
-/// A shell command, which finds the path in `$DROVER_FILE`. `stays` is whether the path will be a file.
-pub(crate) fn usual(path: &Path, stays: bool) -> Option<&'static str> {
-    let text = path.to_string_lossy();
-    let by_folder = family_of(path).map(|(_, command, _)| *command);
-    let command = by_folder.or((stays && text.to_lowercase().ends_with(".php")).then_some(PHP))?;
-    is_installed(command.split(' ').next()?).then_some(command)
+/// The validator for this path, if its program is installed. `stays` is whether the path will be a file.
+pub(crate) fn usual(path: &Path, stays: bool) -> Option<Validator> {
+    if let Some((version, cluster)) = cluster_of(path) {
+        return of_cluster(version, cluster);
+    }
+    let validator = if let Some((_, command, _)) = family_of(path) {
+        Validator::command(command)
+    } else if path == Path::new("/etc/logrotate.conf") || path.starts_with("/etc/logrotate.d") {
+        Validator { verdict: Verdict::Logrotate, ..Validator::command(LOGROTATE) }
+    } else if !stays {
+        return None;
+    } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("php")) {
+        Validator::command(PHP)
+    } else {
+        of_unit_file(path)?
+    };
+    is_installed(validator.name.split(' ').next()?).then_some(validator)
+}
+
+/// For a unit's own file, or one of its drop-ins.
+fn of_unit_file(path: &Path) -> Option<Validator> {
+    let within = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder).ok())?.to_str()?;
+    let (unit, file, argument) = match within.split_once(".d/") {
+        Some((unit, file)) if file.ends_with(".conf") => (unit, file, PathBuf::from(unit)),
+        Some(_) => return None,
+        None => (within, within, path.to_owned()),
+    };
+    if unit.contains('/') || !UNIT_TYPES.contains(&unit.rsplit_once('.')?.1) {
+        return None;
+    }
+    Some(Validator {
+        name: format!("systemd-analyze verify {unit}"),
+        script: "systemd-analyze verify --man=no -- \"$UNIT\"".to_owned(),
+        user: None,
+        variables: vec![("UNIT", argument)],
+        verdict: Verdict::Systemd { file: file.to_owned(), unit: unit.to_owned() },
+    })
+}
+
+/// The version and the name of the PostgreSQL cluster that reads this file.
+fn cluster_of(path: &Path) -> Option<(&str, &str)> {
+    let mut parts = path.strip_prefix(POSTGRESQL).ok()?.iter();
+    let (version, cluster, _file) = (parts.next()?, parts.next()?, parts.next()?);
+    Some((version.to_str()?, cluster.to_str()?))
+}
+
+fn of_cluster(version: &str, cluster: &str) -> Option<Validator> {
+    let config = Path::new(POSTGRESQL).join(version).join(cluster);
+    let programs = Path::new("/usr/lib/postgresql").join(version).join("bin");
+    if !programs.join("postgres").exists() || !config.join("postgresql.conf").exists() {
+        return None;
+    }
+    // PostgreSQL does not run as root, and its own user must be able to read the files.
+    let owner = match config.metadata().ok()?.uid() {
+        0 => "postgres".to_owned(),
+        uid => user_name(uid),
+    };
+    Some(Validator {
+        name: format!("postgres, for the cluster {version}/{cluster}"),
+        script: include_str!("validators/postgresql.sh").to_owned(),
+        user: geteuid().is_root().then_some(owner),
+        variables: vec![("CONFIG", config), ("PROGRAMS", programs)],
+        verdict: Verdict::ExitCode,
+    })
+}
+
+/// For a unit whose reload reports success even when it has rejected its files. Only root can read them all.
+pub(crate) fn before_reload(unit: &str) -> Option<Validator> {
+    let (version, cluster) = unit.strip_prefix("postgresql@")?.strip_suffix(".service")?.split_once('-')?;
+    of_cluster(version, cluster).filter(|_| geteuid().is_root())
 }
 
 /// The service that loads this file when it is reloaded.
-pub(crate) fn reader_of(path: &Path) -> Option<&'static str> {
-    family_of(path)?.2
+pub(crate) fn reader_of(path: &Path) -> Option<String> {
+    match cluster_of(path) {
+        Some((version, cluster)) => Some(format!("postgresql@{version}-{cluster}")),
+        None => family_of(path)?.2.map(str::to_owned),
+    }
 }
 
 /// Whether two failures say the same, apart from times, process ids and line numbers.

@@ -1,7 +1,10 @@
 //! `drift`.
 
-use drover_proto::operations::{Call, Params, look::DRIFT};
-use serde_json::json;
+use drover_proto::{
+    operations::{Call, Params, look::DRIFT},
+    v1::Report,
+};
+use serde_json::{Value, json};
 
 use super::{Flags, Request};
 use crate::{client::Client, job, show::Format};
@@ -9,6 +12,7 @@ use crate::{client::Client, job, show::Format};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   drover drift all
+  drover drift all --exit-code                     For cron or CI
   drover drift 'web-*' --put-back
   drover drift web-03 --accept /etc/nginx/nginx.conf")]
 pub struct Args {
@@ -21,23 +25,36 @@ pub struct Args {
     /// Return these, or all that has drifted, to how changes left them
     #[arg(long, value_name = "NAME", num_args = 0..)]
     put_back: Option<Vec<String>>,
+    /// Exit with 1 if anything has drifted, as `git diff --exit-code` does
+    #[arg(long, conflicts_with_all = ["accept", "put_back", "detach"])]
+    exit_code: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let Args { selector, accept, put_back, flags } = args;
+    let Args { selector, accept, put_back, exit_code, flags } = args;
     match accept.map(|only| ("accept", only)).or(put_back.map(|only| ("put_back", only))) {
         Some((step, only)) => {
             Request::of(selector, json!({"step": step, "only": only}), flags).roll_out(client, format).await
         }
         None => {
-            job::attend(
-                client,
-                flags.job.submission(selector, &Call::new(DRIFT.name, Params::new())?)?,
-                flags.job.manner(format),
-            )
-            .await
+            let source = flags.job.submission(selector, &Call::new(DRIFT.name, Params::new())?)?;
+            let manner = flags.job.manner(format);
+            if !exit_code {
+                return job::attend(client, source, manner).await;
+            }
+            client.connection().await?;
+            let board = job::collect(client, &source, true).await?;
+            client.close().await;
+            let has_drift = board.unsorted().filter_map(|result| result.report.as_ref()).any(shows_drift);
+            Ok(job::present(&board, &manner)?.max(u8::from(has_drift)))
         }
     }
+}
+
+/// An answer that cannot be read is no proof that all is well.
+fn shows_drift(report: &Report) -> bool {
+    let is_clean = |value: Value| value["drift"].as_array().is_some_and(Vec::is_empty);
+    report.outcome().is_success() && !report.value.parse().is_ok_and(is_clean)
 }

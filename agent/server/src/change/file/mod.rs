@@ -1,17 +1,21 @@
 //! A path that is to hold a file, a folder, a link or nothing.
 
+mod comments;
+mod diff;
+mod fresh;
+mod obstacles;
+mod secrecy;
 mod steps;
 mod text;
 mod validate;
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{borrow::Cow, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
-use nix::unistd::{AccessFlags, eaccess, geteuid};
 use serde::{Deserialize, Serialize};
 
-pub(super) use steps::{goals, outline};
-pub(super) use text::diff;
+pub(super) use diff::diff;
+pub(super) use steps::{asked_path, check_owner, goals, outline, real_path};
 
 use super::{
     doing::Doing,
@@ -25,8 +29,6 @@ use crate::{
     task::Task,
 };
 use validate::Validation;
-
-const READ_BY_OTHERS: u32 = 0o004;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct PathGoal {
@@ -106,10 +108,15 @@ impl PathGoal {
             );
             return Err(Problem::new("changed_since", why));
         }
-        check_rights(&place, &found, &self.want)?;
         let rewrites = found.stamp.shape != self.want.shape;
-        let content = if rewrites { self.content(task)? } else { Vec::new() };
-        let in_place = rewrites && found.stamp.shape.is_file() && proc::is_mount_point(&self.path);
+        let content = if rewrites { self.content(task)? } else { Cow::default() };
+        let in_place =
+            rewrites && found.stamp.shape.is_file() && self.want.shape.is_file() && proc::is_mount_point(&self.path);
+        obstacles::check(&place, &found.stamp, &self.want, in_place)?;
+        // Some file systems only estimate their free space, so an undo always tries.
+        if self.asked.is_some() && rewrites && !in_place && self.want.shape != Shape::Absent {
+            obstacles::check_space(&place, content.len())?;
+        }
         entry.notes.extend(found.stamp.differences(&self.want));
         if in_place {
             entry.notes.push("it is a mount point, so it is written in place".to_owned());
@@ -119,7 +126,7 @@ impl PathGoal {
             entry.notes.push(format!("it has {links} hard links, which will part: the others keep the old content"));
         }
         if rewrites && !self.terse {
-            self.describe(task, &place, &found, &content, &mut entry);
+            secrecy::describe(self, task, &place, &found, &content, &mut entry);
         }
         let validator = self.validation.prepare(self, &found, &content, &mut entry)?;
         let observed = format!(
@@ -130,14 +137,14 @@ impl PathGoal {
             let earlier =
                 validator.as_ref().map(|validator| validator.failure(doing.task, &self.path)).transpose()?.flatten();
             self.replace(doing, &place, &found, &content, in_place)?;
-            validator.map_or(Ok(()), |validator| validator.judge(doing, &self.path, earlier))
+            validator.map_or(Ok(()), |validator| validate::judge(&validator, doing, &self.path, earlier))
         }))
     }
 
-    fn content(&self, task: &Task) -> Result<Vec<u8>, Problem> {
+    fn content(&self, task: &Task) -> Result<Cow<'_, [u8]>, Problem> {
         let content = match &self.backup {
-            Some(backup) => fs::read(task.dir().join(backup)).unwrap_or_default(),
-            None => self.content.clone(),
+            Some(backup) => Cow::Owned(fs::read(task.dir().join(backup)).unwrap_or_default()),
+            None => Cow::Borrowed(self.content.as_slice()),
         };
         match &self.want.shape {
             Shape::File { sha256 } if *sha256 != files::digest(&content) => {
@@ -145,27 +152,6 @@ impl PathGoal {
             }
             _ => Ok(content),
         }
-    }
-
-    fn describe(&self, task: &Task, place: &Place, found: &Found, content: &[u8], entry: &mut Entry) {
-        let gains_secret = task.masks.occur_in(content);
-        // What a secret replaces is most often the secret before it.
-        let hides_old = !found.content.is_empty()
-            && (gains_secret && self.verb == Some("write")
-                || files::is_secret(task, self.asked.as_ref().unwrap_or(&self.path), place, found));
-        // What an operator has typed may be shown back, but not what comes from the node.
-        let hides_new = floor::holds_private_key(content)
-            || self.backup.is_some() && (hides_old || files::is_secret_content(task, &self.path, content));
-        let [old, new] = [(hides_old, &found.content[..]), (hides_new, content)]
-            .map(|(hidden, content)| if hidden { &[] } else { content });
-        entry.notes.extend(hides_old.then(|| "its old content is secret, and not shown".to_owned()));
-        entry.notes.extend(hides_new.then(|| "its new content is secret, and not shown".to_owned()));
-        let is_exposed = gains_secret && self.want.mode & READ_BY_OTHERS != 0;
-        entry.notes.extend(
-            is_exposed
-                .then(|| format!("it will hold a secret that every user can read, with mode {:04o}", self.want.mode)),
-        );
-        entry.diff = if hides_new { String::new() } else { diff(task, old, new) };
     }
 
     fn replace(
@@ -192,7 +178,7 @@ impl PathGoal {
             ..Self::default()
         })));
         doing.enter(&format!("{} {name}", if self.want.shape == Shape::Absent { "removing" } else { "writing" }))?;
-        if place.find(MAX_FILE_BYTES)?.stamp != found.stamp {
+        if place.stamp(MAX_FILE_BYTES)? != found.stamp {
             doing.unprepare();
             return Err(Problem::new(
                 "stale_preview",
@@ -203,22 +189,10 @@ impl PathGoal {
             .replace(&found.stamp, &self.want, content, in_place)
             .map_err(|error| files::trouble("change", &self.path, error))?;
         doing.took_effect();
-        if place.find(MAX_FILE_BYTES)?.stamp != self.want {
+        place.restore_label(&found.stamp, &self.want)?;
+        if place.stamp(MAX_FILE_BYTES)? != self.want {
             return Err(Problem::new("file_failed", format!("{name} does not read back as it was written")));
         }
         Ok(())
     }
-}
-
-/// An agent that is not root cannot give a file to another user, and so could not put theirs back either.
-fn check_rights(place: &Place, found: &Found, want: &Stamp) -> Result<(), Problem> {
-    let is_anothers = |stamp: &Stamp| stamp.shape != Shape::Absent && stamp.uid != geteuid().as_raw();
-    let is_closed = |folder: PathBuf| found.stamp.shape != want.shape && eaccess(&folder, AccessFlags::W_OK).is_err();
-    if !geteuid().is_root()
-        && (is_anothers(&found.stamp) || is_anothers(want) || place.held_folder().is_ok_and(is_closed))
-    {
-        let why = format!("the agent is not root, and {} or its folder is another user's", place.path.display());
-        return Err(Problem::new("permission_denied", why));
-    }
-    Ok(())
 }

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -13,20 +12,22 @@ use drover_proto::{
     limits::MAX_FILE_BYTES,
     v1::Problem,
 };
-use nix::unistd::{Group, User, getegid, geteuid};
+use nix::unistd::Group;
 
 use super::{
-    PathGoal,
+    PathGoal, diff, fresh,
     text::{self, Unclear},
     validate::Validation,
 };
 use crate::{
     change::{expand::Steps, record::Record},
     files::{self, Found, Place, Shape, Stamp},
+    system::{accounts, program::Program},
 };
 
 const MAX_REMOVED: usize = 500;
-const SET_GROUP_ID: u32 = 0o2000;
+/// A digest or a signature of the content, which other content must not inherit.
+const IMA: &str = "security.ima";
 
 /// The step's path and verb, and whether it acts on what a link there leads to.
 fn target(action: &Action) -> Option<(&Path, &'static str, bool)> {
@@ -44,10 +45,54 @@ fn target(action: &Action) -> Option<(&Path, &'static str, bool)> {
     Some((Path::new(path), verb, follow))
 }
 
+/// As it was typed, if the step is on a path.
+pub(crate) fn asked_path(step: &Step) -> Option<&Path> {
+    Some(target(&step.action)?.0)
+}
+
+/// With its links resolved, if the step is on a path.
+pub(crate) fn real_path(step: &Step) -> Option<PathBuf> {
+    let (asked, _, follow) = target(&step.action)?;
+    Some(Place::resolve(asked, follow).map_or_else(|_| asked.to_owned(), |place| place.path))
+}
+
+/// That the owner and the group which a step names are known here.
+pub(crate) fn check_owner(step: &Step) -> Result<(), Problem> {
+    if let Action::Write { ownership, .. } | Action::Permissions { ownership, .. } | Action::Folder { ownership, .. } =
+        &step.action
+    {
+        ownership.owner.as_deref().map(user_id).transpose()?;
+        ownership.group.as_deref().map(group_id).transpose()?;
+    }
+    Ok(())
+}
+
+fn user_id(name: &str) -> Result<u32, Problem> {
+    let known = accounts::user(name).map(|user| user.uid.as_raw());
+    id_or_number(known, "user", name)
+}
+
+fn group_id(name: &str) -> Result<u32, Problem> {
+    let known = Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw());
+    id_or_number(known.or_else(|| group_id_from_directory(name)), "group", name)
+}
+
+/// The agent's own C library knows no group from LDAP or SSSD.
+fn group_id_from_directory(name: &str) -> Option<u32> {
+    let entry = Program::new("getent", ["group", "--", name]).output().ok()?;
+    entry.split(':').nth(2)?.parse().ok()
+}
+
+/// To `chown`, the largest number means "leave it as it is".
+fn id_or_number(known: Option<u32>, what: &str, name: &str) -> Result<u32, Problem> {
+    let id = known.or(name.parse().ok()).filter(|id| *id != u32::MAX);
+    id.ok_or_else(|| Problem::new("no_such_user", format!("there is no {what} {name:?} on this node")))
+}
+
 /// From its arguments alone.
 pub(crate) fn outline(steps: &Steps<'_>, step: &Step) -> Option<(Entry, PathBuf)> {
-    let (asked, verb, follow) = target(&step.action)?;
-    let path = Place::resolve(asked, follow).map_or_else(|_| asked.to_owned(), |place| place.path);
+    let (asked, verb, _) = target(&step.action)?;
+    let path = real_path(step)?;
     let mut entry =
         PathGoal { path: path.clone(), asked: Some(asked.to_owned()), verb: Some(verb), ..PathGoal::default() }
             .outline();
@@ -61,7 +106,7 @@ pub(crate) fn outline(steps: &Steps<'_>, step: &Step) -> Option<(Entry, PathBuf)
         _ => Default::default(),
     };
     if !crate::system::floor::holds_private_key(&new) {
-        entry.diff = text::diff(steps.task, &old, &new);
+        entry.diff = diff(steps.task, &old, &new);
     }
     match &step.action {
         Action::Link { target, .. } => entry.notes.push(format!("to {target}")),
@@ -92,7 +137,7 @@ pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Pro
     let mut here = Here { steps, asked, place, found, goal };
     let fill = |text: &str| steps.fill(step, text);
     match &step.action {
-        Action::Write { content: Some(text), ownership, .. } => here.write_text(&fill(text)?, ownership),
+        Action::Write { content: Some(text), ownership, .. } => here.write(fill(text)?.into_bytes(), ownership),
         Action::Write { base64, ownership, .. } => here.write(
             BASE64.decode(base64.as_deref().unwrap_or_default().as_bytes()).map_err(Problem::invalid)?,
             ownership,
@@ -149,58 +194,42 @@ impl Here<'_> {
     /// What is there keeps all that the step does not name.
     fn stamp(&self, shape: Shape, mode: u32, ownership: &Ownership) -> Result<Stamp, Problem> {
         let base = if self.found.stamp.shape == Shape::Absent {
-            fresh(&self.place.path, mode)
+            fresh::stamp(&self.place.path, shape.clone(), mode)
         } else {
             self.found.stamp.clone()
         };
-        let unknown =
-            |what: &str, name: &str| Problem::new("no_such_user", format!("there is no {what} {name:?} on this node"));
-        let uid = |name: &str| {
-            User::from_name(name)
-                .ok()
-                .flatten()
-                .map(|user| user.uid.as_raw())
-                .or(name.parse().ok())
-                .ok_or_else(|| unknown("user", name))
-        };
-        let gid = |name: &str| {
-            Group::from_name(name)
-                .ok()
-                .flatten()
-                .map(|group| group.gid.as_raw())
-                .or(name.parse().ok())
-                .ok_or_else(|| unknown("group", name))
-        };
+        let mut attributes = base.attributes;
+        if shape != base.shape
+            && let Some(attributes) = &mut attributes
+        {
+            attributes.retain(|(name, _)| name != IMA);
+        }
         Ok(Stamp {
             shape,
             mode: ownership.mode.as_deref().map_or(Ok(base.mode), parse_mode).map_err(Problem::invalid)?,
-            uid: ownership.owner.as_deref().map_or(Ok(base.uid), uid)?,
-            gid: ownership.group.as_deref().map_or(Ok(base.gid), gid)?,
-            attributes: base.attributes,
+            uid: ownership.owner.as_deref().map_or(Ok(base.uid), user_id)?,
+            gid: ownership.group.as_deref().map_or(Ok(base.gid), group_id)?,
+            attributes,
         })
     }
 
-    fn write_text(mut self, text: &str, ownership: &Ownership) -> Goals {
-        if !text::uses_crlf(&self.found.content)
-            || !files::is_text(&self.found.content)
-            || text.contains('\r')
-            || !text.contains('\n')
-        {
-            return self.write(text.into(), ownership);
-        }
-        self.goal.notes.push("it keeps its CRLF line ends".to_owned());
-        let content = text::in_style_of(&self.found.content, text).into_bytes();
-        self.write(content, ownership)
-    }
-
-    fn write(self, content: Vec<u8>, ownership: &Ownership) -> Goals {
+    fn write(mut self, content: Vec<u8>, ownership: &Ownership) -> Goals {
         self.require(&["file", "nothing"])?;
         if content.len() > MAX_FILE_BYTES {
             return Err(self.impossible("too_large", format!("would be larger than {} MiB", MAX_FILE_BYTES >> 20)));
         }
+        // A diff does not show line ends.
+        if files::is_text(&content) && files::is_text(&self.found.content) {
+            match (text::line_ends(&self.found.content), text::line_ends(&content)) {
+                (Some(old), Some(new)) if old != new => self.goal.notes.push(format!("line ends {old} → {new}")),
+                _ => {}
+            }
+        }
         let mode = if files::is_secret_content(self.steps.task, &self.place.path, &content) { 0o600 } else { 0o644 };
         let want = self.stamp(Shape::File { sha256: files::digest(&content) }, mode, ownership)?;
-        Ok(vec![PathGoal { want, content, ..self.goal }])
+        let goal = PathGoal { want, content, ..self.goal };
+        goal.validation.refuse_ignored(&goal)?;
+        Ok(vec![goal])
     }
 
     fn rewrite(self, edit: impl Fn(&[u8]) -> Result<Vec<u8>, Unclear>) -> Goals {
@@ -219,6 +248,14 @@ impl Here<'_> {
             Err(Unclear::Absent) => {
                 Err(self.impossible("text_not_found", "holds neither the old text nor the new; look at the file"))
             }
+            Err(Unclear::InComment) => Err(self.impossible(
+                "text_not_found",
+                "does not hold the old text, and has the new only in a comment; look at the file",
+            )),
+            Err(Unclear::Respaced) => Err(self.impossible(
+                "text_not_found",
+                "holds the old text only with other spaces or tabs; give it exactly as it is there",
+            )),
             Err(Unclear::Repeated(times)) => Err(self.impossible(
                 "text_ambiguous",
                 format!("holds the old text {times} times; give more of what surrounds it"),
@@ -238,14 +275,14 @@ impl Here<'_> {
         let missing = self.place.path.ancestors().skip(1).take_while(|above| !above.exists());
         let above = |path: &Path| PathGoal {
             path: path.to_owned(),
-            want: Stamp { shape: Shape::Folder, ..fresh(path, 0o755) },
+            want: fresh::stamp(path, Shape::Folder, 0o777),
             verb: self.goal.verb,
             ..PathGoal::default()
         };
         let mut goals: Vec<PathGoal> = missing.map(above).collect();
         goals.reverse();
         goals.push(PathGoal {
-            want: self.stamp(Shape::Folder, 0o755, ownership)?,
+            want: self.stamp(Shape::Folder, 0o777, ownership)?,
             validation: Validation::None,
             ..self.goal
         });
@@ -335,17 +372,5 @@ impl Here<'_> {
             PathGoal { path, want, backup, expect: None, ..base }
         };
         Ok(within.into_iter().map(restoring).collect())
-    }
-}
-
-/// What the kernel would give something new at `path`.
-fn fresh(path: &Path, mode: u32) -> Stamp {
-    let folder = path.ancestors().skip(1).find_map(|above| above.metadata().ok());
-    let shared = folder.filter(|folder| folder.mode() & SET_GROUP_ID != 0);
-    Stamp {
-        mode,
-        uid: geteuid().as_raw(),
-        gid: shared.map_or(getegid().as_raw(), |folder| folder.gid()),
-        ..Stamp::default()
     }
 }

@@ -1,20 +1,18 @@
-//! Edits to a file's bytes, which need not be UTF-8, and diffs of them.
-
-use std::time::Duration;
+//! Edits to a file's bytes, which need not be UTF-8.
 
 use memchr::memmem;
-use similar::TextDiff;
 
-use crate::{files, task::Task};
+use super::comments::Comments;
 
 const MAX_QUOTED_CHARS: usize = 200;
-const MAX_DIFF_BYTES: usize = 64 << 10;
-/// After that the diff is still right, only longer than it need be.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Unclear {
     Absent,
+    /// The old text is not there, and the new only in a comment.
+    InComment,
+    /// The old text is there only with other spaces or tabs.
+    Respaced,
     Repeated(usize),
 }
 
@@ -23,12 +21,22 @@ fn count(text: &[u8], part: &[u8]) -> usize {
 }
 
 /// Whether every line of it ends in CRLF.
-pub(super) fn uses_crlf(text: &[u8]) -> bool {
+fn uses_crlf(text: &[u8]) -> bool {
     text.contains(&b'\n') && count(text, b"\r\n") == count(text, b"\n")
 }
 
+/// `None` for a text with no line end.
+pub(super) fn line_ends(text: &[u8]) -> Option<&'static str> {
+    match (count(text, b"\n"), count(text, b"\r\n")) {
+        (0, _) => None,
+        (_, 0) => Some("LF"),
+        (all, crlf) if all == crlf => Some("CRLF"),
+        _ => Some("mixed"),
+    }
+}
+
 /// `text` with the line ends of `file`. A file that mixes them has none to give.
-pub(super) fn in_style_of(file: &[u8], text: &str) -> String {
+fn in_style_of(file: &[u8], text: &str) -> String {
     match text.replace("\r\n", "\n") {
         plain if uses_crlf(file) => plain.replace('\n', "\r\n"),
         plain if !file.contains(&b'\r') => plain,
@@ -42,12 +50,41 @@ fn places(text: &[u8], part: &[u8]) -> Vec<usize> {
     std::iter::successors(finder.find(text), |last| Some(last + 1 + finder.find(text.get(last + 1..)?)?)).collect()
 }
 
-/// Where `part` is, other than in the middle of a number: `1` is not in `10`.
-fn place_of(text: &[u8], part: &[u8]) -> Option<usize> {
-    let joins =
-        |a: Option<&u8>, b: Option<&u8>| a.zip(b).is_some_and(|(a, b)| a.is_ascii_digit() && b.is_ascii_digit());
+/// Where `part` is, other than inside a number or a word: `1` is not in `10`, nor `no` in `none`.
+fn whole_places<'a>(text: &'a [u8], part: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
+    let joins = move |a: Option<&u8>, b: Option<&u8>| {
+        a.zip(b).is_some_and(|(a, b)| a.is_ascii_digit() && b.is_ascii_digit() || is_letter(a) && is_letter(b))
+    };
     memmem::find_iter(text, part)
-        .find(|at| !joins(text[..*at].last(), part.first()) && !joins(part.last(), text.get(at + part.len())))
+        .filter(move |at| !joins(text[..*at].last(), part.first()) && !joins(part.last(), text.get(at + part.len())))
+}
+
+/// The first place where `part` is in force: whole, and not in a comment that began before it.
+fn place_of(text: &[u8], part: &[u8]) -> Option<usize> {
+    let mut comments = Comments::of(text);
+    whole_places(text, part).find(|at| !comments.cover(*at))
+}
+
+/// Each run of spaces and tabs becomes one space.
+fn squeezed(text: &[u8]) -> Vec<u8> {
+    let mut text: Vec<u8> = text.iter().map(|byte| if *byte == b'\t' { b' ' } else { *byte }).collect();
+    text.dedup_by(|a, b| *a == b' ' && *b == b' ');
+    text
+}
+
+/// Whether a file in which there is nothing to replace shows that the edit has been made.
+fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), Unclear> {
+    let (loose_old, loose_new) = (squeezed(old), squeezed(new));
+    let keeps_old = memmem::find(&loose_new, &loose_old).is_some();
+    if !keeps_old && place_of(&squeezed(file), &loose_old).is_some() {
+        return Err(Unclear::Respaced);
+    }
+    match place_of(file, new) {
+        Some(_) => Ok(()),
+        None if whole_places(file, new).next().is_some() => Err(Unclear::InComment),
+        None => Err(Unclear::Absent),
+    }
 }
 
 /// The line that an edit's new text is in, if there is more to it than that.
@@ -66,8 +103,7 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
         within_new.iter().any(|offset| at.checked_sub(*offset).is_some_and(|start| file[start..].starts_with(&new)))
     };
     match found[..] {
-        [] if place_of(file, &new).is_none() => Err(Unclear::Absent),
-        _ if found.iter().all(is_part_of_new) => Ok(file.to_vec()),
+        _ if found.iter().all(is_part_of_new) => check_done(file, &old, &new).map(|()| file.to_vec()),
         [at] => Ok([&file[..at], &new, &file[at + old.len()..]].concat()),
         _ => Err(Unclear::Repeated(found.len())),
     }
@@ -86,30 +122,6 @@ pub(super) fn append(file: &[u8], line: &str) -> Vec<u8> {
     }
     let gap = if body.is_empty() || body.ends_with(b"\n") { "" } else { &end };
     [file, gap.as_bytes(), line.as_bytes(), end.as_bytes()].concat()
-}
-
-/// Unified, without file names. Secrets are masked first, since one may span lines.
-pub(crate) fn diff(task: &Task, old: &[u8], new: &[u8]) -> String {
-    if !files::is_text(old) || !files::is_text(new) {
-        let describe = |sign: char, content: &[u8]| match content {
-            [] => String::new(),
-            _ => format!("{sign}{} bytes with SHA-256 {}\n", content.len(), files::digest(content)),
-        };
-        return describe('-', old) + &describe('+', new);
-    }
-    let [old, new] = [old, new].map(|content| task.masks.text(content));
-    let mut diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old, &new).unified_diff().to_string();
-    if diff.len() > MAX_DIFF_BYTES {
-        let kept = diff.floor_char_boundary(MAX_DIFF_BYTES);
-        // Two diffs that differ only in what is cut must not look alike.
-        let rest = format!(
-            "\n… and {} more bytes of diff, with SHA-256 {}\n",
-            diff.len() - kept,
-            files::digest(&diff.as_bytes()[kept..])
-        );
-        diff.replace_range(kept.., &rest);
-    }
-    diff
 }
 
 #[cfg(test)]
@@ -132,6 +144,20 @@ mod tests {
     }
 
     #[test]
+    fn only_text_that_is_in_force_shows_that_an_edit_is_done() {
+        let done = |file: &str| edit(file.as_bytes(), "Guests yes", "Guests no").map(drop);
+        for comment in ["#Guests no", "a\n ; Guests no", "a = 1 # Guests no", "/*\nGuests no\n*/", "<!-- Guests no -->"]
+        {
+            assert_eq!(done(comment), Err(Unclear::InComment), "{comment}");
+            assert_eq!(done(&format!("{comment}\nGuests no")), Ok(()), "{comment}");
+        }
+        assert_eq!(done("Guests no\nMatch a\n  Guests\tyes"), Err(Unclear::Respaced));
+        assert_eq!([done("Guests none"), done("NoGuests no")], [Err(Unclear::Absent), Err(Unclear::Absent)]);
+        assert_eq!(edit(b"#Guests yes", "Guests yes", "#Guests yes").unwrap(), b"#Guests yes");
+        assert_eq!(edit(b"#!/bin/bash", "/bin/sh", "/bin/bash").unwrap(), b"#!/bin/bash");
+    }
+
+    #[test]
     fn a_line_is_appended_as_a_line() {
         assert_eq!(append(b"a=1", "b=2"), b"a=1\nb=2\n");
         assert_eq!(append(b"a=1\r\n#b=2\r\n", "b=2\n"), b"a=1\r\n#b=2\r\nb=2\r\n");
@@ -150,7 +176,7 @@ mod tests {
         }
 
         #[test]
-        fn editing_twice_is_editing_once(before in "[ab\n]{0,8}", after in "[ab\n]{0,8}", new in "[ab]{0,3}(X[ab]{0,3})?") {
+        fn editing_twice_is_editing_once(before in "([ab\n]{0,8}[ \n])?", after in "([ \n][ab\n]{0,8})?", new in "[ab]{0,3}(X[ab]{0,3})?") {
             let once = edit(format!("{before}X{after}").as_bytes(), "X", &new).unwrap();
             prop_assert!(once.starts_with(before.as_bytes()) && once.ends_with(after.as_bytes()));
             prop_assert_eq!(edit(&once, "X", &new), Ok(once));

@@ -8,8 +8,7 @@ use super::PathGoal;
 use crate::{
     change::doing::Doing,
     files::Found,
-    system::{program::Program, validators},
-    task::Task,
+    system::validators::{self, Validator, cron},
 };
 
 #[derive(Clone, Default)]
@@ -21,9 +20,6 @@ pub(super) enum Validation {
     Command(String),
 }
 
-/// A shell command.
-pub(super) struct Validator(String);
-
 impl Validation {
     pub(super) fn asked(text: Option<&str>) -> Self {
         match text {
@@ -31,6 +27,27 @@ impl Validation {
             Some(text) if text.eq_ignore_ascii_case("none") => Self::None,
             Some(command) => Self::Command(command.to_owned()),
         }
+    }
+
+    /// Refuses a file that its reader would pass over in silence, even one that is there already.
+    pub(super) fn refuse_ignored(&self, goal: &PathGoal) -> Result<(), Problem> {
+        if !matches!(self, Self::Usual) {
+            return Ok(());
+        }
+        // A reader goes by the name in its own folder, which may be a link's.
+        for path in [Some(&goal.path), goal.asked.as_ref()].into_iter().flatten() {
+            let ignored = |reader: &str, why: &str| {
+                let why =
+                    format!("{reader} would ignore {}: {why}; correct it, or give `validate: none`", path.display());
+                Problem::new("validation_failed", why)
+            };
+            cron::check(path, &goal.want, &goal.content).map_err(|why| ignored("cron", &why))?;
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if path.parent() == Some(Path::new("/etc/sudoers.d")) && (name.contains('.') || name.ends_with('~')) {
+                return Err(ignored("sudo", "its name has a dot in it, or ends in ~"));
+            }
+        }
+        Ok(())
     }
 
     /// Checks what can be checked before writing, and gives what must run after.
@@ -42,9 +59,9 @@ impl Validation {
         entry: &mut Entry,
     ) -> Result<Option<Validator>, Problem> {
         let stays = goal.want.shape.is_file();
-        let command = match self {
+        let validator = match self {
             Self::None => None,
-            Self::Command(command) => Some(command.clone()),
+            Self::Command(command) => Some(Validator::command(command)),
             Self::Usual => {
                 if stays
                     && found.stamp.shape != goal.want.shape
@@ -56,11 +73,12 @@ impl Validation {
                     .into_iter()
                     .flatten()
                     .find_map(|path| validators::usual(path, stays))
-                    .map(str::to_owned)
             }
         };
-        entry.notes.extend(command.as_ref().map(|command| format!("checked by: {command}")));
-        Ok(command.map(Validator))
+        if let Some(validator) = &validator {
+            entry.notes.push(format!("checked by: {}", validator.name));
+        }
+        Ok(validator)
     }
 }
 
@@ -83,27 +101,22 @@ fn check_json(goal: &PathGoal, found: &Found, content: &[u8], entry: &mut Entry)
     Ok(())
 }
 
-impl Validator {
-    /// What it says, if it fails.
-    pub(super) fn failure(&self, task: &Task, path: &Path) -> Result<Option<String>, Problem> {
-        let ran = Program::script(&self.0, None).env("DROVER_FILE", path).unless(&|| task.check_cancel()).run()?;
-        Ok((!ran.status.success()).then_some(ran.stdout))
+/// A change is not blamed for a failure that was there before it. One that says nothing cannot be told from another.
+pub(super) fn judge(
+    validator: &Validator,
+    doing: &mut Doing<'_>,
+    path: &Path,
+    earlier: Option<String>,
+) -> Result<(), Problem> {
+    doing.enter(&format!("validating {}", path.display()))?;
+    let Some(said) = validator.failure(doing.task, path)? else { return Ok(()) };
+    doing.show_output(&said);
+    if earlier.as_ref().is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said)) {
+        doing.note(format!("`{}` fails just as it did before the change, which is kept", validator.name));
+        return Ok(());
     }
-
-    /// A change is not blamed for a failure that was there before it. One that says nothing cannot be told from another.
-    pub(super) fn judge(&self, doing: &mut Doing<'_>, path: &Path, earlier: Option<String>) -> Result<(), Problem> {
-        doing.enter(&format!("validating {}", path.display()))?;
-        let Some(said) = self.failure(doing.task, path)? else { return Ok(()) };
-        doing.show_output(&said);
-        if earlier.as_ref().is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said)) {
-            doing.note(format!("`{}` fails just as it did before the change, which is kept", self.0));
-            return Ok(());
-        }
-        if earlier.is_some() {
-            doing.note(
-                "it failed before the change too, but not in the same words; `--validate none` skips it".to_owned(),
-            );
-        }
-        Err(Problem::new("validation_failed", format!("`{}` rejects the change to {}", self.0, path.display())))
+    if earlier.is_some() {
+        doing.note("it failed before the change too, but not in the same words; `--validate none` skips it".to_owned());
     }
+    Err(Problem::new("validation_failed", format!("`{}` rejects the change to {}", validator.name, path.display())))
 }

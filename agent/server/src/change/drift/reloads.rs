@@ -1,0 +1,89 @@
+//! Which services a change had load a file, so that putting the file back can do the same.
+//!
+//! These are kept apart from baselines, in `reloads/`, because they outlast a later `chmod` or `--accept`.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use drover_proto::{
+    change::{Action, ServiceVerb, Step},
+    private_file,
+    v1::Problem,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    change::{expand::Steps, file, goal::Goal, service::ServiceGoal},
+    files,
+    system::systemd::Unit,
+    task::Task,
+};
+
+const VERSION: u64 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Reloads {
+    /// Each unit with `reload` or `restart`, in the order of the steps.
+    services: Vec<(String, ServiceVerb)>,
+}
+
+fn folder(task: &Task) -> PathBuf {
+    task.dir().join("reloads")
+}
+
+fn file_for(task: &Task, path: &Path) -> PathBuf {
+    folder(task).join(files::digest(path.as_os_str().as_encoded_bytes()))
+}
+
+/// A reload goes with the steps that its `if_changed` names, or with all before it if it has none.
+fn goes_with(reload: &Step, earlier: &Step) -> bool {
+    reload.if_changed.is_empty() || earlier.name.as_ref().is_some_and(|name| reload.if_changed.contains(name))
+}
+
+/// For a change that has succeeded. A path for which it reloads nothing keeps what it had.
+pub(crate) fn remember(steps: &Steps<'_>) -> Result<(), Problem> {
+    let taken: Vec<&Step> = steps.steps.iter().flatten().collect();
+    let mut by_path: BTreeMap<PathBuf, Reloads> = BTreeMap::new();
+    for (index, step) in taken.iter().enumerate() {
+        let Action::Service { service, action: verb @ (ServiceVerb::Reload | ServiceVerb::Restart) } = &step.action
+        else {
+            continue;
+        };
+        let unit = ServiceGoal::new(service, *verb).name();
+        for path in
+            taken[..index].iter().filter(|earlier| goes_with(step, earlier)).filter_map(|it| file::real_path(it))
+        {
+            by_path.entry(path).or_default().services.push((unit.clone(), *verb));
+        }
+    }
+    for (path, reloads) in by_path {
+        let folder = folder(steps.task);
+        private_file::create_dir(&folder).map_err(|error| files::trouble("write to", &folder, error))?;
+        private_file::write_json(&file_for(steps.task, &path), VERSION, &reloads)?;
+    }
+    Ok(())
+}
+
+/// Each service once. One that is not running will read its files when it starts.
+pub(super) fn goals_after<'a>(task: &Task, paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Goal>, Problem> {
+    let mut due: Vec<(String, ServiceVerb)> = Vec::new();
+    for path in paths {
+        let stored: Option<Reloads> = private_file::read_json(&file_for(task, path), VERSION)?;
+        for (unit, verb) in stored.into_iter().flat_map(|stored| stored.services) {
+            match due.iter_mut().find(|(other, _)| *other == unit) {
+                Some(earlier) if verb == ServiceVerb::Restart => earlier.1 = verb,
+                Some(_) => {}
+                None => due.push((unit, verb)),
+            }
+        }
+    }
+    let mut goals = Vec::new();
+    for (unit, verb) in due {
+        if Unit::read(&unit)?.is_running() {
+            goals.push(Goal::Service(ServiceGoal::new(&unit, verb)));
+        }
+    }
+    Ok(goals)
+}

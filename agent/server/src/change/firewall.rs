@@ -1,0 +1,97 @@
+//! Puts the kernel's firewall rules back. To put their file back is not enough, since a command may have loaded it.
+
+use std::collections::BTreeSet;
+
+use drover_proto::{change::Entry, v1::Problem};
+use serde::{Deserialize, Serialize};
+
+use super::goal::Plan;
+use crate::{
+    system::{
+        nftables::{self, Ruleset},
+        systemd,
+    },
+    task::Task,
+};
+
+/// The rules before and after one step.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Firewall {
+    job: String,
+    boot: String,
+    before: Ruleset,
+    /// `None` until the step has ended.
+    after: Option<Ruleset>,
+    /// The step's own undo deletes every table, as stopping or reloading the nftables service does.
+    undo_flushes: bool,
+}
+
+impl Firewall {
+    pub(super) fn before_step(task: &Task, undo_flushes: bool) -> Option<Self> {
+        let before = nftables::ruleset()?;
+        Some(Self { job: task.spec.job.clone(), boot: systemd::boot_id(), before, after: None, undo_flushes })
+    }
+
+    /// Returns whether the step has changed any rule.
+    pub(super) fn after_step(&mut self) -> bool {
+        self.after = nftables::ruleset();
+        self.after.as_ref() != Some(&self.before)
+    }
+
+    pub(super) fn outline() -> Entry {
+        Entry { summary: "put back the firewall's rules in the kernel".to_owned(), protected: true, ..Entry::default() }
+    }
+
+    pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
+        let unreadable = || Problem::new("firewall_failed", "nft cannot list the firewall's rules; run it on the node");
+        let now = nftables::ruleset().ok_or_else(unreadable)?;
+        let names: BTreeSet<&String> = self.before.keys().chain(now.keys()).collect();
+        let (mut restored, mut changed_since) = (Vec::new(), Vec::new());
+        for name in names.into_iter().filter(|name| now.get(*name) != self.before.get(*name)) {
+            if self.may_restore(task, name, &now) {
+                restored.push(name.clone());
+            } else if self.step_changed(name) {
+                changed_since.push(name.clone());
+            }
+        }
+        if restored.is_empty() && changed_since.is_empty() {
+            return Ok(Plan::reached(Self::outline().summary));
+        }
+        let notes = restored.iter().map(|name| format!("table {name}")).collect();
+        Ok(Plan::to(Entry { notes, ..Self::outline() }, format!("{restored:?}"), move |doing| {
+            for name in &changed_since {
+                doing.keep(&format!("the firewall's table {name}, because it has been changed since"));
+            }
+            doing.enter("putting back the firewall's rules")?;
+            // Every table is tried, since any one of them may be what cuts the node off.
+            let failures: Vec<String> = restored.iter().filter_map(|name| self.restore(name).err()).collect();
+            if failures.is_empty() { Ok(()) } else { Err(Problem::new("firewall_failed", failures.join("; "))) }
+        }))
+    }
+
+    fn step_changed(&self, name: &str) -> bool {
+        self.after.as_ref().is_none_or(|after| after.get(name) != self.before.get(name))
+    }
+
+    /// Other programs, such as Docker and fail2ban, keep tables too, and those are left to them.
+    fn may_restore(&self, task: &Task, name: &str, now: &Ruleset) -> bool {
+        let (is_rollback, has_rebooted) = (task.spec.job == self.job, systemd::boot_id() != self.boot);
+        let is_gone = !now.contains_key(name);
+        if has_rebooted && is_rollback {
+            // The boot has loaded the change's files, and programs have made their iptables rules anew.
+            return !now.get(name).or(self.before.get(name)).is_some_and(|table| table.belongs_to_iptables);
+        }
+        if self.step_changed(name) {
+            return is_rollback || is_gone || self.after.as_ref().is_some_and(|after| after.get(name) == now.get(name));
+        }
+        is_gone && self.undo_flushes && !has_rebooted
+    }
+
+    fn restore(&self, name: &str) -> Result<(), String> {
+        let table = self.before.get(name);
+        if table.is_some_and(|table| table.belongs_to_iptables) {
+            return Err(format!("iptables made the table {name}, so restart the program that set its rules"));
+        }
+        nftables::replace(name, table).map_err(|problem| format!("table {name}: {problem}"))
+    }
+}

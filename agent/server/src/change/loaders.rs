@@ -1,0 +1,131 @@
+//! Protected files that take effect only when something loads them.
+//!
+//! Until then the guard's new link proves nothing about them. And once a command has loaded one, putting the file
+//! back does not bring the node back.
+
+use std::path::Path;
+
+use drover_proto::change::{Account, Action, Run, ServiceVerb, State};
+
+use super::{
+    doing::Doing,
+    expand::Steps,
+    goal::{Goal, Reach},
+    record::{Inverse, Way},
+    service::ServiceGoal,
+};
+use crate::system::{program::is_installed, systemd::Unit};
+
+#[derive(Clone, Copy)]
+enum Loader {
+    /// Its rules are put back directly, because loading its file drops those of other programs.
+    Nftables,
+    Service(&'static str, ServiceVerb),
+    Netplan,
+    Boot,
+}
+
+/// By the start of the path.
+const LOADERS: [(&str, Loader); 13] = [
+    ("/etc/nftables", Loader::Nftables),
+    ("/etc/ufw/", Loader::Service("ufw", ServiceVerb::Restart)),
+    ("/etc/firewalld/", Loader::Service("firewalld", ServiceVerb::Reload)),
+    ("/etc/iptables/", Loader::Service("netfilter-persistent", ServiceVerb::Restart)),
+    ("/etc/ssh/sshd_config", Loader::Service("ssh", ServiceVerb::Reload)),
+    ("/etc/network/interfaces", Loader::Service("networking", ServiceVerb::Restart)),
+    ("/etc/systemd/network/", Loader::Service("systemd-networkd", ServiceVerb::Restart)),
+    ("/etc/NetworkManager/", Loader::Service("NetworkManager", ServiceVerb::Restart)),
+    ("/etc/netplan/", Loader::Netplan),
+    ("/etc/fstab", Loader::Boot),
+    ("/etc/crypttab", Loader::Boot),
+    ("/etc/default/grub", Loader::Boot),
+    ("/boot/", Loader::Boot),
+];
+
+fn loader_of(path: &Path) -> Option<Loader> {
+    LOADERS.iter().find(|(start, _)| path.to_string_lossy().starts_with(start)).map(|(_, loader)| *loader)
+}
+
+pub(super) fn is_nftables_file(path: &Path) -> bool {
+    matches!(loader_of(path), Some(Loader::Nftables))
+}
+
+impl Loader {
+    fn unit(self) -> Option<&'static str> {
+        match self {
+            Self::Nftables => Some("nftables"),
+            Self::Service(unit, _) => Some(unit),
+            Self::Netplan | Self::Boot => None,
+        }
+    }
+
+    fn may_run_in(self, action: &Action) -> bool {
+        match action {
+            Action::Reboot => true,
+            Action::Run(_) => !matches!(self, Self::Boot),
+            Action::Service {
+                service,
+                action: verb @ (ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload),
+            } => {
+                let (named, own) = (ServiceGoal::new(service, *verb), self.unit());
+                own.is_some_and(|unit| ServiceGoal::new(unit, *verb).name() == named.name())
+            }
+            _ => false,
+        }
+    }
+
+    fn advice(self) -> String {
+        match (self, self.unit()) {
+            (_, Some(unit)) => format!("restart {unit}"),
+            (Self::Netplan, _) => "run `netplan apply`".to_owned(),
+            _ => "reboot".to_owned(),
+        }
+    }
+}
+
+/// A warning for each such file that the previewed change alters and does not load.
+pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
+    let is_planned = |index: usize| preview.steps.iter().any(|it| it.step == index + 1 && it.state == State::Planned);
+    let numbered = steps.steps.iter().enumerate().filter(|(index, _)| is_planned(*index));
+    let planned: Vec<_> = numbered.filter_map(|(index, step)| Some((index, step.as_ref()?))).collect();
+    let mut warnings = Vec::new();
+    for (position, (index, step)) in planned.iter().enumerate() {
+        let Some((_, Reach::Path(path))) = steps.outline(*index, step) else { continue };
+        let Some(loader) = loader_of(&path) else { continue };
+        if planned[position..].iter().any(|(_, later)| loader.may_run_in(&later.action)) {
+            continue;
+        }
+        let warning = format!(
+            "No step of this change loads {}, so the new link does not test it. A mistake in it could cut the node \
+             off later, when nothing undoes it. To test it, {} in the same change.",
+            path.display(),
+            loader.advice()
+        );
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    warnings
+}
+
+/// Has the undo load the old files, for a change in which a command or a boot may have loaded the new ones.
+pub(super) fn prepare_reloading(doing: &mut Doing<'_>) {
+    for Inverse { entry, way, .. } in doing.record.inverses.clone() {
+        let Way::Back(Goal::Path(file)) = way else { continue };
+        let goal = match loader_of(&file.path) {
+            Some(Loader::Service(name, verb)) => {
+                let Some(unit) =
+                    Unit::read(name).ok().filter(|unit| unit.is_running() || unit.boot_state() == "enabled")
+                else {
+                    continue;
+                };
+                Goal::Service(ServiceGoal::undoing(unit.id(), verb))
+            }
+            Some(Loader::Netplan) if is_installed("netplan") => {
+                Goal::Run(Run { command: "netplan apply".to_owned(), ..Run::default() })
+            }
+            _ => continue,
+        };
+        doing.record.inverses.push(Inverse { entry, way: Way::Afterwards(goal), spent: false });
+    }
+}

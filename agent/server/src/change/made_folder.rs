@@ -1,0 +1,64 @@
+//! Takes back a folder that a change made, but never what has been put in it since.
+
+use std::fs;
+
+use drover_proto::{change::Entry, v1::Problem};
+
+use super::{
+    file::PathGoal,
+    goal::{Goal, Plan},
+    record::Way,
+};
+use crate::{
+    files::{self, Shape},
+    task::Task,
+};
+
+const MAX_NAMED: usize = 5;
+
+#[derive(Clone)]
+pub(super) struct MadeFolder(pub PathGoal);
+
+/// A record's inverse for a new folder is the only one that removes a path without saying what it expects there.
+pub(super) fn spare_contents(way: Way) -> Way {
+    match way {
+        Way::Back(Goal::Path(goal)) if goal.want.shape == Shape::Absent && goal.expect.is_none() => {
+            Way::Back(Goal::MadeFolder(MadeFolder(goal)))
+        }
+        other => other,
+    }
+}
+
+impl MadeFolder {
+    pub(super) fn outline(&self) -> Entry {
+        Entry { summary: format!("remove {} if it is empty", self.0.path.display()), ..self.0.outline() }
+    }
+
+    pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
+        let Some(reason) = self.reason_to_stay()? else {
+            let plan = self.0.plan(task)?;
+            return Ok(Plan { entry: Entry { summary: self.outline().summary, ..plan.entry }, ..plan });
+        };
+        Ok(Plan::to(self.outline(), "it stays".to_owned(), move |doing| {
+            doing.keep(&format!("{}, because {reason}", self.0.path.display()));
+            Ok(())
+        }))
+    }
+
+    fn reason_to_stay(&self) -> Result<Option<String>, Problem> {
+        let path = &self.0.path;
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => {}
+            Ok(_) => return Ok(Some("something else has taken the place of the folder".to_owned())),
+            Err(_) => return Ok(None),
+        }
+        let entries = fs::read_dir(path).map_err(|error| files::trouble("list", path, error))?.flatten();
+        let mut names: Vec<String> =
+            entries.take(MAX_NAMED + 1).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        if let Some(last) = names.get_mut(MAX_NAMED) {
+            "and more".clone_into(last);
+        }
+        Ok((!names.is_empty()).then(|| format!("a command or another program has filled it: {}", names.join(", "))))
+    }
+}

@@ -1,0 +1,122 @@
+//! The order in which a change's inverses are carried out.
+//!
+//! They go last first. What complicates this is that a service must load its files after they are back.
+
+use drover_proto::change::{Run, ServiceVerb};
+
+use super::{
+    goal::Goal,
+    made_folder,
+    record::{Record, Way},
+    service::ServiceGoal,
+};
+
+/// One act of an undo. An inverse can have two, of which the later decides how it has gone.
+#[derive(Clone)]
+pub(super) struct Move {
+    /// Its place among the record's inverses.
+    pub inverse: usize,
+    pub way: Way,
+}
+
+/// The moves for the inverses that have not been carried out yet.
+pub(super) fn order(record: &Record) -> Vec<Move> {
+    let (mut moves, mut repeats) = (Vec::new(), Vec::new());
+    for (at, inverse) in record.inverses.iter().enumerate().filter(|(_, inverse)| !inverse.spent) {
+        let next = Move { inverse: at, way: made_folder::spare_contents(inverse.way.clone()) };
+        match &inverse.way {
+            Way::Afterwards(Goal::Service(goal)) if was_not_running(record, &goal.unit, at) => {}
+            Way::Afterwards(_) => repeats.push(next),
+            _ => moves.push(next),
+        }
+    }
+    moves.reverse();
+    let mut last = start_after_files(record, &mut moves);
+    for repeat in without_duplicates(repeats) {
+        let Some(at) = drain_around(record, &repeat, &moves) else {
+            last.push(repeat);
+            continue;
+        };
+        if moves[at + 1..].iter().any(may_need_loading) {
+            last.push(repeat.clone());
+        }
+        moves.insert(at, repeat);
+    }
+    // Reloading the firewall's service drops the rules that are not in its file, so these are put back once more.
+    if !last.is_empty() {
+        last.extend(moves.iter().filter(|it| matches!(it.way, Way::Back(Goal::Firewall(_)))).cloned());
+    }
+    moves.extend(last);
+    moves
+}
+
+/// Whether an inverse ahead of `before` stops the unit, because the change had started it.
+fn was_not_running(record: &Record, unit: &str, before: usize) -> bool {
+    record.inverses[..before].iter().any(|inverse| {
+        matches!(&inverse.way, Way::Back(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Stop)
+    })
+}
+
+fn may_need_loading(next: &Move) -> bool {
+    matches!(next.way, Way::Back(Goal::Path(_) | Goal::Packages(_) | Goal::Missing(_) | Goal::Run(_)))
+}
+
+/// Has a service that the change stopped start on its old files. Its start waits for the files that come back next.
+/// Commands may need it running, so for files that come back after those, this returns a restart to end with.
+fn start_after_files(record: &Record, moves: &mut [Move]) -> Vec<Move> {
+    let is_file = |next: &Move| matches!(next.way, Way::Back(Goal::Path(_) | Goal::MadeFolder(_)));
+    let mut restarts = Vec::new();
+    for mut at in (0..moves.len()).rev() {
+        let Move { inverse, way: Way::Back(Goal::Service(goal)) } = moves[at].clone() else { continue };
+        if goal.verb != ServiceVerb::Start {
+            continue;
+        }
+        while moves.get(at + 1).is_some_and(is_file) {
+            moves.swap(at, at + 1);
+            at += 1;
+        }
+        if moves[at..].iter().any(is_file) && !was_not_running(record, &goal.unit, inverse) {
+            let restart = ServiceGoal { verb: ServiceVerb::Restart, ..goal };
+            restarts.push(Move { inverse, way: Way::Afterwards(Goal::Service(restart)) });
+        }
+    }
+    restarts
+}
+
+/// A service that the change reloaded twice needs only the last reload again.
+fn without_duplicates(mut repeats: Vec<Move>) -> Vec<Move> {
+    let all = repeats.clone();
+    repeats.retain(|repeat| {
+        !all.iter().any(|later| match (&repeat.way, &later.way) {
+            (Way::Afterwards(Goal::Service(one)), Way::Afterwards(Goal::Service(other))) => {
+                later.inverse > repeat.inverse && one.unit == other.unit && one.verb == other.verb
+            }
+            _ => false,
+        })
+    });
+    repeats
+}
+
+/// A plan may put a restart between two commands, as between a drain and an undrain. The restart is then repeated
+/// before the first of them is undone. This finds the place of that undo among `moves`.
+fn drain_around(record: &Record, repeat: &Move, moves: &[Move]) -> Option<usize> {
+    let step = record.account.steps.get(record.inverses[repeat.inverse].entry)?.step;
+    let mut later: Vec<&str> = record.commands.range(step + 1..).map(|(_, command)| command.trim()).collect();
+    let (mut earlier, mut has_put_back) = (Vec::new(), false);
+    for (at, next) in moves.iter().enumerate() {
+        if let Way::Back(Goal::Run(Run { command: undo, undo: forward, .. })) = &next.way {
+            if next.inverse > repeat.inverse {
+                later.extend(forward.as_deref().map(str::trim));
+            } else if has_put_back {
+                earlier.push((at, undo.trim()));
+            }
+        }
+        has_put_back |= next.inverse < repeat.inverse && may_need_loading(next);
+    }
+    if later.is_empty() {
+        return None;
+    }
+    // A command whose undo is the very command that follows the restart is surely the drain.
+    let matching = earlier.iter().find(|(_, undo)| later.contains(undo));
+    matching.or(earlier.first()).map(|(at, _)| *at)
+}

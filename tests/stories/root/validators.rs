@@ -1,0 +1,138 @@
+//! A change that a real server would reject, or pass over in silence, does not succeed.
+
+use super::rig::{Host, Site};
+use crate::harness::{Output, until};
+
+fn file(site: &Site, args: &[&str]) -> Output {
+    site.fleet.change(&[&["file", "web"], args, &["--allow-protected"]].concat())
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_change_that_takes_postgresql_down_or_that_it_cannot_load_is_undone() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.install("postgresql");
+    let folder = host.sh("dirname /etc/postgresql/*/main/postgresql.conf").stdout;
+    let [settings, rules] = ["postgresql.conf", "pg_hba.conf"].map(|name| format!("{}/{name}", folder.trim()));
+    let member = format!("postgresql@{}-main.service", folder.split('/').nth(3).unwrap());
+    let ask = |sql: &str| host.try_sh(&format!("cd /; runuser -u postgres -- psql -Atc '{sql}'")).stdout;
+    let service =
+        |action: &str, flags: &[&str]| site.fleet.change(&[&["service", "web", action, "postgresql"], flags].concat());
+    let before = [host.read(&settings), host.read(&rules)];
+
+    for (path, line, flags, verdict, words) in [
+        (&settings, "shared_buffers = banana", "--restart postgresql", "validation_failed", "banana"),
+        (&settings, "shared_buffers = banana", "--restart postgresql --validate none", "service_failed", &member),
+        (&rules, "garbage here", "--reload postgresql", "validation_failed", "invalid connection type"),
+        (&rules, "garbage here", "--reload postgresql --validate none", "validation_failed", "was not reloaded"),
+    ] {
+        let args: Vec<&str> = ["append", path, "--line", line].into_iter().chain(flags.split(' ')).collect();
+        assert_eq!(file(&site, &args).says(words).verdict(), format!("rolled_back:{verdict}"), "{flags}");
+        assert_eq!([host.read(&settings), host.read(&rules)], before);
+        assert_eq!(ask("SELECT 1"), "1\n");
+    }
+
+    // Putting a file back has the server load it again.
+    file(&site, &["append", &settings, "--line", "work_mem = 7MB", "--reload", "postgresql"]).exits(0);
+    assert_eq!(ask("SHOW work_mem"), "7MB\n");
+    host.sh(&format!("sed -i s/7MB/9MB/ {settings}; systemctl reload postgresql"));
+    until("the drifted setting is loaded", || ask("SHOW work_mem") == "9MB\n");
+    site.fleet.change(&["drift", "web", "--put-back"]).exits(0).says("reload postgresql.service");
+    assert_eq!(ask("SHOW work_mem"), "7MB\n");
+
+    // The umbrella unit stays active without its cluster.
+    host.sh(&format!("systemctl stop {member}; systemctl is-active postgresql"));
+    site.fleet.drover(&["drift", "web", "--exit-code"]).exits(1).says(&format!("{member} running → stopped"));
+    assert_eq!(service("reload", &[]).verdict(), "failed:service_refused");
+    assert_eq!(service("start", &["--check", "false"]).verdict(), "rolled_back:check_failed");
+    assert_eq!(ask("SELECT 1"), "");
+    assert_eq!(service("start", &[]).verdict(), "succeeded");
+    assert_eq!(ask("SELECT 1"), "1\n");
+    assert_eq!(service("stop", &[]).verdict(), "succeeded");
+    host.sh("! pgrep -x postgres");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn what_haproxy_sshd_logrotate_systemd_cron_or_sudo_would_not_take_does_not_stay() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.install("haproxy cron logrotate openssh-server");
+    let write = |path: &str, content: &str| file(&site, &["write", path, "--content", content]);
+    let haproxy = "defaults\n  timeout client 1s\nfrontend a\n  bind 127.0.0.1:81\n";
+    let unit = "/etc/systemd/system/app.service";
+
+    for (path, content, words) in [
+        ("/etc/haproxy/haproxy.cfg", "frontend a\n  bnid :81\n", "bnid"),
+        ("/etc/ssh/sshd_config.d/a.conf", "Prot 22\n", "Bad configuration option"),
+        ("/etc/logrotate.d/app", "/var/log/app.log {\n dialy\n missingok\n}\n", "dialy"),
+        (unit, "[Service]\nExecStart=/bin/true\nRestrat=always\n", "Restrat"),
+        (unit, "[Service]\nType=simple\n", "no ExecStart"),
+        ("/etc/systemd/system/app@.service", "[Service]\nType=simple\n", "no ExecStart"),
+    ] {
+        let before = host.read(path);
+        assert_eq!(write(path, content).says(words).verdict(), "rolled_back:validation_failed", "{content}");
+        assert_eq!(host.read(path), before);
+    }
+    host.sh("mkdir /etc/systemd/system/cron.service.d");
+    let second_command = write("/etc/systemd/system/cron.service.d/a.conf", "[Service]\nExecStart=/bin/true\n");
+    assert_eq!(second_command.says("more than one").verdict(), "rolled_back:validation_failed");
+
+    // A log or a program that is not there yet may come with a later step.
+    for (path, content) in [
+        ("/etc/haproxy/haproxy.cfg", haproxy),
+        ("/etc/logrotate.d/app", "/var/log/app.log {\n daily\n}\n"),
+        (unit, "[Service]\nExecStart=/opt/app\nUser=nobody\n"),
+    ] {
+        assert_eq!(write(path, content).says("checked by").verdict(), "succeeded", "{path}");
+    }
+
+    for (path, content, words) in [
+        ("/etc/cron.d/job", "@reboot root touch /run/job", "does not end in a newline"),
+        ("/etc/cron.d/job", "@reboot root touch /run/job\r\n", "CRLF"),
+        ("/etc/cron.d/job.cron", "@reboot root touch /run/job\n", "its name may have only"),
+        ("/etc/cron.daily/job", "#!/bin/sh\n", "not executable"),
+        ("/etc/sudoers.d/ops.conf", "daemon ALL=ALL\n", "sudo would ignore"),
+    ] {
+        assert_eq!(write(path, content).says(words).verdict(), "failed:validation_failed", "{path}");
+        host.sh(&format!("test ! -e {path}"));
+    }
+    agrees_with_cron(&site, &host);
+}
+
+/// Gives Drover and the real cron the same tables. Each has a job that shows whether cron took the table.
+fn agrees_with_cron(site: &Site, host: &Host) {
+    let lines = [
+        "61 * * * * root true",
+        "* * 0 * * root true",
+        "* * * * root true",
+        "* * * * * true",
+        "* * * * * root",
+        "5/10 * * * * root true",
+        "*/0 * * * * root true",
+        "* * * january * root true",
+        "@never root true",
+        "MAILTO=",
+        "MAILTO = \"\"",
+        "0-30/10,45 */2 1 JAN mon-fri,7 daemon A=b true",
+        "  # a comment",
+    ];
+    let mut taken = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let (path, table) = (format!("/etc/cron.d/t{index}"), format!("{line}\n@reboot root touch /run/t{index}\n"));
+        let preview = file(site, &["write", &path, "--content", &table, "--dry-run"]);
+        host.write(&path, &table);
+        if preview.code == 0 {
+            taken.push(format!("/run/t{index}"));
+        } else {
+            // That it is there already does not make it right.
+            assert_eq!(file(site, &["write", &path, "--content", &table]).verdict(), "failed:validation_failed");
+        }
+    }
+    assert_eq!(taken, ["/run/t10", "/run/t11", "/run/t12"]);
+    host.sh("rm /run/crond.reboot; systemctl restart cron");
+    until("cron has run the good tables", || host.try_sh(&format!("ls {}", taken.join(" "))).code == 0);
+    let refusals = || host.sh("journalctl -u cron -o cat").stdout.matches("this crontab file will be ignored").count();
+    until("cron has refused the others", || refusals() == lines.len() - taken.len());
+}
