@@ -83,7 +83,8 @@ fn a_script_runs_by_its_first_line_however_it_was_saved() {
 fn a_child_that_keeps_stdout_open_is_ended_with_the_command() {
     let (_agent, fleet) = one_server(&[]);
     let script = "sleep 600 & echo $! >child; setsid sh -c 'trap \"\" TERM; echo $$ >daemon; exec sleep 600' & until [ -s daemon ]; do :; done; echo up";
-    assert_eq!(fleet.run("web", &[], script).exits(0).result()["stdout"], "up\n");
+    let ran = fleet.run("web", &[], script).exits(0).says("was ended (sleep)").says("--keep-children");
+    assert_eq!((ran.verdict().as_str(), &ran.result()["stdout"]), ("succeeded:children_ended", &json!("up\n")));
     assert!(!is_alive(&fleet.await_line("child")) && !is_alive(&fleet.await_line("daemon")));
 }
 
@@ -95,6 +96,45 @@ fn kept_children_live_on_and_may_still_write() {
         .exits(0);
     fleet.open_gate();
     assert_eq!(fleet.await_line("child"), "survived\n");
+}
+
+#[test]
+fn a_plans_command_ends_or_keeps_its_children_as_a_free_command_does() {
+    let (_agent, fleet) = one_server(&[]);
+    let daemon = "setsid sh -c 'echo $$ >~/daemon; exec sleep 600' & until [ -s ~/daemon ]; do :; done";
+    let kept = format!("({}; seq 100000 && echo survived >~/kept) &", fleet.gate());
+    let steps = json!([{"run": kept, "keep_children": true}, {"run": daemon}, {"run": "echo a; echo b >&2; echo c"}]);
+    let applied = fleet.change(&["apply", "web", &fleet.plan(&steps.to_string())]).exits(0).result();
+    let entries = &applied["value"]["steps"];
+    let notes = entries[1]["notes"].to_string();
+    assert!(notes.contains("was ended (sleep)") && notes.contains("keep_children"), "{notes}");
+    assert_eq!(entries[2]["output"], "a\nb\nc");
+    assert!(!is_alive(&fleet.await_line("daemon")));
+    fleet.open_gate();
+    assert_eq!(fleet.await_line("kept"), "survived\n");
+
+    let slow = json!([{"run": "echo begun; setsid sleep 600 & echo $! >~/late; wait", "timeout": "1s"}]);
+    fleet.change(&["apply", "web", &fleet.plan(&slow.to_string())]).exits(1).says("ended after 1").says(r#""begun""#);
+    assert!(!is_alive(&fleet.await_line("late")));
+    let lost = json!([{"run": "kill -9 $PPID"}]);
+    assert_eq!(fleet.change(&["apply", "web", &fleet.plan(&lost.to_string())]).result()["outcome"], "uncertain");
+}
+
+#[test]
+fn a_join_token_leaves_the_command_line_and_is_not_passed_on() {
+    let fleet = Fleet::start();
+    let token = fleet.invite(&["--uses", "2"]);
+    let small = fleet.start_agent("a", &["--join", &token, "--name", "a"]);
+    let mut large =
+        Process::spawn(&mut fleet.cli_in("b", &["--json", "agent", &format!("--join={token}"), "--name", "b"]));
+    large.ready();
+    for agent in [&small, &large] {
+        let shown = fs::read_to_string(format!("/proc/{}/cmdline", agent.pid())).unwrap();
+        assert!(shown.contains("--name") && !shown.contains(&token), "{shown}");
+    }
+    assert!(!fleet.run("all", &[], "env").exits(0).stdout.contains(&token));
+    // It is an ordinary word in a command.
+    assert_eq!(fleet.drover(&["run", "a", "echo", "--join", "x"]).exits(0).stdout, "--join x\n");
 }
 
 #[test]

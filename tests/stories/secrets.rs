@@ -65,8 +65,8 @@ fn a_value_of_several_lines_is_masked_with_any_line_ends_and_the_one_it_replaces
     servers.put("conf", &["pw=hidden-before\r\n"]);
     let file = servers.file(1, "conf").display().to_string();
     let written = deliver(&servers).exits(0).says("every user can read");
-    assert_eq!(servers.contents("conf"), ["pw=hidden-one\r\nhidden-two\r\n"]);
-    servers.fleet.run("all", &[], &format!("cat {file}; tail -n1 {file}")).exits(0);
+    assert_eq!(servers.contents("conf"), ["pw=hidden-one\nhidden-two\n"]);
+    servers.fleet.run("all", &[], &format!("cat {file}; tail -n1 {file}; sed 's/$/\\r/' {file}")).exits(0);
     servers.fleet.change(&["job", &written.job(), "--undo"]).exits(0);
     assert_eq!(holders(&servers.fleet.path("home"), "hidden-"), "");
 }
@@ -147,4 +147,76 @@ fn a_key_in_the_ssh_agent_opens_the_vault_at_start() {
             fleet.drover(&["secret", "reveal", "pw"]).says(shown);
         }
     }
+}
+
+const AWKWARD: &str = "p@ss w0rd!#9x\"é";
+
+#[test]
+#[ignore = "needs Python and Node.js; run ./tests/run"]
+fn a_command_gets_a_secret_in_its_environment_and_cannot_print_it_in_a_common_encoding() {
+    let servers = Servers::start(2);
+    let fleet = &servers.fleet;
+    set(fleet, "web-1", AWKWARD);
+    let run = |nodes: &str, script: &str| fleet.run(nodes, &["--env", "PW={{secret:pw}}"], script);
+    let given = run("all", "printf %s \"$PW\" >\"$DROVER_NODE.pw\"").says("no secret `pw` for this node");
+    assert_eq!(given.outcomes(), "web-1:succeeded web-2:refused");
+    assert_eq!(fleet.read("web-1.pw"), AWKWARD);
+    fs::remove_file(fleet.path("web-1.pw")).unwrap();
+
+    let encoders = r#"
+        echo "$PW"; printf %s "$PW" | base64
+        python3 -c 'import os, urllib.parse as u; print(u.quote(os.environ["PW"])); print(u.quote_plus(os.environ["PW"]))'
+        python3 -c 'import os, json; print(json.dumps(os.environ["PW"])[1:-1])'
+        node -p 'const pw = process.env.PW;
+            [encodeURIComponent(pw), encodeURI(pw), `${new URLSearchParams({a: pw})}`.slice(2), JSON.stringify(pw).slice(1, -1)].join("\n")'
+    "#;
+    assert_eq!(run("web-1", encoders).exits(0).result()["stdout"], "{{secret:pw}}\n".repeat(9));
+    // Each width puts it at another place in base64's groups of three, and most put a line end in it.
+    let shifted = run("web-1", r#"for width in $(seq 38 58); do printf "%${width}s%s." "" "$PW" | base64; done"#);
+    assert_eq!(shifted.exits(0).result()["stdout"].as_str().unwrap().matches("{{secret:pw}}").count(), 21);
+    assert_eq!(holders(&fleet.path(""), "w0rd"), "");
+
+    fleet.add_person("ada");
+    fleet.drover(&["grant", "ada", "operator"]).exits(0);
+    fleet.drover_in("ada", &["run", "web-1", "--env", "PW={{secret:pw}}", "--", "true"]).exits(4).says("`secrets`");
+    fleet.drover(&["run", "--help"]).says("PW={{secret:NAME}}");
+}
+
+#[test]
+fn a_secret_that_a_node_was_never_sent_is_masked_in_its_diffs_and_is_still_not_sent() {
+    let mut servers = Servers::start(2);
+    set(&servers.fleet, "web-1", VALUE);
+    let content = format!("pw={VALUE}\npool=5\n");
+    servers.put("conf", &[&content, &content]);
+    let preview = |servers: &Servers| servers.change_file("write", "conf", &["--content", "pool=50\n", "--dry-run"]);
+    assert_eq!(preview(&servers).exits(0).stdout.matches("-pw={{secret:pw}}").count(), 2);
+    let path = servers.file(2, "conf").display().to_string();
+    servers.fleet.drover(&["look", "web-2", "file", &path]).exits(0).says("pw={{secret:pw}}");
+    assert!(!servers.fleet.path("web-2/server/secrets/masks").exists());
+
+    feed(&servers.fleet, &["vault", "add", "passphrase"], "long enough to pass").exits(0);
+    servers.fleet.drover(&["vault", "remove", "key-file"]).exits(0);
+    servers.fleet.relay.kill();
+    servers.fleet.start_relay();
+    assert!(!preview(&servers).exits(0).says("the vault is locked").stdout.contains(VALUE));
+    assert_eq!(holders(&servers.fleet.path("home"), VALUE), "");
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_secret_is_masked_in_the_body_of_a_form_that_a_page_submits() {
+    let fleet = Fleet::start();
+    let _device = fleet.join_device("a", &[]);
+    set(&fleet, "a", AWKWARD);
+    let page =
+        crate::harness::serve_page("<meta charset=utf-8><form method=post><input name=pw><button>In</button></form>");
+    let browser =
+        |words: &[&str]| fleet.drover(&[&["--json", "browser", "a"], words].concat()).exits(0).result()["value"].take();
+    browser(&["navigate", "--url", &page]);
+    browser(&["fill", "--selector", "input", "--value", "{{secret:pw}}"]);
+    browser(&["click", "--selector", "button"]);
+    let posted = || browser(&["network-list", "--method", "POST"])["entries"][0]["index"].as_u64();
+    let index = crate::harness::eventually("the form is sent", posted);
+    assert_eq!(browser(&["network-detail", "--index", &index.to_string()])["requestBody"], "pw={{secret:pw}}");
+    assert_eq!(holders(&fleet.path("home"), "w0rd"), "");
 }

@@ -43,7 +43,7 @@ pub enum Command {
 }
 
 const EXAMPLES: &str = "Examples:
-  drover-agent --join TOKEN --name web-01   Join; get the token from `drover invite`
-  drover-agent                              Link again, as the same node
-  drover-agent install                      The same, as a service
-  drover-agent pause                        Refuse new work until `drover-agent resume`";
+  DROVER_JOIN=TOKEN drover-agent --name web-01   Join; get the token from `drover invite`
+  drover-agent                                   Link again, as the same node
+  drover-agent install                           The same, as a service
+  drover-agent pause                             Refuse new work until `drover-agent resume`";

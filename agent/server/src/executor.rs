@@ -98,6 +98,11 @@ impl Executor for Server {
         {
             return Box::pin(async move { Report::with_problem(Outcome::Refused, problem) });
         }
+        if call.operation.name == RUN.name
+            && let Some(why) = attempt.beside.as_ref().and_then(|beside| beside.withheld.values().next())
+        {
+            return Box::pin(std::future::ready(Report::because(Outcome::Refused, "no_secret", why)));
+        }
         // Bound and connected before this returns, so that a pipe finds the socket and comes second.
         let sockets = self.sockets(&attempt.id);
         let server = self.clone();

@@ -18,6 +18,7 @@ use std::{
 use drover_proto::ids;
 use nix::{
     sys::{
+        resource::{Resource, getrlimit, setrlimit},
         signal::{SigHandler, Signal},
         socket::{self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType},
     },
@@ -106,7 +107,8 @@ async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
         command.env_remove(name);
     }
     command.env_remove("NOTIFY_SOCKET").env_remove("JOURNAL_STREAM");
-    command.arg(ARGUMENT).current_dir("/").stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+    command.arg(ARGUMENT).args(drover_node::process::inherited_file_limit().map(|limit| limit.to_string()));
+    command.current_dir("/").stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = command.spawn()?;
     drop(command);
     tokio::spawn(async move { child.wait().await });
@@ -136,6 +138,7 @@ fn serve() -> io::Result<()> {
     // Out of reach of the Ctrl-C that ends an agent in a terminal.
     let _ = unistd::setsid();
     nix::sys::prctl::set_name(c"drover-launch")?;
+    restore_file_limit()?;
     // SAFETY: no handler is installed. Ignoring SIGCHLD has the kernel reap the supervisors.
     unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigIgn) }?;
     let cgroups = Cgroups::find();
@@ -150,6 +153,14 @@ fn serve() -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Beside a relay the agent has a raised limit on open files, and names the earlier one as an argument.
+fn restore_file_limit() -> io::Result<()> {
+    let Some(argument) = std::env::args().nth(2) else { return Ok(()) };
+    let soft: u64 = argument.parse().map_err(io::Error::other)?;
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, soft.min(hard), hard)?)
 }
 
 #[allow(unsafe_code)]

@@ -22,6 +22,12 @@ mod transfer;
 mod wire;
 
 pub use executor::Server;
-pub use launcher::supervise_if_asked;
 pub use options::Options;
 pub use system::lookups::use_built_in_lookups;
+
+/// Turns this process into one of the agent's helpers, never to return, if it was started as one.
+/// Call it first in `main`, before any thread exists.
+pub fn supervise_if_asked() {
+    launcher::supervise_if_asked();
+    supervisor::step::supervise_if_asked();
+}

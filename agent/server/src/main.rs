@@ -22,14 +22,23 @@ fn main() -> ExitCode {
 
 fn with_settings() -> anyhow::Result<Vec<std::ffi::OsString>> {
     let (mut words, mut command) = (std::env::args_os().collect::<Vec<_>>(), Cli::command().ignore_errors(true));
-    if let Some(given) = command.try_get_matches_from_mut(&words).ok().filter(|given| given.subcommand().is_none()) {
+    let Ok(given) = command.try_get_matches_from_mut(&words) else { return Ok(words) };
+    let Some((name, given_after)) = given.subcommand() else {
         words.extend(config::complete("agent", &command, &given, &[AGENT_HOME])?);
+        return Ok(words);
+    };
+    config::refuse_flags_before(name, &command, &given)?;
+    if name == "install"
+        && let Some(install) = command.find_subcommand(name)
+    {
+        words.extend(config::complete_from_environment(install, given_after)?);
     }
     Ok(words)
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn run(cli: Cli) -> anyhow::Result<u8> {
+    drover_node::hide_join_token()?;
     let home = cli.home.resolve(&[AGENT_HOME])?;
     let done = match cli.command {
         Some(Command::Install(node)) => setup::install(&cli.home, *node, cli.json).await,

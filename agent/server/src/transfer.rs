@@ -1,7 +1,6 @@
 //! A server's end of a copy: whose files they are, and which of them are out of bounds.
 
 use std::{
-    ffi::CString,
     fs::File,
     io,
     os::unix::fs::{FileExt, MetadataExt},
@@ -11,7 +10,7 @@ use std::{
 use drover_proto::{
     operations::{
         Call,
-        streams::{Transfer, UPLOAD},
+        streams::{Transfer, UPLOAD, split_home},
     },
     v1::{Problem, Receipt, Report},
 };
@@ -29,8 +28,10 @@ use tokio::runtime::Handle;
 use crate::{
     files,
     masks::Masks,
-    supervisor::find_user,
-    system::floor::{self, Protections},
+    system::{
+        accounts,
+        floor::{self, Protections},
+    },
     wire::Spec,
 };
 
@@ -59,32 +60,67 @@ pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle)
 }
 
 fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
-    let Transfer { path, name, user, .. } = call.parse()?;
-    let other = user.as_deref().map(find_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
-    let path = home_of(other.as_ref()).join(path.strip_prefix("~/").unwrap_or(if path == "~" { "" } else { &path }));
+    let Transfer { path, name, user, expand, more_paths, together, .. } = call.parse()?;
+    let other = user.as_deref().map(accounts::require_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
+    let home = home_of(other.as_ref());
+    let places: Vec<(PathBuf, &str)> =
+        [&path].into_iter().chain(&more_paths).map(|path| start_of(path, &home, expand)).collect::<Result<_, _>>()?;
     if let Some(user) = &other {
-        act_as(user).map_err(|error| {
+        act_as(user, &accounts::groups_of(user)?).map_err(|error| {
             let why = format!("cannot become {:?} ({}); only an agent that runs as root can", user.name, error.desc());
             Problem::new("cannot_switch_user", why)
         })?;
     }
     if call.operation.name == UPLOAD.name {
-        return copy::receive(line, &Destination { path, name: name.map(PathBuf::from) }, floor);
+        let (base, rest) = &places[0];
+        return copy::receive(
+            line,
+            &Destination { path: base.join(rest), naming: name.map(PathBuf::from).into() },
+            floor,
+        );
     }
-    copy::send(line, &Listing::of(&path, floor, &|| line.tether.check())?)
+
+    let check = || line.tether.check();
+    let mut sources = Vec::new();
+    for (base, rest) in &places {
+        sources.extend(if expand { copy::expand(base, rest.as_ref(), floor, &check)? } else { vec![base.join(rest)] });
+        copy::check_count(sources.len())?;
+    }
+    let listing = match sources.as_slice() {
+        _ if together => Listing::together(&sources, floor, &check)?,
+        [source] => Listing::of(source, floor, &check)?,
+        _ => {
+            let why = format!("{} paths match, so the destination must be a folder; make it first", sources.len());
+            return Err(Problem::new("not_a_folder", why));
+        }
+    };
+    copy::send(line, &listing.with_relative_links())
+}
+
+/// The folder at which a path starts unless it is absolute, and the rest of it. Without `expand`, `~NAME` is a name
+/// like any other.
+fn start_of<'a>(path: &'a str, home: &Path, expand: bool) -> Result<(PathBuf, &'a str), Problem> {
+    match split_home(path) {
+        Some(("", rest)) => Ok((home.to_owned(), rest)),
+        Some((name, rest)) if expand => {
+            let advice = format!("for a file of that name, write ./~{name}");
+            let unknown = |_| Problem::new("no_such_user", format!("there is no user {name:?} on this node; {advice}"));
+            Ok((accounts::require_user(name).map_err(unknown)?.dir, rest))
+        }
+        _ => Ok((home.to_owned(), path)),
+    }
 }
 
 fn home_of(other: Option<&User>) -> PathBuf {
-    let own = || std::env::home_dir().filter(|home| home.is_absolute());
+    let own = || std::env::home_dir().filter(|home| home.is_absolute()).or_else(|| Some(accounts::own_user()?.dir));
     other.map(|user| user.dir.clone()).or_else(own).unwrap_or_else(|| "/".into())
 }
 
 /// Changes this thread alone, where libc's own functions would change the whole supervisor, which
 /// must stay the agent's peer. The real user stays root, so the other cannot signal the thread.
 #[allow(unsafe_code)]
-fn act_as(user: &User) -> Result<(), Errno> {
-    let groups = unistd::getgrouplist(&CString::new(user.name.as_str()).unwrap_or_default(), user.gid)?;
-    let groups: Vec<libc::gid_t> = groups.into_iter().map(Into::into).collect();
+fn act_as(user: &User, groups: &[unistd::Gid]) -> Result<(), Errno> {
+    let groups: Vec<libc::gid_t> = groups.iter().map(|gid| gid.as_raw()).collect();
     // SAFETY: `groups` outlives the call, and its length is given with it. The other calls take no memory.
     unsafe {
         Errno::result(libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()))?;

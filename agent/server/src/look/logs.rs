@@ -30,7 +30,7 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     // Masked first, or a pattern could spell a secret out letter by letter.
     let mut masks = LatestMasks::load(task.dir()).map_err(|error| Problem::new("cannot_start", error))?;
     let mut wanted = |entry: Entry| {
-        let mut message = masks.get().text(entry.message.as_bytes());
+        let mut message = masks.get().text(&entry.message);
         let matches = grep.as_ref().is_none_or(|grep| grep.is_match(&message));
         if message.len() > MAX_MESSAGE_BYTES {
             message = format!("{}…", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);

@@ -1,6 +1,7 @@
 //! Runs one command to its end and says how that was.
 
 use std::{
+    collections::BTreeSet,
     io::{self, PipeReader, PipeWriter},
     os::fd::OwnedFd,
     process::Stdio,
@@ -8,7 +9,9 @@ use std::{
 };
 
 use drover_proto::{
+    change::placeholders,
     limits::{DEFAULT_COMMAND_TIMEOUT, LIVE_OUTPUT_BYTES, PIECE_BYTES, RAW_READER_GRACE},
+    mask,
     operations::command::Command,
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
@@ -30,7 +33,7 @@ use super::{
     tree::{Exit, Tree},
 };
 use crate::{
-    masks::{LatestMasks, Masker},
+    masks::{LatestMasks, Masks},
     wire::Spec,
 };
 
@@ -45,24 +48,47 @@ pub(super) const KILL_ROUND: Duration = Duration::from_millis(100);
 /// The most that a pipe can still hold when its command ends: the default `pipe-max-size`.
 const PIPE_MAX_BYTES: usize = 1 << 20;
 
+/// So that a command which leaves a great many programs behind still gets a short message.
+const MAX_NAMED_CHILDREN: usize = 10;
+
+/// Who runs the command.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It is a job of its own.
+    Job,
+    /// It is part of a change, which keeps one output with both streams in it.
+    Step,
+}
+
 pub(super) struct Running {
+    purpose: Purpose,
     command: Command,
     tree: Tree,
     child_signals: unix::Signal,
     /// Stdout and stderr, until each ends.
     outputs: [Option<pipe::Receiver>; 2],
     masks: LatestMasks,
-    maskers: [Masker; 2],
+    maskers: [mask::Stream; 2],
+    /// The names of the processes that it left running, and that were then ended.
+    ended_children: BTreeSet<String>,
     failure: Failure,
     started: Instant,
 }
 
 impl Running {
-    pub(super) fn start(command: Command, spec: &Spec, cgroups: &Cgroups, shared: &Shared) -> io::Result<Self> {
+    pub(super) fn start(
+        mut command: Command,
+        purpose: Purpose,
+        spec: &Spec,
+        cgroups: &Cgroups,
+        shared: &Shared,
+    ) -> io::Result<Self> {
+        fill_secrets(&mut command, spec)?;
         let masks = LatestMasks::load(spec.settings.dir())?;
         let child_signals = unix::signal(SignalKind::child())?;
         let ((stdout, to_stdout), (stderr, to_stderr), (failure, to_failure)) =
             (from_child()?, from_child()?, Failure::pipe()?);
+        let to_stderr = if purpose == Purpose::Step { to_stdout.try_clone()? } else { to_stderr };
         let stdin = if command.raw {
             let (read, write) = command_pipe()?;
             tokio::spawn(input::feed(pipe::Sender::from_owned_fd(write.into())?, shared.clone()));
@@ -77,12 +103,14 @@ impl Running {
             )
         })?;
         Ok(Self {
+            purpose,
             command,
             tree,
             child_signals,
             outputs: [Some(stdout), Some(stderr)],
             masks,
             maskers: Default::default(),
+            ended_children: BTreeSet::new(),
             failure,
             started: Instant::now(),
         })
@@ -94,6 +122,7 @@ impl Running {
         if cut_short.is_some() {
             self.end_tree(shared, TERM_GRACE).await;
         } else if !self.command.keep_children && !self.gone_within(shared, CHILDREN_LINGER).await {
+            self.ended_children = self.tree.names();
             self.end_tree(shared, LEFTOVER_GRACE).await;
         }
         for which in [0, 1] {
@@ -106,7 +135,11 @@ impl Running {
         }
         let [stdout, stderr] = output::for_history(&shared.borrow().outputs).map(Some);
         let report = Report { stdout, stderr, duration_ms, ..self.verdict(cut_short) };
-        if self.command.raw && self.maskers.iter().any(Masker::has_masked) { report.without_bulk() } else { report }
+        if self.command.raw && self.maskers.iter().any(mask::Stream::has_masked) {
+            report.without_bulk()
+        } else {
+            report
+        }
     }
 
     /// Returns the reason if the command must be ended instead.
@@ -215,8 +248,23 @@ impl Running {
                 "children_remain",
                 "some of its child processes did not end when killed; look for them with ps",
             ));
+        } else if !self.ended_children.is_empty() {
+            report.error = Some(Problem::new("children_ended", self.describe_ended_children()));
         }
         Report { exit_code, signal, ..report }
+    }
+
+    /// It gives no process ids, so that equal results of many nodes still fold into one.
+    fn describe_ended_children(&self) -> String {
+        let mut names: Vec<&str> = self.ended_children.iter().map(String::as_str).take(MAX_NAMED_CHILDREN).collect();
+        if self.ended_children.len() > MAX_NAMED_CHILDREN {
+            names.push("and others");
+        }
+        let way = match self.purpose {
+            Purpose::Job => "add --keep-children",
+            Purpose::Step => "start it in a `run` step with `keep_children: true`",
+        };
+        format!("what it left running was ended ({}); to keep that, {way}, or make it a service", names.join(", "))
     }
 
     /// Stays for spared children, which would die of SIGPIPE if nobody read their output.
@@ -228,6 +276,18 @@ impl Running {
             self.tree.reap();
         }
     }
+}
+
+/// Puts the secrets that the relay has sent into the command's environment. The node stores them for masking first.
+fn fill_secrets(command: &mut Command, spec: &Spec) -> io::Result<()> {
+    let Some(beside) = spec.beside.as_ref().filter(|beside| !beside.secrets.is_empty()) else { return Ok(()) };
+    let mut masks = Masks::default();
+    masks.learn(&beside.secrets);
+    masks.save(spec.settings.dir())?;
+    for pair in &mut command.env {
+        *pair = placeholders::fill_secrets(pair, &beside.secrets);
+    }
+    Ok(())
 }
 
 /// `/dev/stdout` opens a pipe anew, which a command under `--user` may do only if the mode allows.

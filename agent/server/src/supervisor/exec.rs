@@ -3,7 +3,6 @@
 
 use std::{
     convert::Infallible,
-    ffi::CString,
     fs::File,
     io::{self, PipeWriter, Write},
     os::{fd::IntoRawFd, unix::process::CommandExt},
@@ -20,13 +19,16 @@ use nix::{
         memfd::{MFdFlags, memfd_create},
         signal::{SigHandler, Signal},
     },
-    unistd::{self, Uid, User},
+    unistd::{self, User},
 };
 use prost::Message;
 use tokio::net::unix::pipe;
 
 use crate::{
-    system::program::{PATH, shell},
+    system::{
+        accounts,
+        program::{PATH, shell},
+    },
     wire::Spec,
 };
 
@@ -71,7 +73,8 @@ pub(super) fn become_command(
 ) -> Result<Infallible, Problem> {
     let _ = unistd::setsid();
     restore_signals();
-    let user = command.user.as_deref().map(find_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
+    let user =
+        command.user.as_deref().map(accounts::require_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
     terminal.map(|name| take_terminal(name, user.as_ref())).transpose()?;
     user.as_ref().map(switch_to).transpose()?;
     let is_login = terminal.is_some() && command.argv.is_empty();
@@ -123,23 +126,14 @@ fn take_terminal(name: &str, other: Option<&User>) -> Result<(), Problem> {
 
 /// A service's account has no shell to log in with, yet is often just whom an admin wants to be.
 fn login_shell(other: Option<&User>) -> String {
-    let own = || {
-        std::env::var_os("SHELL").map(PathBuf::from).or_else(|| Some(User::from_uid(unistd::geteuid()).ok()??.shell))
-    };
+    let own = || std::env::var_os("SHELL").map(PathBuf::from).or_else(|| Some(accounts::own_user()?.shell));
     let works = |path: &PathBuf| path.is_file() && !path.ends_with("nologin") && !path.ends_with("false");
     let chosen = other.map(|user| user.shell.clone()).or_else(own).filter(works);
     chosen.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or_else(|| shell().to_owned())
 }
 
-pub(crate) fn find_user(name: &str) -> Result<User, Problem> {
-    let by_number = || User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?;
-    let found = User::from_name(name).ok().flatten().or_else(by_number);
-    found.ok_or_else(|| Problem::new("no_such_user", format!("there is no user {name:?} on this node; check --user")))
-}
-
 fn switch_to(user: &User) -> Result<(), Problem> {
-    let name = CString::new(user.name.as_str()).unwrap_or_default();
-    unistd::initgroups(&name, user.gid)
+    unistd::setgroups(&accounts::groups_of(user)?)
         .and_then(|()| unistd::setgid(user.gid))
         .and_then(|()| unistd::setuid(user.uid))
         .map_err(|error| {
@@ -160,7 +154,7 @@ fn set_environment(process: &mut process::Command, other: Option<User>) -> PathB
     }
     // A service has no HOME unless its unit names a user.
     let own_home = std::env::var_os("HOME").filter(|_| other.is_none());
-    let Some(user) = other.or_else(|| own_home.is_none().then(|| User::from_uid(unistd::geteuid()).ok()?)?) else {
+    let Some(user) = other.or_else(|| own_home.is_none().then(accounts::own_user)?) else {
         return own_home.unwrap_or_default().into();
     };
     process.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name).env("SHELL", &user.shell);

@@ -6,6 +6,7 @@ mod input;
 mod output;
 mod peers;
 mod shell;
+pub(crate) mod step;
 mod streams;
 mod tree;
 mod typed;
@@ -27,8 +28,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use command::Running;
-pub(crate) use exec::find_user;
+use command::{Purpose, Running};
 pub(crate) use tree::Cgroups;
 
 use crate::{
@@ -90,7 +90,7 @@ pub(crate) async fn run(
     }
     let order = spec.and_then(|spec| Some((serde_json::from_str::<Command>(&spec.params).ok()?, spec)));
     let linger = if order.as_ref().is_some_and(|(command, _)| command.raw) { RAW_READER_GRACE } else { OUTPUT_LINGER };
-    let mut running = order.map(|(command, spec)| Running::start(command, &spec, cgroups, &shared));
+    let mut running = order.map(|(command, spec)| Running::start(command, Purpose::Job, &spec, cgroups, &shared));
     let report = match &mut running {
         Some(Ok(running)) => running.finish(&shared).await,
         Some(Err(error)) => {

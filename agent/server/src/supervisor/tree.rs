@@ -5,7 +5,7 @@
 //! can be listed.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io,
     os::fd::AsRawFd,
@@ -109,6 +109,16 @@ impl Tree {
                 Ok(_) | Err(_) => return self.gone = reaped == Err(Errno::ECHILD),
             }
         }
+    }
+
+    /// The names of its processes, as `ps` shows them.
+    pub(super) fn names(&self) -> BTreeSet<String> {
+        let name = |pid: Pid| fs::read(format!("/proc/{pid}/comm")).ok();
+        descendants()
+            .into_iter()
+            .filter_map(name)
+            .map(|name| String::from_utf8_lossy(name.trim_ascii()).into_owned())
+            .collect()
     }
 
     pub(super) fn signal(&self, signal: Signal) {

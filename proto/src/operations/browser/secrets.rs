@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::{
     change::placeholders::{self, Placeholder},
-    operations::Call,
+    mask::Masker,
+    operations::{Call, command::RUN},
     v1::{Beside, Kind, Problem, Report},
 };
 
@@ -48,13 +49,11 @@ fn each_slot(call: &mut Call, visit: &mut impl FnMut(&mut String)) {
     }
 }
 
-/// What goes beside a device's job, before the values of its secrets are filled in.
+/// What goes beside a device's job or a command, before the values of its secrets are filled in.
 pub fn beside(call: &Call, operator: &str) -> Option<Beside> {
-    (call.operation.kind == Kind::Device).then(|| Beside {
-        secrets: wanted(call),
-        operator: operator.to_owned(),
-        ..Beside::default()
-    })
+    let secrets = wanted(call);
+    let is_needed = call.operation.kind == Kind::Device || !secrets.is_empty();
+    is_needed.then(|| Beside { secrets, operator: operator.to_owned(), ..Beside::default() })
 }
 
 /// Whether its result has a `private_value`.
@@ -62,17 +61,21 @@ pub fn reads_cookies(call: &Call) -> bool {
     ["get-cookies", "save-session"].contains(&call.operation.name)
 }
 
-/// The secrets that a call names, each with an empty value.
+/// The secrets that a browser method or a command's environment names, each with an empty value.
 pub fn wanted(call: &Call) -> BTreeMap<String, String> {
     let mut names = BTreeMap::new();
-    if TAKE_SECRETS.contains(&call.operation.name) {
-        each_slot(&mut call.clone(), &mut |text| {
-            for placeholder in placeholders::find(text) {
-                if let Placeholder::Secret(name) = placeholder {
-                    names.insert(name.to_owned(), String::new());
-                }
+    let mut note = |text: &str| {
+        for placeholder in placeholders::find(text) {
+            if let Placeholder::Secret(name) = placeholder {
+                names.insert(name.to_owned(), String::new());
             }
-        });
+        }
+    };
+    if TAKE_SECRETS.contains(&call.operation.name) {
+        each_slot(&mut call.clone(), &mut |text| note(text));
+    } else if call.operation.name == RUN.name {
+        let pairs = call.params.get("env").and_then(Value::as_array).into_iter().flatten();
+        pairs.filter_map(Value::as_str).for_each(note);
     }
     names
 }
@@ -108,9 +111,13 @@ pub fn conceal(call: &mut Call) -> BTreeMap<String, String> {
     taken
 }
 
-/// The vault's values that a node has been given since it started, each with its placeholder.
+/// The vault's values that a node has been given since it started.
 #[derive(Default)]
-pub struct Known(BTreeMap<String, String>);
+pub struct Known {
+    /// By value.
+    names: BTreeMap<String, String>,
+    masker: Masker,
+}
 
 impl Known {
     /// Puts the values in place of their names. Without `beside` no relay sent the call, and it is left as it is.
@@ -119,8 +126,13 @@ impl Known {
         if let Some(why) = beside.withheld.values().next() {
             return Err(Problem::new("no_such_secret", why));
         }
-        let lasting = beside.secrets.iter().filter(|(name, _)| !name.starts_with(FOR_ONE_JOB));
-        self.0.extend(lasting.map(|(name, value)| (value.clone(), placeholders::of_secret(name))));
+        let mut has_news = false;
+        for (name, value) in beside.secrets.iter().filter(|(name, _)| !name.starts_with(FOR_ONE_JOB)) {
+            has_news |= self.names.insert(value.clone(), name.clone()).as_ref() != Some(name);
+        }
+        if has_news {
+            self.masker = Masker::of_names(&self.names);
+        }
         each_slot(call, &mut |text| *text = placeholders::fill_secrets(text, &beside.secrets));
         Ok(())
     }
@@ -128,10 +140,12 @@ impl Known {
     /// Makes a result fit to leave the node.
     pub fn seal(&self, call: &Call, mut report: Report) -> Report {
         let holds_cookies = reads_cookies(call);
-        if self.0.is_empty() && !holds_cookies {
+        if self.masker.is_empty() && !holds_cookies {
             return report;
         }
-        report.error.iter_mut().for_each(|error| self.mask_text(&mut error.message));
+        if let Some(error) = &mut report.error {
+            error.message = self.masker.text(&error.message);
+        }
         let Ok(mut value) = report.value.parse::<Value>() else { return report };
         // A saved sign-in goes back into the vault, and would be no use with holes in it.
         let session = value.get_mut("session").filter(|_| holds_cookies).map(Value::take);
@@ -150,27 +164,8 @@ impl Known {
     }
 
     pub fn mask(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.mask_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask(item)),
-            Value::Object(fields) => {
-                let masked = std::mem::take(fields).into_iter().map(|(mut key, mut value)| {
-                    self.mask_text(&mut key);
-                    self.mask(&mut value);
-                    (key, value)
-                });
-                *fields = masked.collect();
-            }
-            _ => {}
-        }
-    }
-
-    fn mask_text(&self, text: &mut String) {
-        // In reverse order, a value comes before any other that it begins with.
-        for (value, placeholder) in self.0.iter().rev() {
-            if text.contains(value) {
-                *text = text.replace(value, placeholder);
-            }
+        if !self.masker.is_empty() {
+            self.masker.all_in(value);
         }
     }
 }

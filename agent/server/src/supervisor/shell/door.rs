@@ -34,6 +34,8 @@ pub(super) enum Visit {
     /// Somebody has come back, or has gone.
     Moved,
     Abandoned,
+    /// The relay wants the shell ended, because it cannot go on recording it.
+    RecordingFull(Problem),
 }
 
 impl Door {
@@ -54,6 +56,7 @@ impl Door {
         tokio::select! {
             biased;
             Some(caller) = self.callers.recv() => self.admit(caller),
+            Ok(Part::Failure(why)) = self.recorder.take() => Visit::RecordingFull(why),
             part = self.viewer.take(), if takes_parts => part.map_or_else(|problem| self.displace(problem), Visit::Part),
             () = self.viewer.until_carried(false), if alone_for.is_none() => {
                 self.alone_since = Some(Instant::now());

@@ -143,6 +143,7 @@ impl Session<'_> {
             Visit::Part(Part::Bytes(input)) => self.input = input,
             Visit::Part(Part::Window(window)) => self.resize(screen::within_bounds(window)),
             Visit::Part(Part::End(_)) => return Err(hung_up()),
+            Visit::RecordingFull(why) => return Err(why),
             Visit::Newcomer => self.view = View::New,
             Visit::Abandoned => {
                 return Err(Problem::new(

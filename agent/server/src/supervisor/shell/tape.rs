@@ -5,12 +5,13 @@ use std::{io, path::Path, time::Duration};
 use bytes::Bytes;
 use drover_proto::{
     limits::PIECE_BYTES,
+    mask,
     v1::{Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event},
 };
 use drover_streams::Tether;
 use tokio::time::Instant;
 
-use crate::masks::{LatestMasks, Masker};
+use crate::masks::LatestMasks;
 
 /// Long enough to keep the recording out of a keystroke's way, and short enough to lose little to a power cut.
 const BATCH: Duration = Duration::from_millis(200);
@@ -21,7 +22,7 @@ pub(super) struct Tape {
     recorder: Tether,
     started: Instant,
     masks: LatestMasks,
-    masker: Masker,
+    masker: mask::Stream,
     /// The start of a character whose other bytes have not come yet.
     partial: Vec<u8>,
     events: Vec<TerminalEvent>,

@@ -1,0 +1,170 @@
+//! Runs a script for a change, just as `drover run` would run it.
+//!
+//! A change is served on a thread, where forking is not safe, and its supervisor has other children. So each script
+//! gets a small supervisor of its own: this program again, which reads a [`Spec`] and writes a [`Report`].
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::unix::process::CommandExt,
+    process::{self, Child, Stdio},
+    thread,
+    time::Duration,
+};
+
+use drover_proto::{
+    limits::DEFAULT_COMMAND_TIMEOUT,
+    operations::command::Command,
+    time::rough,
+    v1::{Outcome, Problem, Report},
+};
+use nix::{
+    sys::signal::{Signal, kill, raise},
+    unistd::{self, Pid},
+};
+use prost::Message;
+
+use super::{
+    Cgroups, Shared,
+    command::{Purpose, Running},
+};
+use crate::{
+    task::{CANCELLED, Task, poll},
+    wire::Spec,
+};
+
+/// The only argument of a binary that is to supervise one script.
+const ARGUMENT: &str = "supervise-step";
+
+pub(crate) struct Ran {
+    /// Its stdout and stderr together.
+    pub output: String,
+    /// How it failed, such as `exit status: 1`.
+    pub failure: Option<String>,
+    /// Why it was ended early. It may have done part of its work.
+    pub cut_short: Option<Problem>,
+    /// What became of the processes that it left running.
+    pub note: Option<String>,
+}
+
+/// Runs the command to its end, or until `cancel` gives an error. Without a folder of its own it starts in `/`.
+pub(crate) fn run(task: &Task, mut command: Command, cancel: &dyn Fn() -> Result<(), Problem>) -> Result<Ran, Problem> {
+    let cannot = |error: io::Error| Problem::new("program_failed", format!("cannot start a process: {error}"));
+    cancel()?;
+    command.cwd = Some(format!("/{}", command.cwd.as_deref().unwrap_or_default().trim_start_matches('/')));
+    let mut child = start(task, &command).map_err(cannot)?;
+    let mut cancelled = None;
+    let (pid, stdout) = (Pid::from_raw(child.id() as i32), child.stdout.take());
+    let heard = thread::scope(|scope| {
+        let hearing = scope.spawn(|| read_message::<Report>(stdout?).ok());
+        poll(Duration::MAX, || {
+            if cancelled.is_none()
+                && let Err(why) = cancel()
+            {
+                // It has not been waited for, so the id is still its own.
+                let _ = kill(pid, Signal::SIGTERM);
+                cancelled = Some(why);
+            }
+            hearing.is_finished().then_some(())
+        });
+        hearing.join().ok().flatten()
+    });
+    // It stays for as long as the children that it keeps.
+    thread::spawn(move || child.wait());
+    match (heard.filter(|report| report.outcome() != Outcome::Unspecified), cancelled) {
+        (Some(report), cancelled) => Ok(interpret(&command, report, cancelled)),
+        // It was ended before it could catch the signal, and so before it had started anything.
+        (None, Some(cancelled)) => Err(cancelled),
+        (None, None) => {
+            // The script may still be running, so neither going on nor undoing is safe. This is what the death of
+            // the change's own supervisor means too, and the agent finds out from the record how far it had come.
+            let _ = raise(Signal::SIGKILL);
+            Err(Problem::new("supervisor_lost", "its supervisor was killed"))
+        }
+    }
+}
+
+fn start(task: &Task, command: &Command) -> io::Result<Child> {
+    let spec = Spec {
+        params: serde_json::to_string(command)?,
+        job: task.spec.job.clone(),
+        node: task.spec.node.clone(),
+        settings: task.spec.settings.clone(),
+        ..Spec::default()
+    };
+    let mut supervisor = process::Command::new("/proc/self/exe");
+    supervisor.arg(ARGUMENT).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = supervisor.spawn()?;
+    child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&spec.encode_length_delimited_to_vec())?;
+    Ok(child)
+}
+
+/// The length in front tells a whole message from one whose writer died.
+fn read_message<M: Message + Default>(mut pipe: impl Read) -> io::Result<M> {
+    let mut bytes = Vec::new();
+    pipe.read_to_end(&mut bytes)?;
+    Ok(M::decode_length_delimited(bytes.as_slice())?)
+}
+
+fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> Ran {
+    let captured = report.stdout.clone().unwrap_or_default();
+    let gap = if captured.omitted > 0 { "\n…\n" } else { "" };
+    let output =
+        String::from_utf8_lossy(&[&captured.head[..], gap.as_bytes(), &captured.tail[..]].concat()).into_owned();
+    let mut ran = Ran { output, failure: None, cut_short: None, note: None };
+    let (outcome, problem) = (report.outcome(), report.error);
+    match (outcome, report.exit_code, report.signal) {
+        (Outcome::Succeeded, ..) => ran.note = problem.map(|problem| problem.message),
+        (Outcome::Failed, Some(code), _) => {
+            ran.failure = Some(format!("exit status: {code}"));
+            ran.note = problem.map(|problem| problem.message);
+        }
+        (Outcome::Failed, None, Some(signal)) => {
+            ran.failure = Some(format!("signal: {signal}"));
+            ran.note = problem.map(|problem| problem.message);
+        }
+        (Outcome::TimedOut, ..) => {
+            let limit = command.timeout_ms.map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis);
+            ran.cut_short = Some(Problem::new("timed_out", format!("the command was ended after {}", rough(limit))));
+        }
+        _ => ran.cut_short = Some(cancelled.or(problem).unwrap_or_else(|| Problem::new(CANCELLED, "it was ended"))),
+    }
+    ran
+}
+
+/// Does not return if this process was started to supervise a script.
+pub(crate) fn supervise_if_asked() {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
+        process::exit(i32::from(supervise().is_err()));
+    }
+}
+
+/// The whole life of a script's supervisor. The runtime starts no thread, which keeps forking safe.
+#[tokio::main(flavor = "current_thread")]
+async fn supervise() -> io::Result<()> {
+    nix::sys::prctl::set_name(c"drover-step")?;
+    let shared = Shared::default();
+    super::watch_for_termination(shared.clone())?;
+    let spec: Spec = read_message(io::stdin())?;
+    // The script must not inherit the pipe, whose end tells the change that the report is whole.
+    let mut to_change = File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?);
+    unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+    let command: Command = serde_json::from_str(&spec.params)?;
+    let mut running = Running::start(command, Purpose::Step, &spec, &Cgroups::find(), &shared);
+    let report = match &mut running {
+        Ok(running) => running.finish(&shared).await,
+        Err(error) => Report::because(Outcome::Refused, "cannot_start", format!("cannot start a process: {error}")),
+    };
+    // Kept children still need their reader if the change's supervisor has gone.
+    let told = to_change.write_all(&report.encode_length_delimited_to_vec());
+    drop(to_change);
+    shared.send_modify(|state| state.outputs = Default::default());
+    if let Ok(running) = running {
+        let mut changes = shared.subscribe();
+        tokio::select! {
+            () = running.outlast_children() => {}
+            _ = changes.wait_for(|state| state.signals.terminated) => {}
+        }
+    }
+    told
+}

@@ -1,0 +1,216 @@
+//! Replaces the values of secrets, plain or encoded. Servers, devices, the relay and the assistant all use it.
+
+mod forms;
+#[cfg(test)]
+mod tests;
+mod wrapped;
+
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use serde_json::Value;
+
+use crate::change::placeholders;
+use wrapped::Joined;
+
+/// Only a saved sign-in is longer, and nothing encodes one whole.
+const MAX_ENCODED_VALUE_BYTES: usize = 4096;
+/// Bounds the memory and the time that a masker takes to build. Past it, values are masked only as they are.
+const MAX_ENCODED_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Default)]
+pub struct Masker {
+    /// Sorted and distinct, each with the index of its label. They are the finder's patterns, in the same order.
+    forms: Vec<(String, usize)>,
+    longest_form: usize,
+    labels: Vec<String>,
+    /// `None` if there is nothing to find.
+    finder: Option<AhoCorasick>,
+}
+
+/// Bytes that are to be replaced by a label.
+#[derive(Clone, Copy)]
+struct Span {
+    start: usize,
+    end: usize,
+    label: usize,
+}
+
+impl Masker {
+    /// Takes pairs of a value and the text to show in its place.
+    pub fn new(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> Self {
+        let (mut forms, mut labels) = (BTreeMap::new(), Vec::new());
+        let mut encoded_bytes = 0;
+        for (value, label) in secrets {
+            let value = value.as_ref();
+            if value.len() <= MAX_ENCODED_VALUE_BYTES && encoded_bytes < MAX_ENCODED_BYTES {
+                for form in forms::encoded(value) {
+                    encoded_bytes += form.len();
+                    forms.insert(form, labels.len());
+                }
+            }
+            forms.extend(forms::plain(value).into_iter().map(|form| (form, labels.len())));
+            labels.push(label);
+        }
+        let finder = (!forms.is_empty()).then(|| {
+            // Left to choose, the library builds a DFA for a few patterns, which is huge if they are long.
+            let built = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(forms.keys());
+            built.expect("secrets are far smaller than the gigabytes that an automaton can hold")
+        });
+        let longest_form = forms.keys().map(String::len).max().unwrap_or(0);
+        Self { forms: forms.into_iter().collect(), longest_form, labels, finder }
+    }
+
+    /// Shows each value as `{{secret:NAME}}`. The names are keyed by value.
+    pub fn of_names(names: &BTreeMap<String, String>) -> Self {
+        Self::new(names.iter().map(|(value, name)| (value, placeholders::of_secret(name))))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.finder.is_none()
+    }
+
+    pub fn occurs_in(&self, bytes: &[u8]) -> bool {
+        let Some(finder) = &self.finder else { return false };
+        finder.is_match(bytes) || Joined::of(bytes, 0).is_some_and(|joined| finder.is_match(&joined.bytes))
+    }
+
+    /// How often each label would be shown.
+    pub fn count_in(&self, bytes: &[u8]) -> BTreeMap<&str, usize> {
+        let (mut counts, mut masked_to) = (BTreeMap::new(), 0);
+        for span in self.find(bytes, Joined::of(bytes, 0).as_ref()) {
+            if span.start >= masked_to {
+                *counts.entry(self.labels[span.label].as_str()).or_default() += 1;
+            }
+            masked_to = masked_to.max(span.end);
+        }
+        counts
+    }
+
+    pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if !self.occurs_in(bytes) {
+            return bytes.into();
+        }
+        Stream { held: bytes.to_vec(), ..Stream::default() }.finish(self).into()
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
+    }
+
+    /// Masks every string in the value, but not the keys of its objects.
+    pub fn strings_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if self.occurs_in(text.as_bytes()) => *text = self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.strings_in(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.strings_in(field)),
+            _ => {}
+        }
+    }
+
+    /// Masks the keys too, for a value whose shape a page or a model has chosen.
+    pub fn all_in(&self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.all_in(item)),
+            Value::Object(fields) => {
+                for (key, mut field) in std::mem::take(fields) {
+                    self.all_in(&mut field);
+                    fields.insert(self.text(&key), field);
+                }
+            }
+            other => self.strings_in(other),
+        }
+    }
+
+    /// Sorted by where they start, the longest first. They may overlap.
+    fn find(&self, bytes: &[u8], joined: Option<&Joined>) -> Vec<Span> {
+        let mut spans = self.find_exactly(bytes);
+        if let Some(joined) = joined {
+            for span in self.find_exactly(&joined.bytes) {
+                spans.push(Span { start: joined.origin(span.start), end: joined.origin(span.end - 1) + 1, ..span });
+            }
+            spans.sort_by_key(|span| (span.start, Reverse(span.end)));
+        }
+        spans
+    }
+
+    /// Matches that overlap become one span, so that no part of either is left.
+    fn find_exactly(&self, bytes: &[u8]) -> Vec<Span> {
+        let Some(finder) = &self.finder else { return Vec::new() };
+        let mut spans: Vec<Span> = Vec::new();
+        // They come in the order of their ends.
+        for found in finder.find_overlapping_iter(bytes) {
+            let mut span =
+                Span { start: found.start(), end: found.end(), label: self.forms[found.pattern().as_usize()].1 };
+            while let Some(earlier) = spans.pop_if(|earlier| earlier.end > span.start) {
+                if earlier.start < span.start {
+                    span = Span { end: span.end, ..earlier };
+                }
+            }
+            spans.push(span);
+        }
+        spans
+    }
+
+    /// Where the longest ending starts that more bytes could turn into a secret.
+    fn open_ending(&self, bytes: &[u8]) -> Option<usize> {
+        (bytes.len().saturating_sub(self.longest_form)..bytes.len()).find(|start| {
+            let ending = &bytes[*start..];
+            // Whatever continues the ending sorts right after it.
+            let next = self.forms.partition_point(|(form, _)| form.as_bytes() <= ending);
+            self.forms.get(next).is_some_and(|(form, _)| form.as_bytes().starts_with(ending))
+        })
+    }
+}
+
+/// Masks bytes that come in pieces, holding back an ending that may yet turn out to be the start of a secret.
+#[derive(Default)]
+pub struct Stream {
+    held: Vec<u8>,
+    /// How many of the held bytes a label that has been released already stands for.
+    covered: usize,
+    /// How many characters of base64 came just before the held bytes.
+    base64_run: usize,
+    has_masked: bool,
+}
+
+impl Stream {
+    pub fn has_masked(&self) -> bool {
+        self.has_masked
+    }
+
+    pub fn push<'a>(&mut self, masker: &Masker, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if masker.is_empty() && self.held.is_empty() {
+            return bytes.into();
+        }
+        self.held.extend(bytes);
+        let joined = Joined::of(&self.held, self.base64_run);
+        let open_if_joined = joined.as_ref().and_then(|joined| Some(joined.origin(masker.open_ending(&joined.bytes)?)));
+        let open = masker.open_ending(&self.held).into_iter().chain(open_if_joined).min();
+        self.release(masker, joined.as_ref(), open.unwrap_or(self.held.len())).into()
+    }
+
+    pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
+        let joined = Joined::of(&self.held, self.base64_run);
+        self.release(masker, joined.as_ref(), self.held.len())
+    }
+
+    /// Gives up the first `count` of the held bytes, masked.
+    fn release(&mut self, masker: &Masker, joined: Option<&Joined>, count: usize) -> Vec<u8> {
+        let mut shown = Vec::with_capacity(count);
+        let mut done = self.covered;
+        for span in masker.find(&self.held, joined).into_iter().take_while(|span| span.start < count) {
+            if span.start >= done {
+                shown.extend(&self.held[done..span.start]);
+                shown.extend(masker.labels[span.label].bytes());
+                self.has_masked = true;
+            }
+            done = done.max(span.end);
+        }
+        shown.extend(&self.held[done.min(count)..count]);
+        self.covered = done.saturating_sub(count);
+        self.base64_run = wrapped::run_after(self.base64_run, &self.held[..count]);
+        self.held.drain(..count);
+        shown
+    }
+}

@@ -1,0 +1,59 @@
+use data_encoding::BASE64;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+
+fn masker(values: &[String]) -> Masker {
+    Masker::new(values.iter().map(|value| (value, "#".to_owned())))
+}
+
+fn in_pieces(masker: &Masker, text: &str, size: usize) -> String {
+    let mut stream = Stream::default();
+    let mut shown = Vec::new();
+    for piece in text.as_bytes().chunks(size) {
+        shown.extend_from_slice(&stream.push(masker, piece));
+    }
+    shown.extend(stream.finish(masker));
+    String::from_utf8(shown).unwrap()
+}
+
+#[test]
+fn a_line_that_cannot_go_on_as_a_secret_is_not_held_back() {
+    let masker = masker(&["yellow-submarine".to_owned()]);
+    assert_eq!(*Stream::default().push(&masker, b"ready\n"), *b"ready\n");
+    assert_eq!(*Stream::default().push(&masker, b"ready"), *b"read");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_value_gets_through_however_the_stream_is_cut(
+        values in prop::collection::vec("[ab]{3,5}", 1..4),
+        text in "[abz]{0,40}",
+        size in 1..8usize,
+    ) {
+        let masker = masker(&values);
+        let shown = in_pieces(&masker, &text, size);
+        prop_assert!(values.iter().all(|value| !shown.contains(value)));
+        prop_assert_eq!(shown.matches('z').count(), text.matches('z').count());
+        prop_assert_eq!(shown == text, values.iter().all(|value| !text.contains(value)));
+        prop_assert_eq!(shown, masker.text(&text));
+    }
+
+    #[test]
+    fn base64_is_masked_at_any_alignment_and_across_line_ends(
+        value in "[!-~]{6,90}",
+        before in 0..70usize,
+        after in 0..4usize,
+        line_end in "\r?\n",
+        size in 1..100usize,
+    ) {
+        let encoded = BASE64.encode(format!("{}{value}{}", " ".repeat(before), " ".repeat(after)).as_bytes());
+        let lines: Vec<&str> = encoded.as_bytes().chunks(76).map(|line| str::from_utf8(line).unwrap()).collect();
+        let shown = in_pieces(&masker(std::slice::from_ref(&value)), &lines.join(&line_end), size);
+        let left = shown.chars().filter(|c| !"#=\r\n".contains(*c)).count();
+        // Only the characters that hold a bit of the spaces may be left.
+        prop_assert!(left <= (before * 8).div_ceil(6) + (after * 8).div_ceil(6) + 1, "{}", shown);
+    }
+}
