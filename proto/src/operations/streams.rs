@@ -6,13 +6,18 @@ use super::{Call, Operation, Param, Shape};
 use crate::v1::{Kind, Problem};
 
 const MAX_PATH_BYTES: usize = 4095;
+const MAX_PATHS: usize = 1000;
 const MAX_HOST_BYTES: usize = 253;
 const MAX_TERM_BYTES: usize = 64;
 const MAX_LINGER_MS: i64 = 86_400_000;
 
 const USER: Param = Param::optional("user", Shape::Text, "Act as this user, by name or number; the agent must be root");
-const PATH: Param =
-    Param::required("path", Shape::Text, "On the node; one that is not whole starts at the user's home");
+const PATH: Param = Param::required("path", Shape::Text, "On the node; a relative one starts at the user's home");
+const EXPAND: Param = Param::optional(
+    "expand",
+    Shape::Flag,
+    "Read a leading ~NAME as that user's home and, in a download, expand wildcards",
+);
 
 pub static SHELL: Operation = Operation {
     name: "shell",
@@ -41,6 +46,7 @@ pub static UPLOAD: Operation = Operation {
         Param::optional("name", Shape::Text, "What to call the copy if `path` is a folder"),
         USER,
         Param::optional("allow_protected", Shape::Flag, "Also write files that could cut a node off"),
+        EXPAND,
     ],
 };
 
@@ -50,7 +56,13 @@ pub static DOWNLOAD: Operation = Operation {
     kind: Kind::Server,
     mutates: |_| false,
     help: "Copy a file or a folder from servers",
-    params: &[PATH, USER],
+    params: &[
+        PATH,
+        USER,
+        EXPAND,
+        Param::optional("more_paths", Shape::TextList, "Other paths to copy along with `path`; needs `together`"),
+        Param::optional("together", Shape::Flag, "Send all that is named as the content of one folder"),
+    ],
 };
 
 pub static FORWARD: Operation = Operation {
@@ -137,6 +149,12 @@ pub struct Transfer {
     pub user: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_protected: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub expand: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more_paths: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub together: bool,
 }
 
 /// The parameters of [`FORWARD`] and [`LISTEN`].
@@ -168,13 +186,25 @@ impl Call {
         if text("term").is_some_and(|term| !is_term(term)) {
             return Err(Problem::invalid("`term` must be a terminal's name, such as xterm-256color"));
         }
-        if text("path").is_some_and(|path| path.len() > MAX_PATH_BYTES || path.contains('\0')) {
+        if self.more_paths().count() >= MAX_PATHS {
+            return Err(Problem::invalid(format!("a copy names at most {MAX_PATHS} paths; use a wildcard")));
+        }
+        if text("path")
+            .into_iter()
+            .chain(self.more_paths())
+            .any(|path| path.len() > MAX_PATH_BYTES || path.contains('\0'))
+        {
             return Err(Problem::invalid(format!("a path has at most {MAX_PATH_BYTES} bytes, and no NUL")));
         }
         if text("name").is_some_and(|name| !is_file_name(name.as_bytes())) {
             return Err(Problem::invalid("`name` must be one file's name, without a slash"));
         }
         text("address").map_or(Ok(()), |address| split_address(address).map(drop))
+    }
+
+    fn more_paths(&self) -> impl Iterator<Item = &str> {
+        let paths = self.params.get("more_paths").and_then(|paths| paths.as_array());
+        paths.into_iter().flatten().filter_map(|path| path.as_str())
     }
 
     /// Such as `upload /etc/app app.conf as deploy`.
@@ -184,6 +214,7 @@ impl Call {
         let user = text("user").into_iter().flat_map(|user| ["as", user]);
         let subject = ["path", "name", "address"].into_iter().filter_map(text);
         subject
+            .chain(self.more_paths())
             .chain(user)
             .chain(self.flag("control").then_some("with control"))
             .chain(argv.filter_map(|word| word.as_str()))
@@ -193,6 +224,13 @@ impl Call {
 
 pub fn is_term(name: &str) -> bool {
     (1..=MAX_TERM_BYTES).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c))
+}
+
+/// Splits `~NAME/rest` into the name, which is empty for one's own home, and the rest.
+pub fn split_home(path: &str) -> Option<(&str, &str)> {
+    let after_tilde = path.strip_prefix('~')?;
+    let (name, rest) = after_tilde.split_once('/').unwrap_or((after_tilde, ""));
+    Some((name, rest.trim_start_matches('/')))
 }
 
 /// Whether this, joined to a folder, names something directly in it.

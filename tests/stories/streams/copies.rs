@@ -89,6 +89,79 @@ fn a_folder_goes_to_and_comes_from_many_nodes_and_each_gets_its_own_outcome() {
 }
 
 #[test]
+fn several_sources_homes_and_wildcards_work_as_in_scp() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    sh(&fleet, "mkdir -p repo pack/sub got; echo a >a.deb; echo b >b.deb; echo c >pack/sub/c; echo old >repo/kept");
+    assert_eq!(cp(&fleet, &["a.deb", "b.deb", "pack", "web:repo/"]).exits(0).result()["value"]["files"], 3);
+    assert_eq!(tree(&fleet, "repo"), "a.deb b.deb kept pack pack/sub pack/sub/c");
+    assert_eq!(cp(&fleet, &["a.deb", "b.deb", "web:repo"]).exits(0).verdict(), "unchanged");
+    cp(&fleet, &["web:a.deb", "web:pack", "got"]).exits(0);
+    assert_eq!(tree(&fleet, "got"), "a.deb pack pack/sub pack/sub/c");
+
+    sh(
+        &fleet,
+        "mkdir -p logs/old all one; cd logs; for n in a.log b.log .c.log d.txt old/e.log 'f[1]'; do echo $n >$n; done",
+    );
+    cp(&fleet, &["web:logs/*.log", "all"]).exits(0);
+    cp(&fleet, &["web:lo?s/*/[e-f].log", "web:logs/f[1]", "all/"]).exits(0);
+    assert_eq!(tree(&fleet, "all"), "a.log b.log e.log f[1]");
+    cp(&fleet, &["web:logs/*.txt", "one/renamed"]).exits(0);
+    cp(&fleet, &["all:logs/*.log", "each"]).exits(0);
+    assert_eq!([fleet.read("one/renamed"), tree(&fleet, "each")], ["d.txt\n", "web web/a.log web/b.log"]);
+
+    // The way from a real home to this test's folder, so that nothing is written in that home.
+    let user = nix::unistd::User::from_uid(nix::unistd::geteuid()).unwrap().unwrap();
+    let climb = "/..".repeat(user.dir.canonicalize().unwrap().iter().count());
+    let by_home = format!("web:~{}{climb}{}", user.name, fleet.path("one/by-home").display());
+    cp(&fleet, &["a.deb", &by_home]).exits(0);
+    cp(&fleet, &[&by_home, "got"]).exits(0);
+    assert_eq!([fleet.read("one/by-home"), fleet.read("got/by-home")], ["a\n", "a\n"]);
+
+    write(&fleet, "logs/key.log", "-----BEGIN RSA PRIVATE KEY-----");
+    assert_eq!(cp(&fleet, &["web:logs/*.log", "one"]).exits(1).verdict(), "failed:incomplete");
+    assert_eq!(tree(&fleet, "one"), "a.log b.log by-home renamed");
+    for (args, code, why) in [
+        (&["a.deb", "b.deb", "web:nowhere"][..], 1, "no folder"),
+        (&["a.deb", "missing", "web:repo"], 2, "cannot read missing"),
+        (&["a.deb", "repo/a.deb", "web:got"], 2, "have the same name"),
+        (&["a.deb", "web:b.deb", "got"], 2, "SEL:PATH"),
+        (&["web:a.deb", "other:b.deb", "got"], 2, "the same nodes"),
+        (&["web:a.deb", "web:b.deb", "nowhere"], 2, "no folder nowhere"),
+        (&["web:logs/*.log", "nowhere"], 1, "3 paths match"),
+        (&["web:logs/*.gz", "got"], 1, "nothing matches"),
+        (&["web:web/server/*", "got"], 1, "nothing matches"),
+        (&["web:~no-such/x", "got"], 1, "no user"),
+    ] {
+        fleet.drover(&[&["cp"], args].concat()).exits(code).says(why);
+    }
+}
+
+#[test]
+fn a_tree_keeps_its_links_modes_and_times() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    sh(
+        &fleet,
+        "mkdir -p site/fixed site/drop site/private; cd site; echo a >fixed/page; echo b >run; ln -s fixed/page link
+         chmod 444 fixed/page; chmod 750 run; chmod 1755 drop; chmod 700 private; chmod 555 fixed
+         touch -h -d @1000000000.123456789 link fixed/page fixed drop private .; touch -d @-86400 run",
+    );
+    let describe = |folder: &str| sh(&fleet, &format!("cd {folder}; find . -printf '%p %y %m %n %T@ %l\\n' | sort"));
+    cp(&fleet, &["site", "web:up"]).exits(0);
+    cp(&fleet, &["web:site", "down"]).exits(0);
+    assert_eq!([describe("up"), describe("down")], [describe("site"), describe("site")]);
+
+    sh(&fleet, "mkdir twins; echo same >twins/one; ln twins/one twins/two");
+    cp(&fleet, &["twins", "web:twins-up"]).exits(0);
+    assert_eq!(describe("twins-up"), describe("twins"));
+
+    sh(&fleet, r#"mkdir -p conf/on conf/all; echo x >conf/all/site; ln -s "$PWD/conf/all/site" conf/on/site"#);
+    cp(&fleet, &["web:conf", "conf-down"]).exits(0);
+    assert_eq!(sh(&fleet, "readlink conf-down/on/site; chmod -R u+w site up down"), "../all/site\n");
+}
+
+#[test]
 fn secret_files_and_links_that_lead_out_are_left_behind_and_named_harmlessly() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);

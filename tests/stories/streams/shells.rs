@@ -30,11 +30,51 @@ fn a_shell_has_a_real_terminal_that_resizes_and_interrupts_and_its_exit_code_is_
     terminal.ask("sh -c 'echo sle\"\"eping; exec sleep 600'", "sleeping");
     terminal.press("\x03");
     terminal.ask("echo status $?", "status 130");
-    terminal.ask("~?", "~. hangs up");
+    terminal.press("~?");
+    terminal.shows("~. hangs up");
     terminal.press("exit 7\r");
     terminal.exits(7);
     let result = fleet.await_job(&latest_job(&fleet));
     assert_eq!(result.verdict(), "failed");
+}
+
+#[test]
+fn a_line_that_starts_with_a_tilde_arrives_whole_whether_it_is_typed_or_pasted() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", "echo ready; head -n 8 >heard"]);
+    terminal.shows("ready");
+    // Each echo shows that the keys before it were read by themselves.
+    terminal.press("~d");
+    terminal.press("e");
+    terminal.shows("~de");
+    terminal.ask("ploy/typed", "~deploy/typed\r\n");
+    terminal.ask("~deploy/pasted\r~.\r~d\r~~\r~?", "~?\r\n");
+    terminal.ask("\x1b[200~marked", "marked\r\n");
+    terminal.press("~.");
+    terminal.shows("marked\r\n~.");
+    terminal.press("\x1b[201~\r");
+    terminal.exits(0);
+    assert_eq!(fleet.read("heard"), "~deploy/typed\n~deploy/pasted\n~.\n~d\n~~\n~?\n\x1b[200~marked\n~.\x1b[201~\n");
+}
+
+#[test]
+fn a_shell_whose_recording_is_full_is_ended_and_all_that_it_showed_is_recorded() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    // A control character takes six bytes in a recording, so this fills it sooner.
+    let script = r"for n in $(seq 1000); do head -c 100000 /dev/zero | tr '\0' '\1'; echo round $n.; done";
+    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", script]);
+    terminal.exits(255);
+    terminal.shows("its recording has reached 64 MiB");
+    let job = latest_job(&fleet);
+    assert_eq!(fleet.await_job(&job).verdict(), "cancelled:recording_full");
+
+    let shown = terminal.shown();
+    let last_round = shown.rmatch_indices("round ").find_map(|(at, _)| shown[at..].split_once(".\r\n")).unwrap().0;
+    assert!(recorded_output(&fleet, &job).contains(&format!("{last_round}.")), "{last_round}");
+    assert!(fleet.path("saved.cast").metadata().unwrap().len() > 64 << 20);
+    assert!(audited(&fleet, "recording", &job)[0].ends_with(" bytes"));
 }
 
 #[test]
@@ -134,7 +174,7 @@ fn another_terminal_takes_a_shell_up_with_its_screen_and_the_first_is_told() {
 
     // Far more than a window, with nobody there to take it.
     second.ask(&format!("echo wai''ting; {}; seq 100000; echo >done", fleet.gate()), "waiting");
-    second.press("~d");
+    second.press("~d\r");
     second.exits(0);
     second.shows(&format!("--attach {job}"));
     fleet.open_gate();

@@ -11,11 +11,11 @@ use drover_proto::{
     names::{check_name, is_name_char},
     operations::{
         Call,
-        streams::{DOWNLOAD, Transfer, UPLOAD, is_file_name},
+        streams::{DOWNLOAD, Transfer, UPLOAD, is_file_name, split_home},
     },
     v1::{Problem, flow::Part},
 };
-use drover_streams::copy::{self, Destination, Line, Listing, Local};
+use drover_streams::copy::{self, Destination, Line, Listing, Local, Naming, has_wildcard};
 
 use crate::{
     client::Client,
@@ -31,20 +31,20 @@ const DEFAULT_CONCURRENCY: u32 = 16;
 const MAX_CONCURRENCY: u32 = 64;
 
 #[derive(clap::Args)]
+#[command(override_usage = "drover cp [OPTIONS] <SRC>... <DST>")]
 #[command(after_help = "Examples:
   drover cp app.tar.gz 'web-*:/srv/'             To many nodes
   drover cp site/. web-01:/var/www --user www    What a folder holds, as that user
-  drover cp web-01:/var/log/syslog .
+  drover cp a.deb b.deb web-01:repo/
+  drover cp 'web-01:~deploy/logs/*.log' .
   drover cp 'web-*:/var/log/nginx' logs          Into logs/NODE/nginx
 
 After an interruption, the same command carries on where it stopped.")]
 pub struct Args {
-    /// A file or a folder, here or at SEL:PATH
-    #[arg(value_name = "SRC")]
-    source: String,
-    /// Its new name, or a folder to put it in
-    #[arg(value_name = "DST")]
-    destination: String,
+    /// Files or folders, here or at SEL:PATH; and last a folder to put them in, or the new name of one
+    // As two arguments, an option could no longer stand between them.
+    #[arg(value_name = "SRC... DST", required = true)]
+    places: Vec<String>,
     #[arg(long, help = UPLOAD.help_for("user"))]
     user: Option<String>,
     #[arg(long, help = UPLOAD.help_for("allow_protected"))]
@@ -62,30 +62,15 @@ pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Res
         *args.job.concurrency.get_or_insert(DEFAULT_CONCURRENCY) <= MAX_CONCURRENCY,
         Problem::invalid(format!("a copy serves at most {MAX_CONCURRENCY} nodes at once; lower --concurrency"))
     );
-    ensure!(
-        !args.source.is_empty() && !args.destination.is_empty(),
-        Problem::invalid("a path is empty (is a variable unset?)")
-    );
-    let transfer = |path: &str| Transfer { path: path.to_owned(), user: args.user.clone(), ..Transfer::default() };
-    let (selector, call, work) = match (remote(&args.source), remote(&args.destination)) {
-        (None, Some((selector, path))) => {
-            let name = name_in(&args.source).map(str::to_owned);
-            let upload = Transfer { name, allow_protected: args.allow_protected, ..transfer(path) };
-            (selector, Call::of(&UPLOAD, &upload)?, sending(&args.source)?)
+    ensure!(!args.places.iter().any(String::is_empty), Problem::invalid("a path is empty (is a variable unset?)"));
+    let [sources @ .., destination] = args.places.as_slice() else { unreachable!("clap requires one") };
+    ensure!(!sources.is_empty(), Problem::invalid("give a source and a destination, as in `drover cp FILE web-01:`"));
+    let (selector, call, work) = match remote(destination) {
+        Some((selector, path)) => {
+            let (call, work) = args.upload(sources, path)?;
+            (selector, call, work)
         }
-        (Some((selector, path)), None) => {
-            let is_one = args.job.any || selector.chars().all(is_name_char);
-            let apart = !is_one || selector.eq_ignore_ascii_case("all");
-            (
-                selector,
-                Call::of(&DOWNLOAD, &transfer(path))?,
-                receiving(args.destination.as_ref(), name_in(path), apart),
-            )
-        }
-        _ => {
-            let why = "exactly one side must be on nodes, as SEL:PATH; write a local name that has a colon as ./NAME";
-            return Err(Problem::invalid(why).into());
-        }
+        None => args.download(sources, destination)?,
     };
     let copies = Copies { client, work, receives: call.operation.name == DOWNLOAD.name };
     copies.attend(args.job.submission(selector.to_owned(), &call)?, args.job.manner(format)).await
@@ -93,8 +78,103 @@ pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Res
 
 impl Args {
     pub fn selector(&self) -> Option<&str> {
-        remote(&self.source).or(remote(&self.destination)).map(|(selector, _)| selector)
+        self.places.iter().find_map(|place| remote(place)).map(|(selector, _)| selector)
     }
+
+    fn upload(&self, sources: &[String], path: &str) -> Result<(Call, Work), Problem> {
+        if sources.iter().any(|source| remote(source).is_some()) {
+            return Err(not_one_side());
+        }
+        let (listing, path, name) = match sources {
+            [source] => (Listing::of(source.as_ref(), &Local, &|| Ok(())), path.to_owned(), last_name(source)),
+            sources => (Listing::together(&local_sources(sources)?, &Local, &|| Ok(())), as_folder(path), None),
+        };
+        let listing = listing.map_err(Problem::invalid)?;
+        let transfer = Transfer {
+            expand: names_a_home(&path),
+            path,
+            name: name.map(str::to_owned),
+            user: self.user.clone(),
+            allow_protected: self.allow_protected,
+            ..Transfer::default()
+        };
+        Ok((Call::of(&UPLOAD, &transfer)?, Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing))))
+    }
+
+    /// Also gives the selector.
+    fn download<'a>(&self, sources: &'a [String], destination: &str) -> Result<(&'a str, Call, Work), Problem> {
+        let places: Option<Vec<(&str, &str)>> = sources.iter().map(|source| remote(source)).collect();
+        let (selectors, paths): (Vec<&str>, Vec<&str>) = places.ok_or_else(not_one_side)?.into_iter().unzip();
+        let (selector, first) = (selectors[0], paths[0]);
+        if selectors.iter().any(|other| *other != selector) {
+            return Err(Problem::invalid("all sources must be on the same nodes; make one copy for each selector"));
+        }
+        let is_one = self.job.any || selector.chars().all(is_name_char);
+        let apart = !is_one || selector.eq_ignore_ascii_case("all");
+        let is_into_folder = apart || Path::new(destination).is_dir();
+        if paths.len() > 1 && !is_into_folder {
+            let why = format!("there is no folder {destination}, which several sources need; make it first");
+            return Err(Problem::invalid(why));
+        }
+
+        // With a wildcard the node chooses the names, so this end holds them to the last part of what was asked.
+        let is_pattern = paths.iter().any(|path| has_wildcard(path.as_ref()));
+        let together = is_into_folder && (is_pattern || paths.len() > 1);
+        let naming = if together {
+            Naming::Matching(paths.iter().map(|path| last_part(path)).collect::<Result<_, _>>()?)
+        } else {
+            name_in(first).map(PathBuf::from).into()
+        };
+        let transfer = Transfer {
+            path: first.to_owned(),
+            more_paths: paths[1..].iter().map(|path| (*path).to_owned()).collect(),
+            user: self.user.clone(),
+            expand: is_pattern || paths.iter().any(|path| names_a_home(path)),
+            together,
+            ..Transfer::default()
+        };
+        Ok((selector, Call::of(&DOWNLOAD, &transfer)?, receiving(destination.as_ref(), naming, apart)))
+    }
+}
+
+fn not_one_side() -> Problem {
+    Problem::invalid("exactly one side must be on nodes, as SEL:PATH; write a local name that has a colon as ./NAME")
+}
+
+/// Whether a path starts with `~NAME`. Only then is a node asked to expand it, which an older agent cannot.
+fn names_a_home(path: &str) -> bool {
+    split_home(path).is_some_and(|(name, _)| !name.is_empty())
+}
+
+/// A node takes a path that ends in a slash to be a folder that must exist.
+fn as_folder(path: &str) -> String {
+    match path {
+        "" => "./".to_owned(),
+        _ if path.ends_with('/') => path.to_owned(),
+        _ => format!("{path}/"),
+    }
+}
+
+/// Each must exist and have a name, so that a mistake is found before anything is sent.
+fn local_sources(sources: &[String]) -> Result<Vec<PathBuf>, Problem> {
+    let mut paths = Vec::new();
+    for source in sources {
+        let unreadable = |error| Problem::invalid(format!("cannot read {source}: {error}; check the path"));
+        fs::metadata(source).map_err(unreadable)?;
+        if last_name(source).is_none() {
+            return Err(no_name(source));
+        }
+        paths.push(source.into());
+    }
+    Ok(paths)
+}
+
+fn last_part(path: &str) -> Result<PathBuf, Problem> {
+    name_in(path).map(PathBuf::from).ok_or_else(|| no_name(path))
+}
+
+fn no_name(path: &str) -> Problem {
+    Problem::invalid(format!("`{path}` has no name to be copied under; copy it by itself, or end it with /*"))
 }
 
 /// The selector and the path, if a colon comes before any slash.
@@ -102,25 +182,23 @@ fn remote(place: &str) -> Option<(&str, &str)> {
     place.split_once(':').filter(|(selector, _)| !selector.contains('/'))
 }
 
-/// What a path calls its last part. One that ends in `.` means what is in the folder.
+/// What a path calls its last part. One that ends in `.`, or is only a home, means what is in the folder.
 fn name_in(path: &str) -> Option<&str> {
-    path.trim_end_matches('/')
-        .rsplit('/')
-        .next()
-        .filter(|name| is_file_name(name.as_bytes()) && path.trim_end_matches('/') != "~")
+    let path = split_home(path).map_or(path, |(_, rest)| rest);
+    last_name(path)
 }
 
-fn sending(source: &str) -> Result<Work, Problem> {
-    let listing = Listing::of(source.as_ref(), &Local, &|| Ok(())).map_err(Problem::invalid)?;
-    Ok(Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)))
+/// The same for a local path, in which the shell has already expanded any home.
+fn last_name(path: &str) -> Option<&str> {
+    path.trim_end_matches('/').rsplit('/').next().filter(|name| is_file_name(name.as_bytes()))
 }
 
 /// With `apart`, each node gets a folder of its own. That goes by how the selector is written, so that
 /// a script finds its files in the same place however many nodes match.
-fn receiving(destination: &Path, name: Option<&str>, apart: bool) -> Work {
-    let (destination, name) = (destination.to_owned(), name.map(PathBuf::from));
+fn receiving(destination: &Path, naming: Naming, apart: bool) -> Work {
+    let destination = destination.to_owned();
     Arc::new(move |line: &Line<'_>, node: &str| {
-        let receive = |path| copy::receive(line, &Destination { path, name: name.clone() }, &Local);
+        let receive = |path| copy::receive(line, &Destination { path, naming: naming.clone() }, &Local);
         if !apart {
             return receive(destination.clone());
         }

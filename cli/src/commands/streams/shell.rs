@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     io::{self, IsTerminal},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::ensure;
@@ -46,7 +46,7 @@ const NOTICE_AFTER: Duration = Duration::from_secs(1);
   drover shell db-1 --user postgres -- psql
   drover shell --attach j_4x9k2m7qv1tb         Take it up from this terminal
 
-At the start of a line, ~. hangs up and ~d leaves the shell running.")]
+At the start of a line, ~. hangs up, and ~d with Enter leaves the shell running.")]
 pub struct Args {
     /// Which server
     #[arg(required_unless_present = "attach")]
@@ -130,9 +130,11 @@ async fn converse(attachment: &Attachment) -> anyhow::Result<Parting> {
 
 async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parting> {
     let mut escapes = Escapes::default();
-    // A terminal that cannot be read has been closed.
-    while let Ok(typed) = terminal.tty.read().await {
-        let (passed, escape) = escapes.read(&typed);
+    loop {
+        let began = Instant::now();
+        // A terminal that cannot be read has been closed.
+        let Ok(typed) = terminal.tty.read().await else { break };
+        let (passed, escape) = escapes.read(&typed, began.elapsed());
         if !passed.is_empty() {
             tether.send(Part::Bytes(passed.into())).await?;
         }

@@ -1,6 +1,8 @@
 //! Finds what there is to send.
 
 use std::{
+    collections::{BTreeMap, HashMap},
+    ffi::OsStr,
     fs::{self, File, Metadata},
     os::unix::{
         ffi::{OsStrExt, OsStringExt},
@@ -14,54 +16,81 @@ use drover_proto::v1::{Empty, FileEntry, Problem, file_entry::Kind};
 use super::{
     Rules,
     folder::{Folder, beneath, split},
-    names::{Budget, path_of},
+    names::{Budget, path_of, stays_inside},
     trouble,
 };
 
+/// The permissions and the sticky bit. The set-id bits would give the sender's programs the receiver's rights.
+const SENT_MODE_BITS: u32 = 0o1777;
+
+#[derive(Default)]
 pub struct Listing {
-    asked: PathBuf,
-    real: PathBuf,
-    parent: Folder,
+    /// By their names in the copy. One that is copied alone has the empty name.
+    sources: BTreeMap<PathBuf, Source>,
     /// Each with what tells whether it is still the file that was listed.
     pub(super) entries: Vec<(FileEntry, Identity)>,
+    budget: Budget,
 }
 
-#[derive(Default, PartialEq)]
+/// A path that the operator named, or that a wildcard stood for.
+struct Source {
+    asked: PathBuf,
+    /// With its links resolved.
+    real: PathBuf,
+}
+
+#[derive(Default)]
 pub(super) struct Identity {
     inode: (u64, u64),
     modified: (i64, i64),
+    has_other_names: bool,
 }
 
 impl Identity {
     fn of(file: &Metadata) -> Self {
-        Self { inode: (file.dev(), file.ino()), modified: (file.mtime(), file.mtime_nsec()) }
+        Self {
+            inode: (file.dev(), file.ino()),
+            modified: (file.mtime(), file.mtime_nsec()),
+            has_other_names: file.is_file() && file.nlink() > 1,
+        }
     }
 }
 
 impl Listing {
     /// A link is followed only if it is `asked` itself, or above that. What cannot be read beneath it is listed as left out.
     pub fn of(asked: &Path, rules: &dyn Rules, check: &dyn Fn() -> Result<(), Problem>) -> Result<Self, Problem> {
-        let real = asked.canonicalize().map_err(|error| trouble("read", asked, error))?;
-        let parent = Folder::open(split(&real).0).map_err(|error| trouble("read", asked, error))?;
-        let mut listing = Self { asked: asked.to_owned(), real, parent, entries: Vec::new() };
-        let (mut pending, mut budget) = (vec![PathBuf::new()], Budget::default());
-        budget.spend(0)?;
-        while let Some(path) = pending.pop() {
-            check()?;
-            let (entry, identity, names) = match listing.inspect(&path, rules) {
-                Err(problem) if listing.entries.is_empty() => return Err(problem),
-                Err(problem) => {
-                    let entry = FileEntry { kind: Some(Kind::LeftOut(problem.message)), ..FileEntry::default() };
-                    (entry, Identity::default(), Vec::new())
+        let mut listing = Self::default();
+        listing.add(asked, Path::new(""), rules, check)?;
+        listing.mark_hard_links();
+        Ok(listing)
+    }
+
+    /// Lists several paths as the content of one folder. One that cannot be read is listed as left out.
+    pub fn together(
+        all_asked: &[PathBuf],
+        rules: &dyn Rules,
+        check: &dyn Fn() -> Result<(), Problem>,
+    ) -> Result<Self, Problem> {
+        let mut listing = Self::default();
+        listing.budget.spend(0)?;
+        let folder = FileEntry { mode: 0o777, kind: Some(Kind::Folder(Empty {})), ..FileEntry::default() };
+        listing.entries.push((folder, Identity::default()));
+        let mut taken: BTreeMap<&OsStr, &PathBuf> = BTreeMap::new();
+        for asked in all_asked {
+            let name = asked.file_name().ok_or_else(|| {
+                Problem::invalid(format!("{} has no name to be copied under; copy it by itself", asked.display()))
+            })?;
+            match taken.insert(name, asked) {
+                None => listing.add(asked, name.as_ref(), rules, check)?,
+                Some(earlier) if earlier == asked => {}
+                Some(earlier) => {
+                    let (first, second) = (earlier.display(), asked.display());
+                    let why = format!("{first} and {second} have the same name; copy them to different folders");
+                    return Err(Problem::new("same_name", why));
                 }
-                Ok(found) => found,
-            };
-            for name in names.iter().rev() {
-                budget.spend(path.as_os_str().len() + name.as_os_str().len())?;
-                pending.push(path.join(name));
             }
-            listing.entries.push((FileEntry { path: path.into_os_string().into_vec().into(), ..entry }, identity));
         }
+        listing.mark_hard_links();
         Ok(listing)
     }
 
@@ -71,19 +100,121 @@ impl Listing {
         self
     }
 
-    fn within(&self, path: &Path) -> PathBuf {
-        beneath(split(&self.real).1, path)
+    /// Rewrites each link that leads to something in its own tree by a way outside it, as an absolute one does.
+    /// A receiver that takes no link that leads out can then keep it.
+    pub fn with_relative_links(mut self) -> Self {
+        for index in 0..self.entries.len() {
+            if let Some(target) = self.relative_target(&self.entries[index].0) {
+                self.entries[index].0.kind = Some(Kind::Link(target.into_os_string().into_vec().into()));
+            }
+        }
+        self
     }
 
+    fn relative_target(&self, entry: &FileEntry) -> Option<PathBuf> {
+        let Some(Kind::Link(target)) = &entry.kind else { return None };
+        let (source, path) = self.locate(path_of(entry));
+        if stays_inside(path.as_os_str().as_bytes(), target) {
+            return None;
+        }
+        // The last name is not resolved, so that a link to a link stays one.
+        let whole = beneath(&source.real, path.parent()?).join(OsStr::from_bytes(target));
+        let resolved = whole.parent()?.canonicalize().ok()?.join(whole.file_name()?);
+        let inside = resolved.strip_prefix(&source.real).ok()?;
+        let shared = path.parent()?.iter().zip(inside).take_while(|(own, other)| own == other).count();
+        let climbs = path.parent()?.iter().skip(shared).map(|_| OsStr::new(".."));
+        let relative: PathBuf = climbs.chain(inside.iter().skip(shared)).collect();
+        Some(if relative.as_os_str().is_empty() { ".".into() } else { relative })
+    }
+
+    /// Lists one source and all that is beneath it, under `name`.
+    fn add(
+        &mut self,
+        asked: &Path,
+        name: &Path,
+        rules: &dyn Rules,
+        check: &dyn Fn() -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        self.budget.spend(name.as_os_str().len())?;
+        let source = match asked.canonicalize() {
+            Ok(real) => Source { asked: asked.to_owned(), real },
+            Err(error) => return self.leave_out(name.to_owned(), trouble("read", asked, error)),
+        };
+        let mut pending = vec![PathBuf::new()];
+        while let Some(path) = pending.pop() {
+            check()?;
+            let in_copy = beneath(name, &path);
+            let (entry, identity, children) = match source.inspect(&path, rules) {
+                Ok(found) => found,
+                Err(problem) => {
+                    self.leave_out(in_copy, problem)?;
+                    continue;
+                }
+            };
+            for child in children.iter().rev() {
+                self.budget.spend(in_copy.as_os_str().len() + child.as_os_str().len())?;
+                pending.push(path.join(child));
+            }
+            self.entries.push((FileEntry { path: in_copy.into_os_string().into_vec().into(), ..entry }, identity));
+        }
+        self.sources.insert(name.to_owned(), source);
+        Ok(())
+    }
+
+    /// Fails if this is all that was to be copied.
+    fn leave_out(&mut self, path: PathBuf, problem: Problem) -> Result<(), Problem> {
+        if self.entries.is_empty() {
+            return Err(problem);
+        }
+        let path = path.into_os_string().into_vec().into();
+        let entry = FileEntry { path, kind: Some(Kind::LeftOut(problem.message)), ..FileEntry::default() };
+        self.entries.push((entry, Identity::default()));
+        Ok(())
+    }
+
+    fn mark_hard_links(&mut self) {
+        let mut first_names: HashMap<(u64, u64), u64> = HashMap::new();
+        for (index, (entry, identity)) in (0..).zip(&mut self.entries) {
+            if identity.has_other_names {
+                let first = *first_names.entry(identity.inode).or_insert(index);
+                entry.hard_link_to = (first != index).then_some(first);
+            }
+        }
+    }
+
+    /// The source of a file or a link in the copy, and its path beneath that.
+    fn locate<'a>(&self, path: &'a Path) -> (&Source, &'a Path) {
+        if let Some(only) = self.sources.get(Path::new("")) {
+            return (only, path);
+        }
+        let mut parts = path.iter();
+        (&self.sources[Path::new(parts.next().unwrap_or_default())], parts.as_path())
+    }
+
+    pub(super) fn name_of(&self, entry: &FileEntry) -> PathBuf {
+        let (source, path) = self.locate(path_of(entry));
+        beneath(&source.asked, path)
+    }
+
+    pub(super) fn open(&self, entry: &FileEntry) -> Result<File, Problem> {
+        let (source, path) = self.locate(path_of(entry));
+        let real = beneath(&source.real, path);
+        let (folder, name) = split(&real);
+        let opened = Folder::open(folder).and_then(|folder| folder.read(name));
+        opened.map_err(|error| trouble("read", &self.name_of(entry), error))
+    }
+}
+
+impl Source {
     /// An entry without its path, and for a folder the names in it.
     fn inspect(&self, path: &Path, rules: &dyn Rules) -> Result<(FileEntry, Identity, Vec<PathBuf>), Problem> {
-        let (asked, real, within) = (beneath(&self.asked, path), beneath(&self.real, path), self.within(path));
+        let (asked, real) = (beneath(&self.asked, path), beneath(&self.real, path));
         let unreadable = |error| trouble("read", &asked, error);
-        let (folder, name) = self.parent.above(&within).map_err(unreadable)?;
+        let (folder, name) = (Folder::open(split(&real).0).map_err(unreadable)?, split(&real).1);
         let (mut metadata, mut names) = (fs::symlink_metadata(folder.at(name)).map_err(unreadable)?, Vec::new());
         let kind = if metadata.is_dir() {
             rules.may_read([&asked, &real], None)?;
-            names = names_in(&folder.enter(name.as_ref()).map_err(unreadable)?).map_err(unreadable)?;
+            names = names_in(&folder.enter(name).map_err(unreadable)?, |_| true).map_err(unreadable)?;
             Kind::Folder(Empty {})
         } else if metadata.is_symlink() {
             Kind::Link(fs::read_link(folder.at(name)).map_err(unreadable)?.as_os_str().as_bytes().to_vec().into())
@@ -97,27 +228,22 @@ impl Listing {
             rules.may_read([&asked, &real], Some(&file))?;
             Kind::File(metadata.len())
         };
-        let (mode, modified_unix_s) = (metadata.mode() & 0o777, metadata.mtime());
-        Ok((
-            FileEntry { mode, modified_unix_s, kind: Some(kind), ..FileEntry::default() },
-            Identity::of(&metadata),
-            names,
-        ))
-    }
-
-    pub(super) fn name_of(&self, entry: &FileEntry) -> PathBuf {
-        beneath(&self.asked, path_of(entry))
-    }
-
-    pub(super) fn open(&self, entry: &FileEntry) -> Result<File, Problem> {
-        self.parent.read(self.within(path_of(entry))).map_err(|error| trouble("read", &self.name_of(entry), error))
+        let entry = FileEntry {
+            mode: metadata.mode() & SENT_MODE_BITS,
+            modified_unix_s: metadata.mtime(),
+            modified_ns: metadata.mtime_nsec() as u32,
+            kind: Some(kind),
+            ..FileEntry::default()
+        };
+        Ok((entry, Identity::of(&metadata), names))
     }
 }
 
 /// Whether the first `size` bytes can be taken for those that were listed. A file that has grown counts as a log.
 pub(super) fn is_as_listed(file: &File, size: u64, listed: &Identity) -> bool {
-    file.metadata()
-        .is_ok_and(|now| Identity::of(&now) == *listed || Identity::of(&now).inode == listed.inode && now.len() > size)
+    let Ok(metadata) = file.metadata() else { return false };
+    let now = Identity::of(&metadata);
+    now.inode == listed.inode && (now.modified == listed.modified || metadata.len() > size)
 }
 
 /// The files in `/proc` claim to be empty, and would be copied as such.
@@ -127,9 +253,18 @@ fn is_made_up(file: &File, metadata: &Metadata) -> bool {
         && file.metadata().is_ok_and(|now| now.len() == 0)
 }
 
-fn names_in(folder: &Folder) -> std::io::Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder.at("."))?.take(Budget::MAX_ENTRIES + 1);
-    let mut names = entries.map(|entry| Ok(entry?.file_name().into())).collect::<std::io::Result<Vec<PathBuf>>>()?;
+/// In order. It stops just past the limit on a copy's entries, so that the caller's budget refuses the copy.
+pub(super) fn names_in(folder: &Folder, is_wanted: impl Fn(&OsStr) -> bool) -> std::io::Result<Vec<PathBuf>> {
+    let mut names: Vec<PathBuf> = Vec::new();
+    for entry in fs::read_dir(folder.at("."))? {
+        let name = entry?.file_name();
+        if is_wanted(&name) {
+            names.push(name.into());
+        }
+        if names.len() > Budget::MAX_ENTRIES {
+            break;
+        }
+    }
     names.sort();
     Ok(names)
 }

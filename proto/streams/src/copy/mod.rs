@@ -1,10 +1,11 @@
-//! Copies a file or a folder over a tether. Both ends block, so each has a thread of its own.
+//! Copies files and folders over a tether. Both ends block, so each has a thread of its own.
 //!
 //! The receiver believes nothing that it is told. It gathers the files in a hidden folder, where
 //! a later copy finds them if this one is interrupted, and moves them into place only once all
 //! have arrived and match their checksums.
 
 mod folder;
+mod hard_links;
 mod listing;
 mod names;
 mod receive;
@@ -13,6 +14,7 @@ mod staging;
 mod target;
 #[cfg(test)]
 mod tests;
+mod wildcards;
 
 use std::{
     fs::File,
@@ -28,9 +30,11 @@ use serde_json::json;
 use tokio::runtime::Handle;
 
 pub use listing::Listing;
+pub use names::check_count;
 pub use receive::receive;
 pub use send::send;
-pub use target::Destination;
+pub use target::{Destination, Naming};
+pub use wildcards::{expand, has_wildcard};
 
 use crate::Tether;
 

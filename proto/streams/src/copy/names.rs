@@ -1,12 +1,19 @@
 //! Holds a sender's list of names to the folder that is copied.
 
-use std::{collections::BTreeMap, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use bytes::Bytes;
 use drover_proto::{
     operations::streams::is_file_name,
     v1::{FileEntry, Problem, file_entry::Kind},
 };
+
+use super::wildcards::matches;
 
 const MAX_PATH_BYTES: usize = 4095;
 const MAX_NAME_BYTES: usize = 64 << 20;
@@ -32,6 +39,11 @@ impl Budget {
         }
         Ok(())
     }
+}
+
+/// Refuses more sources than a copy has room for, before they are listed.
+pub fn check_count(sources: usize) -> Result<(), Problem> {
+    Budget { entries: sources, bytes: 0 }.spend(0)
 }
 
 pub(super) fn path_of(entry: &FileEntry) -> &Path {
@@ -65,6 +77,26 @@ impl Names {
         }
         self.1.spend(path.len() + extra)
     }
+}
+
+/// For a copy of several sources: refuses a name that was not asked for, and gives the path beneath its source.
+pub(super) fn check_requested<'a>(entry: &'a FileEntry, patterns: &[PathBuf]) -> Result<&'a [u8], Problem> {
+    if let Some(slash) = entry.path.iter().position(|byte| *byte == b'/') {
+        return Ok(&entry.path[slash + 1..]);
+    }
+    let name = path_of(entry).as_os_str();
+    let is_requested = match entry.kind {
+        _ if name.is_empty() => matches!(entry.kind, Some(Kind::Folder(_))),
+        // A source that is a link is followed, so none arrives as one.
+        Some(Kind::Link(_)) => false,
+        _ => patterns.iter().any(|pattern| pattern == name || matches(pattern.as_os_str(), name)),
+    };
+    if is_requested {
+        return Ok(&[]);
+    }
+    let why =
+        format!("the sender named {:.200?}, which was not asked for; nothing was written", name.to_string_lossy());
+    Err(Problem::new("bad_name", why))
 }
 
 /// Whether a link at `path` leads to something in the same copy. It may climb only at its start,

@@ -1,6 +1,6 @@
 //! The end that gets the files.
 
-use std::{fs::File, io::Write, sync::atomic::Ordering};
+use std::{fs::File, io::Write, os::unix::fs::MetadataExt, sync::atomic::Ordering};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
@@ -8,8 +8,8 @@ use drover_proto::v1::{Empty, FileEntry, Have, Problem, Receipt, file_entry::Kin
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::{
-    Destination, Line, Rules,
-    names::{Names, path_of, stays_inside},
+    Destination, Line, Naming, Rules, hard_links,
+    names::{Names, check_requested, path_of, stays_inside},
     staging::Staging,
     target::Target,
     trouble,
@@ -26,6 +26,8 @@ struct Item {
     /// It is to be made or replaced.
     due: bool,
     start: Option<Start>,
+    /// Set once a file has been gathered.
+    sha256: Bytes,
 }
 
 /// What this end has of a file already.
@@ -46,7 +48,7 @@ pub fn receive(line: &Line<'_>, destination: &Destination, rules: &dyn Rules) ->
 fn receive_all(line: &Line<'_>, destination: &Destination, rules: &dyn Rules) -> Result<Receipt, Problem> {
     let target = Target::find(destination, rules)?;
     let mut receipt = Receipt { path: target.real.to_string_lossy().into_owned(), ..Receipt::default() };
-    let mut items = hear_list(line, &target, rules, &mut receipt)?;
+    let mut items = hear_list(line, &target, &destination.naming, rules, &mut receipt)?;
     line.progress.total.fetch_add(receipt.bytes, Ordering::Relaxed);
     let site = target.site().map_err(|error| trouble("write", &target.real, error))?;
     let staging = Staging::claim(&site, &target.real, line.tether)?;
@@ -69,6 +71,7 @@ const BAD_CHECKSUM: &str = "bad_checksum";
 fn hear_list(
     line: &Line<'_>,
     target: &Target<'_>,
+    naming: &Naming,
     rules: &dyn Rules,
     receipt: &mut Receipt,
 ) -> Result<Vec<Item>, Problem> {
@@ -80,9 +83,14 @@ fn hear_list(
             _ => return Err(out_of_turn()),
         };
         names.admit(&entry)?;
+        // Among several sources each is a tree of its own, and beside them lie the operator's other files.
+        let in_tree = match naming {
+            Naming::Matching(patterns) => check_requested(&entry, patterns)?,
+            Naming::Content | Naming::Name(_) => &entry.path[..],
+        };
         let left_out = match &entry.kind {
             Some(Kind::LeftOut(why)) => Some(why.clone()),
-            Some(Kind::Link(to)) if !rules.trusts_links() && !stays_inside(&entry.path, to) => Some(format!(
+            Some(Kind::Link(to)) if !rules.trusts_links() && !stays_inside(in_tree, to) => Some(format!(
                 "{} is a link to {}, outside the copy",
                 path_of(&entry).display(),
                 String::from_utf8_lossy(to)
@@ -96,7 +104,7 @@ fn hear_list(
         receipt.left_out += u64::from(left_out.is_some());
         let reason = left_out.filter(|_| receipt.reasons.len() < MAX_REASONS);
         receipt.reasons.extend(reason.map(|why| why.chars().take(MAX_REASON_CHARS).collect()));
-        items.push(Item { entry, due, start: None });
+        items.push(Item { entry, due, start: None, sha256: Bytes::new() });
     }
 }
 
@@ -117,20 +125,40 @@ impl Gathering<'_> {
             }
         }
         self.line.send(Part::End(Empty {}))?;
-        for item in items {
+        for item in items.iter_mut() {
             let Some(Kind::File(size)) = item.entry.kind else { continue };
             let (sha256, sent_bytes) = self.gather(item, size)?;
             receipt.sent_bytes += sent_bytes;
             if item.entry.path.is_empty() {
-                receipt.sha256 = sha256;
+                receipt.sha256 = sha256.clone();
+            }
+            item.sha256 = sha256;
+        }
+        self.line.tether.check()?;
+        self.join_hard_links(items)
+    }
+
+    /// Only new files are joined. One that replaces another keeps that one's owner and attributes.
+    fn join_hard_links(&self, items: &[Item]) -> Result<(), Problem> {
+        let is_new_file = |item: &Item| item.due && !item.sha256.is_empty() && self.target.is_new(&item.entry);
+        for (index, item) in items.iter().enumerate() {
+            if let Some(first) =
+                item.entry.hard_link_to.and_then(|first| items[..index].get(usize::try_from(first).ok()?))
+                && first.sha256 == item.sha256
+                && is_new_file(first)
+                && is_new_file(item)
+            {
+                hard_links::join(self.staging, &first.entry, &item.entry)
+                    .map_err(|error| self.target.trouble(&item.entry, error))?;
             }
         }
-        self.line.tether.check()
+        Ok(())
     }
 
     fn start_of(&self, entry: &FileEntry, size: u64) -> Result<Option<Start>, Problem> {
         let part = self.staging.open_part(&entry.path, false).ok().and_then(|part| {
-            let length = part.metadata().ok()?.len();
+            // Adding to a part that an earlier copy has linked would change another file too.
+            let length = part.metadata().ok().filter(|metadata| metadata.nlink() == 1)?.len();
             (1..=size).contains(&length).then_some((part, length, false))
         });
         let Some((file, length, in_place)) = part.or_else(|| Some((self.target.comparable(entry, size)?, size, true)))

@@ -10,12 +10,18 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::LazyLock,
-    time::{Duration, UNIX_EPOCH},
 };
 
 use drover_proto::{
     ids,
     v1::{FileEntry, Problem, file_entry::Kind},
+};
+use nix::{
+    fcntl::AT_FDCWD,
+    sys::{
+        stat::{UtimensatFlags, futimens, utimensat},
+        time::TimeSpec,
+    },
 };
 use xattr::FileExt;
 
@@ -32,6 +38,7 @@ const START_BYTES: usize = 16 << 10;
 /// In the staging folder: where a new folder is put together, and a new link is made.
 const TREE: &str = "tree";
 const LINK: &str = "link";
+const OWNER_WRITES: u32 = 0o200;
 
 /// Read, since setting it to learn it would affect other threads.
 static UMASK: LazyLock<u32> = LazyLock::new(|| {
@@ -43,8 +50,23 @@ static UMASK: LazyLock<u32> = LazyLock::new(|| {
 /// As the operator gave it. The sender has no say in either part.
 pub struct Destination {
     pub path: PathBuf,
-    /// What the copy is called if `path` is a folder. Without it a folder's content goes right there.
-    pub name: Option<PathBuf>,
+    pub naming: Naming,
+}
+
+/// What a copy is called if its destination is a folder.
+#[derive(Clone)]
+pub enum Naming {
+    /// It is a folder, whose content goes right there.
+    Content,
+    Name(PathBuf),
+    /// It holds several files and folders, and each name must fit one of these patterns.
+    Matching(Vec<PathBuf>),
+}
+
+impl From<Option<PathBuf>> for Naming {
+    fn from(name: Option<PathBuf>) -> Self {
+        name.map_or(Self::Content, Self::Name)
+    }
 }
 
 pub(super) struct Target<'a> {
@@ -55,11 +77,14 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn find(Destination { path, name }: &Destination, rules: &'a dyn Rules) -> Result<Self, Problem> {
+    pub(super) fn find(Destination { path, naming }: &Destination, rules: &'a dyn Rules) -> Result<Self, Problem> {
         if path.as_os_str().as_bytes().ends_with(b"/") && !path.is_dir() {
             return Err(Problem::new("not_found", format!("there is no folder {}; make it first", path.display())));
         }
-        let asked = name.as_ref().filter(|_| path.is_dir()).map_or_else(|| path.clone(), |name| path.join(name));
+        let asked = match naming {
+            Naming::Name(name) if path.is_dir() => path.join(name),
+            _ => path.clone(),
+        };
         let found = std::path::absolute(&asked).and_then(|whole| {
             let real = whole
                 .canonicalize()
@@ -114,6 +139,10 @@ impl<'a> Target<'a> {
         self.rules.may_write([&asked, &real]).map(|()| true)
     }
 
+    pub(super) fn is_new(&self, entry: &FileEntry) -> bool {
+        matches!(self.present(entry), Ok(None))
+    }
+
     fn existing(&self, entry: &FileEntry) -> Option<File> {
         self.parent.read(self.within(entry)).ok()
     }
@@ -137,8 +166,7 @@ impl<'a> Target<'a> {
 
     /// Gives a gathered file the owner, mode and attributes of the one that it replaces, or else the sender's mode.
     pub(super) fn dress(&self, entry: &FileEntry, file: &File) -> io::Result<()> {
-        let modified = UNIX_EPOCH.checked_add(Duration::from_secs(entry.modified_unix_s.max(0) as u64));
-        modified.map_or(Ok(()), |modified| file.set_modified(modified))?;
+        futimens(file, &TimeSpec::UTIME_OMIT, &modified(entry))?;
         match self.present(entry)? {
             Some((old, _)) => dress_as(file, &old, self.existing(entry).as_ref()),
             None => {
@@ -167,9 +195,9 @@ impl<'a> Target<'a> {
                 place(staging, entry, &staging.folder, &within).map_err(|error| self.trouble(entry, error))?;
             }
             sync()?;
-            return fs::rename(staging.folder.at(TREE), self.parent.at(name))
-                .and_then(|()| self.sync_parent(staging))
-                .map_err(failed);
+            fs::rename(staging.folder.at(TREE), self.parent.at(name)).map_err(failed)?;
+            self.finish_folders(due)?;
+            return sync();
         }
         sync()?;
         for (done, entry) in due.iter().enumerate() {
@@ -178,7 +206,24 @@ impl<'a> Target<'a> {
                 Problem { message: format!("{problem}; {done} of {} were in place by then", due.len()), ..problem }
             })?;
         }
+        self.finish_folders(due)?;
         sync()
+    }
+
+    /// Gives new folders their times, and makes read-only ones so. Both must wait until nothing more goes into them.
+    fn finish_folders(&self, due: &[&FileEntry]) -> Result<(), Problem> {
+        let finish = |entry: &FileEntry| -> io::Result<()> {
+            let folder = File::open(self.parent.enter(&self.within(entry))?.at("."))?;
+            futimens(&folder, &TimeSpec::UTIME_OMIT, &modified(entry))?;
+            if entry.mode & OWNER_WRITES == 0 {
+                folder.set_permissions(Permissions::from_mode(folder.metadata()?.mode() & 0o7777 & !OWNER_WRITES))?;
+            }
+            Ok(())
+        };
+        for entry in due.iter().filter(|entry| matches!(entry.kind, Some(Kind::Folder(_)))) {
+            finish(entry).map_err(|error| self.trouble(entry, error))?;
+        }
+        Ok(())
     }
 
     /// A folder that can be written but not read cannot be synced by itself.
@@ -186,6 +231,11 @@ impl<'a> Target<'a> {
         File::open(self.parent.at("."))
             .map_or_else(|_| Ok(nix::unistd::syncfs(&staging.lock)?), |folder| folder.sync_all())
     }
+}
+
+fn modified(entry: &FileEntry) -> TimeSpec {
+    // Larger counts of nanoseconds have special meanings to the kernel.
+    TimeSpec::new(entry.modified_unix_s as _, entry.modified_ns.min(999_999_999) as _)
 }
 
 /// In this order, since a new owner clears set-id bits, and an ACL sets the mode.
@@ -207,9 +257,12 @@ fn dress_as(file: &File, old: &Metadata, attributes: Option<&File>) -> io::Resul
 
 fn place(staging: &Staging, entry: &FileEntry, base: &Folder, within: &Path) -> io::Result<()> {
     let (folder, name) = base.above(within)?;
-    let make_link = |target: &[u8], at: &Path| symlink(OsStr::from_bytes(target), at);
+    let make_link = |target: &[u8], at: &Path| -> io::Result<()> {
+        symlink(OsStr::from_bytes(target), at)?;
+        Ok(utimensat(AT_FDCWD, at, &TimeSpec::UTIME_OMIT, &modified(entry), UtimensatFlags::NoFollowSymlink)?)
+    };
     let gathered = match &entry.kind {
-        Some(Kind::Folder(_)) => return DirBuilder::new().mode(entry.mode & 0o777 | 0o700).create(folder.at(name)),
+        Some(Kind::Folder(_)) => return DirBuilder::new().mode(entry.mode & 0o1777 | 0o700).create(folder.at(name)),
         Some(Kind::Link(target)) => {
             drop(fs::remove_file(staging.folder.at(LINK)));
             make_link(target, &staging.folder.at(LINK)).map(|()| staging.folder.at(LINK))?

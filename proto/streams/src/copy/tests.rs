@@ -20,6 +20,10 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_multi_thread()
 
 /// Receives into `path` whatever `sender` says.
 fn receive_from(path: &Path, sender: impl FnOnce(&Line<'_>) + Send) -> Result<Receipt, Problem> {
+    receive_as(path, Naming::Content, sender)
+}
+
+fn receive_as(path: &Path, naming: Naming, sender: impl FnOnce(&Line<'_>) + Send) -> Result<Receipt, Problem> {
     let tethers = [(); 2].map(|()| Tether::new(STREAM_WINDOW_BYTES));
     let carriers = tethers.each_ref().map(Tether::carrier);
     let wire = RUNTIME.spawn(async move {
@@ -36,7 +40,7 @@ fn receive_from(path: &Path, sender: impl FnOnce(&Line<'_>) + Send) -> Result<Re
         tethers.each_ref().map(|tether| Line { tether, runtime: RUNTIME.handle(), progress: &progress });
     let received = std::thread::scope(|scope| {
         scope.spawn(|| sender(&theirs));
-        receive(&ours, &Destination { path: path.to_owned(), name: None }, &Local)
+        receive(&ours, &Destination { path: path.to_owned(), naming }, &Local)
     });
     wire.abort();
     received
@@ -126,6 +130,21 @@ proptest! {
         prop_assert!(fs::read(&copy).unwrap() == text[..size]);
         prop_assert_eq!(everything_in(dir.path()).len(), 2);
     }
+}
+
+#[test]
+fn among_several_sources_a_sender_chooses_no_other_name_and_no_link_to_a_neighbour() {
+    let dir = tempfile::tempdir().unwrap();
+    let folder = |path| entry(path, Kind::Folder(Empty {}));
+    let receive = |entries: &[Part]| {
+        let parts = [&[folder("")], entries, &[Part::End(Empty {})]].concat();
+        receive_as(dir.path(), Naming::Matching(vec!["*.d".into()]), say_all(parts))
+    };
+    for unasked in [folder("other"), folder(".hidden.d"), entry("link.d", Kind::Link("private".into()))] {
+        assert_eq!(receive(&[unasked]).unwrap_err().code, "bad_name");
+    }
+    assert_eq!(receive(&[folder("a.d"), entry("a.d/link", Kind::Link("../private".into()))]).unwrap().left_out, 1);
+    assert_eq!(everything_in(dir.path()), [dir.path().join("a.d")]);
 }
 
 #[test]

@@ -31,9 +31,34 @@ use store::Recording;
 const STORE_EVERY: Duration = Duration::from_secs(1);
 const STORE_BYTES: usize = 512 << 10;
 const RETRY: Duration = Duration::from_millis(500);
+/// When a recording is full, the node is asked to end the shell, and what is still on its way is recorded too. An
+/// older agent does not understand the request, so at this size its shell is cancelled.
+const CANCEL_AT_BYTES: u64 = MAX_RECORDING_BYTES as u64 * 3 / 2;
+/// Only a node that ignores both gets this far.
+const CUT_AT_BYTES: u64 = MAX_RECORDING_BYTES as u64 * 2;
 
 /// The jobs that have a task recording them.
 pub(super) type Recorders = Mutex<BTreeSet<String>>;
+
+/// What the recorder tells the node.
+#[derive(Default)]
+struct Answer {
+    /// How many of the node's parts are stored.
+    taken: u64,
+    is_full: bool,
+}
+
+impl Answer {
+    /// The request to end is the recorder's only part, so it always has the number 0, and a repeat is ignored.
+    fn to_frame(&self) -> Flow {
+        let part = self.is_full.then(|| {
+            let limit = MAX_RECORDING_BYTES >> 20;
+            let why = format!("the shell was ended because its recording has reached {limit} MiB; open a new one");
+            Part::Failure(Problem::new("recording_full", why))
+        });
+        Flow { recorder: true, taken: self.taken, part, ..Flow::default() }
+    }
+}
 
 impl Api {
     /// Returns once a relay that restarts would carry on with the recording.
@@ -77,29 +102,36 @@ impl Api {
     }
 
     async fn fetch_recording(&self, job: &str, node: &str, call: &Call) -> Result<(), Problem> {
-        let (tell, mut told) = watch::channel(0);
+        let (tell, mut told) = watch::channel(Answer::default());
         told.mark_changed();
         let answers = stream::unfold(told, async |mut told| {
             told.changed().await.ok()?;
-            let taken = *told.borrow_and_update();
-            Some((Ok(Flow { recorder: true, taken, ..Flow::default() }), told))
+            let frame = told.borrow_and_update().to_frame();
+            Some((Ok(frame), told))
         });
         let mut frames = self.flows.open(&self.hub, node, AttemptId { job: job.to_owned(), step: 0 }, answers).await?;
         let Recording { taken, bytes, sha256, shortfall } = self.find_recording(job).await?;
         let mut cast = Cast {
             lines: Vec::new(),
             start: bytes as u64,
-            limit: MAX_RECORDING_BYTES as u64,
+            limit: CUT_AT_BYTES,
             shortfall,
             term: call.parse::<Shell>()?.term,
             now_unix_s: self.hub.now_ms() / 1000,
         };
         let (mut taken, mut is_sealed) = (taken as u64, !sha256.is_empty());
+        let mut has_cancelled = false;
         loop {
-            tell.send_replace(taken);
+            tell.send_replace(Answer { taken, is_full: cast.start >= MAX_RECORDING_BYTES as u64 });
+            if cast.start >= CANCEL_AT_BYTES && !has_cancelled {
+                self.cancel_shell(job).await?;
+                has_cancelled = true;
+            }
             let pause = gather(&mut frames, &mut cast, &mut taken, is_sealed).await;
-            if !is_sealed && taken > *tell.borrow() {
+            if !is_sealed && taken > tell.borrow().taken {
+                let bytes = cast.lines.len() as u64;
                 self.store.extend_recording(job, &mut cast, taken).await.map_err(unreadable)?;
+                self.hub.note_written(bytes);
             }
             match pause {
                 Pause::Due => {}
@@ -108,6 +140,16 @@ impl Api {
                 Pause::End => (taken, is_sealed) = self.seal(job, "").await.map(|()| (taken + 1, true))?,
             }
         }
+    }
+
+    async fn cancel_shell(&self, job: &str) -> Result<(), Problem> {
+        let cancel = self.hub.change(|state| {
+            if state.dispatcher.cancel(&AttemptId { job: job.to_owned(), step: 0 }) {
+                state.audit("relay", "cancel", job, "its recording is full".to_owned());
+            }
+            Ok(())
+        });
+        cancel.await
     }
 
     /// Puts the recording's hash in the audit log, unless it is there already.
