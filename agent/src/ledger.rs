@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use bytes::Bytes;
 use drover_proto::{
     code,
     operations::{Call, streams::LISTEN},
@@ -15,6 +16,10 @@ use crate::journal::{Accepted, Mode, Opened, Record};
 
 /// How many of its own past processes a journal can vouch for.
 const MAX_LINEAGE: usize = 64;
+/// How many acknowledged attempts are remembered for good, in case a relay that has lost its own record sends one again.
+const MAX_ACKNOWLEDGED: usize = 256;
+/// A relay's mark is far shorter.
+const MAX_MARK_BYTES: usize = 128;
 /// An attempt's phase from the moment it is journalled.
 pub const PHASE_RUNNING: &str = "running";
 
@@ -64,6 +69,9 @@ pub struct Ledger {
     mode: Mode,
     lineage: VecDeque<Opened>,
     entries: BTreeMap<AttemptId, Entry>,
+    /// Oldest first.
+    acknowledged: VecDeque<AttemptId>,
+    relay_mark: Bytes,
     changes: Changes,
 }
 
@@ -76,6 +84,8 @@ impl Ledger {
             mode: Mode::Active,
             lineage: VecDeque::new(),
             entries: BTreeMap::new(),
+            acknowledged: VecDeque::new(),
+            relay_mark: Bytes::new(),
             changes: Changes::default(),
         };
         journal.into_iter().chain([Record::Opened(me)]).for_each(|record| ledger.replay(record));
@@ -97,7 +107,11 @@ impl Ledger {
                 let report = Box::new(finished.report.unwrap_or_default());
                 put(finished.attempt.unwrap_or_default(), State::Finished { report, mutates: true });
             }
-            Record::Acknowledged(attempt) => drop(self.entries.remove(&attempt)),
+            Record::Acknowledged(attempt) => {
+                self.entries.remove(&attempt);
+                self.remember(attempt);
+            }
+            Record::RelayMark(mark) => self.relay_mark = mark,
             Record::Mode(mode) => self.mode = Mode::try_from(mode).unwrap_or(Mode::Stopped),
             Record::Opened(opened) => {
                 self.lineage.push_front(opened);
@@ -110,7 +124,22 @@ impl Ledger {
     pub fn snapshot(&self) -> Vec<Record> {
         let attempts = self.entries.iter().filter_map(|(id, entry)| entry.state.record(id));
         let lineage = self.lineage.iter().rev().copied().map(Record::Opened);
-        lineage.chain([Record::Mode(self.mode.into())]).chain(attempts).collect()
+        let acknowledged = self.acknowledged.iter().cloned().map(Record::Acknowledged);
+        let settings = [Record::Mode(self.mode.into()), Record::RelayMark(self.relay_mark.clone())];
+        lineage.chain(settings).chain(acknowledged).chain(attempts).collect()
+    }
+
+    /// What to give back to the relay at the next link, so that it can tell if its store has gone back since.
+    pub fn relay_mark(&self) -> Bytes {
+        self.relay_mark.clone()
+    }
+
+    /// Call it before passing on the frame that brought the mark, so that the journal has the mark first.
+    pub fn set_relay_mark(&mut self, mark: &[u8]) {
+        if self.relay_mark != mark && mark.len() <= MAX_MARK_BYTES {
+            self.relay_mark = Bytes::copy_from_slice(mark);
+            self.changes.records.push(Record::RelayMark(self.relay_mark()));
+        }
     }
 
     pub fn take_changes(&mut self) -> Changes {
@@ -143,12 +172,19 @@ impl Ledger {
         self.entries.contains_key(id)
     }
 
+    /// Unlike [`Self::knows`], it also counts the acknowledged attempts of which only the id is kept.
+    fn has_had(&self, id: &AttemptId) -> bool {
+        self.knows(id) || self.acknowledged.contains(id)
+    }
+
     /// Refuses an attempt that it does not know yet, for a reason of the caller's.
     pub fn decline(&mut self, offer: Offer, why: Report) {
-        if let (Some(id), Some(sending)) = (offer.attempt, offer.sending) {
-            let report = if sending.process == self.me.process { why } else { self.unknown(sending) };
-            self.close_unstarted(id, sending, report);
+        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else { return };
+        if self.has_had(&id) {
+            return self.repeat(&id);
         }
+        let report = if sending.process == self.me.process { why } else { self.unknown(sending) };
+        self.close_unstarted(id, sending, report);
     }
 
     pub fn set_mode(&mut self, mode: Mode) {
@@ -167,7 +203,7 @@ impl Ledger {
 
     pub fn offer(&mut self, offer: Offer, clock_ms: u64) {
         let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else { return };
-        if self.entries.contains_key(&id) {
+        if self.has_had(&id) {
             return self.repeat(&id);
         }
         if sending.process != self.me.process || clock_ms > sending.start_by_ms {
@@ -200,17 +236,18 @@ impl Ledger {
 
     pub fn ask(&mut self, ask: Ask) {
         let (Some(id), Some(sending)) = (ask.attempt, ask.sending) else { return };
-        let Some(entry) = self.entries.get(&id) else {
+        if !self.has_had(&id) {
             return self.close_unstarted(id, sending, self.unknown(sending));
-        };
-        if ask.cancel && matches!(entry.state, State::Running { .. }) {
+        }
+        if ask.cancel && self.outcome(&id) == Some(Outcome::Running) {
             self.changes.effects.push(Effect::Cancel(id.clone()));
         }
         self.repeat(&id);
     }
 
     /// What it means that an attempt is not in the journal. It proves that the attempt never
-    /// started only if the process that it was sent to wrote to this very journal.
+    /// started only if the process that it was sent to wrote to this very journal, and the
+    /// journal has lost nothing since. One that may have comes without its lineage.
     fn unknown(&self, sending: Sending) -> Report {
         if self.lineage.contains(&Opened { process: sending.process, place: self.me.place }) {
             Report::because(
@@ -222,7 +259,8 @@ impl Ledger {
             Report::uncertain(
                 "sent",
                 "journal_replaced",
-                "it was sent to a copy of this node, or the journal has been replaced; check before running it again",
+                "the node has no record of it, but has booted since or lost part of its journal, so it may have run; \
+                 check before running it again",
             )
         }
     }
@@ -233,12 +271,19 @@ impl Ledger {
         self.finish(&id, report);
     }
 
+    /// Says again what became of an attempt that the node has had.
     fn repeat(&mut self, id: &AttemptId) {
-        self.changes.effects.extend(self.entries.get(id).and_then(|entry| match &entry.state {
-            State::Running { .. } => Some(Effect::SayRunning(id.clone())),
-            State::Finished { report, .. } => Some(Effect::SayFinished(finished(id, (**report).clone()))),
-            State::Acknowledged => None,
-        }));
+        let effect = match self.entries.get(id).map(|entry| &entry.state) {
+            Some(State::Running { .. }) => Effect::SayRunning(id.clone()),
+            Some(State::Finished { report, .. }) => Effect::SayFinished(finished(id, (**report).clone())),
+            // A relay that still has the result ignores this. One that has lost it must not wait for ever.
+            Some(State::Acknowledged) | None => {
+                let why = "the node has reported this before, and the relay has lost that result; \
+                           check before running it again";
+                Effect::SayFinished(finished(id, Report::uncertain("finished", "went_back", why)))
+            }
+        };
+        self.changes.effects.push(effect);
     }
 
     pub fn finish(&mut self, id: &AttemptId, report: Report) {
@@ -270,7 +315,15 @@ impl Ledger {
         if let Some(entry @ Entry { state: State::Finished { .. }, .. }) = self.entries.get_mut(id) {
             entry.state = State::Acknowledged;
             self.changes.records.push(Record::Acknowledged(id.clone()));
+            self.remember(id.clone());
         }
+    }
+
+    fn remember(&mut self, acknowledged: AttemptId) {
+        if self.acknowledged.len() == MAX_ACKNOWLEDGED {
+            self.acknowledged.pop_front();
+        }
+        self.acknowledged.push_back(acknowledged);
     }
 
     /// Forgets acknowledged attempts that can no longer be offered.

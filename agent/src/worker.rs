@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use drover_proto::{
     limits::MAX_RESULT_BYTES,
     operations::streams::LISTEN,
@@ -43,14 +44,22 @@ pub(crate) enum Input {
     Ack(AttemptId),
     /// Passes through here so that it follows the start of its attempt.
     OpenPipe(OpenPipe),
-    /// A link is opening. The reply lists the results that await acknowledgement.
-    Link(mpsc::UnboundedSender<Output>, oneshot::Sender<Vec<AttemptId>>),
+    /// A link is opening.
+    Link(mpsc::UnboundedSender<Output>, oneshot::Sender<Recollection>),
+    RelayMark(Bytes),
     Named(String),
     Order(Mode, oneshot::Sender<io::Result<()>>),
     /// What a link says comes in this, with the paired computer whose link it is, if it is not the relay's.
     From(Option<Arc<Visitor>>, Box<Input>),
     Note(Note, Visitor),
     Noted(u64),
+}
+
+/// What the node tells a new link of the past.
+pub(crate) struct Recollection {
+    /// The results that await acknowledgement.
+    pub held: Vec<AttemptId>,
+    pub relay_mark: Bytes,
 }
 
 /// For the link. There is at most one for each frame received or attempt started.
@@ -179,9 +188,11 @@ impl<E: Executor> Worker<E> {
                 let calls = self.listens.find(request.attempt.as_ref());
                 self.send(&request.attempt.clone().unwrap_or_default(), Output::OpenPipe(request, calls));
             }
-            Input::Link(link, held) => {
+            Input::Link(link, reply) => {
                 let own = self.ledger.held().filter(|id| self.logbook.owner(id) == sender.as_deref());
-                drop(held.send(own.cloned().collect()));
+                // The journal keeps the mark of the node's own relay, and none for a paired computer.
+                let relay_mark = if sender.is_none() { self.ledger.relay_mark() } else { Bytes::new() };
+                drop(reply.send(Recollection { held: own.cloned().collect(), relay_mark }));
                 self.is_reporting &= sender.is_some();
                 self.links.retain(|_, link| !link.is_closed());
                 self.links.insert(sender, link);
@@ -191,7 +202,8 @@ impl<E: Executor> Worker<E> {
                 self.logbook.noted(number);
                 self.is_reporting = false;
             }
-            Input::Noted(_) | Input::From(..) => {}
+            Input::RelayMark(mark) if sender.is_none() => self.ledger.set_relay_mark(&mark),
+            Input::Noted(_) | Input::RelayMark(_) | Input::From(..) => {}
             Input::Named(name) => self.name = name,
             Input::Order(mode, done) => {
                 self.ledger.set_mode(mode);
@@ -251,14 +263,16 @@ impl<E: Executor> Worker<E> {
     }
 
     async fn write(&mut self, records: &[Record], durable: bool) -> io::Result<()> {
-        let appended = self.journal.as_mut().is_some_and(|journal| journal.append(records));
+        let is_for_both_files = records.iter().any(|record| matches!(record, Record::Opened(_) | Record::Mode(_)));
+        let appended = !is_for_both_files && self.journal.as_mut().is_some_and(|journal| journal.append(records));
         if self.is_simulated || appended && (!durable || self.with_journal(Journal::sync).await.is_ok()) {
             return Ok(());
         }
         let snapshot = self.ledger.snapshot();
+        let write = if is_for_both_files { Journal::write_snapshot_twice } else { Journal::write_snapshot };
         self.with_journal(move |journal| {
             // On a full disk the outcomes still fit in the reserve, if their output does not.
-            journal.write_snapshot(&snapshot).or_else(|_| journal.write_snapshot(&without_bulk(snapshot)))
+            write(journal, &snapshot).or_else(|_| write(journal, &without_bulk(snapshot)))
         })
         .await
     }

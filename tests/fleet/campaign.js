@@ -1,36 +1,21 @@
-// Steady jobs under seeded faults. Each command appends its mark to a file on its node, and those files are then held
-// against what the relay has recorded. The seed fixes the faults, their targets and their lengths, but not the races.
+// Steady commands and changes under seeded faults. Each appends its mark to a file on its node, and those files are then
+// held against what the relay has recorded. The seed fixes the faults, their targets and their lengths, but not the races.
 
 import { once } from 'node:events';
-import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { eventually, Fleet } from '../harness/fleet.js';
+import { damageJournal, fakeClock, machineMemory, smallDisk, snapshot, tidyAfterFakeClock } from '../harness/hazards.js';
 import { startNats, startPostgres } from '../harness/servers.js';
+import { judge } from './judge.js';
 
-const SUBMITTERS = 3;
+const COMMAND_SUBMITTERS = 3;
 const LONGER_THAN_A_TERM_MS = 7000;
-/** How often a command with each outcome may have run. This one never fails by itself. */
-const RUNS = { succeeded: [1], undelivered: [0], refused: [0], uncertain: [0, 1] };
-// A small disk of its own, which lasts as long as this process. It is reached through /proc.
-const DISK = ['unshare', '--map-root-user', '--mount', 'sh', '-c', 'mount -t tmpfs -o size=$0 none $1 && echo "{}" && exec sleep infinity'];
-
-export function judge(jobs, marksByNode) {
-  const [wrong, outcomes] = [[], {}];
-  for (const [node, marks] of Object.entries(marksByNode)) {
-    const runs = new Map();
-    for (const mark of marks) runs.set(mark, (runs.get(mark) ?? 0) + 1);
-    for (const { job, mark, results } of jobs) {
-      const [outcome, count] = [results.find((result) => result.node === node)?.outcome ?? 'lost', runs.get(mark) ?? 0];
-      outcomes[outcome] = (outcomes[outcome] ?? 0) + 1;
-      if (!RUNS[outcome]?.includes(count)) wrong.push(`${job} on ${node} is ${outcome}, and ran ${count} times`);
-      runs.delete(mark);
-    }
-    wrong.push(...[...runs.keys()].map((mark) => `${node} ran ${mark}, of which there is no record`));
-  }
-  return { wrong, outcomes };
-}
+const CLOCK_OFFSETS = [-2 * 86_400, -3600, 0, 3600, 40 * 86_400];
+/** Before this offset a flipped bit can read as a newer format, which an agent rightly refuses to open. */
+const JOURNAL_VERSION_END = 20;
 
 /** A TCP proxy to the relay. While it is cut, it swallows everything. */
 async function wire(t, fleet) {
@@ -48,14 +33,6 @@ async function wire(t, fleet) {
   return Object.assign(line, { url: `https://127.0.0.1:${server.address().port}` });
 }
 
-async function smallDisk(fleet, home, size) {
-  mkdirSync(fleet.path(home));
-  await fleet.launch(`disk of ${home}`, home, [...DISK, size, home]);
-  const { pid } = fleet.processes.get(`disk of ${home}`);
-  const inside = ['nsenter', '--target', String(pid), '--user', '--mount', '--preserve-credentials', `--wd=${fleet.dir}`];
-  return { inside, filler: `/proc/${pid}/root${fleet.path(home, 'filler')}` };
-}
-
 /** With more than one relay they are a cluster, and the nodes and the operator begin at the first. */
 export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 }) {
   const random = (below) => (seed = (seed * 48_271) % 0x7fffffff) % below;
@@ -67,14 +44,21 @@ export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 })
   const homes = ['home', ...Array.from({ length: relays - 1 }, (_, n) => `relay${n + 1}`)];
   const servers = relays > 1 ? { postgres: await startPostgres(fleet), nats: await startNats(fleet) } : {};
   const cluster = relays > 1 ? ['--database', servers.postgres.url, '--nats', servers.nats.url] : [];
-  const start = (name, ...flags) => {
+  const memories = Object.fromEntries([...homes, ...names].map((name) => [name, machineMemory(fleet, name)]));
+  const clocks = Object.fromEntries([...homes, names.at(-1)].map((name) => [name, fakeClock(fleet, name)]));
+  const start = async (name, ...flags) => {
     if (servers[name]) return servers[name].start();
     const way = wired.includes(name) ? ['--relay', line.url, '--transport', 'tcp'] : [];
     const role = homes.includes(name) ? ['relay', '--listen', `${fleet.host}:${28443 + homes.indexOf(name)}`, '--no-http', ...cluster] : ['agent', ...way, ...flags];
-    return fleet.launch(name, name, [...(disks[name]?.inside ?? []), 'drover', '--json', ...role]);
+    const surroundings = [...(disks[name]?.inside ?? []), ...memories[name].words, ...(clocks[name]?.words ?? [])];
+    const ready = fleet.launch(name, name, [...surroundings, 'drover', '--json', ...role]);
+    if (clocks[name]) tidyAfterFakeClock(fleet.processes.get(name));
+    return ready;
   };
   for (const home of homes) fleet.ready = await start(home);
-  const drover = await fleet.as('owner');
+  // Unlike a sign-in, a token outlasts both a step of the clock and a snapshot.
+  fleet.env.DROVER_TOKEN = (await (await fleet.as('owner'))('token', 'create', '--role', 'admin', '--expires', '90d')).token;
+  const drover = (...args) => fleet.attemptIn('operator', ...args);
   const { token } = await drover('invite', '--uses', String(nodes));
   for (const name of names) await start(name, '--join', token, '--name', name);
 
@@ -89,13 +73,48 @@ export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 })
     fleet.processes.get(name).kill('SIGCONT');
   };
   const fill = async (name, ms) => {
-    try {
-      for (;;) appendFileSync(disks[name].filler, Buffer.alloc(1 << 22));
-    } catch (error) {
-      if (error.code !== 'ENOSPC') throw error;
-    }
+    disks[name].fill();
     await sleep(ms);
-    rmSync(disks[name].filler);
+    disks[name].free();
+  };
+  const damage = async (name, ms) => {
+    const [how, back, isBooted] = [random(2) ? 'flip' : 'cut', random(1500), random(2)];
+    await fleet.end(name, 'SIGKILL');
+    // Near the end lie the records that still matter.
+    damageJournal(fleet.path(name, 'server'), how, (bytes) => Math.max(JOURNAL_VERSION_END, bytes.lastIndexOf('j_') - back));
+    if (isBooted) memories[name].boot();
+    await sleep(ms);
+    await start(name);
+  };
+  /** The stretches of time that the relay's store has lost. */
+  const lostTimes = [];
+  const putBack = (folderOf) => async (name, ms) => {
+    const [from, isBooted] = [Date.now(), random(2)];
+    fleet.processes.get(name).kill('SIGSTOP');
+    const restore = snapshot(fleet, folderOf(name));
+    fleet.processes.get(name).kill('SIGCONT');
+    await sleep(ms);
+    await fleet.end(name, 'SIGKILL');
+    if (homes.includes(name)) lostTimes.push([from, Date.now()]);
+    restore();
+    if (isBooted) memories[name].boot();
+    await start(name);
+  };
+  const putPostgresBack = async (name, ms) => {
+    const from = Date.now();
+    await fleet.end(name, 'SIGQUIT');
+    const restore = snapshot(fleet, fleet.path(name));
+    await start(name);
+    await eventually('the cluster works again', async () => (await drover('nodes', 'state=ready')).nodes?.length > 0);
+    await sleep(ms);
+    await fleet.end(name, 'SIGQUIT');
+    lostTimes.push([from, Date.now()]);
+    restore();
+    await start(name);
+  };
+  const stepClock = async (name, ms) => {
+    clocks[name].set(CLOCK_OFFSETS[random(CLOCK_OFFSETS.length)]);
+    await sleep(ms);
   };
   const cut = async (_, ms) => {
     line.isCut = true;
@@ -111,6 +130,11 @@ export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 })
     ['freeze an agent', freeze, names],
     ['fill an agent’s disk', fill, cramped],
     ['cut links', cut, wired],
+    ['step a relay’s clock', stepClock, homes],
+    ['step an agent’s clock', stepClock, names.slice(-1)],
+    ['damage a journal', damage, names.slice(1)],
+    ['put a node back', putBack((name) => fleet.path(name, 'server')), names.slice(1)],
+    relays > 1 ? ['put PostgreSQL back', putPostgresBack, ['postgres']] : ['put the relay back', putBack(() => `${disks.home.path}/relay`), homes],
   ];
   if (relays > 1) {
     const freezeLeader = async (_, ms) => {
@@ -121,21 +145,32 @@ export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 })
     kinds.push(['freeze the leader', freezeLeader, homes], ['drain a relay', end('SIGTERM'), homes], ['crash PostgreSQL', end('SIGQUIT'), ['postgres']], ['kill NATS', end('SIGKILL'), ['nats']]);
   }
 
-  const [marks, done] = [new Map(), {}];
-  let [submitted, isCalm] = [0, false];
-  const submit = async () => {
-    while (!isCalm || marks.size * nodes < attempts) {
-      const mark = `m${++submitted}`;
-      const answer = await drover('run', 'all', '--', `echo ${mark} >> ${fleet.path('$DROVER_NODE')}.marks`);
+  const [submissions, done] = [[], {}];
+  const marks = (node) => `${fleet.path(node)}.marks`;
+  let [submitted, accepted, isCalm] = [0, 0, false];
+  const command = (mark) => drover('run', 'all', '--', `echo ${mark} >> ${marks('$DROVER_NODE')}`);
+  let changes = 0;
+  const change = (mark) => {
+    // Every other change fails its check on one node, and is then rolled back on those before it.
+    const failing = ++changes % 2 ? names[changes % nodes] : 'none';
+    const step = { run: `echo ${mark} >> ${marks('{{node}}')}`, undo: `echo undo-${mark} >> ${marks('{{node}}')}` };
+    writeFileSync(fleet.path('plan.json'), JSON.stringify({ check: `test {{node}} != ${failing}`, steps: [step] }));
+    return drover('apply', 'all', 'plan.json', '--yes', '--rollback', '--batch', '50%');
+  };
+  const submit = async (work) => {
+    while (!isCalm || accepted * nodes < attempts) {
+      const [mark, began] = [`m${++submitted}`, Date.now()];
+      const answer = await work(mark);
       const job = answer.job ?? answer.error.message.match(/j_\w+/)?.[0];
-      if (job) marks.set(job, { mark, told: answer.results ?? [], isAccepted: 'job' in answer });
+      submissions.push({ mark, job, isChange: work === change, told: answer.results ?? [], isAccepted: 'job' in answer, began, ended: Date.now() });
+      if (job) accepted++;
       else await sleep(200);
     }
   };
   const inflict = async () => {
     for (let count = 0; count < faults; count++) {
       // They are spread over the jobs. Each kind comes once before any comes again.
-      await eventually('jobs go on', () => marks.size * nodes >= (attempts * count) / faults);
+      await eventually('jobs go on', () => accepted * nodes >= (attempts * count) / faults);
       const [kind, fault, targets] = kinds[count < kinds.length ? count : random(kinds.length)];
       await sleep(random(400));
       // One in 25 outlasts a link's silence.
@@ -143,16 +178,16 @@ export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 })
       done[kind] = (done[kind] ?? 0) + 1;
     }
   };
-  await Promise.all([inflict().finally(() => (isCalm = true)), ...Array.from({ length: SUBMITTERS }, submit)]);
+  const submitters = [change, ...Array(COMMAND_SUBMITTERS).fill(command)];
+  await Promise.all([inflict().finally(() => (isCalm = true)), ...submitters.map(submit)]);
 
   await eventually('every node is back', async () => (await drover('nodes', 'state=ready')).nodes?.length === nodes);
-  const [jobs, revised] = [[], []];
-  for (const [job, { mark, told, isAccepted }] of marks) {
-    const { results } = await drover('job', job, '--wait');
-    if (results || isAccepted) jobs.push({ job, mark, results: results ?? [] });
-    const isRevised = ({ node, outcome }) => RUNS[outcome]?.length === 1 && results?.find((it) => it.node === node)?.outcome !== outcome;
-    revised.push(...told.filter(isRevised).map(({ node, outcome }) => `${job} on ${node} was reported ${outcome}, and is no longer`));
+  for (const submission of submissions) {
+    if (submission.job) submission.results = (await drover('job', submission.job, '--wait')).results;
+    // A submitter that lost the relay has not seen its job end.
+    const ended = submission.isAccepted ? submission.ended : Infinity;
+    submission.isInLostTime = lostTimes.some(([from, to]) => submission.began <= to && ended >= from);
   }
-  const { wrong, outcomes } = judge(jobs, Object.fromEntries(names.map((name) => [name, fleet.read(`${name}.marks`).split('\n').filter(Boolean)])));
-  return { wrong: [...wrong, ...revised], outcomes, faults: done };
+  const marksByNode = Object.fromEntries(names.map((name) => [name, fleet.read(`${name}.marks`).split('\n').filter(Boolean)]));
+  return { ...judge(submissions, marksByNode), faults: done };
 }

@@ -2,7 +2,7 @@
 
 mod network;
 
-use std::{io::Write, path::Path};
+use std::{io::Write, path::Path, time::Duration};
 
 use aws_lc_rs::signature::KeyPair;
 use bytes::Bytes;
@@ -18,6 +18,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{enrolment::Enrolment, process};
+
+const CLOCK_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -70,6 +72,13 @@ impl Verdict {
     }
 }
 
+/// The relay says after its readiness whether its clock has jumped, which would explain a credential that has expired.
+async fn check_clock(connection: &Connection) -> Option<Check> {
+    let answer = tokio::time::timeout(CLOCK_WAIT, connection.get("/ready", 0)).await.ok()?.ok()?;
+    let answer = String::from_utf8_lossy(&answer);
+    answer.lines().find_map(|line| line.strip_prefix("clock: ")).map(|warning| Verdict::Warning.on("clock", warning))
+}
+
 impl Args {
     /// Returns the exit code.
     pub async fn run(self, home: &Path, json: bool) -> anyhow::Result<u8> {
@@ -79,6 +88,7 @@ impl Args {
             let (mut checks, connection) = network::examine(&subject.url, &subject.trust, is_own).await;
             let problem = match connection {
                 Ok(connection) => {
+                    checks.extend(check_clock(&connection).await);
                     let standing = subject.credential.present(&connection).await;
                     checks.extend(standing.as_ref().map(|standing| match standing {
                         Ok(told) => Verdict::Ok.on("token", told),

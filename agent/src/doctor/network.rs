@@ -34,6 +34,11 @@ pub(super) async fn examine(url: &RelayUrl, trust: &Trust, is_own: bool) -> (Vec
         }
     }
     let (tcp, udp) = tokio::join!(over_tcp.connect(), over_udp.connect());
+    if let Err(full @ ConnectError::Full { .. }) = &tcp {
+        let verdict = if udp.is_ok() { Verdict::Warning } else { Verdict::Failed };
+        checks.push(verdict.on("tcp", full));
+        return (checks, udp.map_err(|_| unreachable()));
+    }
     let is_met = |tried: &Result<Connection, ConnectError>| {
         tried.is_ok() || !is_own && matches!(tried, Err(ConnectError::UnknownCa(_)))
     };

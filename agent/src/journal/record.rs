@@ -1,5 +1,6 @@
 //! What the journal holds. The tags are a stored format: never reuse one.
 
+use bytes::Bytes;
 use drover_proto::v1::{AttemptId, Finished};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,9 @@ pub enum Record {
     /// The relay has stored the result.
     #[prost(message, tag = "5")]
     Acknowledged(AttemptId),
+    /// How far the relay's store had got when the relay last spoke. Only the relay can read it.
+    #[prost(bytes, tag = "6")]
+    RelayMark(Bytes),
 }
 
 /// A process of the agent that has written to this journal.
@@ -51,6 +55,6 @@ pub struct Accepted {
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Envelope {
-    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6")]
     pub record: Option<Record>,
 }

@@ -21,7 +21,7 @@ use super::{Break, Link};
 use crate::{
     Executor,
     enrolment::Admitted,
-    worker::{Input, Output},
+    worker::{Input, Output, Recollection},
 };
 
 /// A link that the relay has welcomed.
@@ -66,13 +66,17 @@ impl<E: Executor> Link<E> {
         };
 
         let (to_link, from_worker) = mpsc::unbounded_channel();
-        let (reply, held) = oneshot::channel();
+        let (reply, recollection) = oneshot::channel();
         self.tell_worker(Input::Link(to_link, reply)).await?;
-        let hello = Hello { ticket, held: held.await.unwrap_or_default(), ..self.answer(&challenge)? };
+        let Recollection { held, relay_mark } =
+            recollection.await.map_err(|_| Break::lost("the agent failed; its log says where"))?;
+        let hello = Hello { ticket, held, relay_mark, ..self.answer(&challenge)? };
         drop(outgoing.send(NodeFrame { frame: Some(node_frame::Frame::Hello(hello)) }));
-        let Frame::Welcome(welcome) = next(&mut incoming).await? else {
-            return Err(Break::lost("the relay sent no welcome"));
+        let Some(RelayFrame { frame: Some(Frame::Welcome(welcome)), mark }) = incoming.message().await? else {
+            return Err(Break::lost("the relay closed the link, or sent no welcome"));
         };
+        // An older relay gives none. The node must then drop the one that it has, which no longer says all it has heard.
+        self.tell_worker(Input::RelayMark(mark)).await?;
 
         self.state.send_modify(|state| state.account = Some(welcome.owner.clone()).filter(|name| !name.is_empty()));
         self.enrolment.relay_id = Some(challenge.relay_id);

@@ -200,6 +200,10 @@ impl<E: Executor> Link<E> {
         if self.visitor.is_some() {
             return Ok(());
         }
+        let is_new = self.enrolment.admitted.as_ref().is_none_or(|known| known.id != admitted.id);
+        if is_new && drover_proto::names::without_suffix(&admitted.name, &admitted.id).is_some() {
+            tracing::warn!("{}", drover_proto::names::explain_suffix(&admitted.name, &self.hello.name));
+        }
         self.tell_worker(Input::Named(admitted.name.clone())).await?;
         self.enrolment.admitted = Some(admitted.clone());
         self.save();

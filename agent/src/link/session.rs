@@ -83,6 +83,9 @@ impl<E: Executor> Link<E> {
                     let frame = frame?.ok_or_else(|| Break::lost("the relay closed the link"))?;
                     // A little ahead of the transport's own timeout, so that silence is known as such.
                     silence.as_mut().reset(Instant::now() + LINK_SILENCE - HEARTBEAT / 10);
+                    if !frame.mark.is_empty() {
+                        self.tell_worker(Input::RelayMark(frame.mark)).await?;
+                    }
                     if let Some(frame) = frame.frame {
                         self.receive(frame, &link, &mut sides).await?;
                     }

@@ -3,7 +3,16 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use drover_proto::v1::{AttemptId, Beside, Outcome, Pace, Sending};
+use drover_proto::{
+    limits::MAX_INLINE_BODY_BYTES,
+    time::millis,
+    v1::{AttemptId, Beside, Outcome, Pace, Sending},
+};
+
+use super::{QUEUE_WAIT, START_WINDOW};
+
+/// A body that must be fetched adds the time that it takes at this rate.
+const SLOW_BYTES_PER_MS: u64 = 32;
 
 /// What was asked for.
 #[derive(Debug, Clone, Default)]
@@ -76,7 +85,14 @@ pub(super) struct Job {
 
 impl Job {
     /// `attempts` must be in order of position.
-    pub(super) fn new(order: Order, cancelled: bool, attempts: Vec<Attempt>) -> Self {
+    pub(super) fn new(mut order: Order, cancelled: bool, mut attempts: Vec<Attempt>, now_ms: u64) -> Self {
+        // A clock that has been set back since these times were stored must not make a wait longer than it can be.
+        order.created_ms = order.created_ms.min(now_ms);
+        for attempt in &mut attempts {
+            if let State::Queued { until_ms } = &mut attempt.state {
+                *until_ms = (*until_ms).min(now_ms + order.wait_online_ms.max(millis(QUEUE_WAIT)));
+            }
+        }
         let count = |test: fn(State) -> bool| attempts.iter().filter(|attempt| test(attempt.state)).count() as u32;
         Self {
             order,
@@ -131,11 +147,30 @@ impl Job {
         self.order.created_ms + self.order.wait_online_ms
     }
 
+    /// How long after its sending an attempt may start.
+    pub(super) fn start_window_ms(&self) -> u64 {
+        let fetched = self.order.body.len().saturating_sub(MAX_INLINE_BODY_BYTES);
+        millis(START_WINDOW) + fetched as u64 / SLOW_BYTES_PER_MS
+    }
+
+    pub(super) fn step_clock(&mut self, step_ms: i64) {
+        self.order.created_ms = self.order.created_ms.saturating_add_signed(step_ms);
+        for attempt in self.open.values_mut() {
+            if let State::Queued { until_ms } = &mut attempt.state {
+                *until_ms = until_ms.saturating_add_signed(step_ms);
+            }
+        }
+    }
+
+    pub(super) fn skip_lost_sequences(&mut self, now_ms: u64) {
+        self.sequence = self.sequence.max(first_sequence_after_loss(now_ms));
+    }
+
     /// The nodes whose turn has come. The caller must move each of them on.
     pub(super) fn release(&mut self) -> Vec<String> {
         let mut released = Vec::new();
         while let Some(node) = self.held.front().filter(|_| !self.order.paused) {
-            let Some(attempt) = self.open.get(node) else {
+            let Some(attempt) = self.open.get(node).filter(|attempt| attempt.state == State::Held) else {
                 self.held.pop_front();
                 continue;
             };
@@ -159,6 +194,12 @@ impl Job {
         let unsent = self.open.values().filter(|attempt| attempt.state.outcome() == Outcome::Waiting);
         unsent.map(|attempt| (attempt.node.clone(), attempt.state)).collect()
     }
+}
+
+/// A watcher resumes after the last number that it saw, which a store that has gone back no longer has. This one is
+/// higher than any that was given out before now.
+pub fn first_sequence_after_loss(now_ms: u64) -> u64 {
+    now_ms * 1000
 }
 
 fn is_failure(outcome: Outcome) -> bool {

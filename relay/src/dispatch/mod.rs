@@ -7,9 +7,11 @@
 //! only then sends what it says to send. If storing fails, the caller discards the dispatcher
 //! and restores another from the store, as after a crash.
 
+mod doubt;
 mod effect;
 mod job;
 mod station;
+mod timeline;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -23,17 +25,18 @@ use drover_proto::{
     v1::{Ask, AttemptId, Offer, Outcome, Report, Sending, relay_frame::Frame},
 };
 
+pub use doubt::{is_about_lost_time, went_back};
 pub use effect::{Effect, Saved};
-pub use job::{Attempt, Order, State};
+pub use job::{Attempt, Order, State, first_sequence_after_loss};
 pub use station::Presence;
+pub use timeline::{Run, Testimony, Timeline};
 
+use doubt::{IN_DOUBT, Inherited};
 use job::Job;
-use station::{Reach, Station};
+use station::{ClockReading, Reach, Station};
 
 /// A node starts an attempt within this long of its sending, or never.
 pub const START_WINDOW: Duration = Duration::from_secs(45);
-/// A body that must be fetched adds the time that it takes at this rate.
-const SLOW_BYTES_PER_MS: u64 = 32;
 /// What a node was running is uncertain once it has been offline this long.
 pub const LOST_AFTER: Duration = Duration::from_secs(60);
 /// How long new work waits for a node whose link has just broken.
@@ -47,7 +50,10 @@ pub const MAX_QUEUED: usize = 256;
 #[derive(Default)]
 pub struct Dispatcher {
     now_ms: u64,
+    restored_ms: u64,
     jobs: BTreeMap<AttemptId, Job>,
+    /// By job, until each of its nodes has linked.
+    inherited: BTreeMap<String, Inherited>,
     /// Hashed, since each heartbeat looks one up.
     stations: HashMap<String, Station>,
     effects: Vec<Effect>,
@@ -63,10 +69,10 @@ impl Dispatcher {
     ) -> Self {
         let returning = Reach::Offline { since_ms: now_ms, expected_until_ms: now_ms + millis(RESTART_GRACE) };
         let stations = expected.into_iter().map(|node| (node, Station::new(returning))).collect();
-        let mut dispatcher = Self { now_ms, stations, ..Self::default() };
+        let mut dispatcher = Self { now_ms, restored_ms: now_ms, stations, ..Self::default() };
         for (order, cancelled, attempts) in jobs {
             attempts.iter().for_each(|attempt| dispatcher.index(&order.id, &attempt.node, State::Held, attempt.state));
-            dispatcher.jobs.insert(order.id.clone(), Job::new(order, cancelled, attempts));
+            dispatcher.jobs.insert(order.id.clone(), Job::new(order, cancelled, attempts, now_ms));
         }
         dispatcher
     }
@@ -74,6 +80,17 @@ impl Dispatcher {
     /// Call it before every other method.
     pub fn set_time(&mut self, now_ms: u64) {
         self.now_ms = now_ms;
+    }
+
+    /// The clock was stepped, and no time has passed. Every wait keeps its length.
+    pub fn step_clock(&mut self, step_ms: i64) {
+        self.restored_ms = self.restored_ms.saturating_add_signed(step_ms);
+        for station in self.stations.values_mut() {
+            station.step_clock(step_ms);
+        }
+        for job in self.jobs.values_mut() {
+            job.step_clock(step_ms);
+        }
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -109,7 +126,7 @@ impl Dispatcher {
             progress: Vec::new(),
         };
         self.effects.extend(attempts.iter().cloned().map(|attempt| Effect::Save(Box::new(save(attempt)))));
-        self.jobs.insert(id.clone(), Job::new(order, false, attempts));
+        self.jobs.insert(id.clone(), Job::new(order, false, attempts, self.now_ms));
         settled.into_iter().for_each(|(node, report)| self.close(&id, &node, report));
         self.advance(&id);
     }
@@ -167,7 +184,9 @@ impl Dispatcher {
 
     /// `held` are the results that the node still keeps.
     pub fn linked(&mut self, node: &str, presence: Presence, held: Vec<AttemptId>) {
+        self.doubt_if_node_went_back(node, presence);
         self.station(node).reach = Reach::Online { presence, heard_ms: self.now_ms };
+        self.heard(node, presence.clock_ms);
         for attempt in held {
             if self.sending(&attempt, node).is_none() {
                 self.send(node, Frame::Ack(attempt));
@@ -182,10 +201,11 @@ impl Dispatcher {
 
     pub fn heard(&mut self, node: &str, clock_ms: u64) {
         let now_ms = self.now_ms;
-        if let Some(Reach::Online { presence, heard_ms }) =
-            self.stations.get_mut(node).map(|station| &mut station.reach)
+        if let Some(Station { reach: Reach::Online { presence, heard_ms }, last_clock, .. }) =
+            self.stations.get_mut(node)
         {
             (presence.clock_ms, *heard_ms) = (clock_ms, now_ms);
+            *last_clock = Some(ClockReading { clock_ms, heard_ms: now_ms });
         }
     }
 
@@ -208,9 +228,12 @@ impl Dispatcher {
     /// A result counts only for an attempt that this very node was sent. Any other is
     /// acknowledged all the same, since it is most likely a repeat.
     pub fn finished(&mut self, node: &str, attempt: AttemptId, report: Report) {
-        if self.sending(&attempt, node).is_some() {
+        if let Some(sending) = self.sending(&attempt, node) {
+            let has_no_record = report.error.as_ref().is_some_and(|error| error.code == "journal_replaced");
             let phase = self.jobs.get(&attempt).and_then(|job| job.phases.get(node));
             let report = match (report.outcome(), phase) {
+                // The node can only blame its own journal.
+                (Outcome::Uncertain, _) if sending == IN_DOUBT && has_no_record => went_back(),
                 (Outcome::Undelivered, Some(phase)) => Report::uncertain(
                     phase,
                     "journal_replaced",
@@ -230,6 +253,7 @@ impl Dispatcher {
 
     /// The node has left the fleet, so nothing more will be heard from it.
     pub fn removed(&mut self, node: &str) {
+        self.testify(node, Testimony::CannotTell);
         let open: Vec<(AttemptId, State)> =
             self.jobs.iter().filter_map(|(id, job)| Some((id.clone(), job.state(node)?))).collect();
         for (job, state) in open {
@@ -257,7 +281,8 @@ impl Dispatcher {
             return;
         }
         let waiting = |station: &Station| {
-            !station.queue.is_empty() || !station.sent.is_empty() && matches!(station.reach, Reach::Offline { .. })
+            let is_silent = matches!(station.reach, Reach::Offline { .. }) || station.answer_by_ms.is_some();
+            !station.queue.is_empty() || !station.sent.is_empty() && is_silent
         };
         let mut nodes: Vec<String> =
             self.stations.iter().filter(|(_, station)| waiting(station)).map(|(node, _)| node.clone()).collect();
@@ -265,18 +290,27 @@ impl Dispatcher {
         nodes.iter().for_each(|node| self.expire(node));
     }
 
+    /// Whether the node has no link, and is not expected back at any moment.
+    pub fn is_offline(&self, node: &str) -> bool {
+        self.stations.get(node).is_none_or(|station| match station.reach {
+            Reach::Online { .. } => false,
+            Reach::Offline { expected_until_ms, .. } => expected_until_ms <= self.now_ms,
+        })
+    }
+
     fn expire(&mut self, node: &str) {
+        self.close_unanswered(node);
         let now_ms = self.now_ms;
         let station = self.station(node);
         let away_ms = match station.reach {
-            Reach::Offline { since_ms, .. } => Some(now_ms - since_ms),
+            Reach::Offline { since_ms, .. } => Some(now_ms.saturating_sub(since_ms)),
             Reach::Online { .. } => None,
         };
         let busy = away_ms.is_none() && !station.has_room();
         for id in station.queue.iter().chain(&station.sent).cloned().collect::<Vec<_>>() {
             let Some(job) = self.jobs.get(&id) else { continue };
             let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER) + job.order.absence_ms)
-                && now_ms >= job.wait_online_until();
+                && (now_ms >= job.wait_online_until() || job.state(node) == Some(State::Sent(IN_DOUBT)));
             match job.state(node) {
                 Some(State::Queued { until_ms }) if lost || now_ms >= until_ms => {
                     let report = if busy { too_busy() } else { offline(job.order.wait_online_ms) };
@@ -343,9 +377,8 @@ impl Dispatcher {
     fn offer(&mut self, id: &AttemptId, node: &str) {
         let Reach::Online { presence, heard_ms } = self.station(node).reach else { return };
         // The node's clock is at least this far on, so the deadline is never later than meant.
-        let clock_ms = presence.clock_ms.saturating_add(self.now_ms - heard_ms);
-        let fetched = self.jobs.get(id).map_or(0, |job| job.order.body.len().saturating_sub(MAX_INLINE_BODY_BYTES));
-        let window_ms = millis(START_WINDOW) + fetched as u64 / SLOW_BYTES_PER_MS;
+        let clock_ms = presence.clock_ms.saturating_add(self.now_ms.saturating_sub(heard_ms));
+        let window_ms = self.jobs.get(id).map_or(0, Job::start_window_ms);
         let sending = Sending { process: presence.process, start_by_ms: clock_ms.saturating_add(window_ms) };
         self.set(id, node, State::Sent(sending), Report::of(Outcome::Running));
         self.remind(id, node);
@@ -360,7 +393,9 @@ impl Dispatcher {
         };
         let attempt = Some(id.clone());
         let frame = match job.state(node) {
-            Some(State::Sent(sending)) if sending.process == presence.process && !job.cancelled && !job.is_halted() => {
+            Some(State::Sent(sending))
+                if sending != IN_DOUBT && sending.process == presence.process && !job.cancelled && !job.is_halted() =>
+            {
                 let Order { body, beside, .. } = &job.order;
                 let body_follows = body.len() > MAX_INLINE_BODY_BYTES;
                 let body = if body_follows { Bytes::new() } else { body.clone() };
@@ -381,7 +416,9 @@ impl Dispatcher {
     }
 
     fn close(&mut self, id: &AttemptId, node: &str, report: Report) {
-        self.set(id, node, State::Closed(report.outcome()), report);
+        if !self.withhold(id, node, &report) {
+            self.set(id, node, State::Closed(report.outcome()), report);
+        }
     }
 
     /// The one place where an attempt changes state.

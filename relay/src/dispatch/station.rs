@@ -26,17 +26,41 @@ pub(super) enum Reach {
     },
 }
 
+/// What a node's monotonic clock showed, and when by the relay's.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct ClockReading {
+    pub clock_ms: u64,
+    pub heard_ms: u64,
+}
+
 pub(super) struct Station {
     pub reach: Reach,
     /// Jobs that wait for this node, oldest first.
     pub queue: Vec<AttemptId>,
     /// Jobs that it has been sent and has not answered.
     pub sent: BTreeSet<AttemptId>,
+    /// It outlasts the link.
+    pub last_clock: Option<ClockReading>,
+    /// When to give up on the attempts in doubt that it has said nothing about.
+    pub answer_by_ms: Option<u64>,
 }
 
 impl Station {
     pub(super) fn new(reach: Reach) -> Self {
-        Self { reach, queue: Vec::new(), sent: BTreeSet::new() }
+        Self { reach, queue: Vec::new(), sent: BTreeSet::new(), last_clock: None, answer_by_ms: None }
+    }
+
+    pub(super) fn step_clock(&mut self, step_ms: i64) {
+        let mut times = match &mut self.reach {
+            Reach::Online { heard_ms, .. } => vec![heard_ms],
+            Reach::Offline { since_ms, expected_until_ms: 0 } => vec![since_ms],
+            Reach::Offline { since_ms, expected_until_ms } => vec![since_ms, expected_until_ms],
+        };
+        times.extend(self.last_clock.as_mut().map(|reading| &mut reading.heard_ms));
+        times.extend(self.answer_by_ms.as_mut());
+        for time_ms in times {
+            *time_ms = time_ms.saturating_add_signed(step_ms);
+        }
     }
 
     pub(super) fn has_room(&self) -> bool {

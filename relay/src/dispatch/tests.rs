@@ -22,7 +22,11 @@ impl Bench {
     }
 
     fn link(&mut self, node: &str, process: u64) {
-        self.dispatcher.linked(node, Presence { process, capacity: 1, clock_ms: 7000 }, Vec::new());
+        self.link_with_clock(node, process, 7000 + self.dispatcher.now_ms);
+    }
+
+    fn link_with_clock(&mut self, node: &str, process: u64, clock_ms: u64) {
+        self.dispatcher.linked(node, Presence { process, capacity: 1, clock_ms }, Vec::new());
     }
 
     fn submit(&mut self, id: &str, nodes: &str, pace: Pace, wait_online_ms: u64) {
@@ -144,4 +148,32 @@ fn a_busy_node_s_queue_is_bounded_in_length_and_time() {
     assert_eq!([bench.outcomes("1"), bench.outcomes("2")], ["running", "waiting"]);
     bench.wait(QUEUE_WAIT);
     assert_eq!([bench.outcomes("1"), bench.outcomes("2")], ["running", "undelivered"]);
+}
+
+#[test]
+fn a_node_that_resumes_from_a_snapshot_of_its_memory_is_not_offered_the_attempt_again() {
+    let mut bench = Bench::with("a");
+    bench.submit("j", "a", Pace::default(), 0);
+    bench.wait(Duration::from_secs(20));
+    bench.link_with_clock("a", 1, 8000);
+    bench.outcomes("j");
+    let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else { panic!("it was not asked") };
+    assert_eq!(ask.sending, Some(IN_DOUBT));
+}
+
+#[test]
+fn an_agent_that_cannot_vouch_for_its_journal_is_given_no_earlier_process_to_deny() {
+    let mut bench = Bench::with("stays restarts");
+    bench.submit("j", "stays restarts", Pace::default(), 0);
+    bench.outcomes("j");
+    bench.sent.clear();
+    for (node, process) in [("stays", 1), ("restarts", 2)] {
+        bench.dispatcher.doubt_earlier_processes(node, process);
+        bench.link(node, process);
+    }
+    assert_eq!(bench.outcomes("j"), "running running");
+    let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else { panic!("it was not asked") };
+    assert_eq!(ask.sending, Some(IN_DOUBT));
+    bench.finish("j", "restarts", Outcome::Succeeded);
+    assert_eq!(bench.outcomes("j"), "succeeded running");
 }

@@ -17,8 +17,8 @@ use axum::{
     routing::get,
 };
 use drover_identity::Authority;
-use drover_transport::{Peer, RelayUrl};
-use tokio::sync::Semaphore;
+use drover_transport::{Peer, RelayUrl, Stranger, UnprovenSocket};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::hub::Hub;
 pub use tickets::Options;
@@ -32,6 +32,12 @@ struct Gateway {
     hub: Hub,
     tickets: Tickets,
     applicants: Arc<Semaphore>,
+}
+
+/// What a socket holds until it has shown a good ticket.
+struct Waiting {
+    _turn: OwnedSemaphorePermit,
+    _unproven: Option<UnprovenSocket>,
 }
 
 pub(crate) fn router(
@@ -51,6 +57,7 @@ pub(crate) fn router(
 async fn connect(
     State(gateway): State<Option<Arc<Gateway>>>,
     Extension(peer): Extension<Peer>,
+    stranger: Option<Extension<Stranger>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
     let Some(gateway) = gateway else {
@@ -64,5 +71,6 @@ async fn connect(
         return (StatusCode::SERVICE_UNAVAILABLE, "Too many apps are connecting; try again.\n").into_response();
     };
     let upgrade = upgrade.max_message_size(wire::MAX_FRAME_BYTES).max_frame_size(wire::MAX_FRAME_BYTES);
-    upgrade.on_upgrade(move |socket| session::serve(gateway, socket, peer, turn))
+    let waiting = Waiting { _turn: turn, _unproven: stranger.map(|stranger| stranger.unproven_socket()) };
+    upgrade.on_upgrade(move |socket| session::serve(gateway, socket, peer, waiting))
 }

@@ -23,12 +23,12 @@ use drover_proto::{
 use drover_transport::Peer;
 use serde_json::{Value, json};
 use tokio::{
-    sync::{OwnedSemaphorePermit, mpsc},
+    sync::mpsc,
     time::{Instant, sleep_until, timeout},
 };
 
 use super::{
-    Gateway,
+    Gateway, Waiting,
     commands::{Command, Pin},
     results,
     tickets::{Holder, Pass},
@@ -81,10 +81,10 @@ struct Job {
     due: Instant,
 }
 
-pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, turn: OwnedSemaphorePermit) {
+pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, waiting: Waiting) {
     let (outbox, mut frames) = Outbox::new();
     let admitted = timeout(ADMISSION_TIMEOUT, admit(gateway, Socket::new(socket), peer, &outbox)).await;
-    drop(turn);
+    drop(waiting);
     let mut session = match admitted.unwrap_or_else(|_| Err(anyhow!("no hello came in time"))) {
         Ok(session) => session,
         Err(error) => {

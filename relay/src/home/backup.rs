@@ -18,8 +18,14 @@ use drover_transport::owner::PATIENCE;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::{DATABASE, Live, Order, POLL, STOP_WAIT, ask, check_owner, existing, is_running, moving};
-use crate::store::{Store, files};
+use super::{
+    DATABASE, LOG, Live, Order, POLL, SHARED_INDEX, STOP_WAIT, ask, check_owner, existing, is_running, moving,
+    open_sqlite, room,
+};
+use crate::{
+    people::key_file,
+    store::{Store, files},
+};
 
 const VERSION: u64 = 1;
 const LABEL: &str = "backup.json";
@@ -49,7 +55,7 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
     let target = scratch.path().join(DATABASE);
     if let Some(_lock) = private_file::lock(&dir)? {
         ensure!(dir.join(DATABASE).exists(), "this relay keeps no SQLite database; start it, and back it up then");
-        let store = Store::new(Database::sqlite(&dir.join(DATABASE)).await?);
+        let store = open_sqlite(&dir).await?;
         write(&store, &dir, with_vault_key.then(|| dir.join(VAULT_KEY)).as_deref(), &target).await?;
         store.database().close().await;
     } else {
@@ -70,6 +76,8 @@ pub(super) async fn write(store: &Store, dir: &Path, vault_key: Option<&Path>, t
         copy.put_file(&path, Some(fs::read(dir.join(&path))?)).await?;
     }
     copy.put_file(VAULT_KEY, vault_key.filter(|key| key.exists()).map(fs::read).transpose()?).await?;
+    // Without these keys a restored relay could check nobody's second factor.
+    copy.put_file(key_file::NAME, Some(serde_json::to_vec(&key_file::read(dir)?)?)).await?;
     copy.put_file(LABEL, Some(serde_json::to_vec(&label)?)).await?;
     seal(&copy).await
 }
@@ -132,18 +140,19 @@ async fn revive(draft: &Path) -> anyhow::Result<Restored> {
     ensure!(version <= VERSION, Problem::invalid("a newer version of Drover made this backup; upgrade this one"));
     let closed_jobs = store.revive(format!("from a backup of {}", iso(taken_unix_ms))).await?;
     store.put_file(LABEL, None).await?;
+    store.note_restored().await?;
     let has_vault_key = store.file(VAULT_KEY).await?.is_some();
     seal(&store).await.map(|()| Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted: false })
 }
 
 /// What was there is set aside. After a crash, running it again completes it.
-fn put_in_place(dir: &Path) -> io::Result<()> {
+pub(super) fn put_in_place(dir: &Path) -> io::Result<()> {
     if !dir.join(STAGED).exists() {
         return Ok(());
     }
     let aside = dir.join(format!("before-restore-{}", unix_ms()));
-    for name in ["relay.db-wal", "relay.db-shm", DATABASE, "memory", "initial-password", moving::MOVED] {
-        if dir.join(name).exists() {
+    for name in [LOG, SHARED_INDEX, DATABASE, room::TRIMMED, "memory", "initial-password", moving::MOVED] {
+        if dir.join(name).symlink_metadata().is_ok() {
             private_file::create_dir(&aside).and_then(|()| fs::rename(dir.join(name), aside.join(name)))?;
         }
     }
@@ -154,9 +163,13 @@ fn put_in_place(dir: &Path) -> io::Result<()> {
 /// Opens the relay's SQLite database. If that is fresh from a backup, its files go to their places.
 pub(super) async fn open_restored(dir: &Path, vault_key: &Path) -> anyhow::Result<Store> {
     put_in_place(dir).context("cannot put the backup in place")?;
-    let store = Store::new(Database::sqlite(&dir.join(DATABASE)).await?);
+    let store = open_sqlite(dir).await?;
     for path in store.unpack_memory(dir).await? {
         store.put_file(&path, None).await?;
+    }
+    if let Some(keys) = store.file(key_file::NAME).await? {
+        key_file::adopt(dir, serde_json::from_slice(&keys).context("the backup's sign-in keys are damaged")?)?;
+        store.put_file(key_file::NAME, None).await?;
     }
     if let Some(key) = store.file(VAULT_KEY).await? {
         if fs::read(vault_key).ok().as_ref() != Some(&key) {

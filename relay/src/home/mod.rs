@@ -2,6 +2,7 @@
 
 mod backup;
 mod moving;
+pub(crate) mod room;
 
 use std::{
     fs,
@@ -11,8 +12,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail, ensure};
-use drover_database::{self as sql, Database};
+use anyhow::{Context, anyhow, bail, ensure};
+use drover_database::Database;
 use drover_proto::{code, private_file, time::unix_ms, v1::Problem};
 use drover_transport::owner::{self, PATIENCE};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -20,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::{
     net::UnixListener,
     sync::mpsc,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 pub use backup::{Restored, back_up, restore};
@@ -29,8 +30,12 @@ pub use moving::move_database;
 use crate::{Ending, Options, front::Front, store::Store};
 
 const DATABASE: &str = "relay.db";
+const LOG: &str = "relay.db-wal";
+const SHARED_INDEX: &str = "relay.db-shm";
 /// Longer than a relay takes to drain, unless --drain says otherwise.
 const STOP_WAIT: Duration = Duration::from_secs(60);
+/// Well within what `drover status` waits for its answer.
+const WRITE_WAIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +72,9 @@ pub struct Live {
     pub relays: Vec<String>,
     /// Why it cannot take work.
     pub trouble: Option<String>,
+    /// What its owner should know, though it works.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// A follower does not know these three.
     pub nodes: Option<usize>,
     pub linked: Option<usize>,
@@ -77,16 +85,71 @@ pub struct Live {
 pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<Store> {
     let Some(address) = &options.cluster.database else {
         moving::check_not_moved(dir)?;
+        backup::put_in_place(dir).context("cannot put the backup in place")?;
+        check_files(dir)?;
+        room::make_room(dir, room::history_cap(dir, options)).await;
         return backup::open_restored(dir, &options.vault_key_file(dir)).await;
     };
-    let database = Database::postgres(address).await?;
-    let is_new = sql::query_scalar::<String>("SELECT id FROM relay").fetch_optional(&database).await?.is_none();
+    let store = Store::new(Database::postgres(address).await?);
+    let is_new = !store.has_fleet().await?;
     let advice = "move that there with `drover move-database URL`, or use another --home";
     ensure!(
         !(is_new && dir.join(DATABASE).exists()),
         "this home has a fleet on SQLite, and {address} has none; {advice}"
     );
-    Ok(Store::new(database))
+    ensure!(!(is_new && has_served(dir)), lost_database(dir, &format!("the database {address} has no fleet")));
+    Ok(store)
+}
+
+/// Opens the home's SQLite database. It makes a new one only in a home that has never served.
+async fn open_sqlite(dir: &Path) -> anyhow::Result<Store> {
+    check_files(dir)?;
+    let path = dir.join(DATABASE);
+    let store = Store::new(Database::sqlite(&path).await.map_err(|error| advise_on(dir, error))?);
+    if has_served(dir) && !store.has_fleet().await? {
+        store.database().close().await;
+        bail!(lost_database(dir, &format!("{} has no fleet in it", path.display())));
+    }
+    Ok(store)
+}
+
+fn advise_on(dir: &Path, error: anyhow::Error) -> anyhow::Error {
+    let text = format!("{error:#}");
+    if text.contains("malformed") || text.contains("not a database") {
+        anyhow!("{text}; it is damaged, so put a backup in its place with `drover restore FILE`")
+    } else if room::is_full(dir) {
+        anyhow!("{text}; its disk is full, so free 10 MiB there")
+    } else {
+        error
+    }
+}
+
+/// It comes before SQLite sees the files, since that would take an empty one for a new database and delete its log.
+fn check_files(dir: &Path) -> anyhow::Result<()> {
+    room::adopt_trimmed(dir)?;
+    let path = dir.join(DATABASE);
+    let state = match fs::metadata(&path) {
+        Ok(found) if found.len() == 0 => "is empty",
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => "is missing",
+        _ => return Ok(()),
+    };
+    let has_log = fs::metadata(dir.join(LOG)).is_ok_and(|log| log.len() > 0);
+    ensure!(!has_served(dir) && !has_log, lost_database(dir, &format!("{} {state}", path.display())));
+    Ok(())
+}
+
+/// A relay writes `ca.pem` once its keys are stored. With `ca.key` beside it, it is a CA for a new relay to take over.
+fn has_served(dir: &Path) -> bool {
+    dir.join("ca.pem").exists() && !dir.join("ca.key").exists()
+}
+
+fn lost_database(dir: &Path, finding: &str) -> Problem {
+    let why = format!(
+        "{finding}, though this home has served a fleet. Put a backup in its place with `drover restore FILE`, or check \
+         --database. To start a new fleet, move {} away",
+        dir.display()
+    );
+    Problem::new("bad_home", why)
 }
 
 pub(crate) async fn attend(listener: UnixListener, front: Arc<Front>, store: Store, endings: mpsc::Sender<Ending>) {
@@ -95,7 +158,7 @@ pub(crate) async fn attend(listener: UnixListener, front: Arc<Front>, store: Sto
     let obey = async |order| {
         let common = &front.common;
         let ending = match order {
-            Order::Status => return Ok(json!(describe(front, started_unix_ms).await)),
+            Order::Status => return Ok(json!(describe(front, store, started_unix_ms).await)),
             Order::BackUp { file, with_vault_key } => {
                 let key = with_vault_key.then(|| common.options.vault_key_file(&common.dir));
                 let written = backup::write(store, &common.dir, key.as_deref(), &common.dir.join(file)).await;
@@ -110,8 +173,29 @@ pub(crate) async fn attend(listener: UnixListener, front: Arc<Front>, store: Sto
     owner::serve(listener, obey).await;
 }
 
-async fn describe(front: &Front, started_unix_ms: u64) -> Live {
-    let (common, trouble) = (&front.common, front.readiness().await.err().map(|problem| problem.message));
+/// A relay that has had nothing to write may not know that it cannot, so this tries.
+async fn find_trouble(front: &Front, store: &Store) -> Option<String> {
+    if let Err(problem) = front.readiness().await {
+        return Some(problem.message);
+    }
+    // A follower writes nothing, and the leader has just answered.
+    let core = front.core()?;
+    let cause = if !store.database().is_postgres() && room::is_full(&front.common.dir) {
+        "its disk is full".to_owned()
+    } else {
+        match timeout(WRITE_WAIT, core.hub.clock().save(store)).await {
+            Ok(Ok(())) => core.hub.write_failure()?,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it is locked, or its disk does not answer".to_owned(),
+        }
+    };
+    Some(format!("the relay cannot write its database: {cause}; check its disk and its log"))
+}
+
+async fn describe(front: &Front, store: &Store, started_unix_ms: u64) -> Live {
+    let common = &front.common;
+    let (trouble, clock_warning) = tokio::join!(find_trouble(front, store), front.clock_warning());
+    let went_back = front.core().and_then(|core| core.hub.continuity().warning());
     let counts = front.core().and_then(|core| {
         let count = core.hub.with(|state| {
             let linked = state.registry.members().filter(|member| member.link.is_some()).count();
@@ -134,6 +218,7 @@ async fn describe(front: &Front, started_unix_ms: u64) -> Live {
         role: role.to_owned(),
         relays: common.face.bearings.borrow().relays.clone(),
         trouble,
+        warnings: clock_warning.into_iter().chain(went_back).collect(),
         nodes,
         linked,
         open_jobs,

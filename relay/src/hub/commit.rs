@@ -8,9 +8,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
+use drover_database::Database;
+use tokio::sync::watch;
+
 use super::{Batch, Hub, State, store_trouble};
 use crate::{
-    store::{Store, Stored},
+    store::{Store, Stored, Writes},
     vault::Key,
 };
 
@@ -22,23 +26,20 @@ impl Hub {
     /// The committer. In a cluster it returns at a failed commit, which may yet take effect until a new term has begun.
     pub(crate) async fn commit_for_ever(self, store: Store) {
         let connection = store.database().reserved();
+        let mut mark = Bytes::new();
         loop {
             self.0.has_work.notified().await;
-            let (batch, in_step) = {
+            let (mut batch, in_step) = {
                 let mut state = self.lock();
                 (std::mem::take(&mut state.batch), state.in_step)
             };
             let stored = match in_step {
                 true if batch.writes.is_empty() => Ok(()),
-                true => {
-                    let (begun, committed) = (Instant::now(), batch.writes.commit(&connection).await);
-                    self.0.tallies.commit_seconds.observe(begun.elapsed().as_secs_f64());
-                    committed.map_err(|error| error.to_string())
-                }
+                true => self.commit(&mut batch.writes, &connection).await.map(|earned| mark = earned),
                 false => Err("a request failed midway".to_owned()),
             };
             match stored {
-                Ok(()) => self.release(batch).await,
+                Ok(()) => self.release(batch, &mark).await,
                 Err(error) => {
                     tracing::error!("cannot store a change, so it is undone and every node will link again: {error}");
                     self.0.tallies.failed_commits.inc();
@@ -52,9 +53,45 @@ impl Hub {
         }
     }
 
-    async fn release(&self, batch: Batch) {
+    /// Returns the mark for the frames that may now leave.
+    async fn commit(&self, writes: &mut Writes, connection: &Database) -> Result<Bytes, String> {
+        let mark = self.0.continuity.prepare(writes);
+        let begun = Instant::now();
+        let committed = writes.commit(connection).await.map_err(|error| error.to_string());
+        self.0.tallies.commit_seconds.observe(begun.elapsed().as_secs_f64());
+        if let Err(error) = committed {
+            self.0.write_failure.send_replace(Some(error.clone()));
+            return Err(error);
+        }
+        self.0.write_failure.send_replace(None);
+        self.0.continuity.committed(&mark);
+        self.note_written(writes.history_bytes());
+        Ok(mark)
+    }
+
+    /// Why the last commit failed, if it did.
+    pub(crate) fn write_failure(&self) -> Option<String> {
+        self.0.write_failure.borrow().clone()
+    }
+
+    /// Counts history towards the next pruning.
+    pub(crate) fn note_written(&self, bytes: u64) {
+        self.0.written.send_modify(|total| *total += bytes);
+    }
+
+    /// Follows how many bytes of history have been written in all.
+    pub(crate) fn watch_written(&self) -> watch::Receiver<u64> {
+        self.0.written.subscribe()
+    }
+
+    /// The jobs whose results somebody is reading.
+    pub(crate) fn watched_jobs(&self) -> BTreeSet<String> {
+        self.watchers().iter().filter(|(_, sender)| !sender.is_closed()).map(|(job, _)| job.clone()).collect()
+    }
+
+    async fn release(&self, batch: Batch, mark: &Bytes) {
         for (count, (outbox, frame)) in (1..).zip(batch.frames) {
-            outbox.send(frame);
+            outbox.send_marked(frame, mark.clone());
             if count % FRAMES_IN_A_TURN == 0 {
                 tokio::task::yield_now().await;
             }
@@ -84,7 +121,7 @@ impl Hub {
     pub(crate) fn close(&self) -> Option<Key> {
         let mut old = std::mem::replace(
             &mut *self.lock(),
-            State { in_step: false, ..State::new(self.now_ms(), Stored::default()) },
+            State { in_step: false, ..State::new(&self.0.clock, &self.0.continuity, Stored::default()) },
         );
         old.guard.cut_all(&store_trouble());
         old.vault.key.take()
@@ -98,7 +135,8 @@ impl Hub {
             tokio::time::sleep(STORE_RETRY).await;
             match store.restore().await {
                 Ok(stored) => {
-                    let mut state = State::new(self.now_ms(), stored);
+                    let mut state = State::new(&self.0.clock, &self.0.continuity, stored);
+                    state.inherit_open_work();
                     state.vault.key = key.filter(|key| state.vault.is_key(key));
                     *self.lock() = state;
                     self.watchers().values().for_each(|sender| sender.send_replace(()));

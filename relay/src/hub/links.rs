@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use drover_proto::{
     code, ids, names,
     time::unix_ms,
@@ -59,7 +60,12 @@ impl Outbox {
     }
 
     pub(crate) fn send(&self, frame: Frame) {
-        if self.frames.try_send(Ok(RelayFrame { frame: Some(frame) })).is_err() {
+        self.send_marked(frame, Bytes::new());
+    }
+
+    /// `mark` is that of the commit which lets the frame go.
+    pub(super) fn send_marked(&self, frame: Frame, mark: Bytes) {
+        if self.frames.try_send(Ok(RelayFrame { frame: Some(frame), mark })).is_err() {
             self.ended.cancel();
         }
     }
@@ -166,6 +172,7 @@ impl State {
             owner: member.record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
         };
         self.send(&link.node, Frame::Welcome(welcome));
+        self.hear_testimony(&link.node, &hello.relay_mark);
         self.heard(&link, hello.status.clone().unwrap_or_default());
         self.save_node(&link.node);
         Ok(Admission::Linked(link))
@@ -184,12 +191,9 @@ impl State {
         let owner = ticket.as_ref().map(|ticket| Owner { id: ticket.person_id.clone(), name: ticket.name.clone() });
         let (id, invite) = self.registry.enrol(hello, owner, self.now_ms)?;
         let actor = invite.as_ref().map(|invite| &invite.created_by).or(ticket.as_ref().map(|ticket| &ticket.name));
-        self.audit(
-            actor.map_or("", String::as_str),
-            "enrol",
-            &id,
-            format!("{} from {}", hello.name, peer.address.ip()),
-        );
+        let by_invite = invite.as_ref().map_or(String::new(), |invite| format!(", by the invite {}", invite.id()));
+        let detail = format!("{} from {}{by_invite}", hello.name, peer.address.ip());
+        self.audit(actor.map_or("", String::as_str), "enrol", &id, detail);
         self.batch.writes.invites.extend(invite.map(|invite| (invite.secret_hash, invite)));
         Ok(id)
     }
@@ -235,6 +239,10 @@ impl State {
                 let presence =
                     Presence { process: handle.process, capacity: record.facts.capacity, clock_ms: status.clock_ms };
                 let held = std::mem::take(&mut handle.held);
+                // The gateway's apps have neither a revision nor a clock, and never deny an earlier link's job.
+                if record.facts.revision == 0 && presence.clock_ms > 0 {
+                    self.dispatcher.doubt_earlier_processes(&link.node, presence.process);
+                }
                 self.dispatcher.linked(&link.node, presence, held);
             }
         }

@@ -1,5 +1,5 @@
 //! The relay's dispatcher and the nodes' ledgers, joined by a network that drops, repeats and
-//! reorders, while either side crashes. What the relay records is held against what really ran.
+//! reorders, while either side crashes or is put back to a snapshot. What the relay records is held against what really ran.
 
 mod node;
 mod relay;
@@ -8,20 +8,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::{
     time::millis,
-    v1::{Outcome, Pace, node_frame, relay_frame},
+    v1::{Outcome, Pace, node_frame},
 };
 use drover_relay::dispatch::{START_WINDOW, State};
 use fastrand::Rng;
 
 use node::Node;
-use relay::Relay;
+use relay::{Marked, Relay};
 
 const NODES: usize = 3;
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 600;
 const STEPS: usize = 300;
 
 enum Message {
-    ToNode(usize, relay_frame::Frame),
+    ToNode(usize, Marked),
     ToRelay(usize, Box<node_frame::Frame>),
 }
 
@@ -34,6 +34,8 @@ struct World {
     network: Vec<Message>,
     /// When each attempt was first stored as sent, by job and node.
     sent_at: BTreeMap<(String, usize), u64>,
+    /// Whether the relay's machine boots, and its store is put back, in this history.
+    has_snapshots: bool,
 }
 
 impl World {
@@ -49,6 +51,8 @@ impl World {
             87..89 => self.nodes[which].obey_owner(&mut self.rng),
             89..91 => self.restart_relay(),
             91..93 => self.restart_node(which),
+            93 if self.has_snapshots => self.relay.take_snapshot(),
+            94 if self.has_snapshots => self.put_relay_back(),
             roll => self.pass([10, 1000, 20_000, 70_000][roll as usize % 4]),
         }
         // A crash may also come between deciding and storing, or between storing and acting.
@@ -103,10 +107,10 @@ impl World {
     }
 
     fn link(&mut self, which: usize) {
-        let (mut presence, held) = self.nodes[which].hello(self.now_ms);
+        let (mut presence, held, mark) = self.nodes[which].hello(self.now_ms);
         presence.clock_ms = presence.clock_ms.saturating_sub(self.rng.u64(..3000));
         self.linked.insert(which);
-        self.relay.dispatcher.linked(&which.to_string(), presence, held);
+        self.relay.link(which, presence, held, &mark);
     }
 
     fn unlink(&mut self, which: usize) {
@@ -118,7 +122,15 @@ impl World {
 
     fn restart_relay(&mut self) {
         self.linked.clear();
-        self.relay.restart(self.now_ms);
+        self.relay.restart(self.now_ms, !self.has_snapshots || self.rng.bool());
+    }
+
+    /// Only the nodes can tell, since the machine boots from the snapshot.
+    fn put_relay_back(&mut self) {
+        self.linked.clear();
+        self.network.clear();
+        self.relay.put_back(self.now_ms);
+        self.sent_at.retain(|(job, which), _| self.nodes[*which].runs.contains_key(job));
     }
 
     fn restart_node(&mut self, which: usize) {
@@ -156,12 +168,14 @@ impl World {
                 assert!(run.started_ms <= sent_at + millis(START_WINDOW), "{job} started late");
             }
             match state.outcome() {
+                Outcome::Waiting if self.relay.dispatcher.is_unconfirmed(job, &which.to_string()) => {}
                 Outcome::Waiting | Outcome::Refused | Outcome::Undelivered | Outcome::Skipped => {
                     assert!(run.is_none(), "{job} ran on {which}, yet is {state:?}");
                 }
                 Outcome::Running => {}
                 Outcome::Uncertain => {
-                    let excused = matches!(state, State::Lost(_)) || self.nodes[which].has_lost_track;
+                    let excused =
+                        matches!(state, State::Lost(_)) || self.nodes[which].has_lost_track || self.has_snapshots;
                     assert!(excused, "{job} is uncertain on a node that lost nothing");
                 }
                 outcome => assert_eq!(run.and_then(|run| run.ended), Some(outcome), "{job} on {which}"),
@@ -197,7 +211,8 @@ fn nothing_runs_twice_or_late_and_no_outcome_is_wrong() {
     for seed in 0..SEEDS {
         let nodes = (0..NODES).map(|which| Node::new(which == 0)).collect();
         let (relay, linked, network, sent_at) = Default::default();
-        let mut world = World { rng: Rng::with_seed(seed), now_ms: 0, relay, nodes, linked, network, sent_at };
+        let (rng, has_snapshots) = (Rng::with_seed(seed), seed % 2 == 1);
+        let mut world = World { rng, now_ms: 0, relay, nodes, linked, network, sent_at, has_snapshots };
         let history = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             (0..STEPS).for_each(|_| world.step());
             world.heal();

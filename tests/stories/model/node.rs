@@ -10,6 +10,8 @@ use drover_proto::v1::{AttemptId, Kind, Outcome, Progress, Report, node_frame, r
 use drover_relay::dispatch::Presence;
 use fastrand::Rng;
 
+use super::relay::Marked;
+
 const CEILING: Ceiling = Ceiling { kind: Kind::Server, read_only: false, capacity: 2 };
 
 /// The truth about one command.
@@ -25,6 +27,8 @@ pub struct Node {
     ledger: Ledger,
     me: Opened,
     booted_ms: u64,
+    /// The place of the latest mark among all that were given. A real link keeps them in order.
+    marks_seen: u64,
     journal: Vec<Record>,
     /// How many records would survive a power cut.
     synced: usize,
@@ -46,6 +50,7 @@ impl Node {
             ledger,
             me,
             booted_ms: 0,
+            marks_seen: 0,
             journal,
             synced: 0,
             effects,
@@ -62,18 +67,23 @@ impl Node {
         now_ms - self.booted_ms
     }
 
-    pub fn hello(&self, now_ms: u64) -> (Presence, Vec<AttemptId>) {
+    pub fn hello(&self, now_ms: u64) -> (Presence, Vec<AttemptId>, Vec<u8>) {
         let presence =
             Presence { process: self.me.process, capacity: CEILING.capacity, clock_ms: self.clock_ms(now_ms) };
-        (presence, self.ledger.held().cloned().collect())
+        (presence, self.ledger.held().cloned().collect(), self.ledger.relay_mark().into())
     }
 
     pub fn is_idle(&self) -> bool {
         self.ledger.held().chain(self.ledger.running()).next().is_none()
     }
 
-    pub fn receive(&mut self, frame: relay_frame::Frame, now_ms: u64) {
+    pub fn receive(&mut self, Marked { frame, mark, place }: Marked, now_ms: u64) {
+        if place >= self.marks_seen {
+            self.marks_seen = place;
+            self.ledger.set_relay_mark(&mark);
+        }
         match frame {
+            relay_frame::Frame::Welcome(_) => {}
             relay_frame::Frame::Offer(offer) => self.ledger.offer(offer, self.clock_ms(now_ms)),
             relay_frame::Frame::Ask(ask) => self.ledger.ask(ask),
             relay_frame::Frame::Ack(id) => self.ledger.acknowledge(&id),
@@ -101,7 +111,7 @@ impl Node {
     pub fn write(&mut self) {
         let changes = self.ledger.take_changes();
         self.journal.extend(changes.records);
-        if self.journal.len() > 40 {
+        if self.journal.len() > 120 {
             self.journal = self.ledger.snapshot();
             self.synced = self.journal.len();
         } else if changes.durable {
@@ -152,6 +162,7 @@ impl Node {
             // The home is put back from an older copy.
             3 => {
                 self.journal.truncate(rng.usize(..=self.journal.len()));
+                self.journal.retain(|record| !matches!(record, Record::RelayMark(_)));
                 self.me.place += 1;
             }
             _ => return,

@@ -1,24 +1,68 @@
 //! The real dispatcher, over a store that is a map.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::{
     operations::command::Command,
     v1::{AttemptId, Pace, node_frame, relay_frame},
 };
-use drover_relay::dispatch::{Attempt, Dispatcher, Effect, Order, State};
+use drover_relay::dispatch::{Attempt, Dispatcher, Effect, Order, Presence, Run, State, Timeline};
 use fastrand::Rng;
 
-#[derive(Default)]
+#[derive(Clone)]
+pub struct Marked {
+    pub frame: relay_frame::Frame,
+    pub mark: Vec<u8>,
+    /// Counts commits, lost ones included.
+    pub place: u64,
+}
+
+/// Each job, whether it was cancelled, and its attempts by position.
+type Jobs = BTreeMap<String, (Order, bool, BTreeMap<u32, Attempt>)>;
+
+/// What the store holds about the relay's own starts.
+#[derive(Clone, Default)]
+struct Past {
+    runs: Vec<Run>,
+    unproven_jobs: BTreeSet<String>,
+}
+
 pub struct Relay {
     pub dispatcher: Dispatcher,
     submitted: usize,
     unstored: Vec<Order>,
-    /// Each job, whether it was cancelled, and its attempts by position.
-    store: BTreeMap<String, (Order, bool, BTreeMap<u32, Attempt>)>,
+    store: Jobs,
+    past: Past,
+    snapshot: (Jobs, Past),
+    timeline: Timeline,
+    commits: u64,
+    welcomed: Vec<usize>,
+}
+
+impl Default for Relay {
+    fn default() -> Self {
+        let (dispatcher, unstored, store, past, snapshot, welcomed) = Default::default();
+        let timeline = Timeline::resume(b"", Vec::new());
+        Self { dispatcher, submitted: 0, unstored, store, past, snapshot, timeline, commits: 0, welcomed }
+    }
 }
 
 impl Relay {
+    pub fn link(&mut self, which: usize, presence: Presence, held: Vec<AttemptId>, mark: &[u8]) {
+        self.welcomed.push(which);
+        self.dispatcher.testify(&which.to_string(), self.timeline.judge(mark));
+        self.dispatcher.linked(&which.to_string(), presence, held);
+    }
+
+    pub fn take_snapshot(&mut self) {
+        self.snapshot = (self.store.clone(), self.past.clone());
+    }
+
+    pub fn put_back(&mut self, now_ms: u64) {
+        (self.store, self.past) = self.snapshot.clone();
+        self.restart(now_ms, false);
+    }
+
     pub fn submit(&mut self, nodes: usize, pace: Pace, wait_online_ms: u64, created_ms: u64) {
         self.submitted += 1;
         let body =
@@ -56,9 +100,13 @@ impl Relay {
     }
 
     /// Stores the batch, and returns what may then be sent.
-    pub fn commit(&mut self) -> Vec<(usize, relay_frame::Frame)> {
+    pub fn commit(&mut self) -> Vec<(usize, Marked)> {
         self.store.extend(self.unstored.drain(..).map(|order| (order.id.job.clone(), (order, false, BTreeMap::new()))));
-        let mut frames = Vec::new();
+        let (run, mark) = self.timeline.count_commit();
+        self.past.runs = [self.timeline.earlier(), &[run]].concat();
+        self.commits += 1;
+        let welcome = |which| (which, relay_frame::Frame::Welcome(Default::default()));
+        let mut frames: Vec<_> = self.welcomed.drain(..).map(welcome).collect();
         for effect in self.dispatcher.take_effects() {
             match effect {
                 Effect::Save(saved) => {
@@ -79,10 +127,14 @@ impl Relay {
                 Effect::Send { node, frame } => frames.push((node.parse().unwrap(), frame)),
             }
         }
-        frames
+        let marked = |frame| Marked { frame, mark: mark.to_vec(), place: self.commits };
+        frames.into_iter().map(|(which, frame)| (which, marked(frame))).collect()
     }
 
-    pub fn restart(&mut self, now_ms: u64) {
+    /// `is_proven` says that the machine's memory shows the store to be the latest.
+    pub fn restart(&mut self, now_ms: u64, is_proven: bool) {
+        self.welcomed.clear();
+        self.timeline = Timeline::resume(b"", self.past.runs.clone());
         self.unstored.clear();
         let jobs = self.store.values().map(|(order, cancelled, attempts)| {
             (order.clone(), *cancelled, attempts.values().cloned().collect::<Vec<_>>())
@@ -90,6 +142,13 @@ impl Relay {
         let open =
             jobs.filter(|(.., attempts)| attempts.iter().any(|attempt| !matches!(attempt.state, State::Closed(_))));
         self.dispatcher = Dispatcher::restore(now_ms, (0..super::NODES).map(|which| which.to_string()), open.collect());
+        for (job, nodes) in self.dispatcher.open_work() {
+            if !is_proven {
+                self.past.unproven_jobs.insert(job.clone());
+            }
+            let is_proven = !self.past.unproven_jobs.contains(&job);
+            self.dispatcher.inherit(job, nodes, is_proven);
+        }
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = (&str, usize, State)> {

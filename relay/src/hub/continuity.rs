@@ -1,0 +1,183 @@
+//! Finds out whether the store has gone back, and keeps what the next start needs to find that out.
+//!
+//! Two things outside the store can tell. A witness on the relay's machine can at once, unless the machine has booted.
+//! Each node can when it links, by its mark. [`crate::dispatch`] decides what follows for open work.
+
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use bytes::Bytes;
+use drover_proto::{time::iso, witness::Witness};
+
+use super::State;
+use crate::{
+    dispatch::{Run, Testimony, Timeline},
+    store::{Runs, Stamp, Store, Writes},
+};
+
+const WENT_BACK: &str = "the relay's database was put back to an earlier state. Work that was open in it is uncertain, \
+                         and whatever was revoked or changed since must be revoked or changed again";
+
+/// Clones share one. Lock it only after the state.
+#[derive(Clone)]
+pub(crate) struct Continuity(Arc<Mutex<Knowledge>>);
+
+struct Knowledge {
+    timeline: Timeline,
+    witness: Option<Witness>,
+    start: Start,
+    /// As the store has them, or will after the next commit.
+    runs: Runs,
+    is_saved: bool,
+    last_commit: Option<Run>,
+    /// The jobs that were open when this run began.
+    inherited_jobs: Option<BTreeSet<String>>,
+    /// `drover restore` has said all that there is to say.
+    is_restored: bool,
+    noticed_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Proven,
+    Unproven,
+    WentBack,
+}
+
+impl Continuity {
+    pub(crate) async fn load(store: &Store, dir: &Path) -> anyhow::Result<Self> {
+        let (relay_id, secret) = store.identity().await?;
+        let (runs, server) = (store.runs().await?, store.server().await?);
+        let timeline = Timeline::resume(&secret, runs.earlier.clone());
+        // In a cluster any relay may have written last, so no machine's memory can be the witness.
+        let witness = if server.is_some() { None } else { open_witness(dir, &relay_id) };
+        let start = match witness.as_ref().and_then(Witness::read).map(|mark| timeline.judge(&mark)) {
+            Some(Testimony::Agrees) => Start::Proven,
+            Some(Testimony::WentBack) => Start::WentBack,
+            // The first release kept no runs, and its upgrade must not cost its open work.
+            _ if runs.earlier.is_empty() => Start::Proven,
+            _ if server.is_some() && server == runs.server => Start::Proven,
+            _ => Start::Unproven,
+        };
+        Ok(Self(Arc::new(Mutex::new(Knowledge {
+            timeline,
+            witness,
+            start,
+            is_restored: runs.is_restored,
+            runs: Runs { server, is_restored: false, ..runs },
+            is_saved: false,
+            last_commit: None,
+            inherited_jobs: None,
+            noticed_ms: None,
+        }))))
+    }
+
+    /// Adds the count of commits to a batch, and returns the mark that it earns once it is stored.
+    pub(super) fn prepare(&self, writes: &mut Writes) -> Bytes {
+        let mut known = self.lock();
+        let (run, mark) = known.timeline.count_commit();
+        let is_saved = std::mem::replace(&mut known.is_saved, true);
+        let runs = (!is_saved).then(|| Runs { earlier: known.timeline.earlier().to_vec(), ..known.runs.clone() });
+        writes.stamp = Some(Stamp { run, previous: known.last_commit.replace(run), runs });
+        mark
+    }
+
+    /// Call it before anything that the commit lets go has left.
+    pub(super) fn committed(&self, mark: &[u8]) {
+        let mut known = self.lock();
+        if known.start == Start::WentBack {
+            known.start = Start::Unproven;
+        }
+        if let Some(Err(error)) = known.witness.as_ref().map(|witness| witness.write(mark)) {
+            tracing::warn!("cannot note how far the database is written: {error}");
+        }
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        self.lock().noticed_ms.map(|at_ms| format!("{WENT_BACK} (noticed at {})", iso(at_ms)))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Knowledge> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn open_witness(dir: &Path, relay_id: &str) -> Option<Witness> {
+    Witness::in_memory(dir, relay_id)
+        .inspect_err(|error| tracing::warn!("only nodes can tell this relay if it is put back to a snapshot: {error}"))
+        .ok()
+}
+
+impl State {
+    /// Call it whenever the state has been read from the store.
+    pub(super) fn inherit_open_work(&mut self) {
+        let mut work = self.dispatcher.open_work();
+        for (id, job) in &self.open_jobs {
+            work.entry(id.clone()).or_default().extend(job.nodes.keys().cloned());
+        }
+        let continuity = self.continuity.clone();
+        let mut known = continuity.lock();
+        let start = known.start;
+        let inherited = known.inherited_jobs.get_or_insert_with(|| work.keys().cloned().collect());
+        work.retain(|job, _| inherited.contains(job));
+        // A sound restart proves nothing about a job that an earlier start could not vouch for.
+        let unproven = work.keys().filter(|job| start != Start::Proven || known.runs.unproven_jobs.contains(*job));
+        known.runs.unproven_jobs = unproven.cloned().collect();
+        (known.is_saved, known.last_commit) = (false, None);
+        for (job, nodes) in work {
+            if start == Start::WentBack {
+                self.rollouts.doubt(&job, &mut self.dispatcher);
+                self.dispatcher.doubt_job(&job);
+            } else {
+                let is_proven = !known.runs.unproven_jobs.contains(&job);
+                self.dispatcher.inherit(job, nodes, is_proven);
+            }
+        }
+        drop(known);
+        if start == Start::WentBack {
+            self.notice_going_back("this machine");
+        }
+    }
+
+    /// Call it for each new link, before the node is sent any work.
+    pub(super) fn hear_testimony(&mut self, node: &str, mark: &[u8]) {
+        let continuity = self.continuity.clone();
+        let mut known = continuity.lock();
+        let (testimony, has_lost_own_commits) = (known.timeline.judge(mark), known.timeline.has_lost_own_commits(mark));
+        if has_lost_own_commits {
+            known.timeline.begin_run();
+            (known.start, known.inherited_jobs) = (Start::Unproven, None);
+        }
+        drop(known);
+        if has_lost_own_commits {
+            self.inherit_open_work();
+        }
+        let name = self.record(node).map_or(node, |record| &record.name).to_owned();
+        if testimony == Testimony::WentBack {
+            self.notice_going_back(&name);
+        }
+        for job in self.dispatcher.testify(node, testimony) {
+            if testimony == Testimony::CannotTell {
+                tracing::warn!(
+                    "{name} cannot confirm that this relay has not been put back to a snapshot, so it is not sent \
+                     {job}; if its agent is an older one, run `drover upgrade`"
+                );
+            }
+            self.rollouts.doubt(&job, &mut self.dispatcher);
+        }
+    }
+
+    fn notice_going_back(&mut self, source: &str) {
+        let mut known = self.continuity.lock();
+        if known.is_restored || known.noticed_ms.is_some() {
+            return;
+        }
+        known.noticed_ms = Some(self.now_ms);
+        drop(known);
+        tracing::error!("{source} shows that {WENT_BACK}");
+        self.audit("relay", "went_back", "relay", format!("{source} knows of later entries than this database has"));
+    }
+}

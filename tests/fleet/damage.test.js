@@ -1,0 +1,186 @@
+// Damage, and a snapshot that is put back, are never taken for a clean state.
+
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { test } from 'node:test';
+
+import { eventually, Fleet } from '../harness/fleet.js';
+import { damageJournal, machineMemory, snapshot } from '../harness/hazards.js';
+import { startPostgres } from '../harness/servers.js';
+
+const OVER_TCP = ['--transport', 'tcp'];
+
+/** A relay and servers, each with a memory of its own. A node starts again with `start(name)`. */
+async function scene(t, names, relayFlags = async () => []) {
+  const fleet = new Fleet();
+  t.after(() => fleet.stop());
+  const memories = Object.fromEntries(['home', ...names].map((name) => [name, machineMemory(fleet, name)]));
+  const flags = await relayFlags(fleet);
+  const start = (name, ...more) => {
+    fleet.prefix = memories[name].words;
+    return name === 'home' ? fleet.startRelay(['relay', ...flags]) : fleet.serve(name, ['agent', ...OVER_TCP, ...more]);
+  };
+  await start('home');
+  const { token } = await fleet.drover('invite', '--uses', '9');
+  for (const name of names) await start(name, '--join', token, '--name', name);
+  return {
+    fleet,
+    start,
+    boot: (name) => memories[name].boot(),
+    /** Starts a script that adds a line to the file `mark`. */
+    submit: async (nodes, mark, more = 'true') => (await fleet.drover('run', nodes, '--detach', '--wait-online', '1h', '--', `echo >>${fleet.path(mark)}; ${more}`)).job,
+    runs: (mark) => fleet.read(mark).length,
+    outcomes: async (job) => (await fleet.attempt('job', job, '--wait')).results.map(({ outcome }) => outcome).join(' '),
+    gate: (name) => `until [ -e ${fleet.path(name)} ] || [ ! -d ${fleet.dir} ]; do sleep 0.05; done`,
+  };
+}
+
+/** Lets a command run on `web` without the relay hearing of it, and leaves both stopped. */
+async function runUnheard({ fleet, submit, runs }, mark) {
+  fleet.processes.get('web').kill('SIGSTOP');
+  const job = await submit('web', mark);
+  fleet.processes.get('home').kill('SIGSTOP');
+  fleet.processes.get('web').kill('SIGCONT');
+  await eventually('it has run', () => runs(mark) === 1);
+  await Promise.all([fleet.end('web', 'SIGKILL'), fleet.end('home', 'SIGKILL')]);
+  fleet.logs.web = '';
+  return job;
+}
+
+test('a command whose record a node has lost is uncertain, and the log says why', async (t) => {
+  const it = await scene(t, ['web']);
+  const { fleet, start, boot, runs, outcomes } = it;
+  const folder = fleet.path('web/server');
+  for (const harm of ['flip', 'cut', 'flip and boot', 'put back', 'put back and boot']) {
+    const putBack = snapshot(fleet, folder);
+    const job = await runUnheard(it, harm.replaceAll(' ', '-'));
+    if (harm.startsWith('put back')) putBack();
+    else damageJournal(folder, harm === 'cut' ? 'cut' : 'flip', (bytes) => bytes.indexOf(job));
+    if (harm.endsWith('boot')) boot('web');
+    await start('home');
+    await start('web');
+    assert.deepEqual([await outcomes(job), runs(harm.replaceAll(' ', '-'))], ['uncertain', 1], harm);
+    // A disk that has gone back while its machine booted looks like any other boot.
+    assert.equal(/the journal in .* is damaged/.test(fleet.logs.web), harm !== 'put back and boot', harm);
+    await fleet.drover('run', 'web', '--', 'true');
+  }
+
+  await fleet.attemptIn('web', 'pause');
+  await fleet.end('web');
+  damageJournal(folder, 'cut', () => 50);
+  await start('web');
+  assert.equal((await fleet.attempt('run', 'web', '--', 'true')).results[0].outcome, 'refused');
+});
+
+test('a crash of the agent and the relay, with no damage, leaves nothing uncertain', async (t) => {
+  const { fleet, start, submit, runs, outcomes } = await scene(t, ['web', 'away']);
+  await fleet.end('away');
+  await fleet.drover('run', 'web', '--', 'true');
+  fleet.processes.get('web').kill('SIGSTOP');
+  const [unheard, queued] = [await submit('web', 'unheard'), await submit('away', 'queued')];
+  await Promise.all([fleet.end('web', 'SIGKILL'), fleet.end('home', 'SIGKILL')]);
+  await start('home');
+  await Promise.all([start('web'), start('away')]);
+  assert.deepEqual([await outcomes(unheard), await outcomes(queued)], ['undelivered', 'succeeded']);
+  assert.deepEqual(['unheard', 'queued'].map(runs), [0, 1]);
+  assert.doesNotMatch(fleet.logs.web + fleet.logs.home, /damaged|put back/);
+});
+
+for (const isBooted of [false, true]) {
+  test(`a relay that is put back to a snapshot runs nothing twice, ${isBooted ? 'when only its nodes can tell' : 'when its machine can tell'}`, async (t) => {
+    const { fleet, start, boot, submit, runs, outcomes, gate } = await scene(t, ['stays', 'restarts', 'busy']);
+    const [sent, lasting] = [await submit('busy', 'sent', gate('first')), await submit('busy', 'lasting', gate('last'))];
+    writeFileSync(fleet.path('plan.yaml'), `steps:\n  - run: echo >>${fleet.path('planned')}\n`);
+    const { job: change } = await fleet.attempt('apply', 'stays,restarts', 'plan.yaml');
+    await eventually('it awaits approval', async () => (await fleet.drover('approvals')).approvals.length === 1);
+    await Promise.all([fleet.end('stays'), fleet.end('restarts')]);
+    const queued = await submit('stays,restarts', 'queued');
+    await fleet.end('home', 'SIGKILL');
+    const putBack = snapshot(fleet, fleet.path('home/relay'));
+
+    await start('home');
+    await Promise.all([start('stays'), start('restarts')]);
+    writeFileSync(fleet.path('first'), '');
+    await fleet.drover('approve', change);
+    assert.deepEqual([await outcomes(queued), await outcomes(sent), await outcomes(change)], ['succeeded succeeded', 'succeeded', 'succeeded succeeded']);
+    await eventually('the result is acknowledged', async () => (await fleet.attemptIn('busy', 'status')).nodes[0].unacknowledged === 0);
+    await Promise.all([fleet.end('home', 'SIGKILL'), fleet.end('restarts')]);
+    putBack();
+    if (isBooted) boot('home');
+    await start('home');
+    await start('restarts');
+
+    assert.deepEqual([await outcomes(queued), await outcomes(sent), await outcomes(change)], ['uncertain uncertain', 'uncertain', 'uncertain uncertain']);
+    assert.notEqual((await fleet.attempt('approve', change)).code, 0);
+    // A node that still has the work gives its true result.
+    writeFileSync(fleet.path('last'), '');
+    assert.equal(await outcomes(lasting), 'succeeded');
+    await fleet.drover('run', 'all', '--', 'true');
+    assert.deepEqual(['queued', 'sent', 'lasting', 'planned'].map(runs), [2, 1, 1, 2]);
+    assert.match((await fleet.drover('status')).relay.warnings[0], /put back to an earlier state/);
+    assert.match((await fleet.run('home', 'drover', ['audit'])).stdout, /went_back/);
+  });
+}
+
+test('after a boot, queued work goes on where its node confirms that nothing was lost', async (t) => {
+  const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['sound', 'blank']);
+  await Promise.all([fleet.end('sound'), fleet.end('blank')]);
+  const [confirmed, doubted, cancelled] = [await submit('sound', 'confirmed'), await submit('blank', 'doubted'), await submit('sound', 'cancelled')];
+  await fleet.end('home');
+  boot('home');
+  await start('home');
+  // A sound restart in between must not make it forget.
+  await fleet.end('home');
+  await start('home');
+  assert.equal((await fleet.attempt('job', cancelled, '--cancel')).results[0].outcome, 'uncertain');
+
+  // Like the first release's agent, a node with a new journal has no mark to give.
+  for (const name of ['journal.0', 'journal.1']) rmSync(fleet.path('blank/server', name));
+  await Promise.all([start('sound'), start('blank')]);
+  assert.deepEqual([await outcomes(confirmed), await outcomes(doubted), await outcomes(cancelled)], ['succeeded', 'uncertain', 'undelivered']);
+  assert.deepEqual(['confirmed', 'doubted', 'cancelled'].map(runs), [1, 0, 0]);
+  assert.deepEqual((await fleet.drover('status')).relay.warnings, []);
+});
+
+test('PostgreSQL that is put back under a running relay runs nothing twice', async (t) => {
+  let postgres;
+  const { fleet, start, submit, runs, outcomes } = await scene(t, ['web'], async (fleet) => ['--database', (postgres = await startPostgres(fleet)).url]);
+  const whileStopped = async (work) => {
+    await fleet.end('postgres', 'SIGINT');
+    const result = work();
+    await postgres.start();
+    await eventually('the relay is ready', async () => (await fleet.attempt('invite')).code === 0);
+    return result;
+  };
+  await fleet.end('web');
+  const queued = await submit('web', 'queued');
+  const putBack = await whileStopped(() => snapshot(fleet, fleet.path('postgres')));
+  await start('web');
+  assert.equal(await outcomes(queued), 'succeeded');
+  await fleet.end('web');
+  await whileStopped(putBack);
+  await start('web');
+  assert.deepEqual([await outcomes(queued), runs('queued')], ['uncertain', 1]);
+  assert.match(fleet.logs.home, /web shows that the relay's database was put back/);
+});
+
+test('a home that has served and has lost its database is refused, and can be restored', async (t) => {
+  const fleet = await Fleet.start(t, ['web']);
+  await fleet.drover('backup', 'relay.backup');
+  await fleet.end('home');
+  const [database, ca] = [fleet.path('home/relay/relay.db'), fleet.read('home/relay/ca.pem')];
+  const header = readFileSync(database).subarray(0, 4096);
+  for (const contents of [undefined, '', 'not a database, but long enough to be read as one\n'.repeat(99), header]) {
+    for (const suffix of ['', '-wal', '-shm']) rmSync(database + suffix, { force: true });
+    if (contents !== undefined) writeFileSync(database, contents);
+    const { code, error } = await fleet.attempt('relay', '--listen', '127.0.0.1:0', '--no-http');
+    assert.equal(code, 1);
+    assert.match(error.message, /drover restore/);
+    assert.equal(fleet.read('home/relay/ca.pem'), ca);
+    assert.deepEqual(existsSync(database) ? readFileSync(database) : undefined, contents === undefined ? undefined : Buffer.from(contents));
+  }
+  await fleet.drover('restore', 'relay.backup', '--yes');
+  await fleet.startRelay();
+  await fleet.drover('run', 'web', '--', 'true');
+  assert.deepEqual((await fleet.drover('status')).relay.warnings, []);
+});
