@@ -9,6 +9,7 @@ use crate::{
     operations::{
         Call, Params,
         browser::{self, secrets},
+        command::RUN,
         look::{DRIFT, LOOK},
         streams::{DOWNLOAD, FORWARD, LISTEN, SHELL, UPLOAD},
     },
@@ -58,7 +59,7 @@ pub struct Need {
 }
 
 impl Class {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Look,
         Self::LookPrivate,
         Self::PageRead,
@@ -71,6 +72,7 @@ impl Class {
         Self::Copy,
         Self::Forward,
         Self::Secrets,
+        Self::Audit,
     ];
 
     /// Such as `page-read`.
@@ -154,6 +156,9 @@ pub fn needs(call: &Call) -> Vec<Need> {
         name if name == DOWNLOAD.name => vec![Need { user: user.to_owned(), ..Need::of(Class::Copy) }],
         _ => vec![Need::controlling(Class::Command, user)],
     };
+    if call.operation.name == RUN.name && !secrets::wanted(call).is_empty() {
+        needs.push(Need::of(Class::Secrets));
+    }
     // Only some of a machine's users may read its journal, so no part of `logs` is public.
     if call.operation.name == LOOK.name && (call.flag("private") || text(&call.params, "at") == "logs") {
         needs.push(Need::of(Class::LookPrivate));

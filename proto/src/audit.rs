@@ -4,6 +4,9 @@ use data_encoding::HEXLOWER;
 
 use crate::{ids, v1::AuditEntry};
 
+/// The action of the entry that records a cut. Its subject is `NUMBER:HASH` of the last entry that was deleted.
+pub const CUT_ACTION: &str = "cut_audit";
+
 impl AuditEntry {
     /// The hash that it should have, after an entry with the hash `previous`; for the first, that is empty.
     pub fn digest(&self, previous: &str) -> String {

@@ -21,6 +21,26 @@ pub fn coerce(text: &str) -> String {
     fitted.skip_while(|c| !c.is_ascii_alphanumeric()).take(MAX_NAME_CHARS).collect()
 }
 
+/// The name of a node whose default name was taken: that name, and the random part of its id.
+pub fn with_suffix(wanted: &str, id: &str) -> String {
+    let suffix = id.trim_start_matches("n_");
+    format!("{wanted:.room$}-{suffix}", room = MAX_NAME_CHARS.saturating_sub(suffix.len() + 1))
+}
+
+/// The name that a node wanted, if it still has the one from [`with_suffix`].
+pub fn without_suffix<'a>(name: &'a str, id: &str) -> Option<&'a str> {
+    name.strip_suffix(id.trim_start_matches("n_"))?.strip_suffix('-')
+}
+
+/// Why a node got a suffix, and how it takes the other node's place.
+pub fn explain_suffix(name: &str, wanted: &str) -> String {
+    format!(
+        "it joined as {name} because another node is named {wanted}; \
+         if it replaces that one, run `drover revoke {wanted}` and then `drover rename {name} {wanted}`; \
+         labels, and the grants, policies and secrets that name the old node, must be set again"
+    )
+}
+
 fn check_word(what: &str, word: &str) -> Result<(), Problem> {
     if word.is_empty() || word.len() > MAX_NAME_CHARS || !word.chars().all(is_name_char) {
         let shown: String = word.chars().take(2 * MAX_NAME_CHARS).collect();

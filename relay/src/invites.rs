@@ -11,7 +11,7 @@ use drover_proto::{
 };
 use drover_transport::RelayUrl;
 
-use crate::{face::Face, hub::Hub, registry::Invite};
+use crate::{face::Face, gate::Operator, hub::Hub, registry::Invite};
 
 #[derive(Clone)]
 pub(crate) struct Inviter {
@@ -20,8 +20,12 @@ pub(crate) struct Inviter {
 }
 
 impl Inviter {
-    /// Returns its secret and when it expires. Without `by` it is for a node that runs beside the relay.
-    pub(crate) async fn invite(&self, by: Option<&str>, request: InviteRequest) -> Result<([u8; 20], u64), Problem> {
+    /// Returns its secret too. Without `by` it is for a node that runs beside the relay.
+    pub(crate) async fn invite(
+        &self,
+        by: Option<&Operator>,
+        request: InviteRequest,
+    ) -> Result<([u8; 20], Invite), Problem> {
         let longest = millis(MAX_DURATION);
         if request.uses == 0 || !(1..=longest).contains(&request.expires_in_ms) || request.ephemeral_ms > longest {
             return Err(Problem::invalid(format!(
@@ -30,21 +34,21 @@ impl Inviter {
             )));
         }
         let secret = ids::random();
-        let expires_ms = self.hub.now_ms() + request.expires_in_ms;
+        let created_ms = self.hub.now_ms();
         let invite = Invite {
             secret_hash: ids::sha256(&secret),
-            created_by: by.unwrap_or("relay").to_owned(),
+            created_by: by.map_or("relay", Operator::name).to_owned(),
+            maker: by.map(|operator| operator.who().clone()),
+            created_ms,
             beside_relay: by.is_none(),
             uses_left: request.uses,
-            expires_ms,
+            expires_ms: created_ms + request.expires_in_ms,
+            revoked: false,
             labels: names::check_labels(request.labels)?,
             ephemeral_ms: request.ephemeral_ms,
         };
-        let stored = self.hub.change(|state| {
-            state.invite(invite);
-            Ok(())
-        });
-        stored.await.map(|()| (secret, expires_ms))
+        let stored = self.hub.change(|state| state.invite(invite)).await?;
+        Ok((secret, stored))
     }
 
     /// The secret, with what its holder needs to reach the relay at `url`, and the others.

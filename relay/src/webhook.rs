@@ -1,9 +1,10 @@
 //! Tells a policy's webhook of each job that waits for a second person.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use drover_proto::text::inert_line;
-use reqwest::{Client, redirect::Policy};
+use anyhow::anyhow;
+use drover_proto::{text::inert_line, time::unix_ms, webhook::SigningKey};
+use reqwest::{Client, StatusCode, header::CONTENT_TYPE, redirect::Policy};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{task::JoinSet, time::sleep};
@@ -18,8 +19,9 @@ const MAX_UNDER_WAY: usize = 64;
 
 #[derive(Serialize)]
 pub(crate) struct Announcement {
+    /// Each address, with the secret that signs what it is sent.
     #[serde(skip)]
-    pub webhooks: BTreeSet<String>,
+    pub webhooks: BTreeMap<String, String>,
     pub job: String,
     pub operator: String,
     pub summary: String,
@@ -50,10 +52,12 @@ pub(crate) async fn announce_for_ever(hub: Hub) {
 
 impl Announcement {
     async fn send(self, hub: Hub) {
-        let body = self.body();
-        let tries = self.webhooks.iter().map(async |url| post(url, &body).await.err());
-        let failures = futures_util::future::join_all(tries).await.into_iter().flatten();
-        let failures = failures.map(|error| format!("{:#}", anyhow::Error::new(error.without_url()))).collect();
+        // A receiver tells a repeat by its id, so that is the same after a restart of the relay too.
+        let id = format!("msg_{}", self.job);
+        let body = self.body().to_string();
+        let tries = self.webhooks.iter().map(|(url, secret)| post(url, secret, &id, &body));
+        let outcomes = futures_util::future::join_all(tries).await;
+        let failures = outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
         drop(hub.with(|state| state.announced(&self.job, failures)));
     }
 
@@ -69,14 +73,31 @@ impl Announcement {
     }
 }
 
-async fn post(url: &str, body: &Value) -> reqwest::Result<()> {
-    let (client, mut outcome) = (Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?, Ok(()));
+/// Only a status of 2xx is a delivery. The error leaves out the address, whose path is often a password.
+async fn post(url: &str, secret: &str, id: &str, body: &str) -> anyhow::Result<()> {
+    let key = SigningKey::from_secret(secret)?;
+    let client = Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?;
+    let mut outcome = Ok(());
     for wait in WAITS {
         sleep(wait).await;
-        outcome = client.post(url).json(body).send().await.and_then(|reply| reply.error_for_status()).map(drop);
-        let is_final = |error: &reqwest::Error| error.status().is_some_and(|it| it.is_client_error() && it != 429);
-        if outcome.as_ref().err().is_none_or(is_final) {
-            break;
+        // Each try is signed anew, since receivers refuse an old timestamp as a replay.
+        let now = unix_ms() / 1000;
+        let request = client
+            .post(url)
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now)
+            .header("webhook-signature", key.sign(id, now, body))
+            .body(body.to_owned());
+        match request.send().await.map(|reply| reply.status()) {
+            Ok(status) if status.is_success() => return Ok(()),
+            Ok(status) => {
+                outcome = Err(anyhow!("the receiver answered {status}"));
+                if !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS {
+                    break;
+                }
+            }
+            Err(error) => outcome = Err(error.without_url().into()),
         }
     }
     outcome

@@ -109,3 +109,26 @@ fn an_ephemeral_node_is_forgotten_only_once_it_stays_offline() {
     assert_eq!([&fleet.node("lasting")["state"], &fleet.node("linked")["state"]], ["offline", "ready"]);
     assert_eq!(fleet.start_agent("brief", &["--join", &token]).ready()["node"], "brief");
 }
+
+#[test]
+fn a_reinstalled_host_is_told_why_it_got_a_suffix_and_how_to_take_its_old_place() {
+    let fleet = Fleet::start();
+    let token = fleet.invite(&["--uses", "2"]);
+    let first = fleet.start_agent("before", &["--join", &token]).stop();
+    assert!(!first.stderr.contains("drover rename"));
+    let old = first.json()["node"].as_str().unwrap().to_owned();
+    fleet.await_node(&old, "state", "offline");
+
+    let mut agent = fleet.start_agent("after", &["--join", &token]);
+    let new = agent.ready()["node"].as_str().unwrap().to_owned();
+    let advice = format!(
+        "another node is named {old}; if it replaces that one, run `drover revoke {old}` and then `drover rename {new} {old}`"
+    );
+    assert!(agent.stderr().contains(&advice), "{}", agent.stderr());
+    fleet.drover(&["nodes"]).exits(0).says(&advice);
+
+    fleet.drover(&["revoke", &old]).exits(0);
+    fleet.drover(&["rename", &new, &old]).exits(0);
+    fleet.run(&old, &[], "true").exits(0);
+    assert!(!fleet.drover(&["nodes"]).stdout.contains("drover rename"));
+}

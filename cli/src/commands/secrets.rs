@@ -5,11 +5,13 @@ use std::io::{self, IsTerminal, Read, Write};
 use anyhow::ensure;
 use drover_node::process::print_json;
 use drover_proto::{
+    selector::fold_names,
     text::inert,
-    v1::{Empty, Problem, SecretRequest, SetSecretRequest, VaultRequest, vault_request::Order},
+    time::iso,
+    v1::{Empty, Problem, SecretList, SecretRequest, SetSecretRequest, VaultRequest, vault_request::Order},
 };
 use drover_sign_in::read_password;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     client::Client,
@@ -33,12 +35,15 @@ pub enum Secret {
         /// Make the value up: 32 letters and digits
         #[arg(long)]
         generate: bool,
+        /// With --generate: even if one of the nodes has a value of this name already
+        #[arg(long, requires = "generate")]
+        replace: bool,
     },
     /// List the secrets, without their values
     List,
     /// Print a value
     Reveal(Which),
-    /// Forget a secret. Nodes that were given it go on masking it
+    /// Forget a secret, or one of its values. Nodes that were given it go on masking it
     Delete(Which),
 }
 
@@ -46,8 +51,11 @@ pub enum Secret {
 pub struct Which {
     name: String,
     /// Only the value that this node is given
-    #[arg(long)]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node: Option<String>,
+    /// Only this value, from `drover secret list`
+    #[arg(long, conflicts_with = "node", value_parser = clap::value_parser!(u64).range(1..))]
+    id: Option<u64>,
 }
 
 #[derive(clap::Subcommand)]
@@ -79,7 +87,7 @@ pub enum Method {
 
 impl From<Which> for SecretRequest {
     fn from(which: Which) -> Self {
-        Self { name: which.name, node: which.node.unwrap_or_default() }
+        Self { name: which.name, node: which.node.unwrap_or_default(), id: which.id.unwrap_or(0) }
     }
 }
 
@@ -100,15 +108,21 @@ pub fn read_value() -> Result<String, Problem> {
 
 pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::Result<()> {
     match order {
-        Secret::Set { name, nodes, generate } => {
-            let request = SetSecretRequest { name, selector: nodes, value: (!generate).then(read_value).transpose()? };
+        Secret::Set { name, nodes, generate, replace } => {
+            let value = (!generate).then(read_value).transpose()?;
+            let request = SetSecretRequest { name, selector: nodes, value, replace };
             let list = client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
             if list.secrets.iter().all(|secret| secret.nodes.is_empty()) {
                 show::warn(&[
                     "no node is given it yet; only labels from `drover label` or an invitation count".to_owned()
                 ]);
             }
-            show::lists::secrets(&list.secrets, format)?;
+            note_replaced(&list);
+            if format == Format::Json {
+                print_json(&json!({"secrets": documents(&list.secrets), "replaced": documents(&list.replaced)}))?;
+            } else {
+                show::lists::secrets(&list.secrets, format)?;
+            }
         }
         Secret::List => {
             show::lists::secrets(&client.call(async |rpc| rpc.list_secrets(Empty {}).await).await?.secrets, format)?
@@ -124,13 +138,38 @@ pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::R
         }
         Secret::Delete(which) => {
             let request = SecretRequest::from(which);
-            let deleted = client.call(async |rpc| rpc.delete_secret(request.clone()).await).await?.secrets;
-            let scopes: Vec<&str> = deleted.iter().map(|secret| secret.selector.as_str()).collect();
-            let document = json!({"deleted": deleted.iter().map(show::json::secret).collect::<Vec<_>>()});
-            format.print(&document, &format!("Deleted {} for {}.", request.name, scopes.join("; ")))?;
+            let reply = client.call(async |rpc| rpc.delete_secret(request.clone()).await).await?;
+            print_deleted(&request.name, &reply, format)?;
         }
     }
     Ok(())
+}
+
+/// Says what setting a secret has replaced.
+pub fn note_replaced(reply: &SecretList) {
+    for old in &reply.replaced {
+        let (name, nodes, by, at) = (&old.name, &old.selector, &old.set_by, iso(old.set_unix_ms));
+        show::note(&format!("Replaced the value of {name} for {nodes}, which {by} set at {at:.19}Z."));
+    }
+    show::warn(&reply.warnings);
+}
+
+fn documents(secrets: &[drover_proto::v1::Secret]) -> Vec<Value> {
+    secrets.iter().map(show::json::secret).collect()
+}
+
+fn print_deleted(name: &str, reply: &SecretList, format: Format) -> io::Result<()> {
+    show::warn(&reply.warnings);
+    let scopes: Vec<&str> = reply.secrets.iter().map(|secret| secret.selector.as_str()).collect();
+    let mut line = format!("Deleted {name} for {}.", scopes.join("; "));
+    let mut without: Vec<&str> = Vec::new();
+    for secret in &reply.secrets {
+        without.extend(secret.nodes.iter().filter(|node| !secret.fallback_nodes.contains(node)).map(String::as_str));
+    }
+    if !without.is_empty() {
+        line += &format!(" No value is left for {}.", fold_names(without));
+    }
+    format.print(&json!({"deleted": documents(&reply.secrets)}), &line)
 }
 
 pub async fn vault(client: &Client, order: Option<Vault>, format: Format) -> anyhow::Result<()> {

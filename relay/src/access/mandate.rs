@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_proto::{
     access::Need,
     selector::fold_names,
-    v1::{Class, Outcome, Review},
+    v1::{Class, Outcome, Review, Sandbox},
 };
 
 use super::Who;
@@ -44,6 +44,9 @@ pub(crate) struct Mandate {
     /// The lowest [`drover_proto::revision`] of an agent that may be sent it.
     #[prost(uint32, tag = "21")]
     pub revision: u32,
+    /// The tabs to which it is held. The first release did not store them.
+    #[prost(message, optional, tag = "30")]
+    pub sandbox: Option<Sandbox>,
 }
 
 /// A job that has not finished.

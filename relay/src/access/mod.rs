@@ -1,19 +1,23 @@
 //! Who may do what: people, roles, grants, tokens and policies, as data without I/O.
 
 mod mandate;
+mod names;
 mod reach;
 mod rights;
 
 use std::collections::BTreeMap;
 
+use data_encoding::HEXLOWER;
 pub(crate) use drover_identity::OWNER;
 use drover_identity::Person;
 use drover_proto::{
     access::Need,
+    ids,
     v1::{Class, Grant, Narrowing, Policy, Role, Rule, Token},
 };
 
 pub(crate) use mandate::{Mandate, OpenJob};
+pub(crate) use names::{label_terms, selector_today};
 pub(crate) use reach::{Scope, Trusted, fix};
 pub(crate) use rights::Rights;
 
@@ -29,7 +33,7 @@ pub(crate) struct Access {
     pub people: BTreeMap<String, Person>,
     /// By name.
     pub roles: BTreeMap<String, Role>,
-    /// By [`key_of`].
+    /// By [`key_of`], or by the key under which an earlier version stored it.
     pub grants: BTreeMap<String, Grant>,
     /// By id.
     pub tokens: BTreeMap<String, Token>,
@@ -66,9 +70,10 @@ impl Who {
 
 impl Access {
     pub(crate) fn with_built_in_roles(mut self) -> Self {
-        let but_secrets = Class::ALL.into_iter().filter(|class| *class != Class::Secrets).collect();
+        let of_operator =
+            Class::ALL.into_iter().filter(|class| ![Class::Secrets, Class::Audit].contains(class)).collect();
         let roles =
-            [("viewer", vec![Class::Look, Class::PageRead]), ("operator", but_secrets), (ADMIN, Class::ALL.to_vec())];
+            [("viewer", vec![Class::Look, Class::PageRead]), ("operator", of_operator), (ADMIN, Class::ALL.to_vec())];
         for (name, classes) in roles {
             let rule = Rule { classes: classes.into_iter().map(Into::into).collect(), ..Rule::default() };
             self.roles.insert(name.to_owned(), Role { name: name.to_owned(), rules: vec![rule], built_in: true });
@@ -94,13 +99,18 @@ impl Access {
     }
 }
 
-/// Granting again what is granted already replaces it.
+/// Two grants have one key if they give the same holder the same role on the same nodes, whatever those were called.
+/// A node is shared with each holder in one role only.
 pub(crate) fn key_of(grant: &Grant) -> String {
     let reach = grant.reach.clone().unwrap_or_default();
-    match grant.shared_by.is_empty() {
-        true => format!("{} {} {}", grant.role, reach.selector.to_ascii_lowercase(), grant.holder),
-        false => format!("share {} {}", reach.only.concat(), grant.holder),
+    if !grant.shared_by.is_empty() {
+        return format!("share {} {}", reach.only.concat(), grant.holder);
     }
+    if reach.selector.is_empty() {
+        return format!("{}  {}", grant.role, grant.holder);
+    }
+    let nodes = [label_terms(&reach.selector), reach.only, reach.except].map(|terms| terms.join(",")).join(";");
+    format!("{} {} {}", grant.role, HEXLOWER.encode(&ids::sha256(nodes.as_bytes())), grant.holder)
 }
 
 #[cfg(test)]

@@ -92,13 +92,18 @@ impl Rights<'_> {
         self.granted.is_admin() && self.token.as_ref().is_none_or(Permits::is_admin) && self.model.is_none()
     }
 
+    /// The log tells of every node, so a right to some nodes is no right to read it.
+    pub(crate) fn reads_audit(&self) -> bool {
+        self.granted.read_audit() && self.token.as_ref().is_none_or(Permits::read_audit) && self.model.is_none()
+    }
+
     /// Admins see others' private nodes too, since they must be able to rename and revoke them.
     pub(crate) fn sees(&self, node: &Record) -> bool {
         self.is_admin() || self.uses(node)
     }
 
     pub(crate) fn uses(&self, node: &Record) -> bool {
-        Class::ALL.into_iter().any(|class| self.has(node, class, None))
+        Class::ALL.into_iter().any(|class| class != Class::Audit && self.has(node, class, None))
     }
 
     pub(crate) fn allows(&self, node: &Record, need: &Need) -> bool {
@@ -112,6 +117,9 @@ impl Rights<'_> {
 
     /// Whether a role gives them the class on some node, present or to come.
     pub(crate) fn is_granted(&self, class: Class) -> bool {
+        if class == Class::Audit {
+            return self.reads_audit();
+        }
         let gives = |permits: &Permits<'_>| permits.0.iter().any(|permit| permit.rule.classes.contains(&class.into()));
         gives(&self.granted) && self.token.as_ref().is_none_or(gives)
     }
@@ -159,6 +167,14 @@ fn private_to(node: &Record) -> Option<&str> {
 impl Permits<'_> {
     fn is_admin(&self) -> bool {
         self.0.iter().any(|permit| permit.role == ADMIN && permit.of_holder.is_everything())
+    }
+
+    fn read_audit(&self) -> bool {
+        self.0.iter().any(|permit| {
+            permit.rule.classes.contains(&Class::Audit.into())
+                && permit.of_rule.is_everything()
+                && permit.of_holder.is_everything()
+        })
     }
 
     fn give(&self, node: &Record, class: Class, user: Option<&str>) -> bool {

@@ -1,11 +1,11 @@
-//! What admins do to roles, grants and policies.
+//! What admins do to roles and grants.
 
 use drover_identity::Person;
 use drover_proto::{
     code, names,
-    v1::{self, Class, Grant, GrantList, GrantRequest, Policy, PolicyList, Problem, Reach, Role, RoleList, Rule},
+    selector::fold_names,
+    v1::{self, Class, Grant, GrantList, GrantRequest, Problem, Reach, Role, RoleList, Rule},
 };
-use reqwest::Url;
 
 use super::State;
 use crate::{
@@ -19,7 +19,6 @@ const MAX_USERS: usize = 64;
 /// Of each of roles, grants and policies. Every call reads through the grants.
 const MAX_KEPT: usize = 10_000;
 const MAX_GROUP_BYTES: usize = 512;
-const MAX_WEBHOOK_BYTES: usize = 2048;
 
 impl State {
     pub(crate) fn rights(&self, who: &Who) -> Result<Rights<'_>, Problem> {
@@ -69,6 +68,23 @@ impl State {
         access::fix(selector, &seen.map(|member| self.view(member)).collect::<Vec<_>>(), warnings)
     }
 
+    /// As answers give it: under the names that its nodes have today.
+    pub(super) fn today(&self, reach: &Option<Reach>) -> Option<Reach> {
+        let reach = reach.as_ref()?;
+        Some(Reach { selector: access::selector_today(reach, &self.registry), ..reach.clone() })
+    }
+
+    /// The nodes that it picks by name, for an entry in the audit log.
+    pub(super) fn named_nodes(&self, reach: &Option<Reach>) -> String {
+        let ids = reach.iter().flat_map(|reach| reach.only.iter().chain(&reach.except));
+        fold_names(ids.filter_map(|id| self.record(id)).map(|node| node.name.as_str()))
+    }
+
+    fn shown_role(&self, role: &Role) -> Role {
+        let rules = role.rules.iter().map(|rule| Rule { reach: self.today(&rule.reach), ..rule.clone() }).collect();
+        Role { rules, ..role.clone() }
+    }
+
     pub(super) fn role(&self, name: &str) -> Result<&Role, Problem> {
         self.access.roles.get(&name.trim().to_ascii_lowercase()).ok_or_else(|| {
             let known: Vec<&str> = self.access.roles.keys().map(String::as_str).collect();
@@ -80,7 +96,10 @@ impl State {
     pub(crate) fn list_roles(&self, by: &Operator) -> RoleList {
         let mine = self.list_grants(by).grants;
         let shown = |role: &&Role| by.is_admin() || role.built_in || mine.iter().any(|grant| grant.role == role.name);
-        RoleList { roles: self.access.roles.values().filter(shown).cloned().collect(), warnings: Vec::new() }
+        RoleList {
+            roles: self.access.roles.values().filter(shown).map(|role| self.shown_role(role)).collect(),
+            ..RoleList::default()
+        }
     }
 
     pub(crate) fn set_role(&mut self, by: &Operator, role: Role, add: bool) -> Result<RoleList, Problem> {
@@ -89,20 +108,27 @@ impl State {
         if old.is_some_and(|old| old.built_in) {
             return Err(Problem::invalid(format!("`{name}` is built in; give your own role another name")));
         }
+        let replaced = old.filter(|_| !add).map(|old| self.shown_role(old));
         let mut rules = old.filter(|_| add).map(|old| old.rules.clone()).unwrap_or_default();
         if role.rules.is_empty() || rules.len() + role.rules.len() > MAX_RULES {
             return Err(Problem::invalid(format!("a role has 1 to {MAX_RULES} rules")));
         }
         for rule in role.rules {
             check_rule(&rule)?;
-            let reach = self.fix(by, &rule.reach.unwrap_or_default().selector, &mut warnings)?;
+            let reach = self.fix(by, rule.reach.as_ref().map_or("", |reach| &reach.selector), &mut warnings)?;
+            if rule.classes.contains(&Class::Audit.into()) && !reach.selector.is_empty() {
+                return Err(Problem::invalid(
+                    "the audit log tells of every node; put `audit` in a rule without --nodes, with --add",
+                ));
+            }
             rules.push(Rule { reach: Some(reach), ..rule });
         }
         self.room_for::<Role>()?;
         let role = Role { name: name.clone(), rules, built_in: false };
-        self.audit(by.name(), "set_role", &name, role.rules.iter().map(Rule::describe).collect::<Vec<_>>().join("; "));
-        self.keep(&name, Some(role.clone()));
-        Ok(RoleList { roles: vec![role], warnings })
+        let shown = self.shown_role(&role);
+        self.audit(by.name(), "set_role", &name, shown.rules.iter().map(Rule::describe).collect::<Vec<_>>().join("; "));
+        self.keep(&name, Some(role));
+        Ok(RoleList { roles: vec![shown], warnings, replaced })
     }
 
     pub(crate) fn delete_role(&mut self, by: &Operator, name: &str) -> Result<RoleList, Problem> {
@@ -115,7 +141,8 @@ impl State {
             return Err(Problem::new("in_use", why));
         }
         self.audit(by.name(), "delete_role", &name, String::new());
-        Ok(RoleList { roles: self.keep::<Role>(&name, None).into_iter().collect(), warnings: Vec::new() })
+        let deleted = self.keep::<Role>(&name, None);
+        Ok(RoleList { roles: deleted.iter().map(|role| self.shown_role(role)).collect(), ..RoleList::default() })
     }
 
     /// A person's id, or a group with its prefix.
@@ -147,26 +174,40 @@ impl State {
         let mut warnings = Vec::new();
         let (holder, role) =
             (self.find_holder(&request.holder, &mut warnings)?, self.role(&request.role)?.name.clone());
-        let reach = Some(self.fix(by, &request.selector, &mut warnings)?);
-        let grant = self.keep_grant(by, Grant { holder, role, reach, ..Grant::default() })?;
+        let reach = self.fix(by, &request.selector, &mut warnings)?;
+        let has_audit = self.role(&role)?.rules.iter().any(|rule| rule.classes.contains(&Class::Audit.into()));
+        if has_audit && role != access::ADMIN && !reach.selector.is_empty() {
+            warnings.push("a grant on some nodes does not allow reading the audit log, which tells of all".to_owned());
+        }
+        let grant = self.keep_grant(by, Grant { holder, role, reach: Some(reach), ..Grant::default() })?;
         Ok(GrantList { grants: vec![grant], warnings })
     }
 
     pub(super) fn keep_grant(&mut self, by: &Operator, grant: Grant) -> Result<Grant, Problem> {
         self.room_for::<Grant>()?;
         let grant = Grant { made_by: by.name().to_owned(), made_unix_ms: self.now_ms, ..grant };
-        self.keep(&access::key_of(&grant), Some(grant.clone()));
+        let key = access::key_of(&grant);
+        let of_holder = self.access.grants.iter().filter(|(_, old)| old.holder == grant.holder);
+        let same: Vec<String> =
+            of_holder.filter(|(_, old)| access::key_of(old) == key).map(|(key, _)| key.clone()).collect();
+        for stored_key in same {
+            self.keep::<Grant>(&stored_key, None);
+        }
+        self.keep(&key, Some(grant.clone()));
         Ok(self.audit_grant(by.name(), if grant.shared_by.is_empty() { "grant" } else { "share" }, &grant))
     }
 
     pub(crate) fn remove_grant(&mut self, by: &Operator, request: &GrantRequest) -> Result<GrantList, Problem> {
         let (holder, role) =
             (self.find_holder(&request.holder, &mut Vec::new())?, request.role.trim().to_ascii_lowercase());
-        let grants = self.drop_grants(by.name(), |grant| {
-            let selector = Reach::describe(&grant.reach);
-            (grant.shared_by.is_empty() && grant.holder == holder && (role.is_empty() || grant.role == role))
-                && (request.selector.is_empty() || selector.eq_ignore_ascii_case(request.selector.trim()))
-        });
+        let is_meant = |grant: &&Grant| {
+            grant.shared_by.is_empty()
+                && grant.holder == holder
+                && (role.is_empty() || grant.role == role)
+                && (request.selector.is_empty() || self.is_written_as(&grant.reach, request.selector.trim()))
+        };
+        let meant: Vec<Grant> = self.access.grants.values().filter(is_meant).cloned().collect();
+        let grants = self.drop_grants(by.name(), |grant| meant.contains(grant));
         let kept = self.access.people.get(&holder).map(|person| self.roles_of(person)).unwrap_or_default().join(", ");
         let kept = (!kept.is_empty()).then(|| format!("{} is still {kept}", request.holder.trim()));
         if grants.is_empty() {
@@ -179,24 +220,35 @@ impl State {
         Ok(GrantList { grants, warnings: kept.into_iter().collect() })
     }
 
+    /// A plain name counts only as listings give it today, since the one that was typed may be another node's now.
+    fn is_written_as(&self, reach: &Option<Reach>, selector: &str) -> bool {
+        let is_typed_pattern = selector.contains(['*', '?']) && Reach::describe(reach).eq_ignore_ascii_case(selector);
+        is_typed_pattern || Reach::describe(&self.today(reach)).eq_ignore_ascii_case(selector)
+    }
+
     pub(super) fn drop_grants(&mut self, actor: &str, unwanted: impl Fn(&Grant) -> bool) -> Vec<Grant> {
-        let grants: Vec<Grant> = self.access.grants.values().filter(|grant| unwanted(grant)).cloned().collect();
-        let drop = |grant: &Grant| {
-            self.keep::<Grant>(&access::key_of(grant), None);
-            self.audit_grant(actor, if grant.shared_by.is_empty() { "ungrant" } else { "unshare" }, grant)
-        };
-        grants.iter().map(drop).collect()
+        let keys: Vec<String> =
+            self.access.grants.iter().filter(|(_, grant)| unwanted(grant)).map(|(key, _)| key.clone()).collect();
+        let mut dropped = Vec::new();
+        for key in keys {
+            if let Some(grant) = self.keep::<Grant>(&key, None) {
+                let action = if grant.shared_by.is_empty() { "ungrant" } else { "unshare" };
+                dropped.push(self.audit_grant(actor, action, &grant));
+            }
+        }
+        dropped
     }
 
     fn audit_grant(&mut self, actor: &str, action: &'static str, grant: &Grant) -> Grant {
         let grant = self.named(grant);
-        self.audit(actor, action, &grant.holder_name, format!("{} on {}", grant.role, Reach::describe(&grant.reach)));
+        let detail = format!("{} on {}", grant.role, Reach::describe(&grant.reach));
+        self.audit_on(actor, action, &grant.holder_name, self.named_nodes(&grant.reach), detail);
         grant
     }
 
     fn named(&self, grant: &Grant) -> Grant {
         let holder_name = self.access.people.get(&grant.holder).map_or(&grant.holder, |person| &person.name).clone();
-        Grant { holder_name, ..grant.clone() }
+        Grant { holder_name, reach: self.today(&grant.reach), ..grant.clone() }
     }
 
     pub(crate) fn list_grants(&self, by: &Operator) -> GrantList {
@@ -213,7 +265,7 @@ impl State {
         let (who, name) = (operator.who(), operator.name().to_owned());
         let person = self.access.people.get(&who.person);
         let roles = match self.access.tokens.get(&who.token) {
-            Some(token) => vec![held(&token.role, &token.reach)],
+            Some(token) => vec![held(&token.role, &self.today(&token.reach))],
             None => person.map(|person| self.roles_of(person)).unwrap_or_default(),
         };
         let rights = self.rights(who).ok();
@@ -232,40 +284,11 @@ impl State {
     /// Such as `operator on env=prod by group:ops`.
     fn roles_of(&self, person: &Person) -> Vec<String> {
         let describe = |grant: &Grant| match grant.holder == person.id {
-            true => held(&grant.role, &grant.reach),
-            false => format!("{} by {}", held(&grant.role, &grant.reach), grant.holder),
+            true => held(&grant.role, &self.today(&grant.reach)),
+            false => format!("{} by {}", held(&grant.role, &self.today(&grant.reach)), grant.holder),
         };
         let granted = self.access.grants_of(person).filter(|grant| grant.shared_by.is_empty()).map(describe);
         (person.name == OWNER).then(|| access::ADMIN.to_owned()).into_iter().chain(granted).collect()
-    }
-
-    pub(crate) fn set_policy(&mut self, by: &Operator, policy: Policy) -> Result<PolicyList, Problem> {
-        let (name, mut warnings) = (own_name(&policy.name)?, Vec::new());
-        check_classes(&policy.classes)?;
-        let is_web = Url::parse(&policy.webhook).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-        if !policy.webhook.is_empty() && (!is_web || policy.webhook.len() > MAX_WEBHOOK_BYTES) {
-            let why = format!("a webhook is an http:// or https:// address of at most {MAX_WEBHOOK_BYTES} bytes");
-            return Err(Problem::invalid(why));
-        }
-        let reach = Some(self.fix(by, &policy.reach.unwrap_or_default().selector, &mut warnings)?);
-        let policy = Policy { name: name.clone(), reach, ..policy };
-        self.room_for::<Policy>()?;
-        let detail = format!("{} on {}", Class::list(policy.classes()), Reach::describe(&policy.reach));
-        self.audit(by.name(), "set_policy", &name, detail);
-        self.keep(&name, Some(policy.clone()));
-        Ok(PolicyList { policies: vec![shown(&policy)], warnings })
-    }
-
-    pub(crate) fn delete_policy(&mut self, by: &Operator, name: &str) -> Result<PolicyList, Problem> {
-        let name = name.trim().to_ascii_lowercase();
-        let none = || Problem::new(code::NO_MATCH, "there is no such policy; `drover policy list` shows them");
-        let policy = self.keep::<Policy>(&name, None).ok_or_else(none)?;
-        self.audit(by.name(), "delete_policy", &name, String::new());
-        Ok(PolicyList { policies: vec![shown(&policy)], warnings: Vec::new() })
-    }
-
-    pub(crate) fn list_policies(&self) -> PolicyList {
-        PolicyList { policies: self.access.policies.values().map(shown).collect(), warnings: Vec::new() }
     }
 }
 
@@ -276,18 +299,12 @@ fn held(role: &str, reach: &Option<Reach>) -> String {
     }
 }
 
-/// A webhook's path is often its password.
-fn shown(policy: &Policy) -> Policy {
-    let webhook = Url::parse(&policy.webhook).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-    Policy { webhook, ..policy.clone() }
-}
-
 pub(super) fn own_name(name: &str) -> Result<String, Problem> {
     let name = name.trim().to_ascii_lowercase();
     names::check_name(&name).map(|()| name)
 }
 
-fn check_classes(classes: &[i32]) -> Result<(), Problem> {
+pub(super) fn check_classes(classes: &[i32]) -> Result<(), Problem> {
     if classes.is_empty() || classes.iter().any(|class| !Class::ALL.map(i32::from).contains(class)) {
         return Err(Problem::invalid(format!("name one or more of the classes {}", Class::list(Class::ALL))));
     }

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use drover_proto::{
     names,
-    time::iso,
-    v1::{Problem, relay_frame::Frame},
+    v1::{Node, Problem, relay_frame::Frame},
 };
 
 use super::State;
-use crate::registry::{self, Invite};
+use crate::registry::{self, Member};
 
 impl State {
-    pub(crate) fn invite(&mut self, invite: Invite) {
-        let detail = format!("{} uses, until {}, labels {:?}", invite.uses_left, iso(invite.expires_ms), invite.labels);
-        self.audit(&invite.created_by, "invite", "", detail);
-        self.batch.writes.invites.insert(invite.secret_hash, invite.clone());
-        self.registry.add_invite(invite);
+    /// A node as listings give it.
+    pub(crate) fn describe_node(&self, member: &Member) -> Node {
+        let mut node = self.view(member).describe(self.now_ms);
+        if let Some(old) = self.registry.predecessor(&member.record) {
+            node.notes.push(Problem::new("name_taken", names::explain_suffix(&node.name, &old.name)));
+        }
+        node
     }
 
     /// Changes every one of the nodes, or none.

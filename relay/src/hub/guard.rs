@@ -16,8 +16,8 @@ use drover_proto::{
 use super::State;
 use crate::{
     access::{Mandate, OpenJob, Rights, Who},
-    gate::Tether,
-    registry::Record,
+    gate::{Operator, Tether},
+    registry::{Lease, Record},
 };
 
 /// Far longer than a call takes from its token's check to its tether.
@@ -69,15 +69,17 @@ impl State {
         }
     }
 
-    pub(crate) fn audit_refusal(&mut self, actor: &str, detail: &str) {
-        let count = self.guard.refusals.entry(actor.to_owned()).or_default();
+    pub(crate) fn audit_refusal(&mut self, of: &Operator, detail: &str) {
+        let count = self.guard.refusals.entry(of.name().to_owned()).or_default();
         *count += 1;
         if *count <= MAX_REFUSALS_A_MINUTE {
-            self.audit(actor, "refused", "", detail.to_owned());
+            self.record_refusal(of, detail.to_owned());
         }
     }
 
     pub(super) fn enforce(&mut self) {
+        self.enforce_on_invites();
+        self.enforce_on_leases();
         self.guard.tethers.iter().filter_map(Weak::upgrade).for_each(|tether| tether.pull(self));
         for member in self.registry.members() {
             if let (Some(link), Err(why)) =
@@ -88,6 +90,34 @@ impl State {
         }
         for id in self.open_jobs.keys().cloned().collect::<Vec<_>>() {
             self.enforce_on(&id);
+        }
+    }
+
+    /// Frees each device whose lease was taken with a token or a sign-in that has ended.
+    fn enforce_on_leases(&mut self) {
+        let mut orphaned = Vec::new();
+        for member in self.registry.members() {
+            // A model's lease names its credential among other words.
+            if let Some(lease) = member.lease(self.now_ms)
+                && lease.sign_in.split(' ').take(2).any(|credential| self.has_ended(credential))
+            {
+                orphaned.push((member.record.id.clone(), lease.holder.clone()));
+            }
+        }
+        for (id, holder) in orphaned {
+            self.audit("relay", "release", &id, format!("the token or sign-in of {holder} has ended"));
+            if let Some(member) = self.registry.get_mut(&id) {
+                member.record.lease = Lease::default();
+            }
+            self.save_node(&id);
+        }
+    }
+
+    /// `credential` is the id of a token or of a sign-in.
+    fn has_ended(&self, credential: &str) -> bool {
+        match self.access.tokens.get(credential) {
+            Some(token) => token.revoked || token.expires_unix_ms <= self.now_ms,
+            None => self.guard.ended_sign_ins.contains_key(credential),
         }
     }
 

@@ -6,14 +6,14 @@ use drover_proto::{
     code,
     limits::MAX_SESSION_BYTES,
     operations::browser::secrets::{FOR_ONE_JOB, SESSION},
-    selector::Selector,
-    v1::{Beside, Class, Problem, Secret, SecretList, SecretRequest, SetSecretRequest},
+    selector::{Selector, fold_names},
+    v1::{Beside, Class, Problem, Reach, Secret, SecretList, SecretRequest, SetSecretRequest},
 };
 
 use super::State;
 use crate::{
-    access::{Rights, Trusted},
-    gate::Operator,
+    access::{self, Rights, Trusted},
+    gate::{Concern, Operator},
     registry::Record,
     vault::{self, Key, Method, Sealed},
 };
@@ -29,6 +29,15 @@ fn may_keep(rights: &Rights<'_>, node: &Record) -> bool {
 fn covers(secret: &Sealed, node: &Record) -> bool {
     (secret.nodes.is_empty() || secret.nodes.binary_search(&node.id).is_ok())
         && secret.selector.parse::<Selector>().is_ok_and(|selector| selector.matches_labels(&Trusted(node)))
+}
+
+/// Whether two values are for the same nodes, whatever those were called when each was set.
+fn is_same_scope(one: &Sealed, other: &Sealed) -> bool {
+    one.nodes == other.nodes && access::label_terms(&one.selector) == access::label_terms(&other.selector)
+}
+
+fn folded(names: &[String]) -> String {
+    fold_names(names.iter().map(String::as_str))
 }
 
 impl State {
@@ -80,14 +89,38 @@ impl State {
             return Err(Problem::invalid("a secret is 6 to 4096 bytes of text; a shorter one could not be masked"));
         }
         let selector: Selector = request.selector.parse()?;
-        let nodes = self.fix_scope(&self.secret_rights(by)?, &selector)?;
-        let scope = Sealed { selector: request.selector, nodes, ..Sealed::default() };
-        let same_scope = |old: &&Sealed| old.nodes == scope.nodes && old.selector == scope.selector;
-        let replaced: Vec<u64> =
-            self.vault.named(&request.name).iter().filter(same_scope).map(|old| old.number).collect();
+        by.note_concern(Concern::Nodes(request.selector.clone(), None));
+        let rights = self.secret_rights(by)?;
+        let nodes = self.fix_scope(&rights, &selector)?;
+        let scope = Sealed { name: request.name.clone(), selector: request.selector, nodes, ..Sealed::default() };
+        let same_scope = self.vault.named(&request.name).iter().filter(|old| is_same_scope(old, &scope));
+        let replaced: Vec<Secret> = same_scope.map(|old| self.describe_secret(&rights, old)).collect();
+        let overridden = self.overridden_by(&scope);
+        if request.value.is_none() && !request.replace && (!replaced.is_empty() || !overridden.is_empty()) {
+            let why = format!(
+                "`{}` already has a value for some of those nodes, which may be in use; add --replace to make up a new one",
+                request.name
+            );
+            return Err(Problem::new("exists", why));
+        }
         let number = self.keep_secret(by.name(), &request.name, request.value, scope)?;
-        self.drop_secrets(&request.name, &replaced);
-        self.list_secrets(by, |secret| secret.number == number)
+        self.drop_secrets(&request.name, &replaced.iter().map(|old| old.id).collect::<Vec<_>>());
+        let mut warnings = Vec::new();
+        if !overridden.is_empty() {
+            warnings.push(format!(
+                "on {:.400} it replaces another value of `{}`, which is kept; `drover secret list` shows both",
+                folded(&overridden),
+                request.name
+            ));
+        }
+        Ok(SecretList { replaced, warnings, ..self.list_secrets(by, |secret| secret.number == number)? })
+    }
+
+    /// The names of the nodes that a new value would take from a value with another scope.
+    fn overridden_by(&self, new: &Sealed) -> Vec<String> {
+        let has_other =
+            |node: &&Record| self.secret_for(&new.name, &node.id).is_some_and(|old| !is_same_scope(old, new));
+        self.covered_by(new).into_iter().filter(has_other).map(|node| node.name.clone()).collect()
     }
 
     /// It is for no node. `None` only removes the old one.
@@ -133,10 +166,15 @@ impl State {
             ..scope
         };
         let sealed = self.vault.add(about, &value.unwrap_or_else(vault::generate))?;
-        self.audit(actor, "set_secret", name, format!("for {}", sealed.selector));
+        self.audit_secret(actor, "set_secret", &sealed);
         let number = sealed.number;
         self.batch.writes.secrets.insert(number, Some(sealed));
         Ok(number)
+    }
+
+    fn audit_secret(&mut self, actor: &str, action: &'static str, secret: &Sealed) {
+        let nodes = fold_names(self.covered_by(secret).iter().map(|node| node.name.as_str()));
+        self.audit_on(actor, action, &secret.name, nodes, format!("for {}", self.scope_today(secret)));
     }
 
     fn drop_secrets(&mut self, name: &str, numbers: &[u64]) {
@@ -144,91 +182,127 @@ impl State {
         self.batch.writes.secrets.extend(numbers.iter().map(|number| (*number, None)));
     }
 
-    /// The nodes that would be given this value now.
-    fn served_by<'a>(&'a self, secret: &'a Sealed) -> impl Iterator<Item = &'a Record> + Clone {
-        let nodes: Vec<&Record> = match secret.nodes.as_slice() {
+    /// The nodes in its scope, even those that are given a later value instead.
+    fn covered_by(&self, secret: &Sealed) -> Vec<&Record> {
+        let mut nodes: Vec<&Record> = match secret.nodes.as_slice() {
             [] => self.registry.members().map(|member| &member.record).collect(),
             fixed => fixed.iter().filter_map(|id| self.record(id)).collect(),
         };
+        nodes.retain(|node| covers(secret, node));
         nodes
-            .into_iter()
-            .filter(|node| self.secret_for(&secret.name, &node.id).is_some_and(|it| it.number == secret.number))
+    }
+
+    /// The nodes that would be given this value now.
+    fn served_by(&self, secret: &Sealed) -> Vec<&Record> {
+        let mut nodes = self.covered_by(secret);
+        nodes.retain(|node| self.secret_for(&secret.name, &node.id).is_some_and(|it| it.number == secret.number));
+        nodes
+    }
+
+    /// Whether every node that could ever be given the value is within the rights.
+    fn owns_secret(&self, rights: &Rights<'_>, secret: &Sealed) -> bool {
+        let nodes: Vec<&Record> = secret.nodes.iter().filter_map(|id| self.record(id)).collect();
+        rights.is_admin() || (!nodes.is_empty() && nodes.iter().all(|node| may_keep(rights, node)))
     }
 
     fn sees_secret(&self, rights: &Rights<'_>, secret: &Sealed) -> bool {
-        rights.is_admin() || self.served_by(secret).any(|node| may_keep(rights, node))
+        self.owns_secret(rights, secret) || self.served_by(secret).iter().any(|node| may_keep(rights, node))
+    }
+
+    fn scope_today(&self, secret: &Sealed) -> String {
+        let reach = Reach { selector: secret.selector.clone(), only: secret.nodes.clone(), except: Vec::new() };
+        access::selector_today(&reach, &self.registry)
+    }
+
+    fn describe_secret(&self, rights: &Rights<'_>, secret: &Sealed) -> Secret {
+        let is_whole = self.covered_by(secret).iter().all(|node| rights.sees(node));
+        let mut served = self.served_by(secret);
+        served.retain(|node| rights.sees(node));
+        served.sort_by(|one, other| one.name.cmp(&other.name));
+        let values = self.vault.named(&secret.name);
+        let has_older = |node: &Record| values.iter().any(|old| old.number != secret.number && covers(old, node));
+        Secret {
+            id: secret.number,
+            name: secret.name.clone(),
+            selector: if is_whole { self.scope_today(secret) } else { "(in part)".to_owned() },
+            nodes: served.iter().map(|node| node.name.clone()).collect(),
+            fallback_nodes: served.iter().filter(|node| has_older(node)).map(|node| node.name.clone()).collect(),
+            set_by: secret.set_by.clone(),
+            set_unix_ms: secret.set_ms,
+            generated: secret.generated,
+        }
     }
 
     pub(crate) fn list_secrets(&self, by: &Operator, wanted: impl Fn(&Sealed) -> bool) -> Result<SecretList, Problem> {
         let rights = self.secret_rights(by)?;
-        let describe = |secret: &Sealed| {
-            let (seen, unseen): (Vec<&Record>, Vec<_>) = self.served_by(secret).partition(|node| rights.sees(node));
-            Secret {
-                name: secret.name.clone(),
-                selector: if unseen.is_empty() { secret.selector.clone() } else { "(in part)".to_owned() },
-                nodes: seen.iter().map(|node| node.name.clone()).collect(),
-                set_by: secret.set_by.clone(),
-                set_unix_ms: secret.set_ms,
-                generated: secret.generated,
-            }
-        };
         let shown = self.vault.all().filter(|secret| wanted(secret) && self.sees_secret(&rights, secret));
-        Ok(SecretList { secrets: shown.map(describe).collect() })
+        let secrets = shown.map(|secret| self.describe_secret(&rights, secret)).collect();
+        Ok(SecretList { secrets, ..SecretList::default() })
     }
 
-    /// Never empty.
-    fn requested(
-        &self,
-        rights: &Rights<'_>,
-        SecretRequest { name, node }: &SecretRequest,
-    ) -> Result<Vec<&Sealed>, Problem> {
+    /// The values that a request names. It is never empty.
+    fn requested(&self, rights: &Rights<'_>, request: &SecretRequest) -> Result<Vec<Sealed>, Problem> {
+        let SecretRequest { name, node, id } = request;
         let is_kept = |id: &String| self.record(id).is_some_and(|node| may_keep(rights, node));
-        let found: Vec<&Sealed> = match node.as_str() {
+        let mut found: Vec<&Sealed> = match node.as_str() {
             "" => self.vault.named(name).iter().filter(|secret| self.sees_secret(rights, secret)).collect(),
             node => {
                 self.registry.find(node).filter(is_kept).and_then(|id| self.secret_for(name, &id)).into_iter().collect()
             }
         };
-        let none = || {
-            Problem::new(
-                code::NO_MATCH,
-                format!("there is no such secret `{name:.80}`; `drover secret list` shows them"),
-            )
-        };
-        if found.is_empty() { Err(none()) } else { Ok(found) }
+        found.retain(|secret| *id == 0 || secret.number == *id);
+        if found.is_empty() {
+            let why = format!("there is no such secret `{name:.80}`; `drover secret list` shows them");
+            return Err(Problem::new(code::NO_MATCH, why));
+        }
+        Ok(found.into_iter().cloned().collect())
     }
 
     pub(crate) fn reveal_secret(&mut self, by: &Operator, request: &SecretRequest) -> Result<String, Problem> {
-        let [secret] = self.requested(&self.secret_rights(by)?, request)?[..] else {
-            return Err(Problem::invalid("the secret has different values for different nodes; name one with --node"));
+        let found = self.requested(&self.secret_rights(by)?, request)?;
+        let [secret] = found.as_slice() else {
+            return Err(Problem::invalid(
+                "the secret has different values for different nodes; name one with --node or --id",
+            ));
         };
-        if let Some(policy) = self.access.policies_on(self.served_by(secret), &[Need::of(Class::Secrets)]).next() {
+        // Not only the nodes that it serves now, or setting a later value would lift the policy from this one.
+        let nodes = self.covered_by(secret);
+        by.note_concern(Concern::Nodes(self.scope_today(secret), None));
+        if let Some(policy) = self.access.policies_on(nodes.into_iter(), &[Need::of(Class::Secrets)]).next() {
             let why = format!("the policy {policy} wants a second person for this secret, so only a job can use it");
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
-        let (value, scope) = (self.vault.unseal(secret)?, format!("for {}", secret.selector));
-        self.audit(by.name(), "reveal_secret", &request.name, scope);
+        let value = self.vault.unseal(secret)?;
+        self.audit_secret(by.name(), "reveal_secret", secret);
         Ok(value)
     }
 
     pub(crate) fn delete_secret(&mut self, by: &Operator, request: &SecretRequest) -> Result<SecretList, Problem> {
         let rights = self.secret_rights(by)?;
-        let secrets = self.requested(&rights, request)?;
-        let is_theirs = |secret: &&Sealed| {
-            !secret.nodes.is_empty()
-                && secret.nodes.iter().filter_map(|id| self.record(id)).all(|it| may_keep(&rights, it))
-        };
-        if !rights.is_admin() && !secrets.iter().all(is_theirs) {
-            return Err(Problem::new(
-                code::NOT_ALLOWED,
-                "the secret also serves nodes outside your rights; ask an admin",
-            ));
+        let doomed = self.requested(&rights, request)?;
+        if let Some(secret) = doomed.iter().find(|secret| !self.owns_secret(&rights, secret)) {
+            by.note_concern(Concern::Nodes(self.scope_today(secret), None));
+            let why = "the secret also serves nodes outside your rights; ask an admin";
+            return Err(Problem::new(code::NOT_ALLOWED, why));
         }
-        let numbers: Vec<u64> = secrets.iter().map(|secret| secret.number).collect();
-        let deleted = self.list_secrets(by, |secret| numbers.contains(&secret.number))?;
-        self.drop_secrets(&request.name, &numbers);
-        self.audit(by.name(), "delete_secret", &request.name, request.node.clone());
-        Ok(deleted)
+        let mut secrets: Vec<Secret> = doomed.iter().map(|secret| self.describe_secret(&rights, secret)).collect();
+        for secret in &doomed {
+            self.audit_secret(by.name(), "delete_secret", secret);
+        }
+        self.drop_secrets(&request.name, &doomed.iter().map(|secret| secret.number).collect::<Vec<_>>());
+
+        // The older value may have gone in the same deletion.
+        let has_value =
+            |node: &String| self.registry.find(node).is_some_and(|id| self.secret_for(&request.name, &id).is_some());
+        let mut warnings = Vec::new();
+        for secret in &mut secrets {
+            secret.fallback_nodes.retain(has_value);
+            if !secret.fallback_nodes.is_empty() {
+                let nodes = folded(&secret.fallback_nodes);
+                warnings.push(format!("on {nodes:.400} an older value of `{}` is in use again", request.name));
+            }
+        }
+        Ok(SecretList { secrets, warnings, ..SecretList::default() })
     }
 
     pub(crate) fn set_vault(&mut self, actor: &str, detail: String, key: Option<Key>, methods: Vec<Method>) {

@@ -63,10 +63,11 @@ impl State {
             return Err(Problem::invalid(why));
         }
         let (on, until) = (Reach::describe(&token.reach), iso(token.expires_unix_ms));
-        self.audit(
+        self.audit_on(
             by.name(),
             "create_token",
             &token.id,
+            self.named_nodes(&token.reach),
             format!(
                 "{}: {} on {on}, until {until}{}",
                 token.name,
@@ -75,7 +76,7 @@ impl State {
             ),
         );
         self.keep(&token.id, Some(token.clone()));
-        Ok(NewToken { token: Some(shown(&token)), warnings, ..NewToken::default() })
+        Ok(NewToken { token: Some(self.shown_token(&token)), warnings, ..NewToken::default() })
     }
 
     /// Only to say so early: at each use a token is held to its creator's rights anyway.
@@ -105,7 +106,7 @@ impl State {
     }
 
     pub(crate) fn list_tokens(&self, by: &Operator) -> TokenList {
-        let mut tokens: Vec<Token> = self.tokens_for(by).map(shown).collect();
+        let mut tokens: Vec<Token> = self.tokens_for(by).map(|token| self.shown_token(token)).collect();
         tokens.sort_by_key(|token| token.created_unix_ms);
         TokenList { tokens }
     }
@@ -133,20 +134,21 @@ impl State {
         let token = Token { revoked: true, expires_unix_ms: self.now_ms, ..token };
         self.audit(actor, "revoke_token", &token.id, format!("{}/{}", token.creator, token.name));
         self.keep(&token.id, Some(token.clone()));
-        shown(&token)
+        self.shown_token(&token)
+    }
+
+    fn shown_token(&self, token: &Token) -> Token {
+        Token { secret_hash: Default::default(), reach: self.today(&token.reach), ..token.clone() }
     }
 
     /// Notices the tokens that have expired since `since_ms`, and forgets those that did long ago.
     pub(super) fn expire_tokens(&mut self, since_ms: u64) {
         let (tokens, now_ms) = (&self.access.tokens, self.now_ms);
         self.guard.is_due |= tokens.values().any(|token| (since_ms..=now_ms).contains(&token.expires_unix_ms));
-        let old = tokens.values().filter(|token| token.expires_unix_ms + millis(ENDED_TOKENS_KEPT) < now_ms);
+        let long_ago_ms = self.clock.ago(ENDED_TOKENS_KEPT);
+        let old = tokens.values().filter(|token| token.expires_unix_ms < long_ago_ms);
         for id in old.map(|token| token.id.clone()).collect::<Vec<_>>() {
             self.keep::<Token>(&id, None);
         }
     }
-}
-
-fn shown(token: &Token) -> Token {
-    Token { secret_hash: Default::default(), ..token.clone() }
 }

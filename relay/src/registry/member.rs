@@ -167,7 +167,7 @@ impl Member {
             notes.push(Problem::new("stopped", "stopped by its owner"));
         }
         if let Some((at_ms, from)) = self.clash {
-            let ago = Duration::from_millis(now_ms - at_ms);
+            let ago = Duration::from_millis(now_ms.saturating_sub(at_ms));
             notes.extend(
                 (ago < CLASH_SHOWN)
                     .then(|| Problem::new("cloned", format!("a clone at {from} was refused {} ago", rough(ago)))),

@@ -1,5 +1,6 @@
 //! The fleet: which nodes exist, under which names, and which invites are open.
 
+mod invite;
 mod member;
 
 use std::collections::{BTreeMap, HashMap};
@@ -7,23 +8,12 @@ use std::collections::{BTreeMap, HashMap};
 use bytes::Bytes;
 use drover_proto::{
     ids::{self, Id},
-    limits::MAX_NAME_CHARS,
     names,
     v1::{Hello, Kind, Problem},
 };
 
+pub(crate) use invite::Invite;
 pub(crate) use member::{Absence, Lease, Member, Owner, Record, View};
-
-#[derive(Debug, Clone)]
-pub(crate) struct Invite {
-    pub secret_hash: [u8; 32],
-    pub created_by: String,
-    pub beside_relay: bool,
-    pub uses_left: u32,
-    pub expires_ms: u64,
-    pub labels: BTreeMap<String, String>,
-    pub ephemeral_ms: u64,
-}
 
 #[derive(Default)]
 pub(crate) struct Registry {
@@ -80,6 +70,15 @@ impl Registry {
         self.names.get(&lowered).cloned().or(self.members.contains_key(&lowered).then_some(lowered))
     }
 
+    /// For a node that joined under a suffix: the node that has the name it wanted, if that one is offline.
+    /// A reinstalled host looks like this.
+    pub(crate) fn predecessor(&self, node: &Record) -> Option<&Record> {
+        let wanted = names::without_suffix(&node.name, &node.id)?;
+        let holder = self.get(&self.find(wanted)?)?;
+        let is_alike = holder.record.kind == node.kind && holder.record.owner.is_none() && node.owner.is_none();
+        (is_alike && holder.link.is_none()).then_some(&holder.record)
+    }
+
     pub(crate) fn id_of_key(&self, public_key: &Bytes) -> Result<Option<String>, Problem> {
         match self.keys.get(public_key) {
             Some(id) if !self.members.contains_key(id) => Err(revoked()),
@@ -89,6 +88,10 @@ impl Registry {
 
     pub(crate) fn add_invite(&mut self, invite: Invite) {
         self.invites.insert(invite.secret_hash, invite);
+    }
+
+    pub(crate) fn open_invites(&self, now_ms: u64) -> impl Iterator<Item = &Invite> {
+        self.invites.values().filter(move |invite| invite.is_open(now_ms))
     }
 
     pub(crate) fn forget_invites_before(&mut self, expired_ms: u64) {
@@ -106,10 +109,7 @@ impl Registry {
         let invite = if owner.is_none() { Some(self.use_invite(&hello.join_secret, now_ms)?) } else { None };
         let id = Id::Node.generate();
         let name = match self.check_free(&hello.name) {
-            Err(taken) if taken.code == "name_taken" && hello.name_is_default => {
-                let suffix = &id[2..];
-                format!("{:.room$}-{suffix}", hello.name, room = MAX_NAME_CHARS - suffix.len() - 1)
-            }
+            Err(taken) if taken.code == "name_taken" && hello.name_is_default => names::with_suffix(&hello.name, &id),
             checked => checked.map(|()| hello.name.clone())?,
         };
         self.invites.extend(invite.clone().map(|invite| (invite.secret_hash, invite)));
@@ -141,6 +141,7 @@ impl Registry {
         let why = match self.invites.get(&ids::sha256(secret)) {
             None if secret.is_empty() => "the relay does not know this node, or has forgotten it",
             None => "the relay does not know this join token",
+            Some(invite) if invite.revoked => "the join token has been revoked",
             Some(invite) if invite.expires_ms <= now_ms => "the join token has expired",
             Some(invite) if invite.uses_left == 0 => "the join token is used up",
             Some(invite) => return Ok(Invite { uses_left: invite.uses_left - 1, ..invite.clone() }),

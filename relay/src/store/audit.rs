@@ -1,12 +1,12 @@
-//! The audit log. It is only ever added to.
+//! The audit log. It is added to at its end, and cut only at its start.
+
+mod node_names;
+mod search;
 
 use drover_database::{self as sql, Row, Transaction};
-use drover_proto::v1::{AuditEntry, AuditRequest};
+use drover_proto::v1::AuditEntry;
 
 use super::Store;
-
-/// How many numbers one query looks through, so that a rare filter holds no connection for long.
-const SPAN: u64 = 256;
 
 /// Numbers and chains the entries. Call it within a transaction that holds the write lock.
 pub(super) async fn append(db: &mut Transaction, entries: &[AuditEntry]) -> sql::Result<()> {
@@ -29,57 +29,19 @@ pub(super) async fn append(db: &mut Transaction, entries: &[AuditEntry]) -> sql:
 }
 
 impl Store {
-    /// Chains a log that was written before entries had hashes.
-    pub(crate) async fn chain_old_audit(&self) -> sql::Result<()> {
-        let mut db = self.database.begin().await?;
-        let unchained = "DELETE FROM audit WHERE NOT EXISTS (SELECT 1 FROM audit WHERE hash <> '') RETURNING *";
-        let mut old = sql::query(unchained).try_map(entry).fetch_all(&mut db).await?;
-        old.sort_by_key(|entry| entry.number);
-        append(&mut db, &old).await?;
-        db.commit().await
+    pub(crate) async fn audit_hash(&self, number: u64) -> sql::Result<Option<String>> {
+        sql::query_scalar("SELECT hash FROM audit WHERE id = $1").bind(number).fetch_optional(&self.database).await
+    }
+
+    /// How many entries have been cut from the start of the log.
+    pub(crate) async fn audit_entries_cut(&self) -> sql::Result<u64> {
+        let first: Option<u64> = sql::query_scalar("SELECT min(id) FROM audit").fetch_one(&self.database).await?;
+        Ok(first.map_or(0, |first| first.saturating_sub(1)))
     }
 
     pub(crate) async fn last_audit_number(&self) -> sql::Result<u64> {
         let last: Option<i64> = sql::query_scalar("SELECT max(id) FROM audit").fetch_one(&self.database).await?;
         Ok(last.unwrap_or(0) as u64)
-    }
-
-    /// The entries that pass the filters, among the next few after `after` and up to `last`; and where those end.
-    pub(crate) async fn audit_after(
-        &self,
-        filter: &AuditRequest,
-        after: u64,
-        last: u64,
-    ) -> sql::Result<(Vec<AuditEntry>, u64)> {
-        let end = last.min(after.saturating_add(SPAN));
-        let query = sql::query(
-            "SELECT * FROM audit WHERE id > $1 AND id <= $2 AND at_ms >= $3 AND ($4 = 0 OR at_ms < $4)
-             AND ($5 = '' OR actor = $5 OR substr(actor, 1, length($5) + 1) = $5 || '/')
-             AND ($6 = '' OR lower(subject) = lower($6)) ORDER BY id",
-        );
-        let query = query.bind(after).bind(end);
-        let query = query.bind(filter.since_unix_ms).bind(filter.before_unix_ms);
-        let query = query.bind(&filter.actor).bind(&filter.subject);
-        let mut entries = query.try_map(entry).fetch_all(&self.database).await?;
-        let text = filter.text.to_ascii_lowercase();
-        entries.retain(|entry| entry.detail.to_ascii_lowercase().contains(&text));
-        entries.retain(|entry| filter.actions.is_empty() || filter.actions.contains(&entry.action));
-        entries.retain(|entry| filter.node.is_empty() || drover_proto::selector::folds(&entry.nodes, &filter.node));
-        Ok((entries, end))
-    }
-
-    /// The number after which the newest `filter.last` matches lie.
-    pub(crate) async fn audit_tail(&self, filter: &AuditRequest, mut end: u64) -> sql::Result<u64> {
-        let mut wanted = filter.last as usize;
-        while wanted > 0 && end > filter.after {
-            let start = end.saturating_sub(SPAN).max(filter.after);
-            let (entries, _) = self.audit_after(filter, start, end).await?;
-            if let Some(first) = entries.len().checked_sub(wanted) {
-                return Ok(entries[first].number - 1);
-            }
-            (wanted, end) = (wanted - entries.len(), start);
-        }
-        Ok(filter.after)
     }
 }
 

@@ -134,9 +134,18 @@ impl Vault {
         self.retired.extend(values.flat_map(|values| values.extract_if(.., |value| numbers.contains(&value.number))));
     }
 
+    /// It rises whenever a value is set.
+    pub(crate) fn last_number(&self) -> u64 {
+        self.last_number
+    }
+
+    pub(crate) fn all_with_retired(&self) -> impl Iterator<Item = &Sealed> {
+        self.retired.iter().chain(self.all())
+    }
+
     /// Each name and value, the retired ones first.
     pub(crate) fn values(&self) -> Result<Vec<(String, String)>, Problem> {
-        self.retired.iter().chain(self.all()).map(|secret| Ok((secret.name.clone(), self.unseal(secret)?))).collect()
+        self.all_with_retired().map(|secret| Ok((secret.name.clone(), self.unseal(secret)?))).collect()
     }
 
     pub(crate) fn unseal(&self, secret: &Sealed) -> Result<String, Problem> {

@@ -124,3 +124,75 @@ fn without_json_the_submitter_sees_the_preview_and_then_asks() {
     team.by("ada", &format!("job {job} --cancel")).exits(0);
     assert_eq!(team.servers.contents("a"), ["text\n", "-"]);
 }
+
+#[test]
+fn nobody_else_approves_a_preview_that_its_submitter_has_not_agreed_to() {
+    let team = under_policy("");
+    let token = team.token("ada", "--role operator");
+    let preview = |node: &str| team.by("ada", &format!("file {node} write {} --from new", team.servers.each("a")));
+    // Only web-1 is under the policy.
+    let (bound, free) = (preview("web-1").exits(2).job(), preview("web-2").exits(2).job());
+    assert_eq!(team.listed("ada", "approvals", "approvals", "job").len(), 2);
+    let is_hers_alone = |job: &str| {
+        for other in ["bob", "home", &token] {
+            assert!(!team.listed(other, "approvals", "approvals", "job").iter().any(|listed| listed == job));
+            team.by(other, &format!("approve {job}")).exits(4).says("ada has only previewed the change");
+        }
+    };
+    is_hers_alone(&bound);
+    is_hers_alone(&free);
+    team.admin("policy set later --nodes web-2").exits(0);
+    is_hers_alone(&free);
+    assert_eq!(team.servers.contents("a"), ["-", "-"]);
+
+    assert_eq!(team.by("ada", &format!("approve {bound}")).exits(0).json()["awaits_second_person"], true);
+    assert_eq!(waiting(&team), bound);
+    team.by("bob", &format!("approve {bound}")).exits(0);
+    assert_eq!(team.servers.contents("a"), ["text\n", "-"]);
+}
+
+#[test]
+fn a_yes_before_the_preview_is_no_agreement_to_a_protected_change() {
+    let team = under_policy("");
+    // A file in a folder of SSH keys could lock people out.
+    fs::create_dir(team.servers.file(1, ".ssh")).unwrap();
+    let write = format!("file web-1 write {} --from new --yes", team.servers.each(".ssh/authorized_keys"));
+    let job = team.by("ada", &write).exits(2).says("--allow-protected").job();
+    let approve = format!("approve {job} --allow-protected");
+    assert_eq!(team.listed("bob", "approvals", "approvals", "job"), [""; 0]);
+    team.by("bob", &approve).exits(4).says("only previewed");
+    team.by("ada", &approve).exits(0);
+    assert_eq!(waiting(&team), job);
+}
+
+#[test]
+fn what_a_model_proposes_waits_for_its_own_person_first() {
+    let team = under_policy("");
+    // The first may change things unasked, but is under the policy. The second is under none.
+    for (node, bounds) in [("web-1", "--allow change"), ("web-2", "")] {
+        let model = team.token("ada", &format!("--role operator --for-model {bounds}"));
+        team.by(&model, &format!("file {node} write {} --from new --yes", team.servers.each("a"))).exits(4);
+        let job = team.listed("ada", "approvals", "approvals", "job").remove(0);
+        assert_eq!(team.listed("bob", "approvals", "approvals", "job"), [""; 0]);
+        team.by("bob", &format!("approve {job}")).exits(4).says("a model is no first person");
+        team.by("ada", &format!("deny {job}")).exits(0);
+    }
+    assert_eq!(team.servers.contents("a"), ["-", "-"]);
+}
+
+#[test]
+fn under_a_policy_a_late_node_needs_the_second_person_again() {
+    let mut team = under_policy("");
+    team.servers.agents[1].stop().exits(0);
+    let write = format!("file all write {} --from new --yes --wait-online 5m", team.servers.each("a"));
+    let mut submitter = team.begins("ada", &write);
+    let job = waiting(&team);
+    team.by("bob", &format!("approve {job} --detach")).exits(0);
+    crate::harness::until("the online node has been changed", || team.servers.contents("a") == ["text\n", "-"]);
+
+    team.servers.agents[1] = team.servers.fleet.start_agent("web-2", &[]);
+    assert_eq!(waiting(&team), job);
+    assert_eq!(team.servers.contents("a"), ["text\n", "-"]);
+    team.by("bob", &format!("approve {job}")).exits(0);
+    assert_eq!(submitter.wait().exits(0).outcomes(), "web-1:succeeded web-2:succeeded");
+}

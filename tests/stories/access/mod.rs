@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod invites;
 mod private;
 mod roles;
 mod table;

@@ -179,3 +179,82 @@ fn rights_are_checked_again_before_each_node_and_survive_a_restart() {
     assert_eq!(team.await_job(&change).says("lost the right").outcomes(), "web-1:succeeded web-2:skipped");
     assert_eq!((team.read("ran"), team.read("applied")), ("\n".into(), "\n".into()));
 }
+
+#[test]
+fn listings_give_the_names_that_nodes_have_today() {
+    let team = Team::start(&["bob viewer --nodes web-1"]);
+    team.admin("role set one --allow look --nodes web-1,env=prod").exits(0);
+    team.admin("policy set others --nodes 'all,!web-1'").exits(0);
+    team.token("home", "--role viewer --nodes 'web-*'");
+    team.admin("secret set tok --nodes web-1 --generate").exits(0);
+    assert_eq!(team.listed("home", "token list", "tokens", "nodes"), ["web-*"]);
+    team.admin("rename web-1 old").exits(0);
+    team.admin("rename web-2 web-1").exits(0);
+
+    assert_eq!(team.listed("home", "grants", "grants", "nodes"), ["old"]);
+    assert_eq!(team.listed("home", "token list", "tokens", "nodes"), ["old,web-1"]);
+    assert_eq!(team.listed("home", "policy list", "policies", "nodes"), ["all,!old"]);
+    assert_eq!(team.listed("home", "secret list", "secrets", "selector"), ["old"]);
+    team.admin("role list").exits(0).says("old,env=prod");
+    team.by("bob", "whoami").exits(0).says("viewer on old");
+
+    team.admin("ungrant bob --nodes web-1").exits(3);
+    team.admin("grant bob viewer --nodes web-1").exits(0);
+    team.admin("grant bob viewer --nodes OLD").exits(0);
+    assert_eq!(team.listed("home", "grants", "grants", "nodes").len(), 2);
+    assert_eq!(team.seen_by("bob"), "old web-1");
+    team.admin("ungrant bob --nodes old").exits(0);
+    assert_eq!(team.seen_by("bob"), "web-1");
+
+    // A node that has left is not confused with the next one of its name.
+    let id = team.node("web-1")["id"].as_str().unwrap().to_owned();
+    team.admin("revoke web-1").exits(0);
+    assert_eq!(team.listed("home", "grants", "grants", "nodes"), [id.as_str()]);
+    team.admin(&format!("ungrant bob --nodes {id}")).exits(0);
+}
+
+#[test]
+fn each_value_of_a_secret_is_listed_replaced_and_deleted_openly() {
+    let team = Team::start(&[]);
+    let set = |nodes: &str, value: &str| {
+        Process::feeding(&mut team.command("home", &format!("secret set tok --nodes {nodes}")), value).wait()
+    };
+    let in_use = || team.admin("secret reveal tok --node web-1").exits(0).json()["value"].take();
+    set("web-1", "").exits(2);
+    assert_eq!(set("web-1", "first-value").exits(0).json()["replaced"], serde_json::json!([]));
+    let again = set("WEB-1", "for-the-node").exits(0).says("Replaced the value of tok for web-1").json();
+    assert_eq!(again["replaced"][0]["set_by"], "owner");
+    for nodes in ["web-1", "env=prod", "all"] {
+        team.admin(&format!("secret set tok --nodes {nodes} --generate")).exits(1).says("--replace");
+    }
+    assert_eq!(in_use(), "for-the-node");
+
+    let of_label = set("env=prod", "for-the-label").exits(0).says("on web-1 it replaces another value").json();
+    assert_eq!(of_label["secrets"][0]["fallback_nodes"][0], "web-1");
+    assert_eq!(team.listed("home", "secret list", "secrets", "selector"), ["WEB-1", "env=prod"]);
+    let delete = |reply: &serde_json::Value| {
+        team.drover(&["secret", "delete", "tok", "--id", &reply["secrets"][0]["id"].to_string()]).exits(0)
+    };
+    delete(&of_label).says("on web-1 an older value of `tok` is in use again");
+    assert_eq!(in_use(), "for-the-node");
+
+    // A value that no node is given any more can still be deleted, and is still under its nodes' policy.
+    let generated = team.admin("secret set tok --nodes all --generate --replace").exits(0).json();
+    team.admin("policy set vault --on secrets --nodes web-1").exits(0);
+    team.admin(&format!("secret reveal tok --id {}", again["secrets"][0]["id"])).exits(4);
+    assert!(!delete(&again).stdout.contains("No value is left"));
+    delete(&generated).says("No value is left for web-[1-2]");
+}
+
+#[test]
+fn setting_a_role_or_a_policy_again_says_what_it_replaced() {
+    let team = Team::start(&[]);
+    assert!(team.admin("role set web --allow look --nodes web-1").exits(0).json()["replaced"].is_null());
+    assert!(team.admin("role set web --add --allow shell").exits(0).json()["replaced"].is_null());
+    let role = team.admin("role set web --allow command").exits(0).says("which allowed look on web-1; shell on all");
+    assert_eq!(role.json()["replaced"]["rules"][0]["nodes"], "web-1");
+
+    assert!(team.admin("policy set prod --nodes env=prod").exits(0).json()["replaced"].is_null());
+    let policy = team.admin("policy set PROD --on forward").exits(0).says("which covered change on env=prod");
+    assert_eq!(policy.json()["replaced"]["classes"][0], "change");
+}

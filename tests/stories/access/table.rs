@@ -71,7 +71,7 @@ fn submit(call: Call, expected: &'static str) -> Row {
 fn rows(job: &str) -> Vec<Row> {
     let call = |name: &str, params: Value| Call::new(name, params.as_object().unwrap().clone()).unwrap();
     let (job, node, secret) =
-        (|| job.to_owned(), || "web-1".to_owned(), || SecretRequest { name: "none".into(), node: String::new() });
+        (|| job.to_owned(), || "web-1".to_owned(), || SecretRequest { name: "none".into(), ..Default::default() });
     let grant = |holder: &str| GrantRequest { holder: holder.into(), role: "viewer".into(), selector: node() };
     vec![
         row("Operator/WhoAmI", (), ANYONE_SIGNED_IN),
@@ -82,6 +82,8 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/Follow", (), ANY_ROLE),
         row("Operator/MatchNodes", MatchRequest { selector: node(), kind: 0 }, ANY_ROLE_OR_MODEL),
         row("Operator/Invite", (), ADMINS),
+        row("Operator/ListInvites", (), ADMINS),
+        row("Operator/RevokeInvite", (), "?----0-0-"),
         row("Operator/ListNodes", ListNodesRequest { selector: node() }, ANY_ROLE_OR_MODEL),
         row("Operator/Label", LabelRequest { selector: node(), ..Default::default() }, ADMINS),
         row("Operator/Rename", RenameRequest { node: node(), name: node() }, ADMINS),
@@ -105,7 +107,11 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/Decide", Decision { job: job(), verdict: 1, ..Default::default() }, OPERATORS_JOB),
         row("Operator/ListJobs", ListJobsRequest { limit: 1, ..Default::default() }, ANY_ROLE_OR_MODEL),
         row("Operator/Pipe", (), OPERATORS_JOB),
-        row("Operator/SetSecret", SetSecretRequest { name: "a".into(), selector: node(), value: None }, ADMINS),
+        row(
+            "Operator/SetSecret",
+            SetSecretRequest { name: "a".into(), selector: node(), ..Default::default() },
+            ADMINS,
+        ),
         row("Operator/ListSecrets", (), ADMINS),
         row("Operator/RevealSecret", secret(), "?----0-0-"),
         row("Operator/DeleteSecret", secret(), "?----0-0-"),
@@ -126,6 +132,7 @@ fn rows(job: &str) -> Vec<Row> {
         row("Access/SetPolicy", (), ADMINS_IN_PERSON),
         row("Access/DeletePolicy", (), "?----0---"),
         row("Access/Audit", (), ADMINS),
+        row("Access/CutAudit", (), ADMINS_IN_PERSON),
         row("People/ListPeople", (), ADMINS_IN_PERSON),
         row("People/AddPerson", (), ADMINS_IN_PERSON),
         row("People/ChangePerson", (), ADMINS_IN_PERSON),

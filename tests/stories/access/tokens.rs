@@ -62,3 +62,19 @@ fn revoking_ends_streams_and_links() {
     team.admin("people sign-out bob").exits(0);
     by_bob.wait().exits(255);
 }
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_lease_ends_with_the_credential_that_took_it() {
+    let team = Team::start(&["ada operator"]);
+    let _device = team.join_device("tablet", &[]);
+    let token = team.token("home", "--role operator --name ci");
+    for (holder, ending) in [(token.as_str(), "token revoke ci"), ("ada", "people sign-out ada")] {
+        team.by(holder, "lease tablet --for 1h").exits(0);
+        team.admin("release tablet").exits(4).says("another sign-in holds that lease");
+        team.admin(ending).exits(0);
+        team.await_node("tablet", "state", "ready");
+    }
+    team.admin("lease tablet").exits(0);
+    assert_eq!(team.listed("home", "audit --action release", "entries", "actor"), ["relay", "relay"]);
+}

@@ -36,7 +36,7 @@ pub struct Ungrant {
     /// [default: every role that was granted to them]
     #[arg(value_parser = word)]
     role: Option<String>,
-    /// Only the grant that was made with this selector
+    /// Only the grant on these nodes, as `drover grants` writes them
     #[arg(long, value_name = "SEL", value_parser = selector)]
     nodes: Option<String>,
 }

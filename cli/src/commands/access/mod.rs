@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod grants;
+mod invites;
 mod policies;
 mod roles;
 mod tokens;
@@ -21,6 +22,11 @@ use crate::{
 #[group(id = "access")]
 #[command(defer = true)]
 pub enum Command {
+    /// List the open invites, or revoke one
+    Invites {
+        #[command(subcommand)]
+        order: Option<invites::Order>,
+    },
     /// Give a person or a provider's group a role
     Grant(grants::Grant),
     /// Take a role away
@@ -51,6 +57,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
+            Self::Invites { order } => order.unwrap_or(invites::Order::List).run(client, format).await,
             Self::Grant(args) => args.run(client, format).await,
             Self::Ungrant(args) => args.run(client, format).await,
             Self::Grants => grants::list(client, format).await,

@@ -1,6 +1,10 @@
 //! `policy`.
 
-use drover_proto::v1::{Class, Empty, Name, Policy, Reach};
+use drover_node::process::print_json;
+use drover_proto::{
+    v1::{Class, Empty, Name, Policy, Reach},
+    webhook::new_secret,
+};
 use serde_json::{Value, json};
 
 use super::{ask, reach, selector};
@@ -25,9 +29,12 @@ pub enum Order {
         /// On these nodes, by name or by the labels that admins gave [default: all]
         #[arg(long, value_name = "SEL", value_parser = selector)]
         nodes: Option<String>,
-        /// POST each job that waits to this address, as JSON
+        /// POST each job that waits to this address, as JSON with a Standard Webhooks signature
         #[arg(long, value_name = "URL")]
         webhook: Option<String>,
+        /// Replace the secret that signs what this address is sent, in every policy that names it
+        #[arg(long, requires = "webhook")]
+        new_webhook_secret: bool,
     },
     /// Delete a policy
     Delete { name: String },
@@ -37,9 +44,11 @@ impl Order {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let list = match self {
             Self::List => ask(client, async |rpc| rpc.list_policies(Empty {}).await).await?,
-            Self::Set { name, on, nodes, webhook } => {
+            Self::Set { name, on, nodes, webhook, new_webhook_secret } => {
                 let classes = on.into_iter().map(Into::into).collect();
-                let policy = Policy { name, classes, reach: reach(nodes), webhook: webhook.unwrap_or_default() };
+                let webhook_secret = if new_webhook_secret { new_secret() } else { String::new() };
+                let policy =
+                    Policy { name, classes, reach: reach(nodes), webhook: webhook.unwrap_or_default(), webhook_secret };
                 ask(client, async |rpc| rpc.set_policy(policy.clone()).await).await?
             }
             Self::Delete { name } => {
@@ -49,16 +58,39 @@ impl Order {
         };
         show::warn(&list.warnings);
         let policies: Vec<Value> = list.policies.iter().map(describe).collect();
+        if let Some(old) = &list.replaced {
+            show::note(&format!("Replaced the policy {}, which covered {}.", old.name, coverage(old)));
+            if format == Format::Json {
+                return Ok(print_json(&json!({ "policies": policies, "replaced": describe(old) }))?);
+            }
+        }
+        if let Some(signed) = list.policies.iter().find(|policy| !policy.webhook_secret.is_empty() && !format.is_json())
+        {
+            show::note(&format!(
+                "Its webhook's receiver can check signatures with the secret {}",
+                signed.webhook_secret
+            ));
+        }
         let none = "No policies, so nothing waits for a second person; `drover policy set` makes one.";
         Ok(show::lists::records("policies", &policies, &["name", "classes", "nodes", "webhook"], none, format)?)
     }
 }
 
+/// Such as `change on env=prod, and told https://chat.example`.
+fn coverage(policy: &Policy) -> String {
+    let told = if policy.webhook.is_empty() { String::new() } else { format!(", and told {}", policy.webhook) };
+    format!("{} on {}{told}", Class::list(policy.classes()), Reach::describe(&policy.reach))
+}
+
 fn describe(policy: &Policy) -> Value {
-    json!({
+    let mut document = json!({
         "name": policy.name,
         "classes": policy.classes().map(Class::name).collect::<Value>(),
         "nodes": Reach::describe(&policy.reach),
         "webhook": Some(&policy.webhook).filter(|origin| !origin.is_empty()),
-    })
+    });
+    if !policy.webhook_secret.is_empty() {
+        document["webhook_secret"] = policy.webhook_secret.as_str().into();
+    }
+    document
 }

@@ -1,5 +1,6 @@
 //! `role`.
 
+use drover_node::process::print_json;
 use drover_proto::v1::{Class, Empty, Name, Reach, Role, Rule, SetRoleRequest};
 use serde_json::{Value, json};
 
@@ -27,8 +28,10 @@ pub enum Order {
   copy           Copy files, both ways
   forward        Forward ports, both ways
   secrets        Use, set and reveal the secrets of those nodes
+  audit          Read the audit log, of every node
 
 Examples:
+  drover role set auditor --allow audit
   drover role set deployer --allow look,command,copy --nodes tier=web --as deploy
   drover role set deployer --add --allow look")]
     Set {
@@ -66,6 +69,14 @@ impl Order {
             }
         };
         show::warn(&list.warnings);
+        if let Some(old) = &list.replaced {
+            let rules: Vec<String> = old.rules.iter().map(Rule::describe).collect();
+            show::note(&format!("Replaced the role {}, which allowed {}.", old.name, rules.join("; ")));
+            if format == Format::Json {
+                let roles: Vec<Value> = list.roles.iter().map(describe).collect();
+                return Ok(print_json(&json!({ "roles": roles, "replaced": describe(old) }))?);
+            }
+        }
         let rows: Vec<Value> = match format {
             Format::People => list.roles.iter().flat_map(rows).collect(),
             _ => list.roles.iter().map(describe).collect(),

@@ -43,7 +43,7 @@ pub enum Order {
     },
     /// Show your tokens; to an admin, everybody's
     List,
-    /// End a token, and whatever it has open
+    /// End a token, with its invites, its leases and whatever it has open
     Revoke {
         /// Its id, its name, or PERSON/NAME
         token: String,

@@ -5,13 +5,14 @@ use std::{
     fmt,
     fs::File,
     io::{BufRead, BufReader, Read},
-    path::Path,
+    path::{Path, PathBuf},
     str::FromStr,
     time::UNIX_EPOCH,
 };
 
 use anyhow::Context;
 use drover_proto::{
+    audit::CUT_ACTION,
     private_file,
     time::millis,
     v1::{AuditEntry, AuditRequest, Problem},
@@ -31,8 +32,8 @@ const MAX_LINE_BYTES: u64 = 16 << 20;
 /// One entry's place and hash, which stand for all of the log up to there.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Head {
-    number: u64,
-    hash: String,
+    pub number: u64,
+    pub hash: String,
 }
 
 /// By relay: where its log ended when it was last verified from this home.
@@ -45,6 +46,10 @@ struct Heads {
 pub struct Chain {
     head: Head,
     expected: Option<Head>,
+    /// The first entry of a log that has been cut. It can be checked only once the entry of that cut has come.
+    unchecked_start: Option<AuditEntry>,
+    /// The number of the last entry before those that were read.
+    cut_through: u64,
 }
 
 /// A line of an export.
@@ -61,11 +66,25 @@ struct Exported {
     hash: String,
 }
 
-pub async fn verify_relay(client: &Client, home: &Path, expected: Option<Head>) -> anyhow::Result<Chain> {
+/// Checks the archives and then the relay's log as one chain. `take` is given each of the relay's entries.
+pub async fn verify_relay(
+    client: &Client,
+    home: &Path,
+    archives: &[PathBuf],
+    expected: Option<Head>,
+    mut take: impl FnMut(&AuditEntry) -> anyhow::Result<()>,
+) -> anyhow::Result<Chain> {
     let (path, relay) = (home.join(HEADS_FILE), client.relay().to_string());
     let mut heads: Heads = private_file::read_json(&path, VERSION)?.unwrap_or_default();
     let mut chain = Chain { expected: expected.or_else(|| heads.relays.get(&relay).cloned()), ..Chain::default() };
-    super::read(client, AuditRequest::default(), |entry| Ok(chain.add(entry)?)).await?;
+    for archive in archives {
+        add_file(&mut chain, archive)?;
+    }
+    let add = |entry: AuditEntry| {
+        take(&entry)?;
+        Ok(chain.add(entry)?)
+    };
+    super::read(client, AuditRequest::default(), add).await?;
     let chain = chain.end()?;
     heads.relays.insert(relay, chain.head.clone());
     if private_file::create_dir(home).is_err() || private_file::write_json(&path, VERSION, &heads).is_err() {
@@ -74,10 +93,18 @@ pub async fn verify_relay(client: &Client, home: &Path, expected: Option<Head>) 
     Ok(chain)
 }
 
-pub fn verify_file(path: &Path, expected: Option<Head>) -> anyhow::Result<Chain> {
+pub fn verify_file(path: &Path, archives: &[PathBuf], expected: Option<Head>) -> anyhow::Result<Chain> {
+    let mut chain = Chain { expected, ..Chain::default() };
+    for archive in archives {
+        add_file(&mut chain, archive)?;
+    }
+    add_file(&mut chain, path)?;
+    Ok(chain.end()?)
+}
+
+fn add_file(chain: &mut Chain, path: &Path) -> anyhow::Result<()> {
     let unreadable = |error| Problem::invalid(format!("cannot read {}: {error}", path.display()));
-    let (mut file, mut chain) =
-        (BufReader::new(File::open(path).map_err(unreadable)?), Chain { expected, ..Chain::default() });
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     for number in 1.. {
         let mut line = String::new();
         if file.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map_err(unreadable)? == 0 {
@@ -91,7 +118,7 @@ pub fn verify_file(path: &Path, expected: Option<Head>) -> anyhow::Result<Chain>
             entry.and_then(|entry| chain.add(entry)).with_context(|| path.display().to_string())?;
         }
     }
-    Ok(chain.end()?)
+    Ok(())
 }
 
 fn read_entry(line: &str) -> Result<AuditEntry, String> {
@@ -104,40 +131,91 @@ fn read_entry(line: &str) -> Result<AuditEntry, String> {
 
 impl Chain {
     fn add(&mut self, entry: AuditEntry) -> Result<(), Problem> {
-        let number = self.head.number + 1;
-        if entry.number != number {
-            return Err(broken(format!("entry {number} is missing (a filtered export cannot be verified)")));
+        let next = self.head.number + 1;
+        if next == 1 && entry.number > 1 {
+            self.cut_through = entry.number - 1;
+            self.unchecked_start = Some(entry.clone());
+        } else if entry.number < next {
+            return Err(broken(format!("entry {} is out of order (archives must not overlap)", entry.number)));
+        } else if entry.number > next {
+            return Err(broken(format!("entry {next} is missing (a filtered export cannot be verified)")));
+        } else {
+            check_hash(&entry, &self.head.hash)?;
         }
-        if entry.hash != entry.digest(&self.head.hash) {
-            return Err(broken(format!("entry {number} does not fit its hash, so it has been changed")));
+        if entry.action == CUT_ACTION {
+            self.check_start(&entry.subject)?;
         }
-        if self.expected.as_ref().is_some_and(|known| known.number == number && known.hash != entry.hash) {
+        self.head = Head { number: entry.number, hash: entry.hash };
+        self.check_expected(&self.head)
+    }
+
+    /// `cut` names the last entry that a cut deleted. If the log begins there, its first entry must follow that one.
+    fn check_start(&mut self, cut: &str) -> Result<(), Problem> {
+        let Some(cut) = cut.parse::<Head>().ok().filter(|cut| cut.number == self.cut_through) else { return Ok(()) };
+        if let Some(start) = self.unchecked_start.take() {
+            check_hash(&start, &cut.hash)?;
+        }
+        self.check_expected(&cut)
+    }
+
+    fn check_expected(&self, Head { number, hash }: &Head) -> Result<(), Problem> {
+        if self.expected.as_ref().is_some_and(|known| known.number == *number && known.hash != *hash) {
             return Err(broken(format!(
                 "entry {number} is not the one verified before, so the log has been rewritten"
             )));
         }
-        self.head = Head { number, hash: entry.hash };
         Ok(())
     }
 
     fn end(self) -> Result<Self, Problem> {
-        match self.expected.as_ref().map_or(1, |known| known.number) {
-            least if self.head.number < least => {
-                Err(broken(format!("it has {} entries and should have at least {least}", self.head.number)))
-            }
-            _ => Ok(self),
+        let cut = self.cut_through;
+        if self.unchecked_start.is_some() {
+            return Err(broken(format!(
+                "entry {cut} is missing, and no entry records a cut there (give earlier archives with --with-archive)"
+            )));
         }
+        let least = self.expected.as_ref().map_or(1, |known| known.number);
+        if self.head.number < least {
+            return Err(broken(format!("it has {} entries and should have at least {least}", self.head.number)));
+        }
+        // Whoever rewrites a log can also claim a cut, so only the archive links it to what was verified before.
+        if self.expected.is_some() && least < cut {
+            let why = format!(
+                "the log was cut after entry {cut}, and you last verified entry {least}; \
+                 give the archive that holds the entries in between with --with-archive FILE"
+            );
+            return Err(Problem::new("audit_cut", why));
+        }
+        Ok(self)
     }
 
     pub fn print(&self, format: Format) -> anyhow::Result<()> {
-        let Self { head, expected } = self;
-        let line = match expected {
-            Some(known) => format!("All {} entries hold, the first {} as verified before.", head.number, known.number),
-            None => format!("All {} entries hold.", head.number),
+        let Self { head, expected, cut_through, .. } = self;
+        let count = head.number - cut_through;
+        let mut line = match expected {
+            Some(known) if *cut_through == 0 => {
+                format!("All {count} entries hold, the first {} as verified before.", known.number)
+            }
+            Some(known) => {
+                format!("All {count} entries hold, and continue from entry {} as verified before.", known.number)
+            }
+            None => format!("All {count} entries hold."),
         };
-        let document = json!({ "verified": head.number, "head": head.to_string(), "continues": expected.as_ref().map(Head::to_string) });
+        if *cut_through > 0 {
+            line += &format!(" The {cut_through} before them were archived, and were not checked.");
+        }
+        let continues = expected.as_ref().map(Head::to_string);
+        let document =
+            json!({ "verified": count, "archived": cut_through, "head": head.to_string(), "continues": continues });
         Ok(format.print(&document, &format!("{line} The last is {head}"))?)
     }
+}
+
+fn check_hash(entry: &AuditEntry, previous: &str) -> Result<(), Problem> {
+    if entry.hash != entry.digest(previous) {
+        return Err(broken(format!("entry {} does not fit its hash, so it has been changed", entry.number)));
+    }
+    Ok(())
 }
 
 fn broken(why: String) -> Problem {

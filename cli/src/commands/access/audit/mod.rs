@@ -1,11 +1,12 @@
 //! `audit`.
 
+mod archive;
 mod chain;
 
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use anyhow::ensure;
@@ -13,7 +14,7 @@ use drover_node::process::print_json;
 use drover_proto::{
     code,
     text::inert_line,
-    time::{iso, millis, unix_ms},
+    time::{iso, millis, parse_duration, unix_ms},
     v1::{AuditEntry, AuditRequest, Problem},
 };
 use serde_json::{Value, json};
@@ -22,7 +23,6 @@ use tokio::time::sleep;
 use super::{ask, word};
 use crate::{
     client::Client,
-    commands::look::parse_since,
     show::{self, Format},
 };
 
@@ -36,7 +36,9 @@ const RETRY: Duration = Duration::from_secs(1);
   drover audit --action refused --follow
   drover audit --jsonl > audit.jsonl        All of it
   drover audit --verify                     The relay's log, and that it continues the one verified last
-  drover audit --verify audit.jsonl")]
+  drover audit --verify audit.jsonl
+  drover audit --archive 2030.jsonl --until 2031-01-01    Move older entries out of the relay
+  drover audit --verify --with-archive 2030.jsonl")]
 pub struct Args {
     #[command(flatten)]
     filters: Filters,
@@ -46,6 +48,16 @@ pub struct Args {
     /// With --verify: an entry that the log must hold, as an earlier check printed it
     #[arg(long, value_name = "N:HASH", requires = "verify")]
     expect: Option<chain::Head>,
+    /// With --verify: check this archive first, and that the log continues it; repeat for more, oldest first
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    with_archive: Vec<PathBuf>,
+    /// Write the entries before --until, or all, to a new file, and then delete them from the relay
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["verify", "by", "action", "node", "about", "grep", "since", "after", "limit", "follow"]
+    )]
+    archive: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -57,21 +69,21 @@ struct Filters {
     /// Only these actions, such as sign_in, grant, job, approve, refused
     #[arg(long, value_name = "ACTION,…", value_delimiter = ',', value_parser = word)]
     action: Vec<String>,
-    /// Only what concerns the node that had this name
-    #[arg(long, value_name = "NAME", value_parser = word)]
+    /// Only what concerns this node, whatever it was called then
+    #[arg(long, value_name = "NAME|ID", value_parser = word)]
     node: Option<String>,
     /// Only what concerns this job, person, role, token or secret
     #[arg(long, visible_alias = "job", value_name = "ID|NAME", value_parser = word)]
     about: Option<String>,
-    /// Only entries whose detail has this text
+    /// Only entries that have this text in any column, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = word)]
     grep: Option<String>,
     /// From this long ago, or from this time in UTC
-    #[arg(long, value_name = "D|TIME", value_parser = parse_since)]
-    since: Option<Duration>,
+    #[arg(long, value_name = "D|TIME", value_parser = parse_moment)]
+    since: Option<u64>,
     /// And not from then on
-    #[arg(long, value_name = "D|TIME", value_parser = parse_since)]
-    until: Option<Duration>,
+    #[arg(long, value_name = "D|TIME", value_parser = parse_moment)]
+    until: Option<u64>,
     /// Only entries with a greater number, to carry an export on
     #[arg(long, value_name = "N")]
     after: Option<u64>,
@@ -85,12 +97,16 @@ struct Filters {
 
 pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> {
     if let Some(Some(file)) = &args.verify {
-        return chain::verify_file(file, args.expect)?.print(format);
+        return chain::verify_file(file, &args.with_archive, args.expect)?.print(format);
     }
     let client = Client::new(home)?;
-    let outcome = match args.verify {
-        Some(_) => chain::verify_relay(&client, home, args.expect).await.and_then(|chain| chain.print(format)),
-        None => list(&client, args.filters, format).await,
+    let outcome = if args.verify.is_some() {
+        let verified = chain::verify_relay(&client, home, &args.with_archive, args.expect, |_| Ok(())).await;
+        verified.and_then(|chain| chain.print(format))
+    } else if let Some(file) = &args.archive {
+        archive::run(&client, home, file, args.filters.until, format).await
+    } else {
+        list(&client, args.filters, format).await
     };
     client.close().await;
     outcome
@@ -101,7 +117,13 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
     ensure!(!filters.follow || format != Format::Json, Problem::invalid(endless));
     let (request, mut all, mut count) = (filters.request(format), Vec::new(), 0);
     let last = request.last;
+    let is_export = request == AuditRequest { after: request.after, follow: request.follow, ..AuditRequest::default() };
+    let mut next = request.after.saturating_add(1);
     let show = |entry: AuditEntry| {
+        if is_export && entry.number > next {
+            show::note(&format!("Entries {next} to {} are no longer in the relay's log.", entry.number - 1));
+        }
+        next = entry.number + 1;
         count += 1;
         match format {
             Format::People => writeln!(io::stdout(), "{}", line(&entry))?,
@@ -122,7 +144,6 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
 
 impl Filters {
     fn request(self, format: Format) -> AuditRequest {
-        let ago = |duration: Duration| unix_ms().saturating_sub(millis(duration));
         let is_open_ended = self.since.is_some() || self.after.is_some() || format == Format::JsonLines;
         AuditRequest {
             after: self.after.unwrap_or(0),
@@ -132,11 +153,26 @@ impl Filters {
             actions: self.action.iter().map(|action| action.to_ascii_lowercase().replace('-', "_")).collect(),
             subject: self.about.unwrap_or_default(),
             node: self.node.unwrap_or_default(),
-            since_unix_ms: self.since.map_or(0, ago),
-            before_unix_ms: self.until.map_or(0, ago),
+            since_unix_ms: self.since.unwrap_or(0),
+            before_unix_ms: self.until.unwrap_or(0),
             text: self.grep.unwrap_or_default(),
         }
     }
+}
+
+/// Reads a date or a time in UTC, or how long ago, as Unix milliseconds. It is never 0, which means no bound.
+fn parse_moment(text: &str) -> Result<u64, String> {
+    let spellings = [text.to_owned(), format!("{text}:00"), format!("{text} 00:00:00")];
+    let moment = match spellings.iter().find_map(|text| humantime::parse_rfc3339_weak(text).ok()) {
+        Some(time) => millis(time.duration_since(UNIX_EPOCH).map_err(|error| error.to_string())?),
+        None => {
+            let ago = parse_duration(text.trim_end_matches(" ago"));
+            unix_ms().saturating_sub(millis(
+                ago.map_err(|why| format!("{why}, or a time in UTC such as '2030-01-31 14:00'"))?,
+            ))
+        }
+    };
+    Ok(moment.max(1))
 }
 
 /// One that follows carries on where it was after a lost connection, so it misses and repeats nothing.
