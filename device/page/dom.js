@@ -55,6 +55,17 @@ function readText({ selector }) {
   return 'problem' in element ? element : { text: visibleText(element).trim() };
 }
 
+/**
+ * Kelpie's clients ask this of any device. Only a phone's keyboard counts, and Chromium has none.
+ * @param {{selector: string}} params
+ */
+function readKeyboardOverlap({ selector }) {
+  const element = firstMatch(selector);
+  if ('problem' in element) return element;
+  const answer = { obscured: false, reason: null, keyboardOverlap: null, suggestion: null };
+  return { element: { selector, rect: rectOf(element) }, ...answer };
+}
+
 /** @param {{selector: string}} params */
 function readAttributes({ selector }) {
   const element = firstMatch(selector);

@@ -1,5 +1,6 @@
 //! Connects the authority to the rest of the relay, and makes its first owner.
 
+pub(crate) mod key_file;
 mod options;
 mod recovery;
 mod refusals;
@@ -27,7 +28,7 @@ pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
 
 pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) -> anyhow::Result<Authority> {
     let path = initial_password_path(dir);
-    let authority = Authority::open(store.database().clone(), relay_id, {
+    let authority = Authority::open(store.database().clone(), relay_id, key_file::read_or_create(dir)?, {
         let (path, hub, refusals) = (path.clone(), hub.clone(), Refusals::default());
         move |event| note(event, &hub, &path, &refusals)
     })

@@ -18,6 +18,7 @@ import Provider from 'oidc-provider';
  * @property {string} [key] A new name replaces the signing key.
  * @property {boolean} [down]
  * @property {boolean} [noRefresh]
+ * @property {[number, string] | null} [refusal] The status and the error with which every request for tokens is answered.
  * @property {boolean} [claimsInToken] Otherwise they are only in the user info.
  * @property {{header?: object, claims?: object} | null} [forgery] Laid over each ID token, which is then signed again.
  */
@@ -75,7 +76,7 @@ function build({ issuer, redirect, secret, key = 'first', noRefresh, claimsInTok
     clients: [{ client_id: 'drover', client_secret: secret, redirect_uris: [redirect], grant_types }],
     jwks: { keys: [{ ...privateKey.export({ format: 'jwk' }), kid: key }] },
     cookies: { keys: ['for the stories'] },
-    claims: { profile: ['preferred_username', 'realm'], email: ['email'], groups: ['groups'] },
+    claims: { profile: ['preferred_username', 'realm'], email: ['email', 'email_verified'], groups: ['groups'] },
     conformIdTokenClaims: !claimsInToken,
     enabledJWA: { idTokenSigningAlgValues: ['RS256', 'HS256'] },
     rotateRefreshToken: true,
@@ -100,6 +101,10 @@ const instances = new Map();
 const server = createServer({ cert: read('cert.pem'), key: read('key.pem') }, (request, response) => {
   const now = settings();
   if (now.down) return void request.socket.destroy();
+  if (now.refusal && request.url === '/token') {
+    const [status, error] = now.refusal;
+    return void response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ error }));
+  }
   const shape = JSON.stringify([now.key, now.secret, now.noRefresh, now.claimsInToken]);
   if (!instances.has(shape)) instances.set(shape, build(now));
   instances.get(shape)(request, response);

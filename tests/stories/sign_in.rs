@@ -43,7 +43,11 @@ fn the_first_password_is_generated_and_passwd_replaces_it() {
     let first = fleet.read("other/relay/initial-password");
     login(&first).exits(0);
 
-    Process::feeding(&mut fleet.cli_in("other", &["passwd", "--password-stdin"]), PASSWORD).wait().exits(0);
+    let passwd =
+        |lines: &str| Process::feeding(&mut fleet.cli_in("other", &["passwd", "--password-stdin"]), lines).wait();
+    passwd(PASSWORD).exits(2).says("two lines");
+    passwd(&format!("a guess\n{PASSWORD}")).exits(4).says("current password is wrong");
+    passwd(&format!("\u{feff}{}\r\n{PASSWORD}\r\n", first.trim())).exits(0);
     assert!(!fleet.path("other/relay/initial-password").exists());
     fleet.drover_in("laptop", &["whoami"]).exits(4);
     login(&first).exits(4);

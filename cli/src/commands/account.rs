@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use anyhow::{Context, bail};
 use drover_proto::v1::{Empty, Problem, SetPasswordRequest};
 use drover_sign_in::{Login, Scope, Store, read_password};
 use drover_transport::RelayUrl;
 use serde_json::json;
 
+use super::leftover_tokens::TokenChoice;
 use crate::{
     client::{self, Client},
     show::{self, Format},
@@ -52,8 +54,42 @@ pub fn new_password(from_stdin: bool) -> Result<String, Problem> {
     confirmed.then_some(password).ok_or_else(differ)
 }
 
-pub async fn passwd(client: &Client, from_stdin: bool, format: Format) -> anyhow::Result<()> {
-    let password = new_password(from_stdin)?;
-    client.call(async |rpc| rpc.set_password(SetPasswordRequest { password: password.clone() }).await).await?;
-    Ok(format.print(&json!({ "changed": true }), "Password changed. Your other sign-ins have ended.")?)
+#[derive(clap::Args)]
+pub struct Passwd {
+    /// Read the current password from the first line of stdin, and the new one from the second
+    #[arg(long)]
+    password_stdin: bool,
+    /// The code from your authenticator app, if you have a second factor
+    #[arg(long, value_name = "CODE")]
+    totp: Option<String>,
+    #[command(flatten)]
+    tokens: TokenChoice,
+}
+
+pub async fn passwd(client: &Client, args: Passwd, format: Format) -> anyhow::Result<()> {
+    let me = client.call(async |rpc| rpc.who_am_i(Empty {}).await).await?;
+    let current = read_password(args.password_stdin, "Current password: ")?;
+    let password = match new_password(args.password_stdin) {
+        Err(_) if args.password_stdin => {
+            bail!(Problem::invalid("stdin must have two lines: the current password, and then the new one"))
+        }
+        read => read?,
+    };
+    let mut request = SetPasswordRequest { password, current, totp: args.totp.unwrap_or_default() };
+    match set_password(client, &request).await {
+        Err(problem) if problem.code == "totp_required" && !args.password_stdin => {
+            request.totp = read_password(false, "Code from your authenticator app: ")?;
+            set_password(client, &request).await?;
+        }
+        changed => changed?,
+    }
+    let mut document = json!({ "changed": true });
+    let leftovers = args.tokens.settle(client, &me.id, format).await;
+    leftovers.context("the password is changed, but your tokens are as they were")?.report(&mut document);
+    Ok(format.print(&document, "Password changed. Your other sign-ins have ended.")?)
+}
+
+async fn set_password(client: &Client, request: &SetPasswordRequest) -> Result<(), Problem> {
+    client.call(async |rpc| rpc.set_password(request.clone()).await).await?;
+    Ok(())
 }

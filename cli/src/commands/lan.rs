@@ -1,4 +1,4 @@
-//! `discover`, `pair`, `pairing` and `bridge`.
+//! `discover`, `pair` and `pairing`.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -8,31 +8,24 @@ use std::{
 
 use anyhow::bail;
 use drover_lan::{
-    DEFAULT_PORT, bridge,
+    DEFAULT_PORT,
     client::{self as lan, Device, Filter},
 };
 use drover_node::{
     lan::{PairingOrder, answer_pairing},
     process,
 };
-use drover_proto::{
-    code,
-    time::{millis, parse_duration},
-    v1::{InviteRequest, JoinToken, Problem},
-};
-use futures_util::{FutureExt, future::join_all};
+use drover_proto::{code, time::parse_duration, v1::Problem};
+use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::{
-    client::Client,
     direct::pairing as servers,
     show::{self, Format},
 };
 
 /// How long mDNS is listened to when a command has to find its devices first.
 pub const IMPLICIT_SCAN: Duration = Duration::from_millis(2500);
-/// The bridge uses each token at once.
-const INVITE_LIFETIME: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  drover discover\n  drover discover --platform ios --for 10s")]
@@ -183,38 +176,4 @@ pub async fn pairing(home: &Path, order: Option<PairingOrder>, format: Format) -
         }
         answered => answered,
     }
-}
-
-pub async fn bridge(home: &Path, options: bridge::Options, format: Format) -> anyhow::Result<()> {
-    process::start_logging()?;
-    let (client, relay) = match options.join.as_deref().map(str::parse::<JoinToken>).transpose()? {
-        Some(token) => (None, Some(token.relay_url)),
-        None => match Client::new(home) {
-            Ok(client) => {
-                let relay = client.relay().to_string();
-                (Some(client), Some(relay))
-            }
-            Err(_) if home.join("bridge").exists() => (None, None),
-            Err(_) => bail!(Problem::invalid(
-                "give `--join TOKEN` from `drover invite --uses N`, or run `drover login` first"
-            )),
-        },
-    };
-    let invite = || {
-        let inviting = async {
-            let client = client
-                .as_ref()
-                .ok_or_else(|| Problem::invalid("to enrol a new app, start the bridge with --join TOKEN"))?;
-            let request = InviteRequest { uses: 1, expires_in_ms: millis(INVITE_LIFETIME), ..InviteRequest::default() };
-            Ok(client.call(async |rpc| rpc.invite(request.clone()).await).await?.token)
-        };
-        inviting.boxed_local()
-    };
-    let announce = || {
-        drop(format.print(
-            &json!({"relay": relay, "bridge": true}),
-            "Looking for Kelpie's apps. Approve the bridge on each. Ctrl-C stops it.",
-        ))
-    };
-    bridge::run(home, &options, &invite, process::shutdown_signal()?, announce).await
 }

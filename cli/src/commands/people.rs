@@ -16,7 +16,10 @@ use drover_proto::{
 use drover_sign_in::read_password;
 use serde_json::{Value, json};
 
-use super::account::new_password;
+use super::{
+    account::new_password,
+    leftover_tokens::{Leftovers, TokenChoice},
+};
 use crate::{
     client::Client,
     show::{self, Format},
@@ -35,11 +38,21 @@ pub enum Order {
     /// Forget somebody, ending their sign-ins and freeing their name
     Remove(Who),
     /// Give somebody a new password, ending their operator sign-ins
-    ResetPassword(WithPassword),
+    ResetPassword {
+        #[command(flatten)]
+        args: WithPassword,
+        #[command(flatten)]
+        tokens: TokenChoice,
+    },
     /// Take away somebody's second factor, as when their phone is lost
     ResetTotp(Who),
     /// End all of somebody's sign-ins, also those of their nodes
-    SignOut(Who),
+    SignOut {
+        #[command(flatten)]
+        who: Who,
+        #[command(flatten)]
+        tokens: TokenChoice,
+    },
 }
 
 #[derive(clap::Args)]
@@ -75,6 +88,7 @@ impl WithPassword {
 }
 
 pub async fn people(client: &Client, order: Option<Order>, format: Format) -> anyhow::Result<()> {
+    let mut leftovers = None;
     let (name, act, done, made_up) = match order.unwrap_or(Order::List) {
         Order::List => return list(client, format).await,
         Order::Add(args) => return add(client, args, format).await,
@@ -82,9 +96,14 @@ pub async fn people(client: &Client, order: Option<Order>, format: Format) -> an
         Order::Enable(who) => (who.name, Act::Enable(Empty {}), "can sign in", None),
         Order::Remove(who) => (who.name, Act::Remove(Empty {}), "is removed", None),
         Order::ResetTotp(who) => (who.name, Act::ResetTotp(Empty {}), "has no second factor now", None),
-        Order::SignOut(who) => (who.name, Act::SignOut(Empty {}), "is signed out everywhere", None),
-        Order::ResetPassword(args) => {
+        // The tokens go first, because an admin who names themselves can do nothing afterwards.
+        Order::SignOut { who, tokens } => {
+            leftovers = Some(tokens.settle(client, &who.name, format).await?);
+            (who.name, Act::SignOut(Empty {}), "is signed out everywhere", None)
+        }
+        Order::ResetPassword { args, tokens } => {
             let (password, made_up) = args.password()?;
+            leftovers = Some(tokens.settle(client, &args.name, format).await?);
             (args.name, Act::ResetPassword(password), "has a new password", made_up)
         }
     };
@@ -95,21 +114,31 @@ pub async fn people(client: &Client, order: Option<Order>, format: Format) -> an
                       `drover people disable` would keep them out"
             .to_owned()]);
     }
-    report(if removes { "removed" } else { "person" }, &person, done, made_up, format)
+    report(if removes { "removed" } else { "person" }, &person, done, made_up, leftovers, format)
 }
 
 async fn add(client: &Client, args: WithPassword, format: Format) -> anyhow::Result<()> {
     let (password, made_up) = args.password()?;
     let request = AddPersonRequest { name: args.name, password };
     let person = client.ask(async |channel| PeopleClient::new(channel).add_person(request.clone()).await).await?;
-    report("person", &person, "is added, with no rights until `drover grant` gives some", made_up, format)
+    report("person", &person, "is added, with no rights until `drover grant` gives some", made_up, None, format)
 }
 
-fn report(key: &str, person: &ListedPerson, done: &str, made_up: Option<String>, format: Format) -> anyhow::Result<()> {
+fn report(
+    key: &str,
+    person: &ListedPerson,
+    done: &str,
+    made_up: Option<String>,
+    leftovers: Option<Leftovers>,
+    format: Format,
+) -> anyhow::Result<()> {
     let (mut document, mut line) = (json!({ key: record(person) }), format!("{} {done}.", person.name));
     if let Some(password) = made_up {
         line += &format!(" The password, shown only now, is {password}");
         document["password"] = password.into();
+    }
+    if let Some(leftovers) = leftovers {
+        leftovers.report(&mut document);
     }
     Ok(format.print(&document, &line)?)
 }

@@ -6,6 +6,8 @@ mod profile;
 use std::{
     env,
     ffi::OsString,
+    fs::{self, File},
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -17,6 +19,11 @@ pub use process::{Pipes, Process};
 use profile::Profile;
 
 const PROGRAMS: &[&str] = &["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"];
+
+const NO_SNAP: &str = "a snap cannot use a hidden folder such as ~/.drover, or /var/lib, so on Ubuntu install Google \
+     Chrome's package from https://www.google.com/chrome with `sudo apt install ./google-chrome-stable_current_amd64.deb`";
+/// More than Ubuntu's script that starts the snap.
+const MAX_SCRIPT_BYTES: u64 = 16 << 10;
 
 const FLAGS: &[&str] = &[
     // A debugging port would be open to every local user.
@@ -78,8 +85,10 @@ impl Chromium {
             Some(given) => locate(given).with_context(|| {
                 format!("{} is not a program; give Chromium's path in --chromium or DROVER_CHROMIUM", given.display())
             })?,
-            None => PROGRAMS.iter().find_map(|name| locate(Path::new(name))).context(
-                "Chromium is not on PATH; install it (on Debian: apt install chromium) or give its path in --chromium",
+            // A snap is the last choice. It works only if the home is a visible folder under the user's own.
+            None => PROGRAMS.iter().filter_map(|name| locate(Path::new(name))).min_by_key(|path| is_snap(path)).context(
+                "Chromium is not on PATH; install it (on Debian: apt install chromium; on Ubuntu: Google Chrome's .deb) \
+                 or give its path in --chromium",
             )?,
         };
         Ok(Self { program, extra_schemes: options.allow_scheme.clone(), headless: !options.has_window() })
@@ -100,9 +109,22 @@ impl Chromium {
 
     /// What to try when the browser would not start.
     pub fn advice(&self) -> String {
+        if is_snap(&self.program) {
+            return format!("{} is a snap; {NO_SNAP}", self.program.display());
+        }
         let or_headless = if self.headless { "" } else { ", or pass --headless if the display is at fault" };
         format!("check that {} runs for this user, or name another in --chromium{or_headless}", self.program.display())
     }
+}
+
+/// `/snap/bin/chromium` is a link to the program `snap`, and Ubuntu's `chromium-browser` is a script that runs it.
+fn is_snap(program: &Path) -> bool {
+    if fs::canonicalize(program).is_ok_and(|real| real.ends_with("snap")) {
+        return true;
+    }
+    let mut script = String::new();
+    let read = File::open(program).and_then(|file| file.take(MAX_SCRIPT_BYTES).read_to_string(&mut script));
+    read.is_ok() && script.contains("/snap/bin/chromium")
 }
 
 /// A bare name is looked up on PATH, as a shell would.

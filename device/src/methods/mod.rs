@@ -38,6 +38,7 @@ const IN_FRAME: &[(&str, &str)] = &[
     ("query-selector-all", "queryAll"),
     ("get-element-text", "readText"),
     ("get-attributes", "readAttributes"),
+    ("is-element-obscured", "readKeyboardOverlap"),
     ("get-shadow-roots", "listShadowRoots"),
     ("watch-mutations", "startWatch"),
     ("get-mutations", "readWatch"),

@@ -42,7 +42,11 @@ async fn the_dom_is_read_by_selector() {
         rig.ok("get-links", json!({})).await["links"],
         json!([{"href": rig.site.url("/help"), "text": "Get help"}])
     );
-    for method in ["get-dom", "get-element-text", "get-attributes", "watch-mutations", "highlight"] {
+    let answer = rig.ok("is-element-obscured", json!({"selector": "li"})).await;
+    assert_eq!((&answer["obscured"], &answer["element"]["selector"]), (&json!(false), &json!("li")));
+    for method in
+        ["is-element-obscured", "get-dom", "get-element-text", "get-attributes", "watch-mutations", "highlight"]
+    {
         ended(&rig.call(method, json!({"selector": "#no"})).await, Outcome::Failed, "ELEMENT_NOT_FOUND");
         ended(&rig.call(method, json!({"selector": "<"})).await, Outcome::Failed, "INVALID_PARAMS");
     }

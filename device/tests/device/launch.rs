@@ -37,8 +37,11 @@ async fn a_browser_that_is_missing_or_will_not_start_is_explained() {
     };
     assert!(complaint().await.contains("is not a program; give Chromium's path in --chromium"));
     write_script(&program, "echo 'a library is missing' >&2");
-    let complaint = complaint().await;
-    assert!(complaint.contains("a library is missing") && complaint.contains("--chromium"), "{complaint}");
+    let said = complaint().await;
+    assert!(said.contains("a library is missing") && said.contains("--chromium"), "{said}");
+    write_script(&program, "# Ubuntu's own would run /snap/bin/chromium, which ends like this.\nexit 21");
+    let said = complaint().await;
+    assert!(said.contains("is a snap") && said.contains("google-chrome-stable_current_amd64.deb"), "{said}");
 }
 
 #[tokio::test]

@@ -80,18 +80,19 @@ impl Authority {
         if inserted.map_err(store_failed)? == 0 { Err(wrong_password()) } else { Ok(code) }
     }
 
-    /// Any attempt spends the code, so a verifier cannot be guessed at.
+    /// Any attempt spends the code, so a verifier cannot be guessed at. With a `listener`, the sign-in works only there.
     pub(crate) async fn redeem(
         &self,
         code: &str,
         verifier: &str,
         redirect_uri: &str,
         from: Option<IpAddr>,
+        listener: Option<&str>,
     ) -> Result<Grant, Problem> {
         let hash = digest(code);
         let issued = self.issued(&hash).await?;
         let scope = Scope::named(&issued.scope).ok_or_else(unknown_sign_in)?;
-        let new = NewSignIn::generate(issued.person_id.clone(), scope, issued.voucher.clone());
+        let new = NewSignIn::generate(issued.person_id.clone(), scope, issued.voucher.clone(), listener);
         let mut tx = self.begin().await?;
         let spend = sql::query(
             "UPDATE authorisation_codes SET spent = TRUE, sign_in = $2, voucher = NULL WHERE hash = $1 AND NOT spent",

@@ -96,7 +96,8 @@ impl Authority {
             (_, None) => Err(Problem::new(PENDING, "nobody has entered the code yet")),
             (_, Some(answer)) => {
                 self.devices.take(user_code, now).ok_or_else(expired)?;
-                self.redeem(&answer.map_err(|why| Problem::new(DENIED, why))?, device_code, NO_REDIRECT, from).await
+                self.redeem(&answer.map_err(|why| Problem::new(DENIED, why))?, device_code, NO_REDIRECT, from, None)
+                    .await
             }
         }
     }

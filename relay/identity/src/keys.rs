@@ -9,10 +9,12 @@ use drover_proto::{code, ids, v1::Problem};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Authority, store_failed};
+use crate::{Authority, SealingKeys, sealing::Purpose, store_failed};
 
 /// Only the relay checks what it signs, so a shared-key algorithm does, and costs each call least.
 const ALGORITHM: Algorithm = Algorithm::HS256;
+
+pub(crate) const SEALED_PREFIX: &str = "sealed:";
 
 pub(crate) struct Keys {
     pub(crate) relay_id: String,
@@ -31,17 +33,16 @@ impl Authority {
     /// Access tokens and tickets stop working, and their holders get new ones. Sign-ins go on.
     pub async fn rotate_keys(&self) -> Result<(), Problem> {
         let _turn = self.announcing.lock().await;
-        let update = sql::query("UPDATE authority_secret SET secret = $1").bind(random_secret());
-        update.execute(&self.database).await.map_err(store_failed)?;
-        let keys = Keys::load(&self.database, &self.keys().relay_id).await?;
+        renew_secret(&self.database, &self.sealing).await.map_err(store_failed)?;
+        let keys = Keys::load(&self.database, &self.keys().relay_id, &self.sealing).await?;
         *self.keys.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(keys);
         Ok(())
     }
 }
 
 impl Keys {
-    pub(crate) async fn load(database: &Database, relay_id: &str) -> Result<Self, Problem> {
-        let secret = stored_secret(database).await.map_err(store_failed)?;
+    pub(crate) async fn load(database: &Database, relay_id: &str, sealing: &SealingKeys) -> Result<Self, Problem> {
+        let secret = stored_secret(database, sealing).await.map_err(store_failed)?;
         let root = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
         let jwt = hmac::sign(&root, b"jwt");
         let mut validation = Validation::new(ALGORITHM);
@@ -90,12 +91,33 @@ pub(crate) fn random_secret() -> String {
     BASE64URL_NOPAD.encode(&ids::random::<32>())
 }
 
-async fn stored_secret(database: &Database) -> sql::Result<String> {
-    sql::query("INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT DO NOTHING")
-        .bind(random_secret())
-        .execute(database)
-        .await?;
-    sql::query_scalar("SELECT secret FROM authority_secret").fetch_one(database).await
+pub(crate) fn seal_secret(sealing: &SealingKeys, secret: &str) -> String {
+    format!("{SEALED_PREFIX}{}", sealing.seal_text(Purpose::SigningSecret, secret))
+}
+
+/// Makes a secret if there is none that these keys open. That costs little: clients renew their access tokens.
+async fn stored_secret(database: &Database, sealing: &SealingKeys) -> sql::Result<String> {
+    let select = sql::query_scalar::<String>("SELECT secret FROM authority_secret");
+    if let Some(stored) = select.fetch_optional(database).await? {
+        let sealed = stored.trim_start_matches(SEALED_PREFIX);
+        if let Some(secret) = sealing.open_text(Purpose::SigningSecret, sealed) {
+            return Ok(secret);
+        }
+        tracing::warn!(
+            "sign-in.key in the relay's folder is not the one that this database was sealed with, so second factors \
+             and providers' tokens cannot be read; put the old file back, or use `drover people reset-totp`"
+        );
+    }
+    renew_secret(database, sealing).await
+}
+
+async fn renew_secret(database: &Database, sealing: &SealingKeys) -> sql::Result<String> {
+    let secret = random_secret();
+    let upsert = sql::query(
+        "INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET secret = $1",
+    );
+    upsert.bind(seal_secret(sealing, &secret)).execute(database).await?;
+    Ok(secret)
 }
 
 fn signing_failed(error: jsonwebtoken::errors::Error) -> Problem {

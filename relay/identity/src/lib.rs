@@ -19,6 +19,7 @@ mod people;
 pub mod providers;
 mod recovery;
 mod refresh;
+mod sealing;
 mod sign_ins;
 mod tokens;
 mod totp;
@@ -40,6 +41,7 @@ use crate::{
 };
 pub use oauth::origin_of;
 pub use recovery::Recovery;
+pub use sealing::SealingKeys;
 pub use vouching::Reliance;
 
 /// Clones share everything.
@@ -47,6 +49,7 @@ pub use vouching::Reliance;
 pub struct Authority {
     database: Database,
     keys: Arc<std::sync::RwLock<Arc<Keys>>>,
+    sealing: Arc<SealingKeys>,
     hasher: Hasher,
     allowances: Arc<Allowances>,
     /// Held from reading a person to reporting them, so that no older state is reported after a newer.
@@ -158,10 +161,14 @@ impl Authority {
     pub async fn open(
         database: Database,
         relay_id: &str,
+        sealing: SealingKeys,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self, Problem> {
+        sealing::seal_clear_values(&database, &sealing).await.map_err(store_failed)?;
+        links::void_unused(&database).await.map_err(store_failed)?;
         Ok(Self {
-            keys: Arc::new(Arc::new(Keys::load(&database, relay_id).await?).into()),
+            keys: Arc::new(Arc::new(Keys::load(&database, relay_id, &sealing).await?).into()),
+            sealing: Arc::new(sealing),
             database,
             hasher: Hasher::default(),
             allowances: Arc::default(),
@@ -174,6 +181,11 @@ impl Authority {
             on_event: Arc::new(on_event),
             clock: Arc::new(unix_ms),
         })
+    }
+
+    /// A cluster's other relays need them for when they lead.
+    pub fn sealing_keys(&self) -> &SealingKeys {
+        &self.sealing
     }
 
     pub fn with_mcp_callbacks(self, addresses: Vec<String>) -> Self {

@@ -45,8 +45,9 @@ pub const RECHECK_PATIENCE: Duration = Duration::from_secs(8);
 pub const MAX_OUTAGE: Duration = Duration::from_secs(7 * 86_400);
 
 pub const MAX_PEOPLE: u32 = 10_000;
-/// As UOA's quota for one setting.
 pub const MAX_BOOKMARKS_BYTES: usize = 256 << 10;
+/// UOA's limit on a request's body. It comes before the larger quota for a setting, and is answered with a 500.
+pub const MAX_UOA_BODY_BYTES: usize = 64 << 10;
 pub const MAX_GROUPS: usize = 1000;
 /// For a subject, and for a group's name.
 pub const MAX_CLAIM_BYTES: usize = 255;

@@ -1,6 +1,6 @@
 //! One-click links, which sign a browser in to the console.
 
-use drover_database as sql;
+use drover_database::{self as sql, Database};
 use drover_proto::{time::millis, v1::Problem};
 
 use crate::{
@@ -12,6 +12,13 @@ use crate::{
 
 /// What the console gives as its redirect address when it redeems one.
 const REDIRECT: &str = "link";
+
+/// A link that was opened while the relay was down may have gone to another program on the relay's port.
+pub(crate) async fn void_unused(database: &Database) -> sql::Result<()> {
+    let delete = sql::query("DELETE FROM authorisation_codes WHERE redirect_uri = $1 AND NOT spent");
+    delete.bind(REDIRECT).execute(database).await?;
+    Ok(())
+}
 
 impl Authority {
     /// `CODE.VERIFIER`: an authorisation code with its PKCE verifier. The sign-in that it buys ends with the

@@ -3,7 +3,10 @@
 use std::net::IpAddr;
 
 use drover_database::{self as sql, Transaction};
-use drover_proto::{code, v1::Problem};
+use drover_proto::{
+    code,
+    v1::{Problem, SetPasswordRequest},
+};
 
 use crate::{
     Authority, Caller, Scope,
@@ -21,14 +24,24 @@ pub(crate) struct Credentials<'a> {
 }
 
 impl Authority {
+    /// Takes the current password and the second factor, so that a stolen sign-in cannot take the account over.
     /// Also ends the person's other operator sign-ins. Node-only sign-ins go on.
-    pub async fn set_password(&self, caller: &Caller, password: &str) -> Result<(), Problem> {
+    pub async fn set_password(
+        &self,
+        caller: &Caller,
+        request: &SetPasswordRequest,
+        from: Option<IpAddr>,
+    ) -> Result<(), Problem> {
         if caller.scope != Scope::Operator {
             let message = "a node's sign-in cannot change a password; run `drover login` first";
             return Err(Problem::new(code::NOT_ALLOWED, message));
         }
         self.need_password(&caller.person_id).await?;
-        let (this, caller, hash) = (self.clone(), caller.clone(), hash_new(&self.hasher, password).await?);
+        // The new password is checked first, so that a bad one does not spend a one-time code.
+        let hash = hash_new(&self.hasher, &request.password).await?;
+        self.check_current_password(caller, &request.current, from).await?;
+        self.check_own_second_factor(caller, &request.totp).await?;
+        let (this, caller) = (self.clone(), caller.clone());
         to_the_end(async move {
             let mut tx = this.begin().await?;
             store_password(&mut tx, &caller.person_id, &hash).await?;
@@ -40,6 +53,23 @@ impl Authority {
             Ok(())
         })
         .await
+    }
+
+    async fn check_current_password(&self, caller: &Caller, typed: &str, from: Option<IpAddr>) -> Result<(), Problem> {
+        if typed.is_empty() {
+            return Err(Problem::invalid("a change of password needs the current one; use a newer `drover passwd`"));
+        }
+        let select = sql::query_scalar::<String>("SELECT password_hash FROM people WHERE id = $1");
+        let hash = select.bind(&caller.person_id).fetch_one(&self.database).await.map_err(store_failed)?;
+        let turn = self.hasher.turn().await?;
+        let guess = self.allowances.passwords.take(from, self.now())?;
+        if !turn.verify(typed, Some(hash)).await? {
+            let why = "the current password is wrong, so nothing was changed. If it is forgotten, an admin runs \
+                       `drover people reset-password`, and the owner runs `drover recover-owner` on the relay's host";
+            return Err(Problem::new(code::NOT_ALLOWED, why));
+        }
+        self.allowances.passwords.give_back(guess);
+        Ok(())
     }
 
     /// An unknown name costs the same work, and gets the same answer, as a wrong password.

@@ -55,7 +55,7 @@ impl Authority {
 
     /// Asks for no password: it is for the process that holds the relay's database anyway.
     pub async fn sign_in_owner(&self) -> Result<Grant, Problem> {
-        let new = NewSignIn::generate(self.find(OWNER).await?.id, Scope::Operator, None);
+        let new = NewSignIn::generate(self.find(OWNER).await?.id, Scope::Operator, None, None);
         let mut tx = self.begin().await?;
         new.store(&mut tx, None, self.now()).await?;
         tx.commit().await.map_err(store_failed)?;

@@ -13,6 +13,9 @@ use crate::{
 
 /// `FAMILY.SECRET`. The family is the same throughout a sign-in and known only to those who have
 /// held one of its tokens, so any old token is recognised from one row, however often it rotated.
+///
+/// The family of a sign-in that was made over plain HTTP starts with `LISTENER~`. The family's hash is what finds the
+/// sign-in, so a holder cannot change or remove that part.
 pub(crate) struct RefreshToken(pub(crate) String);
 
 /// A sign-in, as it stands towards one of its tokens.
@@ -28,8 +31,14 @@ struct Standing {
 sql::from_row!(Standing { id, ended, refresh_hash, refreshed_at, spent_at, vouched_at });
 
 impl RefreshToken {
-    pub(crate) fn first() -> Self {
-        Self(format!("{}.{}", ids::secret(), random_secret()))
+    pub(crate) fn first(listener: Option<&str>) -> Self {
+        let prefix = listener.map(|listener| format!("{listener}~")).unwrap_or_default();
+        Self(format!("{prefix}{}.{}", ids::secret(), random_secret()))
+    }
+
+    /// The one plain HTTP listener at which the sign-in works, if it was made at one.
+    pub(crate) fn listener(&self) -> Option<&str> {
+        self.family().split_once('~').map(|(listener, _)| listener)
     }
 
     pub(crate) fn family_hash(&self) -> String {
@@ -46,22 +55,27 @@ impl RefreshToken {
 }
 
 impl Authority {
-    pub(crate) async fn refresh(&self, token: &RefreshToken) -> Result<Grant, Problem> {
+    /// `listener` is the plain HTTP listener that served the page which asks, if one did.
+    pub(crate) async fn refresh(&self, token: &RefreshToken, listener: Option<&str>) -> Result<Grant, Problem> {
         let successor = token.successor(&self.keys());
         let mut standing = self.live_standing(token).await?;
+        if token.listener() != listener {
+            self.end(&standing.id, Ending::ListenerGone).await?;
+            return Err(Ending::ListenerGone.problem());
+        }
         if standing.vouched_at.is_some() {
             self.recheck_briefly(&standing.id).await;
             standing = self.live_standing(token).await?;
         }
         if standing.refresh_hash == digest(&token.0) {
             if self.rotate(&standing.id, token, &successor).await? {
-                return self.grant(&standing.id, successor.0);
+                return self.grant(&standing.id, successor);
             }
             // Another request came between the read and the write.
             standing = self.live_standing(token).await?;
         }
         if standing.spent_at.is_some_and(|spent_at| spent_at >= self.ago(REPEAT_WINDOW)) {
-            return self.grant(&standing.id, successor.0);
+            return self.grant(&standing.id, successor);
         }
         self.end(&standing.id, Ending::TokenReused).await?;
         Err(Ending::TokenReused.problem())

@@ -22,6 +22,7 @@ pub(crate) enum Ending {
     Removed,
     ProviderRefused,
     Unconfirmed,
+    ListenerGone,
 }
 
 /// Which of a person's sign-ins.
@@ -52,6 +53,7 @@ impl Ending {
         Self::Removed,
         Self::ProviderRefused,
         Self::Unconfirmed,
+        Self::ListenerGone,
     ];
 
     /// As stored and audited.
@@ -67,6 +69,7 @@ impl Ending {
             Self::Removed => "removed",
             Self::ProviderRefused => "provider_refused",
             Self::Unconfirmed => "unconfirmed",
+            Self::ListenerGone => "plain_http_ended",
         }
     }
 
@@ -84,6 +87,7 @@ impl Ending {
             Self::ByAdmin => "this sign-in was ended by an admin",
             Self::ProviderRefused => "this sign-in was ended because its provider no longer accepts it",
             Self::Unconfirmed => "this sign-in has expired, since its provider has not confirmed it for too long",
+            Self::ListenerGone => "this sign-in was made over plain HTTP, so it ended when the relay stopped",
             Self::Disabled => return barred("disabled"),
             Self::Removed => return barred("removed"),
         })
@@ -96,8 +100,8 @@ impl Ending {
 }
 
 impl NewSignIn {
-    pub(crate) fn generate(person_id: String, scope: Scope, voucher: Option<String>) -> Self {
-        Self { id: Id::SignIn.generate(), person_id, scope, voucher, token: RefreshToken::first() }
+    pub(crate) fn generate(person_id: String, scope: Scope, voucher: Option<String>, listener: Option<&str>) -> Self {
+        Self { id: Id::SignIn.generate(), person_id, scope, voucher, token: RefreshToken::first(listener) }
     }
 
     /// False if it was to end with `parent`, and that has ended already.
@@ -124,7 +128,7 @@ impl Authority {
         from: Option<IpAddr>,
     ) -> Result<Grant, Problem> {
         (self.on_event)(Event::SignedIn { person, sign_in: new.id.clone(), scope: new.scope, how, from });
-        self.grant(&new.id, new.token.0)
+        self.grant(&new.id, new.token)
     }
 
     pub(crate) async fn live_sign_in(&self, id: &str) -> Result<Caller, Problem> {

@@ -5,7 +5,10 @@ use std::time::Duration;
 use drover_proto::{code, ids, limits::TICKET_LIFETIME, v1::Problem};
 use serde::{Deserialize, Serialize};
 
-use crate::{Authority, Caller, Grant, Ticket, keys::digest, limits::ACCESS_TOKEN_LIFETIME, not_signed_in};
+use crate::{
+    Authority, Caller, Grant, Ticket, keys::digest, limits::ACCESS_TOKEN_LIFETIME, not_signed_in,
+    refresh::RefreshToken, sign_ins::Ending,
+};
 
 #[derive(Serialize, Deserialize)]
 struct Claims {
@@ -16,6 +19,9 @@ struct Claims {
     exp: u64,
     /// Sets apart tokens issued in the same second; clients compare them to see who has refreshed.
     jti: String,
+    /// The only plain HTTP listener at which the token works.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    listener: Option<String>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -27,11 +33,19 @@ pub(crate) enum Class {
 }
 
 impl Authority {
-    /// Costs one signature check and one read by primary key.
+    /// For a call that did not come by plain HTTP.
     pub async fn authenticate(&self, access_token: &str) -> Result<Caller, Problem> {
+        self.authenticate_at(None, access_token).await
+    }
+
+    /// `listener` is the plain HTTP listener that the call came by. Costs one signature check and one read by primary key.
+    pub async fn authenticate_at(&self, listener: Option<&str>, access_token: &str) -> Result<Caller, Problem> {
         let claims = self.claims(access_token, &Class::Access);
         let claims = claims.ok_or_else(|| not_signed_in("this is not an access token from this relay"))?;
         self.remaining(&claims).ok_or_else(|| not_signed_in("the access token has expired"))?;
+        if claims.listener.is_some() && claims.listener.as_deref() != listener {
+            return Err(Ending::ListenerGone.problem());
+        }
         self.live_sign_in(&claims.sid).await
     }
 
@@ -50,9 +64,11 @@ impl Authority {
         Ok(Ticket { person_id, name, sign_in, remaining: remaining.min(TICKET_LIFETIME) })
     }
 
-    pub(crate) fn grant(&self, sign_in: &str, refresh_token: String) -> Result<Grant, Problem> {
-        let access_token = self.issue(Class::Access, sign_in, ACCESS_TOKEN_LIFETIME)?;
-        Ok(Grant { access_token, refresh_token, expires_in: ACCESS_TOKEN_LIFETIME })
+    pub(crate) fn grant(&self, sign_in: &str, refresh_token: RefreshToken) -> Result<Grant, Problem> {
+        let listener = refresh_token.listener().map(str::to_owned);
+        let claims = Claims { listener, ..self.new_claims(Class::Access, sign_in, ACCESS_TOKEN_LIFETIME) };
+        let access_token = self.keys().sign(&claims)?;
+        Ok(Grant { access_token, refresh_token: refresh_token.0, expires_in: ACCESS_TOKEN_LIFETIME })
     }
 
     /// The sign-in that an access token names, even an expired one.
@@ -71,14 +87,19 @@ impl Authority {
     }
 
     pub(crate) fn issue(&self, class: Class, sign_in: &str, lifetime: Duration) -> Result<String, Problem> {
+        self.keys().sign(&self.new_claims(class, sign_in, lifetime))
+    }
+
+    fn new_claims(&self, class: Class, sign_in: &str, lifetime: Duration) -> Claims {
         let exp = (self.since_epoch() + lifetime).as_secs();
-        self.keys().sign(&Claims {
+        Claims {
             class,
             aud: self.keys().relay_id.clone(),
             sid: sign_in.into(),
             exp,
             jti: ids::secret(),
-        })
+            listener: None,
+        }
     }
 
     fn claims(&self, token: &str, class: &Class) -> Option<Claims> {

@@ -8,31 +8,33 @@ use drover_proto::{
     v1::{Problem, TotpKey},
 };
 
-use crate::{Authority, Caller, store_failed};
+use crate::{Authority, Caller, sealing::Purpose, store_failed};
 
 /// The code of the problem that asks for one.
 pub(crate) const TOTP_REQUIRED: &str = "totp_required";
+pub(crate) const KEY_BYTES: usize = 20;
 const STEP_MS: i64 = 30_000;
 /// Steps either way, for a phone's clock and a slow typist.
 const DRIFT: i64 = 1;
 
 struct Key {
-    secret: Vec<u8>,
+    sealed: Vec<u8>,
     confirmed: bool,
 }
 
-sql::from_row!(Key { secret, confirmed });
+sql::from_row!(Key { sealed, confirmed });
 
 impl Authority {
     /// The key is asked for only once [`Self::confirm_totp`] has seen a code of it.
     pub async fn enrol_totp(&self, caller: &Caller) -> Result<TotpKey, Problem> {
         self.need_password(&caller.person_id).await?;
-        let secret = ids::random::<20>();
+        let secret = ids::random::<KEY_BYTES>();
+        let sealed = self.sealing.seal(Purpose::Totp { person_id: &caller.person_id }, &secret);
         let insert = sql::query(
             "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
              ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT totp_keys.confirmed",
         );
-        let inserted = insert.bind(&caller.person_id).bind(&secret[..]).execute(&self.database).await;
+        let inserted = insert.bind(&caller.person_id).bind(&sealed[..]).execute(&self.database).await;
         if inserted.map_err(store_failed)? == 0 {
             return Err(Problem::invalid("you have a second factor; first run `drover totp remove CODE`"));
         }
@@ -60,6 +62,16 @@ impl Authority {
         Ok(())
     }
 
+    /// Checks the code of somebody who is signed in already, if they have a second factor.
+    pub(crate) async fn check_own_second_factor(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
+        let Some(key) = self.totp_key(&caller.person_id).await?.filter(|key| key.confirmed) else { return Ok(()) };
+        if typed.trim().is_empty() {
+            let why = "this also needs the code from your authenticator app; give it with --totp";
+            return Err(Problem::new(TOTP_REQUIRED, why));
+        }
+        self.spend_own(caller, &key, typed).await
+    }
+
     /// Says whether the person has one.
     pub(crate) async fn second_factor(&self, person_id: &str, typed: &str) -> Result<bool, Problem> {
         let Some(key) = self.totp_key(person_id).await?.filter(|key| key.confirmed) else { return Ok(false) };
@@ -75,12 +87,13 @@ impl Authority {
 
     /// A code that is right also confirms its key.
     async fn spend(&self, person_id: &str, key: &Key, typed: &str) -> Result<bool, Problem> {
+        let secret = self.sealing.open(Purpose::Totp { person_id }, &key.sealed).ok_or_else(unreadable_key)?;
         let guess = self.allowances.totp.take_for(Some(person_id.to_owned()), self.now())?;
-        let Some(step) = step_of(&key.secret, typed, self.now()) else { return Ok(false) };
+        let Some(step) = step_of(&secret, typed, self.now()) else { return Ok(false) };
         let update = sql::query(
             "UPDATE totp_keys SET last_step = $3, confirmed = TRUE WHERE person_id = $1 AND secret = $2 AND last_step < $3",
         );
-        let updated = update.bind(person_id).bind(&key.secret[..]).bind(step).execute(&self.database).await;
+        let updated = update.bind(person_id).bind(&key.sealed[..]).bind(step).execute(&self.database).await;
         let is_new = updated.map_err(store_failed)? == 1;
         if is_new {
             self.allowances.totp.give_back(guess);
@@ -89,7 +102,7 @@ impl Authority {
     }
 
     async fn totp_key(&self, person_id: &str) -> Result<Option<Key>, Problem> {
-        let select = sql::query_as("SELECT secret, confirmed FROM totp_keys WHERE person_id = $1");
+        let select = sql::query_as("SELECT secret AS sealed, confirmed FROM totp_keys WHERE person_id = $1");
         select.bind(person_id).fetch_optional(&self.database).await.map_err(store_failed)
     }
 }
@@ -112,6 +125,12 @@ fn code_at(secret: &[u8], step: i64) -> String {
     let word = tag.as_ref()[usize::from(tag.as_ref()[19] & 0xf)..][..4].iter();
     let number = word.fold(0, |number, byte| number << 8 | u32::from(*byte)) & 0x7fff_ffff;
     format!("{:06}", number % 1_000_000)
+}
+
+fn unreadable_key() -> Problem {
+    let why = "the relay cannot read your second factor, because its file sign-in.key has been lost or replaced; \
+               an admin must put that back or run `drover people reset-totp`, and the owner `drover recover-owner`";
+    Problem::new(code::NOT_SIGNED_IN, why)
 }
 
 fn wrong_code(code: &str) -> Problem {

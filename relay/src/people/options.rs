@@ -2,13 +2,13 @@
 
 use std::{fs, path::PathBuf, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use drover_database::Database;
 use drover_identity::{
     Reliance,
-    providers::{Http, Oidc, OidcSettings, Provider, Uoa, UoaClient},
+    providers::{Admission, Http, Oidc, OidcSettings, Provider, Uoa, UoaClient},
 };
-use drover_proto::{names::parse_pair, time::parse_duration};
+use drover_proto::{names::parse_pair, time::parse_duration, v1::Problem};
 use url::Url;
 
 #[derive(clap::Args, Debug, Clone)]
@@ -38,6 +38,14 @@ pub struct Options {
     #[arg(long, value_name = "NAME", default_value = "groups")]
     oidc_groups_claim: String,
 
+    /// Admit only accounts with a verified address in one of these domains, or in an allowed group
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse_domain, requires = "oidc_issuer")]
+    oidc_allow_domain: Vec<String>,
+
+    /// Admit only accounts in this group, or in an allowed domain; repeat for more
+    #[arg(long, value_name = "NAME", requires = "oidc_issuer")]
+    oidc_allow_group: Vec<String>,
+
     /// Let people sign in with UOA. They have no rights until granted some
     #[arg(long, conflicts_with = "oidc_issuer")]
     uoa_sign_in: bool,
@@ -65,6 +73,9 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn provider(&self, database: &Database) -> anyhow::Result<Option<Provider>> {
+        if self.oidc_issuer.is_none() && self.oidc_secret.as_ref().is_some_and(|secret| !secret.is_empty()) {
+            bail!(Problem::invalid("--oidc-secret is set, but no --oidc-issuer; set that too, or unset the secret"));
+        }
         if self.uoa_sign_in {
             return Ok(Some(Provider::Uoa(
                 UoaClient::new(self.uoa()?, self.uoa_app_id.clone(), database.clone()).into(),
@@ -79,6 +90,7 @@ impl Options {
             scopes: scopes.map(str::to_owned).collect(),
             parameters: self.oidc_param.clone(),
             groups_claim: self.oidc_groups_claim.clone(),
+            admission: Admission { domains: self.oidc_allow_domain.clone(), groups: self.oidc_allow_group.clone() },
         };
         Ok(Some(Provider::Oidc(Oidc::new(settings, self.http()?)?.into())))
     }
@@ -95,4 +107,13 @@ impl Options {
         let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
         Ok(Http::new(self.provider_ca.as_ref().map(read).transpose()?.as_deref())?)
     }
+}
+
+fn parse_domain(text: &str) -> Result<String, &'static str> {
+    let domain = text.trim().trim_start_matches('@').to_ascii_lowercase();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '.' || c == '-';
+    if domain.is_empty() || !domain.chars().all(is_plain) {
+        return Err("write the part of an address after its @, such as example.com");
+    }
+    Ok(domain)
 }

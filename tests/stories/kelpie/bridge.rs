@@ -29,7 +29,11 @@ fn a_phone_joins_the_fleet_keeps_its_identity_and_says_why_it_is_away() {
     let id = fleet.node("Pixel")["id"].take();
 
     Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "Pixel"]), "hunter22").wait().exits(0);
-    let filled = browser(&fleet, &["fill", "--selector", "a", "--value", "{{secret:pw}}", "--tab", "active"]).exits(0);
+    let fill = ["fill", "--selector", "a", "--value", "{{secret:pw}}", "--tab", "active"];
+    assert_eq!((browser(&fleet, &fill).verdict().as_str(), phone.count("fill")), ("refused:secrets_not_allowed", 0));
+    fleet.drover_in("office", &["bridge", "admit", "tablet", "--secrets"]).exits(3).says("drover bridge apps");
+    fleet.drover_in("office", &["bridge", "admit", "pixel", "--secrets"]).exits(0);
+    let filled = browser(&fleet, &fill).exits(0);
     assert_eq!(filled.result()["value"]["value"], "{{secret:pw}}");
     assert_eq!(
         phone.state().calls.last().unwrap().1,

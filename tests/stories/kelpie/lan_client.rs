@@ -25,7 +25,15 @@ fn one_command_takes_the_relay_or_the_lan_and_never_both() {
     assert_eq!((&direct.json()["via"], &direct.result()["value"]["result"]), (&"lan".into(), &3.into()));
     fleet.drover(&["browser", "desk", "get-tabs"]).exits(0).says("cannot be reached").says("Over the LAN");
     fleet.drover(&["browser", "desk", "get-tabs", "--via", "relay"]).exits(5);
-    fleet.drover(&["browser", "all,!env=prod", "reload"]).exits(5).says("only the relay knows the label `env`");
+    for group in ["desk,remote-2", "kind=device", "all", "d*"] {
+        fleet.drover(&["browser", group, "reload"]).exits(5).says("Nothing was sent; with --via lan");
+    }
+    let near = fleet.drover(&["--json", "browser", "desk,remote-2", "get-tabs", "--via", "lan"]).exits(1);
+    assert_eq!(near.outcomes(), "desk:succeeded remote-2:undelivered");
+    fleet
+        .drover(&["browser", "all,!env=prod", "reload", "--via", "lan"])
+        .exits(2)
+        .says("only the relay knows the label `env`");
     fleet
         .drover(&["browser", "desk", "fill", "--selector", "a", "--value", "{{secret:pw}}"])
         .exits(2)

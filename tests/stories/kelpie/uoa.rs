@@ -284,7 +284,7 @@ impl State {
         }
         let version = request.header("if-match").filter(|etag| etag.len() == 66).ok_or(428u16)?;
         need(version == self.etag(&sub), 409)?;
-        need(body.to_string().len() <= 64 << 10, 413)?;
+        need(body.to_string().len() <= 64 << 10, 500)?;
         self.bookmarks.insert(sub.clone(), body.get("value").ok_or(400u16)?.clone());
         self.setting(&sub)
     }

@@ -66,6 +66,53 @@ fn a_second_factor_is_asked_for_until_an_admin_resets_it() {
 }
 
 #[test]
+fn a_sign_in_alone_cannot_change_the_password_and_ending_sign_ins_offers_to_end_tokens() {
+    let fleet = Fleet::start();
+    fleet.add_person("ada");
+    fleet.drover(&["grant", "ada", "viewer"]).exits(0);
+    fleet.drover(&["token", "create", "--role", "viewer", "--name", "owners"]).exits(0);
+    fleet.drover_in("ada", &["token", "create", "--role", "viewer", "--name", "ci"]).exits(0);
+    let key = fleet.drover_in("ada", &["--json", "totp", "enrol"]).exits(0).json();
+    let secret = key["secret"].as_str().unwrap();
+    fleet.drover_in("ada", &["totp", "confirm", &shown(secret, 0)]).exits(0);
+
+    let passwd = |flags: &[&str]| {
+        let mut command = fleet.cli_in("ada", &[&["passwd", "--password-stdin"], flags].concat());
+        Process::feeding(&mut command, &format!("{PASSWORD}\na new password\n")).wait()
+    };
+    passwd(&[]).exits(1).says("--totp");
+    passwd(&["--totp", "12345"]).exits(4).says("wrong");
+    passwd(&["--totp", &shown(secret, 1)]).exits(0).says("still work: ada/ci;");
+
+    fleet.drover(&["people", "sign-out", "ada"]).exits(0).says("still work: ada/ci;");
+    let ended = fleet.drover(&["--json", "people", "sign-out", "Ada", "--revoke-tokens"]).exits(0).json();
+    assert_eq!(ended["revoked_tokens"], serde_json::json!(["ada/ci"]));
+    let left = fleet.drover(&["--json", "token", "list"]).json()["tokens"].take();
+    assert_eq!((left.as_array().unwrap().len(), &left[0]["name"]), (1, &"owners".into()));
+}
+
+#[test]
+fn a_second_factor_needs_the_key_file_and_no_vault_and_a_backup_has_that_file() {
+    let mut fleet = Fleet::start();
+    fleet.add_person("ada");
+    let key = fleet.drover_in("ada", &["--json", "totp", "enrol"]).exits(0).json();
+    let secret = key["secret"].as_str().unwrap();
+    fleet.drover_in("ada", &["totp", "confirm", &shown(secret, 0)]).exits(0);
+    fleet.drover(&["backup", "relay.backup", "--without-vault-key"]).exits(0);
+
+    fleet.relay.stop();
+    for file in ["sign-in.key", "vault.key"] {
+        std::fs::remove_file(fleet.path("home/relay").join(file)).unwrap();
+    }
+    fleet.start_relay();
+    fleet.login_as("other", "ada", PASSWORD, &["--totp", &shown(secret, 1)]).exits(4).says("sign-in.key");
+    fleet.drover_in("ada", &["whoami"]).exits(0);
+
+    fleet.drover(&["restore", "relay.backup", "--yes"]).exits(0);
+    fleet.login_as("other", "ada", PASSWORD, &["--totp", &shown(secret, 1)]).exits(0);
+}
+
+#[test]
 fn the_owner_is_recovered_on_the_host_whether_the_relay_runs_or_not() {
     let mut fleet = Fleet::start();
     let recover = |fleet: &Fleet, home: &str, password: &str| {

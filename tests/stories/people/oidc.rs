@@ -55,7 +55,7 @@ fn a_person_is_their_subject_whatever_they_are_called_also_behind_a_proxy_and_af
         [&json!(provider.issuer()), &json!("u1"), &json!(["dev", "ops"])]
     );
     audited(&fleet, &format!("ada sign_in % by {} from %", provider.issuer()));
-    Process::feeding(&mut fleet.cli_in("ada", &["passwd", "--password-stdin"]), PASSWORD)
+    Process::feeding(&mut fleet.cli_in("ada", &["passwd", "--password-stdin"]), &format!("{PASSWORD}\n{PASSWORD}"))
         .wait()
         .exits(2)
         .says("signs in at");
@@ -111,6 +111,9 @@ fn groups_and_the_account_follow_the_provider_and_its_faults_sign_nobody_out() {
     let faults = [
         ("down", json!(true), "gave no tokens"),
         ("secret", json!("a new one"), "invalid_client"),
+        ("refusal", json!([400, "temporarily_unavailable"]), "temporarily_unavailable"),
+        ("refusal", json!([401, "access_denied"]), "access_denied"),
+        ("refusal", json!([500, "invalid_request"]), "invalid_request"),
         ("forgery", json!({"claims": {"aud": "another-client"}}), "Invalid audiences"),
         ("forgery", json!({"claims": {"iss": "https://another.test"}}), "Invalid issuer"),
         ("forgery", json!({"claims": {"exp": 1}}), "Expired"),
@@ -140,6 +143,35 @@ fn groups_and_the_account_follow_the_provider_and_its_faults_sign_nobody_out() {
     fleet.start_relay();
     until("the log says why nobody can sign in", || fleet.log().contains("cannot be discovered"));
     Visit::by("ada").login(&fleet, "ada", &["--browser"]).exits(5).says("cannot be discovered");
+}
+
+#[test]
+#[ignore = "needs Chromium and `npm ci`; run ./tests/run"]
+fn only_an_allowed_account_becomes_a_person_and_any_refusal_of_its_token_signs_it_out() {
+    let rules = ["--oidc-allow-domain", "Example.test", "--oidc-allow-group", "ops", "--recheck-every", "300ms"];
+    let (provider, fleet) = Provider::with_fleet(&rules);
+    provider.change(|settings| {
+        settings["accounts"] = json!({
+            "stranger": {"email": "ada@anywhere.test", "email_verified": true},
+            "pretender": {"email": "ada@example.test", "email_verified": false},
+            "ada": {"email": "ada@example.test", "email_verified": true},
+            "u4": {"email": "bo@example.test", "email_verified": false, "groups": ["ops"]},
+        });
+    });
+    for account in ["stranger", "pretender"] {
+        Visit::by(account).login(&fleet, account, &["--browser"]).exits(4).says("no verified address");
+    }
+    assert_eq!(person(&fleet, "ada"), Value::Null);
+    Visit::by("ada").login(&fleet, "ada", &["--browser"]).exits(0).says("as ada,");
+    Visit::by("u4").login(&fleet, "u4", &["--browser"]).exits(0).says("as u4,");
+
+    until("her token has been used", || provider.refreshes() > 2);
+    let stored = fleet.query("SELECT voucher FROM sign_ins WHERE voucher IS NOT NULL", &[]);
+    assert!(stored.len() == 2 && !format!("{stored:?}").contains("refresh_token"), "{stored:?}");
+
+    // This is how Dex answers a token that has been revoked.
+    provider.change(|settings| settings["refusal"] = json!([400, "invalid_request"]));
+    audited(&fleet, "ada sign_out % provider_refused");
 }
 
 #[test]
@@ -180,4 +212,5 @@ fn a_provider_that_could_be_overheard_or_is_half_named_is_refused_at_the_start()
     relay(&["--oidc-issuer", "http://id.test", "--oidc-client-id", "drover"]).exits(2).says("must start with https://");
     relay(&["--oidc-issuer", "id.test", "--oidc-client-id", "drover"]).exits(2).says("not a URL");
     relay(&["--oidc-issuer", "https://id.test"]).exits(2).says("--oidc-client-id");
+    relay(&["--oidc-secret", "unused"]).exits(2).says("no --oidc-issuer");
 }

@@ -109,4 +109,12 @@ fn with_uoa_its_tickets_pair_and_its_settings_keep_the_bookmarks_beside_other_ap
     assert_eq!(uoa.state().bookmarks["ada"][0], theirs);
     assert_eq!(synced(&fleet, "ada", &["bookmarks-clear"]).len(), 0);
     assert_eq!(uoa.state().bookmarks["ada"], json!([script]));
+
+    let nearly_full = json!([{"url": "javascript:0", "name": "x".repeat((64 << 10) - 100)}]);
+    uoa.state().bookmarks.insert("ada".to_owned(), nearly_full.clone());
+    browser(&fleet, "ada", &["bookmarks-add", "--url", "http://127.0.0.1/b", "--title", "B"]).exits(0);
+    until("the device says what the limit is", || {
+        browser(&fleet, "ada", &["bookmarks-list"]).stdout.contains("UOA keeps at most 64 KiB")
+    });
+    assert_eq!(uoa.state().bookmarks["ada"], nearly_full);
 }

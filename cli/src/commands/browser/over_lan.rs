@@ -2,7 +2,7 @@
 
 use drover_lan::client::{Client, Device, NEEDS_PAIRING};
 use drover_proto::{
-    code, ids,
+    code, ids, names,
     operations::{Call, browser::secrets},
     selector::Selector,
     v1::{Job, NodeResult, Outcome, Problem, Report},
@@ -35,8 +35,8 @@ pub async fn select(lan: &Client, selector: &Selector, group: &Group) -> Result<
     if !named || join_all(devices.iter().map(|device| lan.find(device))).await.iter().any(Result::is_err) {
         devices = lan.discover(IMPLICIT_SCAN).await?;
     }
-    let idle: Vec<String> =
-        selector.idle_terms(devices.iter()).iter().map(|term| format!("`{term}` fits no device on the LAN")).collect();
+    let (missing, idle): (Vec<&str>, Vec<&str>) =
+        selector.idle_terms(devices.iter()).into_iter().partition(|term| names::check_name(term).is_ok());
     devices
         .retain(|device| selector.matches(&device) && group.filter.passes(&device.id, &device.name, &device.platform));
     if devices.is_empty() {
@@ -45,7 +45,11 @@ pub async fn select(lan: &Client, selector: &Selector, group: &Group) -> Result<
             format!("no device matches `{:.200}`; `drover discover` lists them", group.nodes),
         ));
     }
-    show::warn(&idle);
+    // Nothing on the LAN lists every device, so one that is named and not found may only be asleep. With no address it
+    // ends as `undelivered`.
+    let missing = missing.into_iter().map(|name| Device { id: name.into(), name: name.into(), ..Device::default() });
+    devices.extend(missing.filter(|device| group.filter.passes(&device.id, &device.name, &device.platform)));
+    show::warn(&idle.iter().map(|term| format!("`{term}` fits no device on the LAN")).collect::<Vec<_>>());
     Ok(devices)
 }
 

@@ -104,8 +104,10 @@ pub(super) async fn serve(home: &Path, group: Group, order: Order, format: Forma
     let session = saved["session"].take();
     let session =
         session.as_str().context("the link broke before the sign-in came through; nothing was saved, so try again")?;
-    let request = SetSecretRequest { name: name.clone(), selector: nodes, value: Some(session.to_owned()) };
-    client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
+    let request =
+        SetSecretRequest { name: name.clone(), selector: nodes, value: Some(session.to_owned()), replace: false };
+    let set = client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
+    crate::commands::secrets::note_replaced(&set);
     way.close().await;
     let (origin, cookies, items) = (&saved["origin"], &saved["cookies"], &saved["items"]);
     let document = json!({"secret": name, "node": result.node, "origin": origin, "cookies": cookies, "items": items});

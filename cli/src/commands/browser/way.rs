@@ -9,6 +9,7 @@ use drover_proto::{
     selector::Selector,
     v1::{ListNodesRequest, NodeList, Problem},
 };
+use drover_sign_in::Store;
 
 use super::{Group, over_lan};
 use crate::{
@@ -35,6 +36,7 @@ impl Way {
             Via::Auto if is_local => None,
             Via::Auto => match Self::through_relay(home, group).await {
                 Err(problem) if [code::UNREACHABLE, code::NOT_SIGNED_IN].contains(&problem.code.as_str()) => {
+                    check_fallback(home, &selector, &lan, &problem)?;
                     Some(problem)
                 }
                 // What is named and paired with, but is in no fleet, can only be meant on the LAN.
@@ -54,9 +56,7 @@ impl Way {
         match (found, why) {
             (Ok(devices), why) => {
                 if let Some(why) = why.filter(|why| why.code == code::UNREACHABLE) {
-                    show::note(&format!(
-                        "The relay cannot be reached ({why}), so this goes only to the devices on this LAN."
-                    ));
+                    show::note(&format!("The relay cannot be reached ({why}), so this goes over the LAN."));
                 }
                 Ok(Self::Lan(lan, devices))
             }
@@ -122,6 +122,16 @@ impl Way {
             client.close().await;
         }
     }
+}
+
+/// A home that has a fleet falls back only for paired devices that are all named. Any other selector would seem to have
+/// reached the fleet when it had reached the few devices that are near.
+fn check_fallback(home: &Path, selector: &Selector, lan: &lan::Client, why: &Problem) -> Result<(), Problem> {
+    let has_fleet = Client::has_token() || Store::new(home).last_relay()?.is_some();
+    if !has_fleet || selector.is_covered_by(lan.known()?.iter()) {
+        return Ok(());
+    }
+    Err(Problem::new(&why.code, format!("{why}. Nothing was sent; with --via lan it goes to the devices on this LAN")))
 }
 
 async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {

@@ -3,6 +3,7 @@
 //! Each has a home under `bridge/`, named after the app's id, with the key and the journal that any
 //! node has. So an app keeps its identity wherever it moves, and no job is sent to it twice.
 
+mod admission;
 mod phone;
 
 use std::{
@@ -14,8 +15,7 @@ use std::{
 };
 
 use anyhow::Context;
-use data_encoding::HEXLOWER;
-use drover_proto::{ids, names::parse_pair, private_file, text::inert_line, v1::Problem};
+use drover_proto::{names::parse_pair, private_file, text::inert_line, v1::Problem};
 use futures_util::{
     StreamExt,
     future::{LocalBoxFuture, join_all},
@@ -29,10 +29,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::client::{Client, Device, Filter, Sightings};
+use admission::Admission;
+pub use admission::{App, admit, apps};
 use phone::Phone;
 
 const VERSION: u64 = 1;
 const MAX_APPS: usize = 64;
+/// How often the apps that wait are checked for an admission.
+const ADMISSION_CHECK: Duration = Duration::from_secs(1);
 /// How often the addresses that were given by hand are asked who is there.
 const PROBE: Duration = Duration::from_secs(5);
 /// Before another try at enrolling an app.
@@ -50,7 +54,7 @@ pub struct Options {
     /// The most that any operator may do on the apps; it is remembered [default: full]
     #[arg(long, ignore_case = true)]
     access: Option<drover_node::Access>,
-    /// Bridge the app at this address instead of those that mDNS finds; repeat for more
+    /// Admit and bridge the app at this address, instead of those that mDNS finds; repeat for more
     #[arg(long = "device", value_name = "IP:PORT")]
     devices: Vec<SocketAddr>,
     #[command(flatten)]
@@ -88,7 +92,9 @@ pub async fn run<'a>(
     let sightings = sightings.context("cannot listen for mDNS; name the apps with --device")?;
     let bridge = Bridge { client: Arc::new(Client::new(&dir)), dir, options, invite, shutdown: shutdown.clone() };
     let (mut apps, mut nodes) = (BTreeMap::<String, watch::Sender<Device>>::new(), FuturesUnordered::new());
-    let (mut seen, mut probes) = (bridge.remembered()?, interval(PROBE));
+    let (mut seen, mut probes) = (admission::remembered(&bridge.dir)?, interval(PROBE));
+    let mut waiting = Vec::new();
+    admission::save_waiting(&bridge.dir, &waiting)?;
     on_ready();
     loop {
         for device in
@@ -96,6 +102,7 @@ pub async fn run<'a>(
         {
             match apps.get(&device.id) {
                 Some(app) => drop(app.send_if_modified(|old| std::mem::replace(old, device) != *old)),
+                None if !bridge.is_admitted(&device)? => bridge.keep_waiting(&mut waiting, device)?,
                 None if apps.len() >= MAX_APPS => {
                     tracing::warn!("left out {}: a bridge takes at most {MAX_APPS} apps", device.name)
                 }
@@ -106,6 +113,10 @@ pub async fn run<'a>(
                     apps.insert(device.id, app);
                 }
             }
+        }
+        if waiting.iter().any(|app| apps.contains_key(&app.id)) {
+            waiting.retain(|app| !apps.contains_key(&app.id));
+            admission::save_waiting(&bridge.dir, &waiting)?;
         }
         let looking = async {
             match &sightings {
@@ -122,6 +133,7 @@ pub async fn run<'a>(
         };
         tokio::select! {
             found = looking => seen = found?,
+            admitted = bridge.newly_admitted(&waiting), if apps.len() < MAX_APPS => seen = vec![admitted?],
             Some(()) = nodes.next() => {}
             () = shutdown.cancelled() => break,
         }
@@ -131,16 +143,56 @@ pub async fn run<'a>(
 }
 
 impl Bridge<'_> {
-    fn remembered(&self) -> anyhow::Result<Vec<Device>> {
-        let homes = std::fs::read_dir(&self.dir)?.flatten().filter(|entry| entry.path().is_dir());
-        let read =
-            homes.filter_map(|entry| private_file::read_json(&entry.path().join("app.json"), VERSION).transpose());
-        Ok(read.map(|read| read.map(|file: Remembered| file.app)).collect::<Result<_, _>>()?)
+    /// Whoever gave `--device` has admitted the first app to answer at that address, and no later one.
+    fn is_admitted(&self, app: &Device) -> Result<bool, Problem> {
+        let home = admission::home_of(&self.dir, app);
+        if Admission::read(&home)?.is_some() {
+            return Ok(true);
+        }
+        let Some(named) = app.addresses.iter().find(|address| self.options.devices.contains(address)) else {
+            return Ok(false);
+        };
+        for other in admission::remembered(&self.dir)? {
+            let admission = Admission::read(&admission::home_of(&self.dir, &other))?;
+            if admission.is_some_and(|admission| admission.named_as == Some(*named)) {
+                return Ok(false);
+            }
+        }
+        Admission { named_as: Some(*named), ..Admission::default() }.write(&home)?;
+        private_file::write_json(&home.join("app.json"), VERSION, &Remembered { app: app.clone() })?;
+        Ok(true)
+    }
+
+    /// The one that has waited longest gives way, so that strangers cannot fill the list for good.
+    fn keep_waiting(&self, waiting: &mut Vec<Device>, app: Device) -> Result<(), Problem> {
+        match waiting.iter_mut().find(|other| other.id == app.id) {
+            Some(known) if *known == app => return Ok(()),
+            Some(known) => *known = app,
+            None => {
+                tracing::warn!("found {0}, which joins the fleet once you run `drover bridge admit {0}`", app.name);
+                if waiting.len() == MAX_APPS {
+                    waiting.remove(0);
+                }
+                waiting.push(app);
+            }
+        }
+        admission::save_waiting(&self.dir, waiting)
+    }
+
+    async fn newly_admitted(&self, waiting: &[Device]) -> Result<Device, Problem> {
+        loop {
+            for app in waiting {
+                if Admission::read(&admission::home_of(&self.dir, app))?.is_some() {
+                    return Ok(app.clone());
+                }
+            }
+            sleep(ADMISSION_CHECK).await;
+        }
     }
 
     /// Runs one app's node until shutdown, or until an admin revokes it.
     async fn present(&self, app: watch::Receiver<Device>) {
-        let home = self.dir.join(HEXLOWER.encode(&ids::sha256(app.borrow().id.as_bytes())[..8]));
+        let home = admission::home_of(&self.dir, &app.borrow());
         while let Err(error) = self.run_node(&home, &app).await {
             let problem = drover_node::process::problem_of(&error);
             if problem.code == "revoked" {
@@ -167,7 +219,7 @@ impl Bridge<'_> {
                 None => (self.invite)().await?,
             });
         }
-        let own = phone::Options { client: self.client.clone(), app: app.clone(), file: home.join("app.json") };
+        let own = phone::Options { client: self.client.clone(), app: app.clone(), home: home.to_owned() };
         drover_node::run::<Phone>(home, options, own, self.shutdown.clone(), drop).await
     }
 }

@@ -11,7 +11,10 @@ use drover_node::{Attempt, Context, Desk, Executor};
 use drover_proto::{
     operations::{
         Call,
-        browser::{KELPIE_APP, secrets::Known},
+        browser::{
+            KELPIE_APP,
+            secrets::{self, Known},
+        },
     },
     private_file,
     time::millis,
@@ -23,6 +26,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+use super::admission::Admission;
 use crate::{
     client::{Client, Contact, Device, NEEDS_PAIRING, OFFLINE},
     lock,
@@ -38,8 +42,8 @@ const CANCEL_GRACE: Duration = Duration::from_secs(3);
 pub struct Options {
     pub client: Arc<Client>,
     pub app: watch::Receiver<Device>,
-    /// Where the app's latest description is kept.
-    pub file: PathBuf,
+    /// The app's own, which has its latest description and its admission.
+    pub home: PathBuf,
 }
 
 #[derive(Clone)]
@@ -94,7 +98,7 @@ impl Executor for Phone {
             let device = app.borrow_and_update().clone();
             if saved.as_ref() != Some(&device) {
                 private_file::write_json(
-                    &self.0.options.file,
+                    &self.0.options.home.join("app.json"),
                     super::VERSION,
                     &super::Remembered { app: device.clone() },
                 )?;
@@ -123,8 +127,9 @@ impl Executor for Phone {
                 return Report::because(Outcome::Refused, drover_proto::code::UNSUPPORTED, why);
             }
             let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
+            let has_secrets = !secrets::wanted(&call).is_empty();
             let filled = lock(&shared.secrets).fill(&mut call, attempt.beside.as_deref());
-            let report = match async { filled.and(shared.options.client.reach(&device).await) }.await {
+            let report = match async { filled.and(shared.reach(&device, has_secrets).await) }.await {
                 Ok(_) if attempt.cancel.is_cancelled() => {
                     Report::because(Outcome::Cancelled, "cancelled", "nothing was sent to the app")
                 }
@@ -157,6 +162,20 @@ impl Shared {
                 absence.map_or("ready".to_owned(), |problem| drover_proto::text::inert_line(&problem.message))
             );
         }
+    }
+
+    async fn reach(&self, device: &Device, with_secrets: bool) -> Result<Contact, Problem> {
+        let contact = self.options.client.reach(device).await?;
+        let address = contact.address.ip();
+        if with_secrets && !Admission::read(&self.options.home)?.is_some_and(|it| it.secrets_at.contains(&address)) {
+            let why = format!(
+                "nothing was sent: a secret crosses the LAN in the clear, and nobody has allowed that for this app at \
+                 {address}; on the bridge's machine, run `drover bridge admit {} --secrets`",
+                device.name
+            );
+            return Err(Problem::new("secrets_not_allowed", why));
+        }
+        Ok(contact)
     }
 
     /// Whether the app is there, and still takes the bridge's token.

@@ -193,12 +193,12 @@ impl Authority {
             self.refused("", "the provider did not vouch for them", from);
             logged(fault)
         })?;
-        let person = self.admit(provider.issuer(), identity).await?;
+        let person = self.admit(provider, identity, from).await?;
         if !person.active {
             self.refused(&person.name, "disabled", from);
             return Err(Ending::Disabled.problem());
         }
-        let (how, voucher) = (provider.issuer().to_owned(), Some(voucher.stored()));
+        let (how, voucher) = (provider.issuer().to_owned(), Some(voucher.seal(&self.sealing)));
         Ok((person.name, Proof { person_id: person.id, password_hash: String::new(), how, voucher }))
     }
 

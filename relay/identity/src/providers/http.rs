@@ -3,13 +3,13 @@
 use std::{
     io,
     pin::Pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
 use drover_proto::v1::Problem;
 use openidconnect::{AsyncHttpClient, HttpRequest, HttpResponse};
-use reqwest::{Certificate, Client, redirect::Policy};
+use reqwest::{Certificate, Client, StatusCode, redirect::Policy};
 use url::{Host, Url};
 
 use super::Fault;
@@ -60,6 +60,35 @@ impl<'c> AsyncHttpClient<'c> for Http {
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
         Box::pin(self.send(request.try_into()))
+    }
+}
+
+/// Makes one request and keeps its status, which the OAuth library leaves out of its errors.
+pub(super) struct WithStatus {
+    http: Http,
+    status: OnceLock<StatusCode>,
+}
+
+impl WithStatus {
+    pub(super) fn new(http: &Http) -> Self {
+        Self { http: http.clone(), status: OnceLock::new() }
+    }
+
+    pub(super) fn status(&self) -> Option<StatusCode> {
+        self.status.get().copied()
+    }
+}
+
+impl<'c> AsyncHttpClient<'c> for WithStatus {
+    type Error = io::Error;
+    type Future = Pin<Box<dyn Future<Output = io::Result<HttpResponse>> + Send + 'c>>;
+
+    fn call(&'c self, request: HttpRequest) -> Self::Future {
+        Box::pin(async move {
+            let response = self.http.send(request.try_into()).await?;
+            self.status.get_or_init(|| response.status());
+            Ok(response)
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Other services that say who people are. The relay is their only client: a provider's tokens
 //! never leave it, and everybody else gets Drover's own.
 
+mod admission;
 mod http;
 mod oidc;
 mod uoa;
@@ -11,6 +12,8 @@ use drover_proto::{code, text::inert_line, v1::Problem};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::{SealingKeys, sealing::Purpose};
+pub use admission::Admission;
 pub use http::Http;
 pub use oidc::{Oidc, OidcSettings};
 pub(crate) use uoa::account::{AccountReply, AccountRequest};
@@ -45,12 +48,33 @@ pub(crate) struct Voucher {
     reply: Option<Box<openidconnect::core::CoreTokenResponse>>,
 }
 
+/// A [`Voucher`] as the database has it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SealedVoucher {
+    /// Whether it holds a refresh token. The query for sign-ins that are due to be checked reads this.
+    renewable: bool,
+    sealed: String,
+}
+
 /// Whom a provider vouches for.
+#[derive(Default)]
 pub(crate) struct Identity {
     pub(crate) subject: String,
     /// Only to name a new person by.
     pub(crate) nickname: Option<String>,
     pub(crate) groups: Vec<String>,
+    pub(crate) address: Address,
+}
+
+/// What a provider says of somebody's email address.
+#[derive(Default, PartialEq)]
+pub(crate) enum Address {
+    #[default]
+    Unknown,
+    /// The provider says that it has not checked it, so it may be anybody's.
+    Unverified,
+    /// The domain is in lower case.
+    Verified { domain: String },
 }
 
 /// Each has the rest of a sentence about the provider.
@@ -81,6 +105,14 @@ impl Provider {
             Self::Uoa(client) => client.uoa.discover(false).await.map(drop),
         }
         .map_err(Problem::from)
+    }
+
+    /// Whether the account may sign in. `is_new` if it is not a person yet.
+    pub(crate) fn check_admission(&self, identity: &Identity, is_new: bool) -> Result<(), Problem> {
+        match self {
+            Self::Oidc(oidc) => oidc.admission().check(oidc.issuer(), identity, is_new),
+            Self::Uoa(_) => Ok(()),
+        }
     }
 
     /// Where to send the browser, and the client that it goes as.
@@ -116,8 +148,16 @@ impl Provider {
 }
 
 impl Voucher {
-    pub(crate) fn stored(&self) -> String {
-        serde_json::json!(self).to_string()
+    /// Returns a [`SealedVoucher`] as JSON.
+    pub(crate) fn seal(&self, keys: &SealingKeys) -> String {
+        let sealed = keys.seal_text(Purpose::ProviderTokens, &serde_json::json!(self).to_string());
+        serde_json::json!(SealedVoucher { renewable: self.refresh_token.is_some(), sealed }).to_string()
+    }
+}
+
+impl SealedVoucher {
+    pub(crate) fn open(&self, keys: &SealingKeys) -> Option<Voucher> {
+        serde_json::from_str(&keys.open_text(Purpose::ProviderTokens, &self.sealed)?).ok()
     }
 }
 

@@ -14,18 +14,31 @@ use openidconnect::{
         CoreTokenResponse,
     },
 };
+use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
 use super::{
-    Fault, Http, Identity, Trip, Voucher,
-    http::{Published, check_private},
+    Address, Admission, Fault, Http, Identity, Trip, Voucher,
+    admission::GOOGLE,
+    http::{Published, WithStatus, check_private},
 };
 
 const OFFLINE: &str = "offline_access";
 /// Asked for where the provider lists them.
 const USUAL_SCOPES: [&str; 4] = ["profile", "email", "groups", OFFLINE];
+/// The domains of Microsoft Entra ID's issuers.
+const ENTRA: [&str; 6] = [
+    "login.microsoftonline.com",
+    "login.microsoftonline.us",
+    "login.partner.microsoftonline.cn",
+    "sts.windows.net",
+    "ciamlogin.com",
+    "b2clogin.com",
+];
+/// These errors are about the relay's client or the provider itself, and must sign nobody out.
+const NOT_ABOUT_THE_PERSON: [&str; 3] = ["invalid_client", "unauthorized_client", "temporarily_unavailable"];
 
 type Client =
     CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointMaybeSet, EndpointMaybeSet>;
@@ -41,6 +54,7 @@ pub struct OidcSettings {
     /// For the authorisation request. An empty value leaves one out.
     pub parameters: Vec<(String, String)>,
     pub groups_claim: String,
+    pub admission: Admission,
 }
 
 pub struct Oidc {
@@ -72,6 +86,10 @@ impl Oidc {
         &self.issuer
     }
 
+    pub(super) fn admission(&self) -> &Admission {
+        &self.settings.admission
+    }
+
     pub(super) async fn discover(&self, afresh: bool) -> Result<Arc<CoreProviderMetadata>, Fault> {
         let fetch = async {
             let metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
@@ -83,8 +101,7 @@ impl Oidc {
     pub(super) async fn address(&self, trip: &Trip) -> Result<Url, Fault> {
         let metadata = self.discover(false).await?;
         let scopes = self.scopes(&metadata);
-        // A provider ignores `offline_access` without this (OpenID Connect Core, 11).
-        let consent = scopes.iter().any(|scope| scope == OFFLINE).then(|| ("prompt".to_owned(), "consent".to_owned()));
+        let consent = needs_consent(self.issuer.url(), &scopes).then(|| ("prompt".to_owned(), "consent".to_owned()));
         let parameters: BTreeMap<_, _> = consent.into_iter().chain(self.settings.parameters.clone()).collect();
         let client = self.client(&metadata).set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
         let (state, nonce) = (CsrfToken::new(trip.state.clone()), Nonce::new(trip.nonce.clone()));
@@ -101,14 +118,18 @@ impl Oidc {
         let client = client.set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
         let request = client.exchange_code(AuthorizationCode::new(code.to_owned())).map_err(incomplete)?;
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(trip.verifier.clone()));
-        voucher(request.request_async(&self.http).await, None)
+        let http = WithStatus::new(&self.http);
+        let reply = request.request_async(&http).await.map_err(|error| token_fault(error, http.status()))?;
+        Ok(voucher(reply, None))
     }
 
     pub(super) async fn refresh(&self, old: &Voucher) -> Result<Voucher, Fault> {
         let client = self.client(&*self.discover(false).await?);
         let token = RefreshToken::new(old.refresh_token.clone().unwrap_or_default());
         let request = client.exchange_refresh_token(&token).map_err(incomplete)?;
-        voucher(request.request_async(&self.http).await, old.refresh_token.clone())
+        let http = WithStatus::new(&self.http);
+        let reply = request.request_async(&http).await.map_err(|error| token_fault(error, http.status()))?;
+        Ok(voucher(reply, old.refresh_token.clone()))
     }
 
     /// Groups come from the ID token, or from the user info if that has none. A refresh need not
@@ -122,16 +143,37 @@ impl Oidc {
             None => None,
         };
         let in_token = claims.as_ref().and_then(|claims| self.groups(claims.additional_claims()));
-        let info = if in_token.is_none() { self.user_info(reply, claims.as_ref()).await? } else { None };
+        let lacks_address = nonce.is_some() && claims.as_ref().and_then(Claims::email).is_none();
+        let needs_info = in_token.is_none() || lacks_address && !self.admission().domains.is_empty();
+        let info = if needs_info { self.user_info(reply, claims.as_ref()).await? } else { None };
         let (claims, info) = (claims.as_ref(), info.as_ref());
         let subject = claims.map(Claims::subject).or(info.map(UserInfoClaims::subject)).ok_or_else(silent)?;
         let user = claims.and_then(Claims::preferred_username).or(info.and_then(UserInfoClaims::preferred_username));
-        let email = claims.and_then(Claims::email).or(info.and_then(UserInfoClaims::email));
+        // An address and the word on it must come from the same source.
+        let in_claims = claims.and_then(|it| Some((it.email()?.as_str(), it.email_verified())));
+        let email = in_claims.or_else(|| info.and_then(|it| Some((it.email()?.as_str(), it.email_verified()))));
+        let address = self.address_of(email, claims);
+        let own_email = email.filter(|_| address != Address::Unverified).map(|(email, _)| email);
         Ok(Identity {
             subject: subject.to_string(),
-            nickname: user.map(|name| name.to_string()).or(email.map(|email| email.to_string())),
+            nickname: user.map(|name| name.as_str()).or(own_email).map(str::to_owned),
+            address,
             groups: in_token.or_else(|| self.groups(info?.additional_claims())).unwrap_or_default(),
         })
+    }
+
+    fn address_of(&self, email: Option<(&str, Option<bool>)>, claims: Option<&Claims>) -> Address {
+        let domain = match email {
+            Some((_, Some(false))) => return Address::Unverified,
+            // A personal Google account can have any address, and keeps it after its owner has left that domain.
+            // Only `hd` shows that the domain manages the account.
+            Some((_, Some(true))) if self.issuer() == GOOGLE => {
+                claims.and_then(|claims| claims.additional_claims().claims.get("hd")?.as_str())
+            }
+            Some((email, Some(true))) => email.rsplit_once('@').map(|(_, domain)| domain),
+            _ => None,
+        };
+        domain.map_or(Address::Unknown, |domain| Address::Verified { domain: domain.to_ascii_lowercase() })
     }
 
     /// A signature that fails may be by a key that is newer than those in hand.
@@ -209,18 +251,45 @@ impl Oidc {
     }
 }
 
-/// Only `invalid_grant` is about the person. A wrong client secret must sign nobody out.
-fn voucher(reply: Result<CoreTokenResponse, TokenError>, old: Option<String>) -> Result<Voucher, Fault> {
-    let reply = reply.map_err(|error| match error {
-        RequestTokenError::ServerResponse(error) if *error.error() == CoreErrorResponseType::InvalidGrant => {
-            Fault::Refused(format!("refused the sign-in ({error})"))
+/// A provider may ignore `offline_access` without `prompt=consent` (OpenID Connect Core, 11). Entra does not, and
+/// given that prompt it blocks everybody who may not consent for themselves, even after an admin has consented.
+fn needs_consent(issuer: &Url, scopes: &[String]) -> bool {
+    let host = issuer.host_str().unwrap_or_default();
+    let is_entra = ENTRA.iter().any(|domain| host == *domain || host.ends_with(&format!(".{domain}")));
+    !is_entra && scopes.iter().any(|scope| scope == OFFLINE)
+}
+
+/// Providers differ in how they refuse a token: Dex says `invalid_request`, and Entra also `interaction_required`.
+/// The status matters, because Dex says `invalid_request` with a 500 for a fault of its own.
+fn token_fault(error: TokenError, status: Option<StatusCode>) -> Fault {
+    if let RequestTokenError::ServerResponse(reply) = &error {
+        let code: &str = reply.error().as_ref();
+        if code == "invalid_grant" || status == Some(StatusCode::BAD_REQUEST) && !NOT_ABOUT_THE_PERSON.contains(&code) {
+            return Fault::Refused(format!("refused the sign-in ({reply})"));
         }
-        error => Fault::away("gave no tokens", &error),
-    })?;
+    }
+    Fault::away("gave no tokens", &error)
+}
+
+fn voucher(reply: CoreTokenResponse, old: Option<String>) -> Voucher {
     let refresh_token = reply.refresh_token().map(|token| token.secret().clone()).or(old);
-    Ok(Voucher { refresh_token, reply: Some(reply.into()), ..Voucher::default() })
+    Voucher { refresh_token, reply: Some(reply.into()), ..Voucher::default() }
 }
 
 fn incomplete(error: openidconnect::ConfigurationError) -> Fault {
     Fault::away("has incomplete metadata", &error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn consent_is_asked_for_with_offline_access_but_never_of_entra() {
+        let asks = |issuer: &str, scope: &str| needs_consent(&issuer.parse().unwrap(), &[scope.to_owned()]);
+        assert!(asks("https://id.example", OFFLINE));
+        assert!(!asks("https://id.example", "email"));
+        assert!(!asks("https://login.microsoftonline.com/tenant/v2.0", OFFLINE));
+        assert!(!asks("https://tenant.ciamlogin.com/tenant/v2.0", OFFLINE));
+    }
 }

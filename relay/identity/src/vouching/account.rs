@@ -20,6 +20,7 @@ impl Authority {
         let Some(Provider::Uoa(client)) = self.provider() else { return Ok(None) };
         let voucher = self.usable_voucher(sign_in, None).await?.filter(|voucher| voucher.pairs || !request.pairs);
         let Some(voucher) = voucher else { return Ok(None) };
+        request.check_size()?;
         if let Some(reply) = client.uoa.ask(&voucher, request).await? {
             return Ok(Some(reply));
         }

@@ -3,7 +3,7 @@
 mod account;
 mod recheck;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use drover_database::{self as sql, Transaction};
 use drover_proto::{code, ids, names, v1::Problem};
@@ -62,13 +62,23 @@ impl Authority {
     }
 
     /// Finds the person, or makes them, and gives them the groups that the provider has named.
-    pub(crate) async fn admit(&self, issuer: &str, identity: Identity) -> Result<Person, Problem> {
-        let identity = tidy(identity)?;
+    pub(crate) async fn admit(
+        &self,
+        provider: &Provider,
+        identity: Identity,
+        from: Option<IpAddr>,
+    ) -> Result<Person, Problem> {
+        let (issuer, identity) = (provider.issuer(), tidy(identity)?);
         let mut tx = self.begin().await?;
         let select =
             sql::query_as::<(String, String)>("SELECT id, name FROM people WHERE issuer = $1 AND subject = $2");
         let known = select.bind(issuer).bind(&identity.subject).fetch_optional(&mut tx).await.map_err(store_failed)?;
         let is_new = known.is_none();
+        if let Err(problem) = provider.check_admission(&identity, is_new) {
+            let name = identity.nickname.as_deref().unwrap_or(&identity.subject);
+            self.refused(name, "not in an allowed domain or group", from);
+            return Err(problem);
+        }
         let (id, name) = match known {
             Some(known) => known,
             None => insert_newcomer(&mut tx, issuer, &identity).await?,

@@ -13,7 +13,7 @@ use super::{Federation, TURNS, tidy};
 use crate::{
     Authority,
     limits::{MAX_OUTAGE, RECHECK_PATIENCE},
-    providers::{Fault, Identity, Voucher},
+    providers::{Fault, Identity, SealedVoucher, Voucher},
     sign_ins::Ending,
     store_failed,
 };
@@ -30,18 +30,6 @@ pub(super) struct Vouched {
     subject: String,
     pub(super) voucher: Voucher,
     vouched_at: i64,
-}
-
-impl sql::FromRow for Vouched {
-    fn from_row(row: &sql::Row) -> sql::Result<Self> {
-        let sql::Json(voucher) = row.get("voucher")?;
-        Ok(Self {
-            person_id: row.get("person_id")?,
-            subject: row.get("subject")?,
-            voucher,
-            vouched_at: row.get("vouched_at")?,
-        })
-    }
 }
 
 impl Authority {
@@ -66,7 +54,7 @@ impl Authority {
 
     async fn recheck_all(&self, federation: &Federation) -> Result<(), Problem> {
         let select = sql::query_as::<(String, bool)>(
-            r#"SELECT id, renewable FROM (SELECT *, voucher LIKE '%"refresh_token":"%' AS renewable FROM sign_ins) AS marked
+            r#"SELECT id, renewable FROM (SELECT *, voucher LIKE '%"renewable":true%' AS renewable FROM sign_ins) AS marked
                WHERE ended IS NULL AND vouched_at <= CASE WHEN renewable THEN $1 ELSE $2 END ORDER BY random()"#,
         );
         let select =
@@ -123,7 +111,7 @@ impl Authority {
     pub(super) async fn renew(&self, federation: &Federation, sign_in: &str, old: &Voucher) -> Result<Voucher, Fault> {
         let voucher = federation.provider.refresh(old).await?;
         let update = sql::query("UPDATE sign_ins SET voucher = $2 WHERE id = $1 AND ended IS NULL");
-        update.bind(sign_in).bind(voucher.stored()).execute(&self.database).await.map_err(store_failed)?;
+        update.bind(sign_in).bind(voucher.seal(&self.sealing)).execute(&self.database).await.map_err(store_failed)?;
         Ok(voucher)
     }
 
@@ -150,16 +138,17 @@ impl Authority {
     }
 
     pub(super) async fn vouched(&self, federation: &Federation, sign_in: &str) -> Result<Option<Vouched>, Problem> {
-        let select = sql::query_as(
+        let select = sql::query_as::<(String, String, sql::Json<SealedVoucher>, i64)>(
             "SELECT person_id, subject, voucher, vouched_at FROM sign_ins s JOIN people p ON p.id = s.person_id
              WHERE s.id = $1 AND ended IS NULL AND issuer = $2",
         );
-        select
-            .bind(sign_in)
-            .bind(federation.provider.issuer())
-            .fetch_optional(&self.database)
-            .await
-            .map_err(store_failed)
+        let row = select.bind(sign_in).bind(federation.provider.issuer()).fetch_optional(&self.database).await;
+        let Some((person_id, subject, sql::Json(sealed), vouched_at)) = row.map_err(store_failed)? else {
+            return Ok(None);
+        };
+        // If the key has been lost, the sign-in runs out like one whose provider gave no tokens.
+        let voucher = sealed.open(&self.sealing).unwrap_or_default();
+        Ok(Some(Vouched { person_id, subject, voucher, vouched_at }))
     }
 }
 

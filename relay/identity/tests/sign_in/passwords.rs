@@ -38,6 +38,10 @@ async fn guessing_is_slowed_but_the_owner_gets_back_in() {
     }
 }
 
+fn change_to(password: &str) -> drover_proto::v1::SetPasswordRequest {
+    drover_proto::v1::SetPasswordRequest { password: password.into(), current: PASSWORD.into(), totp: String::new() }
+}
+
 #[tokio::test]
 async fn a_new_password_ends_other_operators_and_spares_nodes() {
     let relay = Relay::start().await;
@@ -47,9 +51,12 @@ async fn a_new_password_ends_other_operators_and_spares_nodes() {
     let pending = relay.code(&[]).await;
 
     let as_node = relay.authority.authenticate(&node.access_token).await.unwrap();
-    assert_eq!(relay.authority.set_password(&as_node, "a new password").await.unwrap_err().code, code::NOT_ALLOWED);
+    assert_eq!(
+        relay.authority.set_password(&as_node, &change_to("a new password"), None).await.unwrap_err().code,
+        code::NOT_ALLOWED
+    );
     let me = relay.authority.authenticate(&mine.access_token).await.unwrap();
-    relay.authority.set_password(&me, "a new password").await.unwrap();
+    relay.authority.set_password(&me, &change_to("a new password"), None).await.unwrap();
 
     assert!(relay.accepts(&mine.access_token).await && relay.accepts(&node.access_token).await);
     assert!(
@@ -67,7 +74,10 @@ async fn unusable_passwords_and_a_second_owner_change_nothing() {
     let grant = relay.authority.sign_in_owner().await.unwrap();
     let me = relay.authority.authenticate(&grant.access_token).await.unwrap();
     for password in ["", "ééééééé", "a password\n", &"a".repeat(MAX_PASSWORD_CHARS + 1)] {
-        assert_eq!(relay.authority.set_password(&me, password).await.unwrap_err().code, code::INVALID);
+        assert_eq!(
+            relay.authority.set_password(&me, &change_to(password), None).await.unwrap_err().code,
+            code::INVALID
+        );
     }
     assert_eq!(relay.authority.create_owner("another password").await.unwrap_err().code, code::INVALID);
     assert_eq!(relay.submit(&[]).await.status(), 303);

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
@@ -14,7 +14,7 @@ use axum::{
     middleware::{Next, from_fn},
 };
 use drover_database::Database;
-use drover_identity::{Authority, Event, Grant};
+use drover_identity::{Authority, Event, Grant, SealingKeys};
 use drover_proto::time::millis;
 use drover_transport::{Connection, Credentials, Dialer, Listener, OWN_CA_NAME};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -50,6 +50,7 @@ struct Seen {
     elapsed_ms: AtomicU64,
     token_requests: AtomicUsize,
     events: Mutex<Vec<Event>>,
+    sealing: OnceLock<SealingKeys>,
 }
 
 impl Relay {
@@ -203,8 +204,9 @@ async fn database(dir: &TempDir) -> Database {
 
 async fn open(database: &Database, relay_id: &str, seen: &Arc<Seen>) -> Authority {
     let (recorder, clock) = (seen.clone(), seen.clone());
+    let keys = seen.sealing.get_or_init(SealingKeys::generate).clone();
     let authority =
-        Authority::open(database.clone(), relay_id, move |event| recorder.events.lock().unwrap().push(event));
+        Authority::open(database.clone(), relay_id, keys, move |event| recorder.events.lock().unwrap().push(event));
     authority.await.unwrap().with_clock(move || START_MS + clock.elapsed_ms.load(SeqCst))
 }
 

@@ -66,3 +66,33 @@ async fn guessing_codes_is_slowed_and_recovery_removes_the_key() {
     assert_eq!(relay.submit(&[]).await.status(), 303);
     assert_eq!(relay.endings(), ["password_changed"]);
 }
+
+#[tokio::test]
+async fn keys_that_the_first_format_stored_in_the_clear_are_sealed_and_still_work() {
+    let mut relay = Relay::start().await;
+    let (_, secret) = enrol_owner(&relay).await;
+    let clear = data_encoding::BASE32_NOPAD.decode(secret.as_bytes()).unwrap();
+    let stored = || drover_database::query_scalar::<Vec<u8>>("SELECT secret FROM totp_keys");
+    let holds_key = |bytes: Vec<u8>| bytes.windows(clear.len()).any(|window| window == clear);
+    assert!(!holds_key(stored().fetch_one(&relay.database).await.unwrap()));
+
+    let update = drover_database::query("UPDATE totp_keys SET secret = $1").bind(&clear[..]);
+    update.execute(&relay.database).await.unwrap();
+    for statement in [
+        "UPDATE authority_secret SET secret = 'signing-secret'",
+        r#"UPDATE sign_ins SET voucher = '{"refresh_token":"providers-token"}'"#,
+    ] {
+        drover_database::query(statement).execute(&relay.database).await.unwrap();
+    }
+    relay.restart().await;
+
+    assert!(!holds_key(stored().fetch_one(&relay.database).await.unwrap()));
+    let texts = drover_database::query_scalar::<String>("SELECT voucher || secret FROM sign_ins, authority_secret");
+    let texts = texts.fetch_one(&relay.database).await.unwrap();
+    assert!(texts.contains(r#""renewable":true"#) && !texts.contains("providers-token") && !texts.contains("signing-"));
+    for file in std::fs::read_dir(relay.dir.path()).unwrap().flatten() {
+        assert!(!holds_key(std::fs::read(file.path()).unwrap()), "{file:?} still has the key");
+    }
+    relay.advance(STEP);
+    assert_eq!(relay.submit(&[("totp", &shown(&relay, &secret))]).await.status(), 303);
+}

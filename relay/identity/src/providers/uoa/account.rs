@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use drover_proto::{
     time::unix_ms,
-    v1::{AccountPairing, Bookmarks},
+    v1::{AccountPairing, Bookmarks, Problem},
 };
 use openidconnect::HttpResponse;
 use reqwest::{Method, header};
 use serde_json::{Value, json};
 
 use super::{Fault, Uoa, Voucher, read};
+use crate::limits::MAX_UOA_BODY_BYTES;
 
 const BOOKMARKS_PATH: &str = "/oauth/me/settings/browser/bookmarks";
 
@@ -48,6 +49,15 @@ impl AccountRequest {
             "/oauth/kelpie/pair/validate",
             json!({"challenge": challenge, "clientId": client_id, "ticket": ticket}),
         )
+    }
+
+    /// Only bookmarks can be too large.
+    pub(crate) fn check_size(&self) -> Result<(), Problem> {
+        if self.body.as_ref().is_some_and(|body| body.to_string().len() > MAX_UOA_BODY_BYTES) {
+            let limit = MAX_UOA_BODY_BYTES >> 10;
+            return Err(Problem::invalid(format!("UOA keeps at most {limit} KiB of bookmarks; remove some")));
+        }
+        Ok(())
     }
 
     fn pairing(path: &'static str, body: Value) -> Self {

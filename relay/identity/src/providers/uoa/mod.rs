@@ -120,7 +120,7 @@ impl Uoa {
         if me["sub"] != subject {
             return Err(Fault::Away("names two different people".to_owned()));
         }
-        Ok(Identity { subject, nickname: me["email"].as_str().map(str::to_owned), groups: Vec::new() })
+        Ok(Identity { subject, nickname: me["email"].as_str().map(str::to_owned), ..Identity::default() })
     }
 
     async fn ask_for_tokens(&self, body: &Value) -> Result<HttpResponse, Fault> {
