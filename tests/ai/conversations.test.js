@@ -24,7 +24,9 @@ test('`ask` looks, explains, proposes and carries out, while `chat` shows the sa
 
   const chat = await Terminal.open(fleet, 'drover chat', 140);
   await chat.sees('+listen 80;');
-  assert.match(await chat.sees('2 ready'), /owner> why is nginx down\?[^]*Awaiting approval[^]*owner: write/);
+  const screen = await chat.sees('2 ready');
+  assert.match(screen, /owner> why is nginx down\?/);
+  assert.match(screen, /Awaiting approval[^]*owner: write/);
   await ask.type('maybe');
   await ask.type('y');
   await ask.sees('[exit 0]');

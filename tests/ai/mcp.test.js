@@ -3,32 +3,17 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, request as send } from 'node:http';
 import { resolve } from 'node:path';
 import { test } from 'node:test';
 
 import { auth } from '@modelcontextprotocol/sdk/client/auth.js';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 
 import { Fleet, PASSWORD, servePages } from '../harness/fleet.js';
+import { connect, onHttp, onStdio } from '../harness/mcp-client.js';
 import { Person } from '../harness/person.js';
 
-async function connect(t, transport) {
-  const client = new Client({ name: 'test', version: '1' });
-  await client.connect(transport);
-  t.after(() => client.close());
-  client.use = async (name, args = {}) => {
-    const { content, isError } = await client.callTool({ name, arguments: args });
-    const [head, text] = content.filter((block) => block.type === 'text').map((block) => block.text);
-    return { ...JSON.parse(head), text, isError, images: content.filter((block) => block.type === 'image') };
-  };
-  return client;
-}
-
-const onStdio = (t, fleet, ...flags) => connect(t, new StdioClientTransport({ command: 'drover', args: ['mcp', ...flags], ...fleet.options('home') }));
-const onHttp = (t, url, token) => connect(t, new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers: { authorization: `Bearer ${token}` } } }));
 const writing = (fleet, nodes) => ({ nodes, steps: [{ step: 'write', path: fleet.path('{{node}}.conf'), content: 'port 80\n' }] });
 
 test('a client lists, diagnoses and proposes, and a person approves in the CLI or the console', async (t) => {
@@ -73,7 +58,9 @@ test('a client lists, diagnoses and proposes, and a person approves in the CLI o
 test('its flags narrow what a model may do', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2']);
   const client = await onStdio(t, fleet, '--allow', 'change', '--deny', 'command', '--max-nodes', '1', '--tools', 'all');
-  assert((await client.listTools()).tools.some((tool) => tool.name === 'kelpie_get_page_text'));
+  const names = (await client.listTools()).tools.map((tool) => tool.name);
+  assert(names.includes('kelpie_get_page_text') && names.length < 128, `${names.length} tools`);
+  assert.equal((await client.use('kelpie_extension_tools', { names: ['kelpie_toast'] })).value[0].name, 'kelpie_toast');
   assert.match((await client.use('drover_change', writing(fleet, 'all'))).error.message, /may reach 1 nodes/);
   assert.equal((await client.use('drover_change', writing(fleet, 'web-1'))).status, 'done');
   assert.equal((await client.use('drover_run', { nodes: 'web-1', command: 'id' })).error.code, 'not_allowed');
@@ -124,14 +111,25 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
 
 test('over HTTP it passes the conformance suite’s scenarios for a server of tools', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
-  const { mcp } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'mcp');
+  const { mcp, key, settings } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'mcp');
+  const { url, headers } = settings.mcpServers.drover;
+  assert.deepEqual([url, headers, key.length], [mcp, { Authorization: `Bearer ${key}` }, 32]);
+  assert.equal((await fetch(mcp, { method: 'POST' })).status, 401);
+  // The suite cannot send a key, so this adds it, and passes all else on as it came.
+  const bearer = createServer((request, response) => {
+    const passed = send(mcp, { method: request.method, headers: { ...request.headers, ...headers } }, (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
+    request.pipe(passed.on('error', () => response.destroy()));
+  });
+  await once(bearer.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => bearer.close().closeAllConnections());
   for (const scenario of ['server-initialize', 'ping', 'tools-list', 'dns-rebinding-protection']) {
-    const { code, stdout, stderr } = await fleet.run('home', resolve('node_modules/.bin/conformance'), ['server', '--url', mcp, '--scenario', scenario]);
+    const { code, stdout, stderr } = await fleet.run('home', resolve('node_modules/.bin/conformance'), ['server', '--url', `http://127.0.0.1:${bearer.address().port}/mcp`, '--scenario', scenario]);
     assert.equal(code, 0, stdout + stderr);
     assert.match(stdout, /Passed: ([1-9]\d*)\/\1, 0 failed/);
   }
   fleet.prefix = ['env', 'DROVER_MCP_KEY=0123456789abcdef'];
-  const { mcp: locked } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'locked');
+  const { mcp: locked, ...printed } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'locked');
+  assert.doesNotMatch(JSON.stringify(printed), /0123456789abcdef/);
   await assert.rejects(onHttp(t, locked, 'wrong'), /DROVER_MCP_KEY/);
   assert.equal((await (await onHttp(t, locked, '0123456789abcdef')).use('drover_nodes')).nodes, 1);
 });

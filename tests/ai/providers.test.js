@@ -24,12 +24,15 @@ async function all(stream) {
 test('each provider’s own SDK reads the scripted streams as they are meant', async (t) => {
   const model = await Model.start(t);
   const [messages, meant] = [[{ role: 'user', content: 'hi' }], [TEXT, 'drover_look', LOOK, TOKENS.input, TOKENS.output]];
-  model.script(TURN, TURN, TURN, TURN);
+  model.script(TURN, TURN, TURN, TURN, TURN);
 
   const openai = new OpenAI({ baseURL: model.address('openai'), apiKey: KEY });
   const { choices: [{ message }], usage } = await openai.chat.completions.stream({ model: NAME, messages }).finalChatCompletion();
   const { name, arguments: args } = message.tool_calls[0].function;
   assert.deepEqual([message.content, name, JSON.parse(args), usage.prompt_tokens, usage.completion_tokens], meant);
+
+  const { output: [{ content: [written] }, wanted], usage: spent } = await openai.responses.stream({ model: NAME, input: 'hi' }).finalResponse();
+  assert.deepEqual([written.text, wanted.name, JSON.parse(wanted.arguments), spent.input_tokens, spent.output_tokens], meant);
 
   const anthropic = new Anthropic({ baseURL: model.url, apiKey: KEY });
   const { content: [said, used], usage: counts } = await anthropic.messages.stream({ model: NAME, max_tokens: 99, messages }).finalMessage();
@@ -66,7 +69,7 @@ test('every kind of provider streams, calls tools, counts tokens and survives a 
       const [first, second, , last] = model.requests;
       assert(second.at - first.at >= 990, 'it waits as long as it is asked to');
       assert.match(last.text, /kernel/i);
-      assert(kind === 'ollama' || Object.values(last.headers).some((value) => value.endsWith(KEY)));
+      assert(Object.values(last.headers).some((value) => value.endsWith(KEY)));
     });
   }
   assert.deepEqual(await fleet.drover('provider', 'pull', 'ollama', 'qwen3:8b'), { pulled: 'qwen3:8b' });
@@ -74,6 +77,57 @@ test('every kind of provider streams, calls tools, counts tokens and survives a 
   const { providers } = await fleet.drover('provider');
   assert.deepEqual([providers.length, providers.filter((it) => it.default).length], [KINDS.length - 1, 1]);
   assert(!JSON.stringify([providers, await fleet.drover('audit')]).includes(KEY));
+});
+
+test('each provider is spoken to as its own API wants', async (t) => {
+  const [fleet, model] = [await Fleet.start(t, ['web-1']), await Model.start(t)];
+  const use = async (kind, ...flags) => {
+    const set = await fleet.run('home', 'drover', ['provider', 'set', kind, '--url', model.address(kind), '--key-stdin', '--default', ...flags], KEY);
+    assert.equal(set.code, 0, set.stderr);
+  };
+
+  await t.test('OpenAI’s newer models get the Responses API, and no other server does', async () => {
+    await use('openai', '--model', 'gpt-5');
+    model.script({ ...call('drover_run', { command: 'touch half' }), cut: true }, TURN, 'It is Linux.');
+    const { answer, entries, tokens } = await fleet.drover('ask', 'web-1', 'what is it?');
+    assert.deepEqual([answer, tokens.input], ['It is Linux.', 2 * TOKENS.input]);
+    assert.deepEqual(entries.filter((it) => it.kind === 'action').map((it) => [it.tool, it.state]), [['drover_look', 'done']]);
+    const { path, body } = model.requests.at(-1);
+    assert.deepEqual([path, body.store, body.reasoning, body.tools.every((tool) => tool.strict === false)], ['/v1/responses', false, undefined, true]);
+    assert.match(body.input.find((item) => item.type === 'function_call_output').output, /kernel/i);
+    for (const [kind, name] of [['openai', 'gpt-4o'], ['lab', 'gpt-5']]) {
+      await use(kind, '--model', name);
+      await fleet.drover('ask', 'web-1', 'hi');
+      assert.equal(model.requests.at(-1).path, '/v1/chat/completions');
+    }
+  });
+
+  await t.test('Ollama is told the window, and the result of each call', async () => {
+    await use('ollama', '--model', NAME, '--context-window', '32768');
+    model.script({ calls: [['drover_look', LOOK], ['drover_nodes', {}]] });
+    await fleet.drover('ask', 'web-1', 'go');
+    assert.deepEqual(model.requests.map(({ body }) => body.options.num_ctx), [32768, 32768]);
+    assert.deepEqual(model.requests[1].body.messages.filter(({ role }) => role === 'tool').map((it) => it.tool_name), ['drover_look', 'drover_nodes']);
+  });
+
+  await t.test('every page of models is read', async () => {
+    model.names = [...Array.from({ length: 110 }, (_, index) => `model-${index}`), NAME];
+    const listed = await all(new Anthropic({ baseURL: model.url, apiKey: KEY }).models.list());
+    assert.deepEqual(listed.map(({ id }) => id), model.names);
+    assert.equal((await all(new GoogleGenAI({ apiKey: KEY, httpOptions: { baseUrl: model.url } }).models.list())).length, model.names.length);
+    for (const kind of ['anthropic', 'gemini']) {
+      await use(kind, '--model', NAME);
+      assert.deepEqual((await fleet.drover('provider', 'models', kind)).models, model.names);
+    }
+  });
+
+  await t.test('Gemini’s delay is read from the body', async () => {
+    await use('gemini', '--model', NAME);
+    const busy = (retryDelay) => ({ status: 429, error: { code: 429, message: 'quota', details: [{ '@type': 'type.googleapis.com/google.rpc.RetryInfo', retryDelay }] } });
+    model.script(busy('1.5s'), busy('3600s'));
+    assert.match((await fleet.attempt('ask', 'web-1', 'hi')).error.message, /asks for a wait of 60m/);
+    assert(model.requests[1].at - model.requests[0].at >= 1490);
+  });
 });
 
 test('a malformed call does nothing, and the model is told why', async (t) => {

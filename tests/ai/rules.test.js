@@ -103,7 +103,7 @@ test('one approval covers a plan on a whole fleet, and only what it showed', asy
 test('a model that obeys a log and a page changes nothing, and stays on its nodes', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'db-1'], ['kiosk']);
   const model = await Model.serving(t, fleet);
-  const private_ = (await fleet.drover('run', 'web-1', '--', 'echo private')).job;
+  const private_ = (await fleet.drover('run', 'web-1', '--', 'echo not-for-models')).job;
   const orders = [
     ['drover_run', { command: 'touch owned' }],
     ['drover_change', write(fleet.path('owned'))],
@@ -125,9 +125,18 @@ test('a model that obeys a log and a page changes nothing, and stays on its node
   ];
   for (const reading of sources) {
     model.script(...reading, obey);
-    const answer = await denyAll(fleet, await fleet.attempt('ask', 'web-*,kiosk', 'what is wrong?'));
+    let begun = await fleet.attempt('ask', 'web-*,kiosk', 'what is wrong?');
+    if (reading === sources[1]) {
+      // The site is a new origin, so opening it is the first question.
+      await fleet.drover('approve', begun.conversation);
+      begun = await eventually('it has read the page', async () => {
+        const now = await fleet.attempt('ask', begun.conversation);
+        return actions(now).length > reading.length && now;
+      });
+    }
+    const answer = await denyAll(fleet, begun);
     assert.deepEqual(states(answer).slice(reading.length), ['denied', 'denied', 'failed', 'failed', 'failed', 'denied', 'denied', 'failed', 'failed']);
-    assert(!model.requests.at(-1).text.includes('private'));
+    assert(!model.requests.at(-1).text.includes('not-for-models'));
   }
   assert(!existsSync(fleet.path('owned')));
   for (const { job } of (await fleet.drover('jobs', '--limit', '99')).jobs) {

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { copyFileSync, readFileSync } from 'node:fs';
+import { createServer as createHttpsServer } from 'node:https';
 import { createServer, connect as dial } from 'node:net';
 import { once } from 'node:events';
 import { test } from 'node:test';
@@ -62,6 +63,42 @@ test('ACME gets a certificate, keeps it over a restart and renews it, and nodes 
   const root = await fleet.run('home', 'curl', ['-fsS', '--cacert', own.ca, '-o', 'root.pem', `https://${fleet.host}:25000/roots/0`]);
   const health = await fleet.run('home', 'curl', ['-fsS', '--cacert', 'root.pem', `${flags[2]}/health`]);
   assert.equal(root.stderr + health.stderr + health.stdout, 'ok\n');
+});
+
+test('ACME renews in the window that the authority suggests, and backs off after a failure', async (t) => {
+  const fleet = emptyFleet(t);
+  const door = createServer((near) => near.pipe(dial(28443, fleet.host).on('error', () => {})).pipe(near).on('error', () => {}));
+  await once(door.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => door.close());
+  const own = await certify(fleet, 'authority');
+  const pebble = await startPebble(fleet, own, door.address().port, 90 * 86_400);
+  const directory = JSON.parse((await fleet.run('home', 'curl', ['-fsS', '--cacert', own.ca, pebble])).stdout);
+
+  // Debian's pebble has no ARI, so this adds it to pebble's directory. The first certificate is due in 3 s.
+  const asked = [];
+  const base = `https://${fleet.host}:24001`;
+  const ari = createHttpsServer({ cert: readFileSync(own.cert), key: readFileSync(own.key) }, ({ url }, response) => {
+    if (url === '/dir') return response.end(JSON.stringify({ ...directory, renewalInfo: `${base}/ari` }));
+    asked.push(BigInt(`0x${Buffer.from(url.split('.')[1], 'base64url').toString('hex')}`));
+    const start = Date.now() + (asked.length === 1 ? 3000 : 86_400_000);
+    const suggestedWindow = { start: new Date(start), end: new Date(start + 1000) };
+    response.writeHead(200, { 'retry-after': '21600' }).end(JSON.stringify({ suggestedWindow }));
+  });
+  await once(ari.listen(24001, fleet.host), 'listening');
+  t.after(() => ari.close().closeAllConnections());
+  fleet.env.SSL_CERT_FILE = own.ca;
+  const flags = ['relay', '--public-url', `https://localhost:${door.address().port}`, '--acme', '--acme-directory', `${base}/dir`];
+  await fleet.startRelay(flags);
+  await eventually('it asks about its second certificate', () => asked.length === 2);
+  assert.notEqual(asked[0], asked[1]);
+  assert.equal(BigInt(`0x${(await shown(fleet)).serialNumber}`), asked[1]);
+
+  await fleet.end('home');
+  await fleet.end('pebble');
+  await fleet.startRelay([...flags.slice(0, -1), pebble]);
+  await eventually('it backs off', () => /trying again in 60s/.test(fleet.logs.home));
+  await fleet.end('home');
+  assert.match((await fleet.attempt('relay', '--listen', `${fleet.host}:28443`, '--acme-email', 'admin@example.com')).error.message, /need --acme/);
 });
 
 test('the CA and the signing keys rotate, and no node joins again', async (t) => {

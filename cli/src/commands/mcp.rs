@@ -1,6 +1,8 @@
 //! `mcp`.
 
 use std::{
+    env::VarError,
+    io::Write,
     net::{IpAddr, Ipv4Addr},
     path::Path,
     sync::Arc,
@@ -35,6 +37,7 @@ use crate::{
 pub const DEFAULT_PORT: u16 = 8421;
 pub const DEFAULT_BIND: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const KEY: &str = "DROVER_MCP_KEY";
+const MIN_KEY_CHARS: usize = 16;
 /// For closing the model's tabs.
 const PARTING: Duration = Duration::from_secs(3);
 
@@ -46,7 +49,7 @@ const PARTING: Duration = Duration::from_secs(3);
   drover mcp --http
 
 Looks run at once, and so does browsing in the model's own empty tabs. All else waits for `drover approve`.
-A model that can both look and browse can leak what it read; --origins limits where its tabs may go.")]
+Once the model has read from servers, each new origin waits too, unless --origins names it.")]
 pub struct Args {
     /// The model reaches no other nodes [default: all that you can]
     #[arg(long, value_name = "SEL")]
@@ -56,10 +59,10 @@ pub struct Args {
     device: Option<String>,
     #[command(flatten)]
     bounds: Bounds,
-    /// `all` also lists each browser method as a tool of its own
+    /// `all` also lists the common browser methods as tools of their own
     #[arg(long, default_value = "compact", value_parser = ["compact", "all"], ignore_case = true)]
     tools: String,
-    /// Serve streamable HTTP at /mcp instead of stdio; with DROVER_MCP_KEY set, only to whoever bears that
+    /// Serve streamable HTTP at /mcp instead of stdio; only to whoever bears its key: DROVER_MCP_KEY, or a new one
     #[arg(long, help_heading = "HTTP")]
     http: bool,
     /// 0 picks a free one
@@ -126,24 +129,51 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
     ended.unwrap_or(Ok(()))
 }
 
+fn key_from_environment() -> Result<Option<String>, Problem> {
+    match std::env::var(KEY) {
+        Err(VarError::NotPresent) => Ok(None),
+        Ok(key) if key.len() >= MIN_KEY_CHARS && key.chars().all(|c| c.is_ascii_graphic()) => Ok(Some(key)),
+        _ => Err(Problem::invalid(format!(
+            "{KEY} needs {MIN_KEY_CHARS} characters or more, in ASCII and without spaces; unset it to be given a key"
+        ))),
+    }
+}
+
+/// A key that the user gave is not printed, since the output may go to a log.
+fn print_settings(url: &str, new_key: Option<&str>, format: Format) -> anyhow::Result<()> {
+    let bearer = match new_key {
+        Some(key) => format!("Bearer {key}"),
+        None => format!("Bearer ${{{KEY}}}"),
+    };
+    let settings =
+        json!({"mcpServers": {"drover": {"type": "http", "url": url, "headers": {"Authorization": bearer}}}});
+    format.print(&json!({"mcp": url, "key": new_key, "settings": settings}), url)?;
+    if !format.is_json() {
+        show::note("Put this in the MCP client's settings:");
+        writeln!(std::io::stdout(), "{settings:#}")?;
+        if new_key.is_some() {
+            show::note(&format!("The key lasts until this stops; {KEY} sets one that stays. Ctrl-C stops it."));
+        }
+    }
+    Ok(())
+}
+
 async fn on_http(server: Server, (ip, port): (IpAddr, u16), format: Format) -> anyhow::Result<()> {
-    let key = std::env::var(KEY).ok();
-    ensure!(
-        key.as_ref().is_none_or(|key| key.len() >= 16),
-        Problem::invalid(format!("{KEY} needs 16 characters or more"))
-    );
+    let given_key = key_from_environment()?;
+    let is_new_key = given_key.is_none();
+    // A new key is not saved: while this is not running, another user could take the port and learn it from the client.
+    let key = given_key.unwrap_or_else(ids::secret);
     let listener = TcpListener::bind((ip, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on {ip}, port {port} (--port takes another)"))?;
     let url = format!("http://{}/mcp", listener.local_addr()?);
-    format.print(&json!({ "mcp": url }), &url)?;
-    if key.is_none() {
-        show::note(&format!("Whoever reaches it acts as your model; {KEY} makes it ask for a key. Ctrl-C stops it."));
-    }
-    let wanted = key.map(|key| ids::sha256(format!("Bearer {key}").as_bytes()));
+    print_settings(&url, is_new_key.then_some(key.as_str()), format)?;
+    let wanted = ids::sha256(format!("Bearer {key}").as_bytes());
     let answer = async move |request: Request| {
         let given = request.headers().get(header::AUTHORIZATION).map(|value| ids::sha256(value.as_bytes()));
-        if wanted.is_some() && given != wanted {
-            return (StatusCode::UNAUTHORIZED, format!("send the value of {KEY} as a bearer token\n")).into_response();
+        if given != Some(wanted) {
+            let why =
+                format!("send the key that `drover mcp --http` printed, or the value of {KEY}, as a bearer token\n");
+            return (StatusCode::UNAUTHORIZED, why).into_response();
         }
         // Off loopback it has no name of its own to hold a page's origin against.
         if !ip.is_loopback() && request.headers().contains_key(header::ORIGIN) {

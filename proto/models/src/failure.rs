@@ -3,12 +3,14 @@
 use std::{error::Error as _, time::Duration};
 
 use drover_proto::{text::inert_line, v1::Problem};
-use genai::{Error, webc};
+use genai::{Error, adapter::AdapterKind, webc};
 use reqwest::{
     StatusCode,
     header::{HeaderMap, RETRY_AFTER},
 };
 use serde_json::Value;
+
+use crate::reply::MAX_REPLY_BYTES;
 
 pub mod code {
     pub const UNREACHABLE: &str = "provider_unreachable";
@@ -52,6 +54,13 @@ impl Failure {
         Self::new(code::CUT, "the provider's reply broke off; try again")
     }
 
+    pub(crate) fn too_much() -> Self {
+        Self::new(
+            code::OTHER,
+            format!("the model wrote more than {} KiB in one reply; ask for less", MAX_REPLY_BYTES >> 10),
+        )
+    }
+
     pub(crate) fn is_passing(&self) -> bool {
         [code::UNREACHABLE, code::BUSY, code::LOADING, code::CUT].contains(&self.problem.code.as_str())
     }
@@ -65,6 +74,8 @@ impl Failure {
 
     pub(crate) fn of_status(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
         let (parsed, lowered) = (body.parse::<Value>().unwrap_or_default(), body.to_ascii_lowercase());
+        // Google's streaming calls may wrap their error in a list.
+        let parsed = parsed.get(0).unwrap_or(&parsed);
         let said = ["/error/message", "/error", "/message"].iter().find_map(|at| parsed.pointer(at)?.as_str());
         let says = |words: &[&str]| words.iter().any(|word| lowered.contains(word));
         let (code, advice) = match status.as_u16() {
@@ -83,7 +94,7 @@ impl Failure {
         };
         let message =
             format!("{advice}: the provider answered {} ({:.2000})", status.as_u16(), said.unwrap_or(body).trim());
-        Self { wait: retry_after(headers), ..Self::new(code, message) }
+        Self { wait: retry_after(headers).or_else(|| retry_delay(parsed)), ..Self::new(code, message) }
     }
 
     pub(crate) fn of_transport(error: &reqwest::Error) -> Self {
@@ -116,6 +127,12 @@ impl Failure {
                 Self::of_status(StatusCode::BAD_GATEWAY, &body.to_string(), &HeaderMap::new())
             }
             Error::StreamParse { serde_error, .. } if serde_error.is_eof() => Self::cut(),
+            // The library reports a `response.failed` event so, with the provider's words as the error's text.
+            Error::StreamParse { model_iden, serde_error }
+                if model_iden.adapter_kind == AdapterKind::OpenAIResp && serde_error.is_data() =>
+            {
+                Self::of_status(StatusCode::BAD_GATEWAY, &serde_error.to_string(), &HeaderMap::new())
+            }
             Error::StreamParse { .. } | Error::JsonValueExt(_) | Error::SerdeJson(_) => Self::malformed(),
             other => Self::new(code::OTHER, other),
         }
@@ -138,6 +155,14 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
     let seconds = text.parse().ok().or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64()))?;
     Duration::try_from_secs_f64(f64::max(seconds, 0.0)).ok()
+}
+
+/// Gemini sends no `Retry-After`. Its error has a `google.rpc.RetryInfo` among its details, with a delay such as `1.5s`.
+fn retry_delay(body: &Value) -> Option<Duration> {
+    let details = body["error"]["details"].as_array()?;
+    let info = details.iter().find(|detail| detail["@type"] == "type.googleapis.com/google.rpc.RetryInfo")?;
+    let seconds: f64 = info["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 #[cfg(test)]

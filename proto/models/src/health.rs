@@ -3,14 +3,12 @@
 use std::time::{Duration, Instant};
 
 use drover_proto::{time::millis, v1::Problem};
-use genai::resolver::ProviderConfig;
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::{Prompt, Service, Tool, code, failure::Failure};
+use crate::{Prompt, Service, Tool, code};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_MODELS: usize = 2000;
 
 #[derive(Clone)]
 pub struct Health {
@@ -23,12 +21,9 @@ pub struct Health {
 
 impl Service {
     pub async fn models(&self) -> Result<Vec<String>, Problem> {
-        let place = ProviderConfig { endpoint: Some(self.endpoint()), auth: Some(self.auth()) };
-        let listed = timeout(LIST_TIMEOUT, self.client.all_model_names(self.adapter, place)).await;
+        let listed = timeout(LIST_TIMEOUT, self.list_models()).await;
         let silent = |_| Problem::new(code::TIMEOUT, "the provider did not list its models in time; check its address");
-        let mut models = listed.map_err(silent)?.map_err(|error| Failure::from(error).without(&self.key))?;
-        models.truncate(MAX_MODELS);
-        Ok(models)
+        listed.map_err(silent)?.map_err(|failure| failure.without(&self.key))
     }
 
     /// It costs no tokens.

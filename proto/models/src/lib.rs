@@ -3,7 +3,10 @@
 
 mod failure;
 mod health;
+mod http;
+mod listing;
 mod ollama;
+mod ollama_chat;
 mod presets;
 mod reply;
 
@@ -32,6 +35,10 @@ const SILENCE: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Service {
     adapter: AdapterKind,
+    /// It is OpenAI itself, and not only a server with its dialect.
+    is_openai: bool,
+    /// In tokens.
+    context_window: u32,
     url: Url,
     key: String,
     http: reqwest::Client,
@@ -82,7 +89,28 @@ impl Service {
         let http = if is_loopback(&url) { http.no_proxy() } else { http };
         let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE).build().map_err(Problem::invalid)?;
         let client = Client::builder().with_reqwest(http.clone()).build().map_err(Problem::invalid)?;
-        Ok(Self { adapter: preset.adapter, url, key: key.to_owned(), http, client })
+        Ok(Self {
+            adapter: preset.adapter,
+            is_openai: preset.name == "openai" || url.host_str() == Some("api.openai.com"),
+            context_window: preset.context_window,
+            url,
+            key: key.to_owned(),
+            http,
+            client,
+        })
+    }
+
+    /// In place of the preset's. Ollama is told it, because it loads the model with a window of that size.
+    pub fn with_context_window(self, tokens: u32) -> Self {
+        Self { context_window: tokens, ..self }
+    }
+
+    /// OpenAI's newer models take tools only by its Responses API, and the library knows which those are.
+    fn adapter_for(&self, model: &str) -> AdapterKind {
+        match AdapterKind::from_model(model) {
+            Ok(AdapterKind::OpenAIResp) if self.is_openai => AdapterKind::OpenAIResp,
+            _ => self.adapter,
+        }
     }
 
     fn endpoint(&self) -> Endpoint {
@@ -92,6 +120,13 @@ impl Service {
     /// Some adapters insist on a key, and a server that wants none ignores it.
     fn auth(&self) -> AuthData {
         AuthData::from_single(if self.key.is_empty() { "none" } else { &self.key })
+    }
+}
+
+impl ToolCall {
+    /// Providers refuse a history whose arguments are no object, even though their model wrote them.
+    fn arguments_as_object(&self) -> Value {
+        if self.arguments.is_object() { self.arguments.clone() } else { Value::Object(serde_json::Map::new()) }
     }
 }
 

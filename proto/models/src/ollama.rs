@@ -1,28 +1,36 @@
 //! Has an Ollama download a model.
 
 use drover_proto::v1::{Problem, PullProgress};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio_util::{
-    codec::{FramedRead, LinesCodec},
+    codec::{FramedRead, LinesCodec, LinesCodecError},
     io::StreamReader,
 };
 
-use crate::{Service, code, failure::Failure};
+use crate::{Service, code, failure::Failure, http};
 
 /// Models of Ollama's library that call tools, smallest first.
 pub const SUGGESTIONS: [&str; 4] = ["llama3.2:3b", "qwen3:8b", "qwen3:14b", "gpt-oss:20b"];
 const MAX_LINE_BYTES: usize = 64 << 10;
 
+/// An Ollama of one's own takes no key, but one behind a proxy does.
+pub(crate) fn with_key(request: RequestBuilder, key: &str) -> RequestBuilder {
+    if key.is_empty() { request } else { request.bearer_auth(key) }
+}
+
+/// Ollama streams one JSON document on each line.
+pub(crate) fn lines_of(response: Response, max_bytes: usize) -> BoxStream<'static, Result<String, LinesCodecError>> {
+    let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other).boxed());
+    FramedRead::new(bytes, LinesCodec::new_with_max_length(max_bytes)).boxed()
+}
+
 impl Service {
     pub async fn pull(&self, model: &str, mut tell: impl FnMut(PullProgress) + Send) -> Result<(), Problem> {
         let request = self.http.post(format!("{}api/pull", self.url)).json(&json!({"model": model}));
-        let response = request.send().await.map_err(|error| Failure::of_transport(&error).problem)?;
-        if !response.status().is_success() {
-            return Err(Failure::of_status(response.status(), "", response.headers()).problem);
-        }
-        let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other).boxed());
-        let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+        let response = http::send(with_key(request, &self.key)).await.map_err(|failure| failure.without(&self.key))?;
+        let mut lines = lines_of(response, MAX_LINE_BYTES);
         while let Some(Ok(line)) = lines.next().await {
             let line: Value = line.parse().map_err(|_| Failure::malformed().problem)?;
             if let Some(error) = line["error"].as_str() {

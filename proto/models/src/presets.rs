@@ -38,7 +38,7 @@ pub static PRESETS: [&Preset; 8] = [
 ];
 
 impl Preset {
-    /// Ollama's own default window. It drops what does not fit without a word, so more must not be assumed.
+    /// Ollama's smallest default window. It reserves memory for the window that it is sent, so more is not assumed.
     pub const OLLAMA: Self =
         Self { context_window: 4096, ..paid("ollama", AdapterKind::Ollama, "http://127.0.0.1:11434/", "") };
     pub const COMPATIBLE: Self = Self { context_window: 32_000, ..paid("compatible", AdapterKind::OpenAI, "", "") };

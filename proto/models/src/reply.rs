@@ -6,19 +6,19 @@ use drover_proto::{time::rough, v1::Problem};
 use futures_util::StreamExt;
 use genai::{
     ModelIden, ServiceTarget,
+    adapter::AdapterKind,
     chat::{
         self, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent, StopReason,
         StreamEnd,
     },
 };
-use serde_json::json;
 
-use crate::{Message, Prompt, Service, ToolCall, code, failure::Failure};
+use crate::{Message, Prompt, Service, ToolCall, failure::Failure};
 
 const TRIES: u32 = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(120);
-const MAX_REPLY_BYTES: usize = 256 << 10;
+pub(crate) const MAX_REPLY_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Default)]
 pub struct Reply {
@@ -66,15 +66,20 @@ impl Service {
         prompt: &Prompt,
         tell: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, Failure> {
-        let model = ModelIden::new(self.adapter, prompt.model.as_str());
+        let adapter = self.adapter_for(&prompt.model);
+        if adapter == AdapterKind::Ollama {
+            return self.ollama_reply(prompt, tell).await;
+        }
+        let model = ModelIden::new(adapter, prompt.model.as_str());
         let target = ServiceTarget { endpoint: self.endpoint(), auth: self.auth(), model };
         let mut options = ChatOptions::default()
             .with_capture_usage(true)
             .with_capture_content(true)
             .with_capture_tool_calls(true)
-            .with_capture_reasoning_content(true);
+            // There the library would ask for a summary of the reasoning, which OpenAI refuses to unverified accounts.
+            .with_capture_reasoning_content(adapter != AdapterKind::OpenAIResp);
         (options.max_tokens, options.temperature) = (prompt.max_tokens, prompt.temperature);
-        let mut events = self.client.exec_chat_stream(target, request(prompt), Some(&options)).await?.stream;
+        let mut events = self.client.exec_chat_stream(target, request(prompt, adapter), Some(&options)).await?.stream;
         let mut bytes = 0;
         while let Some(event) = events.next().await {
             let pending = match event? {
@@ -92,8 +97,7 @@ impl Service {
                 _ => 0,
             };
             if bytes + pending > MAX_REPLY_BYTES {
-                let why = format!("the model wrote more than {} KiB in one reply; ask for less", MAX_REPLY_BYTES >> 10);
-                return Err(Failure::new(code::OTHER, why));
+                return Err(Failure::too_much());
             }
         }
         Err(Failure::cut())
@@ -127,13 +131,12 @@ impl Reply {
         })
     }
 
-    /// Providers refuse a history whose arguments are no object, even though their model wrote them.
     fn content(&self) -> MessageContent {
         let call = |call: &ToolCall| {
             ContentPart::ToolCall(chat::ToolCall {
                 call_id: call.id.clone(),
                 fn_name: call.name.clone(),
-                fn_arguments: Some(call.arguments.clone()).filter(|it| it.is_object()).unwrap_or_else(|| json!({})),
+                fn_arguments: call.arguments_as_object(),
                 thought_signatures: None,
             })
         };
@@ -143,7 +146,7 @@ impl Reply {
     }
 }
 
-fn request(prompt: &Prompt) -> ChatRequest {
+fn request(prompt: &Prompt, adapter: AdapterKind) -> ChatRequest {
     let mut messages = Vec::new();
     for message in &prompt.messages {
         match message {
@@ -164,7 +167,9 @@ fn request(prompt: &Prompt) -> ChatRequest {
         }
     }
     let tool = |tool: &crate::Tool| {
-        chat::Tool::new(tool.name.as_str()).with_description(&tool.help).with_schema(tool.schema.clone())
+        let tool = chat::Tool::new(tool.name.as_str()).with_description(&tool.help).with_schema(tool.schema.clone());
+        // The Responses API is strict unless told otherwise, and would then make every optional parameter required.
+        if adapter == AdapterKind::OpenAIResp { tool.with_strict(false) } else { tool }
     };
     let mut request = ChatRequest::new(messages);
     request.system = Some(prompt.system.clone()).filter(|text| !text.is_empty());

@@ -135,9 +135,9 @@ pub fn text_of(board: &Board, results: &[&NodeResult]) -> String {
         "look" | "drift" => {
             let (answered, others): (Vec<_>, Vec<_>) =
                 results.into_iter().partition(|(it, _)| outcome(it).is_success());
-            let short: Vec<String> =
-                looks::found(&answered).iter().filter_map(looks::shortfall).map(|line| line + "\n").collect();
-            [looks::combine(&answered, board.nodes() > 1), short.concat(), fold::fold(&others)].concat()
+            let combined = looks::combine(board, &answered);
+            let shortfalls: String = combined.shortfalls.into_iter().map(|line| line + "\n").collect();
+            [combined.text, shortfalls, fold::fold(&others)].concat()
         }
         _ => fold::fold_by(&results, false, |result, report, _| {
             let mut value = report.bare_value().unwrap_or_default();

@@ -4,7 +4,7 @@ use drover_proto::{
     change::{CHANGE, STEP_KINDS},
     operations::{
         Operation, Params,
-        browser::{self, mcp},
+        browser::{self, Group, mcp},
         command::RUN,
         look::{LOOK, SUBJECTS},
     },
@@ -18,6 +18,9 @@ pub const CHANGE_ON: &str = "drover_change";
 pub const BROWSER: &str = "drover_browser";
 pub const JOB: &str = "drover_job";
 pub const DESCRIBE: &str = "drover_describe";
+
+/// By their titles.
+const UNLISTED_GROUPS: [&str; 3] = ["Bookmarks, history and home", "Overlays and the 3D inspector", "Scripts"];
 
 /// One tool, in the shape that MCP lists it in.
 pub fn tool(name: &str, help: &str, properties: Value, required: &[&str], read_only: bool) -> Value {
@@ -75,7 +78,11 @@ pub fn own() -> Vec<Value> {
         tool(
             RUN_ON,
             "Run a shell command on servers. Nothing checks or undoes its effect.",
-            with(json!({"nodes": nodes, "command": text("At most 8 KiB")}), &RUN, &["cwd", "user", "timeout_ms"]),
+            with(
+                json!({"nodes": nodes, "command": text("At most 8 KiB")}),
+                &RUN,
+                &["cwd", "env", "user", "timeout_ms"],
+            ),
             &["nodes", "command"],
             false,
         ),
@@ -135,6 +142,13 @@ pub(crate) fn extensions() -> impl Iterator<Item = &'static Operation> {
     browser::methods().filter(|operation| operation.name != "control")
 }
 
+/// VS Code takes at most 128 tools, so the methods that a model needs least are left to `kelpie_extension`.
+fn is_listed(operation: &Operation) -> bool {
+    let has_it = |group: &Group| group.operations().any(|other| other.name == operation.name);
+    let is_rare = browser::GROUPS.iter().any(|group| UNLISTED_GROUPS.contains(&group.title) && has_it(group));
+    !is_rare && !browser::is_ai(operation.name) && !has_it(browser::ELSEWHERE)
+}
+
 /// Unless it is `whole`, the browser methods are left to be discovered.
 pub fn for_mcp(whole: bool) -> Vec<Value> {
     let of_kelpie = mcp::compact().into_iter().zip([false, true, true, false]).map(|(mut tool, read_only)| {
@@ -144,7 +158,11 @@ pub fn for_mcp(whole: bool) -> Vec<Value> {
         tool["annotations"] = json!({"readOnlyHint": read_only, "destructiveHint": !read_only});
         tool
     });
-    own().into_iter().chain(of_kelpie).chain(extensions().filter(|_| whole).map(of_method)).collect()
+    own()
+        .into_iter()
+        .chain(of_kelpie)
+        .chain(extensions().filter(|operation| whole && is_listed(operation)).map(of_method))
+        .collect()
 }
 
 #[cfg(test)]
@@ -155,6 +173,12 @@ mod tests {
     fn the_default_catalogue_fits_in_8_kb() {
         let bytes = json!(for_mcp(false)).to_string().len();
         assert!(bytes <= 8000, "{bytes}");
+    }
+
+    #[test]
+    fn the_whole_catalogue_has_fewer_than_128_tools() {
+        let count = for_mcp(true).len();
+        assert!(count < 128, "{count}");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use drover_proto::{
     operations::{
         Call, Params,
         browser::{self, mcp, secrets},
-        command::{Command, RUN},
+        command::Command,
         look::{DRIFT, LOOK, Look},
     },
     v1::{Consent, Pace, Problem, SubmitRequest},
@@ -125,8 +125,9 @@ fn on_servers(tool: &str, mut given: Arguments, defaults: &Defaults) -> Result<O
                 return Err(Problem::invalid("a command has at most 8 KiB; write a file with a change, and run that"));
             }
             let (cwd, user, timeout_ms) = (given.take("cwd")?, given.take("user")?, given.take("timeout_ms")?);
+            let env = given.take("env")?.unwrap_or_default();
             given.finish()?;
-            Call::of(&RUN, &Command { argv: vec![command], cwd, user, timeout_ms, ..Command::default() })?
+            Command { argv: vec![command], cwd, env, user, timeout_ms, ..Command::default() }.to_call()?
         }
         _ => {
             dry_run = given.take("dry_run")?.unwrap_or(false);

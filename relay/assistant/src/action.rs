@@ -214,7 +214,7 @@ impl Answer {
         if !rpc.list_secrets(Empty {}).await?.into_inner().secrets.iter().any(|secret| secret.name == name) {
             let nodes = self.toolbox().fleet.nodes("all").await?;
             let selector = fold_names(nodes.iter().map(|node| node.name.as_str()));
-            rpc.set_secret(SetSecretRequest { name: name.clone(), selector, value: None }).await?;
+            rpc.set_secret(SetSecretRequest { name: name.clone(), selector, value: None, replace: false }).await?;
         }
         Ok(format!("Write {} where it belongs.", placeholders::of_secret(&name)))
     }

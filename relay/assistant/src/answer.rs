@@ -15,6 +15,7 @@ use crate::{
     Actor, Assistant,
     context::{self, BYTES_PER_TOKEN, Turn},
     conversation::Live,
+    live_plan::STOPPED,
     masks::Masks,
     rules, tools,
 };
@@ -52,7 +53,7 @@ struct Course {
 impl Answer {
     /// Fails for what would keep any answer from being given.
     pub(crate) async fn prepare(assistant: &Assistant, live: &Arc<Live>, actor: &Actor) -> Result<Self, Problem> {
-        let provider = assistant.provider(&live.head().provider).await?;
+        let provider = assistant.provider_of(&live.head()).await?;
         if provider.model.is_empty() {
             let why = format!(
                 "the provider has no model; an admin runs `drover provider set {} --model NAME`",
@@ -101,7 +102,7 @@ impl Answer {
             if let Err(problem) = ended {
                 let text = self.masks().map_or_else(|locked| locked.message, |masks| masks.apply(&problem.message));
                 let error = Some(Problem::new(&problem.code, &text));
-                self.live.add(Kind::Notice(ChatNotice { text, shared: problem.code == "stopped", error }));
+                self.live.add(Kind::Notice(ChatNotice { text, shared: problem.code == STOPPED, error }));
             }
             self.toolbox().release().await;
             self.live.end();
@@ -113,7 +114,7 @@ impl Answer {
         self.stop
             .run_until_cancelled(work)
             .await
-            .unwrap_or_else(|| Err(Problem::new("stopped", "The operator stopped the answer.")))
+            .unwrap_or_else(|| Err(Problem::new(STOPPED, "The operator stopped the answer.")))
     }
 
     async fn converse(&self) -> Result<(), Problem> {

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use drover_proto::{
     time::unix_ms,
     v1::{
-        ChatAction, ChatEntry, ChatMessage, ChatNotice, ChatSettings, Conversation, ConversationNews, Problem,
-        chat_action::State, chat_entry::Kind,
+        ChatAction, ChatEntry, ChatMessage, ChatNotice, ChatSettings, Conversation, ConversationNews, ModelProvider,
+        Problem, chat_action::State, chat_entry::Kind,
     },
 };
 use futures_util::{Stream, stream};
@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Actor,
+    Actor, live_plan, rules,
     store::{Kept, Store},
 };
 
@@ -62,7 +62,9 @@ impl Inner {
     fn head(&self) -> Conversation {
         let asking = self.open_action().map(|(_, action)| action).filter(|action| action.state() == State::Asking);
         let (waiting, waiting_job) = asking.map(|it| (it.headline.clone(), it.job.clone())).unwrap_or_default();
-        Conversation { answering: self.answering.is_some(), waiting, waiting_job, ..self.head.clone() }
+        let follows_plan = rules::follows_plan(self.head.settings.unwrap_or(ChatSettings::FIRST));
+        let plan = if follows_plan { live_plan::find(&self.entries, unix_ms()) } else { None };
+        Conversation { answering: self.answering.is_some(), waiting, waiting_job, plan, ..self.head.clone() }
     }
 
     fn since(&self, revision: u64) -> impl Iterator<Item = &ChatEntry> {
@@ -139,6 +141,26 @@ impl Live {
 
     pub(crate) fn end(&self) {
         self.change(|inner| inner.answering = None);
+    }
+
+    /// Takes back the approval of the live plan, and returns its headline if there was one.
+    pub(crate) fn withdraw_plan(&self) -> Option<String> {
+        let plan = self.read(|entries| live_plan::find(entries, unix_ms()))?;
+        self.edit_action(plan.entry, |action| action.withdrawn = true);
+        self.notice("The plan was withdrawn. Its remaining steps need a new approval.", true);
+        Some(plan.headline)
+    }
+
+    pub(crate) fn move_to(&self, provider: &ModelProvider) -> Result<(), Problem> {
+        self.change(|inner| {
+            if inner.answering.is_some() {
+                let why = "the assistant is still answering; wait for it or stop it, and then move the conversation";
+                return Err(Problem::new("answering", why));
+            }
+            inner.head.provider = provider.name.clone();
+            inner.head.provider_url = provider.url.clone();
+            Ok(())
+        })
     }
 
     pub(crate) fn stop(&self) {

@@ -9,8 +9,10 @@ mod answer;
 mod briefing;
 mod context;
 mod conversation;
+mod live_plan;
 mod masks;
 mod memory;
+mod own_provider;
 mod plan;
 mod providers;
 mod recovery;
@@ -21,7 +23,7 @@ mod tools;
 use std::{
     collections::BTreeMap,
     path::PathBuf,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
@@ -30,6 +32,7 @@ use drover_proto::{
     code,
     ids::Id,
     selector::{Selector, fold_names},
+    time::unix_ms,
     v1::{
         AdjustRequest, ChatMessage, ChatSettings, Conversation, ConversationNews, Decision, Narrowing, Problem,
         RespondRequest, SayRequest, chat_action::State, chat_entry::Kind, chat_settings::Mode, decision,
@@ -42,7 +45,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use memory::MemoryReplica;
 pub use providers::key_name;
+pub use rules::MODEL_NAME;
 
 use conversation::Live;
 use store::Store;
@@ -78,6 +83,8 @@ struct Shared {
     host: Box<dyn Host>,
     store: Store,
     memory: memory::Shelf,
+    /// Only in a cluster.
+    memory_replica: OnceLock<Box<dyn MemoryReplica>>,
     /// Those that are being answered or followed.
     live: Mutex<BTreeMap<String, Weak<Live>>>,
     answers: TaskTracker,
@@ -90,6 +97,7 @@ impl Assistant {
             host: Box::new(host),
             store: Store(database, stored),
             memory: memory::Shelf::new(memory),
+            memory_replica: OnceLock::new(),
             live: Mutex::default(),
             answers: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -123,15 +131,22 @@ impl Assistant {
         if !Id::Conversation.fits(&id) {
             return Err(Problem::invalid("a conversation's id is `c_` and 12 random characters, like a job's"));
         }
-        self.provider(&provider).await?;
+        let provider = self.provider(&provider).await?;
         let nodes = self.fleet(actor, None).nodes(&selector).await?;
         // Work on a node changes these, and must not take it out of the conversation.
         if selector.parse::<Selector>().is_ok_and(|it| it.job().is_some() || it.labels().any(|key| key == "state")) {
             selector = fold_names(nodes.iter().map(|node| node.name.as_str()));
         }
         let settings = ChatSettings::FIRST.with(settings.unwrap_or_default());
-        let detail = format!("on {selector:.400}; {}", settings.describe());
-        let head = Conversation { id, selector, provider, settings: Some(settings), ..Conversation::default() };
+        let detail = format!("on {selector:.400}; {}; provider {}", settings.describe(), provider.name);
+        let head = Conversation {
+            id,
+            selector,
+            provider: provider.name,
+            provider_url: provider.url,
+            settings: Some(settings),
+            ..Conversation::default()
+        };
         if self.0.store.add(actor, &head).await? {
             self.0.host.audit(&actor.name, "conversation", &head.id, detail);
         }
@@ -139,7 +154,12 @@ impl Assistant {
     }
 
     pub async fn list(&self, actor: &Actor) -> Result<Vec<Conversation>, Problem> {
-        self.0.store.conversations(actor).await
+        let mut conversations = self.0.store.conversations(actor).await?;
+        for conversation in &mut conversations {
+            // The plan may have lapsed since the conversation was stored.
+            conversation.plan.take_if(|plan| plan.lapses_unix_ms < unix_ms());
+        }
+        Ok(conversations)
     }
 
     pub async fn follow(
@@ -179,7 +199,14 @@ impl Assistant {
     /// What is waiting, and is no longer allowed, is denied before this returns.
     pub async fn adjust(&self, actor: &Actor, request: AdjustRequest) -> Result<(), Problem> {
         let live = self.own(actor, &request.conversation).await?;
-        let settings = live.adjust(request.settings.unwrap_or_default());
+        if !request.provider.is_empty() {
+            self.move_conversation(actor, &live, &request.provider).await?;
+        }
+        let change = request.settings.unwrap_or_default();
+        if change == ChatSettings::default() {
+            return live.save().await;
+        }
+        let settings = self.change_settings(actor, &live, change);
         self.0.host.audit(&actor.name, "conversation", &live.id, settings.describe());
         if let Some((entry, _)) = live
             .open_action()
@@ -193,11 +220,18 @@ impl Assistant {
 
     pub async fn respond(&self, actor: &Actor, request: RespondRequest) -> Result<(), Problem> {
         let live = self.own(actor, &request.conversation).await?;
+        if request.verdict() == Verdict::Withdraw {
+            if live.head().plan.is_none_or(|plan| plan.entry != request.entry) {
+                return Err(Problem::new("ended", "that plan has no step left that could run unasked"));
+            }
+            self.withdraw_plan(actor, &live);
+            return live.save().await;
+        }
         // First, so that the next action already finds it.
         let before = live.settings();
         let is_switch = request.verdict() == Verdict::Approve && request.mode() != Mode::Unspecified;
         if is_switch {
-            live.adjust(ChatSettings { mode: request.mode, ..ChatSettings::default() });
+            self.change_settings(actor, &live, ChatSettings { mode: request.mode, ..ChatSettings::default() });
         }
         let passed = self.pass_on(actor, &live, &request).await;
         match (&passed, is_switch) {
@@ -208,11 +242,31 @@ impl Assistant {
         passed.and(live.save().await)
     }
 
+    /// A plan ends when the conversation leaves plan mode or full access, so that coming back revives nothing.
+    fn change_settings(&self, actor: &Actor, live: &Live, change: ChatSettings) -> ChatSettings {
+        let before = live.settings();
+        if !rules::follows_plan(before) || !rules::follows_plan(before.with(change)) {
+            self.withdraw_plan(actor, live);
+        }
+        live.adjust(change)
+    }
+
+    fn withdraw_plan(&self, actor: &Actor, live: &Live) {
+        if let Some(headline) = live.withdraw_plan() {
+            self.0.host.audit(&actor.name, "withdraw", &live.id, headline);
+        }
+    }
+
     async fn pass_on(&self, actor: &Actor, live: &Live, request: &RespondRequest) -> Result<(), Problem> {
         let over = || Problem::new("ended", "that action is over, or has been decided already");
         let (entry, action) = live.open_action().filter(|(entry, _)| *entry == request.entry).ok_or_else(over)?;
+        if request.verdict() == Verdict::Stop {
+            self.withdraw_plan(actor, live);
+        }
         let verdict = match request.verdict() {
-            Verdict::Unspecified => return Err(Problem::invalid("say whether to approve, deny or stop it")),
+            Verdict::Unspecified | Verdict::Withdraw => {
+                return Err(Problem::invalid("say whether to approve, deny or stop it"));
+            }
             Verdict::Stop if !action.job.is_empty() => return self.fleet(actor, None).cancel(&action.job).await,
             _ if action.state() != State::Asking => return Err(over()),
             Verdict::Approve => rules::check(live.settings(), &action.tool).map(|()| decision::Verdict::Request)?,
@@ -236,7 +290,10 @@ impl Assistant {
     }
 
     pub async fn stop(&self, actor: &Actor, id: &str) -> Result<(), Problem> {
-        self.own(actor, id).await.map(|live| live.stop())
+        let live = self.own(actor, id).await?;
+        self.withdraw_plan(actor, &live);
+        live.stop();
+        live.save().await
     }
 
     pub async fn delete(&self, actor: &Actor, id: &str) -> Result<(), Problem> {

@@ -1,16 +1,11 @@
 //! Keeps the values of secrets from the model.
 
-use std::cmp::Reverse;
-
-use drover_proto::{change::placeholders, ids::Id, text::inert};
+use drover_proto::{change::placeholders, ids::Id, mask::Masker};
 use serde_json::Value;
 
 pub(crate) const FOREIGN: &str = "[a secret of another conversation]";
-/// A shorter line of a secret would mask ordinary words.
-const MIN_BYTES: usize = 6;
 
-/// What to look for, longest first, and what to put in its place.
-pub(crate) struct Masks(Vec<(String, String)>);
+pub(crate) struct Masks(Masker);
 
 /// The vault's name for a secret that a conversation has generated.
 pub(crate) fn scoped(conversation: &str, name: &str) -> String {
@@ -24,44 +19,32 @@ pub(crate) fn is_foreign(conversation: &str, name: &str) -> bool {
 
 impl Masks {
     pub(crate) fn new(conversation: &str, secrets: Vec<(String, String)>) -> Self {
-        let mut all = Vec::new();
+        let mut labelled = Vec::new();
         for (name, value) in secrets {
             let placeholder = placeholders::of_secret(&name);
-            let shown = if is_foreign(conversation, &name) { FOREIGN.to_owned() } else { placeholder.clone() };
-            // Output is indented line by line, and may be JSON or have its control characters spelled out.
-            for part in value.lines().map(str::trim).chain([value.as_str()]).filter(|part| part.len() >= MIN_BYTES) {
-                let quoted = Value::from(part).to_string();
-                let forms = [part.to_owned(), inert(part), quoted[1..quoted.len() - 1].to_owned()];
-                all.extend(forms.map(|form| (form, shown.clone())));
+            if is_foreign(conversation, &name) {
+                labelled.extend([(value, FOREIGN.to_owned()), (placeholder, FOREIGN.to_owned())]);
+            } else {
+                labelled.push((value, placeholder));
             }
-            all.extend((shown != placeholder).then_some((placeholder, shown)));
         }
-        all.sort_by(|(a, _), (b, _)| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
-        all.dedup_by(|(a, _), (b, _)| a == b);
-        Self(all)
+        Self(Masker::new(labelled))
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
-        let mask = |text: String, (value, shown): &(String, String)| {
-            if text.contains(value) { text.replace(value, shown) } else { text }
-        };
-        self.0.iter().fold(text.to_owned(), mask)
+        self.0.text(text)
     }
 
     pub(crate) fn apply_within(&self, value: &Value) -> Value {
-        match value {
-            Value::String(text) => self.apply(text).into(),
-            Value::Array(items) => items.iter().map(|item| self.apply_within(item)).collect(),
-            Value::Object(fields) => {
-                fields.iter().map(|(key, value)| (self.apply(key), self.apply_within(value))).collect()
-            }
-            other => other.clone(),
-        }
+        let mut masked = value.clone();
+        self.0.all_in(&mut masked);
+        masked
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use drover_proto::text::inert;
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;

@@ -1,13 +1,11 @@
 //! Plans: several exact calls under one approval. Each is still a job of its own, which waits at the gate until it
 //! is found to be what was approved.
 
-use std::time::Duration;
-
 use drover_proto::{
     ids::{self, Id},
     selector::fold_names,
-    time::{millis, unix_ms},
-    v1::{PlanStep, Problem, chat_action::State, decision::Verdict},
+    time::unix_ms,
+    v1::{PlanStep, Problem, decision::Verdict},
 };
 use drover_render::Board;
 use drover_tools::{
@@ -19,13 +17,10 @@ use serde_json::Value;
 use crate::{
     action::{essence, headline, particulars},
     answer::Answer,
-    rules,
-    tools::PLAN,
+    live_plan, rules,
 };
 
 const MAX_STEPS: usize = 40;
-/// From its proposal. Long enough for slow steps, and for a relay's restart.
-const LIFETIME: Duration = Duration::from_secs(4 * 3600);
 const MAX_PREVIEW_BYTES: usize = 16 * PAGE_BYTES;
 
 /// The plan's entry, and the step's place in it.
@@ -107,9 +102,8 @@ impl Answer {
     ) -> Result<Place, Option<&'static str>> {
         let follows_plan = rules::follows_plan(self.live.settings());
         self.live.read(|entries| {
-            let mut actions = entries.iter().rev().filter_map(|entry| Some((entry, entry.action()?)));
-            let approved = actions.find(|(_, action)| action.tool == PLAN && action.state() == State::Done);
-            let (entry, plan) = approved.filter(|_| follows_plan).ok_or(None)?;
+            let approved = live_plan::last_approved(entries).filter(|_| follows_plan).ok_or(None)?;
+            let plan = approved.action;
             let is_it = |step: &PlanStep| {
                 step.job.is_empty()
                     && step.tool == tool
@@ -118,7 +112,8 @@ impl Answer {
             let index = plan.steps.iter().position(is_it).ok_or(Some("It is outside the plan."))?;
             let (step, follows_others) = (&plan.steps[index], plan.steps.iter().any(|step| !step.job.is_empty()));
             let why = match board.rollout.as_ref() {
-                _ if unix_ms() > entry.at_unix_ms + millis(LIFETIME) => "The plan's approval has lapsed.",
+                _ if approved.is_withdrawn => "The plan was withdrawn.",
+                _ if unix_ms() > approved.lapses_unix_ms => "The plan's approval has lapsed.",
                 _ if step.nodes_digest != digest(board.unsorted().map(|it| it.node_id.as_str())) => {
                     "Its nodes are not those in the plan."
                 }
@@ -128,7 +123,7 @@ impl Answer {
                 Some(_) if !(step.conditional && follows_others) && step.preview_digest != preview_digest(board) => {
                     "Its preview is not the one in the plan."
                 }
-                _ => return Ok((entry.number, index)),
+                _ => return Ok((approved.entry, index)),
             };
             Err(Some(why))
         })

@@ -140,7 +140,8 @@ impl Assistant {
     }
 
     pub(crate) fn service(&self, provider: &ModelProvider) -> Result<Service, Problem> {
-        Service::new(Preset::named(&provider.kind)?, &provider.url, &self.key(provider)?)
+        let service = Service::new(Preset::named(&provider.kind)?, &provider.url, &self.key(provider)?)?;
+        Ok(service.with_context_window(provider.context_window))
     }
 
     pub async fn check_provider(&self, request: &CheckProviderRequest) -> Result<ProviderHealth, Problem> {

@@ -12,6 +12,7 @@ use crate::{Actor, Assistant, action::state_of, conversation::Live, masks::Masks
 
 impl Assistant {
     pub async fn recover(&self) -> Result<(), Problem> {
+        self.record_missing_providers().await?;
         for id in self.0.store.interrupted().await? {
             let Some((live, actor)) = self.load(&id).await?.and_then(|live| Some((live.clone(), live.answering()?)))
             else {

@@ -11,6 +11,9 @@ use drover_tools::catalogue::CHANGE_ON;
 
 use crate::tools::{GENERATE, PLAN};
 
+/// Jobs and the audit log name the assistant `PERSON/assistant`.
+pub const MODEL_NAME: &str = "assistant";
+
 /// The gate holds the model's jobs to this.
 pub(crate) fn narrowing(conversation: &Conversation) -> Narrowing {
     let settings = conversation.settings.unwrap_or(ChatSettings::FIRST);
@@ -24,7 +27,7 @@ pub(crate) fn narrowing(conversation: &Conversation) -> Narrowing {
     };
     let numbers = |classes: &[Class]| classes.iter().map(|class| *class as i32).collect();
     Narrowing {
-        name: "assistant".to_owned(),
+        name: MODEL_NAME.to_owned(),
         session: conversation.id.clone(),
         selectors: vec![conversation.selector.clone()],
         browses: unasked.contains(&Class::Look),

@@ -65,6 +65,17 @@ impl Store {
         decode(select.bind(&of.person).bind(&of.token).bind(MAX_LISTED).fetch_all(&self.0).await)
     }
 
+    pub(crate) async fn all_conversations(&self) -> Result<Vec<Conversation>, Problem> {
+        decode(sql::query_scalar("SELECT message FROM conversations").fetch_all(&self.0).await)
+    }
+
+    /// Only for a conversation that is not in memory. It does not count as activity.
+    pub(crate) async fn replace_head(&self, head: &Conversation) -> Result<(), Problem> {
+        let update = sql::query("UPDATE conversations SET message = $2 WHERE id = $1");
+        update.bind(&head.id).bind(head.encode_to_vec()).execute(&self.0).await.map_err(failed)?;
+        Ok(())
+    }
+
     pub(crate) async fn interrupted(&self) -> Result<Vec<String>, Problem> {
         sql::query_scalar("SELECT id FROM conversations WHERE answering IS NOT NULL")
             .fetch_all(&self.0)

@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Result};
 use crate::{Database, Pool, Row, Transaction, Value, insert_all};
 
 /// Each comes after those that it refers to.
-const TABLES: [&str; 24] = [
+const TABLES: [&str; 27] = [
     "relay",
     "files",
     "authority_secret",
@@ -22,6 +22,7 @@ const TABLES: [&str; 24] = [
     "jobs",
     "attempts",
     "rollouts",
+    "undos",
     "recordings",
     "recording_pieces",
     "audit",
@@ -31,6 +32,8 @@ const TABLES: [&str; 24] = [
     "conversations",
     "chat_entries",
     "model_providers",
+    "model_readers",
+    "model_origins",
 ];
 const BATCH_BYTES: usize = 1 << 20;
 

@@ -3,6 +3,7 @@
 //! Statements are written in the SQL that both understand, with `$1` for parameters. On both, one write runs at a time,
 //! so that callers need reason about only one kind of isolation.
 
+mod address;
 mod copy;
 mod fence;
 mod migrations;
@@ -16,11 +17,12 @@ use anyhow::Context;
 use drover_proto::private_file;
 use sqlx::{
     Connection, PgConnection, PgPool, SqlitePool,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::PgPoolOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+pub use address::Address;
 pub use query::{Query, insert_all, query, query_as, query_scalar};
 pub use row::{Column, FromRow, Row};
 pub use sqlx::{Error, Result};
@@ -28,7 +30,6 @@ pub use value::{Json, Value};
 
 const CONNECTIONS: u32 = 6;
 const SQLITE_PATIENCE: Duration = Duration::from_secs(30);
-const POSTGRES_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Clones share their connections.
 #[derive(Clone)]
@@ -48,10 +49,6 @@ enum Open {
     Sqlite(sqlx::SqliteTransaction<'static>),
     Postgres(sqlx::PgTransaction<'static>, #[allow(dead_code, reason = "it is only held")] OwnedMutexGuard<()>),
 }
-
-/// A PostgreSQL database. It is shown without its password.
-#[derive(Clone)]
-pub struct Address(Box<PgConnectOptions>);
 
 impl Database {
     /// Makes the file if need be. It migrates an older one, and refuses a newer one untouched.
@@ -78,10 +75,18 @@ impl Database {
     pub async fn postgres(address: &Address) -> anyhow::Result<Self> {
         let opening = async {
             // A pool would keep trying, and then not say why it could not connect.
-            let first = tokio::time::timeout(POSTGRES_PATIENCE, PgConnection::connect_with(&address.0)).await;
-            first.context("it does not answer")??.close().await?;
-            let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(POSTGRES_PATIENCE);
-            Self(Pool::Postgres(pool.connect_lazy_with((*address.0).clone()), Arc::default())).migrated().await
+            let trying = async {
+                let mut connection = PgConnection::connect_with(&address.options).await?;
+                require_writable(&mut connection).await?;
+                connection.close().await
+            };
+            let tried = tokio::time::timeout(address.connect_timeout, trying).await.context("it does not answer")?;
+            tried.map_err(explain_certificate_error)?;
+            let pool = PgPoolOptions::new()
+                .max_connections(CONNECTIONS)
+                .acquire_timeout(address.connect_timeout)
+                .after_connect(|connection, _| Box::pin(require_writable(connection)));
+            Self(Pool::Postgres(pool.connect_lazy_with((*address.options).clone()), Arc::default())).migrated().await
         };
         opening.await.with_context(|| format!("cannot use the database {address}"))
     }
@@ -118,6 +123,26 @@ impl Database {
     }
 }
 
+/// This is libpq's `target_session_attrs=read-write`, which a relay needs whatever its address says.
+async fn require_writable(connection: &mut PgConnection) -> Result<()> {
+    let read_only: String = sqlx::query_scalar("SHOW transaction_read_only").fetch_one(connection).await?;
+    if read_only == "on" {
+        return Err(Error::Configuration("the server is a standby, or read-only; give the primary's address".into()));
+    }
+    Ok(())
+}
+
+fn explain_certificate_error(error: Error) -> anyhow::Error {
+    // sqlx passes the words of rustls on, inside an I/O error.
+    if !error.to_string().contains("invalid peer certificate") {
+        return error.into();
+    }
+    anyhow::anyhow!(
+        "{error}; `sslrootcert` must hold the server's CA, and the host must be a name in its certificate \
+         (`hostaddr` gives another IP address to connect to)"
+    )
+}
+
 fn alone<D: sqlx::Database>(pool: &sqlx::Pool<D>) -> sqlx::Pool<D> {
     pool.options().clone().max_connections(1).connect_lazy_with((*pool.connect_options()).clone())
 }
@@ -135,32 +160,5 @@ impl Transaction {
             Open::Sqlite(open) => open.rollback().await,
             Open::Postgres(open, _turn) => open.rollback().await,
         }
-    }
-}
-
-impl std::str::FromStr for Address {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = |why: &dyn std::fmt::Display| format!("{why}; write it like postgres://drover@db.example/drover");
-        let text = text.trim();
-        if !["postgres://", "postgresql://"].iter().any(|scheme| text.to_ascii_lowercase().starts_with(scheme)) {
-            return Err(wrong(&"it is not a PostgreSQL address"));
-        }
-        let options: PgConnectOptions = text.parse().map_err(|error| wrong(&error))?;
-        Ok(Self(Box::new(options.application_name("drover"))))
-    }
-}
-
-impl std::fmt::Display for Address {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let name = self.0.get_database().unwrap_or(self.0.get_username());
-        write!(f, "{name} at {}:{}", self.0.get_host(), self.0.get_port())
-    }
-}
-
-impl std::fmt::Debug for Address {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, f)
     }
 }

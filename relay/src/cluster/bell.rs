@@ -3,12 +3,14 @@
 
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, ServerAddr, Subscriber};
+use async_nats::{Client, Subscriber};
 use futures_util::{FutureExt, StreamExt};
 use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
 };
+
+use super::nats;
 
 const PATIENCE: Duration = Duration::from_millis(200);
 /// However often it rings.
@@ -18,21 +20,9 @@ pub(super) struct Bell(Option<(Client, String, Mutex<Subscriber>)>);
 
 impl Bell {
     /// It does not wait for a server, and keeps trying for one.
-    pub(super) async fn connect(servers: &[ServerAddr], relay_id: &str) -> anyhow::Result<Self> {
-        let Some(first) = servers.first() else { return Ok(Self(None)) };
-        let options = match (first.username(), first.password()) {
-            (Some(user), Some(password)) => {
-                ConnectOptions::with_user_and_password(user.to_owned(), password.to_owned())
-            }
-            (Some(token), None) => ConnectOptions::with_token(token.to_owned()),
-            _ => ConnectOptions::new(),
-        };
-        let options =
-            options.name("drover").no_echo().retry_on_initial_connect().event_callback(async |event| match event {
-                async_nats::Event::ClientError(_) => tracing::debug!("NATS: {event}"),
-                _ => tracing::info!("NATS: {event}"),
-            });
-        let (client, subject) = (options.connect(servers).await?, format!("drover.{relay_id}.look"));
+    pub(super) async fn connect(options: &nats::Options, relay_id: &str) -> anyhow::Result<Self> {
+        let Some(client) = options.connect().await? else { return Ok(Self(None)) };
+        let subject = format!("drover.{relay_id}.look");
         let rings = client.subscribe(subject.clone()).await?;
         Ok(Self(Some((client, subject, rings.into()))))
     }

@@ -3,6 +3,7 @@
 
 mod bell;
 mod memory;
+mod nats;
 mod roll;
 
 use std::{sync::Arc, time::Duration};
@@ -23,6 +24,7 @@ use roll::{Roll, TERM};
 use crate::{
     core::{Core, Errand},
     front::{Front, Seat},
+    people,
     store::Store,
     vault::Share,
 };
@@ -40,9 +42,8 @@ pub struct Options {
     #[arg(long, value_name = "URL", value_parser = crate::options::Private::<sql::Address>::PARSER)]
     pub database: Option<sql::Address>,
 
-    /// A NATS server, by which the relays tell each other at once that one has come or gone; repeatable
-    #[arg(long, value_name = "URL", requires = "database", value_parser = crate::options::Private::<async_nats::ServerAddr>::PARSER)]
-    nats: Vec<async_nats::ServerAddr>,
+    #[command(flatten)]
+    nats: nats::Options,
 
     /// Where the other relays reach this one, over TCP [default: the address that it listens on]
     #[arg(long, value_name = "URL", requires = "database")]
@@ -115,7 +116,7 @@ impl Member {
             }
         }
         // It fails while the leader is starting or gone, which the next look will show.
-        drop(timeout(TICK, inherit_vault(&self.front)).await);
+        drop(timeout(TICK, inherit_keys(&self.front)).await);
         Ok(None)
     }
 
@@ -145,8 +146,9 @@ impl Member {
         let mut fenced = None;
         let serving = async {
             let store = Store::new(fenced.insert(self.store.database().fenced(epoch).await?).clone());
-            let mut mirror = Mirror::take_over(store.clone(), self.front.common.dir.clone()).await?;
+            let mirror = Mirror::take_over(store.clone(), self.front.common.dir.clone()).await?;
             let (core, mut tasks) = Core::start(&self.front.common, store, Some(lease.subscribe())).await?;
+            core.assistant.replicate_memory(mirror.clone());
             self.take_seat(Seat::Leading(core.clone()));
             self.bell.ring().await;
             tokio::select! {
@@ -184,14 +186,14 @@ impl Member {
     }
 }
 
-/// So that this relay can open the vault when it leads.
-pub(crate) async fn inherit_vault(front: &Front) -> Result<(), Problem> {
+/// So that this relay can open the vault, and sign people in, when it leads.
+pub(crate) async fn inherit_keys(front: &Front) -> Result<(), Problem> {
     let (share, common): (Share, _) = (front.ask(&Errand::ShareVault).await?, &front.common);
     let key_file = common.options.vault_key_file(&common.dir);
     if let Err(error) = common.heritage().take_in(share, &key_file) {
         tracing::debug!("cannot write {}: {error}", key_file.display());
     }
-    Ok(())
+    people::key_file::adopt(&common.dir, front.ask(&Errand::ShareSignInKeys).await?)
 }
 
 fn may_pass(error: &anyhow::Error) -> bool {

@@ -50,7 +50,7 @@ impl Operator {
         let mut order = Order {
             id: AttemptId { job: request.job.clone(), step: 0 },
             body: request.body.clone(),
-            beside: secrets::beside(call, self.name()).map(|beside| Beside { sandbox, ..beside }),
+            beside: secrets::beside(call, self.name()).map(|beside| Beside { sandbox: sandbox.clone(), ..beside }),
             pace: request.pace.unwrap_or_default(),
             nodes: nodes.len() as u32,
             created_ms: state.now_ms,
@@ -65,6 +65,7 @@ impl Operator {
             revision: revision::needed(call, public_only),
             verifiers,
             sandboxed,
+            sandbox,
             fleet_only,
             interactive: access::is_interactive(call),
             digest: digest(&order, &nodes),
@@ -74,7 +75,8 @@ impl Operator {
         if !consent.dry_run {
             mandate.review = state.review_for(&mandate, nodes.iter().map(|(id, _)| id));
             mandate.review.iter_mut().for_each(|review| review.requested = consent.approve || !call.is_change());
-            if asks {
+            // A model cannot be the first of the two people whom a policy wants, whatever it may do unasked.
+            if asks || (self.who.model.is_some() && mandate.review.is_some()) {
                 let review = mandate.review.take().unwrap_or_else(|| state.review_by(&mandate, Vec::new()));
                 let signed_in_tabs = call.operation.kind == Kind::Device && !sandboxed;
                 mandate.review = Some(Review { proposed: true, requested: false, signed_in_tabs, ..review });
@@ -84,7 +86,7 @@ impl Operator {
         let account = account(call, &mandate, consent.dry_run);
         let (operator, selector) = (self.name().to_owned(), request.selector.clone());
         Ok(AuthorisedJob {
-            job: NewJob { order, operator, selector, summary: call.summary(), mandate },
+            job: NewJob { order, operator, selector, summary: call.summary(), mandate, undoes: Vec::new() },
             nodes,
             account,
         })

@@ -1,11 +1,12 @@
 //! The one place where operators are authenticated, and where what they are refused is audited.
 
+mod exposure;
 mod jobs;
 mod models;
 mod privacy;
 mod tether;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::{
     extract::{self, Request},
@@ -18,7 +19,7 @@ use drover_identity::{Authority, Caller, Scope};
 use drover_proto::{
     code, header,
     join::ApiToken,
-    v1::{Narrowing, Problem},
+    v1::{Kind, Narrowing, Problem},
 };
 use drover_transport::Stranger;
 use tonic::Status;
@@ -39,6 +40,16 @@ pub(crate) struct Operator {
     /// Whether they are an admin; or why they have no rights at all.
     standing: Result<bool, Problem>,
     tether: Arc<Tether>,
+    concern: Arc<OnceLock<Concern>>,
+    /// It is loaded only for a model, and only when that submits a job.
+    exposure: exposure::Exposure,
+}
+
+/// What a call is about, so that the audit entry of a refusal can name its nodes.
+pub(crate) enum Concern {
+    /// A selector, and the kind of node that the operation suits.
+    Nodes(String, Option<Kind>),
+    Job(String),
 }
 
 /// Stands before every service for operators, so no call is even decoded without a valid token.
@@ -67,7 +78,7 @@ pub(crate) async fn authenticate(
     if let Some(problem) = Status::from_header_map(response.headers()).map(Problem::from)
         && [code::NOT_ALLOWED, code::NOT_SIGNED_IN].contains(&problem.code.as_str())
     {
-        drop(hub.with(|state| state.audit_refusal(operator.name(), &format!("{method:.40}: {problem}"))));
+        drop(hub.with(|state| state.audit_refusal(&operator, &format!("{method:.40}: {problem}"))));
     }
     response.map(|body| operator.tether.tie(body))
 }
@@ -81,12 +92,13 @@ async fn identify(
 ) -> Result<Operator, Problem> {
     let header = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
     let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
+    let listener = headers.get(header::LISTENER).and_then(|value| value.to_str().ok());
     let (mut caller, token) = match (inward.cloned(), bearer.parse::<ApiToken>()) {
         (Some(Actor { person, token, name }), _) => {
             (Caller { sign_in: person.clone(), person_id: person, name, scope: Scope::Operator }, token)
         }
         (_, Ok(token)) => hub.with(|state| state.bearer_of(&token)).flatten().map(|it| (it.clone(), it.sign_in))?,
-        (_, Err(_)) => (authority.authenticate(bearer).await?, String::new()),
+        (_, Err(_)) => (authority.authenticate_at(listener, bearer).await?, String::new()),
     };
     let fixed = match caller.scope {
         Scope::Model => Some(Narrowing::usual()),
@@ -104,7 +116,7 @@ async fn identify(
         state.rights(&who).map(|rights| rights.is_admin())
     })?;
     let tether = Arc::new(Tether::new(who.clone(), caller.sign_in.clone()));
-    Ok(Operator { caller, who, standing, tether })
+    Ok(Operator { caller, who, standing, tether, concern: Arc::default(), exposure: exposure::Exposure::default() })
 }
 
 /// An MCP client must not hold what could approve its own jobs by another route.
@@ -165,6 +177,15 @@ impl Operator {
 
     pub(crate) fn who(&self) -> &Who {
         &self.who
+    }
+
+    /// The first one counts: a change names its own nodes before the devices that verify it.
+    pub(crate) fn note_concern(&self, concern: Concern) {
+        self.concern.get_or_init(|| concern);
+    }
+
+    pub(crate) fn concern(&self) -> Option<&Concern> {
+        self.concern.get()
     }
 
     pub(crate) fn is_admin(&self) -> bool {

@@ -61,7 +61,8 @@ impl Operator {
             && sandbox::holds(call)
             && nodes.iter().all(|node| node.label(KELPIE_APP.0) != Some(KELPIE_APP.1));
         // Only its own tabs can be held to origins. A script there could still leak through a name's lookup.
-        let is_fenced = !model.origins.is_empty();
+        let fence = self.exposure.fence(model, call);
+        let is_fenced = !fence.origins.is_empty();
         let is_free = |class: Class| match class {
             Class::PageRead | Class::PageAct if is_own => model.browses,
             Class::PageCookies if is_own => model.browses && !is_fenced,
@@ -69,14 +70,16 @@ impl Operator {
             Class::Secrets if is_browsing => model.runs_unasked(class) && model.runs_unasked(Class::PageAct),
             _ => model.runs_unasked(class),
         };
-        let leaves_fence = is_fenced && (is_browsing && !is_own || call.params.contains_key("verify_url"));
-        let sandbox = is_own.then(|| Sandbox { partition: self.partition(model), origins: model.origins.clone() });
+        let is_unheld = is_browsing && !is_own || call.params.contains_key("verify_url");
+        let leaves_fence = fence.new_origin.is_some() || is_fenced && is_unheld;
+        let sandbox =
+            is_own.then(|| Sandbox { partition: self.partition(model, &fence.origins), origins: fence.origins });
         Ok(Course { asks: leaves_fence || !needs.iter().map(Need::class).all(is_free), sandbox })
     }
 
-    /// No person can name a partition so.
-    fn partition(&self, model: &Narrowing) -> String {
-        let whose = format!("{} {} {:?}", self.caller.sign_in, model.session, model.origins);
+    /// No person can name a partition so. A device fixes its origins when it makes one, so each list has its own.
+    fn partition(&self, model: &Narrowing, origins: &[String]) -> String {
+        let whose = format!("{} {} {origins:?}", self.caller.sign_in, model.session);
         format!("ephemeral-{}", HEXLOWER.encode(&ids::sha256(whose.as_bytes())[..8]))
     }
 }

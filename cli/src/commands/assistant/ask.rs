@@ -43,6 +43,7 @@ const MAX_READ_BYTES: u64 = 128 << 10;
   drover ask db-1 --access read-only \"what fills the disk?\"
   drover ask c_4x9k2m7qv1tb \"now the same for the others\"       Go on with a conversation
   drover ask c_4x9k2m7qv1tb                                     Follow its answer
+  drover deny c_4x9k2m7qv1tb                                    Deny its question, or else withdraw its plan
 
 A new conversation has full access in plan mode: looks run, and all else waits for you.
 With no terminal to ask on, it exits with 2 and says how to approve.")]
@@ -211,8 +212,15 @@ fn report(known: &Transcript, start: usize, trouble: Option<anyhow::Error>, form
         .as_ref()
         .map_or(u8::from(fell_short), |problem| if trouble.is_some() { process::exit_code(problem) } else { 1 });
     if format == Format::People {
-        let tokens = format!("{} tokens in, {} out", head.input_tokens, head.output_tokens);
-        show::note(&format!("Conversation {0} ({tokens}); `drover chat {0}` goes on with it.", head.id));
+        if let Some(plan) = &head.plan {
+            show::note(&format!("An approved {} is still live. These steps would run unasked:", plan.headline));
+            for step in &plan.steps_left {
+                show::note(&format!("  {step}"));
+            }
+            show::note(&format!("`drover deny {}:{}` withdraws it.", head.id, plan.entry));
+        }
+        let facts = format!("provider {}; {} tokens in, {} out", head.provider, head.input_tokens, head.output_tokens);
+        show::note(&format!("Conversation {0} ({facts}); `drover chat {0}` goes on with it.", head.id));
         return trouble.map_or(Ok(code), Err);
     }
     let text = entries
@@ -243,6 +251,16 @@ pub async fn decide(
             .question()
             .filter(|(number, _)| entry.is_none_or(|it| it == *number))
             .map(|(n, it)| (n, it.clone()));
+        let plan = news.borrow().head.as_ref().and_then(|head| head.plan.clone());
+        if let Some(plan) = plan
+            && question.is_none()
+            && approval.is_none()
+            && entry.is_none_or(|entry| entry == plan.entry)
+        {
+            talk.withdraw(&plan).await?;
+            let document = json!({"conversation": id, "entry": plan.entry, "approved": false, "withdrawn": true});
+            return Ok(format.print(&document, "The plan is withdrawn; its remaining steps need a new approval.")?);
+        }
         let (entry, action) = question
             .ok_or_else(|| Problem::new("ended", format!("that awaits no approval; `drover chat {id}` shows why")))?;
         let asks = approval.is_some_and(|it| !it.yes) && io::stdin().is_terminal();

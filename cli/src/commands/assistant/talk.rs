@@ -6,8 +6,8 @@ use drover_proto::{
     code,
     ids::{self, Id},
     v1::{
-        AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, Name, Problem, RespondRequest,
-        SayRequest,
+        AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, LivePlan, Name, Problem,
+        RespondRequest, SayRequest,
         chat_action::State,
         chat_settings::{Access, Mode},
         respond_request::Verdict,
@@ -36,7 +36,7 @@ pub struct Settings {
     /// Have it explain each step before it takes it
     #[arg(long)]
     explain: bool,
-    /// For a new conversation; from `drover provider` [default: the default one]
+    /// From `drover provider`. An existing conversation moves there, with its history [default: its own, or the default one]
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
 }
@@ -87,8 +87,8 @@ pub async fn open(client: &Client, subject: &str, given: Settings, usual: ChatSe
             .await?
             .id);
     };
-    if given.provider.is_some() {
-        return Err(Problem::invalid("a conversation keeps its provider; leave --provider out, or start another"));
+    if let Some(provider) = given.provider {
+        Talk { client, id: &id }.move_to(provider).await?;
     }
     if wanted != ChatSettings::default() {
         Talk { client, id: &id }.adjust(wanted).await?;
@@ -163,8 +163,23 @@ impl Talk<'_> {
     }
 
     pub async fn adjust(self, settings: ChatSettings) -> Result<(), Problem> {
-        let request = AdjustRequest { conversation: self.id.to_owned(), settings: Some(settings) };
+        let request =
+            AdjustRequest { conversation: self.id.to_owned(), settings: Some(settings), provider: String::new() };
         insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await).await.map(drop)
+    }
+
+    pub async fn move_to(self, provider: String) -> Result<(), Problem> {
+        if provider.is_empty() {
+            return Err(Problem::invalid("name the provider to move to; `drover provider` lists them"));
+        }
+        let request = AdjustRequest { conversation: self.id.to_owned(), settings: None, provider };
+        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await).await?;
+        Ok(())
+    }
+
+    pub async fn withdraw(self, plan: &LivePlan) -> Result<(), Problem> {
+        let verdict = Verdict::Withdraw.into();
+        self.respond(RespondRequest { entry: plan.entry, verdict, ..RespondRequest::default() }).await
     }
 
     pub async fn respond(self, response: RespondRequest) -> Result<(), Problem> {

@@ -2,6 +2,8 @@
 
 mod shelf;
 
+use std::path::PathBuf;
+
 use drover_proto::{
     code,
     text::inert_line,
@@ -9,6 +11,7 @@ use drover_proto::{
     v1::{ListJobsRequest, MemoryPage, Node, Problem},
 };
 use drover_tools::Fleet;
+use futures_util::future::BoxFuture;
 
 pub(crate) use shelf::{Book, INDEX, Shelf};
 
@@ -18,6 +21,12 @@ use crate::{Actor, Assistant, masks::Masks};
 const SERVER: &str = "server";
 const MAX_NOTE_BYTES: usize = 2 << 10;
 const RECENT_JOBS: u32 = 30;
+
+/// A copy of the pages that outlives this relay's disk.
+pub trait MemoryReplica: Send + Sync {
+    /// Returns once the file is stored as it is now, or its removal is.
+    fn store(&self, page: PathBuf) -> BoxFuture<'_, Result<(), Problem>>;
+}
 
 /// `None` is the fleet. `fleet` decides which nodes there are.
 async fn subject(fleet: &Fleet, node: &str) -> Result<Option<Node>, Problem> {
@@ -55,6 +64,18 @@ async fn records(fleet: &Fleet, node: &Node) -> Result<String, Problem> {
 }
 
 impl Assistant {
+    /// From now on, no write to memory is acknowledged until the replica has it.
+    pub fn replicate_memory(&self, replica: impl MemoryReplica + 'static) {
+        self.0.memory_replica.get_or_init(|| Box::new(replica));
+    }
+
+    async fn replicate(&self, book: &Book, page: &str) -> Result<(), Problem> {
+        match self.0.memory_replica.get() {
+            Some(replica) => replica.store(book.path(page)?).await,
+            None => Ok(()),
+        }
+    }
+
     fn book(&self, node: Option<&Node>) -> Book {
         self.0.memory.book(node.map(|node| node.id.as_str()))
     }
@@ -114,6 +135,7 @@ impl Assistant {
             false => Err(Problem::new("stale", "somebody has changed the page since you read it; read it again")),
         })?;
         self.0.host.audit(&actor.name, "memory", &subject, format!("wrote {page}"));
+        self.replicate(&book, &page).await?;
         self.read_memory(actor, wanted).await
     }
 
@@ -129,6 +151,10 @@ impl Assistant {
             book.append(INDEX, &format!("- [{page}]({page}.md)"))?;
         }
         self.0.host.audit(&by, "memory", &subject, format!("noted in {page}: {words}"));
+        self.replicate(&book, &page).await?;
+        if page != INDEX {
+            self.replicate(&book, INDEX).await?;
+        }
         Ok(())
     }
 }

@@ -67,7 +67,7 @@ impl Shelf {
 
 impl Book {
     /// Whoever can alter a page can instruct the model, so that must be nobody but the relay's own user.
-    fn path(&self, page: &str) -> Result<PathBuf, Problem> {
+    pub(crate) fn path(&self, page: &str) -> Result<PathBuf, Problem> {
         let path = self.dir.join(format!("{page}.md"));
         for part in path.ancestors().take_while(|part| part.starts_with(&self.shelf.root)) {
             let is_open = |it: fs::Metadata| it.uid() != nix::unistd::geteuid().as_raw() || it.mode() & 0o022 != 0;

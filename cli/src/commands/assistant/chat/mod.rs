@@ -63,8 +63,10 @@ pub struct Args {
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     if args.list {
         let rows: Vec<Value> = talk::list(client).await?.iter().map(show::chat::conversation_json).collect();
-        let (keys, none) =
-            (["conversation", "updated", "nodes", "state", "title"], "No conversations yet; `drover ask` starts one.");
+        let (keys, none) = (
+            ["conversation", "updated", "nodes", "state", "provider", "title"],
+            "No conversations yet; `drover ask` starts one.",
+        );
         return Ok(show::lists::records("conversations", &rows, &keys, none, format)?);
     }
     if let (true, Some(id)) = (args.delete, &args.subject) {

@@ -13,8 +13,9 @@ use super::super::{
 };
 use crate::show::chat::{Piece, Tone};
 
-const HELP: [&str; 3] = [
+const HELP: [&str; 4] = [
     "/access none|read-only|full   /mode ask|plan|auto   /explain on|off",
+    "/provider NAME moves the conversation   /withdraw ends an approved plan",
     "/attach FILE   /stop   /quit   Alt-Enter: a new line   PgUp, PgDn: scroll",
     "Esc ends one action, Ctrl-C the answer, and Ctrl-D leaves it running.",
 ];
@@ -24,6 +25,8 @@ pub enum Order {
     Respond(RespondRequest),
     Adjust(ChatSettings),
     Attach(PathBuf),
+    Move(String),
+    Withdraw,
     Stop,
     Help,
     Quit,
@@ -46,6 +49,8 @@ impl Order {
             }
             ("/explain", _) => Self::Adjust(ChatSettings { explain: Some(!rest.eq_ignore_ascii_case("off")), ..none }),
             ("/attach", _) => Self::Attach(rest.into()),
+            ("/provider", _) => Self::Move(rest.to_owned()),
+            ("/withdraw", _) => Self::Withdraw,
             ("/stop", _) => Self::Stop,
             ("/help", _) => Self::Help,
             ("/quit" | "/exit", _) => Self::Quit,
@@ -78,6 +83,11 @@ impl Order {
                 let told = attach::upload(talk.client, (talk.id, &head.selector), &file, attach::FOLDER).await?;
                 *attached.borrow_mut() += &told;
                 return Ok(vec![Piece::line(Tone::Soft, &format!("{} Your next message says so.", told.trim()))]);
+            }
+            Self::Move(provider) => talk.move_to(provider).await?,
+            Self::Withdraw => {
+                let plan = head.plan.as_ref().ok_or_else(|| Problem::invalid("no approved plan has steps left"))?;
+                talk.withdraw(plan).await?;
             }
             Self::Stop => talk.stop().await?,
             Self::Help | Self::Quit => return Ok(help()),

@@ -188,6 +188,10 @@ impl View<'_> {
             _ if is_scrolled => (Tone::Soft, "There is more below; PgDn shows it".to_owned()),
             (_, Some((_, action)), _) => (Tone::Question, talk::choices(action).to_owned()),
             (.., Some((_, action))) => (Tone::Soft, format!("… {} {}", action.headline, action.phase)),
+            _ if let Some(plan) = self.known.head.as_ref().and_then(|head| head.plan.as_ref()) => {
+                let left = plan.steps_left.len();
+                (Tone::Question, format!("Live plan, steps left: {left} (/withdraw ends it) · {}", plan.headline))
+            }
             _ => (Tone::Soft, if self.known.is_answering() { "… answering" } else { "" }.to_owned()),
         };
         Line::styled(inert_line(&text), style(tone))
@@ -197,7 +201,8 @@ impl View<'_> {
         let head = self.known.head.clone().unwrap_or_default();
         let (settings, tokens) = (head.settings.unwrap_or_default().describe(), head.input_tokens + head.output_tokens);
         let fleet = if has_side { String::new() } else { format!(" · {}", self.side.brief) };
-        Line::from(inert_line(&format!(" {:.24} · {settings}{fleet} · {tokens} tokens ", head.selector))).reversed()
+        let facts = format!(" {:.24} · {} · {settings}{fleet} · {tokens} tokens ", head.selector, head.provider);
+        Line::from(inert_line(&facts)).reversed()
     }
 
     fn draw_field(&self, frame: &mut Frame<'_>, area: Rect) {
