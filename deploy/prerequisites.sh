@@ -77,6 +77,7 @@ need_cluster() {
   postgres=postgresql-$(psql --version | grep -oE '[0-9]+' | head -n1)
   for program in initdb postgres; do need_server $program "$postgres" libxml2; done
   need_server nats-server nats-server
+  need_server pgbouncer pgbouncer libevent-2.1-7 libc-ares2
 }
 
 # The folder that cargo builds into. Call it from the project's root.

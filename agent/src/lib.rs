@@ -13,6 +13,7 @@ mod enrolment;
 mod executor;
 mod facts;
 mod home;
+mod join_token;
 mod link;
 mod listens;
 mod node;
@@ -23,6 +24,7 @@ mod worker;
 
 pub use executor::{Attempt, Context, Executor};
 pub use home::{AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS};
+pub use join_token::hide_join_token;
 pub use node::{Ready, is_enrolled, run};
 pub use options::{Access, Options};
 pub use owner::{Desk, NodeStatus, OwnerCommand, ask_executor};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(clap::Args, Default)]
 #[group(id = "node")]
 pub struct Options {
-    /// Join the fleet with a token from `drover invite`; needed only the first time
+    /// Join the fleet with a token from `drover invite`; needed only the first time. The variable keeps it out of `ps`
     #[arg(long, value_name = "TOKEN", env = "DROVER_JOIN", hide_env_values = true)]
     pub join: Option<String>,
 

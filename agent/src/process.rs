@@ -7,6 +7,7 @@ use std::{
         unix::net::{SocketAddr, UnixDatagram},
     },
     path::Path,
+    sync::OnceLock,
 };
 
 use drover_proto::{
@@ -40,13 +41,23 @@ pub fn start_logging_at(usual: Level) -> Result<(), Problem> {
         _ => return Err(Problem::invalid("DROVER_LOG_FORMAT is text or json")),
     };
     tracing_subscriber::registry().with(targets).with(format).init();
+    crate::config::log_unused();
     Ok(())
 }
 
+/// The soft limit on open files that this process was started with, if it has raised it since.
+static INHERITED_FILE_LIMIT: OnceLock<u64> = OnceLock::new();
+
 /// Raises this process's limit on open files as far as it may, and returns that.
 pub fn allow_many_files() -> u64 {
-    let (usual, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
-    setrlimit(Resource::RLIMIT_NOFILE, most, most).map_or(usual, |()| most)
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return 0 };
+    INHERITED_FILE_LIMIT.get_or_init(|| soft);
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+}
+
+/// The limit that commands should get back, since a program that uses `select` fails with a high one.
+pub fn inherited_file_limit() -> Option<u64> {
+    INHERITED_FILE_LIMIT.get().copied()
 }
 
 /// Each QUIC socket has a buffer of 3 MB, which stays untouched in fresh pages. Left to itself, glibc takes every one

@@ -6,8 +6,8 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, assistant, bench, browser, change, contexts, describe, export, fleet, host, jobs, lan, lease, local,
-        look, mcp, models, open, people, releases, report, rotate, run, secrets, serve, streams,
+        access, account, assistant, bench, bridge, browser, change, contexts, describe, export, fleet, host, jobs, lan,
+        lease, local, look, mcp, models, open, people, releases, report, rotate, run, secrets, serve, streams,
     },
     direct::Via,
     settings,
@@ -58,7 +58,7 @@ fn with_context(command: clap::Command) -> clap::Command {
 
 const OVERVIEW: &str = "Examples:
   drover up                                      A relay, a server and a browser on this machine
-  drover invite --uses 20 --label env=prod       A token for `drover-agent --join TOKEN`
+  drover invite --uses 20 --label env=prod       A token for `DROVER_JOIN=TOKEN drover-agent`
   drover run 'web-*,env=prod' -- uname -r        One folded answer
   drover look all disks                          One table
   drover apply 'web-*' site.yaml --rollback      Preview, approve, roll out, undo on failure
@@ -131,11 +131,14 @@ pub enum Command {
         words: Vec<String>,
     },
     /// List nodes
-    #[command(after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline'")]
+    #[command(after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline' --allow-empty")]
     Nodes {
         /// Which nodes [default: all]
         #[arg(value_name = "SEL")]
         selector: Option<String>,
+        /// If no node matches, list nothing and exit with 0
+        #[arg(long)]
+        allow_empty: bool,
     },
     /// Open the web console, signed in as you
     Open(open::Args),
@@ -214,11 +217,7 @@ pub enum Command {
         order: Option<contexts::Order>,
     },
     /// Set your password, ending your other sign-ins
-    Passwd {
-        /// Read the new password from stdin
-        #[arg(long)]
-        password_stdin: bool,
-    },
+    Passwd(account::Passwd),
     /// Add a second factor to your password, or remove it
     #[command(subcommand)]
     Totp(people::Totp),
@@ -246,7 +245,7 @@ pub enum Command {
     Relay(serve::Serve),
     /// Make this machine a server node, as drover-agent does
     #[command(after_help = "Examples:
-  drover agent --join TOKEN --name web-01
+  DROVER_JOIN=TOKEN drover agent --name web-01
   drover agent --sign-in https://relay.example:8443 --access read-only")]
     Agent {
         #[command(flatten)]
@@ -256,7 +255,7 @@ pub enum Command {
     },
     /// Make a Chromium on this machine a device node
     #[command(after_help = "Examples:
-  drover device --join TOKEN --name kiosk --headless
+  DROVER_JOIN=TOKEN drover device --name kiosk --headless
   drover device --sign-in https://relay.example:8443
   drover device --lan --name kiosk                    With no relay")]
     Device {
@@ -268,8 +267,8 @@ pub enum Command {
     /// Present the Kelpie apps on this network to a relay, each as a device
     #[command(after_help = "Examples:
   drover bridge                                       From a home that is signed in
-  drover bridge --join TOKEN --label site=office --platform ios")]
-    Bridge(drover_lan::bridge::Options),
+  DROVER_JOIN=TOKEN drover bridge --label site=office --platform ios")]
+    Bridge(bridge::Args),
     /// On a node with --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]

@@ -20,6 +20,8 @@ use tonic::{
 };
 use tower::{ServiceExt, service_fn};
 
+use crate::show::note;
+
 pub type Channel = InterceptedService<Connection, Bearer>;
 pub type Rpc = OperatorClient<Channel>;
 
@@ -57,7 +59,11 @@ impl Client {
     /// `DROVER_TOKEN` comes before the home's sign-in, even when it is empty: a script whose secret is
     /// missing must not run with the rights of whoever is signed in.
     pub fn new(home: &Path) -> Result<Self, Problem> {
-        let Some(text) = env::var_os("DROVER_TOKEN") else { return Self::signed_in(home) };
+        let Some(text) = env::var_os("DROVER_TOKEN") else {
+            let client = Self::signed_in(home)?;
+            crate::settings::refuse_other_relay(client.relay())?;
+            return Ok(client);
+        };
         let wrong = |variable: &str, why: &dyn Display| Problem::new(code::NOT_SIGNED_IN, format!("{variable}: {why}"));
         let token: ApiToken = text.to_string_lossy().parse().map_err(|why| wrong("DROVER_TOKEN", &why))?;
         let url = env::var("DROVER_RELAY").unwrap_or_else(|_| token.0.relay_url.clone());
@@ -119,7 +125,7 @@ impl Client {
             }
             _ => self.dialer.preference,
         };
-        let connection = self.dialer.clone().preferring(preference).connect().await?;
+        let connection = self.dialer.clone().preferring(preference).connect_when_there_is_room(note).await?;
         self.connection.send_replace(Some(connection.clone()));
         Ok(connection)
     }

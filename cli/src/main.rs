@@ -13,7 +13,7 @@ mod show;
 use clap::Parser;
 use drover_node::process;
 
-use args::Cli;
+use args::{Cli, Command};
 
 /// With `--raw` every other exit code is the remote command's.
 const RAW_FAILURE: u8 = 255;
@@ -40,6 +40,14 @@ fn own_failure(code: u8, raw: bool) -> u8 {
 }
 
 fn run(cli: Cli) -> anyhow::Result<u8> {
+    settings::refuse_context_with_token(&cli)?;
+    // Any other command may have `--join` among the words that it passes on.
+    if matches!(
+        cli.command,
+        Command::Agent { .. } | Command::Device { .. } | Command::Bridge(_) | Command::Bench(_) | Command::Doctor(_)
+    ) {
+        drover_node::hide_join_token()?;
+    }
     let mut builder = if cli.needs_every_core() {
         tokio::runtime::Builder::new_multi_thread()
     } else {

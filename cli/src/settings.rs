@@ -5,9 +5,14 @@ use std::{collections::BTreeSet, ffi::OsString, io::Write, path::PathBuf};
 use clap::{CommandFactory, Parser};
 use drover_node::{DEVICE_HOME, RELAY_HOME, config};
 use drover_proto::v1::Problem;
+use drover_transport::RelayUrl;
 use serde_json::json;
 
-use crate::{args::Cli, show::Format};
+use crate::{
+    args::{Cli, Command},
+    client::Client,
+    show::Format,
+};
 
 pub const SERVICE_HOMES: [&str; 2] = [RELAY_HOME, DEVICE_HOME];
 /// Commands, and the names of their files.
@@ -38,6 +43,37 @@ pub fn arguments() -> Result<Vec<OsString>, Problem> {
         words.extend(config::complete(role, command, given, &SERVICE_HOMES)?);
     }
     Ok(words)
+}
+
+/// A sign-in keeps to its own relay, so a command must not seem to have gone to the one in `DROVER_RELAY`.
+pub fn refuse_other_relay(signed_in: &RelayUrl) -> Result<(), Problem> {
+    let named = std::env::var("DROVER_RELAY").unwrap_or_default();
+    if named.trim().is_empty() || named.trim().parse::<RelayUrl>().is_ok_and(|url| url == *signed_in) {
+        return Ok(());
+    }
+    Err(Problem::invalid(format!(
+        "DROVER_RELAY counts only with DROVER_TOKEN, and this home is signed in to {signed_in}; \
+         unset it, or choose a relay with --context"
+    )))
+}
+
+/// A token leads to its own relay, so a command must not seem to have gone to the context's.
+pub fn refuse_context_with_token(cli: &Cli) -> Result<(), Problem> {
+    let ignores_token = matches!(
+        cli.command,
+        Command::Login { .. }
+            | Command::Logout
+            | Command::Context { .. }
+            | Command::Up(_)
+            | Command::Relay(_)
+            | Command::LanRelay
+            | Command::Agent { .. }
+            | Command::Device { .. }
+    );
+    if ignores_token || !Client::has_token() || cli.context.as_deref().is_none_or(str::is_empty) {
+        return Ok(());
+    }
+    Err(Problem::invalid("DROVER_TOKEN names its own relay; unset it, or leave out --context and DROVER_CONTEXT"))
 }
 
 fn command_of(role: &str) -> clap::Command {

@@ -14,6 +14,9 @@ pub const NODE: &str = "drover-node";
 /// On an operator's call: a `Narrowing` in base64. The call is then a model's, and held to that.
 pub const MODEL: &str = "drover-model-bin";
 
+/// Set by the relay itself, on a request that came by plain HTTP: which listener it came by.
+pub const LISTENER: &str = "drover-listener";
+
 /// Adds a header. A value that no header can hold is left out, and the relay then refuses the call.
 pub fn set<T>(request: &mut tonic::Request<T>, name: &'static str, value: &str) {
     if let Ok(value) = value.parse() {

@@ -22,6 +22,7 @@ pub enum Id {
     Person,
     SignIn,
     Token,
+    Invite,
     Conversation,
 }
 
@@ -34,6 +35,7 @@ impl Id {
             Self::Person => "p_",
             Self::SignIn => "s_",
             Self::Token => "t_",
+            Self::Invite => "i_",
             Self::Conversation => "c_",
         }
     }

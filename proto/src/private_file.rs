@@ -10,9 +10,10 @@ use std::{
 use crate::v1::Problem;
 
 /// The files in which a home keeps keys, tokens or passwords.
-const CREDENTIALS: [&str; 12] = [
+const CREDENTIALS: [&str; 13] = [
     "initial-password",
     "vault.key",
+    "sign-in.key",
     "relay.db",
     "relay.db-wal",
     "acme.json",

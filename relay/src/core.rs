@@ -15,10 +15,12 @@ use serde_json::{Value, json};
 use tokio::{task::JoinSet, time::timeout};
 
 use crate::{
-    Options, api, console,
+    Options, api,
+    clock::Clock,
+    console,
     face::Face,
     gateway,
-    hub::{Hub, Lease},
+    hub::{Continuity, Hub, Lease},
     invites::Inviter,
     inward::Inward,
     metrics::Tallies,
@@ -66,7 +68,10 @@ pub(crate) enum Errand {
     SignInOwner,
     RecoverOwner(Recovery),
     ShareVault,
+    ShareSignInKeys,
     BeReady,
+    /// What `status` and `doctor` should say of the relay's clock.
+    CheckClock,
 }
 
 impl Core {
@@ -77,8 +82,8 @@ impl Core {
         lease: Option<Lease>,
     ) -> anyhow::Result<(Arc<Self>, JoinSet<()>)> {
         let Common { dir, options, face, .. } = common;
-        store.chain_old_audit().await?;
-        let hub = Hub::new(store.restore().await?, common.tallies.clone(), lease);
+        let (clock, continuity) = (Clock::load(&store).await?, Continuity::load(&store, dir).await?);
+        let hub = Hub::new(store.restore().await?, clock, continuity, common.tallies.clone(), lease);
         let authority = people::open(dir, &face.relay_id, &store, hub.clone()).await?;
         let authority = people::with_provider(authority, &store, &options.provider, &face.url)?;
         let origins = common.console.origins.clone();
@@ -107,7 +112,15 @@ impl Core {
         tasks.spawn(upkeep::keep_time(hub.clone()));
         tasks.spawn(upkeep::give_bearings(hub.clone(), face.bearings.subscribe()));
         tasks.spawn(webhook::announce_for_ever(hub.clone()));
-        tasks.spawn(upkeep::prune(hub.clone(), store, authority.clone(), assistant.clone(), options.clone()));
+        let pruner = upkeep::Pruner {
+            hub: hub.clone(),
+            store,
+            authority: authority.clone(),
+            assistant: assistant.clone(),
+            dir: dir.clone(),
+            options: options.clone(),
+        };
+        tasks.spawn(pruner.run());
         tasks.spawn(people::attend_provider(authority.clone()));
         Ok((Arc::new(Self { hub, authority, assistant, inviter, router, keeper }), tasks))
     }
@@ -120,7 +133,9 @@ impl Core {
                 true => return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down")),
                 false => Value::Null,
             },
+            Errand::CheckClock => json!(self.hub.clock().warning()),
             Errand::ShareVault => json!(self.keeper.share()?),
+            Errand::ShareSignInKeys => json!(self.authority.sealing_keys()),
         })
     }
 

@@ -6,6 +6,7 @@ pub mod rollout;
 
 mod access;
 mod api;
+mod clock;
 mod cluster;
 mod console;
 mod core;
@@ -225,7 +226,7 @@ impl Relay {
                 if !state.open_jobs.is_empty() || core.assistant.is_answering() {
                     state.called_ms = state.now_ms;
                 }
-                state.now_ms - state.called_ms
+                state.now_ms.saturating_sub(state.called_ms)
             })
         });
         Duration::from_millis(quiet_ms.unwrap_or(0))
@@ -305,7 +306,7 @@ async fn govern(
 async fn await_core(front: &Front) -> Result<(), Problem> {
     let begun = Instant::now();
     loop {
-        match cluster::inherit_vault(front).await {
+        match cluster::inherit_keys(front).await {
             Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PARTING * 2 => {
                 sleep(CLOSE_WAIT).await
             }

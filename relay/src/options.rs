@@ -57,7 +57,7 @@ pub struct Options {
     #[arg(long, value_name = "D", default_value = "30d", value_parser = parse_duration)]
     pub keep_history: Duration,
 
-    /// How many MiB of results to keep; beyond that the oldest jobs go
+    /// How many MiB of results to keep, and at most two thirds of the disk; beyond that the oldest jobs go
     #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_history_mib: u32,
 

@@ -12,7 +12,7 @@ test('a conversation from the CLI is live on a phone, where its plan is approved
   const plan = call('propose_plan', { goal: 'put the port back', steps: [{ tool: 'drover_change', arguments: args }] });
   const text = `The **port** in \`site.conf\` is wrong. ![x](http://127.0.0.1:9/leak) ${HOSTILE}`;
   model.script(call('drover_look', { at: 'ports', reason: 'See what listens' }), { ...plan, text }, call('drover_change', args), 'It is mended.');
-  const person = await Person.owner(t, fleet, { viewport: PHONE });
+  const person = await Person.ownerOverTls(t, fleet, { viewport: PHONE });
   const asking = fleet.drover('ask', 'web-*', 'Why is nginx down?', '--wait');
   await person.follow(/^Approvals/);
   await person.follow('Review plan: put the port back');

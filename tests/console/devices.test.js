@@ -26,7 +26,7 @@ test('a device is watched and steered, with its tabs, console and network', asyn
   const fleet = await Fleet.start(t, [], ['kiosk']);
   const site = await servePages(t, { '/shop': SHOP, '/odd': ODD });
   const read = async (expression) => (await fleet.drover('browser', 'kiosk', 'evaluate', '--expression', expression)).results[0].value.result;
-  const person = await Person.owner(t, fleet);
+  const person = await Person.ownerOverTls(t, fleet);
   const { page } = person;
   const [canvas, live] = [page.locator('canvas'), page.locator('canvas[data-live=true]')];
   await person.follow('kiosk');

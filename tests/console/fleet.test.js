@@ -28,10 +28,10 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
   await person.press('Make the command');
   assert.match(await person.role('group', 'The line that installs the agent').innerText(), /install\.sh/);
   await person.role('group', 'The command to run on the node').getByRole('button', { name: 'Copy' }).press('Enter');
-  const [program, ...flags] = (await person.page.evaluate(() => navigator.clipboard.readText())).split(' ');
+  const [variable, program, ...flags] = (await person.page.evaluate(() => navigator.clipboard.readText())).split(' ');
   assert.equal(program, 'drover-agent');
   await person.submit('Done');
-  await fleet.serve('new', ['agent', ...flags, '--name', 'new']);
+  await fleet.launch('new', 'new', ['env', variable, program, ...flags, '--json', '--name', 'new']);
   await person.role('link', 'env=prod').waitFor();
 
   await fleet.run('db-1', 'drover', ['pause']);
@@ -54,7 +54,7 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
 
 test('a page says that the relay is away, and recovers by itself', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
-  const person = await Person.owner(t, fleet);
+  const person = await Person.ownerOverTls(t, fleet);
   await lists(person, 'web-1');
   await fleet.end('home', 'SIGKILL');
   await person.sees('Reconnecting to the relay');

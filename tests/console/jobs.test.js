@@ -97,6 +97,8 @@ test('a change is previewed, approved, paused, resumed, written up and undone', 
   await person.confirm('Undo', 'Preview');
   await person.confirm('Approve');
   await eventually('it is undone', () => read() === 'off off off on');
+  await person.follow('History');
+  await person.sees('undone by j_');
 });
 
 test('a plan names its mistakes, brings its files, and shows what a browser saw', async (t) => {
@@ -140,6 +142,12 @@ test('somebody paged at night approves a fix from a phone, and watches it land',
   await owner.fill('Path', fleet.path('{{node}}.fix'));
   await owner.fill('Content', 'fixed\n');
   await owner.press('Preview on 2 nodes');
+  await owner.role('button', 'Ask for approval').waitFor();
+  await bob.go(new URL(owner.page.url()).pathname);
+  await bob.sees('owner has not agreed to it yet');
+  assert.equal(await bob.page.getByRole('button', { name: 'Approve' }).count(), 0);
+  await bob.go('/approvals');
+  await bob.sees('Nothing is waiting');
   await owner.confirm('Ask for approval');
   await owner.sees('awaits a second person');
   assert.equal(await owner.page.getByRole('button', { name: 'Approve' }).count(), 0);

@@ -81,7 +81,7 @@ test('files go up and come down whole, and one is edited and restored', async (t
 
 test('a terminal outlasts a reload and a restart of the relay, and is replayed from the audit log', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
-  const person = await Person.owner(t, fleet);
+  const person = await Person.ownerOverTls(t, fleet);
   const { page } = person;
   const screen = page.locator('.xterm-rows');
   const say = (line) => page.keyboard.type(`${line}\n`);

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
+import { Buffer } from 'node:buffer';
 import { request } from 'node:http';
 import { test } from 'node:test';
 
-import { eventually, Fleet, servePages } from '../harness/fleet.js';
+import { eventually, Fleet, PASSWORD, servePages } from '../harness/fleet.js';
 import { Person } from '../harness/person.js';
 
 test('the link that up prints signs one browser in, once', async (t) => {
@@ -39,6 +40,46 @@ test('a browser that drover open signed in ends with that sign-in', async (t) =>
   await person.sees('ended by a logout');
   await person.page.goto(unused);
   await person.sees('has been used, or has expired');
+});
+
+test('what a page holds over plain HTTP works only there, and ends with the process of the relay', async (t) => {
+  const fleet = await Fleet.start(t);
+  const person = await Person.owner(t, fleet);
+  const { access, refresh } = JSON.parse(await person.page.evaluate(() => localStorage['drover.tokens']));
+  const headers = { authorization: `Bearer ${access}`, 'content-type': 'application/grpc-web+proto' };
+  const refusal = async (url) => (await person.context.request.post(`${url}/web/drover.v1.Operator/WhoAmI`, { headers, data: Buffer.alloc(5) })).headers()['drover-code'];
+  assert.deepEqual([await refusal(fleet.url), await refusal(fleet.ready.relay)], [undefined, 'not_signed_in']);
+  const unused = (await fleet.drover('open')).console;
+
+  await fleet.end('home', 'SIGKILL');
+  await fleet.startRelay();
+  assert.equal(await refusal(fleet.url), 'not_signed_in');
+  const body = new URLSearchParams({ client_id: 'drover', grant_type: 'refresh_token', refresh_token: refresh });
+  const renewed = await fetch(`${fleet.url}/oauth/token`, { method: 'POST', body, headers: { origin: fleet.url } });
+  assert.equal((await renewed.json()).error, 'invalid_grant');
+  await person.sees('it ended when the relay stopped');
+  await person.page.goto('about:blank');
+  await person.page.goto(unused);
+  await person.sees('has been used, or has expired');
+});
+
+test('a password is changed only with the current one', async (t) => {
+  const fleet = await Fleet.start(t);
+  await fleet.drover('token', 'create', '--role', 'viewer');
+  const person = await Person.owner(t, fleet);
+  await person.go('/account');
+  await person.press('Change the password');
+  for (const label of ['Current password', 'New password', 'Again']) await person.fill(label, 'a new password');
+  await person.press(/revoke the API tokens/, 'checkbox', 'Space');
+  await person.press('Change it');
+  await person.sees('current password is wrong');
+  await person.fill('Current password', PASSWORD);
+  await person.press('Change it');
+  await person.sees('Your password is changed');
+  await person.submit('Done');
+  await person.follow('Access');
+  await person.follow('Tokens');
+  await person.sees('No tokens');
 });
 
 test('a password signs in by PKCE at either address, and tabs share one refresh', async (t) => {

@@ -34,7 +34,7 @@ class Cluster extends Fleet {
   }
 
   async role(home) {
-    return (await this.at(home, 'status')).relay.role;
+    return (await this.attemptIn(home, 'status')).relay.role;
   }
 
   knows(node, ...homes) {

@@ -1,4 +1,4 @@
-// A model server that follows a script, in four providers' dialects. Their own SDKs check its streams.
+// A model server that follows a script, in the providers' dialects. Their own SDKs check its streams.
 
 import { once } from 'node:events';
 import { createServer } from 'node:http';
@@ -25,6 +25,31 @@ const DIALECTS = {
       [chunk({ role: 'assistant', content: '' }), ...pieces(text).map((content) => chunk({ content })), ...called],
       [chunk({}, calls.length ? 'tool_calls' : 'stop', path.startsWith('/openai/') && { x_groq: { usage } }), sse({ ...head, choices: [], usage }), sse('[DONE]')],
     ];
+  },
+  '/responses'({ text, calls }, id) {
+    let sequence = 0;
+    const event = (type, fields) => sse({ type: `response.${type}`, sequence_number: sequence++, ...fields }, `response.${type}`);
+    const response = { id, object: 'response', created_at: 1, model: NAME, status: 'in_progress', output: [] };
+    const part = { type: 'output_text', text, annotations: [] };
+    const output = [
+      ...(text ? [{ type: 'message', id: `msg_${id}`, role: 'assistant', content: [part] }] : []),
+      ...calls.map(([name, args], index) => ({ type: 'function_call', id: `fc_${id}_${index}`, call_id: `call_${id}_${index}`, name, arguments: written(args) })),
+    ];
+    const events = [event('created', { response })];
+    for (const [output_index, item] of output.entries()) {
+      const place = { output_index, item_id: item.id };
+      if (item.type === 'message') {
+        events.push(event('output_item.added', { output_index, item: { ...item, content: [] } }));
+        events.push(event('content_part.added', { ...place, content_index: 0, part: { ...part, text: '' } }));
+        events.push(...pieces(text).map((delta) => event('output_text.delta', { ...place, content_index: 0, delta })));
+      } else {
+        events.push(event('output_item.added', { output_index, item: { ...item, arguments: '' } }));
+        events.push(...pieces(item.arguments).map((delta) => event('function_call_arguments.delta', { ...place, delta })));
+      }
+      events.push(event('output_item.done', { output_index, item }));
+    }
+    const usage = { input_tokens: TOKENS.input, output_tokens: TOKENS.output, total_tokens: TOKENS.input + TOKENS.output };
+    return [events, [event('completed', { response: { ...response, status: 'completed', output, usage } })]];
   },
   '/messages'({ text, calls }, id) {
     const event = (type, fields) => sse({ type, ...fields }, type);
@@ -68,19 +93,38 @@ const DIALECTS = {
 
 const PULL = [{ status: 'pulling manifest' }, { status: 'pulling 6a0746a1ec1a', total: 10, completed: 5 }, { status: 'success' }];
 const PLAIN = {
-  '/v1/models': JSON.stringify({ object: 'list', data: [{ id: NAME }] }),
-  '/v1beta/models': JSON.stringify({ models: [{ name: `models/${NAME}` }] }),
   '/api/tags': JSON.stringify({ models: [{ name: NAME, model: NAME }] }),
   '/api/pull': PULL.map((line) => `${JSON.stringify(line)}\n`).join(''),
 };
+
+/**
+ * One page of the list of models. Anthropic's has 20, Gemini's 50, and OpenAI's all of them.
+ * @param {string[]} names
+ * @param {import('node:http').IncomingMessage} request
+ * @returns {object}
+ */
+function pageOfModels(names, { url, headers }) {
+  const query = new URLSearchParams(url.split('?')[1]);
+  if (url.startsWith('/v1beta/')) {
+    const start = Number(query.get('pageToken')?.replace('from+', '') ?? 0);
+    const nextPageToken = start + 50 < names.length ? `from+${start + 50}` : undefined;
+    return { models: names.slice(start, start + 50).map((name) => ({ name: `models/${name}` })), nextPageToken };
+  }
+  if (!headers['anthropic-version']) return { object: 'list', data: names.map((id) => ({ id })) };
+  const start = names.indexOf(query.get('after_id')) + 1;
+  const page = names.slice(start, start + 20);
+  return { data: page.map((id) => ({ type: 'model', id })), first_id: page[0], last_id: page.at(-1), has_more: start + 20 < names.length };
+}
 
 /** A turn in which the model calls one tool. */
 export const call = (name, args) => ({ calls: [[name, args]] });
 
 export class Model {
-  /** Each request for a reply: its `headers`, its `text`, that parsed as `body`, and when it came. */
+  /** Each request for a reply: its `path`, its `headers`, its `text`, that parsed as `body`, and when it came. */
   requests = [];
   turns = [];
+  /** The models that it lists. */
+  names = [NAME];
 
   static async start(t) {
     const model = new Model();
@@ -118,9 +162,9 @@ export class Model {
   async answer(request, response) {
     const [path, text] = [request.url.split('?')[0], Buffer.concat(await request.toArray()).toString()];
     const dialect = Object.entries(DIALECTS).find(([end]) => path.endsWith(end))?.[1];
-    const plain = PLAIN[path.replace(/^\/openai/, '')];
+    const plain = /^(\/openai)?\/v1(beta)?\/models$/.test(path) ? JSON.stringify(pageOfModels(this.names, request)) : PLAIN[path];
     if (!dialect) return response.writeHead(plain ? 200 : 404, { 'content-type': 'application/json' }).end(plain);
-    const asked = { headers: request.headers, text, body: JSON.parse(text), at: Date.now() };
+    const asked = { path, headers: request.headers, text, body: JSON.parse(text), at: Date.now() };
     this.requests.push(asked);
     const next = this.turns.shift() ?? 'Done.';
     const made = typeof next === 'function' ? await next(asked) : next;

@@ -40,7 +40,7 @@ export class Person {
     context.on('dialog', (dialog) => person.faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
     context.on('console', (line) => /Content Security|Trusted/.test(line.text()) && person.faults.push(line.text()));
     context.on('request', (request) => request.url().includes(`//${fleet.host}:`) || request.url().startsWith(person.elsewhere) || person.faults.push(`a request to ${request.url()}`));
-    Object.assign(person, { fleet, context, page: await context.newPage() });
+    Object.assign(person, { fleet, url: fleet.url, context, page: await context.newPage() });
     t.after(async () => {
       if (process.env.SHOTS) await person.page.screenshot({ path: join(process.env.SHOTS, `last-${t.name.slice(0, 24).replaceAll(' ', '-')}.png`) });
       await browser.close();
@@ -57,6 +57,16 @@ export class Person {
     return person;
   }
 
+  /** The same over HTTPS, where a sign-in outlasts the relay's process. */
+  static async ownerOverTls(t, fleet, options) {
+    const person = await Person.arrive(t, fleet, options);
+    const link = (await fleet.drover('open', '--public')).console;
+    person.url = new URL(link).origin;
+    await person.page.goto(link);
+    await person.role('heading', 'Fleet').waitFor();
+    return person;
+  }
+
   async signIn(name, password = PASSWORD) {
     await this.press('Sign in');
     await this.page.waitForURL(/authorize/);
@@ -66,7 +76,7 @@ export class Person {
   }
 
   async go(path) {
-    await this.page.goto(this.fleet.url + path);
+    await this.page.goto(this.url + path);
   }
 
   /** Within the dialog, while one is open. */

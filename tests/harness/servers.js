@@ -1,4 +1,4 @@
-// Debian's own PostgreSQL, NATS, nginx and pebble, each on its fleet's address. tests/run unpacks them.
+// Debian's own PostgreSQL, PgBouncer, NATS, nginx and pebble, each on its fleet's address. tests/run unpacks them.
 
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
@@ -29,14 +29,16 @@ async function start(fleet, name, [command, ...words], isUp, env = {}) {
   await eventually(`${name} is up`, () => assert.equal(child.exitCode, null, fleet.logs[name]) ?? isUp());
 }
 
-export async function startPostgres(fleet) {
-  // It refuses to run as root.
-  const as = process.getuid() === 0 ? ['unshare', '--map-user=65534'] : ['env'];
+// PostgreSQL and PgBouncer refuse to run as root.
+const as = process.getuid() === 0 ? ['unshare', '--map-user=65534'] : ['env'];
+
+/** `settings` are such as `ssl=on`. */
+export async function startPostgres(fleet, ...settings) {
   const made = await fleet.run('home', as[0], [...as.slice(1), program('initdb'), '--no-sync', '--auth=trust', '--username=drover', '--encoding=UTF8', '--locale=C', 'postgres']);
   assert.equal(made.code, 0, made.stderr);
   const url = `postgres://drover@${fleet.host}:25432/postgres`;
   const sql = (statement) => fleet.run('home', 'psql', [url, '-qAtc', statement]);
-  const words = [...as, program('postgres'), '-D', 'postgres', '-h', fleet.host, '-p', '25432', '-k', '', '-c', 'jit=off'];
+  const words = [...as, program('postgres'), '-D', 'postgres', '-h', fleet.host, '-p', '25432', '-k', '', '-c', 'jit=off', ...settings.flatMap((setting) => ['-c', setting])];
   const server = { url, sql, start: () => start(fleet, 'postgres', words, async () => (await sql('SELECT 1')).code === 0) };
   // At SIGTERM it would wait for its clients.
   fleet.partings.push(() => fleet.end('postgres', 'SIGQUIT'));
@@ -44,8 +46,19 @@ export async function startPostgres(fleet) {
   return server;
 }
 
-export async function startNats(fleet) {
-  const words = [program('nats-server'), '--addr', fleet.host, '--port', '24222', '--http_port', '28222', '--user', 'drover', '--pass', 'secret'];
+/** In session mode, before the fleet's PostgreSQL. Returns its address. */
+export async function startPgBouncer(fleet) {
+  writeFileSync(fleet.path('pgbouncer.users'), '"drover" ""\n');
+  const settings = [`listen_addr = ${fleet.host}`, 'listen_port = 26432', 'unix_socket_dir =', 'pool_mode = session', 'default_pool_size = 40', 'auth_type = trust', 'auth_file = pgbouncer.users'];
+  writeFileSync(fleet.path('pgbouncer.ini'), ['[databases]', `* = host=${fleet.host} port=25432`, '[pgbouncer]', ...settings, ''].join('\n'));
+  await start(fleet, 'pgbouncer', [...as, program('pgbouncer'), 'pgbouncer.ini'], () => listens(fleet.host, 26432));
+  fleet.partings.push(() => fleet.end('pgbouncer', 'SIGKILL'));
+  return `postgres://drover@${fleet.host}:26432/postgres`;
+}
+
+/** `flags` take the place of its usual user and password. */
+export async function startNats(fleet, flags = ['--user', 'drover', '--pass', 'secret']) {
+  const words = [program('nats-server'), '--addr', fleet.host, '--port', '24222', '--http_port', '28222', ...flags];
   const server = { url: `nats://drover:secret@${fleet.host}:24222`, monitor: `http://${fleet.host}:28222`, start: () => start(fleet, 'nats', words, () => listens(fleet.host, 24222)) };
   await server.start();
   return server;

@@ -106,3 +106,19 @@ fn any_takes_one_able_node_and_waits_for_it_to_come_free() {
     assert_eq!(patient.wait().exits(0).outcomes(), "able:succeeded");
     fleet.run("able", &[], "test ! -e ran").exits(0);
 }
+
+#[test]
+fn a_list_of_offline_nodes_may_be_empty() {
+    let (mut agents, fleet) = three_servers();
+    let offline = ["nodes", "state=offline", "--allow-empty"];
+    fleet.drover(&offline[..2]).exits(3);
+    let quiet = fleet.drover(&offline).exits(0);
+    assert_eq!((quiet.stdout.as_str(), quiet.stderr.as_str()), ("", ""));
+    let document = fleet.drover(&["--json", "nodes", "state=offline", "--allow-empty"]).exits(0).json();
+    assert_eq!(document["nodes"], serde_json::json!([]));
+    fleet.drover(&["nodes", "", "--allow-empty"]).exits(2);
+
+    agents[1].stop().exits(0);
+    fleet.await_node("web-2", "state", "offline");
+    fleet.drover(&offline).exits(0).says("web-2");
+}

@@ -4,6 +4,7 @@
 //! environment or the file sets is added to the command line before that is parsed.
 
 mod file;
+mod strays;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, parser::ValueSou
 use drover_proto::v1::Problem;
 
 pub use file::template;
+pub(crate) use strays::log_unused;
 
 use crate::{AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS};
 
@@ -51,9 +53,20 @@ pub fn complete(
         }
     };
     let from_file = path.map(|path| file::read(role, command, &path)).transpose()?.unwrap_or_default();
-    let from_environment =
-        flags(command).filter_map(|flag| from_environment(flag).transpose()).collect::<Result<_, _>>()?;
-    Ok(merge(command, given, [from_environment, from_file]))
+    Ok(merge(command, given, [all_from_environment(command)?, from_file]))
+}
+
+/// As [`complete`], for a command that reads no file.
+pub fn complete_from_environment(command: &Command, given: &ArgMatches) -> Result<Vec<OsString>, Problem> {
+    Ok(merge(command, given, [all_from_environment(command)?, Vec::new()]))
+}
+
+/// Refuses a flag of the role itself that stands before a subcommand, which would never see it.
+pub fn refuse_flags_before(subcommand: &str, command: &Command, given: &ArgMatches) -> Result<(), Problem> {
+    let is_typed = |flag: &&Arg| given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let Some(flag) = command.get_arguments().filter(|flag| !flag.is_global_set()).find(is_typed) else { return Ok(()) };
+    let long = flag.get_long().unwrap_or_default();
+    Err(Problem::invalid(format!("--{long} has no effect before `{subcommand}`; put it after that, or leave it out")))
 }
 
 /// Reads the file as a start would, and uses nothing of it.
@@ -100,10 +113,23 @@ fn is_list(flag: &Arg) -> bool {
     matches!(flag.get_action(), ArgAction::Append)
 }
 
+fn variable(flag: &Arg) -> String {
+    format!("DROVER_{}", key(flag).to_uppercase())
+}
+
+fn all_from_environment(command: &Command) -> Result<Vec<Setting<'_>>, Problem> {
+    strays::check(&flags(command).map(variable).collect::<Vec<String>>())?;
+    flags(command).filter_map(|flag| from_environment(flag).transpose()).collect()
+}
+
 /// An empty variable counts as unset.
 fn from_environment(flag: &Arg) -> Result<Option<Setting<'_>>, Problem> {
-    let name = format!("DROVER_{}", key(flag).to_uppercase());
-    let Some(text) = std::env::var(&name).ok().filter(|text| !text.trim().is_empty()) else { return Ok(None) };
+    let name = variable(flag);
+    let text = std::env::var_os(&name).unwrap_or_default().into_string();
+    let text = text.map_err(|_| Problem::invalid(format!("{name} is not UTF-8 text; set it anew")))?;
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
     let values = if is_list(flag) { text.split(',').collect() } else { vec![&*text] };
     let values = values.into_iter().map(|value| checked(flag, value.trim())).collect::<Result<_, _>>();
     Ok(Some((flag, values.map_err(|why| Problem::invalid(format!("{name}: {why}")))?)))

@@ -82,7 +82,7 @@ async fn order(dir: &Path, kind: Kind, request: Option<Mode>) -> anyhow::Result<
     let mut ledger = Ledger::open(Default::default(), Ceiling { kind, read_only: true, capacity: 0 }, records);
     if let Some(mode) = request {
         ledger.set_mode(mode);
-        journal.write_snapshot(&ledger.snapshot()).context("cannot write the journal")?;
+        journal.write_snapshot_twice(&ledger.snapshot()).context("cannot write the journal")?;
     }
     Ok(Some(NodeStatus::new(kind, &profile, Activity::of(&ledger), None)))
 }

@@ -9,7 +9,7 @@ use drover_proto::{
     selector::fold_names,
     text::inert_line,
     time::iso,
-    time::{millis, parse_duration, rough},
+    time::{millis, parse_duration},
     v1::{InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest, RevokeRequest},
 };
 use serde_json::json;
@@ -28,7 +28,7 @@ pub struct Invite {
     /// How many nodes may join with it
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     uses: u32,
-    /// How long it works
+    /// How long it works; one made with DROVER_TOKEN ends with that token
     #[arg(long, value_name = "D", default_value = "1h", value_parser = parse_duration)]
     expires: Duration,
     /// A label for each node that joins; repeat for more
@@ -68,8 +68,15 @@ async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {
     client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: selector.to_owned() }).await).await
 }
 
-pub async fn nodes(client: &Client, selector: Option<String>, format: Format) -> anyhow::Result<()> {
+pub async fn nodes(client: &Client, selector: Option<String>, allow_empty: bool, format: Format) -> anyhow::Result<()> {
     let nodes = match list(client, selector.as_deref().unwrap_or("all")).await {
+        Err(problem) if allow_empty && problem.code == code::NO_MATCH => {
+            // Not even a heading, since cron mails whatever is printed.
+            if !format.is_json() {
+                return Ok(());
+            }
+            NodeList::default()
+        }
         Err(problem) if selector.is_none() && problem.code == code::NO_MATCH => {
             show::note("No nodes yet; `drover invite` makes a token to add one.");
             NodeList::default()
@@ -90,20 +97,21 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
     let (token, relay, install) =
         (invitation.token, invitation.relay_url, Some(invitation.install).filter(|line| !line.is_empty()));
     format.print(
-        &json!({ "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms), "install": install }),
+        &json!({ "id": invitation.id, "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms), "install": install }),
         &token,
     )?;
     if !format.is_json() {
         let nodes = if args.uses == 1 { "one node".to_owned() } else { format!("{} nodes", args.uses) };
-        show::note(&format!("It admits {nodes} within {}.", rough(args.expires)));
+        let (until, id) = (iso(invitation.expires_unix_ms), &invitation.id);
+        show::note(&format!("It admits {nodes} until {until:.19}Z; `drover invites revoke {id}` ends it sooner."));
         if let Some(line) = install {
             ["To install the agent as a service, paste this line on a server:", "", &line, ""]
                 .into_iter()
                 .for_each(show::note);
         }
         show::note("Where Drover is installed, run one of:");
-        show::note("  drover-agent --join TOKEN --name NAME");
-        show::note("  drover device --join TOKEN --name NAME");
+        show::note("  DROVER_JOIN=TOKEN drover-agent --name NAME");
+        show::note("  DROVER_JOIN=TOKEN drover device --name NAME");
         show::note(&format!("They will dial {relay}; where that is the wrong address, add --relay URL."));
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_node::{HomeOption, OwnerCommand, RELAY_HOME};
+use drover_node::{HomeOption, OwnerCommand, RELAY_HOME, process::exit_code};
 use drover_proto::{
     code,
     time::{iso, rough, unix_ms},
@@ -141,13 +141,16 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
     Ok(())
 }
 
-/// The home's relay, if it has one, and its nodes.
-pub async fn status(home: &Path, format: Format) -> anyhow::Result<()> {
-    let Some(relay) = home::status(home).await? else { return OwnerCommand::Status.run(home, format.is_json()).await };
+/// The home's relay, if it has one, and its nodes. Returns the exit code: 5 if the relay runs but cannot take work.
+pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
+    let Some(relay) = home::status(home).await? else {
+        return OwnerCommand::Status.run(home, format.is_json()).await.map(|()| 0);
+    };
     let nodes = OwnerCommand::Status.act(home).await?;
     format.print(&json!({ "relay": relay, "nodes": nodes }), &describe(relay.live.as_ref()))?;
     nodes.iter().filter(|_| !format.is_json()).try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
-    Ok(())
+    let trouble = relay.live.and_then(|live| live.trouble);
+    Ok(trouble.map_or(0, |trouble| exit_code(&Problem::new(code::UNREACHABLE, trouble))))
 }
 
 fn describe(relay: Option<&home::Live>) -> String {
@@ -160,7 +163,9 @@ fn describe(relay: Option<&home::Live>) -> String {
     parts.extend(relay.linked.zip(relay.nodes).map(|(linked, nodes)| format!("{linked} of {nodes} nodes linked")));
     parts.extend(relay.open_jobs.map(|jobs| format!("{jobs} open jobs")));
     parts.extend(relay.trouble.clone());
-    parts.join("; ")
+    let mut lines = vec![parts.join("; ")];
+    lines.extend(relay.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines.join("\n")
 }
 
 /// On a relay's host, another user who names no home, and has no relay, most likely means the service.

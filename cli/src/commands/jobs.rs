@@ -114,10 +114,11 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
         inspect(&board, args.yes, format).await?;
     }
     let digest = args.digest.map(|digest| tidy_id(&digest)).or(review.map(|review| review.digest.clone()));
-    let is_first_of_two = review.is_some_and(|review| review.awaits_its_person() && !review.policies.is_empty());
+    let is_first_of_two = review.is_some_and(|review| !review.requested && !review.policies.is_empty());
     let verdict = if is_first_of_two { Verdict::Request } else { Verdict::Approve };
     let (approval, digest) = (job::decision(&id, verdict), digest.unwrap_or_default());
-    job::decide(client, Decision { allow_protected: args.allow_protected, digest, ..approval }).await?;
+    let round = job::pending_round(&board).unwrap_or(0);
+    job::decide(client, Decision { allow_protected: args.allow_protected, digest, round, ..approval }).await?;
     if is_first_of_two {
         let line = format!("By a policy, it now waits until a second person runs `drover approve {id}`.");
         format.print(&json!({"job": id, "approved": false, "awaits_second_person": true}), &line)?;
@@ -159,7 +160,12 @@ pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<(
     }
     let id = tidy_id(id);
     job::decide(client, job::decision(&id, Verdict::Deny)).await?;
-    Ok(format.print(&json!({"job": id, "approved": false}), "Denied; nothing was changed.")?)
+    let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
+    let line = match board.rollout.is_some_and(|rollout| rollout.round > 0) {
+        true => "Denied for the late nodes. The others stay as they are.",
+        false => "Denied; nothing was changed.",
+    };
+    Ok(format.print(&json!({"job": id, "approved": false}), line)?)
 }
 
 pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {

@@ -1,9 +1,10 @@
 //! What each command does.
 
 pub mod access;
-mod account;
+pub mod account;
 pub mod assistant;
 pub mod bench;
+pub mod bridge;
 pub mod browser;
 pub mod change;
 pub mod contexts;
@@ -15,6 +16,7 @@ pub mod host;
 pub mod jobs;
 pub mod lan;
 pub mod lease;
+mod leftover_tokens;
 pub mod local;
 pub mod look;
 mod manual;
@@ -60,9 +62,11 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Discover(args) => Box::pin(lan::discover(&home, args, format)).await?,
         Command::Pair(args) => Box::pin(lan::pair(&home, args, format)).await?,
         Command::Pairing { order } => lan::pairing(&home, order, format).await?,
-        Command::Bridge(options) => Box::pin(lan::bridge(&home, options, format)).await?,
+        Command::Bridge(args) => Box::pin(bridge::run(&home, args, format)).await?,
         Command::Owner(OwnerCommand::Status) => {
-            Box::pin(host::status(&home, format)).await.inspect_err(|_| host::point_to_service(&cli.home, &home))?
+            return Box::pin(host::status(&home, format))
+                .await
+                .inspect_err(|_| host::point_to_service(&cli.home, &home));
         }
         Command::Owner(command) => command.run(&home, json).await?,
         Command::Login { url, how } => Box::pin(account::login(&home, url, &how, format)).await?,
@@ -124,7 +128,7 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Vault { order } => secrets::vault(client, order, format).await?,
         Command::Job(args) => return jobs::show(client, args, format).await,
         Command::Jobs { limit } => jobs::list(client, limit, format).await?,
-        Command::Nodes { selector } => fleet::nodes(client, selector, format).await?,
+        Command::Nodes { selector, allow_empty } => fleet::nodes(client, selector, allow_empty, format).await?,
         Command::Lease(args) => lease::lease(client, args, format).await?,
         Command::Release(args) => lease::release(client, args, format).await?,
         Command::Invite(args) => fleet::invite(client, args, format).await?,
@@ -136,7 +140,7 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Access(command) => Box::pin(command.run(client, format)).await?,
         Command::Open(args) => open::run(client, args, format).await?,
         Command::Whoami => account::whoami(client, format).await?,
-        Command::Passwd { password_stdin } => account::passwd(client, password_stdin, format).await?,
+        Command::Passwd(args) => account::passwd(client, args, format).await?,
         _ => unreachable!("the other commands need no sign-in"),
     }
     Ok(0)

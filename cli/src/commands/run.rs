@@ -23,6 +23,7 @@ use crate::{client::Client, job, show::Format};
   drover run web-01 -- 'du -sh /var/* | sort -h'       One word: a shell script
   drover run all --script check.sh --timeout 5m
   drover run 'web-*' --batch 2 -- systemctl restart app
+  drover run db-1 --env 'PGPASSWORD={{secret:db}}' -- psql -h localhost -U app -l
   drover run db-1 --raw -- pg_dumpall > dump.sql       Every byte, as ssh would")]
 pub struct Args {
     /// Which servers

@@ -50,8 +50,6 @@ pub struct Up {
 }
 
 pub async fn relay(home: &Path, args: Serve, json: bool) -> anyhow::Result<()> {
-    // A link over TCP takes one. `up` keeps the usual limit, which its node's commands inherit.
-    process::allow_many_files();
     let (mut relay, shutdown) = start_relay(home, args.relay).await?;
     // What a service prints ends up in logs, so this has no code in it.
     announce(&relay, None, relay.console_urls()[0], json);
@@ -125,6 +123,8 @@ pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
 
 async fn start_relay(home: &Path, options: drover_relay::Options) -> anyhow::Result<(Relay, CancellationToken)> {
     process::start_logging()?;
+    // Each link over TCP takes one.
+    process::allow_many_files();
     let shutdown = process::shutdown_signal()?;
     let relay = Relay::start(home, options).await?;
     let (store, grant) = (Store::new(home), relay.sign_in_owner().await?);

@@ -27,22 +27,32 @@ pub struct Approval {
 }
 
 impl Approval {
-    /// Without an approval the change is left to wait for one, and that is an error.
-    pub(super) async fn obtain(
+    /// Sees each round of the change approved. Without an approval it is left to wait for one, and that is an error.
+    pub(super) async fn obtain(self, client: &Client, board: &Sender<Board>, manner: &Manner) -> anyhow::Result<()> {
+        let mut changes = board.subscribe();
+        let is_previewed = |board: &Board| board.stage().is_some_and(|stage| stage != Stage::Previewing);
+        drop(changes.wait_for(|board| board.closed || is_previewed(board)).await);
+        loop {
+            let pending = pending_round(&board.borrow());
+            if let Some(round) = pending {
+                self.obtain_for(round, client, board, manner).await?;
+            }
+            if !manner.wait || board.borrow().closed {
+                return Ok(());
+            }
+            drop(changes.wait_for(|board| board.closed || pending_round(board) > pending).await);
+        }
+    }
+
+    async fn obtain_for(
         self,
+        round: u32,
         client: &Client,
         board: &Sender<Board>,
         Manner { format, wait, .. }: &Manner,
     ) -> anyhow::Result<()> {
         let (mut changes, format) = (board.subscribe(), *format);
-        drop(
-            changes
-                .wait_for(|board| board.closed || board.stage().is_some_and(|stage| stage != Stage::Previewing))
-                .await,
-        );
-        if board.borrow().stage() != Some(Stage::Pending) {
-            return Ok(());
-        }
+        let nothing = if round == 0 { "nothing was changed" } else { "the late nodes were not changed" };
         let (id, protected) =
             (board.borrow().id().to_owned(), board.borrow().rollout.as_ref().is_some_and(|rollout| rollout.protected));
         let (lacks_flag, asks) = (protected && !self.allow_protected, !self.yes && stdin().is_terminal());
@@ -57,10 +67,10 @@ impl Approval {
             }
             let why = match lacks_flag {
                 true => format!(
-                    "the change is protected, so nothing was changed; add --allow-protected, or run `drover approve {id} --allow-protected`"
+                    "the change is protected, so {nothing}; add --allow-protected, or run `drover approve {id} --allow-protected`"
                 ),
                 false => {
-                    format!("nothing was changed, with no terminal to ask on; add --yes, or run `drover approve {id}`")
+                    format!("{nothing}, with no terminal to ask on; add --yes, or run `drover approve {id}`")
                 }
             };
             return Err(Problem::new(code::APPROVAL_REQUIRED, why).into());
@@ -70,7 +80,7 @@ impl Approval {
             tokio::select! {
                 answer = show::hear_yes() => answer?,
                 // It has lapsed, or somebody else has decided.
-                _ = changes.wait_for(|board| board.closed || board.stage() != Some(Stage::Pending)) => return Ok(()),
+                _ = changes.wait_for(|board| board.closed || pending_round(board) != Some(round)) => return Ok(()),
             }
         };
         let job = board.borrow().job.clone().filter(|job| agreed && super::board::open_review(job).is_some());
@@ -79,16 +89,21 @@ impl Approval {
             (true, None) => Verdict::Approve,
             (true, Some(_)) => Verdict::Request,
         };
-        decide(client, Decision { allow_protected: self.allow_protected, ..decision(&id, verdict) }).await?;
+        decide(client, Decision { allow_protected: self.allow_protected, round, ..decision(&id, verdict) }).await?;
         if let Some(job) = job {
             show::review::announce(&job);
             if !wait {
                 return Ok(());
             }
         }
-        drop(changes.wait_for(|board| board.closed || agreed && board.stage() != Some(Stage::Pending)).await);
+        drop(changes.wait_for(|board| board.closed || agreed && pending_round(board) != Some(round)).await);
         Ok(())
     }
+}
+
+/// The round whose preview awaits approval, if one does.
+pub fn pending_round(board: &Board) -> Option<u32> {
+    board.rollout.as_ref().filter(|rollout| rollout.stage() == Stage::Pending).map(|rollout| rollout.round)
 }
 
 pub fn decision(id: &str, verdict: Verdict) -> Decision {
@@ -103,7 +118,9 @@ pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> 
         match client.call(async |rpc| rpc.decide(decision.clone()).await).await {
             Err(problem) if problem.code != code::UNREACHABLE => {
                 // The first try may have been heard, and the change be over by now.
-                return if failed_at.is_some() && ["ended", "denied", "halted"].contains(&problem.code.as_str()) {
+                return if failed_at.is_some()
+                    && ["ended", "denied", "halted", "other_round"].contains(&problem.code.as_str())
+                {
                     Ok(())
                 } else {
                     Err(problem)

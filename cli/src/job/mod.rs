@@ -25,7 +25,7 @@ use tokio::{
     time::timeout,
 };
 
-pub use approval::{Approval, decide, decision};
+pub use approval::{Approval, decide, decision, pending_round};
 pub use drover_render::{Board, board};
 pub use options::Options;
 
@@ -104,7 +104,7 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
     let manner = Manner { via: manner.via.or(client.via), ..manner };
     // Until this has worked nothing can have been sent, so its failure is plain.
     client.connection().await?;
-    let board = Sender::<Board>::default();
+    let board = Sender::new(Board::sharing_rows());
     let images = Images::new(manner.out.clone());
     let ended = follow(client, &source, &manner, &board, &images).await;
     if ended.is_err() && manner.raw && board.borrow().count(|outcome| !outcome.is_settled()) > 0 {

@@ -6,20 +6,29 @@ use std::{
 };
 
 use drover_proto::v1::{NodeResult, Outcome, rollout::Stage};
-use drover_render::changes::{describe, order};
+use drover_render::{
+    board::will_change,
+    changes::{describe, order},
+};
 
 use super::{Format, fold, note};
 use crate::job::Board;
 
 pub fn preview(board: &Board, format: Format) -> io::Result<()> {
-    let results: Vec<_> = board.results().into_iter().map(|result| (result, None)).collect();
+    let is_first_round = board.rollout.as_ref().is_none_or(|rollout| rollout.round == 0);
+    let shown = board.results().into_iter().filter(|result| is_first_round || will_change(result));
+    let results: Vec<_> = shown.map(|result| (result, None)).collect();
     let text = fold::fold_by(&results, true, |result, report, file| describe(result, report, file, false));
     if format.is_json() { io::stderr().write_all(text.as_bytes()) } else { io::stdout().write_all(text.as_bytes()) }?;
-    let changing = board.count(|outcome| outcome == Outcome::Waiting);
+    let changing = board.unsorted().filter(|result| will_change(result)).count();
+    let late = match board.count(|outcome| outcome == Outcome::Waiting) - changing {
+        0 => String::new(),
+        late => format!(" Still to come: {late}, to be previewed and approved separately."),
+    };
     let left_out = board.count(|outcome| outcome.is_settled() && !outcome.is_success());
     let left_out = if left_out > 0 { format!(" Left out: {left_out} that cannot take it.") } else { String::new() };
     let order = board.rollout.as_ref().map(|rollout| order(rollout, changing as u32)).unwrap_or_default();
-    note(&format!("{changing} of {} will change{order}.{left_out} ({})", nodes(board.nodes()), board.id()));
+    note(&format!("{changing} of {} will change{order}.{left_out}{late} ({})", nodes(board.nodes()), board.id()));
     Ok(())
 }
 

@@ -162,6 +162,7 @@ fn ending(action: &ChatAction) -> Vec<Piece> {
     let (head, output) = action.result.split_once('\n').unwrap_or((&action.result, ""));
     let (tone, mark) = if action.state() == State::Done { (Tone::Good, '✓') } else { (Tone::Bad, '✗') };
     let state = match action.state() {
+        State::Done if action.withdrawn => "withdrawn".to_owned(),
         State::Done if !action.steps.is_empty() => "approved".to_owned(),
         State::Done | State::Failed if !action.phase.is_empty() => action.phase.clone(),
         state => state.name(),
@@ -194,10 +195,16 @@ pub fn conversation_json(head: &Conversation) -> Value {
         () if head.answering => "answering",
         () => "idle",
     };
+    let plan = head.plan.as_ref().map(|plan| {
+        json!({
+            "entry": plan.entry, "headline": plan.headline, "steps_left": plan.steps_left,
+            "lapses": iso(plan.lapses_unix_ms),
+        })
+    });
     json!({
         "conversation": head.id, "nodes": head.selector, "title": head.title, "state": state,
         "updated": iso(head.updated_unix_ms), "access": settings.access().name(), "mode": settings.mode().name(),
-        "provider": given(&head.provider), "waiting": given(&head.waiting),
+        "provider": given(&head.provider), "waiting": given(&head.waiting), "plan": plan,
         "tokens": {"input": head.input_tokens, "output": head.output_tokens},
     })
 }
@@ -222,6 +229,7 @@ pub fn entry_json(entry: &ChatEntry) -> Value {
             "headline": it.headline, "state": it.state().name(), "job": given(&it.job), "preview": it.preview,
             "warnings": it.warnings, "protected": it.protected, "result": it.result, "exit_code": it.exit_code,
             "duration_ms": it.duration_ms, "steps": it.steps.iter().map(step).collect::<Value>(),
+            "withdrawn": it.withdrawn,
         }),
         None => json!({"kind": "unknown"}),
     };

@@ -58,10 +58,13 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
         let outcomes = match &job.rollout {
             Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => format!("dry run: {outcomes}"),
             _ if open_review(job).is_some_and(Review::awaits_its_person) => format!("proposed by a model: {outcomes}"),
+            _ if open_review(job).is_some_and(|review| !review.requested) => {
+                format!("awaits its submitter: {outcomes}")
+            }
             _ if open_review(job).is_some() => format!("needs a second person: {outcomes}"),
             Some(rollout) if rollout.stage() != Stage::Done => format!("{}: {outcomes}", rollout.stage().name()),
             None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
-            _ => outcomes,
+            _ => outcomes + &drover_render::board::undoings(job),
         };
         let (selector, summary) = (inert_line(&job.selector), inert_line(&job.summary));
         let short = |text: &str, width| truncate_str(text, width, "…").into_owned();
@@ -96,9 +99,9 @@ pub fn secrets(secrets: &[Secret], format: Format) -> io::Result<()> {
             secret.set_by,
             ago(secret.set_unix_ms)
         );
-        [&secret.name, &secret.selector, &nodes, &origin].map(|cell| inert_line(cell))
+        [&secret.name, &secret.id.to_string(), &secret.selector, &nodes, &origin].map(|cell| inert_line(cell))
     };
-    print_table(["SECRET", "FOR", "NODES NOW", "ORIGIN"], secrets.iter().map(row).collect())
+    print_table(["SECRET", "ID", "FOR", "NODES NOW", "ORIGIN"], secrets.iter().map(row).collect())
 }
 
 fn ago(then_ms: u64) -> String {

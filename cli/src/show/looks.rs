@@ -6,7 +6,7 @@ use std::{
 };
 
 use drover_proto::v1::{NodeResult, Outcome};
-use drover_render::looks::{combine, found, shortfall};
+use drover_render::looks::combine;
 
 use super::{fold, note, verdict};
 use crate::job::{Board, board::outcome};
@@ -14,13 +14,15 @@ use crate::job::{Board, board::outcome};
 pub(super) fn finish(board: &Board, results: Vec<(&NodeResult, Option<PathBuf>)>) -> io::Result<()> {
     let (answered, others): (Vec<_>, Vec<_>) =
         results.into_iter().partition(|(result, _)| outcome(result) == Outcome::Succeeded);
-    let (found, several) = (found(&answered), board.nodes() > 1);
-    let shown = combine(&answered, several);
-    io::stdout().write_all(shown.as_bytes())?;
-    if shown.is_empty() && !found.is_empty() && found.iter().all(|(_, value)| value.get("content").is_none()) {
+    let several = board.nodes() > 1;
+    let combined = combine(board, &answered);
+    io::stdout().write_all(combined.text.as_bytes())?;
+    if combined.text.is_empty() && !answered.is_empty() && !combined.is_content {
         note("Nothing found.");
     }
-    found.iter().filter_map(shortfall).for_each(|line| note(&line));
+    for line in &combined.shortfalls {
+        note(line);
+    }
     match others.as_slice() {
         [] => {}
         [(result, _)] if !several => note(&format!("{}: {} ({})", result.node, verdict(result), board.id())),

@@ -1,9 +1,15 @@
 //! A job's results, in the format that was asked for.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+};
 
 use drover_node::process::{print_json, problem_of};
-use drover_proto::{text::inert_line, v1::NodeResult};
+use drover_proto::{
+    text::{inert_json, inert_line},
+    v1::NodeResult,
+};
 use serde_json::{Value, json};
 
 use super::{Format, changes, copies, finds, fold, images::Images, json, looks, note, review, style_of};
@@ -32,6 +38,24 @@ pub fn waiting_lines(board: &Board) {
     waiting.for_each(|result| line(board, result, &Images::new(None), None));
 }
 
+/// Prints the job's id, its results and then the fields of `rest` as one JSON object. The results of a fleet would
+/// take gigabytes as one tree, so each is written by itself.
+fn print_document(board: &Board, results: &[(&NodeResult, Option<PathBuf>)], rest: &Value) -> io::Result<()> {
+    let encode = |value: &Value| inert_json(&value.to_string());
+    let mut out = BufWriter::new(io::stdout().lock());
+    write!(out, "{{\"job\":{},\"results\":[", encode(&board.id().into()))?;
+    for (index, (result, file)) in results.iter().enumerate() {
+        let separator = if index == 0 { "" } else { "," };
+        write!(out, "{separator}{}", encode(&json::result(&board.with_value(result), file.as_deref())))?;
+    }
+    write!(out, "]")?;
+    for (name, value) in rest.as_object().into_iter().flatten() {
+        write!(out, ",{}:{}", encode(&name.as_str().into()), encode(value))?;
+    }
+    writeln!(out, "}}")?;
+    out.flush()
+}
+
 pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasion<'_>) -> io::Result<()> {
     if manner.format == Format::JsonLines || manner.tail {
         return Ok(());
@@ -39,8 +63,7 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
     let results: Vec<_> = board.results().into_iter().map(|result| (result, images.save(board, result))).collect();
     let sheet = images.save_sheet(board);
     if manner.format == Format::Json {
-        let results: Vec<Value> = results.iter().map(|(result, file)| json::result(result, file.as_deref())).collect();
-        let mut document = json!({ "job": board.id(), "results": results });
+        let mut document = json!({});
         manner.via.into_iter().for_each(|via| document["via"] = via.into());
         sheet.into_iter().for_each(|path| document["contact_sheet"] = path.to_string_lossy().into());
         if finds::applies(board) {
@@ -55,7 +78,7 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
         if let Some(problem) = occasion.trouble.map(problem_of).or(images.trouble()) {
             document["error"] = json::problem(&problem);
         }
-        return print_json(&document);
+        return print_document(board, &results, &document);
     }
 
     let id = inert_line(board.id());

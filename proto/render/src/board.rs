@@ -1,14 +1,19 @@
 //! What is known of a job so far.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use drover_proto::{
     change::{Account, State},
     names::sort_key,
-    operations::streams::{DOWNLOAD, UPLOAD},
+    operations::{
+        look::LOOK,
+        streams::{DOWNLOAD, UPLOAD},
+    },
     text::inert_line,
     v1::{Job, NodeResult, Outcome, Report, Review, Rollout, rollout::Stage},
 };
+
+use crate::shared_rows::SharedRows;
 
 #[derive(Default, Clone)]
 pub struct Board {
@@ -25,10 +30,30 @@ pub struct Board {
     pub cursor: u64,
     /// The relay has said all that it will.
     pub closed: bool,
+    /// If this is set, it has the values of a look, and their results do not.
+    shared_rows: Option<SharedRows>,
 }
 
 impl Board {
-    pub fn record(&mut self, result: NodeResult) {
+    /// A board that keeps each distinct row of a look once. Its results get their values from [`Self::with_value`].
+    pub fn sharing_rows() -> Self {
+        Self { shared_rows: Some(SharedRows::default()), ..Self::default() }
+    }
+
+    /// A result as its node gave it.
+    pub fn with_value<'a>(&self, result: &'a NodeResult) -> Cow<'a, NodeResult> {
+        let value = self.shared_rows.as_ref().and_then(|rows| rows.get(&result.node_id));
+        let (Some(value), Some(report)) = (value, &result.report) else { return Cow::Borrowed(result) };
+        Cow::Owned(NodeResult { report: Some(Report { value, ..report.clone() }), ..result.clone() })
+    }
+
+    pub fn record(&mut self, mut result: NodeResult) {
+        if self.operation() == LOOK.name
+            && let (Some(rows), Some(report)) = (&mut self.shared_rows, &mut result.report)
+            && report.outcome() == Outcome::Succeeded
+        {
+            rows.insert(&result.node_id, &std::mem::take(&mut report.value));
+        }
         self.cursor = self.cursor.max(result.sequence);
         *self.counts.entry(outcome(&result)).or_default() += 1;
         if let Some(earlier) = self.results.insert(result.node_id.clone(), result) {
@@ -97,7 +122,8 @@ impl Board {
     }
 
     pub fn tally(&self) -> String {
-        crate::tally(|outcome| self.counts.get(&outcome).copied().unwrap_or(0))
+        let tally = crate::tally(|outcome| self.counts.get(&outcome).copied().unwrap_or(0));
+        tally + &self.job.as_ref().map(undoings).unwrap_or_default()
     }
 }
 
@@ -118,4 +144,18 @@ pub fn step_is(result: &NodeResult, index: usize, state: State) -> bool {
 /// The review, while the job waits for it.
 pub fn open_review(job: &Job) -> Option<&Review> {
     job.review.as_ref().filter(|review| review.is_open() && job.finished_unix_ms.is_none())
+}
+
+/// What follows the tally of a change that has been taken back, such as `; undone by j_4x9k2m7qv1tb on 2 of 5`.
+pub fn undoings(job: &Job) -> String {
+    let phrase = |(undo, nodes): (&String, &u32)| match *nodes == job.nodes {
+        true => format!("; undone by {undo}"),
+        false => format!("; undone by {undo} on {nodes} of {}", job.nodes),
+    };
+    job.undone_by.iter().map(phrase).collect()
+}
+
+/// Whether the node waits with a preview. One that is offline waits without.
+pub fn will_change(result: &NodeResult) -> bool {
+    outcome(result) == Outcome::Waiting && result.report.as_ref().is_some_and(|report| !report.value.is_empty())
 }

@@ -96,6 +96,7 @@ fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
     let state = match entry.state {
         State::Planned if entry.conditional => " (conditional on the steps before)",
         State::Planned => "",
+        State::Unchanged if entry.conditional => " (nothing to do, unless the steps before change that)",
         State::Unchanged => " (already done)",
         State::Skipped => " (not for these nodes)",
         State::Done => " (done)",

@@ -18,42 +18,44 @@ use crate::{
 /// These mean something only with one node's backups or baselines.
 const UNREPEATABLE: [&str; 5] = ["upgrade", "revert", "restore", "put_back", "accept"];
 
-fn succeeded(past: &Past) -> Vec<&NodeResult> {
-    past.board.results().into_iter().filter(|result| outcome(result).is_success()).collect()
+/// The nodes where it succeeded, and has not been undone since.
+fn in_force(past: &Past) -> Vec<&NodeResult> {
+    let holds = |result: &&NodeResult| outcome(result).is_success() && result.undone_by.is_empty();
+    past.board.results().into_iter().filter(holds).collect()
 }
 
 fn names<'a>(results: impl IntoIterator<Item = &'a NodeResult>) -> String {
     fold_names(results.into_iter().map(|result| result.node.as_str()).collect::<std::collections::BTreeSet<_>>())
 }
 
-/// An undo that was itself undone does not count.
-fn was_undone(id: &str, all: &[Past]) -> bool {
-    let reverts =
-        |later: &Past| matches!(&later.work, Work::Change(change) if change.steps == Change::reverting(id).steps);
-    let changed = |later: &Past| later.board.count(|outcome| outcome == Outcome::Succeeded) > 0;
-    all.iter()
-        .enumerate()
-        .any(|(at, later)| reverts(later) && changed(later) && !was_undone(later.board.id(), &all[at + 1..]))
+fn undos(past: &Past) -> Vec<&str> {
+    past.board.job.iter().flat_map(|job| job.undone_by.keys()).map(String::as_str).collect()
 }
 
 /// `all` is oldest first.
 pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Problem> {
     let mut kept = Vec::new();
     for past in all {
-        match past.board.id() {
-            id if succeeded(past).is_empty() => warnings.push(format!("{id} is left out, since it succeeded nowhere")),
-            id if was_undone(id, all) => warnings.push(format!("{id} is left out, since it was undone")),
-            _ => kept.push(past),
+        let (id, undos) = (past.board.id(), undos(past).join(" and "));
+        // Where it found nothing to change, there was nothing to undo either.
+        let remains = in_force(past).iter().any(|result| undos.is_empty() || outcome(result) == Outcome::Succeeded);
+        match (remains, undos.is_empty()) {
+            (false, true) => warnings.push(format!("{id} is left out, since it succeeded nowhere")),
+            (false, false) => warnings.push(format!("{id} is left out, since it was undone by {undos}")),
+            (true, false) => warnings.push(format!("{id} is left out on the nodes where it was undone by {undos}")),
+            (true, true) => {}
+        }
+        if remains {
+            kept.push(past);
         }
     }
     let selector = |past: &Past| past.board.job.as_ref().map(|job| job.selector.clone()).unwrap_or_default();
     kept.retain(
         |past| !matches!(&past.work, Work::Change(change) if change.steps.iter().all(|step| step["step"] == "revert")),
     );
-    let shared = kept
-        .first()
-        .map(|past| selector(past))
-        .filter(|first| !first.contains("job=") && kept.iter().all(|past| selector(past) == *first));
+    let shared = kept.first().map(|past| selector(past)).filter(|first| {
+        !first.contains("job=") && kept.iter().all(|past| selector(past) == *first && undos(past).is_empty())
+    });
 
     let (mut whole, mut checks) = (Change::default(), Vec::new());
     for (number, past) in kept.iter().enumerate() {
@@ -72,7 +74,7 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
                 continue;
             }
             if shared.is_none() {
-                match names(succeeded(past).into_iter().filter(|result| !step_is(result, index, State::Skipped))) {
+                match names(in_force(past).into_iter().filter(|result| !step_is(result, index, State::Skipped))) {
                     nobody if nobody.is_empty() => step.get("when").cloned(),
                     nodes => step.insert("when".to_owned(), nodes.into()),
                 };
@@ -103,7 +105,7 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
         ..=1 => checks.pop(),
         _ => Some(checks.iter().map(|check| format!("(\n{check}\n) || exit\n")).collect()),
     };
-    let nodes = shared.unwrap_or_else(|| names(kept.iter().flat_map(|past| succeeded(past))));
+    let nodes = shared.unwrap_or_else(|| names(kept.iter().flat_map(|past| in_force(past))));
     let head = [("version", plan::VERSION.to_owned()), ("nodes", nodes)]
         .map(|(key, value)| (key.to_owned(), Value::from(value)));
     Ok(head.into_iter().chain(whole.to_call()?.params).collect())

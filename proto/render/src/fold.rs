@@ -86,6 +86,9 @@ pub fn verdict(result: &NodeResult) -> String {
     if result.late {
         text += " (late; it had been uncertain)";
     }
+    if !result.undone_by.is_empty() {
+        text.extend([", undone by ", &result.undone_by]);
+    }
     if let Some(error) = &report.error {
         text.extend([": ", &error.message]);
     }

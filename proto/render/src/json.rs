@@ -45,6 +45,7 @@ pub fn job(job: &Job) -> Value {
         "paused": job.paused && job.finished_unix_ms.is_none() && crate::board::open_review(job).is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
         "nodes": job.nodes,
         "outcomes": job.outcomes,
+        "undone_by": job.undone_by.keys().collect::<Vec<_>>(),
         "rollout": job.rollout.as_ref().map(rollout),
         "review": job.review.as_ref().map(review),
     })
@@ -64,6 +65,7 @@ pub fn rollout(rollout: &Rollout) -> Value {
         "stage": rollout.stage().name(),
         "dry_run": rollout.consent.is_some_and(|consent| consent.dry_run),
         "protected": rollout.protected,
+        "round": rollout.round + 1,
         "approver": Some(&rollout.approver).filter(|name| !name.is_empty()),
         "lapses": Some(rollout.lapses_unix_ms).filter(|ms| *ms > 0).map(iso),
         "halted": rollout.halted.as_ref().map(problem),
@@ -75,7 +77,9 @@ pub fn secret(secret: &Secret) -> Value {
     json!({
         "name": secret.name,
         "selector": secret.selector,
+        "id": secret.id,
         "nodes": secret.nodes,
+        "fallback_nodes": secret.fallback_nodes,
         "set_by": secret.set_by,
         "set": iso(secret.set_unix_ms),
         "generated": secret.generated,
@@ -98,6 +102,7 @@ pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
         ("file", file.map(|file| file.to_string_lossy().into())),
         ("error", report.error.as_ref().map(problem)),
         ("phase", (!report.phase.is_empty()).then(|| report.phase.clone().into())),
+        ("undone_by", (!result.undone_by.is_empty()).then(|| result.undone_by.clone().into())),
         ("late", result.late.then_some(true.into())),
         ("duration_ms", (report.duration_ms > 0 || report.stdout.is_some()).then(|| report.duration_ms.into())),
     ];

@@ -12,6 +12,7 @@ pub mod report;
 pub mod transcript;
 
 mod markdown;
+mod shared_rows;
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 use drover_proto::v1::Outcome;

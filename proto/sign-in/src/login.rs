@@ -152,12 +152,13 @@ async fn trusted(
     let known = how.fingerprint.map(|pin| Trust { pins: vec![pin] }).or(remembered);
     let is_first_visit = known.is_none();
     dialer.trust = known.unwrap_or_default();
-    let connection = match dialer.connect().await {
+    let connect = async |dialer: &Dialer| dialer.connect_when_there_is_room(|text| console.say(text)).await;
+    let connection = match connect(&dialer).await {
         Ok(connection) => connection,
         Err(ConnectError::UnknownCa(shown)) if is_first_visit => {
             confirm(console, &dialer.url, shown).await?;
             dialer.trust.pins.push(shown);
-            dialer.connect().await?
+            connect(&dialer).await?
         }
         Err(ConnectError::UnknownCa(shown) | ConnectError::WrongCa(shown)) if how.fingerprint.is_none() => {
             return Err(changed_ca(&dialer.url, shown));

@@ -27,7 +27,11 @@ pub static RUN: Operation = Operation {
             "End the command and its children after this long; 1h unless given",
         ),
         Param::optional("cwd", Shape::Text, "Run in this folder instead of the user's home"),
-        Param::optional("env", Shape::TextList, "Set an environment variable, as NAME=VALUE"),
+        Param::optional(
+            "env",
+            Shape::TextList,
+            "Set a variable, as NAME=VALUE. History keeps it, so give a password as PW={{secret:NAME}}",
+        ),
         Param::optional("user", Shape::Text, "Run as this user, by name or number; the agent must be root"),
         Param::optional("keep_children", Shape::Flag, "Spare what the command leaves running when it ends"),
         Param::optional(

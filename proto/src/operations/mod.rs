@@ -20,6 +20,8 @@ use crate::{
 
 const MAX_SUMMARY_CHARS: usize = 200;
 const MAX_ACCOUNT_CHARS: usize = 8000;
+/// In a body that is larger than [`MAX_BODY_BYTES`]. A parsed value costs about a hundred bytes, however short it is.
+const MAX_JSON_VALUES: usize = 100_000;
 
 pub type Params = Map<String, Value>;
 
@@ -107,6 +109,7 @@ impl Call {
     pub fn decode(bytes: &[u8]) -> Result<Self, Problem> {
         let body = Body::decode(bytes).map_err(|_| Problem::invalid("the job's body is not a `Body` message"))?;
         check_size(&body.operation, bytes)?;
+        check_value_count(&body.params)?;
         let params = serde_json::from_str(&body.params)
             .map_err(|error| Problem::invalid(format!("the parameters are not a JSON object: {error}")))?;
         Self::new(&body.operation, params)
@@ -167,6 +170,31 @@ impl Call {
     pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
         T::deserialize(&self.params).map_err(Problem::invalid)
     }
+}
+
+/// Counts the values of a large JSON text before it is parsed. One follows each comma and each opening bracket.
+fn check_value_count(json: &str) -> Result<(), Problem> {
+    if json.len() <= MAX_BODY_BYTES {
+        return Ok(());
+    }
+    let mut values = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => {
+                bytes.next();
+            }
+            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ => {}
+        }
+        if values > MAX_JSON_VALUES {
+            let why = format!("the parameters hold more than {MAX_JSON_VALUES} values; split the job into several");
+            return Err(Problem::invalid(why));
+        }
+    }
+    Ok(())
 }
 
 fn check_size(operation: &str, body: &[u8]) -> Result<(), Problem> {

@@ -8,12 +8,13 @@
 use std::{collections::BTreeMap, convert::Infallible, pin::pin};
 
 use axum::{
-    Router,
+    Extension, Router,
     body::{Body, Bytes},
     extract::{
         Path, Request, State, WebSocketUpgrade,
         ws::{Message, WebSocket},
     },
+    http::{HeaderMap, HeaderValue},
     response::Response,
 };
 use drover_proto::{
@@ -21,6 +22,7 @@ use drover_proto::{
     limits::{ADMISSION_TIMEOUT, HEARTBEAT, MAX_FRAME_BYTES},
     v1::Problem,
 };
+use drover_transport::Stranger;
 use futures_util::{SinkExt, StreamExt, stream::SplitStream};
 use http_body_util::BodyExt;
 use serde_json::json;
@@ -30,26 +32,53 @@ use tonic::{Code, Status};
 use tower::ServiceExt;
 
 const PASSED_HEADERS: [&str; 3] = ["authorization", header::JOB, header::NODE];
+/// The first message, which comes before any credential.
+const MAX_HEADERS_BYTES: usize = 16 << 10;
+/// The library would otherwise clear 128 KiB for each socket.
+const READ_BUFFER_BYTES: usize = 16 << 10;
 
 pub(crate) async fn open(
     State(api): State<Router>,
     Path((service, method)): Path<(String, String)>,
+    stranger: Option<Extension<Stranger>>,
+    headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
     let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
-    upgrade
-        .on_upgrade(async move |socket| carry(socket, api, &format!("/{service}/{method}")).await.unwrap_or_default())
+    let stranger = stranger.map(|Extension(stranger)| stranger);
+    let unproven = stranger.as_ref().map(Stranger::unproven_socket);
+    let listener = headers.get(header::LISTENER).cloned();
+    upgrade.read_buffer_size(READ_BUFFER_BYTES).on_upgrade(async move |socket| {
+        carry(socket, api, &format!("/{service}/{method}"), stranger, listener).await;
+        drop(unproven);
+    })
 }
 
-async fn carry(socket: WebSocket, api: Router, path: &str) -> Option<()> {
+async fn carry(
+    socket: WebSocket,
+    api: Router,
+    path: &str,
+    stranger: Option<Stranger>,
+    listener: Option<HeaderValue>,
+) -> Option<()> {
     let (mut sink, mut source) = socket.split();
-    let first = timeout(ADMISSION_TIMEOUT, source.next()).await.ok()??.ok()?;
-    let headers: BTreeMap<String, String> = serde_json::from_slice(&first.into_data()).ok()?;
+    let first = timeout(ADMISSION_TIMEOUT, source.next()).await.ok()??.ok()?.into_data();
+    if first.len() > MAX_HEADERS_BYTES {
+        return None;
+    }
+    let headers: BTreeMap<String, String> = serde_json::from_slice(&first).ok()?;
     let passed = headers.iter().filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()));
     let request = passed.fold(Request::post(path), |request, (name, value)| request.header(name, value));
     let ((up, body), (down, mut answers)) = (mpsc::channel(1), mpsc::channel(1));
     let body = Body::from_stream(ReceiverStream::new(body).map(Ok::<_, Infallible>));
-    let request = request.header("content-type", "application/grpc").body(body).ok()?;
+    let mut request = request.header("content-type", "application/grpc").body(body).ok()?;
+    if let Some(listener) = listener {
+        request.headers_mut().insert(header::LISTENER, listener);
+    }
+    if let Some(stranger) = stranger {
+        // The gate recognises the socket by this, which lifts the limits on strangers.
+        request.extensions_mut().insert(stranger);
+    }
 
     let calling = async move {
         let Problem { code, message } = call(api, request, &down).await.err().unwrap_or_default();

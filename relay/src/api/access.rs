@@ -4,8 +4,8 @@ use drover_proto::{
     code, ids,
     join::ApiToken,
     v1::{
-        AuditPage, AuditRequest, Empty, GrantList, GrantRequest, Name, NewToken, Policy, PolicyList, Problem, RoleList,
-        SetRoleRequest, TokenList, TokenRequest, access_server::Access,
+        AuditPage, AuditRequest, CutAuditRequest, Empty, GrantList, GrantRequest, Name, NewToken, Policy, PolicyList,
+        Problem, RoleList, SetRoleRequest, TokenList, TokenRequest, access_server::Access,
     },
 };
 use futures_util::stream;
@@ -98,10 +98,16 @@ impl Access for Api {
     }
 
     async fn audit(&self, request: Request<AuditRequest>) -> Reply<Self::AuditStream> {
-        let (admin, filter) = (Admin::or_token(&request)?, request.into_inner());
+        let (operator, mut filter) = (Operator::of(&request)?, request.into_inner());
+        if !self.hub.with(|state| state.rights(operator.who()).map(|rights| rights.reads_audit()))?? {
+            let why = "your roles do not allow `audit`; `drover whoami` shows them";
+            return Err(Problem::new(code::NOT_ALLOWED, why).into());
+        }
         let changes = self.hub.watch_fleet();
         // Whatever was done before this call is in the log that it reads.
-        self.hub.change(|state| admin.while_allowed(state, |_, rights| rights.is_admin())).await?;
+        self.hub.change(|state| operator.while_allowed(state, |_, rights| rights.reads_audit())).await?;
+        filter.after = filter.after.max(self.store.audit_entries_cut().await.map_err(unreadable)?);
+        filter.node = self.store.audited_node(&filter.node).await.map_err(unreadable)?;
         let last = self.store.last_audit_number().await.map_err(unreadable)?;
         let after = self.store.audit_tail(&filter, last).await.map_err(unreadable)?;
         let reader = Reader { store: self.store.clone(), filter, changes, after, last, caught_up: false };
@@ -109,6 +115,19 @@ impl Access for Api {
             Ok::<_, Status>(reader.next().await?.map(|page| (page, reader)))
         });
         Ok(tonic::Response::new(Box::pin(pages)))
+    }
+
+    async fn cut_audit(&self, request: Request<CutAuditRequest>) -> Reply<Empty> {
+        let (admin, cut) = (Admin::of(&request)?, request.into_inner());
+        if self.store.audit_hash(cut.through).await.map_err(unreadable)?.as_ref() != Some(&cut.hash) {
+            let why = "the log has no entry with that number and hash, or it has been cut already; nothing was deleted";
+            return Err(Problem::invalid(why).into());
+        }
+        let stored = self.hub.change(|state| {
+            state.cut_audit(&admin, &cut);
+            Ok(Empty {})
+        });
+        Ok(stored.await?.into())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Submitting, deciding on and cancelling jobs.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use drover_proto::{
     access::{self, Need},
@@ -45,6 +45,7 @@ impl Api {
         mut request: SubmitRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let call = check(&request)?;
+        let operator = operator.before_submitting(&self.store, &call).await?;
         // A model's own consent counts for nothing. The gate takes this back wherever a person is to be asked.
         if let Some(model) = operator.who().model.as_ref().filter(|_| call.is_change()) {
             let allow_protected = model.runs_unasked(Class::Protected) && !model.denies(Class::Protected);
@@ -67,7 +68,11 @@ impl Api {
         let mailbox = secrets::reads_cookies(&call).then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
         let sight = match earlier {
             Some(_) => self.sight(&operator, &request.job).await?,
-            None => self.start(&operator, &request, &call, change.as_ref()).await?,
+            None => {
+                let sight = self.start(&operator, &request, &call, change.as_ref()).await?;
+                operator.after_submitting(&self.store, &request.job, &call).await?;
+                sight
+            }
         };
         self.while_seen(&operator, &sight)?;
         Ok(events(self.store.clone(), sight, changes, 0, false, mailbox.transpose()?))
@@ -183,6 +188,7 @@ impl Api {
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
         let mut sight = self.sight(operator, &request.job).await?;
+        operator.before_watching(&self.store, &sight.job).await?;
         sight.job.body.take_if(|_| request.after > 0);
         self.while_seen(operator, &sight)?;
         Ok(events(self.store.clone(), sight, changes, request.after, request.snapshot, None))
@@ -292,7 +298,7 @@ fn try_start(
         Some(((change, _), rollout)) => state.start_rollout(authorised, change, rollout)?,
         None => state.start_job(authorised, refusals),
     }
-    Ok(Some(Sight { job, mandate, nodes: seen, is_whole: true }))
+    Ok(Some(Sight { job, mandate, nodes: seen, is_whole: true, undone_by: BTreeMap::new() }))
 }
 
 /// Keeps two submissions of one id from both finding it unused.

@@ -13,6 +13,7 @@ use drover_proto::{
     v1::{Narrowing, Problem},
 };
 use drover_tools::{Defaults, Fleet, Toolbox, mcp::Server};
+use drover_transport::Stranger;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -50,6 +51,9 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
     let origin = origin_of(&head).unwrap_or_default();
     let server = async {
         gate::admit_model(&api.authority, &api.hub, &head.headers).await?;
+        if let Some(stranger) = head.extensions.get::<Stranger>() {
+            stranger.recognise();
+        }
         let narrowing = Narrowing {
             selectors: wishes.nodes.into_iter().collect(),
             origins: wishes.origins.iter().flat_map(|list| list.split(',')).map(String::from).collect(),

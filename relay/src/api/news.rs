@@ -71,7 +71,7 @@ impl Follower {
         let now: BTreeMap<String, Node> = self.hub.with(|state| {
             let rights = state.rights(&self.who)?;
             let seen = state.registry.members().filter(|member| rights.sees(&member.record));
-            let describe = |member| state.view(member).describe(state.now_ms);
+            let describe = |member| state.describe_node(member);
             Ok::<_, Problem>(seen.map(describe).map(|node| (node.id.clone(), node)).collect())
         })??;
         let mut changed: Vec<&Node> = now.values().filter(|node| self.told.get(&node.id) != Some(node)).collect();

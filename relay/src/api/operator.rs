@@ -8,20 +8,21 @@ use drover_proto::{
     selector::Candidate,
     time::millis,
     v1::{
-        AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation, InviteRequest,
-        JobEvent, JobList, Kind, LabelRequest, LeaseRequest, ListJobsRequest, ListNodesRequest, MatchRequest, Matches,
-        News, NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest, RevokeRequest, RotateRequest,
-        SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest, SubmitRequest, Ticket,
-        TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
+        AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation, InviteList,
+        InviteRequest, JobEvent, JobList, Kind, LabelRequest, LeaseRequest, ListJobsRequest, ListNodesRequest,
+        MatchRequest, Matches, Name, News, NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest,
+        RevokeRequest, RotateRequest, SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest,
+        SubmitRequest, Ticket, TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
     },
 };
+use drover_transport::Peer;
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 
 use super::Api;
 use crate::{
     access::Who,
     console,
-    gate::{self, Admin, Operator},
+    gate::{self, Admin, Concern, Operator},
     hub::{Choice, State},
 };
 
@@ -42,7 +43,8 @@ impl operator_server::Operator for Api {
     }
 
     async fn set_password(&self, request: Request<SetPasswordRequest>) -> Reply<Empty> {
-        self.authority.set_password(Operator::in_person(&request)?.caller(), &request.get_ref().password).await?;
+        let from = request.extensions().get::<Peer>().map(|peer| peer.address.ip());
+        self.authority.set_password(Operator::in_person(&request)?.caller(), request.get_ref(), from).await?;
         Ok(Empty {}.into())
     }
 
@@ -79,10 +81,27 @@ impl operator_server::Operator for Api {
     async fn invite(&self, request: Request<InviteRequest>) -> Reply<Invitation> {
         let operator = Admin::or_token(&request)?;
         let url = self.entrance(&request);
-        let (secret, expires_unix_ms) = self.inviter.invite(Some(operator.name()), request.into_inner()).await?;
+        let (secret, invite) = self.inviter.invite(Some(&operator), request.into_inner()).await?;
         let token = self.inviter.wrap(&secret, &url).to_string();
         let install = self.releases.install_line(&url, &token).await.unwrap_or_default();
-        Ok(Invitation { token, relay_url: url.to_string(), expires_unix_ms, install }.into())
+        Ok(Invitation {
+            token,
+            relay_url: url.to_string(),
+            expires_unix_ms: invite.expires_ms,
+            install,
+            id: invite.id(),
+        }
+        .into())
+    }
+
+    async fn list_invites(&self, request: Request<Empty>) -> Reply<InviteList> {
+        Admin::or_token(&request)?;
+        Ok(self.hub.with(|state| state.list_invites())?.into())
+    }
+
+    async fn revoke_invite(&self, request: Request<Name>) -> Reply<InviteList> {
+        let admin = Admin::or_token(&request)?;
+        Ok(self.hub.change(|state| state.revoke_invite(admin.name(), &request.get_ref().name)).await?.into())
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<NodeList> {
@@ -91,6 +110,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn label(&self, request: Request<LabelRequest>) -> Reply<NodeList> {
+        Operator::any(&request)?.note_concern(Concern::Nodes(request.get_ref().selector.clone(), None));
         let (operator, request) = (Admin::or_token(&request)?, request.into_inner());
         let (choice, set) = (self.choose(&operator, &request.selector, None).await?, names::check_labels(request.set)?);
         let change = self.hub.change(|state| {
@@ -102,6 +122,7 @@ impl operator_server::Operator for Api {
     }
 
     async fn rename(&self, request: Request<RenameRequest>) -> Reply<NodeList> {
+        Operator::any(&request)?.note_concern(Concern::Nodes(request.get_ref().node.clone(), None));
         let (operator, RenameRequest { node, name }) = (Admin::or_token(&request)?, request.into_inner());
         let change = self.hub.change(|state| {
             let missing = || {
@@ -216,5 +237,5 @@ fn selected(state: &State, choice: &Choice) -> Result<(Vec<String>, Vec<String>)
 
 fn list(state: &State, ids: &[String], warnings: Vec<String>) -> NodeList {
     let members = ids.iter().filter_map(|id| state.registry.get(id));
-    NodeList { nodes: members.map(|member| state.view(member).describe(state.now_ms)).collect(), warnings }
+    NodeList { nodes: members.map(|member| state.describe_node(member)).collect(), warnings }
 }

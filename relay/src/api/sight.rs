@@ -10,7 +10,7 @@ use drover_proto::{
 use super::{Api, no_such_job};
 use crate::{
     access::Mandate,
-    gate::Operator,
+    gate::{Concern, Operator},
     hub::{Choice, unreadable},
 };
 
@@ -24,11 +24,14 @@ pub(super) struct Sight {
     /// By id; never empty.
     pub nodes: Arc<BTreeMap<String, Outcome>>,
     pub is_whole: bool,
+    /// The job that has since taken it back, by node id.
+    pub undone_by: BTreeMap<String, String>,
 }
 
 impl Api {
     /// A job that is wholly out of sight is answered like one that does not exist.
     pub(super) async fn sight(&self, operator: &Operator, id: &str) -> Result<Sight, Problem> {
+        operator.note_concern(Concern::Job(id.to_owned()));
         let (job, mandate) = self.store.job(id).await.map_err(unreadable)?.ok_or_else(|| no_such_job(id))?;
         self.narrow(operator, job, mandate).await?.ok_or_else(|| no_such_job(id))
     }
@@ -41,11 +44,24 @@ impl Api {
             Ok(())
         });
         seen.flatten()?;
+        if let Some(review) = job.review.as_mut().filter(|review| review.is_open()) {
+            review.requested = mandate.is_agreed(job.rollout.as_ref());
+        }
         let is_whole = nodes.len() == job.nodes as usize;
         if !is_whole {
             (job.nodes, job.selector) = (nodes.len() as u32, "(in part)".to_owned());
         }
-        Ok((!nodes.is_empty()).then(|| Sight { job, mandate, nodes: Arc::new(nodes), is_whole }))
+        let mut undone_by = self.undone_by(&job).await?;
+        undone_by.retain(|node, _| nodes.contains_key(node));
+        job.undone_by = count_nodes(&undone_by);
+        Ok((!nodes.is_empty()).then(|| Sight { job, mandate, nodes: Arc::new(nodes), is_whole, undone_by }))
+    }
+
+    async fn undone_by(&self, job: &Job) -> Result<BTreeMap<String, String>, Problem> {
+        if job.rollout.is_none() {
+            return Ok(BTreeMap::new());
+        }
+        self.store.undone_by(&job.id).await.map_err(unreadable)
     }
 
     /// Ends the call when any of what it shows goes out of sight.
@@ -74,6 +90,11 @@ impl Api {
             let is_last = page.len() < size as usize;
             (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
             for (job, mandate) in page {
+                let is_theirs_to_approve =
+                    operator.who().acts_for(&mandate.who) || mandate.is_agreed(job.rollout.as_ref());
+                if request.pending && !is_theirs_to_approve {
+                    continue;
+                }
                 list.jobs.extend(self.listed(operator, job, mandate, &request.node).await?);
                 if list.jobs.len() == request.limit as usize {
                     return Ok(list);
@@ -97,7 +118,7 @@ impl Api {
         node: &str,
     ) -> Result<Option<Job>, Problem> {
         if operator.is_admin() && mandate.fleet_only && !job.outcomes.is_empty() {
-            return Ok(Some(job));
+            return Ok(Some(Job { undone_by: count_nodes(&self.undone_by(&job).await?), ..job }));
         }
         let sight = self.narrow(operator, Job { outcomes: BTreeMap::new(), ..job }, mandate).await?;
         Ok(sight.filter(|sight| node.is_empty() || sight.nodes.contains_key(node)).map(
@@ -116,6 +137,7 @@ impl Api {
         kind: Option<Kind>,
     ) -> Result<Choice, Problem> {
         let mut choice = Choice::new(operator.who(), selector, kind)?;
+        operator.note_concern(Concern::Nodes(selector.to_owned(), kind));
         if let Some(job) = choice.earlier_job() {
             choice.earlier = self.sight(operator, job).await?.nodes;
         }
@@ -125,6 +147,7 @@ impl Api {
     /// Whether the operator may be joined to the live bytes of the job on that node. If so, the call lasts
     /// only while that holds. What takes input belongs to its submitter alone.
     pub(super) async fn may_attach(&self, operator: &Operator, job: &str, node: &str) -> Result<(), Problem> {
+        operator.note_concern(Concern::Job(job.to_owned()));
         let (who, node) = (operator.who().clone(), node.to_owned());
         let open = |state: &mut crate::hub::State| {
             state.open_jobs.get(job).filter(|job| job.nodes.contains_key(&node)).map(|job| job.mandate.clone())
@@ -153,4 +176,12 @@ impl Api {
         }
         self.while_seen(operator, &sight).map(|()| sight.job)
     }
+}
+
+fn count_nodes(undone_by: &BTreeMap<String, String>) -> BTreeMap<String, u32> {
+    let mut counts = BTreeMap::new();
+    for undo in undone_by.values() {
+        *counts.entry(undo.clone()).or_default() += 1;
+    }
+    counts
 }

@@ -23,6 +23,8 @@ struct Watcher {
     job: String,
     /// The nodes whose results its caller may see.
     nodes: Arc<BTreeMap<String, Outcome>>,
+    /// The job that has since taken the change back, by node id.
+    undone_by: BTreeMap<String, String>,
     changes: watch::Receiver<()>,
     after: u64,
     /// Whatever the store holds now is all that will be shown.
@@ -38,7 +40,7 @@ struct Watcher {
 
 pub(super) fn events(
     store: Store,
-    Sight { job, nodes, .. }: Sight,
+    Sight { job, nodes, undone_by, .. }: Sight,
     changes: watch::Receiver<()>,
     after: u64,
     snapshot: bool,
@@ -51,6 +53,7 @@ pub(super) fn events(
         store,
         job: job.id.clone(),
         nodes,
+        undone_by,
         changes,
         after,
         finished,
@@ -92,6 +95,9 @@ impl Watcher {
             (self.caught_up, self.finished) = (!more, self.finished || finished);
             self.after = results.last().map_or(self.after, |last| last.sequence);
             results.retain(|result| self.nodes.contains_key(&result.node_id));
+            for result in &mut results {
+                result.undone_by = self.undone_by.get(&result.node_id).cloned().unwrap_or_default();
+            }
             self.mailbox.iter().for_each(|mailbox| results.iter_mut().for_each(|result| mailbox.complete(result)));
             if !results.is_empty() {
                 return Ok(Some(Event::Results(Results { results })));

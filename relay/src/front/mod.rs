@@ -73,7 +73,10 @@ impl Front {
     /// For every listener, since they tell nothing of the fleet.
     pub(crate) fn probes(self: &Arc<Self>) -> Router {
         let ready = async |State(front): State<Arc<Self>>| match front.readiness().await {
-            Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
+            Ok(()) => match front.clock_warning().await {
+                Some(warning) => (StatusCode::OK, format!("ready\nclock: {warning}\n")),
+                None => (StatusCode::OK, "ready\n".to_owned()),
+            },
             Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem.message + "\n"),
         };
         Router::new().route("/health", get(async || "ok\n")).route("/ready", get(ready)).with_state(self.clone())
@@ -84,6 +87,11 @@ impl Front {
             return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down"));
         }
         timeout(LAST_CALLS, self.ask(&Errand::BeReady)).await.unwrap_or_else(|_| Err(no_leader()))
+    }
+
+    /// `None` also if no leader answers, which [`Self::readiness`] reports.
+    pub(crate) async fn clock_warning(&self) -> Option<String> {
+        timeout(LAST_CALLS, self.ask::<Option<String>>(&Errand::CheckClock)).await.ok()?.ok()?
     }
 
     pub(crate) fn core(&self) -> Option<Arc<Core>> {

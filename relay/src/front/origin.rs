@@ -1,9 +1,12 @@
 //! Who is behind a request. Headers that say so count only from another relay, or from a proxy that was named.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::LazyLock,
+};
 
 use axum::{extract::Request, http::HeaderValue};
-use drover_proto::{code, v1::Problem};
+use drover_proto::{code, header::LISTENER, ids, v1::Problem};
 use drover_transport::{Peer, Plain, RelayUrl, Stranger, Transport};
 use url::Url;
 
@@ -15,6 +18,9 @@ pub(super) const PEER: &str = "drover-peer";
 const FOR: &str = "drover-for";
 /// On an answer to another relay: its client has shown a credential.
 pub(super) const RECOGNISED: &str = "drover-recognised";
+
+/// Stands for this process's plain HTTP listener, and is new at each start.
+static OWN_LISTENER: LazyLock<String> = LazyLock::new(ids::secret);
 
 /// In the extensions of a request that came by another relay: that one's addresses.
 #[derive(Clone)]
@@ -37,6 +43,10 @@ pub(super) enum Origin {
 pub(super) fn establish(common: &Common, request: &mut Request) -> Result<Origin, Problem> {
     let Some(secret) = request.headers_mut().remove(PEER) else {
         look_through_proxy(&common.options.proxy, request);
+        request.headers_mut().remove(LISTENER);
+        if request.extensions().get::<Plain>().is_some() {
+            request.headers_mut().insert(LISTENER, HeaderValue::from_static(&OWN_LISTENER));
+        }
         return Ok(Origin::Client);
     };
     if !common.options.is_cluster() || !common.face.is_peer_secret(secret.as_bytes()) {

@@ -1,24 +1,33 @@
 //! A follower's side of what it sends to the leader.
 
-use axum::{body::Body, extract::Request, response::Response};
+use axum::{body::Body, extract::Request, http::header, response::Response};
 use drover_proto::{code, v1::Problem};
-use drover_transport::{OWN_CA_NAME, Passage, Stranger, owner::Reply};
+use drover_transport::{OWN_CA_NAME, Passage, Peer, Stranger, owner::Reply};
 use http_body_util::BodyExt;
 use serde_json::Value;
 
 use super::{
-    Front, MAX_ERRAND_BYTES,
+    Front, MAX_ERRAND_BYTES, Way,
     origin::{self, PEER, RECOGNISED},
 };
-use crate::core::Errand;
+use crate::core::{Common, Errand};
 
 const ATTACH: &str = "/drover.v1.Link/Attach";
+/// A call that every kind of credential may make, and that changes nothing.
+const WHO_AM_I: &str = "/drover.v1.Operator/WhoAmI";
 
 impl Front {
     pub(super) async fn pass_on(&self, passage: Passage, mut request: Request) -> Result<Response, Problem> {
         origin::describe_client(&mut request, &self.common)
             .ok_or_else(|| Problem::invalid("the request has no peer"))?;
         let (stranger, is_link) = (request.extensions().get::<Stranger>().cloned(), request.uri().path() == ATTACH);
+        if let Some(stranger) = &stranger
+            && !stranger.is_recognised()
+            && let Some(question) = question_about_credential(&request, &self.common)
+            && self.leader_recognises(question).await?
+        {
+            stranger.recognise();
+        }
         let mut response = self.send(passage, request).await?;
         let is_recognised = response.headers_mut().remove(RECOGNISED).is_some();
         match stranger {
@@ -40,6 +49,13 @@ impl Front {
         Ok(response)
     }
 
+    async fn leader_recognises(&self, question: Request) -> Result<bool, Problem> {
+        match self.way(true, false).await? {
+            Way::There(passage) => Ok(self.send(passage, question).await?.headers().contains_key(RECOGNISED)),
+            Way::Here(_) => Err(broken("it has taken the lead itself")),
+        }
+    }
+
     pub(super) async fn send_errand(&self, passage: Passage, errand: &Errand) -> Result<Value, Problem> {
         let body = Body::from(serde_json::to_vec(errand).map_err(Problem::invalid)?);
         let request = Request::post(format!("https://{OWN_CA_NAME}/errand")).body(body).map_err(Problem::invalid)?;
@@ -52,6 +68,22 @@ impl Front {
         request.headers_mut().insert(PEER, self.common.face.peer_secret().parse().map_err(Problem::invalid)?);
         passage.send(request).await.map_err(broken)
     }
+}
+
+/// An empty call with the credential of `request`, if that has one.
+///
+/// A stranger may send only a small body, and the answer to a large call comes only after all of its body. So the
+/// leader is asked about the credential first.
+fn question_about_credential(request: &Request, common: &Common) -> Option<Request> {
+    let credential = request.headers().get(header::AUTHORIZATION)?;
+    let mut question = Request::post(format!("https://{OWN_CA_NAME}{WHO_AM_I}"))
+        .header(header::AUTHORIZATION, credential)
+        .header(header::CONTENT_TYPE, "application/grpc")
+        .extension(*request.extensions().get::<Peer>()?)
+        .body(Body::empty())
+        .ok()?;
+    origin::describe_client(&mut question, common)?;
+    Some(question)
 }
 
 fn broken(error: impl std::fmt::Display) -> Problem {

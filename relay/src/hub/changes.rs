@@ -97,7 +97,11 @@ impl State {
             Ok(Needs { when, placeholders: placeholders_of(step) })
         });
         let needs: Vec<Needs<'_>> = needs.collect::<Result<_, Problem>>()?;
-        let (job, nodes) = authorised.audit(self);
+        let (mut job, nodes) = authorised.audit(self);
+        if !rollout.consent.is_some_and(|consent| consent.dry_run) {
+            let reverts = change.steps.iter().filter(|step| step.get("step").is_some_and(|kind| kind == "revert"));
+            job.undoes = reverts.filter_map(|step| Some(step.get("job")?.as_str()?.to_owned())).collect();
+        }
         if rollout.consent.is_some_and(|consent| consent.approve && !consent.dry_run) {
             rollout.approver = job.operator.clone();
         }

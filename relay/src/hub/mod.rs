@@ -4,15 +4,20 @@
 //! [`commit`] makes durable.
 
 mod access;
+mod audit;
 mod changes;
 mod commit;
+mod continuity;
 mod fleet;
 mod guard;
+mod invites;
 mod leases;
 mod links;
+mod masking;
 mod notes;
 mod offers;
 mod passing;
+mod policies;
 mod reviews;
 mod secrets;
 mod selection;
@@ -22,23 +27,23 @@ mod tokens;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard},
-    time::Instant,
 };
 
 use drover_database as sql;
 use drover_proto::{
     code,
-    time::{millis, unix_ms},
     v1::{AuditEntry, Problem, Report, relay_frame::Frame},
 };
 use tokio::sync::{Notify, oneshot, watch};
 
+pub(crate) use continuity::Continuity;
 pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
 pub(crate) use passing::Mailbox;
 pub(crate) use selection::Choice;
 
 use crate::{
     access::{Access, OpenJob},
+    clock::Clock,
     dispatch::{Dispatcher, Effect},
     metrics::Tallies,
     registry::{Absence, Registry},
@@ -55,13 +60,16 @@ pub(crate) struct Hub(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
-    /// Unix time at the start, moved on by the monotonic clock, so that no deadline jumps.
-    epoch: (u64, Instant),
+    clock: Clock,
+    continuity: Continuity,
     has_work: Notify,
     /// Fires after each batch, for whoever waits for a node to come free.
     changed: watch::Sender<()>,
     /// Fires after each batch that wrote something.
     stored: watch::Sender<()>,
+    /// Bytes of history since the start.
+    written: watch::Sender<u64>,
+    write_failure: watch::Sender<Option<String>>,
     watchers: Mutex<BTreeMap<String, watch::Sender<()>>>,
     tallies: Arc<Tallies>,
     lease: Option<Lease>,
@@ -69,6 +77,9 @@ struct Shared {
 
 pub(crate) struct State {
     pub now_ms: u64,
+    clock: Clock,
+    continuity: Continuity,
+    /// Since when the relay has been running, with a clock that was not stepped.
     started_ms: u64,
     /// When an operator last called.
     pub called_ms: u64,
@@ -76,6 +87,7 @@ pub(crate) struct State {
     pub dispatcher: Dispatcher,
     pub rollouts: Rollouts,
     pub vault: Vault,
+    vault_masker: masking::VaultMasker,
     pub access: Access,
     pub guard: guard::Guard,
     /// By id.
@@ -97,14 +109,24 @@ struct Batch {
 }
 
 impl Hub {
-    pub(crate) fn new(stored: Stored, tallies: Arc<Tallies>, lease: Option<Lease>) -> Self {
-        let now_ms = unix_ms();
+    pub(crate) fn new(
+        stored: Stored,
+        clock: Clock,
+        continuity: Continuity,
+        tallies: Arc<Tallies>,
+        lease: Option<Lease>,
+    ) -> Self {
+        let mut state = State::new(&clock, &continuity, stored);
+        state.inherit_open_work();
         Self(Arc::new(Shared {
-            state: Mutex::new(State::new(now_ms, stored)),
-            epoch: (now_ms, Instant::now()),
+            state: Mutex::new(state),
+            clock,
+            continuity,
             has_work: Notify::new(),
             changed: watch::Sender::default(),
             stored: watch::Sender::default(),
+            written: watch::Sender::default(),
+            write_failure: watch::Sender::default(),
             watchers: Mutex::default(),
             tallies,
             lease,
@@ -112,7 +134,15 @@ impl Hub {
     }
 
     pub(crate) fn now_ms(&self) -> u64 {
-        self.0.epoch.0 + millis(self.0.epoch.1.elapsed())
+        self.0.clock.now_ms()
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub(crate) fn continuity(&self) -> &Continuity {
+        &self.0.continuity
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -124,8 +154,12 @@ impl Hub {
             self.0.has_work.notify_one();
             state
         });
-        state.now_ms = self.now_ms();
-        let now_ms = state.now_ms;
+        let (now_ms, step_ms) = self.0.clock.take_step();
+        state.now_ms = now_ms;
+        if step_ms != 0 {
+            (state.started_ms, state.called_ms) = (now_ms, now_ms);
+            state.dispatcher.step_clock(step_ms);
+        }
         state.dispatcher.set_time(now_ms);
         state.rollouts.set_time(now_ms);
         state
@@ -178,16 +212,20 @@ impl Hub {
 }
 
 impl State {
-    fn new(now_ms: u64, stored: Stored) -> Self {
+    fn new(clock: &Clock, continuity: &Continuity, stored: Stored) -> Self {
+        let now_ms = clock.now_ms();
         let expected = stored.nodes.iter().filter(|node| node.absence == Absence::None && !node.revoked);
         let (rollouts, steps) = Rollouts::restore(now_ms, stored.rollouts);
         let jobs = stored.jobs.into_iter().chain(steps).collect();
         Self {
             now_ms,
+            clock: clock.clone(),
+            continuity: continuity.clone(),
             rollouts,
             vault: Vault::new(stored.methods, stored.secrets),
             access: stored.access.with_built_in_roles(),
             guard: guard::Guard::new(),
+            vault_masker: masking::VaultMasker::default(),
             open_jobs: stored.open_jobs,
             passing: passing::Passing::default(),
             started_ms: now_ms,
@@ -216,6 +254,7 @@ impl State {
             match effect {
                 Effect::Save(mut saved) => {
                     self.passing.divert(&mut saved);
+                    self.mask_result(&mut saved);
                     let job = self.open_jobs.get_mut(&saved.id.job).filter(|_| saved.id.step == 0);
                     if saved.id.step == 0 && (saved.late || job.is_none()) {
                         self.batch.writes.revised.insert(saved.id.job.clone());
@@ -240,7 +279,10 @@ impl State {
                 }
                 Effect::SaveCancelled { job } => self.batch.writes.cancelled.push(job),
                 Effect::SavePaused { job, paused } => self.batch.writes.paused.push((job, paused)),
-                Effect::SaveRollout { job, rollout } => drop(self.batch.writes.rollouts.insert(job, rollout)),
+                Effect::SaveRollout { job, rollout } => {
+                    self.reopen_review(&job, &rollout);
+                    self.batch.writes.rollouts.insert(job, rollout);
+                }
                 Effect::Phase { .. } => {}
                 Effect::Send { node, frame: Frame::Offer(offer) } => has_refused |= !self.send_offer(&node, offer),
                 Effect::Send { node, frame } => {

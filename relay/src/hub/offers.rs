@@ -18,6 +18,15 @@ impl State {
         if self.open_jobs.get(&attempt.job).is_some_and(|job| reads_private(&job.mandate)) {
             offer.beside.get_or_insert_default().may_read_private = true;
         }
+        // An order that was read back after a restart has lost its sandbox, and would run in the device's own tabs.
+        if let Some(job) = self.open_jobs.get(&attempt.job).filter(|job| job.mandate.sandboxed) {
+            let Some(sandbox) = job.mandate.sandbox.clone() else {
+                let why = "the relay was upgraded while this waited, so it was not sent; submit it again";
+                self.dispatcher.finished(node, attempt, Report::because(Outcome::Refused, "relay_upgraded", why));
+                return false;
+            };
+            offer.beside.get_or_insert_default().sandbox = Some(sandbox);
+        }
         if let Some(beside) = &mut offer.beside {
             self.fill_secrets(node, &attempt.job, beside);
         }

@@ -5,15 +5,26 @@ use drover_proto::{
     code,
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
-    v1::{AttemptId, Class, Decision, Outcome, Problem, Report, Review, decision::Verdict, rollout::Stage},
+    v1::{AttemptId, Class, Decision, Outcome, Problem, Report, Review, Rollout, decision::Verdict, rollout::Stage},
 };
 
 use super::State;
 use crate::{
     access::{Mandate, OpenJob},
-    gate::Operator,
+    gate::{Concern, Operator},
     webhook::Announcement,
 };
+
+impl Mandate {
+    /// Whether its submitter has agreed to the job and asked for a second person. Until then it is theirs alone.
+    ///
+    /// `--yes` comes before the preview, so it covers a protected change only together with `--allow-protected`.
+    pub(crate) fn is_agreed(&self, rollout: Option<&Rollout>) -> bool {
+        let is_requested = self.review.as_ref().is_some_and(|review| review.requested);
+        let is_protected = rollout.is_some_and(|rollout| rollout.protected);
+        is_requested && (!is_protected || self.needs.contains(&Need::of(Class::Protected)))
+    }
+}
 
 impl State {
     /// `None` if no policy covers the work on any of these nodes.
@@ -39,6 +50,7 @@ impl State {
     /// Whether the operator could have submitted all of the job. Its own person and admins may stop it even so.
     pub(crate) fn check_control(&self, by: &Operator, id: &str, to_stop: bool) -> Result<(), Problem> {
         let Some(job) = self.open_jobs.get(id) else { return Ok(()) };
+        by.note_concern(Concern::Job(id.to_owned()));
         let rights = self.rights(by.who())?;
         if by.who().model.is_some() && !by.who().acts_for(&job.mandate.who) {
             return Err(crate::api::no_such_job(id));
@@ -96,6 +108,12 @@ impl State {
             (self.rollouts.state(id), self.open_jobs.get(id).ok_or_else(|| crate::api::no_such_job(id))?);
         let awaits = rollout.map_or(job.mandate.open_review().is_some(), |rollout| rollout.stage() == Stage::Pending);
         let protected = rollout.is_some_and(|rollout| rollout.protected);
+        if awaits && rollout.is_some_and(|rollout| rollout.round != decision.round) {
+            return Err(crate::rollout::other_round());
+        }
+        if awaits && !job.mandate.is_agreed(rollout) && !by.who().acts_for(&job.mandate.who) {
+            return Err(not_agreed(id, job));
+        }
         if !awaits || protected && !decision.allow_protected {
             // The change says why not; or it was approved before, and the sender has not heard.
             return self.rollouts.decide(by.name(), &approval, &mut self.dispatcher).map(drop);
@@ -107,10 +125,6 @@ impl State {
         let wanted = self.review_for(&mandate, job.nodes.keys());
         if let Some(review) = wanted.clone().filter(|_| by.who().person == mandate.who.person) {
             return self.ask_second_person(by, decision, mandate, review);
-        }
-        if wanted.is_some() && mandate.review.as_ref().is_some_and(Review::awaits_its_person) {
-            let why = "a model is no first person; whoever it works for must approve the job before you do";
-            return Err(Problem::new(code::NOT_ALLOWED, why));
         }
         if decision.verdict() == Verdict::Request && by.who().person != mandate.who.person {
             return Err(Problem::invalid("only its submitter asks for a job's approval"));
@@ -150,11 +164,14 @@ impl State {
         wanted: Review,
     ) -> Result<(), Problem> {
         let (id, policies) = (&decision.job, wanted.policies.join(", "));
+        let is_new = !mandate.review.as_ref().is_some_and(|review| review.requested);
         let review =
             Review { requested: true, policies: wanted.policies.clone(), ..mandate.review.clone().unwrap_or(wanted) };
         self.save_mandate(id, Mandate { review: Some(review), ..mandate });
-        if decision.verdict() == Verdict::Request {
+        if is_new || decision.verdict() == Verdict::Request {
             self.audit(by.name(), "request_approval", id, format!("under {policies}"));
+        }
+        if decision.verdict() == Verdict::Request {
             return Ok(());
         }
         let why = format!(
@@ -162,6 +179,19 @@ impl State {
              ask somebody else to run `drover approve {id}`"
         );
         Err(Problem::new(code::NOT_ALLOWED, why))
+    }
+
+    /// Late nodes have previews that neither the submitter nor the second person has seen.
+    pub(super) fn reopen_review(&mut self, id: &str, rollout: &Rollout) {
+        let Some(job) = self.open_jobs.get_mut(id).filter(|_| rollout.round > 0 && rollout.stage() == Stage::Pending)
+        else {
+            return;
+        };
+        let Some(review) = job.mandate.review.clone().filter(|review| !review.is_open()) else { return };
+        job.announcing = false;
+        let review = Review { requested: false, approver: String::new(), ..review };
+        let mandate = Mandate { review: Some(review), announced: false, ..job.mandate.clone() };
+        self.save_mandate(id, mandate);
     }
 
     fn save_mandate(&mut self, id: &str, mandate: Mandate) {
@@ -183,16 +213,18 @@ impl State {
 
     /// The jobs that have come to wait for a second person. Each is given once, until the relay restarts.
     pub(crate) fn due_announcements(&mut self) -> Vec<Announcement> {
+        self.add_missing_webhook_secrets();
         let mut due = Vec::new();
         for (id, job) in self.open_jobs.iter_mut().filter(|(_, job)| !job.announcing && !job.mandate.announced) {
             let rollout = self.rollouts.state(id);
-            let Some(review) = job.mandate.open_review().filter(|review| review.requested) else { continue };
+            let Some(review) = job.mandate.open_review().filter(|_| job.mandate.is_agreed(rollout)) else { continue };
             if rollout.is_some_and(|rollout| rollout.stage() != Stage::Pending) {
                 continue;
             }
             let policies = review.policies.iter().filter_map(|name| self.access.policies.get(name));
+            let with_webhook = policies.filter(|policy| !policy.webhook.is_empty());
             due.push(Announcement {
-                webhooks: policies.map(|policy| policy.webhook.clone()).filter(|url| !url.is_empty()).collect(),
+                webhooks: with_webhook.map(|policy| (policy.webhook.clone(), policy.webhook_secret.clone())).collect(),
                 job: id.clone(),
                 operator: job.operator.clone(),
                 summary: job.summary.clone(),
@@ -212,4 +244,14 @@ impl State {
             self.save_mandate(id, Mandate { announced: true, ..job.mandate.clone() });
         }
     }
+}
+
+/// Why nobody else can approve a job yet.
+fn not_agreed(id: &str, job: &OpenJob) -> Problem {
+    let why = if job.mandate.who.model.is_some() {
+        "a model is no first person; whoever it works for must approve the job first".to_owned()
+    } else {
+        format!("{} has only previewed the change, and must first agree to it with `drover approve {id}`", job.operator)
+    };
+    Problem::new(code::NOT_ALLOWED, why)
 }

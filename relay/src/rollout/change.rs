@@ -7,13 +7,13 @@ use drover_proto::{
     code,
     limits::APPROVAL_LIFETIME,
     operations::Call,
-    time::{millis, rough},
+    time::rough,
     v1::{self, Consent, Decision, Outcome, Problem, Report, decision::Verdict, rollout::Stage},
 };
 use prost::Message;
 
-use super::{Desk, Progress, StoredNode, Target, ended, member::Standing, steps::Part};
-use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved, State};
+use super::{Desk, Progress, StoredNode, Target, ended, member::Standing, other_round, steps::Part};
+use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved, State, went_back};
 
 /// Well within what a device's queue holds.
 const MAX_VERIFYING: usize = 32;
@@ -30,10 +30,10 @@ pub(super) struct Rollout {
     pub members: Vec<StoredNode>,
     /// The positions of the members, by their [`Standing`].
     standings: [BTreeSet<u32>; 8],
-    /// By position. Only the nodes that have something to change take up a place in a batch.
-    batches: Vec<u32>,
+    /// By position: each member's round, and its batch in that round.
+    pub batches: Vec<(u32, u32)>,
     failures: u32,
-    sequence: u64,
+    pub sequence: u64,
 }
 
 impl Rollout {
@@ -109,7 +109,7 @@ impl Rollout {
         self.members.iter().any(|member| member.progress.lost)
     }
 
-    fn at(&self, standing: Standing) -> &BTreeSet<u32> {
+    pub(super) fn at(&self, standing: Standing) -> &BTreeSet<u32> {
         &self.standings[standing as usize]
     }
 
@@ -128,13 +128,13 @@ impl Rollout {
         match (decision.verdict(), self.state.stage()) {
             (Verdict::Unspecified, _) => return Err(Problem::invalid("the decision has no verdict")),
             _ if self.is_done() || self.state.halted.is_some() => return Err(ended(&self.state)),
+            (Verdict::Approve, Stage::Pending) if decision.round != self.state.round => return Err(other_round()),
             (Verdict::Approve, Stage::Pending) if self.state.protected && !decision.allow_protected => {
                 let why = "the change is protected: it could cut a node off; add --allow-protected to approve it";
                 return Err(Problem::new(code::APPROVAL_REQUIRED, why));
             }
             (Verdict::Approve, Stage::Pending) => {
-                self.state.consent =
-                    Some(Consent { approve: true, allow_protected: decision.allow_protected, dry_run: false });
+                self.state.consent = Some(Consent { allow_protected: decision.allow_protected, ..self.consent() });
                 self.state.approver = actor.to_owned();
                 self.state.set_stage(Stage::Rolling);
             }
@@ -176,7 +176,9 @@ impl Rollout {
             dispatcher.withdraw(&self.step_id(*position, Part::Apply), &skipped);
         }
         for position in self.at(Standing::Previewing) | self.at(Standing::Previewed) {
-            self.set(position, Standing::Done, skipped.clone(), desk);
+            let node = &self.members[position as usize].attempt.node;
+            let may_have_run = !self.consent().dry_run && dispatcher.is_unconfirmed(&self.order.id.job, node);
+            self.set(position, Standing::Done, if may_have_run { went_back() } else { skipped.clone() }, desk);
         }
     }
 
@@ -196,7 +198,11 @@ impl Rollout {
         if self.is_done() {
             return;
         }
-        if self.state.stage() == Stage::Previewing && self.at(Standing::Previewing).is_empty() {
+        let is_quiet = |rollout: &Self| rollout.busy().iter().all(|set| set.is_empty());
+        if self.state.stage() == Stage::Rolling && self.at(Standing::Previewed).is_empty() && is_quiet(self) {
+            self.open_next_round(desk);
+        }
+        if self.state.stage() == Stage::Previewing && self.has_all_previews(dispatcher) {
             self.close_preview(desk.now_ms);
         }
         if self.state.halted.is_none() && (1..=desk.now_ms).contains(&self.state.lapses_unix_ms) {
@@ -212,7 +218,6 @@ impl Rollout {
         {
             self.begin(position, Standing::Verifying, Part::Verify, desk, dispatcher);
         }
-        let is_quiet = |rollout: &Self| rollout.busy().iter().all(|set| set.is_empty());
         let rolls_back = self.settings.rollback && self.state.halted.as_ref().is_some_and(|why| why.code == HALTED);
         if rolls_back && is_quiet(self) && !self.at(Standing::Applied).is_empty() {
             self.undo_last_batch(desk, dispatcher);
@@ -229,26 +234,6 @@ impl Rollout {
         }
     }
 
-    fn close_preview(&mut self, now_ms: u64) {
-        let Consent { approve, allow_protected, .. } = self.consent();
-        self.form_batches();
-        self.state.protected =
-            self.members.iter().filter_map(|member| member.progress.foresight.as_ref()).any(|seen| seen.protected);
-        self.state.lapses_unix_ms = now_ms + millis(APPROVAL_LIFETIME);
-        let approved = approve && (allow_protected || !self.state.protected);
-        if !approved {
-            self.state.approver.clear();
-        }
-        self.state.set_stage(if approved { Stage::Rolling } else { Stage::Pending });
-    }
-
-    fn form_batches(&mut self) {
-        let changes = |member: &StoredNode| u32::from(member.progress.foresight.is_some());
-        let (pace, count) = (self.state.pace.unwrap_or_default(), self.members.iter().map(changes).sum());
-        let ranks = self.members.iter().scan(0, |rank, member| Some(std::mem::replace(rank, *rank + changes(member))));
-        self.batches = ranks.map(|rank| pace.batch_of(rank, count)).collect();
-    }
-
     fn apply_next(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
         let firsts = self.busy().into_iter().chain([self.at(Standing::Previewed)]).filter_map(BTreeSet::first);
         let Some(batch) = firsts.min().map(|position| self.batches[*position as usize]) else { return };
@@ -256,24 +241,27 @@ impl Rollout {
             0 => usize::MAX,
             limit => limit.saturating_sub(self.busy().iter().map(|set| set.len()).sum()),
         };
-        for position in self.free_in(batch, self.at(Standing::Previewed).iter(), desk).into_iter().take(room) {
+        let in_batch = self.at(Standing::Previewed).iter().take_while(|it| self.batches[**it as usize] == batch);
+        for position in self.free(in_batch, desk).into_iter().take(room) {
             self.begin(position, Standing::Applying, Part::Apply, desk, dispatcher);
         }
     }
 
     fn undo_last_batch(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
         self.state.set_stage(Stage::RollingBack);
-        let batch = self.at(Standing::Applied).last().map_or(0, |position| self.batches[*position as usize]);
-        for position in self.free_in(batch, self.at(Standing::Applied).iter().rev(), desk) {
+        let batch_of = |position: &u32| self.batches[*position as usize];
+        let last = self.at(Standing::Applied).iter().map(batch_of).max();
+        let in_batch = self.at(Standing::Applied).iter().rev().filter(|position| Some(batch_of(position)) == last);
+        for position in self.free(in_batch, desk) {
             self.members[position as usize].progress.cause = self.state.halted.clone();
             self.begin(position, Standing::Undoing, Part::Undo, desk, dispatcher);
         }
     }
 
-    /// The leading `positions` that are in `batch`, less the nodes that another change holds.
-    fn free_in<'a>(&self, batch: u32, positions: impl Iterator<Item = &'a u32>, desk: &Desk) -> Vec<u32> {
-        let in_batch = positions.copied().take_while(|position| self.batches[*position as usize] == batch);
-        in_batch.filter(|position| !desk.holders.contains_key(&self.members[*position as usize].attempt.node)).collect()
+    /// These positions, less the nodes that another change holds.
+    fn free<'a>(&self, positions: impl Iterator<Item = &'a u32>, desk: &Desk) -> Vec<u32> {
+        let is_free = |position: &u32| !desk.holders.contains_key(&self.members[*position as usize].attempt.node);
+        positions.copied().filter(is_free).collect()
     }
 
     pub(super) fn begin(

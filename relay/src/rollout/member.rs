@@ -49,6 +49,12 @@ pub struct Progress {
     /// Its apply or undo was declared uncertain, and may yet be answered.
     #[prost(bool, tag = "7")]
     pub(super) lost: bool,
+    /// The round in which it is approved and changed.
+    #[prost(uint32, tag = "8")]
+    pub(super) round: u32,
+    /// A preview that came after its round had closed. Nobody is shown it until the next round opens.
+    #[prost(message, optional, tag = "9")]
+    pub(super) late_preview: Option<Report>,
 }
 
 pub struct StoredNode {

@@ -5,8 +5,10 @@
 //! [`Rollouts::take_effects`] in place of the dispatcher's, and treats them the same way.
 
 mod change;
+mod doubt;
 mod member;
 mod results;
+mod rounds;
 mod steps;
 
 use std::collections::BTreeMap;
@@ -145,6 +147,12 @@ impl Rollouts {
         self.by_job.get_mut(&job)?.observe(saved, &mut self.desk, dispatcher);
         Some(job)
     }
+}
+
+/// Why an approval of one round is none of another.
+pub fn other_round() -> Problem {
+    let why = "nodes have come late, and their preview needs an approval of its own; `drover job ID` shows it";
+    Problem::new("other_round", why)
 }
 
 /// Why a change that is over takes no decision.

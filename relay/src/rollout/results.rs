@@ -11,7 +11,7 @@ use super::{
     member::Standing,
     steps::{Part, locate},
 };
-use crate::dispatch::{Dispatcher, Saved, State};
+use crate::dispatch::{Dispatcher, Saved, State, is_about_lost_time};
 
 impl Rollout {
     pub(super) fn observe(&mut self, saved: Saved, desk: &mut Desk, dispatcher: &mut Dispatcher) {
@@ -56,9 +56,11 @@ impl Rollout {
                 self.members[position as usize].progress.foresight = Some(foresight);
                 if !self.consent().dry_run {
                     report.set_outcome(Outcome::Waiting);
-                    return self.set(position, Standing::Previewed, report, desk);
+                    return self.add_preview(position, report, desk);
                 }
             }
+            // In the time that was lost, the change may have gone past its preview.
+            (Outcome::Uncertain, _) if is_about_lost_time(&report) && !self.consent().dry_run => {}
             (Outcome::Succeeded | Outcome::Uncertain, _) => {
                 let why = "the node did not finish its preview, so it was not sent the change";
                 report = Report::because(Outcome::Undelivered, "no_preview", why);

@@ -25,6 +25,7 @@ struct Bench {
     rollouts: Rollouts,
     dispatcher: Dispatcher,
     now_ms: u64,
+    wait_online_ms: u64,
     nodes: Vec<String>,
     orders: BTreeMap<String, Order>,
     states: BTreeMap<String, v1::Rollout>,
@@ -49,8 +50,13 @@ impl Bench {
     fn start(&mut self, job: &str, pace: Pace, approve: bool, rollback: bool, verify: bool) {
         let steps = vec![json!({"step": "reboot"}).as_object().unwrap().clone()];
         let body = Change { steps, rollback, ..Change::default() }.to_call().unwrap().encode().unwrap().into();
-        let order =
-            Order { id: AttemptId { job: job.into(), step: 0 }, body, created_ms: self.now_ms, ..Order::default() };
+        let order = Order {
+            id: AttemptId { job: job.into(), step: 0 },
+            body,
+            created_ms: self.now_ms,
+            wait_online_ms: self.wait_online_ms,
+            ..Order::default()
+        };
         let state = v1::Rollout {
             consent: Some(Consent { approve, ..Consent::default() }),
             pace: Some(pace),
@@ -247,4 +253,27 @@ fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
             );
         }
     }
+}
+
+#[test]
+fn an_approval_of_one_round_is_none_of_the_next_and_a_rollback_takes_the_last_round_first() {
+    let mut bench = Bench { wait_online_ms: 600_000, ..Bench::new(3) };
+    for node in ["0", "2"] {
+        bench.dispatcher.unlinked(node, Duration::ZERO);
+    }
+    bench.start("a", Pace::CAREFUL, false, true, false);
+    assert_eq!(bench.answer(Succeeded), "Preview 1");
+    bench.link_all();
+    bench.commit();
+    assert_eq!(bench.answer(Succeeded), "Preview 0, Preview 2");
+    assert!(bench.decide("a", Verdict::Approve).unwrap());
+    assert_eq!([(); 2].map(|()| bench.answer(Succeeded)), ["Apply 1", ""]);
+
+    bench.restart();
+    assert_eq!(bench.decide("a", Verdict::Approve).unwrap_err().code, "other_round");
+    let second = Decision { job: "a".into(), verdict: Verdict::Approve.into(), round: 1, ..Decision::default() };
+    assert!(bench.rollouts.decide("owner", &second, &mut bench.dispatcher).unwrap());
+    bench.commit();
+    assert_eq!([bench.answer(Succeeded), bench.answer(Failed)], ["Apply 0", "Apply 2"]);
+    assert_eq!([(); 2].map(|()| bench.answer(RolledBack)), ["Undo 0", "Undo 1"]);
 }

@@ -1,4 +1,4 @@
-//! Reads jobs and their results, and lets old ones go.
+//! Reads jobs and their results.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,6 @@ use crate::access::Mandate;
 const PAGE_ROWS: u32 = 256;
 /// A larger report ends its page, which bounds what a watcher holds.
 const SMALL_REPORT_BYTES: u32 = 16 << 10;
-/// Jobs deleted in one transaction, so that others can write in between.
-const PRUNE_BATCH: u32 = 50;
 
 #[derive(Default)]
 pub(crate) struct Page {
@@ -99,8 +97,13 @@ impl Store {
         );
         let query = query.bind(job).bind(after).bind(SMALL_REPORT_BYTES).bind(PAGE_ROWS).try_map(|row| {
             let (sequence, late) = (row.get("sequence")?, row.get("late")?);
-            let result =
-                NodeResult { sequence, node_id: row.get("node")?, node: row.get("node_name")?, report: None, late };
+            let result = NodeResult {
+                sequence,
+                node_id: row.get("node")?,
+                node: row.get("node_name")?,
+                late,
+                ..NodeResult::default()
+            };
             Ok((result, row.get::<Option<Vec<u8>>>("report")?, row.get("finished")?))
         });
         let rows = query.fetch_all(&self.database).await?;
@@ -123,32 +126,6 @@ impl Store {
     async fn report(&self, job: &str, sequence: u64) -> sql::Result<Option<Vec<u8>>> {
         let query = sql::query_scalar("SELECT report FROM attempts WHERE job = $1 AND step = 0 AND sequence = $2");
         query.bind(job).bind(sequence).fetch_optional(&self.database).await
-    }
-
-    /// Deletes the jobs that finished before `before_ms`, and then the oldest while the
-    /// results come to more than `max_bytes`. A job that still awaits a late result stays.
-    pub(crate) async fn prune_jobs(&self, before_ms: u64, max_bytes: u64) -> sql::Result<()> {
-        let overflow = sql::query_scalar(
-            "SELECT max(finished_ms) FROM (
-                 SELECT finished_ms, sum(length(body) + (SELECT sum(length(report)) FROM attempts WHERE job = id))
-                        OVER (ORDER BY finished_ms DESC) AS kept
-                 FROM jobs WHERE finished_ms IS NOT NULL
-             ) AS newest WHERE kept > $1",
-        );
-        let overflow_ms: Option<i64> = overflow.bind(max_bytes).fetch_one(&self.database).await?;
-        loop {
-            let delete = sql::query(
-                "DELETE FROM jobs WHERE id IN (
-                     SELECT id FROM jobs WHERE created_ms <= $1 AND finished_ms <= $1
-                     AND id NOT IN (SELECT job FROM attempts WHERE state <> 'closed') LIMIT $2
-                 )",
-            );
-            let deleted =
-                delete.bind(overflow_ms.max(Some(before_ms as i64))).bind(PRUNE_BATCH).execute(&self.database).await?;
-            if deleted < u64::from(PRUNE_BATCH) {
-                return Ok(());
-            }
-        }
     }
 
     pub(crate) async fn prune_invites(&self, expired_ms: u64) -> sql::Result<()> {

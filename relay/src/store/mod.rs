@@ -4,8 +4,11 @@ mod access;
 mod audit;
 pub(crate) mod files;
 mod history;
+mod prune;
 mod restore;
 mod revive;
+mod runs;
+mod undos;
 mod write;
 
 use anyhow::Context;
@@ -15,6 +18,7 @@ use drover_proto::ids::{self, Id};
 pub(crate) use access::Kept;
 pub(crate) use history::Page;
 pub(crate) use restore::Stored;
+pub(crate) use runs::{Runs, Stamp};
 pub(crate) use write::{NewJob, Writes};
 
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use drover_proto::{
 
 use super::{Store, decode};
 use crate::{
-    access::{Access, OpenJob},
+    access::{Access, OpenJob, Who},
     dispatch::{Attempt, Order, State},
     registry::{Absence, Invite, Lease, Owner, Record},
     rollout::{self, StoredNode},
@@ -119,10 +119,14 @@ fn record(row: &Row) -> sql::Result<Record> {
 }
 
 fn invite(row: &Row) -> sql::Result<Invite> {
+    let maker = Who { person: row.get("maker_person")?, token: row.get("maker_token")?, model: None };
     Ok(Invite {
         secret_hash: <[u8; 32]>::try_from(&row.get::<Vec<u8>>("secret_hash")?[..])
             .map_err(|error| sql::Error::Decode(error.into()))?,
         created_by: row.get("created_by")?,
+        maker: Some(maker).filter(|maker| !maker.person.is_empty()),
+        created_ms: row.get("created_ms")?,
+        revoked: row.get("revoked")?,
         beside_relay: row.get("beside_relay")?,
         uses_left: row.get("uses_left")?,
         expires_ms: row.get("expires_ms")?,

@@ -6,7 +6,7 @@ use drover_database::{self as sql, Database, Json, Transaction, Value};
 use drover_proto::v1::{AttemptId, AuditEntry, Rollout};
 use prost::Message;
 
-use super::{access, audit};
+use super::{access, audit, prune::ROW_BYTES, runs::Stamp};
 use crate::{
     access::Mandate,
     dispatch::{Order, Saved, State},
@@ -20,6 +20,8 @@ pub(crate) struct NewJob {
     pub selector: String,
     pub summary: String,
     pub mandate: Mandate,
+    /// The changes that it is to take back.
+    pub undoes: Vec<String>,
 }
 
 /// Keyed, so that only the last change to a row is written.
@@ -39,12 +41,16 @@ pub(crate) struct Writes {
     pub mandates: BTreeMap<String, Mandate>,
     /// Without their numbers and hashes.
     pub audit: Vec<AuditEntry>,
+    /// The number up to which entries are deleted. One of `audit` records that.
+    pub audit_cut: Option<u64>,
     /// By kind and key. `None` deletes one.
     pub access: BTreeMap<(&'static str, String), Option<Vec<u8>>>,
     /// By number. `None` deletes the secret.
     pub secrets: BTreeMap<u64, Option<Sealed>>,
     /// All of the ways to open the vault.
     pub methods: Option<Vec<Method>>,
+    /// It only goes along with a batch that has other writes.
+    pub stamp: Option<Stamp>,
 }
 
 impl Writes {
@@ -61,13 +67,22 @@ impl Writes {
             paused,
             mandates,
             audit,
+            audit_cut: _,
             access,
             secrets,
             methods,
+            stamp: _,
         } = self;
         let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len() + paused.len();
         nodes.len() + invites.len() + of_jobs + mandates.len() + audit.len() + access.len() + secrets.len() == 0
             && methods.is_none()
+    }
+
+    /// About how much it adds to history.
+    pub(crate) fn history_bytes(&self) -> u64 {
+        let bodies = self.jobs.iter().map(|job| job.order.body.len());
+        let results = self.attempts.values().map(|saved| saved.report.encoded_len() + saved.progress.len());
+        bodies.chain(results).map(|bytes| bytes as u64 + ROW_BYTES).sum()
     }
 
     pub(crate) async fn commit(&self, database: &Database) -> sql::Result<()> {
@@ -109,7 +124,14 @@ impl Writes {
         for ((kind, key), message) in &self.access {
             access::save(db, kind, key, message.as_deref()).await?;
         }
+        if let Some(stamp) = &self.stamp {
+            stamp.save(db).await?;
+        }
         audit::append(db, &self.audit).await?;
+        // The cut comes second, since the new entries are chained to one that it may delete.
+        if let Some(through) = self.audit_cut {
+            sql::query("DELETE FROM audit WHERE id <= $1").bind(through).execute(&mut *db).await?;
+        }
         transaction.commit().await
     }
 
@@ -175,12 +197,26 @@ fn node_row(record: &Record) -> Vec<Value> {
 }
 
 async fn save_invite(db: &mut Transaction, invite: &Invite) -> sql::Result<()> {
+    let maker = invite.maker.clone().unwrap_or_default();
     let query = sql::query(
-        "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (secret_hash) DO UPDATE SET uses_left = $3",
+        "INSERT INTO invites VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (secret_hash)
+         DO UPDATE SET uses_left = $3, expires_ms = $4, maker_person = $8, maker_token = $9, revoked = $10",
     );
-    let query =
-        query.bind(&invite.secret_hash[..]).bind(&invite.created_by).bind(invite.uses_left).bind(invite.expires_ms);
-    query.bind(Json(&invite.labels)).bind(invite.ephemeral_ms).bind(invite.beside_relay).execute(db).await.map(drop)
+    query
+        .bind(&invite.secret_hash[..])
+        .bind(&invite.created_by)
+        .bind(invite.uses_left)
+        .bind(invite.expires_ms)
+        .bind(Json(&invite.labels))
+        .bind(invite.ephemeral_ms)
+        .bind(invite.beside_relay)
+        .bind(maker.person)
+        .bind(maker.token)
+        .bind(invite.revoked)
+        .bind(invite.created_ms)
+        .execute(db)
+        .await?;
+    Ok(())
 }
 
 async fn save_job(db: &mut Transaction, job: &NewJob) -> sql::Result<()> {
@@ -192,7 +228,11 @@ async fn save_job(db: &mut Transaction, job: &NewJob) -> sql::Result<()> {
     let query = query.bind(&order.id.job).bind(&job.operator).bind(&job.selector).bind(&job.summary).bind(order.nodes);
     let query = query.bind(order.pace.encode_to_vec()).bind(order.created_ms).bind(order.wait_online_ms);
     let query = query.bind(&order.body[..]).bind(order.paused).bind(job.mandate.encode_to_vec());
-    query.bind(job.mandate.open_review().is_some()).execute(db).await.map(drop)
+    query.bind(job.mandate.open_review().is_some()).execute(&mut *db).await?;
+    for undone in &job.undoes {
+        super::undos::save(db, &order.id.job, undone).await?;
+    }
+    Ok(())
 }
 
 const ATTEMPT_CHANGES: &str = "ON CONFLICT (job, step, node) DO UPDATE SET sequence = excluded.sequence,

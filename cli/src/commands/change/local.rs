@@ -1,6 +1,7 @@
 //! Reads plans, and the files that changes write, from this machine.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Read},
     path::Path,
@@ -31,5 +32,5 @@ pub fn file(path: &Path) -> Result<Vec<u8>, String> {
 pub fn plan(path: &Path) -> Result<Plan, Problem> {
     let bytes = read_at_most(path, MAX_CHANGE_BYTES)
         .map_err(|error| Problem::invalid(format!("cannot use the plan {}: {error}", path.display())))?;
-    Plan::read(&path.to_string_lossy(), &bytes, &|name| file(&path.parent().unwrap_or(path).join(name)))
+    Plan::read(&path.to_string_lossy(), &bytes, &|name| file(&path.parent().unwrap_or(path).join(name)).map(Cow::Owned))
 }

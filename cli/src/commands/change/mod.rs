@@ -93,8 +93,8 @@ impl Request {
         let mut unattended = false;
         if let Source::New(request) = &mut source {
             unattended = flags.job.detach && (flags.dry_run || flags.yes && request.wait_online_ms > 0);
-            // A person is shown the preview first, even with --yes.
-            let approve = flags.yes && (format.is_json() || flags.job.detach);
+            // A person is shown the preview first, even with --yes, unless nodes may come when they have left.
+            let approve = flags.yes && (format.is_json() || flags.job.detach || request.wait_online_ms > 0);
             request.consent = Some(Consent { dry_run: flags.dry_run, approve, allow_protected: flags.allow_protected });
         }
         let approval = (!unattended).then_some(Approval { yes: flags.yes, allow_protected: flags.allow_protected });

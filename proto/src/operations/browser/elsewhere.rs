@@ -1,6 +1,6 @@
 //! Methods that Chromium cannot honour. They are declared so that they can be sent to Kelpie's apps.
 
-use super::{Group, Param, SELECTOR, act, choice, flag, read, text};
+use super::{Group, Param, act, choice, flag, read, text};
 
 const ENABLED: &[Param] = &[flag("enabled", "True unless given")];
 const KEYBOARDS: &[&str] = &["default", "email", "number", "phone", "url"];
@@ -17,12 +17,6 @@ pub static GROUP: Group = Group {
         ),
         act("hide-keyboard", "Lower a phone's keyboard", &[], "keyboardVisible, visibleViewport"),
         read("get-keyboard-state", "Describe a phone's keyboard", &[], "visible, height, type, focusedElement"),
-        read(
-            "is-element-obscured",
-            "Say whether the keyboard hides an element",
-            &[SELECTOR],
-            "obscured, keyboardOverlap",
-        ),
         read("get-renderer", "Name a Mac's engine", &[], "engine, available"),
         act(
             "set-renderer",

@@ -42,6 +42,12 @@ pub static DOM: Group = Group {
         ),
         read("get-element-text", "Read an element's text", in_page![SELECTOR], "text"),
         read("get-attributes", "Read an element's attributes", in_page![SELECTOR], "attributes"),
+        read(
+            "is-element-obscured",
+            "Say whether a phone's keyboard hides an element; Chromium has no such keyboard",
+            in_page![SELECTOR],
+            "element, obscured, reason, keyboardOverlap, suggestion",
+        ),
         act(
             "evaluate",
             "Run JavaScript in the page and return its value as JSON",

@@ -12,12 +12,15 @@ import { Button, Cli, Copyable } from '../ui/Button';
 import { Field, type FieldSpec } from '../ui/Fields';
 import { Facts, Page, Section } from '../ui/Page';
 import { SCREEN_READER, theme, THEMES } from '../ui/theme';
+import { REVOKE_TOKENS, revokeTokensOf } from './access/leftoverTokens';
 
 const CODE: FieldSpec = { name: 'code', label: 'A code from the app', type: 'number', required: true };
 
-async function setPassword({ password, again }: Record<string, string>): Promise<ReactNode> {
+async function setPassword(personId: string, values: Record<string, string>): Promise<ReactNode> {
+  const { current, password, again, totp, revokeTokens } = values;
   if (password !== again) throw new Error('the two passwords differ, so nothing was changed');
-  await operator.setPassword({ password });
+  await operator.setPassword({ current, password, totp });
+  if (revokeTokens) await revokeTokensOf(personId);
   return <p>Your password is changed, and your other sign-ins have ended.</p>;
 }
 
@@ -68,12 +71,15 @@ export function Account(): ReactNode {
             title="Change the password"
             about="Your other sign-ins end, also those in terminals."
             fields={[
+              { name: 'current', label: 'Current password', type: 'password', required: true },
               { name: 'password', label: 'New password', type: 'password', required: true },
               { name: 'again', label: 'Again', type: 'password', required: true },
+              { name: 'totp', label: 'A code from the app', hint: 'If you have a second factor', type: 'number' },
+              REVOKE_TOKENS,
             ]}
             confirm="Change it"
-            command={() => 'drover passwd'}
-            run={setPassword}
+            command={({ revokeTokens }) => (revokeTokens ? 'drover passwd --revoke-tokens' : 'drover passwd')}
+            run={(values) => setPassword(me?.id ?? '', values)}
           />
         </div>
       </Section>

@@ -1,4 +1,5 @@
-import { Access, type AuditEntry } from '@proto/access_pb';
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { Access, type AuditEntry, type AuditRequestSchema } from '@proto/access_pb';
 import { CirclePlay, Download, ScrollText } from 'lucide-react';
 import { type ReactNode, useEffect, useState } from 'react';
 import { Link, useSearchParams } from 'wouter';
@@ -6,6 +7,7 @@ import { Link, useSearchParams } from 'wouter';
 import { access } from '../api/client';
 import { useMe } from '../api/queries';
 import { persist } from '../api/socket';
+import { Trouble } from '../api/trouble';
 import { cli } from '../text/cli';
 import { inert, words } from '../text/format';
 import { Action } from '../ui/Action';
@@ -23,16 +25,32 @@ const FILTERS: FieldSpec[] = [
   { name: 'by', label: 'By' },
   { name: 'action', label: 'Action', placeholder: 'job, approve, recording' },
   { name: 'node', label: 'Node' },
-  { name: 'grep', label: 'Detail has' },
+  { name: 'job', label: 'Job' },
+  { name: 'since', label: 'From (UTC)', placeholder: '2030-01-31' },
+  { name: 'until', label: 'Before (UTC)', placeholder: '2030-01-31 14:00' },
+  { name: 'grep', label: 'Any column has' },
 ];
 
-function requestOf({ by = '', action, node = '', grep = '' }: Values): {
-  actor: string;
-  actions: string[];
-  node: string;
-  text: string;
-} {
-  return { actor: by.trim(), actions: words(action), node: node.trim(), text: grep };
+/** Unix milliseconds for a date or a time in UTC, and 0 for none. */
+function momentOf(text = ''): bigint {
+  if (!text.trim()) return 0n;
+  const [, date, time = '00:00'] = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/.exec(text.trim()) ?? [];
+  const ms = date ? Date.parse(`${date}T${time}Z`) : NaN;
+  if (Number.isNaN(ms)) throw new Trouble('invalid', 'Write a date as 2030-01-31, or a time as 2030-01-31 14:00.');
+  return BigInt(Math.max(ms, 1));
+}
+
+function requestOf(filters: Values): MessageInitShape<typeof AuditRequestSchema> {
+  const { by = '', action, node = '', job = '', since, until, grep = '' } = filters;
+  return {
+    actor: by.trim(),
+    actions: words(action),
+    node: node.trim(),
+    subject: job.trim(),
+    sinceUnixMs: momentOf(since),
+    beforeUnixMs: momentOf(until),
+    text: grep,
+  };
 }
 
 function Detail({ entry: { action, subject, detail } }: { entry: AuditEntry }): ReactNode {
@@ -87,20 +105,24 @@ function Entries({ filters }: { filters: string }): ReactNode {
   const [last, setLast] = useState(PAGE);
   useEffect(() => {
     const over = new AbortController();
-    const request = requestOf(Object.fromEntries(new URLSearchParams(filters)));
     let known = [] as AuditEntry[];
     let isCaughtUp = false;
-    persist(Access.method.audit, {
-      signal: over.signal,
-      onOpen(line) {
-        line.send({ ...request, last, after: known[0]?.number, follow: true });
-        line.finish();
-      },
-      onMessage(page) {
-        [known, isCaughtUp] = [[...page.entries.toReversed(), ...known].slice(0, last), isCaughtUp || page.caughtUp];
-        if (isCaughtUp) setEntries(known);
-      },
-    }).catch(setError);
+    const follow = async (): Promise<void> => {
+      const request = requestOf(Object.fromEntries(new URLSearchParams(filters)));
+      await persist(Access.method.audit, {
+        signal: over.signal,
+        onOpen(line) {
+          line.send({ ...request, last, after: known[0]?.number ?? 0n, follow: true });
+          line.finish();
+        },
+        onMessage(page) {
+          known = [...page.entries.toReversed(), ...known].slice(0, last);
+          isCaughtUp ||= page.caughtUp;
+          if (isCaughtUp) setEntries(known);
+        },
+      });
+    };
+    follow().catch(setError);
     return () => over.abort();
   }, [filters, last]);
   if (error) return <Failed error={error} />;
@@ -139,10 +161,12 @@ export function Audit(): ReactNode {
   const [search, setSearch] = useSearchParams();
   const values = Object.fromEntries(FILTERS.map(({ name }) => [name, search.get(name) ?? '']));
   const filters = useSettled(String(search), 250);
-  if (!me.admin)
+  if (!me.may('AUDIT'))
     return (
       <Page title="Audit">
-        <Forbidden>Only an admin reads the audit log.</Forbidden>
+        <Forbidden>
+          Reading the audit log needs the class <code>audit</code>.
+        </Forbidden>
       </Page>
     );
   const flags = { ...values, action: words(values.action).join(',') };

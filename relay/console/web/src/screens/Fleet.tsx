@@ -83,7 +83,7 @@ function AddNode(): ReactNode {
             </p>
             <Copyable
               label="The command to run on the node"
-              text={`${kind === 'server' ? 'drover-agent' : 'drover device'} --join ${token}`}
+              text={`DROVER_JOIN=${token} ${kind === 'server' ? 'drover-agent' : 'drover device'}`}
             />
           </>
         );

@@ -4,39 +4,53 @@ import type { ReactNode } from 'react';
 
 import { operator } from '../api/client';
 import { useMe, useStored } from '../api/queries';
+import { Trouble } from '../api/trouble';
 import { cli } from '../text/cli';
 import { inert } from '../text/format';
 import { foldNames } from '../text/names';
 import { Action, quietly } from '../ui/Action';
 import { Cli, Copyable } from '../ui/Button';
+import type { Values } from '../ui/Fields';
 import { Badge, Page, Section, When } from '../ui/Page';
-import { Empty, Fetched, Forbidden } from '../ui/States';
+import { Empty, Fetched, Forbidden, Warnings } from '../ui/States';
 import { type Column, Table } from '../ui/Table';
+import { askFirst, REPLACE } from './access/replacing';
+
+/** What a change that names the secret meets once this value is gone. */
+function afterDeleting({ nodes, fallbackNodes }: Secret): string {
+  if (!nodes.length) return 'No node is given this value now.';
+  const fallingBack = new Set(fallbackNodes);
+  const without = nodes.filter((node) => !fallingBack.has(node));
+  const sentences = [];
+  if (fallbackNodes.length) sentences.push(`On ${foldNames(fallbackNodes)} an older value is then in use again.`);
+  if (without.length) sentences.push(`On ${foldNames(without)}, changes that name it fail from then on.`);
+  return inert(sentences.join(' '));
+}
 
 function columnsOf(all: Secret[]): Column<Secret>[] {
-  const actions = ({ name, nodes }: Secret): ReactNode => {
-    // A node tells several values of one name apart.
-    const hasOthers = all.filter((other) => other.name === name).length > 1;
-    const node = hasOthers ? nodes[0] : undefined;
-    if (hasOthers && !node) return null;
+  const actions = (secret: Secret): ReactNode => {
+    const { name, id, selector } = secret;
+    const hasOthers = all.some((other) => other.name === name && other.id !== id);
+    const title = inert(hasOthers ? `${name} for ${selector}` : name);
+    const flags = { id: hasOthers ? String(id) : undefined };
     return (
       <div className="buttons">
         <Action
           icon={Eye}
-          title={`Reveal ${name}`}
+          title={`Reveal ${title}`}
           about="The audit log records that you saw it."
           confirm="Reveal"
-          command={() => cli(['secret', 'reveal', name], { node })}
-          run={async () => <Copyable label="The value" text={(await operator.revealSecret({ name, node })).value} />}
+          command={() => cli(['secret', 'reveal', name], flags)}
+          run={async () => <Copyable label="The value" text={(await operator.revealSecret({ name, id })).value} />}
         />
         <Action
           icon={Trash2}
-          title={`Delete ${name}`}
-          about="Changes that name it fail from then on."
+          title={`Delete ${title}`}
+          about={afterDeleting(secret)}
           confirm="Delete"
           isDanger
-          command={() => cli(['secret', 'delete', name], { node })}
-          run={() => quietly(operator.deleteSecret({ name, node }))}
+          command={() => cli(['secret', 'delete', name], flags)}
+          run={() => quietly(operator.deleteSecret({ name, id }))}
         />
       </div>
     );
@@ -82,6 +96,28 @@ function Vault(): ReactNode {
   );
 }
 
+async function setSecret({ name, nodes, value = '', generate, replace }: Values): Promise<ReactNode> {
+  if (generate && value) throw new Trouble('invalid', 'Either give a value or have one made up, not both.');
+  if (!generate && !value) throw new Trouble('invalid', 'Give a value, or tick “Make one up instead”.');
+  if (!replace) {
+    const { secrets } = await operator.listSecrets({});
+    const scopes = secrets.filter((old) => old.name === name).map((old) => old.selector);
+    if (scopes.length)
+      throw askFirst(`The secret ${name} has a value for ${scopes.join('; ')}. A node is given the one set last.`);
+  }
+  const { replaced, warnings } = await operator.setSecret({
+    name,
+    selector: nodes,
+    value: generate ? undefined : value.replace(/\n$/, ''),
+    replace: Boolean(replace),
+  });
+  const notes = [
+    ...replaced.map((old) => `It replaced the value for ${old.selector} that ${old.setBy} set.`),
+    ...warnings,
+  ];
+  return notes.length ? <Warnings warnings={notes} /> : undefined;
+}
+
 function SetSecret(): ReactNode {
   return (
     <Action
@@ -99,13 +135,15 @@ function SetSecret(): ReactNode {
           placeholder: 'env=prod',
           required: true,
         },
-        { name: 'value', label: 'Value', hint: 'Left empty, the relay makes one up', type: 'lines' },
+        { name: 'value', label: 'Value', type: 'lines' },
+        { name: 'generate', label: 'Make one up instead', type: 'check' },
+        REPLACE,
       ]}
       confirm="Keep it"
-      command={({ name = '', nodes, value }) => cli(['secret', 'set', name], { nodes, generate: !value })}
-      run={({ name, nodes, value }) =>
-        quietly(operator.setSecret({ name, selector: nodes, value: value?.replace(/\n$/, '') || undefined }))
+      command={({ name = '', nodes, generate, replace }) =>
+        cli(['secret', 'set', name], { nodes, generate: Boolean(generate), replace: Boolean(generate && replace) })
       }
+      run={setSecret}
     />
   );
 }
@@ -115,12 +153,7 @@ function List(): ReactNode {
     <Fetched query={useStored(['secrets'], (signal) => operator.listSecrets({}, { signal }))}>
       {({ secrets }) =>
         secrets.length ? (
-          <Table
-            label="Secrets"
-            rows={secrets}
-            columns={columnsOf(secrets)}
-            keyOf={({ name, selector }) => `${name} ${selector}`}
-          />
+          <Table label="Secrets" rows={secrets} columns={columnsOf(secrets)} keyOf={({ id }) => String(id)} />
         ) : (
           <Empty icon={KeyRound} title="No secrets yet">
             A change names one as <code>{'{{secret:NAME}}'}</code>, and output has it masked.

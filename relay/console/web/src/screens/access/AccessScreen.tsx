@@ -5,6 +5,7 @@ import { heading } from '../../text/format';
 import { Page, Tabs } from '../../ui/Page';
 import { Forbidden } from '../../ui/States';
 import { Grants } from './Grants';
+import { Invites } from './Invites';
 import { People } from './People';
 import { Policies } from './Policies';
 import { Roles } from './Roles';
@@ -15,9 +16,10 @@ const TABS: Record<string, () => ReactNode> = {
   grants: Grants,
   roles: Roles,
   tokens: Tokens,
+  invites: Invites,
   policies: Policies,
 };
-const FOR_ADMINS = ['people', 'policies'];
+const FOR_ADMINS = ['people', 'invites', 'policies'];
 
 export function AccessScreen({ tab }: { tab?: string }): ReactNode {
   const { admin } = useMe();

@@ -12,6 +12,7 @@ import { Badge, Section } from '../../ui/Page';
 import { Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { GrantAction } from './Grants';
+import { REVOKE_TOKENS, revokeTokensOf } from './leftoverTokens';
 import { placeOf } from './Roles';
 
 const ACTS = {
@@ -21,6 +22,8 @@ const ACTS = {
   'reset-totp': 'resetTotp',
   remove: 'remove',
 } as const;
+/** These end sign-ins and leave tokens, unless they are asked to. */
+const LEAVE_TOKENS = ['sign-out', 'reset-password'];
 
 /** Makes a password up, and shows it once it is set. */
 async function withPassword(name: string, set: (password: string) => Promise<unknown>): Promise<ReactNode> {
@@ -46,15 +49,18 @@ function Manage({ person: { id, name, active, issuer } }: { person: ListedPerson
       icon={Settings2}
       title={`Manage ${name}`}
       about="Their sign-ins, and whatever they have open, end within seconds."
-      fields={[{ name: 'act', label: 'What to do', options }]}
+      fields={[{ name: 'act', label: 'What to do', options }, REVOKE_TOKENS]}
       confirm="Do it"
       isDanger
-      command={({ act = '' }) => cli(['people', act, name])}
-      run={({ act }) =>
-        act === 'reset-password'
-          ? withPassword(name, (value) => people.changePerson({ person: id, act: { case: 'resetPassword', value } }))
-          : quietly(people.changePerson({ person: id, act: { case: ACTS[act as keyof typeof ACTS], value: {} } }))
+      command={({ act = '', revokeTokens }) =>
+        cli(['people', act, name]) + (revokeTokens && LEAVE_TOKENS.includes(act) ? ' --revoke-tokens' : '')
       }
+      run={async ({ act, revokeTokens }) => {
+        if (revokeTokens) await revokeTokensOf(id);
+        return act === 'reset-password'
+          ? withPassword(name, (value) => people.changePerson({ person: id, act: { case: 'resetPassword', value } }))
+          : quietly(people.changePerson({ person: id, act: { case: ACTS[act as keyof typeof ACTS], value: {} } }));
+      }}
     />
   );
 }

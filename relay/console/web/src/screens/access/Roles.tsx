@@ -10,10 +10,11 @@ import { inert, words } from '../../text/format';
 import { CLASSES, className } from '../../text/outcomes';
 import { Action, quietly } from '../../ui/Action';
 import { Cli } from '../../ui/Button';
-import type { FieldSpec } from '../../ui/Fields';
+import type { FieldSpec, Values } from '../../ui/Fields';
 import { Badge, Section } from '../../ui/Page';
 import { Fetched, Warnings } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
+import { askFirst, REPLACE, withName } from './replacing';
 
 export const NODES: FieldSpec = {
   name: 'nodes',
@@ -54,6 +55,22 @@ function describe({ classes, reach, users }: Rule): string {
   return `${classes.map(className).join(', ')} on ${placeOf(reach)}${users.length ? ` as ${users.join(' or ')}` : ''}`;
 }
 
+async function setRole({ name, allow, nodes, as, add, replace }: Values): Promise<ReactNode> {
+  if (!add && !replace) {
+    const old = withName((await access.listRoles({})).roles, name);
+    if (old && !old.builtIn)
+      throw askFirst(`The role ${old.name} exists, and allows ${old.rules.map(describe).join('; ')}.`);
+  }
+  const { replaced, warnings } = await access.setRole({
+    role: { name, rules: [{ classes: classesOf(allow), reach: { selector: nodes }, users: words(as) }] },
+    add: Boolean(add),
+  });
+  const notes = [...warnings];
+  if (replaced)
+    notes.unshift(`It replaced the role ${replaced.name}, which allowed ${replaced.rules.map(describe).join('; ')}.`);
+  return notes.length ? <Warnings warnings={notes} /> : undefined;
+}
+
 function SetRole(): ReactNode {
   return (
     <Action
@@ -68,19 +85,13 @@ function SetRole(): ReactNode {
         NODES,
         { name: 'as', label: 'Only as these system users', type: 'code', placeholder: 'deploy' },
         { name: 'add', label: 'Keep the rules that it has', type: 'check' },
+        REPLACE,
       ]}
       confirm="Set"
       command={({ name = '', allow, nodes, as, add }) =>
         cli(['role', 'set', name], { allow, nodes, as: words(as).join(','), add: Boolean(add) })
       }
-      run={({ name, allow, nodes, as, add }) =>
-        warned(
-          access.setRole({
-            role: { name, rules: [{ classes: classesOf(allow), reach: { selector: nodes }, users: words(as) }] },
-            add: Boolean(add),
-          }),
-        )
-      }
+      run={setRole}
     />
   );
 }

@@ -30,7 +30,8 @@ const STATES: Record<State, [Tone, string]> = {
   [State.UNCERTAIN]: ['bad', 'uncertain'],
 };
 
-export function StateBadge({ action: { state, steps } }: { action: ChatAction }): ReactNode {
+export function StateBadge({ action: { state, steps, withdrawn } }: { action: ChatAction }): ReactNode {
+  if (withdrawn) return <Badge tone="quiet">withdrawn</Badge>;
   const [tone, text] = STATES[state];
   return <Badge tone={tone}>{state === State.DONE && steps.length ? 'approved' : text}</Badge>;
 }

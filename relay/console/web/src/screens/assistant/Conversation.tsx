@@ -20,6 +20,8 @@ import { Failed, Failure, Loading, Notice, Said } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { ActionCard, StateBadge } from './ActionCard';
 import { attach } from './attach';
+import { LivePlan } from './LivePlan';
+import { MoveConversation } from './MoveConversation';
 import { meaningOf, SETTINGS, settingsOf, valuesOf } from './settings';
 
 const Entry = memo(function Entry({ id, entry: { number, kind } }: { id: string; entry: ChatEntry }): ReactNode {
@@ -137,21 +139,24 @@ export function Conversation({ id }: { id: string }): ReactNode {
     if (top < innerHeight * 1.5 && !isAsking) void end.current?.scrollIntoView({ block: 'nearest' });
   }, [count, isAsking]);
   if (!head) return <Page title="Conversation">{error ? <Failed error={error} /> : <Loading />}</Page>;
-  const remove = (
-    <Action
-      icon={Trash2}
-      title="Delete this conversation"
-      about="Its jobs and the audit log stay."
-      confirm="Delete"
-      isDanger
-      command={() => cli(['chat', id], { delete: true })}
-      run={() => quietly(assistant.deleteConversation({ name: id }).then(() => navigate('/assistant')))}
-    />
+  const actions = (
+    <>
+      <MoveConversation head={head} />
+      <Action
+        icon={Trash2}
+        title="Delete this conversation"
+        about="Its jobs and the audit log stay."
+        confirm="Delete"
+        isDanger
+        command={() => cli(['chat', id], { delete: true })}
+        run={() => quietly(assistant.deleteConversation({ name: id }).then(() => navigate('/assistant')))}
+      />
+    </>
   );
   const about = (
     <>
-      On <span className="mono">{inert(head.selector).slice(0, 200)}</span> · {head.inputTokens.toLocaleString('en')}{' '}
-      tokens in, {head.outputTokens.toLocaleString('en')} out
+      On <span className="mono">{inert(head.selector).slice(0, 200)}</span> · Provider {inert(head.provider)} ·{' '}
+      {head.inputTokens.toLocaleString('en')} tokens in, {head.outputTokens.toLocaleString('en')} out
     </>
   );
   const badge = head.waiting ? (
@@ -160,13 +165,14 @@ export function Conversation({ id }: { id: string }): ReactNode {
     head.answering && <Badge tone="busy">answering</Badge>
   );
   return (
-    <Page title={head.title || 'Conversation'} {...{ about, badge }} actions={remove}>
+    <Page title={head.title || 'Conversation'} {...{ about, badge, actions }}>
       <div className="stack" role="log" aria-label="The conversation" aria-busy={head.answering && !head.waiting}>
         {entries.map((entry) => (
           <Entry key={entry.number} {...{ id, entry }} />
         ))}
       </div>
-      <div ref={end}>
+      <div ref={end} className="stack">
+        {head.plan && <LivePlan conversation={id} plan={head.plan} />}
         <Composer head={head} />
       </div>
       <CommandLog entries={entries} />

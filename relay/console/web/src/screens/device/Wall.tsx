@@ -141,7 +141,7 @@ export function Wall(): ReactNode {
         <Loading />
       ) : !devices.length ? (
         <Empty icon={Globe} title="No device matches">
-          A machine with Chromium joins with <code>drover device --join TOKEN</code>.
+          A machine with Chromium joins with <code>DROVER_JOIN=TOKEN drover device</code>.
         </Empty>
       ) : (
         <>

@@ -16,18 +16,21 @@ const STATES = new Map<unknown, [Tone, string]>([
   ['undone', ['warn', 'undone']],
 ]);
 
+const NOTHING_TO_DO = 'nothing to do, unless the steps before change that';
+
 export function isPreview(value: Params): boolean {
   return !value.applied && listOf(value.steps).length > 0;
 }
 
 function Entry({ entry }: { entry: Params }): ReactNode {
+  const isUnexpected = entry.state === 'unchanged' && Boolean(entry.conditional);
   const [tone, state] = STATES.get(entry.state) ?? [];
   return (
     <li className="stack">
       <div className="row">
         <span className="step-number">{inert(entry.step)}</span>
         <strong className="mono">{inert(entry.summary)}</strong>
-        {tone && <Badge tone={tone}>{state}</Badge>}
+        {tone && <Badge tone={tone}>{isUnexpected ? NOTHING_TO_DO : state}</Badge>}
         {entry.conditional && !tone ? <Badge tone="quiet">conditional on the steps before</Badge> : null}
         {entry.protected ? <Badge tone="bad">protected</Badge> : null}
       </div>

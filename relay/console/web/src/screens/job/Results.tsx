@@ -38,6 +38,7 @@ function fold(results: NodeResult[], byName: boolean): Group[] {
     const { value, stdout, stderr, attachment } = result.report ?? {};
     return JSON.stringify([
       outcomeOf(result),
+      result.undoneBy,
       explanation(result),
       value,
       textOf(stdout),
@@ -121,6 +122,7 @@ export function Results({ results, isChange = false, body }: Props): ReactNode {
               ) : (
                 !(body && 'drift' in group.value) && <OutcomeBadge outcome={outcome} />
               )}
+              {group.first.undoneBy && <Badge tone="warn">undone by {group.first.undoneBy}</Badge>}
             </div>
             {group.why && (
               <p>

@@ -52,6 +52,8 @@ const STAGES: Record<Rollout_Stage, [Tone, string]> = {
 /** Nothing for a job that has simply ended, since its outcomes say the rest. */
 export function StageBadge({ job, rollout = job.rollout }: { job: Job; rollout?: Job['rollout'] }): ReactNode {
   if (rollout?.consent?.dryRun) return <Badge tone="quiet">dry run</Badge>;
+  const undos = Object.keys(job.undoneBy);
+  if (undos.length) return <Badge tone="warn">undone by {undos.join(', ')}</Badge>;
   if (isOver(job, rollout)) return null;
   if (awaitsSecondPerson(job) && job.review?.requested) return <Badge tone="warn">awaits a second person</Badge>;
   if (isUnderReview(job) && job.review?.proposed) return <Badge tone="warn">proposed by a model</Badge>;

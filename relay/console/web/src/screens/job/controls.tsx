@@ -24,8 +24,9 @@ export const PROTECTED: FieldSpec = {
   required: true,
 };
 
-function decide({ job }: Board, verdict: Verdict, allowProtected = false): Promise<undefined> {
-  return quietly(operator.decide({ job: job.id, verdict, allowProtected, digest: job.review?.digest }));
+function decide({ job, rollout }: Board, verdict: Verdict, allowProtected = false): Promise<undefined> {
+  const decision = { job: job.id, verdict, allowProtected, digest: job.review?.digest, round: rollout?.round };
+  return quietly(operator.decide(decision));
 }
 
 export function awaitsDecision({ job, rollout }: Board): boolean {
@@ -49,9 +50,19 @@ function orderOf({ rollout }: Board, nodes: number): string {
 export function Decision({ board }: { board: Board }): ReactNode {
   const { job, rollout, results } = board;
   const me = useMe();
-  const nodes = results.filter((result) => outcomeOf(result) === Outcome.WAITING).length;
-  const leftOut = results.filter((result) => ![Outcome.WAITING, Outcome.UNCHANGED].includes(outcomeOf(result))).length;
-  const needsOther = awaitsSecondPerson(job) && job.operator.split('/')[0] === me.name;
+  const waiting = results.filter((result) => outcomeOf(result) === Outcome.WAITING);
+  // A node that was offline has no preview yet, and is no part of this approval.
+  const late = rollout ? waiting.filter((result) => !result.report?.value).length : 0;
+  const nodes = waiting.length - late;
+  const isFine = (result: NodeResult): boolean =>
+    [Outcome.WAITING, Outcome.UNCHANGED, Outcome.SUCCEEDED].includes(outcomeOf(result));
+  const leftOut = results.filter((result) => !isFine(result)).length;
+  const [submitter] = job.operator.split('/');
+  const isMine = submitter === me.name;
+  const isAgreed = job.review?.requested ?? false;
+  const needsOther = awaitsSecondPerson(job) && isMine;
+  // Its submitter agrees first. Only then is it anybody else's to approve.
+  const mayApprove = isMine ? !(needsOther && isAgreed) : isAgreed;
   const what = rollout
     ? `${count(nodes, 'node')} will change${orderOf(board, nodes)}.`
     : `It will run on ${count(nodes, 'node')}.`;
@@ -63,10 +74,12 @@ export function Decision({ board }: { board: Board }): ReactNode {
         <strong>
           {what}
           {leftOut > 0 && ` ${count(leftOut, 'other')} cannot take it.`}
+          {late > 0 && ` ${count(late, 'late node')} will be previewed and approved separately.`}
         </strong>
         <small>
           {job.review?.proposed && 'A model has proposed it. '}
           {job.review?.signedInTabs && 'It reaches the device’s own tabs, where people may be signed in. '}
+          {!isMine && !isAgreed && `${inert(submitter)} has not agreed to it yet. `}
           {awaitsSecondPerson(job) &&
             `By the policy ${inert(job.review?.policies.join(', '))}, somebody other than ${inert(job.operator)} must approve. `}
           {lapses ? (
@@ -81,13 +94,13 @@ export function Decision({ board }: { board: Board }): ReactNode {
           label="Deny"
           icon={X}
           title="Deny this job"
-          about="Nothing is changed."
+          about={rollout?.round ? 'No further node is changed.' : 'Nothing is changed.'}
           confirm="Deny"
           isDanger
           command={() => cli(['deny', job.id])}
           run={() => decide(board, Verdict.DENY)}
         />
-        {!(needsOther && job.review?.requested) && (
+        {mayApprove && (
           <Action
             label={verb}
             icon={Check}
@@ -107,8 +120,9 @@ export function Decision({ board }: { board: Board }): ReactNode {
 
 function Undo({ board: { job, results } }: { board: Board }): ReactNode {
   const mayRemain = (result: NodeResult): boolean =>
-    outcomeOf(result) === Outcome.UNCERTAIN ||
-    (outcomeOf(result) !== Outcome.ROLLED_BACK && valueOf(result).applied === true);
+    !result.undoneBy &&
+    (outcomeOf(result) === Outcome.UNCERTAIN ||
+      (outcomeOf(result) !== Outcome.ROLLED_BACK && valueOf(result).applied === true));
   const changed = results.filter(mayRemain);
   const others = results.filter((result) => !mayRemain(result));
   // By id, since a name may have passed to another node; and by whichever list is shorter.

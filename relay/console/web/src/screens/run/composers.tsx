@@ -65,17 +65,20 @@ function More({ title, children }: { title: string; children: ReactNode }): Reac
 const COMMAND_OPTIONS: FieldSpec[] = [
   { name: 'user', label: 'As user', type: 'code' },
   { name: 'cwd', label: 'In folder', type: 'code' },
+  { name: 'env', label: 'Variables, one to a line', type: 'lines', placeholder: 'PW={{secret:NAME}}' },
   { name: 'timeout', label: 'Time limit', options: ['1h', '30s', '5m', '1d'] },
   ...paceFields('', ''),
 ];
 
 export function useCommand(selector: string): Composer {
   const [values, setValues] = useState(() => initialValues(COMMAND_OPTIONS));
-  const { script = '', user, cwd, timeout = '1h' } = values;
+  const { script = '', user, cwd, env = '', timeout = '1h' } = values;
+  const variables = env.split('\n').filter((line) => line.trim() !== '');
   const params = {
     argv: [script],
     user: user || undefined,
     cwd: cwd || undefined,
+    env: variables.length > 0 ? variables : undefined,
     timeout_ms: timeout === '1h' ? undefined : millis(timeout),
   };
   const order = { selector, operation: 'run', params, pace: paceOf(values, false) };

@@ -1,0 +1,35 @@
+//! A change that has been taken back says so wherever it is shown.
+
+use crate::harness::Servers;
+
+#[test]
+fn an_undone_change_names_its_undo_until_that_is_undone_too() {
+    let servers = Servers::start(2);
+    let fleet = &servers.fleet;
+    let job = servers.change_file("write", "a", &["--content", "new"]).exits(0).job();
+    fleet.change(&["job", &job, "--undo", "--dry-run"]).exits(0);
+    assert_eq!(fleet.drover(&["--json", "job", &job]).json()["results"][0].get("undone_by"), None);
+
+    let undo = fleet.change(&["job", &job, "--undo"]).exits(0).job();
+    let undone = format!("undone by {undo}");
+    for command in [&["job", &job][..], &["jobs"], &["report", &job, "--history-only"]] {
+        fleet.drover(command).exits(0).says(&undone);
+    }
+    assert_eq!(fleet.drover(&["--json", "job", &job]).json()["results"][1]["undone_by"], undo.as_str());
+    assert_eq!(fleet.drover(&["export", &job]).exits(3).says(&undone).stdout, "");
+
+    fleet.change(&["job", &undo, "--undo"]).exits(0);
+    assert!(!fleet.drover(&["job", &job]).exits(0).stdout.contains("undone"));
+    fleet.drover(&["export", &job]).exits(0).says("content: new");
+}
+
+#[test]
+fn a_change_that_was_undone_on_some_nodes_is_exported_for_the_others() {
+    let servers = Servers::start(2);
+    let job = servers.change_file("write", "a", &["--content", "new"]).exits(0).job();
+    let plan = servers.fleet.plan(&format!("steps:\n  - revert: {job}\n"));
+    let undo = servers.fleet.change(&["apply", "web-1", &plan]).exits(0).job();
+    servers.fleet.drover(&["jobs"]).says(&format!("undone by {undo} on 1 of 2"));
+    let exported = servers.fleet.drover(&["export", &job]).exits(0).stdout;
+    assert!(exported.contains("nodes: web-2") && !exported.contains("web-1"), "{exported}");
+}
