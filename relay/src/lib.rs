@@ -99,6 +99,10 @@ impl Relay {
     /// Returns once the relay is serving. It keeps its state in `home/relay`.
     pub async fn start(home: &Path, options: Options) -> anyhow::Result<Self> {
         let dir = home.join("relay");
+        Self::start_in(dir.clone(), options).await.map_err(|error| home::advise_on(&dir, error))
+    }
+
+    async fn start_in(dir: PathBuf, options: Options) -> anyhow::Result<Self> {
         let lock = private_file::claim(&dir, "relay")?;
         let listener = Listener::bind(options.listen)
             .await

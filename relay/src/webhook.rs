@@ -23,6 +23,8 @@ pub(crate) struct Announcement {
     #[serde(skip)]
     pub webhooks: BTreeMap<String, String>,
     pub job: String,
+    /// From 1. Nodes that come late to a change form a further one.
+    pub round: u32,
     pub operator: String,
     pub summary: String,
     pub nodes: String,
@@ -53,7 +55,7 @@ pub(crate) async fn announce_for_ever(hub: Hub) {
 impl Announcement {
     async fn send(self, hub: Hub) {
         // A receiver tells a repeat by its id, so that is the same after a restart of the relay too.
-        let id = format!("msg_{}", self.job);
+        let id = format!("msg_{}_{}", self.job, self.round);
         let body = self.body().to_string();
         let tries = self.webhooks.iter().map(|(url, secret)| post(url, secret, &id, &body));
         let outcomes = futures_util::future::join_all(tries).await;
@@ -76,7 +78,12 @@ impl Announcement {
 /// Only a status of 2xx is a delivery. The error leaves out the address, whose path is often a password.
 async fn post(url: &str, secret: &str, id: &str, body: &str) -> anyhow::Result<()> {
     let key = SigningKey::from_secret(secret)?;
-    let client = Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?;
+    let mut builder = Client::builder().timeout(TIMEOUT).redirect(Policy::none());
+    if url.starts_with("http://") {
+        // Plain HTTP must work on a machine that has no root certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    let client = builder.build()?;
     let mut outcome = Ok(());
     for wait in WAITS {
         sleep(wait).await;

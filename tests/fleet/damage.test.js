@@ -69,7 +69,16 @@ test('a command whose record a node has lost is uncertain, and the log says why'
   await fleet.end('web');
   damageJournal(folder, 'cut', () => 50);
   await start('web');
-  assert.equal((await fleet.attempt('run', 'web', '--', 'true')).results[0].outcome, 'refused');
+  const outcome = async () => (await fleet.attempt('run', 'web', '--', 'true')).results[0].outcome;
+  assert.equal(await outcome(), 'refused');
+  await fleet.end('web');
+  for (const name of ['journal.0', 'journal.1']) rmSync(`${folder}/${name}`);
+  await start('web');
+  assert.equal(await outcome(), 'refused', 'the pause outlasts the whole journal');
+  await fleet.attemptIn('web', 'resume');
+  await fleet.end('web');
+  await start('web');
+  assert.equal(await outcome(), 'succeeded');
 });
 
 test('a crash of the agent and the relay, with no damage, leaves nothing uncertain', async (t) => {

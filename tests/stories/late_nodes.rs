@@ -46,3 +46,21 @@ fn a_late_node_needs_an_approval_of_its_own() {
         assert_eq!(servers.contents("a"), ["new", content]);
     }
 }
+
+#[test]
+fn changes_that_wait_for_a_node_reach_it_in_order() {
+    let mut servers = Servers::start(1);
+    servers.put("a", &["first"]);
+    servers.agents[0].stop().exits(0);
+    let path = servers.each("a");
+    let queue = |content: &str| {
+        let write = ["--json", "file", "all", "write", &path, "--content", content, "--wait-online", "5m"];
+        servers.fleet.drover(&[&write[..], &["--yes", "--detach"]].concat()).exits(0).job()
+    };
+    let jobs = ["second", "third", "first"].map(queue);
+    servers.fleet.relay.stop();
+    servers.fleet.start_relay();
+    servers.agents[0] = servers.fleet.start_agent("web-1", &[]);
+    assert_eq!(jobs.map(|job| servers.fleet.await_job(&job).verdict()), ["succeeded"; 3]);
+    assert_eq!(servers.contents("a"), ["first"]);
+}

@@ -220,3 +220,15 @@ fn a_secret_is_masked_in_the_body_of_a_form_that_a_page_submits() {
     assert_eq!(browser(&["network-detail", "--index", &index.to_string()])["requestBody"], "pw={{secret:pw}}");
     assert_eq!(holders(&fleet.path("home"), "w0rd"), "");
 }
+
+#[test]
+fn a_secret_is_masked_as_a_shell_quotes_it_and_its_command_is_left_out_of_an_export() {
+    let servers = Servers::start(1);
+    set(&servers.fleet, "all", "it's$hidden\\99 (\"x\")");
+    let script = "set -x; : \"$K\"; export -p | grep ' K='; set | grep ^K=; printf %q \"$K\"; sh -c 'set | grep ^K='";
+    let ran = servers.fleet.run("all", &["--env", "K={{secret:pw}}"], script).exits(0).says("{{secret:pw}}");
+    assert!(!ran.stdout.contains("hidden"), "{}", ran.stdout);
+
+    servers.change_file("write", "a", &["--content", "kept"]).exits(0);
+    servers.fleet.drover(&["export", "--since", "1h"]).exits(0).says("content: kept").says("a plan cannot say it");
+}

@@ -13,6 +13,7 @@
 //!
 //! Reading ends at the first record that is not whole. Whether anything was lost there, [`position`] decides.
 
+mod orders;
 mod position;
 mod record;
 
@@ -20,7 +21,7 @@ use std::{
     fs::File,
     io::{self, Read},
     os::unix::fs::{FileExt, MetadataExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use bytes::{Buf, BufMut};
@@ -43,6 +44,7 @@ pub struct Journal {
     /// Where appending goes on; `None` if only a new snapshot is safe.
     tail: Option<Tail>,
     witnesses: Witnesses,
+    dir: PathBuf,
 }
 
 struct Tail {
@@ -69,7 +71,11 @@ impl Journal {
         if let Some(trouble) = trouble {
             tracing::error!("the journal in {} {trouble}. Work that it has no record of is uncertain", dir.display());
         }
-        Ok((journal, believable(records, condition)))
+        let mut records = believable(records, condition);
+        if let Some(marked) = orders::read(dir) {
+            records.push(Record::Mode(i32::from(marked).max(mode_in(&records).into())));
+        }
+        Ok((journal, records))
     }
 
     fn read(dir: &Path, witnesses: Witnesses) -> io::Result<(Self, Vec<Record>, Condition)> {
@@ -91,7 +97,11 @@ impl Journal {
         }
         let Generation { position, records } = newest.unwrap_or_default();
         let condition = witnesses.judge(position);
-        Ok((Self { files, generation: position.generation, tail: None, witnesses }, records, condition))
+        Ok((
+            Self { files, generation: position.generation, tail: None, witnesses, dir: dir.to_owned() },
+            records,
+            condition,
+        ))
     }
 
     /// A number that a copy of the journal does not share.
@@ -127,7 +137,8 @@ impl Journal {
     /// Writes a snapshot into each file, so that damage to one cannot take back an order of the owner's.
     pub fn write_snapshot_twice(&mut self, records: &[Record]) -> io::Result<()> {
         self.write_snapshot(records)?;
-        self.write_snapshot(records)
+        self.write_snapshot(records)?;
+        orders::write(&self.dir, mode_in(records))
     }
 
     /// Durably replaces all that the journal holds.
@@ -157,6 +168,14 @@ impl Journal {
     fn file(&self, generation: u64) -> &File {
         &self.files[(generation % 2) as usize]
     }
+}
+
+fn mode_in(records: &[Record]) -> Mode {
+    let last = records.iter().rev().find_map(|record| match record {
+        Record::Mode(mode) => Some(Mode::try_from(*mode).unwrap_or(Mode::Stopped)),
+        _ => None,
+    });
+    last.unwrap_or(Mode::Active)
 }
 
 /// `Opened` claims that the journal has every attempt of that process, and `RelayMark` that the relay has said nothing

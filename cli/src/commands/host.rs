@@ -148,6 +148,9 @@ pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
     };
     let nodes = OwnerCommand::Status.act(home).await?;
     format.print(&json!({ "relay": relay, "nodes": nodes }), &describe(relay.live.as_ref()))?;
+    for warning in relay.live.iter().flat_map(|live| &live.warnings).filter(|_| !format.is_json()) {
+        format.print(&json!(null), &format!("warning: {warning}"))?;
+    }
     nodes.iter().filter(|_| !format.is_json()).try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
     let trouble = relay.live.and_then(|live| live.trouble);
     Ok(trouble.map_or(0, |trouble| exit_code(&Problem::new(code::UNREACHABLE, trouble))))
@@ -163,9 +166,7 @@ fn describe(relay: Option<&home::Live>) -> String {
     parts.extend(relay.linked.zip(relay.nodes).map(|(linked, nodes)| format!("{linked} of {nodes} nodes linked")));
     parts.extend(relay.open_jobs.map(|jobs| format!("{jobs} open jobs")));
     parts.extend(relay.trouble.clone());
-    let mut lines = vec![parts.join("; ")];
-    lines.extend(relay.warnings.iter().map(|warning| format!("warning: {warning}")));
-    lines.join("\n")
+    parts.join("; ")
 }
 
 /// On a relay's host, another user who names no home, and has no relay, most likely means the service.

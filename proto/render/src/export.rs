@@ -73,6 +73,13 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
                 ));
                 continue;
             }
+            // A command can have a secret in its environment, and a plan's step cannot.
+            if matches!(past.work, Work::Command(_))
+                && let Err(flaw) = (Change { steps: vec![step.clone()], ..Change::default() }).validate()
+            {
+                warnings.push(format!("{} is left out, since a plan cannot say it: {}", past.board.id(), flaw.problem));
+                continue;
+            }
             if shared.is_none() {
                 match names(in_force(past).into_iter().filter(|result| !step_is(result, index, State::Skipped))) {
                     nobody if nobody.is_empty() => step.get("when").cloned(),

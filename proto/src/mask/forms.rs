@@ -40,7 +40,7 @@ pub(super) fn plain(value: &str) -> BTreeSet<String> {
     forms
 }
 
-/// The value in base64, in a URL or a form, in JSON, in HTML, and as Drover prints control characters.
+/// The value in base64, in a URL or a form, in JSON, in HTML, quoted for a shell, and as Drover prints control characters.
 pub(super) fn encoded(value: &str) -> BTreeSet<String> {
     let mut forms = BTreeSet::new();
     for text in whole(value) {
@@ -50,6 +50,7 @@ pub(super) fn encoded(value: &str) -> BTreeSet<String> {
     for text in plain(value) {
         forms.extend(in_json(&text));
         forms.extend(in_html(&text));
+        forms.extend(in_shell(&text));
         forms.insert(inert(&text));
     }
     forms
@@ -129,4 +130,18 @@ fn in_html(text: &str) -> [String; 3] {
     let bare = text.replace('&', "&amp;");
     let as_text = bare.replace('<', "&lt;").replace('>', "&gt;");
     [bare.replace('"', "&quot;"), as_text.replace('"', "&quot;"), as_text]
+}
+
+/// As `set -x`, `export -p` and `printf %q` write it: in single quotes, in double quotes, and with backslashes.
+fn in_shell(text: &str) -> [String; 4] {
+    let escaped = |special: &str| {
+        let spell = |c: char| special.contains(c).then_some('\\').into_iter().chain([c]);
+        text.chars().flat_map(spell).collect::<String>()
+    };
+    [
+        text.replace('\'', r"'\''"),
+        text.replace('\'', r#"'"'"'"#),
+        escaped(r#"\"$`"#),
+        escaped(r#" !"$&'()*,;<>?[\]^`{|}"#),
+    ]
 }

@@ -136,6 +136,10 @@ impl AuthorisedJob {
         };
         state.open_jobs.insert(job.order.id.job.clone(), open);
         state.audit(&job.operator, "job", &job.order.id.job, account);
+        if let Some(review) = job.mandate.open_review().filter(|review| review.requested) {
+            let detail = format!("under {}", review.policies.join(", "));
+            state.audit(&job.operator, "request_approval", &job.order.id.job, detail);
+        }
         (job, nodes)
     }
 }

@@ -31,14 +31,16 @@ impl Operator {
             return false;
         }
         let runs_unasked = |class: Class| model.is_none_or(|model| model.runs_unasked(class));
+        let records = nodes.iter().map(|node| &node.member.record);
+        if state.access.policies_on(records.clone(), std::slice::from_ref(&need)).next().is_some() {
+            return false;
+        }
         if call.is_change() {
             // Whoever may change a node can make it show anything. But a model sees a preview before anybody agrees.
             return runs_unasked(Class::Change) || runs_unasked(Class::LookPrivate);
         }
-        let records = nodes.iter().map(|node| &node.member.record);
         access::could_show_private(call)
             && runs_unasked(Class::LookPrivate)
             && records.clone().all(|record| rights.allows(record, &need))
-            && state.access.policies_on(records, &[need]).next().is_none()
     }
 }

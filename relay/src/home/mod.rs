@@ -113,10 +113,14 @@ async fn open_sqlite(dir: &Path) -> anyhow::Result<Store> {
     Ok(store)
 }
 
-fn advise_on(dir: &Path, error: anyhow::Error) -> anyhow::Error {
+/// Adds the next step to an error of SQLite's, which can come from any page that is read.
+pub(crate) fn advise_on(dir: &Path, error: anyhow::Error) -> anyhow::Error {
     let text = format!("{error:#}");
-    if text.contains("malformed") || text.contains("not a database") {
-        anyhow!("{text}; it is damaged, so put a backup in its place with `drover restore FILE`")
+    if text.contains("drover restore") || text.contains("free 10 MiB") {
+        error
+    } else if text.contains("disk image is malformed") || text.contains("file is not a database") {
+        let path = dir.join(DATABASE);
+        anyhow!("{text}; {} is damaged, so put a backup in its place with `drover restore FILE`", path.display())
     } else if room::is_full(dir) {
         anyhow!("{text}; its disk is full, so free 10 MiB there")
     } else {

@@ -21,8 +21,8 @@ impl State {
         // An order that was read back after a restart has lost its sandbox, and would run in the device's own tabs.
         if let Some(job) = self.open_jobs.get(&attempt.job).filter(|job| job.mandate.sandboxed) {
             let Some(sandbox) = job.mandate.sandbox.clone() else {
-                let why = "the relay was upgraded while this waited, so it was not sent; submit it again";
-                self.dispatcher.finished(node, attempt, Report::because(Outcome::Refused, "relay_upgraded", why));
+                let why = "the relay was upgraded while this was open, and cannot send it again; check whether it ran";
+                self.dispatcher.finished(node, attempt, Report::uncertain("unknown", "relay_upgraded", why));
                 return false;
             };
             offer.beside.get_or_insert_default().sandbox = Some(sandbox);

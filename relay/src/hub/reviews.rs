@@ -1,8 +1,9 @@
 //! Decisions on jobs, and the second person whom a policy wants for some of them.
 
+use data_encoding::HEXLOWER;
 use drover_proto::{
     access::Need,
-    code,
+    code, ids,
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
     v1::{AttemptId, Class, Decision, Outcome, Problem, Report, Review, Rollout, decision::Verdict, rollout::Stage},
@@ -168,7 +169,7 @@ impl State {
         let review =
             Review { requested: true, policies: wanted.policies.clone(), ..mandate.review.clone().unwrap_or(wanted) };
         self.save_mandate(id, Mandate { review: Some(review), ..mandate });
-        if is_new || decision.verdict() == Verdict::Request {
+        if is_new {
             self.audit(by.name(), "request_approval", id, format!("under {policies}"));
         }
         if decision.verdict() == Verdict::Request {
@@ -189,8 +190,9 @@ impl State {
         };
         let Some(review) = job.mandate.review.clone().filter(|review| !review.is_open()) else { return };
         job.announcing = false;
-        let review = Review { requested: false, approver: String::new(), ..review };
-        let mandate = Mandate { review: Some(review), announced: false, ..job.mandate.clone() };
+        let digest = HEXLOWER.encode(&ids::sha256(format!("{} {}", review.digest, rollout.round).as_bytes()));
+        let review = Review { requested: false, approver: String::new(), digest: digest.clone(), ..review };
+        let mandate = Mandate { review: Some(review), digest, announced: false, ..job.mandate.clone() };
         self.save_mandate(id, mandate);
     }
 
@@ -226,6 +228,7 @@ impl State {
             due.push(Announcement {
                 webhooks: with_webhook.map(|policy| (policy.webhook.clone(), policy.webhook_secret.clone())).collect(),
                 job: id.clone(),
+                round: rollout.map_or(0, |rollout| rollout.round) + 1,
                 operator: job.operator.clone(),
                 summary: job.summary.clone(),
                 nodes: job.names(),
@@ -239,7 +242,10 @@ impl State {
     }
 
     pub(crate) fn announced(&mut self, id: &str, failures: Vec<String>) {
-        failures.into_iter().for_each(|failure| self.audit("relay", "webhook_failed", id, failure));
+        for failure in failures {
+            tracing::warn!("a webhook was not told of {id}: {failure}");
+            self.audit("relay", "webhook_failed", id, failure);
+        }
         if let Some(job) = self.open_jobs.get(id) {
             self.save_mandate(id, Mandate { announced: true, ..job.mandate.clone() });
         }

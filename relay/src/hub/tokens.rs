@@ -119,7 +119,12 @@ impl State {
                 || token.name == name && token.creator_id == by.who().person
                 || name.split_once('/') == Some((&token.creator, &token.name))
         };
-        let none = || Problem::new(code::NO_MATCH, "there is no such token; `drover token list` shows them");
+        let none = || {
+            Problem::new(
+                code::NO_MATCH,
+                "there is no such token; `drover token list` shows them. Name somebody else's as PERSON/NAME",
+            )
+        };
         let token = self.tokens_for(by).find(is_meant).cloned().ok_or_else(none)?;
         Ok(TokenList { tokens: vec![self.end_token(by.name(), token)] })
     }

@@ -59,10 +59,12 @@ impl Rollout {
         rollout
     }
 
+    /// `taken` are the nodes on which it must wait for an earlier change.
     pub(super) fn start(
         order: Order,
         state: v1::Rollout,
         targets: Vec<Target>,
+        taken: &BTreeSet<String>,
         desk: &mut Desk,
         dispatcher: &mut Dispatcher,
     ) -> Self {
@@ -84,8 +86,8 @@ impl Rollout {
                     rollout.set(position, Standing::Done, Report::with_problem(Outcome::Refused, problem), desk)
                 }
                 None => {
-                    rollout.set(position, Standing::Previewing, Report::of(Outcome::Waiting), desk);
-                    rollout.submit(position, Part::Preview, desk.now_ms, dispatcher);
+                    let is_queued = taken.contains(&rollout.members[position as usize].attempt.node);
+                    rollout.ask_for_preview(position, is_queued, desk, dispatcher);
                 }
             }
         }

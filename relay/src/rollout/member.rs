@@ -55,6 +55,9 @@ pub struct Progress {
     /// A preview that came after its round had closed. Nobody is shown it until the next round opens.
     #[prost(message, optional, tag = "9")]
     pub(super) late_preview: Option<Report>,
+    /// Its preview has not been submitted, because an earlier change is still to reach the node.
+    #[prost(bool, tag = "10")]
+    pub(super) is_queued: bool,
 }
 
 pub struct StoredNode {

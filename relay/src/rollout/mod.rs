@@ -7,11 +7,12 @@
 mod change;
 mod doubt;
 mod member;
+mod queue;
 mod results;
 mod rounds;
 mod steps;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::v1::{self, Decision, Problem, Report};
 
@@ -67,7 +68,8 @@ impl Rollouts {
     /// `targets` are in the order to reach them.
     pub fn start(&mut self, order: Order, state: v1::Rollout, targets: Vec<Target>, dispatcher: &mut Dispatcher) {
         let job = order.id.job.clone();
-        self.by_job.insert(job, Rollout::start(order, state, targets, &mut self.desk, dispatcher));
+        let taken = if order.wait_online_ms > 0 { self.nodes_ahead_of(&order) } else { BTreeSet::new() };
+        self.by_job.insert(job, Rollout::start(order, state, targets, &taken, &mut self.desk, dispatcher));
     }
 
     /// False if there is no such change under way.
@@ -103,6 +105,7 @@ impl Rollouts {
 
     /// Lets approvals lapse, and lets changes have the nodes that others have finished with.
     pub fn tick(&mut self, dispatcher: &mut Dispatcher) {
+        self.move_queues(dispatcher);
         self.by_job.values_mut().for_each(|rollout| rollout.advance(&mut self.desk, dispatcher));
         self.by_job.retain(|_, rollout| !rollout.is_done() || rollout.awaits_late_results());
     }

@@ -182,16 +182,21 @@ fn what_a_model_proposes_waits_for_its_own_person_first() {
 
 #[test]
 fn under_a_policy_a_late_node_needs_the_second_person_again() {
-    let mut team = under_policy("");
+    let (url, posts) = webhook();
+    let mut team = under_policy(&format!("--webhook {url}"));
     team.servers.agents[1].stop().exits(0);
     let write = format!("file all write {} --from new --yes --wait-online 5m", team.servers.each("a"));
     let mut submitter = team.begins("ada", &write);
-    let job = waiting(&team);
-    team.by("bob", &format!("approve {job} --detach")).exits(0);
+    let (job, first) = (waiting(&team), posts.recv_timeout(PATIENCE).unwrap());
+    let approve_first = format!("approve {job} --detach --digest {}", first["digest"].as_str().unwrap());
+    team.by("bob", &approve_first).exits(0);
     crate::harness::until("the online node has been changed", || team.servers.contents("a") == ["text\n", "-"]);
 
     team.servers.agents[1] = team.servers.fleet.start_agent("web-2", &[]);
     assert_eq!(waiting(&team), job);
+    assert_eq!(posts.recv_timeout(PATIENCE).unwrap()["round"], 2);
+    team.by("bob", &approve_first).exits(2).says("not the digest");
+    assert_eq!(team.listed("home", "audit --action request_approval", "entries", "subject"), [job.as_str(); 2]);
     assert_eq!(team.servers.contents("a"), ["text\n", "-"]);
     team.by("bob", &format!("approve {job}")).exits(0);
     assert_eq!(submitter.wait().exits(0).outcomes(), "web-1:succeeded web-2:succeeded");

@@ -100,6 +100,56 @@ fn drift_and_backups_show_a_viewer_nothing_private() {
 }
 
 #[test]
+fn drift_does_not_show_what_a_file_held_while_it_was_private() {
+    let team = viewer_and_operator();
+    let path = make(&team, "closed/file", 0o644);
+    chmod(&team.servers.file(1, "closed"), 0o700);
+    team.admin(&format!("file web-1 write {path} --content was-private --yes")).exits(0);
+    fs::write(&path, "clean").unwrap();
+    chmod(&team.servers.file(1, "closed"), 0o755);
+    team.by("ada", "drift web-1").says("-was-private");
+    assert!(!team.by("vic", "drift web-1").says("(in a private folder)").stdout.contains("was-private"));
+}
+
+#[test]
+fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
+    let team = viewer_and_operator();
+    let path = make(&team, "settings", 0o600);
+    team.admin(&format!("file web-1 write {path} --content 'password=hunter2\n' --yes")).exits(0);
+    fs::write(&path, "password=hunter3\n").unwrap();
+    let previews = |who: &str| {
+        let changes = [
+            format!("file web-1 append {path} --line more"),
+            format!("file web-1 write {path} --content more"),
+            format!("file web-1 edit {path} --old absent --new password"),
+            format!("file web-1 edit {path} --old password --new more"),
+            format!("file web-1 restore {path}"),
+            format!("file web-1 remove {path}"),
+            "drift web-1 --put-back".to_owned(),
+            "drift web-1 --accept".to_owned(),
+        ];
+        changes.map(|change| team.by(who, &format!("{change} --dry-run")))
+    };
+    let assert_blind = |who: &str| {
+        for preview in previews(who) {
+            // The outcome must not tell what the file holds either.
+            assert!(preview.verdict() == "succeeded" && !preview.stdout.contains("hunter"), "{}", preview.stdout);
+        }
+    };
+    assert!(previews("ada").iter().all(|preview| preview.stdout.contains("hunter")));
+    let model = team.token("ada", "--role operator --for-model");
+    assert_blind(&model);
+
+    let job = team.by(&model, &format!("file web-1 append {path} --line more --yes --detach")).job();
+    assert!(!team.by("ada", &format!("approve {job}")).exits(0).stdout.contains("hunter"));
+    assert_eq!(fs::read_to_string(&path).unwrap(), "password=hunter3\nmore\n");
+
+    fs::write(&path, "password=hunter3\n").unwrap();
+    team.admin("policy set reading --on look-private --nodes web-1").exits(0);
+    assert_blind("ada");
+}
+
+#[test]
 fn drovers_own_files_in_any_home_are_refused_to_every_role() {
     let team = Team::start(&["ada viewer"]);
     let own = ["home/relay/vault.key", "home/relay/ca.pem", "ada/sign-ins.json", "web-2/server/node.json"];

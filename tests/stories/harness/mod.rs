@@ -25,9 +25,12 @@ pub use wire::{Flow, Wire};
 /// Generous, because it only decides how long a failing test takes.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-/// A binary of this workspace, from the same build as the test.
+/// A binary of this workspace, from the folder `DROVER_BIN`, or else from the same build as the test.
 pub fn binary(name: &str) -> PathBuf {
-    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name(name);
+    let path = match std::env::var_os("DROVER_BIN") {
+        Some(folder) => PathBuf::from(folder).join(name),
+        None => std::env::current_exe().unwrap().parent().unwrap().with_file_name(name),
+    };
     assert!(path.exists(), "{} is missing; run `cargo test --workspace`", path.display());
     path
 }

@@ -78,7 +78,7 @@ async fn the_relay_refuses_a_plan_or_a_job_as_soon_as_it_passes_a_limit() {
     }
 
     let mut client = PlansClient::new(connect(&fleet, Transport::Tcp).await);
-    let jobs = WriteUpRequest { jobs: vec![String::new(); 4_000_000], ..WriteUpRequest::default() };
+    let jobs = WriteUpRequest { jobs: vec![String::new(); 3_000_000], ..WriteUpRequest::default() };
     let growth = Growth::of(&fleet.relay);
     let status = client.export(signed(&fleet, jobs)).await.unwrap_err();
     assert!(status.message().contains("at most 300000 items"), "{status}");

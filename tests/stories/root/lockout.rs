@@ -147,13 +147,26 @@ fn network_settings_that_a_command_has_loaded_are_loaded_again_once_they_are_bac
     let (host, site) = start();
     let file = "/etc/systemd/network/lan.network";
     host.write(file, "[Match]\nName=eth0\n[Network]\nAddress=192.0.2.10/24\n");
-    host.sh("systemctl start systemd-networkd");
+    // networkd fails on an address that was set by hand.
+    host.sh("ip -4 address flush dev eth0; systemctl start systemd-networkd");
+    until("networkd has set the address", || host.sh("ip address show eth0").stdout.contains("192.0.2.10"));
     let steps = format!(
         "- edit: {file}\n  old: 192.0.2.10\n  new: 198.51.100.10\n- run: {}\n  undo: 'true'\n",
-        "ip -4 address flush dev eth0; systemctl restart systemd-networkd"
+        "systemctl restart systemd-networkd; while ip address show eth0 | grep -q 192.0.2.10; do sleep 0.1; done"
     );
     let plan = site.fleet.plan(&steps);
     let cut_off = site.fleet.change(&["apply", "web", &plan, "--allow-protected", "--revert-after", "5s"]);
     assert_eq!(cut_off.verdict(), "rolled_back:locked_out");
     host.sh("ip address show eth0 | grep -q 192.0.2.10");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn undoing_a_start_of_the_firewall_keeps_the_tables_that_came_later() {
+    let (host, site) = start();
+    let started = site.fleet.change(&["service", "web", "start", "nftables", "--allow-protected"]).exits(0).job();
+    assert_eq!(host.sh("nft list tables").stdout, "table inet filter\n");
+    host.sh(TRACKING);
+    site.fleet.change(&["job", &started, "--undo", "--allow-protected"]).exits(0);
+    assert_eq!(host.sh("! systemctl --quiet is-active nftables; nft list tables").stdout, "table inet seen\n");
 }

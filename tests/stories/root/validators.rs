@@ -24,6 +24,13 @@ fn a_change_that_takes_postgresql_down_or_that_it_cannot_load_is_undone() {
     for (path, line, flags, verdict, words) in [
         (&settings, "shared_buffers = banana", "--restart postgresql", "validation_failed", "banana"),
         (&settings, "shared_buffers = banana", "--restart postgresql --validate none", "service_failed", &member),
+        (
+            &settings,
+            "shared_preload_libraries = 'pg_stat_statement'",
+            "--reload postgresql",
+            "validation_failed",
+            "is not installed",
+        ),
         (&rules, "garbage here", "--reload postgresql", "validation_failed", "invalid connection type"),
         (&rules, "garbage here", "--reload postgresql --validate none", "validation_failed", "was not reloaded"),
     ] {
@@ -40,6 +47,17 @@ fn a_change_that_takes_postgresql_down_or_that_it_cannot_load_is_undone() {
     until("the drifted setting is loaded", || ask("SHOW work_mem") == "9MB\n");
     site.fleet.change(&["drift", "web", "--put-back"]).exits(0).says("reload postgresql.service");
     assert_eq!(ask("SHOW work_mem"), "7MB\n");
+
+    // A setting that is not in force after the reload is named.
+    let append = |line: &str| file(&site, &["append", &settings, "--line", line, "--reload", "postgresql"]);
+    append("max_connections = 150").exits(0).says("max_connections").says("is not in force until");
+    ask("ALTER SYSTEM SET temp_buffers = 2048");
+    append("temp_buffers = 4096").exits(0).says("ALTER SYSTEM overrides temp_buffers");
+    host.sh("echo nonsense >/etc/bad.pem; chmod 644 /etc/bad.pem");
+    let missing = append("ssl = on\nssl_cert_file = '/etc/absent.pem'").says("cannot read /etc/absent.pem");
+    assert_eq!(missing.verdict(), "rolled_back:validation_failed");
+    let unusable = append("ssl = on\nssl_cert_file = '/etc/bad.pem'").says("SSL configuration was not reloaded");
+    assert_eq!(unusable.verdict(), "rolled_back:service_failed");
 
     // The umbrella unit stays active without its cluster.
     host.sh(&format!("systemctl stop {member}; systemctl is-active postgresql"));
@@ -93,12 +111,50 @@ fn what_haproxy_sshd_logrotate_systemd_cron_or_sudo_would_not_take_does_not_stay
         ("/etc/cron.d/job", "@reboot root touch /run/job\r\n", "CRLF"),
         ("/etc/cron.d/job.cron", "@reboot root touch /run/job\n", "its name may have only"),
         ("/etc/cron.daily/job", "#!/bin/sh\n", "not executable"),
+        ("/etc/cron.d/job", "@daily root date +%F >/run/job\n", "cut its command short"),
         ("/etc/sudoers.d/ops.conf", "daemon ALL=ALL\n", "sudo would ignore"),
     ] {
         assert_eq!(write(path, content).says(words).verdict(), "failed:validation_failed", "{path}");
         host.sh(&format!("test ! -e {path}"));
     }
+    let script = file(&site, &["write", "/etc/cron.daily/job", "--content", "#!/bin/sh\r\n", "--mode", "0755"]);
+    assert_eq!(script.says("CRLF").verdict(), "failed:validation_failed");
+    write("/etc/cron.d/mail", "@daily root mail -s \"$(date +\\%F)\" root%Dear root\n").exits(0);
+
+    assert!(!write("/etc/ssh/sshd_config.d/a.conf", "PasswordAuthentication yes\n").exits(0).stdout.contains("Match"));
+    let overridden = file(&site, &["append", "/etc/ssh/sshd_config", "--line", "PasswordAuthentication no"]);
+    overridden.exits(0).says("sshd has `passwordauthentication yes`, not `no`");
     agrees_with_cron(&site, &host);
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_reload_that_nginx_or_haproxy_turns_down_is_undone() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.install("haproxy nginx");
+    let haproxy =
+        "defaults\n  mode http\n  timeout client 1s\nfrontend a\n  bind :8001\n  http-request return status 200\n";
+    // Each bad address passes the server's own check of its files.
+    for (server, path, content, old, bad, good) in [
+        (
+            "nginx",
+            "/etc/nginx/conf.d/a.conf",
+            "server { listen 8000; return 200; }\n",
+            "8000",
+            "127.0.0.1:8000",
+            "8002",
+        ),
+        ("haproxy", "/etc/haproxy/haproxy.cfg", haproxy, "8001", "80", "8003"),
+    ] {
+        file(&site, &["write", path, "--content", content, "--reload", server]).exits(0);
+        let edit = |new: &str| file(&site, &["edit", path, "--old", old, "--new", new, "--reload", server]);
+        assert_eq!(edit(bad).says("kept its old configuration").verdict(), "rolled_back:service_failed", "{server}");
+        assert_eq!(host.read(path), content);
+        host.sh(&format!("curl --fail 127.0.0.1:{old}"));
+        edit(good).exits(0);
+        host.sh(&format!("curl --fail 127.0.0.1:{good}"));
+    }
 }
 
 /// Gives Drover and the real cron the same tables. Each has a job that shows whether cron took the table.

@@ -16,6 +16,7 @@ use super::{
     expand::{Steps, is_due},
     guard, loaders,
     preview::{preview, within_budget},
+    privacy,
     record::{self, REBOOTING, Record},
     side_effects, unchanged, undo, untouched,
 };
@@ -109,6 +110,7 @@ fn take_step(
     doing: &mut Doing<'_>,
 ) -> Result<(), Problem> {
     let reverted = if let Action::Revert { job } = &step.action { Some(job) } else { None };
+    let is_hidden = privacy::hides(steps, step);
     for goal in steps.goals(step)? {
         steps.task.check_cancel()?;
         let plan = goal.plan(steps.task)?;
@@ -120,7 +122,8 @@ fn take_step(
             return Err(Problem::new("protected", why));
         }
         doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
-        let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..plan.entry });
+        let entry = if is_hidden { privacy::withhold(&goal, plan.entry) } else { plan.entry };
+        let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..entry });
         doing.record.account.steps.push(entry);
         if let Some(act) = plan.act {
             let acted = side_effects::record(doing, &goal, act);

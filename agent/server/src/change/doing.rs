@@ -16,7 +16,7 @@ use super::{
     guard,
     record::{FILE, Inverse, Record, Way, folder, no_backup, root},
 };
-use crate::{files, task::Task};
+use crate::{files, system::nftables::Ruleset, task::Task};
 
 const KEPT_OUTPUT_BYTES: usize = 8 << 10;
 const MAX_PHASE_CHARS: usize = 200;
@@ -26,6 +26,8 @@ pub(super) struct Doing<'a> {
     pub record: Record,
     /// An undo needs no undo, and goes on even if nothing can be written down.
     pub undoing: bool,
+    /// The firewall's tables as they were before an undo had its service delete them.
+    pub flushed_tables: Ruleset,
 }
 
 impl<'a> Doing<'a> {
@@ -35,19 +37,19 @@ impl<'a> Doing<'a> {
         made.and_then(|()| record.save(task.dir()))
             .and_then(|()| File::open(root(task.dir()))?.sync_all())
             .map_err(no_backup)?;
-        Ok(Self { task, record, undoing: false })
+        Ok(Self { task, record, undoing: false, flushed_tables: Ruleset::new() })
     }
 
     /// An undo goes ahead even if the disk has no room for its record.
     pub(super) fn begin_undo(task: &'a Task, record: Record) -> Self {
         drop(folder(task.dir(), &record.id()).map(|folder| private_file::create_dir(&folder)));
-        Self { task, record, undoing: true }
+        Self { task, record, undoing: true, flushed_tables: Ruleset::new() }
     }
 
     pub(super) fn reopen(task: &'a Task) -> Result<Self, Problem> {
         let record = folder(task.dir(), &task.id()).and_then(|folder| Record::read(&folder));
         let record = record.map_err(|error| files::trouble("read the change's record in", task.dir(), error))?;
-        Ok(Self { task, record, undoing: false })
+        Ok(Self { task, record, undoing: false, flushed_tables: Ruleset::new() })
     }
 
     /// Writes down all that is known so far. Call it before doing what `phase` says.

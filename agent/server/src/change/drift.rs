@@ -26,7 +26,7 @@ use super::{
     service::{Members, ServiceGoal},
 };
 use crate::{
-    files::{self, Place, Stamp},
+    files::{self, Place, Stamp, public},
     system::{apt, systemd::Unit},
     task::Task,
 };
@@ -68,6 +68,12 @@ struct Baseline {
     condition: Condition,
     /// In base64. Not for a file that is secret or large.
     content: Option<String>,
+    /// Every user could read the file.
+    #[serde(default)]
+    is_public: bool,
+    /// Not every user could learn the path's name.
+    #[serde(default)]
+    is_hidden: bool,
 }
 
 /// A baseline that no longer holds, and what was found instead.
@@ -86,6 +92,13 @@ impl fmt::Display for Subject {
 }
 
 impl Subject {
+    pub(super) fn into_path(self) -> Option<PathBuf> {
+        match self {
+            Self::Path(path) => Some(path),
+            Self::Service(_) | Self::Package(_) => None,
+        }
+    }
+
     fn kind(&self) -> &'static str {
         match self {
             Self::Path(_) => "file",
@@ -122,7 +135,11 @@ impl<'a> Observer<'a> {
     fn observe(&self, subject: &Subject) -> Baseline {
         let (condition, content) =
             self.read(subject).unwrap_or_else(|problem| (Condition::Unknown(problem.message), None));
-        Baseline { version: VERSION, subject: subject.clone(), job: self.task.spec.job.clone(), condition, content }
+        let path = subject.clone().into_path();
+        let is_public = path.as_deref().is_some_and(public::is_public);
+        let is_hidden = path.is_some_and(|path| !public::can_list(&path));
+        let job = self.task.spec.job.clone();
+        Baseline { version: VERSION, subject: subject.clone(), job, condition, content, is_public, is_hidden }
     }
 
     fn read(&self, subject: &Subject) -> Result<(Condition, Option<String>), Problem> {
@@ -282,9 +299,17 @@ pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
 
 pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
     let (watched, drifted) = compare(task, &[])?;
+    // Without `look-private`, only what every user could read both then and now is shown.
     let row = |pair: &Drifted| {
-        let subject = &pair.was.subject;
-        json!({"kind": subject.kind(), "name": subject.to_string(), "job": pair.was.job, "differences": pair.differences(), "diff": pair.diff(task)})
+        let Drifted { was, now } = pair;
+        let (name, differences) = if task.may_read_private() || !was.is_hidden && !now.is_hidden {
+            (was.subject.to_string(), pair.differences())
+        } else {
+            ("(in a private folder)".to_owned(), vec!["not shown without the class `look-private`".to_owned()])
+        };
+        let is_shown = task.may_read_private() || [was, now].iter().all(|it| it.is_public && !it.is_hidden);
+        let diff = if is_shown { pair.diff(task) } else { String::new() };
+        json!({"kind": was.subject.kind(), "name": name, "job": was.job, "differences": differences, "diff": diff})
     };
     Ok(json!({"watched": watched, "drift": drifted.iter().map(row).collect::<Vec<_>>()}))
 }

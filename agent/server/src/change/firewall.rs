@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::goal::Plan;
 use crate::{
     system::{
-        nftables::{self, Ruleset},
+        nftables::{self, Ruleset, Table},
         systemd,
     },
     task::Task,
@@ -54,7 +54,7 @@ impl Firewall {
                 changed_since.push(name.clone());
             }
         }
-        if restored.is_empty() && changed_since.is_empty() {
+        if restored.is_empty() && changed_since.is_empty() && !self.undo_flushes {
             return Ok(Plan::reached(Self::outline().summary));
         }
         let notes = restored.iter().map(|name| format!("table {name}")).collect();
@@ -64,9 +64,20 @@ impl Firewall {
             }
             doing.enter("putting back the firewall's rules")?;
             // Every table is tried, since any one of them may be what cuts the node off.
-            let failures: Vec<String> = restored.iter().filter_map(|name| self.restore(name).err()).collect();
+            let own = restored.iter().map(|name| (name, self.before.get(name)));
+            let others = doing.flushed_tables.iter().filter(|(name, _)| self.came_later(doing.task, name, &now));
+            let tables = own.chain(others.map(|(name, table)| (name, Some(table))));
+            let failures: Vec<String> = tables.filter_map(|(name, table)| restore(name, table).err()).collect();
             if failures.is_empty() { Ok(()) } else { Err(Problem::new("firewall_failed", failures.join("; "))) }
         }))
+    }
+
+    /// Whether another program made the table after the step, and it is gone now.
+    fn came_later(&self, task: &Task, name: &str, now: &Ruleset) -> bool {
+        // After a boot within the change, a new table may have come from the change's own files.
+        let may_be_own = task.spec.job == self.job && systemd::boot_id() != self.boot;
+        let is_later = self.after.as_ref().is_some_and(|after| !after.contains_key(name));
+        is_later && !may_be_own && !self.before.contains_key(name) && !now.contains_key(name)
     }
 
     fn step_changed(&self, name: &str) -> bool {
@@ -86,12 +97,11 @@ impl Firewall {
         }
         is_gone && self.undo_flushes && !has_rebooted
     }
+}
 
-    fn restore(&self, name: &str) -> Result<(), String> {
-        let table = self.before.get(name);
-        if table.is_some_and(|table| table.belongs_to_iptables) {
-            return Err(format!("iptables made the table {name}, so restart the program that set its rules"));
-        }
-        nftables::replace(name, table).map_err(|problem| format!("table {name}: {problem}"))
+fn restore(name: &str, table: Option<&Table>) -> Result<(), String> {
+    if table.is_some_and(|table| table.belongs_to_iptables) {
+        return Err(format!("iptables made the table {name}, so restart the program that set its rules"));
     }
+    nftables::replace(name, table).map_err(|problem| format!("table {name}: {problem}"))
 }

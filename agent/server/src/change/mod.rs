@@ -22,6 +22,7 @@ mod missing;
 mod package;
 mod package_lists;
 mod preview;
+mod privacy;
 mod record;
 mod service;
 mod side_effects;

@@ -94,7 +94,7 @@ impl PackageGoal {
         }
         if self.undoes_install() {
             if let Some(other) = simulation.removed.iter().find(|name| !self.names.contains(name)) {
-                let why = format!("removing them would also remove {other}, which came later");
+                let why = format!("removing them would also remove {other}, which came later; remove that first");
                 return Err(Problem::new("package_refused", why));
             }
             entry.notes.push("their configuration and data stay".to_owned());
@@ -129,7 +129,10 @@ impl PackageGoal {
         if self.verb == PackageVerb::Upgrade
             && let Some(absent) = names.iter().find(|name| !is_installed(known, name))
         {
-            let why = format!("{absent} is not installed, so it cannot be upgraded; install it");
+            let why = match known.get(absent).is_some_and(|package| package.present) {
+                true => format!("{absent} is only half set up; mend what `dpkg --configure {absent}` reports there"),
+                false => format!("{absent} is not installed, so it cannot be upgraded; install it"),
+            };
             return Err(Problem::new("package_refused", why));
         }
         Ok(())

@@ -15,7 +15,7 @@ use super::{
     expand::Steps,
     file,
     goal::{Goal, Reach},
-    undo,
+    privacy, undo,
 };
 use crate::{files, masks, system::systemd, task::CANCELLED};
 
@@ -124,6 +124,15 @@ impl Preview {
         if !self.altered.iter().any(|earlier| accounts.iter().any(|file| earlier.bears_on(file))) {
             file::check_owner(step)?;
         }
+        let is_hidden = privacy::hides(steps, step);
+        if is_hidden && let Some((entry, reach)) = steps.outline(index, step) {
+            if let Reach::Path(path) = &reach {
+                files::refuse_own_data(steps.task, path)?;
+            }
+            self.add(Entry { conditional: true, ..privacy::mark(entry) }, String::new());
+            self.altered.push(reach);
+            return Ok(());
+        }
         let goals = match steps.goals(step) {
             Ok(goals) => goals,
             Err(problem) => {
@@ -140,6 +149,7 @@ impl Preview {
         let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
         for goal in &goals {
             let (entry, observed) = self.foresee(steps, step, goal)?;
+            let entry = if is_hidden { privacy::withhold(goal, entry) } else { entry };
             self.reboots |= matches!(goal, Goal::Reboot);
             if Chance::of_changing(&entry).is_some() {
                 if retraces { &mut self.altered } else { &mut alters }.push(goal.reach());

@@ -2,6 +2,7 @@
 
 mod members;
 mod obstacles;
+mod reload;
 mod watch;
 
 use std::{collections::BTreeMap, path::Path};
@@ -19,13 +20,14 @@ use super::{
 };
 use crate::{
     system::{
-        floor, journal,
+        floor, journal, nftables,
         systemd::{self, Unit},
         validators,
     },
     task::Task,
 };
 pub(super) use members::Members;
+use reload::Reload;
 use watch::Failure;
 
 const LOG_LINES: usize = 20;
@@ -101,6 +103,9 @@ impl ServiceGoal {
             if verb == ServiceVerb::Reload && !self.lenient {
                 validate_before_reload(doing, &unit, &members)?;
             }
+            if self.lenient && unit.id() == nftables::UNIT {
+                doing.flushed_tables.extend(nftables::ruleset().unwrap_or_default());
+            }
             act(doing, verb, &unit, &members)
         }))
     }
@@ -169,10 +174,13 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
             systemd::forgive(unit.id());
         }
     }
+    let reloaded = members.units().chain([before]).filter(|_| verb == ServiceVerb::Reload);
+    let reloads: Vec<Reload> = reloaded.filter_map(Reload::begin).collect();
     let acted = systemd::order(verb, name)
         .map_err(|problem| Failure::of(name, &problem.message))
         .and_then(|()| members.restore())
-        .and_then(|()| watch::until_reached(verb, name, members));
+        .and_then(|()| watch::until_reached(verb, name, members))
+        .and_then(|()| reloads.iter().try_for_each(|reload| reload.judge(doing)));
 
     let culprit = acted.as_ref().err().map(|failure| &failure.unit);
     for unit in systemd::failed_units()?.difference(&failed_before).filter(|unit| Some(*unit) != culprit) {

@@ -18,7 +18,7 @@ use super::{
     record::Way,
     service::{self, ServiceGoal},
 };
-use crate::system::{inventory, systemd};
+use crate::system::{inventory, nftables, systemd};
 
 /// Carries out `act`, which reaches `goal`, and adds the inverses for its side effects.
 pub(super) fn record(
@@ -34,7 +34,7 @@ pub(super) fn record(
         Goal::Service(goal) if matches!(goal.verb, ServiceVerb::Enable | ServiceVerb::Disable) => {
             on_unit_links(doing, &goal.name(), act)
         }
-        Goal::Service(goal) if goal.name() == "nftables.service" => on_firewall(doing, Cause::Service, act),
+        Goal::Service(goal) if goal.name() == nftables::UNIT => on_firewall(doing, Cause::Service, act),
         Goal::Service(goal) => on_other_units(doing, goal, act),
         Goal::Path(goal) if loaders::is_nftables_file(&goal.path) => on_firewall(doing, Cause::File, act),
         _ => act(doing),

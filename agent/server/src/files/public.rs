@@ -77,6 +77,11 @@ pub(crate) fn can_read(place: &Place, found: &Found) -> bool {
     !is_process_folder && !depends_on_reader(&place.path) && allows_everyone(wanted, &held, metadata)
 }
 
+/// As [`can_read`], for a path that has its links resolved.
+pub(crate) fn is_public(path: &Path) -> bool {
+    Place::exactly(path).is_ok_and(|place| can_read(&place, &peek(&place)))
+}
+
 /// What is at the place, without its content, for [`can_read`] to judge before anything is read.
 pub(crate) fn peek(place: &Place) -> Found {
     Found { metadata: place.held().and_then(fs::symlink_metadata).ok(), ..Found::default() }

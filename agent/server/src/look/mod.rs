@@ -27,7 +27,7 @@ pub(crate) fn serve(task: &Task, call: &Call) -> Report {
 }
 
 pub(crate) fn drift(task: &Task) -> Report {
-    report(crate::change::drift(task).map(|found| private::limit_drift(task, found)))
+    report(crate::change::drift(task))
 }
 
 fn report(read: Result<Value, Problem>) -> Report {

@@ -5,10 +5,7 @@ use std::path::Path;
 use drover_proto::v1::Problem;
 use serde_json::Value;
 
-use crate::{
-    files::{Place, public},
-    task::Task,
-};
+use crate::{files::public, task::Task};
 
 pub(crate) const PRIVATE: &str = "private";
 
@@ -35,27 +32,4 @@ pub(super) fn limit_backups(task: &Task, mut value: Value) -> Value {
         }
     }
     value
-}
-
-/// Drift in a private file is still reported, but without its diff, and in a private folder without its name.
-pub(super) fn limit_drift(task: &Task, mut value: Value) -> Value {
-    if task.may_read_private() {
-        return value;
-    }
-    for row in value["drift"].as_array_mut().into_iter().flatten().filter(|row| row["kind"] == "file") {
-        let name = row["name"].as_str().unwrap_or_default().to_owned();
-        if !public::can_list(Path::new(&name)) {
-            row["name"] = "(in a private folder)".into();
-            row["differences"] = vec!["not shown without the class `look-private`"].into();
-            row["diff"] = "".into();
-        } else if !is_public_file(Path::new(&name)) || row["differences"] != Value::from(vec!["content"]) {
-            // If its mode has changed too, the old side of the diff may have been private.
-            row["diff"] = "".into();
-        }
-    }
-    value
-}
-
-fn is_public_file(path: &Path) -> bool {
-    Place::exactly(path).is_ok_and(|place| public::can_read(&place, &public::peek(&place)))
 }

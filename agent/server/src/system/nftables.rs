@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::program::{Program, is_installed};
 
+/// Stopping or reloading it deletes every table, whoever made that.
+pub(crate) const UNIT: &str = "nftables.service";
+
 /// Tables by their family and name, such as `inet filter`.
 pub(crate) type Ruleset = BTreeMap<String, Table>;
 

@@ -105,6 +105,21 @@ fn pids() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+pub(crate) fn name_of(pid: u32) -> String {
+    text(format!("/proc/{pid}/comm")).trim_end().to_owned()
+}
+
+/// Those that have not ended.
+pub(crate) fn children_of(parent: u32) -> BTreeSet<u32> {
+    let is_child = |pid: &u32| {
+        // It reads `PID (NAME) STATE PARENT …`.
+        let stat = text(format!("/proc/{pid}/stat"));
+        let mut fields = stat.rsplit_once(") ").map_or("", |(_, rest)| rest).split(' ');
+        fields.next() != Some("Z") && fields.next() == Some(&parent.to_string())
+    };
+    pids().filter(is_child).collect()
+}
+
 /// The largest first. Command lines are left out, since they often hold secrets.
 pub(crate) fn processes() -> Vec<Value> {
     let (page_bytes, ticks) = (setting(SysconfVar::PAGE_SIZE), setting(SysconfVar::CLK_TCK).max(1));

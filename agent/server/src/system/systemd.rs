@@ -162,11 +162,14 @@ impl Unit {
         format!("{} ({})", self.get("ActiveState"), self.get("SubState"))
     }
 
+    pub(crate) fn main_pid(&self) -> Option<u32> {
+        self.get("MainPID").parse().ok().filter(|pid| *pid > 0)
+    }
+
     pub(crate) fn describe(&self) -> Value {
-        let pid = self.get("MainPID").parse::<u32>().ok().filter(|pid| *pid > 0);
         json!({
             "name": self.id(), "active": self.get("ActiveState"), "state": self.get("SubState"), "boot": self.boot_state(),
-            "pid": pid, "description": self.get("Description"),
+            "pid": self.main_pid(), "description": self.get("Description"),
         })
     }
 }

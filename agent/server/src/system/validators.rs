@@ -1,6 +1,7 @@
 //! The programs that can tell whether a file is still good.
 
 pub(crate) mod cron;
+pub(crate) mod overrides;
 
 use std::{
     os::unix::fs::MetadataExt,
@@ -186,8 +187,13 @@ fn of_cluster(version: &str, cluster: &str) -> Option<Validator> {
 
 /// For a unit whose reload reports success even when it has rejected its files. Only root can read them all.
 pub(crate) fn before_reload(unit: &str) -> Option<Validator> {
-    let (version, cluster) = unit.strip_prefix("postgresql@")?.strip_suffix(".service")?.split_once('-')?;
+    let (version, cluster) = cluster_of_unit(unit)?;
     of_cluster(version, cluster).filter(|_| geteuid().is_root())
+}
+
+/// The version and the name of the PostgreSQL cluster that this unit runs.
+pub(crate) fn cluster_of_unit(unit: &str) -> Option<(&str, &str)> {
+    unit.strip_prefix("postgresql@")?.strip_suffix(".service")?.split_once('-')
 }
 
 /// The service that loads this file when it is reloaded.

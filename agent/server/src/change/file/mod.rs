@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     files::{self, Found, Place, Shape, Stamp},
-    system::{floor, proc},
+    system::{floor, proc, validators::overrides},
     task::Task,
 };
 use validate::Validation;
@@ -137,7 +137,12 @@ impl PathGoal {
             let earlier =
                 validator.as_ref().map(|validator| validator.failure(doing.task, &self.path)).transpose()?.flatten();
             self.replace(doing, &place, &found, &content, in_place)?;
-            validator.map_or(Ok(()), |validator| validate::judge(&validator, doing, &self.path, earlier))
+            let Some(validator) = validator else { return Ok(()) };
+            validate::judge(&validator, doing, &self.path, earlier)?;
+            for warning in overrides::warnings(&self.path, &found.content, &content) {
+                doing.report(&warning);
+            }
+            Ok(())
         }))
     }
 

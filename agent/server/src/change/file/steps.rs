@@ -328,13 +328,12 @@ impl Here<'_> {
             listed.map_err(|error| files::trouble("list", folder, error))?;
         entries.sort_by(|a, b| b.0.cmp(&a.0));
         for (path, kind) in entries {
-            if goals.len() == MAX_REMOVED
-                || !(kind.is_file() || kind.is_dir() || kind.is_symlink())
-                || path.to_str().is_none()
-            {
-                let why = format!(
-                    "holds more than {MAX_REMOVED} entries, or one that cannot be backed up; remove it with a command"
-                );
+            if goals.len() == MAX_REMOVED {
+                let why = format!("holds more than {MAX_REMOVED} entries; remove it with a command");
+                return Err(self.impossible("too_large", why));
+            }
+            if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) || path.to_str().is_none() {
+                let why = format!("holds {}, which cannot be backed up; remove that with a command", path.display());
                 return Err(self.impossible("too_large", why));
             }
             goals.push(PathGoal { path: path.clone(), terse: true, ..PathGoal::default() });

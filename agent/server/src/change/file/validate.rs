@@ -118,5 +118,10 @@ pub(super) fn judge(
     if earlier.is_some() {
         doing.note("it failed before the change too, but not in the same words; `--validate none` skips it".to_owned());
     }
-    Err(Problem::new("validation_failed", format!("`{}` rejects the change to {}", validator.name, path.display())))
+    let why = format!(
+        "`{}` rejects the change to {}; correct it, or if a later step completes it, give this one `validate: none`",
+        validator.name,
+        path.display()
+    );
+    Err(Problem::new("validation_failed", why))
 }

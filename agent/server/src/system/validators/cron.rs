@@ -40,6 +40,9 @@ pub(crate) fn check(path: &Path, stamp: &Stamp, content: &[u8]) -> Result<(), St
         if stamp.mode & 0o111 == 0 {
             return Err("it is not executable, so give it mode 0755".to_owned());
         }
+        if content.split(|byte| *byte == b'\n').next().is_some_and(|first| first.ends_with(b"\r")) {
+            return Err("it has CRLF line ends, so it cannot be run".to_owned());
+        }
     } else if folder == "/etc/cron.d" || path == Path::new("/etc/crontab") {
         check_name(&name)?;
         if stamp.uid != 0 || stamp.mode & 0o022 != 0 {
@@ -106,7 +109,21 @@ fn check_line(line: &str, names_user: bool) -> Result<(), String> {
     if names_user && words.next().and_then(user_id).is_none() {
         return Err("does not name a user of this node after its time".to_owned());
     }
-    if words.next().is_none() { Err("has no command".to_owned()) } else { Ok(()) }
+    if words.next().is_none() {
+        return Err("has no command".to_owned());
+    }
+    check_percent(line)
+}
+
+/// cron ends a command at its first bare %, and gives it the rest as input. After a + or inside quotes, as in
+/// `date +%F`, that cannot be meant.
+fn check_percent(line: &str) -> Result<(), String> {
+    let bare = line.replace("\\\\", "").replace("\\%", "");
+    let Some((command, _)) = bare.split_once('%') else { return Ok(()) };
+    if command.ends_with('+') || shlex::split(command).is_none() {
+        return Err("has a % at which cron would cut its command short, unless it is written \\%".to_owned());
+    }
+    Ok(())
 }
 
 /// Such as `*`, `5`, `mon-fri` or `0-30/10`.

@@ -4,8 +4,24 @@
 set -eu
 
 # Printing one setting makes the server read them all, whether or not the cluster runs.
-hba=$("$PROGRAMS/postgres" -C hba_file -D "$CONFIG")
-ident=$("$PROGRAMS/postgres" -C ident_file -D "$CONFIG")
+setting() { "$PROGRAMS/postgres" -C "$1" -D "$CONFIG"; }
+hba=$(setting hba_file)
+ident=$(setting ident_file)
+
+# The server opens these only when it starts, and then fails. A relative path counts from the data directory.
+if [ "$(setting ssl)" = on ]; then
+  for name in ssl_cert_file ssl_key_file ssl_ca_file; do
+    file=$(setting $name)
+    case $file in '') continue ;; /*) ;; *) file=$(setting data_directory)/$file ;; esac
+    [ -r "$file" ] || { echo "$name: the server cannot read $file"; exit 1; }
+  done
+fi
+if [ "$(setting dynamic_library_path)" = "\$libdir" ]; then
+  for library in $(setting shared_preload_libraries | tr ',"' '  '); do
+    case $library in */*) continue ;; esac
+    [ -e "$PROGRAMS/../lib/${library%.so}.so" ] || { echo "shared_preload_libraries: $library is not installed"; exit 1; }
+  done
+fi
 
 # A reload that meets bad rules only logs them, and the next start fails. PostgreSQL parses them for a
 # query, so an empty cluster is asked: the real one may be stopped, or may want a password.

@@ -135,11 +135,26 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
     read(client, request, show).await?;
     match format {
         Format::Json => print_json(&json!({ "entries": all }))?,
+        _ if count == 0 && has_been_cut(client).await? => {
+            show::note("No entry matches. Older entries have been archived, and were not searched.")
+        }
         _ if count == 0 => show::note("No entry matches."),
         _ if count == last => show::note(&format!("These are the newest {last}; --limit 0 shows all.")),
         _ => {}
     }
     Ok(())
+}
+
+async fn has_been_cut(client: &Client) -> anyhow::Result<bool> {
+    let mut is_cut = false;
+    let request =
+        AuditRequest { actions: vec![drover_proto::audit::CUT_ACTION.to_owned()], last: 1, ..AuditRequest::default() };
+    let note = |_| {
+        is_cut = true;
+        Ok(())
+    };
+    read(client, request, note).await?;
+    Ok(is_cut)
 }
 
 impl Filters {
