@@ -152,7 +152,7 @@ fn network_settings_that_a_command_has_loaded_are_loaded_again_once_they_are_bac
     until("networkd has set the address", || host.sh("ip address show eth0").stdout.contains("192.0.2.10"));
     let steps = format!(
         "- edit: {file}\n  old: 192.0.2.10\n  new: 198.51.100.10\n- run: {}\n  undo: 'true'\n",
-        "systemctl restart systemd-networkd; while ip address show eth0 | grep -q 192.0.2.10; do sleep 0.1; done"
+        "systemctl stop systemd-networkd; ip -4 address flush dev eth0; systemctl start systemd-networkd"
     );
     let plan = site.fleet.plan(&steps);
     let cut_off = site.fleet.change(&["apply", "web", &plan, "--allow-protected", "--revert-after", "5s"]);
