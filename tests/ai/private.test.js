@@ -39,5 +39,7 @@ test('a model reads a private file only if a person allows it', async (t) => {
   assert.equal(asked.status, 'pending');
   await fleet.drover('approve', asked.job);
   assert.match((await model('drover_job', { job: asked.job, wait_s: 30 })).text, /a password/);
+  const denied = await startModel(t, fleet, '--deny', 'look-private');
+  assert.doesNotMatch(JSON.stringify(await denied('drover_job', { job: asked.job })), /a password/);
   assert.match((await trusted('drover_look', look)).text, /a password/);
 });

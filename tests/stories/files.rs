@@ -261,6 +261,20 @@ fn any_kept_backup_can_be_restored_and_an_undo_spares_later_work() {
 }
 
 #[test]
+fn an_undo_spares_a_later_mode_of_a_folder() {
+    let servers = Servers::start(1);
+    servers.change_file("folder", "a", &["--mode", "0755"]).exits(0);
+    let [first, second] =
+        ["0775", "0700"].map(|mode| servers.change_file("permissions", "a", &["--mode", mode]).exits(0).job());
+    assert_eq!(servers.fleet.change(&["job", &first, "--undo"]).verdict(), "failed:changed_since");
+    assert_eq!(mode(&servers, "a"), 0o700);
+    for (job, expected) in [(second, 0o775), (first, 0o755)] {
+        servers.fleet.change(&["job", &job, "--undo"]).exits(0);
+        assert_eq!(mode(&servers, "a"), expected);
+    }
+}
+
+#[test]
 fn an_undo_can_be_undone_and_then_done_again() {
     let servers = Servers::start(1);
     servers.put("a", &["old"]);

@@ -25,7 +25,7 @@ steps:
     ));
     let shown = servers.fleet.drover(&["apply", &plan, "--yes"]).exits(0);
     shown
-        .says("(conditional on the steps before)")
+        .says("(conditional on what it finds)")
         .says("(not for these nodes)")
         .says("cannot be undone: whatever the command does");
     assert_eq!(
@@ -80,7 +80,7 @@ fn a_step_below_a_link_that_an_earlier_step_moves_is_not_taken_for_done() {
     let current = servers.each("current");
     let plan =
         servers.fleet.plan(&format!("- link: {current}\n  target: v2\n- write: {current}/conf\n  content: good\n"));
-    servers.fleet.drover(&["apply", "all", &plan, "--yes"]).exits(0).says("(conditional on the steps before)");
+    servers.fleet.drover(&["apply", "all", &plan, "--yes"]).exits(0).says("(conditional on what it finds)");
     assert_eq!(servers.contents("v2/conf"), ["good"]);
 }
 
@@ -99,6 +99,60 @@ fn a_step_that_fails_undoes_the_earlier_ones_and_names_what_remains() {
     assert_eq!(servers.listing(""), ["a"]);
     assert_eq!(apply("").says("this remains: whatever `run touch").verdict(), "failed:text_not_found");
     assert_eq!((servers.listing(""), servers.contents("a")), (vec!["a".into(), "mark".into()], vec!["old".into()]));
+}
+
+#[test]
+fn an_undo_that_must_fail_at_a_file_runs_none_of_its_commands() {
+    let servers = Servers::start(1);
+    let [conf, data] = ["conf", "data"].map(|name| servers.each(name));
+    let apply = |plan: String| servers.fleet.change(&["apply", "all", &servers.fleet.plan(&plan)]).exits(0).job();
+    let job = apply(format!("- write: {conf}\n  content: a\n- run: echo up >{data}\n  undo: rm {data}\n"));
+    servers.put("conf", &["b"]);
+    servers.put("data", &["precious"]);
+    assert_eq!(servers.fleet.change(&["job", &job, "--undo"]).verdict(), "failed:changed_since");
+    assert_eq!([servers.contents("conf"), servers.contents("data")], [["b"], ["precious"]]);
+
+    // What the change's own command did to the file is no such obstacle.
+    let job = apply(format!("- write: {conf}\n  content: c\n- run: printf d >{conf}\n  undo: printf c >{conf}\n"));
+    servers.fleet.change(&["job", &job, "--undo"]).exits(0);
+    assert_eq!(servers.contents("conf"), ["b"]);
+}
+
+#[test]
+fn a_preview_follows_a_link_to_where_an_earlier_step_points_it() {
+    let servers = Servers::start(1);
+    for (release, cached) in [("r1", "junk"), ("r2", "important")] {
+        std::fs::create_dir_all(servers.file(1, &format!("{release}/cache"))).unwrap();
+        servers.put(&format!("{release}/cache/{cached}"), &["x"]);
+        servers.put(&format!("{release}/conf"), &[&format!("of {release}\n")]);
+    }
+    servers.change_file("link", "cur", &["--target", "r9"]).exits(0).says("there is no r9 yet");
+    servers.change_file("link", "cur", &["--target", "r1"]).exits(0);
+    let cur = servers.each("cur");
+    let preview = |plan: String| {
+        let shown = servers.fleet.drover(&["apply", "all", &servers.fleet.plan(&plan), "--dry-run"]).exits(0);
+        assert!(!shown.stdout.contains("r1/"), "{}", shown.stdout);
+        shown
+    };
+    preview(format!(
+        "- link: {cur}\n  target: r2\n- remove: {cur}/cache\n  recursive: true\n- write: {cur}/conf\n  content: new\n"
+    ))
+    .says("r2/cache/important")
+    .says("-of r2");
+    preview(format!("- remove: {cur}\n- folder: {cur}\n- write: {cur}/conf\n  content: new\n")).says("cur/conf");
+}
+
+#[test]
+fn an_export_of_two_releases_passes_its_own_check() {
+    let mut servers = Servers::start(1);
+    for release in ["one", "two"] {
+        let check = format!("grep {release} {}", servers.each("a"));
+        servers.change_file("write", "a", &["--content", release, "--check", &check]).exits(0);
+    }
+    servers.add(&[]);
+    let exported = servers.fleet.drover(&["export", "--since", "1h"]).exits(0).says("replaces what it checked");
+    servers.fleet.change(&["apply", "web-2", &servers.fleet.plan(&exported.stdout)]).exits(0).says("grep two");
+    assert_eq!(servers.contents("a"), ["two"; 2]);
 }
 
 #[test]

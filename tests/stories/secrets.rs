@@ -224,8 +224,9 @@ fn a_secret_is_masked_in_the_body_of_a_form_that_a_page_submits() {
 #[test]
 fn a_secret_is_masked_as_a_shell_quotes_it_and_its_command_is_left_out_of_an_export() {
     let servers = Servers::start(1);
-    set(&servers.fleet, "all", "it's$hidden\\99 (\"x\")");
-    let script = "set -x; : \"$K\"; export -p | grep ' K='; set | grep ^K=; printf %q \"$K\"; sh -c 'set | grep ^K='";
+    set(&servers.fleet, "all", "it's$hidden\\99 (\"ä\")");
+    let script = "set -x; : \"$K\"; export -p | grep ' K='; set | grep ^K=; printf %q \"$K\"; sh -c 'set | grep ^K='; \
+                  LC_ALL=C; printf %q \"$K\"; declare -p K";
     let ran = servers.fleet.run("all", &["--env", "K={{secret:pw}}"], script).exits(0).says("{{secret:pw}}");
     assert!(!ran.stdout.contains("hidden"), "{}", ran.stdout);
 

@@ -94,7 +94,7 @@ pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBu
 
 fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
     let state = match entry.state {
-        State::Planned if entry.conditional => " (conditional on the steps before)",
+        State::Planned if entry.conditional => " (conditional on what it finds)",
         State::Planned => "",
         State::Unchanged if entry.conditional => " (nothing to do, unless the steps before change that)",
         State::Unchanged => " (already done)",

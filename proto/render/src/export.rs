@@ -63,6 +63,7 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
             Work::Change(change) => change.clone(),
             Work::Command(command) => Change { steps: vec![step_of(command)], ..Change::default() },
         };
+        let successor = kept[number + 1..].iter().find(|later| replaces(later, &change));
         for (index, mut step) in change.steps.into_iter().enumerate() {
             let is_last = number + 1 == kept.len();
             if UNREPEATABLE.iter().any(|kind| step["step"] == *kind) || step["step"] == "reboot" && !is_last {
@@ -91,7 +92,14 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
             }
             whole.steps.push(step);
         }
-        checks.extend(change.check.filter(|check| !checks.contains(check)));
+        match (change.check, successor) {
+            (Some(_), Some(later)) => warnings.push(format!(
+                "the check of {} is left out, since {} replaces what it checked",
+                past.board.id(),
+                later.board.id()
+            )),
+            (check, _) => checks.extend(check.filter(|check| !checks.contains(check))),
+        }
         whole
             .generate
             .extend(change.generate.into_iter().filter(|name| !whole.generate.contains(name)).collect::<Vec<_>>());
@@ -116,6 +124,17 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
     let head = [("version", plan::VERSION.to_owned()), ("nodes", nodes)]
         .map(|(key, value)| (key.to_owned(), Value::from(value)));
     Ok(head.into_iter().chain(whole.to_call()?.params).collect())
+}
+
+/// Whether a later job takes away what `change` left at a path. A plan's check runs last, and would not find that.
+fn replaces(later: &Past, change: &Change) -> bool {
+    let Work::Change(later) = &later.work else { return false };
+    let is_whole = |step: &&Params| ["write", "link", "remove"].iter().any(|kind| step["step"] == *kind);
+    let differs = |step: &Params, earlier: &Params| {
+        earlier.get("path") == step.get("path")
+            && ["step", "content", "base64", "target"].iter().any(|field| earlier.get(*field) != step.get(*field))
+    };
+    later.steps.iter().filter(is_whole).any(|step| change.steps.iter().any(|earlier| differs(step, earlier)))
 }
 
 fn keep_names_apart(step: &mut Params, job: usize) {

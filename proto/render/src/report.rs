@@ -30,7 +30,9 @@ pub fn selector(all: &[Past]) -> String {
 
 pub fn write(all: &[Past], period: Option<(u64, u64)>, now: Option<&Now>) -> String {
     let mut text = "# Drover report\n\n".to_owned();
-    text.extend(period.map(|(since, until)| format!("From {} to {}.\n\n", iso(since), iso(until))));
+    text.extend(period.map(|(since, until)| {
+        format!("From {} to {}, of the jobs that its author may see.\n\n", iso(since), iso(until))
+    }));
     let changes =
         all.iter().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
     let commands = all.iter().filter_map(|past| match &past.work {

@@ -13,7 +13,7 @@ const MIN_LINE_BYTES: usize = 8;
 const MIN_BASE64_CHARS: usize = 7;
 
 /// The punctuation that each common URL encoder leaves as it is.
-const URL_SAFE: [&str; 9] = [
+const URL_SAFE: [&str; 13] = [
     // RFC 3986, as in curl, Go and jq.
     "-._~",
     // A form that a browser submits, `URLSearchParams`, and Java.
@@ -29,6 +29,11 @@ const URL_SAFE: [&str; 9] = [
     "!()*-._~",
     // `encodeURI`.
     "!#$&'()*+,-./:;=?@_~",
+    // The query, the path and the fragment of a browser's address, and JavaScript's `escape`.
+    r"!$%&()*+,-./:;=?@[\]^_`{|}~",
+    "!$%&'()*+,-./:;=@[]_~",
+    r"!#$%&'()*+,-./:;=?@[\]^_{|}~",
+    "*+-./@_",
     // The password in a browser's address.
     "!$%&'()*+,-._~",
 ];
@@ -132,13 +137,21 @@ fn in_html(text: &str) -> [String; 3] {
     [bare.replace('"', "&quot;"), as_text.replace('"', "&quot;"), as_text]
 }
 
-/// As `set -x`, `export -p` and `printf %q` write it: in single quotes, in double quotes, and with backslashes.
-fn in_shell(text: &str) -> [String; 4] {
+/// As `set -x`, `export -p` and `printf %q` write it: in single quotes, in double quotes, with backslashes, and as `$'…'`.
+fn in_shell(text: &str) -> [String; 5] {
+    let in_octal = |byte: u8| match byte {
+        b'\n' => r"\n".to_owned(),
+        b'\t' => r"\t".to_owned(),
+        b'\'' | b'\\' => format!("\\{}", char::from(byte)),
+        b' '..=b'~' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
     let escaped = |special: &str| {
         let spell = |c: char| special.contains(c).then_some('\\').into_iter().chain([c]);
         text.chars().flat_map(spell).collect::<String>()
     };
     [
+        text.bytes().map(in_octal).collect(),
         text.replace('\'', r"'\''"),
         text.replace('\'', r#"'"'"'"#),
         escaped(r#"\"$`"#),

@@ -57,3 +57,11 @@ proptest! {
         prop_assert!(left <= (before * 8).div_ceil(6) + (after * 8).div_ceil(6) + 1, "{}", shown);
     }
 }
+
+#[test]
+fn a_value_is_masked_as_a_browser_spells_each_part_of_an_address() {
+    let masker = masker(&["it's a p@ss/wörd{1}".to_owned()]);
+    let spellings =
+        ["it%27s%20a%20p@ss/w%C3%B6rd{1}", "it's%20a%20p@ss/w%C3%B6rd%7B1%7D", "it's%20a%20p@ss/w%C3%B6rd{1}"];
+    assert_eq!(spellings.map(|spelling| masker.text(spelling)), ["#"; 3]);
+}

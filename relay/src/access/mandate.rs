@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_proto::{
     access::Need,
     selector::fold_names,
-    v1::{Class, Outcome, Review, Sandbox},
+    v1::{Class, Narrowing, Outcome, Review, Sandbox},
 };
 
 use super::Who;
@@ -65,6 +65,13 @@ impl Mandate {
     /// Whether it is a look whose result may hold what only some users of a node may read.
     pub(crate) fn is_private_look(&self) -> bool {
         !self.public_only && self.needs.contains(&Need::of(Class::Look))
+    }
+
+    /// Whether it did what this model may not, as a job of the same person's other model can have.
+    pub(crate) fn is_denied_to(&self, model: &Narrowing) -> bool {
+        // That a change was protected shows nothing more, and a model's own job can turn out so.
+        let mut classes = self.needs.iter().map(Need::class).filter(|class| *class != Class::Protected);
+        classes.any(|class| model.denies(class)) || !self.public_only && model.denies(Class::LookPrivate)
     }
 
     pub(crate) fn open_review(&self) -> Option<&Review> {

@@ -192,6 +192,7 @@ impl State {
         match self.registry.last_record(node) {
             // A person's output may be of what a model would have to ask for.
             _ if who.model.is_some() && !who.acts_for(&mandate.who) => false,
+            _ if who.model.as_ref().is_some_and(|model| mandate.is_denied_to(model)) => false,
             // A look that the first release stored does not name this class, but may have read anything.
             Some(record) if mandate.is_private_look() && !rights.allows(record, &Need::of(Class::LookPrivate)) => false,
             Some(record) => rights.allows_all(record, &mandate.needs),

@@ -131,9 +131,10 @@ fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
         changes.map(|change| team.by(who, &format!("{change} --dry-run")))
     };
     let assert_blind = |who: &str| {
-        for preview in previews(who) {
+        for (number, preview) in previews(who).iter().enumerate() {
             // The outcome must not tell what the file holds either.
-            assert!(preview.verdict() == "succeeded" && !preview.stdout.contains("hunter"), "{}", preview.stdout);
+            let expected = if number < 6 { "succeeded" } else { "refused:private" };
+            assert!(preview.verdict() == expected && !preview.stdout.contains("hunter"), "{}", preview.stdout);
         }
     };
     assert!(previews("ada").iter().all(|preview| preview.stdout.contains("hunter")));
@@ -143,6 +144,27 @@ fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
     let job = team.by(&model, &format!("file web-1 append {path} --line more --yes --detach")).job();
     assert!(!team.by("ada", &format!("approve {job}")).exits(0).stdout.contains("hunter"));
     assert_eq!(fs::read_to_string(&path).unwrap(), "password=hunter3\nmore\n");
+
+    // Whether a name exists in a private folder, and where a link there leads, are private too.
+    let hidden = make(&team, "closed/name", 0o644);
+    symlink(&hidden, team.servers.file(1, "closed/link")).unwrap();
+    chmod(&team.servers.file(1, "closed"), 0o700);
+    let plan = team.plan(&format!("- run: 'true'\n  creates: {hidden}\n"));
+    assert_eq!(team.by(&model, &format!("apply web-1 {plan} --dry-run")).verdict(), "succeeded");
+    let link = team.servers.file(1, "closed/link").display().to_string();
+    let through = team.by(&model, &format!("file web-1 write {link} --content x --dry-run"));
+    assert!(through.verdict() == "refused:private" && !through.stdout.contains("closed/name"), "{}", through.stdout);
+
+    // What is approved is the file that the preview named.
+    let (current, other) = (team.servers.file(1, "current"), make(&team, "other", 0o600));
+    symlink(&path, &current).unwrap();
+    let job = team.by(&model, &format!("file web-1 write {} --content x --yes --detach", current.display())).job();
+    crate::harness::until("it is previewed", || {
+        team.by("ada", &format!("job {job}")).json()["rollout"]["stage"] == "pending"
+    });
+    fs::remove_file(&current).unwrap();
+    symlink(&other, &current).unwrap();
+    assert_eq!(team.by("ada", &format!("approve {job}")).verdict(), "refused:stale_preview");
 
     fs::write(&path, "password=hunter3\n").unwrap();
     team.admin("policy set reading --on look-private --nodes web-1").exits(0);

@@ -145,6 +145,17 @@ fn a_database_is_made_once_and_an_undo_drops_only_what_was_made() {
     host.sh("printf '[client]\\npassword=roots-own\\n' >/root/.my.cnf");
     assert_eq!(site.fleet.change(&["database", "web", "create", "wiki"]).verdict(), "succeeded");
 
+    let configure = |name: &str, flags: &[&str]| {
+        let path = format!("/etc/mysql/mariadb.conf.d/{name}");
+        let content = "[mysqld]\nmax_connections=77\n# {{secret:key}}\n";
+        let write = ["file", "web", "write", &path, "--content", content, "--generate", "key", "--restart", "mariadb"];
+        site.fleet.change(&[&write, flags].concat())
+    };
+    configure("99-a.cnf", &[]).exits(1).says("the user mysql cannot read it");
+    configure("99-a.conf", &["--mode", "0644"]).exits(1).says("does not end in .cnf");
+    configure("99-a.cnf", &["--group", "mysql", "--mode", "0640"]).exits(0);
+    assert_eq!(host.sh("mariadb -proots-own -Ne 'SELECT @@max_connections'").stdout, "77\n");
+
     host.sh("systemctl stop mariadb; systemctl mask reboot.target");
     preview(&["database", "web", "create", "blog"]).says("its server does not run");
     preview(&["reboot", "web"]).says("reboot.target is masked");

@@ -44,6 +44,16 @@ fn a_service_is_changed_once_drifts_and_is_put_back() {
     site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
     assert_eq!(state(), "active\nenabled\n");
 
+    // A unit that was started on its own file is restarted when that is put back.
+    let unit = "/etc/systemd/system/naps.service";
+    let start = format!(
+        "- write: {unit}\n  content: \"[Service]\\nExecStart=/bin/sleep 9001\\n\"\n- service: naps\n  action: start\n"
+    );
+    site.fleet.change(&["apply", "web", &site.fleet.plan(&start), "--allow-protected"]).exits(0);
+    host.sh(&format!("sed -i s/9001/9002/ {unit}; systemctl daemon-reload; systemctl restart naps"));
+    site.fleet.change(&["drift", "web", "--put-back", "--allow-protected"]).exits(0);
+    host.sh("pgrep -xf '/bin/sleep 9001'");
+
     // The service loads the old file again once that is back.
     host.write("/etc/app.conf", "old");
     let plan = site.fleet.plan("- write: /etc/app.conf\n  content: new\n- service: app\n  action: reload\n");

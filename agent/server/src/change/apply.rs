@@ -122,7 +122,7 @@ fn take_step(
             return Err(Problem::new("protected", why));
         }
         doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
-        let entry = if is_hidden { privacy::withhold(&goal, plan.entry) } else { plan.entry };
+        let entry = if is_hidden { privacy::withhold(step, &goal, plan.entry) } else { plan.entry };
         let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..entry });
         doing.record.account.steps.push(entry);
         if let Some(act) = plan.act {

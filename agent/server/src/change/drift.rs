@@ -297,6 +297,13 @@ pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
     matches!(serde_json::from_slice(&stored), Ok(Baseline { condition: Condition::Path(was), .. }) if was != *now)
 }
 
+/// Whether a path is just as `job` left it when it ended.
+pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
+    let stored = fs::read(subject.file(task)).unwrap_or_default();
+    serde_json::from_slice(&stored)
+        .is_ok_and(|was: Baseline| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
+}
+
 pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
     let (watched, drifted) = compare(task, &[])?;
     // Without `look-private`, only what every user could read both then and now is shown.

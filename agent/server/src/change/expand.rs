@@ -1,6 +1,9 @@
 //! Turns a change's steps into this node's goals.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use drover_proto::{
     change::{
@@ -19,7 +22,7 @@ use super::{
     service::ServiceGoal,
     undo,
 };
-use crate::task::Task;
+use crate::{files::Place, task::Task};
 
 pub(super) struct Steps<'a> {
     pub task: &'a Task,
@@ -103,8 +106,18 @@ impl<'a> Steps<'a> {
 
     /// For a step on a path whose goals cannot be known yet.
     pub(super) fn outline(&self, index: usize, step: &Step) -> Option<(Entry, Reach)> {
-        let (entry, path) = file::outline(self, step)?;
+        self.outline_at(index, step, file::real_path(step)?)
+    }
+
+    /// As [`Self::outline`], where the step's real path will be `path`.
+    pub(super) fn outline_at(&self, index: usize, step: &Step, path: PathBuf) -> Option<(Entry, Reach)> {
+        let entry = file::outline(self, step, &path)?;
         Some((Entry { step: index + 1, ..entry }, Reach::Path(path)))
+    }
+
+    /// As [`Self::goals`], where the step's real path will be `path`.
+    pub(super) fn goals_at(&self, step: &Step, path: &Path) -> Result<Vec<Goal>, Problem> {
+        Ok(file::goals_at(self, step, Place::exactly(path)?)?.into_iter().map(Goal::Path).collect())
     }
 }
 

@@ -21,6 +21,7 @@ mod made_folder;
 mod missing;
 mod package;
 mod package_lists;
+mod planned_links;
 mod preview;
 mod privacy;
 mod record;

@@ -11,10 +11,11 @@ use drover_proto::{
 };
 
 use super::{
-    drift::Subject,
+    drift::{self, Subject},
     expand::Steps,
     file,
     goal::{Goal, Reach},
+    planned_links::PlannedLinks,
     privacy, undo,
 };
 use crate::{files, masks, system::systemd, task::CANCELLED};
@@ -36,6 +37,7 @@ pub(super) struct Preview {
     altered: Vec<Reach>,
     /// What they are known to act on.
     touched: BTreeSet<Subject>,
+    links: PlannedLinks,
 }
 
 /// How likely a step is to be taken, or to change something.
@@ -84,6 +86,9 @@ pub(super) fn preview(steps: &Steps<'_>) -> Result<Preview, Problem> {
             preview.add(Entry { state: State::Unchanged, ..steps.bare_entry(index) }, String::new());
         }
         let chance = preview.account.steps[entries_before..].iter().filter_map(Chance::of_changing).max();
+        if chance >= Some(Chance::Possible) {
+            preview.links.add(step);
+        }
         if let Some((name, chance)) = step.name.as_deref().zip(chance) {
             changes.entry(name).and_modify(|known| *known = chance.max(*known)).or_insert(chance);
         }
@@ -124,20 +129,26 @@ impl Preview {
         if !self.altered.iter().any(|earlier| accounts.iter().any(|file| earlier.bears_on(file))) {
             file::check_owner(step)?;
         }
+        let redirected = self.links.redirect(step);
+        if redirected.is_some() {
+            privacy::check_redirect(steps)?;
+        }
         let is_hidden = privacy::hides(steps, step);
-        if is_hidden && let Some((entry, reach)) = steps.outline(index, step) {
-            if let Reach::Path(path) = &reach {
-                files::refuse_own_data(steps.task, path)?;
-            }
-            self.add(Entry { conditional: true, ..privacy::mark(entry) }, String::new());
+        if is_hidden && let Some((entry, reach)) = privacy::outline(steps, index, step)? {
+            self.add(entry, String::new());
             self.altered.push(reach);
             return Ok(());
         }
-        let goals = match steps.goals(step) {
+        let goals = match &redirected {
+            Some(path) => steps.goals_at(step, path),
+            None => steps.goals(step),
+        };
+        let goals = match goals {
             Ok(goals) => goals,
             Err(problem) => {
-                let outline = steps
-                    .outline(index, step)
+                let outline = redirected
+                    .or_else(|| file::real_path(step))
+                    .and_then(|path| steps.outline_at(index, step, path))
                     .filter(|(_, reach)| may_be_cured(&problem, &self.causes(step, Some(reach.clone()))));
                 let (entry, reach) = outline.ok_or(problem)?;
                 self.add(Entry { conditional: true, ..entry }, String::new());
@@ -149,7 +160,7 @@ impl Preview {
         let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
         for goal in &goals {
             let (entry, observed) = self.foresee(steps, step, goal)?;
-            let entry = if is_hidden { privacy::withhold(goal, entry) } else { entry };
+            let entry = if is_hidden { privacy::withhold(step, goal, entry) } else { entry };
             self.reboots |= matches!(goal, Goal::Reboot);
             if Chance::of_changing(&entry).is_some() {
                 if retraces { &mut self.altered } else { &mut alters }.push(goal.reach());
@@ -177,14 +188,31 @@ impl Preview {
             Ok(plan) if causes.is_empty() => return Ok((plan.entry, plan.observed)),
             Ok(plan) if plan.act.is_some() => plan.entry,
             Ok(_) if !is_disturbed() => Entry { state: State::Unchanged, ..goal.outline(steps.task) },
-            Err(problem) if !may_be_cured(&problem, &causes) => return Err(problem),
+            Err(problem) if !may_be_cured(&problem, &causes) || self.dooms_undo(steps, step, goal, &problem) => {
+                return Err(problem);
+            }
             _ => goal.outline(steps.task),
         };
         Ok((Entry { conditional: true, ..entry }, String::new()))
     }
 
+    /// An undo that must fail at a file is refused before its commands run, since they may destroy data.
+    /// If the change's own command altered the file, though, that command's undo is trusted to alter it back.
+    fn dooms_undo(&self, steps: &Steps<'_>, step: &Step, goal: &Goal, problem: &Problem) -> bool {
+        let Action::Revert { job } = &step.action else { return false };
+        let may_come_right =
+            |subject: &Subject| self.touched.contains(subject) || drift::is_as_left_by(steps.task, job, subject);
+        match problem.code.as_str() {
+            "no_backup" => true,
+            "changed_since" => !goal.subjects().iter().any(may_come_right),
+            _ => false,
+        }
+    }
+
     fn add(&mut self, entry: Entry, observed: String) {
-        self.observed.push(format!("{} {:?} {} {observed}", entry.step, entry.state, entry.protected));
+        // The summary names a file by its real path, so even a conditional step does not follow a link that has moved.
+        let Entry { step, state, protected, summary, .. } = &entry;
+        self.observed.push(format!("{step} {state:?} {protected} {summary} {observed}"));
         self.account.protected |= entry.protected;
         self.account.steps.push(within_budget(&self.account, entry));
     }

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use drover_proto::v1::Problem;
 
-pub(crate) use place::{Found, Place};
+pub(crate) use place::{Found, MAX_LINKS, Place};
 pub(crate) use stamp::{Shape, Stamp, digest};
 
 use crate::{system::floor, task::Task};

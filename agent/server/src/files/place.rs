@@ -23,7 +23,7 @@ use xattr::FileExt;
 
 use super::{Shape, Stamp, trouble};
 
-const MAX_LINKS: usize = 40;
+pub(crate) const MAX_LINKS: usize = 40;
 const PIECE_BYTES: usize = 64 << 10;
 
 pub(crate) struct Place {

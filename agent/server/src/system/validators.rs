@@ -1,6 +1,7 @@
 //! The programs that can tell whether a file is still good.
 
 pub(crate) mod cron;
+pub(crate) mod mariadb;
 pub(crate) mod overrides;
 
 use std::{

@@ -42,20 +42,27 @@ fn goes_with(reload: &Step, earlier: &Step) -> bool {
     reload.if_changed.is_empty() || earlier.name.as_ref().is_some_and(|name| reload.if_changed.contains(name))
 }
 
+/// Whether the path is the unit's own file, or one of its drop-ins.
+fn defines(path: &Path, unit: &str) -> bool {
+    path.ends_with(unit) || path.parent().is_some_and(|folder| folder.ends_with(format!("{unit}.d")))
+}
+
 /// For a change that has succeeded. A path for which it reloads nothing keeps what it had.
 pub(crate) fn remember(steps: &Steps<'_>) -> Result<(), Problem> {
     let taken: Vec<&Step> = steps.steps.iter().flatten().collect();
     let mut by_path: BTreeMap<PathBuf, Reloads> = BTreeMap::new();
     for (index, step) in taken.iter().enumerate() {
-        let Action::Service { service, action: verb @ (ServiceVerb::Reload | ServiceVerb::Restart) } = &step.action
-        else {
-            continue;
-        };
+        let Action::Service { service, action: verb } = &step.action else { continue };
         let unit = ServiceGoal::new(service, *verb).name();
         for path in
             taken[..index].iter().filter(|earlier| goes_with(step, earlier)).filter_map(|it| file::real_path(it))
         {
-            by_path.entry(path).or_default().services.push((unit.clone(), *verb));
+            let repeat = match verb {
+                ServiceVerb::Reload | ServiceVerb::Restart => *verb,
+                ServiceVerb::Start if defines(&path, &unit) => ServiceVerb::Restart,
+                _ => continue,
+            };
+            by_path.entry(path).or_default().services.push((unit.clone(), repeat));
         }
     }
     for (path, reloads) in by_path {

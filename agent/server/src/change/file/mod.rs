@@ -15,7 +15,7 @@ use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 pub(super) use diff::diff;
-pub(super) use steps::{asked_path, check_owner, goals, outline, real_path};
+pub(super) use steps::{asked_path, check_owner, follows_link, goals, goals_at, outline, real_path};
 
 use super::{
     doing::Doing,
@@ -173,7 +173,7 @@ impl PathGoal {
             doing.enter(&format!("backing up {name}"))?;
             backup = Some(doing.back_up(&found.content)?);
         }
-        // A write in place, or a new folder, can be caught between its old and its new state.
+        // A write in place, or a folder, can be caught between its old and its new state.
         let expect = (!in_place && self.want.shape != Shape::Folder).then(|| self.want.clone());
         doing.prepare(Way::Back(Goal::Path(Self {
             path: self.path.clone(),
@@ -198,6 +198,16 @@ impl PathGoal {
         if place.stamp(MAX_FILE_BYTES)? != self.want {
             return Err(Problem::new("file_failed", format!("{name} does not read back as it was written")));
         }
+        if found.stamp.shape != Shape::Absent && !doing.undoing {
+            self.expect_in_undo(doing);
+        }
         Ok(())
+    }
+
+    /// Once the path is as wanted, any other state that the undo finds there is somebody's later work.
+    fn expect_in_undo(&self, doing: &mut Doing<'_>) {
+        if let Some(Way::Back(Goal::Path(inverse))) = doing.record.inverses.last_mut().map(|inverse| &mut inverse.way) {
+            inverse.expect = Some(self.want.clone());
+        }
     }
 }

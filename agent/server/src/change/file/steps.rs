@@ -50,6 +50,11 @@ pub(crate) fn asked_path(step: &Step) -> Option<&Path> {
     Some(target(&step.action)?.0)
 }
 
+/// Whether the step acts on what a link at its path leads to, and not on the link.
+pub(crate) fn follows_link(step: &Step) -> bool {
+    target(&step.action).is_some_and(|(_, _, follow)| follow)
+}
+
 /// With its links resolved, if the step is on a path.
 pub(crate) fn real_path(step: &Step) -> Option<PathBuf> {
     let (asked, _, follow) = target(&step.action)?;
@@ -89,12 +94,11 @@ fn id_or_number(known: Option<u32>, what: &str, name: &str) -> Result<u32, Probl
     id.ok_or_else(|| Problem::new("no_such_user", format!("there is no {what} {name:?} on this node")))
 }
 
-/// From its arguments alone.
-pub(crate) fn outline(steps: &Steps<'_>, step: &Step) -> Option<(Entry, PathBuf)> {
+/// From its arguments alone. `path` is the real one.
+pub(crate) fn outline(steps: &Steps<'_>, step: &Step, path: &Path) -> Option<Entry> {
     let (asked, verb, _) = target(&step.action)?;
-    let path = real_path(step)?;
     let mut entry =
-        PathGoal { path: path.clone(), asked: Some(asked.to_owned()), verb: Some(verb), ..PathGoal::default() }
+        PathGoal { path: path.to_owned(), asked: Some(asked.to_owned()), verb: Some(verb), ..PathGoal::default() }
             .outline();
     let lines = |text: &str| {
         steps.fill(step, text).map(|text| format!("{}\n", text.trim_end_matches('\n')).into_bytes()).unwrap_or_default()
@@ -118,12 +122,16 @@ pub(crate) fn outline(steps: &Steps<'_>, step: &Step) -> Option<(Entry, PathBuf)
         }
         _ => {}
     }
-    Some((entry, path))
+    Some(entry)
 }
 
 pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Problem> {
-    let Some((asked, verb, follow)) = target(&step.action) else { return Ok(Vec::new()) };
-    let place = Place::resolve(asked, follow)?;
+    let Some((asked, _, follow)) = target(&step.action) else { return Ok(Vec::new()) };
+    goals_at(steps, step, Place::resolve(asked, follow)?)
+}
+
+pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<Vec<PathGoal>, Problem> {
+    let Some((asked, verb, _)) = target(&step.action) else { return Ok(Vec::new()) };
     files::refuse_own_data(steps.task, &place.path)?;
     let found = place.find(MAX_FILE_BYTES)?;
     let goal = PathGoal {
@@ -289,8 +297,12 @@ impl Here<'_> {
         Ok(goals)
     }
 
-    fn link(self, target: &str) -> Goals {
+    fn link(mut self, target: &str) -> Goals {
         self.require(&["link", "nothing"])?;
+        // Whether a path exists can itself be private.
+        if self.steps.task.may_read_private() && !self.place.path.with_file_name("").join(target).exists() {
+            self.goal.notes.push(format!("there is no {target} yet"));
+        }
         Ok(vec![PathGoal {
             want: self.stamp(Shape::Link { target: target.into() }, 0o777, &Ownership::default())?,
             ..self.goal

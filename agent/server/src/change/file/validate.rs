@@ -8,7 +8,7 @@ use super::PathGoal;
 use crate::{
     change::doing::Doing,
     files::Found,
-    system::validators::{self, Validator, cron},
+    system::validators::{self, Validator, cron, mariadb},
 };
 
 #[derive(Clone, Default)]
@@ -42,6 +42,7 @@ impl Validation {
                 Problem::new("validation_failed", why)
             };
             cron::check(path, &goal.want, &goal.content).map_err(|why| ignored("cron", &why))?;
+            mariadb::check(path, &goal.want, &goal.content).map_err(|why| ignored("MariaDB or MySQL", &why))?;
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if path.parent() == Some(Path::new("/etc/sudoers.d")) && (name.contains('.') || name.ends_with('~')) {
                 return Err(ignored("sudo", "its name has a dot in it, or ends in ~"));

@@ -19,6 +19,8 @@ use crate::{
 const WITH_WORKERS: [&str; 2] = ["nginx", "haproxy"];
 /// A server first tries a busy port again for some seconds, and a large configuration takes time to load.
 const WORKER_PATIENCE: Duration = Duration::from_secs(20);
+/// Since version 3.1 haproxy starts its worker first, and that ends if it cannot load its files or get its ports.
+const HAPROXY_BINDING: Duration = Duration::from_secs(2);
 const NGINX_LOG: &str = "/var/log/nginx/error.log";
 const MAX_LOG_BYTES: u64 = 4 << 20;
 
@@ -69,6 +71,9 @@ impl Reload {
                 let has_new_worker = || !proc::children_of(*master).is_subset(old);
                 let has_given_up = || log.news().contains(&format!("[emerg] {master}#{master}: still could not bind"));
                 poll(WORKER_PATIENCE, || (has_new_worker() || has_given_up()).then_some(()));
+                if proc::name_of(*master) == "haproxy" {
+                    std::thread::sleep(HAPROXY_BINDING);
+                }
                 if has_new_worker() {
                     return Ok(());
                 }

@@ -31,7 +31,7 @@ function Entry({ entry }: { entry: Params }): ReactNode {
         <span className="step-number">{inert(entry.step)}</span>
         <strong className="mono">{inert(entry.summary)}</strong>
         {tone && <Badge tone={tone}>{isUnexpected ? NOTHING_TO_DO : state}</Badge>}
-        {entry.conditional && !tone ? <Badge tone="quiet">conditional on the steps before</Badge> : null}
+        {entry.conditional && !tone ? <Badge tone="quiet">conditional on what it finds</Badge> : null}
         {entry.protected ? <Badge tone="bad">protected</Badge> : null}
       </div>
       {listOf(entry.notes).map((note, index) => (
