@@ -62,7 +62,7 @@ test('a command whose record a node has lost is uncertain, and the log says why'
     assert.deepEqual([await outcomes(job), runs(harm.replaceAll(' ', '-'))], ['uncertain', 1], harm);
     // A disk that has gone back while its machine booted looks like any other boot.
     assert.equal(/the journal in .* is damaged/.test(fleet.logs.web), harm !== 'put back and boot', harm);
-    await fleet.drover('run', 'web', '--', 'true');
+    await fleet.drover('run', 'web', '--wait-online', '30s', '--', 'true');
   }
 
   await fleet.attemptIn('web', 'pause');
@@ -124,7 +124,7 @@ for (const isBooted of [false, true]) {
     // A node that still has the work gives its true result.
     writeFileSync(fleet.path('last'), '');
     assert.equal(await outcomes(lasting), 'succeeded');
-    await fleet.drover('run', 'all', '--', 'true');
+    await fleet.drover('run', 'all', '--wait-online', '30s', '--', 'true');
     assert.deepEqual(['queued', 'sent', 'lasting', 'planned'].map(runs), [2, 1, 1, 2]);
     assert.match((await fleet.drover('status')).relay.warnings[0], /put back to an earlier state/);
     assert.match((await fleet.run('home', 'drover', ['audit'])).stdout, /went_back/);

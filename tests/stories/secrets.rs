@@ -182,23 +182,38 @@ fn a_command_gets_a_secret_in_its_environment_and_cannot_print_it_in_a_common_en
     fleet.drover(&["run", "--help"]).says("PW={{secret:NAME}}");
 }
 
-#[test]
-fn a_secret_that_a_node_was_never_sent_is_masked_in_its_diffs_and_is_still_not_sent() {
-    let mut servers = Servers::start(2);
+/// Both have it in `conf`, though it is meant for the first alone.
+fn servers_with_a_secret_in_a_file() -> Servers {
+    let servers = Servers::start(2);
     set(&servers.fleet, "web-1", VALUE);
     let content = format!("pw={VALUE}\npool=5\n");
     servers.put("conf", &[&content, &content]);
-    let preview = |servers: &Servers| servers.change_file("write", "conf", &["--content", "pool=50\n", "--dry-run"]);
-    assert_eq!(preview(&servers).exits(0).stdout.matches("-pw={{secret:pw}}").count(), 2);
+    servers
+}
+
+fn preview_over_it(servers: &Servers) -> Output {
+    servers.change_file("write", "conf", &["--content", "pool=50\n", "--dry-run"])
+}
+
+#[test]
+fn a_secret_that_a_node_was_never_sent_is_masked_in_its_diffs_and_is_still_not_sent() {
+    let servers = servers_with_a_secret_in_a_file();
+    assert_eq!(preview_over_it(&servers).exits(0).stdout.matches("-pw={{secret:pw}}").count(), 2);
     let path = servers.file(2, "conf").display().to_string();
     servers.fleet.drover(&["look", "web-2", "file", &path]).exits(0).says("pw={{secret:pw}}");
     assert!(!servers.fleet.path("web-2/server/secrets/masks").exists());
+    assert_eq!(holders(&servers.fleet.path("home"), VALUE), "");
+}
 
+#[test]
+fn no_diff_shows_a_secret_while_the_vault_is_locked() {
+    let mut servers = servers_with_a_secret_in_a_file();
     feed(&servers.fleet, &["vault", "add", "passphrase"], "long enough to pass").exits(0);
     servers.fleet.drover(&["vault", "remove", "key-file"]).exits(0);
     servers.fleet.relay.kill();
     servers.fleet.start_relay();
-    assert!(!preview(&servers).exits(0).says("the vault is locked").stdout.contains(VALUE));
+    servers.fleet.drover(&["run", "all", "--wait-online", "30s", "--", "true"]).exits(0);
+    assert!(!preview_over_it(&servers).exits(0).says("the vault is locked").stdout.contains(VALUE));
     assert_eq!(holders(&servers.fleet.path("home"), VALUE), "");
 }
 
