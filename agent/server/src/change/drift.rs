@@ -291,17 +291,20 @@ impl Drifted {
     }
 }
 
+/// `None` if the subject is not watched, or its baseline cannot be read.
+fn baseline_of(task: &Task, subject: &Subject) -> Option<Baseline> {
+    serde_json::from_slice(&fs::read(subject.file(task)).ok()?).ok()
+}
+
 /// Whether a path is watched, and is not as the last change left it.
 pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
-    let stored = fs::read(Subject::Path(path.to_owned()).file(task)).unwrap_or_default();
-    matches!(serde_json::from_slice(&stored), Ok(Baseline { condition: Condition::Path(was), .. }) if was != *now)
+    matches!(baseline_of(task, &Subject::Path(path.to_owned())), Some(Baseline { condition: Condition::Path(was), .. }) if was != *now)
 }
 
 /// Whether a path is just as `job` left it when it ended.
 pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
-    let stored = fs::read(subject.file(task)).unwrap_or_default();
-    serde_json::from_slice(&stored)
-        .is_ok_and(|was: Baseline| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
+    baseline_of(task, subject)
+        .is_some_and(|was| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
 }
 
 pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
@@ -332,10 +335,7 @@ pub(super) fn goals_putting_back(task: &Task, only: &[String]) -> Result<Vec<Goa
         let of_kind = drifted.iter().filter(|pair| pair.was.subject.kind() == kind);
         of_kind.map(Drifted::goals_back).collect::<Result<Vec<_>, _>>().map(|goals| goals.concat())
     };
-    let paths = drifted.iter().filter_map(|pair| match &pair.was.subject {
-        Subject::Path(path) => Some(path),
-        _ => None,
-    });
+    let paths = drifted.iter().filter_map(|pair| pair.was.subject.clone().into_path());
     Ok([goals_for("package")?, goals_for("file")?, reloads::goals_after(task, paths)?, goals_for("service")?].concat())
 }
 

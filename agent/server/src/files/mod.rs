@@ -1,5 +1,6 @@
 //! Paths that cannot be redirected once resolved, and what is at them.
 
+pub(crate) mod acl;
 mod homes;
 mod place;
 pub(crate) mod public;

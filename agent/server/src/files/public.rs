@@ -10,16 +10,13 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::{Found, Place};
+use super::{
+    Found, MAX_LINKS, Place,
+    acl::{ACL_ATTRIBUTE, ACL_ENTRY_BYTES, ACL_HEADER_BYTES},
+};
 
 const READ: u32 = 0o4;
 const SEARCH: u32 = 0o1;
-/// As many as the kernel follows.
-const MAX_LINKS: usize = 40;
-const ACL_ATTRIBUTE: &str = "system.posix_acl_access";
-/// From `linux/posix_acl_xattr.h`: a version, then entries of a tag (2 bytes), permissions (2) and an id (4).
-const ACL_HEADER_BYTES: usize = 4;
-const ACL_ENTRY_BYTES: usize = 8;
 
 /// What the kernel tells anybody about a process. It guards the rest by who asks, whatever the mode says.
 const PUBLIC_OF_PROCESS: [&str; 8] = ["cgroup", "comm", "limits", "mountinfo", "mounts", "net", "statm", "status"];

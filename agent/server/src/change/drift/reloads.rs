@@ -74,10 +74,10 @@ pub(crate) fn remember(steps: &Steps<'_>) -> Result<(), Problem> {
 }
 
 /// Each service once. One that is not running will read its files when it starts.
-pub(super) fn goals_after<'a>(task: &Task, paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Goal>, Problem> {
+pub(super) fn goals_after(task: &Task, paths: impl Iterator<Item = PathBuf>) -> Result<Vec<Goal>, Problem> {
     let mut due: Vec<(String, ServiceVerb)> = Vec::new();
     for path in paths {
-        let stored: Option<Reloads> = private_file::read_json(&file_for(task, path), VERSION)?;
+        let stored: Option<Reloads> = private_file::read_json(&file_for(task, &path), VERSION)?;
         for (unit, verb) in stored.into_iter().flat_map(|stored| stored.services) {
             match due.iter_mut().find(|(other, _)| *other == unit) {
                 Some(earlier) if verb == ServiceVerb::Restart => earlier.1 = verb,

@@ -4,14 +4,15 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
 use nix::unistd::{getegid, geteuid};
 
-use crate::files::{Shape, Stamp};
+use crate::files::{
+    Shape, Stamp,
+    acl::{ACL_ENTRY_BYTES, ACL_HEADER_BYTES},
+};
 
 const SET_GROUP_ID: u32 = 0o2000;
 const USUAL_UMASK: u32 = 0o022;
 
-/// An ACL's attribute is a version of 4 bytes, then entries of 8: a tag, permissions and an id, all little-endian.
-const ACL_HEADER_BYTES: usize = 4;
-const ACL_ENTRY_BYTES: usize = 8;
+/// The tags of an ACL's entries.
 const ACL_OWNER: u8 = 0x01;
 const ACL_GROUP: u8 = 0x04;
 const ACL_MASK: u8 = 0x10;

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use crate::{files::Stamp, system::accounts};
+use crate::{
+    files::{Stamp, acl::ACL_ATTRIBUTE},
+    system::accounts,
+};
 
 const INCLUDED_FOLDERS: &[&str] =
     &["/etc/mysql/conf.d", "/etc/mysql/mariadb.conf.d", "/etc/mysql/mysql.conf.d", "/etc/my.cnf.d"];
@@ -31,7 +34,7 @@ pub(crate) fn check(path: &Path, stamp: &Stamp, content: &[u8]) -> Result<(), St
 }
 
 fn can_server_read(stamp: &Stamp) -> bool {
-    let has_acl = stamp.attributes.iter().flatten().any(|(name, _)| name == "system.posix_acl_access");
+    let has_acl = stamp.attributes.iter().flatten().any(|(name, _)| name == ACL_ATTRIBUTE);
     if stamp.mode & 0o004 != 0 || has_acl && stamp.mode & 0o040 != 0 {
         return true;
     }
