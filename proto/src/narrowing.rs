@@ -66,6 +66,16 @@ impl Narrowing {
         Ok(Self { origins, session: other.session, ..self })
     }
 
+    /// Whether the two are one session, or one client that has been started again with the same bounds.
+    pub fn is_same_model(&self, other: &Self) -> bool {
+        let bounds = |model: &Self| Self { session: String::new(), ..model.clone() };
+        match (self.session.is_empty(), other.session.is_empty()) {
+            // The relay's own `/mcp` keeps no sessions, so there each credential is one.
+            (true, true) => self.credential == other.credential,
+            _ => self.session == other.session || bounds(self) == bounds(other),
+        }
+    }
+
     pub fn denies(&self, class: Class) -> bool {
         NEVER.contains(&class) || self.denied.contains(&class.into())
     }

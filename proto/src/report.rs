@@ -138,12 +138,11 @@ impl Report {
 
     /// The same result without its output and value, for where those do not fit.
     pub fn without_bulk(&self) -> Self {
-        let cut = |stream: &Captured| Captured { omitted: stream.written(), ..Captured::default() };
         let dropped =
             (!self.value.is_empty()).then(|| Problem::new("value_lost", "the node could not keep this result's value"));
         Self {
-            stdout: self.stdout.as_ref().map(cut),
-            stderr: self.stderr.as_ref().map(cut),
+            stdout: self.stdout.as_ref().map(Captured::without_bytes),
+            stderr: self.stderr.as_ref().map(Captured::without_bytes),
             value: String::new(),
             private_value: String::new(),
             attachment: None,
@@ -154,6 +153,11 @@ impl Report {
 }
 
 impl Captured {
+    /// Says only how much was written.
+    pub fn without_bytes(&self) -> Self {
+        Self { omitted: self.written(), ..Self::default() }
+    }
+
     /// How many bytes the command wrote.
     pub fn written(&self) -> u64 {
         self.omitted.saturating_add((self.head.len() + self.tail.len()) as u64)

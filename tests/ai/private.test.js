@@ -39,7 +39,17 @@ test('a model reads a private file only if a person allows it', async (t) => {
   assert.equal(asked.status, 'pending');
   await fleet.drover('approve', asked.job);
   assert.match((await model('drover_job', { job: asked.job, wait_s: 30 })).text, /a password/);
+  const restarted = await startModel(t, fleet);
+  assert.match((await restarted('drover_job', { job: asked.job })).text, /a password/);
+  const unasked = await trusted('drover_look', look);
+  assert.match(unasked.text, /a password/);
+
+  // Other bounds, or another credential, make another model.
   const denied = await startModel(t, fleet, '--deny', 'look-private');
-  assert.doesNotMatch(JSON.stringify(await denied('drover_job', { job: asked.job })), /a password/);
-  assert.match((await trusted('drover_look', look)).text, /a password/);
+  const other = await startModel(t, fleet, '--nodes', 'web-*');
+  for (const [reader, job] of [[denied, asked.job], [other, asked.job], [model, unasked.job]]) {
+    const answer = JSON.stringify(await reader('drover_job', { job }));
+    assert.match(answer, /there is no job/);
+    assert.doesNotMatch(answer, /a password/);
+  }
 });

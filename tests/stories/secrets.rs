@@ -206,6 +206,35 @@ fn a_secret_that_a_node_was_never_sent_is_masked_in_its_diffs_and_is_still_not_s
 }
 
 #[test]
+fn a_secret_that_a_node_was_never_sent_is_masked_in_a_commands_output_and_its_history() {
+    let servers = servers_with_a_secret_in_a_file();
+    let (fleet, file) = (&servers.fleet, servers.file(2, "conf").display().to_string());
+    let masked = "pw=************\npool=5\n";
+    assert_eq!(fleet.run("web-2", &[], &format!("cat {file}")).exits(0).result()["stdout"], masked);
+
+    // The value comes in two pieces, and the command ends on what might have been its start.
+    let script = format!("head -c 8 {file}; {}; tail -c +9 {file}; cat {file} >&2; head -c 5 {file}", fleet.gate());
+    let mut live = fleet.spawn(&["run", "web-2", "--", &script]);
+    until("the output starts", || live.stdout() == "pw=");
+    fleet.open_gate();
+    let live = live.wait().exits(0);
+    assert_eq!(live.stdout, format!("{masked}pw=s3"));
+    assert!(live.stderr.starts_with(masked), "{}", live.stderr);
+
+    // History cuts this output through one copy of the value at the end of its head, and one at the start of its tail.
+    let zeros = "head -c 131062 /dev/zero | tr '\\0' 0";
+    let script = format!("{zeros}; cat {file} {file} {file}; head -c 131056 /dev/zero | tr '\\0' 0");
+    let long = fleet.drover(&["run", "web-2", "--", &script]).exits(0);
+    assert_eq!(long.stdout.replace('0', ""), masked.repeat(3));
+    let kept = fleet.run("web-2", &[], &script).exits(0).stdout;
+    assert!(kept.contains("pw=*******") && !kept.contains("s3cr") && !kept.contains("4lue"));
+
+    let raw = fleet.drover(&["run", "web-2", "--raw", "--", "cat", &file]).exits(0);
+    assert_eq!(raw.stdout, format!("pw={VALUE}\npool=5\n"));
+    assert_eq!([holders(&fleet.path("home"), "s3cr3t"), holders(&fleet.path("home"), "v4lue")], ["", ""]);
+}
+
+#[test]
 fn no_diff_shows_a_secret_while_the_vault_is_locked() {
     let mut servers = servers_with_a_secret_in_a_file();
     feed(&servers.fleet, &["vault", "add", "passphrase"], "long enough to pass").exits(0);

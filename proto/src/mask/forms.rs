@@ -50,6 +50,10 @@ pub(super) fn encoded(value: &str) -> BTreeSet<String> {
     let mut forms = BTreeSet::new();
     for text in whole(value) {
         forms.extend(in_base64(text.as_bytes()));
+        // JavaScript's `btoa` takes each character as one byte.
+        if let Ok(latin1) = text.chars().map(u8::try_from).collect::<Result<Vec<u8>, _>>() {
+            forms.extend(in_base64(&latin1));
+        }
         forms.extend(in_url(&text));
     }
     for text in plain(value) {

@@ -1,5 +1,6 @@
 //! Replaces the values of secrets, plain or encoded. Servers, devices, the relay and the assistant all use it.
 
+mod cover;
 mod forms;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use serde_json::Value;
 
 use crate::change::placeholders;
+pub use cover::Cover;
 use wrapped::Joined;
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
@@ -172,6 +174,8 @@ pub struct Stream {
     /// How many characters of base64 came just before the held bytes.
     base64_run: usize,
     has_masked: bool,
+    /// It writes asterisks in place of labels, for a [`Cover`].
+    keeps_length: bool,
 }
 
 impl Stream {
@@ -202,8 +206,14 @@ impl Stream {
         for span in masker.find(&self.held, joined).into_iter().take_while(|span| span.start < count) {
             if span.start >= done {
                 shown.extend(&self.held[done..span.start]);
-                shown.extend(masker.labels[span.label].bytes());
+                if !self.keeps_length {
+                    shown.extend(masker.labels[span.label].bytes());
+                }
                 self.has_masked = true;
+            }
+            if self.keeps_length {
+                let secret = self.held.get(done.max(span.start)..span.end).unwrap_or_default();
+                shown.extend(cover::asterisks(secret));
             }
             done = done.max(span.end);
         }

@@ -24,6 +24,19 @@ fn a_line_that_cannot_go_on_as_a_secret_is_not_held_back() {
     assert_eq!(*Stream::default().push(&masker, b"ready"), *b"read");
 }
 
+#[test]
+fn a_cover_hides_what_a_cut_leaves_of_a_secret() {
+    let masker = masker(&["yellow-submarine".to_owned()]);
+    let mut cover = Cover::new(true);
+    let shown = [cover.push(&masker, b"submarine, yellow-submarine, yellow-s"), cover.cut(&masker)].concat();
+    assert_eq!(shown, b"*********, ****************, ********");
+}
+
+#[test]
+fn base64_that_a_page_made_of_accented_letters_is_masked() {
+    assert_eq!(masker(&["pässwörd".to_owned()]).text("Basic cORzc3f2cmQ="), "Basic #");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -39,6 +52,24 @@ proptest! {
         prop_assert_eq!(shown.matches('z').count(), text.matches('z').count());
         prop_assert_eq!(shown == text, values.iter().all(|value| !text.contains(value)));
         prop_assert_eq!(shown, masker.text(&text));
+    }
+
+    #[test]
+    fn a_cover_moves_no_byte_and_hides_just_the_secrets(
+        values in prop::collection::vec("[ab]{3,5}", 1..4),
+        text in "[abz]{0,40}",
+        size in 1..8usize,
+    ) {
+        let mut expected = text.clone().into_bytes();
+        for start in 0..text.len() {
+            for value in values.iter().filter(|value| text[start..].starts_with(*value)) {
+                expected[start..start + value.len()].fill(b'*');
+            }
+        }
+        let (masker, mut cover) = (masker(&values), Cover::new(false));
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
+        shown.extend(cover.finish(&masker));
+        prop_assert_eq!(shown, expected);
     }
 
     #[test]

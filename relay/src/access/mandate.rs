@@ -67,11 +67,14 @@ impl Mandate {
         !self.public_only && self.needs.contains(&Need::of(Class::Look))
     }
 
-    /// Whether it did what this model may not, as a job of the same person's other model can have.
+    /// Whether it did what this model may not; or is another model's, and did what this one would have to ask for.
+    /// A person who lets one model read something has not let the others.
     pub(crate) fn is_denied_to(&self, model: &Narrowing) -> bool {
+        let is_own = self.who.model.as_ref().is_some_and(|own| own.is_same_model(model));
+        let is_barred = |class: Class| model.denies(class) || !is_own && !model.runs_unasked(class);
         // That a change was protected shows nothing more, and a model's own job can turn out so.
         let mut classes = self.needs.iter().map(Need::class).filter(|class| *class != Class::Protected);
-        classes.any(|class| model.denies(class)) || !self.public_only && model.denies(Class::LookPrivate)
+        classes.any(is_barred) || !self.public_only && is_barred(Class::LookPrivate) || !is_own && self.review.is_some()
     }
 
     pub(crate) fn open_review(&self) -> Option<&Review> {

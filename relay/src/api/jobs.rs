@@ -65,7 +65,8 @@ impl Api {
         if !earlier.as_ref().is_none_or(is_same) {
             return Err(Problem::invalid("another job has this id; choose a new one"));
         }
-        let mailbox = secrets::reads_cookies(&call).then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
+        let has_private_parts = secrets::reads_cookies(&call) || call.flag("raw");
+        let mailbox = has_private_parts.then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
         let sight = match earlier {
             Some(_) => self.sight(&operator, &request.job).await?,
             None => {

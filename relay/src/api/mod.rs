@@ -6,6 +6,7 @@ mod attach;
 mod jobs;
 mod keys;
 mod link;
+mod live_masks;
 mod mcp;
 mod news;
 mod operator;

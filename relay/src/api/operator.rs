@@ -195,8 +195,10 @@ impl operator_server::Operator for Api {
     async fn pipe(&self, request: Request<Streaming<PipeUp>>) -> Reply<Self::PipeStream> {
         let operator = Operator::of(&request)?;
         let [job, node] = [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
-        self.may_attach(&operator, &job, &node).await?;
-        Ok(self.pipes.open(&self.hub, &node, AttemptId { job, step: 0 }, request.into_inner()).await?.into())
+        let mandate = self.may_attach(&operator, &job, &node).await?;
+        let output = self.pipes.open(&self.hub, &node, AttemptId { job, step: 0 }, request.into_inner()).await?;
+        // A command that takes input is a raw one, whose output a mask would corrupt.
+        Ok(if mandate.interactive { output } else { super::live_masks::cover(self.hub.clone(), output) }.into())
     }
 
     async fn set_secret(&self, request: Request<SetSecretRequest>) -> Reply<SecretList> {

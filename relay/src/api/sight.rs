@@ -144,9 +144,9 @@ impl Api {
         Ok(choice)
     }
 
-    /// Whether the operator may be joined to the live bytes of the job on that node. If so, the call lasts
+    /// The job's mandate, if the operator may be joined to its live bytes on that node. If so, the call lasts
     /// only while that holds. What takes input belongs to its submitter alone.
-    pub(super) async fn may_attach(&self, operator: &Operator, job: &str, node: &str) -> Result<(), Problem> {
+    pub(super) async fn may_attach(&self, operator: &Operator, job: &str, node: &str) -> Result<Mandate, Problem> {
         operator.note_concern(Concern::Job(job.to_owned()));
         let (who, node) = (operator.who().clone(), node.to_owned());
         let open = |state: &mut crate::hub::State| {
@@ -163,9 +163,10 @@ impl Api {
             if mandate.interactive && !who.acts_for(&mandate.who) {
                 return Err(Problem::new(code::NOT_ALLOWED, "only whoever started it can be joined to this job"));
             }
+            let mandate = mandate.clone();
             operator.while_allowed(state, move |state, rights| state.sees_work(&who, rights, &mandate, &node))
         });
-        held.flatten()
+        held.flatten().map(|()| mandate)
     }
 
     /// The job, if the operator may see its recording. If so, the call lasts only while that holds.

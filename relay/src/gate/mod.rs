@@ -109,6 +109,7 @@ async fn identify(
         (Some(fixed), Some(asked)) => Some(fixed.and(asked)?),
         (fixed, asked) => fixed.or(asked),
     };
+    let model = model.map(|model| Narrowing { credential: caller.sign_in.clone(), ..model });
     caller.name.extend(model.iter().flat_map(|model| ["/", &model.name]));
     let who = Who { person: caller.person_id.clone(), token, model };
     let standing = hub.with(|state| {

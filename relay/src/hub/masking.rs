@@ -3,10 +3,16 @@
 //! A node masks only the values that it has been sent. A file there may hold others, which the relay must not send
 //! to it just so that it can mask them.
 
-use drover_proto::{change::placeholders, mask::Masker, v1::Kind};
+use std::sync::Arc;
+
+use drover_proto::{
+    change::placeholders,
+    mask::{Cover, Masker},
+    v1::{Captured, Kind, Problem, Report},
+};
 use serde_json::Value;
 
-use super::State;
+use super::{Hub, State};
 use crate::{dispatch::Saved, vault::Vault};
 
 /// The fields of a result that hold a file's text or a program's. Masking the others would turn a weak secret, such
@@ -20,21 +26,28 @@ const LOCKED: &str =
 pub(super) struct VaultMasker {
     /// The number of the newest secret that it knows.
     newest: u64,
-    masker: Masker,
+    masker: Arc<Masker>,
 }
 
 impl VaultMasker {
     /// `None` if the vault holds secrets and is locked.
-    fn current(&mut self, vault: &Vault) -> Option<&Masker> {
+    fn current(&mut self, vault: &Vault) -> Option<&Arc<Masker>> {
         if vault.last_number() != self.newest {
             vault.key.as_ref()?;
             // A damaged secret cannot be masked, and must not keep the others from it.
             let labelled = vault
                 .all_with_retired()
                 .filter_map(|secret| Some((vault.unseal(secret).ok()?, placeholders::of_secret(&secret.name))));
-            *self = Self { newest: vault.last_number(), masker: Masker::new(labelled) };
+            *self = Self { newest: vault.last_number(), masker: Arc::new(Masker::new(labelled)) };
         }
         Some(&self.masker)
+    }
+}
+
+impl Hub {
+    /// It finds nothing while the vault is locked.
+    pub(crate) fn masker(&self) -> Result<Arc<Masker>, Problem> {
+        self.with(|state| state.vault_masker.current(&state.vault).cloned().unwrap_or_default())
     }
 }
 
@@ -42,10 +55,14 @@ impl State {
     pub(super) fn mask_result(&mut self, saved: &mut Saved) {
         let report = &mut saved.report;
         let is_server = self.record(&saved.attempt.node).is_some_and(|node| node.kind == Kind::Server);
-        if !is_server || report.value.is_empty() && report.error.is_none() {
+        if !is_server {
             return;
         }
-        let masker = self.vault_masker.current(&self.vault);
+        let masker = self.vault_masker.current(&self.vault).map(Arc::as_ref);
+        if let Some(masker) = masker.filter(|masker| !masker.is_empty()) {
+            let is_raw = self.open_jobs.get(&saved.id.job).is_some_and(|job| job.mandate.interactive);
+            mask_output(masker, report, is_raw);
+        }
         if let (Some(masker), Some(error)) = (masker, &mut report.error) {
             error.message = masker.text(&error.message);
         }
@@ -59,6 +76,26 @@ impl State {
             mask_fields(masker, &mut value);
             report.value = value.to_string();
         }
+    }
+}
+
+/// A mask would corrupt raw output, so history keeps none of that. Its reader gets it by way of a mailbox.
+fn mask_output(masker: &Masker, report: &mut Report, is_raw: bool) {
+    for output in [&mut report.stdout, &mut report.stderr].into_iter().flatten() {
+        let covered = cover(masker, output);
+        *output = if is_raw && covered != *output { output.without_bytes() } else { covered };
+    }
+}
+
+/// The offsets stay as they are, because a reader of live output takes the rest from the result.
+fn cover(masker: &Masker, output: &Captured) -> Captured {
+    let (mut head, mut tail) = (Cover::new(false), Cover::new(true));
+    let start = head.push(masker, &output.head);
+    let held_back = if output.omitted > 0 { head.cut(masker) } else { head.finish(masker) };
+    Captured {
+        head: [start, held_back].concat().into(),
+        omitted: output.omitted,
+        tail: [tail.push(masker, &output.tail), tail.finish(masker)].concat().into(),
     }
 }
 

@@ -53,7 +53,9 @@ impl State {
         let Some(job) = self.open_jobs.get(id) else { return Ok(()) };
         by.note_concern(Concern::Job(id.to_owned()));
         let rights = self.rights(by.who())?;
-        if by.who().model.is_some() && !by.who().acts_for(&job.mandate.who) {
+        if let Some(model) = &by.who().model
+            && (!by.who().acts_for(&job.mandate.who) || job.mandate.is_denied_to(model))
+        {
             return Err(crate::api::no_such_job(id));
         }
         if job.nodes.keys().all(|node| self.may_do(&rights, job, node))

@@ -155,6 +155,10 @@ fn a_database_is_made_once_and_an_undo_drops_only_what_was_made() {
     configure("99-a.conf", &["--mode", "0644"]).exits(1).says("does not end in .cnf");
     configure("99-a.cnf", &["--group", "mysql", "--mode", "0640"]).exits(0);
     assert_eq!(host.sh("mariadb -proots-own -Ne 'SELECT @@max_connections'").stdout, "77\n");
+    let earlier = ["file", "web", "write", "/etc/mysql/conf.d/a.cnf", "--content", "[server]\nmax-connections = 88\n"];
+    let earlier = site.fleet.change(&[&earlier[..], &["--restart", "mariadb"]].concat());
+    earlier.exits(0).says("99-a.cnf is read later and overrides max-connections");
+    assert_eq!(host.sh("mariadb -proots-own -Ne 'SELECT @@max_connections'").stdout, "77\n");
 
     host.sh("systemctl stop mariadb; systemctl mask reboot.target");
     preview(&["database", "web", "create", "blog"]).says("its server does not run");

@@ -53,6 +53,15 @@ fn a_change_that_takes_postgresql_down_or_that_it_cannot_load_is_undone() {
     append("max_connections = 150").exits(0).says("max_connections").says("is not in force until");
     ask("ALTER SYSTEM SET temp_buffers = 2048");
     append("temp_buffers = 4096").exits(0).says("ALTER SYSTEM overrides temp_buffers");
+    host.sh(&format!("echo \"lock_timeout = '5s'\" >{}/conf.d/tuning.conf", folder.trim()));
+    let above_the_drop_ins =
+        ["edit", &settings, "--old", "#lock_timeout = 0", "--new", "lock_timeout = 1s", "--reload", "postgresql"];
+    file(&site, &above_the_drop_ins).exits(0).says("conf.d/tuning.conf is read later and overrides lock_timeout");
+    assert_eq!(ask("SHOW lock_timeout"), "5s\n");
+    assert!(!append("lock_timeout = 9s").exits(0).stdout.contains("overrides"));
+    assert_eq!(ask("SHOW lock_timeout"), "9s\n");
+    let unloaded = file(&site, &["append", &settings, "--line", "work_mem = 8MB"]).exits(0);
+    assert!(!unloaded.says(&format!("No step of this change reloads {member}")).stdout.contains("overrides"));
     host.sh("echo nonsense >/etc/bad.pem; chmod 644 /etc/bad.pem");
     let missing = append("ssl = on\nssl_cert_file = '/etc/absent.pem'").says("cannot read /etc/absent.pem");
     assert_eq!(missing.verdict(), "rolled_back:validation_failed");
@@ -124,7 +133,35 @@ fn what_haproxy_sshd_logrotate_systemd_cron_or_sudo_would_not_take_does_not_stay
     assert!(!write("/etc/ssh/sshd_config.d/a.conf", "PasswordAuthentication yes\n").exits(0).stdout.contains("Match"));
     let overridden = file(&site, &["append", "/etc/ssh/sshd_config", "--line", "PasswordAuthentication no"]);
     overridden.exits(0).says("sshd has `passwordauthentication yes`, not `no`");
+    names_what_overrides_a_setting(&site, &host);
     agrees_with_cron(&site, &host);
+}
+
+/// Each note is checked against what the program itself makes of its files.
+fn names_what_overrides_a_setting(site: &Site, host: &Host) {
+    let write = |path: &str, content: &str| file(site, &["write", path, "--content", content]).exits(0);
+    let drop_in = "/etc/systemd/system/cron.service.d";
+    host.sh(&format!(
+        "printf '[Service]\\nNice=5\\nEnvironment=A=1\\n' >{drop_in}/90-site.conf; \
+         echo net/ipv4/ip_default_ttl=77 >>/etc/sysctl.conf; systemctl daemon-reload; systemctl start cron"
+    ));
+
+    let unit = write(&format!("{drop_in}/10-own.conf"), "[Service]\nNice=3\nEnvironment=B=2\n")
+        .says("90-site.conf is read later and overrides Nice")
+        .says("No step of this change restarts cron.service");
+    assert!(!unit.stdout.contains("overrides Environment"));
+    let restarted =
+        ["write", &format!("{drop_in}/95-own.conf"), "--content", "[Service]\nNice=4\n", "--restart", "cron"];
+    let restarted = file(site, &restarted).exits(0).stdout;
+    assert!(!restarted.contains("overrides") && !restarted.contains("No step"), "{restarted}");
+    assert_eq!(host.sh("systemctl show cron -P Nice; systemctl show cron -P Environment").stdout, "4\nB=2 A=1\n");
+
+    write("/etc/sysctl.d/50-own.conf", "net.ipv4.ip_default_ttl = 66\n")
+        .says("/etc/sysctl.conf is read later and overrides net.ipv4.ip_default_ttl");
+    let in_order = host.sh("/lib/systemd/systemd-sysctl --cat-config | grep ip_default_ttl").stdout;
+    assert!(in_order.ends_with("=77\n"), "{in_order}");
+    write("/etc/sysctl.d/zz.conf", "vm.swappiness = 1\nvm.swappiness = 2\n")
+        .says("A later line of /etc/sysctl.d/zz.conf");
 }
 
 #[test]

@@ -78,6 +78,24 @@ fn a_shell_whose_recording_is_full_is_ended_and_all_that_it_showed_is_recorded()
 }
 
 #[test]
+fn a_recording_hides_a_secret_that_its_node_was_never_sent_though_the_relay_restarts_in_the_middle_of_it() {
+    let mut fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "web"]), "s3cr3t-v4lue").wait().exits(0);
+    let script = "stty -echo; echo one; read p; printf s3c; printf r3t; read p; printf -- '-v4''lue, s3'";
+    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", script]);
+    terminal.shows("one");
+    let job = latest_job(&fleet);
+    until("the first line is recorded", || recorded_output(&fleet, &job) == "one\r\n");
+    terminal.ask("", "s3cr3t");
+    fleet.relay.kill();
+    fleet.start_relay();
+    terminal.ask("", "s3cr3t-v4lue, s3");
+    terminal.exits(0);
+    assert_eq!(recorded_output(&fleet, &job), "one\r\n************, s3");
+}
+
+#[test]
 fn a_recording_has_output_and_resizes_but_no_keys_or_secrets_and_its_hash_is_audited() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);

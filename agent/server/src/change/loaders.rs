@@ -1,6 +1,6 @@
-//! Protected files that take effect only when something loads them.
+//! Files that take effect only when something loads them.
 //!
-//! Until then the guard's new link proves nothing about them. And once a command has loaded one, putting the file
+//! Until then the guard's new link proves nothing about a protected one. And once a command has loaded one, putting the file
 //! back does not bring the node back.
 
 use std::path::Path;
@@ -14,7 +14,7 @@ use super::{
     record::{Inverse, Way},
     service::ServiceGoal,
 };
-use crate::system::{program::is_installed, systemd::Unit};
+use crate::system::{program::is_installed, systemd::Unit, validators};
 
 #[derive(Clone, Copy)]
 enum Loader {
@@ -91,21 +91,50 @@ pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
     let mut warnings = Vec::new();
     for (position, (index, step)) in planned.iter().enumerate() {
         let Some((_, Reach::Path(path))) = steps.outline(*index, step) else { continue };
-        let Some(loader) = loader_of(&path) else { continue };
-        if planned[position..].iter().any(|(_, later)| loader.may_run_in(&later.action)) {
-            continue;
-        }
-        let warning = format!(
-            "No step of this change loads {}, so the new link does not test it. A mistake in it could cut the node \
-             off later, when nothing undoes it. To test it, {} in the same change.",
-            path.display(),
-            loader.advice()
-        );
-        if !warnings.contains(&warning) {
+        let later = planned[position..].iter().map(|(_, later)| &later.action);
+        let warning = match loader_of(&path) {
+            Some(loader) => untested(&path, loader, later),
+            None if steps.check.is_none() => unloaded(&path, later),
+            None => None,
+        };
+        if let Some(warning) = warning.filter(|warning| !warnings.contains(warning)) {
             warnings.push(warning);
         }
     }
     warnings
+}
+
+fn untested<'a>(path: &Path, loader: Loader, mut later: impl Iterator<Item = &'a Action>) -> Option<String> {
+    (!later.any(|action| loader.may_run_in(action))).then(|| {
+        format!(
+            "No step of this change loads {}, so the new link does not test it. A mistake in it could cut the node \
+             off later, when nothing undoes it. To test it, {} in the same change.",
+            path.display(),
+            loader.advice()
+        )
+    })
+}
+
+/// For the settings or the unit of a service that is running.
+fn unloaded<'a>(path: &Path, mut later: impl Iterator<Item = &'a Action>) -> Option<String> {
+    let (name, verb) = match validators::unit_of(path) {
+        Some(unit) => (unit.to_owned(), ServiceVerb::Restart),
+        None => (validators::reader_of(path)?, ServiceVerb::Reload),
+    };
+    let unit = Unit::read(&name).ok().filter(Unit::is_running)?;
+    let may_load = |action: &Action| match action {
+        Action::Service { service, action } => {
+            let named = ServiceGoal::new(service, *action).unit;
+            // The group `postgresql` passes an order on to `postgresql@15-main`.
+            let stem = |name: &str| name.trim_end_matches(".service").split('@').next().map(str::to_owned);
+            let is_enough = [ServiceVerb::Start, ServiceVerb::Restart, ServiceVerb::Stop, verb].contains(action);
+            is_enough && unit.names().iter().any(|name| stem(name) == stem(&named))
+        }
+        other => matches!(other, Action::Run(_) | Action::Package { .. } | Action::Reboot),
+    };
+    let (unit, verb) = (unit.id().to_owned(), verb.name());
+    (!later.any(may_load))
+        .then(|| format!("No step of this change {verb}s {unit}, which keeps its old settings until then."))
 }
 
 /// Has the undo load the old files, for a change in which a command or a boot may have loaded the new ones.

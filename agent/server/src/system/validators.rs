@@ -1,6 +1,7 @@
 //! The programs that can tell whether a file is still good.
 
 pub(crate) mod cron;
+mod drop_ins;
 pub(crate) mod mariadb;
 pub(crate) mod overrides;
 
@@ -139,17 +140,19 @@ pub(crate) fn usual(path: &Path, stays: bool) -> Option<Validator> {
     is_installed(validator.name.split(' ').next()?).then_some(validator)
 }
 
-/// For a unit's own file, or one of its drop-ins.
-fn of_unit_file(path: &Path) -> Option<Validator> {
+/// The unit whose own file or drop-in this is.
+pub(crate) fn unit_of(path: &Path) -> Option<&str> {
     let within = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder).ok())?.to_str()?;
-    let (unit, file, argument) = match within.split_once(".d/") {
-        Some((unit, file)) if file.ends_with(".conf") => (unit, file, PathBuf::from(unit)),
-        Some(_) => return None,
-        None => (within, within, path.to_owned()),
+    let unit = match within.split_once(".d/") {
+        Some((unit, file)) => file.ends_with(".conf").then_some(unit)?,
+        None => within,
     };
-    if unit.contains('/') || !UNIT_TYPES.contains(&unit.rsplit_once('.')?.1) {
-        return None;
-    }
+    (!unit.contains('/') && UNIT_TYPES.contains(&unit.rsplit_once('.')?.1)).then_some(unit)
+}
+
+fn of_unit_file(path: &Path) -> Option<Validator> {
+    let (unit, file) = (unit_of(path)?, path.file_name()?.to_str()?);
+    let argument = if file == unit { path.to_owned() } else { PathBuf::from(unit) };
     Some(Validator {
         name: format!("systemd-analyze verify {unit}"),
         script: "systemd-analyze verify --man=no -- \"$UNIT\"".to_owned(),

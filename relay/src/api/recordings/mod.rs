@@ -2,6 +2,7 @@
 //! whoever is attached, and the node keeps each part until the relay says that it is stored.
 
 mod cast;
+mod masks;
 mod store;
 
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
@@ -23,8 +24,9 @@ use tonic::{Status, codegen::BoxStream};
 use tracing::{Instrument, info_span};
 
 use super::Api;
-use crate::hub::unreadable;
+use crate::hub::{Hub, unreadable};
 use cast::Cast;
+use masks::Masks;
 use store::Recording;
 
 /// A busy shell costs one transaction in this time, or for this much.
@@ -120,14 +122,14 @@ impl Api {
             now_unix_s: self.hub.now_ms() / 1000,
         };
         let (mut taken, mut is_sealed) = (taken as u64, !sha256.is_empty());
-        let mut has_cancelled = false;
+        let (mut masks, mut has_cancelled) = (Masks::new(taken > 0), false);
         loop {
             tell.send_replace(Answer { taken, is_full: cast.start >= MAX_RECORDING_BYTES as u64 });
             if cast.start >= CANCEL_AT_BYTES && !has_cancelled {
                 self.cancel_shell(job).await?;
                 has_cancelled = true;
             }
-            let pause = gather(&mut frames, &mut cast, &mut taken, is_sealed).await;
+            let pause = gather(&self.hub, &mut frames, &mut masks, &mut cast, &mut taken, is_sealed).await?;
             if !is_sealed && taken > tell.borrow().taken {
                 let bytes = cast.lines.len() as u64;
                 self.store.extend_recording(job, &mut cast, taken).await.map_err(unreadable)?;
@@ -206,7 +208,14 @@ enum Pause {
     Broken,
 }
 
-async fn gather(frames: &mut BoxStream<Flow>, cast: &mut Cast, taken: &mut u64, is_sealed: bool) -> Pause {
+async fn gather(
+    hub: &Hub,
+    frames: &mut BoxStream<Flow>,
+    masks: &mut Masks,
+    cast: &mut Cast,
+    taken: &mut u64,
+    is_sealed: bool,
+) -> Result<Pause, Problem> {
     let mut due = None;
     while cast.lines.len() < STORE_BYTES {
         let frame = match due {
@@ -214,20 +223,31 @@ async fn gather(frames: &mut BoxStream<Flow>, cast: &mut Cast, taken: &mut u64, 
             Some(due) => timeout_at(due, frames.next()).await,
             None => Ok(frames.next().await),
         };
-        match frame {
+        let expected = *taken + masks.held_parts();
+        let has_ended = match frame {
             Err(_) => break,
-            Ok(Some(Ok(Flow { number, part, .. }))) if part.is_none() || number < *taken => {}
-            Ok(Some(Ok(Flow { number, part: Some(Part::End(_)), .. }))) if number == *taken => return Pause::End,
-            Ok(Some(Ok(Flow { number, part: Some(Part::Events(batch)), confirm, .. })))
-                if number == *taken && !is_sealed =>
+            Ok(Some(Ok(Flow { number, part, .. }))) if part.is_none() || number < expected => continue,
+            Ok(Some(Ok(Flow { number, part: Some(Part::End(_)), .. }))) if number == expected => {
+                masks.finish(&*hub.masker()?);
+                true
+            }
+            Ok(Some(Ok(Flow { number, part: Some(Part::Events(part)), confirm, .. })))
+                if number == expected && !is_sealed =>
             {
-                batch.events.into_iter().for_each(|event| cast.add(event));
-                *taken += 1;
+                masks.push(&*hub.masker()?, part);
                 // The node's window is filling, and a full recording has no lines to show for it.
                 due = Some(if confirm { Instant::now() } else { due.unwrap_or_else(|| Instant::now() + STORE_EVERY) });
+                false
             }
-            Ok(_) => return Pause::Broken,
+            Ok(_) => return Ok(Pause::Broken),
+        };
+        while let Some(events) = masks.pop() {
+            events.into_iter().for_each(|event| cast.add(event));
+            *taken += 1;
+        }
+        if has_ended {
+            return Ok(Pause::End);
         }
     }
-    Pause::Due
+    Ok(Pause::Due)
 }

@@ -137,10 +137,13 @@ impl PathGoal {
             let earlier =
                 validator.as_ref().map(|validator| validator.failure(doing.task, &self.path)).transpose()?.flatten();
             self.replace(doing, &place, &found, &content, in_place)?;
-            let Some(validator) = validator else { return Ok(()) };
-            validate::judge(&validator, doing, &self.path, earlier)?;
-            for warning in overrides::warnings(&self.path, &found.content, &content) {
-                doing.report(&warning);
+            if let Some(validator) = validator {
+                validate::judge(&validator, doing, &self.path, earlier)?;
+            }
+            if rewrites && self.asked.is_some() {
+                for warning in overrides::warnings(&self.path, &found.content, &content) {
+                    doing.report(&warning);
+                }
             }
             Ok(())
         }))

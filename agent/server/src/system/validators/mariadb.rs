@@ -9,7 +9,7 @@ use crate::{
 
 const INCLUDED_FOLDERS: &[&str] =
     &["/etc/mysql/conf.d", "/etc/mysql/mariadb.conf.d", "/etc/mysql/mysql.conf.d", "/etc/my.cnf.d"];
-const SERVER_GROUPS: &[&str] = &["[mysqld]", "[server]", "[mariadb]", "[mariadbd]", "[galera]"];
+pub(super) const SERVER_GROUPS: &[&str] = &["[mysqld]", "[server]", "[mariadb]", "[mariadbd]", "[galera]"];
 
 /// An error says what is wrong with the file, if it is one of the server's.
 pub(crate) fn check(path: &Path, stamp: &Stamp, content: &[u8]) -> Result<(), String> {

@@ -1,37 +1,137 @@
 //! Settings that a change has written, and that something else in the same configuration overrides.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use super::cluster_of;
+use super::{drop_ins, mariadb::SERVER_GROUPS};
 use crate::system::program::Program;
 
-/// A warning for each line of `new`, and not of `old`, that is known to have no effect.
-pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
-    if path.to_string_lossy().starts_with("/etc/ssh/sshd_config") {
-        of_sshd(&settings(new) - &settings(old))
-    } else if let Some((version, cluster)) = cluster_of(path) {
-        of_postgresql(version, cluster, &settings(new) - &settings(old))
-    } else {
-        Vec::new()
+/// The starts of the names of settings whose values add up, in systemd's units, PHP, MariaDB and PostgreSQL.
+const LISTS: &str = "after alias also ambient assert before bind binlog_do binlog_ignore capability condition conflicts \
+    deviceallow documentation environment exec extension inaccessible ipaddress listendatagram \
+    listenstream loadcredential on partof plugin_load_add readonlypaths readwritepaths replicate require \
+    restrictaddress supplementary systemcall want zend_extension";
+
+/// Files may include each other.
+const MAX_FILES: usize = 500;
+
+#[derive(PartialEq)]
+struct Setting {
+    section: String,
+    /// As it is written.
+    name: String,
+    value: String,
+}
+
+impl Setting {
+    /// MariaDB takes `-` for `_`, and sysctl takes `/` for `.`.
+    fn plain_name(&self) -> String {
+        self.name.to_lowercase().replace('-', "_").replace('/', ".")
+    }
+
+    fn is_list(&self) -> bool {
+        let name = self.plain_name();
+        name != "bind_address" && LISTS.split_whitespace().any(|start| name.starts_with(start))
+    }
+
+    fn sets_same_as(&self, other: &Self) -> bool {
+        self.section == other.section && self.plain_name() == other.plain_name()
     }
 }
 
-/// Each line's name and the first word of its value, in lower case.
-fn settings(file: &[u8]) -> BTreeSet<(String, String)> {
-    let setting = |line: &str| {
-        let mut words = line.split([' ', '\t', '=']).filter(|word| !word.is_empty());
-        Some((words.next().filter(|name| !name.starts_with('#'))?.to_owned(), words.next()?.to_owned()))
-    };
-    String::from_utf8_lossy(file).to_lowercase().lines().filter_map(setting).collect()
+/// A warning for each line of `new`, and not of `old`, that is known to have no effect. Call it once `new` is in place.
+pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
+    let is_of_sshd = path.to_string_lossy().starts_with("/etc/ssh/sshd_config");
+    let Some(files) = drop_ins::of_program(path).or(is_of_sshd.then(Vec::new)) else { return Vec::new() };
+    let (old, new) = (settings(path, old), settings(path, new));
+    let added = new.iter().filter(|setting| !old.contains(setting));
+    if is_of_sshd {
+        return of_sshd(path, added);
+    }
+    let mut all = Configuration::default();
+    files.iter().for_each(|file| all.read(path, file));
+    if !all.files.iter().any(|file| file == path) {
+        return Vec::new();
+    }
+    let mut warnings = Vec::new();
+    for setting in added.filter(|setting| !setting.is_list()) {
+        if let Some((file, last)) = all.settings.iter().rfind(|(_, other)| other.sets_same_as(setting))
+            && !last.value.eq_ignore_ascii_case(&setting.value)
+        {
+            warnings.push(describe(path, file, &setting.name));
+        }
+    }
+    warnings
+}
+
+/// All that one program reads, in its order and by real paths.
+#[derive(Default)]
+struct Configuration {
+    files: Vec<PathBuf>,
+    settings: Vec<(PathBuf, Setting)>,
+}
+
+impl Configuration {
+    /// A file that is absent, or that the agent may not read, is passed over.
+    fn read(&mut self, changed: &Path, file: &Path) {
+        let (Ok(real), Ok(content)) = (fs::canonicalize(file), fs::read(file)) else { return };
+        self.files.push(real.clone());
+        for setting in settings(changed, &content) {
+            match drop_ins::included(file, &setting.name, &setting.value) {
+                Some(included) if self.files.len() < MAX_FILES => included.iter().for_each(|it| self.read(changed, it)),
+                Some(_) => {}
+                None => self.settings.push((real.clone(), setting)),
+            }
+        }
+    }
+}
+
+/// It gives no value, since the other file may be a private one.
+fn describe(path: &Path, overriding: &Path, name: &str) -> String {
+    if overriding.ends_with("postgresql.auto.conf") {
+        format!("ALTER SYSTEM overrides {name}; run `ALTER SYSTEM RESET {name}`.")
+    } else if overriding == path {
+        format!("A later line of {} overrides {name}; change that line.", path.display())
+    } else {
+        format!("{} is read later and overrides {name}; change it there.", overriding.display())
+    }
+}
+
+/// The lines of a file that the program of `path` reads.
+fn settings(path: &Path, file: &[u8]) -> Vec<Setting> {
+    let (mut settings, mut section) = (Vec::new(), String::new());
+    for line in String::from_utf8_lossy(file).lines().map(str::trim) {
+        if line.starts_with('[') {
+            section = section_of(path, &line.to_lowercase());
+        } else if let Some((name, rest)) = line.split_once([' ', '\t', '='])
+            && name.starts_with(|first: char| first.is_alphabetic() || first == '!')
+        {
+            let value = rest.split(['#', ';']).next().unwrap_or_default().trim_matches([' ', '\t', '=', '\'', '"']);
+            settings.push(Setting { section: section.clone(), name: name.to_owned(), value: value.to_owned() });
+        }
+    }
+    settings
+}
+
+/// MariaDB's server reads several groups as one, and PHP's sections are only headings, unless they name a path or a host.
+fn section_of(path: &Path, heading: &str) -> String {
+    let is_only_a_heading = path.starts_with("/etc/php") && !heading.contains('=');
+    if is_only_a_heading || SERVER_GROUPS.contains(&heading) { String::new() } else { heading.to_owned() }
 }
 
 /// sshd prints other values in spellings of its own, so only `yes` and `no` are compared.
-fn of_sshd(added: BTreeSet<(String, String)>) -> Vec<String> {
+fn of_sshd<'a>(path: &Path, added: impl Iterator<Item = &'a Setting>) -> Vec<String> {
     // It fails where sshd is not installed or its files are bad, and the validator speaks of that.
-    let in_force = settings(Program::new("sshd", ["-T"]).output().unwrap_or_default().as_bytes());
+    let in_force = settings(path, Program::new("sshd", ["-T"]).output().unwrap_or_default().as_bytes());
     let mut warnings = Vec::new();
-    for (name, wanted) in added.iter().filter(|(_, value)| value == "yes" || value == "no") {
-        if let Some((_, value)) = in_force.iter().find(|(other, value)| other == name && value != wanted) {
+    for setting in added {
+        let wanted = setting.value.to_lowercase();
+        if ["yes", "no"].contains(&wanted.as_str())
+            && let Some(Setting { name, value, .. }) = in_force.iter().find(|other| other.sets_same_as(setting))
+            && *value != wanted
+        {
             warnings.push(format!(
                 "Outside Match blocks sshd has `{name} {value}`, not `{wanted}`. It takes the first value that it \
                  reads, also from sshd_config.d, and a line after `Match` belongs to that block."
@@ -39,13 +139,4 @@ fn of_sshd(added: BTreeSet<(String, String)>) -> Vec<String> {
         }
     }
     warnings
-}
-
-fn of_postgresql(version: &str, cluster: &str, added: BTreeSet<(String, String)>) -> Vec<String> {
-    let altered = fs::read(format!("/var/lib/postgresql/{version}/{cluster}/postgresql.auto.conf"));
-    let altered = settings(&altered.unwrap_or_default());
-    let overridden = added.iter().filter(|(name, _)| altered.iter().any(|(other, _)| other == name));
-    let warning =
-        |(name, _): &(String, String)| format!("ALTER SYSTEM overrides {name}; run `ALTER SYSTEM RESET {name}`.");
-    overridden.map(warning).collect()
 }

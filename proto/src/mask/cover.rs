@@ -1,0 +1,62 @@
+//! Masks with one asterisk for each byte, for output whose readers find their place in it by offset.
+
+use super::{Masker, Stream};
+
+/// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
+const MIN_PIECE_BYTES: usize = 4;
+
+/// Line ends stay, so that what reads the output by lines still can.
+pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
+    secret.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { byte } else { b'*' })
+}
+
+/// Covers the secrets in one unbroken stretch of output that comes in pieces.
+pub struct Cover {
+    stream: Stream,
+    /// Nothing has come yet, and the output before this stretch is missing.
+    is_after_cut: bool,
+}
+
+impl Cover {
+    /// A stretch that starts after a cut may start in the middle of a secret.
+    pub fn new(is_after_cut: bool) -> Self {
+        Self { stream: Stream { keeps_length: true, ..Stream::default() }, is_after_cut }
+    }
+
+    /// It holds back an ending that may yet turn out to be the start of a secret.
+    pub fn push(&mut self, masker: &Masker, bytes: &[u8]) -> Vec<u8> {
+        let mut shown = Vec::new();
+        if !bytes.is_empty() && std::mem::take(&mut self.is_after_cut) {
+            let length = masker.ending_that_starts(bytes);
+            shown.extend(asterisks(&bytes[..length]));
+            self.stream.covered = length;
+        }
+        shown.extend_from_slice(&self.stream.push(masker, bytes));
+        shown
+    }
+
+    /// What was held back, at the true end of the output.
+    pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
+        self.stream.finish(masker)
+    }
+
+    /// What was held back, where the output goes on and is missing.
+    pub fn cut(&mut self, masker: &Masker) -> Vec<u8> {
+        let is_telling = self.stream.held.len() >= MIN_PIECE_BYTES;
+        let rest = self.finish(masker);
+        if is_telling { asterisks(&rest).collect() } else { rest }
+    }
+}
+
+impl Masker {
+    /// The length of the longest ending of a secret with which the bytes start.
+    fn ending_that_starts(&self, bytes: &[u8]) -> usize {
+        let mut longest = 0;
+        for (form, _) in &self.forms {
+            let endings = (0..form.len()).map(|start| &form.as_bytes()[start..]);
+            let found = endings.take_while(|it| it.len() >= MIN_PIECE_BYTES).find(|it| bytes.starts_with(it));
+            longest = longest.max(found.map_or(0, <[u8]>::len));
+        }
+        longest
+    }
+}
