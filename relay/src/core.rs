@@ -70,8 +70,10 @@ pub(crate) enum Errand {
     ShareVault,
     ShareSignInKeys,
     BeReady,
-    /// What `status` and `doctor` should say of the relay's clock.
+    /// What `/ready` and `doctor` should say of the relay's clock.
     CheckClock,
+    /// What `status` should say, which only the relay's owner may read.
+    ListWarnings,
 }
 
 impl Core {
@@ -86,6 +88,8 @@ impl Core {
         let hub = Hub::new(store.restore().await?, clock, continuity, common.tallies.clone(), lease);
         let authority = people::open(dir, &face.relay_id, &store, hub.clone()).await?;
         let authority = people::with_provider(authority, &store, &options.provider, &face.url)?;
+        let clock = hub.clock().clone();
+        let authority = authority.with_clock_check(move || clock.warning().is_none());
         let origins = common.console.origins.clone();
         let authority = authority.with_console(move |uri| origins.is_callback(uri));
         let authority = authority.with_mcp_callbacks(options.mcp_redirect.iter().map(ToString::to_string).collect());
@@ -134,9 +138,20 @@ impl Core {
                 false => Value::Null,
             },
             Errand::CheckClock => json!(self.hub.clock().warning()),
+            Errand::ListWarnings => json!(self.warnings()?),
             Errand::ShareVault => json!(self.keeper.share()?),
             Errand::ShareSignInKeys => json!(self.authority.sealing_keys()),
         })
+    }
+
+    fn warnings(&self) -> Result<Vec<String>, Problem> {
+        let warnings = [
+            self.hub.clock().warning(),
+            self.hub.continuity().warning(self.hub.now_ms()),
+            self.hub.with(|state| state.vault.warning())?,
+            self.authority.provider_trouble(),
+        ];
+        Ok(warnings.into_iter().flatten().collect())
     }
 
     /// Lets answers end, and stores what is pending.

@@ -66,8 +66,9 @@ pub(crate) fn with_provider(
 pub(crate) async fn attend_provider(authority: Authority) {
     if let Some((provider, redirect)) = authority.provider().zip(authority.redirect_uri()) {
         tracing::info!("people sign in at {}, which must send them back to {redirect}", provider.issuer());
-        if let Err(problem) = provider.probe().await {
-            tracing::warn!("nobody can sign in there yet: {problem}");
+        authority.probe_provider().await;
+        if let Some(trouble) = authority.provider_trouble() {
+            tracing::warn!("{trouble}");
         }
     }
     authority.keep_vouched().await

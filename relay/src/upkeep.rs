@@ -4,12 +4,14 @@ use std::{path::PathBuf, time::Duration};
 
 use drover_identity::Authority;
 use drover_proto::v1::{Bearings, relay_frame::Frame};
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::sleep};
 
-use crate::{Options, home::room, hub::Hub, store::Store};
+use crate::{
+    Options,
+    home::{damage, room},
+    hub::Hub,
+    store::Store,
+};
 
 const TICK: Duration = Duration::from_millis(250);
 /// A sweep reads every node.
@@ -49,22 +51,30 @@ pub(crate) struct Pruner {
 
 impl Pruner {
     pub(crate) async fn run(self) {
-        let mut written = self.hub.watch_written();
+        let (mut written, mut failures) = (self.hub.watch_written(), self.hub.watch_write_failure());
         loop {
             let max_bytes = room::history_cap(&self.dir, &self.options);
             let due_bytes = *written.borrow() + max_bytes / PRUNES_TO_A_CAP;
+            if failures.borrow_and_update().is_some() && room::is_full(&self.dir) && room::release_reserve(&self.dir) {
+                tracing::warn!("the disk is full, so the relay works on in the room that it had reserved; free some");
+            }
             let mut pruned = self.prune_jobs(max_bytes).await;
             if pruned.is_err() && room::is_full(&self.dir) && room::release_reserve(&self.dir) {
                 pruned = self.prune_jobs(max_bytes).await;
             }
             if let Err(error) = pruned.and(self.prune_the_rest().await) {
+                damage::note(&error);
                 tracing::warn!("cannot let old history go: {error}");
             }
             if !self.options.is_cluster() {
                 room::keep_reserve(&self.dir);
             }
             let interval = PRUNE_EVERY.min(self.options.keep_history).max(TICK);
-            let _ = timeout(interval, async { written.wait_for(|total| *total > due_bytes).await.is_ok() }).await;
+            tokio::select! {
+                () = sleep(interval) => {}
+                _ = written.wait_for(|total| *total > due_bytes) => {}
+                Ok(()) = failures.changed() => {}
+            }
         }
     }
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 
 import { eventually, Fleet } from '../harness/fleet.js';
@@ -54,16 +54,34 @@ test('a restored relay sends nothing old, voids credentials, and gets its nodes 
 
 test('what is not a whole backup changes nothing', async (t) => {
   const fleet = await Fleet.start(t, ['web']);
+  await fleet.drover('run', 'web', '--', 'echo kept');
   await fleet.drover('backup', 'whole');
   const whole = readFileSync(fleet.path('whole'));
-  Object.entries({ empty: '', text: 'hello\n'.repeat(999), cut: whole.subarray(0, whole.length / 2) }).forEach(([name, bytes]) => writeFileSync(fleet.path(name), bytes));
+  const flipped = Buffer.from(whole);
+  flipped[whole.indexOf('echo kept')] ^= 1;
+  Object.entries({ empty: '', text: 'hello\n'.repeat(999), cut: whole.subarray(0, whole.length / 2), flipped, trimmed: whole.subarray(0, -1) }).forEach(([name, bytes]) => writeFileSync(fleet.path(name), bytes));
   copyFileSync(fleet.path('home/relay/relay.db'), fleet.path('bare'));
-  for (const file of ['empty', 'text', 'cut', 'bare', 'missing']) {
+  for (const file of ['empty', 'text', 'cut', 'flipped', 'trimmed', 'bare', 'missing']) {
     const { code, error } = await fleet.attempt('restore', file, '--yes');
     assert.equal(code, 2, `${file}: ${error?.message}`);
   }
   await fleet.drover('run', 'web', '--', 'true');
   assert(!readdirSync(fleet.path('home/relay')).some((name) => /restore|backup/.test(name)));
+});
+
+test('a vault key that opens nothing makes no backup, and the earlier one stays', async (t) => {
+  const fleet = await Fleet.start(t);
+  await fleet.drover('backup', 'nightly');
+  const [good, key] = [readFileSync(fleet.path('nightly')), fleet.read('home/relay/vault.key')];
+  for (const contents of [`${key.slice(0, -2)}!`, '', undefined]) {
+    if (contents === undefined) rmSync(fleet.path('home/relay/vault.key'));
+    else writeFileSync(fleet.path('home/relay/vault.key'), contents);
+    assert.match((await fleet.attempt('backup', 'nightly')).error.message, /does not open the vault.*--without-vault-key/);
+    assert(readFileSync(fleet.path('nightly')).equals(good));
+  }
+  await fleet.drover('backup', 'keyless', '--without-vault-key');
+  await fleet.drover('restore', 'nightly', '--yes');
+  assert.equal(fleet.read('home/relay/vault.key'), key);
 });
 
 test('settings come from the file, under the environment, under flags', async (t) => {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpsServer } from 'node:https';
 import { createServer, connect as dial } from 'node:net';
 import { once } from 'node:events';
@@ -63,6 +63,16 @@ test('ACME gets a certificate, keeps it over a restart and renews it, and nodes 
   const root = await fleet.run('home', 'curl', ['-fsS', '--cacert', own.ca, '-o', 'root.pem', `https://${fleet.host}:25000/roots/0`]);
   const health = await fleet.run('home', 'curl', ['-fsS', '--cacert', 'root.pem', `${flags[2]}/health`]);
   assert.equal(root.stderr + health.stderr + health.stdout, 'ok\n');
+
+  // Pebble forgets its accounts when it stops. The kept certificate is for another name, so a new one is due at once.
+  await Promise.all([fleet.end('home'), fleet.end('pebble')]);
+  const kept = fleet.path('home/relay/acme.json');
+  writeFileSync(kept, JSON.stringify({ ...JSON.parse(readFileSync(kept, 'utf8')), host: 'old.example' }));
+  await restart();
+  await eventually('status warns', async () => /cannot get a certificate/.test((await fleet.drover('status')).relay.warnings));
+  await startPebble(fleet, own, door.address().port, 30);
+  await restart();
+  await eventually('it has one again', async () => (await shown(fleet)).issuer.CN.startsWith('Pebble'));
 });
 
 test('ACME renews in the window that the authority suggests, and backs off after a failure', async (t) => {

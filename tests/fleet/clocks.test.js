@@ -52,6 +52,14 @@ test('times and expiries follow a clock that is stepped, and waits keep their le
   assert.equal((await fleet.attempt('run', 'web', '--', 'true')).results[0].outcome, 'undelivered');
 });
 
+test('a sign-in that is used while the clock is far ahead works again once it is right', async (t) => {
+  const { fleet, clock } = await relayAt(t, 0);
+  clock.set(400 * DAY);
+  await eventually('it is refused', async () => /has just jumped ahead/.test((await fleet.attempt('nodes')).error?.message));
+  clock.set(0);
+  await eventually('it works', async () => (await fleet.attempt('nodes')).code === 0);
+});
+
 test('a jump ahead deletes nothing, and status and doctor name it', async (t) => {
   const { fleet, start, withToken } = await relayAt(t, 0);
   const { job } = await fleet.drover('run', 'web', '--', 'echo kept');

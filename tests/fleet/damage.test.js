@@ -131,6 +131,55 @@ for (const isBooted of [false, true]) {
   });
 }
 
+test('a snapshot that only a cancel has followed is noticed by a node that was idle, and the warning lasts', async (t) => {
+  const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['idle', 'away']);
+  await fleet.end('away');
+  const job = await submit('away', 'cancelled');
+  fleet.processes.get('home').kill('SIGSTOP');
+  const putBack = snapshot(fleet, fleet.path('home/relay'));
+  fleet.processes.get('home').kill('SIGCONT');
+  const journal = () => ['0', '1'].map((number) => readFileSync(fleet.path(`idle/server/journal.${number}`), 'hex')).join();
+  const before = journal();
+  assert.equal((await fleet.attempt('job', job, '--cancel')).results[0].outcome, 'undelivered');
+  await eventually('the idle node has a new mark', () => journal() !== before);
+  await Promise.all([fleet.end('home', 'SIGKILL'), fleet.end('idle')]);
+  putBack();
+  boot('home');
+  await start('home');
+  await start('idle');
+  await start('away');
+  assert.deepEqual([await outcomes(job), runs('cancelled')], ['uncertain', 0]);
+  await Promise.all([fleet.end('home'), fleet.end('idle')]);
+  await start('home');
+  assert.match((await fleet.drover('status')).relay.warnings[0], /put back to an earlier state/);
+});
+
+test('a job with a flipped bit is not sent, and a damaged page or journal is named', async (t) => {
+  const { fleet, start, submit, runs, outcomes } = await scene(t, ['web']);
+  await fleet.end('web');
+  const [flipped, sound] = [await submit('web', 'mark-1'), await submit('web', 'sound')];
+  await fleet.end('home');
+  const database = fleet.path('home/relay/relay.db');
+  const ask = async (sql) => (await fleet.run('home', 'python3', ['-c', 'import sqlite3, sys; print(sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2]).fetchone())', database, sql])).stdout;
+  await ask("UPDATE jobs SET body = CAST(replace(body, 'mark-1', 'mark-9') AS BLOB)");
+  await start('home');
+  await start('web');
+  assert.deepEqual([await outcomes(flipped), await outcomes(sound)], ['uncertain', 'succeeded']);
+  assert.deepEqual(['mark-1', 'mark-9', 'sound'].map(runs), [0, 0, 1]);
+
+  await Promise.all([fleet.end('home'), fleet.end('web')]);
+  const [page] = (await ask("SELECT rootpage FROM sqlite_schema WHERE name = 'recording_pieces'")).match(/\d+/);
+  writeFileSync(database, readFileSync(database).fill(0, (page - 1) * 4096, page * 4096));
+  await start('home');
+  assert.match((await fleet.attempt('backup', 'relay.backup')).error.message, /is damaged.*drover restore/);
+  const { code, relay } = await fleet.attempt('status');
+  assert.deepEqual([code, /is damaged.*drover restore/.test(relay.trouble)], [5, true]);
+
+  for (const number of ['0', '1']) writeFileSync(fleet.path(`web/server/journal.${number}`), 'not a journal');
+  const doctor = await fleet.run('web', 'drover-agent', ['doctor']);
+  assert.deepEqual([doctor.code, /FAIL +agent .*is damaged/.test(doctor.stdout)], [1, true], doctor.stdout);
+});
+
 test('after a boot, queued work goes on where its node confirms that nothing was lost', async (t) => {
   const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['sound', 'blank']);
   await Promise.all([fleet.end('sound'), fleet.end('blank')]);
@@ -171,6 +220,13 @@ test('PostgreSQL that is put back under a running relay runs nothing twice', asy
   await start('web');
   assert.deepEqual([await outcomes(queued), runs('queued')], ['uncertain', 1]);
   assert.match(fleet.logs.home, /web shows that the relay's database was put back/);
+
+  // A restore does not reach PostgreSQL, so that must not be served as if it had.
+  await fleet.drover('backup', 'relay.backup');
+  await fleet.end('home');
+  assert.match((await fleet.drover('restore', 'relay.backup', '--yes')).warnings.at(-1), /that database is unchanged/);
+  const { error } = await fleet.attempt('relay', '--listen', '127.0.0.1:0', '--no-http', '--database', postgres.url);
+  assert.match(error.message, /a backup was restored into this home/);
 });
 
 test('a home that has served and has lost its database is refused, and can be restored', async (t) => {

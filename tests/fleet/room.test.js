@@ -1,7 +1,7 @@
 // A relay on a small disk.
 
 import assert from 'node:assert/strict';
-import { rmSync, statSync } from 'node:fs';
+import { existsSync, rmSync, statSync } from 'node:fs';
 import { test } from 'node:test';
 
 import { eventually, Fleet } from '../harness/fleet.js';
@@ -48,6 +48,10 @@ test('history keeps to its cap as it is written, and status fails while the rela
   assert.match(stdout, /cannot write its database/);
   disk.free();
   await eventually('it can write again', async () => (await inside('drover', 'status')).code === 0);
+
+  // Nobody frees the disk this time, and the command that would must still be able to run.
+  disk.fill();
+  await eventually('it has given up its reserve', async () => (await drover('run', 'all', '--', PRINT)).code === 0 && !existsSync(`${disk.path}/relay/reserve`));
 });
 
 for (const isFromFirstRelease of [false, true]) {

@@ -52,6 +52,21 @@ test('a cluster works through PgBouncer, and memory that was acknowledged outliv
   assert.equal((await fleet.attemptIn('second', 'memory')).text.trim(), 'The last word');
 });
 
+test('a database that would lose text, commits or locks is refused or set right', async (t) => {
+  const fleet = emptyFleet(t);
+  const { url, sql } = await startPostgres(fleet, 'synchronous_commit=off');
+  assert.match(await refusal(fleet, '--database', await startPgBouncer(fleet, 'transaction')), /set it to session mode/);
+  await sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
+  assert.match(await refusal(fleet, '--database', url.replace(/postgres$/, 'latin')), /encoding is LATIN1/);
+  await sql('CREATE ROLE guest LOGIN');
+  assert.match(await refusal(fleet, '--database', url.replace('drover@', 'guest@')), /: permission denied for schema public; make the role/);
+
+  await fleet.startRelay(['relay', '--database', url]);
+  await sql("ALTER TABLE audit ADD CONSTRAINT durable CHECK (current_setting('synchronous_commit') = 'on') NOT VALID");
+  await fleet.drover('invite');
+  assert.match((await sql("INSERT INTO audit SELECT 0, 0, '', '', '', '', '', ''")).stderr, /violates check constraint "durable"/);
+});
+
 test('TLS to PostgreSQL verifies the server wherever a root is given', async (t) => {
   const fleet = emptyFleet(t);
   const [own, other] = [await certify(fleet, 'db'), await certify(fleet, 'other', 'other-ca')];
@@ -88,6 +103,11 @@ test('each of libpq’s parameters and variables is honoured or refused', async 
     [`${url}?channel_binding=require`, {}, /`channel_binding` is supported only as disable or prefer/],
     [`${url}?target_session_attrs=standby`, {}, /`target_session_attrs` is supported only as/],
     [`${url}?sslcrl=revoked.pem`, {}, /`sslcrl` is not supported/],
+    [`${url}?ssl=true`, {}, /give sslmode=verify-full or/],
+    [`${url}?sslMode=require`, {}, /`sslmode` in lower case/],
+    [`postgres://drover:1/hunter2@${server}/drover`, {}, /as %2F/],
+    [`postgres://drover:a?hunter2@${server}/drover`, {}, /as %3F/],
+    [url, { PGREQUIRESSL: '1' }, /give sslmode=verify-full or/],
     [`${url}?sslmdoe=require`, {}, /`sslmdoe` is not supported/],
     [`${url}?sslmode=prefer&sslrootcert=ca.pem`, {}, /would not use `sslrootcert`/],
     [`${url}?sslrootcert=missing.pem`, {}, /missing.pem is no file/],
@@ -117,7 +137,7 @@ test('NATS takes an encoded password, a credentials file and a CA, and a wrong C
   const subscriber = async () => (await (await fetch(`${monitor}/connz?auth=true`)).json()).connections.find((it) => it.name === 'drover' && it.subscriptions === 1);
 
   await fleet.startRelay(['relay', '--database', database, '--nats', signed, '--nats-ca', other.ca]);
-  await eventually('it says why', () => /cannot use NATS.*certificate/.test(fleet.logs.home));
+  await eventually('it says why', () => /cannot use NATS.*certificate.*--nats-ca/.test(fleet.logs.home));
   assert.equal(await subscriber(), undefined);
   await fleet.end('home');
   await fleet.startRelay(['relay', '--database', database, '--nats', signed, '--nats-ca', own.ca]);

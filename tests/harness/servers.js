@@ -46,10 +46,10 @@ export async function startPostgres(fleet, ...settings) {
   return server;
 }
 
-/** In session mode, before the fleet's PostgreSQL. Returns its address. */
-export async function startPgBouncer(fleet) {
+/** Before the fleet's PostgreSQL. Returns its address. */
+export async function startPgBouncer(fleet, mode = 'session') {
   writeFileSync(fleet.path('pgbouncer.users'), '"drover" ""\n');
-  const settings = [`listen_addr = ${fleet.host}`, 'listen_port = 26432', 'unix_socket_dir =', 'pool_mode = session', 'default_pool_size = 40', 'auth_type = trust', 'auth_file = pgbouncer.users'];
+  const settings = [`listen_addr = ${fleet.host}`, 'listen_port = 26432', 'unix_socket_dir =', `pool_mode = ${mode}`, 'default_pool_size = 40', 'auth_type = trust', 'auth_file = pgbouncer.users'];
   writeFileSync(fleet.path('pgbouncer.ini'), ['[databases]', `* = host=${fleet.host} port=25432`, '[pgbouncer]', ...settings, ''].join('\n'));
   await start(fleet, 'pgbouncer', [...as, program('pgbouncer'), 'pgbouncer.ini'], () => listens(fleet.host, 26432));
   fleet.partings.push(() => fleet.end('pgbouncer', 'SIGKILL'));

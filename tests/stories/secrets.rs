@@ -242,6 +242,7 @@ fn no_diff_shows_a_secret_while_the_vault_is_locked() {
     servers.fleet.relay.kill();
     servers.fleet.start_relay();
     servers.fleet.drover(&["run", "all", "--wait-online", "30s", "--", "true"]).exits(0);
+    servers.fleet.drover(&["status"]).exits(0).says("warning: the vault is locked").says("drover vault unlock");
     assert!(!preview_over_it(&servers).exits(0).says("the vault is locked").stdout.contains(VALUE));
     assert_eq!(holders(&servers.fleet.path("home"), VALUE), "");
 }

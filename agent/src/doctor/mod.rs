@@ -17,7 +17,7 @@ use drover_transport::{Connection, RelayUrl, Trust};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{enrolment::Enrolment, process};
+use crate::{OwnerCommand, enrolment::Enrolment, process};
 
 const CLOCK_WAIT: Duration = Duration::from_secs(5);
 
@@ -41,6 +41,7 @@ struct Subject {
     url: RelayUrl,
     trust: Trust,
     credential: Credential,
+    is_node_here: bool,
 }
 
 enum Credential {
@@ -98,6 +99,12 @@ impl Args {
                 }
                 Err(problem) => checks.iter().any(|check| check.verdict == Verdict::Failed).then_some(problem),
             };
+            if subject.is_node_here
+                && let Err(error) = OwnerCommand::Status.act(home).await
+            {
+                checks.push(Verdict::Failed.on("agent", format!("{error:#}")));
+                exit_code = exit_code.max(1);
+            }
             exit_code = exit_code.max(problem.as_ref().map_or(0, process::exit_code));
             if !json {
                 writeln!(stdout, "{}", inert_line(&format!("{}, at {}", subject.title, subject.url)))?;
@@ -119,7 +126,13 @@ impl Args {
     }
 
     fn subjects(self, home: &Path) -> anyhow::Result<Vec<Subject>> {
-        let subject = |title: &str, url, trust, credential| Subject { title: title.to_owned(), url, trust, credential };
+        let subject = |title: &str, url, trust, credential| Subject {
+            title: title.to_owned(),
+            url,
+            trust,
+            credential,
+            is_node_here: false,
+        };
         let address = |own: &str| self.url.clone().map_or_else(|| own.parse().map_err(Problem::invalid), Ok);
         let store = Store::new(home);
         if let Some(token) = self.join.as_deref().map(str::parse::<JoinToken>).transpose()? {
@@ -171,7 +184,9 @@ impl Args {
             let public_key = Bytes::copy_from_slice(node.key()?.public_key().as_ref());
             let check =
                 CheckRequest { relay_id: node.relay_id.unwrap_or_default(), public_key, ..CheckRequest::default() };
-            all.push(subject(&format!("This home's {}", kind.name()), node.relay, node.trust, Credential::Node(check)));
+            let node =
+                subject(&format!("This home's {}", kind.name()), node.relay, node.trust, Credential::Node(check));
+            all.push(Subject { is_node_here: true, ..node });
         }
         if all.is_empty() {
             let why = format!(

@@ -92,8 +92,9 @@ async fn back_up(home: &Path, file: &Path, with_vault_key: bool, format: Format)
         .and_then(|()| Ok(draft.persist(file)?))
         .and_then(|_| File::open(folder)?.sync_all())
         .with_context(unwritable)?;
+    let but = if with_vault_key { "" } else { " but the vault's" };
     let line = format!(
-        "Wrote {} ({}). It holds the relay's keys, so guard it as you do the relay.",
+        "Wrote {} ({}). It holds all of the relay's keys{but}, so guard it as you do the relay.",
         file.display(),
         indicatif::HumanBytes(bytes)
     );
@@ -115,7 +116,8 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
         );
         ensure!(may_ask && show::hear_yes().await?, declined);
     }
-    let home::Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted } = home::restore(home, backup).await?;
+    let home::Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted, may_be_on_postgres } =
+        home::restore(home, backup).await?;
     let taken = iso(taken_unix_ms);
     let mut warnings = vec![
         format!(
@@ -123,8 +125,16 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
         ),
         "all sign-ins, tokens, invites and approvals are void, and nodes that joined later must join again".to_owned(),
     ];
-    warnings
-        .extend((!has_vault_key).then(|| "the backup has no key file for the vault; see `drover vault`".to_owned()));
+    warnings.extend(
+        (!has_vault_key).then(|| "the backup has no key file that opens the vault; see `drover vault`".to_owned()),
+    );
+    if may_be_on_postgres {
+        warnings.push(
+            "if this relay ran on PostgreSQL, that database is unchanged, and all of the above holds only without it: \
+             stop its other relays, and start without --database or run `drover move-database` to an empty one"
+                .to_owned(),
+        );
+    }
     let document =
         json!({ "taken": taken, "uncertain_jobs": closed_jobs, "restarted": restarted, "warnings": warnings });
     format.print(

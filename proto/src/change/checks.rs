@@ -90,10 +90,11 @@ fn check_shapes(fields: &Params) -> Result<&'static StepKind, Flaw> {
     let name = fields.get("step").and_then(Value::as_str).unwrap_or_default();
     let kind = StepKind::named(name).ok_or_else(|| {
         let known: Vec<&str> = STEP_KINDS.iter().map(|kind| kind.name).collect();
-        Flaw::unsupported(
-            "step",
-            format!("this version of Drover has no step {name:.40?}; it has {}", known.join(", ")),
-        )
+        let why = match name {
+            "" => format!("the key `step` must give its kind: {}", known.join(", ")),
+            _ => format!("this version of Drover has no step {name:.40?}; it has {}", known.join(", ")),
+        };
+        Flaw::unsupported("step", why)
     })?;
     if let Some(unknown) = fields.keys().find(|key| *key != "step" && kind.field(key).is_none()) {
         let why = format!("in this version of Drover `{name}` has no field {unknown:.40?}; leave it out or upgrade");

@@ -71,7 +71,8 @@ impl Arguments {
     }
 
     pub(crate) fn finish(self) -> Result<(), Problem> {
-        let extra = |name: &String| Problem::invalid(format!("this tool has no `{name:.80}`; leave it out"));
+        let extra =
+            |name: &String| Problem::invalid(format!("this tool has no `{name:.80}`; its schema lists what it takes"));
         self.0.keys().next().map(extra).map_or(Ok(()), Err)
     }
 

@@ -15,6 +15,7 @@ use url::Url;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For `connect_timeout=0`, which means no limit.
 const ENDLESS: Duration = Duration::from_secs(365 * 86_400);
+const ASKS_FOR_TLS: &str = "is not supported; give sslmode=verify-full or sslmode=require in its place";
 const ONE_HOST: &str = "Drover takes one host; give a name or a proxy that leads to the primary";
 
 enum Support {
@@ -138,7 +139,14 @@ fn parse_url(text: &str) -> Result<Url, String> {
     if text.contains('#') {
         return Err("write a `#` in the address as %23".to_owned());
     }
-    Url::parse(text).map_err(not_an_address)
+    // What follows a `/` or `?` in a password would be taken for the database's name, and shown.
+    let parsed = Url::parse(text);
+    if parsed.as_ref().map_or(rest[authority.len()..].contains('@'), |url| url.path().contains('@')) {
+        return Err(
+            "write a `/` in a password as %2F and a `?` as %3F, and an `@` in a database's name as %40".to_owned()
+        );
+    }
+    parsed.map_err(not_an_address)
 }
 
 fn unknown_parameter(name: &str) -> String {
@@ -146,6 +154,10 @@ fn unknown_parameter(name: &str) -> String {
     let is_word = name.len() <= 40 && name.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c));
     match name {
         "passfile" => "`passfile` is not supported; name the file in the variable PGPASSFILE".to_owned(),
+        "ssl" => format!("`ssl` {ASKS_FOR_TLS}"),
+        _ if PARAMETERS.iter().any(|(known, ..)| known.eq_ignore_ascii_case(name)) => {
+            format!("write the parameter `{}` in lower case", name.to_ascii_lowercase())
+        }
         _ if is_word => format!("the parameter `{name}` is not supported; leave it out"),
         _ => "a parameter is not supported; write a `?` in a password as %3F".to_owned(),
     }
@@ -154,6 +166,7 @@ fn unknown_parameter(name: &str) -> String {
 /// An error follows the setting's name in a sentence, and never repeats its value.
 fn check(name: &str, support: &Support, value: &str) -> Result<(), String> {
     match support {
+        Support::Refused if name == "requiressl" => Err(ASKS_FOR_TLS.to_owned()),
         Support::Refused => Err("is not supported; leave it out".to_owned()),
         Support::Only(values) if !values.iter().any(|allowed| allowed.eq_ignore_ascii_case(value)) => {
             Err(format!("is supported only as {}; give that, or leave it out", values.join(" or ")))

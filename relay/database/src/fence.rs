@@ -28,6 +28,7 @@ impl Database {
         }
         let options = pool.options().clone().after_connect(move |connection, _| {
             Box::pin(async move {
+                crate::server::prepare(connection).await?;
                 sqlx::query("SELECT pg_advisory_lock_shared($1)").bind(LOCK).execute(&mut *connection).await?;
                 let present: i64 = sqlx::query_scalar("SELECT epoch FROM leadership").fetch_one(connection).await?;
                 if present == epoch { Ok(()) } else { Err(Error::Protocol("another relay leads now".to_owned())) }

@@ -9,6 +9,7 @@ mod fence;
 mod migrations;
 mod query;
 mod row;
+mod server;
 mod value;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -16,7 +17,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use drover_proto::private_file;
 use sqlx::{
-    Connection, PgConnection, PgPool, SqlitePool,
+    PgPool, SqlitePool,
     postgres::PgPoolOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
@@ -75,20 +76,16 @@ impl Database {
     pub async fn postgres(address: &Address) -> anyhow::Result<Self> {
         let opening = async {
             // A pool would keep trying, and then not say why it could not connect.
-            let trying = async {
-                let mut connection = PgConnection::connect_with(&address.options).await?;
-                require_writable(&mut connection).await?;
-                connection.close().await
-            };
-            let tried = tokio::time::timeout(address.connect_timeout, trying).await.context("it does not answer")?;
-            tried.map_err(explain_certificate_error)?;
+            tokio::time::timeout(address.connect_timeout, server::check(address))
+                .await
+                .context("it does not answer")??;
             let pool = PgPoolOptions::new()
                 .max_connections(CONNECTIONS)
                 .acquire_timeout(address.connect_timeout)
-                .after_connect(|connection, _| Box::pin(require_writable(connection)));
+                .after_connect(|connection, _| Box::pin(server::prepare(connection)));
             Self(Pool::Postgres(pool.connect_lazy_with((*address.options).clone()), Arc::default())).migrated().await
         };
-        opening.await.with_context(|| format!("cannot use the database {address}"))
+        opening.await.map_err(server::explain).with_context(|| format!("cannot use the database {address}"))
     }
 
     pub fn is_postgres(&self) -> bool {
@@ -121,26 +118,6 @@ impl Database {
             Pool::Postgres(pool, _) => pool.close().await,
         }
     }
-}
-
-/// This is libpq's `target_session_attrs=read-write`, which a relay needs whatever its address says.
-async fn require_writable(connection: &mut PgConnection) -> Result<()> {
-    let read_only: String = sqlx::query_scalar("SHOW transaction_read_only").fetch_one(connection).await?;
-    if read_only == "on" {
-        return Err(Error::Configuration("the server is a standby, or read-only; give the primary's address".into()));
-    }
-    Ok(())
-}
-
-fn explain_certificate_error(error: Error) -> anyhow::Error {
-    // sqlx passes the words of rustls on, inside an I/O error.
-    if !error.to_string().contains("invalid peer certificate") {
-        return error.into();
-    }
-    anyhow::anyhow!(
-        "{error}; `sslrootcert` must hold the server's CA, and the host must be a name in its certificate \
-         (`hostaddr` gives another IP address to connect to)"
-    )
 }
 
 fn alone<D: sqlx::Database>(pool: &sqlx::Pool<D>) -> sqlx::Pool<D> {

@@ -64,6 +64,8 @@ pub struct Authority {
     mcp_callbacks: Arc<[String]>,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
     clock: Arc<dyn Fn() -> u64 + Send + Sync>,
+    /// False for a while after the clock has jumped ahead.
+    is_clock_sound: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// The first person, who is never removed or disabled.
@@ -180,6 +182,7 @@ impl Authority {
             mcp_callbacks: Arc::default(),
             on_event: Arc::new(on_event),
             clock: Arc::new(unix_ms),
+            is_clock_sound: Arc::new(|| true),
         })
     }
 
@@ -195,6 +198,11 @@ impl Authority {
     /// Lets codes go to the redirect addresses that `is_console` accepts, besides a terminal's own.
     pub fn with_console(self, is_console: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { is_console: Arc::new(is_console), ..self }
+    }
+
+    /// While `is_sound` says no, a sign-in that seems to have expired is refused, but not ended.
+    pub fn with_clock_check(self, is_sound: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { is_clock_sound: Arc::new(is_sound), ..self }
     }
 
     /// Takes the time, in Unix milliseconds, from `clock`, so that tests need not sleep.

@@ -104,6 +104,12 @@ impl Authority {
             return Err(Ending::explain(reason));
         }
         if standing.refreshed_at <= self.ago(IDLE_LIFETIME) {
+            // With this code a client keeps its tokens, which work again once the clock is right.
+            let why = "this sign-in has expired by the relay's clock, which has just jumped ahead; have its admin check \
+                       the clock, or run `drover login`";
+            if !(self.is_clock_sound)() {
+                return Err(Problem::new(drover_proto::code::UNREACHABLE, why));
+            }
             self.end(&standing.id, Ending::Idle).await?;
             return Err(Ending::Idle.problem());
         }

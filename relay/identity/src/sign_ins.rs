@@ -21,6 +21,7 @@ pub(crate) enum Ending {
     Disabled,
     Removed,
     ProviderRefused,
+    NotAdmitted,
     Unconfirmed,
     ListenerGone,
 }
@@ -52,6 +53,7 @@ impl Ending {
         Self::Disabled,
         Self::Removed,
         Self::ProviderRefused,
+        Self::NotAdmitted,
         Self::Unconfirmed,
         Self::ListenerGone,
     ];
@@ -68,6 +70,7 @@ impl Ending {
             Self::Disabled => "disabled",
             Self::Removed => "removed",
             Self::ProviderRefused => "provider_refused",
+            Self::NotAdmitted => "no_longer_allowed",
             Self::Unconfirmed => "unconfirmed",
             Self::ListenerGone => "plain_http_ended",
         }
@@ -86,6 +89,7 @@ impl Ending {
             Self::Idle => "this sign-in has expired from lack of use",
             Self::ByAdmin => "this sign-in was ended by an admin",
             Self::ProviderRefused => "this sign-in was ended because its provider no longer accepts it",
+            Self::NotAdmitted => "this sign-in was ended because its account has left the allowed domains and groups",
             Self::Unconfirmed => "this sign-in has expired, since its provider has not confirmed it for too long",
             Self::ListenerGone => "this sign-in was made over plain HTTP, so it ended when the relay stopped",
             Self::Disabled => return barred("disabled"),

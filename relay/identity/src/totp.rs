@@ -129,7 +129,8 @@ fn code_at(secret: &[u8], step: i64) -> String {
 
 fn unreadable_key() -> Problem {
     let why = "the relay cannot read your second factor, because its file sign-in.key has been lost or replaced; \
-               an admin must put that back or run `drover people reset-totp`, and the owner `drover recover-owner`";
+               an admin must put that back, or in a cluster let a relay lead that has it. Failing that, they can run \
+               `drover people reset-totp`, and the owner `drover recover-owner`";
     Problem::new(code::NOT_SIGNED_IN, why)
 }
 

@@ -47,6 +47,9 @@ pub(crate) struct Mandate {
     /// The tabs to which it is held. The first release did not store them.
     #[prost(message, optional, tag = "30")]
     pub sandbox: Option<Sandbox>,
+    /// SQLite notices no flipped bit in a value. The first release did not store this.
+    #[prost(bytes, tag = "31")]
+    pub body_sha256: Vec<u8>,
 }
 
 /// A job that has not finished.
@@ -59,6 +62,8 @@ pub(crate) struct OpenJob {
     pub nodes: BTreeMap<String, (String, Outcome)>,
     /// Its webhooks are being told just now.
     pub announcing: bool,
+    /// Its body, as it was read back, is not the one that was submitted.
+    pub is_damaged: bool,
 }
 
 impl Mandate {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use drover_proto::text::inert_line;
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -42,7 +42,14 @@ impl Options {
         let first_try = self.client_options().await?.connect(self.nats.clone());
         tokio::spawn(async {
             if let Err(error) = first_try.await {
-                tracing::warn!("cannot use NATS at first: {}", inert_line(&error.to_string()));
+                let why = inert_line(&error.to_string());
+                let advice = match error.kind() {
+                    ConnectErrorKind::AuthorizationViolation => "; check the password, token or credentials file",
+                    _ if why.contains("UnknownIssuer") => "; give its CA with --nats-ca",
+                    _ if why.contains("certificate") => "; give --nats a name that is in the server's certificate",
+                    _ => "",
+                };
+                tracing::warn!("cannot use NATS at first: {why}{advice}");
             }
         });
         let options = self.client_options().await?;

@@ -32,6 +32,8 @@ pub(crate) struct Face {
     pub url: RelayUrl,
     pub certificates: Certificates,
     pub bearings: watch::Sender<Bearings>,
+    /// Why the last try to get a certificate by ACME failed, if it did.
+    pub certificate_trouble: watch::Sender<Option<String>>,
     /// The names in its own certificates. Drover needs none of them; curl and browsers do.
     hosts: Vec<String>,
     ca_file: PathBuf,
@@ -66,7 +68,17 @@ impl Face {
         let (certificates, bearings, own, public, outer, relays, release_keys) = Default::default();
         let known =
             Mutex::new(Known { keys: keys.clone(), former_secret: None, own, public, outer, relays, release_keys });
-        let face = Self { relay_id, url, certificates, bearings, hosts, ca_file, known, turn: Default::default() };
+        let face = Self {
+            relay_id,
+            url,
+            certificates,
+            bearings,
+            hosts,
+            ca_file,
+            known,
+            certificate_trouble: Default::default(),
+            turn: Default::default(),
+        };
         face.use_keys(keys).map(|()| face)
     }
 

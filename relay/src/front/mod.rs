@@ -94,6 +94,14 @@ impl Front {
         timeout(LAST_CALLS, self.ask::<Option<String>>(&Errand::CheckClock)).await.ok()?.ok()?
     }
 
+    /// What the relay's owner should know, though it works. The leader's are left out if it does not answer.
+    pub(crate) async fn warnings(&self) -> Vec<String> {
+        let asked = timeout(LAST_CALLS, self.ask::<Vec<String>>(&Errand::ListWarnings)).await;
+        let mut warnings = asked.ok().and_then(Result::ok).unwrap_or_default();
+        warnings.extend(self.common.face.certificate_trouble.borrow().clone());
+        warnings
+    }
+
     pub(crate) fn core(&self) -> Option<Arc<Core>> {
         if let Seat::Leading(core) = &*self.seat.borrow() { Some(core.clone()) } else { None }
     }

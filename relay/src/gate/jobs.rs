@@ -69,6 +69,7 @@ impl Operator {
             fleet_only,
             interactive: access::is_interactive(call),
             digest: digest(&order, &nodes),
+            body_sha256: ids::sha256(&order.body).into(),
             ..Mandate::default()
         };
         let consent = request.consent.unwrap_or_default();
@@ -133,6 +134,7 @@ impl AuthorisedJob {
             summary: job.summary.clone(),
             nodes: nodes.iter().map(|(id, name)| (id.clone(), (name.clone(), Outcome::Waiting))).collect(),
             announcing: false,
+            is_damaged: false,
         };
         state.open_jobs.insert(job.order.id.job.clone(), open);
         state.audit(&job.operator, "job", &job.order.id.job, account);

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Seek},
+    io::{self, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -19,12 +19,14 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    DATABASE, LOG, Live, Order, POLL, SHARED_INDEX, STOP_WAIT, ask, check_owner, existing, is_running, moving,
-    open_sqlite, room,
+    DATABASE, LOG, Live, Order, POLL, SHARED_INDEX, STOP_WAIT, advise_on, ask, check_owner,
+    checksum::{self, Verdict},
+    existing, has_served, is_running, moving, open_sqlite, room,
 };
 use crate::{
     people::key_file,
     store::{Store, files},
+    vault,
 };
 
 const VERSION: u64 = 1;
@@ -38,6 +40,9 @@ const LONGEST: Duration = Duration::from_secs(24 * 3600);
 struct Label {
     version: u64,
     taken_unix_ms: u64,
+    /// The first release's backups have none.
+    #[serde(default)]
+    has_checksum: bool,
 }
 
 pub struct Restored {
@@ -45,6 +50,8 @@ pub struct Restored {
     pub closed_jobs: usize,
     pub has_vault_key: bool,
     pub restarted: bool,
+    /// The home has served, and had no SQLite database. So its fleet may be on PostgreSQL, which a restore leaves as it is.
+    pub may_be_on_postgres: bool,
 }
 
 /// Returns the backup, in a file that has no name. Of a relay that is stopped, only SQLite and the usual key file are known.
@@ -54,7 +61,10 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
     let scratch = tempfile::Builder::new().prefix("backup-").tempdir_in(&dir)?;
     let target = scratch.path().join(DATABASE);
     if let Some(_lock) = private_file::lock(&dir)? {
-        ensure!(dir.join(DATABASE).exists(), "this relay keeps no SQLite database; start it, and back it up then");
+        ensure!(
+            dir.join(DATABASE).exists(),
+            "this relay is on PostgreSQL, or has lost its database; start it, and back it up then"
+        );
         let store = open_sqlite(&dir).await?;
         write(&store, &dir, with_vault_key.then(|| dir.join(VAULT_KEY)).as_deref(), &target).await?;
         store.database().close().await;
@@ -62,24 +72,47 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
         let file = target.strip_prefix(&dir)?.to_string_lossy().into_owned();
         ask::<()>(&dir, Order::BackUp { file, with_vault_key }, LONGEST).await?;
     }
-    Ok(File::open(target)?)
+    let backup = private_file::open(&target)?;
+    checksum::append(&backup).context("cannot finish the backup; check the room in the relay's home")?;
+    Ok(backup)
 }
 
 pub(super) async fn write(store: &Store, dir: &Path, vault_key: Option<&Path>, target: &Path) -> anyhow::Result<()> {
-    let (copy, label) =
-        (Store::new(Database::sqlite(target).await?), Label { version: VERSION, taken_unix_ms: unix_ms() });
+    let (copy, label) = (
+        Store::new(Database::sqlite(target).await?),
+        Label { version: VERSION, taken_unix_ms: unix_ms(), has_checksum: true },
+    );
     let mut rows = copy.database().begin().await?;
-    store.database().copy(&mut rows).await.context("cannot copy the database; check the room in the relay's home")?;
+    store
+        .database()
+        .copy(&mut rows)
+        .await
+        .context("cannot copy the database")
+        .map_err(|error| advise_on(dir, error))?;
     rows.commit().await?;
     // PostgreSQL has the memory already.
     for path in files::memory_in(dir).into_keys().filter(|_| !store.database().is_postgres()) {
         copy.put_file(&path, Some(fs::read(dir.join(&path))?)).await?;
     }
-    copy.put_file(VAULT_KEY, vault_key.filter(|key| key.exists()).map(fs::read).transpose()?).await?;
+    if let Some(path) = vault_key {
+        copy.put_file(VAULT_KEY, checked_vault_key(&copy, path).await?).await?;
+    }
     // Without these keys a restored relay could check nobody's second factor.
     copy.put_file(key_file::NAME, Some(serde_json::to_vec(&key_file::read(dir)?)?)).await?;
     copy.put_file(LABEL, Some(serde_json::to_vec(&label)?)).await?;
     seal(&copy).await
+}
+
+/// A backup whose key opens nothing must not take the place of an earlier one.
+async fn checked_vault_key(store: &Store, path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    let contents = path.exists().then(|| fs::read(path)).transpose()?;
+    ensure!(
+        !vault::is_wrong_key_file(&store.vault_methods().await?, contents.as_deref().unwrap_or_default()),
+        "{} is missing or does not open the vault, so no backup was made. Put that file back, and if it is kept \
+         elsewhere start the relay first; or add --without-vault-key",
+        path.display()
+    );
+    Ok(contents)
 }
 
 /// Leaves all of it in the one file.
@@ -105,11 +138,12 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
     let scratch = tempfile::Builder::new().prefix("restore-").tempdir_in(&dir)?;
     let draft = scratch.path().join(DATABASE);
     let mut file = private_file::open(&draft)?;
-    io::copy(&mut backup, &mut file)
-        .and_then(|_| file.rewind())
+    let verdict = io::copy(&mut backup, &mut file)
+        .and_then(|_| checksum::remove(&file))
         .context("cannot copy the backup into the relay's home")?;
     drop(file);
-    let restored = Restored { restarted, ..revive(&draft).await? };
+    let may_be_on_postgres = has_served(&dir) && !dir.join(DATABASE).exists();
+    let restored = Restored { restarted, may_be_on_postgres, ..revive(&draft, verdict).await? };
     fs::rename(&draft, dir.join(STAGED)).and_then(|()| File::open(&dir)?.sync_all())?;
     if restarted {
         ask::<()>(&dir, Order::Restart, PATIENCE).await?;
@@ -125,10 +159,11 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
     Ok(restored)
 }
 
-async fn revive(draft: &Path) -> anyhow::Result<Restored> {
+async fn revive(draft: &Path, checksum: Verdict) -> anyhow::Result<Restored> {
     let wrong = |why: &dyn std::fmt::Display| {
         Problem::invalid(format!("that is not a whole backup from `drover backup`, so nothing was changed: {why}"))
     };
+    ensure!(checksum != Verdict::Differs, wrong(&"it does not fit its checksum"));
     let store = Store::new(Database::sqlite(draft).await.map_err(|error| wrong(error.root_cause()))?);
     let verdict: String = sql::query_scalar("PRAGMA integrity_check(1)")
         .fetch_one(store.database())
@@ -136,13 +171,25 @@ async fn revive(draft: &Path) -> anyhow::Result<Restored> {
         .map_err(|error| wrong(&error))?;
     ensure!(verdict == "ok", wrong(&verdict));
     let label = store.file(LABEL).await?.ok_or_else(|| wrong(&"it has no label"))?;
-    let Label { version, taken_unix_ms } = serde_json::from_slice(&label).map_err(|error| wrong(&error))?;
+    let Label { version, taken_unix_ms, has_checksum } =
+        serde_json::from_slice(&label).map_err(|error| wrong(&error))?;
     ensure!(version <= VERSION, Problem::invalid("a newer version of Drover made this backup; upgrade this one"));
+    ensure!(!has_checksum || checksum == Verdict::Holds, wrong(&"the checksum at its end is missing"));
     let closed_jobs = store.revive(format!("from a backup of {}", iso(taken_unix_ms))).await?;
     store.put_file(LABEL, None).await?;
     store.note_restored().await?;
-    let has_vault_key = store.file(VAULT_KEY).await?.is_some();
-    seal(&store).await.map(|()| Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted: false })
+    // A key that opens nothing must not take the place of the home's own.
+    let methods = store.vault_methods().await?;
+    let vault_key = store.file(VAULT_KEY).await?.filter(|key| !vault::is_wrong_key_file(&methods, key));
+    let has_vault_key = vault_key.is_some();
+    store.put_file(VAULT_KEY, vault_key).await?;
+    seal(&store).await.map(|()| Restored {
+        taken_unix_ms,
+        closed_jobs,
+        has_vault_key,
+        restarted: false,
+        may_be_on_postgres: false,
+    })
 }
 
 /// What was there is set aside. After a crash, running it again completes it.

@@ -1,6 +1,8 @@
 //! The relay's folder, and what its owner can do there: ask, stop, back up, restore and move.
 
 mod backup;
+mod checksum;
+pub(crate) mod damage;
 mod moving;
 pub(crate) mod room;
 
@@ -83,6 +85,7 @@ pub struct Live {
 
 /// The caller holds the folder's lock.
 pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<Store> {
+    damage::forget();
     let Some(address) = &options.cluster.database else {
         moving::check_not_moved(dir)?;
         backup::put_in_place(dir).context("cannot put the backup in place")?;
@@ -90,6 +93,11 @@ pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<
         room::make_room(dir, room::history_cap(dir, options)).await;
         return backup::open_restored(dir, &options.vault_key_file(dir)).await;
     };
+    ensure!(
+        !has_unused_restore(dir).await?,
+        "a backup was restored into this home, and {address} would be served in its place; move the backup to an empty \
+         database with `drover move-database URL`, or start without --database"
+    );
     let store = Store::new(Database::postgres(address).await?);
     let is_new = !store.has_fleet().await?;
     let advice = "move that there with `drover move-database URL`, or use another --home";
@@ -97,8 +105,23 @@ pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<
         !(is_new && dir.join(DATABASE).exists()),
         "this home has a fleet on SQLite, and {address} has none; {advice}"
     );
-    ensure!(!(is_new && has_served(dir)), lost_database(dir, &format!("the database {address} has no fleet")));
+    let lost = format!(
+        "the database {address} has no fleet, though this home has served one; check --database. To put a backup there, \
+         run `drover restore FILE` and `drover move-database URL`. To start a new fleet, move {} away",
+        dir.display()
+    );
+    ensure!(!(is_new && has_served(dir)), Problem::new("bad_home", lost));
     Ok(store)
+}
+
+async fn has_unused_restore(dir: &Path) -> anyhow::Result<bool> {
+    if !dir.join(DATABASE).exists() {
+        return Ok(false);
+    }
+    let store = open_sqlite(dir).await?;
+    let runs = store.runs().await;
+    store.database().close().await;
+    Ok(runs?.is_restored)
 }
 
 /// Opens the home's SQLite database. It makes a new one only in a home that has never served.
@@ -118,7 +141,7 @@ pub(crate) fn advise_on(dir: &Path, error: anyhow::Error) -> anyhow::Error {
     let text = format!("{error:#}");
     if text.contains("drover restore") || text.contains("free 10 MiB") {
         error
-    } else if text.contains("disk image is malformed") || text.contains("file is not a database") {
+    } else if damage::note(&error) {
         let path = dir.join(DATABASE);
         anyhow!("{text}; {} is damaged, so put a backup in its place with `drover restore FILE`", path.display())
     } else if room::is_full(dir) {
@@ -182,6 +205,9 @@ async fn find_trouble(front: &Front, store: &Store) -> Option<String> {
     if let Err(problem) = front.readiness().await {
         return Some(problem.message);
     }
+    if damage::is_found() {
+        return Some(damage::ADVICE.to_owned());
+    }
     // A follower writes nothing, and the leader has just answered.
     let core = front.core()?;
     let cause = if !store.database().is_postgres() && room::is_full(&front.common.dir) {
@@ -198,8 +224,7 @@ async fn find_trouble(front: &Front, store: &Store) -> Option<String> {
 
 async fn describe(front: &Front, store: &Store, started_unix_ms: u64) -> Live {
     let common = &front.common;
-    let (trouble, clock_warning) = tokio::join!(find_trouble(front, store), front.clock_warning());
-    let went_back = front.core().and_then(|core| core.hub.continuity().warning());
+    let (trouble, warnings) = tokio::join!(find_trouble(front, store), front.warnings());
     let counts = front.core().and_then(|core| {
         let count = core.hub.with(|state| {
             let linked = state.registry.members().filter(|member| member.link.is_some()).count();
@@ -222,7 +247,7 @@ async fn describe(front: &Front, store: &Store, started_unix_ms: u64) -> Live {
         role: role.to_owned(),
         relays: common.face.bearings.borrow().relays.clone(),
         trouble,
-        warnings: clock_warning.into_iter().chain(went_back).collect(),
+        warnings,
         nodes,
         linked,
         open_jobs,

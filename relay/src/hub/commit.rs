@@ -63,7 +63,7 @@ impl Hub {
             self.0.write_failure.send_replace(Some(error.clone()));
             return Err(error);
         }
-        self.0.write_failure.send_replace(None);
+        self.0.write_failure.send_if_modified(|failure| failure.take().is_some());
         self.0.continuity.committed(&mark);
         self.note_written(writes.history_bytes());
         Ok(mark)
@@ -72,6 +72,10 @@ impl Hub {
     /// Why the last commit failed, if it did.
     pub(crate) fn write_failure(&self) -> Option<String> {
         self.0.write_failure.borrow().clone()
+    }
+
+    pub(crate) fn watch_write_failure(&self) -> watch::Receiver<Option<String>> {
+        self.0.write_failure.subscribe()
     }
 
     /// Counts history towards the next pruning.

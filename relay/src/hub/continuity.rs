@@ -7,10 +7,14 @@ use std::{
     collections::BTreeSet,
     path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use bytes::Bytes;
-use drover_proto::{time::iso, witness::Witness};
+use drover_proto::{
+    time::{iso, millis},
+    witness::Witness,
+};
 
 use super::State;
 use crate::{
@@ -20,6 +24,8 @@ use crate::{
 
 const WENT_BACK: &str = "the relay's database was put back to an earlier state. Work that was open in it is uncertain, \
                          and whatever was revoked or changed since must be revoked or changed again";
+
+const NAMED_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 /// Clones share one. Lock it only after the state.
 #[derive(Clone)]
@@ -37,7 +43,7 @@ struct Knowledge {
     inherited_jobs: Option<BTreeSet<String>>,
     /// `drover restore` has said all that there is to say.
     is_restored: bool,
-    noticed_ms: Option<u64>,
+    has_noticed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +77,7 @@ impl Continuity {
             is_saved: false,
             last_commit: None,
             inherited_jobs: None,
-            noticed_ms: None,
+            has_noticed: false,
         }))))
     }
 
@@ -96,8 +102,9 @@ impl Continuity {
         }
     }
 
-    pub(crate) fn warning(&self) -> Option<String> {
-        self.lock().noticed_ms.map(|at_ms| format!("{WENT_BACK} (noticed at {})", iso(at_ms)))
+    pub(crate) fn warning(&self, now_ms: u64) -> Option<String> {
+        let noticed_ms = self.lock().runs.went_back_ms.filter(|at_ms| now_ms < at_ms + millis(NAMED_FOR));
+        noticed_ms.map(|at_ms| format!("{WENT_BACK} (noticed at {})", iso(at_ms)))
     }
 
     fn lock(&self) -> MutexGuard<'_, Knowledge> {
@@ -172,10 +179,10 @@ impl State {
 
     fn notice_going_back(&mut self, source: &str) {
         let mut known = self.continuity.lock();
-        if known.is_restored || known.noticed_ms.is_some() {
+        if known.is_restored || known.has_noticed {
             return;
         }
-        known.noticed_ms = Some(self.now_ms);
+        (known.has_noticed, known.runs.went_back_ms, known.is_saved) = (true, Some(self.now_ms), false);
         drop(known);
         tracing::error!("{source} shows that {WENT_BACK}");
         self.audit("relay", "went_back", "relay", format!("{source} knows of later entries than this database has"));

@@ -94,6 +94,8 @@ pub(crate) struct LinkHandle {
     pub disk_full: bool,
     pub clock_ahead_ms: i64,
     pub deliveries: Arc<Semaphore>,
+    /// How many of the relay's decisions its last mark covers.
+    marked_decisions: u64,
     probes: Vec<(u64, oneshot::Sender<()>)>,
 }
 
@@ -161,7 +163,7 @@ impl State {
         let (link, hello) = (LinkId { node, key: ids::secret() }, &applicant.hello);
         let facts = hello.facts.clone().unwrap_or_default();
         (member.record.facts, member.record.absence) = (facts, Absence::None);
-        member.link = Some(applicant.handle(link.key.clone()));
+        member.link = Some(applicant.handle(link.key.clone(), self.decisions));
         let bearings = applicant.bearings.borrow().clone();
         let welcome = Welcome {
             node_id: link.node.clone(),
@@ -204,8 +206,8 @@ impl State {
         self.audit("relay", "refuse_clone", node, format!("from {}", peer.address.ip()));
         Problem::new(
             "cloned",
-            "another machine is linked with this node's key, so this home is a clone of that one; \
-             enrol afresh with `--join TOKEN --name NAME --new-identity`",
+            "another machine is linked with this node's key, so one of the two homes is a clone of the other; enrol \
+             the clone afresh with `--join TOKEN --name NAME --new-identity`, and start the original again",
         )
     }
 
@@ -223,7 +225,11 @@ impl State {
 
     /// A heartbeat touches only memory.
     pub(crate) fn heard(&mut self, link: &LinkId, status: v1::Status) {
-        let now_ms = self.now_ms;
+        let (now_ms, decisions) = (self.now_ms, self.decisions);
+        if self.link(link).is_some_and(|handle| std::mem::replace(&mut handle.marked_decisions, decisions) < decisions)
+        {
+            self.send(&link.node, Frame::Heartbeat(v1::Empty {}));
+        }
         let Some(Member { record, link: Some(handle), .. }) = self.holder(link) else { return };
         let fitted =
             |why: Problem| Problem::new(&names::coerce(&why.code), format!("{:.MAX_REASON_CHARS$}", why.message));
@@ -281,7 +287,7 @@ impl State {
 }
 
 impl Applicant {
-    fn handle(&self, key: String) -> LinkHandle {
+    fn handle(&self, key: String, marked_decisions: u64) -> LinkHandle {
         LinkHandle {
             key,
             process: self.hello.process,
@@ -295,6 +301,7 @@ impl Applicant {
             disk_full: false,
             clock_ahead_ms: 0,
             deliveries: Arc::new(Semaphore::new(MAX_DELIVERIES)),
+            marked_decisions,
             probes: Vec::new(),
         }
     }

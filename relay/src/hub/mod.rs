@@ -75,6 +75,10 @@ struct Shared {
     lease: Option<Lease>,
 }
 
+/// A new mark costs every node a write, and the loss of these gives nobody back a right.
+const ROUTINE_ACTIONS: [&str; 9] =
+    ["job", "job_end", "attach", "detach", "enrol", "sign_in", "refused", "refuse_sign_in", "refuse_clone"];
+
 pub(crate) struct State {
     pub now_ms: u64,
     clock: Clock,
@@ -96,6 +100,9 @@ pub(crate) struct State {
     /// Job ids that were cancelled when the relay did not know them, and until when each is refused.
     /// The submission may still be on its way, and its sender has been told that nothing started.
     pub withdrawn: BTreeMap<String, u64>,
+    /// Counts what has been audited besides jobs, such as revocations and cancels. No node may be sent anything for
+    /// those, so each is given a new mark at its next heartbeat, by which it could show that they were lost.
+    decisions: u64,
     batch: Batch,
     /// False from a failed commit until the state has been read back.
     in_step: bool,
@@ -233,6 +240,7 @@ impl State {
             dispatcher: Dispatcher::restore(now_ms, expected.map(|node| node.id.clone()), jobs),
             registry: Registry::new(stored.nodes, stored.invites),
             withdrawn: BTreeMap::new(),
+            decisions: 0,
             batch: Batch::default(),
             in_step: true,
         }
@@ -315,6 +323,9 @@ impl State {
     }
 
     pub(crate) fn audit_on(&mut self, actor: &str, action: &'static str, subject: &str, nodes: String, detail: String) {
+        if !ROUTINE_ACTIONS.contains(&action) {
+            self.decisions += 1;
+        }
         self.batch.writes.audit.push(AuditEntry {
             at_unix_ms: self.now_ms,
             actor: actor.to_owned(),
@@ -357,5 +368,8 @@ fn store_trouble() -> Problem {
 /// Tells the log what failed, and the caller only what to do.
 pub(crate) fn unreadable(error: sql::Error) -> Problem {
     tracing::error!("cannot read the database: {error}");
+    if crate::home::damage::note(&error) {
+        return Problem::new("bad_home", crate::home::damage::ADVICE);
+    }
     Problem::new(code::UNREACHABLE, "the relay cannot read its database just now; check its log, then try again")
 }

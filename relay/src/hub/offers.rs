@@ -15,6 +15,13 @@ impl State {
             self.dispatcher.finished(node, attempt, refusal);
             return false;
         }
+        if !is_undo && self.open_jobs.get(&attempt.job).is_some_and(|job| job.is_damaged) {
+            tracing::error!("{} is damaged in the database, so it is not sent; check the relay's disk", attempt.job);
+            let why = "the job is damaged in the relay's database, so it is not sent any more; check the relay's disk, \
+                       and whether it ran before that";
+            self.dispatcher.finished(node, attempt, Report::uncertain("unknown", "job_damaged", why));
+            return false;
+        }
         if self.open_jobs.get(&attempt.job).is_some_and(|job| reads_private(&job.mandate)) {
             offer.beside.get_or_insert_default().may_read_private = true;
         }

@@ -64,9 +64,11 @@ impl State {
         let mut matches: Vec<View<'_>> = seen.clone().filter(|view| selector.matches(view) && suits(view)).collect();
         if matches.is_empty() {
             let noun = kind.map_or("node", Kind::name);
+            let bounds = choice.who.model.iter().flat_map(|model| &model.selectors);
+            let within: String = bounds.map(|bound| format!(" within `{bound:.200}`")).collect();
             return Err(Problem::new(
                 code::NO_MATCH,
-                format!("no {noun} matches `{text:.200}`; `drover nodes` lists names and labels"),
+                format!("no {noun} matches `{text:.200}`{within}; `drover nodes` lists names and labels"),
             ));
         }
         matches.sort_by_cached_key(|view| drover_proto::names::sort_key(view.name()));

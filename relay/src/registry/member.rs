@@ -168,10 +168,12 @@ impl Member {
         }
         if let Some((at_ms, from)) = self.clash {
             let ago = Duration::from_millis(now_ms.saturating_sub(at_ms));
-            notes.extend(
-                (ago < CLASH_SHOWN)
-                    .then(|| Problem::new("cloned", format!("a clone at {from} was refused {} ago", rough(ago)))),
-            );
+            notes.extend((ago < CLASH_SHOWN).then(|| {
+                Problem::new(
+                    "cloned",
+                    format!("it has a clone: a second machine with its key, at {from}, was refused {} ago", rough(ago)),
+                )
+            }));
         }
         if let Some(Lease { holder, until_ms, .. }) = self.lease(now_ms) {
             let left = rough(Duration::from_millis(until_ms - now_ms));

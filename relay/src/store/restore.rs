@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_database::{self as sql, Json, Row};
 use drover_proto::{
+    ids,
     operations::{Call, browser::secrets},
     v1::{AttemptId, Kind, Outcome, Rollout, Sending},
 };
@@ -36,7 +37,7 @@ impl Store {
             nodes: sql::query("SELECT * FROM nodes").try_map(record).fetch_all(&self.database).await?,
             invites: sql::query("SELECT * FROM invites").try_map(invite).fetch_all(&self.database).await?,
             secrets: self.messages("SELECT sealed FROM secrets ORDER BY number").await?,
-            methods: self.messages("SELECT method FROM vault_methods").await?,
+            methods: self.vault_methods().await?,
             access: self.access().await?,
             ..Stored::default()
         };
@@ -47,7 +48,9 @@ impl Store {
         for ((order, cancelled, rollout), open_job, finished_ms) in open.fetch_all(&self.database).await? {
             if open_job.mandate.interactive || finished_ms.is_none() {
                 let nodes = self.job_nodes(&order.id.job).await?.into_iter().collect();
-                stored.open_jobs.insert(order.id.job.clone(), OpenJob { nodes, ..open_job });
+                let submitted = &open_job.mandate.body_sha256;
+                let is_damaged = !submitted.is_empty() && *submitted != ids::sha256(&order.body);
+                stored.open_jobs.insert(order.id.job.clone(), OpenJob { nodes, is_damaged, ..open_job });
             }
             let query = sql::query(
                 "SELECT step, node, node_name, position, sequence, state, deadline_ms, process, outcome
@@ -64,6 +67,10 @@ impl Store {
             }
         }
         Ok(stored)
+    }
+
+    pub(crate) async fn vault_methods(&self) -> sql::Result<Vec<Method>> {
+        self.messages("SELECT method FROM vault_methods").await
     }
 
     async fn job_nodes(&self, id: &str) -> sql::Result<Vec<(String, (String, Outcome))>> {
@@ -138,7 +145,7 @@ fn invite(row: &Row) -> sql::Result<Invite> {
 /// Without its nodes.
 fn open_job(row: &Row) -> sql::Result<OpenJob> {
     let (mandate, operator, summary) = (decode(row.get("mandate")?)?, row.get("operator")?, row.get("summary")?);
-    Ok(OpenJob { mandate, operator, summary, nodes: BTreeMap::new(), announcing: false })
+    Ok(OpenJob { mandate, operator, summary, ..OpenJob::default() })
 }
 
 fn job(row: &Row) -> sql::Result<(Order, bool, Option<Rollout>)> {

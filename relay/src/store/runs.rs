@@ -23,6 +23,8 @@ pub(crate) struct Runs {
     pub server: Option<String>,
     /// No relay has run on this store since `drover restore` made it.
     pub is_restored: bool,
+    /// When a relay last found that the store had gone back.
+    pub went_back_ms: Option<u64>,
 }
 
 /// What a commit records of itself.

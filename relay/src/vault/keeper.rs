@@ -76,6 +76,7 @@ impl Keeper {
         })?;
         if !is_open && let Err(problem) = self.unlock(None).await {
             tracing::warn!("the vault is locked, so changes that use secrets will fail: {problem}");
+            self.hub.with(|state| state.vault.why_locked = Some(problem.message))?;
         }
         Ok(())
     }
@@ -190,9 +191,7 @@ impl Keeper {
             (None, Some(fingerprint)) => Ok(Key(ids::sha256(&ssh::sign(fingerprint, &salt)?))),
             (None, None) => {
                 let text = fs::read_to_string(&keeper.key_file).map_err(|error| keeper.bad_key_file(&error))?;
-                let secret = text.trim_start_matches('\u{feff}').trim().strip_prefix(KEY_FILE_HEADER);
-                let secret = secret.ok_or_else(|| keeper.bad_key_file(&io::Error::other("Drover did not make it")))?;
-                Ok(Key(ids::sha256(&[&salt, secret.as_bytes()].concat())))
+                key_in(&text, &salt).ok_or_else(|| keeper.bad_key_file(&io::Error::other("Drover did not make it")))
             }
         })
         .await
@@ -202,6 +201,17 @@ impl Keeper {
         let why = format!("cannot use the key file {}: {error}; check --vault-key", self.key_file.display());
         Problem::new("vault_locked", why)
     }
+}
+
+fn key_in(key_file: &str, salt: &[u8]) -> Option<Key> {
+    let secret = key_file.trim_start_matches('\u{feff}').trim().strip_prefix(KEY_FILE_HEADER)?;
+    Some(Key(ids::sha256(&[salt, secret.as_bytes()].concat())))
+}
+
+/// Whether the vault opens with a key file, but not with one of these contents.
+pub(crate) fn is_wrong_key_file(methods: &[Method], contents: &[u8]) -> bool {
+    let opens = |method: &Method| method.unwrap(&key_in(&String::from_utf8_lossy(contents), &method.salt)?);
+    methods.iter().any(|method| method.name == KEY_FILE && opens(method).is_none())
 }
 
 fn stretch(passphrase: &str, salt: &[u8]) -> Result<Key, argon2::Error> {

@@ -13,7 +13,7 @@ use chacha20poly1305::{
 use drover_proto::{ids, v1::Problem};
 use prost::Message;
 
-pub(crate) use keeper::{Heritage, Keeper, Share};
+pub(crate) use keeper::{Heritage, Keeper, Share, is_wrong_key_file};
 
 const NONCE_BYTES: usize = 24;
 const GENERATED_CHARS: usize = 32;
@@ -61,6 +61,8 @@ pub(crate) struct Method {
 pub(crate) struct Vault {
     /// `None` while it is locked.
     pub key: Option<Key>,
+    /// Why it did not open at the start.
+    why_locked: Option<String>,
     pub methods: Vec<Method>,
     /// By name, oldest first.
     secrets: BTreeMap<String, Vec<Sealed>>,
@@ -106,7 +108,12 @@ impl Vault {
         let last_number = stored.last().map_or(0, |secret| secret.number);
         let mut secrets: BTreeMap<String, Vec<Sealed>> = BTreeMap::new();
         stored.into_iter().for_each(|secret| secrets.entry(secret.name.clone()).or_default().push(secret));
-        Self { key: None, methods, secrets, last_number, retired: Vec::new() }
+        Self { key: None, why_locked: None, methods, secrets, last_number, retired: Vec::new() }
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        let why = self.why_locked.as_deref().unwrap_or("`drover vault` shows how it opens");
+        self.key.is_none().then(|| format!("the vault is locked, so jobs that use secrets fail: {why}"))
     }
 
     pub(crate) fn is_key(&self, key: &Key) -> bool {

@@ -142,6 +142,7 @@ fn groups_and_the_account_follow_the_provider_and_its_faults_sign_nobody_out() {
     fleet.relay.stop();
     fleet.start_relay();
     until("the log says why nobody can sign in", || fleet.log().contains("cannot be discovered"));
+    fleet.drover(&["status"]).exits(0).says("warning: signing in may fail");
     Visit::by("ada").login(&fleet, "ada", &["--browser"]).exits(5).says("cannot be discovered");
 }
 
@@ -168,6 +169,10 @@ fn only_an_allowed_account_becomes_a_person_and_any_refusal_of_its_token_signs_i
     until("her token has been used", || provider.refreshes() > 2);
     let stored = fleet.query("SELECT voucher FROM sign_ins WHERE voucher IS NOT NULL", &[]);
     assert!(stored.len() == 2 && !format!("{stored:?}").contains("refresh_token"), "{stored:?}");
+
+    provider.change(|settings| settings["accounts"]["u4"]["groups"] = json!(["dev"]));
+    audited(&fleet, "u4 sign_out % no_longer_allowed");
+    fleet.drover_in("u4", &["whoami"]).exits(4).says("left the allowed domains and groups");
 
     // This is how Dex answers a token that has been revoked.
     provider.change(|settings| settings["refusal"] = json!([400, "invalid_request"]));

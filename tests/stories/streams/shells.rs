@@ -90,7 +90,7 @@ fn a_recording_hides_a_secret_that_its_node_was_never_sent_though_the_relay_rest
     terminal.ask("", "s3cr3t");
     fleet.relay.kill();
     fleet.start_relay();
-    terminal.ask("", "s3cr3t-v4lue, s3");
+    terminal.ask("", "-v4lue, s3");
     terminal.exits(0);
     assert_eq!(recorded_output(&fleet, &job), "one\r\n************, s3");
 }

@@ -98,13 +98,11 @@ impl Provider {
         Url::parse(self.issuer()).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
     }
 
-    /// Sees that it answers as a provider should.
-    pub async fn probe(&self) -> Result<(), Problem> {
+    pub(crate) async fn probe(&self) -> Result<(), Fault> {
         match self {
             Self::Oidc(oidc) => oidc.discover(false).await.map(drop),
             Self::Uoa(client) => client.uoa.discover(false).await.map(drop),
         }
-        .map_err(Problem::from)
     }
 
     /// Whether the account may sign in. `is_new` if it is not a person yet.
@@ -165,7 +163,9 @@ impl Fault {
     /// With the causes of the error, which its own text leaves out.
     fn away(what: &str, error: &dyn std::error::Error) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
-        Self::Away(format!("{what} ({})", causes.collect::<Vec<_>>().join(": ")))
+        let causes = causes.collect::<Vec<_>>().join(": ");
+        let advice = if causes.contains("UnknownIssuer") { ", as its CA is not in --provider-ca" } else { "" };
+        Self::Away(format!("{what}{advice} ({causes})"))
     }
 }
 

@@ -143,7 +143,7 @@ impl Oidc {
             None => None,
         };
         let in_token = claims.as_ref().and_then(|claims| self.groups(claims.additional_claims()));
-        let lacks_address = nonce.is_some() && claims.as_ref().and_then(Claims::email).is_none();
+        let lacks_address = claims.as_ref().and_then(Claims::email).is_none();
         let needs_info = in_token.is_none() || lacks_address && !self.admission().domains.is_empty();
         let info = if needs_info { self.user_info(reply, claims.as_ref()).await? } else { None };
         let (claims, info) = (claims.as_ref(), info.as_ref());
@@ -267,8 +267,14 @@ fn token_fault(error: TokenError, status: Option<StatusCode>) -> Fault {
         if code == "invalid_grant" || status == Some(StatusCode::BAD_REQUEST) && !NOT_ABOUT_THE_PERSON.contains(&code) {
             return Fault::Refused(format!("refused the sign-in ({reply})"));
         }
+        if code == "invalid_client" {
+            return Fault::away("refused the relay's --oidc-client-id or --oidc-secret", &error);
+        }
     }
-    Fault::away("gave no tokens", &error)
+    match status.filter(StatusCode::is_server_error) {
+        Some(status) => Fault::away(&format!("gave no tokens, but {status}"), &error),
+        None => Fault::away("gave no tokens", &error),
+    }
 }
 
 fn voucher(reply: CoreTokenResponse, old: Option<String>) -> Voucher {

@@ -8,14 +8,14 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use drover_database::{self as sql, Transaction};
 use drover_proto::{code, ids, names, v1::Problem};
 use drover_transport::RelayUrl;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use url::Url;
 
 use crate::{
     Authority, Person,
     limits::{MAX_CLAIM_BYTES, MAX_GROUPS},
     people::{check_name, insert_person},
-    providers::{Fault, Identity, Provider},
+    providers::{Address, Fault, Identity, Provider},
     store_failed,
 };
 
@@ -40,6 +40,14 @@ pub(crate) struct Federation {
     reliance: Reliance,
     /// A provider's refresh token works once, so each sign-in's is used under one of these.
     turns: [Mutex<()>; TURNS],
+    /// What was wrong when it was last asked, if anything was.
+    trouble: watch::Sender<Option<String>>,
+}
+
+impl Federation {
+    fn note_answer(&self, fault: Option<&Fault>) {
+        self.trouble.send_replace(fault.filter(|fault| matches!(fault, Fault::Away(_))).map(ToString::to_string));
+    }
 }
 
 impl Authority {
@@ -47,11 +55,32 @@ impl Authority {
     pub fn with_provider(self, provider: Provider, public_url: &RelayUrl, reliance: Reliance) -> Result<Self, Problem> {
         let public_url = Url::parse(&public_url.to_string()).map_err(Problem::invalid)?;
         let turns = std::array::from_fn(|_| Mutex::default());
-        Ok(Self { federation: Some(Arc::new(Federation { provider, public_url, reliance, turns })), ..self })
+        Ok(Self {
+            federation: Some(Arc::new(Federation {
+                provider,
+                public_url,
+                reliance,
+                turns,
+                trouble: watch::Sender::default(),
+            })),
+            ..self
+        })
     }
 
     pub fn provider(&self) -> Option<&Provider> {
         self.federation.as_ref().map(|federation| &federation.provider)
+    }
+
+    /// Sees that the provider answers as one should.
+    pub async fn probe_provider(&self) {
+        if let Some(federation) = &self.federation {
+            federation.note_answer(federation.provider.probe().await.err().as_ref());
+        }
+    }
+
+    pub fn provider_trouble(&self) -> Option<String> {
+        let trouble = self.federation.as_ref()?.trouble.borrow().clone()?;
+        Some(format!("signing in may fail: when it was last asked, {trouble}"))
     }
 
     /// The person who has signed in with this account, if one has.
@@ -69,6 +98,7 @@ impl Authority {
         from: Option<IpAddr>,
     ) -> Result<Person, Problem> {
         let (issuer, identity) = (provider.issuer(), tidy(identity)?);
+        self.federation.iter().for_each(|federation| federation.note_answer(None));
         let mut tx = self.begin().await?;
         let select =
             sql::query_as::<(String, String)>("SELECT id, name FROM people WHERE issuer = $1 AND subject = $2");
@@ -76,7 +106,12 @@ impl Authority {
         let is_new = known.is_none();
         if let Err(problem) = provider.check_admission(&identity, is_new) {
             let name = identity.nickname.as_deref().unwrap_or(&identity.subject);
-            self.refused(name, "not in an allowed domain or group", from);
+            let why = match identity.address {
+                Address::Unverified => "its address is unverified, and it is in no allowed group",
+                _ if identity.groups.is_empty() => "not in an allowed domain, and no group came in --oidc-groups-claim",
+                _ => "not in an allowed domain or group",
+            };
+            self.refused(name, why, from);
             return Err(problem);
         }
         let (id, name) = match known {

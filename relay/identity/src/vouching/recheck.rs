@@ -76,7 +76,12 @@ impl Authority {
         let ending = match &vouched.voucher.refresh_token {
             None if is_older(federation.reliance.lifetime) => Ending::Unconfirmed,
             Some(_) if is_older(federation.reliance.recheck_every) => {
-                match self.ask(federation, sign_in, &vouched).await {
+                let answer = self.ask(federation, sign_in, &vouched).await;
+                federation.note_answer(answer.as_ref().err());
+                match answer {
+                    Ok(identity) if federation.provider.check_admission(&identity, false).is_err() => {
+                        Ending::NotAdmitted
+                    }
                     Ok(identity) => return self.vouch(sign_in, &vouched.person_id, identity).await.map(|()| true),
                     Err(Fault::Refused(_)) => Ending::ProviderRefused,
                     Err(_) if is_older(MAX_OUTAGE.max(federation.reliance.recheck_every * 2)) => Ending::Unconfirmed,

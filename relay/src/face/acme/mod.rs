@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use drover_proto::{
     private_file,
+    text::inert_line,
     time::{iso, millis, rough, unix_ms},
 };
 use drover_transport::{Credentials, RelayUrl};
@@ -31,6 +32,7 @@ use schedule::Renewal;
 const VERSION: u64 = 1;
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 const RATE_LIMITED: &str = "urn:ietf:params:acme:error:rateLimited";
+const NO_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
 const HOUR: Duration = Duration::from_secs(3600);
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -118,6 +120,7 @@ impl Client {
             is_new = obtained.is_ok();
             match obtained.and_then(|()| self.show()) {
                 Ok(next) => {
+                    self.face.certificate_trouble.send_replace(None);
                     tracing::info!("got a certificate for {}, valid until {}", self.kept.host, iso(next.expires_ms));
                     // Were the clock ahead, each new certificate would be due at once.
                     if next.due_ms <= unix_ms() {
@@ -128,8 +131,9 @@ impl Client {
                 }
                 Err(error) => {
                     failures += 1;
-                    let delay = schedule::retry_delay(failures);
-                    tracing::warn!("cannot get a certificate, and trying again in {}: {error:#}", rough(delay));
+                    let (delay, why) = (schedule::retry_delay(failures), explain(&error));
+                    tracing::warn!("cannot get a certificate, and trying again in {}: {why}", rough(delay));
+                    self.face.certificate_trouble.send_replace(Some(format!("cannot get a certificate: {why}")));
                     sleep(delay).await;
                 }
             }
@@ -190,7 +194,8 @@ impl Client {
         let patience = RetryPolicy::default().timeout(PATIENCE);
         let status = order.poll_ready(&patience).await;
         if !matches!(status, Ok(OrderStatus::Ready)) {
-            bail!("{host} was not validated ({status:?}); check that the name, on TCP port 443, leads to this relay");
+            let why = status.map_or_else(|error| error.to_string(), |status| format!("its order is {status:?}"));
+            bail!("{host} was not validated ({why}); check that the name, on TCP port 443, leads to this relay");
         }
         let key = order.finalize().await?;
         (self.kept.chain, self.kept.key, self.kept.host) = (order.poll_certificate(&patience).await?, key, host);
@@ -217,7 +222,14 @@ impl Client {
                 Err(error) => tracing::debug!("ordering without naming the old certificate: {error}"),
             }
         }
-        Ok(account.new_order(&NewOrder::new(&names)).await?)
+        match account.new_order(&NewOrder::new(&names)).await {
+            Err(instant_acme::Error::Api(problem)) if problem.r#type.as_deref() == Some(NO_ACCOUNT) => {
+                tracing::warn!("the authority has forgotten the relay's account, so it gets a new one");
+                self.kept.account = None;
+                Ok(self.account().await?.new_order(&NewOrder::new(&names)).await?)
+            }
+            order => Ok(order?),
+        }
     }
 
     fn certificate_id(&self) -> anyhow::Result<CertificateIdentifier<'static>> {
@@ -237,7 +249,10 @@ impl Client {
         let contact = contact.as_deref();
         let new =
             NewAccount { contact: contact.as_slice(), terms_of_service_agreed: true, only_return_existing: false };
-        let (account, credentials) = Account::builder()?.create(&new, self.kept.directory.clone(), None).await?;
+        let (account, credentials) = Account::builder()?
+            .create(&new, self.kept.directory.clone(), None)
+            .await
+            .context("cannot make an account at --acme-directory")?;
         self.kept.account = Some(serde_json::to_value(credentials)?);
         self.kept.email = self.options.acme_email.clone();
         private_file::write_json(&self.path, VERSION, &self.kept)?;
@@ -274,6 +289,11 @@ impl Client {
         }
         Ok(())
     }
+}
+
+fn explain(error: &anyhow::Error) -> String {
+    let why = inert_line(&format!("{error:#}"));
+    if why.contains("UnknownIssuer") { format!("{why}; name the authority's own CA in SSL_CERT_FILE") } else { why }
 }
 
 /// In steps, since the clock may be set meanwhile.

@@ -160,7 +160,7 @@ impl Chain {
 
     fn check_expected(&self, Head { number, hash }: &Head) -> Result<(), Problem> {
         if self.expected.as_ref().is_some_and(|known| known.number == *number && known.hash != *hash) {
-            return Err(broken(format!(
+            return Err(unlike_before(format!(
                 "entry {number} is not the one verified before, so the log has been rewritten"
             )));
         }
@@ -176,7 +176,7 @@ impl Chain {
         }
         let least = self.expected.as_ref().map_or(1, |known| known.number);
         if self.head.number < least {
-            return Err(broken(format!("it has {} entries and should have at least {least}", self.head.number)));
+            return Err(unlike_before(format!("it has {} entries and should have at least {least}", self.head.number)));
         }
         // Whoever rewrites a log can also claim a cut, so only the archive links it to what was verified before.
         if self.expected.is_some() && least < cut {
@@ -219,9 +219,16 @@ fn check_hash(entry: &AuditEntry, previous: &str) -> Result<(), Problem> {
 }
 
 fn broken(why: String) -> Problem {
-    let next =
-        format!("compare it with an export; if the relay was restored or replaced, delete {HEADS_FILE} in this home");
-    Problem::new("audit_broken", format!("the audit log does not hold: {why}; {next}"))
+    Problem::new("audit_broken", format!("the audit log does not hold: {why}; compare it with an export"))
+}
+
+fn unlike_before(why: String) -> Problem {
+    let mut problem = broken(why);
+    problem.message += &format!(
+        ". If the relay was restored, replaced or put back (`drover audit --action went_back`), move {HEADS_FILE} out of \
+         this home"
+    );
+    problem
 }
 
 impl fmt::Display for Head {
