@@ -261,6 +261,21 @@ fn any_kept_backup_can_be_restored_and_an_undo_spares_later_work() {
 }
 
 #[test]
+fn an_undo_does_not_remove_what_a_later_change_has_linked_to() {
+    let servers = Servers::start(1);
+    let [release, page] = ["r4", "r4/index"].map(|name| servers.file(1, name).display().to_string());
+    let plan = servers.fleet.plan(&format!("- folder: {release}\n- write: {page}\n  content: live\n"));
+    let made = servers.fleet.change(&["apply", "all", &plan]).exits(0).job();
+    let linked = servers.change_file("link", "current", &["--target", "r4"]).exits(0).job();
+    assert_eq!(servers.fleet.change(&["job", &made, "--undo"]).says(&linked).verdict(), "failed:in_use");
+    assert_eq!(servers.contents("current/index"), ["live"]);
+    for job in [linked, made] {
+        servers.fleet.change(&["job", &job, "--undo"]).exits(0);
+    }
+    assert!(!servers.file(1, "r4").exists());
+}
+
+#[test]
 fn an_undo_spares_a_later_mode_of_a_folder() {
     let servers = Servers::start(1);
     servers.change_file("folder", "a", &["--mode", "0755"]).exits(0);

@@ -33,3 +33,11 @@ fn a_change_that_was_undone_on_some_nodes_is_exported_for_the_others() {
     let exported = servers.fleet.drover(&["export", &job]).exits(0).stdout;
     assert!(exported.contains("nodes: web-2") && !exported.contains("web-1"), "{exported}");
 }
+
+#[test]
+fn an_export_names_the_nodes_on_which_a_change_did_not_succeed() {
+    let servers = Servers::start(2);
+    let job =
+        servers.change_file("write", "a", &["--content", "new", "--check", "test {{node}} = web-1"]).exits(1).job();
+    servers.fleet.drover(&["export", &job]).exits(0).says("did not succeed on web-2");
+}

@@ -44,13 +44,14 @@ pub fn order(rollout: &Rollout, nodes: u32) -> String {
 pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBuf>, brief: bool) -> (String, String) {
     let account = Account::read(&report.value);
     let is_preview = !account.applied && !account.steps.is_empty();
+    let has_several_steps = account.steps.iter().any(|entry| entry.step > 1);
     let heading = match report.outcome() {
         Outcome::Unchanged if account.steps.iter().all(|entry| entry.state == State::Skipped) => {
             return ("unchanged: no step's `when` matches".to_owned(), String::new());
         }
         Outcome::Unchanged => {
             let noted = account.steps.iter().filter(|entry| !entry.notes.is_empty() && !brief);
-            let lines = noted.flat_map(|entry| entry_lines(entry, false, account.steps.len() > 1));
+            let lines = noted.flat_map(|entry| entry_lines(entry, false, has_several_steps));
             return ("unchanged: already done".to_owned(), lines.map(|line| line + "\n").collect());
         }
         Outcome::Waiting if is_preview => "will change".to_owned(),
@@ -61,7 +62,7 @@ pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBu
     for entry in &account.steps {
         // A step that went well can still have something to say, as when its validator failed before it too.
         if !brief || report.outcome() != Outcome::Succeeded || !entry.output.is_empty() {
-            lines.extend(entry_lines(entry, brief, account.steps.len() > 1));
+            lines.extend(entry_lines(entry, brief, has_several_steps));
         }
     }
     lines.extend(account.notes.iter().map(|note| inert_line(note)));

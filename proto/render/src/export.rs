@@ -45,6 +45,10 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
             (true, false) => warnings.push(format!("{id} is left out on the nodes where it was undone by {undos}")),
             (true, true) => {}
         }
+        let unreached = names(past.board.results().into_iter().filter(|result| !outcome(result).is_success()));
+        if remains && !unreached.is_empty() {
+            warnings.push(format!("{id} did not succeed on {unreached}, so check the plan's nodes"));
+        }
         if remains {
             kept.push(past);
         }

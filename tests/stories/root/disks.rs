@@ -84,6 +84,12 @@ fn relay_on_a_small_disk() -> (Site, PathBuf) {
     (site, folder)
 }
 
+/// Takes the room that the relay has reserved too, in which it would otherwise work on.
+fn fill(site: &Site, folder: &Path) {
+    site.relay.sh(&format!("find '{}' -name reserve -exec truncate --size=0 {{}} +", folder.display()));
+    site.relay.fill_disk(folder);
+}
+
 fn free(site: &Site, folder: &Path) {
     site.relay.sh(&format!("rm '{}/filler'", folder.display()));
 }
@@ -98,7 +104,7 @@ fn a_relay_with_a_full_disk_starts_nothing_and_recovers_by_itself() {
     let (site, folder) = relay_on_a_small_disk();
     let server = site.machine();
     let _agent = site.join(&server, "web", &[]);
-    site.relay.fill_disk(&folder);
+    fill(&site, &folder);
 
     site.fleet.run("web", &[], "echo refused >>runs").exits(5).says("cannot write its database");
     assert_eq!(site.fleet.read("runs"), "");
@@ -118,7 +124,7 @@ fn a_result_that_the_relay_has_no_room_for_waits_on_its_node() {
     let _agent = site.join(&server, "web", &[]);
     let job = site.fleet.detach("web", &[], &site.gated_script());
     site.fleet.await_line("runs");
-    site.relay.fill_disk(&folder);
+    fill(&site, &folder);
     site.fleet.open_gate();
     await_failed_write(&site);
 

@@ -125,6 +125,16 @@ fn a_database_is_made_once_and_an_undo_drops_only_what_was_made() {
     undone.says("kept: the database my_shop").says("kept: the user my_shop@localhost");
     assert_eq!(sql("SELECT id FROM my_shop.orders") + &present(), "7\nmy_shop\nmy_shop\n");
 
+    let made = site.fleet.change(&["database", "web", "create", "two"]).exits(0).job();
+    site.fleet.change(&["database", "web", "create", "two", "--user", "second", "--secret", "odd"]).exits(0);
+    site.fleet.change(&["job", &made, "--undo", "--allow-protected"]).exits(0).says("another user has rights on it");
+    assert_eq!(sql("SHOW DATABASES LIKE 'two'"), "two\n");
+
+    sql("CREATE USER app@'%' IDENTIFIED BY 'its-own'");
+    let shadowing = site.fleet.change(&["database", "web", "create", "news", "--user", "app"]);
+    assert_eq!(shadowing.says("would take over").verdict(), "failed:database_refused");
+    host.sh("mariadb -uapp -pits-own -e ''");
+
     // An agent without root learns in the preview what it may not do.
     host.sh("useradd --create-home plain");
     let join = site.fleet.invite(&[]);

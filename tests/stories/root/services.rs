@@ -54,6 +54,44 @@ fn a_service_is_changed_once_drifts_and_is_put_back() {
     site.fleet.change(&["drift", "web", "--put-back", "--allow-protected"]).exits(0);
     host.sh("pgrep -xf '/bin/sleep 9001'");
 
+    // systemd notices neither a unit's first drop-in by itself, nor that it has gone again.
+    let drop_in = format!(
+        "- folder: {unit}.d\n- write: {unit}.d/a.conf\n  content: \"[Service]\\nLimitNOFILE=4321\\n\"\n\
+         - service: naps\n  action: restart\n"
+    );
+    let is_limited = || host.sh("cat /proc/$(pgrep -xf '/bin/sleep 9001')/limits").stdout.contains(" 4321 ");
+    let limited = site.fleet.change(&["apply", "web", &site.fleet.plan(&drop_in), "--allow-protected"]).exits(0).job();
+    assert!(is_limited());
+    site.fleet.change(&["job", &limited, "--undo", "--allow-protected"]).exits(0);
+    assert!(!is_limited());
+
+    // A unit that only another one wants is not yet enabled for the boot, and no undo makes it so.
+    let links = || host.sh("cd /etc/systemd/system; ls -d *.wants/app.service").stdout;
+    host.sh("systemctl disable app; systemctl add-wants naps.service app.service");
+    for action in ["disable", "enable"] {
+        let job = service(&site, action, &[]).exits(0).job();
+        assert_eq!(
+            host.try_sh("ls /etc/systemd/system/multi-user.target.wants").stdout.contains("app"),
+            action == "enable"
+        );
+        site.fleet.change(&["job", &job, "--undo", "--allow-protected"]).exits(0);
+        assert_eq!(links(), "naps.service.wants/app.service\n", "{action}");
+    }
+
+    // A service that has gone with its file has not drifted.
+    let once = [
+        "file",
+        "web",
+        "write",
+        "/etc/systemd/system/once.service",
+        "--content",
+        "[Service]\nType=oneshot\nExecStart=true\n",
+    ];
+    let written = site.fleet.change(&[&once[..], &["--allow-protected"]].concat()).exits(0).job();
+    site.fleet.change(&["service", "web", "start", "once"]).exits(0);
+    site.fleet.change(&["job", &written, "--undo", "--allow-protected"]).exits(0);
+    site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+
     // The service loads the old file again once that is back.
     host.write("/etc/app.conf", "old");
     let plan = site.fleet.plan("- write: /etc/app.conf\n  content: new\n- service: app\n  action: reload\n");

@@ -45,6 +45,7 @@ impl Part {
     fn later_use(self, found: &Found) -> Option<&'static str> {
         match self {
             Self::Database if found.objects > 0 => Some("it is not empty"),
+            Self::Database if found.has_other_users => Some("another user has rights on it"),
             Self::User if found.has_other_rights => Some("it has been given other rights"),
             _ => None,
         }
@@ -79,6 +80,13 @@ impl DatabaseGoal {
         if found.user && !found.signs_in(user, password, None)? {
             let why = format!(
                 "the user {user}@localhost exists with another password, which Drover never changes; set the secret to it, or name another user"
+            );
+            return Err(Problem::new("database_refused", why));
+        }
+        if !found.user && found.has_wider_account {
+            let why = format!(
+                "{user} has an account for another host, such as {user}@'%', and a new {user}@localhost would take over \
+                 its sign-ins from this machine; name another user with --user"
             );
             return Err(Problem::new("database_refused", why));
         }

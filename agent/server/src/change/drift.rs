@@ -26,8 +26,8 @@ use super::{
     service::{Members, ServiceGoal},
 };
 use crate::{
-    files::{self, Place, Stamp, public},
-    system::{apt, systemd::Unit},
+    files::{self, Place, Shape, Stamp, public},
+    system::{apt, systemd::Unit, validators},
     task::Task,
 };
 
@@ -168,7 +168,14 @@ impl<'a> Observer<'a> {
 /// Takes the present state of each as its baseline, if it has one or is to start having one.
 pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)]) -> Result<(), Problem> {
     let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
-    let wanted = subjects.iter().filter(|(subject, starts)| *starts || subject.file(task).exists());
+    // A service goes with its unit's file.
+    let removed = subjects.iter().filter_map(|(subject, _)| subject.clone().into_path()).filter(|path| !path.exists());
+    let gone: Vec<(Subject, bool)> = removed
+        .filter_map(|path| {
+            Some((Subject::Service(validators::unit_of(&path).filter(|it| path.ends_with(it))?.to_owned()), false))
+        })
+        .collect();
+    let wanted = subjects.iter().chain(&gone).filter(|(subject, starts)| *starts || subject.file(task).exists());
     let saved = private_file::create_dir(&folder).and_then(|()| {
         wanted.into_iter().try_for_each(|(subject, _)| {
             private_file::write(&subject.file(task), &serde_json::to_vec(&observer.observe(subject))?)
@@ -305,6 +312,17 @@ pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
 pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
     baseline_of(task, subject)
         .is_some_and(|was| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
+}
+
+/// Each watched link that is still as a change left it, with that change's job.
+pub(super) fn links(task: &Task) -> Result<Vec<(PathBuf, String)>, Problem> {
+    let link_of = |was: Baseline| match (was.subject, was.condition) {
+        (Subject::Path(path), Condition::Path(Stamp { shape: Shape::Link { target }, .. })) => {
+            fs::read_link(&path).is_ok_and(|now| now == target).then_some((path, was.job))
+        }
+        _ => None,
+    };
+    Ok(baselines(task)?.into_iter().filter_map(link_of).collect())
 }
 
 pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {

@@ -95,7 +95,10 @@ impl<'a> Steps<'a> {
                 vec![Goal::Agent(super::upgrade::AgentGoal::new(self.task, &self.change, release)?)]
             }
             Action::Reboot => vec![Goal::Reboot],
-            Action::Revert { job } => undo::goals_reverting(self.task, job)?.0,
+            Action::Revert { job } => {
+                undo::check_unlinked(self.task, job)?;
+                undo::goals_reverting(self.task, job)?.0
+            }
             Action::PutBack { only } => drift::goals_putting_back(self.task, only)?,
             Action::Accept { only } => {
                 drift::drifted_subjects(self.task, only)?.into_iter().map(Goal::Accept).collect()

@@ -39,7 +39,8 @@ impl MadeFolder {
             let plan = self.0.plan(task)?;
             return Ok(Plan { entry: Entry { summary: self.outline().summary, ..plan.entry }, ..plan });
         };
-        Ok(Plan::to(self.outline(), "it stays".to_owned(), move |doing| {
+        let entry = Entry { notes: vec![format!("it stays, because {reason}")], ..self.outline() };
+        Ok(Plan::to(entry, "it stays".to_owned(), move |doing| {
             doing.keep(&format!("{}, because {reason}", self.0.path.display()));
             Ok(())
         }))

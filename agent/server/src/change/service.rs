@@ -87,11 +87,13 @@ impl ServiceGoal {
         let entry = self.entry(task, verb, &unit.names());
         let members = Members::of(&unit, verb, self.lenient.then_some(&self.members))?;
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
-        if !unit.exists() || !repeats && is_reached(verb, &unit) && members.astray().is_empty() {
+        let lacks_links = verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
+        if !unit.exists() || !repeats && !lacks_links && is_reached(verb, &unit) && members.astray().is_empty() {
             obstacles::check_reached(verb, &unit, self.lenient)?;
             return Ok(Plan::reached(entry.summary));
         }
         let mut notes = vec![match verb {
+            _ if lacks_links => "found enabled, but not for all that it names in WantedBy".to_owned(),
             ServiceVerb::Enable | ServiceVerb::Disable => format!("found {}", unit.boot_state()),
             _ => format!("found {}", unit.run_state()),
         }];
@@ -161,7 +163,10 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
     let failed_before = systemd::failed_units()?;
     let way = way_back(verb, before, members);
     let is_reversible = matches!(way, Way::Back(_));
-    doing.prepare(way);
+    // To enable it again would add links that it never had. Those that it had come back from their backup.
+    if !(verb == ServiceVerb::Disable && before.is_only_partly_enabled()?) {
+        doing.prepare(way);
+    }
     let doing_it = ["starting", "stopping", "restarting", "reloading", "enabling", "disabling"][verb as usize];
     doing.enter(&format!("{doing_it} {name}"))?;
     if before.is_stale() {

@@ -16,7 +16,7 @@ use super::{
     service::ServiceGoal,
     undo_order::{Move, order},
 };
-use crate::{look::outcome_of, system::systemd, task::Task};
+use crate::{files::Shape, look::outcome_of, system::systemd, task::Task};
 
 impl ServiceGoal {
     pub(super) fn undoing(unit: &str, verb: ServiceVerb) -> Self {
@@ -119,6 +119,31 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
         _ if took_effect => doing.end(Outcome::RolledBack, None),
         _ => doing.end(Outcome::Failed, Some(Problem::new("irreversible", "it left nothing that could be undone"))),
     })
+}
+
+/// Refuses to remove what a later change has pointed a link at, such as the release that is now the current one.
+pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
+    let record = record_of(task, job)?;
+    if record.undone {
+        return Ok(());
+    }
+    let own = || record.path_inverses();
+    for (link, later_job) in drift::links(task)? {
+        let Ok(target) = link.canonicalize() else { continue };
+        if own().any(|goal| goal.path == target && goal.want.shape == Shape::Absent)
+            && own().all(|goal| goal.path != link)
+            && record_of(task, &later_job).is_ok_and(|later| later.began_ms > record.began_ms)
+        {
+            let why = format!(
+                "this would remove {}, at which {later_job} has since pointed the link {}; undo that first, or point \
+                 the link elsewhere",
+                target.display(),
+                link.display()
+            );
+            return Err(Problem::new("in_use", why));
+        }
+    }
+    Ok(())
 }
 
 /// The goals that take `job` back, and what would remain.

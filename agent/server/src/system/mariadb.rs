@@ -12,6 +12,10 @@ pub(crate) struct Found {
     pub granted: bool,
     /// The user has rights beyond this database.
     pub has_other_rights: bool,
+    /// The user's name has an account for a wider host, such as `%`, by which it can sign in from this machine.
+    pub has_wider_account: bool,
+    /// Other accounts have rights on this database by its name.
+    pub has_other_users: bool,
     socket: String,
 }
 
@@ -82,6 +86,10 @@ pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
          + (SELECT COUNT(*) FROM mysql.tables_priv WHERE user = '{user}' AND host = 'localhost') \
          + (SELECT COUNT(*) FROM information_schema.user_privileges \
             WHERE grantee = '''{user}''@''localhost''' AND privilege_type <> 'USAGE'), \
+         (SELECT COUNT(*) FROM mysql.user WHERE user = '{user}' AND host <> 'localhost' \
+            AND ('localhost' LIKE host OR '127.0.0.1' LIKE host)), \
+         (SELECT COUNT(*) FROM mysql.db WHERE db IN ('{database}', {pattern}) \
+            AND NOT (user = '{user}' AND host = 'localhost')), \
          @@socket;"
     ))?;
     let cells: Vec<&str> = row.trim_end().split('\t').collect();
@@ -93,6 +101,8 @@ pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
         user: count(2)? > 0,
         granted: count(3)? > 0,
         has_other_rights: count(4)? > 0,
+        has_wider_account: count(5)? > 0,
+        has_other_users: count(6)? > 0,
         socket: cells.last().copied().unwrap_or_default().to_owned(),
     })
 }

@@ -158,6 +158,24 @@ impl Unit {
         self.get("UnitFileState")
     }
 
+    /// systemd calls a unit enabled if any link wants it, even if those that enabling it would make are missing.
+    pub(crate) fn is_only_partly_enabled(&self) -> Result<bool, Problem> {
+        if self.boot_state() != "enabled" {
+            return Ok(false);
+        }
+        let mut targets = Vec::new();
+        for line in systemctl(&["cat", "--", self.id()]).run()?.stdout.lines() {
+            match line.trim().strip_prefix("WantedBy=").map(str::trim) {
+                Some("") => targets.clear(),
+                Some(names) => targets.extend(names.split_whitespace().map(str::to_owned)),
+                None => {}
+            }
+        }
+        // A name with a specifier in it cannot be looked up.
+        let link = |target: &String| Path::new(UNITS).join(format!("{target}.wants")).join(self.id());
+        Ok(targets.iter().any(|target| !target.contains(['%', '\\']) && !link(target).is_symlink()))
+    }
+
     pub(crate) fn run_state(&self) -> String {
         format!("{} ({})", self.get("ActiveState"), self.get("SubState"))
     }

@@ -140,6 +140,14 @@ pub(crate) fn usual(path: &Path, stays: bool) -> Option<Validator> {
     is_installed(validator.name.split(' ').next()?).then_some(validator)
 }
 
+/// Whether systemd would overlook this change until it is told to read its files again. It notices only that a file
+/// which it has read is newer or gone, and not a first drop-in, a new dependency, or a unit that hides its package's.
+pub(crate) fn needs_rereading(path: &Path, stays: bool) -> bool {
+    let within = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder).ok());
+    // A unit whose own file has gone stays loaded, so that a later step can still stop it.
+    within.is_some_and(|within| stays || within.iter().count() > 1)
+}
+
 /// The unit whose own file or drop-in this is.
 pub(crate) fn unit_of(path: &Path) -> Option<&str> {
     let within = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder).ok())?.to_str()?;

@@ -25,7 +25,10 @@ use super::{
 };
 use crate::{
     files::{self, Found, Place, Shape, Stamp},
-    system::{floor, proc, validators::overrides},
+    system::{
+        floor, proc, systemd,
+        validators::{self, overrides},
+    },
     task::Task,
 };
 use validate::Validation;
@@ -139,6 +142,11 @@ impl PathGoal {
             self.replace(doing, &place, &found, &content, in_place)?;
             if let Some(validator) = validator {
                 validate::judge(&validator, doing, &self.path, earlier)?;
+            }
+            let is_folder = [&found.stamp, &self.want].iter().any(|stamp| stamp.shape == Shape::Folder);
+            let stays = self.want.shape != Shape::Absent;
+            if rewrites && !is_folder && validators::needs_rereading(&self.path, stays) && systemd::is_present() {
+                systemd::reread_units()?;
             }
             if rewrites && self.asked.is_some() {
                 for warning in overrides::warnings(&self.path, &found.content, &content) {
