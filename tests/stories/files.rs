@@ -269,9 +269,8 @@ fn an_undo_does_not_remove_what_a_later_change_has_linked_to() {
     let linked = servers.change_file("link", "current", &["--target", "r4"]).exits(0).job();
     assert_eq!(servers.fleet.change(&["job", &made, "--undo"]).says(&linked).verdict(), "failed:in_use");
     assert_eq!(servers.contents("current/index"), ["live"]);
-    for job in [linked, made] {
-        servers.fleet.change(&["job", &job, "--undo"]).exits(0);
-    }
+    servers.fleet.change(&["job", &linked, "--undo"]).exits(0);
+    assert!(!servers.fleet.change(&["job", &made, "--undo"]).exits(0).stdout.contains("it stays"));
     assert!(!servers.file(1, "r4").exists());
 }
 

@@ -235,6 +235,19 @@ fn a_secret_that_a_node_was_never_sent_is_masked_in_a_commands_output_and_its_hi
 }
 
 #[test]
+fn a_value_is_masked_in_earlier_results_and_where_a_steps_output_is_cut() {
+    let servers = Servers::start(1);
+    let (fleet, file) = (&servers.fleet, servers.file(1, "conf").display().to_string());
+    servers.put("conf", &[VALUE]);
+    let earlier = fleet.run("all", &[], &format!("cat {file}")).exits(0).says(VALUE).job();
+    set(fleet, "all", VALUE);
+    assert_eq!(fleet.await_job(&earlier).result()["stdout"], "************");
+
+    let plan = fleet.plan(&format!("- run: cat {file}; head -c 8181 /dev/zero | tr '\\0' 0\n"));
+    fleet.change(&["apply", "all", &plan]).exits(0).says("…***********000");
+}
+
+#[test]
 fn no_diff_shows_a_secret_while_the_vault_is_locked() {
     let mut servers = servers_with_a_secret_in_a_file();
     feed(&servers.fleet, &["vault", "add", "passphrase"], "long enough to pass").exits(0);

@@ -83,13 +83,14 @@ async fn back_up(home: &Path, file: &Path, with_vault_key: bool, format: Format)
     }
     // An earlier backup of that name stays until this one is whole.
     let unwritable = || format!("cannot write {}; choose another place, or use - and a redirection", file.display());
-    let folder = std::path::absolute(file)?.with_file_name("");
+    let target = std::path::absolute(file)?;
+    let folder = target.with_file_name("");
     let mut draft = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
     let bytes = io::copy(&mut home::back_up(home, with_vault_key).await?, &mut draft).with_context(unwritable)?;
     draft
         .as_file()
         .sync_all()
-        .and_then(|()| Ok(draft.persist(file)?))
+        .and_then(|()| Ok(draft.persist(&target)?))
         .and_then(|_| File::open(folder)?.sync_all())
         .with_context(unwritable)?;
     let but = if with_vault_key { "" } else { " but the vault's" };

@@ -5,6 +5,9 @@ use super::{Masker, Stream};
 /// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
 const MIN_PIECE_BYTES: usize = 4;
 
+/// What a node puts where it has cut a long text, such as a log's entry, perhaps in the middle of a secret.
+pub const CUT_MARK: &str = "…";
+
 /// Line ends stay, so that what reads the output by lines still can.
 pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
     secret.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { byte } else { b'*' })
@@ -31,8 +34,19 @@ impl Cover {
             shown.extend(asterisks(&bytes[..length]));
             self.stream.covered = length;
         }
-        shown.extend_from_slice(&self.stream.push(masker, bytes));
+        let mut start = 0;
+        for cut in (0..bytes.len()).filter(|at| bytes[*at..].starts_with(CUT_MARK.as_bytes())) {
+            shown.extend_from_slice(&self.stream.push(masker, &bytes[start..cut]));
+            shown.extend(self.cut_unless_continued(masker));
+            start = cut;
+        }
+        shown.extend_from_slice(&self.stream.push(masker, &bytes[start..]));
         shown
+    }
+
+    /// A secret may have the mark of a cut in it.
+    fn cut_unless_continued(&mut self, masker: &Masker) -> Vec<u8> {
+        if masker.has_cut_mark { Vec::new() } else { self.cut(masker) }
     }
 
     /// What was held back, at the true end of the output.
@@ -49,6 +63,18 @@ impl Cover {
 }
 
 impl Masker {
+    /// As [`Self::text`], for a text whose start or end may have been cut off.
+    pub fn cut_text(&self, text: &str) -> String {
+        let text = self.text(text);
+        if !text.contains(CUT_MARK) {
+            return text;
+        }
+        let (mark, rest) = text.split_at(if text.starts_with(CUT_MARK) { CUT_MARK.len() } else { 0 });
+        let mut cover = Cover::new(!mark.is_empty());
+        String::from_utf8_lossy(&[mark.into(), cover.push(self, rest.as_bytes()), cover.finish(self)].concat())
+            .into_owned()
+    }
+
     /// The length of the longest ending of a secret with which the bytes start.
     fn ending_that_starts(&self, bytes: &[u8]) -> usize {
         let mut longest = 0;

@@ -45,7 +45,7 @@ pub(super) fn plain(value: &str) -> BTreeSet<String> {
     forms
 }
 
-/// The value in base64, in a URL or a form, in JSON, in HTML, quoted for a shell, and as Drover prints control characters.
+/// The value in base64, in a URL or a form, in JSON, in HTML, quoted for a shell, in servers' logs, and as Drover prints control characters.
 pub(super) fn encoded(value: &str) -> BTreeSet<String> {
     let mut forms = BTreeSet::new();
     for text in whole(value) {
@@ -60,6 +60,7 @@ pub(super) fn encoded(value: &str) -> BTreeSet<String> {
         forms.extend(in_json(&text));
         forms.extend(in_html(&text));
         forms.extend(in_shell(&text));
+        forms.extend(in_logs(&text));
         forms.insert(inert(&text));
     }
     forms
@@ -161,4 +162,16 @@ fn in_shell(text: &str) -> [String; 5] {
         escaped(r#"\"$`"#),
         escaped(r#" !"$&'()*,;<>?[\]^`{|}"#),
     ]
+}
+
+/// As a string in SQL, and as nginx and Apache escape a request.
+fn in_logs(text: &str) -> [String; 3] {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    let by_nginx = |byte: u8| if is_plain(byte) { char::from(byte).to_string() } else { format!("\\x{byte:02X}") };
+    let by_apache = |byte: u8| match byte {
+        _ if is_plain(byte) => char::from(byte).to_string(),
+        b'"' | b'\\' => format!("\\{}", char::from(byte)),
+        _ => format!("\\x{byte:02x}"),
+    };
+    [text.replace('\'', "''"), text.bytes().map(by_nginx).collect(), text.bytes().map(by_apache).collect()]
 }

@@ -12,7 +12,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use serde_json::Value;
 
 use crate::change::placeholders;
-pub use cover::Cover;
+pub use cover::{CUT_MARK, Cover};
 use wrapped::Joined;
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
@@ -25,6 +25,7 @@ pub struct Masker {
     /// Sorted and distinct, each with the index of its label. They are the finder's patterns, in the same order.
     forms: Vec<(String, usize)>,
     longest_form: usize,
+    has_cut_mark: bool,
     labels: Vec<String>,
     /// `None` if there is nothing to find.
     finder: Option<AhoCorasick>,
@@ -60,7 +61,8 @@ impl Masker {
             built.expect("secrets are far smaller than the gigabytes that an automaton can hold")
         });
         let longest_form = forms.keys().map(String::len).max().unwrap_or(0);
-        Self { forms: forms.into_iter().collect(), longest_form, labels, finder }
+        let has_cut_mark = forms.keys().any(|form| form.contains(CUT_MARK));
+        Self { forms: forms.into_iter().collect(), longest_form, has_cut_mark, labels, finder }
     }
 
     /// Shows each value as `{{secret:NAME}}`. The names are keyed by value.

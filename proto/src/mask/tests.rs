@@ -33,6 +33,18 @@ fn a_cover_hides_what_a_cut_leaves_of_a_secret() {
 }
 
 #[test]
+fn what_a_node_has_left_of_a_secret_beside_its_cut_is_hidden() {
+    let masker = masker(&["yellow-submarine".to_owned()]);
+    assert_eq!(masker.cut_text("…w-submarine, yellow-submarine, yellow-sub…"), "…***********, #, **********…");
+}
+
+#[test]
+fn a_value_is_masked_as_postgresql_and_nginx_log_it() {
+    let masker = masker(&["it's \"Käse\"".to_owned()]);
+    assert_eq!(masker.text(r#"password 'it''s "Käse"' ?k=it's \x22K\xC3\xA4se\x22"#), "password '#' ?k=#");
+}
+
+#[test]
 fn base64_that_a_page_made_of_accented_letters_is_masked() {
     assert_eq!(masker(&["pässwörd".to_owned()]).text("Basic cORzc3f2cmQ="), "Basic #");
 }

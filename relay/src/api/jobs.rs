@@ -76,7 +76,7 @@ impl Api {
             }
         };
         self.while_seen(&operator, &sight)?;
-        Ok(events(self.store.clone(), sight, changes, 0, false, mailbox.transpose()?))
+        Ok(events(self, sight, changes, 0, false, mailbox.transpose()?))
     }
 
     async fn start(
@@ -192,7 +192,7 @@ impl Api {
         operator.before_watching(&self.store, &sight.job).await?;
         sight.job.body.take_if(|_| request.after > 0);
         self.while_seen(operator, &sight)?;
-        Ok(events(self.store.clone(), sight, changes, request.after, request.snapshot, None))
+        Ok(events(self, sight, changes, request.after, request.snapshot, None))
     }
 }
 

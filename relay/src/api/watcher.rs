@@ -4,23 +4,27 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drover_proto::{
     code,
+    operations::browser,
     v1::{Empty, JobEvent, Outcome, Problem, Results, Rollout, job_event::Event, rollout::Stage},
 };
 use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 use tonic::{Status, codegen::BoxStream};
 
-use super::sight::Sight;
+use super::{Api, sight::Sight};
 use crate::{
-    hub::{Mailbox, unreadable},
+    hub::{Hub, Mailbox, mask_report, unreadable},
     store::{Page, Store},
 };
 
 /// A watcher is only a cursor into the store, read as fast as its caller takes events.
 /// A slow one therefore holds nothing up, and a new one can carry on where another stopped.
 struct Watcher {
+    hub: Hub,
     store: Store,
     job: String,
+    is_on_servers: bool,
+    is_raw: bool,
     /// The nodes whose results its caller may see.
     nodes: Arc<BTreeMap<String, Outcome>>,
     /// The job that has since taken the change back, by node id.
@@ -39,8 +43,8 @@ struct Watcher {
 }
 
 pub(super) fn events(
-    store: Store,
-    Sight { job, nodes, undone_by, .. }: Sight,
+    api: &Api,
+    Sight { job, mandate, nodes, undone_by, .. }: Sight,
     changes: watch::Receiver<()>,
     after: u64,
     snapshot: bool,
@@ -50,8 +54,11 @@ pub(super) fn events(
     // No real state is like this one, so the first that is read is shown.
     let shown = job.rollout.as_ref().map(|_| Rollout::default());
     let watcher = Watcher {
-        store,
+        hub: api.hub.clone(),
+        store: api.store.clone(),
         job: job.id.clone(),
+        is_on_servers: job.body.as_ref().is_none_or(|body| browser::find(&body.operation).is_none()),
+        is_raw: mandate.interactive,
         nodes,
         undone_by,
         changes,
@@ -97,6 +104,13 @@ impl Watcher {
             results.retain(|result| self.nodes.contains_key(&result.node_id));
             for result in &mut results {
                 result.undone_by = self.undone_by.get(&result.node_id).cloned().unwrap_or_default();
+            }
+            // A value may have become a secret since the result was stored.
+            if self.is_on_servers && !results.is_empty() {
+                let masker = self.hub.masker()?;
+                for report in results.iter_mut().filter_map(|result| result.report.as_mut()) {
+                    mask_report(Some(&masker), report, self.is_raw);
+                }
             }
             self.mailbox.iter().for_each(|mailbox| results.iter_mut().for_each(|result| mailbox.complete(result)));
             if !results.is_empty() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use drover_proto::{
     change::placeholders,
-    mask::{Cover, Masker},
+    mask::{CUT_MARK, Cover, Masker},
     v1::{Captured, Kind, Problem, Report},
 };
 use serde_json::Value;
@@ -59,23 +59,30 @@ impl State {
             return;
         }
         let masker = self.vault_masker.current(&self.vault).map(Arc::as_ref);
-        if let Some(masker) = masker.filter(|masker| !masker.is_empty()) {
-            let is_raw = self.open_jobs.get(&saved.id.job).is_some_and(|job| job.mandate.interactive);
-            mask_output(masker, report, is_raw);
+        let is_raw = self.open_jobs.get(&saved.id.job).is_some_and(|job| job.mandate.interactive);
+        mask_report(masker, report, is_raw);
+    }
+}
+
+/// `masker` is `None` while the vault is locked.
+pub(crate) fn mask_report(masker: Option<&Masker>, report: &mut Report, is_raw: bool) {
+    if let Some(masker) = masker {
+        if masker.is_empty() {
+            return;
         }
-        if let (Some(masker), Some(error)) = (masker, &mut report.error) {
-            error.message = masker.text(&error.message);
+        mask_output(masker, report, is_raw);
+        if let Some(error) = &mut report.error {
+            error.message = masker.cut_text(&error.message);
         }
-        // Most results need no parsing. An escape could hide a secret from this first search.
-        let is_clean = |masker: &Masker| {
-            masker.is_empty() || !masker.occurs_in(report.value.as_bytes()) && !report.value.contains('\\')
-        };
-        if !masker.is_some_and(is_clean)
-            && let Ok(mut value) = report.value.parse::<Value>()
-        {
-            mask_fields(masker, &mut value);
-            report.value = value.to_string();
+        // Most results need no parsing. An escape or a cut could hide a secret from this first search.
+        let value = &report.value;
+        if !masker.occurs_in(value.as_bytes()) && !value.contains('\\') && !value.contains(CUT_MARK) {
+            return;
         }
+    }
+    if let Ok(mut value) = report.value.parse::<Value>() {
+        mask_fields(masker, &mut value);
+        report.value = value.to_string();
     }
 }
 
@@ -105,7 +112,10 @@ fn mask_fields(masker: Option<&Masker>, value: &mut Value) {
         Value::Object(fields) => {
             for (key, field) in fields {
                 match masker {
-                    Some(masker) if TEXT_FIELDS.contains(&key.as_str()) => masker.strings_in(field),
+                    Some(masker) if TEXT_FIELDS.contains(&key.as_str()) => match field {
+                        Value::String(text) => *text = masker.cut_text(text),
+                        _ => masker.strings_in(field),
+                    },
                     None if key == "diff" && *field != "" => *field = LOCKED.into(),
                     _ => mask_fields(masker, field),
                 }

@@ -38,6 +38,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 pub(crate) use continuity::Continuity;
 pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
+pub(crate) use masking::mask_report;
 pub(crate) use passing::Mailbox;
 pub(crate) use selection::Choice;
 
@@ -76,8 +77,24 @@ struct Shared {
 }
 
 /// A new mark costs every node a write, and the loss of these gives nobody back a right.
-const ROUTINE_ACTIONS: [&str; 9] =
-    ["job", "job_end", "attach", "detach", "enrol", "sign_in", "refused", "refuse_sign_in", "refuse_clone"];
+const ROUTINE_ACTIONS: &[&str] = &[
+    "job",
+    "job_end",
+    "lan_job",
+    "lan_job_end",
+    "attach",
+    "detach",
+    "recording",
+    "lease",
+    "release",
+    "conversation",
+    "memory",
+    "enrol",
+    "sign_in",
+    "refused",
+    "refuse_sign_in",
+    "refuse_clone",
+];
 
 pub(crate) struct State {
     pub now_ms: u64,

@@ -156,6 +156,10 @@ fn names_what_overrides_a_setting(site: &Site, host: &Host) {
     assert!(!restarted.contains("overrides") && !restarted.contains("No step"), "{restarted}");
     assert_eq!(host.sh("systemctl show cron -P Nice; systemctl show cron -P Environment").stdout, "4\nB=2 A=1\n");
 
+    write(&format!("{drop_in}/override"), "[Service]\nNice=7\n")
+        .says("is ignored, because its name does not end in .conf");
+    assert_eq!(host.sh("systemctl daemon-reload; systemctl show cron -P Nice").stdout, "4\n");
+
     write("/etc/sysctl.d/50-own.conf", "net.ipv4.ip_default_ttl = 66\n")
         .says("/etc/sysctl.conf is read later and overrides net.ipv4.ip_default_ttl");
     let in_order = host.sh("/lib/systemd/systemd-sysctl --cat-config | grep ip_default_ttl").stdout;

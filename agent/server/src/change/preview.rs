@@ -186,6 +186,8 @@ impl Preview {
         };
         let entry = match goal.plan(steps.task) {
             Ok(plan) if causes.is_empty() => return Ok((plan.entry, plan.observed)),
+            // The steps before may yet empty it.
+            Ok(plan) if plan.act.is_some() && matches!(goal, Goal::MadeFolder(_)) => goal.outline(steps.task),
             Ok(plan) if plan.act.is_some() => plan.entry,
             Ok(_) if !is_disturbed() => Entry { state: State::Unchanged, ..goal.outline(steps.task) },
             Err(problem) if !may_be_cured(&problem, &causes) || self.dooms_undo(steps, step, goal, &problem) => {

@@ -101,7 +101,9 @@ impl Excerpt {
             return self.kept;
         }
         let digest = HEXLOWER.encode(self.cut_digest.finish().as_ref());
-        format!("{}\n… and {} more bytes of diff, with SHA-256 {digest}\n", self.kept, self.cut)
+        // By this mark the relay knows that the line may end in a part of a secret.
+        let mark = if self.kept.ends_with('\n') { "" } else { drover_proto::mask::CUT_MARK };
+        format!("{}{mark}\n… and {} more bytes of diff, with SHA-256 {digest}\n", self.kept, self.cut)
     }
 }
 

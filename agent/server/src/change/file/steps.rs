@@ -246,7 +246,10 @@ impl Here<'_> {
         if edited.as_ref() != Ok(&self.found.content)
             && files::is_secret(self.steps.task, self.asked, &self.place, &self.found)
         {
-            return Err(self.impossible("secret_file", "holds secrets, so it can only be written whole"));
+            return Err(self.impossible(
+                "secret_file",
+                "holds secrets, so it can only be written whole; use `write`, with `{{secret:NAME}}` for each",
+            ));
         }
         if !files::is_text(&self.found.content) {
             return Err(self.impossible("not_text", "is not text, so it can only be written whole"));

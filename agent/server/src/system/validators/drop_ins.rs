@@ -32,6 +32,18 @@ pub(super) fn of_program(path: &Path) -> Option<Vec<PathBuf>> {
     of_systemd(path, UNIT_FOLDERS).or_else(|| of_systemd(path, SYSTEMD_FOLDERS))
 }
 
+/// The ending that a file in a folder of drop-ins lacks, and without which it is not read.
+pub(super) fn missing_ending(path: &Path) -> Option<&'static str> {
+    let folder = path.parent()?.file_name()?.to_str()?;
+    let ending = match folder {
+        "conf.d" if path.starts_with("/etc/php") => "ini",
+        "conf.d" if cluster_of(path).is_some() => "conf",
+        _ if path.starts_with("/etc/sysctl.d") || path.starts_with("/etc/systemd") && folder.ends_with(".d") => "conf",
+        _ => return None,
+    };
+    path.extension().is_none_or(|found| found != ending).then_some(ending)
+}
+
 /// The files that a line of PostgreSQL's or MariaDB's `file` has its program read there, if it is such a line.
 pub(super) fn included(file: &Path, name: &str, value: &str) -> Option<Vec<PathBuf>> {
     let target = file.with_file_name(value);
