@@ -188,9 +188,8 @@ impl Api {
         request: WatchRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
-        let mut sight = self.sight(operator, &request.job).await?;
+        let sight = self.sight(operator, &request.job).await?;
         operator.before_watching(&self.store, &sight.job).await?;
-        sight.job.body.take_if(|_| request.after > 0);
         self.while_seen(operator, &sight)?;
         Ok(events(self, sight, changes, request.after, request.snapshot, None))
     }

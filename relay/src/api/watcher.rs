@@ -44,7 +44,7 @@ struct Watcher {
 
 pub(super) fn events(
     api: &Api,
-    Sight { job, mandate, nodes, undone_by, .. }: Sight,
+    Sight { mut job, mandate, nodes, undone_by, .. }: Sight,
     changes: watch::Receiver<()>,
     after: u64,
     snapshot: bool,
@@ -69,6 +69,8 @@ pub(super) fn events(
         due: None,
         mailbox,
     };
+    // A caller that carries on has the body already.
+    job.body.take_if(|_| after > 0);
     let results = stream::try_unfold(watcher, async |mut watcher| {
         Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
     });
