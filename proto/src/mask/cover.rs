@@ -28,6 +28,10 @@ impl Cover {
 
     /// It holds back an ending that may yet turn out to be the start of a secret.
     pub fn push(&mut self, masker: &Masker, bytes: &[u8]) -> Vec<u8> {
+        if masker.is_empty() {
+            self.is_after_cut &= bytes.is_empty();
+            return self.stream.push(masker, bytes).into_owned();
+        }
         let mut shown = Vec::new();
         if !bytes.is_empty() && std::mem::take(&mut self.is_after_cut) {
             let length = masker.ending_that_starts(bytes);

@@ -58,6 +58,7 @@ impl Operator {
             ..Order::default()
         };
         let nodes: Vec<_> = nodes.iter().map(|node| (node.id().to_owned(), node.name().to_owned())).collect();
+        let body_sha256 = ids::sha256(&order.body);
         let mut mandate = Mandate {
             who: self.who.clone(),
             needs,
@@ -68,8 +69,8 @@ impl Operator {
             sandbox,
             fleet_only,
             interactive: access::is_interactive(call),
-            digest: digest(&order, &nodes),
-            body_sha256: ids::sha256(&order.body).into(),
+            digest: digest(body_sha256, &order, &nodes),
+            body_sha256: body_sha256.into(),
             ..Mandate::default()
         };
         let consent = request.consent.unwrap_or_default();
@@ -108,9 +109,9 @@ fn require(rights: &Rights<'_>, need: &Need, nodes: &[View<'_>]) -> Result<(), P
     Err(Problem::new(code::NOT_ALLOWED, why))
 }
 
-fn digest(order: &Order, nodes: &[(String, String)]) -> String {
+fn digest(body_sha256: [u8; 32], order: &Order, nodes: &[(String, String)]) -> String {
     let ids: String = nodes.iter().map(|(id, _)| id.as_str()).collect();
-    let parts = [&order.body[..], &order.pace.encode_to_vec(), ids.as_bytes()].map(ids::sha256);
+    let parts = [body_sha256, ids::sha256(&order.pace.encode_to_vec()), ids::sha256(ids.as_bytes())];
     HEXLOWER.encode(&ids::sha256(parts.as_flattened()))
 }
 

@@ -7,6 +7,7 @@ use std::{
 
 use drover_proto::{
     change::State,
+    mask::CUT_MARK,
     private_file,
     v1::{Outcome, Problem, Report},
 };
@@ -128,7 +129,7 @@ impl<'a> Doing<'a> {
         let masked = self.task.masks.text(output.trim_end().as_bytes());
         let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(KEPT_OUTPUT_BYTES))..];
         if let Some(entry) = self.record.account.steps.last_mut().filter(|_| !self.undoing) {
-            entry.output = if end.len() < masked.len() { format!("…{end}") } else { masked };
+            entry.output = if end.len() < masked.len() { format!("{CUT_MARK}{end}") } else { masked };
         }
     }
 

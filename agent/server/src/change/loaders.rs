@@ -124,11 +124,10 @@ fn unloaded<'a>(path: &Path, mut later: impl Iterator<Item = &'a Action>) -> Opt
     let unit = Unit::read(&name).ok().filter(Unit::is_running)?;
     let may_load = |action: &Action| match action {
         Action::Service { service, action } => {
-            let named = ServiceGoal::new(service, *action).unit;
             // The group `postgresql` passes an order on to `postgresql@15-main`.
             let stem = |name: &str| name.trim_end_matches(".service").split('@').next().map(str::to_owned);
             let is_enough = [ServiceVerb::Start, ServiceVerb::Restart, ServiceVerb::Stop, verb].contains(action);
-            is_enough && unit.names().iter().any(|name| stem(name) == stem(&named))
+            is_enough && unit.names().iter().any(|name| stem(name) == stem(service))
         }
         other => matches!(other, Action::Run(_) | Action::Package { .. } | Action::Reboot),
     };

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use drover_proto::{
+    mask::CUT_MARK,
     operations::look::{DEFAULT_LOG_ENTRIES, Look},
     time::parse_duration,
     v1::Problem,
@@ -33,7 +34,7 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         let mut message = masks.get().text(&entry.message);
         let matches = grep.as_ref().is_none_or(|grep| grep.is_match(&message));
         if message.len() > MAX_MESSAGE_BYTES {
-            message = format!("{}…", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
+            message = format!("{}{CUT_MARK}", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
         }
         matches.then_some(Entry { message, ..entry })
     };

@@ -1,6 +1,7 @@
 //! Settings that a change has written, and that something else in the same configuration overrides.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -17,7 +18,7 @@ const LISTS: &str = "after alias also ambient assert before bind binlog_do binlo
 /// Files may include each other.
 const MAX_FILES: usize = 500;
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Setting {
     section: String,
     /// As it is written.
@@ -36,8 +37,9 @@ impl Setting {
         name != "bind_address" && LISTS.split_whitespace().any(|start| name.starts_with(start))
     }
 
-    fn sets_same_as(&self, other: &Self) -> bool {
-        self.section == other.section && self.plain_name() == other.plain_name()
+    /// Two lines with one key set the same thing.
+    fn key(&self) -> (String, String) {
+        (self.section.clone(), self.plain_name())
     }
 }
 
@@ -45,7 +47,7 @@ impl Setting {
 pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     let is_of_sshd = path.to_string_lossy().starts_with("/etc/ssh/sshd_config");
     let Some(files) = drop_ins::of_program(path).or(is_of_sshd.then(Vec::new)) else { return Vec::new() };
-    let (old, new) = (settings(path, old), settings(path, new));
+    let (old, new) = (BTreeSet::from_iter(settings(path, old)), settings(path, new));
     let added = new.iter().filter(|setting| !old.contains(setting));
     if is_of_sshd {
         return of_sshd(path, added);
@@ -60,7 +62,7 @@ pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     }
     let mut warnings = Vec::new();
     for setting in added.filter(|setting| !setting.is_list()) {
-        if let Some((file, last)) = all.settings.iter().rfind(|(_, other)| other.sets_same_as(setting))
+        if let Some((file, last)) = all.last.get(&setting.key())
             && !last.value.eq_ignore_ascii_case(&setting.value)
         {
             warnings.push(describe(path, file, &setting.name));
@@ -69,11 +71,12 @@ pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     warnings
 }
 
-/// All that one program reads, in its order and by real paths.
+/// All that one program reads, by real paths.
 #[derive(Default)]
 struct Configuration {
     files: Vec<PathBuf>,
-    settings: Vec<(PathBuf, Setting)>,
+    /// By key, the line that is read last.
+    last: BTreeMap<(String, String), (PathBuf, Setting)>,
 }
 
 impl Configuration {
@@ -85,7 +88,9 @@ impl Configuration {
             match drop_ins::included(file, &setting.name, &setting.value) {
                 Some(included) if self.files.len() < MAX_FILES => included.iter().for_each(|it| self.read(changed, it)),
                 Some(_) => {}
-                None => self.settings.push((real.clone(), setting)),
+                None => {
+                    self.last.insert(setting.key(), (real.clone(), setting));
+                }
             }
         }
     }
@@ -132,7 +137,7 @@ fn of_sshd<'a>(path: &Path, added: impl Iterator<Item = &'a Setting>) -> Vec<Str
     for setting in added {
         let wanted = setting.value.to_lowercase();
         if ["yes", "no"].contains(&wanted.as_str())
-            && let Some(Setting { name, value, .. }) = in_force.iter().find(|other| other.sets_same_as(setting))
+            && let Some(Setting { name, value, .. }) = in_force.iter().find(|other| other.key() == setting.key())
             && *value != wanted
         {
             warnings.push(format!(
