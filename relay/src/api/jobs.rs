@@ -7,7 +7,7 @@ use drover_proto::{
     change::Change,
     code,
     ids::Id,
-    limits::{MAX_DURATION, MAX_SESSION_BYTES},
+    limits::{MAX_DURATION, MAX_INLINE_BODY_BYTES, MAX_SESSION_BYTES},
     operations::{Call, browser::secrets},
     selector::Candidate,
     time::{millis, rough},
@@ -17,7 +17,10 @@ use drover_proto::{
     },
 };
 use prost::Message;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, timeout_at},
+};
 use tonic::codegen::BoxStream;
 
 use super::{Api, sight::Sight, watcher::events};
@@ -44,14 +47,19 @@ impl Api {
         operator: Operator,
         mut request: SubmitRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
-        let call = check(&request)?;
+        let (call, change) = if request.body.len() > MAX_INLINE_BODY_BYTES {
+            // On a thread that serves, so much work would hold up other calls, and a leader's renewal of its lease.
+            let request = request.clone();
+            spawn_blocking(move || check(&request)).await.map_err(|error| Problem::new("failed", error))??
+        } else {
+            check(&request)?
+        };
         let operator = operator.before_submitting(&self.store, &call).await?;
         // A model's own consent counts for nothing. The gate takes this back wherever a person is to be asked.
         if let Some(model) = operator.who().model.as_ref().filter(|_| call.is_change()) {
             let allow_protected = model.runs_unasked(Class::Protected) && !model.denies(Class::Protected);
             request.consent = Some(Consent { approve: true, allow_protected, ..request.consent.unwrap_or_default() });
         }
-        let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
         let changes = self.hub.watch_job(&request.job);
         let _claim = Claim::new(self, &request.job)?;
         if request.again {
@@ -195,7 +203,7 @@ impl Api {
     }
 }
 
-fn check(request: &SubmitRequest) -> Result<Call, Problem> {
+fn check(request: &SubmitRequest) -> Result<(Call, Option<Change>), Problem> {
     if !Id::Job.fits(&request.job) {
         return Err(Problem::invalid(
             "a job's id is `j_` and 12 random characters of Crockford's base 32, in lower case",
@@ -217,7 +225,8 @@ fn check(request: &SubmitRequest) -> Result<Call, Problem> {
     if request.consent.is_some_and(|consent| consent.dry_run) && !call.is_change() {
         return Err(Problem::invalid("only a change has a preview; nothing was run"));
     }
-    Ok(call)
+    let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
+    Ok((call, change))
 }
 
 /// `None` if the job wants any one node and none is ready.
