@@ -41,12 +41,18 @@ fn own_failure(code: u8, raw: bool) -> u8 {
 
 fn run(cli: Cli) -> anyhow::Result<u8> {
     settings::refuse_context_with_token(&cli)?;
-    // Any other command may have `--join` among the words that it passes on.
+    // Any other command may have such a flag among the words that it passes on.
     if matches!(
         cli.command,
-        Command::Agent { .. } | Command::Device { .. } | Command::Bridge(_) | Command::Bench(_) | Command::Doctor(_)
+        Command::Relay(_)
+            | Command::Up(_)
+            | Command::Agent { .. }
+            | Command::Device { .. }
+            | Command::Bridge(_)
+            | Command::Bench(_)
+            | Command::Doctor(_)
     ) {
-        drover_node::hide_join_token()?;
+        drover_node::hide_secret_flags()?;
     }
     let mut builder = if cli.needs_every_core() {
         tokio::runtime::Builder::new_multi_thread()

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { mkdirSync, copyFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { test } from 'node:test';
 
@@ -130,10 +130,10 @@ test('NATS takes an encoded password, a credentials file and a CA, and a wrong C
   const fleet = emptyFleet(t);
   const [own, other] = [await certify(fleet, 'mq'), await certify(fleet, 'other', 'other-ca')];
   const { url: database } = await startPostgres(fleet);
-  const password = 'p@ss w0rd/#9%';
+  const password = 'p@ss,w0rd /#9%';
   const { monitor } = await startNats(fleet, ['--user', 'drover', '--pass', password, '--tls', '--tlscert', own.cert, '--tlskey', own.key]);
   const plain = `nats://${fleet.host}:24222`;
-  const signed = `nats://drover:${encodeURIComponent(password)}@${fleet.host}:24222`;
+  const signed = `nats://drover:${encodeURIComponent(password).replace('%2C', ',')}@${fleet.host}:24222`;
   const subscriber = async () => (await (await fetch(`${monitor}/connz?auth=true`)).json()).connections.find((it) => it.name === 'drover' && it.subscriptions === 1);
 
   await fleet.startRelay(['relay', '--database', database, '--nats', signed, '--nats-ca', other.ca]);
@@ -142,6 +142,8 @@ test('NATS takes an encoded password, a credentials file and a CA, and a wrong C
   await fleet.end('home');
   await fleet.startRelay(['relay', '--database', database, '--nats', signed, '--nats-ca', own.ca]);
   assert.equal((await eventually('it has subscribed', subscriber)).tls_version, '1.3');
+  const shown = readFileSync(`/proc/${fleet.processes.get('home').pid}/cmdline`, 'utf8');
+  assert.deepEqual([/--nats-ca/.test(shown), /w0rd|postgres:/.test(shown)], [true, false], shown);
   await fleet.end('home');
 
   await fleet.end('nats');

@@ -38,7 +38,7 @@ fn with_settings() -> anyhow::Result<Vec<std::ffi::OsString>> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn run(cli: Cli) -> anyhow::Result<u8> {
-    drover_node::hide_join_token()?;
+    drover_node::hide_secret_flags()?;
     let home = cli.home.resolve(&[AGENT_HOME])?;
     let done = match cli.command {
         Some(Command::Install(node)) => setup::install(&cli.home, *node, cli.json).await,
