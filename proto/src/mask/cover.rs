@@ -1,6 +1,6 @@
 //! Masks with one asterisk for each byte, for output whose readers find their place in it by offset.
 
-use super::{Masker, Stream};
+use super::{Masker, Stream, joined::control_bytes};
 
 /// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
 const MIN_PIECE_BYTES: usize = 4;
@@ -8,9 +8,10 @@ const MIN_PIECE_BYTES: usize = 4;
 /// What a node puts where it has cut a long text, such as a log's entry, perhaps in the middle of a secret.
 pub const CUT_MARK: &str = "…";
 
-/// Line ends stay, so that what reads the output by lines still can.
+/// Line ends stay, so that what reads the output by lines still can. So do colours, so that each of them still ends.
 pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
-    secret.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { byte } else { b'*' })
+    let bytes = secret.iter().zip(control_bytes(secret));
+    bytes.map(|(&byte, is_control)| if is_control || matches!(byte, b'\r' | b'\n') { byte } else { b'*' })
 }
 
 /// Covers the secrets in one unbroken stretch of output that comes in pieces.
@@ -50,7 +51,8 @@ impl Cover {
 
     /// A secret may have the mark of a cut in it.
     fn cut_unless_continued(&mut self, masker: &Masker) -> Vec<u8> {
-        if masker.has_cut_mark { Vec::new() } else { self.cut(masker) }
+        let may_go_on = masker.before_cut_marks.iter().any(|start| self.stream.held.ends_with(start.as_bytes()));
+        if may_go_on { Vec::new() } else { self.cut(masker) }
     }
 
     /// What was held back, at the true end of the output.
@@ -60,7 +62,7 @@ impl Cover {
 
     /// What was held back, where the output goes on and is missing.
     pub fn cut(&mut self, masker: &Masker) -> Vec<u8> {
-        let is_telling = self.stream.held.len() >= MIN_PIECE_BYTES;
+        let is_telling = control_bytes(&self.stream.held).filter(|is_control| !is_control).count() >= MIN_PIECE_BYTES;
         let rest = self.finish(masker);
         if is_telling { asterisks(&rest).collect() } else { rest }
     }

@@ -1,9 +1,13 @@
-//! Base64 is often cut into lines, and a line may end in the middle of a secret.
+//! Joins what programs break up. Base64 is cut into lines, and `grep` colours a match, both perhaps in the middle of a
+//! secret.
 
 /// The usual widths are 60, 64 and 76.
 const MIN_LINE_CHARS: usize = 60;
+/// Room for a few changes of colour. Without a bound, a stream could have to hold back any amount.
+const MAX_GAP_BYTES: usize = 64;
+const ESCAPE: u8 = 0x1b;
 
-/// Text without the line ends that follow a long run of base64.
+/// Text without a terminal's control sequences, and without the line ends that follow a long run of base64.
 pub(super) struct Joined {
     pub bytes: Vec<u8>,
     /// For each byte that was taken out, how many had been kept before it.
@@ -11,11 +15,14 @@ pub(super) struct Joined {
 }
 
 impl Joined {
-    /// `run` is what [`run_after`] says of all that came before. `None` if there is no such line end.
+    /// `run` is what [`run_after`] says of all that came before. `None` if there is nothing to take out.
     pub(super) fn of(text: &[u8], mut run: usize) -> Option<Self> {
         let mut joined = Self { bytes: Vec::with_capacity(text.len()), gaps: Vec::new() };
-        for &byte in text {
-            if run >= MIN_LINE_CHARS && matches!(byte, b'\r' | b'\n') {
+        let mut gap = 0;
+        for (&byte, is_control) in text.iter().zip(control_bytes(text)) {
+            let breaks_up = is_control || run >= MIN_LINE_CHARS && matches!(byte, b'\r' | b'\n');
+            gap = if breaks_up { gap + 1 } else { 0 };
+            if (1..=MAX_GAP_BYTES).contains(&gap) {
                 joined.gaps.push(joined.bytes.len());
             } else {
                 joined.bytes.push(byte);
@@ -28,6 +35,28 @@ impl Joined {
     /// Where a byte was in the original text.
     pub(super) fn origin(&self, index: usize) -> usize {
         index + self.gaps.partition_point(|kept| *kept <= index)
+    }
+}
+
+/// For each byte, whether it is part of a control sequence as ECMA-48 has them: `ESC [`, parameters, and a final byte.
+/// One that the end of the text cuts short counts too.
+pub(super) fn control_bytes(text: &[u8]) -> impl Iterator<Item = bool> {
+    let mut end = 0;
+    (0..text.len()).map(move |at| {
+        if at >= end && text[at] == ESCAPE {
+            end = at + sequence_length(&text[at..]);
+        }
+        at < end
+    })
+}
+
+fn sequence_length(text: &[u8]) -> usize {
+    let [ESCAPE, b'[', rest @ ..] = text else { return usize::from(text.len() == 1) };
+    let parameters = rest.iter().take_while(|byte| (0x20..0x40).contains(*byte)).count();
+    match rest.get(parameters) {
+        None => text.len(),
+        Some(0x40..0x7f) => parameters + 3,
+        Some(_) => 0,
     }
 }
 

@@ -2,9 +2,9 @@
 
 mod cover;
 mod forms;
+mod joined;
 #[cfg(test)]
 mod tests;
-mod wrapped;
 
 use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
 
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::change::placeholders;
 pub use cover::{CUT_MARK, Cover};
-use wrapped::Joined;
+use joined::Joined;
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
 const MAX_ENCODED_VALUE_BYTES: usize = 4096;
@@ -25,7 +25,8 @@ pub struct Masker {
     /// Sorted and distinct, each with the index of its label. They are the finder's patterns, in the same order.
     forms: Vec<(String, usize)>,
     longest_form: usize,
-    has_cut_mark: bool,
+    /// The start of each form that has the mark of a cut in it, up to that mark.
+    before_cut_marks: Vec<String>,
     labels: Vec<String>,
     /// `None` if there is nothing to find.
     finder: Option<AhoCorasick>,
@@ -61,8 +62,9 @@ impl Masker {
             built.expect("secrets are far smaller than the gigabytes that an automaton can hold")
         });
         let longest_form = forms.keys().map(String::len).max().unwrap_or(0);
-        let has_cut_mark = forms.keys().any(|form| form.contains(CUT_MARK));
-        Self { forms: forms.into_iter().collect(), longest_form, has_cut_mark, labels, finder }
+        let starts = forms.keys().flat_map(|form| form.match_indices(CUT_MARK).map(|(at, _)| form[..at].to_owned()));
+        let before_cut_marks = starts.filter(|start| !start.is_empty()).collect();
+        Self { forms: forms.into_iter().collect(), longest_form, before_cut_marks, labels, finder }
     }
 
     /// Shows each value as `{{secret:NAME}}`. The names are keyed by value.
@@ -221,7 +223,7 @@ impl Stream {
         }
         shown.extend(&self.held[done.min(count)..count]);
         self.covered = done.saturating_sub(count);
-        self.base64_run = wrapped::run_after(self.base64_run, &self.held[..count]);
+        self.base64_run = joined::run_after(self.base64_run, &self.held[..count]);
         self.held.drain(..count);
         shown
     }

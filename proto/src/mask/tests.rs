@@ -39,6 +39,19 @@ fn what_a_node_has_left_of_a_secret_beside_its_cut_is_hidden() {
 }
 
 #[test]
+fn a_secret_with_the_mark_of_a_cut_is_masked_and_leaves_the_others_cuts_masked() {
+    let (masker, mut cover) = (masker(&["yellow-submarine".to_owned(), "wait…for-it".to_owned()]), Cover::new(false));
+    let shown = [cover.push(&masker, "wait…for-it, yellow-sub…".as_bytes()), cover.finish(&masker)].concat();
+    assert_eq!(String::from_utf8(shown).unwrap(), "*************, **********…");
+}
+
+#[test]
+fn endless_colours_after_the_start_of_a_secret_are_not_held_back() {
+    let text = format!("y{}", "\x1b[0m".repeat(20));
+    assert_eq!(Stream::default().push(&masker(&["yellow-submarine".to_owned()]), text.as_bytes()), text.as_bytes());
+}
+
+#[test]
 fn a_value_is_masked_as_postgresql_and_nginx_log_it() {
     let masker = masker(&["it's \"Käse\"".to_owned()]);
     assert_eq!(masker.text(r#"password 'it''s "Käse"' ?k=it's \x22K\xC3\xA4se\x22"#), "password '#' ?k=#");
@@ -82,6 +95,23 @@ proptest! {
         let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
         shown.extend(cover.finish(&masker));
         prop_assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn a_value_that_grep_has_coloured_a_part_of_is_masked(
+        value in "[a-z0-9]{8,20}",
+        start in 0..4usize,
+        end in 4..8usize,
+        size in 1..30usize,
+    ) {
+        let colour = |text: &str| {
+            format!("PW={}\x1b[01;31m\x1b[K{}\x1b[m\x1b[K{} ", &text[..start], &text[start..end], &text[end..])
+        };
+        let (masker, mut cover, text) = (masker(std::slice::from_ref(&value)), Cover::new(false), colour(&value));
+        prop_assert_eq!(in_pieces(&masker, &text, size).replace("\x1b[01;31m\x1b[K", ""), "PW=# ");
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
+        shown.extend(cover.finish(&masker));
+        prop_assert_eq!(String::from_utf8(shown).unwrap(), colour(&"*".repeat(value.len())));
     }
 
     #[test]

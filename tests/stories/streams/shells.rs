@@ -96,6 +96,23 @@ fn a_recording_hides_a_secret_that_its_node_was_never_sent_though_the_relay_rest
 }
 
 #[test]
+fn a_replay_hides_what_has_become_a_secret_since_though_grep_has_coloured_it() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    let script = "printf 'pw=s3cr3t-%s\\n' v4lue | grep --color=always r3t";
+    Terminal::shell(&fleet, "home", &["web", "--", script]).exits(0);
+    let job = latest_job(&fleet);
+    until("the recording has its hash", || !audited(&fleet, "recording", &job).is_empty());
+    let before = recorded_output(&fleet, &job);
+    assert!(before.contains("pw=s3c\x1b["), "{before:?}");
+
+    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "web"]), "s3cr3t-v4lue").wait().exits(0);
+    let masked = before.replace("s3c", "***").replace("r3t", "***").replace("-v4lue", "******");
+    assert_eq!(recorded_output(&fleet, &job), masked);
+    fleet.drover(&["replay", &job]).exits(0).says("a secret that was set later is masked");
+}
+
+#[test]
 fn a_recording_has_output_and_resizes_but_no_keys_or_secrets_and_its_hash_is_audited() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);

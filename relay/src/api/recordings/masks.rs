@@ -1,32 +1,44 @@
-//! Covers the vault's secrets in a shell's output before it is recorded.
+//! Covers the vault's secrets in a shell's output, before it is recorded and again before it is replayed.
 
 use std::collections::VecDeque;
 
 use drover_proto::{
     mask::{Cover, Masker},
-    v1::{TerminalEvent, TerminalEvents, terminal_event::Event},
+    v1::{TerminalEvents, terminal_event::Event},
 };
 
 /// Twice what a secret takes that is typed a key at a time.
 const MAX_HELD_EVENTS: usize = 8192;
 
-/// Holds back each part that ends in what may be the start of a secret. Such a part is not acknowledged either, so the
-/// node sends it again after a break.
-pub(super) struct Masks {
+/// A stretch of a recording that is passed on whole.
+pub(super) trait Part {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String>;
+    fn event_count(&self) -> usize;
+}
+
+/// Holds back each part that ends in what may be the start of a secret. Such a part from a node is not acknowledged
+/// either, so the node sends it again after a break.
+pub(super) struct Masks<P = TerminalEvents> {
     cover: Cover,
-    held: VecDeque<TerminalEvents>,
+    held: VecDeque<P>,
     /// As much of the held parts' output as has been covered.
     covered: VecDeque<u8>,
 }
 
-fn texts(part: &mut TerminalEvents) -> impl Iterator<Item = &mut String> {
-    part.events.iter_mut().filter_map(|event| match &mut event.event {
-        Some(Event::Output(text)) => Some(text),
-        _ => None,
-    })
+impl Part for TerminalEvents {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        self.events.iter_mut().filter_map(|event| match &mut event.event {
+            Some(Event::Output(text)) => Some(text),
+            _ => None,
+        })
+    }
+
+    fn event_count(&self) -> usize {
+        self.events.len()
+    }
 }
 
-impl Masks {
+impl<P: Part> Masks<P> {
     pub(super) fn new(is_resumed: bool) -> Self {
         Self { cover: Cover::new(is_resumed), held: VecDeque::new(), covered: VecDeque::new() }
     }
@@ -35,12 +47,12 @@ impl Masks {
         self.held.len() as u64
     }
 
-    pub(super) fn push(&mut self, masker: &Masker, mut part: TerminalEvents) {
-        let output: String = texts(&mut part).map(|text| text.as_str()).collect();
+    pub(super) fn push(&mut self, masker: &Masker, mut part: P) {
+        let output: String = part.texts().map(|text| text.as_str()).collect();
         self.covered.extend(self.cover.push(masker, output.as_bytes()));
         self.held.push_back(part);
         // Only a node that pads a secret's start with endless resizes or empty parts gets this far.
-        if self.held.iter().map(|part| part.events.len().max(1)).sum::<usize>() > MAX_HELD_EVENTS {
+        if self.held.iter().map(|part| part.event_count().max(1)).sum::<usize>() > MAX_HELD_EVENTS {
             self.covered.extend(self.cover.cut(masker));
         }
     }
@@ -49,14 +61,14 @@ impl Masks {
         self.covered.extend(self.cover.finish(masker));
     }
 
-    /// The events of the next part, once all of its output has been covered.
-    pub(super) fn pop(&mut self) -> Option<Vec<TerminalEvent>> {
+    /// The next part, once all of its output has been covered.
+    pub(super) fn pop(&mut self) -> Option<P> {
         let mut part =
-            self.held.pop_front_if(|part| texts(part).map(|it| it.len()).sum::<usize>() <= self.covered.len())?;
-        for text in texts(&mut part) {
+            self.held.pop_front_if(|part| part.texts().map(|it| it.len()).sum::<usize>() <= self.covered.len())?;
+        for text in part.texts() {
             let covered: Vec<u8> = self.covered.drain(..text.len()).collect();
             *text = String::from_utf8_lossy(&covered).into_owned();
         }
-        Some(part.events)
+        Some(part)
     }
 }

@@ -3,6 +3,7 @@
 
 mod cast;
 mod masks;
+mod replay;
 mod store;
 
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
@@ -13,14 +14,14 @@ use drover_proto::{
     code,
     limits::MAX_RECORDING_BYTES,
     operations::{Call, streams::Shell},
-    v1::{AttemptId, Flow, Problem, RecordingEnd, ReplayPiece, flow::Part, replay_piece::Piece},
+    v1::{AttemptId, Flow, Problem, flow::Part},
 };
 use futures_util::{StreamExt, stream};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout_at},
 };
-use tonic::{Status, codegen::BoxStream};
+use tonic::codegen::BoxStream;
 use tracing::{Instrument, info_span};
 
 use super::Api;
@@ -184,21 +185,6 @@ impl Api {
             || Problem::new(code::NO_MATCH, format!("{job} has no recording; only a shell that has started has one"));
         self.store.recording(job).await.map_err(unreadable)?.ok_or_else(missing)
     }
-
-    pub(super) async fn read_recording(&self, job: &str) -> Result<BoxStream<ReplayPiece>, Problem> {
-        // Read first, so that a hash is never ahead of the lines.
-        let Recording { sha256, shortfall, .. } = self.find_recording(job).await?;
-        let cursor = (self.store.clone(), job.to_owned(), 0);
-        let lines = stream::try_unfold(cursor, async |(store, job, start)| {
-            let lines = store.recorded_lines(&job, start).await.map_err(unreadable)?;
-            Ok::<_, Status>(lines.map(|lines| {
-                let next = start + lines.len() as u64;
-                (Piece::Lines(lines.into()), (store, job, next))
-            }))
-        });
-        let pieces = lines.chain(stream::iter([Ok(Piece::End(RecordingEnd { sha256, shortfall }))]));
-        Ok(Box::pin(pieces.map(|piece| piece.map(|piece| ReplayPiece { piece: Some(piece) }))))
-    }
 }
 
 /// Why it is time to store what has been gathered.
@@ -241,8 +227,8 @@ async fn gather(
             }
             Ok(_) => return Ok(Pause::Broken),
         };
-        while let Some(events) = masks.pop() {
-            events.into_iter().for_each(|event| cast.add(event));
+        while let Some(part) = masks.pop() {
+            part.events.into_iter().for_each(|event| cast.add(event));
             *taken += 1;
         }
         if has_ended {
