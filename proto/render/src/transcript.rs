@@ -53,6 +53,10 @@ impl Transcript {
 
     /// What remains to be printed, given the stream as history kept it.
     pub fn finish(&mut self, captured: &Captured) -> io::Result<Vec<u8>> {
+        if !self.raw && self.offset == 0 && captured.omitted > 0 && captured.omitted == captured.written() {
+            self.offset = captured.omitted;
+            return Ok(format!("[drover: history has kept none of these {} bytes]\n", captured.omitted).into_bytes());
+        }
         let head = self.add(0, &captured.head)?;
         let tail = self.add(captured.written() - captured.tail.len() as u64, &captured.tail)?;
         Ok([head, tail, self.flush().into_bytes()].concat())
@@ -100,6 +104,7 @@ mod tests {
         assert_eq!(Transcript::of(&whole(b"\xff\xfeok\r\n\x1b[2J\xc3")), "\\xff\\xfeok\n\\x1b[2J\\xc3");
         let cut = Captured { omitted: 70, tail: "z\n".into(), ..whole(b"a") };
         assert_eq!(Transcript::of(&cut), "a\n[drover: 70 bytes cut here; --raw cuts nothing]\nz\n");
+        assert_eq!(Transcript::of(&cut.without_bytes()), "[drover: history has kept none of these 73 bytes]\n");
         assert!(Transcript::new(true).finish(&cut).is_err());
     }
 

@@ -187,8 +187,12 @@ pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)]) -> Result<(), 
 fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
     let stored = fs::read_dir(task.dir().join("baselines")).into_iter().flatten().flatten();
     let read = |file: fs::DirEntry| {
-        let read = fs::read(file.path()).and_then(|bytes| Ok(serde_json::from_slice::<Baseline>(&bytes)?));
-        read.map_err(|error| files::trouble("read", &file.path(), error))
+        let bytes = fs::read(file.path()).map_err(|error| files::trouble("read", &file.path(), error))?;
+        serde_json::from_slice::<Baseline>(&bytes).map_err(|_| {
+            let why =
+                "is damaged; delete it on the node, and the one thing that it describes is no longer watched for drift";
+            Problem::new("bad_home", format!("{} {why}", file.path().display()))
+        })
     };
     // A name with a dot is one that is being written.
     let mut baselines: Vec<Baseline> = stored
