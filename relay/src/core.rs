@@ -17,6 +17,7 @@ use tokio::{task::JoinSet, time::timeout};
 use crate::{
     Options, api,
     clock::Clock,
+    cluster::Peers,
     console,
     face::Face,
     gateway,
@@ -41,6 +42,7 @@ pub(crate) struct Common {
     pub dir: PathBuf,
     pub options: Options,
     pub face: Arc<Face>,
+    pub peers: Peers,
     pub console: console::Addresses,
     pub releases: Arc<Releases>,
     pub tallies: Arc<Tallies>,
@@ -60,6 +62,7 @@ pub(crate) struct Core {
     pub inviter: Inviter,
     pub router: axum::Router,
     keeper: Keeper,
+    voider: Arc<people::Voider>,
 }
 
 /// What any relay may ask of the core, for whoever can read that relay's home.
@@ -110,6 +113,10 @@ impl Core {
 
         let mut tasks = JoinSet::new();
         tasks.spawn(hub.clone().commit_for_ever(store.clone()));
+        let voider = Arc::new(people::Voider::new(hub.clone(), authority.clone()));
+        // If the store cannot be written just now, the task tries again.
+        drop(voider.void_if_due().await);
+        tasks.spawn(voider.clone().watch_for_ever());
         let inherited = common.heritage().key.clone();
         keeper.open_at_start(inherited).await.context("cannot make the vault")?;
         assistant.recover().await?;
@@ -126,12 +133,12 @@ impl Core {
         };
         tasks.spawn(pruner.run());
         tasks.spawn(people::attend_provider(authority.clone()));
-        Ok((Arc::new(Self { hub, authority, assistant, inviter, router, keeper }), tasks))
+        Ok((Arc::new(Self { hub, authority, assistant, inviter, router, keeper, voider }), tasks))
     }
 
     pub(crate) async fn run(&self, errand: &Errand) -> Result<Value, Problem> {
         Ok(match errand {
-            Errand::SignInOwner => json!(self.authority.sign_in_owner().await?),
+            Errand::SignInOwner => json!(self.voider.sign_in_owner().await?),
             Errand::RecoverOwner(recovery) => json!(self.authority.recover_owner(recovery).await?),
             Errand::BeReady => match self.hub.with(|state| state.guard.is_closing)? {
                 true => return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down")),

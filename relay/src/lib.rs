@@ -127,8 +127,17 @@ impl Relay {
         let mut tasks = keep_certificates(&dir, &options, &face)?;
         let releases = Releases::open(face.clone(), options.releases.clone())?;
         let (tallies, heritage) = Default::default();
-        let front =
-            Front::new(Common { dir: dir.clone(), options, face: face.clone(), console, releases, tallies, heritage });
+        let peers = cluster::Peers::new(store.database().clone());
+        let front = Front::new(Common {
+            dir: dir.clone(),
+            options,
+            face: face.clone(),
+            peers,
+            console,
+            releases,
+            tallies,
+            heritage,
+        });
 
         let (mut governing, leaving) = (JoinSet::new(), CancellationToken::new());
         govern(&front, &store, bound, &mut governing, leaving.clone()).await?;

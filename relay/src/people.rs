@@ -4,6 +4,7 @@ pub(crate) mod key_file;
 mod options;
 mod recovery;
 mod refusals;
+mod voiding;
 
 use std::{
     fs,
@@ -21,6 +22,7 @@ pub use options::Options;
 pub use recovery::recover_owner;
 pub(crate) use recovery::watch_for_recovery;
 use refusals::Refusals;
+pub(crate) use voiding::Voider;
 
 pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
     dir.join("initial-password")

@@ -6,7 +6,7 @@ import { writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { eventually, Fleet } from '../harness/fleet.js';
+import { eventually, Fleet, PASSWORD } from '../harness/fleet.js';
 import { damageJournal, fakeClock, machineMemory, smallDisk, snapshot, tidyAfterFakeClock } from '../harness/hazards.js';
 import { startNats, startPostgres } from '../harness/servers.js';
 import { judge } from './judge.js';
@@ -33,6 +33,27 @@ async function wire(t, fleet) {
   return Object.assign(line, { url: `https://127.0.0.1:${server.address().port}` });
 }
 
+/**
+ * Runs commands with a token, which outlasts a step of the clock. A relay that has gone back voids it, so the next
+ * command gets a new one.
+ */
+async function operator(fleet) {
+  const login = ['login', `https://${fleet.host}:28443`, '--ca-fingerprint', fleet.ready.ca_fingerprint, '--user', 'owner', '--password-stdin'];
+  const newToken = () =>
+    eventually('the owner has made a token', async () => {
+      await fleet.run('owner', 'drover', login, PASSWORD);
+      return (await fleet.attemptIn('owner', 'token', 'create', '--role', 'admin', '--expires', '90d')).token;
+    });
+  let token = newToken();
+  return async (...args) => {
+    const used = token;
+    const { code, stdout } = await fleet.run('operator', 'env', [`DROVER_TOKEN=${await used}`, 'drover', '--json', ...args]);
+    const answer = { ...JSON.parse(stdout), code };
+    if (answer.error?.code === 'not_signed_in' && token === used) token = newToken();
+    return answer;
+  };
+}
+
 /** With more than one relay they are a cluster, and the nodes and the operator begin at the first. */
 export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 }) {
   const random = (below) => (seed = (seed * 48_271) % 0x7fffffff) % below;
@@ -56,9 +77,7 @@ export async function campaign(t, { seed, nodes, attempts, faults, relays = 1 })
     return ready;
   };
   for (const home of homes) fleet.ready = await start(home);
-  // Unlike a sign-in, a token outlasts both a step of the clock and a snapshot.
-  fleet.env.DROVER_TOKEN = (await (await fleet.as('owner'))('token', 'create', '--role', 'admin', '--expires', '90d')).token;
-  const drover = (...args) => fleet.attemptIn('operator', ...args);
+  const drover = await operator(fleet);
   const { token } = await drover('invite', '--uses', String(nodes));
   for (const name of names) await start(name, '--join', token, '--name', name);
 

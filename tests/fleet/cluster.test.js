@@ -74,8 +74,13 @@ test('relays that start together on an empty database are one fleet, and any ser
   writeFileSync(cluster.path('nul.yaml'), 'title: "a\\0b"\nsteps:\n  - run: "true"\n');
   await cluster.at('b', 'apply', 'na', 'nul.yaml', '--yes');
   await cluster.at('c', 'audit', '--verify');
-  const pretender = await cluster.run('a', 'curl', ['-sk', '--http1.1', '-w', '%{http_code}', '-H', 'drover-peer: guess', '-d', '"SignInOwner"', `https://${cluster.address('a')}/errand`]);
-  assert.match(pretender.stdout, /not this cluster's secret503$/);
+  // Nothing that a copy of the database holds of its relays lets anybody act as one.
+  const ids = (await cluster.run('a', 'psql', [cluster.postgres.url, '-Atc', 'SELECT id FROM members'])).stdout.trim().split('\n');
+  assert.equal(ids.length, 3);
+  for (const secret of ['guess', ...ids]) {
+    const pretender = await cluster.run('a', 'curl', ['-sk', '--http1.1', '-w', '%{http_code}', '-H', `drover-peer: ${secret}`, '-d', '"SignInOwner"', `https://${cluster.address('a')}/errand`]);
+    assert.match(pretender.stdout, /does not know that relay.*503$/);
+  }
 });
 
 test('when the leader is killed its nodes and its operator move, and a running job, secrets and memory are kept', async (t) => {

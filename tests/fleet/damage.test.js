@@ -131,7 +131,44 @@ for (const isBooted of [false, true]) {
   });
 }
 
-test('a snapshot that only a cancel has followed is noticed by a node that was idle, and the warning lasts', async (t) => {
+for (const isBooted of [false, true]) {
+  test(`what was revoked after a snapshot stays void, ${isBooted ? 'once a node tells' : 'when the machine can tell'}`, async (t) => {
+    const { fleet, start, boot } = await scene(t, ['web', 'late']);
+    await fleet.addPerson('ada', 'admin');
+    const [ada, invite] = [await fleet.as('ada'), (await fleet.drover('invite')).token];
+    const newToken = async () => (await fleet.drover('token', 'create', '--role', 'admin', '--expires', '1h')).token;
+    const withToken = async (token) => (await fleet.run('robot', 'env', [`DROVER_TOKEN=${token}`, 'drover', 'nodes'])).code;
+    const token = await newToken();
+    assert.deepEqual([(await ada('nodes')).code, await withToken(token)], [0, 0]);
+    fleet.processes.get('home').kill('SIGSTOP');
+    const putBack = snapshot(fleet, fleet.path('home/relay'));
+    fleet.processes.get('home').kill('SIGCONT');
+    await fleet.drover('people', 'sign-out', 'ada');
+    await fleet.drover('token', 'revoke', (await fleet.drover('token', 'list')).tokens[0].id);
+    await fleet.drover('run', 'all', '--', 'true');
+    await Promise.all([fleet.end('home', 'SIGKILL'), fleet.end('web'), fleet.end('late')]);
+    putBack();
+    if (isBooted) boot('home');
+    await start('home');
+    if (isBooted) {
+      await start('web');
+      await eventually('it has ended the sign-ins', async () => /ended \d+ sign-ins/.test((await fleet.run('home', 'drover', ['audit'])).stdout));
+    }
+    assert.match((await ada('nodes')).error.message, /put back to an earlier state/);
+    assert.equal(await withToken(token), 4);
+    assert.match((await fleet.attemptIn('new', 'agent', '--join', invite, '--name', 'new')).error.message, /revoked/);
+
+    // A node that brings the same news later, even after a restart, costs nobody their new credentials.
+    const [renewed, fresh] = [await fleet.as('ada'), await newToken()];
+    await fleet.end('home');
+    await start('home');
+    await start('late');
+    await fleet.drover('run', 'late', '--', 'true');
+    assert.deepEqual([(await renewed('nodes')).code, await withToken(fresh)], [0, 0]);
+  });
+}
+
+test('a job that was cancelled after a snapshot is not sent, though its node links first, and the warning lasts', async (t) => {
   const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['idle', 'away']);
   await fleet.end('away');
   const job = await submit('away', 'cancelled');
@@ -146,8 +183,8 @@ test('a snapshot that only a cancel has followed is noticed by a node that was i
   putBack();
   boot('home');
   await start('home');
-  await start('idle');
   await start('away');
+  await start('idle');
   assert.deepEqual([await outcomes(job), runs('cancelled')], ['uncertain', 0]);
   await Promise.all([fleet.end('home'), fleet.end('idle')]);
   await start('home');
@@ -181,10 +218,12 @@ test('a job with a flipped bit is not sent, and a damaged page or journal is nam
 });
 
 test('after a boot, queued work goes on where its node confirms that nothing was lost', async (t) => {
-  const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['sound', 'blank']);
+  const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['sound', 'blank', 'gone']);
   await Promise.all([fleet.end('sound'), fleet.end('blank')]);
   const [confirmed, doubted, cancelled] = [await submit('sound', 'confirmed'), await submit('blank', 'doubted'), await submit('sound', 'cancelled')];
-  await fleet.end('home');
+  // The relay waits a while for this one, which was linked and never returns.
+  await fleet.end('home', 'SIGKILL');
+  await fleet.end('gone');
   boot('home');
   await start('home');
   // A sound restart in between must not make it forget.
@@ -218,8 +257,11 @@ test('PostgreSQL that is put back under a running relay runs nothing twice', asy
   await fleet.end('web');
   await whileStopped(putBack);
   await start('web');
-  assert.deepEqual([await outcomes(queued), runs('queued')], ['uncertain', 1]);
+  await eventually('the sign-in has ended', async () => /put back/.test((await fleet.attempt('nodes')).error?.message));
+  await fleet.end('home');
   assert.match(fleet.logs.home, /web shows that the relay's database was put back/);
+  await start('home');
+  assert.deepEqual([await outcomes(queued), runs('queued')], ['uncertain', 1]);
 
   // A restore does not reach PostgreSQL, so that must not be served as if it had.
   await fleet.drover('backup', 'relay.backup');

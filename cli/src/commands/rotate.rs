@@ -14,7 +14,7 @@ pub enum Order {
         #[arg(long)]
         retire: bool,
     },
-    /// Replace the key that signs access tokens and tickets, and a cluster's secret. Nobody is signed out
+    /// Replace the key that signs access tokens and tickets. Nobody is signed out
     Tokens,
     /// Replace the key that signs upgrades. The old one endorses it, and nodes follow
     Releases,

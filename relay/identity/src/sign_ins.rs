@@ -24,6 +24,7 @@ pub(crate) enum Ending {
     NotAdmitted,
     Unconfirmed,
     ListenerGone,
+    WentBack,
 }
 
 /// Which of a person's sign-ins.
@@ -56,6 +57,7 @@ impl Ending {
         Self::NotAdmitted,
         Self::Unconfirmed,
         Self::ListenerGone,
+        Self::WentBack,
     ];
 
     /// As stored and audited.
@@ -73,6 +75,7 @@ impl Ending {
             Self::NotAdmitted => "no_longer_allowed",
             Self::Unconfirmed => "unconfirmed",
             Self::ListenerGone => "plain_http_ended",
+            Self::WentBack => "went_back",
         }
     }
 
@@ -92,6 +95,7 @@ impl Ending {
             Self::NotAdmitted => "this sign-in was ended because its account has left the allowed domains and groups",
             Self::Unconfirmed => "this sign-in has expired, since its provider has not confirmed it for too long",
             Self::ListenerGone => "this sign-in was made over plain HTTP, so it ended when the relay stopped",
+            Self::WentBack => "this sign-in was ended because the relay's database was put back to an earlier state",
             Self::Disabled => return barred("disabled"),
             Self::Removed => return barred("removed"),
         })
@@ -161,6 +165,25 @@ impl Authority {
         let ended = ended.bind(id).bind(ending.name()).fetch_all(&self.database).await.map_err(store_failed)?;
         self.report_ended(ended, ending);
         Ok(())
+    }
+
+    /// For a database that has lost its latest changes. Ends everybody's sign-ins but `spared`, and returns how many.
+    pub async fn end_all_after_loss(&self, spared: &[String]) -> Result<usize, Problem> {
+        let mut tx = self.begin().await?;
+        sql::query("DELETE FROM authorisation_codes").execute(&mut tx).await.map_err(store_failed)?;
+        let live = sql::query_as::<(String, String)>(
+            "SELECT s.id, p.name FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.ended IS NULL",
+        );
+        let mut ended = live.fetch_all(&mut tx).await.map_err(store_failed)?;
+        ended.retain(|(id, _)| !spared.contains(id));
+        for (id, _) in &ended {
+            let update = sql::query("UPDATE sign_ins SET ended = $2, voucher = NULL WHERE id = $1");
+            update.bind(id).bind(Ending::WentBack.name()).execute(&mut tx).await.map_err(store_failed)?;
+        }
+        tx.commit().await.map_err(store_failed)?;
+        let count = ended.len();
+        self.report_ended(ended, Ending::WentBack);
+        Ok(count)
     }
 
     /// Takes pairs of a sign-in's id and its person's name.

@@ -30,7 +30,7 @@ impl Api {
             Key::Releases => ("a new key for releases", face.rotate(&self.store, Keys::renew_release_key).await),
             Key::Tokens => {
                 self.authority.rotate_keys().await?;
-                ("new keys for tokens and for the cluster", face.rotate(&self.store, Keys::renew_peer_secret).await)
+                ("a new key for tokens", Ok(()))
             }
         };
         rotated.map_err(|error| {

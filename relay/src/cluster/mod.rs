@@ -4,6 +4,7 @@
 mod bell;
 mod memory;
 mod nats;
+mod peers;
 mod roll;
 
 use std::{sync::Arc, time::Duration};
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use bell::Bell;
 use memory::Mirror;
+pub(crate) use peers::Peers;
 use roll::{Roll, TERM};
 
 use crate::{
@@ -62,7 +64,7 @@ pub(crate) struct Member {
 impl Member {
     pub(crate) async fn join(front: Arc<Front>, store: Store, peer_url: RelayUrl) -> anyhow::Result<Self> {
         let face = &front.common.face;
-        let roll = Roll::new(store.database().clone(), &face.url, &peer_url);
+        let roll = Roll::new(store.database().clone(), front.common.peers.own_id(), &face.url, &peer_url);
         let bell = Bell::connect(&front.common.options.cluster.nats, &face.relay_id).await?;
         roll.answer().await?;
         bell.ring().await;
@@ -136,6 +138,7 @@ impl Member {
         let (relays, common) = (self.roll.answer().await?, &self.front.common);
         common.console.origins.set_peers(relays.iter().flat_map(|url| url.to_string().parse()).collect());
         common.face.change(|known| known.relays = relays);
+        common.peers.forget();
         common.face.follow_store(&self.store).await
     }
 

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use drover_database::{self as sql, Database};
-use drover_proto::ids;
 use drover_transport::RelayUrl;
 
 /// How long a leader that has gone silent keeps the lead.
@@ -20,8 +19,8 @@ pub(super) struct Roll {
 }
 
 impl Roll {
-    pub(super) fn new(database: Database, public: &RelayUrl, peer: &RelayUrl) -> Self {
-        Self { database, id: ids::secret(), urls: [public, peer].map(ToString::to_string) }
+    pub(super) fn new(database: Database, id: String, public: &RelayUrl, peer: &RelayUrl) -> Self {
+        Self { database, id, urls: [public, peer].map(ToString::to_string) }
     }
 
     /// Returns the public addresses of all.

@@ -3,6 +3,9 @@
 //! Work that was open when the relay started is *inherited*. If the store has gone back, even an attempt that reads as
 //! waiting may have run. So before a node is sent anything, its [`Testimony`] either confirms its inherited work or puts
 //! it in doubt. An attempt in doubt is only ever asked about, and the node answers `uncertain` unless it has a record.
+//!
+//! A node that was away cannot know that its work was cancelled in the lost time. So its word is *deferred*, and it is
+//! sent nothing, until the nodes that were linked have had their say.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -68,6 +71,48 @@ impl Dispatcher {
 
     /// Call it for each new link, before [`Self::linked`]. Returns the jobs that are now in doubt, wholly or in part.
     pub fn testify(&mut self, node: &str, testimony: Testimony) -> Vec<String> {
+        self.witnesses.remove(node);
+        self.deferred.remove(node);
+        let must_wait = testimony == Testimony::Agrees && self.awaits_witnesses() && self.has_unproven_to_send(node);
+        self.station(node).is_deferred = must_wait;
+        if must_wait {
+            self.station(node).answer_by_ms = None;
+            self.deferred.insert(node.to_owned());
+            return Vec::new();
+        }
+        self.take_testimony(node, testimony)
+    }
+
+    fn awaits_witnesses(&self) -> bool {
+        !self.witnesses.is_empty() && self.awaits_testimony()
+    }
+
+    fn has_unproven_to_send(&self, node: &str) -> bool {
+        self.inherited.keys().filter(|job| self.is_unconfirmed(job, node)).any(|job| {
+            match self.jobs.get(&AttemptId { job: job.clone(), step: 0 }) {
+                Some(whole) => whole.state(node).is_some_and(|state| state.outcome() == Outcome::Waiting),
+                // A change has further steps to send.
+                None => true,
+            }
+        })
+    }
+
+    /// Lets work go to the nodes whose word was deferred, once nobody is left who could contradict them.
+    pub(super) fn end_deferrals(&mut self) {
+        if self.deferred.is_empty() || self.awaits_witnesses() {
+            return;
+        }
+        for node in std::mem::take(&mut self.deferred) {
+            self.station(&node).is_deferred = false;
+            self.take_testimony(&node, Testimony::Agrees);
+            for id in self.station(&node).sent.clone() {
+                self.remind(&id, &node);
+            }
+            self.fill(&node);
+        }
+    }
+
+    fn take_testimony(&mut self, node: &str, testimony: Testimony) -> Vec<String> {
         let (mut wholly, mut in_part, mut confirmed) = (Vec::new(), Vec::new(), Vec::new());
         for (job, inherited) in &mut self.inherited {
             match (testimony, inherited.is_proven, inherited.unconfirmed.remove(node)) {

@@ -14,7 +14,7 @@ mod station;
 mod timeline;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -54,6 +54,10 @@ pub struct Dispatcher {
     jobs: BTreeMap<AttemptId, Job>,
     /// By job, until each of its nodes has linked.
     inherited: BTreeMap<String, Inherited>,
+    /// The nodes that were linked when the relay stopped, and have not linked since.
+    witnesses: BTreeSet<String>,
+    /// The nodes that wait for those.
+    deferred: BTreeSet<String>,
     /// Hashed, since each heartbeat looks one up.
     stations: HashMap<String, Station>,
     effects: Vec<Effect>,
@@ -68,8 +72,9 @@ impl Dispatcher {
         jobs: Vec<(Order, bool, Vec<Attempt>)>,
     ) -> Self {
         let returning = Reach::Offline { since_ms: now_ms, expected_until_ms: now_ms + millis(RESTART_GRACE) };
-        let stations = expected.into_iter().map(|node| (node, Station::new(returning))).collect();
-        let mut dispatcher = Self { now_ms, restored_ms: now_ms, stations, ..Self::default() };
+        let witnesses: BTreeSet<String> = expected.into_iter().collect();
+        let stations = witnesses.iter().map(|node| (node.clone(), Station::new(returning))).collect();
+        let mut dispatcher = Self { now_ms, restored_ms: now_ms, witnesses, stations, ..Self::default() };
         for (order, cancelled, attempts) in jobs {
             attempts.iter().for_each(|attempt| dispatcher.index(&order.id, &attempt.node, State::Held, attempt.state));
             dispatcher.jobs.insert(order.id.clone(), Job::new(order, cancelled, attempts, now_ms));
@@ -277,6 +282,7 @@ impl Dispatcher {
 
     /// Gives up on what has waited too long.
     pub fn tick(&mut self) {
+        self.end_deferrals();
         if self.jobs.is_empty() {
             return;
         }
@@ -306,7 +312,7 @@ impl Dispatcher {
             Reach::Offline { since_ms, .. } => Some(now_ms.saturating_sub(since_ms)),
             Reach::Online { .. } => None,
         };
-        let busy = away_ms.is_none() && !station.has_room();
+        let busy = away_ms.is_none() && !station.has_room() && !station.is_deferred;
         for id in station.queue.iter().chain(&station.sent).cloned().collect::<Vec<_>>() {
             let Some(job) = self.jobs.get(&id) else { continue };
             let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER) + job.order.absence_ms)
@@ -393,6 +399,8 @@ impl Dispatcher {
         };
         let attempt = Some(id.clone());
         let frame = match job.state(node) {
+            // The node would answer `uncertain`, though its word may soon settle this.
+            Some(State::Lost(_)) if self.deferred.contains(node) && self.is_unconfirmed(&id.job, node) => return,
             Some(State::Sent(sending))
                 if sending != IN_DOUBT && sending.process == presence.process && !job.cancelled && !job.is_halted() =>
             {

@@ -28,6 +28,9 @@ pub struct Run {
     /// Random, since a store that has gone back gives its numbers out again.
     id: u64,
     commits: u64,
+    /// Grows each time that the relay answers for a loss. A mark with a lower one is from before that.
+    #[serde(default)]
+    era: u64,
 }
 
 pub struct Timeline {
@@ -40,7 +43,8 @@ pub struct Timeline {
 
 impl Run {
     fn after(last: Option<&Self>) -> Self {
-        Self { number: last.map_or(0, |last| last.number + 1), id: u64::from_be_bytes(ids::random()), commits: 0 }
+        let (number, era) = last.map_or((0, 0), |last| (last.number + 1, last.era));
+        Self { number, id: u64::from_be_bytes(ids::random()), commits: 0, era }
     }
 }
 
@@ -58,6 +62,18 @@ impl Timeline {
         self.current = Run::after(self.earlier.last());
     }
 
+    /// Whether the loss that a mark shows may have come since the present era began. A node that was away can bring
+    /// news of an old loss at any time.
+    pub fn is_of_this_era(&self, mark: &[u8]) -> bool {
+        self.read(mark).is_some_and(|seen| seen.era >= self.current.era)
+    }
+
+    /// `mark` shows the loss, and is empty for a restore. The time puts the era ahead of those of other lost pasts too.
+    pub fn begin_era(&mut self, mark: &[u8], now_ms: u64) {
+        let last = self.current.era.max(self.read(mark).map_or(0, |seen| seen.era));
+        self.current.era = now_ms.max(last + 1);
+    }
+
     pub fn earlier(&self) -> &[Run] {
         &self.earlier
     }
@@ -69,6 +85,7 @@ impl Timeline {
         mark.put_u64(self.current.number);
         mark.put_u64(self.current.id);
         mark.put_u64(self.current.commits);
+        mark.put_u64(self.current.era);
         let tag = hmac::sign(&self.key, &mark);
         mark.put_slice(&tag.as_ref()[..TAG_BYTES]);
         (self.current, mark.into())
@@ -98,6 +115,7 @@ impl Timeline {
             number: fields.try_get_u64().ok()?,
             id: fields.try_get_u64().ok()?,
             commits: fields.try_get_u64().ok()?,
+            era: fields.try_get_u64().ok()?,
         })
     }
 }
@@ -119,6 +137,20 @@ mod tests {
         }
         let verdicts = [&kept, &lost, &lost_run].map(|mark| put_back.judge(mark));
         assert_eq!(verdicts, [Testimony::Agrees, Testimony::WentBack, Testimony::WentBack]);
+    }
+
+    #[test]
+    fn a_loss_is_news_once_and_a_second_loss_is_news_again_whatever_the_clock_says() {
+        let mut first = Timeline::resume(b"secret", Vec::new());
+        let (snapshot, lost) = (first.count_commit().0, first.count_commit().1);
+        let mut put_back = Timeline::resume(b"secret", vec![snapshot]);
+        assert!(put_back.is_of_this_era(&lost));
+        put_back.begin_era(&lost, 0);
+        let (answered, lost_again) = (put_back.count_commit().0, put_back.count_commit().1);
+
+        let restarted = Timeline::resume(b"secret", vec![snapshot, answered]);
+        assert_eq!([&lost, &lost_again].map(|mark| restarted.is_of_this_era(mark)), [false, true]);
+        assert!(Timeline::resume(b"secret", vec![snapshot]).is_of_this_era(&lost_again));
     }
 
     #[test]

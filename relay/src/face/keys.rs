@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, ensure};
-use drover_proto::{ids, release::Signer};
+use drover_proto::release::Signer;
 use drover_transport::{Credentials, OWN_CA_NAME};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -25,8 +25,6 @@ pub(crate) struct Keys {
     /// Newest first.
     cas: Vec<Ca>,
     pub releases: Signer,
-    /// By which the relays of a cluster know each other.
-    pub peer_secret: String,
 }
 
 /// In PEM.
@@ -48,8 +46,7 @@ impl Keys {
                 }
                 Err(_) => Ca::generate(relay_id)?,
             };
-            let keys =
-                Self { version: VERSION, cas: vec![ca], releases: Signer::generate(None), peer_secret: ids::secret() };
+            let keys = Self { version: VERSION, cas: vec![ca], releases: Signer::generate(None) };
             store.add_file(FILE, serde_json::to_vec(&keys)?).await?;
             drop(fs::remove_file(dir.join("ca.key")));
         }
@@ -81,11 +78,6 @@ impl Keys {
 
     pub(crate) fn renew_release_key(&mut self) -> anyhow::Result<()> {
         self.releases = Signer::generate(Some(&self.releases));
-        Ok(())
-    }
-
-    pub(crate) fn renew_peer_secret(&mut self) -> anyhow::Result<()> {
-        self.peer_secret = ids::secret();
         Ok(())
     }
 

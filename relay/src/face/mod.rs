@@ -8,10 +8,8 @@ use std::{
     net::SocketAddr,
     path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
 };
 
-use aws_lc_rs::constant_time::verify_slices_are_equal;
 use drover_proto::{
     private_file,
     v1::{Bearings, ReleaseKey},
@@ -22,9 +20,6 @@ use tokio::sync::watch;
 pub(crate) use keys::Keys;
 
 use crate::store::Store;
-
-/// Time for the other relays to read a new secret.
-const SECRET_OVERLAP: Duration = Duration::from_secs(3);
 
 pub(crate) struct Face {
     pub relay_id: String,
@@ -44,7 +39,6 @@ pub(crate) struct Face {
 
 pub(crate) struct Known {
     keys: Keys,
-    former_secret: Option<(String, Instant)>,
     /// One for each of its CAs, newest first.
     own: Vec<Credentials>,
     /// For clients that have pinned none of those.
@@ -66,8 +60,7 @@ impl Face {
     ) -> anyhow::Result<Self> {
         let hosts = vec![url.host().to_owned(), "localhost".to_owned(), local_address(bound).ip().to_string()];
         let (certificates, bearings, own, public, outer, relays, release_keys) = Default::default();
-        let known =
-            Mutex::new(Known { keys: keys.clone(), former_secret: None, own, public, outer, relays, release_keys });
+        let known = Mutex::new(Known { keys: keys.clone(), own, public, outer, relays, release_keys });
         let face = Self {
             relay_id,
             url,
@@ -88,17 +81,6 @@ impl Face {
 
     pub(crate) fn keys(&self) -> Keys {
         self.known().keys.clone()
-    }
-
-    pub(crate) fn is_peer_secret(&self, given: &[u8]) -> bool {
-        let known = self.known();
-        let former =
-            known.former_secret.iter().filter(|(_, ended)| ended.elapsed() < SECRET_OVERLAP).map(|(secret, _)| secret);
-        former.chain([&known.keys.peer_secret]).any(|secret| verify_slices_are_equal(secret.as_bytes(), given).is_ok())
-    }
-
-    pub(crate) fn peer_secret(&self) -> String {
-        self.known().keys.peer_secret.clone()
     }
 
     /// Takes up keys that another relay has stored.
@@ -128,10 +110,7 @@ impl Face {
         {
             tracing::warn!("cannot write {}: {error}", self.ca_file.display());
         }
-        self.change(|known| {
-            known.former_secret = Some((known.keys.peer_secret.clone(), Instant::now()));
-            (known.keys, known.own) = (keys, own);
-        });
+        self.change(|known| (known.keys, known.own) = (keys, own));
         Ok(())
     }
 

@@ -148,7 +148,7 @@ impl Front {
     }
 
     async fn serve(&self, mut request: Request) -> Result<Response, Problem> {
-        let origin = origin::establish(&self.common, &mut request)?;
+        let origin = origin::establish(&self.common, &mut request).await?;
         let way = self.way(origin == Origin::Client, request.headers().contains_key(header::UPGRADE)).await?;
         match way {
             Way::There(passage) => Box::pin(self.pass_on(passage, request)).await,

@@ -10,9 +10,9 @@ use drover_proto::{code, header::LISTENER, ids, v1::Problem};
 use drover_transport::{Peer, Plain, RelayUrl, Stranger, Transport};
 use url::Url;
 
-use crate::core::Common;
+use crate::{core::Common, hub::unreadable};
 
-/// The cluster's secret.
+/// The secret of the relay that sends the request.
 pub(super) const PEER: &str = "drover-peer";
 /// The client's address, how it came, and the [`Entrance`] that it came to.
 const FOR: &str = "drover-for";
@@ -40,7 +40,7 @@ pub(super) enum Origin {
 }
 
 /// Makes the request's extensions describe its real client.
-pub(super) fn establish(common: &Common, request: &mut Request) -> Result<Origin, Problem> {
+pub(super) async fn establish(common: &Common, request: &mut Request) -> Result<Origin, Problem> {
     let Some(secret) = request.headers_mut().remove(PEER) else {
         look_through_proxy(&common.options.proxy, request);
         request.headers_mut().remove(LISTENER);
@@ -49,9 +49,12 @@ pub(super) fn establish(common: &Common, request: &mut Request) -> Result<Origin
         }
         return Ok(Origin::Client);
     };
-    if !common.options.is_cluster() || !common.face.is_peer_secret(secret.as_bytes()) {
+    if !common.peers.admits(secret.as_bytes()).await.map_err(unreadable)? {
         // Another relay's client may hear this, and a node would take a refusal to be for good.
-        return Err(Problem::new(code::UNREACHABLE, "that is not this cluster's secret"));
+        return Err(Problem::new(
+            code::UNREACHABLE,
+            "the cluster's leader does not know that relay; run one release on all of them, with one database",
+        ));
     }
     request.extensions().get::<Stranger>().inspect(|it| it.recognise());
     let Some(client) = request.headers_mut().remove(FOR) else { return Ok(Origin::Relay) };

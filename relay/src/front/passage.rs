@@ -59,13 +59,20 @@ impl Front {
     pub(super) async fn send_errand(&self, passage: Passage, errand: &Errand) -> Result<Value, Problem> {
         let body = Body::from(serde_json::to_vec(errand).map_err(Problem::invalid)?);
         let request = Request::post(format!("https://{OWN_CA_NAME}/errand")).body(body).map_err(Problem::invalid)?;
-        let answer = axum::body::to_bytes(self.send(passage, request).await?.into_body(), MAX_ERRAND_BYTES).await;
-        let reply: Reply<Value> = serde_json::from_slice(&answer.map_err(broken)?).map_err(broken)?;
+        let (head, answer) = self.send(passage, request).await?.into_parts();
+        let answer = axum::body::to_bytes(answer, MAX_ERRAND_BYTES).await.map_err(broken)?;
+        if !head.status.is_success() {
+            let said = String::from_utf8_lossy(&answer);
+            let why =
+                format!("the cluster's leader turns this relay away ({said}); if it is of an earlier release, stop it");
+            return Err(Problem::new(code::UNREACHABLE, why));
+        }
+        let reply: Reply<Value> = serde_json::from_slice(&answer).map_err(broken)?;
         reply.map_err(|(code, message)| Problem { code, message })
     }
 
     async fn send(&self, passage: Passage, mut request: Request) -> Result<Response, Problem> {
-        request.headers_mut().insert(PEER, self.common.face.peer_secret().parse().map_err(Problem::invalid)?);
+        request.headers_mut().insert(PEER, self.common.peers.own_secret.parse().map_err(Problem::invalid)?);
         passage.send(request).await.map_err(broken)
     }
 }

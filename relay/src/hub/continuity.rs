@@ -12,7 +12,7 @@ use std::{
 
 use bytes::Bytes;
 use drover_proto::{
-    time::{iso, millis},
+    time::{iso, millis, unix_ms},
     witness::Witness,
 };
 
@@ -23,7 +23,8 @@ use crate::{
 };
 
 const WENT_BACK: &str = "the relay's database was put back to an earlier state. Work that was open in it is uncertain, \
-                         and whatever was revoked or changed since must be revoked or changed again";
+                         and its sign-ins, tokens and invites are void. Whatever else was revoked or changed since \
+                         must be revoked or changed again";
 
 const NAMED_FOR: Duration = Duration::from_secs(7 * 86_400);
 
@@ -41,9 +42,8 @@ struct Knowledge {
     last_commit: Option<Run>,
     /// The jobs that were open when this run began.
     inherited_jobs: Option<BTreeSet<String>>,
-    /// `drover restore` has said all that there is to say.
-    is_restored: bool,
-    has_noticed: bool,
+    /// What this machine's memory held at the start.
+    witnessed: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,12 +57,17 @@ impl Continuity {
     pub(crate) async fn load(store: &Store, dir: &Path) -> anyhow::Result<Self> {
         let (relay_id, secret) = store.identity().await?;
         let (runs, server) = (store.runs().await?, store.server().await?);
-        let timeline = Timeline::resume(&secret, runs.earlier.clone());
+        let mut timeline = Timeline::resume(&secret, runs.earlier.clone());
         // In a cluster any relay may have written last, so no machine's memory can be the witness.
         let witness = if server.is_some() { None } else { open_witness(dir, &relay_id) };
-        let start = match witness.as_ref().and_then(Witness::read).map(|mark| timeline.judge(&mark)) {
-            Some(Testimony::Agrees) => Start::Proven,
-            Some(Testimony::WentBack) => Start::WentBack,
+        let witnessed = witness.as_ref().and_then(Witness::read).unwrap_or_default();
+        if runs.is_restored {
+            // `drover restore` has voided all that there was to void.
+            timeline.begin_era(&witnessed, unix_ms());
+        }
+        let start = match timeline.judge(&witnessed) {
+            Testimony::Agrees => Start::Proven,
+            Testimony::WentBack => Start::WentBack,
             // The first release kept no runs, and its upgrade must not cost its open work.
             _ if runs.earlier.is_empty() => Start::Proven,
             _ if server.is_some() && server == runs.server => Start::Proven,
@@ -72,12 +77,11 @@ impl Continuity {
             timeline,
             witness,
             start,
-            is_restored: runs.is_restored,
             runs: Runs { server, is_restored: false, ..runs },
             is_saved: false,
             last_commit: None,
             inherited_jobs: None,
-            has_noticed: false,
+            witnessed,
         }))))
     }
 
@@ -105,6 +109,10 @@ impl Continuity {
     pub(crate) fn warning(&self, now_ms: u64) -> Option<String> {
         let noticed_ms = self.lock().runs.went_back_ms.filter(|at_ms| now_ms < at_ms + millis(NAMED_FOR));
         noticed_ms.map(|at_ms| format!("{WENT_BACK} (noticed at {})", iso(at_ms)))
+    }
+
+    pub(crate) fn must_void(&self) -> bool {
+        self.lock().runs.must_void
     }
 
     fn lock(&self) -> MutexGuard<'_, Knowledge> {
@@ -143,9 +151,10 @@ impl State {
                 self.dispatcher.inherit(job, nodes, is_proven);
             }
         }
+        let witnessed = known.witnessed.clone();
         drop(known);
         if start == Start::WentBack {
-            self.notice_going_back("this machine");
+            self.notice_going_back("this machine", &witnessed);
         }
     }
 
@@ -164,7 +173,7 @@ impl State {
         }
         let name = self.record(node).map_or(node, |record| &record.name).to_owned();
         if testimony == Testimony::WentBack {
-            self.notice_going_back(&name);
+            self.notice_going_back(&name, mark);
         }
         for job in self.dispatcher.testify(node, testimony) {
             if testimony == Testimony::CannotTell {
@@ -177,14 +186,29 @@ impl State {
         }
     }
 
-    fn notice_going_back(&mut self, source: &str) {
+    fn notice_going_back(&mut self, source: &str, mark: &[u8]) {
         let mut known = self.continuity.lock();
-        if known.is_restored || known.has_noticed {
+        if !known.timeline.is_of_this_era(mark) {
             return;
         }
-        (known.has_noticed, known.runs.went_back_ms, known.is_saved) = (true, Some(self.now_ms), false);
+        known.timeline.begin_era(mark, self.now_ms);
+        (known.runs.went_back_ms, known.runs.must_void, known.is_saved) = (Some(self.now_ms), true, false);
         drop(known);
         tracing::error!("{source} shows that {WENT_BACK}");
         self.audit("relay", "went_back", "relay", format!("{source} knows of later entries than this database has"));
+        self.void_tokens_and_invites();
+    }
+
+    /// Any of them may have been revoked in the time that was lost, or been made with one that was.
+    pub(crate) fn void_tokens_and_invites(&mut self) {
+        self.revoke_all_tokens();
+        self.revoke_all_invites(", before the relay's database was found to be put back");
+    }
+
+    pub(crate) fn finish_voiding(&mut self, sign_ins: usize) {
+        let mut known = self.continuity.lock();
+        (known.runs.must_void, known.is_saved) = (false, false);
+        drop(known);
+        self.audit("relay", "went_back", "relay", format!("ended {sign_ins} sign-ins, and every token and invite"));
     }
 }

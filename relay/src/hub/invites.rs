@@ -45,6 +45,13 @@ impl State {
         Ok(InviteList { invites: vec![revoked] })
     }
 
+    /// It spares the one with which `drover up` is about to enrol its own nodes.
+    pub(super) fn revoke_all_invites(&mut self, reason: &str) {
+        for invite in self.registry.open_invites(0).filter(|it| !it.beside_relay).cloned().collect::<Vec<_>>() {
+            self.end_invite("relay", invite, reason);
+        }
+    }
+
     /// Revokes each invite whose maker is no longer an admin. It stays revoked if they become one again.
     pub(super) fn enforce_on_invites(&mut self) {
         let open: Vec<Invite> =

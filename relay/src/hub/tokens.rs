@@ -135,6 +135,13 @@ impl State {
         }
     }
 
+    pub(super) fn revoke_all_tokens(&mut self) {
+        // The clock may have gone back or ahead too, so one that seems to have expired is not spared.
+        for token in self.access.tokens.values().filter(|token| !token.revoked).cloned().collect::<Vec<_>>() {
+            self.end_token("relay", token);
+        }
+    }
+
     fn end_token(&mut self, actor: &str, token: Token) -> Token {
         let token = Token { revoked: true, expires_unix_ms: self.now_ms, ..token };
         self.audit(actor, "revoke_token", &token.id, format!("{}/{}", token.creator, token.name));

@@ -25,6 +25,9 @@ pub(crate) struct Runs {
     pub is_restored: bool,
     /// When a relay last found that the store had gone back.
     pub went_back_ms: Option<u64>,
+    /// It has found that, and has yet to end the sign-ins.
+    #[serde(default)]
+    pub must_void: bool,
 }
 
 /// What a commit records of itself.
