@@ -8,6 +8,7 @@ import { join, resolve } from 'node:path';
 import { test } from 'node:test';
 
 import { BIN, eventually, Fleet, PASSWORD } from '../harness/fleet.js';
+import { startPostgres } from '../harness/servers.js';
 
 assert(process.env.DROVER_RELEASED_BIN, 'this test needs the release; run tests/released');
 const RELEASED = resolve(process.env.DROVER_RELEASED_BIN);
@@ -94,4 +95,22 @@ test("today's relay takes over the released one's home, with its nodes, people a
   await fleet.serve('web', ['agent']);
   await fleet.drover('job', job, '--undo', '--yes');
   assert.equal(fleet.read('motd'), 'before\n');
+});
+
+test("today's relays take over the released cluster once that has stopped, and its shared secret lets nobody in", async (t) => {
+  const fleet = new Fleet();
+  t.after(() => fleet.stop());
+  const { url } = await startPostgres(fleet);
+  const flags = (port) => ['relay', '--listen', `${fleet.host}:${port}`, '--no-http', '--database', url];
+  await fleet.launch('home', 'home', [join(RELEASED, 'drover'), '--json', ...flags(28443)]);
+  await joinReleasedAgent(fleet, JSON.parse((await fleet.run('home', join(RELEASED, 'drover'), ['--json', 'invite'])).stdout).token);
+  assert.match((await fleet.attemptIn('second', ...flags(28444))).error.message, /if it is of an earlier release, stop it/);
+
+  await fleet.end('home');
+  await fleet.serve('home', flags(28443));
+  await fleet.serve('second', flags(28444));
+  assert.equal((await fleet.attemptIn('second', 'run', 'web', '--wait-online', '30s', '--', 'echo on')).results[0].stdout, 'on\n');
+  const keys = await fleet.run('home', 'psql', [url, '-Atc', "SELECT convert_from(contents, 'UTF8') FROM files WHERE path = 'keys.json'"]);
+  const errand = ['-sk', '--http1.1', '-H', `drover-peer: ${JSON.parse(keys.stdout).peer_secret.trim()}`, '-d', '"SignInOwner"'];
+  assert.match((await fleet.run('home', 'curl', [...errand, `https://${fleet.host}:28443/errand`])).stdout, /does not know that relay/);
 });

@@ -12,8 +12,8 @@ use drover_proto::{
     operations::command::Command,
     v1::{
         Attachment, AttemptId, Finished, Hello, JoinToken, Kind, NodeFrame, Outcome, Piece, RelayFrame, Report,
-        SubmitRequest, TicketRequest, link_client::LinkClient, node_frame, operator_client::OperatorClient,
-        relay_frame,
+        SubmitRequest, TicketRequest, WatchRequest, job_event, link_client::LinkClient, node_frame,
+        operator_client::OperatorClient, relay_frame,
     },
 };
 use drover_transport::{Connection, Dialer, Preference, Transport, Trust};
@@ -23,7 +23,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Code, Request, Status, Streaming};
 
-use crate::harness::{Fleet, PASSWORD};
+use crate::harness::{Fleet, PASSWORD, Process};
 
 const BOTH: [Transport; 2] = [Transport::Quic, Transport::Tcp];
 
@@ -336,4 +336,27 @@ async fn a_job_submitted_again_or_after_its_cancel_does_not_run() {
     assert!(client.submit(signed(overtaken, &access_token(&fleet))).await.unwrap_err().message().contains("cancelled"));
     fleet.await_job(&job.job).exits(0);
     assert_eq!(fleet.read("lines"), "once\n");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_watch_that_resumes_gives_a_browser_jobs_result_as_a_fresh_one_does() {
+    let fleet = Fleet::start();
+    let _device = fleet.join_device("a", &[]);
+    // The relay masks this in a server's result, and leaves a page's own words to the device.
+    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "a"]), "ordinary").wait().exits(0);
+    let evaluate = ["--json", "browser", "a", "evaluate", "--expression", "({message: 'ordinary'})"];
+    let job = fleet.drover(&evaluate).exits(0).job();
+    let mut client = OperatorClient::new(connect(&fleet, Transport::Quic).await);
+    let mut values = Vec::new();
+    for after in [0, 1] {
+        let request = WatchRequest { job: job.clone(), after, ..WatchRequest::default() };
+        let mut events = client.watch(signed(request, &access_token(&fleet))).await.unwrap().into_inner();
+        while let Some(event) = events.message().await.unwrap() {
+            if let Some(job_event::Event::Results(batch)) = event.event {
+                values.extend(batch.results.into_iter().map(|result| result.report.unwrap().value));
+            }
+        }
+    }
+    assert!(values.len() == 2 && values.iter().all(|value| value.contains("ordinary")), "{values:?}");
 }
