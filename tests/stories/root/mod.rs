@@ -7,6 +7,7 @@ mod rig;
 mod addresses;
 mod cgroups;
 mod clocks;
+mod daemons;
 mod disks;
 mod files;
 mod firewalls;

@@ -14,7 +14,7 @@ use super::{
     doing::Doing,
     drift,
     expand::{Steps, is_due},
-    guard, loaders,
+    guard, loaders, package_services,
     preview::{preview, within_budget},
     privacy,
     record::{self, REBOOTING, Record},
@@ -63,7 +63,11 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     let done = guard::arm(&mut doing).and_then(|()| take_steps(steps, &protected, &mut doing));
     Ok(match done {
         Ok(()) if doing.record.phase == REBOOTING => await_reboot(doing),
-        Ok(()) => conclude(doing),
+        // The last step may have run on through a cancel, as apt does.
+        Ok(()) => match task.check_cancel() {
+            Ok(()) => conclude(doing),
+            Err(problem) => give_up(doing, problem),
+        },
         Err(problem) => give_up(doing, problem),
     })
 }
@@ -153,7 +157,8 @@ fn await_reboot(doing: Doing<'_>) -> Option<Report> {
 /// All steps are done.
 fn conclude(mut doing: Doing<'_>) -> Option<Report> {
     // The check comes before the guard's new link, because it too can load what the change wrote.
-    if let Err(problem) = check(&mut doing).and_then(|()| guard::confirm(&mut doing)) {
+    let checked = package_services::require_recovery(&doing).and_then(|()| check(&mut doing));
+    if let Err(problem) = checked.and_then(|()| guard::confirm(&mut doing)) {
         return give_up(doing, problem);
     }
     doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job, true));

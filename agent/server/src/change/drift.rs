@@ -318,6 +318,13 @@ pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
         .is_some_and(|was| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
 }
 
+/// The job of the change that last acted on a service, if it left that stopped and it still is.
+pub(super) fn stopper_of(task: &Task, unit: &str) -> Option<String> {
+    let was = baseline_of(task, &Subject::Service(unit.to_owned()))?;
+    let is_stopped = Unit::read(unit).is_ok_and(|now| now.is_stopped() && !now.is_down());
+    (is_stopped && matches!(was.condition, Condition::Service { running: false, .. })).then_some(was.job)
+}
+
 /// Each watched link that is still as a change left it, with that change's job.
 pub(super) fn links(task: &Task) -> Result<Vec<(PathBuf, String)>, Problem> {
     let link_of = |was: Baseline| match (was.subject, was.condition) {

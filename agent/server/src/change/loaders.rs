@@ -14,7 +14,7 @@ use super::{
     record::{Inverse, Way},
     service::ServiceGoal,
 };
-use crate::system::{program::is_installed, systemd::Unit, validators};
+use crate::system::{inventory, program::is_installed, systemd::Unit, validators};
 
 #[derive(Clone, Copy)]
 enum Loader {
@@ -92,14 +92,13 @@ pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
     for (position, (index, step)) in planned.iter().enumerate() {
         let Some((_, Reach::Path(path))) = steps.outline(*index, step) else { continue };
         let later = planned[position..].iter().map(|(_, later)| &later.action);
-        let warning = match loader_of(&path) {
-            Some(loader) => untested(&path, loader, later),
-            None if steps.check.is_none() => unloaded(&path, later),
-            None => None,
+        let mut found = match loader_of(&path) {
+            Some(loader) => Vec::from_iter(untested(&path, loader, later)),
+            None if steps.check.is_none() => unloaded(&path, &later.collect::<Vec<&Action>>()),
+            None => Vec::new(),
         };
-        if let Some(warning) = warning.filter(|warning| !warnings.contains(warning)) {
-            warnings.push(warning);
-        }
+        found.retain(|warning| !warnings.contains(warning));
+        warnings.extend(found);
     }
     warnings
 }
@@ -116,24 +115,36 @@ fn untested<'a>(path: &Path, loader: Loader, mut later: impl Iterator<Item = &'a
 }
 
 /// For the settings or the unit of a service that is running.
-fn unloaded<'a>(path: &Path, mut later: impl Iterator<Item = &'a Action>) -> Option<String> {
-    let (name, verb) = match validators::unit_of(path) {
-        Some(unit) => (unit.to_owned(), ServiceVerb::Restart),
-        None => (validators::reader_of(path)?, ServiceVerb::Reload),
+fn unloaded(path: &Path, later: &[&Action]) -> Vec<String> {
+    let (names, verb) = match validators::unit_of(path) {
+        Some(unit) => (instances_of(unit), ServiceVerb::Restart),
+        None => (Vec::from_iter(validators::reader_of(path)), ServiceVerb::Reload),
     };
-    let unit = Unit::read(&name).ok().filter(Unit::is_running)?;
-    let may_load = |action: &Action| match action {
-        Action::Service { service, action } => {
-            // The group `postgresql` passes an order on to `postgresql@15-main`.
-            let stem = |name: &str| name.trim_end_matches(".service").split('@').next().map(str::to_owned);
-            let is_enough = [ServiceVerb::Start, ServiceVerb::Restart, ServiceVerb::Stop, verb].contains(action);
-            is_enough && unit.names().iter().any(|name| stem(name) == stem(service))
-        }
-        other => matches!(other, Action::Run(_) | Action::Package { .. } | Action::Reboot),
+    let running = names.iter().filter_map(|name| Unit::read(name).ok()).filter(Unit::is_running);
+    running
+        .filter(|unit| !later.iter().any(|action| may_load(action, unit, verb)))
+        .map(|unit| {
+            format!("No step of this change {}s {}, which keeps its old settings until then.", verb.name(), unit.id())
+        })
+        .collect()
+}
+
+/// A template's active instances, or else the unit itself.
+fn instances_of(unit: &str) -> Vec<String> {
+    let Some((stem, kind)) = unit.split_once("@.") else { return vec![unit.to_owned()] };
+    let is_instance = |name: &String| name.starts_with(&format!("{stem}@")) && name.ends_with(&format!(".{kind}"));
+    inventory::active_units().unwrap_or_default().into_iter().filter(is_instance).collect()
+}
+
+fn may_load(action: &Action, unit: &Unit, verb: ServiceVerb) -> bool {
+    let Action::Service { service, action } = action else {
+        return matches!(action, Action::Run(_) | Action::Package { .. } | Action::Reboot);
     };
-    let (unit, verb) = (unit.id().to_owned(), verb.name());
-    (!later.any(may_load))
-        .then(|| format!("No step of this change {verb}s {unit}, which keeps its old settings until then."))
+    let named = service.trim_end_matches(".service");
+    // The group `postgresql` passes an order on to `postgresql@15-main`.
+    let is_named = |name: &String| name.trim_end_matches(".service") == named || name.starts_with(&format!("{named}@"));
+    [ServiceVerb::Start, ServiceVerb::Restart, ServiceVerb::Stop, verb].contains(action)
+        && unit.names().iter().any(is_named)
 }
 
 /// Has the undo load the old files, for a change in which a command or a boot may have loaded the new ones.

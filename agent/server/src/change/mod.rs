@@ -21,6 +21,7 @@ mod made_folder;
 mod missing;
 mod package;
 mod package_lists;
+mod package_services;
 mod planned_links;
 mod preview;
 mod privacy;

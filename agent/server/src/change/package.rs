@@ -16,10 +16,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     doing::Doing,
+    drift::Subject,
     goal::{Goal, Plan},
     leftovers::Survey,
     missing::Missing,
     package_lists,
+    package_services::Services,
     record::Way,
     service::ServiceGoal,
 };
@@ -81,16 +83,21 @@ impl PackageGoal {
             PackageVerb::Upgrade => true,
         };
         let names: Vec<String> = self.names.iter().filter(is_open).cloned().collect();
+        if self.verb == PackageVerb::Remove && !self.undoes_install() {
+            for name in self.names.iter().filter(|name| !known.contains_key(*name)) {
+                if !apt::is_known(name)? {
+                    entry.notes.push(format!("apt knows no package {name}; check the name"));
+                }
+            }
+        }
         if names.is_empty() && !self.names.is_empty() {
-            return Ok(Plan::reached(entry.summary));
+            return Ok(reached(entry));
         }
         self.check_possible(&known, &names)?;
         let simulation = self.refresh_and_simulate(task, &names, &mut entry)?;
         entry.notes.extend(left_out(&simulation)?);
         if simulation.changes_nothing() {
-            let mut reached = Plan::reached(entry.summary);
-            reached.entry.notes = entry.notes;
-            return Ok(reached);
+            return Ok(reached(entry));
         }
         if self.undoes_install() {
             if let Some(other) = simulation.removed.iter().find(|name| !self.names.contains(name)) {
@@ -189,6 +196,7 @@ impl PackageGoal {
         if let Some(what) = lasting(simulation) {
             doing.prepare(Way::None(what));
         }
+        let services = Services::survey()?;
         doing.enter(phase)?;
         let may_remove = self.verb == PackageVerb::Remove || !simulation.removed.is_empty();
         let ran = apt::carry_out(self.order(), names, may_remove).and_then(|ran| require_success(doing, &ran));
@@ -201,9 +209,12 @@ impl PackageGoal {
                 doing.prepare_last(Way::Back(Goal::Leftovers(leftovers)));
             }
         }
+        let changed = before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name));
+        doing.record.subjects.extend(changed.map(|name| (Subject::Package(name.clone()), false)));
         ran?;
         check_result(simulation, &after)?;
         doing.took_effect();
+        services.judge(doing, !simulation.removed.is_empty())?;
         if self.undoes_install() {
             doing.keep("the configuration and data of the removed packages; `apt-get purge` deletes them");
         } else {
@@ -247,6 +258,12 @@ impl PackageGoal {
         doing.prepare(Way::Back(Goal::Packages(removal)));
         Ok(survey)
     }
+}
+
+fn reached<'a>(entry: Entry) -> Plan<'a> {
+    let mut plan = Plan::reached(entry.summary);
+    plan.entry.notes = entry.notes;
+    plan
 }
 
 fn require_success(doing: &mut Doing<'_>, apt: &Ran) -> Result<(), Problem> {

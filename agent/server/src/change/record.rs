@@ -48,6 +48,8 @@ pub(super) struct Record {
     pub commands: BTreeMap<usize, String>,
     /// A command has begun, which may have loaded any file that the change had written.
     pub ran_commands: bool,
+    /// The services that ran until a package's scripts restarted them.
+    pub downed: Vec<String>,
     pub account: Account,
     /// In the order of what they take back.
     pub inverses: Vec<Inverse>,

@@ -3,7 +3,7 @@
 mod members;
 mod obstacles;
 mod reload;
-mod watch;
+pub(super) mod watch;
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -41,6 +41,9 @@ pub(super) struct ServiceGoal {
     /// For one that takes another back: whether each of the unit's [`Members`] ran before that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub members: BTreeMap<String, bool>,
+    /// For one that takes another back: whether the unit ran a daemon before that.
+    #[serde(default)]
+    pub had_daemon: bool,
 }
 
 pub(crate) fn existing_unit(name: &str) -> Result<Unit, Problem> {
@@ -56,7 +59,7 @@ fn is_enabled(unit: &Unit) -> bool {
 
 impl ServiceGoal {
     pub(super) fn new(unit: &str, verb: ServiceVerb) -> Self {
-        Self { unit: unit.to_owned(), verb, lenient: false, members: BTreeMap::new() }
+        Self { unit: unit.to_owned(), verb, lenient: false, members: BTreeMap::new(), had_daemon: false }
     }
 
     /// The same under every alias.
@@ -79,6 +82,7 @@ impl ServiceGoal {
 
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         let unit = if self.lenient { Unit::read(&self.unit)? } else { existing_unit(&self.unit)? };
+        let unit = if self.had_daemon { unit.expecting_daemon() } else { unit };
         let verb = if self.lenient && self.verb == ServiceVerb::Reload && !unit.is_running() {
             ServiceVerb::Start
         } else {
@@ -141,27 +145,37 @@ fn validate_before_reload(doing: &mut Doing<'_>, unit: &Unit, members: &Members)
     Ok(())
 }
 
-fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Way {
+fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<Way, Problem> {
+    let mut ran = members.states();
+    if matches!(verb, ServiceVerb::Start | ServiceVerb::Restart) && !before.is_running() {
+        // What a socket or a timer starts from now on is the change's doing, and stops with it.
+        for name in before.related(&["Triggers"]) {
+            if Unit::read(&name)?.is_stopped() {
+                ran.insert(name, false);
+            }
+        }
+    }
     let inverse = |verb| {
-        Goal::Service(ServiceGoal { unit: before.id().to_owned(), verb, lenient: true, members: members.states() })
+        let goal = ServiceGoal::undoing(before.id(), verb);
+        Goal::Service(ServiceGoal { members: ran.clone(), had_daemon: before.has_daemon(), ..goal })
     };
     let way = match verb {
         ServiceVerb::Restart | ServiceVerb::Reload if before.is_running() => Way::Afterwards(inverse(verb)),
         ServiceVerb::Enable => Way::Back(inverse(ServiceVerb::Disable)),
         ServiceVerb::Disable => Way::Back(inverse(ServiceVerb::Enable)),
         // It may be in the asked state already, with only its members astray.
-        _ if before.is_stopped() || verb != ServiceVerb::Stop && !before.is_running() => {
+        _ if before.is_stopped() || before.has_lost_daemon() || verb != ServiceVerb::Stop && !before.is_running() => {
             Way::Back(inverse(ServiceVerb::Stop))
         }
         _ => Way::Back(inverse(ServiceVerb::Start)),
     };
-    lasting(verb, before).map_or(way, Way::None)
+    Ok(lasting(verb, before).map_or(way, Way::None))
 }
 
 fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Members) -> Result<(), Problem> {
     let name = before.id();
     let failed_before = systemd::failed_units()?;
-    let way = way_back(verb, before, members);
+    let way = way_back(verb, before, members)?;
     let is_reversible = matches!(way, Way::Back(_));
     // To enable it again would add links that it never had. Those that it had come back from their backup.
     if !(verb == ServiceVerb::Disable && before.is_only_partly_enabled()?) {
@@ -181,10 +195,12 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
     }
     let reloaded = members.units().chain([before]).filter(|_| verb == ServiceVerb::Reload);
     let reloads: Vec<Reload> = reloaded.filter_map(Reload::begin).collect();
-    let acted = systemd::order(verb, name)
+    // systemd would do nothing for a start, since it holds the unit to be active.
+    let order = if verb == ServiceVerb::Start && before.has_lost_daemon() { ServiceVerb::Restart } else { verb };
+    let acted = systemd::order(order, name)
         .map_err(|problem| Failure::of(name, &problem.message))
         .and_then(|()| members.restore())
-        .and_then(|()| watch::until_reached(verb, name, members))
+        .and_then(|()| watch::until_reached(verb, before, members))
         .and_then(|()| reloads.iter().try_for_each(|reload| reload.judge(doing)));
 
     let culprit = acted.as_ref().err().map(|failure| &failure.unit);
@@ -192,6 +208,12 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
         doing.record.account.notes.push(format!("{unit} has failed since the {} of {name} began.", verb.name()));
     }
     acted.map_err(|failure| explain(doing, verb, name, failure))?;
+    if verb == ServiceVerb::Stop {
+        let triggered = before.related(&["Triggers"]);
+        for task in members.units().filter(|unit| unit.only_runs_once() && triggered.contains(unit.id())) {
+            doing.keep(&format!("whatever {} has done, if {name} has started it", task.id()));
+        }
+    }
     if is_reversible {
         doing.took_effect();
     }
@@ -222,7 +244,7 @@ pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
                 .any(|other| matches!(&other.way, Way::Afterwards(Goal::Service(goal)) if goal.unit == name))
         };
         if let Some(unit) = unit.filter(|unit| !is_reloaded(unit.id())) {
-            let reload = ServiceGoal { lenient: true, ..ServiceGoal::new(unit.id(), ServiceVerb::Reload) };
+            let reload = ServiceGoal::undoing(unit.id(), ServiceVerb::Reload);
             doing.record.inverses.push(Inverse { entry, way: Way::Afterwards(Goal::Service(reload)), spent: false });
         }
     }

@@ -150,10 +150,16 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
 pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
     let record = record_of(task, job)?;
     let (mut goals, mut remains) = (Vec::new(), Vec::new());
+    let is_stopped_since = |unit: &str| {
+        let stopper = drift::stopper_of(task, unit).and_then(|later| record_of(task, &later).ok());
+        stopper.is_some_and(|later| later.began_ms > record.began_ms)
+    };
     for next in order(&record).into_iter().filter(|_| !record.undone) {
         match next.way {
             Way::None(what) => remains.push(what),
             Way::Afterwards(_) if goals.is_empty() => {}
+            // It will load the old files when somebody starts it.
+            Way::Afterwards(Goal::Service(goal)) if is_stopped_since(&goal.unit) => {}
             Way::Back(goal) | Way::Afterwards(goal) => goals.push(goal),
         }
     }

@@ -138,6 +138,12 @@ fn listed_under(printed: &str, heading: &str) -> Vec<String> {
     after.take_while(|line| line.starts_with(' ')).flat_map(str::split_whitespace).map(str::to_owned).collect()
 }
 
+/// False for a name that only stands for other packages, too.
+pub(crate) fn is_known(name: &str) -> Result<bool, Problem> {
+    let shown = Program::new("apt-cache", ["--option=APT::Cmd::Pattern-Only=true", "show", "--", name]).run()?;
+    Ok(shown.stdout.contains("Package: "))
+}
+
 pub(crate) fn held_packages() -> Result<Vec<String>, Problem> {
     Ok(Program::new("apt-mark", ["showhold"]).output()?.lines().map(str::to_owned).collect())
 }

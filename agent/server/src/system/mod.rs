@@ -3,6 +3,7 @@
 pub(crate) mod accounts;
 pub(crate) mod apt;
 pub(crate) mod floor;
+mod init_script;
 pub(crate) mod inventory;
 pub(crate) mod journal;
 pub(crate) mod lookups;

@@ -14,7 +14,7 @@ use std::{
 use drover_proto::{change::ServiceVerb, code, private_file, v1::Problem};
 use serde_json::{Value, json};
 
-use super::program::Program;
+use super::{init_script, program::Program};
 
 pub(crate) const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
@@ -22,7 +22,7 @@ const GUARD_WANTED_BY: &str = "multi-user.target";
 pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,\
     Job,ReloadResult,LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
-    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy";
+    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,Triggers,Accept,SourcePath";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -45,6 +45,9 @@ pub(crate) fn own_service() -> Option<String> {
 
 pub(crate) struct Unit(BTreeMap<String, String>);
 
+/// Takes the place of systemd's `exited`, for a unit that it holds to be active although its daemon has ended.
+const DAEMON_GONE: &str = "its daemon has ended";
+
 impl Unit {
     pub(crate) fn read(name: &str) -> Result<Self, Problem> {
         require()?;
@@ -56,7 +59,43 @@ impl Unit {
             let state = systemctl(&["is-enabled", "--", unit.id()]).run()?.stdout;
             unit.0.insert("UnitFileState".to_owned(), state.trim().to_owned());
         }
+        if unit.has_exited() && init_script::says_it_is_down(unit.get("SourcePath"))? {
+            unit = unit.expecting_daemon();
+        }
         Ok(unit)
+    }
+
+    /// For a unit that is known to run a daemon when all is well.
+    pub(crate) fn expecting_daemon(mut self) -> Self {
+        if self.has_exited() {
+            self.0.insert("SubState".to_owned(), DAEMON_GONE.to_owned());
+        }
+        self
+    }
+
+    /// It is active with no process, as `RemainAfterExit` allows. systemd gives every init script that setting.
+    fn has_exited(&self) -> bool {
+        self.get("SubState") == "exited"
+    }
+
+    pub(crate) fn has_daemon(&self) -> bool {
+        self.get("SubState") == "running" && self.id().ends_with(".service") && !self.is_one_shot()
+    }
+
+    pub(crate) fn has_lost_daemon(&self) -> bool {
+        self.get("SubState") == DAEMON_GONE
+    }
+
+    /// Nobody has stopped it, and yet it does not run.
+    pub(crate) fn is_down(&self) -> bool {
+        self.get("ActiveState") == "failed"
+            || self.get("SubState").starts_with("auto-restart")
+            || self.has_lost_daemon()
+    }
+
+    /// A socket that hands all of its connections to one service.
+    pub(crate) fn is_shared_socket(&self) -> bool {
+        self.get("Accept") == "no"
     }
 
     fn get(&self, property: &str) -> &str {
@@ -76,7 +115,7 @@ impl Unit {
     }
 
     pub(crate) fn is_running(&self) -> bool {
-        matches!(self.get("ActiveState"), "active" | "reloading")
+        matches!(self.get("ActiveState"), "active" | "reloading") && !self.has_lost_daemon()
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -202,6 +241,16 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
         _ => None,
     });
     Ok(rows.collect())
+}
+
+/// For each loaded service, a text that changes when it starts, stops, or is enabled or disabled.
+pub(crate) fn service_stamps() -> Result<BTreeMap<String, String>, Problem> {
+    let shown =
+        systemctl(&["show", "--property=Id,InvocationID,ActiveState,UnitFileState", "--", "*.service"]).output()?;
+    let stamp = |block: &str| {
+        Some((block.lines().find_map(|line| line.strip_prefix("Id="))?.to_owned(), block.trim().to_owned()))
+    };
+    Ok(shown.split("\n\n").filter_map(stamp).collect())
 }
 
 pub(crate) fn failed_units() -> Result<BTreeSet<String>, Problem> {

@@ -132,6 +132,8 @@ pub(crate) fn usual(path: &Path, stays: bool) -> Option<Validator> {
         Validator { verdict: Verdict::Logrotate, ..Validator::command(LOGROTATE) }
     } else if !stays {
         return None;
+    } else if let Some((version, within)) = php_of(path) {
+        of_php_settings(version, within)?
     } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("php")) {
         Validator::command(PHP)
     } else {
@@ -168,6 +170,21 @@ fn of_unit_file(path: &Path) -> Option<Validator> {
         variables: vec![("UNIT", argument)],
         verdict: Verdict::Systemd { file: file.to_owned(), unit: unit.to_owned() },
     })
+}
+
+/// The version of PHP that reads this file, and its path within that version's folder.
+fn php_of(path: &Path) -> Option<(&str, &str)> {
+    let (version, within) = path.strip_prefix("/etc/php").ok()?.to_str()?.split_once('/')?;
+    version.chars().all(|c| c.is_ascii_digit() || c == '.').then_some((version, within))
+}
+
+fn of_php_settings(version: &str, within: &str) -> Option<Validator> {
+    if within.ends_with(".ini") {
+        // PHP itself only warns, and then skips the rest of the file.
+        let script = format!(r#"php{version} -n -r 'exit(parse_ini_file(getenv("DROVER_FILE")) === false ? 1 : 0);'"#);
+        return Some(Validator { name: format!("php{version} parse_ini_file"), ..Validator::command(&script) });
+    }
+    within.starts_with("fpm/").then(|| Validator::command(&format!("php-fpm{version} -t")))
 }
 
 /// The version and the name of the PostgreSQL cluster that reads this file.
@@ -210,6 +227,9 @@ pub(crate) fn cluster_of_unit(unit: &str) -> Option<(&str, &str)> {
 
 /// The service that loads this file when it is reloaded.
 pub(crate) fn reader_of(path: &Path) -> Option<String> {
+    if let Some((version, within)) = php_of(path) {
+        return within.starts_with("fpm/").then(|| format!("php{version}-fpm"));
+    }
     match cluster_of(path) {
         Some((version, cluster)) => Some(format!("postgresql@{version}-{cluster}")),
         None => family_of(path)?.2.map(str::to_owned),

@@ -156,6 +156,9 @@ pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<V
             let line = text::line_around(&here.found.content, &new)
                 .filter(|_| !files::is_secret(steps.task, asked, &here.place, &here.found));
             here.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
+            if text::stays_in_comment(&here.found.content, &old, &new) {
+                here.goal.notes.push("the edit is within a comment, so it sets nothing".to_owned());
+            }
             here.rewrite(|file| text::edit(file, &old, &new))
         }
         Action::Append { line, .. } => fill(line).and_then(|line| here.rewrite(|file| Ok(text::append(file, &line)))),

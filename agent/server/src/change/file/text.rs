@@ -109,6 +109,10 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
     }
 }
 
+pub(super) fn stays_in_comment(file: &[u8], old: &str, new: &str) -> bool {
+    edit(file, old, new).is_ok_and(|edited| edit(&edited, old, new) == Err(Unclear::InComment))
+}
+
 pub(super) fn append(file: &[u8], line: &str) -> Vec<u8> {
     let (line, end) = (in_style_of(file, line.trim_end_matches(['\r', '\n'])), in_style_of(file, "\n"));
     let body = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);

@@ -42,7 +42,7 @@ impl Members {
             let member = Unit::read(&name)?;
             if !member.exists()
                 || member.is_masked() && !member.is_running()
-                || member.only_runs_once() && found.is_undo
+                || member.only_runs_once() && found.is_undo && verb != ServiceVerb::Stop
             {
                 continue;
             }
@@ -91,8 +91,10 @@ impl Members {
             if is_to_run && !member.unit.is_running() {
                 systemd::forgive(name);
             }
-            // A new order would replace a job that systemd has passed on to it and not yet done.
-            super::watch::without_job(name)?;
+            // A start would replace a job that systemd has passed on to it and not yet done.
+            if is_to_run {
+                super::watch::without_job(name)?;
+            }
             systemd::order(verb, name).map_err(|problem| Failure::of(name, &problem.message))?;
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! What would make systemd refuse an action on a service, found without trying it.
 
+use std::collections::BTreeSet;
+
 use drover_proto::{change::ServiceVerb, v1::Problem};
 use nix::{
     sys::statvfs::{FsFlags, statvfs},
@@ -38,6 +40,10 @@ pub(super) fn check(verb: ServiceVerb, unit: &Unit, members: &Members, is_undo: 
         let why = format!("{} is not running, so it cannot reload; start it instead", unit.id());
         return Err(Problem::new("service_refused", why));
     }
+    if !is_undo && let Some(service) = service_in_the_way(verb, unit)? {
+        let why = format!("systemd cannot start {} while {service} runs; stop that in an earlier step", unit.id());
+        return Err(Problem::new("service_refused", why));
+    }
     if verb == ServiceVerb::Stop {
         for trigger in unit.related(&["TriggeredBy"]) {
             if Unit::read(&trigger)?.is_running() {
@@ -46,6 +52,22 @@ pub(super) fn check(verb: ServiceVerb, unit: &Unit, members: &Members, is_undo: 
         }
     }
     Ok(notes)
+}
+
+/// A restart would stop the socket and only then find this out, unless it takes the service along.
+fn service_in_the_way(verb: ServiceVerb, unit: &Unit) -> Result<Option<String>, Problem> {
+    let restarted = match verb {
+        _ if !unit.is_shared_socket() => return Ok(None),
+        ServiceVerb::Start if !unit.is_running() => BTreeSet::new(),
+        ServiceVerb::Restart => unit.related(&["RequiredBy", "BoundBy", "ConsistsOf"]),
+        _ => return Ok(None),
+    };
+    for name in unit.related(&["Triggers"]).difference(&restarted) {
+        if Unit::read(name)?.is_running() {
+            return Ok(Some(name.clone()));
+        }
+    }
+    Ok(None)
 }
 
 /// What no action on another service can cure.

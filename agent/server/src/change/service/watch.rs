@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A service that is going to fail at once has done so by then.
-const WATCH: Duration = Duration::from_millis(1500);
+pub(crate) const WATCH: Duration = Duration::from_millis(1500);
 
 pub(super) struct Failure {
     pub unit: String,
@@ -28,7 +28,8 @@ impl Failure {
     }
 }
 
-pub(super) fn until_reached(verb: ServiceVerb, name: &str, members: &Members) -> Result<(), Failure> {
+pub(super) fn until_reached(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<(), Failure> {
+    let name = before.id();
     let starts = matches!(verb, ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload);
     let mut started = Vec::new();
     let unit = settle(name, starts, |unit| is_reached(verb, unit) || starts && unit.has_done_its_work())?;
@@ -48,7 +49,7 @@ pub(super) fn until_reached(verb: ServiceVerb, name: &str, members: &Members) ->
         }
     }
     started.retain(|unit| unit.is_running() && !unit.is_one_shot());
-    check_lasting(&started)
+    check_lasting(&started, before)
 }
 
 pub(super) fn without_job(name: &str) -> Result<(), Failure> {
@@ -58,19 +59,24 @@ pub(super) fn without_job(name: &str) -> Result<(), Failure> {
 
 /// A unit that is to run and has stopped will not get better by waiting.
 fn settle(name: &str, is_to_run: bool, is_good: impl Fn(&Unit) -> bool) -> Result<Unit, Failure> {
-    match poll(QUICK, || Unit::read(name).ok().filter(|unit| is_good(unit) || is_to_run && unit.is_stopped())) {
+    match poll(QUICK, || {
+        Unit::read(name).ok().filter(|unit| is_good(unit) || is_to_run && (unit.is_stopped() || unit.has_lost_daemon()))
+    }) {
         Some(unit) if is_good(&unit) => Ok(unit),
         Some(unit) if unit.was_skipped() => Err(Failure::of(name, "one of its conditions is not met")),
         _ => Err(Failure::of(name, "")),
     }
 }
 
-fn check_lasting(started: &[Unit]) -> Result<(), Failure> {
+fn check_lasting(started: &[Unit], before: &Unit) -> Result<(), Failure> {
     if !started.is_empty() {
         std::thread::sleep(WATCH);
     }
     for first in started {
-        if !Unit::read(first.id()).is_ok_and(|now| now.is_running() && now.restarts() == first.restarts()) {
+        let needs_daemon =
+            first.has_daemon() || first.id() == before.id() && (before.has_daemon() || before.has_lost_daemon());
+        let now = Unit::read(first.id()).map(|now| if needs_daemon { now.expecting_daemon() } else { now });
+        if !now.is_ok_and(|now| now.is_running() && now.restarts() == first.restarts()) {
             return Err(Failure::of(first.id(), ""));
         }
     }

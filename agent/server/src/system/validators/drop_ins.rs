@@ -37,6 +37,7 @@ pub(super) fn missing_ending(path: &Path) -> Option<&'static str> {
     let folder = path.parent()?.file_name()?.to_str()?;
     let ending = match folder {
         "conf.d" if path.starts_with("/etc/php") => "ini",
+        "pool.d" if path.starts_with("/etc/php") => "conf",
         "conf.d" if cluster_of(path).is_some() => "conf",
         _ if path.starts_with("/etc/sysctl.d") || path.starts_with("/etc/systemd") && folder.ends_with(".d") => "conf",
         _ => return None,

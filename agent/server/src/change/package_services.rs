@@ -1,0 +1,86 @@
+//! What a package's scripts do to services. They start and restart them, and apt succeeds whatever comes of that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_proto::{change::ServiceVerb, v1::Problem};
+
+use super::{
+    doing::Doing,
+    drift::Subject,
+    goal::Goal,
+    record::Way,
+    service::{ServiceGoal, watch::WATCH},
+};
+use crate::system::{
+    inventory,
+    systemd::{self, Unit},
+};
+
+/// The services as they were before apt ran.
+#[derive(Default)]
+pub(super) struct Services {
+    stamps: BTreeMap<String, String>,
+    running: BTreeSet<String>,
+}
+
+impl Services {
+    pub(super) fn survey() -> Result<Self, Problem> {
+        if !systemd::is_present() {
+            return Ok(Self::default());
+        }
+        Ok(Self { stamps: systemd::service_stamps()?, running: inventory::active_units()? })
+    }
+
+    /// `has_removed` says that apt has removed packages, whose services may well fail as they stop.
+    pub(super) fn judge(&self, doing: &mut Doing<'_>, has_removed: bool) -> Result<(), Problem> {
+        let now = Self::survey()?;
+        let all = self.stamps.keys().chain(now.stamps.keys());
+        let touched: BTreeSet<&String> = all.filter(|name| self.stamps.get(*name) != now.stamps.get(*name)).collect();
+        doing.record.subjects.extend(touched.iter().map(|name| (Subject::Service(name.to_string()), false)));
+        if doing.undoing {
+            return Ok(());
+        }
+        for (name, state) in down_among(touched)? {
+            if self.running.contains(name) && !has_removed {
+                doing.record.downed.push(name.clone());
+                doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(name, ServiceVerb::Start))));
+            } else {
+                // A new service often cannot start until it has been configured.
+                doing.report(&format!("After apt had ended, {name} was {state}."));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Call it after the last step, since a later one may give a service the settings that its new version needs.
+pub(super) fn require_recovery(doing: &Doing<'_>) -> Result<(), Problem> {
+    let Some((name, state)) = down_among(&doing.record.downed)?.into_iter().next() else { return Ok(()) };
+    let why =
+        format!("{name} ran until a package restarted it, and is now {state}; `drover look SEL logs {name}` says why");
+    Err(Problem::new("service_failed", why))
+}
+
+/// The daemons that are down or keep crashing, each with its state.
+fn down_among<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<Vec<(&'a String, String)>, Problem> {
+    let mut daemons = Vec::new();
+    for name in names {
+        let unit = Unit::read(name)?;
+        if unit.exists() && !unit.is_one_shot() {
+            daemons.push((name, unit));
+        }
+    }
+    if daemons.iter().any(|(_, unit)| !unit.is_stopped()) {
+        std::thread::sleep(WATCH);
+    }
+    let mut down = Vec::new();
+    for (name, first) in daemons {
+        let now = Unit::read(name)?;
+        if now.is_down() {
+            down.push((name, now.run_state()));
+        } else if now.restarts() != first.restarts() {
+            down.push((name, "crashing and being started again".to_owned()));
+        }
+    }
+    Ok(down)
+}
