@@ -36,7 +36,14 @@ fn take_secrets(mut words: impl Iterator<Item = OsString>) -> (BTreeMap<&'static
     let (mut variables, mut others) = (BTreeMap::<&str, String>::new(), Vec::new());
     while let Some(word) = words.next() {
         let text = word.to_string_lossy().into_owned();
-        let (flag, attached) = text.split_once('=').map_or((&*text, None), |(flag, value)| (flag, Some(value.into())));
+        let (flag, attached) = match text.split_once('=') {
+            // `move-database` takes its address without a flag.
+            _ if text.starts_with("postgres://") || text.starts_with("postgresql://") => {
+                ("--database", Some(text.clone()))
+            }
+            Some((flag, value)) => (flag, Some(value.to_owned())),
+            None => (&*text, None),
+        };
         let Some((_, variable)) = FLAGS.iter().find(|(known, _)| *known == flag) else {
             others.push(word);
             continue;
@@ -67,5 +74,9 @@ mod tests {
         let expected = [("DROVER_NATS", "nats://u:a%2Cb@x,nats://y".into()), ("DROVER_OIDC_SECRET", "a=b".into())];
         assert_eq!(variables, BTreeMap::from(expected));
         assert_eq!(others, ["relay", "--nats-ca", "ca.pem", "--join="]);
+
+        let (variables, others) =
+            take_secrets(["move-database", "postgres://x?password=a"].into_iter().map(OsString::from));
+        assert_eq!((&*variables["DROVER_DATABASE"], others.len()), ("postgres://x?password=a", 1));
     }
 }

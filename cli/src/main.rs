@@ -51,6 +51,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
             | Command::Bridge(_)
             | Command::Bench(_)
             | Command::Doctor(_)
+            | Command::Host(_)
     ) {
         drover_node::hide_secret_flags()?;
     }

@@ -113,6 +113,9 @@ impl Core {
 
         let mut tasks = JoinSet::new();
         tasks.spawn(hub.clone().commit_for_ever(store.clone()));
+        if store.database().is_postgres() {
+            tasks.spawn(hub.clone().watch_server_for_ever(store.clone()));
+        }
         let voider = Arc::new(people::Voider::new(hub.clone(), authority.clone()));
         // If the store cannot be written just now, the task tries again.
         drop(voider.void_if_due().await);

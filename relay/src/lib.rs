@@ -305,11 +305,14 @@ async fn govern(
     }
     let (core, mut tasks) = Core::start(&front.common, store.clone(), None).await?;
     front.seat.send_replace(Seat::Leading(core.clone()));
+    let store = store.clone();
     governing.spawn(async move {
         if let Some(ended) = leaving.run_until_cancelled(tasks.join_next()).await {
             return Err(anyhow!("the relay failed ({ended:?}); its log says where"));
         }
         core.finish().await;
+        // People copy a stopped relay's database without its log. If this fails, the log still has everything.
+        drop(store.empty_log().await);
         Ok(())
     });
     Ok(())

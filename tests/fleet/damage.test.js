@@ -175,11 +175,9 @@ test('a job that was cancelled after a snapshot is not sent, though its node lin
   fleet.processes.get('home').kill('SIGSTOP');
   const putBack = snapshot(fleet, fleet.path('home/relay'));
   fleet.processes.get('home').kill('SIGCONT');
-  const journal = () => ['0', '1'].map((number) => readFileSync(fleet.path(`idle/server/journal.${number}`), 'hex')).join();
-  const before = journal();
   assert.equal((await fleet.attempt('job', job, '--cancel')).results[0].outcome, 'undelivered');
-  await eventually('the idle node has a new mark', () => journal() !== before);
-  await Promise.all([fleet.end('home', 'SIGKILL'), fleet.end('idle')]);
+  await fleet.end('home');
+  await fleet.end('idle');
   putBack();
   boot('home');
   await start('home');
@@ -221,6 +219,7 @@ test('after a boot, queued work goes on where its node confirms that nothing was
   const { fleet, start, boot, submit, runs, outcomes } = await scene(t, ['sound', 'blank', 'gone']);
   await Promise.all([fleet.end('sound'), fleet.end('blank')]);
   const [confirmed, doubted, cancelled] = [await submit('sound', 'confirmed'), await submit('blank', 'doubted'), await submit('sound', 'cancelled')];
+  const { job: change } = await fleet.drover('file', 'sound', 'write', fleet.path('changed'), '--content', 'x', '--yes', '--detach', '--wait-online', '1h');
   // The relay waits a while for this one, which was linked and never returns.
   await fleet.end('home', 'SIGKILL');
   await fleet.end('gone');
@@ -229,13 +228,13 @@ test('after a boot, queued work goes on where its node confirms that nothing was
   // A sound restart in between must not make it forget.
   await fleet.end('home');
   await start('home');
-  assert.equal((await fleet.attempt('job', cancelled, '--cancel')).results[0].outcome, 'uncertain');
+  for (const job of [cancelled, change]) assert.equal((await fleet.attempt('job', job, '--cancel')).results[0].outcome, 'uncertain');
 
   // Like the first release's agent, a node with a new journal has no mark to give.
   for (const name of ['journal.0', 'journal.1']) rmSync(fleet.path('blank/server', name));
   await Promise.all([start('sound'), start('blank')]);
   assert.deepEqual([await outcomes(confirmed), await outcomes(doubted), await outcomes(cancelled)], ['succeeded', 'uncertain', 'undelivered']);
-  assert.deepEqual(['confirmed', 'doubted', 'cancelled'].map(runs), [1, 0, 0]);
+  assert.deepEqual([await outcomes(change), ...['confirmed', 'doubted', 'cancelled', 'changed'].map(runs)], ['skipped', 1, 0, 0, 0]);
   assert.deepEqual((await fleet.drover('status')).relay.warnings, []);
 });
 
@@ -255,12 +254,14 @@ test('PostgreSQL that is put back under a running relay runs nothing twice', asy
   await start('web');
   assert.equal(await outcomes(queued), 'succeeded');
   await fleet.end('web');
-  await whileStopped(putBack);
-  await start('web');
+  await fleet.end('postgres', 'SIGINT');
+  putBack();
+  await postgres.start();
   await eventually('the sign-in has ended', async () => /put back/.test((await fleet.attempt('nodes')).error?.message));
   await fleet.end('home');
-  assert.match(fleet.logs.home, /web shows that the relay's database was put back/);
+  assert.match(fleet.logs.home, /this machine shows that the relay's database was put back/);
   await start('home');
+  await start('web');
   assert.deepEqual([await outcomes(queued), runs('queued')], ['uncertain', 1]);
 
   // A restore does not reach PostgreSQL, so that must not be served as if it had.
@@ -275,6 +276,7 @@ test('a home that has served and has lost its database is refused, and can be re
   const fleet = await Fleet.start(t, ['web']);
   await fleet.drover('backup', 'relay.backup');
   await fleet.end('home');
+  assert.equal(fleet.read('home/relay/relay.db-wal'), '', 'a stopped relay has all of its data in the one file');
   const [database, ca] = [fleet.path('home/relay/relay.db'), fleet.read('home/relay/ca.pem')];
   const header = readFileSync(database).subarray(0, 4096);
   for (const contents of [undefined, '', 'not a database, but long enough to be read as one\n'.repeat(99), header]) {

@@ -95,7 +95,10 @@ impl Ending {
             Self::NotAdmitted => "this sign-in was ended because its account has left the allowed domains and groups",
             Self::Unconfirmed => "this sign-in has expired, since its provider has not confirmed it for too long",
             Self::ListenerGone => "this sign-in was made over plain HTTP, so it ended when the relay stopped",
-            Self::WentBack => "this sign-in was ended because the relay's database was put back to an earlier state",
+            Self::WentBack => {
+                "this sign-in was ended because the relay's database was put back to an earlier state (a relay's own \
+                 home is signed in again when it restarts)"
+            }
             Self::Disabled => return barred("disabled"),
             Self::Removed => return barred("removed"),
         })

@@ -138,7 +138,6 @@ impl Member {
         let (relays, common) = (self.roll.answer().await?, &self.front.common);
         common.console.origins.set_peers(relays.iter().flat_map(|url| url.to_string().parse()).collect());
         common.face.change(|known| known.relays = relays);
-        common.peers.forget();
         common.face.follow_store(&self.store).await
     }
 

@@ -15,7 +15,7 @@ use drover_proto::ids;
 pub(crate) struct Peers {
     pub own_secret: String,
     database: Database,
-    /// The ids that have been found in the roll lately, so that a request seldom costs a query.
+    /// The ids that have been found in the roll, so that only a relay's first requests cost a query.
     known: Mutex<BTreeSet<String>>,
 }
 
@@ -40,11 +40,6 @@ impl Peers {
         let found = select.bind(&id).fetch_optional(&self.database).await?;
         self.known().extend(found.clone());
         Ok(found.is_some())
-    }
-
-    /// A relay that has left the roll is turned away from now on.
-    pub(super) fn forget(&self) {
-        self.known().clear();
     }
 
     fn known(&self) -> MutexGuard<'_, BTreeSet<String>> {

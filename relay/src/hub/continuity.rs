@@ -15,17 +15,19 @@ use drover_proto::{
     time::{iso, millis, unix_ms},
     witness::Witness,
 };
+use tokio::time::sleep;
 
-use super::State;
+use super::{Hub, State};
 use crate::{
     dispatch::{Run, Testimony, Timeline},
     store::{Runs, Stamp, Store, Writes},
 };
 
-const WENT_BACK: &str = "the relay's database was put back to an earlier state. Work that was open in it is uncertain, \
-                         and its sign-ins, tokens and invites are void. Whatever else was revoked or changed since \
-                         must be revoked or changed again";
+const WENT_BACK: &str = "the relay's database was put back to an earlier state. When that was noticed, its sign-ins, \
+                         tokens and invites became void, and its open work uncertain; `drover audit` shows what was \
+                         done before. Whatever else was revoked or changed in the lost time must be done again";
 
+const SERVER_POLL: Duration = Duration::from_secs(1);
 const NAMED_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 /// Clones share one. Lock it only after the state.
@@ -58,16 +60,16 @@ impl Continuity {
         let (relay_id, secret) = store.identity().await?;
         let (runs, server) = (store.runs().await?, store.server().await?);
         let mut timeline = Timeline::resume(&secret, runs.earlier.clone());
-        // In a cluster any relay may have written last, so no machine's memory can be the witness.
-        let witness = if server.is_some() { None } else { open_witness(dir, &relay_id) };
+        let witness = open_witness(dir, &relay_id);
         let witnessed = witness.as_ref().and_then(Witness::read).unwrap_or_default();
         if runs.is_restored {
             // `drover restore` has voided all that there was to void.
             timeline.begin_era(&witnessed, unix_ms());
         }
         let start = match timeline.judge(&witnessed) {
-            Testimony::Agrees => Start::Proven,
-            Testimony::WentBack => Start::WentBack,
+            // In a cluster another relay may have written later, so a machine's memory can show only a loss.
+            Testimony::Agrees if server.is_none() => Start::Proven,
+            Testimony::WentBack if timeline.is_of_this_era(&witnessed) => Start::WentBack,
             // The first release kept no runs, and its upgrade must not cost its open work.
             _ if runs.earlier.is_empty() => Start::Proven,
             _ if server.is_some() && server == runs.server => Start::Proven,
@@ -124,6 +126,22 @@ fn open_witness(dir: &Path, relay_id: &str) -> Option<Witness> {
     Witness::in_memory(dir, relay_id)
         .inspect_err(|error| tracing::warn!("only nodes can tell this relay if it is put back to a snapshot: {error}"))
         .ok()
+}
+
+impl Hub {
+    /// PostgreSQL can be put back under a relay that has nothing to write, which would then honour old sign-ins.
+    pub(crate) async fn watch_server_for_ever(self, store: Store) {
+        let mut last = self.0.continuity.lock().runs.server.clone();
+        loop {
+            sleep(SERVER_POLL).await;
+            if let Ok(server) = store.server().await
+                && server != last
+                && self.with(|state| state.batch.writes.is_check = true).is_ok()
+            {
+                last = server;
+            }
+        }
+    }
 }
 
 impl State {

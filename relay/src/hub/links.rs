@@ -28,6 +28,8 @@ const MAX_QUEUED_FRAMES: usize = 1024;
 const MAX_DELIVERIES: usize = 2;
 /// How long a node's old link has to answer before a new process takes its place.
 const PROBE_WAIT: Duration = Duration::from_secs(3);
+/// Enough that one of them outlives a snapshot of the relay, and few enough that a decision stays cheap.
+const FIRST_WITNESSES: usize = 32;
 const MAX_REASON_CHARS: usize = 200;
 
 /// One link of one node. Only that node knows the key.
@@ -223,13 +225,26 @@ impl State {
         self.holder(link)?.link.as_mut()
     }
 
+    pub(super) fn mark_first_witnesses(&mut self) {
+        // An agent of revision 0 keeps no mark.
+        let able = self.registry.members().filter(|member| member.link.is_some() && member.record.facts.revision > 0);
+        for node in able.take(FIRST_WITNESSES).map(|member| member.record.id.clone()).collect::<Vec<_>>() {
+            self.mark_decisions(&node);
+        }
+    }
+
+    /// Any frame carries the mark.
+    fn mark_decisions(&mut self, node: &str) {
+        let Some(handle) = self.registry.get_mut(node).and_then(|member| member.link.as_mut()) else { return };
+        if std::mem::replace(&mut handle.marked_decisions, self.decisions) < self.decisions {
+            self.send(node, Frame::Heartbeat(v1::Empty {}));
+        }
+    }
+
     /// A heartbeat touches only memory.
     pub(crate) fn heard(&mut self, link: &LinkId, status: v1::Status) {
-        let (now_ms, decisions) = (self.now_ms, self.decisions);
-        if self.link(link).is_some_and(|handle| std::mem::replace(&mut handle.marked_decisions, decisions) < decisions)
-        {
-            self.send(&link.node, Frame::Heartbeat(v1::Empty {}));
-        }
+        let now_ms = self.now_ms;
+        self.mark_decisions(&link.node);
         let Some(Member { record, link: Some(handle), .. }) = self.holder(link) else { return };
         let fitted =
             |why: Problem| Problem::new(&names::coerce(&why.code), format!("{:.MAX_REASON_CHARS$}", why.message));

@@ -118,8 +118,11 @@ pub(crate) struct State {
     /// The submission may still be on its way, and its sender has been told that nothing started.
     pub withdrawn: BTreeMap<String, u64>,
     /// Counts what has been audited besides jobs, such as revocations and cancels. No node may be sent anything for
-    /// those, so each is given a new mark at its next heartbeat, by which it could show that they were lost.
+    /// those, so each is given a new mark, by which it could show that they were lost: a few at once, and the rest at
+    /// their next heartbeat.
     decisions: u64,
+    /// How many of them those few have been told of.
+    witnessed_decisions: u64,
     batch: Batch,
     /// False from a failed commit until the state has been read back.
     in_step: bool,
@@ -258,6 +261,7 @@ impl State {
             registry: Registry::new(stored.nodes, stored.invites),
             withdrawn: BTreeMap::new(),
             decisions: 0,
+            witnessed_decisions: 0,
             batch: Batch::default(),
             in_step: true,
         }
@@ -270,6 +274,9 @@ impl State {
             self.enforce();
         }
         while self.apply_effects() {}
+        if std::mem::replace(&mut self.witnessed_decisions, self.decisions) < self.decisions {
+            self.mark_first_witnesses();
+        }
     }
 
     /// True if an offer was refused in place of being sent, since that has effects of its own.

@@ -11,7 +11,7 @@ use super::{
     member::Standing,
     steps::{Part, locate},
 };
-use crate::dispatch::{Dispatcher, Saved, State, is_about_lost_time};
+use crate::dispatch::{Dispatcher, Saved, State, is_about_lost_time, went_back};
 
 impl Rollout {
     pub(super) fn observe(&mut self, saved: Saved, desk: &mut Desk, dispatcher: &mut Dispatcher) {
@@ -29,6 +29,7 @@ impl Rollout {
             && std::mem::replace(&mut progress.lost, matches!(attempt.state, State::Lost(_)));
         match (part, standing) {
             (Part::Preview, Standing::Previewing) => self.previewed(position, report, desk),
+            (Part::Preview, Standing::Done) => self.previewed_late(position, attempt.state, report, desk),
             (Part::Apply, Standing::Applying) => self.applied(position, report, desk, dispatcher),
             (Part::Apply, _) if is_late => self.applied_late(position, report, desk),
             (Part::Verify, Standing::Verifying) => self.sighted(position, attempt.node_name, report, desk, dispatcher),
@@ -67,6 +68,22 @@ impl Rollout {
             }
             _ => {}
         }
+        self.set(position, Standing::Done, report, desk);
+    }
+
+    /// A change that halted before its node had vouched for the store is uncertain there, until the node does.
+    fn previewed_late(&mut self, position: u32, preview: State, report: Report, desk: &mut Desk) {
+        let member = &mut self.members[position as usize];
+        if member.attempt.state != State::Closed(Outcome::Uncertain) {
+            return;
+        }
+        member.progress.lost = matches!(preview, State::Lost(_));
+        let was_never_sent = matches!(report.outcome(), Outcome::Undelivered | Outcome::Skipped);
+        let report = match self.state.halted.clone() {
+            Some(why) if was_never_sent && why.code != "went_back" => Report::with_problem(Outcome::Skipped, why),
+            _ if is_about_lost_time(&report) => report,
+            _ => went_back(),
+        };
         self.set(position, Standing::Done, report, desk);
     }
 

@@ -49,7 +49,9 @@ pub(crate) struct Writes {
     pub secrets: BTreeMap<u64, Option<Sealed>>,
     /// All of the ways to open the vault.
     pub methods: Option<Vec<Method>>,
-    /// It only goes along with a batch that has other writes.
+    /// The batch is to be committed even with nothing in it, since its stamp shows whether the store has gone back.
+    pub is_check: bool,
+    /// It only goes along with a batch that is committed anyway.
     pub stamp: Option<Stamp>,
 }
 
@@ -71,11 +73,13 @@ impl Writes {
             access,
             secrets,
             methods,
+            is_check,
             stamp: _,
         } = self;
         let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len() + paused.len();
         nodes.len() + invites.len() + of_jobs + mandates.len() + audit.len() + access.len() + secrets.len() == 0
             && methods.is_none()
+            && !is_check
     }
 
     /// About how much it adds to history.
