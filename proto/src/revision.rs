@@ -18,7 +18,7 @@ use crate::{
 pub const CURRENT: u32 = 1;
 
 /// The starts of paths whose files an agent of revision 0 does not validate, or does not load again in an undo.
-const DELICATE_PATHS: [&str; 15] = [
+const DELICATE_PATHS: [&str; 16] = [
     "/etc/NetworkManager/",
     "/etc/cron",
     "/etc/firewalld/",
@@ -28,6 +28,7 @@ const DELICATE_PATHS: [&str; 15] = [
     "/etc/netplan/",
     "/etc/network/",
     "/etc/nftables",
+    "/etc/php/",
     "/etc/postgresql/",
     "/etc/ssh/",
     "/etc/sudoers",

@@ -248,6 +248,39 @@ fn a_value_is_masked_in_earlier_results_and_where_a_steps_output_is_cut() {
 }
 
 #[test]
+fn a_value_that_was_typed_into_a_job_is_masked_where_the_job_is_shown() {
+    let servers = Servers::start(1);
+    let fleet = &servers.fleet;
+    fleet.run("all", &[], &format!("echo {VALUE}")).exits(0);
+    servers.change_file("write", "conf", &["--content", &format!("pw={VALUE}")]).exits(0);
+    servers.change_file("write", "plain", &["--content", "kept"]).exits(0);
+    set(fleet, "all", VALUE);
+    for padding in [0, drover_proto::operations::MAX_SUMMARY_CHARS - 16] {
+        fleet.run("all", &[], &format!(": {} {VALUE}", "x".repeat(padding))).exits(0);
+    }
+    let export = fleet.drover(&["export", "--since", "1h"]).says("content: kept").says("was typed into it");
+    let report = fleet.drover(&["report", "--since", "1h", "--history-only"]).says("echo {{secret:pw}}");
+    for shown in [
+        export,
+        report,
+        fleet.drover(&["--json", "jobs"]),
+        fleet.drover(&["audit", "--grep", "run : "]).says("{{secret:pw}}"),
+    ] {
+        assert!(!shown.stdout.contains(&VALUE[..5]), "{}", shown.stdout);
+    }
+}
+
+#[test]
+fn a_value_that_was_put_in_the_place_of_a_secret_by_hand_is_not_in_a_preview() {
+    let servers = Servers::start(1);
+    set(&servers.fleet, "all", VALUE);
+    deliver(&servers).exits(0);
+    servers.put("conf", &["pw=typed-by-hand"]);
+    let replaced = servers.change_file("write", "conf", &["--content", "none"]).says("its old content is secret");
+    assert!(!replaced.stdout.contains("typed-by-hand"), "{}", replaced.stdout);
+}
+
+#[test]
 fn no_diff_shows_a_secret_while_the_vault_is_locked() {
     let mut servers = servers_with_a_secret_in_a_file();
     feed(&servers.fleet, &["vault", "add", "passphrase"], "long enough to pass").exits(0);

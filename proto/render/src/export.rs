@@ -37,6 +37,10 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
     let mut kept = Vec::new();
     for past in all {
         let (id, undos) = (past.board.id(), undos(past).join(" and "));
+        if past.board.job.as_ref().is_some_and(|job| job.has_masked_body) {
+            warnings.push(format!("{id} is left out, since a secret's value was typed into it; use its placeholder"));
+            continue;
+        }
         // Where it found nothing to change, there was nothing to undo either.
         let remains = in_force(past).iter().any(|result| undos.is_empty() || outcome(result) == Outcome::Succeeded);
         match (remains, undos.is_empty()) {

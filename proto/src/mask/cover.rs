@@ -1,6 +1,9 @@
 //! Masks with one asterisk for each byte, for output whose readers find their place in it by offset.
 
-use super::{Masker, Stream, joined::control_bytes};
+use super::{
+    Masker, Stream,
+    joined::{BACKSPACE, control_bytes},
+};
 
 /// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
 const MIN_PIECE_BYTES: usize = 4;
@@ -11,7 +14,7 @@ pub const CUT_MARK: &str = "…";
 /// Line ends stay, so that what reads the output by lines still can. So do colours, so that each of them still ends.
 pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
     let bytes = secret.iter().zip(control_bytes(secret));
-    bytes.map(|(&byte, is_control)| if is_control || matches!(byte, b'\r' | b'\n') { byte } else { b'*' })
+    bytes.map(|(&byte, is_control)| if is_control || matches!(byte, b'\r' | b'\n' | BACKSPACE) { byte } else { b'*' })
 }
 
 /// Covers the secrets in one unbroken stretch of output that comes in pieces.
@@ -25,6 +28,11 @@ impl Cover {
     /// A stretch that starts after a cut may start in the middle of a secret.
     pub fn new(is_after_cut: bool) -> Self {
         Self { stream: Stream { keeps_length: true, ..Stream::default() }, is_after_cut }
+    }
+
+    /// As [`Stream::of_terminal`].
+    pub fn of_terminal(is_after_cut: bool) -> Self {
+        Self { stream: Stream { keeps_length: true, ..Stream::of_terminal() }, is_after_cut }
     }
 
     /// It holds back an ending that may yet turn out to be the start of a secret.

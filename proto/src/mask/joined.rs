@@ -1,13 +1,23 @@
-//! Joins what programs break up. Base64 is cut into lines, and `grep` colours a match, both perhaps in the middle of a
-//! secret.
+//! Joins what programs break up, perhaps in the middle of a secret. Base64 is cut into lines, `grep` colours a match,
+//! and a shell or a pager wraps a line at the terminal's edge.
 
 /// The usual widths are 60, 64 and 76.
 const MIN_LINE_CHARS: usize = 60;
 /// Room for a few changes of colour. Without a bound, a stream could have to hold back any amount.
 const MAX_GAP_BYTES: usize = 64;
 const ESCAPE: u8 = 0x1b;
+pub(super) const BACKSPACE: u8 = 0x08;
 
-/// Text without a terminal's control sequences, and without the line ends that follow a long run of base64.
+/// What a stream knows of the text that it is given.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Context {
+    /// What [`run_after`] says of all that came before.
+    pub base64_run: usize,
+    /// It was written to a terminal, so any line end may be a wrap.
+    pub is_terminal: bool,
+}
+
+/// Text without a terminal's control sequences, and without the line ends that may be wraps.
 pub(super) struct Joined {
     pub bytes: Vec<u8>,
     /// For each byte that was taken out, how many had been kept before it.
@@ -15,12 +25,14 @@ pub(super) struct Joined {
 }
 
 impl Joined {
-    /// `run` is what [`run_after`] says of all that came before. `None` if there is nothing to take out.
-    pub(super) fn of(text: &[u8], mut run: usize) -> Option<Self> {
+    /// `None` if there is nothing to take out.
+    pub(super) fn of(text: &[u8], context: Context) -> Option<Self> {
         let mut joined = Self { bytes: Vec::with_capacity(text.len()), gaps: Vec::new() };
-        let mut gap = 0;
-        for (&byte, is_control) in text.iter().zip(control_bytes(text)) {
-            let breaks_up = is_control || run >= MIN_LINE_CHARS && matches!(byte, b'\r' | b'\n');
+        let (mut gap, mut run) = (0, context.base64_run);
+        for (at, (&byte, is_control)) in text.iter().zip(control_bytes(text)).enumerate() {
+            let breaks_up = is_control
+                || context.is_terminal && may_be_wrap(&text[at..])
+                || run >= MIN_LINE_CHARS && matches!(byte, b'\r' | b'\n');
             gap = if breaks_up { gap + 1 } else { 0 };
             if (1..=MAX_GAP_BYTES).contains(&gap) {
                 joined.gaps.push(joined.bytes.len());
@@ -36,6 +48,12 @@ impl Joined {
     pub(super) fn origin(&self, index: usize) -> usize {
         index + self.gaps.partition_point(|kept| *kept <= index)
     }
+}
+
+/// To make the cursor wrap, readline prints a space and a carriage return, and `less` a space and a backspace.
+fn may_be_wrap(text: &[u8]) -> bool {
+    !text.starts_with(b" \r\n")
+        && matches!(text, [b'\r' | b'\n' | BACKSPACE, ..] | [b' ', b'\r' | BACKSPACE, ..] | [b' '])
 }
 
 /// For each byte, whether it is part of a control sequence as ECMA-48 has them: `ESC [`, parameters, and a final byte.
@@ -58,6 +76,13 @@ fn sequence_length(text: &[u8]) -> usize {
         Some(0x40..0x7f) => parameters + 3,
         Some(_) => 0,
     }
+}
+
+/// The bytes within a secret that shape the output around it, and so must stay when a label takes its place.
+pub(super) fn layout_of(secret: &[u8], context: Context) -> impl Iterator<Item = u8> {
+    let is_kept = move |byte: u8| context.is_terminal && matches!(byte, b'\r' | b'\n');
+    let bytes = secret.iter().copied().zip(control_bytes(secret));
+    bytes.filter(move |(byte, is_control)| *is_control || is_kept(*byte)).map(|(byte, _)| byte)
 }
 
 /// How many characters of base64 the last line ends with, once `text` has followed a run of `run`.

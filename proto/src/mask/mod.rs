@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::change::placeholders;
 pub use cover::{CUT_MARK, Cover};
-use joined::Joined;
+use joined::{Context, Joined};
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
 const MAX_ENCODED_VALUE_BYTES: usize = 4096;
@@ -78,13 +78,14 @@ impl Masker {
 
     pub fn occurs_in(&self, bytes: &[u8]) -> bool {
         let Some(finder) = &self.finder else { return false };
-        finder.is_match(bytes) || Joined::of(bytes, 0).is_some_and(|joined| finder.is_match(&joined.bytes))
+        finder.is_match(bytes)
+            || Joined::of(bytes, Context::default()).is_some_and(|joined| finder.is_match(&joined.bytes))
     }
 
     /// How often each label would be shown.
     pub fn count_in(&self, bytes: &[u8]) -> BTreeMap<&str, usize> {
         let (mut counts, mut masked_to) = (BTreeMap::new(), 0);
-        for span in self.find(bytes, Joined::of(bytes, 0).as_ref()) {
+        for span in self.find(bytes, Joined::of(bytes, Context::default()).as_ref()) {
             if span.start >= masked_to {
                 *counts.entry(self.labels[span.label].as_str()).or_default() += 1;
             }
@@ -175,14 +176,19 @@ pub struct Stream {
     held: Vec<u8>,
     /// How many of the held bytes a label that has been released already stands for.
     covered: usize,
-    /// How many characters of base64 came just before the held bytes.
-    base64_run: usize,
+    /// As of the start of the held bytes.
+    context: Context,
     has_masked: bool,
     /// It writes asterisks in place of labels, for a [`Cover`].
     keeps_length: bool,
 }
 
 impl Stream {
+    /// It also finds a secret that is wrapped at any column. So it may hold back the end of a whole line.
+    pub fn of_terminal() -> Self {
+        Self { context: Context { is_terminal: true, ..Context::default() }, ..Self::default() }
+    }
+
     pub fn has_masked(&self) -> bool {
         self.has_masked
     }
@@ -192,14 +198,14 @@ impl Stream {
             return bytes.into();
         }
         self.held.extend(bytes);
-        let joined = Joined::of(&self.held, self.base64_run);
+        let joined = Joined::of(&self.held, self.context);
         let open_if_joined = joined.as_ref().and_then(|joined| Some(joined.origin(masker.open_ending(&joined.bytes)?)));
         let open = masker.open_ending(&self.held).into_iter().chain(open_if_joined).min();
         self.release(masker, joined.as_ref(), open.unwrap_or(self.held.len())).into()
     }
 
     pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
-        let joined = Joined::of(&self.held, self.base64_run);
+        let joined = Joined::of(&self.held, self.context);
         self.release(masker, joined.as_ref(), self.held.len())
     }
 
@@ -215,15 +221,17 @@ impl Stream {
                 }
                 self.has_masked = true;
             }
+            let secret = self.held.get(done.max(span.start)..span.end).unwrap_or_default();
             if self.keeps_length {
-                let secret = self.held.get(done.max(span.start)..span.end).unwrap_or_default();
                 shown.extend(cover::asterisks(secret));
+            } else {
+                shown.extend(joined::layout_of(secret, self.context));
             }
             done = done.max(span.end);
         }
         shown.extend(&self.held[done.min(count)..count]);
         self.covered = done.saturating_sub(count);
-        self.base64_run = joined::run_after(self.base64_run, &self.held[..count]);
+        self.context.base64_run = joined::run_after(self.context.base64_run, &self.held[..count]);
         self.held.drain(..count);
         shown
     }

@@ -108,10 +108,28 @@ proptest! {
             format!("PW={}\x1b[01;31m\x1b[K{}\x1b[m\x1b[K{} ", &text[..start], &text[start..end], &text[end..])
         };
         let (masker, mut cover, text) = (masker(std::slice::from_ref(&value)), Cover::new(false), colour(&value));
-        prop_assert_eq!(in_pieces(&masker, &text, size).replace("\x1b[01;31m\x1b[K", ""), "PW=# ");
+        prop_assert_eq!(in_pieces(&masker, &text, size).replacen('#', "", 1), "PW=\x1b[01;31m\x1b[K\x1b[m\x1b[K ");
         let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
         shown.extend(cover.finish(&masker));
         prop_assert_eq!(String::from_utf8(shown).unwrap(), colour(&"*".repeat(value.len())));
+    }
+
+    #[test]
+    fn a_value_that_a_terminal_has_wrapped_is_masked_and_its_lines_stay(
+        value in "[a-z]{4}[a-z ]{0,8}[a-z]{4}",
+        column in 1..8usize,
+        wrap in " \r|\r\n| \x08",
+        size in 1..30usize,
+    ) {
+        let masker = masker(std::slice::from_ref(&value));
+        let text = format!("PW={}{wrap}{}.\r\n", &value[..column], &value[column..]);
+        let (mut stream, mut cover, mut labelled, mut covered) = (Stream::of_terminal(), Cover::of_terminal(false), Vec::new(), Vec::new());
+        for piece in text.as_bytes().chunks(size) {
+            labelled.extend_from_slice(&stream.push(&masker, piece));
+            covered.extend(cover.push(&masker, piece));
+        }
+        prop_assert_eq!(labelled, format!("PW=#{}.\r\n", wrap.replace([' ', '\x08'], "")).into_bytes());
+        prop_assert_eq!(covered, text.replace(|c: char| c == ' ' || c.is_ascii_lowercase(), "*").into_bytes());
     }
 
     #[test]

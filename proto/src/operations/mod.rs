@@ -18,7 +18,7 @@ use crate::{
     v1::{Body, Kind, Problem},
 };
 
-const MAX_SUMMARY_CHARS: usize = 200;
+pub const MAX_SUMMARY_CHARS: usize = 200;
 const MAX_ACCOUNT_CHARS: usize = 8000;
 /// In a body that is larger than [`MAX_BODY_BYTES`]. A parsed value costs about a hundred bytes, however short it is.
 const MAX_JSON_VALUES: usize = 100_000;

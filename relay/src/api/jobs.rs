@@ -27,7 +27,7 @@ use super::{Api, sight::Sight, watcher::events};
 use crate::{
     access::Mandate,
     gate::Operator,
-    hub::{Choice, State, unreadable},
+    hub::{Choice, State, mask_job, unreadable},
 };
 
 /// How long `--any` waits for a match to come free.
@@ -196,8 +196,9 @@ impl Api {
         request: WatchRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let changes = self.hub.watch_job(&request.job);
-        let sight = self.sight(operator, &request.job).await?;
+        let mut sight = self.sight(operator, &request.job).await?;
         operator.before_watching(&self.store, &sight.job).await?;
+        mask_job(&*self.hub.masker()?, &mut sight.job);
         self.while_seen(operator, &sight)?;
         Ok(events(self, sight, changes, request.after, request.snapshot, None))
     }

@@ -11,7 +11,7 @@ use super::{Api, no_such_job};
 use crate::{
     access::Mandate,
     gate::{Concern, Operator},
-    hub::{Choice, unreadable},
+    hub::{Choice, mask_job, unreadable},
 };
 
 const MAX_LISTED_JOBS: u32 = 500;
@@ -84,17 +84,19 @@ impl Api {
             return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")));
         }
         let (mut list, mut searched, mut last) = (JobList::default(), 0, None);
+        let masker = self.hub.masker()?;
         while searched < MAX_SEARCHED_JOBS {
             let size = if searched == 0 { request.limit } else { MAX_LISTED_JOBS };
             let page = self.store.jobs(&request, last.as_ref(), size).await.map_err(unreadable)?;
             let is_last = page.len() < size as usize;
             (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
-            for (job, mandate) in page {
+            for (mut job, mandate) in page {
                 let is_theirs_to_approve =
                     operator.who().acts_for(&mandate.who) || mandate.is_agreed(job.rollout.as_ref());
                 if request.pending && !is_theirs_to_approve {
                     continue;
                 }
+                mask_job(&masker, &mut job);
                 list.jobs.extend(self.listed(operator, job, mandate, &request.node).await?);
                 if list.jobs.len() == request.limit as usize {
                     return Ok(list);

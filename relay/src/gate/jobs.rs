@@ -128,7 +128,10 @@ impl AuthorisedJob {
 
     /// Gives the job up for dispatch. Its audit entry is stored in the same transaction as itself.
     pub(crate) fn audit(self, state: &mut State) -> (NewJob, Vec<(String, String)>) {
-        let Self { job, nodes, account } = self;
+        let Self { mut job, nodes, account } = self;
+        // The audit log can never be altered, and the summary goes to webhooks.
+        let account = state.mask_summary(&account);
+        job.summary = state.mask_summary(&job.summary);
         let open = OpenJob {
             mandate: job.mandate.clone(),
             operator: job.operator.clone(),

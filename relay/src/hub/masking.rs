@@ -8,7 +8,8 @@ use std::sync::Arc;
 use drover_proto::{
     change::placeholders,
     mask::{CUT_MARK, Cover, Masker},
-    v1::{Captured, Kind, Problem, Report},
+    operations::MAX_SUMMARY_CHARS,
+    v1::{Captured, Job, Kind, Problem, Report},
 };
 use serde_json::Value;
 
@@ -18,6 +19,11 @@ use crate::{dispatch::Saved, vault::Vault};
 /// The fields of a result that hold a file's text or a program's. Masking the others would turn a weak secret, such
 /// as a package's name, into a riddle that anybody could solve.
 const TEXT_FIELDS: [&str; 5] = ["diff", "content", "message", "notes", "output"];
+/// The same, for what people type into a job.
+const TYPED_FIELDS: [&str; 15] = [
+    "argv", "script", "env", "command", "undo", "check", "validate", "content", "old", "new", "line", "title", "value",
+    "text", "url",
+];
 const LOCKED: &str =
     "(not shown: the vault is locked, so secrets cannot be masked; `drover vault` shows how it opens)\n";
 
@@ -52,6 +58,10 @@ impl Hub {
 }
 
 impl State {
+    pub(crate) fn mask_summary(&mut self, text: &str) -> String {
+        self.vault_masker.current(&self.vault).map_or_else(|| text.to_owned(), |masker| mask_summary(masker, text))
+    }
+
     pub(super) fn mask_result(&mut self, saved: &mut Saved) {
         let report = &mut saved.report;
         let is_server = self.record(&saved.attempt.node).is_some_and(|node| node.kind == Kind::Server);
@@ -61,6 +71,45 @@ impl State {
         let masker = self.vault_masker.current(&self.vault).map(Arc::as_ref);
         let is_raw = self.open_jobs.get(&saved.id.job).is_some_and(|job| job.mandate.interactive);
         mask_report(masker, report, is_raw);
+    }
+}
+
+/// Masks a secret that somebody typed in place of its placeholder. Whoever may yet approve the job sees its true body.
+pub(crate) fn mask_job(masker: &Masker, job: &mut Job) {
+    if masker.is_empty() {
+        return;
+    }
+    job.summary = mask_summary(masker, &job.summary);
+    let Some(body) = job.body.as_mut().filter(|_| job.finished_unix_ms.is_some()) else { return };
+    if !masker.occurs_in(body.params.as_bytes()) {
+        return;
+    }
+    let Ok(typed) = body.params.parse::<Value>() else { return };
+    let mut masked = typed.clone();
+    mask_typed(masker, &mut masked);
+    if masked != typed {
+        (body.params, job.has_masked_body) = (masked.to_string(), true);
+    }
+}
+
+/// A long one has been cut, with no mark, and perhaps in the middle of a secret.
+fn mask_summary(masker: &Masker, text: &str) -> String {
+    if text.chars().count() < MAX_SUMMARY_CHARS {
+        return masker.text(text);
+    }
+    let masked = masker.cut_text(&format!("{text}{CUT_MARK}"));
+    masked.strip_suffix(CUT_MARK).unwrap_or(&masked).to_owned()
+}
+
+fn mask_typed(masker: &Masker, value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_typed(masker, item)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                if TYPED_FIELDS.contains(&key.as_str()) { masker.strings_in(field) } else { mask_typed(masker, field) }
+            }
+        }
+        _ => {}
     }
 }
 

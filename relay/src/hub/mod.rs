@@ -38,7 +38,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 pub(crate) use continuity::Continuity;
 pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
-pub(crate) use masking::mask_report;
+pub(crate) use masking::{mask_job, mask_report};
 pub(crate) use passing::Mailbox;
 pub(crate) use selection::Choice;
 

@@ -100,7 +100,7 @@ fn a_replay_hides_what_has_become_a_secret_since_though_grep_has_coloured_it() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);
     let script = "printf 'pw=s3cr3t-%s\\n' v4lue | grep --color=always r3t";
-    Terminal::shell(&fleet, "home", &["web", "--", script]).exits(0);
+    Terminal::open(&fleet, "home", &["shell", "web", "--", script]).exits(0);
     let job = latest_job(&fleet);
     until("the recording has its hash", || !audited(&fleet, "recording", &job).is_empty());
     let before = recorded_output(&fleet, &job);
@@ -110,6 +110,24 @@ fn a_replay_hides_what_has_become_a_secret_since_though_grep_has_coloured_it() {
     let masked = before.replace("s3c", "***").replace("r3t", "***").replace("-v4lue", "******");
     assert_eq!(recorded_output(&fleet, &job), masked);
     fleet.drover(&["replay", &job]).exits(0).says("a secret that was set later is masked");
+}
+
+#[test]
+fn a_recording_hides_a_secret_that_bash_wraps_at_the_edge_of_the_terminal() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "web"]), "s3cr3t-v4lue").wait().exits(0);
+    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", "PS1='ready ' TERM=xterm bash --norc"]);
+    terminal.shows("ready");
+    // The sixth character of the secret is in the last column.
+    terminal.press(&format!(": {} s3cr3t", "x".repeat(65)));
+    terminal.shows("s3cr3t");
+    terminal.ask("-v4lue; echo $((6 * 7)); exit", "42");
+    terminal.exits(0);
+    let job = latest_job(&fleet);
+    until("the recording has its hash", || !audited(&fleet, "recording", &job).is_empty());
+    let output = recorded_output(&fleet, &job);
+    assert!(output.contains("x *******\r******; echo"), "{output:?}");
 }
 
 #[test]

@@ -79,7 +79,7 @@ impl DatabaseGoal {
         let (found, entry) = (mariadb::find(database, user)?, self.outline());
         if found.user && !found.signs_in(user, password, None)? {
             let why = format!(
-                "the user {user}@localhost exists with another password, which Drover never changes; set the secret to it, or name another user"
+                "the user {user}@localhost exists with another password, which Drover never changes; set the secret to that one, change it with `ALTER USER`, or name another user"
             );
             return Err(Problem::new("database_refused", why));
         }

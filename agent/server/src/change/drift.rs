@@ -26,7 +26,7 @@ use super::{
     service::{Members, ServiceGoal},
 };
 use crate::{
-    files::{self, Place, Shape, Stamp, public},
+    files::{self, Found, Place, Shape, Stamp, public},
     system::{apt, systemd::Unit, validators},
     task::Task,
 };
@@ -310,6 +310,14 @@ fn baseline_of(task: &Task, subject: &Subject) -> Option<Baseline> {
 /// Whether a path is watched, and is not as the last change left it.
 pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
     matches!(baseline_of(task, &Subject::Path(path.to_owned())), Some(Baseline { condition: Condition::Path(was), .. }) if was != *now)
+}
+
+/// Whether the last change left a secret in the file. Somebody may have put another in its place, which no mask knows.
+pub(super) fn was_left_secret(task: &Task, path: &Path, now: &Found) -> bool {
+    let is_withheld =
+        |was: Baseline| was.content.is_none() && matches!(was.condition, Condition::Path(was) if was.shape.is_file());
+    now.content.len() <= KEPT_CONTENT_BYTES
+        && baseline_of(task, &Subject::Path(path.to_owned())).is_some_and(is_withheld)
 }
 
 /// Whether a path is just as `job` left it when it ended.

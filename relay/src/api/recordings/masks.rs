@@ -40,7 +40,7 @@ impl Part for TerminalEvents {
 
 impl<P: Part> Masks<P> {
     pub(super) fn new(is_resumed: bool) -> Self {
-        Self { cover: Cover::new(is_resumed), held: VecDeque::new(), covered: VecDeque::new() }
+        Self { cover: Cover::of_terminal(is_resumed), held: VecDeque::new(), covered: VecDeque::new() }
     }
 
     pub(super) fn held_parts(&self) -> u64 {

@@ -7,6 +7,7 @@ use memchr::memmem;
 
 use super::{PathGoal, diff};
 use crate::{
+    change::drift,
     files::{self, Found, Place},
     system::floor,
     task::Task,
@@ -29,7 +30,9 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
 
     // What a secret replaces is most often the secret before it.
     let hides_old = !found.content.is_empty()
-        && (holds_secret && goal.verb == Some("write") || files::is_secret(task, asked, place, found));
+        && (holds_secret && goal.verb == Some("write")
+            || files::is_secret(task, asked, place, found)
+            || drift::was_left_secret(task, &goal.path, found));
     // What an operator has typed may be shown back, but not what comes from the node.
     let hides_new = floor::holds_private_key(content)
         || goal.backup.is_some() && (hides_old || files::is_secret_content(task, &goal.path, content));

@@ -33,12 +33,12 @@ pub(super) struct Tape {
 
 impl Tape {
     pub(super) fn new(recorder: Tether, dir: &Path, window: Window) -> io::Result<Self> {
-        let (masker, partial, events, bytes, due) = Default::default();
+        let (partial, events, bytes, due) = Default::default();
         let mut tape = Self {
             recorder,
             started: Instant::now(),
             masks: LatestMasks::load(dir)?,
-            masker,
+            masker: mask::Stream::of_terminal(),
             partial,
             events,
             bytes,
