@@ -276,8 +276,19 @@ fn a_value_that_was_put_in_the_place_of_a_secret_by_hand_is_not_in_a_preview() {
     set(&servers.fleet, "all", VALUE);
     deliver(&servers).exits(0);
     servers.put("conf", &["pw=typed-by-hand"]);
-    let replaced = servers.change_file("write", "conf", &["--content", "none"]).says("its old content is secret");
-    assert!(!replaced.stdout.contains("typed-by-hand"), "{}", replaced.stdout);
+    let file = servers.each("conf");
+    for change in [
+        &["write", &file, "--content", "none"][..],
+        &["edit", &file, "--old", "pw", "--new", "key"],
+        &["append", &file, "--line", "a"],
+        &["remove", &file],
+    ] {
+        let preview = servers
+            .fleet
+            .drover(&[&["file", "all"], change, &["--dry-run"]].concat())
+            .says("its old content is secret");
+        assert!(!preview.stdout.contains("typed-by-hand"), "{}", preview.stdout);
+    }
 }
 
 #[test]

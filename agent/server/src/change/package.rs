@@ -214,7 +214,7 @@ impl PackageGoal {
         ran?;
         check_result(simulation, &after)?;
         doing.took_effect();
-        services.judge(doing, !simulation.removed.is_empty())?;
+        services.judge(doing, self.verb == PackageVerb::Remove)?;
         if self.undoes_install() {
             doing.keep("the configuration and data of the removed packages; `apt-get purge` deletes them");
         } else {

@@ -31,8 +31,8 @@ impl Services {
         Ok(Self { stamps: systemd::service_stamps()?, running: inventory::active_units()? })
     }
 
-    /// `has_removed` says that apt has removed packages, whose services may well fail as they stop.
-    pub(super) fn judge(&self, doing: &mut Doing<'_>, has_removed: bool) -> Result<(), Problem> {
+    /// A removal is meant to end services, which may well fail as they stop.
+    pub(super) fn judge(&self, doing: &mut Doing<'_>, is_removal: bool) -> Result<(), Problem> {
         let now = Self::survey()?;
         let all = self.stamps.keys().chain(now.stamps.keys());
         let touched: BTreeSet<&String> = all.filter(|name| self.stamps.get(*name) != now.stamps.get(*name)).collect();
@@ -41,7 +41,7 @@ impl Services {
             return Ok(());
         }
         for (name, state) in down_among(touched)? {
-            if self.running.contains(name) && !has_removed {
+            if self.running.contains(name) && !is_removal {
                 doing.record.downed.push(name.clone());
                 doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(name, ServiceVerb::Start))));
             } else {
