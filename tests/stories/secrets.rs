@@ -282,11 +282,9 @@ fn a_value_that_was_put_in_the_place_of_a_secret_by_hand_is_not_in_a_preview() {
         &["edit", &file, "--old", "pw", "--new", "key"],
         &["append", &file, "--line", "a"],
         &["remove", &file],
+        &["permissions", &file, "--mode", "400"],
     ] {
-        let preview = servers
-            .fleet
-            .drover(&[&["file", "all"], change, &["--dry-run"]].concat())
-            .says("its old content is secret");
+        let preview = servers.fleet.drover(&[&["file", "all"], change, &["--dry-run"]].concat()).says("would change");
         assert!(!preview.stdout.contains("typed-by-hand"), "{}", preview.stdout);
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
             || drift::was_left_secret(task, &goal.path, found));
     // What an operator has typed may be shown back, but not what comes from the node.
     let hides_new = floor::holds_private_key(content)
-        || hides_old && matches!(goal.verb, Some("edit" | "append"))
+        || hides_old && matches!(goal.verb, Some("edit" | "append to"))
         || goal.backup.is_some() && (hides_old || files::is_secret_content(task, &goal.path, content));
     entry.notes.extend(hides_old.then(|| "its old content is secret, and not shown".to_owned()));
     entry.notes.extend(hides_new.then(|| "its new content is secret, and not shown".to_owned()));
