@@ -25,6 +25,10 @@ fn a_reload_that_ends_the_daemon_of_an_init_script_is_undone_and_the_daemon_runs
     assert_eq!(service("reload", "exim4"), "failed:service_refused");
     assert_eq!((service("start", "exim4"), listens()), ("succeeded".into(), true));
 
+    site.fleet.change(&["package", "web", "remove", "exim4-base", "--allow-protected"]).exits(0);
+    host.sh("systemctl daemon-reload");
+    site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+
     // A script that has no daemon is running once it has run.
     let script = "#!/bin/sh\ncase $1 in start|stop) ;; *) echo Usage: start or stop; exit 3;; esac\n";
     host.write("/etc/init.d/plain", script);
@@ -65,8 +69,26 @@ fn an_undo_stops_what_a_new_socket_or_timer_has_started_and_not_what_a_later_cha
     let restart = site.fleet.change(&["service", "web", "restart", "app.socket"]);
     assert_eq!(restart.says("while app.service runs").verdict(), "failed:service_refused");
     assert!(runs() && is_active(&host, "app.socket"));
+    host.sh("systemctl stop app.socket app; systemctl start app.socket");
+    let moved = ["edit", "/etc/systemd/system/app.socket", "--old", "8081", "--new", "8082", "--restart", "app.socket"];
+    let check = ["--check", &format!("{}; false", connect.replace("8081", "8082")), "--allow-protected"];
+    assert_eq!(
+        site.fleet.change(&[&["file", "web"], &moved[..], &check].concat()).verdict(),
+        "rolled_back:check_failed"
+    );
+    host.sh("ss -ltn | grep :8081 && ! ss -ltn | grep :8082");
     site.fleet.change(&["job", &socket.job(), "--undo", "--allow-protected"]).exits(0);
     assert!(!runs() && !is_active(&host, "app.socket"));
+
+    host.sh("systemctl daemon-reload");
+    site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+
+    host.write("/etc/systemd/system/idle.service", "[Service]\nExecStart=sleep 9004\n");
+    host.write("/etc/systemd/system/idle.timer", "[Timer]\nOnActiveSec=1d\n");
+    let job = site.fleet.change(&["service", "web", "start", "idle.timer"]).exits(0).job();
+    host.sh("systemctl start idle");
+    site.fleet.change(&["job", &job, "--undo"]).exits(0);
+    assert!(is_active(&host, "idle") && !is_active(&host, "idle.timer"));
 
     let template = "/etc/systemd/system/worker@.service";
     host.write(template, "[Service]\nExecStart=sleep 9002\n");
@@ -121,7 +143,7 @@ fn a_package_that_takes_a_running_service_down_fails_and_a_cancel_during_apt_und
     // What apt does to a watched service for a change is no drift.
     package(&["remove", "nginx-common", "--allow-protected"]).exits(0);
     site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
-    assert_eq!(package(&["remove", "ngnix"]).says("apt knows no package ngnix").verdict(), "unchanged");
+    assert_eq!(package(&["remove", "ngnix"]).says("no package is itself called ngnix").verdict(), "unchanged");
 
     host.stock("slow", "1", "", "touch /run/holding; until [ -e /run/gate ]; do sleep 0.1; done");
     let job = site.fleet.drover(&["--json", "package", "web", "install", "slow", "--yes", "--detach"]).job();
@@ -153,4 +175,7 @@ fn settings_that_php_would_reject_or_pass_over_are_refused_or_named() {
     edit("php.ini", "memory_limit = 128M", "memory_limit = 256M").exits(0).says("No step of this change reloads php");
     let pool = ["file", "web", "write", &format!("{folder}/pool.d/blog"), "--content", "[blog]\nuser = www-data\n"];
     site.fleet.change(&pool).exits(0).says("does not end in .conf");
+    host.sh(&format!("echo include={folder}/pool.d/shared >>{folder}/pool.d/www.conf; touch {folder}/pool.d/shared"));
+    let shared = ["file", "web", "write", &format!("{folder}/pool.d/shared"), "--content", "pm.max_requests = 9\n"];
+    assert!(!site.fleet.change(&shared).exits(0).stdout.contains("is ignored"));
 }

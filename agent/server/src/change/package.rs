@@ -86,7 +86,7 @@ impl PackageGoal {
         if self.verb == PackageVerb::Remove && !self.undoes_install() {
             for name in self.names.iter().filter(|name| !known.contains_key(*name)) {
                 if !apt::is_known(name)? {
-                    entry.notes.push(format!("apt knows no package {name}; check the name"));
+                    entry.notes.push(format!("no package is itself called {name}; check the name"));
                 }
             }
         }
@@ -196,7 +196,7 @@ impl PackageGoal {
         if let Some(what) = lasting(simulation) {
             doing.prepare(Way::None(what));
         }
-        let services = Services::survey()?;
+        let services = Services::survey(doing.task)?;
         doing.enter(phase)?;
         let may_remove = self.verb == PackageVerb::Remove || !simulation.removed.is_empty();
         let ran = apt::carry_out(self.order(), names, may_remove).and_then(|ran| require_success(doing, &ran));

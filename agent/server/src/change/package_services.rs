@@ -6,14 +6,17 @@ use drover_proto::{change::ServiceVerb, v1::Problem};
 
 use super::{
     doing::Doing,
-    drift::Subject,
+    drift::{self, Subject},
     goal::Goal,
     record::Way,
     service::{ServiceGoal, watch::WATCH},
 };
-use crate::system::{
-    inventory,
-    systemd::{self, Unit},
+use crate::{
+    system::{
+        inventory,
+        systemd::{self, Unit},
+    },
+    task::Task,
 };
 
 /// The services as they were before apt ran.
@@ -21,25 +24,37 @@ use crate::system::{
 pub(super) struct Services {
     stamps: BTreeMap<String, String>,
     running: BTreeSet<String>,
+    /// Those that drift watches, and that were as a change had left them.
+    undrifted: Vec<Subject>,
 }
 
 impl Services {
-    pub(super) fn survey() -> Result<Self, Problem> {
+    pub(super) fn survey(task: &Task) -> Result<Self, Problem> {
         if !systemd::is_present() {
             return Ok(Self::default());
         }
-        Ok(Self { stamps: systemd::service_stamps()?, running: inventory::active_units()? })
+        Ok(Self {
+            stamps: systemd::service_stamps()?,
+            running: inventory::active_units()?,
+            undrifted: drift::undrifted_services(task),
+        })
     }
 
     /// A removal is meant to end services, which may well fail as they stop.
     pub(super) fn judge(&self, doing: &mut Doing<'_>, is_removal: bool) -> Result<(), Problem> {
-        let now = Self::survey()?;
-        let all = self.stamps.keys().chain(now.stamps.keys());
-        let touched: BTreeSet<&String> = all.filter(|name| self.stamps.get(*name) != now.stamps.get(*name)).collect();
-        doing.record.subjects.extend(touched.iter().map(|name| (Subject::Service(name.to_string()), false)));
+        if !systemd::is_present() {
+            return Ok(());
+        }
+        if is_removal {
+            // Until then systemd still has the unit that it made for a removed init script.
+            systemd::reread_units()?;
+        }
+        doing.record.subjects.extend(self.undrifted.iter().map(|subject| (subject.clone(), false)));
         if doing.undoing {
             return Ok(());
         }
+        let stamps = systemd::service_stamps()?;
+        let touched = stamps.keys().filter(|name| self.stamps.get(*name) != stamps.get(*name));
         for (name, state) in down_among(touched)? {
             if self.running.contains(name) && !is_removal {
                 doing.record.downed.push(name.clone());

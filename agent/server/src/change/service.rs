@@ -197,7 +197,7 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
     let reloads: Vec<Reload> = reloaded.filter_map(Reload::begin).collect();
     // systemd would do nothing for a start, since it holds the unit to be active.
     let order = if verb == ServiceVerb::Start && before.has_lost_daemon() { ServiceVerb::Restart } else { verb };
-    let acted = systemd::order(order, name)
+    let acted = order_past_own_service(order, before)
         .map_err(|problem| Failure::of(name, &problem.message))
         .and_then(|()| members.restore())
         .and_then(|()| watch::until_reached(verb, before, members))
@@ -220,12 +220,23 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
     Ok(())
 }
 
+/// A socket cannot start while its service runs, so that stops meanwhile. Only an undo gets here with one in the way.
+fn order_past_own_service(verb: ServiceVerb, unit: &Unit) -> Result<(), Problem> {
+    let Some(service) = obstacles::service_in_the_way(verb, unit)? else { return systemd::order(verb, unit.id()) };
+    systemd::order(ServiceVerb::Stop, &service)?;
+    let ordered = systemd::order(verb, unit.id());
+    systemd::order(ServiceVerb::Start, &service).and(ordered)
+}
+
 /// Shows the last words of the unit that failed, which may be a member of the one that was named.
 fn explain(doing: &mut Doing<'_>, verb: ServiceVerb, name: &str, Failure { unit, detail }: Failure) -> Problem {
     let log: Vec<String> =
         journal::last_of(&unit, LOG_LINES).iter().map(|entry| format!("{}: {}", entry.source, entry.message)).collect();
     doing.show_output(&log.join("\n"));
-    let state = Unit::read(&unit).map_or_else(|_| "in an unknown state".to_owned(), |unit| unit.run_state());
+    let now = Unit::read(&unit).ok();
+    let state = now.as_ref().map_or_else(|| "in an unknown state".to_owned(), Unit::run_state);
+    let is_daemonless = detail.is_empty() && now.as_ref().is_some_and(Unit::has_lost_daemon);
+    let detail = if is_daemonless { "if it is meant to have none, use a `run` step".to_owned() } else { detail };
     let subject = if unit == name { "it".to_owned() } else { format!("{unit}, which belongs to it,") };
     let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
     Problem::new("service_failed", format!("the {} of {name} failed, and {subject} is {state}{detail}", verb.name()))

@@ -22,7 +22,8 @@ const GUARD_WANTED_BY: &str = "multi-user.target";
 pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,\
     Job,ReloadResult,LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
-    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,Triggers,Accept,SourcePath";
+    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,Triggers,Accept,SourcePath,\
+    LastTriggerUSecMonotonic";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -91,6 +92,10 @@ impl Unit {
         self.get("ActiveState") == "failed"
             || self.get("SubState").starts_with("auto-restart")
             || self.has_lost_daemon()
+    }
+
+    pub(crate) fn is_timer_that_never_fired(&self) -> bool {
+        self.get("LastTriggerUSecMonotonic") == "0"
     }
 
     /// A socket that hands all of its connections to one service.
@@ -243,10 +248,9 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
     Ok(rows.collect())
 }
 
-/// For each loaded service, a text that changes when it starts, stops, or is enabled or disabled.
+/// For each loaded service, a text that changes when it starts or stops.
 pub(crate) fn service_stamps() -> Result<BTreeMap<String, String>, Problem> {
-    let shown =
-        systemctl(&["show", "--property=Id,InvocationID,ActiveState,UnitFileState", "--", "*.service"]).output()?;
+    let shown = systemctl(&["show", "--property=Id,InvocationID,ActiveState", "--", "*.service"]).output()?;
     let stamp = |block: &str| {
         Some((block.lines().find_map(|line| line.strip_prefix("Id="))?.to_owned(), block.trim().to_owned()))
     };

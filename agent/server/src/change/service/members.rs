@@ -38,6 +38,10 @@ impl Members {
         names.extend(reloaded.iter().cloned());
         // systemd forgets a stopped unit that no other refers to.
         names.extend(ran.into_iter().flat_map(BTreeMap::keys).cloned());
+        if unit.is_timer_that_never_fired() {
+            // Whatever has started its service, it was not the change.
+            names = &names - &unit.related(&["Triggers"]);
+        }
         for name in names {
             let member = Unit::read(&name)?;
             if !member.exists()
@@ -96,6 +100,10 @@ impl Members {
                 super::watch::without_job(name)?;
             }
             systemd::order(verb, name).map_err(|problem| Failure::of(name, &problem.message))?;
+            if !is_to_run && !member.unit.is_stopped() {
+                // systemd calls a task that is stopped halfway failed.
+                systemd::forgive(name);
+            }
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ pub(super) fn check(verb: ServiceVerb, unit: &Unit, members: &Members, is_undo: 
 }
 
 /// A restart would stop the socket and only then find this out, unless it takes the service along.
-fn service_in_the_way(verb: ServiceVerb, unit: &Unit) -> Result<Option<String>, Problem> {
+pub(super) fn service_in_the_way(verb: ServiceVerb, unit: &Unit) -> Result<Option<String>, Problem> {
     let restarted = match verb {
         _ if !unit.is_shared_socket() => return Ok(None),
         ServiceVerb::Start if !unit.is_running() => BTreeSet::new(),

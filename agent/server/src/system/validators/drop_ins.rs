@@ -37,12 +37,18 @@ pub(super) fn missing_ending(path: &Path) -> Option<&'static str> {
     let folder = path.parent()?.file_name()?.to_str()?;
     let ending = match folder {
         "conf.d" if path.starts_with("/etc/php") => "ini",
-        "pool.d" if path.starts_with("/etc/php") => "conf",
+        "pool.d" if path.starts_with("/etc/php") && !is_named_by_a_pool(path) => "conf",
         "conf.d" if cluster_of(path).is_some() => "conf",
         _ if path.starts_with("/etc/sysctl.d") || path.starts_with("/etc/systemd") && folder.ends_with(".d") => "conf",
         _ => return None,
     };
     path.extension().is_none_or(|found| found != ending).then_some(ending)
+}
+
+/// A pool can include another file.
+fn is_named_by_a_pool(path: &Path) -> bool {
+    let (pools, name) = (listed(path.parent().map(PathBuf::from), "conf"), path.file_name().unwrap_or_default());
+    pools.iter().flat_map(fs::read_to_string).any(|text| text.contains(&format!("pool.d/{}", name.display())))
 }
 
 /// The files that a line of PostgreSQL's or MariaDB's `file` has its program read there, if it is such a line.

@@ -52,13 +52,13 @@ pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     if is_of_sshd {
         return of_sshd(path, added);
     }
-    if let Some(ending) = drop_ins::missing_ending(path).filter(|_| !new.is_empty()) {
-        return vec![format!("{} is ignored, because its name does not end in .{ending}.", path.display())];
-    }
     let mut all = Configuration::default();
     files.iter().for_each(|file| all.read(path, file));
     if !all.files.iter().any(|file| file == path) {
-        return Vec::new();
+        let ending = drop_ins::missing_ending(path).filter(|_| !new.is_empty());
+        return Vec::from_iter(
+            ending.map(|it| format!("{} is ignored, because its name does not end in .{it}.", path.display())),
+        );
     }
     let mut warnings = Vec::new();
     for setting in added.filter(|setting| !setting.is_list()) {
