@@ -72,6 +72,8 @@ pub(crate) enum Errand {
     RecoverOwner(Recovery),
     ShareVault,
     ShareSignInKeys,
+    /// The mark in the memory of a follower's machine.
+    Testify(Vec<u8>),
     BeReady,
     /// What `/ready` and `doctor` should say of the relay's clock.
     CheckClock,
@@ -143,6 +145,7 @@ impl Core {
         Ok(match errand {
             Errand::SignInOwner => json!(self.voider.sign_in_owner().await?),
             Errand::RecoverOwner(recovery) => json!(self.authority.recover_owner(recovery).await?),
+            Errand::Testify(mark) => json!(self.hub.with(|state| state.hear_follower(mark))?),
             Errand::BeReady => match self.hub.with(|state| state.guard.is_closing)? {
                 true => return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down")),
                 false => Value::Null,

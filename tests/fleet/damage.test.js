@@ -272,6 +272,28 @@ test('PostgreSQL that is put back under a running relay runs nothing twice', asy
   assert.match(error.message, /a backup was restored into this home/);
 });
 
+test('a relay that once led tells a new leader that PostgreSQL has been put back', async (t) => {
+  let postgres;
+  const { fleet, start, submit, runs } = await scene(t, ['web'], async (fleet) => ['--database', (postgres = await startPostgres(fleet)).url]);
+  await fleet.end('web');
+  const job = await submit('web', 'cancelled');
+  await fleet.end('home');
+  await fleet.end('postgres', 'SIGINT');
+  const putBack = snapshot(fleet, fleet.path('postgres'));
+  await postgres.start();
+  await start('home');
+  await fleet.attempt('job', job, '--cancel');
+  await fleet.end('home');
+  await fleet.end('postgres', 'SIGINT');
+  putBack();
+  await postgres.start();
+  await fleet.serve('other', ['relay', '--listen', `${fleet.host}:28444`, '--no-http', '--database', postgres.url]);
+  await start('home');
+  await eventually('the leader knows', () => /another relay shows that/.test(fleet.logs.other));
+  await start('web');
+  assert.deepEqual([(await fleet.attemptIn('other', 'job', job, '--wait')).results[0].outcome, runs('cancelled')], ['uncertain', 0]);
+});
+
 test('a home that has served and has lost its database is refused, and can be restored', async (t) => {
   const fleet = await Fleet.start(t, ['web']);
   await fleet.drover('backup', 'relay.backup');

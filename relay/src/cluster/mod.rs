@@ -26,6 +26,7 @@ use roll::{Roll, TERM};
 use crate::{
     core::{Core, Errand},
     front::{Front, Seat},
+    hub::last_mark,
     people,
     store::Store,
     vault::Share,
@@ -117,8 +118,10 @@ impl Member {
                 return Ok(won);
             }
         }
-        // It fails while the leader is starting or gone, which the next look will show.
-        drop(timeout(TICK, inherit_keys(&self.front)).await);
+        // These fail while the leader is starting or gone, which the next look will show.
+        let common = &self.front.common;
+        let testimony = Errand::Testify(last_mark(&common.dir, &common.face.relay_id));
+        drop(timeout(TICK, async { tokio::join!(self.front.ask::<()>(&testimony), inherit_keys(&self.front)) }).await);
         Ok(None)
     }
 

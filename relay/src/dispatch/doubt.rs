@@ -137,6 +137,16 @@ impl Dispatcher {
         [wholly, in_part].concat()
     }
 
+    /// For a loss that no node has shown. Returns the jobs that are now in doubt.
+    pub fn doubt_unproven(&mut self) -> Vec<String> {
+        let jobs: Vec<String> =
+            self.inherited.iter().filter(|(_, it)| !it.is_proven).map(|(job, _)| job.clone()).collect();
+        for job in &jobs {
+            self.doubt_job(job);
+        }
+        jobs
+    }
+
     /// Puts every open attempt of the job in doubt.
     pub fn doubt_job(&mut self, job: &str) {
         self.inherited.remove(job);

@@ -122,6 +122,11 @@ impl Continuity {
     }
 }
 
+/// The mark of the last commit that the relay in `dir` has made since its machine booted. Empty if there is none.
+pub(crate) fn last_mark(dir: &Path, relay_id: &str) -> Vec<u8> {
+    Witness::in_memory(dir, relay_id).ok().and_then(|witness| witness.read()).unwrap_or_default()
+}
+
 fn open_witness(dir: &Path, relay_id: &str) -> Option<Witness> {
     Witness::in_memory(dir, relay_id)
         .inspect_err(|error| tracing::warn!("only nodes can tell this relay if it is put back to a snapshot: {error}"))
@@ -201,6 +206,19 @@ impl State {
                 );
             }
             self.rollouts.doubt(&job, &mut self.dispatcher);
+        }
+    }
+
+    /// A follower that once led may remember a commit that the store has lost.
+    pub(crate) fn hear_follower(&mut self, mark: &[u8]) {
+        let known = self.continuity.lock();
+        let shows_loss = known.timeline.judge(mark) == Testimony::WentBack && known.timeline.is_of_this_era(mark);
+        drop(known);
+        if shows_loss {
+            self.notice_going_back("another relay", mark);
+            for job in self.dispatcher.doubt_unproven() {
+                self.rollouts.doubt(&job, &mut self.dispatcher);
+            }
         }
     }
 
