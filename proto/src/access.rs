@@ -13,7 +13,7 @@ use crate::{
         look::{DRIFT, LOOK},
         streams::{DOWNLOAD, FORWARD, LISTEN, SHELL, UPLOAD},
     },
-    v1::{Class, Kind, Reach, Review, Rule},
+    v1::{Class, Job, Kind, Reach, Review, Rule, rollout::Stage},
 };
 
 /// The browser methods that reach what signs a person in to a site, or that run scripts, which can.
@@ -129,6 +129,14 @@ impl Rule {
     pub fn describe(&self) -> String {
         let users = if self.users.is_empty() { String::new() } else { format!(" as {}", self.users.join(" or ")) };
         format!("{} on {}{users}", Class::list(self.classes()), Reach::describe(&self.reach))
+    }
+}
+
+impl Job {
+    pub fn awaits_approval(&self) -> bool {
+        let is_pending =
+            self.rollout.as_ref().is_some_and(|it| matches!(it.stage(), Stage::Previewing | Stage::Pending));
+        self.finished_unix_ms.is_none() && (is_pending || self.review.as_ref().is_some_and(Review::is_open))
     }
 }
 

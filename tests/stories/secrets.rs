@@ -253,12 +253,15 @@ fn a_value_that_was_typed_into_a_job_is_masked_where_the_job_is_shown() {
     let fleet = &servers.fleet;
     fleet.run("all", &[], &format!("echo {VALUE}")).exits(0);
     servers.change_file("write", "conf", &["--content", &format!("pw={VALUE}")]).exits(0);
-    servers.change_file("write", "plain", &["--content", "kept"]).exits(0);
+    servers.change_file("write", "plain", &["--content", "host=localhost"]).exits(0);
+    set(fleet, "all", "host=localhost\npassword=other");
     set(fleet, "all", VALUE);
+    fleet.detach("all", &[], &format!("{}; : {VALUE}", fleet.gate()));
+    fleet.drover(&["file", "all", "write", &servers.each("pending"), "--content", VALUE]).exits(2);
     for padding in [0, drover_proto::operations::MAX_SUMMARY_CHARS - 16] {
         fleet.run("all", &[], &format!(": {} {VALUE}", "x".repeat(padding))).exits(0);
     }
-    let export = fleet.drover(&["export", "--since", "1h"]).says("content: kept").says("was typed into it");
+    let export = fleet.drover(&["export", "--since", "1h"]).says("host=localhost").says("was typed into it");
     let report = fleet.drover(&["report", "--since", "1h", "--history-only"]).says("echo {{secret:pw}}");
     for shown in [
         export,
@@ -276,6 +279,7 @@ fn a_value_that_was_put_in_the_place_of_a_secret_by_hand_is_not_in_a_preview() {
     set(&servers.fleet, "all", VALUE);
     deliver(&servers).exits(0);
     servers.put("conf", &["pw=typed-by-hand"]);
+    servers.change_file("permissions", "conf", &["--mode", "640"]).exits(0);
     let file = servers.each("conf");
     for change in [
         &["write", &file, "--content", "none"][..],
@@ -287,6 +291,8 @@ fn a_value_that_was_put_in_the_place_of_a_secret_by_hand_is_not_in_a_preview() {
         let preview = servers.fleet.drover(&[&["file", "all"], change, &["--dry-run"]].concat()).says("would change");
         assert!(!preview.stdout.contains("typed-by-hand"), "{}", preview.stdout);
     }
+    servers.change_file("write", "conf", &["--content", "plain"]).exits(0);
+    servers.change_file("write", "conf", &["--content", "other"]).says("-plain");
 }
 
 #[test]

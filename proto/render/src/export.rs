@@ -44,7 +44,7 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
         // Where it found nothing to change, there was nothing to undo either.
         let remains = in_force(past).iter().any(|result| undos.is_empty() || outcome(result) == Outcome::Succeeded);
         match (remains, undos.is_empty()) {
-            (false, true) => warnings.push(format!("{id} is left out, since it succeeded nowhere")),
+            (false, true) => warnings.push(format!("{id} is left out, since it has succeeded nowhere")),
             (false, false) => warnings.push(format!("{id} is left out, since it was undone by {undos}")),
             (true, false) => warnings.push(format!("{id} is left out on the nodes where it was undone by {undos}")),
             (true, true) => {}

@@ -6,7 +6,7 @@ use drover_proto::{
     change::{State, headline, placeholders::Placeholder, placeholders_of},
     selector::fold_names,
     time::iso,
-    v1::Outcome,
+    v1::{Job, Outcome},
 };
 
 use crate::{
@@ -33,9 +33,11 @@ pub fn write(all: &[Past], period: Option<(u64, u64)>, now: Option<&Now>) -> Str
     text.extend(period.map(|(since, until)| {
         format!("From {} to {}, of the jobs that its author may see.\n\n", iso(since), iso(until))
     }));
+    // A job that awaits approval has done nothing, and a secret that was typed into it is not masked yet.
+    let begun = || all.iter().filter(|past| !past.board.job.as_ref().is_some_and(Job::awaits_approval));
     let changes =
-        all.iter().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
-    let commands = all.iter().filter_map(|past| match &past.work {
+        begun().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
+    let commands = begun().filter_map(|past| match &past.work {
         Work::Command(command) => Some(markdown::job(&past.board, Some(&script_of(command)))),
         Work::Change(_) => None,
     });

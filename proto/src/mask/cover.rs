@@ -2,7 +2,7 @@
 
 use super::{
     Masker, Stream,
-    joined::{BACKSPACE, control_bytes},
+    joined::{BACKSPACE, Context, control_bytes},
 };
 
 /// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
@@ -30,9 +30,11 @@ impl Cover {
         Self { stream: Stream { keeps_length: true, ..Stream::default() }, is_after_cut }
     }
 
-    /// As [`Stream::of_terminal`].
+    /// It also finds a secret that is wrapped at any column, and so may hold back the end of a whole line. A label would
+    /// not do on a terminal: it moves the cursor, and what is drawn next would overwrite something else.
     pub fn of_terminal(is_after_cut: bool) -> Self {
-        Self { stream: Stream { keeps_length: true, ..Stream::of_terminal() }, is_after_cut }
+        let context = Context { is_terminal: true, ..Context::default() };
+        Self { stream: Stream { keeps_length: true, context, ..Stream::default() }, is_after_cut }
     }
 
     /// It holds back an ending that may yet turn out to be the start of a secret.

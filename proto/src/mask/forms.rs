@@ -38,15 +38,25 @@ const URL_SAFE: [&str; 13] = [
     "!$%&'()*+,-._~",
 ];
 
-/// The value with either kind of line end, and each of its lines, since a log or a diff takes it apart.
-pub(super) fn plain(value: &str) -> BTreeSet<String> {
+/// What counts as a value that has several lines.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Whole,
+    /// A log or a diff takes it apart.
+    EachLine,
+}
+
+/// The value with either kind of line end.
+pub(super) fn plain(value: &str, extent: Extent) -> BTreeSet<String> {
     let mut forms = whole(value);
-    forms.extend(lines(value).map(str::to_owned));
+    if extent == Extent::EachLine {
+        forms.extend(lines(value).map(str::to_owned));
+    }
     forms
 }
 
 /// The value in base64, in a URL or a form, in JSON, in HTML, quoted for a shell, in servers' logs, and as Drover prints control characters.
-pub(super) fn encoded(value: &str) -> BTreeSet<String> {
+pub(super) fn encoded(value: &str, extent: Extent) -> BTreeSet<String> {
     let mut forms = BTreeSet::new();
     for text in whole(value) {
         forms.extend(in_base64(text.as_bytes()));
@@ -56,7 +66,7 @@ pub(super) fn encoded(value: &str) -> BTreeSet<String> {
         }
         forms.extend(in_url(&text));
     }
-    for text in plain(value) {
+    for text in plain(value, extent) {
         forms.extend(in_json(&text));
         forms.extend(in_html(&text));
         forms.extend(in_shell(&text));

@@ -78,11 +78,9 @@ fn sequence_length(text: &[u8]) -> usize {
     }
 }
 
-/// The bytes within a secret that shape the output around it, and so must stay when a label takes its place.
-pub(super) fn layout_of(secret: &[u8], context: Context) -> impl Iterator<Item = u8> {
-    let is_kept = move |byte: u8| context.is_terminal && matches!(byte, b'\r' | b'\n');
-    let bytes = secret.iter().copied().zip(control_bytes(secret));
-    bytes.filter(move |(byte, is_control)| *is_control || is_kept(*byte)).map(|(byte, _)| byte)
+/// They must stay when a label takes the place of a secret, so that each colour still ends.
+pub(super) fn controls_in(secret: &[u8]) -> impl Iterator<Item = u8> {
+    secret.iter().zip(control_bytes(secret)).filter_map(|(&byte, is_control)| is_control.then_some(byte))
 }
 
 /// How many characters of base64 the last line ends with, once `text` has followed a run of `run`.

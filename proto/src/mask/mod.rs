@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::change::placeholders;
 pub use cover::{CUT_MARK, Cover};
+use forms::Extent;
 use joined::{Context, Joined};
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
@@ -43,17 +44,26 @@ struct Span {
 impl Masker {
     /// Takes pairs of a value and the text to show in its place.
     pub fn new(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> Self {
+        Self::build(secrets, Extent::EachLine)
+    }
+
+    /// For what people have typed, where a line such as `host=localhost` is theirs though a secret has it too.
+    pub fn of_whole_values(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> Self {
+        Self::build(secrets, Extent::Whole)
+    }
+
+    fn build(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>, extent: Extent) -> Self {
         let (mut forms, mut labels) = (BTreeMap::new(), Vec::new());
         let mut encoded_bytes = 0;
         for (value, label) in secrets {
             let value = value.as_ref();
             if value.len() <= MAX_ENCODED_VALUE_BYTES && encoded_bytes < MAX_ENCODED_BYTES {
-                for form in forms::encoded(value) {
+                for form in forms::encoded(value, extent) {
                     encoded_bytes += form.len();
                     forms.insert(form, labels.len());
                 }
             }
-            forms.extend(forms::plain(value).into_iter().map(|form| (form, labels.len())));
+            forms.extend(forms::plain(value, extent).into_iter().map(|form| (form, labels.len())));
             labels.push(label);
         }
         let finder = (!forms.is_empty()).then(|| {
@@ -184,11 +194,6 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// It also finds a secret that is wrapped at any column. So it may hold back the end of a whole line.
-    pub fn of_terminal() -> Self {
-        Self { context: Context { is_terminal: true, ..Context::default() }, ..Self::default() }
-    }
-
     pub fn has_masked(&self) -> bool {
         self.has_masked
     }
@@ -225,7 +230,7 @@ impl Stream {
             if self.keeps_length {
                 shown.extend(cover::asterisks(secret));
             } else {
-                shown.extend(joined::layout_of(secret, self.context));
+                shown.extend(joined::controls_in(secret));
             }
             done = done.max(span.end);
         }

@@ -123,12 +123,8 @@ proptest! {
     ) {
         let masker = masker(std::slice::from_ref(&value));
         let text = format!("PW={}{wrap}{}.\r\n", &value[..column], &value[column..]);
-        let (mut stream, mut cover, mut labelled, mut covered) = (Stream::of_terminal(), Cover::of_terminal(false), Vec::new(), Vec::new());
-        for piece in text.as_bytes().chunks(size) {
-            labelled.extend_from_slice(&stream.push(&masker, piece));
-            covered.extend(cover.push(&masker, piece));
-        }
-        prop_assert_eq!(labelled, format!("PW=#{}.\r\n", wrap.replace([' ', '\x08'], "")).into_bytes());
+        let mut cover = Cover::of_terminal(false);
+        let covered: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
         prop_assert_eq!(covered, text.replace(|c: char| c == ' ' || c.is_ascii_lowercase(), "*").into_bytes());
     }
 

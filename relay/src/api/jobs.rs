@@ -198,7 +198,7 @@ impl Api {
         let changes = self.hub.watch_job(&request.job);
         let mut sight = self.sight(operator, &request.job).await?;
         operator.before_watching(&self.store, &sight.job).await?;
-        mask_job(&*self.hub.masker()?, &mut sight.job);
+        mask_job(&*self.hub.job_masker()?, &mut sight.job);
         self.while_seen(operator, &sight)?;
         Ok(events(self, sight, changes, request.after, request.snapshot, None))
     }

@@ -84,7 +84,7 @@ impl Api {
             return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")));
         }
         let (mut list, mut searched, mut last) = (JobList::default(), 0, None);
-        let masker = self.hub.masker()?;
+        let masker = self.hub.job_masker()?;
         while searched < MAX_SEARCHED_JOBS {
             let size = if searched == 0 { request.limit } else { MAX_LISTED_JOBS };
             let page = self.store.jobs(&request, last.as_ref(), size).await.map_err(unreadable)?;

@@ -33,33 +33,46 @@ pub(super) struct VaultMasker {
     /// The number of the newest secret that it knows.
     newest: u64,
     masker: Arc<Masker>,
+    /// For jobs themselves.
+    of_typed: Arc<Masker>,
 }
 
 impl VaultMasker {
     /// `None` if the vault holds secrets and is locked.
-    fn current(&mut self, vault: &Vault) -> Option<&Arc<Masker>> {
+    fn current(&mut self, vault: &Vault) -> Option<&Self> {
         if vault.last_number() != self.newest {
             vault.key.as_ref()?;
             // A damaged secret cannot be masked, and must not keep the others from it.
             let labelled = vault
                 .all_with_retired()
                 .filter_map(|secret| Some((vault.unseal(secret).ok()?, placeholders::of_secret(&secret.name))));
-            *self = Self { newest: vault.last_number(), masker: Arc::new(Masker::new(labelled)) };
+            let labelled: Vec<_> = labelled.collect();
+            let of_typed = Arc::new(Masker::of_whole_values(labelled.clone()));
+            *self = Self { newest: vault.last_number(), masker: Arc::new(Masker::new(labelled)), of_typed };
         }
-        Some(&self.masker)
+        Some(self)
     }
 }
 
 impl Hub {
     /// It finds nothing while the vault is locked.
     pub(crate) fn masker(&self) -> Result<Arc<Masker>, Problem> {
-        self.with(|state| state.vault_masker.current(&state.vault).cloned().unwrap_or_default())
+        self.with(|state| state.vault_masker.current(&state.vault).map(|it| it.masker.clone()).unwrap_or_default())
+    }
+
+    /// The one for [`mask_job`].
+    pub(crate) fn job_masker(&self) -> Result<Arc<Masker>, Problem> {
+        self.with(State::job_masker)
     }
 }
 
 impl State {
+    fn job_masker(&mut self) -> Arc<Masker> {
+        self.vault_masker.current(&self.vault).map(|it| it.of_typed.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn mask_summary(&mut self, text: &str) -> String {
-        self.vault_masker.current(&self.vault).map_or_else(|| text.to_owned(), |masker| mask_summary(masker, text))
+        mask_summary(&self.job_masker(), text)
     }
 
     pub(super) fn mask_result(&mut self, saved: &mut Saved) {
@@ -68,7 +81,7 @@ impl State {
         if !is_server {
             return;
         }
-        let masker = self.vault_masker.current(&self.vault).map(Arc::as_ref);
+        let masker = self.vault_masker.current(&self.vault).map(|it| &*it.masker);
         let is_raw = self.open_jobs.get(&saved.id.job).is_some_and(|job| job.mandate.interactive);
         mask_report(masker, report, is_raw);
     }
@@ -80,7 +93,8 @@ pub(crate) fn mask_job(masker: &Masker, job: &mut Job) {
         return;
     }
     job.summary = mask_summary(masker, &job.summary);
-    let Some(body) = job.body.as_mut().filter(|_| job.finished_unix_ms.is_some()) else { return };
+    let awaits_approval = job.awaits_approval();
+    let Some(body) = job.body.as_mut().filter(|_| !awaits_approval) else { return };
     if !masker.occurs_in(body.params.as_bytes()) {
         return;
     }

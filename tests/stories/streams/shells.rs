@@ -152,7 +152,7 @@ fn a_recording_has_output_and_resizes_but_no_keys_or_secrets_and_its_hash_is_aud
 
     let header = &recording(&fleet, &job)[0];
     assert_eq!([&header["version"], &header["width"], &header["height"]], [2, 80, 24]);
-    assert_eq!(recorded_output(&fleet, &job), "Password:\r\n24 90\r\npw={{secret:pw}}\x1b]52;c;aWQK\x07\x1b[31mé7");
+    assert_eq!(recorded_output(&fleet, &job), "Password:\r\n24 90\r\npw=************\x1b]52;c;aWQK\x07\x1b[31mé7");
     let cast = fleet.read("saved.cast");
     assert_eq!(
         audited(&fleet, "recording", &job),
@@ -162,7 +162,7 @@ fn a_recording_has_output_and_resizes_but_no_keys_or_secrets_and_its_hash_is_aud
     let played = fleet.drover(&["replay", &job, "--speed", "100"]).exits(0);
     assert_eq!(
         (played.stdout.as_str(), played.stderr.as_str()),
-        ("Password:\r\n24 90\r\npw={{secret:pw}}\x1b[31mé7", "")
+        ("Password:\r\n24 90\r\npw=************\x1b[31mé7", "")
     );
     fleet.drover(&["replay", &fleet.detach("web", &[], "true")]).exits(3).says("no recording");
 }

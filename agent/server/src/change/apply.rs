@@ -126,6 +126,9 @@ fn take_step(
             return Err(Problem::new("protected", why));
         }
         doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
+        if matches!(step.action, Action::Write { .. }) {
+            doing.record.rewritten.extend(goal.subjects());
+        }
         let entry = if is_hidden { privacy::withhold(step, &goal, plan.entry) } else { plan.entry };
         let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..entry });
         doing.record.account.steps.push(entry);
@@ -162,7 +165,7 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
         return give_up(doing, problem);
     }
     doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job, true));
-    if let Err(problem) = drift::remember(doing.task, &doing.record.subjects) {
+    if let Err(problem) = drift::remember(doing.task, &doing.record.subjects, &doing.record.rewritten) {
         doing.record.account.notes.push(format!("Drift will not know of it: {problem}"));
     }
     Some(match doing.record.account.remains.join("; ") {

@@ -26,8 +26,12 @@ use super::{
     service::{Members, ServiceGoal},
 };
 use crate::{
-    files::{self, Found, Place, Shape, Stamp, public},
-    system::{apt, systemd::Unit, validators},
+    files::{self, Place, Shape, Stamp, public},
+    system::{
+        apt,
+        systemd::{self, Unit},
+        validators,
+    },
     task::Task,
 };
 
@@ -68,6 +72,9 @@ struct Baseline {
     condition: Condition,
     /// In base64. Not for a file that is secret or large.
     content: Option<String>,
+    /// The file held a secret, then or at any change since it was last written whole.
+    #[serde(default)]
+    is_secret: bool,
     /// Every user could read the file.
     #[serde(default)]
     is_public: bool,
@@ -133,40 +140,55 @@ impl<'a> Observer<'a> {
     }
 
     fn observe(&self, subject: &Subject) -> Baseline {
-        let (condition, content) =
-            self.read(subject).unwrap_or_else(|problem| (Condition::Unknown(problem.message), None));
+        let (condition, content, is_secret) =
+            self.read(subject).unwrap_or_else(|problem| (Condition::Unknown(problem.message), None, false));
         let path = subject.clone().into_path();
         let is_public = path.as_deref().is_some_and(public::is_public);
         let is_hidden = path.is_some_and(|path| !public::can_list(&path));
         let job = self.task.spec.job.clone();
-        Baseline { version: VERSION, subject: subject.clone(), job, condition, content, is_public, is_hidden }
+        Baseline {
+            version: VERSION,
+            subject: subject.clone(),
+            job,
+            condition,
+            content,
+            is_secret,
+            is_public,
+            is_hidden,
+        }
     }
 
-    fn read(&self, subject: &Subject) -> Result<(Condition, Option<String>), Problem> {
+    /// Also gives a file's content, and whether that is secret.
+    fn read(&self, subject: &Subject) -> Result<(Condition, Option<String>, bool), Problem> {
         Ok(match subject {
             Subject::Path(path) => {
                 let place = Place::exactly(path)?;
                 let found = place.find(MAX_FILE_BYTES)?;
-                let is_kept =
-                    found.content.len() <= KEPT_CONTENT_BYTES && !files::is_secret(self.task, path, &place, &found);
-                (Condition::Path(found.stamp), is_kept.then(|| BASE64.encode(&found.content)))
+                let is_secret = files::is_secret(self.task, path, &place, &found);
+                let is_kept = found.content.len() <= KEPT_CONTENT_BYTES && !is_secret;
+                (Condition::Path(found.stamp), is_kept.then(|| BASE64.encode(&found.content)), is_secret)
             }
             Subject::Service(name) => {
                 let unit = Unit::read(name)?;
                 let running = unit.is_running();
                 let down = if running { Members::of(&unit, ServiceVerb::Start, None)?.astray() } else { Vec::new() };
-                (Condition::Service { running, boot: unit.boot_state().to_owned(), down }, None)
+                (Condition::Service { running, boot: unit.boot_state().to_owned(), down }, None, false)
             }
             Subject::Package(name) => {
                 let known = self.packages.get_or_init(apt::packages).as_ref().map_err(Problem::clone)?;
-                (Condition::Package { installed: known.get(name).is_some_and(|package| package.installed) }, None)
+                (
+                    Condition::Package { installed: known.get(name).is_some_and(|package| package.installed) },
+                    None,
+                    false,
+                )
             }
         })
     }
 }
 
-/// Takes the present state of each as its baseline, if it has one or is to start having one.
-pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)]) -> Result<(), Problem> {
+/// Takes the present state of each as its baseline, if it has one or is to start having one. `rewritten` are
+/// the files that the change has written whole.
+pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)], rewritten: &[Subject]) -> Result<(), Problem> {
     let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
     // A service goes with its unit's file.
     let removed = subjects.iter().filter_map(|(subject, _)| subject.clone().into_path()).filter(|path| !path.exists());
@@ -175,10 +197,19 @@ pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)]) -> Result<(), 
             Some((Subject::Service(validators::unit_of(&path).filter(|it| path.ends_with(it))?.to_owned()), false))
         })
         .collect();
+    if !gone.is_empty() {
+        // systemd would otherwise go on describing it until some later reload, which would then look like drift.
+        drop(systemd::reread_units());
+    }
     let wanted = subjects.iter().chain(&gone).filter(|(subject, starts)| *starts || subject.file(task).exists());
     let saved = private_file::create_dir(&folder).and_then(|()| {
         wanted.into_iter().try_for_each(|(subject, _)| {
-            private_file::write(&subject.file(task), &serde_json::to_vec(&observer.observe(subject))?)
+            let mut baseline = observer.observe(subject);
+            let is_file = matches!(&baseline.condition, Condition::Path(stamp) if stamp.shape.is_file());
+            if is_file && !rewritten.contains(subject) && was_left_secret(task, subject) {
+                (baseline.content, baseline.is_secret) = (None, true);
+            }
+            private_file::write(&subject.file(task), &serde_json::to_vec(&baseline)?)
         })
     });
     saved.map_err(|error| files::trouble("write to", &folder, error))
@@ -313,17 +344,22 @@ pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
 }
 
 /// Whether the last change left a secret in the file. Somebody may have put another in its place, which no mask knows.
-pub(super) fn was_left_secret(task: &Task, path: &Path, now: &Found) -> bool {
-    let is_withheld =
-        |was: Baseline| was.content.is_none() && matches!(was.condition, Condition::Path(was) if was.shape.is_file());
-    now.content.len() <= KEPT_CONTENT_BYTES
-        && baseline_of(task, &Subject::Path(path.to_owned())).is_some_and(is_withheld)
+pub(super) fn was_left_secret(task: &Task, subject: &Subject) -> bool {
+    baseline_of(task, subject).is_some_and(|was| was.is_secret)
 }
 
 /// Whether a path is just as `job` left it when it ended.
 pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
     baseline_of(task, subject)
         .is_some_and(|was| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
+}
+
+/// The watched services that are as a change left them.
+pub(super) fn undrifted_services(task: &Task) -> Vec<Subject> {
+    let observer = Observer::new(task);
+    let services =
+        baselines(task).unwrap_or_default().into_iter().filter(|was| matches!(was.subject, Subject::Service(_)));
+    services.filter(|was| observer.observe(&was.subject).condition == was.condition).map(|was| was.subject).collect()
 }
 
 /// The job of the change that last acted on a service, if it left that stopped and it still is.

@@ -57,6 +57,8 @@ pub(super) struct Record {
     pub took_effect: bool,
     /// What it touched, and whether drift is to start watching that.
     pub subjects: Vec<(Subject, bool)>,
+    /// The files that it has written whole.
+    pub rewritten: Vec<Subject>,
     /// The jobs that it undoes.
     pub reverts: Vec<String>,
     pub undone: bool,

@@ -108,7 +108,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
     undo(&mut doing);
     let subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
-    drop(drift::remember(task, &subjects));
+    drop(drift::remember(task, &subjects, &[]));
     if doing.record.undone {
         record::mark_undone(task, &task.spec.job, true);
     }

@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::{PathGoal, diff};
 use crate::{
-    change::drift,
+    change::drift::{self, Subject},
     files::{self, Found, Place},
     system::floor,
     task::Task,
@@ -32,7 +32,7 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
     let hides_old = !found.content.is_empty()
         && (holds_secret && goal.verb == Some("write")
             || files::is_secret(task, asked, place, found)
-            || drift::was_left_secret(task, &goal.path, found));
+            || drift::was_left_secret(task, &Subject::Path(goal.path.clone())));
     // What an operator has typed may be shown back, but not what comes from the node.
     let hides_new = floor::holds_private_key(content)
         || hides_old && matches!(goal.verb, Some("edit" | "append to"))

@@ -5,7 +5,7 @@ use std::{io, path::Path, time::Duration};
 use bytes::Bytes;
 use drover_proto::{
     limits::PIECE_BYTES,
-    mask,
+    mask::Cover,
     v1::{Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event},
 };
 use drover_streams::Tether;
@@ -22,7 +22,7 @@ pub(super) struct Tape {
     recorder: Tether,
     started: Instant,
     masks: LatestMasks,
-    masker: mask::Stream,
+    cover: Cover,
     /// The start of a character whose other bytes have not come yet.
     partial: Vec<u8>,
     events: Vec<TerminalEvent>,
@@ -38,7 +38,7 @@ impl Tape {
             recorder,
             started: Instant::now(),
             masks: LatestMasks::load(dir)?,
-            masker: mask::Stream::of_terminal(),
+            cover: Cover::of_terminal(false),
             partial,
             events,
             bytes,
@@ -58,7 +58,7 @@ impl Tape {
     }
 
     pub(super) fn output(&mut self, output: Bytes) {
-        let masked = self.masker.push(self.masks.get(), &output);
+        let masked = self.cover.push(self.masks.get(), &output);
         masked.chunks(PIECE_BYTES).for_each(|piece| self.add_text(piece));
     }
 
@@ -87,7 +87,7 @@ impl Tape {
     }
 
     pub(super) fn finish(mut self) {
-        let held_back = self.masker.finish(self.masks.get());
+        let held_back = self.cover.finish(self.masks.get());
         self.add_text(&held_back);
         self.flush();
         self.recorder.push(Part::End(Empty {}));
