@@ -189,6 +189,18 @@ test('a job that was cancelled after a snapshot is not sent, though its node lin
   assert.match((await fleet.drover('status')).relay.warnings[0], /put back to an earlier state/);
 });
 
+test('a command that loses a rollout before its end calls no node succeeded that may yet be rolled back', async (t) => {
+  const { fleet, runs, gate } = await scene(t, ['a', 'b']);
+  const { token } = await fleet.drover('token', 'create', '--role', 'admin', '--name', 'ci');
+  const check = `test {{node}} = a || { echo >>${fleet.path('checking')}; ${gate('go')}; false; }`;
+  writeFileSync(fleet.path('plan.json'), JSON.stringify({ check, steps: [{ run: 'true', undo: 'true' }] }));
+  const applying = fleet.run('robot', 'env', [`DROVER_TOKEN=${token}`, 'drover', '--json', 'apply', 'all', 'plan.json', '--yes', '--rollback']);
+  await eventually('the second node is being checked', () => runs('checking') === 1);
+  await fleet.drover('token', 'revoke', 'ci');
+  const { results } = JSON.parse((await applying).stdout);
+  assert.equal(results.find(({ node }) => node === 'a').outcome, 'uncertain');
+});
+
 test('a job with a flipped bit is not sent, and a damaged page or journal is named', async (t) => {
   const { fleet, start, submit, runs, outcomes } = await scene(t, ['web']);
   await fleet.end('web');

@@ -8,6 +8,7 @@ mod pipe;
 mod stdin;
 pub mod stream;
 mod tail;
+mod unfinished;
 mod watch;
 
 use std::{path::PathBuf, time::Duration};
@@ -111,6 +112,9 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
         drop(timeout(PARTING_CANCEL, watch::cancel(client, source.id())).await);
     }
     client.close().await;
+    if ended.is_err() {
+        board.send_modify(|board| unfinished::doubt_what_may_be_rolled_back(board, &source));
+    }
 
     let board = board.borrow();
     let trouble = match ended {
