@@ -191,14 +191,20 @@ test('a job that was cancelled after a snapshot is not sent, though its node lin
 
 test('a command that loses a rollout before its end calls no node succeeded that may yet be rolled back', async (t) => {
   const { fleet, runs, gate } = await scene(t, ['a', 'b']);
-  const { token } = await fleet.drover('token', 'create', '--role', 'admin', '--name', 'ci');
-  const check = `test {{node}} = a || { echo >>${fleet.path('checking')}; ${gate('go')}; false; }`;
+  const check = `test {{node}} = a || { echo >>${fleet.path('checking')}; ${gate('go')}; rm ${fleet.path('go')}; false; }`;
   writeFileSync(fleet.path('plan.json'), JSON.stringify({ check, steps: [{ run: 'true', undo: 'true' }] }));
-  const applying = fleet.run('robot', 'env', [`DROVER_TOKEN=${token}`, 'drover', '--json', 'apply', 'all', 'plan.json', '--yes', '--rollback']);
-  await eventually('the second node is being checked', () => runs('checking') === 1);
-  await fleet.drover('token', 'revoke', 'ci');
-  const { results } = JSON.parse((await applying).stdout);
-  assert.equal(results.find(({ node }) => node === 'a').outcome, 'uncertain');
+  const cases = [['--json', true, 'uncertain'], ['--jsonl', true, 'uncertain'], ['--jsonl', false, 'rolled_back']];
+  for (const [index, [format, isLost, outcome]] of cases.entries()) {
+    const { token } = await fleet.drover('token', 'create', '--role', 'admin', '--name', `ci-${index}`);
+    const applying = fleet.run('robot', 'env', [`DROVER_TOKEN=${token}`, 'drover', format, 'apply', 'all', 'plan.json', '--yes', '--rollback']);
+    await eventually('the second node is being checked', () => runs('checking') === index + 1);
+    if (isLost) await Promise.all([fleet.drover('token', 'revoke', `ci-${index}`), applying]);
+    writeFileSync(fleet.path('go'), '');
+    const lines = (await applying).stdout.trim().split('\n').map((line) => JSON.parse(line));
+    const results = (lines[0].results ?? lines).filter(({ node }) => node === 'a');
+    assert.deepEqual(results.map((result) => result.outcome), [outcome]);
+    await fleet.attempt('job', lines[0].job, '--wait');
+  }
 });
 
 test('a job with a flipped bit is not sent, and a damaged page or journal is named', async (t) => {

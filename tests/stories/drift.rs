@@ -51,3 +51,21 @@ fn an_undone_change_is_no_drift_and_a_secret_file_drifts_without_a_diff() {
     );
     assert_eq!(servers.fleet.change(&["drift", "all", "--put-back"]).verdict(), "failed:no_copy");
 }
+
+#[test]
+fn what_is_already_as_asked_is_watched_and_hides_no_drift() {
+    let servers = Servers::start(1);
+    let drift = || servers.fleet.drover(&["--json", "drift", "all"]).exits(0).result()["value"].clone();
+    servers.put("a", &["one\n"]);
+    servers.change_file("append", "a", &["--line", "one", "--dry-run"]).exits(0);
+    assert_eq!(drift()["watched"], 0);
+    assert_eq!(servers.change_file("append", "a", &["--line", "one"]).verdict(), "unchanged");
+
+    servers.put("a", &["one\nby hand\n"]);
+    assert_eq!(servers.change_file("append", "a", &["--line", "one"]).says("counts as drift").verdict(), "unchanged");
+    let steps = serde_json::json!([{"append": servers.each("a"), "line": "one"}, {"folder": servers.each("b")}]);
+    assert_eq!(servers.fleet.change(&["apply", "all", &servers.fleet.plan(&steps.to_string())]).verdict(), "succeeded");
+    assert!(drift()["drift"][0]["diff"].as_str().unwrap().contains("+by hand"));
+    servers.fleet.change(&["drift", "all", "--put-back"]).exits(0);
+    assert_eq!(servers.contents("a"), ["one\n"]);
+}

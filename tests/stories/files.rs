@@ -320,6 +320,18 @@ fn an_edit_counts_as_done_only_where_its_new_text_is_in_force() {
 }
 
 #[test]
+fn new_text_within_a_longer_word_is_a_done_edit_only_on_the_node_that_made_it() {
+    let servers = Servers::start(2);
+    servers.put("a", &["host db1-spare\n", "host db2-spare\n"]);
+    let edit = |old: &str, new: &str| servers.change_file("edit", "a", &["--old", old, "--new", new]);
+    assert_eq!(edit("host db1", "host db2").says("only within").outcomes(), "web-1:succeeded web-2:failed");
+    assert_eq!(edit("host db1", "host db2").outcomes(), "web-1:unchanged web-2:failed");
+    assert_eq!(edit("db1-spare", "db2-spare").outcomes(), "web-1:unchanged web-2:unchanged");
+    servers.put("a", &["host db2-other\n"]);
+    assert_eq!(edit("host db1", "host db2").outcomes(), "web-1:failed web-2:failed");
+}
+
+#[test]
 fn the_oldest_backups_go_when_there_are_too_many() {
     let mut servers = Servers::start(0);
     servers.add(&["--keep-backups-mib", "1"]);

@@ -113,10 +113,15 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
     }
     client.close().await;
     if ended.is_err() {
-        board.send_modify(|board| unfinished::doubt_what_may_be_rolled_back(board, &source));
+        board.send_modify(unfinished::doubt_what_may_be_rolled_back);
     }
 
     let board = board.borrow();
+    if manner.format == Format::JsonLines && manner.wait {
+        for result in board.results().into_iter().filter(|result| unfinished::is_held_back(&board, result)) {
+            show::results::line(&board, result, &images, manner.via);
+        }
+    }
     let trouble = match ended {
         Err(error) if board.job.is_none() || manner.raw => return Err(error),
         ended => ended.err(),
@@ -151,7 +156,8 @@ async fn follow(
 ) -> anyhow::Result<()> {
     let on_result = |board: &Board, result: &NodeResult| {
         show::changes::announce_phase(board, result, manner.wait);
-        if manner.format == Format::JsonLines && !manner.tail && (board::outcome(result).is_settled() || !manner.wait) {
+        let is_final = board::outcome(result).is_settled() && !unfinished::is_held_back(board, result);
+        if manner.format == Format::JsonLines && !manner.tail && (is_final || !manner.wait) {
             show::results::line(board, result, images, manner.via);
         }
     };

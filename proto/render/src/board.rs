@@ -77,6 +77,20 @@ impl Board {
         self.rollout.as_ref().map(Rollout::stage)
     }
 
+    /// Whether the node has been changed by a rollout that goes on, and that will undo it if a later node fails.
+    pub fn may_be_rolled_back(&self, result: &NodeResult) -> bool {
+        self.holds_successes()
+            && !self.closed
+            && self.stage() != Some(Stage::Done)
+            && outcome(result) == Outcome::Succeeded
+    }
+
+    /// Whether no node's success is final until the rollout has ended.
+    pub fn holds_successes(&self) -> bool {
+        let rollout = self.job.as_ref().and_then(|job| job.rollout.as_ref());
+        rollout.is_some_and(|rollout| rollout.rolls_back && !rollout.consent.is_some_and(|consent| consent.dry_run))
+    }
+
     /// Whether a policy wanted a second person for it when it was first seen.
     pub fn is_reviewed(&self) -> bool {
         self.job.as_ref().and_then(open_review).is_some()

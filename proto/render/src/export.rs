@@ -37,7 +37,7 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
     let mut kept = Vec::new();
     for past in all {
         let (id, undos) = (past.board.id(), undos(past).join(" and "));
-        if past.board.job.as_ref().is_some_and(|job| job.has_masked_body) {
+        if past.board.job.as_ref().is_some_and(|job| job.holds_secret) {
             warnings.push(format!("{id} is left out, since a secret's value was typed into it; use its placeholder"));
             continue;
         }

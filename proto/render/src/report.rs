@@ -33,11 +33,11 @@ pub fn write(all: &[Past], period: Option<(u64, u64)>, now: Option<&Now>) -> Str
     text.extend(period.map(|(since, until)| {
         format!("From {} to {}, of the jobs that its author may see.\n\n", iso(since), iso(until))
     }));
-    // A job that awaits approval has done nothing, and a secret that was typed into it is not masked yet.
-    let begun = || all.iter().filter(|past| !past.board.job.as_ref().is_some_and(Job::awaits_approval));
     let changes =
-        begun().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
-    let commands = begun().filter_map(|past| match &past.work {
+        all.iter().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
+    // A command that awaits approval has done nothing, and a secret that was typed into it is not masked yet.
+    let begun = all.iter().filter(|past| !past.board.job.as_ref().is_some_and(Job::awaits_approval));
+    let commands = begun.filter_map(|past| match &past.work {
         Work::Command(command) => Some(markdown::job(&past.board, Some(&script_of(command)))),
         Work::Change(_) => None,
     });
@@ -70,6 +70,7 @@ fn unfinished(past: &Past) -> Vec<String> {
 
 fn secrets(past: &Past) -> Vec<String> {
     let Work::Change(change) = &past.work else { return Vec::new() };
+    let is_unmasked = past.board.job.as_ref().is_some_and(|job| job.holds_secret && job.awaits_approval());
     let mut lines = Vec::new();
     for (index, step) in change.steps.iter().enumerate() {
         let given = past.board.results().into_iter().filter(|result| step_is(result, index, State::Done));
@@ -78,8 +79,9 @@ fn secrets(past: &Past) -> Vec<String> {
             if let Placeholder::Secret(name) = placeholder {
                 let origin =
                     if change.generate.iter().any(|generated| generated == name) { " (generated)" } else { "" };
-                lines
-                    .push(format!("- {}\n", escape(&format!("{name}{origin} went to {nodes}, by {}", headline(step)))));
+                let by =
+                    if is_unmasked { format!("step {} of {}", index + 1, past.board.id()) } else { headline(step) };
+                lines.push(format!("- {}\n", escape(&format!("{name}{origin} went to {nodes}, by {by}"))));
             }
         }
     }

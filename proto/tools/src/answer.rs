@@ -90,6 +90,10 @@ impl Answer {
         if board.count(|outcome| outcome == Outcome::Uncertain) > 0 {
             head["caution"] = "An uncertain outcome may have taken effect. Look before you try again.".into();
         }
+        if results.iter().any(|result| board.may_be_rolled_back(result)) {
+            head["provisional"] =
+                "The nodes that have succeeded are undone if a later one fails. Wait for the end.".into();
+        }
         results.retain(|result| only.is_none_or(|only| result.node.eq_ignore_ascii_case(only)));
         let attached =
             results.iter().filter_map(|result| Some((&result.node, result.report.as_ref()?.attachment.as_ref()?)));

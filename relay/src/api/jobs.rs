@@ -198,6 +198,10 @@ impl Api {
         let changes = self.hub.watch_job(&request.job);
         let mut sight = self.sight(operator, &request.job).await?;
         operator.before_watching(&self.store, &sight.job).await?;
+        if let Some(body) = sight.job.body.as_mut().filter(|_| request.after > 0) {
+            // It will not be sent again, so it need not be masked.
+            body.params.clear();
+        }
         mask_job(&*self.hub.job_masker()?, &mut sight.job);
         self.while_seen(operator, &sight)?;
         Ok(events(self, sight, changes, request.after, request.snapshot, None))

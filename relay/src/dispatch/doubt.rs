@@ -74,7 +74,6 @@ impl Dispatcher {
         self.witnesses.remove(node);
         self.deferred.remove(node);
         let must_wait = testimony == Testimony::Agrees && self.awaits_witnesses() && self.has_unproven_to_send(node);
-        self.station(node).is_deferred = must_wait;
         if must_wait {
             self.station(node).answer_by_ms = None;
             self.deferred.insert(node.to_owned());
@@ -103,7 +102,6 @@ impl Dispatcher {
             return;
         }
         for node in std::mem::take(&mut self.deferred) {
-            self.station(&node).is_deferred = false;
             self.take_testimony(&node, Testimony::Agrees);
             for id in self.station(&node).sent.clone() {
                 self.remind(&id, &node);

@@ -102,9 +102,14 @@ impl Dispatcher {
         std::mem::take(&mut self.effects)
     }
 
+    /// A node's station, if it can be sent another attempt now.
+    fn free_station(&self, node: &str) -> Option<&Station> {
+        self.stations.get(node).filter(|station| station.has_room() && !self.deferred.contains(node))
+    }
+
     /// How many attempts a node is running, if it has room for another.
     pub fn load_if_free(&self, node: &str) -> Option<usize> {
-        self.stations.get(node).filter(|station| station.has_room()).map(|station| station.sent.len())
+        self.free_station(node).map(|station| station.sent.len())
     }
 
     /// `nodes` are ids and names, in the order to reach them.
@@ -307,12 +312,13 @@ impl Dispatcher {
     fn expire(&mut self, node: &str) {
         self.close_unanswered(node);
         let now_ms = self.now_ms;
+        let is_deferred = self.deferred.contains(node);
         let station = self.station(node);
         let away_ms = match station.reach {
             Reach::Offline { since_ms, .. } => Some(now_ms.saturating_sub(since_ms)),
             Reach::Online { .. } => None,
         };
-        let busy = away_ms.is_none() && !station.has_room() && !station.is_deferred;
+        let busy = away_ms.is_none() && !station.has_room() && !is_deferred;
         for id in station.queue.iter().chain(&station.sent).cloned().collect::<Vec<_>>() {
             let Some(job) = self.jobs.get(&id) else { continue };
             let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER) + job.order.absence_ms)
@@ -354,12 +360,13 @@ impl Dispatcher {
     fn enqueue(&mut self, id: &AttemptId, node: &str) {
         let Some(job) = self.jobs.get(id) else { return };
         let (now_ms, wait_online_ms, wait_until_ms) = (self.now_ms, job.order.wait_online_ms, job.wait_online_until());
+        let is_free = self.free_station(node).is_some();
         let station = self.station(node);
         let until_ms = wait_until_ms.max(match station.reach {
             Reach::Online { .. } => now_ms + millis(QUEUE_WAIT),
             Reach::Offline { expected_until_ms, .. } => expected_until_ms,
         });
-        if station.has_room() && station.queue.is_empty() {
+        if is_free && station.queue.is_empty() {
             self.offer(id, node);
         } else if until_ms <= now_ms {
             self.close(id, node, offline(wait_online_ms));
@@ -373,9 +380,7 @@ impl Dispatcher {
 
     /// Gives a node as much of its queue as it has room for.
     fn fill(&mut self, node: &str) {
-        while let Some(id) =
-            self.stations.get(node).filter(|station| station.has_room()).and_then(|station| station.queue.first())
-        {
+        while let Some(id) = self.free_station(node).and_then(|station| station.queue.first()) {
             self.offer(&id.clone(), node);
         }
     }

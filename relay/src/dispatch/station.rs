@@ -43,20 +43,11 @@ pub(super) struct Station {
     pub last_clock: Option<ClockReading>,
     /// When to give up on the attempts in doubt that it has said nothing about.
     pub answer_by_ms: Option<u64>,
-    /// It is sent nothing for now, since another node may yet show that the store has gone back.
-    pub is_deferred: bool,
 }
 
 impl Station {
     pub(super) fn new(reach: Reach) -> Self {
-        Self {
-            reach,
-            queue: Vec::new(),
-            sent: BTreeSet::new(),
-            last_clock: None,
-            answer_by_ms: None,
-            is_deferred: false,
-        }
+        Self { reach, queue: Vec::new(), sent: BTreeSet::new(), last_clock: None, answer_by_ms: None }
     }
 
     pub(super) fn step_clock(&mut self, step_ms: i64) {
@@ -73,7 +64,6 @@ impl Station {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        !self.is_deferred
-            && matches!(self.reach, Reach::Online { presence, .. } if self.sent.len() < presence.capacity as usize)
+        matches!(self.reach, Reach::Online { presence, .. } if self.sent.len() < presence.capacity as usize)
     }
 }

@@ -42,7 +42,7 @@ impl State {
             }
         }
         let pace = Some(request.pace.unwrap_or(Pace::CAREFUL));
-        let mut rollout = Rollout { consent: request.consent, pace, ..Rollout::default() };
+        let mut rollout = Rollout { consent: request.consent, pace, rolls_back: change.rollback, ..Rollout::default() };
         if change.verify_url.is_some() {
             rollout.devices = self.verifiers(devices, change.verify_from.is_some(), warnings)?;
         }

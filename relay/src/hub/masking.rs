@@ -94,15 +94,16 @@ pub(crate) fn mask_job(masker: &Masker, job: &mut Job) {
     }
     job.summary = mask_summary(masker, &job.summary);
     let awaits_approval = job.awaits_approval();
-    let Some(body) = job.body.as_mut().filter(|_| !awaits_approval) else { return };
+    let Some(body) = &mut job.body else { return };
     if !masker.occurs_in(body.params.as_bytes()) {
         return;
     }
     let Ok(typed) = body.params.parse::<Value>() else { return };
     let mut masked = typed.clone();
     mask_typed(masker, &mut masked);
-    if masked != typed {
-        (body.params, job.has_masked_body) = (masked.to_string(), true);
+    job.holds_secret = masked != typed;
+    if job.holds_secret && !awaits_approval {
+        body.params = masked.to_string();
     }
 }
 

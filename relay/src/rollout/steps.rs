@@ -60,14 +60,15 @@ impl Rollout {
         // Giving up on these costs more than waiting does.
         let patient = Order { created_ms: now_ms, wait_online_ms: millis(LOST_AFTER), ..order.clone() };
         let encode = |call: Result<Call, _>| call.and_then(|call| call.encode()).unwrap_or_default().into();
+        let beside = Beside { is_in_earnest: !self.consent().dry_run, ..progress.beside.clone() };
         match part {
-            Part::Preview => Order { beside: Some(progress.beside.clone()), ..order },
+            Part::Preview => Order { beside: Some(beside), ..order },
             Part::Apply => {
                 let beside = Beside {
                     intent: Intent::Apply.into(),
                     fingerprint: foresight.fingerprint,
                     allow_protected: foresight.protected && self.consent().allow_protected,
-                    ..progress.beside.clone()
+                    ..beside
                 };
                 let absence_ms = u64::from(foresight.protected) * millis(self.settings.revert_after())
                     + u64::from(foresight.reboots) * millis(REBOOT_PATIENCE);

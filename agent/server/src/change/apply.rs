@@ -14,6 +14,7 @@ use super::{
     doing::Doing,
     drift,
     expand::{Steps, is_due},
+    goal::Goal,
     guard, loaders, package_services,
     preview::{preview, within_budget},
     privacy,
@@ -29,10 +30,11 @@ use crate::{
 /// An error means that nothing was touched. `None` is as for [`super::serve`].
 pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     let task = steps.task;
-    let _lock = record::lock(task, true)?;
+    let lock = record::lock(task, true)?;
     let seen = preview(steps)?;
     if !seen.has_work() {
-        return Ok(Some(unchanged(&seen.account)));
+        drop(lock);
+        return Ok(Some(unchanged(steps, seen)));
     }
     if seen.fingerprint != steps.beside.fingerprint {
         return Err(Problem::new(
@@ -125,7 +127,13 @@ fn take_step(
             );
             return Err(Problem::new("protected", why));
         }
-        doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
+        // A step that has nothing to do must not hide what somebody has done to the rest of its file.
+        let stays_drift = plan.act.is_none()
+            && reverted.is_none()
+            && matches!(&goal, Goal::Path(file) if drift::differs(steps.task, &file.path, &file.want));
+        if !stays_drift {
+            doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
+        }
         if matches!(step.action, Action::Write { .. }) {
             doing.record.rewritten.extend(goal.subjects());
         }

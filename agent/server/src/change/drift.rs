@@ -4,7 +4,7 @@ pub(super) mod reloads;
 
 use std::{
     cell::OnceCell,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt, fs,
     path::{Path, PathBuf},
 };
@@ -20,9 +20,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    expand::Steps,
     file::{self, PathGoal},
     goal::{Goal, Plan},
     package::PackageGoal,
+    record,
     service::{Members, ServiceGoal},
 };
 use crate::{
@@ -215,6 +217,24 @@ pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)], rewritten: &[S
     saved.map_err(|error| files::trouble("write to", &folder, error))
 }
 
+/// For what a change has found as it asked. This accepts no drift, since nobody approves a change that does nothing.
+pub(super) fn start_watching(steps: &Steps<'_>, subjects: &BTreeSet<Subject>) -> Result<(), Problem> {
+    let (task, observer) = (steps.task, Observer::new(steps.task));
+    let is_due = |subject: &&Subject| match (subject, baseline_of(task, subject)) {
+        // An undo asks which job wanted it last.
+        (Subject::Package(_), Some(was)) => was.condition == observer.observe(subject).condition,
+        _ => !subject.file(task).exists(),
+    };
+    if !subjects.iter().any(|subject| is_due(&subject)) {
+        return Ok(());
+    }
+    let _lock = record::lock(task, true)?;
+    task.masks.save(task.dir()).map_err(|error| files::trouble("write to", task.dir(), error))?;
+    let due: Vec<(Subject, bool)> = subjects.iter().filter(is_due).map(|subject| (subject.clone(), true)).collect();
+    remember(task, &due, &[])?;
+    reloads::remember(steps, |path| due.iter().any(|(subject, _)| *subject == Subject::Path(path.to_owned())))
+}
+
 fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
     let stored = fs::read_dir(task.dir().join("baselines")).into_iter().flatten().flatten();
     let read = |file: fs::DirEntry| {
@@ -362,11 +382,10 @@ pub(super) fn undrifted_services(task: &Task) -> Vec<Subject> {
     services.filter(|was| observer.observe(&was.subject).condition == was.condition).map(|was| was.subject).collect()
 }
 
-/// The job of the change that last acted on a service, if it left that stopped and it still is.
-pub(super) fn stopper_of(task: &Task, unit: &str) -> Option<String> {
-    let was = baseline_of(task, &Subject::Service(unit.to_owned()))?;
-    let is_stopped = Unit::read(unit).is_ok_and(|now| now.is_stopped() && !now.is_down());
-    (is_stopped && matches!(was.condition, Condition::Service { running: false, .. })).then_some(was.job)
+/// Whether a job other than this one has asked for the package to be installed.
+pub(super) fn is_wanted_apart_from(task: &Task, package: &str, job: &str) -> bool {
+    baseline_of(task, &Subject::Package(package.to_owned()))
+        .is_some_and(|was| was.job != job && was.condition == Condition::Package { installed: true })
 }
 
 /// Each watched link that is still as a change left it, with that change's job.

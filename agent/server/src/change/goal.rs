@@ -159,6 +159,8 @@ impl Goal {
     pub(super) fn subjects(&self) -> Vec<Subject> {
         match self {
             Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => vec![Subject::Path(goal.path.clone())],
+            // Drift goes on showing that somebody has stopped it.
+            Self::Service(goal) if !goal.stopped_since.is_empty() => Vec::new(),
             Self::Service(goal) => vec![Subject::Service(goal.name())],
             Self::Packages(goal) => goal.names.iter().cloned().map(Subject::Package).collect(),
             Self::Accept(subject) => vec![subject.clone()],

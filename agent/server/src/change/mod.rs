@@ -15,6 +15,7 @@ mod file;
 mod firewall;
 mod goal;
 pub(crate) mod guard;
+mod later_work;
 mod leftovers;
 mod loaders;
 mod made_folder;
@@ -46,6 +47,7 @@ pub(crate) use service::existing_unit;
 
 use crate::{look::outcome_of, task::Task};
 use expand::Steps;
+use preview::Preview;
 
 /// `None` if the change has no outcome yet, and is to be resumed from its record.
 pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {
@@ -68,7 +70,7 @@ fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     let mut report = apply::apply(steps)?;
     // There is no report yet if the last step is a reboot.
     if report.as_ref().is_none_or(|report| report.outcome() == Outcome::Succeeded)
-        && let Err(problem) = drift::reloads::remember(steps)
+        && let Err(problem) = drift::reloads::remember(steps, |_| true)
         && let Some(report) = &mut report
     {
         let mut account = Account::read(&report.value);
@@ -85,7 +87,7 @@ fn untouched(problem: Problem) -> Report {
 fn preview(steps: &Steps<'_>) -> Result<Report, Problem> {
     let mut preview = preview::preview(steps)?;
     if !preview.has_work() {
-        return Ok(unchanged(&preview.account));
+        return Ok(unchanged(steps, preview));
     }
     let warnings = loaders::warnings(steps, &preview.account);
     preview.account.notes.extend(warnings);
@@ -97,6 +99,11 @@ fn preview(steps: &Steps<'_>) -> Result<Report, Problem> {
     Ok(Report { value: preview.account.to_json(), foresight: Some(foresight), ..Report::of(Outcome::Succeeded) })
 }
 
-fn unchanged(account: &Account) -> Report {
+fn unchanged(steps: &Steps<'_>, Preview { mut account, reached, .. }: Preview) -> Report {
+    if steps.beside.is_in_earnest
+        && let Err(problem) = drift::start_watching(steps, &reached)
+    {
+        account.notes.push(format!("Drift will not know of it: {problem}"));
+    }
     Report { value: account.to_json(), ..Report::of(Outcome::Unchanged) }
 }

@@ -18,6 +18,7 @@ use super::{
     doing::Doing,
     drift::Subject,
     goal::{Goal, Plan},
+    later_work,
     leftovers::Survey,
     missing::Missing,
     package_lists,
@@ -40,6 +41,12 @@ pub(super) struct PackageGoal {
     pub names: Vec<String>,
     /// Set in the goal that takes an install back. Older records list packages to purge here, which is never done.
     fresh: Option<Vec<String>>,
+    /// In that goal: those of `names` that came only because others need them.
+    #[serde(default)]
+    dependencies: Vec<String>,
+    /// In that goal: the install's job, if that has ended, so that somebody may have asked for a dependency since.
+    #[serde(skip)]
+    pub ended_job: Option<String>,
 }
 
 type Known = BTreeMap<String, Package>;
@@ -50,7 +57,8 @@ fn is_installed(known: &Known, name: &str) -> bool {
 
 impl PackageGoal {
     pub(super) fn new(verb: PackageVerb, names: Vec<String>) -> Self {
-        Self { verb, names: names.iter().map(|name| apt::plain_name(name)).collect(), fresh: None }
+        let names = names.iter().map(|name| apt::plain_name(name)).collect();
+        Self { verb, names, fresh: None, dependencies: Vec::new(), ended_job: None }
     }
 
     pub(super) fn outline(&self) -> Entry {
@@ -82,7 +90,11 @@ impl PackageGoal {
             PackageVerb::Remove => known.get(*name).is_some_and(|package| package.present),
             PackageVerb::Upgrade => true,
         };
-        let names: Vec<String> = self.names.iter().filter(is_open).cloned().collect();
+        let mut names: Vec<String> = self.names.iter().filter(is_open).cloned().collect();
+        let wanted = self.spare_wanted(task, &mut names)?;
+        let kept = (!wanted.is_empty())
+            .then(|| format!("packages that have been asked for since, and what they need: {}", wanted.join(" ")));
+        entry.notes.extend(kept.iter().map(|kept| format!("it keeps {kept}")));
         if self.verb == PackageVerb::Remove && !self.undoes_install() {
             for name in self.names.iter().filter(|name| !known.contains_key(*name)) {
                 if !apt::is_known(name)? {
@@ -100,8 +112,9 @@ impl PackageGoal {
             return Ok(reached(entry));
         }
         if self.undoes_install() {
-            if let Some(other) = simulation.removed.iter().find(|name| !self.names.contains(name)) {
-                let why = format!("removing them would also remove {other}, which came later; remove that first");
+            if let Some(other) = simulation.removed.iter().find(|name| !names.contains(name)) {
+                let later = if wanted.contains(other) { "has been asked for since" } else { "came later" };
+                let why = format!("removing them would also remove {other}, which {later}; remove that first");
                 return Err(Problem::new("package_refused", why));
             }
             entry.notes.push("their configuration and data stay".to_owned());
@@ -115,12 +128,22 @@ impl PackageGoal {
         };
         let phase =
             entry.summary.replacen(self.verb.name(), ["installing", "removing", "upgrading"][self.verb as usize], 1);
-        Ok(Plan::to(entry, observed, move |doing| match await_lock(doing)? {
-            true => {
+        Ok(Plan::to(entry, observed, move |doing| {
+            kept.iter().for_each(|kept| doing.keep(kept));
+            if await_lock(doing)? {
                 self.carry_out(doing, &phase, &names, &apt::packages()?, &self.simulate_again(&names, &simulation)?)
+            } else {
+                self.carry_out(doing, &phase, &names, &known, &simulation)
             }
-            false => self.carry_out(doing, &phase, &names, &known, &simulation),
         }))
+    }
+
+    /// For the undo of an install: takes out of `names`, and returns, the dependencies that are to stay.
+    fn spare_wanted(&self, task: &Task, names: &mut Vec<String>) -> Result<Vec<String>, Problem> {
+        let Some(job) = &self.ended_job else { return Ok(Vec::new()) };
+        let present: Vec<String> = self.dependencies.iter().filter(|name| names.contains(name)).cloned().collect();
+        let wanted = later_work::wanted_packages(task, job, &present)?;
+        Ok(names.extract_if(.., |name| wanted.contains(name)).collect())
     }
 
     /// Finds the refusals that apt's simulation passes over.
@@ -204,6 +227,7 @@ impl PackageGoal {
         if after == *before {
             doing.unprepare();
         } else if let Some(survey) = survey {
+            note_dependencies(doing)?;
             let leftovers = survey.leftovers(doing.task, &self.outline().summary)?;
             if !leftovers.is_empty() {
                 doing.prepare_last(Way::Back(Goal::Leftovers(leftovers)));
@@ -254,10 +278,23 @@ impl PackageGoal {
             doing.prepare(Way::Back(Goal::Missing(missing)));
         }
         let added = simulation.added.iter().map(|(name, _)| name.clone()).collect();
-        let removal = Self { verb: PackageVerb::Remove, names: added, fresh: Some(Vec::new()) };
+        let removal = Self { names: added, fresh: Some(Vec::new()), ..Self::new(PackageVerb::Remove, Vec::new()) };
         doing.prepare(Way::Back(Goal::Packages(removal)));
         Ok(survey)
     }
+}
+
+/// Only apt knows which packages it has added for others, since a name that was asked for may stand for another.
+fn note_dependencies(doing: &mut Doing<'_>) -> Result<(), Problem> {
+    let automatic = apt::marked("showauto")?;
+    let removal = doing.record.inverses.iter_mut().rev().find_map(|inverse| match &mut inverse.way {
+        Way::Back(Goal::Packages(removal)) => Some(removal),
+        _ => None,
+    });
+    if let Some(removal) = removal {
+        removal.dependencies = removal.names.iter().filter(|name| automatic.contains(name)).cloned().collect();
+    }
+    Ok(())
 }
 
 fn reached<'a>(entry: Entry) -> Plan<'a> {
@@ -303,7 +340,7 @@ fn left_out(simulation: &Simulation) -> Result<Vec<String>, Problem> {
     if simulation.kept_back.is_empty() {
         return Ok(Vec::new());
     }
-    let holds = apt::held_packages()?;
+    let holds = apt::marked("showhold")?;
     let (held, others): (Vec<String>, Vec<String>) =
         simulation.kept_back.iter().cloned().partition(|name| holds.contains(name));
     let mut notes = Vec::new();

@@ -32,6 +32,8 @@ pub(super) struct Preview {
     pub account: Account,
     pub fingerprint: Vec<u8>,
     pub reboots: bool,
+    /// What is already as a step asks.
+    pub reached: BTreeSet<Subject>,
     observed: Vec<String>,
     /// What the steps so far may alter.
     altered: Vec<Reach>,
@@ -167,6 +169,8 @@ impl Preview {
             }
             if entry.state == State::Planned {
                 self.touched.extend(goal.subjects());
+            } else if !retraces {
+                self.reached.extend(goal.subjects());
             }
             self.add(Entry { step: index + 1, ..entry }, observed);
         }

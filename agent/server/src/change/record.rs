@@ -11,7 +11,7 @@ use std::{
 };
 
 use drover_proto::{
-    change::Account,
+    change::{Account, ServiceVerb},
     ids::Id,
     private_file,
     time::{rough, unix_ms},
@@ -166,6 +166,12 @@ impl Record {
         self.inverses
             .iter()
             .filter_map(|inverse| if let Way::Back(Goal::Path(goal)) = &inverse.way { Some(goal) } else { None })
+    }
+
+    pub(super) fn has_stopped(&self, unit: &str) -> bool {
+        self.inverses.iter().any(|inverse| {
+            matches!(&inverse.way, Way::Back(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Start)
+        })
     }
 
     /// Removes the temporary files that a killed process may have left.

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     system::{
-        floor, journal, nftables,
+        floor, inventory, journal, nftables,
         systemd::{self, Unit},
         validators,
     },
@@ -44,6 +44,9 @@ pub(super) struct ServiceGoal {
     /// For one that takes another back: whether the unit ran a daemon before that.
     #[serde(default)]
     pub had_daemon: bool,
+    /// For one that takes another back: those of the unit and its members that somebody has stopped since.
+    #[serde(skip)]
+    pub stopped_since: Vec<String>,
 }
 
 pub(crate) fn existing_unit(name: &str) -> Result<Unit, Problem> {
@@ -59,7 +62,14 @@ fn is_enabled(unit: &Unit) -> bool {
 
 impl ServiceGoal {
     pub(super) fn new(unit: &str, verb: ServiceVerb) -> Self {
-        Self { unit: unit.to_owned(), verb, lenient: false, members: BTreeMap::new(), had_daemon: false }
+        Self {
+            unit: unit.to_owned(),
+            verb,
+            lenient: false,
+            members: BTreeMap::new(),
+            had_daemon: false,
+            stopped_since: Vec::new(),
+        }
     }
 
     /// The same under every alias.
@@ -68,6 +78,9 @@ impl ServiceGoal {
     }
 
     pub(super) fn outline(&self, task: &Task) -> Entry {
+        if self.stopped_since.contains(&self.unit) {
+            return Entry { summary: format!("leave {} stopped", self.unit), ..Entry::default() };
+        }
         let names = Unit::read(&self.unit).map_or_else(|_| vec![self.unit.clone()], |unit| unit.names());
         self.entry(task, self.verb, &names)
     }
@@ -88,8 +101,19 @@ impl ServiceGoal {
         } else {
             self.verb
         };
+        // An earlier act of the undo may have started one on the files that are now back.
+        let spared: Vec<&String> =
+            self.stopped_since.iter().filter(|name| Unit::read(name).is_ok_and(|unit| unit.is_stopped())).collect();
+        if spared.contains(&&self.unit) {
+            return Ok(Plan::to(self.outline(task), String::new(), |doing| {
+                keep_stopped(doing, &self.unit);
+                Ok(())
+            }));
+        }
         let entry = self.entry(task, verb, &unit.names());
-        let members = Members::of(&unit, verb, self.lenient.then_some(&self.members))?;
+        let mut ran = self.members.clone();
+        ran.extend(spared.iter().map(|name| (name.to_string(), false)));
+        let members = Members::of(&unit, verb, self.lenient.then_some(&ran))?;
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
         let lacks_links = verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
         if !unit.exists() || !repeats && !lacks_links && is_reached(verb, &unit) && members.astray().is_empty() {
@@ -112,9 +136,14 @@ impl ServiceGoal {
             if self.lenient && unit.id() == nftables::UNIT {
                 doing.flushed_tables.extend(nftables::ruleset().unwrap_or_default());
             }
-            act(doing, verb, &unit, &members)
+            spared.iter().for_each(|name| keep_stopped(doing, name));
+            act(doing, verb, &unit, &members, !spared.is_empty())
         }))
     }
+}
+
+fn keep_stopped(doing: &mut Doing<'_>, unit: &str) {
+    doing.keep(&format!("{unit} stopped, as it was found; it loads the old files when it is started"));
 }
 
 fn lasting(verb: ServiceVerb, unit: &Unit) -> Option<String> {
@@ -172,7 +201,14 @@ fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<Way, 
     Ok(lasting(verb, before).map_or(way, Way::None))
 }
 
-fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Members) -> Result<(), Problem> {
+/// With `spares_members`, a restart starts none that is stopped.
+fn act(
+    doing: &mut Doing<'_>,
+    verb: ServiceVerb,
+    before: &Unit,
+    members: &Members,
+    spares_members: bool,
+) -> Result<(), Problem> {
     let name = before.id();
     let failed_before = systemd::failed_units()?;
     let way = way_back(verb, before, members)?;
@@ -197,7 +233,12 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
     let reloads: Vec<Reload> = reloaded.filter_map(Reload::begin).collect();
     // systemd would do nothing for a start, since it holds the unit to be active.
     let order = if verb == ServiceVerb::Start && before.has_lost_daemon() { ServiceVerb::Restart } else { verb };
-    let acted = order_past_own_service(order, before)
+    let ordered = if spares_members && order == ServiceVerb::Restart {
+        systemd::restart_only(members.units().filter(|unit| unit.is_running()).chain([before]).map(Unit::id))
+    } else {
+        order_past_own_service(order, before)
+    };
+    let acted = ordered
         .map_err(|problem| Failure::of(name, &problem.message))
         .and_then(|()| members.restore())
         .and_then(|()| watch::until_reached(verb, before, members))
@@ -214,8 +255,21 @@ fn act(doing: &mut Doing<'_>, verb: ServiceVerb, before: &Unit, members: &Member
             doing.keep(&format!("whatever {} has done, if {name} has started it", task.id()));
         }
     }
+    if verb == ServiceVerb::Stop && before.starts_a_service_for_each_connection() {
+        name_open_connections(doing, name)?;
+    }
     if is_reversible {
         doing.took_effect();
+    }
+    Ok(())
+}
+
+/// Each runs on without its socket, and may be somebody's ssh session.
+fn name_open_connections(doing: &mut Doing<'_>, socket: &str) -> Result<(), Problem> {
+    let instance = format!("{}@", socket.trim_end_matches(".socket"));
+    let open: Vec<String> = inventory::active_units()?.into_iter().filter(|unit| unit.starts_with(&instance)).collect();
+    if !open.is_empty() {
+        doing.keep(&format!("the connections that {socket} had accepted: {}", open.join(", ")));
     }
     Ok(())
 }

@@ -100,7 +100,8 @@ fn on_other_units(
         }
     }
     // A unit that this change had stopped must stop again, or the undo would leave it running on the new files.
-    let (resumed, started): (Vec<String>, Vec<String>) = started.into_iter().partition(|unit| has_stopped(doing, unit));
+    let (resumed, started): (Vec<String>, Vec<String>) =
+        started.into_iter().partition(|unit| doing.record.has_stopped(unit));
     for unit in &resumed {
         doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(unit, ServiceVerb::Stop))));
     }
@@ -115,12 +116,6 @@ fn on_other_units(
         doing.prepare_last(Way::Back(Goal::Leftovers(Leftovers::of_units(cause, started))));
     }
     acted
-}
-
-fn has_stopped(doing: &Doing<'_>, unit: &str) -> bool {
-    doing.record.inverses.iter().any(|inverse| {
-        matches!(&inverse.way, Way::Back(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Start)
-    })
 }
 
 /// To disable a unit, now or in the undo, deletes links that enabling it would not make again.

@@ -11,12 +11,18 @@ use super::{
     doing::Doing,
     drift,
     goal::Goal,
+    later_work::moves_sparing,
     loaders,
     record::{self, Record, Way},
     service::ServiceGoal,
     undo_order::{Move, order},
 };
-use crate::{files::Shape, look::outcome_of, system::systemd, task::Task};
+use crate::{
+    files::Shape,
+    look::outcome_of,
+    system::systemd::{self, Unit},
+    task::Task,
+};
 
 impl ServiceGoal {
     pub(super) fn undoing(unit: &str, verb: ServiceVerb) -> Self {
@@ -25,9 +31,8 @@ impl ServiceGoal {
 }
 
 /// Goes on past what cannot be undone, and lists that in the account.
-fn undo(doing: &mut Doing<'_>) {
+fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
     doing.undoing = true;
-    let moves = order(&doing.record);
     // What remains, by the place of the inverse that could not take it back.
     let mut remains = BTreeMap::new();
     let mut acted = false;
@@ -78,7 +83,8 @@ pub(super) fn undo_because(mut doing: Doing<'_>, why: Problem) -> Report {
     if doing.record.guarded && (doing.record.ran_commands || doing.record.boot != systemd::boot_id()) {
         loaders::prepare_reloading(&mut doing);
     }
-    undo(&mut doing);
+    let moves = order(&doing.record);
+    undo(&mut doing, &moves);
     // After a crash, that the first act took effect may be written nowhere.
     let took_effect = doing.record.took_effect || why.code == "unconfirmed" && !doing.record.inverses.is_empty();
     match doing.record.account.remains.join("; ") {
@@ -106,7 +112,9 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let applied = record_of(task, &task.spec.job)?;
     let Record { account, inverses, commands, subjects, took_effect, .. } = applied;
     let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
-    undo(&mut doing);
+    // A daemon that has ended by itself may be why the rollout failed, so that one is started again.
+    let moves = moves_sparing(&doing.record, Unit::was_told_to_stop);
+    undo(&mut doing, &moves);
     let subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
     drop(drift::remember(task, &subjects, &[]));
     if doing.record.undone {
@@ -150,16 +158,11 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
 pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
     let record = record_of(task, job)?;
     let (mut goals, mut remains) = (Vec::new(), Vec::new());
-    let is_stopped_since = |unit: &str| {
-        let stopper = drift::stopper_of(task, unit).and_then(|later| record_of(task, &later).ok());
-        stopper.is_some_and(|later| later.began_ms > record.began_ms)
-    };
-    for next in order(&record).into_iter().filter(|_| !record.undone) {
+    let stays_stopped = |unit: &Unit| unit.is_stopped() && !unit.is_down() || unit.was_told_to_stop();
+    for next in moves_sparing(&record, stays_stopped).into_iter().filter(|_| !record.undone) {
         match next.way {
             Way::None(what) => remains.push(what),
             Way::Afterwards(_) if goals.is_empty() => {}
-            // It will load the old files when somebody starts it.
-            Way::Afterwards(Goal::Service(goal)) if is_stopped_since(&goal.unit) => {}
             Way::Back(goal) | Way::Afterwards(goal) => goals.push(goal),
         }
     }

@@ -123,7 +123,7 @@ pub(crate) fn simulate(order: Order, names: &[String]) -> Result<Simulation, Pro
     let why = if !held.is_empty() {
         format!("{held} is held, so apt will not change it; release it first with `apt-mark unhold {held}`")
     } else if !unmet.is_empty() {
-        let held = held_packages()?.join(" ");
+        let held = marked("showhold")?.join(" ");
         let holds = if held.is_empty() { String::new() } else { format!("; these packages are held: {held}") };
         format!("apt cannot meet these dependencies: {unmet}{holds}")
     } else {
@@ -144,8 +144,18 @@ pub(crate) fn is_known(name: &str) -> Result<bool, Problem> {
     Ok(shown.stdout.contains("Package: "))
 }
 
-pub(crate) fn held_packages() -> Result<Vec<String>, Problem> {
-    Ok(Program::new("apt-mark", ["showhold"]).output()?.lines().map(str::to_owned).collect())
+/// `listing` is `showhold`, `showauto` or `showmanual`.
+pub(crate) fn marked(listing: &str) -> Result<Vec<String>, Problem> {
+    Ok(Program::new("apt-mark", [listing]).output()?.lines().map(str::to_owned).collect())
+}
+
+/// These, and the installed packages that they depend on or recommend, directly or not.
+pub(crate) fn with_all_they_need(names: &[String]) -> Result<Vec<String>, Problem> {
+    let others = ["--no-suggests", "--no-conflicts", "--no-breaks", "--no-replaces", "--no-enhances"];
+    let words = ["depends", "--recurse", "--installed"].into_iter().chain(others).chain(["--"]);
+    let listed = Program::new("apt-cache", words.chain(names.iter().map(String::as_str))).patience(SIMULATION_TIMEOUT);
+    // Each package has a line of its own, with what it needs indented below.
+    Ok(listed.output()?.lines().filter(|line| !line.starts_with(' ')).map(str::to_owned).collect())
 }
 
 impl Simulation {

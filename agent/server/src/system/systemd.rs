@@ -23,7 +23,7 @@ pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,\
     Job,ReloadResult,LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
     ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,Triggers,Accept,SourcePath,\
-    LastTriggerUSecMonotonic";
+    LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -92,6 +92,20 @@ impl Unit {
         self.get("ActiveState") == "failed"
             || self.get("SubState").starts_with("auto-restart")
             || self.has_lost_daemon()
+    }
+
+    /// systemd was stopping it before its daemon ended. It forgets this of an inactive unit that no other refers to.
+    pub(crate) fn was_told_to_stop(&self) -> bool {
+        let [began, left, ended] = ["ExecMainStart", "ActiveExit", "ExecMainExit"]
+            .map(|event| self.get(&format!("{event}TimestampMonotonic")).parse::<u64>().unwrap_or(0));
+        // One that outlasts its process is inactive only by order.
+        let outlasts = self.get("RemainAfterExit") == "yes" && self.get("ActiveState") == "inactive";
+        let was_killed = matches!(self.get("Result"), "watchdog" | "oom-kill");
+        self.is_stopped() && !was_killed && (outlasts || began < left && left < ended)
+    }
+
+    pub(crate) fn starts_a_service_for_each_connection(&self) -> bool {
+        self.get("Accept") == "yes"
     }
 
     pub(crate) fn is_timer_that_never_fired(&self) -> bool {
@@ -264,6 +278,12 @@ pub(crate) fn failed_units() -> Result<BTreeSet<String>, Problem> {
 
 pub(crate) fn order(verb: ServiceVerb, unit: &str) -> Result<(), Problem> {
     systemctl(&[verb.name(), "--", unit]).patience(JOB_TIMEOUT).output().map(drop)
+}
+
+/// An ordinary restart also starts whatever a unit wants.
+pub(crate) fn restart_only<'a>(units: impl Iterator<Item = &'a str>) -> Result<(), Problem> {
+    let arguments: Vec<&str> = ["restart", "--job-mode=ignore-requirements", "--"].into_iter().chain(units).collect();
+    systemctl(&arguments).patience(JOB_TIMEOUT).output().map(drop)
 }
 
 /// Keeps a unit loaded until it is dropped. systemd otherwise forgets an inactive one, and with it whether its last start

@@ -1,6 +1,7 @@
 //! An undo goes in a safe order, and destroys nothing that its change did not make.
 
 mod exact;
+mod later_work;
 mod snapshot;
 
 use super::rig::{Host, Site};

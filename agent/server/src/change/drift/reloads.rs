@@ -47,8 +47,8 @@ fn defines(path: &Path, unit: &str) -> bool {
     path.ends_with(unit) || path.parent().is_some_and(|folder| folder.ends_with(format!("{unit}.d")))
 }
 
-/// For a change that has succeeded. A path for which it reloads nothing keeps what it had.
-pub(crate) fn remember(steps: &Steps<'_>) -> Result<(), Problem> {
+/// For those of a change's paths that `counts` picks. One for which it reloads nothing keeps what it had.
+pub(crate) fn remember(steps: &Steps<'_>, counts: impl Fn(&Path) -> bool) -> Result<(), Problem> {
     let taken: Vec<&Step> = steps.steps.iter().flatten().collect();
     let mut by_path: BTreeMap<PathBuf, Reloads> = BTreeMap::new();
     for (index, step) in taken.iter().enumerate() {
@@ -65,7 +65,7 @@ pub(crate) fn remember(steps: &Steps<'_>) -> Result<(), Problem> {
             by_path.entry(path).or_default().services.push((unit.clone(), repeat));
         }
     }
-    for (path, reloads) in by_path {
+    for (path, reloads) in by_path.into_iter().filter(|(path, _)| counts(path)) {
         let folder = folder(steps.task);
         private_file::create_dir(&folder).map_err(|error| files::trouble("write to", &folder, error))?;
         private_file::write_json(&file_for(steps.task, &path), VERSION, &reloads)?;

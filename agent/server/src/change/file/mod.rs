@@ -2,6 +2,7 @@
 
 mod comments;
 mod diff;
+mod edits;
 mod fresh;
 mod obstacles;
 mod secrecy;
@@ -31,6 +32,7 @@ use crate::{
     },
     task::Task,
 };
+use edits::EditMark;
 use validate::Validation;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -55,6 +57,8 @@ pub(super) struct PathGoal {
     notes: Vec<String>,
     #[serde(skip)]
     notes_if_reached: Vec<String>,
+    #[serde(skip)]
+    edit_mark: Option<EditMark>,
     /// It is one of many, whose diffs would bury the rest.
     #[serde(skip)]
     terse: bool,
@@ -140,6 +144,7 @@ impl PathGoal {
             let earlier =
                 validator.as_ref().map(|validator| validator.failure(doing.task, &self.path)).transpose()?.flatten();
             self.replace(doing, &place, &found, &content, in_place)?;
+            self.edit_mark.iter().try_for_each(EditMark::save)?;
             if let Some(validator) = validator {
                 validate::judge(&validator, doing, &self.path, earlier)?;
             }

@@ -15,7 +15,7 @@ use drover_proto::{
 use nix::unistd::Group;
 
 use super::{
-    PathGoal, diff, fresh,
+    EditMark, PathGoal, diff, fresh,
     text::{self, Unclear},
     validate::Validation,
 };
@@ -142,7 +142,7 @@ pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<V
         validation: Validation::asked(step.validate.as_deref()),
         ..PathGoal::default()
     };
-    let mut here = Here { steps, asked, place, found, goal };
+    let here = Here { steps, asked, place, found, goal };
     let fill = |text: &str| steps.fill(step, text);
     match &step.action {
         Action::Write { content: Some(text), ownership, .. } => here.write(fill(text)?.into_bytes(), ownership),
@@ -150,17 +150,7 @@ pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<V
             BASE64.decode(base64.as_deref().unwrap_or_default().as_bytes()).map_err(Problem::invalid)?,
             ownership,
         ),
-        Action::Edit { old, new, .. } => {
-            let (old, new) = (fill(old)?, fill(new)?);
-            // An edit counts as done on little evidence, so that is shown.
-            let line = text::line_around(&here.found.content, &new)
-                .filter(|_| !files::is_secret(steps.task, asked, &here.place, &here.found));
-            here.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
-            if text::stays_in_comment(&here.found.content, &old, &new) {
-                here.goal.notes.push("the edit is within a comment, so it sets nothing".to_owned());
-            }
-            here.rewrite(|file| text::edit(file, &old, &new))
-        }
+        Action::Edit { old, new, .. } => here.edit(&fill(old)?, &fill(new)?),
         Action::Append { line, .. } => fill(line).and_then(|line| here.rewrite(|file| Ok(text::append(file, &line)))),
         Action::Permissions { ownership, .. } => here.set_permissions(ownership),
         Action::Folder { ownership, .. } => here.make_folder(ownership),
@@ -243,6 +233,26 @@ impl Here<'_> {
         Ok(vec![goal])
     }
 
+    fn edit(mut self, old: &str, new: &str) -> Goals {
+        let (task, path) = (self.steps.task, self.place.path.clone());
+        let mark = |word: &str| EditMark::of(task, &path, old, new, word);
+        // An edit counts as done on little evidence, so that is shown.
+        let line = text::line_around(&self.found.content, new)
+            .filter(|_| !files::is_secret(task, self.asked, &self.place, &self.found));
+        self.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
+        match text::doubt_after(&self.found.content, old, new) {
+            Some(Unclear::InComment) => {
+                self.goal.notes.push("the edit is within a comment, so it sets nothing".to_owned())
+            }
+            Some(Unclear::InWord(word)) => self.goal.edit_mark = Some(mark(&word)),
+            _ => {}
+        }
+        self.rewrite(|file| match text::edit(file, old, new) {
+            Err(Unclear::InWord(word)) if mark(&word).exists() => Ok(file.to_vec()),
+            edited => edited,
+        })
+    }
+
     fn rewrite(self, edit: impl Fn(&[u8]) -> Result<Vec<u8>, Unclear>) -> Goals {
         self.require(&["file"])?;
         let edited = edit(&self.found.content);
@@ -265,6 +275,10 @@ impl Here<'_> {
             Err(Unclear::InComment) => Err(self.impossible(
                 "text_not_found",
                 "does not hold the old text, and has the new only in a comment; look at the file",
+            )),
+            Err(Unclear::InWord(word)) => Err(self.impossible(
+                "text_not_found",
+                format!("does not hold the old text, and has the new only within {word:?}; if that is right, give whole words"),
             )),
             Err(Unclear::Respaced) => Err(self.impossible(
                 "text_not_found",

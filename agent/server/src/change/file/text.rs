@@ -1,5 +1,7 @@
 //! Edits to a file's bytes, which need not be UTF-8.
 
+use std::ops::Range;
+
 use memchr::memmem;
 
 use super::comments::Comments;
@@ -13,6 +15,8 @@ pub(super) enum Unclear {
     InComment,
     /// The old text is there only with other spaces or tabs.
     Respaced,
+    /// The old text is not there, and the new only as part of this longer word.
+    InWord(String),
     Repeated(usize),
 }
 
@@ -50,20 +54,32 @@ fn places(text: &[u8], part: &[u8]) -> Vec<usize> {
     std::iter::successors(finder.find(text), |last| Some(last + 1 + finder.find(text.get(last + 1..)?)?)).collect()
 }
 
-/// Where `part` is, other than inside a number or a word: `1` is not in `10`, nor `no` in `none`.
-fn whole_places<'a>(text: &'a [u8], part: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
-    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
-    let joins = move |a: Option<&u8>, b: Option<&u8>| {
-        a.zip(b).is_some_and(|(a, b)| a.is_ascii_digit() && b.is_ascii_digit() || is_letter(a) && is_letter(b))
-    };
-    memmem::find_iter(text, part)
-        .filter(move |at| !joins(text[..*at].last(), part.first()) && !joins(part.last(), text.get(at + part.len())))
+/// The whole words that a part of the text reaches into: `db2` may be in `db2-spare`, `db20` or `/srv/db2`.
+fn words_around(text: &[u8], part: Range<usize>) -> Range<usize> {
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+    let in_word = |byte: &&u8| is_letter(byte) || b"-./".contains(byte);
+    // A full stop or a slash at the very end does not make another word.
+    let length = |rest: Vec<&u8>| rest.into_iter().rposition(is_letter).map_or(0, |last| last + 1);
+    let (before, inside, after) = (&text[..part.start], &text[part.clone()], &text[part.end..]);
+    let mut words = part;
+    if inside.first().is_some_and(|byte| in_word(&byte)) {
+        words.start -= length(before.iter().rev().take(MAX_QUOTED_CHARS).take_while(in_word).collect());
+    }
+    if inside.last().is_some_and(|byte| in_word(&byte)) {
+        words.end += length(after.iter().take(MAX_QUOTED_CHARS).take_while(in_word).collect());
+    }
+    words
 }
 
-/// The first place where `part` is in force: whole, and not in a comment that began before it.
-fn place_of(text: &[u8], part: &[u8]) -> Option<usize> {
+/// Where `part` is, other than in a comment that began before it.
+fn places_in_force<'a>(text: &'a [u8], part: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
     let mut comments = Comments::of(text);
-    whole_places(text, part).find(|at| !comments.cover(*at))
+    memmem::find_iter(text, part).filter(move |at| !comments.cover(*at)).map(|at| at..at + part.len())
+}
+
+/// The first place where `part` is in force as whole words.
+fn place_of(text: &[u8], part: &[u8]) -> Option<usize> {
+    places_in_force(text, part).find(|place| words_around(text, place.clone()) == *place).map(|place| place.start)
 }
 
 /// Each run of spaces and tabs becomes one space.
@@ -80,11 +96,14 @@ fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), Unclear> {
     if !keeps_old && place_of(&squeezed(file), &loose_old).is_some() {
         return Err(Unclear::Respaced);
     }
-    match place_of(file, new) {
-        Some(_) => Ok(()),
-        None if whole_places(file, new).next().is_some() => Err(Unclear::InComment),
-        None => Err(Unclear::Absent),
+    if place_of(file, new).is_some() {
+        return Ok(());
     }
+    Err(match places_in_force(file, new).next() {
+        Some(place) => Unclear::InWord(String::from_utf8_lossy(&file[words_around(file, place)]).into_owned()),
+        None if memmem::find(file, new).is_some() => Unclear::InComment,
+        None => Unclear::Absent,
+    })
 }
 
 /// The line that an edit's new text is in, if there is more to it than that.
@@ -109,8 +128,9 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
     }
 }
 
-pub(super) fn stays_in_comment(file: &[u8], old: &str, new: &str) -> bool {
-    edit(file, old, new).is_ok_and(|edited| edit(&edited, old, new) == Err(Unclear::InComment))
+/// Why the edited file would not show that the edit has been made.
+pub(super) fn doubt_after(file: &[u8], old: &str, new: &str) -> Option<Unclear> {
+    edit(&edit(file, old, new).ok()?, old, new).err()
 }
 
 pub(super) fn append(file: &[u8], line: &str) -> Vec<u8> {
@@ -143,7 +163,6 @@ mod tests {
         assert_eq!(edited("port 8080\n", "port 8080", "port 80").unwrap(), "port 80\n");
         assert_eq!(edited("on\n", "off", "on").unwrap(), "on\n");
         assert_eq!(edited("a\n", "b", "c"), Err(Unclear::Absent));
-        assert_eq!(edited("workers 10", "workers 5", "workers 1"), Err(Unclear::Absent));
         assert_eq!(edited("aaa", "aa", "b"), Err(Unclear::Repeated(2)));
     }
 
@@ -156,7 +175,11 @@ mod tests {
             assert_eq!(done(&format!("{comment}\nGuests no")), Ok(()), "{comment}");
         }
         assert_eq!(done("Guests no\nMatch a\n  Guests\tyes"), Err(Unclear::Respaced));
-        assert_eq!([done("Guests none"), done("NoGuests no")], [Err(Unclear::Absent), Err(Unclear::Absent)]);
+        for word in ["none", "no-one", "no.x", "no/x", "no2", "noé"].map(|end| format!("Guests {end}")) {
+            assert_eq!(done(&format!("a {word}.")), Err(Unclear::InWord(word.clone())));
+            assert_eq!(done(&format!("{word}\nGuests no.")), Ok(()), "{word}");
+        }
+        assert_eq!(done("all-Guests no;"), Err(Unclear::InWord("all-Guests no".into())));
         assert_eq!(edit(b"#Guests yes", "Guests yes", "#Guests yes").unwrap(), b"#Guests yes");
         assert_eq!(edit(b"#!/bin/bash", "/bin/sh", "/bin/bash").unwrap(), b"#!/bin/bash");
     }
