@@ -10,7 +10,7 @@ import { test } from 'node:test';
 import { auth } from '@modelcontextprotocol/sdk/client/auth.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 
-import { Fleet, PASSWORD, servePages } from '../harness/fleet.js';
+import { eventually, Fleet, PASSWORD, servePages } from '../harness/fleet.js';
 import { connect, onHttp, onStdio } from '../harness/mcp-client.js';
 import { Person } from '../harness/person.js';
 
@@ -53,6 +53,23 @@ test('a client lists, diagnoses and proposes, and a person approves in the CLI o
   await fleet.end('home');
   await fleet.startRelay();
   assert.equal((await client.use('drover_nodes')).nodes, 2);
+});
+
+test('a success that a rollout may yet take back is called provisional', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1', 'web-2']);
+  const client = await onStdio(t, fleet);
+  const check = `[ ! -e ${fleet.path('web-2.conf')} ] || { until [ -e ${fleet.path('gate')} ]; do sleep 0.1; done; false; }`;
+  const { job } = await client.use('drover_change', { ...writing(fleet, 'all'), check, rollback: true });
+  const approving = fleet.attempt('approve', job);
+  await eventually('the second node is changed', () => fleet.read('web-2.conf'));
+  const during = await client.use('drover_job', { job, wait_s: 1 });
+  assert.deepEqual([during.status, during.outcomes.succeeded], ['running', 'web-1 (1)']);
+  assert.match(during.provisional, /undone if a later one fails/);
+
+  writeFileSync(fleet.path('gate'), '');
+  await approving;
+  const after = await client.use('drover_job', { job, wait_s: 30 });
+  assert.deepEqual([after.outcomes, after.provisional], [{ rolled_back: 'web-[1-2] (2)' }, undefined]);
 });
 
 test('its flags narrow what a model may do', async (t) => {
