@@ -207,6 +207,22 @@ test('a command that loses a rollout before its end calls no node succeeded that
   }
 });
 
+test('a command whose job the relay forgets says that it may have run', async (t) => {
+  const { fleet, runs, gate } = await scene(t, ['a']);
+  const { token } = await fleet.drover('token', 'create', '--role', 'admin', '--name', 'ci');
+  await fleet.drover('backup', 'early.backup');
+  const command = ['drover', '--jsonl', 'run', 'a', '--', `echo >>${fleet.path('ran')}; ${gate('go')}`];
+  const following = [fleet.run('home', 'env', command), fleet.run('robot', 'env', [`DROVER_TOKEN=${token}`, ...command])];
+  await eventually('both have begun', () => runs('ran') === 2);
+  await fleet.drover('restore', 'early.backup', '--yes');
+  const told = (await Promise.all(following)).map(({ code, stdout }) => {
+    const [result, last] = stdout.trim().split('\n').map((line) => JSON.parse(line));
+    return [code, result.outcome, last.error.code, last.job === result.job];
+  });
+  writeFileSync(fleet.path('go'), '');
+  assert.deepEqual(told, [[1, 'uncertain', 'job_lost', true], [4, 'uncertain', 'not_signed_in', true]]);
+});
+
 test('a job with a flipped bit is not sent, and a damaged page or journal is named', async (t) => {
   const { fleet, start, submit, runs, outcomes } = await scene(t, ['web']);
   await fleet.end('web');

@@ -216,8 +216,19 @@ fn a_file_that_holds_a_secret_gets_a_real_diff_with_the_secret_masked() {
     assert_eq!(undo["diff"], "@@ -1,2 +1,2 @@\n password: {{secret:pw}}\n-pool: 50\n+pool: 5\n");
 
     set("hidden-second");
-    assert!(write("database.yml", 5).0["notes"].to_string().contains("{{secret:pw}} gets a new value"));
+    let (step, job) = write("database.yml", 5);
+    assert!(step["notes"].to_string().contains("{{secret:pw}} gets a new value"));
     assert_eq!(servers.contents("database.yml"), ["password: hidden-second\npool: 5\n"]);
+    let (undo, _) = step_of(&["job", &job, "--undo"]);
+    assert!(undo["notes"].to_string().contains("{{secret:pw}} gets an earlier value back"), "{undo}");
+
+    // No mask knows what has been added by hand, when it goes or when it comes back.
+    servers.put("database.yml", &["password: hidden-first\npool: 5\nsmtp: hidden-by-hand\n"]);
+    let (step, job) = write("database.yml", 5);
+    assert!(is_hidden(step));
+    step_of(&["job", &job, "--undo"]);
+    write("database.yml", 5);
+    step_of(&["file", "all", "restore", &servers.each("database.yml")]);
 
     // A file that is secret by its name may hold others, which were added by hand.
     servers.put(".env", &["password: hidden-second\ntoken: hidden-by-hand\n"]);
@@ -313,7 +324,7 @@ fn an_edit_counts_as_done_only_where_its_new_text_is_in_force() {
     servers.put("a", &files);
     let edit = servers.change_file("edit", "a", &["--old", "AllowGuests yes", "--new", "AllowGuests no"]).exits(1);
     assert_eq!(edit.outcomes(), "web-1:failed web-2:failed web-3:failed web-4:unchanged");
-    edit.says("only with other spaces or tabs")
+    edit.says("only with other spaces, tabs")
         .says("has the new only in a comment")
         .says("the new text is in the line: AllowGuests no # since May");
     assert_eq!(servers.contents("a"), files);

@@ -39,7 +39,7 @@ fn a_late_node_needs_an_approval_of_its_own() {
         servers.fleet.relay.stop();
         servers.fleet.start_relay();
         servers.fleet.drover(&["job", &job]).says("-late");
-        servers.fleet.drover(&["report", &job]).exits(0).says("web-1/a (done)");
+        servers.fleet.drover(&["report", &job]).exits(0).says("web-1/a (done)").says("Round 1 approved by owner");
         assert_eq!(servers.contents("a"), ["new", "late"]);
 
         servers.fleet.drover(&[verdict, &job]).exits(0);

@@ -132,6 +132,21 @@ fn an_abort_undoes_the_node_in_mid_change_and_reaches_no_other() {
 }
 
 #[test]
+fn a_rollback_that_is_cancelled_says_why_it_began_and_what_remains() {
+    let servers = Servers::start(3);
+    let undo = format!("test {{{{node}}}} != web-2 || {{ {}; }}", gated(&servers));
+    let plan = serde_json::json!({"check": "test {{node}} != web-3", "steps": [{"run": "true", "undo": undo}]});
+    let job =
+        servers.fleet.begin(&["apply", "all", &servers.fleet.plan(&plan.to_string()), "--rollback", "--batch", "1"]);
+    servers.fleet.await_line("checked");
+    let mut cancel = servers.fleet.spawn(&["job", &job, "--cancel"]);
+    until("it has been cancelled", || servers.fleet.job(&job).stdout.contains("rollback was cancelled"));
+    servers.fleet.open_gate();
+    cancel.wait().says("halted when web-3 failed").says("--undo");
+    assert_eq!(servers.fleet.await_job(&job).outcomes(), "web-1:succeeded web-2:rolled_back web-3:rolled_back");
+}
+
+#[test]
 fn two_changes_never_interleave_on_a_node() {
     let servers = Servers::start(1);
     let first = servers.fleet.begin(&write(&servers.each("a"), &["--check", &gated(&servers)]));

@@ -328,6 +328,21 @@ fn a_secret_is_masked_in_the_body_of_a_form_that_a_page_submits() {
 }
 
 #[test]
+fn a_report_says_where_commands_and_undone_changes_took_a_secret() {
+    let servers = Servers::start(2);
+    set(&servers.fleet, "all", "hidden-value");
+    let jobs = [
+        servers.fleet.run("web-1", &["--env", "K={{secret:pw}}"], "true").exits(0).job(),
+        servers.fleet.run("web-1", &[], ": hidden-value").exits(0).job(),
+        servers.change_file("write", "a", &["--content", "{{secret:pw}}", "--check", "false"]).exits(1).job(),
+    ];
+    for job in jobs {
+        let report = servers.fleet.drover(&["report", &job, "--history-only"]).exits(0).says("pw went to web-1, by");
+        assert!(!report.stdout.contains("hidden-value"), "{}", report.stdout);
+    }
+}
+
+#[test]
 fn a_secret_is_masked_as_a_shell_quotes_it_and_its_command_is_left_out_of_an_export() {
     let servers = Servers::start(1);
     set(&servers.fleet, "all", "it's$hidden\\99 (\"ä\")");

@@ -50,7 +50,7 @@ impl Period {
         for id in ids {
             all.push(Past::of(job::collect(client, &Source::Existing { id, cancelled: false }, false).await?)?);
         }
-        all.sort_by_key(Past::created_unix_ms);
+        all.sort_by_key(Past::began_unix_ms);
         Ok(all)
     }
 }

@@ -112,11 +112,9 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
         drop(timeout(PARTING_CANCEL, watch::cancel(client, source.id())).await);
     }
     client.close().await;
-    if ended.is_err() {
-        board.send_modify(unfinished::doubt_what_may_be_rolled_back);
-    }
+    let mut board = board.send_replace(Board::default());
+    let ended = ended.map_err(|error| unfinished::lose_sight(&mut board, error));
 
-    let board = board.borrow();
     if manner.format == Format::JsonLines && manner.wait {
         for result in board.results().into_iter().filter(|result| unfinished::is_held_back(&board, result)) {
             show::results::line(&board, result, &images, manner.via);
@@ -141,6 +139,11 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
     )?;
     Ok(match trouble.or(images.into_failure()) {
         Some(error) if manner.format == Format::Json => process::exit_code(&process::problem_of(&error)),
+        Some(error) if manner.format == Format::JsonLines => {
+            let problem = process::problem_of(&error);
+            show::results::error_line(&board, &problem)?;
+            process::exit_code(&problem)
+        }
         Some(error) => return Err(error),
         None if detached => 0,
         None => exit_code(&board, &source, &manner),

@@ -43,6 +43,10 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
     let text = fold::fold_by(results, true, |result, report, file| describe(result, report, file, board.previewed));
     io::stdout().write_all(text.as_bytes())?;
     let (id, rollout) = (board.id(), board.rollout.clone().unwrap_or_default());
+    // Only the nodes that it has skipped say so themselves.
+    if let Some(why) = rollout.halted.as_ref().filter(|why| why.code == "cancelled" && !text.contains(&why.message)) {
+        note(&format!("Stopped short: {why}."));
+    }
     note(&match rollout.stage() {
         _ if rollout.consent.is_some_and(|consent| consent.dry_run) => {
             format!(

@@ -8,7 +8,7 @@ use std::{
 use drover_node::process::{print_json, problem_of};
 use drover_proto::{
     text::{inert_json, inert_line},
-    v1::NodeResult,
+    v1::{NodeResult, Problem},
 };
 use serde_json::{Value, json};
 
@@ -30,6 +30,11 @@ pub fn line(board: &Board, result: &NodeResult, images: &Images, via: Option<&st
     line["job"] = board.id().into();
     via.into_iter().for_each(|via| line["via"] = via.into());
     drop(print_json(&line));
+}
+
+/// The last line of `--jsonl`, if there was trouble once the job had been accepted.
+pub fn error_line(board: &Board, problem: &Problem) -> io::Result<()> {
+    print_json(&json!({"job": board.id(), "error": json::problem(problem)}))
 }
 
 /// The lines of the nodes that have no outcome, for a job that is left at that.

@@ -102,6 +102,7 @@ fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
         State::Skipped => " (not for these nodes)",
         State::Done => " (done)",
         State::Failed => " (failed)",
+        State::Interrupted => " (interrupted)",
         State::Undone => " (undone)",
     };
     let number = if numbered { format!("{}. ", entry.step) } else { String::new() };

@@ -89,16 +89,27 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
                 warnings.push(format!("{} is left out, since a plan cannot say it: {}", past.board.id(), flaw.problem));
                 continue;
             }
-            if shared.is_none() {
-                match names(in_force(past).into_iter().filter(|result| !step_is(result, index, State::Skipped))) {
-                    nobody if nobody.is_empty() => step.get("when").cloned(),
-                    nodes => step.insert("when".to_owned(), nodes.into()),
-                };
+            let (undone, holding): (Vec<_>, Vec<_>) =
+                (in_force(past).into_iter()).filter(|result| !step_is(result, index, State::Skipped)).partition(
+                    |result| step_is(result, index, State::Unchanged) && is_undone_on(&result.node_id, &step, all),
+                );
+            if !undone.is_empty() {
+                let (what, id, nodes) = (headline(&step), past.board.id(), names(undone.iter().copied()));
+                warnings
+                    .push(format!("`{what}` of {id} is left out on {nodes}, where it found work that is now undone"));
+                if holding.is_empty() {
+                    continue;
+                }
+            }
+            if (shared.is_none() || !undone.is_empty()) && !holding.is_empty() {
+                step.insert("when".to_owned(), names(holding).into());
             }
             if kept.len() > 1 {
                 keep_names_apart(&mut step, number + 1);
             }
-            whole.steps.push(step);
+            if drop_missing_causes(&mut step, &whole.steps) {
+                whole.steps.push(step);
+            }
         }
         match (change.check, successor) {
             (Some(_), Some(later)) => warnings.push(format!(
@@ -132,6 +143,31 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
     let head = [("version", plan::VERSION.to_owned()), ("nodes", nodes)]
         .map(|(key, value)| (key.to_owned(), Value::from(value)));
     Ok(head.into_iter().chain(whole.to_call()?.params).collect())
+}
+
+/// Whether some job has taken just this step on the node, and has been undone there.
+fn is_undone_on(node: &str, step: &Params, all: &[Past]) -> bool {
+    let essence = |step: &Params| -> Params {
+        step.clone().into_iter().filter(|(key, _)| !["name", "when"].contains(&key.as_str())).collect()
+    };
+    all.iter().any(|past| match (&past.work, past.board.result_of(node)) {
+        (Work::Change(change), Some(result)) if !result.undone_by.is_empty() => (change.steps.iter().enumerate())
+            .any(|(index, other)| essence(other) == essence(step) && step_is(result, index, State::Done)),
+        _ => false,
+    })
+}
+
+/// Takes the steps that were left out from an `if_changed`. Says whether the step can still be taken.
+fn drop_missing_causes(step: &mut Params, earlier: &[Params]) -> bool {
+    let is_there = |name: &Value| earlier.iter().any(|step| step.get("name") == Some(name));
+    match step.get_mut("if_changed") {
+        Some(Value::Array(names)) if !names.is_empty() => {
+            names.retain(is_there);
+            !names.is_empty()
+        }
+        Some(name @ Value::String(_)) => is_there(name),
+        _ => true,
+    }
 }
 
 /// Whether a later job takes away what `change` left at a path. A plan's check runs last, and would not find that.

@@ -2,12 +2,13 @@
 
 use console::strip_ansi_codes;
 use drover_proto::{
+    operations::command::Command,
     text::{inert, inert_line},
     time::iso,
-    v1::{Job, Outcome},
+    v1::{Approval, Job, Outcome},
 };
 
-use crate::{Board, board::outcome, fold, looks};
+use crate::{Board, board::outcome, fold, looks, past::script_of};
 
 pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
@@ -37,8 +38,8 @@ pub fn table(headings: &[String], rows: &[Vec<String>]) -> String {
         + "\n"
 }
 
-/// What was asked, by whom, and how it went on each node. `command` is a free command's whole text.
-pub fn job(board: &Board, command: Option<&str>) -> String {
+/// What was asked, by whom, and how it went on each node. `command` is a free command's.
+pub fn job(board: &Board, command: Option<&Command>) -> String {
     let Job { id, operator, selector, summary, created_unix_ms, .. } = board.job.clone().unwrap_or_default();
     let mut text = format!(
         "### {}\n\n- Job {}, by {} at {}\n",
@@ -48,14 +49,24 @@ pub fn job(board: &Board, command: Option<&str>) -> String {
         iso(created_unix_ms)
     );
     text += &format!("- On {}: {}\n", escape(&selector), escape(&board.tally()));
+    let mut facts = approvers(board);
     if let Some(rollout) = &board.rollout {
-        let facts = [
-            (!rollout.approver.is_empty()).then(|| format!("Approved by {}", rollout.approver)),
-            rollout.protected.then(|| "Protected".to_owned()),
-            rollout.halted.as_ref().map(|why| format!("Stopped short: {why}")),
-        ];
-        text.extend(facts.iter().flatten().map(|fact| format!("- {}\n", escape(fact))));
+        facts.extend(rollout.protected.then(|| "Protected".to_owned()));
+        facts.extend(rollout.halted.iter().map(|why| format!("Stopped short: {why}")));
     }
+    if let Some(Command { user, cwd, env, .. }) = command {
+        let variables: Vec<&str> = env.iter().filter_map(|pair| pair.split('=').next()).collect();
+        facts.extend(user.iter().map(|user| format!("As the user {user}")));
+        facts.extend(cwd.iter().map(|folder| format!("In the folder {folder}")));
+        facts.extend((!variables.is_empty()).then(|| format!("With the variables {}", variables.join(", "))));
+    }
+    text.extend(facts.iter().map(|fact| {
+        format!(
+            "- {}
+",
+            escape(fact)
+        )
+    }));
     let results: Vec<_> = board.results().into_iter().map(|result| (result, None)).collect();
     let outcomes = match command {
         Some(_) => fold::fold(&results),
@@ -63,7 +74,26 @@ pub fn job(board: &Board, command: Option<&str>) -> String {
             fold::fold_by(&results, true, |result, report, file| super::changes::describe(result, report, file, false))
         }
     };
-    text + "\n" + &command.map(fenced).unwrap_or_default() + &fenced(&outcomes)
+    text + "\n" + &command.map(|command| fenced(&script_of(command))).unwrap_or_default() + &fenced(&outcomes)
+}
+
+fn approvers(board: &Board) -> Vec<String> {
+    let Some(job) = &board.job else { return Vec::new() };
+    if job.approvals.is_empty() {
+        // It did not wait, or the first release stored it.
+        let approver = board.rollout.as_ref().map(|it| &it.approver).or(job.review.as_ref().map(|it| &it.approver));
+        return approver
+            .filter(|name| !name.is_empty())
+            .map(|name| format!("Approved by {name}"))
+            .into_iter()
+            .collect();
+    }
+    let has_rounds = board.rollout.as_ref().is_some_and(|rollout| rollout.round > 0);
+    let line = |Approval { approver, unix_ms, round }: &Approval| {
+        let what = if has_rounds { format!("Round {} approved", round + 1) } else { "Approved".to_owned() };
+        format!("{what} by {approver} at {}", iso(*unix_ms))
+    };
+    job.approvals.iter().map(line).collect()
 }
 
 pub fn drift(board: &Board) -> String {

@@ -31,8 +31,10 @@ impl Past {
         Ok(Self { board, work: work.map_err(Problem::invalid)? })
     }
 
-    pub fn created_unix_ms(&self) -> u64 {
-        self.board.job.as_ref().map_or(0, |job| job.created_unix_ms)
+    /// Later jobs may have gone ahead while it awaited approval.
+    pub fn began_unix_ms(&self) -> u64 {
+        let Some(job) = &self.board.job else { return 0 };
+        job.approvals.iter().find(|it| it.round == 0).map_or(job.created_unix_ms, |approval| approval.unix_ms)
     }
 }
 

@@ -3,18 +3,26 @@
 use std::collections::BTreeSet;
 
 use drover_proto::{
-    change::{State, headline, placeholders::Placeholder, placeholders_of},
+    change::{
+        State, headline,
+        placeholders::{self, Placeholder},
+        placeholders_of,
+    },
     selector::fold_names,
     time::iso,
-    v1::{Job, Outcome},
+    v1::{Job, NodeResult, Outcome},
 };
 
 use crate::{
     Board,
-    board::{outcome, step_is},
+    board::{account, outcome, step_is},
     markdown::{self, escape},
     past::{Past, Work, script_of},
 };
+
+const STEP_RAN: [State; 4] = [State::Done, State::Failed, State::Interrupted, State::Undone];
+const COMMAND_RAN: [Outcome; 5] =
+    [Outcome::Running, Outcome::Succeeded, Outcome::Failed, Outcome::TimedOut, Outcome::Cancelled];
 
 /// The nodes' answers. There are none if all of them have left the fleet.
 pub struct Now {
@@ -31,14 +39,18 @@ pub fn selector(all: &[Past]) -> String {
 pub fn write(all: &[Past], period: Option<(u64, u64)>, now: Option<&Now>) -> String {
     let mut text = "# Drover report\n\n".to_owned();
     text.extend(period.map(|(since, until)| {
-        format!("From {} to {}, of the jobs that its author may see.\n\n", iso(since), iso(until))
+        format!(
+            "From {} to {}, of the jobs that its author may see. Shells, copies and forwards are in the audit log.\n\n",
+            iso(since),
+            iso(until)
+        )
     }));
     let changes =
         all.iter().filter(|past| matches!(past.work, Work::Change(_))).map(|past| markdown::job(&past.board, None));
     // A command that awaits approval has done nothing, and a secret that was typed into it is not masked yet.
     let begun = all.iter().filter(|past| !past.board.job.as_ref().is_some_and(Job::awaits_approval));
     let commands = begun.filter_map(|past| match &past.work {
-        Work::Command(command) => Some(markdown::job(&past.board, Some(&script_of(command)))),
+        Work::Command(command) => Some(markdown::job(&past.board, Some(command))),
         Work::Change(_) => None,
     });
     text += &section("Changes", changes.collect());
@@ -69,21 +81,50 @@ fn unfinished(past: &Past) -> Vec<String> {
 }
 
 fn secrets(past: &Past) -> Vec<String> {
-    let Work::Change(change) = &past.work else { return Vec::new() };
-    let is_unmasked = past.board.job.as_ref().is_some_and(|job| job.holds_secret && job.awaits_approval());
+    let Some(job) = &past.board.job else { return Vec::new() };
     let mut lines = Vec::new();
-    for (index, step) in change.steps.iter().enumerate() {
-        let given = past.board.results().into_iter().filter(|result| step_is(result, index, State::Done));
-        let nodes = fold_names(given.map(|result| result.node.as_str()));
-        for placeholder in placeholders_of(step).into_iter().filter(|_| !nodes.is_empty()) {
-            if let Placeholder::Secret(name) = placeholder {
-                let origin =
-                    if change.generate.iter().any(|generated| generated == name) { " (generated)" } else { "" };
-                let by =
-                    if is_unmasked { format!("step {} of {}", index + 1, past.board.id()) } else { headline(step) };
-                lines.push(format!("- {}\n", escape(&format!("{name}{origin} went to {nodes}, by {by}"))));
+    let mut add = |secret: &str, by: &str, was_given: &dyn Fn(&NodeResult) -> bool| {
+        let is_unknown = |result: &NodeResult| outcome(result) == Outcome::Uncertain && !was_given(result);
+        for (verb, test) in [("went", was_given), ("may have gone", &is_unknown)] {
+            let nodes = fold_names(past.board.unsorted().filter(|it| test(it)).map(|result| result.node.as_str()));
+            if !nodes.is_empty() {
+                lines.push(format!(
+                    "- {}
+",
+                    escape(&format!("{secret} {verb} to {nodes}, by {by}"))
+                ));
+            }
+        }
+    };
+    // Until it is approved, a value that was typed into a job is not masked.
+    let is_unmasked = job.holds_secret && job.awaits_approval();
+    match &past.work {
+        Work::Command(command) => {
+            let script = if job.holds_secret { script_of(command) } else { String::new() };
+            let named = command.env.iter().chain([&script]).flat_map(|text| placeholders::find(text));
+            for name in secret_names(named.collect()) {
+                add(name, &format!("the command {}", job.id), &|result| COMMAND_RAN.contains(&outcome(result)));
+            }
+        }
+        Work::Change(change) => {
+            for (index, step) in change.steps.iter().enumerate() {
+                let by = if is_unmasked { format!("step {} of {}", index + 1, job.id) } else { headline(step) };
+                for name in secret_names(placeholders_of(step)) {
+                    let origin = if change.generate.iter().any(|it| it == name) { " (generated)" } else { "" };
+                    let was_taken = |result: &NodeResult| STEP_RAN.iter().any(|state| step_is(result, index, *state));
+                    add(&format!("{name}{origin}"), &by, &was_taken);
+                }
+            }
+            if is_unmasked {
+                let has_begun =
+                    |result: &NodeResult| account(result).steps.iter().any(|it| STEP_RAN.contains(&it.state));
+                add("A value that was typed in place of its placeholder", &job.id, &has_begun);
             }
         }
     }
     lines
+}
+
+fn secret_names(placeholders: BTreeSet<Placeholder<'_>>) -> impl Iterator<Item = &str> {
+    placeholders.into_iter().filter_map(|it| if let Placeholder::Secret(name) = it { Some(name) } else { None })
 }

@@ -55,6 +55,8 @@ pub enum State {
     Skipped,
     Done,
     Failed,
+    /// It had begun when the node or its agent went down.
+    Interrupted,
     Undone,
 }
 

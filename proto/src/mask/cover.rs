@@ -1,12 +1,12 @@
 //! Masks with one asterisk for each byte, for output whose readers find their place in it by offset.
 
 use super::{
-    Masker, Stream,
+    Masker, Stream, Typing,
     joined::{BACKSPACE, Context, control_bytes},
 };
 
 /// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
-const MIN_PIECE_BYTES: usize = 4;
+pub(super) const MIN_PIECE_BYTES: usize = 4;
 
 /// What a node puts where it has cut a long text, such as a log's entry, perhaps in the middle of a secret.
 pub const CUT_MARK: &str = "…";
@@ -34,7 +34,8 @@ impl Cover {
     /// not do on a terminal: it moves the cursor, and what is drawn next would overwrite something else.
     pub fn of_terminal(is_after_cut: bool) -> Self {
         let context = Context { is_terminal: true, ..Context::default() };
-        Self { stream: Stream { keeps_length: true, context, ..Stream::default() }, is_after_cut }
+        let stream = Stream { keeps_length: true, context, typing: Some(Typing::default()), ..Stream::default() };
+        Self { stream, is_after_cut }
     }
 
     /// It holds back an ending that may yet turn out to be the start of a secret.

@@ -5,6 +5,7 @@ mod forms;
 mod joined;
 #[cfg(test)]
 mod tests;
+mod typing;
 
 use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
 
@@ -15,6 +16,7 @@ use crate::change::placeholders;
 pub use cover::{CUT_MARK, Cover};
 use forms::Extent;
 use joined::{Context, Joined};
+use typing::Typing;
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
 const MAX_ENCODED_VALUE_BYTES: usize = 4096;
@@ -92,16 +94,17 @@ impl Masker {
             || Joined::of(bytes, Context::default()).is_some_and(|joined| finder.is_match(&joined.bytes))
     }
 
-    /// How often each label would be shown.
-    pub fn count_in(&self, bytes: &[u8]) -> BTreeMap<&str, usize> {
-        let (mut counts, mut masked_to) = (BTreeMap::new(), 0);
+    /// Each label that would be shown, with the bytes that it would stand for. They are sorted by label.
+    pub fn found_in<'a>(&self, bytes: &'a [u8]) -> Vec<(&str, &'a [u8])> {
+        let (mut found, mut masked_to) = (Vec::new(), 0);
         for span in self.find(bytes, Joined::of(bytes, Context::default()).as_ref()) {
             if span.start >= masked_to {
-                *counts.entry(self.labels[span.label].as_str()).or_default() += 1;
+                found.push((self.labels[span.label].as_str(), &bytes[span.start..span.end]));
             }
             masked_to = masked_to.max(span.end);
         }
-        counts
+        found.sort_by_key(|(label, _)| *label);
+        found
     }
 
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
@@ -191,6 +194,8 @@ pub struct Stream {
     has_masked: bool,
     /// It writes asterisks in place of labels, for a [`Cover`].
     keeps_length: bool,
+    /// Only for a terminal.
+    typing: Option<Typing>,
 }
 
 impl Stream {
@@ -218,7 +223,12 @@ impl Stream {
     fn release(&mut self, masker: &Masker, joined: Option<&Joined>, count: usize) -> Vec<u8> {
         let mut shown = Vec::with_capacity(count);
         let mut done = self.covered;
-        for span in masker.find(&self.held, joined).into_iter().take_while(|span| span.start < count) {
+        let mut spans = masker.find(&self.held, joined);
+        if let Some(typing) = &mut self.typing {
+            spans.extend(typing.find(masker, &self.held, count));
+            spans.sort_by_key(|span| span.start);
+        }
+        for span in spans.into_iter().take_while(|span| span.start < count) {
             if span.start >= done {
                 shown.extend(&self.held[done..span.start]);
                 if !self.keeps_length {

@@ -129,6 +129,24 @@ proptest! {
     }
 
     #[test]
+    fn a_value_that_is_typed_and_erased_at_a_prompt_that_redraws_is_masked(
+        value in "[A-Z]{1,4}[0-9]{6,20}",
+        hint in "|\x1b\\[90m password\x1b\\[0m",
+        size in 1..60usize,
+    ) {
+        let masker = masker(std::slice::from_ref(&value));
+        let draw = |typed: &str| format!("\r\x1b[0K> auth {typed}{hint}\r\x1b[9C");
+        let lengths = (1..=value.len()).chain((1..value.len()).rev());
+        let text: String = lengths.clone().map(|length| draw(&value[..length])).collect();
+        let expected: String =
+            lengths.map(|length| draw(&if length < 4 { value[..length].to_owned() } else { "*".repeat(length) })).collect();
+        let mut cover = Cover::of_terminal(false);
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
+        shown.extend(cover.finish(&masker));
+        prop_assert_eq!(String::from_utf8(shown).unwrap(), expected);
+    }
+
+    #[test]
     fn base64_is_masked_at_any_alignment_and_across_line_ends(
         value in "[!-~]{6,90}",
         before in 0..70usize,
@@ -151,4 +169,11 @@ fn a_value_is_masked_as_a_browser_spells_each_part_of_an_address() {
     let spellings =
         ["it%27s%20a%20p@ss/w%C3%B6rd{1}", "it's%20a%20p@ss/w%C3%B6rd%7B1%7D", "it's%20a%20p@ss/w%C3%B6rd{1}"];
     assert_eq!(spellings.map(|spelling| masker.text(spelling)), ["#"; 3]);
+}
+
+#[test]
+fn a_coloured_word_with_which_a_secret_starts_stays_in_a_recording() {
+    let (masker, mut cover) = (masker(&["postgres://app:pw@db".to_owned()]), Cover::of_terminal(false));
+    let listing = "\x1b[34mpostgres\x1b[0m\r\n$ ".repeat(3).into_bytes();
+    assert_eq!([cover.push(&masker, &listing), cover.finish(&masker)].concat(), listing);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_proto::{
     access::Need,
     selector::fold_names,
-    v1::{Class, Narrowing, Outcome, Review, Sandbox},
+    v1::{Approval, Class, Narrowing, Outcome, Review, Sandbox},
 };
 
 use super::Who;
@@ -50,6 +50,9 @@ pub(crate) struct Mandate {
     /// SQLite notices no flipped bit in a value. The first release did not store this.
     #[prost(bytes, tag = "31")]
     pub body_sha256: Vec<u8>,
+    /// The first release kept only the name of the latest approver.
+    #[prost(message, repeated, tag = "32")]
+    pub approvals: Vec<Approval>,
 }
 
 /// A job that has not finished.

@@ -91,7 +91,7 @@ impl Reader<'_> {
         for id in ids.iter().collect::<std::collections::BTreeSet<_>>() {
             all.push(Past::of(self.board(id).await?)?);
         }
-        all.sort_by_key(Past::created_unix_ms);
+        all.sort_by_key(Past::began_unix_ms);
         Ok(all)
     }
 

@@ -6,7 +6,10 @@ use drover_proto::{
     code, ids,
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
-    v1::{AttemptId, Class, Decision, Outcome, Problem, Report, Review, Rollout, decision::Verdict, rollout::Stage},
+    v1::{
+        Approval, AttemptId, Class, Decision, Outcome, Problem, Report, Review, Rollout, decision::Verdict,
+        rollout::Stage,
+    },
 };
 
 use super::State;
@@ -133,6 +136,11 @@ impl State {
             return Err(Problem::invalid("only its submitter asks for a job's approval"));
         }
         mandate.review = mandate.review.or(wanted).map(|review| Review { approver: by.name().to_owned(), ..review });
+        mandate.approvals.push(Approval {
+            approver: by.name().to_owned(),
+            unix_ms: self.now_ms,
+            round: decision.round,
+        });
         if !self.rollouts.decide(by.name(), &approval, &mut self.dispatcher)? {
             self.dispatcher.set_paused(&AttemptId { job: id.clone(), step: 0 }, false);
         }

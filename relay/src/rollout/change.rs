@@ -162,7 +162,15 @@ impl Rollout {
     }
 
     pub(super) fn abort(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
-        self.halt(Problem::new(ABORTED, "the change was cancelled"), desk, dispatcher);
+        let why = match &self.state.halted {
+            Some(halted) if self.state.rolls_back && halted.code == HALTED => format!(
+                "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what remains",
+                self.order.id.job
+            ),
+            Some(halted) => halted.message.clone(),
+            None => "the change was cancelled".to_owned(),
+        };
+        self.halt(Problem::new(ABORTED, why), desk, dispatcher);
         for position in self.at(Standing::Applying) {
             dispatcher.cancel(&self.step_id(*position, Part::Apply));
         }

@@ -142,6 +142,7 @@ fn job(row: &Row) -> sql::Result<(Job, Mandate)> {
         selector: row.get("selector")?,
         summary: row.get("summary")?,
         created_unix_ms: row.get("created_ms")?,
+        approvals: mandate.approvals.clone(),
         finished_unix_ms: row.get("finished_ms")?,
         cancelled: row.get("cancelled")?,
         nodes: row.get("nodes")?,

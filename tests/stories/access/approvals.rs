@@ -93,6 +93,19 @@ fn a_policy_on_changes_also_holds_commands() {
 }
 
 #[test]
+fn an_export_follows_the_order_of_approval() {
+    let team = under_policy("");
+    let submit = |word: &str| team.by("ada", &format!("run web-1 --detach -- 'echo {word} >> ran'")).exits(0).job();
+    for job in [submit("last"), submit("first")].iter().rev() {
+        team.by("bob", &format!("approve {job}")).exits(0);
+    }
+    assert_eq!(team.read("ran"), "first\nlast\n");
+    let plan = team.drover_in("ada", &["export", "--since", "1h"]).exits(0).stdout;
+    assert!(plan.find("echo first").unwrap() < plan.find("echo last").unwrap(), "{plan}");
+    team.drover_in("ada", &["report", "--since", "1h", "--history-only"]).exits(0).says("Approved by bob at");
+}
+
+#[test]
 fn a_policy_binds_admins_and_what_was_submitted_before_it() {
     let team = Team::start(&["bob operator --nodes env=staging"]);
     fs::write(team.path("new"), "text\n").unwrap();

@@ -132,3 +132,23 @@ fn a_database_is_made_or_uncertain_and_a_reboot_is_never_guessed() {
     host.reset();
     assert_eq!(site.fleet.await_job(&job).verdict(), "succeeded");
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_command_that_a_power_cut_has_interrupted_is_not_shown_as_yet_to_come() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    let cut_short = |steps: &str| {
+        let job = site.fleet.begin(&["apply", "web", &site.fleet.plan(steps)]);
+        until("the command has begun", || host.try_sh("rm /root/begun").code == 0);
+        host.reset();
+        let ended = site.fleet.await_job(&job);
+        assert_eq!(ended.verdict(), "uncertain:interrupted");
+        ended
+    };
+    let ended = cut_short("- run: touch /root/begun; sleep 9000\n");
+    assert_eq!(ended.result()["value"]["steps"][0]["state"], "interrupted");
+
+    let job = cut_short("- run: 'false'\n  undo: touch /root/begun; sleep 9000\n").job();
+    site.fleet.drover(&["job", &job, "--undo", "--dry-run"]).says("An undo was interrupted while it ran `touch");
+}

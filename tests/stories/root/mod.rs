@@ -5,6 +5,7 @@
 mod rig;
 
 mod addresses;
+mod by_hand;
 mod cgroups;
 mod clocks;
 mod daemons;

@@ -12,7 +12,7 @@ use drover_proto::{
 use super::{
     command,
     doing::Doing,
-    drift,
+    drift::{self, ServiceDrift},
     expand::{Steps, is_due},
     goal::Goal,
     guard, loaders, package_services,
@@ -51,6 +51,7 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         revert_after_ms: millis(steps.change.revert_after()),
         check: steps.check.clone().map(|check| (steps.steps.len() + 1, check)),
         commands: commands_of(steps),
+        service_drift: ServiceDrift::among(task, &(&seen.touched | &seen.reached)),
         account: Account {
             applied: true,
             protected: seen.account.protected,
@@ -134,7 +135,10 @@ fn take_step(
         if !stays_drift {
             doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
         }
-        if matches!(step.action, Action::Write { .. }) {
+        if plan.act.is_some() || reverted.is_some() {
+            doing.record.service_drift.settle(&goal);
+        }
+        if matches!(step.action, Action::Write { .. }) || matches!(&goal, Goal::Path(file) if file.was_written) {
             doing.record.rewritten.extend(goal.subjects());
         }
         let entry = if is_hidden { privacy::withhold(step, &goal, plan.entry) } else { plan.entry };
@@ -173,7 +177,8 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
         return give_up(doing, problem);
     }
     doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job, true));
-    if let Err(problem) = drift::remember(doing.task, &doing.record.subjects, &doing.record.rewritten) {
+    let Record { subjects, rewritten, service_drift, .. } = &doing.record;
+    if let Err(problem) = drift::remember(doing.task, subjects, rewritten, service_drift) {
         doing.record.account.notes.push(format!("Drift will not know of it: {problem}"));
     }
     Some(match doing.record.account.remains.join("; ") {
@@ -225,8 +230,11 @@ pub(crate) fn resume(task: &Task) -> Option<Report> {
 }
 
 /// What is guarded is undone. Anything else may be half done in ways that only a person can judge.
-pub(super) fn settle_interrupted(doing: Doing<'_>) -> Report {
+pub(super) fn settle_interrupted(mut doing: Doing<'_>) -> Report {
     doing.record.tidy();
+    if let Some(entry) = doing.record.account.steps.last_mut().filter(|entry| entry.state == State::Planned) {
+        entry.state = State::Interrupted;
+    }
     let phase = doing.record.phase.clone();
     if doing.record.guarded {
         let why = format!("the change was interrupted while {phase}, and so never confirmed");

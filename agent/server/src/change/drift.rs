@@ -1,6 +1,7 @@
 //! How changes left things, and how they differ from that now. Each subject has a file in `baselines/`.
 
 pub(super) mod reloads;
+mod services;
 
 use std::{
     cell::OnceCell,
@@ -18,6 +19,8 @@ use drover_proto::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+pub(super) use services::ServiceDrift;
 
 use super::{
     expand::Steps,
@@ -77,6 +80,9 @@ struct Baseline {
     /// The file held a secret, then or at any change since it was last written whole.
     #[serde(default)]
     is_secret: bool,
+    /// All of the file's content came from a change that wrote it whole.
+    #[serde(default)]
+    is_written: bool,
     /// Every user could read the file.
     #[serde(default)]
     is_public: bool,
@@ -155,6 +161,7 @@ impl<'a> Observer<'a> {
             condition,
             content,
             is_secret,
+            is_written: false,
             is_public,
             is_hidden,
         }
@@ -190,7 +197,12 @@ impl<'a> Observer<'a> {
 
 /// Takes the present state of each as its baseline, if it has one or is to start having one. `rewritten` are
 /// the files that the change has written whole.
-pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)], rewritten: &[Subject]) -> Result<(), Problem> {
+pub(super) fn remember(
+    task: &Task,
+    subjects: &[(Subject, bool)],
+    rewritten: &[Subject],
+    unsettled: &ServiceDrift,
+) -> Result<(), Problem> {
     let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
     // A service goes with its unit's file.
     let removed = subjects.iter().filter_map(|(subject, _)| subject.clone().into_path()).filter(|path| !path.exists());
@@ -210,6 +222,13 @@ pub(super) fn remember(task: &Task, subjects: &[(Subject, bool)], rewritten: &[S
             let is_file = matches!(&baseline.condition, Condition::Path(stamp) if stamp.shape.is_file());
             if is_file && !rewritten.contains(subject) && was_left_secret(task, subject) {
                 (baseline.content, baseline.is_secret) = (None, true);
+            }
+            if let (Subject::Path(path), Condition::Path(stamp)) = (subject, &baseline.condition) {
+                baseline.is_written = rewritten.contains(subject) || is_as_written(task, path, stamp);
+            }
+            // Where the change has removed a unit's file, nothing of its service is left to drift.
+            if !gone.iter().any(|(service, _)| service == subject) {
+                unsettled.keep_in(task, &mut baseline);
             }
             private_file::write(&subject.file(task), &serde_json::to_vec(&baseline)?)
         })
@@ -231,7 +250,7 @@ pub(super) fn start_watching(steps: &Steps<'_>, subjects: &BTreeSet<Subject>) ->
     let _lock = record::lock(task, true)?;
     task.masks.save(task.dir()).map_err(|error| files::trouble("write to", task.dir(), error))?;
     let due: Vec<(Subject, bool)> = subjects.iter().filter(is_due).map(|subject| (subject.clone(), true)).collect();
-    remember(task, &due, &[])?;
+    remember(task, &due, &[], &ServiceDrift::default())?;
     reloads::remember(steps, |path| due.iter().any(|(subject, _)| *subject == Subject::Path(path.to_owned())))
 }
 
@@ -363,6 +382,12 @@ pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
     matches!(baseline_of(task, &Subject::Path(path.to_owned())), Some(Baseline { condition: Condition::Path(was), .. }) if was != *now)
 }
 
+/// Whether a file holds just what a change wrote there whole.
+pub(super) fn is_as_written(task: &Task, path: &Path, now: &Stamp) -> bool {
+    let was = baseline_of(task, &Subject::Path(path.to_owned())).filter(|was| was.is_written);
+    matches!(was, Some(Baseline { condition: Condition::Path(was), .. }) if was.shape == now.shape)
+}
+
 /// Whether the last change left a secret in the file. Somebody may have put another in its place, which no mask knows.
 pub(super) fn was_left_secret(task: &Task, subject: &Subject) -> bool {
     baseline_of(task, subject).is_some_and(|was| was.is_secret)
@@ -372,6 +397,11 @@ pub(super) fn was_left_secret(task: &Task, subject: &Subject) -> bool {
 pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
     baseline_of(task, subject)
         .is_some_and(|was| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
+}
+
+/// Whether `job` was the last to change a subject, and somebody has altered that since.
+pub(super) fn has_drifted_from(task: &Task, job: &str, subject: &Subject) -> bool {
+    baseline_of(task, subject).is_some_and(|was| was.job == job) && !is_as_left_by(task, job, subject)
 }
 
 /// The watched services that are as a change left them.
@@ -428,7 +458,21 @@ pub(super) fn goals_putting_back(task: &Task, only: &[String]) -> Result<Vec<Goa
         of_kind.map(Drifted::goals_back).collect::<Result<Vec<_>, _>>().map(|goals| goals.concat())
     };
     let paths = drifted.iter().filter_map(|pair| pair.was.subject.clone().into_path());
-    Ok([goals_for("package")?, goals_for("file")?, reloads::goals_after(task, paths)?, goals_for("service")?].concat())
+    let (packages, mut files, services) = (goals_for("package")?, goals_for("file")?, goals_for("service")?);
+    let mut started = Vec::new();
+    if !packages.is_empty() {
+        // A package that comes back brings its own files, and starts its service on them.
+        for goal in &mut files {
+            if let Goal::Path(file) = goal {
+                file.expect = None;
+            }
+        }
+        started.extend(services.iter().filter_map(|goal| match goal {
+            Goal::Service(service) if service.verb == ServiceVerb::Start => Some(service.unit.clone()),
+            _ => None,
+        }));
+    }
+    Ok([packages, files, reloads::goals_after(task, paths, &started)?, services].concat())
 }
 
 /// The new baseline is taken when the change ends, as for any other.

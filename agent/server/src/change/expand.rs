@@ -97,7 +97,9 @@ impl<'a> Steps<'a> {
             Action::Reboot => vec![Goal::Reboot],
             Action::Revert { job } => {
                 undo::check_unlinked(self.task, job)?;
-                undo::goals_reverting(self.task, job)?.0
+                let (mut goals, _) = undo::goals_reverting(self.task, job)?;
+                goals.extend(undo::acceptances(self.task, job, &goals));
+                goals
             }
             Action::PutBack { only } => drift::goals_putting_back(self.task, only)?,
             Action::Accept { only } => {

@@ -307,7 +307,8 @@ fn require_success(doing: &mut Doing<'_>, apt: &Ran) -> Result<(), Problem> {
     if apt.status.success() {
         return Ok(());
     }
-    doing.show_output(&apt.stdout);
+    // dpkg's cause can come many lines before the last.
+    doing.show_output(&format!("{}{}", apt.stdout, apt.stderr));
     Err(Problem::new("package_failed", format!("apt-get failed: {}", apt.complaint())))
 }
 

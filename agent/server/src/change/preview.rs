@@ -38,7 +38,7 @@ pub(super) struct Preview {
     /// What the steps so far may alter.
     altered: Vec<Reach>,
     /// What they are known to act on.
-    touched: BTreeSet<Subject>,
+    pub touched: BTreeSet<Subject>,
     links: PlannedLinks,
 }
 
@@ -158,8 +158,9 @@ impl Preview {
                 return Ok(());
             }
         };
-        // The goals of one step suit each other, except that an undo retraces many steps.
-        let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
+        // The goals of one step suit each other, except that an undo or a put-back retraces many steps.
+        let (retraces, mut alters) =
+            (matches!(step.action, Action::Revert { .. } | Action::PutBack { .. }), Vec::new());
         for goal in &goals {
             let (entry, observed) = self.foresee(steps, step, goal)?;
             let entry = if is_hidden { privacy::withhold(step, goal, entry) } else { entry };
@@ -177,6 +178,7 @@ impl Preview {
         self.altered.extend(alters);
         if let Action::Revert { job } = &step.action {
             self.account.remains.extend(undo::goals_reverting(steps.task, job)?.1);
+            self.account.notes.extend(undo::repeated_command(steps.task, job));
         }
         Ok(())
     }

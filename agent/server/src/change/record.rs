@@ -19,7 +19,10 @@ use drover_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{drift::Subject, goal::Goal};
+use super::{
+    drift::{ServiceDrift, Subject},
+    goal::Goal,
+};
 use crate::{
     files::Place,
     system::systemd,
@@ -59,6 +62,7 @@ pub(super) struct Record {
     pub subjects: Vec<(Subject, bool)>,
     /// The files that it has written whole.
     pub rewritten: Vec<Subject>,
+    pub service_drift: ServiceDrift,
     /// The jobs that it undoes.
     pub reverts: Vec<String>,
     pub undone: bool,

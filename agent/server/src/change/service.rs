@@ -114,6 +114,9 @@ impl ServiceGoal {
         let mut ran = self.members.clone();
         ran.extend(spared.iter().map(|name| (name.to_string(), false)));
         let members = Members::of(&unit, verb, self.lenient.then_some(&ran))?;
+        if !self.lenient {
+            obstacles::check_none_strays(verb, &unit, &members)?;
+        }
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
         let lacks_links = verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
         if !unit.exists() || !repeats && !lacks_links && is_reached(verb, &unit) && members.astray().is_empty() {

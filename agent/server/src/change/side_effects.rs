@@ -18,7 +18,10 @@ use super::{
     record::Way,
     service::{self, ServiceGoal},
 };
-use crate::system::{inventory, nftables, systemd};
+use crate::system::{
+    inventory, nftables,
+    systemd::{self, Unit},
+};
 
 /// Carries out `act`, which reaches `goal`, and adds the inverses for its side effects.
 pub(super) fn record(
@@ -100,7 +103,7 @@ fn on_other_units(
         }
     }
     // A unit that this change had stopped must stop again, or the undo would leave it running on the new files.
-    let (resumed, started): (Vec<String>, Vec<String>) =
+    let (resumed, mut started): (Vec<String>, Vec<String>) =
         started.into_iter().partition(|unit| doing.record.has_stopped(unit));
     for unit in &resumed {
         doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(unit, ServiceVerb::Stop))));
@@ -110,6 +113,12 @@ fn on_other_units(
     }
     if !stopped.is_empty() {
         doing.report(&format!("With {}, systemd also stopped {}.", goal.unit, stopped.join(", ")));
+    }
+    if !started.is_empty() {
+        // The step's own inverse stops the members that it has started.
+        let unit = Unit::read(&goal.unit)?;
+        let members = &unit.related(&["ConsistsOf", "BoundBy"]) & &unit.related(&["Wants", "Requires"]);
+        started.retain(|name| !members.contains(name));
     }
     if !started.is_empty() {
         let cause = format!("{} {}", goal.verb.name(), goal.unit);

@@ -1,6 +1,6 @@
 //! Takes a change back, by the inverses in its record.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::{
     change::{ServiceVerb, State},
@@ -9,7 +9,7 @@ use drover_proto::{
 
 use super::{
     doing::Doing,
-    drift,
+    drift::{self, Subject},
     goal::Goal,
     later_work::moves_sparing,
     loaders,
@@ -110,13 +110,15 @@ fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
 pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let _lock = record::lock(task, false)?;
     let applied = record_of(task, &task.spec.job)?;
-    let Record { account, inverses, commands, subjects, took_effect, .. } = applied;
+    let Record { account, inverses, commands, subjects, service_drift, took_effect, .. } = applied;
     let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
     // A daemon that has ended by itself may be why the rollout failed, so that one is started again.
     let moves = moves_sparing(&doing.record, Unit::was_told_to_stop);
     undo(&mut doing, &moves);
     let subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
-    drop(drift::remember(task, &subjects, &[]));
+    let written = doing.record.path_inverses().filter(|file| file.was_written && doing.record.undone);
+    let written: Vec<Subject> = written.map(|file| Subject::Path(file.path.clone())).collect();
+    drop(drift::remember(task, &subjects, &written, &service_drift));
     if doing.record.undone {
         record::mark_undone(task, &task.spec.job, true);
     }
@@ -158,7 +160,8 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
 pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
     let record = record_of(task, job)?;
     let (mut goals, mut remains) = (Vec::new(), Vec::new());
-    let stays_stopped = |unit: &Unit| unit.is_stopped() && !unit.is_down() || unit.was_told_to_stop();
+    let stays_stopped =
+        |unit: &Unit| unit.is_stopped() && !unit.is_down() || unit.was_told_to_stop() || unit.has_ended_cleanly();
     for next in moves_sparing(&record, stays_stopped).into_iter().filter(|_| !record.undone) {
         match next.way {
             Way::None(what) => remains.push(what),
@@ -167,4 +170,22 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
         }
     }
     Ok((goals, remains))
+}
+
+/// Where somebody has taken all of a job back by hand, its undo accepts that. Drift would otherwise put it back.
+pub(super) fn acceptances(task: &Task, job: &str, goals: &[Goal]) -> Vec<Goal> {
+    let subjects: BTreeSet<Subject> = goals.iter().flat_map(Goal::subjects).collect();
+    let drifted: Vec<Subject> = subjects.into_iter().filter(|it| drift::has_drifted_from(task, job, it)).collect();
+    if drifted.is_empty() || !goals.iter().all(|goal| goal.plan(task).is_ok_and(|plan| plan.act.is_none())) {
+        return Vec::new();
+    }
+    drifted.into_iter().map(Goal::Accept).collect()
+}
+
+/// A warning for the preview, if an earlier undo of the job was cut off in the middle of a command.
+pub(super) fn repeated_command(task: &Task, job: &str) -> Option<String> {
+    let is_unfinished = |record: &Record| record.report().is_none_or(|report| report.outcome() == Outcome::Uncertain);
+    let record = record_of(task, job).ok().filter(is_unfinished)?;
+    let command = record.phase.strip_prefix("undoing: running ")?;
+    Some(format!("An undo was interrupted while it ran `{command}`. Look at what that did before you run it again."))
 }

@@ -23,7 +23,8 @@ pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,\
     Job,ReloadResult,LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
     ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,Triggers,Accept,SourcePath,\
-    LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic";
+    LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,\
+    ExecMainCode,ExecMainStatus,PIDFile";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -102,6 +103,21 @@ impl Unit {
         let outlasts = self.get("RemainAfterExit") == "yes" && self.get("ActiveState") == "inactive";
         let was_killed = matches!(self.get("Result"), "watchdog" | "oom-kill");
         self.is_stopped() && !was_killed && (outlasts || began < left && left < ended)
+    }
+
+    /// Its daemon has exited with 0, as after `pg_ctlcluster stop`. systemd may call the unit failed all the same.
+    pub(crate) fn has_ended_cleanly(&self) -> bool {
+        const EXITED: &str = "1";
+        let has_run = self.get("ActiveExitTimestampMonotonic") != "0";
+        self.is_stopped() && has_run && self.get("ExecMainCode") == EXITED && self.get("ExecMainStatus") == "0"
+    }
+
+    /// The process that its PID file names, if that lives although the unit is stopped.
+    pub(crate) fn stray_process(&self) -> Option<u32> {
+        let file = Path::new(self.get("PIDFile"));
+        let is_plausible = self.is_stopped() && fs::metadata(file).is_ok_and(|it| it.is_file() && it.len() < 4096);
+        let pid: u32 = is_plausible.then(|| fs::read_to_string(file))?.ok()?.lines().next()?.trim().parse().ok()?;
+        Path::new(&format!("/proc/{pid}")).exists().then_some(pid)
     }
 
     pub(crate) fn starts_a_service_for_each_connection(&self) -> bool {

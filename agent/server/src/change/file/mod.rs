@@ -44,6 +44,9 @@ pub(super) struct PathGoal {
     pub expect: Option<Stamp>,
     /// Where the content is, within the node's folder, if not in `content`.
     pub backup: Option<PathBuf>,
+    /// The backup is of a file that was just as a change had written it.
+    #[serde(default)]
+    pub was_written: bool,
     #[serde(skip)]
     content: Vec<u8>,
     /// As it was typed.
@@ -196,6 +199,7 @@ impl PathGoal {
             want: found.stamp.clone(),
             expect,
             backup,
+            was_written: drift::is_as_written(doing.task, &self.path, &found.stamp),
             ..Self::default()
         })));
         doing.enter(&format!("{} {name}", if self.want.shape == Shape::Absent { "removing" } else { "writing" }))?;

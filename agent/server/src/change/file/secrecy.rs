@@ -1,9 +1,8 @@
 //! What a preview may show of a file that is secret, or that holds a secret from the vault.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
-use drover_proto::change::{Entry, placeholders};
-use memchr::memmem;
+use drover_proto::change::Entry;
 
 use super::{PathGoal, diff};
 use crate::{
@@ -22,8 +21,12 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
     if holds_secret && goal.want.mode & READ_BY_OTHERS != 0 {
         entry.notes.push(format!("it will hold a secret that every user can read, with mode {:04o}", goal.want.mode));
     }
-    if holds_secret && masks_suffice(task, [asked, &goal.path], found, content) {
-        entry.notes.extend(changed_values(task, &found.content, content));
+    // Unless a change wrote each version whole, somebody may have added a password that no mask knows.
+    let are_known =
+        || (goal.backup.is_none() || goal.was_written) && drift::is_as_written(task, &goal.path, &found.stamp);
+    if holds_secret && are_known() && masks_suffice(task, [asked, &goal.path], found, content) {
+        let which = if goal.backup.is_some() { "an earlier value back" } else { "a new value" };
+        entry.notes.extend(changed_secrets(task, &found.content, content).map(|name| format!("{name} gets {which}")));
         entry.diff = diff(task, &found.content, content);
         return;
     }
@@ -50,19 +53,19 @@ fn masks_suffice(task: &Task, names: [&Path; 2], found: &Found, content: &[u8]) 
     let is_secret_anyway = |version: &[u8]| {
         floor::holds_private_key(version) || names.iter().any(|name| floor::is_secret_file(name, version))
     };
+    let names_in = |version: &[u8]| -> Vec<&str> {
+        task.masks.masker.found_in(version).into_iter().map(|(name, _)| name).collect()
+    };
     !is_secret_anyway(&found.content)
         && !is_secret_anyway(content)
         && !found.metadata.as_ref().is_some_and(floor::is_secret_inode)
-        && task.masks.masker.count_in(&found.content) == task.masks.masker.count_in(content)
+        && names_in(&found.content) == names_in(content)
 }
 
 /// A secret's old and new values have the same mask, so the diff does not show that it changes.
-fn changed_values(task: &Task, old: &[u8], new: &[u8]) -> Vec<String> {
-    let mut notes = Vec::new();
-    for (name, value) in task.spec.beside.iter().flat_map(|beside| &beside.secrets) {
-        if memmem::find(new, value.as_bytes()).is_some() && memmem::find(old, value.as_bytes()).is_none() {
-            notes.push(format!("{} gets a new value", placeholders::of_secret(name)));
-        }
-    }
-    notes
+fn changed_secrets<'a>(task: &'a Task, old: &[u8], new: &[u8]) -> impl Iterator<Item = &'a str> {
+    let [old, new] = [old, new].map(|version| task.masks.masker.found_in(version));
+    let changed: BTreeSet<&str> =
+        old.into_iter().zip(new).filter(|(old, new)| old != new).map(|(_, new)| new.0).collect();
+    changed.into_iter()
 }

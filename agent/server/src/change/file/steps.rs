@@ -280,9 +280,13 @@ impl Here<'_> {
                 "text_not_found",
                 format!("does not hold the old text, and has the new only within {word:?}; if that is right, give whole words"),
             )),
-            Err(Unclear::Respaced) => Err(self.impossible(
+            Err(Unclear::OldInWord(word)) => Err(self.impossible(
                 "text_not_found",
-                "holds the old text only with other spaces or tabs; give it exactly as it is there",
+                format!("holds the old text only within {word:?}; if that is what to change, give whole words"),
+            )),
+            Err(Unclear::Respelt) => Err(self.impossible(
+                "text_not_found",
+                "holds the old text only with other spaces, tabs or letter case; give it exactly as it is there",
             )),
             Err(Unclear::Repeated(times)) => Err(self.impossible(
                 "text_ambiguous",
@@ -394,13 +398,13 @@ impl Here<'_> {
             .collect();
         within.reverse();
         let restoring = |inverse: &PathGoal| {
-            let PathGoal { path, want, backup, .. } = inverse.clone();
+            let PathGoal { path, want, backup, was_written, .. } = inverse.clone();
             let base = if path == old.path {
                 PathGoal { notes: notes.clone(), ..self.goal.clone() }
             } else {
                 PathGoal::default()
             };
-            PathGoal { path, want, backup, expect: None, ..base }
+            PathGoal { path, want, backup, was_written, expect: None, ..base }
         };
         Ok(within.into_iter().map(restoring).collect())
     }

@@ -13,8 +13,10 @@ pub(super) enum Unclear {
     Absent,
     /// The old text is not there, and the new only in a comment.
     InComment,
-    /// The old text is there only with other spaces or tabs.
-    Respaced,
+    /// The old text is there only with other spaces, tabs or letter case.
+    Respelt,
+    /// The old text is there only as part of this longer word, which may well be something else.
+    OldInWord(String),
     /// The old text is not there, and the new only as part of this longer word.
     InWord(String),
     Repeated(usize),
@@ -71,6 +73,19 @@ fn words_around(text: &[u8], part: Range<usize>) -> Range<usize> {
     words
 }
 
+fn word_at(text: &[u8], part: Range<usize>) -> String {
+    String::from_utf8_lossy(&text[words_around(text, part)]).into_owned()
+}
+
+/// Whether a part of the text begins or ends within a number or a name: `80` is not in `8080`, nor `no` in `none`.
+fn cuts_a_word(text: &[u8], part: Range<usize>) -> bool {
+    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
+    [part.start, part.end].into_iter().any(|at| {
+        let pair = text[..at].last().zip(text.get(at));
+        pair.is_some_and(|(a, b)| a.is_ascii_digit() && b.is_ascii_digit() || is_letter(a) && is_letter(b))
+    })
+}
+
 /// Where `part` is, other than in a comment that began before it.
 fn places_in_force<'a>(text: &'a [u8], part: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
     let mut comments = Comments::of(text);
@@ -82,25 +97,31 @@ fn place_of(text: &[u8], part: &[u8]) -> Option<usize> {
     places_in_force(text, part).find(|place| words_around(text, place.clone()) == *place).map(|place| place.start)
 }
 
-/// Each run of spaces and tabs becomes one space.
-fn squeezed(text: &[u8]) -> Vec<u8> {
-    let mut text: Vec<u8> = text.iter().map(|byte| if *byte == b'\t' { b' ' } else { *byte }).collect();
-    text.dedup_by(|a, b| *a == b' ' && *b == b' ');
-    text
+/// In lower case, with one space for each run of spaces and tabs, and none around `=`, `:` or `,`.
+fn loosely(text: &[u8]) -> Vec<u8> {
+    let mut loose: Vec<u8> = Vec::with_capacity(text.len());
+    for byte in text.iter().map(|byte| if *byte == b'\t' { b' ' } else { byte.to_ascii_lowercase() }) {
+        match (loose.last_mut(), byte) {
+            (Some(b' ' | b'=' | b':' | b','), b' ') => {}
+            (Some(last @ b' '), b'=' | b':' | b',') => *last = byte,
+            _ => loose.push(byte),
+        }
+    }
+    loose
 }
 
 /// Whether a file in which there is nothing to replace shows that the edit has been made.
 fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), Unclear> {
-    let (loose_old, loose_new) = (squeezed(old), squeezed(new));
+    let (loose_old, loose_new) = (loosely(old), loosely(new));
     let keeps_old = memmem::find(&loose_new, &loose_old).is_some();
-    if !keeps_old && place_of(&squeezed(file), &loose_old).is_some() {
-        return Err(Unclear::Respaced);
+    if !keeps_old && place_of(&loosely(file), &loose_old).is_some() {
+        return Err(Unclear::Respelt);
     }
     if place_of(file, new).is_some() {
         return Ok(());
     }
     Err(match places_in_force(file, new).next() {
-        Some(place) => Unclear::InWord(String::from_utf8_lossy(&file[words_around(file, place)]).into_owned()),
+        Some(place) => Unclear::InWord(word_at(file, place)),
         None if memmem::find(file, new).is_some() => Unclear::InComment,
         None => Unclear::Absent,
     })
@@ -111,18 +132,33 @@ pub(super) fn line_around(file: &[u8], new: &str) -> Option<String> {
     let at = place_of(file, new.as_bytes()).filter(|_| !new.is_empty() && !new.contains('\n'))?;
     let start = memchr::memrchr(b'\n', &file[..at]).map_or(0, |end| end + 1);
     let line = String::from_utf8_lossy(file[start..].split(|byte| *byte == b'\n').next()?);
-    (line.trim() != new.trim()).then(|| line.trim().chars().take(MAX_QUOTED_CHARS).collect())
+    (line.trim() != new.trim()).then(|| line.trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect())
 }
 
 /// An edit that is already in place gives the file as it is.
 pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear> {
     let [old, new] = [old, new].map(|text| in_style_of(file, text).into_bytes());
-    let (found, within_new) = (places(file, &old), places(&new, &old));
+    let span = |at: usize| at..at + old.len();
+    let (cutting, found): (Vec<usize>, Vec<usize>) =
+        places(file, &old).into_iter().partition(|at| cuts_a_word(file, span(*at)));
+    let within_new = places(&new, &old);
     let is_part_of_new = |at: &usize| {
         within_new.iter().any(|offset| at.checked_sub(*offset).is_some_and(|start| file[start..].starts_with(&new)))
     };
+    if found.iter().all(is_part_of_new) {
+        let done = check_done(file, &old, &new);
+        // An empty text is in every file, so it shows nothing.
+        let is_unproven = new.is_empty() || done == Err(Unclear::Absent);
+        return match cutting.first() {
+            Some(at) if is_unproven => Err(Unclear::OldInWord(word_at(file, span(*at)))),
+            _ => done.map(|()| file.to_vec()),
+        };
+    }
     match found[..] {
-        _ if found.iter().all(is_part_of_new) => check_done(file, &old, &new).map(|()| file.to_vec()),
+        // `db1` may have become `db2` before `db1-spare` was added.
+        [at] if words_around(file, span(at)) != span(at) && !new.is_empty() && place_of(file, &new).is_some() => {
+            Err(Unclear::OldInWord(word_at(file, span(at))))
+        }
         [at] => Ok([&file[..at], &new, &file[at + old.len()..]].concat()),
         _ => Err(Unclear::Repeated(found.len())),
     }
@@ -163,7 +199,25 @@ mod tests {
         assert_eq!(edited("port 8080\n", "port 8080", "port 80").unwrap(), "port 80\n");
         assert_eq!(edited("on\n", "off", "on").unwrap(), "on\n");
         assert_eq!(edited("a\n", "b", "c"), Err(Unclear::Absent));
-        assert_eq!(edited("aaa", "aa", "b"), Err(Unclear::Repeated(2)));
+        assert_eq!(edited("a a a", "a a", "b"), Err(Unclear::Repeated(2)));
+    }
+
+    #[test]
+    fn the_old_text_is_not_found_within_a_number_or_a_name() {
+        let edited =
+            |file: &str, old, new| edit(file.as_bytes(), old, new).map(|bytes| String::from_utf8(bytes).unwrap());
+        let in_word = |word: &str| Err(Unclear::OldInWord(word.to_owned()));
+        for file in ["listen 80; listen 8080;", "listen 443; listen 8080;"] {
+            assert_eq!(edited(file, "listen 80", "listen 443").unwrap(), "listen 443; listen 8080;");
+        }
+        assert_eq!(edited("port 8000", "port 80", "port 8080"), in_word("port 8000"));
+        assert_eq!(edited("read_timeout 5", "timeout 5", "timeout 9"), in_word("read_timeout 5"));
+        assert_eq!(edited("db10", "db1", ""), in_word("db10"));
+        assert_eq!(edited("db2 db1-spare", "db1", "db2"), in_word("db1-spare"));
+        assert_eq!(edited("php8.1-fpm 128M", "8.1", "8.2").unwrap(), "php8.2-fpm 128M");
+        assert_eq!(edited("php8.1-fpm 128M", "128", "256").unwrap(), "php8.1-fpm 256M");
+        assert_eq!(edited("DEBUG = 1", "DEBUG=1", ""), Err(Unclear::Respelt));
+        assert_eq!(edited("on = False\non = true", "on = false", "on = true"), Err(Unclear::Respelt));
     }
 
     #[test]
@@ -174,7 +228,7 @@ mod tests {
             assert_eq!(done(comment), Err(Unclear::InComment), "{comment}");
             assert_eq!(done(&format!("{comment}\nGuests no")), Ok(()), "{comment}");
         }
-        assert_eq!(done("Guests no\nMatch a\n  Guests\tyes"), Err(Unclear::Respaced));
+        assert_eq!(done("Guests no\nMatch a\n  Guests\tyes"), Err(Unclear::Respelt));
         for word in ["none", "no-one", "no.x", "no/x", "no2", "noé"].map(|end| format!("Guests {end}")) {
             assert_eq!(done(&format!("a {word}.")), Err(Unclear::InWord(word.clone())));
             assert_eq!(done(&format!("{word}\nGuests no.")), Ok(()), "{word}");

@@ -13,6 +13,7 @@ const STATES = new Map<unknown, [Tone, string]>([
   ['skipped', ['quiet', 'not for these nodes']],
   ['done', ['good', 'done']],
   ['failed', ['bad', 'failed']],
+  ['interrupted', ['warn', 'interrupted']],
   ['undone', ['warn', 'undone']],
 ]);
 

@@ -194,7 +194,8 @@ function Shown({ board }: { board: Board }): ReactNode {
       !objectOf(job.body?.params).raw;
     return isLive ? <LiveOutput job={job.id} nodeId={group.first.nodeId} /> : operation === 'drift' && driftBody(group);
   };
-  const approver = rollout?.approver || job.review?.approver;
+  const latest = rollout?.approver || job.review?.approver;
+  const approvers = new Set([...job.approvals.map(({ approver }) => approver), ...(latest ? [latest] : [])]);
   return (
     <Page
       title={job.summary}
@@ -202,7 +203,7 @@ function Shown({ board }: { board: Board }): ReactNode {
       about={
         <>
           By {inert(job.operator)}, <When ms={job.createdUnixMs} />
-          {approver && ` · approved by ${inert(approver)}`}
+          {approvers.size > 0 && ` · approved by ${inert([...approvers].join(', then '))}`}
           {job.cancelled && ' · aborted'} · <span className="mono">{job.id}</span>
         </>
       }

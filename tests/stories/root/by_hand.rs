@@ -1,0 +1,82 @@
+//! Services and packages that somebody has altered behind Drover's back.
+
+use super::rig::{Host, Site};
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_change_to_a_service_accepts_only_the_drift_that_it_decides() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.write(
+        "/etc/systemd/system/app.service",
+        "[Service]\nExecStart=sleep 9001\n[Install]\nWantedBy=multi-user.target\n",
+    );
+    let service = |verb: &str| site.fleet.change(&["service", "web", verb, "app"]).exits(0).job();
+    let drift =
+        || site.fleet.drover(&["--json", "drift", "web"]).result()["value"]["drift"][0]["differences"].to_string();
+    service("enable");
+    service("start");
+
+    host.sh("systemctl disable --now app");
+    service("restart");
+    assert_eq!(drift(), r#"["enabled → disabled"]"#);
+
+    host.sh("systemctl stop app");
+    site.fleet.change(&["job", &service("enable"), "--undo"]).exits(0);
+    assert_eq!(drift(), r#"["running → stopped"]"#);
+    site.fleet.change(&["drift", "web", "--accept"]).exits(0);
+    assert_eq!(drift(), "null");
+
+    service("start");
+    let job = service("stop");
+    host.sh("systemctl start app");
+    site.fleet.change(&["job", &job, "--undo"]).exits(0);
+    assert_eq!(drift(), "null");
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_package_that_was_purged_is_put_back_with_its_settings_in_force() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    let steps = "- package: nginx\n- edit: /etc/nginx/sites-available/default\n  old: listen 80 default_server\n  \
+                 new: listen 8080\n- service: nginx\n  action: restart\n";
+    site.fleet.change(&["apply", "web", &site.fleet.plan(steps)]).exits(0);
+    for removal in ["remove", "purge"] {
+        host.sh(&format!("apt-get --yes {removal} nginx nginx-common; systemctl daemon-reload"));
+        site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
+        host.sh("curl --fail --silent 127.0.0.1:8080");
+        site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_cluster_that_is_run_with_postgresqls_own_tools_is_not_misreported() {
+    let site = Site::start();
+    let host = Host::node(&site, "db", "", "");
+    host.install("postgresql");
+    let version = host.sh("ls /etc/postgresql").stdout.trim().to_owned();
+    let member = format!("postgresql@{version}-main");
+    let by_hand = |verb: &str| host.sh(&format!("su postgres -c 'pg_ctlcluster {version} main {verb}'"));
+    let is_online = || host.try_sh("pg_isready").code == 0;
+    let write =
+        |flags: &[&str]| site.fleet.change(&[&["file", "db", "write", "/etc/app", "--content", "new"], flags].concat());
+
+    let job = write(&["--restart", &member]).exits(0).job();
+    by_hand("stop");
+    host.sh(&format!("until systemctl is-failed {member}; do sleep 0.1; done"));
+    site.fleet.change(&["job", &job, "--undo"]).exits(0).says(&format!("kept: {member}.service stopped"));
+    assert!(!is_online());
+
+    let rolled_back = write(&["--restart", "postgresql", "--check", "false"]);
+    assert_eq!(rolled_back.verdict(), "rolled_back:check_failed");
+    assert!(!is_online() && !rolled_back.stdout.contains("still run"), "{}", rolled_back.stdout);
+
+    by_hand("start");
+    for (verb, unit) in [("reload", "postgresql"), ("stop", "postgresql"), ("stop", &member)] {
+        let refused = site.fleet.change(&["service", "db", verb, unit]).says("runs outside systemd");
+        assert_eq!(refused.verdict(), "failed:service_refused");
+    }
+    assert!(is_online());
+}
