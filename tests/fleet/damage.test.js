@@ -190,7 +190,7 @@ test('a job that was cancelled after a snapshot is not sent, though its node lin
 });
 
 test('a command that loses a rollout before its end calls no node succeeded that may yet be rolled back', async (t) => {
-  const { fleet, runs, gate } = await scene(t, ['a', 'b']);
+  const { fleet, runs, gate } = await scene(t, ['a', 'b', 'c']);
   const check = `test {{node}} = a || { echo >>${fleet.path('checking')}; ${gate('go')}; rm ${fleet.path('go')}; false; }`;
   writeFileSync(fleet.path('plan.json'), JSON.stringify({ check, steps: [{ run: 'true', undo: 'true' }] }));
   const cases = [['--json', true, 'uncertain'], ['--jsonl', true, 'uncertain'], ['--jsonl', false, 'rolled_back']];
@@ -203,7 +203,7 @@ test('a command that loses a rollout before its end calls no node succeeded that
     const lines = (await applying).stdout.trim().split('\n').map((line) => JSON.parse(line));
     const results = (lines[0].results ?? lines).filter(({ node }) => node === 'a');
     assert.deepEqual(results.map((result) => result.outcome), [outcome]);
-    await fleet.attempt('job', lines[0].job, '--wait');
+    assert.equal((await fleet.attempt('job', lines[0].job, '--wait')).results[0].outcome, 'rolled_back');
   }
 });
 

@@ -69,3 +69,17 @@ fn what_is_already_as_asked_is_watched_and_hides_no_drift() {
     servers.fleet.change(&["drift", "all", "--put-back"]).exits(0);
     assert_eq!(servers.contents("a"), ["one\n"]);
 }
+
+#[test]
+fn an_undo_brings_back_the_drift_that_its_change_had_found() {
+    let servers = Servers::start(1);
+    let (fleet, path) = (&servers.fleet, servers.each("a"));
+    servers.change_file("write", "a", &["--content", "ours\n"]).exits(0);
+    servers.put("a", &["by hand\n"]);
+    for change in [&["drift", "all", "--put-back"][..], &["file", "all", "append", &path, "--line", "more"]] {
+        let job = fleet.change(change).exits(0).job();
+        fleet.drover(&["drift", "all", "--exit-code"]).exits(0);
+        fleet.change(&["job", &job, "--undo"]).exits(0);
+        fleet.drover(&["drift", "all", "--exit-code"]).exits(1).says("-ours").says("+by hand");
+    }
+}

@@ -194,3 +194,10 @@ fn a_report_tells_of_changes_commands_secrets_and_what_is_open() {
     assert!(report.stdout.lines().filter(|line| line.starts_with('#')).all(|line| !line.contains("<b>")));
     assert!(!servers.fleet.drover(&["report", &job, "--history-only"]).exits(0).stdout.contains("forged"));
 }
+
+#[test]
+fn a_node_that_a_plan_passes_over_says_so() {
+    let servers = Servers::start(2);
+    let plan = servers.fleet.plan("- run: 'true'\n  creates: /\n- run: 'true'\n  when: web-1\n");
+    servers.fleet.drover(&["apply", "web-2", &plan, "--yes"]).exits(0).says("`when` leaves out 1 of the steps");
+}

@@ -143,7 +143,7 @@ async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()>
     if format == Format::People || asks {
         stderr().write_all(show::review::describe(board).as_bytes())?;
         if board.stage() == Some(Stage::Pending) {
-            show::changes::preview(board, format)?;
+            show::changes::preview(board, format.is_json())?;
         }
     }
     if asks {

@@ -58,7 +58,7 @@ impl Approval {
         let (lacks_flag, asks) = (protected && !self.allow_protected, !self.yes && stdin().is_terminal());
         show::progress::hide();
         if format == Format::People || asks {
-            show::changes::preview(&board.borrow(), format)?;
+            show::changes::preview(&board.borrow(), format.is_json() || !wait)?;
             board.send_modify(|board| board.previewed = true);
         }
         if lacks_flag || !self.yes && !asks {

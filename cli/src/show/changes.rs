@@ -11,15 +11,16 @@ use drover_render::{
     changes::{describe, order},
 };
 
-use super::{Format, fold, note};
+use super::{fold, note};
 use crate::job::Board;
 
-pub fn preview(board: &Board, format: Format) -> io::Result<()> {
+/// `is_aside` keeps it out of stdout, where a program expects JSON or the job's id.
+pub fn preview(board: &Board, is_aside: bool) -> io::Result<()> {
     let is_first_round = board.rollout.as_ref().is_none_or(|rollout| rollout.round == 0);
     let shown = board.results().into_iter().filter(|result| is_first_round || will_change(result));
     let results: Vec<_> = shown.map(|result| (result, None)).collect();
     let text = fold::fold_by(&results, true, |result, report, file| describe(result, report, file, false));
-    if format.is_json() { io::stderr().write_all(text.as_bytes()) } else { io::stdout().write_all(text.as_bytes()) }?;
+    if is_aside { io::stderr().write_all(text.as_bytes()) } else { io::stdout().write_all(text.as_bytes()) }?;
     let changing = board.unsorted().filter(|result| will_change(result)).count();
     let late = match board.count(|outcome| outcome == Outcome::Waiting) - changing {
         0 => String::new(),

@@ -52,7 +52,11 @@ pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBu
         Outcome::Unchanged => {
             let noted = account.steps.iter().filter(|entry| !entry.notes.is_empty() && !brief);
             let lines = noted.flat_map(|entry| entry_lines(entry, false, has_several_steps));
-            return ("unchanged: already done".to_owned(), lines.map(|line| line + "\n").collect());
+            let skipped = match account.steps.iter().filter(|entry| entry.state == State::Skipped).count() {
+                0 => String::new(),
+                count => format!(", but `when` leaves out {count} of the steps"),
+            };
+            return (format!("unchanged: already done{skipped}"), lines.map(|line| line + "\n").collect());
         }
         Outcome::Waiting if is_preview => "will change".to_owned(),
         Outcome::Succeeded if is_preview => "would change".to_owned(),

@@ -1,5 +1,7 @@
 //! What past jobs did, as one plan.
 
+use std::collections::BTreeSet;
+
 use drover_proto::{
     change::{Change, State, headline},
     code,
@@ -25,7 +27,7 @@ fn in_force(past: &Past) -> Vec<&NodeResult> {
 }
 
 fn names<'a>(results: impl IntoIterator<Item = &'a NodeResult>) -> String {
-    fold_names(results.into_iter().map(|result| result.node.as_str()).collect::<std::collections::BTreeSet<_>>())
+    fold_names(results.into_iter().map(|result| result.node.as_str()).collect::<BTreeSet<_>>())
 }
 
 fn undos(past: &Past) -> Vec<&str> {
@@ -89,10 +91,12 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
                 warnings.push(format!("{} is left out, since a plan cannot say it: {}", past.board.id(), flaw.problem));
                 continue;
             }
-            let (undone, holding): (Vec<_>, Vec<_>) =
-                (in_force(past).into_iter()).filter(|result| !step_is(result, index, State::Skipped)).partition(
-                    |result| step_is(result, index, State::Unchanged) && is_undone_on(&result.node_id, &step, all),
-                );
+            let undone_on = nodes_where_undone(&step, all);
+            let found_undone_work = |result: &&NodeResult| {
+                undone_on.contains(result.node_id.as_str()) && step_is(result, index, State::Unchanged)
+            };
+            let reached = in_force(past).into_iter().filter(|result| !step_is(result, index, State::Skipped));
+            let (undone, holding): (Vec<_>, Vec<_>) = reached.partition(found_undone_work);
             if !undone.is_empty() {
                 let (what, id, nodes) = (headline(&step), past.board.id(), names(undone.iter().copied()));
                 warnings
@@ -145,16 +149,21 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
     Ok(head.into_iter().chain(whole.to_call()?.params).collect())
 }
 
-/// Whether some job has taken just this step on the node, and has been undone there.
-fn is_undone_on(node: &str, step: &Params, all: &[Past]) -> bool {
-    let essence = |step: &Params| -> Params {
-        step.clone().into_iter().filter(|(key, _)| !["name", "when"].contains(&key.as_str())).collect()
+/// The ids of the nodes on which some job has taken just this step, and has been undone.
+fn nodes_where_undone<'a>(step: &Params, all: &'a [Past]) -> BTreeSet<&'a str> {
+    let is_same = |other: &Params| {
+        let mut keys = step.keys().chain(other.keys()).filter(|key| !["name", "when"].contains(&key.as_str()));
+        keys.all(|key| step.get(key) == other.get(key))
     };
-    all.iter().any(|past| match (&past.work, past.board.result_of(node)) {
-        (Work::Change(change), Some(result)) if !result.undone_by.is_empty() => (change.steps.iter().enumerate())
-            .any(|(index, other)| essence(other) == essence(step) && step_is(result, index, State::Done)),
-        _ => false,
-    })
+    let mut nodes = BTreeSet::new();
+    for past in all.iter().filter(|past| !undos(past).is_empty()) {
+        let Work::Change(change) = &past.work else { continue };
+        for (index, _) in change.steps.iter().enumerate().filter(|(_, other)| is_same(other)) {
+            let undone = past.board.unsorted().filter(|it| !it.undone_by.is_empty() && step_is(it, index, State::Done));
+            nodes.extend(undone.map(|result| result.node_id.as_str()));
+        }
+    }
+    nodes
 }
 
 /// Takes the steps that were left out from an `if_changed`. Says whether the step can still be taken.

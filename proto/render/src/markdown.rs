@@ -51,6 +51,7 @@ pub fn job(board: &Board, command: Option<&Command>) -> String {
     text += &format!("- On {}: {}\n", escape(&selector), escape(&board.tally()));
     let mut facts = approvers(board);
     if let Some(rollout) = &board.rollout {
+        facts.extend(rollout.consent.filter(|it| it.dry_run).map(|_| "A dry run, which changed nothing".to_owned()));
         facts.extend(rollout.protected.then(|| "Protected".to_owned()));
         facts.extend(rollout.halted.iter().map(|why| format!("Stopped short: {why}")));
     }
@@ -60,13 +61,7 @@ pub fn job(board: &Board, command: Option<&Command>) -> String {
         facts.extend(cwd.iter().map(|folder| format!("In the folder {folder}")));
         facts.extend((!variables.is_empty()).then(|| format!("With the variables {}", variables.join(", "))));
     }
-    text.extend(facts.iter().map(|fact| {
-        format!(
-            "- {}
-",
-            escape(fact)
-        )
-    }));
+    text.extend(facts.iter().map(|fact| format!("- {}\n", escape(fact))));
     let results: Vec<_> = board.results().into_iter().map(|result| (result, None)).collect();
     let outcomes = match command {
         Some(_) => fold::fold(&results),

@@ -88,11 +88,7 @@ fn secrets(past: &Past) -> Vec<String> {
         for (verb, test) in [("went", was_given), ("may have gone", &is_unknown)] {
             let nodes = fold_names(past.board.unsorted().filter(|it| test(it)).map(|result| result.node.as_str()));
             if !nodes.is_empty() {
-                lines.push(format!(
-                    "- {}
-",
-                    escape(&format!("{secret} {verb} to {nodes}, by {by}"))
-                ));
+                lines.push(format!("- {}\n", escape(&format!("{secret} {verb} to {nodes}, by {by}"))));
             }
         }
     };

@@ -38,6 +38,13 @@ impl Cover {
         Self { stream, is_after_cut }
     }
 
+    /// It also finds a secret that was corrected as it was typed, and so holds back each line until its end. That
+    /// suits only a caller which keeps each piece's own time.
+    pub fn following_corrections(mut self) -> Self {
+        self.stream.follows_corrections = true;
+        self
+    }
+
     /// It holds back an ending that may yet turn out to be the start of a secret.
     pub fn push(&mut self, masker: &Masker, bytes: &[u8]) -> Vec<u8> {
         if masker.is_empty() {
@@ -73,9 +80,11 @@ impl Cover {
 
     /// What was held back, where the output goes on and is missing.
     pub fn cut(&mut self, masker: &Masker) -> Vec<u8> {
+        let mut shown = self.stream.release_settled(masker, self.stream.held.len());
         let is_telling = control_bytes(&self.stream.held).filter(|is_control| !is_control).count() >= MIN_PIECE_BYTES;
         let rest = self.finish(masker);
-        if is_telling { asterisks(&rest).collect() } else { rest }
+        shown.extend(if is_telling { asterisks(&rest).collect() } else { rest });
+        shown
     }
 }
 

@@ -1,5 +1,6 @@
 //! Replaces the values of secrets, plain or encoded. Servers, devices, the relay and the assistant all use it.
 
+mod corrections;
 mod cover;
 mod forms;
 mod joined;
@@ -196,6 +197,7 @@ pub struct Stream {
     keeps_length: bool,
     /// Only for a terminal.
     typing: Option<Typing>,
+    follows_corrections: bool,
 }
 
 impl Stream {
@@ -208,10 +210,16 @@ impl Stream {
             return bytes.into();
         }
         self.held.extend(bytes);
+        let limit = if self.follows_corrections { corrections::open_from(&self.held) } else { self.held.len() };
+        self.release_settled(masker, limit).into()
+    }
+
+    /// Gives up what cannot go on as a secret, but no more than `limit` bytes.
+    fn release_settled(&mut self, masker: &Masker, limit: usize) -> Vec<u8> {
         let joined = Joined::of(&self.held, self.context);
         let open_if_joined = joined.as_ref().and_then(|joined| Some(joined.origin(masker.open_ending(&joined.bytes)?)));
         let open = masker.open_ending(&self.held).into_iter().chain(open_if_joined).min();
-        self.release(masker, joined.as_ref(), open.unwrap_or(self.held.len())).into()
+        self.release(masker, joined.as_ref(), open.map_or(limit, |open| open.min(limit)))
     }
 
     pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
@@ -226,6 +234,9 @@ impl Stream {
         let mut spans = masker.find(&self.held, joined);
         if let Some(typing) = &mut self.typing {
             spans.extend(typing.find(masker, &self.held, count));
+            if self.follows_corrections && count > 0 {
+                spans.extend(corrections::find(masker, &self.held));
+            }
             spans.sort_by_key(|span| span.start);
         }
         for span in spans.into_iter().take_while(|span| span.start < count) {

@@ -131,7 +131,7 @@ proptest! {
     #[test]
     fn a_value_that_is_typed_and_erased_at_a_prompt_that_redraws_is_masked(
         value in "[A-Z]{1,4}[0-9]{6,20}",
-        hint in "|\x1b\\[90m password\x1b\\[0m",
+        hint in "|\n|\r\n|\x1b\\[90m password\x1b\\[0m",
         size in 1..60usize,
     ) {
         let masker = masker(std::slice::from_ref(&value));
@@ -144,6 +144,27 @@ proptest! {
         let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
         shown.extend(cover.finish(&masker));
         prop_assert_eq!(String::from_utf8(shown).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_value_that_is_corrected_or_typed_between_quotes_is_masked(
+        value in "[A-Z]{6,20}",
+        mistake_at in 1..6usize,
+        mistake in "|z\x08\x1b\\[K|é\x08 \x08|zz\x1b\\[2D",
+        after_each_key in "|'\x08|';\x08\x08",
+        moves_back in 0..30usize,
+        size in 1..60usize,
+    ) {
+        let masker = masker(std::slice::from_ref(&value));
+        let keys = |part: &str| part.chars().map(|key| format!("{key}{after_each_key}")).collect::<String>();
+        let (start, end, back) = (keys(&value[..mistake_at]), keys(&value[mistake_at..]), "\x08".repeat(moves_back));
+        let text = format!("wait… $ p='{start}{mistake}{end}{back}\r\n$ ");
+        let mut cover = Cover::of_terminal(false).following_corrections();
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
+        shown.extend(cover.finish(&masker));
+        prop_assert_eq!(shown.len(), text.len());
+        let shown = String::from_utf8(shown).unwrap().replace("[K", "").replace("[2D", "");
+        prop_assert!(shown.starts_with("wait… $ p='*") && !shown.contains(|c: char| c.is_ascii_uppercase()), "{:?}", shown);
     }
 
     #[test]

@@ -29,8 +29,13 @@ impl Typing {
     pub(super) fn find(&mut self, masker: &Masker, text: &[u8], end: usize) -> Vec<Span> {
         let (mut spans, mut plain_from) = (Vec::new(), 0);
         for (at, is_control) in control_bytes(text).enumerate() {
-            let moves_cursor =
-                is_control || text[at] == BACKSPACE || text[at] == b'\r' && !text[at..].starts_with(b"\r\n");
+            // A prompt ends a line that has reached the terminal's edge with a line feed and then a carriage return.
+            let moves_cursor = match text[at..] {
+                [b'\r', b'\n', b'\r', ..] | [b'\n', b'\r', ..] => true,
+                [b'\r', b'\n', ..] => false,
+                [b'\r' | BACKSPACE, ..] => true,
+                _ => is_control,
+            };
             if moves_cursor {
                 let drawn = masker.start_of_secret(&text[..at], plain_from).filter(|span| span.start < end);
                 spans.extend(drawn.filter(|span| self.is_typed(&text[span.start..span.end])));

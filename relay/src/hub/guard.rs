@@ -159,7 +159,10 @@ impl State {
             && job.nodes_with(|it| matches!(it, Outcome::Running | Outcome::Uncertain)).any(|node| is_barred(&node));
         let lost =
             Problem::new(code::NOT_ALLOWED, format!("{} lost the right to this before it was sent", job.operator));
-        let new_policy = Problem::new("needs_approval", "a new policy wants a second person for this; submit it again");
+        let new_policy = Problem::new(
+            crate::rollout::NEEDS_APPROVAL,
+            "a new policy wants a second person for this; submit it again",
+        );
         let is_unchecked = job.mandate.review.as_ref().is_none_or(|it| it.policies.is_empty() && !it.is_open())
             && self.rollouts.state(id).is_none_or(|it| !it.approver.is_empty());
         let verdict = |node: &String| match is_barred(&node) {

@@ -17,6 +17,7 @@ use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved, State, went_bac
 
 /// Well within what a device's queue holds.
 const MAX_VERIFYING: usize = 32;
+pub(crate) const NEEDS_APPROVAL: &str = "needs_approval";
 const ABORTED: &str = "cancelled";
 const HALTED: &str = "halted";
 
@@ -197,7 +198,11 @@ impl Rollout {
         let member = &mut self.members[position as usize];
         self.failures += u32::from(!std::mem::replace(&mut member.progress.failed, true));
         let tolerated = self.state.pace.and_then(|pace| pace.max_failures);
-        if self.state.halted.is_none() && tolerated.is_some_and(|tolerated| self.failures > tolerated) {
+        // A change that was only withdrawn from its other nodes is still to be rolled back if it fails.
+        let is_withdrawn = |why: &Problem| [code::NOT_ALLOWED, NEEDS_APPROVAL].contains(&why.code.as_str());
+        if self.state.halted.as_ref().is_none_or(is_withdrawn)
+            && tolerated.is_some_and(|tolerated| self.failures > tolerated)
+        {
             let why = format!("the rollout halted when {} failed", member.attempt.node_name);
             self.halt(Problem::new(HALTED, why), desk, dispatcher);
         }

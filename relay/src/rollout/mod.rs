@@ -16,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_proto::v1::{self, Decision, Problem, Report};
 
+pub(crate) use change::NEEDS_APPROVAL;
 pub use member::{Progress, StoredNode, Target};
 
 use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved};

@@ -135,6 +135,8 @@ fn without_json_the_submitter_sees_the_preview_and_then_asks() {
 
     let job = team.by("ada", &format!("file web-1 remove {path} --yes --detach")).exits(0).says("second person").job();
     team.by("ada", &format!("job {job} --cancel")).exits(0);
+    let printed = team.drover_in("ada", &["file", "web-1", "remove", &path, "--yes", "--detach"]).exits(0).stdout;
+    team.drover_in("bob", &["deny", printed.trim()]).exits(0);
     assert_eq!(team.servers.contents("a"), ["text\n", "-"]);
 }
 

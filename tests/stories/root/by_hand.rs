@@ -23,7 +23,7 @@ fn a_change_to_a_service_accepts_only_the_drift_that_it_decides() {
 
     host.sh("systemctl stop app");
     site.fleet.change(&["job", &service("enable"), "--undo"]).exits(0);
-    assert_eq!(drift(), r#"["running → stopped"]"#);
+    assert_eq!(drift(), r#"["running → stopped","enabled → disabled"]"#);
     site.fleet.change(&["drift", "web", "--accept"]).exits(0);
     assert_eq!(drift(), "null");
 

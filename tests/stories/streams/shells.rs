@@ -131,6 +131,25 @@ fn a_recording_hides_a_secret_that_bash_wraps_at_the_edge_of_the_terminal() {
 }
 
 #[test]
+fn a_recording_hides_a_secret_that_is_corrected_as_it_is_typed() {
+    let fleet = Fleet::start();
+    let _agent = fleet.join("web", &[]);
+    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "web"]), "s3cr3t-v4lue").wait().exits(0);
+    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", "PS1='ready ' TERM=xterm bash --norc"]);
+    terminal.shows("ready");
+    for (keys, echo) in [(": s3cr3tZ", "s3cr3tZ"), ("\x7f-v4", "-v4")] {
+        terminal.press(keys);
+        terminal.shows(echo);
+    }
+    terminal.ask("lue; echo $((6 * 7)); exit", "42");
+    terminal.exits(0);
+    let job = latest_job(&fleet);
+    until("the recording has its hash", || !audited(&fleet, "recording", &job).is_empty());
+    let output = recorded_output(&fleet, &job);
+    assert!(output.contains(": *******\x08") && output.contains("******; echo"), "{output:?}");
+}
+
+#[test]
 fn a_recording_has_output_and_resizes_but_no_keys_or_secrets_and_its_hash_is_audited() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);

@@ -12,7 +12,7 @@ use drover_proto::{
 use super::{
     command,
     doing::Doing,
-    drift::{self, ServiceDrift},
+    drift::{self, FoundDrift},
     expand::{Steps, is_due},
     goal::Goal,
     guard, loaders, package_services,
@@ -39,7 +39,7 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     if seen.fingerprint != steps.beside.fingerprint {
         return Err(Problem::new(
             "stale_preview",
-            "the node has changed since its preview, so nothing was done; preview it again",
+            "the node, or a secret that it needs, has changed since its preview, so nothing was done; preview it again",
         ));
     }
     if seen.account.protected && !steps.beside.allow_protected {
@@ -51,7 +51,7 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         revert_after_ms: millis(steps.change.revert_after()),
         check: steps.check.clone().map(|check| (steps.steps.len() + 1, check)),
         commands: commands_of(steps),
-        service_drift: ServiceDrift::among(task, &(&seen.touched | &seen.reached)),
+        found_drift: FoundDrift::among(task, &(&seen.touched | &seen.reached)),
         account: Account {
             applied: true,
             protected: seen.account.protected,
@@ -136,10 +136,12 @@ fn take_step(
             doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
         }
         if plan.act.is_some() || reverted.is_some() {
-            doing.record.service_drift.settle(&goal);
+            doing.record.found_drift.settle(&goal);
         }
-        if matches!(step.action, Action::Write { .. }) || matches!(&goal, Goal::Path(file) if file.was_written) {
-            doing.record.rewritten.extend(goal.subjects());
+        if let Goal::Path(file) = &goal
+            && (matches!(step.action, Action::Write { .. }) || file.was_written)
+        {
+            doing.record.written.push(file.want.shape.clone());
         }
         let entry = if is_hidden { privacy::withhold(step, &goal, plan.entry) } else { plan.entry };
         let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..entry });
@@ -176,9 +178,14 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
     if let Err(problem) = checked.and_then(|()| guard::confirm(&mut doing)) {
         return give_up(doing, problem);
     }
-    doing.record.reverts.iter().for_each(|job| record::mark_undone(doing.task, job, true));
-    let Record { subjects, rewritten, service_drift, .. } = &doing.record;
-    if let Err(problem) = drift::remember(doing.task, subjects, rewritten, service_drift) {
+    for job in &doing.record.reverts {
+        record::mark_undone(doing.task, job, true);
+        for undone in Record::all(doing.task.dir(), job) {
+            undone.found_drift.reinstate(doing.task, job, &mut doing.record.subjects);
+        }
+    }
+    let Record { subjects, written, found_drift, .. } = &doing.record;
+    if let Err(problem) = drift::remember(doing.task, subjects, written, found_drift) {
         doing.record.account.notes.push(format!("Drift will not know of it: {problem}"));
     }
     Some(match doing.record.account.remains.join("; ") {

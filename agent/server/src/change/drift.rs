@@ -1,18 +1,19 @@
 //! How changes left things, and how they differ from that now. Each subject has a file in `baselines/`.
 
+mod found;
+mod put_back;
 pub(super) mod reloads;
-mod services;
 
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
-    fmt, fs,
+    fmt, fs, io,
     path::{Path, PathBuf},
 };
 
 use data_encoding::BASE64;
 use drover_proto::{
-    change::{Entry, PackageVerb, ServiceVerb},
+    change::{Entry, ServiceVerb},
     limits::MAX_FILE_BYTES,
     private_file,
     v1::Problem,
@@ -20,16 +21,10 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use services::ServiceDrift;
+pub(super) use found::FoundDrift;
+pub(super) use put_back::goals_putting_back;
 
-use super::{
-    expand::Steps,
-    file::{self, PathGoal},
-    goal::{Goal, Plan},
-    package::PackageGoal,
-    record,
-    service::{Members, ServiceGoal},
-};
+use super::{expand::Steps, file, goal::Plan, record, service::Members};
 use crate::{
     files::{self, Place, Shape, Stamp, public},
     system::{
@@ -195,13 +190,13 @@ impl<'a> Observer<'a> {
     }
 }
 
-/// Takes the present state of each as its baseline, if it has one or is to start having one. `rewritten` are
-/// the files that the change has written whole.
+/// Takes the present state of each as its baseline, if it has one or is to start having one. `written` are
+/// the contents that the change has written whole.
 pub(super) fn remember(
     task: &Task,
     subjects: &[(Subject, bool)],
-    rewritten: &[Subject],
-    unsettled: &ServiceDrift,
+    written: &[Shape],
+    found: &FoundDrift,
 ) -> Result<(), Problem> {
     let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
     // A service goes with its unit's file.
@@ -219,18 +214,20 @@ pub(super) fn remember(
     let saved = private_file::create_dir(&folder).and_then(|()| {
         wanted.into_iter().try_for_each(|(subject, _)| {
             let mut baseline = observer.observe(subject);
-            let is_file = matches!(&baseline.condition, Condition::Path(stamp) if stamp.shape.is_file());
-            if is_file && !rewritten.contains(subject) && was_left_secret(task, subject) {
-                (baseline.content, baseline.is_secret) = (None, true);
-            }
-            if let (Subject::Path(path), Condition::Path(stamp)) = (subject, &baseline.condition) {
-                baseline.is_written = rewritten.contains(subject) || is_as_written(task, path, stamp);
+            if let (Subject::Path(path), Condition::Path(stamp)) = (subject, &baseline.condition)
+                && stamp.shape.is_file()
+            {
+                let is_rewritten = written.contains(&stamp.shape);
+                baseline.is_written = is_rewritten || is_as_written(task, path, stamp);
+                if !is_rewritten && was_left_secret(task, subject) {
+                    (baseline.content, baseline.is_secret) = (None, true);
+                }
             }
             // Where the change has removed a unit's file, nothing of its service is left to drift.
             if !gone.iter().any(|(service, _)| service == subject) {
-                unsettled.keep_in(task, &mut baseline);
+                found.keep_in(task, &mut baseline);
             }
-            private_file::write(&subject.file(task), &serde_json::to_vec(&baseline)?)
+            baseline.save(task)
         })
     });
     saved.map_err(|error| files::trouble("write to", &folder, error))
@@ -250,7 +247,7 @@ pub(super) fn start_watching(steps: &Steps<'_>, subjects: &BTreeSet<Subject>) ->
     let _lock = record::lock(task, true)?;
     task.masks.save(task.dir()).map_err(|error| files::trouble("write to", task.dir(), error))?;
     let due: Vec<(Subject, bool)> = subjects.iter().filter(is_due).map(|subject| (subject.clone(), true)).collect();
-    remember(task, &due, &[], &ServiceDrift::default())?;
+    remember(task, &due, &[], &FoundDrift::default())?;
     reloads::remember(steps, |path| due.iter().any(|(subject, _)| *subject == Subject::Path(path.to_owned())))
 }
 
@@ -285,6 +282,10 @@ fn compare(task: &Task, only: &[String]) -> Result<(usize, Vec<Drifted>), Proble
 }
 
 impl Baseline {
+    fn save(&self, task: &Task) -> io::Result<()> {
+        private_file::write(&self.subject.file(task), &serde_json::to_vec(self)?)
+    }
+
     fn content(&self) -> Option<Vec<u8>> {
         BASE64.decode(self.content.as_ref()?.as_bytes()).ok()
     }
@@ -334,41 +335,6 @@ impl Drifted {
 
     fn diff(&self, task: &Task) -> String {
         self.was.content().zip(self.now.content()).map_or(String::new(), |(was, now)| file::diff(task, &was, &now))
-    }
-
-    fn goals_back(&self) -> Result<Vec<Goal>, Problem> {
-        let subject = &self.was.subject;
-        let cannot = |why: &str| {
-            Problem::new("no_copy", format!("{subject} cannot be put back, since {why}; accept it, or name the others"))
-        };
-        Ok(match (subject, &self.was.condition, &self.now.condition) {
-            (Subject::Path(path), Condition::Path(was), Condition::Path(now)) => {
-                let content =
-                    self.was.content().or_else(|| (!was.shape.is_file() || was.shape == now.shape).then(Vec::new));
-                let content = content.ok_or_else(|| cannot("no copy is kept of a secret or large file"))?;
-                vec![Goal::Path(PathGoal::putting_back(path.clone(), was.clone(), now.clone(), content))]
-            }
-            (
-                Subject::Service(name),
-                Condition::Service { running: ran, boot, .. },
-                Condition::Service { running, boot: now, .. },
-            ) => {
-                let booting =
-                    (boot != now).then(|| if boot == "enabled" { ServiceVerb::Enable } else { ServiceVerb::Disable });
-                let start_or_stop = |ran: bool| if ran { ServiceVerb::Start } else { ServiceVerb::Stop };
-                let verbs = booting.into_iter().chain((ran != running).then(|| start_or_stop(*ran)));
-                let members = self.members_astray().into_iter().map(|(member, ran)| (member, start_or_stop(ran)));
-                let all = verbs.map(|verb| (name, verb)).chain(members);
-                all.map(|(unit, verb)| Goal::Service(ServiceGoal::new(unit, verb))).collect()
-            }
-            (Subject::Package(name), Condition::Package { installed }, _) => {
-                vec![Goal::Packages(PackageGoal::new(
-                    if *installed { PackageVerb::Install } else { PackageVerb::Remove },
-                    vec![name.clone()],
-                ))]
-            }
-            _ => return Err(cannot("it cannot be read")),
-        })
     }
 }
 
@@ -448,31 +414,6 @@ pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
 
 pub(super) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subject>, Problem> {
     Ok(compare(task, only)?.1.into_iter().map(|pair| pair.was.subject).collect())
-}
-
-/// Packages come first, then files and the reloads that go with them, then services. Each may need the ones before.
-pub(super) fn goals_putting_back(task: &Task, only: &[String]) -> Result<Vec<Goal>, Problem> {
-    let (_, drifted) = compare(task, only)?;
-    let goals_for = |kind: &str| {
-        let of_kind = drifted.iter().filter(|pair| pair.was.subject.kind() == kind);
-        of_kind.map(Drifted::goals_back).collect::<Result<Vec<_>, _>>().map(|goals| goals.concat())
-    };
-    let paths = drifted.iter().filter_map(|pair| pair.was.subject.clone().into_path());
-    let (packages, mut files, services) = (goals_for("package")?, goals_for("file")?, goals_for("service")?);
-    let mut started = Vec::new();
-    if !packages.is_empty() {
-        // A package that comes back brings its own files, and starts its service on them.
-        for goal in &mut files {
-            if let Goal::Path(file) = goal {
-                file.expect = None;
-            }
-        }
-        started.extend(services.iter().filter_map(|goal| match goal {
-            Goal::Service(service) if service.verb == ServiceVerb::Start => Some(service.unit.clone()),
-            _ => None,
-        }));
-    }
-    Ok([packages, files, reloads::goals_after(task, paths, &started)?, services].concat())
 }
 
 /// The new baseline is taken when the change ends, as for any other.

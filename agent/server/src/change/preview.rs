@@ -158,15 +158,17 @@ impl Preview {
                 return Ok(());
             }
         };
-        // The goals of one step suit each other, except that an undo or a put-back retraces many steps.
-        let (retraces, mut alters) =
-            (matches!(step.action, Action::Revert { .. } | Action::PutBack { .. }), Vec::new());
+        // The goals of one step suit each other, except that an undo retraces many steps, and that what is put back
+        // may need a package or a file that comes back first.
+        let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
+        let puts_back = matches!(step.action, Action::PutBack { .. });
         for goal in &goals {
             let (entry, observed) = self.foresee(steps, step, goal)?;
             let entry = if is_hidden { privacy::withhold(step, goal, entry) } else { entry };
             self.reboots |= matches!(goal, Goal::Reboot);
             if Chance::of_changing(&entry).is_some() {
-                if retraces { &mut self.altered } else { &mut alters }.push(goal.reach());
+                let bears_on_next = retraces || puts_back && !matches!(goal, Goal::Service(_));
+                if bears_on_next { &mut self.altered } else { &mut alters }.push(goal.reach());
             }
             if entry.state == State::Planned {
                 self.touched.extend(goal.subjects());

@@ -20,11 +20,11 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    drift::{ServiceDrift, Subject},
+    drift::{FoundDrift, Subject},
     goal::Goal,
 };
 use crate::{
-    files::Place,
+    files::{Place, Shape},
     system::systemd,
     task::{Task, poll},
 };
@@ -60,9 +60,9 @@ pub(super) struct Record {
     pub took_effect: bool,
     /// What it touched, and whether drift is to start watching that.
     pub subjects: Vec<(Subject, bool)>,
-    /// The files that it has written whole.
-    pub rewritten: Vec<Subject>,
-    pub service_drift: ServiceDrift,
+    /// The contents that it has written whole.
+    pub written: Vec<Shape>,
+    pub found_drift: FoundDrift,
     /// The jobs that it undoes.
     pub reverts: Vec<String>,
     pub undone: bool,

@@ -110,15 +110,16 @@ fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
 pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let _lock = record::lock(task, false)?;
     let applied = record_of(task, &task.spec.job)?;
-    let Record { account, inverses, commands, subjects, service_drift, took_effect, .. } = applied;
+    let Record { account, inverses, commands, subjects, found_drift, took_effect, .. } = applied;
     let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
     // A daemon that has ended by itself may be why the rollout failed, so that one is started again.
     let moves = moves_sparing(&doing.record, Unit::was_told_to_stop);
     undo(&mut doing, &moves);
-    let subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
-    let written = doing.record.path_inverses().filter(|file| file.was_written && doing.record.undone);
-    let written: Vec<Subject> = written.map(|file| Subject::Path(file.path.clone())).collect();
-    drop(drift::remember(task, &subjects, &written, &service_drift));
+    let mut subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
+    found_drift.reinstate(task, &task.spec.job, &mut subjects);
+    let written = doing.record.path_inverses().filter(|file| file.was_written);
+    let written: Vec<Shape> = written.map(|file| file.want.shape.clone()).collect();
+    drop(drift::remember(task, &subjects, &written, &found_drift));
     if doing.record.undone {
         record::mark_undone(task, &task.spec.job, true);
     }

@@ -16,7 +16,7 @@ pub(super) trait Part {
     fn event_count(&self) -> usize;
 }
 
-/// Holds back each part that ends in what may be the start of a secret. Such a part from a node is not acknowledged
+/// Holds back each part that ends in an unfinished line, or in what may be the start of a secret. Such a part from a node is not acknowledged
 /// either, so the node sends it again after a break.
 pub(super) struct Masks<P = TerminalEvents> {
     cover: Cover,
@@ -40,7 +40,8 @@ impl Part for TerminalEvents {
 
 impl<P: Part> Masks<P> {
     pub(super) fn new(is_resumed: bool) -> Self {
-        Self { cover: Cover::of_terminal(is_resumed), held: VecDeque::new(), covered: VecDeque::new() }
+        let cover = Cover::of_terminal(is_resumed).following_corrections();
+        Self { cover, held: VecDeque::new(), covered: VecDeque::new() }
     }
 
     pub(super) fn held_parts(&self) -> u64 {

@@ -21,6 +21,9 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
     if holds_secret && goal.want.mode & READ_BY_OTHERS != 0 {
         entry.notes.push(format!("it will hold a secret that every user can read, with mode {:04o}", goal.want.mode));
     }
+    if holds_secret && matches!(goal.verb, Some("edit" | "append to")) {
+        entry.notes.push("once it holds a secret it can only be written whole, so prefer a file of its own".to_owned());
+    }
     // Unless a change wrote each version whole, somebody may have added a password that no mask knows.
     let are_known =
         || (goal.backup.is_none() || goal.was_written) && drift::is_as_written(task, &goal.path, &found.stamp);

@@ -240,6 +240,7 @@ impl Here<'_> {
         let line = text::line_around(&self.found.content, new)
             .filter(|_| !files::is_secret(task, self.asked, &self.place, &self.found));
         self.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
+        self.goal.notes_if_reached.extend(new.is_empty().then(|| "the text to remove is not there".to_owned()));
         match text::doubt_after(&self.found.content, old, new) {
             Some(Unclear::InComment) => {
                 self.goal.notes.push("the edit is within a comment, so it sets nothing".to_owned())
@@ -278,7 +279,7 @@ impl Here<'_> {
             )),
             Err(Unclear::InWord(word)) => Err(self.impossible(
                 "text_not_found",
-                format!("does not hold the old text, and has the new only within {word:?}; if that is right, give whole words"),
+                format!("does not hold the old text, and has the new only within {word:?}; if that is right, give all of that"),
             )),
             Err(Unclear::OldInWord(word)) => Err(self.impossible(
                 "text_not_found",

@@ -17,7 +17,7 @@ pub(super) enum Unclear {
     Respelt,
     /// The old text is there only as part of this longer word, which may well be something else.
     OldInWord(String),
-    /// The old text is not there, and the new only as part of this longer word.
+    /// The old text is not there, and the new only as part of this longer word or line.
     InWord(String),
     Repeated(usize),
 }
@@ -59,7 +59,7 @@ fn places(text: &[u8], part: &[u8]) -> Vec<usize> {
 /// The whole words that a part of the text reaches into: `db2` may be in `db2-spare`, `db20` or `/srv/db2`.
 fn words_around(text: &[u8], part: Range<usize>) -> Range<usize> {
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
-    let in_word = |byte: &&u8| is_letter(byte) || b"-./".contains(byte);
+    let in_word = |byte: &&u8| is_letter(byte) || b"-./,".contains(byte);
     // A full stop or a slash at the very end does not make another word.
     let length = |rest: Vec<&u8>| rest.into_iter().rposition(is_letter).map_or(0, |last| last + 1);
     let (before, inside, after) = (&text[..part.start], &text[part.clone()], &text[part.end..]);
@@ -117,8 +117,8 @@ fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), Unclear> {
     if !keeps_old && place_of(&loosely(file), &loose_old).is_some() {
         return Err(Unclear::Respelt);
     }
-    if place_of(file, new).is_some() {
-        return Ok(());
+    if let Some(at) = place_of(file, new) {
+        return check_shortened(file, at..at + new.len(), old);
     }
     Err(match places_in_force(file, new).next() {
         Some(place) => Unclear::InWord(word_at(file, place)),
@@ -127,12 +127,35 @@ fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), Unclear> {
     })
 }
 
+/// An edit that only cuts its old text short finds its `new` text whether it has been made or not. That shows it to be
+/// done only if the line has no word where something was to be cut.
+fn check_shortened(file: &[u8], new: Range<usize>, old: &[u8]) -> Result<(), Unclear> {
+    let Some(offset) = memmem::find(old, &file[new.clone()]).filter(|_| !new.is_empty()) else { return Ok(()) };
+    let line = line_at(file, new.clone());
+    let sides =
+        [(&old[..offset], &file[line.start..new.start]), (&old[offset + new.len()..], &file[new.end..line.end])];
+    if sides.iter().all(|(cut, present)| cut.is_empty() || !present.iter().any(u8::is_ascii_alphanumeric)) {
+        return Ok(());
+    }
+    Err(Unclear::InWord(quoted(&file[line])))
+}
+
+/// The whole lines that a part of the text reaches into.
+fn line_at(text: &[u8], part: Range<usize>) -> Range<usize> {
+    let start = memchr::memrchr(b'\n', &text[..part.start]).map_or(0, |end| end + 1);
+    let last = part.end.saturating_sub(1).max(part.start);
+    start..memchr::memchr(b'\n', &text[last..]).map_or(text.len(), |end| last + end + 1)
+}
+
+fn quoted(line: &[u8]) -> String {
+    String::from_utf8_lossy(line).trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect()
+}
+
 /// The line that an edit's new text is in, if there is more to it than that.
 pub(super) fn line_around(file: &[u8], new: &str) -> Option<String> {
     let at = place_of(file, new.as_bytes()).filter(|_| !new.is_empty() && !new.contains('\n'))?;
-    let start = memchr::memrchr(b'\n', &file[..at]).map_or(0, |end| end + 1);
-    let line = String::from_utf8_lossy(file[start..].split(|byte| *byte == b'\n').next()?);
-    (line.trim() != new.trim()).then(|| line.trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect())
+    let line = &file[line_at(file, at..at + new.len())];
+    (line.trim_ascii() != new.trim().as_bytes()).then(|| quoted(line))
 }
 
 /// An edit that is already in place gives the file as it is.
@@ -216,6 +239,8 @@ mod tests {
         assert_eq!(edited("db2 db1-spare", "db1", "db2"), in_word("db1-spare"));
         assert_eq!(edited("php8.1-fpm 128M", "8.1", "8.2").unwrap(), "php8.2-fpm 128M");
         assert_eq!(edited("php8.1-fpm 128M", "128", "256").unwrap(), "php8.1-fpm 256M");
+        assert_eq!(edited("tls v1 v2 v3;\n", "v1.0 v2 v3", "v2 v3"), Err(Unclear::InWord("tls v1 v2 v3;".to_owned())));
+        assert_eq!(edited("on = yes # why\n", "#on = yes", "on = yes").unwrap(), "on = yes # why\n");
         assert_eq!(edited("DEBUG = 1", "DEBUG=1", ""), Err(Unclear::Respelt));
         assert_eq!(edited("on = False\non = true", "on = false", "on = true"), Err(Unclear::Respelt));
     }
