@@ -83,3 +83,16 @@ fn an_undo_brings_back_the_drift_that_its_change_had_found() {
         fleet.drover(&["drift", "all", "--exit-code"]).exits(1).says("-ours").says("+by hand");
     }
 }
+
+#[test]
+fn an_acceptance_is_undone_and_redone() {
+    let servers = Servers::start(1);
+    servers.change_file("write", "a", &["--content", "ours\n"]).exits(0);
+    servers.put("a", &["by hand\n"]);
+    let mut job = servers.fleet.change(&["drift", "all", "--accept"]).exits(0).job();
+    for code in [1, 0, 1] {
+        job = servers.fleet.change(&["job", &job, "--undo"]).exits(0).job();
+        servers.fleet.drover(&["drift", "all", "--exit-code"]).exits(code);
+    }
+    assert_eq!(servers.contents("a"), ["by hand\n"]);
+}

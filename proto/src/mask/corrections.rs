@@ -1,5 +1,10 @@
 //! Finds a secret that a line shows whole although it was not written in one piece: after a typing mistake has been
 //! rubbed out, or between quotes that the prompt draws again after each key.
+//!
+//! Each line editor moves its cursor in its own way. All that they share is that the cursor steps back, and that the
+//! secret then goes on where the text does.
+
+use std::collections::BTreeMap;
 
 use super::{
     Masker, Span,
@@ -8,6 +13,11 @@ use super::{
 
 /// A line is held back until it ends, or until it is this long. Its older half then goes on.
 const MAX_LINE_BYTES: usize = 2048;
+/// How many stretches of text may come between two pieces of a secret. With more, ordinary text could pass for one.
+const MAX_DETOURS: usize = 6;
+
+/// Text between two steps back, each byte with its place in the whole text.
+type Stretch = Vec<(u8, usize)>;
 
 /// Where the part of the text starts that may yet be corrected.
 pub(super) fn open_from(text: &[u8]) -> usize {
@@ -19,71 +29,49 @@ pub(super) fn open_from(text: &[u8]) -> usize {
 
 /// Each span reaches from a secret's first byte to its last, and so takes in what was rubbed out.
 pub(super) fn find(masker: &Masker, text: &[u8]) -> Vec<Span> {
-    let (mut spans, mut line) = (Vec::new(), Line::default());
+    let (mut spans, mut line) = (Vec::new(), vec![Stretch::new()]);
     for (at, is_control) in control_bytes(text).enumerate() {
-        match text[at..] {
-            [b'\n', ..] => spans.extend(std::mem::take(&mut line).secrets(masker)),
-            // Neither part of readline's way to make the cursor wrap is text.
-            [b'\r', ..] | [b' ', b'\r', ..] => {}
-            [BACKSPACE, ..] => spans.extend(line.step_back(masker, 1)),
-            _ if is_control => spans.extend(line.step_back(masker, columns_left(&text[at..]))),
-            _ => line.push(text[at], at),
+        match text[at] {
+            b'\n' => spans.extend(find_in_line(masker, std::mem::replace(&mut line, vec![Stretch::new()]))),
+            // These end the control sequences that move the cursor up, left, to a column or to a cell.
+            b'A' | b'D' | b'G' | b'H' if is_control => line.push(Stretch::new()),
+            b'\r' | BACKSPACE => line.push(Stretch::new()),
+            _ if is_control => {}
+            byte => line.last_mut().into_iter().for_each(|stretch| stretch.push((byte, at))),
         }
     }
-    spans.extend(line.secrets(masker));
+    spans.extend(find_in_line(masker, line));
     spans
 }
 
-/// How far the control sequence with which the text starts moves the cursor to the left.
-fn columns_left(text: &[u8]) -> usize {
-    let Some(rest) = text.strip_prefix(b"\x1b[") else { return 0 };
-    let (number, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
-    if rest.starts_with(b"D") { String::from_utf8_lossy(number).parse().unwrap_or(1) } else { 0 }
-}
-
-/// What stands to the left of the cursor.
-#[derive(Default)]
-struct Line {
-    bytes: Vec<u8>,
-    /// Where each of them is in the text.
-    origins: Vec<usize>,
-    has_stepped_back: bool,
-    /// How many of them have been searched, or need not be.
-    searched: usize,
-}
-
-impl Line {
-    fn push(&mut self, byte: u8, origin: usize) {
-        self.bytes.push(byte);
-        self.origins.push(origin);
+fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Vec<Span> {
+    line.retain(|stretch| !stretch.is_empty());
+    let mut spans = Vec::new();
+    if line.len() < 2 {
+        return spans;
     }
-
-    /// Returns the secrets that the line held before.
-    fn step_back(&mut self, masker: &Masker, columns: usize) -> Vec<Span> {
-        if columns == 0 {
-            return Vec::new();
+    // For each start of a secret that has been seen: where it began, and how many stretches have come since.
+    let mut begun: BTreeMap<&[u8], (usize, usize)> = BTreeMap::new();
+    for stretch in &line {
+        let resumed: Vec<_> = begun.iter().map(|(known, (start, _))| (*known, *start, &stretch[..])).collect();
+        let fresh = (0..stretch.len()).map(|from| (&[][..], stretch[from].1, &stretch[from..]));
+        // A space is how some programs rub a character out.
+        let age = usize::from(stretch.iter().any(|(byte, _)| *byte != b' '));
+        begun.retain(|_, (_, detours)| {
+            *detours += age;
+            *detours <= MAX_DETOURS
+        });
+        for (known, start, rest) in resumed.into_iter().chain(fresh) {
+            let mut seen = known.to_vec();
+            for (byte, at) in rest {
+                seen.push(*byte);
+                let Some((form, label)) = masker.first_starting_with(&seen) else { break };
+                if form.len() == seen.len() {
+                    spans.push(Span { start, end: at + 1, label });
+                }
+                begun.insert(&form[..seen.len()], (start, 0));
+            }
         }
-        let spans = self.secrets(masker);
-        let starts_character = |at: &usize| !(0x80..0xc0).contains(&self.bytes[*at]);
-        let length = (0..self.bytes.len()).rev().filter(starts_character).nth(columns - 1).unwrap_or(0);
-        self.bytes.truncate(length);
-        self.origins.truncate(length);
-        (self.has_stepped_back, self.searched) = (true, length);
-        spans
     }
-
-    /// Those that have been completed since the cursor last stepped back.
-    fn secrets(&self, masker: &Masker) -> Vec<Span> {
-        if !self.has_stepped_back || self.searched == self.bytes.len() {
-            return Vec::new();
-        }
-        let from =
-            self.searched.saturating_sub(masker.longest_form).max(self.bytes.len().saturating_sub(MAX_LINE_BYTES));
-        let in_text = |span: Span| Span {
-            start: self.origins[from + span.start],
-            end: self.origins[from + span.end - 1] + 1,
-            ..span
-        };
-        masker.find_exactly(&self.bytes[from..]).into_iter().map(in_text).collect()
-    }
+    spans
 }

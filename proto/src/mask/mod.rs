@@ -173,6 +173,12 @@ impl Masker {
         spans
     }
 
+    /// The shortest form that starts so, with the index of its label.
+    fn first_starting_with(&self, start: &[u8]) -> Option<(&[u8], usize)> {
+        let (form, label) = self.forms.get(self.forms.partition_point(|(form, _)| form.as_bytes() < start))?;
+        form.as_bytes().starts_with(start).then_some((form.as_bytes(), *label))
+    }
+
     /// Where the longest ending starts that more bytes could turn into a secret.
     fn open_ending(&self, bytes: &[u8]) -> Option<usize> {
         (bytes.len().saturating_sub(self.longest_form)..bytes.len()).find(|start| {

@@ -131,7 +131,7 @@ proptest! {
     #[test]
     fn a_value_that_is_typed_and_erased_at_a_prompt_that_redraws_is_masked(
         value in "[A-Z]{1,4}[0-9]{6,20}",
-        hint in "|\n|\r\n|\x1b\\[90m password\x1b\\[0m",
+        hint in "|\"|\" more|\n|\r\n|\x1b\\[90m password\x1b\\[0m",
         size in 1..60usize,
     ) {
         let masker = masker(std::slice::from_ref(&value));
@@ -140,7 +140,7 @@ proptest! {
         let text: String = lengths.clone().map(|length| draw(&value[..length])).collect();
         let expected: String =
             lengths.map(|length| draw(&if length < 4 { value[..length].to_owned() } else { "*".repeat(length) })).collect();
-        let mut cover = Cover::of_terminal(false);
+        let mut cover = Cover::of_terminal(false).following_corrections();
         let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
         shown.extend(cover.finish(&masker));
         prop_assert_eq!(String::from_utf8(shown).unwrap(), expected);
@@ -150,7 +150,7 @@ proptest! {
     fn a_value_that_is_corrected_or_typed_between_quotes_is_masked(
         value in "[A-Z]{6,20}",
         mistake_at in 1..6usize,
-        mistake in "|z\x08\x1b\\[K|é\x08 \x08|zz\x1b\\[2D",
+        mistake in "|z\x08\x1b\\[K|é\x08 \x08|zz\x1b\\[2D| \rx\r|x\r\x1b\\[9G",
         after_each_key in "|'\x08|';\x08\x08",
         moves_back in 0..30usize,
         size in 1..60usize,
@@ -163,7 +163,7 @@ proptest! {
         let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
         shown.extend(cover.finish(&masker));
         prop_assert_eq!(shown.len(), text.len());
-        let shown = String::from_utf8(shown).unwrap().replace("[K", "").replace("[2D", "");
+        let shown = String::from_utf8(shown).unwrap().replace("[K", "").replace("[2D", "").replace("[9G", "");
         prop_assert!(shown.starts_with("wait… $ p='*") && !shown.contains(|c: char| c.is_ascii_uppercase()), "{:?}", shown);
     }
 
@@ -197,4 +197,11 @@ fn a_coloured_word_with_which_a_secret_starts_stays_in_a_recording() {
     let (masker, mut cover) = (masker(&["postgres://app:pw@db".to_owned()]), Cover::of_terminal(false));
     let listing = "\x1b[34mpostgres\x1b[0m\r\n$ ".repeat(3).into_bytes();
     assert_eq!([cover.push(&masker, &listing), cover.finish(&masker)].concat(), listing);
+}
+
+#[test]
+fn a_mistake_at_a_prompt_that_redraws_does_not_show_what_was_typed_before() {
+    let (masker, mut cover) = (masker(&["s3cr3t-v4lue".to_owned()]), Cover::of_terminal(false).following_corrections());
+    let shown = [cover.push(&masker, b"\r> s3c\r> s3cr\r> s3crX\r> s3cr\r"), cover.finish(&masker)].concat();
+    assert_eq!(shown, b"\r> s3c\r> ****\r> ****X\r> ****\r");
 }

@@ -20,6 +20,8 @@ pub(super) struct Typing(BTreeMap<[u8; SHOWN_BYTES], Drawing>);
 
 struct Drawing {
     length: usize,
+    /// What followed it, such as a closing quote. Typing leaves that as it is.
+    rest: Vec<u8>,
     is_typed: bool,
 }
 
@@ -37,8 +39,11 @@ impl Typing {
                 _ => is_control,
             };
             if moves_cursor {
-                let drawn = masker.start_of_secret(&text[..at], plain_from).filter(|span| span.start < end);
-                spans.extend(drawn.filter(|span| self.is_typed(&text[span.start..span.end])));
+                for span in masker.starts_of_secrets(&text[..at], plain_from) {
+                    if span.start < end && self.is_typed(&text[span.start..span.end], &text[span.end..at]) {
+                        spans.push(span);
+                    }
+                }
             }
             if moves_cursor || text[at] == b'\n' {
                 plain_from = at + 1;
@@ -47,24 +52,29 @@ impl Typing {
         spans
     }
 
-    fn is_typed(&mut self, drawn: &[u8]) -> bool {
+    fn is_typed(&mut self, drawn: &[u8], rest: &[u8]) -> bool {
         let Some(start) = drawn.first_chunk() else { return false };
-        let is_typed = self.0.get(start).is_some_and(|last| match last.length.abs_diff(drawn.len()) {
-            0 => last.is_typed,
-            step => step <= MAX_STEP_BYTES,
+        let is_typed = self.0.get(start).is_some_and(|last| {
+            let step = last.length.abs_diff(drawn.len());
+            // Once typing has begun, a mistake may change the rest.
+            step <= MAX_STEP_BYTES && (last.is_typed || step > 0 && last.rest == rest)
         });
-        self.0.insert(*start, Drawing { length: drawn.len(), is_typed });
+        self.0.insert(*start, Drawing { length: drawn.len(), rest: rest.to_vec(), is_typed });
         is_typed && drawn.len() > SHOWN_BYTES
     }
 }
 
 impl Masker {
-    /// The longest ending of the text, from `earliest` on, that is a secret or the start of one.
-    fn start_of_secret(&self, text: &[u8], earliest: usize) -> Option<Span> {
-        (earliest.max(text.len().saturating_sub(self.longest_form))..text.len()).find_map(|start| {
-            let ending = &text[start..];
-            let (form, label) = self.forms.get(self.forms.partition_point(|(form, _)| form.as_bytes() < ending))?;
-            form.as_bytes().starts_with(ending).then_some(Span { start, end: text.len(), label: *label })
-        })
+    /// Each part of the text, from `start` on, that is a secret or the start of one.
+    fn starts_of_secrets(&self, text: &[u8], mut start: usize) -> Vec<Span> {
+        let mut spans = Vec::new();
+        while start < text.len() {
+            let span_to =
+                |end| self.first_starting_with(&text[start..end]).map(|(_, label)| Span { start, end, label });
+            let longest = (start + SHOWN_BYTES..=text.len()).map_while(span_to).last();
+            start = longest.map_or(start + 1, |span| span.end);
+            spans.extend(longest);
+        }
+        spans
     }
 }

@@ -24,7 +24,13 @@ use serde_json::{Value, json};
 pub(super) use found::FoundDrift;
 pub(super) use put_back::goals_putting_back;
 
-use super::{expand::Steps, file, goal::Plan, record, service::Members};
+use super::{
+    expand::Steps,
+    file,
+    goal::{Goal, Plan},
+    record::{self, Way},
+    service::Members,
+};
 use crate::{
     files::{self, Place, Shape, Stamp, public},
     system::{
@@ -424,5 +430,19 @@ pub(super) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<
         return Ok(Plan::reached(summary));
     };
     let entry = Entry { summary, notes: pair.differences(), diff: pair.diff(task), ..Entry::default() };
-    Ok(Plan::to(entry, format!("{:?}", pair.now.condition), |_| Ok(())))
+    Ok(Plan::to(entry, format!("{:?}", pair.now.condition), |doing| {
+        doing.prepare(Way::Back(Goal::Unaccept(pair.was.subject, doing.record.job.clone())));
+        doing.took_effect();
+        Ok(())
+    }))
+}
+
+/// The baseline from before an acceptance can come back only if no later change has taken another.
+pub(super) fn check_last_changed_by(task: &Task, subject: &Subject, job: &str) -> Result<(), Problem> {
+    match baseline_of(task, subject).filter(|was| was.job != job) {
+        Some(was) => {
+            Err(Problem::new("changed_since", format!("{} has changed it since, so that stays normal", was.job)))
+        }
+        None => Ok(()),
+    }
 }

@@ -19,6 +19,7 @@ use super::{
     made_folder::MadeFolder,
     missing::Missing,
     package::PackageGoal,
+    record::Way,
     service::ServiceGoal,
     upgrade::AgentGoal,
 };
@@ -43,8 +44,9 @@ pub(super) enum Goal {
     MadeFolder(MadeFolder),
     #[serde(skip)]
     Reboot,
-    #[serde(skip)]
     Accept(Subject),
+    /// Takes back what this job has accepted.
+    Unaccept(Subject, String),
 }
 
 type Act<'a> = Box<dyn FnOnce(&mut Doing<'_>) -> Result<(), Problem> + 'a>;
@@ -113,6 +115,12 @@ impl Goal {
             Self::MadeFolder(goal) => goal.plan(task),
             Self::Reboot => power::check_may_reboot().and_then(|()| command::plan_reboot()),
             Self::Accept(subject) => drift::plan_accepting(task, subject),
+            Self::Unaccept(subject, job) => drift::check_last_changed_by(task, subject, job).map(|()| {
+                Plan::to(self.outline(task), String::new(), |doing| {
+                    doing.prepare(Way::Back(Self::Accept(subject.clone())));
+                    Ok(())
+                })
+            }),
         }
     }
 
@@ -132,6 +140,9 @@ impl Goal {
             Self::MadeFolder(goal) => goal.outline(),
             Self::Reboot => Entry { summary: "reboot".to_owned(), ..Entry::default() },
             Self::Accept(subject) => Entry { summary: format!("accept {subject}"), ..Entry::default() },
+            Self::Unaccept(subject, _) => {
+                Entry { summary: format!("count {subject} as drift again"), ..Entry::default() }
+            }
         }
     }
 
@@ -141,7 +152,7 @@ impl Goal {
             Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) | Self::Agent(_) => {
                 Reach::System
             }
-            Self::Leftovers(_) | Self::Firewall(_) => Reach::System,
+            Self::Leftovers(_) | Self::Firewall(_) | Self::Unaccept(..) => Reach::System,
             Self::Packages(_) | Self::Missing(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
         }
     }
@@ -150,7 +161,7 @@ impl Goal {
     pub(super) fn rests_on(&self) -> Option<Reach> {
         match self {
             Self::Run(run) => run.creates.as_ref().map(|path| Reach::Path(path.into())),
-            Self::Reboot | Self::Accept(_) => None,
+            Self::Reboot | Self::Accept(_) | Self::Unaccept(..) => None,
             _ => Some(self.reach()),
         }
     }
@@ -163,7 +174,7 @@ impl Goal {
             Self::Service(goal) if !goal.stopped_since.is_empty() => Vec::new(),
             Self::Service(goal) => vec![Subject::Service(goal.name())],
             Self::Packages(goal) => goal.names.iter().cloned().map(Subject::Package).collect(),
-            Self::Accept(subject) => vec![subject.clone()],
+            Self::Accept(subject) | Self::Unaccept(subject, _) => vec![subject.clone()],
             _ => Vec::new(),
         }
     }

@@ -1,6 +1,6 @@
 //! Which parts of a file are comments, in any of the usual styles of configuration files.
 //!
-//! Taking a setting for a comment only makes a repeated edit fail, so that is the side on which this errs.
+//! Taking a setting for a comment only makes an edit ask for more text, so that is the side on which this errs.
 
 use memchr::memmem;
 

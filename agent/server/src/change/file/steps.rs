@@ -240,13 +240,11 @@ impl Here<'_> {
         let line = text::line_around(&self.found.content, new)
             .filter(|_| !files::is_secret(task, self.asked, &self.place, &self.found));
         self.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
-        self.goal.notes_if_reached.extend(new.is_empty().then(|| "the text to remove is not there".to_owned()));
-        match text::doubt_after(&self.found.content, old, new) {
-            Some(Unclear::InComment) => {
-                self.goal.notes.push("the edit is within a comment, so it sets nothing".to_owned())
-            }
-            Some(Unclear::InWord(word)) => self.goal.edit_mark = Some(mark(&word)),
-            _ => {}
+        self.goal
+            .notes_if_reached
+            .extend(new.is_empty().then(|| "the text to remove is not there, or only in a comment".to_owned()));
+        if let Some(Unclear::InWord(word)) = text::doubt_after(&self.found.content, old, new) {
+            self.goal.edit_mark = Some(mark(&word));
         }
         self.rewrite(|file| match text::edit(file, old, new) {
             Err(Unclear::InWord(word)) if mark(&word).exists() => Ok(file.to_vec()),
@@ -280,6 +278,10 @@ impl Here<'_> {
             Err(Unclear::InWord(word)) => Err(self.impossible(
                 "text_not_found",
                 format!("does not hold the old text, and has the new only within {word:?}; if that is right, give all of that"),
+            )),
+            Err(Unclear::OldInComment) => Err(self.impossible(
+                "text_not_found",
+                "holds the old text only in a comment, where it sets nothing; begin the old text with the comment's mark",
             )),
             Err(Unclear::OldInWord(word)) => Err(self.impossible(
                 "text_not_found",

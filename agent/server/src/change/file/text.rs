@@ -13,6 +13,8 @@ pub(super) enum Unclear {
     Absent,
     /// The old text is not there, and the new only in a comment.
     InComment,
+    /// The old text is there only in a comment, where an edit would set nothing.
+    OldInComment,
     /// The old text is there only with other spaces, tabs or letter case.
     Respelt,
     /// The old text is there only as part of this longer word, which may well be something else.
@@ -162,8 +164,10 @@ pub(super) fn line_around(file: &[u8], new: &str) -> Option<String> {
 pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear> {
     let [old, new] = [old, new].map(|text| in_style_of(file, text).into_bytes());
     let span = |at: usize| at..at + old.len();
-    let (cutting, found): (Vec<usize>, Vec<usize>) =
+    let (cutting, whole): (Vec<usize>, Vec<usize>) =
         places(file, &old).into_iter().partition(|at| cuts_a_word(file, span(*at)));
+    let mut comments = Comments::of(file);
+    let (commented, found): (Vec<usize>, Vec<usize>) = whole.into_iter().partition(|at| comments.cover(*at));
     let within_new = places(&new, &old);
     let is_part_of_new = |at: &usize| {
         within_new.iter().any(|offset| at.checked_sub(*offset).is_some_and(|start| file[start..].starts_with(&new)))
@@ -173,6 +177,7 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
         // An empty text is in every file, so it shows nothing.
         let is_unproven = new.is_empty() || done == Err(Unclear::Absent);
         return match cutting.first() {
+            _ if done == Err(Unclear::Absent) && !commented.is_empty() => Err(Unclear::OldInComment),
             Some(at) if is_unproven => Err(Unclear::OldInWord(word_at(file, span(*at)))),
             _ => done.map(|()| file.to_vec()),
         };
@@ -241,6 +246,10 @@ mod tests {
         assert_eq!(edited("php8.1-fpm 128M", "128", "256").unwrap(), "php8.1-fpm 256M");
         assert_eq!(edited("tls v1 v2 v3;\n", "v1.0 v2 v3", "v2 v3"), Err(Unclear::InWord("tls v1 v2 v3;".to_owned())));
         assert_eq!(edited("on = yes # why\n", "#on = yes", "on = yes").unwrap(), "on = yes # why\n");
+        assert_eq!(edited("#Port 22", "Port 22", "Port 2222"), Err(Unclear::OldInComment));
+        for file in ["# Port 22\nPort 22", "# Port 22\nPort 2222"] {
+            assert_eq!(edited(file, "Port 22", "Port 2222").unwrap(), "# Port 22\nPort 2222");
+        }
         assert_eq!(edited("DEBUG = 1", "DEBUG=1", ""), Err(Unclear::Respelt));
         assert_eq!(edited("on = False\non = true", "on = false", "on = true"), Err(Unclear::Respelt));
     }
