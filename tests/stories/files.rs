@@ -340,6 +340,10 @@ fn new_text_within_a_longer_word_is_a_done_edit_only_on_the_node_that_made_it() 
     assert_eq!(edit("db1-spare", "db2-spare").outcomes(), "web-1:unchanged web-2:unchanged");
     servers.put("a", &["host db2-other\n"]);
     assert_eq!(edit("host db1", "host db2").outcomes(), "web-1:failed web-2:failed");
+
+    servers.put("a", &["# debug\ndebug\n", "# debug\n"]);
+    assert_eq!(edit("debug", "").says("only in a comment").outcomes(), "web-1:succeeded web-2:failed");
+    assert_eq!(edit("debug", "").outcomes(), "web-1:unchanged web-2:failed");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The edits that this node has made within a longer word, or that only shorten a part of a line.
+//! The edits that this node has made, and that their files cannot show to be done.
 //!
 //! `php8.2-fpm` may be what became of `php8.1`, or may never have held it. The file cannot tell, so each such edit
 //! leaves an empty file in `edits/`, by which it is known as done when it is asked for again.

@@ -240,14 +240,10 @@ impl Here<'_> {
         let line = text::line_around(&self.found.content, new)
             .filter(|_| !files::is_secret(task, self.asked, &self.place, &self.found));
         self.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
-        self.goal
-            .notes_if_reached
-            .extend(new.is_empty().then(|| "the text to remove is not there, or only in a comment".to_owned()));
-        if let Some(Unclear::InWord(word)) = text::doubt_after(&self.found.content, old, new) {
-            self.goal.edit_mark = Some(mark(&word));
-        }
+        self.goal.notes_if_reached.extend(new.is_empty().then(|| "the text to remove is not there".to_owned()));
+        self.goal.edit_mark = text::doubt_after(&self.found.content, old, new).and_then(|it| it.evidence().map(mark));
         self.rewrite(|file| match text::edit(file, old, new) {
-            Err(Unclear::InWord(word)) if mark(&word).exists() => Ok(file.to_vec()),
+            Err(doubt) if doubt.evidence().is_some_and(|word| mark(word).exists()) => Ok(file.to_vec()),
             edited => edited,
         })
     }

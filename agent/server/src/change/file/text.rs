@@ -24,6 +24,17 @@ pub(super) enum Unclear {
     Repeated(usize),
 }
 
+impl Unclear {
+    /// What the file holds that may or may not be what the edit has left.
+    pub(super) fn evidence(&self) -> Option<&str> {
+        match self {
+            Self::InWord(word) | Self::OldInWord(word) => Some(word),
+            Self::OldInComment => Some(""),
+            _ => None,
+        }
+    }
+}
+
 fn count(text: &[u8], part: &[u8]) -> usize {
     memmem::find_iter(text, part).count()
 }
@@ -167,7 +178,9 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
     let (cutting, whole): (Vec<usize>, Vec<usize>) =
         places(file, &old).into_iter().partition(|at| cuts_a_word(file, span(*at)));
     let mut comments = Comments::of(file);
-    let (commented, found): (Vec<usize>, Vec<usize>) = whole.into_iter().partition(|at| comments.cover(*at));
+    let is_one_line = !old.contains(&b'\n');
+    let (commented, found): (Vec<usize>, Vec<usize>) =
+        whole.into_iter().partition(|at| is_one_line && comments.cover(*at));
     let within_new = places(&new, &old);
     let is_part_of_new = |at: &usize| {
         within_new.iter().any(|offset| at.checked_sub(*offset).is_some_and(|start| file[start..].starts_with(&new)))
@@ -177,7 +190,7 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
         // An empty text is in every file, so it shows nothing.
         let is_unproven = new.is_empty() || done == Err(Unclear::Absent);
         return match cutting.first() {
-            _ if done == Err(Unclear::Absent) && !commented.is_empty() => Err(Unclear::OldInComment),
+            _ if is_unproven && !commented.is_empty() => Err(Unclear::OldInComment),
             Some(at) if is_unproven => Err(Unclear::OldInWord(word_at(file, span(*at)))),
             _ => done.map(|()| file.to_vec()),
         };
@@ -250,6 +263,8 @@ mod tests {
         for file in ["# Port 22\nPort 22", "# Port 22\nPort 2222"] {
             assert_eq!(edited(file, "Port 22", "Port 2222").unwrap(), "# Port 22\nPort 2222");
         }
+        assert_eq!(edited("run -- --debug", "--debug", ""), Err(Unclear::OldInComment));
+        assert_eq!(edited("# a\r\nb\r\n", "\nb", "").unwrap(), "# a\r\n");
         assert_eq!(edited("DEBUG = 1", "DEBUG=1", ""), Err(Unclear::Respelt));
         assert_eq!(edited("on = False\non = true", "on = false", "on = true"), Err(Unclear::Respelt));
     }
