@@ -171,7 +171,7 @@ fn settings_that_php_would_reject_or_pass_over_are_refused_or_named() {
         "rolled_back:validation_failed"
     );
     assert_eq!(edit("pool.d/www.conf", "\npm = dynamic", "\npm = statik").verdict(), "rolled_back:validation_failed");
-    edit("php.ini", "max_input_vars = 1000", "max_input_vars = 5000").exits(0).says("within a comment");
+    edit("php.ini", "max_input_vars = 1000", "max_input_vars = 5000").exits(1).says("only in a comment");
     edit("php.ini", "memory_limit = 128M", "memory_limit = 256M").exits(0).says("No step of this change reloads php");
     let pool = ["file", "web", "write", &format!("{folder}/pool.d/blog"), "--content", "[blog]\nuser = www-data\n"];
     site.fleet.change(&pool).exits(0).says("does not end in .conf");

@@ -12,7 +12,7 @@ use drover_proto::{
 use super::{
     command,
     doing::Doing,
-    drift::{self, FoundDrift},
+    drift::{self, FoundDrift, Subject},
     expand::{Steps, is_due},
     goal::Goal,
     guard, loaders, package_services,
@@ -117,6 +117,15 @@ fn take_step(
     doing: &mut Doing<'_>,
 ) -> Result<(), Problem> {
     let reverted = if let Action::Revert { job } = &step.action { Some(job) } else { None };
+    if let Some(job) = reverted {
+        // An undo may enable a service again by its links alone, with no goal that names it.
+        let left = Record::all(steps.task.dir(), job).into_iter().flat_map(|record| record.subjects);
+        let services = left.map(|(subject, _)| subject).filter(|subject| matches!(subject, Subject::Service(_)));
+        doing
+            .record
+            .subjects
+            .extend(services.filter(|it| drift::is_as_left_by(steps.task, job, it)).map(|it| (it, false)));
+    }
     let is_hidden = privacy::hides(steps, step);
     for goal in steps.goals(step)? {
         steps.task.check_cancel()?;
