@@ -96,3 +96,40 @@ fn an_acceptance_is_undone_and_redone() {
     }
     assert_eq!(servers.contents("a"), ["by hand\n"]);
 }
+
+#[test]
+fn a_password_that_was_set_by_hand_is_in_no_diff() {
+    let servers = Servers::start(1);
+    let (fleet, path) = (&servers.fleet, servers.each("redis.conf"));
+    servers.change_file("write", "redis.conf", &["--content", "port 1\nmasterauth typed\n"]).says("+masterauth typed");
+    servers.put("redis.conf", &["port 1\nrequirepass hunter2\n"]);
+    let mut shown = vec![fleet.drover(&["drift", "all"]).says("+requirepass ********")];
+    shown.push(fleet.change(&["drift", "all", "--accept", "--dry-run"]).says("+requirepass ********"));
+    let put_back = fleet.change(&["drift", "all", "--put-back"]).exits(0);
+    shown.push(fleet.change(&["job", &put_back.job(), "--undo"]).exits(0));
+    let edit = || fleet.change(&["file", "all", "edit", &path, "--old", "requirepass", "--new", "masterauth"]).exits(0);
+    shown.extend([edit(), edit(), fleet.drover(&["report", &put_back.job()]).says("requirepass"), put_back]);
+    shown.iter().for_each(|output| assert!(!output.stdout.contains("hunter2"), "{}", output.stdout));
+    assert_eq!(servers.contents("redis.conf"), ["port 1\nmasterauth hunter2\n"]);
+}
+
+#[test]
+fn a_rollback_accepts_no_edit_that_stood_in_its_way() {
+    let servers = Servers::start(2);
+    servers.put("a", &["old"; 2]);
+    let check = format!("test {{{{node}}}} = web-1 || {{ echo by hand >{}; false; }}", servers.file(1, "a").display());
+    let ended = servers.change_file("write", "a", &["--content", "new", "--check", &check, "--rollback"]);
+    assert_eq!(ended.outcomes(), "web-1:failed web-2:rolled_back");
+    servers.fleet.drover(&["drift", "web-1", "--exit-code"]).exits(1).says("+by hand");
+}
+
+#[test]
+fn a_file_that_is_edited_after_the_preview_is_not_overwritten_though_its_step_is_conditional() {
+    let servers = Servers::start(1);
+    servers.put("a", &["old"]);
+    let steps = serde_json::json!([{"run": "true"}, {"write": servers.each("a"), "content": "new"}]);
+    let job = servers.fleet.drover(&["--json", "apply", "all", &servers.fleet.plan(&steps.to_string())]).job();
+    servers.put("a", &["by hand"]);
+    assert_eq!(servers.fleet.drover(&["--json", "approve", &job]).verdict(), "refused:stale_preview");
+    assert_eq!(servers.contents("a"), ["by hand"]);
+}

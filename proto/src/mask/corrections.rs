@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Masker, Span,
+    cover::MIN_PIECE_BYTES,
     joined::{BACKSPACE, control_bytes},
 };
 
@@ -27,12 +28,19 @@ pub(super) fn open_from(text: &[u8]) -> usize {
     }
 }
 
-/// Each span reaches from a secret's first byte to its last, and so takes in what was rubbed out.
-pub(super) fn find(masker: &Masker, text: &[u8]) -> Vec<Span> {
+#[derive(Default)]
+pub(super) struct Found {
+    /// Each reaches from a secret's first byte to its last, and so takes in what was rubbed out.
+    pub spans: Vec<Span>,
+    /// Where a secret starts of which the last line has a telling part.
+    pub unfinished_from: Option<usize>,
+}
+
+pub(super) fn find(masker: &Masker, text: &[u8]) -> Found {
     let (mut spans, mut line) = (Vec::new(), vec![Stretch::new()]);
     for (at, is_control) in control_bytes(text).enumerate() {
         match text[at] {
-            b'\n' => spans.extend(find_in_line(masker, std::mem::replace(&mut line, vec![Stretch::new()]))),
+            b'\n' => spans.extend(find_in_line(masker, std::mem::replace(&mut line, vec![Stretch::new()])).spans),
             // These end the control sequences that move the cursor up, left, to a column or to a cell.
             b'A' | b'D' | b'G' | b'H' if is_control => line.push(Stretch::new()),
             b'\r' | BACKSPACE => line.push(Stretch::new()),
@@ -40,16 +48,17 @@ pub(super) fn find(masker: &Masker, text: &[u8]) -> Vec<Span> {
             byte => line.last_mut().into_iter().for_each(|stretch| stretch.push((byte, at))),
         }
     }
-    spans.extend(find_in_line(masker, line));
-    spans
+    let last_line = find_in_line(masker, line);
+    spans.extend(last_line.spans);
+    Found { spans, ..last_line }
 }
 
-fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Vec<Span> {
+fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
     line.retain(|stretch| !stretch.is_empty());
-    let mut spans = Vec::new();
     if line.len() < 2 {
-        return spans;
+        return Found::default();
     }
+    let mut spans = Vec::new();
     // For each start of a secret that has been seen: where it began, and how many stretches have come since.
     let mut begun: BTreeMap<&[u8], (usize, usize)> = BTreeMap::new();
     for stretch in &line {
@@ -73,5 +82,7 @@ fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Vec<Span> {
             }
         }
     }
-    spans
+    let is_finished = |start: &usize| spans.iter().any(|span| span.start == *start);
+    let telling = begun.iter().filter(|(known, _)| known.len() >= MIN_PIECE_BYTES).map(|(_, (start, _))| *start);
+    Found { unfinished_from: telling.filter(|start| !is_finished(start)).min(), spans }
 }

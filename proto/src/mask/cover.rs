@@ -1,7 +1,7 @@
 //! Masks with one asterisk for each byte, for output whose readers find their place in it by offset.
 
 use super::{
-    Masker, Stream, Typing,
+    Masker, Stream, Typing, corrections,
     joined::{BACKSPACE, Context, control_bytes},
 };
 
@@ -80,7 +80,9 @@ impl Cover {
 
     /// What was held back, where the output goes on and is missing.
     pub fn cut(&mut self, masker: &Masker) -> Vec<u8> {
-        let mut shown = self.stream.release_settled(masker, self.stream.held.len());
+        let Stream { held, follows_corrections, .. } = &self.stream;
+        let corrected = follows_corrections.then(|| corrections::find(masker, held).unfinished_from).flatten();
+        let mut shown = self.stream.release_settled(masker, corrected.unwrap_or(held.len()));
         let is_telling = control_bytes(&self.stream.held).filter(|is_control| !is_control).count() >= MIN_PIECE_BYTES;
         let rest = self.finish(masker);
         shown.extend(if is_telling { asterisks(&rest).collect() } else { rest });

@@ -241,7 +241,7 @@ impl Stream {
         if let Some(typing) = &mut self.typing {
             spans.extend(typing.find(masker, &self.held, count));
             if self.follows_corrections && count > 0 {
-                spans.extend(corrections::find(masker, &self.held));
+                spans.extend(corrections::find(masker, &self.held).spans);
             }
             spans.sort_by_key(|span| span.start);
         }

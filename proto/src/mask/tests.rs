@@ -205,3 +205,10 @@ fn a_mistake_at_a_prompt_that_redraws_does_not_show_what_was_typed_before() {
     let shown = [cover.push(&masker, b"\r> s3c\r> s3cr\r> s3crX\r> s3cr\r"), cover.finish(&masker)].concat();
     assert_eq!(shown, b"\r> s3c\r> ****\r> ****X\r> ****\r");
 }
+
+#[test]
+fn a_cut_hides_a_secret_that_was_corrected_and_not_finished() {
+    let (masker, mut cover) = (masker(&["s3cr3t-v4lue".to_owned()]), Cover::of_terminal(false).following_corrections());
+    let shown = [cover.push(&masker, b"$ p=s3cX\x08r3t-v"), cover.cut(&masker)].concat();
+    assert_eq!(shown, b"$ p=****\x08*****");
+}

@@ -164,7 +164,7 @@ impl Rollout {
 
     pub(super) fn abort(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
         let why = match &self.state.halted {
-            Some(halted) if self.state.rolls_back && halted.code == HALTED => format!(
+            Some(halted) if self.settings.rollback && halted.code == HALTED => format!(
                 "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what remains",
                 self.order.id.job
             ),

@@ -115,8 +115,8 @@ fn drift_does_not_show_what_a_file_held_while_it_was_private() {
 fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
     let team = viewer_and_operator();
     let path = make(&team, "settings", 0o600);
-    team.admin(&format!("file web-1 write {path} --content 'password=hunter2\n' --yes")).exits(0);
-    fs::write(&path, "password=hunter3\n").unwrap();
+    team.admin(&format!("file web-1 write {path} --content 'code=hunter2\n' --yes")).exits(0);
+    fs::write(&path, "code=hunter3\n").unwrap();
     let previews = |who: &str| {
         let changes = [
             format!("file web-1 append {path} --line more"),
@@ -143,7 +143,7 @@ fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
 
     let job = team.by(&model, &format!("file web-1 append {path} --line more --yes --detach")).job();
     assert!(!team.by("ada", &format!("approve {job}")).exits(0).stdout.contains("hunter"));
-    assert_eq!(fs::read_to_string(&path).unwrap(), "password=hunter3\nmore\n");
+    assert_eq!(fs::read_to_string(&path).unwrap(), "code=hunter3\nmore\n");
 
     // Whether a name exists in a private folder, and where a link there leads, are private too.
     let hidden = make(&team, "closed/name", 0o644);
@@ -166,7 +166,7 @@ fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
     symlink(&other, &current).unwrap();
     assert_eq!(team.by("ada", &format!("approve {job}")).verdict(), "refused:stale_preview");
 
-    fs::write(&path, "password=hunter3\n").unwrap();
+    fs::write(&path, "code=hunter3\n").unwrap();
     team.admin("policy set reading --on look-private --nodes web-1").exits(0);
     assert_blind("ada");
 }

@@ -80,3 +80,20 @@ fn a_cluster_that_is_run_with_postgresqls_own_tools_is_not_misreported() {
     }
     assert!(is_online());
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_stop_is_refused_while_a_daemon_without_a_pid_file_serves_outside_systemd() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.install("nginx");
+    let stop = || site.fleet.change(&["service", "web", "stop", "nginx"]);
+    stop().exits(0);
+    host.write("/etc/other.conf", "pid /run/other.pid;\nevents {}\nhttp { server { listen 80; } }\n");
+    host.sh("nginx -c /etc/other.conf");
+    assert_eq!(stop().says("runs outside systemd").verdict(), "failed:service_refused");
+
+    host.sh("nginx -c /etc/other.conf -s stop; while pgrep -x nginx; do sleep 0.1; done");
+    host.sh("systemd-run --unit other --service-type forking nginx -c /etc/other.conf; curl --silent 127.0.0.1");
+    assert_eq!(stop().verdict(), "unchanged");
+}

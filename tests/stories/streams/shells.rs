@@ -300,14 +300,16 @@ fn a_hang_up_ends_a_shell_and_the_owners_stop_ends_all_that_it_started() {
 fn a_shell_whose_supervisor_is_killed_is_uncertain_and_its_recording_says_so() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);
-    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", "echo before; read _; kill -9 $PPID"]);
+    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "web"]), "s3cr3t-v4lue").wait().exits(0);
+    // The node passes its output on five times a second, and nothing shows when the relay has it.
+    let script = "printf 'Wipe the disk? s3c''r3t'; sleep 2; kill -9 $PPID";
+    let mut terminal = Terminal::shell(&fleet, "home", &["web", "--", script]);
     let job = latest_job(&fleet);
-    terminal.shows("before");
-    until("it is recorded", || recorded_output(&fleet, &job).contains("before"));
-    terminal.press("\r");
     terminal.exits(255);
     terminal.shows("uncertain");
+    until("the recording has its hash", || !audited(&fleet, "recording", &job).is_empty());
     assert!(audited(&fleet, "recording", &job)[0].contains("never sent its end"));
+    assert_eq!(recorded_output(&fleet, &job), "Wipe the disk? ******");
 }
 
 #[test]

@@ -12,9 +12,8 @@ use drover_proto::{
 use super::{
     command,
     doing::Doing,
-    drift::{self, FoundDrift, Subject},
+    drift::{FoundDrift, watching},
     expand::{Steps, is_due},
-    goal::Goal,
     guard, loaders, package_services,
     preview::{preview, within_budget},
     privacy,
@@ -118,13 +117,7 @@ fn take_step(
 ) -> Result<(), Problem> {
     let reverted = if let Action::Revert { job } = &step.action { Some(job) } else { None };
     if let Some(job) = reverted {
-        // An undo may enable a service again by its links alone, with no goal that names it.
-        let left = Record::all(steps.task.dir(), job).into_iter().flat_map(|record| record.subjects);
-        let services = left.map(|(subject, _)| subject).filter(|subject| matches!(subject, Subject::Service(_)));
-        doing
-            .record
-            .subjects
-            .extend(services.filter(|it| drift::is_as_left_by(steps.task, job, it)).map(|it| (it, false)));
+        doing.record.subjects.extend(watching::left_by(steps.task, job));
     }
     let is_hidden = privacy::hides(steps, step);
     for goal in steps.goals(step)? {
@@ -137,21 +130,7 @@ fn take_step(
             );
             return Err(Problem::new("protected", why));
         }
-        // A step that has nothing to do must not hide what somebody has done to the rest of its file.
-        let stays_drift = plan.act.is_none()
-            && reverted.is_none()
-            && matches!(&goal, Goal::Path(file) if drift::differs(steps.task, &file.path, &file.want));
-        if !stays_drift {
-            doing.record.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, reverted.is_none())));
-        }
-        if plan.act.is_some() || reverted.is_some() {
-            doing.record.found_drift.settle(&goal);
-        }
-        if let Goal::Path(file) = &goal
-            && (matches!(step.action, Action::Write { .. }) || file.was_written)
-        {
-            doing.record.written.push(file.want.shape.clone());
-        }
+        doing.record.note_goal(steps.task, step, &goal, &plan);
         let entry = if is_hidden { privacy::withhold(step, &goal, plan.entry) } else { plan.entry };
         let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..entry });
         doing.record.account.steps.push(entry);
@@ -187,16 +166,9 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
     if let Err(problem) = checked.and_then(|()| guard::confirm(&mut doing)) {
         return give_up(doing, problem);
     }
-    for job in &doing.record.reverts {
-        record::mark_undone(doing.task, job, true);
-        for undone in Record::all(doing.task.dir(), job) {
-            undone.found_drift.reinstate(doing.task, job, &mut doing.record.subjects);
-        }
-    }
-    let Record { subjects, written, found_drift, .. } = &doing.record;
-    if let Err(problem) = drift::remember(doing.task, subjects, written, found_drift) {
-        doing.record.account.notes.push(format!("Drift will not know of it: {problem}"));
-    }
+    let undone = doing.record.reverts.clone();
+    undone.iter().for_each(|job| record::mark_undone(doing.task, job, true));
+    watching::conclude(&mut doing, &undone);
     Some(match doing.record.account.remains.join("; ") {
         remains if remains.is_empty() => doing.end(Outcome::Succeeded, None),
         remains => doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}")))),

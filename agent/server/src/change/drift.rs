@@ -3,6 +3,7 @@
 mod found;
 mod put_back;
 pub(super) mod reloads;
+pub(super) mod watching;
 
 use std::{
     cell::OnceCell,
@@ -198,12 +199,7 @@ impl<'a> Observer<'a> {
 
 /// Takes the present state of each as its baseline, if it has one or is to start having one. `written` are
 /// the contents that the change has written whole.
-pub(super) fn remember(
-    task: &Task,
-    subjects: &[(Subject, bool)],
-    written: &[Shape],
-    found: &FoundDrift,
-) -> Result<(), Problem> {
+fn remember(task: &Task, subjects: &[(Subject, bool)], written: &[Shape], found: &FoundDrift) -> Result<(), Problem> {
     let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
     // A service goes with its unit's file.
     let removed = subjects.iter().filter_map(|(subject, _)| subject.clone().into_path()).filter(|path| !path.exists());

@@ -196,6 +196,10 @@ impl Preview {
             Ok(plan) if causes.is_empty() => return Ok((plan.entry, plan.observed)),
             // The steps before may yet empty it.
             Ok(plan) if plan.act.is_some() && matches!(goal, Goal::MadeFolder(_)) => goal.outline(steps.task),
+            // Its diff is of the file as it is now, and an edit since then would be overwritten unseen.
+            Ok(plan) if plan.act.is_some() && matches!(goal, Goal::Path(_)) => {
+                return Ok((Entry { conditional: true, ..plan.entry }, plan.observed));
+            }
             Ok(plan) if plan.act.is_some() => plan.entry,
             Ok(_) if !is_disturbed() => Entry { state: State::Unchanged, ..goal.outline(steps.task) },
             Err(problem) if !may_be_cured(&problem, &causes) || self.dooms_undo(steps, step, goal, &problem) => {

@@ -3,6 +3,7 @@
 mod members;
 mod obstacles;
 mod reload;
+mod strays;
 pub(super) mod watch;
 
 use std::{collections::BTreeMap, path::Path};
@@ -115,11 +116,13 @@ impl ServiceGoal {
         ran.extend(spared.iter().map(|name| (name.to_string(), false)));
         let members = Members::of(&unit, verb, self.lenient.then_some(&ran))?;
         if !self.lenient {
-            obstacles::check_none_strays(verb, &unit, &members)?;
+            strays::check_none(verb, &unit, &members)?;
         }
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
         let lacks_links = verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
-        if !unit.exists() || !repeats && !lacks_links && is_reached(verb, &unit) && members.astray().is_empty() {
+        let settles_crash = !self.lenient && crashed(verb, &unit, &members).next().is_some();
+        let has_work = repeats || lacks_links || settles_crash || !members.astray().is_empty();
+        if !unit.exists() || !has_work && is_reached(verb, &unit) {
             obstacles::check_reached(verb, &unit, self.lenient)?;
             return Ok(Plan::reached(entry.summary));
         }
@@ -147,6 +150,11 @@ impl ServiceGoal {
 
 fn keep_stopped(doing: &mut Doing<'_>, unit: &str) {
     doing.keep(&format!("{unit} stopped, as it was found; it loads the old files when it is started"));
+}
+
+/// A stop clears their failure. An undo or a put-back would otherwise start them, since nothing says that they are to rest.
+fn crashed<'a>(verb: ServiceVerb, unit: &'a Unit, members: &'a Members) -> impl Iterator<Item = &'a Unit> {
+    members.units().chain([unit]).filter(move |unit| verb == ServiceVerb::Stop && unit.has_crashed())
 }
 
 fn lasting(verb: ServiceVerb, unit: &Unit) -> Option<String> {
@@ -252,6 +260,9 @@ fn act(
         doing.record.account.notes.push(format!("{unit} has failed since the {} of {name} began.", verb.name()));
     }
     acted.map_err(|failure| explain(doing, verb, name, failure))?;
+    if !doing.undoing {
+        crashed(verb, before, members).for_each(|unit| systemd::forgive(unit.id()));
+    }
     if verb == ServiceVerb::Stop {
         let triggered = before.related(&["Triggers"]);
         for task in members.units().filter(|unit| unit.only_runs_once() && triggered.contains(unit.id())) {

@@ -9,7 +9,7 @@ use drover_proto::{
 
 use super::{
     doing::Doing,
-    drift::{self, Subject},
+    drift::{self, FoundDrift, Subject, watching},
     goal::Goal,
     later_work::moves_sparing,
     loaders,
@@ -109,20 +109,24 @@ fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
 /// For a rollout, which has found fault with a change that had succeeded here.
 pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let _lock = record::lock(task, false)?;
-    let applied = record_of(task, &task.spec.job)?;
-    let Record { account, inverses, commands, subjects, found_drift, took_effect, .. } = applied;
+    let job = &task.spec.job;
+    let Record { account, inverses, commands, took_effect, .. } = record_of(task, job)?;
     let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
     // A daemon that has ended by itself may be why the rollout failed, so that one is started again.
     let moves = moves_sparing(&doing.record, Unit::was_told_to_stop);
+    let touched = moves.iter().filter_map(Move::goal).flat_map(Goal::subjects).collect();
+    let (found_drift, left) = (FoundDrift::among(task, &touched), watching::left_by(task, job));
     undo(&mut doing, &moves);
-    let mut subjects: Vec<_> = subjects.into_iter().map(|(subject, _)| (subject, false)).collect();
-    found_drift.reinstate(task, &task.spec.job, &mut subjects);
-    let written = doing.record.path_inverses().filter(|file| file.was_written);
-    let written: Vec<Shape> = written.map(|file| file.want.shape.clone()).collect();
-    drop(drift::remember(task, &subjects, &written, &found_drift));
+    doing.record.found_drift = found_drift;
+    // What could not be taken back keeps its baseline, so that drift shows what stood in the way.
+    let is_spent = |next: &&Move| doing.record.inverses[next.inverse].spent;
+    let reached: Vec<&Goal> = moves.iter().filter(is_spent).filter_map(Move::goal).collect();
+    reached.into_iter().for_each(|goal| doing.record.note_undoing(goal));
     if doing.record.undone {
-        record::mark_undone(task, &task.spec.job, true);
+        doing.record.subjects.extend(left);
+        record::mark_undone(task, job, true);
     }
+    watching::conclude(&mut doing, std::slice::from_ref(job));
     Ok(match doing.record.account.remains.join("; ") {
         remains if !remains.is_empty() => {
             doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}"))))

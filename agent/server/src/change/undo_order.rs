@@ -19,6 +19,15 @@ pub(super) struct Move {
     pub way: Way,
 }
 
+impl Move {
+    pub(super) fn goal(&self) -> Option<&Goal> {
+        match &self.way {
+            Way::Back(goal) | Way::Afterwards(goal) => Some(goal),
+            Way::None(_) => None,
+        }
+    }
+}
+
 /// The moves for the inverses that have not been carried out yet.
 pub(super) fn order(record: &Record) -> Vec<Move> {
     let (mut moves, mut repeats) = (Vec::new(), Vec::new());

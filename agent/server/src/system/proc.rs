@@ -141,6 +141,21 @@ pub(crate) fn processes() -> Vec<Value> {
     rows
 }
 
+/// The processes of that name that listen on a port, other than those in containers.
+pub(crate) fn listeners_named(name: &str) -> BTreeSet<u32> {
+    // The kernel keeps no more of a name.
+    const NAME_BYTES: usize = 15;
+    let name = &name[..name.floor_char_boundary(NAME_BYTES)];
+    let namespace = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    let mut named: BTreeSet<u32> =
+        pids().filter(|pid| name_of(*pid) == name && namespace(*pid) == namespace(std::process::id())).collect();
+    if !named.is_empty() {
+        let ports = ports();
+        named.retain(|pid| ports.iter().any(|port| port["pid"] == *pid));
+    }
+    named
+}
+
 pub(crate) fn ports() -> Vec<Value> {
     let mut owners = BTreeMap::new();
     for pid in pids() {

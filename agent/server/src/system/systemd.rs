@@ -41,7 +41,11 @@ fn systemctl<'a>(arguments: &[&str]) -> Program<'a> {
 
 /// The service that this process belongs to.
 pub(crate) fn own_service() -> Option<String> {
-    let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
+    service_of(std::process::id())
+}
+
+pub(crate) fn service_of(pid: u32) -> Option<String> {
+    let membership = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
     membership.rsplit(['/', '\n']).find(|part| part.ends_with(".service")).map(str::to_owned)
 }
 
@@ -110,6 +114,23 @@ impl Unit {
         const EXITED: &str = "1";
         let has_run = self.get("ActiveExitTimestampMonotonic") != "0";
         self.is_stopped() && has_run && self.get("ExecMainCode") == EXITED && self.get("ExecMainStatus") == "0"
+    }
+
+    /// It has failed, and not in the course of a stop.
+    pub(crate) fn has_crashed(&self) -> bool {
+        self.get("ActiveState") == "failed"
+            && !self.only_runs_once()
+            && !self.was_told_to_stop()
+            && !self.has_ended_cleanly()
+    }
+
+    /// What its daemon is called, as far as the unit's name shows: `sshd` for ssh, but not the `java` that runs tomcat.
+    pub(crate) fn daemon_name(&self) -> Result<String, Problem> {
+        let stem = self.id().trim_end_matches(".service");
+        // It reads `{ path=/usr/sbin/sshd ; argv[]=…`.
+        let command = systemctl(&["show", "--property=ExecStart", "--value", "--", self.id()]).output()?;
+        let program = command.split(' ').nth(1).and_then(|path| path.rsplit('/').next());
+        Ok(program.filter(|name| *name == format!("{stem}d")).unwrap_or(stem).to_owned())
     }
 
     /// The process that its PID file names, if that lives although the unit is stopped.

@@ -19,8 +19,8 @@ pub(super) trait Part {
     fn event_count(&self) -> usize;
 }
 
-/// Holds back each part that ends in an unfinished line, or in what may be the start of a secret. Such a part from a node is not acknowledged
-/// either, so the node sends it again after a break.
+/// Holds back each part that ends in an unfinished line, or in what may be the start of a secret. Such a part from a
+/// node is not acknowledged either, so the node sends it again after a break.
 pub(super) struct Masks<P = TerminalEvents> {
     cover: Cover,
     held: VecDeque<P>,
@@ -59,8 +59,13 @@ impl<P: Part> Masks<P> {
         self.held.push_back(part);
         // Only a node that pads a secret's start with endless resizes or empty parts gets this far.
         if self.held.iter().map(|part| part.event_count().max(1)).sum::<usize>() > MAX_HELD_EVENTS {
-            self.covered.extend(self.cover.cut(masker));
+            self.cut(masker);
         }
+    }
+
+    /// Lets the held parts go on, although what follows them is missing.
+    pub(super) fn cut(&mut self, masker: &Masker) {
+        self.covered.extend(self.cover.cut(masker));
     }
 
     pub(super) fn finish(&mut self, masker: &Masker) {

@@ -138,11 +138,24 @@ impl Api {
             }
             match pause {
                 Pause::Due => {}
-                Pause::Broken => return Ok(()),
+                Pause::Broken if is_sealed => return Ok(()),
+                Pause::Broken => return self.store_held_parts(job, masks, cast).await,
                 // It is not counted in the store, so a node that says it again is answered again.
                 Pause::End => (taken, is_sealed) = self.seal(job, "").await.map(|()| (taken + 1, true))?,
             }
         }
+    }
+
+    /// A node that has lost power never sends them again. If it does, they take the place of this copy.
+    async fn store_held_parts(&self, job: &str, mut masks: Masks, mut cast: Cast) -> Result<(), Problem> {
+        masks.cut(&*self.hub.masker()?);
+        while let Some(part) = masks.pop() {
+            part.events.into_iter().for_each(|event| cast.add(event));
+        }
+        if cast.lines.is_empty() {
+            return Ok(());
+        }
+        self.store.put_recording_tail(job, &cast).await.map_err(unreadable)
     }
 
     async fn cancel_shell(&self, job: &str) -> Result<(), Problem> {

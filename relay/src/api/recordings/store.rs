@@ -11,6 +11,9 @@ pub(super) struct Recording {
     pub shortfall: String,
 }
 
+const PUT_PIECE: &str =
+    "INSERT INTO recording_pieces VALUES ($1, $2, $3) ON CONFLICT (job, start) DO UPDATE SET lines = excluded.lines";
+
 sql::from_row!(Recording { taken, bytes, sha256, shortfall });
 
 impl Store {
@@ -38,14 +41,18 @@ impl Store {
     pub(super) async fn extend_recording(&self, job: &str, cast: &mut Cast, taken: u64) -> sql::Result<()> {
         let (lines, mut transaction) = (std::mem::take(&mut cast.lines), self.database().begin().await?);
         if !lines.is_empty() {
-            let insert = sql::query("INSERT INTO recording_pieces VALUES ($1, $2, $3)").bind(job);
-            insert.bind(cast.start).bind(&lines[..]).execute(&mut transaction).await?;
+            sql::query(PUT_PIECE).bind(job).bind(cast.start).bind(&lines[..]).execute(&mut transaction).await?;
         }
         cast.start += lines.len() as u64;
         let update =
             sql::query("UPDATE recordings SET taken = $2, bytes = $3, shortfall = $4 WHERE job = $1").bind(job);
         update.bind(taken).bind(cast.start).bind(&cast.shortfall).execute(&mut transaction).await?;
         transaction.commit().await
+    }
+
+    /// Stores lines that end the recording only until it is next extended.
+    pub(super) async fn put_recording_tail(&self, job: &str, cast: &Cast) -> sql::Result<()> {
+        sql::query(PUT_PIECE).bind(job).bind(cast.start).bind(&cast.lines[..]).execute(self.database()).await.map(drop)
     }
 
     pub(super) async fn seal_recording(&self, job: &str, sha256: &str, shortfall: &str) -> sql::Result<()> {

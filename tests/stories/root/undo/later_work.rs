@@ -31,10 +31,20 @@ fn an_undo_starts_no_service_that_somebody_has_stopped() {
         assert_eq!(state(name), stopped);
         site.fleet.drover(&["drift", "web"]).says(&format!("{name}.service: running → stopped"));
 
+        let crash =
+            format!("systemctl kill --signal KILL {name}; while systemctl is-active {name}; do sleep 0.1; done");
         let job = write(name);
-        host.sh(&format!("systemctl kill --signal KILL {name}; while systemctl is-active {name}; do sleep 0.1; done"));
+        host.sh(&crash);
         undo(&job);
         assert_eq!(state(name), "active");
+
+        let job = write(name);
+        host.sh(&crash);
+        let stop = || site.fleet.change(&["service", "web", "stop", name]).verdict();
+        assert_eq!([stop(), stop()], ["succeeded", "unchanged"]);
+        undo(&job).says(&format!("kept: {name}.service stopped"));
+        assert_eq!(state(name), "inactive");
+        site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
     }
 
     unit(
@@ -80,6 +90,8 @@ fn a_rollback_starts_a_daemon_that_has_ended_and_not_one_that_was_stopped() {
     let ended = site.fleet.await_job(&job).says("kept: app.service stopped");
     assert_eq!(ended.outcomes(), "a:rolled_back b:rolled_back c:rolled_back");
     assert_eq!(hosts.each_ref().map(|host| host.try_sh("systemctl is-active app").code == 0), [false, true, true]);
+    site.fleet.drover(&["drift", "a"]).says("app.service: running → stopped");
+    site.fleet.drover(&["drift", "b,c", "--exit-code"]).exits(0);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use drover_proto::{
 use super::{Condition, Drifted, Subject, compare, reloads};
 use crate::{
     change::{file::PathGoal, goal::Goal, package::PackageGoal, service::ServiceGoal},
+    files::Shape,
     task::Task,
 };
 
@@ -25,7 +26,7 @@ pub(in crate::change) fn goals_putting_back(task: &Task, only: &[String]) -> Res
         // A package that comes back brings its own files, and starts its service on them.
         for goal in &mut files {
             if let Goal::Path(file) = goal {
-                file.expect = None;
+                file.expect.take_if(|found| found.shape == Shape::Absent);
             }
         }
         started.extend(services.iter().filter_map(|goal| match goal {

@@ -6,6 +6,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use data_encoding::HEXLOWER;
 use similar::{DiffOp, TextDiff, udiff::UnifiedHunkHeader};
 
+use super::passwords;
 use crate::{files, task::Task};
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
@@ -15,8 +16,18 @@ const CONTEXT_LINES: usize = 3;
 /// After that the diff is still right, only longer than it need be.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Unified, without file names. Secrets are masked first, since one may span lines.
+/// For two versions that both come from the node.
 pub(crate) fn diff(task: &Task, old: &[u8], new: &[u8]) -> String {
+    passwords::hide_in_diff(&unified(task, old, new), |_| false)
+}
+
+/// For a new version that a person has typed, or has made by editing the old.
+pub(super) fn diff_to_typed(task: &Task, old: &[u8], new: &[u8]) -> String {
+    passwords::hide_in_diff(&unified(task, old, new), |value| memchr::memmem::find(old, value.as_bytes()).is_none())
+}
+
+/// Without file names. Secrets are masked first, since one may span lines.
+pub(super) fn unified(task: &Task, old: &[u8], new: &[u8]) -> String {
     if files::is_text(old)
         && files::is_text(new)
         && let Some(diff) = of_lines(&masked(task, old), &masked(task, new))

@@ -14,7 +14,7 @@ use crate::{files, task::Task};
 pub(super) struct EditMark(PathBuf);
 
 impl EditMark {
-    /// `word` is what the new text is part of.
+    /// `word` is the [evidence](super::text::Unclear::evidence) that the edited file holds.
     pub(super) fn of(task: &Task, path: &Path, old: &str, new: &str, word: &str) -> Self {
         let name = files::digest(json!([path.to_string_lossy(), old, new, word]).to_string().as_bytes());
         Self(task.dir().join("edits").join(name))

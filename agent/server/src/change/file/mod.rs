@@ -5,6 +5,7 @@ mod diff;
 mod edits;
 mod fresh;
 mod obstacles;
+mod passwords;
 mod secrecy;
 mod steps;
 mod text;

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, path::Path};
 
 use drover_proto::change::Entry;
 
-use super::{PathGoal, diff};
+use super::{
+    PathGoal,
+    diff::{self, diff_to_typed},
+};
 use crate::{
     change::drift::{self, Subject},
     files::{self, Found, Place},
@@ -17,6 +20,7 @@ const READ_BY_OTHERS: u32 = 0o004;
 /// Gives the entry its diff, or says why a part of that is left out.
 pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Found, content: &[u8], entry: &mut Entry) {
     let asked = goal.asked.as_ref().unwrap_or(&goal.path);
+    let diff = if goal.asked.is_some() && goal.backup.is_none() { diff_to_typed } else { diff::diff };
     let holds_secret = task.masks.occur_in(content);
     if holds_secret && goal.want.mode & READ_BY_OTHERS != 0 {
         entry.notes.push(format!("it will hold a secret that every user can read, with mode {:04o}", goal.want.mode));
@@ -27,9 +31,13 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
     // Unless a change wrote each version whole, somebody may have added a password that no mask knows.
     let are_known =
         || (goal.backup.is_none() || goal.was_written) && drift::is_as_written(task, &goal.path, &found.stamp);
-    if holds_secret && are_known() && masks_suffice(task, [asked, &goal.path], found, content) {
+    if holds_secret
+        && are_known()
+        && !is_secret_anyway([asked, &goal.path], found, content)
+        && let Some(changed) = changed_secrets(task, &found.content, content)
+    {
         let which = if goal.backup.is_some() { "an earlier value back" } else { "a new value" };
-        entry.notes.extend(changed_secrets(task, &found.content, content).map(|name| format!("{name} gets {which}")));
+        entry.notes.extend(changed.iter().map(|name| format!("{name} gets {which}")));
         entry.diff = diff(task, &found.content, content);
         return;
     }
@@ -50,25 +58,18 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
     }
 }
 
-/// Whether both versions hold the same known secrets, and nothing else marks the file as secret.
-/// Where one version lacks a secret that the other has, it may hold an earlier value that no mask knows.
-fn masks_suffice(task: &Task, names: [&Path; 2], found: &Found, content: &[u8]) -> bool {
-    let is_secret_anyway = |version: &[u8]| {
+/// Whether something other than the vault's values marks either version as secret.
+fn is_secret_anyway(names: [&Path; 2], found: &Found, content: &[u8]) -> bool {
+    let is_secret = |version: &[u8]| {
         floor::holds_private_key(version) || names.iter().any(|name| floor::is_secret_file(name, version))
     };
-    let names_in = |version: &[u8]| -> Vec<&str> {
-        task.masks.masker.found_in(version).into_iter().map(|(name, _)| name).collect()
-    };
-    !is_secret_anyway(&found.content)
-        && !is_secret_anyway(content)
-        && !found.metadata.as_ref().is_some_and(floor::is_secret_inode)
-        && names_in(&found.content) == names_in(content)
+    is_secret(&found.content) || is_secret(content) || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
 }
 
-/// A secret's old and new values have the same mask, so the diff does not show that it changes.
-fn changed_secrets<'a>(task: &'a Task, old: &[u8], new: &[u8]) -> impl Iterator<Item = &'a str> {
+/// A secret's old and new values have the same mask, so the diff does not show that it changes. `None` if one version
+/// lacks a secret that the other has, since it may hold an earlier value that no mask knows.
+fn changed_secrets<'a>(task: &'a Task, old: &[u8], new: &[u8]) -> Option<BTreeSet<&'a str>> {
     let [old, new] = [old, new].map(|version| task.masks.masker.found_in(version));
-    let changed: BTreeSet<&str> =
-        old.into_iter().zip(new).filter(|(old, new)| old != new).map(|(_, new)| new.0).collect();
-    changed.into_iter()
+    let are_the_same = old.iter().map(|(name, _)| name).eq(new.iter().map(|(name, _)| name));
+    are_the_same.then(|| old.into_iter().zip(new).filter(|(old, new)| old != new).map(|(_, new)| new.0).collect())
 }

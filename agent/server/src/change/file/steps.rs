@@ -110,7 +110,7 @@ pub(crate) fn outline(steps: &Steps<'_>, step: &Step, path: &Path) -> Option<Ent
         _ => Default::default(),
     };
     if !crate::system::floor::holds_private_key(&new) {
-        entry.diff = diff(steps.task, &old, &new);
+        entry.diff = diff::unified(steps.task, &old, &new);
     }
     match &step.action {
         Action::Link { target, .. } => entry.notes.push(format!("to {target}")),
@@ -151,7 +151,10 @@ pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<V
             ownership,
         ),
         Action::Edit { old, new, .. } => here.edit(&fill(old)?, &fill(new)?),
-        Action::Append { line, .. } => fill(line).and_then(|line| here.rewrite(|file| Ok(text::append(file, &line)))),
+        Action::Append { line, .. } => {
+            let appended = text::append(&here.found.content, &fill(line)?);
+            here.rewrite(Ok(appended))
+        }
         Action::Permissions { ownership, .. } => here.set_permissions(ownership),
         Action::Folder { ownership, .. } => here.make_folder(ownership),
         Action::Link { target, .. } => here.link(target),
@@ -241,16 +244,21 @@ impl Here<'_> {
             .filter(|_| !files::is_secret(task, self.asked, &self.place, &self.found));
         self.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
         self.goal.notes_if_reached.extend(new.is_empty().then(|| "the text to remove is not there".to_owned()));
-        self.goal.edit_mark = text::doubt_after(&self.found.content, old, new).and_then(|it| it.evidence().map(mark));
-        self.rewrite(|file| match text::edit(file, old, new) {
-            Err(doubt) if doubt.evidence().is_some_and(|word| mark(word).exists()) => Ok(file.to_vec()),
-            edited => edited,
-        })
+        let edited = match text::edit(&self.found.content, old, new) {
+            Ok(edited) => {
+                // The edited file may not show that the edit has been made.
+                let doubt = text::edit(&edited, old, new).err();
+                self.goal.edit_mark = doubt.and_then(|doubt| doubt.evidence().map(mark));
+                Ok(edited)
+            }
+            Err(doubt) if doubt.evidence().is_some_and(|word| mark(word).exists()) => Ok(self.found.content.clone()),
+            unclear => unclear,
+        };
+        self.rewrite(edited)
     }
 
-    fn rewrite(self, edit: impl Fn(&[u8]) -> Result<Vec<u8>, Unclear>) -> Goals {
+    fn rewrite(self, edited: Result<Vec<u8>, Unclear>) -> Goals {
         self.require(&["file"])?;
-        let edited = edit(&self.found.content);
         if edited.as_ref() != Ok(&self.found.content)
             && files::is_secret(self.steps.task, self.asked, &self.place, &self.found)
         {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::comments::Comments;
+use super::{comments::Comments, passwords};
 
 const MAX_QUOTED_CHARS: usize = 200;
 
@@ -161,7 +161,12 @@ fn line_at(text: &[u8], part: Range<usize>) -> Range<usize> {
 }
 
 fn quoted(line: &[u8]) -> String {
-    String::from_utf8_lossy(line).trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect()
+    passwords::hide_in_line(&String::from_utf8_lossy(line))
+        .trim()
+        .replace('\t', " ")
+        .chars()
+        .take(MAX_QUOTED_CHARS)
+        .collect()
 }
 
 /// The line that an edit's new text is in, if there is more to it than that.
@@ -203,11 +208,6 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
         [at] => Ok([&file[..at], &new, &file[at + old.len()..]].concat()),
         _ => Err(Unclear::Repeated(found.len())),
     }
-}
-
-/// Why the edited file would not show that the edit has been made.
-pub(super) fn doubt_after(file: &[u8], old: &str, new: &str) -> Option<Unclear> {
-    edit(&edit(file, old, new).ok()?, old, new).err()
 }
 
 pub(super) fn append(file: &[u8], line: &str) -> Vec<u8> {

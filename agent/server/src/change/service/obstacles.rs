@@ -10,7 +10,7 @@ use nix::{
 
 use super::Members;
 use crate::system::{
-    proc::{name_of, user_name},
+    proc::user_name,
     program::is_installed,
     systemd::{UNITS, Unit},
 };
@@ -111,22 +111,6 @@ fn why_it_cannot_start(unit: &Unit) -> Result<Option<String>, Problem> {
 
 fn is_read_only(folder: &str) -> bool {
     statvfs(folder).is_ok_and(|found| found.flags().contains(FsFlags::ST_RDONLY))
-}
-
-/// systemd knows nothing of a daemon that was started by hand, so it would report success and leave that as it is.
-pub(super) fn check_none_strays(verb: ServiceVerb, unit: &Unit, members: &Members) -> Result<(), Problem> {
-    if matches!(verb, ServiceVerb::Enable | ServiceVerb::Disable) {
-        return Ok(());
-    }
-    let Some((stray, pid)) = members.units().chain([unit]).find_map(|it| Some((it.id(), it.stray_process()?))) else {
-        return Ok(());
-    };
-    let why = format!(
-        "the daemon of {stray} runs outside systemd, as process {pid} ({}); stop it the way it was started, and then \
-         start the unit",
-        name_of(pid)
-    );
-    Err(Problem::new("service_refused", why))
 }
 
 /// A static unit is not enabled, and yet it starts with whichever unit wants it.
