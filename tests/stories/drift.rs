@@ -121,6 +121,11 @@ fn a_rollback_accepts_no_edit_that_stood_in_its_way() {
     let ended = servers.change_file("write", "a", &["--content", "new", "--check", &check, "--rollback"]);
     assert_eq!(ended.outcomes(), "web-1:failed web-2:rolled_back");
     servers.fleet.drover(&["drift", "web-1", "--exit-code"]).exits(1).says("+by hand");
+
+    servers.put("a", &["new"]);
+    servers.fleet.change(&["job", &ended.job(), "--undo"]).exits(0);
+    assert_eq!(servers.contents("a"), ["old"; 2]);
+    servers.fleet.drover(&["drift", "all", "--exit-code"]).exits(0);
 }
 
 #[test]

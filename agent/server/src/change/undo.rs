@@ -127,6 +127,8 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
         record::mark_undone(task, job, true);
     }
     watching::conclude(&mut doing, std::slice::from_ref(job));
+    // This record goes by the same job, so a later undo would bring back its drift as well.
+    doing.record.found_drift = FoundDrift::default();
     Ok(match doing.record.account.remains.join("; ") {
         remains if !remains.is_empty() => {
             doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}"))))

@@ -8,6 +8,8 @@ const HIDDEN: &str = "********";
 /// How the name of such a setting ends.
 const NAMES: &str = "password|passphrase|secret|token|requirepass|masterauth|bindpw|rootpw|psk|\
                      (?:api|secret|access|private)[_-]?key|(?:auth|db|smtp|mail)[_-]?pass";
+/// Each pattern needs one of these, which are far quicker to look for.
+const HINTS: [&str; 9] = ["pass", "secret", "token", "auth", "pw", "psk", "key", "://", "user"];
 /// These switch something on or off.
 const PLAIN_VALUES: [&str; 9] = ["", "yes", "no", "true", "false", "on", "off", "none", "null"];
 
@@ -46,6 +48,10 @@ pub(super) fn hide_in_line(line: &str) -> String {
 }
 
 fn hide_unless(line: &str, is_shown: impl Fn(&str) -> bool) -> String {
+    let lower_case = line.to_ascii_lowercase();
+    if !HINTS.iter().any(|hint| lower_case.contains(hint)) {
+        return line.to_owned();
+    }
     let found = SETTINGS.iter().flat_map(|setting| setting.captures_iter(line)).filter_map(|groups| groups.get(1));
     let mut values: Vec<Range<usize>> =
         found.filter(|value| !is_plain(value.as_str()) && !is_shown(value.as_str())).map(|it| it.range()).collect();

@@ -161,12 +161,9 @@ fn line_at(text: &[u8], part: Range<usize>) -> Range<usize> {
 }
 
 fn quoted(line: &[u8]) -> String {
-    passwords::hide_in_line(&String::from_utf8_lossy(line))
-        .trim()
-        .replace('\t', " ")
-        .chars()
-        .take(MAX_QUOTED_CHARS)
-        .collect()
+    // A password that begins within the quotation may end after it.
+    let start = String::from_utf8_lossy(&line[..line.len().min(MAX_QUOTED_CHARS * 20)]);
+    passwords::hide_in_line(&start).trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect()
 }
 
 /// The line that an edit's new text is in, if there is more to it than that.

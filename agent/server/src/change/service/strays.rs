@@ -36,7 +36,8 @@ fn namesake(unit: &Unit) -> Result<Option<u32>, Problem> {
     for pid in listeners_named(&unit.daemon_name()?) {
         let service = systemd::service_of(pid).map(|name| Unit::read(&name)).transpose()?;
         let is_managed = service.is_some_and(|service| {
-            service.id() == unit.id() || service.main_pid().is_some_and(|main| name_of(main) == name_of(pid))
+            service.id() == unit.id() && !unit.is_stopped()
+                || service.main_pid().is_some_and(|main| name_of(main) == name_of(pid))
         });
         if !is_managed {
             return Ok(Some(pid));
