@@ -10,6 +10,7 @@ use super::{
     Masker, Span,
     cover::MIN_PIECE_BYTES,
     joined::{BACKSPACE, control_bytes},
+    pieces::PIECE_BYTES,
 };
 
 /// A line is held back until it ends, or until it is this long. Its older half then goes on.
@@ -55,8 +56,9 @@ pub(super) fn find(masker: &Masker, text: &[u8]) -> Found {
 
 fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
     line.retain(|stretch| !stretch.is_empty());
+    let pieces: Vec<Span> = line.iter().flat_map(|stretch| pieces_in(masker, stretch)).collect();
     if line.len() < 2 {
-        return Found::default();
+        return Found { spans: pieces, unfinished_from: None };
     }
     let mut spans = Vec::new();
     // For each start of a secret that has been seen: where it began, and how many stretches have come since.
@@ -84,5 +86,13 @@ fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
     }
     let is_finished = |start: &usize| spans.iter().any(|span| span.start == *start);
     let telling = begun.iter().filter(|(known, _)| known.len() >= MIN_PIECE_BYTES).map(|(_, (start, _))| *start);
-    Found { unfinished_from: telling.filter(|start| !is_finished(start)).min(), spans }
+    let unfinished_from = telling.filter(|start| !is_finished(start)).min();
+    Found { unfinished_from, spans: [spans, pieces].concat() }
+}
+
+/// Only asterisks are written for these, so their label does not matter.
+fn pieces_in<'a>(masker: &'a Masker, stretch: &'a Stretch) -> impl Iterator<Item = Span> + 'a {
+    let known =
+        stretch.windows(PIECE_BYTES).filter(|piece| masker.pieces.contains(&std::array::from_fn(|at| piece[at].0)));
+    known.map(|piece| Span { start: piece[0].1, end: piece[PIECE_BYTES - 1].1 + 1, label: 0 })
 }

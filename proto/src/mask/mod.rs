@@ -4,6 +4,7 @@ mod corrections;
 mod cover;
 mod forms;
 mod joined;
+mod pieces;
 #[cfg(test)]
 mod tests;
 mod typing;
@@ -17,6 +18,7 @@ use crate::change::placeholders;
 pub use cover::{CUT_MARK, Cover};
 use forms::Extent;
 use joined::{Context, Joined};
+use pieces::Pieces;
 use typing::Typing;
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
@@ -32,6 +34,7 @@ pub struct Masker {
     /// The start of each form that has the mark of a cut in it, up to that mark.
     before_cut_marks: Vec<String>,
     labels: Vec<String>,
+    pieces: Pieces,
     /// `None` if there is nothing to find.
     finder: Option<AhoCorasick>,
 }
@@ -56,7 +59,7 @@ impl Masker {
     }
 
     fn build(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>, extent: Extent) -> Self {
-        let (mut forms, mut labels) = (BTreeMap::new(), Vec::new());
+        let (mut forms, mut labels, mut pieces) = (BTreeMap::new(), Vec::new(), Pieces::default());
         let mut encoded_bytes = 0;
         for (value, label) in secrets {
             let value = value.as_ref();
@@ -68,6 +71,7 @@ impl Masker {
             }
             forms.extend(forms::plain(value, extent).into_iter().map(|form| (form, labels.len())));
             labels.push(label);
+            pieces.add(value);
         }
         let finder = (!forms.is_empty()).then(|| {
             // Left to choose, the library builds a DFA for a few patterns, which is huge if they are long.
@@ -77,7 +81,7 @@ impl Masker {
         let longest_form = forms.keys().map(String::len).max().unwrap_or(0);
         let starts = forms.keys().flat_map(|form| form.match_indices(CUT_MARK).map(|(at, _)| form[..at].to_owned()));
         let before_cut_marks = starts.filter(|start| !start.is_empty()).collect();
-        Self { forms: forms.into_iter().collect(), longest_form, before_cut_marks, labels, finder }
+        Self { forms: forms.into_iter().collect(), longest_form, before_cut_marks, labels, pieces, finder }
     }
 
     /// Shows each value as `{{secret:NAME}}`. The names are keyed by value.

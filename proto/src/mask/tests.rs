@@ -212,3 +212,11 @@ fn a_cut_hides_a_secret_that_was_corrected_and_not_finished() {
     let shown = [cover.push(&masker, b"$ p=s3cX\x08r3t-v"), cover.cut(&masker)].concat();
     assert_eq!(shown, b"$ p=****\x08*****");
 }
+
+#[test]
+fn a_recording_hides_what_is_on_either_side_of_a_typing_mistake() {
+    let masker = masker(&["Vq7mZt4Kp9Xw2Rb8Ln5c".to_owned(), "Password-1".to_owned()]);
+    let mut cover = Cover::of_terminal(false).following_corrections();
+    let shown = [cover.push(&masker, b"Password: Vq7mZt4Kp9Yw2Rb8Ln5c\r\n"), cover.finish(&masker)].concat();
+    assert_eq!(shown, b"Password: **********Y*********\r\n");
+}

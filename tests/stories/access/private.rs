@@ -121,8 +121,8 @@ fn a_preview_shows_a_private_file_neither_to_a_model_nor_past_a_policy() {
         let changes = [
             format!("file web-1 append {path} --line more"),
             format!("file web-1 write {path} --content more"),
-            format!("file web-1 edit {path} --old absent --new password"),
-            format!("file web-1 edit {path} --old password --new more"),
+            format!("file web-1 edit {path} --old absent --new code"),
+            format!("file web-1 edit {path} --old code --new more"),
             format!("file web-1 restore {path}"),
             format!("file web-1 remove {path}"),
             "drift web-1 --put-back".to_owned(),

@@ -40,7 +40,7 @@ fn a_package_that_was_purged_is_put_back_with_its_settings_in_force() {
     let site = Site::start();
     let host = Host::node(&site, "web", "", "");
     let steps = "- package: nginx\n- edit: /etc/nginx/sites-available/default\n  old: listen 80 default_server\n  \
-                 new: listen 8080\n- service: nginx\n  action: restart\n";
+                 new: listen 8080\n- run: systemctl restart nginx\n- service: nginx\n  action: start\n";
     site.fleet.change(&["apply", "web", &site.fleet.plan(steps)]).exits(0);
     for removal in ["remove", "purge"] {
         host.sh(&format!("apt-get --yes {removal} nginx nginx-common; systemctl daemon-reload"));
@@ -94,6 +94,6 @@ fn a_stop_is_refused_while_a_daemon_without_a_pid_file_serves_outside_systemd() 
     assert_eq!(stop().says("runs outside systemd").verdict(), "failed:service_refused");
 
     host.sh("nginx -c /etc/other.conf -s stop; while pgrep -x nginx; do sleep 0.1; done");
-    host.sh("systemd-run --unit other --service-type forking nginx -c /etc/other.conf; curl --silent 127.0.0.1");
+    host.sh("systemd-run --unit other sh -c 'nginx -c /etc/other.conf; sleep 9001'; until curl -s 127.0.0.1; do sleep 0.1; done");
     assert_eq!(stop().verdict(), "unchanged");
 }

@@ -14,7 +14,7 @@ use drover_proto::{
 
 use super::{
     backups::prune,
-    guard,
+    guard, passwords,
     record::{FILE, Inverse, Record, Way, folder, no_backup, root},
 };
 use crate::{files, system::nftables::Ruleset, task::Task};
@@ -130,6 +130,14 @@ impl<'a> Doing<'a> {
         let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(KEPT_OUTPUT_BYTES))..];
         if let Some(entry) = self.record.account.steps.last_mut().filter(|_| !self.undoing) {
             entry.output = if end.len() < masked.len() { format!("{CUT_MARK}{end}") } else { masked };
+        }
+    }
+
+    /// For the output of a program that may quote the lines of its files.
+    pub(super) fn show_complaint(&mut self, output: &str) {
+        self.show_output(output);
+        if let Some(entry) = self.record.account.steps.last_mut().filter(|_| !self.undoing) {
+            entry.output = passwords::hide(&entry.output);
         }
     }
 

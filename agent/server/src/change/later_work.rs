@@ -6,6 +6,7 @@ use super::{
     drift,
     goal::Goal,
     record::{Record, Way},
+    service::strays,
     undo_order::{Move, order},
 };
 use crate::{
@@ -14,23 +15,31 @@ use crate::{
 };
 
 /// The moves that take back a change which has ended. A service for which `stays_stopped` holds is not started just
-/// to load its old files.
+/// to load its old files. A daemon that has been started by hand cannot be made to load them, so it remains.
 pub(super) fn moves_sparing(record: &Record, stays_stopped: fn(&Unit) -> bool) -> Vec<Move> {
-    let mut moves = order(record);
     // What the change itself has stopped is nobody's later work.
-    let is_spared = |name: &&String| {
-        !record.has_stopped(name) && Unit::read(name).is_ok_and(|unit| !unit.only_runs_once() && stays_stopped(&unit))
-    };
+    let is_spared = |unit: &Unit| !record.has_stopped(unit.id()) && !unit.only_runs_once() && stays_stopped(unit);
+    let (mut moves, mut out_of_reach) = (order(record), Vec::new());
     for next in &mut moves {
         match &mut next.way {
             Way::Afterwards(Goal::Service(goal)) => {
                 let ran = goal.members.iter().filter(|(_, ran)| **ran).map(|(name, _)| name).chain([&goal.unit]);
-                goal.stopped_since = ran.filter(is_spared).cloned().collect();
+                for (name, unit) in ran.filter_map(|name| Some((name, Unit::read(name).ok()?))) {
+                    let stray = strays::find(&unit).ok().flatten();
+                    if is_spared(&unit) || stray.is_some() {
+                        goal.stopped_since.push(name.clone());
+                    }
+                    out_of_reach.extend(stray.map(|pid| {
+                        let what = format!("{}, with the files that it has loaded", strays::describe(&unit, pid));
+                        Move { inverse: next.inverse, way: Way::None(what) }
+                    }));
+                }
             }
             Way::Back(Goal::Packages(goal)) => goal.ended_job = Some(record.job.clone()),
             _ => {}
         }
     }
+    moves.extend(out_of_reach);
     moves
 }
 

@@ -23,6 +23,7 @@ mod missing;
 mod package;
 mod package_lists;
 mod package_services;
+mod passwords;
 mod planned_links;
 mod preview;
 mod privacy;

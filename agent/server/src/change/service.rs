@@ -3,7 +3,7 @@
 mod members;
 mod obstacles;
 mod reload;
-mod strays;
+pub(super) mod strays;
 pub(super) mod watch;
 
 use std::{collections::BTreeMap, path::Path};
@@ -176,7 +176,7 @@ fn validate_before_reload(doing: &mut Doing<'_>, unit: &Unit, members: &Members)
         if let Some(validator) = validators::before_reload(reloaded.id())
             && let Some(said) = validator.failure(doing.task, Path::new(""))?
         {
-            doing.show_output(&said);
+            doing.show_complaint(&said);
             let why =
                 format!("{} would reject its files and keep the old settings, so it was not reloaded", reloaded.id());
             return Err(Problem::new("validation_failed", why));
@@ -300,7 +300,7 @@ fn order_past_own_service(verb: ServiceVerb, unit: &Unit) -> Result<(), Problem>
 fn explain(doing: &mut Doing<'_>, verb: ServiceVerb, name: &str, Failure { unit, detail }: Failure) -> Problem {
     let log: Vec<String> =
         journal::last_of(&unit, LOG_LINES).iter().map(|entry| format!("{}: {}", entry.source, entry.message)).collect();
-    doing.show_output(&log.join("\n"));
+    doing.show_complaint(&log.join("\n"));
     let now = Unit::read(&unit).ok();
     let state = now.as_ref().map_or_else(|| "in an unknown state".to_owned(), Unit::run_state);
     let is_daemonless = detail.is_empty() && now.as_ref().is_some_and(Unit::has_lost_daemon);

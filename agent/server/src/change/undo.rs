@@ -49,7 +49,9 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
     }
     let Record { account, inverses, undone, .. } = &mut doing.record;
     let stuck: Vec<usize> = remains.keys().map(|at| inverses[*at].entry).collect();
-    for inverse in inverses.iter().filter(|inverse| !stuck.contains(&inverse.entry)) {
+    // A restart by itself is not taken back by another.
+    let goes_back = inverses.iter().any(|inverse| matches!(inverse.way, Way::Back(_)));
+    for inverse in inverses.iter().filter(|inverse| goes_back && !stuck.contains(&inverse.entry)) {
         let entry = &mut account.steps[inverse.entry];
         if !matches!(entry.state, State::Failed | State::Unchanged | State::Skipped) {
             entry.state = State::Undone;
@@ -112,8 +114,8 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let job = &task.spec.job;
     let Record { account, inverses, commands, took_effect, .. } = record_of(task, job)?;
     let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
-    // A daemon that has ended by itself may be why the rollout failed, so that one is started again.
-    let moves = moves_sparing(&doing.record, Unit::was_told_to_stop);
+    // A daemon that is known to have ended by itself may be why the rollout failed, so that one is started again.
+    let moves = moves_sparing(&doing.record, |unit| unit.was_told_to_stop() || unit.is_forgotten());
     let touched = moves.iter().filter_map(Move::goal).flat_map(Goal::subjects).collect();
     let (found_drift, left) = (FoundDrift::among(task, &touched), watching::left_by(task, job));
     undo(&mut doing, &moves);

@@ -7,7 +7,7 @@ use drover_proto::change::{Run, ServiceVerb};
 use super::{
     goal::Goal,
     made_folder,
-    record::{Record, Way},
+    record::{Inverse, Record, Way},
     service::ServiceGoal,
 };
 
@@ -31,7 +31,10 @@ impl Move {
 /// The moves for the inverses that have not been carried out yet.
 pub(super) fn order(record: &Record) -> Vec<Move> {
     let (mut moves, mut repeats) = (Vec::new(), Vec::new());
-    for (at, inverse) in record.inverses.iter().enumerate().filter(|(_, inverse)| !inverse.spent) {
+    // An undo that left a file behind has had the services load that, so they must load it again once it is back.
+    let lacks_a_file = record.inverses.iter().any(|it| !it.spent && matches!(it.way, Way::Back(Goal::Path(_))));
+    let loads = |inverse: &Inverse| matches!(inverse.way, Way::Afterwards(_) | Way::Back(Goal::Service(_)));
+    for (at, inverse) in record.inverses.iter().enumerate().filter(|(_, it)| !it.spent || lacks_a_file && loads(it)) {
         let next = Move { inverse: at, way: made_folder::spare_contents(inverse.way.clone()) };
         match &inverse.way {
             Way::Afterwards(Goal::Service(goal)) if was_not_running(record, &goal.unit, at) => {}

@@ -109,6 +109,13 @@ pub(crate) fn name_of(pid: u32) -> String {
     text(format!("/proc/{pid}/comm")).trim_end().to_owned()
 }
 
+/// The process that a PID file names, if it lives.
+pub(crate) fn named_in(file: &Path) -> Option<u32> {
+    fs::metadata(file).ok().filter(|it| it.is_file() && it.len() < 4096)?;
+    let pid: u32 = text(file).lines().next()?.trim().parse().ok()?;
+    Path::new(&format!("/proc/{pid}")).exists().then_some(pid)
+}
+
 /// Those that have not ended.
 pub(crate) fn children_of(parent: u32) -> BTreeSet<u32> {
     let is_child = |pid: &u32| {

@@ -14,7 +14,7 @@ use std::{
 use drover_proto::{change::ServiceVerb, code, private_file, v1::Problem};
 use serde_json::{Value, json};
 
-use super::{init_script, program::Program};
+use super::{init_script, proc, program::Program};
 
 pub(crate) const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
@@ -109,6 +109,11 @@ impl Unit {
         self.is_stopped() && !was_killed && (outlasts || began < left && left < ended)
     }
 
+    /// It has ended without a failure, and systemd no longer knows how, as happens to a unit that is disabled.
+    pub(crate) fn is_forgotten(&self) -> bool {
+        self.get("ActiveState") == "inactive" && self.get("ActiveExitTimestampMonotonic") == "0"
+    }
+
     /// Its daemon has exited with 0, as after `pg_ctlcluster stop`. systemd may call the unit failed all the same.
     pub(crate) fn has_ended_cleanly(&self) -> bool {
         const EXITED: &str = "1";
@@ -135,10 +140,7 @@ impl Unit {
 
     /// The process that its PID file names, if that lives although the unit is stopped.
     pub(crate) fn stray_process(&self) -> Option<u32> {
-        let file = Path::new(self.get("PIDFile"));
-        let is_plausible = self.is_stopped() && fs::metadata(file).is_ok_and(|it| it.is_file() && it.len() < 4096);
-        let pid: u32 = is_plausible.then(|| fs::read_to_string(file))?.ok()?.lines().next()?.trim().parse().ok()?;
-        Path::new(&format!("/proc/{pid}")).exists().then_some(pid)
+        proc::named_in(Path::new(self.get("PIDFile"))).filter(|_| self.is_stopped())
     }
 
     pub(crate) fn starts_a_service_for_each_connection(&self) -> bool {

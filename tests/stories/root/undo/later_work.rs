@@ -120,3 +120,31 @@ fn undoing_an_install_keeps_the_dependencies_that_have_been_asked_for_since() {
     assert_eq!(packages.map(|(name, _)| host.version_of(name)), ["", "1", "1", "1", "", ""]);
     site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_rollback_says_what_work_by_hand_has_kept_in_force_and_an_undo_finishes_it() {
+    let site = Site::start();
+    let hosts = ["a", "b", "c", "d"].map(|name| Host::node(&site, name, "", ""));
+    for host in &hosts {
+        let start = "ExecStart=sh -c 'cp /etc/app /run/loaded; exec sleep 9001'";
+        host.write("/etc/systemd/system/app.service", &format!("[Service]\n{start}\n"));
+        host.sh("echo old >/etc/app; systemctl start app; cp /bin/sleep /usr/local/bin/app");
+    }
+    let check = "test {{node}} != d || { touch /tmp/here; until test -e /tmp/go; do sleep 0.1; done; false; }";
+    let write = ["file", "all", "write", "/etc/app", "--content", "new", "--restart", "app"];
+    let job = site.fleet.begin(&[&write[..], &["--check", check, "--rollback", "--batch", "1"]].concat());
+    until("the last node is being checked", || hosts[3].try_sh("test -e /tmp/here").code == 0);
+    // systemd forgets how a unit that is not enabled has stopped.
+    hosts[0].sh("systemctl stop app");
+    hosts[1].sh("echo by hand >/etc/app");
+    hosts[2].sh("systemctl stop app; setsid app 9002 >/dev/null 2>&1 & echo $! >/run/app.pid");
+    hosts[3].sh("touch /tmp/go");
+    let ended = site.fleet.await_job(&job).says("the daemon of app.service runs outside systemd");
+    assert_eq!(ended.outcomes(), "a:rolled_back b:failed c:failed d:rolled_back");
+    assert_ne!(hosts[0].try_sh("systemctl is-active app").code, 0);
+
+    hosts[1].write("/etc/app", "new");
+    site.fleet.change(&["job", &job, "--undo"]);
+    assert_eq!([hosts[1].read("/etc/app"), hosts[1].read("/run/loaded")], ["old\n"; 2]);
+}

@@ -20,21 +20,20 @@ pub(in crate::change) fn goals_putting_back(task: &Task, only: &[String]) -> Res
         of_kind.map(Drifted::goals_back).collect::<Result<Vec<_>, _>>().map(|goals| goals.concat())
     };
     let paths = drifted.iter().filter_map(|pair| pair.was.subject.clone().into_path());
-    let (packages, mut files, services) = (goals_for("package")?, goals_for("file")?, goals_for("service")?);
-    let mut started = Vec::new();
-    if !packages.is_empty() {
+    let (packages, mut files, mut services) = (goals_for("package")?, goals_for("file")?, goals_for("service")?);
+    if !packages.is_empty() && !files.is_empty() {
         // A package that comes back brings its own files, and starts its service on them.
-        for goal in &mut files {
-            if let Goal::Path(file) = goal {
-                file.expect.take_if(|found| found.shape == Shape::Absent);
+        for goal in files.iter_mut().chain(&mut services) {
+            match goal {
+                Goal::Path(file) if file.expect.as_ref().is_some_and(|it| it.shape == Shape::Absent) => {
+                    file.expect = None
+                }
+                Goal::Service(service) if service.verb == ServiceVerb::Start => service.verb = ServiceVerb::Restart,
+                _ => {}
             }
         }
-        started.extend(services.iter().filter_map(|goal| match goal {
-            Goal::Service(service) if service.verb == ServiceVerb::Start => Some(service.unit.clone()),
-            _ => None,
-        }));
     }
-    Ok([packages, files, reloads::goals_after(task, paths, &started)?, services].concat())
+    Ok([packages, files, reloads::goals_after(task, paths)?, services].concat())
 }
 
 impl Drifted {

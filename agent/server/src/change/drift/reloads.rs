@@ -73,13 +73,8 @@ pub(crate) fn remember(steps: &Steps<'_>, counts: impl Fn(&Path) -> bool) -> Res
     Ok(())
 }
 
-/// Each service once. One that is not running will read its files when it starts, unless it is among those that may be
-/// `started` before the files are back.
-pub(super) fn goals_after(
-    task: &Task,
-    paths: impl Iterator<Item = PathBuf>,
-    started: &[String],
-) -> Result<Vec<Goal>, Problem> {
+/// Each service once. One that is not running will read its files when it starts.
+pub(super) fn goals_after(task: &Task, paths: impl Iterator<Item = PathBuf>) -> Result<Vec<Goal>, Problem> {
     let mut due: Vec<(String, ServiceVerb)> = Vec::new();
     for path in paths {
         let stored: Option<Reloads> = private_file::read_json(&file_for(task, &path), VERSION)?;
@@ -93,9 +88,7 @@ pub(super) fn goals_after(
     }
     let mut goals = Vec::new();
     for (unit, verb) in due {
-        if started.contains(&unit) {
-            goals.push(Goal::Service(ServiceGoal::new(&unit, ServiceVerb::Restart)));
-        } else if Unit::read(&unit)?.is_running() {
+        if Unit::read(&unit)?.is_running() {
             goals.push(Goal::Service(ServiceGoal::new(&unit, verb)));
         }
     }

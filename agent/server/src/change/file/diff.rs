@@ -6,8 +6,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use data_encoding::HEXLOWER;
 use similar::{DiffOp, TextDiff, udiff::UnifiedHunkHeader};
 
-use super::passwords;
-use crate::{files, task::Task};
+use crate::{change::passwords, files, task::Task};
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
 /// Comparing takes some hundred bytes of memory for each line.

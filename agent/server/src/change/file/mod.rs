@@ -5,7 +5,6 @@ mod diff;
 mod edits;
 mod fresh;
 mod obstacles;
-mod passwords;
 mod secrecy;
 mod steps;
 mod text;

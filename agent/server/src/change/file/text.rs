@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::{comments::Comments, passwords};
+use super::comments::Comments;
+use crate::change::passwords;
 
 const MAX_QUOTED_CHARS: usize = 200;
 
@@ -163,7 +164,7 @@ fn line_at(text: &[u8], part: Range<usize>) -> Range<usize> {
 fn quoted(line: &[u8]) -> String {
     // A password that begins within the quotation may end after it.
     let start = String::from_utf8_lossy(&line[..line.len().min(MAX_QUOTED_CHARS * 20)]);
-    passwords::hide_in_line(&start).trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect()
+    passwords::hide(&start).trim().replace('\t', " ").chars().take(MAX_QUOTED_CHARS).collect()
 }
 
 /// The line that an edit's new text is in, if there is more to it than that.

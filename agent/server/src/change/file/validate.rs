@@ -111,7 +111,7 @@ pub(super) fn judge(
 ) -> Result<(), Problem> {
     doing.enter(&format!("validating {}", path.display()))?;
     let Some(said) = validator.failure(doing.task, path)? else { return Ok(()) };
-    doing.show_output(&said);
+    doing.show_complaint(&said);
     if earlier.as_ref().is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said)) {
         doing.note(format!("`{}` fails just as it did before the change, which is kept", validator.name));
         return Ok(());

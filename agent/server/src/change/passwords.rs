@@ -1,0 +1,165 @@
+//! Hides the passwords that the vault does not know, by the settings and commands in which they stand.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex_lite::Regex;
+
+const HIDDEN: &str = "********";
+/// How the name of such a setting ends.
+const NAMES: &str = "password|passphrase|secrets?|token|bindpw|rootpw|psk|[_-]pwd?|(?:sst|cli)_auth|\
+                     (?:api|secret|access|private)[_-]?key|(?:-|auth_?|db_?)pass";
+/// Each pattern needs one of these, which are far quicker to look for.
+const HINTS: [&str; 13] =
+    ["pass", "secret", "token", "auth", "pw", "psk", "key", "://", "user", "identified", "mysql", "mariadb", "redis"];
+/// These switch something on or off, or begin a block in YAML.
+const PLAIN_VALUES: [&str; 11] = ["", "yes", "no", "true", "false", "on", "off", "none", "null", "|", ">"];
+
+/// The first group of each is the value.
+static SETTINGS: LazyLock<[Regex; 11]> = LazyLock::new(|| {
+    let (start, name) = (r"^[\s#;-]*", r"[\w.\[-]*");
+    let quoted = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#;
+    let word = format!(r#"{quoted}|[^\s"'=:]\S*[^\s;'"]"#);
+    [
+        // `password = two words` and `password: two words`, but not the `passwd:` of nsswitch.conf.
+        format!(r#"{start}{name}(?:(?:{NAMES})\]?(?::\s|\s+=|=\s)|(?:passwd|_pass)\]?\s+=)\s*([^\s"'].*)"#),
+        // `auth_pass one-word`, also after `fastcgi_param`, but not the `password required pam_unix.so` of PAM.
+        format!(r"{start}(?:(?:\w+_\w+|setenv|set)\s+\$?)?{name}(?:{NAMES}|passwd)\s+({word});?\s*(?:#.*)?$"),
+        // Within a command, a connection string or a query.
+        format!(r"(?:{NAMES}|passwd|_pass|[?&]auth)=({word})"),
+        // JSON, PHP and Python.
+        format!(r#"(?:{NAMES}|passwd|_pass)["']?\]?\s*(?:=>|=|:)\s*({quoted})"#),
+        // SQL.
+        format!(r"(?:identified\s+by|\spassword)\s+({quoted})"),
+        // A URL, and an HTTP header.
+        r"://[^\s/:@]*:([^\s/]+)@".to_owned(),
+        r"authorization\W+(?:basic|bearer)\s+([\w+/=.~-]+)".to_owned(),
+        // redis.
+        format!(r"(?:(?:requirepass|masterauth|sentinel\s+auth-pass\s+\S+|redis-cli\s(?:.*\s)?-a)\s+)({word})"),
+        r"^\s*user\s.*?\s>(\S+)".to_owned(),
+        // haproxy, and curl.
+        format!(
+            r"(?:(?:stats\s+auth|curl\s(?:.*\s)?(?:-u|--user))\s+[^\s:]+:|^\s*user\s+\S+\s+\S*password\s+)({word})"
+        ),
+        // `-P` gives the port.
+        format!(r"(?:mysql|mariadb)[\w-]*\s(?:.*\s)?(?-i:-p)({word})"),
+    ]
+    .map(|pattern| Regex::new(&format!("(?i){pattern}")).expect("the tests compile each pattern"))
+});
+
+/// What a person has typed stays in sight, so that it can be judged: `is_typed` is asked of each value in an added line.
+pub(super) fn hide_in_diff(diff: &str, is_typed: impl Fn(&str) -> bool) -> String {
+    let hide = |line: &str| match line.split_at_checked(1) {
+        Some((sign @ ("+" | "-" | " "), text)) => {
+            sign.to_owned() + &hide_unless(text, |it| sign == "+" && is_typed(it))
+        }
+        _ => line.to_owned(),
+    };
+    diff.split_inclusive('\n').map(hide).collect()
+}
+
+pub(super) fn hide(text: &str) -> String {
+    text.split_inclusive('\n').map(|line| hide_unless(line, |_| false)).collect()
+}
+
+fn hide_unless(line: &str, is_shown: impl Fn(&str) -> bool) -> String {
+    let lower_case = line.to_ascii_lowercase();
+    if !HINTS.iter().any(|hint| lower_case.contains(hint)) {
+        return line.to_owned();
+    }
+    let found =
+        SETTINGS.iter().flat_map(|setting| setting.captures_iter(line.trim_end())).filter_map(|groups| groups.get(1));
+    let mut values: Vec<Range<usize>> =
+        found.filter(|value| !is_plain(value.as_str()) && !is_shown(value.as_str())).map(|it| it.range()).collect();
+    values.sort_by_key(|value| value.start);
+    let (mut shown, mut done) = (String::new(), 0);
+    for value in values {
+        if value.start >= done {
+            shown.extend([&line[done..value.start], HIDDEN]);
+        }
+        done = done.max(value.end);
+    }
+    shown + &line[done..]
+}
+
+fn is_plain(value: &str) -> bool {
+    let value = value.trim_matches(['"', '\'', ';', ',']);
+    let is_placeholder = value.starts_with("{{secret:") && value.ends_with("}}");
+    // Whoever approves a script must see what it runs.
+    let is_command = value.contains("$(") || value.starts_with('`');
+    is_placeholder
+        || is_command
+        || value.starts_with("# ")
+        || PLAIN_VALUES.iter().any(|plain| value.eq_ignore_ascii_case(plain))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_hidden_in_the_forms_that_servers_read() {
+        let lines = [
+            "requirepass VALUE\r\n",
+            "# masterauth VALUE",
+            "    auth_pass VALUE # keepalived",
+            "password = VALUE",
+            "  - DB_PASSWORD=VALUE",
+            "api_key: VALUE",
+            "Environment=SMTP_PASS=VALUE PORT=25",
+            "primary_conninfo = 'host=db password=VALUE user=app'",
+            r#"{"user": "app", "clientSecret": VALUE, "port": 1}"#,
+            "$cfg['password'] = VALUE;",
+            "url = postgres://app:VALUE@db/app",
+            "  stats auth admin:VALUE",
+            "user app on >VALUE ~* +@all",
+            "requirepass VALUE # set by hand\n",
+            "redis-server: >>> 'requirepass VALUE # set by hand'",
+            "tls-key-file-pass VALUE",
+            "sentinel auth-pass main VALUE",
+            "env[DB_PASS] = VALUE",
+            "mysqli.default_pw = VALUE",
+            "session.save_path = tcp://127.0.0.1:6379?auth=VALUE",
+            "  fastcgi_param DB_PASSWORD VALUE;",
+            "  proxy_set_header X-Api-Key VALUE;",
+            "  proxy_set_header Authorization \"Bearer VALUE\";",
+            "  user al password VALUE groups admins",
+            "host all all ::1/128 radius radiusservers=a radiussecrets=VALUE",
+            "wsrep_sst_auth = VALUE",
+            "PGPASSWORD=VALUE dropdb shop",
+            "export MYSQL_PWD=VALUE; dropdb shop",
+            "mysqldump -P3306 -pVALUE shop",
+            "redis-cli -h db -a VALUE flushall",
+            "curl -u app:VALUE https://example.com",
+            "CREATE USER app IDENTIFIED BY VALUE;",
+        ];
+        for line in lines {
+            let value = if line.contains(['{', '$']) || line.contains("BY") { r#""hunter \" 2""# } else { "hunter2" };
+            assert_eq!(hide(&line.replace("VALUE", value)), line.replace("VALUE", HIDDEN));
+        }
+    }
+
+    #[test]
+    fn a_setting_that_is_only_about_passwords_is_shown() {
+        let lines = [
+            "PasswordAuthentication yes",
+            "password_encryption = scram-sha-256",
+            "password required pam_unix.so",
+            "passwd: files systemd",
+            "proxy_pass http://127.0.0.1:8080/a@b;",
+            "server_tokens off;",
+            "use_password = \"off\"",
+            "requirepass {{secret:redis}}",
+            "TOKEN=$(cat /etc/token) && rm -rf /srv/old",
+            "secret = # none is needed",
+            "password = ",
+            "# Give the password in the next line.",
+        ];
+        assert_eq!(lines.map(hide), lines);
+    }
+
+    #[test]
+    fn only_an_added_line_shows_what_was_typed() {
+        let diff = hide_in_diff("@@ -1 +1 @@\n-secret=aa\n+secret=aa\n+secret=bb\n", |value| value == "aa");
+        assert_eq!(diff, "@@ -1 +1 @@\n-secret=********\n+secret=aa\n+secret=********\n");
+    }
+}
