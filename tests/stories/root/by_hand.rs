@@ -97,3 +97,18 @@ fn a_stop_is_refused_while_a_daemon_without_a_pid_file_serves_outside_systemd() 
     host.sh("systemd-run --unit other sh -c 'nginx -c /etc/other.conf; sleep 9001'; until curl -s 127.0.0.1; do sleep 0.1; done");
     assert_eq!(stop().verdict(), "unchanged");
 }
+
+#[test]
+#[ignore = "needs root; run ./tests/run"]
+fn a_file_is_put_back_to_its_owner_though_another_account_has_taken_that_number() {
+    let site = Site::start();
+    let host = Host::node(&site, "web", "", "");
+    host.stock("app", "1", "", "useradd --system --user-group app");
+    let steps = "- package: app\n- write: /etc/app.conf\n  content: x\n  owner: app\n  group: app\n";
+    site.fleet.change(&["apply", "web", &site.fleet.plan(steps)]).exits(0);
+    host.sh("apt-get --yes purge app; rm /etc/app.conf; userdel app; useradd --system --user-group other");
+    assert_eq!(site.fleet.change(&["drift", "web", "--put-back", "/etc/app.conf"]).verdict(), "failed:no_such_user");
+    site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
+    assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
+    site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+}

@@ -14,6 +14,7 @@ use super::{
     doing::Doing,
     drift::{FoundDrift, watching},
     expand::{Steps, is_due},
+    goal::Goal,
     guard, loaders, package_services,
     preview::{preview, within_budget},
     privacy,
@@ -120,8 +121,11 @@ fn take_step(
         doing.record.subjects.extend(watching::left_by(steps.task, job));
     }
     let is_hidden = privacy::hides(steps, step);
-    for goal in steps.goals(step)? {
+    for mut goal in steps.goals(step)? {
         steps.task.check_cancel()?;
+        if let Goal::Path(file) = &mut goal {
+            file.follow_owner()?;
+        }
         let plan = goal.plan(steps.task)?;
         if plan.entry.protected && !protected {
             let why = format!(

@@ -79,6 +79,9 @@ struct Baseline {
     condition: Condition,
     /// In base64. Not for a file that is secret or large.
     content: Option<String>,
+    /// A path's owner and group by name, as `USER:GROUP`.
+    #[serde(default)]
+    owner: String,
     /// The file held a secret, then or at any change since it was last written whole.
     #[serde(default)]
     is_secret: bool,
@@ -162,6 +165,7 @@ impl<'a> Observer<'a> {
             job,
             condition,
             content,
+            owner: String::new(),
             is_secret,
             is_written: false,
             is_public,
@@ -216,6 +220,11 @@ fn remember(task: &Task, subjects: &[(Subject, bool)], written: &[Shape], found:
     let saved = private_file::create_dir(&folder).and_then(|()| {
         wanted.into_iter().try_for_each(|(subject, _)| {
             let mut baseline = observer.observe(subject);
+            if let Condition::Path(stamp) = &baseline.condition
+                && stamp.shape != Shape::Absent
+            {
+                baseline.owner = stamp.owner();
+            }
             if let (Subject::Path(path), Condition::Path(stamp)) = (subject, &baseline.condition)
                 && stamp.shape.is_file()
             {

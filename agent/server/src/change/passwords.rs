@@ -9,37 +9,55 @@ const HIDDEN: &str = "********";
 const NAMES: &str = "password|passphrase|secrets?|token|bindpw|rootpw|psk|[_-]pwd?|(?:sst|cli)_auth|\
                      (?:api|secret|access|private)[_-]?key|(?:-|auth_?|db_?)pass";
 /// Each pattern needs one of these, which are far quicker to look for.
-const HINTS: [&str; 13] =
-    ["pass", "secret", "token", "auth", "pw", "psk", "key", "://", "user", "identified", "mysql", "mariadb", "redis"];
+const HINTS: [&str; 14] = [
+    "pass",
+    "secret",
+    "token",
+    "auth",
+    "pw",
+    "psk",
+    "key",
+    "://",
+    "user",
+    "identified",
+    "mysql",
+    "mariadb",
+    "redis",
+    "curl",
+];
 /// These switch something on or off, or begin a block in YAML.
 const PLAIN_VALUES: [&str; 11] = ["", "yes", "no", "true", "false", "on", "off", "none", "null", "|", ">"];
 
 /// The first group of each is the value.
-static SETTINGS: LazyLock<[Regex; 11]> = LazyLock::new(|| {
+static SETTINGS: LazyLock<[Regex; 16]> = LazyLock::new(|| {
     let (start, name) = (r"^[\s#;-]*", r"[\w.\[-]*");
-    let quoted = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#;
+    let quoted = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\\".*?\\""#;
     let word = format!(r#"{quoted}|[^\s"'=:]\S*[^\s;'"]"#);
     [
         // `password = two words` and `password: two words`, but not the `passwd:` of nsswitch.conf.
-        format!(r#"{start}{name}(?:(?:{NAMES})\]?(?::\s|\s+=|=\s)|(?:passwd|_pass)\]?\s+=)\s*([^\s"'].*)"#),
+        format!(r#"{start}{name}(?:(?:{NAMES})\]?(?::\s|\s+=)|(?:passwd|_pass)\]?\s+=)\s*([^\s"'].*)"#),
         // `auth_pass one-word`, also after `fastcgi_param`, but not the `password required pam_unix.so` of PAM.
-        format!(r"{start}(?:(?:\w+_\w+|setenv|set)\s+\$?)?{name}(?:{NAMES}|passwd)\s+({word});?\s*(?:#.*)?$"),
-        // Within a command, a connection string or a query.
-        format!(r"(?:{NAMES}|passwd|_pass|[?&]auth)=({word})"),
+        format!(r"{start}(?:(?:\w+_\w+|setenv|set)\s+\$?)?{name}(?:{NAMES}|passwd)=?\s+({word});?\s*(?:#.*)?$"),
+        // Within a command or a connection string.
+        format!(r"(?:^|[^\w.?&-])[\w.-]*(?:{NAMES}|passwd|_pass)=({word})"),
+        format!(r#"\s--(?:pass|password|token|secret|api-key)\s+({quoted}|[^\s"'-]\S*[^\s;'"])"#),
         // JSON, PHP and Python.
         format!(r#"(?:{NAMES}|passwd|_pass)["']?\]?\s*(?:=>|=|:)\s*({quoted})"#),
+        format!(r#"define\(\s*["']\w*(?:{NAMES})["'],\s*({quoted})"#),
+        // XML.
+        format!(r"<[\w.-]*(?:{NAMES})>([^<]+)</"),
         // SQL.
-        format!(r"(?:identified\s+by|\spassword)\s+({quoted})"),
-        // A URL, and an HTTP header.
-        r"://[^\s/:@]*:([^\s/]+)@".to_owned(),
+        format!(r"(?:identified\s+by\s+|\spassword(?:\s+|\(|\s+for\s+\S+\s*=\s*))({quoted})"),
+        // A URL, its query, and an HTTP header.
+        r"://[^\s/:@]*:((?:\d*[^\d\s/]\S*|\d+))@".to_owned(),
+        format!(r#"[?&][\w.-]*(?:{NAMES}|passwd|auth)=([^\s&"']+)"#),
         r"authorization\W+(?:basic|bearer)\s+([\w+/=.~-]+)".to_owned(),
-        // redis.
-        format!(r"(?:(?:requirepass|masterauth|sentinel\s+auth-pass\s+\S+|redis-cli\s(?:.*\s)?-a)\s+)({word})"),
-        r"^\s*user\s.*?\s>(\S+)".to_owned(),
-        // haproxy, and curl.
-        format!(
-            r"(?:(?:stats\s+auth|curl\s(?:.*\s)?(?:-u|--user))\s+[^\s:]+:|^\s*user\s+\S+\s+\S*password\s+)({word})"
-        ),
+        // redis, which logs a line that it cannot read between `>>> '` and `'`.
+        r"(?:^[\s#]*|>>> ')(?:requirepass|masterauth)\s+(\S.*?)(?:\s+#.*)?$".to_owned(),
+        format!(r"(?:requirepass|masterauth|sentinel\s+auth-pass\s+\S+|redis-cli\s(?:.*\s)?(?:-a|auth))\s+({word})"),
+        // The users of redis and of haproxy.
+        r"(?:^\s*user\s(?:.*?\s>|\s*\S+\s+\S*password\s+)|stats\s+auth\s+[^\s:]+:)(\S+)".to_owned(),
+        format!(r#"curl\s(?:.*\s)?(?:(?-i:-[a-zA-Z]*u)\s*|--user\s+)[^\s:]+:({word})"#),
         // `-P` gives the port.
         format!(r"(?:mysql|mariadb)[\w-]*\s(?:.*\s)?(?-i:-p)({word})"),
     ]
@@ -130,11 +148,29 @@ mod tests {
             "mysqldump -P3306 -pVALUE shop",
             "redis-cli -h db -a VALUE flushall",
             "curl -u app:VALUE https://example.com",
+            "curl -fsSuapp:VALUE localhost",
+            "curl 'http://localhost/?token=VALUE&action=delete'",
+            "redis-cli --pass VALUE ping",
+            "define('DB_PASSWORD', VALUE);",
+            "<password>VALUE</password>",
+            "SET PASSWORD FOR 'a'@'b' = VALUE;",
+            "password= VALUE",
             "CREATE USER app IDENTIFIED BY VALUE;",
         ];
         for line in lines {
-            let value = if line.contains(['{', '$']) || line.contains("BY") { r#""hunter \" 2""# } else { "hunter2" };
+            let value = if ["{", "$", "BY", "FOR", "define"].iter().any(|mark| line.contains(mark)) {
+                r#""hunter \" 2""#
+            } else {
+                "hunter2"
+            };
             assert_eq!(hide(&line.replace("VALUE", value)), line.replace("VALUE", HIDDEN));
+        }
+    }
+
+    #[test]
+    fn a_password_is_hidden_though_it_is_written_wrongly() {
+        for line in [">>> 'requirepass \"hunter2'", "masterauth a hunter2", "mysql://app:a/hunter2@db/shop"] {
+            assert!(!hide(line).contains("hunter2"), "{line}");
         }
     }
 
@@ -150,6 +186,7 @@ mod tests {
             "use_password = \"off\"",
             "requirepass {{secret:redis}}",
             "TOKEN=$(cat /etc/token) && rm -rf /srv/old",
+            "TOKEN= rm -rf /srv/old",
             "secret = # none is needed",
             "password = ",
             "# Give the password in the next line.",

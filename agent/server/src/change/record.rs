@@ -172,6 +172,11 @@ impl Record {
             .filter_map(|inverse| if let Way::Back(Goal::Path(goal)) = &inverse.way { Some(goal) } else { None })
     }
 
+    /// Whether a file that it has changed is yet to be put back.
+    pub(super) fn lacks_a_file(&self) -> bool {
+        self.inverses.iter().any(|inverse| !inverse.spent && matches!(inverse.way, Way::Back(Goal::Path(_))))
+    }
+
     pub(super) fn has_stopped(&self, unit: &str) -> bool {
         self.inverses.iter().any(|inverse| {
             matches!(&inverse.way, Way::Back(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Start)

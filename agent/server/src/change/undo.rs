@@ -13,7 +13,7 @@ use super::{
     goal::Goal,
     later_work::moves_sparing,
     loaders,
-    record::{self, Record, Way},
+    record::{self, Inverse, Record, Way},
     service::ServiceGoal,
     undo_order::{Move, order},
 };
@@ -47,11 +47,14 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
             }
         }
     }
+    // Another restart takes one back only if there were files to put back, and they are.
+    let goes_back = |inverse: &Inverse| matches!(inverse.way, Way::Back(_));
+    let is_all_back = doing.record.inverses.iter().any(goes_back) && !doing.record.lacks_a_file();
     let Record { account, inverses, undone, .. } = &mut doing.record;
     let stuck: Vec<usize> = remains.keys().map(|at| inverses[*at].entry).collect();
-    // A restart by itself is not taken back by another.
-    let goes_back = inverses.iter().any(|inverse| matches!(inverse.way, Way::Back(_)));
-    for inverse in inverses.iter().filter(|inverse| goes_back && !stuck.contains(&inverse.entry)) {
+    for inverse in
+        inverses.iter().filter(|inverse| (is_all_back || goes_back(inverse)) && !stuck.contains(&inverse.entry))
+    {
         let entry = &mut account.steps[inverse.entry];
         if !matches!(entry.state, State::Failed | State::Unchanged | State::Skipped) {
             entry.state = State::Undone;

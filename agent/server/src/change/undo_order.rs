@@ -32,7 +32,7 @@ impl Move {
 pub(super) fn order(record: &Record) -> Vec<Move> {
     let (mut moves, mut repeats) = (Vec::new(), Vec::new());
     // An undo that left a file behind has had the services load that, so they must load it again once it is back.
-    let lacks_a_file = record.inverses.iter().any(|it| !it.spent && matches!(it.way, Way::Back(Goal::Path(_))));
+    let lacks_a_file = record.lacks_a_file();
     let loads = |inverse: &Inverse| matches!(inverse.way, Way::Afterwards(_) | Way::Back(Goal::Service(_)));
     for (at, inverse) in record.inverses.iter().enumerate().filter(|(_, it)| !it.spent || lacks_a_file && loads(it)) {
         let next = Move { inverse: at, way: made_folder::spare_contents(inverse.way.clone()) };

@@ -14,7 +14,7 @@ use std::{
 use drover_proto::{change::ServiceVerb, code, private_file, v1::Problem};
 use serde_json::{Value, json};
 
-use super::{init_script, proc, program::Program};
+use super::{init_script, program::Program};
 
 pub(crate) const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
@@ -138,9 +138,9 @@ impl Unit {
         Ok(program.filter(|name| *name == format!("{stem}d")).unwrap_or(stem).to_owned())
     }
 
-    /// The process that its PID file names, if that lives although the unit is stopped.
-    pub(crate) fn stray_process(&self) -> Option<u32> {
-        proc::named_in(Path::new(self.get("PIDFile"))).filter(|_| self.is_stopped())
+    /// Empty if it names none.
+    pub(crate) fn pid_file(&self) -> &Path {
+        Path::new(self.get("PIDFile"))
     }
 
     pub(crate) fn starts_a_service_for_each_connection(&self) -> bool {

@@ -142,6 +142,7 @@ fn a_rollback_says_what_work_by_hand_has_kept_in_force_and_an_undo_finishes_it()
     hosts[3].sh("touch /tmp/go");
     let ended = site.fleet.await_job(&job).says("the daemon of app.service runs outside systemd");
     assert_eq!(ended.outcomes(), "a:rolled_back b:failed c:failed d:rolled_back");
+    assert_eq!(ended.json()["results"][1]["value"]["steps"][1]["state"], "done");
     assert_ne!(hosts[0].try_sh("systemctl is-active app").code, 0);
 
     hosts[1].write("/etc/app", "new");

@@ -21,16 +21,19 @@ pub(in crate::change) fn goals_putting_back(task: &Task, only: &[String]) -> Res
     };
     let paths = drifted.iter().filter_map(|pair| pair.was.subject.clone().into_path());
     let (packages, mut files, mut services) = (goals_for("package")?, goals_for("file")?, goals_for("service")?);
-    if !packages.is_empty() && !files.is_empty() {
-        // A package that comes back brings its own files, and starts its service on them.
-        for goal in files.iter_mut().chain(&mut services) {
-            match goal {
-                Goal::Path(file) if file.expect.as_ref().is_some_and(|it| it.shape == Shape::Absent) => {
-                    file.expect = None
-                }
-                Goal::Service(service) if service.verb == ServiceVerb::Start => service.verb = ServiceVerb::Restart,
-                _ => {}
+    // A package that comes back brings its own accounts and files, and starts its service on those.
+    let follows_packages = !packages.is_empty() && !files.is_empty();
+    for goal in files.iter_mut().chain(&mut services) {
+        match goal {
+            Goal::Path(file) if follows_packages => {
+                file.expect.take_if(|found| found.shape == Shape::Absent);
+                file.await_owner();
             }
+            Goal::Path(file) => file.follow_owner()?,
+            Goal::Service(service) if follows_packages && service.verb == ServiceVerb::Start => {
+                service.verb = ServiceVerb::Restart;
+            }
+            _ => {}
         }
     }
     Ok([packages, files, reloads::goals_after(task, paths)?, services].concat())
@@ -47,7 +50,13 @@ impl Drifted {
                 let content =
                     self.was.content().or_else(|| (!was.shape.is_file() || was.shape == now.shape).then(Vec::new));
                 let content = content.ok_or_else(|| cannot("no copy is kept of a secret or large file"))?;
-                vec![Goal::Path(PathGoal::putting_back(path.clone(), was.clone(), now.clone(), content))]
+                vec![Goal::Path(PathGoal::putting_back(
+                    path.clone(),
+                    was.clone(),
+                    self.was.owner.clone(),
+                    now.clone(),
+                    content,
+                ))]
             }
             (
                 Subject::Service(name),

@@ -5,6 +5,7 @@ mod diff;
 mod edits;
 mod fresh;
 mod obstacles;
+mod owners;
 mod secrecy;
 mod steps;
 mod text;
@@ -49,6 +50,9 @@ pub(super) struct PathGoal {
     pub was_written: bool,
     #[serde(skip)]
     content: Vec<u8>,
+    /// As `USER:GROUP`, where the numbers in `want` are from long ago.
+    #[serde(skip)]
+    owner: String,
     /// As it was typed.
     #[serde(skip)]
     asked: Option<PathBuf>,
@@ -68,8 +72,8 @@ pub(super) struct PathGoal {
 }
 
 impl PathGoal {
-    pub(super) fn putting_back(path: PathBuf, want: Stamp, now: Stamp, content: Vec<u8>) -> Self {
-        Self { path, want, expect: Some(now), content, validation: Validation::Usual, ..Self::default() }
+    pub(super) fn putting_back(path: PathBuf, want: Stamp, owner: String, now: Stamp, content: Vec<u8>) -> Self {
+        Self { path, want, owner, expect: Some(now), content, validation: Validation::Usual, ..Self::default() }
     }
 
     pub(super) fn outline(&self) -> Entry {

@@ -12,17 +12,16 @@ use drover_proto::{
     limits::MAX_FILE_BYTES,
     v1::Problem,
 };
-use nix::unistd::Group;
 
 use super::{
     EditMark, PathGoal, diff, fresh,
+    owners::{group_id, user_id},
     text::{self, Unclear},
     validate::Validation,
 };
 use crate::{
     change::{expand::Steps, record::Record},
     files::{self, Found, Place, Shape, Stamp},
-    system::{accounts, program::Program},
 };
 
 const MAX_REMOVED: usize = 500;
@@ -70,28 +69,6 @@ pub(crate) fn check_owner(step: &Step) -> Result<(), Problem> {
         ownership.group.as_deref().map(group_id).transpose()?;
     }
     Ok(())
-}
-
-fn user_id(name: &str) -> Result<u32, Problem> {
-    let known = accounts::user(name).map(|user| user.uid.as_raw());
-    id_or_number(known, "user", name)
-}
-
-fn group_id(name: &str) -> Result<u32, Problem> {
-    let known = Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw());
-    id_or_number(known.or_else(|| group_id_from_directory(name)), "group", name)
-}
-
-/// The agent's own C library knows no group from LDAP or SSSD.
-fn group_id_from_directory(name: &str) -> Option<u32> {
-    let entry = Program::new("getent", ["group", "--", name]).output().ok()?;
-    entry.split(':').nth(2)?.parse().ok()
-}
-
-/// To `chown`, the largest number means "leave it as it is".
-fn id_or_number(known: Option<u32>, what: &str, name: &str) -> Result<u32, Problem> {
-    let id = known.or(name.parse().ok()).filter(|id| *id != u32::MAX);
-    id.ok_or_else(|| Problem::new("no_such_user", format!("there is no {what} {name:?} on this node")))
 }
 
 /// From its arguments alone. `path` is the real one.

@@ -19,8 +19,8 @@ pub(super) fn check_none(verb: ServiceVerb, unit: &Unit, members: &Members) -> R
         return Ok(());
     }
     for unit in members.units().chain([unit]) {
-        // A namesake may be a second instance. If it is in the way of a start, that fails by itself.
-        let stray = if verb == ServiceVerb::Stop { find(unit)? } else { unit.stray_process() };
+        // One that only listens may be a second instance. If it is in the way of a start, that fails by itself.
+        let stray = if verb == ServiceVerb::Stop { find(unit)? } else { by_pid_file(unit) };
         if let Some(pid) = stray {
             let next = if verb == ServiceVerb::Stop { "" } else { ", and then start the unit" };
             let why = format!("{}; stop it the way it was started{next}", describe(unit, pid));
@@ -34,17 +34,23 @@ pub(in crate::change) fn describe(unit: &Unit, pid: u32) -> String {
     format!("the daemon of {} runs outside systemd, as process {pid} ({})", unit.id(), name_of(pid))
 }
 
-/// By the unit's PID file, or else a namesake of its daemon that listens on a port or has a PID file in the usual place.
+/// By a PID file, or else a namesake of the unit's daemon that listens on a port.
 pub(in crate::change) fn find(unit: &Unit) -> Result<Option<u32>, Problem> {
-    if unit.is_running() {
-        return Ok(None);
+    match by_pid_file(unit) {
+        None if !unit.is_running() => {
+            Ok(proc::listeners_named(&unit.daemon_name()?).into_iter().find(|pid| is_unmanaged(*pid, unit)))
+        }
+        found => Ok(found),
     }
-    let name = unit.daemon_name()?;
-    let in_files =
-        [format!("/run/{name}.pid"), format!("/run/{name}d.pid")].map(|file| proc::named_in(Path::new(&file)));
-    let mut namesakes =
-        in_files.into_iter().flatten().filter(|pid| name_of(*pid) == name).chain(proc::listeners_named(&name));
-    Ok(unit.stray_process().or_else(|| namesakes.find(|pid| is_unmanaged(*pid, unit))))
+}
+
+/// A unit need not name its daemon's PID file. cron's, for one, is `/run/crond.pid`.
+fn by_pid_file(unit: &Unit) -> Option<u32> {
+    let stem = unit.id().strip_suffix(".service").filter(|_| unit.is_stopped())?;
+    let names = [stem.to_owned(), format!("{stem}d")];
+    let mut usual = names.iter().filter_map(|name| proc::named_in(Path::new(&format!("/run/{name}.pid"))));
+    let named = proc::named_in(unit.pid_file());
+    named.or_else(|| usual.find(|pid| names.contains(&name_of(*pid)) && is_unmanaged(*pid, unit)))
 }
 
 fn is_unmanaged(pid: u32, unit: &Unit) -> bool {
