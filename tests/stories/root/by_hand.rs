@@ -111,4 +111,12 @@ fn a_file_is_put_back_to_its_owner_though_another_account_has_taken_that_number(
     site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
     assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
     site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+
+    for (other, is_undo) in [("second", true), ("third", false)] {
+        let job = site.fleet.change(&["file", "web", "remove", "/etc/app.conf"]).exits(0).job();
+        host.sh(&format!("userdel app; for name in {other} app; do useradd --system --user-group $name; done"));
+        let (undo, restore) = (["job", &job, "--undo"], ["file", "web", "restore", "/etc/app.conf"]);
+        site.fleet.change(if is_undo { &undo } else { &restore }).exits(0);
+        assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
+    }
 }

@@ -220,10 +220,8 @@ fn remember(task: &Task, subjects: &[(Subject, bool)], written: &[Shape], found:
     let saved = private_file::create_dir(&folder).and_then(|()| {
         wanted.into_iter().try_for_each(|(subject, _)| {
             let mut baseline = observer.observe(subject);
-            if let Condition::Path(stamp) = &baseline.condition
-                && stamp.shape != Shape::Absent
-            {
-                baseline.owner = stamp.owner();
+            if let Condition::Path(stamp) = &baseline.condition {
+                baseline.owner = file::owners::names(stamp);
             }
             if let (Subject::Path(path), Condition::Path(stamp)) = (subject, &baseline.condition)
                 && stamp.shape.is_file()

@@ -178,6 +178,10 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
         match next.way {
             Way::None(what) => remains.push(what),
             Way::Afterwards(_) if goals.is_empty() => {}
+            Way::Back(Goal::Path(mut file)) => {
+                file.await_owner();
+                goals.push(Goal::Path(file));
+            }
             Way::Back(goal) | Way::Afterwards(goal) => goals.push(goal),
         }
     }

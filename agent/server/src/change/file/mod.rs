@@ -5,7 +5,7 @@ mod diff;
 mod edits;
 mod fresh;
 mod obstacles;
-mod owners;
+pub(super) mod owners;
 mod secrecy;
 mod steps;
 mod text;
@@ -50,8 +50,8 @@ pub(super) struct PathGoal {
     pub was_written: bool,
     #[serde(skip)]
     content: Vec<u8>,
-    /// As `USER:GROUP`, where the numbers in `want` are from long ago.
-    #[serde(skip)]
+    /// As `USER:GROUP`, for a goal that puts back what was there earlier.
+    #[serde(default)]
     owner: String,
     /// As it was typed.
     #[serde(skip)]
@@ -201,6 +201,7 @@ impl PathGoal {
         doing.prepare(Way::Back(Goal::Path(Self {
             path: self.path.clone(),
             want: found.stamp.clone(),
+            owner: owners::names(&found.stamp),
             expect,
             backup,
             was_written: drift::is_as_written(doing.task, &self.path, &found.stamp),

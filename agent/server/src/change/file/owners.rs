@@ -4,13 +4,22 @@ use drover_proto::v1::Problem;
 use nix::unistd::Group;
 
 use super::PathGoal;
-use crate::system::{accounts, program::Program};
+use crate::{
+    files::{Shape, Stamp},
+    system::{accounts, program::Program},
+};
+
+/// As `USER:GROUP`. Empty if nothing is there.
+pub(in crate::change) fn names(stamp: &Stamp) -> String {
+    if stamp.shape == Shape::Absent { String::new() } else { stamp.owner() }
+}
 
 impl PathGoal {
     /// Gives it the numbers that its owner's names have now. A purged package's account comes back under another
     /// number, if a new account has taken the old one meanwhile.
     pub(in crate::change) fn follow_owner(&mut self) -> Result<(), Problem> {
-        let Some((user, group)) = self.owner.split_once(':') else { return Ok(()) };
+        let stays = self.expect.as_ref().is_some_and(|now| (now.uid, now.gid) == (self.want.uid, self.want.gid));
+        let Some((user, group)) = self.owner.split_once(':').filter(|_| !stays) else { return Ok(()) };
         // A number that no account has gives nobody access.
         let or_old = |found: Result<u32, Problem>, old: u32, name_of: fn(u32) -> String| match found {
             Err(_) if name_of(old) == old.to_string() => Ok(old),
@@ -24,7 +33,7 @@ impl PathGoal {
     /// For one whose owner may come with an earlier goal.
     pub(in crate::change) fn await_owner(&mut self) {
         if self.follow_owner().is_err() {
-            self.notes.push(format!("it goes to {}, once that account is back", self.owner));
+            self.notes.push(format!("it goes to {}, if that account is back by then", self.owner));
         }
     }
 }

@@ -382,14 +382,15 @@ impl Here<'_> {
             .collect();
         within.reverse();
         let restoring = |inverse: &PathGoal| {
-            let PathGoal { path, want, backup, was_written, .. } = inverse.clone();
+            let PathGoal { path, want, owner, backup, was_written, .. } = inverse.clone();
             let base = if path == old.path {
                 PathGoal { notes: notes.clone(), ..self.goal.clone() }
             } else {
                 PathGoal::default()
             };
-            PathGoal { path, want, backup, was_written, expect: None, ..base }
+            let mut goal = PathGoal { path, want, owner, backup, was_written, expect: None, ..base };
+            goal.follow_owner().map(|()| goal)
         };
-        Ok(within.into_iter().map(restoring).collect())
+        within.into_iter().map(restoring).collect()
     }
 }
