@@ -108,6 +108,7 @@ fn a_file_is_put_back_to_its_owner_though_another_account_has_taken_that_number(
     site.fleet.change(&["apply", "web", &site.fleet.plan(steps)]).exits(0);
     host.sh("apt-get --yes purge app; rm /etc/app.conf; userdel app; useradd --system --user-group other");
     assert_eq!(site.fleet.change(&["drift", "web", "--put-back", "/etc/app.conf"]).verdict(), "failed:no_such_user");
+    site.fleet.change(&["drift", "web", "--put-back", "--dry-run"]).says("owner app:app");
     site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
     assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
     site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
@@ -119,4 +120,14 @@ fn a_file_is_put_back_to_its_owner_though_another_account_has_taken_that_number(
         site.fleet.change(if is_undo { &undo } else { &restore }).exits(0);
         assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
     }
+
+    let job = site.fleet.change(&["file", "web", "append", "/etc/app.conf", "--line", "y"]).exits(0).job();
+    host.sh("userdel app; for name in fourth app; do useradd --system --user-group $name; done");
+    site.fleet.drover(&["drift", "web"]).says("owner app:app → fourth:fourth");
+    site.fleet.change(&["job", &job, "--undo"]).exits(0);
+    assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
+
+    host.sh("usermod --login renamed app; groupmod --new-name renamed app");
+    site.fleet.change(&["file", "web", "restore", "/etc/app.conf", "--job", &job]).exits(0);
+    assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "renamed:renamed\n");
 }

@@ -264,7 +264,7 @@ fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
     let stored = fs::read_dir(task.dir().join("baselines")).into_iter().flatten().flatten();
     let read = |file: fs::DirEntry| {
         let bytes = fs::read(file.path()).map_err(|error| files::trouble("read", &file.path(), error))?;
-        serde_json::from_slice::<Baseline>(&bytes).map_err(|_| {
+        Baseline::parse(&bytes).map_err(|_| {
             let why =
                 "is damaged; delete it on the node, and the one thing that it describes is no longer watched for drift";
             Problem::new("bad_home", format!("{} {why}", file.path().display()))
@@ -291,6 +291,14 @@ fn compare(task: &Task, only: &[String]) -> Result<(usize, Vec<Drifted>), Proble
 }
 
 impl Baseline {
+    fn parse(stored: &[u8]) -> serde_json::Result<Self> {
+        let mut baseline: Self = serde_json::from_slice(stored)?;
+        if let Condition::Path(stamp) = &mut baseline.condition {
+            file::owners::renumber(stamp, &baseline.owner);
+        }
+        Ok(baseline)
+    }
+
     fn save(&self, task: &Task) -> io::Result<()> {
         private_file::write(&self.subject.file(task), &serde_json::to_vec(self)?)
     }
@@ -349,7 +357,7 @@ impl Drifted {
 
 /// `None` if the subject is not watched, or its baseline cannot be read.
 fn baseline_of(task: &Task, subject: &Subject) -> Option<Baseline> {
-    serde_json::from_slice(&fs::read(subject.file(task)).ok()?).ok()
+    Baseline::parse(&fs::read(subject.file(task)).ok()?).ok()
 }
 
 /// Whether a path is watched, and is not as the last change left it.

@@ -26,12 +26,16 @@ const HINTS: [&str; 14] = [
     "curl",
 ];
 /// These switch something on or off, or begin a block in YAML.
-const PLAIN_VALUES: [&str; 11] = ["", "yes", "no", "true", "false", "on", "off", "none", "null", "|", ">"];
+const PLAIN_VALUES: [&str; 13] = ["", "yes", "no", "true", "false", "on", "off", "none", "null", "|", "|-", ">", ">-"];
+
+/// In YAML, the value is on the more indented lines that follow this one.
+static BLOCK_START: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r"(?i)(?:{NAMES}):\s*[|>]-?$")).expect("the tests compile it"));
 
 /// The first group of each is the value.
 static SETTINGS: LazyLock<[Regex; 16]> = LazyLock::new(|| {
     let (start, name) = (r"^[\s#;-]*", r"[\w.\[-]*");
-    let quoted = r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\\".*?\\""#;
+    let quoted = r#""(?:\\.|[^"\\])*"|'(?:'\\''|\\.|[^'\\])*'|\\".*?\\""#;
     let word = format!(r#"{quoted}|[^\s"'=:]\S*[^\s;'"]"#);
     [
         // `password = two words` and `password: two words`, but not the `passwd:` of nsswitch.conf.
@@ -65,29 +69,46 @@ static SETTINGS: LazyLock<[Regex; 16]> = LazyLock::new(|| {
 });
 
 /// What a person has typed stays in sight, so that it can be judged: `is_typed` is asked of each value in an added line.
-pub(super) fn hide_in_diff(diff: &str, is_typed: impl Fn(&str) -> bool) -> String {
-    let hide = |line: &str| match line.split_at_checked(1) {
-        Some((sign @ ("+" | "-" | " "), text)) => {
-            sign.to_owned() + &hide_unless(text, |it| sign == "+" && is_typed(it))
+pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) -> bool) -> String {
+    let (mut shown, mut block_indent) = (String::new(), None);
+    for line in diff.split_inclusive('\n') {
+        let Some((sign @ ("+" | "-" | " "), text)) = line.split_at_checked(1) else {
+            block_indent = None;
+            shown += line;
+            continue;
+        };
+        let is_shown = |value: &str| sign == "+" && is_typed(value);
+        let (indent, words) = (text.len() - text.trim_start().len(), text.trim());
+        shown += sign;
+        if block_indent.is_some_and(|outer| indent > outer) {
+            shown += &if is_plain(words) || is_shown(words) { text.to_owned() } else { text.replace(words, HIDDEN) };
+        } else {
+            block_indent = (words.ends_with(['|', '>', '-']) && BLOCK_START.is_match(words)).then_some(indent);
+            shown += &hide_unless(text, is_script, is_shown);
         }
-        _ => line.to_owned(),
-    };
-    diff.split_inclusive('\n').map(hide).collect()
+    }
+    shown
 }
 
 pub(super) fn hide(text: &str) -> String {
-    text.split_inclusive('\n').map(|line| hide_unless(line, |_| false)).collect()
+    text.split_inclusive('\n').map(|line| hide_unless(line, false, |_| false)).collect()
 }
 
-fn hide_unless(line: &str, is_shown: impl Fn(&str) -> bool) -> String {
+fn hide_unless(line: &str, is_script: bool, is_shown: impl Fn(&str) -> bool) -> String {
     let lower_case = line.to_ascii_lowercase();
     if !HINTS.iter().any(|hint| lower_case.contains(hint)) {
         return line.to_owned();
     }
     let found =
         SETTINGS.iter().flat_map(|setting| setting.captures_iter(line.trim_end())).filter_map(|groups| groups.get(1));
+    // Where a shell would see the next command, a configuration file has more of the password.
+    let length = |value: &str| match value.find([';', '&', '|', '<', '>']) {
+        Some(end) if is_script && !value.starts_with(['"', '\'', '\\']) => end,
+        _ => value.len(),
+    };
+    let values = found.map(|value| value.start()..value.start() + length(value.as_str()));
     let mut values: Vec<Range<usize>> =
-        found.filter(|value| !is_plain(value.as_str()) && !is_shown(value.as_str())).map(|it| it.range()).collect();
+        values.filter(|value| !is_plain(&line[value.clone()]) && !is_shown(&line[value.clone()])).collect();
     values.sort_by_key(|value| value.start);
     let (mut shown, mut done) = (String::new(), 0);
     for value in values {
@@ -195,8 +216,21 @@ mod tests {
     }
 
     #[test]
+    fn a_block_of_yaml_is_hidden_up_to_its_end() {
+        let diff = hide_in_diff(" db:\n   password: >-\n-    old\n+    new\n   port: 1\n", false, |_| false);
+        assert_eq!(diff, " db:\n   password: >-\n-    ********\n+    ********\n   port: 1\n");
+    }
+
+    #[test]
+    fn a_password_ends_where_the_next_command_begins_only_in_a_script() {
+        let diff = "+TOKEN=aa&&reboot\n+TOKEN='a;a'\\''a'\n";
+        assert_eq!(hide_in_diff(diff, true, |_| false), "+TOKEN=********&&reboot\n+TOKEN=********\n");
+        assert_eq!(hide_in_diff(diff, false, |_| false), "+TOKEN=********\n+TOKEN=********\n");
+    }
+
+    #[test]
     fn only_an_added_line_shows_what_was_typed() {
-        let diff = hide_in_diff("@@ -1 +1 @@\n-secret=aa\n+secret=aa\n+secret=bb\n", |value| value == "aa");
+        let diff = hide_in_diff("@@ -1 +1 @@\n-secret=aa\n+secret=aa\n+secret=bb\n", false, |value| value == "aa");
         assert_eq!(diff, "@@ -1 +1 @@\n-secret=********\n+secret=aa\n+secret=********\n");
     }
 }

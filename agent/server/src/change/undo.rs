@@ -179,7 +179,12 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
             Way::None(what) => remains.push(what),
             Way::Afterwards(_) if goals.is_empty() => {}
             Way::Back(Goal::Path(mut file)) => {
-                file.await_owner();
+                // A command's undo may make the account again.
+                if goals.iter().any(|goal| matches!(goal, Goal::Run(_))) {
+                    file.await_owner()
+                } else {
+                    file.follow_owner()?
+                }
                 goals.push(Goal::Path(file));
             }
             Way::Back(goal) | Way::Afterwards(goal) => goals.push(goal),

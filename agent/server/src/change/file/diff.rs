@@ -17,12 +17,18 @@ const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For two versions that both come from the node.
 pub(crate) fn diff(task: &Task, old: &[u8], new: &[u8]) -> String {
-    passwords::hide_in_diff(&unified(task, old, new), |_| false)
+    passwords::hide_in_diff(&unified(task, old, new), are_scripts(old, new), |_| false)
 }
 
 /// For a new version that a person has typed, or has made by editing the old.
 pub(super) fn diff_to_typed(task: &Task, old: &[u8], new: &[u8]) -> String {
-    passwords::hide_in_diff(&unified(task, old, new), |value| memchr::memmem::find(old, value.as_bytes()).is_none())
+    passwords::hide_in_diff(&unified(task, old, new), are_scripts(old, new), |value| {
+        memchr::memmem::find(old, value.as_bytes()).is_none()
+    })
+}
+
+fn are_scripts(old: &[u8], new: &[u8]) -> bool {
+    old.starts_with(b"#!") || new.starts_with(b"#!")
 }
 
 /// Without file names. Secrets are masked first, since one may span lines.

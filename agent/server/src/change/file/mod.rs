@@ -53,6 +53,9 @@ pub(super) struct PathGoal {
     /// As `USER:GROUP`, for a goal that puts back what was there earlier.
     #[serde(default)]
     owner: String,
+    /// That account is gone, and the number in `want` is another's.
+    #[serde(skip)]
+    awaits_owner: bool,
     /// As it was typed.
     #[serde(skip)]
     asked: Option<PathBuf>,
@@ -131,7 +134,7 @@ impl PathGoal {
         if self.asked.is_some() && rewrites && !in_place && self.want.shape != Shape::Absent {
             obstacles::check_space(&place, content.len())?;
         }
-        entry.notes.extend(found.stamp.differences(&self.want));
+        entry.notes.extend(self.differences(&found.stamp));
         if in_place {
             entry.notes.push("it is a mount point, so it is written in place".to_owned());
         } else if let Some(links @ 2..) =

@@ -1,5 +1,7 @@
 //! The numbers behind the names of a file's owner and group.
 
+use std::os::unix::fs::MetadataExt;
+
 use drover_proto::v1::Problem;
 use nix::unistd::Group;
 
@@ -14,27 +16,45 @@ pub(in crate::change) fn names(stamp: &Stamp) -> String {
     if stamp.shape == Shape::Absent { String::new() } else { stamp.owner() }
 }
 
+/// Gives an old stamp the numbers that its owner's `names` have now, where they still have one. A purged package's
+/// account comes back under another number, if a new account has taken the old one meanwhile.
+pub(in crate::change) fn renumber(stamp: &mut Stamp, names: &str) {
+    if let Some((user, group)) = names.split_once(':') {
+        stamp.uid = user_id(user).unwrap_or(stamp.uid);
+        stamp.gid = group_id(group).unwrap_or(stamp.gid);
+    }
+}
+
 impl PathGoal {
-    /// Gives it the numbers that its owner's names have now. A purged package's account comes back under another
-    /// number, if a new account has taken the old one meanwhile.
+    /// Refuses to give the path to whoever has taken the number of an owner that is gone.
     pub(in crate::change) fn follow_owner(&mut self) -> Result<(), Problem> {
-        let stays = self.expect.as_ref().is_some_and(|now| (now.uid, now.gid) == (self.want.uid, self.want.gid));
-        let Some((user, group)) = self.owner.split_once(':').filter(|_| !stays) else { return Ok(()) };
-        // A number that no account has gives nobody access.
-        let or_old = |found: Result<u32, Problem>, old: u32, name_of: fn(u32) -> String| match found {
-            Err(_) if name_of(old) == old.to_string() => Ok(old),
-            found => found,
-        };
-        self.want.uid = or_old(user_id(user), self.want.uid, accounts::user_name)?;
-        self.want.gid = or_old(group_id(group), self.want.gid, accounts::group_name)?;
-        Ok(())
+        renumber(&mut self.want, &self.owner);
+        let Some((user, group)) = self.owner.split_once(':') else { return Ok(()) };
+        let (Stamp { uid, gid, .. }, now) = (&self.want, self.path.symlink_metadata().ok());
+        // A number that no account has gives nobody access. One that the path has already may have been renamed.
+        let is_safe = |id: u32, present: Option<u32>, name: String| present == Some(id) || name == id.to_string();
+        if (user_id(user).is_ok() || is_safe(*uid, now.as_ref().map(MetadataExt::uid), accounts::user_name(*uid)))
+            && (group_id(group).is_ok()
+                || is_safe(*gid, now.as_ref().map(MetadataExt::gid), accounts::group_name(*gid)))
+        {
+            return Ok(());
+        }
+        let (path, owner, heir) = (self.path.display(), &self.owner, self.want.owner());
+        let why =
+            format!("{path} belonged to {owner}, whose number is now that of {heir}; make that account again first");
+        Err(Problem::new("no_such_user", why))
     }
 
     /// For one whose owner may come with an earlier goal.
     pub(in crate::change) fn await_owner(&mut self) {
-        if self.follow_owner().is_err() {
-            self.notes.push(format!("it goes to {}, if that account is back by then", self.owner));
-        }
+        self.awaits_owner = self.follow_owner().is_err();
+    }
+
+    /// How the path is to differ from `found`, in all but content.
+    pub(super) fn differences(&self, found: &Stamp) -> Vec<String> {
+        let by_name = |phrase: String| phrase.replace(&self.want.owner(), &self.owner);
+        let phrases = found.differences(&self.want);
+        if self.awaits_owner { phrases.into_iter().map(by_name).collect() } else { phrases }
     }
 }
 
