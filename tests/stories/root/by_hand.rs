@@ -127,7 +127,10 @@ fn a_file_is_put_back_to_its_owner_though_another_account_has_taken_that_number(
     site.fleet.change(&["job", &job, "--undo"]).exits(0);
     assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
 
+    let later = site.fleet.change(&["file", "web", "append", "/etc/app.conf", "--line", "z"]).exits(0).job();
     host.sh("usermod --login renamed app; groupmod --new-name renamed app");
-    site.fleet.change(&["file", "web", "restore", "/etc/app.conf", "--job", &job]).exits(0);
+    let restore = |job: &str| site.fleet.change(&["file", "web", "restore", "/etc/app.conf", "--job", job]);
+    restore(&job).exits(1).says("now that of fourth:fourth");
+    restore(&later).exits(0);
     assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "renamed:renamed\n");
 }
