@@ -33,13 +33,15 @@ static BLOCK_START: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!(r"(?i)(?:{NAMES}):\s*[|>]-?$")).expect("the tests compile it"));
 
 /// The first group of each is the value.
-static SETTINGS: LazyLock<[Regex; 16]> = LazyLock::new(|| {
+static SETTINGS: LazyLock<[Regex; 17]> = LazyLock::new(|| {
     let (start, name) = (r"^[\s#;-]*", r"[\w.\[-]*");
     let quoted = r#""(?:\\.|[^"\\])*"|'(?:'\\''|\\.|[^'\\])*'|\\".*?\\""#;
     let word = format!(r#"{quoted}|[^\s"'=:]\S*[^\s;'"]"#);
     [
         // `password = two words` and `password: two words`, but not the `passwd:` of nsswitch.conf.
         format!(r#"{start}{name}(?:(?:{NAMES})\]?(?::\s|\s+=)|(?:passwd|_pass)\]?\s+=)\s*([^\s"'].*)"#),
+        // `password=two words`. In capitals it may as well be a variable for the command that follows it.
+        format!(r#"{start}(?-i:[a-z_.-]*(?:{NAMES}|passwd|_pass))=([^\s"'].*)"#),
         // `auth_pass one-word`, also after `fastcgi_param`, but not the `password required pam_unix.so` of PAM.
         format!(r"{start}(?:(?:\w+_\w+|setenv|set)\s+\$?)?{name}(?:{NAMES}|passwd)=?\s+({word});?\s*(?:#.*)?$"),
         // Within a command or a connection string.
@@ -102,13 +104,15 @@ fn hide_unless(line: &str, is_script: bool, is_shown: impl Fn(&str) -> bool) -> 
     let found =
         SETTINGS.iter().flat_map(|setting| setting.captures_iter(line.trim_end())).filter_map(|groups| groups.get(1));
     // Where a shell would see the next command, a configuration file has more of the password.
-    let length = |value: &str| match value.find([';', '&', '|', '<', '>']) {
+    let length = |value: &str| match value.find([' ', ';', '&', '|', '<', '>']) {
         Some(end) if is_script && !value.starts_with(['"', '\'', '\\']) => end,
         _ => value.len(),
     };
-    let values = found.map(|value| value.start()..value.start() + length(value.as_str()));
+    let values = found
+        .filter(|value| !is_plain(value.as_str()))
+        .map(|value| value.start()..value.start() + length(value.as_str()));
     let mut values: Vec<Range<usize>> =
-        values.filter(|value| !is_plain(&line[value.clone()]) && !is_shown(&line[value.clone()])).collect();
+        values.filter(|value| !value.is_empty() && !is_shown(&line[value.clone()])).collect();
     values.sort_by_key(|value| value.start);
     let (mut shown, mut done) = (String::new(), 0);
     for value in values {
@@ -190,7 +194,12 @@ mod tests {
 
     #[test]
     fn a_password_is_hidden_though_it_is_written_wrongly() {
-        for line in [">>> 'requirepass \"hunter2'", "masterauth a hunter2", "mysql://app:a/hunter2@db/shop"] {
+        for line in [
+            ">>> 'requirepass \"hunter2'",
+            "masterauth a hunter2",
+            "db.password=a hunter2",
+            "mysql://app:a/hunter2@db/shop",
+        ] {
             assert!(!hide(line).contains("hunter2"), "{line}");
         }
     }
@@ -225,6 +234,7 @@ mod tests {
     fn a_password_ends_where_the_next_command_begins_only_in_a_script() {
         let diff = "+TOKEN=aa&&reboot\n+TOKEN='a;a'\\''a'\n";
         assert_eq!(hide_in_diff(diff, true, |_| false), "+TOKEN=********&&reboot\n+TOKEN=********\n");
+        assert_eq!(hide_in_diff("+token=aa ./deploy\n", true, |_| false), "+token=******** ./deploy\n");
         assert_eq!(hide_in_diff(diff, false, |_| false), "+TOKEN=********\n+TOKEN=********\n");
     }
 
