@@ -5,7 +5,7 @@ use std::{
     os::unix::fs::PermissionsExt,
 };
 
-use crate::harness::Servers;
+use crate::harness::{Process, Servers};
 
 #[test]
 fn drift_is_found_across_the_fleet_and_put_back_or_accepted() {
@@ -137,4 +137,15 @@ fn a_file_that_is_edited_after_the_preview_is_not_overwritten_though_its_step_is
     servers.put("a", &["by hand"]);
     assert_eq!(servers.fleet.drover(&["--json", "approve", &job]).verdict(), "refused:stale_preview");
     assert_eq!(servers.contents("a"), ["by hand"]);
+}
+
+#[test]
+fn no_word_of_a_secret_that_its_node_was_never_given_is_in_a_diff() {
+    let servers = Servers::start(1);
+    Process::feeding(&mut servers.fleet.cli(&["secret", "set", "pw", "--nodes", "all"]), "horse battery staple")
+        .wait()
+        .exits(0);
+    servers.change_file("write", "app", &["--content", "PORT=1\n"]).exits(0);
+    servers.put("app", &["PORT=1\nDB_PASSWORD=horse battery staple\n"]);
+    servers.fleet.drover(&["drift", "all"]).says("+DB_PASSWORD={{secret:pw}}\n");
 }

@@ -12,6 +12,9 @@ const MIN_LINE_BYTES: usize = 8;
 /// Fewer characters of base64 would occur by chance.
 const MIN_BASE64_CHARS: usize = 7;
 
+/// What a node shows in place of a password that it knows only by where it stands.
+pub const GUESSED_MASK: &str = "********";
+
 /// The punctuation that each common URL encoder leaves as it is.
 const URL_SAFE: [&str; 13] = [
     // RFC 3986, as in curl, Go and jq.
@@ -72,6 +75,8 @@ pub(super) fn encoded(value: &str, extent: Extent) -> BTreeSet<String> {
         forms.extend(in_shell(&text));
         forms.extend(in_logs(&text));
         forms.insert(inert(&text));
+        // A node that was never given the value may take its first word for all of it.
+        forms.extend(text.trim().find(char::is_whitespace).map(|end| format!("{GUESSED_MASK}{}", &text.trim()[end..])));
     }
     forms
 }

@@ -17,6 +17,7 @@ use serde_json::Value;
 use crate::change::placeholders;
 pub use cover::{CUT_MARK, Cover};
 use forms::Extent;
+pub use forms::GUESSED_MASK;
 use joined::{Context, Joined};
 use pieces::Pieces;
 use typing::Typing;

@@ -2,9 +2,9 @@
 
 use std::{ops::Range, sync::LazyLock};
 
+use drover_proto::mask::GUESSED_MASK;
 use regex_lite::Regex;
 
-const HIDDEN: &str = "********";
 /// How the name of such a setting ends.
 const NAMES: &str = "password|passphrase|secrets?|token|bindpw|rootpw|psk|[_-]pwd?|(?:sst|cli)_auth|\
                      (?:api|secret|access|private)[_-]?key|(?:-|auth_?|db_?)pass";
@@ -83,7 +83,8 @@ pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) 
         let (indent, words) = (text.len() - text.trim_start().len(), text.trim());
         shown += sign;
         if block_indent.is_some_and(|outer| indent > outer) {
-            shown += &if is_plain(words) || is_shown(words) { text.to_owned() } else { text.replace(words, HIDDEN) };
+            shown +=
+                &if is_plain(words) || is_shown(words) { text.to_owned() } else { text.replace(words, GUESSED_MASK) };
         } else {
             block_indent = (words.ends_with(['|', '>', '-']) && BLOCK_START.is_match(words)).then_some(indent);
             shown += &hide_unless(text, is_script, is_shown);
@@ -117,7 +118,7 @@ fn hide_unless(line: &str, is_script: bool, is_shown: impl Fn(&str) -> bool) -> 
     let (mut shown, mut done) = (String::new(), 0);
     for value in values {
         if value.start >= done {
-            shown.extend([&line[done..value.start], HIDDEN]);
+            shown.extend([&line[done..value.start], GUESSED_MASK]);
         }
         done = done.max(value.end);
     }
@@ -188,7 +189,7 @@ mod tests {
             } else {
                 "hunter2"
             };
-            assert_eq!(hide(&line.replace("VALUE", value)), line.replace("VALUE", HIDDEN));
+            assert_eq!(hide(&line.replace("VALUE", value)), line.replace("VALUE", GUESSED_MASK));
         }
     }
 
