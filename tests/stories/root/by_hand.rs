@@ -39,14 +39,21 @@ fn a_change_to_a_service_accepts_only_the_drift_that_it_decides() {
 fn a_package_that_was_purged_is_put_back_with_its_settings_in_force() {
     let site = Site::start();
     let host = Host::node(&site, "web", "", "");
-    let steps = "- package: nginx\n- edit: /etc/nginx/sites-available/default\n  old: listen 80 default_server\n  \
-                 new: listen 8080\n- run: systemctl restart nginx\n- service: nginx\n  action: start\n";
-    site.fleet.change(&["apply", "web", &site.fleet.plan(steps)]).exits(0);
-    for removal in ["remove", "purge"] {
-        host.sh(&format!("apt-get --yes {removal} nginx nginx-common; systemctl daemon-reload"));
-        site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
-        host.sh("curl --fail --silent 127.0.0.1:8080");
-        site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+    let edit = "- package: nginx\n- edit: /etc/nginx/sites-available/default\n  old: listen 80 default_server\n  \
+                new: listen 8080\n";
+    // Only the second tells drift that a restart goes with the file.
+    let loads = [
+        "- run: systemctl restart nginx\n- service: nginx\n  action: start\n",
+        "- service: nginx\n  action: restart\n",
+    ];
+    for load in loads {
+        site.fleet.change(&["apply", "web", &site.fleet.plan(&format!("{edit}{load}"))]).exits(0);
+        for removal in ["remove", "purge"] {
+            host.sh(&format!("apt-get --yes {removal} nginx nginx-common; systemctl daemon-reload"));
+            site.fleet.change(&["drift", "web", "--put-back"]).exits(0);
+            host.sh("curl --fail --silent 127.0.0.1:8080");
+            site.fleet.drover(&["drift", "web", "--exit-code"]).exits(0);
+        }
     }
 }
 
@@ -125,6 +132,11 @@ fn a_file_is_put_back_to_its_owner_though_another_account_has_taken_that_number(
     host.sh("userdel app; for name in fourth app; do useradd --system --user-group $name; done");
     site.fleet.drover(&["drift", "web"]).says("owner app:app → fourth:fourth");
     site.fleet.change(&["job", &job, "--undo"]).exits(0);
+    assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
+
+    let reuse = "userdel app; for name in fifth app; do useradd --system --user-group $name; done; false";
+    let failed = site.fleet.change(&["file", "web", "append", "/etc/app.conf", "--line", "y", "--check", reuse]);
+    assert_eq!(failed.verdict(), "rolled_back:check_failed");
     assert_eq!(host.sh("stat --format %U:%G /etc/app.conf").stdout, "app:app\n");
 
     let later = site.fleet.change(&["file", "web", "append", "/etc/app.conf", "--line", "z"]).exits(0).job();

@@ -67,7 +67,7 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
 /// `acted` is whether any move so far has changed something. The error says what remains.
 fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(), String> {
     let summary = doing.record.account.steps[doing.record.inverses[next.inverse].entry].summary.clone();
-    let goal = match next.way.clone() {
+    let mut goal = match next.way.clone() {
         Way::None(what) => return Err(what),
         // With nothing put back there is nothing to load again, but the service must run.
         Way::Afterwards(Goal::Service(goal)) if !*acted => {
@@ -77,7 +77,12 @@ fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(),
         Way::Back(goal) | Way::Afterwards(goal) => goal,
     };
     let task = doing.task;
-    let undone = goal.plan(task).and_then(|plan| {
+    let followed = match &mut goal {
+        // A guarded change may have broken the list of accounts, or the way to a directory of them.
+        Goal::Path(file) if !doing.record.guarded => file.follow_owner(),
+        _ => Ok(()),
+    };
+    let undone = followed.and_then(|()| goal.plan(task)).and_then(|plan| {
         *acted |= plan.act.is_some();
         plan.act.map_or(Ok(()), |act| act(doing))
     });
