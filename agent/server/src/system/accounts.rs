@@ -40,6 +40,11 @@ pub(crate) fn groups_of(user: &User) -> Result<Vec<Gid>, Problem> {
     listed.split_whitespace().map(|gid| gid.parse().map(Gid::from_raw).map_err(|error| failed(&error))).collect()
 }
 
+pub(crate) fn group_id(name: &str) -> Option<u32> {
+    let local = Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw());
+    local.or_else(|| getent("group", name)?.get(2)?.parse().ok())
+}
+
 /// The number itself if no user has it.
 pub(crate) fn user_name(uid: u32) -> String {
     let local = User::from_uid(Uid::from_raw(uid)).ok().flatten().map(|user| user.name);

@@ -68,6 +68,17 @@ fn an_undo_starts_no_service_that_somebody_has_stopped() {
     undo(&job).says("kept: the connections that each.socket had accepted: each@");
 }
 
+/// It waits on the last host, and fails there once that has /tmp/go.
+fn begin_doomed_rollout(site: &Site, hosts: &[Host]) -> String {
+    let last = hosts.last().unwrap();
+    last.write("/tmp/last", "");
+    let check = "test ! -e /tmp/last || { touch /tmp/here; until test -e /tmp/go; do sleep 0.1; done; false; }";
+    let write = ["file", "all", "write", "/etc/app", "--content", "new", "--restart", "app"];
+    let job = site.fleet.begin(&[&write[..], &["--check", check, "--rollback", "--batch", "1"]].concat());
+    until("the last node is being checked", || last.try_sh("test -e /tmp/here").code == 0);
+    job
+}
+
 #[test]
 #[ignore = "needs root; run ./tests/run"]
 fn a_rollback_starts_a_daemon_that_has_ended_and_not_one_that_was_stopped() {
@@ -80,10 +91,7 @@ fn a_rollback_starts_a_daemon_that_has_ended_and_not_one_that_was_stopped() {
         );
         host.sh("systemctl enable --now app");
     }
-    let check = "test {{node}} != c || { touch /tmp/here; until test -e /tmp/go; do sleep 0.1; done; false; }";
-    let write = ["file", "all", "write", "/etc/app", "--content", "new", "--restart", "app"];
-    let job = site.fleet.begin(&[&write[..], &["--check", check, "--rollback", "--batch", "1"]].concat());
-    until("the last node is being checked", || hosts[2].try_sh("test -e /tmp/here").code == 0);
+    let job = begin_doomed_rollout(&site, &hosts);
     hosts[0].sh("systemctl stop app");
     hosts[1].sh("pkill -xf '.*sleep 9001'; while systemctl is-active app; do sleep 0.1; done");
     hosts[2].sh("touch /tmp/go");
@@ -131,10 +139,7 @@ fn a_rollback_says_what_work_by_hand_has_kept_in_force_and_an_undo_finishes_it()
         host.write("/etc/systemd/system/app.service", &format!("[Service]\n{start}\n"));
         host.sh("echo old >/etc/app; systemctl start app; cp /bin/sleep /usr/local/bin/app");
     }
-    let check = "test {{node}} != d || { touch /tmp/here; until test -e /tmp/go; do sleep 0.1; done; false; }";
-    let write = ["file", "all", "write", "/etc/app", "--content", "new", "--restart", "app"];
-    let job = site.fleet.begin(&[&write[..], &["--check", check, "--rollback", "--batch", "1"]].concat());
-    until("the last node is being checked", || hosts[3].try_sh("test -e /tmp/here").code == 0);
+    let job = begin_doomed_rollout(&site, &hosts);
     // systemd forgets how a unit that is not enabled has stopped.
     hosts[0].sh("systemctl stop app");
     hosts[1].sh("echo by hand >/etc/app");

@@ -3,12 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 
 use drover_proto::v1::Problem;
-use nix::unistd::Group;
 
 use super::PathGoal;
 use crate::{
     files::{Shape, Stamp},
-    system::{accounts, program::Program},
+    system::accounts,
 };
 
 /// As `USER:GROUP`. Empty if nothing is there.
@@ -64,14 +63,7 @@ pub(super) fn user_id(name: &str) -> Result<u32, Problem> {
 }
 
 pub(super) fn group_id(name: &str) -> Result<u32, Problem> {
-    let known = Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw());
-    id_or_number(known.or_else(|| group_id_from_directory(name)), "group", name)
-}
-
-/// The agent's own C library knows no group from LDAP or SSSD.
-fn group_id_from_directory(name: &str) -> Option<u32> {
-    let entry = Program::new("getent", ["group", "--", name]).output().ok()?;
-    entry.split(':').nth(2)?.parse().ok()
+    id_or_number(accounts::group_id(name), "group", name)
 }
 
 /// To `chown`, the largest number means "leave it as it is".
