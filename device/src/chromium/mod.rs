@@ -1,5 +1,6 @@
 //! Finds Chromium and says how to start it.
 
+mod flags;
 mod process;
 mod profile;
 
@@ -15,6 +16,7 @@ use anyhow::Context;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use crate::Options;
+use flags::{FLAGS, HEADLESS};
 pub use process::{Pipes, Process};
 use profile::Profile;
 
@@ -24,52 +26,6 @@ const NO_SNAP: &str = "a snap cannot use a hidden folder such as ~/.drover, or /
      Chrome's package from https://www.google.com/chrome with `sudo apt install ./google-chrome-stable_current_amd64.deb`";
 /// More than Ubuntu's script that starts the snap.
 const MAX_SCRIPT_BYTES: u64 = 16 << 10;
-
-const FLAGS: &[&str] = &[
-    // A debugging port would be open to every local user.
-    "--remote-debugging-pipe",
-    "--enable-automation",
-    "--window-size=1280,900",
-    // Nothing that waits for a person.
-    "--no-first-run",
-    "--no-default-browser-check",
-    "--disable-search-engine-choice-screen",
-    "--deny-permission-prompts",
-    "--disable-hang-monitor",
-    "--disable-prompt-on-repost",
-    "--hide-crash-restore-bubble",
-    "--password-store=basic",
-    // No traffic but the pages'.
-    "--disable-background-networking",
-    "--disable-breakpad",
-    "--disable-client-side-phishing-detection",
-    "--disable-component-extensions-with-background-pages",
-    "--disable-component-update",
-    // Some components ask for updates in spite of that. This leaves them no server to ask.
-    "--component-updater=url-source=about:blank",
-    "--disable-default-apps",
-    "--disable-domain-reliability",
-    "--disable-extensions",
-    "--disable-sync",
-    concat!(
-        "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,",
-        "Translate,",
-        // No work on each navigation that no page needs: a new frame host, the old picture, the address bar's web pages.
-        "RenderDocument,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,",
-        "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton",
-    ),
-    // No experiments that differ from build to build.
-    "--disable-field-trial-config",
-    // A tab out of sight works as well as the one in front.
-    "--disable-background-timer-throttling",
-    "--disable-backgrounding-occluded-windows",
-    "--disable-renderer-backgrounding",
-    "--disable-smooth-scrolling",
-    // Without it, a screenshot of such a tab waits seconds for a frame.
-    "--enable-features=CDPScreenshotNewSurface",
-    // A document that was left must not come back to life.
-    "--disable-back-forward-cache",
-];
 
 /// A Chromium program, as this device runs it.
 #[derive(Clone)]
@@ -101,7 +57,9 @@ impl Chromium {
         let mut flags: Vec<OsString> = FLAGS.iter().chain(more).map(Into::into).collect();
         flags.push(profile.flag());
         flags.push(format!("--host-resolver-rules={host_rules}").into());
-        flags.extend(self.headless.then(|| "--headless".into()));
+        if self.headless {
+            flags.extend(HEADLESS.iter().map(Into::into));
+        }
         // Chromium refuses to run as root with its sandbox.
         flags.extend(geteuid().is_root().then(|| "--no-sandbox".into()));
         Process::spawn(&self.program, &flags).with_context(|| format!("cannot run {}", self.program.display()))

@@ -13,6 +13,7 @@ mod screenshots;
 mod sessions;
 mod tabs;
 mod viewport;
+mod waiting;
 
 use std::time::Duration;
 
@@ -152,10 +153,7 @@ impl Work for Method<'_> {
     }
 
     fn time_allowed(&self) -> Duration {
-        interaction::time_allowed(*self)
-            .or(navigation::time_allowed(*self))
-            .or(self.timeout())
-            .unwrap_or(DEFAULT_TIMEOUT)
+        interaction::time_allowed(*self).or(waiting::time_allowed(*self)).or(self.timeout()).unwrap_or(DEFAULT_TIMEOUT)
     }
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
@@ -164,7 +162,7 @@ impl Work for Method<'_> {
             "navigate" | "back" | "forward" | "reload" => navigation::go(job, it).await?,
             "get-current-url" => navigation::whereabouts(job, &job.shared_tab().await?).await?,
             "wait-for-navigation" => navigation::await_page(job).await?,
-            "wait-for-element" => navigation::await_element(job, it).await?,
+            "wait-for-element" => waiting::await_element(job, it).await?,
             "click" | "click-annotation" => interaction::click(job, it).await?,
             "fill" | "fill-annotation" => interaction::fill(job, it).await?,
             "type" => interaction::type_text(job, it).await?,

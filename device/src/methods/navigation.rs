@@ -1,6 +1,6 @@
 //! Going to pages, and waiting for them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use drover_proto::time::millis;
 use serde_json::{Value, json};
@@ -10,15 +10,9 @@ use super::Method;
 use crate::{
     browser::shown_address,
     fault::Result,
-    job::{Job, Target},
+    job::Job,
     tab::{Destination, Tab},
 };
-
-const DEFAULT_WAIT: Duration = Duration::from_secs(5);
-
-pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
-    (method.name() == "wait-for-element").then(|| method.timeout().unwrap_or(DEFAULT_WAIT))
-}
 
 pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
     let url = match method.text("url") {
@@ -68,11 +62,4 @@ pub async fn await_page(job: &Job) -> Result<Value> {
     tab.unless_dialog(arrived).await?;
     tab.notes().known_navigations = tab.state().counts.navigations();
     arrival(job, &tab, job.begun).await
-}
-
-pub async fn await_element(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (tab, target) = (job.shared_tab().await?, Target::Selector(method.words("selector")));
-    let look = async || job.frame_of(tab.clone()).await?.call("sightOf", &[json!(target)]).await;
-    let element = job.await_state(method.text("state").unwrap_or("visible"), || Box::pin(look())).await?;
-    Ok(json!({"element": element, "waitTime": millis(job.begun.elapsed())}))
 }

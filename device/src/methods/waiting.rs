@@ -1,0 +1,25 @@
+//! Waiting for an element.
+
+use std::time::Duration;
+
+use drover_proto::time::millis;
+use serde_json::{Value, json};
+
+use super::Method;
+use crate::{
+    fault::Result,
+    job::{Job, Target},
+};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(5);
+
+pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
+    (method.name() == "wait-for-element").then(|| method.timeout().unwrap_or(DEFAULT_WAIT))
+}
+
+pub async fn await_element(job: &Job, method: Method<'_>) -> Result<Value> {
+    let (tab, target) = (job.shared_tab().await?, Target::Selector(method.words("selector")));
+    let look = async || job.frame_of(tab.clone()).await?.call("sightOf", &[json!(target)]).await;
+    let element = job.await_state(method.text("state").unwrap_or("visible"), || Box::pin(look())).await?;
+    Ok(json!({"element": element, "waitTime": millis(job.begun.elapsed())}))
+}
