@@ -20,7 +20,7 @@ export default [
   },
   {
     // Some of their functions run in a page.
-    files: ['tests/*.js', 'tests/{ai,compatibility,console,fleet,harness}/*.js'],
+    files: ['tests/*.js', 'tests/{ai,compatibility,console,fleet,harness}/*.js', 'tests/apps/**/*.js'],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

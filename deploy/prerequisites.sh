@@ -47,6 +47,14 @@ need_node() {
     die "the console is built with Node.js 20.19 or later, and this is $(node --version); put a newer one on PATH"
 }
 
+need_python() {
+  need python3:python3
+  # Debian keeps what a virtual environment needs in a package that has no program by which to know it.
+  python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:python3-venv
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    die "the tests' applications need Python 3.11 or later, and this is $(python3 --version); put a newer one on PATH"
+}
+
 need_chromium() {
   if [ -n "${DROVER_CHROMIUM:-}" ] || has chromium-browser || has google-chrome; then return; fi
   need chromium:chromium
