@@ -27,7 +27,7 @@ const DJANGO = [
   { name: 'the index', steps: inAdmin('', text('Recent actions')) },
   { name: 'a list with a row ticked', quick: true, steps: inAdmin('library/book/', field('Select this object for an action - Book 1'), text('1 of 3 selected')) },
   { name: 'a form with errors', steps: inAdmin('library/book/add/', button('Save'), css('.errornote')) },
-  { name: 'a form with its calendar open', quick: true, steps: inAdmin('library/book/1/change/', css('#calendarlink0'), text('Tomorrow')) },
+  { name: 'a form with its calendar open', steps: inAdmin('library/book/1/change/', css('#calendarlink0'), text('Tomorrow')) },
   { name: 'asking before a deletion', steps: inAdmin('library/book/1/delete/', link('No, take me back')) },
 ];
 
@@ -70,7 +70,7 @@ const TINYMCE = [
 
 const SHOELACE = [
   { name: 'a form', steps: visit('/shoelace.html', text('As on your door')) },
-  { name: 'an open select', quick: true, steps: visit('/shoelace.html', role('combobox', 'Country'), text('Norway')) },
+  { name: 'an open select', steps: visit('/shoelace.html', role('combobox', 'Country'), text('Norway')) },
   { name: 'another tab, with details open', steps: visit('/shoelace.html', role('tab', 'History'), text('Last spring'), text('Two kettles')) },
   { name: 'an open menu', steps: visit('/shoelace.html', button('More'), text('Keep a copy')) },
   { name: 'a dialog', quick: true, steps: visit('/shoelace.html', button('More'), text('Rename'), text('Rename the order')) },
@@ -79,7 +79,7 @@ const SHOELACE = [
 const TO_MENU = [role('tab', 'Members'), nth(1, button('Actions'))];
 
 const MUI = [
-  { name: 'a form', quick: true, steps: visit('/mui.html', text('As in the passport')) },
+  { name: 'a form', steps: visit('/mui.html', text('As in the passport')) },
   { name: 'an open select', steps: visit('/mui.html', role('combobox', 'Role'), text('Reader')) },
   { name: 'an open autocomplete', steps: visit('/mui.html', button('Open'), text('Oslo')) },
   { name: 'a table and a closed accordion', steps: visit('/mui.html', role('tab', 'Members'), text('Former members')) },

@@ -221,7 +221,6 @@ const SHOELACE = [
   },
   {
     name: 'use a menu, and a dialog whose names are also behind it',
-    quick: true,
     async steps(browser, { url }) {
       await browser.go(`${url}/shoelace.html`);
       await browser.click(button('More'));
@@ -259,7 +258,6 @@ const MUI = [
   },
   {
     name: 'use the menu of the second row, and a dialog',
-    quick: true,
     async steps(browser, { url }) {
       await browser.go(`${url}/mui.html`);
       await browser.click(role('tab', 'Members'));

@@ -13,8 +13,8 @@ export const CONTROL_RULES = [
     change: { role: 'textbox' },
   },
   {
-    reason: 'a snapshot has simple roles: every <input> that takes a value is a textbox',
-    applies: ({ tag, type, hasOwnRole }) => tag === 'input' && !hasOwnRole && ['search', 'number', 'range', 'file'].includes(type),
+    reason: 'a snapshot has simple roles: an <input> for a search, a number or a range is a textbox',
+    applies: ({ tag, type, hasOwnRole }) => tag === 'input' && !hasOwnRole && ['search', 'number', 'range'].includes(type),
     change: { snapshotRole: 'textbox' },
   },
   {
@@ -34,11 +34,6 @@ export const TEXT_RULES = [
     reason: 'Playwright judges the element, and is wrong about text in a slot that is hidden',
     applies: ({ visible, drawn, tag }) => visible && !drawn && !['option', 'textarea'].includes(tag),
     change: { visible: false },
-  },
-  {
-    reason: 'Playwright judges the element, and is wrong about text that is drawn outside an empty box',
-    applies: ({ visible, drawn }) => !visible && drawn,
-    change: { visible: true, whole: false },
   },
   {
     reason: "the text of an <option> or a <textarea> is a field's value, which the browser draws in its own way",
