@@ -7,15 +7,18 @@ import { STEP_MS } from './driver.js';
 
 /** Takes the steps in a reset application, and resolves with what `look` finds then. */
 export async function perform(browser, app, steps, look) {
+  // A page that stayed open could write to the application after its next reset.
+  const leave = () => browser.go('about:blank');
   await app.reset();
   try {
     await steps(browser, app);
-    return await look();
+    const found = await look();
+    await leave();
+    return found;
   } catch (error) {
+    // If leaving fails too, the first error is the one that says why.
+    await leave().catch(() => {});
     throw new Error(`${browser.name}: ${error.message}`, { cause: error });
-  } finally {
-    // A page that stayed open could write to the application after its next reset.
-    await browser.go('about:blank');
   }
 }
 
