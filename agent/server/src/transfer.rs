@@ -44,6 +44,7 @@ struct Floor<'a> {
     masks: Masks,
     /// None if the operator has consented to them.
     protections: Option<Protections>,
+    keeps_existing: bool,
     tether: &'a Tether,
 }
 
@@ -54,7 +55,7 @@ pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle)
         Err(error) => return cut_short(Problem::new("cannot_start", error)),
     };
     let protections = (!call.flag("allow_protected")).then(Protections::find);
-    let floor = Floor { spec, masks, protections, tether };
+    let floor = Floor { spec, masks, protections, keeps_existing: call.flag("keep_existing"), tether };
     let copied = transfer(call, &floor, &Line { tether, runtime, progress: &Progress::default() });
     floor.masks.report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
 }
@@ -177,6 +178,10 @@ impl Rules for Floor<'_> {
             let why = format!("{} bears on {what}, so nothing was written; add --allow-protected", asked.display());
             Err(Problem::new(PROTECTED, why))
         })
+    }
+
+    fn may_replace(&self) -> bool {
+        !self.keeps_existing
     }
 
     fn is_secret(&self, paths: [&Path; 2], start: &[u8]) -> bool {

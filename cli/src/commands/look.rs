@@ -37,6 +37,10 @@ pub struct Args {
     lines: Option<u32>,
     #[arg(long, short, conflicts_with = "detach", help = LOOK.help_for("follow"))]
     follow: bool,
+    #[arg(long, value_name = "PART", allow_hyphen_values = true, help = LOOK.help_for("name"))]
+    name: Option<String>,
+    #[arg(long, value_name = "N", help = LOOK.help_for("skip"))]
+    skip: Option<u32>,
     /// Ask a second person, where a policy wants one for what only some of a server's users may read
     #[arg(long)]
     private: bool,
@@ -68,6 +72,8 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         grep: args.grep,
         lines: args.lines,
         follow: args.follow,
+        name: args.name,
+        skip: args.skip,
         private: args.private,
     };
     look.check()?;

@@ -75,6 +75,8 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
         };
         let successor = kept[number + 1..].iter().find(|later| replaces(later, &change));
         for (index, mut step) in change.steps.into_iter().enumerate() {
+            // It tells what one node held before that job, which says nothing of the nodes that the plan is for.
+            step.remove("if_sha256");
             let is_last = number + 1 == kept.len();
             if UNREPEATABLE.iter().any(|kind| step["step"] == *kind) || step["step"] == "reboot" && !is_last {
                 warnings.push(format!(

@@ -150,6 +150,10 @@ fn check_text(field: &str, text: &str) -> Result<(), String> {
         "old" | "line" => within(text.len(), MAX_ARGUMENT_BYTES),
         _ if text.contains('\0') => Err("it cannot hold a NUL character".to_owned()),
         "path" | "creates" | "cwd" => check_path(text),
+        "if_sha256" => require(
+            text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()),
+            "give 64 hex digits, as sha256sum prints them",
+        ),
         "mode" => parse_mode(text).map(drop),
         "service" => check_service(text),
         "packages" => require(is_package_name(text), &format!("{text:.80?} is not a package's name")),

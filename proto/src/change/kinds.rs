@@ -38,6 +38,11 @@ pub static STEP_KINDS: &[StepKind] = &[
             PATH,
             Param::optional("content", Shape::Text, "The text"),
             Param::optional("base64", Shape::Text, "The exact bytes, in place of text"),
+            Param::optional(
+                "if_sha256",
+                Shape::Text,
+                "Refuse unless the file still has this SHA-256, or the new content",
+            ),
             MODE,
             OWNER,
             GROUP,

@@ -226,6 +226,7 @@ mod tests {
                 "base64",
             ),
             (json!({"step": "write", "path": "/a", "content": "", "mode": "999"}), "mode"),
+            (json!({"step": "write", "path": "/a", "content": "", "if_sha256": "abc"}), "if_sha256"),
             (json!({"step": "write", "path": "/a", "content": "", "colour": "red"}), "colour"),
             (json!({"step": "write", "path": "/{{secret:db}}", "content": ""}), "path"),
             (json!({"step": "edit", "path": "/a", "old": "", "new": "b"}), "old"),

@@ -21,6 +21,7 @@ pub enum Action {
         path: String,
         content: Option<String>,
         base64: Option<String>,
+        if_sha256: Option<String>,
         #[serde(flatten)]
         ownership: Ownership,
     },

@@ -7,6 +7,7 @@ use crate::v1::{Kind, Problem};
 
 pub const DEFAULT_LOG_ENTRIES: u32 = 100;
 const MAX_LOG_ENTRIES: i64 = 500;
+const MAX_SKIPPED: i64 = 1_000_000;
 const MAX_ARGUMENT_BYTES: usize = 200;
 const MAX_FILTER_BYTES: usize = 100;
 const MAX_PATH_BYTES: usize = 4095;
@@ -34,6 +35,12 @@ pub static LOOK: Operation = Operation {
             "How many of the newest log entries; 100 unless given",
         ),
         Param::optional("follow", Shape::Flag, "Go on to show log entries as they are written"),
+        Param::optional("name", Shape::Text, "Only a folder's entries that have this in their name"),
+        Param::optional(
+            "skip",
+            Shape::Integer { min: 0, max: MAX_SKIPPED },
+            "Leave out this many of a folder's first entries",
+        ),
         Param::optional("private", Shape::Flag, "Ask to read what only some users may"),
     ],
 };
@@ -60,6 +67,10 @@ pub struct Look {
     pub lines: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follow: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
 }
@@ -71,6 +82,9 @@ impl Look {
         if at != "logs" && (self.since.is_some() || self.grep.is_some() || self.lines.is_some() || self.follow) {
             return Err(Problem::invalid("--since, --grep, --lines and --follow are for `logs`; leave them out"));
         }
+        if at != "folder" && (self.name.is_some() || self.skip.is_some()) {
+            return Err(Problem::invalid("--name and --skip are for `folder`; leave them out"));
+        }
         let checked = match (at, self.argument.as_deref()) {
             ("file" | "folder", None) => Err(format!("name the {at} by its whole path")),
             ("file" | "folder" | "backups", Some(path)) => check_path(path),
@@ -79,7 +93,8 @@ impl Look {
             (_, Some(_)) => Err(format!("`{at}` takes no argument; leave it out")),
             (_, None) => Ok(()),
         };
-        checked.and_then(|()| self.grep.as_deref().map_or(Ok(()), check_filter)).map_err(Problem::invalid)
+        let mut filters = self.grep.iter().chain(&self.name);
+        checked.and_then(|()| filters.try_for_each(|filter| check_filter(filter))).map_err(Problem::invalid)
     }
 }
 

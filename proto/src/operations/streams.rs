@@ -46,6 +46,7 @@ pub static UPLOAD: Operation = Operation {
         Param::optional("name", Shape::Text, "What to call the copy if `path` is a folder"),
         USER,
         Param::optional("allow_protected", Shape::Flag, "Also write files that could cut a node off"),
+        Param::optional("keep_existing", Shape::Flag, "Refuse the copy if it would replace anything"),
         EXPAND,
     ],
 };

@@ -24,8 +24,8 @@ pub const READER_LOST: &str = "reader_lost";
 /// The report of a stream that ended early.
 pub fn cut_short(problem: Problem) -> Report {
     let outcome = match problem.code.as_str() {
-        CANCELLED | READER_LOST => Outcome::Cancelled,
-        copy::PROTECTED => Outcome::Refused,
+        CANCELLED | READER_LOST | copy::ABANDONED => Outcome::Cancelled,
+        copy::PROTECTED | copy::EXISTS => Outcome::Refused,
         _ => Outcome::Failed,
     };
     Report::with_problem(outcome, problem)

@@ -88,7 +88,7 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         ("logs", _) if !task.may_read_private() => return Err(private::refusal("the journal")),
         ("logs", _) => logs::read(task, look)?,
         ("file", Some(path)) => paths::file(task, path.as_ref())?,
-        ("folder", Some(path)) => paths::folder(task, path.as_ref())?,
+        ("folder", Some(path)) => paths::folder(task, path.as_ref(), look)?,
         (other, _) => return Err(Problem::new(code::UNSUPPORTED, format!("this node cannot look at `{other}`"))),
     })
 }

@@ -1,13 +1,14 @@
 //! Files and folders.
 
 use std::{
+    collections::BTreeMap,
     fs::Metadata,
     os::unix::fs::MetadataExt,
     path::Path,
     time::{Duration, UNIX_EPOCH},
 };
 
-use drover_proto::v1::Problem;
+use drover_proto::{operations::look::Look, v1::Problem};
 use serde_json::{Value, json};
 
 use super::private;
@@ -19,7 +20,6 @@ use crate::{
 
 const MAX_FILE_BYTES: usize = 256 << 10;
 const MAX_LISTED: usize = 500;
-const MAX_COUNTED: usize = 10_000;
 /// The format ends with the year 9999.
 const LAST_SECOND: i64 = 253_402_300_799;
 
@@ -81,18 +81,30 @@ pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
     }))
 }
 
-pub(super) fn folder(task: &Task, asked: &Path) -> Result<Value, Problem> {
+pub(super) fn folder(task: &Task, asked: &Path, look: &Look) -> Result<Value, Problem> {
     let (place, _) = find(task, asked, "folder")?;
     let (_held, entries) = place.entries().map_err(|error| files::trouble("list", asked, error))?;
-    let mut entries: Vec<_> = entries.flatten().take(MAX_COUNTED).collect();
-    entries.sort_by_cached_key(|entry| entry.file_name());
-    let rows = entries.iter().take(MAX_LISTED).filter_map(|entry| {
+    let part = look.name.as_deref().unwrap_or_default().to_lowercase();
+    let skip = look.skip.unwrap_or_default() as usize;
+    // Only the entries up to the end of this page are held, since a folder can have millions.
+    let (mut first, mut count) = (BTreeMap::new(), 0);
+    for entry in entries.flatten() {
+        if !entry.file_name().to_string_lossy().to_lowercase().contains(&part) {
+            continue;
+        }
+        count += 1;
+        first.insert(entry.file_name(), entry);
+        if first.len() > skip + MAX_LISTED {
+            first.pop_last();
+        }
+    }
+    let rows = first.values().skip(skip).filter_map(|entry| {
         let mut row = describe(&entry.file_name().to_string_lossy(), &entry.metadata().ok()?);
         row["target"] =
             std::fs::read_link(entry.path()).ok().map(|target| target.to_string_lossy().into_owned()).into();
         Some(row)
     });
-    Ok(json!({"path": place.path.to_string_lossy(), "entries": rows.collect::<Vec<_>>(), "count": entries.len()}))
+    Ok(json!({"path": place.path.to_string_lossy(), "entries": rows.collect::<Vec<_>>(), "count": count}))
 }
 
 fn describe(name: &str, entry: &Metadata) -> Value {

@@ -40,6 +40,8 @@ enum Action {
         /// The text itself
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         content: Option<String>,
+        #[arg(long, value_name = "HEX", help = help("write", "if_sha256"))]
+        if_sha256: Option<String>,
         #[command(flatten)]
         ownership: Ownership,
         #[command(flatten)]
@@ -126,11 +128,15 @@ struct Care {
 impl Args {
     pub fn request(self) -> Result<Request, Problem> {
         let (mut step, ownership, care) = match self.action {
-            Action::Write { path, from, content, ownership, care } => {
+            Action::Write { path, from, content, if_sha256, ownership, care } => {
                 let local =
                     from.map(|from| super::local::file(&from).map(content_of)).transpose().map_err(Problem::invalid)?;
                 let (field, content) = local.unwrap_or(("content", content.unwrap_or_default()));
-                (json!({"step": "write", "path": path, field: content}), Some(ownership), Some(care))
+                (
+                    json!({"step": "write", "path": path, field: content, "if_sha256": if_sha256}),
+                    Some(ownership),
+                    Some(care),
+                )
             }
             Action::Edit { path, old, new, care } => {
                 (json!({"step": "edit", "path": path, "old": old, "new": new}), None, Some(care))

@@ -40,6 +40,10 @@ use crate::Tether;
 
 /// The code of a refusal to write a protected file.
 pub const PROTECTED: &str = "protected";
+/// The code of a refusal to replace what is there.
+pub const EXISTS: &str = "exists";
+/// The code of the failure by which a sender says that it will not resume, so that nothing is kept for it.
+pub const ABANDONED: &str = "abandoned";
 /// Large, since each piece costs every process on its way a turn.
 const PIECE_BYTES: usize = 256 << 10;
 
@@ -52,6 +56,11 @@ pub trait Rules {
 
     fn may_write(&self, _paths: [&Path; 2]) -> Result<(), Problem> {
         Ok(())
+    }
+
+    /// Whether a copy may take the place of what is there.
+    fn may_replace(&self) -> bool {
+        true
     }
 
     /// Such a file is never compared with what is to replace it, and a new one is its owner's alone.

@@ -8,7 +8,7 @@ use drover_proto::v1::{Empty, FileEntry, Have, Problem, Receipt, file_entry::Kin
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::{
-    Destination, Line, Naming, Rules, hard_links,
+    ABANDONED, Destination, EXISTS, Line, Naming, Rules, hard_links,
     names::{Names, check_requested, path_of, stays_inside},
     staging::Staging,
     target::Target,
@@ -58,8 +58,10 @@ fn receive_all(line: &Line<'_>, destination: &Destination, rules: &dyn Rules) ->
         target.publish(&staging, &due).map(|()| Receipt { changed: !due.is_empty(), ..receipt })
     });
     match &done {
-        // What has arrived is kept for the next try, unless it fills the disk or cannot be believed.
-        Err(problem) if !["disk_full", BAD_CHECKSUM].contains(&problem.code.as_str()) => staging.remove_if_empty(),
+        // What has arrived is kept for the next try, unless it fills the disk, cannot be believed or is unwanted.
+        Err(problem) if !["disk_full", BAD_CHECKSUM, ABANDONED, EXISTS].contains(&problem.code.as_str()) => {
+            staging.remove_if_empty()
+        }
         _ => staging.remove(),
     }
     done
@@ -177,6 +179,9 @@ impl Gathering<'_> {
             _ if offset == 0 => (Context::new(&SHA256), false),
             _ => return Err(out_of_turn()),
         };
+        if !in_place {
+            self.target.check_replacing(entry)?;
+        }
         self.line.advance(offset);
         let part = (!in_place).then(|| self.staging.open_part(&entry.path, offset == 0)).transpose().map_err(failed)?;
         if let Some(part) = &part {

@@ -26,7 +26,7 @@ use nix::{
 use xattr::FileExt;
 
 use super::{
-    Rules,
+    EXISTS, Rules,
     folder::{Folder, beneath, split},
     names::path_of,
     staging::Staging,
@@ -143,6 +143,15 @@ impl<'a> Target<'a> {
         matches!(self.present(entry), Ok(None))
     }
 
+    /// For an entry that is about to be written.
+    pub(super) fn check_replacing(&self, entry: &FileEntry) -> Result<(), Problem> {
+        if self.rules.may_replace() || self.is_new(entry) {
+            return Ok(());
+        }
+        let [asked, _] = self.paths(entry);
+        Err(Problem::new(EXISTS, format!("{} exists, so nothing was replaced", asked.display())))
+    }
+
     fn existing(&self, entry: &FileEntry) -> Option<File> {
         self.parent.read(self.within(entry)).ok()
     }
@@ -179,6 +188,8 @@ impl<'a> Target<'a> {
     /// `due` are in the order of their list. A new folder appears whole, and so does each file in an old one.
     pub(super) fn publish(&self, staging: &Staging, due: &[&FileEntry]) -> Result<(), Problem> {
         let Some(first) = due.first() else { return Ok(()) };
+        // Something may have appeared while the files were on their way.
+        due.iter().try_for_each(|entry| self.check_replacing(entry))?;
         let failed = |error| trouble("write", &self.asked, error);
         let (is_root, name) = (first.path.is_empty(), split(&self.real).1);
         if is_root && matches!(first.kind, Some(Kind::File(_))) {

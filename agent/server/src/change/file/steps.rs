@@ -21,7 +21,8 @@ use super::{
 };
 use crate::{
     change::{expand::Steps, record::Record},
-    files::{self, Found, Place, Shape, Stamp},
+    files::{self, Found, Place, Shape, Stamp, public},
+    look::private,
 };
 
 const MAX_REMOVED: usize = 500;
@@ -122,11 +123,16 @@ pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<V
     let here = Here { steps, asked, place, found, goal };
     let fill = |text: &str| steps.fill(step, text);
     match &step.action {
-        Action::Write { content: Some(text), ownership, .. } => here.write(fill(text)?.into_bytes(), ownership),
-        Action::Write { base64, ownership, .. } => here.write(
-            BASE64.decode(base64.as_deref().unwrap_or_default().as_bytes()).map_err(Problem::invalid)?,
-            ownership,
-        ),
+        Action::Write { content, base64, if_sha256, ownership, .. } => {
+            let content = match content {
+                Some(text) => fill(text)?.into_bytes(),
+                None => BASE64.decode(base64.as_deref().unwrap_or_default().as_bytes()).map_err(Problem::invalid)?,
+            };
+            if let Some(sha256) = if_sha256 {
+                here.require_base(sha256, &content)?;
+            }
+            here.write(content, ownership)
+        }
         Action::Edit { old, new, .. } => here.edit(&fill(old)?, &fill(new)?),
         Action::Append { line, .. } => {
             let appended = text::append(&here.found.content, &fill(line)?);
@@ -169,6 +175,26 @@ impl Here<'_> {
                 Err(self.impossible("wrong_kind", format!("is a {noun}, not a {}; check the path", nouns[0])))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Refuses a file that is neither what the new content was made from, nor that content already.
+    fn require_base(&self, sha256: &str, content: &[u8]) -> Result<(), Problem> {
+        // Otherwise a checksum would test a guess at what the job may not read.
+        let task = self.steps.task;
+        let is_public = public::can_reach(self.asked) && public::is_public(&self.place.path);
+        if !is_public && !task.may_read_private() {
+            return Err(private::refusal(self.asked.display()));
+        }
+        if files::is_secret(task, self.asked, &self.place, &self.found) {
+            return Err(self.impossible("secret_file", "holds secrets, so it is not compared; leave out `if_sha256`"));
+        }
+        match &self.found.stamp.shape {
+            Shape::File { sha256: now } if now.eq_ignore_ascii_case(sha256) || self.found.content == content => Ok(()),
+            _ => Err(self.impossible(
+                "changed_since",
+                "has changed since this edit began, so it is left alone; start again from what it holds now",
+            )),
         }
     }
 
