@@ -57,6 +57,8 @@ pub struct Authority {
     /// By user code.
     devices: Arc<Waiting<DeviceRequest>>,
     confirmations: Arc<Waiting<oauth::Confirmation>>,
+    /// Those who have given the right password, and have yet to give the right one-time code.
+    awaiting_code: Arc<Waiting<passwords::RightPassword>>,
     federation: Option<Arc<Federation>>,
     /// Whether a redirect address is the console's.
     is_console: Arc<dyn Fn(&str) -> bool + Send + Sync>,
@@ -177,6 +179,7 @@ impl Authority {
             announcing: Arc::default(),
             devices: Arc::default(),
             confirmations: Arc::default(),
+            awaiting_code: Arc::default(),
             federation: None,
             is_console: Arc::new(|_| false),
             mcp_callbacks: Arc::default(),

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use drover_database::{self as sql, Transaction};
 use drover_proto::{
-    code,
+    code, ids,
     v1::{Problem, SetPasswordRequest},
 };
 
@@ -21,6 +21,29 @@ pub(crate) struct Credentials<'a> {
     pub(crate) user: &'a str,
     pub(crate) password: &'a str,
     pub(crate) totp: &'a str,
+    /// From an earlier [`Rejection`], in place of the name and the password.
+    pub(crate) resume: &'a str,
+}
+
+/// The first half of a sign-in.
+#[derive(Clone)]
+pub(crate) struct RightPassword {
+    person_id: String,
+    name: String,
+    password_hash: String,
+}
+
+/// Why a sign-in form is shown again.
+pub(crate) struct Rejection {
+    pub(crate) problem: Problem,
+    /// Present if only the one-time code was at fault. It lets the form ask for nothing but that.
+    pub(crate) resume: Option<String>,
+}
+
+impl From<Problem> for Rejection {
+    fn from(problem: Problem) -> Self {
+        Self { problem, resume: None }
+    }
 }
 
 impl Authority {
@@ -72,12 +95,42 @@ impl Authority {
         Ok(())
     }
 
-    /// An unknown name costs the same work, and gets the same answer, as a wrong password.
+    /// For a terminal, which sends all of them again after a refusal.
     pub(crate) async fn check_credentials(
         &self,
         given: Credentials<'_>,
         from: Option<IpAddr>,
     ) -> Result<Proof, Problem> {
+        self.check_code(&self.check_password(&given, from).await?, given.totp, from).await
+    }
+
+    /// For a browser. A page cannot keep a password across a refusal, so the relay remembers that it was right.
+    pub(crate) async fn check_form(&self, given: Credentials<'_>, from: Option<IpAddr>) -> Result<Proof, Rejection> {
+        let right = if given.resume.is_empty() {
+            self.check_password(&given, from).await?
+        } else {
+            let lapsed = || Problem::new(code::NOT_SIGNED_IN, "this sign-in has lapsed; give your password again");
+            self.awaiting_code.with(given.resume, self.now(), |right| Some(right.clone())).ok_or_else(lapsed)?
+        };
+        let problem = match self.check_code(&right, given.totp, from).await {
+            Ok(proof) => {
+                self.awaiting_code.take(given.resume, self.now());
+                return Ok(proof);
+            }
+            Err(problem) => problem,
+        };
+        // The key stays the same, so that wrong codes do not put its lapse off.
+        let resume = if given.resume.is_empty() {
+            let key = ids::secret();
+            self.awaiting_code.insert(key.clone(), right, self.now()).ok().map(|()| key)
+        } else {
+            Some(given.resume.to_owned())
+        };
+        Err(Rejection { problem, resume })
+    }
+
+    /// An unknown name costs the same work, and gets the same answer, as a wrong password.
+    async fn check_password(&self, given: &Credentials<'_>, from: Option<IpAddr>) -> Result<RightPassword, Problem> {
         let name = given.user.trim().to_ascii_lowercase();
         let select = sql::query_as::<(String, String, bool)>(
             "SELECT id, password_hash, active FROM people WHERE name = $1 AND issuer IS NULL AND NOT removed",
@@ -97,7 +150,12 @@ impl Authority {
             return Err(Ending::Disabled.problem());
         }
         self.allowances.passwords.give_back(guess);
-        let with_totp = self.second_factor(&person_id, given.totp).await.inspect_err(|problem| {
+        Ok(RightPassword { person_id, name, password_hash })
+    }
+
+    async fn check_code(&self, right: &RightPassword, typed: &str, from: Option<IpAddr>) -> Result<Proof, Problem> {
+        let RightPassword { person_id, name, password_hash } = right.clone();
+        let with_totp = self.second_factor(&person_id, typed).await.inspect_err(|problem| {
             if problem.code == code::NOT_SIGNED_IN {
                 self.refused(&name, "wrong one-time code", from);
             }

@@ -103,7 +103,7 @@ impl Authority {
         Ok(())
     }
 
-    pub(crate) async fn find(&self, name_or_id: &str) -> Result<ListedPerson, Problem> {
+    pub async fn find(&self, name_or_id: &str) -> Result<ListedPerson, Problem> {
         let found = self.listed(Some(&name_or_id.trim().to_ascii_lowercase())).await?.pop();
         found.map(ListedPerson::from).ok_or_else(|| {
             Problem::new(code::NO_MATCH, format!("nobody is named `{name_or_id:.80}`; `drover people` lists everybody"))

@@ -1,21 +1,18 @@
 //! The authorisation endpoint: shows the form, and trades a right password for a code.
 
-use std::net::IpAddr;
-
 use axum::{
     Form,
     extract::{State, rejection::FormRejection},
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
-use drover_proto::v1::Problem;
 
 use super::{
     AUTHORIZE_PATH, Refusal, Visitor,
     page::{self, Purpose, SignInForm},
     request::Fields,
 };
-use crate::{Authority, codes::Terms};
+use crate::{Authority, codes::Terms, passwords::Rejection};
 
 /// For a GET, `Form` reads the query.
 pub(super) async fn show(State(authority): State<Authority>, form: Result<Form<Fields>, FormRejection>) -> Response {
@@ -41,26 +38,25 @@ pub(super) async fn submit(
         let Form(fields) = form?;
         let callback = fields.callback(&authority)?;
         let terms = fields.terms()?;
-        match code_for(&authority, &fields, &terms, from).await {
+        let proof = if wants_json {
+            authority.check_credentials(fields.credentials(), from).await.map_err(Rejection::from)
+        } else {
+            authority.check_form(fields.credentials(), from).await
+        };
+        let code = match proof {
+            Ok(proof) => authority.issue_code(&proof, &terms).await.map_err(Rejection::from),
+            Err(rejection) => Err(rejection),
+        };
+        match code {
             Ok(code) => Ok(callback.with(&[("code", &code)]).into_response()),
-            Err(problem) if wants_json => Err(Refusal::from(problem)),
-            Err(problem) => Ok(form_page(&authority, &fields, &terms, Some(&problem.into()))),
+            Err(rejection) if wants_json => Err(Refusal::from(rejection.problem)),
+            Err(rejection) => Ok(form_page(&authority, &fields, &terms, Some(rejection))),
         }
     };
     answer.await.unwrap_or_else(|refusal| if wants_json { refusal.into_response() } else { page::dead_end(&refusal) })
 }
 
-async fn code_for(
-    authority: &Authority,
-    fields: &Fields,
-    terms: &Terms,
-    from: Option<IpAddr>,
-) -> Result<String, Problem> {
-    let proof = authority.check_credentials(fields.credentials(), from).await?;
-    authority.issue_code(&proof, terms).await
-}
-
-fn form_page(authority: &Authority, fields: &Fields, terms: &Terms, refusal: Option<&Refusal>) -> Response {
+fn form_page(authority: &Authority, fields: &Fields, terms: &Terms, rejection: Option<Rejection>) -> Response {
     let (purpose, carried) = (Purpose::Here(terms), &fields.carried());
-    page::sign_in(authority, &SignInForm { purpose, action: AUTHORIZE_PATH, carried, user: &fields.user, refusal })
+    page::sign_in(authority, &SignInForm { purpose, action: AUTHORIZE_PATH, carried, user: &fields.user, rejection })
 }

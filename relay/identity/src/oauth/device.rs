@@ -18,6 +18,7 @@ use crate::{
     Authority,
     devices::Asking,
     limits::{POLL_INTERVAL, WAITING_LIFETIME},
+    passwords::Rejection,
 };
 
 pub(super) const REFUSED: &str = "the sign-in was refused in the browser";
@@ -79,16 +80,16 @@ pub(super) async fn submit(
             authority.deny_device(&asking.user_code, REFUSED)?;
             return Ok(page::done("Refused"));
         }
-        match authority.check_credentials(fields.credentials(), from).await {
+        match authority.check_form(fields.credentials(), from).await {
             Ok(proof) => authority.approve_device(&asking.user_code, proof, from).await?,
-            Err(problem) => return Ok(form_page(&authority, &asking, &fields.user, Some(&problem.into()))),
+            Err(rejection) => return Ok(form_page(&authority, &asking, &fields.user, Some(rejection))),
         }
         Ok(page::done("Approved"))
     };
     answer.await.unwrap_or_else(|refusal: Refusal| page::user_code("", Some(&refusal)))
 }
 
-fn form_page(authority: &Authority, asking: &Asking, user: &str, refusal: Option<&Refusal>) -> Response {
+fn form_page(authority: &Authority, asking: &Asking, user: &str, rejection: Option<Rejection>) -> Response {
     let (purpose, carried) = (Purpose::Elsewhere(asking), &[("user_code", asking.user_code.as_str())]);
-    page::sign_in(authority, &SignInForm { purpose, action: VERIFICATION_PATH, carried, user, refusal })
+    page::sign_in(authority, &SignInForm { purpose, action: VERIFICATION_PATH, carried, user, rejection })
 }

@@ -15,7 +15,7 @@ use super::{
     provider::{CONFIRM_PATH, start_address},
     request::is_loopback_callback,
 };
-use crate::{Authority, Scope, codes::Terms, devices::Asking};
+use crate::{Authority, Scope, codes::Terms, devices::Asking, passwords::Rejection};
 
 const STYLE: &str = include_str!("page.css");
 const CAUTION: &str = r#"<p class="note">Go on only if you have just started this sign-in yourself.</p>"#;
@@ -35,7 +35,7 @@ pub(super) struct SignInForm<'a> {
     pub(super) action: &'static str,
     pub(super) carried: &'a [(&'static str, &'a str)],
     pub(super) user: &'a str,
-    pub(super) refusal: Option<&'a Refusal>,
+    pub(super) rejection: Option<Rejection>,
 }
 
 impl Purpose<'_> {
@@ -80,37 +80,59 @@ fn origin_of(terms: &Terms) -> &str {
 }
 
 pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response {
-    let ways = match &authority.federation {
-        None => password_form(form),
-        Some(federation) => format!(
+    let refusal = form.rejection.as_ref().map(|rejection| Refusal::from(rejection.problem.clone()));
+    let resume = form.rejection.as_ref().and_then(|rejection| rejection.resume.as_deref());
+    let ways = match (resume, &authority.federation) {
+        (Some(resume), _) => code_form(form, resume),
+        (None, None) => password_form(form),
+        (None, Some(federation)) => format!(
             r#"<a class="button" href="{}">Sign in with {}</a>
 <details{}><summary>Use a password of this relay</summary>{}</details>"#,
             escape(start_address(federation, form.carried).as_str()),
             escape(&federation.provider.name()),
-            if form.refusal.is_some() { " open" } else { "" },
+            if refusal.is_some() { " open" } else { "" },
             password_form(form),
         ),
     };
-    let alert = form.refusal.map(alert).unwrap_or_default();
+    let alert = refusal.as_ref().map(alert).unwrap_or_default();
     let body = format!("<h1>Sign in to Drover</h1>\n{}\n{alert}\n{ways}\n{CAUTION}", form.purpose.paragraph());
-    document(form.refusal.map_or(StatusCode::OK, |refusal| refusal.status), &form.purpose.form_targets(), &body)
+    document(refusal.map_or(StatusCode::OK, |refusal| refusal.status), &form.purpose.form_targets(), &body)
 }
 
-fn password_form(SignInForm { purpose, action, carried, user, refusal }: &SignInForm<'_>) -> String {
-    let (user_focus, password_focus) = if refusal.is_some() { ("", " autofocus") } else { (" autofocus", "") };
-    format!(
-        r#"<form method="post" action="{action}">
-{carried}
-<label for="user">User name</label>
+fn password_form(form: &SignInForm<'_>) -> String {
+    let (user_focus, password_focus) = if form.rejection.is_some() { ("", " autofocus") } else { (" autofocus", "") };
+    let fields = format!(
+        r#"<label for="user">User name</label>
 <input id="user" name="user" value="{user}" autocomplete="username" autocapitalize="none" spellcheck="false" required{user_focus}>
 <label for="password">Password</label>
 <input id="password" name="password" type="password" autocomplete="current-password" required{password_focus}>
 <label for="totp">One-time code, if you have set one up</label>
-<input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code">
+<input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code">"#,
+        user = escape(form.user),
+    );
+    form_with(form, &fields)
+}
+
+/// For somebody whose password was right.
+fn code_form(form: &SignInForm<'_>, resume: &str) -> String {
+    let fields = format!(
+        r#"{}{}
+<label for="totp">One-time code</label>
+<input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code" required autofocus>"#,
+        hidden("user", form.user),
+        hidden("resume", resume),
+    );
+    form_with(form, &fields)
+}
+
+fn form_with(SignInForm { purpose, action, carried, .. }: &SignInForm<'_>, fields: &str) -> String {
+    format!(
+        r#"<form method="post" action="{action}">
+{carried}
+{fields}
 <button>Sign in</button>{deny}
 </form>"#,
         carried = carried.iter().map(|(name, value)| hidden(name, value)).collect::<String>(),
-        user = escape(user),
         deny = if matches!(purpose, Purpose::Elsewhere(_)) { DENY } else { "" },
     )
 }

@@ -22,6 +22,7 @@ pub(super) struct Fields {
     pub(super) user: String,
     password: String,
     totp: String,
+    resume: String,
     /// In place of the request, for a machine that has no browser.
     pub(super) user_code: String,
     /// The button that says no was pressed.
@@ -51,7 +52,7 @@ impl Fields {
     }
 
     pub(super) fn credentials(&self) -> Credentials<'_> {
-        Credentials { user: &self.user, password: &self.password, totp: &self.totp }
+        Credentials { user: &self.user, password: &self.password, totp: &self.totp, resume: &self.resume }
     }
 
     pub(super) fn terms(&self) -> Result<Terms, Refusal> {
