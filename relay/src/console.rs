@@ -1,17 +1,21 @@
 //! Where the web console is served.
 
 use std::{
-    io,
-    net::{Ipv4Addr, SocketAddr},
+    fs, io,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::Path,
 };
 
 use anyhow::Context;
 use drover_console::Origins;
+use drover_proto::private_file;
 use drover_transport::{RelayUrl, local_address};
 use tokio::net::TcpListener;
 use url::Url;
 
 const USUAL_PORT: u16 = 8480;
+/// In the relay's folder: the port that it took when the usual one was in use.
+const SPARE_PORT_FILE: &str = "console-port";
 
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "console_options")]
@@ -39,14 +43,14 @@ pub(crate) struct Addresses {
 }
 
 impl Options {
-    /// `relay` is where the relay itself listens.
-    pub(crate) async fn bind(&self, relay: SocketAddr) -> anyhow::Result<Option<TcpListener>> {
+    /// `relay` is where the relay itself listens, and `dir` is its folder.
+    pub(crate) async fn bind(&self, relay: SocketAddr, dir: &Path) -> anyhow::Result<Option<TcpListener>> {
         let loopback = if relay.ip().is_loopback() { relay.ip() } else { Ipv4Addr::LOCALHOST.into() };
         let bound = match self.http_listen {
             _ if self.no_http => return Ok(None),
             Some(address) => TcpListener::bind(address).await,
             None => match TcpListener::bind((loopback, USUAL_PORT)).await {
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse => TcpListener::bind((loopback, 0)).await,
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => bind_spare(loopback, dir).await,
                 bound => bound,
             },
         };
@@ -62,6 +66,21 @@ impl Options {
         };
         Ok(Addresses { local, public: known[0].clone(), origins: Origins::new(known) })
     }
+}
+
+/// Takes the same port as last time if it can, so that open pages and bookmarks find the console after a restart.
+async fn bind_spare(loopback: IpAddr, dir: &Path) -> io::Result<TcpListener> {
+    let file = dir.join(SPARE_PORT_FILE);
+    if let Some(port) = fs::read_to_string(&file).ok().and_then(|text| text.trim().parse::<u16>().ok())
+        && let Ok(listener) = TcpListener::bind((loopback, port)).await
+    {
+        return Ok(listener);
+    }
+    let listener = TcpListener::bind((loopback, 0)).await?;
+    if let Err(error) = private_file::write(&file, listener.local_addr()?.port().to_string().as_bytes()) {
+        tracing::warn!("the console may move at the next start, since {} cannot be written: {error}", file.display());
+    }
+    Ok(listener)
 }
 
 /// The code travels in the fragment, which a browser sends to nobody.

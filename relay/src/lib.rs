@@ -109,7 +109,7 @@ impl Relay {
             .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
         let bound = listener.address()?;
         let public_url = options.public_url.clone().unwrap_or_else(|| outer_address(bound).into());
-        let plain_listener = options.console.bind(bound).await?;
+        let plain_listener = options.console.bind(bound, &dir).await?;
         let plain = plain_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let monitored = OptionFuture::from(options.metrics_listen.map(TcpListener::bind)).await.transpose();
         let monitored = monitored.context("cannot listen for metrics; choose another address with --metrics-listen")?;

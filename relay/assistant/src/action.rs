@@ -60,10 +60,23 @@ pub(crate) fn particulars(order: &Order) -> String {
     steps.for_each(|step| step.retain(|key, _| !["content", "base64", "old", "new"].contains(&key.as_str())));
     let line = |(name, value): (String, Value)| match (name.as_str(), value) {
         ("argv", Value::Array(words)) => format!("$ {}\n", words.iter().filter_map(Value::as_str).collect::<String>()),
-        ("steps", Value::Array(steps)) => steps.iter().map(|step| format!("{step}\n")).collect(),
+        ("steps", Value::Array(steps)) => steps.iter().map(step_lines).collect(),
         (_, value) => format!("{name}: {value}\n"),
     };
     inert(&params.into_iter().map(line).collect::<String>())
+}
+
+/// A step's kind, and under it a line for each field.
+fn step_lines(step: &Value) -> String {
+    let mut lines = format!("{}:\n", step["step"].as_str().unwrap_or_default());
+    for (name, value) in step.as_object().into_iter().flatten().filter(|(name, _)| *name != "step") {
+        // Text of several lines keeps its quotes, so that none of it can pass for another field.
+        lines += &match value.as_str().filter(|text| !text.contains(char::is_control)) {
+            Some(text) => format!("  {name}: {text}\n"),
+            None => format!("  {name}: {value}\n"),
+        };
+    }
+    lines
 }
 
 /// How a job that has ended reads on its card.

@@ -29,6 +29,10 @@ impl People for Api {
         self.once_audited(self.authority.change_person(admin.name(), &person, act).await?).await
     }
 
+    async fn read_own_account(&self, request: Request<Empty>) -> Reply<ListedPerson> {
+        Ok(self.authority.find(&Operator::in_person(&request)?.caller().person_id).await?.into())
+    }
+
     async fn enrol_totp(&self, request: Request<Empty>) -> Reply<TotpKey> {
         Ok(self.authority.enrol_totp(Operator::in_person(&request)?.caller()).await?.into())
     }

@@ -1,6 +1,11 @@
 //! The service that reads plans, and writes past jobs up.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    cell::RefCell,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use drover_proto::{
     limits::{MAX_FILE_BYTES, MAX_REPLY_BYTES},
@@ -55,9 +60,20 @@ impl Plans for Api {
 
 /// Only the files that came with it are read, and never the relay's own.
 fn read(PlanText { name, text, files }: &PlanText) -> Result<Plan, Problem> {
+    // The path that each attachment has been taken for.
+    let taken = RefCell::new(BTreeMap::new());
     let attached = |path: &str| {
-        let bytes = files.get(path).or_else(|| files.get(path.rsplit('/').next()?));
-        let bytes = bytes.ok_or_else(|| format!("{path:.200} did not come with the plan; attach it"))?;
+        let whole = plain_path(path);
+        let found = files.iter().find(|(given, _)| plain_path(given) == whole);
+        let found = found.or_else(|| files.get_key_value(path.rsplit('/').next()?));
+        let (given, bytes) = found.ok_or_else(|| format!("{path:.200} did not come with the plan; attach it"))?;
+        if let Some(other) = taken.borrow_mut().insert(given, whole.clone()).filter(|other| *other != whole) {
+            return Err(format!(
+                "{:.200} and {path:.200} are two files, and only one {given:.200} came with the plan; \
+                 attach each under its whole path",
+                other.to_string_lossy()
+            ));
+        }
         if bytes.len() > MAX_FILE_BYTES {
             return Err(format!("{path:.200} is larger than {} MiB", MAX_FILE_BYTES >> 20));
         }
@@ -72,6 +88,11 @@ fn read(PlanText { name, text, files }: &PlanText) -> Result<Plan, Problem> {
     };
     let body = Body::decode(&*change.to_call()?.encode()?).map_err(Problem::invalid)?;
     Ok(Plan { selector: nodes.unwrap_or_default(), body: Some(body), pace: Some(pace) })
+}
+
+/// Without dots and doubled slashes, so that two spellings of one path are equal.
+fn plain_path(path: &str) -> PathBuf {
+    Path::new(path.trim_start_matches("./")).components().collect()
 }
 
 /// Reads jobs as the operator would be shown them.

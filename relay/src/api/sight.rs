@@ -41,6 +41,7 @@ impl Api {
         let seen = self.hub.with(|state| {
             let rights = state.rights(operator.who())?;
             nodes.retain(|node, _| state.sees_work(operator.who(), &rights, &mandate, node));
+            state.mark_beyond_roles(&rights, &mut job);
             Ok(())
         });
         seen.flatten()?;

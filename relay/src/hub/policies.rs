@@ -16,8 +16,11 @@ use crate::gate::Operator;
 const MAX_WEBHOOK_BYTES: usize = 2048;
 
 impl State {
-    pub(crate) fn set_policy(&mut self, by: &Operator, policy: Policy) -> Result<PolicyList, Problem> {
+    pub(crate) fn set_policy(&mut self, by: &Operator, mut policy: Policy) -> Result<PolicyList, Problem> {
         let name = own_name(&policy.name)?;
+        if std::mem::take(&mut policy.keep_webhook) {
+            policy.webhook = self.access.policies.get(&name).map(|old| old.webhook.clone()).unwrap_or_default();
+        }
         check_policy(&policy)?;
         let mut warnings = Vec::new();
         let reach = self.fix(by, policy.reach.as_ref().map_or("", |reach| &reach.selector), &mut warnings)?;

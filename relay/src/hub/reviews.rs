@@ -7,14 +7,14 @@ use drover_proto::{
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
     v1::{
-        Approval, AttemptId, Class, Decision, Outcome, Problem, Report, Review, Rollout, decision::Verdict,
+        Approval, AttemptId, Class, Decision, Job, Outcome, Problem, Report, Review, Rollout, decision::Verdict,
         rollout::Stage,
     },
 };
 
 use super::State;
 use crate::{
-    access::{Mandate, OpenJob},
+    access::{Mandate, OpenJob, Rights},
     gate::{Concern, Operator},
     webhook::Announcement,
 };
@@ -71,6 +71,19 @@ impl State {
         }
         let why = "the job has nodes or classes that your roles do not allow; ask somebody who could have submitted it";
         Err(Problem::new(code::NOT_ALLOWED, why))
+    }
+
+    /// Says in advance what a decision would be refused for, so that a screen need not offer it.
+    pub(crate) fn mark_beyond_roles(&self, rights: &Rights<'_>, shown: &mut Job) {
+        let Some(job) = self.open_jobs.get(&shown.id) else { return };
+        shown.beyond_roles = !job.nodes.keys().all(|node| self.may_do(rights, job, node));
+        shown.protected_beyond_roles =
+            shown.rollout.as_ref().is_some_and(|rollout| rollout.protected) && !self.allows_protected(rights, job);
+    }
+
+    fn allows_protected(&self, rights: &Rights<'_>, job: &OpenJob) -> bool {
+        let need = Need::of(Class::Protected);
+        job.nodes.keys().filter_map(|id| self.record(id)).all(|node| rights.allows(node, &need))
     }
 
     /// False if there is no such job under way that could take the decision.
@@ -153,8 +166,7 @@ impl State {
     fn add_protected(&self, by: &Operator, job: &OpenJob, mandate: &mut Mandate) -> Result<(), Problem> {
         let need = Need::of(Class::Protected);
         for (who, name) in [(by.who(), by.name()), (&mandate.who, &job.operator)] {
-            let rights = self.rights(who)?;
-            if !job.nodes.keys().filter_map(|id| self.record(id)).all(|node| rights.allows(node, &need)) {
+            if !self.allows_protected(&self.rights(who)?, job) {
                 let why =
                     format!("the change is protected, and the roles of {name} do not allow `protected` on its nodes");
                 return Err(Problem::new(code::NOT_ALLOWED, why));

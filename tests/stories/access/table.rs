@@ -138,6 +138,7 @@ fn rows(job: &str) -> Vec<Row> {
         row("People/ChangePerson", (), ADMINS_IN_PERSON),
         row("People/ConfirmTotp", (), IN_PERSON),
         row("People/RemoveTotp", (), IN_PERSON),
+        row("People/ReadOwnAccount", (), IN_PERSON),
         row("People/EnrolTotp", (), IN_PERSON),
         row("People/ReadBookmarks", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/WriteBookmarks", (), ANY_SIGN_IN_WITH_A_ROLE),

@@ -47,8 +47,14 @@ impl Order {
             Self::Set { name, on, nodes, webhook, new_webhook_secret } => {
                 let classes = on.into_iter().map(Into::into).collect();
                 let webhook_secret = if new_webhook_secret { new_secret() } else { String::new() };
-                let policy =
-                    Policy { name, classes, reach: reach(nodes), webhook: webhook.unwrap_or_default(), webhook_secret };
+                let policy = Policy {
+                    name,
+                    classes,
+                    reach: reach(nodes),
+                    webhook: webhook.unwrap_or_default(),
+                    webhook_secret,
+                    keep_webhook: false,
+                };
                 ask(client, async |rpc| rpc.set_policy(policy.clone()).await).await?
             }
             Self::Delete { name } => {
