@@ -101,3 +101,79 @@ test('each tab of a device has a chat of its own', async (t) => {
   await person.press('Shop');
   await person.sees('How much?');
 });
+
+test('a conversation loses no message, and is easy to read and to answer', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1']);
+  const model = await Model.serving(t, fleet);
+  const person = await Person.owner(t, fleet);
+  const { page } = person;
+  const log = person.role('log', 'The conversation');
+
+  await t.test('a start that fails leaves no conversation, and keeps the question', async () => {
+    await person.click('Assistant', 'link');
+    await person.sees(new RegExp(`What it reads goes to \\w+ \\(${NAME} at http://127`));
+    await person.role('textbox', 'Question').fill('x'.repeat(70_000));
+    await person.click('Ask');
+    await person.sees('at most 64 KiB');
+    assert.deepEqual((await fleet.drover('chat', '--list')).conversations, []);
+    await person.role('textbox', 'Question').fill('How full are the disks?');
+    await person.click('Memory', 'link');
+    await person.click('Conversations', 'link');
+    await person.holds('Question', 'How full are the disks?');
+  });
+
+  await t.test('Markdown is rendered, and stays inert', async () => {
+    const table = '| Disk | Used |\n|---|--:|\n| `/var` | 91 % |';
+    const odd = '[a link](http://127.0.0.1:9/a) ![a picture](http://127.0.0.1:9/b) http://127.0.0.1:9/c &copy; &#x202e;';
+    model.script(`# Disks\n\n${table}\n\n#### Next\n\n1. Look\n2. **Clean**\n\n- [x] seen\n\n\`\`\`sh\ndu -sh /var/*\n\`\`\`\n\n${odd}\n\n${HOSTILE}\n\nThat is all.`);
+    await person.role('combobox', 'Access').selectOption('full');
+    await person.click('Ask');
+    await person.sees('That is all.');
+    await person.role('heading', 'Disks').waitFor();
+    await person.role('cell', '91 %').waitFor();
+    assert.equal(await log.locator('pre code').textContent(), 'du -sh /var/*\n');
+    await person.sees('a link (http://127.0.0.1:9/a) a picture (http://127.0.0.1:9/b) http://127.0.0.1:9/c © \\u{202e}');
+    await person.sees(SPELLED);
+    assert.equal(await log.locator('a, img, input').count(), 0);
+    await person.inspect('markdown');
+  });
+
+  await t.test('after a lost reply, the same message is said once and another is said too', async () => {
+    async function loseReply(text, answer) {
+      model.script(answer);
+      await page.route('**/Say', (route) => route.fetch().then(() => route.abort()), { times: 1 });
+      await person.fill('Message', text);
+      await person.click('Send');
+      await person.sees('the relay cannot be reached');
+      await person.sees(answer);
+    }
+    await loseReply('The first', 'Heard one.');
+    await person.click('Send');
+    await person.holds('Message', '');
+    await loseReply('The second', 'Heard two.');
+    model.script('Heard three.');
+    await person.fill('Message', 'The third');
+    await person.click('Send');
+    await person.sees('Heard three.');
+    assert.deepEqual((await log.locator('.own p').allTextContents()).slice(1), ['The first', 'The second', 'The third']);
+  });
+
+  await t.test('a long plan has no JSON, and its Approve is in view', async () => {
+    const args = { steps: [{ step: 'write', path: fleet.path('long.conf'), mode: '0640', content: 'a line\n'.repeat(60) }] };
+    await person.role('combobox', 'Mode').selectOption('plan');
+    await person.sees('It asks once for a whole plan.');
+    model.script(call('propose_plan', { goal: 'write it', steps: [1, 2].map(() => ({ tool: 'drover_change', arguments: args })) }), 'As you wish.');
+    await page.setViewportSize(PHONE);
+    await person.fill('Message', 'Write it');
+    await page.keyboard.press('Enter');
+    await person.sees('mode: 0640');
+    assert.doesNotMatch(await log.innerText(), /"step"/);
+    const isOnTop = (button) => {
+      const { x, y, width, height } = button.getBoundingClientRect();
+      return button.contains(document.elementFromPoint(x + width / 2, y + height - 2));
+    };
+    await eventually('Approve is in view', () => person.role('button', 'Approve').evaluate(isOnTop));
+    await person.inspect('long-plan');
+    await person.click('Deny');
+  });
+});

@@ -26,6 +26,7 @@ test('a command runs, its output folds and stays text, and the command shown doe
 
   await person.follow('Run on the failed');
   await person.sees('1 node: web-3');
+  assert.match(await person.role('textbox', 'Command').inputValue(), /cat odd >&2; exit 3/);
   await person.fill('Command', `echo so-$((1 + 1))-far; ${gate(fleet)}`);
   await person.press('Run on 1 node');
   await person.sees('so-2-far');

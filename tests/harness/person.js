@@ -7,7 +7,7 @@ import { delimiter, join } from 'node:path';
 import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 
-import { PASSWORD, PATIENCE_MS } from './fleet.js';
+import { eventually, PASSWORD, PATIENCE_MS } from './fleet.js';
 
 export const DESK = { width: 1280, height: 800 };
 export const PHONE = { width: 375, height: 740 };
@@ -139,6 +139,27 @@ export class Person {
   async submit(name) {
     await this.press(name);
     await this.page.getByRole('dialog').waitFor({ state: 'detached' });
+  }
+
+  /** By the mouse, which is quicker where a screen has many stops for the Tab key. */
+  async click(name, role = 'button') {
+    await this.role(role, name).click();
+  }
+
+  /** Presses a button that asks for files, and gives it these contents by name. */
+  async give(button, files) {
+    const [chooser] = await Promise.all([this.page.waitForEvent('filechooser'), this.click(button)]);
+    await chooser.setFiles(Object.entries(files).map(([name, content]) => ({ name, buffer: Buffer.from(content), mimeType: 'application/octet-stream' })));
+  }
+
+  /** Goes to a screen as a link does, without loading the page again. */
+  async visit(path) {
+    await this.page.evaluate((path) => history.pushState(null, '', path), path);
+  }
+
+  async holds(label, text) {
+    const box = this.role('textbox', label);
+    await eventually(`${label} holds ${text}`, async () => (await box.inputValue()) === text);
   }
 
   /** The command that the screen or the dialog says is the same. */

@@ -14,9 +14,19 @@ const compress: Plugin = {
   },
 };
 
+function pathOf(name: string): string {
+  return fileURLToPath(new URL(name, import.meta.url));
+}
+
 export default defineConfig({
   plugins: [compress],
-  resolve: { alias: { '@proto': fileURLToPath(new URL('generated/drover/v1', import.meta.url)) } },
+  resolve: {
+    alias: {
+      '@proto': pathOf('generated/drover/v1'),
+      // Its build for browsers decodes through innerHTML, which the page's policy forbids.
+      'decode-named-character-reference': pathOf('node_modules/decode-named-character-reference/index.js'),
+    },
+  },
   // The page's policy allows no data: address.
   build: {
     assetsInlineLimit: 0,

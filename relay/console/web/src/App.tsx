@@ -2,10 +2,12 @@ import { Compass, LogIn, RefreshCw } from 'lucide-react';
 import { Component, lazy, type ReactNode, Suspense, useEffect, useState } from 'react';
 import { Link, Redirect, Route, Switch, useLocation } from 'wouter';
 
+import { dropDrafts } from './api/drafts';
 import { followFleet } from './api/fleet';
 import { queries, retryFailures, useWhoAmI } from './api/queries';
 import { arrive, session, signIn, signOut } from './api/session';
 import { useStore } from './api/store';
+import { dropTransfers } from './api/transfers';
 import { Frame } from './Frame';
 import logo from './logo.svg';
 import { AccessScreen } from './screens/access/AccessScreen';
@@ -161,8 +163,15 @@ export function App(): ReactNode {
     addEventListener('hashchange', onAddress);
     return () => removeEventListener('hashchange', onAddress);
   }, []);
-  // Nothing that one person was shown is left for the next.
-  useEffect(() => () => queries.clear(), [id]);
+  // Nothing that one person was shown or has begun is left for the next.
+  useEffect(
+    () => () => {
+      queries.clear();
+      dropDrafts();
+      dropTransfers();
+    },
+    [id],
+  );
   if (!isSecureContext)
     return (
       <Porch title="Drover needs HTTPS">

@@ -1,4 +1,4 @@
-// What surrounds every screen: the way to the others, and word of a lost relay.
+// What surrounds every screen: the way to the others, the transfers, and word of a lost relay.
 
 import {
   CircleUser,
@@ -25,6 +25,7 @@ import { lostAt } from './api/fleet';
 import { useMe, usePending } from './api/queries';
 import { useStore } from './api/store';
 import logo from './logo.svg';
+import { Transfers } from './screens/node/Transfers';
 import { useSettled } from './ui/hooks';
 
 interface Place {
@@ -129,6 +130,7 @@ export function Frame({ children }: { children: ReactNode }): ReactNode {
             </p>
           )}
         </div>
+        <Transfers />
         {children}
       </main>
     </div>

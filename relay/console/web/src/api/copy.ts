@@ -14,11 +14,10 @@ export const MAX_DOWNLOAD_BYTES = 1 << 30;
 
 export type OnProgress = (done: number, total: number) => void;
 
-function next(tether: Tether): Promise<Part> {
-  return tether.take((part) => {
-    if (part.case === 'failure') throw new Trouble(part.value.code, part.value.message);
-    return part;
-  });
+async function next(tether: Tether): Promise<Part> {
+  const part = await tether.take((part) => part);
+  if (part.case === 'failure') throw new Trouble(part.value.code, part.value.message);
+  return part;
 }
 
 function outOfTurn(): Trouble {

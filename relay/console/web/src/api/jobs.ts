@@ -12,11 +12,12 @@ import {
   Rollout_Stage,
   type SubmitRequestSchema,
 } from '@proto/operator_pb';
-import { useQuery, type UseQueryResult } from '@tanstack/react-query';
+import type { UseQueryResult } from '@tanstack/react-query';
 
 import { byName } from '../text/names';
 import { outcomeOf, verdict } from '../text/outcomes';
 import { operator } from './client';
+import { keepDraft } from './drafts';
 import { storedNow, useStored } from './queries';
 import { persist } from './socket';
 import { backOff, Trouble } from './trouble';
@@ -39,28 +40,38 @@ export interface Board {
   cursor: bigint;
 }
 
+export interface Finished {
+  id: string;
+  results: NodeResult[];
+}
+
 /** One canary, then batches of a quarter, halting at the first failure. */
 export const CAREFUL: Pace = { canary: 1, batchPercent: 25, maxFailures: 0 };
 /** It is short, since trying again may start the job. */
 const SUBMIT_PATIENCE_MS = 30_000;
 const ALPHABET = '0123456789abcdefghjkmnpqrstvwxyz';
 
-export function newId(kind: string): string {
+function newId(kind: string): string {
   return `${kind}_${[...crypto.getRandomValues(new Uint8Array(12))].map((byte) => ALPHABET[byte % 32]).join('')}`;
 }
 
-/** The page chooses the job's id, so submitting again after a lost reply starts nothing twice. */
-async function submit<T>(order: Order, read: (event: JobEvent['event']) => T | undefined): Promise<T> {
+/** Submitting again after a lost reply starts nothing twice, since the id stays the same. */
+async function submit<T>(
+  order: Order,
+  { id, isRepeat }: { id: string; isRepeat: boolean },
+  read: (event: JobEvent['event']) => T | undefined,
+): Promise<T> {
   const { selector, operation, params, pace = operation === 'change' ? CAREFUL : {} } = order;
   const body = toBinary(BodySchema, create(BodySchema, { operation, params: JSON.stringify(params) }));
-  const request = { job: newId('j'), selector, body, pace, consent: {} } satisfies MessageInitShape<
-    typeof SubmitRequestSchema
-  >;
+  const request = { job: id, selector, body, pace, consent: {} } satisfies MessageInitShape<typeof SubmitRequestSchema>;
   let lostAt: number | undefined;
   for (let failures = 0; ; failures++) {
     const done = new AbortController();
     try {
-      for await (const { event } of operator.submit({ ...request, again: failures > 0 }, { signal: done.signal })) {
+      for await (const { event } of operator.submit(
+        { ...request, again: isRepeat || failures > 0 },
+        { signal: done.signal },
+      )) {
         lostAt = undefined;
         const found = read(event);
         if (found !== undefined) return found;
@@ -77,24 +88,74 @@ async function submit<T>(order: Order, read: (event: JobEvent['event']) => T | u
   }
 }
 
-/** Resolves with the id once the relay has stored the job. A change then waits for approval after its preview. */
-export function start(order: Order): Promise<string> {
-  return submit(order, (event) => (event.case === 'job' ? event.value.id : undefined));
+/**
+ * Sends one form's requests, and owns their ids. Until it forgets, the same request has the same id, so the relay acts
+ * on it once however often it is sent. A form gets one from `usePress`.
+ */
+export class Sender {
+  private readonly ids = new Map<string, string>();
+
+  /** `kind` is the id's first letter. */
+  idFor(kind: string, request: unknown): { id: string; isRepeat: boolean } {
+    const key = JSON.stringify([kind, request]);
+    const earlier = this.ids.get(key);
+    const id = earlier ?? newId(kind);
+    this.ids.set(key, id);
+    return { id, isRepeat: earlier !== undefined };
+  }
+
+  /** Call it once the relay's answer is known. The same request is then a new one. */
+  forget(): void {
+    this.ids.clear();
+  }
+
+  /** Resolves with the id once the relay has stored the job. A change then waits for approval after its preview. */
+  start(order: Order): Promise<string> {
+    return submit(order, this.idFor('j', order), (event) => {
+      if (event.case !== 'job') return undefined;
+      // The relay says these only now, and the job's screen shows them.
+      if (event.value.warnings.length) keepDraft(`warnings ${event.value.id}`, event.value.warnings);
+      return event.value.id;
+    });
+  }
+
+  /** Follows a job that ends soon. */
+  carryOut(order: Order): Promise<Finished> {
+    const results = new Map<string, NodeResult>();
+    const job = this.idFor('j', order);
+    return submit(order, job, (event) => {
+      if (event.case === 'job' && awaitsSecondPerson(event.value))
+        throw new Trouble('approval_required', 'a policy has this wait for a second person', job.id);
+      if (event.case === 'results') event.value.results.forEach((result) => results.set(result.nodeId, result));
+      return event.case === 'end' ? { id: job.id, results: sorted(results) } : undefined;
+    });
+  }
+
+  /** The value of a job on one node, which fails unless that succeeds. */
+  async ask<T>(order: Order): Promise<T> {
+    const { id, results } = await this.carryOut(order);
+    const [result] = results;
+    if (result && outcomeOf(result) === Outcome.SUCCEEDED) return valueOf(result) as T;
+    throw new Trouble(
+      result?.report?.error?.code ?? 'failed',
+      result ? verdict(result) : 'the node did not answer',
+      id,
+    );
+  }
 }
 
-/** Follows a job that ends soon. */
-export function carryOut(order: Order): Promise<{ id: string; results: NodeResult[] }> {
-  const results = new Map<string, NodeResult>();
-  let id = '';
-  return submit(order, (event) => {
-    if (event.case === 'job') {
-      id = event.value.id;
-      if (awaitsSecondPerson(event.value))
-        throw new Trouble('approval_required', 'a policy has this wait for a second person', id);
-    }
-    if (event.case === 'results') event.value.results.forEach((result) => results.set(result.nodeId, result));
-    return event.case === 'end' ? { id, results: sorted(results) } : undefined;
-  });
+// Each call of these three is a new job. They are for what a screen does by itself, and never for a form.
+
+export function start(order: Order): Promise<string> {
+  return new Sender().start(order);
+}
+
+export function carryOut(order: Order): Promise<Finished> {
+  return new Sender().carryOut(order);
+}
+
+export function ask<T>(order: Order): Promise<T> {
+  return new Sender().ask(order);
 }
 
 /** The first result of a job for which `holds`, however long that takes. */
@@ -118,32 +179,6 @@ export async function until(
   });
   if (!found) throw new Trouble('cancelled', 'it was left before it ended', job);
   return found;
-}
-
-/** The value of a job on one node, which fails unless that succeeds. */
-export async function ask<T>(order: Order): Promise<T> {
-  const {
-    id,
-    results: [result],
-  } = await carryOut(order);
-  if (result && outcomeOf(result) === Outcome.SUCCEEDED) return valueOf(result) as T;
-  throw new Trouble(result?.report?.error?.code ?? 'failed', result ? verdict(result) : 'the node did not answer', id);
-}
-
-/** Each look is a job on record, so it is repeated only when somebody asks. */
-export function useLook(
-  node: string,
-  operation: 'look' | 'drift',
-  params: Params,
-  enabled = true,
-): UseQueryResult<Params> {
-  return useQuery({
-    queryKey: ['look', node, operation, params],
-    queryFn: () => ask<Params>({ selector: node, operation, params }),
-    staleTime: 15_000,
-    retry: false,
-    enabled,
-  });
 }
 
 /** A node's value is only its word, so what is not an object reads as an empty one. */

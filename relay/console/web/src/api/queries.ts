@@ -19,7 +19,8 @@ export const queries = new QueryClient({
   },
 });
 
-const STORED = 'stored';
+/** A query whose key starts with this is asked again whenever the relay stores anything. */
+export const STORED = 'stored';
 const MIN_GAP_MS = 200;
 let isDue = false;
 let isRefreshing = false;

@@ -71,11 +71,6 @@ function forget(notice?: string): void {
   session.set({ notice });
 }
 
-/** The relay's advice is meant for a terminal. */
-function reasonOf(error: unknown): string {
-  return Trouble.of(error).message.replace(/; sign in again.*/, '');
-}
-
 /** `refused` is one that the relay has just turned down. A refresh token works once, so tabs take turns. */
 export async function accessToken(refused?: string): Promise<string> {
   const isGood = (tokens: Tokens): boolean => tokens.access !== refused && Date.now() < tokens.renewAt;
@@ -88,7 +83,7 @@ export async function accessToken(refused?: string): Promise<string> {
     try {
       return await exchange(tokens.id, { grant_type: 'refresh_token', refresh_token: tokens.refresh });
     } catch (error) {
-      if (Trouble.of(error).code === 'not_signed_in') forget(reasonOf(error));
+      if (Trouble.of(error).code === 'not_signed_in') forget(Trouble.of(error).message);
       throw error;
     }
   });
@@ -163,6 +158,6 @@ export async function arrive(): Promise<void> {
     if (link) await followLink(link);
     else if (location.pathname === CALLBACK) await returnFromSignIn();
   } catch (error) {
-    session.set({ id: stored()?.id, notice: reasonOf(error) });
+    session.set({ id: stored()?.id, notice: Trouble.of(error).message });
   }
 }

@@ -19,13 +19,20 @@ export class Trouble extends Error {
     if (error instanceof Trouble) return error;
     if (!(error instanceof ConnectError))
       return new Trouble('failed', error instanceof Error ? error.message : String(error));
-    const code = error.metadata.get('drover-code') ?? (error.code === Code.OutOfRange ? 'invalid' : undefined);
+    // A request that could not be encoded has never left the page.
+    const isMalformed = error.code === Code.OutOfRange || error.rawMessage.startsWith('serialize binary');
+    const code = error.metadata.get('drover-code') ?? (isMalformed ? 'invalid' : undefined);
     return code ? new Trouble(code, error.rawMessage) : Trouble.unreachable();
   }
 
   /** Trying again is safe, and may help. */
   get isPassing(): boolean {
     return this.code === 'unreachable';
+  }
+
+  /** The relay may have acted on the request all the same. */
+  get isUnanswered(): boolean {
+    return this.isPassing || this.code === 'unconfirmed';
   }
 }
 

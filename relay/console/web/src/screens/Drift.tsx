@@ -1,21 +1,22 @@
 import { Kind, Outcome } from '@proto/common_pb';
 import type { Node } from '@proto/operator_pb';
-import { useMutation } from '@tanstack/react-query';
 import { Check, GitCompareArrows, RefreshCw, Undo2 } from 'lucide-react';
-import type { ReactNode } from 'react';
+import { type ReactNode, useEffect, useEffectEvent } from 'react';
 import { Form } from 'react-aria-components';
 
-import { listOf, type Params, recordOf, start, useBoard, useLook, valueOf } from '../api/jobs';
+import { type Board, listOf, type Params, recordOf, useBoard, valueOf } from '../api/jobs';
+import { useEndedWork, useLook } from '../api/looks';
 import { useMe } from '../api/queries';
 import { cli } from '../text/cli';
 import { count, inert } from '../text/format';
 import { foldNames } from '../text/names';
 import { outcomeOf } from '../text/outcomes';
-import { Button, Cli } from '../ui/Button';
-import { useParam } from '../ui/hooks';
+import { Again, Button, Cli } from '../ui/Button';
+import { useKeptParam, useParam } from '../ui/hooks';
 import { Badge, Page, Section, When } from '../ui/Page';
+import { usePress } from '../ui/press';
 import { SelectorBox, useChosen } from '../ui/SelectorBox';
-import { Empty, Failure, Fetched, Forbidden } from '../ui/States';
+import { Empty, Failure, Fetched, Forbidden, Notice } from '../ui/States';
 import { Diff } from '../ui/Text';
 import { type Group, Results } from './job/Results';
 import { ChangeAction } from './run/ChangeAction';
@@ -74,14 +75,14 @@ export function driftBody({ first, results, value }: Group): ReactNode {
 }
 
 export function NodeDrift({ node }: { node: Node }): ReactNode {
-  const look = useLook(node.name, 'drift', {});
+  const look = useLook(node, 'drift', {});
   return (
     <Section
       title="Drift"
       actions={
-        <Button icon={RefreshCw} isPending={look.isFetching} onPress={() => void look.refetch()}>
+        <Again icon={RefreshCw} isPending={look.isFetching} ask={look.refetch}>
           Check again
-        </Button>
+        </Again>
       }
     >
       <Fetched query={look} what={`Asking ${node.name}`}>
@@ -96,10 +97,27 @@ export function NodeDrift({ node }: { node: Node }): ReactNode {
   );
 }
 
-function Checked({ id }: { id: string }): ReactNode {
+interface CheckProps {
+  check(selector: string): void;
+}
+
+/** A check can be of a whole fleet, so only the person's own changes repeat it by themselves. */
+function Freshness({ board: { job }, check }: CheckProps & { board: Board }): ReactNode {
+  const me = useMe();
+  const since = (useEndedWork().data ?? []).filter((work) => (work.finishedUnixMs ?? 0n) > job.createdUnixMs);
+  const isOutdated = job.operator === me.name && since.some((work) => work.rollout && work.operator === me.name);
+  const repeat = useEffectEvent(() => check(job.selector));
+  useEffect(() => {
+    if (isOutdated) repeat();
+  }, [isOutdated]);
+  return since.length > 0 && <Notice tone="warn">Jobs have ended since this check, so it may be out of date.</Notice>;
+}
+
+function Checked({ id, check }: CheckProps & { id: string }): ReactNode {
   return (
     <Fetched query={useBoard(id)}>
-      {({ job, results }) => {
+      {(board) => {
+        const { job, results } = board;
         const drifted = results.filter((result) => listOf(valueOf(result).drift).length > 0).length;
         const answered = results.filter((result) => outcomeOf(result) === Outcome.SUCCEEDED).length;
         return (
@@ -111,6 +129,7 @@ function Checked({ id }: { id: string }): ReactNode {
               </span>
             }
           >
+            <Freshness {...{ board, check }} />
             <Results results={results} body={driftBody} />
           </Section>
         );
@@ -121,14 +140,13 @@ function Checked({ id }: { id: string }): ReactNode {
 
 export function Drift(): ReactNode {
   const me = useMe();
-  const [typed, setTyped] = useParam('on');
+  const [typed, setTyped] = useKeptParam('on', 'drift on');
   const [id, setId] = useParam('job');
   const selector = typed.trim() || 'all';
   const chosen = useChosen(selector, Kind.SERVER);
-  const checking = useMutation({
-    mutationFn: () => start({ selector, operation: 'drift', params: {} }),
-    onSuccess: setId,
-  });
+  const checking = usePress(async (sender, selector: string) =>
+    setId(await sender.start({ selector, operation: 'drift', params: {} })),
+  );
   if (!me.may('LOOK'))
     return (
       <Page title="Drift">
@@ -143,7 +161,7 @@ export function Drift(): ReactNode {
         className="search-row"
         onSubmit={(event) => {
           event.preventDefault();
-          checking.mutate();
+          checking.press(selector);
         }}
       >
         <SelectorBox label="Servers" value={typed} onChange={setTyped} chosen={chosen} isSearch />
@@ -153,7 +171,7 @@ export function Drift(): ReactNode {
       </Form>
       <Failure error={checking.error} />
       {id ? (
-        <Checked id={id} />
+        <Checked key={id} id={id} check={checking.press} />
       ) : (
         <Empty icon={GitCompareArrows} title="Not checked yet">
           A check only reads, and asks each node now.

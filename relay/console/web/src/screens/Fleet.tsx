@@ -58,7 +58,7 @@ function AddNode(): ReactNode {
       fields={[
         { name: 'kind', label: 'Kind', options: ['server', 'browser'] },
         { name: 'labels', label: 'Labels', type: 'code', placeholder: 'env=prod tier=web' },
-        { name: 'uses', label: 'How many may join', type: 'number', initial: '1', required: true },
+        { name: 'uses', label: 'How many may join', type: 'count', initial: '1', required: true },
         { name: 'expires', label: 'Within', options: ['1h', '1d', '7d', '90d'] },
       ]}
       confirm="Make the command"

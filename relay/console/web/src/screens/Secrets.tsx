@@ -1,5 +1,5 @@
 import type { Secret } from '@proto/operator_pb';
-import { Eye, KeyRound, LockOpen, Plus, Trash2 } from 'lucide-react';
+import { Eye, KeyRound, LockOpen, Pencil, Plus, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { operator } from '../api/client';
@@ -10,7 +10,7 @@ import { inert } from '../text/format';
 import { foldNames } from '../text/names';
 import { Action, quietly } from '../ui/Action';
 import { Cli, Copyable } from '../ui/Button';
-import type { Values } from '../ui/Fields';
+import type { FieldSpec, Values } from '../ui/Fields';
 import { Badge, Page, Section, When } from '../ui/Page';
 import { Empty, Fetched, Forbidden, Warnings } from '../ui/States';
 import { type Column, Table } from '../ui/Table';
@@ -25,6 +25,36 @@ function afterDeleting({ nodes, fallbackNodes }: Secret): string {
   if (fallbackNodes.length) sentences.push(`On ${foldNames(fallbackNodes)} an older value is then in use again.`);
   if (without.length) sentences.push(`On ${foldNames(without)}, changes that name it fail from then on.`);
   return inert(sentences.join(' '));
+}
+
+const NODES: FieldSpec = {
+  name: 'nodes',
+  label: 'For nodes',
+  hint: 'Names, or labels that admins gave',
+  type: 'code',
+  placeholder: 'env=prod',
+  required: true,
+};
+
+function tellReplaced({ selector, setBy }: Secret): string {
+  return `It replaced the value for ${selector} that ${setBy} set.`;
+}
+
+/** The new value is set before the old one goes, so that no node is ever without one by mistake. */
+async function editSecret({ name, id, selector }: Secret, { nodes, value = '' }: Values): Promise<ReactNode> {
+  if (!value && nodes === selector) return undefined;
+  const others = (await operator.listSecrets({})).secrets.filter((other) => other.name === name && other.id !== id);
+  if (others.some((other) => other.selector === nodes))
+    throw new Trouble(
+      'exists',
+      `${name} has another value for ${nodes}, so nothing was changed; edit or delete that one`,
+    );
+  const kept = value ? value.replace(/\n$/, '') : (await operator.revealSecret({ name, id })).value;
+  const { replaced, warnings } = await operator.setSecret({ name, selector: nodes, value: kept });
+  // Without other values, the warnings can only be of the old one, which goes now.
+  const notes = [...replaced.filter((old) => old.id !== id).map(tellReplaced), ...(others.length ? warnings : [])];
+  if (!replaced.some((old) => old.id === id)) notes.push(...(await operator.deleteSecret({ name, id })).warnings);
+  return notes.length ? <Warnings warnings={notes} /> : undefined;
 }
 
 function columnsOf(all: Secret[]): Column<Secret>[] {
@@ -42,6 +72,23 @@ function columnsOf(all: Secret[]): Column<Secret>[] {
           confirm="Reveal"
           command={() => cli(['secret', 'reveal', name], flags)}
           run={async () => <Copyable label="The value" text={(await operator.revealSecret({ name, id })).value} />}
+        />
+        <Action
+          icon={Pencil}
+          title={`Edit ${title}`}
+          about="A new value takes the place of the old one for good. Nodes that you leave out are given it no more."
+          fields={[
+            { ...NODES, initial: selector },
+            {
+              name: 'value',
+              label: 'New value',
+              hint: 'Left empty, the value stays. The audit log then records that this page has read it.',
+              type: 'lines',
+            },
+          ]}
+          confirm="Save"
+          command={({ nodes }) => cli(['secret', 'set', name], { nodes })}
+          run={(values) => editSecret(secret, values)}
         />
         <Action
           icon={Trash2}
@@ -111,10 +158,7 @@ async function setSecret({ name, nodes, value = '', generate, replace }: Values)
     value: generate ? undefined : value.replace(/\n$/, ''),
     replace: Boolean(replace),
   });
-  const notes = [
-    ...replaced.map((old) => `It replaced the value for ${old.selector} that ${old.setBy} set.`),
-    ...warnings,
-  ];
+  const notes = [...replaced.map(tellReplaced), ...warnings];
   return notes.length ? <Warnings warnings={notes} /> : undefined;
 }
 
@@ -127,14 +171,7 @@ function SetSecret(): ReactNode {
       title="Set a secret"
       fields={[
         { name: 'name', label: 'Name', type: 'code', placeholder: 'api_key', required: true },
-        {
-          name: 'nodes',
-          label: 'For nodes',
-          hint: 'Names, or labels that admins gave',
-          type: 'code',
-          placeholder: 'env=prod',
-          required: true,
-        },
+        NODES,
         { name: 'value', label: 'Value', type: 'lines' },
         { name: 'generate', label: 'Make one up instead', type: 'check' },
         REPLACE,

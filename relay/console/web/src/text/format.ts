@@ -35,6 +35,11 @@ export function words(list = ''): string[] {
   return list.split(/[\s,]+/).filter(Boolean);
 }
 
+/** The lines that are not blank. */
+export function lines(text = ''): string[] {
+  return text.split('\n').filter((line) => line.trim() !== '');
+}
+
 /** A value's field as a heading: `used_percent` is `Used`. */
 export function heading(key: string): string {
   const text = inert(key)

@@ -25,6 +25,14 @@ export function hasEnded(result: NodeResult): boolean {
   return isSettled(result) && result.report?.error?.code !== 'node_lost';
 }
 
+/** Whether a shell was ever opened, and so has a recording. */
+export function wasOpened(result: NodeResult): boolean {
+  const outcome = outcomeOf(result);
+  const { exitCode, signal } = result.report ?? {};
+  if (outcome === Outcome.FAILED) return exitCode !== undefined || signal !== undefined;
+  return ![Outcome.WAITING, Outcome.UNDELIVERED, Outcome.REFUSED, Outcome.SKIPPED].includes(outcome);
+}
+
 export function toneOf(outcome: Outcome): Tone {
   if ([Outcome.SUCCEEDED, Outcome.UNCHANGED].includes(outcome)) return 'good';
   if ([Outcome.FAILED, Outcome.TIMED_OUT, Outcome.REFUSED, Outcome.UNDELIVERED].includes(outcome)) return 'bad';

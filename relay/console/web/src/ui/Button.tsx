@@ -2,9 +2,11 @@ import { Check, Copy, type LucideIcon } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { Button as Pressable, type ButtonProps } from 'react-aria-components';
 
+import { usePress } from './press';
+
 export type Look = 'primary' | 'danger' | 'plain' | 'usual';
 
-interface Props extends Omit<ButtonProps, 'children' | 'className'> {
+export interface Props extends Omit<ButtonProps, 'children' | 'className'> {
   look?: Look;
   icon?: LucideIcon;
   children?: ReactNode;
@@ -17,6 +19,12 @@ export function Button({ look = 'usual', icon: Icon, children, ...props }: Props
       {children}
     </Pressable>
   );
+}
+
+/** Asks for something anew, which may take a job. */
+export function Again({ ask, isPending, ...props }: Props & { ask(): unknown }): ReactNode {
+  const asking = usePress(async () => void (await ask()));
+  return <Button {...props} isPending={isPending || asking.isPending} onPress={() => asking.press()} />;
 }
 
 /** Text to be pasted somewhere, such as a command. */

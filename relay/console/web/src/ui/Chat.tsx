@@ -7,30 +7,15 @@ import { Form } from 'react-aria-components';
 import { inert } from '../text/format';
 import { Button } from './Button';
 import { Field } from './Fields';
+import { Markdown } from './Markdown';
 
-function marked(text: string): ReactNode {
-  return text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*)/).map((part, index) => {
-    if (index % 2 === 0) return part;
-    return part.startsWith('`') ? (
-      <code key={index}>{part.slice(1, -1)}</code>
-    ) : (
-      <strong key={index}>{part.slice(2, -2)}</strong>
-    );
-  });
-}
-
-/** Code and bold, but never a link or an image, by which a model could send what it has read elsewhere. */
+/** What the person `by` has typed, as they typed it; or else a model's answer. */
 export function Prose({ text, by }: { text: string; by?: string }): ReactNode {
   if (!text.trim()) return null;
-  const parts = inert(text)
-    .split(/^```.*$/m)
-    .map((part) => part.replace(/^\n+|\n+$/g, ''));
   return (
     <div className={`prose stack${by ? ' own' : ''}`}>
       <span className="unseen">{inert(by ?? 'The model')}: </span>
-      {parts.map(
-        (part, index) => part && (index % 2 ? <pre key={index}>{part}</pre> : <p key={index}>{marked(part)}</p>),
-      )}
+      {by ? <p>{inert(text)}</p> : <Markdown text={text} />}
     </div>
   );
 }

@@ -7,12 +7,21 @@ export interface FieldSpec {
   name: string;
   label: string;
   hint?: string;
-  /** A check's value is `true` or empty, and that of several checks is a comma list. */
-  type?: 'text' | 'code' | 'lines' | 'prose' | 'hidden' | 'password' | 'number' | 'check' | 'checks';
+  /** A check's value is `true` or empty, and that of several checks is a comma list. `otp` is a one-time code. */
+  type?: 'text' | 'code' | 'lines' | 'prose' | 'hidden' | 'password' | 'otp' | 'number' | 'count' | 'check' | 'checks';
   options?: string[];
   initial?: string;
   placeholder?: string;
   required?: boolean;
+  /** It is a consent, which a draft must not give a second time. */
+  isConsent?: boolean;
+}
+
+const COMPLETIONS: Record<string, string> = { password: 'new-password', otp: 'one-time-code' };
+const KEYBOARDS: Record<string, 'decimal' | 'numeric'> = { number: 'decimal', count: 'numeric', otp: 'numeric' };
+
+function checkCount(text: string): string | undefined {
+  return /^(0*[1-9]\d{0,8})?$/.test(text.trim()) ? undefined : 'Give a whole number from 1 to 999999999.';
 }
 
 interface FieldProps extends Omit<FieldSpec, 'name'> {
@@ -44,9 +53,10 @@ export function Field(props: FieldProps): ReactNode {
     <TextField
       className={`field ${type === 'prose' ? 'lines' : type}`}
       type={type === 'password' ? type : 'text'}
-      autoComplete={type === 'password' ? 'new-password' : 'off'}
+      autoComplete={COMPLETIONS[type] ?? 'off'}
       pattern={type === 'number' ? '-?[0-9.]+' : undefined}
-      inputMode={type === 'number' ? 'decimal' : undefined}
+      validate={type === 'count' ? checkCount : undefined}
+      inputMode={KEYBOARDS[type]}
       isRequired={required}
       {...{ value, onChange, autoFocus }}
     >

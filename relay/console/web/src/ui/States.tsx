@@ -6,13 +6,14 @@ import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 
 import { Trouble } from '../api/trouble';
+import { inConsoleTerms } from '../text/advice';
 import { inert } from '../text/format';
 import type { Tone } from '../text/outcomes';
-import { Button } from './Button';
+import { Again } from './Button';
 
 /** A message of the relay's, which marks commands and names with backticks. */
 export function Said({ text }: { text: string }): ReactNode {
-  const parts = inert(text).split(/`([^`]*)`/);
+  const parts = inConsoleTerms(inert(text)).split(/`([^`]*)`/);
   // A file's or a node's name keeps its small letter.
   const isName = /^\S*[\d._/-]\w|^\S+ could not/.test(text);
   return (
@@ -38,10 +39,11 @@ function Told({ trouble }: { trouble: Trouble }): ReactNode {
   );
 }
 
-/** Beside an action that has failed. */
-export function Failure({ error }: { error: unknown }): ReactNode {
+/** Beside an action that has failed. `about` says which, where that is not plain. */
+export function Failure({ error, about }: { error: unknown; about?: string }): ReactNode {
   return error ? (
     <Notice tone="bad">
+      {about && `${about}: `}
       <Told trouble={Trouble.of(error)} />
     </Notice>
   ) : null;
@@ -91,7 +93,7 @@ export function Forbidden({ children }: { children: ReactNode }): ReactNode {
 }
 
 /** In place of what could not be had. */
-export function Failed({ error, retry }: { error: unknown; retry?: () => void }): ReactNode {
+export function Failed({ error, retry }: { error: unknown; retry?: () => unknown }): ReactNode {
   const trouble = Trouble.of(error);
   if (trouble.code === 'not_allowed')
     return (
@@ -105,7 +107,7 @@ export function Failed({ error, retry }: { error: unknown; retry?: () => void })
   };
   const [icon, title] = known[trouble.code] ?? [CircleAlert, 'That did not work'];
   return (
-    <Empty {...{ icon, title }} role="alert" action={retry && <Button onPress={retry}>Try again</Button>}>
+    <Empty {...{ icon, title }} role="alert" action={retry && <Again ask={retry}>Try again</Again>}>
       <Told trouble={trouble} />
     </Empty>
   );
@@ -128,5 +130,5 @@ export function Fetched<T>({
   const data = usable(query);
   const { error, refetch } = query;
   if (data !== undefined) return children(data);
-  return error ? <Failed error={error} retry={() => void refetch()} /> : <Loading what={what} />;
+  return error ? <Failed error={error} retry={refetch} /> : <Loading what={what} />;
 }

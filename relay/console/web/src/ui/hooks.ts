@@ -1,6 +1,8 @@
-import { type RefCallback, useCallback, useEffect, useState } from 'react';
+import { type RefCallback, useCallback, useEffect, useEffectEvent, useState } from 'react';
 import { useSearchParams } from 'wouter';
+import { usePathname } from 'wouter/use-browser-location';
 
+import { keepDraft, useDraft } from '../api/drafts';
 import { Store, useStore } from '../api/store';
 
 const now = new Store(Date.now());
@@ -20,6 +22,25 @@ export function useParam(name: string, usual = ''): [string, (value: string) => 
     setParams(next, { replace: true });
   };
   return [params.get(name) ?? usual, set];
+}
+
+/** The same, and a draft as well: an address that does not give the value gets back the last one. */
+export function useKeptParam(name: string, key: string, usual = ''): [string, (value: string) => void] {
+  const isGiven = useSearchParams()[0].has(name);
+  const path = usePathname();
+  const [given, give] = useParam(name, usual);
+  const [kept, keep] = useDraft(key, usual);
+  const restore = useEffectEvent(() => kept !== usual && give(kept));
+  useEffect(() => {
+    if (isGiven) keepDraft(key, given);
+    else restore();
+  }, [key, isGiven, given]);
+  const set = (value: string): void => {
+    keep(value);
+    // A slow answer may come after the person has gone on, and must not write into another screen's address.
+    if (location.pathname === path) give(value);
+  };
+  return [isGiven ? given : kept, set];
 }
 
 /** The value, once it has stopped changing. */

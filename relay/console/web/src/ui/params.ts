@@ -2,17 +2,21 @@
 
 import type { Params } from '../api/jobs';
 import type { Schema } from '../api/queries';
-import { heading, words } from '../text/format';
+import { heading, lines, words } from '../text/format';
 import type { FieldSpec, Values } from './Fields';
 
 const LONG = ['content', 'old', 'new', 'command', 'expression'];
 /** For these, no text at all is a value. */
 const MAY_BE_EMPTY = ['content', 'new'];
 
+/** The items of these lists are plain names. Those of any other can hold spaces and commas, so each has a line. */
+const LISTS_OF_WORDS = ['packages', 'generate'];
+
 export function specsOf({ properties, required }: Schema, without: string[] = []): FieldSpec[] {
   const named = Object.entries(properties).filter(([name]) => !without.includes(name));
-  return named.map(([name, { type, description, enum: choices }]) => {
+  return named.map(([name, { type, items, description, enum: choices }]) => {
     const isNeeded = required.includes(name);
+    const isListOfLines = items?.type === 'string' && !LISTS_OF_WORDS.includes(name);
     const kinds: Record<string, FieldSpec['type']> = {
       boolean: 'check',
       integer: 'number',
@@ -22,8 +26,8 @@ export function specsOf({ properties, required }: Schema, without: string[] = []
     return {
       name,
       label: heading(name),
-      hint: description,
-      type: kinds[type] ?? (LONG.includes(name) ? 'lines' : 'code'),
+      hint: isListOfLines ? `${description}; one to a line` : description,
+      type: kinds[type] ?? (LONG.includes(name) || isListOfLines ? 'lines' : 'code'),
       options: choices && (isNeeded ? choices : ['', ...choices]),
       required: isNeeded && !MAY_BE_EMPTY.includes(name),
     };
@@ -35,12 +39,21 @@ export function paramsOf({ properties, required }: Schema, values: Values): Para
   const params: Params = {};
   for (const [name, { type, items, enum: choices }] of Object.entries(properties)) {
     const text = values[name] || (required.includes(name) && choices?.[0]) || '';
-    if (text === '' && !MAY_BE_EMPTY.includes(name)) continue;
+    if (text === '' && (!MAY_BE_EMPTY.includes(name) || values.base64)) continue;
     if (type === 'string') params[name] = text;
-    else if (items?.type === 'string') params[name] = words(text);
+    else if (items?.type === 'string') params[name] = LISTS_OF_WORDS.includes(name) ? words(text) : lines(text);
     else params[name] = parsed(text);
   }
   return params;
+}
+
+/** What a form shows for these parameters, so that `paramsOf` gives them back. */
+export function valuesOf(params: Params): Values {
+  const textOf = (name: string, value: unknown): string => {
+    if (Array.isArray(value)) return value.join(LISTS_OF_WORDS.includes(name) ? ' ' : '\n');
+    return value === false || value === null ? '' : String(value);
+  };
+  return Object.fromEntries(Object.entries(params).map(([name, value]) => [name, textOf(name, value)]));
 }
 
 function parsed(text: string): unknown {

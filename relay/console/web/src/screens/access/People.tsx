@@ -1,13 +1,14 @@
 import type { ListedPerson } from '@proto/people_pb';
 import { Settings2, UserPlus } from 'lucide-react';
-import type { ReactNode } from 'react';
+import { type ReactNode, useState } from 'react';
 
 import { access, people } from '../../api/client';
-import { useStored } from '../../api/queries';
+import { useMe, useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
 import { Action, quietly } from '../../ui/Action';
 import { Cli, Copyable } from '../../ui/Button';
+import type { FieldSpec } from '../../ui/Fields';
 import { Badge, Section } from '../../ui/Page';
 import { Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
@@ -25,9 +26,23 @@ const ACTS = {
 /** These end sign-ins and leave tokens, unless they are asked to. */
 const LEAVE_TOKENS = ['sign-out', 'reset-password'];
 
+const EFFECTS: Record<string, string> = {
+  'sign-out': 'Their sign-ins, and whatever they have open, end within seconds.',
+  disable: 'Their sign-ins end within seconds, and they cannot sign in until they are enabled.',
+  enable: 'They can sign in again.',
+  'reset-password': 'They get a new password. Their sign-ins as an operator end, and those of their nodes stay.',
+  'reset-totp': 'Their second factor is removed, so the password is enough. Their sign-ins stay; sign-out ends those.',
+  remove: 'They are removed for good, and their sign-ins end within seconds.',
+};
+const SAVED: FieldSpec = { name: 'saved', label: 'I have saved this password', type: 'check', required: true };
+
+function newPassword(): string {
+  return [...crypto.getRandomValues(new Uint8Array(24))].map((byte) => (byte % 32).toString(32)).join('');
+}
+
 /** Makes a password up, and shows it once it is set. */
 async function withPassword(name: string, set: (password: string) => Promise<unknown>): Promise<ReactNode> {
-  const password = [...crypto.getRandomValues(new Uint8Array(24))].map((byte) => (byte % 32).toString(32)).join('');
+  const password = newPassword();
   await set(password);
   return (
     <>
@@ -44,12 +59,31 @@ function Manage({ person: { id, name, active, issuer } }: { person: ListedPerson
     ...(issuer ? [] : ['reset-password', 'reset-totp']),
     'remove',
   ];
+  const isMe = useMe().name === name;
+  // Resetting one's own password ends this very sign-in, so that password is shown beforehand.
+  const [ownPassword] = useState(newPassword);
+  const isOwnReset = (act?: string): boolean => isMe && act === 'reset-password';
+  const reset = (value: string): Promise<unknown> =>
+    people.changePerson({ person: id, act: { case: 'resetPassword', value } });
   return (
     <Action
       icon={Settings2}
       title={`Manage ${name}`}
-      about="Their sign-ins, and whatever they have open, end within seconds."
-      fields={[{ name: 'act', label: 'What to do', options }, REVOKE_TOKENS]}
+      about={({ act = '' }) =>
+        isOwnReset(act) ? (
+          <div className="stack">
+            You are signed out at once. This will be your password, and it is shown only now.
+            <Copyable label="The password" text={ownPassword} />
+          </div>
+        ) : (
+          `${isMe ? 'This is your own account. ' : ''}${EFFECTS[act]}`
+        )
+      }
+      fields={({ act }) => [
+        { name: 'act', label: 'What to do', options },
+        REVOKE_TOKENS,
+        ...(isOwnReset(act) ? [SAVED] : []),
+      ]}
       confirm="Do it"
       isDanger
       command={({ act = '', revokeTokens }) =>
@@ -57,8 +91,9 @@ function Manage({ person: { id, name, active, issuer } }: { person: ListedPerson
       }
       run={async ({ act, revokeTokens }) => {
         if (revokeTokens) await revokeTokensOf(id);
+        if (isOwnReset(act)) return quietly(reset(ownPassword));
         return act === 'reset-password'
-          ? withPassword(name, (value) => people.changePerson({ person: id, act: { case: 'resetPassword', value } }))
+          ? withPassword(name, reset)
           : quietly(people.changePerson({ person: id, act: { case: ACTS[act as keyof typeof ACTS], value: {} } }));
       }}
     />

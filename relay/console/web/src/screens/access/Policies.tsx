@@ -1,5 +1,5 @@
-import { Class, type Policy } from '@proto/access_pb';
-import { Plus, ShieldCheck, Trash2 } from 'lucide-react';
+import { Class, type Policy, type PolicyList } from '@proto/access_pb';
+import { Pencil, Plus, ShieldCheck, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { access } from '../../api/client';
@@ -9,11 +9,11 @@ import { inert } from '../../text/format';
 import { CLASSES, className } from '../../text/outcomes';
 import { Action, quietly } from '../../ui/Action';
 import { Cli, Copyable } from '../../ui/Button';
-import type { Values } from '../../ui/Fields';
+import type { FieldSpec, Values } from '../../ui/Fields';
 import { Section } from '../../ui/Page';
 import { Empty, Fetched, Warnings } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
-import { askFirst, REPLACE, withName } from './replacing';
+import { askFirst, beganFrom, REPLACE, requireUnchanged, withName } from './replacing';
 import { classesOf, NODES, placeOf } from './Roles';
 
 const COLUMNS: Column<Policy>[] = [
@@ -24,21 +24,27 @@ const COLUMNS: Column<Policy>[] = [
   {
     name: 'Actions',
     kind: 'actions',
-    cell: ({ name }) => (
-      <Action
-        icon={Trash2}
-        title={`Delete the policy ${name}`}
-        confirm="Delete"
-        isDanger
-        command={() => cli(['policy', 'delete', name])}
-        run={() => quietly(access.deletePolicy({ name }))}
-      />
+    cell: (policy) => (
+      <div className="buttons">
+        <EditPolicy policy={policy} />
+        <Action
+          icon={Trash2}
+          title={`Delete the policy ${policy.name}`}
+          about={inert(`It covers ${coverage(policy)}. That work then needs no second person by it.`)}
+          confirm="Delete"
+          isDanger
+          command={() => cli(['policy', 'delete', policy.name])}
+          run={() => quietly(access.deletePolicy({ name: policy.name }))}
+        />
+      </div>
     ),
   },
 ];
 
 /** Reading the audit log is no job, so it cannot wait for anybody. */
 const OF_JOBS = CLASSES.filter((work) => work !== Class.AUDIT);
+const COVERS: FieldSpec = { name: 'on', label: 'Covers', type: 'checks', options: OF_JOBS.map(className) };
+const WEBHOOK: FieldSpec = { name: 'webhook', label: 'Webhook', hint: 'Is told of each job that waits', type: 'code' };
 
 function coverage({ classes, reach, webhook }: Policy): string {
   return `${classes.map(className).join(', ')} on ${placeOf(reach)}${webhook && `, with a webhook at ${webhook}`}`;
@@ -49,12 +55,10 @@ async function setPolicy({ name, on, nodes, webhook, replace }: Values): Promise
     const old = withName((await access.listPolicies({})).policies, name);
     if (old) throw askFirst(`The policy ${old.name} exists, and covers ${coverage(old)}.`);
   }
-  const { policies, replaced, warnings } = await access.setPolicy({
-    name,
-    classes: classesOf(on),
-    reach: { selector: nodes },
-    webhook,
-  });
+  return told(await access.setPolicy({ name, classes: classesOf(on), reach: { selector: nodes }, webhook }));
+}
+
+function told({ policies, replaced, warnings }: PolicyList): ReactNode {
   const notes = [...warnings];
   if (replaced) notes.unshift(`It replaced the policy ${replaced.name}, which covered ${coverage(replaced)}.`);
   const secret = policies[0]?.webhookSecret;
@@ -72,6 +76,38 @@ async function setPolicy({ name, on, nodes, webhook, replace }: Values): Promise
   );
 }
 
+/** The relay shows only a webhook's origin, so it is asked to keep the rest. */
+function EditPolicy({ policy }: { policy: Policy }): ReactNode {
+  const { name, classes, reach } = policy;
+  const keep: FieldSpec = { name: 'keep', label: `Keep the webhook at ${inert(policy.webhook)}`, type: 'check' };
+  const initialKeep = policy.webhook && 'true';
+  const save = async ({ on, nodes, webhook, keep, began }: Values): Promise<ReactNode> => {
+    const now = withName((await access.listPolicies({})).policies, name);
+    requireUnchanged(`the policy ${name}`, began, now && coverage(now));
+    const edited = { name, classes: classesOf(on), reach: { selector: nodes }, webhook, keepWebhook: Boolean(keep) };
+    const answer = await access.setPolicy(edited);
+    return told({ ...answer, replaced: undefined, policies: keep ? [] : answer.policies });
+  };
+  return (
+    <Action
+      icon={Pencil}
+      title={`Edit the policy ${name}`}
+      fields={({ keep: isKept = initialKeep }) => [
+        { ...COVERS, initial: classes.map(className).join(',') },
+        { ...NODES, initial: reach?.selector },
+        ...(policy.webhook ? [{ ...keep, initial: initialKeep }] : []),
+        ...(isKept ? [] : [WEBHOOK]),
+        beganFrom(coverage(policy)),
+      ]}
+      confirm="Save"
+      command={({ on, nodes, webhook, keep }) =>
+        cli(['policy', 'set', name], { on, nodes, webhook: keep ? 'ITS_WHOLE_ADDRESS' : webhook })
+      }
+      run={save}
+    />
+  );
+}
+
 export function Policies(): ReactNode {
   const set = (
     <Action
@@ -82,9 +118,9 @@ export function Policies(): ReactNode {
       about="Such work then waits for a second person. A policy on changes also covers commands, shells and uploads."
       fields={[
         { name: 'name', label: 'Name', required: true },
-        { name: 'on', label: 'Covers', type: 'checks', options: OF_JOBS.map(className), initial: 'change' },
+        { ...COVERS, initial: 'change' },
         NODES,
-        { name: 'webhook', label: 'Webhook', hint: 'Is told of each job that waits', type: 'code' },
+        WEBHOOK,
         REPLACE,
       ]}
       confirm="Set"

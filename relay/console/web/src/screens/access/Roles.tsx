@@ -1,6 +1,7 @@
-import type { Class, Reach, Role, RoleList, Rule } from '@proto/access_pb';
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { Class, Reach, Role, RoleList, Rule, RuleSchema } from '@proto/access_pb';
 import type { UseQueryResult } from '@tanstack/react-query';
-import { Plus, Trash2 } from 'lucide-react';
+import { Pencil, Plus, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { access } from '../../api/client';
@@ -14,7 +15,7 @@ import type { FieldSpec, Values } from '../../ui/Fields';
 import { Badge, Section } from '../../ui/Page';
 import { Fetched, Warnings } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
-import { askFirst, REPLACE, withName } from './replacing';
+import { askFirst, beganFrom, REPLACE, requireUnchanged, withName } from './replacing';
 
 export const NODES: FieldSpec = {
   name: 'nodes',
@@ -55,6 +56,10 @@ function describe({ classes, reach, users }: Rule): string {
   return `${classes.map(className).join(', ')} on ${placeOf(reach)}${users.length ? ` as ${users.join(' or ')}` : ''}`;
 }
 
+function ruleOf({ allow, nodes, as }: Partial<Values>): MessageInitShape<typeof RuleSchema> {
+  return { classes: classesOf(allow), reach: { selector: nodes }, users: words(as) };
+}
+
 async function setRole({ name, allow, nodes, as, add, replace }: Values): Promise<ReactNode> {
   if (!add && !replace) {
     const old = withName((await access.listRoles({})).roles, name);
@@ -62,7 +67,7 @@ async function setRole({ name, allow, nodes, as, add, replace }: Values): Promis
       throw askFirst(`The role ${old.name} exists, and allows ${old.rules.map(describe).join('; ')}.`);
   }
   const { replaced, warnings } = await access.setRole({
-    role: { name, rules: [{ classes: classesOf(allow), reach: { selector: nodes }, users: words(as) }] },
+    role: { name, rules: [ruleOf({ allow, nodes, as })] },
     add: Boolean(add),
   });
   const notes = [...warnings];
@@ -96,19 +101,62 @@ function SetRole(): ReactNode {
   );
 }
 
+/** The fields of one rule. Their names end in its number. */
+function ruleFields(rule: Rule | undefined, index: number): FieldSpec[] {
+  const label = rule ? `Rule ${index + 1}` : 'A new rule';
+  const initial = rule?.classes.map(className).join(',');
+  return [
+    { name: `allow${index}`, label: `${label} allows`, type: 'checks', options: CLASSES.map(className), initial },
+    { ...NODES, name: `nodes${index}`, label: `${label} on nodes`, initial: rule?.reach?.selector },
+    { name: `as${index}`, label: `${label} only as these system users`, type: 'code', initial: rule?.users.join(' ') },
+  ];
+}
+
+function EditRole({ role: { name, rules } }: { role: Role }): ReactNode {
+  const slots = [...rules, undefined];
+  const rulesOf = (values: Values): { allow?: string; nodes?: string; as?: string }[] =>
+    slots
+      .map((_, index) => ({ allow: values[`allow${index}`], nodes: values[`nodes${index}`], as: values[`as${index}`] }))
+      .filter(({ allow }) => allow);
+  const save = async (values: Values): Promise<ReactNode> => {
+    const now = withName((await access.listRoles({})).roles, name);
+    requireUnchanged(`the role ${name}`, values.began, now?.rules.map(describe).join('; '));
+    return warned(access.setRole({ role: { name, rules: rulesOf(values).map(ruleOf) } }));
+  };
+  return (
+    <Action
+      icon={Pencil}
+      title={`Edit the role ${name}`}
+      about="Whoever holds it is affected at once. A rule that allows nothing is removed."
+      fields={[...slots.flatMap(ruleFields), beganFrom(rules.map(describe).join('; '))]}
+      confirm="Save"
+      command={(values) =>
+        rulesOf(values)
+          .map((rule, index) => cli(['role', 'set', name], { ...rule, as: words(rule.as).join(','), add: index > 0 }))
+          .join(' && ')
+      }
+      run={save}
+    />
+  );
+}
+
 export function Roles(): ReactNode {
   const { admin } = useMe();
-  const remove = ({ name, builtIn }: Role): ReactNode =>
+  const actions = (role: Role): ReactNode =>
     admin &&
-    !builtIn && (
-      <Action
-        icon={Trash2}
-        title={`Delete the role ${name}`}
-        confirm="Delete"
-        isDanger
-        command={() => cli(['role', 'delete', name])}
-        run={() => quietly(access.deleteRole({ name }))}
-      />
+    !role.builtIn && (
+      <div className="buttons">
+        <EditRole role={role} />
+        <Action
+          icon={Trash2}
+          title={`Delete the role ${role.name}`}
+          about={inert(`It allows ${role.rules.map(describe).join('; ')}.`)}
+          confirm="Delete"
+          isDanger
+          command={() => cli(['role', 'delete', role.name])}
+          run={() => quietly(access.deleteRole({ name: role.name }))}
+        />
+      </div>
     );
   const columns: Column<Role>[] = [
     {
@@ -131,7 +179,7 @@ export function Roles(): ReactNode {
         </div>
       ),
     },
-    { name: 'Actions', kind: 'actions', cell: remove },
+    { name: 'Actions', kind: 'actions', cell: actions },
   ];
   return (
     <Section title="Roles" actions={admin && <SetRole />}>

@@ -1,7 +1,6 @@
 // One call of the model: what it is, why, and how it went.
 
 import { type ChatAction, ChatAction_State as State, RespondRequest_Verdict as Verdict } from '@proto/assistant_pb';
-import { useMutation } from '@tanstack/react-query';
 import { Check, Square, X } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
@@ -14,6 +13,7 @@ import type { Tone } from '../../text/outcomes';
 import { Action, quietly } from '../../ui/Action';
 import { Button } from '../../ui/Button';
 import { Badge } from '../../ui/Page';
+import { usePress } from '../../ui/press';
 import { Failure, Said, Warnings } from '../../ui/States';
 import { Diff, Output } from '../../ui/Text';
 import { PROTECTED } from '../job/controls';
@@ -43,17 +43,15 @@ interface Props {
 }
 
 function Decision({ conversation, entry, action }: Props): ReactNode {
-  const refusing = useMutation({
-    mutationFn: (verdict: Verdict) => assistant.respond({ conversation, entry, verdict }),
-  });
+  const refusing = usePress((_, verdict: Verdict) => assistant.respond({ conversation, entry, verdict }));
   const mode = { name: 'mode', label: 'From now on, in this mode', options: ['', 'plan', 'auto'] };
   return (
     <>
       <Failure error={refusing.error} />
-      <div className="buttons end">
+      <div className="buttons end verdict">
         {action.state === State.ASKING ? (
           <>
-            <Button icon={X} onPress={() => refusing.mutate(Verdict.DENY)}>
+            <Button icon={X} onPress={() => refusing.press(Verdict.DENY)}>
               Deny
             </Button>
             <Action
@@ -79,7 +77,7 @@ function Decision({ conversation, entry, action }: Props): ReactNode {
             />
           </>
         ) : (
-          <Button icon={Square} onPress={() => refusing.mutate(Verdict.STOP)}>
+          <Button icon={Square} onPress={() => refusing.press(Verdict.STOP)}>
             Stop this action
           </Button>
         )}

@@ -1,18 +1,19 @@
-import type { Conversation as Head } from '@proto/assistant_pb';
-import { useMutation } from '@tanstack/react-query';
+import type { Conversation as Head, ModelProvider } from '@proto/assistant_pb';
 import { MessagesSquare, Sparkles } from 'lucide-react';
-import { type ReactNode, useState } from 'react';
+import type { ReactNode } from 'react';
 import { Form } from 'react-aria-components';
 import { Link, useLocation } from 'wouter';
 
 import { assistant, useConversations } from '../../api/assistant';
-import { newId } from '../../api/jobs';
+import { useDraft } from '../../api/drafts';
+import { Trouble } from '../../api/trouble';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
 import { Button, Cli } from '../../ui/Button';
 import { Field, Fields, initialValues } from '../../ui/Fields';
-import { useParam } from '../../ui/hooks';
+import { useKeptParam } from '../../ui/hooks';
 import { Badge, Page, Section, Tabs, When } from '../../ui/Page';
+import { usePress } from '../../ui/press';
 import { SelectorBox, useChosen } from '../../ui/SelectorBox';
 import { Empty, Failure, Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
@@ -25,7 +26,7 @@ const COLUMNS: Column<Head>[] = [
   {
     name: 'Conversation',
     kind: 'lead',
-    cell: ({ id, title }) => <Link href={`/assistant/${id}`}>{inert(title) || id}</Link>,
+    cell: ({ id, title }) => <Link href={`/assistant/${id}`}>{inert(title)}</Link>,
   },
   {
     name: 'State',
@@ -37,31 +38,39 @@ const COLUMNS: Column<Head>[] = [
   { name: 'Last', cell: ({ updatedUnixMs }) => <When ms={updatedUnixMs} /> },
 ];
 
-function Start({ providers }: { providers: string[] }): ReactNode {
+function describe(provider?: ModelProvider): string {
+  return inert(`${provider?.name} (${[provider?.model, provider?.url].filter(Boolean).join(' at ')})`);
+}
+
+function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
   const [, navigate] = useLocation();
-  const [on, setOn] = useParam('on', 'all');
-  const [text, setText] = useState('');
-  const [values, setValues] = useState(() => initialValues(SETTINGS));
+  const [on, setOn] = useKeptParam('on', 'question on', 'all');
+  const [text, setText] = useDraft('question', '');
+  const [values, setValues] = useDraft('question settings', initialValues(SETTINGS));
   const chosen = useChosen(on);
-  const starting = useMutation({
-    async mutationFn() {
-      const { id } = await assistant.startConversation({
-        id: newId('c'),
-        selector: on,
-        provider: values.provider,
-        settings: settingsOf(values),
-      });
+  const starting = usePress(async (sender) => {
+    const { id } = sender.idFor('c', [on, values, text]);
+    await assistant.startConversation({ id, selector: on, provider: values.provider, settings: settingsOf(values) });
+    try {
       await assistant.say({ conversation: id, id, text });
-      navigate(`/assistant/${id}`);
-    },
+    } catch (error) {
+      if (!Trouble.of(error).isUnanswered) await assistant.deleteConversation({ name: id }).catch(() => undefined);
+      throw error;
+    }
+    // Each conversation starts with the usual settings, so that no question gets full access by a leftover.
+    setText('');
+    setValues(initialValues(SETTINGS));
+    navigate(`/assistant/${id}`);
   });
-  const choice = providers.length > 1 ? [{ name: 'provider', label: 'Provider', options: ['', ...providers] }] : [];
+  const names = providers.map(({ name }) => name);
+  const choice = names.length > 1 ? [{ name: 'provider', label: 'Provider', options: ['', ...names] }] : [];
+  const provider = providers.find(({ name, isDefault }) => (values.provider ? name === values.provider : isDefault));
   return (
     <Form
       className="card stack"
       onSubmit={(event) => {
         event.preventDefault();
-        if (!starting.isPending) starting.mutate();
+        starting.press();
       }}
     >
       <SelectorBox label="About these nodes" value={on} onChange={setOn} chosen={chosen} required />
@@ -69,7 +78,9 @@ function Start({ providers }: { providers: string[] }): ReactNode {
       <div className="chat-settings">
         <Fields specs={[...choice, ...SETTINGS]} values={values} onChange={setValues} />
       </div>
-      <p className="soft">{meaningOf(values)} What it reads goes to the provider.</p>
+      <p className="soft">
+        {meaningOf(values)} What it reads goes to {describe(provider ?? providers[0])}.
+      </p>
       <Cli command={cli(['ask', on, text], { ...values, explain: Boolean(values.explain) })} />
       <Failure error={starting.error} />
       <div className="buttons end">
@@ -81,13 +92,18 @@ function Start({ providers }: { providers: string[] }): ReactNode {
   );
 }
 
+/** Its title is the start of its first message. */
+function hasBegun({ title }: Head): boolean {
+  return title !== '';
+}
+
 function Conversations(): ReactNode {
   return (
     <>
       <Fetched query={useProviders()}>
         {(providers) =>
           providers.length ? (
-            <Start providers={providers.map(({ name }) => name)} />
+            <Start providers={providers} />
           ) : (
             <Empty icon={Sparkles} title="The assistant has no model yet">
               An admin <Link href="/assistant/providers">sets up a provider</Link>.
@@ -98,8 +114,8 @@ function Conversations(): ReactNode {
       <Section title="Your conversations">
         <Fetched query={useConversations()}>
           {(all) =>
-            all.length ? (
-              <Table label="Conversations" rows={all} columns={COLUMNS} keyOf={({ id }) => id} />
+            all.some(hasBegun) ? (
+              <Table label="Conversations" rows={all.filter(hasBegun)} columns={COLUMNS} keyOf={({ id }) => id} />
             ) : (
               <Empty icon={MessagesSquare} title="None yet">
                 Those that you begin in a terminal appear here too.

@@ -2,12 +2,12 @@ import { type ChatEntry, ChatAction_State as State, type Conversation as Head } 
 import { Kind } from '@proto/common_pb';
 import { useMutation } from '@tanstack/react-query';
 import { Paperclip, Square, Trash2 } from 'lucide-react';
-import { memo, type ReactNode, useEffect, useRef, useState } from 'react';
+import { memo, type ReactNode, useEffect, useRef } from 'react';
 import { FileTrigger } from 'react-aria-components';
 import { Link, useLocation } from 'wouter';
 
 import { assistant, useConversation } from '../../api/assistant';
-import { newId } from '../../api/jobs';
+import { useDraft } from '../../api/drafts';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
 import { Action, quietly } from '../../ui/Action';
@@ -15,6 +15,7 @@ import { Button, Cli } from '../../ui/Button';
 import { MessageBox, Prose } from '../../ui/Chat';
 import { Fields, type Values } from '../../ui/Fields';
 import { Badge, Page, When } from '../../ui/Page';
+import { usePress } from '../../ui/press';
 import { useChosen } from '../../ui/SelectorBox';
 import { Failed, Failure, Loading, Notice, Said } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
@@ -78,21 +79,18 @@ function CommandLog({ entries }: { entries: ChatEntry[] }): ReactNode {
 }
 
 function Composer({ head: { id, selector, answering, settings } }: { head: Head }): ReactNode {
-  const [text, setText] = useState('');
-  // Kept until it has been heard, so that sending again says nothing twice.
-  const message = useRef(newId('m'));
+  const [text, setText] = useDraft(`message ${id}`, '');
   const servers = useChosen(selector, Kind.SERVER).nodes ?? [];
   const doing = useMutation({ mutationFn: (work: () => Promise<unknown>) => work() });
   const values = valuesOf(settings);
-  const say = async (): Promise<void> => {
-    await assistant.say({ conversation: id, id: message.current, text });
-    message.current = newId('m');
-    setText('');
-  };
-  const add = async (file: File): Promise<void> => {
-    const told = await attach(id, servers, file);
+  const saying = usePress(async (sender, text: string) => {
+    await assistant.say({ conversation: id, id: sender.idFor('m', text).id, text });
+    setText((now) => (now === text ? '' : now));
+  });
+  const attaching = usePress(async (sender, file: File) => {
+    const told = await attach(sender, id, servers, file);
     setText((text) => `${text}\n${told}`);
-  };
+  });
   const adjust = (changed: Values): void => {
     const only = Object.fromEntries(Object.entries(changed).filter(([name, value]) => values[name] !== value));
     doing.mutate(() => assistant.adjust({ conversation: id, settings: settingsOf(only) }));
@@ -102,12 +100,12 @@ function Composer({ head: { id, selector, answering, settings } }: { head: Head 
       <MessageBox
         value={text}
         onChange={setText}
-        isBusy={answering || doing.isPending}
-        onSend={() => doing.mutate(say)}
+        isBusy={answering || saying.isPending || attaching.isPending}
+        onSend={() => saying.press(text)}
       >
         {servers.length > 0 && (
-          <FileTrigger onSelect={(files) => [...(files ?? [])].forEach((file) => doing.mutate(() => add(file)))}>
-            <Button icon={Paperclip} isPending={doing.isPending}>
+          <FileTrigger onSelect={(files) => files?.[0] && attaching.press(files[0])}>
+            <Button icon={Paperclip} isPending={attaching.isPending}>
               Attach
             </Button>
           </FileTrigger>
@@ -118,6 +116,8 @@ function Composer({ head: { id, selector, answering, settings } }: { head: Head 
           </Button>
         )}
       </MessageBox>
+      <Failure error={saying.error} />
+      <Failure error={attaching.error} />
       <Failure error={doing.error} />
       <div className="chat-settings">
         <Fields specs={SETTINGS} values={values} onChange={adjust} />
@@ -134,9 +134,11 @@ export function Conversation({ id }: { id: string }): ReactNode {
   const last = entries.at(-1)?.kind;
   const [count, isAsking] = [entries.length, last?.case === 'action' && last.value.state === State.ASKING];
   useEffect(() => {
-    // Somebody who has scrolled back is reading, and a question is read from its top.
-    const { top = 0 } = end.current?.previousElementSibling?.lastElementChild?.getBoundingClientRect() ?? {};
-    if (top < innerHeight * 1.5 && !isAsking) void end.current?.scrollIntoView({ block: 'nearest' });
+    const newest = end.current?.previousElementSibling?.lastElementChild;
+    // A question is read from its top, and its buttons stay in view. Otherwise, whoever has scrolled back is reading.
+    if (isAsking) void newest?.scrollIntoView({ block: 'start' });
+    else if ((newest?.getBoundingClientRect().top ?? 0) < innerHeight * 1.5)
+      void end.current?.scrollIntoView({ block: 'nearest' });
   }, [count, isAsking]);
   if (!head) return <Page title="Conversation">{error ? <Failed error={error} /> : <Loading />}</Page>;
   const actions = (
@@ -173,7 +175,7 @@ export function Conversation({ id }: { id: string }): ReactNode {
       </div>
       <div ref={end} className="stack">
         {head.plan && <LivePlan conversation={id} plan={head.plan} />}
-        <Composer head={head} />
+        <Composer key={id} head={head} />
       </div>
       <CommandLog entries={entries} />
       <Cli command={cli(['chat', id])} />

@@ -48,6 +48,7 @@ function Orders({ name }: { name: string }): ReactNode {
         <Action
           icon={Trash2}
           title={`Remove ${name}`}
+          about="Its settings and its key are gone, and its conversations must move to another provider to go on."
           confirm="Remove"
           isDanger
           command={() => cli(['provider', 'remove', name])}
@@ -85,7 +86,7 @@ export function Providers(): ReactNode {
         { name: 'model', label: 'Model', type: 'code' },
         { name: 'url', label: 'Address', type: 'code' },
         { name: 'key', label: 'Key', hint: 'Kept in the vault', type: 'password' },
-        { name: 'contextWindow', label: 'Context window', hint: 'In tokens', type: 'number' },
+        { name: 'contextWindow', label: 'Context window', hint: 'In tokens', type: 'count' },
         { name: 'default', label: 'Make it the default', type: 'check' },
       ]}
       confirm="Set"

@@ -2,28 +2,29 @@
 
 import type { Node } from '@proto/operator_pb';
 
-import { send } from '../../api/copy';
+import type { Sender } from '../../api/jobs';
+import { upload } from '../../api/transfers';
 import { Trouble } from '../../api/trouble';
 import { foldNames } from '../../text/names';
-import { copy } from '../node/transfers';
 
 const MAX_BYTES = 2 ** 31;
 /** The page sends the file once for each. */
 const MAX_SERVERS = 20;
 
 /** Resolves with what the message should say of it. */
-export async function attach(conversation: string, servers: Node[], file: File): Promise<string> {
+export async function attach(sender: Sender, conversation: string, servers: Node[], file: File): Promise<string> {
   if (file.size > MAX_BYTES || servers.length > MAX_SERVERS)
     throw new Trouble(
       'invalid',
       `the console attaches at most 2 GiB, on at most ${MAX_SERVERS} servers; use \`drover cp\``,
     );
-  const path = `/var/tmp/drover-${conversation}-${file.name.replace(/[^\w.-]/g, '_').slice(0, 200)}`;
+  // A later file of the same name must not replace one that the conversation has spoken of.
+  const mark = sender.idFor('f', file.name).id.slice(-4);
+  const path = `/var/tmp/drover-${conversation}-${mark}-${file.name.replace(/[^\w.-]/g, '_').slice(0, 200)}`;
   const [reached, missed]: [string[], string[]] = [[], []];
   let failure: unknown;
-  for (const { id, name } of servers) {
-    const order = { selector: id, operation: 'upload', params: { path } };
-    await copy(order, new AbortController().signal, (tether) => send(tether, file, () => {}, 0o600)).then(
+  for (const { name } of servers) {
+    await upload(sender, { node: name, path }, file, { mode: 0o600 }).then(
       () => reached.push(name),
       (error: unknown) => {
         missed.push(name);

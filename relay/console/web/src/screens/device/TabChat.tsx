@@ -1,16 +1,17 @@
 // A chat with the device's own model, about one tab. It lasts as long as this page does.
 
-import { useMutation, useQuery } from '@tanstack/react-query';
 import { Cpu, Square } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 
-import { ask, listOf, type Params, recordOf } from '../../api/jobs';
-import { queries } from '../../api/queries';
+import { useDraft } from '../../api/drafts';
+import { listOf, type Params, recordOf } from '../../api/jobs';
+import { useAnswer } from '../../api/looks';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Button, Cli } from '../../ui/Button';
+import { Again, Button, Cli } from '../../ui/Button';
 import { MessageBox, Prose } from '../../ui/Chat';
 import { Field } from '../../ui/Fields';
+import { usePress } from '../../ui/press';
 import { Empty, Failure, Fetched, Loading } from '../../ui/States';
 
 /** Each question is a job, whose body has a limit. */
@@ -44,27 +45,18 @@ function Work({ reply }: { reply: Params }): ReactNode {
 }
 
 function Turns({ device, tabId, mayAct }: Props): ReactNode {
-  const queryKey = ['tab chat', device, tabId];
-  const { data: turns } = useQuery({
-    queryKey,
-    queryFn: (): Turn[] => [],
-    initialData: [],
-    staleTime: Infinity,
-    gcTime: Infinity,
-  });
-  const [text, setText] = useState('');
+  const [turns, setTurns] = useDraft<Turn[]>(`tab chat ${device} ${tabId}`, []);
+  const [text, setText] = useDraft(`tab question ${device} ${tabId}`, '');
   const [acts, setActs] = useState('');
   const [plain, setPlain] = useState('');
   const manner = plain ? { context: 'page_text' } : { agent: true, allowActions: Boolean(acts) || undefined };
-  const asking = useMutation({
-    async mutationFn(question: string) {
-      const params = { prompt: question, messages: earlier(turns), tabId, ...manner };
-      const reply = await ask<Params>({ selector: device, operation: 'ai-infer', params });
-      queries.setQueryData<Turn[]>(queryKey, (turns = []) => [...turns, { question, reply }]);
-      setText((text) => (text === question ? '' : text));
-    },
+  const asking = usePress(async (sender, question: string) => {
+    const params = { prompt: question, messages: earlier(turns), tabId, ...manner };
+    const reply = await sender.ask<Params>({ selector: device, operation: 'ai-infer', params });
+    setTurns((turns) => [...turns, { question, reply }]);
+    setText((text) => (text === question ? '' : text));
   });
-  const stopping = useMutation({ mutationFn: () => ask({ selector: device, operation: 'ai-cancel', params: {} }) });
+  const stopping = usePress((sender) => sender.ask({ selector: device, operation: 'ai-cancel', params: {} }));
   return (
     <div className="stack">
       <div className="stack" role="log" aria-label="The chat about this tab">
@@ -78,9 +70,9 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
       </div>
       {asking.isPending && <Loading what="Answering" />}
       <Failure error={asking.error ?? stopping.error} />
-      <MessageBox value={text} onChange={setText} isBusy={asking.isPending} onSend={() => asking.mutate(text)}>
+      <MessageBox value={text} onChange={setText} isBusy={asking.isPending} onSend={() => asking.press(text)}>
         {asking.isPending && mayAct && (
-          <Button icon={Square} onPress={() => stopping.mutate()}>
+          <Button icon={Square} onPress={() => stopping.press()}>
             Stop
           </Button>
         )}
@@ -108,22 +100,14 @@ interface Props {
 
 export default function TabChat(props: Props): ReactNode {
   const selector = props.device;
-  const status = useQuery({
-    queryKey: ['model', selector],
-    queryFn: () => ask<Params>({ selector, operation: 'ai-status', params: {} }),
-    retry: false,
-  });
+  const status = useAnswer({ selector, operation: 'ai-status', params: {} }, '');
   return (
     <Fetched query={status}>
       {({ loaded }) =>
         loaded ? (
           <Turns key={props.tabId} {...props} />
         ) : (
-          <Empty
-            icon={Cpu}
-            title="This device has no model"
-            action={<Button onPress={() => void status.refetch()}>Look again</Button>}
-          >
+          <Empty icon={Cpu} title="This device has no model" action={<Again ask={status.refetch}>Look again</Again>}>
             Choose one with <code>{cli(['browser', selector, 'ai-load'], { model: 'ollama:qwen3' })}</code>
           </Empty>
         )

@@ -1,12 +1,12 @@
 import { Kind } from '@proto/common_pb';
 import type { Node, NodeResult } from '@proto/operator_pb';
-import { useMutation } from '@tanstack/react-query';
 import { Globe, Send } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { Form } from 'react-aria-components';
 import { Link } from 'wouter';
 
-import { carryOut, listOf, type Order, recordOf } from '../../api/jobs';
+import { useDraft } from '../../api/drafts';
+import { listOf, type Order, recordOf } from '../../api/jobs';
 import { type Declared, useCatalogue, useMe } from '../../api/queries';
 import { commandOf } from '../../text/cli';
 import { count, inert } from '../../text/format';
@@ -14,9 +14,10 @@ import { nodePath } from '../../text/names';
 import { explanation, outcomeOf } from '../../text/outcomes';
 import { Button, Cli } from '../../ui/Button';
 import { Field, Fields, type Values } from '../../ui/Fields';
-import { useParam, useSettled } from '../../ui/hooks';
+import { useKeptParam, useSettled } from '../../ui/hooks';
 import { Page } from '../../ui/Page';
 import { paramsOf, specsOf } from '../../ui/params';
+import { usePress } from '../../ui/press';
 import { SelectorBox, useChosen } from '../../ui/SelectorBox';
 import { Empty, Failure, Forbidden, Loading, Notice, Said } from '../../ui/States';
 import { OutcomeBadge, Tally, tallyOf } from '../job/Tally';
@@ -57,7 +58,7 @@ function Tile({ node, result }: { node: Node; result?: NodeResult }): ReactNode 
   );
 }
 
-interface SenderProps {
+interface ComposerProps {
   methods: Declared[];
   selector: string;
   devices: number;
@@ -65,9 +66,9 @@ interface SenderProps {
   send(order: Order): void;
 }
 
-function Sender({ methods, selector, devices, isPending, send }: SenderProps): ReactNode {
-  const [operation, setOperation] = useState('navigate');
-  const [values, setValues] = useState<Values>({});
+function Composer({ methods, selector, devices, isPending, send }: ComposerProps): ReactNode {
+  const [operation, setOperation] = useDraft('wall action', 'navigate');
+  const [values, setValues] = useDraft<Values>(`wall ${operation}`, {});
   const schema = methods.find((method) => method.name === operation)?.params ?? { properties: {}, required: [] };
   const order = {
     selector,
@@ -90,19 +91,11 @@ function Sender({ methods, selector, devices, isPending, send }: SenderProps): R
       className="card stack"
       onSubmit={(event) => {
         event.preventDefault();
-        if (!isPending) send(order);
+        send(order);
       }}
     >
       <div className="filters">
-        <Field
-          label="Action"
-          options={options}
-          value={operation}
-          onChange={(name) => {
-            setOperation(name);
-            setValues({});
-          }}
-        />
+        <Field label="Action" options={options} value={operation} onChange={setOperation} />
         <Fields {...{ specs, values }} onChange={setValues} />
         <Button type="submit" look="primary" icon={Send} isPending={isPending}>
           Send to {count(devices, 'device')}
@@ -115,13 +108,13 @@ function Sender({ methods, selector, devices, isPending, send }: SenderProps): R
 
 export function Wall(): ReactNode {
   const me = useMe();
-  const [typed, setTyped] = useParam('on');
+  const [typed, setTyped] = useKeptParam('on', 'wall on');
   const catalogue = useCatalogue();
   const selector = typed.trim() || 'all';
   const chosen = useChosen(selector, Kind.DEVICE);
   // Each tile is a job, so none is started for a selector that is still being typed.
   const devices = useChosen(useSettled(selector, 400), Kind.DEVICE).nodes?.filter((node) => node.kind === Kind.DEVICE);
-  const sending = useMutation({ mutationFn: (order: Order) => carryOut(order) });
+  const sending = usePress((sender, order: Order) => sender.carryOut(order));
   if (!me.may('PAGE_READ'))
     return (
       <Page title="Wall">
@@ -146,11 +139,11 @@ export function Wall(): ReactNode {
       ) : (
         <>
           {methods && me.may('PAGE_ACT') && (
-            <Sender
+            <Composer
               {...{ methods, selector }}
               devices={chosen.nodes?.length ?? 0}
               isPending={sending.isPending}
-              send={sending.mutate}
+              send={sending.press}
             />
           )}
           <Failure error={sending.error} />

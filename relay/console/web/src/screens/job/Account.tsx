@@ -3,6 +3,7 @@
 import type { ReactNode } from 'react';
 
 import { listOf, type Params, recordOf } from '../../api/jobs';
+import { inConsoleTerms } from '../../text/advice';
 import { inert } from '../../text/format';
 import type { Tone } from '../../text/outcomes';
 import { Badge } from '../../ui/Page';
@@ -37,7 +38,7 @@ function Entry({ entry }: { entry: Params }): ReactNode {
       </div>
       {listOf(entry.notes).map((note, index) => (
         <small key={index} className="soft">
-          {inert(note)}
+          {inConsoleTerms(inert(note))}
         </small>
       ))}
       {entry.irreversible ? <small className="noted">Cannot be undone: {inert(entry.irreversible)}</small> : null}
@@ -60,7 +61,7 @@ export function Account({ value }: { value: Params }): ReactNode {
       )}
       {listOf(value.notes).map((note, index) => (
         <p key={index} className="soft">
-          {inert(note)}
+          {inConsoleTerms(inert(note))}
         </p>
       ))}
       {listOf(value.remains).map((what, index) => (

@@ -8,6 +8,7 @@ import { count, inert } from '../../text/format';
 import { Cli } from '../../ui/Button';
 import { Badge, Page, When } from '../../ui/Page';
 import { Empty, Fetched } from '../../ui/States';
+import { isBeyondRoles } from './controls';
 import { StageBadge } from './Tally';
 
 export function Approvals(): ReactNode {
@@ -47,6 +48,7 @@ export function Approvals(): ReactNode {
                     <span className="row tight">
                       <StageBadge job={job} />
                       {job.rollout?.protected && <Badge tone="bad">protected</Badge>}
+                      {isBeyondRoles(job) && <Badge tone="quiet">beyond your roles</Badge>}
                     </span>
                   </div>
                   <Link className="button primary" href={`/jobs/${job.id}`} aria-label={`Review ${inert(job.summary)}`}>

@@ -5,15 +5,16 @@ import { type ReactNode, useMemo } from 'react';
 import { ListBox, ListBoxItem } from 'react-aria-components';
 import { Link } from 'wouter';
 
-import { type Board, isOver, listOf, objectOf, recordOf, useBoard, valueOf } from '../../api/jobs';
+import { useDraft } from '../../api/drafts';
+import { type Board, isOver, listOf, objectOf, type Params, recordOf, useBoard, valueOf } from '../../api/jobs';
 import { cli } from '../../text/cli';
 import { count, inert } from '../../text/format';
 import { nodePath } from '../../text/names';
-import { isSettled, nameOf, outcomeOf, toneOf } from '../../text/outcomes';
+import { isSettled, nameOf, outcomeOf, toneOf, wasOpened } from '../../text/outcomes';
 import { Button, Cli } from '../../ui/Button';
 import { useParam } from '../../ui/hooks';
 import { Page, Section, When } from '../../ui/Page';
-import { Fetched, Notice, Said, usable } from '../../ui/States';
+import { Fetched, Notice, Said, usable, Warnings } from '../../ui/States';
 import { Output } from '../../ui/Text';
 import { driftBody } from '../Drift';
 import { ChangeAction } from '../run/ChangeAction';
@@ -87,10 +88,17 @@ function Grid({
 /** Every parameter, since any of them could be what matters to an approver. */
 function Request({ board: { job, rollout }, isOpen }: { board: Board; isOpen: boolean }): ReactNode {
   const text = useMemo(() => {
-    const step = (fields: unknown): string =>
-      JSON.stringify(recordOf(fields), (key, value: unknown) => (PREVIEWED.includes(key) ? undefined : value));
+    // Text of several lines keeps its quotes, so that none of it can pass for another field.
+    const field = ([name, value]: [string, unknown]): string =>
+      `  ${name}: ${typeof value === 'string' && !/[\r\n]/.test(value) ? value : JSON.stringify(value)}`;
+    const step = ({ step: kind, ...fields }: Params): string[] => [
+      `${String(kind)}:`,
+      ...Object.entries(fields)
+        .filter(([name]) => !PREVIEWED.includes(name))
+        .map(field),
+    ];
     const linesOf = (name: string, value: unknown): string[] => {
-      if (name === 'steps') return listOf(value).map(step);
+      if (name === 'steps') return listOf(value).map(recordOf).flatMap(step);
       const [only, second] = Array.isArray(value) ? value : [value];
       return typeof only === 'string' && second === undefined ? only.split('\n') : [JSON.stringify(value)];
     };
@@ -138,6 +146,24 @@ function Restores({ board: { job, results } }: { board: Board }): ReactNode {
   );
 }
 
+/** For the nodes that failed or were never reached. One that is uncertain may have done the work, and is left out. */
+function RunOnFailed({ board: { job, rollout, results } }: { board: Board }): ReactNode {
+  const outcomes = [...new Set(results.map(outcomeOf))];
+  const failed = outcomes.filter((outcome) => toneOf(outcome) === 'bad');
+  if (!failed.length) return null;
+  const term = (outcome: Outcome): string => `outcome=${Outcome[outcome].toLowerCase()}`;
+  // A selector has no "or" for labels. An uncertain node can still come to have succeeded.
+  const others = new Set([Outcome.SUCCEEDED, ...outcomes.filter((outcome) => !failed.includes(outcome))]);
+  const terms = failed.length === 1 ? failed.map(term) : [...others].map((outcome) => `!${term(outcome)}`);
+  const search = new URLSearchParams({ on: [`job=${job.id}`, ...terms].join(','), from: job.id });
+  return (
+    <Link className="button usual" href={`/run/${rollout ? 'change' : 'command'}?${search}`}>
+      <RotateCw aria-hidden />
+      Run on the failed
+    </Link>
+  );
+}
+
 function Links({ board }: { board: Board }): ReactNode {
   const {
     job,
@@ -145,7 +171,7 @@ function Links({ board }: { board: Board }): ReactNode {
     results: [first],
   } = board;
   const hasEnded = isOver(job, rollout);
-  if (job.body?.operation === 'shell' && first && outcomeOf(first) !== Outcome.WAITING) {
+  if (job.body?.operation === 'shell' && first && wasOpened(first)) {
     return (
       <>
         {!hasEnded && (
@@ -165,15 +191,9 @@ function Links({ board }: { board: Board }): ReactNode {
     );
   }
   if (!hasEnded || !isWork(job)) return null;
-  const hasFailed = board.results.some((result) => outcomeOf(result) === Outcome.FAILED);
   return (
     <>
-      {hasFailed && (
-        <Link className="button usual" href={`/run?on=${encodeURIComponent(`job=${job.id},outcome=failed`)}`}>
-          <RotateCw aria-hidden />
-          Run on the failed
-        </Link>
-      )}
+      <RunOnFailed board={board} />
       {rollout && <Restores board={board} />}
       <WriteUps jobs={[job.id]} />
     </>
@@ -183,6 +203,7 @@ function Links({ board }: { board: Board }): ReactNode {
 function Shown({ board }: { board: Board }): ReactNode {
   const { job, rollout, results } = board;
   const [chosen, choose] = useParam('node');
+  const [warnings] = useDraft<string[]>(`warnings ${job.id}`, []);
   const shown = useMemo(() => results.filter((result) => !chosen || result.nodeId === chosen), [results, chosen]);
   const settled = results.filter(isSettled).length;
   const operation = job.body?.operation;
@@ -214,6 +235,7 @@ function Shown({ board }: { board: Board }): ReactNode {
         </>
       }
     >
+      <Warnings warnings={warnings} />
       {rollout?.halted && (
         <Notice tone="warn">
           Stopped short: <Said text={rollout.halted.message} />

@@ -3,7 +3,7 @@ import { Download, FileCode, FileText } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { plans } from '../../api/client';
-import { carryOut } from '../../api/jobs';
+import type { Sender } from '../../api/jobs';
 import { cli } from '../../text/cli';
 import { count } from '../../text/format';
 import { Action } from '../../ui/Action';
@@ -31,13 +31,13 @@ function shown(name: string, { text, warnings }: { text: string; warnings: strin
   );
 }
 
-async function report(jobs: string[], asksNodes: boolean): Promise<ReactNode> {
+async function report(sender: Sender, jobs: string[], asksNodes: boolean): Promise<ReactNode> {
   const history = await plans.report({ jobs });
   if (!asksNodes) return shown('report.md', history);
   const { selector } = history;
   const [drift, ports] = await Promise.all([
-    carryOut({ selector, operation: 'drift', params: {} }),
-    carryOut({ selector, operation: 'look', params: { at: 'ports' } }),
+    sender.carryOut({ selector, operation: 'drift', params: {} }),
+    sender.carryOut({ selector, operation: 'look', params: { at: 'ports' } }),
   ]);
   return shown('report.md', await plans.report({ jobs, driftJob: drift.id, portsJob: ports.id }));
 }
@@ -58,7 +58,7 @@ export function WriteUps({ jobs }: { jobs: string[] }): ReactNode {
         ]}
         confirm="Write it"
         command={({ now }) => cli(['report', ...jobs], { historyOnly: !now })}
-        run={({ now }) => report(jobs, Boolean(now))}
+        run={({ now }, sender) => report(sender, jobs, Boolean(now))}
       />
       <Action
         label="Export"

@@ -1,15 +1,18 @@
 // What can be decided about a job.
 
 import { Outcome } from '@proto/common_pb';
-import { Decision_Verdict as Verdict, type NodeResult, Rollout_Stage } from '@proto/operator_pb';
+import { Decision_Verdict as Verdict, type Job, type NodeResult, Rollout_Stage } from '@proto/operator_pb';
 import { Ban, Check, Pause, Play, Undo2, X } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { operator } from '../../api/client';
+import { fleet } from '../../api/fleet';
 import { awaitsSecondPerson, type Board, isOver, isUnderReview, valueOf } from '../../api/jobs';
-import { useMe } from '../../api/queries';
+import { type Me, useMe } from '../../api/queries';
+import { useStore } from '../../api/store';
 import { cli } from '../../text/cli';
 import { count, inert } from '../../text/format';
+import { foldNames } from '../../text/names';
 import { outcomeOf } from '../../text/outcomes';
 import { Action, quietly } from '../../ui/Action';
 import type { FieldSpec } from '../../ui/Fields';
@@ -31,6 +34,16 @@ function decide({ job, rollout }: Board, verdict: Verdict, allowProtected = fals
 
 export function awaitsDecision({ job, rollout }: Board): boolean {
   return rollout ? rollout.stage === Rollout_Stage.PENDING : isUnderReview(job);
+}
+
+/** The relay would refuse this person's approval. */
+export function isBeyondRoles(job: Job): boolean {
+  return job.beyondRoles || job.protectedBeyondRoles;
+}
+
+/** To deny, pause or abort. */
+function mayStop(job: Job, me: Me): boolean {
+  return !job.beyondRoles || me.admin || job.operator === me.name;
 }
 
 /** Such as `in batches of 1, 9, 9; halting at the first failure`. */
@@ -62,7 +75,7 @@ export function Decision({ board }: { board: Board }): ReactNode {
   const isAgreed = job.review?.requested ?? false;
   const needsOther = awaitsSecondPerson(job) && isMine;
   // Its submitter agrees first. Only then is it anybody else's to approve.
-  const mayApprove = isMine ? !(needsOther && isAgreed) : isAgreed;
+  const mayApprove = !isBeyondRoles(job) && (isMine ? !(needsOther && isAgreed) : isAgreed);
   const what = rollout
     ? `${count(nodes, 'node')} will change${orderOf(board, nodes)}.`
     : `It will run on ${count(nodes, 'node')}.`;
@@ -72,11 +85,14 @@ export function Decision({ board }: { board: Board }): ReactNode {
     <section className="decision" aria-label="Approval">
       <div>
         <strong>
+          {job.beyondRoles && 'Of the nodes that you can see: '}
           {what}
           {leftOut > 0 && ` ${count(leftOut, 'other')} cannot take it.`}
           {late > 0 && ` ${count(late, 'late node')} will be previewed and approved separately.`}
         </strong>
         <small>
+          {job.beyondRoles && 'Your roles cover only a part of this job, so somebody else must decide on it. '}
+          {job.protectedBeyondRoles && 'It is protected, which your roles do not allow on all of its nodes. '}
           {job.review?.proposed && 'A model has proposed it. '}
           {job.review?.signedInTabs && 'It reaches the device’s own tabs, where people may be signed in. '}
           {!isMine && !isAgreed && `${inert(submitter)} has not agreed to it yet. `}
@@ -90,16 +106,18 @@ export function Decision({ board }: { board: Board }): ReactNode {
         </small>
       </div>
       <div className="buttons">
-        <Action
-          label="Deny"
-          icon={X}
-          title="Deny this job"
-          about={rollout?.round ? 'No further node is changed.' : 'Nothing is changed.'}
-          confirm="Deny"
-          isDanger
-          command={() => cli(['deny', job.id])}
-          run={() => decide(board, Verdict.DENY)}
-        />
+        {mayStop(job, me) && (
+          <Action
+            label="Deny"
+            icon={X}
+            title="Deny this job"
+            about={rollout?.round ? 'No further node is changed.' : 'Nothing is changed.'}
+            confirm="Deny"
+            isDanger
+            command={() => cli(['deny', job.id])}
+            run={() => decide(board, Verdict.DENY)}
+          />
+        )}
         {mayApprove && (
           <Action
             label={verb}
@@ -119,18 +137,23 @@ export function Decision({ board }: { board: Board }): ReactNode {
 }
 
 function Undo({ board: { job, results } }: { board: Board }): ReactNode {
+  const { byId, loaded } = useStore(fleet);
   const mayRemain = (result: NodeResult): boolean =>
     !result.undoneBy &&
     (outcomeOf(result) === Outcome.UNCERTAIN ||
       (outcomeOf(result) !== Outcome.ROLLED_BACK && valueOf(result).applied === true));
-  const changed = results.filter(mayRemain);
-  const others = results.filter((result) => !mayRemain(result));
+  const isGone = (result: NodeResult): boolean => loaded && !byId.has(result.nodeId);
+  const gone = results.filter((result) => mayRemain(result) && isGone(result));
+  const changed = results.filter((result) => mayRemain(result) && !isGone(result));
+  const others = results.filter((result) => !mayRemain(result) && !isGone(result));
   // By id, since a name may have passed to another node; and by whichever list is shorter.
   const terms =
     changed.length <= others.length
       ? changed.map((result) => result.nodeId)
       : [`job=${job.id}`, ...others.map((result) => `!${result.nodeId}`)];
-  const about = `It is taken back on ${count(changed.length, 'node')}.`;
+  const names = (some: NodeResult[]): string => inert(foldNames(some.map((result) => result.node)));
+  const left = `It stays on ${names(gone)}, which ${gone.length === 1 ? 'has' : 'have'} left the fleet.`;
+  const about = `It is taken back on ${count(changed.length, 'node')}: ${names(changed)}.${gone.length ? ` ${left}` : ''}`;
   return (
     changed.length > 0 && (
       <ChangeAction
@@ -147,8 +170,9 @@ function Undo({ board: { job, results } }: { board: Board }): ReactNode {
 
 export function Controls({ board }: { board: Board }): ReactNode {
   const { job, rollout, results } = board;
+  const me = useMe();
   if (isOver(job, rollout)) return rollout && <Undo board={board} />;
-  if (awaitsDecision(board)) return null;
+  if (awaitsDecision(board) || !mayStop(job, me)) return null;
   const isPaused = rollout ? rollout.stage === Rollout_Stage.PAUSED : job.paused;
   const mayPause = rollout
     ? rollout.stage === Rollout_Stage.ROLLING
@@ -167,7 +191,7 @@ export function Controls({ board }: { board: Board }): ReactNode {
           run={() => decide(board, Verdict.PAUSE)}
         />
       )}
-      {isPaused && (
+      {isPaused && !job.beyondRoles && (
         <Action
           label="Resume"
           icon={Play}

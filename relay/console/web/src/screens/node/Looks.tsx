@@ -4,10 +4,11 @@ import { type ReactNode, useState } from 'react';
 import { Form } from 'react-aria-components';
 import { useSearchParams } from 'wouter';
 
-import { type Params, useLook } from '../../api/jobs';
+import type { Params } from '../../api/jobs';
+import { useLook } from '../../api/looks';
 import { commandOf } from '../../text/cli';
 import { heading } from '../../text/format';
-import { Button, Cli } from '../../ui/Button';
+import { Again, Button, Cli } from '../../ui/Button';
 import { Fields, type FieldSpec, type Values } from '../../ui/Fields';
 import { Section } from '../../ui/Page';
 import { Fetched } from '../../ui/States';
@@ -45,14 +46,14 @@ export function lookParams(values: Values): Values {
 }
 
 export function Look({ title, node, params }: { title: string; node: Node; params: Params }): ReactNode {
-  const look = useLook(node.name, 'look', params);
+  const look = useLook(node, 'look', params);
   const again = (
-    <Button
+    <Again
       look="plain"
       icon={RefreshCw}
       aria-label={`Look at ${title.toLowerCase()} again`}
       isPending={look.isFetching}
-      onPress={() => void look.refetch()}
+      ask={look.refetch}
     />
   );
   return (

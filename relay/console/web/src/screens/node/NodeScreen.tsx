@@ -5,6 +5,7 @@ import { lazy, type ReactNode, Suspense, useState } from 'react';
 import { Link, Redirect } from 'wouter';
 
 import { useNode } from '../../api/fleet';
+import { inConsoleTerms } from '../../text/advice';
 import { inert } from '../../text/format';
 import { nodePath } from '../../text/names';
 import { Facts, Page, Section, Tabs, When } from '../../ui/Page';
@@ -98,7 +99,7 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
     <Page title={node.name} badge={<StateBadge node={node} />} about={inert(node.os)} actions={actions}>
       {node.notes.map((note) => (
         <Notice key={note.code} tone="warn">
-          <span className="said">{inert(note.message)}</span>
+          <span className="said">{inConsoleTerms(inert(note.message))}</span>
         </Notice>
       ))}
       <Tabs

@@ -1,6 +1,5 @@
 import { Outcome } from '@proto/common_pb';
 import type { Node } from '@proto/operator_pb';
-import { useMutation } from '@tanstack/react-query';
 import type { Terminal } from '@xterm/xterm';
 import { PhoneOff, SquareTerminal } from 'lucide-react';
 import { type ReactNode, useEffect, useRef, useState } from 'react';
@@ -8,16 +7,18 @@ import { Form } from 'react-aria-components';
 import { Link } from 'wouter';
 
 import { operator } from '../../api/client';
-import { awaitsSecondPerson, type Board, start, useBoard } from '../../api/jobs';
+import { useDraft } from '../../api/drafts';
+import { awaitsSecondPerson, type Board, useBoard } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { Tether } from '../../api/tether';
 import { Trouble } from '../../api/trouble';
 import { cli } from '../../text/cli';
-import { hasEnded, outcomeOf, verdict } from '../../text/outcomes';
+import { hasEnded, outcomeOf, verdict, wasOpened } from '../../text/outcomes';
 import { Button, Cli } from '../../ui/Button';
 import { Field } from '../../ui/Fields';
-import { useParam, useSettled } from '../../ui/hooks';
+import { useKeptParam, useSettled } from '../../ui/hooks';
 import { Badge } from '../../ui/Page';
+import { usePress } from '../../ui/press';
 import { Failure, Fetched, Forbidden, Loading, Notice, Said } from '../../ui/States';
 import { openTerminal } from '../../ui/terminal';
 
@@ -34,7 +35,10 @@ const KEYS = {
 };
 const PIECE_BYTES = 16 << 10;
 
-/** Joins the two until either ends. */
+/**
+ * Joins the two until either ends. The tether stays open until the job is over: closed at once, it could lose the word
+ * that the last output was taken, for which the node waits.
+ */
 async function join(terminal: Terminal, tether: Tether): Promise<void> {
   const resize = (): void => tether.push({ case: 'window', value: { columns: terminal.cols, rows: terminal.rows } });
   const type = (bytes: Uint8Array): void => {
@@ -51,7 +55,6 @@ async function join(terminal: Terminal, tether: Tether): Promise<void> {
       return part.case === 'bytes';
     });
   }
-  tether.close();
 }
 
 function Screen({ job, nodeId, isOver }: { job: string; nodeId: string; isOver: boolean }): ReactNode {
@@ -146,7 +149,12 @@ function Session({
   if (isRunning && !wasRunning) setWasRunning(true);
   // The address must not pass one node's shell off as another's.
   if (job.body?.operation !== 'shell' || result?.nodeId !== node.id)
-    return <Failure error={new Error(`that job is no shell on ${node.name}`)} />;
+    return (
+      <div className="section-head">
+        <Failure error={new Error(`that job is no shell on ${node.name}`)} />
+        <Button onPress={onNew}>New shell</Button>
+      </div>
+    );
   return (
     <>
       {wasRunning && <Screen job={job.id} nodeId={node.id} isOver={isOver} />}
@@ -155,9 +163,15 @@ function Session({
       )}
       {isOver && (
         <div className="section-head">
-          <Notice tone="quiet">
-            The shell has ended: <Said text={verdict(result)} />. <Link href={`/replay/${job.id}`}>Replay it</Link>
-          </Notice>
+          {wasOpened(result) ? (
+            <Notice tone="quiet">
+              The shell has ended: <Said text={verdict(result)} />. <Link href={`/replay/${job.id}`}>Replay it</Link>
+            </Notice>
+          ) : (
+            <Notice tone="bad">
+              No shell was opened: <Said text={verdict(result)} />.
+            </Notice>
+          )}
           <Button look="primary" autoFocus onPress={onNew}>
             New shell
           </Button>
@@ -169,26 +183,29 @@ function Session({
 }
 
 function Attached({ id, node, onNew }: { id: string; node: Node; onNew(): void }): ReactNode {
+  const board = useBoard(id);
   return (
-    <Fetched query={useBoard(id)} what="Opening">
-      {(board) => <Session {...{ board, node, onNew }} />}
-    </Fetched>
+    <>
+      <Fetched query={board} what="Opening">
+        {(board) => <Session {...{ board, node, onNew }} />}
+      </Fetched>
+      {board.error && (
+        <div className="buttons">
+          <Button onPress={onNew}>New shell</Button>
+        </div>
+      )}
+    </>
   );
 }
 
-/** The job is in the address, so a reload takes the same shell up again. */
+/** The job is in the address, and is remembered for the node, so a reload or a return to this tab takes the same shell up again. */
 export default function Shell({ node }: { node: Node }): ReactNode {
-  const [id, setId] = useParam('job');
-  const [user, setUser] = useState('');
+  const [id, setId] = useKeptParam('job', `shell ${node.id}`);
+  const [user, setUser] = useDraft(`shell user ${node.id}`, '');
   const me = useMe();
-  const opening = useMutation({
-    mutationFn: () =>
-      start({
-        selector: node.name,
-        operation: 'shell',
-        params: { term: 'xterm-256color', user: user.trim() || undefined },
-      }),
-    onSuccess: setId,
+  const opening = usePress(async (sender) => {
+    const params = { term: 'xterm-256color', user: user.trim() || undefined };
+    setId(await sender.start({ selector: node.name, operation: 'shell', params }));
   });
   if (id) return <Attached key={id} id={id} node={node} onNew={() => setId('')} />;
   if (!me.may('SHELL'))
@@ -202,7 +219,7 @@ export default function Shell({ node }: { node: Node }): ReactNode {
       className="card stack narrow"
       onSubmit={(event) => {
         event.preventDefault();
-        if (!opening.isPending) opening.mutate();
+        opening.press();
       }}
     >
       <p className="soft">

@@ -2,6 +2,7 @@ import { type Node, NodeState } from '@proto/operator_pb';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 
+import { inConsoleTerms } from '../../text/advice';
 import { inert } from '../../text/format';
 import type { Tone } from '../../text/outcomes';
 import { Badge } from '../../ui/Page';
@@ -35,7 +36,7 @@ export function Notes({ node }: { node: Node }): ReactNode {
       {plain && <small>{inert(plain)}</small>}
       {node.notes.map((note) => (
         <small key={note.code} className="noted">
-          {inert(note.message)}
+          {inConsoleTerms(inert(note.message))}
         </small>
       ))}
     </>

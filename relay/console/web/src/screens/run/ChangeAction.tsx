@@ -2,18 +2,18 @@ import type { LucideIcon } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
 
-import { type Order, type Params, start } from '../../api/jobs';
+import { type Order, type Params } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { commandOf } from '../../text/cli';
-import { Action, quietly } from '../../ui/Action';
-import type { FieldSpec, Values } from '../../ui/Fields';
+import { Action, type Deed, quietly } from '../../ui/Action';
+import type { Values } from '../../ui/Fields';
 
 interface Props {
   label: string;
   icon?: LucideIcon;
   title: string;
   about?: string;
-  fields?: FieldSpec[];
+  fields?: Deed['fields'];
   selector: string;
   step(values: Values): Params;
 }
@@ -33,8 +33,9 @@ export function ChangeAction({ selector, step, about = '', ...shown }: Props): R
       {...shown}
       about={`${about} Nothing changes until you approve the preview.`}
       confirm="Preview"
+      keepsDraft
       command={(values) => commandOf(orderOf(values))}
-      run={(values) => quietly(start(orderOf(values)).then((id) => navigate(`/jobs/${id}`)))}
+      run={(values, sender) => quietly(sender.start(orderOf(values)).then((id) => navigate(`/jobs/${id}`)))}
     />
   );
 }

@@ -1,55 +1,61 @@
 import { Class } from '@proto/access_pb';
 import { Kind } from '@proto/common_pb';
-import { useMutation } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import { Form } from 'react-aria-components';
 import { useLocation } from 'wouter';
 
-import { start } from '../../api/jobs';
+import { type Board, useBoard } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { count, heading } from '../../text/format';
 import { className } from '../../text/outcomes';
 import { Button, Cli } from '../../ui/Button';
-import { useParam } from '../../ui/hooks';
+import { useKeptParam, useParam } from '../../ui/hooks';
 import { Page, Tabs } from '../../ui/Page';
+import { usePress } from '../../ui/press';
 import { SelectorBox, useChosen } from '../../ui/SelectorBox';
-import { Failure, Forbidden } from '../../ui/States';
-import { type Composer, useChange, useCommand, useLook, usePlan } from './composers';
+import { Failure, Fetched, Forbidden, Notice } from '../../ui/States';
+import { useChange, useCommand, useLook } from './composers';
+import { usePlan } from './plan';
 
-export function Run({ tab }: { tab?: string }): ReactNode {
+function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNode {
   const me = useMe();
   const [, navigate] = useLocation();
-  const [typed, setTyped] = useParam('on');
+  // Repeating a job has drafts of its own, so that it takes the place of nothing that was typed.
+  const from = earlier?.job.id ?? '';
+  const [typed, setTyped] = useKeptParam('on', `run ${from} on`);
+  // The relay has masked such a job's text, so it would not do the same again.
+  const model = earlier?.job.holdsSecret ? undefined : earlier;
   const selector = typed.trim();
   const chosen = useChosen(typed, Kind.SERVER);
-  // All four stay alive, so that a look at another tab loses nothing that was typed.
   const composers = {
-    command: useCommand(selector),
-    change: useChange(selector),
+    command: useCommand(selector, model),
+    change: useChange(selector, model),
     plan: usePlan(selector),
     look: useLook(selector),
   };
   const current = (Object.keys(composers).find((name) => name === tab) ??
     (me.may('COMMAND') ? 'command' : 'look')) as keyof typeof composers;
   const composer = composers[current];
-  const starting = useMutation({
-    mutationFn: async ([, { order }]: [string, Composer]) => start(await order()),
-    onSuccess: (id) => navigate(`/jobs/${id}`),
-  });
-  const search = typed && `?on=${encodeURIComponent(typed)}`;
+  const starting = usePress(async (sender, name: keyof typeof composers) =>
+    navigate(`/jobs/${await sender.start(await composers[name].order())}`),
+  );
+  const search = new URLSearchParams(Object.entries({ on: typed, from }).filter(([, value]) => value));
   return (
-    <Page title="Run" about="A command runs at once. A change or a plan is previewed, and waits for your approval.">
+    <>
+      {earlier && !model && (
+        <Notice tone="warn">A secret’s value was typed into that job, so it is not filled in.</Notice>
+      )}
       <Tabs
         label="What to run"
         current={current}
-        tabs={Object.keys(composers).map((name) => [heading(name), `/run/${name}${search}`])}
+        tabs={Object.keys(composers).map((name) => [heading(name), `/run/${name}${search.size ? `?${search}` : ''}`])}
       />
       {me.may(composer.needs) ? (
         <Form
           className="card stack composer"
           onSubmit={(event) => {
             event.preventDefault();
-            if (!starting.isPending) starting.mutate([current, composer]);
+            starting.press(current);
           }}
         >
           <SelectorBox
@@ -63,7 +69,7 @@ export function Run({ tab }: { tab?: string }): ReactNode {
             {composer.fields}
           </div>
           {(selector || current === 'plan') && <Cli command={composer.command} />}
-          {starting.variables?.[0] === current && <Failure error={starting.error} />}
+          {starting.argument === current && <Failure error={starting.error} />}
           <div className="buttons">
             <Button type="submit" look="primary" isPending={starting.isPending}>
               {composer.verb}
@@ -76,6 +82,20 @@ export function Run({ tab }: { tab?: string }): ReactNode {
           This needs the class <code>{className(Class[composer.needs])}</code>.
         </Forbidden>
       )}
+    </>
+  );
+}
+
+/** With `from` in the address, the form starts as that job was. */
+export function Run({ tab }: { tab?: string }): ReactNode {
+  const [from] = useParam('from');
+  return (
+    <Page title="Run" about="A command runs at once. A change or a plan is previewed, and waits for your approval.">
+      {from ? <Repeating {...{ tab, from }} /> : <Composers tab={tab} />}
     </Page>
   );
+}
+
+function Repeating({ tab, from }: { tab?: string; from: string }): ReactNode {
+  return <Fetched query={useBoard(from)}>{(board) => <Composers tab={tab} earlier={board} />}</Fetched>;
 }

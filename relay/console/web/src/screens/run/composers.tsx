@@ -1,19 +1,18 @@
-// The four things that can be composed. Each gives its fields, and the job that they make.
+// A command, a look and a change, as they are composed. Each gives its fields, and the job that they make.
 
 import type { Class } from '@proto/access_pb';
-import { Paperclip, Plus, Trash2 } from 'lucide-react';
+import { Plus, Trash2 } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
-import { FileTrigger } from 'react-aria-components';
 
-import { plans } from '../../api/client';
-import { objectOf, type Order, type Pace } from '../../api/jobs';
+import { useDraft } from '../../api/drafts';
+import { type Board, listOf, objectOf, type Order, type Pace, type Params, recordOf } from '../../api/jobs';
 import { type Declared, useCatalogue } from '../../api/queries';
-import { cli, commandOf } from '../../text/cli';
-import { inert, millis } from '../../text/format';
+import { commandOf, quote } from '../../text/cli';
+import { lines, millis } from '../../text/format';
 import { Button } from '../../ui/Button';
 import { Field, Fields, type FieldSpec, initialValues, type Values } from '../../ui/Fields';
-import { paramsOf, specsOf } from '../../ui/params';
-import { Failure, Fetched } from '../../ui/States';
+import { paramsOf, specsOf, valuesOf } from '../../ui/params';
+import { Fetched } from '../../ui/States';
 import { lookFields, lookParams } from '../node/Looks';
 
 export interface Composer {
@@ -23,8 +22,6 @@ export interface Composer {
   command: string;
   order(): Order | Promise<Order>;
 }
-
-const MAX_PLAN_BYTES = 32 << 20;
 
 function paceFields(canary: string, batch: string): FieldSpec[] {
   return [
@@ -53,33 +50,62 @@ function checked(order: Order, { canary = '', batch = '', failures = '' }: Value
   return order;
 }
 
-function More({ title, children }: { title: string; children: ReactNode }): ReactNode {
+/** It starts open if a draft has filled any of it in, so that nothing applies unseen. */
+function More({ title, ...fields }: { title: string } & Parameters<typeof Fields>[0]): ReactNode {
+  const [isOpen] = useState(() =>
+    Object.entries(initialValues(fields.specs)).some(([name, usual]) => (fields.values[name] ?? usual) !== usual),
+  );
   return (
-    <details className="more-fields">
+    <details className="more-fields" open={isOpen}>
       <summary>{title}</summary>
-      <div className="field-grid">{children}</div>
+      <div className="field-grid">
+        <Fields {...fields} />
+      </div>
     </details>
   );
 }
 
-const COMMAND_OPTIONS: FieldSpec[] = [
-  { name: 'user', label: 'As user', type: 'code' },
-  { name: 'cwd', label: 'In folder', type: 'code' },
-  { name: 'env', label: 'Variables, one to a line', type: 'lines', placeholder: 'PW={{secret:NAME}}' },
-  { name: 'timeout', label: 'Time limit', options: ['1h', '30s', '5m', '1d'] },
-  ...paceFields('', ''),
-];
+/** The parameters of the job that is repeated, if it is of this operation. */
+function earlierParams(operation: string, earlier?: Board): Params | undefined {
+  return earlier?.job.body?.operation === operation ? objectOf(earlier.job.body.params) : undefined;
+}
 
-export function useCommand(selector: string): Composer {
-  const [values, setValues] = useState(() => initialValues(COMMAND_OPTIONS));
-  const { script = '', user, cwd, env = '', timeout = '1h' } = values;
-  const variables = env.split('\n').filter((line) => line.trim() !== '');
+const TIME_LIMITS = ['1h', '30s', '5m', '1d'];
+
+function commandOptions(timeout = '1h'): FieldSpec[] {
+  return [
+    { name: 'user', label: 'As user', type: 'code' },
+    { name: 'cwd', label: 'In folder', type: 'code' },
+    { name: 'env', label: 'Variables, one to a line', type: 'lines', placeholder: 'PW={{secret:NAME}}' },
+    { name: 'timeout', label: 'Time limit', options: [...new Set([...TIME_LIMITS, timeout])] },
+    ...paceFields('', ''),
+    { name: 'keep_children', label: 'Spare what it leaves running', type: 'check' },
+  ];
+}
+
+function commandValues({ argv, timeout_ms, ...rest }: Params): Values {
+  const words = listOf(argv).map(String);
+  const ms = Number(timeout_ms ?? millis('1h'));
+  return {
+    ...valuesOf(rest),
+    // One word is a script, and several are a program with its arguments.
+    script: words.length === 1 ? String(words[0]) : words.map(quote).join(' '),
+    timeout: TIME_LIMITS.find((limit) => millis(limit) === ms) ?? `${Math.ceil(ms / 1000)}s`,
+  };
+}
+
+export function useCommand(selector: string, earlier?: Board): Composer {
+  const initial = commandValues(earlierParams('run', earlier) ?? {});
+  const [values, setValues] = useDraft(`run ${earlier?.job.id} command`, initial);
+  const { script = '', user, cwd, env, timeout = '1h', keep_children } = values;
+  const variables = lines(env);
   const params = {
     argv: [script],
     user: user || undefined,
     cwd: cwd || undefined,
     env: variables.length > 0 ? variables : undefined,
     timeout_ms: timeout === '1h' ? undefined : millis(timeout),
+    keep_children: Boolean(keep_children) || undefined,
   };
   const order = { selector, operation: 'run', params, pace: paceOf(values, false) };
   const fields = (
@@ -93,16 +119,19 @@ export function useCommand(selector: string): Composer {
         value={script}
         onChange={(script) => setValues({ ...values, script })}
       />
-      <More title="User, time limit and batches">
-        <Fields specs={COMMAND_OPTIONS} values={values} onChange={setValues} />
-      </More>
+      <More
+        title="User, time limit and batches"
+        specs={commandOptions(initial.timeout)}
+        values={values}
+        onChange={setValues}
+      />
     </>
   );
   return { needs: 'COMMAND', verb: 'Run', fields, command: commandOf(order), order: () => checked(order, values) };
 }
 
 export function useLook(selector: string): Composer {
-  const [values, setValues] = useState<Values>({ at: 'disks' });
+  const [values, setValues] = useDraft<Values>('run look', { at: 'disks' });
   const order = { selector, operation: 'look', params: lookParams(values) };
   const fields = (
     <div className="field-grid">
@@ -112,17 +141,31 @@ export function useLook(selector: string): Composer {
   return { needs: 'LOOK', verb: 'Look', fields, command: commandOf(order), order: () => order };
 }
 
+/** A step keeps what was typed for each kind, since the way to one kind in a list leads through others. */
+interface StepDraft {
+  kind: string;
+  byKind: Record<string, Values>;
+}
+
+const NEW_STEP: StepDraft = { kind: 'service', byKind: {} };
+
 interface StepProps {
   kinds: Declared[];
   number: number;
-  values: Values;
-  onChange(values?: Values): void;
+  step: StepDraft;
+  setStep(step?: StepDraft): void;
   mayGo: boolean;
 }
 
-function Step({ kinds, number, values, onChange, mayGo }: StepProps): ReactNode {
-  const kind = kinds.find((kind) => kind.name === values.step);
-  const specs = kind ? specsOf(kind.params, ['base64']) : [];
+function Step({ kinds, number, step, setStep, mayGo }: StepProps): ReactNode {
+  const values = step.byKind[step.kind] ?? {};
+  const onChange = (values: Values): void => setStep({ ...step, byKind: { ...step.byKind, [step.kind]: values } });
+  const choose = (kind: string): void => {
+    const kept = { ...step.byKind[kind], ...(values.path && { path: values.path }) };
+    setStep({ kind, byKind: { ...step.byKind, [kind]: kept } });
+  };
+  const kind = kinds.find((kind) => kind.name === step.kind);
+  const specs = kind ? specsOf(kind.params, values.base64 ? [] : ['base64']) : [];
   const isMain = (spec: FieldSpec, index: number): boolean =>
     index < 2 || Boolean(kind?.params.required.includes(spec.name));
   const rest = specs.filter((spec, index) => !isMain(spec, index));
@@ -134,33 +177,41 @@ function Step({ kinds, number, values, onChange, mayGo }: StepProps): ReactNode 
           label={`Step ${number}`}
           hint={kind?.help}
           options={kinds.map((kind) => kind.name)}
-          value={values.step ?? ''}
-          onChange={(step) => onChange({ step, path: values.path ?? '' })}
+          value={step.kind}
+          onChange={choose}
         />
-        {mayGo && <Button look="plain" icon={Trash2} aria-label={`Remove step ${number}`} onPress={() => onChange()} />}
+        {mayGo && <Button look="plain" icon={Trash2} aria-label={`Remove step ${number}`} onPress={() => setStep()} />}
       </div>
       <div className="field-grid">
         <Fields specs={specs.filter(isMain)} {...{ values, onChange }} />
       </div>
-      {rest.length > 0 && (
-        <More title="More of this step">
-          <Fields specs={rest} {...{ values, onChange }} />
-        </More>
-      )}
+      {rest.length > 0 && <More key={step.kind} title="More of this step" specs={rest} {...{ values, onChange }} />}
     </fieldset>
   );
 }
 
-export function useChange(selector: string): Composer {
+function paceValues({ canary, batchNodes, batchPercent, maxFailures }: Pace): Values {
+  const batch = batchPercent ? `${batchPercent}%` : String(batchNodes || '');
+  return { canary: String(canary), batch, failures: String(maxFailures || '') };
+}
+
+export function useChange(selector: string, earlier?: Board): Composer {
   const catalogue = useCatalogue();
   const pace = paceFields('1', '25%');
-  const [steps, setSteps] = useState<Values[]>([{ step: 'service' }]);
-  const [values, setValues] = useState(() => initialValues(pace));
+  const { steps: earlierSteps, ...settings } = earlierParams('change', earlier) ?? {};
+  const drafted = listOf(earlierSteps)
+    .map(recordOf)
+    .map(({ step, ...fields }) => ({ kind: String(step), byKind: { [String(step)]: valuesOf(fields) } }));
+  const [steps, setSteps] = useDraft(`run ${earlier?.job.id} steps`, drafted.length ? drafted : [NEW_STEP]);
+  const [values, setValues] = useDraft(`run ${earlier?.job.id} change`, {
+    ...(earlier?.rollout?.pace ? paceValues(earlier.rollout.pace) : initialValues(pace)),
+    ...valuesOf(settings),
+  });
   const none = { properties: {}, required: [] };
   const schema = catalogue.data?.operations.find((operation) => operation.name === 'change')?.params ?? none;
-  const stepOf = (values: Values): unknown => ({
-    step: values.step,
-    ...paramsOf(catalogue.data?.steps.find((kind) => kind.name === values.step)?.params ?? none, values),
+  const stepOf = ({ kind, byKind }: StepDraft): unknown => ({
+    step: kind,
+    ...paramsOf(catalogue.data?.steps.find(({ name }) => name === kind)?.params ?? none, byKind[kind] ?? {}),
   });
   const order = {
     selector,
@@ -177,100 +228,26 @@ export function useChange(selector: string): Composer {
               key={index}
               kinds={kinds}
               number={index + 1}
-              values={step}
+              step={step}
               mayGo={steps.length > 1}
-              onChange={(next) => setSteps(steps.toSpliced(index, 1, ...(next ? [next] : [])))}
+              setStep={(next) => setSteps(steps.toSpliced(index, 1, ...(next ? [next] : [])))}
             />
           ))}
           <div className="buttons">
-            <Button icon={Plus} onPress={() => setSteps([...steps, { step: 'service' }])}>
+            <Button icon={Plus} onPress={() => setSteps([...steps, NEW_STEP])}>
               Add a step
             </Button>
           </div>
-          <More title="Checks and undo">
-            <Fields specs={specsOf(schema, ['steps', 'title'])} values={values} onChange={setValues} />
-          </More>
-          <More title="Batches">
-            <Fields specs={pace} values={values} onChange={setValues} />
-          </More>
+          <More
+            title="Checks and undo"
+            specs={specsOf(schema, ['steps', 'title'])}
+            values={values}
+            onChange={setValues}
+          />
+          <More title="Batches" specs={pace} values={values} onChange={setValues} />
         </>
       )}
     </Fetched>
   );
   return { needs: 'CHANGE', verb: 'Preview', fields, command: commandOf(order), order: () => checked(order, values) };
-}
-
-const EXAMPLE = 'nodes: web-*\nsteps:\n  - package: nginx\n  - service: nginx\n    action: start';
-
-/** The relay reads the plan, with the same code as `drover apply`. */
-export function usePlan(selector: string): Composer {
-  const [text, setText] = useState('');
-  const [name, setName] = useState('plan.yaml');
-  const [files, setFiles] = useState<File[]>([]);
-  const [error, setError] = useState<unknown>();
-  const open = async (chosen: File[]): Promise<void> => {
-    if (chosen.reduce((sum, file) => sum + file.size, 0) > MAX_PLAN_BYTES)
-      throw new Error('a plan and its files may have 32 MiB in all; split it');
-    const plan = text ? undefined : chosen.find((file) => chosen.length === 1 || /\.(ya?ml|json)$/i.test(file.name));
-    if (plan) {
-      const bytes = await plan.arrayBuffer();
-      try {
-        setText(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
-      } catch {
-        throw new Error(`${plan.name} is not UTF-8 text; save it as UTF-8`);
-      }
-      setName(plan.name);
-    }
-    setFiles([
-      ...files.filter((file) => chosen.every(({ name }) => name !== file.name)),
-      ...chosen.filter((file) => file !== plan),
-    ]);
-  };
-  const order = async (): Promise<Order> => {
-    const attached = await Promise.all(
-      files.map(async (file) => [file.name, new Uint8Array(await file.arrayBuffer())] as const),
-    );
-    const plan = await plans.readPlan({
-      name,
-      text: new TextEncoder().encode(text),
-      files: Object.fromEntries(attached),
-    });
-    if (!selector && !plan.selector) throw new Error('the plan has no `nodes`; name them above');
-    return {
-      selector: selector || plan.selector,
-      operation: 'change',
-      params: objectOf(plan.body?.params),
-      pace: plan.pace,
-    };
-  };
-  const fields = (
-    <>
-      <Field
-        label="Plan"
-        hint="YAML. A selector above takes the place of its own nodes."
-        type="lines"
-        placeholder={EXAMPLE}
-        required
-        value={text}
-        onChange={setText}
-      />
-      <div className="row">
-        <FileTrigger
-          allowsMultiple
-          onSelect={(chosen) => void open([...(chosen ?? [])]).then(() => setError(undefined), setError)}
-        >
-          <Button icon={Paperclip}>{text ? 'Attach files that it names' : 'Open a plan and its files'}</Button>
-        </FileTrigger>
-        <span className="soft">{inert(files.map((file) => file.name).join(', '))}</span>
-      </div>
-      <Failure error={error} />
-    </>
-  );
-  return {
-    needs: 'CHANGE',
-    verb: 'Preview',
-    fields,
-    command: cli(['apply', ...(selector ? [selector] : []), name]),
-    order,
-  };
 }
