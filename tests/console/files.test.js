@@ -1,7 +1,7 @@
 // Files: nothing is lost or replaced without a word, and what is shown is what is there.
 
 import assert from 'node:assert/strict';
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 
@@ -140,6 +140,15 @@ test('files are replaced, edited and listed without loss', async (t) => {
     await person.sees('-theirs');
     await approve();
     assert.equal(read('motd'), 'one\nmine\n');
+  });
+
+  await t.test('a checksum is no way to test a guess at a secret file', async () => {
+    write('server.key', 'a guess');
+    for (const guess of ['a guess', 'another']) {
+      const sum = createHash('sha256').update(guess).digest('hex');
+      const { results } = await fleet.attempt('file', 'web-1', 'write', `${site}/server.key`, '--content', 'x', '--if-sha256', sum, '--dry-run');
+      assert.equal(results[0].error.code, 'secret_file');
+    }
   });
 
   await t.test('an open file follows a job from elsewhere, and drift follows Put back', async () => {
