@@ -3,7 +3,7 @@
 //! `methods` and `control` are the two dialects that operators speak, and a `script` is many of
 //! either. Each runs as a `job`, which bounds the work and knows what it has changed. A job acts on
 //! a `tab` of the `browser`, over `cdp`; `chromium` owns the process and its profile, and `guard`
-//! decides what pages may reach. `window` is for the person who sits at the device, and `view` for one who does not.
+//! carries all that pages send, and decides what they may reach. `window` is for the person who sits at the device, and `view` for one who does not.
 //! `ai` is the device's own model.
 
 mod ai;
@@ -55,7 +55,7 @@ pub use ai::models;
 use browser::Browser;
 use chromium::Chromium;
 use fault::{Fault, code};
-use guard::Guard;
+use guard::{Guard, Upstream};
 use job::{Mark, Seat};
 use limits::MAX_JOBS;
 pub use options::Options;
@@ -100,10 +100,12 @@ impl Executor for Device {
     async fn open(options: Options, Context { dir, relay }: Context) -> anyhow::Result<Self> {
         ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
         let chromium = Chromium::find(&options)?;
+        let upstream = Upstream::from_variables(|name| std::env::var(name).ok())?;
+        chromium.check_machine_settings(&upstream).await?;
         let lan = Lan::bind(&options.lan, &dir, options.has_window()).await?;
         let own_ports =
             lan.iter().map(Lan::port).chain(options.console_port).map(|port| ("localhost".to_owned(), port));
-        let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_ports))?;
+        let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_ports), upstream)?;
         let core = Core {
             ai: Ai::open(&dir)?,
             runs: Runs::new(dir.join("runs")),
@@ -151,7 +153,7 @@ impl Executor for Device {
         };
         tokio::select! {
             never = heeding => never,
-            never = self.core.browser.sweep_sandboxes() => match never {},
+            never = self.core.browser.sweep() => match never {},
             ended = serving => ended,
             ended = showing => ended,
             never = sync::attend(&self.core.browser.shared.places, desk.clone()) => match never {},

@@ -1,4 +1,4 @@
-//! The bounds of a device. `docs/devices.md` explains those that users meet.
+//! The bounds of a device. `docs/devices.md` and `docs/device-network.md` explain those that users meet.
 
 use std::time::Duration;
 
@@ -70,11 +70,28 @@ pub const MAX_QUOTED_CHARS: usize = 2048;
 /// Of what Chromium wrote to stderr, kept to explain a failed start.
 pub const KEPT_LOG_LINES: usize = 5;
 
-/// A request whose host name cannot be checked in this time is blocked.
+/// A connection whose host name cannot be checked in this time is blocked.
 pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 pub const LOOKUP_LIFETIME: Duration = Duration::from_secs(30);
 pub const MAX_CACHED_LOOKUPS: usize = 1024;
 /// Each lookup takes a thread, and a page can ask for any number.
 pub const MAX_RUNNING_LOOKUPS: usize = 16;
-/// Requests that wait for their check. Any more are blocked.
-pub const MAX_HELD_REQUESTS: usize = 8192;
+/// For the lookup and the connection together. Chromium gives a proxy 30 s, and would then name no cause.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(28);
+/// Open at once at each of a proxy's ports. Any more are turned away.
+pub const MAX_CONNECTIONS: usize = 2048;
+/// For a browser to say where it wants to go.
+pub const PROXY_GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+/// The pause after a connection could not be taken, as when the device has run out of files.
+pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// How long a site that has stopped reading may still answer.
+pub const LAST_ANSWER_WAIT: Duration = Duration::from_secs(5);
+/// A connection that is idle for this long is probed.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(45);
+/// Failed connections whose cause a proxy remembers.
+pub const KEPT_FAILURES: usize = 512;
+/// Titles that are being read for the history. Further pages are listed without one.
+pub const MAX_TITLE_READS: usize = 4096;
+
+/// How long the browser that verifies changes is kept for the next verification.
+pub const VERIFIER_KEPT_FOR: Duration = Duration::from_secs(120);

@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::{Shared, events::Events};
 use crate::{
     cdp,
-    chromium::{Chromium, Process},
+    chromium::{Chromium, Process, proxy},
     fault::{Fault, Result},
     limits::{HUNG_AFTER, LAUNCH_TIMEOUT},
     tab::Store,
@@ -32,12 +32,13 @@ impl Engine {
         partition: Option<String>,
         shared: &Arc<Shared>,
     ) -> anyhow::Result<Self> {
-        let (process, pipes) =
-            chromium.start(profile, &shared.guard.host_rules().await, &["--no-startup-window"]).await?;
+        let mut flags = proxy::flags(&shared.proxy);
+        flags.push("--no-startup-window".to_owned());
+        let (process, pipes) = chromium.start(profile, &flags).await?;
         let (session, pump) = cdp::connection();
         let store = Store { engine: session, context: None, partition };
         let mut events = Events::new(store.clone(), shared.clone());
-        let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| events.handle(&event));
+        let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| events.handle(event));
         let (session, told) = (store.engine.clone(), shared.clone());
         let pumping = async move {
             pumping.await;
@@ -57,8 +58,6 @@ impl Engine {
 
     async fn prepare(&self) -> Result<()> {
         let session = &self.store.engine;
-        // On the browser's own session this holds the requests of all tabs, frames and workers.
-        session.run("Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]})).await?;
         self.shared.downloads.allow(&self.store).await?;
         let attach =
             json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});

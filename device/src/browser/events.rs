@@ -9,8 +9,9 @@ use tokio::{task::JoinSet, time::timeout};
 use super::{Shared, backstage, start_page};
 use crate::{
     cdp::{Event, Session},
+    chromium::proxy::{PROXY_FAILED, net_error},
     fault::quoted,
-    limits::{HUNG_AFTER, MAX_HELD_REQUESTS},
+    limits::{HUNG_AFTER, MAX_TITLE_READS},
     lock,
     tab::{Store, Tab},
 };
@@ -57,11 +58,26 @@ impl Events {
         Self { store, shared, tasks: JoinSet::new() }
     }
 
-    pub fn handle(&mut self, event: &Event) {
+    pub fn handle(&mut self, mut event: Event) {
         while self.tasks.try_join_next().is_some() {}
-        if let Err(error) = self.route(event) {
+        if event.method == "Network.loadingFailed"
+            && event.raw()["errorText"] == PROXY_FAILED
+            && let Some(cause) = self.cause_of(&event)
+        {
+            event.raw_mut()["errorText"] = cause.into();
+        }
+        if let Err(error) = self.route(&event) {
             tracing::warn!(%error, event.method, "this Chromium words an event in an unknown way");
         }
+    }
+
+    /// Why the proxy could not connect for a request that has failed.
+    fn cause_of(&self, failed: &Event) -> Option<String> {
+        let session = failed.session.as_deref()?;
+        let tab = self.shared.tabs.borrow().find(|tab| tab.has_session(session))?;
+        let url = tab.logs().requests.iter().rfind(|(_, it)| failed.raw()["requestId"] == it.id)?.1.url.clone();
+        let own_proxy = self.shared.sandbox_proxy(tab.store.partition.as_deref());
+        own_proxy.as_deref().unwrap_or(&self.shared.proxy).failure(&url).as_ref().map(net_error)
     }
 
     fn route(&mut self, event: &Event) -> serde_json::Result<()> {
@@ -78,7 +94,7 @@ impl Events {
         match event.method.as_str() {
             "Target.attachedToTarget" => self.attach(event.params()?),
             "Target.detachedFromTarget" => self.detach(text("sessionId")),
-            "Fetch.requestPaused" => self.check(event.params()?),
+            "Fetch.requestPaused" => self.release(&event.params()?),
             "Browser.downloadWillBegin" => {
                 let tab = self.shared.tabs.borrow().find(|tab| tab.has_frame(text("frameId")));
                 self.shared.downloads.began(event.raw(), tab.map_or(self.store.clone(), |tab| tab.store.clone()));
@@ -117,6 +133,7 @@ impl Events {
         }
         self.shared.tabs.send_modify(|tabs| tabs.remove(&tab));
         tab.closed();
+        self.store.engine.child(session).hold_requests(false);
         self.shared.places.touch();
     }
 
@@ -126,7 +143,7 @@ impl Events {
             return;
         }
         // A job that is waiting for this page reads its title anyway.
-        if self.shared.places.visit(&state.url) && !tab.notes().navigating && self.tasks.len() < MAX_HELD_REQUESTS / 2 {
+        if self.shared.places.visit(&state.url) && !tab.notes().navigating && self.tasks.len() < MAX_TITLE_READS {
             let shared = self.shared.clone();
             self.tasks.spawn(async move {
                 if let Ok(Ok(page)) = timeout(HUNG_AFTER, tab.page()).await
@@ -138,36 +155,10 @@ impl Events {
         }
     }
 
-    fn check(&mut self, held: Held) {
-        let session = self.store.engine.clone();
-        let tab = self.shared.tabs.borrow().find(|tab| tab.has_frame(&held.frame_id));
-        let sandbox = tab.as_ref().and_then(|tab| self.shared.sandbox_of(tab));
-        if sandbox.as_ref().is_some_and(|sandbox| super::check_origin(sandbox, &held.request.url).is_err()) {
-            return block(&session, &held);
+    fn release(&self, held: &Held) {
+        if start_page::is_meant_by(&held.request.url) || !self.intercept(held) {
+            self.store.engine.send("Fetch.continueRequest", json!({"requestId": held.request_id}));
         }
-        if let Some(page) = start_page::serving(&held.request.url, &self.shared.places) {
-            // It shows people's bookmarks and history.
-            if sandbox.is_some() || tab.is_none() && !lock(&self.shared.sandboxes).is_empty() {
-                return block(&session, &held);
-            }
-            page.settle(&session, &held.request_id);
-            return;
-        }
-        if self.intercept(&held) {
-            return;
-        }
-        if self.tasks.len() >= MAX_HELD_REQUESTS {
-            tracing::warn!("blocked a request: {MAX_HELD_REQUESTS} others are waiting for their check");
-            return block(&session, &held);
-        }
-        let shared = self.shared.clone();
-        self.tasks.spawn(async move {
-            if shared.guard.may_request(&held.request.url).await {
-                session.send("Fetch.continueRequest", json!({"requestId": held.request_id}));
-            } else {
-                block(&session, &held);
-            }
-        });
     }
 
     /// Whether one of the operator's rules has settled the request.
@@ -185,10 +176,6 @@ impl Events {
         }
         true
     }
-}
-
-fn block(session: &Session, held: &Held) {
-    session.send("Fetch.failRequest", json!({"requestId": held.request_id, "errorReason": "BlockedByClient"}));
 }
 
 impl Shared {

@@ -1,4 +1,4 @@
-//! The device's browser: one Chromium, and one more for each persistent partition that is in use.
+//! The device's browser: one Chromium, one more for each persistent partition that is in use, and one that verifies.
 
 mod backstage;
 mod downloads;
@@ -16,7 +16,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::{
@@ -27,11 +27,12 @@ use tokio::{
 use crate::{
     chromium::Chromium,
     fault::{Fault, Result, code, quoted},
-    guard::{BLANK, Guard},
+    guard::{BLANK, Guard, Proxy},
     limits::{BUSY_AFTER, MAX_TABS},
     lock,
     tab::{Setting, Settings, Store, Tab},
 };
+use backstage::VERIFIER;
 pub use downloads::Downloads;
 use engine::Engine;
 pub use partitions::{Claim, check_partition_id};
@@ -48,30 +49,37 @@ pub struct Browser {
     engines: Mutex<HashMap<Option<String>, Arc<Engine>>>,
     /// Held while an engine starts or ends. It says whether the device is shutting down.
     closed: tokio::sync::Mutex<bool>,
+    /// When the latest verification began.
+    verified_at: Mutex<Option<Instant>>,
 }
 
 /// What the events of every engine act on.
 pub struct Shared {
-    pub guard: Guard,
+    pub guard: Arc<Guard>,
     pub tabs: watch::Sender<Tabs>,
-    pub places: Places,
+    pub places: Arc<Places>,
     pub downloads: Downloads,
     /// What new tabs start with.
     settings: Mutex<Settings>,
     /// The stores that are only in memory. One that is no partition is Drover's own.
     contexts: Mutex<Vec<Store>>,
-    /// By partition.
-    sandboxes: Mutex<HashMap<String, drover_proto::v1::Sandbox>>,
+    /// For every store but a model's.
+    proxy: Proxy,
+    /// By partition, the proxy of each store that is a model's.
+    sandboxes: Mutex<HashMap<String, Arc<Proxy>>>,
 }
 
 impl Browser {
     /// Starts Chromium, with the tabs that it had when the device last ran.
     pub async fn open(chromium: Chromium, guard: Guard, dir: &Path) -> anyhow::Result<Arc<Self>> {
         let (tabs, settings, contexts, sandboxes) = Default::default();
-        let (places, downloads) = (Places::load(dir)?, Downloads::new(dir.join("downloads"))?);
-        let shared = Arc::new(Shared { guard, tabs, places, downloads, settings, contexts, sandboxes });
-        let (engines, closed) = Default::default();
-        let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed });
+        let (places, downloads) = (Arc::new(Places::load(dir)?), Downloads::new(dir.join("downloads"))?);
+        let guard = Arc::new(guard);
+        let proxy = Proxy::start(guard.clone(), Vec::new(), Some(start_page::of(places.clone()))).await;
+        let proxy = proxy.context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
+        let shared = Arc::new(Shared { guard, tabs, places, downloads, settings, contexts, proxy, sandboxes });
+        let (engines, closed, verified_at) = Default::default();
+        let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed, verified_at });
         browser.engine(None).await?;
         browser.restore_tabs().await;
         // A tab that was restored does not answer until its site does.
@@ -99,7 +107,11 @@ impl Browser {
             tracing::warn!("the browser has exited; starting it again");
             dead.kill().await;
         }
-        let profile = partition.map_or_else(|| self.dir.join("chromium"), |id| self.partition_dir(id));
+        let profile = match partition {
+            None => self.dir.join("chromium"),
+            Some(VERIFIER) => self.dir.join("verifier"),
+            Some(id) => self.partition_dir(id),
+        };
         let engine = Arc::new(Engine::launch(&self.chromium, &profile, key.clone(), &self.shared).await?);
         lock(&self.engines).insert(key, engine.clone());
         Ok(engine)
@@ -135,7 +147,7 @@ impl Browser {
             return Err(Fault::declined(code::BUSY, format!("the device has {MAX_TABS} tabs open; close some")));
         }
         let tab = self.create_tab(store, BLANK).await?;
-        self.choose(&tab, self.shared.sandbox_of(&tab).is_some());
+        self.choose(&tab, self.shared.sandbox_proxy(store.partition.as_deref()).is_some());
         Ok(tab)
     }
 

@@ -6,10 +6,11 @@
 use std::{fs, path::PathBuf, sync::Arc};
 
 use futures_util::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Browser, Engine, Tabs};
+use super::{Browser, Engine, Tabs, VERIFIER};
 use crate::{
+    chromium::proxy::context_options,
     fault::{Fault, Result, code},
     limits::MAX_ENGINES,
     lock,
@@ -41,12 +42,17 @@ impl Browser {
 
     /// The store of a partition on disk, made if need be, or else the default one.
     pub async fn claim(&self, partition: Option<&str>) -> Result<Claim> {
-        let running = lock(&self.engines).keys().filter(|key| key.is_some() && key.as_deref() != partition).count();
+        let is_other = |id: &&String| *id != VERIFIER && Some(id.as_str()) != partition;
+        let running = lock(&self.engines).keys().flatten().filter(is_other).count();
         if partition.is_some() && running >= MAX_ENGINES {
             let message =
                 format!("{MAX_ENGINES} persistent partitions are in use; close one's tabs, or use `persistent: false`");
             return Err(Fault::declined(code::BUSY, message));
         }
+        self.claim_engine(partition).await
+    }
+
+    pub(super) async fn claim_engine(&self, partition: Option<&str>) -> Result<Claim> {
         let engine = self.engine(partition).await;
         let engine = engine.map_err(|error| Fault::failed(code::BROWSER_UNAVAILABLE, format!("{error:#}")))?;
         Ok(Claim { store: engine.store.clone(), _engine: engine })
@@ -81,7 +87,8 @@ impl Browser {
     }
 
     pub(super) async fn new_context(&self, main: &Store, partition: Option<String>) -> Result<Store> {
-        let made: Value = main.call("Target.createBrowserContext", self.context_options(partition.as_ref())).await?;
+        let options = self.shared.sandbox_proxy(partition.as_deref()).map_or(json!({}), |proxy| context_options(&proxy));
+        let made: Value = main.call("Target.createBrowserContext", options).await?;
         let store = Store { context: made["browserContextId"].as_str().map(str::to_owned), partition, ..main.clone() };
         lock(&self.shared.contexts).push(store.clone());
         self.shared.downloads.allow(&store).await?;
@@ -112,7 +119,11 @@ impl Browser {
     pub async fn retire_idle(&self) {
         let is_idle = |tabs: &Tabs, engine: &Arc<Engine>| {
             let has_tab = tabs.find(|tab| !tab.is_backstage && tab.store.is(&engine.store)).is_some();
-            engine.store.partition.is_some() && Arc::strong_count(engine) == 1 && !has_tab
+            match engine.store.partition.as_deref() {
+                None => false,
+                Some(VERIFIER) => !self.has_verified_lately(),
+                Some(_) => Arc::strong_count(engine) == 1 && !has_tab,
+            }
         };
         if !lock(&self.engines).values().any(|engine| is_idle(&self.shared.tabs.borrow(), engine)) {
             return;

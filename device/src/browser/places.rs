@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Browser, START, start_page};
+use super::{Browser, start_page};
 use crate::{
     fault::{Fault, Result, code},
     guard::BLANK,
@@ -144,9 +144,7 @@ impl Browser {
     /// Turns `kelpie://start` into an address that Chromium can open, and checks any other.
     pub async fn admit(&self, address: &str) -> Result<url::Url> {
         match url::Url::parse(start_page::ADDRESS) {
-            Ok(start) if address.trim_end_matches('/').eq_ignore_ascii_case(START) || address == start.as_str() => {
-                Ok(start)
-            }
+            Ok(start) if start_page::is_meant_by(address) => Ok(start),
             _ => self.shared.guard.admit(address).await,
         }
     }

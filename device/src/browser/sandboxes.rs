@@ -1,17 +1,15 @@
 //! A model's own tabs: a partition in memory, whose pages may be held to some origins.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::{narrowing::covers, v1::Sandbox};
-use serde_json::{Value, json};
 use url::Url;
 
 use super::{Browser, Claim, Shared};
 use crate::{
     fault::{Fault, Result, code},
-    guard::DEAD_END,
+    guard::Proxy,
     lock,
-    tab::Tab,
 };
 
 /// Longer than a person takes to approve something that the model waits for.
@@ -28,39 +26,48 @@ pub fn check_origin(sandbox: &Sandbox, address: &str) -> Result<()> {
 }
 
 impl Shared {
-    pub(super) fn sandbox_of(&self, tab: &Tab) -> Option<Sandbox> {
-        lock(&self.sandboxes).get(tab.store.partition.as_ref()?).cloned()
+    /// `None` unless the partition is a model's.
+    pub(super) fn sandbox_proxy(&self, partition: Option<&str>) -> Option<Arc<Proxy>> {
+        lock(&self.sandboxes).get(partition?).cloned()
     }
 }
 
 impl Browser {
+    /// Its proxy holds it to its origins. That one does not serve the start page, which shows people's history.
     pub async fn sandbox(&self, sandbox: &Sandbox) -> Result<Claim> {
-        lock(&self.shared.sandboxes).insert(sandbox.partition.clone(), sandbox.clone());
-        self.partition(&sandbox.partition, false).await
-    }
-
-    /// Everything but the origins goes to a proxy that there is not. That also stops workers and WebSockets,
-    /// whose requests cannot be held or traced to a tab.
-    pub(super) fn context_options(&self, partition: Option<&String>) -> Value {
-        let origins = partition.and_then(|id| Some(lock(&self.shared.sandboxes).get(id)?.origins.join(";")));
-        match origins.filter(|origins| !origins.is_empty()) {
-            // Unless it is told not to, Chromium reaches loopback without the proxy.
-            Some(origins) => {
-                json!({"proxyServer": format!("http://{DEAD_END}"), "proxyBypassList": format!("<-loopback>;{origins}")})
+        let proxy = match self.shared.sandbox_proxy(Some(&sandbox.partition)) {
+            Some(proxy) => proxy,
+            None => {
+                let proxy = Proxy::start(self.shared.guard.clone(), sandbox.origins.clone(), None).await;
+                Arc::new(proxy.map_err(|error| {
+                    let message = format!("cannot start a proxy for these tabs ({error}); close some, and try again");
+                    Fault::failed(code::BROWSER_UNAVAILABLE, message)
+                })?)
             }
-            None => json!({}),
-        }
+        };
+        // While this is held, the sandbox is not forgotten, and so its store cannot be made without its proxy.
+        let _in_use = lock(&self.shared.sandboxes).entry(sandbox.partition.clone()).or_insert(proxy).clone();
+        self.partition(&sandbox.partition, false).await
     }
 
     pub async fn close_sandbox(&self, partition: &str) -> Result<()> {
         for tab in self.tabs().iter().filter(|tab| tab.store.partition.as_deref() == Some(partition)) {
             self.close_tab(tab).await?;
         }
-        lock(&self.shared.sandboxes).remove(partition);
+        self.stop_unused_proxies();
         Ok(())
     }
 
-    pub async fn sweep_sandboxes(&self) -> std::convert::Infallible {
+    fn stop_unused_proxies(&self) {
+        let mut sandboxes = lock(&self.shared.sandboxes);
+        let contexts = lock(&self.shared.contexts);
+        sandboxes.retain(|partition, proxy| {
+            Arc::strong_count(proxy) > 1 || contexts.iter().any(|store| store.partition.as_ref() == Some(partition))
+        });
+    }
+
+    /// Ends the sandboxes and the engines that have been left unused.
+    pub async fn sweep(&self) -> std::convert::Infallible {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
             let partitions: Vec<String> = lock(&self.shared.sandboxes).keys().cloned().collect();
@@ -75,6 +82,8 @@ impl Browser {
                     drop(self.close_sandbox(&partition).await);
                 }
             }
+            self.stop_unused_proxies();
+            self.retire_idle().await;
         }
     }
 }

@@ -3,10 +3,11 @@
 //! Events are handled on the reading task, in order with replies. So once a reply has
 //! arrived, every event that Chromium sent before it has had its effect.
 
+mod holding;
 mod wire;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
@@ -44,6 +45,8 @@ pub enum Error {
 pub struct Session {
     id: Option<Arc<str>>,
     calls: Arc<Mutex<Calls>>,
+    /// The sessions of the tabs that need their requests held.
+    holders: Arc<Mutex<HashSet<Option<Arc<str>>>>>,
     /// Unbounded because the reading task must never wait. What feeds it is bounded:
     /// the running jobs, and one answer for each held request.
     outbox: mpsc::UnboundedSender<Vec<u8>>,
@@ -69,7 +72,7 @@ struct Waiting {
 
 pub fn connection() -> (Session, Pump) {
     let (sender, outbox) = mpsc::unbounded_channel();
-    let browser = Session { id: None, calls: Arc::default(), outbox: sender };
+    let browser = Session { id: None, calls: Arc::default(), holders: Arc::default(), outbox: sender };
     (browser.clone(), Pump { browser, outbox })
 }
 

@@ -27,6 +27,10 @@ impl Event {
         &self.params
     }
 
+    pub fn raw_mut(&mut self) -> &mut Value {
+        &mut self.params
+    }
+
     pub fn params<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         T::deserialize(&self.params)
     }

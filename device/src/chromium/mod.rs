@@ -1,8 +1,10 @@
 //! Finds Chromium and says how to start it.
 
 mod flags;
+mod machine_settings;
 mod process;
 mod profile;
+pub mod proxy;
 
 use std::{
     env,
@@ -15,7 +17,7 @@ use std::{
 use anyhow::Context;
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use crate::Options;
+use crate::{Options, guard::Upstream};
 use flags::{FLAGS, HEADLESS};
 pub use process::{Pipes, Process};
 use profile::Profile;
@@ -50,13 +52,18 @@ impl Chromium {
         Ok(Self { program, extra_schemes: options.allow_scheme.clone(), headless: !options.has_window() })
     }
 
+    /// Fails if the machine has proxy settings for this browser that the device cannot follow.
+    pub async fn check_machine_settings(&self, upstream: &Upstream) -> anyhow::Result<()> {
+        machine_settings::check(&self.program, upstream).await
+    }
+
     /// Starts a browser in place of any that still holds the profile, whose path must be absolute.
-    pub async fn start(&self, profile: &Path, host_rules: &str, more: &[&str]) -> anyhow::Result<(Process, Pipes)> {
+    pub async fn start(&self, profile: &Path, more: &[impl AsRef<str>]) -> anyhow::Result<(Process, Pipes)> {
         let profile = Profile::new(profile.to_owned(), &self.extra_schemes);
         profile.claim().await?;
-        let mut flags: Vec<OsString> = FLAGS.iter().chain(more).map(Into::into).collect();
+        let mut flags: Vec<OsString> = FLAGS.iter().map(Into::into).collect();
         flags.push(profile.flag());
-        flags.push(format!("--host-resolver-rules={host_rules}").into());
+        flags.extend(more.iter().map(|flag| flag.as_ref().into()));
         if self.headless {
             flags.extend(HEADLESS.iter().map(Into::into));
         }

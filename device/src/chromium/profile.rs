@@ -1,6 +1,6 @@
 //! The device's own Chromium profile, and taking it back from an earlier browser.
 
-use std::{ffi::OsString, fs, io, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fs, io, path::{Path, PathBuf}, time::Duration};
 
 use anyhow::{Context, bail};
 use drover_proto::private_file;
@@ -18,6 +18,8 @@ const LOCK: &str = "SingletonLock";
 const LOCK_FILES: &[&str] = &[LOCK, "SingletonSocket", "SingletonCookie"];
 /// What web pages and their frames are made of. The guard allows fewer for a tab's own page.
 const INNER_SCHEMES: &[&str] = &["http", "https", "about", "blob", "data", "chrome-extension"];
+/// As many as it allows itself without a proxy.
+const MAX_CONNECTIONS_PER_PROXY: u32 = 256;
 const EXIT_POLL: Duration = Duration::from_millis(20);
 
 pub struct Profile {
@@ -93,18 +95,29 @@ impl Profile {
         }
         let settings = self.dir.join("Default");
         private_file::create_dir(&settings)?;
-        let path = settings.join("Preferences");
-        let saved = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        private_file::write(&path, self.preferences(saved.unwrap_or_default()).to_string().as_bytes())
+        // Behind a proxy, Chromium would otherwise allow all tabs together as few as 32 connections.
+        update(&self.dir.join("Local State"), |saved| {
+            let net = saved.entry("net").or_insert(json!({})).as_object_mut();
+            if let Some(net) = net {
+                net.insert("max_connections_per_proxy".to_owned(), MAX_CONNECTIONS_PER_PROXY.into());
+            }
+        })?;
+        update(&settings.join("Preferences"), |saved| self.set_preferences(saved))
     }
 
-    fn preferences(&self, mut saved: Map<String, Value>) -> Value {
+    fn set_preferences(&self, saved: &mut Map<String, Value>) {
         let schemes = INNER_SCHEMES.iter().copied().chain(self.extra_schemes.iter().map(String::as_str));
         let allowed: Vec<_> = schemes.map(|scheme| format!("{scheme}:*")).collect();
         // Otherwise `mailto:` starts a mail program, and `tel:` raises a prompt that swallows all input.
         saved.insert("policy".to_owned(), json!({"url_blocklist": ["*"], "url_allowlist": allowed}));
-        // Never preload: those connections would be made without the guard's check.
+        // Never preload: a site is to get only the requests that its pages make.
         saved.insert("net".to_owned(), json!({"network_prediction_options": 2}));
-        saved.into()
     }
+}
+
+/// Changes one of Chromium's files of settings. One that is missing or damaged counts as empty.
+fn update(path: &Path, change: impl FnOnce(&mut Map<String, Value>)) -> io::Result<()> {
+    let mut saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    change(&mut saved);
+    private_file::write(path, Value::from(saved).to_string().as_bytes())
 }

@@ -1,59 +1,44 @@
-//! Which IP addresses are off limits, as tests and as patterns for Chromium's resolver.
+//! Which IP addresses are off limits.
 
 use std::net::IpAddr;
 
 use nix::ifaddrs::getifaddrs;
 use url::Host;
 
-/// Hosts that always mean this machine, as Chromium writes them once it has parsed an address.
-const THIS_MACHINE: &[&str] = &[
-    "localhost",
-    "localhost.",
-    "*.localhost",
-    "*.localhost.",
-    "127.*",
-    "0.0.0.0",
-    "[::]",
-    "[::1]",
-    "[::ffff:7f??:*]",
-    "[::ffff:0:0]",
-];
-
 /// One of Drover's listeners, under all the addresses that lead to it.
 pub struct Listener {
     addresses: Vec<IpAddr>,
-    port: u16,
     is_local: bool,
 }
 
 impl Listener {
     /// A listener on this machine may be bound to any of its addresses.
-    pub fn new(dialled: &[IpAddr], port: u16, own: &[IpAddr]) -> Self {
+    pub fn new(dialled: &[IpAddr], own: &[IpAddr]) -> Self {
         let mut addresses: Vec<_> = dialled.iter().map(IpAddr::to_canonical).collect();
         let is_local = addresses.iter().any(|address| means_this_machine(*address) || own.contains(address));
         if is_local {
             addresses.extend(own);
         }
-        Self { addresses, port, is_local }
+        Self { addresses, is_local }
     }
 
     pub fn answers_at(&self, address: IpAddr) -> bool {
         let address = address.to_canonical();
         self.addresses.contains(&address) || (self.is_local && means_this_machine(address))
     }
-
-    pub fn patterns(&self) -> Vec<String> {
-        let literals = self.addresses.iter().flat_map(|address| match *address {
-            IpAddr::V4(v4) => vec![Host::<String>::Ipv4(v4), Host::Ipv6(v4.to_ipv6_mapped())],
-            IpAddr::V6(v6) => vec![Host::Ipv6(v6)],
-        });
-        let local = THIS_MACHINE.iter().filter(|_| self.is_local).map(ToString::to_string);
-        literals.map(|host| host.to_string()).chain(local).map(|host| format!("{host}:{}", self.port)).collect()
-    }
 }
 
 fn means_this_machine(address: IpAddr) -> bool {
     address.is_loopback() || address.is_unspecified()
+}
+
+/// Browsers take every name under `localhost` for loopback, whatever the system says.
+pub fn names_this_machine(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Host::Ipv4(address) => means_this_machine((*address).into()),
+        Host::Ipv6(address) => means_this_machine(address.to_canonical()),
+    }
 }
 
 pub fn of_this_machine() -> Vec<IpAddr> {
@@ -73,10 +58,6 @@ pub fn is_link_local(address: IpAddr) -> bool {
     }
 }
 
-pub fn link_local_patterns() -> impl Iterator<Item = String> {
-    ["169.254.*", "[::ffff:a9fe:*", "[fe8?:*", "[fe9?:*", "[fea?:*", "[feb?:*"].into_iter().map(Into::into)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,15 +68,14 @@ mod tests {
 
     #[test]
     fn a_relay_elsewhere_leaves_this_machines_port_open() {
-        let relay = Listener::new(&[ip("198.51.100.7")], 443, &[ip("192.0.2.9")]);
+        let relay = Listener::new(&[ip("198.51.100.7")], &[ip("192.0.2.9")]);
         assert!(relay.answers_at(ip("::ffff:198.51.100.7")));
         assert!(!relay.answers_at(ip("127.0.0.1")) && !relay.answers_at(ip("192.0.2.9")));
-        assert_eq!(relay.patterns(), ["198.51.100.7:443", "[::ffff:c633:6407]:443"]);
     }
 
     #[test]
     fn a_relay_here_answers_at_all_of_this_machines_addresses() {
-        let relay = Listener::new(&[ip("192.0.2.9")], 443, &[ip("192.0.2.9"), ip("2001:db8::9")]);
+        let relay = Listener::new(&[ip("192.0.2.9")], &[ip("192.0.2.9"), ip("2001:db8::9")]);
         assert!(relay.answers_at(ip("127.0.0.2")) && relay.answers_at(ip("2001:db8::9")));
         assert!(!relay.answers_at(ip("192.0.2.10")));
     }

@@ -1,41 +1,88 @@
 //! Decides what pages may open and reach.
 //!
-//! Two layers keep pages from Drover's listeners and from link-local addresses. Every HTTP request,
-//! redirects and workers included, is held until its host has been resolved and checked.
-//! Chromium's resolver is also given the same addresses as rules, which stops the
-//! connections that it offers no way to hold, such as WebSockets.
+//! A browser makes every connection through a [`Proxy`]. That looks the name up, has the [`Guard`] check the addresses,
+//! and dials those same addresses, so no name can mean one thing to the check and another to the connection.
+//! Nothing here knows which browser it serves.
 
 mod addresses;
+mod dial;
+mod peer;
+mod plain_http;
+mod proxy;
 mod resolver;
+mod socks;
+mod upstream;
 
+use std::{fmt, io, net::IpAddr};
+
+use anyhow::Context;
 use url::{Host, Url};
 
 use crate::fault::{Fault, Result, code, quoted};
 use addresses::Listener;
+pub use proxy::{OwnPage, Proxy, Traffic};
 use resolver::Resolver;
+pub use upstream::Upstream;
 
 pub const BLANK: &str = "about:blank";
 
-/// A name that Chromium is told does not resolve.
-pub const DEAD_END: &str = "nowhere.drover.invalid";
-
 pub struct Guard {
     extra_schemes: Vec<String>,
-    /// The relay, and the device's own port on the LAN.
-    listeners: Vec<(Host, u16)>,
+    /// The relay, and the device's own ports.
+    listeners: Vec<Target>,
     resolver: Resolver,
+    upstream: Upstream,
+}
+
+/// Where a connection is to go.
+#[derive(PartialEq)]
+pub struct Target {
+    host: Host,
+    port: u16,
+}
+
+/// Why a connection was not made.
+#[derive(Clone)]
+pub enum Failure {
+    Denied(String),
+    NameNotFound,
+    Connect(io::ErrorKind),
+    /// The machine's own proxy did not make it.
+    Upstream(String),
+}
+
+impl Target {
+    fn of(url: &Url) -> Option<Self> {
+        Some(Self { host: url.host()?.to_owned(), port: url.port_or_known_default()? })
+    }
+
+    fn uri(&self) -> std::result::Result<http::Uri, http::uri::InvalidUri> {
+        format!("http://{self}").parse()
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+/// It also takes an IPv6 address that has no brackets.
+fn parse_host(text: &str) -> std::result::Result<Host, url::ParseError> {
+    text.parse().map(Host::Ipv6).or_else(|_| Host::parse(text))
 }
 
 impl Guard {
-    pub fn new(extra_schemes: &[String], listeners: impl IntoIterator<Item = (String, u16)>) -> anyhow::Result<Self> {
-        let parse = |(host, port): (String, u16)| match host.parse() {
-            Ok(bare) => Ok((Host::Ipv6(bare), port)),
-            Err(_) => {
-                Ok((Host::parse(&host).map_err(|error| anyhow::anyhow!("the relay's host {host:?}: {error}"))?, port))
-            }
+    pub fn new(
+        extra_schemes: &[String],
+        listeners: impl IntoIterator<Item = (String, u16)>,
+        upstream: Upstream,
+    ) -> anyhow::Result<Self> {
+        let parse = |(host, port): (String, u16)| {
+            Ok(Target { host: parse_host(&host).with_context(|| format!("the relay's host {host:?}"))?, port })
         };
         let listeners = listeners.into_iter().map(parse).collect::<anyhow::Result<_>>()?;
-        Ok(Self { extra_schemes: extra_schemes.to_vec(), listeners, resolver: Resolver::new() })
+        Ok(Self { extra_schemes: extra_schemes.to_vec(), listeners, resolver: Resolver::new(), upstream })
     }
 
     /// Checks an address that a job asks to open.
@@ -46,30 +93,26 @@ impl Guard {
             Fault::declined(code::INVALID_URL, message)
         })?;
         self.check_scheme(&url)?;
-        self.check_host(&url).await?;
+        if let Some(target) = Target::of(&url)
+            && let Err(Failure::Denied(why)) = self.check(&target).await
+        {
+            return Err(Fault::declined(code::ACCESS_DENIED, why));
+        }
         Ok(url)
     }
 
     /// Whether a tab may show the document at this address.
     pub fn may_show(&self, address: &str) -> bool {
-        Url::parse(address).is_ok_and(|url| self.check_scheme(&url).is_ok())
-    }
-
-    /// Whether a page may make this request.
-    pub async fn may_request(&self, address: &str) -> bool {
-        let Ok(url) = Url::parse(address) else { return false };
-        // Chromium's own pages, such as its PDF viewer, load their parts by other schemes.
-        (url.scheme() != "file" || self.check_scheme(&url).is_ok()) && self.check_host(&url).await.is_ok()
-    }
-
-    /// The value of Chromium's `--host-resolver-rules`.
-    pub async fn host_rules(&self) -> String {
-        let mut patterns: Vec<String> = addresses::link_local_patterns().chain([DEAD_END.to_owned()]).collect();
-        for (host, port) in &self.listeners {
-            patterns.push(format!("{host}:{port}"));
-            patterns.extend(self.listener(host, *port).await.patterns());
+        match address.strip_prefix("blob:") {
+            // A page has made it, and it has that page's origin. A sandboxed frame's origin is `null`.
+            Some(made_by) if made_by.starts_with("null/") || self.may_show(made_by) => true,
+            _ => Url::parse(address).is_ok_and(|url| self.check_scheme(&url).is_ok()),
         }
-        patterns.iter().map(|pattern| format!("MAP {pattern} ^NOTFOUND")).collect::<Vec<_>>().join(",")
+    }
+
+    /// Has every name looked up anew.
+    pub fn forget_lookups(&self) {
+        self.resolver.forget();
     }
 
     fn check_scheme(&self, url: &Url) -> Result<()> {
@@ -92,30 +135,25 @@ impl Guard {
         Err(Fault::declined(code::ACCESS_DENIED, message))
     }
 
-    async fn check_host(&self, url: &Url) -> Result<()> {
-        let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else { return Ok(()) };
-        let host = host.to_owned();
-        let denied = |why| Err(Fault::declined(code::ACCESS_DENIED, format!("{host}:{port} {why}")));
-        let Some(found) = self.resolver.resolve(&host).await else {
+    /// Returns the addresses that may be dialled. There are none for a name that does not resolve here.
+    async fn check(&self, target: &Target) -> std::result::Result<Vec<IpAddr>, Failure> {
+        let denied = |why| Err(Failure::Denied(format!("{target} {why}")));
+        let Some(found) = self.resolver.resolve(&target.host).await else {
             return denied("could not be looked up in time to check it; check this device's DNS");
         };
         if found.iter().copied().any(addresses::is_link_local) {
             return denied("is a link-local address, which a device's pages may not reach; use another address");
         }
-        for (own, _) in self.listeners.iter().filter(|(_, own_port)| *own_port == port) {
-            let listener = self.listener(own, port).await;
-            if host == *own || found.iter().any(|address| listener.answers_at(*address)) {
+        for own in self.listeners.iter().filter(|own| own.port == target.port) {
+            let dialled = self.resolver.resolve(&own.host).await.unwrap_or_default();
+            let listener = Listener::new(&dialled, &addresses::of_this_machine());
+            if target == own || found.iter().any(|address| listener.answers_at(*address)) {
                 return denied(
                     "is Drover's own relay or port, which a device's pages may not reach; open it in your own browser",
                 );
             }
         }
-        Ok(())
-    }
-
-    async fn listener(&self, host: &Host, port: u16) -> Listener {
-        let found = self.resolver.resolve(host).await.unwrap_or_default();
-        Listener::new(&found, port, &addresses::of_this_machine())
+        Ok(found)
     }
 }
 
@@ -124,7 +162,7 @@ mod tests {
     use super::*;
 
     fn guard(schemes: &[String]) -> Guard {
-        Guard::new(schemes, [("::1".to_owned(), 8443)]).unwrap()
+        Guard::new(schemes, [("::1".to_owned(), 8443)], Upstream::default()).unwrap()
     }
 
     #[tokio::test]
@@ -133,7 +171,7 @@ mod tests {
         for host in hosts.into_iter().chain(["[::1]", "[::ffff:127.0.0.1]", "user@127.0.0.1"]) {
             let denied = guard(&[]).admit(&format!("https://{host}:8443/")).await.unwrap_err();
             assert_eq!(denied.code(), code::ACCESS_DENIED, "{host}");
-            assert!(guard(&[]).may_request(&format!("https://{host}:8444/")).await, "{host}");
+            assert!(guard(&[]).admit(&format!("https://{host}:8444/")).await.is_ok(), "{host}");
         }
     }
 
@@ -144,6 +182,7 @@ mod tests {
             assert!(!guard(&[]).may_show(address), "{address}");
         }
         assert!(guard(&[]).may_show("about:blank#top"));
+        assert!(guard(&[]).may_show("blob:https://a.test/1") && !guard(&[]).may_show("blob:file:///1"));
         assert!(guard(&["file".to_owned()]).may_show("file:///"));
     }
 }

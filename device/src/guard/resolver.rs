@@ -1,4 +1,4 @@
-//! Looks up host names, once for all the requests of a page.
+//! Looks up host names, once for all the connections of a page.
 
 use std::{
     collections::HashMap,
@@ -28,6 +28,13 @@ struct Lookup {
     found: OnceCell<Vec<IpAddr>>,
 }
 
+impl Lookup {
+    /// A name that was not found may be there a moment later.
+    fn is_fresh(&self) -> bool {
+        self.begun.elapsed() < LOOKUP_LIFETIME && self.found.get().is_none_or(|found| !found.is_empty())
+    }
+}
+
 impl Resolver {
     pub fn new() -> Self {
         Self { cache: Mutex::default(), threads: Arc::new(Semaphore::new(MAX_RUNNING_LOOKUPS)) }
@@ -40,17 +47,20 @@ impl Resolver {
             Host::Ipv6(address) => return Some(vec![(*address).into()]),
             Host::Domain(name) => name,
         };
-        // Chromium answers these itself, whatever the system says.
-        if name.trim_end_matches('.').rsplit('.').next() == Some("localhost") {
+        if super::addresses::names_this_machine(host) {
             return Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
         }
         let lookup = self.lookup(name);
         timeout(LOOKUP_TIMEOUT, lookup.found.get_or_init(|| self.ask_system(name.clone()))).await.ok().cloned()
     }
 
+    pub fn forget(&self) {
+        lock(&self.cache).clear();
+    }
+
     fn lookup(&self, name: &str) -> Arc<Lookup> {
         let mut cache = lock(&self.cache);
-        if let Some(fresh) = cache.get(name).filter(|lookup| lookup.begun.elapsed() < LOOKUP_LIFETIME) {
+        if let Some(fresh) = cache.get(name).filter(|lookup| lookup.is_fresh()) {
             return fresh.clone();
         }
         if cache.len() >= MAX_CACHED_LOOKUPS {

@@ -43,14 +43,7 @@ async fn arrival(job: &Job, tab: &Arc<Tab>, begun: Instant) -> Result<Value> {
     let url = tab.state().url;
     tab.notes().navigating = false;
     job.browser.shared.places.name(&url, value["title"].as_str().unwrap_or_default().to_owned());
-    let without_fragment = url.split('#').next().unwrap_or_default();
-    let status = tab
-        .logs()
-        .requests
-        .iter()
-        .rfind(|(_, it)| it.kind == "document" && it.url == without_fragment)
-        .and_then(|(_, it)| it.status);
-    value["status"] = status.into();
+    value["status"] = tab.response().status.into();
     Ok(value)
 }
 

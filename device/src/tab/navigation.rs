@@ -1,5 +1,7 @@
 //! Takes a tab to another page and waits for it to load.
 
+mod causes;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -7,7 +9,10 @@ use serde_json::json;
 use url::Url;
 
 use super::{Counts, Tab};
-use crate::fault::{Fault, Reason, Result, code, quoted};
+use crate::{
+    chromium::proxy::PROXY_FAILED,
+    fault::{Fault, Reason, Result, code, quoted},
+};
 
 pub enum Destination {
     Address(Url),
@@ -37,7 +42,16 @@ struct Started {
 }
 
 const ABORTED: &str = "net::ERR_ABORTED";
-const BLOCKED: &str = "net::ERR_BLOCKED_BY_CLIENT";
+/// The site has answered with a status that calls for a password, or with an error status and no body. Chromium then
+/// shows a page of its own.
+const ANSWERED: [&str; 2] = ["net::ERR_INVALID_AUTH_CREDENTIALS", "net::ERR_HTTP_RESPONSE_CODE_FAILURE"];
+
+/// How the request for a tab's document ended.
+#[derive(Default)]
+pub struct Response {
+    pub status: Option<u64>,
+    error: Option<String>,
+}
 
 impl Tab {
     /// The entry so many steps from the current one.
@@ -95,27 +109,34 @@ impl Tab {
         Ok(Started::default())
     }
 
+    pub fn response(&self) -> Response {
+        let url = quoted(self.state().url.split('#').next().unwrap_or_default());
+        let logs = self.logs();
+        let found = logs.requests.iter().rfind(|(_, it)| it.kind == "document" && it.url == url);
+        found.map_or_else(Response::default, |(_, it)| Response { status: it.status, error: it.error.clone() })
+    }
+
     fn judge(&self, started: &Started, before: Counts) -> Result<()> {
         let state = self.state();
         let url = quoted(&state.url);
         let failed = |message: String| Err(Fault::failed(code::NAVIGATION_ERROR, message));
-        let denied = |message: &str| Err(Fault::failed(code::ACCESS_DENIED, message));
         let stayed = state.counts.commits == before.commits && state.counts.moves == before.moves;
-        match started.error_text.as_str() {
+        // Only the log has the proxy's cause, and the error of a reload or of a step through the history.
+        let logged = match started.error_text.as_str() {
+            "" | PROXY_FAILED if state.unreachable => self.response().error,
+            _ => None,
+        };
+        match logged.as_ref().unwrap_or(&started.error_text).as_str() {
             _ if started.is_download => Err(download()),
-            _ if state.counts.denials > before.denials => {
-                denied("the page led to an address whose scheme this device does not open; see --allow-scheme")
-            }
-            BLOCKED => denied("the address redirects to one that a device's pages may not reach; use another"),
-            "net::ERR_ACCESS_DENIED" => {
-                failed("the address is blocked by a rule; see `clear-request-interception`".into())
-            }
+            _ if state.counts.denials > before.denials => Err(Fault::failed(
+                code::ACCESS_DENIED,
+                "the page led to an address whose scheme this device does not open; see --allow-scheme",
+            )),
+            error if ANSWERED.contains(&error) => Ok(()),
             "" if state.unreachable => failed(format!("{url} did not load; check that the device can reach it")),
             "" if !stayed || state.dialog.is_some() => Ok(()),
             "" | ABORTED => failed(format!("the address gave no page to show, so the tab stays at {url}; check it")),
-            error => {
-                failed(format!("{url} did not load ({error}); check the address and that the device can reach it"))
-            }
+            error => Err(causes::explain(&url, error)),
         }
     }
 }

@@ -163,10 +163,15 @@ impl Tab {
         if settings.viewport.is_some() {
             self.set(Setting::Viewport(settings.viewport));
         }
+        if !settings.rules.is_empty() {
+            self.set(Setting::Rules(settings.rules.clone()));
+        }
         self.set(Setting::Position(settings.position));
     }
 
     pub fn set(&self, setting: Setting) {
+        let mut sessions = self.frame_sessions();
+        sessions.push(self.session.clone());
         match &setting {
             Setting::Viewport(None) => self.send("Emulation.clearDeviceMetricsOverride", json!({})),
             Setting::Viewport(Some(viewport)) => {
@@ -184,12 +189,15 @@ impl Tab {
                     json!({"permission": {"name": "geolocation"}, "setting": "granted"}),
                 );
             }
-            Setting::Position(None) | Setting::Dialogs(_) | Setting::Rules(_) => {}
+            Setting::Rules(rules) => {
+                self.session.hold_requests(!rules.is_empty());
+                sessions.iter().for_each(Session::notice_holding);
+            }
+            Setting::Position(None) | Setting::Dialogs(_) => {}
         }
-        let sessions = self.frame_sessions();
         let settings = &mut self.notes().settings;
         settings.take(setting);
-        sessions.iter().chain([&self.session]).for_each(|session| settings.apply_to_frame(session));
+        sessions.iter().for_each(|session| settings.apply_to_frame(session));
     }
 
     /// False if the dialog is to stay open.

@@ -30,6 +30,7 @@ const FLAGS: &[&str] = &[
     "--window-position=0,0",
     "--class=drover-controls",
     "--test-type",
+    "--host-resolver-rules=MAP * ^NOTFOUND",
 ];
 
 pub struct Panel {
@@ -43,7 +44,7 @@ pub struct Panel {
 
 impl Panel {
     pub async fn open(chromium: &Chromium, profile: &Path) -> anyhow::Result<Self> {
-        let (process, pipes) = chromium.start(profile, "MAP * ^NOTFOUND", FLAGS).await?;
+        let (process, pipes) = chromium.start(profile, FLAGS).await?;
         let ((browser, pump), (sender, mut messages)) = (cdp::connection(), mpsc::unbounded_channel());
         let mut attached = false;
         let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| {

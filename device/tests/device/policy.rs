@@ -70,12 +70,16 @@ async fn only_web_pages_open_by_any_route() {
     assert_ne!(rig.eval("document.title").await, "Private");
     let redirected = rig.call("navigate", json!({"url": rig.site.url(&format!("/redirect?{file}"))})).await;
     assert_eq!(redirected.outcome(), Outcome::Failed);
-
-    // Chromium itself lets a page go to a blob.
-    rig.show("<title>Web</title>").await;
-    rig.eval("location = URL.createObjectURL(new Blob(['Blob'], {type: 'text/html'}))").await;
-    eventually("the tab to be blanked", async || rig.tabs().await[0]["url"] == "about:blank").await;
     assert_eq!(rig.tabs().await.len(), 1);
+
+    // A blob is the page's own content, in a pop-up or in its own tab.
+    rig.show("<title>Web</title>").await;
+    for (index, going) in [(1, "open(blob), 0"), (0, "location = blob")] {
+        let blob = "URL.createObjectURL(new Blob(['<title>Blob</title>Receipt'], {type: 'text/html'}))";
+        rig.ok("evaluate", json!({"expression": format!("blob = {blob}; {going}"), "tabId": page["tabId"]})).await;
+        eventually("the blob", async || rig.tabs().await.get(index).is_some_and(|tab| tab["title"] == "Blob")).await;
+        assert_eq!(rig.ok("get-page-text", json!({"tabId": rig.tabs().await[index]["id"]})).await["content"], "Receipt");
+    }
 }
 
 #[tokio::test]

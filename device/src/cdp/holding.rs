@@ -1,0 +1,32 @@
+//! Has a browser hold requests only while one of its tabs needs that, since it slows every navigation.
+
+use serde_json::json;
+
+use super::Session;
+use crate::lock;
+
+impl Session {
+    /// Says whether this tab needs its requests held. They are held on the browser's own session, which also sees
+    /// those of frames and workers, so other tabs' requests are held too.
+    pub fn hold_requests(&self, is_needed: bool) {
+        let browser = Self { id: None, ..self.clone() };
+        let mut holders = lock(&self.holders);
+        let was_holding = !holders.is_empty();
+        if is_needed {
+            holders.insert(self.id.clone());
+        } else {
+            holders.remove(&self.id);
+        }
+        match (was_holding, !holders.is_empty()) {
+            (false, true) => browser.send("Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]})),
+            (true, false) => browser.send("Fetch.disable", json!({})),
+            _ => {}
+        }
+    }
+
+    /// A document that has already loaded learns that requests are held only when its own session is told of it.
+    pub fn notice_holding(&self) {
+        self.send("Fetch.enable", json!({"patterns": []}));
+        self.send("Fetch.disable", json!({}));
+    }
+}

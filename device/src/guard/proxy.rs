@@ -1,0 +1,174 @@
+//! The proxy through which a browser makes every connection.
+//!
+//! It speaks SOCKS5, so the browser talks HTTP and TLS to a site just as it would without a proxy.
+
+use std::{
+    collections::VecDeque,
+    io,
+    net::Ipv4Addr,
+    sync::{Arc, Mutex},
+};
+
+use drover_proto::narrowing::covers;
+use tokio::{
+    io::{AsyncWriteExt, BufReader, copy_buf},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tracing::Instrument;
+use url::Url;
+
+use super::{Failure, Guard, Target, dial, peer, plain_http, socks, upstream::Connection};
+use crate::{
+    limits::{ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS, PROXY_GREETING_TIMEOUT},
+    lock,
+};
+
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// What a connection is for. SOCKS does not say, and the machine may have another proxy for each, so each has a port.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Traffic {
+    Http,
+    Https,
+    WebSocket,
+}
+
+/// A page that the proxy serves itself, over plain HTTP.
+pub struct OwnPage {
+    pub host: &'static str,
+    pub html: Box<dyn Fn() -> String + Send + Sync>,
+}
+
+/// Dropping it ends all of its connections.
+pub struct Proxy {
+    /// On 127.0.0.1.
+    pub ports: Vec<(Traffic, u16)>,
+    service: Arc<Service>,
+    _listeners: JoinSet<()>,
+}
+
+struct Service {
+    guard: Arc<Guard>,
+    /// If there are any, nothing else is reached.
+    origins: Vec<String>,
+    own_page: Option<OwnPage>,
+    /// Newest last. A browser says only that its proxy failed, so the causes are kept here.
+    failures: Mutex<VecDeque<(Target, Failure)>>,
+}
+
+impl Proxy {
+    pub async fn start(guard: Arc<Guard>, origins: Vec<String>, own_page: Option<OwnPage>) -> io::Result<Self> {
+        let service = Arc::new(Service { guard, origins, own_page, failures: Mutex::default() });
+        let (mut ports, mut listeners) = (Vec::new(), JoinSet::new());
+        for traffic in [Traffic::Http, Traffic::Https, Traffic::WebSocket] {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            ports.push((traffic, listener.local_addr()?.port()));
+            listeners.spawn(service.clone().listen(listener, traffic).instrument(tracing::info_span!("proxy")));
+        }
+        Ok(Self { ports, service, _listeners: listeners })
+    }
+
+    /// Why the latest connection that failed on its way to this address did so.
+    pub fn failure(&self, address: &str) -> Option<Failure> {
+        let wanted = Target::of(&Url::parse(address).ok()?)?;
+        let failures = lock(&self.service.failures);
+        failures.iter().rfind(|(target, _)| *target == wanted).map(|(_, failure)| failure.clone())
+    }
+}
+
+impl Service {
+    async fn listen(self: Arc<Self>, listener: TcpListener, traffic: Traffic) {
+        let mut connections = JoinSet::new();
+        loop {
+            let accepted = listener.accept().await;
+            while connections.try_join_next().is_some() {}
+            let browser = match accepted {
+                Ok((browser, _)) => browser,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot take the browser's connection");
+                    sleep(ACCEPT_RETRY).await;
+                    continue;
+                }
+            };
+            match peer::is_own_user(&browser) {
+                Ok(true) if connections.len() < MAX_CONNECTIONS => {
+                    connections.spawn(self.clone().serve(browser, traffic).in_current_span());
+                }
+                Ok(true) => tracing::warn!("turned a connection away: pages have {MAX_CONNECTIONS} others open"),
+                Ok(false) => tracing::debug!("turned away a connection that is closed, or another user's"),
+                Err(error) => tracing::warn!(%error, "turned a connection away, since its user cannot be told"),
+            }
+        }
+    }
+
+    async fn serve(self: Arc<Self>, mut browser: TcpStream, traffic: Traffic) -> io::Result<()> {
+        browser.set_nodelay(true)?;
+        let target = timeout(PROXY_GREETING_TIMEOUT, socks::read_request(&mut browser)).await??;
+        if let Some(page) = &self.own_page
+            && traffic == Traffic::Http
+            && target.host.to_string() == page.host
+        {
+            socks::reply(&mut browser, true).await?;
+            return plain_http::serve_page(browser, page).await;
+        }
+        let connecting = timeout(CONNECT_TIMEOUT, self.connect(&target, traffic));
+        let connection = match connecting.await.unwrap_or(Err(Failure::Connect(io::ErrorKind::TimedOut))) {
+            Ok(connection) => connection,
+            Err(failure) => {
+                self.remember(target, failure);
+                return socks::reply(&mut browser, false).await;
+            }
+        };
+        socks::reply(&mut browser, true).await?;
+        match connection {
+            Connection::Site(site) => carry(browser, site).await,
+            Connection::HttpProxy { stream, credentials } => {
+                plain_http::forward(browser, stream, &target, credentials).await
+            }
+        }
+    }
+
+    async fn connect(&self, target: &Target, traffic: Traffic) -> Result<Connection, Failure> {
+        // This comes before the lookup, because a name that is looked up could carry data too.
+        if !covers(&self.origins, &target.to_string()) {
+            return Err(Failure::Denied(format!("these tabs may reach only {}", self.origins.join(", "))));
+        }
+        let addresses = self.guard.check(target).await?;
+        match self.guard.upstream.proxy_for(target, traffic) {
+            Some(proxy) => proxy.connect(target, traffic).await,
+            None => dial::to_addresses(addresses, target.port).await.map(Connection::Site),
+        }
+    }
+
+    fn remember(&self, target: Target, failure: Failure) {
+        let mut failures = lock(&self.failures);
+        if failures.len() == KEPT_FAILURES {
+            failures.pop_front();
+        }
+        failures.push_back((target, failure));
+    }
+}
+
+/// Passes bytes both ways until the browser hangs up. A browser never closes only its own half.
+async fn carry(mut browser: TcpStream, mut site: TcpStream) -> io::Result<()> {
+    let ((from_browser, mut to_browser), (from_site, mut to_site)) = (browser.split(), site.split());
+    let sending = async {
+        if copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_browser), &mut to_site).await.is_err() {
+            // A site that refuses an upload stops reading it, and its answer may still be on the way.
+            sleep(LAST_ANSWER_WAIT).await;
+        }
+    };
+    let receiving = async {
+        copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_site), &mut to_browser).await?;
+        to_browser.shutdown().await?;
+        std::future::pending::<io::Result<()>>().await
+    };
+    tokio::select! {
+        () = sending => return Ok(()),
+        _broken = receiving => {}
+    }
+    // The browser is reset as the site's connection was, or it would take half an answer for the whole.
+    browser.set_zero_linger()
+}
