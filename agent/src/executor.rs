@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use drover_proto::{
     operations::Call,
-    v1::{AttemptId, Beside, Flow, Kind, PipeDown, PipeUp, Problem, Report},
+    v1::{AttemptId, Beside, Flow, Kind, LeaseTerms, PipeDown, PipeUp, Problem, Report},
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -70,6 +70,9 @@ pub trait Executor: Send + Sync + Sized + 'static {
     fn obey(&self, _order: Value) -> Result<Value, Problem> {
         Err(Problem::invalid("this node does not serve the local network; start it with --lan"))
     }
+
+    /// The relay has said which lease the node is under. This comes before any attempt under that lease.
+    fn set_lease(&self, _terms: LeaseTerms) {}
 
     /// Called at most once for an attempt. The future is driven to its end unless the agent exits.
     fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report>;

@@ -18,6 +18,7 @@ pub mod code {
     pub const INVALID_ARGUMENTS: &str = "INVALID_ARGUMENTS";
     pub const INVALID_PARAMS: &str = "INVALID_PARAMS";
     pub const INVALID_URL: &str = "INVALID_URL";
+    pub const LEASE_ENDED: &str = "LEASE_ENDED";
     pub const MISSING_PARAM: &str = "MISSING_PARAM";
     pub const NAVIGATION_ERROR: &str = "NAVIGATION_ERROR";
     pub const NO_DIALOG: &str = "NO_DIALOG";

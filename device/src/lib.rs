@@ -41,7 +41,7 @@ use drover_proto::{
         streams::VIEW,
     },
     time::millis,
-    v1::{AttemptId, Flow, Kind, Outcome, Problem, Report},
+    v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -154,6 +154,7 @@ impl Executor for Device {
         tokio::select! {
             never = heeding => never,
             never = self.core.browser.sweep() => match never {},
+            never = self.core.browser.follow_leases() => match never {},
             ended = serving => ended,
             ended = showing => ended,
             never = sync::attend(&self.core.browser.shared.places, desk.clone()) => match never {},
@@ -172,6 +173,10 @@ impl Executor for Device {
             .obey(order)
     }
 
+    fn set_lease(&self, terms: LeaseTerms) {
+        self.core.browser.shared.leases.announce(terms);
+    }
+
     fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
         let core = self.core.clone();
         if call.operation.name == VIEW.name {
@@ -183,7 +188,7 @@ impl Executor for Device {
             if let Err(problem) = lock(&core.secrets).fill(&mut call, attempt.beside.as_deref()) {
                 return Report::with_problem(Outcome::Refused, problem);
             }
-            let report = core.serve(&call, &attempt).await;
+            let report = core.serve_within_lease(&call, &attempt).await;
             core.browser.retire_idle().await;
             Report { duration_ms: millis(begun.elapsed()), ..lock(&core.secrets).seal(&call, report) }
         })
@@ -200,19 +205,31 @@ impl Executor for Device {
 }
 
 impl Core {
-    async fn serve(&self, call: &Call, attempt: &Attempt) -> Report {
+    /// A job of a lease's holder is cancelled when the lease ends, so that it cannot leave anything behind.
+    async fn serve_within_lease(&self, call: &Call, attempt: &Attempt) -> Report {
         let Ok(_turn) = self.turns.try_acquire() else {
-            let busy =
-                Fault::declined(code::BUSY, format!("the device is running {MAX_JOBS} jobs; try again after them"));
-            return if call.operation.name == "control" {
-                control::report(busy.into())
-            } else {
-                methods::report(busy.into())
-            };
+            let busy = format!("the device is running {MAX_JOBS} jobs; try again after them");
+            return refusal(call, Fault::declined(code::BUSY, busy));
         };
+        let lease = attempt.beside.as_ref().map(|beside| beside.lease.as_str()).filter(|id| !id.is_empty());
+        let leased = match self.browser.enter_lease(lease).await {
+            Ok(Some(leased)) => leased,
+            Ok(None) => return Box::pin(self.serve(call, attempt)).await,
+            Err(fault) => return refusal(call, fault),
+        };
+        let attempt = Attempt { cancel: attempt.cancel.child_token(), ..attempt.clone() };
+        let mut serving = Box::pin(self.serve(call, &attempt));
+        if let Some(report) = leased.lease_ended.run_until_cancelled(&mut serving).await {
+            return report;
+        }
+        attempt.cancel.cancel();
+        serving.await
+    }
+
+    async fn serve(&self, call: &Call, attempt: &Attempt) -> Report {
         let sandbox = attempt.beside.as_ref().and_then(|beside| beside.sandbox.as_ref());
         match call.operation.name {
-            _ if sandbox.is_some() && !sandbox::holds(call) => {
+            _ if sandbox.is_some() && !sandbox::receives(call) => {
                 methods::report(Fault::declined(code::ACCESS_DENIED, "that reaches beyond a model's own tabs").into())
             }
             "close-browser" if let Some(sandbox) = sandbox => {
@@ -233,6 +250,10 @@ impl Core {
             }
         }
     }
+}
+
+fn refusal(call: &Call, fault: Fault) -> Report {
+    if call.operation.name == "control" { control::report(fault.into()) } else { methods::report(fault.into()) }
 }
 
 /// Any call that can be a step of a script.

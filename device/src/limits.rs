@@ -1,4 +1,4 @@
-//! The bounds of a device. `docs/devices.md` and `docs/device-network.md` explain those that users meet.
+//! The bounds of a device. The manual's pages on devices explain those that users meet.
 
 use std::time::Duration;
 
@@ -95,3 +95,8 @@ pub const MAX_TITLE_READS: usize = 4096;
 
 /// How long the browser that verifies changes is kept for the next verification.
 pub const VERIFIER_KEPT_FOR: Duration = Duration::from_secs(120);
+
+/// For each step of beginning or ending a lease, such as closing its tabs.
+pub const LEASE_STEP_TIMEOUT: Duration = Duration::from_secs(20);
+/// The sites whose local storage one lease is given a copy of.
+pub const MAX_COPIED_ORIGINS: usize = 1024;

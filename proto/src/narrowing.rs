@@ -83,6 +83,20 @@ impl Narrowing {
     pub fn runs_unasked(&self, class: Class) -> bool {
         self.unasked.contains(&class.into())
     }
+
+    /// Whether a browser method that needs this class waits for nobody. `is_held` says that it reaches nothing but the
+    /// model's own tabs, and `is_fenced` that those may reach only some origins.
+    pub fn browses_unasked(&self, class: Class, is_held: bool, is_fenced: bool) -> bool {
+        match class {
+            _ if is_fenced && !is_held => false,
+            Class::PageRead | Class::PageAct if is_held => self.browses,
+            // A script could still leak through a name's lookup.
+            Class::PageCookies if is_held => self.browses && !is_fenced,
+            // A page can send what is typed into it anywhere.
+            Class::Secrets => self.runs_unasked(class) && self.runs_unasked(Class::PageAct),
+            _ => self.runs_unasked(class),
+        }
+    }
 }
 
 /// Whether a list of checked origins lets `HOST:PORT` be reached. An empty one lets all.

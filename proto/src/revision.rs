@@ -10,7 +10,12 @@ use serde_json::Value;
 
 use crate::{
     access,
-    operations::{Call, browser::secrets, command::RUN, look::LOOK},
+    operations::{
+        Call,
+        browser::{sandbox, secrets},
+        command::RUN,
+        look::LOOK,
+    },
     private_file,
 };
 
@@ -56,6 +61,11 @@ pub fn needed(call: &Call, public_only: bool) -> u32 {
         return 1;
     }
     0
+}
+
+/// The same for a call in a model's own tabs. An agent of revision 0 takes only those that stay inside them.
+pub fn needed_in_sandbox(call: &Call) -> u32 {
+    (!sandbox::holds(call)).into()
 }
 
 fn steps_of(call: &Call) -> impl Iterator<Item = &Value> {

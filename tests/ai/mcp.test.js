@@ -110,10 +110,28 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   assert.equal((await client.use('kelpie_click', { selector: 'button', device: 'kiosk' })).ok, true);
   assert.match((await client.use('kelpie_extension', { name: 'kelpie_get_page_text', arguments: {} })).value.content, /pressed/);
   assert.equal((await client.use('kelpie_browser_control', { request: { version: 1, method: 'documentation' } })).ok, true);
+  const { tabId: own } = (await client.use('kelpie_get_current_url')).value;
+  const missed = await client.use('kelpie_browser_control', { request: { version: 1, method: 'locator.click', tabId: own, params: { locator: [{ kind: 'css', value: '#nowhere' }], timeoutMs: 2000 } } });
+  assert.deepEqual([missed.version, missed.ok, missed.isError], [1, false, true]);
+  assert.match(missed.text, /nowhere|no element|nothing/i);
   const { images } = await client.use('kelpie_screenshot');
   assert.equal(Buffer.from(images[0].data, 'base64').toString('latin1', 1, 4), 'PNG');
   assert.equal((await browse('navigate', { url: `${outside}/?leak` })).isError, true);
   assert.deepEqual(reached, []);
+
+  // A sign-in that a person approves goes to the model's tab, and the device's own keeps what it had.
+  const approved = async (method, params) => {
+    const { status, job } = await browse(method, params);
+    assert.equal(status, 'pending', method);
+    await fleet.drover('approve', job);
+    return client.use('drover_job', { job, wait_s: 30 });
+  };
+  await fleet.drover('session', 'kiosk', 'save', 'shop');
+  await approved('load-session', { session: '{{secret:session_shop}}' });
+  await approved('set-cookie', { name: 'by', value: 'model' });
+  await browse('reload');
+  assert.match((await browse('get-page-text')).text, /cookie: \[who=ada; by=/);
+  assert.deepEqual((await fleet.drover('browser', 'kiosk', 'get-cookies')).results[0].value.cookies.map(({ name }) => name), ['who']);
 
   await fleet.addPerson('ada', 'operator');
   assert.match((await (await fleet.as('ada'))('browser', 'kiosk', 'reload')).results[0].error.message, /owner\/mcp has leased it/);

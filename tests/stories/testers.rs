@@ -69,3 +69,69 @@ fn secrets_cookies_and_sign_ins_reach_the_page_and_no_history() {
         assert!(!SECRETS.iter().any(|secret| bytes.contains(secret)), "{}", file.display());
     }
 }
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn what_the_holder_of_a_lease_leaves_ends_with_it_and_the_devices_own_state_stays() {
+    const STATE: &str = "fetch('/api').then((it) => [document.cookie, localStorage.who, innerWidth, it.status].join())";
+    let mut fleet = Fleet::start();
+    let _device = fleet.join_device("a", &[]);
+    let page = serve_page("<p>Shop");
+    let evaluate = |fleet: &Fleet, home: &str, expression: &str| {
+        let words = ["--json", "browser", "a", "evaluate", "--expression", expression];
+        fleet.drover_in(home, &words).exits(0).result()["value"]["result"].take()
+    };
+    let sign_in = |fleet: &Fleet, home: &str, who: &str| {
+        evaluate(fleet, home, &format!("document.cookie = 'who={who}'; localStorage.who = '{who}'"));
+    };
+    let leave_traces = |fleet: &Fleet| {
+        sign_in(fleet, "laptop", "ada");
+        let rules = r#"[{"pattern": "*/api", "action": "mock", "mockResponse": {"status": 418}}]"#;
+        fleet.drover_in("laptop", &["browser", "a", "set-request-interception", "--rules", rules]).exits(0);
+        fleet.drover_in("laptop", &["browser", "a", "resize-viewport", "--width", "333"]).exits(0);
+        fleet.drover_in("laptop", &["browser", "a", "set-dialog-auto-handler"]).exits(0);
+        assert_eq!(evaluate(fleet, "laptop", STATE), "who=ada,ada,333,418");
+    };
+    browser(&fleet, "a", &["navigate", "--url", &page]).exits(0);
+    browser(&fleet, "a", &["resize-viewport", "--width", "900"]).exits(0);
+    sign_in(&fleet, "home", "owner");
+    let owners = "who=owner,owner,900,200";
+    fleet.login("laptop", &fleet.url(), PASSWORD).exits(0);
+
+    // By default it starts where the device is. It outlasts a renewal, a restart of the relay and its last tab.
+    fleet.drover_in("laptop", &["lease", "a"]).exits(0);
+    fleet.drover_in("laptop", &["browser", "a", "wait-for-element", "--selector", "p"]).exits(0);
+    assert_eq!(evaluate(&fleet, "laptop", STATE), owners);
+    leave_traces(&fleet);
+    fleet.drover_in("laptop", &["lease", "a", "--profile", "clean"]).exits(2).says("release");
+    fleet.drover_in("laptop", &["lease", "a"]).exits(0);
+    fleet.relay.stop().exits(0);
+    fleet.start_relay();
+    fleet.await_node("a", "state", "busy");
+    fleet.drover_in("laptop", &["browser", "a", "close-tab", "--tab", "active"]).exits(0);
+    fleet.drover_in("laptop", &["browser", "a", "navigate", "--url", &page]).exits(0);
+    assert_eq!(evaluate(&fleet, "laptop", STATE), "who=ada,ada,333,418");
+    fleet.drover_in("laptop", &["release"]).exits(0);
+    fleet.drover(&["lease", "a"]).exits(0);
+    browser(&fleet, "a", &["navigate", "--url", &page]).exits(0);
+    assert_eq!(evaluate(&fleet, "home", STATE), owners);
+    fleet.drover(&["release"]).exits(0);
+
+    // A clean one, which runs out.
+    fleet.drover_in("laptop", &["lease", "a", "--profile", "clean"]).exits(0);
+    fleet.drover_in("laptop", &["browser", "a", "navigate", "--url", &page]).exits(0);
+    assert_eq!(evaluate(&fleet, "laptop", STATE), ",,1280,200");
+    leave_traces(&fleet);
+    fleet.drover_in("laptop", &["lease", "a", "--for", "1ms"]).exits(0);
+    fleet.await_node("a", "state", "ready");
+    assert_eq!(evaluate(&fleet, "home", STATE), owners);
+    assert_eq!(browser(&fleet, "a", &["get-tabs"]).result()["value"]["count"], 1);
+
+    // A shared one, which ends with its sign-in, leaves only what it has stored.
+    fleet.drover_in("laptop", &["lease", "a", "--profile", "shared"]).exits(0);
+    leave_traces(&fleet);
+    fleet.drover_in("laptop", &["logout"]).exits(0);
+    fleet.await_node("a", "state", "ready");
+    assert_eq!(evaluate(&fleet, "home", STATE), "who=ada,ada,900,200");
+    assert_eq!(browser(&fleet, "a", &["evaluate", "--expression", "confirm()"]).verdict(), "uncertain:DIALOG_OPEN");
+}

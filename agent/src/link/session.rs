@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, pin::pin, time::Duration};
 use drover_proto::{
     limits::{HEARTBEAT, LINK_SILENCE, MAX_INLINE_RESULT_BYTES, TICKET_RENEWAL},
     names,
-    v1::{AttemptId, Farewell, NodeFrame, Offer, node_frame, relay_frame::Frame},
+    v1::{AttemptId, Farewell, LeaseProfile, NodeFrame, Offer, node_frame, relay_frame::Frame},
 };
 use drover_transport::{Dialer, Preference, Transport};
 use futures_util::FutureExt;
@@ -162,6 +162,13 @@ impl<E: Executor> Link<E> {
             Frame::Bearings(bearings) => {
                 self.enrolment.follow(&bearings);
                 self.save();
+            }
+            Frame::Lease(mut terms) => {
+                // A profile of its own would open tabs, and the owner has allowed no change.
+                if self.hello.facts.as_ref().is_some_and(|facts| facts.read_only) {
+                    terms.set_profile(LeaseProfile::Shared);
+                }
+                self.executor.set_lease(terms);
             }
             Frame::Heartbeat(_) | Frame::Challenge(_) | Frame::Welcome(_) => {}
         }

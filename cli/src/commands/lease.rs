@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_proto::{
     selector::fold_names,
     time::{millis, parse_duration, rough},
-    v1::{LeaseRequest, ReleaseRequest},
+    v1::{LeaseProfile, LeaseRequest, ReleaseRequest},
 };
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(
     after_help = r#"Until the lease ends, jobs from other sign-ins are refused there, and yours with --any go there.
+Mocks and emulation end with the lease. So do its tabs and sign-ins, unless its profile is `shared`.
 
 Example:
   phone=$(drover lease platform=ios --for 10m)
@@ -34,6 +35,19 @@ pub struct Lease {
     /// Wait this long for one to come free [default: 10s]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     wait: Option<Duration>,
+    /// Where your jobs keep their tabs, cookies and storage
+    #[arg(long, value_enum, default_value = "copy")]
+    profile: Profile,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Profile {
+    /// The lease's own, which starts with the device's sign-ins
+    Copy,
+    /// The lease's own, which starts empty
+    Clean,
+    /// The device's, where whatever you sign in to stays for the next person
+    Shared,
 }
 
 #[derive(clap::Args)]
@@ -46,9 +60,20 @@ pub struct Release {
     force: bool,
 }
 
-pub async fn lease(client: &Client, Lease { selector, time, wait }: Lease, format: Format) -> anyhow::Result<()> {
-    let request = LeaseRequest { selector, duration_ms: millis(time), wait_ms: wait.map_or(0, millis) };
+pub async fn lease(
+    client: &Client,
+    Lease { selector, time, wait, profile }: Lease,
+    format: Format,
+) -> anyhow::Result<()> {
+    let profile = match profile {
+        Profile::Copy => LeaseProfile::Copy,
+        Profile::Clean => LeaseProfile::Clean,
+        Profile::Shared => LeaseProfile::Shared,
+    };
+    let (duration_ms, wait_ms) = (millis(time), wait.map_or(0, millis));
+    let request = LeaseRequest { selector, duration_ms, wait_ms, profile: profile.into() };
     let leased = client.call(async |rpc| rpc.lease(request.clone()).await).await?;
+    show::warn(&leased.warnings);
     for node in &leased.nodes {
         format.print(&json!({"nodes": [show::json::node(node)]}), &node.name)?;
         if !format.is_json() {

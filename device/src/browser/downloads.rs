@@ -107,6 +107,18 @@ impl Downloads {
         });
     }
 
+    /// Deletes those of a partition that has ended.
+    pub(super) fn forget(&self, partition: &str) {
+        self.list.send_modify(|list| {
+            let is_theirs = |download: &Download| download.store.partition.as_deref() == Some(partition);
+            for download in list.iter().filter(|download| is_theirs(download)) {
+                download.cancel();
+                drop(fs::remove_file(self.path(&download.id)));
+            }
+            list.retain(|download| !is_theirs(download));
+        });
+    }
+
     pub(super) fn lose(&self, engine: &Session) {
         self.list.send_modify(|list| {
             let cut_off = list.iter_mut().filter(|it| !it.has_ended() && it.store.engine.shares_browser(engine));

@@ -123,12 +123,13 @@ impl Events {
         self.shared.tabs.send_modify(|tabs| tabs.add(tab));
     }
 
-    /// A store that is only in memory ends with its last tab.
+    /// A store that is only in memory ends with its last tab, unless it is a lease's.
     fn detach(&self, session: &str) {
         let Some(tab) = self.shared.tabs.borrow().find(|tab| tab.session_id() == Some(session)) else { return };
         let is_last =
             self.shared.tabs.borrow().find(|other| other.id != tab.id && other.store.is(&tab.store)).is_none();
-        if is_last {
+        let leased = self.shared.leases.current().and_then(|lease| lease.partition.clone());
+        if is_last && (leased.is_none() || leased != tab.store.partition) {
             self.shared.dispose(&tab.store);
         }
         self.shared.tabs.send_modify(|tabs| tabs.remove(&tab));

@@ -4,6 +4,7 @@ mod backstage;
 mod downloads;
 mod engine;
 mod events;
+mod leases;
 mod partitions;
 mod places;
 mod sandboxes;
@@ -35,6 +36,7 @@ use crate::{
 use backstage::VERIFIER;
 pub use downloads::Downloads;
 use engine::Engine;
+pub use leases::{Lease, Leases};
 pub use partitions::{Claim, check_partition_id};
 pub use places::{Place, Places, Saved};
 pub use sandboxes::check_origin;
@@ -59,6 +61,7 @@ pub struct Shared {
     pub tabs: watch::Sender<Tabs>,
     pub places: Arc<Places>,
     pub downloads: Downloads,
+    pub leases: Leases,
     /// What new tabs start with.
     settings: Mutex<Settings>,
     /// The stores that are only in memory. One that is no partition is Drover's own.
@@ -72,12 +75,12 @@ pub struct Shared {
 impl Browser {
     /// Starts Chromium, with the tabs that it had when the device last ran.
     pub async fn open(chromium: Chromium, guard: Guard, dir: &Path) -> anyhow::Result<Arc<Self>> {
-        let (tabs, settings, contexts, sandboxes) = Default::default();
+        let (tabs, leases, settings, contexts, sandboxes) = Default::default();
         let (places, downloads) = (Arc::new(Places::load(dir)?), Downloads::new(dir.join("downloads"))?);
         let guard = Arc::new(guard);
         let proxy = Proxy::start(guard.clone(), Vec::new(), Some(start_page::of(places.clone()))).await;
         let proxy = proxy.context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
-        let shared = Arc::new(Shared { guard, tabs, places, downloads, settings, contexts, proxy, sandboxes });
+        let shared = Arc::new(Shared { guard, tabs, places, downloads, leases, settings, contexts, proxy, sandboxes });
         let (engines, closed, verified_at) = Default::default();
         let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed, verified_at });
         browser.engine(None).await?;
@@ -178,7 +181,8 @@ impl Browser {
         tab.notes().closed_by_job = true;
         self.shared.tabs.send_modify(Tabs::note_move);
         tab.tell_browser("Target.closeTarget").await?;
-        self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(())).await
+        self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(())).await?;
+        self.keep_lease_in_front().await
     }
 
     /// For every tab, and for those to come.

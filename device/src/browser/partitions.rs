@@ -87,7 +87,8 @@ impl Browser {
     }
 
     pub(super) async fn new_context(&self, main: &Store, partition: Option<String>) -> Result<Store> {
-        let options = self.shared.sandbox_proxy(partition.as_deref()).map_or(json!({}), |proxy| context_options(&proxy));
+        let options =
+            self.shared.sandbox_proxy(partition.as_deref()).map_or(json!({}), |proxy| context_options(&proxy));
         let made: Value = main.call("Target.createBrowserContext", options).await?;
         let store = Store { context: made["browserContextId"].as_str().map(str::to_owned), partition, ..main.clone() };
         lock(&self.shared.contexts).push(store.clone());

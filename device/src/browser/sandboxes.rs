@@ -76,7 +76,10 @@ impl Browser {
                     .tabs()
                     .iter()
                     .filter(|tab| tab.store.partition.as_ref() == Some(&partition))
-                    .filter_map(|tab| tab.notes().used_at)
+                    .filter_map(|tab| {
+                        let notes = tab.notes();
+                        notes.used_at.max(notes.chosen_at)
+                    })
                     .max();
                 if used.is_some_and(|at| at.elapsed() > UNUSED_FOR) {
                     drop(self.close_sandbox(&partition).await);

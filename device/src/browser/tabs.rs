@@ -23,7 +23,12 @@ impl Tabs {
     }
 
     pub fn active(&self) -> Option<Arc<Tab>> {
-        self.listed().find(|tab| tab.id == self.selected).or(self.listed().next()).cloned()
+        self.selected().or_else(|| self.listed().next().cloned())
+    }
+
+    /// The active tab, unless it is so only because the one that was chosen has closed.
+    pub fn selected(&self) -> Option<Arc<Tab>> {
+        self.listed().find(|tab| tab.id == self.selected).cloned()
     }
 
     /// By its id, its name in any case, or the word for the active one.

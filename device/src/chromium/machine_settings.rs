@@ -83,7 +83,12 @@ mod tests {
     fn a_policy_that_routes_connections_is_named_and_others_are_let_be() {
         let direct = Upstream::from_variables(|name| (name == "no_proxy").then(|| "*".to_owned())).unwrap();
         for (level, text, stops_unconfigured, stops_configured) in [
-            ("managed", r#"{"HomepageLocation": "Proxy", "WebRtcIPHandling": "disable_non_proxied_udp"}"#, false, false),
+            (
+                "managed",
+                r#"{"HomepageLocation": "Proxy", "WebRtcIPHandling": "disable_non_proxied_udp"}"#,
+                false,
+                false,
+            ),
             ("managed", r#"{ /* ours */ "ProxySettings": {"ProxyMode": "direct"}, }"#, true, true),
             ("managed", r#"{"WebRtcIPHandling" : "default"}"#, true, true),
             ("recommended", r#"{"ProxyServer": "proxy:3128"}"#, true, false),

@@ -1,6 +1,11 @@
 //! The device's own Chromium profile, and taking it back from an earlier browser.
 
-use std::{ffi::OsString, fs, io, path::{Path, PathBuf}, time::Duration};
+use std::{
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, bail};
 use drover_proto::private_file;

@@ -92,7 +92,9 @@ impl UpstreamProxy {
             }
         }
         // The value is not shown, since it may hold a password.
-        bail!("a device cannot use the proxy in {name}; write it like http://USER:PASSWORD@HOST:PORT or socks5://HOST:PORT")
+        bail!(
+            "a device cannot use the proxy in {name}; write it like http://USER:PASSWORD@HOST:PORT or socks5://HOST:PORT"
+        )
     }
 
     pub async fn connect(&self, target: &Target, traffic: Traffic) -> Result<Connection, Failure> {

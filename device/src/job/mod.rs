@@ -13,7 +13,7 @@ use serde::Serialize;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
-    browser::Browser,
+    browser::{Browser, Lease},
     fault::{Fault, Result, code},
     limits::MAX_QUEUED_ON_TAB,
     lock,
@@ -40,6 +40,8 @@ pub struct Seat {
     pub has_secrets: bool,
     /// The job is a model's, for which there are no other tabs than these.
     sandbox: Option<Sandbox>,
+    /// The job is the holder's, and the lease has a profile of its own, which stands in for the device's.
+    lease: Option<Arc<Lease>>,
     turns: Arc<Mutex<Vec<Turn>>>,
 }
 
@@ -87,7 +89,9 @@ impl Seat {
     pub fn new(browser: Arc<Browser>, mark: Option<Mark>, attempt: &Attempt) -> Self {
         let has_secrets = attempt.beside.as_ref().is_some_and(|beside| !beside.secrets.is_empty());
         let sandbox = attempt.beside.as_ref().and_then(|beside| beside.sandbox.clone());
-        Self { browser, mark, has_secrets, sandbox, turns: Arc::default() }
+        let is_leased = attempt.beside.as_ref().is_some_and(|beside| !beside.lease.is_empty());
+        let lease = browser.shared.leases.current().filter(|lease| is_leased && lease.partition.is_some());
+        Self { browser, mark, has_secrets, sandbox, lease, turns: Arc::default() }
     }
 
     fn has_turn(&self, tab: &Tab) -> bool {

@@ -1,4 +1,5 @@
-//! The tabs and addresses that there are for a job. For a model's, that is its sandbox.
+//! The tabs and addresses that there are for a job. For a model's, that is its sandbox. Under a lease, the
+//! lease's profile takes the place of the device's own.
 
 use std::sync::Arc;
 
@@ -18,7 +19,10 @@ impl Job {
     }
 
     fn sees(&self, tab: &Tab) -> bool {
-        self.seat.sandbox.as_ref().is_none_or(|sandbox| tab.store.partition.as_ref() == Some(&sandbox.partition))
+        match &self.seat.sandbox {
+            Some(sandbox) => tab.store.partition.as_ref() == Some(&sandbox.partition),
+            None => self.seat.lease.is_none() || tab.store.partition.is_some(),
+        }
     }
 
     pub fn tabs(&self) -> Vec<Arc<Tab>> {
@@ -27,9 +31,10 @@ impl Job {
 
     /// Where a new tab goes unless the job names a partition.
     pub async fn usual_store(&self) -> Result<Claim> {
-        match &self.seat.sandbox {
-            Some(sandbox) => self.browser.sandbox(sandbox).await,
-            None => self.browser.claim(None).await,
+        match (&self.seat.sandbox, &self.seat.lease) {
+            (Some(sandbox), _) => self.browser.sandbox(sandbox).await,
+            (None, Some(lease)) => self.browser.lease_store(lease).await,
+            (None, None) => self.browser.claim(None).await,
         }
     }
 
@@ -37,13 +42,18 @@ impl Job {
         if self.is_sandboxed() {
             return self.tabs().into_iter().max_by_key(|tab| tab.notes().chosen_at);
         }
-        self.browser.active()
+        let Some(lease) = &self.seat.lease else { return self.browser.active() };
+        let own = || self.tabs().into_iter().find(|tab| tab.store.partition == lease.partition);
+        let selected = self.browser.shared.tabs.borrow().selected();
+        selected.filter(|tab| self.sees(tab)).or_else(own)
     }
 
     pub async fn active_tab(&self) -> Result<Arc<Tab>> {
         match self.active() {
             Some(tab) => Ok(tab),
-            None if self.is_sandboxed() => self.browser.open_tab(&self.usual_store().await?.store).await,
+            None if self.is_sandboxed() || self.seat.lease.is_some() => {
+                self.browser.open_tab(&self.usual_store().await?.store).await
+            }
             None => self.browser.active_or_new().await,
         }
     }
@@ -51,7 +61,11 @@ impl Job {
     pub async fn tab_called(&self, name: &str) -> Result<Arc<Tab>> {
         let active = self.active_tab().await?;
         let named = self.browser.shared.tabs.borrow().called(name).filter(|tab| self.sees(tab));
-        let hint = if self.is_sandboxed() { ", and `signed_in` asks for the device's own" } else { "" };
+        let hint = match (&self.seat.sandbox, &self.seat.lease) {
+            (Some(_), _) => ", and `signed_in` asks for the device's own",
+            (None, Some(_)) => ", and only a lease with `--profile shared` has the device's own",
+            (None, None) => "",
+        };
         let why = || format!("this device has no tab {:?}; `get-tabs` lists them{hint}", quoted(name));
         if name.eq_ignore_ascii_case(ACTIVE_TAB) {
             Ok(active)
@@ -69,7 +83,13 @@ impl Job {
                 let is_web = ["http", "https", "about"].contains(&url.scheme());
                 is_web.then_some(url).ok_or_else(|| Fault::declined(code::ACCESS_DENIED, why))
             }
-            None => self.browser.admit(address).await,
+            None => {
+                let url = self.browser.admit(address).await?;
+                if let Some(lease) = &self.seat.lease {
+                    self.browser.copy_local_storage(lease, &url).await?;
+                }
+                Ok(url)
+            }
         }
     }
 }

@@ -144,7 +144,7 @@ pub async fn write(job: &Job, store: &Store, cookies: &[Cookie]) -> Result<Vec<b
 
 async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
     let claim = match id.map(|id| (id, job.browser.find_partition(id))) {
-        None => job.browser.claim(None).await?,
+        None => job.usual_store().await?,
         Some((id, Some(persistent))) => job.browser.partition(id, persistent).await?,
         Some((id, None)) => {
             let message = format!("there is no partition {:?}; `new-tab --partition` makes one", quoted(id));

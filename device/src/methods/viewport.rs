@@ -136,14 +136,10 @@ async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
 
 async fn fullscreen(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
-    let window = tab.tell_browser("Browser.getWindowForTarget").await?;
-    let now = window["bounds"]["windowState"] == "fullscreen";
+    let now = tab.is_fullscreen().await?;
     let wanted = if method.call.mutates() { method.flag("enabled").unwrap_or(true) } else { now };
     if wanted != now {
-        let bounds = json!({"windowState": if wanted { "fullscreen" } else { "normal" }});
-        let setting =
-            tab.store.engine.run("Browser.setWindowBounds", json!({"windowId": window["windowId"], "bounds": bounds}));
-        job.change(Change::Store, async { Ok(setting.await?) }).await?;
+        job.change(Change::Store, tab.set_fullscreen(wanted)).await?;
     }
     Ok(json!({"enabled": wanted}))
 }

@@ -7,7 +7,10 @@ use serde_json::{Map, Value, json};
 use wildmatch::WildMatch;
 
 use super::Tab;
-use crate::cdp::{Event, Session};
+use crate::{
+    cdp::{Event, Session},
+    fault,
+};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -167,6 +170,27 @@ impl Tab {
             self.set(Setting::Rules(settings.rules.clone()));
         }
         self.set(Setting::Position(settings.position));
+    }
+
+    /// Takes back whatever has been set since the tab had these settings.
+    pub fn restore(&self, settings: &Settings) {
+        self.set(Setting::Viewport(settings.viewport));
+        self.set(Setting::Position(settings.position));
+        self.set(Setting::Dialogs(settings.dialogs.clone()));
+        self.set(Setting::Rules(settings.rules.clone()));
+    }
+
+    pub async fn is_fullscreen(&self) -> fault::Result<bool> {
+        Ok(self.tell_browser("Browser.getWindowForTarget").await?["bounds"]["windowState"] == "fullscreen")
+    }
+
+    pub async fn set_fullscreen(&self, wanted: bool) -> fault::Result<()> {
+        if self.is_fullscreen().await? == wanted {
+            return Ok(());
+        }
+        let window = self.tell_browser("Browser.getWindowForTarget").await?["windowId"].take();
+        let bounds = json!({"windowState": if wanted { "fullscreen" } else { "normal" }});
+        Ok(self.store.engine.run("Browser.setWindowBounds", json!({"windowId": window, "bounds": bounds})).await?)
     }
 
     pub fn set(&self, setting: Setting) {

@@ -68,6 +68,9 @@ async fn rules_block_and_answer_requests_before_they_reach_the_site() {
         .await;
     assert_eq!(rig.ok("reload", json!({})).await["status"], 200);
     assert_eq!(rig.eval("navigator.serviceWorker.controller.state").await, "activated");
+    rig.eval("worker = new Worker(URL.createObjectURL(new Blob(['onmessage = ({data}) => fetch(data).then((it) => postMessage(it.status))']))), 0").await;
+    let from_worker = "new Promise((done) => { worker.onmessage = ({data}) => done(data); worker.postMessage(origin + '/api/early') })";
+    assert_eq!(rig.eval(from_worker).await, 200);
     let mock = json!({"status": 418, "headers": {"content-type": "application/json"}, "body": {"a": 1}});
     let rules = json!([
         {"pattern": "*/api/open", "action": "allow"},
@@ -78,6 +81,7 @@ async fn rules_block_and_answer_requests_before_they_reach_the_site() {
     assert_eq!(rig.eval(ASK).await, json!(["200 <title>", "418 {\"a\":1}", "blocked"]));
     assert!(rig.site.requests().iter().all(|path| path != "/api/user" && path != "/ads/1"));
     assert_eq!(rig.ok("get-intercepted-requests", json!({})).await["count"], 2);
+    assert_eq!(rig.eval(from_worker).await, 418, "a worker that ran before there were rules");
     let bad = json!([{"pattern": "*", "action": "mock", "mockResponse": {"headers": {"a": "b\r\nc: d"}}}]);
     ended(&rig.call("set-request-interception", json!({"rules": bad})).await, Outcome::Refused, "INVALID_PARAMS");
     assert_eq!(rig.ok("clear-request-interception", json!({})).await["cleared"], 3);

@@ -4,7 +4,7 @@ use drover_proto::v1::Outcome;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::rig::{Rig, ended, value};
+use crate::rig::{Rig, ended, eventually, value};
 
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
@@ -55,6 +55,10 @@ async fn a_server_that_refuses_or_never_answers_does_not_hold_the_device() {
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let refused = rig.call("navigate", json!({"url": format!("http://{}/", closed.local_addr().unwrap())})).await;
     assert!(ended(&refused, Outcome::Failed, "NAVIGATION_ERROR").contains("ERR_CONNECTION_REFUSED"));
+    let reloaded = rig.call("reload", json!({})).await;
+    assert!(ended(&reloaded, Outcome::Failed, "NAVIGATION_ERROR").contains("the connection was refused"));
+    let log = rig.ok("get-network-log", json!({"limit": 1, "type": "document"})).await;
+    assert_eq!(log["entries"][0]["statusText"], "net::ERR_CONNECTION_REFUSED");
     assert_eq!(rig.show("<title>Next</title>").await["title"], "Next");
 }
 
@@ -88,4 +92,41 @@ async fn a_pinned_job_runs_in_its_document_or_not_at_all() {
     rig.control_ok("tabs.close", &tab, json!({})).await;
     gone(&third).await;
     assert!(!rig.site.requests().contains(&"/pressed".to_owned()));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_site_that_answers_gives_its_status_and_one_that_fails_its_cause_and_verification_shares_nothing() {
+    let rig = Rig::start().await;
+    let (secure, _serving) = rig.site.self_signed().await;
+    for (path, status) in [("/locked", 401), ("/failing", 500)] {
+        assert_eq!(rig.ok("navigate", json!({"url": rig.site.url(path)})).await["status"], status);
+        assert_eq!(rig.ok("reload", json!({})).await["status"], status);
+    }
+    for (url, cause) in [
+        (rig.site.url("/loop"), "redirects without end"),
+        (rig.site.url("/").replace("http:", "https:"), "no secure connection"),
+        (secure.clone(), "certificate is self-signed"),
+    ] {
+        let message = ended(&rig.call("navigate", json!({"url": url})).await, Outcome::Failed, "NAVIGATION_ERROR");
+        assert!(message.contains(cause), "{message}");
+    }
+
+    // A person clicks through the warning, gives a password, and mocks a page that is broken.
+    rig.ok("click", json!({"selector": "#details-button"})).await;
+    rig.ok("click", json!({"selector": "#proceed-link"})).await;
+    eventually("the site behind the warning", async || rig.tabs().await[0]["title"] == "Other").await;
+    rig.ok("navigate", json!({"url": rig.site.url("/locked").replace("//", "//ada:pw@")})).await;
+    let rules = json!([{"pattern": "*/failing", "action": "mock", "mockResponse": {"body": "fine"}}]);
+    rig.ok("set-request-interception", json!({"rules": rules})).await;
+    rig.ok("resize-viewport", json!({"width": 333})).await;
+    for (url, flaw) in [(secure, "self-signed"), (rig.site.url("/locked"), "401"), (rig.site.url("/failing"), "500")] {
+        assert_eq!(rig.ok("navigate", json!({"url": url})).await["status"], 200);
+        let verified = rig.call("verify", json!({"url": url})).await;
+        assert_eq!(verified.outcome(), Outcome::Failed, "{url}");
+        assert!(verified.error.unwrap().message.contains(flaw), "{}", verified.value);
+    }
+    let page = rig.site.page("<body><script>document.body.append(innerWidth === 333 ? 'shared' : 'apart')</script>");
+    assert_eq!(rig.call("verify", json!({"url": page, "text": "apart"})).await.outcome(), Outcome::Succeeded);
+    assert_eq!(rig.tabs().await.len(), 1);
 }

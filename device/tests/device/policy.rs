@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::rig::{Rig, ended, eventually, headless};
 
 /// Tries each way that a page has to reach `authority`, and waits until all have ended.
-pub async fn reach_by_script(rig: &Rig, authority: &str, sockets: bool) {
+pub async fn reach_by_script(rig: &Rig, authority: &str) {
     let script = format!(
         "Promise.allSettled([
            fetch('http://{authority}/fetch', {{mode: 'no-cors'}}),
@@ -19,31 +19,31 @@ pub async fn reach_by_script(rig: &Rig, authority: &str, sockets: bool) {
              Object.assign(document.createElement('iframe'), {{onload: done, src: 'http://{authority}/frame'}}))),
            new Promise((done) => new Worker(URL.createObjectURL(new Blob(
              [`fetch('http://{authority}/worker', {{mode: 'no-cors'}}).finally(() => postMessage(0))`]))).onmessage = done),
-           {sockets} && new Promise((done) => new WebSocket('ws://{authority}/socket').onclose = done),
+           new Promise((done) => new WebSocket('ws://{authority}/socket').onclose = done),
          ]).then(() => 0)"
     );
     rig.eval(&script).await;
 }
 
-pub async fn is_out_of_reach(rig: &Rig, authority: &str, sockets: bool) {
+pub async fn is_out_of_reach(rig: &Rig, authority: &str) {
     let url = format!("http://{authority}/");
     ended(&rig.call("navigate", json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
     let redirected = rig.call("navigate", json!({"url": rig.site.url(&format!("/redirect?{url}"))})).await;
     ended(&redirected, Outcome::Failed, "ACCESS_DENIED");
     rig.show("<body>").await;
-    reach_by_script(rig, authority, sockets).await;
+    reach_by_script(rig, authority).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
 async fn pages_cannot_reach_the_relay_by_any_route() {
     let rig = Rig::showing("<body>").await;
-    reach_by_script(&rig, &format!("localhost:{}", rig.site.address.port()), true).await;
+    reach_by_script(&rig, &format!("localhost:{}", rig.site.address.port())).await;
     for route in ["/fetch", "/redirected", "/image", "/frame", "/worker", "/socket"] {
         rig.site.asked_for(route).await;
     }
     for host in ["127.0.0.1", "localhost", "a.localhost", "2130706433", "0.0.0.0", "[::ffff:127.0.0.1]"] {
-        is_out_of_reach(&rig, &format!("{host}:{}", rig.relay.address.port()), true).await;
+        is_out_of_reach(&rig, &format!("{host}:{}", rig.relay.address.port())).await;
     }
     rig.eval(&format!("open('{}'), 0", rig.relay.url("/popup"))).await;
     eventually("the pop-up's error page", async || {
@@ -78,7 +78,10 @@ async fn only_web_pages_open_by_any_route() {
         let blob = "URL.createObjectURL(new Blob(['<title>Blob</title>Receipt'], {type: 'text/html'}))";
         rig.ok("evaluate", json!({"expression": format!("blob = {blob}; {going}"), "tabId": page["tabId"]})).await;
         eventually("the blob", async || rig.tabs().await.get(index).is_some_and(|tab| tab["title"] == "Blob")).await;
-        assert_eq!(rig.ok("get-page-text", json!({"tabId": rig.tabs().await[index]["id"]})).await["content"], "Receipt");
+        assert_eq!(
+            rig.ok("get-page-text", json!({"tabId": rig.tabs().await[index]["id"]})).await["content"],
+            "Receipt"
+        );
     }
 }
 

@@ -1,5 +1,8 @@
 //! Tests that need a network of their own.
 
+mod machine_proxy;
+mod side_ways;
+
 use std::fs;
 
 use nix::ifaddrs::getifaddrs;
@@ -48,18 +51,23 @@ async fn pages_reach_neither_link_local_addresses_nor_the_relay_under_other_name
     let (near_port, relay_port) = (near.address.port(), rig.relay.address.port());
 
     for host in ["169.254.7.7", "0xa9fe0707", "[::ffff:169.254.7.7]", "[fe80::7]"] {
-        is_out_of_reach(&rig, &format!("{host}:{near_port}"), true).await;
+        is_out_of_reach(&rig, &format!("{host}:{near_port}")).await;
     }
     for host in ["198.51.100.7", "127.8.8.8"] {
-        is_out_of_reach(&rig, &format!("{host}:{relay_port}"), true).await;
+        is_out_of_reach(&rig, &format!("{host}:{relay_port}")).await;
     }
-    // Chromium offers no way to hold a WebSocket while its host's name is checked.
-    is_out_of_reach(&rig, &format!("near.test:{near_port}"), false).await;
-    is_out_of_reach(&rig, &format!("alias.test:{relay_port}"), false).await;
+    is_out_of_reach(&rig, &format!("near.test:{near_port}")).await;
+    is_out_of_reach(&rig, &format!("alias.test:{relay_port}")).await;
     assert_eq!([near.requests(), rig.relay.requests()].concat(), [""; 0]);
 
     // The listener and the names do work, so it was the device that kept the pages away.
     tokio::net::TcpStream::connect(("near.test", near_port)).await.unwrap();
     rig.ok("navigate", serde_json::json!({"url": format!("http://alias.test:{near_port}/allowed")})).await;
     near.asked_for("/allowed").await;
+
+    let unknown = rig.call("navigate", serde_json::json!({"url": "http://unknown.test/"})).await;
+    assert!(unknown.error.unwrap().message.contains("its name was not found"));
+    side_ways::a_name_that_changes_leads_nowhere_new(&rig).await;
+    side_ways::calls_and_datagrams_pass_the_guard_or_nothing(&rig).await;
+    side_ways::no_other_user_gets_through_the_proxy(&rig).await;
 }

@@ -13,7 +13,8 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
     routing::get,
 };
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::rig::eventually;
@@ -55,6 +56,26 @@ impl Site {
         self.content.lock().unwrap().requests.clone()
     }
 
+    /// Serves the same over TLS, with a self-signed certificate, for as long as the task is kept. Returns its address.
+    pub async fn self_signed(&self) -> (String, AbortOnDropHandle<()>) {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = rustls::pki_types::PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let tls = TlsAcceptor::from(Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap()));
+        let (listener, plain) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), self.address);
+        let address = format!("https://{}", listener.local_addr().unwrap());
+        let serving = tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                let securing = tls.accept(client);
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut securing.await?, &mut TcpStream::connect(plain).await?).await
+                });
+            }
+        });
+        (address, AbortOnDropHandle::new(serving))
+    }
+
     pub async fn asked_for(&self, path: &str) {
         eventually(path, async || self.requests().iter().any(|request| request == path)).await;
     }
@@ -75,6 +96,11 @@ async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri, headers: H
         "/echo" => body.into_response(),
         "/cookies" => headers.get(header::COOKIE).map_or("", |sent| sent.to_str().unwrap()).to_owned().into_response(),
         "/missing" => (StatusCode::NOT_FOUND, "missing").into_response(),
+        "/failing" => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        "/locked" if !headers.contains_key(header::AUTHORIZATION) => {
+            (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=staff")], "Who?").into_response()
+        }
+        "/loop" => Redirect::to("/loop").into_response(),
         "/huge" => vec![0_u8; 31 << 20].into_response(),
         "/empty" => StatusCode::NO_CONTENT.into_response(),
         "/download" => ([(header::CONTENT_DISPOSITION, "attachment; filename=a.csv")], "a,b").into_response(),

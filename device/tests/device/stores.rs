@@ -1,6 +1,10 @@
 //! Cookies, storage, sign-ins, the clipboard and downloads.
 
-use drover_proto::v1::Outcome;
+use drover_node::{Attempt, Executor};
+use drover_proto::{
+    operations::Call,
+    v1::{Beside, LeaseTerms, Outcome},
+};
 use serde_json::json;
 
 use crate::rig::{Rig, column, ended};
@@ -98,4 +102,26 @@ async fn downloads_come_back_whole_with_the_tabs_cookies() {
         ended(&rig.call("download", json!({"url": rig.site.url("/huge")})).await, Outcome::Failed, "DOWNLOAD_FAILED")
             .contains("30 MiB")
     );
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn the_end_of_a_lease_stops_its_jobs_refuses_late_ones_and_takes_its_downloads() {
+    let rig = Rig::showing("<p>").await;
+    let leased = async |method: &str, params: serde_json::Value| {
+        let beside = Some(Box::new(Beside { lease: "one".to_owned(), ..Beside::default() }));
+        let call = Call::new(method, params.as_object().unwrap().clone()).unwrap();
+        rig.device.start(Attempt { beside, ..Attempt::default() }, call).await
+    };
+    rig.device.set_lease(LeaseTerms { id: "one".to_owned(), remaining_ms: 600_000, ..LeaseTerms::default() });
+    assert_eq!(leased("download", json!({"url": rig.site.url("/download")})).await.outcome(), Outcome::Succeeded);
+    let (cut_short, downloads) =
+        tokio::join!(leased("navigate", json!({"url": rig.site.url("/hang"), "timeout": 60_000})), async {
+            rig.site.asked_for("/hang").await;
+            rig.device.set_lease(LeaseTerms::default());
+            rig.ok("get-downloads", json!({})).await
+        });
+    ended(&cut_short, Outcome::Cancelled, "CANCELLED");
+    assert_eq!(downloads["count"], 0);
+    ended(&leased("set-cookie", json!({"name": "a", "value": "b"})).await, Outcome::Refused, "LEASE_ENDED");
 }

@@ -2,6 +2,7 @@
 
 use drover_proto::{
     operations::browser::{control, mcp},
+    text::inert_line,
     v1::Problem,
 };
 use drover_render::{Board, board::outcome};
@@ -114,13 +115,20 @@ pub(crate) fn enveloped(board: &Board, max_chars: usize, usual: Answer) -> Answe
             value["content"].as_str().unwrap_or_default().chars().take(max_chars).collect::<String>().into();
         (value["truncated"], value["totalChars"]) = (true.into(), total.into());
     }
+    let is_control = board.operation() == "control" && value["version"] == control::VERSION;
+    // The protocol fixes the text of its errors, so what went wrong comes beside the envelope.
+    let detail = report.error.as_ref().filter(|_| is_control).map(|error| inert_line(&error.message));
     let head = match &report.error {
-        _ if board.operation() == "control" && value["version"] == control::VERSION => value,
+        _ if is_control => value,
         None if !usual.failed => control::success(value),
         error => {
             let Problem { code, message } = error.clone().unwrap_or_default();
             control::failure(&code, &message, outcome(result) == drover_proto::v1::Outcome::Uncertain)
         }
     };
-    if head.to_string().len() > MAX_ENVELOPE_BYTES { usual } else { Answer { head, text: String::new(), ..usual } }
+    if head.to_string().len() > MAX_ENVELOPE_BYTES {
+        usual
+    } else {
+        Answer { head, text: detail.unwrap_or_default(), ..usual }
+    }
 }

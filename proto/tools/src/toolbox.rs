@@ -99,8 +99,8 @@ impl Toolbox {
     }
 
     pub fn note_devices(&self, order: &Order, board: &Board) {
-        let is_own =
-            order.call.operation.kind == Kind::Device && board.job.as_ref().is_some_and(|job| job.review.is_none());
+        let review = board.job.as_ref().and_then(|job| job.review.as_ref());
+        let is_own = order.call.operation.kind == Kind::Device && review.is_none_or(|review| !review.signed_in_tabs);
         if let (true, Ok(mut devices)) = (is_own && !order.signed_in, self.devices.lock()) {
             devices.extend(board.unsorted().map(|result| result.node_id.clone()));
         }

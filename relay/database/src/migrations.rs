@@ -17,11 +17,10 @@ macro_rules! migrations {
 const SQLITE: &[(&str, &str)] = migrations!("sqlite":
     "0001_identity", "0002_fleet", "0003_changes", "0004_leases", "0005_people", "0006_access", "0007_streams",
     "0008_console", "0009_assistant", "0010_tallies", "0011_files", "0012_invites", "0013_audit_indexes", "0014_undos",
-    "0015_model_sessions"
+    "0015_model_sessions", "0016_lease_profiles"
 );
 
-const POSTGRES: &[(&str, &str)] =
-    migrations!("postgres": "0011_schema", "0012_invites", "0013_audit_indexes", "0014_undos", "0015_model_sessions");
+const POSTGRES: &[(&str, &str)] = migrations!("postgres": "0011_schema", "0012_invites", "0013_audit_indexes", "0014_undos", "0015_model_sessions", "0016_lease_profiles");
 
 impl Database {
     pub(crate) async fn migrated(self) -> anyhow::Result<Self> {

@@ -53,6 +53,9 @@ pub(crate) struct Mandate {
     /// The first release kept only the name of the latest approver.
     #[prost(message, repeated, tag = "32")]
     pub approvals: Vec<Approval>,
+    /// By node, the id of the lease under which it was submitted.
+    #[prost(btree_map = "string, string", tag = "40")]
+    pub leases: BTreeMap<String, String>,
 }
 
 /// A job that has not finished.

@@ -120,13 +120,16 @@ impl Api {
         Ok(needs)
     }
 
-    /// Returns the id of the device.
-    pub(super) async fn lease_device(&self, operator: &Operator, request: &LeaseRequest) -> Result<String, Problem> {
+    pub(super) async fn lease_device(
+        &self,
+        operator: &Operator,
+        request: &LeaseRequest,
+    ) -> Result<crate::hub::Granted, Problem> {
         if !(1..=millis(MAX_LEASE)).contains(&request.duration_ms) || request.wait_ms > millis(MAX_LEASE) {
             return Err(Problem::invalid(format!("a lease lasts, and is waited for, at most {}", rough(MAX_LEASE))));
         }
         let choice = self.choose(operator, &request.selector, Some(Kind::Device)).await?;
-        self.once_free(request.wait_ms, |state| state.lease(operator.caller(), &choice, request.duration_ms)).await
+        self.once_free(request.wait_ms, |state| state.lease(operator.caller(), &choice, request)).await
     }
 
     /// Makes a change that needs a ready node as soon as there is one, and waits until it is stored.
@@ -301,7 +304,8 @@ fn try_start(
     };
     let seen = Arc::new(nodes.iter().map(|node| (node.id().to_owned(), Outcome::Waiting)).collect());
     let refusals = state.lease_refusals(&nodes, operator);
-    if mandate.sandboxed && mandate.review.is_none() {
+    // Also while the job waits for a person, so that the model's next call goes to the same device.
+    if mandate.sandboxed {
         let ids: Vec<String> = nodes.iter().map(|node| node.id().to_owned()).collect();
         state.lease_for_model(operator, &ids);
     }

@@ -156,8 +156,8 @@ impl operator_server::Operator for Api {
     }
 
     async fn lease(&self, request: Request<LeaseRequest>) -> Reply<NodeList> {
-        let id = self.lease_device(&Operator::of(&request)?, request.get_ref()).await?;
-        Ok(self.hub.with(|state| list(state, &[id], Vec::new()))?.into())
+        let granted = self.lease_device(&Operator::of(&request)?, request.get_ref()).await?;
+        Ok(self.hub.with(|state| list(state, &[granted.node], granted.warnings))?.into())
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<NodeList> {

@@ -33,7 +33,7 @@ pub(super) enum Exposure {
 /// The origin that a call tells a tab to load, as `HOST:PORT`. The device refuses whatever else would leave the fence.
 fn destination(call: &Call) -> Option<String> {
     let address = match call.operation.name {
-        "navigate" | "new-tab" => call.params.get("url")?,
+        "navigate" | "new-tab" | "download" => call.params.get("url")?,
         "control" => call.params.get("request")?.pointer("/params/url")?,
         _ => return None,
     };

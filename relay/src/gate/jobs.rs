@@ -47,6 +47,8 @@ impl Operator {
             needs.push(Need::of(Class::LookPrivate));
         }
         let (sandboxed, fleet_only) = (sandbox.is_some(), nodes.iter().all(|node| node.member.record.owner.is_none()));
+        // A model's own tabs outlast its person's lease.
+        let leases = if sandboxed { Default::default() } else { state.leases_held(nodes, self) };
         let mut order = Order {
             id: AttemptId { job: request.job.clone(), step: 0 },
             body: request.body.clone(),
@@ -63,7 +65,8 @@ impl Operator {
             who: self.who.clone(),
             needs,
             public_only,
-            revision: revision::needed(call, public_only),
+            revision: if sandboxed { revision::needed_in_sandbox(call) } else { revision::needed(call, public_only) },
+            leases,
             verifiers,
             sandboxed,
             sandbox,

@@ -58,20 +58,15 @@ impl Operator {
         let is_browsing = call.operation.kind == Kind::Device;
         let is_own = is_browsing
             && !request.signed_in_tabs
-            && sandbox::holds(call)
+            && sandbox::receives(call)
             && nodes.iter().all(|node| node.label(KELPIE_APP.0) != Some(KELPIE_APP.1));
-        // Only its own tabs can be held to origins. A script there could still leak through a name's lookup.
+        // Only its own tabs can be held to origins.
         let fence = self.exposure.fence(model, call);
-        let is_fenced = !fence.origins.is_empty();
-        let is_free = |class: Class| match class {
-            Class::PageRead | Class::PageAct if is_own => model.browses,
-            Class::PageCookies if is_own => model.browses && !is_fenced,
-            // A page can send what is typed into it anywhere.
-            Class::Secrets if is_browsing => model.runs_unasked(class) && model.runs_unasked(Class::PageAct),
-            _ => model.runs_unasked(class),
+        let (is_held, is_fenced) = (is_own && sandbox::holds(call), !fence.origins.is_empty());
+        let is_free = |class: Class| {
+            if is_browsing { model.browses_unasked(class, is_held, is_fenced) } else { model.runs_unasked(class) }
         };
-        let is_unheld = is_browsing && !is_own || call.params.contains_key("verify_url");
-        let leaves_fence = fence.new_origin.is_some() || is_fenced && is_unheld;
+        let leaves_fence = fence.new_origin.is_some() || is_fenced && call.params.contains_key("verify_url");
         let sandbox =
             is_own.then(|| Sandbox { partition: self.partition(model, &fence.origins), origins: fence.origins });
         Ok(Course { asks: leaves_fence || !needs.iter().map(Need::class).all(is_free), sandbox })

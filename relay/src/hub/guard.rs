@@ -106,10 +106,7 @@ impl State {
         }
         for (id, holder) in orphaned {
             self.audit("relay", "release", &id, format!("the token or sign-in of {holder} has ended"));
-            if let Some(member) = self.registry.get_mut(&id) {
-                member.record.lease = Lease::default();
-            }
-            self.save_node(&id);
+            self.set_lease(&id, Lease::default());
         }
     }
 

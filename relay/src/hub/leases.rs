@@ -1,15 +1,15 @@
 //! Devices that one sign-in holds for a run of commands.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use drover_identity::Caller;
 use drover_proto::{
     access::Need,
-    code,
+    code, ids,
     operations::browser::KELPIE_APP,
     selector::Candidate,
     time::rough,
-    v1::{Class, Kind, Outcome, Problem, Report},
+    v1::{Class, Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, Problem, Report, relay_frame::Frame},
 };
 
 use super::{Choice, State};
@@ -38,6 +38,23 @@ fn holder_key(by: &Operator) -> String {
     by.who().model.as_ref().map_or(sign_in.clone(), |model| format!("{MODEL}{sign_in} {:.64}", model.session))
 }
 
+/// Whether the device takes away what the holder of a lease has left.
+fn ends_leases(view: &View<'_>) -> bool {
+    view.member.record.facts.revision > 0 && view.label(KELPIE_APP.0) != Some(KELPIE_APP.1)
+}
+
+fn gives_own_profile(view: &View<'_>) -> bool {
+    ends_leases(view) && !view.member.record.facts.read_only
+}
+
+const NO_OWN_PROFILE: &str = "a Kelpie app or a read-only device gives a lease no profile of its own, and an older Drover needs `drover upgrade`";
+
+/// A lease that has been given.
+pub(crate) struct Granted {
+    pub node: String,
+    pub warnings: Vec<String>,
+}
+
 impl State {
     /// Keeps others off the devices on which a model browses.
     pub(crate) fn lease_for_model(&mut self, by: &Operator, ids: &[String]) {
@@ -51,7 +68,10 @@ impl State {
                 None => self.audit(by.name(), "lease", id, "while it browses".to_owned()),
             }
             let until_ms = self.now_ms + drover_proto::time::millis(MODEL_LEASE);
-            self.set_lease(id, Lease { sign_in: holder_key(by), holder: by.name().to_owned(), until_ms });
+            self.set_lease(
+                id,
+                Lease { sign_in: holder_key(by), holder: by.name().to_owned(), until_ms, ..Lease::default() },
+            );
         }
     }
 
@@ -92,28 +112,59 @@ impl State {
         nodes.iter().filter_map(refusal).collect()
     }
 
+    /// By node, the ids of the leases under which the operator works there.
+    pub(crate) fn leases_held(&self, nodes: &[View<'_>], by: &Operator) -> BTreeMap<String, String> {
+        let held = |view: &View<'_>| {
+            let lease = self.lease_of(view).filter(|lease| !lease.id.is_empty() && admits(lease, by))?;
+            Some((view.id().to_owned(), lease.id.clone()))
+        };
+        nodes.iter().filter_map(held).collect()
+    }
+
     /// `None` if no match is free just now. The only match, if the caller holds it already, is held anew.
     pub(crate) fn lease(
         &mut self,
         caller: &Caller,
         choice: &Choice,
-        duration_ms: u64,
-    ) -> Result<Option<String>, Problem> {
-        let (matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
+        request: &LeaseRequest,
+    ) -> Result<Option<Granted>, Problem> {
+        let (mut matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
         if matches.iter().all(|view| view.member.record.kind != Kind::Device) {
             return Err(Problem::invalid("only a device can be leased; `drover nodes kind=device` lists them"));
         }
+        let wanted = LeaseProfile::try_from(request.profile)
+            .map_err(|_| Problem::invalid("this relay does not know that profile; upgrade it"))?;
         let renewed = self.own_lease(&matches, caller).filter(|_| matches.len() == 1);
-        let Some(id) =
-            renewed.or_else(|| self.pick_ready(&matches, Kind::Device, false)).map(|view| view.id().to_owned())
-        else {
-            return Ok(None);
+        if wanted == LeaseProfile::Clean {
+            matches.retain(gives_own_profile);
+            if matches.is_empty() {
+                return Err(Problem::invalid(format!("no match can give a clean profile: {NO_OWN_PROFILE}")));
+            }
+        }
+        let Some(device) = renewed.or_else(|| self.pick_ready(&matches, Kind::Device, false)) else { return Ok(None) };
+        let (id, profile) = match self.lease_of(&device).filter(|_| renewed.is_some()) {
+            Some(held) if wanted != LeaseProfile::Copy && wanted != held.profile => {
+                let why = format!("you hold it with another profile; `drover release {}` first", device.name());
+                return Err(Problem::invalid(why));
+            }
+            Some(held) => (held.id.clone(), held.profile),
+            None => (
+                if ends_leases(&device) { ids::uuid() } else { String::new() },
+                if gives_own_profile(&device) { wanted } else { LeaseProfile::Shared },
+            ),
         };
-        let lease =
-            Lease { sign_in: caller.sign_in.clone(), holder: caller.name.clone(), until_ms: self.now_ms + duration_ms };
-        self.audit(&caller.name, "lease", &id, format!("for {}", rough(Duration::from_millis(duration_ms))));
-        self.set_lease(&id, lease);
-        Ok(Some(id))
+        let mut warnings = Vec::new();
+        if wanted == LeaseProfile::Copy && !gives_own_profile(&device) {
+            warnings
+                .push(format!("whatever is signed in on {} stays after the lease: {NO_OWN_PROFILE}", device.name()));
+        }
+        let (node, until_ms) = (device.id().to_owned(), self.now_ms + request.duration_ms);
+        self.audit(&caller.name, "lease", &node, format!("for {}", rough(Duration::from_millis(request.duration_ms))));
+        self.set_lease(
+            &node,
+            Lease { sign_in: caller.sign_in.clone(), holder: caller.name.clone(), until_ms, id, profile },
+        );
+        Ok(Some(Granted { node, warnings }))
     }
 
     /// Returns the ids of the devices that were freed.
@@ -140,10 +191,34 @@ impl State {
         Ok(ids)
     }
 
-    fn set_lease(&mut self, id: &str, lease: Lease) {
-        if let Some(member) = self.registry.get_mut(id) {
-            member.record.lease = lease;
+    pub(super) fn set_lease(&mut self, node: &str, lease: Lease) {
+        let Some(member) = self.registry.get_mut(node) else { return };
+        let concerns_device = !lease.id.is_empty() || !member.record.lease.id.is_empty();
+        member.record.lease = lease;
+        self.save_node(node);
+        if concerns_device {
+            self.announce_lease(node);
         }
-        self.save_node(id);
+    }
+
+    /// Tells a device which lease it is under, or that there is none.
+    pub(super) fn announce_lease(&mut self, node: &str) {
+        let Some(member) = self.registry.get(node) else { return };
+        if member.record.kind != Kind::Device || member.record.facts.revision == 0 {
+            return;
+        }
+        let terms = member.lease(self.now_ms).map_or_else(LeaseTerms::default, |lease| LeaseTerms {
+            id: lease.id.clone(),
+            profile: lease.profile.into(),
+            remaining_ms: lease.until_ms - self.now_ms,
+        });
+        self.send(node, Frame::Lease(terms));
+    }
+
+    /// A device ends a lease by its own clock, which runs a little behind. The next job must not get there first.
+    pub(super) fn end_lease_that_ran_out(&mut self, node: &str) {
+        if self.record(node).is_some_and(|record| !record.lease.id.is_empty() && record.lease.until_ms <= self.now_ms) {
+            self.set_lease(node, Lease::default());
+        }
     }
 }

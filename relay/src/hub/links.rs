@@ -176,6 +176,7 @@ impl State {
             owner: member.record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
         };
         self.send(&link.node, Frame::Welcome(welcome));
+        self.announce_lease(&link.node);
         self.hear_testimony(&link.node, &hello.relay_mark);
         self.heard(&link, hello.status.clone().unwrap_or_default());
         self.save_node(&link.node);

@@ -37,6 +37,7 @@ use drover_proto::{
 use tokio::sync::{Notify, oneshot, watch};
 
 pub(crate) use continuity::{Continuity, last_mark};
+pub(crate) use leases::Granted;
 pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
 pub(crate) use masking::{mask_job, mask_report};
 pub(crate) use passing::Mailbox;

@@ -34,6 +34,10 @@ impl State {
             };
             offer.beside.get_or_insert_default().sandbox = Some(sandbox);
         }
+        if let Some(lease) = self.open_jobs.get(&attempt.job).and_then(|job| job.mandate.leases.get(node)) {
+            offer.beside.get_or_insert_default().lease.clone_from(lease);
+        }
+        self.end_lease_that_ran_out(node);
         if let Some(beside) = &mut offer.beside {
             self.fill_secrets(node, &attempt.job, beside);
         }
@@ -45,7 +49,9 @@ impl State {
     fn refusal_for_old_agent(&self, node: &str, attempt: &AttemptId) -> Option<Report> {
         // A device that verifies a change is not one of the job's nodes.
         let job = self.open_jobs.get(&attempt.job).filter(|job| job.nodes.contains_key(node))?;
-        if self.record(node)?.facts.revision >= job.mandate.revision {
+        // An agent of revision 0 would run a lease's job in the device's own profile.
+        let needed = job.mandate.revision.max(job.mandate.leases.contains_key(node).into());
+        if self.record(node)?.facts.revision >= needed {
             return None;
         }
         let why = "its agent is too old to do this safely, so it was not sent; upgrade it with `drover upgrade SEL`";

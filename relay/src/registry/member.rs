@@ -42,6 +42,9 @@ pub(crate) struct Lease {
     pub sign_in: String,
     pub holder: String,
     pub until_ms: u64,
+    /// By which the device knows it. It is empty for a model's, and where the device can do nothing about a lease.
+    pub id: String,
+    pub profile: drover_proto::v1::LeaseProfile,
 }
 
 /// The person whose sign-in a node links by.

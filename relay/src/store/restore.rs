@@ -121,6 +121,8 @@ fn record(row: &Row) -> sql::Result<Record> {
             sign_in: row.get("lease_sign_in")?,
             holder: row.get("lease_holder")?,
             until_ms: row.get("lease_until_ms")?,
+            id: row.get("lease_id")?,
+            profile: row.get::<i32>("lease_profile")?.try_into().unwrap_or_default(),
         },
     })
 }

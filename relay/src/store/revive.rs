@@ -20,7 +20,7 @@ const VOIDED: [&str; 9] = [
     "DELETE FROM invites",
     "DELETE FROM access WHERE kind = 'Token'",
     "UPDATE jobs SET awaits_review = FALSE WHERE awaits_review",
-    "UPDATE nodes SET lease_sign_in = '', lease_holder = '', lease_until_ms = 0",
+    "UPDATE nodes SET lease_sign_in = '', lease_holder = '', lease_until_ms = 0, lease_id = ''",
     "UPDATE recordings SET live = FALSE, shortfall = CASE WHEN sha256 = '' THEN 'the relay was restored from a backup' ELSE shortfall END WHERE live",
 ];
 

@@ -175,10 +175,11 @@ pub(super) async fn finish_job(db: &mut Transaction, job: &str, at_ms: Option<u6
 const NODE_CHANGES: &str = "ON CONFLICT (id) DO UPDATE SET name = excluded.name, admin_labels = excluded.admin_labels,
     facts = excluded.facts, last_seen_ms = excluded.last_seen_ms, absence = excluded.absence, revoked = excluded.revoked,
     lease_sign_in = excluded.lease_sign_in, lease_holder = excluded.lease_holder,
-    lease_until_ms = excluded.lease_until_ms, noted = excluded.noted";
+    lease_until_ms = excluded.lease_until_ms, noted = excluded.noted, lease_id = excluded.lease_id,
+    lease_profile = excluded.lease_profile";
 
 fn node_row(record: &Record) -> Vec<Value> {
-    let (Lease { sign_in, holder, until_ms }, owner) = (&record.lease, record.owner.as_ref());
+    let (Lease { sign_in, holder, until_ms, id: lease_id, profile }, owner) = (&record.lease, record.owner.as_ref());
     vec![
         record.id.as_str().into(),
         record.public_key[..].into(),
@@ -197,6 +198,8 @@ fn node_row(record: &Record) -> Vec<Value> {
         (*until_ms).into(),
         record.admins_only.into(),
         record.noted.into(),
+        lease_id.into(),
+        (*profile as i32).into(),
     ]
 }
 

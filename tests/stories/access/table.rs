@@ -88,7 +88,7 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/Label", LabelRequest { selector: node(), ..Default::default() }, ADMINS),
         row("Operator/Rename", RenameRequest { node: node(), name: node() }, ADMINS),
         row("Operator/Revoke", RevokeRequest { selector: "web-2".into() }, "?----+00-"),
-        row("Operator/Lease", LeaseRequest { selector: node(), duration_ms: 1, wait_ms: 0 }, OPERATORS),
+        row("Operator/Lease", LeaseRequest { selector: node(), duration_ms: 1, ..Default::default() }, OPERATORS),
         row("Operator/Release", ReleaseRequest { selector: node(), force: true }, OPERATORS_OR_MODEL),
         submit(call("look", json!({"at": "system"})), ANY_ROLE_OR_MODEL),
         submit(call("screenshot", json!({})), ANY_ROLE_OR_MODEL),

@@ -20,7 +20,10 @@ const CAUSES: &[(&str, &str)] = &[
     ("UNSAFE_REDIRECT", "it redirects to a scheme that no page may open; check the site's redirect"),
     ("CERT_AUTHORITY_INVALID", TRUST),
     ("CERT_COMMON_NAME_INVALID", "the site's certificate is for another name; use that name, or have it reissued"),
-    ("CERT_DATE_INVALID", "the site's certificate has expired or is not valid yet; renew it, or set the device's clock"),
+    (
+        "CERT_DATE_INVALID",
+        "the site's certificate has expired or is not valid yet; renew it, or set the device's clock",
+    ),
     ("CERT_REVOKED", "the site's certificate has been revoked; have it reissued"),
     ("CERT", "Chromium does not accept the site's certificate; have it reissued"),
     ("SSL_CLIENT_AUTH", "the site wants a client certificate; add one to Chromium's certificates on the device"),

@@ -1,4 +1,4 @@
-//! Which calls stay inside a model's own tabs.
+//! Which calls go to a model's own tabs, and which of those stay inside them.
 
 use serde_json::Value;
 
@@ -33,6 +33,31 @@ const ALSO: [&str; 11] = [
     "get-capabilities",
 ];
 
+/// These act on a tab or on its store, and also reach what a person should agree to first, such as a sign-in.
+const REACHING_FURTHER: [&str; 14] = [
+    "get-cookies",
+    "set-cookie",
+    "set-cookies",
+    "delete-cookies",
+    "clear-cookies",
+    "save-session",
+    "load-session",
+    "download",
+    "play-script",
+    "ai-infer",
+    "present",
+    "set-fullscreen",
+    // Only where they may paste.
+    "press-key",
+    "control",
+];
+
+/// Whether the call means a model's own tabs, unless the model asks for the device's.
+pub fn receives(call: &Call) -> bool {
+    holds(call) || REACHING_FURTHER.contains(&call.operation.name) && !call.params.contains_key("partition")
+}
+
+/// Whether it also reaches nothing but those tabs.
 pub fn holds(call: &Call) -> bool {
     let name = call.operation.name;
     let is_grouped = GROUPS.iter().flat_map(|group| group.operations()).any(|it| it.name == name);
@@ -58,6 +83,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_call_on_a_tab_goes_to_the_models_own_even_if_it_reaches_further() {
+        for (name, params, expected) in [
+            ("set-cookie", json!({"name": "a", "value": "b"}), true),
+            ("load-session", json!({"session": "a"}), true),
+            ("press-key", json!({"key": "v", "modifiers": ["Control"]}), true),
+            ("get-cookies", json!({"partition": "work"}), false),
+            ("history-list", json!({}), false),
+        ] {
+            let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
+            assert_eq!((receives(&call), holds(&call)), (expected, false), "{name} {params}");
+        }
+    }
 
     #[test]
     fn what_a_device_keeps_for_its_people_is_outside() {
