@@ -3,78 +3,129 @@
 /** @typedef {string | {value?: string, label?: string, index?: number}} Choice */
 
 /**
- * @param {Target} target
+ * Whether the box is ticked, unless a click cannot make it as it is wanted.
+ * @param {Element} box
  * @param {boolean} wanted
  */
-function tickOf(target, wanted) {
-  const box = findControl(target);
-  if ('problem' in box) return box;
-  const isInput = box instanceof HTMLInputElement && ['checkbox', 'radio'].includes(box.type);
-  if (!isInput && !box.hasAttribute('aria-checked')) {
-    return problem('INVALID_PARAMS', `${mention(box)} is no checkbox or radio button; name one`);
-  }
-  const ticked = isInput ? box.checked : box.getAttribute('aria-checked') === 'true';
-  if (ticked && !wanted && roleOf(box) === 'radio') {
+function tickOf(box, wanted) {
+  if (!isBox(box)) return problem('INVALID_PARAMS', `${mention(box)} is no checkbox or radio button; name one`);
+  if (isTicked(box) && !wanted && ['radio', 'menuitemradio'].includes(roleOf(box))) {
     return problem('INVALID_PARAMS', `${mention(box)} is a radio button; check another of its group instead`);
   }
-  // A box that its page has restyled is often hidden, and clicked through its label.
-  const label = isInput && !isVisible(box) ? [...(box.labels ?? [])].find(isVisible) : undefined;
-  return { ticked, label: label ? selectorOf(label) : null };
+  return isTicked(box);
 }
 
 /**
- * @param {Target} target
- * @param {Choice[]} choices
- * @param {boolean} apply Otherwise it only sees that it could.
+ * @param {Element} box
+ * @param {boolean} wanted
  */
-function selectOptions(target, choices, apply) {
-  const list = findControl(target);
-  if ('problem' in list) return list;
-  if (!(list instanceof HTMLSelectElement) || (choices.length > 1 && !list.multiple)) {
-    return problem('INVALID_PARAMS', `${mention(list)} is no select element that takes so many options; name one`);
+function hasTick(box, wanted) {
+  return isTicked(box) === wanted;
+}
+
+/**
+ * Changes nothing.
+ * @param {Element} list
+ * @param {Choice[]} choices
+ */
+function findOptions(list, choices) {
+  if (!(list instanceof HTMLSelectElement)) {
+    return problem('INVALID_PARAMS', `${mention(list)} is no select element; if it is a drop-down, click it and then its option`);
   }
+  if (choices.length > 1 && !list.multiple) return problem('INVALID_PARAMS', `${mention(list)} takes one option; give one`);
   if (isDisabled(list)) return disabled(list);
-  const options = [...list.options];
-  /** @type {HTMLOptionElement[]} */
-  const picked = [];
+  // A page that draws a drop-down of its own hides the real one beside that.
+  if (!isRendered(list) && !(list.parentElement && isVisible(list.parentElement))) return hidden(list);
+  const modal = selectAnywhere('dialog:modal')?.at(-1);
+  if (modal && !holds(modal, list)) return covered(list, modal);
+  const options = [];
   for (const choice of choices) {
-    const option = typeof choice === 'string'
-      ? options.find((it) => it.value === choice) ?? options.find((it) => it.label === choice)
-      : options.find((it) => Object.entries(choice).every(([key, value]) => Reflect.get(it, key) === value));
-    if (!option) {
-      const available = options.slice(0, 50).map(({ value, label }) => ({ value, text: label }));
-      const shown = cut(JSON.stringify(choice), MAX_NAME_CHARS);
+    const fitting = optionsFor(list, choice);
+    const shown = cut(JSON.stringify(choice), MAX_NAME_CHARS);
+    if (fitting.length === 0) {
+      const available = [...list.options].slice(0, 50).map(describeOption);
       return problem('ELEMENT_NOT_FOUND', `${mention(list)} has no option ${shown}; choose another`, { available });
     }
-    if (isDisabled(option)) return disabled(option);
-    picked.push(option);
+    if (fitting.some((it) => it.value !== fitting[0].value)) {
+      const values = fitting.slice(0, MAX_CANDIDATES).map((it) => quote(it.value)).join(', ');
+      return problem('AMBIGUOUS_SELECTOR', `${mention(list)} has several options ${shown}; give one of their values: ${values}`);
+    }
+    if (isDisabled(fitting[0])) return disabled(fitting[0]);
+    options.push(describeOption(fitting[0]));
   }
-  if (apply) {
-    list.selectedIndex = -1;
-    for (const option of picked) option.selected = true;
-    announceChange(list);
-  }
-  return picked.map(({ value, label }) => ({ value, text: label }));
+  return options;
 }
 
 /**
- * @param {Target} target
+ * @param {HTMLSelectElement} list
+ * @param {Choice} choice
+ */
+function optionsFor(list, choice) {
+  const options = [...list.options];
+  if (typeof choice !== 'string') {
+    return options.filter((it) => Object.entries(choice).every(([key, value]) => Reflect.get(it, key) === value));
+  }
+  const phrase = new Phrase(choice);
+  /** @type {((option: HTMLOptionElement) => boolean)[]} */
+  const tests = [(it) => it.value === choice, (it) => it.label === choice, (it) => phrase.fit(it.label) === FIT.whole];
+  return tests.map((test) => options.filter(test)).find((fitting) => fitting.length > 0) ?? [];
+}
+
+/** @param {HTMLOptionElement} option */
+function describeOption({ value, label }) {
+  return { value, text: label };
+}
+
+/** @param {HTMLSelectElement} list */
+function chosenValues(list) {
+  return JSON.stringify([...list.selectedOptions].map((it) => it.value).sort());
+}
+
+/** What the list that was last chosen from had before. */
+let selectedBefore = '';
+
+/**
+ * False if the page has put the earlier choice back. A list of commands returns to its empty heading, and that is no
+ * refusal.
+ * @param {HTMLSelectElement} list
+ * @param {{value: string}[]} chosen
+ */
+function hasChosen(list, chosen) {
+  const now = chosenValues(list);
+  return now === JSON.stringify(chosen.map((it) => it.value).sort()) || now !== selectedBefore || now === '[""]';
+}
+
+/**
+ * @param {HTMLSelectElement} list
+ * @param {Choice[]} choices
+ */
+function selectOptions(list, choices) {
+  const found = findOptions(list, choices);
+  if ('problem' in found) return found;
+  selectedBefore = chosenValues(list);
+  list.selectedIndex = -1;
+  for (const choice of choices) optionsFor(list, choice)[0].selected = true;
+  announceChange(list);
+  return found;
+}
+
+/**
+ * @param {Element} input
  * @param {number} count
  */
-function chooseFileInput(target, count) {
-  const input = findControl(target);
-  if ('problem' in input) return input;
+function checkFileInput(input, count) {
   if (!(input instanceof HTMLInputElement) || input.type !== 'file' || (count > 1 && !input.multiple)) {
     return problem('INVALID_PARAMS', `${mention(input)} is no file input, or takes only one file`);
   }
-  if (isDisabled(input)) return disabled(input);
-  chosenField = input;
-  return null;
+  return isDisabled(input) ? disabled(input) : null;
 }
 
-/** @param {{name: string, data: string, mimeType: string}[]} files */
-function giveFiles(files) {
-  const [input, transfer] = [/** @type {HTMLInputElement} */ (currentField()), new DataTransfer()];
+/**
+ * @param {HTMLInputElement} input
+ * @param {{name: string, data: string, mimeType: string}[]} files
+ */
+function giveFiles(input, files) {
+  const transfer = new DataTransfer();
   for (const { name, data, mimeType } of files) {
     const text = atob(data);
     const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
@@ -86,10 +137,9 @@ function giveFiles(files) {
   return { files: given };
 }
 
-/** @param {Target} target */
-function focusTarget(target) {
-  const element = findControl(target);
-  if ('problem' in element) return element;
-  if (element instanceof HTMLElement || element instanceof SVGElement) element.focus();
-  return element.matches(':focus-within') ? null : hidden(element);
+/** @param {Element} element */
+function focusTarget(element) {
+  const control = controlFor(element, 'field') ?? (element instanceof HTMLLabelElement ? element.control : null) ?? element;
+  if (control instanceof HTMLElement || control instanceof SVGElement) control.focus();
+  return control.matches(':focus-within') ? null : hidden(control);
 }

@@ -7,7 +7,7 @@ const MAX_KEPT_MUTATIONS = 1000;
 
 /** @param {Element} element */
 function briefOf(element) {
-  const text = cut(collapse(element.textContent), MAX_TEXT_CHARS);
+  const text = cut(collapse(visibleText(element)), MAX_TEXT_CHARS);
   return { tag: element.localName, id: element.getAttribute('id') ?? undefined, text, rect: rectOf(element) };
 }
 
@@ -16,10 +16,11 @@ function attributesOf(element) {
   return Object.fromEntries([...element.attributes].map(({ name, value }) => [name, value]));
 }
 
-/** @param {{selector?: string, depth?: number}} params */
-function readDom({ selector = 'html', depth = Infinity }) {
-  const element = firstMatch(selector);
-  if ('problem' in element) return element;
+/**
+ * @param {Element} element
+ * @param {{depth?: number}} params
+ */
+function readDom(element, { depth = Infinity }) {
   // A copy in a document without a window loads nothing and runs nothing.
   const copy = document.implementation.createHTMLDocument().importNode(element, true);
   /** @type {(parent: Element, left: number) => void} */
@@ -33,51 +34,33 @@ function readDom({ selector = 'html', depth = Infinity }) {
   return { html: copy.outerHTML, nodeCount: copy.querySelectorAll('*').length + 1 };
 }
 
-/** @param {{selector: string}} params */
-function queryOne({ selector }) {
-  const matches = allMatches(selector);
-  if ('problem' in matches) return matches;
-  const [element] = matches;
-  if (!element) return { found: false };
+/** @param {Element} element */
+function queryOne(element) {
   const more = { classes: [...element.classList], visible: isVisible(element), attributes: attributesOf(element) };
   return { found: true, element: { ...briefOf(element), ...more } };
 }
 
-/** @param {{selector: string}} params */
-function queryAll({ selector }) {
-  const matches = allMatches(selector);
-  return 'problem' in matches ? matches : { count: matches.length, elements: matches.slice(0, MAX_LISTED).map(briefOf) };
-}
-
-/** @param {{selector: string}} params */
-function readText({ selector }) {
-  const element = firstMatch(selector);
-  return 'problem' in element ? element : { text: visibleText(element).trim() };
-}
-
 /**
  * Kelpie's clients ask this of any device. Only a phone's keyboard counts, and Chromium has none.
+ * @param {Element} element
  * @param {{selector: string}} params
  */
-function readKeyboardOverlap({ selector }) {
-  const element = firstMatch(selector);
-  if ('problem' in element) return element;
+function readKeyboardOverlap(element, { selector }) {
   const answer = { obscured: false, reason: null, keyboardOverlap: null, suggestion: null };
   return { element: { selector, rect: rectOf(element) }, ...answer };
 }
 
-/** @param {{selector: string}} params */
-function readAttributes({ selector }) {
-  const element = firstMatch(selector);
-  return 'problem' in element ? element : { attributes: attributesOf(element) };
+/** @param {Element} element */
+function readAttributes(element) {
+  return { attributes: attributesOf(element) };
 }
 
-/** @param {{hostSelector: string, shadowSelector?: string, pierce?: boolean}} params */
-function queryShadow({ hostSelector, shadowSelector = '*', pierce = true }) {
-  const hosts = allMatches(hostSelector);
-  if ('problem' in hosts) return hosts;
+/**
+ * @param {Element} host
+ * @param {{hostSelector: string, shadowSelector?: string, pierce?: boolean}} params
+ */
+function queryShadow({ shadowRoot: root }, { hostSelector, shadowSelector = '*', pierce = true }) {
   if (!selectAnywhere(shadowSelector)) return notSelector(shadowSelector);
-  const root = hosts[0]?.shadowRoot;
   const roots = root ? [root, ...(pierce ? shadowRoots(root) : [])] : [];
   const [element] = roots.flatMap((scope) => selectIn(scope, shadowSelector));
   if (!element) return { found: false };
@@ -85,15 +68,29 @@ function queryShadow({ hostSelector, shadowSelector = '*', pierce = true }) {
   return { found: true, element: { ...briefOf(element), selector: selectorOf(element), ...facts } };
 }
 
+/** @param {Element} element */
+function itself(element) {
+  return element;
+}
+
+function hostEntries() {
+  return listAcrossFrames((host) => {
+    const root = host.shadowRoot;
+    return root ? { selector: selectorOf(host), tag: host.localName, mode: root.mode, childCount: root.childElementCount } : undefined;
+  }, Infinity);
+}
+
 function listShadowRoots() {
-  const hosts = shadowRoots(document).map(({ host, mode, childElementCount }) => {
-    return { selector: selectorOf(host), tag: host.localName, mode, childCount: childElementCount };
-  });
+  const hosts = hostEntries();
   return { hosts, count: hosts.length };
 }
 
 /** @type {Map<string, {observer: MutationObserver, kept: object[], total: number, dropped: boolean}>} */
 const watches = new Map();
+
+function noSuchWatch() {
+  return problem('WATCH_NOT_FOUND', 'this page has no such watch; start one with `watch-mutations`');
+}
 
 /** @param {MutationRecord} change */
 function describeMutation(change) {
@@ -112,10 +109,11 @@ function describeMutation(change) {
   return { ...entry, attribute: attributeName ?? undefined, oldValue: short(change.oldValue), newValue: short(now) };
 }
 
-/** @param {{selector?: string} & MutationObserverInit} params */
-function startWatch({ selector = 'body', attributes = true, childList = true, subtree = true, characterData = false }) {
-  const element = firstMatch(selector);
-  if ('problem' in element) return element;
+/**
+ * @param {Element} element
+ * @param {MutationObserverInit} params
+ */
+function startWatch(element, { attributes = true, childList = true, subtree = true, characterData = false }) {
   if (!(attributes || childList || characterData)) {
     return problem('INVALID_PARAMS', 'that would record nothing; leave attributes, childList or characterData on');
   }
@@ -140,12 +138,11 @@ function randomName() {
   return crypto.getRandomValues(new Uint32Array(1))[0].toString(36);
 }
 
-function noSuchWatch() {
-  return problem('WATCH_NOT_FOUND', 'this document has no such watch; start one with `watch-mutations`');
-}
-
-/** @param {{watchId: string, clear?: boolean}} params */
-function readWatch({ watchId, clear = true }) {
+/**
+ * @param {Element} _root Of the document that has the watch.
+ * @param {{watchId: string, clear?: boolean}} params
+ */
+function readWatch(_root, { watchId, clear = true }) {
   const watch = watches.get(watchId);
   if (!watch) return noSuchWatch();
   const answer = { mutations: watch.kept, count: watch.kept.length, hasMore: watch.dropped };
@@ -153,8 +150,11 @@ function readWatch({ watchId, clear = true }) {
   return answer;
 }
 
-/** @param {{watchId: string}} params */
-function stopWatch({ watchId }) {
+/**
+ * @param {Element} _root
+ * @param {{watchId: string}} params
+ */
+function stopWatch(_root, { watchId }) {
   const watch = watches.get(watchId);
   if (!watch) return noSuchWatch();
   watch.observer.disconnect();
@@ -164,10 +164,11 @@ function stopWatch({ watchId }) {
 
 /** @typedef {{name: string, selector?: string, source?: string, multiple?: boolean, fields?: Wanted[]}} Wanted */
 
-/** @param {{fields: Wanted[], scope?: string, metadata?: boolean, maxChars?: number}} params */
-function extractFields({ fields, scope = 'html', metadata = false, maxChars = 20000 }) {
-  const root = firstMatch(scope);
-  if ('problem' in root) return root;
+/**
+ * @param {Element} root
+ * @param {{fields: Wanted[], metadata?: boolean, maxChars?: number}} params
+ */
+function extractFields(root, { fields, metadata = false, maxChars = 20000 }) {
   let [left, truncated] = [maxChars, false];
   /** @type {(element: Element, wanted: Wanted) => unknown} */
   const read = (element, { source = 'text', fields: inner }) => {

@@ -1,20 +1,11 @@
-// What an element is and is called. The files of this folder share one scope, in an isolated world.
+// What an element is called, and how replies describe it. The files of this folder share one scope, in an isolated world.
 
 /** @typedef {{problem: {code: string, message: string, diagnostics?: object}}} Problem */
 
 const MAX_NAME_CHARS = 256;
 const MAX_QUOTED_CHARS = 100;
-
-/** @type {Record<string, string | undefined>} */
-const TAG_ROLES = {
-  button: 'button', summary: 'button', textarea: 'textbox', select: 'combobox', img: 'img', nav: 'navigation',
-  main: 'main', h1: 'heading', h2: 'heading', h3: 'heading', h4: 'heading', h5: 'heading', h6: 'heading',
-};
-
-/** @type {Record<string, string | undefined>} */
-const INPUT_ROLES = {
-  button: 'button', submit: 'button', reset: 'button', image: 'button', checkbox: 'checkbox', radio: 'radio',
-};
+/** Soft hyphens and spaces of no width. They only say where a line may break. */
+const NO_WIDTH = /[\u00ad\u200b\ufeff]/g;
 
 /**
  * @param {string} code
@@ -28,7 +19,7 @@ function problem(code, message, diagnostics) {
 
 /** @param {string | null | undefined} text */
 function collapse(text) {
-  return text ? text.replace(/\s+/g, ' ').trim() : '';
+  return text ? text.replace(NO_WIDTH, '').replace(/\s+/g, ' ').trim() : '';
 }
 
 /**
@@ -38,19 +29,6 @@ function collapse(text) {
  */
 function cut(text, length) {
   return text.length > length ? text.slice(0, length).replace(/[\ud800-\udbff]$/, '') : text;
-}
-
-/**
- * @param {Element} element
- * @returns {boolean}
- */
-function isRendered(element) {
-  if (element.checkVisibility({ visibilityProperty: true })) return true;
-  // Such an element has no box, though its children do.
-  const style = getComputedStyle(element);
-  const parent = parentOf(element);
-  const shown = style.display === 'contents' && style.visibility === 'visible';
-  return shown && (parent === null || isRendered(parent));
 }
 
 /**
@@ -65,17 +43,22 @@ function holdsInput(element) {
 /**
  * The text in an element, without that of fields.
  * @param {Element} element
+ * @param {boolean} [withNames] A picture or an icon in it then counts as the words that stand for it.
  * @returns {string}
  */
-function ownText(element) {
-  if (holdsInput(element)) return '';
+function ownText(element, withNames = false) {
+  if (holdsInput(element) || isFrame(element)) return '';
   let text = '';
   for (const child of childrenOf(element)) {
     if (child instanceof Text) {
       text += child.data;
-    } else if (child instanceof Element && isRendered(child) && child.getAttribute('aria-hidden') !== 'true') {
-      const inline = child.localName !== 'br' && getComputedStyle(child).display === 'inline';
-      text += inline ? ownText(child) : ` ${ownText(child)} `;
+    } else if (child instanceof Element && isRendered(child) && !isAriaHidden(child)) {
+      // The items under an item of a tree are no part of its name.
+      if (withNames && child.getAttribute('role') === 'group') continue;
+      const name = withNames && !holdsInput(child) && (givenName(child) || svgTitle(child));
+      const inline = child.localName !== 'br' && ['inline', 'contents'].includes(getComputedStyle(child).display);
+      const inner = name || ownText(child, withNames);
+      text += inline ? inner : ` ${inner} `;
     }
     // Enough to fill a name and to show that it was cut.
     if (text.length > MAX_NAME_CHARS && collapse(text).length > MAX_NAME_CHARS) break;
@@ -83,93 +66,99 @@ function ownText(element) {
   return text;
 }
 
+/**
+ * Its text with any that its style adds, such as the star of a field that is required.
+ * @param {Element} label
+ */
+function labelText(label) {
+  const [before, after] = ['::before', '::after'].map((part) => /^"(.*)"$/.exec(getComputedStyle(label, part).content)?.[1]);
+  return [before, ownText(label, true), after].filter(Boolean).join(' ');
+}
+
 /** @param {Element} element */
-function roleOf(element) {
-  const explicit = collapse(element.getAttribute('role')).split(' ')[0];
-  if (explicit) return cut(explicit, MAX_QUOTED_CHARS);
-  if (element instanceof HTMLInputElement) return INPUT_ROLES[element.type] ?? 'textbox';
-  if (element.localName === 'a' && element.hasAttribute('href')) return 'link';
-  if (holdsInput(element) && element.hasAttribute('contenteditable')) return 'textbox';
-  return Object.hasOwn(TAG_ROLES, element.localName) ? (TAG_ROLES[element.localName] ?? '') : '';
+function givenName(element) {
+  return collapse(element.getAttribute('aria-label')) || collapse(element.getAttribute('alt'));
+}
+
+/** @param {Element} element */
+function svgTitle(element) {
+  return element instanceof SVGElement ? collapse(element.querySelector(':scope > title')?.textContent) : '';
 }
 
 /**
+ * The elements that its `aria-labelledby` names.
  * @param {Element} element
- * @returns {string}
  */
-function labelledBy(element) {
+function labellers(element) {
   const ids = element.getAttribute('aria-labelledby');
-  const labels = ids ? collapse(ids).split(' ').map((id) => rootOf(element).getElementById(id)) : [];
-  return labels.map((label) => (label ? ownText(label) : '')).join(' ');
+  return ids ? collapse(ids).split(' ').flatMap((id) => rootOf(element).getElementById(id) ?? []) : [];
+}
+
+/** @param {Element} element */
+function labelledBy(element) {
+  return labellers(element).map((label) => givenName(label) || labelText(label)).join(' ');
 }
 
 /**
  * The browser searches the whole document for these, so it is asked only if there can be any.
  * @param {Element} element
+ * @returns {Element[]}
  */
 function labelElements(element) {
-  const mayHave = 'labels' in element && (element.hasAttribute('id') || element.closest('label'));
-  return mayHave && element.labels instanceof NodeList ? /** @type {Element[]} */ ([...element.labels]) : [];
+  // A web component that is a form's field has labels too, but does not list them.
+  const isComponent = element.localName.includes('-');
+  if (!('labels' in element || isComponent) || !(element.hasAttribute('id') || element.closest('label'))) return [];
+  if (isComponent) return [...rootOf(element).querySelectorAll('label')].filter((label) => label.control === element);
+  return 'labels' in element && element.labels instanceof NodeList ? /** @type {Element[]} */ ([...element.labels]) : [];
 }
 
 /** @param {Element} element */
 function nameOf(element) {
-  const titled = element.childElementCount > 0 && !holdsInput(element);
   return (
     collapse(labelledBy(element)) ||
     collapse(element.getAttribute('aria-label')) ||
-    collapse(labelElements(element).map(ownText).join(' ')) ||
+    collapse(labelElements(element).map(labelText).join(' ')) ||
     collapse(element.getAttribute('alt')) ||
     collapse(element.getAttribute('placeholder')) ||
-    collapse(titled ? element.querySelector(':scope > title, :scope > svg > title')?.textContent : '') ||
-    collapse(captionOf(element) || ownText(element))
+    svgTitle(element) ||
+    collapse(captionOf(element) || ownText(element, true)) ||
+    collapse(element.getAttribute('title')) ||
+    collapse(isPressable(element) ? element.querySelector('[title]')?.getAttribute('title') : '')
   );
 }
 
 /**
- * The words on an `input` that is a button. Its author wrote them, so they are no one's input.
+ * The words on an `input` that is a button. Its author or the browser wrote them, so they are no one's input.
  * @param {Element} element
  */
 function captionOf(element) {
-  return element instanceof HTMLInputElement && INPUT_ROLES[element.type] === 'button' ? element.value : '';
+  if (!(element instanceof HTMLInputElement) || !['button', 'submit', 'reset'].includes(element.type)) return '';
+  return element.getAttribute('value') ?? { submit: 'Submit', reset: 'Reset' }[element.type] ?? '';
 }
 
 /**
- * A CSS selector that matches the element.
+ * A selector that matches the element, from the document in which the job began.
+ * @param {Element} element
+ */
+function selectorOf(element) {
+  return around.selector + localSelector(element);
+}
+
+/**
  * @param {Element} element
  * @returns {string}
  */
-function selectorOf(element) {
+function localSelector(element) {
   const id = `#${CSS.escape(element.getAttribute('id') ?? '')}`;
   const root = rootOf(element);
-  const entry = root instanceof ShadowRoot ? `${selectorOf(root.host)} >>> ` : '';
+  const entry = root instanceof ShadowRoot ? localSelector(root.host) + ENTER : '';
   if (id !== '#' && root.querySelector(id) === element) return entry + id;
   const tag = CSS.escape(element.localName);
   const parent = element.parentElement;
   if (element === document.body || !(parent || entry)) return tag;
   const alike = [...(parent ?? root).children].filter((sibling) => sibling.localName === element.localName);
   const own = tag + (alike.length > 1 ? `:nth-of-type(${alike.indexOf(element) + 1})` : '');
-  return `${parent ? selectorOf(parent) : `${entry}:host`} > ${own}`;
-}
-
-/** @param {Element} element */
-function rectOf(element) {
-  const { x, y, width, height } = element.getBoundingClientRect();
-  return { x, y, width, height };
-}
-
-/**
- * Whether the element is drawn and takes up room.
- * @param {Element} element
- */
-function isVisible(element) {
-  const { width, height } = element.getBoundingClientRect();
-  return isRendered(element) && ((width > 0 && height > 0) || getComputedStyle(element).display === 'contents');
-}
-
-/** @param {Element} element */
-function isDisabled(element) {
-  return element.matches(':disabled') || element.closest('button:disabled, [aria-disabled=true]') !== null;
+  return `${parent ? localSelector(parent) : `${entry}:host`} > ${own}`;
 }
 
 /** @param {Element} element */
@@ -188,6 +177,10 @@ function describe(element) {
  * @param {Element} element
  */
 function mention(element) {
-  const { tag, selector, name } = describe(element);
+  return spell(describe(element));
+}
+
+/** @param {ReturnType<typeof describe>} description */
+function spell({ tag, selector, name }) {
   return `<${tag}> ${selector}${name ? ` (${JSON.stringify(cut(name, MAX_QUOTED_CHARS))})` : ''}`;
 }

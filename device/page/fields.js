@@ -1,42 +1,14 @@
-// Readies a field for the text that the browser then enters.
+// Readies a field for the text that the browser then enters, and sees what came of it.
 
 const TEXT_INPUTS = ['text', 'search', 'url', 'tel', 'email', 'password'];
 /** Fields whose value is picked rather than typed. */
 const PICKED_INPUTS = ['date', 'time', 'datetime-local', 'month', 'week', 'color', 'range'];
+/** How long a page may take to show a value that it was given. */
+const VALUE_WAIT_MS = 500;
 
-/** @type {HTMLElement | undefined} */
-let chosenField;
-
-/**
- * A label stands for its control.
- * @param {Target} target
- */
-function findControl(target) {
-  const found = findTarget(target, false);
-  return found instanceof HTMLLabelElement ? (found.control ?? found) : found;
-}
-
-/**
- * Changes nothing.
- * @param {Target} target
- * @param {string} text
- * @param {boolean} append
- */
-function chooseField(target, text, append) {
-  const field = findControl(target);
-  if ('problem' in field) return field;
-  if (!(field instanceof HTMLElement) || !takesText(field, append)) {
-    return problem('INVALID_PARAMS', `${mention(field)} takes no text this way; name a text field`);
-  }
-  if (!isRendered(field)) return hidden(field);
-  if (field.matches(':disabled, input[readonly], textarea[readonly]')) return disabled(field);
-  const type = field instanceof HTMLInputElement ? field.type : '';
-  const picked = PICKED_INPUTS.includes(type);
-  if ((picked || type === 'number') && !acceptsValue(field, text)) {
-    return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
-  }
-  chosenField = field;
-  return { picked };
+/** @param {Element} element */
+function isField(element) {
+  return element instanceof HTMLElement && takesText(element, false);
 }
 
 /**
@@ -45,7 +17,38 @@ function chooseField(target, text, append) {
  */
 function takesText(field, append) {
   if (!(field instanceof HTMLInputElement)) return field instanceof HTMLTextAreaElement || field.isContentEditable;
-  return TEXT_INPUTS.includes(field.type) || (!append && ['number', ...PICKED_INPUTS].includes(field.type));
+  return TEXT_INPUTS.includes(field.type) || field.type === 'number' || (!append && PICKED_INPUTS.includes(field.type));
+}
+
+/**
+ * Whether keys would write something while this has the focus. A component's closed shadow root may hide a field.
+ * @param {Element} element
+ */
+function takesKeys(element) {
+  const isClosed = element.localName.includes('-') && !element.shadowRoot && !element.hasAttribute('tabindex');
+  const writes = isField(element) || element instanceof HTMLSelectElement || Reflect.get(element, 'editContext');
+  return (isClosed || Boolean(writes)) && !element.matches('[readonly]');
+}
+
+/**
+ * Changes nothing.
+ * @param {Element} field
+ * @param {string} text
+ * @param {boolean} append
+ */
+function checkField(field, text, append) {
+  if (!(field instanceof HTMLElement) || !takesText(field, append)) {
+    const hint = field instanceof HTMLSelectElement ? 'use `select-option`' : 'name a text field';
+    return problem('INVALID_PARAMS', `${mention(field)} takes no text this way; ${hint}`);
+  }
+  if (!isRendered(field)) return hidden(field);
+  if (field.matches(':disabled, input[readonly], textarea[readonly]')) return disabled(field);
+  const type = field instanceof HTMLInputElement ? field.type : '';
+  const picked = PICKED_INPUTS.includes(type);
+  if ((picked || type === 'number') && !acceptsValue(field, text)) {
+    return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
+  }
+  return { picked };
 }
 
 /**
@@ -59,22 +62,24 @@ function acceptsValue(field, text) {
   return copy.value.toLowerCase() === text.toLowerCase();
 }
 
-function currentField() {
-  if (!chosenField) throw new Error('no field was chosen');
-  return chosenField;
+/**
+ * Within an editable region only the outermost element takes the focus.
+ * @param {HTMLElement} field
+ */
+function editorOf(field) {
+  return field.isContentEditable ? /** @type {HTMLElement} */ (nearest(field, isEditor) ?? field) : field;
 }
 
 /**
- * Selects the field's text, or puts the caret after it.
+ * Guards the field, and selects its text or puts the caret after it.
+ * @param {HTMLElement} field
  * @param {boolean} append
+ * @param {number} guardMs
  */
-function focusField(append) {
-  const field = currentField();
-  // Within an editable region only the outermost element takes focus.
-  let host = field;
-  while (field.isContentEditable && host.parentElement?.isContentEditable) host = host.parentElement;
-  host.focus();
-  if (rootOf(host).activeElement !== host) {
+function focusField(field, append, guardMs) {
+  guardTyping(field, guardMs);
+  editorOf(field).focus();
+  if (focusedElement() !== editorOf(field)) {
     const message = `${mention(field)} does not take the focus, so nothing was entered; close any dialog over it`;
     return problem('ELEMENT_NOT_VISIBLE', message, { element: describe(field) });
   }
@@ -92,10 +97,10 @@ function focusField(append) {
 /**
  * A framework that watches the `value` property does so in the page's world, so it sees this as it
  * would a person's choice.
+ * @param {HTMLInputElement} field
  * @param {string} text
  */
-function pickValue(text) {
-  const field = /** @type {HTMLInputElement} */ (currentField());
+function pickValue(field, text) {
   field.value = text;
   announceChange(field);
   return null;
@@ -107,7 +112,31 @@ function announceChange(field) {
   field.dispatchEvent(new Event('change', { bubbles: true }));
 }
 
-function fieldValue() {
-  const field = currentField();
-  return field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement ? field.value : field.innerText;
+/** @param {HTMLElement} field */
+function textIn(field) {
+  const isPlain = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
+  return isPlain ? field.value : visibleText(field).replaceAll('\u00a0', ' ').replace(/\n$/, '');
+}
+
+/**
+ * Waits a little for a page that shows a new value only once it has drawn itself again.
+ * @param {() => boolean} isSo
+ */
+async function soon(isSo) {
+  const deadline = performance.now() + VALUE_WAIT_MS;
+  while (!isSo() && performance.now() < deadline) await nextFrame();
+  return isSo();
+}
+
+/**
+ * What the field holds after it was given this text in place of its own. A page may reformat that, but not refuse it.
+ * @param {string} wanted
+ */
+async function filledValue(wanted) {
+  if (!typing?.field) throw new Error('no field is being typed in');
+  const { field, before } = typing;
+  const letters = (/** @type {string} */ text) => fold(text).replace(/[^\p{L}\p{N}]/gu, '');
+  const isSame = () => wanted === '' ? letters(textIn(field)) === '' : textIn(field) !== '' && letters(textIn(field)) === letters(wanted);
+  if (await soon(() => textIn(field) !== before || isSame() || !field.isConnected)) return textIn(field);
+  return problem('WEBVIEW_ERROR', `${mention(field)} was given the text, and the page kept it as it was; check what the field takes`);
 }

@@ -19,9 +19,9 @@ function matching(matcher, exact) {
     const pattern = new RegExp(matcher.source, matcher.flags);
     return (text) => text !== null && collapse(text).search(pattern) >= 0;
   }
-  const wanted = collapse(matcher);
-  if (exact) return (text) => text !== null && collapse(text) === wanted;
-  return (text) => text !== null && collapse(text).toLowerCase().includes(wanted.toLowerCase());
+  const form = exact ? plainForm : fold;
+  const wanted = form(matcher).trim();
+  return (text) => text !== null && (exact ? form(text).trim() === wanted : form(text).includes(wanted));
 }
 
 /**
@@ -39,7 +39,7 @@ function wholeText(element) {
 
 /** @param {Element} element */
 function labelsOf(element) {
-  return [element.getAttribute('aria-label'), ...labelElements(element).map(ownText), labelledBy(element) || null];
+  return [element.getAttribute('aria-label'), ...labelElements(element).map((it) => ownText(it)), labelledBy(element) || null];
 }
 
 /**
@@ -85,59 +85,40 @@ function takeStep(scopes, step) {
 
 /**
  * @param {Step[]} steps
- * @returns {Element[] | Problem}
+ * @returns {Element[]}
  */
 function locate(steps) {
   /** @type {Element[] | undefined} */
   let found;
-  try {
-    for (const step of steps) found = [...new Set(takeStep(found ?? [document], step))];
-  } catch (error) {
-    return problem('INVALID_ARGUMENTS', `the locator has a bad selector or pattern (${error}); correct it`);
-  }
+  for (const step of steps) found = [...new Set(takeStep(found ?? [document], step))];
   return found ?? [document.documentElement];
 }
 
 /**
- * @param {Step[]} steps
- * @returns {Element | Problem}
+ * Tries the steps on an empty element, which shows whether their selectors and patterns can be read.
+ * @param {Target} target
  */
-function locateOne(steps) {
-  const found = locate(steps);
-  if ('problem' in found) return found;
-  if (found.length > 1) {
-    const some = found.slice(0, 3).map(mention).join(', ');
-    return problem('AMBIGUOUS_LOCATOR', `the locator matches ${found.length} elements (${some}); narrow it, or add nth`);
+function badLocator(target) {
+  try {
+    for (const step of 'locator' in target ? target.locator : []) takeStep([document.createElement('div')], step);
+    return undefined;
+  } catch (error) {
+    return problem('INVALID_ARGUMENTS', `the locator has a bad selector or pattern (${error}); correct it`);
   }
-  return found[0] ?? problem('ELEMENT_NOT_FOUND', 'nothing matches the locator; check it against the page');
 }
 
 /** @param {{locator: Step[]}} target */
-function countLocated({ locator }) {
-  const found = locate(locator);
-  return 'problem' in found ? found : found.length;
+function countLocated(target) {
+  return badLocator(target) ?? locate(target.locator).length;
 }
 
 /**
- * @param {Target} target
+ * @param {Element} element
  * @param {'innerText' | 'textContent' | 'getAttribute' | 'isEnabled'} what
  * @param {string} name
  */
-function readTarget(target, what, name) {
-  const element = findTarget(target, false);
-  if ('problem' in element) return element;
+function readTarget(element, what, name) {
   if (what === 'getAttribute') return element.getAttribute(name);
   if (what === 'isEnabled') return !isDisabled(element);
   return what === 'innerText' ? visibleText(element) : element.textContent;
-}
-
-/**
- * Null if there is no such element.
- * @param {Target} target
- */
-function sightOf(target) {
-  const element = findTarget(target, false);
-  if ('problem' in element) return element.problem.code === 'ELEMENT_NOT_FOUND' ? null : element;
-  const [visible, enabled] = [isVisible(element), !isDisabled(element)];
-  return { tag: element.localName, classes: [...element.classList], visible, enabled };
 }

@@ -33,11 +33,10 @@ function boxAt({ x, y, width, height }, style) {
 
 /**
  * In the page's coordinates.
- * @param {Element} element
+ * @param {{x: number, y: number, width: number, height: number}} rect
  * @param {number} [padding]
  */
-function placeOf(element, padding = 0) {
-  const { x, y, width, height } = rectOf(element);
+function placeOf({ x, y, width, height }, padding = 0) {
   const [left, top] = [x + scrollX - padding, y + scrollY - padding];
   return { x: left, y: top, width: width + 2 * padding, height: height + 2 * padding };
 }
@@ -105,13 +104,14 @@ function hideCommentary() {
 }
 
 /**
+ * @param {Parameters<typeof placeOf>[0]} target
  * @param {{selector: string, color?: string, thickness?: number, padding?: number, animation?: string,
  *   durationMs?: number}} params
  */
-function showHighlight({ selector, color = '#EF4444', thickness = 2, padding = 4, animation, durationMs = 2000 }) {
-  const element = checkColor(color) ?? findTarget({ selector }, false);
-  if ('problem' in element) return element;
-  const rect = placeOf(element, padding);
+function showHighlight(target, { selector, color = '#EF4444', thickness = 2, padding = 4, animation, durationMs = 2000 }) {
+  const badColor = checkColor(color);
+  if (badColor) return badColor;
+  const rect = placeOf(target, padding);
   const frame = boxAt(rect, `border:${thickness}px solid;border-radius:4px`);
   frame.style.color = color;
   showPart('highlight', frame, durationMs);
@@ -142,26 +142,33 @@ function showMark(point, { color, radius, durationMs, glideMs }) {
   return null;
 }
 
-/** @type {{id: string, url: string, elements: WeakRef<Element>[]} | undefined} */
+/** @type {{id: string, url: string, elements: {frame: string, key: number}[]} | undefined} */
 let annotations;
 
+/** @param {{fullPage?: boolean, interactableOnly?: boolean}} params */
+function annotationEntries({ fullPage = false, interactableOnly = true }) {
+  return listAcrossFrames((element) => {
+    if (!isNotable(element, interactableOnly) || !(fullPage || isInView(drawnAs(element)))) return undefined;
+    const { name, selector } = describe(element);
+    const facts = { role: fullRoleOf(element) || element.localName, name, selector, rect: rectOf(drawnAs(element)) };
+    return { frame: around.name, key: keyOf(element), element: describe(element), facts };
+  }, MAX_SHOWN);
+}
+
 /** @param {{fullPage?: boolean, interactableOnly?: boolean, labelStyle?: string}} params */
-function drawAnnotations({ fullPage = false, interactableOnly = true, labelStyle = 'numbered' }) {
-  const elements = notableElements(interactableOnly).filter((it) => fullPage || isInView(it)).slice(0, MAX_SHOWN);
+function drawAnnotations({ labelStyle = 'numbered', ...params }) {
+  const elements = annotationEntries(params);
   const sheet = box('');
   for (const [index, element] of elements.entries()) {
-    const place = placeOf(element);
+    const place = placeOf(element.facts.rect);
     if (labelStyle === 'numbered') sheet.append(boxAt(place, 'border:2px solid #e11d48'));
     const corner = `left:${Math.max(place.x - 6, scrollX)}px;top:${Math.max(place.y - 12, scrollY)}px`;
     sheet.append(box(`${corner};${LABEL_STYLE};font-size:12px;padding:0 5px;background:#e11d48`, String(index)));
   }
   showPart('annotations', sheet);
-  annotations = { id: `ann_${randomName()}`, url: location.href, elements: elements.map((it) => new WeakRef(it)) };
+  annotations = { id: `ann_${randomName()}`, url: location.href, elements };
   return {
-    annotations: elements.map((element, index) => {
-      const { name, selector } = describe(element);
-      return { index, role: fullRoleOf(element) || element.localName, name, selector, rect: rectOf(element) };
-    }),
+    annotations: elements.map(({ facts }, index) => ({ index, ...facts })),
     annotationSessionId: annotations.id,
     validUntil: 'next_navigation',
     hint: 'Give an index to click-annotation or fill-annotation.',
@@ -178,7 +185,6 @@ function annotated(index) {
     const message = 'the page has changed since it was numbered; take another `screenshot-annotated`';
     return problem('ANNOTATION_EXPIRED', message, { annotationSessionId: annotations?.id ?? null });
   }
-  const element = annotations.elements[index]?.deref();
-  if (element?.isConnected) return element;
-  return problem('ELEMENT_NOT_FOUND', `no element has the number ${index} now; take another \`screenshot-annotated\``);
+  const message = `no element has the number ${index}; take another \`screenshot-annotated\``;
+  return annotations.elements[index] ?? problem('ELEMENT_NOT_FOUND', message);
 }

@@ -1,10 +1,9 @@
-// Finds where to click an element, and keeps that click from landing on anything else.
-
-/** @typedef {{x: number, y: number}} Point */
+// Keeps a click that is aimed at an element from landing on anything else.
 
 const CLICK_EVENTS = ['pointermove', 'pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click', 'auxclick', 'dblclick'];
 /** A click that never came must not cost a person their next one. */
 const CLICK_GUARD_MS = 5000;
+const RIGHT_BUTTON = 2;
 
 /**
  * @typedef {object} Aim
@@ -23,24 +22,31 @@ const CLICK_GUARD_MS = 5000;
 /** @type {Aim | undefined} */
 let aimed;
 
-/** @param {Target} target */
-function aimClick(target) {
-  const element = findTarget(target, true);
-  if ('problem' in element) return element;
-  if (!isRendered(element)) return hidden(element);
-  if (isDisabled(element)) return disabled(element);
+/** @param {Element} element */
+function aimClick(element) {
+  const surfaces = surfacesOf(element);
+  if (surfaces.length === 0) return hidden(element);
+  const label = nearest(element, (it) => it instanceof HTMLLabelElement);
+  const field = label instanceof HTMLLabelElement && !nearest(element, isWidget) ? label.control : null;
+  if (isDisabled(element) || (field && isDisabled(field))) return disabled(element);
   // `document.open()` removes all listeners.
   listenForClicks();
-  let point = centreOf(element);
-  // Scrolling also brings an element out from under a sticky header or footer.
-  for (const block of /** @type {const} */ (['center', 'end', 'start'])) {
-    if (point && reaches(element, elementAt(point))) break;
-    element.scrollIntoView({ block, inline: 'center', behavior: 'instant' });
-    point = centreOf(element);
+  const node = subjectNode();
+  const text = node instanceof Text ? node : undefined;
+  const found = findPoint(surfaces, text);
+  if (!found) {
+    const [box] = boxesInView(surfaces[0], text);
+    const cover = box && elementAt(pointIn(box, SPOTS[0]));
+    return cover ? covered(element, cover) : hidden(element);
   }
-  if (!point) return hidden(element);
-  aimed = { element, place: JSON.stringify(rectOf(element)), frame: framesToJudge(element), guardUntil: 0 };
-  return checkReach(element, point) ?? { point, element: describe(element) };
+  const { surface, point } = found;
+  aimed = { element: surface, place: placeKey(surface), frame: framesToJudge(surface), guardUntil: 0 };
+  return { point, element: describe(element) };
+}
+
+/** @param {Element} element */
+function placeKey(element) {
+  return JSON.stringify(element.getBoundingClientRect());
 }
 
 /**
@@ -56,26 +62,6 @@ async function framesToJudge(element) {
 }
 
 /**
- * Takes a point in this frame's document to the document around it.
- * @this {Element}
- * @param {Point} inner
- */
-function throughFrame(inner) {
-  const outer = () => {
-    const [box, style] = [this.getBoundingClientRect(), getComputedStyle(this)];
-    const scale = this instanceof HTMLElement && this.offsetWidth ? box.width / this.offsetWidth : 1;
-    const x = box.left + (this.clientLeft + parseFloat(style.paddingLeft) + inner.x) * scale;
-    return { x, y: box.top + (this.clientTop + parseFloat(style.paddingTop) + inner.y) * scale };
-  };
-  if (!isRendered(this)) return hidden(this);
-  if (elementAt(outer()) !== this) this.scrollIntoView({ block: 'center', inline: 'center', behavior: 'instant' });
-  if (!elementAt(outer())) {
-    scrollBy({ left: outer().x - innerWidth / 2, top: outer().y - innerHeight / 2, behavior: 'instant' });
-  }
-  return checkReach(this, outer()) ?? outer();
-}
-
-/**
  * Looks once more with the pointer in place, then watches the click arrive.
  * @param {Point} point
  */
@@ -88,7 +74,7 @@ async function guardClick(point) {
   aim.onFrame = elementAt(point)?.matches('iframe, frame, embed, object');
   // A frame learns from the pointer's arrival that it is where the browser believes it to be.
   const astray = window !== top && !aim.hovered && !aim.onFrame;
-  if (astray || JSON.stringify(rectOf(aim.element)) !== aim.place) {
+  if (astray || placeKey(aim.element) !== aim.place) {
     const message = `${mention(aim.element)} is moving, so nothing was clicked; allow a longer timeout`;
     return problem('ELEMENT_NOT_STILL', message, { element: describe(aim.element) });
   }
@@ -123,8 +109,9 @@ function screenClick(event) {
     else aimed.cover = target;
   }
   if (event.type === 'pointerup' && aimed.pressed && target instanceof Element) {
-    // A menu that opens at the press is the element's own answer to it.
-    if (!aimed.answered && !reaches(aimed.element, target)) aimed.releasedOn = target;
+    // A menu that opens at the press is the element's own answer to it, and with the right button the press is all.
+    const isAnswered = aimed.answered || (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
+    if (!isAnswered && !reaches(aimed.element, target)) aimed.releasedOn = target;
     else aimed.guardUntil = 0;
   }
   if (aimed.cover || aimed.releasedOn) {
@@ -144,68 +131,15 @@ function screenClick(event) {
 function watchAnswer(aim, event) {
   const look = () => (aim.answered ||= !reaches(aim.element, elementAt({ x: event.clientX, y: event.clientY })));
   const changes = new MutationObserver(() => event.eventPhase !== Event.NONE && look());
-  changes.observe(document, { subtree: true, childList: true, attributes: true });
-  setTimeout(() => changes.disconnect());
-}
-
-/**
- * The middle of the part that is in view; of the first line, for a link that wraps.
- * @param {Element} element
- * @returns {Point | undefined}
- */
-function centreOf(element) {
-  const contents = new Range();
-  contents.selectNodeContents(element);
-  const boxes = element.getClientRects();
-  for (const box of boxes.length > 0 ? boxes : contents.getClientRects()) {
-    const [left, right] = [Math.max(box.left, 0), Math.min(box.right, innerWidth)];
-    const [top, bottom] = [Math.max(box.top, 0), Math.min(box.bottom, innerHeight)];
-    if (right > left && bottom > top) return { x: (left + right) / 2, y: (top + bottom) / 2 };
+  for (const root of event.composedPath().filter((it) => it instanceof ShadowRoot || it instanceof Document)) {
+    changes.observe(root, { subtree: true, childList: true, attributes: true });
   }
-  return undefined;
-}
-
-/** @param {Point} point */
-function elementAt(point) {
-  let hit = document.elementFromPoint(point.x, point.y);
-  while (hit?.shadowRoot) {
-    const inner = hit.shadowRoot.elementFromPoint(point.x, point.y);
-    if (!inner || inner === hit) break;
-    hit = inner;
-  }
-  return hit;
-}
-
-/**
- * Whether a click on `hit` is one on the element: on it, in it, on its label or on the button around it.
- * @param {Element} element
- * @param {Element | null} hit
- */
-function reaches(element, hit) {
-  if (!hit) return false;
-  const around = element.closest('button, a[href]');
-  // Text that is slotted into a shadow root counts as a hit on its host.
-  const slotted = element.querySelector('slot') !== null && rootOf(element) === hit.shadowRoot;
-  return holds(element, hit) || slotted || hit === around || hit.closest('label')?.control === element;
-}
-
-/**
- * @param {Element} element
- * @param {Point} point
- */
-function checkReach(element, point) {
-  const hit = elementAt(point);
-  if (reaches(element, hit)) return undefined;
-  return hit && element.isConnected ? covered(element, hit) : hidden(element);
-}
-
-/**
- * @param {Element} element
- * @param {Element} cover
- */
-function covered(element, cover) {
-  const message = `${mention(element)} is covered by ${mention(cover)}, so nothing was clicked; close that first`;
-  return problem('ELEMENT_NOT_VISIBLE', message, { element: describe(element), coveredBy: describe(cover) });
+  // A popover opens without any change to the DOM.
+  addEventListener(event.type, look);
+  later(() => {
+    changes.disconnect();
+    removeEventListener(event.type, look);
+  });
 }
 
 // This runs before the page's own scripts, so these listeners hear each event first.

@@ -26,7 +26,7 @@ const removals = new MutationObserver((changes) => {
  * @returns {Generator<Element>}
  */
 function* walk(element) {
-  if (element.hasAttribute('hidden') || element.getAttribute('aria-hidden') === 'true') return;
+  if (isAriaHidden(element)) return;
   yield element;
   if (holdsInput(element) || getComputedStyle(element).display === 'none') return;
   for (const child of childrenOf(element)) {
@@ -34,33 +34,58 @@ function* walk(element) {
   }
 }
 
+/** @typedef {{ref: string, role: string, name: string, states: string[]}} SnapshotEntry */
+
 /** @param {Element} element */
-function entryOf(element) {
+function snapshotEntry(element) {
   const role = roleOf(element);
   const isText = !role && TEXT_TAGS.includes(element.localName);
-  if (!(role || isText) || !isRendered(element)) return null;
+  if (!(role || isText) || !isShown(element)) return null;
   const name = nameOf(element);
-  return isText && !name ? null : { role: role.toWellFormed() || element.localName, name };
+  if (isText && !name) return null;
+  const states = isText ? [] : Object.entries(flagsOf(element)).flatMap(([state, isSet]) => (isSet ? state : []));
+  return { role: role.toWellFormed() || element.localName, name: cut(name, MAX_NAME_CHARS + 2).toWellFormed(), states };
+}
+
+/**
+ * The entries of this document and its frames. It stops at one more than is wanted.
+ * @param {{prefix: string, maxElements: number}} params Every reference of this snapshot begins with the prefix.
+ */
+function snapshotEntries({ prefix, maxElements }) {
+  references.clear();
+  removals.disconnect();
+  removals.observe(document, { childList: true, subtree: true });
+  /** @type {SnapshotEntry[]} */
+  const entries = [];
+  let [visited, truncated] = [0, false];
+  const root = document.designMode === 'on' ? document.body : document.documentElement;
+  for (const element of root ? walk(root) : []) {
+    if (++visited > MAX_VISITED || entries.length > maxElements) return { entries, truncated: true };
+    const entry = snapshotEntry(element);
+    if (entry) {
+      const ref = `${prefix}${around.name}e${references.size + 1}`;
+      references.set(ref, new WeakRef(element));
+      entries.push({ ref, ...entry });
+    }
+    const inner = answerOf(element);
+    entries.push(...(inner?.entries ?? []));
+    truncated ||= inner?.truncated === true;
+  }
+  return { entries, truncated };
 }
 
 /**
  * As JSON, which Chromium hands over much sooner than so many objects.
- * @param {Parameters<typeof takeSnapshot>} options
+ * @param {Parameters<typeof takeSnapshot>[0]} params
  */
-function snapshotJson(...options) {
-  return JSON.stringify(takeSnapshot(...options));
+function snapshotJson(params) {
+  return JSON.stringify(takeSnapshot(params));
 }
 
-/**
- * @param {string} prefix What every reference of this snapshot begins with.
- * @param {number} maxElements
- * @param {number} maxChars
- */
-function takeSnapshot(prefix, maxElements, maxChars) {
-  references.clear();
-  removals.disconnect();
-  removals.observe(document, { childList: true, subtree: true });
-  let truncated = false;
+/** @param {{prefix: string, maxElements: number, maxChars: number}} params */
+function takeSnapshot({ prefix, maxElements, maxChars }) {
+  const found = snapshotEntries({ prefix, maxElements });
+  let { truncated } = found;
   /** @type {typeof cut} */
   const fit = (whole, length) => {
     truncated ||= whole.length > length;
@@ -69,22 +94,15 @@ function takeSnapshot(prefix, maxElements, maxChars) {
   const url = fit(location.href, MAX_URL_CHARS);
   const title = fit(document.title, MAX_TITLE_CHARS);
   let text = fit(`url: ${url}\ntitle: ${title}`, maxChars);
-  let visited = 0;
   const elements = [];
-  for (const element of document.documentElement ? walk(document.documentElement) : []) {
-    if (++visited > MAX_VISITED) return { url, title, text, truncated: true, elements };
-    const entry = entryOf(element);
-    if (!entry) continue;
-    /** @type {string} */
-    const ref = `${prefix}e${elements.length + 1}`;
+  for (const { ref, role, states, ...entry } of found.entries) {
     const name = fit(entry.name, MAX_NAME_CHARS);
-    const line = `\n[${ref}] ${entry.role} ${JSON.stringify(name)}`;
+    const line = `\n[${ref}] ${role} ${JSON.stringify(name)}${states.map((state) => ` [${state}]`).join('')}`;
     if (elements.length === maxElements || text.length + line.length > maxChars) {
       return { url, title, text, truncated: true, elements };
     }
     text += line;
-    elements.push({ ref, role: entry.role, name });
-    references.set(ref, new WeakRef(element));
+    elements.push({ ref, role, name });
   }
   return { url, title, text, truncated, elements };
 }

@@ -8,15 +8,55 @@ function pageTitle() {
   return cut(document.title, MAX_TITLE_CHARS);
 }
 
+/** @typedef {{mode?: 'readable' | 'full' | 'markdown'}} Reading */
+
 /**
- * @param {'readable' | 'full' | 'markdown'} mode
- * @param {string | null} selector
+ * @param {Element} element
+ * @param {Reading} params
  */
-function pageText(mode, selector) {
-  const root = selector === null ? contentRoot(mode) : findTarget({ selector }, false);
-  if (root && 'problem' in root) return root;
-  const read = { full: visibleText, readable: readableText, markdown: markdownOf }[mode];
-  const content = root ? read(root).replace(/\n\s*\n/g, '\n\n').trim() : '';
+function textOf(element, { mode = 'readable' }) {
+  const text = mode === 'markdown' ? markdownOf(element) : visibleText(element, mode === 'readable' ? FURNITURE : undefined);
+  return text.replace(/\n\s*\n/g, '\n\n').trim();
+}
+
+/**
+ * The text of the whole document, or of its main part and any dialog that is open before that.
+ * @param {Reading} params
+ */
+function documentText(params) {
+  const whole = document.body ?? document.documentElement;
+  if (!whole?.checkVisibility()) return '';
+  if (params.mode === 'full') return textOf(whole, params);
+  const [main, articles] = ['main, [role=main]', 'article'].map((part) => selectAnywhere(part)?.filter(isRendered) ?? []);
+  const root = main[0] ?? (articles.length === 1 ? articles[0] : whole);
+  const modal = openModal();
+  return (modal && !holds(root, modal) ? [root, modal] : [root]).map((part) => textOf(part, params)).join('\n\n');
+}
+
+function fullDocumentText() {
+  return documentText({ mode: 'full' });
+}
+
+/** @param {Element} element */
+function readText(element) {
+  return { text: visibleText(element).trim() };
+}
+
+/** @param {Reading} params */
+function pageText(params) {
+  return describeText(documentText(params));
+}
+
+/**
+ * @param {Element} element
+ * @param {Reading} params
+ */
+function partText(element, params) {
+  return describeText(textOf(element, params));
+}
+
+/** @param {string} content */
+function describeText(content) {
   const words = collapse(content);
   return {
     title: pageTitle(),
@@ -28,44 +68,17 @@ function pageText(mode, selector) {
   };
 }
 
-/**
- * @param {string} mode
- * @returns {Element | null}
- */
-function contentRoot(mode) {
-  const whole = document.body ?? document.documentElement;
-  if (mode === 'full') return whole;
-  const [main, articles] = ['main, [role=main]', 'article'].map((part) => [...document.querySelectorAll(part)].filter(isRendered));
-  return main[0] ?? (articles.length === 1 ? articles[0] : whole);
-}
-
-/** @param {Element} element */
-function visibleText(element) {
-  return element instanceof HTMLElement ? element.innerText : (element.textContent ?? '');
-}
-
-/**
- * @param {Element} element
- * @returns {string}
- */
-function readableText(element) {
-  if (!element.querySelector(FURNITURE)) return visibleText(element);
-  return joinChildren(element, (child) => (isInline(child) ? readableText(child) : `\n\n${readableText(child)}\n\n`));
-}
-
 /** @param {Element} element */
 function isInline(element) {
-  return getComputedStyle(element).display.startsWith('inline');
+  return ['inline', 'box'].includes(edgeOf(element, getComputedStyle(element)));
 }
 
-/**
- * @param {Element} element
- * @param {(child: Element) => string} read
- */
-function joinChildren(element, read) {
-  const parts = [...element.childNodes].map((child) => {
-    if (child instanceof Text) return child.data.replace(/\s+/g, ' ');
-    return child instanceof Element && isRendered(child) && !child.matches(FURNITURE) ? read(child) : '';
+/** @param {Element} element */
+function markdownWithin(element) {
+  const style = getComputedStyle(element);
+  const parts = drawnChildren(element, style).map((child) => {
+    if (child instanceof Text) return transformed(child.data, style).replace(NO_WIDTH, '').replace(/\s+/g, ' ');
+    return child instanceof Element && !child.matches(FURNITURE) ? markdownOf(child) : '';
   });
   return parts.join('');
 }
@@ -80,7 +93,7 @@ function markdownOf(element) {
   if (tag === 'pre') return `\n\n\`\`\`\n${visibleText(element).trimEnd()}\n\`\`\`\n\n`;
   if (element instanceof HTMLImageElement) return element.alt ? `![${collapse(element.alt)}](${element.src})` : '';
   if (element instanceof HTMLTableElement) return markdownTable(element);
-  const inner = joinChildren(element, markdownOf);
+  const inner = builtInText(element) ?? markdownWithin(element);
   const text = inner.trim();
   if (!text) return inner;
   if (/^h[1-6]$/.test(tag)) return `\n\n${'#'.repeat(Number(tag[1]))} ${collapse(text)}\n\n`;

@@ -2,6 +2,9 @@
 
 /** @typedef {Document | ShadowRoot | Element} Scope */
 
+/** In a selector, this enters a shadow root or a frame. */
+const ENTER = ' >>> ';
+
 /**
  * @param {Element} element
  * @returns {Document | ShadowRoot}
@@ -12,12 +15,22 @@ function rootOf(element) {
 }
 
 /**
- * @param {Element} element
+ * The node itself, or the element in which a text is written.
+ * @param {Node} node
+ * @returns {Element}
+ */
+function elementOf(node) {
+  if (node instanceof Element) return node;
+  return node.parentElement ?? /** @type {ShadowRoot} */ (node.parentNode).host;
+}
+
+/**
+ * @param {Node} node
  * @returns {Element | null}
  */
-function parentOf(element) {
-  const parent = element.parentNode;
-  return element.assignedSlot ?? (parent instanceof ShadowRoot ? parent.host : element.parentElement);
+function parentOf(node) {
+  const [parent, slot] = [node.parentNode, /** @type {Element} */ (node).assignedSlot];
+  return slot ?? (parent instanceof ShadowRoot ? parent.host : node.parentElement);
 }
 
 /**
@@ -30,12 +43,24 @@ function childrenOf(element) {
 }
 
 /**
+ * The nearest element, at or around the node, that passes the test.
+ * @param {Node | null} node
+ * @param {(element: Element) => boolean} test
+ * @returns {Element | undefined}
+ */
+function nearest(node, test) {
+  for (; node; node = parentOf(node)) {
+    if (node instanceof Element && test(node)) return node;
+  }
+  return undefined;
+}
+
+/**
  * @param {Element} outer
- * @param {Element | null} inner
+ * @param {Node | null} inner
  */
 function holds(outer, inner) {
-  while (inner && inner !== outer) inner = parentOf(inner);
-  return inner !== null;
+  return nearest(inner, (element) => element === outer) !== undefined;
 }
 
 /**
@@ -63,60 +88,31 @@ function shadowRoots(scope) {
  * @param {string} selector
  */
 function selectIn(scope, selector) {
-  const [first, ...inner] = selector.split(' >>> ');
+  const [first, ...inner] = selector.split(ENTER);
   let found = [...scope.querySelectorAll(first)].filter((element) => !isOverlay(element));
   for (const part of inner) found = found.flatMap((host) => [...(host.shadowRoot?.querySelectorAll(part) ?? [])]);
   return found;
 }
 
 /**
- * The matches in the document or, failing that, in its shadow roots. Null for text that is no selector.
+ * The matches in the document, and after them those in its shadow roots. Null for text that is no selector.
  * @param {string} selector
  */
 function selectAnywhere(selector) {
   try {
-    const found = selectIn(document, selector);
-    return found.length > 0 ? found : shadowRoots(document).flatMap((root) => selectIn(root, selector));
+    return [document, ...shadowRoots(document)].flatMap((scope) => selectIn(scope, selector));
   } catch {
     return null;
   }
 }
 
-/**
- * @param {Element} element
- * @returns {element is HTMLIFrameElement}
- */
-function isFrame(element) {
-  return ['iframe', 'frame'].includes(element.localName);
+function focusedElement() {
+  let focused = document.activeElement;
+  while (focused?.shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement;
+  return focused;
 }
 
-/**
- * @param {HTMLIFrameElement} frame
- * @param {number} id
- */
-function describeFrame(frame, id) {
-  const { name, contentDocument } = frame;
-  const place = { selector: selectorOf(frame), rect: rectOf(frame), visible: isVisible(frame) };
-  return { id, src: cut(frame.src, MAX_URL_CHARS), name, ...place, crossOrigin: contentDocument === null };
-}
-
-function listFrames() {
-  const iframes = elementsIn(document).filter(isFrame).map(describeFrame);
-  return { iframes, count: iframes.length };
-}
-
-/** @param {Target | {frame: number}} target */
-function findFrame(target) {
-  if ('frame' in target) {
-    const missing = `there is no frame ${target.frame}; \`get-iframes\` lists them`;
-    return elementsIn(document).filter(isFrame)[target.frame] ?? problem('ELEMENT_NOT_FOUND', missing);
-  }
-  const found = findTarget(target, false);
-  if ('problem' in found || isFrame(found)) return found;
-  return problem('INVALID_PARAMS', `${mention(found)} is no frame; \`get-iframes\` lists them`);
-}
-
-/** @this {HTMLIFrameElement} */
-function describeOwnFrame() {
-  return describeFrame(this, elementsIn(document).filter(isFrame).indexOf(this));
+/** The uppermost dialog that shuts the rest of the page out. */
+function openModal() {
+  return selectAnywhere('dialog:modal, [aria-modal=true]')?.findLast(isVisible);
 }

@@ -1,6 +1,6 @@
 //! `verify`: sees a page as a first-time visitor would, for a rollout.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::v1::{Outcome, Problem, Report};
 use serde::Deserialize;
@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{
     fault::{Fault, Result, code},
     job::{Address, Ending, Job, Reply, Work},
-    tab::{Destination, Framing},
+    tab::{Destination, Framing, Reader, Tab},
 };
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,9 +47,9 @@ impl Work for Verify {
                 return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it answered with status {status}")));
             }
             let deadline = Instant::now() + TEXT_PATIENCE;
-            while let Some(wanted) = &self.text {
-                match async { tab.page().await?.call::<Value>("pageText", &[json!("full"), Value::Null]).await }.await {
-                    Ok(read) if words(read["content"].as_str().unwrap_or_default()).contains(&words(wanted)) => break,
+            while let Some(wanted) = self.text.as_ref().filter(|text| !text.trim().is_empty()) {
+                match shows(tab, wanted).await {
+                    Ok(true) => break,
                     Ok(_) | Err(Fault::DocumentGone) if Instant::now() < deadline => sleep(TEXT_POLL).await,
                     Ok(_) => return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it does not show {wanted:?}"))),
                     Err(fault) => return Err(fault),
@@ -74,8 +74,9 @@ impl Work for Verify {
     }
 }
 
-fn words(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+async fn shows(tab: &Arc<Tab>, text: &str) -> Result<bool> {
+    let (is_shown, _) = tab.page().await?.read(Reader::everywhere("showsWords"), &[json!({"text": text})]).await?;
+    Ok(is_shown)
 }
 
 pub fn report(ending: Ending) -> Report {

@@ -5,6 +5,7 @@ import test from 'node:test';
 
 import { applications } from './apps.js';
 import { startDrover } from './drivers/drover.js';
+import { startLiveView } from './drivers/live-view.js';
 import { startPlaywright } from './drivers/playwright.js';
 import { doTask, perform } from './perform.js';
 import { SCENES } from './scenes.js';
@@ -21,7 +22,8 @@ function chosen(kind, entries) {
 
 test('Drover and Playwright agree on real applications', async (t) => {
   const [scenes, tasks] = [chosen('scene', SCENES), chosen('task', TASKS)];
-  assert(scenes.length + tasks.length > 0, `no scene or task has a name that matches ${filter}`);
+  const byHand = process.env.DROVER_TEST_QUICK ? [] : chosen('live view', TASKS);
+  assert(scenes.length + tasks.length + byHand.length > 0, `no scene or task has a name that matches ${filter}`);
   const application = applications(t);
   const [playwright, drover] = await Promise.all([startPlaywright(t), startDrover(t)]);
   const tally = { compared: new Counts(), ruled: new Counts() };
@@ -43,6 +45,11 @@ test('Drover and Playwright agree on real applications', async (t) => {
       assert.deepEqual({ Playwright: reference }, { Playwright: task.expected });
       assert.deepEqual({ Drover: await doTask(drover, app, task) }, { Drover: reference });
     });
+  }
+
+  const person = byHand.length > 0 && (await startLiveView(t, drover));
+  for (const task of byHand) {
+    await t.test(task.title, async () => assert.deepEqual(await doTask(person, await application(task.app), task), task.expected));
   }
 
   for (const [what, count] of tally.compared) t.diagnostic(`${count} ${what}`);

@@ -29,6 +29,8 @@ pub const FLAGS: &[&str] = &[
     concat!(
         "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,",
         "Translate,",
+        // A swipe or a turn of the wheel must not go back through the history.
+        "OverscrollHistoryNavigation,TouchpadOverscrollHistoryNavigation,",
         // No work on each navigation that no page needs: a new frame host, the old picture, the address bar's web pages.
         "RenderDocument,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,",
         "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton",
@@ -42,6 +44,8 @@ pub const FLAGS: &[&str] = &[
     "--disable-smooth-scrolling",
     // Without it, a screenshot of such a tab waits seconds for a frame.
     "--enable-features=CDPScreenshotNewSurface",
+    // Nor may a swipe load the page again.
+    "--pull-to-refresh=0",
     // A document that was left must not come back to life.
     "--disable-back-forward-cache",
 ];

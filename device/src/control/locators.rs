@@ -9,7 +9,7 @@ use crate::{
     fault::Result,
     job::{Entry, Job, Target, patiently},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, Key, Page, Tab, modifier_bits},
+    tab::{Click, Found, Key, Page, Purpose, Tab, modifier_bits},
 };
 
 const TYPING: Entry = Entry { append: true, pause: Some(Duration::ZERO) };
@@ -28,17 +28,22 @@ async fn descend<'a>(job: &Job, tab: &Arc<Tab>, mut steps: &'a [Value]) -> Resul
     let mut page = job.page_of(tab.clone()).await?;
     while let Some(at) = steps.iter().position(|step| step["kind"] == "frame") {
         let to_frame = [&steps[..at], &[json!({"kind": "css", "value": steps[at]["value"]})]].concat();
-        (page, steps) = (page.enter(json!(Target::Locator(&to_frame))).await?, &steps[at + 1..]);
+        (page, steps) =
+            (page.find(Target::Locator(&to_frame), Purpose::Frame).await?.element.enter().await?, &steps[at + 1..]);
     }
     Ok((page, steps))
 }
 
-/// Calls a function of the page with the steps that are left for it. No frame means no element.
-async fn glance(job: &Job, tab: &Arc<Tab>, steps: &[Value], function: &'static str) -> Result<Value> {
-    match descend(job, tab, steps).await {
-        Ok((page, rest)) => page.call(function, &[json!(Target::Locator(rest))]).await,
-        Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => Ok(Value::Null),
-        Err(fault) => Err(fault),
+async fn find(job: &Job, tab: &Arc<Tab>, steps: &[Value]) -> Result<Found> {
+    let (page, rest) = descend(job, tab, steps).await?;
+    page.find(Target::Locator(rest), Purpose::Read).await
+}
+
+/// No frame means no element.
+fn unless_missing<T>(looked: Result<T>) -> Result<Option<T>> {
+    match looked {
+        Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => Ok(None),
+        looked => looked.map(Some),
     }
 }
 
@@ -47,13 +52,19 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
     let action = request.method().trim_start_matches("locator.");
     if action == "waitFor" {
         let (tab, state) = (job.shared_tab().await?, request.param::<String>("state"));
-        let look = || Box::pin(glance(job, &tab, &steps, "sightOf")) as _;
+        let look = || Box::pin(find(job, &tab, &steps)) as _;
         return job.await_state(state.as_deref().unwrap_or("visible"), look).await.map(|_| Value::Null);
     }
     let tab = job.tab().await?;
     match action {
-        "count" => return Ok(json!(glance(job, &tab, &steps, "countLocated").await?.as_u64().unwrap_or(0))),
-        "isVisible" => return Ok(json!(glance(job, &tab, &steps, "sightOf").await?["visible"] == true)),
+        "count" => {
+            let Some((page, rest)) = unless_missing(descend(job, &tab, &steps).await)? else { return Ok(0.into()) };
+            return page.call("countLocated", &[json!(Target::Locator(rest))]).await;
+        }
+        "isVisible" => {
+            let found = unless_missing(find(job, &tab, &steps).await)?;
+            return Ok(found.is_some_and(|found| found.facts.sight["visible"] == true).into());
+        }
         _ => {}
     }
     let left = || request.timeout.saturating_sub(job.begun.elapsed());
@@ -72,20 +83,24 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         "fill" => drop(job.enter(&page, target, request.text("value"), Entry::REPLACE, left()).await?),
         "type" => drop(job.enter(&page, target, request.text("text"), TYPING, left()).await?),
         "press" => {
-            let (key, arguments) = (Key::read(request.text("key"))?, [json!(target)]);
-            patiently(left(), || page.call::<()>("focusTarget", &arguments)).await?;
+            let key = Key::read(request.text("key"))?;
+            let focus =
+                || async { page.find(target, Purpose::Read).await?.element.call::<()>("focusTarget", &[]).await };
+            patiently(left(), focus).await?;
             job.press(&page, &key).await?;
         }
-        "check" | "uncheck" => job.tick(&page, target, action == "check", left()).await?,
+        "check" | "uncheck" => drop(job.tick(&page, target, action == "check", left()).await?),
         "selectOption" => {
             let choices =
                 request.param::<Vec<Value>>("value").unwrap_or_else(|| request.param("value").into_iter().collect());
-            let chosen = job.select(&page, target, choices.into(), left()).await?;
+            let (_, chosen) = job.select(&page, target, choices.into(), left()).await?;
             return Ok(chosen.as_array().into_iter().flatten().map(|option| option["value"].clone()).collect());
         }
         _ => {
-            let arguments = [json!(target), json!(action), json!(request.text("name"))];
-            return patiently(left(), || page.call("readTarget", &arguments)).await;
+            let arguments = [json!(action), json!(request.text("name"))];
+            let read =
+                || async { page.find(target, Purpose::Read).await?.element.call("readTarget", &arguments).await };
+            return patiently(left(), read).await;
         }
     }
     Ok(Value::Null)

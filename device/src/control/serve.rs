@@ -15,7 +15,7 @@ use crate::{
     fault::{Fault, Result, code},
     job::{Address, Entry, Job, Reply, Target, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
-    tab::{Click, Destination, Framing, Key, Page, Point},
+    tab::{Click, Destination, Framing, Key, Page, Point, Reader},
 };
 
 const DEFAULT_MAX_ELEMENTS: f64 = 200.0;
@@ -113,9 +113,15 @@ async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
     let page = job.page().await?;
     let max_elements = request.param("maxElements").unwrap_or(DEFAULT_MAX_ELEMENTS);
     let max_chars = request.param("maxChars").unwrap_or(DEFAULT_MAX_CHARS);
-    let json: String =
-        page.call("snapshotJson", &[json!(page.tab.begin_snapshot()), json!(max_elements), json!(max_chars)]).await?;
-    json.parse().map_err(|error| Fault::failed(code::EVAL_ERROR, format!("the snapshot cannot be read: {error}")))
+    let params = json!({"prefix": page.tab.begin_snapshot(), "maxElements": max_elements, "maxChars": max_chars});
+    let reader = Reader { in_frames: "snapshotEntries", in_page: "snapshotJson" };
+    let (json, answers) = page.read::<String>(reader, &[params]).await?;
+    let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("the snapshot cannot be read: {error}"));
+    let mut snapshot: Value = json.parse().map_err(unreadable)?;
+    if !answers.unread.is_empty() {
+        snapshot["truncated"] = true.into();
+    }
+    Ok(snapshot)
 }
 
 /// The page on which a reference still holds. The page's script checks that its node is still there.

@@ -107,6 +107,7 @@ impl Seat {
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut notes = self.tab.notes();
+        notes.asks_before_leaving = false;
         (notes.navigating, notes.playing_script, notes.used_at) = (false, false, Some(Instant::now()));
     }
 }

@@ -1,21 +1,29 @@
 //! Runs a job within its time, stops what it began if it is cut short, and says how it ended.
 
-use std::time::Duration;
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use drover_proto::{limits::MAX_RESULT_BYTES, v1::Attachment};
-use serde_json::Value;
-use tokio::time::timeout;
+use futures_util::future::{join, join_all};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Address, Change, Job, Progress, Record, Seat, busy_tab};
 use crate::{
     fault::{Fault, Result},
     limits::{FOLLOW_NAVIGATION, STOP_TIMEOUT},
-    tab::{Dialog, Picture},
+    tab::{Dialog, Filming, Picture, Tab},
 };
 
 /// Room in a result for what surrounds the value and the attachment.
 const REPORT_OVERHEAD_BYTES: usize = 64 * 1024;
+
+/// For a tab that a page has asked for to open, and again for its page to load.
+const NEW_TAB_WAIT: Duration = Duration::from_secs(2);
+/// A job that ends sooner was not held up by its tab's being behind another.
+const BEHIND_POLL: Duration = Duration::from_millis(20);
+/// Of pictures that nobody looks at.
+const THUMBNAIL_WIDTH: u32 = 16;
 
 /// A request that has been checked and can be carried out.
 pub trait Work {
@@ -44,6 +52,8 @@ pub struct Place {
     /// For a read, the document that was read; for a change, the one that the tab shows now.
     pub document: String,
     pub dialog: Option<Dialog>,
+    /// The tabs that the page opened meanwhile, each with its id and address.
+    pub new_tabs: Vec<Value>,
 }
 
 pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &CancellationToken) -> Ending {
@@ -54,7 +64,14 @@ pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &Cancella
     }
     let job = Job::new(seat.clone(), work.address());
     let allowed = work.time_allowed();
-    let result = match cancel.run_until_cancelled(timeout(allowed, serve(&job, work))).await {
+    let serving = async {
+        tokio::select! {
+            biased;
+            result = serve(&job, work) => result,
+            never = job.keep_drawn() => match never {},
+        }
+    };
+    let result = match cancel.run_until_cancelled(timeout(allowed, serving)).await {
         Some(Ok(result)) => result.and_then(Reply::bounded),
         Some(Err(_)) if job.record().queued => Err(busy_tab()),
         Some(Err(_)) if let Some(state) = job.record().awaited => Err(Fault::Unmet(state, allowed.as_millis())),
@@ -62,7 +79,7 @@ pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &Cancella
         None => Err(Fault::Cancelled),
     };
     match &result {
-        Ok(_) => drop(cancel.run_until_cancelled(job.follow_navigation()).await),
+        Ok(_) => drop(cancel.run_until_cancelled(join(job.follow_navigation(), job.follow_new_tabs())).await),
         Err(Fault::Cancelled) => job.stop_change().await,
         Err(Fault::TimedOut(_)) => {
             job.stop_change().await;
@@ -88,11 +105,49 @@ async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
 }
 
 impl Job {
+    /// A tab behind another gets one frame a second, and most input waits for a frame. One that is filmed gets all.
+    async fn keep_drawn(&self) -> Infallible {
+        loop {
+            sleep(BEHIND_POLL).await;
+            if let Some(tab) = self.record().tab.filter(|_| self.browser.tabs().len() > 1) {
+                let _filming = Filming::start(tab, THUMBNAIL_WIDTH);
+                return pending().await;
+            }
+        }
+    }
+
     /// Lets the next job find the page that this one's input led to.
     async fn follow_navigation(&self) {
         if let Record { progress: Progress::Touched, tab: Some(tab), page: Some((_, counts)), .. } = self.record() {
             let _ = timeout(FOLLOW_NAVIGATION, tab.follow(counts)).await;
         }
+    }
+
+    /// The tab, if its page has asked for another because of what this job did.
+    fn opener(&self) -> Option<Arc<Tab>> {
+        let Record { progress, tab, .. } = self.record();
+        let has_asked = |tab: &Arc<Tab>| tab.notes().asked_for_tab_at.is_some_and(|at| at > self.begun);
+        tab.filter(|tab| progress != Progress::Untouched && has_asked(tab))
+    }
+
+    fn new_tabs(&self) -> Vec<Arc<Tab>> {
+        let Some(opener) = self.opener() else { return Vec::new() };
+        let is_new = |tab: &Arc<Tab>| tab.opened_at > self.begun && tab.id != opener.id && tab.store.is(&opener.store);
+        self.tabs().into_iter().filter(is_new).collect()
+    }
+
+    /// Lets the reply name a tab that the page opened, and the next job find its page there.
+    async fn follow_new_tabs(&self) {
+        if self.opener().is_none() {
+            return;
+        }
+        let mut tabs = self.browser.shared.tabs.subscribe();
+        let opening = async { while self.new_tabs().is_empty() && tabs.changed().await.is_ok() {} };
+        // The browser may refuse the tab, and then none comes.
+        let _ = timeout(NEW_TAB_WAIT, opening).await;
+        let opened = self.new_tabs();
+        let loading = opened.iter().map(|tab| tab.until_true(|state| state.counts.commits > 0 && state.loaded));
+        let _ = timeout(NEW_TAB_WAIT, join_all(loading)).await;
     }
 
     /// A navigation or a script can be stopped. Input cannot be called back, so it stays in flight.
@@ -124,7 +179,8 @@ impl Job {
         let tab = tab?;
         let state = tab.state();
         let read = page.filter(|_| progress == Progress::Untouched).map(|(document, _)| document);
-        Some(Place { tab_id: tab.id.clone(), document: read.unwrap_or(state.document), dialog: state.dialog })
+        let new_tabs = self.new_tabs().iter().map(|tab| json!({"id": tab.id, "url": tab.state().url})).collect();
+        Some(Place { tab_id: tab.id.clone(), document: read.unwrap_or(state.document), dialog: state.dialog, new_tabs })
     }
 }
 

@@ -44,7 +44,7 @@ pub async fn run(job: &Job, method: Method<'_>) -> Result<Reply> {
         "inputCapabilities": {"trustedNativeInput": true, "availableInputSources": ["trusted"]},
     });
     if let Some(expression) = method.text("setupExpression") {
-        value["setupResult"] = job.evaluate(&page, expression).await?;
+        value["setupResult"] = job.evaluate(&page, expression).await?.result;
     }
     value["viewport"] = page.call("inspectViewport", &[]).await?;
     let (mut seen, mut done) = (Vec::<Value>::new(), Vec::new());
@@ -59,7 +59,7 @@ pub async fn run(job: &Job, method: Method<'_>) -> Result<Reply> {
     value["eventLog"] = done.iter().filter_map(|action| action["events"].as_array()).flatten().cloned().collect();
     (value["points"], value["actions"]) = (seen.into(), done.into());
     if let Some(expression) = method.text("exportExpression") {
-        value["exportResult"] = job.evaluate(&page, expression).await?;
+        value["exportResult"] = job.evaluate(&page, expression).await?.result;
     }
     if method.flag("captureScreenshot") != Some(true) {
         return Ok(value.into());

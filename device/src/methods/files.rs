@@ -1,26 +1,18 @@
 //! What passes between a page and the outside: uploads, downloads and the clipboard.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Method, cookies::address};
 use crate::{
+    browser::Browser,
     fault::{Fault, Result, code},
-    job::{Change, Job, Reply, Target, patiently},
+    job::{Change, Job, Reply, patiently},
     limits::MAX_DOWNLOAD_BYTES,
+    tab::{File, Page, Purpose, Store},
 };
 
 /// Only this origin may read the clipboard, and no page but Drover's own can have it.
 const CLIPBOARD_ORIGIN: &str = "https://clipboard.drover.invalid";
-
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct File {
-    name: String,
-    data: String,
-    #[serde(default)]
-    mime_type: String,
-}
 
 pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
     let mut files: Vec<File> = method.parse("files")?;
@@ -32,22 +24,33 @@ pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
             file.mime_type = mime_guess::from_path(&file.name).first_or_octet_stream().to_string();
         }
     }
-    let (page, arguments) =
-        (job.frame().await?, [json!(Target::Selector(method.words("selector"))), json!(files.len())]);
-    patiently(method.patience(), || page.call::<()>("chooseFileInput", &arguments)).await?;
-    job.input(&page, page.call("giveFiles", &[json!(files)])).await
+    let page = job.frame().await?;
+    let input = patiently(method.patience(), || async {
+        let input = page.find(method.target(), Purpose::File).await?;
+        input.element.call::<()>("checkFileInput", &[json!(files.len())]).await.map(|()| input)
+    })
+    .await?;
+    let mut reply: Value = job.input(&page, input.element.call("giveFiles", &[json!(files)])).await?;
+    reply["matches"] = input.facts.matches.into();
+    Ok(reply)
 }
 
 pub async fn clipboard(job: &Job, method: Method<'_>) -> Result<Value> {
-    let store = job.shared_tab().await?.store.clone();
-    for name in ["clipboard-read", "clipboard-write"] {
-        let grant = json!({"permission": {"name": name}, "setting": "granted", "origin": CLIPBOARD_ORIGIN});
-        store.call::<Value>("Browser.setPermission", grant).await?;
-    }
-    let (_stage, page) = job.browser.stand_in(&store, &address(CLIPBOARD_ORIGIN)?).await?;
+    let (_stage, page) = job.browser.clipboard_page(&job.shared_tab().await?.store).await?;
     match method.name() {
         "get-clipboard" => page.call("readClipboard", &[]).await,
         _ => job.change(Change::Store, page.call("writeClipboard", &[json!(method.words("text"))])).await,
+    }
+}
+
+impl Browser {
+    /// A page that may use the clipboard. It closes when the first of the pair is dropped.
+    pub async fn clipboard_page(&self, store: &Store) -> Result<(impl Send + use<>, Page)> {
+        for name in ["clipboard-read", "clipboard-write"] {
+            let grant = json!({"permission": {"name": name}, "setting": "granted", "origin": CLIPBOARD_ORIGIN});
+            store.call::<Value>("Browser.setPermission", grant).await?;
+        }
+        self.stand_in(store, &address(CLIPBOARD_ORIGIN)?).await
     }
 }
 

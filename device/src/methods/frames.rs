@@ -7,16 +7,19 @@ use crate::{
     fault::{Fault, Result, code},
     job::{Job, Target, patiently},
     limits::DEFAULT_ELEMENT_WAIT,
+    tab::Purpose,
 };
 
 pub async fn enter(job: &Job, method: Method<'_>) -> Result<Value> {
     let target = match (method.count("iframeId"), method.text("selector")) {
-        (Some(id), None) => json!({"frame": id}),
-        (None, Some(selector)) => json!(Target::Selector(selector)),
+        (Some(id), None) => Target::Frame(id),
+        (None, Some(_)) => method.target(),
         _ => return Err(Fault::declined(code::MISSING_PARAM, "give either `iframeId` or `selector`")),
     };
     let outer = job.frame().await?;
-    let inner = patiently(DEFAULT_ELEMENT_WAIT, || outer.enter(target.clone())).await?;
+    let inner =
+        patiently(DEFAULT_ELEMENT_WAIT, || async { outer.find(target, Purpose::Frame).await?.element.enter().await })
+            .await?;
     inner.tab.notes().path = inner.path;
     context(job).await
 }
@@ -35,9 +38,12 @@ pub async fn context(job: &Job) -> Result<Value> {
 }
 
 pub async fn query_shadow(job: &Job, method: Method<'_>) -> Result<Value> {
-    let page = job.frame().await?;
-    let answer: Value = page.call("queryShadow", &[json!(method.call.params)]).await?;
-    if answer["found"] == false && matches!(page.has_closed_root(method.words("hostSelector")).await, Ok(true)) {
+    let host = match job.frame().await?.find(Target::Selector(method.selector("hostSelector")), Purpose::Read).await {
+        Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => return Ok(json!({"found": false})),
+        found => found?.element,
+    };
+    let answer = method.call_in(job, &host, "queryShadow").await?;
+    if answer["found"] == false && matches!(host.has_closed_root().await, Ok(true)) {
         return Err(Fault::failed(
             "SHADOW_ROOT_CLOSED",
             "the element's shadow root is closed; `tap` can still reach into it",

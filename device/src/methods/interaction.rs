@@ -9,7 +9,7 @@ use crate::{
     fault::Result,
     job::{Entry, Job, Target},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, Key, Point},
+    tab::{Click, Found, Key, Point},
 };
 
 const DEFAULT_KEY_DELAY_MS: u64 = 50;
@@ -53,50 +53,52 @@ fn pace(method: Method<'_>) -> (Duration, u32) {
 async fn subject<'a>(job: &Job, method: Method<'a>) -> Result<(crate::tab::Page, Target<'a>)> {
     Ok(match method.count("index") {
         Some(index) => (job.page().await?, Target::Annotation(index)),
-        None => (job.frame().await?, Target::Selector(method.words("selector"))),
+        None => (job.frame().await?, method.target()),
     })
+}
+
+/// Every reply says which element it was, and how many others the selector would have fitted.
+fn reply(found: Found, mut fields: Value) -> Value {
+    fields["element"] = found.facts.description;
+    fields["matches"] = found.facts.matches.into();
+    fields
 }
 
 pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
-    Ok(json!({"element": job.click(&page, target, Click::PLAIN, method.patience()).await?}))
+    Ok(reply(job.click(&page, target, Click::PLAIN, method.patience()).await?, json!({})))
 }
 
 pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), value) = (subject(job, method).await?, method.words("value"));
-    let named = match target {
-        Target::Annotation(_) => ("element", page.call("describeTarget", &[json!(target)]).await?),
-        _ => ("selector", json!(method.words("selector"))),
-    };
-    let held = job.enter(&page, target, value, entry(method), method.patience()).await?;
-    Ok(match held.filter(|held| held != value) {
-        None => json!({named.0: named.1, "value": value}),
+    let (found, held) = job.enter(&page, target, value, entry(method), method.patience()).await?;
+    let mut fields = match held.filter(|held| held != value) {
+        None => json!({"value": value}),
         // What is left of a secret could not be masked.
-        Some(held) => json!({named.0: named.1, "value": (!job.has_secrets()).then_some(held), "altered": true}),
-    })
+        Some(held) => json!({"value": (!job.has_secrets()).then_some(held), "altered": true}),
+    };
+    if let Some(selector) = method.text("selector") {
+        fields["selector"] = selector.into();
+    }
+    Ok(reply(found, fields))
 }
 
 pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {
-    let ((page, target), text) = (subject(job, method).await?, method.words("text"));
-    if method.text("selector").is_some() {
-        job.enter(&page, target, text, entry(method), method.patience()).await?;
-    } else {
-        page.confirm().await?;
-        job.type_keys(&page, text, entry(method).pause.unwrap_or_default()).await?;
-    }
-    Ok(json!({"typed": text}))
+    let target = if method.text("selector").is_some() { method.target() } else { Target::Focus(()) };
+    let text = method.words("text");
+    let (found, _) = job.enter(&job.frame().await?, target, text, entry(method), method.patience()).await?;
+    Ok(reply(found, json!({"typed": text})))
 }
 
 pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
-    let chosen = job.select(&page, target, json!([method.words("value")]), method.patience()).await?;
-    Ok(json!({"selected": chosen[0]}))
+    let (found, chosen) = job.select(&page, target, json!([method.words("value")]), method.patience()).await?;
+    Ok(reply(found, json!({"selected": chosen[0]})))
 }
 
 pub async fn tick(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), wanted) = (subject(job, method).await?, method.name() == "check");
-    job.tick(&page, target, wanted, method.patience()).await?;
-    Ok(json!({"checked": wanted}))
+    Ok(reply(job.tick(&page, target, wanted, method.patience()).await?, json!({"checked": wanted})))
 }
 
 pub async fn press(job: &Job, method: Method<'_>) -> Result<Value> {

@@ -9,7 +9,10 @@ mod interaction;
 mod logs;
 mod navigation;
 mod places;
+mod presenting;
+mod reading;
 mod screenshots;
+mod scrolling;
 mod sessions;
 mod tabs;
 mod viewport;
@@ -18,7 +21,7 @@ mod waiting;
 use std::time::Duration;
 
 use drover_proto::{
-    operations::Call,
+    operations::{Call, browser::KELPIE_MATCHING},
     v1::{Outcome, Report},
 };
 use serde::de::DeserializeOwned;
@@ -28,55 +31,9 @@ use crate::{
     fault::{Fault, Result, code},
     job::{Address, Change, Ending, Job, Reply, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
-    tab::Setting,
+    tab::{Page, Selector, Setting, Target},
 };
 pub use screenshots::{Shot, screenshot};
-
-/// The methods that are one function of `page/*.js`, which is given their parameters.
-const IN_FRAME: &[(&str, &str)] = &[
-    ("get-dom", "readDom"),
-    ("query-selector", "queryOne"),
-    ("query-selector-all", "queryAll"),
-    ("get-element-text", "readText"),
-    ("get-attributes", "readAttributes"),
-    ("is-element-obscured", "readKeyboardOverlap"),
-    ("get-shadow-roots", "listShadowRoots"),
-    ("watch-mutations", "startWatch"),
-    ("get-mutations", "readWatch"),
-    ("stop-watching", "stopWatch"),
-    ("find-element", "findElement"),
-    ("find-button", "findButton"),
-    ("find-link", "findLink"),
-    ("find-input", "findInput"),
-    ("get-accessibility-tree", "readTree"),
-    ("get-visible-elements", "listVisible"),
-    ("get-form-state", "readForms"),
-    ("get-links", "listLinks"),
-    ("get-iframes", "listFrames"),
-    ("get-resource-timeline", "resourceTimeline"),
-    ("get-storage", "readStorage"),
-    ("set-storage", "writeStorage"),
-    ("clear-storage", "clearStorage"),
-    ("scroll", "scrollAlong"),
-    ("scroll2", "scrollToElement"),
-    ("scroll-to-top", "scrollToTop"),
-    ("scroll-to-bottom", "scrollToBottom"),
-    ("scroll-to-y", "scrollToPlace"),
-    ("highlight", "showHighlight"),
-    ("hide-highlight", "hideHighlight"),
-];
-/// The same, for those that concern the top document whichever frame is current.
-const IN_TOP: &[(&str, &str)] = &[
-    ("toast", "showToast"),
-    ("show-commentary", "showCommentary"),
-    ("hide-commentary", "hideCommentary"),
-    ("snapshot-3d-enter", "enterLayers"),
-    ("snapshot-3d-exit", "exitLayers"),
-    ("snapshot-3d-status", "layersStatus"),
-    ("snapshot-3d-set-mode", "setLayersMode"),
-    ("snapshot-3d-zoom", "zoomLayers"),
-    ("snapshot-3d-reset-view", "resetLayers"),
-];
 
 /// A call, whose parameters fit the catalogue.
 #[derive(Clone, Copy)]
@@ -127,23 +84,24 @@ impl<'a> Method<'a> {
         self.timeout().unwrap_or(DEFAULT_ELEMENT_WAIT)
     }
 
-    async fn in_page(self, job: &Job) -> Result<Value> {
-        let function =
-            |table: &[(&str, &'static str)]| table.iter().find(|(name, _)| *name == self.name()).map(|it| it.1);
-        let (page, function) = match (function(IN_FRAME), function(IN_TOP)) {
-            (Some(function), _) => (job.frame().await?, function),
-            (_, Some(function)) => (job.page().await?, function),
-            _ => {
-                let message = format!("Chromium cannot do `{}`; ask one of Kelpie's own apps", self.name());
-                return Err(Fault::declined(code::PLATFORM_NOT_SUPPORTED, message));
-            }
-        };
+    /// The parameter as a selector, with the others that say how to match it.
+    pub fn selector(self, name: &str) -> Selector<'a> {
+        let (partial, kelpie) = (self.call.flag("partial"), self.call.flag(KELPIE_MATCHING));
+        Selector { selector: self.words(name), nth: self.count("nth"), partial, kelpie }
+    }
+
+    /// Gives the parameters to a function of `page/*.js`.
+    async fn call_in(self, job: &Job, page: &Page, function: &'static str) -> Result<Value> {
         let arguments = [json!(self.call.params)];
         if !self.call.mutates() {
             return page.call(function, &arguments).await;
         }
-        page.confirm().await?;
+        page.whole().confirm().await?;
         job.change(Change::Script, page.call(function, &arguments)).await
+    }
+
+    fn target(self) -> Target<'a> {
+        Target::Selector(self.selector("selector"))
     }
 }
 
@@ -171,11 +129,10 @@ impl Work for Method<'_> {
             "press-key" => interaction::press(job, it).await?,
             "tap" => interaction::tap(job, it).await?,
             "swipe" => interaction::swipe(job, it).await?,
-            "evaluate" => json!({"result": job.evaluate(&job.frame().await?, it.words("expression")).await?}),
-            "get-page-text" => {
-                let arguments = [json!(it.text("mode").unwrap_or("readable")), json!(it.text("selector"))];
-                job.frame().await?.call("pageText", &arguments).await?
-            }
+            "evaluate" => json!(job.evaluate(&job.frame().await?, it.words("expression")).await?),
+            "scroll2" => scrolling::to_element(job, it).await?,
+            "scroll" | "scroll-to-top" | "scroll-to-bottom" | "scroll-to-y" => scrolling::along(job, it).await?,
+            "highlight" => presenting::highlight(job, it).await?,
             "find-input" if ["label", "placeholder", "name"].iter().all(|name| it.text(name).is_none()) => {
                 return Err(Fault::declined(code::MISSING_PARAM, "give `label`, `placeholder` or `name`"));
             }
@@ -190,7 +147,7 @@ impl Work for Method<'_> {
             "new-tab" => tabs::open(job, it).await?,
             "switch-tab" => tabs::switch(job).await?,
             "present" => tabs::switch(job).await.map(|_| json!({"presented": true}))?,
-            "close-tab" => tabs::close(job).await?,
+            "close-tab" => tabs::close(job, it).await?,
             "get-partitions" => tabs::partitions(job),
             "delete-partition" => tabs::delete_partition(job, it).await?,
             "screenshot" => return screenshot(&job.page().await?, &Shot::of(it)?, "native", "/image").await,
@@ -213,7 +170,10 @@ impl Work for Method<'_> {
             name if logs::NAMES.contains(&name) => logs::serve(job, it).await?,
             name if places::NAMES.contains(&name) => places::serve(job, it).await?,
             name if viewport::NAMES.contains(&name) => viewport::serve(job, it).await?,
-            _ => it.in_page(job).await?,
+            name if let Some(function) = presenting::function(name) => {
+                it.call_in(job, &job.page().await?, function).await?
+            }
+            _ => reading::serve(job, it).await?,
         };
         Ok(value.into())
     }
@@ -259,6 +219,9 @@ pub fn report(ending: Ending) -> Report {
     };
     if let Some(place) = ending.place {
         fields.extend([("tabId".to_owned(), place.tab_id.into()), ("document".to_owned(), place.document.into())]);
+        if !place.new_tabs.is_empty() {
+            fields.insert("newTabs".to_owned(), place.new_tabs.into());
+        }
         if let Some(dialog) = place.dialog {
             fields.entry("dialog").or_insert(json!(dialog));
         }

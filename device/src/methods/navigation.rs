@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Method;
 use crate::{
     browser::shown_address,
-    fault::Result,
+    fault::{Fault, Result},
     job::Job,
     tab::{Destination, Tab},
 };
@@ -21,7 +21,12 @@ pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
     };
     let tab = job.tab().await?;
     let begun = Instant::now();
+    let asks_first = method.call.flag("askFirst");
+    if let Some(dialog) = tab.state().dialog.filter(|_| asks_first) {
+        return Err(Fault::Dialog(dialog));
+    }
     tab.notes().navigating = true;
+    tab.notes().asks_before_leaving = asks_first;
     match (url, method.name()) {
         (Some(url), _) => job.go(&tab, &Destination::Address(url)).await?,
         (_, "back") => job.step(&tab, -1).await?,

@@ -7,7 +7,7 @@ use super::Method;
 use crate::{
     fault::{Fault, Result},
     job::{Job, Reply},
-    tab::{Framing, Page},
+    tab::{Framing, Page, Reader},
 };
 
 const DEFAULT_JPEG_QUALITY: u8 = 80;
@@ -72,7 +72,8 @@ impl Drop for Numbered<'_> {
 pub async fn annotated(job: &Job, method: Method<'_>) -> Result<Reply> {
     let page = job.page().await?;
     let _numbered = Numbered(&page);
-    let notes: serde_json::Map<String, Value> = page.call("drawAnnotations", &[json!(method.call.params)]).await?;
+    let reader = Reader { in_frames: "annotationEntries", in_page: "drawAnnotations" };
+    let (notes, _) = page.read::<serde_json::Map<String, Value>>(reader, &[json!(method.call.params)]).await?;
     let mut reply = screenshot(&page, &Shot::of(method)?, "viewport", "/image").await?;
     reply.value.as_object_mut().into_iter().for_each(|fields| fields.extend(notes.clone()));
     Ok(reply)

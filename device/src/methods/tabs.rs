@@ -117,8 +117,33 @@ pub async fn switch(job: &Job) -> Result<Value> {
     Ok(json!({"tab": job.describe_tab(&job.select_tab().await?).await?, "windowId": WINDOW}))
 }
 
-pub async fn close(job: &Job) -> Result<Value> {
+pub async fn close(job: &Job, method: Method<'_>) -> Result<Value> {
+    if method.call.flag("askFirst") {
+        return close_if_page_agrees(job).await;
+    }
     Ok(json!({"closed": job.close_tab().await?.id, "tabCount": job.tabs().len(), "windowId": WINDOW}))
+}
+
+/// A page that warns before it is left stays open, and its tab becomes the active one so that the dialog is seen.
+async fn close_if_page_agrees(job: &Job) -> Result<Value> {
+    let tab = job.shared_tab().await?;
+    if job.browser.tabs().len() == 1 {
+        job.browser.open_tab(&job.usual_store().await?.store).await?;
+    }
+    tab.notes().closed_by_job = true;
+    let closing = async {
+        tab.send("Page.close", json!({}));
+        match tab.until_true(|state| state.dialog.is_some()).await {
+            Ok(()) => Ok(None),
+            Err(Fault::TabClosed) => Ok(Some(&tab.id)),
+            Err(fault) => Err(fault),
+        }
+    };
+    let closed = job.change(Change::Tabs, closing).await?;
+    if closed.is_none() {
+        job.select_tab().await?;
+    }
+    Ok(json!({"closed": closed, "tabCount": job.tabs().len(), "windowId": WINDOW}))
 }
 
 pub fn partitions(job: &Job) -> Value {
@@ -149,6 +174,9 @@ pub async fn answer_dialog(job: &Job, method: Method<'_>) -> Result<Value> {
     };
     let action = method.text("action").unwrap_or("accept");
     let text = method.text("promptText").unwrap_or(&dialog.default_value);
+    if action != "accept" {
+        tab.notes().closed_by_job = false;
+    }
     job.change(Change::Dialog, tab.answer_dialog(action == "accept", text)).await?;
     Ok(json!({"action": action, "dialogType": dialog.kind}))
 }

@@ -6,10 +6,7 @@ use drover_proto::time::millis;
 use serde_json::{Value, json};
 
 use super::Method;
-use crate::{
-    fault::Result,
-    job::{Job, Target},
-};
+use crate::{fault::Result, job::Job, tab::Purpose};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 
@@ -18,8 +15,8 @@ pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
 }
 
 pub async fn await_element(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (tab, target) = (job.shared_tab().await?, Target::Selector(method.words("selector")));
-    let look = async || job.frame_of(tab.clone()).await?.call("sightOf", &[json!(target)]).await;
+    let tab = job.shared_tab().await?;
+    let look = async || job.frame_of(tab.clone()).await?.find(method.target(), Purpose::Wait).await;
     let element = job.await_state(method.text("state").unwrap_or("visible"), || Box::pin(look())).await?;
     Ok(json!({"element": element, "waitTime": millis(job.begun.elapsed())}))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_proto::operations::{
     Call, Params,
-    browser::{MAX_TIMEOUT_MS, secrets::reads_cookies},
+    browser::{KELPIE_MATCHING, MAX_TIMEOUT_MS, secrets::reads_cookies, with_kelpie_matching},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -79,9 +79,9 @@ impl Plan {
             let step = match version {
                 _ if name == "wait" => wait(&params),
                 Some(_) => Action::read(params).map(Step::Strict),
-                None => {
-                    params.shift_remove("action").map_or(Err("it has no `action`".to_owned()), |_| loose(&name, params))
-                }
+                None => params
+                    .shift_remove("action")
+                    .map_or(Err("it has no `action`".to_owned()), |_| loose(&name, params, call)),
             };
             let code = if version.is_some() { "UNSUPPORTED_SCRIPT_ACTION" } else { "INVALID_ACTION" };
             let step =
@@ -115,7 +115,7 @@ fn wait(params: &Params) -> std::result::Result<Step, String> {
 }
 
 /// Any method, under Kelpie's aliases too.
-fn loose(name: &str, mut params: Params) -> std::result::Result<Step, String> {
+fn loose(name: &str, mut params: Params, script: &Call) -> std::result::Result<Step, String> {
     let aliases = [("evaluate", "script", "expression"), ("handle-dialog", "text", "promptText")];
     if let Some((_, alias, own)) = aliases.into_iter().find(|(method, ..)| *method == name)
         && let Some(value) = params.shift_remove(alias)
@@ -134,6 +134,7 @@ fn loose(name: &str, mut params: Params) -> std::result::Result<Step, String> {
         call if reads_cookies(&call) => {
             Err("history keeps a script's outputs, so read cookies in a job of their own".to_owned())
         }
+        call if script.flag(KELPIE_MATCHING) => Ok(Step::Method(with_kelpie_matching(call))),
         call => Ok(Step::Method(call)),
     }
 }

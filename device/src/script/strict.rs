@@ -12,7 +12,7 @@ use crate::{
     job::{Address, Change, Entry, Job, Reply, Target, Work, patiently},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT, ELEMENT_POLL},
     methods::{Shot, screenshot},
-    tab::{Click, Destination, Key, Page, Point},
+    tab::{Click, Destination, Key, Page, Point, Purpose},
 };
 
 const MAX_TEXT_CHARS: usize = 16_000;
@@ -199,7 +199,7 @@ impl Work for Bound<'_> {
                     sleep(ELEMENT_POLL).await;
                 }
                 if let Some(selector) = selector {
-                    await_state(job, &page, Target::Selector(selector), "visible").await?;
+                    await_state(job, &page, Target::selector(selector), "visible").await?;
                 }
             }
             Action::Assert { target, state, .. } => {
@@ -227,8 +227,9 @@ impl Work for Bound<'_> {
                 if !params["fields"].is_array() {
                     return Err(Fault::invalid("`params` needs a list of `fields`"));
                 }
-                let arguments = [params.clone()];
-                let output: Value = patiently(DEFAULT_ELEMENT_WAIT, || page.call("extractFields", &arguments)).await?;
+                let scope = Target::selector(params["scope"].as_str().unwrap_or(":root"));
+                let root = patiently(DEFAULT_ELEMENT_WAIT, || page.find(scope, Purpose::Read)).await?.element;
+                let output: Value = root.call("extractFields", std::slice::from_ref(params)).await?;
                 return Ok(json!({"output": output}).into());
             }
             Action::Navigate { .. } | Action::Fill(_) | Action::Type(_) => {}
@@ -238,6 +239,5 @@ impl Work for Bound<'_> {
 }
 
 async fn await_state(job: &Job, page: &Page, target: Target<'_>, state: &str) -> Result<()> {
-    let arguments = [json!(target)];
-    job.await_state(state, || Box::pin(page.call("sightOf", &arguments))).await.map(drop)
+    job.await_state(state, || Box::pin(page.find(target, Purpose::Wait))).await.map(drop)
 }

@@ -1,9 +1,9 @@
 //! Screenshots.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Page, Point};
+use super::{Page, Point, Setting};
 use crate::{
     fault::{Fault, Result, code},
     limits::MAX_SCREENSHOT_PIXELS,
@@ -68,12 +68,49 @@ impl Page {
             let scale = density / view.device_pixel_ratio;
             params["clip"] = json!({"x": x, "y": y, "width": width, "height": height, "scale": scale});
         }
+        let stretched = if framing.full_page { self.stretch_over_frames(&view).await? } else { None };
         let captured = self.tab.ask::<Captured>(&self.session, "Page.captureScreenshot", params).await;
+        if let Some(stretched) = stretched {
+            stretched.shrink();
+            self.call::<()>("endStretch", &[]).await?;
+        }
         let data = captured.map_err(|fault| fault.blamed_on(code::SCREENSHOT_FAILED))?.data;
         self.check_current()?;
         let bytes = data_encoding::BASE64.decode(data.as_bytes()).map_err(no_image)?;
         let size = imagesize::blob_size(&bytes).map_err(no_image)?;
         Ok(Picture { format, bytes, size, shown: (width, height), view })
+    }
+
+    /// Makes the viewport high enough to have every frame in it, if there is one from another site.
+    async fn stretch_over_frames(&self, view: &View) -> Result<Option<Stretched<'_>>> {
+        if self.tab.frame_sessions().is_empty() {
+            return Ok(None);
+        }
+        let Some(height) = self.call::<Option<u32>>("prepareStretch", &[]).await? else { return Ok(None) };
+        let stretched = Stretched(self);
+        let height = height.min(view.content_height);
+        let metrics = json!({"width": view.width, "height": height, "deviceScaleFactor": 0, "mobile": false});
+        self.tab.ask::<Value>(&self.session, "Emulation.setDeviceMetricsOverride", metrics).await?;
+        self.call::<()>("keepLayout", &[]).await?;
+        self.ask_frames("scrollingEnds", &[]).await?;
+        Ok(Some(stretched))
+    }
+}
+
+/// Gives the page its own viewport back, even if the job is cut short.
+struct Stretched<'a>(&'a Page);
+
+impl Stretched<'_> {
+    fn shrink(&self) {
+        let viewport = self.0.tab.notes().settings.viewport;
+        self.0.tab.set(Setting::Viewport(viewport));
+    }
+}
+
+impl Drop for Stretched<'_> {
+    fn drop(&mut self) {
+        self.shrink();
+        self.0.send("endStretch");
     }
 }
 

@@ -6,9 +6,15 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::{Value, json};
+use futures_util::future::join_all;
+use serde_json::{Map, Value, json};
+use tokio::time::timeout;
 
-use super::{Page, Point, Tab, script::WORLD};
+use super::{
+    Page, Point, Tab,
+    composed::FRAME_PATIENCE,
+    script::{WORLD, invocation},
+};
 use crate::{
     cdp::{self, Event, Session},
     fault::{Fault, Result},
@@ -18,6 +24,8 @@ use crate::{
 pub(super) struct Frames {
     ids: HashSet<String>,
     sessions: Vec<Session>,
+    /// Those that have a session of their own, and so a document, though its worlds may not have been announced yet.
+    attached: HashSet<String>,
     /// By frame, and by whether it is the page's own world.
     worlds: HashMap<(String, bool), (Session, String)>,
 }
@@ -40,6 +48,14 @@ impl Frames {
         self.ids.contains(id)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    fn has_document(&self, id: &str) -> bool {
+        self.attached.contains(id) || self.worlds.contains_key(&(id.to_owned(), false))
+    }
+
     pub fn has_session(&self, id: &str) -> bool {
         self.sessions().any(|session| session.id() == Some(id))
     }
@@ -50,6 +66,7 @@ impl Frames {
 
     pub fn leave_page(&mut self) {
         self.ids.clear();
+        self.attached.clear();
     }
 
     fn lose_worlds(&mut self, session: &Session) {
@@ -61,7 +78,10 @@ impl Frames {
         let text = |pointer: &str| event.raw().pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         match event.method.as_str() {
             "Page.frameAttached" => drop(self.ids.insert(text("/frameId"))),
-            "Page.frameDetached" if text("/reason") != "swap" => drop(self.ids.remove(&text("/frameId"))),
+            "Page.frameDetached" if text("/reason") != "swap" => {
+                self.ids.remove(&text("/frameId"));
+                self.attached.remove(&text("/frameId"));
+            }
             "Runtime.executionContextCreated" => {
                 let (frame, is_page) = (text("/context/auxData/frameId"), text("/context/auxData/type") == "default");
                 if frame == top || !(is_page || text("/context/name") == WORLD) {
@@ -75,7 +95,12 @@ impl Frames {
                 self.worlds.retain(|_, (_, world)| *world != gone);
             }
             "Runtime.executionContextsCleared" => self.lose_worlds(from),
-            "Target.attachedToTarget" => self.sessions.push(from.child(&text("/sessionId"))),
+            "Target.attachedToTarget" => {
+                self.sessions.push(from.child(&text("/sessionId")));
+                if text("/targetInfo/type") == "iframe" {
+                    self.attached.insert(text("/targetInfo/targetId"));
+                }
+            }
             "Target.detachedFromTarget" => {
                 let gone = from.child(&text("/sessionId"));
                 self.sessions.retain(|session| session.id() != gone.id());
@@ -111,13 +136,24 @@ impl Tab {
 }
 
 impl Page {
-    /// The document in the frame that `findFrame` finds.
-    pub async fn enter(&self, target: Value) -> Result<Self> {
-        let element = self.hold("findFrame", &[target]).await?;
+    /// The document in the frame that this is about.
+    pub async fn enter(&self) -> Result<Self> {
+        self.within(&[self.frame().await?]).await
+    }
+
+    /// The same without waiting, for a frame that may have no document yet, as when it is loaded lazily.
+    pub(super) async fn enter_if_loaded(&self) -> Result<Option<Self>> {
+        let frame = self.frame().await?;
+        let is_loaded = self.tab.frames.borrow().has_document(&frame.id);
+        if is_loaded { self.within(&[frame]).await.map(Some) } else { Ok(None) }
+    }
+
+    async fn frame(&self) -> Result<Arc<Frame>> {
+        let element = self.hold("asFrame").await?;
         let mut frame = Frame { id: String::new(), outer: self.session.clone(), element };
         let node: Value = self.tab.ask(&self.session, "DOM.describeNode", json!({"objectId": frame.element})).await?;
         frame.id = node["node"]["frameId"].as_str().unwrap_or_default().to_owned();
-        self.within(&[Arc::new(frame)]).await
+        Ok(Arc::new(frame))
     }
 
     /// The document at the end of a path of frames that starts in this one.
@@ -137,7 +173,8 @@ impl Page {
             let message = "the frame is no longer in the page; `switch-to-main` leaves it";
             return Err(Fault::failed("ELEMENT_NOT_FOUND", message));
         };
-        Ok(Self { session, page_world, own_world, path: [&self.path[..], path].concat(), ..self.clone() })
+        let path = [&self.path[..], path].concat();
+        Ok(Self { session, page_world, own_world, path, around: Map::new(), ..self.clone() })
     }
 
     /// Takes a point in this document to the tab's viewport, unless something covers a frame on the way.
@@ -148,9 +185,25 @@ impl Page {
         Ok(point)
     }
 
-    /// Whether the element has a shadow root that no script can enter.
-    pub async fn has_closed_root(&self, selector: &str) -> Result<bool> {
-        let element = self.hold("firstMatch", &[json!(selector)]).await?;
+    /// Calls a function of `page/*.js` in every other document of the tab, hidden ones too, at once. The answer comes
+    /// when all have run it that are not silent.
+    pub fn tell_others(&self, function: &'static str, arguments: &[Value]) -> impl Future<Output = ()> + use<> {
+        let top = self.tab.state.borrow().own_world.clone().map(|world| (self.tab.session.clone(), world));
+        let frames = self.tab.frames.borrow();
+        let inner = frames.worlds.iter().filter(|((id, is_page), _)| !is_page && frames.has(id));
+        let others = inner.map(|(_, world)| world).chain(&top).filter(|(_, world)| *world != self.own_world);
+        let calls = others.map(|(session, world)| {
+            let mut call = invocation(function, &Map::new(), arguments);
+            call["uniqueContextId"] = world.as_str().into();
+            session.run("Runtime.callFunctionOn", call)
+        });
+        let calls = join_all(calls);
+        async { drop(timeout(FRAME_PATIENCE, calls).await) }
+    }
+
+    /// Whether the element that this is about has a shadow root that no script can enter.
+    pub async fn has_closed_root(&self) -> Result<bool> {
+        let element = self.hold("itself").await?;
         let node = self.tab.ask::<Value>(&self.session, "DOM.describeNode", json!({"objectId": element})).await;
         self.session.send("Runtime.releaseObject", json!({"objectId": element}));
         Ok(node?["node"]["shadowRoots"][0]["shadowRootType"] == "closed")
@@ -165,6 +218,6 @@ impl Tab {
         function: &'static str,
         arguments: &[Value],
     ) -> Result<T> {
-        self.call(&frame.outer, ("objectId", frame.element.clone()), function, arguments).await
+        self.call(&frame.outer, ("objectId", frame.element.clone()), invocation(function, &Map::new(), arguments)).await
     }
 }

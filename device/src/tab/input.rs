@@ -118,12 +118,16 @@ impl Page {
         function: &'static str,
         arguments: &[Value],
     ) -> Result<Option<T>> {
+        self.unless_left(self.call(function, arguments)).await
+    }
+
+    pub async fn unless_left<T>(&self, asking: impl Future<Output = Result<T>>) -> Result<Option<T>> {
         let leaving = self.tab.until_true(|state| {
             let (now, before) = (state.counts, self.counts);
             now.requests > before.requests || (now.starts > before.starts && state.loading)
         });
         tokio::select! {
-            answer = self.call(function, arguments) => match answer {
+            answer = asking => match answer {
                 Ok(value) => Ok(Some(value)),
                 Err(Fault::Dialog(_) | Fault::DocumentGone | Fault::TabClosed) => Ok(None),
                 Err(fault) => Err(fault),

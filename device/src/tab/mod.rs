@@ -1,7 +1,11 @@
 //! One tab, and what can be done in it.
 
 mod capture;
+mod chooser;
+mod composed;
+mod evaluate;
 mod filming;
+mod finding;
 mod frames;
 mod input;
 mod keys;
@@ -24,8 +28,12 @@ use crate::{
     lock,
 };
 pub use capture::{Framing, Picture};
+pub use chooser::{File, FileChooser, HeldChoosers};
+pub use composed::{Handle, Reader};
+pub use evaluate::Evaluation;
 pub use filming::Filming;
 use filming::Still;
+pub use finding::{Found, Purpose, Selector, Target};
 pub use frames::Frame;
 use frames::Frames;
 pub use input::{Click, Point};
@@ -44,6 +52,7 @@ pub struct Tab {
     pub is_popup: bool,
     /// It is Drover's own, and no job or person is shown it.
     pub is_backstage: bool,
+    pub opened_at: Instant,
     /// Held by the job that is working in the tab.
     pub turn: Arc<tokio::sync::Mutex<()>>,
     /// While it is filmed: the latest picture.
@@ -77,6 +86,8 @@ pub struct Notes {
     /// Image pixels for each CSS pixel in its last screenshot.
     pub screenshot_scale: Option<f64>,
     pub navigating: bool,
+    /// The job that has the turn leaves "Leave this page?" for somebody to answer.
+    pub asks_before_leaving: bool,
     /// The address that it had before the device restarted.
     pub reopening: Option<String>,
     pub playing_script: bool,
@@ -84,6 +95,9 @@ pub struct Notes {
     /// When a model last opened it or switched to it.
     pub chosen_at: Option<Instant>,
     pub closed_by_job: bool,
+    /// When its page last asked for another tab.
+    pub asked_for_tab_at: Option<Instant>,
+    pub file_chooser: Option<FileChooser>,
     /// One for each [`Filming`].
     film_widths: Vec<u32>,
 }
@@ -129,7 +143,20 @@ impl Tab {
         session.send("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         let state = watch::Sender::new(State::new());
         let (turn, still, frames, notes, logs) = Default::default();
-        Self { id, store, is_popup, is_backstage, turn, still, session, state, frames, notes, logs }
+        Self {
+            id,
+            store,
+            is_popup,
+            is_backstage,
+            opened_at: Instant::now(),
+            turn,
+            still,
+            session,
+            state,
+            frames,
+            notes,
+            logs,
+        }
     }
 
     pub fn let_run(&self) {
@@ -172,6 +199,11 @@ impl Tab {
                 return Ok(());
             }
             "Page.javascriptDialogOpening" if self.answer_by_itself(event) => return Ok(()),
+            "Page.fileChooserOpened" => self.notes().file_chooser = Some(FileChooser::of(event, &from)),
+            "Page.windowOpen" => self.notes().asked_for_tab_at = Some(Instant::now()),
+            "Page.frameRequestedNavigation" if event.raw()["disposition"] == "newTab" => {
+                self.notes().asked_for_tab_at = Some(Instant::now());
+            }
             _ => {}
         }
         self.follow_frames(event, &from);

@@ -64,7 +64,17 @@ impl Tab {
     pub async fn go(self: &Arc<Self>, destination: &Destination) -> Result<()> {
         self.release().await?;
         let before = self.state().counts;
-        let started = self.answering_dialogs(self.start(destination, before)).await?;
+        let starting = self.start(destination, before);
+        let asks_first = self.notes().asks_before_leaving;
+        let started = match if asks_first {
+            self.unless_dialog(starting).await
+        } else {
+            self.answering_dialogs(starting).await
+        } {
+            // The navigation goes on if the dialog is accepted.
+            Err(Fault::Dialog(_)) => return Ok(()),
+            started => started?,
+        };
         let loading = async {
             self.ping().await?;
             // An error page follows a failure, and would otherwise land in the next job.

@@ -1,14 +1,14 @@
-//! Runs scripts in one document: Drover's own in an isolated world, an operator's in the page's.
+//! Runs Drover's own scripts in one document, in an isolated world.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
 
-use super::{Counts, Frame, State, Tab};
+use super::{Counts, Frame, State, Tab, evaluate::Evaluated};
 use crate::{
     cdp::Session,
-    fault::{Fault, Reason, Result, code, quoted},
+    fault::{Fault, Reason, Result, code},
 };
 
 /// The page cannot see into this world, nor change what its built-in functions do.
@@ -18,16 +18,31 @@ const SOURCE: &str = concat!(
     "'use strict';\n",
     include_str!("../../page/elements.js"),
     include_str!("../../page/tree.js"),
-    include_str!("../../page/snapshot.js"),
+    include_str!("../../page/frames.js"),
+    include_str!("../../page/sight.js"),
+    include_str!("../../page/roles.js"),
+    include_str!("../../page/words.js"),
+    include_str!("../../page/flow.js"),
+    include_str!("../../page/naming.js"),
     include_str!("../../page/targets.js"),
+    include_str!("../../page/misses.js"),
     include_str!("../../page/locators.js"),
+    include_str!("../../page/snapshot.js"),
+    include_str!("../../page/aiming.js"),
     include_str!("../../page/pointer.js"),
+    include_str!("../../page/swiping.js"),
+    include_str!("../../page/typing.js"),
     include_str!("../../page/fields.js"),
     include_str!("../../page/choices.js"),
     include_str!("../../page/text.js"),
     include_str!("../../page/view.js"),
+    include_str!("../../page/scrolling.js"),
+    include_str!("../../page/stretching.js"),
+    include_str!("../../page/prompts.js"),
     include_str!("../../page/dom.js"),
     include_str!("../../page/meaning.js"),
+    include_str!("../../page/finding.js"),
+    include_str!("../../page/forms.js"),
     include_str!("../../page/storage.js"),
     include_str!("../../page/overlays.js"),
     include_str!("../../page/layers.js"),
@@ -51,33 +66,8 @@ pub struct Page {
     pub(super) session: Session,
     pub(super) page_world: String,
     pub(super) own_world: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Evaluated {
-    result: Remote,
-    exception_details: Option<Thrown>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Remote {
-    #[serde(default)]
-    value: Value,
-    unserializable_value: Option<String>,
-    description: Option<String>,
-    #[serde(rename = "type")]
-    kind: String,
-    subtype: Option<String>,
-    #[serde(default)]
-    object_id: Value,
-}
-
-#[derive(Deserialize)]
-struct Thrown {
-    text: String,
-    exception: Option<Remote>,
+    /// What its scripts are told of their place in the page: the `Surroundings` of `frames.js`.
+    pub(super) around: Map<String, Value>,
 }
 
 impl Tab {
@@ -94,6 +84,7 @@ impl Tab {
                 session: self.session.clone(),
                 page_world: state.page_world.clone()?,
                 own_world: state.own_world.clone()?,
+                around: Map::new(),
             })
         };
         if current(&self.state.borrow()).is_none() {
@@ -104,19 +95,8 @@ impl Tab {
     }
 
     /// `place` names the world, or the object that is to be `this`.
-    async fn run(
-        &self,
-        session: &Session,
-        place: (&str, Value),
-        function: &str,
-        arguments: &[Value],
-        by_value: bool,
-    ) -> Result<Evaluated> {
-        let arguments: Vec<_> = arguments.iter().map(|value| json!({"value": value})).collect();
-        let call = json!({
-            "functionDeclaration": function, "arguments": arguments, place.0: place.1,
-            "returnByValue": by_value, "awaitPromise": true,
-        });
+    async fn run(&self, session: &Session, place: (&str, Value), mut call: Value) -> Result<Evaluated> {
+        call[place.0] = place.1;
         self.ask(session, "Runtime.callFunctionOn", call).await
     }
 
@@ -124,11 +104,10 @@ impl Tab {
         &self,
         session: &Session,
         place: (&str, Value),
-        function: &str,
-        arguments: &[Value],
+        call: Value,
     ) -> Result<T> {
-        let mut value = self.run(session, place, function, arguments, true).await?.into_value()?;
-        let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("`{function}` answered oddly: {error}"));
+        let mut value = self.run(session, place, call).await?.returned()?.value;
+        let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("the page's script answered oddly: {error}"));
         let Some(problem) = value.get_mut("problem").map(Value::take) else {
             return serde_json::from_value(value).map_err(unreadable);
         };
@@ -137,10 +116,19 @@ impl Tab {
     }
 }
 
+/// The parameters that call a function of `page/*.js`. The arguments travel as data, never as source.
+pub(super) fn invocation(function: &'static str, around: &Map<String, Value>, arguments: &[Value]) -> Value {
+    json!({
+        "functionDeclaration": format!("function (around, values) {{ return serve(around, {function}, this, values) }}"),
+        "arguments": [{"value": around}, {"value": arguments}], "returnByValue": true, "awaitPromise": true,
+    })
+}
+
 impl Page {
-    /// Calls a function of `page/*.js`. The arguments travel as data, never as source.
+    /// Calls a function of `page/*.js` in this document alone.
     pub async fn call<T: DeserializeOwned>(&self, function: &'static str, arguments: &[Value]) -> Result<T> {
-        self.tab.call(&self.session, ("uniqueContextId", json!(self.own_world)), function, arguments).await
+        let call = invocation(function, &self.around, arguments);
+        self.tab.call(&self.session, ("uniqueContextId", json!(self.own_world)), call).await
     }
 
     /// As [`Self::call`], for a function whose answer nobody needs.
@@ -151,32 +139,18 @@ impl Page {
         );
     }
 
-    /// Calls a function that finds an element, and returns Chromium's id for that.
-    pub(super) async fn hold(&self, function: &'static str, arguments: &[Value]) -> Result<Value> {
+    /// Calls a function that returns an element, and returns Chromium's id for that.
+    pub(super) async fn hold(&self, function: &'static str) -> Result<Value> {
         loop {
-            let world = ("uniqueContextId", json!(self.own_world));
-            let found = self.tab.run(&self.session, world, function, arguments, false).await?.result;
+            let mut call = invocation(function, &self.around, &[]);
+            call["returnByValue"] = false.into();
+            let found = self.tab.run(&self.session, ("uniqueContextId", json!(self.own_world)), call).await?.result;
             if found.subtype.as_deref() == Some("node") {
                 return Ok(found.object_id);
             }
             self.session.send("Runtime.releaseObject", json!({"objectId": found.object_id}));
             // This time its problem comes by value, unless the element has just appeared.
-            self.call::<Value>(function, arguments).await?;
-        }
-    }
-
-    pub async fn evaluate(&self, expression: &str) -> Result<Value> {
-        let call = json!({
-            "expression": expression, "uniqueContextId": self.page_world,
-            "returnByValue": true, "awaitPromise": true, "userGesture": true,
-        });
-        let evaluated = self.tab.ask::<Evaluated>(&self.session, "Runtime.evaluate", call).await;
-        match evaluated.map_err(|fault| fault.blamed_on(code::EVAL_ERROR))? {
-            Evaluated { result, exception_details: None } if result.kind == "function" => Err(Fault::failed(
-                code::EVAL_ERROR,
-                "the script ran, and its value is a function; call that, as in (() => 1)()",
-            )),
-            evaluated => evaluated.into_value(),
+            self.call::<Value>(function, &[]).await?;
         }
     }
 
@@ -193,21 +167,5 @@ impl Page {
     pub fn check_current(&self) -> Result<()> {
         self.tab.check_free()?;
         if self.tab.state.borrow().document == self.document { Ok(()) } else { Err(Fault::DocumentGone) }
-    }
-}
-
-impl Evaluated {
-    fn into_value(self) -> Result<Value> {
-        if let Some(thrown) = self.exception_details {
-            let what = thrown.exception.map(|error| error.description.unwrap_or_else(|| error.value.to_string()));
-            let message = format!("the script threw {}", quoted(&what.unwrap_or(thrown.text)));
-            return Err(Fault::failed(code::EVAL_ERROR, message));
-        }
-        // JSON has no such numbers. A BigInt becomes its digits; NaN and the infinities, null.
-        Ok(match self.result.unserializable_value.as_deref() {
-            Some("-0") => 0.into(),
-            Some(other) => other.strip_suffix('n').into(),
-            None => self.result.value,
-        })
     }
 }

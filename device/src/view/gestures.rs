@@ -1,62 +1,100 @@
 //! Passes a viewer's mouse and keyboard to the active tab.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
     code,
     v1::{Gesture, Problem, flow::Part, gesture::Act},
 };
-use drover_streams::Tether;
-use tokio::time::{Instant, timeout};
-
-use crate::{
-    browser::Browser,
-    fault::Result,
-    tab::{Key, Point},
+use tokio::{
+    sync::OwnedMutexGuard,
+    time::{Instant, timeout},
 };
 
-/// For a tab that is busy with a job, or hangs.
-const PATIENCE: Duration = Duration::from_secs(2);
+use super::prompts::Prompts;
+use crate::{
+    fault::{Fault, Result},
+    tab::{Key, Point, Tab},
+};
+
+/// For a tab that is busy with a job, and for a page that is busy or hangs.
+const TURN_PATIENCE: Duration = Duration::from_secs(2);
+const PAGE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Ends when the viewer leaves. `count` is how many gestures the page was given.
-pub async fn obey(
-    browser: &Browser,
-    tether: &Tether,
-    may_control: bool,
-    count: &mut u64,
-) -> std::result::Result<(), Problem> {
+pub async fn obey(prompts: &Prompts<'_>, may_control: bool, count: &mut u64) -> std::result::Result<(), Problem> {
+    let tether = prompts.tether;
     loop {
         let Part::Gesture(gesture) = tether.take().await? else { return Ok(()) };
         if !may_control {
             return Err(Problem::new(code::NOT_ALLOWED, "this view only watches; start one with `control`"));
         }
-        match timeout(PATIENCE, make(browser, gesture)).await {
-            Ok(made) => *count += u64::from(made.is_ok()),
-            // What has piled up meanwhile was aimed at a page that may be gone.
-            Err(_) if std::iter::from_fn(|| tether.try_take()).any(|part| matches!(part, Part::End(_))) => {
-                return Ok(());
+        let is_deliberate = !is_passing(&gesture);
+        let made = timeout(PAGE_PATIENCE, make(prompts, gesture)).await;
+        let why = match made {
+            Ok(Ok(())) => {
+                *count += 1;
+                continue;
             }
-            Err(_) => {}
+            Ok(Err(Fault::Dialog(_))) => "the page waits for an answer to its dialog".to_owned(),
+            Ok(Err(fault)) if fault.code() != crate::fault::code::BUSY => fault.to_string(),
+            held_up => {
+                // What has piled up meanwhile was aimed at a page that may be gone.
+                let piled_up: Vec<_> = std::iter::from_fn(|| tether.try_take()).collect();
+                if piled_up.iter().any(|part| matches!(part, Part::End(_))) {
+                    return Ok(());
+                }
+                prompts.forget_files().await;
+                let why = if held_up.is_ok() { "a job is working in the tab" } else { "the page does not answer" };
+                prompts.tell_missed(why).await?;
+                continue;
+            }
+        };
+        if is_deliberate {
+            prompts.tell_missed(&why).await?;
         }
     }
 }
 
-async fn make(browser: &Browser, Gesture { x, y, modifiers, act }: Gesture) -> Result<()> {
+/// Nobody misses one of these: a move, a turn of the wheel, or the release of a press that opened a dialog.
+fn is_passing(gesture: &Gesture) -> bool {
+    match &gesture.act {
+        Some(Act::Mouse(mouse)) => mouse.buttons & mouse.changed == 0,
+        Some(Act::Wheel(_)) | None => true,
+        Some(_) => false,
+    }
+}
+
+/// A job that only waits for a page to load keeps no person from using that page.
+async fn take_turn(tab: &Arc<Tab>) -> Result<Option<OwnedMutexGuard<()>>> {
+    if tab.state().loading && !tab.notes().playing_script {
+        return Ok(tab.turn.clone().try_lock_owned().ok());
+    }
+    let turn = timeout(TURN_PATIENCE, tab.turn.clone().lock_owned()).await;
+    turn.map(Some).map_err(|_| Fault::declined(crate::fault::code::BUSY, "a job is working in the tab"))
+}
+
+async fn make(prompts: &Prompts<'_>, Gesture { x, y, modifiers, act }: Gesture) -> Result<()> {
+    let browser = &prompts.core.browser;
     let tab = browser.active_or_new().await?;
-    let _turn = tab.turn.lock().await;
+    let _turn = take_turn(&tab).await?;
     let page = tab.page().await?;
     if !browser.shared.guard.may_show(&page.url) {
-        return Err(crate::fault::Fault::invalid("this device does not open pages of that scheme"));
+        return Err(Fault::invalid("this device does not open pages of that scheme"));
     }
     tab.notes().used_at = Some(Instant::now());
     tab.forget_snapshot();
     let (width, height) = tab.still.borrow().as_ref().map_or((0.0, 0.0), |still| (still.width, still.height));
     let at = Point { x: f64::from(x.clamp(0.0, 1.0)) * width, y: f64::from(y.clamp(0.0, 1.0)) * height };
     match act {
-        Some(Act::Mouse(mouse)) => page.mouse(at, mouse, modifiers).await,
+        Some(Act::Mouse(mouse)) if mouse.changed == 0 => page.mouse(at, mouse, modifiers).await,
+        Some(Act::Mouse(mouse)) => prompts.expect(&tab, page.mouse(at, mouse, modifiers)).await,
         Some(Act::Wheel(by)) => page.wheel(at, Point { x: by.x.into(), y: by.y.into() }).await,
-        Some(Act::Key(chord)) => page.press(&Key::read(&chord)?).await,
+        Some(Act::Key(chord)) => prompts.expect(&tab, page.press(&Key::read(&chord)?)).await,
         Some(Act::Text(text)) => page.insert(&text).await,
+        Some(Act::Paste(paste)) => prompts.paste(&page, paste).await,
+        Some(Act::File(piece)) => prompts.take_file(piece).await,
+        Some(Act::Choice(choice)) => prompts.expect(&tab, prompts.answer(&page, choice)).await,
         None => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! `view`: the active tab, live, and a person's mouse and keyboard in it.
 
 mod gestures;
+mod prompts;
 mod scene;
 
 use std::{
@@ -27,6 +28,7 @@ use tokio::{
 };
 
 use crate::{Core, lock, tab::Filming};
+use prompts::Prompts;
 
 /// Pictures and scenes that the viewer has not yet shown. No more are sent, so a slow link
 /// gets fewer pictures and never old ones.
@@ -78,13 +80,15 @@ impl Views {
 async fn serve(core: &Core, attempt: &Attempt, view: &View, callers: mpsc::Receiver<Caller>) -> Report {
     // With no window, the viewer is asked to confirm every part.
     let (tether, mut paused, mut gestures) = (Tether::new(0), core.views.paused.subscribe(), 0);
+    let prompts = Prompts::new(core, &tether);
     let ended = tokio::select! {
         biased;
         _ = paused.wait_for(|paused| *paused) => Err(Problem::new("paused", "the device's owner has paused it")),
         () = attempt.cancel.cancelled() => Err(Problem::new(CANCELLED, "it was cancelled")),
         () = tether.abandoned(GRACE) => Err(Problem::new(READER_LOST, format!("nobody has watched for {}", rough(GRACE)))),
         never = host(&tether, callers) => match never {},
-        ended = gestures::obey(&core.browser, &tether, view.control, &mut gestures) => ended,
+        ended = gestures::obey(&prompts, view.control, &mut gestures) => ended,
+        Err(problem) = prompts.watch() => Err(problem),
         Err(problem) = show_stills(core, &tether, view) => Err(problem),
         Err(problem) = show_scenes(core, &tether, view) => Err(problem),
     };

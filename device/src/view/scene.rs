@@ -15,13 +15,15 @@ const MAX_ADDRESS_CHARS: usize = 2048;
 pub async fn describe(core: &Core, with_logs: bool) -> Value {
     let (tabs, active) = (core.browser.tabs(), core.browser.active());
     let mut scene = json!({"tabs": join_all(tabs.iter().map(label)).await});
-    let mut address = Value::Null;
+    let (mut address, mut dialog) = (Value::Null, Value::Null);
     if let Some(tab) = active {
         let state = tab.state();
         address = shown_address(state.url).into();
-        (scene["tab"], scene["loading"], scene["dialog"]) = (json!(tab.id), json!(state.loading), json!(state.dialog));
+        (scene["tab"], scene["loading"], dialog) = (json!(tab.id), json!(state.loading), json!(state.dialog));
+        scene["size"] = tab.still.borrow().as_ref().map(|still| json!([still.width, still.height])).into();
         if with_logs {
             let logs = tab.logs();
+            scene["counts"] = json!({"network": logs.requests.iter().count(), "console": logs.console.iter().count()});
             let requests = logs.requests.iter().rev().take(LOG_ENTRIES);
             scene["network"] = requests.map(|(index, it)| json!({"index": index, "method": it.method, "url": it.url, "status": it.status, "error": it.error, "ms": it.duration})).collect();
             let messages = logs.console.newest().take(LOG_ENTRIES);
@@ -29,11 +31,11 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
         }
     }
     // Masked first, since half of a secret would not be found.
-    for (value, max_chars) in [(&mut scene, MAX_CHARS), (&mut address, MAX_ADDRESS_CHARS)] {
+    for (value, max_chars) in [(&mut scene, MAX_CHARS), (&mut address, MAX_ADDRESS_CHARS), (&mut dialog, usize::MAX)] {
         lock(&core.secrets).mask(value);
         shorten(value, max_chars);
     }
-    scene["url"] = address;
+    (scene["url"], scene["dialog"]) = (address, dialog);
     scene
 }
 

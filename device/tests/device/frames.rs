@@ -24,7 +24,7 @@ async fn methods_work_in_the_frame_that_was_switched_to_until_the_page_changes()
     let rig = nested().await;
     assert_eq!(column(&rig.ok("get-iframes", json!({})).await["iframes"], "crossOrigin"), json!([false, true]));
     assert_eq!(rig.ok("switch-to-iframe", json!({"iframeId": 1})).await["context"], "iframe:1");
-    assert_eq!(rig.ok("get-page-text", json!({})).await["content"], "Middle");
+    assert_eq!(rig.ok("get-page-text", json!({})).await["content"], "Middle\n\nPay");
     rig.ok("switch-to-iframe", json!({"selector": "#pay"})).await;
     rig.ok("fill", json!({"selector": "#card", "value": "4242"})).await;
     rig.ok("click", json!({"selector": "Pay", "timeout": 20_000})).await;

@@ -20,7 +20,7 @@ async fn click_finds_its_element_by_selector_or_text_and_is_trusted() {
     ))
     .await;
     for selector in ["Menu", "SAVE", "ave", "send \"it\"", "#far"] {
-        rig.ok("click", json!({"selector": selector})).await;
+        rig.ok("click", json!({"selector": selector, "partial": selector == "ave", "nth": 0})).await;
     }
     for (selector, code) in
         [("#no", "ELEMENT_NOT_FOUND"), ("#none", "ELEMENT_NOT_VISIBLE"), ("#off", "ELEMENT_DISABLED")]

@@ -1,6 +1,8 @@
 //! Drives a `Device` with real Chromium against pages that the tests serve on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod behaviour;
+mod composed;
 mod control;
 mod dialogs;
 mod dom;
@@ -9,6 +11,7 @@ mod gestures;
 mod input;
 mod launch;
 mod logs;
+mod matching;
 mod navigation;
 mod policy;
 mod presenting;

@@ -15,7 +15,23 @@ async fn evaluate_gives_json_or_says_why_not() {
     let values = [
         ("Promise.resolve(own)", json!({"a": [1, null]})),
         ("undefined", json!(null)),
-        ("NaN", json!(null)),
+        ("NaN", json!({"$type": "number", "value": "NaN"})),
+        ("new Date(0)", json!({"$type": "Date", "value": "1970-01-01T00:00:00.000Z"})),
+        (
+            "new Map([['a', new Set([1n])]])",
+            json!({"$type": "Map", "value": [["a", {"$type": "Set", "value": [{"$type": "bigint", "value": "1"}]}]]}),
+        ),
+        (
+            "({a: undefined, b: [undefined, -Infinity, /x/g]})",
+            json!({"b": [{"$type": "undefined"}, {"$type": "number", "value": "-Infinity"}, {"$type": "RegExp", "value": "/x/g"}]}),
+        ),
+        ("document.createElement('hr')", json!({"$type": "HTMLHRElement", "value": "<hr>"})),
+        (
+            "{ const loop = {}; loop.self = loop; [loop, window] }",
+            json!([{"self": {"$type": "circular"}}, {"$type": "Window"}]),
+        ),
+        ("Symbol('s')", json!({"$type": "symbol", "value": "Symbol(s)"})),
+        ("new Uint8Array([7])", json!({"$type": "Uint8Array", "value": [7]})),
         ("2n ** 64n", json!("18446744073709551616")),
         ("'😀'.slice(0, 1)", json!("\u{fffd}")),
         ("typeof takeSnapshot", json!("undefined")),
@@ -23,7 +39,12 @@ async fn evaluate_gives_json_or_says_why_not() {
     for (expression, expected) in values {
         assert_eq!(rig.eval(expression).await, expected, "{expression}");
     }
-    for (expression, says) in [("missing()", "missing is not"), ("Promise.reject('no')", "no"), ("window", "Chromium")]
+    assert_eq!(rig.eval("new TypeError('Bad')").await["value"]["message"], "Bad");
+    assert_eq!(rig.eval("new DOMRect(1, 2, 3, 4)").await["value"]["right"], 4);
+    assert_eq!(rig.eval("document.createElement('input').validity").await["value"]["valid"], true);
+    assert_eq!(rig.ok("evaluate", json!({"expression": "undefined"})).await["type"], "undefined");
+    let unreadable = "({get a() { throw 'no way' }})";
+    for (expression, says) in [("missing()", "missing is not"), ("Promise.reject('no')", "no"), (unreadable, "no way")]
     {
         let report = rig.call("evaluate", json!({"expression": expression})).await;
         assert!(ended(&report, Outcome::Failed, "EVAL_ERROR").contains(says), "{expression}");

@@ -80,6 +80,21 @@ impl Rig {
         reply
     }
 
+    /// Checks the code of a method that must fail, without waiting for its element. Returns the error.
+    pub async fn fails(&self, method: &str, mut params: Value, code: &str) -> Value {
+        if method.starts_with("click") || ["fill", "type", "check", "select-option"].contains(&method) {
+            params["timeout"] = 0.into();
+        }
+        let report = self.call(method, params).await;
+        ended(&report, Outcome::Failed, code);
+        value(&report)["error"].take()
+    }
+
+    /// The address of a new page on another site, which Chromium gives a process of its own.
+    pub fn elsewhere(&self, html: &str) -> String {
+        self.site.page(html).replace("127.0.0.1", "localhost")
+    }
+
     pub async fn eval(&self, expression: &str) -> Value {
         self.ok("evaluate", json!({"expression": expression})).await["result"].take()
     }

@@ -37,6 +37,7 @@ export async function startDrover(t) {
   await call('resize-viewport', DESK);
   return {
     name: 'Drover',
+    fleet,
     attempt,
     call,
     go: (url) => call('navigate', { url, timeout: STEP_MS }),

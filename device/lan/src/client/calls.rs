@@ -6,7 +6,7 @@ use data_encoding::BASE64;
 use drover_proto::{
     operations::{
         Call,
-        browser::{control, reply},
+        browser::{KELPIE_MATCHING, control, reply, takes_selectors},
     },
     v1::{Outcome, Report},
 };
@@ -54,7 +54,11 @@ impl Client {
 impl Contact {
     pub(super) async fn call(&self, call: &Call) -> Report {
         if call.operation.name != "control" {
-            return self.send(call.operation.name, &call.params.clone().into(), call.mutates(), patience(call)).await;
+            let mut params = call.params.clone();
+            if self.device.is_drover() && takes_selectors(call.operation) {
+                params.insert(KELPIE_MATCHING.to_owned(), false.into());
+            }
+            return self.send(call.operation.name, &params.into(), call.mutates(), patience(call)).await;
         }
         match control::Request::check(&call.params) {
             Ok(_) if call.params.contains_key("document") => {

@@ -105,6 +105,7 @@ fn to_call(operation: &'static Operation, body: Value) -> Result<Call, Refusal> 
     if operation.name == "control" {
         params = Params::from_iter([("request".to_owned(), params.into())]);
     }
+    let is_drovers_client = params.get(browser::KELPIE_MATCHING).is_some_and(|flag| flag == false);
     tidy(operation, &mut params);
     if operation.name == "play-script" && !params.contains_key("version") {
         tidy_steps(&mut params);
@@ -112,7 +113,8 @@ fn to_call(operation: &'static Operation, body: Value) -> Result<Call, Refusal> 
     if let Some(missing) = operation.params.iter().find(|param| param.required && !params.contains_key(param.name)) {
         return Err(Refusal::new(400, "MISSING_PARAM", format!("`{}` is required", missing.name)));
     }
-    Call::new(operation.name, params).map_err(|problem| Refusal::new(400, "INVALID_PARAMS", problem))
+    let call = Call::new(operation.name, params).map_err(|problem| Refusal::new(400, "INVALID_PARAMS", problem))?;
+    Ok(if is_drovers_client { call } else { browser::with_kelpie_matching(call) })
 }
 
 impl<E: Executor> Site<E> {

@@ -1,14 +1,14 @@
 //! Navigation, input and scrolling.
 
 use super::{
-    DOCUMENT, Group, MAX_TIMEOUT_MS, Param, SELECTOR, Shape, TAB, act, choice, flag, integer, object, objects, pixels,
-    read, text,
+    ASK_FIRST, DOCUMENT, Group, MAX_TIMEOUT_MS, NTH, PARTIAL, Param, SELECTOR, Shape, TAB, act, choice, flag, integer,
+    object, objects, pixels, read, text,
 };
 
+const SCROLLED: &str = "scrollX, scrollY, maxScrollY, moved, within";
 const LOADED: &str = "url, title, loadTime, status";
 const COLOR: Param = text("color", "Mark the spot on the page in this CSS colour");
 const DELAY: Param = integer("delay", 0, 1000, "Milliseconds between keys when typing; 50 unless given");
-const FIELD: Param = text("selector", "A CSS selector for the field, or for its label element").needed();
 
 pub static NAVIGATION: Group = Group {
     title: "Navigation",
@@ -16,12 +16,12 @@ pub static NAVIGATION: Group = Group {
         act(
             "navigate",
             "Open an address and wait for the page to load",
-            in_page![text("url", "The whole address, such as https://example.com/").needed()],
+            in_page![text("url", "The whole address, such as https://example.com/").needed(), ASK_FIRST],
             LOADED,
         ),
-        act("back", "Go back one page", in_page![], LOADED),
-        act("forward", "Go forward one page", in_page![], LOADED),
-        act("reload", "Load the page again", in_page![], LOADED),
+        act("back", "Go back one page", in_page![ASK_FIRST], LOADED),
+        act("forward", "Go forward one page", in_page![ASK_FIRST], LOADED),
+        act("reload", "Load the page again", in_page![ASK_FIRST], LOADED),
         read("get-current-url", "Show the tab's address and title", &[TAB, DOCUMENT], "url, title"),
         read(
             "wait-for-navigation",
@@ -34,6 +34,8 @@ pub static NAVIGATION: Group = Group {
             "Wait for an element to appear or to go",
             &[
                 SELECTOR,
+                NTH,
+                PARTIAL,
                 choice("state", &["attached", "visible", "hidden"], "What to wait for; visible unless given"),
                 integer("timeout", 1, MAX_TIMEOUT_MS, "Give up after this many milliseconds; 5000 unless given"),
                 TAB,
@@ -50,11 +52,8 @@ pub static INTERACTION: Group = Group {
         act(
             "click",
             "Click an element once it is visible, still and uncovered",
-            on_element![
-                text("selector", "A CSS selector or, failing that, the element's visible text").needed(),
-                COLOR
-            ],
-            "element{tag, role, name, selector, text}",
+            on_element![SELECTOR, NTH, PARTIAL, COLOR],
+            "element{tag, role, name, selector, text}, matches, newTabs[{id, url}]",
         ),
         act(
             "tap",
@@ -71,31 +70,45 @@ pub static INTERACTION: Group = Group {
             "fill",
             "Replace the text of a field, as a person would",
             on_element![
-                FIELD,
+                SELECTOR,
+                NTH,
+                PARTIAL,
                 text("value", "The new text, which may hold {{secret:NAME}}; empty clears the field").needed(),
                 choice("mode", &["instant", "typing"], "Enter the text at once (the default) or key by key"),
                 DELAY,
             ],
-            "selector, value, altered",
+            "selector, value, altered, element, matches",
         ),
         act(
             "type",
             "Type text key by key, adding to what is there",
             on_element![
                 text("selector", "The field; otherwise whatever has the focus"),
+                NTH,
+                PARTIAL,
                 text("text", "The text, which may hold {{secret:NAME}}").needed(),
                 DELAY,
             ],
-            "typed",
+            "typed, element, matches",
         ),
         act(
             "select-option",
             "Choose an option of a select element",
-            on_element![FIELD, text("value", "The option's value or, failing that, its text").needed()],
-            "selected{value, text}",
+            on_element![
+                SELECTOR,
+                NTH,
+                PARTIAL,
+                text("value", "The option's value or, failing that, its text").needed()
+            ],
+            "selected{value, text}, element, matches",
         ),
-        act("check", "Tick a checkbox or a radio button", on_element![FIELD], "checked"),
-        act("uncheck", "Untick a checkbox", on_element![FIELD], "checked"),
+        act(
+            "check",
+            "Tick a checkbox or a radio button",
+            on_element![SELECTOR, NTH, PARTIAL],
+            "checked, element, matches",
+        ),
+        act("uncheck", "Untick a checkbox", on_element![SELECTOR, NTH, PARTIAL], "checked, element, matches"),
         act(
             "press-key",
             "Press a key",
@@ -122,11 +135,13 @@ pub static INTERACTION: Group = Group {
             "set-input-files",
             "Give files to a file input",
             on_element![
-                FIELD,
+                SELECTOR,
+                NTH,
+                PARTIAL,
                 objects("files", 100, "Each with name, data in base64 and optionally mimeType; none clears it")
                     .needed(),
             ],
-            "files[{name, size, type}]",
+            "files[{name, size, type}], matches",
         ),
         read("get-tap-calibration", "Show the offset that is added to each tap", &[], "offsetX, offsetY"),
         act(
@@ -159,25 +174,27 @@ pub static SCROLLING: Group = Group {
             "scroll",
             "Scroll the page by so many pixels",
             in_page![pixels("deltaX", "To the right"), pixels("deltaY", "Downwards")],
-            "scrollX, scrollY",
+            SCROLLED,
         ),
         act(
             "scroll2",
             "Scroll an element into view, paging down until it exists",
             in_page![
                 SELECTOR,
+                NTH,
+                PARTIAL,
                 choice("position", &["top", "center", "bottom"], "Where it should end up; center unless given"),
                 integer("maxScrolls", 0, 50, "How many pages to go down in search of it; 10 unless given"),
             ],
             "element{tag, visible, rect}, scrollsPerformed, viewport",
         ),
-        act("scroll-to-top", "Scroll to the top", in_page![], "scrollY"),
-        act("scroll-to-bottom", "Scroll to the bottom", in_page![], "scrollY"),
+        act("scroll-to-top", "Scroll to the top", in_page![], SCROLLED),
+        act("scroll-to-bottom", "Scroll to the bottom", in_page![], SCROLLED),
         act(
             "scroll-to-y",
             "Scroll to a position",
             in_page![pixels("y", "From the top").needed(), pixels("x", "From the left")],
-            "scrollX, scrollY, maxScrollY",
+            SCROLLED,
         ),
     ],
 };

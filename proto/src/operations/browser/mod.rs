@@ -24,13 +24,17 @@ pub mod secrets;
 mod shell;
 mod stores;
 
-use super::{Operation, Param, Params, Shape};
+use super::{Call, Operation, Param, Params, Shape};
 use crate::v1::Kind;
 
 /// The longest `timeout` of a browser method.
 pub const MAX_TIMEOUT_MS: i64 = 120_000;
 /// As a `tabId`, it names whichever tab is active on each device.
 pub const ACTIVE_TAB: &str = "active";
+
+/// A device adds this parameter to a call that comes by Kelpie's own protocol, whose contract has looser rules for
+/// selectors. Drover's client sets it to false there, and so keeps Drover's rules.
+pub const KELPIE_MATCHING: &str = "kelpie";
 
 /// The label of a device that is one of Kelpie's apps, and so cannot [`VERIFY`].
 pub const KELPIE_APP: (&str, &str) = ("app", "kelpie");
@@ -46,7 +50,10 @@ const ELEMENT_TIMEOUT: Param = integer(
     MAX_TIMEOUT_MS,
     "Wait this many milliseconds for the element to be there and usable; 2000 unless given",
 );
-const SELECTOR: Param = text("selector", "A CSS selector; `host >>> inner` enters a shadow root").needed();
+const SELECTOR: Param = text("selector", "CSS, or the element's whole text, label or name").needed();
+const NTH: Param = integer("nth", 0, 999, "Which of several visible matches, counting from 0");
+const PARTIAL: Param = flag("partial", "A part of the text will do");
+const ASK_FIRST: Param = flag("askFirst", "If the page warns before it is left, leave that dialog for `handle-dialog`");
 /// For a setting, which otherwise holds for the whole device.
 const ONLY_TAB: Param = text("tabId", "Only for this tab, instead of for all tabs and new ones");
 
@@ -94,6 +101,18 @@ pub static VERIFY: Operation = Operation {
     help: "Load a page afresh in a tab of its own, and fail unless it answers well",
     params: &[text("url", "The whole address").needed(), text("text", "Text that the page must show")],
 };
+
+pub fn takes_selectors(operation: &Operation) -> bool {
+    operation.params.iter().any(|param| ["selector", "hostSelector", "root", "actions"].contains(&param.name))
+}
+
+/// A call that says whether a part of a text will do is matched by Drover's rules, whoever makes it.
+pub fn with_kelpie_matching(mut call: Call) -> Call {
+    if takes_selectors(call.operation) && !call.params.contains_key(PARTIAL.name) {
+        call.params.insert(KELPIE_MATCHING.to_owned(), true.into());
+    }
+    call
+}
 
 pub fn served() -> impl Iterator<Item = &'static Operation> {
     GROUPS.iter().flat_map(|group| group.operations())

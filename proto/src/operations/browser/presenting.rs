@@ -1,6 +1,8 @@
 //! Showing a page to people: overlays, the 3D inspector, and scripts that can be filmed.
 
-use super::{Group, Param, SELECTOR, TAB, act, choice, flag, integer, number, object, objects, read, text};
+use super::{
+    Group, NTH, PARTIAL, Param, SELECTOR, TAB, act, choice, flag, integer, number, object, objects, read, text,
+};
 
 const RUN: Param = text("runId", "Which run; the latest unless given");
 
@@ -24,6 +26,8 @@ pub static OVERLAYS: Group = Group {
             "Draw a box around an element",
             in_page![
                 SELECTOR,
+                NTH,
+                PARTIAL,
                 text("color", "A CSS colour; #EF4444 unless given"),
                 integer("thickness", 1, 100, "Of the line; 2 unless given"),
                 integer("padding", 0, 1000, "Around the element; 4 unless given"),

@@ -1,6 +1,6 @@
 //! Reading a page: its DOM, its meaning and its looks.
 
-use super::{Group, Param, SELECTOR, act, choice, flag, integer, read, text};
+use super::{Group, NTH, PARTIAL, Param, SELECTOR, act, choice, flag, integer, read, text};
 
 const FOUND: &str = "found, element{tag, text, selector, rect}";
 const WORDS: Param = text("text", "Part of its text or name, in any case").needed();
@@ -24,35 +24,37 @@ pub static DOM: Group = Group {
             "Read HTML",
             in_page![
                 text("selector", "Of this element; html unless given"),
+                NTH,
+                PARTIAL,
                 integer("depth", 0, 1000, "Leave out elements more than this many levels down"),
             ],
             "html, nodeCount",
         ),
         read(
             "query-selector",
-            "Describe the first match of a selector",
-            in_page![SELECTOR],
+            "Describe the first visible match of a selector",
+            in_page![SELECTOR, NTH, PARTIAL],
             "found, element{tag, id, text, classes, rect, visible, attributes}",
         ),
         read(
             "query-selector-all",
             "Count the matches of a selector, and describe the first 100",
-            in_page![SELECTOR],
+            in_page![SELECTOR, PARTIAL],
             "count, elements[{tag, id, text, rect}]",
         ),
-        read("get-element-text", "Read an element's text", in_page![SELECTOR], "text"),
-        read("get-attributes", "Read an element's attributes", in_page![SELECTOR], "attributes"),
+        read("get-element-text", "Read an element's text", in_page![SELECTOR, NTH, PARTIAL], "text"),
+        read("get-attributes", "Read an element's attributes", in_page![SELECTOR, NTH, PARTIAL], "attributes"),
         read(
             "is-element-obscured",
             "Say whether a phone's keyboard hides an element; Chromium has no such keyboard",
-            in_page![SELECTOR],
+            in_page![SELECTOR, NTH, PARTIAL],
             "element, obscured, reason, keyboardOverlap, suggestion",
         ),
         act(
             "evaluate",
             "Run JavaScript in the page and return its value as JSON",
             in_page![text("expression", "The script; if its value is a promise, that is awaited").needed()],
-            "result",
+            "result, type",
         ),
         read(
             "query-shadow-dom",
@@ -75,6 +77,8 @@ pub static DOM: Group = Group {
             "Start to record changes to the DOM, for as long as the document lasts",
             in_page![
                 text("selector", "Within this element; body unless given"),
+                NTH,
+                PARTIAL,
                 flag("attributes", "Record attributes; true unless given"),
                 flag("childList", "Record added and removed nodes; true unless given"),
                 flag("subtree", "Include descendants; true unless given"),
@@ -118,10 +122,12 @@ pub static SEMANTIC: Group = Group {
             "Read the page as roles and names",
             in_page![
                 text("root", "From this element; body unless given"),
+                NTH,
+                PARTIAL,
                 integer("maxDepth", 0, 100, "How many levels of roles; 5 unless given"),
                 flag("interactableOnly", "Only what can be clicked or filled"),
             ],
-            "tree{role, name, value, level, checked, disabled, required, focused, children}, nodeCount",
+            "tree{role, name, value, level, checked, pressed, selected, expanded, disabled, required, focused, children}, nodeCount",
         ),
         read(
             "get-visible-elements",
@@ -141,14 +147,16 @@ pub static SEMANTIC: Group = Group {
                     &["readable", "full", "markdown"],
                     "The main content (the default), all text, or markdown"
                 ),
-                text("selector", "Read only the element that this CSS selector matches"),
+                text("selector", "Read only this element"),
+                NTH,
+                PARTIAL,
             ],
             "title, byline, content, wordCount, language, excerpt",
         ),
         read(
             "get-form-state",
             "Read forms, their fields and whether they are valid",
-            in_page![text("selector", "Only the forms in, at or around this element")],
+            in_page![text("selector", "Only the forms in, at or around this element"), NTH, PARTIAL,],
             "forms[{selector, action, method, fields, isValid, emptyRequired, submitButton}], formCount",
         ),
         read("get-links", "List up to 200 links", in_page![], "links[{href, text}], count"),

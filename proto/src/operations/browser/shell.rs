@@ -1,7 +1,8 @@
 //! The browser around its pages: tabs, frames, dialogs, the viewport and the device itself.
 
 use super::{
-    DOCUMENT, Group, ONLY_TAB, Param, TAB, act, choice, control, flag, integer, method, number, object, read, text,
+    ASK_FIRST, DOCUMENT, Group, NTH, ONLY_TAB, PARTIAL, Param, TAB, act, choice, control, flag, integer, method,
+    number, object, read, text,
 };
 
 const THIS_TAB: Param = text("tabId", "The tab's id, its name, or `active`").needed();
@@ -32,7 +33,7 @@ pub static TABS: Group = Group {
         act(
             "close-tab",
             "Close a tab; the last one is replaced by a blank one",
-            &[THIS_TAB],
+            &[THIS_TAB, ASK_FIRST],
             "closed, tabCount, windowId",
         ),
         read("get-partitions", "List the partitions", &[], "partitions[{id, tabCount, persistent}]"),
@@ -59,7 +60,9 @@ pub static FRAMES_AND_DIALOGS: Group = Group {
             "Make later methods on this tab work inside a frame, of any origin",
             in_page![
                 integer("iframeId", 0, 10_000, "Its id in get-iframes"),
-                text("selector", "Or a CSS selector for it"),
+                text("selector", "Or a selector for it"),
+                NTH,
+                PARTIAL,
             ],
             "iframe{id, src}, context",
         ),

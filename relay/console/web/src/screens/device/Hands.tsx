@@ -1,6 +1,14 @@
 // Lies over a view's picture, and passes mouse, touch and keyboard on.
 
-import { type KeyboardEvent, type PointerEvent, type ReactNode, useEffect, useRef } from 'react';
+import {
+  type ClipboardEvent,
+  type KeyboardEvent,
+  type PointerEvent,
+  type ReactNode,
+  type RefObject,
+  useEffect,
+  useRef,
+} from 'react';
 
 import type { View } from './view';
 
@@ -10,6 +18,8 @@ const BITS = [1, 4, 2];
 const DOUBLE_MS = 400;
 /** A finger that moves further than this scrolls, and does not tap. */
 const TAP_PIXELS = 8;
+/** With this a text fits in a frame, whatever its characters are. */
+const MAX_TEXT_CHARS = 100_000;
 
 function placeOf(event: { clientX: number; clientY: number }, target: Element): { x: number; y: number } {
   const { left, top, width, height } = target.getBoundingClientRect();
@@ -23,12 +33,18 @@ function chordOf(event: KeyboardEvent): string | undefined {
   if (event.nativeEvent.isComposing || [...MODIFIERS, 'Dead', 'Process', 'Unidentified', 'AltGraph'].includes(key))
     return undefined;
   if (isCharacter && (event.getModifierState('AltGraph') || !(ctrlKey || metaKey || altKey))) return key;
-  if ((ctrlKey || metaKey) && key.toLowerCase() === 'v') return undefined;
+  if (((ctrlKey || metaKey) && key.toLowerCase() === 'v') || (shiftKey && key === 'Insert')) return undefined;
   return [(ctrlKey || metaKey) && 'Control', altKey && 'Alt', shiftKey && 'Shift', key].filter(Boolean).join('+');
 }
 
-export function Hands({ view: { make }, name, onLeave }: { view: View; name: string; onLeave(): void }): ReactNode {
-  const field = useRef<HTMLTextAreaElement>(null);
+interface Props {
+  field: RefObject<HTMLTextAreaElement | null>;
+  view: View;
+  name: string;
+  onLeave(): void;
+}
+
+export function Hands({ field, view: { make, paste, miss }, name, onLeave }: Props): ReactNode {
   const last = useRef({ at: 0, x: 0, y: 0, clicks: 0 });
   const finger = useRef({ x: 0, y: 0, hasMoved: false });
   useEffect(() => {
@@ -48,7 +64,7 @@ export function Hands({ view: { make }, name, onLeave }: { view: View; name: str
     // React's own listener could not keep this page from scrolling too.
     target?.addEventListener('wheel', scroll, { passive: false });
     return () => target?.removeEventListener('wheel', scroll);
-  }, [make]);
+  }, [field, make]);
 
   const mouse = (event: PointerEvent, buttons: number, changed: number): void => {
     const { timeStamp: at, clientX: x, clientY: y } = event;
@@ -83,10 +99,16 @@ export function Hands({ view: { make }, name, onLeave }: { view: View; name: str
     if (chord === 'Shift+Escape') onLeave();
     else make({ act: { case: 'key', value: chord } });
   };
-  // Pasting, dead keys and a phone's keyboard all end as text in the field.
+  const onPaste = (event: ClipboardEvent): void => {
+    event.preventDefault();
+    const text = event.clipboardData.getData('text/plain');
+    if (text.length <= MAX_TEXT_CHARS) paste(text);
+    else miss(`a paste may have ${MAX_TEXT_CHARS.toLocaleString('en')} characters`);
+  };
+  // Dead keys and a phone's keyboard end as text in the field.
   const flush = (): void => {
     if (!field.current?.value) return;
-    make({ act: { case: 'text', value: field.current.value.slice(0, 100_000) } });
+    make({ act: { case: 'text', value: field.current.value.slice(0, MAX_TEXT_CHARS) } });
     field.current.value = '';
   };
   return (
@@ -100,7 +122,7 @@ export function Hands({ view: { make }, name, onLeave }: { view: View; name: str
       autoCapitalize="none"
       autoComplete="off"
       spellCheck={false}
-      {...{ onPointerDown, onPointerMove, onPointerUp, onKeyDown }}
+      {...{ onPointerDown, onPointerMove, onPointerUp, onKeyDown, onPaste }}
       onInput={(event) => event.nativeEvent.isComposing || flush()}
       onCompositionEnd={flush}
       onContextMenu={(event) => event.preventDefault()}

@@ -1,12 +1,11 @@
 import { type Node, NodeState } from '@proto/operator_pb';
-import { useMutation } from '@tanstack/react-query';
 import { Camera } from 'lucide-react';
 import type { ReactNode } from 'react';
 
-import { carryOut } from '../../api/jobs';
 import { inert } from '../../text/format';
 import { verdict } from '../../text/outcomes';
-import { Button } from '../../ui/Button';
+import { Again, Button } from '../../ui/Button';
+import { usePress } from '../../ui/press';
 import { Failure, Loading, Said } from '../../ui/States';
 import { Screenshot } from '../job/Results';
 import type { View } from './view';
@@ -17,18 +16,16 @@ export function isThere(node: Node): boolean {
 
 /** For a Kelpie app, which has no live view. */
 function OnDemand({ node }: { node: Node }): ReactNode {
-  const taking = useMutation({
-    async mutationFn() {
-      const [result] = (await carryOut({ selector: node.name, operation: 'screenshot', params: {} })).results;
-      if (!result?.report?.attachment) throw new Error(result && verdict(result));
-      return result;
-    },
+  const taking = usePress(async (sender) => {
+    const [result] = (await sender.carryOut({ selector: node.name, operation: 'screenshot', params: {} })).results;
+    if (!result?.report?.attachment) throw new Error(result && verdict(result));
+    return result;
   });
   return (
     <div className="stack on-demand">
       {taking.data ? <Screenshot result={taking.data} /> : <p className="soft">This device has no live view.</p>}
       <Failure error={taking.error} />
-      <Button icon={Camera} isPending={taking.isPending} onPress={() => taking.mutate()}>
+      <Button icon={Camera} isPending={taking.isPending} onPress={() => taking.press()}>
         Take a screenshot
       </Button>
     </div>
@@ -62,7 +59,7 @@ export function Picture({
         <p role="alert">
           <Said text={trouble.message} />
         </p>
-        <Button onPress={retry}>Try again</Button>
+        <Again ask={retry}>Try again</Again>
       </>
     );
   };

@@ -22,7 +22,7 @@ import { SelectorBox, useChosen } from '../../ui/SelectorBox';
 import { Empty, Failure, Forbidden, Loading, Notice, Said } from '../../ui/States';
 import { OutcomeBadge, Tally, tallyOf } from '../job/Tally';
 import { StateBadge } from '../node/parts';
-import { addressOf } from './Live';
+import { addressOf } from './Toolbar';
 import { isThere, Picture } from './Picture';
 import { useView } from './view';
 

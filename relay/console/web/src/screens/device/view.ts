@@ -6,15 +6,19 @@ import type { GestureSchema } from '@proto/streams_pb';
 import { type RefObject, useEffect, useRef, useState } from 'react';
 
 import { operator } from '../../api/client';
-import { objectOf, type Params, start, until } from '../../api/jobs';
+import { objectOf, type Params, recordOf, start, until } from '../../api/jobs';
 import { Tether } from '../../api/tether';
 import { backOff, Trouble } from '../../api/trouble';
 import { isSettled, outcomeOf, verdict } from '../../text/outcomes';
+import { SharedClipboard } from './clipboard';
 
 export type Gesture = MessageInitShape<typeof GestureSchema>;
 
 /** The node gives a view up after 15 s, and gestures that are older than this must not arrive at all. */
 const MAX_BREAK_MS = 3000;
+const MISSED_SHOWN_MS = 5000;
+/** With these a view starts again by itself. A device that is paused says so in the list of nodes, a moment later. */
+const PASSING_CODES = ['unreachable', 'unconfirmed', 'reader_lost', 'paused'];
 
 export interface View {
   canvas: RefObject<HTMLCanvasElement | null>;
@@ -24,13 +28,25 @@ export interface View {
   isLive: boolean;
   /** Why it has ended, for good. */
   trouble?: Trouble;
-  /** Does nothing while the view is broken. A `passing` one is also dropped on a slow link. */
+  /** The drop-down, calendar or file chooser that the page has open. */
+  picker?: Params;
+  /** Why a recent gesture did not reach the page. */
+  missed?: string;
+  /** A `passing` one is dropped on a slow link, and nobody is told. */
   make(gesture: Gesture, passing?: boolean): void;
+  /** Waits for room, and fails if the view breaks. */
+  send(gesture: Gesture): Promise<void>;
+  paste(text: string): void;
+  /** Says why a gesture was not sent. */
+  miss(why: string): void;
+  /** Answers the picker, or without a value cancels it. */
+  answer(value?: string): void;
 }
 
 interface Screen {
   onTether(tether: Tether): void;
   onScene(scene: Params): void;
+  onNotice(notice: Params): void;
   onStill(jpeg: Uint8Array): Promise<void>;
 }
 
@@ -61,6 +77,7 @@ async function watchOnce(selector: string, params: Params, screen: Screen, signa
       await own.take(async (part) => {
         if (part.case === 'still' && !signal.aborted) await screen.onStill(part.value);
         if (part.case === 'scene' && !signal.aborted) screen.onScene(objectOf(part.value));
+        if (part.case === 'notice' && !signal.aborted) screen.onNotice(objectOf(part.value));
       });
     }
   } finally {
@@ -85,6 +102,13 @@ function useIsVisible(): boolean {
 export function useView(selector: string, params: Params | undefined, epoch = 0): View {
   const canvas = useRef<HTMLCanvasElement>(null);
   const current = useRef<Tether>(undefined);
+  const clipboard = useRef<SharedClipboard>(undefined);
+  const [picker, setPicker] = useState<Params>();
+  const [missed, setMissed] = useState<{ why: string }>();
+  useEffect(() => {
+    const timer = missed && setTimeout(() => setMissed(undefined), MISSED_SHOWN_MS);
+    return () => clearTimeout(timer);
+  }, [missed]);
   const [scene, setScene] = useState<Params>();
   const [hasPicture, setHasPicture] = useState(false);
   const [isLive, setLive] = useState(false);
@@ -96,8 +120,15 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
     const [selector, params] = JSON.parse(wanted) as [string, Params];
     const screen: Screen = {
       onScene: setScene,
+      onNotice({ picker, copied, missed }) {
+        if (picker !== undefined) setPicker(picker ? recordOf(picker) : undefined);
+        if (copied) clipboard.current?.hear(Number(recordOf(copied).number), recordOf(copied).text);
+        if (missed) setMissed({ why: String(missed) });
+      },
       onTether(tether) {
         current.current = tether;
+        clipboard.current = new SharedClipboard(over.signal);
+        setPicker(undefined);
         tether.linked.subscribe(() => current.current === tether && setLive(tether.linked.get()));
       },
       async onStill(jpeg) {
@@ -112,7 +143,7 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
     void (async () => {
       for (let failures = 0; !over.signal.aborted; await backOff(++failures, over.signal)) {
         const trouble = await watchOnce(selector, params, screen, over.signal).catch(Trouble.of);
-        if (trouble && !over.signal.aborted && !['unreachable', 'unconfirmed', 'reader_lost'].includes(trouble.code))
+        if (trouble && !over.signal.aborted && !PASSING_CODES.includes(trouble.code))
           return setEnded([wanted, trouble]);
       }
     })();
@@ -123,9 +154,23 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
       setEnded(undefined);
     };
   }, [wanted]);
+  const miss = (why: string): void => setMissed({ why });
   const make = (gesture: Gesture, passing = false): void => {
     const tether = current.current;
-    if (tether?.linked.get() && !(passing && tether.underWay > 2)) tether.push({ case: 'gesture', value: gesture });
+    if (!tether?.linked.get()) return passing ? undefined : miss('the view is not connected');
+    if (!(passing && tether.underWay > 2)) tether.push({ case: 'gesture', value: gesture });
   };
-  return { canvas, scene, hasPicture, isLive, trouble: ended?.[0] === wanted ? ended[1] : undefined, make };
+  const send = async (gesture: Gesture): Promise<void> => {
+    const tether = current.current;
+    if (!tether) throw Trouble.unreachable();
+    await tether.keepsFewerThan(4);
+    tether.push({ case: 'gesture', value: gesture });
+  };
+  const paste = (text: string): void => clipboard.current && make(clipboard.current.paste(text));
+  const answer = (value?: string): void => {
+    make({ act: { case: 'choice', value: { picker: BigInt(Number(picker?.number) || 0), value } } });
+    setPicker(undefined);
+  };
+  const trouble = ended?.[0] === wanted ? ended[1] : undefined;
+  return { canvas, scene, hasPicture, isLive, trouble, picker, missed: missed?.why, make, send, paste, miss, answer };
 }

@@ -1,0 +1,149 @@
+// The text of a document as it is drawn. Reading, finding, waiting and verifying all start from this.
+
+/**
+ * Some text and the node that shows it, or else the edge of an element.
+ * @typedef {{text: string, node: Node, keepsSpaces: boolean} | {edge: 'inline' | 'box' | 'line' | 'paragraph'}} Piece
+ */
+
+/** What is written inside these is not drawn. */
+const OPAQUE_TAGS = ['audio', 'canvas', 'defs', 'frame', 'iframe', 'meter', 'progress', 'symbol', 'textarea', 'video'];
+/** What may stand between two pieces of text, from the narrowest to the widest. */
+const GAPS = ['', ' ', '\n', '\n\n'];
+
+/**
+ * The children that take part in drawing the element.
+ * @param {Element} element
+ * @param {CSSStyleDeclaration} style
+ * @returns {Node[]}
+ */
+function drawnChildren(element, style) {
+  if (style.contentVisibility === 'hidden' || OPAQUE_TAGS.includes(element.localName)) return [];
+  if (element instanceof HTMLDetailsElement && !element.open) return [...element.querySelectorAll(':scope > summary')];
+  const showsText = style.visibility === 'visible' && style.fontSize !== '0px';
+  return [...childrenOf(element)].filter((child) => {
+    if (!(child instanceof Element)) return child instanceof Text && showsText;
+    return !isOverlay(child) && (child.checkVisibility() || getComputedStyle(child).display === 'contents');
+  });
+}
+
+/**
+ * The text of an element that is not drawn from its children: a frame, a closed drop-down, or an `input` button.
+ * @param {Element} element
+ * @returns {string | undefined}
+ */
+function builtInText(element) {
+  if (isFrame(element)) {
+    const answer = answerOf(element);
+    return typeof answer === 'string' ? answer : '';
+  }
+  if (element instanceof HTMLSelectElement && !element.multiple && element.size <= 1) {
+    return element.selectedOptions[0]?.label ?? '';
+  }
+  return element instanceof HTMLInputElement ? captionOf(element) : undefined;
+}
+
+/**
+ * @param {string} text
+ * @param {CSSStyleDeclaration} style
+ */
+function transformed(text, { textTransform }) {
+  if (textTransform === 'uppercase') return text.toUpperCase();
+  if (textTransform === 'lowercase') return text.toLowerCase();
+  return textTransform === 'capitalize' ? text.replace(/(?<![\p{L}\p{N}'’])\p{L}/gu, (it) => it.toUpperCase()) : text;
+}
+
+/**
+ * @param {Element} element
+ * @param {CSSStyleDeclaration} style
+ */
+function edgeOf(element, { display }) {
+  if (element.localName === 'p') return 'paragraph';
+  if (isFrame(element)) return 'line';
+  if (['inline', 'contents', 'ruby', 'ruby-text'].includes(display)) return 'inline';
+  return display.startsWith('inline') || display === 'table-cell' ? 'box' : 'line';
+}
+
+/**
+ * @param {Element} root
+ * @param {string} [leaveOut] A selector.
+ * @returns {Piece[]}
+ */
+function flowOf(root, leaveOut) {
+  /** @type {Piece[]} */
+  const pieces = [];
+  /** @param {Element} element */
+  const visit = (element) => {
+    const style = getComputedStyle(element);
+    const [edge, builtIn] = [{ edge: edgeOf(element, style) }, builtInText(element)];
+    if (element.localName === 'br') pieces.push({ text: '\n', node: element, keepsSpaces: true });
+    if (element !== root && style.display === 'table-cell' && element.previousElementSibling) {
+      pieces.push({ text: '\t', node: element, keepsSpaces: true });
+    }
+    pieces.push(/** @type {Piece} */ (edge));
+    if (builtIn && style.visibility === 'visible') {
+      const text = isFrame(element) ? builtIn : ` ${transformed(builtIn, style)} `;
+      pieces.push({ text, node: element, keepsSpaces: isFrame(element) });
+    }
+    for (const child of builtIn === undefined ? drawnChildren(element, style) : []) {
+      if (child instanceof Text) {
+        const keepsSpaces = style.whiteSpaceCollapse !== 'collapse';
+        pieces.push({ text: transformed(child.data, style), node: child, keepsSpaces });
+      } else if (child instanceof Element && !(leaveOut && child.matches(leaveOut))) {
+        visit(child);
+      }
+    }
+    pieces.push(/** @type {Piece} */ (edge));
+  };
+  visit(root);
+  return pieces;
+}
+
+/**
+ * The element's text with its line breaks. One that is not drawn at all, such as `title`, gives what is written in it.
+ * @param {Element} element
+ * @param {string} [leaveOut] A selector.
+ */
+function visibleText(element, leaveOut) {
+  if (!element.checkVisibility() && !isRendered(element)) return element.textContent ?? '';
+  let [text, gap, endsInBreak] = ['', 0, true];
+  for (const piece of flowOf(element, leaveOut)) {
+    if ('edge' in piece) {
+      gap = Math.max(gap, { inline: 0, box: 0, line: 2, paragraph: 3 }[piece.edge]);
+      continue;
+    }
+    const spaced = (piece.keepsSpaces ? piece.text : piece.text.replace(/[ \t\n\r\f]+/g, ' ')).replace(NO_WIDTH, '');
+    const words = piece.keepsSpaces ? spaced : spaced.replace(/^ | $/g, '');
+    if (!piece.keepsSpaces && spaced.startsWith(' ')) gap = Math.max(gap, 1);
+    if (!words) continue;
+    const isAtBreak = endsInBreak || /^[\t\n]/.test(words);
+    text += (text === '' || (gap === 1 && isAtBreak) ? '' : GAPS[gap]) + words;
+    [gap, endsInBreak] = [!piece.keepsSpaces && spaced.endsWith(' ') ? 1 : 0, '\t\n'.includes(words.slice(-1))];
+  }
+  return text;
+}
+
+/** The document's own text, folded and with its edges marked, and where each node's part of it starts. */
+function foldedPage() {
+  const root = document.body ?? document.documentElement;
+  /** @type {{start: number, node: Node}[]} */
+  const starts = [];
+  let text = '';
+  for (const piece of root?.checkVisibility() ? flowOf(root) : []) {
+    if ('edge' in piece) {
+      text += { inline: INLINE_EDGE, box: BOX_EDGE, line: '\n', paragraph: '\n' }[piece.edge];
+    } else {
+      starts.push({ start: text.length, node: piece.node });
+      text += piece.keepsSpaces ? piece.text.split('\n').map(fold).join('\n') : fold(piece.text);
+    }
+  }
+  return { text, starts };
+}
+
+/**
+ * Whether the page or one of its frames shows these words, and not merely as a part of longer ones.
+ * @param {{text: string}} params
+ */
+function showsWords({ text }) {
+  const isHere = new Phrase(text).placesIn(foldedPage().text).some(({ fit }) => fit === FIT.words);
+  return isHere || Object.values(around.answers).includes(true);
+}

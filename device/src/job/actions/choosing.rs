@@ -1,0 +1,94 @@
+//! Ticks boxes and chooses options, and sees that the page took that.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{clicking::until_still, patiently};
+use crate::{
+    fault::{Fault, Result, code},
+    job::Job,
+    limits::ELEMENT_POLL,
+    tab::{Click, Found, Page, Purpose, Target},
+};
+
+/// A page may show a choice only once its own state, or its server, has taken it.
+const MIN_ANSWER_WAIT: Duration = Duration::from_secs(1);
+const MAX_ANSWER_WAIT: Duration = Duration::from_secs(5);
+
+impl Job {
+    pub async fn tick(&self, page: &Page, target: Target<'_>, wanted: bool, patience: Duration) -> Result<Found> {
+        let arguments = [json!(wanted)];
+        let (found, aim) = until_still(patience, || async {
+            let found = page.find(target, Purpose::Box).await?;
+            if found.element.call::<bool>("tickOf", &arguments).await? == wanted {
+                return Ok((found, None));
+            }
+            Ok((found.clone(), Some(self.aim(found).await?)))
+        })
+        .await?;
+        let Some(aim) = aim else { return Ok(found) };
+        self.press_at(&aim, Click::PLAIN).await?;
+        if !holds_soon(page, (target, Purpose::Box), &found, ("hasTick", &arguments), patience).await? {
+            let message = "the box was clicked, and the page kept it as it was; look at the page";
+            return Err(Fault::failed(code::WEBVIEW_ERROR, message));
+        }
+        Ok(found)
+    }
+
+    /// Returns the list, and the options that were chosen.
+    pub async fn select(
+        &self,
+        page: &Page,
+        target: Target<'_>,
+        choices: Value,
+        patience: Duration,
+    ) -> Result<(Found, Value)> {
+        let arguments = [choices];
+        let (found, chosen): (Found, Value) = patiently(patience, || async {
+            let found = page.find(target, Purpose::Select).await?;
+            found.element.call("findOptions", &arguments).await.map(|chosen| (found, chosen))
+        })
+        .await?;
+        match self.input(page, found.element.call::<Value>("selectOptions", &arguments)).await {
+            Ok(_) | Err(Fault::Dialog(_)) => {}
+            Err(fault) => return Err(fault),
+        }
+        if !holds_soon(page, (target, Purpose::Select), &found, ("hasChosen", &[chosen.clone()]), patience).await? {
+            let message = "the option was chosen, and the page went back to the one before; look at the page";
+            return Err(Fault::failed(code::WEBVIEW_ERROR, message));
+        }
+        Ok((found, chosen))
+    }
+}
+
+/// Whether a function of the page soon says yes of the element. One that has gone, or whose page has, took its input.
+async fn holds_soon(
+    page: &Page,
+    (target, purpose): (Target<'_>, Purpose),
+    found: &Found,
+    (function, arguments): (&'static str, &[Value]),
+    patience: Duration,
+) -> Result<bool> {
+    let deadline = Instant::now() + patience.clamp(MIN_ANSWER_WAIT, MAX_ANSWER_WAIT);
+    let look = async || match found.element.call(function, arguments).await {
+        Err(Fault::Failed(_)) => {
+            // It may have been drawn anew. With fewer matches than before, the one that is found is another.
+            let again = page.find(target, purpose).await?;
+            if again.facts.matches != found.facts.matches {
+                return Ok(true);
+            }
+            again.element.call(function, arguments).await
+        }
+        answer => answer,
+    };
+    loop {
+        match page.unless_left(look()).await {
+            Ok(Some(false)) if Instant::now() < deadline => sleep(ELEMENT_POLL).await,
+            Ok(Some(false)) => return Ok(false),
+            Ok(_) | Err(Fault::Failed(_) | Fault::Declined(_)) => return Ok(true),
+            Err(fault) => return Err(fault),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Reads a document and its frames as one tree. `page/frames.js` is the other half.
+
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, join_all};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+use tokio::time::timeout;
+
+use super::Page;
+use crate::fault::{Fault, Result};
+
+/// A frame that takes longer over one call, such as an advert that hangs, is left out and named.
+pub(super) const FRAME_PATIENCE: Duration = Duration::from_secs(2);
+/// So are frames that lie deeper, or beyond this many in one document.
+const MAX_FRAME_DEPTH: usize = 10;
+const MAX_FRAMES: usize = 200;
+
+/// Two functions of `page/*.js` that take the same arguments.
+#[derive(Clone, Copy)]
+pub struct Reader {
+    /// Runs in each frame, innermost first.
+    pub in_frames: &'static str,
+    /// Runs last, and is given what the frames answered.
+    pub in_page: &'static str,
+}
+
+/// What the frames within a document have answered.
+#[derive(Default)]
+pub struct Answers {
+    /// Those of the document's own frames, by their names.
+    values: Map<String, Value>,
+    /// Every frame that answered, at any depth.
+    pages: Vec<Page>,
+    /// The selectors of the frames that did not.
+    pub unread: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct FrameToAsk {
+    key: u64,
+    selector: String,
+    surroundings: Map<String, Value>,
+}
+
+enum Reply {
+    /// It has no document yet.
+    Empty,
+    /// It took too long, or went away meanwhile.
+    Silent,
+    /// With the answers of the frames within it, among whose pages it counts too.
+    Answered(Value, Answers),
+}
+
+/// An element, as the scripts name it.
+#[derive(Deserialize)]
+pub struct Handle {
+    frame: String,
+    key: u64,
+}
+
+impl Reader {
+    pub const fn everywhere(function: &'static str) -> Self {
+        Self { in_frames: function, in_page: function }
+    }
+}
+
+impl Page {
+    /// The same document, for calls whose first argument is this element.
+    pub(super) fn about(&self, key: u64) -> Self {
+        let mut page = self.clone();
+        page.around.insert("subject".to_owned(), key.into());
+        page
+    }
+
+    /// The same document, for calls that are about no element.
+    pub fn whole(&self) -> Self {
+        let mut page = self.clone();
+        page.around.shift_remove("subject");
+        page
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, reader: Reader, arguments: &[Value]) -> Result<(T, Answers)> {
+        let answers = self.ask_frames(reader.in_frames, arguments).await?;
+        Ok((self.call_with(&answers, reader.in_page, arguments).await?, answers))
+    }
+
+    /// As [`Self::read`], for a reply, which then names the frames that are missing from it.
+    pub async fn reply(&self, reader: Reader, arguments: &[Value]) -> Result<Value> {
+        let (mut reply, answers) = self.read::<Map<String, Value>>(reader, arguments).await?;
+        if !answers.unread.is_empty() {
+            reply.insert("unreadFrames".to_owned(), answers.unread.into());
+        }
+        Ok(reply.into())
+    }
+
+    pub async fn call_with<T: DeserializeOwned>(
+        &self,
+        answers: &Answers,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Result<T> {
+        let mut page = self.clone();
+        page.around.insert("answers".to_owned(), answers.values.clone().into());
+        page.call(function, arguments).await
+    }
+
+    /// The document that has the element, for calls about that.
+    pub fn holder(&self, answers: &Answers, Handle { frame, key }: &Handle) -> Result<Self> {
+        let is_named = |page: &&Self| page.around.get("name").and_then(Value::as_str).unwrap_or_default() == frame;
+        let holder = [self].into_iter().chain(&answers.pages).find(is_named);
+        let gone =
+            || Fault::failed("ELEMENT_NOT_FOUND", "the element's frame is no longer shown; look at the page again");
+        holder.map(|page| page.about(*key)).ok_or_else(gone)
+    }
+
+    pub async fn ask_frames(&self, function: &'static str, arguments: &[Value]) -> Result<Answers> {
+        if self.tab.frames.borrow().is_empty() {
+            return Ok(Answers::default());
+        }
+        let page = self.whole();
+        let frames = page.frames_to_ask(arguments).await?;
+        Ok(page.ask_each(frames, function, arguments).await)
+    }
+
+    async fn frames_to_ask(&self, arguments: &[Value]) -> Result<Vec<FrameToAsk>> {
+        self.call("framesToAsk", &arguments[..arguments.len().min(1)]).await
+    }
+
+    fn ask_each<'a>(
+        &'a self,
+        frames: Vec<FrameToAsk>,
+        function: &'static str,
+        arguments: &'a [Value],
+    ) -> BoxFuture<'a, Answers> {
+        Box::pin(async move {
+            let count = if self.path.len() < MAX_FRAME_DEPTH { frames.len().min(MAX_FRAMES) } else { 0 };
+            let asking = frames[..count].iter().map(|frame| self.ask_frame(frame, function, arguments));
+            let mut replies = join_all(asking).await.into_iter();
+            let mut all = Answers::default();
+            for frame in frames {
+                match replies.next().unwrap_or(Reply::Silent) {
+                    Reply::Empty => {}
+                    Reply::Silent => all.unread.push(frame.selector),
+                    Reply::Answered(value, inner) => {
+                        let name = frame.surroundings["name"].as_str().unwrap_or_default();
+                        all.values.insert(name.to_owned(), value);
+                        all.pages.extend(inner.pages);
+                        all.unread.extend(inner.unread);
+                    }
+                }
+            }
+            all
+        })
+    }
+
+    async fn ask_frame(&self, frame: &FrameToAsk, function: &'static str, arguments: &[Value]) -> Reply {
+        let entering = async {
+            let Some(mut page) = self.about(frame.key).enter_if_loaded().await? else { return Ok(None) };
+            page.around = frame.surroundings.clone();
+            page.frames_to_ask(arguments).await.map(|frames| Some((page, frames)))
+        };
+        let (page, frames) = match timeout(FRAME_PATIENCE, entering).await {
+            Ok(Ok(Some(entered))) => entered,
+            Ok(Ok(None)) => return Reply::Empty,
+            _ => return Reply::Silent,
+        };
+        let mut inner = page.ask_each(frames, function, arguments).await;
+        let Ok(Ok(value)) = timeout(FRAME_PATIENCE, page.call_with(&inner, function, arguments)).await else {
+            return Reply::Silent;
+        };
+        inner.pages.push(page);
+        Reply::Answered(value, inner)
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds the element that a job names, in whichever frame it is. `page/targets.js` has the rules.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Page,
+    composed::{Answers, Handle},
+};
+use crate::fault::{Fault, Result};
+
+/// How an element is named.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Target<'a> {
+    Ref(&'a str),
+    Annotation(u64),
+    /// Steps that stay within one document.
+    Locator(&'a [Value]),
+    /// By its place among the document's own frames.
+    Frame(u64),
+    /// The root of the document that has this watch of mutations.
+    Watch(&'a str),
+    /// The field that has the focus.
+    Focus(()),
+    #[serde(untagged)]
+    Selector(Selector<'a>),
+}
+
+/// CSS, or an element's text or name.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Selector<'a> {
+    pub selector: &'a str,
+    /// Picks one of several matches, counting from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nth: Option<u64>,
+    /// A part of the text will do.
+    pub partial: bool,
+    /// It came through Kelpie's own protocol, and is matched by that contract.
+    pub kelpie: bool,
+}
+
+/// What the element is wanted for, which decides among things of the same name.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Purpose {
+    Click,
+    Read,
+    /// Any of several matches will do.
+    Wait,
+    Field,
+    Select,
+    Box,
+    File,
+    Frame,
+}
+
+#[derive(Clone)]
+pub struct Found {
+    /// Its document, for calls about it.
+    pub element: Page,
+    pub facts: Facts,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    /// How many elements match.
+    #[serde(default = "one")]
+    pub matches: u64,
+    /// It is in a frame of another origin, which the job did not name.
+    #[serde(default)]
+    pub is_foreign: bool,
+    #[serde(default, rename = "element")]
+    pub description: Value,
+    /// Its tag and classes, and whether it is visible and enabled.
+    #[serde(default)]
+    pub sight: Value,
+}
+
+#[derive(Deserialize)]
+struct Match {
+    #[serde(flatten)]
+    handle: Handle,
+    #[serde(flatten)]
+    facts: Facts,
+}
+
+fn one() -> u64 {
+    1
+}
+
+impl<'a> Target<'a> {
+    pub fn selector(selector: &'a str) -> Self {
+        Self::Selector(Selector { selector, ..Selector::default() })
+    }
+}
+
+impl Page {
+    pub async fn find(&self, target: Target<'_>, purpose: Purpose) -> Result<Found> {
+        let arguments = [json!(target), json!(purpose)];
+        let answers = match target {
+            Target::Locator(_) | Target::Frame(_) => Answers::default(),
+            _ => self.ask_frames("gatherMatches", &arguments).await?,
+        };
+        match self.call_with(&answers, "findTarget", &arguments).await {
+            Ok(Match { handle, facts }) => Ok(Found { element: self.holder(&answers, &handle)?, facts }),
+            Err(Fault::Failed(mut reason)) if reason.code == "ELEMENT_NOT_FOUND" && !answers.unread.is_empty() => {
+                reason.message += &format!(" (the frame {} did not answer, and was not searched)", answers.unread[0]);
+                reason.diagnostics.get_or_insert_default()["unreadFrames"] = answers.unread.into();
+                Err(Fault::Failed(reason))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// The first hundred matches, and how many there are.
+    pub async fn list(&self, selector: Selector<'_>) -> Result<Value> {
+        let reader = super::Reader { in_frames: "gatherMatches", in_page: "listMatches" };
+        self.reply(reader, &[json!(selector), json!("list")]).await
+    }
+
+    /// What a person would scroll, for calls about it.
+    pub async fn scroller(&self, params: Value) -> Result<Self> {
+        let reader = super::Reader { in_frames: "largestScroller", in_page: "findScroller" };
+        let (handle, answers) = self.read(reader, &[params]).await?;
+        self.holder(&answers, &handle)
+    }
+
+    /// The document's body, for calls about it.
+    pub async fn body(&self) -> Result<Self> {
+        Ok(self.about(self.call("bodyKey", &[]).await?))
+    }
+}

@@ -1,0 +1,258 @@
+//! What the browser does outside a page's picture: pickers, the file chooser and the clipboard.
+//! The viewer is told of each, and answers with a gesture.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use data_encoding::BASE64;
+use drover_proto::{
+    limits::MAX_FILE_BYTES,
+    v1::{
+        Problem,
+        flow::Part,
+        gesture::{Choice, FilePiece, Paste},
+    },
+};
+use drover_streams::Tether;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Mutex, watch},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    Core,
+    fault::{Fault, Result},
+    lock,
+    tab::{File, FileChooser, Handle, HeldChoosers, Key, Page, Reader, Tab},
+};
+
+/// After a press, the page is watched for this long, since it may open a picker or copy once its server has answered.
+const WATCH_FOR: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const LOOK_PATIENCE: Duration = Duration::from_secs(5);
+/// With this a copied text fits in a frame.
+const MAX_COPIED_BYTES: usize = 64 * 1024;
+const MAX_FILES: usize = 100;
+/// Notices that the viewer has not yet taken.
+const MAX_UNDER_WAY: usize = 8;
+
+pub struct Prompts<'a> {
+    pub core: &'a Core,
+    pub tether: &'a Tether,
+    pressed_at: watch::Sender<Option<Instant>>,
+    held_choosers: std::sync::Mutex<Option<HeldChoosers>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    open: Option<Open>,
+    /// How many pickers the viewer has been shown. The last has this number.
+    pickers: u64,
+    /// How often the page has copied something.
+    copies: u64,
+    /// The files for the open chooser, as far as they have arrived.
+    files: Vec<FilePiece>,
+}
+
+enum Open {
+    /// A drop-down, or the picker of a date, a time or a colour.
+    Field {
+        field: Page,
+        shown: Value,
+    },
+    Files {
+        page: Page,
+        chooser: FileChooser,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Seen {
+    picker: Option<SeenPicker>,
+    has_copied: bool,
+}
+
+#[derive(Deserialize)]
+struct SeenPicker {
+    #[serde(flatten)]
+    field: Handle,
+    shown: Value,
+}
+
+impl<'a> Prompts<'a> {
+    pub fn new(core: &'a Core, tether: &'a Tether) -> Self {
+        let (pressed_at, held_choosers, state) = Default::default();
+        Self { core, tether, pressed_at, held_choosers, state }
+    }
+
+    /// Makes a gesture that may open a picker, or copy something.
+    pub async fn expect(&self, tab: &Arc<Tab>, gesture: impl Future<Output = Result<()>>) -> Result<()> {
+        {
+            let mut held = lock(&self.held_choosers);
+            held.take_if(|held| held.0.id != tab.id);
+            held.get_or_insert_with(|| HeldChoosers(tab.clone())).hold();
+        }
+        let made = gesture.await;
+        self.pressed_at.send_replace(Some(Instant::now()));
+        made
+    }
+
+    pub async fn watch(&self) -> std::result::Result<Infallible, Problem> {
+        let mut presses = self.pressed_at.subscribe();
+        loop {
+            self.tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
+            let is_recent = presses.borrow_and_update().is_some_and(|at| at.elapsed() < WATCH_FOR);
+            if !is_recent && self.state.lock().await.open.is_none() {
+                drop(presses.changed().await);
+                continue;
+            }
+            // A page that is leaving or waits on a dialog has nothing open.
+            if !matches!(timeout(LOOK_PATIENCE, self.look()).await, Ok(Ok(()))) {
+                self.close(&mut *self.state.lock().await);
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    async fn look(&self) -> Result<()> {
+        let tab = self.core.browser.active_or_new().await?;
+        let page = tab.page().await?;
+        let mut state = self.state.lock().await;
+        let (seen, answers) = page.read::<Seen>(Reader::everywhere("lookForPrompts"), &[]).await?;
+        let chooser = tab.notes().file_chooser.take();
+        match (chooser, seen.picker, &state.open) {
+            (Some(chooser), ..) => {
+                let shown = json!({"kind": "file", "multiple": chooser.takes_several});
+                self.open(&mut state, Open::Files { page: page.clone(), chooser }, shown);
+            }
+            (_, Some(picker), Some(Open::Field { shown, .. })) if *shown == picker.shown => {}
+            (_, Some(SeenPicker { field, shown }), _) => {
+                let field = page.holder(&answers, &field)?;
+                self.open(&mut state, Open::Field { field, shown: shown.clone() }, shown);
+            }
+            (_, _, Some(Open::Files { page: asking, .. })) if asking.document == page.document => {}
+            _ => self.close(&mut state),
+        }
+        if seen.has_copied {
+            state.copies += 1;
+            self.tell_copied(&tab, state.copies).await?;
+        }
+        Ok(())
+    }
+
+    fn open(&self, state: &mut State, open: Open, mut shown: Value) {
+        state.pickers += 1;
+        (state.open, state.files) = (Some(open), Vec::new());
+        lock(&self.core.secrets).mask(&mut shown);
+        shown["number"] = state.pickers.into();
+        self.tell(json!({"picker": shown}));
+    }
+
+    fn close(&self, state: &mut State) {
+        state.files.clear();
+        if state.open.take().is_some() {
+            self.tell(json!({"picker": null}));
+        }
+    }
+
+    /// A text that is too long, or has a secret in it, stays on the device, where it can still be pasted.
+    async fn tell_copied(&self, tab: &Tab, number: u64) -> Result<()> {
+        let (_stage, page) = self.core.browser.clipboard_page(&tab.store).await?;
+        let text = page.call::<Value>("readClipboard", &[]).await?["text"].take();
+        let mut masked = text.clone();
+        lock(&self.core.secrets).mask(&mut masked);
+        let may_leave = masked == text && text.as_str().is_some_and(|text| text.len() <= MAX_COPIED_BYTES);
+        self.tell(json!({"copied": {"number": number, "text": may_leave.then_some(text)}}));
+        Ok(())
+    }
+
+    pub async fn tell_missed(&self, why: &str) -> std::result::Result<(), Problem> {
+        self.tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
+        let mut why = why.into();
+        lock(&self.core.secrets).mask(&mut why);
+        self.tell(json!({"missed": why}));
+        Ok(())
+    }
+
+    fn tell(&self, notice: Value) {
+        self.tether.push(Part::Notice(notice.to_string()));
+    }
+
+    /// Pastes whichever is newer: what the page last copied, or the viewer's own text.
+    pub async fn paste(&self, page: &Page, paste: Paste) -> Result<()> {
+        if !page.tab.state().between_pages {
+            self.look().await?;
+        }
+        let copies = self.state.lock().await.copies;
+        if copies > paste.newer_than {
+            page.press(&Key::read("Control+v")?).await
+        } else {
+            page.insert(&paste.text).await
+        }
+    }
+
+    pub async fn take_file(&self, piece: FilePiece) -> Result<()> {
+        let files = &mut self.state.lock().await.files;
+        let size = files.iter().chain([&piece]).map(|it| it.name.len() + it.data.len()).sum::<usize>();
+        if size > MAX_FILE_BYTES || (piece.offset == 0 && files.len() >= MAX_FILES) {
+            files.clear();
+            return Err(Fault::invalid(format!(
+                "a page takes at most {MAX_FILES} files, of {} MiB in all",
+                MAX_FILE_BYTES >> 20
+            )));
+        }
+        match files.last_mut() {
+            _ if piece.offset == 0 => files.push(piece),
+            Some(file) if file.data.len() as u64 == piece.offset => {
+                file.data = [&file.data[..], &piece.data].concat().into()
+            }
+            _ => return Err(Fault::invalid("a part of the file was lost; choose it again")),
+        }
+        Ok(())
+    }
+
+    pub async fn forget_files(&self) {
+        if let Ok(mut state) = timeout(LOOK_PATIENCE, self.state.lock()).await {
+            state.files.clear();
+        }
+    }
+
+    pub async fn answer(&self, page: &Page, choice: Choice) -> Result<()> {
+        let mut state = self.state.lock().await;
+        let files = std::mem::take(&mut state.files);
+        let is_current = choice.picker == state.pickers;
+        let Some(open) = state.open.take_if(|_| is_current) else {
+            return choice
+                .value
+                .map_or(Ok(()), |_| Err(Fault::invalid("the page has closed that picker; open it again")));
+        };
+        self.tell(json!({"picker": null}));
+        match open {
+            Open::Files { page, chooser } => chooser.answer(&page.tab, &whole_files(files, choice.value)?).await,
+            Open::Field { field, .. } => {
+                // The browser's own picker is open too, though no picture shows it. This key goes to that alone.
+                if field.call("isPickerOpen", &[]).await? {
+                    page.press(&Key::read("Escape")?).await?;
+                }
+                let Some(value) = choice.value else { return Ok(()) };
+                match field.call("answerPicker", &[value.into()]).await {
+                    Err(Fault::Dialog(_)) => Ok(()),
+                    answered => answered,
+                }
+            }
+        }
+    }
+}
+
+/// The viewer says how many files and bytes it has sent, so that the page never gets a part of them.
+fn whole_files(files: Vec<FilePiece>, sent: Option<String>) -> Result<Vec<File>> {
+    let Some(sent) = sent else { return Ok(Vec::new()) };
+    if sent != format!("{} {}", files.len(), files.iter().map(|file| file.data.len()).sum::<usize>()) {
+        return Err(Fault::invalid("a part of the files was lost, so the page got none; choose them again"));
+    }
+    let whole = |file: FilePiece| File { name: file.name, data: BASE64.encode(&file.data), mime_type: file.media_type };
+    Ok(files.into_iter().map(whole).collect())
+}

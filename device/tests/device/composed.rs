@@ -1,0 +1,144 @@
+//! A read sees what a person sees, through shadow roots and frames of any origin.
+
+use drover_proto::v1::Outcome;
+use serde_json::{Value, json};
+
+use crate::{
+    reading::looks,
+    rig::{Rig, column, ended},
+};
+
+const EDITOR: &str = "<body contenteditable aria-label=Story>Once upon";
+const PAY: &str = "<body style=margin:0><form><input name=card required aria-label=Card></form>
+    <button onclick='textContent = `Paid`'>Pay</button><a href=/terms>Terms</a>";
+
+async fn shop() -> Rig {
+    let rig = Rig::start().await;
+    rig.show(&format!(
+        "<body style=margin:0><iframe id=pay style='border:0;margin:50px;display:block' src={}></iframe>
+         <h1 style=text-transform:uppercase>Welcome back</h1><div id=sum>42</div>
+         <iframe id=editor src={}></iframe><iframe hidden srcdoc=Unseen></iframe>
+         <iframe sandbox srcdoc=Boxed></iframe><iframe></iframe>
+         <div style=height:9000px></div><iframe loading=lazy src=/late></iframe>
+         <script>sum.attachShadow({{mode: 'open'}}).innerHTML = '<style>b {{}}</style><b>Total</b> <slot></slot>'</script>",
+        rig.elsewhere(PAY),
+        rig.site.page(EDITOR),
+    ))
+    .await;
+    rig
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn every_read_and_action_goes_through_shadow_roots_and_frames() {
+    let (rig, tab) = (shop().await, json!("active"));
+    let text = rig.ok("get-page-text", json!({})).await;
+    assert_eq!(text["content"], "PayTerms\nWELCOME BACK\nTotal 42\nOnce upon\nBoxed");
+    assert_eq!(text.get("unreadFrames"), None);
+    assert_eq!(rig.ok("get-element-text", json!({"selector": "#sum"})).await["text"], "Total 42");
+    assert_eq!(rig.ok("get-element-text", json!({"selector": "#editor"})).await["text"], "Once upon");
+    let markdown = rig.ok("get-page-text", json!({"mode": "markdown"})).await["content"].take().to_string();
+    assert!(markdown.contains("**Total** 42") && markdown.contains("[Terms]("), "{markdown}");
+    assert_eq!(column(&rig.ok("get-links", json!({})).await["links"], "text"), json!(["Terms"]));
+    assert_eq!(rig.ok("get-form-state", json!({})).await["forms"][0]["emptyRequired"], json!(["card"]));
+    let tree = rig.ok("get-accessibility-tree", json!({"interactableOnly": true})).await["tree"].take();
+    assert_eq!(column(&tree["children"], "name"), json!(["Card", "Pay", "Terms", "Story"]));
+    let card = rig.ok("find-input", json!({"label": "card"})).await["element"].take();
+    assert_eq!([&card["rect"]["x"], &card["rect"]["y"]], [50, 50]);
+    let visible = rig.ok("get-visible-elements", json!({"interactableOnly": true})).await;
+    assert_eq!(visible["elements"][0]["selector"], card["selector"]);
+
+    rig.ok("fill", json!({"selector": card["selector"], "value": "42"})).await;
+    rig.ok("type", json!({"text": "43", "delay": 0})).await;
+    rig.ok("fill", json!({"selector": "Story", "value": "Private"})).await;
+    assert_eq!(rig.ok("get-form-state", json!({})).await["forms"][0]["fields"][0]["value"], "4243");
+    let snapshot = rig.control_ok("tab.snapshot", &tab, json!({})).await;
+    assert_eq!(column(&snapshot["elements"], "name"), json!(["Card", "Pay", "Terms", "Welcome back", "Story"]));
+    assert!(!snapshot.to_string().contains("Private") && snapshot["truncated"] == false);
+    rig.control_ok("tab.click", &tab, json!({"ref": snapshot["elements"][1]["ref"]})).await;
+    rig.ok("wait-for-element", json!({"selector": "Paid"})).await;
+    let numbered = rig.ok("screenshot-annotated", json!({})).await;
+    assert_eq!(numbered["annotations"][0]["name"], "Card");
+    rig.ok("fill-annotation", json!({"index": 0, "value": "7"})).await;
+    assert_eq!(rig.ok("get-visible-elements", json!({"interactableOnly": true})).await["elements"][0]["value"], "7");
+    let watch = json!({"watchId": rig.ok("watch-mutations", json!({"selector": "#pay >>> body"})).await["watchId"]});
+    rig.ok("click", json!({"selector": "Paid"})).await;
+    assert_eq!(rig.ok("stop-watching", watch).await["totalMutations"], 1);
+
+    rig.ok("click", json!({"selector": "Boxed", "timeout": 20_000})).await;
+
+    let url = rig.ok("get-current-url", json!({})).await["url"].take();
+    for (text, outcome) in [
+        ("Total 42", Outcome::Succeeded),
+        ("Welcome back", Outcome::Succeeded),
+        ("terms", Outcome::Succeeded),
+        ("Total 4", Outcome::Failed),
+        ("Unseen", Outcome::Failed),
+    ] {
+        assert_eq!(rig.call("verify", json!({"url": url, "text": text})).await.outcome(), outcome, "{text}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_frame_that_hangs_is_named_and_holds_nothing_up() {
+    let rig = Rig::start().await;
+    let advert = rig.elsewhere(
+        "Saving<script>onmessage = () => { fetch('/hanging'); setTimeout(() => { for (;;); }, 50) }</script>",
+    );
+    rig.show(&format!("<p>Story</p><iframe id=advert src={advert}></iframe>")).await;
+    rig.eval("frames[0].postMessage(0, '*')").await;
+    rig.site.asked_for("/hanging").await;
+    crate::rig::eventually("the frame hangs", async || {
+        let read = rig.ok("get-page-text", json!({})).await;
+        read["unreadFrames"] == json!(["#advert"]) && read["content"] == "Story"
+    })
+    .await;
+    let gone = json!({"selector": "Saving", "state": "hidden", "timeout": 2500});
+    ended(&rig.call("wait-for-element", gone).await, Outcome::TimedOut, "TIMEOUT");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_form_is_as_valid_as_its_web_components() {
+    let rig = Rig::showing(
+        "<form><label for=pin>PIN</label><x-pin id=pin name=pin required></x-pin></form>
+         <form><x-plain id=city name=city></x-plain></form>
+         <script>customElements.define('x-pin', class extends HTMLElement {
+           static formAssociated = true;
+           connectedCallback() {
+             const internals = this.attachInternals();
+             internals.setValidity({valueMissing: true}, 'Needed');
+             this.attachShadow({mode: 'open'}).innerHTML = '<input type=password>';
+             this.shadowRoot.firstChild.oninput = () => internals.setValidity({});
+           }
+         });
+         city.attachShadow({mode: 'open'}).innerHTML = '<input required>'</script>",
+    )
+    .await;
+    let forms = async || rig.ok("get-form-state", json!({})).await["forms"].take();
+    assert_eq!(column(&forms().await, "emptyRequired"), json!([["pin"], ["city"]]));
+    assert_eq!(column(&forms().await, "isValid"), json!([false, false]));
+    rig.ok("fill", json!({"selector": "PIN", "value": "hunter2"})).await;
+    rig.ok("fill", json!({"selector": "#city", "value": "Oslo"})).await;
+    let filled: Value = forms().await;
+    assert_eq!(column(&filled, "isValid"), json!([true, true]));
+    assert!(!filled.to_string().contains("hunter2"));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_full_page_screenshot_draws_a_frame_that_was_never_in_view() {
+    let rig = Rig::start().await;
+    let frame = rig.elsewhere("<body style=background:blue>");
+    rig.show(&format!(
+        "<body style=margin:0><div style=min-height:400vh;background:red></div>
+         <iframe style=border:0;display:block src={frame}></iframe>"
+    ))
+    .await;
+    rig.ok("scroll", json!({"deltaY": 70})).await;
+    let whole = rig.call("screenshot", json!({"fullPage": true})).await;
+    assert_eq!(looks(&rig, &whole).await.as_array().unwrap()[2..], ["red", "blue"]);
+    assert_eq!(rig.eval("scrollY").await, 70);
+    assert_eq!(crate::rig::value(&whole)["contentHeight"], rig.eval("4 * innerHeight + 150").await);
+}

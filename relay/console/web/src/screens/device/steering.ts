@@ -1,0 +1,78 @@
+// The jobs behind a live view's own buttons.
+
+import { Outcome } from '@proto/common_pb';
+import { useRef, useState } from 'react';
+
+import { operator } from '../../api/client';
+import { type Order, type Params, until } from '../../api/jobs';
+import { Trouble } from '../../api/trouble';
+import { isSettled, outcomeOf, verdict } from '../../text/outcomes';
+import { usePress } from '../../ui/press';
+
+/** The longest that a device allows. */
+const LOAD_TIMEOUT_MS = 120_000;
+
+export interface Steering {
+  act(operation: string, params?: Params): void;
+  /** Takes a tab to another page, and gives up the one that it was loading. */
+  go(operation: string, params: Params): void;
+  /** Present while a page that was asked for here is loading. */
+  stop?: () => void;
+  /** The last job, and why it failed if it did. */
+  order?: Order;
+  error?: unknown;
+  forgetError(): void;
+}
+
+export function useSteering(device: string): Steering {
+  const [order, setOrder] = useState<Order>();
+  const [error, setError] = useState<unknown>();
+  /** The job that is loading a page, by the id of its tab. */
+  const loads = useRef(new Map<unknown, string>());
+  const [latestLoad, setLatestLoad] = useState<string>();
+
+  async function follow(id: string, tab: unknown): Promise<void> {
+    loads.current.set(tab, id);
+    setLatestLoad(id);
+    try {
+      const result = await until(id, isSettled, AbortSignal.timeout(2 * LOAD_TIMEOUT_MS));
+      if (outcomeOf(result) === Outcome.TIMED_OUT)
+        throw new Error('the page was still loading after 2 minutes, and was stopped');
+      if (![Outcome.SUCCEEDED, Outcome.CANCELLED].includes(outcomeOf(result)))
+        throw new Trouble(result.report?.error?.code ?? 'failed', verdict(result), id);
+    } finally {
+      if (loads.current.get(tab) === id) loads.current.delete(tab);
+      setLatestLoad((latest) => (latest === id ? undefined : latest));
+    }
+  }
+
+  const cancel = (job: string): Promise<unknown> => operator.cancel({ job }).catch(setError);
+  // A press is over once its job is stored. Waiting for the page too would leave every button dead while it loads.
+  const pressing = usePress(async (sender, next: Order & { isLoad: boolean }) => {
+    setOrder(next);
+    setError(undefined);
+    const earlier = next.isLoad ? loads.current.get(next.params.tabId) : undefined;
+    if (earlier) await cancel(earlier);
+    try {
+      if (next.isLoad) follow(await sender.start(next), next.params.tabId).catch(setError);
+      else await sender.ask(next);
+    } catch (failure) {
+      setError(failure);
+      throw failure;
+    }
+  });
+  return {
+    act: (operation, params = {}) => pressing.press({ selector: device, operation, params, isLoad: false }),
+    go: (operation, params) =>
+      pressing.press({
+        selector: device,
+        operation,
+        params: { ...params, askFirst: true, timeout: LOAD_TIMEOUT_MS },
+        isLoad: true,
+      }),
+    stop: latestLoad ? () => void cancel(latestLoad) : undefined,
+    order,
+    error,
+    forgetError: () => setError(undefined),
+  };
+}
