@@ -38,17 +38,17 @@ function chordOf(event: KeyboardEvent): string | undefined {
 }
 
 interface Props {
-  field: RefObject<HTMLTextAreaElement | null>;
+  fieldRef: RefObject<HTMLTextAreaElement | null>;
   view: View;
   name: string;
   onLeave(): void;
 }
 
-export function Hands({ field, view: { make, paste, miss }, name, onLeave }: Props): ReactNode {
+export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: Props): ReactNode {
   const last = useRef({ at: 0, x: 0, y: 0, clicks: 0 });
   const finger = useRef({ x: 0, y: 0, hasMoved: false });
   useEffect(() => {
-    const target = field.current;
+    const target = fieldRef.current;
     const scroll = (event: WheelEvent): void => {
       event.preventDefault();
       const scale = event.deltaMode ? 40 : 1;
@@ -64,7 +64,7 @@ export function Hands({ field, view: { make, paste, miss }, name, onLeave }: Pro
     // React's own listener could not keep this page from scrolling too.
     target?.addEventListener('wheel', scroll, { passive: false });
     return () => target?.removeEventListener('wheel', scroll);
-  }, [field, make]);
+  }, [fieldRef, make]);
 
   const mouse = (event: PointerEvent, buttons: number, changed: number): void => {
     const { timeStamp: at, clientX: x, clientY: y } = event;
@@ -107,13 +107,13 @@ export function Hands({ field, view: { make, paste, miss }, name, onLeave }: Pro
   };
   // Dead keys and a phone's keyboard end as text in the field.
   const flush = (): void => {
-    if (!field.current?.value) return;
-    make({ act: { case: 'text', value: field.current.value.slice(0, MAX_TEXT_CHARS) } });
-    field.current.value = '';
+    if (!fieldRef.current?.value) return;
+    make({ act: { case: 'text', value: fieldRef.current.value.slice(0, MAX_TEXT_CHARS) } });
+    fieldRef.current.value = '';
   };
   return (
     <textarea
-      ref={field}
+      ref={fieldRef}
       className="hands"
       aria-label={`Keyboard and mouse of ${name}; Shift+Escape leaves`}
       autoFocus
