@@ -5,6 +5,7 @@
 
 pub mod bridge;
 pub mod client;
+mod own_tabs;
 pub mod server;
 
 use std::{

@@ -82,7 +82,8 @@ impl Contact {
             ),
             false => Report::because(Outcome::Failed, "no_answer", format!("{why}; nothing was changed, so try again")),
         };
-        let answer = match http::send(self.address, http::post(path, self.token.as_deref(), body), patience).await {
+        let request = http::post(&format!("{}{path}", self.prefix), self.token.as_deref(), body);
+        let answer = match http::send(self.address, request, patience).await {
             Ok(answer) => answer,
             Err(Failure::Unsent(why)) => return Report::because(Outcome::Undelivered, OFFLINE, why),
             Err(Failure::Unanswered(why)) => return unanswered(why),

@@ -56,6 +56,8 @@ pub struct Contact {
     token: Option<String>,
     /// It lets this machine in without a token.
     is_open: bool,
+    /// What goes before the name of each method.
+    prefix: String,
 }
 
 /// One home's dealings with the LAN.
@@ -155,6 +157,11 @@ async fn greet(address: SocketAddr) -> Option<(Device, bool)> {
 }
 
 impl Contact {
+    /// The same, with its calls held to a model's own tabs.
+    pub fn within(self, sandbox: &drover_proto::v1::Sandbox) -> Self {
+        Self { prefix: crate::own_tabs::prefix(sandbox), ..self }
+    }
+
     pub fn has_way_in(&self) -> bool {
         self.token.is_some() || self.is_open
     }
@@ -269,7 +276,7 @@ impl Client {
             device.local.as_deref().and_then(running).filter(|it| it.port == address.port()).map(|it| it.token);
         let token = launch_token
             .or(entry.filter(|entry| entry.address == address && entry.account.is_none()).map(|entry| entry.token));
-        Ok(Contact { device: device.clone(), address, token, is_open })
+        Ok(Contact { device: device.clone(), address, token, is_open, prefix: String::new() })
     }
 
     /// As [`Self::find`], and with a way in. A token stays with its address, so a device that has

@@ -119,16 +119,17 @@ fn to_call(operation: &'static Operation, body: Value) -> Result<Call, Refusal> 
 
 impl<E: Executor> Site<E> {
     pub async fn call(&self, name: &str, body: Value, caller: &str) -> Result<Reply, Refusal> {
+        let (sandbox, name) = crate::own_tabs::split(name).map_or((None, name), |(own, name)| (Some(own), name));
         let operation = find(name).ok_or_else(|| match name.starts_with("ai-") {
             true => Refusal::new(501, "PLATFORM_NOT_SUPPORTED", "this device records no speech"),
             false => Refusal::new(404, "NOT_FOUND", "there is no such method; `get-capabilities` lists them"),
         })?;
         let toast = body.get("message").filter(|_| !["toast", "control"].contains(&operation.name)).cloned();
         let call = to_call(operation, body)?;
-        let report = self.run(call, caller).await;
+        let report = self.run(call, caller, sandbox.clone()).await;
         // Afterwards, since it would go with a page that is left.
         if let Some(toast) = toast.and_then(|message| to_call(find("toast")?, json!({"message": message})).ok()) {
-            self.run(toast, caller).await;
+            self.run(toast, caller, sandbox).await;
         }
         let message = report.error.as_ref().map_or("", |error| &error.message);
         let mut body = report.whole_value().unwrap_or_else(|| match operation.name {
@@ -146,11 +147,11 @@ impl<E: Executor> Site<E> {
     }
 
     /// The work has a task of its own, so a client that hangs up leaves nothing half done.
-    async fn run(&self, call: Call, caller: &str) -> Report {
+    async fn run(&self, call: Call, caller: &str, sandbox: Option<drover_proto::v1::Sandbox>) -> Report {
         if let Err(refusal) = self.desk.admit(&call) {
             return *refusal;
         }
-        let beside = Some(Box::new(Beside { operator: caller.to_owned(), ..Beside::default() }));
+        let beside = Some(Box::new(Beside { operator: caller.to_owned(), sandbox, ..Beside::default() }));
         let attempt = Attempt { node: self.desk.name(), beside, ..Attempt::default() };
         let (cancel, desk) = (attempt.cancel.clone(), self.desk.clone());
         let mut work = self.executor.start(attempt, call);
