@@ -144,6 +144,44 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   assert.deepEqual(results[0].value.tabs.map((tab) => tab.title), ['Mine']);
 });
 
+test('with the relay down, a model browses on a paired device, in its own tabs and within its bounds', async (t) => {
+  const fleet = await Fleet.start(t, ['web-1']);
+  const site = await servePages(t, { '/': '<body><script>document.body.append(`cookie: [${document.cookie}]`)</script>' });
+  const { token } = await fleet.drover('invite');
+  const { lan } = await fleet.serve('kiosk', ['device', '--join', token, '--name', 'kiosk', '--headless', '--lan', '--port', '0', '--lan-address', '127.0.0.1']);
+  const pairing = fleet.drover('pair', new URL(lan).host);
+  await eventually('the owner has let it in', async () => (await fleet.run('kiosk', 'drover', ['pairing', 'always'])).code === 0);
+  await pairing;
+  await fleet.drover('browser', 'kiosk', 'navigate', '--url', site);
+  await fleet.drover('browser', 'kiosk', 'set-cookie', '--name', 'who', '--value', 'ada');
+  const browse = (client, method, params, rest) => client.use('drover_browser', { method, params, ...rest });
+  const reader = await onStdio(t, fleet);
+  assert.equal((await browse(reader, 'get-tabs', {}, { device: 'kiosk' })).via, undefined);
+  await reader.use('drover_look', { nodes: 'web-1', at: 'system' });
+  await fleet.end('home');
+
+  assert.match((await browse(reader, 'navigate', { url: site })).error.message, /read from servers/);
+  const client = await onStdio(t, fleet, '--origins', site);
+  assert.match((await client.use('drover_nodes')).text, /^kiosk \(1\): device, ready/);
+  const { status, via, job } = await browse(client, 'navigate', { url: site });
+  assert.deepEqual([status, via, (await client.use('drover_job', { job })).status], ['done', 'lan', 'done']);
+  assert.equal((await client.use('kelpie_get_page_text', { device: 'kiosk' })).value.content, 'cookie: []');
+  assert.match((await browse(client, 'navigate', { url: site.replace('127.0.0.1', 'localhost') })).text, /may reach only/);
+  for (const [method, rest] of [['get-page-text', { signed_in: true }], ['get-cookies'], ['history-list']]) {
+    assert.match((await browse(client, method, {}, rest)).error.message, /no person can approve/, method);
+  }
+  const countTabs = async () => (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.count;
+  const before = await countTabs();
+  await client.close();
+  assert.equal(await countTabs(), before - 1);
+
+  // A home that has never had a relay.
+  await fleet.run('home', 'rm', [fleet.path('home/sign-ins.json')]);
+  const trusted = await onStdio(t, fleet, '--allow', 'page-read,page-act');
+  await browse(trusted, 'reload', {}, { signed_in: true });
+  assert.match((await browse(trusted, 'get-page-text', {}, { signed_in: true })).text, /who=ada/);
+});
+
 test('over HTTP it passes the conformance suite’s scenarios for a server of tools', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
   const { mcp, key, settings } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'mcp');

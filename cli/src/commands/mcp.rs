@@ -1,5 +1,7 @@
 //! `mcp`.
 
+mod lan;
+
 use std::{
     env::VarError,
     io::Write,
@@ -19,14 +21,15 @@ use axum::{
 };
 use drover_node::process;
 use drover_proto::{
-    ids,
+    code, ids,
     narrowing::NEVER,
     selector::Selector,
     v1::{Class, Narrowing, Problem},
 };
-use drover_tools::{Defaults, Fleet, Toolbox, mcp::Server};
+use drover_tools::{Defaults, Fleet, Line, Toolbox, mcp::Server};
 use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
+use tower::service_fn;
 
 use crate::{
     client::Client,
@@ -113,9 +116,24 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
     let why = "whoever reaches that address could act as your model; add --unsafe-host, or use the relay's own /mcp";
     ensure!(args.bind.is_loopback() || args.unsafe_host, Problem::invalid(why));
     let narrowing = Narrowing { session: ids::uuid(), ..args.bounds.narrowing(args.nodes)? };
-    let client: Arc<Client> = direct::choose(home, via, None).await?.into();
-    let defaults = Defaults { nodes: None, device: args.device, is_beside_relay: client.is_beside_relay() };
-    let toolbox = Toolbox::new(Fleet(client.line(&narrowing)), defaults, None);
+    let relay = relay(home, via).await;
+    let client = relay.as_ref().ok().cloned();
+    let lan = lan::Lan::new(home, via, client.clone(), narrowing.clone());
+    let line = match relay {
+        Ok(client) => client.line(&narrowing),
+        // The devices can be served without one, and each call for a server is told why there is none.
+        Err(error) if lan.as_ref().is_some_and(lan::Lan::has_devices) => {
+            let problem =
+                Problem::new(code::NO_MATCH, format!("no relay is in use, and only paired devices are: {error:#}"));
+            Line::new(service_fn(move |_| std::future::ready(Err(problem.clone().into()))))
+        }
+        Err(error) => return Err(error),
+    };
+    let is_beside_relay = client.as_ref().is_some_and(|client| client.is_beside_relay());
+    let mut toolbox = Toolbox::new(Fleet(line), Defaults { nodes: None, device: args.device, is_beside_relay }, None);
+    if let Some(lan) = lan {
+        toolbox = toolbox.with_nearby(Arc::new(lan));
+    }
     let server = Server { toolbox: toolbox.clone(), lists_all: args.tools.eq_ignore_ascii_case("all") };
     let serving = async {
         match args.http {
@@ -125,8 +143,18 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
     };
     let ended = process::shutdown_signal()?.run_until_cancelled(serving).await;
     drop(timeout(PARTING, toolbox.leave()).await);
-    client.close().await;
+    if let Some(client) = client {
+        client.close().await;
+    }
     ended.unwrap_or(Ok(()))
+}
+
+/// It does not have to answer yet, since this runs for long and the relay may come back.
+async fn relay(home: &Path, via: Via) -> anyhow::Result<Arc<Client>> {
+    match direct::choose(home, via, None).await {
+        Err(error) if via == Via::Auto => Client::new(home).map(Arc::new).map_err(|_| error),
+        chosen => chosen.map(Arc::new),
+    }
 }
 
 fn key_from_environment() -> Result<Option<String>, Problem> {

@@ -10,10 +10,12 @@ pub mod mcp;
 mod fleet;
 mod kelpie;
 mod manual;
+mod nearby;
 mod request;
 mod toolbox;
 
 pub use fleet::{Fleet, Following, Line};
 pub use manual::explain;
+pub use nearby::Nearby;
 pub use request::{Defaults, Order, Request};
 pub use toolbox::Toolbox;

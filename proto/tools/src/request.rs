@@ -10,7 +10,7 @@ use drover_proto::{
         command::Command,
         look::{DRIFT, LOOK, Look},
     },
-    v1::{Consent, Pace, Problem, SubmitRequest},
+    v1::{Beside, Consent, Pace, Problem, SubmitRequest},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -180,6 +180,12 @@ impl Order {
         let (any, signed_in) = (named.is_none(), outer.take("signed_in")?.unwrap_or(false));
         let selector = named.or_else(|| defaults.device.clone()).unwrap_or_else(|| "kind=device".to_owned());
         Ok(Self { any, signed_in, ..Self::new(&selector, declared(operation, params)?) })
+    }
+
+    /// The call with its cookie values put back, for a way on which nothing is stored.
+    pub fn plain_call(&self) -> Result<Call, Problem> {
+        let (mut call, beside) = (self.call.clone(), Beside { secrets: self.secrets.clone(), ..Beside::default() });
+        secrets::Known::default().fill(&mut call, Some(&beside)).map(|()| call)
     }
 
     /// The relay decides what a model's job waits for, so no consent is claimed here.

@@ -1,14 +1,17 @@
 //! Serves a call for a model that does not stay for the outcome.
 
 use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
+    collections::{BTreeSet, VecDeque},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use drover_proto::{
     ids::Id,
-    operations::{Call, Params},
+    operations::{Call, Params, browser},
     v1::{Kind, Problem, ReleaseRequest},
 };
 use drover_render::{Board, board::open_review};
@@ -16,7 +19,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::{
-    Defaults, Fleet, Order, Request,
+    Defaults, Fleet, Nearby, Order, Request,
     answer::{Answer, PAGE_BYTES, is_pending},
     catalogue::JOB,
     kelpie::{self, Meaning},
@@ -27,6 +30,9 @@ use crate::{
 /// For a job that has been cancelled to end.
 const CANCEL_WAIT: Duration = Duration::from_secs(10);
 
+/// No history has the jobs that went over the LAN, so the latest are kept for a model to page through.
+const KEPT_LAN_JOBS: usize = 4;
+
 #[derive(Clone)]
 pub struct Toolbox {
     pub fleet: Fleet,
@@ -35,11 +41,20 @@ pub struct Toolbox {
     console: Option<String>,
     /// The ids of those on which it has tabs of its own.
     devices: Arc<Mutex<BTreeSet<String>>>,
+    nearby: Option<Arc<dyn Nearby>>,
+    lan_jobs: Arc<Mutex<VecDeque<Arc<Board>>>>,
+    /// It has been told the result of a job on servers.
+    has_read: Arc<AtomicBool>,
 }
 
 impl Toolbox {
     pub fn new(fleet: Fleet, defaults: Defaults, console: Option<String>) -> Self {
-        Self { fleet, defaults, console, devices: Arc::default() }
+        let (devices, lan_jobs, has_read) = Default::default();
+        Self { fleet, defaults, console, devices, nearby: None, lan_jobs, has_read }
+    }
+
+    pub fn with_nearby(self, nearby: Arc<dyn Nearby>) -> Self {
+        Self { nearby: Some(nearby), ..self }
     }
 
     /// Fails only for a tool that there is not. Any other trouble is an answer, which the model can learn from.
@@ -70,10 +85,21 @@ impl Toolbox {
     /// The answer is not yet paged.
     pub async fn serve(&self, request: Request) -> Result<Answer, Problem> {
         match request {
-            Request::Job(order) => Ok(self.answer(&self.start(&order).await?, None).await),
+            Request::Job(order) => Ok(self.answer(&*self.start(&order).await?, None).await),
             Request::Describe(names) => Ok(Answer::plain(manual::describe(&names))),
             Request::Nodes { selector, offset } => {
+                if let Some(nearby) = &self.nearby
+                    && let Some(nodes) = nearby.nodes(&selector).await?
+                {
+                    let mut answer = Answer { offset, ..Answer::of_nodes(&nodes) };
+                    answer.head["via"] = "lan".into();
+                    answer.head["caution"] = "These are only the paired devices on this network.".into();
+                    return Ok(answer);
+                }
                 Ok(Answer { offset, ..Answer::of_nodes(&self.fleet.nodes(&selector).await?) })
+            }
+            Request::Result { job, offset, node, .. } if let Some(board) = self.lan_job(&job) => {
+                Ok(Answer { offset, ..self.answer(&board, node.as_deref()).await })
             }
             Request::Result { job, wait, offset, node, cancel } => {
                 if cancel {
@@ -88,7 +114,24 @@ impl Toolbox {
         }
     }
 
-    async fn start(&self, order: &Order) -> Result<Board, Problem> {
+    fn lan_job(&self, id: &str) -> Option<Arc<Board>> {
+        self.lan_jobs.lock().ok()?.iter().find(|board| board.id() == id).cloned()
+    }
+
+    async fn start(&self, order: &Order) -> Result<Arc<Board>, Problem> {
+        if let Some(nearby) = self.nearby.as_ref().filter(|_| order.call.operation.kind == Kind::Device)
+            && let Some(board) = nearby.run(order, self.has_read.load(Ordering::Relaxed)).await?.map(Arc::new)
+        {
+            if let Ok(mut kept) = self.lan_jobs.lock() {
+                kept.push_front(board.clone());
+                kept.truncate(KEPT_LAN_JOBS);
+            }
+            return Ok(board);
+        }
+        self.submit(order).await.map(Arc::new)
+    }
+
+    async fn submit(&self, order: &Order) -> Result<Board, Problem> {
         let id = Id::Job.generate();
         let mut following = self.fleet.submit(&id, order).await?;
         let followed = timeout(MAX_WAIT, following.until(is_pending)).await.unwrap_or(Ok(()));
@@ -120,6 +163,10 @@ impl Toolbox {
 
     async fn answer(&self, board: &Board, only: Option<&str>) -> Answer {
         let mut answer = Answer::of_job(board, only);
+        self.has_read.fetch_or(browser::find(board.operation()).is_none(), Ordering::Relaxed);
+        if self.lan_job(board.id()).is_some() {
+            answer.head["via"] = "lan".into();
+        }
         if is_pending(board) {
             let (id, review) = (board.id(), board.job.as_ref().and_then(open_review));
             let second = if review.is_some_and(|it| !it.policies.is_empty()) {
@@ -149,10 +196,13 @@ impl Toolbox {
 
     /// Also closes its tabs.
     pub async fn leave(&self) {
+        if let Some(nearby) = &self.nearby {
+            nearby.leave().await;
+        }
         let devices =
             self.devices.lock().map(|devices| Vec::from_iter(devices.iter().cloned()).join(",")).unwrap_or_default();
         if let (false, Ok(call)) = (devices.is_empty(), Call::new("close-browser", Params::new())) {
-            drop(self.start(&Order::new(&devices, call)).await);
+            drop(self.submit(&Order::new(&devices, call)).await);
         }
         self.release().await;
     }
