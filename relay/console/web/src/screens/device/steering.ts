@@ -4,7 +4,7 @@ import { Outcome } from '@proto/common_pb';
 import { useRef, useState } from 'react';
 
 import { operator } from '../../api/client';
-import { type Order, type Params, until } from '../../api/jobs';
+import { type Order, type Params, type Sender, until } from '../../api/jobs';
 import { Trouble } from '../../api/trouble';
 import { isSettled, outcomeOf, verdict } from '../../text/outcomes';
 import { usePress } from '../../ui/press';
@@ -29,6 +29,7 @@ export function useSteering(device: string): Steering {
   const [error, setError] = useState<unknown>();
   /** The job that is loading a page, by the id of its tab. */
   const loads = useRef(new Map<unknown, string>());
+  const underWay = useRef(new Set<string>());
   const [latestLoad, setLatestLoad] = useState<string>();
 
   async function follow(id: string, tab: unknown): Promise<void> {
@@ -47,19 +48,23 @@ export function useSteering(device: string): Steering {
   }
 
   const cancel = (job: string): Promise<unknown> => operator.cancel({ job }).catch(setError);
-  // A press is over once its job is stored. Waiting for the page too would leave every button dead while it loads.
-  const pressing = usePress(async (sender, next: Order & { isLoad: boolean }) => {
+  async function send(sender: Sender, next: Order, isLoad: boolean): Promise<void> {
+    const earlier = isLoad ? loads.current.get(next.params.tabId) : undefined;
+    if (earlier) await cancel(earlier);
+    if (isLoad) follow(await sender.start(next), next.params.tabId).catch(setError);
+    else await sender.ask(next);
+  }
+
+  // One button's job leaves the others usable, as in any browser. Only the same request has to wait for itself.
+  const pressing = usePress(async (sender, { isLoad, ...next }: Order & { isLoad: boolean }) => {
+    const request = JSON.stringify(next);
+    if (underWay.current.has(request)) return;
+    underWay.current.add(request);
     setOrder(next);
     setError(undefined);
-    const earlier = next.isLoad ? loads.current.get(next.params.tabId) : undefined;
-    if (earlier) await cancel(earlier);
-    try {
-      if (next.isLoad) follow(await sender.start(next), next.params.tabId).catch(setError);
-      else await sender.ask(next);
-    } catch (failure) {
-      setError(failure);
-      throw failure;
-    }
+    send(sender, next, isLoad)
+      .catch(setError)
+      .finally(() => underWay.current.delete(request));
   });
   return {
     act: (operation, params = {}) => pressing.press({ selector: device, operation, params, isLoad: false }),
