@@ -10,6 +10,8 @@ const TEXT_TAGS = ['p', 'li', 'td', 'th'];
  * @type {Map<string, WeakRef<Element>>}
  */
 const references = new Map();
+/** The document's address at that time. The device may hear of a change of it only after the next job has begun. */
+let snapshotAddress = '';
 
 /** A node that was taken out loses its reference, even if it is put back. */
 const removals = new MutationObserver((changes) => {
@@ -53,6 +55,7 @@ function snapshotEntry(element) {
  */
 function snapshotEntries({ prefix, maxElements }) {
   references.clear();
+  snapshotAddress = location.href;
   removals.disconnect();
   removals.observe(document, { childList: true, subtree: true });
   /** @type {SnapshotEntry[]} */

@@ -131,7 +131,8 @@ function matchHere(target, purpose) {
     return spelledOut.length > 0 ? { matches: spelledOut, near: [] } : (inFrame[0] ?? matchSelector(target, purpose));
   }
   const elements = elementsMeant(target).filter((it) => it instanceof Element).filter((it) => it.isConnected);
-  const matches = elements.map((it) => ({ node: controlFor(it, purpose) ?? it, rank: [BY_CSS], isSpelledOut: true }));
+  const isSpelledOut = !('focus' in target);
+  const matches = elements.map((it) => ({ node: controlFor(it, purpose) ?? it, rank: [BY_CSS], isSpelledOut }));
   return { matches, near: [] };
 }
 
@@ -140,7 +141,7 @@ function matchHere(target, purpose) {
  * @returns {(Element | null | undefined)[]}
  */
 function elementsMeant(target) {
-  if ('ref' in target) return [references.get(target.ref)?.deref()];
+  if ('ref' in target) return location.href === snapshotAddress ? [references.get(target.ref)?.deref()] : [];
   if ('frame' in target) return [elementsIn(document).filter(isFrame)[target.frame]];
   if ('watch' in target) return watches.has(target.watch) ? [document.documentElement] : [];
   if ('focus' in target) return around.focused ? [focusedElement()].filter((it) => it && takesKeys(it)) : [];

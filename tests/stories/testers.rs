@@ -62,6 +62,19 @@ fn secrets_cookies_and_sign_ins_reach_the_page_and_no_history() {
     let cookies = browser(&fleet, "b", &["get-cookies"]).exits(0).says(SECRETS[1]);
     assert_eq!(fleet.await_job(&cookies.job()).result()["value"]["valuesWithheld"], true);
 
+    let stranger = serve_page("<input id=card>");
+    browser(
+        &fleet,
+        "a",
+        &["evaluate", "--expression", &format!("document.body.innerHTML = '<iframe src={stranger}>'")],
+    )
+    .exits(0);
+    let pay = |selector| {
+        browser(&fleet, "a", &["fill", "--selector", selector, "--value", "{{secret:pw}}", "--timeout", "20000"])
+    };
+    assert_eq!(pay("#card").says("a frame of another origin").outcomes(), "a:refused");
+    pay("iframe >>> #card").exits(0);
+
     fleet.relay.stop().exits(0);
     let folders = ["home/relay", "a/device", "b/device"].map(|folder| std::fs::read_dir(fleet.path(folder)).unwrap());
     for file in folders.into_iter().flatten().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {

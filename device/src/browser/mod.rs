@@ -29,7 +29,7 @@ use crate::{
     chromium::Chromium,
     fault::{Fault, Result, code, quoted},
     guard::{BLANK, Guard, Proxy},
-    limits::{BUSY_AFTER, MAX_TABS},
+    limits::{BUSY_AFTER, HUNG_AFTER, MAX_TABS},
     lock,
     tab::{Setting, Settings, Store, Tab},
 };
@@ -175,12 +175,33 @@ impl Browser {
     }
 
     pub async fn close_tab(&self, tab: &Tab) -> Result<()> {
+        self.prepare_to_close(tab).await?;
+        tab.tell_browser("Target.closeTarget").await?;
+        self.await_closed(tab).await
+    }
+
+    /// False if the page has a warning against leaving it, which is then an open dialog.
+    pub async fn close_tab_if_page_agrees(&self, tab: &Tab) -> Result<bool> {
+        self.prepare_to_close(tab).await?;
+        tab.send("Page.close", json!({}));
+        match timeout(HUNG_AFTER, tab.until_true(|state| state.dialog.is_some())).await {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(Fault::TabClosed)) => self.await_closed(tab).await.map(|()| true),
+            // A page that has crashed, or hangs, has no say.
+            _ => self.close_tab(tab).await.map(|()| true),
+        }
+    }
+
+    async fn prepare_to_close(&self, tab: &Tab) -> Result<()> {
         if self.tabs().len() == 1 {
             self.open_tab(&self.claim(None).await?.store).await?;
         }
         tab.notes().closed_by_job = true;
         self.shared.tabs.send_modify(Tabs::note_move);
-        tab.tell_browser("Target.closeTarget").await?;
+        Ok(())
+    }
+
+    async fn await_closed(&self, tab: &Tab) -> Result<()> {
         self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(())).await?;
         self.keep_lease_in_front().await
     }

@@ -52,7 +52,7 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
     let action = request.method().trim_start_matches("locator.");
     if action == "waitFor" {
         let (tab, state) = (job.shared_tab().await?, request.param::<String>("state"));
-        let look = || Box::pin(find(job, &tab, &steps)) as _;
+        let look = || Box::pin(async { Ok(find(job, &tab, &steps).await) }) as _;
         return job.await_state(state.as_deref().unwrap_or("visible"), look).await.map(|_| Value::Null);
     }
     let tab = job.tab().await?;

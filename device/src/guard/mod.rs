@@ -6,6 +6,7 @@
 
 mod addresses;
 mod dial;
+mod local_network;
 mod peer;
 mod plain_http;
 mod proxy;
@@ -20,6 +21,7 @@ use url::{Host, Url};
 
 use crate::fault::{Fault, Result, code, quoted};
 use addresses::Listener;
+use local_network::PublicHosts;
 pub use proxy::{OwnPage, Proxy, Traffic};
 use resolver::Resolver;
 pub use upstream::Upstream;
@@ -31,6 +33,7 @@ pub struct Guard {
     /// The relay, and the device's own ports.
     listeners: Vec<Target>,
     resolver: Resolver,
+    public_hosts: PublicHosts,
     upstream: Upstream,
 }
 
@@ -82,7 +85,13 @@ impl Guard {
             Ok(Target { host: parse_host(&host).with_context(|| format!("the relay's host {host:?}"))?, port })
         };
         let listeners = listeners.into_iter().map(parse).collect::<anyhow::Result<_>>()?;
-        Ok(Self { extra_schemes: extra_schemes.to_vec(), listeners, resolver: Resolver::new(), upstream })
+        Ok(Self {
+            extra_schemes: extra_schemes.to_vec(),
+            listeners,
+            resolver: Resolver::new(),
+            public_hosts: PublicHosts::default(),
+            upstream,
+        })
     }
 
     /// Checks an address that a job asks to open.
@@ -93,10 +102,13 @@ impl Guard {
             Fault::declined(code::INVALID_URL, message)
         })?;
         self.check_scheme(&url)?;
-        if let Some(target) = Target::of(&url)
-            && let Err(Failure::Denied(why)) = self.check(&target).await
-        {
-            return Err(Fault::declined(code::ACCESS_DENIED, why));
+        let Some(target) = Target::of(&url) else { return Ok(url) };
+        match self.check(&target).await {
+            Err(Failure::Denied(why)) => return Err(Fault::declined(code::ACCESS_DENIED, why)),
+            Ok(found) if !found.is_empty() && found.iter().copied().all(local_network::is_local) => {
+                self.public_hosts.forget(&target.host)
+            }
+            _ => {}
         }
         Ok(url)
     }

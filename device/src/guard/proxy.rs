@@ -19,7 +19,7 @@ use tokio::{
 use tracing::Instrument;
 use url::Url;
 
-use super::{Failure, Guard, Target, dial, peer, plain_http, socks, upstream::Connection};
+use super::{Failure, Guard, Target, dial, local_network, peer, plain_http, socks, upstream::Connection};
 use crate::{
     limits::{ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS, PROXY_GREETING_TIMEOUT},
     lock,
@@ -123,7 +123,8 @@ impl Service {
         };
         socks::reply(&mut browser, true).await?;
         match connection {
-            Connection::Site(site) => carry(browser, site).await,
+            Connection::Site(site) => carry(browser, site, None).await,
+            Connection::LocalSite(site) => carry(browser, site, Some((&self.guard, &target))).await,
             Connection::HttpProxy { stream, credentials } => {
                 plain_http::forward(browser, stream, &target, credentials).await
             }
@@ -136,10 +137,18 @@ impl Service {
             return Err(Failure::Denied(format!("these tabs may reach only {}", self.origins.join(", "))));
         }
         let addresses = self.guard.check(target).await?;
-        match self.guard.upstream.proxy_for(target, traffic) {
-            Some(proxy) => proxy.connect(target, traffic).await,
-            None => dial::to_addresses(addresses, target.port).await.map(Connection::Site),
+        let connection = match self.guard.upstream.proxy_for(target, traffic) {
+            Some(proxy) => proxy.connect(target, traffic).await?,
+            None => {
+                let stream = dial::to_addresses(addresses, target.port).await?;
+                let is_local = stream.peer_addr().map_or(true, |peer| local_network::is_local(peer.ip()));
+                if is_local { Connection::LocalSite(stream) } else { Connection::Site(stream) }
+            }
+        };
+        if !matches!(connection, Connection::LocalSite(_)) {
+            self.guard.public_hosts.note(&target.host);
         }
+        Ok(connection)
     }
 
     fn remember(&self, target: Target, failure: Failure) {
@@ -152,23 +161,34 @@ impl Service {
 }
 
 /// Passes bytes both ways until the browser hangs up. A browser never closes only its own half.
-async fn carry(mut browser: TcpStream, mut site: TcpStream) -> io::Result<()> {
+/// Its requests are screened if the site is a local one.
+async fn carry(mut browser: TcpStream, mut site: TcpStream, local: Option<(&Guard, &Target)>) -> io::Result<()> {
     let ((from_browser, mut to_browser), (from_site, mut to_site)) = (browser.split(), site.split());
+    let mut from_browser = BufReader::with_capacity(BUFFER_BYTES, from_browser);
     let sending = async {
-        if copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_browser), &mut to_site).await.is_err() {
+        let sent = match local {
+            Some((guard, target)) => guard.screen_requests(&mut from_browser, &mut to_site, target).await,
+            None => copy_buf(&mut from_browser, &mut to_site).await.map(drop),
+        };
+        let is_refused = sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        if sent.is_err() && !is_refused {
             // A site that refuses an upload stops reading it, and its answer may still be on the way.
             sleep(LAST_ANSWER_WAIT).await;
         }
+        is_refused
     };
     let receiving = async {
         copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_site), &mut to_browser).await?;
         to_browser.shutdown().await?;
         std::future::pending::<io::Result<()>>().await
     };
-    tokio::select! {
-        () = sending => return Ok(()),
-        _broken = receiving => {}
+    let is_refused = tokio::select! {
+        is_refused = sending => is_refused,
+        // The browser is reset as the site's connection was, or it would take half an answer for the whole.
+        _broken = receiving => return browser.set_zero_linger(),
+    };
+    if is_refused {
+        browser.write_all(local_network::REFUSAL.as_bytes()).await?;
     }
-    // The browser is reset as the site's connection was, or it would take half an answer for the whole.
-    browser.set_zero_linger()
+    Ok(())
 }

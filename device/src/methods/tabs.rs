@@ -127,19 +127,7 @@ pub async fn close(job: &Job, method: Method<'_>) -> Result<Value> {
 /// A page that warns before it is left stays open, and its tab becomes the active one so that the dialog is seen.
 async fn close_if_page_agrees(job: &Job) -> Result<Value> {
     let tab = job.shared_tab().await?;
-    if job.browser.tabs().len() == 1 {
-        job.browser.open_tab(&job.usual_store().await?.store).await?;
-    }
-    tab.notes().closed_by_job = true;
-    let closing = async {
-        tab.send("Page.close", json!({}));
-        match tab.until_true(|state| state.dialog.is_some()).await {
-            Ok(()) => Ok(None),
-            Err(Fault::TabClosed) => Ok(Some(&tab.id)),
-            Err(fault) => Err(fault),
-        }
-    };
-    let closed = job.change(Change::Tabs, closing).await?;
+    let closed = job.change(Change::Tabs, job.browser.close_tab_if_page_agrees(&tab)).await?.then_some(&tab.id);
     if closed.is_none() {
         job.select_tab().await?;
     }

@@ -239,5 +239,5 @@ impl Work for Bound<'_> {
 }
 
 async fn await_state(job: &Job, page: &Page, target: Target<'_>, state: &str) -> Result<()> {
-    job.await_state(state, || Box::pin(page.find(target, Purpose::Wait))).await.map(drop)
+    job.await_state(state, || Box::pin(async { Ok(page.find(target, Purpose::Wait).await) })).await.map(drop)
 }

@@ -53,7 +53,7 @@ impl Frames {
     }
 
     fn has_document(&self, id: &str) -> bool {
-        self.attached.contains(id) || self.worlds.contains_key(&(id.to_owned(), false))
+        self.attached.contains(id) || self.worlds.contains_key(&(id.to_owned(), true))
     }
 
     pub fn has_session(&self, id: &str) -> bool {

@@ -176,3 +176,22 @@ fn requests_meet_the_protocols_gates_statuses_and_spellings() {
     );
     assert_eq!(request(address, "GET /mcp", "", "").second_word(), "405");
 }
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn kelpies_clients_keep_their_matching_and_drovers_own_gets_its_stricter_one() {
+    let fleet = Fleet::start();
+    let kiosk = Kiosk::start(&fleet, &["--trust-loopback"]);
+    let page = serve_page("<a href=#ten>Book 10</a> <a href=#eleven>Book 11</a>");
+    assert_eq!(kiosk.post("/v1/navigate", "", json!({"url": page})).verdict(), "200");
+    assert_eq!(kiosk.post("/v1/click", "", json!({"selector": "book 1"})).body["element"]["text"], "Book 10");
+    assert_eq!(kiosk.post("/v1/query-selector", "", json!({"selector": "Book"})).body["found"], false);
+    let steps = json!([{"action": "click", "selector": "Book 1"}]);
+    assert_eq!(kiosk.post("/v1/play-script", "", json!({"actions": steps})).body["success"], true);
+
+    let (address, steps) = (kiosk.address.to_string(), steps.to_string());
+    for words in [["click", "--selector", "Book 1"], ["play-script", "--actions", &steps]] {
+        let own = fleet.drover_in("laptop", &[&["--json", "browser", &address], &words[..]].concat());
+        own.exits(1).says("ELEMENT_NOT_FOUND");
+    }
+}

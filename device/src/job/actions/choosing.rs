@@ -55,7 +55,9 @@ impl Job {
             Ok(_) | Err(Fault::Dialog(_)) => {}
             Err(fault) => return Err(fault),
         }
-        if !holds_soon(page, (target, Purpose::Select), &found, ("hasChosen", &[chosen.clone()]), patience).await? {
+        if !holds_soon(page, (target, Purpose::Select), &found, ("hasChosen", std::slice::from_ref(&chosen)), patience)
+            .await?
+        {
             let message = "the option was chosen, and the page went back to the one before; look at the page";
             return Err(Fault::failed(code::WEBVIEW_ERROR, message));
         }

@@ -14,11 +14,16 @@ use crate::{
 
 impl Job {
     /// Waits, for as long as the job may, until the element is in this state. Returns what was last seen of it.
-    pub async fn await_state<'a>(&self, state: &str, look: impl Fn() -> BoxFuture<'a, Result<Found>>) -> Result<Value> {
+    /// A look fails outright if it has nowhere to search, and otherwise gives the result of its search.
+    pub async fn await_state<'a>(
+        &self,
+        state: &str,
+        look: impl Fn() -> BoxFuture<'a, Result<Result<Found>>>,
+    ) -> Result<Value> {
         let awaits_absence = ["hidden", "detached"].contains(&state);
         let mut was_seen = false;
         loop {
-            let awaited = match look().await {
+            let awaited = match look().await? {
                 Ok(Found { facts, .. }) => {
                     was_seen = true;
                     let is_reached = match state {

@@ -71,7 +71,9 @@ export function Live({ node }: { node: Node }): ReactNode {
         <Failure error={allSteering.error} />
         {scene.dialog ? <PageDialog key={JSON.stringify(scene.dialog)} {...{ scene, steering }} /> : null}
         <Picture node={node} view={view} retry={() => setEpoch(epoch + 1)}>
-          {isInControl && <Hands fieldRef={hands} view={view} name={node.name} onLeave={() => toggle.current?.focus()} />}
+          {isInControl && (
+            <Hands fieldRef={hands} view={view} name={node.name} onLeave={() => toggle.current?.focus()} />
+          )}
           {isInControl && view.picker && (
             <Picker
               key={inert(view.picker.number)}

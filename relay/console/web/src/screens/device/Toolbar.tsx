@@ -65,8 +65,9 @@ export function AddressBar({ scene, steering }: Props): ReactNode {
       className="address-bar"
       onSubmit={(event) => {
         event.preventDefault();
-        if (typed === undefined) go('reload');
-        else go('navigate', { url: addressOf(typed) });
+        // A scene has only the start of a very long address.
+        if (typed === undefined && url.endsWith('…')) go('reload');
+        else go('navigate', { url: addressOf(typed ?? url) });
       }}
     >
       <Button look="plain" icon={ArrowLeft} aria-label="Back" isDisabled={!steering} onPress={() => go('back')} />

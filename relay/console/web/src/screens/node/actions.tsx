@@ -1,6 +1,6 @@
 // What can be done to a node's record.
 
-import { Kind } from '@proto/common_pb';
+import { Kind, LeaseProfile } from '@proto/common_pb';
 import type { Node } from '@proto/operator_pb';
 import { Lock, LockOpen, Pencil, Share2, Tags, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
@@ -11,6 +11,7 @@ import { useMe } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { millis, words } from '../../text/format';
 import { Action, quietly } from '../../ui/Action';
+import { Warnings } from '../../ui/States';
 import { useRoleNames } from '../access/Roles';
 
 export function labelsOf(text?: string): Record<string, string> {
@@ -40,6 +41,12 @@ export function LabelAction({ selector }: { selector: string }): ReactNode {
   );
 }
 
+const PROFILES: Record<string, LeaseProfile> = {
+  copy: LeaseProfile.COPY,
+  clean: LeaseProfile.CLEAN,
+  shared: LeaseProfile.SHARED,
+};
+
 function Lease({ node: { id, name, leasedBy } }: { node: Node }): ReactNode {
   const force = leasedBy !== useMe().name;
   if (leasedBy) {
@@ -61,10 +68,22 @@ function Lease({ node: { id, name, leasedBy } }: { node: Node }): ReactNode {
       icon={Lock}
       title={`Lease ${name}`}
       about="It then serves only this browser’s sign-in."
-      fields={[{ name: 'for', label: 'For', options: ['15m', '1h', '8h'] }]}
+      fields={[
+        { name: 'for', label: 'For', options: ['15m', '1h', '8h'] },
+        {
+          name: 'profile',
+          label: 'Profile',
+          options: Object.keys(PROFILES),
+          hint: 'A copy of the device’s sign-ins, or a clean profile, ends with the lease. The shared one stays.',
+        },
+      ]}
       confirm="Lease"
       command={(values) => cli(['lease', name], values)}
-      run={(values) => quietly(operator.lease({ selector: id, durationMs: BigInt(millis(values.for ?? '')) }))}
+      run={async ({ for: time = '', profile = '' }) => {
+        const durationMs = BigInt(millis(time));
+        const { warnings } = await operator.lease({ selector: id, durationMs, profile: PROFILES[profile] });
+        return warnings.length > 0 ? <Warnings warnings={warnings} /> : undefined;
+      }}
     />
   );
 }
