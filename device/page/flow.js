@@ -11,6 +11,14 @@ const OPAQUE_TAGS = ['audio', 'canvas', 'defs', 'frame', 'iframe', 'meter', 'pro
 const GAPS = ['', ' ', '\n', '\n\n'];
 
 /**
+ * Whether it may have something to draw, even if it is itself invisible or has no box.
+ * @param {Element} element
+ */
+function isLaidOut(element) {
+  return element.checkVisibility() || getComputedStyle(element).display === 'contents';
+}
+
+/**
  * The children that take part in drawing the element.
  * @param {Element} element
  * @param {CSSStyleDeclaration} style
@@ -22,7 +30,7 @@ function drawnChildren(element, style) {
   const showsText = style.visibility === 'visible' && style.fontSize !== '0px';
   return [...childrenOf(element)].filter((child) => {
     if (!(child instanceof Element)) return child instanceof Text && showsText;
-    return !isOverlay(child) && (child.checkVisibility() || getComputedStyle(child).display === 'contents');
+    return !isOverlay(child) && isLaidOut(child);
   });
 }
 
@@ -65,7 +73,7 @@ function edgeOf(element, { display }) {
 
 /**
  * @param {Element} root
- * @param {string} [leaveOut] A selector.
+ * @param {(element: Element) => boolean} [leaveOut]
  * @returns {Piece[]}
  */
 function flowOf(root, leaveOut) {
@@ -88,7 +96,7 @@ function flowOf(root, leaveOut) {
       if (child instanceof Text) {
         const keepsSpaces = style.whiteSpaceCollapse !== 'collapse';
         pieces.push({ text: transformed(child.data, style), node: child, keepsSpaces });
-      } else if (child instanceof Element && !(leaveOut && child.matches(leaveOut))) {
+      } else if (child instanceof Element && !leaveOut?.(child)) {
         visit(child);
       }
     }
@@ -101,7 +109,7 @@ function flowOf(root, leaveOut) {
 /**
  * The element's text with its line breaks. One that is not drawn at all, such as `title`, gives what is written in it.
  * @param {Element} element
- * @param {string} [leaveOut] A selector.
+ * @param {(element: Element) => boolean} [leaveOut]
  */
 function visibleText(element, leaveOut) {
   if (!element.checkVisibility() && !isRendered(element)) return element.textContent ?? '';
@@ -128,7 +136,7 @@ function foldedPage() {
   /** @type {{start: number, node: Node}[]} */
   const starts = [];
   let text = '';
-  for (const piece of root?.checkVisibility() ? flowOf(root) : []) {
+  for (const piece of root && isLaidOut(root) ? flowOf(root) : []) {
     if ('edge' in piece) {
       text += { inline: INLINE_EDGE, box: BOX_EDGE, line: '\n', paragraph: '\n' }[piece.edge];
     } else {

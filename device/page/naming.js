@@ -59,7 +59,7 @@ function shownAs(phrase) {
     const [before, after] = [restOfLine(text, start - 1, -1), restOfLine(text, end, 1)];
     if (fit === FIT.part || !standsAlone(node, phrase, before, after)) return { node, fit, isExact: false, isShown: true };
     const control = nearest(node, isPressable);
-    const isExact = phrase.isExactly(control ? ownText(control) : phrase.core + after.replaceAll(INLINE_EDGE, ''));
+    const isExact = phrase.isExactly(control ? wordsOn(control) : phrase.core + after.replaceAll(INLINE_EDGE, ''));
     return { node, fit: FIT.whole, isExact, isShown: true };
   });
 }
@@ -81,7 +81,7 @@ function restOfLine(text, from, step) {
 
 /**
  * Whether the phrase is a whole line, or the whole of an element within one. The "Book 1" that a search has marked in
- * "Book 10" is neither, and nor is one bold word of a link.
+ * "Book 10" is neither, and nor is one bold word of a link, or one line of a button.
  * @param {Node} node
  * @param {Phrase} phrase
  * @param {string} before The rest of the line, nearest first.
@@ -93,14 +93,28 @@ function standsAlone(node, phrase, before, after) {
   if (element.localName === 'mark' && element.parentElement) {
     return phrase.fit(visibleText(element.parentElement)) === FIT.whole;
   }
-  if (!left.trim() && [...right].every((it) => `${CLOSING} `.includes(it))) return true;
   const control = nearest(node, isPressable);
-  if (control && phrase.fit(ownText(control)) === FIT.whole) return true;
-  if (!before.trimStart().startsWith(INLINE_EDGE) || phrase.fit(visibleText(element)) !== FIT.whole) return false;
+  if (control && phrase.fit(wordsOn(control)) === FIT.whole) return true;
+  const isLine = !left.trim() && [...right].every((it) => `${CLOSING} `.includes(it));
+  if (isLine && !control) return true;
+  if (!(isLine || before.trimStart().startsWith(INLINE_EDGE)) || phrase.fit(wordsOn(element)) !== FIT.whole) return false;
   if (!LETTER.test(left + right)) return true;
   const isJoined = runsOn(phrase.core + right, phrase.core.length) || (left !== '' && runsOn(left[0] + phrase.core, 1));
   const parent = parentOf(element);
   return !isJoined && !(parent && looksClickable(parent));
+}
+
+/**
+ * The words that a person reads on it, without icons and without what is there only for screen readers.
+ * @param {Element} element
+ */
+function wordsOn(element) {
+  /** @param {Element} inner */
+  const isUnread = (inner) => {
+    const [{ position, fontFamily }, { width, height }] = [getComputedStyle(inner), inner.getBoundingClientRect()];
+    return (position === 'absolute' && width <= 1 && height <= 1) || /^[^,]*(icon|symbols)/i.test(fontFamily);
+  };
+  return visibleText(element, isUnread);
 }
 
 /**

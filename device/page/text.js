@@ -15,7 +15,7 @@ function pageTitle() {
  * @param {Reading} params
  */
 function textOf(element, { mode = 'readable' }) {
-  const text = mode === 'markdown' ? markdownOf(element) : visibleText(element, mode === 'readable' ? FURNITURE : undefined);
+  const text = mode === 'markdown' ? markdownOf(element) : visibleText(element, (it) => mode === 'readable' && it.matches(FURNITURE));
   return text.replace(/\n\s*\n/g, '\n\n').trim();
 }
 
@@ -25,7 +25,7 @@ function textOf(element, { mode = 'readable' }) {
  */
 function documentText(params) {
   const whole = document.body ?? document.documentElement;
-  if (!whole?.checkVisibility()) return '';
+  if (!whole || !isLaidOut(whole)) return '';
   if (params.mode === 'full') return textOf(whole, params);
   const [main, articles] = ['main, [role=main]', 'article'].map((part) => selectAnywhere(part)?.filter(isRendered) ?? []);
   const root = main[0] ?? (articles.length === 1 ? articles[0] : whole);

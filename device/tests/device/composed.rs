@@ -142,3 +142,41 @@ async fn a_full_page_screenshot_draws_a_frame_that_was_never_in_view() {
     assert_eq!(rig.eval("scrollY").await, 70);
     assert_eq!(crate::rig::value(&whole)["contentHeight"], rig.eval("4 * innerHeight + 150").await);
 }
+
+/// Builds a page from a seed, notes the browser's own text of it, and then moves parts of it into shadow roots and slots.
+const GENERATOR: &str = r#"(seed) => {
+    const random = (below) => (seed = (seed * 48271) % 2147483647) % below;
+    const pick = (...items) => items[random(items.length)];
+    const grow = (parent, depth) => {
+        for (let left = 1 + random(4); left > 0; left--) {
+            if (depth === 0 || random(3) === 0) {
+                parent.append(pick('', ' ', '\n  ') + pick('ewe', 'Ram', 'straße', '42') + pick('', ' '));
+                continue;
+            }
+            const child = parent.appendChild(document.createElement(pick('div', 'span', 'span', 'section', 'br')));
+            child.style = pick('', '', '', 'display:none', 'visibility:hidden', 'visibility:visible', 'display:flex', 'text-transform:uppercase');
+            if (child.localName !== 'br') grow(child, depth - 1);
+        }
+    };
+    document.body.replaceChildren();
+    grow(document.body, 4);
+    const text = document.body.innerText;
+    for (const host of document.body.querySelectorAll('div, span, section')) {
+        const way = random(3);
+        if (way === 0) host.attachShadow({mode: 'open'}).append(...host.childNodes);
+        if (way === 1) host.attachShadow({mode: 'open'}).innerHTML = '<slot></slot>';
+    }
+    return text;
+}"#;
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_generated_page_reads_as_the_browser_read_it_before_it_had_shadow_roots() {
+    let rig = Rig::showing("<body>").await;
+    let letters = |text: &Value| text.as_str().unwrap().split_whitespace().collect::<String>();
+    for seed in 1..=60 {
+        let expected = rig.eval(&format!("({GENERATOR})({})", seed * 7919)).await;
+        let read = rig.ok("get-page-text", json!({"mode": "full"})).await["content"].take();
+        assert_eq!(letters(&read), letters(&expected), "seed {seed}");
+    }
+}

@@ -189,9 +189,10 @@ fn kelpies_clients_keep_their_matching_and_drovers_own_gets_its_stricter_one() {
     let steps = json!([{"action": "click", "selector": "Book 1"}]);
     assert_eq!(kiosk.post("/v1/play-script", "", json!({"actions": steps})).body["success"], true);
 
-    let (address, steps) = (kiosk.address.to_string(), steps.to_string());
+    fleet.drover_in("laptop", &["pair", &kiosk.address.to_string()]).exits(0);
+    let steps = steps.to_string();
     for words in [["click", "--selector", "Book 1"], ["play-script", "--actions", &steps]] {
-        let own = fleet.drover_in("laptop", &[&["--json", "browser", &address], &words[..]].concat());
+        let own = fleet.drover_in("laptop", &[&["--json", "browser", "kiosk"], &words[..]].concat());
         own.exits(1).says("ELEMENT_NOT_FOUND");
     }
 }
