@@ -31,12 +31,13 @@ function takesKeys(element) {
 }
 
 /**
- * Changes nothing.
+ * Gives the field the focus, if it can take the text. Says whether its value is picked rather than typed.
  * @param {Element} field
  * @param {string} text
  * @param {boolean} append
+ * @param {number} guardMs
  */
-function checkField(field, text, append) {
+function readyField(field, text, append, guardMs) {
   if (!(field instanceof HTMLElement) || !takesText(field, append)) {
     const hint = field instanceof HTMLSelectElement ? 'use `select-option`' : 'name a text field';
     return problem('INVALID_PARAMS', `${mention(field)} takes no text this way; ${hint}`);
@@ -48,7 +49,17 @@ function checkField(field, text, append) {
   if ((picked || type === 'number') && !acceptsValue(field, text)) {
     return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
   }
-  return { picked };
+  return focusField(field, append, guardMs) ?? picked;
+}
+
+/**
+ * The caret stays where it is, and the text comes as keys whatever kind of field it is.
+ * @param {HTMLElement} field
+ * @param {number} guardMs
+ */
+function readyFocusedField(field, guardMs) {
+  guardTyping(field, guardMs);
+  return false;
 }
 
 /**
@@ -126,6 +137,16 @@ async function soon(isSo) {
   const deadline = performance.now() + VALUE_WAIT_MS;
   while (!isSo() && performance.now() < deadline) await nextFrame();
   return isSo();
+}
+
+/**
+ * Whether the latest text has landed and, if that completes a replacement of the field's own, what the field holds now.
+ * @param {string | null} replacement
+ */
+async function seeTyping(replacement) {
+  if (!textLanded()) return { landed: false };
+  const held = replacement === null ? null : await filledValue(replacement);
+  return typeof held === 'object' && held !== null ? held : { landed: true, held };
 }
 
 /**

@@ -28,7 +28,7 @@ function drawnChildren(element, style) {
   if (style.contentVisibility === 'hidden' || OPAQUE_TAGS.includes(element.localName)) return [];
   if (element instanceof HTMLDetailsElement && !element.open) return [...element.querySelectorAll(':scope > summary')];
   const showsText = style.visibility === 'visible' && style.fontSize !== '0px';
-  return [...childrenOf(element)].filter((child) => {
+  return childrenOf(element).filter((child) => {
     if (!(child instanceof Element)) return child instanceof Text && showsText;
     return !isOverlay(child) && isLaidOut(child);
   });

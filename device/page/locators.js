@@ -31,7 +31,7 @@ function matching(matcher, exact) {
  */
 function wholeText(element) {
   if (['script', 'style', 'head', 'noscript'].includes(element.localName)) return '';
-  const parts = [...childrenOf(element)].map((node) => {
+  const parts = childrenOf(element).map((node) => {
     return node instanceof Element ? wholeText(node) : node instanceof Text ? node.data : '';
   });
   return captionOf(element) || parts.join('');
@@ -57,7 +57,7 @@ function testOf(step) {
   if (step.kind === 'testId') return (element) => fits(element.getAttribute('data-testid'));
   /** @param {Node} node */
   const shows = (node) => node instanceof Element && fits(wholeText(node));
-  return (element) => !element.closest('head') && shows(element) && ![...childrenOf(element)].some(shows);
+  return (element) => !element.closest('head') && shows(element) && !childrenOf(element).some(shows);
 }
 
 /**

@@ -41,7 +41,7 @@ function aimClick(element) {
   }
   const { surface, point } = found;
   aimed = { element: surface, place: placeKey(surface), frame: framesToJudge(surface), guardUntil: 0 };
-  return { point, element: describe(element) };
+  return point;
 }
 
 /** @param {Element} element */

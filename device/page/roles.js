@@ -85,12 +85,20 @@ function isBox(element) {
 
 /** @param {Element} box */
 function isTicked(box) {
-  return box instanceof HTMLInputElement ? box.checked : box.getAttribute('aria-checked') === 'true';
+  return box instanceof HTMLInputElement ? box.checked : isSet(box, 'aria-checked');
+}
+
+/**
+ * @param {Element} element
+ * @param {string} attribute
+ */
+function isSet(element, attribute) {
+  return element.getAttribute(attribute) === 'true';
 }
 
 /** @param {Element} element */
 function isDisabled(element) {
-  const disables = (/** @type {Element} */ it) => it.matches('button:disabled, [aria-disabled=true]');
+  const disables = (/** @type {Element} */ it) => isSet(it, 'aria-disabled') || (it instanceof HTMLButtonElement && it.disabled);
   return element.matches(':disabled') || nearest(element, disables) !== undefined;
 }
 

@@ -37,7 +37,7 @@ function isRestylable(element) {
 
 /** @param {Element} element */
 function isAriaHidden(element) {
-  return element.getAttribute('aria-hidden') === 'true';
+  return isSet(element, 'aria-hidden');
 }
 
 /**

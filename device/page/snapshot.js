@@ -3,6 +3,9 @@
 const MAX_VISITED = 5000;
 const MAX_URL_CHARS = 4096;
 const MAX_TITLE_CHARS = 1024;
+/** Most elements have no state, and asking each for all of them would double a snapshot's time. */
+const MAY_HAVE_STATE =
+  'input, summary, :disabled, [aria-checked], [aria-pressed], [aria-selected], [aria-expanded], [aria-disabled], [aria-disabled] *';
 const TEXT_TAGS = ['p', 'li', 'td', 'th'];
 
 /**
@@ -23,17 +26,18 @@ const removals = new MutationObserver((changes) => {
 });
 
 /**
- * The elements in document order, less the hidden branches and the insides of fields.
+ * The elements in document order, less the hidden branches and the insides of fields. It stops at one more than a
+ * snapshot may visit.
  * @param {Element} element
- * @returns {Generator<Element>}
+ * @param {Element[]} found
  */
-function* walk(element) {
-  if (isAriaHidden(element)) return;
-  yield element;
-  if (holdsInput(element) || getComputedStyle(element).display === 'none') return;
-  for (const child of childrenOf(element)) {
-    if (child instanceof Element) yield* walk(child);
-  }
+function walk(element, found = []) {
+  if (isAriaHidden(element) || found.length > MAX_VISITED) return found;
+  found.push(element);
+  const children = childrenOf(element).filter((child) => child instanceof Element);
+  if (children.length === 0 || holdsInput(element) || getComputedStyle(element).display === 'none') return found;
+  for (const child of children) walk(child, found);
+  return found;
 }
 
 /** @typedef {{ref: string, role: string, name: string, states: string[]}} SnapshotEntry */
@@ -45,7 +49,8 @@ function snapshotEntry(element) {
   if (!(role || isText) || !isShown(element)) return null;
   const name = nameOf(element);
   if (isText && !name) return null;
-  const states = isText ? [] : Object.entries(flagsOf(element)).flatMap(([state, isSet]) => (isSet ? state : []));
+  const flags = element.matches(MAY_HAVE_STATE) ? flagsOf(element) : {};
+  const states = Object.entries(flags).flatMap(([state, isOn]) => (isOn ? state : []));
   return { role: role.toWellFormed() || element.localName, name: cut(name, MAX_NAME_CHARS + 2).toWellFormed(), states };
 }
 

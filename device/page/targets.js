@@ -201,6 +201,20 @@ function findTarget(target, purpose) {
   return entry ? { ...entry, matches: count } : missing(target, purpose, gathered);
 }
 
+/**
+ * As `findTarget`. If the element is in this document, it goes on with the device's next call, which saves that its way.
+ * @param {Target} target
+ * @param {Purpose} purpose
+ * @param {string} next The name of a function that is about an element.
+ * @param {unknown[]} values
+ */
+function findTargetThen(target, purpose, next, values) {
+  const found = findTarget(target, purpose);
+  if ('problem' in found || found.frame !== around.name) return found;
+  const answer = serve({ ...around, subject: found.key }, Reflect.get(globalThis, next), undefined, values);
+  return answer?.problem ? answer : { ...found, answers: [answer] };
+}
+
 /** @param {Selector} target */
 function listMatches(target) {
   const { count, entries } = gatherMatches(target, 'list');

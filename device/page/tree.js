@@ -35,11 +35,15 @@ function parentOf(node) {
 
 /**
  * @param {Element} element
- * @returns {Iterable<Node>}
+ * @returns {Node[]}
  */
 function childrenOf(element) {
   const assigned = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-  return assigned.length > 0 ? assigned : (element.shadowRoot ?? element).childNodes;
+  if (assigned.length > 0) return assigned;
+  // This is several times quicker than going through `childNodes`.
+  const children = [];
+  for (let child = (element.shadowRoot ?? element).firstChild; child; child = child.nextSibling) children.push(child);
+  return children;
 }
 
 /**

@@ -84,9 +84,7 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         "type" => drop(job.enter(&page, target, request.text("text"), TYPING, left()).await?),
         "press" => {
             let key = Key::read(request.text("key"))?;
-            let focus =
-                || async { page.find(target, Purpose::Read).await?.element.call::<()>("focusTarget", &[]).await };
-            patiently(left(), focus).await?;
+            patiently(left(), || page.find_then::<()>(target, Purpose::Read, "focusTarget", &[])).await?;
             job.press(&page, &key).await?;
         }
         "check" | "uncheck" => drop(job.tick(&page, target, action == "check", left()).await?),
@@ -98,9 +96,7 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         }
         _ => {
             let arguments = [json!(action), json!(request.text("name"))];
-            let read =
-                || async { page.find(target, Purpose::Read).await?.element.call("readTarget", &arguments).await };
-            return patiently(left(), read).await;
+            return Ok(patiently(left(), || page.find_then(target, Purpose::Read, "readTarget", &arguments)).await?.1);
         }
     }
     Ok(Value::Null)

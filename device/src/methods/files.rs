@@ -25,11 +25,10 @@ pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
         }
     }
     let page = job.frame().await?;
-    let input = patiently(method.patience(), || async {
-        let input = page.find(method.target(), Purpose::File).await?;
-        input.element.call::<()>("checkFileInput", &[json!(files.len())]).await.map(|()| input)
-    })
-    .await?;
+    let count = [json!(files.len())];
+    let (input, ()) =
+        patiently(method.patience(), || page.find_then(method.target(), Purpose::File, "checkFileInput", &count))
+            .await?;
     let mut reply: Value = job.input(&page, input.element.call("giveFiles", &[json!(files)])).await?;
     reply["matches"] = input.facts.matches.into();
     Ok(reply)

@@ -1,11 +1,12 @@
 //! Finds the element that a job names, in whichever frame it is. `page/targets.js` has the rules.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
     Page,
     composed::{Answers, Handle},
+    script::read_answer,
 };
 use crate::fault::{Fault, Result};
 
@@ -84,6 +85,9 @@ struct Match {
     handle: Handle,
     #[serde(flatten)]
     facts: Facts,
+    /// That of the function which followed, if one did.
+    #[serde(default)]
+    answers: Vec<Value>,
 }
 
 fn one() -> u64 {
@@ -98,16 +102,43 @@ impl<'a> Target<'a> {
 
 impl Page {
     pub async fn find(&self, target: Target<'_>, purpose: Purpose) -> Result<Found> {
-        let arguments = [json!(target), json!(purpose)];
-        let answers = match target {
-            Target::Locator(_) | Target::Frame(_) => Answers::default(),
-            _ => self.ask_frames("gatherMatches", &arguments).await?,
+        Ok(self.search(target, "findTarget", &[json!(target), json!(purpose)]).await?.0)
+    }
+
+    /// Finds the element and calls a function about it, which takes one call in all unless it is in a frame.
+    pub async fn find_then<T: DeserializeOwned>(
+        &self,
+        target: Target<'_>,
+        purpose: Purpose,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Result<(Found, T)> {
+        let both = [json!(target), json!(purpose), json!(function), json!(arguments)];
+        let (found, answer) = self.search(target, "findTargetThen", &both).await?;
+        let answer = match answer {
+            Some(answer) => read_answer(answer)?,
+            None => found.element.call(function, arguments).await?,
         };
-        match self.call_with(&answers, "findTarget", &arguments).await {
-            Ok(Match { handle, facts }) => Ok(Found { element: self.holder(&answers, &handle)?, facts }),
-            Err(Fault::Failed(mut reason)) if reason.code == "ELEMENT_NOT_FOUND" && !answers.unread.is_empty() => {
-                reason.message += &format!(" (the frame {} did not answer, and was not searched)", answers.unread[0]);
-                reason.diagnostics.get_or_insert_default()["unreadFrames"] = answers.unread.into();
+        Ok((found, answer))
+    }
+
+    async fn search(
+        &self,
+        target: Target<'_>,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Result<(Found, Option<Value>)> {
+        let frames = match target {
+            Target::Locator(_) | Target::Frame(_) => Answers::default(),
+            _ => self.ask_frames("gatherMatches", arguments).await?,
+        };
+        match self.call_with(&frames, function, arguments).await {
+            Ok(Match { handle, facts, mut answers }) => {
+                Ok((Found { element: self.holder(&frames, &handle)?, facts }, answers.pop()))
+            }
+            Err(Fault::Failed(mut reason)) if reason.code == "ELEMENT_NOT_FOUND" && !frames.unread.is_empty() => {
+                reason.message += &format!(" (the frame {} did not answer, and was not searched)", frames.unread[0]);
+                reason.diagnostics.get_or_insert_default()["unreadFrames"] = frames.unread.into();
                 Err(Fault::Failed(reason))
             }
             Err(fault) => Err(fault),

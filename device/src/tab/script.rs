@@ -106,14 +106,18 @@ impl Tab {
         place: (&str, Value),
         call: Value,
     ) -> Result<T> {
-        let mut value = self.run(session, place, call).await?.returned()?.value;
-        let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("the page's script answered oddly: {error}"));
-        let Some(problem) = value.get_mut("problem").map(Value::take) else {
-            return serde_json::from_value(value).map_err(unreadable);
-        };
-        let reason: Reason = serde_json::from_value(problem).map_err(unreadable)?;
-        Err(if reason.code == code::STALE_REFERENCE { Fault::Declined(reason) } else { Fault::Failed(reason) })
+        read_answer(self.run(session, place, call).await?.returned()?.value)
     }
+}
+
+/// What a function of `page/*.js` has returned, or else its problem.
+pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
+    let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("the page's script answered oddly: {error}"));
+    let Some(problem) = value.get_mut("problem").map(Value::take) else {
+        return serde_json::from_value(value).map_err(unreadable);
+    };
+    let reason: Reason = serde_json::from_value(problem).map_err(unreadable)?;
+    Err(if reason.code == code::STALE_REFERENCE { Fault::Declined(reason) } else { Fault::Failed(reason) })
 }
 
 /// The parameters that call a function of `page/*.js`. The arguments travel as data, never as source.

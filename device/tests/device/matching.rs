@@ -57,7 +57,10 @@ async fn text_is_matched_as_a_person_reads_it() {
         ("<button id=it title=Undo></button>", "Undo"),
         ("<a id=it href=#><img alt=Home width=20 height=20></a>", "Home"),
         ("<button id=it><i>&#xf0c7;</i> Save</button><button>Save…</button><h1>Save</h1>", "Save"),
-        ("<a id=it href=#>Change<b style=position:absolute;width:1px;height:1px;overflow:hidden> name</b></a>", "Change"),
+        (
+            "<a id=it href=#>Change<b style=position:absolute;width:1px;height:1px;overflow:hidden> name</b></a>",
+            "Change",
+        ),
         ("<button id=it>Send <i style='font-family:Material Icons'>arrow</i></button>", "Send"),
         ("<button id=it>B</button><b>bold</b>", "B"),
         ("<search>x</search><button id=it>search</button>", "text=search"),

@@ -21,11 +21,12 @@ impl Job {
     pub async fn tick(&self, page: &Page, target: Target<'_>, wanted: bool, patience: Duration) -> Result<Found> {
         let arguments = [json!(wanted)];
         let (found, aim) = until_still(patience, || async {
-            let found = page.find(target, Purpose::Box).await?;
-            if found.element.call::<bool>("tickOf", &arguments).await? == wanted {
+            let (found, is_ticked) = page.find_then::<bool>(target, Purpose::Box, "tickOf", &arguments).await?;
+            if is_ticked == wanted {
                 return Ok((found, None));
             }
-            Ok((found.clone(), Some(self.aim(found).await?)))
+            let spot = found.element.call("aimClick", &[]).await?;
+            Ok((found.clone(), Some(self.aim(found, spot).await?)))
         })
         .await?;
         let Some(aim) = aim else { return Ok(found) };
@@ -46,11 +47,8 @@ impl Job {
         patience: Duration,
     ) -> Result<(Found, Value)> {
         let arguments = [choices];
-        let (found, chosen): (Found, Value) = patiently(patience, || async {
-            let found = page.find(target, Purpose::Select).await?;
-            found.element.call("findOptions", &arguments).await.map(|chosen| (found, chosen))
-        })
-        .await?;
+        let (found, chosen): (Found, Value) =
+            patiently(patience, || page.find_then(target, Purpose::Select, "findOptions", &arguments)).await?;
         match self.input(page, found.element.call::<Value>("selectOptions", &arguments)).await {
             Ok(_) | Err(Fault::Dialog(_)) => {}
             Err(fault) => return Err(fault),

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::patiently;
 use crate::{
@@ -19,30 +18,26 @@ pub(super) struct Aim {
     point: Point,
 }
 
-#[derive(Deserialize)]
-struct Spot {
-    point: Point,
-    element: Value,
-}
-
 impl Job {
     /// Returns the element that was clicked.
     pub async fn click(&self, page: &Page, target: Target<'_>, how: Click, patience: Duration) -> Result<Found> {
-        let aim = until_still(patience, || async { self.aim(page.find(target, Purpose::Click).await?).await }).await?;
+        let aim = until_still(patience, || async {
+            let (found, spot) = page.find_then(target, Purpose::Click, "aimClick", &[]).await?;
+            self.aim(found, spot).await
+        })
+        .await?;
         self.press_at(&aim, how).await?;
         Ok(aim.found)
     }
 
     /// Puts the pointer on the element. Moving it there can bring up a cover, hence the second look.
-    pub(super) async fn aim(&self, mut found: Found) -> Result<Aim> {
-        let spot: Spot = found.element.call("aimClick", &[]).await?;
-        found.facts.description = spot.element;
+    pub(super) async fn aim(&self, found: Found, spot: Point) -> Result<Aim> {
         let page = found.element.whole();
-        let point = page.to_viewport(spot.point).await?;
-        self.show_mark(&page, spot.point).await?;
+        let point = page.to_viewport(spot).await?;
+        self.show_mark(&page, spot).await?;
         page.check_current()?;
         page.hover(point).await?;
-        page.call::<()>("guardClick", &[json!(spot.point)]).await?;
+        page.call::<()>("guardClick", &[json!(spot)]).await?;
         Ok(Aim { found, point })
     }
 

@@ -29,9 +29,10 @@ pub struct Entry {
 }
 
 #[derive(Deserialize)]
-struct Field {
-    /// A date, colour or slider, which takes no text from a keyboard.
-    picked: bool,
+struct Typed {
+    /// Text that did not land in the field has landed nowhere, so it is safe to send again.
+    landed: bool,
+    held: Option<String>,
 }
 
 impl Entry {
@@ -52,35 +53,28 @@ impl Job {
         entry: Entry,
         patience: Duration,
     ) -> Result<(Found, Option<String>)> {
-        let is_focused = matches!(target, Target::Focus(()));
-        let (found, Field { picked }) = patiently(patience, || async {
-            let found = page.find(target, Purpose::Field).await?;
-            if is_focused {
-                return Ok((found, Field { picked: false }));
-            }
-            found.element.call("checkField", &[json!(text), json!(entry.append)]).await.map(|field| (found, field))
-        })
-        .await?;
-        self.keep_secrets_from_strangers(&found)?;
-        let (field, page) = (&found.element, found.element.whole());
         let guard_ms = json!(millis(entry.time_for(text) + GUARD_MARGIN));
-        let _guarded = Guarded { page: &page, release: "endTyping" };
+        let _guarded = Guarded { page, release: "endTyping" };
+        let (function, arguments) = match target {
+            Target::Focus(()) => ("readyFocusedField", vec![guard_ms.clone()]),
+            _ => ("readyField", vec![json!(text), json!(entry.append), guard_ms.clone()]),
+        };
+        let (found, is_picked) =
+            patiently(patience, || page.find_then(target, Purpose::Field, function, &arguments)).await?;
+        self.keep_secrets_from_strangers(&found)?;
+        let page = found.element.whole();
         page.tell_others("guardTyping", &[Value::Null, guard_ms.clone()]).await;
-        if is_focused {
-            // The caret stays where it is.
-            field.call::<()>("guardTyping", std::slice::from_ref(&guard_ms)).await?;
-        } else {
-            self.input(&page, field.call::<()>("focusField", &[json!(entry.append), guard_ms.clone()])).await?;
-        }
-        if picked {
-            self.input(&page, field.call::<()>("pickValue", &[json!(text)])).await?;
+        if is_picked {
+            self.input(&page, found.element.call::<()>("pickValue", &[json!(text)])).await?;
         } else if !text.is_empty() {
-            self.send_text(&found, text, entry, &guard_ms).await?;
-        } else if !entry.append {
+            let held = self.send_text(&found, text, entry, &guard_ms).await?;
+            return Ok((found, held));
+        } else if entry.append {
+            return Ok((found, None));
+        } else {
             self.input(&page, page.insert("")).await?;
         }
-        let held = if entry.append { None } else { page.afterwards_with("filledValue", &[json!(text)]).await? };
-        Ok((found, held))
+        Ok((found, page.afterwards_with("filledValue", &[json!(text)]).await?))
     }
 
     /// An advert may have a password field too, and may have it before the page has drawn its own.
@@ -95,41 +89,41 @@ impl Job {
         Err(Fault::declined(code::ACCESS_DENIED, message))
     }
 
-    async fn send_text(&self, found: &Found, text: &str, entry: Entry, guard_ms: &Value) -> Result<()> {
+    async fn send_text(&self, found: &Found, text: &str, entry: Entry, guard_ms: &Value) -> Result<Option<String>> {
         let page = found.element.whole();
-        let strokes = match entry.pause {
+        let strokes: Vec<_> = match entry.pause {
             Some(_) => text.split_inclusive(|_| true).collect(),
             None => vec![text],
         };
-        for (index, stroke) in strokes.into_iter().enumerate() {
+        let mut held = None;
+        for (index, stroke) in strokes.iter().enumerate() {
             if let Some(pause) = entry.pause.filter(|pause| index > 0 && !pause.is_zero()) {
                 sleep(pause).await;
             }
             // As keys, a newline would submit the form and a tab would leave the field, so those have none.
             let key = entry.pause.and_then(|_| Key::typing(stroke.chars().next()?));
+            let replacement = (!entry.append && index + 1 == strokes.len()).then_some(text);
             let mut refocuses = 0;
-            while !self.lands(&page, stroke, key.as_ref()).await? {
-                refocuses += 1;
-                if refocuses > MAX_REFOCUSES {
-                    return Err(lost_focus(found, index));
+            held = loop {
+                match &key {
+                    Some(key) => self.input(&page, page.press(key)).await?,
+                    None => self.input(&page, page.insert(stroke)).await?,
+                }
+                match page.afterwards_with("seeTyping", &[json!(replacement)]).await? {
+                    Some(Typed { landed: false, .. }) if refocuses == MAX_REFOCUSES => {
+                        return Err(lost_focus(found, index));
+                    }
+                    Some(Typed { landed: false, .. }) => refocuses += 1,
+                    typed => break typed.and_then(|typed| typed.held),
                 }
                 let arguments = [json!(entry.append || index > 0), guard_ms.clone()];
                 match self.input(&page, found.element.call::<()>("focusField", &arguments)).await {
                     Err(Fault::Failed(_)) => return Err(lost_focus(found, index)),
                     focused => focused?,
                 }
-            }
+            };
         }
-        Ok(())
-    }
-
-    /// Text that does not land in the field lands nowhere, so it is safe to send again.
-    async fn lands(&self, page: &Page, text: &str, key: Option<&Key>) -> Result<bool> {
-        match key {
-            Some(key) => self.input(page, page.press(key)).await?,
-            None => self.input(page, page.insert(text)).await?,
-        }
-        Ok(page.afterwards("textLanded").await?.unwrap_or(true))
+        Ok(held)
     }
 }
 
