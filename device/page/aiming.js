@@ -12,6 +12,7 @@ const MAX_SKIN_PIXELS = 120;
  * @param {Element} element
  */
 function surfacesOf(element) {
+  if (element instanceof HTMLSelectElement && isDot(element)) return [element.nextElementSibling ?? element].filter(isRendered);
   if (!isRestylable(element)) return [element].filter(isRendered);
   const { left, top, right, bottom } = element.getBoundingClientRect();
   const parent = parentOf(element);

@@ -36,8 +36,8 @@ function findOptions(list, choices) {
   if (isDisabled(list)) return disabled(list);
   // A page that draws a drop-down of its own hides the real one beside that.
   if (!isRendered(list) && !(list.parentElement && isVisible(list.parentElement))) return hidden(list);
-  const modal = selectAnywhere('dialog:modal')?.at(-1);
-  if (modal && !holds(modal, list)) return covered(list, modal);
+  const obstacle = checkUncovered(isVisible(list) ? list : (list.parentElement ?? list));
+  if (obstacle) return obstacle;
   const options = [];
   for (const choice of choices) {
     const fitting = optionsFor(list, choice);

@@ -5,6 +5,8 @@ const TEXT_INPUTS = ['text', 'search', 'url', 'tel', 'email', 'password'];
 const PICKED_INPUTS = ['date', 'time', 'datetime-local', 'month', 'week', 'color', 'range'];
 /** How long a page may take to show a value that it was given. */
 const VALUE_WAIT_MS = 500;
+/** Nobody could read what is in a narrower one. */
+const MIN_FIELD_PIXELS = 20;
 
 /** @param {Element} element */
 function isField(element) {
@@ -16,8 +18,36 @@ function isField(element) {
  * @param {boolean} append
  */
 function takesText(field, append) {
-  if (!(field instanceof HTMLInputElement)) return field instanceof HTMLTextAreaElement || field.isContentEditable;
+  if (!(field instanceof HTMLInputElement)) return field instanceof HTMLTextAreaElement || field.isContentEditable || isKeyCatcher(field);
   return TEXT_INPUTS.includes(field.type) || field.type === 'number' || (!append && PICKED_INPUTS.includes(field.type));
+}
+
+/**
+ * Whether it only catches keys for a code editor, which draws the text elsewhere. It holds a scrap of that at most.
+ * @param {HTMLElement} field
+ */
+function isKeyCatcher(field) {
+  if (!(field instanceof HTMLTextAreaElement)) return !field.isContentEditable && Boolean(Reflect.get(field, 'editContext'));
+  const { opacity, zIndex } = getComputedStyle(field);
+  const isClippedAway = field.parentElement?.clientHeight === 0 && getComputedStyle(field.parentElement).overflow === 'hidden';
+  return isRendered(field) && (opacity === '0' || Number(zIndex) < 0 || field.offsetWidth < MIN_FIELD_PIXELS || isClippedAway);
+}
+
+/**
+ * Whether the editor around a key catcher has come to show the text's last line, where its caret now is.
+ * @param {HTMLElement} catcher
+ * @param {string} text
+ */
+async function checkEditor(catcher, text) {
+  const editor = nearest(parentOf(catcher), (it) => it.clientHeight > 0 && it.clientWidth >= MIN_FIELD_PIXELS) ?? catcher;
+  const last = lettersOf(text.trimEnd().split('\n').at(-1) ?? '').slice(-MAX_QUOTED_CHARS);
+  if (await soon(() => lettersOf(visibleText(editor)).includes(last))) return null;
+  return problem('WEBVIEW_ERROR', `${mention(catcher)} was given the text, and its editor does not show it; look at the page`);
+}
+
+/** @param {string} text */
+function lettersOf(text) {
+  return fold(text).replace(/[^\p{L}\p{N}]/gu, '');
 }
 
 /**
@@ -26,12 +56,12 @@ function takesText(field, append) {
  */
 function takesKeys(element) {
   const isClosed = element.localName.includes('-') && !element.shadowRoot && !element.hasAttribute('tabindex');
-  const writes = isField(element) || element instanceof HTMLSelectElement || Reflect.get(element, 'editContext');
-  return (isClosed || Boolean(writes)) && !element.matches('[readonly]');
+  const writes = isField(element) || element instanceof HTMLSelectElement;
+  return (isClosed || writes) && !element.matches('[readonly]');
 }
 
 /**
- * Gives the field the focus, if it can take the text. Says whether its value is picked rather than typed.
+ * Gives the field the focus, if it can take the text. Says how the text is to go in.
  * @param {Element} field
  * @param {string} text
  * @param {boolean} append
@@ -49,7 +79,8 @@ function readyField(field, text, append, guardMs) {
   if ((picked || type === 'number') && !acceptsValue(field, text)) {
     return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
   }
-  return focusField(field, append, guardMs) ?? picked;
+  const kind = picked ? 'picked' : isKeyCatcher(field) ? 'catcher' : 'plain';
+  return checkUncovered(field) ?? focusField(field, append, guardMs) ?? kind;
 }
 
 /**
@@ -59,7 +90,7 @@ function readyField(field, text, append, guardMs) {
  */
 function readyFocusedField(field, guardMs) {
   guardTyping(field, guardMs);
-  return false;
+  return 'plain';
 }
 
 /**
@@ -94,6 +125,7 @@ function focusField(field, append, guardMs) {
     const message = `${mention(field)} does not take the focus, so nothing was entered; close any dialog over it`;
     return problem('ELEMENT_NOT_VISIBLE', message, { element: describe(field) });
   }
+  if (isKeyCatcher(field)) return null;
   if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) {
     field.select();
     // Email fields have no `setSelectionRange`.
@@ -156,8 +188,11 @@ async function seeTyping(replacement) {
 async function filledValue(wanted) {
   if (!typing?.field) throw new Error('no field is being typed in');
   const { field, before } = typing;
-  const letters = (/** @type {string} */ text) => fold(text).replace(/[^\p{L}\p{N}]/gu, '');
-  const isSame = () => wanted === '' ? letters(textIn(field)) === '' : textIn(field) !== '' && letters(textIn(field)) === letters(wanted);
-  if (await soon(() => textIn(field) !== before || isSame() || !field.isConnected)) return textIn(field);
+  const isSame = () => wanted === '' ? lettersOf(textIn(field)) === '' : textIn(field) !== '' && lettersOf(textIn(field)) === lettersOf(wanted);
+  if (await soon(() => textIn(field) !== before || isSame() || !field.isConnected)) {
+    // An editor makes a paragraph of each line, and paragraphs are read with a blank line between them.
+    const lines = (/** @type {string} */ text) => text.replace(/\n+/g, '\n');
+    return field.isContentEditable && lines(textIn(field)) === lines(wanted) ? wanted : textIn(field);
+  }
   return problem('WEBVIEW_ERROR', `${mention(field)} was given the text, and the page kept it as it was; check what the field takes`);
 }

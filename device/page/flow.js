@@ -28,10 +28,44 @@ function drawnChildren(element, style) {
   if (style.contentVisibility === 'hidden' || OPAQUE_TAGS.includes(element.localName)) return [];
   if (element instanceof HTMLDetailsElement && !element.open) return [...element.querySelectorAll(':scope > summary')];
   const showsText = style.visibility === 'visible' && style.fontSize !== '0px';
-  return childrenOf(element).filter((child) => {
+  const children = childrenOf(element).filter((child) => {
     if (!(child instanceof Element)) return child instanceof Text && showsText;
-    return !isOverlay(child) && isLaidOut(child);
+    return !isOverlay(child) && isLaidOut(child) && !isFadedOut(child);
   });
+  return inDrawnOrder(children, style);
+}
+
+/**
+ * A grid that is sorted may only move its rows, and leave them as they were in the document.
+ * @param {Node[]} children
+ * @param {CSSStyleDeclaration} style Their parent's.
+ */
+function inDrawnOrder(children, style) {
+  const elements = children.filter((child) => child instanceof Element);
+  if (elements.length < 2 || children.some((child) => child instanceof Text && child.data.trim())) return children;
+  const isFlexible = /flex|grid/.test(style.display);
+  const isMoved = isFlexible && (style.flexDirection.endsWith('reverse') || elements.some((it) => getComputedStyle(it).order !== '0'));
+  if (!isMoved && !elements.every((it) => getComputedStyle(it).position === 'absolute')) return children;
+  const placed = elements.map((element) => ({ element, box: element.getBoundingClientRect() }));
+  const across = style.direction === 'rtl' ? -1 : 1;
+  placed.sort(({ box: one }, { box: other }) => {
+    const isSameRow = one.top < other.bottom - 2 && other.top < one.bottom - 2;
+    return isSameRow ? across * (one.left - other.left) : one.top - other.top;
+  });
+  return placed.map(({ element }) => element);
+}
+
+/** Each drawn node's place in the order in which a person reads the page. */
+function readingOrder() {
+  /** @type {Map<Node, number>} */
+  const order = new Map();
+  /** @param {Node} node */
+  const visit = (node) => {
+    order.set(node, order.size);
+    if (node instanceof Element) inDrawnOrder(childrenOf(node), getComputedStyle(node)).forEach(visit);
+  };
+  visit(document.documentElement);
+  return order;
 }
 
 /**
@@ -44,6 +78,8 @@ function builtInText(element) {
     const answer = answerOf(element);
     return typeof answer === 'string' ? answer : '';
   }
+  // A page that draws a drop-down of its own keeps the real one as a dot.
+  if (element instanceof HTMLSelectElement && isDot(element)) return '';
   if (element instanceof HTMLSelectElement && !element.multiple && element.size <= 1) {
     return element.selectedOptions[0]?.label ?? '';
   }

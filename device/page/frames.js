@@ -13,6 +13,7 @@
  * @property {string[]} rests What is left of the job's selector, where it names this frame.
  * @property {boolean} foreign It is of another origin.
  * @property {boolean} outOfReach A modal dialog, or the like, stands before it.
+ * @property {boolean} covered A backdrop lies over it.
  * @property {boolean} focused
  * @property {Record<string, unknown>} answers Those of its own frames, by their names.
  * @property {number} [subject] The key of the node that the call is about.
@@ -22,7 +23,7 @@
 /** @type {Surroundings} */
 const ALONE = {
   name: '', selector: '', origin: { x: 0, y: 0, scale: 1 }, view: null, rests: [], foreign: false, outOfReach: false,
-  focused: true, answers: {},
+  covered: false, focused: true, answers: {},
 };
 let around = ALONE;
 
@@ -131,6 +132,7 @@ function framesToAsk(params) {
       rests,
       foreign: around.foreign || frame.contentDocument === null,
       outOfReach: isOutOfReach(frame, modal),
+      covered: around.covered || backdropOver(frame) !== undefined,
       focused: around.focused && focusedElement() === frame,
     };
     return [{ key: keyOf(frame), selector: selectorOf(frame), surroundings }];

@@ -20,7 +20,7 @@ const EMPTY_ROLES = ['', 'none', 'presentation'];
 function nodesWithin(root, interactableOnly) {
   let count = 0;
   /** @type {(parent: Element) => TreeNode[]} */
-  const nodesIn = (parent) => answerOf(parent) ?? childrenOf(parent).flatMap(nodeOf);
+  const nodesIn = (parent) => answerOf(parent) ?? inDrawnOrder(childrenOf(parent), getComputedStyle(parent)).flatMap(nodeOf);
   /** @type {(element: Node) => TreeNode[]} */
   const nodeOf = (element) => {
     if (!(element instanceof Element) || isAriaHidden(element) || count > MAX_VISITED) return [];

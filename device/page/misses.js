@@ -51,12 +51,15 @@ function missing(target, purpose, { count, near }) {
   const { selector } = target;
   if (count === 0 && isBadCss(target) && !(target.kelpie && purpose === 'click')) return notSelector(selector);
   const candidates = near.slice(0, MAX_CANDIDATES).map((it) => it.element);
-  const showsWords = near.some((it) => it.hasWords);
+  const showsWords = near.some((it) => it.fit <= FIT.words);
   const facts = { selector, url: cut(location.href, MAX_URL_CHARS), matches: count, candidates, showsWords };
   const subject = KINDS.has(purpose) ? `no ${KINDS.get(purpose)?.name}` : 'nothing';
   let message = `${subject} matches ${quote(selector)}; check it against the page`;
   if (count > 0) {
     message = `${quote(selector)} has ${count} matches, and \`nth\` counts them from 0; give a lower one`;
+  } else if (near[0]?.fit === FIT.whole) {
+    const hint = purpose === 'select' ? 'if it is a drop-down, click it and then its option' : 'give the selector of one';
+    message = `${quote(selector)} is ${spell(candidates[0])}, which is ${subject}; ${hint}`;
   } else if (candidates.length > 0) {
     const hint = target.partial ? 'give a selector' : 'give its whole text or a selector, or allow a part with `partial`';
     message = `${subject} is called just ${quote(selector)}, though that is in ${candidates.map(spell).join(', ')}; ${hint}`;

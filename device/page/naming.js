@@ -8,6 +8,8 @@
  * @property {boolean} isShown The phrase is text on the page, rather than a name.
  */
 
+/** The last is where rich-text editors keep theirs. */
+const PLACEHOLDERS = ['placeholder', 'aria-placeholder', 'data-placeholder'];
 const NAMING_ATTRIBUTES = ['aria-label', 'aria-labelledby', 'alt', 'title'];
 
 /**
@@ -19,12 +21,17 @@ function calledBy(phrase, hiddenToo) {
   return elementsIn(document).flatMap((element) => {
     const mayHaveName = isWidget(element) || element.localName === 'svg';
     if (!mayHaveName && !NAMING_ATTRIBUTES.some((name) => element.hasAttribute(name))) return [];
-    if (!hiddenToo && !isVisible(element)) return [];
+    if (!hiddenToo && (!isVisible(element) || isOptionOfDot(element))) return [];
     const names = namesOf(element);
     const fit = Math.min(FIT.none, ...names.map((name) => phrase.fit(name)));
     if (fit === FIT.none) return [];
     return [{ node: element, fit, isExact: names.some((name) => phrase.isExactly(name)), isShown: false }];
   });
+}
+
+/** @param {Element} element */
+function isOptionOfDot(element) {
+  return element instanceof HTMLOptionElement && isDot(element.closest('select') ?? element);
 }
 
 /**
@@ -33,7 +40,7 @@ function calledBy(phrase, hiddenToo) {
  */
 function namesOf(element) {
   const labels = [...labelElements(element), ...labellers(element).filter((it) => it.localName === 'label')];
-  const written = ['aria-label', 'alt', 'placeholder', 'title'].map((name) => element.getAttribute(name) ?? '');
+  const written = ['aria-label', 'alt', 'title', ...PLACEHOLDERS].map((name) => element.getAttribute(name) ?? '');
   const content = isWidget(element) ? [captionOf(element), ownText(element), nameOf(element)] : [svgTitle(element)];
   return [labelledBy(element), ...labels.map((label) => ownText(label)), ...written, ...content].filter(Boolean);
 }
@@ -109,12 +116,7 @@ function standsAlone(node, phrase, before, after) {
  * @param {Element} element
  */
 function wordsOn(element) {
-  /** @param {Element} inner */
-  const isUnread = (inner) => {
-    const [{ position, fontFamily }, { width, height }] = [getComputedStyle(inner), inner.getBoundingClientRect()];
-    return (position === 'absolute' && width <= 1 && height <= 1) || /^[^,]*(icon|symbols)/i.test(fontFamily);
-  };
-  return visibleText(element, isUnread);
+  return visibleText(element, (inner) => isDot(inner) || /^[^,]*(icon|symbols)/i.test(getComputedStyle(inner).fontFamily));
 }
 
 /**
@@ -139,7 +141,7 @@ function distinct(matches) {
     if (!outer.has(/** @type {Element} */ (match.node)) && !byNode.has(match.node)) byNode.set(match.node, match);
   }
   if (byNode.size < 2) return [...byNode.values()];
-  const order = new Map(elementsIn(document).map((element, index) => [element, index]));
-  const place = (/** @type {T} */ { node }) => order.get(elementOf(node)) ?? 0;
+  const order = readingOrder();
+  const place = (/** @type {T} */ { node }) => order.get(node) ?? 0;
   return [...byNode.values()].sort((one, other) => place(one) - place(other));
 }

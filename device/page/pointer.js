@@ -109,8 +109,9 @@ function screenClick(event) {
     else aimed.cover = target;
   }
   if (event.type === 'pointerup' && aimed.pressed && target instanceof Element) {
-    // A menu that opens at the press is the element's own answer to it, and with the right button the press is all.
-    const isAnswered = aimed.answered || (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
+    // A menu that opens at the press is the element's own answer to it, and with the right button, or on a field, the press is all.
+    const isFocusedField = isField(aimed.element) && focusedElement() === aimed.element;
+    const isAnswered = aimed.answered || isFocusedField || (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
     if (!isAnswered && !reaches(aimed.element, target)) aimed.releasedOn = target;
     else aimed.guardUntil = 0;
   }

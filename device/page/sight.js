@@ -35,6 +35,59 @@ function isRestylable(element) {
   return element instanceof HTMLInputElement && ['checkbox', 'radio', 'file'].includes(element.type);
 }
 
+/**
+ * Whether it has been shrunk to a dot, which is how pages keep something for screen readers or for a form alone.
+ * @param {Element} element
+ */
+function isDot(element) {
+  const { width, height } = element.getBoundingClientRect();
+  return width <= 1 && height <= 1 && getComputedStyle(element).position === 'absolute';
+}
+
+/**
+ * Whether it has been made transparent, as a notice is until it is needed. That does not hold for what is fading in,
+ * or for what lies beyond the viewport and may fade in once it is scrolled to.
+ * @param {Element} element
+ * @param {CSSStyleDeclaration} style
+ */
+function isFadedOut(element, style = getComputedStyle(element)) {
+  if (style.opacity !== '0' || element.getAnimations().length > 0) return false;
+  return style.position === 'fixed' || boxesInView(element).length > 0;
+}
+
+/**
+ * The layer over the whole viewport that lies before the element, as a dialog's backdrop does from its first moment.
+ * @param {Element} element
+ */
+function backdropOver(element) {
+  const [box] = boxesInView(element);
+  const hit = box && elementAt(pointIn(box, SPOTS[0]));
+  if (!hit || holds(element, hit)) return undefined;
+  const isBackdrop = (/** @type {Element} */ layer) => {
+    const { width, height } = layer.getBoundingClientRect();
+    const isWhole = width >= 0.9 * innerWidth && height >= 0.9 * innerHeight;
+    return isWhole && ['fixed', 'absolute'].includes(getComputedStyle(layer).position) && !holds(layer, element);
+  };
+  // The dialog itself may be what is hit, with its backdrop beneath it.
+  const { x, y } = pointIn(box, SPOTS[0]);
+  const stack = document.elementsFromPoint(x, y);
+  const above = stack.slice(0, Math.max(stack.findIndex((it) => holds(it, element)), 0));
+  return nearest(hit, isBackdrop) ?? above.find(isBackdrop);
+}
+
+/**
+ * The problem with a field that takes no click, but that a person could not reach either.
+ * @param {Element} field
+ */
+function checkUncovered(field) {
+  if (boxesInView(field).length === 0) field.scrollIntoView({ block: 'nearest', inline: 'nearest', behavior: 'instant' });
+  const modal = selectAnywhere('dialog:modal')?.at(-1);
+  const cover = modal && !holds(modal, field) ? modal : backdropOver(field);
+  if (cover) return covered(field, cover);
+  const message = `the frame of ${mention(field)} is covered, so it was not used; close first what lies over it`;
+  return around.covered ? problem('ELEMENT_NOT_VISIBLE', message, { element: describe(field) }) : undefined;
+}
+
 /** @param {Element} element */
 function isAriaHidden(element) {
   return isSet(element, 'aria-hidden');
@@ -55,7 +108,7 @@ function isExposed(element) {
  * @param {Element | undefined} modal
  */
 function isOutOfReach(element, modal) {
-  if (around.outOfReach || (modal && !holds(modal, element))) return true;
+  if (around.outOfReach || (modal && !holds(modal, element)) || backdropOver(element)) return true;
   if (nearest(element, (it) => it.hasAttribute('inert') || (it !== element && isAriaHidden(it)))) return true;
   const { left, right, width } = element.getBoundingClientRect();
   const pageWidth = Math.max(document.documentElement.scrollWidth, innerWidth);

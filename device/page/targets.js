@@ -14,7 +14,7 @@
  * @property {number[]} rank
  * @property {number} count
  * @property {Entry[]} entries The first of them.
- * @property {(Entry & {hasWords: boolean})[]} near What has the text, but does not match.
+ * @property {(Entry & {fit: number})[]} near What has the text, but does not match.
  */
 
 const MAX_CANDIDATES = 10;
@@ -51,6 +51,15 @@ function controlFor(node, purpose) {
 }
 
 /**
+ * What has faded out does not end a wait. A control does, since it may be transparent only until the pointer is on it.
+ * @param {Element} element
+ * @param {Purpose} [purpose]
+ */
+function isVisibleFor(element, purpose) {
+  return isVisible(element) && (purpose !== 'wait' || isWidget(element) || !nearest(element, (it) => isFadedOut(it)));
+}
+
+/**
  * Details, Menu and Title are also the names of tags, but nobody writes those with a capital.
  * @param {string} selector
  */
@@ -69,7 +78,7 @@ function matchSelector({ selector, partial, kelpie }, purpose) {
   const last = parts.pop() ?? '';
   const byCss = (kelpie || !isText(last) ? (selectAnywhere(selector) ?? []) : []).map((element) => {
     const node = controlFor(element, purpose) ?? element;
-    const sight = purpose === 'list' || isVisible(element) ? 0 : isShown(element) ? 1 : 2;
+    const sight = purpose === 'list' || isVisibleFor(element, purpose) ? 0 : isShown(element) ? 1 : 2;
     return { node, rank: [BY_CSS, sight] };
   });
   // In Kelpie's contract only `click` takes text, and there any part of a text will do.
@@ -148,10 +157,13 @@ function elementsMeant(target) {
   return 'locator' in target ? locate(target.locator) : [];
 }
 
-/** @param {Omit<Match, 'rank'>} match */
-function entryOfMatch({ node, isSpelledOut }) {
+/**
+ * @param {Omit<Match, 'rank'>} match
+ * @param {Purpose} [purpose]
+ */
+function entryOfMatch({ node, isSpelledOut }, purpose) {
   const element = elementOf(node);
-  const sight = { tag: element.localName, classes: [...element.classList], visible: isVisible(element), enabled: !isDisabled(element) };
+  const sight = { tag: element.localName, classes: [...element.classList], visible: isVisibleFor(element, purpose), enabled: !isDisabled(element) };
   const isForeign = around.foreign && !isSpelledOut;
   return { frame: around.name, key: keyOf(node), isForeign, element: describe(element), sight };
 }
@@ -166,13 +178,13 @@ function gatherMatches(target, purpose) {
   const best = lowest(here.matches);
   const wanted = purpose === 'list' ? MAX_LISTED : Math.max(MAX_CANDIDATES, ('nth' in target ? (target.nth ?? 0) : 0) + 1);
   /** @type {(match: Match) => Entry} */
-  const entryOf = (match) => ({ ...entryOfMatch(match), ...(purpose === 'list' && { brief: briefOf(elementOf(match.node)) }) });
+  const entryOf = (match) => ({ ...entryOfMatch(match, purpose), ...(purpose === 'list' && { brief: briefOf(elementOf(match.node)) }) });
   const near = here.near.toSorted((one, other) => one.fit - other.fit).slice(0, MAX_CANDIDATES);
   const own = {
     rank: best[0]?.rank ?? [NO_MATCH],
     count: best.length,
     entries: best.slice(0, wanted).map(entryOf),
-    near: near.map((it) => ({ ...entryOfMatch(it), hasWords: it.fit <= FIT.words })),
+    near: near.map((it) => ({ ...entryOfMatch(it), fit: it.fit })),
   };
   // The page's own matches come before those of its frames.
   const all = [own, .../** @type {Gathered[]} */ (Object.values(around.answers))];

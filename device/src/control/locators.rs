@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::Request;
 use crate::{
     fault::Result,
-    job::{Entry, Job, Target, patiently},
+    job::{Entry, Job, patiently},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, Found, Key, Page, Purpose, Tab, modifier_bits},
+    tab::{Click, Found, Key, Page, Purpose, Tab, Target, modifier_bits},
 };
 
 const TYPING: Entry = Entry { append: true, pause: Some(Duration::ZERO) };

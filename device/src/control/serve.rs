@@ -13,9 +13,9 @@ use super::locators;
 use crate::{
     browser::shown_address,
     fault::{Fault, Result, code},
-    job::{Address, Entry, Job, Reply, Target, Work},
+    job::{Address, Entry, Job, Reply, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
-    tab::{Click, Destination, Framing, Key, Page, Point, Reader},
+    tab::{Click, Destination, Framing, Key, Page, Point, Reader, Target},
 };
 
 const DEFAULT_MAX_ELEMENTS: f64 = 200.0;

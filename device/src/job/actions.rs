@@ -12,13 +12,12 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Change, Job, Progress};
-pub use crate::tab::Target;
 use crate::{
     fault::{Fault, Result, code},
     limits::ELEMENT_POLL,
     tab::{Click, Destination, Evaluation, Key, Page, Point, Tab},
 };
-pub use typing::Entry;
+pub use typing::{Entry, Held};
 
 /// The codes of an element that may yet become usable.
 const NOT_YET: &[&str] = &["ELEMENT_NOT_FOUND", "ELEMENT_NOT_VISIBLE", "ELEMENT_NOT_STILL", "ELEMENT_DISABLED"];

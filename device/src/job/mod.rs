@@ -19,7 +19,7 @@ use crate::{
     lock,
     tab::{Counts, Page, Tab},
 };
-pub use actions::{Entry, Target, patiently};
+pub use actions::{Entry, Held, patiently};
 pub use progress::{Change, Progress};
 pub use run::{Ending, Reply, Work, run};
 

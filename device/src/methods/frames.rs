@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::Method;
 use crate::{
     fault::{Fault, Result, code},
-    job::{Job, Target, patiently},
+    job::{Job, patiently},
     limits::DEFAULT_ELEMENT_WAIT,
-    tab::Purpose,
+    tab::{Purpose, Target},
 };
 
 pub async fn enter(job: &Job, method: Method<'_>) -> Result<Value> {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::Method;
 use crate::{
     fault::Result,
-    job::{Entry, Job, Target},
+    job::{Entry, Held, Job},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, Found, Key, Point},
+    tab::{Click, Found, Key, Point, Target},
 };
 
 const DEFAULT_KEY_DELAY_MS: u64 = 50;
@@ -72,10 +72,11 @@ pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
 pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), value) = (subject(job, method).await?, method.words("value"));
     let (found, held) = job.enter(&page, target, value, entry(method), method.patience()).await?;
-    let mut fields = match held.filter(|held| held != value) {
-        None => json!({"value": value}),
+    let mut fields = match held {
         // What is left of a secret could not be masked.
-        Some(held) => json!({"value": (!job.has_secrets()).then_some(held), "altered": true}),
+        Held::Text(held) if held != value => json!({"value": (!job.has_secrets()).then_some(held), "altered": true}),
+        Held::Text(_) | Held::NotRead => json!({"value": value}),
+        Held::Unknown => json!({"value": null}),
     };
     if let Some(selector) = method.text("selector") {
         fields["selector"] = selector.into();

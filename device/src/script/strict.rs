@@ -9,10 +9,10 @@ use tokio::time::sleep;
 
 use crate::{
     fault::{Fault, Result},
-    job::{Address, Change, Entry, Job, Reply, Target, Work, patiently},
+    job::{Address, Change, Entry, Job, Reply, Work, patiently},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT, ELEMENT_POLL},
     methods::{Shot, screenshot},
-    tab::{Click, Destination, Key, Page, Point, Purpose},
+    tab::{Click, Destination, Key, Page, Point, Purpose, Target},
 };
 
 const MAX_TEXT_CHARS: usize = 16_000;

@@ -217,3 +217,60 @@ async fn a_box_is_ticked_however_its_page_hides_it() {
     rig.fails("select-option", json!({"selector": "#away", "value": "B"}), "ELEMENT_NOT_VISIBLE").await;
     rig.fails("select-option", json!({"selector": "#fixed", "value": "B"}), "WEBVIEW_ERROR").await;
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn only_what_a_person_sees_and_can_reach_is_used() {
+    let rig = Rig::showing(
+        "<label>Email <input id=behind></label><button onclick='shade.hidden = false; setTimeout(() => ask.hidden = false, 300)'>Edit</button>
+         <div id=shade hidden style=position:fixed;inset:0></div>
+         <label id=ask hidden style=position:fixed;top:200px>Email <input id=front></label>",
+    )
+    .await;
+    rig.ok("click", json!({"selector": "Edit"})).await;
+    rig.ok("fill", json!({"selector": "Email", "value": "a", "timeout": 20_000})).await;
+    rig.fails("fill", json!({"selector": "#behind", "value": "b"}), "ELEMENT_NOT_VISIBLE").await;
+    assert_eq!(rig.eval("[behind.value, front.value]").await, json!(["", "a"]));
+
+    rig.show(&format!(
+        "{LOG}<div style=position:relative;height:60px><a id=low href=# style=position:absolute;top:30px>Row</a><a id=high href=# style=position:absolute>Row</a>
+         <b style=position:absolute;top:30px;left:50px>2</b><b style=position:absolute;left:50px>1</b></div>
+         <div id=toast style=opacity:0>Saved</div><label for=real>Tags</label>
+         <select id=real multiple style=position:absolute;width:1px;height:1px;border:0;padding:0><option>green</select><div id=drawn>None</div>
+         <input id=due onfocus='calendar.hidden = false'><div id=calendar hidden style=position:fixed;inset:0></div>
+         <div style=height:3000px></div><p style=opacity:0>Later</p>"
+    ))
+    .await;
+    assert_eq!(rig.ok("get-page-text", json!({})).await["content"], "Row\n1\nRow\n2\nTags\nNone\n\nLater");
+    for selector in ["Saved", "#toast", "green"] {
+        let report = rig.call("wait-for-element", json!({"selector": selector, "timeout": 300})).await;
+        ended(&report, Outcome::TimedOut, "TIMEOUT");
+    }
+    rig.ok("click", json!({"selector": "Row", "nth": 0})).await;
+    rig.ok("click", json!({"selector": "Tags"})).await;
+    assert_eq!(clicks(&rig).await, json!(["high", "drawn"]));
+    rig.ok("click", json!({"selector": "#due"})).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn fill_replaces_the_text_of_an_editor_that_keeps_it_elsewhere() {
+    // As CodeMirror, Ace and Monaco do, this takes keys in a field that nobody sees, and has a selection of its own.
+    let rig = Rig::showing(
+        "<div><textarea id=keys aria-label=Source style=opacity:0;position:absolute></textarea><pre id=code>old</pre></div>
+         <div contenteditable data-placeholder=Compose></div>
+         <script>let isSelected = false;
+         const put = (text) => { code.textContent = (isSelected ? '' : code.textContent) + text; isSelected = false };
+         keys.onkeydown = ({key, ctrlKey}) => { if (ctrlKey && key === 'a') isSelected = true; if (key === 'Backspace') put('') };
+         keys.oninput = () => { put(keys.value); keys.value = '' }</script>",
+    )
+    .await;
+    for text in ["new\ncode", ""] {
+        assert_eq!(rig.ok("fill", json!({"selector": "Source", "value": text})).await["value"], Value::Null);
+        assert_eq!(rig.eval("code.textContent").await, text);
+    }
+    rig.eval("keys.oninput = null").await;
+    rig.fails("fill", json!({"selector": "Source", "value": "lost"}), "WEBVIEW_ERROR").await;
+    rig.eval("document.execCommand('defaultParagraphSeparator', false, 'p')").await;
+    assert_eq!(rig.ok("fill", json!({"selector": "Compose", "value": "a\nb"})).await.get("altered"), None);
+}

@@ -29,6 +29,25 @@ pub struct Entry {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum FieldKind {
+    Plain,
+    /// A date, colour or slider, which takes no text from a keyboard.
+    Picked,
+    /// It catches keys for a code editor, and does not have that editor's text.
+    Catcher,
+}
+
+/// What a field holds after it was given a text.
+pub enum Held {
+    Text(String),
+    /// The text was added to its own, or the page has moved on.
+    NotRead,
+    /// A code editor shows the text, but does not say what else it has made of it.
+    Unknown,
+}
+
+#[derive(Deserialize)]
 struct Typed {
     /// Text that did not land in the field has landed nowhere, so it is safe to send again.
     landed: bool,
@@ -44,7 +63,6 @@ impl Entry {
 }
 
 impl Job {
-    /// Returns the field, and the text that it holds in place of its own if the page is still there to say.
     pub async fn enter(
         &self,
         page: &Page,
@@ -52,29 +70,47 @@ impl Job {
         text: &str,
         entry: Entry,
         patience: Duration,
-    ) -> Result<(Found, Option<String>)> {
+    ) -> Result<(Found, Held)> {
         let guard_ms = json!(millis(entry.time_for(text) + GUARD_MARGIN));
         let _guarded = Guarded { page, release: "endTyping" };
         let (function, arguments) = match target {
             Target::Focus(()) => ("readyFocusedField", vec![guard_ms.clone()]),
             _ => ("readyField", vec![json!(text), json!(entry.append), guard_ms.clone()]),
         };
-        let (found, is_picked) =
+        let (found, kind) =
             patiently(patience, || page.find_then(target, Purpose::Field, function, &arguments)).await?;
         self.keep_secrets_from_strangers(&found)?;
         let page = found.element.whole();
         page.tell_others("guardTyping", &[Value::Null, guard_ms.clone()]).await;
-        if is_picked {
-            self.input(&page, found.element.call::<()>("pickValue", &[json!(text)])).await?;
-        } else if !text.is_empty() {
-            let held = self.send_text(&found, text, entry, &guard_ms).await?;
-            return Ok((found, held));
-        } else if entry.append {
-            return Ok((found, None));
-        } else {
-            self.input(&page, page.insert("")).await?;
+        let held = match kind {
+            FieldKind::Picked => {
+                self.input(&page, found.element.call::<()>("pickValue", &[json!(text)])).await?;
+                page.afterwards_with("filledValue", &[json!(text)]).await?
+            }
+            FieldKind::Catcher if !entry.append => {
+                self.replace_in_editor(&found, text, entry, &guard_ms).await?;
+                return Ok((found, Held::Unknown));
+            }
+            _ if text.is_empty() && !entry.append => {
+                self.input(&page, page.insert("")).await?;
+                page.afterwards_with("filledValue", &[json!(text)]).await?
+            }
+            _ => self.send_text(&found, text, entry, &guard_ms).await?,
+        };
+        Ok((found, held.map_or(Held::NotRead, Held::Text)))
+    }
+
+    /// Only the editor itself can select all of its text, so it is given the keys that a person would press.
+    async fn replace_in_editor(&self, found: &Found, text: &str, entry: Entry, guard_ms: &Value) -> Result<()> {
+        let page = found.element.whole();
+        for chord in ["Control+a", "Backspace"] {
+            self.press(&page, &Key::read(chord)?).await?;
+            if !page.call::<bool>("textLanded", &[]).await? {
+                return Err(lost_focus(found, 0));
+            }
         }
-        Ok((found, page.afterwards_with("filledValue", &[json!(text)]).await?))
+        self.send_text(found, text, Entry { append: true, ..entry }, guard_ms).await?;
+        found.element.afterwards_with::<()>("checkEditor", &[json!(text)]).await.map(drop)
     }
 
     /// An advert may have a password field too, and may have it before the page has drawn its own.
@@ -93,7 +129,7 @@ impl Job {
         let page = found.element.whole();
         let strokes: Vec<_> = match entry.pause {
             Some(_) => text.split_inclusive(|_| true).collect(),
-            None => vec![text],
+            None => [text].into_iter().filter(|text| !text.is_empty()).collect(),
         };
         let mut held = None;
         for (index, stroke) in strokes.iter().enumerate() {
