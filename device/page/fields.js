@@ -33,15 +33,19 @@ function isKeyCatcher(field) {
   return isRendered(field) && (opacity === '0' || Number(zIndex) < 0 || field.offsetWidth < MIN_FIELD_PIXELS || isClippedAway);
 }
 
+/** @param {HTMLElement} catcher */
+function editorAround(catcher) {
+  return nearest(parentOf(catcher), (it) => it.clientHeight > 0 && it.clientWidth >= MIN_FIELD_PIXELS) ?? catcher;
+}
+
 /**
  * Whether the editor around a key catcher has come to show the text's last line, where its caret now is.
  * @param {HTMLElement} catcher
  * @param {string} text
  */
 async function checkEditor(catcher, text) {
-  const editor = nearest(parentOf(catcher), (it) => it.clientHeight > 0 && it.clientWidth >= MIN_FIELD_PIXELS) ?? catcher;
   const last = lettersOf(text.trimEnd().split('\n').at(-1) ?? '').slice(-MAX_QUOTED_CHARS);
-  if (await soon(() => lettersOf(visibleText(editor)).includes(last))) return null;
+  if (await soon(() => lettersOf(visibleText(editorAround(catcher))).includes(last))) return null;
   return problem('WEBVIEW_ERROR', `${mention(catcher)} was given the text, and its editor does not show it; look at the page`);
 }
 
@@ -80,7 +84,7 @@ function readyField(field, text, append, guardMs) {
     return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
   }
   const kind = picked ? 'picked' : isKeyCatcher(field) ? 'catcher' : 'plain';
-  return checkUncovered(field) ?? focusField(field, append, guardMs) ?? kind;
+  return checkUncovered(kind === 'catcher' ? editorAround(field) : field) ?? focusField(field, append, guardMs) ?? kind;
 }
 
 /**

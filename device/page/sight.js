@@ -41,7 +41,9 @@ function isRestylable(element) {
  */
 function isDot(element) {
   const { width, height } = element.getBoundingClientRect();
-  return width <= 1 && height <= 1 && getComputedStyle(element).position === 'absolute';
+  const { position, clip, clipPath } = getComputedStyle(element);
+  const isClippedAway = clipPath === 'inset(50%)' || /^rect\(([01]px,? ?){4}\)$/.test(clip);
+  return position === 'absolute' && (isClippedAway || (width <= 1 && height <= 1));
 }
 
 /**
@@ -64,9 +66,9 @@ function backdropOver(element) {
   const hit = box && elementAt(pointIn(box, SPOTS[0]));
   if (!hit || holds(element, hit)) return undefined;
   const isBackdrop = (/** @type {Element} */ layer) => {
-    const { width, height } = layer.getBoundingClientRect();
-    const isWhole = width >= 0.9 * innerWidth && height >= 0.9 * innerHeight;
-    return isWhole && ['fixed', 'absolute'].includes(getComputedStyle(layer).position) && !holds(layer, element);
+    const [seen] = boxesInView(layer);
+    const isWhole = seen && seen.right - seen.left >= 0.9 * innerWidth && seen.bottom - seen.top >= 0.9 * innerHeight;
+    return Boolean(isWhole) && ['fixed', 'absolute'].includes(getComputedStyle(layer).position) && !holds(layer, element);
   };
   // The dialog itself may be what is hit, with its backdrop beneath it.
   const { x, y } = pointIn(box, SPOTS[0]);

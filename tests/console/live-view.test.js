@@ -16,7 +16,7 @@ const FORM = `${STYLE}<input id=first value=Ada><input id=second>
   input.onchange = async () => (window.attached = [input.files[0].name, (await input.files[0].text()).length]); input.click()">Attach</button>
 <button id=share onclick="navigator.clipboard.writeText('from the page')">Copy link</button>
 <button id=ask onclick="window.answer = prompt('Name?', 'Nobody')">Ask</button>
-<div id=card draggable=true>Card</div><div id=bin ondragover="window.isOver = true; return false" ondrop="window.dropped = true">Bin</div>
+<a id=help href=/draft target=_blank>Help</a><div id=card draggable=true>Card</div><div id=bin ondragover="window.isOver = true; return false" ondrop="window.dropped = true">Bin</div>
 <script>for (let n = 0; n < 60; n++) console.log(n, 'x'.repeat(300), 'end')</script>`;
 const SLOW = `${STYLE}<input id=first><img src=/never>`;
 const DRAFT = `${STYLE}<title>Draft</title><input id=first><script>onbeforeunload = () => 'unsaved'</script>`;
@@ -96,6 +96,8 @@ test('a form is filled in through the live view', async (t) => {
     await click('share');
     await eventually('the link is too', async () => (await page.evaluate(() => navigator.clipboard.readText())) === 'from the page');
     await pasteInSecond('from the page');
+    await page.evaluate(() => navigator.clipboard.writeText('from a button here'));
+    await pasteInSecond('from a button here');
     await person.role('textbox', 'Address').fill('mine');
     await page.keyboard.press('Control+a');
     await page.keyboard.press('Control+c');
@@ -113,6 +115,13 @@ test('a form is filled in through the live view', async (t) => {
     await person.sees('These are the newest 50 of 60. Long ones are cut.');
     await person.click('Show all in full');
     await person.sees(/^0 x+ end$/);
+  });
+
+  await t.test('with a link to a new tab', async () => {
+    await click('help');
+    await becomes('document.title', 'Draft');
+    await person.click('Close Draft');
+    await becomes('location.pathname', '/form');
   });
 
   await t.test('while it is still loading', async () => {
@@ -161,5 +170,26 @@ test('a form is filled in through the live view', async (t) => {
     await fleet.run('kiosk', 'drover', ['resume']);
     await person.role('button', 'In control').waitFor();
     assert.equal(await page.getByRole('alert').count(), 0);
+  });
+
+  await t.test('or while somebody else has leased it', async () => {
+    await page.locator('canvas[data-live=true]').waitFor();
+    await call('set-clipboard', '--text', 'the owner’s');
+    await fleet.drover('lease', 'kiosk', '--for', '5m');
+    await person.sees('a lease on the device has begun or ended');
+    assert.equal(await page.locator('.hands').count(), 0);
+    await call('set-clipboard', '--text', 'the holder’s');
+    await fleet.drover('release', 'kiosk');
+    assert.equal((await call('get-clipboard')).text, 'the owner’s');
+  });
+
+  await t.test('and under a lease of one’s own, in that lease’s tabs alone', async () => {
+    await call('new-tab', '--url', `${site}/draft`);
+    await call('new-tab', '--url', `${site}/form`);
+    await person.follow('Overview');
+    await person.confirm('Lease');
+    await person.follow('Live');
+    await page.locator('canvas[data-live=true]').waitFor();
+    await eventually('the strip has one tab', async () => (await page.locator('.browser-tab').count()) === 1);
   });
 });

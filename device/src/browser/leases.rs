@@ -15,7 +15,7 @@ use std::{
 use drover_proto::v1::{LeaseProfile, LeaseTerms};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout, timeout_at},
 };
 use tokio_util::{
     sync::CancellationToken,
@@ -58,6 +58,8 @@ struct Before {
     tab_settings: HashMap<String, Settings>,
     tap_offset: Point,
     was_fullscreen: Option<bool>,
+    /// Its text, unless the lease shares the device's profile.
+    clipboard: Option<String>,
 }
 
 /// A running job of the lease's holder. The lease is not taken down while there is one.
@@ -74,6 +76,18 @@ impl Leases {
 
     pub fn current(&self) -> Option<Arc<Lease>> {
         lock(&self.current).clone()
+    }
+
+    /// Resolves once the lease that is wanted is not this one. The id is empty for none.
+    pub async fn until_other_than(&self, id: &str) {
+        let mut announced = self.wanted.subscribe();
+        loop {
+            match self.wanted() {
+                Some((terms, end)) if terms.id == id => drop(timeout_at(end, announced.changed()).await),
+                None if id.is_empty() => drop(announced.changed().await),
+                _ => return,
+            }
+        }
     }
 
     fn wanted(&self) -> Option<(LeaseTerms, Instant)> {
@@ -128,7 +142,12 @@ impl Browser {
             Some(tab) => step("read the window's state", tab.is_fullscreen()).await,
             None => None,
         };
+        let clipboard = match profile {
+            LeaseProfile::Shared => None,
+            _ => step("read the clipboard", self.clipboard_text()).await,
+        };
         let before = Before {
+            clipboard,
             active,
             settings: lock(&self.shared.settings).clone(),
             tab_settings: self.tabs().iter().map(|tab| (tab.id.clone(), tab.notes().settings.clone())).collect(),
@@ -166,6 +185,9 @@ impl Browser {
         if (tap_offset.x, tap_offset.y) != (before.tap_offset.x, before.tap_offset.y) {
             let restoring = self.shared.places.change(|saved| saved.tap_offset = before.tap_offset);
             step("put the tap calibration back", restoring).await;
+        }
+        if let Some(text) = &before.clipboard {
+            step("put the clipboard back", self.restore_clipboard(text)).await;
         }
         let Some(tab) = before.active.as_ref().filter(|tab| tab.state().lost.is_none()) else { return };
         if let Some(was_fullscreen) = before.was_fullscreen {

@@ -1,6 +1,7 @@
 //! The device's browser: one Chromium, one more for each persistent partition that is in use, and one that verifies.
 
 mod backstage;
+mod clipboard;
 mod downloads;
 mod engine;
 mod events;
@@ -175,14 +176,17 @@ impl Browser {
     }
 
     pub async fn close_tab(&self, tab: &Tab) -> Result<()> {
-        self.prepare_to_close(tab).await?;
+        if self.tabs().len() == 1 {
+            self.open_tab(&self.claim(None).await?.store).await?;
+        }
+        self.expect_closing(tab);
         tab.tell_browser("Target.closeTarget").await?;
         self.await_closed(tab).await
     }
 
     /// False if the page has a warning against leaving it, which is then an open dialog.
     pub async fn close_tab_if_page_agrees(&self, tab: &Tab) -> Result<bool> {
-        self.prepare_to_close(tab).await?;
+        self.expect_closing(tab);
         tab.send("Page.close", json!({}));
         match timeout(HUNG_AFTER, tab.until_true(|state| state.dialog.is_some())).await {
             Ok(Ok(())) => Ok(false),
@@ -192,18 +196,26 @@ impl Browser {
         }
     }
 
-    async fn prepare_to_close(&self, tab: &Tab) -> Result<()> {
-        if self.tabs().len() == 1 {
-            self.open_tab(&self.claim(None).await?.store).await?;
-        }
+    fn expect_closing(&self, tab: &Tab) {
         tab.notes().closed_by_job = true;
         self.shared.tabs.send_modify(Tabs::note_move);
-        Ok(())
     }
 
     async fn await_closed(&self, tab: &Tab) -> Result<()> {
         self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(())).await?;
-        self.keep_lease_in_front().await
+        self.viewed_tab().await.map(drop)
+    }
+
+    /// The tab that a live view shows. There always is one, and under a lease it is the lease's.
+    pub async fn viewed_tab(&self) -> Result<Arc<Tab>> {
+        self.keep_lease_in_front().await?;
+        self.active_or_new().await
+    }
+
+    /// The tabs among which a live view may choose.
+    pub fn viewed_tabs(&self) -> Vec<Arc<Tab>> {
+        let has_own_profile = self.shared.leases.current().is_some_and(|lease| lease.partition.is_some());
+        self.tabs().into_iter().filter(|tab| !has_own_profile || tab.store.partition.is_some()).collect()
     }
 
     /// For every tab, and for those to come.

@@ -4,15 +4,11 @@ use serde_json::{Value, json};
 
 use super::{Method, cookies::address};
 use crate::{
-    browser::Browser,
     fault::{Fault, Result, code},
     job::{Change, Job, Reply, patiently},
     limits::MAX_DOWNLOAD_BYTES,
-    tab::{File, Page, Purpose, Store},
+    tab::{File, Purpose},
 };
-
-/// Only this origin may read the clipboard, and no page but Drover's own can have it.
-const CLIPBOARD_ORIGIN: &str = "https://clipboard.drover.invalid";
 
 pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
     let mut files: Vec<File> = method.parse("files")?;
@@ -39,17 +35,6 @@ pub async fn clipboard(job: &Job, method: Method<'_>) -> Result<Value> {
     match method.name() {
         "get-clipboard" => page.call("readClipboard", &[]).await,
         _ => job.change(Change::Store, page.call("writeClipboard", &[json!(method.words("text"))])).await,
-    }
-}
-
-impl Browser {
-    /// A page that may use the clipboard. It closes when the first of the pair is dropped.
-    pub async fn clipboard_page(&self, store: &Store) -> Result<(impl Send + use<>, Page)> {
-        for name in ["clipboard-read", "clipboard-write"] {
-            let grant = json!({"permission": {"name": name}, "setting": "granted", "origin": CLIPBOARD_ORIGIN});
-            store.call::<Value>("Browser.setPermission", grant).await?;
-        }
-        self.stand_in(store, &address(CLIPBOARD_ORIGIN)?).await
     }
 }
 

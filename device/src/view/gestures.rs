@@ -76,7 +76,7 @@ async fn take_turn(tab: &Arc<Tab>) -> Result<Option<OwnedMutexGuard<()>>> {
 
 async fn make(prompts: &Prompts<'_>, Gesture { x, y, modifiers, act }: Gesture) -> Result<()> {
     let browser = &prompts.core.browser;
-    let tab = browser.active_or_new().await?;
+    let tab = browser.viewed_tab().await?;
     let _turn = take_turn(&tab).await?;
     let page = tab.page().await?;
     if !browser.shared.guard.may_show(&page.url) {

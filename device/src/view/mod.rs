@@ -80,10 +80,17 @@ impl Views {
 async fn serve(core: &Core, attempt: &Attempt, view: &View, callers: mpsc::Receiver<Caller>) -> Report {
     // With no window, the viewer is asked to confirm every part.
     let (tether, mut paused, mut gestures) = (Tether::new(0), core.views.paused.subscribe(), 0);
+    // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not seen.
+    let lease = attempt.beside.as_ref().map_or("", |beside| beside.lease.as_str());
     let prompts = Prompts::new(core, &tether);
+    // The tab of a lease that has just begun may not be open yet.
+    drop(core.browser.enter_lease(None).await);
     let ended = tokio::select! {
         biased;
         _ = paused.wait_for(|paused| *paused) => Err(Problem::new("paused", "the device's owner has paused it")),
+        () = core.browser.shared.leases.until_other_than(lease) => {
+            Err(Problem::new("lease_changed", "a lease on the device has begun or ended, so this view has stopped"))
+        }
         () = attempt.cancel.cancelled() => Err(Problem::new(CANCELLED, "it was cancelled")),
         () = tether.abandoned(GRACE) => Err(Problem::new(READER_LOST, format!("nobody has watched for {}", rough(GRACE)))),
         never = host(&tether, callers) => match never {},
@@ -111,7 +118,7 @@ async fn show_stills(core: &Core, tether: &Tether, view: &View) -> Result<Infall
     let (mut tabs, mut max_width) = (core.browser.shared.tabs.subscribe(), view.max_width);
     loop {
         tether.until_carried(true).await;
-        let Ok(tab) = core.browser.active_or_new().await else {
+        let Ok(tab) = core.browser.viewed_tab().await else {
             sleep(RETRY).await;
             continue;
         };

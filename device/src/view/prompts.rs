@@ -52,6 +52,8 @@ struct State {
     pickers: u64,
     /// How often the page has copied something.
     copies: u64,
+    /// When the pop-up opened that was last brought to the front.
+    followed_at: Option<Instant>,
     /// The files for the open chooser, as far as they have arrived.
     files: Vec<FilePiece>,
 }
@@ -118,7 +120,8 @@ impl<'a> Prompts<'a> {
     }
 
     async fn look(&self) -> Result<()> {
-        let tab = self.core.browser.active_or_new().await?;
+        let tab = self.core.browser.viewed_tab().await?;
+        self.follow_pop_up(&tab).await?;
         let page = tab.page().await?;
         let mut state = self.state.lock().await;
         let (seen, answers) = page.read::<Seen>(Reader::everywhere("lookForPrompts"), &[]).await?;
@@ -138,9 +141,25 @@ impl<'a> Prompts<'a> {
         }
         if seen.has_copied {
             state.copies += 1;
-            self.tell_copied(&tab, state.copies).await?;
+            self.tell_copied(state.copies).await?;
         }
         Ok(())
+    }
+
+    /// A tab that the viewer's own press has opened comes to the front, as it does in any browser.
+    async fn follow_pop_up(&self, opener: &Tab) -> Result<()> {
+        let Some(asked_at) = opener.notes().asked_for_tab_at.filter(|at| at.elapsed() < WATCH_FOR) else {
+            return Ok(());
+        };
+        let followed_at = &mut self.state.lock().await.followed_at;
+        let is_new = |tab: &Arc<Tab>| {
+            // Chromium tells of the wish and of the tab by different ways, so either may be first.
+            let is_recent = tab.opened_at + WATCH_FOR > asked_at && Some(tab.opened_at) > *followed_at;
+            tab.is_popup && is_recent && tab.id != opener.id && tab.store.is(&opener.store)
+        };
+        let Some(tab) = self.core.browser.tabs().into_iter().rfind(is_new) else { return Ok(()) };
+        *followed_at = Some(tab.opened_at);
+        self.core.browser.select(&tab, false).await
     }
 
     fn open(&self, state: &mut State, open: Open, mut shown: Value) {
@@ -159,9 +178,8 @@ impl<'a> Prompts<'a> {
     }
 
     /// A text that is too long, or has a secret in it, stays on the device, where it can still be pasted.
-    async fn tell_copied(&self, tab: &Tab, number: u64) -> Result<()> {
-        let (_stage, page) = self.core.browser.clipboard_page(&tab.store).await?;
-        let text = page.call::<Value>("readClipboard", &[]).await?["text"].take();
+    async fn tell_copied(&self, number: u64) -> Result<()> {
+        let text = Value::from(self.core.browser.clipboard_text().await?);
         let mut masked = text.clone();
         lock(&self.core.secrets).mask(&mut masked);
         let may_leave = masked == text && text.as_str().is_some_and(|text| text.len() <= MAX_COPIED_BYTES);

@@ -13,7 +13,7 @@ const MAX_CHARS: usize = 240;
 const MAX_ADDRESS_CHARS: usize = 2048;
 
 pub async fn describe(core: &Core, with_logs: bool) -> Value {
-    let (tabs, active) = (core.browser.tabs(), core.browser.active());
+    let (tabs, active) = (core.browser.viewed_tabs(), core.browser.active());
     let mut scene = json!({"tabs": join_all(tabs.iter().map(label)).await});
     let (mut address, mut dialog) = (Value::Null, Value::Null);
     if let Some(tab) = active {

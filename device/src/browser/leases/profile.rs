@@ -82,6 +82,9 @@ impl Browser {
     /// When the active tab closes, the live view must not fall back to the device's own profile under the holder's hands.
     pub(in crate::browser) async fn keep_lease_in_front(&self) -> Result<()> {
         let Some(lease) = self.shared.leases.current().filter(|lease| lease.partition.is_some()) else { return Ok(()) };
+        // A view's pictures and its gestures may both come here at once.
+        let alone = self.shared.tabs.borrow().replacing.clone();
+        let _alone = alone.lock().await;
         if self.shared.tabs.borrow().selected().is_some() {
             return Ok(());
         }

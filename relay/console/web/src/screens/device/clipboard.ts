@@ -17,8 +17,12 @@ export class SharedClipboard {
 
   hear(number: number, text: unknown): void {
     this.latest = { number, text: typeof text === 'string' ? text : undefined };
+    if (!this.latest.text) return;
     // A browser may refuse this. The text is then only on the device, where it can still be pasted.
-    if (this.latest.text) navigator.clipboard.writeText(this.latest.text).catch(() => undefined);
+    navigator.clipboard.writeText(this.latest.text).then(
+      () => (this.caughtUp = Math.max(this.caughtUp, number)),
+      () => undefined,
+    );
   }
 
   /** The device's own clipboard has the formatting and the pictures too, so it is used whenever it has the same. */

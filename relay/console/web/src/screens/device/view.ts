@@ -143,8 +143,10 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
     void (async () => {
       for (let failures = 0; !over.signal.aborted; await backOff(++failures, over.signal)) {
         const trouble = await watchOnce(selector, params, screen, over.signal).catch(Trouble.of);
-        if (trouble && !over.signal.aborted && !PASSING_CODES.includes(trouble.code))
-          return setEnded([wanted, trouble]);
+        // Somebody who was in control takes it anew, once they have seen what is there now.
+        const isPassing =
+          PASSING_CODES.includes(trouble?.code ?? '') || (trouble?.code === 'lease_changed' && !params.control);
+        if (trouble && !over.signal.aborted && !isPassing) return setEnded([wanted, trouble]);
       }
     })();
     return () => {

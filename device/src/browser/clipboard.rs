@@ -1,0 +1,43 @@
+//! The device's clipboard, which all of its tabs share.
+
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Browser, backstage::Backstage};
+use crate::{
+    fault::{Fault, Result},
+    tab::{Page, Store},
+};
+
+/// Only this origin may read the clipboard, and no page but Drover's own can have it.
+const CLIPBOARD_ORIGIN: &str = "https://clipboard.drover.invalid";
+
+impl Browser {
+    /// A page that may use the clipboard. It closes when the first of the pair is dropped.
+    pub async fn clipboard_page(&self, store: &Store) -> Result<(Backstage, Page)> {
+        for name in ["clipboard-read", "clipboard-write"] {
+            let grant = json!({"permission": {"name": name}, "setting": "granted", "origin": CLIPBOARD_ORIGIN});
+            store.call::<Value>("Browser.setPermission", grant).await?;
+        }
+        self.stand_in(store, &Url::parse(CLIPBOARD_ORIGIN).map_err(Fault::invalid)?).await
+    }
+
+    pub async fn clipboard_text(&self) -> Result<String> {
+        let (_stage, page) = self.clipboard_page(&self.claim(None).await?.store).await?;
+        text_on(&page).await
+    }
+
+    /// One that still has this text is left alone, since it may have a picture too.
+    pub(super) async fn restore_clipboard(&self, text: &str) -> Result<()> {
+        let (_stage, page) = self.clipboard_page(&self.claim(None).await?.store).await?;
+        if text_on(&page).await? != text {
+            page.call::<Value>("writeClipboard", &[json!(text)]).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn text_on(page: &Page) -> Result<String> {
+    let read: Value = page.call("readClipboard", &[]).await?;
+    Ok(read["text"].as_str().unwrap_or_default().to_owned())
+}
