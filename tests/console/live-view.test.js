@@ -16,13 +16,13 @@ const FORM = `${STYLE}<input id=first value=Ada><input id=second>
   input.onchange = async () => (window.attached = [input.files[0].name, (await input.files[0].text()).length]); input.click()">Attach</button>
 <button id=share onclick="navigator.clipboard.writeText('from the page')">Copy link</button>
 <button id=ask onclick="window.answer = prompt('Name?', 'Nobody')">Ask</button>
-<a id=help href=/draft target=_blank>Help</a><div id=card draggable=true>Card</div><div id=bin ondragover="window.isOver = true; return false" ondrop="window.dropped = true">Bin</div>
+<a id=help href=/help target=_blank>Help</a><div id=card draggable=true>Card</div><div id=bin ondragover="window.isOver = true; return false" ondrop="window.dropped = true">Bin</div>
 <script>for (let n = 0; n < 60; n++) console.log(n, 'x'.repeat(300), 'end')</script>`;
 const SLOW = `${STYLE}<input id=first><img src=/never>`;
 const DRAFT = `${STYLE}<title>Draft</title><input id=first><script>onbeforeunload = () => 'unsaved'</script>`;
 
 test('a form is filled in through the live view', async (t) => {
-  const pages = { '/form': FORM, '/slow': SLOW, '/draft': DRAFT };
+  const pages = { '/form': FORM, '/slow': SLOW, '/draft': DRAFT, '/help': '<title>Help</title>' };
   const server = createServer(({ url }, response) => url === '/never' || response.writeHead(200, { 'content-type': 'text/html' }).end(pages[url]));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.after(() => server.close().closeAllConnections());
@@ -43,6 +43,7 @@ test('a form is filled in through the live view', async (t) => {
   await eventually('it is in control', async () => (await fleet.drover('audit', '--action', 'attach')).entries.length > 0);
   await page.locator('canvas[data-live=true]').waitFor();
   async function place(id) {
+    await page.locator('.browser').evaluate((it) => it.scrollIntoView());
     const [box, { right, y, height }] = [await page.locator('.hands').boundingBox(), places[id]];
     return [box.x + ((right - 15) / DESK.width) * box.width, box.y + ((y + height / 2) / DESK.height) * box.height];
   }
@@ -119,8 +120,8 @@ test('a form is filled in through the live view', async (t) => {
 
   await t.test('with a link to a new tab', async () => {
     await click('help');
-    await becomes('document.title', 'Draft');
-    await person.click('Close Draft');
+    await becomes('document.title', 'Help');
+    await person.click('Close Help');
     await becomes('location.pathname', '/form');
   });
 
