@@ -12,7 +12,8 @@ const MAX_SKIN_PIXELS = 120;
  * @param {Element} element
  */
 function surfacesOf(element) {
-  if (element instanceof HTMLSelectElement && isDot(element)) return [element.nextElementSibling ?? element].filter(isRendered);
+  if (element instanceof HTMLSelectElement && isDot(element))
+    return [element.nextElementSibling ?? element].filter(isRendered);
   if (!isRestylable(element)) return [element].filter(isRendered);
   const { left, top, right, bottom } = element.getBoundingClientRect();
   const parent = parentOf(element);
@@ -93,7 +94,12 @@ function boxesInView(element, text) {
   const boxes = own.length > 0 ? own : [...contentsOf(text ?? element).getClientRects()];
   return boxes
     .map(({ left, top, right, bottom }) => {
-      return { left: Math.max(left, 0), top: Math.max(top, 0), right: Math.min(right, innerWidth), bottom: Math.min(bottom, innerHeight) };
+      return {
+        left: Math.max(left, 0),
+        top: Math.max(top, 0),
+        right: Math.min(right, innerWidth),
+        bottom: Math.min(bottom, innerHeight),
+      };
     })
     .filter(({ left, top, right, bottom }) => right > left && bottom > top);
 }
@@ -121,7 +127,10 @@ function reaches(element, hit) {
   if (holds(element, hit) || (hasSlot && holds(hit, element) && hit.shadowRoot !== null)) return true;
   const control = nearest(element, isPressable);
   if (control && control === nearest(hit, isPressable)) return true;
-  return labelElements(element).some((label) => holds(label, hit)) || labelElements(hit).some((label) => holds(label, element));
+  return (
+    labelElements(element).some((label) => holds(label, hit)) ||
+    labelElements(hit).some((label) => holds(label, element))
+  );
 }
 
 /**
@@ -134,7 +143,11 @@ function isOtherControl(surface, hit) {
   if (!control || holds(control, surface)) return false;
   if (labelElements(control).some((label) => holds(label, surface))) return false;
   if (!holds(surface, control)) return true;
-  return isPressable(control) && collapse(ownText(surface)) !== collapse(ownText(control)) && !isComponentOf(surface, control);
+  return (
+    isPressable(control) &&
+    collapse(ownText(surface)) !== collapse(ownText(control)) &&
+    !isComponentOf(surface, control)
+  );
 }
 
 /**
@@ -143,7 +156,12 @@ function isOtherControl(surface, hit) {
  * @param {Element} control
  */
 function isComponentOf(host, control) {
-  return host.shadowRoot !== null && elementsIn(host.shadowRoot).filter(isWidget).every((it) => it === control);
+  return (
+    host.shadowRoot !== null &&
+    elementsIn(host.shadowRoot)
+      .filter(isWidget)
+      .every((it) => it === control)
+  );
 }
 
 /**

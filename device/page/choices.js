@@ -30,9 +30,13 @@ function hasTick(box, wanted) {
  */
 function findOptions(list, choices) {
   if (!(list instanceof HTMLSelectElement)) {
-    return problem('INVALID_PARAMS', `${mention(list)} is no select element; if it is a drop-down, click it and then its option`);
+    return problem(
+      'INVALID_PARAMS',
+      `${mention(list)} is no select element; if it is a drop-down, click it and then its option`,
+    );
   }
-  if (choices.length > 1 && !list.multiple) return problem('INVALID_PARAMS', `${mention(list)} takes one option; give one`);
+  if (choices.length > 1 && !list.multiple)
+    return problem('INVALID_PARAMS', `${mention(list)} takes one option; give one`);
   if (isDisabled(list)) return disabled(list);
   // A page that draws a drop-down of its own hides the real one beside that.
   if (!isRendered(list) && !(list.parentElement && isVisible(list.parentElement))) return hidden(list);
@@ -47,8 +51,14 @@ function findOptions(list, choices) {
       return problem('ELEMENT_NOT_FOUND', `${mention(list)} has no option ${shown}; choose another`, { available });
     }
     if (fitting.some((it) => it.value !== fitting[0].value)) {
-      const values = fitting.slice(0, MAX_CANDIDATES).map((it) => quote(it.value)).join(', ');
-      return problem('AMBIGUOUS_SELECTOR', `${mention(list)} has several options ${shown}; give one of their values: ${values}`);
+      const values = fitting
+        .slice(0, MAX_CANDIDATES)
+        .map((it) => quote(it.value))
+        .join(', ');
+      return problem(
+        'AMBIGUOUS_SELECTOR',
+        `${mention(list)} has several options ${shown}; give one of their values: ${values}`,
+      );
     }
     if (isDisabled(fitting[0])) return disabled(fitting[0]);
     options.push(describeOption(fitting[0]));
@@ -139,7 +149,8 @@ function giveFiles(input, files) {
 
 /** @param {Element} element */
 function focusTarget(element) {
-  const control = controlFor(element, 'field') ?? (element instanceof HTMLLabelElement ? element.control : null) ?? element;
+  const control =
+    controlFor(element, 'field') ?? (element instanceof HTMLLabelElement ? element.control : null) ?? element;
   if (control instanceof HTMLElement || control instanceof SVGElement) control.focus();
   return control.matches(':focus-within') ? null : hidden(control);
 }

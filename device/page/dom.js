@@ -76,7 +76,9 @@ function itself(element) {
 function hostEntries() {
   return listAcrossFrames((host) => {
     const root = host.shadowRoot;
-    return root ? { selector: selectorOf(host), tag: host.localName, mode: root.mode, childCount: root.childElementCount } : undefined;
+    return root
+      ? { selector: selectorOf(host), tag: host.localName, mode: root.mode, childCount: root.childElementCount }
+      : undefined;
   }, Infinity);
 }
 
@@ -100,10 +102,11 @@ function describeMutation(change) {
   /** @param {string | null | undefined} text */
   const short = (text) => (typeof text === 'string' ? cut(text, MAX_TEXT_CHARS) : null);
   /** @param {NodeList} nodes */
-  const listed = (nodes) => [...nodes].slice(0, MAX_LISTED).map((node) => {
-    const classes = node instanceof Element ? node.getAttribute('class') : null;
-    return { tag: node.nodeName.toLowerCase(), class: classes ?? '', text: short(collapse(node.textContent)) };
-  });
+  const listed = (nodes) =>
+    [...nodes].slice(0, MAX_LISTED).map((node) => {
+      const classes = node instanceof Element ? node.getAttribute('class') : null;
+      return { tag: node.nodeName.toLowerCase(), class: classes ?? '', text: short(collapse(node.textContent)) };
+    });
   if (type === 'childList') return { ...entry, added: listed(change.addedNodes), removed: listed(change.removedNodes) };
   const now = attributeName ? element?.getAttribute(attributeName) : target.textContent;
   return { ...entry, attribute: attributeName ?? undefined, oldValue: short(change.oldValue), newValue: short(now) };
@@ -181,12 +184,15 @@ function extractFields(root, { fields, metadata = false, maxChars = 20000 }) {
     return kept;
   };
   /** @type {(within: Element, wanted: Wanted[]) => object} */
-  const record = (within, wanted) => Object.fromEntries(wanted.map((field) => {
-    const found = field.selector ? selectIn(within, field.selector) : [within];
-    truncated ||= field.multiple === true && found.length > MAX_LISTED;
-    const values = found.slice(0, field.multiple ? MAX_LISTED : 1).map((element) => read(element, field));
-    return [field.name, field.multiple ? values : (values[0] ?? null)];
-  }));
+  const record = (within, wanted) =>
+    Object.fromEntries(
+      wanted.map((field) => {
+        const found = field.selector ? selectIn(within, field.selector) : [within];
+        truncated ||= field.multiple === true && found.length > MAX_LISTED;
+        const values = found.slice(0, field.multiple ? MAX_LISTED : 1).map((element) => read(element, field));
+        return [field.name, field.multiple ? values : (values[0] ?? null)];
+      }),
+    );
   const data = record(root, fields);
   return { data, truncated, metadata: metadata ? { url: location.href, title: pageTitle() } : undefined };
 }

@@ -18,7 +18,8 @@ function isField(element) {
  * @param {boolean} append
  */
 function takesText(field, append) {
-  if (!(field instanceof HTMLInputElement)) return field instanceof HTMLTextAreaElement || field.isContentEditable || isKeyCatcher(field);
+  if (!(field instanceof HTMLInputElement))
+    return field instanceof HTMLTextAreaElement || field.isContentEditable || isKeyCatcher(field);
   return TEXT_INPUTS.includes(field.type) || field.type === 'number' || (!append && PICKED_INPUTS.includes(field.type));
 }
 
@@ -27,10 +28,15 @@ function takesText(field, append) {
  * @param {HTMLElement} field
  */
 function isKeyCatcher(field) {
-  if (!(field instanceof HTMLTextAreaElement)) return !field.isContentEditable && Boolean(Reflect.get(field, 'editContext'));
+  if (!(field instanceof HTMLTextAreaElement))
+    return !field.isContentEditable && Boolean(Reflect.get(field, 'editContext'));
   const { opacity, zIndex } = getComputedStyle(field);
-  const isClippedAway = field.parentElement?.clientHeight === 0 && getComputedStyle(field.parentElement).overflow === 'hidden';
-  return isRendered(field) && (opacity === '0' || Number(zIndex) < 0 || field.offsetWidth < MIN_FIELD_PIXELS || isClippedAway);
+  const isClippedAway =
+    field.parentElement?.clientHeight === 0 && getComputedStyle(field.parentElement).overflow === 'hidden';
+  return (
+    isRendered(field) &&
+    (opacity === '0' || Number(zIndex) < 0 || field.offsetWidth < MIN_FIELD_PIXELS || isClippedAway)
+  );
 }
 
 /** @param {HTMLElement} catcher */
@@ -45,8 +51,15 @@ function editorAround(catcher) {
  */
 async function checkEditor(catcher, text) {
   const last = lettersOf(text.trimEnd().split('\n').at(-1) ?? '').slice(-MAX_QUOTED_CHARS);
-  if (await soon(() => lettersOf(visibleText(editorAround(catcher))).includes(last))) return null;
-  return problem('WEBVIEW_ERROR', `${mention(catcher)} was given the text, and its editor does not show it; look at the page`);
+  // An editor numbers its lines, so digits cannot tell whether it had this very text before.
+  const [had, wanted] = [typing?.before ?? '', text].map((it) => lettersOf(it).replace(/\d/g, ''));
+  const isShown = (/** @type {string} */ now) =>
+    lettersOf(now).includes(last) && (now !== typing?.before || had === wanted);
+  if (await soon(() => isShown(textIn(catcher)))) return null;
+  return problem(
+    'WEBVIEW_ERROR',
+    `${mention(catcher)} was given the text, and its editor does not show it; look at the page`,
+  );
 }
 
 /** @param {string} text */
@@ -161,6 +174,7 @@ function announceChange(field) {
 
 /** @param {HTMLElement} field */
 function textIn(field) {
+  if (isKeyCatcher(field)) return visibleText(editorAround(field));
   const isPlain = field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement;
   return isPlain ? field.value : visibleText(field).replaceAll('\u00a0', ' ').replace(/\n$/, '');
 }
@@ -192,11 +206,17 @@ async function seeTyping(replacement) {
 async function filledValue(wanted) {
   if (!typing?.field) throw new Error('no field is being typed in');
   const { field, before } = typing;
-  const isSame = () => wanted === '' ? lettersOf(textIn(field)) === '' : textIn(field) !== '' && lettersOf(textIn(field)) === lettersOf(wanted);
+  const isSame = () =>
+    wanted === ''
+      ? lettersOf(textIn(field)) === ''
+      : textIn(field) !== '' && lettersOf(textIn(field)) === lettersOf(wanted);
   if (await soon(() => textIn(field) !== before || isSame() || !field.isConnected)) {
     // An editor makes a paragraph of each line, and paragraphs are read with a blank line between them.
     const lines = (/** @type {string} */ text) => text.replace(/\n+/g, '\n');
     return field.isContentEditable && lines(textIn(field)) === lines(wanted) ? wanted : textIn(field);
   }
-  return problem('WEBVIEW_ERROR', `${mention(field)} was given the text, and the page kept it as it was; check what the field takes`);
+  return problem(
+    'WEBVIEW_ERROR',
+    `${mention(field)} was given the text, and the page kept it as it was; check what the field takes`,
+  );
 }

@@ -12,7 +12,11 @@ function bestFinding(matches, factsOf) {
   const [best] = lowest(matches);
   const element = best && elementOf(best.node);
   const own = element
-    ? { found: true, element: { ...factsOf(element), selector: selectorOf(element), rect: rectOf(element) }, rank: best.rank }
+    ? {
+        found: true,
+        element: { ...factsOf(element), selector: selectorOf(element), rect: rectOf(element) },
+        rank: best.rank,
+      }
     : { found: false, rank: [FIT.none] };
   return lowest([own, .../** @type {Finding[]} */ (Object.values(around.answers))])[0];
 }
@@ -29,7 +33,10 @@ function findElement({ text, role, selector, kelpie }) {
   if (role === undefined && selector === undefined) {
     return bestFinding(bestNamed([...calledBy(phrase, false), ...shownAs(phrase)], 'click'), wordsOf);
   }
-  const among = selector === undefined ? elementsIn(document) : matchHere({ selector, kelpie }, 'list').matches.map((it) => elementOf(it.node));
+  const among =
+    selector === undefined
+      ? elementsIn(document)
+      : matchHere({ selector, kelpie }, 'list').matches.map((it) => elementOf(it.node));
   if (selector !== undefined && among.length === 0 && isBadCss({ selector, kelpie })) return notSelector(selector);
   const matches = among.flatMap((element) => {
     if ((role !== undefined && fullRoleOf(element) !== role.toLowerCase()) || !isShown(element)) return [];
@@ -59,7 +66,11 @@ function findInput({ label, placeholder, name }) {
     const fit = Math.max(labelFit, hinted?.fit(field.getAttribute('placeholder')) ?? FIT.whole);
     return fit === FIT.none ? [] : [{ node: field, rank: [fit, Number(!isVisible(field))] }];
   });
-  return bestFinding(matches, (field) => ({ tag: field.localName, type: typeOf(field), name: field.getAttribute('name') ?? '' }));
+  return bestFinding(matches, (field) => ({
+    tag: field.localName,
+    type: typeOf(field),
+    name: field.getAttribute('name') ?? '',
+  }));
 }
 
 /** @param {Element} field */

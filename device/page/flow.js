@@ -44,7 +44,9 @@ function inDrawnOrder(children, style) {
   const elements = children.filter((child) => child instanceof Element);
   if (elements.length < 2 || children.some((child) => child instanceof Text && child.data.trim())) return children;
   const isFlexible = /flex|grid/.test(style.display);
-  const isMoved = isFlexible && (style.flexDirection.endsWith('reverse') || elements.some((it) => getComputedStyle(it).order !== '0'));
+  const isMoved =
+    isFlexible &&
+    (style.flexDirection.endsWith('reverse') || elements.some((it) => getComputedStyle(it).order !== '0'));
   if (!isMoved && !elements.every((it) => getComputedStyle(it).position === 'absolute')) return children;
   const placed = elements.map((element) => ({ element, box: element.getBoundingClientRect() }));
   const across = style.direction === 'rtl' ? -1 : 1;

@@ -4,7 +4,9 @@ const FIELDS = 'input:not([type=hidden]), textarea, select, [contenteditable]:no
 
 /** @param {Element} element */
 function isFormField(element) {
-  return element.matches('input:not([type=hidden], [type=button], [type=submit], [type=reset], [type=image]), textarea, select');
+  return element.matches(
+    'input:not([type=hidden], [type=button], [type=submit], [type=reset], [type=image]), textarea, select',
+  );
 }
 
 /**
@@ -14,15 +16,25 @@ function describeField(field) {
   const isComponent = !isFormField(field);
   const inner = /** @type {HTMLInputElement | undefined} */ (isComponent ? elementsIn(field).find(isFormField) : field);
   // A component that does not take part in forms names the field that it draws.
-  const named = nearest(field, (it) => it === field ? it.hasAttribute('name') : it.shadowRoot !== null && it.hasAttribute('name'));
+  const named = nearest(field, (it) =>
+    it === field ? it.hasAttribute('name') : it.shadowRoot !== null && it.hasAttribute('name'),
+  );
   const required = field.hasAttribute('required') || inner?.required === true;
   const valid = !field.matches(':invalid');
   const value = inner && heldValue(inner);
   return {
-    name: named?.getAttribute('name') ?? '', type: inner?.type ?? field.localName, selector: selectorOf(field),
-    label: collapse(labelsOf(field).find(Boolean) ?? (inner && labelsOf(inner).find(Boolean))), value, required, valid,
-    disabled: isDisabled(field), checked: flagsOf(inner ?? field).checked, placeholder: inner?.placeholder,
-    readonly: inner?.readOnly, validationMessage: inner?.validationMessage,
+    name: named?.getAttribute('name') ?? '',
+    type: inner?.type ?? field.localName,
+    selector: selectorOf(field),
+    label: collapse(labelsOf(field).find(Boolean) ?? (inner && labelsOf(inner).find(Boolean))),
+    value,
+    required,
+    valid,
+    disabled: isDisabled(field),
+    checked: flagsOf(inner ?? field).checked,
+    placeholder: inner?.placeholder,
+    readonly: inner?.readOnly,
+    validationMessage: inner?.validationMessage,
     isMissing: !valid && (inner?.validity.valueMissing || (isComponent && !value)),
   };
 }
@@ -39,13 +51,16 @@ function describeForm(form) {
   const all = elementsIn(document);
   const controls = all.filter((it) => {
     if (listed.includes(it)) return true;
-    const isDrawnByComponent = rootOf(it) !== rootOf(form) && it.matches('input, textarea, select, button') && holds(form, it);
+    const isDrawnByComponent =
+      rootOf(it) !== rootOf(form) && it.matches('input, textarea, select, button') && holds(form, it);
     return isDrawnByComponent && !components.some((component) => holds(component, it));
   });
   const described = controls.filter((it) => isFormField(it) || components.includes(it)).map(describeField);
   const submit = controls.find((it) => it.matches('input, button') && Reflect.get(it, 'type') === 'submit');
   return {
-    selector: selectorOf(form), action: own('action'), method: own('method').toUpperCase(),
+    selector: selectorOf(form),
+    action: own('action'),
+    method: own('method').toUpperCase(),
     fields: described.map((field) => ({ ...field, isMissing: undefined })),
     isValid: described.every((field) => field.valid),
     emptyRequired: described.filter((field) => field.isMissing).map((field) => field.name || field.selector),

@@ -22,8 +22,16 @@
 
 /** @type {Surroundings} */
 const ALONE = {
-  name: '', selector: '', origin: { x: 0, y: 0, scale: 1 }, view: null, rests: [], foreign: false, outOfReach: false,
-  covered: false, focused: true, answers: {},
+  name: '',
+  selector: '',
+  origin: { x: 0, y: 0, scale: 1 },
+  view: null,
+  rests: [],
+  foreign: false,
+  outOfReach: false,
+  covered: false,
+  focused: true,
+  answers: {},
 };
 let around = ALONE;
 
@@ -155,7 +163,9 @@ function restsAfter(frame, selector) {
 
 /** @param {Element} frame */
 function scaleOf(frame) {
-  return frame instanceof HTMLElement && frame.offsetWidth ? frame.getBoundingClientRect().width / frame.offsetWidth : 1;
+  return frame instanceof HTMLElement && frame.offsetWidth
+    ? frame.getBoundingClientRect().width / frame.offsetWidth
+    : 1;
 }
 
 /**
@@ -188,7 +198,9 @@ function listFrames() {
 
 /** @param {Element} element */
 function asFrame(element) {
-  return isFrame(element) ? element : problem('INVALID_PARAMS', `${mention(element)} is no frame; \`get-iframes\` lists them`);
+  return isFrame(element)
+    ? element
+    : problem('INVALID_PARAMS', `${mention(element)} is no frame; \`get-iframes\` lists them`);
 }
 
 /** @this {HTMLIFrameElement} */

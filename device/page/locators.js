@@ -39,7 +39,11 @@ function wholeText(element) {
 
 /** @param {Element} element */
 function labelsOf(element) {
-  return [element.getAttribute('aria-label'), ...labelElements(element).map((it) => ownText(it)), labelledBy(element) || null];
+  return [
+    element.getAttribute('aria-label'),
+    ...labelElements(element).map((it) => ownText(it)),
+    labelledBy(element) || null,
+  ];
 }
 
 /**

@@ -3,8 +3,19 @@
 const MAX_SHOWN = 200;
 /** Roles that are named by their author alone, never by all that is in them. */
 const CONTAINER_ROLES = [
-  'article', 'banner', 'complementary', 'contentinfo', 'dialog', 'form', 'group', 'list', 'main', 'navigation',
-  'region', 'row', 'table',
+  'article',
+  'banner',
+  'complementary',
+  'contentinfo',
+  'dialog',
+  'form',
+  'group',
+  'list',
+  'main',
+  'navigation',
+  'region',
+  'row',
+  'table',
 ];
 /** With these an element asks not to be listed. */
 const EMPTY_ROLES = ['', 'none', 'presentation'];
@@ -20,13 +31,15 @@ const EMPTY_ROLES = ['', 'none', 'presentation'];
 function nodesWithin(root, interactableOnly) {
   let count = 0;
   /** @type {(parent: Element) => TreeNode[]} */
-  const nodesIn = (parent) => answerOf(parent) ?? inDrawnOrder(childrenOf(parent), getComputedStyle(parent)).flatMap(nodeOf);
+  const nodesIn = (parent) =>
+    answerOf(parent) ?? inDrawnOrder(childrenOf(parent), getComputedStyle(parent)).flatMap(nodeOf);
   /** @type {(element: Node) => TreeNode[]} */
   const nodeOf = (element) => {
     if (!(element instanceof Element) || isAriaHidden(element) || count > MAX_VISITED) return [];
     const role = fullRoleOf(element);
     // What is hidden by `visibility` may have children that are not.
-    if (!isExposed(element)) return element.checkVisibility() || element.localName === 'optgroup' ? nodesIn(element) : [];
+    if (!isExposed(element))
+      return element.checkVisibility() || element.localName === 'optgroup' ? nodesIn(element) : [];
     if (EMPTY_ROLES.includes(role) || (interactableOnly && !isInteractable(element))) return nodesIn(element);
     count++;
     const name = CONTAINER_ROLES.includes(role) ? labelsOf(element).find(Boolean) : nameOf(element);
@@ -49,15 +62,16 @@ function frameTree({ interactableOnly = false }) {
 function readTree(root, { maxDepth = 5, interactableOnly = false }) {
   let [nodeCount, truncated] = [1, false];
   /** @type {(nodes: TreeNode[], depth: number) => TreeNode[]} */
-  const bounded = (nodes, depth) => nodes.flatMap((node) => {
-    if (depth > maxDepth || nodeCount >= MAX_VISITED) {
-      truncated = true;
-      return [];
-    }
-    nodeCount++;
-    const children = bounded(node.children ?? [], depth + 1);
-    return [{ ...node, children: children.length > 0 ? children : undefined }];
-  });
+  const bounded = (nodes, depth) =>
+    nodes.flatMap((node) => {
+      if (depth > maxDepth || nodeCount >= MAX_VISITED) {
+        truncated = true;
+        return [];
+      }
+      nodeCount++;
+      const children = bounded(node.children ?? [], depth + 1);
+      return [{ ...node, children: children.length > 0 ? children : undefined }];
+    });
   const own = root === document.body ? { role: 'WebArea', name: pageTitle() } : { role: fullRoleOf(root) || 'generic' };
   return { tree: { ...own, children: bounded(nodesWithin(root, interactableOnly), 1) }, nodeCount, truncated };
 }
@@ -68,7 +82,8 @@ function readTree(root, { maxDepth = 5, interactableOnly = false }) {
  * @param {boolean} interactableOnly
  */
 function isNotable(element, interactableOnly) {
-  const speaks = () => element.localName === 'img' || [...element.childNodes].some((it) => it instanceof Text && it.data.trim());
+  const speaks = () =>
+    element.localName === 'img' || [...element.childNodes].some((it) => it instanceof Text && it.data.trim());
   return (isInteractable(element) || (!interactableOnly && speaks())) && isVisible(drawnAs(element));
 }
 

@@ -43,11 +43,16 @@ function ambiguous(target, { count, entries }) {
 function missing(target, purpose, { count, near }) {
   if ('ref' in target) return problem('STALE_REFERENCE', 'the element is gone; take a new snapshot');
   if ('watch' in target) return noSuchWatch();
-  if ('frame' in target) return problem('ELEMENT_NOT_FOUND', `there is no frame ${target.frame}; \`get-iframes\` lists them`);
+  if ('frame' in target)
+    return problem('ELEMENT_NOT_FOUND', `there is no frame ${target.frame}; \`get-iframes\` lists them`);
   if ('focus' in target) {
-    return problem('ELEMENT_NOT_FOUND', 'no field has the focus, so nothing was typed; name one in `selector`, or use `press-key`');
+    return problem(
+      'ELEMENT_NOT_FOUND',
+      'no field has the focus, so nothing was typed; name one in `selector`, or use `press-key`',
+    );
   }
-  if (!('selector' in target)) return problem('ELEMENT_NOT_FOUND', 'nothing matches the locator; check it against the page');
+  if (!('selector' in target))
+    return problem('ELEMENT_NOT_FOUND', 'nothing matches the locator; check it against the page');
   const { selector } = target;
   if (count === 0 && isBadCss(target) && !(target.kelpie && purpose === 'click')) return notSelector(selector);
   const candidates = near.slice(0, MAX_CANDIDATES).map((it) => it.element);
@@ -58,10 +63,13 @@ function missing(target, purpose, { count, near }) {
   if (count > 0) {
     message = `${quote(selector)} has ${count} matches, and \`nth\` counts them from 0; give a lower one`;
   } else if (near[0]?.fit === FIT.whole) {
-    const hint = purpose === 'select' ? 'if it is a drop-down, click it and then its option' : 'give the selector of one';
+    const hint =
+      purpose === 'select' ? 'if it is a drop-down, click it and then its option' : 'give the selector of one';
     message = `${quote(selector)} is ${spell(candidates[0])}, which is ${subject}; ${hint}`;
   } else if (candidates.length > 0) {
-    const hint = target.partial ? 'give a selector' : 'give its whole text or a selector, or allow a part with `partial`';
+    const hint = target.partial
+      ? 'give a selector'
+      : 'give its whole text or a selector, or allow a part with `partial`';
     message = `${subject} is called just ${quote(selector)}, though that is in ${candidates.map(spell).join(', ')}; ${hint}`;
   }
   return problem('ELEMENT_NOT_FOUND', message, facts);

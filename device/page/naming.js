@@ -64,7 +64,8 @@ function shownAs(phrase) {
     const [first, last] = [nodeAt(start), nodeAt(end - 1)];
     const node = first === last ? first : (nearest(first, (element) => holds(element, last)) ?? first);
     const [before, after] = [restOfLine(text, start - 1, -1), restOfLine(text, end, 1)];
-    if (fit === FIT.part || !standsAlone(node, phrase, before, after)) return { node, fit, isExact: false, isShown: true };
+    if (fit === FIT.part || !standsAlone(node, phrase, before, after))
+      return { node, fit, isExact: false, isShown: true };
     const control = nearest(node, isPressable);
     const isExact = phrase.isExactly(control ? wordsOn(control) : phrase.core + after.replaceAll(INLINE_EDGE, ''));
     return { node, fit: FIT.whole, isExact, isShown: true };
@@ -104,7 +105,8 @@ function standsAlone(node, phrase, before, after) {
   if (control && phrase.fit(wordsOn(control)) === FIT.whole) return true;
   const isLine = !left.trim() && [...right].every((it) => `${CLOSING} `.includes(it));
   if (isLine && !control) return true;
-  if (!(isLine || before.trimStart().startsWith(INLINE_EDGE)) || phrase.fit(wordsOn(element)) !== FIT.whole) return false;
+  if (!(isLine || before.trimStart().startsWith(INLINE_EDGE)) || phrase.fit(wordsOn(element)) !== FIT.whole)
+    return false;
   if (!LETTER.test(left + right)) return true;
   const isJoined = runsOn(phrase.core + right, phrase.core.length) || (left !== '' && runsOn(left[0] + phrase.core, 1));
   const parent = parentOf(element);
@@ -116,7 +118,10 @@ function standsAlone(node, phrase, before, after) {
  * @param {Element} element
  */
 function wordsOn(element) {
-  return visibleText(element, (inner) => isDot(inner) || /^[^,]*(icon|symbols)/i.test(getComputedStyle(inner).fontFamily));
+  return visibleText(
+    element,
+    (inner) => isDot(inner) || /^[^,]*(icon|symbols)/i.test(getComputedStyle(inner).fontFamily),
+  );
 }
 
 /**
@@ -127,9 +132,17 @@ function wordsOn(element) {
  * @returns {T[]}
  */
 function distinct(matches) {
-  const controls = matches.filter((it) => !it.isShown).map((it) => elementOf(it.node)).filter(isWidget);
+  const controls = matches
+    .filter((it) => !it.isShown)
+    .map((it) => elementOf(it.node))
+    .filter(isWidget);
   const taken = new Set(controls.flatMap((control) => [control, ...labelElements(control), ...labellers(control)]));
-  const kept = matches.filter((it) => !it.isShown || controls.includes(/** @type {Element} */ (it.node)) || !nearest(it.node, (outer) => taken.has(outer)));
+  const kept = matches.filter(
+    (it) =>
+      !it.isShown ||
+      controls.includes(/** @type {Element} */ (it.node)) ||
+      !nearest(it.node, (outer) => taken.has(outer)),
+  );
   /** @type {Set<Element>} */
   const outer = new Set();
   for (const { node } of kept) {

@@ -1,6 +1,15 @@
 // Keeps a click that is aimed at an element from landing on anything else.
 
-const CLICK_EVENTS = ['pointermove', 'pointerdown', 'mousedown', 'pointerup', 'mouseup', 'click', 'auxclick', 'dblclick'];
+const CLICK_EVENTS = [
+  'pointermove',
+  'pointerdown',
+  'mousedown',
+  'pointerup',
+  'mouseup',
+  'click',
+  'auxclick',
+  'dblclick',
+];
 /** A click that never came must not cost a person their next one. */
 const CLICK_GUARD_MS = 5000;
 const RIGHT_BUTTON = 2;
@@ -55,7 +64,9 @@ function placeKey(element) {
  */
 async function framesToJudge(element) {
   const animated = document.getAnimations().some(({ playState, effect }) => {
-    return playState === 'running' && effect instanceof KeyframeEffect && effect.target && holds(effect.target, element);
+    return (
+      playState === 'running' && effect instanceof KeyframeEffect && effect.target && holds(effect.target, element)
+    );
   });
   for (let frames = animated ? 3 : 1; frames > 0; frames--) await nextFrame();
   return null;
@@ -89,7 +100,10 @@ function finishClick() {
   if (click?.cover) return covered(click.element, click.cover);
   if (click?.releasedOn) {
     const message = `${mention(click.element)} was pressed, but ${mention(click.releasedOn)} covered it before the release, so it got no click; look at the page before you try again`;
-    return problem('CLICK_INTERRUPTED', message, { element: describe(click.element), coveredBy: describe(click.releasedOn) });
+    return problem('CLICK_INTERRUPTED', message, {
+      element: describe(click.element),
+      coveredBy: describe(click.releasedOn),
+    });
   }
   return click?.pressed === true || click?.onFrame === true;
 }
@@ -111,7 +125,8 @@ function screenClick(event) {
   if (event.type === 'pointerup' && aimed.pressed && target instanceof Element) {
     // A menu that opens at the press is the element's own answer to it, and with the right button, or on a field, the press is all.
     const isFocusedField = isField(aimed.element) && focusedElement() === aimed.element;
-    const isAnswered = aimed.answered || isFocusedField || (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
+    const isAnswered =
+      aimed.answered || isFocusedField || (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
     if (!isAnswered && !reaches(aimed.element, target)) aimed.releasedOn = target;
     else aimed.guardUntil = 0;
   }

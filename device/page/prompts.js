@@ -36,7 +36,13 @@ function describePicker(field) {
     group: cut(option.closest('optgroup')?.label ?? '', MAX_OPTION_CHARS / 2) || undefined,
     disabled: option.matches(':disabled') || undefined,
   }));
-  return { ...common, kind: 'select', value: String(field.selectedIndex), options, more: shown.length - options.length };
+  return {
+    ...common,
+    kind: 'select',
+    value: String(field.selectedIndex),
+    options,
+    more: shown.length - options.length,
+  };
 }
 
 /**
@@ -50,10 +56,16 @@ function lookForPrompts() {
   const hasCopied = isRecent && lastCopy?.event?.defaultPrevented !== false;
   lastCopy = undefined;
   // With this appearance the page draws the list itself.
-  const field = selectAnywhere('select:open, input:open')?.find((it) => getComputedStyle(it).appearance !== 'base-select');
-  const isPicked = field instanceof HTMLSelectElement || (field instanceof HTMLInputElement && PICKED_INPUTS.includes(field.type));
+  const field = selectAnywhere('select:open, input:open')?.find(
+    (it) => getComputedStyle(it).appearance !== 'base-select',
+  );
+  const isPicked =
+    field instanceof HTMLSelectElement || (field instanceof HTMLInputElement && PICKED_INPUTS.includes(field.type));
   const picker = isPicked ? { frame: around.name, key: keyOf(field), shown: describePicker(field) } : undefined;
-  const all = [{ picker, hasCopied }, .../** @type {ReturnType<typeof lookForPrompts>[]} */ (Object.values(around.answers))];
+  const all = [
+    { picker, hasCopied },
+    .../** @type {ReturnType<typeof lookForPrompts>[]} */ (Object.values(around.answers)),
+  ];
   return { picker: all.find((it) => it.picker)?.picker, hasCopied: all.some((it) => it.hasCopied) };
 }
 

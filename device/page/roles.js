@@ -2,26 +2,69 @@
 
 /** The roles that a snapshot uses. */
 const TAG_ROLES = new Map([
-  ['button', 'button'], ['summary', 'button'], ['textarea', 'textbox'], ['select', 'combobox'], ['img', 'img'],
-  ['nav', 'navigation'], ['main', 'main'], ['h1', 'heading'], ['h2', 'heading'], ['h3', 'heading'], ['h4', 'heading'],
-  ['h5', 'heading'], ['h6', 'heading'],
+  ['button', 'button'],
+  ['summary', 'button'],
+  ['textarea', 'textbox'],
+  ['select', 'combobox'],
+  ['img', 'img'],
+  ['nav', 'navigation'],
+  ['main', 'main'],
+  ['h1', 'heading'],
+  ['h2', 'heading'],
+  ['h3', 'heading'],
+  ['h4', 'heading'],
+  ['h5', 'heading'],
+  ['h6', 'heading'],
 ]);
 const INPUT_ROLES = new Map([
-  ['button', 'button'], ['submit', 'button'], ['reset', 'button'], ['image', 'button'], ['file', 'button'],
-  ['checkbox', 'checkbox'], ['radio', 'radio'],
+  ['button', 'button'],
+  ['submit', 'button'],
+  ['reset', 'button'],
+  ['image', 'button'],
+  ['file', 'button'],
+  ['checkbox', 'checkbox'],
+  ['radio', 'radio'],
 ]);
 /** The roles that a snapshot leaves out or simplifies. */
 const FURTHER_ROLES = new Map([
-  ['article', 'article'], ['aside', 'complementary'], ['dialog', 'dialog'], ['fieldset', 'group'], ['form', 'form'],
-  ['header', 'banner'], ['footer', 'contentinfo'], ['hr', 'separator'], ['li', 'listitem'], ['ol', 'list'],
-  ['ul', 'list'], ['option', 'option'], ['output', 'status'], ['p', 'paragraph'], ['progress', 'progressbar'],
-  ['table', 'table'], ['td', 'cell'], ['th', 'columnheader'], ['tr', 'row'], ['iframe', 'iframe'], ['frame', 'iframe'],
-  ['input number', 'spinbutton'], ['input range', 'slider'], ['input search', 'searchbox'],
+  ['article', 'article'],
+  ['aside', 'complementary'],
+  ['dialog', 'dialog'],
+  ['fieldset', 'group'],
+  ['form', 'form'],
+  ['header', 'banner'],
+  ['footer', 'contentinfo'],
+  ['hr', 'separator'],
+  ['li', 'listitem'],
+  ['ol', 'list'],
+  ['ul', 'list'],
+  ['option', 'option'],
+  ['output', 'status'],
+  ['p', 'paragraph'],
+  ['progress', 'progressbar'],
+  ['table', 'table'],
+  ['td', 'cell'],
+  ['th', 'columnheader'],
+  ['tr', 'row'],
+  ['iframe', 'iframe'],
+  ['frame', 'iframe'],
+  ['input number', 'spinbutton'],
+  ['input range', 'slider'],
+  ['input search', 'searchbox'],
   ['select select-multiple', 'listbox'],
 ]);
 /** The controls that are named by the text on them. */
 const PRESSABLE_ROLES = [
-  'button', 'link', 'checkbox', 'radio', 'option', 'switch', 'tab', 'menuitem', 'menuitemcheckbox', 'menuitemradio',
+  'button',
+  'link',
+  'checkbox',
+  'radio',
+  'option',
+  'switch',
+  'tab',
+  'menuitem',
+  'menuitemcheckbox',
+  'menuitemradio',
   'treeitem',
 ];
 const WIDGET_ROLES = [...PRESSABLE_ROLES, 'textbox', 'searchbox', 'combobox', 'listbox', 'slider', 'spinbutton'];
@@ -48,7 +91,8 @@ function fullRoleOf(element) {
  * @param {Element} element
  */
 function isEditor(element) {
-  if (!(element instanceof HTMLElement) || !element.isContentEditable || element === document.documentElement) return false;
+  if (!(element instanceof HTMLElement) || !element.isContentEditable || element === document.documentElement)
+    return false;
   return element === document.body || !element.parentElement?.isContentEditable;
 }
 
@@ -59,7 +103,9 @@ function isWidget(element) {
 
 /** @param {Element} element */
 function isPressable(element) {
-  return PRESSABLE_ROLES.includes(fullRoleOf(element)) || (element instanceof HTMLLabelElement && element.control !== null);
+  return (
+    PRESSABLE_ROLES.includes(fullRoleOf(element)) || (element instanceof HTMLLabelElement && element.control !== null)
+  );
 }
 
 /** @param {Element} element */
@@ -98,7 +144,8 @@ function isSet(element, attribute) {
 
 /** @param {Element} element */
 function isDisabled(element) {
-  const disables = (/** @type {Element} */ it) => isSet(it, 'aria-disabled') || (it instanceof HTMLButtonElement && it.disabled);
+  const disables = (/** @type {Element} */ it) =>
+    isSet(it, 'aria-disabled') || (it instanceof HTMLButtonElement && it.disabled);
   return element.matches(':disabled') || nearest(element, disables) !== undefined;
 }
 

@@ -65,16 +65,19 @@ function areaInView(element) {
 function largestScroller({ deltaX, deltaY }) {
   const axis = deltaX && !deltaY ? 'x' : 'y';
   const page = pageScroller();
-  const pageMoves = rangeOf(page, axis) >= MIN_PAGE_RANGE && !['hidden', 'clip'].includes(overflowOf(viewportOwner(axis), axis));
+  const pageMoves =
+    rangeOf(page, axis) >= MIN_PAGE_RANGE && !['hidden', 'clip'].includes(overflowOf(viewportOwner(axis), axis));
   const whole = pageMoves ? { frame: around.name, key: keyOf(page), area: innerWidth * innerHeight } : null;
   const modal = openModal();
   if (whole && !modal) return whole;
-  const parts = (modal ? [modal, ...elementsIn(modal), ...ancestorsOf(modal)] : elementsIn(document)).flatMap((element) => {
-    const own = isScroller(element, axis) && element.localName !== 'textarea';
-    /** @type {Scroller | undefined} */
-    const part = own ? { frame: around.name, key: keyOf(element), area: Infinity } : answerOf(element);
-    return part ? [{ ...part, area: Math.min(part.area, areaInView(element)) }] : [];
-  });
+  const parts = (modal ? [modal, ...elementsIn(modal), ...ancestorsOf(modal)] : elementsIn(document)).flatMap(
+    (element) => {
+      const own = isScroller(element, axis) && element.localName !== 'textarea';
+      /** @type {Scroller | undefined} */
+      const part = own ? { frame: around.name, key: keyOf(element), area: Infinity } : answerOf(element);
+      return part ? [{ ...part, area: Math.min(part.area, areaInView(element)) }] : [];
+    },
+  );
   return parts.reduce((best, part) => (part.area > (best === whole ? 0 : (best?.area ?? 0)) ? part : best), whole);
 }
 
@@ -102,7 +105,13 @@ function scrollPart(scroller, left, top) {
   const [scrollX, scrollY] = [scroller.scrollLeft, scroller.scrollTop];
   const isPage = scroller === pageScroller() && !around.name;
   const moved = scrollX !== before[0] || scrollY !== before[1];
-  return { scrollX, scrollY, maxScrollY: rangeOf(scroller, 'y'), moved, within: isPage ? undefined : selectorOf(scroller) };
+  return {
+    scrollX,
+    scrollY,
+    maxScrollY: rangeOf(scroller, 'y'),
+    moved,
+    within: isPage ? undefined : selectorOf(scroller),
+  };
 }
 
 /**

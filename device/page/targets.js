@@ -88,7 +88,10 @@ function matchSelector({ selector, partial, kelpie }, purpose) {
   const phrase = new Phrase(last.replace(/^text=/, ''));
   const named = [...calledBy(phrase, purpose === 'file'), ...shownAs(phrase)];
   const within = named.filter(({ node }) => nearest(node, (it) => scopes.includes(it)));
-  const matches = bestNamed(within.filter(({ fit }) => partial || kelpie || fit === FIT.whole), purpose);
+  const matches = bestNamed(
+    within.filter(({ fit }) => partial || kelpie || fit === FIT.whole),
+    purpose,
+  );
   return matches.length > 0 ? { matches, near: [] } : { matches: byCss, near: distinct(within) };
 }
 
@@ -139,7 +142,9 @@ function matchHere(target, purpose) {
     const spelledOut = inFrame.flatMap(({ matches }) => matches).map((match) => ({ ...match, isSpelledOut: true }));
     return spelledOut.length > 0 ? { matches: spelledOut, near: [] } : (inFrame[0] ?? matchSelector(target, purpose));
   }
-  const elements = elementsMeant(target).filter((it) => it instanceof Element).filter((it) => it.isConnected);
+  const elements = elementsMeant(target)
+    .filter((it) => it instanceof Element)
+    .filter((it) => it.isConnected);
   const isSpelledOut = !('focus' in target);
   const matches = elements.map((it) => ({ node: controlFor(it, purpose) ?? it, rank: [BY_CSS], isSpelledOut }));
   return { matches, near: [] };
@@ -163,7 +168,12 @@ function elementsMeant(target) {
  */
 function entryOfMatch({ node, isSpelledOut }, purpose) {
   const element = elementOf(node);
-  const sight = { tag: element.localName, classes: [...element.classList], visible: isVisibleFor(element, purpose), enabled: !isDisabled(element) };
+  const sight = {
+    tag: element.localName,
+    classes: [...element.classList],
+    visible: isVisibleFor(element, purpose),
+    enabled: !isDisabled(element),
+  };
   const isForeign = around.foreign && !isSpelledOut;
   return { frame: around.name, key: keyOf(node), isForeign, element: describe(element), sight };
 }
@@ -176,9 +186,13 @@ function entryOfMatch({ node, isSpelledOut }, purpose) {
 function gatherMatches(target, purpose) {
   const here = matchHere(target, purpose);
   const best = lowest(here.matches);
-  const wanted = purpose === 'list' ? MAX_LISTED : Math.max(MAX_CANDIDATES, ('nth' in target ? (target.nth ?? 0) : 0) + 1);
+  const wanted =
+    purpose === 'list' ? MAX_LISTED : Math.max(MAX_CANDIDATES, ('nth' in target ? (target.nth ?? 0) : 0) + 1);
   /** @type {(match: Match) => Entry} */
-  const entryOf = (match) => ({ ...entryOfMatch(match, purpose), ...(purpose === 'list' && { brief: briefOf(elementOf(match.node)) }) });
+  const entryOf = (match) => ({
+    ...entryOfMatch(match, purpose),
+    ...(purpose === 'list' && { brief: briefOf(elementOf(match.node)) }),
+  });
   const near = here.near.toSorted((one, other) => one.fit - other.fit).slice(0, MAX_CANDIDATES);
   const own = {
     rank: best[0]?.rank ?? [NO_MATCH],
@@ -208,7 +222,8 @@ function findTarget(target, purpose) {
   if ('problem' in gathered) return gathered;
   const { rank, count, entries } = gathered;
   const nth = 'selector' in target ? (target.nth ?? (target.kelpie || purpose === 'wait' ? 0 : undefined)) : undefined;
-  if (count > 1 && nth === undefined && (rank[0] === BY_TEXT || 'locator' in target)) return ambiguous(target, gathered);
+  if (count > 1 && nth === undefined && (rank[0] === BY_TEXT || 'locator' in target))
+    return ambiguous(target, gathered);
   const entry = entries[nth ?? 0];
   return entry ? { ...entry, matches: count } : missing(target, purpose, gathered);
 }

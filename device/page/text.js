@@ -15,7 +15,10 @@ function pageTitle() {
  * @param {Reading} params
  */
 function textOf(element, { mode = 'readable' }) {
-  const text = mode === 'markdown' ? markdownOf(element) : visibleText(element, (it) => mode === 'readable' && it.matches(FURNITURE));
+  const text =
+    mode === 'markdown'
+      ? markdownOf(element)
+      : visibleText(element, (it) => mode === 'readable' && it.matches(FURNITURE));
   return text.replace(/\n\s*\n/g, '\n\n').trim();
 }
 
@@ -27,7 +30,9 @@ function documentText(params) {
   const whole = document.body ?? document.documentElement;
   if (!whole || !isLaidOut(whole)) return '';
   if (params.mode === 'full') return textOf(whole, params);
-  const [main, articles] = ['main, [role=main]', 'article'].map((part) => selectAnywhere(part)?.filter(isRendered) ?? []);
+  const [main, articles] = ['main, [role=main]', 'article'].map(
+    (part) => selectAnywhere(part)?.filter(isRendered) ?? [],
+  );
   const root = main[0] ?? (articles.length === 1 ? articles[0] : whole);
   const modal = openModal();
   return (modal && !holds(root, modal) ? [root, modal] : [root]).map((part) => textOf(part, params)).join('\n\n');
@@ -117,6 +122,11 @@ function markdownTable(table) {
   /** @param {Element} cell */
   const cellText = (cell) => collapse(markdownOf(cell)).replaceAll('|', '\\|');
   const rows = [...table.rows].filter(isRendered).map((row) => [...row.cells].filter(isRendered).map(cellText));
-  if (rows.length > 0) rows.splice(1, 0, rows[0].map(() => '---'));
+  if (rows.length > 0)
+    rows.splice(
+      1,
+      0,
+      rows[0].map(() => '---'),
+    );
   return `\n\n${rows.map((cells) => `| ${cells.join(' | ')} |`).join('\n')}\n\n`;
 }

@@ -29,13 +29,19 @@ function valueAsJson() {
     const kind = Object.prototype.toString.call(object).slice('[object '.length, -1);
     if (kind === 'Object') return properties(object);
     if (kind === 'Error' || kind === 'DOMException') {
-      return tagged('Error', { name: object.name, message: object.message, ...properties(object), stack: object.stack });
+      return tagged('Error', {
+        name: object.name,
+        message: object.message,
+        ...properties(object),
+        stack: object.stack,
+      });
     }
     if (kind === 'Date') return tagged(kind, Number.isNaN(object.getTime()) ? 'Invalid Date' : object.toISOString());
     if (kind === 'RegExp') return tagged(kind, String(object));
     if (kind === 'ArrayBuffer') return tagged(kind, [...new Uint8Array(object)]);
     if (['Boolean', 'Number', 'String'].includes(kind)) return convert(object.valueOf());
-    if (typeof object.nodeType === 'number') return tagged(kind, (object.outerHTML ?? object.nodeValue)?.slice(0, MAX_HTML_CHARS));
+    if (typeof object.nodeType === 'number')
+      return tagged(kind, (object.outerHTML ?? object.nodeValue)?.slice(0, MAX_HTML_CHARS));
     if (typeof object.toJSON === 'function') return tagged(kind, convert(object.toJSON()));
     // A generator would be used up, and might never end.
     if (Symbol.iterator in object && kind !== 'Generator') return tagged(kind, Array.from(object, convert));
@@ -46,7 +52,10 @@ function valueAsJson() {
     for (const key in object) {
       const value = object[key];
       if (typeof value === 'function' || value === undefined) continue;
-      facts[key] = Object.hasOwn(object, key) || typeof value !== 'object' || value === null ? convert(value) : tagged(value.constructor?.name ?? 'Object');
+      facts[key] =
+        Object.hasOwn(object, key) || typeof value !== 'object' || value === null
+          ? convert(value)
+          : tagged(value.constructor?.name ?? 'Object');
     }
     return tagged(kind, facts);
   };

@@ -61,7 +61,8 @@ export async function startJupyter(t) {
 /** A notebook is read as the source and the output of each cell. */
 function contentOf(path) {
   const text = readFileSync(path, 'utf8');
-  if (!path.endsWith('.ipynb')) return text;
+  // A notebook is empty for a moment while it is being saved.
+  if (!path.endsWith('.ipynb') || text === '') return text;
   const lines = (parts) => [parts].flat().join('');
   return JSON.parse(text).cells.map(({ source, outputs = [] }) => [lines(source), ...outputs.map((output) => lines(output.text))]);
 }

@@ -271,6 +271,8 @@ async fn fill_replaces_the_text_of_an_editor_that_keeps_it_elsewhere() {
     }
     rig.eval("keys.oninput = null").await;
     rig.fails("fill", json!({"selector": "Source", "value": "lost"}), "WEBVIEW_ERROR").await;
+    rig.eval("keys.onkeydown = null, code.textContent = 'read only'").await;
+    rig.fails("fill", json!({"selector": "Source", "value": ""}), "WEBVIEW_ERROR").await;
     rig.eval("document.execCommand('defaultParagraphSeparator', false, 'p')").await;
     assert_eq!(rig.ok("fill", json!({"selector": "Compose", "value": "a\nb"})).await.get("altered"), None);
 }

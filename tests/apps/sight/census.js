@@ -105,7 +105,7 @@ function ownTexts(elements) {
       while (getComputedStyle(holder).display === 'contents') holder = holder.assignedSlot ?? holder.parentElement ?? holder.getRootNode().host;
       const drawn = width > 0 && height > 0 && shown && holder.checkVisibility();
       const words = tidy(node.data);
-      return { words, drawn, tag: element.localName, whole: !element.shadowRoot && tidy(element.textContent) === words };
+      return { words, drawn, transparent: !holder.checkVisibility({ opacityProperty: true }), tag: element.localName, whole: !element.shadowRoot && tidy(element.textContent) === words };
     });
   });
 }

@@ -29,9 +29,9 @@ export class Comparison {
     this.compared = tally.compared;
     this.controls = applyRules(CONTROL_RULES, census.controls, tally.ruled);
     const texts = applyRules(TEXT_RULES, census.texts, tally.ruled);
-    this.shown = texts.filter(({ visible, isValue }) => visible && !isValue);
+    this.shown = texts.filter(({ visible, isLeftOut }) => visible && !isLeftOut);
     // Words that are hidden in one place may show in another, or be the name of something that shows.
-    const onScreen = texts.filter(({ visible, isValue }) => visible || isValue).map(({ words }) => words);
+    const onScreen = texts.filter(({ visible, isLeftOut }) => visible || isLeftOut).map(({ words }) => words);
     const present = squash([onScreen.join(''), ...this.controls.map(({ name }) => name), ...census.labels].join('|'));
     this.hidden = unique(texts.map(({ words }) => words)).filter((words) => !present.includes(squash(words)));
     this.compared.add('controls', this.controls.length);

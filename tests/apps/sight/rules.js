@@ -36,9 +36,14 @@ export const TEXT_RULES = [
     change: { visible: false },
   },
   {
+    reason: 'Playwright takes text with an opacity of 0 for visible; a person does not, though it may still name a control',
+    applies: ({ visible, drawn, transparent }) => visible && drawn && transparent,
+    change: { isLeftOut: true },
+  },
+  {
     reason: "the text of an <option> or a <textarea> is a field's value, which the browser draws in its own way",
     applies: ({ tag }) => ['option', 'textarea'].includes(tag),
-    change: { isValue: true },
+    change: { isLeftOut: true },
   },
 ];
 
