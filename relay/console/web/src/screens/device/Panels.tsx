@@ -16,7 +16,10 @@ const TabChat = lazy(() => import('./TabChat'));
 /** More than a tab keeps. */
 const ALL = 100_000;
 
-const LOGS: Record<string, Column<Params>[]> = {
+const NAMES = ['console', 'network'] as const;
+type LogName = (typeof NAMES)[number];
+
+const LOGS: Record<LogName, Column<Params>[]> = {
   console: [
     { name: 'Message', kind: 'lead', cell: ({ text }) => <span className="mono">{inert(text)}</span> },
     {
@@ -52,7 +55,7 @@ const LOGS: Record<string, Column<Params>[]> = {
 };
 
 /** Reads a whole log by a job, with its entries in the shape of those in a scene. */
-const WHOLE: Record<string, { operation: string; rows(value: Params): Params[] }> = {
+const WHOLE: Record<LogName, { operation: string; rows(value: Params): Params[] }> = {
   console: {
     operation: 'get-console-messages',
     rows: ({ messages }) =>
@@ -70,7 +73,7 @@ const WHOLE: Record<string, { operation: string; rows(value: Params): Params[] }
 };
 
 /** A scene has only the newest entries, and only the start of each. */
-function Log({ name, scene, device }: { name: string; scene: Params; device: string }): ReactNode {
+function Log({ name, scene, device }: { name: LogName; scene: Params; device: string }): ReactNode {
   const reading = usePress(async (sender, isWanted: boolean) => {
     const params = { tabId: scene.tab, limit: ALL };
     if (!isWanted) return undefined;
@@ -116,7 +119,7 @@ export function Panels({ scene, device, mayAct }: { scene: Params; device: strin
           {scene.tab ? <TabChat tabId={String(scene.tab)} {...{ device, mayAct }} /> : <Loading />}
         </Suspense>
       </TabPanel>
-      {Object.keys(LOGS).map((name) => (
+      {NAMES.map((name) => (
         <TabPanel key={name} id={name}>
           <Log key={inert(scene.tab)} {...{ name, scene, device }} />
         </TabPanel>

@@ -36,7 +36,7 @@ function placeBeside(rect: Params, size: unknown[]): CSSProperties {
 
 function Options({ picker, answer }: Props): ReactNode {
   const options = listOf(picker.options).map(recordOf);
-  const groups: Params[][] = [];
+  const groups: [Params, ...Params[]][] = [];
   for (const option of options) {
     const last = groups.at(-1);
     if (last && last[0].group === option.group) last.push(option);
