@@ -26,7 +26,10 @@ function surfacesOf(element) {
     const { width, height } = skin.getBoundingClientRect();
     return Math.max(width, height) <= MAX_SKIN_PIXELS && isVisible(skin);
   });
-  return [...[element, ...labelElements(element)].filter(isRendered), ...skins];
+  const loose = [...(parent?.children ?? [])].filter(
+    (it) => it instanceof HTMLLabelElement && !it.control && fieldBeside(it) === element,
+  );
+  return [...[element, ...labelElements(element), ...loose].filter(isRendered), ...skins];
 }
 
 /**
@@ -125,6 +128,7 @@ function reaches(element, hit) {
   // Text that is slotted into a shadow root counts as a hit on its host.
   const hasSlot = element.localName === 'slot' || element.querySelector('slot') !== null;
   if (holds(element, hit) || (hasSlot && holds(hit, element) && hit.shadowRoot !== null)) return true;
+  if (isHintUnder(element, hit)) return true;
   const control = nearest(element, isPressable);
   if (control && control === nearest(hit, isPressable)) return true;
   return (
@@ -134,13 +138,23 @@ function reaches(element, hit) {
 }
 
 /**
+ * Whether the element is the text that a drop-down shows through its own search box.
+ * @param {Element} element
+ * @param {Element} hit
+ */
+function isHintUnder(element, hit) {
+  const isText = element.childElementCount === 0 && !isWidget(element);
+  return isText && hit instanceof HTMLInputElement && isField(hit) && hit.parentElement === element.parentElement;
+}
+
+/**
  * Whether the hit is on a control that has a purpose of its own. One that has all of the surface's text has not.
  * @param {Element} surface
  * @param {Element} hit
  */
 function isOtherControl(surface, hit) {
   const control = nearest(hit, isWidget);
-  if (!control || holds(control, surface)) return false;
+  if (!control || holds(control, surface) || isHintUnder(surface, hit)) return false;
   if (labelElements(control).some((label) => holds(label, surface))) return false;
   if (!holds(surface, control)) return true;
   return (

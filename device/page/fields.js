@@ -39,6 +39,18 @@ function isKeyCatcher(field) {
   );
 }
 
+/**
+ * An editor indents and closes brackets for text that is typed, and takes a paste as it is. This one never touches the
+ * clipboard. Says whether the editor took it.
+ * @param {HTMLElement} catcher
+ * @param {string} text
+ */
+function pasteInto(catcher, text) {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData('text/plain', text);
+  return !catcher.dispatchEvent(new ClipboardEvent('paste', { clipboardData, bubbles: true, cancelable: true }));
+}
+
 /** @param {HTMLElement} catcher */
 function editorAround(catcher) {
   return nearest(parentOf(catcher), (it) => it.clientHeight > 0 && it.clientWidth >= MIN_FIELD_PIXELS) ?? catcher;
@@ -86,7 +98,9 @@ function takesKeys(element) {
  */
 function readyField(field, text, append, guardMs) {
   if (!(field instanceof HTMLElement) || !takesText(field, append)) {
-    const hint = field instanceof HTMLSelectElement ? 'use `select-option`' : 'name a text field';
+    const inner = elementsIn(field).filter(isField).find(isRendered);
+    const other = inner ? `name a text field, such as ${selectorOf(inner)}` : 'name a text field';
+    const hint = field instanceof HTMLSelectElement ? 'use `select-option`' : other;
     return problem('INVALID_PARAMS', `${mention(field)} takes no text this way; ${hint}`);
   }
   if (!isRendered(field)) return hidden(field);

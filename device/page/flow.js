@@ -106,6 +106,9 @@ function edgeOf(element, { display }) {
   if (element.localName === 'p') return 'paragraph';
   if (isFrame(element)) return 'line';
   if (['inline', 'contents', 'ruby', 'ruby-text'].includes(display)) return 'inline';
+  // A word whose letters are animated has a box for each.
+  if (display === 'inline-block' && element.textContent?.length === 1 && LETTER.test(element.textContent))
+    return 'inline';
   return display.startsWith('inline') || display === 'table-cell' ? 'box' : 'line';
 }
 
@@ -154,7 +157,7 @@ function visibleText(element, leaveOut) {
   let [text, gap, endsInBreak] = ['', 0, true];
   for (const piece of flowOf(element, leaveOut)) {
     if ('edge' in piece) {
-      gap = Math.max(gap, { inline: 0, box: 0, line: 2, paragraph: 3 }[piece.edge]);
+      gap = Math.max(gap, { inline: 0, box: 1, line: 2, paragraph: 3 }[piece.edge]);
       continue;
     }
     const spaced = (piece.keepsSpaces ? piece.text : piece.text.replace(/[ \t\n\r\f]+/g, ' ')).replace(NO_WIDTH, '');

@@ -10,6 +10,16 @@ function isFormField(element) {
 }
 
 /**
+ * Many pages tie a label to its field only by putting the two in a box of their own.
+ * @param {HTMLLabelElement} label One that has no control.
+ */
+function fieldBeside(label) {
+  const group = label.parentElement ? elementsIn(label.parentElement) : [];
+  const fields = group.filter(isFormField);
+  return fields.length === 1 && group.filter((it) => it.localName === 'label').length === 1 ? fields[0] : undefined;
+}
+
+/**
  * @param {Element} field A field of the browser's own, or a web component that takes part in forms.
  */
 function describeField(field) {

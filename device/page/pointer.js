@@ -46,6 +46,8 @@ function aimClick(element) {
   if (!found) {
     const [box] = boxesInView(surfaces[0], text);
     const cover = box && elementAt(pointIn(box, SPOTS[0]));
+    // That is how a page disables what the browser cannot.
+    if (cover && holds(cover, element) && getComputedStyle(element).pointerEvents === 'none') return disabled(element);
     return cover ? covered(element, cover) : hidden(element);
   }
   const { surface, point } = found;

@@ -40,7 +40,7 @@ function controlFor(node, purpose) {
   const label = /** @type {HTMLLabelElement | undefined} */ (nearest(node, (it) => it.localName === 'label'));
   const own = nearest(node, kind.fits);
   if (own) return own;
-  for (const host of [elementOf(node), label?.control]) {
+  for (const host of [elementOf(node), label && (label.control ?? fieldBeside(label))]) {
     if (host && kind.fits(host)) return host;
     const inner = host?.shadowRoot ? elementsIn(host.shadowRoot).filter(kind.fits) : [];
     // A component often has a second field, which is hidden and only there to be sent with a form.

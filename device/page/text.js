@@ -35,6 +35,8 @@ function documentText(params) {
   );
   const root = main[0] ?? (articles.length === 1 ? articles[0] : whole);
   const modal = openModal();
+  // A dialog that does not say what it is still has a backdrop, and may be anywhere in the body.
+  if (!modal && root !== whole && backdropOver(root)) return textOf(whole, params);
   return (modal && !holds(root, modal) ? [root, modal] : [root]).map((part) => textOf(part, params)).join('\n\n');
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::Result,
+    fault::{Fault, Result},
     job::{Change, Job},
     tab::Purpose,
 };
@@ -29,6 +29,10 @@ pub async fn to_element(job: &Job, method: Method<'_>) -> Result<Value> {
     let found = loop {
         match page.find(method.target(), Purpose::Read).await {
             Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" && scrolls < max_scrolls => scrolls += 1,
+            Err(Fault::Failed(mut miss)) if miss.code == "ELEMENT_NOT_FOUND" => {
+                miss.message += &format!(", or allow more than {max_scrolls} pages with `maxScrolls`");
+                return Err(Fault::Failed(miss));
+            }
             found => break found?,
         }
         let scroller = page.scroller(json!({})).await?;

@@ -33,7 +33,7 @@ async fn shop() -> Rig {
 async fn every_read_and_action_goes_through_shadow_roots_and_frames() {
     let (rig, tab) = (shop().await, json!("active"));
     let text = rig.ok("get-page-text", json!({})).await;
-    assert_eq!(text["content"], "PayTerms\nWELCOME BACK\nTotal 42\nOnce upon\nBoxed");
+    assert_eq!(text["content"], "Pay Terms\nWELCOME BACK\nTotal 42\nOnce upon\nBoxed");
     assert_eq!(text.get("unreadFrames"), None);
     assert_eq!(rig.ok("get-element-text", json!({"selector": "#sum"})).await["text"], "Total 42");
     assert_eq!(rig.ok("get-element-text", json!({"selector": "#editor"})).await["text"], "Once upon");

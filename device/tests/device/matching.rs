@@ -269,10 +269,36 @@ async fn fill_replaces_the_text_of_an_editor_that_keeps_it_elsewhere() {
         assert_eq!(rig.ok("fill", json!({"selector": "Source", "value": text})).await["value"], Value::Null);
         assert_eq!(rig.eval("code.textContent").await, text);
     }
-    rig.eval("keys.oninput = null").await;
+    // It closes a bracket that is typed, and not one that is pasted.
+    rig.eval("keys.oninput = () => put(keys.value + ')'), keys.onpaste = (it) => (put(it.clipboardData.getData('text')), false), 0").await;
+    rig.ok("fill", json!({"selector": "Source", "value": "f("})).await;
+    assert_eq!(rig.eval("code.textContent").await, "f(");
+    rig.eval("keys.oninput = keys.onpaste = null").await;
     rig.fails("fill", json!({"selector": "Source", "value": "lost"}), "WEBVIEW_ERROR").await;
     rig.eval("keys.onkeydown = null, code.textContent = 'read only'").await;
     rig.fails("fill", json!({"selector": "Source", "value": ""}), "WEBVIEW_ERROR").await;
     rig.eval("document.execCommand('defaultParagraphSeparator', false, 'p')").await;
     assert_eq!(rig.ok("fill", json!({"selector": "Compose", "value": "a\nb"})).await.get("altered"), None);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn markup_that_does_not_say_what_it_is_is_taken_as_a_person_takes_it() {
+    let rig = Rig::showing(
+        "<main><div><label>Nickname</label><input id=nick></div><div><label>Both</label><input><input></div>
+         <div style=position:relative><input id=box type=checkbox style=position:absolute;z-index:-1><label style=display:block onclick=box.click()>Notify me</label></div>
+         <div style=position:relative><input id=search style=position:absolute;inset:0;opacity:0><div>Choose one</div></div>
+         <p><b style=display:inline-block>Item 1</b><b style=display:inline-block>1001</b></p><button style=pointer-events:none>Off</button></main>
+         <div id=dimmer hidden style=position:fixed;inset:0><div>Delete it?</div></div>",
+    )
+    .await;
+    rig.ok("fill", json!({"selector": "Nickname", "value": "Bo"})).await;
+    rig.fails("fill", json!({"selector": "Both", "value": "x"}), "ELEMENT_NOT_FOUND").await;
+    rig.ok("check", json!({"selector": "Notify me"})).await;
+    rig.ok("click", json!({"selector": "Choose one"})).await;
+    assert_eq!(rig.eval("[nick.value, box.checked, document.activeElement.id]").await, json!(["Bo", true, "search"]));
+    rig.fails("click", json!({"selector": "Off"}), "ELEMENT_DISABLED").await;
+    rig.eval("dimmer.hidden = false").await;
+    let text = rig.ok("get-page-text", json!({})).await["content"].to_string();
+    assert!(text.contains("Item 1 1001") && text.contains("Delete it?"), "{text}");
 }

@@ -109,7 +109,12 @@ impl Job {
                 return Err(lost_focus(found, 0));
             }
         }
-        self.send_text(found, text, Entry { append: true, ..entry }, guard_ms).await?;
+        let is_pasted = entry.pause.is_none()
+            && !text.is_empty()
+            && self.input(&page, found.element.call("pasteInto", &[json!(text)])).await?;
+        if !is_pasted {
+            self.send_text(found, text, Entry { append: true, ..entry }, guard_ms).await?;
+        }
         found.element.afterwards_with::<()>("checkEditor", &[json!(text)]).await.map(drop)
     }
 
