@@ -5,7 +5,7 @@ use std::{net::SocketAddr, os::unix::fs::PermissionsExt};
 use serde_json::{Value, json};
 
 use super::http::{Message, exchange, request};
-use crate::harness::{Fleet, Process, serve_page};
+use crate::harness::{Fleet, Process, serve_page, until};
 
 struct Kiosk<'a> {
     fleet: &'a Fleet,
@@ -189,7 +189,9 @@ fn kelpies_clients_keep_their_matching_and_drovers_own_gets_its_stricter_one() {
     let steps = json!([{"action": "click", "selector": "Book 1"}]);
     assert_eq!(kiosk.post("/v1/play-script", "", json!({"actions": steps})).body["success"], true);
 
-    fleet.drover_in("laptop", &["pair", &kiosk.address.to_string()]).exits(0);
+    let mut pairing = Process::spawn(&mut fleet.cli_in("laptop", &["pair", &kiosk.address.to_string()]));
+    until("it is asked", || fleet.drover_in("kiosk", &["pairing", "always"]).code == 0);
+    pairing.wait().exits(0);
     let steps = steps.to_string();
     for words in [["click", "--selector", "Book 1"], ["play-script", "--actions", &steps]] {
         let own = fleet.drover_in("laptop", &[&["--json", "browser", "kiosk"], &words[..]].concat());

@@ -82,6 +82,7 @@ impl Browser {
     /// When the active tab closes, the live view must not fall back to the device's own profile under the holder's hands.
     pub(in crate::browser) async fn keep_lease_in_front(&self) -> Result<()> {
         let Some(lease) = self.shared.leases.current().filter(|lease| lease.partition.is_some()) else { return Ok(()) };
+        let claim = self.lease_store(&lease).await?;
         // A view's pictures and its gestures may both come here at once.
         let alone = self.shared.tabs.borrow().replacing.clone();
         let _alone = alone.lock().await;
@@ -90,7 +91,7 @@ impl Browser {
         }
         match self.tabs().iter().find(|tab| tab.store.partition == lease.partition) {
             Some(tab) => self.select(tab, false).await,
-            None => self.open_tab(&self.lease_store(&lease).await?.store).await.map(drop),
+            None => self.open_tab(&claim.store).await.map(drop),
         }
     }
 

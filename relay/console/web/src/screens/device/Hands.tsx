@@ -116,7 +116,6 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
       ref={fieldRef}
       className="hands"
       aria-label={`Keyboard and mouse of ${name}; Shift+Escape leaves`}
-      autoFocus
       // It keeps the Tab key for the page, so the keyboard must be able to pass it by.
       tabIndex={-1}
       autoCapitalize="none"

@@ -4,7 +4,7 @@ import '../../styles/live.css';
 
 import type { Node } from '@proto/operator_pb';
 import { MousePointer2 } from 'lucide-react';
-import { type ReactNode, useRef, useState } from 'react';
+import { type ReactNode, useEffect, useRef, useState } from 'react';
 import { ToggleButton } from 'react-aria-components';
 
 import { useMe } from '../../api/queries';
@@ -29,6 +29,8 @@ export function Live({ node }: { node: Node }): ReactNode {
   const [maxWidth] = useState(() => (innerWidth < 700 ? 800 : 1280));
   const params = { logs: true, max_width: maxWidth, control: control || undefined };
   const view = useView(node.name, isThere(node) && me.may('PAGE_READ') ? params : undefined, epoch);
+  // Only taking control gives the page the keyboard. A device that comes back must not catch what is typed elsewhere.
+  useEffect(() => hands.current?.focus(), [control, epoch]);
   const allSteering = useSteering(node.name);
   // What a device refused while it was paused or away no longer holds once it is back.
   const [wasThere, setWasThere] = useState(isThere(node));
