@@ -21,6 +21,15 @@ function bestFinding(matches, factsOf) {
   return lowest([own, .../** @type {Finding[]} */ (Object.values(around.answers))])[0];
 }
 
+/**
+ * Of two that fit alike, the one in an open dialog is better than the one behind it.
+ * @param {Element} element
+ * @param {number} fit
+ */
+function rankOf(element, fit) {
+  return [fit, Number(isOutOfReach(element, openModal())), Number(!isVisible(element))];
+}
+
 /** @param {Element} element */
 function wordsOf(element) {
   const { tag, text, name } = describe(element);
@@ -41,7 +50,7 @@ function findElement({ text, role, selector, kelpie }) {
   const matches = among.flatMap((element) => {
     if ((role !== undefined && fullRoleOf(element) !== role.toLowerCase()) || !isShown(element)) return [];
     const fit = Math.min(...[...namesOf(element), visibleText(element)].map((name) => phrase.fit(name)));
-    return fit === FIT.none ? [] : [{ node: element, rank: [fit, Number(!isVisible(element))] }];
+    return fit === FIT.none ? [] : [{ node: element, rank: rankOf(element, fit) }];
   });
   return bestFinding(matches, wordsOf);
 }
@@ -64,7 +73,7 @@ function findInput({ label, placeholder, name }) {
     if (name !== undefined && field.getAttribute('name')?.toLowerCase() !== name.toLowerCase()) return [];
     const labelFit = labelled ? Math.min(FIT.none, ...namesOf(field).map((it) => labelled.fit(it))) : FIT.whole;
     const fit = Math.max(labelFit, hinted?.fit(field.getAttribute('placeholder')) ?? FIT.whole);
-    return fit === FIT.none ? [] : [{ node: field, rank: [fit, Number(!isVisible(field))] }];
+    return fit === FIT.none ? [] : [{ node: field, rank: rankOf(field, fit) }];
   });
   return bestFinding(matches, (field) => ({
     tag: field.localName,

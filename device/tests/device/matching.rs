@@ -229,6 +229,7 @@ async fn only_what_a_person_sees_and_can_reach_is_used() {
     .await;
     rig.ok("click", json!({"selector": "Edit"})).await;
     rig.ok("fill", json!({"selector": "Email", "value": "a", "timeout": 20_000})).await;
+    assert_eq!(rig.ok("find-input", json!({"label": "Email"})).await["element"]["selector"], "#front");
     rig.fails("fill", json!({"selector": "#behind", "value": "b"}), "ELEMENT_NOT_VISIBLE").await;
     assert_eq!(rig.eval("[behind.value, front.value]").await, json!(["", "a"]));
 
