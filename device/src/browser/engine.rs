@@ -59,8 +59,8 @@ impl Engine {
     async fn prepare(&self) -> Result<()> {
         let session = &self.store.engine;
         self.shared.downloads.allow(&self.store).await?;
-        let attach =
-            json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});
+        let filter = json!([{"type": "page"}, {"type": "shared_worker"}, {"type": "service_worker"}]);
+        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter});
         Ok(session.run("Target.setAutoAttach", attach).await?)
     }
 

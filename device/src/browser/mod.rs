@@ -1,6 +1,7 @@
 //! The device's browser: one Chromium, one more for each persistent partition that is in use, and one that verifies.
 
 mod backstage;
+mod callers;
 mod clipboard;
 mod downloads;
 mod engine;
@@ -35,6 +36,7 @@ use crate::{
     tab::{Setting, Settings, Store, Tab},
 };
 use backstage::VERIFIER;
+use callers::Callers;
 pub use downloads::Downloads;
 use engine::Engine;
 pub use leases::{Lease, Leases};
@@ -63,6 +65,7 @@ pub struct Shared {
     pub places: Arc<Places>,
     pub downloads: Downloads,
     pub leases: Leases,
+    callers: Arc<Callers>,
     /// What new tabs start with.
     settings: Mutex<Settings>,
     /// The stores that are only in memory. One that is no partition is Drover's own.
@@ -79,9 +82,12 @@ impl Browser {
         let (tabs, leases, settings, contexts, sandboxes) = Default::default();
         let (places, downloads) = (Arc::new(Places::load(dir)?), Downloads::new(dir.join("downloads"))?);
         let guard = Arc::new(guard);
-        let proxy = Proxy::start(guard.clone(), Vec::new(), Some(start_page::of(places.clone()))).await;
+        let callers = Arc::new(Callers::new(guard.clone()));
+        let proxy =
+            Proxy::start(guard.clone(), callers.clone(), Vec::new(), Some(start_page::of(places.clone()))).await;
         let proxy = proxy.context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
-        let shared = Arc::new(Shared { guard, tabs, places, downloads, leases, settings, contexts, proxy, sandboxes });
+        let shared =
+            Arc::new(Shared { guard, tabs, places, downloads, leases, callers, settings, contexts, proxy, sandboxes });
         let (engines, closed, verified_at) = Default::default();
         let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed, verified_at });
         browser.engine(None).await?;

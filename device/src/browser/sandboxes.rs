@@ -30,6 +30,13 @@ impl Shared {
     pub(super) fn sandbox_proxy(&self, partition: Option<&str>) -> Option<Arc<Proxy>> {
         lock(&self.sandboxes).get(partition?).cloned()
     }
+
+    /// Empty unless the store in memory with this id is held to some origins.
+    pub(super) fn origins_of(&self, context: Option<&str>) -> Vec<String> {
+        let store = lock(&self.contexts).iter().find(|store| store.context.as_deref() == context).cloned();
+        let proxy = store.and_then(|store| self.sandbox_proxy(store.partition.as_deref()));
+        proxy.map(|proxy| proxy.origins().to_vec()).unwrap_or_default()
+    }
 }
 
 impl Browser {
@@ -38,7 +45,9 @@ impl Browser {
         let proxy = match self.shared.sandbox_proxy(Some(&sandbox.partition)) {
             Some(proxy) => proxy,
             None => {
-                let proxy = Proxy::start(self.shared.guard.clone(), sandbox.origins.clone(), None).await;
+                let proxy =
+                    Proxy::start(self.shared.guard.clone(), self.shared.callers.clone(), sandbox.origins.clone(), None)
+                        .await;
                 Arc::new(proxy.map_err(|error| {
                     let message = format!("cannot start a proxy for these tabs ({error}); close some, and try again");
                     Fault::failed(code::BROWSER_UNAVAILABLE, message)
@@ -66,7 +75,7 @@ impl Browser {
         });
     }
 
-    /// Ends the sandboxes and the engines that have been left unused.
+    /// Ends the sandboxes, service workers and engines that have been left unused.
     pub async fn sweep(&self) -> std::convert::Infallible {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
@@ -86,6 +95,7 @@ impl Browser {
                 }
             }
             self.stop_unused_proxies();
+            self.shared.callers.stop_unused_workers();
             self.retire_idle().await;
         }
     }

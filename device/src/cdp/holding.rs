@@ -1,4 +1,4 @@
-//! Has a browser hold requests only while one of its tabs needs that, since it slows every navigation.
+//! Has a browser hold requests only while something needs that, since it slows every navigation.
 
 use serde_json::json;
 
@@ -6,10 +6,10 @@ use super::Session;
 use crate::lock;
 
 impl Session {
-    /// Says whether this tab needs its requests held. They are held on the browser's own session, which also sees
+    /// Says whether this session needs its requests held. They are held on the browser's own session, which also sees
     /// those of frames and workers, so other tabs' requests are held too.
     pub fn hold_requests(&self, is_needed: bool) {
-        let browser = Self { id: None, ..self.clone() };
+        let browser = self.browser();
         let mut holders = lock(&self.holders);
         let was_holding = !holders.is_empty();
         if is_needed {

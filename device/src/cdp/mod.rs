@@ -45,7 +45,7 @@ pub enum Error {
 pub struct Session {
     id: Option<Arc<str>>,
     calls: Arc<Mutex<Calls>>,
-    /// The sessions of the tabs that need their requests held.
+    /// The sessions that need their requests held.
     holders: Arc<Mutex<HashSet<Option<Arc<str>>>>>,
     /// Unbounded because the reading task must never wait. What feeds it is bounded:
     /// the running jobs, and one answer for each held request.
@@ -79,6 +79,11 @@ pub fn connection() -> (Session, Pump) {
 impl Session {
     pub fn child(&self, id: &str) -> Self {
         Self { id: Some(id.into()), ..self.clone() }
+    }
+
+    /// The browser's own session.
+    pub fn browser(&self) -> Self {
+        Self { id: None, ..self.clone() }
     }
 
     pub fn id(&self) -> Option<&str> {

@@ -31,6 +31,8 @@ pub const FLAGS: &[&str] = &[
         "Translate,",
         // A swipe or a turn of the wheel must not go back through the history.
         "OverscrollHistoryNavigation,TouchpadOverscrollHistoryNavigation,",
+        // In a process of its own, a sandboxed frame runs its scripts before the device can see what they do.
+        "IsolateSandboxedIframes,",
         // No work on each navigation that no page needs: a new frame host, the old picture, the address bar's web pages.
         "RenderDocument,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,",
         "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton",

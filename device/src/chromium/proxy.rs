@@ -8,6 +8,8 @@ use crate::guard::{Failure, Proxy, Traffic};
 
 /// All that Chromium says when the proxy could not connect.
 pub const PROXY_FAILED: &str = "net::ERR_SOCKS_CONNECTION_FAILED";
+/// What it says of a request that was held and then failed as `BlockedByClient`.
+pub const REQUEST_BLOCKED: &str = "net::ERR_BLOCKED_BY_CLIENT.Inspector";
 
 /// The only host that Chromium can find. So if anything overrides its proxy, pages reach nothing.
 const PROXY_HOST: &str = "proxy.drover.invalid";

@@ -1,44 +1,23 @@
-//! Keeps pages of the public web from calling services on this machine or on its private network.
+//! Tells local hosts, which are on this machine or its private network, from those of the public web.
 //!
-//! A browser does that itself only while it dials by itself. Such services mostly speak plain HTTP, so here each
-//! request to one is read, and its headers say which page it is from. A page cannot forge those.
+//! A page of the public web may not call a local host. A browser sees to that only while it dials by itself, so behind
+//! a proxy its driver has to: it knows which page calls, and this knows which hosts are local.
 
-use std::{
-    collections::HashSet,
-    io::{self, ErrorKind},
-    net::IpAddr,
-    sync::Mutex,
-};
+use std::{collections::HashSet, net::IpAddr, sync::Mutex};
 
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_buf};
-use url::{Host, Url};
+use url::Host;
 
-use super::{Guard, Target};
+use super::{Failure, Guard, Target, addresses::names_this_machine};
 use crate::lock;
 
-/// Chromium's longest address is 2 MiB.
-const MAX_HEAD_BYTES: u64 = 4 << 20;
-const MAX_HEADERS: usize = 512;
 /// Once this many are known, every other name that is not plainly local counts as public too.
-const MAX_PUBLIC_HOSTS: usize = 100_000;
+const MAX_PUBLIC_NAMES: usize = 100_000;
 
-pub const REFUSAL: &str = "HTTP/1.1 403 Forbidden\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n\
-    Drover does not let a page of the public web call a local address.\n";
+pub const NO_LOCAL_CALLS: &str = "a page of the public web may not call a local address";
 
-/// The hosts that have been reached at a public address. One that later leads to a local one is rebinding its name.
+/// The names that have been taken for public. One that later leads to a local address may be rebinding.
 #[derive(Default)]
-pub struct PublicHosts(Mutex<HashSet<Host>>);
-
-/// What a request's head says.
-struct Head {
-    /// The `Origin`, or else the `Referer`.
-    from: Option<String>,
-    is_same_origin: bool,
-    /// It is for a page or a frame. A public page may lead to a local one, as a sign-in does when it returns.
-    is_navigation: bool,
-    is_upgrade: bool,
-    body_bytes: u64,
-}
+pub struct PublicNames(Mutex<HashSet<Host>>);
 
 pub fn is_local(address: IpAddr) -> bool {
     match address.to_canonical() {
@@ -48,11 +27,11 @@ pub fn is_local(address: IpAddr) -> bool {
     }
 }
 
-impl PublicHosts {
+impl PublicNames {
     pub fn note(&self, host: &Host) {
-        let mut hosts = lock(&self.0);
-        if hosts.len() < MAX_PUBLIC_HOSTS {
-            hosts.insert(host.clone());
+        let mut names = lock(&self.0);
+        if names.len() < MAX_PUBLIC_NAMES {
+            names.insert(host.clone());
         }
     }
 
@@ -62,83 +41,43 @@ impl PublicHosts {
     }
 
     fn has(&self, host: &Host) -> bool {
-        let hosts = lock(&self.0);
-        hosts.contains(host) || (hosts.len() == MAX_PUBLIC_HOSTS && !super::addresses::names_this_machine(host))
-    }
-}
-
-impl Head {
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-        let mut request = httparse::Request::new(&mut headers);
-        request.parse(bytes).ok().filter(httparse::Status::is_complete)?;
-        let value = |name: &str| {
-            let header = request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
-            Some(String::from_utf8_lossy(header.value).into_owned())
-        };
-        let origin = value("origin");
-        Some(Self {
-            from: origin.clone().filter(|origin| origin != "null").or_else(|| value("referer")).or(origin),
-            is_same_origin: value("sec-fetch-site").is_some_and(|site| site == "same-origin"),
-            // A script that set this header would first have to ask leave, in a request without it.
-            is_navigation: value("upgrade-insecure-requests").is_some(),
-            is_upgrade: value("upgrade").is_some(),
-            // A browser sends no chunked request over HTTP/1.1.
-            body_bytes: value("content-length").map_or(Some(0), |length| length.parse().ok())?,
-        })
+        let names = lock(&self.0);
+        names.contains(host) || (names.len() == MAX_PUBLIC_NAMES && !names_this_machine(host))
     }
 }
 
 impl Guard {
-    /// Passes a browser's requests on to a local address. It ends with `PermissionDenied` at one that may not go there.
-    pub(super) async fn screen_requests(
-        &self,
-        from_browser: &mut (impl AsyncBufRead + Unpin),
-        to_site: &mut (impl AsyncWrite + Unpin),
-        target: &Target,
-    ) -> io::Result<()> {
-        // A request begins with its method's name. TLS and TURN begin with a byte that is no letter.
-        while from_browser.fill_buf().await?.first().is_some_and(u8::is_ascii_alphabetic) {
-            let bytes = read_head(from_browser).await?;
-            let head = Head::parse(&bytes).ok_or(ErrorKind::InvalidData)?;
-            if !self.may_call_locally(&head, target).await {
-                return Err(ErrorKind::PermissionDenied.into());
-            }
-            to_site.write_all(&bytes).await?;
-            if head.is_upgrade {
-                break;
-            }
-            copy_buf(&mut from_browser.take(head.body_bytes), to_site).await?;
-        }
-        copy_buf(from_browser, to_site).await.map(drop)
-    }
-
-    async fn may_call_locally(&self, head: &Head, target: &Target) -> bool {
-        if self.public_hosts.has(&target.host) {
+    /// A name that is found to be public stays so, since a page may be let through to it on the strength of that.
+    pub async fn is_local(&self, host: &Host) -> bool {
+        if self.is_known_public(host) {
             return false;
         }
-        // Without either header a request is a GET whose answer its page cannot read, which a link can send as well.
-        let Some(from) = head.from.as_ref().filter(|_| !head.is_navigation && !head.is_same_origin) else {
-            return true;
-        };
-        let Some(host) = Url::parse(from).ok().and_then(|url| Some(url.host()?.to_owned())) else {
-            // Any page can take the origin `null`, by way of a sandboxed frame.
-            return lock(&self.public_hosts.0).is_empty();
-        };
-        if host == target.host {
-            return true;
+        let is_found = self.resolver.resolve(host).await.unwrap_or_default().into_iter().any(is_local);
+        if !is_found {
+            self.public_names.note(host);
         }
-        let addresses = self.resolver.resolve(&host).await.unwrap_or_default();
-        !self.public_hosts.has(&host) && addresses.into_iter().any(is_local)
+        is_found
     }
-}
 
-async fn read_head(from_browser: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
-    let (mut head, mut bounded) = (Vec::new(), from_browser.take(MAX_HEAD_BYTES));
-    while !head.ends_with(b"\r\n\r\n") {
-        if bounded.read_until(b'\n', &mut head).await? == 0 {
-            return Err(ErrorKind::UnexpectedEof.into());
-        }
+    /// By the latest lookup, however old. It makes none.
+    pub fn is_known_local(&self, host: &Host) -> bool {
+        !self.is_known_public(host) && self.resolver.latest(host).into_iter().any(is_local)
     }
-    Ok(head)
+
+    pub fn is_known_public(&self, host: &Host) -> bool {
+        self.public_names.has(host)
+    }
+
+    /// Leaves a public name only its public addresses. Its pages could otherwise read a local service as their own.
+    pub(super) fn without_rebinding(&self, target: &Target, found: Vec<IpAddr>) -> Result<Vec<IpAddr>, Failure> {
+        if found.is_empty() || !self.is_known_public(&target.host) {
+            return Ok(found);
+        }
+        let public: Vec<IpAddr> = found.into_iter().filter(|address| !is_local(*address)).collect();
+        if public.is_empty() {
+            let why = "was a public name and now leads to a local address; if it has moved, open it with `navigate`";
+            return Err(Failure::Denied(format!("{} {why}", target.host)));
+        }
+        Ok(public)
+    }
 }

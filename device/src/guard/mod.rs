@@ -21,8 +21,9 @@ use url::{Host, Url};
 
 use crate::fault::{Fault, Result, code, quoted};
 use addresses::Listener;
-use local_network::PublicHosts;
-pub use proxy::{OwnPage, Proxy, Traffic};
+pub use local_network::NO_LOCAL_CALLS;
+use local_network::PublicNames;
+pub use proxy::{OwnPage, Pages, Proxy, Traffic};
 use resolver::Resolver;
 pub use upstream::Upstream;
 
@@ -33,14 +34,14 @@ pub struct Guard {
     /// The relay, and the device's own ports.
     listeners: Vec<Target>,
     resolver: Resolver,
-    public_hosts: PublicHosts,
+    public_names: PublicNames,
     upstream: Upstream,
 }
 
 /// Where a connection is to go.
 #[derive(PartialEq)]
 pub struct Target {
-    host: Host,
+    pub host: Host,
     port: u16,
 }
 
@@ -55,7 +56,7 @@ pub enum Failure {
 }
 
 impl Target {
-    fn of(url: &Url) -> Option<Self> {
+    pub fn of(url: &Url) -> Option<Self> {
         Some(Self { host: url.host()?.to_owned(), port: url.port_or_known_default()? })
     }
 
@@ -89,7 +90,7 @@ impl Guard {
             extra_schemes: extra_schemes.to_vec(),
             listeners,
             resolver: Resolver::new(),
-            public_hosts: PublicHosts::default(),
+            public_names: PublicNames::default(),
             upstream,
         })
     }
@@ -106,7 +107,7 @@ impl Guard {
         match self.check(&target).await {
             Err(Failure::Denied(why)) => return Err(Fault::declined(code::ACCESS_DENIED, why)),
             Ok(found) if !found.is_empty() && found.iter().copied().all(local_network::is_local) => {
-                self.public_hosts.forget(&target.host)
+                self.public_names.forget(&target.host)
             }
             _ => {}
         }

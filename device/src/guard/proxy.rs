@@ -10,6 +10,7 @@ use std::{
 };
 
 use drover_proto::narrowing::covers;
+use futures_util::future::BoxFuture;
 use tokio::{
     io::{AsyncWriteExt, BufReader, copy_buf},
     net::{TcpListener, TcpStream},
@@ -19,7 +20,10 @@ use tokio::{
 use tracing::Instrument;
 use url::Url;
 
-use super::{Failure, Guard, Target, dial, local_network, peer, plain_http, socks, upstream::Connection};
+use super::{
+    Failure, Guard, NO_LOCAL_CALLS, Target, dial, local_network::is_local, peer, plain_http, socks,
+    upstream::Connection,
+};
 use crate::{
     limits::{ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS, PROXY_GREETING_TIMEOUT},
     lock,
@@ -41,6 +45,11 @@ pub struct OwnPage {
     pub html: Box<dyn Fn() -> String + Send + Sync>,
 }
 
+/// What the proxy asks of the browser's driver. A WebSocket's connection does not say which page wants it.
+pub trait Pages: Send + Sync {
+    fn is_public_one_opening<'a>(&'a self, socket: &'a Target) -> BoxFuture<'a, bool>;
+}
+
 /// Dropping it ends all of its connections.
 pub struct Proxy {
     /// On 127.0.0.1.
@@ -51,6 +60,7 @@ pub struct Proxy {
 
 struct Service {
     guard: Arc<Guard>,
+    pages: Arc<dyn Pages>,
     /// If there are any, nothing else is reached.
     origins: Vec<String>,
     own_page: Option<OwnPage>,
@@ -59,8 +69,13 @@ struct Service {
 }
 
 impl Proxy {
-    pub async fn start(guard: Arc<Guard>, origins: Vec<String>, own_page: Option<OwnPage>) -> io::Result<Self> {
-        let service = Arc::new(Service { guard, origins, own_page, failures: Mutex::default() });
+    pub async fn start(
+        guard: Arc<Guard>,
+        pages: Arc<dyn Pages>,
+        origins: Vec<String>,
+        own_page: Option<OwnPage>,
+    ) -> io::Result<Self> {
+        let service = Arc::new(Service { guard, pages, origins, own_page, failures: Mutex::default() });
         let (mut ports, mut listeners) = (Vec::new(), JoinSet::new());
         for traffic in [Traffic::Http, Traffic::Https, Traffic::WebSocket] {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
@@ -68,6 +83,10 @@ impl Proxy {
             listeners.spawn(service.clone().listen(listener, traffic).instrument(tracing::info_span!("proxy")));
         }
         Ok(Self { ports, service, _listeners: listeners })
+    }
+
+    pub fn origins(&self) -> &[String] {
+        &self.service.origins
     }
 
     /// Why the latest connection that failed on its way to this address did so.
@@ -123,8 +142,7 @@ impl Service {
         };
         socks::reply(&mut browser, true).await?;
         match connection {
-            Connection::Site(site) => carry(browser, site, None).await,
-            Connection::LocalSite(site) => carry(browser, site, Some((&self.guard, &target))).await,
+            Connection::Site(site) => carry(browser, site).await,
             Connection::HttpProxy { stream, credentials } => {
                 plain_http::forward(browser, stream, &target, credentials).await
             }
@@ -136,17 +154,28 @@ impl Service {
         if !covers(&self.origins, &target.to_string()) {
             return Err(Failure::Denied(format!("these tabs may reach only {}", self.origins.join(", "))));
         }
-        let addresses = self.guard.check(target).await?;
-        let connection = match self.guard.upstream.proxy_for(target, traffic) {
-            Some(proxy) => proxy.connect(target, traffic).await?,
+        let mut addresses = self.guard.check(target).await?;
+        if traffic == Traffic::Http {
+            // Over TLS a local service has no certificate for a stranger's name.
+            addresses = self.guard.without_rebinding(target, addresses)?;
+        }
+        let may_be_local = addresses.iter().copied().any(is_local);
+        if traffic == Traffic::WebSocket && may_be_local && self.pages.is_public_one_opening(target).await {
+            return Err(Failure::Denied(NO_LOCAL_CALLS.to_owned()));
+        }
+        let (connection, is_public) = match self.guard.upstream.proxy_for(target, traffic) {
+            Some(proxy) => {
+                let is_surely_local = may_be_local && addresses.into_iter().all(is_local);
+                (proxy.connect(target, traffic).await?, !is_surely_local)
+            }
             None => {
                 let stream = dial::to_addresses(addresses, target.port).await?;
-                let is_local = stream.peer_addr().map_or(true, |peer| local_network::is_local(peer.ip()));
-                if is_local { Connection::LocalSite(stream) } else { Connection::Site(stream) }
+                let is_public = stream.peer_addr().map_or(!may_be_local, |peer| !is_local(peer.ip()));
+                (Connection::Site(stream), is_public)
             }
         };
-        if !matches!(connection, Connection::LocalSite(_)) {
-            self.guard.public_hosts.note(&target.host);
+        if is_public {
+            self.guard.public_names.note(&target.host);
         }
         Ok(connection)
     }
@@ -161,34 +190,22 @@ impl Service {
 }
 
 /// Passes bytes both ways until the browser hangs up. A browser never closes only its own half.
-/// Its requests are screened if the site is a local one.
-async fn carry(mut browser: TcpStream, mut site: TcpStream, local: Option<(&Guard, &Target)>) -> io::Result<()> {
+async fn carry(mut browser: TcpStream, mut site: TcpStream) -> io::Result<()> {
     let ((from_browser, mut to_browser), (from_site, mut to_site)) = (browser.split(), site.split());
-    let mut from_browser = BufReader::with_capacity(BUFFER_BYTES, from_browser);
     let sending = async {
-        let sent = match local {
-            Some((guard, target)) => guard.screen_requests(&mut from_browser, &mut to_site, target).await,
-            None => copy_buf(&mut from_browser, &mut to_site).await.map(drop),
-        };
-        let is_refused = sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
-        if sent.is_err() && !is_refused {
+        if copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_browser), &mut to_site).await.is_err() {
             // A site that refuses an upload stops reading it, and its answer may still be on the way.
             sleep(LAST_ANSWER_WAIT).await;
         }
-        is_refused
     };
     let receiving = async {
         copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_site), &mut to_browser).await?;
         to_browser.shutdown().await?;
         std::future::pending::<io::Result<()>>().await
     };
-    let is_refused = tokio::select! {
-        is_refused = sending => is_refused,
+    tokio::select! {
+        () = sending => Ok(()),
         // The browser is reset as the site's connection was, or it would take half an answer for the whole.
-        _broken = receiving => return browser.set_zero_linger(),
-    };
-    if is_refused {
-        browser.write_all(local_network::REFUSAL.as_bytes()).await?;
+        _broken = receiving => browser.set_zero_linger(),
     }
-    Ok(())
 }

@@ -13,6 +13,7 @@ use tokio::{
 };
 use url::Host;
 
+use super::addresses::names_this_machine;
 use crate::{
     limits::{LOOKUP_LIFETIME, LOOKUP_TIMEOUT, MAX_CACHED_LOOKUPS, MAX_RUNNING_LOOKUPS},
     lock,
@@ -42,16 +43,18 @@ impl Resolver {
 
     /// Empty for a name that does not resolve here; `None` if there was no answer in time.
     pub async fn resolve(&self, host: &Host) -> Option<Vec<IpAddr>> {
-        let name = match host {
-            Host::Ipv4(address) => return Some(vec![(*address).into()]),
-            Host::Ipv6(address) => return Some(vec![(*address).into()]),
-            Host::Domain(name) => name,
-        };
-        if super::addresses::names_this_machine(host) {
-            return Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+        if let Some(fixed) = fixed_addresses(host) {
+            return Some(fixed);
         }
-        let lookup = self.lookup(name);
-        timeout(LOOKUP_TIMEOUT, lookup.found.get_or_init(|| self.ask_system(name.clone()))).await.ok().cloned()
+        let name = host.to_string();
+        let lookup = self.lookup(&name);
+        timeout(LOOKUP_TIMEOUT, lookup.found.get_or_init(|| self.ask_system(name))).await.ok().cloned()
+    }
+
+    /// What the latest lookup found, if one is still kept.
+    pub fn latest(&self, host: &Host) -> Vec<IpAddr> {
+        let kept = || lock(&self.cache).get(&host.to_string())?.found.get().cloned();
+        fixed_addresses(host).or_else(kept).unwrap_or_default()
     }
 
     pub fn forget(&self) {
@@ -79,5 +82,16 @@ impl Resolver {
             (name, 0).to_socket_addrs().into_iter().flatten().map(|socket| socket.ip()).collect()
         });
         asking.await.unwrap_or_default()
+    }
+}
+
+/// `None` for a name that has to be looked up.
+fn fixed_addresses(host: &Host) -> Option<Vec<IpAddr>> {
+    match host {
+        Host::Ipv4(address) => Some(vec![(*address).into()]),
+        Host::Ipv6(address) => Some(vec![(*address).into()]),
+        Host::Domain(_) => {
+            names_this_machine(host).then(|| vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+        }
     }
 }

@@ -27,8 +27,6 @@ pub struct UpstreamProxy(Intercept);
 pub enum Connection {
     /// What is written to it arrives at the site, with or without a proxy in between.
     Site(TcpStream),
-    /// The same, for a site on this machine or its private network.
-    LocalSite(TcpStream),
     /// It takes plain requests. Most proxies make no tunnel to port 80.
     HttpProxy { stream: TcpStream, credentials: Option<HeaderValue> },
 }

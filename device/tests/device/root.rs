@@ -1,5 +1,6 @@
 //! Tests that need a network of their own.
 
+mod local_network;
 mod machine_proxy;
 mod side_ways;
 
@@ -67,7 +68,6 @@ async fn pages_reach_neither_link_local_addresses_nor_the_relay_under_other_name
 
     let unknown = rig.call("navigate", serde_json::json!({"url": "http://unknown.test/"})).await;
     assert!(unknown.error.unwrap().message.contains("its name was not found"));
-    side_ways::a_public_page_leads_to_local_ones_and_calls_none(&rig, &near).await;
     side_ways::a_name_that_changes_leads_nowhere_new(&rig).await;
     side_ways::calls_and_datagrams_pass_the_guard_or_nothing(&rig).await;
     side_ways::no_other_user_gets_through_the_proxy(&rig).await;

@@ -19,6 +19,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::rig::eventually;
 
+/// A worker of any kind, which evaluates what it is sent and answers on the port that came with that.
+const OBEYING: &str = "const obey = async ({data, ports}) => ports[0].postMessage(await eval(data));
+                       onmessage = obey; onconnect = ({ports}) => (ports[0].onmessage = obey)";
+
 pub struct Site {
     pub address: SocketAddr,
     content: Arc<Mutex<Content>>,
@@ -63,8 +67,8 @@ impl Site {
         let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls = TlsAcceptor::from(Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key).unwrap()));
-        let (listener, plain) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), self.address);
-        let address = format!("https://{}", listener.local_addr().unwrap());
+        let (listener, plain) = (TcpListener::bind((self.address.ip(), 0)).await.unwrap(), self.address);
+        let address = format!("https://127.0.0.1:{}", listener.local_addr().unwrap().port());
         let serving = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let securing = tls.accept(client);
@@ -93,6 +97,7 @@ async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri, headers: H
             ([(header::CONTENT_TYPE, "text/javascript")], "onfetch = (it) => it.respondWith(fetch(it.request))")
                 .into_response()
         }
+        "/obeying.js" => ([(header::CONTENT_TYPE, "text/javascript")], OBEYING).into_response(),
         "/echo" => body.into_response(),
         "/cookies" => headers.get(header::COOKIE).map_or("", |sent| sent.to_str().unwrap()).to_owned().into_response(),
         "/missing" => (StatusCode::NOT_FOUND, "missing").into_response(),

@@ -13,7 +13,6 @@ use super::{HOSTS, run};
 use crate::{
     policy::reach_by_script,
     rig::{Rig, browser_of, command_line, eventually},
-    site::Site,
 };
 
 const NOBODY: u32 = 65534;
@@ -23,33 +22,6 @@ fn listen(address: &str) -> (TcpListener, u16) {
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
     (listener, port)
-}
-
-/// The site listens on all addresses, so it is a public one as `alias.test`, and a local one as `localhost`.
-pub async fn a_public_page_leads_to_local_ones_and_calls_none(rig: &Rig, site: &Site) {
-    let port = site.address.port();
-    let calls = |name: &str| {
-        format!(
-            "(async () => {{
-               const local = 'http://localhost:{port}';
-               await fetch(local + '/blind', {{mode: 'no-cors', referrerPolicy: 'no-referrer'}});
-               await fetch(local + '/post/{name}', {{mode: 'no-cors', method: 'POST', body: 'GET / ', referrerPolicy: 'no-referrer'}}).catch(() => {{}});
-               await fetch(local + '/read/{name}').catch(() => {{}});
-               const socket = new WebSocket('ws://localhost:{port}/shout');
-               return new Promise((done) => (socket.onopen = socket.onerror = (event) => done(event.type)));
-             }})()"
-        )
-    };
-    let was_asked = |path: &str| site.requests().iter().any(|request| request.contains(path));
-    rig.show("<body>").await;
-    assert_eq!(rig.eval(&calls("local")).await, "open");
-    rig.ok("navigate", json!({"url": format!("http://alias.test:{port}/public")})).await;
-    assert_eq!(rig.eval(&calls("public")).await, "error");
-    assert_eq!(["/read/local", "/read/public", "/post/public"].map(was_asked), [true, false, false]);
-    let form = format!("<form method=post action=http://localhost:{port}/signed-in><button>Go on</button></form>");
-    rig.eval(&format!("document.body.innerHTML = '{form}'")).await;
-    rig.ok("click", json!({"selector": "Go on"})).await;
-    site.asked_for("/signed-in").await;
 }
 
 pub async fn a_name_that_changes_leads_nowhere_new(rig: &Rig) {
