@@ -57,6 +57,9 @@ pub async fn screenshot(page: &Page, shot: &Shot, usual_resolution: &str, pointe
     if shot.full_page {
         value["contentHeight"] = view.content_height.into();
     }
+    if !picture.unread_frames.is_empty() {
+        value["unreadFrames"] = picture.unread_frames.clone().into();
+    }
     Ok(Reply::with_picture(value, picture, pointer))
 }
 

@@ -25,6 +25,8 @@ pub struct Picture {
     /// The width and height that it shows, in CSS pixels.
     pub shown: (f64, f64),
     pub view: View,
+    /// The selectors of the frames that may be blank.
+    pub unread_frames: Vec<String>,
 }
 
 /// In CSS pixels.
@@ -59,8 +61,8 @@ impl Page {
         let density = framing.density(width, view.device_pixel_ratio);
         check_size(width * density, height * density)?;
         let format = if framing.jpeg_quality.is_some() { "jpeg" } else { "png" };
-        let mut params =
-            json!({"format": format, "optimizeForSpeed": true, "captureBeyondViewport": framing.full_page});
+        let is_beyond = framing.full_page && (view.content_width > view.width || view.content_height > view.height);
+        let mut params = json!({"format": format, "optimizeForSpeed": true, "captureBeyondViewport": is_beyond});
         if let Some(quality) = framing.jpeg_quality {
             params["quality"] = quality.into();
         }
@@ -68,7 +70,16 @@ impl Page {
             let scale = density / view.device_pixel_ratio;
             params["clip"] = json!({"x": x, "y": y, "width": width, "height": height, "scale": scale});
         }
-        let stretched = if framing.full_page { self.stretch_over_frames(&view).await? } else { None };
+        // Beyond the viewport Chromium draws a frame from another site late, or not at all.
+        let has_other_sites = is_beyond && !self.tab.frame_sessions().is_empty();
+        let mut unread_frames: Vec<String> =
+            if has_other_sites { self.call("shownFrames", &[]).await? } else { Vec::new() };
+        let mut stretched = None;
+        if !unread_frames.is_empty() && view.can_stretch() {
+            stretched = Some(self.stretch(&view).await?);
+            unread_frames = self.ask_frames("beDrawn", &[]).await?.unread;
+            params["captureBeyondViewport"] = false.into();
+        }
         let captured = self.tab.ask::<Captured>(&self.session, "Page.captureScreenshot", params).await;
         if let Some(stretched) = stretched {
             stretched.shrink();
@@ -78,22 +89,18 @@ impl Page {
         self.check_current()?;
         let bytes = data_encoding::BASE64.decode(data.as_bytes()).map_err(no_image)?;
         let size = imagesize::blob_size(&bytes).map_err(no_image)?;
-        Ok(Picture { format, bytes, size, shown: (width, height), view })
+        Ok(Picture { format, bytes, size, shown: (width, height), view, unread_frames })
     }
 
-    /// Makes the viewport high enough to have every frame in it, if there is one from another site.
-    async fn stretch_over_frames(&self, view: &View) -> Result<Option<Stretched<'_>>> {
-        if self.tab.frame_sessions().is_empty() {
-            return Ok(None);
-        }
-        let Some(height) = self.call::<Option<u32>>("prepareStretch", &[]).await? else { return Ok(None) };
+    /// Makes the viewport as high as the page.
+    async fn stretch(&self, view: &View) -> Result<Stretched<'_>> {
+        self.call::<()>("prepareStretch", &[]).await?;
         let stretched = Stretched(self);
-        let height = height.min(view.content_height);
-        let metrics = json!({"width": view.width, "height": height, "deviceScaleFactor": 0, "mobile": false});
+        let metrics =
+            json!({"width": view.width, "height": view.content_height, "deviceScaleFactor": 0, "mobile": false});
         self.tab.ask::<Value>(&self.session, "Emulation.setDeviceMetricsOverride", metrics).await?;
         self.call::<()>("keepLayout", &[]).await?;
-        self.ask_frames("scrollingEnds", &[]).await?;
-        Ok(Some(stretched))
+        Ok(stretched)
     }
 }
 
@@ -115,6 +122,12 @@ impl Drop for Stretched<'_> {
 }
 
 impl View {
+    /// A wider viewport would change the page's layout, and a huge one would take too much memory.
+    fn can_stretch(&self) -> bool {
+        let pixels = f64::from(self.width) * f64::from(self.content_height) * self.device_pixel_ratio.powi(2);
+        self.content_width <= self.width && pixels <= MAX_SCREENSHOT_PIXELS
+    }
+
     pub fn check_holds(&self, Point { x, y }: Point) -> Result<()> {
         let Self { width, height, .. } = *self;
         let message = format!("({x}, {y}) is outside the viewport of {width} × {height}; scroll there first");

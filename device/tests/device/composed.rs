@@ -138,9 +138,16 @@ async fn a_full_page_screenshot_draws_a_frame_that_was_never_in_view() {
     .await;
     rig.ok("scroll", json!({"deltaY": 70})).await;
     let whole = rig.call("screenshot", json!({"fullPage": true})).await;
-    assert_eq!(looks(&rig, &whole).await.as_array().unwrap()[2..], ["red", "blue"]);
+    assert_eq!(
+        looks(&rig, &whole).await.as_array().unwrap()[2..],
+        ["red", "blue"],
+        "{}",
+        crate::rig::value(&whole)["unreadFrames"]
+    );
     assert_eq!(rig.eval("scrollY").await, 70);
     assert_eq!(crate::rig::value(&whole)["contentHeight"], rig.eval("4 * innerHeight + 150").await);
+    rig.eval("document.querySelector('div').style.width = '150vw'").await;
+    assert_eq!(rig.ok("screenshot", json!({"fullPage": true})).await["unreadFrames"], json!(["body > iframe"]));
 }
 
 /// Builds a page from a seed, notes the browser's own text of it, and then moves parts of it into shadow roots and slots.
