@@ -3,16 +3,8 @@
 import { base64Encode } from '@bufbuild/protobuf/wire';
 
 import { Store } from './store';
+import { inTurn, type Kept, readKept, type Tokens, whenAnotherTabWrites, writeKept } from './tokens';
 import { Trouble } from './trouble';
-
-interface Tokens {
-  version: 1;
-  /** The same throughout one sign-in. */
-  id: string;
-  access: string;
-  refresh: string;
-  renewAt: number;
-}
 
 export interface Session {
   /** Absent when signed out. */
@@ -21,21 +13,25 @@ export interface Session {
   notice?: string;
 }
 
-const TOKENS = 'drover.tokens';
 const TRIP = 'drover.trip';
-const LAST_LINK = 'drover.link';
 const CALLBACK = '/signed-in';
 const PATIENCE_MS = 20_000;
 
-function stored(): Tokens | undefined {
-  const tokens = JSON.parse(localStorage.getItem(TOKENS) ?? 'null') as Tokens | null;
-  return tokens?.version === 1 ? tokens : undefined;
+export const session = new Store<Session>({});
+/** As this tab last saw them. That will do for a call, but never for a refresh. */
+let seen: Tokens | undefined;
+
+function see({ tokens }: Kept): void {
+  seen = tokens;
+  if (tokens?.id !== session.get().id) session.set({ id: tokens?.id });
 }
 
-export const session = new Store<Session>({ id: stored()?.id });
-addEventListener('storage', () => {
-  if (stored()?.id !== session.get().id) session.set({ id: stored()?.id });
-});
+async function keep(kept: Kept): Promise<void> {
+  await writeKept(kept);
+  see(kept);
+}
+
+whenAnotherTabWrites(() => void readKept().then(see));
 
 function random(): string {
   return base64Encode(crypto.getRandomValues(new Uint8Array(32)), 'url');
@@ -57,33 +53,33 @@ async function post(path: string, fields: Record<string, string>): Promise<Respo
   throw new Trouble('not_signed_in', refusal.error_description ?? '');
 }
 
-async function exchange(id: string, fields: Record<string, string>): Promise<string> {
+async function exchange(id: string, fields: Record<string, string>): Promise<Tokens> {
   const answer = await post('/oauth/token', fields);
   const grant = (await answer.json()) as { access_token: string; refresh_token: string; expires_in: number };
   const renewAt = Date.now() + grant.expires_in * 800;
-  const tokens: Tokens = { version: 1, id, access: grant.access_token, refresh: grant.refresh_token, renewAt };
-  localStorage.setItem(TOKENS, JSON.stringify(tokens));
-  return tokens.access;
+  return { version: 1, id, access: grant.access_token, refresh: grant.refresh_token, renewAt };
 }
 
-function forget(notice?: string): void {
-  localStorage.removeItem(TOKENS);
+async function forget(notice?: string): Promise<void> {
+  await keep({});
   session.set({ notice });
 }
 
 /** `refused` is one that the relay has just turned down. A refresh token works once, so tabs take turns. */
 export async function accessToken(refused?: string): Promise<string> {
   const isGood = (tokens: Tokens): boolean => tokens.access !== refused && Date.now() < tokens.renewAt;
-  const now = stored();
-  if (now && isGood(now)) return now.access;
-  return navigator.locks.request(TOKENS, async () => {
-    const tokens = stored();
+  if (seen && isGood(seen)) return seen.access;
+  return inTurn(async (kept) => {
+    see(kept);
+    const { tokens } = kept;
     if (!tokens) throw new Trouble('not_signed_in', 'you are signed out');
     if (isGood(tokens)) return tokens.access;
     try {
-      return await exchange(tokens.id, { grant_type: 'refresh_token', refresh_token: tokens.refresh });
+      const renewed = await exchange(tokens.id, { grant_type: 'refresh_token', refresh_token: tokens.refresh });
+      await keep({ ...kept, tokens: renewed });
+      return renewed.access;
     } catch (error) {
-      if (Trouble.of(error).code === 'not_signed_in') forget(Trouble.of(error).message);
+      if (Trouble.of(error).code === 'not_signed_in') await forget(Trouble.of(error).message);
       throw error;
     }
   });
@@ -105,35 +101,34 @@ export async function signIn(): Promise<void> {
 }
 
 export async function signOut(): Promise<void> {
-  await navigator.locks.request(TOKENS, async () => {
-    const told = await post('/oauth/revoke', { token: stored()?.refresh ?? '' }).then(
+  await inTurn(async ({ tokens }) => {
+    const told = await post('/oauth/revoke', { token: tokens?.refresh ?? '' }).then(
       () => true,
       () => false,
     );
-    forget(told ? undefined : 'this browser has forgotten its sign-in, but the relay could not be told to end it');
+    await forget(
+      told ? undefined : 'this browser has forgotten its sign-in, but the relay could not be told to end it',
+    );
   });
 }
 
-async function redeem(code: string, code_verifier: string, redirect_uri: string): Promise<void> {
-  const id = random();
-  await navigator.locks.request(TOKENS, () =>
-    exchange(id, { grant_type: 'authorization_code', code, code_verifier, redirect_uri }),
-  );
-  session.set({ id });
+function redeem(code: string, code_verifier: string, redirect_uri: string): Promise<Tokens> {
+  return exchange(random(), { grant_type: 'authorization_code', code, code_verifier, redirect_uri });
 }
 
 async function followLink(link: string): Promise<void> {
-  history.replaceState(null, '', location.pathname + location.search);
-  // The relay takes a second use for theft, and ends the sign-in that the first one made.
   const mark = await digest(link);
-  if (stored() && localStorage.getItem(LAST_LINK) === mark) return;
   const [code = '', verifier = ''] = link.split('.');
-  await redeem(code, verifier, 'link').catch((error: unknown) => {
-    throw Trouble.of(error).isPassing
-      ? error
-      : new Error('this link has been used, or has expired; `drover open` makes another');
+  await inTurn(async (kept) => {
+    // The relay takes a second use for theft, and ends the sign-in that the first one made.
+    if (kept.tokens && kept.link === mark) return see(kept);
+    const tokens = await redeem(code, verifier, 'link').catch((error: unknown) => {
+      throw Trouble.of(error).isPassing
+        ? error
+        : new Error('this link has been used, or has expired; `drover open` makes another');
+    });
+    await keep({ tokens, link: mark });
   });
-  localStorage.setItem(LAST_LINK, mark);
 }
 
 async function returnFromSignIn(): Promise<void> {
@@ -148,16 +143,20 @@ async function returnFromSignIn(): Promise<void> {
   if (!trip || trip.state !== query.get('state'))
     throw new Error('this sign-in was not started in this tab; try again');
   if (query.has('error')) throw new Error(query.get('error_description') ?? 'the sign-in was refused');
-  await redeem(query.get('code') ?? '', trip.verifier, location.origin + CALLBACK);
+  await inTurn(async (kept) =>
+    keep({ ...kept, tokens: await redeem(query.get('code') ?? '', trip.verifier, location.origin + CALLBACK) }),
+  );
 }
 
-/** Finishes a sign-in that the page's address carries, if it does. */
+/** Takes up the sign-in that is kept, or finishes one that the page's address carries. */
 export async function arrive(): Promise<void> {
   const link = new URLSearchParams(location.hash.slice(1)).get('code');
+  if (link) history.replaceState(null, '', location.pathname + location.search);
   try {
+    see(await readKept());
     if (link) await followLink(link);
     else if (location.pathname === CALLBACK) await returnFromSignIn();
   } catch (error) {
-    session.set({ id: stored()?.id, notice: Trouble.of(error).message });
+    session.set({ id: seen?.id, notice: Trouble.of(error).message });
   }
 }
