@@ -136,16 +136,33 @@ test('a form is filled in through the live view', async (t) => {
     });
     await person.click('Stop loading');
     await person.role('img', 'The page is loading').waitFor({ state: 'detached' });
-    assert.match(await read('first.value'), /^x+$/);
+    assert.match(await eventually('they are typed', () => read('first.value')), /^x+$/);
     await go(':1');
     const error = await person.role('alert').boundingBox();
     assert(error.y + error.height < DESK.height, 'the error is below the fold');
   });
 
+  await t.test('at an address that once cut another page short, each time that it is asked for', async () => {
+    await go('/slow');
+    await person.role('button', 'Stop loading').waitFor();
+    await go('/help');
+    await eventually('the page is there', async () => (await call('get-current-url')).url === `${site}/help`);
+    await person.role('button', 'Reload').waitFor();
+    await read('window.isOld = true');
+    const loads = async () => (await fleet.drover('jobs', '--limit', '500')).jobs.filter((job) => job.summary.includes(`${site}/help`));
+    await go('/help');
+    await eventually('it is loaded again', async () => (await loads()).filter((job) => job.finished).length === 2);
+    assert.equal(await read('Boolean(window.isOld)'), false);
+  });
+
   await t.test('and is left only if the person agrees', async () => {
     await go('/draft');
     await person.role('button', 'Draft').waitFor();
-    await click('first');
+    // A page has its title before it is painted, and takes no click until then.
+    await eventually('the field has the keyboard', async () => {
+      await click('first');
+      return (await read('document.activeElement.id')) === 'first';
+    });
     await page.keyboard.type('unsaved');
     await becomes('first.value', 'unsaved');
     for (const leave of [() => go('/form'), () => person.click('Close Draft')]) {
@@ -165,8 +182,24 @@ test('a form is filled in through the live view', async (t) => {
   });
 
   await t.test('and not while its owner has paused it', async () => {
+    // The Pause overtakes a key that is still on its way.
+    await page.evaluate(() => {
+      const { send } = WebSocket.prototype;
+      WebSocket.prototype.send = function (data) {
+        if (typeof data === 'string' || !new TextDecoder().decode(data).includes('PageDown')) send.call(this, data);
+      };
+    });
+    await page.locator('.hands').press('PageDown');
     await fleet.run('kiosk', 'drover', ['pause']);
     await person.sees('kiosk is paused');
+    await person.sees('Your last keys or clicks may not have reached the page');
+    const isOnTop = await page.locator('.missed').evaluate((notice) => {
+      notice.scrollIntoView({ block: 'center' });
+      notice.style.pointerEvents = 'auto';
+      const { x, y, width, height } = notice.getBoundingClientRect();
+      return notice.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    });
+    assert(isOnTop, 'the veil hides the notice');
     assert.equal(await page.getByText('In control').count(), 0);
     await fleet.run('kiosk', 'drover', ['resume']);
     await person.role('button', 'In control').waitFor();

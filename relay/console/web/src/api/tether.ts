@@ -44,6 +44,11 @@ export class Tether {
     return this.kept.length;
   }
 
+  /** Whether such a part is among them. */
+  isUnderWay(isSuch: (part: NewPart) => boolean): boolean {
+    return this.kept.some(isSuch);
+  }
+
   push(part: NewPart): void {
     this.transmit(part, this.kept.push(part) - 1);
   }

@@ -53,13 +53,10 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
       event.preventDefault();
       const scale = event.deltaMode ? 40 : 1;
       if (target)
-        make(
-          {
-            ...placeOf(event, target),
-            act: { case: 'wheel', value: { x: event.deltaX * scale, y: event.deltaY * scale } },
-          },
-          true,
-        );
+        make({
+          ...placeOf(event, target),
+          act: { case: 'wheel', value: { x: event.deltaX * scale, y: event.deltaY * scale } },
+        });
     };
     // React's own listener could not keep this page from scrolling too.
     target?.addEventListener('wheel', scroll, { passive: false });
@@ -73,7 +70,7 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
     if (buttons & changed) last.current = { at, x, y, clicks: isRepeat ? last.current.clicks + 1 : 1 };
     const modifiers = MODIFIERS.reduce((bits, key, index) => bits | (Number(event.getModifierState(key)) << index), 0);
     const value = { buttons, changed, clicks: changed ? last.current.clicks : 0 };
-    make({ ...placeOf(event, event.currentTarget), modifiers, act: { case: 'mouse', value } }, !changed);
+    make({ ...placeOf(event, event.currentTarget), modifiers, act: { case: 'mouse', value } });
   };
   const onPointerDown = (event: PointerEvent): void => {
     event.currentTarget.setPointerCapture(event.pointerId);
@@ -86,7 +83,7 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
     const y = finger.current.y - event.clientY;
     if (Math.hypot(x, y) < TAP_PIXELS) return;
     finger.current = { x: event.clientX, y: event.clientY, hasMoved: true };
-    make({ ...placeOf(event, event.currentTarget), act: { case: 'wheel', value: { x: x * 3, y: y * 3 } } }, true);
+    make({ ...placeOf(event, event.currentTarget), act: { case: 'wheel', value: { x: x * 3, y: y * 3 } } });
   };
   const onPointerUp = (event: PointerEvent): void => {
     if (event.pointerType !== 'touch') mouse(event, event.buttons, BITS[event.button] ?? 0);
@@ -99,16 +96,20 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
     if (chord === 'Shift+Escape') onLeave();
     else make({ act: { case: 'key', value: chord } });
   };
+  const fits = (text: string): boolean => {
+    if (text.length > MAX_TEXT_CHARS) miss(`a paste may have ${MAX_TEXT_CHARS.toLocaleString('en')} characters`);
+    return text.length <= MAX_TEXT_CHARS;
+  };
   const onPaste = (event: ClipboardEvent): void => {
     event.preventDefault();
     const text = event.clipboardData.getData('text/plain');
-    if (text.length <= MAX_TEXT_CHARS) paste(text);
-    else miss(`a paste may have ${MAX_TEXT_CHARS.toLocaleString('en')} characters`);
+    if (fits(text)) paste(text);
   };
   // Dead keys and a phone's keyboard end as text in the field.
   const flush = (): void => {
     if (!fieldRef.current?.value) return;
-    make({ act: { case: 'text', value: fieldRef.current.value.slice(0, MAX_TEXT_CHARS) } });
+    const text = fieldRef.current.value;
+    if (fits(text)) make({ act: { case: 'text', value: text } });
     fieldRef.current.value = '';
   };
   return (

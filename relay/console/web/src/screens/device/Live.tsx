@@ -86,7 +86,7 @@ export function Live({ node }: { node: Node }): ReactNode {
           )}
           {view.missed && (
             <div className="missed">
-              <Notice tone="warn">That did not reach the page: {inert(view.missed)}.</Notice>
+              <Notice tone="warn">{inert(view.missed)}</Notice>
             </div>
           )}
         </Picture>

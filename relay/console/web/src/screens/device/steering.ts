@@ -4,7 +4,7 @@ import { Outcome } from '@proto/common_pb';
 import { useRef, useState } from 'react';
 
 import { operator } from '../../api/client';
-import { type Order, type Params, type Sender, until } from '../../api/jobs';
+import { ask, type Order, type Params, start, until } from '../../api/jobs';
 import { Trouble } from '../../api/trouble';
 import { isSettled, outcomeOf, verdict } from '../../text/outcomes';
 import { usePress } from '../../ui/press';
@@ -48,21 +48,22 @@ export function useSteering(device: string): Steering {
   }
 
   const cancel = (job: string): Promise<unknown> => operator.cancel({ job }).catch(setError);
-  async function send(sender: Sender, next: Order, isLoad: boolean): Promise<void> {
+  async function send(next: Order, isLoad: boolean): Promise<void> {
     const earlier = isLoad ? loads.current.get(next.params.tabId) : undefined;
     if (earlier) await cancel(earlier);
-    if (isLoad) follow(await sender.start(next), next.params.tabId).catch(setError);
-    else await sender.ask(next);
+    if (isLoad) follow(await start(next), next.params.tabId).catch(setError);
+    else await ask(next);
   }
 
   // One button's job leaves the others usable, as in any browser. Only the same request has to wait for itself.
-  const pressing = usePress(async (sender, { isLoad, ...next }: Order & { isLoad: boolean }) => {
+  // A press is over before its job is sent, so its sender would keep that job's id for the next such press.
+  const pressing = usePress(async (_, { isLoad, ...next }: Order & { isLoad: boolean }) => {
     const request = JSON.stringify(next);
     if (underWay.current.has(request)) return;
     underWay.current.add(request);
     setOrder(next);
     setError(undefined);
-    send(sender, next, isLoad)
+    send(next, isLoad)
       .catch(setError)
       .finally(() => underWay.current.delete(request));
   });

@@ -3,7 +3,7 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { Outcome } from '@proto/common_pb';
 import type { GestureSchema } from '@proto/streams_pb';
-import { type RefObject, useEffect, useRef, useState } from 'react';
+import { type RefObject, useCallback, useEffect, useRef, useState } from 'react';
 
 import { operator } from '../../api/client';
 import { objectOf, type Params, recordOf, start, until } from '../../api/jobs';
@@ -17,6 +17,7 @@ export type Gesture = MessageInitShape<typeof GestureSchema>;
 /** The node gives a view up after 15 s, and gestures that are older than this must not arrive at all. */
 const MAX_BREAK_MS = 3000;
 const MISSED_SHOWN_MS = 5000;
+const NOT_CONNECTED = 'the view is not connected';
 /** With these a view starts again by itself. A device that is paused says so in the list of nodes, a moment later. */
 const PASSING_CODES = ['unreachable', 'unconfirmed', 'reader_lost', 'paused'];
 
@@ -30,10 +31,9 @@ export interface View {
   trouble?: Trouble;
   /** The drop-down, calendar or file chooser that the page has open. */
   picker?: Params;
-  /** Why a recent gesture did not reach the page. */
+  /** Says that a recent gesture did not reach the page, or may not have, and why. */
   missed?: string;
-  /** A `passing` one is dropped on a slow link, and nobody is told. */
-  make(gesture: Gesture, passing?: boolean): void;
+  make(gesture: Gesture): void;
   /** Waits for room, and fails if the view breaks. */
   send(gesture: Gesture): Promise<void>;
   paste(text: string): void;
@@ -48,6 +48,13 @@ interface Screen {
   onScene(scene: Params): void;
   onNotice(notice: Params): void;
   onStill(jpeg: Uint8Array): Promise<void>;
+  /** The view has ended before the device took every click and key. */
+  onLoss(): void;
+}
+
+/** A move or a turn of the wheel is dropped on a slow link, and nobody is told. */
+function isPassing({ act }: Gesture): boolean {
+  return act?.case === 'wheel' || (act?.case === 'mouse' && !act.value.changed);
 }
 
 async function watchOnce(selector: string, params: Params, screen: Screen, signal: AbortSignal): Promise<void> {
@@ -84,6 +91,7 @@ async function watchOnce(selector: string, params: Params, screen: Screen, signa
     clearTimeout(timer);
     signal.removeEventListener('abort', leave);
     removeEventListener('pagehide', leave);
+    if (tether?.isUnderWay((part) => part.case === 'gesture' && !isPassing(part.value))) screen.onLoss();
     leave();
   }
 }
@@ -104,14 +112,16 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
   const current = useRef<Tether>(undefined);
   const clipboard = useRef<SharedClipboard>(undefined);
   const [picker, setPicker] = useState<Params>();
-  const [missed, setMissed] = useState<{ why: string }>();
-  useEffect(() => {
-    const timer = missed && setTimeout(() => setMissed(undefined), MISSED_SHOWN_MS);
-    return () => clearTimeout(timer);
-  }, [missed]);
   const [scene, setScene] = useState<Params>();
   const [hasPicture, setHasPicture] = useState(false);
   const [isLive, setLive] = useState(false);
+  const [missed, setMissed] = useState<{ text: string }>();
+  const miss = useCallback((why: string) => setMissed({ text: `That did not reach the page: ${why}.` }), []);
+  // While the view is stopped the notice stays, since that is when somebody looks up from the keyboard.
+  useEffect(() => {
+    const timer = missed && isLive ? setTimeout(() => setMissed(undefined), MISSED_SHOWN_MS) : undefined;
+    return () => clearTimeout(timer);
+  }, [missed, isLive]);
   const wanted = useIsVisible() && params ? JSON.stringify([selector, params, epoch]) : '';
   const [ended, setEnded] = useState<[string, Trouble]>();
   useEffect(() => {
@@ -123,8 +133,9 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
       onNotice({ picker, copied, missed }) {
         if (picker !== undefined) setPicker(picker ? recordOf(picker) : undefined);
         if (copied) clipboard.current?.hear(Number(recordOf(copied).number), recordOf(copied).text);
-        if (missed) setMissed({ why: String(missed) });
+        if (missed) miss(String(missed));
       },
+      onLoss: () => setMissed({ text: 'Your last keys or clicks may not have reached the page: the view stopped.' }),
       onTether(tether) {
         current.current = tether;
         clipboard.current = new SharedClipboard(over.signal);
@@ -144,9 +155,9 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
       for (let failures = 0; !over.signal.aborted; await backOff(++failures, over.signal)) {
         const trouble = await watchOnce(selector, params, screen, over.signal).catch(Trouble.of);
         // Somebody who was in control takes it anew, once they have seen what is there now.
-        const isPassing =
+        const startsAgain =
           PASSING_CODES.includes(trouble?.code ?? '') || (trouble?.code === 'lease_changed' && !params.control);
-        if (trouble && !over.signal.aborted && !isPassing) return setEnded([wanted, trouble]);
+        if (trouble && !over.signal.aborted && !startsAgain) return setEnded([wanted, trouble]);
       }
     })();
     return () => {
@@ -155,11 +166,11 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
       setLive(false);
       setEnded(undefined);
     };
-  }, [wanted]);
-  const miss = (why: string): void => setMissed({ why });
-  const make = (gesture: Gesture, passing = false): void => {
+  }, [wanted, miss]);
+  const make = (gesture: Gesture): void => {
+    const passing = isPassing(gesture);
     const tether = current.current;
-    if (!tether?.linked.get()) return passing ? undefined : miss('the view is not connected');
+    if (!tether?.linked.get()) return passing ? undefined : miss(NOT_CONNECTED);
     if (!(passing && tether.underWay > 2)) tether.push({ case: 'gesture', value: gesture });
   };
   const send = async (gesture: Gesture): Promise<void> => {
@@ -168,11 +179,11 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
     await tether.keepsFewerThan(4);
     tether.push({ case: 'gesture', value: gesture });
   };
-  const paste = (text: string): void => clipboard.current && make(clipboard.current.paste(text));
+  const paste = (text: string): void => (clipboard.current ? make(clipboard.current.paste(text)) : miss(NOT_CONNECTED));
   const answer = (value?: string): void => {
     make({ act: { case: 'choice', value: { picker: BigInt(Number(picker?.number) || 0), value } } });
     setPicker(undefined);
   };
   const trouble = ended?.[0] === wanted ? ended[1] : undefined;
-  return { canvas, scene, hasPicture, isLive, trouble, picker, missed: missed?.why, make, send, paste, miss, answer };
+  return { canvas, scene, hasPicture, isLive, trouble, picker, missed: missed?.text, make, send, paste, miss, answer };
 }
