@@ -86,7 +86,8 @@ test('files are replaced, edited and listed without loss', async (t) => {
     await person.click('Cancel');
     await page.evaluate(() => window.release());
     await person.sees('cancelled', person.role('alert'));
-    assert.deepEqual([read('unwanted.bin'), parts()], ['', []]);
+    await eventually('its part is gone', () => !parts().length);
+    assert.equal(read('unwanted.bin'), '');
 
     await begin('late.bin');
     write('late.bin', 'somebody was quicker');
@@ -131,7 +132,9 @@ test('files are replaced, edited and listed without loss', async (t) => {
     assert.match((await fleet.run('home', 'bash', ['-c', `${command} --yes`])).stdout, /has changed since this edit began/);
     assert.equal(read('motd'), 'one\ntheirs\n');
 
-    await page.goBack();
+    await person.role('link', 'Open the file').waitFor();
+    assert.equal(await page.getByRole('link', { name: 'Run on the failed' }).count(), 0);
+    await person.click('Open the file', 'link');
     await person.click('Edit');
     await person.holds('Content', 'one\nmine\n');
     await person.inspect('edit-again');
@@ -166,6 +169,19 @@ test('files are replaced, edited and listed without loss', async (t) => {
       await page.goBack();
       await person.sees('no drift');
     }
+  });
+
+  await t.test('a check that is answered late leaves the next screen’s address alone', async () => {
+    let answer;
+    await page.route('**/Submit', (route) => void (answer = () => route.continue()), { times: 1 });
+    await person.click('Check');
+    await eventually('it is sent', () => answer);
+    await person.click('History', 'link');
+    await person.role('heading', 'History').waitFor();
+    // The page lets go of the call once it has the job's id.
+    await Promise.all([Promise.any(['requestfinished', 'requestfailed'].map((end) => page.waitForEvent(end, (it) => it.url().endsWith('/Submit')))), answer()]);
+    await page.evaluate(() => new Promise((done) => requestIdleCallback(done, { timeout: 2000 })));
+    assert.equal(new URL(page.url()).search, '');
   });
 
   await t.test('every entry of a large folder can be reached', async () => {

@@ -1,6 +1,8 @@
 // Work on servers: what was typed or begun outlives its screen, and each screen tells the truth in its own terms.
 
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 
 import { Fleet } from '../harness/fleet.js';
@@ -103,6 +105,26 @@ test('work outlives its screen, and is told of truly', async (t) => {
     await person.holds('Old', 'a');
   });
 
+  await t.test('but not where it would be refused again, nor as something that it was not', async () => {
+    const sum = createHash('sha256').update('older').digest('hex');
+    const edit = await fleet.attempt('file', 'web-1,web-3', 'write', fleet.path('{{node}}.conf'), '--content', 'y', '--if-sha256', sum, '--yes');
+    await person.visit(`/jobs/${edit.job}`);
+    await person.click('Run on the failed', 'link');
+    await person.sees('1 node, 1 offline: web-3');
+
+    writeFileSync(fleet.path('fails.sh'), 'exit 1\n');
+    const unlike = [
+      ['ran a script file', '--script', fleet.path('fails.sh'), '--', 'an argument'],
+      ['has a variable of several lines', '--env', 'A=1\nB=2', '--', 'false'],
+    ];
+    for (const [why, ...words] of unlike) {
+      await person.visit(`/jobs/${(await fleet.attempt('run', 'web-1', ...words)).job}`);
+      await person.click('Run on the failed', 'link');
+      await person.sees(`That job ${why}, so it is not filled in.`);
+      await person.holds('Command', '');
+    }
+  });
+
   await t.test('a shell that never opened offers no replay', async () => {
     for (const [node, user, why] of [['web-3', '', 'the node is offline'], ['web-2', 'nobody-at-all', 'on this node; check the user']]) {
       await person.visit(`/nodes/${node}/terminal`);
@@ -132,10 +154,10 @@ test('work outlives its screen, and is told of truly', async (t) => {
     await person.click('Run');
     await person.sees('no server matches nothing; Fleet lists names and labels');
     await type('Servers', 'web-1,wbe-2');
-    await type('In folder', '/absent');
+    await type('In folder', '/absent; rm --force it; `drover nodes` lists them; or so');
     await person.click('Run on 1 node');
     await person.sees('wbe-2 in the selector fits no node');
-    await person.sees(/cannot enter .*; check the folder$/);
+    await person.sees(/cannot enter "\/absent; rm --force it; drover nodes lists them; or so".*; check the folder$/);
     await person.visit('/');
     await person.click('Add a node');
     for (const number of ['1.5', '-1', '99999999999']) {

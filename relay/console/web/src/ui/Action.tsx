@@ -52,7 +52,7 @@ interface DialogValues {
 
 /** What is typed into a dialog is there again when it is next opened, unless it has been discarded. */
 function useDialogValues(deed: Deed): DialogValues {
-  const [key] = useState(() => `dialog ${location.pathname}${location.search} ${deed.title}`);
+  const [key] = useState(() => `dialog ${location.pathname}?${new URLSearchParams(location.search)} ${deed.title}`);
   const specs = fieldsOf(deed, {});
   const fresh = initialValues(specs);
   const [{ values, isResumed }, setState] = useState(() => {

@@ -15,7 +15,10 @@ export function useNow(): number {
 /** A value that lives in the page's address, so that the address can be shared. */
 export function useParam(name: string, usual = ''): [string, (value: string) => void] {
   const [params, setParams] = useSearchParams();
+  const path = usePathname();
   const set = (value: string): void => {
+    // A slow answer may come after the person has gone on, and must not write into another screen's address.
+    if (location.pathname !== path) return;
     const next = new URLSearchParams(location.search);
     if (value === usual) next.delete(name);
     else next.set(name, value);
@@ -27,7 +30,6 @@ export function useParam(name: string, usual = ''): [string, (value: string) => 
 /** The same, and a draft as well: an address that does not give the value gets back the last one. */
 export function useKeptParam(name: string, key: string, usual = ''): [string, (value: string) => void] {
   const isGiven = useSearchParams()[0].has(name);
-  const path = usePathname();
   const [given, give] = useParam(name, usual);
   const [kept, keep] = useDraft(key, usual);
   const restore = useEffectEvent(() => kept !== usual && give(kept));
@@ -37,8 +39,7 @@ export function useKeptParam(name: string, key: string, usual = ''): [string, (v
   }, [key, isGiven, given]);
   const set = (value: string): void => {
     keep(value);
-    // A slow answer may come after the person has gone on, and must not write into another screen's address.
-    if (location.pathname === path) give(value);
+    give(value);
   };
   return [isGiven ? given : kept, set];
 }

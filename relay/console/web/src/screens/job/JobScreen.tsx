@@ -1,6 +1,6 @@
 import { Outcome } from '@proto/common_pb';
 import type { NodeResult } from '@proto/operator_pb';
-import { CirclePlay, RotateCw, SquareTerminal } from 'lucide-react';
+import { CirclePlay, SquareTerminal } from 'lucide-react';
 import { type ReactNode, useMemo } from 'react';
 import { ListBox, ListBoxItem } from 'react-aria-components';
 import { Link } from 'wouter';
@@ -21,6 +21,7 @@ import { ChangeAction } from '../run/ChangeAction';
 import { awaitsDecision, Controls, Decision } from './controls';
 import { LiveOutput } from './LiveOutput';
 import { type Group, Results } from './Results';
+import { EditAgain, RunOnFailed } from './repeating';
 import { StageBadge, Tally, tallyOf } from './Tally';
 import { isWork, WriteUps } from './WriteUps';
 
@@ -146,24 +147,6 @@ function Restores({ board: { job, results } }: { board: Board }): ReactNode {
   );
 }
 
-/** For the nodes that failed or were never reached. One that is uncertain may have done the work, and is left out. */
-function RunOnFailed({ board: { job, rollout, results } }: { board: Board }): ReactNode {
-  const outcomes = [...new Set(results.map(outcomeOf))];
-  const failed = outcomes.filter((outcome) => toneOf(outcome) === 'bad');
-  if (!failed.length) return null;
-  const term = (outcome: Outcome): string => `outcome=${Outcome[outcome].toLowerCase()}`;
-  // A selector has no "or" for labels. An uncertain node can still come to have succeeded.
-  const others = new Set([Outcome.SUCCEEDED, ...outcomes.filter((outcome) => !failed.includes(outcome))]);
-  const terms = failed.length === 1 ? failed.map(term) : [...others].map((outcome) => `!${term(outcome)}`);
-  const search = new URLSearchParams({ on: [`job=${job.id}`, ...terms].join(','), from: job.id });
-  return (
-    <Link className="button usual" href={`/run/${rollout ? 'change' : 'command'}?${search}`}>
-      <RotateCw aria-hidden />
-      Run on the failed
-    </Link>
-  );
-}
-
 function Links({ board }: { board: Board }): ReactNode {
   const {
     job,
@@ -194,6 +177,7 @@ function Links({ board }: { board: Board }): ReactNode {
   return (
     <>
       <RunOnFailed board={board} />
+      <EditAgain board={board} />
       {rollout && <Restores board={board} />}
       <WriteUps jobs={[job.id]} />
     </>

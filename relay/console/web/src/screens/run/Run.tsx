@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 import { Form } from 'react-aria-components';
 import { useLocation } from 'wouter';
 
-import { type Board, useBoard } from '../../api/jobs';
+import { type Board, listOf, objectOf, recordOf, useBoard } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { count, heading } from '../../text/format';
 import { className } from '../../text/outcomes';
@@ -17,19 +17,30 @@ import { Failure, Fetched, Forbidden, Notice } from '../../ui/States';
 import { useChange, useCommand, useLook } from './composers';
 import { usePlan } from './plan';
 
+/** Why a form that was filled in from this job would not do the same again, if it would not. */
+function whyUnlike({ job }: Board): string | undefined {
+  // The relay has masked such a job's text.
+  if (job.holdsSecret) return 'A secret’s value was typed into that job';
+  const params = objectOf(job.body?.params);
+  if (params.script !== undefined) return 'That job ran a script file';
+  if (params.raw) return 'That job read its input from a terminal or a pipe';
+  const variables = [params, ...listOf(params.steps).map(recordOf)].flatMap(({ env }) => listOf(env));
+  return variables.some((pair) => /[\r\n]/.test(String(pair))) ? 'That job has a variable of several lines' : undefined;
+}
+
 function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNode {
   const me = useMe();
   const [, navigate] = useLocation();
   // Repeating a job has drafts of its own, so that it takes the place of nothing that was typed.
   const from = earlier?.job.id ?? '';
   const [typed, setTyped] = useKeptParam('on', `run ${from} on`);
-  // The relay has masked such a job's text, so it would not do the same again.
-  const model = earlier?.job.holdsSecret ? undefined : earlier;
+  const unlike = earlier && whyUnlike(earlier);
+  const model = unlike ? undefined : earlier;
   const selector = typed.trim();
   const chosen = useChosen(typed, Kind.SERVER);
   const composers = {
-    command: useCommand(selector, model),
-    change: useChange(selector, model),
+    command: useCommand(selector, from, model),
+    change: useChange(selector, from, model),
     plan: usePlan(selector),
     look: useLook(selector),
   };
@@ -42,9 +53,7 @@ function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNo
   const search = new URLSearchParams(Object.entries({ on: typed, from }).filter(([, value]) => value));
   return (
     <>
-      {earlier && !model && (
-        <Notice tone="warn">A secret’s value was typed into that job, so it is not filled in.</Notice>
-      )}
+      {unlike && <Notice tone="warn">{unlike}, so it is not filled in.</Notice>}
       <Tabs
         label="What to run"
         current={current}

@@ -94,9 +94,9 @@ function commandValues({ argv, timeout_ms, ...rest }: Params): Values {
   };
 }
 
-export function useCommand(selector: string, earlier?: Board): Composer {
+export function useCommand(selector: string, from: string, earlier?: Board): Composer {
   const initial = commandValues(earlierParams('run', earlier) ?? {});
-  const [values, setValues] = useDraft(`run ${earlier?.job.id} command`, initial);
+  const [values, setValues] = useDraft(`run ${from} command`, initial);
   const { script = '', user, cwd, env, timeout = '1h', keep_children } = values;
   const variables = lines(env);
   const params = {
@@ -195,15 +195,15 @@ function paceValues({ canary, batchNodes, batchPercent, maxFailures }: Pace): Va
   return { canary: String(canary), batch, failures: String(maxFailures || '') };
 }
 
-export function useChange(selector: string, earlier?: Board): Composer {
+export function useChange(selector: string, from: string, earlier?: Board): Composer {
   const catalogue = useCatalogue();
   const pace = paceFields('1', '25%');
   const { steps: earlierSteps, ...settings } = earlierParams('change', earlier) ?? {};
   const drafted = listOf(earlierSteps)
     .map(recordOf)
     .map(({ step, ...fields }) => ({ kind: String(step), byKind: { [String(step)]: valuesOf(fields) } }));
-  const [steps, setSteps] = useDraft(`run ${earlier?.job.id} steps`, drafted.length ? drafted : [NEW_STEP]);
-  const [values, setValues] = useDraft(`run ${earlier?.job.id} change`, {
+  const [steps, setSteps] = useDraft(`run ${from} steps`, drafted.length ? drafted : [NEW_STEP]);
+  const [values, setValues] = useDraft(`run ${from} change`, {
     ...(earlier?.rollout?.pace ? paceValues(earlier.rollout.pace) : initialValues(pace)),
     ...valuesOf(settings),
   });

@@ -24,7 +24,7 @@ export function join(folder: string, name: unknown): string {
   return `${folder.replace(/\/$/, '')}/${String(name)}`;
 }
 
-export function hrefOf(node: Node, kind: 'folder' | 'file', path: string): string {
+export function hrefOf(node: Pick<Node, 'name' | 'id'>, kind: 'folder' | 'file', path: string): string {
   return `${nodePath(node)}/files?${kind}=${encodeURIComponent(path)}`;
 }
 
