@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { Fleet } from '../harness/fleet.js';
+import { eventually, Fleet } from '../harness/fleet.js';
 import { HOSTILE, Person } from '../harness/person.js';
 
 test('an admin lets somebody in, whose open page follows their rights', async (t) => {
@@ -61,6 +61,7 @@ test('an admin lets somebody in, whose open page follows their rights', async (t
 
   // A page that is only open asks for nothing, so it cannot fill the audit log.
   const entries = async () => (await fleet.drover('audit', '--limit', '0')).entries.length;
+  await eventually('its looks have ended', async () => (await fleet.drover('jobs')).jobs.every((job) => job.finished));
   const before = await entries();
   await sleep(2000);
   assert.equal(await entries(), before);

@@ -25,6 +25,7 @@ test('a conversation from the CLI is live on a phone, where its plan is approved
 
   await fleet.end('home');
   await fleet.startRelay();
+  await fleet.drover('run', 'web-*', '--wait-online', '1m', '--', 'true');
   await person.press('Mode', 'combobox', 'Home');
   await person.sees('It asks before every action.');
   model.script(call('drover_run', { command: 'echo > ran' }), { text: 'Then let me', hangs: true });

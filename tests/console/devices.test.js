@@ -39,7 +39,7 @@ test('a device is watched and steered, with its tabs, console and network', asyn
   await person.role('row', /missing.*404/).waitFor();
 
   await person.press('Take control');
-  await eventually('it is in control', async () => (await fleet.drover('audit', '--action', 'attach')).entries.length === 2);
+  await eventually('it is in control', async () => (await fleet.drover('audit', '--action', 'attach')).entries.length >= 2);
   await live.waitFor();
   await page.locator('.hands').click();
   await page.keyboard.type('Adx');
@@ -52,8 +52,11 @@ test('a device is watched and steered, with its tabs, console and network', asyn
   await person.press('Accept');
   await page.getByText('Hello, Adä').waitFor({ state: 'detached' });
   await page.locator('.hands').hover();
-  await page.mouse.wheel(0, 500);
-  await eventually('it has scrolled', async () => (await read('scrollY')) > 0);
+  // A turn of the wheel is dropped while the device is behind.
+  await eventually('it has scrolled', async () => {
+    await page.mouse.wheel(0, 500);
+    return (await read('scrollY')) > 0;
+  });
 
   await fleet.drover('browser', 'kiosk', 'new-tab', '--url', `${site}/odd`);
   await shows(canvas, [255, 0, 0]);

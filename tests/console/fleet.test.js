@@ -28,7 +28,7 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
   await person.press('Make the command');
   assert.match(await person.role('group', 'The line that installs the agent').innerText(), /install\.sh/);
   await person.role('group', 'The command to run on the node').getByRole('button', { name: 'Copy' }).press('Enter');
-  const [variable, program, ...flags] = (await person.page.evaluate(() => navigator.clipboard.readText())).split(' ');
+  const [variable, program, ...flags] = (await eventually('it is copied', () => person.page.evaluate(() => navigator.clipboard.readText()))).split(' ');
   assert.equal(program, 'drover-agent');
   await person.submit('Done');
   await fleet.launch('new', 'new', ['env', variable, program, ...flags, '--json', '--name', 'new']);
