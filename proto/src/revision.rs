@@ -57,6 +57,9 @@ pub fn needed(call: &Call, public_only: bool) -> u32 {
     if looks_at_drovers_own_file(call) {
         return 1;
     }
+    if clicks_by_text(call) {
+        return 1;
+    }
     if call.is_change() && !steps_of(call).all(is_safe_on_first_agent) {
         return 1;
     }
@@ -65,7 +68,7 @@ pub fn needed(call: &Call, public_only: bool) -> u32 {
 
 /// The same for a call in a model's own tabs. An agent of revision 0 takes only those that stay inside them.
 pub fn needed_in_sandbox(call: &Call) -> u32 {
-    (!sandbox::holds(call)).into()
+    (!sandbox::holds(call) || clicks_by_text(call)).into()
 }
 
 fn steps_of(call: &Call) -> impl Iterator<Item = &Value> {
@@ -85,6 +88,18 @@ fn is_safe_on_first_agent(step: &Value) -> bool {
         }
         _ => false,
     }
+}
+
+/// A device of revision 0 clicks the first text that holds the words, so "Book 1" can click "Book 10".
+fn clicks_by_text(call: &Call) -> bool {
+    let could_be_text = |selector: Option<&Value>| {
+        let selector = selector.and_then(Value::as_str).unwrap_or_default();
+        let names_id_or_class = selector.as_bytes().windows(2).any(|it| b"#.".contains(&it[0]) && it[1].is_ascii_alphabetic());
+        !(selector.is_empty() || names_id_or_class || selector.contains(['[', '>']))
+    };
+    let mut actions = call.params.get("actions").and_then(Value::as_array).into_iter().flatten();
+    (call.operation.name == "click" && could_be_text(call.params.get("selector")))
+        || actions.any(|action| action["action"] == "click" && could_be_text(action.get("selector")))
 }
 
 /// An agent of revision 0 guards only its own home.
@@ -112,6 +127,10 @@ mod tests {
             ("run", json!({"argv": ["id"], "env": ["A={{secret:a}}"]}), true, 1),
             ("drift", json!({}), true, 1),
             ("change", write, true, 1),
+            ("click", json!({"selector": "li.book > a"}), false, 0),
+            ("click", json!({"selector": "Book #1."}), false, 1),
+            ("play-script", json!({"actions": [{"action": "click", "selector": "#go"}]}), false, 0),
+            ("play-script", json!({"actions": [{"action": "click", "selector": "Book 1"}]}), false, 1),
         ] {
             let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
             assert_eq!(needed(&call, public_only), expected, "{name} {params}");

@@ -1,6 +1,6 @@
 //! What is decided about an attempt at the moment that it leaves for its node.
 
-use drover_proto::v1::{AttemptId, Class, Intent, Offer, Outcome, Report, relay_frame::Frame};
+use drover_proto::v1::{AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame};
 
 use super::State;
 use crate::access::Mandate;
@@ -51,10 +51,15 @@ impl State {
         let job = self.open_jobs.get(&attempt.job).filter(|job| job.nodes.contains_key(node))?;
         // An agent of revision 0 would run a lease's job in the device's own profile.
         let needed = job.mandate.revision.max(job.mandate.leases.contains_key(node).into());
-        if self.record(node)?.facts.revision >= needed {
+        let record = self.record(node)?;
+        if record.facts.revision >= needed {
             return None;
         }
-        let why = "its agent is too old to do this safely, so it was not sent; upgrade it with `drover upgrade SEL`";
+        let remedy = match record.kind {
+            Kind::Device => "`drover upgrade` is for servers, so run `drover update` on its machine and start it again",
+            _ => "upgrade it with `drover upgrade SEL`",
+        };
+        let why = format!("its agent is too old to do this safely, so it was not sent; {remedy}");
         Some(Report::because(Outcome::Refused, "agent_too_old", why))
     }
 }
