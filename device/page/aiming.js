@@ -128,7 +128,7 @@ function reaches(element, hit) {
   // Text that is slotted into a shadow root counts as a hit on its host.
   const hasSlot = element.localName === 'slot' || element.querySelector('slot') !== null;
   if (holds(element, hit) || (hasSlot && holds(hit, element) && hit.shadowRoot !== null)) return true;
-  if (isHintUnder(element, hit)) return true;
+  if (isHintUnder(element, hit) || isLabelOfShape(element, hit)) return true;
   const control = nearest(element, isPressable);
   if (control && control === nearest(hit, isPressable)) return true;
   return (
@@ -145,6 +145,17 @@ function reaches(element, hit) {
 function isHintUnder(element, hit) {
   const isText = element.childElementCount === 0 && !isWidget(element);
   return isText && hit instanceof HTMLInputElement && isField(hit) && hit.parentElement === element.parentElement;
+}
+
+/**
+ * Whether the element is a drawing's text that lets clicks through to a shape of its own group.
+ * @param {Element} element
+ * @param {Element} hit
+ */
+function isLabelOfShape(element, hit) {
+  if (!(element instanceof SVGTextContentElement && hit.parentElement instanceof SVGGElement)) return false;
+  const isBeneath = (element.compareDocumentPosition(hit) & Node.DOCUMENT_POSITION_PRECEDING) !== 0;
+  return getComputedStyle(element).pointerEvents === 'none' && isBeneath && holds(hit.parentElement, element);
 }
 
 /**

@@ -27,8 +27,9 @@ function hasTick(box, wanted) {
  * Changes nothing.
  * @param {Element} list
  * @param {Choice[]} choices
+ * @param {boolean} add
  */
-function findOptions(list, choices) {
+function findOptions(list, choices, add) {
   if (!(list instanceof HTMLSelectElement)) {
     return problem(
       'INVALID_PARAMS',
@@ -37,6 +38,7 @@ function findOptions(list, choices) {
   }
   if (choices.length > 1 && !list.multiple)
     return problem('INVALID_PARAMS', `${mention(list)} takes one option; give one`);
+  if (add && !list.multiple) return problem('INVALID_PARAMS', `${mention(list)} takes one option; leave out \`add\``);
   if (isDisabled(list)) return disabled(list);
   // A page that draws a drop-down of its own hides the real one beside that.
   if (!isRendered(list) && !(list.parentElement && isVisible(list.parentElement))) return hidden(list);
@@ -91,32 +93,35 @@ function chosenValues(list) {
   return JSON.stringify([...list.selectedOptions].map((it) => it.value).sort());
 }
 
-/** What the list that was last chosen from had before. */
-let selectedBefore = '';
+/** What the list that was last chosen from had before, and was to have. */
+let lastChoice = { before: '', wanted: '' };
 
 /**
  * False if the page has put the earlier choice back. A list of commands returns to its empty heading, and that is no
  * refusal.
  * @param {HTMLSelectElement} list
- * @param {{value: string}[]} chosen
  */
-function hasChosen(list, chosen) {
+function hasChosen(list) {
   const now = chosenValues(list);
-  return now === JSON.stringify(chosen.map((it) => it.value).sort()) || now !== selectedBefore || now === '[""]';
+  return now === lastChoice.wanted || now !== lastChoice.before || now === '[""]';
 }
 
 /**
+ * Gives the options that a list of several choices has lost by it.
  * @param {HTMLSelectElement} list
  * @param {Choice[]} choices
+ * @param {boolean} add
  */
-function selectOptions(list, choices) {
-  const found = findOptions(list, choices);
+function selectOptions(list, choices, add) {
+  const found = findOptions(list, choices, add);
   if ('problem' in found) return found;
-  selectedBefore = chosenValues(list);
-  list.selectedIndex = -1;
+  const [before, earlier] = [chosenValues(list), [...list.selectedOptions]];
+  if (!add) list.selectedIndex = -1;
   for (const choice of choices) optionsFor(list, choice)[0].selected = true;
+  lastChoice = { before, wanted: chosenValues(list) };
+  const lost = list.multiple ? earlier.filter((option) => !option.selected).map(describeOption) : [];
   announceChange(list);
-  return found;
+  return lost;
 }
 
 /**

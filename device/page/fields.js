@@ -110,8 +110,24 @@ function readyField(field, text, append, guardMs) {
   if ((picked || type === 'number') && !acceptsValue(field, text)) {
     return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
   }
-  const kind = picked ? 'picked' : isKeyCatcher(field) ? 'catcher' : 'plain';
+  const kind = picked ? (isRedrawnSlider(field) ? 'slider' : 'picked') : isKeyCatcher(field) ? 'catcher' : 'plain';
   return checkUncovered(kind === 'catcher' ? editorAround(field) : field) ?? focusField(field, append, guardMs) ?? kind;
+}
+
+/**
+ * Whether the page draws a slider of its own, and keeps this one out of sight for the keyboard.
+ * @param {HTMLElement} field
+ */
+function isRedrawnSlider(field) {
+  return field.matches('[type=range]') && nearest(field, isDot) !== undefined;
+}
+
+/**
+ * The keys that move a slider one step away and back.
+ * @param {HTMLInputElement} slider
+ */
+function keysThereAndBack(slider) {
+  return slider.valueAsNumber > Number(slider.min) ? ['ArrowDown', 'ArrowUp'] : ['ArrowUp', 'ArrowDown'];
 }
 
 /**
@@ -206,9 +222,15 @@ async function soon(isSo) {
 /**
  * Whether the latest text has landed and, if that completes a replacement of the field's own, what the field holds now.
  * @param {string | null} replacement
+ * @param {boolean} cameAtOnce It came without a key.
  */
-async function seeTyping(replacement) {
+async function seeTyping(replacement, cameAtOnce) {
   if (!textLanded()) return { landed: false };
+  if (cameAtOnce) {
+    // A phone's keyboard ends its text so too. A date picker takes the text only then, and else discards it later.
+    const release = { key: 'Unidentified', keyCode: 229, which: 229, bubbles: true, composed: true };
+    typing?.field?.dispatchEvent(new KeyboardEvent('keyup', release));
+  }
   const held = replacement === null ? null : await filledValue(replacement);
   return typeof held === 'object' && held !== null ? held : { landed: true, held };
 }

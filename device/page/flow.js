@@ -6,7 +6,7 @@
  */
 
 /** What is written inside these is not drawn. */
-const OPAQUE_TAGS = ['audio', 'canvas', 'defs', 'frame', 'iframe', 'meter', 'progress', 'symbol', 'textarea', 'video'];
+const OPAQUE_TAGS = ['audio', 'defs', 'frame', 'iframe', 'meter', 'progress', 'symbol', 'textarea', 'video'];
 /** What may stand between two pieces of text, from the narrowest to the widest. */
 const GAPS = ['', ' ', '\n', '\n\n'];
 
@@ -15,7 +15,9 @@ const GAPS = ['', ' ', '\n', '\n\n'];
  * @param {Element} element
  */
 function isLaidOut(element) {
-  return element.checkVisibility() || getComputedStyle(element).display === 'contents';
+  if (element.checkVisibility()) return true;
+  const { display } = getComputedStyle(element);
+  return display === 'contents' || (display !== 'none' && canvasAround(element)?.checkVisibility() === true);
 }
 
 /**
@@ -26,6 +28,8 @@ function isLaidOut(element) {
  */
 function drawnChildren(element, style) {
   if (style.contentVisibility === 'hidden' || OPAQUE_TAGS.includes(element.localName)) return [];
+  // Other words in a canvas are mostly for browsers that have none.
+  if (element.localName === 'canvas' && !element.querySelector('table, [role]')) return [];
   if (element instanceof HTMLDetailsElement && !element.open) return [...element.querySelectorAll(':scope > summary')];
   const showsText = style.visibility === 'visible' && style.fontSize !== '0px';
   const children = childrenOf(element).filter((child) => {

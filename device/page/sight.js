@@ -112,10 +112,29 @@ function isExposed(element) {
 function isOutOfReach(element, modal) {
   if (around.outOfReach || (modal && !holds(modal, element)) || backdropOver(element)) return true;
   if (nearest(element, (it) => it.hasAttribute('inert') || (it !== element && isAriaHidden(it)))) return true;
-  const { left, right, width } = element.getBoundingClientRect();
+  return isOffPage(element);
+}
+
+/**
+ * Whether it lies where no scrolling leads, as a closed drawer does, or a text that is only there to be measured.
+ * @param {Element} element
+ */
+function isOffPage(element) {
+  const { left, right, bottom, width } = element.getBoundingClientRect();
   const pageWidth = Math.max(document.documentElement.scrollWidth, innerWidth);
-  const isBeyond = width > 0 && (right + scrollX <= 0 || left + scrollX >= pageWidth);
-  return isBeyond && !nearest(element, (it) => isScroller(it, 'x'));
+  const start = getComputedStyle(document.body ?? element).direction === 'rtl' ? innerWidth - pageWidth : 0;
+  const isBeside = right + scrollX <= start || left + scrollX >= start + pageWidth;
+  /** @type {(axis: 'x' | 'y') => boolean} */
+  const isStuck = (axis) => !nearest(element, (it) => isScroller(it, axis));
+  return width > 0 && ((isBeside && isStuck('x')) || (bottom + scrollY <= 0 && isStuck('y')));
+}
+
+/**
+ * A grid that is painted on a canvas has its cells in there as elements too, for screen readers.
+ * @param {Element} element
+ */
+function canvasAround(element) {
+  return element.parentElement?.closest('canvas') ?? undefined;
 }
 
 /**

@@ -109,6 +109,7 @@ function markdownOf(element) {
   if (tag === 'blockquote') return `\n\n> ${text.replace(/\n\s*\n/g, '\n\n').replaceAll('\n', '\n> ')}\n\n`;
   if (tag === 'strong' || tag === 'b') return `**${text}**`;
   if (tag === 'em' || tag === 'i') return `*${text}*`;
+  if (tag === 'del' || tag === 's') return `~~${text}~~`;
   if (tag === 'code') return `\`${text}\``;
   return isInline(element) ? inner : `\n\n${text}\n\n`;
 }
@@ -123,7 +124,8 @@ function listMarker(item) {
 function markdownTable(table) {
   /** @param {Element} cell */
   const cellText = (cell) => collapse(markdownOf(cell)).replaceAll('|', '\\|');
-  const rows = [...table.rows].filter(isRendered).map((row) => [...row.cells].filter(isRendered).map(cellText));
+  const isThere = canvasAround(table) ? isLaidOut : isRendered;
+  const rows = [...table.rows].filter(isThere).map((row) => [...row.cells].filter(isThere).map(cellText));
   if (rows.length > 0)
     rows.splice(
       1,

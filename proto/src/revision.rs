@@ -94,7 +94,8 @@ fn is_safe_on_first_agent(step: &Value) -> bool {
 fn clicks_by_text(call: &Call) -> bool {
     let could_be_text = |selector: Option<&Value>| {
         let selector = selector.and_then(Value::as_str).unwrap_or_default();
-        let names_id_or_class = selector.as_bytes().windows(2).any(|it| b"#.".contains(&it[0]) && it[1].is_ascii_alphabetic());
+        let names_id_or_class =
+            selector.as_bytes().windows(2).any(|it| b"#.".contains(&it[0]) && it[1].is_ascii_alphabetic());
         !(selector.is_empty() || names_id_or_class || selector.contains(['[', '>']))
     };
     let mut actions = call.params.get("actions").and_then(Value::as_array).into_iter().flatten();

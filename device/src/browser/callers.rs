@@ -234,7 +234,8 @@ impl Callers {
 
     pub async fn allows(&self, call: Call<'_>) -> bool {
         let Some(target) = Url::parse(call.url).ok().as_ref().and_then(Target::of) else { return true };
-        let (shown, may_look_up) = match with_frame(&lock(&self.by_session), call.frame) {
+        let named = call.named_source.map(Source::Host);
+        let (source, may_look_up) = match with_frame(&lock(&self.by_session), call.frame) {
             // A public page may lead its tab to a local one, as a sign-in does when it returns.
             Some(caller)
                 if call.is_navigation && caller.id == call.frame && matches!(caller.kind, Kind::Tab | Kind::Popup) =>
@@ -243,11 +244,12 @@ impl Callers {
             }
             // The proxy refuses it. A name that is looked up could carry data too.
             Some(caller) if !covers(&caller.origins, &target.to_string()) => return true,
-            Some(caller) => (caller.source.clone(), true),
+            // It passes on the navigations to its own site, with the headers of whichever page led there.
+            Some(caller) if caller.kind == Kind::ServiceWorker => (caller.source.clone(), true),
+            Some(caller) => (named.unwrap_or_else(|| caller.source.clone()), true),
             // Its frame has gone, and may have been a model's.
-            None => (Source::Unknown, false),
+            None => (named.unwrap_or(Source::Unknown), false),
         };
-        let source = call.named_source.map_or(shown, Source::Host);
         if self.guard.is_known_public(&target.host) || source == Source::Host(target.host.clone()) {
             return true;
         }

@@ -91,7 +91,7 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         "selectOption" => {
             let choices =
                 request.param::<Vec<Value>>("value").unwrap_or_else(|| request.param("value").into_iter().collect());
-            let (_, chosen) = job.select(&page, target, choices.into(), left()).await?;
+            let chosen = job.select(&page, target, choices.into(), false, left()).await?.chosen;
             return Ok(chosen.as_array().into_iter().flatten().map(|option| option["value"].clone()).collect());
         }
         _ => {

@@ -1,15 +1,17 @@
 //! The machine's own proxies, as `http_proxy` and the variables like it name them.
 
-use anyhow::{bail, ensure};
-use http::{HeaderValue, Uri};
-use hyper_util::client::{
-    legacy::connect::{
-        HttpConnector,
-        proxy::{SocksV5, Tunnel},
+use anyhow::{anyhow, bail, ensure};
+use http::{HeaderValue, Request, Uri, header};
+use hyper::client::conn::http1;
+use hyper_util::{
+    client::{
+        legacy::connect::{HttpConnector, proxy::SocksV5},
+        proxy::matcher::{Intercept, Matcher},
     },
-    proxy::matcher::{Intercept, Matcher},
+    rt::TokioIo,
 };
 use tokio::net::TcpStream;
+use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
 use super::{Failure, Target, Traffic, addresses::names_this_machine, dial};
@@ -114,15 +116,35 @@ impl UpstreamProxy {
             }
             return Ok(Connection::Site(socks.oneshot(target.uri()?).await?.into_inner()));
         }
+        let stream = connector.oneshot(proxy).await?.into_inner();
         if traffic == Traffic::Http {
-            return Ok(Connection::HttpProxy { stream: connector.oneshot(proxy).await?.into_inner(), credentials });
+            return Ok(Connection::HttpProxy { stream, credentials });
         }
-        let mut tunnel = Tunnel::new(proxy, connector);
-        if let Some(credentials) = credentials {
-            tunnel = tunnel.with_auth(credentials);
-        }
-        Ok(Connection::Site(tunnel.oneshot(target.uri()?).await?.into_inner()))
+        tunnel(stream, target, credentials).await.map(Connection::Site)
     }
+}
+
+/// The tunnel of hyper-util would not say with which status the proxy refused, and that tells a wrong password from a
+/// site that is down.
+async fn tunnel(proxy: TcpStream, target: &Target, credentials: Option<HeaderValue>) -> anyhow::Result<TcpStream> {
+    let mut request =
+        Request::connect(target.to_string()).header(header::HOST, target.to_string()).body(String::new())?;
+    request.headers_mut().extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
+    let (mut sender, driver) = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(proxy)).await?;
+    let _driver = AbortOnDropHandle::new(tokio::spawn(driver.with_upgrades()));
+    let answer = sender.send_request(request).await?;
+    let meaning = match answer.status().as_u16() {
+        200..300 => {
+            // The browser speaks first, so nothing of the site's has been read yet.
+            let parts = hyper::upgrade::on(answer).await?.downcast::<TokioIo<TcpStream>>();
+            return Ok(parts.map_err(|_| anyhow!("the tunnel is not on its own connection"))?.io.into_inner());
+        }
+        401 | 407 => "it wants another user or password",
+        403 => "it does not allow that host or port",
+        500.. => "it cannot reach the site",
+        _ => "it makes no tunnel",
+    };
+    bail!("it answered {}, so {meaning}", answer.status())
 }
 
 #[cfg(test)]

@@ -93,8 +93,13 @@ pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {
 
 pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
-    let (found, chosen) = job.select(&page, target, json!([method.words("value")]), method.patience()).await?;
-    Ok(reply(found, json!({"selected": chosen[0]})))
+    let (choices, add) = (json!([method.words("value")]), method.call.flag("add"));
+    let choice = job.select(&page, target, choices, add, method.patience()).await?;
+    let mut value = json!({"selected": choice.chosen[0]});
+    if !choice.deselected.is_empty() {
+        value["deselected"] = choice.deselected.into();
+    }
+    Ok(reply(choice.list, value))
 }
 
 pub async fn tick(job: &Job, method: Method<'_>) -> Result<Value> {

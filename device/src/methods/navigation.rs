@@ -59,5 +59,6 @@ pub async fn await_page(job: &Job) -> Result<Value> {
     let arrived = tab.until_true(|state| state.counts.navigations() > known && state.loaded && !state.between_pages);
     tab.unless_dialog(arrived).await?;
     tab.notes().known_navigations = tab.state().counts.navigations();
+    tab.check_arrival()?;
     arrival(job, &tab, job.begun).await
 }

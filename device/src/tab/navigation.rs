@@ -126,24 +126,37 @@ impl Tab {
         found.map_or_else(Response::default, |(_, it)| Response { status: it.status, error: it.error.clone() })
     }
 
+    /// Fails if the tab shows Chromium's error page, unless the site has answered.
+    pub fn check_arrival(&self) -> Result<()> {
+        let state = self.state();
+        if !state.unreachable {
+            return Ok(());
+        }
+        let url = quoted(&state.url);
+        match self.response().error {
+            Some(error) if ANSWERED.contains(&error.as_str()) => Ok(()),
+            Some(error) => Err(causes::explain(&url, &error)),
+            None => Err(Fault::failed(
+                code::NAVIGATION_ERROR,
+                format!("{url} did not load; check that the device can reach it"),
+            )),
+        }
+    }
+
     fn judge(&self, started: &Started, before: Counts) -> Result<()> {
         let state = self.state();
         let url = quoted(&state.url);
         let failed = |message: String| Err(Fault::failed(code::NAVIGATION_ERROR, message));
         let stayed = state.counts.commits == before.commits && state.counts.moves == before.moves;
-        // Only the log has the proxy's cause, and the error of a reload or of a step through the history.
-        let logged = match started.error_text.as_str() {
-            "" | PROXY_FAILED if state.unreachable => self.response().error,
-            _ => None,
-        };
-        match logged.as_ref().unwrap_or(&started.error_text).as_str() {
+        match started.error_text.as_str() {
             _ if started.is_download => Err(download()),
             _ if state.counts.denials > before.denials => Err(Fault::failed(
                 code::ACCESS_DENIED,
                 "the page led to an address whose scheme this device does not open; see --allow-scheme",
             )),
             error if ANSWERED.contains(&error) => Ok(()),
-            "" if state.unreachable => failed(format!("{url} did not load; check that the device can reach it")),
+            // Only the log has the proxy's cause, and the error of a reload or of a step through the history.
+            "" | PROXY_FAILED if state.unreachable => self.check_arrival(),
             "" if !stayed || state.dialog.is_some() => Ok(()),
             "" | ABORTED => failed(format!("the address gave no page to show, so the tab stays at {url}; check it")),
             error => Err(causes::explain(&url, error)),

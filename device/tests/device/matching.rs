@@ -303,3 +303,42 @@ async fn markup_that_does_not_say_what_it_is_is_taken_as_a_person_takes_it() {
     let text = rig.ok("get-page-text", json!({})).await["content"].to_string();
     assert!(text.contains("Item 1 1001") && text.contains("Delete it?"), "{text}");
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn what_a_page_draws_by_itself_is_read_and_used_as_it_is_drawn() {
+    let rig = Rig::showing(
+        "<label>Day <input id=day onkeyup=saved.day=value onblur=value=saved.day></label>
+         <div style=position:absolute;width:1px;height:1px;overflow:hidden>
+           <input type=range max=50 aria-label=Discount onkeyup=saved.discount=value></div>
+         <select id=tags multiple><option selected>a<option>b<option>c</select><select id=one><option>a</select>
+         <svg><g onclick=saved.node=1><rect width=100 height=30 /><g><text y=20 pointer-events=none>Calc</text></g></g>
+           <text y=80 pointer-events=none>Beneath</text><g><rect y=60 width=100 height=30 /></g></svg>
+         <span style=position:absolute;top:-1000px>Ghost</span><canvas>Get a better browser</canvas>
+         <canvas><table role=grid><tr><td>Acme Inc<td>7<tr hidden><td>Gone Ltd</table></canvas>
+         <p>Price <del>20</del> 15<script>saved = {day: ''}</script>",
+    )
+    .await;
+    rig.ok("fill", json!({"selector": "Day", "value": "2001-01-01"})).await;
+    for discount in ["0", "50", "30"] {
+        assert_eq!(rig.ok("fill", json!({"selector": "Discount", "value": discount})).await["value"], discount);
+    }
+    rig.ok("click", json!({"selector": "Calc"})).await;
+    rig.fails("click", json!({"selector": "Beneath"}), "ELEMENT_NOT_VISIBLE").await;
+    assert_eq!(rig.eval("[day.value, saved.discount, saved.node]").await, json!(["2001-01-01", "30", 1]));
+
+    for _ in 0..2 {
+        rig.ok("select-option", json!({"selector": "#tags", "value": "b", "add": true})).await;
+    }
+    let replaced = rig.ok("select-option", json!({"selector": "#tags", "value": "c"})).await;
+    assert_eq!(replaced["deselected"], json!([{"value": "a", "text": "a"}, {"value": "b", "text": "b"}]));
+    rig.fails("select-option", json!({"selector": "#one", "value": "a", "add": true}), "INVALID_PARAMS").await;
+
+    for (selector, state) in [("Ghost", "hidden"), ("Acme Inc", "visible"), ("Gone Ltd", "hidden")] {
+        rig.ok("wait-for-element", json!({"selector": selector, "state": state})).await;
+    }
+    let text = rig.ok("get-page-text", json!({})).await["content"].take();
+    assert!(text.as_str().is_some_and(|it| it.contains("Acme Inc\t7") && !it.contains("browser")), "{text}");
+    let markdown = rig.ok("get-page-text", json!({"mode": "markdown"})).await["content"].to_string();
+    assert!(markdown.contains("| Acme Inc | 7 |") && markdown.contains("~~20~~ 15"), "{markdown}");
+}

@@ -103,6 +103,14 @@ async fn a_site_that_answers_gives_its_status_and_one_that_fails_its_cause_and_v
         assert_eq!(rig.ok("navigate", json!({"url": rig.site.url(path)})).await["status"], status);
         assert_eq!(rig.ok("reload", json!({})).await["status"], status);
     }
+    let links = "<a href=/failing>Failing</a> <a href=/loop>Loop</a>";
+    rig.show(links).await;
+    rig.ok("click", json!({"selector": "Failing"})).await;
+    assert_eq!(rig.ok("wait-for-navigation", json!({})).await["status"], 500);
+    rig.show(links).await;
+    rig.ok("click", json!({"selector": "Loop"})).await;
+    let error = rig.fails("wait-for-navigation", json!({}), "NAVIGATION_ERROR").await.to_string();
+    assert!(error.contains("redirects without end"), "{error}");
     for (url, cause) in [
         (rig.site.url("/loop"), "redirects without end"),
         (rig.site.url("/").replace("http:", "https:"), "no secure connection"),

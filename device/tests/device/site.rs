@@ -19,6 +19,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::rig::eventually;
 
+/// A service worker that passes each request on. It has navigations asked for ahead of it, where it is told to.
+const PASSING: &str =
+    "onfetch = (it) => it.respondWith(it.preloadResponse.then((early) => early ?? fetch(it.request)))";
 /// A worker of any kind, which evaluates what it is sent and answers on the port that came with that.
 const OBEYING: &str = "const obey = async ({data, ports}) => ports[0].postMessage(await eval(data));
                        onmessage = obey; onconnect = ({ports}) => (ports[0].onmessage = obey)";
@@ -93,10 +96,7 @@ async fn answer(State(content): State<Arc<Mutex<Content>>>, uri: Uri, headers: H
     };
     match uri.path() {
         "/hang" => std::future::pending().await,
-        "/passing.js" => {
-            ([(header::CONTENT_TYPE, "text/javascript")], "onfetch = (it) => it.respondWith(fetch(it.request))")
-                .into_response()
-        }
+        "/passing.js" => ([(header::CONTENT_TYPE, "text/javascript")], PASSING).into_response(),
         "/obeying.js" => ([(header::CONTENT_TYPE, "text/javascript")], OBEYING).into_response(),
         "/echo" => body.into_response(),
         "/cookies" => headers.get(header::COOKIE).map_or("", |sent| sent.to_str().unwrap()).to_owned().into_response(),

@@ -99,13 +99,13 @@ function ownTexts(elements) {
     return nodes.filter((node) => node.nodeType === Node.TEXT_NODE && /[\p{L}\p{N}]/u.test(node.data)).map((node) => {
       const range = document.createRange();
       range.selectNode(node);
-      const { width, height } = range.getBoundingClientRect();
+      const { width, height, right, bottom } = range.getBoundingClientRect();
       let holder = node.assignedSlot ?? element;
       const shown = getComputedStyle(holder).visibility === 'visible';
       while (getComputedStyle(holder).display === 'contents') holder = holder.assignedSlot ?? holder.parentElement ?? holder.getRootNode().host;
       const drawn = width > 0 && height > 0 && shown && holder.checkVisibility();
       const words = tidy(node.data);
-      return { words, drawn, transparent: !holder.checkVisibility({ opacityProperty: true }), tag: element.localName, whole: !element.shadowRoot && tidy(element.textContent) === words };
+      return { words, drawn, parked: right + scrollX <= 0 || bottom + scrollY <= 0, transparent: !holder.checkVisibility({ opacityProperty: true }), tag: element.localName, whole: !element.shadowRoot && tidy(element.textContent) === words };
     });
   });
 }

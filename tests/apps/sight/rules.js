@@ -41,6 +41,11 @@ export const TEXT_RULES = [
     change: { isLeftOut: true },
   },
   {
+    reason: 'Playwright takes text above or left of the page for visible; a person does not, unless a part scrolls to it',
+    applies: ({ visible, drawn, parked }) => visible && drawn && parked,
+    change: { isLeftOut: true },
+  },
+  {
     reason: "the text of an <option> or a <textarea> is a field's value, which the browser draws in its own way",
     applies: ({ tag }) => ['option', 'textarea'].includes(tag),
     change: { isLeftOut: true },

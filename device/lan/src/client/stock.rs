@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Contact;
 
 /// A phone would ignore these, and do something else than was asked.
-const DROVERS_OWN: &[&str] = &["askFirst", "document", "nth", "partial", "video"];
+const DROVERS_OWN: &[&str] = &["add", "askFirst", "document", "nth", "partial", "video"];
 
 pub fn unsupported(why: &str) -> Report {
     Report::because(Outcome::Refused, drover_proto::code::UNSUPPORTED, why)

@@ -17,6 +17,13 @@ use crate::{
 const MIN_ANSWER_WAIT: Duration = Duration::from_secs(1);
 const MAX_ANSWER_WAIT: Duration = Duration::from_secs(5);
 
+pub struct Choice {
+    pub list: Found,
+    pub chosen: Value,
+    /// What a list of several choices had before, and has no more.
+    pub deselected: Vec<Value>,
+}
+
 impl Job {
     pub async fn tick(&self, page: &Page, target: Target<'_>, wanted: bool, patience: Duration) -> Result<Found> {
         let arguments = [json!(wanted)];
@@ -38,28 +45,27 @@ impl Job {
         Ok(found)
     }
 
-    /// Returns the list, and the options that were chosen.
+    /// With `add`, a list of several choices keeps those that it has.
     pub async fn select(
         &self,
         page: &Page,
         target: Target<'_>,
         choices: Value,
+        add: bool,
         patience: Duration,
-    ) -> Result<(Found, Value)> {
-        let arguments = [choices];
+    ) -> Result<Choice> {
+        let arguments = [choices, json!(add)];
         let (found, chosen): (Found, Value) =
             patiently(patience, || page.find_then(target, Purpose::Select, "findOptions", &arguments)).await?;
-        match self.input(page, found.element.call::<Value>("selectOptions", &arguments)).await {
-            Ok(_) | Err(Fault::Dialog(_)) => {}
-            Err(fault) => return Err(fault),
-        }
-        if !holds_soon(page, (target, Purpose::Select), &found, ("hasChosen", std::slice::from_ref(&chosen)), patience)
-            .await?
-        {
+        let deselected = match self.input(page, found.element.call("selectOptions", &arguments)).await {
+            Err(Fault::Dialog(_)) => Vec::new(),
+            lost => lost?,
+        };
+        if !holds_soon(page, (target, Purpose::Select), &found, ("hasChosen", &[]), patience).await? {
             let message = "the option was chosen, and the page went back to the one before; look at the page";
             return Err(Fault::failed(code::WEBVIEW_ERROR, message));
         }
-        Ok((found, chosen))
+        Ok(Choice { list: found, chosen, deselected })
     }
 }
 

@@ -28,12 +28,14 @@ pub struct Entry {
     pub pause: Option<Duration>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
 enum FieldKind {
     Plain,
     /// A date, colour or slider, which takes no text from a keyboard.
     Picked,
+    /// A slider that the page draws itself. It may tell its application of a value only when a key or a drag ends.
+    Slider,
     /// It catches keys for a code editor, and does not have that editor's text.
     Catcher,
 }
@@ -83,8 +85,13 @@ impl Job {
         let page = found.element.whole();
         page.tell_others("guardTyping", &[Value::Null, guard_ms.clone()]).await;
         let held = match kind {
-            FieldKind::Picked => {
+            FieldKind::Picked | FieldKind::Slider => {
                 self.input(&page, found.element.call::<()>("pickValue", &[json!(text)])).await?;
+                if kind == FieldKind::Slider {
+                    for key in found.element.call::<Vec<String>>("keysThereAndBack", &[]).await? {
+                        self.press(&page, &Key::read(&key)?).await?;
+                    }
+                }
                 page.afterwards_with("filledValue", &[json!(text)]).await?
             }
             FieldKind::Catcher if !entry.append => {
@@ -150,7 +157,7 @@ impl Job {
                     Some(key) => self.input(&page, page.press(key)).await?,
                     None => self.input(&page, page.insert(stroke)).await?,
                 }
-                match page.afterwards_with("seeTyping", &[json!(replacement)]).await? {
+                match page.afterwards_with("seeTyping", &[json!(replacement), json!(key.is_none())]).await? {
                     Some(Typed { landed: false, .. }) if refocuses == MAX_REFOCUSES => {
                         return Err(lost_focus(found, index));
                     }

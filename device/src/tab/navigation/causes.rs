@@ -29,8 +29,11 @@ const CAUSES: &[(&str, &str)] = &[
     ("SSL_CLIENT_AUTH", "the site wants a client certificate; add one to Chromium's certificates on the device"),
     ("BAD_SSL_CLIENT_AUTH", "the site wants a client certificate; add one to Chromium's certificates on the device"),
     ("SSL", "no secure connection could be agreed; check that the port serves https://, with TLS 1.2 or later"),
-    ("PROXY_CONNECTION_FAILED", "the machine's proxy did not connect; check the device's http_proxy and https_proxy"),
-    ("UNEXPECTED_PROXY_AUTH", "the machine's proxy wants a password; check the one in the device's http_proxy"),
+    (
+        "PROXY_CONNECTION_FAILED",
+        "the machine's proxy made no connection; check the address, and the proxy and its password in the device's environment",
+    ),
+    ("UNEXPECTED_PROXY_AUTH", "the machine's proxy wants a password; check the one in the device's environment"),
 ];
 
 /// `error` is Chromium's name for it, which the device's proxy may have followed with a detail.

@@ -113,7 +113,19 @@ async fn a_public_page_leads_to_local_ones_and_calls_none() {
     let form = format!("<form method=post action={plain}/signed-in><button>Go on</button></form>");
     rig.ok("navigate", json!({"url": in_public(&form)})).await;
     rig.ok("click", json!({"selector": "Go on"})).await;
-    site.asked_for("/signed-in").await;
+    assert_eq!(rig.ok("wait-for-navigation", json!({})).await["url"], format!("{plain}/signed-in"));
+
+    // So it may where the local site's service worker passes each request on.
+    rig.eval("navigator.serviceWorker.register('/passing.js').then(() => navigator.serviceWorker.ready).then(() => 0)")
+        .await;
+    let link = site.page(&format!("<a href={plain}/by-worker>Back</a>")).replace("127.0.0.1", "alias.test");
+    for preloading in ["disable", "enable"] {
+        rig.eval(&format!("navigator.serviceWorker.ready.then((it) => it.navigationPreload.{preloading}())")).await;
+        rig.ok("navigate", json!({"url": link})).await;
+        rig.ok("click", json!({"selector": "Back"})).await;
+        assert_eq!(rig.ok("wait-for-navigation", json!({})).await["title"], "Other", "{preloading}");
+        assert_eq!(rig.eval("navigator.serviceWorker.controller.scriptURL").await, format!("{plain}/passing.js"));
+    }
 
     // A public name that comes to lead to this machine is followed only once a job has opened it.
     let moved = format!("http://moved.test:{}/moved", site.address.port());

@@ -79,6 +79,7 @@ async fn pages_go_through_the_machines_proxy_and_a_policy_that_would_skip_the_gu
     assert_eq!(rig.eval(shout).await, "HI");
     let barred = rig.call("navigate", json!({"url": "https://barred.test/"})).await;
     let message = ended(&barred, Outcome::Failed, "NAVIGATION_ERROR");
+    assert!(message.contains("403 Forbidden, so it does not allow that host or port"), "{message}");
     assert!(message.contains(&format!("the proxy http://{PROXY}")) && !message.contains("ada"), "{message}");
 
     assert_eq!(rig.show("<title>Loopback</title>").await["title"], "Loopback");

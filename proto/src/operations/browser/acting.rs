@@ -98,9 +98,10 @@ pub static INTERACTION: Group = Group {
                 SELECTOR,
                 NTH,
                 PARTIAL,
-                text("value", "The option's value or, failing that, its text").needed()
+                text("value", "The option's value or, failing that, its text").needed(),
+                flag("add", "In a list of several choices, keep those that are chosen")
             ],
-            "selected{value, text}, element, matches",
+            "selected{value, text}, deselected, element, matches",
         ),
         act(
             "check",
