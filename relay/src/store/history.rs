@@ -90,10 +90,11 @@ impl Store {
 
     /// The job's results that have changed since `after`.
     pub(crate) async fn page(&self, job: &str, after: u64) -> sql::Result<Page> {
+        // SQLite plans a statement anew at every call if its limit is a bare parameter. The cast spares it that.
         let query = sql::query(
             "SELECT sequence, node, node_name, late, CASE WHEN length(report) <= $3 THEN report END AS report,
                     (SELECT finished_ms IS NOT NULL FROM jobs WHERE id = $1) AS finished
-             FROM attempts WHERE job = $1 AND step = 0 AND sequence > $2 ORDER BY sequence LIMIT $4",
+             FROM attempts WHERE job = $1 AND step = 0 AND sequence > $2 ORDER BY sequence LIMIT CAST($4 AS BIGINT)",
         );
         let query = query.bind(job).bind(after).bind(SMALL_REPORT_BYTES).bind(PAGE_ROWS).try_map(|row| {
             let (sequence, late) = (row.get("sequence")?, row.get("late")?);
@@ -108,15 +109,17 @@ impl Store {
         });
         let rows = query.fetch_all(&self.database).await?;
         let mut page = Page { more: rows.len() == PAGE_ROWS as usize, ..Page::default() };
-        for (result, small, finished) in rows {
+        let mut rows = rows.into_iter();
+        while let Some((result, small, finished)) = rows.next() {
             page.finished = finished;
             let is_large = small.is_none();
             let report = if is_large { self.report(job, result.sequence).await? } else { small };
             // One that has changed in between comes again, with a later number.
+            page.more |= report.is_none();
             page.results
                 .extend(report.map(decode).transpose()?.map(|report| NodeResult { report: Some(report), ..result }));
             if is_large {
-                page.more = true;
+                page.more |= rows.next().is_some();
                 break;
             }
         }

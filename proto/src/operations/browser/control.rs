@@ -132,7 +132,10 @@ pub(super) fn mutates(params: &Params) -> bool {
 }
 
 pub fn success(value: Value) -> Value {
-    json!({"version": VERSION, "ok": true, "value": value})
+    // Inside the macro, the value would be copied whole.
+    let mut reply = json!({"version": VERSION, "ok": true});
+    reply["value"] = value;
+    reply
 }
 
 pub fn failure(code: &str, message: &str, may_have_completed: bool) -> Value {
