@@ -1,5 +1,6 @@
 // Part of tests/bench: times five actions through Drover's relay and in Playwright, on the same Chromium and page.
 // Prints the versions, then a line for each action: its name, and Drover's and Playwright's medians in milliseconds.
+// The last line is for a navigation while the device holds each request, as it does on the public web.
 
 import assert from 'node:assert/strict';
 import { Buffer } from 'node:buffer';
@@ -58,27 +59,39 @@ const playwright = {
 
 const ACTIONS = ['navigate', 'click', 'fill', 'snapshot', 'screenshot'];
 const tools = [drover, playwright].map((tool) => ({ tool, times: Object.fromEntries(ACTIONS.map((name) => [name, []])) }));
+const heldTimes = [];
+
+// Adds each run's time to the list, and returns the last run's result.
+async function measure(action, times) {
+  let result;
+  for (let run = -WARM_UPS; run < RUNS; run++) {
+    const begun = performance.now();
+    result = await action(run);
+    if (run >= 0) times.push(performance.now() - begun);
+  }
+  return result;
+}
+
 for (let round = 0; round < ROUNDS; round++) {
   for (const { tool, times } of round % 2 ? tools.toReversed() : tools) {
     const last = {};
-    for (const action of ACTIONS) {
-      for (let run = -WARM_UPS; run < RUNS; run++) {
-        const begun = performance.now();
-        last[action] = await tool[action](run);
-        if (run >= 0) times[action].push(performance.now() - begun);
-      }
-    }
+    for (const action of ACTIONS) last[action] = await measure(tool[action], times[action]);
     // Each must really have done the work.
     assert.deepEqual(await tool.state(), [WARM_UPS + RUNS, `Ada ${RUNS - 1}`]);
     assert.match(last.snapshot, /button "Add 59"/);
     assert.deepEqual([last.screenshot.readUInt32BE(16), last.screenshot.readUInt32BE(20)], Object.values(VIEWPORT));
   }
+  // A rule that fits nothing has requests held and checked just as a public page does, and needs no public site.
+  await call('set-request-interception', { rules: [{ pattern: '*/nothing', action: 'block' }] });
+  await measure(drover.navigate, heldTimes);
+  await call('clear-request-interception', {});
 }
 
 const { version } = createRequire(import.meta.url)('playwright-core/package.json');
 console.log(`Chromium ${browser.version()}; playwright-core ${version}; Node.js ${process.versions.node}`);
 const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
 for (const action of ACTIONS) console.log(action, ...tools.map(({ times }) => median(times[action])));
+console.log('held', median(heldTimes), median(tools[1].times.navigate));
 cli.stdin.end();
 await browser.close();
 server.close();
