@@ -108,7 +108,9 @@ function readyField(field, text, append, guardMs) {
   const type = field instanceof HTMLInputElement ? field.type : '';
   const picked = PICKED_INPUTS.includes(type);
   if ((picked || type === 'number') && !acceptsValue(field, text)) {
-    return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; correct it`);
+    const { min, max, step } = /** @type {HTMLInputElement} */ (field);
+    const hint = type === 'range' ? `give ${min || 0} to ${max || 100}, in steps of ${step || 1}` : 'correct it';
+    return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; ${hint}`);
   }
   const kind = picked ? (isRedrawnSlider(field) ? 'slider' : 'picked') : isKeyCatcher(field) ? 'catcher' : 'plain';
   return checkUncovered(kind === 'catcher' ? editorAround(field) : field) ?? focusField(field, append, guardMs) ?? kind;

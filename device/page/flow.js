@@ -175,13 +175,16 @@ function visibleText(element, leaveOut) {
   return text;
 }
 
-/** The document's own text, folded and with its edges marked, and where each node's part of it starts. */
-function foldedPage() {
+/**
+ * The document's own text, folded and with its edges marked, and where each node's part of it starts.
+ * @param {(element: Element) => boolean} [leaveOut]
+ */
+function foldedPage(leaveOut) {
   const root = document.body ?? document.documentElement;
   /** @type {{start: number, node: Node}[]} */
   const starts = [];
   let text = '';
-  for (const piece of root && isLaidOut(root) ? flowOf(root) : []) {
+  for (const piece of root && isLaidOut(root) ? flowOf(root, leaveOut) : []) {
     if ('edge' in piece) {
       text += { inline: INLINE_EDGE, box: BOX_EDGE, line: '\n', paragraph: '\n' }[piece.edge];
     } else {
@@ -193,10 +196,15 @@ function foldedPage() {
 }
 
 /**
- * Whether the page or one of its frames shows these words, and not merely as a part of longer ones.
+ * Whether the page or one of its frames shows these words, and not merely as a part of longer ones. If they are
+ * still transparent, it scrolls to them, so that a later look tells whether they fade in.
  * @param {{text: string}} params
  */
 function showsWords({ text }) {
-  const isHere = new Phrase(text).placesIn(foldedPage().text).some(({ fit }) => fit === FIT.words);
-  return isHere || Object.values(around.answers).includes(true);
+  const phrase = new Phrase(text);
+  const isHere = phrase.placesIn(foldedPage(isTransparent).text).some(({ fit }) => fit === FIT.words);
+  if (isHere || Object.values(around.answers).includes(true)) return true;
+  const ahead = shownAs(phrase).find(({ fit }) => fit !== FIT.part);
+  if (ahead) elementOf(ahead.node).scrollIntoView({ block: 'center', behavior: 'instant' });
+  return false;
 }

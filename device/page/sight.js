@@ -47,14 +47,23 @@ function isDot(element) {
 }
 
 /**
- * Whether it has been made transparent, as a notice is until it is needed. That does not hold for what is fading in,
- * or for what lies beyond the viewport and may fade in once it is scrolled to.
+ * Whether it has been made transparent, as a notice is until it is needed, and is not fading in.
  * @param {Element} element
- * @param {CSSStyleDeclaration} style
  */
-function isFadedOut(element, style = getComputedStyle(element)) {
-  if (style.opacity !== '0' || element.getAnimations().length > 0) return false;
-  return style.position === 'fixed' || boxesInView(element).length > 0;
+function isTransparent(element) {
+  const isFading = (/** @type {Animation} */ { playState, effect }) =>
+    playState === 'running' && effect instanceof KeyframeEffect && effect.getKeyframes().some((it) => 'opacity' in it);
+  return getComputedStyle(element).opacity === '0' && !element.getAnimations().some(isFading);
+}
+
+/**
+ * Whether it is transparent, and not further on in the page, where it may fade in once it is scrolled to.
+ * @param {Element} element
+ */
+function isFadedOut(element) {
+  if (!isTransparent(element)) return false;
+  const { top, left } = element.getBoundingClientRect();
+  return getComputedStyle(element).position === 'fixed' || (top < innerHeight && left < innerWidth);
 }
 
 /**

@@ -51,14 +51,14 @@ function controlFor(node, purpose) {
 }
 
 /**
- * What has faded out or is off the page does not end a wait. A control does, since the pointer or the focus may show it.
+ * What is transparent or off the page does not end a wait. A control does, since the pointer or the focus may show it.
  * @param {Element} element
  * @param {Purpose} [purpose]
  */
 function isVisibleFor(element, purpose) {
   if (purpose !== 'wait') return isVisible(element);
   const drawn = (isLaidOut(element) ? canvasAround(element) : undefined) ?? element;
-  return isVisible(drawn) && (isWidget(drawn) || !(isOffPage(drawn) || nearest(drawn, (it) => isFadedOut(it))));
+  return isVisible(drawn) && (isWidget(drawn) || !(isOffPage(drawn) || nearest(drawn, isTransparent)));
 }
 
 /**

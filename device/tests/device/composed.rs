@@ -81,6 +81,40 @@ async fn every_read_and_action_goes_through_shadow_roots_and_frames() {
 
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
+async fn transparent_text_passes_no_wait_and_no_verification_wherever_it_lies() {
+    let rig = Rig::showing(
+        "<style>@keyframes leave { to { opacity: 0 } }</style>
+         <p style='animation:leave 1ms forwards'>Sent</p><p style=opacity:0>Saved</p><input type=range min=2 max=8 step=2>
+         <div style=height:3000px></div><p style=opacity:0>Deleted</p>
+         <div style=height:3000px></div><p id=story style=opacity:0>Our story</p><button>Next</button>
+         <script>new IntersectionObserver(([it]) => story.style.opacity = +it.isIntersecting).observe(story)</script>",
+    )
+    .await;
+    rig.ok("wait-for-element", json!({"selector": "Sent", "state": "hidden"})).await;
+    for selector in ["Sent", "Deleted", "Our story"] {
+        let report = rig.call("wait-for-element", json!({"selector": selector, "timeout": 300})).await;
+        ended(&report, Outcome::TimedOut, "TIMEOUT");
+    }
+    let report = rig.call("fill", json!({"selector": "input", "value": "5"})).await;
+    assert!(report.error.unwrap().message.ends_with("give 2 to 8, in steps of 2"));
+
+    rig.ok("click", json!({"selector": "Next"})).await;
+    rig.ok("wait-for-element", json!({"selector": "Our story"})).await;
+    ended(
+        &rig.call("wait-for-element", json!({"selector": "Saved", "timeout": 300})).await,
+        Outcome::TimedOut,
+        "TIMEOUT",
+    );
+    assert_eq!(rig.ok("get-page-text", json!({})).await["content"], "Our story\n\nNext");
+
+    let url = rig.ok("get-current-url", json!({})).await["url"].take();
+    for (text, outcome) in [("Our story", Outcome::Succeeded), ("Deleted", Outcome::Failed)] {
+        assert_eq!(rig.call("verify", json!({"url": url, "text": text})).await.outcome(), outcome, "{text}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
 async fn a_frame_that_hangs_is_named_and_holds_nothing_up() {
     let rig = Rig::start().await;
     let advert = rig.elsewhere(
