@@ -1,6 +1,9 @@
 //! What is decided about an attempt at the moment that it leaves for its node.
 
-use drover_proto::v1::{AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame};
+use drover_proto::{
+    operations::browser::KELPIE_APP,
+    v1::{AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame},
+};
 
 use super::State;
 use crate::access::Mandate;
@@ -52,7 +55,10 @@ impl State {
         // An agent of revision 0 would run a lease's job in the device's own profile.
         let needed = job.mandate.revision.max(job.mandate.leases.contains_key(node).into());
         let record = self.record(node)?;
-        if record.facts.revision >= needed {
+        // A Kelpie app drives its pages itself, so no newer Drover would do the job more safely.
+        let is_kelpie_app =
+            record.kind == Kind::Device && record.facts.labels.get(KELPIE_APP.0).is_some_and(|app| app == KELPIE_APP.1);
+        if record.facts.revision >= needed || is_kelpie_app {
             return None;
         }
         let remedy = match record.kind {
