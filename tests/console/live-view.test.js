@@ -123,6 +123,8 @@ test('a form is filled in through the live view', async (t) => {
     await becomes('document.title', 'Help');
     await person.click('Close Help');
     await becomes('location.pathname', '/form');
+    // Until the view has caught up, what is typed in the address bar belongs to the closed tab.
+    await eventually('the address is the form’s', async () => (await person.role('textbox', 'Address').inputValue()) === `${site}/form`);
   });
 
   await t.test('while it is still loading', async () => {
