@@ -61,9 +61,11 @@ export function snapshot(fleet, folder) {
   spawnSync('cp', ['-a', folder, copy]);
   const kept = new Set(readdirSync(copy, { recursive: true }));
   return () => {
-    for (const name of readdirSync(folder)) if (!kept.has(name)) rmSync(`${folder}/${name}`, { recursive: true, force: true });
     for (const entry of readdirSync(folder, { withFileTypes: true })) {
-      if (!entry.isFile()) rmSync(`${folder}/${entry.name}`, { recursive: true, force: true, maxRetries: 5 });
+      if (entry.isFile() && kept.has(entry.name)) continue;
+      // A change's worker outlives its agent, and could write to a folder while that is being emptied.
+      renameSync(`${folder}/${entry.name}`, `${folder}/discarded`);
+      rmSync(`${folder}/discarded`, { recursive: true });
     }
     const { status, stderr } = spawnSync('cp', ['-a', `${copy}/.`, folder], { encoding: 'utf8' });
     assert.equal(status, 0, stderr);
