@@ -41,7 +41,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
     /// How many attempts the relay may have running here at once.
     fn capacity(&self) -> u32;
 
-    /// Labels that describe this node, beneath its owner's and the admins'.
+    /// Labels that say what this node is. The relay's safeguards go by them, so its owner's do not replace them.
     fn labels(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
     }

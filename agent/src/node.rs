@@ -200,7 +200,7 @@ pub(crate) fn introduction(options: &Options, profile: &Profile, ceiling: Ceilin
         name: profile.name.clone().or(earlier_name).unwrap_or_else(facts::host_name),
         name_is_default: options.name.is_none() || options.name_may_vary,
         facts: Some(Facts {
-            labels: executor.labels().into_iter().chain(own_labels).collect(),
+            labels: own_labels.into_iter().chain(executor.labels()).collect(),
             platform: executor.platform().unwrap_or_else(|| std::env::consts::OS.to_owned()),
             os: executor.platform().unwrap_or_else(facts::os),
             version: env!("CARGO_PKG_VERSION").to_owned(),

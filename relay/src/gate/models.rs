@@ -4,11 +4,7 @@ use data_encoding::HEXLOWER;
 use drover_proto::{
     access::{self, Need},
     code, ids,
-    operations::{
-        Call,
-        browser::{KELPIE_APP, sandbox},
-    },
-    selector::Candidate,
+    operations::{Call, browser::sandbox},
     v1::{Class, Kind, Narrowing, Problem, Sandbox, SubmitRequest},
 };
 
@@ -59,7 +55,7 @@ impl Operator {
         let is_own = is_browsing
             && !request.signed_in_tabs
             && sandbox::receives(call)
-            && nodes.iter().all(|node| node.label(KELPIE_APP.0) != Some(KELPIE_APP.1));
+            && nodes.iter().all(|node| !node.member.record.is_kelpie_app());
         // Only its own tabs can be held to origins.
         let fence = self.exposure.fence(model, call);
         let (is_held, is_fenced) = (is_own && sandbox::holds(call), !fence.origins.is_empty());

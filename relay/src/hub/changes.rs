@@ -10,7 +10,6 @@ use drover_proto::{
         placeholders_of,
     },
     code,
-    operations::browser::KELPIE_APP,
     selector::{Candidate, Selector},
     v1::{Beside, Class, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest},
 };
@@ -67,7 +66,7 @@ impl State {
             matches!(view.state, NodeState::Ready | NodeState::Busy)
                 && record.kind == Kind::Device
                 && !record.facts.read_only
-                && view.label(KELPIE_APP.0) != Some(KELPIE_APP.1)
+                && !record.is_kelpie_app()
         });
         if every {
             warnings.extend(idle);

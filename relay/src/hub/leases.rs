@@ -6,7 +6,6 @@ use drover_identity::Caller;
 use drover_proto::{
     access::Need,
     code, ids,
-    operations::browser::KELPIE_APP,
     selector::Candidate,
     time::rough,
     v1::{Class, Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, Problem, Report, relay_frame::Frame},
@@ -40,7 +39,7 @@ fn holder_key(by: &Operator) -> String {
 
 /// Whether the device takes away what the holder of a lease has left.
 fn ends_leases(view: &View<'_>) -> bool {
-    view.member.record.facts.revision > 0 && view.label(KELPIE_APP.0) != Some(KELPIE_APP.1)
+    view.member.record.facts.revision > 0 && !view.member.record.is_kelpie_app()
 }
 
 fn gives_own_profile(view: &View<'_>) -> bool {
@@ -81,7 +80,7 @@ impl State {
             (holder_key(by), || matches.iter().filter(|view| self.lease_of(view).is_some_and(|it| admits(it, by))));
         let has_tabs = |view: &&View<'a>| view.member.record.lease.sign_in == key && view.member.link.is_some();
         let sandboxing: Vec<View<'a>> =
-            matches.iter().filter(|view| view.label(KELPIE_APP.0) != Some(KELPIE_APP.1)).copied().collect();
+            matches.iter().filter(|view| !view.member.record.is_kelpie_app()).copied().collect();
         let free = || {
             self.pick_ready(&sandboxing, Kind::Device, true).or_else(|| self.pick_ready(matches, Kind::Device, false))
         };

@@ -1,9 +1,6 @@
 //! What is decided about an attempt at the moment that it leaves for its node.
 
-use drover_proto::{
-    operations::browser::KELPIE_APP,
-    v1::{AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame},
-};
+use drover_proto::v1::{AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame};
 
 use super::State;
 use crate::access::Mandate;
@@ -56,9 +53,7 @@ impl State {
         let needed = job.mandate.revision.max(job.mandate.leases.contains_key(node).into());
         let record = self.record(node)?;
         // A Kelpie app drives its pages itself, so no newer Drover would do the job more safely.
-        let is_kelpie_app =
-            record.kind == Kind::Device && record.facts.labels.get(KELPIE_APP.0).is_some_and(|app| app == KELPIE_APP.1);
-        if record.facts.revision >= needed || is_kelpie_app {
+        if record.facts.revision >= needed || record.is_kelpie_app() {
             return None;
         }
         let remedy = match record.kind {

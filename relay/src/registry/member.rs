@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use drover_proto::{
+    operations::browser::KELPIE_APP,
     selector::Candidate,
     time::rough,
     v1::{Facts, Kind, Node, NodeState, Outcome, Problem},
@@ -34,6 +35,13 @@ pub(crate) struct Record {
     pub lease: Lease,
     /// The last of its notes on work over the LAN that the audit log has.
     pub noted: u64,
+}
+
+impl Record {
+    /// This goes by what the node says of itself. An admin may use the same label for something else.
+    pub(crate) fn is_kelpie_app(&self) -> bool {
+        self.kind == Kind::Device && self.facts.labels.get(KELPIE_APP.0).is_some_and(|app| app == KELPIE_APP.1)
+    }
 }
 
 /// One that has run out means nothing.

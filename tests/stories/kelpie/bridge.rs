@@ -21,8 +21,10 @@ fn browser(fleet: &Fleet, words: &[&str]) -> Output {
 #[test]
 fn a_phone_joins_the_fleet_keeps_its_identity_and_says_why_it_is_away() {
     let (fleet, phone) = (Fleet::start(), Phone::start("Pixel", "android"));
-    let mut bridge = start_bridge(&fleet, &phone, &["--join", &fleet.invite(&[]), "--label", "site=lab"]);
+    let flags = ["--join", &fleet.invite(&[]), "--label", "site=lab", "--label", "app=shop"];
+    let mut bridge = start_bridge(&fleet, &phone, &flags);
     await_note(&fleet, "needs pairing");
+    assert_eq!(fleet.node("Pixel")["labels"], serde_json::json!({"app": "kelpie", "site": "lab"}));
     assert_eq!(browser(&fleet, &["click", "--selector", "a"]).verdict(), "undelivered:offline");
     phone.approve_when_asked();
     fleet.await_node("site=lab", "state", "ready");

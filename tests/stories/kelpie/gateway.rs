@@ -6,7 +6,7 @@ use super::{
     app::App,
     uoa::{SECRET, Uoa},
 };
-use crate::harness::{Fleet, Output, own_address, until};
+use crate::harness::{Fleet, Output, Process, own_address, until};
 
 const NAME: &str = "Ada-s-desk";
 
@@ -122,4 +122,25 @@ fn a_ban_a_strangers_renewal_or_a_revocation_ends_the_link() {
     fleet.drover(&["revoke", NAME, "--yes"]).exits(0);
     until("the link is gone", || !app.state().linked);
     assert_eq!((app.connect(&fleet, "ada"), app.count("click")), (None, 0));
+}
+
+#[test]
+fn an_admins_label_does_not_let_a_model_into_an_apps_tabs_unasked() {
+    let (fleet, app, _) = start();
+    app.connect(&fleet, "ada").unwrap();
+    fleet.drover(&["label", NAME, "app=shop"]).exits(0);
+    let hello =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let read = json!({"name": "drover_browser", "arguments": {"device": NAME, "method": "get-page-text"}});
+    let messages = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": read}),
+    ];
+    let lines = messages.map(|message| format!("{message}\n")).concat();
+    let answers = Process::feeding(&mut fleet.cli(&["mcp"]), &lines).wait();
+    let answer: serde_json::Value = serde_json::from_str(answers.stdout.lines().last().unwrap()).unwrap();
+    let result: serde_json::Value =
+        serde_json::from_str(answer["result"]["content"][0]["text"].as_str().unwrap()).unwrap();
+    assert_eq!(result["status"], "pending", "{result}");
 }
