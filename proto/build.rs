@@ -2,8 +2,17 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=drover");
-    let files = ["access", "assistant", "lan", "link", "operator", "people", "plans", "streams"]
-        .map(|name| format!("drover/v1/{name}.proto"));
+    let files = [
+        "access",
+        "assistant",
+        "lan",
+        "link",
+        "operator",
+        "people",
+        "plans",
+        "streams",
+    ]
+    .map(|name| format!("drover/v1/{name}.proto"));
     tonic_prost_build::configure()
         .build_transport(false)
         .codec_path("crate::codec::Frugal")
@@ -12,7 +21,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .boxed(".drover.v1.Offer.beside")
         .boxed(".drover.v1.Welcome.bearings")
         .type_attribute("AttemptId", "#[derive(PartialOrd, Ord)]")
-        .type_attribute(".drover.v1.ReleaseKey", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .type_attribute(
+            ".drover.v1.ReleaseKey",
+            "#[derive(serde::Serialize, serde::Deserialize)]",
+        )
         .compile_fds(protox::compile(files, ["."])?)?;
     Ok(())
 }

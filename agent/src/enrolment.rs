@@ -30,7 +30,8 @@ pub(crate) struct Enrolment {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub relays: Vec<RelayUrl>,
     pub trust: Trust,
-    /// Only what this key or a successor has signed may replace the agent. It is pinned at the first link.
+    /// Only what this key or a successor has signed may replace the agent. It is pinned at the
+    /// first link.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release_key: Option<String>,
     /// Once known, the node signs for no other relay.
@@ -66,9 +67,18 @@ impl Enrolment {
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let text = text.trim_start_matches('\u{feff}');
-        let damaged = || format!("{} is damaged; restore it, or remove it and join again", path.display());
+        let damaged = || {
+            format!(
+                "{} is damaged; restore it, or remove it and join again",
+                path.display()
+            )
+        };
         let Versioned { version } = serde_json::from_str(text).with_context(damaged)?;
-        ensure!(version <= VERSION, "a newer version of Drover wrote {}; upgrade this agent", path.display());
+        ensure!(
+            version <= VERSION,
+            "a newer version of Drover wrote {}; upgrade this agent",
+            path.display()
+        );
         serde_json::from_str(text).map(Some).with_context(damaged)
     }
 
@@ -109,37 +119,60 @@ impl Enrolment {
         self.relays = RelayUrl::from_wire(&bearings.relays);
         self.release_key = match &self.release_key {
             Some(pinned) => Some(release::successor(pinned, &bearings.release_keys)),
-            None => bearings.release_keys.last().map(|newest| newest.key.clone()),
+            None => bearings
+                .release_keys
+                .last()
+                .map(|newest| newest.key.clone()),
         };
     }
 
     pub(crate) fn key(&self) -> anyhow::Result<Ed25519KeyPair> {
-        let key =
-            HEXLOWER.decode(self.key.as_bytes()).ok().and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok());
+        let key = HEXLOWER
+            .decode(self.key.as_bytes())
+            .ok()
+            .and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok());
         key.context("the node's key is damaged; enrol it again with `--join TOKEN --new-identity`")
     }
 
     /// Combines what the home remembers with the flags. The same flags may be given at every
     /// start, as in a service file, but flags for another relay never replace a working identity.
-    pub(crate) fn resolve(stored: Option<Self>, options: &Options, token: Option<&JoinToken>) -> anyhow::Result<Self> {
+    pub(crate) fn resolve(
+        stored: Option<Self>,
+        options: &Options,
+        token: Option<&JoinToken>,
+    ) -> anyhow::Result<Self> {
         let asked = Self::asked_for(options, token)?;
         let mut enrolment = match (stored, asked) {
-            (Some(stored), Some(asked)) if options.new_identity => {
-                Self { access: stored.access, labels: stored.labels, ..asked }
-            }
+            (Some(stored), Some(asked)) if options.new_identity => Self {
+                access: stored.access,
+                labels: stored.labels,
+                ..asked
+            },
             // The relay may know this key although its welcome never arrived.
-            (Some(stored @ Self { admitted: None, .. }), Some(asked)) => {
-                Self { key: stored.key, access: stored.access, labels: stored.labels, ..asked }
-            }
+            (Some(stored @ Self { admitted: None, .. }), Some(asked)) => Self {
+                key: stored.key,
+                access: stored.access,
+                labels: stored.labels,
+                ..asked
+            },
             (Some(stored), Some(asked)) => {
-                if stored.signed_in != asked.signed_in || asked.relay_id.is_some() && asked.relay_id != stored.relay_id
+                if stored.signed_in != asked.signed_in
+                    || asked.relay_id.is_some() && asked.relay_id != stored.relay_id
                 {
                     bail!(Problem::invalid(format!(
-                        "this home is already enrolled at {}; use another --home, or add --new-identity to leave it",
+                        "this home is already enrolled at {}; use another --home, or add \
+                         --new-identity to leave it",
                         stored.relay
                     )));
                 }
-                Self { relay: if asked.signed_in { asked.relay } else { stored.relay }, ..stored }
+                Self {
+                    relay: if asked.signed_in {
+                        asked.relay
+                    } else {
+                        stored.relay
+                    },
+                    ..stored
+                }
             }
             (Some(stored), None) if !options.new_identity => stored,
             (None, Some(asked)) => asked,
@@ -158,7 +191,11 @@ impl Enrolment {
 
     fn asked_for(options: &Options, token: Option<&JoinToken>) -> Result<Option<Self>, Problem> {
         let relay = match (token, &options.sign_in) {
-            (Some(_), Some(_)) => return Err(Problem::invalid("give --join (or DROVER_JOIN) or --sign-in, not both")),
+            (Some(_), Some(_)) => {
+                return Err(Problem::invalid(
+                    "give --join (or DROVER_JOIN) or --sign-in, not both",
+                ));
+            }
             (Some(token), None) => token.relay_url.parse().map_err(Problem::invalid)?,
             (None, Some(url)) => url.clone(),
             (None, None) => return Ok(None),
@@ -167,9 +204,13 @@ impl Enrolment {
             version: VERSION,
             key: HEXLOWER.encode(&ids::random::<32>()),
             relay,
-            relays: token.map(|token| RelayUrl::from_wire(&token.others)).unwrap_or_default(),
+            relays: token
+                .map(|token| RelayUrl::from_wire(&token.others))
+                .unwrap_or_default(),
             release_key: None,
-            trust: token.map(|token| Trust::from_wire(&token.pins)).unwrap_or_default(),
+            trust: token
+                .map(|token| Trust::from_wire(&token.pins))
+                .unwrap_or_default(),
             relay_id: token.map(|token| token.relay_id.clone()),
             signed_in: token.is_none(),
             admitted: None,
@@ -194,7 +235,11 @@ impl Profile {
 
     pub(crate) fn load(dir: &Path) -> anyhow::Result<Option<Self>> {
         Ok(match Enrolment::load(dir)? {
-            Some(enrolment) => Some(Self { name: None, access: enrolment.access, enrolment: Some(enrolment) }),
+            Some(enrolment) => Some(Self {
+                name: None,
+                access: enrolment.access,
+                enrolment: Some(enrolment),
+            }),
             None => private_file::read_json(&dir.join(Self::FILE), VERSION.into())?,
         })
     }

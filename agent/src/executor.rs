@@ -36,12 +36,16 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Called once, with the node's home locked.
-    fn open(options: Self::Options, context: Context) -> impl Future<Output = anyhow::Result<Self>> + Send;
+    fn open(
+        options: Self::Options,
+        context: Context,
+    ) -> impl Future<Output = anyhow::Result<Self>> + Send;
 
     /// How many attempts the relay may have running here at once.
     fn capacity(&self) -> u32;
 
-    /// Labels that say what this node is. The relay's safeguards go by them, so its owner's do not replace them.
+    /// Labels that say what this node is. The relay's safeguards go by them, so its owner's do not
+    /// replace them.
     fn labels(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
@@ -68,10 +72,13 @@ pub trait Executor: Send + Sync + Sized + 'static {
 
     /// Answers [`crate::ask_executor`].
     fn obey(&self, _order: Value) -> Result<Value, Problem> {
-        Err(Problem::invalid("this node does not serve the local network; start it with --lan"))
+        Err(Problem::invalid(
+            "this node does not serve the local network; start it with --lan",
+        ))
     }
 
-    /// The relay has said which lease the node is under. This comes before any attempt under that lease.
+    /// The relay has said which lease the node is under. This comes before any attempt under that
+    /// lease.
     fn set_lease(&self, _terms: LeaseTerms) {}
 
     /// Called at most once for an attempt. The future is driven to its end unless the agent exits.
@@ -164,6 +171,13 @@ impl Attempt {
     pub fn new_link(&self) -> impl Future<Output = ()> + Send + use<> {
         let (links, mut number) = (self.runtime.links.clone(), 0);
         links.send_modify(|links| (links.wanted, number) = (links.wanted + 1, links.wanted + 1));
-        async move { drop(links.subscribe().wait_for(|links| links.proved >= number).await) }
+        async move {
+            drop(
+                links
+                    .subscribe()
+                    .wait_for(|links| links.proved >= number)
+                    .await,
+            )
+        }
     }
 }

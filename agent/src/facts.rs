@@ -10,12 +10,15 @@ const FULL_DISK_BYTES: u64 = 1 << 20;
 
 /// A clock that nobody sets and that runs on while the machine sleeps.
 pub(crate) fn clock_ms() -> u64 {
-    millis(Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has a boot clock")))
+    millis(Duration::from(
+        clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has a boot clock"),
+    ))
 }
 
 pub(crate) fn disk_is_full(dir: &Path) -> bool {
     nix::sys::statvfs::statvfs(dir).is_ok_and(|disk| {
-        let no_space = disk.blocks() > 0 && disk.blocks_available() * disk.fragment_size() < FULL_DISK_BYTES;
+        let no_space =
+            disk.blocks() > 0 && disk.blocks_available() * disk.fragment_size() < FULL_DISK_BYTES;
         no_space || disk.files() > 0 && disk.files_available() == 0
     })
 }
@@ -24,12 +27,21 @@ pub(crate) fn disk_is_full(dir: &Path) -> bool {
 pub(crate) fn host_name() -> String {
     let host = nix::unistd::gethostname().unwrap_or_default();
     let name = names::coerce(host.to_string_lossy().split('.').next().unwrap_or_default());
-    if names::check_name(&name).is_ok() { name } else { "node".to_owned() }
+    if names::check_name(&name).is_ok() {
+        name
+    } else {
+        "node".to_owned()
+    }
 }
 
 /// The distribution's `ID`, such as `debian`. os-release(5) makes `linux` the default.
 pub(crate) fn os() -> String {
-    let release = ["/etc/os-release", "/usr/lib/os-release"].iter().find_map(|path| std::fs::read_to_string(path).ok());
-    let id = release.iter().flat_map(|text| text.lines()).find_map(|line| line.strip_prefix("ID="));
+    let release = ["/etc/os-release", "/usr/lib/os-release"]
+        .iter()
+        .find_map(|path| std::fs::read_to_string(path).ok());
+    let id = release
+        .iter()
+        .flat_map(|text| text.lines())
+        .find_map(|line| line.strip_prefix("ID="));
     names::coerce(id.unwrap_or("linux").trim_matches(['"', '\'']))
 }

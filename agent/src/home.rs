@@ -16,19 +16,34 @@ pub const SETTINGS: &str = "/etc/drover";
 
 #[derive(clap::Args, Clone)]
 pub struct HomeOption {
-    /// The folder for keys, tokens and state [default: ~/.drover, or the service's if it runs as this user]
-    #[arg(long, global = true, value_name = "DIR", env = "DROVER_HOME", help_heading = "Global options")]
+    /// The folder for keys, tokens and state [default: ~/.drover, or the service's if it runs as
+    /// this user]
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR",
+        env = "DROVER_HOME",
+        help_heading = "Global options"
+    )]
     pub home: Option<PathBuf>,
 }
 
 impl HomeOption {
     /// `services` are the homes of those that this program can be.
     pub fn resolve(&self, services: &[&str]) -> Result<PathBuf, Problem> {
-        let is_own =
-            |home: &&&str| Path::new(home).metadata().is_ok_and(|it| it.uid() == nix::unistd::geteuid().as_raw());
-        let chosen = self.home.clone().or_else(|| services.iter().find(is_own).map(PathBuf::from));
+        let is_own = |home: &&&str| {
+            Path::new(home)
+                .metadata()
+                .is_ok_and(|it| it.uid() == nix::unistd::geteuid().as_raw())
+        };
+        let chosen = self
+            .home
+            .clone()
+            .or_else(|| services.iter().find(is_own).map(PathBuf::from));
         let chosen = chosen.or_else(|| Some(std::env::home_dir()?.join(".drover")));
-        let chosen = chosen.ok_or_else(|| Problem::invalid("this user has no home folder; give --home DIR"))?;
-        std::path::absolute(chosen).map_err(|error| Problem::invalid(format!("--home: {error}; give a folder's path")))
+        let chosen = chosen
+            .ok_or_else(|| Problem::invalid("this user has no home folder; give --home DIR"))?;
+        std::path::absolute(chosen)
+            .map_err(|error| Problem::invalid(format!("--home: {error}; give a folder's path")))
     }
 }

@@ -16,7 +16,8 @@ use crate::journal::{Accepted, Mode, Opened, Record};
 
 /// How many of its own past processes a journal can vouch for.
 const MAX_LINEAGE: usize = 64;
-/// How many acknowledged attempts are remembered for good, in case a relay that has lost its own record sends one again.
+/// How many acknowledged attempts are remembered for good, in case a relay that has lost its own
+/// record sends one again.
 const MAX_ACKNOWLEDGED: usize = 256;
 /// A relay's mark is far shorter.
 const MAX_MARK_BYTES: usize = 128;
@@ -88,7 +89,10 @@ impl Ledger {
             relay_mark: Bytes::new(),
             changes: Changes::default(),
         };
-        journal.into_iter().chain([Record::Opened(me)]).for_each(|record| ledger.replay(record));
+        journal
+            .into_iter()
+            .chain([Record::Opened(me)])
+            .for_each(|record| ledger.replay(record));
         ledger.changes = Changes {
             records: vec![Record::Opened(me)],
             durable: true,
@@ -100,12 +104,28 @@ impl Ledger {
 
     fn replay(&mut self, record: Record) {
         // Offers are bound to a process, so those of an earlier one have all lapsed.
-        let mut put = |id, state| drop(self.entries.insert(id, Entry { state, start_by_ms: 0 }));
+        let mut put = |id, state| {
+            drop(self.entries.insert(
+                id,
+                Entry {
+                    state,
+                    start_by_ms: 0,
+                },
+            ))
+        };
         match record {
-            Record::Accepted(Accepted { attempt, mutates }) => put(attempt, State::Running { mutates }),
+            Record::Accepted(Accepted { attempt, mutates }) => {
+                put(attempt, State::Running { mutates })
+            }
             Record::Finished(finished) => {
                 let report = Box::new(finished.report.unwrap_or_default());
-                put(finished.attempt.unwrap_or_default(), State::Finished { report, mutates: true });
+                put(
+                    finished.attempt.unwrap_or_default(),
+                    State::Finished {
+                        report,
+                        mutates: true,
+                    },
+                );
             }
             Record::Acknowledged(attempt) => {
                 self.entries.remove(&attempt);
@@ -122,23 +142,37 @@ impl Ledger {
 
     /// Records that rebuild the present state.
     pub fn snapshot(&self) -> Vec<Record> {
-        let attempts = self.entries.iter().filter_map(|(id, entry)| entry.state.record(id));
+        let attempts = self
+            .entries
+            .iter()
+            .filter_map(|(id, entry)| entry.state.record(id));
         let lineage = self.lineage.iter().rev().copied().map(Record::Opened);
         let acknowledged = self.acknowledged.iter().cloned().map(Record::Acknowledged);
-        let settings = [Record::Mode(self.mode.into()), Record::RelayMark(self.relay_mark.clone())];
-        lineage.chain(settings).chain(acknowledged).chain(attempts).collect()
+        let settings = [
+            Record::Mode(self.mode.into()),
+            Record::RelayMark(self.relay_mark.clone()),
+        ];
+        lineage
+            .chain(settings)
+            .chain(acknowledged)
+            .chain(attempts)
+            .collect()
     }
 
-    /// What to give back to the relay at the next link, so that it can tell if its store has gone back since.
+    /// What to give back to the relay at the next link, so that it can tell if its store has gone
+    /// back since.
     pub fn relay_mark(&self) -> Bytes {
         self.relay_mark.clone()
     }
 
-    /// Call it before passing on the frame that brought the mark, so that the journal has the mark first.
+    /// Call it before passing on the frame that brought the mark, so that the journal has the mark
+    /// first.
     pub fn set_relay_mark(&mut self, mark: &[u8]) {
         if self.relay_mark != mark && mark.len() <= MAX_MARK_BYTES {
             self.relay_mark = Bytes::copy_from_slice(mark);
-            self.changes.records.push(Record::RelayMark(self.relay_mark()));
+            self.changes
+                .records
+                .push(Record::RelayMark(self.relay_mark()));
         }
     }
 
@@ -151,12 +185,18 @@ impl Ledger {
     }
 
     pub fn running(&self) -> impl Iterator<Item = &AttemptId> {
-        self.entries.iter().filter(|(_, entry)| matches!(entry.state, State::Running { .. })).map(|(id, _)| id)
+        self.entries
+            .iter()
+            .filter(|(_, entry)| matches!(entry.state, State::Running { .. }))
+            .map(|(id, _)| id)
     }
 
     /// Attempts with a result that the relay has not acknowledged.
     pub fn held(&self) -> impl Iterator<Item = &AttemptId> {
-        self.entries.iter().filter(|(_, entry)| matches!(entry.state, State::Finished { .. })).map(|(id, _)| id)
+        self.entries
+            .iter()
+            .filter(|(_, entry)| matches!(entry.state, State::Finished { .. }))
+            .map(|(id, _)| id)
     }
 
     /// `None` once its result has been acknowledged, or if it is not known.
@@ -172,18 +212,25 @@ impl Ledger {
         self.entries.contains_key(id)
     }
 
-    /// Unlike [`Self::knows`], it also counts the acknowledged attempts of which only the id is kept.
+    /// Unlike [`Self::knows`], it also counts the acknowledged attempts of which only the id is
+    /// kept.
     fn has_had(&self, id: &AttemptId) -> bool {
         self.knows(id) || self.acknowledged.contains(id)
     }
 
     /// Refuses an attempt that it does not know yet, for a reason of the caller's.
     pub fn decline(&mut self, offer: Offer, why: Report) {
-        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else { return };
+        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else {
+            return;
+        };
         if self.has_had(&id) {
             return self.repeat(&id);
         }
-        let report = if sending.process == self.me.process { why } else { self.unknown(sending) };
+        let report = if sending.process == self.me.process {
+            why
+        } else {
+            self.unknown(sending)
+        };
         self.close_unstarted(id, sending, report);
     }
 
@@ -202,7 +249,9 @@ impl Ledger {
     }
 
     pub fn offer(&mut self, offer: Offer, clock_ms: u64) {
-        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else { return };
+        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else {
+            return;
+        };
         if self.has_had(&id) {
             return self.repeat(&id);
         }
@@ -212,18 +261,29 @@ impl Ledger {
         match self.admit(&offer.body) {
             Err(refusal) => self.close_unstarted(id, sending, *refusal),
             Ok(call) => {
-                let state = State::Running { mutates: call.mutates() };
+                let state = State::Running {
+                    mutates: call.mutates(),
+                };
                 self.changes.durable |= call.mutates();
                 self.changes.records.extend(state.record(&id));
-                self.entries.insert(id.clone(), Entry { state, start_by_ms: sending.start_by_ms });
-                self.changes.effects.push(Effect::Start(id, call, offer.beside));
+                self.entries.insert(
+                    id.clone(),
+                    Entry {
+                        state,
+                        start_by_ms: sending.start_by_ms,
+                    },
+                );
+                self.changes
+                    .effects
+                    .push(Effect::Start(id, call, offer.beside));
             }
         }
     }
 
     fn admit(&self, body: &[u8]) -> Result<Call, Box<Report>> {
         self.mode.admit()?;
-        let call = Call::decode(body).map_err(|problem| refusal(&problem.code, &problem.message))?;
+        let call =
+            Call::decode(body).map_err(|problem| refusal(&problem.code, &problem.message))?;
         self.ceiling.admit(&call)?;
         if self.running().count() >= self.ceiling.capacity as usize {
             return Err(refusal(
@@ -235,7 +295,9 @@ impl Ledger {
     }
 
     pub fn ask(&mut self, ask: Ask) {
-        let (Some(id), Some(sending)) = (ask.attempt, ask.sending) else { return };
+        let (Some(id), Some(sending)) = (ask.attempt, ask.sending) else {
+            return;
+        };
         if !self.has_had(&id) {
             return self.close_unstarted(id, sending, self.unknown(sending));
         }
@@ -249,7 +311,10 @@ impl Ledger {
     /// started only if the process that it was sent to wrote to this very journal, and the
     /// journal has lost nothing since. One that may have comes without its lineage.
     fn unknown(&self, sending: Sending) -> Report {
-        if self.lineage.contains(&Opened { process: sending.process, place: self.me.place }) {
+        if self.lineage.contains(&Opened {
+            process: sending.process,
+            place: self.me.place,
+        }) {
             Report::because(
                 Outcome::Undelivered,
                 "never_started",
@@ -259,15 +324,25 @@ impl Ledger {
             Report::uncertain(
                 "sent",
                 "journal_replaced",
-                "the node has no record of it, but has booted since or lost part of its journal, so it may have run; \
-                 check before running it again",
+                "the node has no record of it, but has booted since or lost part of its journal, \
+                 so it may have run; check before running it again",
             )
         }
     }
 
     fn close_unstarted(&mut self, id: AttemptId, sending: Sending, report: Report) {
-        let start_by_ms = if sending.process == self.me.process { sending.start_by_ms } else { 0 };
-        self.entries.insert(id.clone(), Entry { state: State::Running { mutates: true }, start_by_ms });
+        let start_by_ms = if sending.process == self.me.process {
+            sending.start_by_ms
+        } else {
+            0
+        };
+        self.entries.insert(
+            id.clone(),
+            Entry {
+                state: State::Running { mutates: true },
+                start_by_ms,
+            },
+        );
         self.finish(&id, report);
     }
 
@@ -275,44 +350,65 @@ impl Ledger {
     fn repeat(&mut self, id: &AttemptId) {
         let effect = match self.entries.get(id).map(|entry| &entry.state) {
             Some(State::Running { .. }) => Effect::SayRunning(id.clone()),
-            Some(State::Finished { report, .. }) => Effect::SayFinished(finished(id, (**report).clone())),
-            // A relay that still has the result ignores this. One that has lost it must not wait for ever.
+            Some(State::Finished { report, .. }) => {
+                Effect::SayFinished(finished(id, (**report).clone()))
+            }
+            // A relay that still has the result ignores this. One that has lost it must not wait
+            // for ever.
             Some(State::Acknowledged) | None => {
                 let why = "the node has reported this before, and the relay has lost that result; \
                            check before running it again";
-                Effect::SayFinished(finished(id, Report::uncertain("finished", "went_back", why)))
+                Effect::SayFinished(finished(
+                    id,
+                    Report::uncertain("finished", "went_back", why),
+                ))
             }
         };
         self.changes.effects.push(effect);
     }
 
     pub fn finish(&mut self, id: &AttemptId, report: Report) {
-        let Some(entry) = self.entries.get_mut(id) else { return };
-        let State::Running { mutates } = entry.state else { return };
-        entry.state = State::Finished { report: Box::new(report), mutates };
+        let Some(entry) = self.entries.get_mut(id) else {
+            return;
+        };
+        let State::Running { mutates } = entry.state else {
+            return;
+        };
+        entry.state = State::Finished {
+            report: Box::new(report),
+            mutates,
+        };
         self.changes.records.extend(entry.state.record(id));
         self.repeat(id);
     }
 
     /// Settles an attempt of an earlier process with what the executor could find out.
     pub fn recovered(&mut self, id: &AttemptId, report: Option<Report>) {
-        let report = report.unwrap_or_else(|| match self.entries.get(id).map(|entry| &entry.state) {
-            Some(State::Running { mutates: false }) => Report::because(
-                Outcome::Failed,
-                "agent_restarted",
-                "the agent restarted before it could answer; nothing was changed, so try again",
-            ),
-            _ => Report::uncertain(
-                PHASE_RUNNING,
-                "agent_restarted",
-                "the node or its agent restarted, and how this ended is not known; check before running it again",
-            ),
-        });
+        let report =
+            report.unwrap_or_else(|| match self.entries.get(id).map(|entry| &entry.state) {
+                Some(State::Running { mutates: false }) => Report::because(
+                    Outcome::Failed,
+                    "agent_restarted",
+                    "the agent restarted before it could answer; nothing was changed, so try again",
+                ),
+                _ => Report::uncertain(
+                    PHASE_RUNNING,
+                    "agent_restarted",
+                    "the node or its agent restarted, and how this ended is not known; check \
+                     before running it again",
+                ),
+            });
         self.finish(id, report);
     }
 
     pub fn acknowledge(&mut self, id: &AttemptId) {
-        if let Some(entry @ Entry { state: State::Finished { .. }, .. }) = self.entries.get_mut(id) {
+        if let Some(
+            entry @ Entry {
+                state: State::Finished { .. },
+                ..
+            },
+        ) = self.entries.get_mut(id)
+        {
             entry.state = State::Acknowledged;
             self.changes.records.push(Record::Acknowledged(id.clone()));
             self.remember(id.clone());
@@ -328,7 +424,9 @@ impl Ledger {
 
     /// Forgets acknowledged attempts that can no longer be offered.
     pub fn expire(&mut self, clock_ms: u64) {
-        self.entries.retain(|_, entry| !matches!(entry.state, State::Acknowledged) || clock_ms <= entry.start_by_ms);
+        self.entries.retain(|_, entry| {
+            !matches!(entry.state, State::Acknowledged) || clock_ms <= entry.start_by_ms
+        });
     }
 }
 
@@ -336,7 +434,10 @@ impl Mode {
     pub(crate) fn admit(self) -> Result<(), Box<Report>> {
         match self {
             Self::Active => Ok(()),
-            _ => Err(refusal("paused", "the node's owner has paused it; `drover resume` on the node lifts that")),
+            _ => Err(refusal(
+                "paused",
+                "the node's owner has paused it; `drover resume` on the node lifts that",
+            )),
         }
     }
 }
@@ -345,11 +446,18 @@ impl Ceiling {
     pub(crate) fn admit(self, call: &Call) -> Result<(), Box<Report>> {
         let (name, kind) = (call.operation.name, self.kind);
         if call.operation.kind != kind && name != LISTEN.name {
-            let why = format!("`{name}` is for a {}, and this node is a {}", call.operation.kind.name(), kind.name());
+            let why = format!(
+                "`{name}` is for a {}, and this node is a {}",
+                call.operation.kind.name(),
+                kind.name()
+            );
             return Err(refusal(code::UNSUPPORTED, &why));
         }
         if self.read_only && call.mutates() {
-            return Err(refusal("read_only", "the node is read-only; its owner can restart it with `--access full`"));
+            return Err(refusal(
+                "read_only",
+                "the node is read-only; its owner can restart it with `--access full`",
+            ));
         }
         Ok(())
     }
@@ -360,12 +468,19 @@ fn refusal(code: &str, why: &str) -> Box<Report> {
 }
 
 impl State {
-    /// The result of a mere read, often a large image, is not worth a write: after a crash it is read again.
+    /// The result of a mere read, often a large image, is not worth a write: after a crash it is
+    /// read again.
     fn record(&self, id: &AttemptId) -> Option<Record> {
         match *self {
-            Self::Finished { ref report, mutates: true } => Some(Record::Finished(finished(id, (**report).clone()))),
+            Self::Finished {
+                ref report,
+                mutates: true,
+            } => Some(Record::Finished(finished(id, (**report).clone()))),
             Self::Running { mutates } | Self::Finished { mutates, .. } => {
-                Some(Record::Accepted(Accepted { attempt: id.clone(), mutates }))
+                Some(Record::Accepted(Accepted {
+                    attempt: id.clone(),
+                    mutates,
+                }))
             }
             Self::Acknowledged => None,
         }
@@ -373,5 +488,8 @@ impl State {
 }
 
 fn finished(id: &AttemptId, report: Report) -> Box<Finished> {
-    Box::new(Finished { attempt: Some(id.clone()), report: Some(report) })
+    Box::new(Finished {
+        attempt: Some(id.clone()),
+        report: Some(report),
+    })
 }

@@ -26,8 +26,14 @@ use crate::Attempt;
 pub(crate) struct Listens(BTreeMap<AttemptId, mpsc::Sender<Caller>>);
 
 impl Listens {
-    /// `is_here` is false for a node that stands for another machine, whose browser could not reach the port.
-    pub(crate) fn start(&mut self, attempt: Attempt, call: Call, is_here: bool) -> BoxFuture<'static, Report> {
+    /// `is_here` is false for a node that stands for another machine, whose browser could not reach
+    /// the port.
+    pub(crate) fn start(
+        &mut self,
+        attempt: Attempt,
+        call: Call,
+        is_here: bool,
+    ) -> BoxFuture<'static, Report> {
         let (calls, callers) = mpsc::channel(1);
         self.0.retain(|_, calls| !calls.is_closed());
         self.0.insert(attempt.id.clone(), calls);
@@ -58,11 +64,16 @@ impl Listens {
 async fn bind(call: &Call, is_here: bool) -> Result<TcpListener, Problem> {
     let Tunnel { address } = call.parse()?;
     if !is_here {
-        return Err(Problem::new(code::UNSUPPORTED, "a bridged app cannot listen; use a server on its network"));
+        return Err(Problem::new(
+            code::UNSUPPORTED,
+            "a bridged app cannot listen; use a server on its network",
+        ));
     }
     let (host, _) = split_address(&address)?;
     if host != "localhost" && !host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
-        return Err(Problem::invalid("a device listens on loopback alone; leave the address out"));
+        return Err(Problem::invalid(
+            "a device listens on loopback alone; leave the address out",
+        ));
     }
     tunnel::bind(&address).await
 }

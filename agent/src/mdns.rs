@@ -5,7 +5,9 @@ use std::{
     time::Duration,
 };
 
-use mdns_sd::{IfKind, Receiver, ResolvedService, ScopedIp, ServiceDaemon, ServiceEvent, ServiceInfo};
+use mdns_sd::{
+    IfKind, Receiver, ResolvedService, ScopedIp, ServiceDaemon, ServiceEvent, ServiceInfo,
+};
 
 const GOODBYE: Duration = Duration::from_millis(500);
 const MAX_ADDRESSES: usize = 16;
@@ -21,8 +23,8 @@ pub struct Advert {
 }
 
 impl Advert {
-    /// `host` should be a name of the node's own, so that it cannot clash with the machine's responder.
-    /// What listens on loopback is not advertised.
+    /// `host` should be a name of the node's own, so that it cannot clash with the machine's
+    /// responder. What listens on loopback is not advertised.
     pub fn new(service: &'static str, host: &str, address: SocketAddr) -> Self {
         let starting = || {
             let daemon = ServiceDaemon::new()?;
@@ -32,15 +34,26 @@ impl Advert {
             }
             mdns_sd::Result::Ok(daemon)
         };
-        let daemon =
-            (!address.ip().is_loopback()).then(starting).and_then(|started| started.inspect_err(complain).ok());
-        Self { service, host: format!("{host}.local."), address, daemon, current: None }
+        let daemon = (!address.ip().is_loopback())
+            .then(starting)
+            .and_then(|started| started.inspect_err(complain).ok());
+        Self {
+            service,
+            host: format!("{host}.local."),
+            address,
+            daemon,
+            current: None,
+        }
     }
 
     /// Does nothing unless the name is new.
     pub fn announce(&mut self, name: &str, fields: &[(&str, &str)]) {
         let Some(daemon) = &self.daemon else { return };
-        if self.current.as_ref().is_some_and(|(current, _)| current == name) {
+        if self
+            .current
+            .as_ref()
+            .is_some_and(|(current, _)| current == name)
+        {
             return;
         }
         if let Some((_, record)) = self.current.take() {
@@ -48,16 +61,18 @@ impl Advert {
         }
         let (Self { service, host, .. }, port) = (&*self, self.address.port());
         let record = match self.address.ip() {
-            any if any.is_unspecified() => {
-                ServiceInfo::new(service, name, host, (), port, fields).map(ServiceInfo::enable_addr_auto)
-            }
+            any if any.is_unspecified() => ServiceInfo::new(service, name, host, (), port, fields)
+                .map(ServiceInfo::enable_addr_auto),
             one => ServiceInfo::new(service, name, host, one, port, fields),
         };
         let registered = record.and_then(|record| {
             let full_name = record.get_fullname().to_owned();
             daemon.register(record).map(|()| full_name)
         });
-        self.current = Some((name.to_owned(), registered.inspect_err(complain).unwrap_or_default()));
+        self.current = Some((
+            name.to_owned(),
+            registered.inspect_err(complain).unwrap_or_default(),
+        ));
     }
 }
 
@@ -85,7 +100,10 @@ pub struct Record(Box<ResolvedService>);
 impl Browser {
     pub fn start(service: &str) -> mdns_sd::Result<Self> {
         let daemon = ServiceDaemon::new()?;
-        Ok(Self { events: daemon.browse(service)?, daemon })
+        Ok(Self {
+            events: daemon.browse(service)?,
+            daemon,
+        })
     }
 
     /// A record comes again whenever it or its addresses change.
@@ -108,18 +126,32 @@ impl Record {
     /// Without a `name` field, the name is the record's own.
     pub fn field(&self, key: &str) -> Option<String> {
         let instance = (key == "name").then(|| mdns_sd::instance_name_unescaped(&self.0.fullname));
-        self.0.get_property_val_str(key).filter(|text| !text.is_empty()).map(str::to_owned).or(instance)
+        self.0
+            .get_property_val_str(key)
+            .filter(|text| !text.is_empty())
+            .map(str::to_owned)
+            .or(instance)
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        let port = self.field("port").and_then(|port| port.parse().ok()).unwrap_or(self.0.port);
+        let port = self
+            .field("port")
+            .and_then(|port| port.parse().ok())
+            .unwrap_or(self.0.port);
         let address = |ip: &ScopedIp| match ip {
             ScopedIp::V6(v6) => SocketAddrV6::new(*v6.addr(), port, 0, v6.scope_id().index).into(),
             v4 => SocketAddr::new(v4.to_ip_addr(), port),
         };
         // A record from the network has no business pointing at this machine's loopback.
-        let is_remote = |address: &SocketAddr| !address.ip().is_loopback() && !address.ip().is_unspecified();
-        let mut addresses: Vec<SocketAddr> = self.0.addresses.iter().map(address).filter(is_remote).collect();
+        let is_remote =
+            |address: &SocketAddr| !address.ip().is_loopback() && !address.ip().is_unspecified();
+        let mut addresses: Vec<SocketAddr> = self
+            .0
+            .addresses
+            .iter()
+            .map(address)
+            .filter(is_remote)
+            .collect();
         addresses.sort();
         addresses.truncate(MAX_ADDRESSES);
         addresses

@@ -29,7 +29,8 @@ use crate::{
 /// Frames that may wait for the worker while it syncs the journal.
 pub(crate) const INBOX: usize = 256;
 
-/// Given once, when the node is first linked, or as soon as it is plain that it will not be for now.
+/// Given once, when the node is first linked, or as soon as it is plain that it will not be for
+/// now.
 pub struct Ready {
     pub name: String,
     pub relay: Option<RelayUrl>,
@@ -39,7 +40,13 @@ pub struct Ready {
 
 /// Whether `home` holds a node of this kind that a relay has admitted.
 pub fn is_enrolled<E: Executor>(home: &Path) -> bool {
-    matches!(Enrolment::load(&home.join(E::KIND.name())), Ok(Some(Enrolment { admitted: Some(_), .. })))
+    matches!(
+        Enrolment::load(&home.join(E::KIND.name())),
+        Ok(Some(Enrolment {
+            admitted: Some(_),
+            ..
+        }))
+    )
 }
 
 /// Runs a node until `shutdown`, or until its relay refuses it for good.
@@ -56,22 +63,47 @@ pub async fn run<E: Executor>(
     let _lock = private_file::claim(&dir, "agent")?;
     let sign_ins = Store::new(home);
     let attended = E::signs_in(&executor_options);
-    let settling = settle(&dir, &options, token.as_ref(), &sign_ins, E::stands_alone(&executor_options), attended);
-    let Some(profile) = shutdown.run_until_cancelled(settling).await.transpose()? else { return Ok(()) };
-    let (journal, records) =
-        Journal::open(&dir).with_context(|| format!("cannot open the journal in {}", dir.display()))?;
+    let settling = settle(
+        &dir,
+        &options,
+        token.as_ref(),
+        &sign_ins,
+        E::stands_alone(&executor_options),
+        attended,
+    );
+    let Some(profile) = shutdown.run_until_cancelled(settling).await.transpose()? else {
+        return Ok(());
+    };
+    let (journal, records) = Journal::open(&dir)
+        .with_context(|| format!("cannot open the journal in {}", dir.display()))?;
     let listener = drover_transport::owner::bind(&dir)
         .with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
-    let relay = profile.enrolment.as_ref().map(|enrolment| enrolment.relay.clone());
-    let context = Context { dir: dir.clone(), relay: relay.as_ref().map(|url| (url.host().to_owned(), url.port())) };
+    let relay = profile
+        .enrolment
+        .as_ref()
+        .map(|enrolment| enrolment.relay.clone());
+    let context = Context {
+        dir: dir.clone(),
+        relay: relay
+            .as_ref()
+            .map(|url| (url.host().to_owned(), url.port())),
+    };
     let logbook = Logbook::load(&dir, relay.is_some())?;
     let door =
-        OptionFuture::from(E::door(&executor_options).map(|address| Door::open(&dir, address))).await.transpose()?;
+        OptionFuture::from(E::door(&executor_options).map(|address| Door::open(&dir, address)))
+            .await
+            .transpose()?;
     let executor = Arc::new(E::open(executor_options, context).await?);
 
-    let me = Opened { process: u64::from_be_bytes(ids::random()), place: journal.place()? };
-    let ceiling =
-        Ceiling { kind: E::KIND, read_only: profile.access == Access::ReadOnly, capacity: executor.capacity() };
+    let me = Opened {
+        process: u64::from_be_bytes(ids::random()),
+        place: journal.place()?,
+    };
+    let ceiling = Ceiling {
+        kind: E::KIND,
+        read_only: profile.access == Access::ReadOnly,
+        capacity: executor.capacity(),
+    };
     let ledger = Ledger::open(me, ceiling, records);
     let hello = Hello {
         process: me.process,
@@ -80,11 +112,20 @@ pub async fn run<E: Executor>(
     };
     let (worker, inbox) = mpsc::channel(INBOX);
     let (set_activity, activity) = watch::channel(Activity::of(&ledger));
-    let admitted = profile.enrolment.as_ref().and_then(|enrolment| enrolment.admitted.clone());
-    let (state, link_state) = watch::channel(LinkState { admitted, ..LinkState::default() });
+    let admitted = profile
+        .enrolment
+        .as_ref()
+        .and_then(|enrolment| enrolment.admitted.clone());
+    let (state, link_state) = watch::channel(LinkState {
+        admitted,
+        ..LinkState::default()
+    });
     let desk = Desk {
         ceiling,
-        profile: Profile { name: Some(hello.name.clone()), ..profile.clone() },
+        profile: Profile {
+            name: Some(hello.name.clone()),
+            ..profile.clone()
+        },
         worker: worker.clone(),
         activity: activity.clone(),
         link: link_state,
@@ -94,16 +135,26 @@ pub async fn run<E: Executor>(
         sign_in_changes: watch::Sender::default(),
     };
     let sign_in_changes = attended.then(|| desk.sign_in_changes.subscribe());
-    let lan = executor.lan_url().or(door.as_ref().map(|door| format!("tls://{}", outer_address(door.address))));
+    let lan = executor.lan_url().or(door
+        .as_ref()
+        .map(|door| format!("tls://{}", outer_address(door.address))));
     let announce = announce(desk.clone(), relay, lan, options.name, on_ready);
 
     let (proofs, lan_proofs) = <(watch::Sender<_>, watch::Sender<_>)>::default();
     let pairings = door.as_ref().map(|door| door.pairings.clone());
     let _door = door.map(|door| {
         let (dir, hello, executor) = (dir.clone(), hello.clone(), executor.clone());
-        let guest =
-            Guest { dir, desk: desk.clone(), hello, executor, proofs: lan_proofs.clone(), shutdown: shutdown.clone() };
-        AbortOnDropHandle::new(tokio::spawn(door.serve(desk.clone(), guest).in_current_span()))
+        let guest = Guest {
+            dir,
+            desk: desk.clone(),
+            hello,
+            executor,
+            proofs: lan_proofs.clone(),
+            shutdown: shutdown.clone(),
+        };
+        AbortOnDropHandle::new(tokio::spawn(
+            door.serve(desk.clone(), guest).in_current_span(),
+        ))
     });
     let _tasks = [
         tokio::spawn(
@@ -120,7 +171,13 @@ pub async fn run<E: Executor>(
             .in_current_span(),
         ),
         tokio::spawn(
-            Socket { desk: desk.clone(), executor: executor.clone(), pairings }.serve(listener).in_current_span(),
+            Socket {
+                desk: desk.clone(),
+                executor: executor.clone(),
+                pairings,
+            }
+            .serve(listener)
+            .in_current_span(),
         ),
         tokio::spawn(announce.in_current_span()),
     ]
@@ -167,11 +224,21 @@ async fn settle(
     attended: bool,
 ) -> anyhow::Result<Profile> {
     let stored = Profile::load(dir)?;
-    let name = options.name.clone().or(stored.as_ref().and_then(|stored| stored.name.clone()));
-    let access = options.access.or(stored.as_ref().map(|stored| stored.access)).unwrap_or_default();
+    let name = options
+        .name
+        .clone()
+        .or(stored.as_ref().and_then(|stored| stored.name.clone()));
+    let access = options
+        .access
+        .or(stored.as_ref().map(|stored| stored.access))
+        .unwrap_or_default();
     let stored = stored.and_then(|stored| stored.enrolment);
     if stands_alone && stored.is_none() && token.is_none() && options.sign_in.is_none() {
-        let profile = Profile { name, access, enrolment: None };
+        let profile = Profile {
+            name,
+            access,
+            enrolment: None,
+        };
         return Ok(profile.save_alone(dir).map(|()| profile)?);
     }
     let mut enrolment = Enrolment::resolve(stored, options, token)?;
@@ -181,27 +248,51 @@ async fn settle(
         let sign_in = match sign_ins.get(&enrolment.relay)? {
             Some(existing) if !in_terminal => existing,
             _ => {
-                drover_sign_in::login(sign_ins, enrolment.relay.clone(), options.transport, Scope::Node, &options.login)
-                    .await?
+                drover_sign_in::login(
+                    sign_ins,
+                    enrolment.relay.clone(),
+                    options.transport,
+                    Scope::Node,
+                    &options.login,
+                )
+                .await?
             }
         };
         enrolment.trust = sign_in.trust;
     }
     enrolment.save(dir)?;
-    Ok(Profile { name, access, enrolment: Some(enrolment) })
+    Ok(Profile {
+        name,
+        access,
+        enrolment: Some(enrolment),
+    })
 }
 
-pub(crate) fn introduction(options: &Options, profile: &Profile, ceiling: Ceiling, executor: &impl Executor) -> Hello {
+pub(crate) fn introduction(
+    options: &Options,
+    profile: &Profile,
+    ceiling: Ceiling,
+    executor: &impl Executor,
+) -> Hello {
     let enrolment = profile.enrolment.as_ref();
-    let earlier_name = enrolment.and_then(|enrolment| Some(enrolment.admitted.as_ref()?.name.clone()));
-    let own_labels = enrolment.map(|enrolment| enrolment.labels.clone()).unwrap_or_default();
+    let earlier_name =
+        enrolment.and_then(|enrolment| Some(enrolment.admitted.as_ref()?.name.clone()));
+    let own_labels = enrolment
+        .map(|enrolment| enrolment.labels.clone())
+        .unwrap_or_default();
     Hello {
         kind: ceiling.kind.into(),
-        name: profile.name.clone().or(earlier_name).unwrap_or_else(facts::host_name),
+        name: profile
+            .name
+            .clone()
+            .or(earlier_name)
+            .unwrap_or_else(facts::host_name),
         name_is_default: options.name.is_none() || options.name_may_vary,
         facts: Some(Facts {
             labels: own_labels.into_iter().chain(executor.labels()).collect(),
-            platform: executor.platform().unwrap_or_else(|| std::env::consts::OS.to_owned()),
+            platform: executor
+                .platform()
+                .unwrap_or_else(|| std::env::consts::OS.to_owned()),
             os: executor.platform().unwrap_or_else(facts::os),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             read_only: ceiling.read_only,
@@ -222,15 +313,25 @@ async fn announce(
     let stopped = desk.activity.borrow().mode == Mode::Stopped;
     let settled = |link: &LinkState| {
         let unlinked = stopped || lan.is_some() && link.trouble.is_some();
-        relay.is_none() || link.transport.is_some() || link.signed_out || unlinked && link.admitted.is_some()
+        relay.is_none()
+            || link.transport.is_some()
+            || link.signed_out
+            || unlinked && link.admitted.is_some()
     };
     if desk.link.wait_for(settled).await.is_err() {
         return;
     }
     let name = desk.name();
     if asked.is_some_and(|asked| asked != name) {
-        tracing::warn!("this node is known as {name}; only an admin can change that, with `drover rename`");
+        tracing::warn!(
+            "this node is known as {name}; only an admin can change that, with `drover rename`"
+        );
     }
     let is_linked = desk.link.borrow().transport.is_some();
-    on_ready(Ready { name, relay, lan, is_linked });
+    on_ready(Ready {
+        name,
+        relay,
+        lan,
+        is_linked,
+    });
 }

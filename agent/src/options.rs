@@ -7,8 +7,14 @@ use serde::{Deserialize, Serialize};
 #[derive(clap::Args, Default)]
 #[group(id = "node")]
 pub struct Options {
-    /// Join the fleet with a token from `drover invite`; needed only the first time. The variable keeps it out of `ps`
-    #[arg(long, value_name = "TOKEN", env = "DROVER_JOIN", hide_env_values = true)]
+    /// Join the fleet with a token from `drover invite`; needed only the first time. The variable
+    /// keeps it out of `ps`
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "DROVER_JOIN",
+        hide_env_values = true
+    )]
     pub join: Option<String>,
 
     /// Link as your own node, for as long as you stay signed in to this relay
@@ -39,7 +45,8 @@ pub struct Options {
     #[arg(long, value_name = "URL")]
     pub relay: Option<RelayUrl>,
 
-    /// Take upgrades only if this key has signed them; it is remembered [default: the relay's, at the first link]
+    /// Take upgrades only if this key has signed them; it is remembered [default: the relay's, at
+    /// the first link]
     #[arg(long, value_name = "KEY", value_parser = drover_proto::release::parse_key)]
     pub release_key: Option<String>,
 

@@ -1,5 +1,5 @@
-//! Servers that only pretend, for measuring a relay. Each has its own key and connection, and the real link, admission
-//! and ledger. Only the executor and the journal's disk are replaced.
+//! Servers that only pretend, for measuring a relay. Each has its own key and connection, and the
+//! real link, admission and ledger. Only the executor and the journal's disk are replaced.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -45,15 +45,22 @@ impl Executor for Pretender {
 
     fn start(&self, _: Attempt, call: Call) -> BoxFuture<'static, Report> {
         let report = match call.operation.name == RUN.name && !call.flag("raw") {
-            true => Report { exit_code: Some(0), ..Report::of(Outcome::Succeeded) },
-            false => Report::because(Outcome::Refused, "unsupported", "a simulated node answers only `run`"),
+            true => Report {
+                exit_code: Some(0),
+                ..Report::of(Outcome::Succeeded)
+            },
+            false => Report::because(
+                Outcome::Refused,
+                "unsupported",
+                "a simulated node answers only `run`",
+            ),
         };
         Box::pin(async { report })
     }
 }
 
-/// Runs one until `shutdown`, or until the relay refuses it. `on_link` is called once. Its key comes from the token and
-/// its name, so with the same token it returns as the same node.
+/// Runs one until `shutdown`, or until the relay refuses it. `on_link` is called once. Its key
+/// comes from the token and its name, so with the same token it returns as the same node.
 pub async fn run(
     name: String,
     token: &JoinToken,
@@ -62,23 +69,48 @@ pub async fn run(
     on_link: impl FnOnce() + Send + 'static,
 ) -> anyhow::Result<()> {
     let seed = ids::sha256(&[&token.secret[..], name.as_bytes()].concat());
-    let mut enrolment = Enrolment::passing(&seed, token.relay_url.parse().map_err(anyhow::Error::msg)?);
-    (enrolment.trust, enrolment.relay_id) = (Trust::from_wire(&token.pins), Some(token.relay_id.clone()));
+    let mut enrolment =
+        Enrolment::passing(&seed, token.relay_url.parse().map_err(anyhow::Error::msg)?);
+    (enrolment.trust, enrolment.relay_id) =
+        (Trust::from_wire(&token.pins), Some(token.relay_id.clone()));
     enrolment.relays = drover_transport::RelayUrl::from_wire(&token.others);
-    let (executor, me) = (Arc::new(Pretender), Opened { process: u64::from_be_bytes(ids::random()), place: 0 });
-    let ceiling = Ceiling { kind: Kind::Server, read_only: false, capacity: executor.capacity() };
-    let profile = Profile { name: Some(name.clone()), access: Access::Full, enrolment: None };
+    let (executor, me) = (
+        Arc::new(Pretender),
+        Opened {
+            process: u64::from_be_bytes(ids::random()),
+            place: 0,
+        },
+    );
+    let ceiling = Ceiling {
+        kind: Kind::Server,
+        read_only: false,
+        capacity: executor.capacity(),
+    };
+    let profile = Profile {
+        name: Some(name.clone()),
+        access: Access::Full,
+        enrolment: None,
+    };
     let hello = introduction(&Options::default(), &profile, ceiling, &*executor);
     let ledger = Ledger::open(me, ceiling, Vec::new());
-    let ((worker, inbox), (set_activity, activity)) = (mpsc::channel(INBOX), watch::channel(Activity::of(&ledger)));
-    let ((state, mut link_state), proofs) = (watch::channel(LinkState::default()), <[watch::Sender<_>; 2]>::default());
+    let ((worker, inbox), (set_activity, activity)) =
+        (mpsc::channel(INBOX), watch::channel(Activity::of(&ledger)));
+    let ((state, mut link_state), proofs) = (
+        watch::channel(LinkState::default()),
+        <[watch::Sender<_>; 2]>::default(),
+    );
     let link = Link {
         dir: None,
         key: enrolment.key()?,
         enrolment,
         sign_ins: Store::new(&PathBuf::new()),
         preference,
-        hello: Hello { process: me.process, join_secret: token.secret.clone(), name_is_default: false, ..hello },
+        hello: Hello {
+            process: me.process,
+            join_secret: token.secret.clone(),
+            name_is_default: false,
+            ..hello
+        },
         executor: executor.clone(),
         worker,
         activity,
@@ -89,9 +121,22 @@ pub async fn run(
         shutdown,
         visitor: None,
     };
-    let working = Worker::new(ledger, None, executor, name, set_activity, Logbook::default(), proofs).run(inbox);
+    let working = Worker::new(
+        ledger,
+        None,
+        executor,
+        name,
+        set_activity,
+        Logbook::default(),
+        proofs,
+    )
+    .run(inbox);
     let announcing = async move {
-        if link_state.wait_for(|link| link.transport.is_some()).await.is_ok() {
+        if link_state
+            .wait_for(|link| link.transport.is_some())
+            .await
+            .is_ok()
+        {
             on_link();
         }
     };

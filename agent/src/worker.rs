@@ -49,7 +49,8 @@ pub(crate) enum Input {
     RelayMark(Bytes),
     Named(String),
     Order(Mode, oneshot::Sender<io::Result<()>>),
-    /// What a link says comes in this, with the paired computer whose link it is, if it is not the relay's.
+    /// What a link says comes in this, with the paired computer whose link it is, if it is not the
+    /// relay's.
     From(Option<Arc<Visitor>>, Box<Input>),
     Note(Note, Visitor),
     Noted(u64),
@@ -78,7 +79,11 @@ pub(crate) struct Activity {
 
 impl Activity {
     pub(crate) fn of(ledger: &Ledger) -> Self {
-        Self { mode: ledger.mode(), running: ledger.running().count(), held: ledger.held().count() }
+        Self {
+            mode: ledger.mode(),
+            running: ledger.running().count(),
+            held: ledger.held().count(),
+        }
     }
 }
 
@@ -132,7 +137,10 @@ impl<E: Executor> Worker<E> {
             tasks: JoinSet::new(),
             cancels: BTreeMap::new(),
             listens: Listens::default(),
-            runtime: Runtime { phases: Some(phases), links },
+            runtime: Runtime {
+                phases: Some(phases),
+                links,
+            },
             entered,
             phases: BTreeMap::new(),
             unannounced: BTreeSet::new(),
@@ -173,7 +181,9 @@ impl<E: Executor> Worker<E> {
             Input::From(visitor, input) => (visitor, *input),
             input => (None, input),
         };
-        let Some(input) = self.screen(visitor.as_deref(), input).await else { return };
+        let Some(input) = self.screen(visitor.as_deref(), input).await else {
+            return;
+        };
         let sender = visitor.map(|visitor| visitor.key.clone());
         match input {
             Input::Offer(offer) => self.ledger.offer(offer, clock_ms()),
@@ -186,13 +196,27 @@ impl<E: Executor> Worker<E> {
             }
             Input::OpenPipe(request) => {
                 let calls = self.listens.find(request.attempt.as_ref());
-                self.send(&request.attempt.clone().unwrap_or_default(), Output::OpenPipe(request, calls));
+                self.send(
+                    &request.attempt.clone().unwrap_or_default(),
+                    Output::OpenPipe(request, calls),
+                );
             }
             Input::Link(link, reply) => {
-                let own = self.ledger.held().filter(|id| self.logbook.owner(id) == sender.as_deref());
-                // The journal keeps the mark of the node's own relay, and none for a paired computer.
-                let relay_mark = if sender.is_none() { self.ledger.relay_mark() } else { Bytes::new() };
-                drop(reply.send(Recollection { held: own.cloned().collect(), relay_mark }));
+                let own = self
+                    .ledger
+                    .held()
+                    .filter(|id| self.logbook.owner(id) == sender.as_deref());
+                // The journal keeps the mark of the node's own relay, and none for a paired
+                // computer.
+                let relay_mark = if sender.is_none() {
+                    self.ledger.relay_mark()
+                } else {
+                    Bytes::new()
+                };
+                drop(reply.send(Recollection {
+                    held: own.cloned().collect(),
+                    relay_mark,
+                }));
                 self.is_reporting &= sender.is_some();
                 self.links.retain(|_, link| !link.is_closed());
                 self.links.insert(sender, link);
@@ -212,7 +236,8 @@ impl<E: Executor> Worker<E> {
         }
     }
 
-    /// Lets through only what concerns the sender's own attempts. A new one from the LAN is first written down as theirs.
+    /// Lets through only what concerns the sender's own attempts. A new one from the LAN is first
+    /// written down as theirs.
     async fn screen(&mut self, visitor: Option<&Visitor>, input: Input) -> Option<Input> {
         let (id, offer, may_be_new) = match &input {
             Input::Offer(offer) => (offer.attempt.as_ref()?, Some(offer), true),
@@ -223,10 +248,14 @@ impl<E: Executor> Worker<E> {
         };
         let visitor = match (self.logbook.owner(id), visitor) {
             (None, Some(visitor)) if may_be_new && !self.ledger.knows(id) => visitor,
-            (owner, visitor) => return (owner == visitor.map(|visitor| visitor.key.as_str())).then_some(input),
+            (owner, visitor) => {
+                return (owner == visitor.map(|visitor| visitor.key.as_str())).then_some(input);
+            }
         };
         match (self.logbook.claim(visitor, id, offer).await, input) {
-            (Err(why), Input::Offer(offer)) => self.ledger.decline(offer, Report::with_problem(Outcome::Refused, why)),
+            (Err(why), Input::Offer(offer)) => self
+                .ledger
+                .decline(offer, Report::with_problem(Outcome::Refused, why)),
             (_, input) => return Some(input),
         }
         None
@@ -238,38 +267,62 @@ impl<E: Executor> Worker<E> {
         if let Err(problem) = self.logbook.save().await {
             tracing::warn!("{problem}");
         }
-        if let Some(link) = self.links.get(&None).filter(|link| !self.is_reporting && !link.is_closed())
+        if let Some(link) = self
+            .links
+            .get(&None)
+            .filter(|link| !self.is_reporting && !link.is_closed())
             && let Some(notes) = self.logbook.unreported()
         {
-            self.is_reporting = link.send(Output::Frame(Box::new(Frame::LanNotes(notes)))).is_ok();
+            self.is_reporting = link
+                .send(Output::Frame(Box::new(Frame::LanNotes(notes))))
+                .is_ok();
         }
     }
 
     async fn flush(&mut self) -> io::Result<()> {
         let mut outcome = Ok(());
         loop {
-            let Changes { records, durable, effects } = self.ledger.take_changes();
+            let Changes {
+                records,
+                durable,
+                effects,
+            } = self.ledger.take_changes();
             if records.is_empty() && effects.is_empty() {
-                self.activity.send_if_modified(|old| std::mem::replace(old, Activity::of(&self.ledger)) != *old);
+                self.activity.send_if_modified(|old| {
+                    std::mem::replace(old, Activity::of(&self.ledger)) != *old
+                });
                 return outcome;
             }
             let written = self.write(&records, durable).await;
             for effect in effects {
                 self.carry_out(effect, written.as_ref().err());
             }
-            self.settle_at.get_or_insert_with(|| Instant::now() + SETTLE_DELAY);
+            self.settle_at
+                .get_or_insert_with(|| Instant::now() + SETTLE_DELAY);
             outcome = outcome.and(written);
         }
     }
 
     async fn write(&mut self, records: &[Record], durable: bool) -> io::Result<()> {
-        let is_for_both_files = records.iter().any(|record| matches!(record, Record::Opened(_) | Record::Mode(_)));
-        let appended = !is_for_both_files && self.journal.as_mut().is_some_and(|journal| journal.append(records));
-        if self.is_simulated || appended && (!durable || self.with_journal(Journal::sync).await.is_ok()) {
+        let is_for_both_files = records
+            .iter()
+            .any(|record| matches!(record, Record::Opened(_) | Record::Mode(_)));
+        let appended = !is_for_both_files
+            && self
+                .journal
+                .as_mut()
+                .is_some_and(|journal| journal.append(records));
+        if self.is_simulated
+            || appended && (!durable || self.with_journal(Journal::sync).await.is_ok())
+        {
             return Ok(());
         }
         let snapshot = self.ledger.snapshot();
-        let write = if is_for_both_files { Journal::write_snapshot_twice } else { Journal::write_snapshot };
+        let write = if is_for_both_files {
+            Journal::write_snapshot_twice
+        } else {
+            Journal::write_snapshot
+        };
         self.with_journal(move |journal| {
             // On a full disk the outcomes still fit in the reserve, if their output does not.
             write(journal, &snapshot).or_else(|_| write(journal, &without_bulk(snapshot)))
@@ -282,8 +335,12 @@ impl<E: Executor> Worker<E> {
         &mut self,
         work: impl FnOnce(&mut Journal) -> io::Result<()> + Send + 'static,
     ) -> io::Result<()> {
-        let mut journal = self.journal.take().ok_or_else(|| io::Error::other("the journal was lost to a crash"))?;
-        let (outcome, journal) = tokio::task::spawn_blocking(move || (work(&mut journal), journal)).await?;
+        let mut journal = self
+            .journal
+            .take()
+            .ok_or_else(|| io::Error::other("the journal was lost to a crash"))?;
+        let (outcome, journal) =
+            tokio::task::spawn_blocking(move || (work(&mut journal), journal)).await?;
         self.journal = Some(journal);
         outcome
     }
@@ -292,15 +349,24 @@ impl<E: Executor> Worker<E> {
         match effect {
             Effect::Start(id, call, beside) => match unwritten {
                 Some(error) if call.mutates() => {
-                    let why =
-                        format!("the node cannot write its journal ({error}), so it started nothing; check its disk");
-                    self.ledger.finish(&id, Report::because(Outcome::Refused, "journal_failed", why));
+                    let why = format!(
+                        "the node cannot write its journal ({error}), so it started nothing; \
+                         check its disk"
+                    );
+                    self.ledger.finish(
+                        &id,
+                        Report::because(Outcome::Refused, "journal_failed", why),
+                    );
                 }
                 _ => {
                     tracing::debug!(attempt = %id, operation = call.operation.name, "starting");
-                    let attempt = Attempt { beside, ..self.track(&id) };
+                    let attempt = Attempt {
+                        beside,
+                        ..self.track(&id)
+                    };
                     let work = if E::KIND == Kind::Device && call.operation.name == LISTEN.name {
-                        self.listens.start(attempt, call, self.executor.platform().is_none())
+                        self.listens
+                            .start(attempt, call, self.executor.platform().is_none())
                     } else {
                         self.executor.start(attempt, call)
                     };
@@ -312,7 +378,11 @@ impl<E: Executor> Worker<E> {
                 let attempt = self.track(&id);
                 self.spawn(id, self.executor.recover(attempt));
             }
-            Effect::Cancel(id) => self.cancels.get(&id).into_iter().for_each(CancellationToken::cancel),
+            Effect::Cancel(id) => self
+                .cancels
+                .get(&id)
+                .into_iter()
+                .for_each(CancellationToken::cancel),
             Effect::SayRunning(id) => self.say_running(id),
             Effect::SayFinished(finished) => {
                 self.send(
@@ -325,16 +395,44 @@ impl<E: Executor> Worker<E> {
 
     fn track(&mut self, id: &AttemptId) -> Attempt {
         let cancel = self.cancels.entry(id.clone()).or_default().clone();
-        let links = self.logbook.owner(id).map_or(&self.runtime.links, |_| &self.lan_proofs).clone();
-        let runtime = Runtime { links, ..self.runtime.clone() };
-        Attempt { id: id.clone(), node: self.name.clone(), cancel, beside: None, runtime }
+        let links = self
+            .logbook
+            .owner(id)
+            .map_or(&self.runtime.links, |_| &self.lan_proofs)
+            .clone();
+        let runtime = Runtime {
+            links,
+            ..self.runtime.clone()
+        };
+        Attempt {
+            id: id.clone(),
+            node: self.name.clone(),
+            cancel,
+            beside: None,
+            runtime,
+        }
     }
 
-    fn spawn(&mut self, id: AttemptId, work: impl Future<Output = Option<Report>> + Send + 'static) {
+    fn spawn(
+        &mut self,
+        id: AttemptId,
+        work: impl Future<Output = Option<Report>> + Send + 'static,
+    ) {
         self.tasks.spawn(async move {
-            let crashed =
-                |_| Some(Report::uncertain(PHASE_RUNNING, "agent_fault", "the agent failed; its log says where"));
-            (id, AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(crashed))
+            let crashed = |_| {
+                Some(Report::uncertain(
+                    PHASE_RUNNING,
+                    "agent_fault",
+                    "the agent failed; its log says where",
+                ))
+            };
+            (
+                id,
+                AssertUnwindSafe(work)
+                    .catch_unwind()
+                    .await
+                    .unwrap_or_else(crashed),
+            )
         });
     }
 
@@ -352,14 +450,24 @@ impl<E: Executor> Worker<E> {
     }
 
     fn say_running(&self, id: AttemptId) {
-        let phase = self.phases.get(&id).map_or(PHASE_RUNNING, String::as_str).to_owned();
-        let progress = Progress { attempt: Some(id.clone()), phase };
+        let phase = self
+            .phases
+            .get(&id)
+            .map_or(PHASE_RUNNING, String::as_str)
+            .to_owned();
+        let progress = Progress {
+            attempt: Some(id.clone()),
+            phase,
+        };
         self.send(&id, Output::Frame(Box::new(Frame::Progress(progress))));
     }
 
     /// Without a link there is nobody to tell; the next link asks.
     fn send(&self, about: &AttemptId, output: Output) {
-        if let Some(link) = self.links.get(&self.logbook.owner(about).map(str::to_owned)) {
+        if let Some(link) = self
+            .links
+            .get(&self.logbook.owner(about).map(str::to_owned))
+        {
             drop(link.send(output));
         }
     }
@@ -367,7 +475,11 @@ impl<E: Executor> Worker<E> {
 
 /// The relay would refuse a larger result for ever, and the outcome with it.
 fn within_limit(report: Report) -> Report {
-    if report.encoded_len() <= MAX_RESULT_BYTES { report } else { report.without_bulk() }
+    if report.encoded_len() <= MAX_RESULT_BYTES {
+        report
+    } else {
+        report.without_bulk()
+    }
 }
 
 fn without_bulk(mut records: Vec<Record>) -> Vec<Record> {

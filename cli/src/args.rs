@@ -6,8 +6,9 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, account, assistant, bench, bridge, browser, change, contexts, describe, export, fleet, host, jobs, lan,
-        lease, local, look, mcp, models, open, people, releases, report, rotate, run, secrets, serve, streams,
+        access, account, assistant, bench, bridge, browser, change, contexts, describe, export,
+        fleet, host, jobs, lan, lease, local, look, mcp, models, open, people, releases, report,
+        rotate, run, secrets, serve, streams,
     },
     direct::Via,
     settings,
@@ -25,7 +26,8 @@ pub struct Cli {
     pub home: HomeOption,
     #[arg(from_global)]
     pub context: Option<String>,
-    /// Through the relay, or to paired nodes on the local network; auto takes that way when the relay is out of reach
+    /// Through the relay, or to paired nodes on the local network; auto takes that way when the
+    /// relay is out of reach
     #[arg(
         long,
         global = true,
@@ -39,7 +41,12 @@ pub struct Cli {
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
     /// Print a line of JSON for each result as it comes
-    #[arg(long, global = true, conflicts_with = "json", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        conflicts_with = "json",
+        help_heading = "Global options"
+    )]
     jsonl: bool,
     /// Describe the command in JSON, for a model or a program
     #[arg(long = "llm-help", global = true, help_heading = "Global options")]
@@ -48,12 +55,20 @@ pub struct Cli {
 
 fn context_flag() -> clap::Arg {
     let help = "Use this one of the home's relays instead of the current one";
-    clap::Arg::new("context").long("context").value_name("NAME").help(help).help_heading("Global options")
+    clap::Arg::new("context")
+        .long("context")
+        .value_name("NAME")
+        .help(help)
+        .help_heading("Global options")
 }
 
 /// One of Kelpie's methods has a `--context` of its own, so for `browser` this one must come first.
 fn with_context(command: clap::Command) -> clap::Command {
-    if command.get_name() == "browser" { command } else { command.arg(context_flag().global(true)) }
+    if command.get_name() == "browser" {
+        command
+    } else {
+        command.arg(context_flag().global(true))
+    }
 }
 
 const OVERVIEW: &str = "Examples:
@@ -123,7 +138,8 @@ pub enum Command {
     Describe(describe::Args),
     /// Explain a command, a browser method, or a step of a plan
     #[command(
-        after_help = "Examples:\n  drover explain token create\n  drover explain click\n  drover explain service"
+        after_help = "Examples:\n  drover explain token create\n  drover explain click\n  drover \
+                      explain service"
     )]
     Explain {
         /// Its name
@@ -131,7 +147,10 @@ pub enum Command {
         words: Vec<String>,
     },
     /// List nodes
-    #[command(after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline' --allow-empty")]
+    #[command(
+        after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline' \
+                      --allow-empty"
+    )]
     Nodes {
         /// Which nodes [default: all]
         #[arg(value_name = "SEL")]
@@ -345,7 +364,10 @@ impl Cli {
     }
 
     pub fn needs_every_core(&self) -> bool {
-        matches!(self.command, Command::Bench(_) | Command::Up(_) | Command::Relay(_) | Command::LanRelay)
+        matches!(
+            self.command,
+            Command::Bench(_) | Command::Up(_) | Command::Relay(_) | Command::LanRelay
+        )
     }
 }
 

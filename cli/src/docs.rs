@@ -10,23 +10,41 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Each use of either program in the page's blocks of shell.
 fn commands(page: &str) -> Vec<Vec<String>> {
-    let blocks = page.split("```sh\n").skip(1).filter_map(|block| block.split("```").next());
-    let lines: Vec<String> =
-        blocks.flat_map(|block| block.replace("\\\n", " ").lines().map(str::to_owned).collect::<Vec<_>>()).collect();
+    let blocks = page
+        .split("```sh\n")
+        .skip(1)
+        .filter_map(|block| block.split("```").next());
+    let lines: Vec<String> = blocks
+        .flat_map(|block| {
+            block
+                .replace("\\\n", " ")
+                .lines()
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        })
+        .collect();
     let is_break = |word: &String| ["|", "&&", "&", "<", ">", ">>"].contains(&word.as_str());
     let from_program = |words: &[String]| {
         let is_program = |at: &usize| ["drover", "drover-agent"].contains(&words[*at].as_str());
         let is_first = |at: &usize| {
-            words[..*at]
-                .iter()
-                .all(|word| word.contains('=') || ["sudo", "-u", "drover", "time"].contains(&word.as_str()))
+            words[..*at].iter().all(|word| {
+                word.contains('=') || ["sudo", "-u", "drover", "time"].contains(&word.as_str())
+            })
         };
-        (0..words.len()).filter(is_program).rfind(is_first).map(|at| words[at..].to_vec())
+        (0..words.len())
+            .filter(is_program)
+            .rfind(is_first)
+            .map(|at| words[at..].to_vec())
     };
     lines
         .iter()
         .filter_map(|line| shlex::split(line))
-        .flat_map(|words| words.split(is_break).filter_map(from_program).collect::<Vec<_>>())
+        .flat_map(|words| {
+            words
+                .split(is_break)
+                .filter_map(from_program)
+                .collect::<Vec<_>>()
+        })
         .collect()
 }
 
@@ -37,8 +55,10 @@ fn is_stand_in(word: &str) -> bool {
 
 #[test]
 fn every_command_in_the_docs_is_accepted() {
-    let pages =
-        fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|page| page.unwrap().path()).filter(|page| page.is_file());
+    let pages = fs::read_dir(format!("{ROOT}/docs"))
+        .unwrap()
+        .map(|page| page.unwrap().path())
+        .filter(|page| page.is_file());
     let (mut wrong, mut count) = (Vec::new(), 0);
     for page in pages.chain([Path::new(ROOT).join("README.md")]) {
         for words in commands(&fs::read_to_string(&page).unwrap()) {
@@ -46,19 +66,29 @@ fn every_command_in_the_docs_is_accepted() {
                 "drover" => Cli::try_parse_from(&words).err(),
                 _ => drover_server::command_line::Cli::try_parse_from(&words).err(),
             };
-            let error = error
-                .filter(|error| error.kind() != ErrorKind::DisplayHelp && !words.iter().any(|word| is_stand_in(word)));
-            wrong.extend(error.map(|error| format!("{}: {}\n{error}", page.display(), words.join(" "))));
+            let error = error.filter(|error| {
+                error.kind() != ErrorKind::DisplayHelp
+                    && !words.iter().any(|word| is_stand_in(word))
+            });
+            wrong.extend(
+                error.map(|error| format!("{}: {}\n{error}", page.display(), words.join(" "))),
+            );
             count += 1;
         }
     }
-    assert!(wrong.is_empty() && count > 100, "of {count}:\n{}", wrong.join("\n"));
+    assert!(
+        wrong.is_empty() && count > 100,
+        "of {count}:\n{}",
+        wrong.join("\n")
+    );
 }
 
 #[test]
 fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
-    let pages =
-        fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|page| page.unwrap().path()).filter(|page| page.is_file());
+    let pages = fs::read_dir(format!("{ROOT}/docs"))
+        .unwrap()
+        .map(|page| page.unwrap().path())
+        .filter(|page| page.is_file());
     let anchor = |heading: &str| {
         heading
             .trim_start_matches(['#', ' '])
@@ -66,20 +96,32 @@ fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
             .replace(' ', "-")
             .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
     };
-    for page in pages.chain(["README.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name))) {
+    for page in pages.chain(["README.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name)))
+    {
         let text = fs::read_to_string(&page).unwrap();
-        for link in
-            text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains(':'))
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains(':'))
         {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             let has_heading = || {
                 fs::read_to_string(&target)
                     .unwrap()
                     .lines()
                     .any(|line| line.starts_with('#') && anchor(line) == heading)
             };
-            assert!(target.exists() && (heading.is_empty() || has_heading()), "{}: {link}", page.display());
+            assert!(
+                target.exists() && (heading.is_empty() || has_heading()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

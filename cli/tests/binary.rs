@@ -1,4 +1,5 @@
-//! `drover` with no relay. Having this test also makes `cargo test` build the binary for the stories.
+//! `drover` with no relay. Having this test also makes `cargo test` build the binary for the
+//! stories.
 #![allow(clippy::unwrap_used)]
 
 use std::process::Command;
@@ -11,7 +12,10 @@ fn drover(args: &[&str]) -> (i32, String) {
         .args(args)
         .output()
         .unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 #[test]
@@ -37,6 +41,13 @@ fn completions_know_commands_and_browser_methods() {
     let asked = "COMP_WORDS=(drover inv); COMP_CWORD=1; _drover drover inv drover; echo $COMPREPLY";
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("{script}\n{asked}")).unwrap();
-    assert_eq!(Command::new("bash").arg(file.path()).output().unwrap().stdout, b"invite\n");
+    assert_eq!(
+        Command::new("bash")
+            .arg(file.path())
+            .output()
+            .unwrap()
+            .stdout,
+        b"invite\n"
+    );
     assert!(script.contains("get-page-text"));
 }

@@ -56,9 +56,14 @@ pub enum Fault {
     PageCrashed,
     #[error("the browser exited; the next job starts it again, so open the page again")]
     BrowserGone,
-    #[error("the page did not finish within {0} ms; see what state it is in, or allow a longer timeout")]
+    #[error(
+        "the page did not finish within {0} ms; see what state it is in, or allow a longer timeout"
+    )]
     TimedOut(u128),
-    #[error("the element was not {0} within {1} ms; check it against the page, or allow a longer timeout")]
+    #[error(
+        "the element was not {0} within {1} ms; check it against the page, or allow a longer \
+         timeout"
+    )]
     Unmet(String, u128),
     #[error("the job was cancelled; what it had done by then remains")]
     Cancelled,
@@ -74,11 +79,19 @@ pub struct Reason {
 
 impl Fault {
     pub fn declined(code: &str, message: impl ToString) -> Self {
-        Self::Declined(Reason { code: code.to_owned(), message: message.to_string(), diagnostics: None })
+        Self::Declined(Reason {
+            code: code.to_owned(),
+            message: message.to_string(),
+            diagnostics: None,
+        })
     }
 
     pub fn failed(code: &str, message: impl ToString) -> Self {
-        Self::Failed(Reason { code: code.to_owned(), message: message.to_string(), diagnostics: None })
+        Self::Failed(Reason {
+            code: code.to_owned(),
+            message: message.to_string(),
+            diagnostics: None,
+        })
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -87,7 +100,10 @@ impl Fault {
 
     pub fn too_large() -> Self {
         let limit = drover_proto::limits::MAX_RESULT_BYTES >> 20;
-        Self::failed(code::RESULT_TOO_LARGE, format!("the result is larger than {limit} MiB; ask for less at a time"))
+        Self::failed(
+            code::RESULT_TOO_LARGE,
+            format!("the result is larger than {limit} MiB; ask for less at a time"),
+        )
     }
 
     pub fn code(&self) -> &str {
@@ -106,7 +122,9 @@ impl Fault {
     /// Gives an error of Chromium's own the code that the method is known for.
     pub fn blamed_on(self, code: &str) -> Self {
         match self {
-            Self::Failed(reason) if reason.code == code::WEBVIEW_ERROR => Self::failed(code, reason.message),
+            Self::Failed(reason) if reason.code == code::WEBVIEW_ERROR => {
+                Self::failed(code, reason.message)
+            }
             other => other,
         }
     }
@@ -130,8 +148,12 @@ impl From<cdp::Error> for Fault {
             cdp::Error::FrameGone => Self::DocumentGone,
             cdp::Error::Crashed => Self::PageCrashed,
             cdp::Error::TooLarge => Self::too_large(),
-            cdp::Error::Rejected(text) if DOCUMENT_GONE.iter().any(|gone| text.contains(gone)) => Self::DocumentGone,
-            cdp::Error::Rejected(_) | cdp::Error::Unreadable(_) => Self::failed(code::WEBVIEW_ERROR, error),
+            cdp::Error::Rejected(text) if DOCUMENT_GONE.iter().any(|gone| text.contains(gone)) => {
+                Self::DocumentGone
+            }
+            cdp::Error::Rejected(_) | cdp::Error::Unreadable(_) => {
+                Self::failed(code::WEBVIEW_ERROR, error)
+            }
         }
     }
 }

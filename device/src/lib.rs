@@ -3,8 +3,8 @@
 //! `methods` and `control` are the two dialects that operators speak, and a `script` is many of
 //! either. Each runs as a `job`, which bounds the work and knows what it has changed. A job acts on
 //! a `tab` of the `browser`, over `cdp`; `chromium` owns the process and its profile, and `guard`
-//! carries all that pages send, and decides what they may reach. `window` is for the person who sits at the device, and `view` for one who does not.
-//! `ai` is the device's own model.
+//! carries all that pages send, and decides what they may reach. `window` is for the person who
+//! sits at the device, and `view` for one who does not. `ai` is the device's own model.
 
 mod ai;
 mod browser;
@@ -98,14 +98,25 @@ impl Executor for Device {
     }
 
     async fn open(options: Options, Context { dir, relay }: Context) -> anyhow::Result<Self> {
-        ensure!(dir.is_absolute(), "the device's folder {} must be an absolute path", dir.display());
+        ensure!(
+            dir.is_absolute(),
+            "the device's folder {} must be an absolute path",
+            dir.display()
+        );
         let chromium = Chromium::find(&options)?;
         let upstream = Upstream::from_variables(|name| std::env::var(name).ok())?;
         chromium.check_machine_settings(&upstream).await?;
         let lan = Lan::bind(&options.lan, &dir, options.has_window()).await?;
-        let own_ports =
-            lan.iter().map(Lan::port).chain(options.console_port).map(|port| ("localhost".to_owned(), port));
-        let guard = Guard::new(&options.allow_scheme, relay.into_iter().chain(own_ports), upstream)?;
+        let own_ports = lan
+            .iter()
+            .map(Lan::port)
+            .chain(options.console_port)
+            .map(|port| ("localhost".to_owned(), port));
+        let guard = Guard::new(
+            &options.allow_scheme,
+            relay.into_iter().chain(own_ports),
+            upstream,
+        )?;
         let core = Core {
             ai: Ai::open(&dir)?,
             runs: Runs::new(dir.join("runs")),
@@ -116,7 +127,11 @@ impl Executor for Device {
             turns: Semaphore::new(MAX_JOBS as usize),
             closed: Notify::new(),
         };
-        Ok(Self { core: Arc::new(core), lan, windowed: options.has_window().then_some(chromium) })
+        Ok(Self {
+            core: Arc::new(core),
+            lan,
+            windowed: options.has_window().then_some(chromium),
+        })
     }
 
     fn capacity(&self) -> u32 {
@@ -140,14 +155,19 @@ impl Executor for Device {
         };
         let showing = async {
             match &self.windowed {
-                Some(chromium) => window::attend(chromium, &self.core, self.lan.as_ref(), desk.clone()).await,
+                Some(chromium) => {
+                    window::attend(chromium, &self.core, self.lan.as_ref(), desk.clone()).await
+                }
                 None => pending().await,
             }
         };
         let heeding = async {
             let mut desk = desk.clone();
             loop {
-                self.core.views.paused.send_replace(desk.status().mode != Mode::Active);
+                self.core
+                    .views
+                    .paused
+                    .send_replace(desk.status().mode != Mode::Active);
                 desk.changed().await;
             }
         };
@@ -190,11 +210,19 @@ impl Executor for Device {
             }
             let report = core.serve_within_lease(&call, &attempt).await;
             core.browser.retire_idle().await;
-            Report { duration_ms: millis(begun.elapsed()), ..lock(&core.secrets).seal(&call, report) }
+            Report {
+                duration_ms: millis(begun.elapsed()),
+                ..lock(&core.secrets).seal(&call, report)
+            }
         })
     }
 
-    fn flow(&self, attempt: AttemptId, from: mpsc::Receiver<Flow>, to: mpsc::Sender<Flow>) -> BoxFuture<'static, ()> {
+    fn flow(
+        &self,
+        attempt: AttemptId,
+        from: mpsc::Receiver<Flow>,
+        to: mpsc::Sender<Flow>,
+    ) -> BoxFuture<'static, ()> {
         self.core.views.join(&attempt, from, to)
     }
 
@@ -205,19 +233,27 @@ impl Executor for Device {
 }
 
 impl Core {
-    /// A job of a lease's holder is cancelled when the lease ends, so that it cannot leave anything behind.
+    /// A job of a lease's holder is cancelled when the lease ends, so that it cannot leave anything
+    /// behind.
     async fn serve_within_lease(&self, call: &Call, attempt: &Attempt) -> Report {
         let Ok(_turn) = self.turns.try_acquire() else {
             let busy = format!("the device is running {MAX_JOBS} jobs; try again after them");
             return refusal(call, Fault::declined(code::BUSY, busy));
         };
-        let lease = attempt.beside.as_ref().map(|beside| beside.lease.as_str()).filter(|id| !id.is_empty());
+        let lease = attempt
+            .beside
+            .as_ref()
+            .map(|beside| beside.lease.as_str())
+            .filter(|id| !id.is_empty());
         let leased = match self.browser.enter_lease(lease).await {
             Ok(Some(leased)) => leased,
             Ok(None) => return Box::pin(self.serve(call, attempt)).await,
             Err(fault) => return refusal(call, fault),
         };
-        let attempt = Attempt { cancel: attempt.cancel.child_token(), ..attempt.clone() };
+        let attempt = Attempt {
+            cancel: attempt.cancel.child_token(),
+            ..attempt.clone()
+        };
         let mut serving = Box::pin(self.serve(call, &attempt));
         if let Some(report) = leased.lease_ended.run_until_cancelled(&mut serving).await {
             return report;
@@ -227,33 +263,57 @@ impl Core {
     }
 
     async fn serve(&self, call: &Call, attempt: &Attempt) -> Report {
-        let sandbox = attempt.beside.as_ref().and_then(|beside| beside.sandbox.as_ref());
+        let sandbox = attempt
+            .beside
+            .as_ref()
+            .and_then(|beside| beside.sandbox.as_ref());
         match call.operation.name {
-            _ if sandbox.is_some() && !sandbox::receives(call) => {
-                methods::report(Fault::declined(code::ACCESS_DENIED, "that reaches beyond a model's own tabs").into())
-            }
+            _ if sandbox.is_some() && !sandbox::receives(call) => methods::report(
+                Fault::declined(
+                    code::ACCESS_DENIED,
+                    "that reaches beyond a model's own tabs",
+                )
+                .into(),
+            ),
             "close-browser" if let Some(sandbox) = sandbox => {
                 let closed = self.browser.close_sandbox(&sandbox.partition).await;
-                methods::report(closed.map_or_else(Into::into, |()| serde_json::json!({"accepted": true}).into()))
+                methods::report(closed.map_or_else(Into::into, |()| {
+                    serde_json::json!({"accepted": true}).into()
+                }))
             }
             name if is_ai(name) => Box::pin(self.ai.serve(self, call, attempt)).await,
             "play-script" => script::play(&self.browser, &self.runs, call, attempt).await,
-            "abort-script" | "get-script-status" | "get-script-artifact" => self.runs.answer(call).await,
+            "abort-script" | "get-script-status" | "get-script-artifact" => {
+                self.runs.answer(call).await
+            }
             "close-browser" => {
                 self.browser.close(false).await;
                 self.closed.notify_one();
                 methods::report(serde_json::json!({"accepted": true}).into())
             }
             name => {
-                let color = call.params.get("color").and_then(Value::as_str).filter(|_| name != "highlight");
-                serve_one(&Seat::new(self.browser.clone(), color.map(Mark::of), attempt), call, attempt).await
+                let color = call
+                    .params
+                    .get("color")
+                    .and_then(Value::as_str)
+                    .filter(|_| name != "highlight");
+                serve_one(
+                    &Seat::new(self.browser.clone(), color.map(Mark::of), attempt),
+                    call,
+                    attempt,
+                )
+                .await
             }
         }
     }
 }
 
 fn refusal(call: &Call, fault: Fault) -> Report {
-    if call.operation.name == "control" { control::report(fault.into()) } else { methods::report(fault.into()) }
+    if call.operation.name == "control" {
+        control::report(fault.into())
+    } else {
+        methods::report(fault.into())
+    }
 }
 
 /// Any call that can be a step of a script.
@@ -268,7 +328,18 @@ async fn serve_one(seat: &Seat, call: &Call, attempt: &Attempt) -> Report {
             Ok(verify) => job::run(seat, &verify, false, cancel).await,
             Err(problem) => Fault::invalid(problem).into(),
         }),
-        _ => methods::report(job::run(seat, &methods::Method { call, node: &attempt.node }, mutates, cancel).await),
+        _ => methods::report(
+            job::run(
+                seat,
+                &methods::Method {
+                    call,
+                    node: &attempt.node,
+                },
+                mutates,
+                cancel,
+            )
+            .await,
+        ),
     }
 }
 

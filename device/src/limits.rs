@@ -76,7 +76,8 @@ pub const LOOKUP_LIFETIME: Duration = Duration::from_secs(30);
 pub const MAX_CACHED_LOOKUPS: usize = 1024;
 /// Each lookup takes a thread, and a page can ask for any number.
 pub const MAX_RUNNING_LOOKUPS: usize = 16;
-/// For the lookup and the connection together. Chromium gives a proxy 30 s, and would then name no cause.
+/// For the lookup and the connection together. Chromium gives a proxy 30 s, and would then name no
+/// cause.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(28);
 /// Open at once at each of a proxy's ports. Any more are turned away.
 pub const MAX_CONNECTIONS: usize = 2048;

@@ -28,7 +28,9 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn has_window(&self) -> bool {
-        let mut displays = ["DISPLAY", "WAYLAND_DISPLAY"].iter().filter_map(std::env::var_os);
+        let mut displays = ["DISPLAY", "WAYLAND_DISPLAY"]
+            .iter()
+            .filter_map(std::env::var_os);
         !self.headless && displays.any(|name| !name.is_empty())
     }
 }
@@ -36,6 +38,9 @@ impl Options {
 fn scheme(text: &str) -> Result<String, &'static str> {
     let name = text.trim_end_matches([':', '/']);
     let fits = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-    fits.then(|| name.to_ascii_lowercase()).ok_or("give only the scheme's name, such as `file` or `data`")
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    fits.then(|| name.to_ascii_lowercase())
+        .ok_or("give only the scheme's name, such as `file` or `data`")
 }

@@ -42,16 +42,34 @@ impl Work for Verify {
         let tab = &stage.tab;
         let looking = async {
             job.go(tab, &Destination::Address(url)).await?;
-            let status = tab.page().await?.call::<Value>("resourceTimeline", &[]).await?["status"].take();
-            if status.as_u64().is_none_or(|status| status >= FIRST_ERROR_STATUS) {
-                return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it answered with status {status}")));
+            let status = tab
+                .page()
+                .await?
+                .call::<Value>("resourceTimeline", &[])
+                .await?["status"]
+                .take();
+            if status
+                .as_u64()
+                .is_none_or(|status| status >= FIRST_ERROR_STATUS)
+            {
+                return Err(Fault::failed(
+                    code::NAVIGATION_ERROR,
+                    format!("it answered with status {status}"),
+                ));
             }
             let deadline = Instant::now() + TEXT_PATIENCE;
             while let Some(wanted) = self.text.as_ref().filter(|text| !text.trim().is_empty()) {
                 match shows(tab, wanted).await {
                     Ok(true) => break,
-                    Ok(_) | Err(Fault::DocumentGone) if Instant::now() < deadline => sleep(TEXT_POLL).await,
-                    Ok(_) => return Err(Fault::failed(code::NAVIGATION_ERROR, format!("it does not show {wanted:?}"))),
+                    Ok(_) | Err(Fault::DocumentGone) if Instant::now() < deadline => {
+                        sleep(TEXT_POLL).await
+                    }
+                    Ok(_) => {
+                        return Err(Fault::failed(
+                            code::NAVIGATION_ERROR,
+                            format!("it does not show {wanted:?}"),
+                        ));
+                    }
                     Err(fault) => return Err(fault),
                 }
             }
@@ -66,25 +84,51 @@ impl Work for Verify {
             }
         };
         let value = json!({"url": tab.state().url, "flaw": flaw});
-        let framing = Framing { full_page: false, jpeg_quality: None, css_pixels: true, max_width: None };
-        Ok(match timeout(SCREENSHOT_TIMEOUT, async { tab.page().await?.capture(&framing).await }).await {
-            Ok(Ok(picture)) => Reply::with_picture(value, picture, "/screenshot"),
-            _ => value.into(),
-        })
+        let framing = Framing {
+            full_page: false,
+            jpeg_quality: None,
+            css_pixels: true,
+            max_width: None,
+        };
+        Ok(
+            match timeout(SCREENSHOT_TIMEOUT, async {
+                tab.page().await?.capture(&framing).await
+            })
+            .await
+            {
+                Ok(Ok(picture)) => Reply::with_picture(value, picture, "/screenshot"),
+                _ => value.into(),
+            },
+        )
     }
 }
 
 async fn shows(tab: &Arc<Tab>, text: &str) -> Result<bool> {
-    let (is_shown, _) = tab.page().await?.read(Reader::everywhere("showsWords"), &[json!({"text": text})]).await?;
+    let (is_shown, _) = tab
+        .page()
+        .await?
+        .read(Reader::everywhere("showsWords"), &[json!({"text": text})])
+        .await?;
     Ok(is_shown)
 }
 
 pub fn report(ending: Ending) -> Report {
     match ending.result {
         Ok(Reply { value, attachment }) => {
-            let error = value["flaw"].as_str().map(|flaw| Problem::new("verify_failed", flaw));
-            let outcome = if error.is_some() { Outcome::Failed } else { Outcome::Succeeded };
-            Report { error, value: value.to_string(), attachment, ..Report::of(outcome) }
+            let error = value["flaw"]
+                .as_str()
+                .map(|flaw| Problem::new("verify_failed", flaw));
+            let outcome = if error.is_some() {
+                Outcome::Failed
+            } else {
+                Outcome::Succeeded
+            };
+            Report {
+                error,
+                value: value.to_string(),
+                attachment,
+                ..Report::of(outcome)
+            }
         }
         Err(fault) => ending.progress.report(&fault),
     }

@@ -77,11 +77,18 @@ impl Class {
 
     /// Such as `page-read`.
     pub fn name(self) -> String {
-        self.as_str_name().trim_start_matches("CLASS_").to_ascii_lowercase().replace('_', "-")
+        self.as_str_name()
+            .trim_start_matches("CLASS_")
+            .to_ascii_lowercase()
+            .replace('_', "-")
     }
 
     pub fn list(classes: impl IntoIterator<Item = Self>) -> String {
-        classes.into_iter().map(Self::name).collect::<Vec<_>>().join(", ")
+        classes
+            .into_iter()
+            .map(Self::name)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// Whether its work is done as a system user that the operator chooses.
@@ -102,11 +109,18 @@ impl FromStr for Class {
 
 impl Need {
     pub fn of(class: Class) -> Self {
-        Self { class: class.into(), ..Self::default() }
+        Self {
+            class: class.into(),
+            ..Self::default()
+        }
     }
 
     pub fn controlling(class: Class, user: &str) -> Self {
-        Self { user: user.to_owned(), controls: true, ..Self::of(class) }
+        Self {
+            user: user.to_owned(),
+            controls: true,
+            ..Self::of(class)
+        }
     }
 
     /// Such as `shell as deploy`.
@@ -120,23 +134,38 @@ impl Need {
 
 impl Reach {
     pub fn describe(reach: &Option<Self>) -> &str {
-        reach.as_ref().map(|reach| reach.selector.as_str()).filter(|text| !text.is_empty()).unwrap_or("all")
+        reach
+            .as_ref()
+            .map(|reach| reach.selector.as_str())
+            .filter(|text| !text.is_empty())
+            .unwrap_or("all")
     }
 }
 
 impl Rule {
     /// Such as `command, shell on env=prod as deploy`.
     pub fn describe(&self) -> String {
-        let users = if self.users.is_empty() { String::new() } else { format!(" as {}", self.users.join(" or ")) };
-        format!("{} on {}{users}", Class::list(self.classes()), Reach::describe(&self.reach))
+        let users = if self.users.is_empty() {
+            String::new()
+        } else {
+            format!(" as {}", self.users.join(" or "))
+        };
+        format!(
+            "{} on {}{users}",
+            Class::list(self.classes()),
+            Reach::describe(&self.reach)
+        )
     }
 }
 
 impl Job {
     pub fn awaits_approval(&self) -> bool {
-        let is_pending =
-            self.rollout.as_ref().is_some_and(|it| matches!(it.stage(), Stage::Previewing | Stage::Pending));
-        self.finished_unix_ms.is_none() && (is_pending || self.review.as_ref().is_some_and(Review::is_open))
+        let is_pending = self
+            .rollout
+            .as_ref()
+            .is_some_and(|it| matches!(it.stage(), Stage::Previewing | Stage::Pending));
+        self.finished_unix_ms.is_none()
+            && (is_pending || self.review.as_ref().is_some_and(Review::is_open))
     }
 }
 
@@ -161,17 +190,25 @@ pub fn needs(call: &Call) -> Vec<Need> {
         name if [LOOK.name, DRIFT.name].contains(&name) => vec![Need::of(Class::Look)],
         name if name == SHELL.name => vec![Need::controlling(Class::Shell, user)],
         name if name == UPLOAD.name => vec![Need::controlling(Class::Copy, user)],
-        name if name == DOWNLOAD.name => vec![Need { user: user.to_owned(), ..Need::of(Class::Copy) }],
+        name if name == DOWNLOAD.name => vec![Need {
+            user: user.to_owned(),
+            ..Need::of(Class::Copy)
+        }],
         _ => vec![Need::controlling(Class::Command, user)],
     };
     if call.operation.name == RUN.name && !secrets::wanted(call).is_empty() {
         needs.push(Need::of(Class::Secrets));
     }
     // Only some of a machine's users may read its journal, so no part of `logs` is public.
-    if call.operation.name == LOOK.name && (call.flag("private") || text(&call.params, "at") == "logs") {
+    if call.operation.name == LOOK.name
+        && (call.flag("private") || text(&call.params, "at") == "logs")
+    {
         needs.push(Need::of(Class::LookPrivate));
     }
-    needs.extend(call.flag("allow_protected").then(|| Need::of(Class::Protected)));
+    needs.extend(
+        call.flag("allow_protected")
+            .then(|| Need::of(Class::Protected)),
+    );
     needs.sort();
     needs.dedup();
     needs
@@ -181,7 +218,8 @@ pub fn needs(call: &Call) -> Vec<Need> {
 pub fn could_show_private(call: &Call) -> bool {
     if call.is_change() {
         let shows_no_file = ["service", "package", "database", "run", "reboot", "upgrade"];
-        return steps(&call.params, "steps").any(|step| !shows_no_file.contains(&text(step, "step")));
+        return steps(&call.params, "steps")
+            .any(|step| !shows_no_file.contains(&text(step, "step")));
     }
     if call.operation.name != LOOK.name {
         return call.operation.name == DRIFT.name;
@@ -194,20 +232,31 @@ pub fn could_show_private(call: &Call) -> bool {
     }
 }
 
-/// Whether its submitter stays joined to it, and so must keep the right to it for as long as it runs.
+/// Whether its submitter stays joined to it, and so must keep the right to it for as long as it
+/// runs.
 pub fn is_interactive(call: &Call) -> bool {
     call.flag("raw") || call.is_stream()
 }
 
 /// The jobs that a change takes back.
 pub fn reverted_jobs(call: &Call) -> impl Iterator<Item = &str> {
-    steps(&call.params, "steps").filter(|step| text(step, "step") == "revert").map(|step| text(step, "job"))
+    steps(&call.params, "steps")
+        .filter(|step| text(step, "step") == "revert")
+        .map(|step| text(step, "job"))
 }
 
 fn of_change(params: &Params) -> Vec<Need> {
     let mut needs = vec![Need::controlling(Class::Change, "")];
-    needs.extend(params.contains_key("check").then(|| Need::controlling(Class::Command, "")));
-    needs.extend(params.contains_key("generate").then(|| Need::of(Class::Secrets)));
+    needs.extend(
+        params
+            .contains_key("check")
+            .then(|| Need::controlling(Class::Command, "")),
+    );
+    needs.extend(
+        params
+            .contains_key("generate")
+            .then(|| Need::of(Class::Secrets)),
+    );
     for step in steps(params, "steps") {
         if text(step, "step") == "run" {
             needs.push(Need::controlling(Class::Command, text(step, "user")));
@@ -215,7 +264,10 @@ fn of_change(params: &Params) -> Vec<Need> {
         if !["", "none"].contains(&text(step, "validate")) {
             needs.push(Need::controlling(Class::Command, ""));
         }
-        if change::placeholders_of(step).iter().any(|placeholder| matches!(placeholder, Placeholder::Secret(_))) {
+        if change::placeholders_of(step)
+            .iter()
+            .any(|placeholder| matches!(placeholder, Placeholder::Secret(_)))
+        {
             needs.push(Need::of(Class::Secrets));
         }
     }
@@ -223,11 +275,18 @@ fn of_change(params: &Params) -> Vec<Need> {
 }
 
 fn of_browser_call(call: &Call) -> Vec<Need> {
-    let mut needs = vec![Need::of(if call.mutates() { Class::PageAct } else { Class::PageRead })];
+    let mut needs = vec![Need::of(if call.mutates() {
+        Class::PageAct
+    } else {
+        Class::PageRead
+    })];
     if reaches_cookies(call.operation.name, &call.params) {
         needs.push(Need::of(Class::PageCookies));
     }
-    if secrets::wanted(call).keys().any(|name| !name.starts_with(secrets::FOR_ONE_JOB)) {
+    if secrets::wanted(call)
+        .keys()
+        .any(|name| !name.starts_with(secrets::FOR_ONE_JOB))
+    {
         needs.push(Need::of(Class::Secrets));
     }
     needs
@@ -240,7 +299,9 @@ fn reaches_cookies(method: &str, params: &Params) -> bool {
         action => browser::find(action).is_none() || reaches_cookies(action, step),
     };
     REACH_COOKIES.contains(&method)
-        || params.keys().any(|name| name.to_ascii_lowercase().ends_with("expression"))
+        || params
+            .keys()
+            .any(|name| name.to_ascii_lowercase().ends_with("expression"))
         || is_script && steps(params, "actions").any(in_step)
 }
 
@@ -249,7 +310,12 @@ fn text<'a>(params: &'a Params, name: &str) -> &'a str {
 }
 
 fn steps<'a>(params: &'a Params, name: &str) -> impl Iterator<Item = &'a Params> + use<'a> {
-    params.get(name).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object)
+    params
+        .get(name)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object)
 }
 
 #[cfg(test)]
@@ -260,7 +326,11 @@ mod tests {
 
     fn needed(name: &str, params: Value) -> String {
         let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
-        needs(&call).iter().map(Need::describe).collect::<Vec<_>>().join(", ")
+        needs(&call)
+            .iter()
+            .map(Need::describe)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     #[test]
@@ -268,12 +338,30 @@ mod tests {
         let write = json!({"step": "write", "path": "/a", "content": ""});
         for (change, expected) in [
             (json!({"steps": [write]}), "change"),
-            (json!({"steps": [write], "check": "true"}), "change, command"),
-            (json!({"steps": [write], "generate": ["a"]}), "change, secrets"),
-            (json!({"steps": [write, {"step": "run", "command": "id", "user": "app"}]}), "change, command as app"),
-            (json!({"steps": [{"step": "remove", "path": "/a", "validate": "id"}]}), "change, command"),
-            (json!({"steps": [{"step": "remove", "path": "/a", "validate": "none"}]}), "change"),
-            (json!({"steps": [{"step": "write", "path": "/a", "content": "{{secret:a}}"}]}), "change, secrets"),
+            (
+                json!({"steps": [write], "check": "true"}),
+                "change, command",
+            ),
+            (
+                json!({"steps": [write], "generate": ["a"]}),
+                "change, secrets",
+            ),
+            (
+                json!({"steps": [write, {"step": "run", "command": "id", "user": "app"}]}),
+                "change, command as app",
+            ),
+            (
+                json!({"steps": [{"step": "remove", "path": "/a", "validate": "id"}]}),
+                "change, command",
+            ),
+            (
+                json!({"steps": [{"step": "remove", "path": "/a", "validate": "none"}]}),
+                "change",
+            ),
+            (
+                json!({"steps": [{"step": "write", "path": "/a", "content": "{{secret:a}}"}]}),
+                "change, secrets",
+            ),
         ] {
             assert_eq!(needed("change", change.clone()), expected, "{change}");
         }
@@ -286,11 +374,27 @@ mod tests {
             ("screenshot", json!({}), "page-read"),
             ("forward", json!({}), "page-act"),
             ("get-cookies", json!({}), "page-read, page-cookies"),
-            ("fill", json!({"selector": "a", "value": "{{secret:a}}"}), "page-act, secrets"),
-            ("coordinate-diagnostics", json!({"setupExpression": "1"}), "page-act, page-cookies"),
+            (
+                "fill",
+                json!({"selector": "a", "value": "{{secret:a}}"}),
+                "page-act, secrets",
+            ),
+            (
+                "coordinate-diagnostics",
+                json!({"setupExpression": "1"}),
+                "page-act, page-cookies",
+            ),
             ("play-script", script(json!({"action": "back"})), "page-act"),
-            ("play-script", script(json!({"action": "evaluate", "script": "1"})), "page-act, page-cookies"),
-            ("play-script", script(json!({"action": "unheard-of"})), "page-act, page-cookies"),
+            (
+                "play-script",
+                script(json!({"action": "evaluate", "script": "1"})),
+                "page-act, page-cookies",
+            ),
+            (
+                "play-script",
+                script(json!({"action": "unheard-of"})),
+                "page-act, page-cookies",
+            ),
         ] {
             assert_eq!(needed(name, params), expected, "{name}");
         }
@@ -298,6 +402,11 @@ mod tests {
 
     #[test]
     fn every_method_that_is_said_to_reach_cookies_exists() {
-        assert_eq!(REACH_COOKIES.iter().find(|name| browser::find(name).is_none()), None);
+        assert_eq!(
+            REACH_COOKIES
+                .iter()
+                .find(|name| browser::find(name).is_none()),
+            None
+        );
     }
 }

@@ -4,17 +4,31 @@ use data_encoding::HEXLOWER;
 
 use crate::{ids, v1::AuditEntry};
 
-/// The action of the entry that records a cut. Its subject is `NUMBER:HASH` of the last entry that was deleted.
+/// The action of the entry that records a cut. Its subject is `NUMBER:HASH` of the last entry that
+/// was deleted.
 pub const CUT_ACTION: &str = "cut_audit";
 
 impl AuditEntry {
-    /// The hash that it should have, after an entry with the hash `previous`; for the first, that is empty.
+    /// The hash that it should have, after an entry with the hash `previous`; for the first, that
+    /// is empty.
     pub fn digest(&self, previous: &str) -> String {
         let (number, at) = (self.number.to_string(), self.at_unix_ms.to_string());
-        let parts = ["drover audit v1", previous, &number, &at, &self.actor, &self.action, &self.subject];
+        let parts = [
+            "drover audit v1",
+            previous,
+            &number,
+            &at,
+            &self.actor,
+            &self.action,
+            &self.subject,
+        ];
         let parts = parts.into_iter().chain([self.nodes.as_str(), &self.detail]);
-        HEXLOWER
-            .encode(&ids::sha256(parts.map(|part| format!("{}:{part},", part.len())).collect::<String>().as_bytes()))
+        HEXLOWER.encode(&ids::sha256(
+            parts
+                .map(|part| format!("{}:{part},", part.len()))
+                .collect::<String>()
+                .as_bytes(),
+        ))
     }
 }
 
@@ -24,8 +38,16 @@ mod tests {
 
     #[test]
     fn the_first_format_is_pinned() {
-        let entry =
-            AuditEntry { number: 1, at_unix_ms: 2, actor: "é".into(), action: "job".into(), ..Default::default() };
-        assert_eq!(entry.digest(""), "fd6a1b16b88cd43a84fa89f8dc09a6fef20075a1e41f0d50427d61b93587bb37");
+        let entry = AuditEntry {
+            number: 1,
+            at_unix_ms: 2,
+            actor: "é".into(),
+            action: "job".into(),
+            ..Default::default()
+        };
+        assert_eq!(
+            entry.digest(""),
+            "fd6a1b16b88cd43a84fa89f8dc09a6fef20075a1e41f0d50427d61b93587bb37"
+        );
     }
 }

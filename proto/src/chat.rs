@@ -35,12 +35,24 @@ named! {
 }
 
 impl ChatSettings {
-    pub const FIRST: Self = Self { access: Access::ReadOnly as i32, mode: Mode::Ask as i32, explain: Some(false) };
+    pub const FIRST: Self = Self {
+        access: Access::ReadOnly as i32,
+        mode: Mode::Ask as i32,
+        explain: Some(false),
+    };
 
     pub fn with(self, change: Self) -> Self {
         Self {
-            access: if change.access() == Access::Unspecified { self.access } else { change.access },
-            mode: if change.mode() == Mode::Unspecified { self.mode } else { change.mode },
+            access: if change.access() == Access::Unspecified {
+                self.access
+            } else {
+                change.access
+            },
+            mode: if change.mode() == Mode::Unspecified {
+                self.mode
+            } else {
+                change.mode
+            },
             explain: change.explain.or(self.explain),
         }
     }
@@ -62,11 +74,16 @@ impl ChatAction {
 
 impl ChatEntry {
     pub fn action(&self) -> Option<&ChatAction> {
-        if let Some(Kind::Action(action)) = &self.kind { Some(action) } else { None }
+        if let Some(Kind::Action(action)) = &self.kind {
+            Some(action)
+        } else {
+            None
+        }
     }
 
     /// Whether more of it is to come.
     pub fn is_open(&self) -> bool {
-        self.action().is_some_and(ChatAction::is_open) || matches!(&self.kind, Some(Kind::Answer(it)) if it.streaming)
+        self.action().is_some_and(ChatAction::is_open)
+            || matches!(&self.kind, Some(Kind::Answer(it)) if it.streaming)
     }
 }

@@ -1,6 +1,7 @@
 //! tonic's protobuf codec with small buffers. Its own cost a relay 16 KiB for each idle link.
 //!
-//! It also counts the fields of a large message first, since two bytes of a list become dozens once decoded.
+//! It also counts the fields of a large message first, since two bytes of a list become dozens once
+//! decoded.
 
 use std::marker::PhantomData;
 
@@ -19,7 +20,8 @@ use tonic_prost::{ProstDecoder, ProstEncoder};
 const FIRST_BYTES: usize = 512;
 /// How much of a stream is gathered into one write, as by default.
 const GATHERED_BYTES: usize = 32 << 10;
-/// Each item of a list or a map counts as a field. The longest real list has one item for each node of a fleet.
+/// Each item of a list or a map counts as a field. The longest real list has one item for each node
+/// of a fleet.
 const MAX_FIELDS: usize = 300_000;
 
 #[derive(Default)]
@@ -36,7 +38,10 @@ impl<Out: Message + 'static, In: Message + Default + 'static> Codec for Frugal<O
     }
 
     fn decoder(&mut self) -> Self::Decoder {
-        CountingDecoder(ProstDecoder::new(BufferSettings::new(FIRST_BYTES, GATHERED_BYTES)))
+        CountingDecoder(ProstDecoder::new(BufferSettings::new(
+            FIRST_BYTES,
+            GATHERED_BYTES,
+        )))
     }
 }
 
@@ -48,7 +53,9 @@ impl<In: Message + Default> Decoder for CountingDecoder<In> {
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
         if has_too_many_fields(buffer.chunk()) {
-            return Err(Status::out_of_range(format!("a message may list at most {MAX_FIELDS} items; send fewer")));
+            return Err(Status::out_of_range(format!(
+                "a message may list at most {MAX_FIELDS} items; send fewer"
+            )));
         }
         self.0.decode(buffer)
     }
@@ -64,7 +71,9 @@ fn has_too_many_fields(mut message: &[u8]) -> bool {
         return false;
     }
     for _ in 0..MAX_FIELDS {
-        let Ok((tag, wire_type)) = decode_key(&mut message) else { return false };
+        let Ok((tag, wire_type)) = decode_key(&mut message) else {
+            return false;
+        };
         if skip_field(wire_type, tag, &mut message, DecodeContext::default()).is_err() {
             return false;
         }

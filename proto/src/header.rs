@@ -26,7 +26,11 @@ pub fn set<T>(request: &mut tonic::Request<T>, name: &'static str, value: &str) 
 
 /// A header's value, or the empty string.
 pub fn get<'a, T>(request: &'a tonic::Request<T>, name: &str) -> &'a str {
-    request.metadata().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    request
+        .metadata()
+        .get(name)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
 }
 
 pub fn set_bearer<T>(request: &mut tonic::Request<T>, access_token: &str) {

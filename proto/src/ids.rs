@@ -9,8 +9,13 @@ const ALPHABET: &str = "0123456789abcdefghjkmnpqrstvwxyz";
 const RANDOM_CHARS: usize = 12;
 
 static BASE32: LazyLock<Encoding> = LazyLock::new(|| {
-    let specification = Specification { symbols: ALPHABET.to_owned(), ..Specification::new() };
-    specification.encoding().expect("the alphabet has 32 symbols")
+    let specification = Specification {
+        symbols: ALPHABET.to_owned(),
+        ..Specification::new()
+    };
+    specification
+        .encoding()
+        .expect("the alphabet has 32 symbols")
 });
 
 /// The kinds of thing that have an id. An id is a letter, `_` and 60 random bits.
@@ -50,8 +55,9 @@ impl Id {
     }
 
     pub fn fits(self, text: &str) -> bool {
-        text.strip_prefix(self.prefix())
-            .is_some_and(|rest| rest.len() == RANDOM_CHARS && rest.chars().all(|c| ALPHABET.contains(c)))
+        text.strip_prefix(self.prefix()).is_some_and(|rest| {
+            rest.len() == RANDOM_CHARS && rest.chars().all(|c| ALPHABET.contains(c))
+        })
     }
 }
 
@@ -69,7 +75,9 @@ pub fn secret() -> String {
 
 /// A random UUID, for Kelpie's protocols.
 pub fn uuid() -> String {
-    uuid::Builder::from_random_bytes(random()).into_uuid().to_string()
+    uuid::Builder::from_random_bytes(random())
+        .into_uuid()
+        .to_string()
 }
 
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {

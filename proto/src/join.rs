@@ -15,7 +15,8 @@ const CHECKSUM_BYTES: usize = 3;
 /// No token is longer, even one that names every relay of a large cluster.
 const MAX_SOUGHT_BYTES: usize = 16 << 10;
 
-/// What `DROVER_TOKEN` holds. Like a join token, it also says where the relay is and how to know it.
+/// What `DROVER_TOKEN` holds. Like a join token, it also says where the relay is and how to know
+/// it.
 pub struct ApiToken(pub JoinToken);
 
 impl fmt::Display for JoinToken {
@@ -51,18 +52,32 @@ pub fn holds_token(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let starts_with_token = |rest: &str| {
         let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
-        let length = rest.bytes().take(MAX_SOUGHT_BYTES).take_while(is_base64).count();
+        let length = rest
+            .bytes()
+            .take(MAX_SOUGHT_BYTES)
+            .take_while(is_base64)
+            .count();
         length > 0 && decode(&rest[..length]).is_some()
     };
-    [PREFIX, API_PREFIX].into_iter().any(|prefix| text.split(prefix).skip(1).any(starts_with_token))
+    [PREFIX, API_PREFIX]
+        .into_iter()
+        .any(|prefix| text.split(prefix).skip(1).any(starts_with_token))
 }
 
 /// Ignores the white space, and the byte order mark, that come with pasting or with a file.
 fn read(text: &str, prefix: &str, noun: &str, maker: &str) -> Result<JoinToken, Problem> {
-    let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
-    let other = || Problem::invalid(format!("a {noun} starts with `{prefix}`; get one with `{maker}`"));
+    let text: String = text
+        .trim_start_matches('\u{feff}')
+        .split_whitespace()
+        .collect();
+    let other = || {
+        Problem::invalid(format!(
+            "a {noun} starts with `{prefix}`; get one with `{maker}`"
+        ))
+    };
     let encoded = text.strip_prefix(prefix).ok_or_else(other)?;
-    decode(encoded).ok_or_else(|| Problem::invalid(format!("the {noun} is damaged; copy all of it again")))
+    decode(encoded)
+        .ok_or_else(|| Problem::invalid(format!("the {noun} is damaged; copy all of it again")))
 }
 
 fn encode(token: &JoinToken) -> String {
@@ -74,7 +89,9 @@ fn encode(token: &JoinToken) -> String {
 fn decode(encoded: &str) -> Option<JoinToken> {
     let bytes = BASE64URL_NOPAD.decode(encoded.as_bytes()).ok()?;
     let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
-    crate::ids::sha256(body).starts_with(checksum).then(|| JoinToken::decode(body).ok())?
+    crate::ids::sha256(body)
+        .starts_with(checksum)
+        .then(|| JoinToken::decode(body).ok())?
 }
 
 #[cfg(test)]
@@ -93,7 +110,10 @@ mod tests {
 
     #[test]
     fn the_first_format_is_pinned() {
-        assert_eq!(token().to_string(), "drover1_ChJodHRwczovL3JlbGF5Ojg0NDMSBAcHBwcaBAkJCQkiA3JfMZ7IqQ");
+        assert_eq!(
+            token().to_string(),
+            "drover1_ChJodHRwczovL3JlbGF5Ojg0NDMSBAcHBwcaBAkJCQkiA3JfMZ7IqQ"
+        );
     }
 
     #[test]

@@ -37,6 +37,14 @@ pub mod v1 {
 /// The bytes that a node signs to open a link. Each part carries its length,
 /// so no two different sets of parts give the same bytes.
 pub fn link_transcript(challenge: &v1::Challenge, host: &str) -> Vec<u8> {
-    let parts = [b"drover node link v1", challenge.relay_id.as_bytes(), host.as_bytes(), &challenge.nonce];
-    parts.iter().flat_map(|part| [&(part.len() as u64).to_be_bytes(), *part].concat()).collect()
+    let parts = [
+        b"drover node link v1",
+        challenge.relay_id.as_bytes(),
+        host.as_bytes(),
+        &challenge.nonce,
+    ];
+    parts
+        .iter()
+        .flat_map(|part| [&(part.len() as u64).to_be_bytes(), *part].concat())
+        .collect()
 }

@@ -36,14 +36,16 @@ pub const RAW_READER_GRACE: Duration = Duration::from_secs(30);
 
 /// What may be on its way in one direction of a copy or a forward.
 pub const STREAM_WINDOW_BYTES: usize = 4 * MIB;
-/// A copy or a forward is cancelled after this long without its operator, and so is a shell that has never had one.
+/// A copy or a forward is cancelled after this long without its operator, and so is a shell that
+/// has never had one.
 pub const STREAM_GRACE: Duration = Duration::from_secs(300);
 pub const DEFAULT_SHELL_LINGER: Duration = Duration::from_secs(900);
 pub const MAX_RECORDING_BYTES: usize = 64 * MIB;
 /// Connections at once through one forward.
 pub const MAX_FORWARDED: usize = 128;
 
-/// A saved sign-in, and the cookie values of one job together. Both must fit in a frame beside the body.
+/// A saved sign-in, and the cookie values of one job together. Both must fit in a frame beside the
+/// body.
 pub const MAX_SESSION_BYTES: usize = 192 * KIB;
 
 pub const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);

@@ -18,26 +18,33 @@ pub fn is_name_char(c: char) -> bool {
 /// The nearest thing to `text` that fits the alphabet and length of names.
 pub fn coerce(text: &str) -> String {
     let fitted = text.chars().map(|c| if is_name_char(c) { c } else { '-' });
-    fitted.skip_while(|c| !c.is_ascii_alphanumeric()).take(MAX_NAME_CHARS).collect()
+    fitted
+        .skip_while(|c| !c.is_ascii_alphanumeric())
+        .take(MAX_NAME_CHARS)
+        .collect()
 }
 
 /// The name of a node whose default name was taken: that name, and the random part of its id.
 pub fn with_suffix(wanted: &str, id: &str) -> String {
     let suffix = id.trim_start_matches("n_");
-    format!("{wanted:.room$}-{suffix}", room = MAX_NAME_CHARS.saturating_sub(suffix.len() + 1))
+    format!(
+        "{wanted:.room$}-{suffix}",
+        room = MAX_NAME_CHARS.saturating_sub(suffix.len() + 1)
+    )
 }
 
 /// The name that a node wanted, if it still has the one from [`with_suffix`].
 pub fn without_suffix<'a>(name: &'a str, id: &str) -> Option<&'a str> {
-    name.strip_suffix(id.trim_start_matches("n_"))?.strip_suffix('-')
+    name.strip_suffix(id.trim_start_matches("n_"))?
+        .strip_suffix('-')
 }
 
 /// Why a node got a suffix, and how it takes the other node's place.
 pub fn explain_suffix(name: &str, wanted: &str) -> String {
     format!(
-        "it joined as {name} because another node is named {wanted}; \
-         if it replaces that one, run `drover revoke {wanted}` and then `drover rename {name} {wanted}`; \
-         labels, and the grants, policies and secrets that name the old node, must be set again"
+        "it joined as {name} because another node is named {wanted}; if it replaces that one, run \
+         `drover revoke {wanted}` and then `drover rename {name} {wanted}`; labels, and the \
+         grants, policies and secrets that name the old node, must be set again"
     )
 }
 
@@ -55,30 +62,42 @@ fn check_word(what: &str, word: &str) -> Result<(), Problem> {
 pub fn check_name(name: &str) -> Result<(), Problem> {
     check_word("name", name)?;
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-        return Err(Problem::invalid(format!("the name `{name}` must start with a letter or a digit")));
+        return Err(Problem::invalid(format!(
+            "the name `{name}` must start with a letter or a digit"
+        )));
     }
     if name.eq_ignore_ascii_case("all") || Id::Node.fits(&name.to_ascii_lowercase()) {
-        return Err(Problem::invalid(format!("`{name}` has another meaning in selectors; choose a different name")));
+        return Err(Problem::invalid(format!(
+            "`{name}` has another meaning in selectors; choose a different name"
+        )));
     }
     Ok(())
 }
 
 /// Checks labels and lowers their keys, so that `Env` and `env` are one label.
-pub fn check_labels(labels: impl IntoIterator<Item = (String, String)>) -> Result<BTreeMap<String, String>, Problem> {
+pub fn check_labels(
+    labels: impl IntoIterator<Item = (String, String)>,
+) -> Result<BTreeMap<String, String>, Problem> {
     let mut checked = BTreeMap::new();
     for (key, value) in labels {
         check_word("label", &key)?;
         check_word("label value", &value)?;
         let key = key.to_ascii_lowercase();
         if BUILT_IN_LABELS.contains(&key.as_str()) {
-            return Err(Problem::invalid(format!("`{key}` is a built-in label and cannot be set; choose another key")));
+            return Err(Problem::invalid(format!(
+                "`{key}` is a built-in label and cannot be set; choose another key"
+            )));
         }
         if checked.get(&key).is_some_and(|earlier| *earlier != value) {
-            return Err(Problem::invalid(format!("the label `{key}` is given two values; keep one")));
+            return Err(Problem::invalid(format!(
+                "the label `{key}` is given two values; keep one"
+            )));
         }
         checked.insert(key, value);
         if checked.len() > MAX_LABELS {
-            return Err(Problem::invalid(format!("a node can have at most {MAX_LABELS} labels; remove some")));
+            return Err(Problem::invalid(format!(
+                "a node can have at most {MAX_LABELS} labels; remove some"
+            )));
         }
     }
     Ok(checked)
@@ -86,8 +105,20 @@ pub fn check_labels(labels: impl IntoIterator<Item = (String, String)>) -> Resul
 
 /// Orders names as people do: whatever their case, and `web-9` before `web-10`.
 pub fn sort_key(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_ascii_lowercase())).collect()
+    let runs = name
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    runs.map(|run| {
+        (
+            if run[0].is_ascii_digit() {
+                run.len()
+            } else {
+                usize::MAX
+            },
+            run.to_ascii_lowercase(),
+        )
+    })
+    .collect()
 }
 
 /// Splits `KEY=VALUE` as typed on a command line.
@@ -102,7 +133,18 @@ mod tests {
 
     #[test]
     fn names_cannot_act_in_a_path_a_terminal_or_a_selector() {
-        for name in ["", "..", "-rf", "a/b", "a b", "a\u{1b}[2J", "All", "wéb", "n_0123456789ab", &"a".repeat(64)] {
+        for name in [
+            "",
+            "..",
+            "-rf",
+            "a/b",
+            "a b",
+            "a\u{1b}[2J",
+            "All",
+            "wéb",
+            "n_0123456789ab",
+            &"a".repeat(64),
+        ] {
             assert!(check_name(name).is_err(), "{name:?}");
         }
         assert_eq!(check_name("web-01.eu_west"), Ok(()));
@@ -118,7 +160,8 @@ mod tests {
 
     #[test]
     fn label_keys_ignore_case_and_built_in_ones_are_refused() {
-        let check = |pairs: &[(&str, &str)]| check_labels(pairs.iter().map(|&(k, v)| (k.into(), v.into())));
+        let check =
+            |pairs: &[(&str, &str)]| check_labels(pairs.iter().map(|&(k, v)| (k.into(), v.into())));
         assert_eq!(check(&[("Env", "Prod")]).unwrap()["env"], "Prod");
         assert!(check(&[("Env", "a"), ("env", "b")]).is_err());
         assert!(check(&[("Kind", "server")]).is_err());

@@ -26,7 +26,10 @@ pub mod code {
 
 impl Problem {
     pub fn new(code: &str, message: impl fmt::Display) -> Self {
-        Self { code: code.to_owned(), message: message.to_string() }
+        Self {
+            code: code.to_owned(),
+            message: message.to_string(),
+        }
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {
@@ -58,9 +61,13 @@ impl From<Problem> for Status {
 }
 
 impl From<Status> for Problem {
-    /// A status without Drover's code was made by gRPC itself, nearly always for a broken connection.
+    /// A status without Drover's code was made by gRPC itself, nearly always for a broken
+    /// connection.
     fn from(status: Status) -> Self {
-        let given = status.metadata().get(header::CODE).and_then(|code| code.to_str().ok());
+        let given = status
+            .metadata()
+            .get(header::CODE)
+            .and_then(|code| code.to_str().ok());
         let code = given.unwrap_or(match status.code() {
             Code::OutOfRange => code::INVALID,
             Code::Unimplemented => code::UNSUPPORTED,

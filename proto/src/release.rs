@@ -1,6 +1,7 @@
 //! Signed programs, and the keys that sign them.
 //!
-//! Whoever has pinned one key follows it to its successors, each of which the one before has endorsed.
+//! Whoever has pinned one key follows it to its successors, each of which the one before has
+//! endorsed.
 
 use std::{collections::BTreeMap, fs::File, io, path::Path};
 
@@ -53,22 +54,45 @@ pub fn file_name(program: &str) -> String {
 
 impl Release {
     pub fn parse(json: &[u8]) -> Result<Self, Problem> {
-        let release: Self = serde_json::from_slice(json)
-            .map_err(|error| Problem::invalid(format!("{INDEX} is damaged ({error}); sign the release again")))?;
-        let newer = || Problem::invalid(format!("a newer Drover wrote {INDEX}; install that one by hand"));
-        (release.version <= FORMAT).then_some(release).ok_or_else(newer)
+        let release: Self = serde_json::from_slice(json).map_err(|error| {
+            Problem::invalid(format!(
+                "{INDEX} is damaged ({error}); sign the release again"
+            ))
+        })?;
+        let newer = || {
+            Problem::invalid(format!(
+                "a newer Drover wrote {INDEX}; install that one by hand"
+            ))
+        };
+        (release.version <= FORMAT)
+            .then_some(release)
+            .ok_or_else(newer)
     }
 
     /// The program for this machine, if `pinned` or a successor has signed it.
     pub fn verified(&self, program: &str, pinned: &str) -> Result<&Program, Problem> {
         let name = file_name(program);
-        let missing =
-            || Problem::new(crate::code::UNSUPPORTED, format!("the release has no {name}; add it to its folder"));
-        let found = self.programs.get(&name).filter(|found| found.bytes <= MAX_PROGRAM_BYTES).ok_or_else(missing)?;
-        if is_signed(&successor(pinned, &self.keys), &found.statement(&name), &found.signature) {
+        let missing = || {
+            Problem::new(
+                crate::code::UNSUPPORTED,
+                format!("the release has no {name}; add it to its folder"),
+            )
+        };
+        let found = self
+            .programs
+            .get(&name)
+            .filter(|found| found.bytes <= MAX_PROGRAM_BYTES)
+            .ok_or_else(missing)?;
+        if is_signed(
+            &successor(pinned, &self.keys),
+            &found.statement(&name),
+            &found.signature,
+        ) {
             return Ok(found);
         }
-        let why = format!("{name} is not signed by the pinned release key ({pinned:.16}…); sign it with that key");
+        let why = format!(
+            "{name} is not signed by the pinned release key ({pinned:.16}…); sign it with that key"
+        );
         Err(Problem::new("bad_signature", why))
     }
 }
@@ -76,21 +100,30 @@ impl Release {
 impl Program {
     /// Not yet signed.
     pub fn of(path: &Path) -> io::Result<Self> {
-        let (mut reader, mut hash, mut bytes) =
-            (io::BufReader::with_capacity(1 << 16, File::open(path)?), digest::Context::new(&digest::SHA256), 0);
+        let (mut reader, mut hash, mut bytes) = (
+            io::BufReader::with_capacity(1 << 16, File::open(path)?),
+            digest::Context::new(&digest::SHA256),
+            0,
+        );
         while let chunk @ [_, ..] = io::BufRead::fill_buf(&mut reader)? {
             hash.update(chunk);
             let length = chunk.len();
             bytes += length as u64;
             io::BufRead::consume(&mut reader, length);
         }
-        Ok(Self { sha256: HEXLOWER.encode(hash.finish().as_ref()), bytes, signature: String::new() })
+        Ok(Self {
+            sha256: HEXLOWER.encode(hash.finish().as_ref()),
+            bytes,
+            signature: String::new(),
+        })
     }
 
     pub fn check(&self, contents: &[u8]) -> Result<(), Problem> {
         let why = "the download is not the program that was signed, so it was not run; try again";
         let is_same = HEXLOWER.encode(&ids::sha256(contents)) == self.sha256;
-        is_same.then_some(()).ok_or_else(|| Problem::new("bad_signature", why))
+        is_same
+            .then_some(())
+            .ok_or_else(|| Problem::new("bad_signature", why))
     }
 
     fn statement(&self, name: &str) -> String {
@@ -101,10 +134,16 @@ impl Program {
 impl Signer {
     /// A new key. `earlier` endorses it.
     pub fn generate(earlier: Option<&Self>) -> Self {
-        let mut signer =
-            Self { seed: ids::random(), keys: earlier.map(|earlier| earlier.keys.clone()).unwrap_or_default() };
+        let mut signer = Self {
+            seed: ids::random(),
+            keys: earlier
+                .map(|earlier| earlier.keys.clone())
+                .unwrap_or_default(),
+        };
         let key = signer.public_key();
-        let endorsement = earlier.map(|earlier| earlier.sign(&succession(&key))).unwrap_or_default();
+        let endorsement = earlier
+            .map(|earlier| earlier.sign(&succession(&key)))
+            .unwrap_or_default();
         signer.keys.push(ReleaseKey { key, endorsement });
         signer
     }
@@ -114,8 +153,14 @@ impl Signer {
     }
 
     pub fn release(&self, mut programs: BTreeMap<String, Program>) -> Release {
-        programs.iter_mut().for_each(|(name, program)| program.signature = self.sign(&program.statement(name)));
-        Release { version: FORMAT, programs, keys: self.keys.clone() }
+        programs
+            .iter_mut()
+            .for_each(|(name, program)| program.signature = self.sign(&program.statement(name)));
+        Release {
+            version: FORMAT,
+            programs,
+            keys: self.keys.clone(),
+        }
     }
 
     fn pair(&self) -> Ed25519KeyPair {
@@ -129,13 +174,27 @@ impl Signer {
 
 /// The newest of `keys` to which endorsements lead from `pinned`; or that one itself.
 pub fn successor(pinned: &str, keys: &[ReleaseKey]) -> String {
-    let endorsed = |known: &str, next: &ReleaseKey| is_signed(known, &succession(&next.key), &next.endorsement);
-    keys.iter().fold(pinned, |known, next| if endorsed(known, next) { &next.key } else { known }).to_owned()
+    let endorsed = |known: &str, next: &ReleaseKey| {
+        is_signed(known, &succession(&next.key), &next.endorsement)
+    };
+    keys.iter()
+        .fold(pinned, |known, next| {
+            if endorsed(known, next) {
+                &next.key
+            } else {
+                known
+            }
+        })
+        .to_owned()
 }
 
 pub fn parse_key(text: &str) -> Result<String, &'static str> {
-    let key = HEXLOWER_PERMISSIVE.decode(text.trim().as_bytes()).ok().filter(|key| key.len() == 32);
-    key.map(|key| HEXLOWER.encode(&key)).ok_or("a release key is 64 hex digits, as `drover sign-release` prints it")
+    let key = HEXLOWER_PERMISSIVE
+        .decode(text.trim().as_bytes())
+        .ok()
+        .filter(|key| key.len() == 32);
+    key.map(|key| HEXLOWER.encode(&key))
+        .ok_or("a release key is 64 hex digits, as `drover sign-release` prints it")
 }
 
 fn succession(key: &str) -> String {
@@ -143,8 +202,13 @@ fn succession(key: &str) -> String {
 }
 
 fn is_signed(key: &str, statement: &str, signature: &str) -> bool {
-    let [Ok(key), Ok(signature)] = [key, signature].map(|hex| HEXLOWER.decode(hex.as_bytes())) else { return false };
-    UnparsedPublicKey::new(&ED25519, key).verify(statement.as_bytes(), &signature).is_ok()
+    let [Ok(key), Ok(signature)] = [key, signature].map(|hex| HEXLOWER.decode(hex.as_bytes()))
+    else {
+        return false;
+    };
+    UnparsedPublicKey::new(&ED25519, key)
+        .verify(statement.as_bytes(), &signature)
+        .is_ok()
 }
 
 #[cfg(test)]
@@ -155,11 +219,27 @@ mod tests {
     fn only_the_pinned_key_and_those_it_endorsed_can_sign() {
         let first = Signer::generate(None);
         let third = Signer::generate(Some(&Signer::generate(Some(&first))));
-        let programs = BTreeMap::from([(file_name(AGENT), Program { sha256: "00".into(), ..Program::default() })]);
-        let accepts = |release: &Release, pinned: &Signer| release.verified(AGENT, &pinned.public_key()).is_ok();
-        let (old, new) = (first.release(programs.clone()), third.release(programs.clone()));
+        let programs = BTreeMap::from([(
+            file_name(AGENT),
+            Program {
+                sha256: "00".into(),
+                ..Program::default()
+            },
+        )]);
+        let accepts = |release: &Release, pinned: &Signer| {
+            release.verified(AGENT, &pinned.public_key()).is_ok()
+        };
+        let (old, new) = (
+            first.release(programs.clone()),
+            third.release(programs.clone()),
+        );
         assert_eq!(
-            [accepts(&old, &first), accepts(&new, &first), accepts(&new, &third), accepts(&old, &third)],
+            [
+                accepts(&old, &first),
+                accepts(&new, &first),
+                accepts(&new, &third),
+                accepts(&old, &third)
+            ],
             [true, true, true, false]
         );
 
@@ -167,9 +247,15 @@ mod tests {
         stranger.keys.splice(..0, first.keys.clone());
         assert!(!accepts(&stranger, &first));
         let mut altered = old.clone();
-        altered.programs.values_mut().for_each(|program| program.sha256 = "01".into());
+        altered
+            .programs
+            .values_mut()
+            .for_each(|program| program.sha256 = "01".into());
         assert!(!accepts(&altered, &first));
-        let renamed = Release { programs: [(file_name(CLI), old.programs[&file_name(AGENT)].clone())].into(), ..old };
+        let renamed = Release {
+            programs: [(file_name(CLI), old.programs[&file_name(AGENT)].clone())].into(),
+            ..old
+        };
         assert!(renamed.verified(CLI, &first.public_key()).is_err());
     }
 }

@@ -6,7 +6,9 @@ use bytes::Bytes;
 
 use crate::{
     limits::PIECE_BYTES,
-    v1::{AttemptId, Captured, Kind, NodeState, Outcome, Pace, Piece, Problem, Report, rollout::Stage},
+    v1::{
+        AttemptId, Captured, Kind, NodeState, Outcome, Pace, Piece, Problem, Report, rollout::Stage,
+    },
 };
 
 impl Outcome {
@@ -80,13 +82,24 @@ impl NodeState {
 
 impl Pace {
     /// One canary, then batches of a quarter, halting at the first failure.
-    pub const CAREFUL: Self =
-        Self { concurrency: 0, batch_nodes: 0, batch_percent: 25, canary: 1, max_failures: Some(0) };
+    pub const CAREFUL: Self = Self {
+        concurrency: 0,
+        batch_nodes: 0,
+        batch_percent: 25,
+        canary: 1,
+        max_failures: Some(0),
+    };
 
     /// Which batch the node at `position` of `nodes` is in. Later batches have higher numbers.
     pub fn batch_of(&self, position: u32, nodes: u32) -> u32 {
-        let size = if self.batch_percent > 0 { (nodes * self.batch_percent / 100).max(1) } else { self.batch_nodes };
-        position.checked_sub(self.canary).map_or(0, |after_canary| 1 + after_canary.checked_div(size).unwrap_or(0))
+        let size = if self.batch_percent > 0 {
+            (nodes * self.batch_percent / 100).max(1)
+        } else {
+            self.batch_nodes
+        };
+        position.checked_sub(self.canary).map_or(0, |after_canary| {
+            1 + after_canary.checked_div(size).unwrap_or(0)
+        })
     }
 }
 
@@ -94,7 +107,10 @@ impl Piece {
     pub fn split(mut rest: Bytes) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let bytes = rest.split_to(rest.len().min(PIECE_BYTES));
-            (!bytes.is_empty()).then(|| Self { bytes, last: rest.is_empty() })
+            (!bytes.is_empty()).then(|| Self {
+                bytes,
+                last: rest.is_empty(),
+            })
         })
     }
 }
@@ -114,32 +130,47 @@ impl Stage {
 
 impl Report {
     pub fn of(outcome: Outcome) -> Self {
-        Self { outcome: outcome.into(), ..Self::default() }
+        Self {
+            outcome: outcome.into(),
+            ..Self::default()
+        }
     }
 
     /// An outcome with its reason.
     pub fn because(outcome: Outcome, code: &str, message: impl fmt::Display) -> Self {
-        Self { error: Some(Problem::new(code, message)), ..Self::of(outcome) }
+        Self {
+            error: Some(Problem::new(code, message)),
+            ..Self::of(outcome)
+        }
     }
 
     pub fn with_problem(outcome: Outcome, problem: Problem) -> Self {
-        Self { error: Some(problem), ..Self::of(outcome) }
+        Self {
+            error: Some(problem),
+            ..Self::of(outcome)
+        }
     }
 
     /// The attempt may have taken effect; `phase` is the last thing known of it.
     pub fn uncertain(phase: &str, code: &str, message: impl fmt::Display) -> Self {
-        Self { phase: phase.to_owned(), ..Self::because(Outcome::Uncertain, code, message) }
+        Self {
+            phase: phase.to_owned(),
+            ..Self::because(Outcome::Uncertain, code, message)
+        }
     }
 
     /// Whether history holds less output than the command wrote.
     pub fn is_truncated(&self) -> bool {
-        [&self.stdout, &self.stderr].into_iter().flatten().any(|stream| stream.omitted > 0)
+        [&self.stdout, &self.stderr]
+            .into_iter()
+            .flatten()
+            .any(|stream| stream.omitted > 0)
     }
 
     /// The same result without its output and value, for where those do not fit.
     pub fn without_bulk(&self) -> Self {
-        let dropped =
-            (!self.value.is_empty()).then(|| Problem::new("value_lost", "the node could not keep this result's value"));
+        let dropped = (!self.value.is_empty())
+            .then(|| Problem::new("value_lost", "the node could not keep this result's value"));
         Self {
             stdout: self.stdout.as_ref().map(Captured::without_bytes),
             stderr: self.stderr.as_ref().map(Captured::without_bytes),
@@ -155,12 +186,16 @@ impl Report {
 impl Captured {
     /// Says only how much was written.
     pub fn without_bytes(&self) -> Self {
-        Self { omitted: self.written(), ..Self::default() }
+        Self {
+            omitted: self.written(),
+            ..Self::default()
+        }
     }
 
     /// How many bytes the command wrote.
     pub fn written(&self) -> u64 {
-        self.omitted.saturating_add((self.head.len() + self.tail.len()) as u64)
+        self.omitted
+            .saturating_add((self.head.len() + self.tail.len()) as u64)
     }
 }
 

@@ -21,7 +21,11 @@ pub fn inert_line(text: &str) -> String {
 pub fn inert_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for c in json.chars() {
-        let _ = if c > '~' && is_active(c) { write!(shown, "\\u{:04x}", c as u32) } else { shown.write_char(c) };
+        let _ = if c > '~' && is_active(c) {
+            write!(shown, "\\u{:04x}", c as u32)
+        } else {
+            shown.write_char(c)
+        };
     }
     shown
 }
@@ -45,7 +49,10 @@ mod tests {
 
     #[test]
     fn escape_codes_are_spelled_out() {
-        assert_eq!(inert("a\u{1b}[2J\tb\n\u{9b}\u{202e}é"), "a\\x1b[2J\tb\n\\u{9b}\\u{202e}é");
+        assert_eq!(
+            inert("a\u{1b}[2J\tb\n\u{9b}\u{202e}é"),
+            "a\\x1b[2J\tb\n\\u{9b}\\u{202e}é"
+        );
         assert_eq!(inert_json("\"\u{9b}é\""), "\"\\u009bé\"");
         assert_eq!(inert_line("a\r\nb"), "a\\x0d\\nb");
     }

@@ -5,26 +5,41 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::limits::MAX_DURATION;
 
 pub fn unix_ms() -> u64 {
-    millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    millis(
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
 }
 
 /// Such as `2030-01-31T12:00:00.000Z`.
 pub fn iso(unix_ms: u64) -> String {
     // The format ends with the year 9999.
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms.min(253_402_300_799_000))).to_string()
+    humantime::format_rfc3339_millis(
+        UNIX_EPOCH + Duration::from_millis(unix_ms.min(253_402_300_799_000)),
+    )
+    .to_string()
 }
 
 pub const fn millis(duration: Duration) -> u64 {
     duration.as_millis() as u64
 }
 
-/// Reads `90s`, `1h30m` or a bare number of seconds. Zero is refused: tools disagree on what it means.
+/// Reads `90s`, `1h30m` or a bare number of seconds. Zero is refused: tools disagree on what it
+/// means.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let bare = text.parse::<f64>().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let bare = text
+        .parse::<f64>()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     // To humantime a capital M is a month, which nobody who types `5M` here means.
     match bare.map_or_else(|| humantime::parse_duration(&text.to_lowercase()), Ok) {
-        Ok(duration) if duration < Duration::from_millis(1) => Err("the duration must be more than zero".into()),
-        Ok(duration) if duration > MAX_DURATION => Err(format!("the longest duration is {}", rough(MAX_DURATION))),
+        Ok(duration) if duration < Duration::from_millis(1) => {
+            Err("the duration must be more than zero".into())
+        }
+        Ok(duration) if duration > MAX_DURATION => {
+            Err(format!("the longest duration is {}", rough(MAX_DURATION)))
+        }
         Ok(duration) => Ok(duration),
         Err(_) => Err("write a duration such as 30s, 5m or 1h30m".into()),
     }
@@ -47,8 +62,18 @@ mod tests {
 
     #[test]
     fn durations_read_as_people_type_them() {
-        for (text, ms) in [("2", 2000), ("0.5", 500), ("1h30m", 5_400_000), ("5M", 300_000), ("250ms", 250)] {
-            assert_eq!(parse_duration(text), Ok(Duration::from_millis(ms)), "{text}");
+        for (text, ms) in [
+            ("2", 2000),
+            ("0.5", 500),
+            ("1h30m", 5_400_000),
+            ("5M", 300_000),
+            ("250ms", 250),
+        ] {
+            assert_eq!(
+                parse_duration(text),
+                Ok(Duration::from_millis(ms)),
+                "{text}"
+            );
         }
         for text in ["", "0", "0s", "-1", "soon", "NaN", "1e300", "100years"] {
             assert!(parse_duration(text).is_err(), "{text}");

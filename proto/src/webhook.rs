@@ -18,10 +18,16 @@ pub struct SigningKey(hmac::Key);
 
 impl SigningKey {
     pub fn from_secret(secret: &str) -> Result<Self, Problem> {
-        let bytes = secret.strip_prefix(SECRET_PREFIX).and_then(|text| BASE64.decode(text.as_bytes()).ok());
+        let bytes = secret
+            .strip_prefix(SECRET_PREFIX)
+            .and_then(|text| BASE64.decode(text.as_bytes()).ok());
         match bytes {
-            Some(bytes) if SECRET_BYTES.contains(&bytes.len()) => Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes))),
-            _ => Err(Problem::invalid("a webhook's secret is `whsec_` and then 24 to 64 random bytes in base64")),
+            Some(bytes) if SECRET_BYTES.contains(&bytes.len()) => {
+                Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
+            }
+            _ => Err(Problem::invalid(
+                "a webhook's secret is `whsec_` and then 24 to 64 random bytes in base64",
+            )),
         }
     }
 

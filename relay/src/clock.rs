@@ -1,7 +1,7 @@
 //! The relay's time. It follows the machine's clock, and remembers where that jumped ahead.
 //!
-//! A clock that is wrongly ahead looks just like a long stop. So neither counts towards the age at which anything is
-//! deleted. Expiries do follow it, since refusing a credential loses nothing.
+//! A clock that is wrongly ahead looks just like a long stop. So neither counts towards the age at
+//! which anything is deleted. Expiries do follow it, since refusing a credential loses nothing.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::store::Store;
 
 const FILE: &str = "clock.json";
-/// A smaller difference from the machine's clock is let be, so that time does not run backwards for nothing.
+/// A smaller difference from the machine's clock is let be, so that time does not run backwards for
+/// nothing.
 const SMALLEST_STEP: Duration = Duration::from_secs(1);
 /// Well above the interval at which the time is stored.
 const SMALLEST_JUMP: Duration = Duration::from_secs(3600);
@@ -60,15 +61,25 @@ impl Clock {
         };
         let (anchor_ms, anchor) = (unix_ms(), Instant::now());
         jumps.note(seen_ms.unwrap_or(anchor_ms), anchor_ms);
-        Ok(Self(Arc::new(Mutex::new(Reading { anchor_ms, anchor, step_ms: 0, jumps }))))
+        Ok(Self(Arc::new(Mutex::new(Reading {
+            anchor_ms,
+            anchor,
+            step_ms: 0,
+            jumps,
+        }))))
     }
 
     pub(crate) async fn save(&self, store: &Store) -> anyhow::Result<()> {
         let stored = {
             let mut reading = self.lock();
-            Stored { seen_ms: reading.now_ms(), jumps: reading.jumps.clone() }
+            Stored {
+                seen_ms: reading.now_ms(),
+                jumps: reading.jumps.clone(),
+            }
         };
-        Ok(store.put_file(FILE, Some(serde_json::to_vec(&stored)?)).await?)
+        Ok(store
+            .put_file(FILE, Some(serde_json::to_vec(&stored)?))
+            .await?)
     }
 
     pub(crate) fn now_ms(&self) -> u64 {
@@ -81,7 +92,8 @@ impl Clock {
         (reading.now_ms(), std::mem::take(&mut reading.step_ms))
     }
 
-    /// The time before which things have surely reached this age. Use it for whatever is deleted by age.
+    /// The time before which things have surely reached this age. Use it for whatever is deleted by
+    /// age.
     pub(crate) fn ago(&self, age: Duration) -> u64 {
         let mut reading = self.lock();
         let now_ms = reading.now_ms();
@@ -92,8 +104,14 @@ impl Clock {
     pub(crate) fn warning(&self) -> Option<String> {
         let mut reading = self.lock();
         let now_ms = reading.now_ms();
-        let mut recent = reading.jumps.0.iter().filter(|jump| now_ms < jump.to_ms + millis(NAMED_FOR));
-        recent.rfind(|jump| jump.length() >= SMALLEST_NAMED_JUMP).map(Jump::describe)
+        let mut recent = reading
+            .jumps
+            .0
+            .iter()
+            .filter(|jump| now_ms < jump.to_ms + millis(NAMED_FOR));
+        recent
+            .rfind(|jump| jump.length() >= SMALLEST_NAMED_JUMP)
+            .map(Jump::describe)
     }
 
     fn lock(&self) -> MutexGuard<'_, Reading> {
@@ -106,10 +124,16 @@ impl Reading {
         let (before, wall_ms, after) = (Instant::now(), unix_ms(), Instant::now());
         let steady_ms = self.anchor_ms + millis(after - self.anchor);
         // A process that was held up between the readings would take that for a step.
-        if wall_ms.abs_diff(steady_ms) < millis(SMALLEST_STEP) || after - before > SMALLEST_STEP / 10 {
+        if wall_ms.abs_diff(steady_ms) < millis(SMALLEST_STEP)
+            || after - before > SMALLEST_STEP / 10
+        {
             return steady_ms;
         }
-        tracing::info!("the clock was stepped from {} to {}", iso(steady_ms), iso(wall_ms));
+        tracing::info!(
+            "the clock was stepped from {} to {}",
+            iso(steady_ms),
+            iso(wall_ms)
+        );
         (self.anchor_ms, self.anchor) = (wall_ms, after);
         self.step_ms += wall_ms.wrapping_sub(steady_ms).cast_signed();
         self.jumps.note(steady_ms, wall_ms);
@@ -153,8 +177,9 @@ impl Jump {
 
     fn describe(&self) -> String {
         format!(
-            "the relay's clock jumped {} ahead, to {}, or the relay was stopped for that long. No history is deleted \
-             for that time, but tokens and sign-ins expire by it; if the time is wrong, set the clock",
+            "the relay's clock jumped {} ahead, to {}, or the relay was stopped for that long. No \
+             history is deleted for that time, but tokens and sign-ins expire by it; if the time \
+             is wrong, set the clock",
             rough(self.length()),
             iso(self.to_ms)
         )
@@ -171,7 +196,10 @@ mod tests {
     fn only_time_that_was_seen_to_pass_counts_as_age() {
         let mut jumps = Jumps::default();
         jumps.note(100 * DAY, 140 * DAY);
-        assert_eq!([140, 150, 171].map(|day| jumps.ago(day * DAY, 30 * DAY) / DAY), [70, 80, 141]);
+        assert_eq!(
+            [140, 150, 171].map(|day| jumps.ago(day * DAY, 30 * DAY) / DAY),
+            [70, 80, 141]
+        );
         jumps.note(140 * DAY, 100 * DAY + 1);
         assert!(jumps.0.is_empty());
     }

@@ -1,4 +1,5 @@
-//! All that decides and records. A lone relay has one for its whole life; in a cluster the leader has, for its term.
+//! All that decides and records. A lone relay has one for its whole life; in a cluster the leader
+//! has, for its term.
 
 use std::{
     path::PathBuf,
@@ -88,21 +89,47 @@ impl Core {
         store: Store,
         lease: Option<Lease>,
     ) -> anyhow::Result<(Arc<Self>, JoinSet<()>)> {
-        let Common { dir, options, face, .. } = common;
-        let (clock, continuity) = (Clock::load(&store).await?, Continuity::load(&store, dir).await?);
-        let hub = Hub::new(store.restore().await?, clock, continuity, common.tallies.clone(), lease);
+        let Common {
+            dir, options, face, ..
+        } = common;
+        let (clock, continuity) = (
+            Clock::load(&store).await?,
+            Continuity::load(&store, dir).await?,
+        );
+        let hub = Hub::new(
+            store.restore().await?,
+            clock,
+            continuity,
+            common.tallies.clone(),
+            lease,
+        );
         let authority = people::open(dir, &face.relay_id, &store, hub.clone()).await?;
         let authority = people::with_provider(authority, &store, &options.provider, &face.url)?;
         let clock = hub.clock().clone();
         let authority = authority.with_clock_check(move || clock.warning().is_none());
         let origins = common.console.origins.clone();
         let authority = authority.with_console(move |uri| origins.is_callback(uri));
-        let authority = authority.with_mcp_callbacks(options.mcp_redirect.iter().map(ToString::to_string).collect());
+        let authority = authority.with_mcp_callbacks(
+            options
+                .mcp_redirect
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        );
         let inward = Inward::new(hub.clone());
-        let assistant =
-            Assistant::new(inward.clone(), (store.database().clone(), hub.store_signal()), dir.join("memory"));
-        let inviter = Inviter { hub: hub.clone(), face: face.clone() };
-        let keeper = Keeper { hub: hub.clone(), key_file: options.vault_key_file(dir) };
+        let assistant = Assistant::new(
+            inward.clone(),
+            (store.database().clone(), hub.store_signal()),
+            dir.join("memory"),
+        );
+        let inviter = Inviter {
+            hub: hub.clone(),
+            face: face.clone(),
+        };
+        let keeper = Keeper {
+            hub: hub.clone(),
+            key_file: options.vault_key_file(dir),
+        };
         let router = api::router(
             common,
             store.clone(),
@@ -111,7 +138,12 @@ impl Core {
             keeper.clone(),
             (assistant.clone(), inward),
         );
-        let router = router.merge(gateway::router(hub.clone(), authority.clone(), options, &face.url)?);
+        let router = router.merge(gateway::router(
+            hub.clone(),
+            authority.clone(),
+            options,
+            &face.url,
+        )?);
 
         let mut tasks = JoinSet::new();
         tasks.spawn(hub.clone().commit_for_ever(store.clone()));
@@ -123,10 +155,16 @@ impl Core {
         drop(voider.void_if_due().await);
         tasks.spawn(voider.clone().watch_for_ever());
         let inherited = common.heritage().key.clone();
-        keeper.open_at_start(inherited).await.context("cannot make the vault")?;
+        keeper
+            .open_at_start(inherited)
+            .await
+            .context("cannot make the vault")?;
         assistant.recover().await?;
         tasks.spawn(upkeep::keep_time(hub.clone()));
-        tasks.spawn(upkeep::give_bearings(hub.clone(), face.bearings.subscribe()));
+        tasks.spawn(upkeep::give_bearings(
+            hub.clone(),
+            face.bearings.subscribe(),
+        ));
         tasks.spawn(webhook::announce_for_ever(hub.clone()));
         let pruner = upkeep::Pruner {
             hub: hub.clone(),
@@ -138,7 +176,18 @@ impl Core {
         };
         tasks.spawn(pruner.run());
         tasks.spawn(people::attend_provider(authority.clone()));
-        Ok((Arc::new(Self { hub, authority, assistant, inviter, router, keeper, voider }), tasks))
+        Ok((
+            Arc::new(Self {
+                hub,
+                authority,
+                assistant,
+                inviter,
+                router,
+                keeper,
+                voider,
+            }),
+            tasks,
+        ))
     }
 
     pub(crate) async fn run(&self, errand: &Errand) -> Result<Value, Problem> {
@@ -147,7 +196,12 @@ impl Core {
             Errand::RecoverOwner(recovery) => json!(self.authority.recover_owner(recovery).await?),
             Errand::Testify(mark) => json!(self.hub.with(|state| state.hear_follower(mark))?),
             Errand::BeReady => match self.hub.with(|state| state.guard.is_closing)? {
-                true => return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down")),
+                true => {
+                    return Err(Problem::new(
+                        code::UNREACHABLE,
+                        "the relay is shutting down",
+                    ));
+                }
                 false => Value::Null,
             },
             Errand::CheckClock => json!(self.hub.clock().warning()),

@@ -27,7 +27,10 @@ impl Inviter {
         request: InviteRequest,
     ) -> Result<([u8; 20], Invite), Problem> {
         let longest = millis(MAX_DURATION);
-        if request.uses == 0 || !(1..=longest).contains(&request.expires_in_ms) || request.ephemeral_ms > longest {
+        if request.uses == 0
+            || !(1..=longest).contains(&request.expires_in_ms)
+            || request.ephemeral_ms > longest
+        {
             return Err(Problem::invalid(format!(
                 "an invite needs at least one use, and durations of at most {}",
                 rough(MAX_DURATION)
@@ -55,7 +58,10 @@ impl Inviter {
     pub(crate) fn wrap(&self, secret: &[u8], url: &RelayUrl) -> JoinToken {
         let (relay_url, relays) = (url.to_string(), self.face.bearings.borrow().relays.clone());
         JoinToken {
-            others: relays.into_iter().filter(|other| *other != relay_url).collect(),
+            others: relays
+                .into_iter()
+                .filter(|other| *other != relay_url)
+                .collect(),
             relay_url,
             pins: self.face.trust().to_wire(),
             secret: secret.to_vec().into(),

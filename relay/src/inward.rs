@@ -1,4 +1,5 @@
-//! The way by which the relay's own assistant and MCP server call its API. They pass the gate like anybody else.
+//! The way by which the relay's own assistant and MCP server call its API. They pass the gate like
+//! anybody else.
 
 use std::sync::{Arc, OnceLock};
 
@@ -24,7 +25,10 @@ pub(crate) struct Inward {
 
 impl Inward {
     pub(crate) fn new(hub: Hub) -> Self {
-        Self { hub, api: Arc::default() }
+        Self {
+            hub,
+            api: Arc::default(),
+        }
     }
 
     /// `sign` says who is calling.
@@ -33,17 +37,23 @@ impl Inward {
         model: Option<Narrowing>,
         sign: impl Fn(&mut axum::http::Request<Body>) + Clone + Send + Sync + 'static,
     ) -> Line {
-        let (api, model) =
-            (self.api.clone(), model.and_then(|model| model.to_header().parse::<axum::http::HeaderValue>().ok()));
+        let (api, model) = (
+            self.api.clone(),
+            model.and_then(|model| model.to_header().parse::<axum::http::HeaderValue>().ok()),
+        );
         Line::new(service_fn(move |mut request: axum::http::Request<Body>| {
             sign(&mut request);
-            request
-                .headers_mut()
-                .extend(model.clone().map(|model| (axum::http::HeaderName::from_static(header::MODEL), model)));
+            request.headers_mut().extend(
+                model
+                    .clone()
+                    .map(|model| (axum::http::HeaderName::from_static(header::MODEL), model)),
+            );
             let api = api.get().cloned();
             async move {
-                let Ok(response) =
-                    api.ok_or_else(|| Status::unavailable("the relay is starting"))?.oneshot(request).await;
+                let Ok(response) = api
+                    .ok_or_else(|| Status::unavailable("the relay is starting"))?
+                    .oneshot(request)
+                    .await;
                 Ok(response.map(Body::new))
             }
         }))
@@ -54,7 +64,9 @@ impl Host for Inward {
     /// Nothing that comes over the network can carry an extension.
     fn line(&self, actor: &Actor, model: Option<Narrowing>) -> Line {
         let actor = actor.clone();
-        self.signed(model, move |request| drop(request.extensions_mut().insert(actor.clone())))
+        self.signed(model, move |request| {
+            drop(request.extensions_mut().insert(actor.clone()))
+        })
     }
 
     fn secrets(&self) -> Result<Vec<(String, String)>, Problem> {
@@ -62,14 +74,22 @@ impl Host for Inward {
     }
 
     fn audit(&self, actor: &str, action: &'static str, subject: &str, detail: String) {
-        drop(self.hub.with(|state| state.audit(actor, action, subject, detail)));
+        drop(
+            self.hub
+                .with(|state| state.audit(actor, action, subject, detail)),
+        );
     }
 
     fn may_teach(&self, actor: &Actor, node: Option<&str>) -> bool {
-        let who = Who { token: actor.token.clone(), ..Who::person(&actor.person) };
+        let who = Who {
+            token: actor.token.clone(),
+            ..Who::person(&actor.person)
+        };
         let may = self.hub.with(|state| {
             state.rights(&who).is_ok_and(|rights| match node {
-                Some(id) => state.record(id).is_some_and(|node| rights.allows(node, &Need::of(Class::Change))),
+                Some(id) => state
+                    .record(id)
+                    .is_some_and(|node| rights.allows(node, &Need::of(Class::Change))),
                 None => rights.is_granted(Class::Change),
             })
         });

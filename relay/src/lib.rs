@@ -41,7 +41,9 @@ use drover_proto::{
     code, private_file,
     v1::{Bearings, InviteRequest, JoinToken, Problem},
 };
-use drover_transport::{Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, owner, serve_plain};
+use drover_transport::{
+    Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, owner, serve_plain,
+};
 use futures_util::future::OptionFuture;
 use tokio::{
     net::TcpListener,
@@ -99,31 +101,65 @@ impl Relay {
     /// Returns once the relay is serving. It keeps its state in `home/relay`.
     pub async fn start(home: &Path, options: Options) -> anyhow::Result<Self> {
         let dir = home.join("relay");
-        Self::start_in(dir.clone(), options).await.map_err(|error| home::advise_on(&dir, error))
+        Self::start_in(dir.clone(), options)
+            .await
+            .map_err(|error| home::advise_on(&dir, error))
     }
 
     async fn start_in(dir: PathBuf, options: Options) -> anyhow::Result<Self> {
         let lock = private_file::claim(&dir, "relay")?;
-        let listener = Listener::bind(options.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
+        let listener = Listener::bind(options.listen).await.with_context(|| {
+            format!(
+                "cannot listen on {}; choose another address with --listen",
+                options.listen
+            )
+        })?;
         let bound = listener.address()?;
-        let public_url = options.public_url.clone().unwrap_or_else(|| outer_address(bound).into());
+        let public_url = options
+            .public_url
+            .clone()
+            .unwrap_or_else(|| outer_address(bound).into());
         let plain_listener = options.console.bind(bound, &dir).await?;
-        let plain = plain_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let monitored = OptionFuture::from(options.metrics_listen.map(TcpListener::bind)).await.transpose();
-        let monitored = monitored.context("cannot listen for metrics; choose another address with --metrics-listen")?;
-        let (metrics, lobby) = (monitored.as_ref().map(TcpListener::local_addr).transpose()?, listener.lobby.clone());
+        let plain = plain_listener
+            .as_ref()
+            .map(TcpListener::local_addr)
+            .transpose()?;
+        let monitored = OptionFuture::from(options.metrics_listen.map(TcpListener::bind))
+            .await
+            .transpose();
+        let monitored = monitored
+            .context("cannot listen for metrics; choose another address with --metrics-listen")?;
+        let (metrics, lobby) = (
+            monitored
+                .as_ref()
+                .map(TcpListener::local_addr)
+                .transpose()?,
+            listener.lobby.clone(),
+        );
         let local_url: RelayUrl = local_address(bound).into();
-        let console = options
-            .console
-            .addresses(plain, [&public_url, if options.cert.is_some() { &public_url } else { &local_url }])?;
+        let console = options.console.addresses(
+            plain,
+            [
+                &public_url,
+                if options.cert.is_some() {
+                    &public_url
+                } else {
+                    &local_url
+                },
+            ],
+        )?;
         options.acme.check(&public_url)?;
 
         let store = home::open_store(&dir, &options).await?;
         let (relay_id, reset_secret) = store.identity().await?;
         let keys = Keys::open(&store, &relay_id, &dir).await?;
-        let face = Arc::new(Face::new(relay_id, keys, public_url.clone(), bound, dir.join("ca.pem"))?);
+        let face = Arc::new(Face::new(
+            relay_id,
+            keys,
+            public_url.clone(),
+            bound,
+            dir.join("ca.pem"),
+        )?);
         let mut tasks = keep_certificates(&dir, &options, &face)?;
         let releases = Releases::open(face.clone(), options.releases.clone())?;
         let (tallies, heritage) = Default::default();
@@ -141,11 +177,19 @@ impl Relay {
 
         let (mut governing, leaving) = (JoinSet::new(), CancellationToken::new());
         govern(&front, &store, bound, &mut governing, leaving.clone()).await?;
-        // RFC 9000, 21.11: relays that shared the secret could be made to reset each other's connections.
-        let own_secret =
-            [&reset_secret[..], bound.to_string().as_bytes(), outer_address(bound).to_string().as_bytes()].concat();
-        let reset_secret =
-            if store.database().is_postgres() { drover_proto::ids::sha256(&own_secret) } else { reset_secret };
+        // RFC 9000, 21.11: relays that shared the secret could be made to reset each other's
+        // connections.
+        let own_secret = [
+            &reset_secret[..],
+            bound.to_string().as_bytes(),
+            outer_address(bound).to_string().as_bytes(),
+        ]
+        .concat();
+        let reset_secret = if store.database().is_postgres() {
+            drover_proto::ids::sha256(&own_secret)
+        } else {
+            reset_secret
+        };
         tasks.spawn(listener.serve(face.certificates.clone(), &reset_secret, front.router())?);
         if let Some(listener) = plain_listener {
             tasks.spawn(serve_plain(
@@ -162,10 +206,11 @@ impl Relay {
         }
         tasks.spawn(people::watch_for_recovery(front.clone()));
         let (end, endings) = mpsc::channel(1);
-        let socket =
-            owner::bind(&dir).with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
+        let socket = owner::bind(&dir)
+            .with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
         tasks.spawn(home::attend(socket, front.clone(), store, end));
-        let initial_password = Some(people::initial_password_path(&dir)).filter(|path| path.exists());
+        let initial_password =
+            Some(people::initial_password_path(&dir)).filter(|path| path.exists());
         Ok(Self {
             public_url,
             local_url,
@@ -208,19 +253,34 @@ impl Relay {
 
     /// Signs one browser on this machine in as the owner.
     pub async fn owner_link(&self) -> Result<String, Problem> {
-        Ok(console::link(&self.front.common.console.local, &self.core()?.authority.issue_owner_link().await?))
+        Ok(console::link(
+            &self.front.common.console.local,
+            &self.core()?.authority.issue_owner_link().await?,
+        ))
     }
 
     /// A token for one node that runs beside the relay.
     pub async fn invite_local_node(&self) -> Result<String, Problem> {
-        let (inviter, request) =
-            (&self.core()?.inviter, InviteRequest { uses: 1, expires_in_ms: 600_000, ..InviteRequest::default() });
+        let (inviter, request) = (
+            &self.core()?.inviter,
+            InviteRequest {
+                uses: 1,
+                expires_in_ms: 600_000,
+                ..InviteRequest::default()
+            },
+        );
         let token = inviter.wrap(&inviter.invite(None, request).await?.0, &self.local_url);
-        Ok(JoinToken { pins: self.local_trust().to_wire(), ..token }.to_string())
+        Ok(JoinToken {
+            pins: self.local_trust().to_wire(),
+            ..token
+        }
+        .to_string())
     }
 
     fn core(&self) -> Result<Arc<Core>, Problem> {
-        self.front.core().ok_or_else(|| Problem::invalid("only a relay on SQLite can do this"))
+        self.front
+            .core()
+            .ok_or_else(|| Problem::invalid("only a relay on SQLite can do this"))
     }
 
     /// Serves a node that this machine has dialled, until the connection ends.
@@ -229,7 +289,9 @@ impl Relay {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.core().and_then(|core| core.hub.with(|state| state.open_jobs.is_empty())).unwrap_or(false)
+        self.core()
+            .and_then(|core| core.hub.with(|state| state.open_jobs.is_empty()))
+            .unwrap_or(false)
     }
 
     /// How long there has been no call, no job and no answer.
@@ -256,7 +318,8 @@ impl Relay {
         }
     }
 
-    /// Resolves if the owner wants it ended, or if a part of it has failed, which leaves the rest useless.
+    /// Resolves if the owner wants it ended, or if a part of it has failed, which leaves the rest
+    /// useless.
     pub async fn ending(&mut self) -> anyhow::Result<Ending> {
         tokio::select! {
             Some(ending) = self.endings.recv() => Ok(ending),
@@ -265,9 +328,12 @@ impl Relay {
         }
     }
 
-    /// Drains, and closes every connection. Jobs carry on at the nodes, for the next leader or the next start to collect.
+    /// Drains, and closes every connection. Jobs carry on at the nodes, for the next leader or the
+    /// next start to collect.
     pub async fn stop(mut self) {
-        self.front.drain(self.front.common.options.drain.unwrap_or_default()).await;
+        self.front
+            .drain(self.front.common.options.drain.unwrap_or_default())
+            .await;
         self.leaving.cancel();
         self.governing.join_next().await;
         self.tasks.shutdown().await;
@@ -275,16 +341,35 @@ impl Relay {
     }
 }
 
-fn keep_certificates(dir: &Path, options: &Options, face: &Arc<Face>) -> anyhow::Result<JoinSet<()>> {
+fn keep_certificates(
+    dir: &Path,
+    options: &Options,
+    face: &Arc<Face>,
+) -> anyhow::Result<JoinSet<()>> {
     let (mut tasks, is_hidden) = (JoinSet::new(), !options.proxy.is_empty());
     if is_hidden {
-        let trust = options.proxy_ca.as_deref().map(given::root_in).transpose()?.unwrap_or_default();
+        let trust = options
+            .proxy_ca
+            .as_deref()
+            .map(given::root_in)
+            .transpose()?
+            .unwrap_or_default();
         face.change(|known| known.outer = Some(trust));
     }
     if let Some((chain, key)) = options.cert.clone().zip(options.key.clone()) {
-        tasks.spawn(given::Given { chain, key, is_hidden }.show(face.clone())?);
+        tasks.spawn(
+            given::Given {
+                chain,
+                key,
+                is_hidden,
+            }
+            .show(face.clone())?,
+        );
     }
-    options.acme.start(dir, face.clone())?.map(|renewing| tasks.spawn(renewing));
+    options
+        .acme
+        .start(dir, face.clone())?
+        .map(|renewing| tasks.spawn(renewing));
     Ok(tasks)
 }
 
@@ -299,8 +384,16 @@ async fn govern(
     if options.is_cluster() {
         // A follower would otherwise learn of a wrong flag only on the day that it has to lead.
         options.provider.provider(store.database())?;
-        let peer_url = options.cluster.cluster_url.clone().unwrap_or_else(|| outer_address(bound).into());
-        governing.spawn(cluster::Member::join(front.clone(), store.clone(), peer_url).await?.run(leaving));
+        let peer_url = options
+            .cluster
+            .cluster_url
+            .clone()
+            .unwrap_or_else(|| outer_address(bound).into());
+        governing.spawn(
+            cluster::Member::join(front.clone(), store.clone(), peer_url)
+                .await?
+                .run(leaving),
+        );
         return Ok(());
     }
     let (core, mut tasks) = Core::start(&front.common, store.clone(), None).await?;
@@ -311,7 +404,8 @@ async fn govern(
             return Err(anyhow!("the relay failed ({ended:?}); its log says where"));
         }
         core.finish().await;
-        // People copy a stopped relay's database without its log. If this fails, the log still has everything.
+        // People copy a stopped relay's database without its log. If this fails, the log still has
+        // everything.
         drop(store.empty_log().await);
         Ok(())
     });

@@ -25,7 +25,8 @@ pub struct Options {
     #[arg(long, value_name = "URL")]
     pub public_url: Option<RelayUrl>,
 
-    /// Use this PEM certificate chain instead of the relay's own CA; end it with the root if that is private
+    /// Use this PEM certificate chain instead of the relay's own CA; end it with the root if that
+    /// is private
     #[arg(long, value_name = "FILE", requires = "key")]
     pub cert: Option<PathBuf>,
 
@@ -33,19 +34,23 @@ pub struct Options {
     #[arg(long, value_name = "FILE", requires = "cert")]
     pub key: Option<PathBuf>,
 
-    /// The address of a proxy that ends TLS for clients, and whose X-Forwarded-For is believed; repeatable
+    /// The address of a proxy that ends TLS for clients, and whose X-Forwarded-For is believed;
+    /// repeatable
     #[arg(long, value_name = "IP", requires = "public_url")]
     pub proxy: Vec<IpAddr>,
 
-    /// The root of the proxy's certificate, if that is private; the proxy must send it last in its chain
+    /// The root of the proxy's certificate, if that is private; the proxy must send it last in its
+    /// chain
     #[arg(long, value_name = "FILE", requires = "proxy")]
     pub proxy_ca: Option<PathBuf>,
 
-    /// Give out the programs in this folder, such as drover-agent-aarch64 [default: those installed with the relay]
+    /// Give out the programs in this folder, such as drover-agent-aarch64 [default: those installed
+    /// with the relay]
     #[arg(long, value_name = "DIR")]
     pub releases: Option<PathBuf>,
 
-    /// When told to stop, fail /ready and go on serving for this long, so that a load balancer can notice
+    /// When told to stop, fail /ready and go on serving for this long, so that a load balancer can
+    /// notice
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub drain: Option<Duration>,
 
@@ -57,7 +62,8 @@ pub struct Options {
     #[arg(long, value_name = "D", default_value = "30d", value_parser = parse_duration)]
     pub keep_history: Duration,
 
-    /// How many MiB of results to keep, and at most two thirds of the disk; beyond that the oldest jobs go
+    /// How many MiB of results to keep, and at most two thirds of the disk; beyond that the oldest
+    /// jobs go
     #[arg(long, value_name = "MIB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_history_mib: u32,
 
@@ -91,7 +97,9 @@ impl Options {
     }
 
     pub(crate) fn vault_key_file(&self, dir: &Path) -> PathBuf {
-        self.vault_key.clone().unwrap_or_else(|| dir.join("vault.key"))
+        self.vault_key
+            .clone()
+            .unwrap_or_else(|| dir.join("vault.key"))
     }
 }
 
@@ -106,16 +114,30 @@ impl<T> Private<T> {
 impl<T: FromStr<Err: Display> + Clone + Send + Sync + 'static> TypedValueParser for Private<T> {
     type Value = T;
 
-    fn parse_ref(&self, _: &clap::Command, flag: Option<&clap::Arg>, value: &OsStr) -> Result<T, clap::Error> {
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        flag: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<T, clap::Error> {
         let flag = flag.map(ToString::to_string).unwrap_or_default();
-        let wrong = |why| clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{flag}: {why}\n"));
+        let wrong = |why| {
+            clap::Error::raw(
+                clap::error::ErrorKind::ValueValidation,
+                format!("{flag}: {why}\n"),
+            )
+        };
         value.to_string_lossy().parse().map_err(wrong)
     }
 }
 
 pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
-    let any_address =
-        text.strip_prefix(':').unwrap_or(text).parse().ok().map(|port| (Ipv4Addr::UNSPECIFIED, port).into());
+    let any_address = text
+        .strip_prefix(':')
+        .unwrap_or(text)
+        .parse()
+        .ok()
+        .map(|port| (Ipv4Addr::UNSPECIFIED, port).into());
     any_address
         .or_else(|| text.to_socket_addrs().ok()?.next())
         .ok_or("write an address and a port, such as 0.0.0.0:8443")

@@ -28,12 +28,22 @@ pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
     dir.join("initial-password")
 }
 
-pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) -> anyhow::Result<Authority> {
+pub(crate) async fn open(
+    dir: &Path,
+    relay_id: &str,
+    store: &Store,
+    hub: Hub,
+) -> anyhow::Result<Authority> {
     let path = initial_password_path(dir);
-    let authority = Authority::open(store.database().clone(), relay_id, key_file::read_or_create(dir)?, {
-        let (path, hub, refusals) = (path.clone(), hub.clone(), Refusals::default());
-        move |event| note(event, &hub, &path, &refusals)
-    })
+    let authority = Authority::open(
+        store.database().clone(),
+        relay_id,
+        key_file::read_or_create(dir)?,
+        {
+            let (path, hub, refusals) = (path.clone(), hub.clone(), Refusals::default());
+            move |event| note(event, &hub, &path, &refusals)
+        },
+    )
     .await?;
     if !authority.has_owner().await? {
         let password = match std::env::var("DROVER_OWNER_PASSWORD") {
@@ -44,11 +54,21 @@ pub(crate) async fn open(dir: &Path, relay_id: &str, store: &Store, hub: Hub) ->
                 generated
             }
         };
-        authority.create_owner(&password).await.context("cannot make the owner with DROVER_OWNER_PASSWORD")?;
+        authority
+            .create_owner(&password)
+            .await
+            .context("cannot make the owner with DROVER_OWNER_PASSWORD")?;
     }
     let people = authority.people().await?;
-    hub.with(|state| people.into_iter().for_each(|person| state.person_changed(person)))?;
-    recovery::take_up(dir, async |recovery| authority.recover_owner(&recovery).await).await;
+    hub.with(|state| {
+        people
+            .into_iter()
+            .for_each(|person| state.person_changed(person))
+    })?;
+    recovery::take_up(dir, async |recovery| {
+        authority.recover_owner(&recovery).await
+    })
+    .await;
     Ok(authority)
 }
 
@@ -67,7 +87,10 @@ pub(crate) fn with_provider(
 /// The relay serves whether or not its provider answers, so that those who are signed in can work.
 pub(crate) async fn attend_provider(authority: Authority) {
     if let Some((provider, redirect)) = authority.provider().zip(authority.redirect_uri()) {
-        tracing::info!("people sign in at {}, which must send them back to {redirect}", provider.issuer());
+        tracing::info!(
+            "people sign in at {}, which must send them back to {redirect}",
+            provider.issuer()
+        );
         authority.probe_provider().await;
         if let Some(trouble) = authority.provider_trouble() {
             tracing::warn!("{trouble}");
@@ -78,18 +101,42 @@ pub(crate) async fn attend_provider(authority: Authority) {
 
 fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
     drop(hub.with(|state| match event {
-        Event::SignedIn { person, sign_in, scope, how, from } => {
-            let purpose = if scope == Scope::Operator { String::new() } else { format!(", for a {}", scope.name()) };
-            state.audit(&person, "sign_in", &sign_in, format!("by {how}{}{purpose}", origin(from)))
+        Event::SignedIn {
+            person,
+            sign_in,
+            scope,
+            how,
+            from,
+        } => {
+            let purpose = if scope == Scope::Operator {
+                String::new()
+            } else {
+                format!(", for a {}", scope.name())
+            };
+            state.audit(
+                &person,
+                "sign_in",
+                &sign_in,
+                format!("by {how}{}{purpose}", origin(from)),
+            )
         }
         Event::SignInRefused { name, why, from } => {
             if let Some(remark) = refusals.admit(state.now_ms) {
                 tracing::warn!("refused a sign-in as {name}{}: {why}{remark}", origin(from));
                 // The name is only what somebody typed, so it is not the actor.
-                state.audit("relay", "refuse_sign_in", &name, format!("{why}{}{remark}", origin(from)));
+                state.audit(
+                    "relay",
+                    "refuse_sign_in",
+                    &name,
+                    format!("{why}{}{remark}", origin(from)),
+                );
             }
         }
-        Event::SignInEnded { person, sign_in, reason } => {
+        Event::SignInEnded {
+            person,
+            sign_in,
+            reason,
+        } => {
             state.sign_in_ended(&sign_in);
             state.audit(&person, "sign_out", &sign_in, reason.to_owned());
         }
@@ -104,7 +151,12 @@ fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
             state.sign_in_ended(&person.id);
             state.person_removed(&person);
         }
-        Event::Acted { actor, action, person, detail } => {
+        Event::Acted {
+            actor,
+            action,
+            person,
+            detail,
+        } => {
             if person == OWNER && matches!(action, "set_password" | "recover_owner") {
                 drop(fs::remove_file(initial_password));
             }
@@ -114,5 +166,6 @@ fn note(event: Event, hub: &Hub, initial_password: &Path, refusals: &Refusals) {
 }
 
 fn origin(from: Option<IpAddr>) -> String {
-    from.map(|address| format!(" from {address}")).unwrap_or_default()
+    from.map(|address| format!(" from {address}"))
+        .unwrap_or_default()
 }

@@ -51,12 +51,19 @@ pub(crate) struct Pruner {
 
 impl Pruner {
     pub(crate) async fn run(self) {
-        let (mut written, mut failures) = (self.hub.watch_written(), self.hub.watch_write_failure());
+        let (mut written, mut failures) =
+            (self.hub.watch_written(), self.hub.watch_write_failure());
         loop {
             let max_bytes = room::history_cap(&self.dir, &self.options);
             let due_bytes = *written.borrow() + max_bytes / PRUNES_TO_A_CAP;
-            if failures.borrow_and_update().is_some() && room::is_full(&self.dir) && room::release_reserve(&self.dir) {
-                tracing::warn!("the disk is full, so the relay works on in the room that it had reserved; free some");
+            if failures.borrow_and_update().is_some()
+                && room::is_full(&self.dir)
+                && room::release_reserve(&self.dir)
+            {
+                tracing::warn!(
+                    "the disk is full, so the relay works on in the room that it had reserved; \
+                     free some"
+                );
             }
             let mut pruned = self.prune_jobs(max_bytes).await;
             if pruned.is_err() && room::is_full(&self.dir) && room::release_reserve(&self.dir) {
@@ -81,7 +88,9 @@ impl Pruner {
     async fn prune_jobs(&self, max_bytes: u64) -> anyhow::Result<()> {
         let too_old_ms = self.hub.clock().ago(self.options.keep_history);
         let before_ms = too_old_ms.max(self.store.recordings_overflow_ms(max_bytes).await?);
-        self.store.prune_jobs(before_ms, max_bytes, || self.hub.watched_jobs()).await?;
+        self.store
+            .prune_jobs(before_ms, max_bytes, || self.hub.watched_jobs())
+            .await?;
         self.store.shrink().await?;
         room::limit_log(&self.dir, &self.store).await
     }
@@ -89,9 +98,12 @@ impl Pruner {
     async fn prune_the_rest(&self) -> anyhow::Result<()> {
         let clock = self.hub.clock();
         clock.save(&self.store).await?;
-        self.assistant.prune(clock.ago(self.options.keep_history)).await?;
+        self.assistant
+            .prune(clock.ago(self.options.keep_history))
+            .await?;
         let expired_ms = clock.ago(EXPIRED_INVITES_KEPT);
-        self.hub.with(|state| state.registry.forget_invites_before(expired_ms))?;
+        self.hub
+            .with(|state| state.registry.forget_invites_before(expired_ms))?;
         self.store.prune_invites(expired_ms).await?;
         // Sign-ins that only seem idle are kept for when the clock has been put right.
         if clock.warning().is_none() {
@@ -106,8 +118,14 @@ pub(crate) async fn give_bearings(hub: Hub, mut bearings: watch::Receiver<Bearin
     while bearings.changed().await.is_ok() {
         let frame = Frame::Bearings(bearings.borrow_and_update().clone());
         drop(hub.with(|state| {
-            let nodes: Vec<_> = state.registry.members().map(|member| member.record.id.clone()).collect();
-            nodes.iter().for_each(|node| _ = state.send(node, frame.clone()));
+            let nodes: Vec<_> = state
+                .registry
+                .members()
+                .map(|member| member.record.id.clone())
+                .collect();
+            nodes
+                .iter()
+                .for_each(|node| _ = state.send(node, frame.clone()));
         }));
     }
 }

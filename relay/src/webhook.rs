@@ -14,7 +14,12 @@ use crate::hub::Hub;
 const POLL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Before each try.
-const WAITS: [Duration; 4] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
+const WAITS: [Duration; 4] = [
+    Duration::ZERO,
+    Duration::from_secs(1),
+    Duration::from_secs(5),
+    Duration::from_secs(30),
+];
 const MAX_UNDER_WAY: usize = 64;
 
 #[derive(Serialize)]
@@ -38,7 +43,9 @@ pub(crate) async fn announce_for_ever(hub: Hub) {
     loop {
         sleep(POLL).await;
         while posts.try_join_next().is_some() {}
-        let due = hub.with(|state| state.due_announcements()).unwrap_or_default();
+        let due = hub
+            .with(|state| state.due_announcements())
+            .unwrap_or_default();
         // Nothing leaves before it is stored.
         if due.is_empty() || hub.change(|_| Ok(())).await.is_err() {
             continue;
@@ -54,28 +61,50 @@ pub(crate) async fn announce_for_ever(hub: Hub) {
 
 impl Announcement {
     async fn send(self, hub: Hub) {
-        // A receiver tells a repeat by its id, so that is the same after a restart of the relay too.
+        // A receiver tells a repeat by its id, so that is the same after a restart of the relay
+        // too.
         let id = format!("msg_{}_{}", self.job, self.round);
         let body = self.body().to_string();
-        let tries = self.webhooks.iter().map(|(url, secret)| post(url, secret, &id, &body));
+        let tries = self
+            .webhooks
+            .iter()
+            .map(|(url, secret)| post(url, secret, &id, &body));
         let outcomes = futures_util::future::join_all(tries).await;
-        let failures = outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+        let failures = outcomes
+            .into_iter()
+            .filter_map(Result::err)
+            .map(|error| format!("{error:#}"))
+            .collect();
         drop(hub.with(|state| state.announced(&self.job, failures)));
     }
 
-    /// Chat services show `text`. Within backquotes, and with `<` escaped, it can neither link nor mention.
+    /// Chat services show `text`. Within backquotes, and with `<` escaped, it can neither link nor
+    /// mention.
     fn body(&self) -> Value {
-        let Self { job, operator, summary, nodes, .. } = self;
-        let summary =
-            inert_line(summary).replace('`', "'").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let Self {
+            job,
+            operator,
+            summary,
+            nodes,
+            ..
+        } = self;
+        let summary = inert_line(summary)
+            .replace('`', "'")
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
         let mut body = json!(self);
         body["event"] = "approval_wanted".into();
-        body["text"] = format!("`{operator}` asks to do `{summary}` on `{nodes:.400}`: `drover approve {job}`").into();
+        body["text"] = format!(
+            "`{operator}` asks to do `{summary}` on `{nodes:.400}`: `drover approve {job}`"
+        )
+        .into();
         body
     }
 }
 
-/// Only a status of 2xx is a delivery. The error leaves out the address, whose path is often a password.
+/// Only a status of 2xx is a delivery. The error leaves out the address, whose path is often a
+/// password.
 async fn post(url: &str, secret: &str, id: &str, body: &str) -> anyhow::Result<()> {
     let key = SigningKey::from_secret(secret)?;
     let mut builder = Client::builder().timeout(TIMEOUT).redirect(Policy::none());

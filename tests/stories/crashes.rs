@@ -29,7 +29,17 @@ impl Scene {
         let fleet = Fleet::start();
         let wire = Wire::to(fleet.address);
         Self {
-            agent: fleet.join("web", &["--relay", &wire.url, "--transport", "tcp", "--max-commands", "1"]),
+            agent: fleet.join(
+                "web",
+                &[
+                    "--relay",
+                    &wire.url,
+                    "--transport",
+                    "tcp",
+                    "--max-commands",
+                    "1",
+                ],
+            ),
             wire,
             fleet,
         }
@@ -47,14 +57,19 @@ impl Scene {
             Step::Running => {}
             Step::Finished => self.wire.cut(&[Flow::TcpUp]),
         }
-        let job = fleet.detach("web", &[], &format!("echo $$ >>lines; {}; echo done; exit 3", fleet.gate()));
+        let job = fleet.detach(
+            "web",
+            &[],
+            &format!("echo $$ >>lines; {}; echo done; exit 3", fleet.gate()),
+        );
         if let Step::Running | Step::Finished = step {
             let shell = fleet.await_line("lines");
             if step == Step::Finished {
                 fleet.open_gate();
                 until("the agent holds the result", || {
                     !is_alive(&shell)
-                        && fleet.drover_in("web", &["--json", "status"]).json()["nodes"][0]["unacknowledged"] == 1
+                        && fleet.drover_in("web", &["--json", "status"]).json()["nodes"][0]["unacknowledged"]
+                            == 1
                 });
             }
         }
@@ -62,7 +77,9 @@ impl Scene {
     }
 
     fn restart_agent(&mut self) {
-        self.agent = self.fleet.start_agent("web", &["--relay", &self.fleet.url(), "--transport", "tcp"]);
+        self.agent = self
+            .fleet
+            .start_agent("web", &["--relay", &self.fleet.url(), "--transport", "tcp"]);
     }
 
     #[track_caller]
@@ -120,18 +137,26 @@ fn a_command_that_ends_while_both_are_dead_is_collected_afterwards() {
     scene.fleet.relay.kill();
     scene.fleet.open_gate();
     let reports = scene.fleet.path("web/server/reports");
-    until("the supervisor has left its report", || reports.read_dir().unwrap().count() == 1);
+    until("the supervisor has left its report", || {
+        reports.read_dir().unwrap().count() == 1
+    });
     scene.fleet.start_relay();
     scene.restart_agent();
     scene.assert_ran_once(&job);
-    until("the report is cleared away", || reports.read_dir().unwrap().count() == 0);
+    until("the report is cleared away", || {
+        reports.read_dir().unwrap().count() == 0
+    });
 }
 
 #[test]
 fn the_timeout_holds_while_the_agent_is_dead_and_a_cancel_reaches_a_later_agent() {
     let fleet = Fleet::start();
     let mut agent = fleet.join("web", &[]);
-    let limited = fleet.detach("web", &["--timeout", "5"], "echo $$ >limited; exec sleep 600");
+    let limited = fleet.detach(
+        "web",
+        &["--timeout", "5"],
+        "echo $$ >limited; exec sleep 600",
+    );
     let endless = fleet.detach("web", &[], &format!("echo $$ >endless; {}", fleet.gate()));
     let pids = ["limited", "endless"].map(|name| fleet.await_line(name));
     agent.kill();
@@ -147,7 +172,10 @@ fn the_timeout_holds_while_the_agent_is_dead_and_a_cancel_reaches_a_later_agent(
 fn a_following_cli_resumes_its_output_after_the_relay_s_death() {
     let mut fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);
-    let script = format!("echo one; until [ -e more ]; do sleep 0.05; done; echo two; {}; echo three", fleet.gate());
+    let script = format!(
+        "echo one; until [ -e more ]; do sleep 0.05; done; echo two; {}; echo three",
+        fleet.gate()
+    );
     let mut cli = fleet.spawn(&["run", "web", "--timeout", "2m", "--", &script]);
     until("the first line is shown", || cli.stdout() == "one\n");
     fleet.relay.kill();
@@ -155,7 +183,10 @@ fn a_following_cli_resumes_its_output_after_the_relay_s_death() {
     fleet.start_relay();
     until("live output has resumed", || cli.stdout() == "one\ntwo\n");
     fleet.open_gate();
-    assert_eq!(cli.wait().exits(0).says("Reconnected").stdout, "one\ntwo\nthree\n");
+    assert_eq!(
+        cli.wait().exits(0).says("Reconnected").stdout,
+        "one\ntwo\nthree\n"
+    );
 }
 
 /// The steps in between are too short to stop at, so these kills fall at seeded random moments.
@@ -166,7 +197,15 @@ fn kills_at_random_moments_never_make_an_outcome_wrong() {
     let mut rng = fastrand::Rng::with_seed(1);
     for round in 0..24 {
         let start = |n| {
-            let args = ["--json", "run", "web", "--wait-online", "60s", "--", &format!("echo >>lines-{round}-{n}")];
+            let args = [
+                "--json",
+                "run",
+                "web",
+                "--wait-online",
+                "60s",
+                "--",
+                &format!("echo >>lines-{round}-{n}"),
+            ];
             Process::spawn(fleet.cli(&args).env("DROVER_TRANSPORT", "tcp"))
         };
         let clis: Vec<Process> = (0..4).map(start).collect();
@@ -180,7 +219,10 @@ fn kills_at_random_moments_never_make_an_outcome_wrong() {
             fleet.start_relay();
         }
         for (n, mut cli) in clis.into_iter().enumerate() {
-            let (document, lines) = (cli.wait().json(), fleet.read(&format!("lines-{round}-{n}")).len());
+            let (document, lines) = (
+                cli.wait().json(),
+                fleet.read(&format!("lines-{round}-{n}")).len(),
+            );
             let allowed = match document["results"][0]["outcome"].as_str() {
                 Some("succeeded") => 1..=1,
                 Some("uncertain") if agent_dies => 0..=1,
@@ -188,7 +230,10 @@ fn kills_at_random_moments_never_make_an_outcome_wrong() {
                 None if document["error"]["code"] == "unreachable" => 0..=0,
                 _ => panic!("round {round}: {document}"),
             };
-            assert!(allowed.contains(&lines), "round {round}: {lines} lines, yet {document}");
+            assert!(
+                allowed.contains(&lines),
+                "round {round}: {lines} lines, yet {document}"
+            );
         }
         fleet.await_node("web", "state", "ready");
     }

@@ -19,10 +19,23 @@ fn used_up_expired_forged_and_damaged_tokens_admit_nobody() {
 
     try_join(&fleet, &once, "second").exits(4).says("used up");
     try_join(&fleet, &brief, "second").exits(4).says("expired");
-    let forged = JoinToken { secret: vec![7; 20].into(), ..once.parse().unwrap() };
-    try_join(&fleet, &forged.to_string(), "second").exits(4).says("does not know this join token");
-    try_join(&fleet, &once[..once.len() - 4], "second").exits(2).says("copy all of it");
-    assert_eq!(fleet.drover(&["--json", "nodes"]).json()["nodes"].as_array().unwrap().len(), 1);
+    let forged = JoinToken {
+        secret: vec![7; 20].into(),
+        ..once.parse().unwrap()
+    };
+    try_join(&fleet, &forged.to_string(), "second")
+        .exits(4)
+        .says("does not know this join token");
+    try_join(&fleet, &once[..once.len() - 4], "second")
+        .exits(2)
+        .says("copy all of it");
+    assert_eq!(
+        fleet.drover(&["--json", "nodes"]).json()["nodes"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]
@@ -30,7 +43,10 @@ fn a_token_is_never_shown_to_a_relay_with_another_ca() {
     let (fleet, stranger) = (Fleet::start(), Fleet::start());
     let token = fleet.invite(&[]);
     let mut misled = fleet.agent("web", &["--join", &token, "--relay", &stranger.url()]);
-    Process::spawn(&mut misled).wait().exits(5).says("pinned CA");
+    Process::spawn(&mut misled)
+        .wait()
+        .exits(5)
+        .says("pinned CA");
     assert!(!stranger.relay.stderr().contains("turned away"));
     let _agent = fleet.start_agent("web", &["--join", &token]);
 }
@@ -39,9 +55,14 @@ fn a_token_is_never_shown_to_a_relay_with_another_ca() {
 fn a_home_keeps_its_identity_with_its_old_token_or_none_and_refuses_another_relay_s() {
     let (fleet, stranger) = (Fleet::start(), Fleet::start());
     let token = fleet.invite(&[]);
-    fleet.start_agent("web", &["--join", &token, "--name", "web"]).stop();
+    fleet
+        .start_agent("web", &["--join", &token, "--name", "web"])
+        .stop();
     let id = fleet.node("web")["id"].clone();
-    Process::spawn(&mut fleet.agent("web", &["--join", &stranger.invite(&[])])).wait().exits(2).says("--new-identity");
+    Process::spawn(&mut fleet.agent("web", &["--join", &stranger.invite(&[])]))
+        .wait()
+        .exits(2)
+        .says("--new-identity");
     for flags in [&["--join", &token, "--name", "usurper"][..], &[]] {
         assert_eq!(fleet.start_agent("web", flags).stop().json()["node"], "web");
         assert_eq!(fleet.node("web")["id"], id);
@@ -53,8 +74,12 @@ fn a_taken_name_costs_no_use_of_the_token_and_default_names_never_clash() {
     let fleet = Fleet::start();
     let _first = fleet.join("web", &[]);
     let token = fleet.invite(&["--uses", "2"]);
-    try_join(&fleet, &token, "WEB").exits(1).says("already named");
-    try_join(&fleet, &token, "../etc").exits(2).says("A-Z a-z 0-9");
+    try_join(&fleet, &token, "WEB")
+        .exits(1)
+        .says("already named");
+    try_join(&fleet, &token, "../etc")
+        .exits(2)
+        .says("A-Z a-z 0-9");
     let [mut a, mut b] = ["a", "b"].map(|home| fleet.start_agent(home, &["--join", &token]));
     assert_ne!(a.ready()["node"], b.ready()["node"]);
 }
@@ -64,18 +89,42 @@ fn an_admin_s_labels_and_names_override_the_node_s_own() {
     let fleet = Fleet::start();
     let token = fleet.invite(&["--label", "env=test"]);
     let _agents = [
-        fleet.start_agent("web", &["--join", &token, "--name", "web", "--label", "env=prod", "--label", "rack=7"]),
+        fleet.start_agent(
+            "web",
+            &[
+                "--join", &token, "--name", "web", "--label", "env=prod", "--label", "rack=7",
+            ],
+        ),
         fleet.join("db", &[]),
     ];
-    assert_eq!(fleet.node("web")["labels"], json!({"env": "test", "rack": "7"}));
+    assert_eq!(
+        fleet.node("web")["labels"],
+        json!({"env": "test", "rack": "7"})
+    );
     fleet.run("env=prod", &[], "true").exits(3);
-    fleet.drover(&["label", "rack=7", "tier=front", "--remove", "env"]).exits(0);
-    assert_eq!(fleet.node("web")["labels"], json!({"env": "prod", "rack": "7", "tier": "front"}));
-    fleet.drover(&["label", "web", "kind=device"]).exits(2).says("built-in");
+    fleet
+        .drover(&["label", "rack=7", "tier=front", "--remove", "env"])
+        .exits(0);
+    assert_eq!(
+        fleet.node("web")["labels"],
+        json!({"env": "prod", "rack": "7", "tier": "front"})
+    );
+    fleet
+        .drover(&["label", "web", "kind=device"])
+        .exits(2)
+        .says("built-in");
 
-    fleet.drover(&["rename", "web", "DB"]).exits(1).says("already named");
+    fleet
+        .drover(&["rename", "web", "DB"])
+        .exits(1)
+        .says("already named");
     fleet.drover(&["rename", "web", "front"]).exits(0);
-    assert_eq!(fleet.run("front,kind=server,platform=linux", &[], "echo $DROVER_NODE").result()["stdout"], "front\n");
+    assert_eq!(
+        fleet
+            .run("front,kind=server,platform=linux", &[], "echo $DROVER_NODE")
+            .result()["stdout"],
+        "front\n"
+    );
     fleet.run("web", &[], "true").exits(3);
 }
 
@@ -93,8 +142,14 @@ fn revoke_closes_the_link_and_the_key_stays_refused() {
 
     fleet.relay.kill();
     fleet.start_relay();
-    Process::spawn(&mut fleet.agent("web", &["--join", &token])).wait().exits(4).says("revoked");
-    let _again = fleet.start_agent("web", &["--join", &token, "--name", "web", "--new-identity"]);
+    Process::spawn(&mut fleet.agent("web", &["--join", &token]))
+        .wait()
+        .exits(4)
+        .says("revoked");
+    let _again = fleet.start_agent(
+        "web",
+        &["--join", &token, "--name", "web", "--new-identity"],
+    );
     fleet.run("web", &[], "true").exits(0);
 }
 
@@ -104,10 +159,21 @@ fn an_ephemeral_node_is_forgotten_only_once_it_stays_offline() {
     let token = fleet.invite(&["--uses", "3", "--ephemeral", "1s"]);
     fleet.join("lasting", &[]).stop();
     let _linked = fleet.start_agent("linked", &["--join", &token, "--name", "linked"]);
-    fleet.start_agent("brief", &["--join", &token, "--name", "brief"]).stop();
+    fleet
+        .start_agent("brief", &["--join", &token, "--name", "brief"])
+        .stop();
     until("it is forgotten", || fleet.node("brief").is_null());
-    assert_eq!([&fleet.node("lasting")["state"], &fleet.node("linked")["state"]], ["offline", "ready"]);
-    assert_eq!(fleet.start_agent("brief", &["--join", &token]).ready()["node"], "brief");
+    assert_eq!(
+        [
+            &fleet.node("lasting")["state"],
+            &fleet.node("linked")["state"]
+        ],
+        ["offline", "ready"]
+    );
+    assert_eq!(
+        fleet.start_agent("brief", &["--join", &token]).ready()["node"],
+        "brief"
+    );
 }
 
 #[test]
@@ -122,7 +188,8 @@ fn a_reinstalled_host_is_told_why_it_got_a_suffix_and_how_to_take_its_old_place(
     let mut agent = fleet.start_agent("after", &["--join", &token]);
     let new = agent.ready()["node"].as_str().unwrap().to_owned();
     let advice = format!(
-        "another node is named {old}; if it replaces that one, run `drover revoke {old}` and then `drover rename {new} {old}`"
+        "another node is named {old}; if it replaces that one, run `drover revoke {old}` and then \
+         `drover rename {new} {old}`"
     );
     assert!(agent.stderr().contains(&advice), "{}", agent.stderr());
     fleet.drover(&["nodes"]).exits(0).says(&advice);

@@ -10,14 +10,19 @@ fn pause_refuses_new_work_lets_running_work_finish_and_survives_a_restart() {
     fleet.await_line("started");
     fleet.drover_in("web", &["pause"]).exits(0).says("paused");
     fleet.await_node("web", "state", "paused");
-    assert_eq!(fleet.run("web", &[], "touch ran").exits(1).result()["error"]["code"], "paused");
+    assert_eq!(
+        fleet.run("web", &[], "touch ran").exits(1).result()["error"]["code"],
+        "paused"
+    );
     fleet.open_gate();
     fleet.await_job(&running).exits(0);
 
     agent.kill();
     let _agent = fleet.start_agent("web", &[]);
     assert_eq!(fleet.run("web", &[], "touch ran").outcomes(), "web:refused");
-    Process::spawn(&mut fleet.agent("web", &["resume"])).wait().exits(0);
+    Process::spawn(&mut fleet.agent("web", &["resume"]))
+        .wait()
+        .exits(0);
     fleet.await_node("web", "state", "ready");
     fleet.run("web", &[], "test ! -e ran").exits(0);
 }
@@ -49,7 +54,12 @@ fn stop_cancels_running_work_and_drops_the_link_until_resume() {
 
     agent.kill();
     let _agent = fleet.start_agent("web", &[]);
-    assert_eq!(fleet.run("web", &["--wait-online", "2s"], "true").outcomes(), "web:undelivered");
+    assert_eq!(
+        fleet
+            .run("web", &["--wait-online", "2s"], "true")
+            .outcomes(),
+        "web:undelivered"
+    );
     fleet.drover_in("web", &["resume"]).exits(0);
     fleet.run("web", &["--wait-online", "1m"], "true").exits(0);
 }
@@ -58,8 +68,14 @@ fn stop_cancels_running_work_and_drops_the_link_until_resume() {
 fn an_order_given_while_the_agent_is_down_holds_when_it_starts() {
     let fleet = Fleet::start();
     fleet.join("web", &[]).stop();
-    fleet.drover_in("web", &["pause"]).exits(0).says("not running");
+    fleet
+        .drover_in("web", &["pause"])
+        .exits(0)
+        .says("not running");
     let _agent = fleet.start_agent("web", &[]);
     assert_eq!(fleet.run("web", &[], "true").outcomes(), "web:refused");
-    fleet.drover_in("nowhere", &["pause"]).exits(3).says("--home");
+    fleet
+        .drover_in("nowhere", &["pause"])
+        .exits(3)
+        .says("--home");
 }

@@ -12,7 +12,12 @@ fn a_lease_keeps_other_sign_ins_off_a_device_even_across_a_restart() {
     let mut fleet = Fleet::start();
     let _devices = [fleet.join_device("a", &[]), fleet.join_device("b", &[])];
     fleet.login("laptop", &fleet.url(), PASSWORD).exits(0);
-    let mine = fleet.drover_in("laptop", &["lease", "all", "--for", "10m"]).exits(0).stdout.trim().to_owned();
+    let mine = fleet
+        .drover_in("laptop", &["lease", "all", "--for", "10m"])
+        .exits(0)
+        .stdout
+        .trim()
+        .to_owned();
     fleet.relay.stop().exits(0);
     fleet.start_relay();
     let free = if mine == "a" { "b" } else { "a" };
@@ -21,13 +26,29 @@ fn a_lease_keeps_other_sign_ins_off_a_device_even_across_a_restart() {
     let other = |words: &[&str]| fleet.drover(&[&["--json"], words].concat());
     let holder = |words: &[&str]| fleet.drover_in("laptop", words);
     for _ in 0..3 {
-        assert_eq!(holder(&["--json", "browser", "all", "--any", "get-tabs"]).outcomes(), format!("{mine}:succeeded"));
-        assert_eq!(other(&["browser", "all", "--any", "get-tabs"]).outcomes(), format!("{free}:succeeded"));
+        assert_eq!(
+            holder(&["--json", "browser", "all", "--any", "get-tabs"]).outcomes(),
+            format!("{mine}:succeeded")
+        );
+        assert_eq!(
+            other(&["browser", "all", "--any", "get-tabs"]).outcomes(),
+            format!("{free}:succeeded")
+        );
     }
-    assert_eq!(other(&["browser", &mine, "reload"]).verdict(), "refused:leased");
+    assert_eq!(
+        other(&["browser", &mine, "reload"]).verdict(),
+        "refused:leased"
+    );
     other(&["release", &mine]).exits(4);
-    assert_eq!(other(&["lease", "all", "--for", "1s"]).json()["nodes"][0]["name"], free);
-    assert_eq!(holder(&["lease", "all"]).exits(0).stdout.trim(), free, "once the short lease has run out");
+    assert_eq!(
+        other(&["lease", "all", "--for", "1s"]).json()["nodes"][0]["name"],
+        free
+    );
+    assert_eq!(
+        holder(&["lease", "all"]).exits(0).stdout.trim(),
+        free,
+        "once the short lease has run out"
+    );
     holder(&["release"]).exits(0).says("Released");
     other(&["browser", "all", "get-tabs"]).exits(0);
 }
@@ -38,71 +59,182 @@ fn secrets_cookies_and_sign_ins_reach_the_page_and_no_history() {
     const SECRETS: [&str; 3] = ["hunter-2-pw", "typed-cookie", "page-token"];
     let mut fleet = Fleet::start();
     let _devices = [fleet.join_device("a", &[]), fleet.join_device("b", &[])];
-    let page = serve_page("<input id=pw><button onclick='localStorage.t = [`page`, `token`].join(`-`)'>In</button>");
-    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "a"]), SECRETS[0]).wait().exits(0);
+    let page = serve_page(
+        "<input id=pw><button onclick='localStorage.t = [`page`, `token`].join(`-`)'>In</button>",
+    );
+    Process::feeding(
+        &mut fleet.cli(&["secret", "set", "pw", "--nodes", "a"]),
+        SECRETS[0],
+    )
+    .wait()
+    .exits(0);
     browser(&fleet, "all", &["navigate", "--url", &page]).exits(0);
-    let entered = browser(&fleet, "all", &["fill", "--selector", "#pw", "--value", "{{secret:pw}}"]);
+    let entered = browser(
+        &fleet,
+        "all",
+        &["fill", "--selector", "#pw", "--value", "{{secret:pw}}"],
+    );
     assert_eq!(entered.outcomes(), "a:succeeded b:refused");
-    browser(&fleet, "a", &["type", "--text", "{{secret:pw}}", "--delay", "0"]).exits(0);
+    browser(
+        &fleet,
+        "a",
+        &["type", "--text", "{{secret:pw}}", "--delay", "0"],
+    )
+    .exits(0);
     let read = |selector, expression| {
-        browser(&fleet, selector, &["evaluate", "--expression", expression]).result()["value"]["result"].take()
+        browser(&fleet, selector, &["evaluate", "--expression", expression]).result()["value"]
+            ["result"]
+            .take()
     };
-    assert_eq!(read("a", "`${pw.value} ${pw.value.length}`"), "{{secret:pw}}{{secret:pw}} 22");
-    assert_eq!(read("a", "({[pw.value]: pw.maxLength = 5})").to_string(), r#"{"{{secret:pw}}{{secret:pw}}":5}"#);
-    let cut = browser(&fleet, "a", &["fill", "--selector", "#pw", "--value", "{{secret:pw}}"]).result()["value"].take();
+    assert_eq!(
+        read("a", "`${pw.value} ${pw.value.length}`"),
+        "{{secret:pw}}{{secret:pw}} 22"
+    );
+    assert_eq!(
+        read("a", "({[pw.value]: pw.maxLength = 5})").to_string(),
+        r#"{"{{secret:pw}}{{secret:pw}}":5}"#
+    );
+    let cut = browser(
+        &fleet,
+        "a",
+        &["fill", "--selector", "#pw", "--value", "{{secret:pw}}"],
+    )
+    .result()["value"]
+        .take();
     assert!(cut["value"].is_null() && cut["altered"] == true, "{cut}");
     browser(&fleet, "a", &["click", "--selector", "In"]).exits(0);
-    browser(&fleet, "a", &["set-cookie", "--name", "sid", "--value", SECRETS[1], "--http-only"]).exits(0);
+    browser(
+        &fleet,
+        "a",
+        &[
+            "set-cookie",
+            "--name",
+            "sid",
+            "--value",
+            SECRETS[1],
+            "--http-only",
+        ],
+    )
+    .exits(0);
 
-    fleet.drover(&["session", "all", "save", "shop", "--url", &page]).exits(2).says("one device");
-    fleet.drover(&["session", "a", "save", "shop"]).exits(0).says("1 cookies and 1 stored items");
-    fleet.drover(&["session", "b", "load", "nope"]).exits(1).says("no saved sign-in `nope`");
-    fleet.drover(&["browser", "b", "session", "load", "shop"]).exits(0);
+    fleet
+        .drover(&["session", "all", "save", "shop", "--url", &page])
+        .exits(2)
+        .says("one device");
+    fleet
+        .drover(&["session", "a", "save", "shop"])
+        .exits(0)
+        .says("1 cookies and 1 stored items");
+    fleet
+        .drover(&["session", "b", "load", "nope"])
+        .exits(1)
+        .says("no saved sign-in `nope`");
+    fleet
+        .drover(&["browser", "b", "session", "load", "shop"])
+        .exits(0);
     assert_eq!(read("b", "localStorage.t.length"), SECRETS[2].len());
-    let cookies = browser(&fleet, "b", &["get-cookies"]).exits(0).says(SECRETS[1]);
-    assert_eq!(fleet.await_job(&cookies.job()).result()["value"]["valuesWithheld"], true);
+    let cookies = browser(&fleet, "b", &["get-cookies"])
+        .exits(0)
+        .says(SECRETS[1]);
+    assert_eq!(
+        fleet.await_job(&cookies.job()).result()["value"]["valuesWithheld"],
+        true
+    );
 
     let stranger = serve_page("<input id=card>");
     browser(
         &fleet,
         "a",
-        &["evaluate", "--expression", &format!("document.body.innerHTML = '<iframe src={stranger}>'")],
+        &[
+            "evaluate",
+            "--expression",
+            &format!("document.body.innerHTML = '<iframe src={stranger}>'"),
+        ],
     )
     .exits(0);
     let pay = |selector| {
-        browser(&fleet, "a", &["fill", "--selector", selector, "--value", "{{secret:pw}}", "--timeout", "20000"])
+        browser(
+            &fleet,
+            "a",
+            &[
+                "fill",
+                "--selector",
+                selector,
+                "--value",
+                "{{secret:pw}}",
+                "--timeout",
+                "20000",
+            ],
+        )
     };
-    assert_eq!(pay("#card").says("a frame of another origin").outcomes(), "a:refused");
+    assert_eq!(
+        pay("#card").says("a frame of another origin").outcomes(),
+        "a:refused"
+    );
     pay("iframe >>> #card").exits(0);
 
     fleet.relay.stop().exits(0);
-    let folders = ["home/relay", "a/device", "b/device"].map(|folder| std::fs::read_dir(fleet.path(folder)).unwrap());
-    for file in folders.into_iter().flatten().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+    let folders = ["home/relay", "a/device", "b/device"]
+        .map(|folder| std::fs::read_dir(fleet.path(folder)).unwrap());
+    for file in folders
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
+    {
         let bytes = String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned();
-        assert!(!SECRETS.iter().any(|secret| bytes.contains(secret)), "{}", file.display());
+        assert!(
+            !SECRETS.iter().any(|secret| bytes.contains(secret)),
+            "{}",
+            file.display()
+        );
     }
 }
 
 #[test]
 #[ignore = "needs Chromium; run ./tests/run"]
 fn what_the_holder_of_a_lease_leaves_ends_with_it_and_the_devices_own_state_stays() {
-    const STATE: &str = "fetch('/api').then((it) => [document.cookie, localStorage.who, innerWidth, it.status].join())";
+    const STATE: &str = "fetch('/api').then((it) => [document.cookie, localStorage.who, \
+                         innerWidth, it.status].join())";
     let mut fleet = Fleet::start();
     let _device = fleet.join_device("a", &[]);
     let page = serve_page("<p>Shop");
     let evaluate = |fleet: &Fleet, home: &str, expression: &str| {
-        let words = ["--json", "browser", "a", "evaluate", "--expression", expression];
+        let words = [
+            "--json",
+            "browser",
+            "a",
+            "evaluate",
+            "--expression",
+            expression,
+        ];
         fleet.drover_in(home, &words).exits(0).result()["value"]["result"].take()
     };
     let sign_in = |fleet: &Fleet, home: &str, who: &str| {
-        evaluate(fleet, home, &format!("document.cookie = 'who={who}'; localStorage.who = '{who}'"));
+        evaluate(
+            fleet,
+            home,
+            &format!("document.cookie = 'who={who}'; localStorage.who = '{who}'"),
+        );
     };
     let leave_traces = |fleet: &Fleet| {
         sign_in(fleet, "laptop", "ada");
         let rules = r#"[{"pattern": "*/api", "action": "mock", "mockResponse": {"status": 418}}]"#;
-        fleet.drover_in("laptop", &["browser", "a", "set-request-interception", "--rules", rules]).exits(0);
-        fleet.drover_in("laptop", &["browser", "a", "resize-viewport", "--width", "333"]).exits(0);
-        fleet.drover_in("laptop", &["browser", "a", "set-dialog-auto-handler"]).exits(0);
+        fleet
+            .drover_in(
+                "laptop",
+                &["browser", "a", "set-request-interception", "--rules", rules],
+            )
+            .exits(0);
+        fleet
+            .drover_in(
+                "laptop",
+                &["browser", "a", "resize-viewport", "--width", "333"],
+            )
+            .exits(0);
+        fleet
+            .drover_in("laptop", &["browser", "a", "set-dialog-auto-handler"])
+            .exits(0);
         assert_eq!(evaluate(fleet, "laptop", STATE), "who=ada,ada,333,418");
     };
     browser(&fleet, "a", &["navigate", "--url", &page]).exits(0);
@@ -111,18 +243,31 @@ fn what_the_holder_of_a_lease_leaves_ends_with_it_and_the_devices_own_state_stay
     let owners = "who=owner,owner,900,200";
     fleet.login("laptop", &fleet.url(), PASSWORD).exits(0);
 
-    // By default it starts where the device is. It outlasts a renewal, a restart of the relay and its last tab.
+    // By default it starts where the device is. It outlasts a renewal, a restart of the relay and
+    // its last tab.
     fleet.drover_in("laptop", &["lease", "a"]).exits(0);
-    fleet.drover_in("laptop", &["browser", "a", "wait-for-element", "--selector", "p"]).exits(0);
+    fleet
+        .drover_in(
+            "laptop",
+            &["browser", "a", "wait-for-element", "--selector", "p"],
+        )
+        .exits(0);
     assert_eq!(evaluate(&fleet, "laptop", STATE), owners);
     leave_traces(&fleet);
-    fleet.drover_in("laptop", &["lease", "a", "--profile", "clean"]).exits(2).says("release");
+    fleet
+        .drover_in("laptop", &["lease", "a", "--profile", "clean"])
+        .exits(2)
+        .says("release");
     fleet.drover_in("laptop", &["lease", "a"]).exits(0);
     fleet.relay.stop().exits(0);
     fleet.start_relay();
     fleet.await_node("a", "state", "busy");
-    fleet.drover_in("laptop", &["browser", "a", "close-tab", "--tab", "active"]).exits(0);
-    fleet.drover_in("laptop", &["browser", "a", "navigate", "--url", &page]).exits(0);
+    fleet
+        .drover_in("laptop", &["browser", "a", "close-tab", "--tab", "active"])
+        .exits(0);
+    fleet
+        .drover_in("laptop", &["browser", "a", "navigate", "--url", &page])
+        .exits(0);
     assert_eq!(evaluate(&fleet, "laptop", STATE), "who=ada,ada,333,418");
     fleet.drover_in("laptop", &["release"]).exits(0);
     fleet.drover(&["lease", "a"]).exits(0);
@@ -131,20 +276,34 @@ fn what_the_holder_of_a_lease_leaves_ends_with_it_and_the_devices_own_state_stay
     fleet.drover(&["release"]).exits(0);
 
     // A clean one, which runs out.
-    fleet.drover_in("laptop", &["lease", "a", "--profile", "clean"]).exits(0);
-    fleet.drover_in("laptop", &["browser", "a", "navigate", "--url", &page]).exits(0);
+    fleet
+        .drover_in("laptop", &["lease", "a", "--profile", "clean"])
+        .exits(0);
+    fleet
+        .drover_in("laptop", &["browser", "a", "navigate", "--url", &page])
+        .exits(0);
     assert_eq!(evaluate(&fleet, "laptop", STATE), ",,1280,200");
     leave_traces(&fleet);
-    fleet.drover_in("laptop", &["lease", "a", "--for", "1ms"]).exits(0);
+    fleet
+        .drover_in("laptop", &["lease", "a", "--for", "1ms"])
+        .exits(0);
     fleet.await_node("a", "state", "ready");
     assert_eq!(evaluate(&fleet, "home", STATE), owners);
-    assert_eq!(browser(&fleet, "a", &["get-tabs"]).result()["value"]["count"], 1);
+    assert_eq!(
+        browser(&fleet, "a", &["get-tabs"]).result()["value"]["count"],
+        1
+    );
 
     // A shared one, which ends with its sign-in, leaves only what it has stored.
-    fleet.drover_in("laptop", &["lease", "a", "--profile", "shared"]).exits(0);
+    fleet
+        .drover_in("laptop", &["lease", "a", "--profile", "shared"])
+        .exits(0);
     leave_traces(&fleet);
     fleet.drover_in("laptop", &["logout"]).exits(0);
     fleet.await_node("a", "state", "ready");
     assert_eq!(evaluate(&fleet, "home", STATE), "who=ada,ada,900,200");
-    assert_eq!(browser(&fleet, "a", &["evaluate", "--expression", "confirm()"]).verdict(), "uncertain:DIALOG_OPEN");
+    assert_eq!(
+        browser(&fleet, "a", &["evaluate", "--expression", "confirm()"]).verdict(),
+        "uncertain:DIALOG_OPEN"
+    );
 }

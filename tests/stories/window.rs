@@ -21,26 +21,53 @@ impl Display {
             "60",
         ]));
         until("the display is up", || server.stdout().ends_with('\n'));
-        Self { name: format!(":{}", server.stdout().trim()), _server: server }
+        Self {
+            name: format!(":{}", server.stdout().trim()),
+            _server: server,
+        }
     }
 
     fn xdotool(&self, words: &[&str]) -> Output {
-        Process::spawn(command("xdotool").env("DISPLAY", &self.name).env("LC_ALL", "C.UTF-8").args(words)).wait()
+        Process::spawn(
+            command("xdotool")
+                .env("DISPLAY", &self.name)
+                .env("LC_ALL", "C.UTF-8")
+                .args(words),
+        )
+        .wait()
     }
 
     /// Waits for a window with this in its title.
     #[track_caller]
     fn window(&self, title: &str) -> String {
         eventually(&format!("a window shows {title:?}"), || {
-            self.xdotool(&["search", "--onlyvisible", "--name", title]).stdout.lines().next().map(str::to_owned)
+            self.xdotool(&["search", "--onlyvisible", "--name", title])
+                .stdout
+                .lines()
+                .next()
+                .map(str::to_owned)
         })
     }
 
     #[track_caller]
     fn act(&self, title: &str, words: &[&str]) {
         let window = self.window(title);
-        self.xdotool(&[&["windowraise", &window, "windowfocus", "--sync", &window, "sleep", "0.5"], words].concat())
-            .exits(0);
+        self.xdotool(
+            &[
+                &[
+                    "windowraise",
+                    &window,
+                    "windowfocus",
+                    "--sync",
+                    &window,
+                    "sleep",
+                    "0.5",
+                ],
+                words,
+            ]
+            .concat(),
+        )
+        .exits(0);
     }
 }
 
@@ -61,9 +88,16 @@ fn the_person_at_the_window_signs_in_pauses_stops_and_takes_the_browser_back() {
         "--port",
         "0",
     ];
-    let mut device =
-        Process::spawn(fleet.cli_in("desk", &["--json", "device"]).args(flags).env("DISPLAY", &display.name));
-    let lan = device.ready()["lan"].as_str().unwrap().replace("http://", "");
+    let mut device = Process::spawn(
+        fleet
+            .cli_in("desk", &["--json", "device"])
+            .args(flags)
+            .env("DISPLAY", &display.name),
+    );
+    let lan = device.ready()["lan"]
+        .as_str()
+        .unwrap()
+        .replace("http://", "");
     let sign_in = || {
         display.act("Signed out", &["key", "alt+g"]);
         display.act("signing in", &["key", "Return"]);
@@ -73,14 +107,37 @@ fn the_person_at_the_window_signs_in_pauses_stops_and_takes_the_browser_back() {
     };
     sign_in();
     let browser = |words: &[&str]| fleet.drover(&[&["--json", "browser", "desk"], words].concat());
-    browser(&["new-tab", "--url", &serve_page("<title>Remote work</title>")]).exits(0);
+    browser(&[
+        "new-tab",
+        "--url",
+        &serve_page("<title>Remote work</title>"),
+    ])
+    .exits(0);
     let tabs = browser(&["get-tabs"]).result()["value"].take();
-    assert!(tabs["count"] == 2 && !tabs.to_string().contains("Drover"), "{tabs}");
+    assert!(
+        tabs["count"] == 2 && !tabs.to_string().contains("Drover"),
+        "{tabs}"
+    );
     browser(&["press-key", "--key", "Alt+p"]).exits(0);
-    browser(&["switch-tab", "--tab", tabs["tabs"][0]["id"].as_str().unwrap()]).exits(0);
-    browser(&["switch-tab", "--tab", tabs["tabs"][1]["id"].as_str().unwrap()]).exits(0);
+    browser(&[
+        "switch-tab",
+        "--tab",
+        tabs["tabs"][0]["id"].as_str().unwrap(),
+    ])
+    .exits(0);
+    browser(&[
+        "switch-tab",
+        "--tab",
+        tabs["tabs"][1]["id"].as_str().unwrap(),
+    ])
+    .exits(0);
 
-    for (key, state) in [("alt+p", "paused"), ("alt+r", "ready"), ("alt+s", "offline"), ("alt+r", "ready")] {
+    for (key, state) in [
+        ("alt+p", "paused"),
+        ("alt+r", "ready"),
+        ("alt+s", "offline"),
+        ("alt+r", "ready"),
+    ] {
         display.act("Drover desk", &["key", key]);
         fleet.await_node("desk", "state", state);
     }
@@ -98,7 +155,9 @@ fn the_person_at_the_window_signs_in_pauses_stops_and_takes_the_browser_back() {
     pairing.wait().exits(0);
     display.act("Drover desk", &["key", "alt+u"]);
     fleet.await_node("desk", "state", "offline");
-    fleet.drover_in("laptop", &["browser", "desk", "get-tabs"]).exits(0);
+    fleet
+        .drover_in("laptop", &["browser", "desk", "get-tabs"])
+        .exits(0);
     sign_in();
     device.stop().exits(0);
 }

@@ -39,7 +39,8 @@ use crate::{
     wire::{self, Hearer, RESUME, Say, Settings, Speaker, Spec},
 };
 
-/// How long to keep trying for a supervisor that can pick a change up, as while the machine shuts down.
+/// How long to keep trying for a supervisor that can pick a change up, as while the machine shuts
+/// down.
 const RESUME_PATIENCE: Duration = Duration::from_secs(120);
 const RESUME_RETRY: Duration = Duration::from_secs(1);
 
@@ -79,13 +80,21 @@ impl Executor for Server {
             keep_backups_ms: millis(options.keep_backups),
             keep_backups_bytes: u64::from(options.keep_backups_mib) << 20,
             package_lock_wait_ms: millis(options.package_lock_wait),
-            program: trial::program().and_then(|path| path.to_str()).map(str::to_owned),
+            program: trial::program()
+                .and_then(|path| path.to_str())
+                .map(str::to_owned),
         };
         trial::forget(&dir);
         let reports = dir.join("reports");
         private_file::create_dir(&reports)?;
         let (launcher, unreleased) = Default::default();
-        Ok(Self(Arc::new(Shared { capacity: options.max_commands, settings, reports, launcher, unreleased })))
+        Ok(Self(Arc::new(Shared {
+            capacity: options.max_commands,
+            settings,
+            reports,
+            launcher,
+            unreleased,
+        })))
     }
 
     fn capacity(&self) -> u32 {
@@ -99,11 +108,19 @@ impl Executor for Server {
             return Box::pin(async move { Report::with_problem(Outcome::Refused, problem) });
         }
         if call.operation.name == RUN.name
-            && let Some(why) = attempt.beside.as_ref().and_then(|beside| beside.withheld.values().next())
+            && let Some(why) = attempt
+                .beside
+                .as_ref()
+                .and_then(|beside| beside.withheld.values().next())
         {
-            return Box::pin(std::future::ready(Report::because(Outcome::Refused, "no_secret", why)));
+            return Box::pin(std::future::ready(Report::because(
+                Outcome::Refused,
+                "no_secret",
+                why,
+            )));
         }
-        // Bound and connected before this returns, so that a pipe finds the socket and comes second.
+        // Bound and connected before this returns, so that a pipe finds the socket and comes
+        // second.
         let sockets = self.sockets(&attempt.id);
         let server = self.clone();
         Box::pin(async move {
@@ -113,20 +130,31 @@ impl Executor for Server {
                 Ok(Some(report)) => Some(report),
                 Ok(None) => server.resume(&attempt).await,
                 Err(error) => {
-                    let why =
-                        format!("the node could not start a process ({error}); check its memory and process limits");
+                    let why = format!(
+                        "the node could not start a process ({error}); check its memory and \
+                         process limits"
+                    );
                     return Report::because(Outcome::Refused, "no_supervisor", why);
                 }
             };
             report.unwrap_or_else(|| {
                 if operation == RUN.name {
-                    let why = "the command's supervisor was killed, so it may still be running; check before running it again";
+                    let why = "the command's supervisor was killed, so it may still be running; \
+                               check before running it again";
                     Report::uncertain(PHASE_RUNNING, "supervisor_lost", why)
                 } else if is_free {
-                    Report::uncertain(PHASE_RUNNING, "supervisor_lost", "its supervisor was killed, so how far it came is not known")
+                    Report::uncertain(
+                        PHASE_RUNNING,
+                        "supervisor_lost",
+                        "its supervisor was killed, so how far it came is not known",
+                    )
                 } else {
                     // A change makes its record before it touches anything.
-                    Report::because(Outcome::Failed, "supervisor_lost", "its process was killed before it changed anything; try again")
+                    Report::because(
+                        Outcome::Failed,
+                        "supervisor_lost",
+                        "its process was killed before it changed anything; try again",
+                    )
                 }
             })
         })
@@ -159,7 +187,13 @@ impl Executor for Server {
 
     fn release(&self, attempt: &AttemptId) {
         drop(fs::remove_file(self.report_path(attempt)));
-        if let Some(mut speaker) = self.0.unreleased.lock().ok().and_then(|mut held| held.remove(attempt)) {
+        if let Some(mut speaker) = self
+            .0
+            .unreleased
+            .lock()
+            .ok()
+            .and_then(|mut held| held.remove(attempt))
+        {
             tokio::spawn(async move { speaker.say(Say::Release(Empty {})).await });
         }
     }
@@ -173,14 +207,26 @@ impl Executor for Server {
         let connection = self.connect(&attempt);
         Box::pin(async move {
             let Ok(connection) = connection else { return };
-            wire::bridge(connection, (from_reader, Say::Up), (to_reader, Say::into_down)).await;
+            wire::bridge(
+                connection,
+                (from_reader, Say::Up),
+                (to_reader, Say::into_down),
+            )
+            .await;
         })
     }
 
-    fn flow(&self, attempt: AttemptId, from: mpsc::Receiver<Flow>, to: mpsc::Sender<Flow>) -> BoxFuture<'static, ()> {
+    fn flow(
+        &self,
+        attempt: AttemptId,
+        from: mpsc::Receiver<Flow>,
+        to: mpsc::Sender<Flow>,
+    ) -> BoxFuture<'static, ()> {
         let connection = self.connect(&attempt);
         Box::pin(async move {
-            let (Ok(connection), _buffers) = (connection, crate::system::memory::Borrowed) else { return };
+            let (Ok(connection), _buffers) = (connection, crate::system::memory::Borrowed) else {
+                return;
+            };
             wire::bridge(connection, (from, Say::Flow), (to, Say::into_flow)).await;
         })
     }
@@ -189,7 +235,13 @@ impl Executor for Server {
 impl Server {
     /// A name for the attempt that is unique on this machine and safe in a path.
     fn key(&self, attempt: &AttemptId) -> String {
-        let digest = ids::sha256(&[self.0.reports.as_os_str().as_bytes(), &attempt.encode_to_vec()].concat());
+        let digest = ids::sha256(
+            &[
+                self.0.reports.as_os_str().as_bytes(),
+                &attempt.encode_to_vec(),
+            ]
+            .concat(),
+        );
         HEXLOWER.encode(&digest[..16])
     }
 
@@ -209,7 +261,10 @@ impl Server {
     }
 
     fn sockets(&self, attempt: &AttemptId) -> io::Result<Sockets> {
-        Ok((UnixListener::bind_addr(&self.address(attempt)?)?, self.connect(attempt)?))
+        Ok((
+            UnixListener::bind_addr(&self.address(attempt)?)?,
+            self.connect(attempt)?,
+        ))
     }
 
     /// An error means that nothing was started, and `None` that the supervisor died.
@@ -221,8 +276,14 @@ impl Server {
         sockets: io::Result<Sockets>,
     ) -> io::Result<Option<Report>> {
         let (listener, (mut hearer, mut speaker)) = sockets?;
-        self.0.launcher.launch(listener, &self.report_path(&attempt.id)).await?;
-        hearer.next().await.ok_or_else(|| io::Error::other("its supervisor did not come up"))?;
+        self.0
+            .launcher
+            .launch(listener, &self.report_path(&attempt.id))
+            .await?;
+        hearer
+            .next()
+            .await
+            .ok_or_else(|| io::Error::other("its supervisor did not come up"))?;
         let spec = Spec {
             params,
             job: attempt.id.job.clone(),
@@ -241,20 +302,28 @@ impl Server {
         let mut failures = 0;
         loop {
             let phase = change::last_phase(self.0.settings.dir(), &attempt.id)?;
-            if let Ok(Some(report)) = self.supervise(attempt, RESUME, "{}".to_owned(), self.sockets(&attempt.id)).await
+            if let Ok(Some(report)) = self
+                .supervise(attempt, RESUME, "{}".to_owned(), self.sockets(&attempt.id))
+                .await
             {
                 return Some(report);
             }
             failures += 1;
             if RESUME_RETRY * failures > RESUME_PATIENCE {
-                let why = "the change was interrupted, and the node cannot start a process to find out how far it came";
+                let why = "the change was interrupted, and the node cannot start a process to \
+                           find out how far it came";
                 return Some(Report::uncertain(&phase, "supervisor_lost", why));
             }
             tokio::time::sleep(RESUME_RETRY).await;
         }
     }
 
-    async fn collect(&self, attempt: &Attempt, mut hearer: Hearer, mut speaker: Speaker) -> Option<Report> {
+    async fn collect(
+        &self,
+        attempt: &Attempt,
+        mut hearer: Hearer,
+        mut speaker: Speaker,
+    ) -> Option<Report> {
         let (mut cancelled, mut linking) = (false, None::<BoxFuture<'static, ()>>);
         loop {
             tokio::select! {

@@ -20,7 +20,9 @@ use nix::{
     sys::{
         resource::{Resource, getrlimit, setrlimit},
         signal::{SigHandler, Signal},
-        socket::{self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType},
+        socket::{
+            self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
+        },
     },
     unistd::{self, ForkResult},
 };
@@ -43,7 +45,11 @@ pub(crate) struct Launcher(Mutex<Option<UnixDatagram>>);
 
 impl Launcher {
     /// Has a supervisor forked that serves `listener`.
-    pub(crate) async fn launch(&self, listener: UnixListener, report_path: &Path) -> io::Result<()> {
+    pub(crate) async fn launch(
+        &self,
+        listener: UnixListener,
+        report_path: &Path,
+    ) -> io::Result<()> {
         let mut running = self.0.lock().await;
         if let Some(socket) = &*running
             && hand_over(socket, &listener, report_path).await.is_ok()
@@ -54,8 +60,15 @@ impl Launcher {
     }
 }
 
-async fn hand_over(socket: &UnixDatagram, listener: &UnixListener, report_path: &Path) -> io::Result<()> {
-    let (path, fds) = ([IoSlice::new(report_path.as_os_str().as_bytes())], [listener.as_raw_fd()]);
+async fn hand_over(
+    socket: &UnixDatagram,
+    listener: &UnixListener,
+    report_path: &Path,
+) -> io::Result<()> {
+    let (path, fds) = (
+        [IoSlice::new(report_path.as_os_str().as_bytes())],
+        [listener.as_raw_fd()],
+    );
     let send = || {
         socket::sendmsg::<()>(
             socket.as_raw_fd(),
@@ -65,7 +78,10 @@ async fn hand_over(socket: &UnixDatagram, listener: &UnixListener, report_path: 
             None,
         )
     };
-    socket.async_io(Interest::WRITABLE, || Ok(send()?)).await.map(drop)
+    socket
+        .async_io(Interest::WRITABLE, || Ok(send()?))
+        .await
+        .map(drop)
 }
 
 async fn start() -> io::Result<UnixDatagram> {
@@ -76,8 +92,8 @@ async fn start() -> io::Result<UnixDatagram> {
         match spawn(scope).await {
             Ok(socket) => return Ok(socket),
             Err(error) => tracing::warn!(
-                "systemd gave commands no scope of their own ({error}); if this agent is a service, \
-                 set KillMode=process in it so that they outlive its restarts"
+                "systemd gave commands no scope of their own ({error}); if this agent is a \
+                 service, set KillMode=process in it so that they outlive its restarts"
             ),
         }
     }
@@ -95,20 +111,42 @@ fn systemd_scope() -> Option<Command> {
     {
         command.arg("--user");
     }
-    command.args(["--scope", "--quiet", "--collect", "--no-ask-password", "--property=Delegate=yes"]);
-    command.arg("--description=Commands run by Drover").arg(format!("--unit=drover-commands-{}", &ids::secret()[..8]));
+    command.args([
+        "--scope",
+        "--quiet",
+        "--collect",
+        "--no-ask-password",
+        "--property=Delegate=yes",
+    ]);
+    command
+        .arg("--description=Commands run by Drover")
+        .arg(format!("--unit=drover-commands-{}", &ids::secret()[..8]));
     Some(command)
 }
 
 async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
-    let (ours, theirs) = socket::socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+    let (ours, theirs) = socket::socketpair(
+        AddressFamily::Unix,
+        SockType::SeqPacket,
+        None,
+        SockFlag::SOCK_CLOEXEC,
+    )?;
     // Commands inherit the agent's environment, less what is meant for the agent alone.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"DROVER_")) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"DROVER_"))
+    {
         command.env_remove(name);
     }
-    command.env_remove("NOTIFY_SOCKET").env_remove("JOURNAL_STREAM");
-    command.arg(ARGUMENT).args(drover_node::process::inherited_file_limit().map(|limit| limit.to_string()));
-    command.current_dir("/").stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .env_remove("NOTIFY_SOCKET")
+        .env_remove("JOURNAL_STREAM");
+    command
+        .arg(ARGUMENT)
+        .args(drover_node::process::inherited_file_limit().map(|limit| limit.to_string()));
+    command
+        .current_dir("/")
+        .stdin(theirs)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let mut child = command.spawn()?;
     drop(command);
     tokio::spawn(async move { child.wait().await });
@@ -122,13 +160,19 @@ async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
     }
 }
 
-/// Turns this process into the launcher or a lockout guard, never to return, if it was started as one.
-/// Call it first in `main`, before any thread exists.
+/// Turns this process into the launcher or a lockout guard, never to return, if it was started as
+/// one. Call it first in `main`, before any thread exists.
 pub fn supervise_if_asked() {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == ARGUMENT)
+    {
         std::process::exit(i32::from(serve().is_err()));
     }
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == guard::ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == guard::ARGUMENT)
+    {
         std::process::exit(i32::from(guard::keep_watch().is_err()));
     }
 }
@@ -155,9 +199,12 @@ fn serve() -> io::Result<()> {
     Ok(())
 }
 
-/// Beside a relay the agent has a raised limit on open files, and names the earlier one as an argument.
+/// Beside a relay the agent has a raised limit on open files, and names the earlier one as an
+/// argument.
 fn restore_file_limit() -> io::Result<()> {
-    let Some(argument) = std::env::args().nth(2) else { return Ok(()) };
+    let Some(argument) = std::env::args().nth(2) else {
+        return Ok(());
+    };
     let soft: u64 = argument.parse().map_err(io::Error::other)?;
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     Ok(setrlimit(Resource::RLIMIT_NOFILE, soft.min(hard), hard)?)
@@ -167,9 +214,16 @@ fn restore_file_limit() -> io::Result<()> {
 fn next_request() -> io::Result<Option<(UnixListener, PathBuf)>> {
     let (mut path, mut control) = ([0; libc::PATH_MAX as usize], nix::cmsg_space!(RawFd));
     let mut buffers = [IoSliceMut::new(&mut path)];
-    let message = socket::recvmsg::<()>(STDIN, &mut buffers, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let message = socket::recvmsg::<()>(
+        STDIN,
+        &mut buffers,
+        Some(&mut control),
+        MsgFlags::MSG_CMSG_CLOEXEC,
+    )?;
     let length = message.bytes;
-    let Some(ControlMessageOwned::ScmRights(fds)) = message.cmsgs()?.next() else { return Ok(None) };
+    let Some(ControlMessageOwned::ScmRights(fds)) = message.cmsgs()?.next() else {
+        return Ok(None);
+    };
     // SAFETY: the kernel has just made this descriptor for us, and nothing else knows it.
     let listener = fds.first().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) });
     Ok(listener.map(|listener| (listener.into(), OsStr::from_bytes(&path[..length]).into())))

@@ -14,15 +14,22 @@ fn main() -> ExitCode {
     drover_server::supervise_if_asked();
     process::map_large_blocks();
     ExitCode::from(match with_settings().map(Cli::try_parse_from) {
-        Ok(Ok(cli @ Cli { json, .. })) => run(cli).unwrap_or_else(|error| process::fail(&error, json)),
+        Ok(Ok(cli @ Cli { json, .. })) => {
+            run(cli).unwrap_or_else(|error| process::fail(&error, json))
+        }
         Ok(Err(error)) => process::fail_usage(&error),
         Err(error) => process::fail(&error, process::was_given("--json")),
     })
 }
 
 fn with_settings() -> anyhow::Result<Vec<std::ffi::OsString>> {
-    let (mut words, mut command) = (std::env::args_os().collect::<Vec<_>>(), Cli::command().ignore_errors(true));
-    let Ok(given) = command.try_get_matches_from_mut(&words) else { return Ok(words) };
+    let (mut words, mut command) = (
+        std::env::args_os().collect::<Vec<_>>(),
+        Cli::command().ignore_errors(true),
+    );
+    let Ok(given) = command.try_get_matches_from_mut(&words) else {
+        return Ok(words);
+    };
     let Some((name, given_after)) = given.subcommand() else {
         words.extend(config::complete("agent", &command, &given, &[AGENT_HOME])?);
         return Ok(words);
@@ -45,7 +52,9 @@ async fn run(cli: Cli) -> anyhow::Result<u8> {
         Some(Command::Cleanup(args)) => args.run(&cli.home, cli.json),
         Some(Command::Doctor(args)) => return args.run(&home, cli.json).await,
         Some(Command::Owner(command)) => command.run(&home, cli.json).await,
-        Some(Command::Pairing { order }) => lan::answer_pairing(&home.join("server"), order, cli.json).await,
+        Some(Command::Pairing { order }) => {
+            lan::answer_pairing(&home.join("server"), order, cli.json).await
+        }
         None => trial::run(&home, cli.node, cli.server, cli.json).await,
     };
     done.map(|()| 0)

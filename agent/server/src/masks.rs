@@ -45,12 +45,17 @@ fn lock(dir: &Path) -> io::Result<fs::File> {
 }
 
 fn cipher(dir: &Path) -> io::Result<LessSafeKey> {
-    UnboundKey::new(&CHACHA20_POLY1305, &node_key(dir)?).map(LessSafeKey::new).map_err(|_| damaged(dir))
+    UnboundKey::new(&CHACHA20_POLY1305, &node_key(dir)?)
+        .map(LessSafeKey::new)
+        .map_err(|_| damaged(dir))
 }
 
 fn damaged(dir: &Path) -> io::Error {
     let folder = dir.join("secrets");
-    io::Error::other(format!("its list of secrets to mask is damaged; remove {} on the node", folder.display()))
+    io::Error::other(format!(
+        "its list of secrets to mask is damaged; remove {} on the node",
+        folder.display()
+    ))
 }
 
 fn read_names(dir: &Path) -> io::Result<BTreeMap<String, String>> {
@@ -58,21 +63,34 @@ fn read_names(dir: &Path) -> io::Result<BTreeMap<String, String>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
         read => read?,
     };
-    let (nonce, sealed) = sealed.split_first_chunk_mut::<NONCE_LEN>().ok_or_else(|| damaged(dir))?;
-    let opened = cipher(dir)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(FORMAT), sealed);
+    let (nonce, sealed) = sealed
+        .split_first_chunk_mut::<NONCE_LEN>()
+        .ok_or_else(|| damaged(dir))?;
+    let opened = cipher(dir)?.open_in_place(
+        Nonce::assume_unique_for_key(*nonce),
+        Aad::from(FORMAT),
+        sealed,
+    );
     Ok(serde_json::from_slice(opened.map_err(|_| damaged(dir))?)?)
 }
 
 impl Masks {
     pub(crate) fn load(dir: &Path) -> io::Result<Self> {
         let names = read_names(dir)?;
-        Ok(Self { masker: Masker::of_names(&names), names })
+        Ok(Self {
+            masker: Masker::of_names(&names),
+            names,
+        })
     }
 
     /// `secrets` are by name.
     pub(crate) fn learn(&mut self, secrets: &BTreeMap<String, String>) {
         if !secrets.is_empty() {
-            self.names.extend(secrets.iter().map(|(name, value)| (value.clone(), name.clone())));
+            self.names.extend(
+                secrets
+                    .iter()
+                    .map(|(name, value)| (value.clone(), name.clone())),
+            );
             self.masker = Masker::of_names(&self.names);
         }
     }
@@ -90,9 +108,16 @@ impl Masks {
         stored.extend(self.names.clone());
         let (nonce, mut sealed) = (ids::random::<NONCE_LEN>(), serde_json::to_vec(&stored)?);
         cipher
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(FORMAT), &mut sealed)
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                Aad::from(FORMAT),
+                &mut sealed,
+            )
             .map_err(|_| damaged(dir))?;
-        private_file::write(&dir.join("secrets").join(FILE), &[&nonce[..], &sealed].concat())
+        private_file::write(
+            &dir.join("secrets").join(FILE),
+            &[&nonce[..], &sealed].concat(),
+        )
     }
 
     pub(crate) fn occur_in(&self, bytes: &[u8]) -> bool {
@@ -126,7 +151,11 @@ pub(crate) struct LatestMasks {
 
 impl LatestMasks {
     pub(crate) fn load(dir: &Path) -> io::Result<Self> {
-        Ok(Self { dir: dir.to_owned(), written: Self::written(dir), masks: Masks::load(dir)? })
+        Ok(Self {
+            dir: dir.to_owned(),
+            written: Self::written(dir),
+            masks: Masks::load(dir)?,
+        })
     }
 
     fn written(dir: &Path) -> Option<(SystemTime, u64)> {
@@ -156,7 +185,18 @@ mod tests {
             masks.learn(&BTreeMap::from([("X".to_owned(), value.to_owned())]));
             masks.save(dir.path()).unwrap();
         }
-        assert_eq!(Masks::load(dir.path()).unwrap().text(b"first value, second value"), "{{secret:X}}, {{secret:X}}");
-        assert!(memchr::memmem::find(&fs::read(dir.path().join("secrets/masks")).unwrap(), b"value").is_none());
+        assert_eq!(
+            Masks::load(dir.path())
+                .unwrap()
+                .text(b"first value, second value"),
+            "{{secret:X}}, {{secret:X}}"
+        );
+        assert!(
+            memchr::memmem::find(
+                &fs::read(dir.path().join("secrets/masks")).unwrap(),
+                b"value"
+            )
+            .is_none()
+        );
     }
 }

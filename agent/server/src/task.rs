@@ -1,4 +1,5 @@
-//! What a look or a change has to work with. Both are blocking code, on a thread of their supervisor.
+//! What a look or a change has to work with. Both are blocking code, on a thread of their
+//! supervisor.
 
 use std::{
     path::Path,
@@ -40,7 +41,10 @@ pub(crate) struct Task {
 
 impl Task {
     pub(crate) fn id(&self) -> AttemptId {
-        AttemptId { job: self.spec.job.clone(), step: self.spec.step }
+        AttemptId {
+            job: self.spec.job.clone(),
+            step: self.spec.step,
+        }
     }
 
     pub(crate) fn dir(&self) -> &Path {
@@ -49,16 +53,23 @@ impl Task {
 
     /// Whether the job may show what only some of this machine's users may read.
     pub(crate) fn may_read_private(&self) -> bool {
-        self.spec.beside.as_ref().is_some_and(|beside| beside.may_read_private)
+        self.spec
+            .beside
+            .as_ref()
+            .is_some_and(|beside| beside.may_read_private)
     }
 
     /// Tells people what is going on. A change also has [`crate::change`] write its phase down.
     pub(crate) fn announce(&self, phase: &str) {
-        self.line.signal(&|signals| phase.clone_into(&mut signals.phase));
+        self.line
+            .signal(&|signals| phase.clone_into(&mut signals.phase));
     }
 
     pub(crate) fn check_cancel(&self) -> Result<(), Problem> {
-        self.line.signals().cancelled.map_or(Ok(()), |why| Err(Problem::new(CANCELLED, why)))
+        self.line
+            .signals()
+            .cancelled
+            .map_or(Ok(()), |why| Err(Problem::new(CANCELLED, why)))
     }
 }
 

@@ -55,20 +55,55 @@ pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle)
         Err(error) => return cut_short(Problem::new("cannot_start", error)),
     };
     let protections = (!call.flag("allow_protected")).then(Protections::find);
-    let floor = Floor { spec, masks, protections, keeps_existing: call.flag("keep_existing"), tether };
-    let copied = transfer(call, &floor, &Line { tether, runtime, progress: &Progress::default() });
-    floor.masks.report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
+    let floor = Floor {
+        spec,
+        masks,
+        protections,
+        keeps_existing: call.flag("keep_existing"),
+        tether,
+    };
+    let copied = transfer(
+        call,
+        &floor,
+        &Line {
+            tether,
+            runtime,
+            progress: &Progress::default(),
+        },
+    );
+    floor
+        .masks
+        .report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
 }
 
 fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
-    let Transfer { path, name, user, expand, more_paths, together, .. } = call.parse()?;
-    let other = user.as_deref().map(accounts::require_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
+    let Transfer {
+        path,
+        name,
+        user,
+        expand,
+        more_paths,
+        together,
+        ..
+    } = call.parse()?;
+    let other = user
+        .as_deref()
+        .map(accounts::require_user)
+        .transpose()?
+        .filter(|user| user.uid != unistd::geteuid());
     let home = home_of(other.as_ref());
-    let places: Vec<(PathBuf, &str)> =
-        [&path].into_iter().chain(&more_paths).map(|path| start_of(path, &home, expand)).collect::<Result<_, _>>()?;
+    let places: Vec<(PathBuf, &str)> = [&path]
+        .into_iter()
+        .chain(&more_paths)
+        .map(|path| start_of(path, &home, expand))
+        .collect::<Result<_, _>>()?;
     if let Some(user) = &other {
         act_as(user, &accounts::groups_of(user)?).map_err(|error| {
-            let why = format!("cannot become {:?} ({}); only an agent that runs as root can", user.name, error.desc());
+            let why = format!(
+                "cannot become {:?} ({}); only an agent that runs as root can",
+                user.name,
+                error.desc()
+            );
             Problem::new("cannot_switch_user", why)
         })?;
     }
@@ -76,7 +111,10 @@ fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, 
         let (base, rest) = &places[0];
         return copy::receive(
             line,
-            &Destination { path: base.join(rest), naming: name.map(PathBuf::from).into() },
+            &Destination {
+                path: base.join(rest),
+                naming: name.map(PathBuf::from).into(),
+            },
             floor,
         );
     }
@@ -84,28 +122,40 @@ fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, 
     let check = || line.tether.check();
     let mut sources = Vec::new();
     for (base, rest) in &places {
-        sources.extend(if expand { copy::expand(base, rest.as_ref(), floor, &check)? } else { vec![base.join(rest)] });
+        sources.extend(if expand {
+            copy::expand(base, rest.as_ref(), floor, &check)?
+        } else {
+            vec![base.join(rest)]
+        });
         copy::check_count(sources.len())?;
     }
     let listing = match sources.as_slice() {
         _ if together => Listing::together(&sources, floor, &check)?,
         [source] => Listing::of(source, floor, &check)?,
         _ => {
-            let why = format!("{} paths match, so the destination must be a folder; make it first", sources.len());
+            let why = format!(
+                "{} paths match, so the destination must be a folder; make it first",
+                sources.len()
+            );
             return Err(Problem::new("not_a_folder", why));
         }
     };
     copy::send(line, &listing.with_relative_links())
 }
 
-/// The folder at which a path starts unless it is absolute, and the rest of it. Without `expand`, `~NAME` is a name
-/// like any other.
+/// The folder at which a path starts unless it is absolute, and the rest of it. Without `expand`,
+/// `~NAME` is a name like any other.
 fn start_of<'a>(path: &'a str, home: &Path, expand: bool) -> Result<(PathBuf, &'a str), Problem> {
     match split_home(path) {
         Some(("", rest)) => Ok((home.to_owned(), rest)),
         Some((name, rest)) if expand => {
             let advice = format!("for a file of that name, write ./~{name}");
-            let unknown = |_| Problem::new("no_such_user", format!("there is no user {name:?} on this node; {advice}"));
+            let unknown = |_| {
+                Problem::new(
+                    "no_such_user",
+                    format!("there is no user {name:?} on this node; {advice}"),
+                )
+            };
             Ok((accounts::require_user(name).map_err(unknown)?.dir, rest))
         }
         _ => Ok((home.to_owned(), path)),
@@ -113,8 +163,15 @@ fn start_of<'a>(path: &'a str, home: &Path, expand: bool) -> Result<(PathBuf, &'
 }
 
 fn home_of(other: Option<&User>) -> PathBuf {
-    let own = || std::env::home_dir().filter(|home| home.is_absolute()).or_else(|| Some(accounts::own_user()?.dir));
-    other.map(|user| user.dir.clone()).or_else(own).unwrap_or_else(|| "/".into())
+    let own = || {
+        std::env::home_dir()
+            .filter(|home| home.is_absolute())
+            .or_else(|| Some(accounts::own_user()?.dir))
+    };
+    other
+        .map(|user| user.dir.clone())
+        .or_else(own)
+        .unwrap_or_else(|| "/".into())
 }
 
 /// Changes this thread alone, where libc's own functions would change the whole supervisor, which
@@ -122,14 +179,30 @@ fn home_of(other: Option<&User>) -> PathBuf {
 #[allow(unsafe_code)]
 fn act_as(user: &User, groups: &[unistd::Gid]) -> Result<(), Errno> {
     let groups: Vec<libc::gid_t> = groups.iter().map(|gid| gid.as_raw()).collect();
-    // SAFETY: `groups` outlives the call, and its length is given with it. The other calls take no memory.
+    // SAFETY: `groups` outlives the call, and its length is given with it. The other calls take no
+    // memory.
     unsafe {
-        Errno::result(libc::syscall(libc::SYS_setgroups, groups.len(), groups.as_ptr()))?;
-        Errno::result(libc::syscall(libc::SYS_setresgid, -1, user.gid.as_raw(), -1))?;
-        Errno::result(libc::syscall(libc::SYS_setresuid, -1, user.uid.as_raw(), -1))?;
+        Errno::result(libc::syscall(
+            libc::SYS_setgroups,
+            groups.len(),
+            groups.as_ptr(),
+        ))?;
+        Errno::result(libc::syscall(
+            libc::SYS_setresgid,
+            -1,
+            user.gid.as_raw(),
+            -1,
+        ))?;
+        Errno::result(libc::syscall(
+            libc::SYS_setresuid,
+            -1,
+            user.uid.as_raw(),
+            -1,
+        ))?;
     }
     // On some 32-bit machines these calls take only 16 bits.
-    let is_whole = size_of::<usize>() == 8 && (unistd::geteuid(), unistd::getegid()) == (user.uid, user.gid);
+    let is_whole =
+        size_of::<usize>() == 8 && (unistd::geteuid(), unistd::getegid()) == (user.uid, user.gid);
     is_whole.then_some(()).ok_or(Errno::ENOSYS)
 }
 
@@ -138,14 +211,20 @@ impl Floor<'_> {
         floor::holds_private_key(content) || self.masks.occur_in(content)
     }
 
-    /// The whole file is read before any of it leaves, since one secret in it makes all of it secret.
+    /// The whole file is read before any of it leaves, since one secret in it makes all of it
+    /// secret.
     fn holds_secret(&self, paths: [&Path; 2], file: &File, size: u64) -> io::Result<bool> {
         let mut buffer = vec![0; size.min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
         for offset in (0..size).step_by(SCAN_BYTES) {
             self.tether.check().map_err(io::Error::other)?;
-            let piece = &mut buffer[..(size - offset).min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
+            let piece =
+                &mut buffer[..(size - offset).min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
             file.read_exact_at(piece, offset)?;
-            let is_secret = if offset == 0 { self.is_secret(paths, piece) } else { self.is_secret_content(piece) };
+            let is_secret = if offset == 0 {
+                self.is_secret(paths, piece)
+            } else {
+                self.is_secret_content(piece)
+            };
             if is_secret {
                 return Ok(true);
             }
@@ -155,27 +234,51 @@ impl Floor<'_> {
 }
 
 impl Rules for Floor<'_> {
-    fn may_read(&self, paths @ [asked, real]: [&Path; 2], file: Option<&File>) -> Result<(), Problem> {
+    fn may_read(
+        &self,
+        paths @ [asked, real]: [&Path; 2],
+        file: Option<&File>,
+    ) -> Result<(), Problem> {
         files::refuse_own_data_in(self.spec.settings.dir(), real)?;
         let Some(file) = file else { return Ok(()) };
-        let refuse =
-            |why| Err(Problem::new("secret_file", format!("{} {why}; only a command can read it", asked.display())));
-        let unreadable = |error| self.tether.check().err().unwrap_or_else(|| files::trouble("read", asked, error));
+        let refuse = |why| {
+            Err(Problem::new(
+                "secret_file",
+                format!("{} {why}; only a command can read it", asked.display()),
+            ))
+        };
+        let unreadable = |error| {
+            self.tether
+                .check()
+                .err()
+                .unwrap_or_else(|| files::trouble("read", asked, error))
+        };
         let metadata = file.metadata().map_err(unreadable)?;
         if paths.into_iter().any(floor::has_secret_name)
-            || self.holds_secret(paths, file, metadata.len()).map_err(unreadable)?
+            || self
+                .holds_secret(paths, file, metadata.len())
+                .map_err(unreadable)?
         {
             return refuse("holds secrets");
         }
-        if metadata.nlink() > 1 { refuse("has hard links, whose names may mark it as secret") } else { Ok(()) }
+        if metadata.nlink() > 1 {
+            refuse("has hard links, whose names may mark it as secret")
+        } else {
+            Ok(())
+        }
     }
 
     fn may_write(&self, paths @ [asked, real]: [&Path; 2]) -> Result<(), Problem> {
         files::refuse_own_data_in(self.spec.settings.dir(), real)?;
-        let protection =
-            self.protections.as_ref().and_then(|listed| paths.into_iter().find_map(|path| listed.of(path)));
+        let protection = self
+            .protections
+            .as_ref()
+            .and_then(|listed| paths.into_iter().find_map(|path| listed.of(path)));
         protection.map_or(Ok(()), |what| {
-            let why = format!("{} bears on {what}, so nothing was written; add --allow-protected", asked.display());
+            let why = format!(
+                "{} bears on {what}, so nothing was written; add --allow-protected",
+                asked.display()
+            );
             Err(Problem::new(PROTECTED, why))
         })
     }
@@ -185,7 +288,10 @@ impl Rules for Floor<'_> {
     }
 
     fn is_secret(&self, paths: [&Path; 2], start: &[u8]) -> bool {
-        paths.into_iter().any(|path| floor::is_secret_file(path, start)) || self.is_secret_content(start)
+        paths
+            .into_iter()
+            .any(|path| floor::is_secret_file(path, start))
+            || self.is_secret_content(start)
     }
 
     /// They are the operator's own.

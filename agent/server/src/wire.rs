@@ -117,7 +117,9 @@ pub(crate) fn split(stream: UnixStream) -> io::Result<(Hearer, Speaker)> {
     if stream.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_CHANGE_BYTES + MAX_FRAME_BYTES).new_codec();
+    let codec = LengthDelimitedCodec::builder()
+        .max_frame_length(MAX_CHANGE_BYTES + MAX_FRAME_BYTES)
+        .new_codec();
     let (read, write) = stream.into_split();
     Ok((Hearer(FramedRead::new(read, codec)), Speaker(write)))
 }
@@ -144,7 +146,8 @@ impl Speaker {
     }
 }
 
-/// Passes frames between a connection and a pair of channels, until the connection ends or nothing more is to be said.
+/// Passes frames between a connection and a pair of channels, until the connection ends or nothing
+/// more is to be said.
 pub(crate) async fn bridge<Said, Heard>(
     (mut hearer, mut speaker): (Hearer, Speaker),
     (mut said, wrap): (mpsc::Receiver<Said>, impl Fn(Said) -> Say),
@@ -168,10 +171,18 @@ pub(crate) async fn bridge<Said, Heard>(
 
 impl Say {
     pub(crate) fn into_down(self) -> Option<PipeDown> {
-        if let Self::Down(frame) = self { Some(frame) } else { None }
+        if let Self::Down(frame) = self {
+            Some(frame)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn into_flow(self) -> Option<Flow> {
-        if let Self::Flow(frame) = self { Some(frame) } else { None }
+        if let Self::Flow(frame) = self {
+            Some(frame)
+        } else {
+            None
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! `DROVER_*` variables that are none of a role's settings.
 //!
-//! One that is nearly a setting is refused. Any other is only named in the log, because it may be meant for another
-//! role or come from elsewhere: Kubernetes, for one, makes variables from the names of services.
+//! One that is nearly a setting is refused. Any other is only named in the log, because it may be
+//! meant for another role or come from elsewhere: Kubernetes, for one, makes variables from the
+//! names of services.
 
 use std::sync::OnceLock;
 
@@ -37,13 +38,20 @@ pub(super) fn check(settings: &[String]) -> Result<(), Problem> {
     let mut unused: Vec<String> = Vec::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy().into_owned();
-        let Some(rest) = name.strip_prefix(PREFIX) else { continue };
+        let Some(rest) = name.strip_prefix(PREFIX) else {
+            continue;
+        };
         if value.is_empty() || NOT_SETTINGS.contains(&rest) || settings.contains(&name) {
             continue;
         }
         let upper_case = name.to_ascii_uppercase();
-        if let Some(meant) = settings.iter().find(|setting| differ_by_one_slip(setting, &upper_case)) {
-            return Err(Problem::invalid(format!("{name} is no setting; rename it to {meant}, or unset it")));
+        if let Some(meant) = settings
+            .iter()
+            .find(|setting| differ_by_one_slip(setting, &upper_case))
+        {
+            return Err(Problem::invalid(format!(
+                "{name} is no setting; rename it to {meant}, or unset it"
+            )));
         }
         unused.push(name);
     }
@@ -53,16 +61,33 @@ pub(super) fn check(settings: &[String]) -> Result<(), Problem> {
 
 pub(crate) fn log_unused() {
     for name in UNUSED.get().into_iter().flatten() {
-        tracing::warn!("{name} is set, but this command has no such setting; `drover config ROLE` lists them");
+        tracing::warn!(
+            "{name} is set, but this command has no such setting; `drover config ROLE` lists them"
+        );
     }
 }
 
 /// Whether at most one character was added, dropped or changed, or two neighbours were swapped.
 fn differ_by_one_slip(one: &str, other: &str) -> bool {
-    let same_start = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
-    let (one, other) = (&one.as_bytes()[same_start..], &other.as_bytes()[same_start..]);
-    let same_end = one.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count();
-    match (&one[..one.len() - same_end], &other[..other.len() - same_end]) {
+    let same_start = one
+        .bytes()
+        .zip(other.bytes())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let (one, other) = (
+        &one.as_bytes()[same_start..],
+        &other.as_bytes()[same_start..],
+    );
+    let same_end = one
+        .iter()
+        .rev()
+        .zip(other.iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
+    match (
+        &one[..one.len() - same_end],
+        &other[..other.len() - same_end],
+    ) {
         ([] | [_], [] | [_]) => true,
         ([a, b], [c, d]) => a == d && b == c,
         _ => false,

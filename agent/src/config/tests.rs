@@ -8,9 +8,17 @@ fn parse(file: &str, flags: &[&str]) -> Result<Options, Problem> {
     std::fs::write(dir.path().join("agent.toml"), file).unwrap();
     let mut command = HomeOption::augment_args(Options::augment_args(Command::new("agent")));
     command.build();
-    let given: Vec<OsString> =
-        ["agent", "--home", dir.path().to_str().unwrap()].iter().chain(flags).map(Into::into).collect();
-    let more = complete("agent", &command, &command.clone().get_matches_from(&given), &[])?;
+    let given: Vec<OsString> = ["agent", "--home", dir.path().to_str().unwrap()]
+        .iter()
+        .chain(flags)
+        .map(Into::into)
+        .collect();
+    let more = complete(
+        "agent",
+        &command,
+        &command.clone().get_matches_from(&given),
+        &[],
+    )?;
     Ok(Options::from_arg_matches(&command.get_matches_from([given, more].concat())).unwrap())
 }
 
@@ -18,20 +26,35 @@ fn parse(file: &str, flags: &[&str]) -> Result<Options, Problem> {
 fn a_file_as_people_save_it_gives_the_same_settings() {
     for file in [
         "name = 'web-1'\naccess = 'read-only'\nlabel = ['env=prod']",
-        "\u{feff}version = 1\r\n\r\n# a note\r\n  NAME = \"web-1\"\r\nAccess = 'Read-Only'\r\nlabel = 'env=prod'\r\n",
+        "\u{feff}version = 1\r\n\r\n# a note\r\n  NAME = \"web-1\"\r\nAccess = \
+         'Read-Only'\r\nlabel = 'env=prod'\r\n",
         "name = 'web-1'\naccess = 'read-only'\n[label]\nenv = 'prod'\n",
     ] {
         let options = parse(file, &[]).unwrap();
-        assert_eq!((options.name.as_deref(), options.access), (Some("web-1"), Some(Access::ReadOnly)), "{file}");
+        assert_eq!(
+            (options.name.as_deref(), options.access),
+            (Some("web-1"), Some(Access::ReadOnly)),
+            "{file}"
+        );
         assert_eq!(options.labels, [("env".to_owned(), "prod".to_owned())]);
     }
 }
 
 #[test]
 fn a_flag_replaces_the_files_setting() {
-    let options =
-        parse("name = 'a'\nlabel = ['x=1', 'y=2']\naccess = 'full'", &["--name", "b", "--label", "z=3"]).unwrap();
-    assert_eq!((options.name.as_deref(), options.labels.len(), options.access), (Some("b"), 1, Some(Access::Full)));
+    let options = parse(
+        "name = 'a'\nlabel = ['x=1', 'y=2']\naccess = 'full'",
+        &["--name", "b", "--label", "z=3"],
+    )
+    .unwrap();
+    assert_eq!(
+        (
+            options.name.as_deref(),
+            options.labels.len(),
+            options.access
+        ),
+        (Some("b"), 1, Some(Access::Full))
+    );
 }
 
 #[test]
@@ -46,7 +69,13 @@ fn an_error_names_its_line() {
         ("transport = tcp", "write each setting like"),
         ("version = 2", "upgrade it"),
     ] {
-        let message = parse(&format!("# settings\nname = 'a'\n{line}\n"), &[]).err().unwrap().message;
-        assert!(message.contains("agent.toml, line 3: ") && message.contains(complaint), "{message}");
+        let message = parse(&format!("# settings\nname = 'a'\n{line}\n"), &[])
+            .err()
+            .unwrap()
+            .message;
+        assert!(
+            message.contains("agent.toml, line 3: ") && message.contains(complaint),
+            "{message}"
+        );
     }
 }

@@ -10,7 +10,10 @@ use drover_proto::{
     code, header,
     join::ApiToken,
     text::inert_line,
-    v1::{CheckRequest, Empty, JoinToken, Kind, Problem, link_client::LinkClient, operator_client::OperatorClient},
+    v1::{
+        CheckRequest, Empty, JoinToken, Kind, Problem, link_client::LinkClient,
+        operator_client::OperatorClient,
+    },
 };
 use drover_sign_in::{SignIn, Store};
 use drover_transport::{Connection, RelayUrl, Trust};
@@ -32,7 +35,12 @@ pub struct Args {
     /// Try the way to this relay instead
     url: Option<RelayUrl>,
     /// Try this join token instead, without using it up
-    #[arg(long, value_name = "TOKEN", env = "DROVER_JOIN", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "DROVER_JOIN",
+        hide_env_values = true
+    )]
     join: Option<String>,
 }
 
@@ -69,15 +77,26 @@ struct Check {
 
 impl Verdict {
     fn on(self, name: &'static str, message: impl ToString) -> Check {
-        Check { name, verdict: self, message: message.to_string() }
+        Check {
+            name,
+            verdict: self,
+            message: message.to_string(),
+        }
     }
 }
 
-/// The relay says after its readiness whether its clock has jumped, which would explain a credential that has expired.
+/// The relay says after its readiness whether its clock has jumped, which would explain a
+/// credential that has expired.
 async fn check_clock(connection: &Connection) -> Option<Check> {
-    let answer = tokio::time::timeout(CLOCK_WAIT, connection.get("/ready", 0)).await.ok()?.ok()?;
+    let answer = tokio::time::timeout(CLOCK_WAIT, connection.get("/ready", 0))
+        .await
+        .ok()?
+        .ok()?;
     let answer = String::from_utf8_lossy(&answer);
-    answer.lines().find_map(|line| line.strip_prefix("clock: ")).map(|warning| Verdict::Warning.on("clock", warning))
+    answer
+        .lines()
+        .find_map(|line| line.strip_prefix("clock: "))
+        .map(|warning| Verdict::Warning.on("clock", warning))
 }
 
 impl Args {
@@ -86,7 +105,8 @@ impl Args {
         let (mut reports, mut exit_code, mut stdout) = (Vec::new(), 0, std::io::stdout());
         for subject in self.subjects(home)? {
             let is_own = !matches!(subject.credential, Credential::None);
-            let (mut checks, connection) = network::examine(&subject.url, &subject.trust, is_own).await;
+            let (mut checks, connection) =
+                network::examine(&subject.url, &subject.trust, is_own).await;
             let problem = match connection {
                 Ok(connection) => {
                     checks.extend(check_clock(&connection).await);
@@ -97,7 +117,10 @@ impl Args {
                     }));
                     standing.and_then(Result::err)
                 }
-                Err(problem) => checks.iter().any(|check| check.verdict == Verdict::Failed).then_some(problem),
+                Err(problem) => checks
+                    .iter()
+                    .any(|check| check.verdict == Verdict::Failed)
+                    .then_some(problem),
             };
             if subject.is_node_here
                 && let Err(error) = OwnerCommand::Status.act(home).await
@@ -107,8 +130,17 @@ impl Args {
             }
             exit_code = exit_code.max(problem.as_ref().map_or(0, process::exit_code));
             if !json {
-                writeln!(stdout, "{}", inert_line(&format!("{}, at {}", subject.title, subject.url)))?;
-                for Check { name, verdict, message } in &checks {
+                writeln!(
+                    stdout,
+                    "{}",
+                    inert_line(&format!("{}, at {}", subject.title, subject.url))
+                )?;
+                for Check {
+                    name,
+                    verdict,
+                    message,
+                } in &checks
+                {
                     let mark = match verdict {
                         Verdict::Ok => "ok",
                         Verdict::Warning => "note",
@@ -133,10 +165,23 @@ impl Args {
             credential,
             is_node_here: false,
         };
-        let address = |own: &str| self.url.clone().map_or_else(|| own.parse().map_err(Problem::invalid), Ok);
+        let address = |own: &str| {
+            self.url
+                .clone()
+                .map_or_else(|| own.parse().map_err(Problem::invalid), Ok)
+        };
         let store = Store::new(home);
-        if let Some(token) = self.join.as_deref().map(str::parse::<JoinToken>).transpose()? {
-            let check = CheckRequest { relay_id: token.relay_id, join_secret: token.secret, ..CheckRequest::default() };
+        if let Some(token) = self
+            .join
+            .as_deref()
+            .map(str::parse::<JoinToken>)
+            .transpose()?
+        {
+            let check = CheckRequest {
+                relay_id: token.relay_id,
+                join_secret: token.secret,
+                ..CheckRequest::default()
+            };
             return Ok(vec![subject(
                 "The join token",
                 address(&token.relay_url)?,
@@ -147,9 +192,11 @@ impl Args {
         let mut all = Vec::new();
         match (std::env::var("DROVER_TOKEN"), &self.url) {
             (Ok(text), _) => {
-                let token: ApiToken =
-                    text.parse().map_err(|why| Problem::new(code::NOT_SIGNED_IN, format!("DROVER_TOKEN: {why}")))?;
-                let url = address(&std::env::var("DROVER_RELAY").unwrap_or(token.0.relay_url.clone()))?;
+                let token: ApiToken = text.parse().map_err(|why| {
+                    Problem::new(code::NOT_SIGNED_IN, format!("DROVER_TOKEN: {why}"))
+                })?;
+                let url =
+                    address(&std::env::var("DROVER_RELAY").unwrap_or(token.0.relay_url.clone()))?;
                 all.push(subject(
                     "DROVER_TOKEN",
                     url,
@@ -159,10 +206,13 @@ impl Args {
             }
             (_, url) => {
                 let current = || {
-                    store
-                        .current()
-                        .map(Some)
-                        .or_else(|it| if it.code == code::NOT_SIGNED_IN { Ok(None) } else { Err(it) })
+                    store.current().map(Some).or_else(|it| {
+                        if it.code == code::NOT_SIGNED_IN {
+                            Ok(None)
+                        } else {
+                            Err(it)
+                        }
+                    })
                 };
                 let own = |it: SignIn| {
                     subject(
@@ -172,7 +222,11 @@ impl Args {
                         Credential::SignIn(store.clone(), Box::new(it)),
                     )
                 };
-                all.extend(url.as_ref().map_or_else(current, |url| store.get(url))?.map(own));
+                all.extend(
+                    url.as_ref()
+                        .map_or_else(current, |url| store.get(url))?
+                        .map(own),
+                );
             }
         }
         for kind in [Kind::Server, Kind::Device] {
@@ -182,15 +236,26 @@ impl Args {
                 continue;
             };
             let public_key = Bytes::copy_from_slice(node.key()?.public_key().as_ref());
-            let check =
-                CheckRequest { relay_id: node.relay_id.unwrap_or_default(), public_key, ..CheckRequest::default() };
-            let node =
-                subject(&format!("This home's {}", kind.name()), node.relay, node.trust, Credential::Node(check));
-            all.push(Subject { is_node_here: true, ..node });
+            let check = CheckRequest {
+                relay_id: node.relay_id.unwrap_or_default(),
+                public_key,
+                ..CheckRequest::default()
+            };
+            let node = subject(
+                &format!("This home's {}", kind.name()),
+                node.relay,
+                node.trust,
+                Credential::Node(check),
+            );
+            all.push(Subject {
+                is_node_here: true,
+                ..node
+            });
         }
         if all.is_empty() {
             let why = format!(
-                "{} has no sign-in and no node; give a relay's address, --join TOKEN, or another --home",
+                "{} has no sign-in and no node; give a relay's address, --join TOKEN, or another \
+                 --home",
                 home.display()
             );
             all.push(subject(
@@ -209,10 +274,15 @@ impl Credential {
         let who = async |token: &str| {
             let mut request = tonic::Request::new(Empty {});
             header::set_bearer(&mut request, token);
-            let me =
-                OperatorClient::new(connection.clone()).who_am_i(request).await.map_err(Problem::from)?.into_inner();
-            let why =
-                format!("{0} is signed in, but has no role; ask an admin to run `drover grant {0} ROLE`", me.name);
+            let me = OperatorClient::new(connection.clone())
+                .who_am_i(request)
+                .await
+                .map_err(Problem::from)?
+                .into_inner();
+            let why = format!(
+                "{0} is signed in, but has no role; ask an admin to run `drover grant {0} ROLE`",
+                me.name
+            );
             if me.roles.is_empty() {
                 Err(Problem::new(code::NOT_ALLOWED, why))
             } else {
@@ -222,7 +292,9 @@ impl Credential {
         Some(match self {
             Self::None => return None,
             Self::Token(token) => who(token).await,
-            Self::SignIn(store, sign_in) => async { who(&store.access_token(sign_in, connection).await?).await }.await,
+            Self::SignIn(store, sign_in) => {
+                async { who(&store.access_token(sign_in, connection).await?).await }.await
+            }
             Self::Node(check) => {
                 let told = if check.join_secret.is_empty() {
                     "the relay knows this node's key"

@@ -9,9 +9,11 @@
 //! record  length u32 | CRC-32, seeded with the salt | protobuf
 //! ```
 //!
-//! Numbers are big-endian. The salt keeps what an earlier generation left in the file from being read.
+//! Numbers are big-endian. The salt keeps what an earlier generation left in the file from being
+//! read.
 //!
-//! Reading ends at the first record that is not whole. Whether anything was lost there, [`position`] decides.
+//! Reading ends at the first record that is not whole. Whether anything was lost there,
+//! [`position`] decides.
 
 mod orders;
 mod position;
@@ -60,32 +62,46 @@ struct Generation {
 }
 
 impl Journal {
-    /// Returns what the journal holds, less the claims that it can no longer back. The first write must be a snapshot.
+    /// Returns what the journal holds, less the claims that it can no longer back. The first write
+    /// must be a snapshot.
     pub fn open(dir: &Path) -> io::Result<(Self, Vec<Record>)> {
         let (journal, records, condition) = Self::read(dir, Witnesses::open(dir))?;
         let trouble = match condition {
             Condition::Whole | Condition::Unproven => None,
-            Condition::Damaged => Some("is damaged, and its later records are lost; check the disk"),
+            Condition::Damaged => {
+                Some("is damaged, and its later records are lost; check the disk")
+            }
             Condition::PutBack => Some("is damaged, or was put back to an earlier state"),
         };
         if let Some(trouble) = trouble {
-            tracing::error!("the journal in {} {trouble}. Work that it has no record of is uncertain", dir.display());
+            tracing::error!(
+                "the journal in {} {trouble}. Work that it has no record of is uncertain",
+                dir.display()
+            );
         }
         let mut records = believable(records, condition);
         if let Some(marked) = orders::read(dir) {
-            records.push(Record::Mode(i32::from(marked).max(mode_in(&records).into())));
+            records.push(Record::Mode(
+                i32::from(marked).max(mode_in(&records).into()),
+            ));
         }
         Ok((journal, records))
     }
 
     fn read(dir: &Path, witnesses: Witnesses) -> io::Result<(Self, Vec<Record>, Condition)> {
-        let files = [private_file::open(&dir.join("journal.0"))?, private_file::open(&dir.join("journal.1"))?];
+        let files = [
+            private_file::open(&dir.join("journal.0"))?,
+            private_file::open(&dir.join("journal.1"))?,
+        ];
         let (mut newest, mut written) = (None::<Generation>, false);
         for mut file in &files {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             written |= bytes.iter().any(|&byte| byte != 0);
-            newest = [newest, read_generation(&bytes)?].into_iter().flatten().max_by_key(|it| it.position.generation);
+            newest = [newest, read_generation(&bytes)?]
+                .into_iter()
+                .flatten()
+                .max_by_key(|it| it.position.generation);
             if let Some(missing @ 1..) = (RESERVE_BYTES as usize).checked_sub(bytes.len()) {
                 file.write_all_at(&vec![0; missing], bytes.len() as u64)?;
                 file.sync_all()?;
@@ -93,12 +109,20 @@ impl Journal {
             }
         }
         if written && newest.is_none() {
-            return Err(io::Error::other("it is damaged; move journal.0 and journal.1 away to start a new one"));
+            return Err(io::Error::other(
+                "it is damaged; move journal.0 and journal.1 away to start a new one",
+            ));
         }
         let Generation { position, records } = newest.unwrap_or_default();
         let condition = witnesses.judge(position);
         Ok((
-            Self { files, generation: position.generation, tail: None, witnesses, dir: dir.to_owned() },
+            Self {
+                files,
+                generation: position.generation,
+                tail: None,
+                witnesses,
+                dir: dir.to_owned(),
+            },
             records,
             condition,
         ))
@@ -107,18 +131,23 @@ impl Journal {
     /// A number that a copy of the journal does not share.
     pub fn place(&self) -> io::Result<u64> {
         let metadata = self.files[0].metadata()?;
-        let digest = ids::sha256(format!("{} {:?}", metadata.ino(), metadata.created().ok()).as_bytes());
+        let digest =
+            ids::sha256(format!("{} {:?}", metadata.ino(), metadata.created().ok()).as_bytes());
         Ok(digest.as_slice().get_u64())
     }
 
     /// Adds records, which survive the process at once and a power cut after [`Self::sync`].
     /// False means that they were not added, and a snapshot must be written in their stead.
     pub fn append(&mut self, records: &[Record]) -> bool {
-        let Some(mut tail) = self.tail.take() else { return false };
+        let Some(mut tail) = self.tail.take() else {
+            return false;
+        };
         let bytes = encode(records, tail.position.salt);
         let at = tail.position.end;
         tail.position.end += bytes.len() as u64;
-        if tail.position.end <= tail.limit && self.file(self.generation).write_all_at(&bytes, at).is_ok() {
+        if tail.position.end <= tail.limit
+            && self.file(self.generation).write_all_at(&bytes, at).is_ok()
+        {
             self.witnesses.note_written(tail.position);
             self.tail = Some(tail);
         }
@@ -127,14 +156,17 @@ impl Journal {
 
     pub fn sync(&mut self) -> io::Result<()> {
         // After a failed sync the kernel may have dropped the pages, and would not say so again.
-        self.file(self.generation).sync_data().inspect_err(|_| self.tail = None)?;
+        self.file(self.generation)
+            .sync_data()
+            .inspect_err(|_| self.tail = None)?;
         if let Some(tail) = &self.tail {
             self.witnesses.note_synced(tail.position);
         }
         Ok(())
     }
 
-    /// Writes a snapshot into each file, so that damage to one cannot take back an order of the owner's.
+    /// Writes a snapshot into each file, so that damage to one cannot take back an order of the
+    /// owner's.
     pub fn write_snapshot_twice(&mut self, records: &[Record]) -> io::Result<()> {
         self.write_snapshot(records)?;
         self.write_snapshot(records)?;
@@ -158,10 +190,17 @@ impl Journal {
         file.set_len(end.max(RESERVE_BYTES))?;
         file.sync_data()?;
         self.generation = generation;
-        let position = Position { generation, salt, end };
+        let position = Position {
+            generation,
+            salt,
+            end,
+        };
         self.witnesses.note_written(position);
         self.witnesses.note_synced(position);
-        self.tail = Some(Tail { position, limit: RESERVE_BYTES.max(2 * end) });
+        self.tail = Some(Tail {
+            position,
+            limit: RESERVE_BYTES.max(2 * end),
+        });
         Ok(())
     }
 
@@ -178,8 +217,8 @@ fn mode_in(records: &[Record]) -> Mode {
     last.unwrap_or(Mode::Active)
 }
 
-/// `Opened` claims that the journal has every attempt of that process, and `RelayMark` that the relay has said nothing
-/// later. Neither holds for a journal that may have lost records.
+/// `Opened` claims that the journal has every attempt of that process, and `RelayMark` that the
+/// relay has said nothing later. Neither holds for a journal that may have lost records.
 fn believable(mut records: Vec<Record>, condition: Condition) -> Vec<Record> {
     records.retain(|record| match record {
         Record::Opened(_) => condition == Condition::Whole,
@@ -200,8 +239,9 @@ fn encode(records: &[Record], salt: u32) -> Vec<u8> {
     for record in records {
         let mut payload = Vec::new();
         if let Record::RelayMark(_) = record {
-            // An upgrade may fall back to an agent that stops reading at a kind of record that it does not know. That
-            // one sees only this empty acknowledgement. For this agent the later field of the two wins.
+            // An upgrade may fall back to an agent that stops reading at a kind of record that it
+            // does not know. That one sees only this empty acknowledgement. For this agent the
+            // later field of the two wins.
             Record::Acknowledged(Default::default()).encode(&mut payload);
         }
         record.encode(&mut payload);
@@ -214,16 +254,26 @@ fn encode(records: &[Record], salt: u32) -> Vec<u8> {
 
 /// `None` if the file's header or snapshot is incomplete.
 fn read_generation(bytes: &[u8]) -> io::Result<Option<Generation>> {
-    let Some((header, mut rest)) = bytes.split_at_checked(HEADER_BYTES) else { return Ok(None) };
-    let Some(mut fields) = header.strip_prefix(MAGIC) else { return Ok(None) };
+    let Some((header, mut rest)) = bytes.split_at_checked(HEADER_BYTES) else {
+        return Ok(None);
+    };
+    let Some(mut fields) = header.strip_prefix(MAGIC) else {
+        return Ok(None);
+    };
     if fields.get_u32() > VERSION {
-        return Err(io::Error::other("a newer version of Drover wrote it; upgrade this agent"));
+        return Err(io::Error::other(
+            "a newer version of Drover wrote it; upgrade this agent",
+        ));
     }
     let (generation, salt, in_snapshot) = (fields.get_u64(), fields.get_u32(), fields.get_u32());
     if fields.get_u32() != crc32fast::hash(&header[..HEADER_BYTES - 4]) {
         return Ok(None);
     }
-    let mut position = Position { generation, salt, end: HEADER_BYTES as u64 };
+    let mut position = Position {
+        generation,
+        salt,
+        end: HEADER_BYTES as u64,
+    };
     let mut records = Vec::new();
     while let Some(record) = read_record(&mut rest, salt) {
         records.push(record);
@@ -234,7 +284,9 @@ fn read_generation(bytes: &[u8]) -> io::Result<Option<Generation>> {
 
 fn read_record(bytes: &mut &[u8], salt: u32) -> Option<Record> {
     let (length, expected) = (bytes.try_get_u32().ok()?, bytes.try_get_u32().ok()?);
-    let payload = bytes.split_off(..length as usize).filter(|payload| checksum(salt, payload) == expected)?;
+    let payload = bytes
+        .split_off(..length as usize)
+        .filter(|payload| checksum(salt, payload) == expected)?;
     record::Envelope::decode(payload).ok()?.record
 }
 

@@ -1,4 +1,5 @@
-//! The owner's Pause or Stop, kept as an empty file beside the journal too, so that it holds if the journal is lost.
+//! The owner's Pause or Stop, kept as an empty file beside the journal too, so that it holds if the
+//! journal is lost.
 
 use std::{fs, io, path::Path};
 
@@ -10,7 +11,10 @@ use super::Mode;
 const MARKERS: [(Mode, &str); 2] = [(Mode::Stopped, "stopped"), (Mode::Paused, "paused")];
 
 pub(super) fn read(dir: &Path) -> Option<Mode> {
-    MARKERS.into_iter().find(|(_, name)| dir.join(name).exists()).map(|(mode, _)| mode)
+    MARKERS
+        .into_iter()
+        .find(|(_, name)| dir.join(name).exists())
+        .map(|(mode, _)| mode)
 }
 
 pub(super) fn write(dir: &Path, mode: Mode) -> io::Result<()> {
@@ -23,7 +27,10 @@ pub(super) fn write(dir: &Path, mode: Mode) -> io::Result<()> {
             tracing::warn!("only the journal says that the node is {name}: {error}");
         }
     }
-    for (_, name) in MARKERS.into_iter().filter(|(marked, name)| *marked != mode && dir.join(name).exists()) {
+    for (_, name) in MARKERS
+        .into_iter()
+        .filter(|(marked, name)| *marked != mode && dir.join(name).exists())
+    {
         fs::remove_file(dir.join(name))?;
     }
     fs::File::open(dir)?.sync_all()

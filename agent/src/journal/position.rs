@@ -26,9 +26,11 @@ pub(super) enum Condition {
     PutBack,
 }
 
-/// Two notes of the journal's position, without which a journal that has lost its end would look like a shorter one.
+/// Two notes of the journal's position, without which a journal that has lost its end would look
+/// like a shorter one.
 pub(super) struct Witnesses {
-    /// Beside the journal. It is written after each sync, so it never counts a record that a power cut may tear.
+    /// Beside the journal. It is written after each sync, so it never counts a record that a power
+    /// cut may tear.
     pub synced: Option<Witness>,
     /// In memory. It is written after each write.
     pub written: Option<Witness>,
@@ -65,9 +67,13 @@ impl Position {
 }
 
 impl Witnesses {
-    /// A node works without either, on a full disk or with no shared memory. It can then prove less.
+    /// A node works without either, on a full disk or with no shared memory. It can then prove
+    /// less.
     pub(super) fn open(dir: &Path) -> Self {
-        Self { synced: Witness::at(&dir.join("journal.end")).ok(), written: Witness::in_memory(dir, "journal").ok() }
+        Self {
+            synced: Witness::at(&dir.join("journal.end")).ok(),
+            written: Witness::in_memory(dir, "journal").ok(),
+        }
     }
 
     pub(super) fn note_written(&self, position: Position) {

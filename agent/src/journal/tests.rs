@@ -10,15 +10,22 @@ use super::*;
 use crate::ledger::{Ceiling, Effect, Ledger};
 
 const FILES: [&str; 3] = ["journal.0", "journal.1", "journal.end"];
-const ME: Opened = Opened { process: 1, place: 1 };
+const ME: Opened = Opened {
+    process: 1,
+    place: 1,
+};
 
 fn record(number: usize, padding: usize) -> Record {
-    Record::Acknowledged(AttemptId { job: "j".repeat(padding), step: number as u32 })
+    Record::Acknowledged(AttemptId {
+        job: "j".repeat(padding),
+        step: number as u32,
+    })
 }
 
 /// The file `memory` stands for the witness in memory, so that a test can reboot by removing it.
 fn read(dir: &Path) -> io::Result<(Journal, Vec<Record>, Condition)> {
-    let [synced, written] = ["journal.end", "memory"].map(|name| Some(Witness::at(&dir.join(name)).unwrap()));
+    let [synced, written] =
+        ["journal.end", "memory"].map(|name| Some(Witness::at(&dir.join(name)).unwrap()));
     Journal::read(dir, Witnesses { synced, written })
 }
 
@@ -35,11 +42,17 @@ fn reboot(dir: &Path) {
 }
 
 fn attempt(number: usize) -> AttemptId {
-    AttemptId { job: format!("j_{number}"), step: 0 }
+    AttemptId {
+        job: format!("j_{number}"),
+        step: 0,
+    }
 }
 
 fn accept(journal: &mut Journal, number: usize) -> Record {
-    let accepted = Record::Accepted(Accepted { attempt: attempt(number), mutates: true });
+    let accepted = Record::Accepted(Accepted {
+        attempt: attempt(number),
+        mutates: true,
+    });
     assert!(journal.append(std::slice::from_ref(&accepted)));
     journal.sync().unwrap();
     accepted
@@ -47,14 +60,35 @@ fn accept(journal: &mut Journal, number: usize) -> Record {
 
 /// Whether the next process would say that the attempt never started.
 fn denies(records: Vec<Record>, condition: Condition, attempt: AttemptId) -> bool {
-    let ceiling = Ceiling { kind: Kind::Server, read_only: false, capacity: 1 };
-    let mut ledger = Ledger::open(Opened { process: 2, ..ME }, ceiling, believable(records, condition));
-    let sending = Sending { process: ME.process, start_by_ms: 0 };
-    ledger.ask(Ask { attempt: Some(attempt), sending: Some(sending), cancel: false });
-    ledger.take_changes().effects.into_iter().any(|effect| match effect {
-        Effect::SayFinished(finished) => finished.report.unwrap().outcome() == Outcome::Undelivered,
-        _ => false,
-    })
+    let ceiling = Ceiling {
+        kind: Kind::Server,
+        read_only: false,
+        capacity: 1,
+    };
+    let mut ledger = Ledger::open(
+        Opened { process: 2, ..ME },
+        ceiling,
+        believable(records, condition),
+    );
+    let sending = Sending {
+        process: ME.process,
+        start_by_ms: 0,
+    };
+    ledger.ask(Ask {
+        attempt: Some(attempt),
+        sending: Some(sending),
+        cancel: false,
+    });
+    ledger
+        .take_changes()
+        .effects
+        .into_iter()
+        .any(|effect| match effect {
+            Effect::SayFinished(finished) => {
+                finished.report.unwrap().outcome() == Outcome::Undelivered
+            }
+            _ => false,
+        })
 }
 
 #[test]
@@ -66,7 +100,12 @@ fn only_a_journal_that_is_known_to_be_whole_denies_an_attempt() {
     };
     let mut journal = open(dir.path());
     journal.write_snapshot_twice(&[Record::Opened(ME)]).unwrap();
-    let copies = FILES.map(|name| (dir.path().join(name), fs::read(dir.path().join(name)).unwrap()));
+    let copies = FILES.map(|name| {
+        (
+            dir.path().join(name),
+            fs::read(dir.path().join(name)).unwrap(),
+        )
+    });
     accept(&mut journal, 0);
     assert_eq!(verdict(), (Condition::Whole, true));
     for (path, bytes) in copies {
@@ -87,7 +126,10 @@ fn the_first_release_can_read_past_a_relay_s_mark() {
     let mark = Record::RelayMark("mark".into());
     let bytes = encode(std::slice::from_ref(&mark), 7);
     assert!(read_record(&mut bytes.as_slice(), 7) == Some(mark));
-    assert_eq!(FirstEnvelope::decode(&bytes[8..]).unwrap().acknowledged, Some(AttemptId::default()));
+    assert_eq!(
+        FirstEnvelope::decode(&bytes[8..]).unwrap().acknowledged,
+        Some(AttemptId::default())
+    );
 }
 
 #[test]
@@ -105,15 +147,37 @@ fn it_never_needs_more_than_its_reserve() {
     }
     assert!(journal.generation > 3);
     assert!(reopen(dir.path()) == held);
-    assert!(journal.files.iter().all(|file| file.metadata().unwrap().len() == RESERVE_BYTES));
+    assert!(
+        journal
+            .files
+            .iter()
+            .all(|file| file.metadata().unwrap().len() == RESERVE_BYTES)
+    );
 }
 
 #[test]
 fn the_first_format_still_opens() {
     let dir = tempfile::tempdir().unwrap();
-    fs::write(dir.path().join("journal.1"), include_bytes!("golden-v1.bin")).unwrap();
-    let accepted = Accepted { attempt: AttemptId { job: "j_1".into(), step: 0 }, mutates: true };
-    let expected = [Record::Opened(Opened { process: 7, place: 9 }), Record::Mode(1), Record::Accepted(accepted)];
+    fs::write(
+        dir.path().join("journal.1"),
+        include_bytes!("golden-v1.bin"),
+    )
+    .unwrap();
+    let accepted = Accepted {
+        attempt: AttemptId {
+            job: "j_1".into(),
+            step: 0,
+        },
+        mutates: true,
+    };
+    let expected = [
+        Record::Opened(Opened {
+            process: 7,
+            place: 9,
+        }),
+        Record::Mode(1),
+        Record::Accepted(accepted),
+    ];
     assert!(reopen(dir.path()) == expected);
 }
 
@@ -136,7 +200,11 @@ fn a_copy_is_another_place() {
     let (original, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let place = |dir: &Path| open(dir).place().unwrap();
     let first = place(original.path());
-    fs::copy(original.path().join("journal.0"), copy.path().join("journal.0")).unwrap();
+    fs::copy(
+        original.path().join("journal.0"),
+        copy.path().join("journal.0"),
+    )
+    .unwrap();
     assert_eq!(place(original.path()), first);
     assert_ne!(place(copy.path()), first);
 }
@@ -182,7 +250,8 @@ proptest! {
     }
 }
 
-/// Each seed gives a history. Every byte that it wrote is then damaged, and the file is cut at every byte.
+/// Each seed gives a history. Every byte that it wrote is then damaged, and the file is cut at
+/// every byte.
 #[test]
 fn a_flipped_bit_or_a_cut_anywhere_is_damage_and_denies_nothing() {
     let mut runner = proptest::test_runner::TestRunner::new(ProptestConfig {
@@ -191,7 +260,11 @@ fn a_flipped_bit_or_a_cut_anywhere_is_damage_and_denies_nothing() {
         failure_persistence: None,
         ..ProptestConfig::default()
     });
-    let histories = (prop::collection::vec(any::<bool>(), 1..5), 0..8usize, any::<bool>());
+    let histories = (
+        prop::collection::vec(any::<bool>(), 1..5),
+        0..8usize,
+        any::<bool>(),
+    );
     let checked = runner.run(&histories, |(snapshots, first_bit, is_rebooted)| {
         let dir = tempfile::tempdir().unwrap();
         let mut journal = open(dir.path());
@@ -214,12 +287,20 @@ fn a_flipped_bit_or_a_cut_anywhere_is_damage_and_denies_nothing() {
             for damaged in [flipped, whole[..at].to_vec()] {
                 fs::write(&path, damaged).unwrap();
                 let Ok((_, found, condition)) = read(dir.path()) else {
-                    prop_assert!((16..20).contains(&at), "only a newer version is refused, not byte {}", at);
+                    prop_assert!(
+                        (16..20).contains(&at),
+                        "only a newer version is refused, not byte {}",
+                        at
+                    );
                     continue;
                 };
                 prop_assert_eq!(condition, Condition::Damaged, "at byte {}", at);
                 prop_assert!(found.contains(&Record::Mode(Mode::Paused.into())));
-                prop_assert!((0..snapshots.len()).all(|number| !denies(found.clone(), condition, attempt(number))));
+                prop_assert!((0..snapshots.len()).all(|number| !denies(
+                    found.clone(),
+                    condition,
+                    attempt(number)
+                )));
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Which attempts came over the LAN, and what the relay's audit log has yet to be told.
 //!
-//! An attempt's owner is on disk before it starts. Otherwise, after a crash, the relay would be offered
-//! its result and acknowledge it, and the computer that sent it would be told that it never ran.
+//! An attempt's owner is on disk before it starts. Otherwise, after a crash, the relay would be
+//! offered its result and acknowledge it, and the computer that sent it would be told that it never
+//! ran.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +19,8 @@ use crate::ledger::Ledger;
 
 const FILE: &str = "lan-log.json";
 const VERSION: u64 = 1;
-/// A job makes two. Beyond this the node takes no more jobs from the LAN until the relay has had them.
+/// A job makes two. Beyond this the node takes no more jobs from the LAN until the relay has had
+/// them.
 const MAX_NOTES: usize = 5000;
 const MAX_ATTEMPTS: usize = 1000;
 const MAX_DETAIL_CHARS: usize = 1000;
@@ -77,7 +79,10 @@ struct Entry {
 
 impl Visitor {
     pub(crate) fn id(&self) -> &str {
-        self.key.get("sha256:".len()..).and_then(|digits| digits.get(..12)).unwrap_or(&self.key)
+        self.key
+            .get("sha256:".len()..)
+            .and_then(|digits| digits.get(..12))
+            .unwrap_or(&self.key)
     }
 
     pub(crate) fn describe(&self) -> Value {
@@ -88,37 +93,69 @@ impl Visitor {
 impl Logbook {
     pub(crate) fn load(dir: &Path, has_relay: bool) -> Result<Self, Problem> {
         let path = dir.join(FILE);
-        Ok(Self { has_relay, path: path.clone(), ..private_file::read_json(&path, VERSION)?.unwrap_or_default() })
+        Ok(Self {
+            has_relay,
+            path: path.clone(),
+            ..private_file::read_json(&path, VERSION)?.unwrap_or_default()
+        })
     }
 
     /// The key of the computer that sent it, if one did.
     pub(crate) fn owner(&self, id: &AttemptId) -> Option<&str> {
-        self.attempts.iter().find(|visit| visit.job == id.job && visit.step == id.step).map(|visit| &*visit.by.key)
+        self.attempts
+            .iter()
+            .find(|visit| visit.job == id.job && visit.step == id.step)
+            .map(|visit| &*visit.by.key)
     }
 
     /// Makes a new attempt the visitor's. On an error it is theirs all the same, to be refused.
-    pub(crate) async fn claim(&mut self, by: &Visitor, id: &AttemptId, offer: Option<&Offer>) -> Result<(), Problem> {
-        let is_full = self.attempts.len() >= MAX_ATTEMPTS || self.has_relay && self.notes.len() >= MAX_NOTES;
+    pub(crate) async fn claim(
+        &mut self,
+        by: &Visitor,
+        id: &AttemptId,
+        offer: Option<&Offer>,
+    ) -> Result<(), Problem> {
+        let is_full =
+            self.attempts.len() >= MAX_ATTEMPTS || self.has_relay && self.notes.len() >= MAX_NOTES;
         let offer = offer.filter(|_| !is_full);
-        self.attempts.push(Visit { job: id.job.clone(), step: id.step, by: by.clone(), is_open: offer.is_some() });
+        self.attempts.push(Visit {
+            job: id.job.clone(),
+            step: id.step,
+            by: by.clone(),
+            is_open: offer.is_some(),
+        });
         self.is_unsaved = true;
         if let Some(offer) = offer {
             self.note(Note::Job, by, &id.job, account(offer));
         }
         self.save().await?;
         let why = format!(
-            "the node holds {MAX_NOTES} notes for the audit log or {MAX_ATTEMPTS} results; bring its relay back"
+            "the node holds {MAX_NOTES} notes for the audit log or {MAX_ATTEMPTS} results; bring \
+             its relay back"
         );
-        if is_full { Err(Problem::new("log_full", why)) } else { Ok(()) }
+        if is_full {
+            Err(Problem::new("log_full", why))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn note(&mut self, action: Note, by: &Visitor, job: &str, detail: String) {
-        // The relay passes over any number that it has had, so one must rise even if this file is lost.
+        // The relay passes over any number that it has had, so one must rise even if this file is
+        // lost.
         self.last_number = unix_ms().max(self.last_number + 1);
         let (number, by, job) = (self.last_number, by.clone(), job.to_owned());
-        self.notes.push(Entry { number, at_unix_ms: unix_ms(), action, by, job, detail });
+        self.notes.push(Entry {
+            number,
+            at_unix_ms: unix_ms(),
+            action,
+            by,
+            job,
+            detail,
+        });
         if !self.has_relay {
-            self.notes.drain(..self.notes.len().saturating_sub(MAX_NOTES));
+            self.notes
+                .drain(..self.notes.len().saturating_sub(MAX_NOTES));
         }
         self.is_unsaved = true;
     }
@@ -126,9 +163,19 @@ impl Logbook {
     /// Notes the attempts that have ended, and lets go of those whose results have been taken.
     pub(crate) fn follow(&mut self, ledger: &Ledger) {
         for mut visit in std::mem::take(&mut self.attempts) {
-            let outcome = ledger.outcome(&AttemptId { job: visit.job.clone(), step: visit.step });
-            if outcome.is_none_or(|outcome| outcome.is_settled()) && std::mem::take(&mut visit.is_open) {
-                self.note(Note::JobEnd, &visit.by, &visit.job, outcome.map_or("uncertain", |it| it.name()).to_owned());
+            let outcome = ledger.outcome(&AttemptId {
+                job: visit.job.clone(),
+                step: visit.step,
+            });
+            if outcome.is_none_or(|outcome| outcome.is_settled())
+                && std::mem::take(&mut visit.is_open)
+            {
+                self.note(
+                    Note::JobEnd,
+                    &visit.by,
+                    &visit.job,
+                    outcome.map_or("uncertain", |it| it.name()).to_owned(),
+                );
             }
             self.is_unsaved |= outcome.is_none();
             self.attempts.extend(outcome.map(|_| visit));
@@ -143,10 +190,14 @@ impl Logbook {
             client: entry.by.name.clone(),
             key: entry.by.id().to_owned(),
             job: entry.job.clone(),
-            detail: format!("{} from {}", entry.detail, entry.by.address).trim_start().to_owned(),
+            detail: format!("{} from {}", entry.detail, entry.by.address)
+                .trim_start()
+                .to_owned(),
         };
-        Some(LanNotes { notes: self.notes.iter().take(NOTES_IN_A_FRAME).map(note).collect() })
-            .filter(|it| !it.notes.is_empty())
+        Some(LanNotes {
+            notes: self.notes.iter().take(NOTES_IN_A_FRAME).map(note).collect(),
+        })
+        .filter(|it| !it.notes.is_empty())
     }
 
     pub(crate) fn noted(&mut self, number: u64) {
@@ -160,15 +211,33 @@ impl Logbook {
             return Ok(());
         }
         let copy = self.clone();
-        let written = tokio::task::spawn_blocking(move || private_file::write_json(&copy.path, VERSION, &copy)).await;
+        let written = tokio::task::spawn_blocking(move || {
+            private_file::write_json(&copy.path, VERSION, &copy)
+        })
+        .await;
         written.map_err(|error| Problem::new("agent_fault", error))?
     }
 }
 
 fn account(offer: &Offer) -> String {
-    let Ok(call) = Call::decode(&offer.body) else { return "a job that the node does not understand".to_owned() };
-    let intent = offer.beside.as_ref().filter(|_| call.is_change()).map(|beside| beside.intent().as_str_name());
-    let intent = intent.map(|name| name.trim_start_matches("INTENT_").to_lowercase() + ": ").unwrap_or_default();
-    let needs: Vec<String> = drover_proto::access::needs(&call).iter().map(|need| need.describe()).collect();
-    format!("{intent}{:.MAX_DETAIL_CHARS$} ({:.200})", call.account(), needs.join(", "))
+    let Ok(call) = Call::decode(&offer.body) else {
+        return "a job that the node does not understand".to_owned();
+    };
+    let intent = offer
+        .beside
+        .as_ref()
+        .filter(|_| call.is_change())
+        .map(|beside| beside.intent().as_str_name());
+    let intent = intent
+        .map(|name| name.trim_start_matches("INTENT_").to_lowercase() + ": ")
+        .unwrap_or_default();
+    let needs: Vec<String> = drover_proto::access::needs(&call)
+        .iter()
+        .map(|need| need.describe())
+        .collect();
+    format!(
+        "{intent}{:.MAX_DETAIL_CHARS$} ({:.200})",
+        call.account(),
+        needs.join(", ")
+    )
 }

@@ -1,5 +1,5 @@
-//! A server's door to the local network. Whoever is paired comes in as one more relay, so their jobs
-//! pass the same ceiling, Pause and journal.
+//! A server's door to the local network. Whoever is paired comes in as one more relay, so their
+//! jobs pass the same ceiling, Pause and journal.
 
 pub(crate) mod logbook;
 mod orders;
@@ -37,7 +37,8 @@ pub const DEFAULT_PORT: u16 = 8444;
 /// From a request to pair until it is turned down.
 pub const PAIRING_PATIENCE: Duration = Duration::from_secs(300);
 
-/// Connections that have not yet shown a paired key. They are counted apart, so that they cannot end anyone's work.
+/// Connections that have not yet shown a paired key. They are counted apart, so that they cannot
+/// end anyone's work.
 const MAX_STRANGERS: usize = 64;
 const KNOCK_PATIENCE: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
@@ -45,7 +46,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "server_lan")]
 pub struct Options {
-    /// Also serve the computers on the local network that you have paired, for when the relay is down
+    /// Also serve the computers on the local network that you have paired, for when the relay is
+    /// down
     #[arg(long)]
     pub lan: bool,
     /// The TCP port for that; 0 picks a free one
@@ -72,20 +74,46 @@ pub(crate) struct Door {
 impl Door {
     pub(crate) async fn open(dir: &Path, address: SocketAddr) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(address).await;
-        let listener = listener.with_context(|| format!("cannot listen on {address}; choose another --port"))?;
+        let listener = listener
+            .with_context(|| format!("cannot listen on {address}; choose another --port"))?;
         let pairings = Arc::new(Pairings::load(dir)?);
-        Ok(Self { identity: Identity::new(&pairings.seed)?, address: listener.local_addr()?, listener, pairings })
+        Ok(Self {
+            identity: Identity::new(&pairings.seed)?,
+            address: listener.local_addr()?,
+            listener,
+            pairings,
+        })
     }
 
     pub(crate) async fn serve<E: Executor>(self, desk: Desk, guest: Guest<E>) {
         let key = self.identity.fingerprint().to_string();
-        let mut advert =
-            Advert::new(SERVICE, &format!("drover-{:.12}", key.trim_start_matches("sha256:")), self.address);
-        let (mut link, mut visits, strangers) = (desk.link.clone(), JoinSet::new(), Semaphore::new(MAX_STRANGERS));
-        let porter = Arc::new(Porter { identity: self.identity, pairings: self.pairings, strangers, desk, guest });
+        let mut advert = Advert::new(
+            SERVICE,
+            &format!("drover-{:.12}", key.trim_start_matches("sha256:")),
+            self.address,
+        );
+        let (mut link, mut visits, strangers) = (
+            desk.link.clone(),
+            JoinSet::new(),
+            Semaphore::new(MAX_STRANGERS),
+        );
+        let porter = Arc::new(Porter {
+            identity: self.identity,
+            pairings: self.pairings,
+            strangers,
+            desk,
+            guest,
+        });
         loop {
             let name = porter.desk.name();
-            advert.announce(&name, &[("name", &name), ("key", &key), ("version", env!("CARGO_PKG_VERSION"))]);
+            advert.announce(
+                &name,
+                &[
+                    ("name", &name),
+                    ("key", &key),
+                    ("version", env!("CARGO_PKG_VERSION")),
+                ],
+            );
             tokio::select! {
                 accepted = self.listener.accept() => match accepted {
                     Ok((tcp, _)) => drop(visits.spawn(porter.clone().receive(tcp))),
@@ -108,37 +136,62 @@ struct Porter<E> {
 
 impl<E: Executor> Porter<E> {
     async fn receive(self: Arc<Self>, tcp: TcpStream) -> io::Result<()> {
-        let (stranger, proof) = (self.strangers.try_acquire().map_err(io::Error::other)?, self.guest.proof_wanted());
+        let (stranger, proof) = (
+            self.strangers.try_acquire().map_err(io::Error::other)?,
+            self.guest.proof_wanted(),
+        );
         let mut channel = self.identity.accept(tcp).await?;
         let knock: Knock = timeout(KNOCK_PATIENCE, channel.hear()).await??;
         let (name, visitor) = (self.desk.name(), self.pairings.visitor(&channel));
         let outcome = match (knock.purpose(), visitor) {
             (Purpose::Pair, _) => self.pair(&mut channel, &knock.name).await?,
-            (_, None) => {
-                Err(Problem::new("needs_pairing", format!("this computer is not paired; run `drover pair {name}`")))
-            }
-            (Purpose::Forget, Some(visitor)) => {
-                self.pairings.revoke(&visitor.key).map(|gone| self.note(Note::Unpair, gone))
-            }
+            (_, None) => Err(Problem::new(
+                "needs_pairing",
+                format!("this computer is not paired; run `drover pair {name}`"),
+            )),
+            (Purpose::Forget, Some(visitor)) => self
+                .pairings
+                .revoke(&visitor.key)
+                .map(|gone| self.note(Note::Unpair, gone)),
             (Purpose::Work, _) if self.desk.activity.borrow().mode == Mode::Stopped => {
                 Err(Problem::new("stopped", "its owner has stopped it"))
             }
             (Purpose::Work, Some(visitor)) => {
                 drop(stranger);
-                channel.say(&Answer { name: name.clone(), ..Answer::default() }).await?;
-                return self.work(channel, Arc::new(visitor), knock, name, proof).await;
+                channel
+                    .say(&Answer {
+                        name: name.clone(),
+                        ..Answer::default()
+                    })
+                    .await?;
+                return self
+                    .work(channel, Arc::new(visitor), knock, name, proof)
+                    .await;
             }
         };
-        channel.say(&Answer { name, refusal: outcome.err(), asking: false }).await
+        channel
+            .say(&Answer {
+                name,
+                refusal: outcome.err(),
+                asking: false,
+            })
+            .await
     }
 
-    /// The owner is asked even about a key that is paired, since the code is also how the computer knows this server.
+    /// The owner is asked even about a key that is paired, since the code is also how the computer
+    /// knows this server.
     async fn pair(&self, channel: &mut Channel, name: &str) -> io::Result<Result<(), Problem>> {
         let decided = match self.pairings.ask(channel, name) {
             Ok(decided) => decided,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        channel.say(&Answer { name: self.desk.name(), asking: true, refusal: None }).await?;
+        channel
+            .say(&Answer {
+                name: self.desk.name(),
+                asking: true,
+                refusal: None,
+            })
+            .await?;
         let no = |why: &str| Problem::new(code::NOT_ALLOWED, why);
         tokio::select! {
             decided = timeout(PAIRING_PATIENCE, decided) => Ok(match decided {
@@ -159,10 +212,17 @@ impl<E: Executor> Porter<E> {
         name: String,
         proof: u64,
     ) -> io::Result<()> {
-        let (seed, mut link) = (self.pairings.link_seed(&visitor, &knock.pairing), self.desk.link.clone());
+        let (seed, mut link) = (
+            self.pairings.link_seed(&visitor, &knock.pairing),
+            self.desk.link.clone(),
+        );
         let (address, connection) = (channel.address, channel.call().await?);
-        let renamed =
-            async { drop(link.wait_for(|link| link.admitted.as_ref().is_some_and(|it| it.name != name)).await) };
+        let renamed = async {
+            drop(
+                link.wait_for(|link| link.admitted.as_ref().is_some_and(|it| it.name != name))
+                    .await,
+            )
+        };
         tokio::select! {
             () = self.pairings.revoked(&visitor.key) => Ok(()),
             () = renamed => Ok(()),

@@ -12,12 +12,14 @@ use crate::{Desk, ask_executor, process::print_json, worker::Input};
 pub enum PairingOrder {
     /// Let a computer in until this node restarts
     Once {
-        /// On a server, the code that `drover pair` shows. On a device, which request, if several are waiting
+        /// On a server, the code that `drover pair` shows. On a device, which request, if several
+        /// are waiting
         id: Option<String>,
     },
     /// Let a computer in for good
     Always {
-        /// On a server, the code that `drover pair` shows. On a device, which request, if several are waiting
+        /// On a server, the code that `drover pair` shows. On a device, which request, if several
+        /// are waiting
         id: Option<String>,
     },
     /// Turn a computer away; it may not ask a device again for 10 minutes
@@ -33,7 +35,11 @@ pub enum PairingOrder {
 }
 
 /// Gives an order to the node in `dir`, or without one lists who is paired and who asks to be.
-pub async fn answer_pairing(dir: &Path, order: Option<PairingOrder>, json: bool) -> anyhow::Result<()> {
+pub async fn answer_pairing(
+    dir: &Path,
+    order: Option<PairingOrder>,
+    json: bool,
+) -> anyhow::Result<()> {
     let (word, id, done) = match order {
         None => ("list", None, ""),
         Some(PairingOrder::Once { id }) => ("once", id, "is let in until this node restarts"),
@@ -47,25 +53,42 @@ pub async fn answer_pairing(dir: &Path, order: Option<PairingOrder>, json: bool)
     }
     let text = |item: &Value, key: &str| item[key].as_str().unwrap_or_default().to_owned();
     let line = |item: &Value, what: &str| {
-        format!("{} at {} ({}) {what}.", text(item, "name"), text(item, "address"), text(item, "id"))
+        format!(
+            "{} at {} ({}) {what}.",
+            text(item, "name"),
+            text(item, "address"),
+            text(item, "id")
+        )
     };
     let each = |key: &str| answer[key].as_array().into_iter().flatten();
-    let mut lines: Vec<String> = each("requests").map(|item| line(item, "is asking")).collect();
+    let mut lines: Vec<String> = each("requests")
+        .map(|item| line(item, "is asking"))
+        .collect();
     if !lines.is_empty() {
         lines.push(
-            "Answer with `pairing no|once|always`. A computer chooses its own name, so check the address.".into(),
+            "Answer with `pairing no|once|always`. A computer chooses its own name, so check the \
+             address."
+                .into(),
         );
     }
-    lines.extend(
-        each("clients")
-            .map(|item| line(item, &format!("is paired {}, since {}", text(item, "scope"), text(item, "paired")))),
-    );
+    lines.extend(each("clients").map(|item| {
+        line(
+            item,
+            &format!(
+                "is paired {}, since {}",
+                text(item, "scope"),
+                text(item, "paired")
+            ),
+        )
+    }));
     if word != "list" {
         lines = vec![line(&answer["concerned"], done)];
     } else if lines.is_empty() {
         lines.push("Nobody is paired, and nobody is asking.".into());
     }
-    Ok(lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", inert_line(line)))?)
+    Ok(lines
+        .iter()
+        .try_for_each(|line| writeln!(std::io::stdout(), "{}", inert_line(line)))?)
 }
 
 impl Pairings {
@@ -75,11 +98,17 @@ impl Pairings {
             "list" => return Ok(self.list()),
             "no" => (self.decline(id)?, None),
             _ if id.is_empty() => {
-                return Err(Problem::invalid("add the code that `drover pair` shows, or to revoke, a name"));
+                return Err(Problem::invalid(
+                    "add the code that `drover pair` shows, or to revoke, a name",
+                ));
             }
             word @ ("once" | "always") => (self.agree(id, word == "once")?, Some(Note::Pair)),
             "revoke" => (self.revoke(id)?, Some(Note::Unpair)),
-            _ => return Err(Problem::invalid("this agent does not know that order; upgrade it")),
+            _ => {
+                return Err(Problem::invalid(
+                    "this agent does not know that order; upgrade it",
+                ));
+            }
         };
         let mut answer = self.list();
         answer["concerned"] = concerned.describe();

@@ -8,7 +8,9 @@ const LAST_CEILING: Duration = Duration::from_secs(10);
 /// Full jitter: every wait, the first too, is drawn evenly from zero up to a ceiling that
 /// doubles. A fleet that lost its relay at one moment thus returns spread out.
 pub(super) fn wait(failures: u32, random: u32) -> Duration {
-    let ceiling = FIRST_CEILING.saturating_mul(1 << failures.min(16)).min(LAST_CEILING);
+    let ceiling = FIRST_CEILING
+        .saturating_mul(1 << failures.min(16))
+        .min(LAST_CEILING);
     ceiling.mul_f64(f64::from(random) / f64::from(u32::MAX))
 }
 

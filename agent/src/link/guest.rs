@@ -1,4 +1,5 @@
-//! A link to the relay that a paired computer brings along. It lasts for one connection, and stores nothing.
+//! A link to the relay that a paired computer brings along. It lasts for one connection, and stores
+//! nothing.
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
@@ -16,7 +17,8 @@ pub(crate) struct Guest<E> {
     pub desk: Desk,
     pub hello: Hello,
     pub executor: Arc<E>,
-    /// Apart from the relay's, since a way in from the LAN does not prove that the relay can be reached.
+    /// Apart from the relay's, since a way in from the LAN does not prove that the relay can be
+    /// reached.
     pub proofs: watch::Sender<LinkProofs>,
     pub shutdown: CancellationToken,
 }
@@ -42,7 +44,12 @@ impl<E: Executor> Guest<E> {
             enrolment,
             sign_ins: self.desk.sign_ins.clone(),
             preference: self.desk.preference,
-            hello: Hello { name, name_is_default: false, join_secret, ..self.hello.clone() },
+            hello: Hello {
+                name,
+                name_is_default: false,
+                join_secret,
+                ..self.hello.clone()
+            },
             executor: self.executor.clone(),
             worker: self.desk.worker.clone(),
             activity: self.desk.activity.clone(),
@@ -54,8 +61,11 @@ impl<E: Executor> Guest<E> {
             visitor: Some(visitor),
         };
         let broken = |(Break::Lost(problem) | Break::Refused(problem))| io::Error::other(problem);
-        let open = timeout(ADMISSION_TIMEOUT, link.introduce(connection)).await?.map_err(broken)?;
-        self.proofs.send_modify(|proofs| proofs.proved = proofs.proved.max(proof));
+        let open = timeout(ADMISSION_TIMEOUT, link.introduce(connection))
+            .await?
+            .map_err(broken)?;
+        self.proofs
+            .send_modify(|proofs| proofs.proved = proofs.proved.max(proof));
         link.serve(open).await.map(drop).map_err(broken)
     }
 }

@@ -77,7 +77,11 @@ impl From<tonic::Status> for Break {
     fn from(status: tonic::Status) -> Self {
         let refused = status.code() == tonic::Code::PermissionDenied
             && status.metadata().contains_key(drover_proto::header::CODE);
-        if refused { Self::Refused(status.into()) } else { Self::Lost(status.into()) }
+        if refused {
+            Self::Refused(status.into())
+        } else {
+            Self::Lost(status.into())
+        }
     }
 }
 
@@ -93,7 +97,9 @@ impl<E: Executor> Link<E> {
         let (mut failures, mut preference) = (0, self.preference);
         let shutdown = self.shutdown.clone();
         loop {
-            let Some(admitted) = shutdown.run_until_cancelled(self.open_when_allowed(preference, failures)).await
+            let Some(admitted) = shutdown
+                .run_until_cancelled(self.open_when_allowed(preference, failures))
+                .await
             else {
                 return Ok(());
             };
@@ -103,7 +109,8 @@ impl<E: Executor> Link<E> {
                     let transport = link.connection.transport();
                     let ended = self.serve(link).await;
                     // UDP that carries a handshake and then nothing must not win every race.
-                    let quic_failed = transport == Transport::Quic && matches!(ended, Ok(session::Ended::Silent));
+                    let quic_failed =
+                        transport == Transport::Quic && matches!(ended, Ok(session::Ended::Silent));
                     preference = if quic_failed && self.preference == Preference::Auto {
                         Preference::TcpFirst
                     } else {
@@ -139,15 +146,31 @@ impl<E: Executor> Link<E> {
         }
     }
 
-    async fn open_when_allowed(&mut self, preference: Preference, failures: u32) -> Result<admission::Open, Break> {
+    async fn open_when_allowed(
+        &mut self,
+        preference: Preference,
+        failures: u32,
+    ) -> Result<admission::Open, Break> {
         if self.activity.borrow().mode == Mode::Stopped {
             tracing::info!("stopped by its owner; `drover resume` links it again");
-            drop(self.activity.wait_for(|activity| activity.mode != Mode::Stopped).await);
+            drop(
+                self.activity
+                    .wait_for(|activity| activity.mode != Mode::Stopped)
+                    .await,
+            );
         }
-        if let Some(changes) = self.sign_in_changes.as_mut().filter(|_| self.enrolment.signed_in) {
+        if let Some(changes) = self
+            .sign_in_changes
+            .as_mut()
+            .filter(|_| self.enrolment.signed_in)
+        {
             changes.mark_unchanged();
-            let sign_in = self.sign_ins.get(&self.enrolment.relay).map_err(Break::Lost)?;
-            let sign_in = sign_in.ok_or_else(|| Break::Refused(Problem::new(code::NOT_SIGNED_IN, "signed out")))?;
+            let sign_in = self
+                .sign_ins
+                .get(&self.enrolment.relay)
+                .map_err(Break::Lost)?;
+            let sign_in = sign_in
+                .ok_or_else(|| Break::Refused(Problem::new(code::NOT_SIGNED_IN, "signed out")))?;
             if self.enrolment.admitted.is_none() || self.state.borrow().signed_out {
                 self.enrolment.trust = sign_in.trust;
             }
@@ -161,7 +184,9 @@ impl<E: Executor> Link<E> {
 
     async fn await_sign_in(&mut self) {
         tracing::info!("signed out; sign in again in the device's window");
-        self.state.send_modify(|state| (state.signed_out, state.account, state.trouble) = (true, None, None));
+        self.state.send_modify(|state| {
+            (state.signed_out, state.account, state.trouble) = (true, None, None)
+        });
         if let Some(changes) = &mut self.sign_in_changes {
             drop(changes.changed().await);
         }
@@ -171,7 +196,10 @@ impl<E: Executor> Link<E> {
     fn note_trouble(&self, problem: &Problem) {
         let trouble = Some(inert_line(&problem.message));
         if self.state.borrow().trouble != trouble {
-            tracing::warn!("no link, and trying again: {}", trouble.as_deref().unwrap_or_default());
+            tracing::warn!(
+                "no link, and trying again: {}",
+                trouble.as_deref().unwrap_or_default()
+            );
             self.state.send_modify(|state| state.trouble = trouble);
         }
     }
@@ -191,8 +219,16 @@ impl<E: Executor> Link<E> {
     }
 
     async fn tell_worker(&self, input: Input) -> Result<(), Break> {
-        let failed = |_| Break::Refused(Problem::new("agent_fault", "the agent failed; its log says where"));
-        self.worker.send(Input::From(self.visitor.clone(), Box::new(input))).await.map_err(failed)
+        let failed = |_| {
+            Break::Refused(Problem::new(
+                "agent_fault",
+                "the agent failed; its log says where",
+            ))
+        };
+        self.worker
+            .send(Input::From(self.visitor.clone(), Box::new(input)))
+            .await
+            .map_err(failed)
     }
 
     /// Remembers the name that the relay knows this node by.
@@ -200,20 +236,32 @@ impl<E: Executor> Link<E> {
         if self.visitor.is_some() {
             return Ok(());
         }
-        let is_new = self.enrolment.admitted.as_ref().is_none_or(|known| known.id != admitted.id);
+        let is_new = self
+            .enrolment
+            .admitted
+            .as_ref()
+            .is_none_or(|known| known.id != admitted.id);
         if is_new && drover_proto::names::without_suffix(&admitted.name, &admitted.id).is_some() {
-            tracing::warn!("{}", drover_proto::names::explain_suffix(&admitted.name, &self.hello.name));
+            tracing::warn!(
+                "{}",
+                drover_proto::names::explain_suffix(&admitted.name, &self.hello.name)
+            );
         }
-        self.tell_worker(Input::Named(admitted.name.clone())).await?;
+        self.tell_worker(Input::Named(admitted.name.clone()))
+            .await?;
         self.enrolment.admitted = Some(admitted.clone());
         self.save();
-        self.state.send_modify(|state| state.admitted = Some(admitted));
+        self.state
+            .send_modify(|state| state.admitted = Some(admitted));
         Ok(())
     }
 
     fn save(&self) {
-        if let Some(Err(error)) =
-            self.dir.as_ref().filter(|_| self.visitor.is_none()).map(|dir| self.enrolment.save(dir))
+        if let Some(Err(error)) = self
+            .dir
+            .as_ref()
+            .filter(|_| self.visitor.is_none())
+            .map(|dir| self.enrolment.save(dir))
         {
             tracing::warn!("{error:#}");
         }

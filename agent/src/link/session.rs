@@ -64,11 +64,24 @@ enum Side {
 impl<E: Executor> Link<E> {
     pub(super) async fn serve(&mut self, mut link: Open) -> Result<Ended, Break> {
         let transport = link.connection.transport();
-        self.state.send_modify(|state| (state.transport, state.trouble) = (Some(transport), None));
-        let name = self.enrolment.admitted.as_ref().map_or("", |admitted| &admitted.name);
+        self.state
+            .send_modify(|state| (state.transport, state.trouble) = (Some(transport), None));
+        let name = self
+            .enrolment
+            .admitted
+            .as_ref()
+            .map_or("", |admitted| &admitted.name);
         match &self.visitor {
-            Some(visitor) => tracing::info!("{} is here from {}, over the LAN", visitor.name, visitor.address),
-            None => tracing::info!("linked to {} as {name}, over {}", link.connection.url(), transport.name()),
+            Some(visitor) => tracing::info!(
+                "{} is here from {}, over the LAN",
+                visitor.name,
+                visitor.address
+            ),
+            None => tracing::info!(
+                "linked to {} as {name}, over {}",
+                link.connection.url(),
+                transport.name()
+            ),
         }
 
         let mut sides = self.side_tasks(&link);
@@ -81,7 +94,8 @@ impl<E: Executor> Link<E> {
             tokio::select! {
                 frame = link.incoming.message() => {
                     let frame = frame?.ok_or_else(|| Break::lost("the relay closed the link"))?;
-                    // A little ahead of the transport's own timeout, so that silence is known as such.
+                    // A little ahead of the transport's own timeout, so that silence is known as
+                    // such.
                     silence.as_mut().reset(Instant::now() + LINK_SILENCE - HEARTBEAT / 10);
                     if !frame.mark.is_empty() {
                         self.tell_worker(Input::RelayMark(frame.mark)).await?;
@@ -118,19 +132,35 @@ impl<E: Executor> Link<E> {
             // Only the computer can dial, and it does so as soon as this link has gone.
             let mut proofs = self.proofs.subscribe();
             sides.spawn(async move {
-                Ok(proofs.wait_for(|it| it.wanted > it.proved).await.map_or(Side::Done, |_| Side::Relink))
+                Ok(proofs
+                    .wait_for(|it| it.wanted > it.proved)
+                    .await
+                    .map_or(Side::Done, |_| Side::Relink))
             });
             return sides;
         }
-        sides.spawn(until_proof_is_possible(self.dialer(self.preference), self.proofs.subscribe()));
+        sides.spawn(until_proof_is_possible(
+            self.dialer(self.preference),
+            self.proofs.subscribe(),
+        ));
         if let Some(mut changes) = self.sign_in_changes.clone() {
-            sides.spawn(async move { Ok(changes.changed().await.map_or(Side::Done, |()| Side::Relink)) });
+            sides.spawn(async move {
+                Ok(changes
+                    .changed()
+                    .await
+                    .map_or(Side::Done, |()| Side::Relink))
+            });
         }
         if let Some(tickets) = self.tickets(&link.connection) {
             sides.spawn(renew_tickets(tickets, link.outgoing.clone()));
         }
-        if link.connection.transport() == Transport::Tcp && self.dialer(self.preference).prefers_quic() {
-            sides.spawn(until_quic_works(self.dialer(Preference::Only(Transport::Quic)), self.activity.clone()));
+        if link.connection.transport() == Transport::Tcp
+            && self.dialer(self.preference).prefers_quic()
+        {
+            sides.spawn(until_quic_works(
+                self.dialer(Preference::Only(Transport::Quic)),
+                self.activity.clone(),
+            ));
         }
         sides
     }
@@ -144,9 +174,9 @@ impl<E: Executor> Link<E> {
         match frame {
             Frame::Offer(offer) if offer.body_follows => {
                 let fetching = Streams::new(link).fetch(offer);
-                sides.spawn(
-                    fetching.map(|fetched| Ok(fetched?.map_or(Side::Done, |offer| Side::Fetched(Box::new(offer))))),
-                );
+                sides.spawn(fetching.map(|fetched| {
+                    Ok(fetched?.map_or(Side::Done, |offer| Side::Fetched(Box::new(offer))))
+                }));
             }
             Frame::Offer(offer) => self.tell_worker(Input::Offer(offer)).await?,
             Frame::Ask(ask) => self.tell_worker(Input::Ask(ask)).await?,
@@ -156,7 +186,11 @@ impl<E: Executor> Link<E> {
             Frame::Probe(number) => send(&link.outgoing, node_frame::Frame::ProbeAnswer(number)),
             Frame::Renamed(name) => {
                 if let Some(admitted) = self.enrolment.admitted.clone() {
-                    self.admit_as(Admitted { name: names::coerce(&name), ..admitted }).await?;
+                    self.admit_as(Admitted {
+                        name: names::coerce(&name),
+                        ..admitted
+                    })
+                    .await?;
                 }
             }
             Frame::Bearings(bearings) => {
@@ -165,7 +199,12 @@ impl<E: Executor> Link<E> {
             }
             Frame::Lease(mut terms) => {
                 // A profile of its own would open tabs, and the owner has allowed no change.
-                if self.hello.facts.as_ref().is_some_and(|facts| facts.read_only) {
+                if self
+                    .hello
+                    .facts
+                    .as_ref()
+                    .is_some_and(|facts| facts.read_only)
+                {
                     terms.set_profile(LeaseProfile::Shared);
                 }
                 self.executor.set_lease(terms);
@@ -185,19 +224,34 @@ impl<E: Executor> Link<E> {
         let streams = || Streams::new(link);
         match output {
             Output::Frame(frame) => match *frame {
-                node_frame::Frame::Finished(finished) if finished.encoded_len() > MAX_INLINE_RESULT_BYTES => {
+                node_frame::Frame::Finished(finished)
+                    if finished.encoded_len() > MAX_INLINE_RESULT_BYTES =>
+                {
                     let (id, streams) = (finished.attempt.clone().unwrap_or_default(), streams());
                     if delivering.insert(id.clone()) {
-                        sides.spawn(async move { streams.deliver(finished).await.map(|()| Side::Delivered(id)) });
+                        sides.spawn(async move {
+                            streams
+                                .deliver(finished)
+                                .await
+                                .map(|()| Side::Delivered(id))
+                        });
                     }
                 }
                 frame => send(&link.outgoing, frame),
             },
             Output::OpenPipe(request, calls) if request.flow => {
-                sides.spawn(streams().flow(request, self.executor.clone(), calls).map(|()| Ok(Side::Done)));
+                sides.spawn(
+                    streams()
+                        .flow(request, self.executor.clone(), calls)
+                        .map(|()| Ok(Side::Done)),
+                );
             }
             Output::OpenPipe(request, _) => {
-                sides.spawn(streams().pipe(request, self.executor.clone()).map(|()| Ok(Side::Done)));
+                sides.spawn(
+                    streams()
+                        .pipe(request, self.executor.clone())
+                        .map(|()| Ok(Side::Done)),
+                );
             }
         }
     }
@@ -208,17 +262,32 @@ fn send(outgoing: &mpsc::UnboundedSender<NodeFrame>, frame: node_frame::Frame) {
 }
 
 async fn say_farewell(mut link: Open, stopped: bool) -> Ended {
-    send(&link.outgoing, node_frame::Frame::Farewell(Farewell { stopped }));
-    drop(timeout(FAREWELL_WAIT, async { while let Ok(Some(_)) = link.incoming.message().await {} }).await);
+    send(
+        &link.outgoing,
+        node_frame::Frame::Farewell(Farewell { stopped }),
+    );
+    drop(
+        timeout(FAREWELL_WAIT, async {
+            while let Ok(Some(_)) = link.incoming.message().await {}
+        })
+        .await,
+    );
     link.connection.close().await;
     Ended::OnPurpose
 }
 
 async fn until_stopped(mut activity: watch::Receiver<Activity>) -> Result<Side, Break> {
-    while activity.wait_for(|now| now.mode == Mode::Stopped).await.is_ok() {
+    while activity
+        .wait_for(|now| now.mode == Mode::Stopped)
+        .await
+        .is_ok()
+    {
         drop(
-            timeout(STOP_GRACE, activity.wait_for(|now| now.mode != Mode::Stopped || now.running + now.held == 0))
-                .await,
+            timeout(
+                STOP_GRACE,
+                activity.wait_for(|now| now.mode != Mode::Stopped || now.running + now.held == 0),
+            )
+            .await,
         );
         if activity.borrow().mode == Mode::Stopped {
             return Ok(Side::Stopped);
@@ -227,7 +296,10 @@ async fn until_stopped(mut activity: watch::Receiver<Activity>) -> Result<Side, 
     Ok(Side::Done)
 }
 
-async fn renew_tickets(tickets: Tickets, outgoing: mpsc::UnboundedSender<NodeFrame>) -> Result<Side, Break> {
+async fn renew_tickets(
+    tickets: Tickets,
+    outgoing: mpsc::UnboundedSender<NodeFrame>,
+) -> Result<Side, Break> {
     let mut wait = TICKET_RENEWAL;
     loop {
         sleep(wait).await;
@@ -242,7 +314,10 @@ async fn renew_tickets(tickets: Tickets, outgoing: mpsc::UnboundedSender<NodeFra
     }
 }
 
-async fn until_quic_works(dialer: Dialer, activity: watch::Receiver<Activity>) -> Result<Side, Break> {
+async fn until_quic_works(
+    dialer: Dialer,
+    activity: watch::Receiver<Activity>,
+) -> Result<Side, Break> {
     loop {
         sleep(QUIC_RETRY).await;
         if dialer.connect().await.is_ok() && activity.borrow().running == 0 {
@@ -251,9 +326,17 @@ async fn until_quic_works(dialer: Dialer, activity: watch::Receiver<Activity>) -
     }
 }
 
-/// The old link is kept until a new connection works, since it may be the only way to report an undo.
-async fn until_proof_is_possible(dialer: Dialer, mut proofs: watch::Receiver<LinkProofs>) -> Result<Side, Break> {
-    drop(proofs.wait_for(|proofs| proofs.wanted > proofs.proved).await);
+/// The old link is kept until a new connection works, since it may be the only way to report an
+/// undo.
+async fn until_proof_is_possible(
+    dialer: Dialer,
+    mut proofs: watch::Receiver<LinkProofs>,
+) -> Result<Side, Break> {
+    drop(
+        proofs
+            .wait_for(|proofs| proofs.wanted > proofs.proved)
+            .await,
+    );
     loop {
         if let Ok(connection) = dialer.connect().await {
             connection.close().await;

@@ -32,12 +32,20 @@ pub struct Desk {
 
 impl Desk {
     pub fn status(&self) -> NodeStatus {
-        NodeStatus::new(self.ceiling.kind, &self.profile, *self.activity.borrow(), Some(self.link.borrow().clone()))
+        NodeStatus::new(
+            self.ceiling.kind,
+            &self.profile,
+            *self.activity.borrow(),
+            Some(self.link.borrow().clone()),
+        )
     }
 
     /// The name that its relay knows it by, or else the one that it gives itself.
     pub fn name(&self) -> String {
-        self.status().name.or(self.profile.name.clone()).unwrap_or_default()
+        self.status()
+            .name
+            .or(self.profile.name.clone())
+            .unwrap_or_default()
     }
 
     /// Resolves when the status may have changed.
@@ -52,10 +60,15 @@ impl Desk {
     pub async fn order(&self, mode: Mode) -> Result<(), Problem> {
         let (done, written) = oneshot::channel();
         drop(self.worker.send(Input::Order(mode, done)).await);
-        written.await.map_err(std::io::Error::other).flatten().map_err(|error| {
-            let why = "the order holds for now, but will not survive a restart, because the journal cannot be written";
-            Problem::new("failed", format!("{why}: {error}"))
-        })
+        written
+            .await
+            .map_err(std::io::Error::other)
+            .flatten()
+            .map_err(|error| {
+                let why = "the order holds for now, but will not survive a restart, because the \
+                           journal cannot be written";
+                Problem::new("failed", format!("{why}: {error}"))
+            })
     }
 
     /// Holds a call that did not come from the relay to Pause and to the owner's ceiling.
@@ -66,19 +79,36 @@ impl Desk {
 
     /// Resolves once the owner has pressed Stop.
     pub async fn stopped(&self) {
-        drop(self.activity.clone().wait_for(|activity| activity.mode == Mode::Stopped).await);
+        drop(
+            self.activity
+                .clone()
+                .wait_for(|activity| activity.mode == Mode::Stopped)
+                .await,
+        );
     }
 
     pub async fn sign_in(&self, console: &impl Console) -> Result<(), Problem> {
-        let how = Login { fingerprint: self.fingerprint, ..Login::default() };
-        drover_sign_in::login_on(console, &self.sign_ins, self.own_relay()?, self.preference, Scope::Node, &how)
-            .await?;
+        let how = Login {
+            fingerprint: self.fingerprint,
+            ..Login::default()
+        };
+        drover_sign_in::login_on(
+            console,
+            &self.sign_ins,
+            self.own_relay()?,
+            self.preference,
+            Scope::Node,
+            &how,
+        )
+        .await?;
         self.sign_in_changes.send_replace(());
         Ok(())
     }
 
     pub async fn sign_out(&self) -> Result<(), Problem> {
-        let Some(sign_in) = self.sign_ins.get(&self.own_relay()?)? else { return Ok(()) };
+        let Some(sign_in) = self.sign_ins.get(&self.own_relay()?)? else {
+            return Ok(());
+        };
         let ended = drover_sign_in::end(&self.sign_ins, sign_in).await;
         self.sign_in_changes.send_replace(());
         ended.map(drop)
@@ -86,12 +116,22 @@ impl Desk {
 
     /// `None` unless the node links by a person's sign-in.
     pub fn account(&self) -> Option<Account> {
-        Some(Account::new(self.sign_ins.clone(), self.own_relay().ok()?, self.preference))
+        Some(Account::new(
+            self.sign_ins.clone(),
+            self.own_relay().ok()?,
+            self.preference,
+        ))
     }
 
     fn own_relay(&self) -> Result<RelayUrl, Problem> {
-        let personal = self.profile.enrolment.as_ref().filter(|enrolment| enrolment.signed_in);
+        let personal = self
+            .profile
+            .enrolment
+            .as_ref()
+            .filter(|enrolment| enrolment.signed_in);
         let why = "this node does not link by a sign-in; start it with `--sign-in URL`";
-        personal.map(|enrolment| enrolment.relay.clone()).ok_or_else(|| Problem::invalid(why))
+        personal
+            .map(|enrolment| enrolment.relay.clone())
+            .ok_or_else(|| Problem::invalid(why))
     }
 }

@@ -51,8 +51,12 @@ impl NodeStatus {
     fn new(kind: Kind, profile: &Profile, activity: Activity, link: Option<LinkState>) -> Self {
         let (agent_running, enrolment) = (link.is_some(), profile.enrolment.as_ref());
         let link = link.unwrap_or_default();
-        let admitted = link.admitted.or(enrolment.and_then(|enrolment| enrolment.admitted.clone()));
-        let (id, name) = admitted.map(|admitted| (admitted.id, admitted.name)).unzip();
+        let admitted = link
+            .admitted
+            .or(enrolment.and_then(|enrolment| enrolment.admitted.clone()));
+        let (id, name) = admitted
+            .map(|admitted| (admitted.id, admitted.name))
+            .unzip();
         Self {
             name: name.or(profile.name.clone().filter(|_| enrolment.is_none())),
             id,

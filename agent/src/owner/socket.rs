@@ -29,7 +29,9 @@ impl<E: Executor> Socket<E> {
                 }
                 Ok(json!(self.desk.status()))
             }
-            (Request::Executor { executor }, Some(pairings)) => pairings.obey(&executor, &self.desk).await,
+            (Request::Executor { executor }, Some(pairings)) => {
+                pairings.obey(&executor, &self.desk).await
+            }
             (Request::Executor { executor }, None) => self.executor.obey(executor),
         }
     }

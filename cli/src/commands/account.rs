@@ -14,13 +14,34 @@ use crate::{
     show::{self, Format},
 };
 
-pub async fn login(home: &Path, url: Option<RelayUrl>, how: &Login, format: Format) -> anyhow::Result<()> {
+pub async fn login(
+    home: &Path,
+    url: Option<RelayUrl>,
+    how: &Login,
+    format: Format,
+) -> anyhow::Result<()> {
     let store = Store::new(home);
     let url = url.map_or_else(|| store.last_relay(), |url| Ok(Some(url)))?;
-    let url = url.ok_or_else(|| Problem::invalid("name the relay, as in `drover login https://relay.example:8443`"))?;
-    drover_sign_in::login(&store, url.clone(), client::preference()?, Scope::Operator, how).await?;
-    if let Some(other) = store.contexts()?.into_iter().find(|context| context.is_current && context.url != url) {
-        show::note(&format!("Commands without --context still go to {}; `drover context use` switches.", other.name));
+    let url = url.ok_or_else(|| {
+        Problem::invalid("name the relay, as in `drover login https://relay.example:8443`")
+    })?;
+    drover_sign_in::login(
+        &store,
+        url.clone(),
+        client::preference()?,
+        Scope::Operator,
+        how,
+    )
+    .await?;
+    if let Some(other) = store
+        .contexts()?
+        .into_iter()
+        .find(|context| context.is_current && context.url != url)
+    {
+        show::note(&format!(
+            "Commands without --context still go to {}; `drover context use` switches.",
+            other.name
+        ));
     }
     let client = Client::signed_in(home)?;
     let shown = whoami(&client, format).await;
@@ -30,21 +51,37 @@ pub async fn login(home: &Path, url: Option<RelayUrl>, how: &Login, format: Form
 
 pub async fn logout(home: &Path, format: Format) -> anyhow::Result<()> {
     let relay = drover_sign_in::logout(&Store::new(home)).await?;
-    let text = relay.as_ref().map_or("Not signed in.".to_owned(), |relay| format!("Signed out of {relay}."));
+    let text = relay.as_ref().map_or("Not signed in.".to_owned(), |relay| {
+        format!("Signed out of {relay}.")
+    });
     Ok(format.print(&json!({ "signed_out": relay }), &text)?)
 }
 
 pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
-    let person = client.call(async |rpc| rpc.who_am_i(Empty {}).await).await?;
-    let (relay, transport) = (client.relay(), client.connection().await?.transport().name());
+    let person = client
+        .call(async |rpc| rpc.who_am_i(Empty {}).await)
+        .await?;
+    let (relay, transport) = (
+        client.relay(),
+        client.connection().await?.transport().name(),
+    );
     let document = json!({ "name": person.name, "id": person.id, "relay": relay, "transport": transport, "roles": person.roles, "groups": person.groups });
     let roles = match person.roles.join("; ") {
         none if none.is_empty() => {
-            format!("You have no role yet; an admin gives one with `drover grant {} ROLE`", person.name)
+            format!(
+                "You have no role yet; an admin gives one with `drover grant {} ROLE`",
+                person.name
+            )
         }
         roles => format!("Roles: {roles}"),
     };
-    Ok(format.print(&document, &format!("Signed in to {relay} as {}, over {transport}. {roles}.", person.name))?)
+    Ok(format.print(
+        &document,
+        &format!(
+            "Signed in to {relay} as {}, over {transport}. {roles}.",
+            person.name
+        ),
+    )?)
 }
 
 pub fn new_password(from_stdin: bool) -> Result<String, Problem> {
@@ -67,15 +104,23 @@ pub struct Passwd {
 }
 
 pub async fn passwd(client: &Client, args: Passwd, format: Format) -> anyhow::Result<()> {
-    let me = client.call(async |rpc| rpc.who_am_i(Empty {}).await).await?;
+    let me = client
+        .call(async |rpc| rpc.who_am_i(Empty {}).await)
+        .await?;
     let current = read_password(args.password_stdin, "Current password: ")?;
     let password = match new_password(args.password_stdin) {
         Err(_) if args.password_stdin => {
-            bail!(Problem::invalid("stdin must have two lines: the current password, and then the new one"))
+            bail!(Problem::invalid(
+                "stdin must have two lines: the current password, and then the new one"
+            ))
         }
         read => read?,
     };
-    let mut request = SetPasswordRequest { password, current, totp: args.totp.unwrap_or_default() };
+    let mut request = SetPasswordRequest {
+        password,
+        current,
+        totp: args.totp.unwrap_or_default(),
+    };
     match set_password(client, &request).await {
         Err(problem) if problem.code == "totp_required" && !args.password_stdin => {
             request.totp = read_password(false, "Code from your authenticator app: ")?;
@@ -85,11 +130,18 @@ pub async fn passwd(client: &Client, args: Passwd, format: Format) -> anyhow::Re
     }
     let mut document = json!({ "changed": true });
     let leftovers = args.tokens.settle(client, &me.id, format).await;
-    leftovers.context("the password is changed, but your tokens are as they were")?.report(&mut document);
-    Ok(format.print(&document, "Password changed. Your other sign-ins have ended.")?)
+    leftovers
+        .context("the password is changed, but your tokens are as they were")?
+        .report(&mut document);
+    Ok(format.print(
+        &document,
+        "Password changed. Your other sign-ins have ended.",
+    )?)
 }
 
 async fn set_password(client: &Client, request: &SetPasswordRequest) -> Result<(), Problem> {
-    client.call(async |rpc| rpc.set_password(request.clone()).await).await?;
+    client
+        .call(async |rpc| rpc.set_password(request.clone()).await)
+        .await?;
     Ok(())
 }

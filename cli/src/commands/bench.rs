@@ -34,7 +34,12 @@ pub struct Fleet {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     nodes: u32,
     /// From `drover invite --uses N`
-    #[arg(long, value_name = "TOKEN", env = "DROVER_JOIN", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "DROVER_JOIN",
+        hide_env_values = true
+    )]
     join: String,
     /// How to reach the relay; auto tries QUIC, then TCP
     #[arg(long, value_name = "auto|quic|tcp", default_value = "quic")]
@@ -48,22 +53,45 @@ pub async fn run(Order::Fleet(args): Order, format: Format) -> anyhow::Result<()
     // A line for each node would bury the rest.
     process::start_logging_at(Level::ERROR)?;
     let token: Arc<JoinToken> = Arc::new(args.join.parse()?);
-    let wanted =
-        u64::from(args.nodes) * if matches!(args.transport, Preference::Only(_)) { 1 } else { 2 } + SPARE_FILES;
+    let wanted = u64::from(args.nodes)
+        * if matches!(args.transport, Preference::Only(_)) {
+            1
+        } else {
+            2
+        }
+        + SPARE_FILES;
     let most = process::allow_many_files();
-    let why = format!("that takes {wanted} open files, and the limit is {most}; raise it, or run several with --first");
+    let why = format!(
+        "that takes {wanted} open files, and the limit is {most}; raise it, or run several with \
+         --first"
+    );
     ensure!(wanted <= most, Problem::invalid(why));
     let (shutdown, begun) = (process::shutdown_signal()?, Instant::now());
     // A node would try for ever, and say nothing.
-    let transport =
-        if args.transport == Preference::Only(Transport::Quic) { " (--transport tcp goes without UDP)" } else { "" };
-    let (url, trust) =
-        (token.relay_url.parse().map_err(Problem::invalid)?, drover_transport::Trust::from_wire(&token.pins));
-    let reached = drover_transport::Dialer::new(url, trust).preferring(args.transport).connect().await;
-    reached.map_err(Problem::from).with_context(|| format!("no node was started{transport}"))?.close().await;
+    let transport = if args.transport == Preference::Only(Transport::Quic) {
+        " (--transport tcp goes without UDP)"
+    } else {
+        ""
+    };
+    let (url, trust) = (
+        token.relay_url.parse().map_err(Problem::invalid)?,
+        drover_transport::Trust::from_wire(&token.pins),
+    );
+    let reached = drover_transport::Dialer::new(url, trust)
+        .preferring(args.transport)
+        .connect()
+        .await;
+    reached
+        .map_err(Problem::from)
+        .with_context(|| format!("no node was started{transport}"))?
+        .close()
+        .await;
 
-    let (mut numbers, mut nodes, (tell, mut told)) =
-        (args.first..args.first + args.nodes, JoinSet::new(), mpsc::unbounded_channel());
+    let (mut numbers, mut nodes, (tell, mut told)) = (
+        args.first..args.first + args.nodes,
+        JoinSet::new(),
+        mpsc::unbounded_channel(),
+    );
     let (mut linked, mut failure) = (0, None);
     loop {
         while !shutdown.is_cancelled()
@@ -73,7 +101,14 @@ pub async fn run(Order::Fleet(args): Order, format: Format) -> anyhow::Result<()
             let (token, shutdown, tell) = (token.clone(), shutdown.child_token(), tell.clone());
             let on_link = move || tell.send(()).unwrap_or_default();
             nodes.spawn(async move {
-                simulation::run(format!("sim-{number}"), &token, args.transport, shutdown, on_link).await
+                simulation::run(
+                    format!("sim-{number}"),
+                    &token,
+                    args.transport,
+                    shutdown,
+                    on_link,
+                )
+                .await
             });
         }
         tokio::select! {

@@ -36,7 +36,8 @@ enum Command {
     Admit {
         /// Its name or its id
         app: String,
-        /// Also let it be sent secrets and cookies at its present address. They cross the LAN in the clear
+        /// Also let it be sent secrets and cookies at its present address. They cross the LAN in
+        /// the clear
         #[arg(long)]
         secrets: bool,
     },
@@ -48,18 +49,34 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
         Some(Command::Apps) => {
             let apps: Vec<Value> = bridge::apps(home)?.iter().map(describe).collect();
             let columns = ["name", "state", "secrets", "platform", "addresses", "id"];
-            Ok(show::lists::records("apps", &apps, &columns, "The bridge has found no app yet.", format)?)
+            Ok(show::lists::records(
+                "apps",
+                &apps,
+                &columns,
+                "The bridge has found no app yet.",
+                format,
+            )?)
         }
         Some(Command::Admit { app, secrets }) => {
             let app = bridge::admit(home, &app, secrets)?;
-            let secrets = if secrets { "may be sent secrets at its present address" } else { "is sent no secrets" };
+            let secrets = if secrets {
+                "may be sent secrets at its present address"
+            } else {
+                "is sent no secrets"
+            };
             let line = format!("{} is admitted, and {secrets}.", app.device.name);
             Ok(format.print(&json!({ "app": describe(&app) }), &line)?)
         }
     }
 }
 
-fn describe(App { device, is_admitted, gets_secrets }: &App) -> Value {
+fn describe(
+    App {
+        device,
+        is_admitted,
+        gets_secrets,
+    }: &App,
+) -> Value {
     json!({
         "id": device.id,
         "name": device.name,
@@ -72,7 +89,12 @@ fn describe(App { device, is_admitted, gets_secrets }: &App) -> Value {
 
 async fn serve(home: &Path, options: bridge::Options, format: Format) -> anyhow::Result<()> {
     process::start_logging()?;
-    let (client, relay) = match options.join.as_deref().map(str::parse::<JoinToken>).transpose()? {
+    let (client, relay) = match options
+        .join
+        .as_deref()
+        .map(str::parse::<JoinToken>)
+        .transpose()?
+    {
         Some(token) => (None, Some(token.relay_url)),
         None => match Client::new(home) {
             Ok(client) => {
@@ -87,19 +109,34 @@ async fn serve(home: &Path, options: bridge::Options, format: Format) -> anyhow:
     };
     let invite = || {
         let inviting = async {
-            let client = client
-                .as_ref()
-                .ok_or_else(|| Problem::invalid("to enrol a new app, start the bridge with --join TOKEN"))?;
-            let request = InviteRequest { uses: 1, expires_in_ms: millis(INVITE_LIFETIME), ..InviteRequest::default() };
-            Ok(client.call(async |rpc| rpc.invite(request.clone()).await).await?.token)
+            let client = client.as_ref().ok_or_else(|| {
+                Problem::invalid("to enrol a new app, start the bridge with --join TOKEN")
+            })?;
+            let request = InviteRequest {
+                uses: 1,
+                expires_in_ms: millis(INVITE_LIFETIME),
+                ..InviteRequest::default()
+            };
+            Ok(client
+                .call(async |rpc| rpc.invite(request.clone()).await)
+                .await?
+                .token)
         };
         inviting.boxed_local()
     };
     let announce = || {
         drop(format.print(
             &json!({"relay": relay, "bridge": true}),
-            "Looking for Kelpie's apps. Admit each with `drover bridge admit`, and approve the bridge on it. Ctrl-C stops it.",
+            "Looking for Kelpie's apps. Admit each with `drover bridge admit`, and approve the \
+             bridge on it. Ctrl-C stops it.",
         ))
     };
-    bridge::run(home, &options, &invite, process::shutdown_signal()?, announce).await
+    bridge::run(
+        home,
+        &options,
+        &invite,
+        process::shutdown_signal()?,
+        announce,
+    )
+    .await
 }

@@ -23,14 +23,23 @@ pub async fn run(home: &Path, order: Option<Order>, format: Format) -> anyhow::R
     let store = Store::new(home);
     let (context, done) = match order.unwrap_or(Order::List) {
         Order::List => return list(&store, format),
-        Order::Use { name } => (store.use_context(&name).await.and_then(|()| store.context(&name))?, "is current"),
+        Order::Use { name } => (
+            store
+                .use_context(&name)
+                .await
+                .and_then(|()| store.context(&name))?,
+            "is current",
+        ),
         Order::Rename { name, new_name } => {
             store.rename_context(&name, &new_name).await?;
             (store.context(&new_name)?, "has its new name")
         }
         Order::Remove { name } => (remove(&store, &name).await?, "is removed"),
     };
-    Ok(format.print(&json!({"context": record(&context)}), &format!("{} ({}) {done}.", context.name, context.url))?)
+    Ok(format.print(
+        &json!({"context": record(&context)}),
+        &format!("{} ({}) {done}.", context.name, context.url),
+    )?)
 }
 
 async fn remove(store: &Store, name: &str) -> anyhow::Result<Context> {
@@ -41,19 +50,32 @@ async fn remove(store: &Store, name: &str) -> anyhow::Result<Context> {
         show::warn(&[problem.message]);
     }
     store.remove_context(&context.url).await?;
-    Ok(Context { is_current: false, ..context })
+    Ok(Context {
+        is_current: false,
+        ..context
+    })
 }
 
 fn list(store: &Store, format: Format) -> anyhow::Result<()> {
     let mut rows: Vec<Value> = store.contexts()?.iter().map(record).collect();
     if !format.is_json() {
-        rows.iter_mut().for_each(|row| row["current"] = if row["current"] == true { "*" } else { "" }.into());
+        rows.iter_mut()
+            .for_each(|row| row["current"] = if row["current"] == true { "*" } else { "" }.into());
     }
     let none = "This home knows no relay; `drover login URL` adds one.";
-    Ok(show::lists::records("contexts", &rows, &["current", "name", "relay", "state"], none, format)?)
+    Ok(show::lists::records(
+        "contexts",
+        &rows,
+        &["current", "name", "relay", "state"],
+        none,
+        format,
+    )?)
 }
 
 fn record(context: &Context) -> Value {
-    let state = context.sign_in.as_ref().map_or("signed_out", |sign_in| sign_in.scope.name());
+    let state = context
+        .sign_in
+        .as_ref()
+        .map_or("signed_out", |sign_in| sign_in.scope.name());
     json!({"name": context.name, "relay": context.url, "current": context.is_current, "state": state})
 }

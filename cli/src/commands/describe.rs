@@ -23,7 +23,8 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  drover describe --json\n  drover describe --json --include-tools --scan-timeout 0"
+    after_help = "Examples:\n  drover describe --json\n  drover describe --json --include-tools \
+                  --scan-timeout 0"
 )]
 pub struct Args {
     /// Add every MCP tool's schema
@@ -38,21 +39,43 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     let client = Client::new(home);
     let fleet = async {
         let client = client.as_ref().map_err(Problem::clone)?;
-        let list = client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: "all".into() }).await).await;
+        let list = client
+            .call(async |rpc| {
+                rpc.list_nodes(ListNodesRequest {
+                    selector: "all".into(),
+                })
+                .await
+            })
+            .await;
         client.close().await;
-        list.map(|list| list.nodes)
-            .or_else(|problem| if problem.code == code::NO_MATCH { Ok(Vec::new()) } else { Err(problem) })
+        list.map(|list| list.nodes).or_else(|problem| {
+            if problem.code == code::NO_MATCH {
+                Ok(Vec::new())
+            } else {
+                Err(problem)
+            }
+        })
     };
-    let (fleet, discovery): (Result<Vec<Node>, Problem>, _) = tokio::join!(fleet, discovery(home, args.scan_timeout));
-    let of_kind =
-        |kind| fleet.iter().flatten().filter(|node| node.kind() == kind).map(show::json::node).collect::<Value>();
+    let (fleet, discovery): (Result<Vec<Node>, Problem>, _) =
+        tokio::join!(fleet, discovery(home, args.scan_timeout));
+    let of_kind = |kind| {
+        fleet
+            .iter()
+            .flatten()
+            .filter(|node| node.kind() == kind)
+            .map(show::json::node)
+            .collect::<Value>()
+    };
     let (version, path) = (env!("CARGO_PKG_VERSION"), std::env::current_exe()?);
     let mut mcp = json!({
         "available": client.is_ok(), "serverVersion": version, "stdio": {"command": path, "args": ["mcp"]},
         "http": {"command": path, "args": ["mcp", "--http"], "defaultPort": DEFAULT_PORT, "defaultBind": DEFAULT_BIND},
     });
     if let Err(problem) = &client {
-        (mcp["reason"], mcp["detail"]) = (problem.code.as_str().into(), problem.message.as_str().into());
+        (mcp["reason"], mcp["detail"]) = (
+            problem.code.as_str().into(),
+            problem.message.as_str().into(),
+        );
     }
     let document = json!({
         "schemaVersion": 1, "generatedAt": iso(unix_ms()), "cli": {"version": version, "path": path}, "mcp": mcp,
@@ -66,17 +89,34 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     if format.is_json() {
         return Ok(print_json(&document)?);
     }
-    let count = |pointer: &str| document.pointer(pointer).and_then(Value::as_array).map_or(0, Vec::len);
+    let count = |pointer: &str| {
+        document
+            .pointer(pointer)
+            .and_then(Value::as_array)
+            .map_or(0, Vec::len)
+    };
     let counts = |under: &str| {
-        format!("{} servers, {} devices", count(&format!("{under}/servers")), count(&format!("{under}/devices")))
+        format!(
+            "{} servers, {} devices",
+            count(&format!("{under}/servers")),
+            count(&format!("{under}/devices"))
+        )
     };
     let lines = [
         format!("drover {version}, at {}", path.display()),
-        format!("Through the relay: {}", fleet.map_or_else(|problem| problem.message, |_| counts(""))),
+        format!(
+            "Through the relay: {}",
+            fleet.map_or_else(|problem| problem.message, |_| counts(""))
+        ),
         format!("On the local network: {}", counts("/discovery")),
-        format!("MCP: {} tools, from `drover mcp`", document["tools"]["count"]),
+        format!(
+            "MCP: {} tools, from `drover mcp`",
+            document["tools"]["count"]
+        ),
     ];
-    Ok(lines.iter().try_for_each(|line| format.print(&document, line))?)
+    Ok(lines
+        .iter()
+        .try_for_each(|line| format.print(&document, line))?)
 }
 
 fn tools(with_catalogue: bool) -> Value {
@@ -85,8 +125,12 @@ fn tools(with_catalogue: bool) -> Value {
     listed.sort_by_key(|tool| tool["name"].as_str().map(str::to_owned));
     let (count, mut listed) = (listed.len(), Value::from(listed));
     listed.sort_all_objects();
-    let digest = format!("sha256:{}", HEXLOWER.encode(&ids::sha256(listed.to_string().as_bytes())));
-    let mut tools = json!({"count": count, "digest": digest, "digestAlgorithm": "sha256-canonical-json-v1"});
+    let digest = format!(
+        "sha256:{}",
+        HEXLOWER.encode(&ids::sha256(listed.to_string().as_bytes()))
+    );
+    let mut tools =
+        json!({"count": count, "digest": digest, "digestAlgorithm": "sha256-canonical-json-v1"});
     if with_catalogue {
         tools["catalog"] = listed;
     }
@@ -110,7 +154,11 @@ async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
         }))
     };
     let devices: Vec<Value> = devices.iter().zip(contacts).filter_map(describe).collect();
-    let mdns = if scan_ms > 0 && lan::Sightings::start().is_ok() { "ok" } else { "unavailable" };
+    let mdns = if scan_ms > 0 && lan::Sightings::start().is_ok() {
+        "ok"
+    } else {
+        "unavailable"
+    };
     Ok(
         json!({"scanTimeoutMs": scan_ms, "mdns": mdns, "deviceCount": devices.len(), "devices": devices, "servers": servers}),
     )

@@ -12,7 +12,9 @@ use crate::{args::Cli, show::Format};
 /// The command that some of `words` lead to, and how many did.
 fn find<'a>(root: &'a Command, words: &[String]) -> (&'a Command, usize) {
     let descend = |(command, depth): (&'a Command, usize), word: &String| {
-        command.find_subcommand(word).map_or((command, depth), |inner| (inner, depth + 1))
+        command
+            .find_subcommand(word)
+            .map_or((command, depth), |inner| (inner, depth + 1))
     };
     words.iter().fold((root, 0), descend)
 }
@@ -25,8 +27,15 @@ fn whole() -> Command {
 
 fn parameter(arg: &Arg) -> Value {
     let words = |values: Vec<String>| Some(values).filter(|values| !values.is_empty());
-    let takes = arg.get_value_names().and_then(<[_]>::first).filter(|_| arg.get_action().takes_values());
-    let choices = arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+    let takes = arg
+        .get_value_names()
+        .and_then(<[_]>::first)
+        .filter(|_| arg.get_action().takes_values());
+    let choices = arg
+        .get_possible_values()
+        .iter()
+        .map(|value| value.get_name().to_owned())
+        .collect();
     let mut described = json!({
         "name": arg.get_long().map_or_else(|| arg.get_id().to_string(), |long| format!("--{long}")),
         "value": takes.map(ToString::to_string), "required": arg.is_required_set(),
@@ -34,13 +43,18 @@ fn parameter(arg: &Arg) -> Value {
         "default": takes.and(arg.get_default_values().first()).map(|value| value.to_string_lossy()),
         "env": arg.get_env().map(|name| name.to_string_lossy()),
     });
-    described.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    described
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
     described
 }
 
 fn document(command: &Command) -> Value {
     let about = |command: &Command| command.get_about().map(ToString::to_string);
-    let inner = command.get_subcommands().filter(|inner| !inner.is_hide_set() && inner.get_name() != "help");
+    let inner = command
+        .get_subcommands()
+        .filter(|inner| !inner.is_hide_set() && inner.get_name() != "help");
     let name = command.get_bin_name().unwrap_or("drover");
     let is_method = name.starts_with("drover browser ");
     json!({
@@ -59,23 +73,50 @@ fn document(command: &Command) -> Value {
 
 /// For the command on this process's own command line, whatever else that lacks.
 pub fn llm_help() -> io::Result<()> {
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    print_json(&document(find(&whole(), &words.take_while(|word| word != "--").collect::<Vec<_>>()).0))
+    let words = std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned());
+    print_json(&document(
+        find(
+            &whole(),
+            &words.take_while(|word| word != "--").collect::<Vec<_>>(),
+        )
+        .0,
+    ))
 }
 
 /// A name that is both a command and a method or a step is explained as each.
 pub fn run(words: &[String], format: Format) -> anyhow::Result<()> {
-    let (root, words) = (whole(), words.iter().map(|word| word.trim().to_ascii_lowercase()).collect::<Vec<_>>());
-    let command = Some(find(&root, &words)).filter(|(_, depth)| *depth == words.len()).map(|(command, _)| command);
+    let (root, words) = (
+        whole(),
+        words
+            .iter()
+            .map(|word| word.trim().to_ascii_lowercase())
+            .collect::<Vec<_>>(),
+    );
+    let command = Some(find(&root, &words))
+        .filter(|(_, depth)| *depth == words.len())
+        .map(|(command, _)| command);
     let operation = drover_tools::explain(&words.join("-"));
     let why = format!(
         "there is no command, browser method or step `{:.80}`; `drover --help` lists the commands",
         words.join(" ")
     );
-    anyhow::ensure!(command.is_some() || operation.is_some(), Problem::new(code::NO_MATCH, why));
+    anyhow::ensure!(
+        command.is_some() || operation.is_some(),
+        Problem::new(code::NO_MATCH, why)
+    );
     if format.is_json() {
-        return Ok(print_json(&json!({"command": command.map(document), "operation": operation}))?);
+        return Ok(print_json(
+            &json!({"command": command.map(document), "operation": operation}),
+        )?);
     }
     let help = command.map(|command| command.clone().render_long_help().to_string());
-    Ok(io::stdout().write_all(help.into_iter().chain(operation).collect::<Vec<_>>().join("\n").as_bytes())?)
+    Ok(io::stdout().write_all(
+        help.into_iter()
+            .chain(operation)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .as_bytes(),
+    )?)
 }

@@ -10,7 +10,10 @@ use drover_proto::{
     text::inert_line,
     time::iso,
     time::{millis, parse_duration},
-    v1::{InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest, RevokeRequest},
+    v1::{
+        InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest,
+        RevokeRequest,
+    },
 };
 use serde_json::json;
 
@@ -40,7 +43,10 @@ pub struct Invite {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  drover label 'web-*' env=prod tier=front\n  drover label web-03 --remove tier")]
+#[command(
+    after_help = "Examples:\n  drover label 'web-*' env=prod tier=front\n  drover label web-03 \
+                  --remove tier"
+)]
 pub struct Label {
     /// Which nodes
     #[arg(value_name = "SEL")]
@@ -54,7 +60,9 @@ pub struct Label {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  drover revoke web-03\n  drover revoke 'ci-*,state=offline' --yes")]
+#[command(
+    after_help = "Examples:\n  drover revoke web-03\n  drover revoke 'ci-*,state=offline' --yes"
+)]
 pub struct Revoke {
     /// Which nodes
     #[arg(value_name = "SEL")]
@@ -65,10 +73,22 @@ pub struct Revoke {
 }
 
 async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {
-    client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: selector.to_owned() }).await).await
+    client
+        .call(async |rpc| {
+            rpc.list_nodes(ListNodesRequest {
+                selector: selector.to_owned(),
+            })
+            .await
+        })
+        .await
 }
 
-pub async fn nodes(client: &Client, selector: Option<String>, allow_empty: bool, format: Format) -> anyhow::Result<()> {
+pub async fn nodes(
+    client: &Client,
+    selector: Option<String>,
+    allow_empty: bool,
+    format: Format,
+) -> anyhow::Result<()> {
     let nodes = match list(client, selector.as_deref().unwrap_or("all")).await {
         Err(problem) if allow_empty && problem.code == code::NO_MATCH => {
             // Not even a heading, since cron mails whatever is printed.
@@ -93,42 +113,83 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
         labels: check_labels(args.labels)?,
         ephemeral_ms: args.ephemeral.map_or(0, millis),
     };
-    let invitation = client.call(async |rpc| rpc.invite(request.clone()).await).await?;
-    let (token, relay, install) =
-        (invitation.token, invitation.relay_url, Some(invitation.install).filter(|line| !line.is_empty()));
+    let invitation = client
+        .call(async |rpc| rpc.invite(request.clone()).await)
+        .await?;
+    let (token, relay, install) = (
+        invitation.token,
+        invitation.relay_url,
+        Some(invitation.install).filter(|line| !line.is_empty()),
+    );
     format.print(
         &json!({ "id": invitation.id, "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms), "install": install }),
         &token,
     )?;
     if !format.is_json() {
-        let nodes = if args.uses == 1 { "one node".to_owned() } else { format!("{} nodes", args.uses) };
+        let nodes = if args.uses == 1 {
+            "one node".to_owned()
+        } else {
+            format!("{} nodes", args.uses)
+        };
         let (until, id) = (iso(invitation.expires_unix_ms), &invitation.id);
-        show::note(&format!("It admits {nodes} until {until:.19}Z; `drover invites revoke {id}` ends it sooner."));
+        show::note(&format!(
+            "It admits {nodes} until {until:.19}Z; `drover invites revoke {id}` ends it sooner."
+        ));
         if let Some(line) = install {
-            ["To install the agent as a service, paste this line on a server:", "", &line, ""]
-                .into_iter()
-                .for_each(show::note);
+            [
+                "To install the agent as a service, paste this line on a server:",
+                "",
+                &line,
+                "",
+            ]
+            .into_iter()
+            .for_each(show::note);
         }
         show::note("Where Drover is installed, run one of:");
         show::note("  DROVER_JOIN=TOKEN drover-agent --name NAME");
         show::note("  DROVER_JOIN=TOKEN drover device --name NAME");
-        show::note(&format!("They will dial {relay}; where that is the wrong address, add --relay URL."));
+        show::note(&format!(
+            "They will dial {relay}; where that is the wrong address, add --relay URL."
+        ));
     }
     Ok(())
 }
 
 pub async fn label(client: &Client, args: Label, format: Format) -> anyhow::Result<()> {
-    let request = LabelRequest { selector: args.selector, set: check_labels(args.set)?, remove: args.remove };
-    Ok(show::lists::nodes(&client.call(async |rpc| rpc.label(request.clone()).await).await?, format)?)
+    let request = LabelRequest {
+        selector: args.selector,
+        set: check_labels(args.set)?,
+        remove: args.remove,
+    };
+    Ok(show::lists::nodes(
+        &client
+            .call(async |rpc| rpc.label(request.clone()).await)
+            .await?,
+        format,
+    )?)
 }
 
-pub async fn rename(client: &Client, node: String, name: String, format: Format) -> anyhow::Result<()> {
+pub async fn rename(
+    client: &Client,
+    node: String,
+    name: String,
+    format: Format,
+) -> anyhow::Result<()> {
     let request = RenameRequest { node, name };
-    Ok(show::lists::nodes(&client.call(async |rpc| rpc.rename(request.clone()).await).await?, format)?)
+    Ok(show::lists::nodes(
+        &client
+            .call(async |rpc| rpc.rename(request.clone()).await)
+            .await?,
+        format,
+    )?)
 }
 
 pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Result<()> {
-    let names = |list: &NodeList| inert_line(&fold_names(list.nodes.iter().map(|node| node.name.as_str())));
+    let names = |list: &NodeList| {
+        inert_line(&fold_names(
+            list.nodes.iter().map(|node| node.name.as_str()),
+        ))
+    };
     let mut selector = args.selector;
     if !args.yes && !format.is_json() && std::io::stdin().is_terminal() {
         let matches = list(client, &selector).await?;
@@ -139,11 +200,28 @@ pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Re
                 "Revoke {selector} ({} nodes)? Each would have to enrol again. [y/N]",
                 matches.nodes.len()
             ));
-            ensure!(show::hear_yes().await?, Problem::new("declined", "nothing was revoked"));
+            ensure!(
+                show::hear_yes().await?,
+                Problem::new("declined", "nothing was revoked")
+            );
         }
     }
-    let revoked = client.call(async |rpc| rpc.revoke(RevokeRequest { selector: selector.clone() }).await).await?;
+    let revoked = client
+        .call(async |rpc| {
+            rpc.revoke(RevokeRequest {
+                selector: selector.clone(),
+            })
+            .await
+        })
+        .await?;
     show::warn(&revoked.warnings);
-    let nodes: Vec<_> = revoked.nodes.iter().map(|node| json!({ "id": node.id, "name": node.name })).collect();
-    Ok(format.print(&json!({ "revoked": nodes }), &format!("Revoked {}.", names(&revoked)))?)
+    let nodes: Vec<_> = revoked
+        .nodes
+        .iter()
+        .map(|node| json!({ "id": node.id, "name": node.name }))
+        .collect();
+    Ok(format.print(
+        &json!({ "revoked": nodes }),
+        &format!("Revoked {}.", names(&revoked)),
+    )?)
 }

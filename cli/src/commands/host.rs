@@ -24,7 +24,10 @@ pub enum Command {
     /// Stop this home's relay, and wait until it has; jobs go on at their nodes
     Down,
     /// Copy this home's relay into one file, while it runs
-    #[command(after_help = "Examples:\n  drover backup relay.backup\n  sudo -u drover drover backup - > relay.backup")]
+    #[command(
+        after_help = "Examples:\n  drover backup relay.backup\n  sudo -u drover drover backup - > \
+                      relay.backup"
+    )]
     Backup {
         /// Where to put it, or - for stdout. It holds the relay's keys
         file: PathBuf,
@@ -34,7 +37,8 @@ pub enum Command {
     },
     /// Make this home's relay what a backup holds, restarting it if it runs
     #[command(
-        after_help = "Examples:\n  drover restore relay.backup\n  sudo -u drover drover restore - --yes < relay.backup"
+        after_help = "Examples:\n  drover restore relay.backup\n  sudo -u drover drover restore - \
+                      --yes < relay.backup"
     )]
     Restore {
         /// From `drover backup`, or - for stdin
@@ -44,7 +48,8 @@ pub enum Command {
         yes: bool,
     },
     /// Move this home's relay, which must be stopped, from SQLite to an empty PostgreSQL database
-    #[command(after_help = "Example:\n  drover down && drover move-database postgres://drover@db.example/drover")]
+    #[command(after_help = "Example:\n  drover down && drover move-database \
+                            postgres://drover@db.example/drover")]
     MoveDatabase {
         /// The database
         #[arg(value_name = "URL", env = "DROVER_DATABASE", hide_env_values = true, value_parser = Private::<DatabaseAddress>::PARSER)]
@@ -56,16 +61,27 @@ impl Command {
     pub async fn run(self, home: &Path, format: Format) -> anyhow::Result<()> {
         let (document, line) = match self {
             Self::Down => match home::down(home).await? {
-                true => (json!({ "stopped": true }), "The relay has stopped.".to_owned()),
-                false => (json!({ "stopped": false }), "The relay was not running.".to_owned()),
+                true => (
+                    json!({ "stopped": true }),
+                    "The relay has stopped.".to_owned(),
+                ),
+                false => (
+                    json!({ "stopped": false }),
+                    "The relay was not running.".to_owned(),
+                ),
             },
-            Self::Backup { file, without_vault_key } => return back_up(home, &file, !without_vault_key, format).await,
+            Self::Backup {
+                file,
+                without_vault_key,
+            } => return back_up(home, &file, !without_vault_key, format).await,
             Self::Restore { file, yes } => return restore(home, &file, yes, format).await,
             Self::MoveDatabase { database } => {
                 let rows = home::move_database(home, &database).await?;
                 (
                     json!({ "rows": rows }),
-                    format!("Moved {rows} rows to {database}. Start the relay with that --database."),
+                    format!(
+                        "Moved {rows} rows to {database}. Start the relay with that --database."
+                    ),
                 )
             }
         };
@@ -73,27 +89,46 @@ impl Command {
     }
 }
 
-async fn back_up(home: &Path, file: &Path, with_vault_key: bool, format: Format) -> anyhow::Result<()> {
+async fn back_up(
+    home: &Path,
+    file: &Path,
+    with_vault_key: bool,
+    format: Format,
+) -> anyhow::Result<()> {
     if file == "-" {
         ensure!(
             !io::stdout().is_terminal() && !format.is_json(),
             Problem::invalid("a backup is no text; send stdout to a file, or name one")
         );
-        return Ok(io::copy(&mut home::back_up(home, with_vault_key).await?, &mut io::stdout()).map(drop)?);
+        return Ok(io::copy(
+            &mut home::back_up(home, with_vault_key).await?,
+            &mut io::stdout(),
+        )
+        .map(drop)?);
     }
     // An earlier backup of that name stays until this one is whole.
-    let unwritable = || format!("cannot write {}; choose another place, or use - and a redirection", file.display());
+    let unwritable = || {
+        format!(
+            "cannot write {}; choose another place, or use - and a redirection",
+            file.display()
+        )
+    };
     let target = std::path::absolute(file)?;
     let folder = target.with_file_name("");
     let mut draft = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
-    let bytes = io::copy(&mut home::back_up(home, with_vault_key).await?, &mut draft).with_context(unwritable)?;
+    let bytes = io::copy(&mut home::back_up(home, with_vault_key).await?, &mut draft)
+        .with_context(unwritable)?;
     draft
         .as_file()
         .sync_all()
         .and_then(|()| Ok(draft.persist(&target)?))
         .and_then(|_| File::open(folder)?.sync_all())
         .with_context(unwritable)?;
-    let but = if with_vault_key { "" } else { " but the vault's" };
+    let but = if with_vault_key {
+        ""
+    } else {
+        " but the vault's"
+    };
     let line = format!(
         "Wrote {} ({}). It holds all of the relay's keys{but}, so guard it as you do the relay.",
         file.display(),
@@ -104,93 +139,170 @@ async fn back_up(home: &Path, file: &Path, with_vault_key: bool, format: Format)
 
 async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow::Result<()> {
     let unreadable = |error| {
-        Problem::invalid(format!("cannot read {}: {error}; check the path, or use - and a redirection", file.display()))
+        Problem::invalid(format!(
+            "cannot read {}: {error}; check the path, or use - and a redirection",
+            file.display()
+        ))
     };
-    let backup: Box<dyn Read> =
-        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file).map_err(unreadable)?) };
+    let backup: Box<dyn Read> = if file == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(file).map_err(unreadable)?)
+    };
     if !yes && home::status(home).await?.is_some() {
         let may_ask = io::stdin().is_terminal() && !format.is_json();
-        may_ask.then(|| eprint!("Replace the relay in {}? Its database is set aside there. [y/N] ", home.display()));
+        may_ask.then(|| {
+            eprint!(
+                "Replace the relay in {}? Its database is set aside there. [y/N] ",
+                home.display()
+            )
+        });
         let declined = Problem::new(
             code::APPROVAL_REQUIRED,
-            format!("{} has a relay, which is unchanged; add --yes to replace it", home.display()),
+            format!(
+                "{} has a relay, which is unchanged; add --yes to replace it",
+                home.display()
+            ),
         );
         ensure!(may_ask && show::hear_yes().await?, declined);
     }
-    let home::Restored { taken_unix_ms, closed_jobs, has_vault_key, restarted, may_be_on_postgres } =
-        home::restore(home, backup).await?;
+    let home::Restored {
+        taken_unix_ms,
+        closed_jobs,
+        has_vault_key,
+        restarted,
+        may_be_on_postgres,
+    } = home::restore(home, backup).await?;
     let taken = iso(taken_unix_ms);
     let mut warnings = vec![
         format!(
-            "whatever was revoked after {taken} is allowed again: nodes, people, grants, old passwords. Revoke it anew"
+            "whatever was revoked after {taken} is allowed again: nodes, people, grants, old \
+             passwords. Revoke it anew"
         ),
-        "all sign-ins, tokens, invites and approvals are void, and nodes that joined later must join again".to_owned(),
+        "all sign-ins, tokens, invites and approvals are void, and nodes that joined later must \
+         join again"
+            .to_owned(),
     ];
     warnings.extend(
-        (!has_vault_key).then(|| "the backup has no key file that opens the vault; see `drover vault`".to_owned()),
+        (!has_vault_key).then(|| {
+            "the backup has no key file that opens the vault; see `drover vault`".to_owned()
+        }),
     );
     if may_be_on_postgres {
         warnings.push(
-            "if this relay ran on PostgreSQL, that database is unchanged, and all of the above holds only without it: \
-             stop its other relays, and start without --database or run `drover move-database` to an empty one"
+            "if this relay ran on PostgreSQL, that database is unchanged, and all of the above \
+             holds only without it: stop its other relays, and start without --database or run \
+             `drover move-database` to an empty one"
                 .to_owned(),
         );
     }
-    let document =
-        json!({ "taken": taken, "uncertain_jobs": closed_jobs, "restarted": restarted, "warnings": warnings });
+    let document = json!({ "taken": taken, "uncertain_jobs": closed_jobs, "restarted": restarted, "warnings": warnings });
     format.print(
         &document,
         &format!(
-            "Restored the relay as of {taken}. {closed_jobs} unfinished jobs are now uncertain, and will not be sent."
+            "Restored the relay as of {taken}. {closed_jobs} unfinished jobs are now uncertain, \
+             and will not be sent."
         ),
     )?;
     if !format.is_json() {
         show::warn(&warnings);
-        note(if restarted { "It is running again." } else { "Start it with `drover relay`." });
-        note("Nodes return by themselves once its old address leads here. Never run the old relay again.");
+        note(if restarted {
+            "It is running again."
+        } else {
+            "Start it with `drover relay`."
+        });
+        note(
+            "Nodes return by themselves once its old address leads here. Never run the old relay \
+             again.",
+        );
     }
     Ok(())
 }
 
-/// The home's relay, if it has one, and its nodes. Returns the exit code: 5 if the relay runs but cannot take work.
+/// The home's relay, if it has one, and its nodes. Returns the exit code: 5 if the relay runs but
+/// cannot take work.
 pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
     let Some(relay) = home::status(home).await? else {
-        return OwnerCommand::Status.run(home, format.is_json()).await.map(|()| 0);
+        return OwnerCommand::Status
+            .run(home, format.is_json())
+            .await
+            .map(|()| 0);
     };
     let nodes = OwnerCommand::Status.act(home).await?;
-    format.print(&json!({ "relay": relay, "nodes": nodes }), &describe(relay.live.as_ref()))?;
-    for warning in relay.live.iter().flat_map(|live| &live.warnings).filter(|_| !format.is_json()) {
+    format.print(
+        &json!({ "relay": relay, "nodes": nodes }),
+        &describe(relay.live.as_ref()),
+    )?;
+    for warning in relay
+        .live
+        .iter()
+        .flat_map(|live| &live.warnings)
+        .filter(|_| !format.is_json())
+    {
         format.print(&json!(null), &format!("warning: {warning}"))?;
     }
-    nodes.iter().filter(|_| !format.is_json()).try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
+    nodes
+        .iter()
+        .filter(|_| !format.is_json())
+        .try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
     let trouble = relay.live.and_then(|live| live.trouble);
-    Ok(trouble.map_or(0, |trouble| exit_code(&Problem::new(code::UNREACHABLE, trouble))))
+    Ok(trouble.map_or(0, |trouble| {
+        exit_code(&Problem::new(code::UNREACHABLE, trouble))
+    }))
 }
 
 fn describe(relay: Option<&home::Live>) -> String {
-    let Some(relay @ home::Live { url, version, database, role, .. }) = relay else {
+    let Some(
+        relay @ home::Live {
+            url,
+            version,
+            database,
+            role,
+            ..
+        },
+    ) = relay
+    else {
         return "relay: not running".to_owned();
     };
-    let age = rough(Duration::from_millis(unix_ms().saturating_sub(relay.started_unix_ms)));
-    let store = if role == "alone" { format!("on {database}") } else { format!("{role} on {database}") };
+    let age = rough(Duration::from_millis(
+        unix_ms().saturating_sub(relay.started_unix_ms),
+    ));
+    let store = if role == "alone" {
+        format!("on {database}")
+    } else {
+        format!("{role} on {database}")
+    };
     let mut parts = vec![format!("relay {version} at {url}: up for {age}"), store];
-    parts.extend(relay.linked.zip(relay.nodes).map(|(linked, nodes)| format!("{linked} of {nodes} nodes linked")));
+    parts.extend(
+        relay
+            .linked
+            .zip(relay.nodes)
+            .map(|(linked, nodes)| format!("{linked} of {nodes} nodes linked")),
+    );
     parts.extend(relay.open_jobs.map(|jobs| format!("{jobs} open jobs")));
     parts.extend(relay.trouble.clone());
     parts.join("; ")
 }
 
-/// On a relay's host, another user who names no home, and has no relay, most likely means the service.
+/// On a relay's host, another user who names no home, and has no relay, most likely means the
+/// service.
 pub fn check_not_for_service(option: &HomeOption, home: &Path) -> Result<(), Problem> {
-    let is_meant =
-        option.home.is_none() && home != RELAY_HOME && Path::new(RELAY_HOME).exists() && !home.join("relay").exists();
+    let is_meant = option.home.is_none()
+        && home != RELAY_HOME
+        && Path::new(RELAY_HOME).exists()
+        && !home.join("relay").exists();
     if is_meant {
-        Err(Problem::invalid("this machine's relay is a service; run `sudo -u drover drover …`"))
+        Err(Problem::invalid(
+            "this machine's relay is a service; run `sudo -u drover drover …`",
+        ))
     } else {
         Ok(())
     }
 }
 
 pub fn point_to_service(option: &HomeOption, home: &Path) {
-    drop(check_not_for_service(option, home).inspect_err(|problem| note(&format!("note: {problem}"))));
+    drop(
+        check_not_for_service(option, home)
+            .inspect_err(|problem| note(&format!("note: {problem}"))),
+    );
 }

@@ -6,7 +6,10 @@ use anyhow::ensure;
 use drover_node::process::print_json;
 use drover_proto::{
     change::Change,
-    v1::{CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict, rollout::Stage},
+    v1::{
+        CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict,
+        rollout::Stage,
+    },
 };
 use serde_json::{Value, json};
 
@@ -76,63 +79,137 @@ pub fn tidy_id(id: &str) -> String {
 }
 
 pub async fn list(client: &Client, limit: u32, format: Format) -> anyhow::Result<()> {
-    let list = client.call(async |rpc| rpc.list_jobs(ListJobsRequest { limit, ..Default::default() }).await).await?;
+    let list = client
+        .call(async |rpc| {
+            rpc.list_jobs(ListJobsRequest {
+                limit,
+                ..Default::default()
+            })
+            .await
+        })
+        .await?;
     show::warn(&list.warnings);
-    Ok(show::lists::jobs(&list.jobs, "jobs", "No jobs yet; `drover run` starts one.", format)?)
+    Ok(show::lists::jobs(
+        &list.jobs,
+        "jobs",
+        "No jobs yet; `drover run` starts one.",
+        format,
+    )?)
 }
 
 pub async fn approvals(client: &Client, format: Format) -> anyhow::Result<()> {
-    let request = ListJobsRequest { limit: MAX_LISTED_APPROVALS, pending: true, ..Default::default() };
-    let list = client.call(async |rpc| rpc.list_jobs(request.clone()).await).await?;
+    let request = ListJobsRequest {
+        limit: MAX_LISTED_APPROVALS,
+        pending: true,
+        ..Default::default()
+    };
+    let list = client
+        .call(async |rpc| rpc.list_jobs(request.clone()).await)
+        .await?;
     // An action that is a job is listed as that. A model's credential has no conversations.
     let mut asking = assistant::list(client).await.unwrap_or_default();
-    asking.retain(|conversation| !conversation.waiting.is_empty() && conversation.waiting_job.is_empty());
+    asking.retain(|conversation| {
+        !conversation.waiting.is_empty() && conversation.waiting_job.is_empty()
+    });
     let asking: Vec<Value> = asking.iter().map(show::chat::conversation_json).collect();
     if format == Format::Json {
         let jobs: Value = list.jobs.iter().map(show::json::job).collect();
-        return Ok(print_json(&json!({"approvals": jobs, "conversations": asking}))?);
+        return Ok(print_json(
+            &json!({"approvals": jobs, "conversations": asking}),
+        )?);
     }
     if !list.jobs.is_empty() || asking.is_empty() {
         show::lists::jobs(&list.jobs, "approvals", "No job awaits approval.", format)?;
     }
     if !asking.is_empty() {
-        show::lists::records("conversations", &asking, &["conversation", "nodes", "waiting"], "", format)?;
+        show::lists::records(
+            "conversations",
+            &asking,
+            &["conversation", "nodes", "waiting"],
+            "",
+            format,
+        )?;
     }
     Ok(())
 }
 
 pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
     if let Some(question) = assistant::named(&args.id) {
-        ensure!(args.digest.is_none(), Problem::invalid("--digest is for a job; name a conversation's entry as ID:N"));
-        let approval = job::Approval { yes: args.yes, allow_protected: args.allow_protected };
-        return assistant::decide(client, question, Some(approval), format).await.map(|()| 0);
+        ensure!(
+            args.digest.is_none(),
+            Problem::invalid("--digest is for a job; name a conversation's entry as ID:N")
+        );
+        let approval = job::Approval {
+            yes: args.yes,
+            allow_protected: args.allow_protected,
+        };
+        return assistant::decide(client, question, Some(approval), format)
+            .await
+            .map(|()| 0);
     }
     let id = tidy_id(&args.id);
-    let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
+    let board = job::collect(
+        client,
+        &Source::Existing {
+            id: id.clone(),
+            cancelled: false,
+        },
+        false,
+    )
+    .await?;
     let review = board.job.as_ref().and_then(crate::job::board::open_review);
     if review.is_some() {
         inspect(&board, args.yes, format).await?;
     }
-    let digest = args.digest.map(|digest| tidy_id(&digest)).or(review.map(|review| review.digest.clone()));
-    let is_first_of_two = review.is_some_and(|review| !review.requested && !review.policies.is_empty());
-    let verdict = if is_first_of_two { Verdict::Request } else { Verdict::Approve };
+    let digest = args
+        .digest
+        .map(|digest| tidy_id(&digest))
+        .or(review.map(|review| review.digest.clone()));
+    let is_first_of_two =
+        review.is_some_and(|review| !review.requested && !review.policies.is_empty());
+    let verdict = if is_first_of_two {
+        Verdict::Request
+    } else {
+        Verdict::Approve
+    };
     let (approval, digest) = (job::decision(&id, verdict), digest.unwrap_or_default());
     let round = job::pending_round(&board).unwrap_or(0);
-    job::decide(client, Decision { allow_protected: args.allow_protected, digest, round, ..approval }).await?;
+    job::decide(
+        client,
+        Decision {
+            allow_protected: args.allow_protected,
+            digest,
+            round,
+            ..approval
+        },
+    )
+    .await?;
     if is_first_of_two {
-        let line = format!("By a policy, it now waits until a second person runs `drover approve {id}`.");
-        format.print(&json!({"job": id, "approved": false, "awaits_second_person": true}), &line)?;
+        let line =
+            format!("By a policy, it now waits until a second person runs `drover approve {id}`.");
+        format.print(
+            &json!({"job": id, "approved": false, "awaits_second_person": true}),
+            &line,
+        )?;
         return Ok(0);
     }
     if args.detach || show::review::is_interactive(&board) {
-        format
-            .print(&json!({"job": id, "approved": true}), &format!("Approved; `drover job {id} --wait` follows it."))?;
+        format.print(
+            &json!({"job": id, "approved": true}),
+            &format!("Approved; `drover job {id} --wait` follows it."),
+        )?;
         return Ok(0);
     }
     job::attend(
         client,
-        Source::Existing { id, cancelled: false },
-        Manner { out: Some(".".into()), ..Manner::watching(format) },
+        Source::Existing {
+            id,
+            cancelled: false,
+        },
+        Manner {
+            out: Some(".".into()),
+            ..Manner::watching(format)
+        },
     )
     .await
 }
@@ -148,7 +225,10 @@ async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()>
     }
     if asks {
         show::note("Approve it? [y/N]");
-        let why = format!("nothing was decided; `drover deny {}` turns it down", board.id());
+        let why = format!(
+            "nothing was decided; `drover deny {}` turns it down",
+            board.id()
+        );
         ensure!(show::hear_yes().await?, Problem::new("declined", why));
     }
     Ok(())
@@ -160,7 +240,15 @@ pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<(
     }
     let id = tidy_id(id);
     job::decide(client, job::decision(&id, Verdict::Deny)).await?;
-    let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
+    let board = job::collect(
+        client,
+        &Source::Existing {
+            id: id.clone(),
+            cancelled: false,
+        },
+        false,
+    )
+    .await?;
     let line = match board.rollout.is_some_and(|rollout| rollout.round > 0) {
         true => "Denied for the late nodes. The others stay as they are.",
         false => "Denied; nothing was changed.",
@@ -173,12 +261,28 @@ pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result
     if args.undo {
         return undo(client, id, args.flags, format).await;
     }
-    ensure!(!args.flags.dry_run, Problem::invalid("--dry-run is for --undo; nothing was done"));
+    ensure!(
+        !args.flags.dry_run,
+        Problem::invalid("--dry-run is for --undo; nothing was done")
+    );
     if args.cancel {
-        client.call(async |rpc| rpc.cancel(CancelRequest { job: id.clone() }).await).await?;
+        client
+            .call(async |rpc| rpc.cancel(CancelRequest { job: id.clone() }).await)
+            .await?;
     }
     if args.pause || args.resume {
-        job::decide(client, job::decision(&id, if args.pause { Verdict::Pause } else { Verdict::Resume })).await?;
+        job::decide(
+            client,
+            job::decision(
+                &id,
+                if args.pause {
+                    Verdict::Pause
+                } else {
+                    Verdict::Resume
+                },
+            ),
+        )
+        .await?;
         if !args.wait {
             let line = if args.pause {
                 format!("Paused; `drover job {id} --resume` lets it go on.")
@@ -189,36 +293,72 @@ pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result
             return Ok(0);
         }
     }
-    let manner = Manner { wait: args.wait || args.cancel, out: args.flags.out, ..args.flags.job.manner(format) };
-    job::attend(client, Source::Existing { id, cancelled: args.cancel }, manner).await
+    let manner = Manner {
+        wait: args.wait || args.cancel,
+        out: args.flags.out,
+        ..args.flags.job.manner(format)
+    };
+    job::attend(
+        client,
+        Source::Existing {
+            id,
+            cancelled: args.cancel,
+        },
+        manner,
+    )
+    .await
 }
 
 async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyhow::Result<u8> {
-    let board = job::collect(client, &Source::Existing { id: id.clone(), cancelled: false }, false).await?;
-    let stage = board
-        .stage()
-        .ok_or_else(|| Problem::invalid("only a change can be undone; Drover cannot know what a command did"))?;
+    let board = job::collect(
+        client,
+        &Source::Existing {
+            id: id.clone(),
+            cancelled: false,
+        },
+        false,
+    )
+    .await?;
+    let stage = board.stage().ok_or_else(|| {
+        Problem::invalid("only a change can be undone; Drover cannot know what a command did")
+    })?;
     ensure!(
         stage == Stage::Done,
-        Problem::new("unfinished", format!("the change is not over; end it first with `drover job {id} --cancel`"))
+        Problem::new(
+            "unfinished",
+            format!("the change is not over; end it first with `drover job {id} --cancel`")
+        )
     );
     let may_remain = |result: &&NodeResult| match outcome(result) {
         Outcome::Uncertain => true,
         Outcome::RolledBack => false,
         _ => account(result).applied,
     };
-    let (changed, others): (Vec<&NodeResult>, Vec<&NodeResult>) = board.results().into_iter().partition(may_remain);
+    let (changed, others): (Vec<&NodeResult>, Vec<&NodeResult>) =
+        board.results().into_iter().partition(may_remain);
     ensure!(
         !changed.is_empty(),
-        Problem::new(drover_proto::code::NO_MATCH, "the change left nothing on any node, so there is nothing to undo")
+        Problem::new(
+            drover_proto::code::NO_MATCH,
+            "the change left nothing on any node, so there is nothing to undo"
+        )
     );
     // By id, since a name may have passed to another node; and by whichever list is shorter.
     let terms: Vec<String> = match changed.len() <= others.len() {
-        true => changed.iter().map(|result| result.node_id.clone()).collect(),
+        true => changed
+            .iter()
+            .map(|result| result.node_id.clone())
+            .collect(),
         false => [format!("job={id}")]
             .into_iter()
             .chain(others.iter().map(|result| format!("!{}", result.node_id)))
             .collect(),
     };
-    Request { selector: terms.join(","), change: Change::reverting(&id), flags }.roll_out(client, format).await
+    Request {
+        selector: terms.join(","),
+        change: Change::reverting(&id),
+        flags,
+    }
+    .roll_out(client, format)
+    .await
 }

@@ -38,7 +38,10 @@ pub struct Discover {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  drover pair kiosk\n  drover pair 192.168.1.20:8420\n  drover pair kiosk --forget")]
+#[command(
+    after_help = "Examples:\n  drover pair kiosk\n  drover pair 192.168.1.20:8420\n  drover pair \
+                  kiosk --forget"
+)]
 pub struct Pair {
     /// Its id, its name or part of that, its IP address, or IP:PORT
     device: String,
@@ -52,9 +55,19 @@ pub struct Pair {
 
 pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Result<()> {
     let lan = lan::Client::new(home);
-    let (mut devices, mut servers) = tokio::try_join!(lan.discover(args.time), servers::discover(home, args.time))?;
-    servers.retain(|server| args.filter.passes("", server["name"].as_str().unwrap_or_default(), std::env::consts::OS));
-    devices.retain(|device| args.filter.passes(&device.id, &device.name, &device.platform));
+    let (mut devices, mut servers) =
+        tokio::try_join!(lan.discover(args.time), servers::discover(home, args.time))?;
+    servers.retain(|server| {
+        args.filter.passes(
+            "",
+            server["name"].as_str().unwrap_or_default(),
+            std::env::consts::OS,
+        )
+    });
+    devices.retain(|device| {
+        args.filter
+            .passes(&device.id, &device.name, &device.platform)
+    });
     let contacts = join_all(devices.iter().map(|device| lan.find(device))).await;
     let describe = |(device, contact): (&Device, Result<lan::Contact, Problem>)| {
         let state = match &contact {
@@ -62,7 +75,10 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
             Ok(contact) if lan.is_paired(device) || contact.has_way_in() => "ready",
             Ok(_) => lan::NEEDS_PAIRING,
         };
-        let address = contact.map(|contact| contact.address).ok().or(device.addresses.first().copied());
+        let address = contact
+            .map(|contact| contact.address)
+            .ok()
+            .or(device.addresses.first().copied());
         json!({
             "id": device.id, "name": device.name, "title": device.title, "platform": device.platform, "model": device.model,
             "version": device.version, "address": address, "addresses": device.addresses, "paired": lan.is_paired(device), "state": state,
@@ -70,11 +86,20 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
     };
     let found: Vec<_> = devices.iter().zip(contacts).map(describe).collect();
     if format == Format::Json {
-        return Ok(process::print_json(&json!({ "devices": found, "servers": servers }))?);
+        return Ok(process::print_json(
+            &json!({ "devices": found, "servers": servers }),
+        )?);
     }
     let found = [found, servers].concat();
-    let none = "Nothing was found. A node must be on this network and awake; start Drover's with --lan.";
-    Ok(show::lists::records("devices", &found, &["name", "state", "platform", "model", "address", "id"], none, format)?)
+    let none =
+        "Nothing was found. A node must be on this network and awake; start Drover's with --lan.";
+    Ok(show::lists::records(
+        "devices",
+        &found,
+        &["name", "state", "platform", "model", "address", "id"],
+        none,
+        format,
+    )?)
 }
 
 enum Found {
@@ -93,7 +118,10 @@ async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<Found, Pro
             return Ok(Found::Server(vec![address]));
         }
     }
-    let (named, device) = tokio::join!(servers::named(home, wanted, IMPLICIT_SCAN), resolve(lan, wanted));
+    let (named, device) = tokio::join!(
+        servers::named(home, wanted, IMPLICIT_SCAN),
+        resolve(lan, wanted)
+    );
     match (named?, device) {
         (addresses, _) if !addresses.is_empty() => Ok(Found::Server(addresses)),
         (_, Ok(device)) => Ok(Found::Device(Box::new(device))),
@@ -106,34 +134,59 @@ async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<Found, Pro
 
 async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
     let with_port = wanted.parse().ok();
-    let (devices, lowered) = (lan.discover(IMPLICIT_SCAN).await?, wanted.trim().to_lowercase());
+    let (devices, lowered) = (
+        lan.discover(IMPLICIT_SCAN).await?,
+        wanted.trim().to_lowercase(),
+    );
     let names = |device: &Device| [device.name.to_lowercase(), device.title.to_lowercase()];
     let tests: [&dyn Fn(&Device) -> bool; 4] = [
         &|device| device.id.eq_ignore_ascii_case(wanted),
         &|device| names(device).contains(&lowered),
         &|device| {
-            device.addresses.iter().any(|address| address.ip().to_string() == wanted || Some(*address) == with_port)
+            device
+                .addresses
+                .iter()
+                .any(|address| address.ip().to_string() == wanted || Some(*address) == with_port)
         },
         &|device| !lowered.is_empty() && names(device).iter().any(|name| name.contains(&lowered)),
     ];
     match tests
         .iter()
-        .map(|test| devices.iter().filter(|device| test(device)).collect::<Vec<_>>())
+        .map(|test| {
+            devices
+                .iter()
+                .filter(|device| test(device))
+                .collect::<Vec<_>>()
+        })
         .find(|found| !found.is_empty())
         .as_deref()
     {
         Some([device]) => Ok((*device).clone()),
         Some(several) => {
-            let ids: Vec<String> = several.iter().map(|device| format!("{} ({})", device.name, device.id)).collect();
-            Err(Problem::invalid(format!("that fits {}; give one's id", ids.join(", "))))
+            let ids: Vec<String> = several
+                .iter()
+                .map(|device| format!("{} ({})", device.name, device.id))
+                .collect();
+            Err(Problem::invalid(format!(
+                "that fits {}; give one's id",
+                ids.join(", ")
+            )))
         }
         None => {
-            let by_address =
-                join_all(wanted.parse::<IpAddr>().ok().map(|ip| Device::at((ip, DEFAULT_PORT).into()))).await;
+            let by_address = join_all(
+                wanted
+                    .parse::<IpAddr>()
+                    .ok()
+                    .map(|ip| Device::at((ip, DEFAULT_PORT).into())),
+            )
+            .await;
             let missing = || {
                 Problem::new(
                     code::NO_MATCH,
-                    format!("nothing on the LAN answers to `{wanted:.200}`; `drover discover` lists them"),
+                    format!(
+                        "nothing on the LAN answers to `{wanted:.200}`; `drover discover` lists \
+                         them"
+                    ),
                 )
             };
             by_address.into_iter().flatten().next().ok_or_else(missing)
@@ -148,28 +201,53 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
     }
     let device = match find(home, &lan, &args.device).await? {
         Found::Device(device) => *device,
-        Found::Server(_) if args.forget => bail!(Problem::new(code::NO_MATCH, "this computer is not paired with that")),
+        Found::Server(_) if args.forget => bail!(Problem::new(
+            code::NO_MATCH,
+            "this computer is not paired with that"
+        )),
         Found::Server(addresses) => return servers::pair(home, &addresses, format).await,
     };
     let name = &device.name;
     if args.forget {
         let told = lan.unpair(&device).await?;
-        let rest = if told { "" } else { " The device was not told, so revoke this computer there too." };
-        return Ok(format
-            .print(&json!({"forgot": name, "told_device": told}), &format!("No longer paired with {name}.{rest}"))?);
+        let rest = if told {
+            ""
+        } else {
+            " The device was not told, so revoke this computer there too."
+        };
+        return Ok(format.print(
+            &json!({"forgot": name, "told_device": told}),
+            &format!("No longer paired with {name}.{rest}"),
+        )?);
     }
-    let how = if device.is_drover() { " (in its window, or there with `drover pairing always`)" } else { "" };
+    let how = if device.is_drover() {
+        " (in its window, or there with `drover pairing always`)"
+    } else {
+        ""
+    };
     let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}{how}."));
     let contact = lan.find(&device).await?;
-    let contact =
-        if args.account { lan.pair_by_account(contact).await? } else { lan.pair(contact, Some(&asking)).await? };
+    let contact = if args.account {
+        lan.pair_by_account(contact).await?
+    } else {
+        lan.pair(contact, Some(&asking)).await?
+    };
     let document = json!({"paired": name, "id": device.id, "address": contact.address});
-    Ok(format
-        .print(&document, &format!("Paired with {name} at {}. Try: drover browser {name} get-tabs", contact.address))?)
+    Ok(format.print(
+        &document,
+        &format!(
+            "Paired with {name} at {}. Try: drover browser {name} get-tabs",
+            contact.address
+        ),
+    )?)
 }
 
 /// In a home that has both kinds of node, an order goes to the server if the device cannot take it.
-pub async fn pairing(home: &Path, order: Option<PairingOrder>, format: Format) -> anyhow::Result<()> {
+pub async fn pairing(
+    home: &Path,
+    order: Option<PairingOrder>,
+    format: Format,
+) -> anyhow::Result<()> {
     match answer_pairing(&home.join("device"), order.clone(), format.is_json()).await {
         Err(_) if home.join("server/lan.json").exists() => {
             answer_pairing(&home.join("server"), order, format.is_json()).await

@@ -62,7 +62,12 @@ pub struct Release {
 
 pub async fn lease(
     client: &Client,
-    Lease { selector, time, wait, profile }: Lease,
+    Lease {
+        selector,
+        time,
+        wait,
+        profile,
+    }: Lease,
     format: Format,
 ) -> anyhow::Result<()> {
     let profile = match profile {
@@ -71,24 +76,45 @@ pub async fn lease(
         Profile::Shared => LeaseProfile::Shared,
     };
     let (duration_ms, wait_ms) = (millis(time), wait.map_or(0, millis));
-    let request = LeaseRequest { selector, duration_ms, wait_ms, profile: profile.into() };
-    let leased = client.call(async |rpc| rpc.lease(request.clone()).await).await?;
+    let request = LeaseRequest {
+        selector,
+        duration_ms,
+        wait_ms,
+        profile: profile.into(),
+    };
+    let leased = client
+        .call(async |rpc| rpc.lease(request.clone()).await)
+        .await?;
     show::warn(&leased.warnings);
     for node in &leased.nodes {
         format.print(&json!({"nodes": [show::json::node(node)]}), &node.name)?;
         if !format.is_json() {
-            show::note(&format!("Yours for {}; `drover release {}` frees it sooner.", rough(time), node.name));
+            show::note(&format!(
+                "Yours for {}; `drover release {}` frees it sooner.",
+                rough(time),
+                node.name
+            ));
         }
     }
     Ok(())
 }
 
-pub async fn release(client: &Client, Release { selector, force }: Release, format: Format) -> anyhow::Result<()> {
+pub async fn release(
+    client: &Client,
+    Release { selector, force }: Release,
+    format: Format,
+) -> anyhow::Result<()> {
     let request = ReleaseRequest { selector, force };
-    let freed = client.call(async |rpc| rpc.release(request.clone()).await).await?.nodes;
+    let freed = client
+        .call(async |rpc| rpc.release(request.clone()).await)
+        .await?
+        .nodes;
     let line = match fold_names(freed.iter().map(|node| node.name.as_str())) {
         _ if freed.is_empty() => "None of those was leased.".to_owned(),
         names => format!("Released {names}."),
     };
-    Ok(format.print(&json!({"nodes": freed.iter().map(show::json::node).collect::<Value>()}), &line)?)
+    Ok(format.print(
+        &json!({"nodes": freed.iter().map(show::json::node).collect::<Value>()}),
+        &line,
+    )?)
 }

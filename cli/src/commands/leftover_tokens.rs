@@ -1,4 +1,5 @@
-//! API tokens outlive the sign-in that made them, so a command that ends somebody's sign-ins offers to end those too.
+//! API tokens outlive the sign-in that made them, so a command that ends somebody's sign-ins offers
+//! to end those too.
 
 use std::io::{IsTerminal, stdin};
 
@@ -29,22 +30,41 @@ pub struct Leftovers {
 
 impl TokenChoice {
     /// `person` is a name or an id.
-    pub async fn settle(&self, client: &Client, person: &str, format: Format) -> anyhow::Result<Leftovers> {
+    pub async fn settle(
+        &self,
+        client: &Client,
+        person: &str,
+        format: Format,
+    ) -> anyhow::Result<Leftovers> {
         let tokens = live_tokens(client, &person.trim().to_ascii_lowercase()).await?;
-        let names: Vec<String> = tokens.iter().map(|token| format!("{}/{}", token.creator, token.name)).collect();
+        let names: Vec<String> = tokens
+            .iter()
+            .map(|token| format!("{}/{}", token.creator, token.name))
+            .collect();
         let mut revokes = self.revoke_tokens;
         if !revokes && !tokens.is_empty() && !format.is_json() && stdin().is_terminal() {
-            show::note(&format!("Also revoke the API tokens {}? [y/N]", names.join(", ")));
+            show::note(&format!(
+                "Also revoke the API tokens {}? [y/N]",
+                names.join(", ")
+            ));
             revokes = show::hear_yes().await?;
         }
         if !revokes {
-            return Ok(Leftovers { live: names, revoked: Vec::new() });
+            return Ok(Leftovers {
+                live: names,
+                revoked: Vec::new(),
+            });
         }
         for token in tokens {
             let name = Name { name: token.id };
-            client.ask(async |channel| AccessClient::new(channel).revoke_token(name.clone()).await).await?;
+            client
+                .ask(async |channel| AccessClient::new(channel).revoke_token(name.clone()).await)
+                .await?;
         }
-        Ok(Leftovers { live: Vec::new(), revoked: names })
+        Ok(Leftovers {
+            live: Vec::new(),
+            revoked: names,
+        })
     }
 }
 
@@ -52,11 +72,16 @@ impl Leftovers {
     /// Tells people of them, and adds them to the command's JSON.
     pub fn report(self, document: &mut Value) {
         if !self.revoked.is_empty() {
-            show::note(&format!("Revoked the API tokens {}.", self.revoked.join(", ")));
+            show::note(&format!(
+                "Revoked the API tokens {}.",
+                self.revoked.join(", ")
+            ));
         }
         if !self.live.is_empty() {
             let names = self.live.join(", ");
-            show::warn(&[format!("these API tokens still work: {names}; `drover token revoke` ends one")]);
+            show::warn(&[format!(
+                "these API tokens still work: {names}; `drover token revoke` ends one"
+            )]);
         }
         document["live_tokens"] = self.live.into();
         document["revoked_tokens"] = self.revoked.into();
@@ -65,10 +90,17 @@ impl Leftovers {
 
 async fn live_tokens(client: &Client, person: &str) -> Result<Vec<Token>, Problem> {
     let listing = async |channel| {
-        AccessClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES).list_tokens(Empty {}).await
+        AccessClient::new(channel)
+            .max_decoding_message_size(MAX_REPLY_BYTES)
+            .list_tokens(Empty {})
+            .await
     };
     match client.ask(listing).await {
-        Ok(list) => Ok(list.tokens.into_iter().filter(|it| it.creator == person || it.creator_id == person).collect()),
+        Ok(list) => Ok(list
+            .tokens
+            .into_iter()
+            .filter(|it| it.creator == person || it.creator_id == person)
+            .collect()),
         // The caller has no role, so their tokens have no rights either.
         Err(problem) if problem.code == code::NOT_ALLOWED => Ok(Vec::new()),
         Err(problem) => Err(problem),

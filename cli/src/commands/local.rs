@@ -1,4 +1,5 @@
-//! Named browsers on this machine. Each is a device with a home of its own that serves only loopback.
+//! Named browsers on this machine. Each is a device with a home of its own that serves only
+//! loopback.
 
 use std::{path::Path, process::Stdio, time::Duration};
 
@@ -38,11 +39,17 @@ pub enum Order {
 }
 
 fn find(lan: &lan::Client, name: &str) -> Option<Device> {
-    lan.locals().into_iter().find(|local| local.name.eq_ignore_ascii_case(name))
+    lan.locals()
+        .into_iter()
+        .find(|local| local.name.eq_ignore_ascii_case(name))
 }
 
 fn describe(local: &Device) -> serde_json::Value {
-    let state = if local.addresses.is_empty() { "stopped" } else { "running" };
+    let state = if local.addresses.is_empty() {
+        "stopped"
+    } else {
+        "running"
+    };
     json!({"name": local.name, "state": state, "address": local.addresses.first(), "folder": local.local})
 }
 
@@ -50,34 +57,55 @@ pub async fn run(home: &Path, order: Order, format: Format) -> anyhow::Result<()
     let lan = lan::Client::new(home);
     let (name, removes) = match order {
         Order::List => {
-            let (locals, none) = (lan.locals(), "There is none; `drover local launch NAME` starts one.");
+            let (locals, none) = (
+                lan.locals(),
+                "There is none; `drover local launch NAME` starts one.",
+            );
             let rows: Vec<_> = locals.iter().map(describe).collect();
-            return Ok(show::lists::records("browsers", &rows, &["name", "state", "address"], none, format)?);
+            return Ok(show::lists::records(
+                "browsers",
+                &rows,
+                &["name", "state", "address"],
+                none,
+                format,
+            )?);
         }
-        Order::Launch { name, headless, allow_scheme } => {
+        Order::Launch {
+            name,
+            headless,
+            allow_scheme,
+        } => {
             let flags = allow_scheme
                 .iter()
                 .map(|scheme| format!("--allow-scheme={scheme}"))
                 .chain(headless.then(|| "--headless".to_owned()));
             let local = launch(&lan, &name, flags.collect()).await?;
-            return Ok(
-                format.print(&describe(&local), &format!("{name} is running. Try: drover browser {name} get-tabs"))?
-            );
+            return Ok(format.print(
+                &describe(&local),
+                &format!("{name} is running. Try: drover browser {name} get-tabs"),
+            )?);
         }
         Order::Stop { name } => (name, false),
         Order::Remove { name } => (name, true),
     };
     let missing = || {
-        Problem::new(code::NO_MATCH, format!("there is no local browser `{name:.80}`; `drover local list` shows them"))
+        Problem::new(
+            code::NO_MATCH,
+            format!("there is no local browser `{name:.80}`; `drover local list` shows them"),
+        )
     };
     let local = find(&lan, &name).ok_or_else(missing)?;
     let dir = local.local.as_deref().ok_or_else(missing)?;
     stop(dir).await?;
     if removes {
-        std::fs::remove_dir_all(lan.local_homes().join(&local.name)).context("cannot delete its profile")?;
+        std::fs::remove_dir_all(lan.local_homes().join(&local.name))
+            .context("cannot delete its profile")?;
     }
     let state = if removes { "removed" } else { "stopped" };
-    Ok(format.print(&json!({"name": local.name, "state": state}), &format!("{} is {state}.", local.name))?)
+    Ok(format.print(
+        &json!({"name": local.name, "state": state}),
+        &format!("{} is {state}.", local.name),
+    )?)
 }
 
 async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Result<Device> {
@@ -89,16 +117,31 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
     let name = find(lan, name).map_or(name.to_owned(), |local| local.name);
     let (home, program) = (lan.local_homes().join(&name), std::env::current_exe()?);
     private_file::create_dir(&home)?;
-    // With one left from a killed run, looking for the new process would contend with it for its lock.
+    // With one left from a killed run, looking for the new process would contend with it for its
+    // lock.
     drop(std::fs::remove_file(home.join("device/readiness.json")));
     let mut device = tokio::process::Command::new(program);
     device
-        .args(["device", "--lan", "--lan-address=127.0.0.1", "--port=0", "--name", &name, "--home"])
+        .args([
+            "device",
+            "--lan",
+            "--lan-address=127.0.0.1",
+            "--port=0",
+            "--name",
+            &name,
+            "--home",
+        ])
         .arg(&home)
         .args(flags);
     // In a group of its own, it outlives this command and its terminal's Ctrl-C.
-    device.env_remove("DROVER_JOIN").process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
-    let mut device = device.stderr(std::fs::File::create(home.join("log"))?).spawn()?;
+    device
+        .env_remove("DROVER_JOIN")
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null());
+    let mut device = device
+        .stderr(std::fs::File::create(home.join("log"))?)
+        .spawn()?;
     let starting = async {
         while device.try_wait()?.is_none() {
             if let Some(local) = running() {
@@ -113,7 +156,10 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
     }
     drop(device.kill().await);
     let log = std::fs::read_to_string(home.join("log")).unwrap_or_default();
-    bail!("{name} did not start: {}", log.trim().trim_start_matches("error: "))
+    bail!(
+        "{name} did not start: {}",
+        log.trim().trim_start_matches("error: ")
+    )
 }
 
 async fn stop(dir: &Path) -> anyhow::Result<()> {
@@ -126,5 +172,7 @@ async fn stop(dir: &Path) -> anyhow::Result<()> {
             sleep(POLL).await;
         }
     };
-    timeout(PATIENCE, stopping).await.context("it has not exited; end its process")
+    timeout(PATIENCE, stopping)
+        .await
+        .context("it has not exited; end its process")
 }

@@ -41,7 +41,8 @@ pub struct Args {
     name: Option<String>,
     #[arg(long, value_name = "N", help = LOOK.help_for("skip"))]
     skip: Option<u32>,
-    /// Ask a second person, where a policy wants one for what only some of a server's users may read
+    /// Ask a second person, where a policy wants one for what only some of a server's users may
+    /// read
     #[arg(long)]
     private: bool,
     #[command(flatten)]
@@ -50,11 +51,17 @@ pub struct Args {
 
 /// How long ago: a duration, a date, or a date and a time.
 pub fn parse_since(text: &str) -> Result<Duration, String> {
-    let time = [text.to_owned(), format!("{text}:00"), format!("{text} 00:00:00")]
-        .iter()
-        .find_map(|text| humantime::parse_rfc3339_weak(text).ok());
+    let time = [
+        text.to_owned(),
+        format!("{text}:00"),
+        format!("{text} 00:00:00"),
+    ]
+    .iter()
+    .find_map(|text| humantime::parse_rfc3339_weak(text).ok());
     match time {
-        Some(time) => time.elapsed().map_err(|_| "that time is still to come; times are in UTC".to_owned()),
+        Some(time) => time
+            .elapsed()
+            .map_err(|_| "that time is still to come; times are in UTC".to_owned()),
         None => parse_duration(text.trim_end_matches(" ago"))
             .map_err(|why| format!("{why}, or a time in UTC such as '2030-01-31 14:00'")),
     }
@@ -77,6 +84,15 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         private: args.private,
     };
     look.check()?;
-    let manner = job::Manner { tail: args.follow, ..args.job.manner(format) };
-    job::attend(client, args.job.submission(args.selector, &Call::of(&LOOK, &look)?)?, manner).await
+    let manner = job::Manner {
+        tail: args.follow,
+        ..args.job.manner(format)
+    };
+    job::attend(
+        client,
+        args.job
+            .submission(args.selector, &Call::of(&LOOK, &look)?)?,
+        manner,
+    )
+    .await
 }

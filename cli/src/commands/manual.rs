@@ -27,10 +27,21 @@ pub fn write_all(folder: &Path) -> anyhow::Result<()> {
             (Shell::Zsh, "zsh/vendor-completions"),
             (Shell::Fish, "fish/vendor_completions.d"),
         ] {
-            let file = if shell == Shell::Bash { name.clone() } else { shell.file_name(&name) };
-            clap_complete::generate(shell, &mut command, &name, &mut fs::File::create(share(place)?.join(file))?);
+            let file = if shell == Shell::Bash {
+                name.clone()
+            } else {
+                shell.file_name(&name)
+            };
+            clap_complete::generate(
+                shell,
+                &mut command,
+                &name,
+                &mut fs::File::create(share(place)?.join(file))?,
+            );
         }
     }
     // The page of `drover agent` would take the name of the other program's.
-    Ok(fs::remove_file(folder.join("drover/share/man/man1/drover-agent.1"))?)
+    Ok(fs::remove_file(
+        folder.join("drover/share/man/man1/drover-agent.1"),
+    )?)
 }

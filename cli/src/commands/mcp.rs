@@ -65,7 +65,8 @@ pub struct Args {
     /// `all` also lists the common browser methods as tools of their own
     #[arg(long, default_value = "compact", value_parser = ["compact", "all"], ignore_case = true)]
     tools: String,
-    /// Serve streamable HTTP at /mcp instead of stdio; only to whoever bears its key: DROVER_MCP_KEY, or a new one
+    /// Serve streamable HTTP at /mcp instead of stdio; only to whoever bears its key:
+    /// DROVER_MCP_KEY, or a new one
     #[arg(long, help_heading = "HTTP")]
     http: bool,
     /// 0 picks a free one
@@ -99,49 +100,100 @@ pub struct Bounds {
 
 impl Bounds {
     pub fn narrowing(self, nodes: Option<String>) -> Result<Narrowing, Problem> {
-        if let Some(class) = self.allow.iter().find(|class| NEVER.contains(class) || self.deny.contains(class)) {
-            let why = if self.deny.contains(class) { "it is denied too" } else { "a model opens no stream" };
-            return Err(Problem::invalid(format!("--allow {}: {why}; leave it out", class.name())));
+        if let Some(class) = self
+            .allow
+            .iter()
+            .find(|class| NEVER.contains(class) || self.deny.contains(class))
+        {
+            let why = if self.deny.contains(class) {
+                "it is denied too"
+            } else {
+                "a model opens no stream"
+            };
+            return Err(Problem::invalid(format!(
+                "--allow {}: {why}; leave it out",
+                class.name()
+            )));
         }
         let mut narrowing = Narrowing::usual();
-        narrowing.unasked.extend(self.allow.into_iter().map(i32::from));
-        narrowing.denied.extend(self.deny.into_iter().map(i32::from));
+        narrowing
+            .unasked
+            .extend(self.allow.into_iter().map(i32::from));
+        narrowing
+            .denied
+            .extend(self.deny.into_iter().map(i32::from));
         let (selectors, max_nodes) = (nodes.into_iter().collect(), self.max_nodes.unwrap_or(0));
-        Narrowing { selectors, max_nodes, origins: self.origins, ..narrowing }.checked()
+        Narrowing {
+            selectors,
+            max_nodes,
+            origins: self.origins,
+            ..narrowing
+        }
+        .checked()
     }
 }
 
 pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::Result<()> {
-    args.device.as_deref().map(str::parse::<Selector>).transpose()?;
-    let why = "whoever reaches that address could act as your model; add --unsafe-host, or use the relay's own /mcp";
-    ensure!(args.bind.is_loopback() || args.unsafe_host, Problem::invalid(why));
-    let narrowing = Narrowing { session: ids::uuid(), ..args.bounds.narrowing(args.nodes)? };
+    args.device
+        .as_deref()
+        .map(str::parse::<Selector>)
+        .transpose()?;
+    let why = "whoever reaches that address could act as your model; add --unsafe-host, or use \
+               the relay's own /mcp";
+    ensure!(
+        args.bind.is_loopback() || args.unsafe_host,
+        Problem::invalid(why)
+    );
+    let narrowing = Narrowing {
+        session: ids::uuid(),
+        ..args.bounds.narrowing(args.nodes)?
+    };
     let relay = relay(home, via).await;
     let client = relay.as_ref().ok().cloned();
     let lan = lan::Lan::new(home, via, client.clone(), narrowing.clone());
     let line = match relay {
         Ok(client) => client.line(&narrowing),
-        // The devices can be served without one, and each call for a server is told why there is none.
+        // The devices can be served without one, and each call for a server is told why there is
+        // none.
         Err(error) if lan.as_ref().is_some_and(lan::Lan::has_devices) => {
-            let problem =
-                Problem::new(code::NO_MATCH, format!("no relay is in use, and only paired devices are: {error:#}"));
-            Line::new(service_fn(move |_| std::future::ready(Err(problem.clone().into()))))
+            let problem = Problem::new(
+                code::NO_MATCH,
+                format!("no relay is in use, and only paired devices are: {error:#}"),
+            );
+            Line::new(service_fn(move |_| {
+                std::future::ready(Err(problem.clone().into()))
+            }))
         }
         Err(error) => return Err(error),
     };
-    let is_beside_relay = client.as_ref().is_some_and(|client| client.is_beside_relay());
-    let mut toolbox = Toolbox::new(Fleet(line), Defaults { nodes: None, device: args.device, is_beside_relay }, None);
+    let is_beside_relay = client
+        .as_ref()
+        .is_some_and(|client| client.is_beside_relay());
+    let mut toolbox = Toolbox::new(
+        Fleet(line),
+        Defaults {
+            nodes: None,
+            device: args.device,
+            is_beside_relay,
+        },
+        None,
+    );
     if let Some(lan) = lan {
         toolbox = toolbox.with_nearby(Arc::new(lan));
     }
-    let server = Server { toolbox: toolbox.clone(), lists_all: args.tools.eq_ignore_ascii_case("all") };
+    let server = Server {
+        toolbox: toolbox.clone(),
+        lists_all: args.tools.eq_ignore_ascii_case("all"),
+    };
     let serving = async {
         match args.http {
             true => on_http(server, (args.bind, args.port), format).await,
             false => Ok(server.on_stdio().await?),
         }
     };
-    let ended = process::shutdown_signal()?.run_until_cancelled(serving).await;
+    let ended = process::shutdown_signal()?
+        .run_until_cancelled(serving)
+        .await;
     drop(timeout(PARTING, toolbox.leave()).await);
     if let Some(client) = client {
         client.close().await;
@@ -160,9 +212,12 @@ async fn relay(home: &Path, via: Via) -> anyhow::Result<Arc<Client>> {
 fn key_from_environment() -> Result<Option<String>, Problem> {
     match std::env::var(KEY) {
         Err(VarError::NotPresent) => Ok(None),
-        Ok(key) if key.len() >= MIN_KEY_CHARS && key.chars().all(|c| c.is_ascii_graphic()) => Ok(Some(key)),
+        Ok(key) if key.len() >= MIN_KEY_CHARS && key.chars().all(|c| c.is_ascii_graphic()) => {
+            Ok(Some(key))
+        }
         _ => Err(Problem::invalid(format!(
-            "{KEY} needs {MIN_KEY_CHARS} characters or more, in ASCII and without spaces; unset it to be given a key"
+            "{KEY} needs {MIN_KEY_CHARS} characters or more, in ASCII and without spaces; unset \
+             it to be given a key"
         ))),
     }
 }
@@ -173,14 +228,18 @@ fn print_settings(url: &str, new_key: Option<&str>, format: Format) -> anyhow::R
         Some(key) => format!("Bearer {key}"),
         None => format!("Bearer ${{{KEY}}}"),
     };
-    let settings =
-        json!({"mcpServers": {"drover": {"type": "http", "url": url, "headers": {"Authorization": bearer}}}});
-    format.print(&json!({"mcp": url, "key": new_key, "settings": settings}), url)?;
+    let settings = json!({"mcpServers": {"drover": {"type": "http", "url": url, "headers": {"Authorization": bearer}}}});
+    format.print(
+        &json!({"mcp": url, "key": new_key, "settings": settings}),
+        url,
+    )?;
     if !format.is_json() {
         show::note("Put this in the MCP client's settings:");
         writeln!(std::io::stdout(), "{settings:#}")?;
         if new_key.is_some() {
-            show::note(&format!("The key lasts until this stops; {KEY} sets one that stays. Ctrl-C stops it."));
+            show::note(&format!(
+                "The key lasts until this stops; {KEY} sets one that stays. Ctrl-C stops it."
+            ));
         }
     }
     Ok(())
@@ -189,23 +248,34 @@ fn print_settings(url: &str, new_key: Option<&str>, format: Format) -> anyhow::R
 async fn on_http(server: Server, (ip, port): (IpAddr, u16), format: Format) -> anyhow::Result<()> {
     let given_key = key_from_environment()?;
     let is_new_key = given_key.is_none();
-    // A new key is not saved: while this is not running, another user could take the port and learn it from the client.
+    // A new key is not saved: while this is not running, another user could take the port and learn
+    // it from the client.
     let key = given_key.unwrap_or_else(ids::secret);
     let listener = TcpListener::bind((ip, port)).await;
-    let listener = listener.with_context(|| format!("cannot listen on {ip}, port {port} (--port takes another)"))?;
+    let listener = listener
+        .with_context(|| format!("cannot listen on {ip}, port {port} (--port takes another)"))?;
     let url = format!("http://{}/mcp", listener.local_addr()?);
     print_settings(&url, is_new_key.then_some(key.as_str()), format)?;
     let wanted = ids::sha256(format!("Bearer {key}").as_bytes());
     let answer = async move |request: Request| {
-        let given = request.headers().get(header::AUTHORIZATION).map(|value| ids::sha256(value.as_bytes()));
+        let given = request
+            .headers()
+            .get(header::AUTHORIZATION)
+            .map(|value| ids::sha256(value.as_bytes()));
         if given != Some(wanted) {
-            let why =
-                format!("send the key that `drover mcp --http` printed, or the value of {KEY}, as a bearer token\n");
+            let why = format!(
+                "send the key that `drover mcp --http` printed, or the value of {KEY}, as a \
+                 bearer token\n"
+            );
             return (StatusCode::UNAUTHORIZED, why).into_response();
         }
         // Off loopback it has no name of its own to hold a page's origin against.
         if !ip.is_loopback() && request.headers().contains_key(header::ORIGIN) {
-            return (StatusCode::FORBIDDEN, "this takes no calls from web pages\n").into_response();
+            return (
+                StatusCode::FORBIDDEN,
+                "this takes no calls from web pages\n",
+            )
+                .into_response();
         }
         server.answer(request, ip.is_loopback()).await
     };

@@ -46,7 +46,9 @@ use crate::{
 pub async fn run(cli: Cli) -> anyhow::Result<u8> {
     let (home, format) = (cli.home.resolve(&settings::SERVICE_HOMES)?, cli.format());
     let json = format.is_json();
-    cli.context.as_deref().inspect(|name| drover_sign_in::choose_context(name));
+    cli.context
+        .as_deref()
+        .inspect(|name| drover_sign_in::choose_context(name));
     match cli.command {
         Command::Up(args) => Box::pin(serve::up(&home, args, json)).await?,
         Command::Relay(options) => Box::pin(serve::relay(&home, options, json)).await?,
@@ -57,7 +59,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
             Box::pin(run_node::<drover_device::Device>(&home, node, device, json)).await?
         }
         Command::Browser(args) => return Box::pin(browser::run(&home, args, format)).await,
-        Command::Session(args) => return Box::pin(browser::session::run(&home, args, format)).await,
+        Command::Session(args) => {
+            return Box::pin(browser::session::run(&home, args, format)).await;
+        }
         Command::Local(order) => local::run(&home, order, format).await?,
         Command::Discover(args) => Box::pin(lan::discover(&home, args, format)).await?,
         Command::Pair(args) => Box::pin(lan::pair(&home, args, format)).await?,
@@ -80,7 +84,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::LanRelay => Box::pin(direct::relay::run(&home)).await?,
         Command::Logout => account::logout(&home, format).await?,
         Command::Context { order } => contexts::run(&home, order, format).await?,
-        Command::RecoverOwner { password_stdin } => people::recover_owner(&home, password_stdin, format).await?,
+        Command::RecoverOwner { password_stdin } => {
+            people::recover_owner(&home, password_stdin, format).await?
+        }
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Manual { folder } => manual::write_all(&folder)?,
         Command::Host(command) => {
@@ -128,7 +134,10 @@ async fn operate(client: &Client, command: Command, format: Format) -> anyhow::R
         Command::Vault { order } => secrets::vault(client, order, format).await?,
         Command::Job(args) => return jobs::show(client, args, format).await,
         Command::Jobs { limit } => jobs::list(client, limit, format).await?,
-        Command::Nodes { selector, allow_empty } => fleet::nodes(client, selector, allow_empty, format).await?,
+        Command::Nodes {
+            selector,
+            allow_empty,
+        } => fleet::nodes(client, selector, allow_empty, format).await?,
         Command::Lease(args) => lease::lease(client, args, format).await?,
         Command::Release(args) => lease::release(client, args, format).await?,
         Command::Invite(args) => fleet::invite(client, args, format).await?,

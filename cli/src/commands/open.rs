@@ -28,15 +28,29 @@ pub struct Args {
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
-    let links = client.call(async |rpc| rpc.open_console(Empty {}).await).await?;
-    let link = if client.is_beside_relay() && !args.public { links.local } else { links.public };
+    let links = client
+        .call(async |rpc| rpc.open_console(Empty {}).await)
+        .await?;
+    let link = if client.is_beside_relay() && !args.public {
+        links.local
+    } else {
+        links.public
+    };
     let lasts = std::time::Duration::from_millis(links.expires_in_ms);
     format
         .print(&json!({"console": link, "expires": iso(drover_proto::time::unix_ms() + links.expires_in_ms)}), &link)?;
     if !format.is_json() {
-        note(&format!("It signs one browser in as you, within {}.", rough(lasts)));
+        note(&format!(
+            "It signs one browser in as you, within {}.",
+            rough(lasts)
+        ));
         // The opener would start whatever another scheme names.
-        if !args.print && System.has_display() && ["http://", "https://"].iter().any(|start| link.starts_with(start)) {
+        if !args.print
+            && System.has_display()
+            && ["http://", "https://"]
+                .iter()
+                .any(|start| link.starts_with(start))
+        {
             System.open(&link);
         }
     }

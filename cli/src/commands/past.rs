@@ -21,7 +21,11 @@ const PAGE: u32 = 500;
 #[derive(clap::Args)]
 pub struct Period {
     /// These jobs
-    #[arg(value_name = "JOB", required_unless_present = "since", conflicts_with = "since")]
+    #[arg(
+        value_name = "JOB",
+        required_unless_present = "since",
+        conflicts_with = "since"
+    )]
     jobs: Vec<String>,
     /// Or every change and command from this long ago, or from this time in UTC, on
     #[arg(long, value_name = "D|TIME", value_parser = parse_since)]
@@ -48,19 +52,45 @@ impl Period {
         ids.dedup();
         let mut all = Vec::new();
         for id in ids {
-            all.push(Past::of(job::collect(client, &Source::Existing { id, cancelled: false }, false).await?)?);
+            all.push(Past::of(
+                job::collect(
+                    client,
+                    &Source::Existing {
+                        id,
+                        cancelled: false,
+                    },
+                    false,
+                )
+                .await?,
+            )?);
         }
         all.sort_by_key(Past::began_unix_ms);
         Ok(all)
     }
 }
 
-async fn list(client: &Client, since_unix_ms: u64, mut before_unix_ms: u64) -> Result<Vec<String>, Problem> {
+async fn list(
+    client: &Client,
+    since_unix_ms: u64,
+    mut before_unix_ms: u64,
+) -> Result<Vec<String>, Problem> {
     let mut ids = Vec::new();
     loop {
-        let request = ListJobsRequest { limit: PAGE, since_unix_ms, before_unix_ms, ..Default::default() };
-        let page = client.call(async |rpc| rpc.list_jobs(request.clone()).await).await?.jobs;
-        ids.extend(page.iter().filter(|job| is_work(job)).map(|job| job.id.clone()));
+        let request = ListJobsRequest {
+            limit: PAGE,
+            since_unix_ms,
+            before_unix_ms,
+            ..Default::default()
+        };
+        let page = client
+            .call(async |rpc| rpc.list_jobs(request.clone()).await)
+            .await?
+            .jobs;
+        ids.extend(
+            page.iter()
+                .filter(|job| is_work(job))
+                .map(|job| job.id.clone()),
+        );
         if ids.len() > MAX_JOBS {
             return Err(Problem::new(
                 code::INVALID,
@@ -68,7 +98,11 @@ async fn list(client: &Client, since_unix_ms: u64, mut before_unix_ms: u64) -> R
             ));
         }
         // The next page starts with the last one's millisecond, which may have more jobs in it.
-        match page.last().filter(|_| page.len() == PAGE as usize).map(|oldest| oldest.created_unix_ms + 1) {
+        match page
+            .last()
+            .filter(|_| page.len() == PAGE as usize)
+            .map(|oldest| oldest.created_unix_ms + 1)
+        {
             Some(next) if next != before_unix_ms => before_unix_ms = next,
             _ => return Ok(ids),
         }

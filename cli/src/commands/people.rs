@@ -9,8 +9,8 @@ use drover_proto::{
     ids,
     limits::MAX_REPLY_BYTES,
     v1::{
-        AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, TotpCode, change_person_request::Act,
-        people_client::PeopleClient,
+        AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, TotpCode,
+        change_person_request::Act, people_client::PeopleClient,
     },
 };
 use drover_sign_in::read_password;
@@ -83,7 +83,12 @@ impl WithPassword {
     /// Also returns it if it was made up, and so must be shown.
     fn password(&self) -> anyhow::Result<(String, Option<String>)> {
         let made_up = (!self.password_stdin).then(ids::secret);
-        Ok((made_up.clone().map_or_else(|| read_password(true, ""), Ok)?, made_up))
+        Ok((
+            made_up
+                .clone()
+                .map_or_else(|| read_password(true, ""), Ok)?,
+            made_up,
+        ))
     }
 }
 
@@ -92,36 +97,89 @@ pub async fn people(client: &Client, order: Option<Order>, format: Format) -> an
     let (name, act, done, made_up) = match order.unwrap_or(Order::List) {
         Order::List => return list(client, format).await,
         Order::Add(args) => return add(client, args, format).await,
-        Order::Disable(who) => (who.name, Act::Disable(Empty {}), "is disabled and signed out", None),
+        Order::Disable(who) => (
+            who.name,
+            Act::Disable(Empty {}),
+            "is disabled and signed out",
+            None,
+        ),
         Order::Enable(who) => (who.name, Act::Enable(Empty {}), "can sign in", None),
         Order::Remove(who) => (who.name, Act::Remove(Empty {}), "is removed", None),
-        Order::ResetTotp(who) => (who.name, Act::ResetTotp(Empty {}), "has no second factor now", None),
+        Order::ResetTotp(who) => (
+            who.name,
+            Act::ResetTotp(Empty {}),
+            "has no second factor now",
+            None,
+        ),
         // The tokens go first, because an admin who names themselves can do nothing afterwards.
         Order::SignOut { who, tokens } => {
             leftovers = Some(tokens.settle(client, &who.name, format).await?);
-            (who.name, Act::SignOut(Empty {}), "is signed out everywhere", None)
+            (
+                who.name,
+                Act::SignOut(Empty {}),
+                "is signed out everywhere",
+                None,
+            )
         }
         Order::ResetPassword { args, tokens } => {
             let (password, made_up) = args.password()?;
             leftovers = Some(tokens.settle(client, &args.name, format).await?);
-            (args.name, Act::ResetPassword(password), "has a new password", made_up)
+            (
+                args.name,
+                Act::ResetPassword(password),
+                "has a new password",
+                made_up,
+            )
         }
     };
-    let (removes, request) = (matches!(act, Act::Remove(_)), ChangePersonRequest { person: name, act: Some(act) });
-    let person = client.ask(async |channel| PeopleClient::new(channel).change_person(request.clone()).await).await?;
+    let (removes, request) = (
+        matches!(act, Act::Remove(_)),
+        ChangePersonRequest {
+            person: name,
+            act: Some(act),
+        },
+    );
+    let person = client
+        .ask(async |channel| {
+            PeopleClient::new(channel)
+                .change_person(request.clone())
+                .await
+        })
+        .await?;
     if removes && !person.issuer.is_empty() {
-        show::warn(&["they can sign in again as a new person while their provider lets them; \
-                      `drover people disable` would keep them out"
-            .to_owned()]);
+        show::warn(&[
+            "they can sign in again as a new person while their provider lets them; `drover \
+             people disable` would keep them out"
+                .to_owned(),
+        ]);
     }
-    report(if removes { "removed" } else { "person" }, &person, done, made_up, leftovers, format)
+    report(
+        if removes { "removed" } else { "person" },
+        &person,
+        done,
+        made_up,
+        leftovers,
+        format,
+    )
 }
 
 async fn add(client: &Client, args: WithPassword, format: Format) -> anyhow::Result<()> {
     let (password, made_up) = args.password()?;
-    let request = AddPersonRequest { name: args.name, password };
-    let person = client.ask(async |channel| PeopleClient::new(channel).add_person(request.clone()).await).await?;
-    report("person", &person, "is added, with no rights until `drover grant` gives some", made_up, None, format)
+    let request = AddPersonRequest {
+        name: args.name,
+        password,
+    };
+    let person = client
+        .ask(async |channel| PeopleClient::new(channel).add_person(request.clone()).await)
+        .await?;
+    report(
+        "person",
+        &person,
+        "is added, with no rights until `drover grant` gives some",
+        made_up,
+        None,
+        format,
+    )
 }
 
 fn report(
@@ -132,7 +190,10 @@ fn report(
     leftovers: Option<Leftovers>,
     format: Format,
 ) -> anyhow::Result<()> {
-    let (mut document, mut line) = (json!({ key: record(person) }), format!("{} {done}.", person.name));
+    let (mut document, mut line) = (
+        json!({ key: record(person) }),
+        format!("{} {done}.", person.name),
+    );
     if let Some(password) = made_up {
         line += &format!(" The password, shown only now, is {password}");
         document["password"] = password.into();
@@ -145,15 +206,28 @@ fn report(
 
 async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
     let listing = async |channel| {
-        PeopleClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES).list_people(Empty {}).await
+        PeopleClient::new(channel)
+            .max_decoding_message_size(MAX_REPLY_BYTES)
+            .list_people(Empty {})
+            .await
     };
     let people = client.ask(listing).await?.people;
-    let rows: Vec<Value> = people.iter().map(if format.is_json() { record } else { row }).collect();
-    Ok(show::lists::records("people", &rows, &["name", "state", "by", "sign-ins", "groups", "id"], "", format)?)
+    let rows: Vec<Value> = people
+        .iter()
+        .map(if format.is_json() { record } else { row })
+        .collect();
+    Ok(show::lists::records(
+        "people",
+        &rows,
+        &["name", "state", "by", "sign-ins", "groups", "id"],
+        "",
+        format,
+    )?)
 }
 
 fn record(person: &ListedPerson) -> Value {
-    let [issuer, subject] = [&person.issuer, &person.subject].map(|text| Some(text).filter(|text| !text.is_empty()));
+    let [issuer, subject] =
+        [&person.issuer, &person.subject].map(|text| Some(text).filter(|text| !text.is_empty()));
     json!({
         "id": person.id, "name": person.name, "state": if person.active { "active" } else { "disabled" },
         "issuer": issuer, "subject": subject, "groups": person.groups, "totp": person.totp, "sign_ins": person.sign_ins,
@@ -178,35 +252,68 @@ pub async fn totp(client: &Client, order: Totp, format: Format) -> anyhow::Resul
         Totp::Confirm { code } => confirm(client, TotpCode { code }, format).await,
         Totp::Remove { code } => {
             let code = TotpCode { code };
-            client.ask(async |channel| PeopleClient::new(channel).remove_totp(code.clone()).await).await?;
-            Ok(format.print(&json!({"totp": false}), "Signing in now takes only your password.")?)
+            client
+                .ask(async |channel| PeopleClient::new(channel).remove_totp(code.clone()).await)
+                .await?;
+            Ok(format.print(
+                &json!({"totp": false}),
+                "Signing in now takes only your password.",
+            )?)
         }
     }
 }
 
 async fn enrol(client: &Client, format: Format) -> anyhow::Result<()> {
-    let key = client.ask(async |channel| PeopleClient::new(channel).enrol_totp(Empty {}).await).await?;
-    let line = format!("Give your authenticator app the key {}, or the address {}", key.secret, key.uri);
+    let key = client
+        .ask(async |channel| PeopleClient::new(channel).enrol_totp(Empty {}).await)
+        .await?;
+    let line = format!(
+        "Give your authenticator app the key {}, or the address {}",
+        key.secret, key.uri
+    );
     format.print(&json!({"secret": key.secret, "uri": key.uri}), &line)?;
     if format.is_json() || !io::stdin().is_terminal() {
         show::note("It counts once you have run `drover totp confirm CODE`.");
         return Ok(());
     }
     show::note("Then type the code that it shows:");
-    let code = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.transpose()?;
-    confirm(client, TotpCode { code: code.unwrap_or_default() }, format).await
+    let code = tokio::task::spawn_blocking(|| io::stdin().lines().next())
+        .await?
+        .transpose()?;
+    confirm(
+        client,
+        TotpCode {
+            code: code.unwrap_or_default(),
+        },
+        format,
+    )
+    .await
 }
 
 async fn confirm(client: &Client, code: TotpCode, format: Format) -> anyhow::Result<()> {
-    client.ask(async |channel| PeopleClient::new(channel).confirm_totp(code.clone()).await).await?;
-    Ok(format.print(&json!({"totp": true}), "Signing in now takes your password and a code.")?)
+    client
+        .ask(async |channel| PeopleClient::new(channel).confirm_totp(code.clone()).await)
+        .await?;
+    Ok(format.print(
+        &json!({"totp": true}),
+        "Signing in now takes your password and a code.",
+    )?)
 }
 
 pub async fn recover_owner(home: &Path, from_stdin: bool, format: Format) -> anyhow::Result<()> {
     let in_effect = drover_relay::recover_owner(home, || new_password(from_stdin)).await?;
     let line = match in_effect {
-        true => "The owner has the new password and no second factor, and is signed out. Run `drover login`.",
-        false => "The relay is not running. From its next start, the owner has the new password and no second factor.",
+        true => {
+            "The owner has the new password and no second factor, and is signed out. Run `drover \
+             login`."
+        }
+        false => {
+            "The relay is not running. From its next start, the owner has the new password and no \
+             second factor."
+        }
     };
-    Ok(format.print(&json!({"recovered": in_effect, "at_next_start": !in_effect}), line)?)
+    Ok(format.print(
+        &json!({"recovered": in_effect, "at_next_start": !in_effect}),
+        line,
+    )?)
 }

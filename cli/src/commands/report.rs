@@ -35,20 +35,42 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     let all = args.period.fetch(client).await?;
-    let (selector, ports) = (report::selector(&all), Look { at: "ports".to_owned(), ..Look::default() });
+    let (selector, ports) = (
+        report::selector(&all),
+        Look {
+            at: "ports".to_owned(),
+            ..Look::default()
+        },
+    );
     let mut now = None;
     if !args.history_only && !selector.is_empty() {
-        let (drift, ports) = (Call::new(DRIFT.name, Params::new())?, Call::of(&LOOK, &ports)?);
-        let (drift, ports) = tokio::try_join!(ask(client, &selector, &drift), ask(client, &selector, &ports))?;
+        let (drift, ports) = (
+            Call::new(DRIFT.name, Params::new())?,
+            Call::of(&LOOK, &ports)?,
+        );
+        let (drift, ports) = tokio::try_join!(
+            ask(client, &selector, &drift),
+            ask(client, &selector, &ports)
+        )?;
         now = Some(Now { drift, ports });
     }
     let text = report::write(&all, args.period.bounds(), now.as_ref());
-    Ok(if format.is_json() { print_json(&json!({"markdown": text})) } else { io::stdout().write_all(text.as_bytes()) }?)
+    Ok(if format.is_json() {
+        print_json(&json!({"markdown": text}))
+    } else {
+        io::stdout().write_all(text.as_bytes())
+    }?)
 }
 
 /// `None` if all of the nodes have left the fleet.
 async fn ask(client: &Client, selector: &str, call: &Call) -> Result<Option<Board>, Problem> {
-    match job::collect(client, &job::Options::default().submission(selector.to_owned(), call)?, true).await {
+    match job::collect(
+        client,
+        &job::Options::default().submission(selector.to_owned(), call)?,
+        true,
+    )
+    .await
+    {
         Err(problem) if problem.code == code::NO_MATCH => Ok(None),
         board => board.map(Some),
     }

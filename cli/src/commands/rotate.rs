@@ -8,9 +8,11 @@ use crate::{client::Client, show::Format};
 
 #[derive(clap::Subcommand)]
 pub enum Order {
-    /// Give the relay a new CA. Nodes and sign-ins take it up by themselves, and the old one serves on
+    /// Give the relay a new CA. Nodes and sign-ins take it up by themselves, and the old one serves
+    /// on
     Ca {
-        /// Drop the old ones instead, once every node has been online; tokens made before the new CA stop working
+        /// Drop the old ones instead, once every node has been online; tokens made before the new
+        /// CA stop working
         #[arg(long)]
         retire: bool,
     },
@@ -22,15 +24,28 @@ pub enum Order {
 
 pub async fn run(client: &Client, order: Order, format: Format) -> anyhow::Result<()> {
     let (key, line) = match order {
-        Order::Ca { retire: false } => {
-            (Key::Ca, "The relay has a new CA. Once every node has been online, run `drover rotate ca --retire`.")
-        }
+        Order::Ca { retire: false } => (
+            Key::Ca,
+            "The relay has a new CA. Once every node has been online, run `drover rotate ca \
+             --retire`.",
+        ),
         Order::Ca { retire: true } => (Key::RetireCas, "The old CAs are gone."),
-        Order::Tokens => (Key::Tokens, "Access tokens and tickets are signed with a new key."),
+        Order::Tokens => (
+            Key::Tokens,
+            "Access tokens and tickets are signed with a new key.",
+        ),
         Order::Releases => (Key::Releases, "The relay signs upgrades with a new key."),
     };
-    let bearings = client.call(async |rpc| rpc.rotate(RotateRequest { key: key.into() }).await).await?;
+    let bearings = client
+        .call(async |rpc| rpc.rotate(RotateRequest { key: key.into() }).await)
+        .await?;
     client.follow(&bearings).await?;
-    let (pins, release_key) = (Trust::from_wire(&bearings.pins).pins, bearings.release_keys.last().map(|it| &it.key));
-    Ok(format.print(&json!({ "ca_fingerprints": pins, "release_key": release_key }), line)?)
+    let (pins, release_key) = (
+        Trust::from_wire(&bearings.pins).pins,
+        bearings.release_keys.last().map(|it| &it.key),
+    );
+    Ok(format.print(
+        &json!({ "ca_fingerprints": pins, "release_key": release_key }),
+        line,
+    )?)
 }

@@ -68,13 +68,22 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         keep_children: args.keep_children,
         raw: args.raw,
     };
-    let manner = job::Manner { raw: args.raw, ..args.job.manner(format) };
-    job::attend(client, args.job.submission(args.selector, &command.to_call()?)?, manner).await
+    let manner = job::Manner {
+        raw: args.raw,
+        ..args.job.manner(format)
+    };
+    job::attend(
+        client,
+        args.job.submission(args.selector, &command.to_call()?)?,
+        manner,
+    )
+    .await
 }
 
 fn read_script(path: &Path) -> Result<String, Problem> {
-    let wrong =
-        |why: &dyn std::fmt::Display| Problem::invalid(format!("cannot use the script {}: {why}", path.display()));
+    let wrong = |why: &dyn std::fmt::Display| {
+        Problem::invalid(format!("cannot use the script {}: {why}", path.display()))
+    };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -85,9 +94,16 @@ fn read_script(path: &Path) -> Result<String, Problem> {
             MAX_BODY_BYTES / 1024
         )));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let script = as_unix_text(&text.ok_or_else(|| wrong(&"it is not UTF-8 text; save it as UTF-8"))?);
-    if script.trim().is_empty() { Err(wrong(&"it is empty")) } else { Ok(script) }
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let script =
+        as_unix_text(&text.ok_or_else(|| wrong(&"it is not UTF-8 text; save it as UTF-8"))?);
+    if script.trim().is_empty() {
+        Err(wrong(&"it is empty"))
+    } else {
+        Ok(script)
+    }
 }
 
 /// A shell takes a byte order mark or a carriage return for part of a word, and a `#!` line
@@ -95,16 +111,27 @@ fn read_script(path: &Path) -> Result<String, Problem> {
 fn as_unix_text(saved: &str) -> String {
     let line_end = if saved.contains('\n') { "\r\n" } else { "\r" };
     let text = saved.trim_start_matches('\u{feff}').replace(line_end, "\n");
-    if text.trim_start().starts_with("#!") { text.trim_start().to_owned() } else { text }
+    if text.trim_start().starts_with("#!") {
+        text.trim_start().to_owned()
+    } else {
+        text
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_script_reads_the_same_however_it_was_saved() {
-        for saved in ["\u{feff}#!/bin/sh\r\nid\r\n", "#!/bin/sh\rid\r", "\r\n\n#!/bin/sh\nid\r\n"] {
+        for saved in [
+            "\u{feff}#!/bin/sh\r\nid\r\n",
+            "#!/bin/sh\rid\r",
+            "\r\n\n#!/bin/sh\nid\r\n",
+        ] {
             assert_eq!(super::as_unix_text(saved), "#!/bin/sh\nid\n");
         }
-        assert_eq!(super::as_unix_text("\nprintf 'a\rb'\n"), "\nprintf 'a\rb'\n");
+        assert_eq!(
+            super::as_unix_text("\nprintf 'a\rb'\n"),
+            "\nprintf 'a\rb'\n"
+        );
     }
 }

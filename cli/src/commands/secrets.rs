@@ -8,7 +8,10 @@ use drover_proto::{
     selector::fold_names,
     text::inert,
     time::iso,
-    v1::{Empty, Problem, SecretList, SecretRequest, SetSecretRequest, VaultRequest, vault_request::Order},
+    v1::{
+        Empty, Problem, SecretList, SecretRequest, SetSecretRequest, VaultRequest,
+        vault_request::Order,
+    },
 };
 use drover_sign_in::read_password;
 use serde_json::{Value, json};
@@ -29,7 +32,8 @@ pub enum Secret {
     /// Keep a value, from stdin or the terminal, for {{secret:NAME}}
     Set {
         name: String,
-        /// The nodes that may be given it. Names are fixed now; labels must be ones that admins gave
+        /// The nodes that may be given it. Names are fixed now; labels must be ones that admins
+        /// gave
         #[arg(long, value_name = "SEL")]
         nodes: String,
         /// Make the value up: 32 letters and digits
@@ -87,11 +91,16 @@ pub enum Method {
 
 impl From<Which> for SecretRequest {
     fn from(which: Which) -> Self {
-        Self { name: which.name, node: which.node.unwrap_or_default(), id: which.id.unwrap_or(0) }
+        Self {
+            name: which.name,
+            node: which.node.unwrap_or_default(),
+            id: which.id.unwrap_or(0),
+        }
     }
 }
 
-/// A single line loses its end, as `echo` and editors add one. Several lines, such as a key, stay as they are.
+/// A single line loses its end, as `echo` and editors add one. Several lines, such as a key, stay
+/// as they are.
 pub fn read_value() -> Result<String, Problem> {
     if io::stdin().is_terminal() {
         return read_password(false, "Value: ");
@@ -108,37 +117,68 @@ pub fn read_value() -> Result<String, Problem> {
 
 pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::Result<()> {
     match order {
-        Secret::Set { name, nodes, generate, replace } => {
+        Secret::Set {
+            name,
+            nodes,
+            generate,
+            replace,
+        } => {
             let value = (!generate).then(read_value).transpose()?;
-            let request = SetSecretRequest { name, selector: nodes, value, replace };
-            let list = client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
+            let request = SetSecretRequest {
+                name,
+                selector: nodes,
+                value,
+                replace,
+            };
+            let list = client
+                .call(async |rpc| rpc.set_secret(request.clone()).await)
+                .await?;
             if list.secrets.iter().all(|secret| secret.nodes.is_empty()) {
                 show::warn(&[
-                    "no node is given it yet; only labels from `drover label` or an invitation count".to_owned()
+                    "no node is given it yet; only labels from `drover label` or an invitation \
+                     count"
+                        .to_owned(),
                 ]);
             }
             note_replaced(&list);
             if format == Format::Json {
-                print_json(&json!({"secrets": documents(&list.secrets), "replaced": documents(&list.replaced)}))?;
+                print_json(
+                    &json!({"secrets": documents(&list.secrets), "replaced": documents(&list.replaced)}),
+                )?;
             } else {
                 show::lists::secrets(&list.secrets, format)?;
             }
         }
-        Secret::List => {
-            show::lists::secrets(&client.call(async |rpc| rpc.list_secrets(Empty {}).await).await?.secrets, format)?
-        }
+        Secret::List => show::lists::secrets(
+            &client
+                .call(async |rpc| rpc.list_secrets(Empty {}).await)
+                .await?
+                .secrets,
+            format,
+        )?,
         Secret::Reveal(which) => {
             let request = SecretRequest::from(which);
-            let value = client.call(async |rpc| rpc.reveal_secret(request.clone()).await).await?.value;
+            let value = client
+                .call(async |rpc| rpc.reveal_secret(request.clone()).await)
+                .await?
+                .value;
             match format {
-                Format::People if io::stdout().is_terminal() => writeln!(io::stdout(), "{}", inert(value.trim_end()))?,
-                Format::People => write!(io::stdout(), "{value}{}", if value.contains('\n') { "" } else { "\n" })?,
+                Format::People if io::stdout().is_terminal() => {
+                    writeln!(io::stdout(), "{}", inert(value.trim_end()))?
+                }
+                Format::People => write!(
+                    io::stdout(),
+                    "{value}{}",
+                    if value.contains('\n') { "" } else { "\n" }
+                )?,
                 _ => print_json(&json!({"name": request.name, "value": value}))?,
             }
         }
         Secret::Delete(which) => {
             let request = SecretRequest::from(which);
-            let reply = client.call(async |rpc| rpc.delete_secret(request.clone()).await).await?;
+            let reply = client
+                .call(async |rpc| rpc.delete_secret(request.clone()).await)
+                .await?;
             print_deleted(&request.name, &reply, format)?;
         }
     }
@@ -149,7 +189,9 @@ pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::R
 pub fn note_replaced(reply: &SecretList) {
     for old in &reply.replaced {
         let (name, nodes, by, at) = (&old.name, &old.selector, &old.set_by, iso(old.set_unix_ms));
-        show::note(&format!("Replaced the value of {name} for {nodes}, which {by} set at {at:.19}Z."));
+        show::note(&format!(
+            "Replaced the value of {name} for {nodes}, which {by} set at {at:.19}Z."
+        ));
     }
     show::warn(&reply.warnings);
 }
@@ -160,11 +202,21 @@ fn documents(secrets: &[drover_proto::v1::Secret]) -> Vec<Value> {
 
 fn print_deleted(name: &str, reply: &SecretList, format: Format) -> io::Result<()> {
     show::warn(&reply.warnings);
-    let scopes: Vec<&str> = reply.secrets.iter().map(|secret| secret.selector.as_str()).collect();
+    let scopes: Vec<&str> = reply
+        .secrets
+        .iter()
+        .map(|secret| secret.selector.as_str())
+        .collect();
     let mut line = format!("Deleted {name} for {}.", scopes.join("; "));
     let mut without: Vec<&str> = Vec::new();
     for secret in &reply.secrets {
-        without.extend(secret.nodes.iter().filter(|node| !secret.fallback_nodes.contains(node)).map(String::as_str));
+        without.extend(
+            secret
+                .nodes
+                .iter()
+                .filter(|node| !secret.fallback_nodes.contains(node))
+                .map(String::as_str),
+        );
     }
     if !without.is_empty() {
         line += &format!(" No value is left for {}.", fold_names(without));
@@ -180,18 +232,31 @@ pub async fn vault(client: &Client, order: Option<Vault>, format: Format) -> any
         Some(Vault::Add(Method::Passphrase)) => {
             let passphrase = read_password(from_stdin, "New passphrase: ")?;
             let confirmed = from_stdin || read_password(false, "Again: ")? == passphrase;
-            ensure!(confirmed, Problem::invalid("the two passphrases differ, so nothing was changed; try again"));
+            ensure!(
+                confirmed,
+                Problem::invalid("the two passphrases differ, so nothing was changed; try again")
+            );
             Some(Order::AddPassphrase(passphrase))
         }
         Some(Vault::Add(Method::SshKey { key })) => Some(Order::AddSshKey(key.unwrap_or_default())),
         Some(Vault::Add(Method::KeyFile)) => Some(Order::AddKeyFile(Empty {})),
         Some(Vault::Remove { method }) => Some(Order::Remove(method)),
     };
-    let state = client.call(async |rpc| rpc.vault(VaultRequest { order: order.clone() }).await).await?;
+    let state = client
+        .call(async |rpc| {
+            rpc.vault(VaultRequest {
+                order: order.clone(),
+            })
+            .await
+        })
+        .await?;
     let line = format!(
         "The vault is {}. It opens with: {}",
         if state.open { "open" } else { "locked" },
         state.methods.join(", ")
     );
-    Ok(format.print(&json!({"open": state.open, "methods": state.methods}), &line)?)
+    Ok(format.print(
+        &json!({"open": state.open, "methods": state.methods}),
+        &line,
+    )?)
 }

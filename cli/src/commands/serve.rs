@@ -57,7 +57,8 @@ pub async fn relay(home: &Path, args: Serve, json: bool) -> anyhow::Result<()> {
     finish(relay, ended).await
 }
 
-/// Keeps the home's sign-in up with the relay's roots and the cluster's addresses, until the relay is to end.
+/// Keeps the home's sign-in up with the relay's roots and the cluster's addresses, until the relay
+/// is to end.
 async fn attend(home: &Path, relay: &mut Relay) -> anyhow::Result<Ending> {
     let (mut bearings, url) = (relay.bearings(), relay.local_url.clone());
     loop {
@@ -79,31 +80,50 @@ async fn finish(relay: Relay, ended: Option<anyhow::Result<Ending>>) -> anyhow::
     tracing::info!("starting again, from a backup");
     let mut words = std::env::args_os();
     // By its own name if it still has one, since that is what a list of processes shows.
-    let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
-    let error = std::process::Command::new(program).arg0(words.next().unwrap_or_default()).args(words).exec();
+    let program = std::env::current_exe()
+        .ok()
+        .filter(|path| path.exists())
+        .unwrap_or("/proc/self/exe".into());
+    let error = std::process::Command::new(program)
+        .arg0(words.next().unwrap_or_default())
+        .args(words)
+        .exec();
     Err(error).context("cannot start the relay again; the backup takes effect at its next start")
 }
 
 pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
     ensure!(
         !args.serve.relay.is_cluster(),
-        Problem::invalid("`drover up` keeps its fleet in its home; for a cluster, use `drover relay`")
+        Problem::invalid(
+            "`drover up` keeps its fleet in its home; for a cluster, use `drover relay`"
+        )
     );
     let (mut relay, shutdown) = start_relay(home, args.serve.relay).await?;
-    let mut nodes = LocalNodes { home, shutdown: shutdown.clone(), tasks: JoinSet::new() };
+    let mut nodes = LocalNodes {
+        home,
+        shutdown: shutdown.clone(),
+        tasks: JoinSet::new(),
+    };
     let serving = async {
-        let server = nodes.start::<Server>(&relay, "local", Default::default()).await?;
+        let server = nodes
+            .start::<Server>(&relay, "local", Default::default())
+            .await?;
         if !args.no_device {
-            let options = drover_device::Options { console_port: relay.plain.map(|it| it.port()), ..args.device };
+            let options = drover_device::Options {
+                console_port: relay.plain.map(|it| it.port()),
+                ..args.device
+            };
             let device = nodes.start::<Device>(&relay, "browser", options).await;
             device.context("cannot start the device (--no-device goes without one)")?;
         }
         announce(&relay, server, &relay.owner_link().await?, json);
         let begun = Instant::now();
         loop {
-            let until =
-                |limit: Option<Duration>, spent| limit.map_or(Duration::MAX, |limit| limit.saturating_sub(spent));
-            let left = until(args.shutdown_after, begun.elapsed()).min(until(args.shutdown_idle, relay.quiet_for()));
+            let until = |limit: Option<Duration>, spent| {
+                limit.map_or(Duration::MAX, |limit| limit.saturating_sub(spent))
+            };
+            let left = until(args.shutdown_after, begun.elapsed())
+                .min(until(args.shutdown_idle, relay.quiet_for()));
             if left.is_zero() {
                 note("Its time is up, so the relay stops.");
                 relay.wind_down().await;
@@ -121,7 +141,10 @@ pub async fn up(home: &Path, args: Up, json: bool) -> anyhow::Result<()> {
     finish(relay, ended).await
 }
 
-async fn start_relay(home: &Path, options: drover_relay::Options) -> anyhow::Result<(Relay, CancellationToken)> {
+async fn start_relay(
+    home: &Path,
+    options: drover_relay::Options,
+) -> anyhow::Result<(Relay, CancellationToken)> {
     process::start_logging()?;
     // Each link over TCP takes one.
     process::allow_many_files();
@@ -132,10 +155,19 @@ async fn start_relay(home: &Path, options: drover_relay::Options) -> anyhow::Res
         && other.url != relay.local_url
         && !other.trust.overlaps(&relay.local_trust())
     {
-        note(&format!("This home now talks to its own relay; `drover login {}` goes back to the other.", other.url));
+        note(&format!(
+            "This home now talks to its own relay; `drover login {}` goes back to the other.",
+            other.url
+        ));
     }
     store
-        .adopt(relay.local_url.clone(), relay.local_trust(), grant.access_token, grant.refresh_token, grant.expires_in)
+        .adopt(
+            relay.local_url.clone(),
+            relay.local_trust(),
+            grant.access_token,
+            grant.refresh_token,
+            grant.expires_in,
+        )
         .await?;
     let bearings = relay.bearings().borrow().clone();
     store.follow(&relay.local_url, &bearings).await?;
@@ -156,27 +188,37 @@ impl LocalNodes<'_> {
         name: &str,
         own: E::Options,
     ) -> anyhow::Result<Option<String>> {
-        let mut options = drover_node::Options { relay: Some(relay.local_url.clone()), ..Default::default() };
+        let mut options = drover_node::Options {
+            relay: Some(relay.local_url.clone()),
+            ..Default::default()
+        };
         if !drover_node::is_enrolled::<E>(self.home) {
-            (options.join, options.name) = (Some(relay.invite_local_node().await?), Some(name.to_owned()));
+            (options.join, options.name) = (
+                Some(relay.invite_local_node().await?),
+                Some(name.to_owned()),
+            );
         }
         let ((is_ready, ready), (has_failed, failed)) = (oneshot::channel(), oneshot::channel());
         let (home, shutdown) = (self.home.to_owned(), self.shutdown.clone());
         let node = async move {
-            let ended =
-                drover_node::run::<E>(&home, options, own, shutdown, |ready| drop(is_ready.send(ready.name))).await;
+            let ended = drover_node::run::<E>(&home, options, own, shutdown, |ready| {
+                drop(is_ready.send(ready.name))
+            })
+            .await;
             if let Err(Err(error)) = ended.map_err(|error| has_failed.send(error)) {
                 tracing::error!("{error:#}");
             }
         };
-        self.tasks.spawn(node.instrument(tracing::info_span!("node", name)));
+        self.tasks
+            .spawn(node.instrument(tracing::info_span!("node", name)));
         match ready.await {
             Ok(name) => Ok(Some(name)),
             Err(_) => match failed.await? {
                 error if process::problem_of(&error).code == "revoked" => {
                     let dir = self.home.join(E::KIND.name());
                     tracing::warn!(
-                        "`{name}` has been revoked, so it is not started; remove {} to enrol it again",
+                        "`{name}` has been revoked, so it is not started; remove {} to enrol it \
+                         again",
                         dir.display()
                     );
                     Ok(None)
@@ -192,10 +234,14 @@ fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
     let (url, fingerprint) = (&relay.public_url, relay.trust().pins.first().copied());
     if json {
         let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint, "metrics": relay.metrics.map(|it| format!("http://{it}/metrics")) });
-        line.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        line.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
         return drop(process::print_json(&line));
     }
-    note(&format!("The relay is up at {url}, and this home is signed in. Ctrl-C stops it."));
+    note(&format!(
+        "The relay is up at {url}, and this home is signed in. Ctrl-C stops it."
+    ));
     note(&format!("  The console:     {console}"));
     note("                   `drover open` makes a link that signs a browser in");
     if let Some(node) = node {
@@ -204,9 +250,14 @@ fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
     note("  Add a node:      drover invite");
     note(&format!(
         "  From elsewhere:  drover login {url}{}",
-        fingerprint.map(|pin| format!(" --ca-fingerprint {pin}")).unwrap_or_default()
+        fingerprint
+            .map(|pin| format!(" --ca-fingerprint {pin}"))
+            .unwrap_or_default()
     ));
     if let Some(path) = &relay.initial_password {
-        note(&format!("                   as `owner`, with the password in {}", path.display()));
+        note(&format!(
+            "                   as `owner`, with the password in {}",
+            path.display()
+        ));
     }
 }

@@ -47,8 +47,13 @@ impl Keyring {
     }
 
     pub fn identity(&self) -> anyhow::Result<Identity> {
-        let seed = HEXLOWER.decode(self.key.as_bytes()).ok().and_then(|seed| seed.try_into().ok());
-        Ok(Identity::new(&seed.with_context(|| format!("the key in {FILE} is damaged; remove it, and pair again"))?)?)
+        let seed = HEXLOWER
+            .decode(self.key.as_bytes())
+            .ok()
+            .and_then(|seed| seed.try_into().ok());
+        Ok(Identity::new(&seed.with_context(|| {
+            format!("the key in {FILE} is damaged; remove it, and pair again")
+        })?)?)
     }
 }
 

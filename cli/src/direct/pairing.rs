@@ -41,8 +41,16 @@ pub struct Sighting {
 
 impl Sighting {
     pub fn of(record: &Record) -> Option<Self> {
-        let (name, key) = (names::coerce(&record.field("name")?), record.field("key")?.parse().ok()?);
-        Some(Self { name, key, addresses: record.addresses() }).filter(|seen| !seen.addresses.is_empty())
+        let (name, key) = (
+            names::coerce(&record.field("name")?),
+            record.field("key")?.parse().ok()?,
+        );
+        Some(Self {
+            name,
+            key,
+            addresses: record.addresses(),
+        })
+        .filter(|seen| !seen.addresses.is_empty())
     }
 }
 
@@ -52,7 +60,10 @@ async fn scan(time: Duration) -> Vec<Sighting> {
     let listening = async {
         let browser = Browser::start(SERVICE).ok()?;
         while found.len() < MAX_SERVERS {
-            found.extend(Sighting::of(&browser.next().await?).map(|seen| ((seen.name.clone(), seen.key.0), seen)));
+            found.extend(
+                Sighting::of(&browser.next().await?)
+                    .map(|seen| ((seen.name.clone(), seen.key.0), seen)),
+            );
         }
         Some(())
     };
@@ -68,9 +79,16 @@ pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem
         let state = if paired { state } else { "needs_pairing" };
         json!({"name": name, "key": key, "address": address, "paired": paired, "state": state, "model": "server"})
     };
-    let unseen = paired.iter().filter(|server| seen.iter().all(|seen| seen.key != server.key));
-    let unseen = unseen.map(|server| describe(&server.name, server.key, server.address, "not_announced"));
-    Ok(seen.iter().map(|seen| describe(&seen.name, seen.key, seen.addresses[0], "ready")).chain(unseen).collect())
+    let unseen = paired
+        .iter()
+        .filter(|server| seen.iter().all(|seen| seen.key != server.key));
+    let unseen =
+        unseen.map(|server| describe(&server.name, server.key, server.address, "not_announced"));
+    Ok(seen
+        .iter()
+        .map(|seen| describe(&seen.name, seen.key, seen.addresses[0], "ready"))
+        .chain(unseen)
+        .collect())
 }
 
 /// The addresses of the server that has exactly this name; none if there is no such server.
@@ -79,12 +97,24 @@ pub async fn named(home: &Path, name: &str, time: Duration) -> Result<Vec<Socket
         return Ok(Vec::new());
     }
     let is_meant = |other: &str| other.eq_ignore_ascii_case(name.trim());
-    let seen: Vec<Sighting> = scan(time).await.into_iter().filter(|seen| is_meant(&seen.name)).collect();
+    let seen: Vec<Sighting> = scan(time)
+        .await
+        .into_iter()
+        .filter(|seen| is_meant(&seen.name))
+        .collect();
     match seen.as_slice() {
-        [] => Ok(Keyring::load(home)?.servers.iter().filter(|it| is_meant(&it.name)).map(|it| it.address).collect()),
+        [] => Ok(Keyring::load(home)?
+            .servers
+            .iter()
+            .filter(|it| is_meant(&it.name))
+            .map(|it| it.address)
+            .collect()),
         [one] => Ok(one.addresses.clone()),
         several => {
-            let addresses: Vec<String> = several.iter().map(|seen| seen.addresses[0].to_string()).collect();
+            let addresses: Vec<String> = several
+                .iter()
+                .map(|seen| seen.addresses[0].to_string())
+                .collect();
             Err(Problem::invalid(format!(
                 "several servers say that they are `{name}`; give one of {}",
                 addresses.join(", ")
@@ -95,21 +125,38 @@ pub async fn named(home: &Path, name: &str, time: Duration) -> Result<Vec<Socket
 
 /// The address that the text is, if it is one.
 pub fn at(text: &str) -> Vec<SocketAddr> {
-    text.parse().ok().or(text.parse::<IpAddr>().ok().map(|ip| (ip, DEFAULT_PORT).into())).into_iter().collect()
+    text.parse()
+        .ok()
+        .or(text
+            .parse::<IpAddr>()
+            .ok()
+            .map(|ip| (ip, DEFAULT_PORT).into()))
+        .into_iter()
+        .collect()
 }
 
 pub async fn is_at(address: SocketAddr) -> bool {
-    let Ok(nobody) = Identity::new(&ids::random()) else { return false };
+    let Ok(nobody) = Identity::new(&ids::random()) else {
+        return false;
+    };
     nobody.dial(address).await.is_ok()
 }
 
 /// Tries all of the addresses at once. Nothing is said to one that has another key than `expected`.
-pub async fn dial(identity: &Identity, addresses: &[SocketAddr], expected: Option<Fingerprint>) -> io::Result<Channel> {
+pub async fn dial(
+    identity: &Identity,
+    addresses: &[SocketAddr],
+    expected: Option<Fingerprint>,
+) -> io::Result<Channel> {
     let dial = async |address: &SocketAddr| match identity.dial(*address).await? {
         channel if expected.is_none_or(|key| key == channel.peer) => Ok(channel),
-        _ => Err(io::Error::other("another machine has its address, or it has a new key and must be paired again")),
+        _ => Err(io::Error::other(
+            "another machine has its address, or it has a new key and must be paired again",
+        )),
     };
-    select_ok(addresses.iter().map(|address| dial(address).boxed_local())).await.map(|(channel, _)| channel)
+    select_ok(addresses.iter().map(|address| dial(address).boxed_local()))
+        .await
+        .map(|(channel, _)| channel)
 }
 
 pub async fn knock(channel: &mut Channel, knock: &Knock) -> anyhow::Result<Answer> {
@@ -119,28 +166,51 @@ pub async fn knock(channel: &mut Channel, knock: &Knock) -> anyhow::Result<Answe
 
 async fn hear(channel: &mut Channel, patience: Duration) -> anyhow::Result<Answer> {
     match timeout(patience, channel.hear()).await?? {
-        Answer { refusal: Some(refusal), .. } => bail!(refusal),
+        Answer {
+            refusal: Some(refusal),
+            ..
+        } => bail!(refusal),
         answer => Ok(names::check_name(&answer.name).map(|()| answer)?),
     }
 }
 
 pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyhow::Result<()> {
     let keyring = Keyring::change(home, |_| {})?;
-    let mut channel = dial(&keyring.identity()?, addresses, None).await.map_err(|error| {
-        Problem::new(
-            code::NO_MATCH,
-            format!("no device or server answers at {} ({error}); start it with --lan", addresses[0]),
-        )
-    })?;
-    let request = Knock { purpose: Purpose::Pair.into(), name: own_name(), ..Knock::default() };
-    let (name, key, address) = (knock(&mut channel, &request).await?.name, channel.peer, channel.address);
+    let mut channel = dial(&keyring.identity()?, addresses, None)
+        .await
+        .map_err(|error| {
+            Problem::new(
+                code::NO_MATCH,
+                format!(
+                    "no device or server answers at {} ({error}); start it with --lan",
+                    addresses[0]
+                ),
+            )
+        })?;
+    let request = Knock {
+        purpose: Purpose::Pair.into(),
+        name: own_name(),
+        ..Knock::default()
+    };
+    let (name, key, address) = (
+        knock(&mut channel, &request).await?.name,
+        channel.peer,
+        channel.address,
+    );
     ensure!(
-        keyring.servers.iter().all(|other| other.key == key || !other.name.eq_ignore_ascii_case(&name)),
+        keyring
+            .servers
+            .iter()
+            .all(|other| other.key == key || !other.name.eq_ignore_ascii_case(&name)),
         Problem::invalid(format!(
-            "another server is paired as `{name}`; if it is gone, run `drover pair {name} --forget`"
+            "another server is paired as `{name}`; if it is gone, run `drover pair {name} \
+             --forget`"
         ))
     );
-    show::note(&format!("On {name}, as its agent's user, run:  drover-agent pairing always {}", channel.code));
+    show::note(&format!(
+        "On {name}, as its agent's user, run:  drover-agent pairing always {}",
+        channel.code
+    ));
     hear(&mut channel, PAIRING_PATIENCE + ANSWER_PATIENCE).await?;
     Keyring::change(home, |servers| {
         let earlier = servers.extract_if(.., |server| server.key == key).last();
@@ -151,27 +221,61 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
             address,
         });
     })?;
-    let line = format!("Paired with {name} at {address}. Try: drover run {name} --via lan -- uptime");
-    Ok(format.print(&json!({"paired": name, "id": key, "address": address}), &line)?)
+    let line =
+        format!("Paired with {name} at {address}. Try: drover run {name} --via lan -- uptime");
+    Ok(format.print(
+        &json!({"paired": name, "id": key, "address": address}),
+        &line,
+    )?)
 }
 
 /// False if no server is paired under this name or address.
 pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<bool> {
     let keyring = Keyring::load(home)?;
-    let is_meant = |server: &&Server| server.name.eq_ignore_ascii_case(name.trim()) || at(name) == [server.address];
-    let Some(Server { name, key, address, .. }) = keyring.servers.iter().find(is_meant) else { return Ok(false) };
+    let is_meant = |server: &&Server| {
+        server.name.eq_ignore_ascii_case(name.trim()) || at(name) == [server.address]
+    };
+    let Some(Server {
+        name, key, address, ..
+    }) = keyring.servers.iter().find(is_meant)
+    else {
+        return Ok(false);
+    };
     let telling = async {
         let mut channel = dial(&keyring.identity()?, &[*address], Some(*key)).await?;
-        knock(&mut channel, &Knock { purpose: Purpose::Forget.into(), ..Knock::default() }).await
+        knock(
+            &mut channel,
+            &Knock {
+                purpose: Purpose::Forget.into(),
+                ..Knock::default()
+            },
+        )
+        .await
     };
     let told = telling.await.is_ok();
     Keyring::change(home, |servers| servers.retain(|server| server.key != *key))?;
-    let rest = if told { "" } else { " It was not told, so run `drover-agent pairing revoke` there too." };
-    format.print(&json!({"forgot": name, "told_device": told}), &format!("No longer paired with {name}.{rest}"))?;
+    let rest = if told {
+        ""
+    } else {
+        " It was not told, so run `drover-agent pairing revoke` there too."
+    };
+    format.print(
+        &json!({"forgot": name, "told_device": told}),
+        &format!("No longer paired with {name}.{rest}"),
+    )?;
     Ok(true)
 }
 
 fn own_name() -> String {
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
-    format!("{}.{}", user.unwrap_or_default(), nix::unistd::gethostname().unwrap_or_default().to_string_lossy())
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid())
+        .ok()
+        .flatten()
+        .map(|user| user.name);
+    format!(
+        "{}.{}",
+        user.unwrap_or_default(),
+        nix::unistd::gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+    )
 }

@@ -14,7 +14,10 @@ use drover_proto::{
     limits::MAX_DURATION,
     private_file,
     time::millis,
-    v1::{InviteRequest, JoinToken, Knock, ListNodesRequest, Node, NodeState, RenameRequest, RevokeRequest},
+    v1::{
+        InviteRequest, JoinToken, Knock, ListNodesRequest, Node, NodeState, RenameRequest,
+        RevokeRequest,
+    },
 };
 use drover_relay::Relay;
 use drover_sign_in::Store;
@@ -59,14 +62,45 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
     process::start_logging()?;
     let (dir, shutdown) = (relay_home(home), process::shutdown_signal()?);
     let _lock = private_file::claim(&dir, "relay")?;
-    let relay = Relay::start(&dir, Defaults::parse_from(["relay", "--listen=127.0.0.1:0", "--no-http"]).relay).await?;
-    let (grant, url, trust) = (relay.sign_in_owner().await?, relay.local_url.clone(), relay.local_trust());
-    Store::new(&dir).adopt(url.clone(), trust, grant.access_token, grant.refresh_token, grant.expires_in).await?;
+    let relay = Relay::start(
+        &dir,
+        Defaults::parse_from(["relay", "--listen=127.0.0.1:0", "--no-http"]).relay,
+    )
+    .await?;
+    let (grant, url, trust) = (
+        relay.sign_in_owner().await?,
+        relay.local_url.clone(),
+        relay.local_trust(),
+    );
+    Store::new(&dir)
+        .adopt(
+            url.clone(),
+            trust,
+            grant.access_token,
+            grant.refresh_token,
+            grant.expires_in,
+        )
+        .await?;
     let client = Client::over_lan(&dir, &url)?;
-    let request = InviteRequest { uses: u32::MAX, expires_in_ms: millis(MAX_DURATION), ..InviteRequest::default() };
-    let invite = client.call(async |rpc| rpc.invite(request.clone()).await).await?.token.parse()?;
+    let request = InviteRequest {
+        uses: u32::MAX,
+        expires_in_ms: millis(MAX_DURATION),
+        ..InviteRequest::default()
+    };
+    let invite = client
+        .call(async |rpc| rpc.invite(request.clone()).await)
+        .await?
+        .token
+        .parse()?;
     let identity = Keyring::load(home)?.identity()?;
-    let keeper = Keeper { home, relay: &relay, client, identity, invite, troubles: RefCell::default() };
+    let keeper = Keeper {
+        home,
+        relay: &relay,
+        client,
+        identity,
+        invite,
+        troubles: RefCell::default(),
+    };
     let ended = shutdown.run_until_cancelled(keeper.keep(&dir)).await;
     drop((std::fs::remove_file(dir.join(READY)), keeper));
     relay.stop().await;
@@ -81,20 +115,31 @@ impl Keeper<'_> {
         loop {
             let tick = async {
                 ticks.tick().await;
-                let nodes =
-                    self.client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: "all".into() }).await);
+                let nodes = self.client.call(async |rpc| {
+                    rpc.list_nodes(ListNodesRequest {
+                        selector: "all".into(),
+                    })
+                    .await
+                });
                 nodes.await.unwrap_or_default().nodes
             };
             let nodes = tokio::select! {
                 nodes = tick => nodes,
                 Some(()) = links.next() => continue,
             };
-            let (servers, unused) =
-                (Keyring::load(self.home)?.servers, dir.join(WANTED).metadata()?.modified()?.elapsed());
-            if servers.is_empty() || unused.is_ok_and(|unused| unused > IDLE) && self.relay.is_idle() {
+            let (servers, unused) = (
+                Keyring::load(self.home)?.servers,
+                dir.join(WANTED).metadata()?.modified()?.elapsed(),
+            );
+            if servers.is_empty()
+                || unused.is_ok_and(|unused| unused > IDLE) && self.relay.is_idle()
+            {
                 return Ok(());
             }
-            for server in servers.iter().filter(|server| followed.insert(server.pairing.clone())) {
+            for server in servers
+                .iter()
+                .filter(|server| followed.insert(server.pairing.clone()))
+            {
                 links.push(self.follow(server.pairing.clone()));
             }
             let ready = Some(self.ready(&servers, &nodes));
@@ -102,7 +147,10 @@ impl Keeper<'_> {
                 private_file::write_json(&dir.join(READY), VERSION, &ready)?;
                 said = ready;
             }
-            for node in nodes.iter().filter(|node| node.state() == NodeState::Offline) {
+            for node in nodes
+                .iter()
+                .filter(|node| node.state() == NodeState::Offline)
+            {
                 if servers.iter().all(|server| server.name != node.name) {
                     self.revoke(&node.name).await;
                 }
@@ -111,16 +159,27 @@ impl Keeper<'_> {
     }
 
     fn ready(&self, servers: &[Server], nodes: &[Node]) -> Ready {
-        let is_linked = |name: &str| nodes.iter().any(|node| node.name == name && node.state() != NodeState::Offline);
+        let is_linked = |name: &str| {
+            nodes
+                .iter()
+                .any(|node| node.name == name && node.state() != NodeState::Offline)
+        };
         let standing = |server: &Server| match self.troubles.borrow().get(&server.pairing) {
             _ if is_linked(&server.name) => Some((server.pairing.clone(), None)),
             trouble => Some((server.pairing.clone(), Some(trouble?.clone()))),
         };
-        Ready { url: self.relay.local_url.clone(), servers: servers.iter().filter_map(standing).collect() }
+        Ready {
+            url: self.relay.local_url.clone(),
+            servers: servers.iter().filter_map(standing).collect(),
+        }
     }
 
     fn paired(&self, pairing: &str) -> Option<Server> {
-        Keyring::load(self.home).ok()?.servers.into_iter().find(|server| server.pairing == pairing)
+        Keyring::load(self.home)
+            .ok()?
+            .servers
+            .into_iter()
+            .find(|server| server.pairing == pairing)
     }
 
     /// Keeps one server linked for as long as it is paired.
@@ -128,7 +187,9 @@ impl Keeper<'_> {
         let linking = async {
             while let Some(server) = self.paired(&pairing) {
                 if let Err(error) = self.link(&server).await {
-                    self.troubles.borrow_mut().insert(pairing.clone(), format!("{error:#}"));
+                    self.troubles
+                        .borrow_mut()
+                        .insert(pairing.clone(), format!("{error:#}"));
                     sleep(REDIAL).await;
                 }
                 sleep(TICK).await;
@@ -147,11 +208,22 @@ impl Keeper<'_> {
 
     async fn link(&self, server: &Server) -> anyhow::Result<()> {
         let mut channel = self.find(server).await?;
-        let request =
-            Knock { join_secret: self.invite.secret.clone(), pairing: server.pairing.clone(), ..Knock::default() };
+        let request = Knock {
+            join_secret: self.invite.secret.clone(),
+            pairing: server.pairing.clone(),
+            ..Knock::default()
+        };
         let (name, address) = (knock(&mut channel, &request).await?.name, channel.address);
         if (&name, address) != (&server.name, server.address) {
-            self.moved(server, Server { name, address, ..server.clone() }).await?;
+            self.moved(
+                server,
+                Server {
+                    name,
+                    address,
+                    ..server.clone()
+                },
+            )
+            .await?;
         }
         // A node of this name from an earlier pairing would be in the way.
         if self.is_new(&server.pairing)? {
@@ -183,36 +255,72 @@ impl Keeper<'_> {
             sleep(HEAD_START).await;
             let browser = Browser::start(SERVICE).map_err(drop)?;
             loop {
-                if let Some(seen) = Sighting::of(&browser.next().await.ok_or(())?).filter(|seen| seen.key == server.key)
-                    && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(server.key)).await
+                if let Some(seen) = Sighting::of(&browser.next().await.ok_or(())?)
+                    .filter(|seen| seen.key == server.key)
+                    && let Ok(channel) =
+                        dial(&self.identity, &seen.addresses, Some(server.key)).await
                 {
                     return Ok(channel);
                 }
             }
         };
-        let found = timeout(SEARCH, select_ok([at_last_address.boxed_local(), announced.boxed_local()])).await;
+        let found = timeout(
+            SEARCH,
+            select_ok([at_last_address.boxed_local(), announced.boxed_local()]),
+        )
+        .await;
         let channel = found.ok().and_then(Result::ok).map(|(channel, _)| channel);
         channel.with_context(|| {
-            format!("it is not at {} ({}), and mDNS does not find it", server.address, failure.borrow())
+            format!(
+                "it is not at {} ({}), and mDNS does not find it",
+                server.address,
+                failure.borrow()
+            )
         })
     }
 
     /// A job must never go to a server under a name that is no longer its own.
     async fn moved(&self, old: &Server, new: Server) -> anyhow::Result<()> {
-        let is_other = |other: &Server| other.key != new.key && other.name.eq_ignore_ascii_case(&new.name);
-        let taken = format!("it is now named `{}`, like another that is paired; forget one of them", new.name);
-        anyhow::ensure!(!Keyring::load(self.home)?.servers.iter().any(is_other), taken);
+        let is_other =
+            |other: &Server| other.key != new.key && other.name.eq_ignore_ascii_case(&new.name);
+        let taken = format!(
+            "it is now named `{}`, like another that is paired; forget one of them",
+            new.name
+        );
+        anyhow::ensure!(
+            !Keyring::load(self.home)?.servers.iter().any(is_other),
+            taken
+        );
         if old.name != new.name {
-            let request = RenameRequest { node: old.name.clone(), name: new.name.clone() };
-            drop(self.client.call(async |rpc| rpc.rename(request.clone()).await).await);
+            let request = RenameRequest {
+                node: old.name.clone(),
+                name: new.name.clone(),
+            };
+            drop(
+                self.client
+                    .call(async |rpc| rpc.rename(request.clone()).await)
+                    .await,
+            );
         }
         let update = |servers: &mut Vec<Server>| {
-            servers.iter_mut().filter(|it| it.key == new.key).for_each(|it| *it = new.clone())
+            servers
+                .iter_mut()
+                .filter(|it| it.key == new.key)
+                .for_each(|it| *it = new.clone())
         };
         Keyring::change(self.home, update).map(drop)
     }
 
     async fn revoke(&self, name: &str) {
-        drop(self.client.call(async |rpc| rpc.revoke(RevokeRequest { selector: name.to_owned() }).await).await);
+        drop(
+            self.client
+                .call(async |rpc| {
+                    rpc.revoke(RevokeRequest {
+                        selector: name.to_owned(),
+                    })
+                    .await
+                })
+                .await,
+        );
     }
 }

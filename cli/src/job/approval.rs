@@ -27,11 +27,25 @@ pub struct Approval {
 }
 
 impl Approval {
-    /// Sees each round of the change approved. Without an approval it is left to wait for one, and that is an error.
-    pub(super) async fn obtain(self, client: &Client, board: &Sender<Board>, manner: &Manner) -> anyhow::Result<()> {
+    /// Sees each round of the change approved. Without an approval it is left to wait for one, and
+    /// that is an error.
+    pub(super) async fn obtain(
+        self,
+        client: &Client,
+        board: &Sender<Board>,
+        manner: &Manner,
+    ) -> anyhow::Result<()> {
         let mut changes = board.subscribe();
-        let is_previewed = |board: &Board| board.stage().is_some_and(|stage| stage != Stage::Previewing);
-        drop(changes.wait_for(|board| board.closed || is_previewed(board)).await);
+        let is_previewed = |board: &Board| {
+            board
+                .stage()
+                .is_some_and(|stage| stage != Stage::Previewing)
+        };
+        drop(
+            changes
+                .wait_for(|board| board.closed || is_previewed(board))
+                .await,
+        );
         loop {
             let pending = pending_round(&board.borrow());
             if let Some(round) = pending {
@@ -40,7 +54,11 @@ impl Approval {
             if !manner.wait || board.borrow().closed {
                 return Ok(());
             }
-            drop(changes.wait_for(|board| board.closed || pending_round(board) > pending).await);
+            drop(
+                changes
+                    .wait_for(|board| board.closed || pending_round(board) > pending)
+                    .await,
+            );
         }
     }
 
@@ -52,10 +70,23 @@ impl Approval {
         Manner { format, wait, .. }: &Manner,
     ) -> anyhow::Result<()> {
         let (mut changes, format) = (board.subscribe(), *format);
-        let nothing = if round == 0 { "nothing was changed" } else { "the late nodes were not changed" };
-        let (id, protected) =
-            (board.borrow().id().to_owned(), board.borrow().rollout.as_ref().is_some_and(|rollout| rollout.protected));
-        let (lacks_flag, asks) = (protected && !self.allow_protected, !self.yes && stdin().is_terminal());
+        let nothing = if round == 0 {
+            "nothing was changed"
+        } else {
+            "the late nodes were not changed"
+        };
+        let (id, protected) = (
+            board.borrow().id().to_owned(),
+            board
+                .borrow()
+                .rollout
+                .as_ref()
+                .is_some_and(|rollout| rollout.protected),
+        );
+        let (lacks_flag, asks) = (
+            protected && !self.allow_protected,
+            !self.yes && stdin().is_terminal(),
+        );
         show::progress::hide();
         if format == Format::People || asks {
             show::changes::preview(&board.borrow(), format.is_json() || !wait)?;
@@ -67,47 +98,76 @@ impl Approval {
             }
             let why = match lacks_flag {
                 true => format!(
-                    "the change is protected, so {nothing}; add --allow-protected, or run `drover approve {id} --allow-protected`"
+                    "the change is protected, so {nothing}; add --allow-protected, or run `drover \
+                     approve {id} --allow-protected`"
                 ),
                 false => {
-                    format!("{nothing}, with no terminal to ask on; add --yes, or run `drover approve {id}`")
+                    format!(
+                        "{nothing}, with no terminal to ask on; add --yes, or run `drover approve \
+                         {id}`"
+                    )
                 }
             };
             return Err(Problem::new(code::APPROVAL_REQUIRED, why).into());
         }
-        let agreed = self.yes || {
-            show::note("Apply this change? [y/N]");
-            tokio::select! {
-                answer = show::hear_yes() => answer?,
-                // It has lapsed, or somebody else has decided.
-                _ = changes.wait_for(|board| board.closed || pending_round(board) != Some(round)) => return Ok(()),
-            }
-        };
-        let job = board.borrow().job.clone().filter(|job| agreed && super::board::open_review(job).is_some());
+        let agreed = self.yes
+            || {
+                show::note("Apply this change? [y/N]");
+                tokio::select! {
+                    answer = show::hear_yes() => answer?,
+                    // It has lapsed, or somebody else has decided.
+                    _ = changes.wait_for(|board| board.closed || pending_round(board) != Some(round)) => return Ok(()),
+                }
+            };
+        let job = board
+            .borrow()
+            .job
+            .clone()
+            .filter(|job| agreed && super::board::open_review(job).is_some());
         let verdict = match (agreed, &job) {
             (false, _) => Verdict::Deny,
             (true, None) => Verdict::Approve,
             (true, Some(_)) => Verdict::Request,
         };
-        decide(client, Decision { allow_protected: self.allow_protected, round, ..decision(&id, verdict) }).await?;
+        decide(
+            client,
+            Decision {
+                allow_protected: self.allow_protected,
+                round,
+                ..decision(&id, verdict)
+            },
+        )
+        .await?;
         if let Some(job) = job {
             show::review::announce(&job);
             if !wait {
                 return Ok(());
             }
         }
-        drop(changes.wait_for(|board| board.closed || agreed && pending_round(board) != Some(round)).await);
+        drop(
+            changes
+                .wait_for(|board| board.closed || agreed && pending_round(board) != Some(round))
+                .await,
+        );
         Ok(())
     }
 }
 
 /// The round whose preview awaits approval, if one does.
 pub fn pending_round(board: &Board) -> Option<u32> {
-    board.rollout.as_ref().filter(|rollout| rollout.stage() == Stage::Pending).map(|rollout| rollout.round)
+    board
+        .rollout
+        .as_ref()
+        .filter(|rollout| rollout.stage() == Stage::Pending)
+        .map(|rollout| rollout.round)
 }
 
 pub fn decision(id: &str, verdict: Verdict) -> Decision {
-    Decision { job: id.to_owned(), verdict: verdict.into(), ..Decision::default() }
+    Decision {
+        job: id.to_owned(),
+        verdict: verdict.into(),
+        ..Decision::default()
+    }
 }
 
 /// Keeps trying for a while, since deciding twice is deciding once.
@@ -115,7 +175,10 @@ pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> 
     let (id, mut failed_at) = (&decision.job, None);
     client.connection().await?;
     loop {
-        match client.call(async |rpc| rpc.decide(decision.clone()).await).await {
+        match client
+            .call(async |rpc| rpc.decide(decision.clone()).await)
+            .await
+        {
             Err(problem) if problem.code != code::UNREACHABLE => {
                 // The first try may have been heard, and the change be over by now.
                 return if failed_at.is_some()
@@ -126,10 +189,15 @@ pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> 
                     Err(problem)
                 };
             }
-            Err(problem) if failed_at.get_or_insert_with(Instant::now).elapsed() > SUBMIT_PATIENCE => {
+            Err(problem)
+                if failed_at.get_or_insert_with(Instant::now).elapsed() > SUBMIT_PATIENCE =>
+            {
                 return Err(Problem::new(
                     code::UNREACHABLE,
-                    format!("{problem}. The relay may or may not have the decision; `drover job {id}` will tell"),
+                    format!(
+                        "{problem}. The relay may or may not have the decision; `drover job {id}` \
+                         will tell"
+                    ),
                 ));
             }
             Err(_) => sleep(RETRY).await,

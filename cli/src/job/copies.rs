@@ -30,7 +30,10 @@ pub struct Copies<'a> {
 impl Copies<'_> {
     /// Returns the exit code.
     pub async fn attend(&self, source: Source, manner: Manner) -> anyhow::Result<u8> {
-        let manner = Manner { via: self.client.via, ..manner };
+        let manner = Manner {
+            via: self.client.via,
+            ..manner
+        };
         let images = Images::new(None);
         let on_result = |board: &Board, result: &NodeResult| {
             if manner.format == Format::JsonLines {
@@ -42,10 +45,16 @@ impl Copies<'_> {
             &board,
             &manner,
             &images,
-            Occasion { detached: false, chosen: false, trouble: trouble.as_ref() },
+            Occasion {
+                detached: false,
+                chosen: false,
+                trouble: trouble.as_ref(),
+            },
         )?;
         match trouble {
-            Some(error) if manner.format == Format::Json => Ok(process::exit_code(&process::problem_of(&error))),
+            Some(error) if manner.format == Format::Json => {
+                Ok(process::exit_code(&process::problem_of(&error)))
+            }
             Some(error) => Err(error),
             None => Ok(u8::from(!went_well(&board, &manner))),
         }
@@ -59,15 +68,25 @@ impl Copies<'_> {
         on_result: impl Fn(&Board, &NodeResult),
     ) -> anyhow::Result<(Board, Option<anyhow::Error>)> {
         self.client.connection().await?;
-        let (board, images, progress) = (Sender::<Board>::default(), Images::new(None), Arc::<Progress>::default());
+        let (board, images, progress) = (
+            Sender::<Board>::default(),
+            Images::new(None),
+            Arc::<Progress>::default(),
+        );
         // A line of `--jsonl` must wait for this end's verdict.
-        let quiet = Manner::watching(if format.is_json() { Format::Json } else { Format::People });
+        let quiet = Manner::watching(if format.is_json() {
+            Format::Json
+        } else {
+            Format::People
+        });
         let following = async {
             let ended = follow(self.client, source, &quiet, &board, &images).await;
             board.send_modify(|board| board.closed = true);
             ended
         };
-        let serving = self.serve_all(&board, &progress, |result| on_result(&board.borrow(), result));
+        let serving = self.serve_all(&board, &progress, |result| {
+            on_result(&board.borrow(), result)
+        });
         let (ended, results) = tokio::select! {
             both = async { tokio::join!(following, serving) } => both,
             never = show::progress::bytes(board.subscribe(), &progress, format) => match never {},
@@ -90,7 +109,11 @@ impl Copies<'_> {
         let mut serving = FuturesUnordered::new();
         loop {
             let closed = changes.borrow_and_update().closed;
-            for result in board.borrow().unsorted().filter(|result| closed || outcome(result) != Outcome::Waiting) {
+            for result in board
+                .borrow()
+                .unsorted()
+                .filter(|result| closed || outcome(result) != Outcome::Waiting)
+            {
                 if !seen.contains(&result.node_id) {
                     seen.insert(result.node_id.clone());
                     serving.push(self.serve(board, result.clone(), progress.clone()));
@@ -107,17 +130,37 @@ impl Copies<'_> {
         }
     }
 
-    async fn serve(&self, board: &Sender<Board>, first: NodeResult, progress: Arc<Progress>) -> NodeResult {
+    async fn serve(
+        &self,
+        board: &Sender<Board>,
+        first: NodeResult,
+        progress: Arc<Progress>,
+    ) -> NodeResult {
         if outcome(&first) != Outcome::Running {
             return self.judge(first, None);
         }
         let attachment = Attachment::new(board.borrow().id(), &first);
-        let (work, tether, node, runtime) =
-            (self.work.clone(), attachment.tether.clone(), first.node.clone(), Handle::current());
-        let thread =
-            spawn_blocking(move || work(&Line { tether: &tether, runtime: &runtime, progress: &progress }, &node));
+        let (work, tether, node, runtime) = (
+            self.work.clone(),
+            attachment.tether.clone(),
+            first.node.clone(),
+            Handle::current(),
+        );
+        let thread = spawn_blocking(move || {
+            work(
+                &Line {
+                    tether: &tether,
+                    runtime: &runtime,
+                    progress: &progress,
+                },
+                &node,
+            )
+        });
         let is_over = |board: &Board| {
-            board.closed || board.result_of(&first.node_id).is_some_and(|now| outcome(now).is_settled())
+            board.closed
+                || board
+                    .result_of(&first.node_id)
+                    .is_some_and(|now| outcome(now).is_settled())
         };
         let mut changes = board.subscribe();
         tokio::select! {
@@ -139,11 +182,23 @@ impl Copies<'_> {
             Some(Err(problem)) => cut_short(problem),
             None => cut_short(not_received()),
         };
-        let duration_ms = result.report.as_ref().map_or(0, |report| report.duration_ms);
-        NodeResult { report: Some(Report { duration_ms, ..report }), ..result }
+        let duration_ms = result
+            .report
+            .as_ref()
+            .map_or(0, |report| report.duration_ms);
+        NodeResult {
+            report: Some(Report {
+                duration_ms,
+                ..report
+            }),
+            ..result
+        }
     }
 }
 
 fn not_received() -> Problem {
-    Problem::new("not_received", "the node ended the copy before all of it had arrived; run it again to resume")
+    Problem::new(
+        "not_received",
+        "the node ended the copy before all of it had arrived; run it again to resume",
+    )
 }

@@ -47,22 +47,40 @@ enum Left {
 
 impl<'a> Live<'a> {
     pub(super) fn new(client: &'a Client, board: watch::Receiver<Board>, raw: bool) -> Self {
-        Self { client, board, streams: [Transcript::new(raw), Transcript::new(raw)], raw }
+        Self {
+            client,
+            board,
+            streams: [Transcript::new(raw), Transcript::new(raw)],
+            raw,
+        }
     }
 
     /// Returns once the job's one node has an outcome and its output has been shown.
     /// Does nothing for a job with several nodes.
     pub(super) async fn run(mut self, use_pipe: impl Fn(&Board) -> bool) -> io::Result<()> {
-        let started =
-            |board: &Board| board.closed || board.single().is_some_and(|result| outcome(result) != Outcome::Waiting);
-        if self.board.wait_for(started).await.is_ok_and(|board| board.single().is_some() && use_pipe(&board)) {
+        let started = |board: &Board| {
+            board.closed
+                || board
+                    .single()
+                    .is_some_and(|result| outcome(result) != Outcome::Waiting)
+        };
+        if self
+            .board
+            .wait_for(started)
+            .await
+            .is_ok_and(|board| board.single().is_some() && use_pipe(&board))
+        {
             if !self.raw {
                 drop(timeout(QUICK, self.board.wait_for(is_whole)).await);
             }
             self.follow().await?;
         }
-        let report =
-            self.board.wait_for(|board| board.closed).await.ok().and_then(|board| board.single()?.report.clone());
+        let report = self
+            .board
+            .wait_for(|board| board.closed)
+            .await
+            .ok()
+            .and_then(|board| board.single()?.report.clone());
         self.show_rest(report.unwrap_or_default()).await
     }
 
@@ -79,7 +97,8 @@ impl<'a> Live<'a> {
                 Some(pipe) => self.read(pipe, &mut feeder).await?,
                 None => Left::Broken,
             };
-            let out_of_time = was_over && *last_hope.get_or_insert(Instant::now() + RAW_READER_GRACE) < Instant::now();
+            let out_of_time = was_over
+                && *last_hope.get_or_insert(Instant::now() + RAW_READER_GRACE) < Instant::now();
             if left == Left::Done || was_over && left == Left::Empty || out_of_time {
                 break;
             }
@@ -92,12 +111,18 @@ impl<'a> Live<'a> {
     }
 
     async fn open(&self) -> Option<Pipe> {
-        let (job, node) = (self.board.borrow().id().to_owned(), self.board.borrow().single()?.node_id.clone());
+        let (job, node) = (
+            self.board.borrow().id().to_owned(),
+            self.board.borrow().single()?.node_id.clone(),
+        );
         pipe::open(self.client, &job, &node, self.have()).await
     }
 
     fn have(&self) -> Offsets {
-        Offsets { stdout: self.streams[0].offset(), stderr: self.streams[1].offset() }
+        Offsets {
+            stdout: self.streams[0].offset(),
+            stderr: self.streams[1].offset(),
+        }
     }
 
     async fn read(&mut self, (up, down): Pipe, feeder: &mut Option<Feeder>) -> io::Result<Left> {
@@ -128,7 +153,8 @@ impl<'a> Live<'a> {
                     Some(Frame::Stderr(data)) => self.show(1, &data, up).await?,
                     Some(Frame::StdinTaken(offset)) => drop(taken.send_replace(offset)),
                     Some(Frame::End(end)) => {
-                        // Once the last acknowledgement is through, the node can free what it kept for us.
+                        // Once the last acknowledgement is through, the node can free what it kept
+                        // for us.
                         if end.stdout.saturating_add(end.stderr) > KEPT_OUTPUT_BYTES as u64 {
                             drop(timeout(RETRY, down.message()).await);
                         }
@@ -143,7 +169,12 @@ impl<'a> Live<'a> {
         }
     }
 
-    async fn show(&mut self, which: usize, data: &Data, up: &mpsc::UnboundedSender<PipeUp>) -> io::Result<()> {
+    async fn show(
+        &mut self,
+        which: usize,
+        data: &Data,
+        up: &mpsc::UnboundedSender<PipeUp>,
+    ) -> io::Result<()> {
         write(which, &self.streams[which].add(data.offset, &data.bytes)?).await?;
         pipe::acknowledge(up, self.have());
         Ok(())
@@ -151,7 +182,11 @@ impl<'a> Live<'a> {
 
     async fn show_rest(mut self, report: Report) -> io::Result<()> {
         for (which, captured) in [report.stdout, report.stderr].into_iter().enumerate() {
-            write(which, &self.streams[which].finish(&captured.unwrap_or_default())?).await?;
+            write(
+                which,
+                &self.streams[which].finish(&captured.unwrap_or_default())?,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -159,7 +194,11 @@ impl<'a> Live<'a> {
 
 /// Whether the result has come, and holds all of the output; or none will come.
 fn is_whole(board: &Board) -> bool {
-    board.closed && !board.single().and_then(|result| result.report.as_ref()).is_some_and(Report::is_truncated)
+    board.closed
+        && !board
+            .single()
+            .and_then(|result| result.report.as_ref())
+            .is_some_and(Report::is_truncated)
 }
 
 /// On another thread, so that a reader who pauses does not cost the connection its keep-alive.

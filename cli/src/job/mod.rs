@@ -62,7 +62,16 @@ pub struct Manner {
 impl Manner {
     /// Follows a job to its end, and no more.
     pub fn watching(format: Format) -> Self {
-        Self { format, wait: true, allow_partial: false, raw: false, out: None, approval: None, tail: false, via: None }
+        Self {
+            format,
+            wait: true,
+            allow_partial: false,
+            raw: false,
+            out: None,
+            approval: None,
+            tail: false,
+            via: None,
+        }
     }
 }
 
@@ -77,7 +86,14 @@ impl Source {
 /// Gets a job's results without showing anything.
 pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Board, Problem> {
     let board = Sender::<Board>::default();
-    watch::Watcher { client, board: &board, wait, on_result: &|_, _| {} }.run(source).await?;
+    watch::Watcher {
+        client,
+        board: &board,
+        wait,
+        on_result: &|_, _| {},
+    }
+    .run(source)
+    .await?;
     Ok(board.send_replace(Board::default()))
 }
 
@@ -85,13 +101,22 @@ pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Boa
 pub fn present(board: &Board, manner: &Manner) -> anyhow::Result<u8> {
     let images = Images::new(manner.out.clone());
     if manner.format == Format::JsonLines {
-        board.results().into_iter().for_each(|result| show::results::line(board, result, &images, manner.via));
+        board
+            .results()
+            .into_iter()
+            .for_each(|result| show::results::line(board, result, &images, manner.via));
     }
-    let occasion = show::results::Occasion { detached: !manner.wait, chosen: false, trouble: None };
+    let occasion = show::results::Occasion {
+        detached: !manner.wait,
+        chosen: false,
+        trouble: None,
+    };
     show::results::finish(board, manner, &images, occasion)?;
     match images.into_failure() {
         Some(error) if manner.format != Format::Json => Err(error),
-        failure => Ok(u8::from(failure.is_some() || manner.wait && !went_well(board, manner))),
+        failure => Ok(u8::from(
+            failure.is_some() || manner.wait && !went_well(board, manner),
+        )),
     }
 }
 
@@ -102,7 +127,10 @@ fn went_well(board: &Board, manner: &Manner) -> bool {
 
 /// Returns the exit code.
 pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::Result<u8> {
-    let manner = Manner { via: manner.via.or(client.via), ..manner };
+    let manner = Manner {
+        via: manner.via.or(client.via),
+        ..manner
+    };
     // Until this has worked nothing can have been sent, so its failure is plain.
     client.connection().await?;
     let board = Sender::new(Board::sharing_rows());
@@ -116,7 +144,11 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
     let ended = ended.map_err(|error| unfinished::lose_sight(&mut board, error));
 
     if manner.format == Format::JsonLines && manner.wait {
-        for result in board.results().into_iter().filter(|result| unfinished::is_held_back(&board, result)) {
+        for result in board
+            .results()
+            .into_iter()
+            .filter(|result| unfinished::is_held_back(&board, result))
+        {
             show::results::line(&board, result, &images, manner.via);
         }
     }
@@ -125,20 +157,25 @@ pub async fn attend(client: &Client, source: Source, manner: Manner) -> anyhow::
         ended => ended.err(),
     };
     let unapproved = manner.approval.is_some()
-        && board
-            .rollout
-            .as_ref()
-            .is_none_or(|rollout| rollout.approver.is_empty() && (trouble.is_some() || board.closed));
+        && board.rollout.as_ref().is_none_or(|rollout| {
+            rollout.approver.is_empty() && (trouble.is_some() || board.closed)
+        });
     let detached = matches!(source, Source::New(_)) && !manner.wait && !unapproved;
     let chosen = matches!(&source, Source::New(request) if request.any);
     show::results::finish(
         &board,
         &manner,
         &images,
-        show::results::Occasion { detached, chosen, trouble: trouble.as_ref() },
+        show::results::Occasion {
+            detached,
+            chosen,
+            trouble: trouble.as_ref(),
+        },
     )?;
     Ok(match trouble.or(images.into_failure()) {
-        Some(error) if manner.format == Format::Json => process::exit_code(&process::problem_of(&error)),
+        Some(error) if manner.format == Format::Json => {
+            process::exit_code(&process::problem_of(&error))
+        }
         Some(error) if manner.format == Format::JsonLines => {
             let problem = process::problem_of(&error);
             show::results::error_line(&board, &problem)?;
@@ -159,13 +196,18 @@ async fn follow(
 ) -> anyhow::Result<()> {
     let on_result = |board: &Board, result: &NodeResult| {
         show::changes::announce_phase(board, result, manner.wait);
-        let is_final = board::outcome(result).is_settled() && !unfinished::is_held_back(board, result);
+        let is_final =
+            board::outcome(result).is_settled() && !unfinished::is_held_back(board, result);
         if manner.format == Format::JsonLines && !manner.tail && (is_final || !manner.wait) {
             show::results::line(board, result, images, manner.via);
         }
     };
-    let watcher =
-        watch::Watcher { client, board, wait: manner.wait || manner.approval.is_some(), on_result: &on_result };
+    let watcher = watch::Watcher {
+        client,
+        board,
+        wait: manner.wait || manner.approval.is_some(),
+        on_result: &on_result,
+    };
     let watching = async {
         watch_or_cancel(&watcher, source, manner.raw).await?;
         board.send_modify(|board| board.closed = true);
@@ -176,7 +218,9 @@ async fn follow(
             approval.obtain(client, board, manner).await?;
         } else if manner.tail {
             tail::run(client, board.subscribe(), manner.format).await?;
-        } else if manner.format == Format::People && (manner.wait || matches!(source, Source::Existing { .. })) {
+        } else if manner.format == Format::People
+            && (manner.wait || matches!(source, Source::Existing { .. }))
+        {
             live::Live::new(client, board.subscribe(), manner.raw)
                 .run(|board| manner.wait && has_pipe(board, source))
                 .await?;
@@ -208,14 +252,19 @@ fn has_pipe(board: &Board, source: &Source) -> bool {
     let Some(job) = &board.job else { return false };
     match (source, &job.body) {
         (Source::Existing { .. }, Some(body)) => {
-            body.operation == RUN.name && serde_json::from_str(&body.params).is_ok_and(|command: Command| !command.raw)
+            body.operation == RUN.name
+                && serde_json::from_str(&body.params).is_ok_and(|command: Command| !command.raw)
         }
         _ => board.operation() == RUN.name,
     }
 }
 
 /// The first Ctrl-C cancels a job that this command started, and a second stops waiting for that.
-async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: bool) -> anyhow::Result<()> {
+async fn watch_or_cancel(
+    watcher: &watch::Watcher<'_>,
+    source: &Source,
+    raw: bool,
+) -> anyhow::Result<()> {
     let id = source.id();
     let mut interrupt = signal(SignalKind::interrupt())?;
     // A raw command is no use without its reader; any other outlives a CLI that is killed.
@@ -228,19 +277,32 @@ async fn watch_or_cancel(watcher: &watch::Watcher<'_>, source: &Source, raw: boo
     let unfinished = || {
         Problem::new(
             "interrupted",
-            format!("the job may still be running; `drover job {id} --wait` follows it, and --cancel ends it"),
+            format!(
+                "the job may still be running; `drover job {id} --wait` follows it, and --cancel \
+                 ends it"
+            ),
         )
     };
     ensure!(matches!(source, Source::New(_)), unfinished());
-    show::note(&format!("Cancelling {id}. Ctrl-C again stops waiting for that."));
+    show::note(&format!(
+        "Cancelling {id}. Ctrl-C again stops waiting for that."
+    ));
     let cancelling = async {
-        watch::cancel(watcher.client, id).await.map_err(|problem| match problem.code.as_str() {
-            code::NO_MATCH => {
-                Problem::new("interrupted", "interrupted before the job was accepted; nothing was started")
-            }
-            _ => problem,
-        })?;
-        watcher.run(&Source::Existing { id: id.to_owned(), cancelled: true }).await
+        watch::cancel(watcher.client, id)
+            .await
+            .map_err(|problem| match problem.code.as_str() {
+                code::NO_MATCH => Problem::new(
+                    "interrupted",
+                    "interrupted before the job was accepted; nothing was started",
+                ),
+                _ => problem,
+            })?;
+        watcher
+            .run(&Source::Existing {
+                id: id.to_owned(),
+                cancelled: true,
+            })
+            .await
     };
     tokio::select! {
         ended = cancelling => Ok(ended?),
@@ -253,7 +315,9 @@ fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
         return raw_exit_code(board);
     }
     let is_good = match source {
-        Source::Existing { cancelled: true, .. } => board.count(|outcome| outcome == Outcome::Uncertain) == 0,
+        Source::Existing {
+            cancelled: true, ..
+        } => board.count(|outcome| outcome == Outcome::Uncertain) == 0,
         _ if manner.tail => board.count(|outcome| outcome == Outcome::Cancelled) == board.nodes(),
         _ => went_well(board, manner),
     };
@@ -262,7 +326,13 @@ fn exit_code(board: &Board, source: &Source, manner: &Manner) -> u8 {
 
 fn raw_exit_code(board: &Board) -> u8 {
     let report = board.single().and_then(|result| result.report.as_ref());
-    let own_end = report.filter(|report| matches!(report.outcome(), Outcome::Succeeded | Outcome::Failed));
-    let code = own_end.and_then(|report| report.exit_code.or(report.signal.map(|signal| signal.saturating_add(128))));
-    code.and_then(|code| code.try_into().ok()).unwrap_or(RAW_FAILURE)
+    let own_end =
+        report.filter(|report| matches!(report.outcome(), Outcome::Succeeded | Outcome::Failed));
+    let code = own_end.and_then(|report| {
+        report
+            .exit_code
+            .or(report.signal.map(|signal| signal.saturating_add(128)))
+    });
+    code.and_then(|code| code.try_into().ok())
+        .unwrap_or(RAW_FAILURE)
 }

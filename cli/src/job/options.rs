@@ -41,7 +41,8 @@ pub struct Options {
     /// Finish each batch of this size before starting the next [default for a change: 25%]
     #[arg(long, global = true, value_name = "N|P%", value_parser = parse_batch)]
     pub batch: Option<Pace>,
-    /// Halt once more than this many nodes have failed [default for a change, or with --canary or --batch: 0]
+    /// Halt once more than this many nodes have failed [default for a change, or with --canary or
+    /// --batch: 0]
     #[arg(long, global = true, value_name = "N")]
     pub max_failures: Option<u32>,
 }
@@ -49,11 +50,19 @@ pub struct Options {
 impl Options {
     /// For a job that serves one node, and so takes none of the other flags.
     pub fn one(any: bool) -> Self {
-        Self { any, ..Self::default() }
+        Self {
+            any,
+            ..Self::default()
+        }
     }
 
     pub fn manner(&self, format: Format) -> Manner {
-        Manner { format, wait: !self.detach, allow_partial: self.allow_partial, ..Manner::watching(format) }
+        Manner {
+            format,
+            wait: !self.detach,
+            allow_partial: self.allow_partial,
+            ..Manner::watching(format)
+        }
     }
 
     /// One of the given flags that only a relay can honour.
@@ -65,17 +74,27 @@ impl Options {
             ("--batch", self.batch.is_some()),
             ("--max-failures", self.max_failures.is_some()),
         ];
-        flags.into_iter().find(|(_, given)| *given).map(|(flag, _)| flag)
+        flags
+            .into_iter()
+            .find(|(_, given)| *given)
+            .map(|(flag, _)| flag)
     }
 
     pub fn submission(&self, selector: String, call: &Call) -> Result<Source, Problem> {
         selector.parse::<Selector>()?;
         let staged = self.canary.is_some() || self.batch.is_some();
-        let usual = if call.is_change() { Pace::CAREFUL } else { Pace::default() };
+        let usual = if call.is_change() {
+            Pace::CAREFUL
+        } else {
+            Pace::default()
+        };
         let pace = Pace {
             concurrency: self.concurrency.unwrap_or(0),
             canary: self.canary.unwrap_or(usual.canary),
-            max_failures: self.max_failures.or(staged.then_some(0)).or(usual.max_failures),
+            max_failures: self
+                .max_failures
+                .or(staged.then_some(0))
+                .or(usual.max_failures),
             ..self.batch.unwrap_or(usual)
         };
         Ok(Source::New(SubmitRequest {

@@ -28,5 +28,7 @@ pub(super) async fn open(client: &Client, job: &str, node: &str, have: Offsets) 
 }
 
 pub(super) fn acknowledge(up: &mpsc::UnboundedSender<PipeUp>, have: Offsets) {
-    drop(up.send(PipeUp { frame: Some(pipe_up::Frame::Have(have)) }));
+    drop(up.send(PipeUp {
+        frame: Some(pipe_up::Frame::Have(have)),
+    }));
 }

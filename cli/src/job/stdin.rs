@@ -21,7 +21,12 @@ pub(super) struct Feeder {
 
 impl Feeder {
     pub(super) fn new() -> Self {
-        Self { stdin: tokio::io::stdin(), untaken: VecDeque::new(), read: 0, ended: false }
+        Self {
+            stdin: tokio::io::stdin(),
+            untaken: VecDeque::new(),
+            read: 0,
+            ended: false,
+        }
     }
 
     /// Feeds one pipe. Returns only if stdin cannot be read, which must not pass for its end.
@@ -31,16 +36,29 @@ impl Feeder {
         mut taken: watch::Receiver<u64>,
     ) -> io::Error {
         let send = |frame| drop(up.send(PipeUp { frame: Some(frame) }));
-        self.untaken.iter().cloned().map(Frame::Stdin).for_each(send);
+        self.untaken
+            .iter()
+            .cloned()
+            .map(Frame::Stdin)
+            .for_each(send);
         while !self.ended {
-            let has_room = taken.wait_for(|&taken| self.read.saturating_sub(taken) < PIPE_WINDOW_BYTES as u64).await;
+            let has_room = taken
+                .wait_for(|&taken| self.read.saturating_sub(taken) < PIPE_WINDOW_BYTES as u64)
+                .await;
             let taken = has_room.map_or(0, |taken| *taken);
-            while self.untaken.pop_front_if(|data| data.offset + data.bytes.len() as u64 <= taken).is_some() {}
+            while self
+                .untaken
+                .pop_front_if(|data| data.offset + data.bytes.len() as u64 <= taken)
+                .is_some()
+            {}
             let mut buffer = BytesMut::with_capacity(PIECE_BYTES);
             match self.stdin.read_buf(&mut buffer).await {
                 Ok(0) => self.ended = true,
                 Ok(length) => {
-                    let data = Data { offset: self.read, bytes: buffer.to_vec().into() };
+                    let data = Data {
+                        offset: self.read,
+                        bytes: buffer.to_vec().into(),
+                    };
                     self.read += length as u64;
                     self.untaken.push_back(data.clone());
                     send(Frame::Stdin(data));

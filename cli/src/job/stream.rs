@@ -26,7 +26,8 @@ use crate::{
     show::{Format, images::Images},
 };
 
-/// How long a hang-up waits to be confirmed, and then again for a cancel. Both are short, since the link may be dead.
+/// How long a hang-up waits to be confirmed, and then again for a cancel. Both are short, since the
+/// link may be dead.
 const HANG_UP_WAIT: Duration = Duration::from_millis(1500);
 /// How often to ask about a job whose node the relay has given up on.
 const LOST_POLL: Duration = Duration::from_secs(2);
@@ -75,13 +76,21 @@ impl Attachment {
             let mut request = tonic::Request::new(carrier.frames(session));
             header::set(&mut request, header::JOB, &self.job);
             header::set(&mut request, header::NODE, &self.node_id);
-            StreamsClient::new(channel).max_decoding_message_size(MAX_FRAME_BYTES).open(request).await
+            StreamsClient::new(channel)
+                .max_decoding_message_size(MAX_FRAME_BYTES)
+                .open(request)
+                .await
         });
         let mut frames = opening.await?;
         loop {
-            carrier
-                .hear(frames.message().await?.ok_or_else(|| Problem::new(code::UNREACHABLE, "the stream ended"))?)?;
-            self.linked.send_if_modified(|linked| !std::mem::replace(linked, true));
+            carrier.hear(
+                frames
+                    .message()
+                    .await?
+                    .ok_or_else(|| Problem::new(code::UNREACHABLE, "the stream ended"))?,
+            )?;
+            self.linked
+                .send_if_modified(|linked| !std::mem::replace(linked, true));
         }
     }
 }
@@ -110,10 +119,19 @@ impl Signals {
     /// A hang-up that is ignored, as under `nohup`, stays so.
     pub fn new() -> io::Result<Self> {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let ignored =
-            status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        let hangup = ignored.is_none_or(|mask| mask & 1 == 0).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()].into_iter().chain(hangup);
+        let ignored = status
+            .lines()
+            .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+        let hangup = ignored
+            .is_none_or(|mask| mask & 1 == 0)
+            .then(SignalKind::hangup);
+        let kinds = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::quit(),
+        ]
+        .into_iter()
+        .chain(hangup);
         kinds.map(signal).collect::<io::Result<_>>().map(Self)
     }
 
@@ -146,10 +164,23 @@ impl Attendant<'_> {
         Ok((board.send_replace(Board::default()), parting))
     }
 
-    async fn until_running(&mut self, source: &Source, board: &Sender<Board>) -> anyhow::Result<Option<Attachment>> {
-        let format = if self.format.is_json() { Format::Json } else { Format::People };
-        let (manner, images, mut changes) = (Manner::watching(format), Images::new(None), board.subscribe());
-        let is_running = |result: &&NodeResult| outcome(result) == Outcome::Running || is_lost(result);
+    async fn until_running(
+        &mut self,
+        source: &Source,
+        board: &Sender<Board>,
+    ) -> anyhow::Result<Option<Attachment>> {
+        let format = if self.format.is_json() {
+            Format::Json
+        } else {
+            Format::People
+        };
+        let (manner, images, mut changes) = (
+            Manner::watching(format),
+            Images::new(None),
+            board.subscribe(),
+        );
+        let is_running =
+            |result: &&NodeResult| outcome(result) == Outcome::Running || is_lost(result);
         tokio::select! {
             biased;
             () = self.signals.next() => return Err(withdraw(self.client, source).await.into()),
@@ -157,7 +188,10 @@ impl Attendant<'_> {
             ended = follow(self.client, source, &manner, board, &images) => ended?,
         }
         let board = board.borrow();
-        Ok(board.single().filter(is_running).map(|result| Attachment::new(board.id(), result)))
+        Ok(board
+            .single()
+            .filter(is_running)
+            .map(|result| Attachment::new(board.id(), result)))
     }
 
     async fn serve(
@@ -176,9 +210,9 @@ impl Attendant<'_> {
             ended = &mut watching => return Ok(ended.map(|()| Parting::Over)?),
         };
         let is_nodes_end = |error: &anyhow::Error| {
-            error
-                .downcast_ref()
-                .is_some_and(|problem: &Problem| [CANCELLED, READER_LOST].contains(&problem.code.as_str()))
+            error.downcast_ref().is_some_and(|problem: &Problem| {
+                [CANCELLED, READER_LOST].contains(&problem.code.as_str())
+            })
         };
         let parting = match &worked {
             Ok(Parting::Detach) => return worked,
@@ -201,7 +235,13 @@ impl Attendant<'_> {
             () = impatient, if parting == Parting::HangUp => {}
             () = self.signals.next() => {}
         }
-        worked.or_else(|error| if parting == Parting::Over { Ok(parting) } else { Err(error) })
+        worked.or_else(|error| {
+            if parting == Parting::Over {
+                Ok(parting)
+            } else {
+                Err(error)
+            }
+        })
     }
 }
 
@@ -213,7 +253,11 @@ async fn discard(tether: &Tether) -> Infallible {
 
 /// The relay has given the node up for now, yet the work may well go on there.
 fn is_lost(result: &NodeResult) -> bool {
-    result.report.as_ref().and_then(|report| report.error.as_ref()).is_some_and(|error| error.code == "node_lost")
+    result
+        .report
+        .as_ref()
+        .and_then(|report| report.error.as_ref())
+        .is_some_and(|error| error.code == "node_lost")
 }
 
 pub fn has_ended(result: &NodeResult) -> bool {
@@ -223,8 +267,16 @@ pub fn has_ended(result: &NodeResult) -> bool {
 /// Waits for as long as it takes, since whoever is attached can always leave.
 async fn until_settled(client: &Client, job: &str, board: &Sender<Board>) -> Result<(), Problem> {
     let (watcher, source) = (
-        Watcher { client, board, wait: true, on_result: &|_, _| {} },
-        Source::Existing { id: job.to_owned(), cancelled: false },
+        Watcher {
+            client,
+            board,
+            wait: true,
+            on_result: &|_, _| {},
+        },
+        Source::Existing {
+            id: job.to_owned(),
+            cancelled: false,
+        },
     );
     loop {
         match watcher.run(&source).await {
@@ -241,8 +293,13 @@ async fn withdraw(client: &Client, source: &Source) -> Problem {
         Source::Existing { .. } => "interrupted".to_owned(),
         Source::New(_) => match timeout(PARTING_CANCEL, watch::cancel(client, id)).await {
             Ok(Ok(())) => format!("interrupted, and {id} is cancelled"),
-            Ok(Err(problem)) if problem.code == code::NO_MATCH => "interrupted before the job was accepted".to_owned(),
-            _ => format!("interrupted; `drover job {id} --cancel` ends the job, which does nothing by itself"),
+            Ok(Err(problem)) if problem.code == code::NO_MATCH => {
+                "interrupted before the job was accepted".to_owned()
+            }
+            _ => format!(
+                "interrupted; `drover job {id} --cancel` ends the job, which does nothing by \
+                 itself"
+            ),
         },
     };
     Problem::new("interrupted", why)
@@ -253,9 +310,16 @@ pub fn conclude(board: &Board, manner: &Manner) -> anyhow::Result<u8> {
     // A forward's stdout may be a connection, to which its counts must not be added.
     let mut board = board.clone();
     if let Some(mut result) = board.single().cloned().filter(|_| !manner.format.is_json()) {
-        result.report.iter_mut().for_each(|report| report.value.clear());
+        result
+            .report
+            .iter_mut()
+            .for_each(|report| report.value.clear());
         board.record(result);
     }
     let code = super::present(&board, manner)?;
-    Ok(if manner.raw { super::raw_exit_code(&board) } else { code })
+    Ok(if manner.raw {
+        super::raw_exit_code(&board)
+    } else {
+        code
+    })
 }

@@ -25,24 +25,41 @@ const MERGE_WINDOW: Duration = Duration::from_millis(250);
 const MAX_WAITING_ENTRIES: usize = 32_768;
 const MAX_LINE_BYTES: usize = 256 << 10;
 
-pub(super) async fn run(client: &Client, mut board: watch::Receiver<Board>, format: Format) -> io::Result<()> {
-    let known =
-        board.wait_for(|board| board.closed || board.job.is_some() && board.results().len() == board.nodes()).await;
-    let nodes: Vec<NodeResult> = known.map(|board| board.results().into_iter().cloned().collect()).unwrap_or_default();
+pub(super) async fn run(
+    client: &Client,
+    mut board: watch::Receiver<Board>,
+    format: Format,
+) -> io::Result<()> {
+    let known = board
+        .wait_for(|board| {
+            board.closed || board.job.is_some() && board.results().len() == board.nodes()
+        })
+        .await;
+    let nodes: Vec<NodeResult> = known
+        .map(|board| board.results().into_iter().cloned().collect())
+        .unwrap_or_default();
     let (sender, mut entries) = mpsc::channel(MAX_WAITING_ENTRIES);
-    let reading = join_all(nodes.iter().map(|node| read(client, board.clone(), node, sender.clone())));
+    let reading = join_all(
+        nodes
+            .iter()
+            .map(|node| read(client, board.clone(), node, sender.clone())),
+    );
     drop(sender);
     let printing = async {
         while let Some(first) = entries.recv().await {
             sleep(MERGE_WINDOW).await;
-            let mut batch: Vec<Value> =
-                [first].into_iter().chain(std::iter::from_fn(|| entries.try_recv().ok())).collect();
+            let mut batch: Vec<Value> = [first]
+                .into_iter()
+                .chain(std::iter::from_fn(|| entries.try_recv().ok()))
+                .collect();
             batch.sort_by(|a, b| a["time"].as_str().cmp(&b["time"].as_str()));
             for entry in &batch {
                 if format.is_json() {
                     print_json(entry)
                 } else {
-                    io::stdout().write_all(drover_render::looks::log_line(entry, nodes.len() > 1).as_bytes())
+                    io::stdout().write_all(
+                        drover_render::looks::log_line(entry, nodes.len() > 1).as_bytes(),
+                    )
                 }?;
             }
         }
@@ -52,15 +69,30 @@ pub(super) async fn run(client: &Client, mut board: watch::Receiver<Board>, form
 }
 
 /// Picks up where it was after any break, until the node has an outcome.
-async fn read(client: &Client, mut board: watch::Receiver<Board>, node: &NodeResult, entries: mpsc::Sender<Value>) {
+async fn read(
+    client: &Client,
+    mut board: watch::Receiver<Board>,
+    node: &NodeResult,
+    entries: mpsc::Sender<Value>,
+) {
     let (job, mut changes) = (board.borrow().id().to_owned(), board.clone());
-    let state = |board: &Board| board.result_of(&node.node_id).map_or(Outcome::Waiting, outcome);
+    let state = |board: &Board| {
+        board
+            .result_of(&node.node_id)
+            .map_or(Outcome::Waiting, outcome)
+    };
     let reading = async {
         let (mut have, mut line) = (Offsets::default(), Vec::new());
-        while changes.wait_for(|board| state(board) == Outcome::Running).await.is_ok() {
+        while changes
+            .wait_for(|board| state(board) == Outcome::Running)
+            .await
+            .is_ok()
+        {
             if let Some((up, mut down)) = pipe::open(client, &job, &node.node_id, have).await {
                 while let Ok(Some(frame)) = down.message().await {
-                    let Some(Frame::Stdout(data)) = frame.frame else { continue };
+                    let Some(Frame::Stdout(data)) = frame.frame else {
+                        continue;
+                    };
                     if data.offset > have.stdout || line.len() > MAX_LINE_BYTES {
                         show::note(&format!(
                             "{} logs faster than it can be shown; some entries are left out.",
@@ -72,7 +104,8 @@ async fn read(client: &Client, mut board: watch::Receiver<Board>, node: &NodeRes
                     for piece in data.bytes.split_inclusive(|byte| *byte == b'\n') {
                         line.extend(piece);
                         if piece.ends_with(b"\n")
-                            && let Ok(mut entry @ Value::Object(_)) = serde_json::from_slice(&std::mem::take(&mut line))
+                            && let Ok(mut entry @ Value::Object(_)) =
+                                serde_json::from_slice(&std::mem::take(&mut line))
                         {
                             entry["node"] = node.node.clone().into();
                             drop(entries.send(entry).await);
@@ -88,7 +121,10 @@ async fn read(client: &Client, mut board: watch::Receiver<Board>, node: &NodeRes
         () = reading => {}
         _ = board.wait_for(|board| board.closed || state(board).is_settled()) => {}
     }
-    if let Some(result) = board.borrow().result_of(&node.node_id).filter(|result| outcome(result) != Outcome::Cancelled)
+    if let Some(result) = board
+        .borrow()
+        .result_of(&node.node_id)
+        .filter(|result| outcome(result) != Outcome::Cancelled)
     {
         show::note(&format!("{}: {}", node.node, show::verdict(result)));
     }

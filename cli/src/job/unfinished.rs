@@ -1,7 +1,7 @@
 //! What can be said of a job whose end this command has not seen.
 //!
-//! A node that has succeeded in a rollout with `--rollback` is undone if a later one fails, so its success is final
-//! only when the rollout has ended.
+//! A node that has succeeded in a rollout with `--rollback` is undone if a later one fails, so its
+//! success is final only when the rollout has ended.
 
 use drover_node::process::problem_of;
 use drover_proto::{
@@ -19,37 +19,74 @@ const NOT_FOLLOWED: &str = "not_followed";
 pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Error {
     doubt_what_may_be_rolled_back(board);
     let (problem, id) = (problem_of(&error), board.id().to_owned());
-    if board.job.is_none() || ![code::NO_MATCH, code::NOT_SIGNED_IN].contains(&problem.code.as_str()) {
+    if board.job.is_none()
+        || ![code::NO_MATCH, code::NOT_SIGNED_IN].contains(&problem.code.as_str())
+    {
         return error;
     }
-    let open: Vec<NodeResult> = board.unsorted().filter(|it| !board::outcome(it).is_settled()).cloned().collect();
+    let open: Vec<NodeResult> = board
+        .unsorted()
+        .filter(|it| !board::outcome(it).is_settled())
+        .cloned()
+        .collect();
     for result in open {
-        let report = Report::uncertain("unknown", NOT_FOLLOWED, "this command lost the job before it ended there");
-        board.record(NodeResult { report: Some(report), ..result });
+        let report = Report::uncertain(
+            "unknown",
+            NOT_FOLLOWED,
+            "this command lost the job before it ended there",
+        );
+        board.record(NodeResult {
+            report: Some(report),
+            ..result
+        });
     }
     let lost = if problem.code == code::NO_MATCH {
-        let why = format!("the relay had accepted {id}, and no longer shows it, as after a restore; look at the nodes");
+        let why = format!(
+            "the relay had accepted {id}, and no longer shows it, as after a restore; look at the \
+             nodes"
+        );
         Problem::new("job_lost", why)
     } else {
-        Problem::new(&problem.code, format!("{problem}. {id} had been accepted, so do not just submit it again"))
+        Problem::new(
+            &problem.code,
+            format!("{problem}. {id} had been accepted, so do not just submit it again"),
+        )
     };
     lost.into()
 }
 
 fn doubt_what_may_be_rolled_back(board: &mut Board) {
-    let changed: Vec<NodeResult> =
-        board.unsorted().filter(|result| board.may_be_rolled_back(result)).cloned().collect();
+    let changed: Vec<NodeResult> = board
+        .unsorted()
+        .filter(|result| board.may_be_rolled_back(result))
+        .cloned()
+        .collect();
     for result in changed {
         let why = "it was changed, but the rollout had not ended, and may yet take that back";
-        let value = result.report.as_ref().map(|report| report.value.clone()).unwrap_or_default();
-        let report = Report { value, ..Report::uncertain("applied", MAY_BE_UNDONE, why) };
-        board.record(NodeResult { report: Some(report), ..result });
+        let value = result
+            .report
+            .as_ref()
+            .map(|report| report.value.clone())
+            .unwrap_or_default();
+        let report = Report {
+            value,
+            ..Report::uncertain("applied", MAY_BE_UNDONE, why)
+        };
+        board.record(NodeResult {
+            report: Some(report),
+            ..result
+        });
     }
 }
 
-/// Whether a result's line of `--jsonl` waits until the command ends. A reader may have acted on one that is out.
+/// Whether a result's line of `--jsonl` waits until the command ends. A reader may have acted on
+/// one that is out.
 pub(super) fn is_held_back(board: &Board, result: &NodeResult) -> bool {
-    let problem = result.report.as_ref().and_then(|report| report.error.as_ref());
-    let is_doubted = problem.is_some_and(|problem| [MAY_BE_UNDONE, NOT_FOLLOWED].contains(&problem.code.as_str()));
+    let problem = result
+        .report
+        .as_ref()
+        .and_then(|report| report.error.as_ref());
+    let is_doubted = problem
+        .is_some_and(|problem| [MAY_BE_UNDONE, NOT_FOLLOWED].contains(&problem.code.as_str()));
     is_doubted || board.holds_successes() && board::outcome(result) == Outcome::Succeeded
 }

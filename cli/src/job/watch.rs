@@ -5,7 +5,10 @@ use std::time::Duration;
 use drover_proto::{
     code,
     time::rough,
-    v1::{CancelRequest, JobEvent, NodeResult, Problem, Rollout, SubmitRequest, WatchRequest, job_event::Event},
+    v1::{
+        CancelRequest, JobEvent, NodeResult, Problem, Rollout, SubmitRequest, WatchRequest,
+        job_event::Event,
+    },
 };
 use tokio::{
     sync::watch,
@@ -68,23 +71,52 @@ impl Watcher<'_> {
         if since.elapsed() < patience {
             return Ok(());
         }
-        let why = format!("gave up after {}: {problem}. {state}; `drover job {id} --wait` will tell", rough(patience));
+        let why = format!(
+            "gave up after {}: {problem}. {state}; `drover job {id} --wait` will tell",
+            rough(patience)
+        );
         Err(Problem::new(code::UNREACHABLE, why))
     }
 
     async fn open(&self, source: &Source, again: bool) -> Result<Streaming<JobEvent>, Problem> {
-        let (confirmed, after) = (self.board.borrow().job.is_some(), self.board.borrow().cursor);
+        let (confirmed, after) = (
+            self.board.borrow().job.is_some(),
+            self.board.borrow().cursor,
+        );
         if let (Source::New(request), false) = (source, confirmed) {
-            return self.client.call(async |rpc| rpc.submit(SubmitRequest { again, ..request.clone() }).await).await;
+            return self
+                .client
+                .call(async |rpc| {
+                    rpc.submit(SubmitRequest {
+                        again,
+                        ..request.clone()
+                    })
+                    .await
+                })
+                .await;
         }
-        let request = WatchRequest { job: source.id().to_owned(), after, snapshot: !self.wait };
-        self.client.call(async |rpc| rpc.watch(request.clone()).await).await
+        let request = WatchRequest {
+            job: source.id().to_owned(),
+            after,
+            snapshot: !self.wait,
+        };
+        self.client
+            .call(async |rpc| rpc.watch(request.clone()).await)
+            .await
     }
 
     /// False if the stream was left early, for a snapshot to follow.
-    async fn read(&self, mut events: Streaming<JobEvent>, submitted: bool) -> Result<bool, Problem> {
+    async fn read(
+        &self,
+        mut events: Streaming<JobEvent>,
+        submitted: bool,
+    ) -> Result<bool, Problem> {
         loop {
-            match events.message().await?.ok_or_else(|| Problem::new(code::UNREACHABLE, "it closed the stream"))?.event
+            match events
+                .message()
+                .await?
+                .ok_or_else(|| Problem::new(code::UNREACHABLE, "it closed the stream"))?
+                .event
             {
                 Some(Event::Job(job)) if self.board.borrow().job.is_none() => {
                     show::warn(&job.warnings);
@@ -106,7 +138,9 @@ impl Watcher<'_> {
                         board.record(result);
                     }
                 }),
-                Some(Event::Rollout(rollout)) => self.board.send_modify(|board| board.rollout = Some(rollout)),
+                Some(Event::Rollout(rollout)) => self
+                    .board
+                    .send_modify(|board| board.rollout = Some(rollout)),
                 Some(Event::End(_)) => return Ok(true),
                 Some(Event::Job(_)) | None => {}
             }
@@ -117,7 +151,10 @@ impl Watcher<'_> {
 /// Keeps asking until the relay answers.
 pub(super) async fn cancel(client: &Client, id: &str) -> Result<(), Problem> {
     loop {
-        match client.call(async |rpc| rpc.cancel(CancelRequest { job: id.to_owned() }).await).await {
+        match client
+            .call(async |rpc| rpc.cancel(CancelRequest { job: id.to_owned() }).await)
+            .await
+        {
             Err(problem) if problem.code == code::UNREACHABLE => sleep(RETRY).await,
             answer => return answer.map(drop),
         }

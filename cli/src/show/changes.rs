@@ -16,20 +16,47 @@ use crate::job::Board;
 
 /// `is_aside` keeps it out of stdout, where a program expects JSON or the job's id.
 pub fn preview(board: &Board, is_aside: bool) -> io::Result<()> {
-    let is_first_round = board.rollout.as_ref().is_none_or(|rollout| rollout.round == 0);
-    let shown = board.results().into_iter().filter(|result| is_first_round || will_change(result));
+    let is_first_round = board
+        .rollout
+        .as_ref()
+        .is_none_or(|rollout| rollout.round == 0);
+    let shown = board
+        .results()
+        .into_iter()
+        .filter(|result| is_first_round || will_change(result));
     let results: Vec<_> = shown.map(|result| (result, None)).collect();
-    let text = fold::fold_by(&results, true, |result, report, file| describe(result, report, file, false));
-    if is_aside { io::stderr().write_all(text.as_bytes()) } else { io::stdout().write_all(text.as_bytes()) }?;
-    let changing = board.unsorted().filter(|result| will_change(result)).count();
+    let text = fold::fold_by(&results, true, |result, report, file| {
+        describe(result, report, file, false)
+    });
+    if is_aside {
+        io::stderr().write_all(text.as_bytes())
+    } else {
+        io::stdout().write_all(text.as_bytes())
+    }?;
+    let changing = board
+        .unsorted()
+        .filter(|result| will_change(result))
+        .count();
     let late = match board.count(|outcome| outcome == Outcome::Waiting) - changing {
         0 => String::new(),
         late => format!(" Still to come: {late}, to be previewed and approved separately."),
     };
     let left_out = board.count(|outcome| outcome.is_settled() && !outcome.is_success());
-    let left_out = if left_out > 0 { format!(" Left out: {left_out} that cannot take it.") } else { String::new() };
-    let order = board.rollout.as_ref().map(|rollout| order(rollout, changing as u32)).unwrap_or_default();
-    note(&format!("{changing} of {} will change{order}.{left_out}{late} ({})", nodes(board.nodes()), board.id()));
+    let left_out = if left_out > 0 {
+        format!(" Left out: {left_out} that cannot take it.")
+    } else {
+        String::new()
+    };
+    let order = board
+        .rollout
+        .as_ref()
+        .map(|rollout| order(rollout, changing as u32))
+        .unwrap_or_default();
+    note(&format!(
+        "{changing} of {} will change{order}.{left_out}{late} ({})",
+        nodes(board.nodes()),
+        board.id()
+    ));
     Ok(())
 }
 
@@ -41,11 +68,17 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
     if board.previewed && board.stage() == Some(Stage::Pending) {
         return Ok(());
     }
-    let text = fold::fold_by(results, true, |result, report, file| describe(result, report, file, board.previewed));
+    let text = fold::fold_by(results, true, |result, report, file| {
+        describe(result, report, file, board.previewed)
+    });
     io::stdout().write_all(text.as_bytes())?;
     let (id, rollout) = (board.id(), board.rollout.clone().unwrap_or_default());
     // Only the nodes that it has skipped say so themselves.
-    if let Some(why) = rollout.halted.as_ref().filter(|why| why.code == "cancelled" && !text.contains(&why.message)) {
+    if let Some(why) = rollout
+        .halted
+        .as_ref()
+        .filter(|why| why.code == "cancelled" && !text.contains(&why.message))
+    {
         note(&format!("Stopped short: {why}."));
     }
     note(&match rollout.stage() {
@@ -57,7 +90,10 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
             )
         }
         Stage::Pending => format!("It awaits `drover approve {id}` or `drover deny {id}`."),
-        Stage::Paused => format!("{}; paused until `drover job {id} --resume`.", board.tally()),
+        Stage::Paused => format!(
+            "{}; paused until `drover job {id} --resume`.",
+            board.tally()
+        ),
         _ => format!("{} ({id})", board.tally()),
     });
     Ok(())
@@ -65,7 +101,13 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
 
 /// Says what a node is doing, where no progress bar does or where it waits for somebody else.
 pub fn announce_phase(board: &Board, result: &NodeResult, waiting: bool) {
-    let phase = |result: &NodeResult| result.report.as_ref().map(|report| report.phase.clone()).unwrap_or_default();
+    let phase = |result: &NodeResult| {
+        result
+            .report
+            .as_ref()
+            .map(|report| report.phase.clone())
+            .unwrap_or_default()
+    };
     let (now, before) = (phase(result), board.result_of(&result.node_id).map(phase));
     let is_news = !crate::job::board::outcome(result).is_settled()
         && !["", "running"].contains(&now.as_str())

@@ -43,7 +43,9 @@ impl Piece {
     pub fn print(&self, format: Format) -> io::Result<()> {
         let style = match self.0 {
             Tone::Answer if format == Format::People => {
-                return io::stdout().write_all(self.1.as_bytes()).and_then(|()| io::stdout().flush());
+                return io::stdout()
+                    .write_all(self.1.as_bytes())
+                    .and_then(|()| io::stdout().flush());
             }
             Tone::Answer | Tone::Plain => Style::new(),
             Tone::Person => Style::new().bold(),
@@ -75,20 +77,28 @@ impl Teller {
                 Some(Kind::Message(said)) => {
                     pieces.push(Piece::line(Tone::Plain, ""));
                     pieces.extend(
-                        said.text.lines().map(|line| Piece::line(Tone::Person, &format!("{}> {line}", said.by))),
+                        said.text
+                            .lines()
+                            .map(|line| Piece::line(Tone::Person, &format!("{}> {line}", said.by))),
                     );
                 }
-                Some(Kind::Answer(answer)) => {
-                    pieces.push(Piece(Tone::Answer, self.more(answer.text.trim(), answer.streaming)))
-                }
+                Some(Kind::Answer(answer)) => pieces.push(Piece(
+                    Tone::Answer,
+                    self.more(answer.text.trim(), answer.streaming),
+                )),
                 Some(Kind::Action(action)) => pieces.extend(self.progress(action)),
                 Some(Kind::Notice(notice)) => {
-                    let tone = if notice.error.is_some() { Tone::Bad } else { Tone::Soft };
+                    let tone = if notice.error.is_some() {
+                        Tone::Bad
+                    } else {
+                        Tone::Soft
+                    };
                     pieces.extend(notice.text.lines().map(|line| Piece::line(tone, line)));
                 }
-                Some(Kind::Summary(_)) => {
-                    pieces.push(Piece::line(Tone::Soft, "── The model now has only a summary of older turns ──"))
-                }
+                Some(Kind::Summary(_)) => pieces.push(Piece::line(
+                    Tone::Soft,
+                    "── The model now has only a summary of older turns ──",
+                )),
                 None => {}
             }
             if entry.is_open() {
@@ -97,7 +107,11 @@ impl Teller {
             (self.done, self.state) = (self.done + 1, None);
             self.said.clear();
         }
-        let now = |at: &usize| entries[*at].action().filter(|action| action.state() != State::Uncertain);
+        let now = |at: &usize| {
+            entries[*at]
+                .action()
+                .filter(|action| action.state() != State::Uncertain)
+        };
         if self.said.is_empty() {
             pieces.extend(self.doubts.iter().filter_map(now).flat_map(ending));
             self.doubts.retain(|at| now(at).is_none());
@@ -107,20 +121,31 @@ impl Teller {
 
     /// A reply that is tried again starts afresh.
     fn more(&mut self, text: &str, streaming: bool) -> String {
-        let more = text.strip_prefix(&self.said).map_or_else(|| format!("\n{text}"), str::to_owned);
+        let more = text
+            .strip_prefix(&self.said)
+            .map_or_else(|| format!("\n{text}"), str::to_owned);
         text.clone_into(&mut self.said);
-        inert(&more) + if streaming || text.is_empty() { "" } else { "\n" }
+        inert(&more)
+            + if streaming || text.is_empty() {
+                ""
+            } else {
+                "\n"
+            }
     }
 
     fn progress(&mut self, action: &ChatAction) -> Vec<Piece> {
-        let is_slow = !action.phase.is_empty() && [CHANGE_ON, RUN_ON].contains(&action.tool.as_str());
+        let is_slow =
+            !action.phase.is_empty() && [CHANGE_ON, RUN_ON].contains(&action.tool.as_str());
         let state = Some(action.state()).filter(|state| *state != State::Running || is_slow);
         match state.filter(|state| self.state.replace(*state) != Some(*state)) {
             None => Vec::new(),
             Some(State::Asking) => card(action),
-            Some(State::Running) => vec![Piece::line(Tone::Soft, &format!("… {}", action.headline))],
+            Some(State::Running) => {
+                vec![Piece::line(Tone::Soft, &format!("… {}", action.headline))]
+            }
             Some(state) => {
-                self.doubts.extend((state == State::Uncertain).then_some(self.done));
+                self.doubts
+                    .extend((state == State::Uncertain).then_some(self.done));
                 ending(action)
             }
         }
@@ -130,7 +155,10 @@ impl Teller {
 /// Behind a bar, so that no line of it can pass for Drover's own.
 fn quoted(text: &str) -> impl Iterator<Item = Piece> {
     text.lines().map(|line| {
-        let tone = match line.strip_prefix(DIFF_INDENT).and_then(|line| line.chars().next()) {
+        let tone = match line
+            .strip_prefix(DIFF_INDENT)
+            .and_then(|line| line.chars().next())
+        {
             Some('+') => Tone::Good,
             Some('-') => Tone::Bad,
             _ => Tone::Plain,
@@ -140,27 +168,59 @@ fn quoted(text: &str) -> impl Iterator<Item = Piece> {
 }
 
 fn reason(action: &ChatAction) -> Option<Piece> {
-    (!action.reason.is_empty()).then(|| Piece::line(Tone::Soft, &format!("  The model's reason: {}", action.reason)))
+    (!action.reason.is_empty()).then(|| {
+        Piece::line(
+            Tone::Soft,
+            &format!("  The model's reason: {}", action.reason),
+        )
+    })
 }
 
 /// All that a person is asked to approve.
 pub fn card(action: &ChatAction) -> Vec<Piece> {
-    let mut pieces = vec![Piece::line(Tone::Question, &format!("? {}", action.headline))];
+    let mut pieces = vec![Piece::line(
+        Tone::Question,
+        &format!("? {}", action.headline),
+    )];
     pieces.extend(reason(action).into_iter().chain(quoted(&action.preview)));
     for (index, step) in action.steps.iter().enumerate() {
-        let marks =
-            [(step.protected, " (protected)"), (step.conditional, " (its preview may change with the steps before)")];
-        let marks: String = marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| *mark).collect();
-        pieces.push(Piece::line(Tone::Person, &format!("  {}. {}{marks}", index + 1, step.headline)));
+        let marks = [
+            (step.protected, " (protected)"),
+            (
+                step.conditional,
+                " (its preview may change with the steps before)",
+            ),
+        ];
+        let marks: String = marks
+            .iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, mark)| *mark)
+            .collect();
+        pieces.push(Piece::line(
+            Tone::Person,
+            &format!("  {}. {}{marks}", index + 1, step.headline),
+        ));
         pieces.extend(quoted(&step.preview));
     }
-    pieces.extend(action.warnings.iter().map(|warning| Piece::line(Tone::Question, &format!("  {warning}"))));
+    pieces.extend(
+        action
+            .warnings
+            .iter()
+            .map(|warning| Piece::line(Tone::Question, &format!("  {warning}"))),
+    );
     pieces
 }
 
 fn ending(action: &ChatAction) -> Vec<Piece> {
-    let (head, output) = action.result.split_once('\n').unwrap_or((&action.result, ""));
-    let (tone, mark) = if action.state() == State::Done { (Tone::Good, '✓') } else { (Tone::Bad, '✗') };
+    let (head, output) = action
+        .result
+        .split_once('\n')
+        .unwrap_or((&action.result, ""));
+    let (tone, mark) = if action.state() == State::Done {
+        (Tone::Good, '✓')
+    } else {
+        (Tone::Bad, '✗')
+    };
     let state = match action.state() {
         State::Done if action.withdrawn => "withdrawn".to_owned(),
         State::Done if !action.steps.is_empty() => "approved".to_owned(),
@@ -169,17 +229,38 @@ fn ending(action: &ChatAction) -> Vec<Piece> {
     };
     let took = (action.duration_ms >= 1000 && action.steps.is_empty())
         .then(|| rough(Duration::from_secs(action.duration_ms / 1000)));
-    let facts = [Some(state), took, Some(action.job.clone()).filter(|job| !job.is_empty())].into_iter().flatten();
-    let mut pieces =
-        vec![Piece::line(tone, &format!("{mark} {} ({})", action.headline, facts.collect::<Vec<_>>().join("; ")))];
-    let why = head
-        .parse::<Value>()
-        .map_or(Some(head.to_owned()), |head| head["error"]["message"].as_str().map(str::to_owned));
-    pieces.extend(reason(action).into_iter().chain(why.map(|why| Piece::line(Tone::Soft, &format!("  {why}")))));
+    let facts = [
+        Some(state),
+        took,
+        Some(action.job.clone()).filter(|job| !job.is_empty()),
+    ]
+    .into_iter()
+    .flatten();
+    let mut pieces = vec![Piece::line(
+        tone,
+        &format!(
+            "{mark} {} ({})",
+            action.headline,
+            facts.collect::<Vec<_>>().join("; ")
+        ),
+    )];
+    let why = head.parse::<Value>().map_or(Some(head.to_owned()), |head| {
+        head["error"]["message"].as_str().map(str::to_owned)
+    });
+    pieces.extend(
+        reason(action)
+            .into_iter()
+            .chain(why.map(|why| Piece::line(Tone::Soft, &format!("  {why}")))),
+    );
     if action.tool == RUN_ON || action.state() != State::Done && action.state() != State::Denied {
         pieces.extend(quoted(output).take(MAX_OUTPUT_LINES));
         let is_cut = output.lines().count() > MAX_OUTPUT_LINES;
-        pieces.extend(is_cut.then(|| Piece::line(Tone::Soft, &format!("  `drover job {}` has the rest.", action.job))));
+        pieces.extend(is_cut.then(|| {
+            Piece::line(
+                Tone::Soft,
+                &format!("  `drover job {}` has the rest.", action.job),
+            )
+        }));
     }
     pieces
 }
@@ -223,7 +304,9 @@ pub fn entry_json(entry: &ChatEntry) -> Value {
         Some(Kind::Notice(it)) => {
             json!({"kind": "notice", "text": it.text, "error": it.error.as_ref().map(super::json::problem)})
         }
-        Some(Kind::Summary(it)) => json!({"kind": "summary", "text": it.text, "through": it.through}),
+        Some(Kind::Summary(it)) => {
+            json!({"kind": "summary", "text": it.text, "through": it.through})
+        }
         Some(Kind::Action(it)) => json!({
             "kind": "action", "tool": it.tool, "arguments": parsed(&it.arguments), "reason": it.reason,
             "headline": it.headline, "state": it.state().name(), "job": given(&it.job), "preview": it.preview,
@@ -245,15 +328,37 @@ mod tests {
 
     fn told(moments: impl IntoIterator<Item = Kind>) -> String {
         let mut teller = Teller::default();
-        let news = |kind| teller.news(&[ChatEntry { kind: Some(kind), ..ChatEntry::default() }]);
-        moments.into_iter().flat_map(news).map(|piece| piece.1).collect()
+        let news = |kind| {
+            teller.news(&[ChatEntry {
+                kind: Some(kind),
+                ..ChatEntry::default()
+            }])
+        };
+        moments
+            .into_iter()
+            .flat_map(news)
+            .map(|piece| piece.1)
+            .collect()
     }
 
     #[test]
     fn an_answer_is_told_once_as_it_grows() {
-        let answer = |(text, streaming): (&str, bool)| Kind::Answer(ChatAnswer { text: text.into(), streaming });
+        let answer = |(text, streaming): (&str, bool)| {
+            Kind::Answer(ChatAnswer {
+                text: text.into(),
+                streaming,
+            })
+        };
         assert_eq!(
-            told([("It ", true), ("It is", true), ("It is up.\n", false), ("It is up.\n", false)].map(answer)),
+            told(
+                [
+                    ("It ", true),
+                    ("It is", true),
+                    ("It is up.\n", false),
+                    ("It is up.\n", false)
+                ]
+                .map(answer)
+            ),
             "It is up.\n"
         );
     }

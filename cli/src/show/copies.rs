@@ -16,7 +16,9 @@ use super::{fold, note};
 use crate::job::Board;
 
 pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) -> io::Result<()> {
-    let text = fold::fold_by(results, true, |result, report, _| (fold::verdict(result), describe(report)));
+    let text = fold::fold_by(results, true, |result, report, _| {
+        (fold::verdict(result), describe(report))
+    });
     io::stdout().write_all(text.as_bytes())?;
     if board.nodes() > 1 {
         note(&format!("{} ({})", board.tally(), board.id()));
@@ -25,17 +27,36 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
 }
 
 fn describe(report: &Report) -> String {
-    let Ok(value) = report.value.parse::<Value>() else { return String::new() };
-    let [files, bytes, sent] = ["files", "bytes", "sent_bytes"].map(|name| value[name].as_u64().unwrap_or(0));
+    let Ok(value) = report.value.parse::<Value>() else {
+        return String::new();
+    };
+    let [files, bytes, sent] =
+        ["files", "bytes", "sent_bytes"].map(|name| value[name].as_u64().unwrap_or(0));
     let facts = [
-        value["sha256"].is_null().then(|| format!("{files} file{}", if files == 1 { "" } else { "s" })),
+        value["sha256"]
+            .is_null()
+            .then(|| format!("{files} file{}", if files == 1 { "" } else { "s" })),
         Some(HumanBytes(bytes).to_string()),
-        (1..bytes).contains(&sent).then(|| format!("of which {} were there already", HumanBytes(bytes - sent))),
-        value["sha256"].as_str().map(|sha256| format!("sha256 {sha256}")),
+        (1..bytes)
+            .contains(&sent)
+            .then(|| format!("of which {} were there already", HumanBytes(bytes - sent))),
+        value["sha256"]
+            .as_str()
+            .map(|sha256| format!("sha256 {sha256}")),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().collect();
-    let summary = format!("{}: {}", value["path"].as_str().unwrap_or_default(), facts.join(", "));
-    let reasons = value["left_out"]["reasons"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let lines = [summary].into_iter().chain(reasons.map(|why| format!("left out: {why}")));
+    let summary = format!(
+        "{}: {}",
+        value["path"].as_str().unwrap_or_default(),
+        facts.join(", ")
+    );
+    let reasons = value["left_out"]["reasons"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    let lines = [summary]
+        .into_iter()
+        .chain(reasons.map(|why| format!("left out: {why}")));
     lines.map(|line| inert_line(&line) + "\n").collect()
 }

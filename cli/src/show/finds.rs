@@ -25,22 +25,42 @@ pub fn applies(board: &Board) -> bool {
 
 /// The index of the result's group, and what to say of it there.
 fn place(result: &NodeResult) -> (usize, String) {
-    let value = result.report.as_ref().and_then(|report| report.bare_value()).unwrap_or_default();
+    let value = result
+        .report
+        .as_ref()
+        .and_then(|report| report.bare_value())
+        .unwrap_or_default();
     // Kelpie's desktop app puts its finding one level down.
-    let finding = if value["result"].is_object() { &value["result"] } else { &value };
+    let finding = if value["result"].is_object() {
+        &value["result"]
+    } else {
+        &value
+    };
     let element = finding.get("element").unwrap_or(finding);
     let text = |key: &str| element[key].as_str().unwrap_or_default();
     match finding["found"].as_bool() {
         _ if !outcome(result).is_success() => (2, verdict(result)),
-        Some(true) => (0, inert_line(&format!("<{}> {} {:?}", text("tag"), text("selector"), text("text")))),
+        Some(true) => (
+            0,
+            inert_line(&format!(
+                "<{}> {} {:?}",
+                text("tag"),
+                text("selector"),
+                text("text")
+            )),
+        ),
         _ => (1, String::new()),
     }
 }
 
 pub fn add_to(document: &mut Value, board: &Board) {
     for (index, (key, ..)) in GROUPS.iter().enumerate() {
-        document[key] =
-            board.results().into_iter().filter(|it| place(it).0 == index).map(|it| it.node.as_str()).collect();
+        document[key] = board
+            .results()
+            .into_iter()
+            .filter(|it| place(it).0 == index)
+            .map(|it| it.node.as_str())
+            .collect();
     }
 }
 
@@ -48,8 +68,11 @@ pub fn text(board: &Board) -> String {
     let mut text = String::new();
     for (index, (_, heading, like)) in GROUPS.iter().enumerate() {
         let mut alike: Vec<(String, Vec<&str>)> = Vec::new();
-        for (result, (_, detail)) in
-            board.results().into_iter().map(|it| (it, place(it))).filter(|(_, place)| place.0 == index)
+        for (result, (_, detail)) in board
+            .results()
+            .into_iter()
+            .map(|it| (it, place(it)))
+            .filter(|(_, place)| place.0 == index)
         {
             match alike.iter_mut().find(|(known, _)| *known == detail) {
                 Some((_, names)) => names.push(&result.node),
@@ -57,9 +80,19 @@ pub fn text(board: &Board) -> String {
             }
         }
         let count: usize = alike.iter().map(|(_, names)| names.len()).sum();
-        let _ = writeln!(text, "{}", style_of(*like).bold().apply_to(format!("{heading} ({count})")));
+        let _ = writeln!(
+            text,
+            "{}",
+            style_of(*like)
+                .bold()
+                .apply_to(format!("{heading} ({count})"))
+        );
         for (detail, names) in alike {
-            let _ = writeln!(text, "{}", format!("  {}  {detail}", inert_line(&fold_names(names))).trim_end());
+            let _ = writeln!(
+                text,
+                "{}",
+                format!("  {}  {detail}", inert_line(&fold_names(names))).trim_end()
+            );
         }
     }
     text

@@ -1,4 +1,5 @@
-//! Lets a recorded terminal draw, and do nothing else: no clipboard, no title, and no question whose answer would be typed.
+//! Lets a recorded terminal draw, and do nothing else: no clipboard, no title, and no question
+//! whose answer would be typed.
 
 use std::fmt::Write;
 
@@ -30,7 +31,8 @@ impl Perform for Kept {
     }
 
     fn execute(&mut self, byte: u8) {
-        self.0.extend(b"\x08\t\n\r".contains(&byte).then_some(char::from(byte)));
+        self.0
+            .extend(b"\x08\t\n\r".contains(&byte).then_some(char::from(byte)));
     }
 
     fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], ignore: bool, action: char) {
@@ -42,8 +44,18 @@ impl Perform for Kept {
             (b"?", 'h' | 'l') if all_among(&PRIVATE_MODES) => "?",
             _ => return,
         };
-        let written = |param: &[u16]| param.iter().map(u16::to_string).collect::<Vec<_>>().join(":");
-        let _ = write!(self.0, "\x1b[{prefix}{}{action}", params.iter().map(written).collect::<Vec<_>>().join(";"));
+        let written = |param: &[u16]| {
+            param
+                .iter()
+                .map(u16::to_string)
+                .collect::<Vec<_>>()
+                .join(":")
+        };
+        let _ = write!(
+            self.0,
+            "\x1b[{prefix}{}{action}",
+            params.iter().map(written).collect::<Vec<_>>().join(";")
+        );
     }
 
     fn esc_dispatch(&mut self, intermediates: &[u8], _ignore: bool, byte: u8) {
@@ -62,10 +74,13 @@ mod tests {
     #[test]
     fn drawing_passes_and_all_else_is_dropped_however_it_is_cut() {
         let drawn = "\x1b[1;38:5:9mé\r\n\x1b[?1049h\x1b[2J\x1b(0";
-        let hostile =
-            "\x1b]52;c;aWQK\x07\x1b[6n\x1b[21t\x1bP$qm\x1b\\\x1b[?1000h\x1b[?25;1004h\x1b[>4;2m\x05\u{9b}\u{202e}\x1bZ";
+        let hostile = "\x1b]52;c;aWQK\x07\x1b[6n\x1b[21t\x1bP$qm\x1b\\\x1b[?1000h\x1b[?25;1004h\x1b[>4;2m\x05\u{9b}\u{202e}\x1bZ";
         let mut harmless = Harmless::default();
-        let shown: String = [hostile, drawn].concat().chars().map(|c| harmless.filter(&c.to_string())).collect();
+        let shown: String = [hostile, drawn]
+            .concat()
+            .chars()
+            .map(|c| harmless.filter(&c.to_string()))
+            .collect();
         assert_eq!(shown, drawn);
     }
 }

@@ -22,7 +22,10 @@ pub struct Images {
 
 impl Images {
     pub fn new(out: Option<PathBuf>) -> Self {
-        Self { out, failure: RefCell::default() }
+        Self {
+            out,
+            failure: RefCell::default(),
+        }
     }
 
     /// Returns where the result's file now is, if it has one. A failure is kept for the end.
@@ -38,19 +41,38 @@ impl Images {
                 .and_then(|value| value["download"]["filename"].as_str().map(coerce))
                 .unwrap_or_else(|| "bin".to_owned()),
         };
-        self.write(board, &coerce(&result.node), &extension, Ok(&attachment.data))
+        self.write(
+            board,
+            &coerce(&result.node),
+            &extension,
+            Ok(&attachment.data),
+        )
     }
 
     /// For screenshots of several devices.
     pub fn save_sheet(&self, board: &Board) -> Option<PathBuf> {
-        let is_wanted = self.out.is_some() && board.nodes() > 1 && board.operation().starts_with("screenshot");
-        let sheet =
-            (is_wanted && board.count(Outcome::is_success) > 0).then(|| super::sheet::draw(&board.results()))?;
+        let is_wanted =
+            self.out.is_some() && board.nodes() > 1 && board.operation().starts_with("screenshot");
+        let sheet = (is_wanted && board.count(Outcome::is_success) > 0)
+            .then(|| super::sheet::draw(&board.results()))?;
         // No node's name has a `+`.
-        self.write(board, "contact+sheet", "png", sheet.as_deref().map_err(|error| io::Error::other(error.to_string())))
+        self.write(
+            board,
+            "contact+sheet",
+            "png",
+            sheet
+                .as_deref()
+                .map_err(|error| io::Error::other(error.to_string())),
+        )
     }
 
-    fn write(&self, board: &Board, whose: &str, extension: &str, bytes: io::Result<&[u8]>) -> Option<PathBuf> {
+    fn write(
+        &self,
+        board: &Board,
+        whose: &str,
+        extension: &str,
+        bytes: io::Result<&[u8]>,
+    ) -> Option<PathBuf> {
         let out = self.out.as_ref()?;
         let path = match out.file_stem().filter(|_| names_a_file(out)) {
             None => out.join(format!("{whose}-{}.{extension}", coerce(board.id()))),
@@ -59,13 +81,23 @@ impl Images {
         };
         let saved = fs::create_dir_all(path.parent()?).and_then(|()| fs::write(&path, bytes?));
         let saved = saved.with_context(|| {
-            format!("cannot save {} (`drover job {} --out DIR` saves it elsewhere)", path.display(), board.id())
+            format!(
+                "cannot save {} (`drover job {} --out DIR` saves it elsewhere)",
+                path.display(),
+                board.id()
+            )
         });
-        saved.map(|()| path).map_err(|error| self.failure.replace(Some(error))).ok()
+        saved
+            .map(|()| path)
+            .map_err(|error| self.failure.replace(Some(error)))
+            .ok()
     }
 
     pub fn trouble(&self) -> Option<drover_proto::v1::Problem> {
-        self.failure.borrow().as_ref().map(drover_node::process::problem_of)
+        self.failure
+            .borrow()
+            .as_ref()
+            .map(drover_node::process::problem_of)
     }
 
     pub fn into_failure(self) -> Option<anyhow::Error> {
@@ -74,5 +106,7 @@ impl Images {
 }
 
 fn names_a_file(path: &Path) -> bool {
-    path.extension().is_some() && !path.is_dir() && !path.as_os_str().as_encoded_bytes().ends_with(b"/")
+    path.extension().is_some()
+        && !path.is_dir()
+        && !path.as_os_str().as_encoded_bytes().ends_with(b"/")
 }

@@ -11,9 +11,13 @@ use drover_render::looks::combine;
 use super::{fold, note, verdict};
 use crate::job::{Board, board::outcome};
 
-pub(super) fn finish(board: &Board, results: Vec<(&NodeResult, Option<PathBuf>)>) -> io::Result<()> {
-    let (answered, others): (Vec<_>, Vec<_>) =
-        results.into_iter().partition(|(result, _)| outcome(result) == Outcome::Succeeded);
+pub(super) fn finish(
+    board: &Board,
+    results: Vec<(&NodeResult, Option<PathBuf>)>,
+) -> io::Result<()> {
+    let (answered, others): (Vec<_>, Vec<_>) = results
+        .into_iter()
+        .partition(|(result, _)| outcome(result) == Outcome::Succeeded);
     let several = board.nodes() > 1;
     let combined = combine(board, &answered);
     io::stdout().write_all(combined.text.as_bytes())?;
@@ -25,7 +29,12 @@ pub(super) fn finish(board: &Board, results: Vec<(&NodeResult, Option<PathBuf>)>
     }
     match others.as_slice() {
         [] => {}
-        [(result, _)] if !several => note(&format!("{}: {} ({})", result.node, verdict(result), board.id())),
+        [(result, _)] if !several => note(&format!(
+            "{}: {} ({})",
+            result.node,
+            verdict(result),
+            board.id()
+        )),
         _ => {
             io::stdout().write_all(fold::fold(&others).as_bytes())?;
             note(&format!("{} ({})", board.tally(), board.id()));

@@ -40,7 +40,11 @@ impl Format {
 
     /// Prints a result that is one line for people.
     pub fn print(self, document: &Value, line: &str) -> io::Result<()> {
-        if self.is_json() { print_json(document) } else { writeln!(io::stdout(), "{}", inert_line(line)) }
+        if self.is_json() {
+            print_json(document)
+        } else {
+            writeln!(io::stdout(), "{}", inert_line(line))
+        }
     }
 }
 
@@ -59,10 +63,14 @@ pub fn note(line: &str) {
 
 /// Reads the answer to a question that has just been asked.
 pub async fn hear_yes() -> io::Result<bool> {
-    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.transpose()?;
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next())
+        .await?
+        .transpose()?;
     Ok(answer.is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())))
 }
 
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    warnings
+        .iter()
+        .for_each(|warning| note(&format!("warning: {warning}")));
 }

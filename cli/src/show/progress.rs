@@ -30,7 +30,10 @@ pub(super) fn aside(print: impl FnOnce()) {
 
 /// Clears the bar, for a question. It returns when the change no longer awaits approval.
 pub fn hide() {
-    BAR.lock().ok().and_then(|bar| bar.as_ref()?.upgrade()).inspect(ProgressBar::finish_and_clear);
+    BAR.lock()
+        .ok()
+        .and_then(|bar| bar.as_ref()?.upgrade())
+        .inspect(ProgressBar::finish_and_clear);
 }
 
 /// Runs until it is dropped, which clears the bar. The library draws only on a terminal.
@@ -45,15 +48,22 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
             && board.borrow().rollout.is_none()
             && !board.borrow().is_reviewed()
     }) {
-        note(&format!("Waiting for {}, which is busy or offline.", result.node));
+        note(&format!(
+            "Waiting for {}, which is busy or offline.",
+            result.node
+        ));
     }
     if board.borrow().nodes() == 1 || board.borrow().is_copy() || format == Format::JsonLines {
         return std::future::pending().await;
     }
-    let style =
-        ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}").expect("the template is valid");
+    let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}")
+        .expect("the template is valid");
     loop {
-        drop(board.wait_for(|board| board.stage() != Some(Stage::Pending)).await);
+        drop(
+            board
+                .wait_for(|board| board.stage() != Some(Stage::Pending))
+                .await,
+        );
         let bar = ProgressBar::new(board.borrow().nodes() as u64)
             .with_style(style.clone())
             .with_finish(ProgressFinish::AndClear);
@@ -67,7 +77,11 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
 }
 
 /// The same for a copy, in bytes. The total grows as nodes begin.
-pub async fn bytes(board: watch::Receiver<Board>, progress: &Progress, format: Format) -> Infallible {
+pub async fn bytes(
+    board: watch::Receiver<Board>,
+    progress: &Progress,
+    format: Format,
+) -> Infallible {
     sleep(DELAY).await;
     while format == Format::JsonLines
         || progress.total.load(Ordering::Relaxed) == 0
@@ -88,7 +102,10 @@ pub async fn bytes(board: watch::Receiver<Board>, progress: &Progress, format: F
 pub fn of_bytes(done: u64, total: u64) -> ProgressBar {
     let template = "{bar:24} {bytes}/{total_bytes} {bytes_per_sec} {eta:>4}  {wide_msg}";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
-    let bar = ProgressBar::new(total).with_position(done).with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = ProgressBar::new(total)
+        .with_position(done)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
     drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
     bar
 }

@@ -12,7 +12,9 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
-use super::{Format, changes, copies, finds, fold, images::Images, json, looks, note, review, style_of};
+use super::{
+    Format, changes, copies, finds, fold, images::Images, json, looks, note, review, style_of,
+};
 use crate::job::{Board, Manner, board::outcome};
 
 pub struct Occasion<'a> {
@@ -39,19 +41,34 @@ pub fn error_line(board: &Board, problem: &Problem) -> io::Result<()> {
 
 /// The lines of the nodes that have no outcome, for a job that is left at that.
 pub fn waiting_lines(board: &Board) {
-    let waiting = board.results().into_iter().filter(|result| !outcome(result).is_settled());
+    let waiting = board
+        .results()
+        .into_iter()
+        .filter(|result| !outcome(result).is_settled());
     waiting.for_each(|result| line(board, result, &Images::new(None), None));
 }
 
-/// Prints the job's id, its results and then the fields of `rest` as one JSON object. The results of a fleet would
-/// take gigabytes as one tree, so each is written by itself.
-fn print_document(board: &Board, results: &[(&NodeResult, Option<PathBuf>)], rest: &Value) -> io::Result<()> {
+/// Prints the job's id, its results and then the fields of `rest` as one JSON object. The results
+/// of a fleet would take gigabytes as one tree, so each is written by itself.
+fn print_document(
+    board: &Board,
+    results: &[(&NodeResult, Option<PathBuf>)],
+    rest: &Value,
+) -> io::Result<()> {
     let encode = |value: &Value| inert_json(&value.to_string());
     let mut out = BufWriter::new(io::stdout().lock());
-    write!(out, "{{\"job\":{},\"results\":[", encode(&board.id().into()))?;
+    write!(
+        out,
+        "{{\"job\":{},\"results\":[",
+        encode(&board.id().into())
+    )?;
     for (index, (result, file)) in results.iter().enumerate() {
         let separator = if index == 0 { "" } else { "," };
-        write!(out, "{separator}{}", encode(&json::result(&board.with_value(result), file.as_deref())))?;
+        write!(
+            out,
+            "{separator}{}",
+            encode(&json::result(&board.with_value(result), file.as_deref()))
+        )?;
     }
     write!(out, "]")?;
     for (name, value) in rest.as_object().into_iter().flatten() {
@@ -61,16 +78,30 @@ fn print_document(board: &Board, results: &[(&NodeResult, Option<PathBuf>)], res
     out.flush()
 }
 
-pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasion<'_>) -> io::Result<()> {
+pub fn finish(
+    board: &Board,
+    manner: &Manner,
+    images: &Images,
+    occasion: Occasion<'_>,
+) -> io::Result<()> {
     if manner.format == Format::JsonLines || manner.tail {
         return Ok(());
     }
-    let results: Vec<_> = board.results().into_iter().map(|result| (result, images.save(board, result))).collect();
+    let results: Vec<_> = board
+        .results()
+        .into_iter()
+        .map(|result| (result, images.save(board, result)))
+        .collect();
     let sheet = images.save_sheet(board);
     if manner.format == Format::Json {
         let mut document = json!({});
-        manner.via.into_iter().for_each(|via| document["via"] = via.into());
-        sheet.into_iter().for_each(|path| document["contact_sheet"] = path.to_string_lossy().into());
+        manner
+            .via
+            .into_iter()
+            .for_each(|via| document["via"] = via.into());
+        sheet
+            .into_iter()
+            .for_each(|path| document["contact_sheet"] = path.to_string_lossy().into());
         if finds::applies(board) {
             finds::add_to(&mut document, board);
         }
@@ -87,18 +118,19 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
     }
 
     let id = inert_line(board.id());
-    if let Some(job) = board
-        .job
-        .as_ref()
-        .filter(|_| board.is_reviewed() && !manner.wait && !occasion.detached && manner.approval.is_none())
-    {
+    if let Some(job) = board.job.as_ref().filter(|_| {
+        board.is_reviewed() && !manner.wait && !occasion.detached && manner.approval.is_none()
+    }) {
         io::stdout().write_all(review::describe(board).as_bytes())?;
         review::announce(job);
     }
     match results.as_slice() {
         _ if occasion.detached => {
             writeln!(io::stdout(), "{id}")?;
-            note(&format!("{}; `drover job {id} --wait` follows it.", board.tally()));
+            note(&format!(
+                "{}; `drover job {id} --wait` follows it.",
+                board.tally()
+            ));
         }
         _ if board.rollout.is_some() => changes::finish(board, &results)?,
         _ if ["look", "drift"].contains(&board.operation()) => looks::finish(board, results)?,
@@ -108,17 +140,37 @@ pub fn finish(board: &Board, manner: &Manner, images: &Images, occasion: Occasio
             let report = result.report.clone().unwrap_or_default();
             io::stdout().write_all(fold::value_text(&report, file.as_ref()).as_bytes())?;
             let plain = report.error.is_none()
-                && (manner.raw || outcome(result).is_success() && manner.wait && !occasion.chosen && !result.late);
+                && (manner.raw
+                    || outcome(result).is_success()
+                        && manner.wait
+                        && !occasion.chosen
+                        && !result.late);
             if !plain {
-                let line = format!("{}: {} ({id})", inert_line(&result.node), fold::verdict(result));
-                writeln!(io::stderr(), "{}", style_of(outcome(result)).for_stderr().apply_to(line))?;
+                let line = format!(
+                    "{}: {} ({id})",
+                    inert_line(&result.node),
+                    fold::verdict(result)
+                );
+                writeln!(
+                    io::stderr(),
+                    "{}",
+                    style_of(outcome(result)).for_stderr().apply_to(line)
+                )?;
             }
         }
         _ => {
-            let text = if finds::applies(board) { finds::text(board) } else { fold::fold(&results) };
+            let text = if finds::applies(board) {
+                finds::text(board)
+            } else {
+                fold::fold(&results)
+            };
             io::stdout().write_all(text.as_bytes())?;
             sheet.iter().try_for_each(|path| {
-                writeln!(io::stdout(), "contact sheet\n  {}", inert_line(&path.to_string_lossy()))
+                writeln!(
+                    io::stdout(),
+                    "contact sheet\n  {}",
+                    inert_line(&path.to_string_lossy())
+                )
             })?;
             note(&format!("{} ({id})", board.tally()));
         }

@@ -19,9 +19,14 @@ const PREVIEWED: [&str; 4] = ["content", "base64", "old", "new"];
 /// The job's nodes and every one of its parameters, since any of them could be what matters.
 pub fn describe(board: &Board) -> String {
     let job = board.job.clone().unwrap_or_default();
-    let (body, nodes) = (job.body.unwrap_or_default(), fold_names(board.results().iter().map(|it| it.node.as_str())));
-    let mut text =
-        inert_line(&format!("{} asks for `{}` on {nodes} ({})", job.operator, body.operation, job.id)) + "\n";
+    let (body, nodes) = (
+        job.body.unwrap_or_default(),
+        fold_names(board.results().iter().map(|it| it.node.as_str())),
+    );
+    let mut text = inert_line(&format!(
+        "{} asks for `{}` on {nodes} ({})",
+        job.operator, body.operation, job.id
+    )) + "\n";
     for (name, value) in serde_json::from_str::<Params>(&body.params).unwrap_or_default() {
         let lines: Vec<String> = match value {
             Value::Array(steps) if name == "steps" => steps.into_iter().map(step).collect(),
@@ -38,7 +43,8 @@ pub fn describe(board: &Board) -> String {
         text += "  It reaches the device's own tabs and data, where people may be signed in.\n";
     }
     if is_interactive(board) {
-        text += "  What is then typed or sent to it is its submitter's choice, and no part of the approval.\n";
+        text += "  What is then typed or sent to it is its submitter's choice, and no part of the \
+                 approval.\n";
     }
     text
 }
@@ -46,17 +52,24 @@ pub fn describe(board: &Board) -> String {
 /// Its submitter has the other end of a shell, a copy, a forward or a raw command.
 pub fn is_interactive(board: &Board) -> bool {
     let body = board.job.as_ref().and_then(|job| job.body.as_ref());
-    body.is_some_and(|body| Call::decode(&body.encode_to_vec()).is_ok_and(|call| access::is_interactive(&call)))
+    body.is_some_and(|body| {
+        Call::decode(&body.encode_to_vec()).is_ok_and(|call| access::is_interactive(&call))
+    })
 }
 
 fn step(mut step: Value) -> String {
-    step.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| !PREVIEWED.contains(&name.as_str())));
+    step.as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|name, _| !PREVIEWED.contains(&name.as_str())));
     step.to_string()
 }
 
 pub fn announce(job: &Job) {
     if let Some(review) = open_review(job).filter(|review| !review.policies.is_empty()) {
         let (policies, id) = (review.policies.join(", "), &job.id);
-        super::note(&format!("By the policy {policies}, this waits until a second person runs `drover approve {id}`."));
+        super::note(&format!(
+            "By the policy {policies}, this waits until a second person runs `drover approve \
+             {id}`."
+        ));
     }
 }

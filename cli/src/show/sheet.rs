@@ -37,9 +37,15 @@ impl DrawTarget for Pen<'_> {
     type Color = BinaryColor;
     type Error = Infallible;
 
-    fn draw_iter<I: IntoIterator<Item = Pixel<BinaryColor>>>(&mut self, pixels: I) -> Result<(), Infallible> {
+    fn draw_iter<I: IntoIterator<Item = Pixel<BinaryColor>>>(
+        &mut self,
+        pixels: I,
+    ) -> Result<(), Infallible> {
         for Pixel(point, _) in pixels {
-            self.0.get_pixel_mut_checked(point.x as u32, point.y as u32).into_iter().for_each(|pixel| *pixel = self.1);
+            self.0
+                .get_pixel_mut_checked(point.x as u32, point.y as u32)
+                .into_iter()
+                .for_each(|pixel| *pixel = self.1);
         }
         Ok(())
     }
@@ -48,9 +54,13 @@ impl DrawTarget for Pen<'_> {
 fn write(sheet: &mut RgbImage, text: &str, (x, y): (u32, u32), ink: Rgb<u8>, lines: u32) {
     let chars: Vec<char> = text.chars().collect();
     for (row, line) in (0..lines).zip(chars.chunks(CHARS_IN_LINE)) {
-        let (line, corner) = (String::from_iter(line), Point::new(x as i32, (y + row * LINE) as i32));
+        let (line, corner) = (
+            String::from_iter(line),
+            Point::new(x as i32, (y + row * LINE) as i32),
+        );
         let style = MonoTextStyle::new(&FONT_10X20, BinaryColor::On);
-        let Ok(_) = Text::with_baseline(&line, corner, style, Baseline::Top).draw(&mut Pen(sheet, ink));
+        let Ok(_) =
+            Text::with_baseline(&line, corner, style, Baseline::Top).draw(&mut Pen(sheet, ink));
     }
 }
 
@@ -58,12 +68,25 @@ fn write(sheet: &mut RgbImage, text: &str, (x, y): (u32, u32), ink: Rgb<u8>, lin
 pub fn draw(results: &[&NodeResult]) -> ImageResult<Vec<u8>> {
     let (shown, rest) = results.split_at(results.len().min(MAX_TILES));
     let columns = (shown.len() as f64).sqrt().ceil().max(1.0) as u32;
-    let (rows, pitch) = ((shown.len() as u32).div_ceil(columns), (TILE.0 + GAP, TILE.1 + LINE + GAP));
+    let (rows, pitch) = (
+        (shown.len() as u32).div_ceil(columns),
+        (TILE.0 + GAP, TILE.1 + LINE + GAP),
+    );
     let footer = if rest.is_empty() { 0 } else { LINE };
-    let mut sheet = RgbImage::from_pixel(GAP + columns * pitch.0, GAP + rows * pitch.1 + footer, PAPER);
+    let mut sheet = RgbImage::from_pixel(
+        GAP + columns * pitch.0,
+        GAP + rows * pitch.1 + footer,
+        PAPER,
+    );
     for (index, result) in (0..).zip(shown) {
-        let (x, y) = (GAP + index % columns * pitch.0, GAP + index / columns * pitch.1);
-        let attachment = result.report.as_ref().and_then(|report| report.attachment.as_ref());
+        let (x, y) = (
+            GAP + index % columns * pitch.0,
+            GAP + index / columns * pitch.1,
+        );
+        let attachment = result
+            .report
+            .as_ref()
+            .and_then(|report| report.attachment.as_ref());
         match attachment.and_then(|attachment| image::load_from_memory(&attachment.data).ok()) {
             Some(picture) => {
                 write(
@@ -91,7 +114,15 @@ pub fn draw(results: &[&NodeResult]) -> ImageResult<Vec<u8>> {
             }
         }
     }
-    write(&mut sheet, &format!("and {} more", rest.len()), (GAP, GAP + rows * pitch.1), ALARM, footer / LINE);
+    write(
+        &mut sheet,
+        &format!("and {} more", rest.len()),
+        (GAP, GAP + rows * pitch.1),
+        ALARM,
+        footer / LINE,
+    );
     let mut png = Cursor::new(Vec::new());
-    sheet.write_to(&mut png, ImageFormat::Png).map(|()| png.into_inner())
+    sheet
+        .write_to(&mut png, ImageFormat::Png)
+        .map(|()| png.into_inner())
 }

@@ -1,4 +1,5 @@
-//! A model that works in one tab, by a few of the device's own methods, for a bounded number of steps.
+//! A model that works in one tab, by a few of the device's own methods, for a bounded number of
+//! steps.
 
 use std::sync::Mutex;
 
@@ -22,7 +23,8 @@ use crate::{
     serve_one,
 };
 
-/// Each method that it may use, with the parameters that it may give. None of them can name another tab.
+/// Each method that it may use, with the parameters that it may give. None of them can name another
+/// tab.
 const METHODS: [(&str, &[&str]); 10] = [
     ("get-page-text", &[]),
     ("get-visible-elements", &["interactableOnly"]),
@@ -47,28 +49,61 @@ pub(super) struct Hands<'a> {
 impl Hands<'_> {
     /// The parameters that hold later calls to the tab which the job means now.
     pub async fn pin(&self, it: Method<'_>) -> Result<Value> {
-        let mut pin: Value = ["tabId", "document"].into_iter().filter_map(|key| Some((key, it.text(key)?))).collect();
-        let place = self.call(&json!({"tabId": pin["tabId"]}), "get-current-url", json!({})).await?;
-        if !pin.as_object().is_some_and(|pin| pin.contains_key("document")) || it.text("tabId").is_some() {
+        let mut pin: Value = ["tabId", "document"]
+            .into_iter()
+            .filter_map(|key| Some((key, it.text(key)?)))
+            .collect();
+        let place = self
+            .call(
+                &json!({"tabId": pin["tabId"]}),
+                "get-current-url",
+                json!({}),
+            )
+            .await?;
+        if !pin
+            .as_object()
+            .is_some_and(|pin| pin.contains_key("document"))
+            || it.text("tabId").is_some()
+        {
             pin["tabId"] = place["tabId"].clone();
         }
         Ok(pin)
     }
 
     pub async fn call(&self, pin: &Value, method: &str, params: Value) -> Result<Value> {
-        let given =
-            [&params, pin].into_iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null());
-        let mut call = Call::new(method, given.map(|(key, value)| (key.clone(), value.clone())).collect())
-            .map_err(Fault::invalid)?;
-        call.params.retain(|key, _| key != "document" || method != "get-current-url");
+        let given = [&params, pin]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        let mut call = Call::new(
+            method,
+            given
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+        )
+        .map_err(Fault::invalid)?;
+        call.params
+            .retain(|key, _| key != "document" || method != "get-current-url");
         let before = *lock(&self.progress);
         if call.mutates() {
             *lock(&self.progress) = Progress::InFlight(Change::Input);
         }
-        let report =
-            Box::pin(serve_one(&Seat::new(self.core.browser.clone(), None, self.attempt), &call, self.attempt)).await;
-        if call.mutates() && report.outcome() != Outcome::Uncertain && !matches!(before, Progress::InFlight(_)) {
-            *lock(&self.progress) = if report.outcome() == Outcome::Refused { before } else { Progress::Touched };
+        let report = Box::pin(serve_one(
+            &Seat::new(self.core.browser.clone(), None, self.attempt),
+            &call,
+            self.attempt,
+        ))
+        .await;
+        if call.mutates()
+            && report.outcome() != Outcome::Uncertain
+            && !matches!(before, Progress::InFlight(_))
+        {
+            *lock(&self.progress) = if report.outcome() == Outcome::Refused {
+                before
+            } else {
+                Progress::Touched
+            };
         }
         // The device's secrets are the page's to hold, and not the model's.
         let report = lock(&self.core.secrets).seal(&call, report);
@@ -81,10 +116,17 @@ impl Hands<'_> {
 
 fn tools(may_act: bool) -> Vec<Tool> {
     let tool = |(name, params): (&str, &[&str])| {
-        let operation = browser::find(name).filter(|it| may_act || !(it.mutates)(&Default::default()))?;
+        let operation =
+            browser::find(name).filter(|it| may_act || !(it.mutates)(&Default::default()))?;
         let mut schema = operation.schema();
-        schema["properties"].as_object_mut()?.retain(|key, _| params.contains(&key.as_str()));
-        Some(Tool { name: name.replace('-', "_"), help: operation.help.to_owned(), schema })
+        schema["properties"]
+            .as_object_mut()?
+            .retain(|key, _| params.contains(&key.as_str()));
+        Some(Tool {
+            name: name.replace('-', "_"),
+            help: operation.help.to_owned(),
+            schema,
+        })
     };
     METHODS.into_iter().filter_map(tool).collect()
 }
@@ -94,14 +136,17 @@ async fn take(hands: &Hands<'_>, tab: &Value, offered: &[Tool], call: &ToolCall)
         .iter()
         .find(|tool| tool.name == call.name)
         .ok_or_else(|| Fault::invalid("there is no such tool here"))?;
-    let fits = call
-        .arguments
-        .as_object()
-        .is_some_and(|given| given.keys().all(|key| tool.schema["properties"].get(key).is_some()));
+    let fits = call.arguments.as_object().is_some_and(|given| {
+        given
+            .keys()
+            .all(|key| tool.schema["properties"].get(key).is_some())
+    });
     if !fits {
         return Err(Fault::invalid("the arguments do not fit the tool"));
     }
-    hands.call(tab, &call.name.replace('_', "-"), call.arguments.clone()).await
+    hands
+        .call(tab, &call.name.replace('_', "-"), call.arguments.clone())
+        .await
 }
 
 pub(super) async fn run(
@@ -119,9 +164,14 @@ pub(super) async fn run(
     }
     prompt.tools = tools(it.call.flag("allowActions"));
     prompt.system += " Use the tools to read the page before you answer.";
-    let (max_steps, mut steps, mut tokens) = (it.count("maxSteps").unwrap_or(20) as usize, Vec::new(), 0);
+    let (max_steps, mut steps, mut tokens) =
+        (it.count("maxSteps").unwrap_or(20) as usize, Vec::new(), 0);
     loop {
-        let reply = model.service.reply(&prompt, |_| {}).await.map_err(|problem| model.fault(problem))?;
+        let reply = model
+            .service
+            .reply(&prompt, |_| {})
+            .await
+            .map_err(|problem| model.fault(problem))?;
         if reply.calls.is_empty() || steps.len() + reply.calls.len() > max_steps {
             let mut ending = ending(&reply, tokens);
             if !reply.calls.is_empty() {
@@ -133,22 +183,26 @@ pub(super) async fn run(
         // Only the newest results stay whole, so that a small window lasts for every step.
         for message in &mut prompt.messages {
             if let Message::Model(_, results) = message {
-                results
-                    .iter_mut()
-                    .for_each(|result| result.truncate(result.floor_char_boundary(model.room() / max_steps)));
+                results.iter_mut().for_each(|result| {
+                    result.truncate(result.floor_char_boundary(model.room() / max_steps))
+                });
             }
         }
         let mut results = Vec::new();
         for call in &reply.calls {
             let (begun, taken) = (Instant::now(), take(hands, tab, &prompt.tools, call).await);
-            // After that it could only repeat what may have been done, or go on in a tab that is not its own.
+            // After that it could only repeat what may have been done, or go on in a tab that is
+            // not its own.
             if taken.as_ref().is_err_and(|it| {
-                it.code() == "TAB_NOT_FOUND" || matches!(*lock(&hands.progress), Progress::InFlight(_))
+                it.code() == "TAB_NOT_FOUND"
+                    || matches!(*lock(&hands.progress), Progress::InFlight(_))
             }) {
                 return taken;
             }
-            let (ok, text) =
-                (taken.is_ok(), taken.map_or_else(|fault| format!("Error: {fault}"), |value| value.to_string()));
+            let (ok, text) = (
+                taken.is_ok(),
+                taken.map_or_else(|fault| format!("Error: {fault}"), |value| value.to_string()),
+            );
             let preview = format!("{text:.PREVIEW_CHARS$}");
             steps.push(json!({"tool": call.name, "args": call.arguments, "ok": ok, "ms": millis(begun.elapsed()), "preview": preview}));
             results.push(format!("{text:.0$}", model.room() / 2 / reply.calls.len()));

@@ -78,7 +78,8 @@ impl Choice {
     }
 
     pub fn model(&self) -> &str {
-        let (Self::Native { model } | Self::Ollama { model, .. } | Self::Endpoint { model, .. }) = self;
+        let (Self::Native { model } | Self::Ollama { model, .. } | Self::Endpoint { model, .. }) =
+            self;
         model
     }
 }
@@ -93,7 +94,13 @@ impl Endpoint {
 pub async fn admit(core: &Core, address: &str) -> Result<String> {
     let invalid = |why: &dyn ToString| Fault::declined("INVALID_ENDPOINT_URL", why.to_string());
     let url = drover_models::check_url(address).map_err(|problem| invalid(&problem))?;
-    core.browser.shared.guard.admit(url.as_str()).await.map(String::from).map_err(|fault| invalid(&fault))
+    core.browser
+        .shared
+        .guard
+        .admit(url.as_str())
+        .await
+        .map(String::from)
+        .map_err(|fault| invalid(&fault))
 }
 
 fn listed(health: &Health) -> Value {
@@ -129,16 +136,26 @@ impl Endpoints {
     }
 
     fn active(&self) -> Option<(String, String)> {
-        if let Some(Choice::Endpoint { id, model }) = self.choice() { Some((id, model)) } else { None }
+        if let Some(Choice::Endpoint { id, model }) = self.choice() {
+            Some((id, model))
+        } else {
+            None
+        }
     }
 
     pub fn find(&self, name: &str) -> Result<Endpoint> {
-        let found =
-            lock(&self.saved).endpoints.iter().find(|it| it.id == name || it.name.eq_ignore_ascii_case(name)).cloned();
+        let found = lock(&self.saved)
+            .endpoints
+            .iter()
+            .find(|it| it.id == name || it.name.eq_ignore_ascii_case(name))
+            .cloned();
         found.ok_or_else(|| {
             Fault::declined(
                 "ENDPOINT_NOT_FOUND",
-                format!("there is no endpoint {:?}; `ai-endpoints` lists them", quoted(name)),
+                format!(
+                    "there is no endpoint {:?}; `ai-endpoints` lists them",
+                    quoted(name)
+                ),
             )
         })
     }
@@ -155,8 +172,12 @@ impl Endpoints {
 
     pub fn describe(&self, endpoint: &Endpoint) -> Value {
         let seen = lock(&self.seen).get(&endpoint.id).cloned();
-        let known =
-            |name| endpoint.capabilities.get(name).map_or(json!({"value": null, "source": null}), |known| json!(known));
+        let known = |name| {
+            endpoint
+                .capabilities
+                .get(name)
+                .map_or(json!({"value": null, "source": null}), |known| json!(known))
+        };
         json!({
             "id": endpoint.id, "name": endpoint.name, "baseURL": endpoint.url.trim_end_matches('/'),
             "loopback": endpoint.url.parse().is_ok_and(|url| drover_models::is_loopback(&url)),
@@ -168,17 +189,27 @@ impl Endpoints {
     }
 
     async fn check(&self, endpoint: &Endpoint, model: Option<&str>) -> Result<Health> {
-        let health = endpoint.service()?.health(model.or(endpoint.model.as_deref()).unwrap_or_default()).await;
+        let health = endpoint
+            .service()?
+            .health(model.or(endpoint.model.as_deref()).unwrap_or_default())
+            .await;
         lock(&self.seen).insert(endpoint.id.clone(), (health.clone(), unix_ms()));
         Ok(health)
     }
 
     pub async fn serve(&self, core: &Core, it: Method<'_>) -> Result<Value> {
         let active = self.active();
-        let named = || self.find(it.text("id").or(active.as_ref().map(|(id, _)| id.as_str())).unwrap_or_default());
+        let named = || {
+            self.find(
+                it.text("id")
+                    .or(active.as_ref().map(|(id, _)| id.as_str()))
+                    .unwrap_or_default(),
+            )
+        };
         match it.call.operation.name {
             "ai-endpoints" => {
-                let (all, (id, model)) = (lock(&self.saved).endpoints.clone(), active.clone().unzip());
+                let (all, (id, model)) =
+                    (lock(&self.saved).endpoints.clone(), active.clone().unzip());
                 Ok(json!({
                     "endpoints": all.iter().map(|it| self.describe(it)).collect::<Value>(), "activeEndpointId": id, "activeModel": model,
                     "executionHost": {"platform": std::env::consts::OS, "loopbackMeans": "the machine that runs the device"},
@@ -189,12 +220,16 @@ impl Endpoints {
                 let gone = named()?.id;
                 self.change(|saved| {
                     saved.endpoints.retain(|it| it.id != gone);
-                    saved.choice.take_if(|choice| matches!(choice, Choice::Endpoint { id, .. } if *id == gone));
+                    saved.choice.take_if(
+                        |choice| matches!(choice, Choice::Endpoint { id, .. } if *id == gone),
+                    );
                     Ok(json!({"removed": true}))
                 })
             }
             "ai-endpoint-models" => match named()?.service()?.models().await {
-                Ok(models) => Ok(json!({"models": models.iter().map(|id| json!({"id": id})).collect::<Value>()})),
+                Ok(models) => Ok(
+                    json!({"models": models.iter().map(|id| json!({"id": id})).collect::<Value>()}),
+                ),
                 Err(problem) if problem.code == drover_models::code::NOT_FOUND => {
                     Err(Fault::failed("MODEL_DISCOVERY_UNSUPPORTED", problem))
                 }
@@ -212,36 +247,59 @@ impl Endpoints {
     }
 
     fn save(&self, url: String, it: Method<'_>) -> Result<Value> {
-        let (name, given) = (it.words("name").trim(), it.call.params.get("capabilities").and_then(Value::as_object));
+        let (name, given) = (
+            it.words("name").trim(),
+            it.call
+                .params
+                .get("capabilities")
+                .and_then(Value::as_object),
+        );
         if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
-            return Err(Fault::invalid(format!("an endpoint's name has 1 to {MAX_NAME_CHARS} characters")));
+            return Err(Fault::invalid(format!(
+                "an endpoint's name has 1 to {MAX_NAME_CHARS} characters"
+            )));
         }
-        let fresh = || Endpoint { id: ids::uuid(), ..Endpoint::default() };
-        let mut endpoint =
-            it.text("id").map_or_else(|| Ok(self.find(name).unwrap_or_else(|_| fresh())), |id| self.find(id))?;
+        let fresh = || Endpoint {
+            id: ids::uuid(),
+            ..Endpoint::default()
+        };
+        let mut endpoint = it.text("id").map_or_else(
+            || Ok(self.find(name).unwrap_or_else(|_| fresh())),
+            |id| self.find(id),
+        )?;
         // Otherwise whoever may save an endpoint could have its key sent to them.
         if endpoint.url != url || it.call.flag("clearApiKey") {
             endpoint.key.clear();
         }
-        endpoint.key = it.text("apiKey").map_or(endpoint.key, |key| key.trim().to_owned());
-        (endpoint.name, endpoint.url, endpoint.model) =
-            (name.to_owned(), url, it.text("model").map(str::to_owned).or(endpoint.model));
+        endpoint.key = it
+            .text("apiKey")
+            .map_or(endpoint.key, |key| key.trim().to_owned());
+        (endpoint.name, endpoint.url, endpoint.model) = (
+            name.to_owned(),
+            url,
+            it.text("model").map(str::to_owned).or(endpoint.model),
+        );
         for (key, value) in given.into_iter().flatten() {
             let fits = if key == "contextWindow" {
-                value.as_u64().is_some_and(|it| (512..1 << 30).contains(&it))
+                value
+                    .as_u64()
+                    .is_some_and(|it| (512..1 << 30).contains(&it))
             } else {
                 value.is_boolean()
             };
             match (CAPABILITIES.contains(&key.as_str()), value) {
                 (true, Value::Null) => drop(endpoint.capabilities.remove(key)),
-                (true, _) if fits => drop(
-                    endpoint
-                        .capabilities
-                        .insert(key.clone(), Known { value: value.clone(), source: "user".to_owned() }),
-                ),
+                (true, _) if fits => drop(endpoint.capabilities.insert(
+                    key.clone(),
+                    Known {
+                        value: value.clone(),
+                        source: "user".to_owned(),
+                    },
+                )),
                 _ => {
                     return Err(Fault::invalid(
-                        "the capabilities are the number contextWindow, and the flags vision, toolCalling and jsonSchema",
+                        "the capabilities are the number contextWindow, and the flags vision, \
+                         toolCalling and jsonSchema",
                     ));
                 }
             }
@@ -251,34 +309,72 @@ impl Endpoints {
             saved.endpoints.push(endpoint.clone());
             (saved.endpoints.len() <= MAX_ENDPOINTS)
                 .then_some(())
-                .ok_or_else(|| Fault::invalid(format!("a device keeps {MAX_ENDPOINTS} endpoints; remove one")))
+                .ok_or_else(|| {
+                    Fault::invalid(format!(
+                        "a device keeps {MAX_ENDPOINTS} endpoints; remove one"
+                    ))
+                })
         })?;
         lock(&self.seen).remove(&endpoint.id);
         Ok(json!({"endpoint": self.describe(&endpoint)}))
     }
 
     async fn test(&self, endpoint: &Endpoint, it: Method<'_>) -> Result<Value> {
-        let (health, service) = (self.check(endpoint, it.text("model")).await?, endpoint.service()?);
+        let (health, service) = (
+            self.check(endpoint, it.text("model")).await?,
+            endpoint.service()?,
+        );
         let mut found = json!({"health": self.health(&endpoint.id), "models": listed(&health)});
         let is_there = ["ready", "model_missing"].contains(&health.state);
-        let Some(model) = it.text("model").or(endpoint.model.as_deref()).filter(|_| is_there) else { return Ok(found) };
-        if it.call.params.get("generate").is_none_or(|generate| generate == true) {
-            let (begun, prompt) =
-                (Instant::now(), Prompt { max_tokens: Some(16), ..Prompt::asking(model, "Say hello.") });
+        let Some(model) = it
+            .text("model")
+            .or(endpoint.model.as_deref())
+            .filter(|_| is_there)
+        else {
+            return Ok(found);
+        };
+        if it
+            .call
+            .params
+            .get("generate")
+            .is_none_or(|generate| generate == true)
+        {
+            let (begun, prompt) = (
+                Instant::now(),
+                Prompt {
+                    max_tokens: Some(16),
+                    ..Prompt::asking(model, "Say hello.")
+                },
+            );
             let said = service.reply(&prompt, |_| {}).await;
-            let (ok, text) = (said.is_ok(), said.map_or_else(|problem| problem.message, |reply| reply.text));
-            found["generation"] = json!({"ok": ok, "latencyMs": millis(begun.elapsed()), "text": text});
+            let (ok, text) = (
+                said.is_ok(),
+                said.map_or_else(|problem| problem.message, |reply| reply.text),
+            );
+            found["generation"] =
+                json!({"ok": ok, "latencyMs": millis(begun.elapsed()), "text": text});
         }
         if it.call.flag("tools") {
             let ok = service.calls_tools(model).await.map_err(fault_of)?;
-            found["toolCalling"] =
-                json!({"ok": ok, "detail": if ok { "it called the tool" } else { "it did not call the tool" }});
+            found["toolCalling"] = json!({"ok": ok, "detail": if ok { "it called the tool" } else { "it did not call the tool" }});
             self.change(|saved| {
-                for endpoint in saved.endpoints.iter_mut().filter(|other| other.id == endpoint.id) {
-                    if endpoint.capabilities.get("toolCalling").is_none_or(|known| known.source == "test") {
-                        endpoint
-                            .capabilities
-                            .insert("toolCalling".to_owned(), Known { value: ok.into(), source: "test".to_owned() });
+                for endpoint in saved
+                    .endpoints
+                    .iter_mut()
+                    .filter(|other| other.id == endpoint.id)
+                {
+                    if endpoint
+                        .capabilities
+                        .get("toolCalling")
+                        .is_none_or(|known| known.source == "test")
+                    {
+                        endpoint.capabilities.insert(
+                            "toolCalling".to_owned(),
+                            Known {
+                                value: ok.into(),
+                                source: "test".to_owned(),
+                            },
+                        );
                     }
                 }
                 Ok(())

@@ -25,20 +25,39 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
         ));
     }
     let pin = hands.pin(it).await?;
-    let (page, observed_at) = (hands.call(&pin, "get-page-text", json!({})).await?, iso(unix_ms()));
-    let url = hands.call(&json!({"tabId": page["tabId"]}), "get-current-url", json!({})).await?["url"].take();
-    let (text, limit) =
-        (page["content"].as_str().unwrap_or_default(), it.count("maxOutputCharacters").unwrap_or(4000) as usize);
+    let (page, observed_at) = (
+        hands.call(&pin, "get-page-text", json!({})).await?,
+        iso(unix_ms()),
+    );
+    let url = hands
+        .call(
+            &json!({"tabId": page["tabId"]}),
+            "get-current-url",
+            json!({}),
+        )
+        .await?["url"]
+        .take();
+    let (text, limit) = (
+        page["content"].as_str().unwrap_or_default(),
+        it.count("maxOutputCharacters").unwrap_or(4000) as usize,
+    );
     let prompt = Prompt {
         system: format!(
-            "Answer from the page alone, in at most {limit} characters. Say so if it has no answer. {CAUTION}"
+            "Answer from the page alone, in at most {limit} characters. Say so if it has no \
+             answer. {CAUTION}"
         ),
         max_tokens: Some((limit / 3) as u32),
         temperature: Some(0.0),
-        ..Prompt::asking(&model.name, &format!("<page>\n{text:.0$}\n</page>\n{question}", model.room()))
+        ..Prompt::asking(
+            &model.name,
+            &format!("<page>\n{text:.0$}\n</page>\n{question}", model.room()),
+        )
     };
-    let reply =
-        model.service.reply(&prompt, |_| {}).await.map_err(|problem| Fault::failed("EXTRACTION_FAILED", problem))?;
+    let reply = model
+        .service
+        .reply(&prompt, |_| {})
+        .await
+        .map_err(|problem| Fault::failed("EXTRACTION_FAILED", problem))?;
     let summary = format!("{:.limit$}", reply.text.trim());
     let excerpt = |passage: &str| json!({"url": url, "excerpt": format!("{passage:.MAX_EXCERPT_CHARS$}"), "observedAt": observed_at});
     Ok(json!({
@@ -48,16 +67,30 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
     }))
 }
 
-/// The passages that share most words with the answer. The model is not asked for them, so none is made up.
+/// The passages that share most words with the answer. The model is not asked for them, so none is
+/// made up.
 fn nearest<'a>(text: &'a str, answer: &str) -> Vec<&'a str> {
     let words = |text: &str| -> BTreeSet<String> {
-        let telling = |word: &&str| word.chars().count() > 3 || word.contains(|c: char| c.is_numeric());
-        text.split(|c: char| !c.is_alphanumeric()).filter(telling).map(str::to_lowercase).collect()
+        let telling =
+            |word: &&str| word.chars().count() > 3 || word.contains(|c: char| c.is_numeric());
+        text.split(|c: char| !c.is_alphanumeric())
+            .filter(telling)
+            .map(str::to_lowercase)
+            .collect()
     };
     let wanted = words(answer);
-    let passages = text.lines().flat_map(|line| line.split_inclusive(". ")).map(str::trim);
-    let mut scored: Vec<(usize, &str)> =
-        passages.map(|it| (words(it).intersection(&wanted).count(), it)).filter(|(shared, _)| *shared > 0).collect();
+    let passages = text
+        .lines()
+        .flat_map(|line| line.split_inclusive(". "))
+        .map(str::trim);
+    let mut scored: Vec<(usize, &str)> = passages
+        .map(|it| (words(it).intersection(&wanted).count(), it))
+        .filter(|(shared, _)| *shared > 0)
+        .collect();
     scored.sort_by_key(|(shared, _)| Reverse(*shared));
-    scored.into_iter().take(MAX_EXCERPTS).map(|(_, passage)| passage).collect()
+    scored
+        .into_iter()
+        .take(MAX_EXCERPTS)
+        .map(|(_, passage)| passage)
+        .collect()
 }

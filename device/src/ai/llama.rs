@@ -35,24 +35,53 @@ fn unavailable(why: impl std::fmt::Display) -> Fault {
 
 impl Llama {
     pub async fn start(model: &str, file: &Path) -> Result<Self> {
-        let port =
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|free| free.local_addr()).map_err(unavailable)?.port();
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .and_then(|free| free.local_addr())
+            .map_err(unavailable)?
+            .port();
         // Pages and other users can reach the port, so it takes a key, which no process list shows.
         let (key, mut command) = (ids::secret(), Command::new(PROGRAM));
-        command.arg("--model").arg(file).args(["--alias", model, "--host", "127.0.0.1", "--port", &port.to_string()]);
-        command.args(["--ctx-size", &WINDOW.to_string(), "--jinja"]).env("LLAMA_API_KEY", &key);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        command.arg("--model").arg(file).args([
+            "--alias",
+            model,
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+        ]);
+        command
+            .args(["--ctx-size", &WINDOW.to_string(), "--jinja"])
+            .env("LLAMA_API_KEY", &key);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .kill_on_drop(true);
         #[allow(unsafe_code)]
         // SAFETY: prctl is one system call, which is safe between fork and exec.
         unsafe {
             command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?))
         };
         let child = command.spawn().map_err(|error| {
-            unavailable(format!("cannot run {PROGRAM} ({error}); install llama.cpp, and put it on the device's PATH"))
+            unavailable(format!(
+                "cannot run {PROGRAM} ({error}); install llama.cpp, and put it on the device's \
+                 PATH"
+            ))
         })?;
-        let service =
-            Service::new(&Preset::COMPATIBLE, &format!("http://127.0.0.1:{port}/v1"), &key).map_err(unavailable)?;
-        let (mut llama, begun) = (Self { service, model: model.to_owned(), child }, Instant::now());
+        let service = Service::new(
+            &Preset::COMPATIBLE,
+            &format!("http://127.0.0.1:{port}/v1"),
+            &key,
+        )
+        .map_err(unavailable)?;
+        let (mut llama, begun) = (
+            Self {
+                service,
+                model: model.to_owned(),
+                child,
+            },
+            Instant::now(),
+        );
         while llama.service.models().await.is_err() {
             if let Ok(Some(status)) = llama.child.try_wait() {
                 return Err(unavailable(format!(

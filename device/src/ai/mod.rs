@@ -62,7 +62,9 @@ impl Model {
     /// In Kelpie's codes.
     fn fault(&self, problem: Problem) -> Fault {
         match problem.code.as_str() {
-            provider::UNREACHABLE if self.is_ollama => Fault::failed("OLLAMA_DISCONNECTED", problem),
+            provider::UNREACHABLE if self.is_ollama => {
+                Fault::failed("OLLAMA_DISCONNECTED", problem)
+            }
             _ => fault_of(problem),
         }
     }
@@ -117,9 +119,11 @@ impl Ai {
             calls_tools: None,
         };
         match choice {
-            Choice::Ollama { url, model } => {
-                Ok(plain(Service::new(&Preset::OLLAMA, url, "").map_err(Fault::invalid)?, model, &Preset::OLLAMA))
-            }
+            Choice::Ollama { url, model } => Ok(plain(
+                Service::new(&Preset::OLLAMA, url, "").map_err(Fault::invalid)?,
+                model,
+                &Preset::OLLAMA,
+            )),
             Choice::Native { model } => {
                 let mut llama = self.llama.lock().await;
                 let running = llama.take().and_then(|it| it.if_serving(model));
@@ -128,7 +132,11 @@ impl Ai {
                     None => Llama::start(model, &models::find(&self.home, model)?).await?,
                 };
                 let service = llama.insert(running).service.clone();
-                Ok(Model { window: llama::WINDOW, vision: Some(false), ..plain(service, model, &Preset::COMPATIBLE) })
+                Ok(Model {
+                    window: llama::WINDOW,
+                    vision: Some(false),
+                    ..plain(service, model, &Preset::COMPATIBLE)
+                })
             }
             Choice::Endpoint { id, model } => {
                 let endpoint = self.endpoints.find(id)?;
@@ -136,7 +144,9 @@ impl Ai {
                 let usual = plain(endpoint.service()?, model, &Preset::COMPATIBLE);
                 Ok(Model {
                     endpoint_id: Some(id.clone()),
-                    window: stated("contextWindow").and_then(Value::as_u64).map_or(usual.window, |it| it as usize),
+                    window: stated("contextWindow")
+                        .and_then(Value::as_u64)
+                        .map_or(usual.window, |it| it as usize),
                     vision: stated("vision").and_then(Value::as_bool),
                     calls_tools: stated("toolCalling").and_then(Value::as_bool),
                     ..usual
@@ -155,23 +165,46 @@ impl Ai {
         let choice = match (it.text("endpoint"), name.strip_prefix("ollama:")) {
             (Some(endpoint), _) => {
                 let endpoint = self.endpoints.find(endpoint)?;
-                let none = || Fault::declined("NO_MODEL_SELECTED", "name a `model`; `ai-endpoint-models` lists them");
+                let none = || {
+                    Fault::declined(
+                        "NO_MODEL_SELECTED",
+                        "name a `model`; `ai-endpoint-models` lists them",
+                    )
+                };
                 Choice::Endpoint {
-                    model: Some(name.to_owned()).filter(|it| !it.is_empty()).or(endpoint.model).ok_or_else(none)?,
+                    model: Some(name.to_owned())
+                        .filter(|it| !it.is_empty())
+                        .or(endpoint.model)
+                        .ok_or_else(none)?,
                     id: endpoint.id,
                 }
             }
             (_, Some(model)) => {
-                let url = endpoints::admit(core, it.text("ollamaEndpoint").unwrap_or(Preset::OLLAMA.url)).await?;
-                Choice::Ollama { url, model: model.to_owned() }
+                let url = endpoints::admit(
+                    core,
+                    it.text("ollamaEndpoint").unwrap_or(Preset::OLLAMA.url),
+                )
+                .await?;
+                Choice::Ollama {
+                    url,
+                    model: model.to_owned(),
+                }
             }
             _ if name == "platform" => {
-                return Err(Fault::declined("PLATFORM_AI_UNAVAILABLE", "Linux has no model of its own; name another"));
+                return Err(Fault::declined(
+                    "PLATFORM_AI_UNAVAILABLE",
+                    "Linux has no model of its own; name another",
+                ));
             }
             _ if name.is_empty() || it.text("backend").is_some() => {
-                return Err(Fault::declined(code::MISSING_PARAM, "give `model`, or `endpoint`"));
+                return Err(Fault::declined(
+                    code::MISSING_PARAM,
+                    "give `model`, or `endpoint`",
+                ));
             }
-            _ => Choice::Native { model: name.to_ascii_lowercase() },
+            _ => Choice::Native {
+                model: name.to_ascii_lowercase(),
+            },
         };
         let model = self.model(&choice).await?;
         if model.is_ollama {
@@ -200,19 +233,28 @@ impl Ai {
     }
 
     fn status(&self) -> Value {
-        let Some(choice) = self.endpoints.choice() else { return json!({"loaded": false, "capabilities": []}) };
-        let mut status =
-            json!({"loaded": true, "backend": choice.backend(), "model": choice.model(), "capabilities": ["text"]});
+        let Some(choice) = self.endpoints.choice() else {
+            return json!({"loaded": false, "capabilities": []});
+        };
+        let mut status = json!({"loaded": true, "backend": choice.backend(), "model": choice.model(), "capabilities": ["text"]});
         match &choice {
-            Choice::Ollama { url, .. } => status["ollamaEndpoint"] = url.trim_end_matches('/').into(),
+            Choice::Ollama { url, .. } => {
+                status["ollamaEndpoint"] = url.trim_end_matches('/').into()
+            }
             Choice::Endpoint { id, .. } => {
-                let mut described = self.endpoints.find(id).map(|it| self.endpoints.describe(&it)).unwrap_or_default();
+                let mut described = self
+                    .endpoints
+                    .find(id)
+                    .map(|it| self.endpoints.describe(&it))
+                    .unwrap_or_default();
                 if described["capabilities"]["vision"]["value"] == true {
                     status["capabilities"] = json!(["text", "vision"]);
                 }
                 status["health"] = described["health"].take();
-                status["endpoint"] =
-                    ["id", "name", "baseURL", "loopback"].into_iter().map(|key| (key, described[key].take())).collect();
+                status["endpoint"] = ["id", "name", "baseURL", "loopback"]
+                    .into_iter()
+                    .map(|key| (key, described[key].take()))
+                    .collect();
             }
             Choice::Native { .. } => {}
         }
@@ -239,8 +281,15 @@ impl Ai {
     }
 
     pub async fn serve(&self, core: &Core, call: &Call, attempt: &Attempt) -> Report {
-        let it = Method { call, node: &attempt.node };
-        let hands = agent::Hands { core, attempt, progress: Mutex::new(Progress::Untouched) };
+        let it = Method {
+            call,
+            node: &attempt.node,
+        };
+        let hands = agent::Hands {
+            core,
+            attempt,
+            progress: Mutex::new(Progress::Untouched),
+        };
         let result = match call.operation.name {
             "ai-infer" => {
                 self.stoppable(core, attempt, async {
@@ -260,11 +309,17 @@ impl Ai {
                 Ok(json!({"cancelled": cancelled}))
             }
             "ai-status" => Ok(self.status()),
-            "ai-load" => attempt.cancel.run_until_cancelled(self.load(core, it)).await.unwrap_or(Err(Fault::Cancelled)),
-            "ai-unload" => self
-                .choose(None)
+            "ai-load" => attempt
+                .cancel
+                .run_until_cancelled(self.load(core, it))
                 .await
-                .map(|was| was.map_or(json!({}), |it| json!({"backend": it.backend(), "model": it.model()}))),
+                .unwrap_or(Err(Fault::Cancelled)),
+            "ai-unload" => self.choose(None).await.map(|was| {
+                was.map_or(
+                    json!({}),
+                    |it| json!({"backend": it.backend(), "model": it.model()}),
+                )
+            }),
             "ai-catalog" => Ok(json!({"models": models::catalogue(&self.home)})),
             "ai-fitness" => models::fitness_reply(&self.home, call),
             _ => attempt
@@ -274,6 +329,10 @@ impl Ai {
                 .unwrap_or(Err(Fault::Cancelled)),
         };
         let progress = *lock(&hands.progress);
-        methods::report(Ending { result: result.map(Into::into), progress, place: None })
+        methods::report(Ending {
+            result: result.map(Into::into),
+            progress,
+            place: None,
+        })
     }
 }

@@ -64,7 +64,9 @@ pub static KNOWN: [Known; 4] = [
 ];
 
 pub fn hub() -> String {
-    std::env::var("HF_ENDPOINT").map_or("https://huggingface.co".to_owned(), |url| url.trim_end_matches('/').to_owned())
+    std::env::var("HF_ENDPOINT").map_or("https://huggingface.co".to_owned(), |url| {
+        url.trim_end_matches('/').to_owned()
+    })
 }
 
 pub fn folder(home: &Path) -> PathBuf {
@@ -80,8 +82,15 @@ pub fn place(home: &Path, id: &str) -> Option<PathBuf> {
 }
 
 pub(super) fn find(home: &Path, id: &str) -> fault::Result<PathBuf> {
-    let why = || format!("the device has no model {:?}; run `drover ai pull` there, with its home", quoted(id));
-    place(home, id).filter(|file| file.is_file()).ok_or_else(|| Fault::declined("MODEL_NOT_AVAILABLE", why()))
+    let why = || {
+        format!(
+            "the device has no model {:?}; run `drover ai pull` there, with its home",
+            quoted(id)
+        )
+    };
+    place(home, id)
+        .filter(|file| file.is_file())
+        .ok_or_else(|| Fault::declined("MODEL_NOT_AVAILABLE", why()))
 }
 
 /// The weights, and the cache for a window of 8192 tokens.
@@ -92,30 +101,46 @@ fn memory_needed(gigabytes: f64) -> f64 {
 /// Memory in all, and free disk, in GB.
 fn room(home: &Path) -> (f64, f64) {
     let memory = nix::sys::sysinfo::sysinfo().map_or(0, |info| info.ram_total());
-    let disk = home.ancestors().find_map(|path| nix::sys::statvfs::statvfs(path).ok());
-    (memory as f64 / GB, disk.map_or(0.0, |disk| disk.blocks_available() as f64 * disk.fragment_size() as f64) / GB)
+    let disk = home
+        .ancestors()
+        .find_map(|path| nix::sys::statvfs::statvfs(path).ok());
+    (
+        memory as f64 / GB,
+        disk.map_or(0.0, |disk| {
+            disk.blocks_available() as f64 * disk.fragment_size() as f64
+        }) / GB,
+    )
 }
 
 fn fitness(gigabytes: f64, is_here: bool, (memory, disk): (f64, f64)) -> (&'static str, String) {
     let needed = memory_needed(gigabytes);
     match () {
-        () if !is_here && disk < gigabytes => {
-            ("no_storage", format!("it takes {gigabytes:.1} GB of disk, and {disk:.1} are free"))
-        }
-        () if memory >= 2.0 * needed + 2.0 => {
-            ("recommended", format!("it takes about {needed} GB of the {memory:.0} GB of memory"))
-        }
-        () if memory >= needed + 1.0 => {
-            ("possible", format!("its {needed} GB of memory leave little of {memory:.0} GB for the browser"))
-        }
-        () => ("not_recommended", format!("it takes about {needed} GB of memory, and there are {memory:.1}")),
+        () if !is_here && disk < gigabytes => (
+            "no_storage",
+            format!("it takes {gigabytes:.1} GB of disk, and {disk:.1} are free"),
+        ),
+        () if memory >= 2.0 * needed + 2.0 => (
+            "recommended",
+            format!("it takes about {needed} GB of the {memory:.0} GB of memory"),
+        ),
+        () if memory >= needed + 1.0 => (
+            "possible",
+            format!("its {needed} GB of memory leave little of {memory:.0} GB for the browser"),
+        ),
+        () => (
+            "not_recommended",
+            format!("it takes about {needed} GB of memory, and there are {memory:.1}"),
+        ),
     }
 }
 
-/// Drover's own, and then whatever else the home has. The fields are Kelpie's, with `downloaded` and `fitness`.
+/// Drover's own, and then whatever else the home has. The fields are Kelpie's, with `downloaded`
+/// and `fitness`.
 pub fn catalogue(home: &Path) -> Vec<Value> {
     let row = |id: &str, usual: f64| {
-        let bytes = place(home, id).and_then(|file| fs::metadata(file).ok()).map(|file| file.len());
+        let bytes = place(home, id)
+            .and_then(|file| fs::metadata(file).ok())
+            .map(|file| file.len());
         let gigabytes = bytes.map_or(usual, |bytes| bytes as f64 / GB);
         let needed = memory_needed(gigabytes);
         json!({
@@ -125,8 +150,15 @@ pub fn catalogue(home: &Path) -> Vec<Value> {
         })
     };
     let known = KNOWN.iter().map(|it| {
-        let (mut row, url) = (row(it.id, it.gigabytes), format!("{}/{}/resolve/main/{}", hub(), it.repo, it.file));
-        let speed = if it.gigabytes < 2.0 { "fast" } else { "moderate" };
+        let (mut row, url) = (
+            row(it.id, it.gigabytes),
+            format!("{}/{}/resolve/main/{}", hub(), it.repo, it.file),
+        );
+        let speed = if it.gigabytes < 2.0 {
+            "fast"
+        } else {
+            "moderate"
+        };
         let texts = [
             ("name", it.name),
             ("hugging_face_repo", it.repo),
@@ -137,7 +169,9 @@ pub fn catalogue(home: &Path) -> Vec<Value> {
             ("speed_rating", speed),
             ("download_url", &url),
         ];
-        texts.into_iter().for_each(|(key, text)| row[key] = text.into());
+        texts
+            .into_iter()
+            .for_each(|(key, text)| row[key] = text.into());
         row
     });
     let files = fs::read_dir(folder(home))
@@ -145,21 +179,43 @@ pub fn catalogue(home: &Path) -> Vec<Value> {
         .flatten()
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok());
-    let mut others: Vec<String> = files.filter_map(|name| Some(name.strip_suffix(".gguf")?.to_owned())).collect();
-    others.retain(|id| KNOWN.iter().all(|known| known.id != id) && place(home, id).is_some_and(|file| file.is_file()));
+    let mut others: Vec<String> = files
+        .filter_map(|name| Some(name.strip_suffix(".gguf")?.to_owned()))
+        .collect();
+    others.retain(|id| {
+        KNOWN.iter().all(|known| known.id != id)
+            && place(home, id).is_some_and(|file| file.is_file())
+    });
     others.sort();
     known.chain(others.iter().map(|id| row(id, 0.0))).collect()
 }
 
 pub(super) fn fitness_reply(home: &Path, call: &Call) -> fault::Result<Value> {
     let is_it = |model: &Value| {
-        model["id"].as_str().zip(call.params["model"].as_str()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+        model["id"]
+            .as_str()
+            .zip(call.params["model"].as_str())
+            .is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
     };
-    let unknown = || Fault::declined("MODEL_NOT_AVAILABLE", "there is no such model; `ai-catalog` lists them");
-    let (model, (memory, disk)) = (catalogue(home).into_iter().find(is_it).ok_or_else(unknown)?, room(home));
+    let unknown = || {
+        Fault::declined(
+            "MODEL_NOT_AVAILABLE",
+            "there is no such model; `ai-catalog` lists them",
+        )
+    };
+    let (model, (memory, disk)) = (
+        catalogue(home)
+            .into_iter()
+            .find(is_it)
+            .ok_or_else(unknown)?,
+        room(home),
+    );
     let given = |name: &str, own| call.params.get(name).and_then(Value::as_f64).unwrap_or(own);
     let gigabytes = model["size_bytes"].as_f64().unwrap_or_default() / GB;
-    let (fitness, message) =
-        fitness(gigabytes, model["downloaded"] == true, (given("ramGB", memory), given("diskGB", disk)));
+    let (fitness, message) = fitness(
+        gigabytes,
+        model["downloaded"] == true,
+        (given("ramGB", memory), given("diskGB", disk)),
+    );
     Ok(json!({"fitness": fitness, "message": message}))
 }

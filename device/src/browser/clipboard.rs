@@ -19,7 +19,11 @@ impl Browser {
             let grant = json!({"permission": {"name": name}, "setting": "granted", "origin": CLIPBOARD_ORIGIN});
             store.call::<Value>("Browser.setPermission", grant).await?;
         }
-        self.stand_in(store, &Url::parse(CLIPBOARD_ORIGIN).map_err(Fault::invalid)?).await
+        self.stand_in(
+            store,
+            &Url::parse(CLIPBOARD_ORIGIN).map_err(Fault::invalid)?,
+        )
+        .await
     }
 
     pub async fn clipboard_text(&self) -> Result<String> {

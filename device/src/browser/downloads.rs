@@ -46,20 +46,28 @@ impl Download {
     }
 
     fn cancel(&self) {
-        self.store.send("Browser.cancelDownload", json!({"guid": self.id}));
+        self.store
+            .send("Browser.cancelDownload", json!({"guid": self.id}));
     }
 }
 
 impl Downloads {
     pub fn new(dir: PathBuf) -> io::Result<Self> {
         drop(fs::remove_dir_all(&dir));
-        private_file::create_dir(&dir).map(|()| Self { dir, list: watch::Sender::default() })
+        private_file::create_dir(&dir).map(|()| Self {
+            dir,
+            list: watch::Sender::default(),
+        })
     }
 
     /// Chromium names each file by its id, so a page has no say in a path.
     pub async fn allow(&self, store: &Store) -> Result<()> {
-        let how = json!({"behavior": "allowAndName", "downloadPath": self.dir, "eventsEnabled": true});
-        Ok(store.call::<Value>("Browser.setDownloadBehavior", how).await.map(drop)?)
+        let how =
+            json!({"behavior": "allowAndName", "downloadPath": self.dir, "eventsEnabled": true});
+        Ok(store
+            .call::<Value>("Browser.setDownloadBehavior", how)
+            .await
+            .map(drop)?)
     }
 
     pub fn all(&self) -> Vec<Download> {
@@ -79,10 +87,24 @@ impl Downloads {
 
     pub(super) fn began(&self, event: &Value, store: Store) {
         let text = |key: &str| quoted(event[key].as_str().unwrap_or_default());
-        let (id, url, filename, frame) = (text("guid"), text("url"), text("suggestedFilename"), text("frameId"));
+        let (id, url, filename, frame) = (
+            text("guid"),
+            text("url"),
+            text("suggestedFilename"),
+            text("frameId"),
+        );
         let (state, started_at) = (RUNNING.to_owned(), iso(unix_ms()));
         self.list.send_modify(|list| {
-            list.push_back(Download { id, url, filename, state, bytes: 0, started_at, frame, store });
+            list.push_back(Download {
+                id,
+                url,
+                filename,
+                state,
+                bytes: 0,
+                started_at,
+                frame,
+                store,
+            });
             for old in list.drain(..list.len().saturating_sub(MAX_DOWNLOADS)) {
                 old.cancel();
                 drop(fs::remove_file(self.path(&old.id)));
@@ -93,8 +115,13 @@ impl Downloads {
     pub(super) fn went_on(&self, event: &Value) {
         let size = |key: &str| event[key].as_f64().unwrap_or_default() as u64;
         self.list.send_modify(|list| {
-            let Some(download) = list.iter_mut().find(|download| event["guid"] == download.id) else {
-                return drop(fs::remove_file(self.path(event["guid"].as_str().unwrap_or_default())));
+            let Some(download) = list
+                .iter_mut()
+                .find(|download| event["guid"] == download.id)
+            else {
+                return drop(fs::remove_file(
+                    self.path(event["guid"].as_str().unwrap_or_default()),
+                ));
             };
             download.bytes = download.bytes.max(size("receivedBytes"));
             if download.bytes.max(size("totalBytes")) > MAX_DOWNLOAD_BYTES {
@@ -102,7 +129,10 @@ impl Downloads {
                 drop(fs::remove_file(self.path(&download.id)));
                 "tooLarge".clone_into(&mut download.state);
             } else if !download.has_ended() {
-                event["state"].as_str().unwrap_or_default().clone_into(&mut download.state);
+                event["state"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .clone_into(&mut download.state);
             }
         });
     }
@@ -110,7 +140,8 @@ impl Downloads {
     /// Deletes those of a partition that has ended.
     pub(super) fn forget(&self, partition: &str) {
         self.list.send_modify(|list| {
-            let is_theirs = |download: &Download| download.store.partition.as_deref() == Some(partition);
+            let is_theirs =
+                |download: &Download| download.store.partition.as_deref() == Some(partition);
             for download in list.iter().filter(|download| is_theirs(download)) {
                 download.cancel();
                 drop(fs::remove_file(self.path(&download.id)));
@@ -121,7 +152,9 @@ impl Downloads {
 
     pub(super) fn lose(&self, engine: &Session) {
         self.list.send_modify(|list| {
-            let cut_off = list.iter_mut().filter(|it| !it.has_ended() && it.store.engine.shares_browser(engine));
+            let cut_off = list
+                .iter_mut()
+                .filter(|it| !it.has_ended() && it.store.engine.shares_browser(engine));
             cut_off.for_each(|download| "canceled".clone_into(&mut download.state));
         });
     }

@@ -36,16 +36,29 @@ impl Engine {
         flags.push("--no-startup-window".to_owned());
         let (process, pipes) = chromium.start(profile, &flags).await?;
         let (session, pump) = cdp::connection();
-        let store = Store { engine: session, context: None, partition };
+        let store = Store {
+            engine: session,
+            context: None,
+            partition,
+        };
         let mut events = Events::new(store.clone(), shared.clone());
-        let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| events.handle(event));
+        let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| {
+            events.handle(event)
+        });
         let (session, told) = (store.engine.clone(), shared.clone());
         let pumping = async move {
             pumping.await;
             told.lose(&session);
         };
-        let pump = AbortOnDropHandle::new(tokio::spawn(pumping.instrument(tracing::info_span!("browser"))));
-        let engine = Self { store, shared: shared.clone(), process: Mutex::new(Some(process)), pump };
+        let pump = AbortOnDropHandle::new(tokio::spawn(
+            pumping.instrument(tracing::info_span!("browser")),
+        ));
+        let engine = Self {
+            store,
+            shared: shared.clone(),
+            process: Mutex::new(Some(process)),
+            pump,
+        };
         let why = match timeout(LAUNCH_TIMEOUT, engine.prepare()).await {
             Ok(Ok(())) => return Ok(engine),
             Ok(Err(Fault::BrowserGone)) => "it exited".to_owned(),
@@ -53,20 +66,33 @@ impl Engine {
             Err(_) => format!("it did not answer within {} s", LAUNCH_TIMEOUT.as_secs()),
         };
         let log = engine.kill().await;
-        Err(anyhow!(format!("Chromium did not start ({why}); {}\n{log}", chromium.advice()).trim_end().to_owned()))
+        Err(anyhow!(
+            format!(
+                "Chromium did not start ({why}); {}\n{log}",
+                chromium.advice()
+            )
+            .trim_end()
+            .to_owned()
+        ))
     }
 
     async fn prepare(&self) -> Result<()> {
         let session = &self.store.engine;
         self.shared.downloads.allow(&self.store).await?;
-        let filter = json!([{"type": "page"}, {"type": "shared_worker"}, {"type": "service_worker"}]);
+        let filter =
+            json!([{"type": "page"}, {"type": "shared_worker"}, {"type": "service_worker"}]);
         let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter});
         Ok(session.run("Target.setAutoAttach", attach).await?)
     }
 
     pub async fn fronts(&self) -> Vec<(String, String)> {
-        let asking = self.store.engine.call::<Value>("Target.getTargets", json!({"filter": [{"type": "tab"}]}));
-        let Ok(Ok(answer)) = timeout(HUNG_AFTER, asking).await else { return Vec::new() };
+        let asking = self
+            .store
+            .engine
+            .call::<Value>("Target.getTargets", json!({"filter": [{"type": "tab"}]}));
+        let Ok(Ok(answer)) = timeout(HUNG_AFTER, asking).await else {
+            return Vec::new();
+        };
         let tabs = answer["targetInfos"].as_array().into_iter().flatten();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         tabs.filter(|tab| tab["embedderData"]["tabActive"] == true)
@@ -75,7 +101,13 @@ impl Engine {
     }
 
     pub async fn kill_if_hung(&self) {
-        if timeout(HUNG_AFTER, self.store.engine.run("Browser.getVersion", json!({}))).await.is_err() {
+        if timeout(
+            HUNG_AFTER,
+            self.store.engine.run("Browser.getVersion", json!({})),
+        )
+        .await
+        .is_err()
+        {
             tracing::warn!("the browser does not answer; killing it");
             self.kill().await;
         }

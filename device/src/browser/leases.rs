@@ -1,7 +1,8 @@
-//! Keeps what the holder of a lease does apart from the device's own state, and takes it away when the lease ends.
+//! Keeps what the holder of a lease does apart from the device's own state, and takes it away when
+//! the lease ends.
 //!
-//! The relay says which lease there is to be. Every job first has the browser catch up with that, so no job can meet
-//! what an earlier lease has left.
+//! The relay says which lease there is to be. Every job first has the browser catch up with that,
+//! so no job can meet what an earlier lease has left.
 
 mod profile;
 
@@ -71,7 +72,8 @@ pub struct LeasedJob {
 impl Leases {
     pub fn announce(&self, terms: LeaseTerms) {
         let end = Instant::now().checked_add(Duration::from_millis(terms.remaining_ms));
-        self.wanted.send_replace(end.filter(|_| !terms.id.is_empty()).map(|end| (terms, end)));
+        self.wanted
+            .send_replace(end.filter(|_| !terms.id.is_empty()).map(|end| (terms, end)));
     }
 
     pub fn current(&self) -> Option<Arc<Lease>> {
@@ -83,7 +85,9 @@ impl Leases {
         let mut announced = self.wanted.subscribe();
         loop {
             match self.wanted() {
-                Some((terms, end)) if terms.id == id => drop(timeout_at(end, announced.changed()).await),
+                Some((terms, end)) if terms.id == id => {
+                    drop(timeout_at(end, announced.changed()).await)
+                }
                 None if id.is_empty() => drop(announced.changed().await),
                 _ => return,
             }
@@ -91,7 +95,10 @@ impl Leases {
     }
 
     fn wanted(&self) -> Option<(LeaseTerms, Instant)> {
-        self.wanted.borrow().clone().filter(|(_, end)| *end > Instant::now())
+        self.wanted
+            .borrow()
+            .clone()
+            .filter(|(_, end)| *end > Instant::now())
     }
 }
 
@@ -102,10 +109,14 @@ impl Browser {
         self.catch_up().await;
         let Some(id) = id else { return Ok(None) };
         let Some(lease) = self.shared.leases.current().filter(|lease| lease.id == id) else {
-            let message = "the lease under which this was submitted has ended, and its tabs with it; lease again";
+            let message = "the lease under which this was submitted has ended, and its tabs with \
+                           it; lease again";
             return Err(Fault::declined(code::LEASE_ENDED, message));
         };
-        Ok(Some(LeasedJob { lease_ended: lease.ended.clone(), _running: lease.jobs.token() }))
+        Ok(Some(LeasedJob {
+            lease_ended: lease.ended.clone(),
+            _running: lease.jobs.token(),
+        }))
     }
 
     /// Begins and ends leases while no job comes, and while the relay is away.
@@ -150,19 +161,33 @@ impl Browser {
             clipboard,
             active,
             settings: lock(&self.shared.settings).clone(),
-            tab_settings: self.tabs().iter().map(|tab| (tab.id.clone(), tab.notes().settings.clone())).collect(),
+            tab_settings: self
+                .tabs()
+                .iter()
+                .map(|tab| (tab.id.clone(), tab.notes().settings.clone()))
+                .collect(),
             tap_offset: self.shared.places.read().tap_offset,
             was_fullscreen,
         };
         // No person can name a partition so.
-        let partition = (profile != LeaseProfile::Shared).then(|| format!("ephemeral-lease-{}", terms.id));
+        let partition =
+            (profile != LeaseProfile::Shared).then(|| format!("ephemeral-lease-{}", terms.id));
         let (copied, jobs, ended) = Default::default();
-        let lease = Arc::new(Lease { id: terms.id, profile, partition, before, copied, jobs, ended });
+        let lease = Arc::new(Lease {
+            id: terms.id,
+            profile,
+            partition,
+            before,
+            copied,
+            jobs,
+            ended,
+        });
         *lock(&self.shared.leases.current) = Some(lease.clone());
         if profile == LeaseProfile::Clean {
             *lock(&self.shared.settings) = Settings::default();
         }
-        // The tab opens now and not with the first job, since the holder may begin in the live view.
+        // The tab opens now and not with the first job, since the holder may begin in the live
+        // view.
         if lease.partition.is_some() {
             step("open its first tab", self.open_first_tab(&lease)).await;
         }
@@ -183,13 +208,22 @@ impl Browser {
         }
         let tap_offset = self.shared.places.read().tap_offset;
         if (tap_offset.x, tap_offset.y) != (before.tap_offset.x, before.tap_offset.y) {
-            let restoring = self.shared.places.change(|saved| saved.tap_offset = before.tap_offset);
+            let restoring = self
+                .shared
+                .places
+                .change(|saved| saved.tap_offset = before.tap_offset);
             step("put the tap calibration back", restoring).await;
         }
         if let Some(text) = &before.clipboard {
             step("put the clipboard back", self.restore_clipboard(text)).await;
         }
-        let Some(tab) = before.active.as_ref().filter(|tab| tab.state().lost.is_none()) else { return };
+        let Some(tab) = before
+            .active
+            .as_ref()
+            .filter(|tab| tab.state().lost.is_none())
+        else {
+            return;
+        };
         if let Some(was_fullscreen) = before.was_fullscreen {
             step("put the window back", tab.set_fullscreen(was_fullscreen)).await;
         }
@@ -201,6 +235,9 @@ impl Browser {
 
 /// A step that fails or hangs does not keep the others from being made.
 async fn step<T>(what: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
-    let done = timeout(LEASE_STEP_TIMEOUT, work).await.unwrap_or(Err(Fault::TimedOut(LEASE_STEP_TIMEOUT.as_millis())));
-    done.inspect_err(|fault| tracing::warn!("a lease could not {what}: {fault}")).ok()
+    let done = timeout(LEASE_STEP_TIMEOUT, work)
+        .await
+        .unwrap_or(Err(Fault::TimedOut(LEASE_STEP_TIMEOUT.as_millis())));
+    done.inspect_err(|fault| tracing::warn!("a lease could not {what}: {fault}"))
+        .ok()
 }

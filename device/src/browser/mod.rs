@@ -1,4 +1,5 @@
-//! The device's browser: one Chromium, one more for each persistent partition that is in use, and one that verifies.
+//! The device's browser: one Chromium, one more for each persistent partition that is in use, and
+//! one that verifies.
 
 mod backstage;
 mod callers;
@@ -80,16 +81,42 @@ impl Browser {
     /// Starts Chromium, with the tabs that it had when the device last ran.
     pub async fn open(chromium: Chromium, guard: Guard, dir: &Path) -> anyhow::Result<Arc<Self>> {
         let (tabs, leases, settings, contexts, sandboxes) = Default::default();
-        let (places, downloads) = (Arc::new(Places::load(dir)?), Downloads::new(dir.join("downloads"))?);
+        let (places, downloads) = (
+            Arc::new(Places::load(dir)?),
+            Downloads::new(dir.join("downloads"))?,
+        );
         let guard = Arc::new(guard);
         let callers = Arc::new(Callers::new(guard.clone()));
-        let proxy =
-            Proxy::start(guard.clone(), callers.clone(), Vec::new(), Some(start_page::of(places.clone()))).await;
-        let proxy = proxy.context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
-        let shared =
-            Arc::new(Shared { guard, tabs, places, downloads, leases, callers, settings, contexts, proxy, sandboxes });
+        let proxy = Proxy::start(
+            guard.clone(),
+            callers.clone(),
+            Vec::new(),
+            Some(start_page::of(places.clone())),
+        )
+        .await;
+        let proxy = proxy
+            .context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
+        let shared = Arc::new(Shared {
+            guard,
+            tabs,
+            places,
+            downloads,
+            leases,
+            callers,
+            settings,
+            contexts,
+            proxy,
+            sandboxes,
+        });
         let (engines, closed, verified_at) = Default::default();
-        let browser = Arc::new(Self { dir: dir.to_owned(), shared, chromium, engines, closed, verified_at });
+        let browser = Arc::new(Self {
+            dir: dir.to_owned(),
+            shared,
+            chromium,
+            engines,
+            closed,
+            verified_at,
+        });
         browser.engine(None).await?;
         browser.restore_tabs().await;
         // A tab that was restored does not answer until its site does.
@@ -103,12 +130,20 @@ impl Browser {
     /// which keeps crashing costs nothing between jobs.
     async fn engine(&self, partition: Option<&str>) -> anyhow::Result<Arc<Engine>> {
         let key = partition.map(str::to_owned);
-        let running = || lock(&self.engines).get(&key).filter(|engine| !engine.is_gone()).cloned();
+        let running = || {
+            lock(&self.engines)
+                .get(&key)
+                .filter(|engine| !engine.is_gone())
+                .cloned()
+        };
         if let Some(engine) = running() {
             return Ok(engine);
         }
         let closed = self.closed.lock().await;
-        ensure!(!*closed, "the device is shutting down; try again once it is back");
+        ensure!(
+            !*closed,
+            "the device is shutting down; try again once it is back"
+        );
         if let Some(engine) = running() {
             return Ok(engine);
         }
@@ -122,7 +157,8 @@ impl Browser {
             Some(VERIFIER) => self.dir.join("verifier"),
             Some(id) => self.partition_dir(id),
         };
-        let engine = Arc::new(Engine::launch(&self.chromium, &profile, key.clone(), &self.shared).await?);
+        let engine =
+            Arc::new(Engine::launch(&self.chromium, &profile, key.clone(), &self.shared).await?);
         lock(&self.engines).insert(key, engine.clone());
         Ok(engine)
     }
@@ -137,7 +173,8 @@ impl Browser {
         self.shared.tabs.borrow().listed().cloned().collect()
     }
 
-    /// The tab that jobs act on unless they name one. A page cannot take this role by opening a pop-up.
+    /// The tab that jobs act on unless they name one. A page cannot take this role by opening a
+    /// pop-up.
     pub fn active(&self) -> Option<Arc<Tab>> {
         self.shared.tabs.borrow().active()
     }
@@ -154,10 +191,18 @@ impl Browser {
     /// Opens a blank tab, and makes it the active one.
     pub async fn open_tab(&self, store: &Store) -> Result<Arc<Tab>> {
         if self.tabs().len() >= MAX_TABS {
-            return Err(Fault::declined(code::BUSY, format!("the device has {MAX_TABS} tabs open; close some")));
+            return Err(Fault::declined(
+                code::BUSY,
+                format!("the device has {MAX_TABS} tabs open; close some"),
+            ));
         }
         let tab = self.create_tab(store, BLANK).await?;
-        self.choose(&tab, self.shared.sandbox_proxy(store.partition.as_deref()).is_some());
+        self.choose(
+            &tab,
+            self.shared
+                .sandbox_proxy(store.partition.as_deref())
+                .is_some(),
+        );
         Ok(tab)
     }
 
@@ -166,12 +211,20 @@ impl Browser {
         if by_model {
             tab.notes().chosen_at = Some(Instant::now());
         }
-        self.shared.tabs.send_modify(|tabs| if by_model { tabs.note_move() } else { tabs.select(tab) });
+        self.shared.tabs.send_modify(|tabs| {
+            if by_model {
+                tabs.note_move()
+            } else {
+                tabs.select(tab)
+            }
+        });
     }
 
     async fn create_tab(&self, store: &Store, url: &str) -> Result<Arc<Tab>> {
         self.shared.tabs.send_modify(Tabs::note_move);
-        let made: Value = store.call("Target.createTarget", json!({"url": url})).await?;
+        let made: Value = store
+            .call("Target.createTarget", json!({"url": url}))
+            .await?;
         let id = made["targetId"].as_str().unwrap_or_default();
         self.until(store, |tabs| tabs.get(id)).await
     }
@@ -208,7 +261,8 @@ impl Browser {
     }
 
     async fn await_closed(&self, tab: &Tab) -> Result<()> {
-        self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(())).await?;
+        self.until(&tab.store, |tabs| tabs.get(&tab.id).is_none().then_some(()))
+            .await?;
         self.viewed_tab().await.map(drop)
     }
 
@@ -220,8 +274,15 @@ impl Browser {
 
     /// The tabs among which a live view may choose.
     pub fn viewed_tabs(&self) -> Vec<Arc<Tab>> {
-        let has_own_profile = self.shared.leases.current().is_some_and(|lease| lease.partition.is_some());
-        self.tabs().into_iter().filter(|tab| !has_own_profile || tab.store.partition.is_some()).collect()
+        let has_own_profile = self
+            .shared
+            .leases
+            .current()
+            .is_some_and(|lease| lease.partition.is_some());
+        self.tabs()
+            .into_iter()
+            .filter(|tab| !has_own_profile || tab.store.partition.is_some())
+            .collect()
     }
 
     /// For every tab, and for those to come.
@@ -236,7 +297,9 @@ impl Browser {
             Ok(Ok(title)) => Ok(title),
             // The browser knows the tab's label even when the page does not answer.
             _ => Ok(quoted(
-                tab.tell_browser("Target.getTargetInfo").await?["targetInfo"]["title"].as_str().unwrap_or(""),
+                tab.tell_browser("Target.getTargetInfo").await?["targetInfo"]["title"]
+                    .as_str()
+                    .unwrap_or(""),
             )),
         }
     }
@@ -247,7 +310,9 @@ impl Browser {
 
     /// The id and address of the tab in front of each window, where Chromium tells.
     pub async fn fronts(&self) -> Vec<(String, String)> {
-        let mut fronts = join_all(self.engines().iter().map(|engine| engine.fronts())).await.concat();
+        let mut fronts = join_all(self.engines().iter().map(|engine| engine.fronts()))
+            .await
+            .concat();
         fronts.sort();
         fronts
     }
@@ -257,22 +322,33 @@ impl Browser {
         join_all(self.engines().iter().map(|engine| engine.kill_if_hung())).await;
     }
 
-    /// Lets each engine save its profile first. Unless it is `for_good`, the next job starts one again.
+    /// Lets each engine save its profile first. Unless it is `for_good`, the next job starts one
+    /// again.
     pub async fn close(&self, for_good: bool) {
         let mut closed = self.closed.lock().await;
         if !*closed {
-            self.shared.places.save_with(&self.tabs(), self.active()).await;
+            self.shared
+                .places
+                .save_with(&self.tabs(), self.active())
+                .await;
         }
         *closed |= for_good;
         self.shared.places.hold_tabs();
-        self.tabs().iter().for_each(|tab| tab.notes().closed_by_job = true);
+        self.tabs()
+            .iter()
+            .for_each(|tab| tab.notes().closed_by_job = true);
         let engines = std::mem::take(&mut *lock(&self.engines));
         join_all(engines.values().map(|engine| engine.close())).await;
     }
 
     async fn until<T>(&self, store: &Store, find: impl Fn(&Tabs) -> Option<T>) -> Result<T> {
         let mut tabs = self.shared.tabs.subscribe();
-        let found = tabs.wait_for(|tabs| find(tabs).is_some() || store.engine.is_closed()).await;
-        found.ok().and_then(|tabs| find(&tabs)).ok_or(Fault::BrowserGone)
+        let found = tabs
+            .wait_for(|tabs| find(tabs).is_some() || store.engine.is_closed())
+            .await;
+        found
+            .ok()
+            .and_then(|tabs| find(&tabs))
+            .ok_or(Fault::BrowserGone)
     }
 }

@@ -30,9 +30,10 @@ pub fn check_partition_id(id: &str) -> Result<()> {
         && id.chars().any(|c| c.is_ascii_alphanumeric())
         && lowered != "default"
         && !lowered.starts_with("ephemeral-");
-    let message =
-        "a partition's id is 1 to 128 of A-Z a-z 0-9 . _ -, and neither `default` nor `ephemeral-…`; choose another";
-    fits.then_some(()).ok_or_else(|| Fault::declined("INVALID_PARTITION", message))
+    let message = "a partition's id is 1 to 128 of A-Z a-z 0-9 . _ -, and neither `default` nor \
+                   `ephemeral-…`; choose another";
+    fits.then_some(())
+        .ok_or_else(|| Fault::declined("INVALID_PARTITION", message))
 }
 
 impl Browser {
@@ -43,10 +44,16 @@ impl Browser {
     /// The store of a partition on disk, made if need be, or else the default one.
     pub async fn claim(&self, partition: Option<&str>) -> Result<Claim> {
         let is_other = |id: &&String| *id != VERIFIER && Some(id.as_str()) != partition;
-        let running = lock(&self.engines).keys().flatten().filter(is_other).count();
+        let running = lock(&self.engines)
+            .keys()
+            .flatten()
+            .filter(is_other)
+            .count();
         if partition.is_some() && running >= MAX_ENGINES {
-            let message =
-                format!("{MAX_ENGINES} persistent partitions are in use; close one's tabs, or use `persistent: false`");
+            let message = format!(
+                "{MAX_ENGINES} persistent partitions are in use; close one's tabs, or use \
+                 `persistent: false`"
+            );
             return Err(Fault::declined(code::BUSY, message));
         }
         self.claim_engine(partition).await
@@ -54,22 +61,38 @@ impl Browser {
 
     pub(super) async fn claim_engine(&self, partition: Option<&str>) -> Result<Claim> {
         let engine = self.engine(partition).await;
-        let engine = engine.map_err(|error| Fault::failed(code::BROWSER_UNAVAILABLE, format!("{error:#}")))?;
-        Ok(Claim { store: engine.store.clone(), _engine: engine })
+        let engine = engine
+            .map_err(|error| Fault::failed(code::BROWSER_UNAVAILABLE, format!("{error:#}")))?;
+        Ok(Claim {
+            store: engine.store.clone(),
+            _engine: engine,
+        })
     }
 
     /// Each partition's id, and whether it is persistent.
     pub fn partitions(&self) -> Vec<(String, bool)> {
-        let on_disk = fs::read_dir(self.dir.join("partitions")).into_iter().flatten().flatten();
-        let mut all: Vec<_> = on_disk.filter_map(|entry| Some((entry.file_name().into_string().ok()?, true))).collect();
-        all.extend(lock(&self.shared.contexts).iter().filter_map(|store| Some((store.partition.clone()?, false))));
+        let on_disk = fs::read_dir(self.dir.join("partitions"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut all: Vec<_> = on_disk
+            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, true)))
+            .collect();
+        all.extend(
+            lock(&self.shared.contexts)
+                .iter()
+                .filter_map(|store| Some((store.partition.clone()?, false))),
+        );
         all.sort();
         all
     }
 
     /// Whether the partition is persistent, if there is one.
     pub fn find_partition(&self, id: &str) -> Option<bool> {
-        self.partitions().into_iter().find(|(known, _)| known == id).map(|(_, persistent)| persistent)
+        self.partitions()
+            .into_iter()
+            .find(|(known, _)| known == id)
+            .map(|(_, persistent)| persistent)
     }
 
     /// Makes the partition if there is none.
@@ -77,20 +100,39 @@ impl Browser {
         if persistent {
             return self.claim(Some(id)).await;
         }
-        let (main, alone) = (self.claim(None).await?, self.shared.tabs.borrow().replacing.clone());
+        let (main, alone) = (
+            self.claim(None).await?,
+            self.shared.tabs.borrow().replacing.clone(),
+        );
         let _alone = alone.lock().await;
-        let known = lock(&self.shared.contexts).iter().find(|store| store.partition.as_deref() == Some(id)).cloned();
+        let known = lock(&self.shared.contexts)
+            .iter()
+            .find(|store| store.partition.as_deref() == Some(id))
+            .cloned();
         match known {
             Some(store) => Ok(Claim { store, ..main }),
-            None => Ok(Claim { store: self.new_context(&main.store, Some(id.to_owned())).await?, ..main }),
+            None => Ok(Claim {
+                store: self.new_context(&main.store, Some(id.to_owned())).await?,
+                ..main
+            }),
         }
     }
 
-    pub(super) async fn new_context(&self, main: &Store, partition: Option<String>) -> Result<Store> {
-        let options =
-            self.shared.sandbox_proxy(partition.as_deref()).map_or(json!({}), |proxy| context_options(&proxy));
+    pub(super) async fn new_context(
+        &self,
+        main: &Store,
+        partition: Option<String>,
+    ) -> Result<Store> {
+        let options = self
+            .shared
+            .sandbox_proxy(partition.as_deref())
+            .map_or(json!({}), |proxy| context_options(&proxy));
         let made: Value = main.call("Target.createBrowserContext", options).await?;
-        let store = Store { context: made["browserContextId"].as_str().map(str::to_owned), partition, ..main.clone() };
+        let store = Store {
+            context: made["browserContextId"].as_str().map(str::to_owned),
+            partition,
+            ..main.clone()
+        };
         lock(&self.shared.contexts).push(store.clone());
         self.shared.downloads.allow(&store).await?;
         Ok(store)
@@ -98,7 +140,11 @@ impl Browser {
 
     /// Returns how many tabs it had.
     pub async fn delete_partition(&self, id: &str) -> Result<usize> {
-        let tabs: Vec<_> = self.tabs().into_iter().filter(|tab| tab.store.partition.as_deref() == Some(id)).collect();
+        let tabs: Vec<_> = self
+            .tabs()
+            .into_iter()
+            .filter(|tab| tab.store.partition.as_deref() == Some(id))
+            .collect();
         for tab in &tabs {
             self.close_tab(tab).await?;
         }
@@ -119,19 +165,25 @@ impl Browser {
     /// Closes the engines of the partitions that nothing is using.
     pub async fn retire_idle(&self) {
         let is_idle = |tabs: &Tabs, engine: &Arc<Engine>| {
-            let has_tab = tabs.find(|tab| !tab.is_backstage && tab.store.is(&engine.store)).is_some();
+            let has_tab = tabs
+                .find(|tab| !tab.is_backstage && tab.store.is(&engine.store))
+                .is_some();
             match engine.store.partition.as_deref() {
                 None => false,
                 Some(VERIFIER) => !self.has_verified_lately(),
                 Some(_) => Arc::strong_count(engine) == 1 && !has_tab,
             }
         };
-        if !lock(&self.engines).values().any(|engine| is_idle(&self.shared.tabs.borrow(), engine)) {
+        if !lock(&self.engines)
+            .values()
+            .any(|engine| is_idle(&self.shared.tabs.borrow(), engine))
+        {
             return;
         }
         let _alone = self.closed.lock().await;
-        let idle: Vec<_> =
-            lock(&self.engines).extract_if(|_, engine| is_idle(&self.shared.tabs.borrow(), engine)).collect();
+        let idle: Vec<_> = lock(&self.engines)
+            .extract_if(|_, engine| is_idle(&self.shared.tabs.borrow(), engine))
+            .collect();
         join_all(idle.iter().map(|(_, engine)| engine.close())).await;
     }
 }

@@ -69,7 +69,12 @@ pub struct Places {
 
 impl Place {
     pub fn new(url: String, title: String) -> Self {
-        Self { id: ids::uuid(), url, title, at: iso(unix_ms()) }
+        Self {
+            id: ids::uuid(),
+            url,
+            title,
+            at: iso(unix_ms()),
+        }
     }
 }
 
@@ -78,7 +83,14 @@ impl Places {
         let path = dir.join("browser.json");
         let saved = Mutex::new(private_file::read_json(&path, VERSION)?.unwrap_or_default());
         let (sync, writing, changed, holding_tabs) = Default::default();
-        Ok(Self { sync, path, saved, writing, changed, holding_tabs })
+        Ok(Self {
+            sync,
+            path,
+            saved,
+            writing,
+            changed,
+            holding_tabs,
+        })
     }
 
     pub fn read(&self) -> MutexGuard<'_, Saved> {
@@ -90,7 +102,9 @@ impl Places {
         let _turn = self.writing.lock().await;
         let (path, mut draft) = (self.path.clone(), self.read().clone());
         change(&mut draft);
-        match tokio::task::spawn_blocking(move || private_file::write_json(&path, VERSION, &draft)).await {
+        match tokio::task::spawn_blocking(move || private_file::write_json(&path, VERSION, &draft))
+            .await
+        {
             Ok(Ok(())) => Ok(change(&mut self.read())),
             Ok(Err(problem)) => Err(Fault::failed(code::STORAGE_WRITE_FAILED, problem)),
             Err(error) => Err(Fault::failed(code::STORAGE_WRITE_FAILED, error)),
@@ -106,18 +120,27 @@ impl Places {
     pub(super) fn visit(&self, url: &str) -> bool {
         self.holding_tabs.store(false, Ordering::Relaxed);
         self.touch();
-        if !url.starts_with("http") || url == start_page::ADDRESS || url.len() > MAX_KEPT_URL_BYTES {
+        if !url.starts_with("http") || url == start_page::ADDRESS || url.len() > MAX_KEPT_URL_BYTES
+        {
             return false;
         }
         let history = &mut self.read().history;
-        let title = history.extract_if(.., |place| place.url == url).next().map(|place| place.title);
+        let title = history
+            .extract_if(.., |place| place.url == url)
+            .next()
+            .map(|place| place.title);
         history.insert(0, Place::new(url.to_owned(), title.unwrap_or_default()));
         history.truncate(MAX_HISTORY);
         true
     }
 
     pub fn name(&self, url: &str, title: String) {
-        if let Some(place) = self.read().history.iter_mut().find(|place| place.url == url) {
+        if let Some(place) = self
+            .read()
+            .history
+            .iter_mut()
+            .find(|place| place.url == url)
+        {
             place.title = title;
         }
     }
@@ -127,14 +150,23 @@ impl Places {
     }
 
     pub(super) async fn save_with(&self, open: &[Arc<Tab>], active: Option<Arc<Tab>>) {
-        let lasting = open.iter().filter(|tab| tab.store.context.is_none()).map(|tab| SavedTab {
-            url: Some(address_of(tab)).filter(|url| url.len() <= MAX_KEPT_URL_BYTES).unwrap_or_default(),
-            name: tab.notes().name.clone(),
-            partition: tab.store.partition.clone(),
-            active: active.as_ref().is_some_and(|active| active.id == tab.id),
-        });
-        let tabs = (!self.holding_tabs.load(Ordering::Relaxed)).then(|| lasting.collect::<Vec<_>>());
-        if let Err(fault) = self.change(|saved| saved.tabs = tabs.clone().unwrap_or(saved.tabs.clone())).await {
+        let lasting = open
+            .iter()
+            .filter(|tab| tab.store.context.is_none())
+            .map(|tab| SavedTab {
+                url: Some(address_of(tab))
+                    .filter(|url| url.len() <= MAX_KEPT_URL_BYTES)
+                    .unwrap_or_default(),
+                name: tab.notes().name.clone(),
+                partition: tab.store.partition.clone(),
+                active: active.as_ref().is_some_and(|active| active.id == tab.id),
+            });
+        let tabs =
+            (!self.holding_tabs.load(Ordering::Relaxed)).then(|| lasting.collect::<Vec<_>>());
+        if let Err(fault) = self
+            .change(|saved| saved.tabs = tabs.clone().unwrap_or(saved.tabs.clone()))
+            .await
+        {
             tracing::warn!("{fault}");
         }
     }
@@ -149,11 +181,17 @@ impl Browser {
         }
     }
 
-    /// Opens the saved tabs, or else the home page, and keeps them saved from now on. It waits for no page to load.
+    /// Opens the saved tabs, or else the home page, and keeps them saved from now on. It waits for
+    /// no page to load.
     pub(super) async fn restore_tabs(self: &Arc<Self>) {
         let Saved { mut tabs, home, .. } = self.shared.places.read().clone();
         if let Some(url) = home.filter(|_| tabs.is_empty()) {
-            tabs.push(SavedTab { url, name: None, partition: None, active: true });
+            tabs.push(SavedTab {
+                url,
+                name: None,
+                partition: None,
+                active: true,
+            });
         }
         let mut active = None;
         for saved in tabs {
@@ -166,12 +204,21 @@ impl Browser {
         if let Some(tab) = active {
             drop(self.select(&tab, false).await);
         }
-        tokio::spawn(keep_saved(Arc::downgrade(self), self.shared.places.changed.clone()));
+        tokio::spawn(keep_saved(
+            Arc::downgrade(self),
+            self.shared.places.changed.clone(),
+        ));
     }
 
     async fn reopen(&self, saved: &SavedTab) -> Result<Arc<Tab>> {
-        saved.partition.as_deref().map(super::check_partition_id).transpose()?;
-        let tab = self.open_tab(&self.claim(saved.partition.as_deref()).await?.store).await?;
+        saved
+            .partition
+            .as_deref()
+            .map(super::check_partition_id)
+            .transpose()?;
+        let tab = self
+            .open_tab(&self.claim(saved.partition.as_deref()).await?.store)
+            .await?;
         tab.notes().name.clone_from(&saved.name);
         if let Ok(url) = self.admit(&saved.url).await {
             tab.notes().reopening = Some(url.to_string());
@@ -186,16 +233,26 @@ impl Browser {
 fn address_of(tab: &Tab) -> String {
     let state = tab.state();
     let is_on_its_way = state.url == BLANK && (state.loading || state.counts.starts == 0);
-    tab.notes().reopening.clone().filter(|_| is_on_its_way).unwrap_or(state.url)
+    tab.notes()
+        .reopening
+        .clone()
+        .filter(|_| is_on_its_way)
+        .unwrap_or(state.url)
 }
 
 async fn keep_saved(browser: Weak<Browser>, changed: Arc<Notify>) {
     loop {
         changed.notified().await;
         sleep(SAVE_DELAY).await;
-        let Some(browser) = browser.upgrade() else { return };
+        let Some(browser) = browser.upgrade() else {
+            return;
+        };
         if !*browser.closed.lock().await {
-            browser.shared.places.save_with(&browser.tabs(), browser.active()).await;
+            browser
+                .shared
+                .places
+                .save_with(&browser.tabs(), browser.active())
+                .await;
         }
     }
 }

@@ -15,7 +15,11 @@ const HOST: &str = "start.drover.invalid";
 const RECENT: usize = 12;
 
 pub fn shown_address(address: String) -> String {
-    if address == ADDRESS { START.to_owned() } else { address }
+    if address == ADDRESS {
+        START.to_owned()
+    } else {
+        address
+    }
 }
 
 /// Whether a job or a saved tab means the start page.
@@ -25,16 +29,29 @@ pub fn is_meant_by(address: &str) -> bool {
 }
 
 pub fn of(places: Arc<Places>) -> OwnPage {
-    OwnPage { host: HOST, html: Box::new(move || html(&places)) }
+    OwnPage {
+        host: HOST,
+        html: Box::new(move || html(&places)),
+    }
 }
 
 fn html(places: &Places) -> String {
     let link = |place: &Place| {
-        let title = if place.title.is_empty() { &place.url } else { &place.title };
-        format!("<li><a href=\"{}\">{}</a>", encode_double_quoted_attribute(&place.url), encode_text(title))
+        let title = if place.title.is_empty() {
+            &place.url
+        } else {
+            &place.title
+        };
+        format!(
+            "<li><a href=\"{}\">{}</a>",
+            encode_double_quoted_attribute(&place.url),
+            encode_text(title)
+        )
     };
     let saved = places.read();
-    let (head, tail) = include_str!("start_page.html").split_once("<!-- lists -->").unwrap_or_default();
+    let (head, tail) = include_str!("start_page.html")
+        .split_once("<!-- lists -->")
+        .unwrap_or_default();
     let bookmarks: String = saved.bookmarks.iter().map(link).collect();
     let recent: String = saved.history.iter().take(RECENT).map(link).collect();
     format!("{head}<h2>Bookmarks</h2><ul>{bookmarks}</ul><h2>Recent</h2><ul>{recent}</ul>{tail}")

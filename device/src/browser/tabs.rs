@@ -19,7 +19,9 @@ pub struct Tabs {
 
 impl Tabs {
     pub fn listed(&self) -> impl Iterator<Item = &Arc<Tab>> {
-        self.all.iter().filter(|tab| !tab.is_backstage && !tab.store.engine.is_closed())
+        self.all
+            .iter()
+            .filter(|tab| !tab.is_backstage && !tab.store.engine.is_closed())
     }
 
     pub fn active(&self) -> Option<Arc<Tab>> {
@@ -36,8 +38,15 @@ impl Tabs {
         if name.eq_ignore_ascii_case(ACTIVE_TAB) {
             return self.active();
         }
-        let is_named = |tab: &Tab| tab.notes().name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
-        self.listed().find(|tab| tab.id.eq_ignore_ascii_case(name) || is_named(tab)).cloned()
+        let is_named = |tab: &Tab| {
+            tab.notes()
+                .name
+                .as_ref()
+                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+        };
+        self.listed()
+            .find(|tab| tab.id.eq_ignore_ascii_case(name) || is_named(tab))
+            .cloned()
     }
 
     pub(super) fn find(&self, fits: impl Fn(&Tab) -> bool) -> Option<Arc<Tab>> {

@@ -6,8 +6,8 @@ use super::Session;
 use crate::lock;
 
 impl Session {
-    /// Says whether this session needs its requests held. They are held on the browser's own session, which also sees
-    /// those of frames and workers, so other tabs' requests are held too.
+    /// Says whether this session needs its requests held. They are held on the browser's own
+    /// session, which also sees those of frames and workers, so other tabs' requests are held too.
     pub fn hold_requests(&self, is_needed: bool) {
         let browser = self.browser();
         let mut holders = lock(&self.holders);
@@ -18,13 +18,16 @@ impl Session {
             holders.remove(&self.id);
         }
         match (was_holding, !holders.is_empty()) {
-            (false, true) => browser.send("Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]})),
+            (false, true) => {
+                browser.send("Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]}))
+            }
             (true, false) => browser.send("Fetch.disable", json!({})),
             _ => {}
         }
     }
 
-    /// A document that has already loaded learns that requests are held only when its own session is told of it.
+    /// A document that has already loaded learns that requests are held only when its own session
+    /// is told of it.
     pub fn notice_holding(&self) {
         self.send("Fetch.enable", json!({"patterns": []}));
         self.send("Fetch.disable", json!({}));

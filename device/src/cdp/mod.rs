@@ -72,18 +72,29 @@ struct Waiting {
 
 pub fn connection() -> (Session, Pump) {
     let (sender, outbox) = mpsc::unbounded_channel();
-    let browser = Session { id: None, calls: Arc::default(), holders: Arc::default(), outbox: sender };
+    let browser = Session {
+        id: None,
+        calls: Arc::default(),
+        holders: Arc::default(),
+        outbox: sender,
+    };
     (browser.clone(), Pump { browser, outbox })
 }
 
 impl Session {
     pub fn child(&self, id: &str) -> Self {
-        Self { id: Some(id.into()), ..self.clone() }
+        Self {
+            id: Some(id.into()),
+            ..self.clone()
+        }
     }
 
     /// The browser's own session.
     pub fn browser(&self) -> Self {
-        Self { id: None, ..self.clone() }
+        Self {
+            id: None,
+            ..self.clone()
+        }
     }
 
     pub fn id(&self) -> Option<&str> {
@@ -96,7 +107,10 @@ impl Session {
 
     /// Ends the calls of all of the browser's sessions, and refuses new ones.
     pub fn close(&self) {
-        *lock(&self.calls) = Calls { closed: true, ..Calls::default() };
+        *lock(&self.calls) = Calls {
+            closed: true,
+            ..Calls::default()
+        };
     }
 
     pub fn is_closed(&self) -> bool {
@@ -118,7 +132,11 @@ impl Session {
     }
 
     /// As [`Self::call`], for a command whose result says nothing.
-    pub fn run(&self, method: &str, params: Value) -> impl Future<Output = Result<(), Error>> + use<> {
+    pub fn run(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> impl Future<Output = Result<(), Error>> + use<> {
         let answer = self.call::<IgnoredAny>(method, params);
         async move { answer.await.map(drop) }
     }
@@ -130,12 +148,20 @@ impl Session {
 
     /// Ends this session's calls, which Chromium leaves unanswered when a tab closes or crashes.
     pub fn fail_calls(&self, error: &Error) {
-        for (_, call) in lock(&self.calls).waiting.extract_if(|_, call| call.session == self.id) {
+        for (_, call) in lock(&self.calls)
+            .waiting
+            .extract_if(|_, call| call.session == self.id)
+        {
             let _ = call.reply.send(Err(error.clone()));
         }
     }
 
-    fn post(&self, method: &str, params: Value, reply: Option<oneshot::Sender<Result<Value, Error>>>) {
+    fn post(
+        &self,
+        method: &str,
+        params: Value,
+        reply: Option<oneshot::Sender<Result<Value, Error>>>,
+    ) {
         let mut calls = lock(&self.calls);
         if calls.closed {
             return;
@@ -145,7 +171,13 @@ impl Session {
         calls.last_id = id;
         if let Some(reply) = reply {
             calls.waiting.retain(|_, call| !call.reply.is_closed());
-            calls.waiting.insert(id, Waiting { session: self.id.clone(), reply });
+            calls.waiting.insert(
+                id,
+                Waiting {
+                    session: self.id.clone(),
+                    reply,
+                },
+            );
         }
         let mut message = json!({"id": id, "method": method, "params": params});
         if let Some(session) = self.id() {

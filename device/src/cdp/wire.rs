@@ -71,7 +71,11 @@ impl<R: AsyncRead + Unpin> Reader<R> {
 
     async fn read(&mut self, limit: usize) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
-        let count = (&mut self.0).take(limit as u64).read_until(END, &mut bytes).await.ok()?;
+        let count = (&mut self.0)
+            .take(limit as u64)
+            .read_until(END, &mut bytes)
+            .await
+            .ok()?;
         (count > 0).then_some(bytes)
     }
 }
@@ -103,15 +107,20 @@ fn decode(bytes: &mut [u8]) -> serde_json::Result<Incoming> {
     Ok(match (message.id, message.error) {
         (Some(id), None) => Incoming::Reply(id, Ok(message.result)),
         (Some(id), Some(error)) => Incoming::Reply(id, Err(Error::Rejected(error.message))),
-        (None, _) => {
-            Incoming::Event(Event { session: message.session_id, method: message.method, params: message.params })
-        }
+        (None, _) => Incoming::Event(Event {
+            session: message.session_id,
+            method: message.method,
+            params: message.params,
+        }),
     })
 }
 
 /// Chromium writes a reply's id first.
 fn reply_id(bytes: &[u8]) -> Option<u64> {
-    let digits = bytes.strip_prefix(br#"{"id":"#)?.split(|byte| !byte.is_ascii_digit()).next()?;
+    let digits = bytes
+        .strip_prefix(br#"{"id":"#)?
+        .split(|byte| !byte.is_ascii_digit())
+        .next()?;
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
@@ -125,7 +134,9 @@ fn mend_surrogates(json: &mut [u8]) {
     let mut at = 0;
     while at < json.len() {
         at += match unit(json, at) {
-            Some(0xd800..=0xdbff) if matches!(unit(json, at + ESCAPE), Some(0xdc00..=0xdfff)) => 2 * ESCAPE,
+            Some(0xd800..=0xdbff) if matches!(unit(json, at + ESCAPE), Some(0xdc00..=0xdfff)) => {
+                2 * ESCAPE
+            }
             Some(0xd800..=0xdfff) => {
                 json[at..at + ESCAPE].copy_from_slice(br"\ufffd");
                 ESCAPE
@@ -142,18 +153,35 @@ mod tests {
 
     #[tokio::test]
     async fn half_a_surrogate_pair_is_replaced_and_nothing_else() {
-        let bytes = [br#"{"id":1,"result":"\ud83d \ud83d\ude00 \\ud83d \ude00"}"#.as_slice(), &[END]].concat();
-        let Some(Incoming::Reply(1, Ok(text))) = Reader::new(bytes.as_slice()).next().await else { panic!() };
+        let bytes = [
+            br#"{"id":1,"result":"\ud83d \ud83d\ude00 \\ud83d \ude00"}"#.as_slice(),
+            &[END],
+        ]
+        .concat();
+        let Some(Incoming::Reply(1, Ok(text))) = Reader::new(bytes.as_slice()).next().await else {
+            panic!()
+        };
         assert_eq!(text, "\u{fffd} 😀 \\ud83d \u{fffd}");
     }
 
     #[tokio::test]
     async fn an_oversized_reply_fails_only_its_own_call() {
         let filler = vec![b'a'; MAX_MESSAGE_BYTES];
-        let bytes = [br#"{"id":7,"result":""#.as_slice(), &filler, b"\"}\0{\"id\":8,\"result\":{}}\0"].concat();
+        let bytes = [
+            br#"{"id":7,"result":""#.as_slice(),
+            &filler,
+            b"\"}\0{\"id\":8,\"result\":{}}\0",
+        ]
+        .concat();
         let mut reader = Reader::new(bytes.as_slice());
-        assert!(matches!(reader.next().await, Some(Incoming::Reply(7, Err(Error::TooLarge)))));
-        assert!(matches!(reader.next().await, Some(Incoming::Reply(8, Ok(_)))));
+        assert!(matches!(
+            reader.next().await,
+            Some(Incoming::Reply(7, Err(Error::TooLarge)))
+        ));
+        assert!(matches!(
+            reader.next().await,
+            Some(Incoming::Reply(8, Ok(_)))
+        ));
         assert!(reader.next().await.is_none());
     }
 }

@@ -27,15 +27,19 @@ pub const FLAGS: &[&str] = &[
     "--disable-extensions",
     "--disable-sync",
     concat!(
-        "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,",
+        "--disable-features=AutofillServerCommunication,MediaRouter,NetworkTimeServiceQuerying,\
+         OptimizationHints,",
         "Translate,",
         // A swipe or a turn of the wheel must not go back through the history.
         "OverscrollHistoryNavigation,TouchpadOverscrollHistoryNavigation,",
-        // In a process of its own, a sandboxed frame runs its scripts before the device can see what they do.
+        // In a process of its own, a sandboxed frame runs its scripts before the device can see
+        // what they do.
         "IsolateSandboxedIframes,",
-        // No work on each navigation that no page needs: a new frame host, the old picture, the address bar's web pages.
+        // No work on each navigation that no page needs: a new frame host, the old picture, the
+        // address bar's web pages.
         "RenderDocument,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,",
-        "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton",
+        "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,\
+         WebUIReloadButton",
     ),
     // No experiments that differ from build to build.
     "--disable-field-trial-config",
@@ -56,5 +60,6 @@ pub const FLAGS: &[&str] = &[
 pub const HEADLESS: &[&str] = &[
     "--headless",
     // Otherwise pages are told that there is no mouse, and hide what only a mouse can bring up.
-    "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
+    "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,\
+     availablePointerTypes=4",
 ];

@@ -35,11 +35,18 @@ impl Process {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WITH_PIPES]).arg(program).args(flags);
         // The browser has no use for the device's tokens.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DROVER_")) {
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DROVER_"))
+        {
             command.env_remove(name);
         }
-        // In a group of its own, a terminal's Ctrl-C reaches only Drover, which then closes it in good order.
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // In a group of its own, a terminal's Ctrl-C reaches only Drover, which then closes it in
+        // good order.
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let (Some(to_browser), Some(from_browser), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -47,7 +54,13 @@ impl Process {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         let log = AbortOnDropHandle::new(tokio::spawn(follow_log(stderr)));
-        Ok((Self { child, log }, Pipes { to_browser, from_browser }))
+        Ok((
+            Self { child, log },
+            Pipes {
+                to_browser,
+                from_browser,
+            },
+        ))
     }
 
     /// Gives a browser that is on its way out the time to get there.
@@ -59,7 +72,11 @@ impl Process {
     pub async fn end(mut self) -> String {
         self.kill();
         self.await_exit().await;
-        let lines = timeout(EXIT_GRACE, &mut self.log).await.ok().and_then(Result::ok).unwrap_or_default();
+        let lines = timeout(EXIT_GRACE, &mut self.log)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default();
         Vec::from(lines).join("\n")
     }
 
@@ -81,7 +98,8 @@ async fn follow_log(stderr: ChildStderr) -> VecDeque<String> {
     let mut lines = BufReader::new(stderr).split(b'\n');
     let mut last = VecDeque::new();
     while let Ok(Some(line)) = lines.next_segment().await {
-        let line = drover_proto::text::inert_line(&crate::fault::quoted(&String::from_utf8_lossy(&line)));
+        let line =
+            drover_proto::text::inert_line(&crate::fault::quoted(&String::from_utf8_lossy(&line)));
         tracing::trace!("chromium: {line}");
         if last.len() == KEPT_LOG_LINES {
             last.pop_front();

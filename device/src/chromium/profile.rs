@@ -34,7 +34,10 @@ pub struct Profile {
 
 impl Profile {
     pub fn new(dir: PathBuf, extra_schemes: &[String]) -> Self {
-        Self { dir, extra_schemes: extra_schemes.to_vec() }
+        Self {
+            dir,
+            extra_schemes: extra_schemes.to_vec(),
+        }
     }
 
     pub fn flag(&self) -> OsString {
@@ -50,7 +53,10 @@ impl Profile {
             self.evict(holder).await?;
         }
         self.prepare().with_context(|| {
-            format!("cannot write the browser's profile {}; check its owner and the free space", self.dir.display())
+            format!(
+                "cannot write the browser's profile {}; check its owner and the free space",
+                self.dir.display()
+            )
         })
     }
 
@@ -78,7 +84,10 @@ impl Profile {
         if self.is_left_by(holder).await {
             return Ok(());
         }
-        bail!("process {holder} still holds the browser's profile {}; end it and start again", self.dir.display())
+        bail!(
+            "process {holder} still holds the browser's profile {}; end it and start again",
+            self.dir.display()
+        )
     }
 
     async fn is_left_by(&self, holder: Pid) -> bool {
@@ -100,21 +109,34 @@ impl Profile {
         }
         let settings = self.dir.join("Default");
         private_file::create_dir(&settings)?;
-        // Behind a proxy, Chromium would otherwise allow all tabs together as few as 32 connections.
+        // Behind a proxy, Chromium would otherwise allow all tabs together as few as 32
+        // connections.
         update(&self.dir.join("Local State"), |saved| {
             let net = saved.entry("net").or_insert(json!({})).as_object_mut();
             if let Some(net) = net {
-                net.insert("max_connections_per_proxy".to_owned(), MAX_CONNECTIONS_PER_PROXY.into());
+                net.insert(
+                    "max_connections_per_proxy".to_owned(),
+                    MAX_CONNECTIONS_PER_PROXY.into(),
+                );
             }
         })?;
-        update(&settings.join("Preferences"), |saved| self.set_preferences(saved))
+        update(&settings.join("Preferences"), |saved| {
+            self.set_preferences(saved)
+        })
     }
 
     fn set_preferences(&self, saved: &mut Map<String, Value>) {
-        let schemes = INNER_SCHEMES.iter().copied().chain(self.extra_schemes.iter().map(String::as_str));
+        let schemes = INNER_SCHEMES
+            .iter()
+            .copied()
+            .chain(self.extra_schemes.iter().map(String::as_str));
         let allowed: Vec<_> = schemes.map(|scheme| format!("{scheme}:*")).collect();
-        // Otherwise `mailto:` starts a mail program, and `tel:` raises a prompt that swallows all input.
-        saved.insert("policy".to_owned(), json!({"url_blocklist": ["*"], "url_allowlist": allowed}));
+        // Otherwise `mailto:` starts a mail program, and `tel:` raises a prompt that swallows all
+        // input.
+        saved.insert(
+            "policy".to_owned(),
+            json!({"url_blocklist": ["*"], "url_allowlist": allowed}),
+        );
         // Never preload: a site is to get only the requests that its pages make.
         saved.insert("net".to_owned(), json!({"network_prediction_options": 2}));
     }
@@ -122,7 +144,10 @@ impl Profile {
 
 /// Changes one of Chromium's files of settings. One that is missing or damaged counts as empty.
 fn update(path: &Path, change: impl FnOnce(&mut Map<String, Value>)) -> io::Result<()> {
-    let mut saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    let mut saved = fs::read(path)
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .unwrap_or_default();
     change(&mut saved);
     private_file::write(path, Value::from(saved).to_string().as_bytes())
 }

@@ -48,7 +48,8 @@ fn servers(proxy: &Proxy) -> String {
     proxy.ports.iter().map(server).collect::<Vec<_>>().join(";")
 }
 
-/// The error that Chromium would have given had it dialled by itself. Any detail follows a colon and a space.
+/// The error that Chromium would have given had it dialled by itself. Any detail follows a colon
+/// and a space.
 pub fn net_error(failure: &Failure) -> String {
     match failure {
         Failure::Denied(why) => format!("net::ERR_BLOCKED_BY_CLIENT: {why}"),
@@ -56,9 +57,11 @@ pub fn net_error(failure: &Failure) -> String {
         Failure::NameNotFound => "net::ERR_NAME_NOT_RESOLVED".to_owned(),
         Failure::Connect(ErrorKind::ConnectionRefused) => "net::ERR_CONNECTION_REFUSED".to_owned(),
         Failure::Connect(ErrorKind::TimedOut) => "net::ERR_CONNECTION_TIMED_OUT".to_owned(),
-        Failure::Connect(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable) => {
-            "net::ERR_ADDRESS_UNREACHABLE".to_owned()
-        }
+        Failure::Connect(
+            ErrorKind::HostUnreachable
+            | ErrorKind::NetworkUnreachable
+            | ErrorKind::AddrNotAvailable,
+        ) => "net::ERR_ADDRESS_UNREACHABLE".to_owned(),
         Failure::Connect(other) => format!("net::ERR_CONNECTION_FAILED: {other}"),
     }
 }

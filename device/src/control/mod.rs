@@ -20,7 +20,11 @@ pub fn report(ending: Ending) -> Report {
     let fault = match ending.result {
         Ok(Reply { value, attachment }) => {
             let value = control::success(value).to_string();
-            return Report { value, attachment, ..Report::of(Outcome::Succeeded) };
+            return Report {
+                value,
+                attachment,
+                ..Report::of(Outcome::Succeeded)
+            };
         }
         Err(fault) => fault,
     };
@@ -28,30 +32,47 @@ pub fn report(ending: Ending) -> Report {
     let report = ending.progress.report(&fault);
     Report {
         value: control::failure(code, message, ending.progress != Progress::Untouched).to_string(),
-        error: report.error.clone().map(|full| Problem::new(code, full.message)),
+        error: report
+            .error
+            .clone()
+            .map(|full| Problem::new(code, full.message)),
         ..report
     }
 }
 
 fn public_error(inner: &str) -> (&'static str, &'static str) {
     match inner {
-        code::BUSY | "RECORDING_IN_PROGRESS" => {
-            (code::BUSY, "Another request is running; send this one again when it has ended.")
-        }
-        code::INVALID_ARGUMENTS | code::INVALID_URL => {
-            (code::INVALID_ARGUMENTS, "The request does not fit the protocol; see `documentation`.")
-        }
-        code::UNSUPPORTED | code::INVALID_PARAMS => {
-            (code::UNSUPPORTED, "This device cannot serve that method, option or target; see `documentation`.")
-        }
-        code::TAB_REQUIRED => (code::TAB_REQUIRED, "This method needs a tabId; see `tabs.list`."),
-        code::STALE_REFERENCE | code::STALE_DOCUMENT => {
-            (code::STALE_REFERENCE, "The reference no longer holds; take a new snapshot.")
-        }
-        code::ACCESS_DENIED => (code::ACCESS_DENIED, "This device does not open that address."),
-        code::TIMEOUT | code::CANCELLED => {
-            (code::CANCELLED, "The request timed out or was cancelled; observe the tab.")
-        }
-        _ => (code::COMMAND_FAILED, "The browser could not carry out the request; observe the tab."),
+        code::BUSY | "RECORDING_IN_PROGRESS" => (
+            code::BUSY,
+            "Another request is running; send this one again when it has ended.",
+        ),
+        code::INVALID_ARGUMENTS | code::INVALID_URL => (
+            code::INVALID_ARGUMENTS,
+            "The request does not fit the protocol; see `documentation`.",
+        ),
+        code::UNSUPPORTED | code::INVALID_PARAMS => (
+            code::UNSUPPORTED,
+            "This device cannot serve that method, option or target; see `documentation`.",
+        ),
+        code::TAB_REQUIRED => (
+            code::TAB_REQUIRED,
+            "This method needs a tabId; see `tabs.list`.",
+        ),
+        code::STALE_REFERENCE | code::STALE_DOCUMENT => (
+            code::STALE_REFERENCE,
+            "The reference no longer holds; take a new snapshot.",
+        ),
+        code::ACCESS_DENIED => (
+            code::ACCESS_DENIED,
+            "This device does not open that address.",
+        ),
+        code::TIMEOUT | code::CANCELLED => (
+            code::CANCELLED,
+            "The request timed out or was cancelled; observe the tab.",
+        ),
+        _ => (
+            code::COMMAND_FAILED,
+            "The browser could not carry out the request; observe the tab.",
+        ),
     }
 }

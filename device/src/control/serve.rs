@@ -31,7 +31,8 @@ pub struct Request {
 
 impl Request {
     pub fn check(call: &Call) -> Result<Self> {
-        let checked = control::Request::check(&call.params).map_err(|it| Fault::declined(&it.code, it.message))?;
+        let checked = control::Request::check(&call.params)
+            .map_err(|it| Fault::declined(&it.code, it.message))?;
         let timeout = match checked.params.get("timeoutMs").and_then(Value::as_f64) {
             None => DEFAULT_TIMEOUT,
             Some(ms @ 1.0..=MAX_SERVED_TIMEOUT_MS) => Duration::from_millis(ms as u64),
@@ -42,7 +43,15 @@ impl Request {
                 ));
             }
         };
-        Ok(Self { checked, document: call.params.get("document").and_then(Value::as_str).map(str::to_owned), timeout })
+        Ok(Self {
+            checked,
+            document: call
+                .params
+                .get("document")
+                .and_then(Value::as_str)
+                .map(str::to_owned),
+            timeout,
+        })
     }
 
     pub fn method(&self) -> &'static str {
@@ -55,14 +64,22 @@ impl Request {
     }
 
     pub fn text(&self, name: &str) -> &str {
-        self.checked.params.get(name).and_then(Value::as_str).unwrap_or_default()
+        self.checked
+            .params
+            .get(name)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 }
 
 impl Work for Request {
     fn address(&self) -> Address {
         Address {
-            tab_id: self.checked.tab_id.clone().filter(|_| self.checked.needs_tab()),
+            tab_id: self
+                .checked
+                .tab_id
+                .clone()
+                .filter(|_| self.checked.needs_tab()),
             document: self.document.clone(),
         }
     }
@@ -73,7 +90,9 @@ impl Work for Request {
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
         let value = match self.method() {
-            "capabilities" => json!({"version": VERSION, "methods": method_names(), "extensions": ["kelpie"]}),
+            "capabilities" => {
+                json!({"version": VERSION, "methods": method_names(), "extensions": ["kelpie"]})
+            }
             "documentation" => include_str!("documentation.txt").into(),
             "tabs.list" => job.describe_tabs().await?.into(),
             "tabs.new" => {
@@ -87,7 +106,10 @@ impl Work for Request {
             "tabs.close" => job.close_tab().await.map(|_| Value::Null)?,
             "tab.goto" => {
                 let url = job.admit(self.text("url")).await?;
-                json!(job.go(&job.tab().await?, &Destination::Address(url)).await?)
+                json!(
+                    job.go(&job.tab().await?, &Destination::Address(url))
+                        .await?
+                )
             }
             "tab.back" => json!(job.step(&job.tab().await?, -1).await?),
             "tab.forward" => json!(job.step(&job.tab().await?, 1).await?),
@@ -98,9 +120,15 @@ impl Work for Request {
             "tab.click" => json!(click(job, self.text("ref")).await?),
             "tab.type" => json!(append(job, self.text("ref"), self.text("text")).await?),
             "tab.screenshot" => return screenshot(job, self).await,
-            "page.press" => json!(job.press(&job.page().await?, &Key::read(self.text("key"))?).await?),
+            "page.press" => json!(
+                job.press(&job.page().await?, &Key::read(self.text("key"))?)
+                    .await?
+            ),
             "page.scroll" => {
-                let by = Point { x: self.param("deltaX").unwrap_or(0.0), y: self.param("deltaY").unwrap_or(0.0) };
+                let by = Point {
+                    x: self.param("deltaX").unwrap_or(0.0),
+                    y: self.param("deltaY").unwrap_or(0.0),
+                };
                 json!(job.scroll(&job.page().await?, by).await?)
             }
             _ => locators::serve(job, self).await?,
@@ -114,9 +142,17 @@ async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
     let max_elements = request.param("maxElements").unwrap_or(DEFAULT_MAX_ELEMENTS);
     let max_chars = request.param("maxChars").unwrap_or(DEFAULT_MAX_CHARS);
     let params = json!({"prefix": page.tab.begin_snapshot(), "maxElements": max_elements, "maxChars": max_chars});
-    let reader = Reader { in_frames: "snapshotEntries", in_page: "snapshotJson" };
+    let reader = Reader {
+        in_frames: "snapshotEntries",
+        in_page: "snapshotJson",
+    };
     let (json, answers) = page.read::<String>(reader, &[params]).await?;
-    let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("the snapshot cannot be read: {error}"));
+    let unreadable = |error| {
+        Fault::failed(
+            code::EVAL_ERROR,
+            format!("the snapshot cannot be read: {error}"),
+        )
+    };
     let mut snapshot: Value = json.parse().map_err(unreadable)?;
     if !answers.unread.is_empty() {
         snapshot["truncated"] = true.into();
@@ -124,25 +160,56 @@ async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
     Ok(snapshot)
 }
 
-/// The page on which a reference still holds. The page's script checks that its node is still there.
+/// The page on which a reference still holds. The page's script checks that its node is still
+/// there.
 async fn page_of(job: &Job, reference: &str) -> Result<Page> {
     let page = job.page().await?;
-    if page.tab.state().snapshot.is_some_and(|name| reference.starts_with(&name)) {
+    if page
+        .tab
+        .state()
+        .snapshot
+        .is_some_and(|name| reference.starts_with(&name))
+    {
         return Ok(page);
     }
-    let message = "the ref is not from this tab's latest snapshot, or the page has changed since; take a new snapshot";
+    let message = "the ref is not from this tab's latest snapshot, or the page has changed since; \
+                   take a new snapshot";
     Err(Fault::declined(code::STALE_REFERENCE, message))
 }
 
 async fn click(job: &Job, reference: &str) -> Result<()> {
     let page = page_of(job, reference).await?;
-    job.click(&page, Target::Ref(reference), Click::PLAIN, DEFAULT_ELEMENT_WAIT).await.map(drop)
+    job.click(
+        &page,
+        Target::Ref(reference),
+        Click::PLAIN,
+        DEFAULT_ELEMENT_WAIT,
+    )
+    .await
+    .map(drop)
 }
 
 async fn append(job: &Job, reference: &str, text: &str) -> Result<()> {
-    let (page, entry) = (page_of(job, reference).await?, Entry { append: true, pause: None });
-    match job.enter(&page, Target::Ref(reference), text, entry, DEFAULT_ELEMENT_WAIT).await {
-        Err(Fault::Failed(reason)) if reason.code == code::INVALID_PARAMS => Err(Fault::Declined(reason)),
+    let (page, entry) = (
+        page_of(job, reference).await?,
+        Entry {
+            append: true,
+            pause: None,
+        },
+    );
+    match job
+        .enter(
+            &page,
+            Target::Ref(reference),
+            text,
+            entry,
+            DEFAULT_ELEMENT_WAIT,
+        )
+        .await
+    {
+        Err(Fault::Failed(reason)) if reason.code == code::INVALID_PARAMS => {
+            Err(Fault::Declined(reason))
+        }
         entered => entered.map(drop),
     }
 }
@@ -151,10 +218,24 @@ async fn screenshot(job: &Job, request: &Request) -> Result<Reply> {
     let is_jpeg = request.text("format") == "jpeg";
     let quality = request.param::<f64>("quality").map(|quality| quality as u8);
     if quality.is_some() && !is_jpeg {
-        return Err(Fault::declined(code::UNSUPPORTED, "only a jpeg has a `quality`; leave it out"));
+        return Err(Fault::declined(
+            code::UNSUPPORTED,
+            "only a jpeg has a `quality`; leave it out",
+        ));
     }
-    let (full_page, jpeg_quality) = (request.param("fullPage") == Some(true), quality.or(is_jpeg.then_some(80)));
-    let picture = job.page().await?.capture(&Framing { full_page, jpeg_quality, ..Framing::default() }).await?;
+    let (full_page, jpeg_quality) = (
+        request.param("fullPage") == Some(true),
+        quality.or(is_jpeg.then_some(80)),
+    );
+    let picture = job
+        .page()
+        .await?
+        .capture(&Framing {
+            full_page,
+            jpeg_quality,
+            ..Framing::default()
+        })
+        .await?;
     let value = json!({"type": "image", "mimeType": format!("image/{}", picture.format)});
     Ok(Reply::with_picture(value, picture, "/value/data"))
 }
@@ -164,7 +245,10 @@ mod tests {
     #[test]
     fn the_help_has_every_method() {
         for method in super::method_names() {
-            assert!(include_str!("documentation.txt").contains(&format!("\n{method} ")), "{method}");
+            assert!(
+                include_str!("documentation.txt").contains(&format!("\n{method} ")),
+                "{method}"
+            );
         }
     }
 }

@@ -15,11 +15,16 @@ impl Listener {
     /// A listener on this machine may be bound to any of its addresses.
     pub fn new(dialled: &[IpAddr], own: &[IpAddr]) -> Self {
         let mut addresses: Vec<_> = dialled.iter().map(IpAddr::to_canonical).collect();
-        let is_local = addresses.iter().any(|address| means_this_machine(*address) || own.contains(address));
+        let is_local = addresses
+            .iter()
+            .any(|address| means_this_machine(*address) || own.contains(address));
         if is_local {
             addresses.extend(own);
         }
-        Self { addresses, is_local }
+        Self {
+            addresses,
+            is_local,
+        }
     }
 
     pub fn answers_at(&self, address: IpAddr) -> bool {
@@ -42,7 +47,10 @@ pub fn names_this_machine(host: &Host) -> bool {
 }
 
 pub fn of_this_machine() -> Vec<IpAddr> {
-    let sockets = getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
+    let sockets = getifaddrs()
+        .into_iter()
+        .flatten()
+        .filter_map(|interface| interface.address);
     sockets
         .filter_map(|socket| {
             let v4 = socket.as_sockaddr_in().map(|v4| v4.ip().into());

@@ -16,19 +16,30 @@ use tower::{ServiceExt, service_fn};
 use super::Failure;
 use crate::limits::CONNECT_TIMEOUT;
 
-/// The connector races IPv6 against IPv4. It is given these addresses for a made-up name, so it can dial no others.
+/// The connector races IPv6 against IPv4. It is given these addresses for a made-up name, so it can
+/// dial no others.
 pub async fn to_addresses(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, Failure> {
     if addresses.is_empty() {
         return Err(Failure::NameNotFound);
     }
-    let sockets: Vec<SocketAddr> = addresses.into_iter().map(|address| (address, port).into()).collect();
+    let sockets: Vec<SocketAddr> = addresses
+        .into_iter()
+        .map(|address| (address, port).into())
+        .collect();
     let resolver = service_fn(move |_name| ready(Ok::<_, Infallible>(sockets.clone().into_iter())));
-    let made_up: Uri = format!("http://checked.invalid:{port}").parse().map_err(|_| Failure::NameNotFound)?;
-    match configured(HttpConnector::new_with_resolver(resolver)).oneshot(made_up).await {
+    let made_up: Uri = format!("http://checked.invalid:{port}")
+        .parse()
+        .map_err(|_| Failure::NameNotFound)?;
+    match configured(HttpConnector::new_with_resolver(resolver))
+        .oneshot(made_up)
+        .await
+    {
         Ok(stream) => Ok(stream.into_inner()),
         Err(error) => {
             let cause = causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>());
-            Err(Failure::Connect(cause.map_or(io::ErrorKind::Other, io::Error::kind)))
+            Err(Failure::Connect(
+                cause.map_or(io::ErrorKind::Other, io::Error::kind),
+            ))
         }
     }
 }
@@ -44,6 +55,8 @@ pub fn configured<R>(mut connector: HttpConnector<R>) -> HttpConnector<R> {
 }
 
 /// The error itself comes first.
-pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+pub fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     iter::successors(Some(error), |&error| error.source())
 }

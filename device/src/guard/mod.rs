@@ -1,8 +1,8 @@
 //! Decides what pages may open and reach.
 //!
-//! A browser makes every connection through a [`Proxy`]. That looks the name up, has the [`Guard`] check the addresses,
-//! and dials those same addresses, so no name can mean one thing to the check and another to the connection.
-//! Nothing here knows which browser it serves.
+//! A browser makes every connection through a [`Proxy`]. That looks the name up, has the [`Guard`]
+//! check the addresses, and dials those same addresses, so no name can mean one thing to the check
+//! and another to the connection. Nothing here knows which browser it serves.
 
 mod addresses;
 mod dial;
@@ -57,7 +57,10 @@ pub enum Failure {
 
 impl Target {
     pub fn of(url: &Url) -> Option<Self> {
-        Some(Self { host: url.host()?.to_owned(), port: url.port_or_known_default()? })
+        Some(Self {
+            host: url.host()?.to_owned(),
+            port: url.port_or_known_default()?,
+        })
     }
 
     fn uri(&self) -> std::result::Result<http::Uri, http::uri::InvalidUri> {
@@ -83,9 +86,15 @@ impl Guard {
         upstream: Upstream,
     ) -> anyhow::Result<Self> {
         let parse = |(host, port): (String, u16)| {
-            Ok(Target { host: parse_host(&host).with_context(|| format!("the relay's host {host:?}"))?, port })
+            Ok(Target {
+                host: parse_host(&host).with_context(|| format!("the relay's host {host:?}"))?,
+                port,
+            })
         };
-        let listeners = listeners.into_iter().map(parse).collect::<anyhow::Result<_>>()?;
+        let listeners = listeners
+            .into_iter()
+            .map(parse)
+            .collect::<anyhow::Result<_>>()?;
         Ok(Self {
             extra_schemes: extra_schemes.to_vec(),
             listeners,
@@ -98,15 +107,21 @@ impl Guard {
     /// Checks an address that a job asks to open.
     pub async fn admit(&self, address: &str) -> Result<Url> {
         let url = Url::parse(address).map_err(|error| {
-            let message =
-                format!("{:?} is not an address ({error}); write it like https://example.com/", quoted(address));
+            let message = format!(
+                "{:?} is not an address ({error}); write it like https://example.com/",
+                quoted(address)
+            );
             Fault::declined(code::INVALID_URL, message)
         })?;
         self.check_scheme(&url)?;
-        let Some(target) = Target::of(&url) else { return Ok(url) };
+        let Some(target) = Target::of(&url) else {
+            return Ok(url);
+        };
         match self.check(&target).await {
             Err(Failure::Denied(why)) => return Err(Fault::declined(code::ACCESS_DENIED, why)),
-            Ok(found) if !found.is_empty() && found.iter().copied().all(local_network::is_local) => {
+            Ok(found)
+                if !found.is_empty() && found.iter().copied().all(local_network::is_local) =>
+            {
                 self.public_names.forget(&target.host)
             }
             _ => {}
@@ -117,7 +132,8 @@ impl Guard {
     /// Whether a tab may show the document at this address.
     pub fn may_show(&self, address: &str) -> bool {
         match address.strip_prefix("blob:") {
-            // A page has made it, and it has that page's origin. A sandboxed frame's origin is `null`.
+            // A page has made it, and it has that page's origin. A sandboxed frame's origin is
+            // `null`.
             Some(made_by) if made_by.starts_with("null/") || self.may_show(made_by) => true,
             _ => Url::parse(address).is_ok_and(|url| self.check_scheme(&url).is_ok()),
         }
@@ -130,39 +146,48 @@ impl Guard {
 
     fn check_scheme(&self, url: &Url) -> Result<()> {
         let scheme = url.scheme();
-        if matches!((scheme, url.path()), ("http" | "https", _) | ("about", "blank"))
-            || self.extra_schemes.iter().any(|extra| extra == scheme)
+        if matches!(
+            (scheme, url.path()),
+            ("http" | "https", _) | ("about", "blank")
+        ) || self.extra_schemes.iter().any(|extra| extra == scheme)
         {
             return Ok(());
         }
-        if url.path().starts_with(|c: char| c.is_ascii_digit()) && (scheme == "localhost" || scheme.contains('.')) {
+        if url.path().starts_with(|c: char| c.is_ascii_digit())
+            && (scheme == "localhost" || scheme.contains('.'))
+        {
             return Err(Fault::declined(
                 code::INVALID_URL,
                 "the address has no scheme; start it with http:// or https://",
             ));
         }
         let message = format!(
-            "this device does not open `{scheme}:` addresses; use http:// or https://, \
-             or have its owner start it with --allow-scheme {scheme}"
+            "this device does not open `{scheme}:` addresses; use http:// or https://, or have \
+             its owner start it with --allow-scheme {scheme}"
         );
         Err(Fault::declined(code::ACCESS_DENIED, message))
     }
 
-    /// Returns the addresses that may be dialled. There are none for a name that does not resolve here.
+    /// Returns the addresses that may be dialled. There are none for a name that does not resolve
+    /// here.
     async fn check(&self, target: &Target) -> std::result::Result<Vec<IpAddr>, Failure> {
         let denied = |why| Err(Failure::Denied(format!("{target} {why}")));
         let Some(found) = self.resolver.resolve(&target.host).await else {
             return denied("could not be looked up in time to check it; check this device's DNS");
         };
         if found.iter().copied().any(addresses::is_link_local) {
-            return denied("is a link-local address, which a device's pages may not reach; use another address");
+            return denied(
+                "is a link-local address, which a device's pages may not reach; use another \
+                 address",
+            );
         }
         for own in self.listeners.iter().filter(|own| own.port == target.port) {
             let dialled = self.resolver.resolve(&own.host).await.unwrap_or_default();
             let listener = Listener::new(&dialled, &addresses::of_this_machine());
             if target == own || found.iter().any(|address| listener.answers_at(*address)) {
                 return denied(
-                    "is Drover's own relay or port, which a device's pages may not reach; open it in your own browser",
+                    "is Drover's own relay or port, which a device's pages may not reach; open it \
+                     in your own browser",
                 );
             }
         }
@@ -180,22 +205,51 @@ mod tests {
 
     #[tokio::test]
     async fn every_spelling_of_a_local_relay_is_denied_and_other_ports_are_not() {
-        let hosts = ["localhost", "LocalHost.", "a.localhost", "127.9.9.9", "2130706433", "0x7f.1", "0.0.0.0", "[::]"];
-        for host in hosts.into_iter().chain(["[::1]", "[::ffff:127.0.0.1]", "user@127.0.0.1"]) {
-            let denied = guard(&[]).admit(&format!("https://{host}:8443/")).await.unwrap_err();
+        let hosts = [
+            "localhost",
+            "LocalHost.",
+            "a.localhost",
+            "127.9.9.9",
+            "2130706433",
+            "0x7f.1",
+            "0.0.0.0",
+            "[::]",
+        ];
+        for host in hosts
+            .into_iter()
+            .chain(["[::1]", "[::ffff:127.0.0.1]", "user@127.0.0.1"])
+        {
+            let denied = guard(&[])
+                .admit(&format!("https://{host}:8443/"))
+                .await
+                .unwrap_err();
             assert_eq!(denied.code(), code::ACCESS_DENIED, "{host}");
-            assert!(guard(&[]).admit(&format!("https://{host}:8444/")).await.is_ok(), "{host}");
+            assert!(
+                guard(&[])
+                    .admit(&format!("https://{host}:8444/"))
+                    .await
+                    .is_ok(),
+                "{host}"
+            );
         }
     }
 
     #[test]
     fn only_web_pages_are_shown_unless_the_owner_allows_more() {
-        for address in ["file:///", "FILE:///", " data:,x", "chrome://version", "about:version", "view-source:http://a"]
-        {
+        for address in [
+            "file:///",
+            "FILE:///",
+            " data:,x",
+            "chrome://version",
+            "about:version",
+            "view-source:http://a",
+        ] {
             assert!(!guard(&[]).may_show(address), "{address}");
         }
         assert!(guard(&[]).may_show("about:blank#top"));
-        assert!(guard(&[]).may_show("blob:https://a.test/1") && !guard(&[]).may_show("blob:file:///1"));
+        assert!(
+            guard(&[]).may_show("blob:https://a.test/1") && !guard(&[]).may_show("blob:file:///1")
+        );
         assert!(guard(&["file".to_owned()]).may_show("file:///"));
     }
 }

@@ -1,4 +1,5 @@
-//! Tells whose socket is at the other end of a connection over loopback. Chromium can give a SOCKS proxy no password.
+//! Tells whose socket is at the other end of a connection over loopback. Chromium can give a SOCKS
+//! proxy no password.
 
 use std::{
     fs, io,
@@ -23,14 +24,17 @@ const USER_AT: usize = 80;
 const ESTABLISHED: u8 = 1;
 
 pub fn is_own_user(connection: &TcpStream) -> io::Result<bool> {
-    let (Ok(SocketAddr::V4(peer)), SocketAddr::V4(own)) = (connection.peer_addr(), connection.local_addr()?) else {
+    let (Ok(SocketAddr::V4(peer)), SocketAddr::V4(own)) =
+        (connection.peer_addr(), connection.local_addr()?)
+    else {
         return Ok(false);
     };
     let user = ask_kernel(peer, own).or_else(|_| search_table(peer, own))?;
     Ok(user == Some(geteuid().as_raw()))
 }
 
-/// Looks the one socket up by its addresses. It fails where the kernel lacks the means, or a sandbox forbids them.
+/// Looks the one socket up by its addresses. It fails where the kernel lacks the means, or a
+/// sandbox forbids them.
 fn ask_kernel(from: SocketAddrV4, to: SocketAddrV4) -> io::Result<Option<u32>> {
     let request: [&[u8]; 14] = [
         // The netlink header, whose sequence number and sender are left at 0.
@@ -52,8 +56,12 @@ fn ask_kernel(from: SocketAddrV4, to: SocketAddrV4) -> io::Result<Option<u32>> {
         &[0; 4],
         &[0xff; 8],
     ];
-    let kernel =
-        socket(AddressFamily::Netlink, SockType::Datagram, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkSockDiag)?;
+    let kernel = socket(
+        AddressFamily::Netlink,
+        SockType::Datagram,
+        SockFlag::SOCK_CLOEXEC,
+        SockProtocol::NetlinkSockDiag,
+    )?;
     send(kernel.as_raw_fd(), &request.concat(), MsgFlags::empty())?;
     // The kernel has answered by the time that `send` returns.
     let mut answer = [0; USER_AT + 4];
@@ -67,11 +75,19 @@ fn ask_kernel(from: SocketAddrV4, to: SocketAddrV4) -> io::Result<Option<u32>> {
 
 /// The slow way, which reads the list of all of the machine's connections.
 fn search_table(from: SocketAddrV4, to: SocketAddrV4) -> io::Result<Option<u32>> {
-    let hex = |end: SocketAddrV4| format!("{:08X}:{:04X}", u32::from_ne_bytes(end.ip().octets()), end.port());
+    let hex = |end: SocketAddrV4| {
+        format!(
+            "{:08X}:{:04X}",
+            u32::from_ne_bytes(end.ip().octets()),
+            end.port()
+        )
+    };
     let wanted = format!(" {} {} {ESTABLISHED:02X} ", hex(from), hex(to));
     let table = fs::read_to_string("/proc/net/tcp")?;
     // Three columns of queues and timers lie between the state and the user.
-    Ok(table.split_once(&wanted).and_then(|(_, rest)| rest.split_whitespace().nth(3)?.parse().ok()))
+    Ok(table
+        .split_once(&wanted)
+        .and_then(|(_, rest)| rest.split_whitespace().nth(3)?.parse().ok()))
 }
 
 #[cfg(test)]
@@ -87,8 +103,20 @@ mod tests {
         let [from, to] = [client.local_addr(), client.peer_addr()]
             .map(|end| SocketAddrV4::new(Ipv4Addr::LOCALHOST, end.unwrap().port()));
         let user = Some(geteuid().as_raw());
-        assert_eq!((ask_kernel(from, to).unwrap(), search_table(from, to).unwrap()), (user, user));
+        assert_eq!(
+            (
+                ask_kernel(from, to).unwrap(),
+                search_table(from, to).unwrap()
+            ),
+            (user, user)
+        );
         client.shutdown(std::net::Shutdown::Both).unwrap();
-        assert_eq!((ask_kernel(from, to).unwrap(), search_table(from, to).unwrap()), (None, None));
+        assert_eq!(
+            (
+                ask_kernel(from, to).unwrap(),
+                search_table(from, to).unwrap()
+            ),
+            (None, None)
+        );
     }
 }

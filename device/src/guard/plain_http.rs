@@ -12,7 +12,10 @@ use super::{OwnPage, Target};
 
 const OWN_PAGE_HEADERS: [(header::HeaderName, &str); 4] = [
     (header::CONTENT_TYPE, "text/html; charset=utf-8"),
-    (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"),
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
 ];
@@ -20,10 +23,15 @@ const OWN_PAGE_HEADERS: [(header::HeaderName, &str); 4] = [
 pub async fn serve_page(browser: TcpStream, page: &OwnPage) -> io::Result<()> {
     let answer = service_fn(|_| async {
         let mut response = Response::new((page.html)());
-        response.headers_mut().extend(OWN_PAGE_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(OWN_PAGE_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
         Ok::<_, Infallible>(response)
     });
-    server::conn::http1::Builder::new().serve_connection(TokioIo::new(browser), answer).await.map_err(io::Error::other)
+    server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(browser), answer)
+        .await
+        .map_err(io::Error::other)
 }
 
 /// Passes requests on to the machine's proxy, each addressed to the target that was checked.
@@ -34,19 +42,38 @@ pub async fn forward(
     credentials: Option<HeaderValue>,
 ) -> io::Result<()> {
     let mut to_proxy = client::conn::http1::Builder::new();
-    let handshake = to_proxy.preserve_header_case(true).title_case_headers(true).handshake(TokioIo::new(proxy));
+    let handshake = to_proxy
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .handshake(TokioIo::new(proxy));
     let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-    let (sender, _driver) = (Mutex::new(sender), AbortOnDropHandle::new(tokio::spawn(driver)));
-    // An error closes the browser's connection. If the proxy had only closed an idle one, the browser asks again.
+    let (sender, _driver) = (
+        Mutex::new(sender),
+        AbortOnDropHandle::new(tokio::spawn(driver)),
+    );
+    // An error closes the browser's connection. If the proxy had only closed an idle one, the
+    // browser asks again.
     let pass_on = service_fn(|mut request: Request<Incoming>| async {
-        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("http://{target}{path}").parse()?;
-        request.headers_mut().extend(credentials.clone().map(|value| (header::PROXY_AUTHORIZATION, value)));
+        request.headers_mut().extend(
+            credentials
+                .clone()
+                .map(|value| (header::PROXY_AUTHORIZATION, value)),
+        );
         let mut sender = sender.lock().await;
         sender.ready().await?;
         anyhow::Ok(sender.send_request(request).await?)
     });
     let mut from_browser = server::conn::http1::Builder::new();
-    from_browser.preserve_header_case(true).auto_date_header(false);
-    from_browser.serve_connection(TokioIo::new(browser), pass_on).await.map_err(io::Error::other)
+    from_browser
+        .preserve_header_case(true)
+        .auto_date_header(false);
+    from_browser
+        .serve_connection(TokioIo::new(browser), pass_on)
+        .await
+        .map_err(io::Error::other)
 }

@@ -25,13 +25,17 @@ use super::{
     upstream::Connection,
 };
 use crate::{
-    limits::{ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS, PROXY_GREETING_TIMEOUT},
+    limits::{
+        ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS,
+        PROXY_GREETING_TIMEOUT,
+    },
     lock,
 };
 
 const BUFFER_BYTES: usize = 32 << 10;
 
-/// What a connection is for. SOCKS does not say, and the machine may have another proxy for each, so each has a port.
+/// What a connection is for. SOCKS does not say, and the machine may have another proxy for each,
+/// so each has a port.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {
     Http,
@@ -45,7 +49,8 @@ pub struct OwnPage {
     pub html: Box<dyn Fn() -> String + Send + Sync>,
 }
 
-/// What the proxy asks of the browser's driver. A WebSocket's connection does not say which page wants it.
+/// What the proxy asks of the browser's driver. A WebSocket's connection does not say which page
+/// wants it.
 pub trait Pages: Send + Sync {
     fn is_public_one_opening<'a>(&'a self, socket: &'a Target) -> BoxFuture<'a, bool>;
 }
@@ -75,14 +80,29 @@ impl Proxy {
         origins: Vec<String>,
         own_page: Option<OwnPage>,
     ) -> io::Result<Self> {
-        let service = Arc::new(Service { guard, pages, origins, own_page, failures: Mutex::default() });
+        let service = Arc::new(Service {
+            guard,
+            pages,
+            origins,
+            own_page,
+            failures: Mutex::default(),
+        });
         let (mut ports, mut listeners) = (Vec::new(), JoinSet::new());
         for traffic in [Traffic::Http, Traffic::Https, Traffic::WebSocket] {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
             ports.push((traffic, listener.local_addr()?.port()));
-            listeners.spawn(service.clone().listen(listener, traffic).instrument(tracing::info_span!("proxy")));
+            listeners.spawn(
+                service
+                    .clone()
+                    .listen(listener, traffic)
+                    .instrument(tracing::info_span!("proxy")),
+            );
         }
-        Ok(Self { ports, service, _listeners: listeners })
+        Ok(Self {
+            ports,
+            service,
+            _listeners: listeners,
+        })
     }
 
     pub fn origins(&self) -> &[String] {
@@ -93,7 +113,10 @@ impl Proxy {
     pub fn failure(&self, address: &str) -> Option<Failure> {
         let wanted = Target::of(&Url::parse(address).ok()?)?;
         let failures = lock(&self.service.failures);
-        failures.iter().rfind(|(target, _)| *target == wanted).map(|(_, failure)| failure.clone())
+        failures
+            .iter()
+            .rfind(|(target, _)| *target == wanted)
+            .map(|(_, failure)| failure.clone())
     }
 }
 
@@ -115,9 +138,15 @@ impl Service {
                 Ok(true) if connections.len() < MAX_CONNECTIONS => {
                     connections.spawn(self.clone().serve(browser, traffic).in_current_span());
                 }
-                Ok(true) => tracing::warn!("turned a connection away: pages have {MAX_CONNECTIONS} others open"),
-                Ok(false) => tracing::debug!("turned away a connection that is closed, or another user's"),
-                Err(error) => tracing::warn!(%error, "turned a connection away, since its user cannot be told"),
+                Ok(true) => tracing::warn!(
+                    "turned a connection away: pages have {MAX_CONNECTIONS} others open"
+                ),
+                Ok(false) => {
+                    tracing::debug!("turned away a connection that is closed, or another user's")
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "turned a connection away, since its user cannot be told")
+                }
             }
         }
     }
@@ -133,7 +162,10 @@ impl Service {
             return plain_http::serve_page(browser, page).await;
         }
         let connecting = timeout(CONNECT_TIMEOUT, self.connect(&target, traffic));
-        let connection = match connecting.await.unwrap_or(Err(Failure::Connect(io::ErrorKind::TimedOut))) {
+        let connection = match connecting
+            .await
+            .unwrap_or(Err(Failure::Connect(io::ErrorKind::TimedOut)))
+        {
             Ok(connection) => connection,
             Err(failure) => {
                 self.remember(target, failure);
@@ -143,16 +175,20 @@ impl Service {
         socks::reply(&mut browser, true).await?;
         match connection {
             Connection::Site(site) => carry(browser, site).await,
-            Connection::HttpProxy { stream, credentials } => {
-                plain_http::forward(browser, stream, &target, credentials).await
-            }
+            Connection::HttpProxy {
+                stream,
+                credentials,
+            } => plain_http::forward(browser, stream, &target, credentials).await,
         }
     }
 
     async fn connect(&self, target: &Target, traffic: Traffic) -> Result<Connection, Failure> {
         // This comes before the lookup, because a name that is looked up could carry data too.
         if !covers(&self.origins, &target.to_string()) {
-            return Err(Failure::Denied(format!("these tabs may reach only {}", self.origins.join(", "))));
+            return Err(Failure::Denied(format!(
+                "these tabs may reach only {}",
+                self.origins.join(", ")
+            )));
         }
         let mut addresses = self.guard.check(target).await?;
         if traffic == Traffic::Http {
@@ -160,7 +196,10 @@ impl Service {
             addresses = self.guard.without_rebinding(target, addresses)?;
         }
         let may_be_local = addresses.iter().copied().any(is_local);
-        if traffic == Traffic::WebSocket && may_be_local && self.pages.is_public_one_opening(target).await {
+        if traffic == Traffic::WebSocket
+            && may_be_local
+            && self.pages.is_public_one_opening(target).await
+        {
             return Err(Failure::Denied(NO_LOCAL_CALLS.to_owned()));
         }
         let (connection, is_public) = match self.guard.upstream.proxy_for(target, traffic) {
@@ -170,7 +209,9 @@ impl Service {
             }
             None => {
                 let stream = dial::to_addresses(addresses, target.port).await?;
-                let is_public = stream.peer_addr().map_or(!may_be_local, |peer| !is_local(peer.ip()));
+                let is_public = stream
+                    .peer_addr()
+                    .map_or(!may_be_local, |peer| !is_local(peer.ip()));
                 (Connection::Site(stream), is_public)
             }
         };
@@ -191,21 +232,34 @@ impl Service {
 
 /// Passes bytes both ways until the browser hangs up. A browser never closes only its own half.
 async fn carry(mut browser: TcpStream, mut site: TcpStream) -> io::Result<()> {
-    let ((from_browser, mut to_browser), (from_site, mut to_site)) = (browser.split(), site.split());
+    let ((from_browser, mut to_browser), (from_site, mut to_site)) =
+        (browser.split(), site.split());
     let sending = async {
-        if copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_browser), &mut to_site).await.is_err() {
-            // A site that refuses an upload stops reading it, and its answer may still be on the way.
+        if copy_buf(
+            &mut BufReader::with_capacity(BUFFER_BYTES, from_browser),
+            &mut to_site,
+        )
+        .await
+        .is_err()
+        {
+            // A site that refuses an upload stops reading it, and its answer may still be on the
+            // way.
             sleep(LAST_ANSWER_WAIT).await;
         }
     };
     let receiving = async {
-        copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_site), &mut to_browser).await?;
+        copy_buf(
+            &mut BufReader::with_capacity(BUFFER_BYTES, from_site),
+            &mut to_browser,
+        )
+        .await?;
         to_browser.shutdown().await?;
         std::future::pending::<io::Result<()>>().await
     };
     tokio::select! {
         () = sending => Ok(()),
-        // The browser is reset as the site's connection was, or it would take half an answer for the whole.
+        // The browser is reset as the site's connection was, or it would take half an answer for
+        // the whole.
         _broken = receiving => browser.set_zero_linger(),
     }
 }

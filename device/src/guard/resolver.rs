@@ -32,13 +32,17 @@ struct Lookup {
 impl Lookup {
     /// A name that was not found may be there a moment later.
     fn is_fresh(&self) -> bool {
-        self.begun.elapsed() < LOOKUP_LIFETIME && self.found.get().is_none_or(|found| !found.is_empty())
+        self.begun.elapsed() < LOOKUP_LIFETIME
+            && self.found.get().is_none_or(|found| !found.is_empty())
     }
 }
 
 impl Resolver {
     pub fn new() -> Self {
-        Self { cache: Mutex::default(), threads: Arc::new(Semaphore::new(MAX_RUNNING_LOOKUPS)) }
+        Self {
+            cache: Mutex::default(),
+            threads: Arc::new(Semaphore::new(MAX_RUNNING_LOOKUPS)),
+        }
     }
 
     /// Empty for a name that does not resolve here; `None` if there was no answer in time.
@@ -48,12 +52,24 @@ impl Resolver {
         }
         let name = host.to_string();
         let lookup = self.lookup(&name);
-        timeout(LOOKUP_TIMEOUT, lookup.found.get_or_init(|| self.ask_system(name))).await.ok().cloned()
+        timeout(
+            LOOKUP_TIMEOUT,
+            lookup.found.get_or_init(|| self.ask_system(name)),
+        )
+        .await
+        .ok()
+        .cloned()
     }
 
     /// What the latest lookup found, if one is still kept.
     pub fn latest(&self, host: &Host) -> Vec<IpAddr> {
-        let kept = || lock(&self.cache).get(&host.to_string())?.found.get().cloned();
+        let kept = || {
+            lock(&self.cache)
+                .get(&host.to_string())?
+                .found
+                .get()
+                .cloned()
+        };
         fixed_addresses(host).or_else(kept).unwrap_or_default()
     }
 
@@ -69,7 +85,10 @@ impl Resolver {
         if cache.len() >= MAX_CACHED_LOOKUPS {
             cache.clear();
         }
-        let lookup = Arc::new(Lookup { begun: Instant::now(), found: OnceCell::new() });
+        let lookup = Arc::new(Lookup {
+            begun: Instant::now(),
+            found: OnceCell::new(),
+        });
         cache.insert(name.to_owned(), lookup.clone());
         lookup
     }
@@ -79,7 +98,12 @@ impl Resolver {
         let asking = spawn_blocking(move || {
             // Held by the thread, which runs on after a timeout.
             let _permit = permit;
-            (name, 0).to_socket_addrs().into_iter().flatten().map(|socket| socket.ip()).collect()
+            (name, 0)
+                .to_socket_addrs()
+                .into_iter()
+                .flatten()
+                .map(|socket| socket.ip())
+                .collect()
         });
         asking.await.unwrap_or_default()
     }
@@ -90,8 +114,7 @@ fn fixed_addresses(host: &Host) -> Option<Vec<IpAddr>> {
     match host {
         Host::Ipv4(address) => Some(vec![(*address).into()]),
         Host::Ipv6(address) => Some(vec![(*address).into()]),
-        Host::Domain(_) => {
-            names_this_machine(host).then(|| vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
-        }
+        Host::Domain(_) => names_this_machine(host)
+            .then(|| vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
     }
 }

@@ -40,7 +40,8 @@ pub struct Seat {
     pub has_secrets: bool,
     /// The job is a model's, for which there are no other tabs than these.
     sandbox: Option<Sandbox>,
-    /// The job is the holder's, and the lease has a profile of its own, which stands in for the device's.
+    /// The job is the holder's, and the lease has a profile of its own, which stands in for the
+    /// device's.
     lease: Option<Arc<Lease>>,
     turns: Arc<Mutex<Vec<Turn>>>,
 }
@@ -81,17 +82,42 @@ struct Record {
 
 impl Mark {
     pub fn of(color: &str) -> Self {
-        Self { color: color.to_owned(), radius: 20.0, duration_ms: 700.0, glide_ms: 0.0 }
+        Self {
+            color: color.to_owned(),
+            radius: 20.0,
+            duration_ms: 700.0,
+            glide_ms: 0.0,
+        }
     }
 }
 
 impl Seat {
     pub fn new(browser: Arc<Browser>, mark: Option<Mark>, attempt: &Attempt) -> Self {
-        let has_secrets = attempt.beside.as_ref().is_some_and(|beside| !beside.secrets.is_empty());
-        let sandbox = attempt.beside.as_ref().and_then(|beside| beside.sandbox.clone());
-        let is_leased = attempt.beside.as_ref().is_some_and(|beside| !beside.lease.is_empty());
-        let lease = browser.shared.leases.current().filter(|lease| is_leased && lease.partition.is_some());
-        Self { browser, mark, has_secrets, sandbox, lease, turns: Arc::default() }
+        let has_secrets = attempt
+            .beside
+            .as_ref()
+            .is_some_and(|beside| !beside.secrets.is_empty());
+        let sandbox = attempt
+            .beside
+            .as_ref()
+            .and_then(|beside| beside.sandbox.clone());
+        let is_leased = attempt
+            .beside
+            .as_ref()
+            .is_some_and(|beside| !beside.lease.is_empty());
+        let lease = browser
+            .shared
+            .leases
+            .current()
+            .filter(|lease| is_leased && lease.partition.is_some());
+        Self {
+            browser,
+            mark,
+            has_secrets,
+            sandbox,
+            lease,
+            turns: Arc::default(),
+        }
     }
 
     fn has_turn(&self, tab: &Tab) -> bool {
@@ -100,7 +126,9 @@ impl Seat {
 
     /// Has other jobs on its tabs refused, since they would wait for longer than they may.
     pub fn shut_others_out(&self) {
-        lock(&self.turns).iter().for_each(|turn| turn.tab.notes().playing_script = true);
+        lock(&self.turns)
+            .iter()
+            .for_each(|turn| turn.tab.notes().playing_script = true);
     }
 }
 
@@ -108,15 +136,27 @@ impl Drop for Turn {
     fn drop(&mut self) {
         let mut notes = self.tab.notes();
         notes.asks_before_leaving = false;
-        (notes.navigating, notes.playing_script, notes.used_at) = (false, false, Some(Instant::now()));
+        (notes.navigating, notes.playing_script, notes.used_at) =
+            (false, false, Some(Instant::now()));
     }
 }
 
 impl Job {
     fn new(seat: Seat, address: Address) -> Self {
-        let record =
-            Mutex::new(Record { progress: Progress::Untouched, tab: None, page: None, queued: false, awaited: None });
-        Self { browser: seat.browser.clone(), begun: Instant::now(), seat, address, record }
+        let record = Mutex::new(Record {
+            progress: Progress::Untouched,
+            tab: None,
+            page: None,
+            queued: false,
+            awaited: None,
+        });
+        Self {
+            browser: seat.browser.clone(),
+            begun: Instant::now(),
+            seat,
+            address,
+            record,
+        }
     }
 
     pub fn has_secrets(&self) -> bool {
@@ -160,7 +200,8 @@ impl Job {
             return Ok(());
         }
         if tab.notes().playing_script {
-            let message = "a script is playing in this tab; wait for it, or end it with `abort-script`";
+            let message =
+                "a script is playing in this tab; wait for it, or end it with `abort-script`";
             return Err(Fault::declined("RECORDING_IN_PROGRESS", message));
         }
         // One holds the turn and one belongs to the tab; the others wait.
@@ -170,7 +211,10 @@ impl Job {
         lock(&self.record).queued = true;
         let held = tab.turn.clone().lock_owned().await;
         lock(&self.record).queued = false;
-        lock(&self.seat.turns).push(Turn { tab: tab.clone(), _held: held });
+        lock(&self.seat.turns).push(Turn {
+            tab: tab.clone(),
+            _held: held,
+        });
         tab.notes().used_at = Some(Instant::now());
         Ok(())
     }
@@ -193,11 +237,17 @@ impl Job {
 
     pub async fn page_of(&self, tab: Arc<Tab>) -> Result<Page> {
         let page = tab.page().await?;
-        if self.address.document.as_ref().is_some_and(|pinned| *pinned != page.document) {
+        if self
+            .address
+            .document
+            .as_ref()
+            .is_some_and(|pinned| *pinned != page.document)
+        {
             return Err(stale_document());
         }
         if !self.browser.shared.guard.may_show(&page.url) {
-            let message = "the tab shows a page whose scheme this device does not open; navigate elsewhere";
+            let message =
+                "the tab shows a page whose scheme this device does not open; navigate elsewhere";
             return Err(Fault::declined(code::ACCESS_DENIED, message));
         }
         lock(&self.record).page = Some((page.document.clone(), page.counts));
@@ -205,7 +255,11 @@ impl Job {
     }
 
     /// Every change goes through here, so that a job which loses sight of one ends as uncertain.
-    pub async fn change<T>(&self, change: Change, making: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn change<T>(
+        &self,
+        change: Change,
+        making: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let before = self.record().progress;
         self.advance(Progress::InFlight(change));
         let made = making.await;
@@ -218,8 +272,13 @@ impl Job {
     }
 
     fn pinned_tab(&self) -> Result<Option<Arc<Tab>>> {
-        let Some(pinned) = &self.address.document else { return Ok(None) };
-        let holder = self.tabs().into_iter().find(|tab| tab.state().document == *pinned);
+        let Some(pinned) = &self.address.document else {
+            return Ok(None);
+        };
+        let holder = self
+            .tabs()
+            .into_iter()
+            .find(|tab| tab.state().document == *pinned);
         holder.map(Some).ok_or_else(stale_document)
     }
 
@@ -233,10 +292,14 @@ impl Job {
 }
 
 fn stale_document() -> Fault {
-    let message = "the document that this job is pinned to is gone; look at the page again and use the new `document`";
+    let message = "the document that this job is pinned to is gone; look at the page again and \
+                   use the new `document`";
     Fault::declined(code::STALE_DOCUMENT, message)
 }
 
 fn busy_tab() -> Fault {
-    Fault::declined(code::BUSY, "other jobs are keeping this tab busy; try again after them, or use another tab")
+    Fault::declined(
+        code::BUSY,
+        "other jobs are keeping this tab busy; try again after them, or use another tab",
+    )
 }

@@ -42,7 +42,11 @@ impl Progress {
     pub fn report(self, fault: &Fault) -> Report {
         let outcome = match (self, fault) {
             (Self::InFlight(change), _) => {
-                return Report::uncertain(change.phase(), fault.code(), format!("this may have taken effect: {fault}"));
+                return Report::uncertain(
+                    change.phase(),
+                    fault.code(),
+                    format!("this may have taken effect: {fault}"),
+                );
             }
             (Self::Untouched, Fault::Declined(_) | Fault::Dialog(_)) => Outcome::Refused,
             (_, Fault::TimedOut(_) | Fault::Unmet(..)) => Outcome::TimedOut,
@@ -60,11 +64,25 @@ mod tests {
     #[test]
     fn only_an_untouched_job_is_refused_and_an_unanswered_change_is_always_uncertain() {
         let declined = Fault::declined("NO", "no");
-        assert_eq!(Progress::Untouched.report(&declined).outcome(), Outcome::Refused);
-        assert_eq!(Progress::Touched.report(&declined).outcome(), Outcome::Failed);
-        for fault in [declined, Fault::Cancelled, Fault::TimedOut(1), Fault::BrowserGone] {
+        assert_eq!(
+            Progress::Untouched.report(&declined).outcome(),
+            Outcome::Refused
+        );
+        assert_eq!(
+            Progress::Touched.report(&declined).outcome(),
+            Outcome::Failed
+        );
+        for fault in [
+            declined,
+            Fault::Cancelled,
+            Fault::TimedOut(1),
+            Fault::BrowserGone,
+        ] {
             let report = Progress::InFlight(Change::Input).report(&fault);
-            assert_eq!((report.outcome(), report.phase.as_str()), (Outcome::Uncertain, "sending input"));
+            assert_eq!(
+                (report.outcome(), report.phase.as_str()),
+                (Outcome::Uncertain, "sending input")
+            );
         }
     }
 }

@@ -56,7 +56,12 @@ pub struct Place {
     pub new_tabs: Vec<Value>,
 }
 
-pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &CancellationToken) -> Ending {
+pub async fn run(
+    seat: &Seat,
+    work: &impl Work,
+    mutates: bool,
+    cancel: &CancellationToken,
+) -> Ending {
     match cancel.run_until_cancelled(seat.browser.ready()).await {
         Some(Ok(())) => {}
         Some(Err(fault)) => return fault.into(),
@@ -74,12 +79,18 @@ pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &Cancella
     let result = match cancel.run_until_cancelled(timeout(allowed, serving)).await {
         Some(Ok(result)) => result.and_then(Reply::bounded),
         Some(Err(_)) if job.record().queued => Err(busy_tab()),
-        Some(Err(_)) if let Some(state) = job.record().awaited => Err(Fault::Unmet(state, allowed.as_millis())),
+        Some(Err(_)) if let Some(state) = job.record().awaited => {
+            Err(Fault::Unmet(state, allowed.as_millis()))
+        }
         Some(Err(_)) => Err(Fault::TimedOut(allowed.as_millis())),
         None => Err(Fault::Cancelled),
     };
     match &result {
-        Ok(_) => drop(cancel.run_until_cancelled(join(job.follow_navigation(), job.follow_new_tabs())).await),
+        Ok(_) => drop(
+            cancel
+                .run_until_cancelled(join(job.follow_navigation(), job.follow_new_tabs()))
+                .await,
+        ),
         Err(Fault::Cancelled) => job.stop_change().await,
         Err(Fault::TimedOut(_)) => {
             job.stop_change().await;
@@ -91,7 +102,11 @@ pub async fn run(seat: &Seat, work: &impl Work, mutates: bool, cancel: &Cancella
     if mutates && !(progress == Progress::Untouched && matches!(result, Err(Fault::Declined(_)))) {
         tab.iter().for_each(|tab| tab.forget_snapshot());
     }
-    Ending { result, progress, place: job.place() }
+    Ending {
+        result,
+        progress,
+        place: job.place(),
+    }
 }
 
 async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
@@ -105,7 +120,8 @@ async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
 }
 
 impl Job {
-    /// A tab behind another gets one frame a second, and most input waits for a frame. One that is filmed gets all.
+    /// A tab behind another gets one frame a second, and most input waits for a frame. One that is
+    /// filmed gets all.
     async fn keep_drawn(&self) -> Infallible {
         loop {
             sleep(BEHIND_POLL).await;
@@ -118,7 +134,13 @@ impl Job {
 
     /// Lets the next job find the page that this one's input led to.
     async fn follow_navigation(&self) {
-        if let Record { progress: Progress::Touched, tab: Some(tab), page: Some((_, counts)), .. } = self.record() {
+        if let Record {
+            progress: Progress::Touched,
+            tab: Some(tab),
+            page: Some((_, counts)),
+            ..
+        } = self.record()
+        {
             let _ = timeout(FOLLOW_NAVIGATION, tab.follow(counts)).await;
         }
     }
@@ -126,13 +148,21 @@ impl Job {
     /// The tab, if its page has asked for another because of what this job did.
     fn opener(&self) -> Option<Arc<Tab>> {
         let Record { progress, tab, .. } = self.record();
-        let has_asked = |tab: &Arc<Tab>| tab.notes().asked_for_tab_at.is_some_and(|at| at > self.begun);
+        let has_asked = |tab: &Arc<Tab>| {
+            tab.notes()
+                .asked_for_tab_at
+                .is_some_and(|at| at > self.begun)
+        };
         tab.filter(|tab| progress != Progress::Untouched && has_asked(tab))
     }
 
     fn new_tabs(&self) -> Vec<Arc<Tab>> {
-        let Some(opener) = self.opener() else { return Vec::new() };
-        let is_new = |tab: &Arc<Tab>| tab.opened_at > self.begun && tab.id != opener.id && tab.store.is(&opener.store);
+        let Some(opener) = self.opener() else {
+            return Vec::new();
+        };
+        let is_new = |tab: &Arc<Tab>| {
+            tab.opened_at > self.begun && tab.id != opener.id && tab.store.is(&opener.store)
+        };
         self.tabs().into_iter().filter(is_new).collect()
     }
 
@@ -146,13 +176,22 @@ impl Job {
         // The browser may refuse the tab, and then none comes.
         let _ = timeout(NEW_TAB_WAIT, opening).await;
         let opened = self.new_tabs();
-        let loading = opened.iter().map(|tab| tab.until_true(|state| state.counts.commits > 0 && state.loaded));
+        let loading = opened
+            .iter()
+            .map(|tab| tab.until_true(|state| state.counts.commits > 0 && state.loaded));
         let _ = timeout(NEW_TAB_WAIT, join_all(loading)).await;
     }
 
     /// A navigation or a script can be stopped. Input cannot be called back, so it stays in flight.
     async fn stop_change(&self) {
-        let Record { progress: Progress::InFlight(change), tab: Some(tab), .. } = self.record() else { return };
+        let Record {
+            progress: Progress::InFlight(change),
+            tab: Some(tab),
+            ..
+        } = self.record()
+        else {
+            return;
+        };
         let stopped = match change {
             Change::Navigation => timeout(STOP_TIMEOUT, tab.stop_loading()).await,
             Change::Script => timeout(STOP_TIMEOUT, tab.interrupt()).await,
@@ -167,7 +206,11 @@ impl Job {
     async fn unblock(&self) {
         let page = async {
             // A tab that waits for its next page is silent too, and that is no fault.
-            if let Some(tab) = self.record().tab.filter(|tab| self.seat.has_turn(tab) && !tab.state().between_pages) {
+            if let Some(tab) = self
+                .record()
+                .tab
+                .filter(|tab| self.seat.has_turn(tab) && !tab.state().between_pages)
+            {
                 let _ = timeout(STOP_TIMEOUT, tab.interrupt()).await;
             }
         };
@@ -175,29 +218,59 @@ impl Job {
     }
 
     fn place(&self) -> Option<Place> {
-        let Record { progress, tab, page, .. } = self.record();
+        let Record {
+            progress,
+            tab,
+            page,
+            ..
+        } = self.record();
         let tab = tab?;
         let state = tab.state();
-        let read = page.filter(|_| progress == Progress::Untouched).map(|(document, _)| document);
-        let new_tabs = self.new_tabs().iter().map(|tab| json!({"id": tab.id, "url": tab.state().url})).collect();
-        Some(Place { tab_id: tab.id.clone(), document: read.unwrap_or(state.document), dialog: state.dialog, new_tabs })
+        let read = page
+            .filter(|_| progress == Progress::Untouched)
+            .map(|(document, _)| document);
+        let new_tabs = self
+            .new_tabs()
+            .iter()
+            .map(|tab| json!({"id": tab.id, "url": tab.state().url}))
+            .collect();
+        Some(Place {
+            tab_id: tab.id.clone(),
+            document: read.unwrap_or(state.document),
+            dialog: state.dialog,
+            new_tabs,
+        })
     }
 }
 
 impl Reply {
     /// The picture's bytes belong at `pointer` in the final value.
     pub fn with_picture(value: Value, picture: Picture, pointer: &str) -> Self {
-        Self::with_file(value, &format!("image/{}", picture.format), picture.bytes, pointer)
+        Self::with_file(
+            value,
+            &format!("image/{}", picture.format),
+            picture.bytes,
+            pointer,
+        )
     }
 
     pub fn with_file(value: Value, media_type: &str, bytes: Vec<u8>, pointer: &str) -> Self {
-        let attachment =
-            Attachment { media_type: media_type.to_owned(), data: bytes.into(), pointer: pointer.to_owned() };
-        Self { value, attachment: Some(attachment) }
+        let attachment = Attachment {
+            media_type: media_type.to_owned(),
+            data: bytes.into(),
+            pointer: pointer.to_owned(),
+        };
+        Self {
+            value,
+            attachment: Some(attachment),
+        }
     }
 
     pub fn bounded(self) -> Result<Self> {
-        let attached = self.attachment.as_ref().map_or(0, |attachment| attachment.data.len());
+        let attached = self
+            .attachment
+            .as_ref()
+            .map_or(0, |attachment| attachment.data.len());
         if self.value.to_string().len() + attached + REPORT_OVERHEAD_BYTES > MAX_RESULT_BYTES {
             return Err(Fault::too_large());
         }
@@ -207,20 +280,31 @@ impl Reply {
 
 impl From<Value> for Reply {
     fn from(value: Value) -> Self {
-        Self { value, attachment: None }
+        Self {
+            value,
+            attachment: None,
+        }
     }
 }
 
 /// The ending of a job that needed no tab.
 impl From<Value> for Ending {
     fn from(value: Value) -> Self {
-        Self { result: Ok(value.into()), progress: Progress::Untouched, place: None }
+        Self {
+            result: Ok(value.into()),
+            progress: Progress::Untouched,
+            place: None,
+        }
     }
 }
 
 /// The ending of a job that never reached the browser.
 impl From<Fault> for Ending {
     fn from(fault: Fault) -> Self {
-        Self { result: Err(fault), progress: Progress::Untouched, place: None }
+        Self {
+            result: Err(fault),
+            progress: Progress::Untouched,
+            place: None,
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! The tabs and addresses that there are for a job. For a model's, that is its sandbox. Under a lease, the
-//! lease's profile takes the place of the device's own.
+//! The tabs and addresses that there are for a job. For a model's, that is its sandbox. Under a
+//! lease, the lease's profile takes the place of the device's own.
 
 use std::sync::Arc;
 
@@ -26,7 +26,11 @@ impl Job {
     }
 
     pub fn tabs(&self) -> Vec<Arc<Tab>> {
-        self.browser.tabs().into_iter().filter(|tab| self.sees(tab)).collect()
+        self.browser
+            .tabs()
+            .into_iter()
+            .filter(|tab| self.sees(tab))
+            .collect()
     }
 
     /// Where a new tab goes unless the job names a partition.
@@ -40,10 +44,19 @@ impl Job {
 
     pub fn active(&self) -> Option<Arc<Tab>> {
         if self.is_sandboxed() {
-            return self.tabs().into_iter().max_by_key(|tab| tab.notes().chosen_at);
+            return self
+                .tabs()
+                .into_iter()
+                .max_by_key(|tab| tab.notes().chosen_at);
         }
-        let Some(lease) = &self.seat.lease else { return self.browser.active() };
-        let own = || self.tabs().into_iter().find(|tab| tab.store.partition == lease.partition);
+        let Some(lease) = &self.seat.lease else {
+            return self.browser.active();
+        };
+        let own = || {
+            self.tabs()
+                .into_iter()
+                .find(|tab| tab.store.partition == lease.partition)
+        };
         let selected = self.browser.shared.tabs.borrow().selected();
         selected.filter(|tab| self.sees(tab)).or_else(own)
     }
@@ -52,7 +65,9 @@ impl Job {
         match self.active() {
             Some(tab) => Ok(tab),
             None if self.is_sandboxed() || self.seat.lease.is_some() => {
-                self.browser.open_tab(&self.usual_store().await?.store).await
+                self.browser
+                    .open_tab(&self.usual_store().await?.store)
+                    .await
             }
             None => self.browser.active_or_new().await,
         }
@@ -60,13 +75,24 @@ impl Job {
 
     pub async fn tab_called(&self, name: &str) -> Result<Arc<Tab>> {
         let active = self.active_tab().await?;
-        let named = self.browser.shared.tabs.borrow().called(name).filter(|tab| self.sees(tab));
+        let named = self
+            .browser
+            .shared
+            .tabs
+            .borrow()
+            .called(name)
+            .filter(|tab| self.sees(tab));
         let hint = match (&self.seat.sandbox, &self.seat.lease) {
             (Some(_), _) => ", and `signed_in` asks for the device's own",
             (None, Some(_)) => ", and only a lease with `--profile shared` has the device's own",
             (None, None) => "",
         };
-        let why = || format!("this device has no tab {:?}; `get-tabs` lists them{hint}", quoted(name));
+        let why = || {
+            format!(
+                "this device has no tab {:?}; `get-tabs` lists them{hint}",
+                quoted(name)
+            )
+        };
         if name.eq_ignore_ascii_case(ACTIVE_TAB) {
             Ok(active)
         } else {
@@ -81,7 +107,9 @@ impl Job {
                 let url = self.browser.shared.guard.admit(address).await?;
                 let why = "a model's own tabs open only http:// and https:// addresses";
                 let is_web = ["http", "https", "about"].contains(&url.scheme());
-                is_web.then_some(url).ok_or_else(|| Fault::declined(code::ACCESS_DENIED, why))
+                is_web
+                    .then_some(url)
+                    .ok_or_else(|| Fault::declined(code::ACCESS_DENIED, why))
             }
             None => {
                 let url = self.browser.admit(address).await?;

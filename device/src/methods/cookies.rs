@@ -67,7 +67,8 @@ struct Place {
 const LONG_AGO: f64 = 1.0;
 
 pub fn is_within(domain: &str, outer: &str) -> bool {
-    let [domain, outer] = [domain, outer].map(|name| name.trim_start_matches('.').to_ascii_lowercase());
+    let [domain, outer] =
+        [domain, outer].map(|name| name.trim_start_matches('.').to_ascii_lowercase());
     domain == outer || domain.ends_with(&format!(".{outer}"))
 }
 
@@ -84,7 +85,8 @@ impl Cookie {
 
     fn is(&self, other: &Self) -> bool {
         let domain = |cookie: &Self| cookie.domain.trim_start_matches('.').to_ascii_lowercase();
-        (&self.name, &self.path, &self.value, domain(self)) == (&other.name, &other.path, &other.value, domain(other))
+        (&self.name, &self.path, &self.value, domain(self))
+            == (&other.name, &other.path, &other.value, domain(other))
     }
 
     pub fn has_expired(&self) -> bool {
@@ -104,18 +106,32 @@ impl Cookie {
 impl Given {
     fn check(self, page: Option<&Url>) -> std::result::Result<Cookie, String> {
         let host = page.and_then(Url::host_str).map(str::to_owned);
-        let same_site = match self.same_site.unwrap_or_default().to_ascii_lowercase().as_str() {
+        let same_site = match self
+            .same_site
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .as_str()
+        {
             "" | "unspecified" => None,
             word => {
-                let known = ["Strict", "Lax", "None"].into_iter().find(|known| known.eq_ignore_ascii_case(word));
-                Some(known.ok_or("`sameSite` must be Strict, Lax or None")?.to_owned())
+                let known = ["Strict", "Lax", "None"]
+                    .into_iter()
+                    .find(|known| known.eq_ignore_ascii_case(word));
+                Some(
+                    known
+                        .ok_or("`sameSite` must be Strict, Lax or None")?
+                        .to_owned(),
+                )
             }
         };
         let expires = self.expires.as_deref().map(parse_time).transpose()?;
         Ok(Cookie {
             name: self.name,
             value: self.value,
-            domain: self.domain.or(host).ok_or("the tab shows no site; give the cookie a `domain`")?,
+            domain: self
+                .domain
+                .or(host)
+                .ok_or("the tab shows no site; give the cookie a `domain`")?,
             path: self.path.unwrap_or_else(|| "/".to_owned()),
             expires: expires.map_or(-1.0, |ms| (ms as f64 / 1000.0).max(LONG_AGO)),
             http_only: self.http_only.unwrap_or(false),
@@ -127,19 +143,28 @@ impl Given {
 }
 
 pub async fn read(store: &Store) -> Result<Vec<Cookie>> {
-    Ok(store.call::<Jar>("Storage.getCookies", json!({})).await?.cookies)
+    Ok(store
+        .call::<Jar>("Storage.getCookies", json!({}))
+        .await?
+        .cookies)
 }
 
-/// Says of each whether the store now has it. One bad cookie would spoil a batch, so each goes alone.
+/// Says of each whether the store now has it. One bad cookie would spoil a batch, so each goes
+/// alone.
 pub async fn write(job: &Job, store: &Store, cookies: &[Cookie]) -> Result<Vec<bool>> {
     let writing = async {
-        let calls: Vec<_> =
-            cookies.iter().map(|it| store.call::<Value>("Storage.setCookies", json!({"cookies": [it]}))).collect();
+        let calls: Vec<_> = cookies
+            .iter()
+            .map(|it| store.call::<Value>("Storage.setCookies", json!({"cookies": [it]})))
+            .collect();
         futures_util::future::join_all(calls).await;
         read(store).await
     };
     let stored = job.change(Change::Store, writing).await?;
-    Ok(cookies.iter().map(|cookie| stored.iter().any(|it| it.is(cookie)) != cookie.has_expired()).collect())
+    Ok(cookies
+        .iter()
+        .map(|cookie| stored.iter().any(|it| it.is(cookie)) != cookie.has_expired())
+        .collect())
 }
 
 async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
@@ -147,11 +172,18 @@ async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
         None => job.usual_store().await?,
         Some((id, Some(persistent))) => job.browser.partition(id, persistent).await?,
         Some((id, None)) => {
-            let message = format!("there is no partition {:?}; `new-tab --partition` makes one", quoted(id));
+            let message = format!(
+                "there is no partition {:?}; `new-tab --partition` makes one",
+                quoted(id)
+            );
             return Err(Fault::declined("INVALID_PARTITION", message));
         }
     };
-    Ok(Place { store: claim.store.clone(), page: None, _claim: Some(claim) })
+    Ok(Place {
+        store: claim.store.clone(),
+        page: None,
+        _claim: Some(claim),
+    })
 }
 
 async fn place(job: &Job, method: Method<'_>) -> Result<Place> {
@@ -161,23 +193,41 @@ async fn place(job: &Job, method: Method<'_>) -> Result<Place> {
         (None, _) => {
             let tab = job.shared_tab().await?;
             let page = Url::parse(&tab.state().url).ok().filter(Url::has_host);
-            Ok(Place { store: tab.store.clone(), page, _claim: None })
+            Ok(Place {
+                store: tab.store.clone(),
+                page,
+                _claim: None,
+            })
         }
     }
 }
 
 pub fn address(text: &str) -> Result<Url> {
-    let message = || format!("{:?} is no address of a site; write it like https://example.com/", quoted(text));
-    Url::parse(text).ok().filter(Url::has_host).ok_or_else(|| Fault::declined(code::INVALID_URL, message()))
+    let message = || {
+        format!(
+            "{:?} is no address of a site; write it like https://example.com/",
+            quoted(text)
+        )
+    };
+    Url::parse(text)
+        .ok()
+        .filter(Url::has_host)
+        .ok_or_else(|| Fault::declined(code::INVALID_URL, message()))
 }
 
 pub async fn get(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (place, all, domain) = (place(job, method).await?, method.flag("all") == Some(true), method.text("domain"));
+    let (place, all, domain) = (
+        place(job, method).await?,
+        method.flag("all") == Some(true),
+        method.text("domain"),
+    );
     let of_page = !all && domain.is_none() && method.text("partition").is_none();
     let url = method.text("url").map(address).transpose()?;
     let mut cookies = read(&place.store).await?;
     cookies.retain(|cookie| {
-        url.as_ref().or(place.page.as_ref().filter(|_| of_page)).map_or(!of_page, |url| cookie.is_sent_to(url))
+        url.as_ref()
+            .or(place.page.as_ref().filter(|_| of_page))
+            .map_or(!of_page, |url| cookie.is_sent_to(url))
             && domain.is_none_or(|domain| is_within(&cookie.domain, domain))
             && method.text("name").is_none_or(|name| cookie.name == name)
     });
@@ -190,65 +240,113 @@ pub async fn get(job: &Job, method: Method<'_>) -> Result<Value> {
 
 pub async fn set_one(job: &Job, method: Method<'_>) -> Result<Value> {
     let place = place(job, method).await?;
-    let cookie =
-        method.call.parse::<Given>().map_err(Fault::invalid)?.check(place.page.as_ref()).map_err(Fault::invalid)?;
+    let cookie = method
+        .call
+        .parse::<Given>()
+        .map_err(Fault::invalid)?
+        .check(place.page.as_ref())
+        .map_err(Fault::invalid)?;
     if write(job, &place.store, &[cookie]).await? != [true] {
-        let message = "the browser would not store the cookie; check its name, domain and size, and that SameSite None has `secure`";
+        let message = "the browser would not store the cookie; check its name, domain and size, \
+                       and that SameSite None has `secure`";
         return Err(Fault::failed("COOKIE_ERROR", message));
     }
     Ok(json!({}))
 }
 
 pub async fn set_many(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (place, given) = (place(job, method).await?, method.parse::<Vec<Value>>("cookies")?);
-    let check = |given: &Value| Given::deserialize(given).ok()?.check(place.page.as_ref()).ok();
+    let (place, given) = (
+        place(job, method).await?,
+        method.parse::<Vec<Value>>("cookies")?,
+    );
+    let check = |given: &Value| {
+        Given::deserialize(given)
+            .ok()?
+            .check(place.page.as_ref())
+            .ok()
+    };
     let checked: Vec<Option<Cookie>> = given.iter().map(check).collect();
-    let mut stored =
-        write(job, &place.store, &checked.iter().flatten().cloned().collect::<Vec<_>>()).await?.into_iter();
+    let mut stored = write(
+        job,
+        &place.store,
+        &checked.iter().flatten().cloned().collect::<Vec<_>>(),
+    )
+    .await?
+    .into_iter();
     let failure = |(index, cookie): (usize, &Option<Cookie>)| {
         let error = match cookie {
             None => "INVALID_COOKIE",
-            Some(_) => stored.next().filter(|stored| !stored).map(|_| "NOT_STORED")?,
+            Some(_) => stored
+                .next()
+                .filter(|stored| !stored)
+                .map(|_| "NOT_STORED")?,
         };
-        Some(json!({"index": index, "name": given[index]["name"], "domain": given[index]["domain"], "error": error}))
+        Some(
+            json!({"index": index, "name": given[index]["name"], "domain": given[index]["domain"], "error": error}),
+        )
     };
     let failed: Vec<Value> = checked.iter().enumerate().filter_map(failure).collect();
     Ok(json!({"set": given.len() - failed.len(), "failed": failed}))
 }
 
 pub async fn delete(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (name, domain, url) =
-        (method.text("name"), method.text("domain"), method.text("url").map(address).transpose()?);
+    let (name, domain, url) = (
+        method.text("name"),
+        method.text("domain"),
+        method.text("url").map(address).transpose()?,
+    );
     let all = method.name() == "clear-cookies" || method.flag("deleteAll") == Some(true);
     let place = place(job, method).await?;
     let mut doomed = read(&place.store).await?;
     doomed.retain(|cookie| {
         let named = name.is_none_or(|name| cookie.name == name)
-            && domain.is_none_or(|domain| is_within(&cookie.domain, domain) && is_within(domain, &cookie.domain));
-        (all || named && name.or(domain).is_some()) && url.as_ref().is_none_or(|url| cookie.is_sent_to(url))
+            && domain.is_none_or(|domain| {
+                is_within(&cookie.domain, domain) && is_within(domain, &cookie.domain)
+            });
+        (all || named && name.or(domain).is_some())
+            && url.as_ref().is_none_or(|url| cookie.is_sent_to(url))
     });
-    doomed.iter_mut().for_each(|cookie| cookie.expires = LONG_AGO);
+    doomed
+        .iter_mut()
+        .for_each(|cookie| cookie.expires = LONG_AGO);
     let gone = write(job, &place.store, &doomed).await?;
     Ok(json!({"deleted": gone.into_iter().filter(|gone| *gone).count()}))
 }
 
 pub async fn copy(job: &Job, method: Method<'_>) -> Result<Value> {
     let end = async |name| match method.parse::<Whose>(name)? {
-        Whose { tab_id: Some(tab), partition: None } => {
-            Ok(Place { store: job.tab_called(&tab).await?.store.clone(), page: None, _claim: None })
-        }
-        Whose { tab_id: None, partition: id } => partition(job, id.as_deref()).await,
-        Whose { .. } => Err(Fault::invalid(format!("give `{name}` a `partition` or a `tabId`, not both"))),
+        Whose {
+            tab_id: Some(tab),
+            partition: None,
+        } => Ok(Place {
+            store: job.tab_called(&tab).await?.store.clone(),
+            page: None,
+            _claim: None,
+        }),
+        Whose {
+            tab_id: None,
+            partition: id,
+        } => partition(job, id.as_deref()).await,
+        Whose { .. } => Err(Fault::invalid(format!(
+            "give `{name}` a `partition` or a `tabId`, not both"
+        ))),
     };
     let (from, to) = (end("from").await?, end("to").await?);
     if from.store.is(&to.store) {
-        return Err(Fault::invalid("`from` and `to` are the same store; name two partitions"));
+        return Err(Fault::invalid(
+            "`from` and `to` are the same store; name two partitions",
+        ));
     }
     let mut cookies = read(&from.store).await?;
-    cookies.retain(|cookie| method.text("domain").is_none_or(|domain| is_within(&cookie.domain, domain)));
+    cookies.retain(|cookie| {
+        method
+            .text("domain")
+            .is_none_or(|domain| is_within(&cookie.domain, domain))
+    });
     let stored = write(job, &to.store, &cookies).await?;
     let lost = cookies.iter().zip(stored).filter(|(_, stored)| !stored);
-    let failed: Vec<Value> =
-        lost.map(|(it, _)| json!({"name": it.name, "domain": it.domain, "error": "NOT_STORED"})).collect();
+    let failed: Vec<Value> = lost
+        .map(|(it, _)| json!({"name": it.name, "domain": it.domain, "error": "NOT_STORED"}))
+        .collect();
     Ok(json!({"copied": cookies.len() - failed.len(), "failed": failed}))
 }

@@ -23,7 +23,10 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub async fn describe(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
     let engine: Value = tab.store.call("Browser.getVersion", json!({})).await?;
-    let view = timeout(BUSY_AFTER, async { tab.page().await?.view().await }).await.ok().and_then(Result::ok);
+    let view = timeout(BUSY_AFTER, async { tab.page().await?.view().await })
+        .await
+        .ok()
+        .and_then(Result::ok);
     Ok(json!({
         "name": method.node, "platform": consts::OS, "version": VERSION,
         "device": {"name": method.node, "model": "Drover", "platform": consts::OS},
@@ -35,8 +38,13 @@ pub async fn describe(job: &Job, method: Method<'_>) -> Result<Value> {
 }
 
 pub fn capabilities() -> Value {
-    let supported =
-        served().map(|operation| if operation.name == "control" { "browser-control" } else { operation.name });
+    let supported = served().map(|operation| {
+        if operation.name == "control" {
+            "browser-control"
+        } else {
+            operation.name
+        }
+    });
     json!({
         "version": VERSION, "platform": consts::OS, "supported": supported.collect::<Value>(), "partial": [],
         "unsupported": ELSEWHERE.operations().map(|operation| operation.name).collect::<Value>(),
@@ -45,15 +53,32 @@ pub fn capabilities() -> Value {
 
 pub async fn report_issue(job: &Job, method: Method<'_>) -> Result<Value> {
     let (dir, id, now) = (job.browser.dir.join("reports"), ids::uuid(), unix_ms());
-    let (path, report) = (dir.join(format!("{now:015}-{id}.json")), method.call.params.clone());
+    let (path, report) = (
+        dir.join(format!("{now:015}-{id}.json")),
+        method.call.params.clone(),
+    );
     let storing = tokio::task::spawn_blocking(move || -> anyhow::Result<()> {
         private_file::create_dir(&dir)?;
         private_file::write_json(&path, 1, &report)?;
-        let mut kept: Vec<_> = fs::read_dir(&dir)?.flatten().map(|entry| entry.path()).collect();
+        let mut kept: Vec<_> = fs::read_dir(&dir)?
+            .flatten()
+            .map(|entry| entry.path())
+            .collect();
         kept.sort();
-        Ok(kept.iter().rev().skip(MAX_REPORTS).try_for_each(fs::remove_file)?)
+        Ok(kept
+            .iter()
+            .rev()
+            .skip(MAX_REPORTS)
+            .try_for_each(fs::remove_file)?)
     });
     let stored = storing.await.map_err(anyhow::Error::from).flatten();
-    stored.map_err(|error| Fault::failed(code::STORAGE_WRITE_FAILED, format!("cannot keep the report: {error:#}")))?;
-    Ok(json!({"reportId": id, "storedAt": iso(now), "platform": consts::OS, "deviceId": method.node}))
+    stored.map_err(|error| {
+        Fault::failed(
+            code::STORAGE_WRITE_FAILED,
+            format!("cannot keep the report: {error:#}"),
+        )
+    })?;
+    Ok(
+        json!({"reportId": id, "storedAt": iso(now), "platform": consts::OS, "deviceId": method.node}),
+    )
 }

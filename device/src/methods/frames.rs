@@ -14,12 +14,23 @@ pub async fn enter(job: &Job, method: Method<'_>) -> Result<Value> {
     let target = match (method.count("iframeId"), method.text("selector")) {
         (Some(id), None) => Target::Frame(id),
         (None, Some(_)) => method.target(),
-        _ => return Err(Fault::declined(code::MISSING_PARAM, "give either `iframeId` or `selector`")),
+        _ => {
+            return Err(Fault::declined(
+                code::MISSING_PARAM,
+                "give either `iframeId` or `selector`",
+            ));
+        }
     };
     let outer = job.frame().await?;
-    let inner =
-        patiently(DEFAULT_ELEMENT_WAIT, || async { outer.find(target, Purpose::Frame).await?.element.enter().await })
-            .await?;
+    let inner = patiently(DEFAULT_ELEMENT_WAIT, || async {
+        outer
+            .find(target, Purpose::Frame)
+            .await?
+            .element
+            .enter()
+            .await
+    })
+    .await?;
     inner.tab.notes().path = inner.path;
     context(job).await
 }
@@ -31,14 +42,24 @@ pub async fn leave(job: &Job) -> Result<Value> {
 
 pub async fn context(job: &Job) -> Result<Value> {
     let tab = job.tab().await?;
-    let Some(frame) = tab.notes().path.last().cloned() else { return Ok(json!({"context": "main"})) };
+    let Some(frame) = tab.notes().path.last().cloned() else {
+        return Ok(json!({"context": "main"}));
+    };
     job.frame().await?;
     let iframe: Value = tab.call_on_frame(&frame, "describeOwnFrame", &[]).await?;
     Ok(json!({"context": format!("iframe:{}", iframe["id"]), "iframe": iframe}))
 }
 
 pub async fn query_shadow(job: &Job, method: Method<'_>) -> Result<Value> {
-    let host = match job.frame().await?.find(Target::Selector(method.selector("hostSelector")), Purpose::Read).await {
+    let host = match job
+        .frame()
+        .await?
+        .find(
+            Target::Selector(method.selector("hostSelector")),
+            Purpose::Read,
+        )
+        .await
+    {
         Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => return Ok(json!({"found": false})),
         found => found?.element,
     };

@@ -32,21 +32,31 @@ const ON_ELEMENT: &[&str] = &[
 pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
     if method.name() == "swipe" {
         let (duration, steps) = pace(method);
-        return Some(duration + SWIPE_STEP_ALLOWANCE * steps + method.timeout().unwrap_or(DEFAULT_TIMEOUT));
+        return Some(
+            duration + SWIPE_STEP_ALLOWANCE * steps + method.timeout().unwrap_or(DEFAULT_TIMEOUT),
+        );
     }
     let text = method.text("value").unwrap_or(method.words("text"));
-    ON_ELEMENT.contains(&method.name()).then(|| method.patience() + entry(method).time_for(text) + DEFAULT_TIMEOUT)
+    ON_ELEMENT
+        .contains(&method.name())
+        .then(|| method.patience() + entry(method).time_for(text) + DEFAULT_TIMEOUT)
 }
 
 fn entry(method: Method<'_>) -> Entry {
     let append = method.name() == "type";
     let pause = Duration::from_millis(method.count("delay").unwrap_or(DEFAULT_KEY_DELAY_MS));
-    Entry { append, pause: (append || method.text("mode") == Some("typing")).then_some(pause) }
+    Entry {
+        append,
+        pause: (append || method.text("mode") == Some("typing")).then_some(pause),
+    }
 }
 
 fn pace(method: Method<'_>) -> (Duration, u32) {
     let duration = Duration::from_millis(method.count("durationMs").unwrap_or(DEFAULT_SWIPE_MS));
-    (duration, method.count("steps").unwrap_or(DEFAULT_SWIPE_STEPS) as u32)
+    (
+        duration,
+        method.count("steps").unwrap_or(DEFAULT_SWIPE_STEPS) as u32,
+    )
 }
 
 /// Numbers belong to the top document, as screenshots do.
@@ -66,15 +76,23 @@ fn reply(found: Found, mut fields: Value) -> Value {
 
 pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
-    Ok(reply(job.click(&page, target, Click::PLAIN, method.patience()).await?, json!({})))
+    Ok(reply(
+        job.click(&page, target, Click::PLAIN, method.patience())
+            .await?,
+        json!({}),
+    ))
 }
 
 pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), value) = (subject(job, method).await?, method.words("value"));
-    let (found, held) = job.enter(&page, target, value, entry(method), method.patience()).await?;
+    let (found, held) = job
+        .enter(&page, target, value, entry(method), method.patience())
+        .await?;
     let mut fields = match held {
         // What is left of a secret could not be masked.
-        Held::Text(held) if held != value => json!({"value": (!job.has_secrets()).then_some(held), "altered": true}),
+        Held::Text(held) if held != value => {
+            json!({"value": (!job.has_secrets()).then_some(held), "altered": true})
+        }
         Held::Text(_) | Held::NotRead => json!({"value": value}),
         Held::Unknown => json!({"value": null}),
     };
@@ -85,16 +103,30 @@ pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
 }
 
 pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {
-    let target = if method.text("selector").is_some() { method.target() } else { Target::Focus(()) };
+    let target = if method.text("selector").is_some() {
+        method.target()
+    } else {
+        Target::Focus(())
+    };
     let text = method.words("text");
-    let (found, _) = job.enter(&job.frame().await?, target, text, entry(method), method.patience()).await?;
+    let (found, _) = job
+        .enter(
+            &job.frame().await?,
+            target,
+            text,
+            entry(method),
+            method.patience(),
+        )
+        .await?;
     Ok(reply(found, json!({"typed": text})))
 }
 
 pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
     let (choices, add) = (json!([method.words("value")]), method.call.flag("add"));
-    let choice = job.select(&page, target, choices, add, method.patience()).await?;
+    let choice = job
+        .select(&page, target, choices, add, method.patience())
+        .await?;
     let mut value = json!({"selected": choice.chosen[0]});
     if !choice.deselected.is_empty() {
         value["deselected"] = choice.deselected.into();
@@ -104,7 +136,10 @@ pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
 
 pub async fn tick(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), wanted) = (subject(job, method).await?, method.name() == "check");
-    Ok(reply(job.tick(&page, target, wanted, method.patience()).await?, json!({"checked": wanted})))
+    Ok(reply(
+        job.tick(&page, target, wanted, method.patience()).await?,
+        json!({"checked": wanted}),
+    ))
 }
 
 pub async fn press(job: &Job, method: Method<'_>) -> Result<Value> {
@@ -124,7 +159,10 @@ pub async fn tap(job: &Job, method: Method<'_>) -> Result<Value> {
         _ => 1.0,
     };
     let offset = job.browser.shared.places.read().tap_offset;
-    let point = Point { x: x / scale + offset.x, y: y / scale + offset.y };
+    let point = Point {
+        x: x / scale + offset.x,
+        y: y / scale + offset.y,
+    };
     let diagnostics: Value = page.call("inspectPoint", &[json!(point)]).await?;
     job.tap(&page, point).await?;
     Ok(json!({
@@ -134,8 +172,13 @@ pub async fn tap(job: &Job, method: Method<'_>) -> Result<Value> {
 }
 
 pub async fn swipe(job: &Job, method: Method<'_>) -> Result<Value> {
-    let ((duration, steps), from, to) = (pace(method), method.parse::<Point>("from")?, method.parse::<Point>("to")?);
-    job.swipe(&job.page().await?, [from, to], duration, steps).await?;
+    let ((duration, steps), from, to) = (
+        pace(method),
+        method.parse::<Point>("from")?,
+        method.parse::<Point>("to")?,
+    );
+    job.swipe(&job.page().await?, [from, to], duration, steps)
+        .await?;
     let direction = match (to.x - from.x, to.y - from.y) {
         (across, down) if across.abs() > down.abs() => {
             if across > 0.0 {
@@ -152,5 +195,7 @@ pub async fn swipe(job: &Job, method: Method<'_>) -> Result<Value> {
             }
         }
     };
-    Ok(json!({"from": from, "to": to, "durationMs": duration.as_millis(), "steps": steps, "direction": direction}))
+    Ok(
+        json!({"from": from, "to": to, "durationMs": duration.as_millis(), "steps": steps, "direction": direction}),
+    )
 }

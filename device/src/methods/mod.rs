@@ -72,7 +72,8 @@ impl<'a> Method<'a> {
     /// A parameter whose insides the catalogue does not check.
     pub fn parse<T: DeserializeOwned>(self, name: &str) -> Result<T> {
         let given = self.call.params.get(name).unwrap_or(&Value::Null);
-        T::deserialize(given).map_err(|error| Fault::invalid(format!("`{name}`: {error}; correct it")))
+        T::deserialize(given)
+            .map_err(|error| Fault::invalid(format!("`{name}`: {error}; correct it")))
     }
 
     fn timeout(self) -> Option<Duration> {
@@ -87,7 +88,12 @@ impl<'a> Method<'a> {
     /// The parameter as a selector, with the others that say how to match it.
     pub fn selector(self, name: &str) -> Selector<'a> {
         let (partial, kelpie) = (self.call.flag("partial"), self.call.flag(KELPIE_MATCHING));
-        Selector { selector: self.words(name), nth: self.count("nth"), partial, kelpie }
+        Selector {
+            selector: self.words(name),
+            nth: self.count("nth"),
+            partial,
+            kelpie,
+        }
     }
 
     /// Gives the parameters to a function of `page/*.js`.
@@ -97,7 +103,8 @@ impl<'a> Method<'a> {
             return page.call(function, &arguments).await;
         }
         page.whole().confirm().await?;
-        job.change(Change::Script, page.call(function, &arguments)).await
+        job.change(Change::Script, page.call(function, &arguments))
+            .await
     }
 
     fn target(self) -> Target<'a> {
@@ -107,11 +114,17 @@ impl<'a> Method<'a> {
 
 impl Work for Method<'_> {
     fn address(&self) -> Address {
-        Address { tab_id: self.text("tabId").map(str::to_owned), document: self.text("document").map(str::to_owned) }
+        Address {
+            tab_id: self.text("tabId").map(str::to_owned),
+            document: self.text("document").map(str::to_owned),
+        }
     }
 
     fn time_allowed(&self) -> Duration {
-        interaction::time_allowed(*self).or(waiting::time_allowed(*self)).or(self.timeout()).unwrap_or(DEFAULT_TIMEOUT)
+        interaction::time_allowed(*self)
+            .or(waiting::time_allowed(*self))
+            .or(self.timeout())
+            .unwrap_or(DEFAULT_TIMEOUT)
     }
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
@@ -129,12 +142,24 @@ impl Work for Method<'_> {
             "press-key" => interaction::press(job, it).await?,
             "tap" => interaction::tap(job, it).await?,
             "swipe" => interaction::swipe(job, it).await?,
-            "evaluate" => json!(job.evaluate(&job.frame().await?, it.words("expression")).await?),
+            "evaluate" => json!(
+                job.evaluate(&job.frame().await?, it.words("expression"))
+                    .await?
+            ),
             "scroll2" => scrolling::to_element(job, it).await?,
-            "scroll" | "scroll-to-top" | "scroll-to-bottom" | "scroll-to-y" => scrolling::along(job, it).await?,
+            "scroll" | "scroll-to-top" | "scroll-to-bottom" | "scroll-to-y" => {
+                scrolling::along(job, it).await?
+            }
             "highlight" => presenting::highlight(job, it).await?,
-            "find-input" if ["label", "placeholder", "name"].iter().all(|name| it.text(name).is_none()) => {
-                return Err(Fault::declined(code::MISSING_PARAM, "give `label`, `placeholder` or `name`"));
+            "find-input"
+                if ["label", "placeholder", "name"]
+                    .iter()
+                    .all(|name| it.text(name).is_none()) =>
+            {
+                return Err(Fault::declined(
+                    code::MISSING_PARAM,
+                    "give `label`, `placeholder` or `name`",
+                ));
             }
             "query-shadow-dom" => frames::query_shadow(job, it).await?,
             "switch-to-iframe" => frames::enter(job, it).await?,
@@ -146,11 +171,15 @@ impl Work for Method<'_> {
             "get-tabs" => tabs::list(job).await?,
             "new-tab" => tabs::open(job, it).await?,
             "switch-tab" => tabs::switch(job).await?,
-            "present" => tabs::switch(job).await.map(|_| json!({"presented": true}))?,
+            "present" => tabs::switch(job)
+                .await
+                .map(|_| json!({"presented": true}))?,
             "close-tab" => tabs::close(job, it).await?,
             "get-partitions" => tabs::partitions(job),
             "delete-partition" => tabs::delete_partition(job, it).await?,
-            "screenshot" => return screenshot(&job.page().await?, &Shot::of(it)?, "native", "/image").await,
+            "screenshot" => {
+                return screenshot(&job.page().await?, &Shot::of(it)?, "native", "/image").await;
+            }
             "screenshot-annotated" => return screenshots::annotated(job, it).await,
             "coordinate-diagnostics" => return diagnostics::run(job, it).await,
             "get-cookies" => cookies::get(job, it).await?,
@@ -191,15 +220,24 @@ async fn set(job: &Job, setting: Setting) -> Result<()> {
         Ok(())
     })
     .await?;
-    // Commands are taken in order, so the page has the setting once it answers. One that is held up gets it later.
+    // Commands are taken in order, so the page has the setting once it answers. One that is held up
+    // gets it later.
     drop(tokio::time::timeout(crate::limits::HUNG_AFTER, tab.unless_dialog(tab.ping())).await);
     Ok(())
 }
 
 /// As ISO 8601 or in Unix milliseconds.
 fn parse_time(text: &str) -> std::result::Result<i64, String> {
-    let parsed = text.parse().or_else(|_| text.parse::<jiff::Timestamp>().map(jiff::Timestamp::as_millisecond));
-    parsed.map_err(|_| format!("{:?} is no time; write it like 2030-01-31T12:00:00Z", crate::fault::quoted(text)))
+    let parsed = text.parse().or_else(|_| {
+        text.parse::<jiff::Timestamp>()
+            .map(jiff::Timestamp::as_millisecond)
+    });
+    parsed.map_err(|_| {
+        format!(
+            "{:?} is no time; write it like 2030-01-31T12:00:00Z",
+            crate::fault::quoted(text)
+        )
+    })
 }
 
 pub fn report(ending: Ending) -> Report {
@@ -209,7 +247,10 @@ pub fn report(ending: Ending) -> Report {
             if let Value::Object(own) = value {
                 fields.extend(own);
             }
-            Report { attachment, ..Report::of(Outcome::Succeeded) }
+            Report {
+                attachment,
+                ..Report::of(Outcome::Succeeded)
+            }
         }
         Err(fault) => {
             let report = ending.progress.report(&fault);
@@ -218,7 +259,10 @@ pub fn report(ending: Ending) -> Report {
         }
     };
     if let Some(place) = ending.place {
-        fields.extend([("tabId".to_owned(), place.tab_id.into()), ("document".to_owned(), place.document.into())]);
+        fields.extend([
+            ("tabId".to_owned(), place.tab_id.into()),
+            ("document".to_owned(), place.document.into()),
+        ]);
         if !place.new_tabs.is_empty() {
             fields.insert("newTabs".to_owned(), place.new_tabs.into());
         }
@@ -226,7 +270,10 @@ pub fn report(ending: Ending) -> Report {
             fields.entry("dialog").or_insert(json!(dialog));
         }
     }
-    Report { value: Value::Object(fields).to_string(), ..report }
+    Report {
+        value: Value::Object(fields).to_string(),
+        ..report
+    }
 }
 
 fn error(fault: &Fault, outcome: Outcome) -> Value {

@@ -47,16 +47,22 @@ async fn arrival(job: &Job, tab: &Arc<Tab>, begun: Instant) -> Result<Value> {
     value["loadTime"] = load_time.into();
     let url = tab.state().url;
     tab.notes().navigating = false;
-    job.browser.shared.places.name(&url, value["title"].as_str().unwrap_or_default().to_owned());
+    job.browser
+        .shared
+        .places
+        .name(&url, value["title"].as_str().unwrap_or_default().to_owned());
     value["status"] = tab.response().status.into();
     Ok(value)
 }
 
-/// A click's page may have loaded before this is asked, so each navigation counts until it has been waited for.
+/// A click's page may have loaded before this is asked, so each navigation counts until it has been
+/// waited for.
 pub async fn await_page(job: &Job) -> Result<Value> {
     let tab = job.shared_tab().await?;
     let known = tab.notes().known_navigations;
-    let arrived = tab.until_true(|state| state.counts.navigations() > known && state.loaded && !state.between_pages);
+    let arrived = tab.until_true(|state| {
+        state.counts.navigations() > known && state.loaded && !state.between_pages
+    });
     tab.unless_dialog(arrived).await?;
     tab.notes().known_navigations = tab.state().counts.navigations();
     tab.check_arrival()?;

@@ -31,35 +31,68 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
         "bookmarks-add" => {
             let url = keepable(job, method.words("url")).await?;
             if places.read().bookmarks.len() >= MAX_BOOKMARKS {
-                return Err(Fault::invalid(format!("the device has {MAX_BOOKMARKS} bookmarks; remove some")));
+                return Err(Fault::invalid(format!(
+                    "the device has {MAX_BOOKMARKS} bookmarks; remove some"
+                )));
             }
             let place = Place::new(url.clone(), quoted(method.text("title").unwrap_or(&url)));
-            job.change(Change::Store, places.change(|saved| saved.bookmarks.push(place.clone()))).await?;
+            job.change(
+                Change::Store,
+                places.change(|saved| saved.bookmarks.push(place.clone())),
+            )
+            .await?;
         }
         "bookmarks-remove" => {
             let differs = |place: &Place| !place.id.eq_ignore_ascii_case(method.words("id"));
             if places.read().bookmarks.iter().all(differs) {
-                return Err(Fault::declined(code::MISSING_PARAM, "no bookmark has that `id`; see `bookmarks-list`"));
+                return Err(Fault::declined(
+                    code::MISSING_PARAM,
+                    "no bookmark has that `id`; see `bookmarks-list`",
+                ));
             }
-            job.change(Change::Store, places.change(|saved| saved.bookmarks.retain(differs))).await?;
+            job.change(
+                Change::Store,
+                places.change(|saved| saved.bookmarks.retain(differs)),
+            )
+            .await?;
         }
         "bookmarks-clear" => {
-            // What the account has that this device has not seen would otherwise come straight back.
+            // What the account has that this device has not seen would otherwise come straight
+            // back.
             places.sync.now().await;
-            job.change(Change::Store, places.change(|saved| saved.bookmarks.clear())).await?;
+            job.change(
+                Change::Store,
+                places.change(|saved| saved.bookmarks.clear()),
+            )
+            .await?;
         }
-        "history-clear" => job.change(Change::Store, places.change(|saved| saved.history.clear())).await?,
+        "history-clear" => {
+            job.change(Change::Store, places.change(|saved| saved.history.clear()))
+                .await?
+        }
         "set-home" => {
             let url = keepable(job, method.words("url")).await?;
-            job.change(Change::Store, places.change(|saved| saved.home = Some(url.clone()))).await?;
+            job.change(
+                Change::Store,
+                places.change(|saved| saved.home = Some(url.clone())),
+            )
+            .await?;
         }
         "set-tap-calibration" => {
             let [x, y] = ["offsetX", "offsetY"].map(|name| method.number(name).unwrap_or_default());
-            job.change(Change::Store, places.change(|saved| saved.tap_offset = Point { x, y })).await?;
+            job.change(
+                Change::Store,
+                places.change(|saved| saved.tap_offset = Point { x, y }),
+            )
+            .await?;
         }
         _ => {}
     }
-    let synced = if method.name().starts_with("bookmarks-") { places.sync.now().await } else { None };
+    let synced = if method.name().starts_with("bookmarks-") {
+        places.sync.now().await
+    } else {
+        None
+    };
     let mut reply = describe(&places.read(), &method);
     if let Some(synced) = synced {
         reply["synced"] = synced.is_ok().into();
@@ -79,7 +112,11 @@ fn describe(saved: &Saved, method: &Method<'_>) -> Value {
     match method.name() {
         "bookmarks-clear" | "history-clear" => json!({"cleared": true}),
         "history-list" => {
-            let entries = listed(&saved.history, method.count("limit").unwrap_or(DEFAULT_LIMIT), "timestamp");
+            let entries = listed(
+                &saved.history,
+                method.count("limit").unwrap_or(DEFAULT_LIMIT),
+                "timestamp",
+            );
             json!({"entries": entries, "total": saved.history.len()})
         }
         "set-home" | "get-home" => json!({"url": saved.home.as_deref().unwrap_or(START)}),

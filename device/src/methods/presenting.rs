@@ -1,4 +1,5 @@
-//! What is drawn over a page for people to see. It belongs to the top document, whichever frame is current.
+//! What is drawn over a page for people to see. It belongs to the top document, whichever frame is
+//! current.
 
 use serde_json::{Value, json};
 
@@ -28,6 +29,15 @@ pub fn function(method: &str) -> Option<&'static str> {
 /// This one alone is drawn in the current frame, where its element is looked for.
 pub async fn highlight(job: &Job, method: Method<'_>) -> Result<Value> {
     let page = job.frame().await?;
-    let rect: Value = page.find(method.target(), Purpose::Read).await?.element.call("rectOf", &[]).await?;
-    job.change(Change::Script, page.call("showHighlight", &[rect, json!(method.call.params)])).await
+    let rect: Value = page
+        .find(method.target(), Purpose::Read)
+        .await?
+        .element
+        .call("rectOf", &[])
+        .await?;
+    job.change(
+        Change::Script,
+        page.call("showHighlight", &[rect, json!(method.call.params)]),
+    )
+    .await
 }

@@ -15,9 +15,15 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
         return method.call_in(job, &job.frame().await?, function).await;
     }
     if let Some(reader) = of_page(name, method) {
-        let mut reply = job.frame().await?.reply(reader, &[json!(method.call.params)]).await?;
+        let mut reply = job
+            .frame()
+            .await?
+            .reply(reader, &[json!(method.call.params)])
+            .await?;
         // Only the frames needed it, to tell whose finding is best.
-        reply.as_object_mut().and_then(|fields| fields.shift_remove("rank"));
+        reply
+            .as_object_mut()
+            .and_then(|fields| fields.shift_remove("rank"));
         return Ok(reply);
     }
     if name == "query-selector-all" {
@@ -34,7 +40,17 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
         found => found?,
     };
     let mut reply = match in_frames {
-        Some(in_frames) => element.reply(Reader { in_frames, in_page: function }, &[json!(method.call.params)]).await?,
+        Some(in_frames) => {
+            element
+                .reply(
+                    Reader {
+                        in_frames,
+                        in_page: function,
+                    },
+                    &[json!(method.call.params)],
+                )
+                .await?
+        }
         None => method.call_in(job, &element, function).await?,
     };
     if let Some(matches) = matches {
@@ -59,12 +75,22 @@ fn of_document(method: &str) -> Option<&'static str> {
 /// Those that read it together with its frames.
 fn of_page(name: &str, method: Method<'_>) -> Option<Reader> {
     Some(match name {
-        "get-page-text" if method.text("selector").is_none() => {
-            Reader { in_frames: "documentText", in_page: "pageText" }
-        }
-        "get-visible-elements" => Reader { in_frames: "visibleEntries", in_page: "listVisible" },
-        "get-links" => Reader { in_frames: "linkEntries", in_page: "listLinks" },
-        "get-shadow-roots" => Reader { in_frames: "hostEntries", in_page: "listShadowRoots" },
+        "get-page-text" if method.text("selector").is_none() => Reader {
+            in_frames: "documentText",
+            in_page: "pageText",
+        },
+        "get-visible-elements" => Reader {
+            in_frames: "visibleEntries",
+            in_page: "listVisible",
+        },
+        "get-links" => Reader {
+            in_frames: "linkEntries",
+            in_page: "listLinks",
+        },
+        "get-shadow-roots" => Reader {
+            in_frames: "hostEntries",
+            in_page: "listShadowRoots",
+        },
         "find-element" => Reader::everywhere("findElement"),
         "find-button" => Reader::everywhere("findButton"),
         "find-link" => Reader::everywhere("findLink"),
@@ -94,11 +120,24 @@ fn of_element(method: &str) -> Option<(Option<&'static str>, &'static str)> {
 /// The element that the method names, and the count of matches if a selector named it.
 async fn subject(page: &Page, method: Method<'_>) -> Result<(Page, Option<u64>)> {
     if let Some(watch) = method.text("watchId") {
-        return Ok((page.find(Target::Watch(watch), Purpose::Read).await?.element, None));
+        return Ok((
+            page.find(Target::Watch(watch), Purpose::Read)
+                .await?
+                .element,
+            None,
+        ));
     }
-    let Some(name) = ["selector", "root"].into_iter().find(|name| method.text(name).is_some()) else {
+    let Some(name) = ["selector", "root"]
+        .into_iter()
+        .find(|name| method.text(name).is_some())
+    else {
         if method.name() == "get-dom" {
-            return Ok((page.find(Target::selector(":root"), Purpose::Read).await?.element, None));
+            return Ok((
+                page.find(Target::selector(":root"), Purpose::Read)
+                    .await?
+                    .element,
+                None,
+            ));
         }
         return Ok((page.body().await?, None));
     };

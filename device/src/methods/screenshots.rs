@@ -29,7 +29,12 @@ impl Shot {
 }
 
 /// The image belongs at `pointer` in the final value.
-pub async fn screenshot(page: &Page, shot: &Shot, usual_resolution: &str, pointer: &str) -> Result<Reply> {
+pub async fn screenshot(
+    page: &Page,
+    shot: &Shot,
+    usual_resolution: &str,
+    pointer: &str,
+) -> Result<Reply> {
     let resolution = shot.resolution.as_deref().unwrap_or(usual_resolution);
     let is_jpeg = shot.format.as_deref() == Some("jpeg");
     let framing = Framing {
@@ -75,9 +80,18 @@ impl Drop for Numbered<'_> {
 pub async fn annotated(job: &Job, method: Method<'_>) -> Result<Reply> {
     let page = job.page().await?;
     let _numbered = Numbered(&page);
-    let reader = Reader { in_frames: "annotationEntries", in_page: "drawAnnotations" };
-    let (notes, _) = page.read::<serde_json::Map<String, Value>>(reader, &[json!(method.call.params)]).await?;
+    let reader = Reader {
+        in_frames: "annotationEntries",
+        in_page: "drawAnnotations",
+    };
+    let (notes, _) = page
+        .read::<serde_json::Map<String, Value>>(reader, &[json!(method.call.params)])
+        .await?;
     let mut reply = screenshot(&page, &Shot::of(method)?, "viewport", "/image").await?;
-    reply.value.as_object_mut().into_iter().for_each(|fields| fields.extend(notes.clone()));
+    reply
+        .value
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.extend(notes.clone()));
     Ok(reply)
 }

@@ -18,29 +18,47 @@ pub async fn along(job: &Job, method: Method<'_>) -> Result<Value> {
         "scroll-to-bottom" => "scrollToBottom",
         _ => "scrollToPlace",
     };
-    let scroller = job.frame().await?.scroller(json!(method.call.params)).await?;
+    let scroller = job
+        .frame()
+        .await?
+        .scroller(json!(method.call.params))
+        .await?;
     method.call_in(job, &scroller, function).await
 }
 
 /// Pages down for as long as the element does not exist.
 pub async fn to_element(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (page, max_scrolls) = (job.frame().await?, method.count("maxScrolls").unwrap_or(DEFAULT_MAX_SCROLLS));
+    let (page, max_scrolls) = (
+        job.frame().await?,
+        method.count("maxScrolls").unwrap_or(DEFAULT_MAX_SCROLLS),
+    );
     let mut scrolls = 0;
     let found = loop {
         match page.find(method.target(), Purpose::Read).await {
-            Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" && scrolls < max_scrolls => scrolls += 1,
+            Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" && scrolls < max_scrolls => {
+                scrolls += 1
+            }
             Err(Fault::Failed(mut miss)) if miss.code == "ELEMENT_NOT_FOUND" => {
-                miss.message += &format!(", or allow more than {max_scrolls} pages with `maxScrolls`");
+                miss.message +=
+                    &format!(", or allow more than {max_scrolls} pages with `maxScrolls`");
                 return Err(Fault::Failed(miss));
             }
             found => break found?,
         }
         let scroller = page.scroller(json!({})).await?;
-        job.change(Change::Script, scroller.call::<()>("pageDown", &[])).await?;
+        job.change(Change::Script, scroller.call::<()>("pageDown", &[]))
+            .await?;
     };
-    method.call_in(job, &found.element, "scrollToElement").await?;
+    method
+        .call_in(job, &found.element, "scrollToElement")
+        .await?;
     // Its frame has moved, and only a new search learns where to.
-    let element: Value = page.find(method.target(), Purpose::Read).await?.element.call("describePlace", &[]).await?;
+    let element: Value = page
+        .find(method.target(), Purpose::Read)
+        .await?
+        .element
+        .call("describePlace", &[])
+        .await?;
     let view = page.view().await?;
     let viewport = json!({"width": view.width, "height": view.height});
     Ok(json!({"element": element, "scrollsPerformed": scrolls + 1, "viewport": viewport}))

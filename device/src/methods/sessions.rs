@@ -33,24 +33,37 @@ impl Session {
 pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.tab().await?;
     let site = address(method.text("url").unwrap_or(&tab.state().url))?;
-    let (origin, host) = (site.origin().ascii_serialization(), site.host_str().unwrap_or_default());
+    let (origin, host) = (
+        site.origin().ascii_serialization(),
+        site.host_str().unwrap_or_default(),
+    );
     let mut cookies = cookies::read(&tab.store).await?;
-    cookies
-        .retain(|cookie| method.flag("all") == Some(true) || cookie.reaches(host) || is_within(&cookie.domain, host));
+    cookies.retain(|cookie| {
+        method.flag("all") == Some(true) || cookie.reaches(host) || is_within(&cookie.domain, host)
+    });
     let (_stage, page) = job.browser.stand_in(&tab.store, &site).await?;
-    let items =
-        page.call::<Value>("readStorage", &[json!({})]).await?["entries"].as_object().cloned().unwrap_or_default();
+    let items = page.call::<Value>("readStorage", &[json!({})]).await?["entries"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     if cookies.is_empty() && items.is_empty() {
         return Err(Fault::failed(
             "NO_SESSION",
             format!("the browser keeps nothing for {origin}; sign in there first"),
         ));
     }
-    let session = Session { version: VERSION, origin, cookies, items };
+    let session = Session {
+        version: VERSION,
+        origin,
+        cookies,
+        items,
+    };
     let text = json!(session).to_string();
     if text.len() > MAX_SESSION_BYTES {
-        let message =
-            format!("the site keeps more than {} KiB; clear what it does not need to sign in", MAX_SESSION_BYTES >> 10);
+        let message = format!(
+            "the site keeps more than {} KiB; clear what it does not need to sign in",
+            MAX_SESSION_BYTES >> 10
+        );
         return Err(Fault::failed(code::RESULT_TOO_LARGE, message));
     }
     let mut value = session.summary();
@@ -59,22 +72,42 @@ pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
 }
 
 pub async fn load(job: &Job, method: Method<'_>) -> Result<Value> {
-    let session =
-        serde_json::from_str(method.words("session")).ok().filter(|session: &Session| session.version <= VERSION);
-    let session =
-        session.ok_or_else(|| Fault::invalid("that is no saved sign-in that this version can read; save it again"))?;
+    let session = serde_json::from_str(method.words("session"))
+        .ok()
+        .filter(|session: &Session| session.version <= VERSION);
+    let session = session.ok_or_else(|| {
+        Fault::invalid("that is no saved sign-in that this version can read; save it again")
+    })?;
     let tab = job.tab().await?;
     if !session.items.is_empty() {
-        let (_stage, page) = job.browser.stand_in(&tab.store, &address(&session.origin)?).await?;
-        job.change(Change::Store, page.call::<Value>("fillStorage", &[json!("local"), json!(session.items)])).await?;
+        let (_stage, page) = job
+            .browser
+            .stand_in(&tab.store, &address(&session.origin)?)
+            .await?;
+        job.change(
+            Change::Store,
+            page.call::<Value>("fillStorage", &[json!("local"), json!(session.items)]),
+        )
+        .await?;
     }
-    let refused = cookies::write(job, &tab.store, &session.cookies).await?.into_iter().filter(|stored| !stored).count();
+    let refused = cookies::write(job, &tab.store, &session.cookies)
+        .await?
+        .into_iter()
+        .filter(|stored| !stored)
+        .count();
     if refused > 0 {
-        let message =
-            format!("the browser would not store {refused} of the {} cookies; sign in by hand", session.cookies.len());
+        let message = format!(
+            "the browser would not store {refused} of the {} cookies; sign in by hand",
+            session.cookies.len()
+        );
         return Err(Fault::failed("COOKIE_ERROR", message));
     }
     let mut value = session.summary();
-    value["expired"] = session.cookies.iter().filter(|cookie| cookie.has_expired()).count().into();
+    value["expired"] = session
+        .cookies
+        .iter()
+        .filter(|cookie| cookie.has_expired())
+        .count()
+        .into();
     Ok(value)
 }

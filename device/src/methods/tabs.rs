@@ -36,14 +36,36 @@ impl Job {
     }
 
     pub async fn describe_tabs(&self) -> Result<Vec<Value>> {
-        self.active_tab().await?.store.engine.run("Browser.getVersion", json!({})).await?;
+        self.active_tab()
+            .await?
+            .store
+            .engine
+            .run("Browser.getVersion", json!({}))
+            .await?;
         // A tab without even a label has closed in the meantime.
-        Ok(join_all(self.tabs().iter().map(|tab| self.describe_tab(tab))).await.into_iter().flatten().collect())
+        Ok(
+            join_all(self.tabs().iter().map(|tab| self.describe_tab(tab)))
+                .await
+                .into_iter()
+                .flatten()
+                .collect(),
+        )
     }
 
-    pub async fn open_tab(&self, claim: Claim, url: Option<url::Url>, name: Option<&str>) -> Result<Value> {
-        claim.store.engine.run("Browser.getVersion", json!({})).await?;
-        let tab = self.change(Change::Tabs, self.browser.open_tab(&claim.store)).await?;
+    pub async fn open_tab(
+        &self,
+        claim: Claim,
+        url: Option<url::Url>,
+        name: Option<&str>,
+    ) -> Result<Value> {
+        claim
+            .store
+            .engine
+            .run("Browser.getVersion", json!({}))
+            .await?;
+        let tab = self
+            .change(Change::Tabs, self.browser.open_tab(&claim.store))
+            .await?;
         tab.notes().name = name.map(str::to_owned);
         self.browser.shared.places.touch();
         self.adopt(&tab).await?;
@@ -57,13 +79,17 @@ impl Job {
     pub async fn select_tab(&self) -> Result<Arc<Tab>> {
         let tab = self.shared_tab().await?;
         self.browser.shared.places.touch();
-        self.change(Change::Tabs, self.browser.select(&tab, self.is_sandboxed())).await.map(|()| tab)
+        self.change(Change::Tabs, self.browser.select(&tab, self.is_sandboxed()))
+            .await
+            .map(|()| tab)
     }
 
     /// It does not wait its turn, so that a tab can be closed under a job that hangs in it.
     pub async fn close_tab(&self) -> Result<Arc<Tab>> {
         let tab = self.shared_tab().await?;
-        self.change(Change::Tabs, self.browser.close_tab(&tab)).await.map(|()| tab)
+        self.change(Change::Tabs, self.browser.close_tab(&tab))
+            .await
+            .map(|()| tab)
     }
 }
 
@@ -76,9 +102,12 @@ pub async fn list(job: &Job) -> Result<Value> {
 pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
     let name = method.text("name");
     if let Some(name) = name {
-        if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) || name.eq_ignore_ascii_case(ACTIVE_TAB) {
+        if !(1..=MAX_NAME_CHARS).contains(&name.chars().count())
+            || name.eq_ignore_ascii_case(ACTIVE_TAB)
+        {
             return Err(Fault::invalid(format!(
-                "a tab's name is 1 to {MAX_NAME_CHARS} characters, and not `active`; choose another"
+                "a tab's name is 1 to {MAX_NAME_CHARS} characters, and not `active`; choose \
+                 another"
             )));
         }
         if job.browser.shared.tabs.borrow().called(name).is_some() {
@@ -88,18 +117,27 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
         }
     }
     let home = job.browser.shared.places.read().home.clone();
-    let usual = if job.is_sandboxed() { crate::guard::BLANK } else { home.as_deref().unwrap_or(START) };
+    let usual = if job.is_sandboxed() {
+        crate::guard::BLANK
+    } else {
+        home.as_deref().unwrap_or(START)
+    };
     let url = job.admit(method.text("url").unwrap_or(usual)).await?;
     let claim = match method.text("partition") {
         Some(id) => {
             check_partition_id(id)?;
             let (known, wanted) = (job.browser.find_partition(id), method.flag("persistent"));
-            if known.zip(wanted).is_some_and(|(known, wanted)| known != wanted) {
-                let message =
-                    "that partition was made with another `persistent`; leave that out, or delete the partition";
+            if known
+                .zip(wanted)
+                .is_some_and(|(known, wanted)| known != wanted)
+            {
+                let message = "that partition was made with another `persistent`; leave that out, \
+                               or delete the partition";
                 return Err(Fault::declined("INVALID_PARTITION", message));
             }
-            job.browser.partition(id, known.or(wanted).unwrap_or(true)).await?
+            job.browser
+                .partition(id, known.or(wanted).unwrap_or(true))
+                .await?
         }
         None if method.flag("persistent") == Some(false) => {
             return Err(Fault::declined(
@@ -121,13 +159,19 @@ pub async fn close(job: &Job, method: Method<'_>) -> Result<Value> {
     if method.call.flag("askFirst") {
         return close_if_page_agrees(job).await;
     }
-    Ok(json!({"closed": job.close_tab().await?.id, "tabCount": job.tabs().len(), "windowId": WINDOW}))
+    Ok(
+        json!({"closed": job.close_tab().await?.id, "tabCount": job.tabs().len(), "windowId": WINDOW}),
+    )
 }
 
-/// A page that warns before it is left stays open, and its tab becomes the active one so that the dialog is seen.
+/// A page that warns before it is left stays open, and its tab becomes the active one so that the
+/// dialog is seen.
 async fn close_if_page_agrees(job: &Job) -> Result<Value> {
     let tab = job.shared_tab().await?;
-    let closed = job.change(Change::Tabs, job.browser.close_tab_if_page_agrees(&tab)).await?.then_some(&tab.id);
+    let closed = job
+        .change(Change::Tabs, job.browser.close_tab_if_page_agrees(&tab))
+        .await?
+        .then_some(&tab.id);
     if closed.is_none() {
         job.select_tab().await?;
     }
@@ -137,7 +181,10 @@ async fn close_if_page_agrees(job: &Job) -> Result<Value> {
 pub fn partitions(job: &Job) -> Value {
     let tabs = job.browser.tabs();
     let describe = |(id, persistent): (String, bool)| {
-        let count = tabs.iter().filter(|tab| tab.store.partition.as_ref() == Some(&id)).count();
+        let count = tabs
+            .iter()
+            .filter(|tab| tab.store.partition.as_ref() == Some(&id))
+            .count();
         json!({"id": id, "tabCount": count, "persistent": persistent})
     };
     json!({"partitions": job.browser.partitions().into_iter().map(describe).collect::<Value>()})
@@ -146,7 +193,12 @@ pub fn partitions(job: &Job) -> Value {
 pub async fn delete_partition(job: &Job, method: Method<'_>) -> Result<Value> {
     let id = method.words("id");
     let existed = job.browser.find_partition(id).is_some();
-    let closed = if existed { job.change(Change::Tabs, job.browser.delete_partition(id)).await? } else { 0 };
+    let closed = if existed {
+        job.change(Change::Tabs, job.browser.delete_partition(id))
+            .await?
+    } else {
+        0
+    };
     Ok(json!({"deleted": id, "tabsClosed": closed, "existed": existed}))
 }
 
@@ -158,20 +210,34 @@ pub async fn dialog(job: &Job) -> Result<Value> {
 pub async fn answer_dialog(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
     let Some(dialog) = tab.state().dialog else {
-        return Err(Fault::failed(code::NO_DIALOG, "the page has no dialog open; `get-dialog` shows when it has"));
+        return Err(Fault::failed(
+            code::NO_DIALOG,
+            "the page has no dialog open; `get-dialog` shows when it has",
+        ));
     };
     let action = method.text("action").unwrap_or("accept");
     let text = method.text("promptText").unwrap_or(&dialog.default_value);
     if action != "accept" {
         tab.notes().closed_by_job = false;
     }
-    job.change(Change::Dialog, tab.answer_dialog(action == "accept", text)).await?;
+    job.change(Change::Dialog, tab.answer_dialog(action == "accept", text))
+        .await?;
     Ok(json!({"action": action, "dialogType": dialog.kind}))
 }
 
 pub async fn answer_dialogs(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (enabled, action) = (method.flag("enabled").unwrap_or(true), method.text("defaultAction").unwrap_or("accept"));
-    let answer = Answer { accept: action == "accept", text: method.text("promptText").map(str::to_owned) };
-    super::set(job, Setting::Dialogs((enabled && action != "queue").then_some(answer))).await?;
+    let (enabled, action) = (
+        method.flag("enabled").unwrap_or(true),
+        method.text("defaultAction").unwrap_or("accept"),
+    );
+    let answer = Answer {
+        accept: action == "accept",
+        text: method.text("promptText").map(str::to_owned),
+    };
+    super::set(
+        job,
+        Setting::Dialogs((enabled && action != "queue").then_some(answer)),
+    )
+    .await?;
     Ok(json!({"enabled": enabled}))
 }

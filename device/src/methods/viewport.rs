@@ -61,15 +61,29 @@ fn lie(landscape: bool) -> &'static str {
 pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
     match method.name() {
         "set-geolocation" => {
-            let [latitude, longitude] = ["latitude", "longitude"].map(|name| method.number(name).unwrap_or_default());
-            let position =
-                Position { latitude, longitude, accuracy: method.number("accuracy").unwrap_or(DEFAULT_ACCURACY) };
-            super::set(job, Setting::Position(Some(position))).await.map(|()| json!({"geolocation": position}))
+            let [latitude, longitude] =
+                ["latitude", "longitude"].map(|name| method.number(name).unwrap_or_default());
+            let position = Position {
+                latitude,
+                longitude,
+                accuracy: method.number("accuracy").unwrap_or(DEFAULT_ACCURACY),
+            };
+            super::set(job, Setting::Position(Some(position)))
+                .await
+                .map(|()| json!({"geolocation": position}))
         }
-        "clear-geolocation" => super::set(job, Setting::Position(None)).await.map(|()| json!({})),
+        "clear-geolocation" => super::set(job, Setting::Position(None))
+            .await
+            .map(|()| json!({})),
         "set-fullscreen" | "get-fullscreen" => fullscreen(job, method).await,
         "get-viewport-presets" => {
-            let active = job.shared_tab().await?.notes().settings.viewport.and_then(|viewport| viewport.preset);
+            let active = job
+                .shared_tab()
+                .await?
+                .notes()
+                .settings
+                .viewport
+                .and_then(|viewport| viewport.preset);
             Ok(json!({
                 "supportsViewportPresets": true, "presets": PRESETS.iter().map(preset).collect::<Value>(),
                 "availablePresetIds": PRESETS.iter().map(|(id, ..)| *id).collect::<Value>(), "activePresetId": active,
@@ -82,17 +96,28 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
 async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
     let page = job.page().await?;
     let (view, before) = (page.view().await?, page.tab.notes().settings.viewport);
-    let plain = |size| Viewport { size, preset: None, landscape: None };
+    let plain = |size| Viewport {
+        size,
+        preset: None,
+        landscape: None,
+    };
     let mut value = json!({});
     let wanted = match method.name() {
         "resize-viewport" => {
             value["originalViewport"] = size((view.width, view.height));
             let side = |name, now| method.count(name).map_or(now, |given| given as u32);
-            Some(plain((side("width", view.width), side("height", view.height))))
+            Some(plain((
+                side("width", view.width),
+                side("height", view.height),
+            )))
         }
         "set-viewport-preset" => {
-            let unknown =
-                || Fault::declined("INVALID_PARAM", "there is no such preset; `get-viewport-presets` lists them");
+            let unknown = || {
+                Fault::declined(
+                    "INVALID_PARAM",
+                    "there is no such preset; `get-viewport-presets` lists them",
+                )
+            };
             let found = PRESETS
                 .iter()
                 .find(|(id, ..)| id.eq_ignore_ascii_case(method.words("presetId")))
@@ -105,7 +130,10 @@ async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
             })
         }
         "set-orientation" => match method.words("orientation") {
-            "auto" => before.map(|viewport| Viewport { landscape: None, ..viewport }),
+            "auto" => before.map(|viewport| Viewport {
+                landscape: None,
+                ..viewport
+            }),
             way => Some(Viewport {
                 landscape: Some(way == "landscape"),
                 ..before.unwrap_or(plain((view.width, view.height)))
@@ -122,12 +150,16 @@ async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
         view
     };
     value["orientation"] = lie(view.width > view.height).into();
-    value["locked"] = wanted.and_then(|viewport| viewport.landscape).map(lie).into();
+    value["locked"] = wanted
+        .and_then(|viewport| viewport.landscape)
+        .map(lie)
+        .into();
     value["activePresetId"] = wanted.and_then(|viewport| viewport.preset).into();
     if method.name() == "get-viewport" {
         (value["width"], value["height"]) = (view.width.into(), view.height.into());
         value["devicePixelRatio"] = view.device_pixel_ratio.into();
-        (value["platform"], value["deviceName"]) = (std::env::consts::OS.into(), method.node.into());
+        (value["platform"], value["deviceName"]) =
+            (std::env::consts::OS.into(), method.node.into());
     } else {
         value["viewport"] = size((view.width, view.height));
     }
@@ -137,9 +169,14 @@ async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
 async fn fullscreen(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
     let now = tab.is_fullscreen().await?;
-    let wanted = if method.call.mutates() { method.flag("enabled").unwrap_or(true) } else { now };
+    let wanted = if method.call.mutates() {
+        method.flag("enabled").unwrap_or(true)
+    } else {
+        now
+    };
     if wanted != now {
-        job.change(Change::Store, tab.set_fullscreen(wanted)).await?;
+        job.change(Change::Store, tab.set_fullscreen(wanted))
+            .await?;
     }
     Ok(json!({"enabled": wanted}))
 }

@@ -16,7 +16,17 @@ pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
 
 pub async fn await_element(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
-    let look = async || Ok(job.frame_of(tab.clone()).await?.find(method.target(), Purpose::Wait).await);
-    let element = job.await_state(method.text("state").unwrap_or("visible"), || Box::pin(look())).await?;
+    let look = async || {
+        Ok(job
+            .frame_of(tab.clone())
+            .await?
+            .find(method.target(), Purpose::Wait)
+            .await)
+    };
+    let element = job
+        .await_state(method.text("state").unwrap_or("visible"), || {
+            Box::pin(look())
+        })
+        .await?;
     Ok(json!({"element": element, "waitTime": millis(job.begun.elapsed())}))
 }

@@ -1,4 +1,5 @@
-//! Films a tab. Chromium sends a picture whenever the page changes, and ffmpeg is given the latest at a steady rate.
+//! Films a tab. Chromium sends a picture whenever the page changes, and ffmpeg is given the latest
+//! at a steady rate.
 
 use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
@@ -55,7 +56,13 @@ pub struct Film {
 
 impl Default for Capture {
     fn default() -> Self {
-        Self { formats: Vec::new(), fps: 15, max_width: 1280, max_duration_ms: 60_000, max_bytes: 64 << 20 }
+        Self {
+            formats: Vec::new(),
+            fps: 15,
+            max_width: 1280,
+            max_duration_ms: 60_000,
+            max_bytes: 64 << 20,
+        }
     }
 }
 
@@ -66,7 +73,8 @@ impl Capture {
             && (16..=1920).contains(&self.max_width)
             && (1..=300_000).contains(&self.max_duration_ms)
             && (1..=256 << 20).contains(&self.max_bytes);
-        let limits = "`capture` takes at most 30 fps, a maxWidth of 16 to 1920, 300000 ms and 256 MiB";
+        let limits =
+            "`capture` takes at most 30 fps, a maxWidth of 16 to 1920, 300000 ms and 256 MiB";
         fits.then_some(self).ok_or_else(|| Fault::invalid(limits))
     }
 
@@ -75,7 +83,10 @@ impl Capture {
     }
 
     fn outputs(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let known = [(Format::Video, VIDEO, "video/mp4"), (Format::Gif, GIF, "image/gif")];
+        let known = [
+            (Format::Video, VIDEO, "video/mp4"),
+            (Format::Gif, GIF, "image/gif"),
+        ];
         known
             .into_iter()
             .filter(|(format, ..)| self.formats.contains(format))
@@ -99,7 +110,14 @@ impl Capture {
         for (name, _) in self.outputs() {
             if name == VIDEO {
                 // H.264 in this form, which every player knows, needs even sides.
-                ffmpeg.args(["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-c:v", "libx264"]);
+                ffmpeg.args([
+                    "-vf",
+                    "pad=ceil(iw/2)*2:ceil(ih/2)*2",
+                    "-pix_fmt",
+                    "yuv420p",
+                    "-c:v",
+                    "libx264",
+                ]);
                 ffmpeg.args(["-preset", "veryfast", "-movflags", "+faststart"]);
             }
             ffmpeg.args(["-fs", &self.max_bytes.to_string(), name]);
@@ -122,35 +140,74 @@ impl Film {
         let ffmpeg = capture.encoder(dir).map_err(|error| {
             Fault::declined(
                 FAILED,
-                format!("filming needs ffmpeg on the device's PATH ({error}); on Debian: apt install ffmpeg"),
+                format!(
+                    "filming needs ffmpeg on the device's PATH ({error}); on Debian: apt install \
+                     ffmpeg"
+                ),
             )
         })?;
-        let (subject, stop) =
-            (watch::Sender::new(Filming::start(tab.clone(), capture.max_width)), CancellationToken::new());
-        let feeding =
-            AbortOnDropHandle::new(tokio::spawn(feed(ffmpeg, capture.clone(), subject.subscribe(), stop.clone())));
-        let film = Self { capture: capture.clone(), tab: subject, stop, feeding };
-        match timeout(FIRST_PICTURE, tab.still.subscribe().wait_for(Option::is_some)).await.is_ok() {
+        let (subject, stop) = (
+            watch::Sender::new(Filming::start(tab.clone(), capture.max_width)),
+            CancellationToken::new(),
+        );
+        let feeding = AbortOnDropHandle::new(tokio::spawn(feed(
+            ffmpeg,
+            capture.clone(),
+            subject.subscribe(),
+            stop.clone(),
+        )));
+        let film = Self {
+            capture: capture.clone(),
+            tab: subject,
+            stop,
+            feeding,
+        };
+        match timeout(
+            FIRST_PICTURE,
+            tab.still.subscribe().wait_for(Option::is_some),
+        )
+        .await
+        .is_ok()
+        {
             true => Ok(Some(film)),
-            false => Err(Fault::declined(FAILED, "the tab draws nothing; answer its dialog, or `switch-tab` to it")),
+            false => Err(Fault::declined(
+                FAILED,
+                "the tab draws nothing; answer its dialog, or `switch-tab` to it",
+            )),
         }
     }
 
     pub fn follow(&self, tab: &Arc<Tab>) {
-        self.tab.send_replace(Filming::start(tab.clone(), self.capture.max_width));
+        self.tab
+            .send_replace(Filming::start(tab.clone(), self.capture.max_width));
     }
 
     /// Adds the films to the run's artifacts, and returns the video if there is one.
     pub async fn finish(mut self, run: &Run) -> Result<Option<Vec<u8>>> {
         sleep(TAIL).await;
         self.stop.cancel();
-        let fed = timeout(ENCODING, &mut self.feeding).await.ok().and_then(std::result::Result::ok);
-        let cut_short =
-            fed.ok_or_else(|| Fault::failed(FAILED, "ffmpeg did not finish in time; lower fps or maxWidth"))??;
+        let fed = timeout(ENCODING, &mut self.feeding)
+            .await
+            .ok()
+            .and_then(std::result::Result::ok);
+        let cut_short = fed.ok_or_else(|| {
+            Fault::failed(
+                FAILED,
+                "ffmpeg did not finish in time; lower fps or maxWidth",
+            )
+        })??;
         let mut video = None;
         for (name, media_type) in self.capture.outputs() {
-            let bytes = tokio::fs::read(run.dir.join(name)).await.map_err(|error| Fault::failed(FAILED, error))?;
-            run.add(name, media_type, &bytes, cut_short || bytes.len() as u64 >= self.capture.max_bytes).await?;
+            let bytes = tokio::fs::read(run.dir.join(name))
+                .await
+                .map_err(|error| Fault::failed(FAILED, error))?;
+            run.add(
+                name,
+                media_type,
+                &bytes,
+                cut_short || bytes.len() as u64 >= self.capture.max_bytes,
+            )
+            .await?;
             video = video.or((name == VIDEO).then_some(bytes));
         }
         Ok(video)
@@ -164,13 +221,21 @@ async fn feed(
     stop: CancellationToken,
 ) -> Result<bool> {
     let mut ticks = interval(Duration::from_secs(1) / capture.fps);
-    let (end, mut picture) = (Instant::now() + Duration::from_millis(capture.max_duration_ms), Vec::new());
+    let (end, mut picture) = (
+        Instant::now() + Duration::from_millis(capture.max_duration_ms),
+        Vec::new(),
+    );
     let (mut input, mut cut_short) = (ffmpeg.stdin.take(), false);
     while let Some(pipe) = &mut input
         && let Some(now) = stop.run_until_cancelled(ticks.tick()).await
     {
-        let latest =
-            tab.borrow().tab.still.borrow().as_ref().and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok());
+        let latest = tab
+            .borrow()
+            .tab
+            .still
+            .borrow()
+            .as_ref()
+            .and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok());
         picture = latest.unwrap_or(picture);
         // ffmpeg closes the pipe once the file has its size.
         if now > end || pipe.write_all(&picture).await.is_err() {
@@ -182,7 +247,10 @@ async fn feed(
         Ok(output) if output.status.success() => Ok(cut_short),
         Ok(output) => Err(Fault::failed(
             FAILED,
-            format!("ffmpeg failed: {}", quoted(String::from_utf8_lossy(&output.stderr).trim())),
+            format!(
+                "ffmpeg failed: {}",
+                quoted(String::from_utf8_lossy(&output.stderr).trim())
+            ),
         )),
         Err(error) => Err(Fault::failed(FAILED, error)),
     }

@@ -49,7 +49,10 @@ struct Enter(Option<String>);
 
 impl Work for Enter {
     fn address(&self) -> Address {
-        Address { tab_id: self.0.clone(), document: None }
+        Address {
+            tab_id: self.0.clone(),
+            document: None,
+        }
     }
 
     fn time_allowed(&self) -> Duration {
@@ -65,28 +68,49 @@ async fn enter(seat: &Seat, tab: Option<&str>, attempt: &Attempt) -> Result<Arc<
     let ending = job::run(seat, &Enter(tab.map(str::to_owned)), false, &attempt.cancel).await;
     ending.result?;
     seat.shut_others_out();
-    ending.place.and_then(|place| seat.browser.shared.tabs.borrow().called(&place.tab_id)).ok_or(Fault::TabClosed)
+    ending
+        .place
+        .and_then(|place| seat.browser.shared.tabs.borrow().called(&place.tab_id))
+        .ok_or(Fault::TabClosed)
 }
 
 pub async fn play(browser: &Arc<Browser>, runs: &Runs, call: &Call, attempt: &Attempt) -> Report {
     let playing = async {
-        let method = methods::Method { call, node: &attempt.node };
+        let method = methods::Method {
+            call,
+            node: &attempt.node,
+        };
         let plan = Plan::read(method)?;
         let seat = Seat::new(browser.clone(), Some(plan.mark.clone()), attempt);
         let tab = enter(&seat, method.text("tabId"), attempt).await?;
         let run = runs.begin(&plan, &attempt.cancel)?;
-        let attempt = Attempt { cancel: run.abort.clone(), ..attempt.clone() };
+        let attempt = Attempt {
+            cancel: run.abort.clone(),
+            ..attempt.clone()
+        };
         let film = match Film::start(&plan.capture, &tab, &run.dir).await {
             Ok(film) => film,
             Err(fault) => return Ok(run.end(methods::report(fault.into()))),
         };
         let (failures, screenshots, outputs) = Default::default();
-        let mut player =
-            Player { seat, run, plan: &plan, attempt, tab, film, tried: 0, failures, screenshots, outputs };
+        let mut player = Player {
+            seat,
+            run,
+            plan: &plan,
+            attempt,
+            tab,
+            film,
+            tried: 0,
+            failures,
+            screenshots,
+            outputs,
+        };
         player.take_steps().await;
         Ok(player.finish().await)
     };
-    playing.await.unwrap_or_else(|fault: Fault| methods::report(fault.into()))
+    playing
+        .await
+        .unwrap_or_else(|fault: Fault| methods::report(fault.into()))
 }
 
 impl Player<'_> {
@@ -115,31 +139,52 @@ impl Player<'_> {
         let (report, output) = match step {
             Step::Wait(time) => {
                 let waited = self.attempt.cancel.run_until_cancelled(sleep(*time)).await;
-                return waited
-                    .map_or_else(|| methods::report(Fault::Cancelled.into()), |()| Report::of(Outcome::Succeeded));
+                return waited.map_or_else(
+                    || methods::report(Fault::Cancelled.into()),
+                    |()| Report::of(Outcome::Succeeded),
+                );
             }
             Step::Method(call) => {
                 let mut call = call.clone();
-                let takes_tab = call.operation.params.iter().any(|param| param.name == "tabId");
+                let takes_tab = call
+                    .operation
+                    .params
+                    .iter()
+                    .any(|param| param.name == "tabId");
                 let has_own = call.params.contains_key("partition")
-                    || call.params.get("request").is_some_and(|it| it["tabId"].is_string());
+                    || call
+                        .params
+                        .get("request")
+                        .is_some_and(|it| it["tabId"].is_string());
                 if takes_tab && !has_own {
-                    call.params.entry("tabId").or_insert(self.tab.id.as_str().into());
+                    call.params
+                        .entry("tabId")
+                        .or_insert(self.tab.id.as_str().into());
                 }
                 let report = Box::pin(crate::serve_one(&self.seat, &call, &self.attempt)).await;
                 let name = call.operation.name;
-                if ["new-tab", "switch-tab", "close-tab"].contains(&name) && report.outcome().is_success() {
+                if ["new-tab", "switch-tab", "close-tab"].contains(&name)
+                    && report.outcome().is_success()
+                {
                     self.follow_tabs(name).await;
                 }
                 let is_output = !call.mutates() || name == "evaluate";
                 (report, is_output.then(|| index.to_string()))
             }
             Step::Strict(action) => {
-                let work = strict::Bound { action, tab: &self.tab.id };
-                (methods::report(job::run(&self.seat, &work, true, &self.attempt.cancel).await), action.output_name())
+                let work = strict::Bound {
+                    action,
+                    tab: &self.tab.id,
+                };
+                (
+                    methods::report(job::run(&self.seat, &work, true, &self.attempt.cancel).await),
+                    action.output_name(),
+                )
             }
         };
-        self.keep(index, &report, output).await.map_or_else(|fault| methods::report(fault.into()), |()| report)
+        self.keep(index, &report, output)
+            .await
+            .map_or_else(|fault| methods::report(fault.into()), |()| report)
     }
 
     /// The script goes on in whichever tab its step has made the active one.
@@ -153,28 +198,37 @@ impl Player<'_> {
     }
 
     async fn keep(&mut self, index: usize, report: &Report, output: Option<String>) -> Result<()> {
-        let Some(Value::Object(mut value)) = report.bare_value().filter(|_| report.error.is_none()) else {
+        let Some(Value::Object(mut value)) = report.bare_value().filter(|_| report.error.is_none())
+        else {
             return Ok(());
         };
-        if let Some(Attachment { media_type, data, .. }) =
-            report.attachment.as_ref().filter(|it| it.media_type.starts_with("image/"))
+        if let Some(Attachment {
+            media_type, data, ..
+        }) = report
+            .attachment
+            .as_ref()
+            .filter(|it| it.media_type.starts_with("image/"))
         {
-            let id = format!("screenshot-{index}.{}", media_type.trim_start_matches("image/"));
+            let id = format!(
+                "screenshot-{index}.{}",
+                media_type.trim_start_matches("image/")
+            );
             let (width, height) = (value.get("width").cloned(), value.get("height").cloned());
             let file = self.run.add(&id, media_type, data, false).await?;
             self.screenshots
                 .push(json!({"index": index, "file": file, "artifactId": id, "width": width, "height": height}));
         } else if let Some(name) = output {
             value.retain(|key, _| !["success", "tabId", "document"].contains(&key.as_str()));
-            self.outputs.insert(name, value.remove("output").unwrap_or(value.into()));
+            self.outputs
+                .insert(name, value.remove("output").unwrap_or(value.into()));
         }
         Ok(())
     }
 
     async fn finish(mut self) -> Report {
         let elapsed = millis(self.run.begun.elapsed());
-        let aborted =
-            self.run.abort.is_cancelled() && (self.tried < self.plan.steps.len() || !self.failures.is_empty());
+        let aborted = self.run.abort.is_cancelled()
+            && (self.tried < self.plan.steps.len() || !self.failures.is_empty());
         let filmed = match self.film.take() {
             Some(film) => film.finish(&self.run).await,
             None => Ok(None),
@@ -201,7 +255,8 @@ impl Player<'_> {
             value["error"] = shown(problem);
         }
         report.value = value.to_string();
-        let video = video.filter(|bytes| self.plan.returns_video && bytes.len() as u64 <= MAX_DOWNLOAD_BYTES);
+        let video = video
+            .filter(|bytes| self.plan.returns_video && bytes.len() as u64 <= MAX_DOWNLOAD_BYTES);
         report.attachment = video.map(|bytes| Attachment {
             media_type: "video/mp4".into(),
             data: bytes.into(),
@@ -211,7 +266,10 @@ impl Player<'_> {
     }
 
     fn verdict(&self, aborted: bool) -> Report {
-        let uncertain = self.failures.iter().find(|(_, report)| report.outcome() == Outcome::Uncertain);
+        let uncertain = self
+            .failures
+            .iter()
+            .find(|(_, report)| report.outcome() == Outcome::Uncertain);
         let total = self.plan.steps.len();
         match uncertain.or(self.failures.last()) {
             None if !aborted => Report::of(Outcome::Succeeded),
@@ -226,17 +284,29 @@ impl Player<'_> {
             Some((index, step)) if uncertain.is_some() || !self.plan.keeps_going => {
                 let Problem { code, message } = step.error.clone().unwrap_or_default();
                 // The script as a whole was not refused, once an earlier step has run.
-                let outcome =
-                    Some(step.outcome()).filter(|it| *it != Outcome::Refused || *index == 0).unwrap_or(Outcome::Failed);
+                let outcome = Some(step.outcome())
+                    .filter(|it| *it != Outcome::Refused || *index == 0)
+                    .unwrap_or(Outcome::Failed);
                 let why = format!("step {index} ({}): {message}", self.plan.steps[*index].0);
-                Report { phase: step.phase.clone(), ..Report::because(outcome, &code, why) }
+                Report {
+                    phase: step.phase.clone(),
+                    ..Report::because(outcome, &code, why)
+                }
             }
             _ => {
-                let steps: Vec<String> = self.failures.iter().map(|(index, _)| index.to_string()).collect();
+                let steps: Vec<String> = self
+                    .failures
+                    .iter()
+                    .map(|(index, _)| index.to_string())
+                    .collect();
                 Report::because(
                     Outcome::Failed,
                     "SCRIPT_PARTIAL_FAILURE",
-                    format!("{} of {total} steps failed, at index {}", steps.len(), steps.join(", ")),
+                    format!(
+                        "{} of {total} steps failed, at index {}",
+                        steps.len(),
+                        steps.join(", ")
+                    ),
                 )
             }
         }

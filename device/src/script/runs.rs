@@ -52,18 +52,31 @@ struct Status {
 impl Runs {
     pub fn new(dir: PathBuf) -> Self {
         drop(std::fs::remove_dir_all(&dir));
-        Self { dir, runs: Mutex::default() }
+        Self {
+            dir,
+            runs: Mutex::default(),
+        }
     }
 
     pub(super) fn begin(&self, plan: &Plan, cancel: &CancellationToken) -> Result<Arc<Run>> {
         let id = ids::uuid();
         let (dir, abort, total) = (self.dir.join(&id), cancel.child_token(), plan.steps.len());
         private_file::create_dir(&dir).map_err(unwritable)?;
-        let run = Arc::new(Run { id, dir, abort, begun: Instant::now(), total, status: watch::Sender::default() });
+        let run = Arc::new(Run {
+            id,
+            dir,
+            abort,
+            begun: Instant::now(),
+            total,
+            status: watch::Sender::default(),
+        });
         let mut runs = lock(&self.runs);
         runs.push_back(run.clone());
         while runs.len() > MAX_RUNS
-            && let Some(old) = runs.iter().position(|run| !run.is_playing()).and_then(|index| runs.remove(index))
+            && let Some(old) = runs
+                .iter()
+                .position(|run| !run.is_playing())
+                .and_then(|index| runs.remove(index))
         {
             drop(std::fs::remove_dir_all(&old.dir));
         }
@@ -76,13 +89,17 @@ impl Runs {
         let run = {
             let runs = lock(&self.runs);
             let latest = || runs.iter().rfind(|run| run.is_playing()).or(runs.back());
-            method.text("runId").map_or_else(latest, |id| runs.iter().find(|run| run.id == id)).cloned()
+            method
+                .text("runId")
+                .map_or_else(latest, |id| runs.iter().find(|run| run.id == id))
+                .cloned()
         };
         let answer = match (call.operation.name, run) {
             ("abort-script", Some(run)) if run.is_playing() => Ok(run.stop().await),
-            ("abort-script", _) => {
-                Err(Fault::failed("NO_SCRIPT_RUNNING", "no script is playing; see `get-script-status`"))
-            }
+            ("abort-script", _) => Err(Fault::failed(
+                "NO_SCRIPT_RUNNING",
+                "no script is playing; see `get-script-status`",
+            )),
             ("get-script-status", Some(run)) => Ok(run.describe()),
             ("get-script-status", None) if method.text("runId").is_none() => {
                 Ok(json!({"playing": false, "state": "idle", "supportedVersions": [1]}))
@@ -103,11 +120,17 @@ impl Run {
     }
 
     pub fn reach(&self, index: usize, name: &str) {
-        self.status.send_modify(|status| status.step = (index, name.to_owned()));
+        self.status
+            .send_modify(|status| status.step = (index, name.to_owned()));
     }
 
     pub fn end(&self, report: Report) -> Report {
-        self.status.send_modify(|status| status.ending = Some(Report { attachment: None, ..report.clone() }));
+        self.status.send_modify(|status| {
+            status.ending = Some(Report {
+                attachment: None,
+                ..report.clone()
+            })
+        });
         report
     }
 
@@ -116,15 +139,21 @@ impl Run {
     }
 
     /// Returns its path.
-    pub async fn add(&self, id: &str, media_type: &str, bytes: &[u8], partial: bool) -> Result<PathBuf> {
+    pub async fn add(
+        &self,
+        id: &str,
+        media_type: &str,
+        bytes: &[u8],
+        partial: bool,
+    ) -> Result<PathBuf> {
         let path = self.dir.join(id);
         if !path.exists() {
             tokio::fs::write(&path, bytes).await.map_err(unwritable)?;
         }
         let digest = HEXLOWER.encode(&ids::sha256(bytes));
-        let artifact =
-            json!({"id": id, "mimeType": media_type, "byteLength": bytes.len(), "sha256": digest, "partial": partial});
-        self.status.send_modify(|status| status.artifacts.push(artifact));
+        let artifact = json!({"id": id, "mimeType": media_type, "byteLength": bytes.len(), "sha256": digest, "partial": partial});
+        self.status
+            .send_modify(|status| status.artifacts.push(artifact));
         Ok(path)
     }
 
@@ -133,13 +162,23 @@ impl Run {
         self.abort.cancel();
         let mut status = self.status.subscribe();
         let ended = status.wait_for(|status| status.ending.is_some()).await;
-        let mut value = ended.ok().and_then(|status| status.ending.as_ref()?.bare_value()).unwrap_or_default();
-        value.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key != "error" && key != "success"));
+        let mut value = ended
+            .ok()
+            .and_then(|status| status.ending.as_ref()?.bare_value())
+            .unwrap_or_default();
+        value
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| key != "error" && key != "success"));
         value
     }
 
     fn describe(&self) -> Value {
-        let Status { step: (index, name), artifacts, ending } = &*self.status.borrow();
+        let Status {
+            step: (index, name),
+            artifacts,
+            ending,
+        } = &*self.status.borrow();
         let error = ending.as_ref().and_then(|report| report.error.as_ref());
         let state = match error {
             _ if ending.is_none() => "running",
@@ -157,20 +196,38 @@ impl Run {
     }
 
     async fn piece(&self, method: Method<'_>) -> Result<Value> {
-        let (id, offset) = (method.words("artifactId"), method.count("offset").unwrap_or(0));
-        let Some(mut value) = self.artifacts().into_iter().find(|artifact| artifact["id"] == id) else {
+        let (id, offset) = (
+            method.words("artifactId"),
+            method.count("offset").unwrap_or(0),
+        );
+        let Some(mut value) = self
+            .artifacts()
+            .into_iter()
+            .find(|artifact| artifact["id"] == id)
+        else {
             return Err(match self.is_playing() {
-                true => Fault::failed("ARTIFACT_NOT_READY", "the script is still playing; ask again when it has ended"),
-                false => Fault::failed("ARTIFACT_NOT_FOUND", "the run has no such artifact; see `get-script-status`"),
+                true => Fault::failed(
+                    "ARTIFACT_NOT_READY",
+                    "the script is still playing; ask again when it has ended",
+                ),
+                false => Fault::failed(
+                    "ARTIFACT_NOT_FOUND",
+                    "the run has no such artifact; see `get-script-status`",
+                ),
             });
         };
         let mut bytes = Vec::new();
         let reading = async {
             let mut file = tokio::fs::File::open(self.dir.join(id)).await?;
             file.seek(SeekFrom::Start(offset)).await?;
-            file.take(method.count("length").unwrap_or(DEFAULT_PIECE_BYTES)).read_to_end(&mut bytes).await
+            file.take(method.count("length").unwrap_or(DEFAULT_PIECE_BYTES))
+                .read_to_end(&mut bytes)
+                .await
         };
-        let next = offset + reading.await.map_err(|error| Fault::failed("ARTIFACT_NOT_FOUND", error))? as u64;
+        let next = offset
+            + reading
+                .await
+                .map_err(|error| Fault::failed("ARTIFACT_NOT_FOUND", error))? as u64;
         (value["runId"], value["artifactId"]) = (self.id.as_str().into(), id.into());
         (value["offset"], value["nextOffset"]) = (offset.into(), next.into());
         value["eof"] = (Some(next) >= value["byteLength"].as_u64()).into();

@@ -1,4 +1,5 @@
-//! The steps of Kelpie's version 1 scripts, which run no JavaScript and allow no doubt about a target.
+//! The steps of Kelpie's version 1 scripts, which run no JavaScript and allow no doubt about a
+//! target.
 
 use std::time::Duration;
 
@@ -18,7 +19,12 @@ use crate::{
 const MAX_TEXT_CHARS: usize = 16_000;
 
 #[derive(Deserialize)]
-#[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "action",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
 pub enum Action {
     Navigate {
         url: String,
@@ -116,7 +122,9 @@ pub enum Source {
 impl Action {
     pub fn read(params: Params) -> std::result::Result<Self, String> {
         match serde_json::from_value(params.into()).map_err(|error| error.to_string())? {
-            Self::Fill(entry) | Self::Type(entry) if entry.text.chars().count() > MAX_TEXT_CHARS => {
+            Self::Fill(entry) | Self::Type(entry)
+                if entry.text.chars().count() > MAX_TEXT_CHARS =>
+            {
                 Err(format!("`text` has more than {MAX_TEXT_CHARS} characters"))
             }
             action => Ok(action),
@@ -131,21 +139,36 @@ impl Action {
     }
 
     fn entry(&self) -> Option<(&Text, Entry)> {
-        let (Self::Fill(text) | Self::Type(text)) = self else { return None };
-        let (append, pause) =
-            (matches!(self, Self::Type(_)), text.typing_delay_ms.map(|ms| Duration::from_millis(ms.into())));
-        Some((text, Entry { append, pause: pause.or(append.then_some(Duration::ZERO)) }))
+        let (Self::Fill(text) | Self::Type(text)) = self else {
+            return None;
+        };
+        let (append, pause) = (
+            matches!(self, Self::Type(_)),
+            text.typing_delay_ms
+                .map(|ms| Duration::from_millis(ms.into())),
+        );
+        Some((
+            text,
+            Entry {
+                append,
+                pause: pause.or(append.then_some(Duration::ZERO)),
+            },
+        ))
     }
 }
 
 impl Aim {
     async fn steps(&self, page: &Page) -> Result<[Value; 1]> {
         Ok([match self {
-            Self::Role { role, name } => json!({"kind": "role", "role": role, "name": name, "exact": true}),
+            Self::Role { role, name } => {
+                json!({"kind": "role", "role": role, "name": name, "exact": true})
+            }
             Self::Label { label } => json!({"kind": "label", "value": label, "exact": true}),
             Self::Selector { selector } => json!({"kind": "css", "value": selector}),
             Self::Point { x, y } => {
-                let there: Value = page.call("inspectPoint", &[json!({"x": x, "y": y})]).await?;
+                let there: Value = page
+                    .call("inspectPoint", &[json!({"x": x, "y": y})])
+                    .await?;
                 json!({"kind": "css", "value": there["elementFromPoint"]["selector"].as_str().unwrap_or(":not(*)")})
             }
         }])
@@ -160,41 +183,78 @@ pub struct Bound<'a> {
 
 impl Work for Bound<'_> {
     fn address(&self) -> Address {
-        Address { tab_id: Some(self.tab.to_owned()), document: None }
+        Address {
+            tab_id: Some(self.tab.to_owned()),
+            document: None,
+        }
     }
 
     fn time_allowed(&self) -> Duration {
         match (self.action, self.action.entry()) {
             (Action::WaitReady { timeout_ms, .. } | Action::Assert { timeout_ms, .. }, _) => {
-                timeout_ms.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.min(MAX_TIMEOUT_MS as u64)))
+                timeout_ms.map_or(DEFAULT_TIMEOUT, |ms| {
+                    Duration::from_millis(ms.min(MAX_TIMEOUT_MS as u64))
+                })
             }
-            (_, entry) => DEFAULT_TIMEOUT + entry.map_or(Duration::ZERO, |(text, entry)| entry.time_for(&text.text)),
+            (_, entry) => {
+                DEFAULT_TIMEOUT
+                    + entry.map_or(Duration::ZERO, |(text, entry)| entry.time_for(&text.text))
+            }
         }
     }
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
         if let Action::Navigate { url } = self.action {
             let url = job.browser.admit(url).await?;
-            return job.go(&job.tab().await?, &Destination::Address(url)).await.map(|()| json!({}).into());
+            return job
+                .go(&job.tab().await?, &Destination::Address(url))
+                .await
+                .map(|()| json!({}).into());
         }
         let page = job.page().await?;
         if let Some((text, entry)) = self.action.entry() {
             let steps = text.target.steps(&page).await?;
-            job.enter(&page, Target::Locator(&steps), &text.text, entry, DEFAULT_ELEMENT_WAIT).await?;
+            job.enter(
+                &page,
+                Target::Locator(&steps),
+                &text.text,
+                entry,
+                DEFAULT_ELEMENT_WAIT,
+            )
+            .await?;
         }
         match self.action {
-            Action::Click { target: Aim::Point { x, y } } => job.tap(&page, Point { x: *x, y: *y }).await?,
+            Action::Click {
+                target: Aim::Point { x, y },
+            } => job.tap(&page, Point { x: *x, y: *y }).await?,
             Action::Click { target } => {
                 let steps = target.steps(&page).await?;
-                job.click(&page, Target::Locator(&steps), Click::PLAIN, DEFAULT_ELEMENT_WAIT).await?;
+                job.click(
+                    &page,
+                    Target::Locator(&steps),
+                    Click::PLAIN,
+                    DEFAULT_ELEMENT_WAIT,
+                )
+                .await?;
             }
             Action::PressKey { key } => job.press(&page, &Key::read(key)?).await?,
             Action::Scroll { delta_y, delta_x } => {
-                job.scroll(&page, Point { x: delta_x.unwrap_or(0.0), y: *delta_y }).await?
+                job.scroll(
+                    &page,
+                    Point {
+                        x: delta_x.unwrap_or(0.0),
+                        y: *delta_y,
+                    },
+                )
+                .await?
             }
-            Action::WaitReady { state, selector, .. } => {
-                let ready =
-                    |now: String| now == "complete" || now == "interactive" && *state == Some(Readiness::Interactive);
+            Action::WaitReady {
+                state, selector, ..
+            } => {
+                let ready = |now: String| {
+                    now == "complete"
+                        || now == "interactive" && *state == Some(Readiness::Interactive)
+                };
                 while !ready(page.call("readyState", &[]).await?) {
                     sleep(ELEMENT_POLL).await;
                 }
@@ -211,15 +271,23 @@ impl Work for Bound<'_> {
                 };
                 await_state(job, &page, Target::Locator(&steps), state).await?;
             }
-            Action::Screenshot { .. } => return screenshot(&page, &Shot::default(), "viewport", "/image").await,
+            Action::Screenshot { .. } => {
+                return screenshot(&page, &Shot::default(), "viewport", "/image").await;
+            }
             Action::Commentary(caption) => {
-                job.change(Change::Script, page.call::<Value>("showCommentary", &[json!(caption)])).await?;
+                job.change(
+                    Change::Script,
+                    page.call::<Value>("showCommentary", &[json!(caption)]),
+                )
+                .await?;
             }
             Action::Output { source, .. } => {
                 let output = match source {
                     Source::Url => page.url.clone().into(),
                     Source::Title => page.title().await?.into(),
-                    Source::Status => page.call::<Value>("resourceTimeline", &[]).await?["status"].take(),
+                    Source::Status => {
+                        page.call::<Value>("resourceTimeline", &[]).await?["status"].take()
+                    }
                 };
                 return Ok(json!({"output": output}).into());
             }
@@ -228,8 +296,12 @@ impl Work for Bound<'_> {
                     return Err(Fault::invalid("`params` needs a list of `fields`"));
                 }
                 let scope = Target::selector(params["scope"].as_str().unwrap_or(":root"));
-                let root = patiently(DEFAULT_ELEMENT_WAIT, || page.find(scope, Purpose::Read)).await?.element;
-                let output: Value = root.call("extractFields", std::slice::from_ref(params)).await?;
+                let root = patiently(DEFAULT_ELEMENT_WAIT, || page.find(scope, Purpose::Read))
+                    .await?
+                    .element;
+                let output: Value = root
+                    .call("extractFields", std::slice::from_ref(params))
+                    .await?;
                 return Ok(json!({"output": output}).into());
             }
             Action::Navigate { .. } | Action::Fill(_) | Action::Type(_) => {}
@@ -239,5 +311,9 @@ impl Work for Bound<'_> {
 }
 
 async fn await_state(job: &Job, page: &Page, target: Target<'_>, state: &str) -> Result<()> {
-    job.await_state(state, || Box::pin(async { Ok(page.find(target, Purpose::Wait).await) })).await.map(drop)
+    job.await_state(state, || {
+        Box::pin(async { Ok(page.find(target, Purpose::Wait).await) })
+    })
+    .await
+    .map(drop)
 }

@@ -20,27 +20,41 @@ pub fn merge(local: &[Place], base: &BTreeSet<String>, mut remote: Vec<Value>) -
     let kept = ids_of(local);
     remote.retain(|entry| id_of(entry).is_none_or(|id| kept.contains(&id) || !base.contains(&id)));
     let present: BTreeSet<String> = remote.iter().filter_map(id_of).collect();
-    let added = local.iter().filter(|place| !base.contains(&place.id) && !present.contains(&place.id));
-    remote.extend(added.map(|it| json!({"id": it.id, "url": it.url, "title": it.title, "created_at": it.at})));
+    let added = local
+        .iter()
+        .filter(|place| !base.contains(&place.id) && !present.contains(&place.id));
+    remote.extend(
+        added.map(|it| json!({"id": it.id, "url": it.url, "title": it.title, "created_at": it.at})),
+    );
     remote
 }
 
-/// What the device shows of a list. Only the device itself may add an address that is not on the web.
+/// What the device shows of a list. Only the device itself may add an address that is not on the
+/// web.
 pub fn shown(list: &[Value], local: &[Place]) -> Vec<Place> {
     let mut seen = BTreeSet::new();
     let is_fit = |place: &Place| {
-        let is_web = url::Url::parse(&place.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        place.url.len() <= MAX_KEPT_URL_BYTES && (is_web || local.iter().any(|own| own.url == place.url))
+        let is_web =
+            url::Url::parse(&place.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        place.url.len() <= MAX_KEPT_URL_BYTES
+            && (is_web || local.iter().any(|own| own.url == place.url))
     };
     let places = list.iter().filter_map(place_of).filter(is_fit);
-    places.filter(|place| seen.insert(place.id.clone())).take(MAX_BOOKMARKS).collect()
+    places
+        .filter(|place| seen.insert(place.id.clone()))
+        .take(MAX_BOOKMARKS)
+        .collect()
 }
 
 /// `merged` came from `before`. This adds what was done on the device since.
 pub fn catch_up(merged: &[Place], before: &[Place], now: &[Place]) -> Vec<Place> {
     let (had, has) = (ids_of(before), ids_of(now));
-    let kept = merged.iter().filter(|place| has.contains(&place.id) || !had.contains(&place.id));
-    kept.chain(now.iter().filter(|place| !had.contains(&place.id))).cloned().collect()
+    let kept = merged
+        .iter()
+        .filter(|place| has.contains(&place.id) || !had.contains(&place.id));
+    kept.chain(now.iter().filter(|place| !had.contains(&place.id)))
+        .cloned()
+        .collect()
 }
 
 pub fn ids_of(places: &[Place]) -> BTreeSet<String> {
@@ -48,19 +62,46 @@ pub fn ids_of(places: &[Place]) -> BTreeSet<String> {
 }
 
 fn place_of(entry: &Value) -> Option<Place> {
-    let (url, either) =
-        (entry["url"].as_str()?, |names: [&str; 2]| names.into_iter().find_map(|name| entry[name].as_str()));
-    let (title, at) =
-        (either(["title", "name"]).unwrap_or(url), either(["created_at", "createdAt"]).unwrap_or_default());
-    Some(Place { id: id_of(entry)?, url: url.to_owned(), title: quoted(title), at: quoted(at) })
+    let (url, either) = (entry["url"].as_str()?, |names: [&str; 2]| {
+        names.into_iter().find_map(|name| entry[name].as_str())
+    });
+    let (title, at) = (
+        either(["title", "name"]).unwrap_or(url),
+        either(["created_at", "createdAt"]).unwrap_or_default(),
+    );
+    Some(Place {
+        id: id_of(entry)?,
+        url: url.to_owned(),
+        title: quoted(title),
+        at: quoted(at),
+    })
 }
 
 /// An entry that has no UUID gets one from its address.
 fn id_of(entry: &Value) -> Option<String> {
-    let is_uuid = |id: &&str| id.len() == 36 && id.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+    let is_uuid = |id: &&str| {
+        id.len() == 36
+            && id
+                .bytes()
+                .all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
+    };
     let hex = HEXLOWER.encode(&ids::sha256(entry["url"].as_str()?.as_bytes()));
-    let derived = || format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30]);
-    Some(entry["id"].as_str().filter(is_uuid).map_or_else(derived, str::to_ascii_lowercase))
+    let derived = || {
+        format!(
+            "{}-{}-8{}-8{}-{}",
+            &hex[..8],
+            &hex[8..12],
+            &hex[12..15],
+            &hex[15..18],
+            &hex[18..30]
+        )
+    };
+    Some(
+        entry["id"]
+            .as_str()
+            .filter(is_uuid)
+            .map_or_else(derived, str::to_ascii_lowercase),
+    )
 }
 
 #[cfg(test)]
@@ -85,9 +126,17 @@ mod tests {
 
     #[test]
     fn what_is_done_during_a_merge_survives_it() {
-        let [kept, removed, added, theirs] = [(); 4].map(|()| Place::new("https://a.test/".into(), String::new()));
+        let [kept, removed, added, theirs] =
+            [(); 4].map(|()| Place::new("https://a.test/".into(), String::new()));
         let merged = [kept.clone(), removed.clone(), theirs.clone()];
-        assert_eq!(catch_up(&merged, &[kept.clone(), removed], &[kept.clone(), added.clone()]), [kept, theirs, added]);
+        assert_eq!(
+            catch_up(
+                &merged,
+                &[kept.clone(), removed],
+                &[kept.clone(), added.clone()]
+            ),
+            [kept, theirs, added]
+        );
     }
 
     proptest! {

@@ -42,11 +42,14 @@ impl Syncer {
             return None;
         }
         let (mut number, mut served) = (0, self.served.subscribe());
-        self.wanted.send_modify(|wanted| (*wanted, number) = (*wanted + 1, *wanted + 1));
-        Some(match timeout(SYNC_PATIENCE, served.wait_for(|(last, _)| *last >= number)).await {
-            Ok(Ok(ended)) => ended.1.clone().map_or(Ok(()), Err),
-            _ => Err("the relay has not answered yet".to_owned()),
-        })
+        self.wanted
+            .send_modify(|wanted| (*wanted, number) = (*wanted + 1, *wanted + 1));
+        Some(
+            match timeout(SYNC_PATIENCE, served.wait_for(|(last, _)| *last >= number)).await {
+                Ok(Ok(ended)) => ended.1.clone().map_or(Ok(()), Err),
+                _ => Err("the relay has not answered yet".to_owned()),
+            },
+        )
     }
 }
 
@@ -60,12 +63,18 @@ pub async fn attend(places: &Places, mut desk: Desk) -> Infallible {
         // A link proves that whoever is signed in is the device's owner.
         let is_linked = desk.status().transport.is_some();
         let failure = match desk.account().filter(|_| is_linked) {
-            Some(account) => sync(places, &account).await.err().map(|problem| problem.message),
+            Some(account) => sync(places, &account)
+                .await
+                .err()
+                .map(|problem| problem.message),
             None => Some("the device is not linked to its relay".to_owned()),
         };
         let (_, earlier) = places.sync.served.send_replace((number, failure.clone()));
         if let Some(why) = failure.as_ref().filter(|_| is_linked && failure != earlier) {
-            tracing::warn!("the bookmarks are not synced: {}", drover_proto::text::inert_line(why));
+            tracing::warn!(
+                "the bookmarks are not synced: {}",
+                drover_proto::text::inert_line(why)
+            );
         }
         tokio::select! {
             _ = wanted.changed() => {}
@@ -78,18 +87,26 @@ pub async fn attend(places: &Places, mut desk: Desk) -> Infallible {
 async fn sync(places: &Places, account: &Account) -> Result<(), Problem> {
     for _ in 0..MAX_SYNC_TRIES {
         let remote = account.bookmarks().await?;
-        let list: Vec<Value> = serde_json::from_str(&remote.list)
-            .map_err(|_| Problem::invalid("the account's bookmarks are not a list, so they are left as they are"))?;
+        let list: Vec<Value> = serde_json::from_str(&remote.list).map_err(|_| {
+            Problem::invalid("the account's bookmarks are not a list, so they are left as they are")
+        })?;
         let (before, base) = {
             let saved = places.read();
             (saved.bookmarks.clone(), saved.synced.clone())
         };
         let (local, shared) = base.towards(&remote, before.clone());
         let merged = merge::merge(&local, &shared, list.clone());
-        let next = || Bookmarks { list: Value::from(&merged[..]).to_string(), ..remote.clone() };
+        let next = || Bookmarks {
+            list: Value::from(&merged[..]).to_string(),
+            ..remote.clone()
+        };
         if merged == list || account.replace_bookmarks(next()).await? {
             let shown = merge::shown(&merged, &local);
-            let synced = Base { person_id: remote.person_id, keeper: remote.keeper, ids: merge::ids_of(&shown) };
+            let synced = Base {
+                person_id: remote.person_id,
+                keeper: remote.keeper,
+                ids: merge::ids_of(&shown),
+            };
             return if shown == before && synced == base {
                 Ok(())
             } else {
@@ -97,22 +114,43 @@ async fn sync(places: &Places, account: &Account) -> Result<(), Problem> {
             };
         }
     }
-    Err(Problem::new("stale", "other devices keep changing the bookmarks; the next sync will try again"))
+    Err(Problem::new(
+        "stale",
+        "other devices keep changing the bookmarks; the next sync will try again",
+    ))
 }
 
-async fn adopt(places: &Places, before: &[Place], shown: &[Place], base: Base) -> Result<(), Problem> {
+async fn adopt(
+    places: &Places,
+    before: &[Place],
+    shown: &[Place],
+    base: Base,
+) -> Result<(), Problem> {
     let changing = places.change(|saved| {
-        (saved.bookmarks, saved.synced) = (merge::catch_up(shown, before, &saved.bookmarks), base.clone());
+        (saved.bookmarks, saved.synced) = (
+            merge::catch_up(shown, before, &saved.bookmarks),
+            base.clone(),
+        );
     });
-    changing.await.map_err(|fault| Problem::new("failed", fault))
+    changing
+        .await
+        .map_err(|fault| Problem::new("failed", fault))
 }
 
 impl Base {
     /// The device's bookmarks that concern this account, and the ids that it shares with it.
-    /// Another person's are dropped rather than handed on; a new keeper of the same person's is given them all.
+    /// Another person's are dropped rather than handed on; a new keeper of the same person's is
+    /// given them all.
     fn towards(&self, remote: &Bookmarks, mut local: Vec<Place>) -> (Vec<Place>, BTreeSet<String>) {
         let is_same_person = self.person_id == remote.person_id;
         local.retain(|place| is_same_person || !self.ids.contains(&place.id));
-        (local, if is_same_person && self.keeper == remote.keeper { self.ids.clone() } else { BTreeSet::new() })
+        (
+            local,
+            if is_same_person && self.keeper == remote.keeper {
+                self.ids.clone()
+            } else {
+                BTreeSet::new()
+            },
+        )
     }
 }

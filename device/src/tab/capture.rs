@@ -55,50 +55,85 @@ impl Page {
     pub async fn capture(&self, framing: &Framing) -> Result<Picture> {
         let view = self.view().await?;
         let (x, y, width, height) = match framing.full_page {
-            true => (0.0, 0.0, f64::from(view.content_width), f64::from(view.content_height)),
-            false => (view.scroll_x, view.scroll_y, f64::from(view.width), f64::from(view.height)),
+            true => (
+                0.0,
+                0.0,
+                f64::from(view.content_width),
+                f64::from(view.content_height),
+            ),
+            false => (
+                view.scroll_x,
+                view.scroll_y,
+                f64::from(view.width),
+                f64::from(view.height),
+            ),
         };
         let density = framing.density(width, view.device_pixel_ratio);
         check_size(width * density, height * density)?;
-        let format = if framing.jpeg_quality.is_some() { "jpeg" } else { "png" };
-        let is_beyond = framing.full_page && (view.content_width > view.width || view.content_height > view.height);
-        let mut params = json!({"format": format, "optimizeForSpeed": true, "captureBeyondViewport": is_beyond});
+        let format = if framing.jpeg_quality.is_some() {
+            "jpeg"
+        } else {
+            "png"
+        };
+        let is_beyond = framing.full_page
+            && (view.content_width > view.width || view.content_height > view.height);
+        let mut params =
+            json!({"format": format, "optimizeForSpeed": true, "captureBeyondViewport": is_beyond});
         if let Some(quality) = framing.jpeg_quality {
             params["quality"] = quality.into();
         }
         if framing.full_page || density != view.device_pixel_ratio {
             let scale = density / view.device_pixel_ratio;
-            params["clip"] = json!({"x": x, "y": y, "width": width, "height": height, "scale": scale});
+            params["clip"] =
+                json!({"x": x, "y": y, "width": width, "height": height, "scale": scale});
         }
         // Beyond the viewport Chromium draws a frame from another site late, or not at all.
         let has_other_sites = is_beyond && !self.tab.frame_sessions().is_empty();
-        let mut unread_frames: Vec<String> =
-            if has_other_sites { self.call("shownFrames", &[]).await? } else { Vec::new() };
+        let mut unread_frames: Vec<String> = if has_other_sites {
+            self.call("shownFrames", &[]).await?
+        } else {
+            Vec::new()
+        };
         let mut stretched = None;
         if !unread_frames.is_empty() && view.can_stretch() {
             stretched = Some(self.stretch(&view).await?);
             unread_frames = self.ask_frames("beDrawn", &[]).await?.unread;
             params["captureBeyondViewport"] = false.into();
         }
-        let captured = self.tab.ask::<Captured>(&self.session, "Page.captureScreenshot", params).await;
+        let captured = self
+            .tab
+            .ask::<Captured>(&self.session, "Page.captureScreenshot", params)
+            .await;
         if let Some(stretched) = stretched {
             stretched.shrink();
             self.call::<()>("endStretch", &[]).await?;
         }
-        let data = captured.map_err(|fault| fault.blamed_on(code::SCREENSHOT_FAILED))?.data;
+        let data = captured
+            .map_err(|fault| fault.blamed_on(code::SCREENSHOT_FAILED))?
+            .data;
         self.check_current()?;
-        let bytes = data_encoding::BASE64.decode(data.as_bytes()).map_err(no_image)?;
+        let bytes = data_encoding::BASE64
+            .decode(data.as_bytes())
+            .map_err(no_image)?;
         let size = imagesize::blob_size(&bytes).map_err(no_image)?;
-        Ok(Picture { format, bytes, size, shown: (width, height), view, unread_frames })
+        Ok(Picture {
+            format,
+            bytes,
+            size,
+            shown: (width, height),
+            view,
+            unread_frames,
+        })
     }
 
     /// Makes the viewport as high as the page.
     async fn stretch(&self, view: &View) -> Result<Stretched<'_>> {
         self.call::<()>("prepareStretch", &[]).await?;
         let stretched = Stretched(self);
-        let metrics =
-            json!({"width": view.width, "height": view.content_height, "deviceScaleFactor": 0, "mobile": false});
-        self.tab.ask::<Value>(&self.session, "Emulation.setDeviceMetricsOverride", metrics).await?;
+        let metrics = json!({"width": view.width, "height": view.content_height, "deviceScaleFactor": 0, "mobile": false});
+        self.tab
+            .ask::<Value>(&self.session, "Emulation.setDeviceMetricsOverride", metrics)
+            .await?;
         self.call::<()>("keepLayout", &[]).await?;
         Ok(stretched)
     }
@@ -124,13 +159,16 @@ impl Drop for Stretched<'_> {
 impl View {
     /// A wider viewport would change the page's layout, and a huge one would take too much memory.
     fn can_stretch(&self) -> bool {
-        let pixels = f64::from(self.width) * f64::from(self.content_height) * self.device_pixel_ratio.powi(2);
+        let pixels = f64::from(self.width)
+            * f64::from(self.content_height)
+            * self.device_pixel_ratio.powi(2);
         self.content_width <= self.width && pixels <= MAX_SCREENSHOT_PIXELS
     }
 
     pub fn check_holds(&self, Point { x, y }: Point) -> Result<()> {
         let Self { width, height, .. } = *self;
-        let message = format!("({x}, {y}) is outside the viewport of {width} × {height}; scroll there first");
+        let message =
+            format!("({x}, {y}) is outside the viewport of {width} × {height}; scroll there first");
         let holds = (0.0..f64::from(width)).contains(&x) && (0.0..f64::from(height)).contains(&y);
         holds.then_some(()).ok_or_else(|| Fault::invalid(message))
     }
@@ -145,9 +183,15 @@ impl Framing {
 }
 
 fn check_size(width: f64, height: f64) -> Result<()> {
-    let (advice, limit) = ("set maxWidth or leave out fullPage", MAX_SCREENSHOT_PIXELS / 1e6);
+    let (advice, limit) = (
+        "set maxWidth or leave out fullPage",
+        MAX_SCREENSHOT_PIXELS / 1e6,
+    );
     let message = if width * height > MAX_SCREENSHOT_PIXELS {
-        format!("a picture of {width:.0} × {height:.0} is over the limit of {limit} million pixels; {advice}")
+        format!(
+            "a picture of {width:.0} × {height:.0} is over the limit of {limit} million pixels; \
+             {advice}"
+        )
     } else if width.min(height).round() < 1.0 {
         "the picture would be less than one pixel high or wide; raise maxWidth".to_owned()
     } else {
@@ -157,5 +201,8 @@ fn check_size(width: f64, height: f64) -> Result<()> {
 }
 
 fn no_image(error: impl std::fmt::Display) -> Fault {
-    Fault::failed(code::SCREENSHOT_FAILED, format!("Chromium gave no image ({error}); try a smaller one with maxWidth"))
+    Fault::failed(
+        code::SCREENSHOT_FAILED,
+        format!("Chromium gave no image ({error}); try a smaller one with maxWidth"),
+    )
 }

@@ -34,7 +34,8 @@ pub struct FileChooser {
     node: Value,
 }
 
-/// While one of these lasts, the tab's file choosers do not open, and are left in its notes instead.
+/// While one of these lasts, the tab's file choosers do not open, and are left in its notes
+/// instead.
 pub struct HeldChoosers(pub Arc<Tab>);
 
 impl FileChooser {
@@ -52,12 +53,21 @@ impl FileChooser {
     pub async fn answer(&self, tab: &Tab, files: &[File]) -> Result<()> {
         // Chromium answers with the world of that name which the frame already has.
         let world = json!({"frameId": self.frame, "worldName": WORLD});
-        let world: Value = tab.ask(&self.session, "Page.createIsolatedWorld", world).await?;
-        let node = json!({"backendNodeId": self.node, "executionContextId": world["executionContextId"]});
-        let input = tab.ask::<Value>(&self.session, "DOM.resolveNode", node).await?["object"]["objectId"].take();
+        let world: Value = tab
+            .ask(&self.session, "Page.createIsolatedWorld", world)
+            .await?;
+        let node =
+            json!({"backendNodeId": self.node, "executionContextId": world["executionContextId"]});
+        let input = tab
+            .ask::<Value>(&self.session, "DOM.resolveNode", node)
+            .await?["object"]["objectId"]
+            .take();
         let call = invocation("answerFileChooser", &Map::new(), &[json!(files)]);
-        let answered = tab.call(&self.session, ("objectId", input.clone()), call).await;
-        self.session.send("Runtime.releaseObject", json!({"objectId": input}));
+        let answered = tab
+            .call(&self.session, ("objectId", input.clone()), call)
+            .await;
+        self.session
+            .send("Runtime.releaseObject", json!({"objectId": input}));
         answered
     }
 }
@@ -70,7 +80,10 @@ impl HeldChoosers {
 
     fn intercept(&self, enabled: bool) {
         for session in self.0.frame_sessions().iter().chain([&self.0.session]) {
-            session.send("Page.setInterceptFileChooserDialog", json!({"enabled": enabled}));
+            session.send(
+                "Page.setInterceptFileChooserDialog",
+                json!({"enabled": enabled}),
+            );
         }
     }
 }

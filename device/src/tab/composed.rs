@@ -61,7 +61,10 @@ pub struct Handle {
 
 impl Reader {
     pub const fn everywhere(function: &'static str) -> Self {
-        Self { in_frames: function, in_page: function }
+        Self {
+            in_frames: function,
+            in_page: function,
+        }
     }
 }
 
@@ -80,9 +83,16 @@ impl Page {
         page
     }
 
-    pub async fn read<T: DeserializeOwned>(&self, reader: Reader, arguments: &[Value]) -> Result<(T, Answers)> {
+    pub async fn read<T: DeserializeOwned>(
+        &self,
+        reader: Reader,
+        arguments: &[Value],
+    ) -> Result<(T, Answers)> {
         let answers = self.ask_frames(reader.in_frames, arguments).await?;
-        Ok((self.call_with(&answers, reader.in_page, arguments).await?, answers))
+        Ok((
+            self.call_with(&answers, reader.in_page, arguments).await?,
+            answers,
+        ))
     }
 
     /// As [`Self::read`], for a reply, which then names the frames that are missing from it.
@@ -101,16 +111,27 @@ impl Page {
         arguments: &[Value],
     ) -> Result<T> {
         let mut page = self.clone();
-        page.around.insert("answers".to_owned(), answers.values.clone().into());
+        page.around
+            .insert("answers".to_owned(), answers.values.clone().into());
         page.call(function, arguments).await
     }
 
     /// The document that has the element, for calls about that.
     pub fn holder(&self, answers: &Answers, Handle { frame, key }: &Handle) -> Result<Self> {
-        let is_named = |page: &&Self| page.around.get("name").and_then(Value::as_str).unwrap_or_default() == frame;
+        let is_named = |page: &&Self| {
+            page.around
+                .get("name")
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                == frame
+        };
         let holder = [self].into_iter().chain(&answers.pages).find(is_named);
-        let gone =
-            || Fault::failed("ELEMENT_NOT_FOUND", "the element's frame is no longer shown; look at the page again");
+        let gone = || {
+            Fault::failed(
+                "ELEMENT_NOT_FOUND",
+                "the element's frame is no longer shown; look at the page again",
+            )
+        };
         holder.map(|page| page.about(*key)).ok_or_else(gone)
     }
 
@@ -124,7 +145,8 @@ impl Page {
     }
 
     async fn frames_to_ask(&self, arguments: &[Value]) -> Result<Vec<FrameToAsk>> {
-        self.call("framesToAsk", &arguments[..arguments.len().min(1)]).await
+        self.call("framesToAsk", &arguments[..arguments.len().min(1)])
+            .await
     }
 
     fn ask_each<'a>(
@@ -134,8 +156,14 @@ impl Page {
         arguments: &'a [Value],
     ) -> BoxFuture<'a, Answers> {
         Box::pin(async move {
-            let count = if self.path.len() < MAX_FRAME_DEPTH { frames.len().min(MAX_FRAMES) } else { 0 };
-            let asking = frames[..count].iter().map(|frame| self.ask_frame(frame, function, arguments));
+            let count = if self.path.len() < MAX_FRAME_DEPTH {
+                frames.len().min(MAX_FRAMES)
+            } else {
+                0
+            };
+            let asking = frames[..count]
+                .iter()
+                .map(|frame| self.ask_frame(frame, function, arguments));
             let mut replies = join_all(asking).await.into_iter();
             let mut all = Answers::default();
             for frame in frames {
@@ -154,11 +182,20 @@ impl Page {
         })
     }
 
-    async fn ask_frame(&self, frame: &FrameToAsk, function: &'static str, arguments: &[Value]) -> Reply {
+    async fn ask_frame(
+        &self,
+        frame: &FrameToAsk,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Reply {
         let entering = async {
-            let Some(mut page) = self.about(frame.key).enter_if_loaded().await? else { return Ok(None) };
+            let Some(mut page) = self.about(frame.key).enter_if_loaded().await? else {
+                return Ok(None);
+            };
             page.around = frame.surroundings.clone();
-            page.frames_to_ask(arguments).await.map(|frames| Some((page, frames)))
+            page.frames_to_ask(arguments)
+                .await
+                .map(|frames| Some((page, frames)))
         };
         let (page, frames) = match timeout(FRAME_PATIENCE, entering).await {
             Ok(Ok(Some(entered))) => entered,
@@ -166,7 +203,9 @@ impl Page {
             _ => return Reply::Silent,
         };
         let mut inner = page.ask_each(frames, function, arguments).await;
-        let Ok(Ok(value)) = timeout(FRAME_PATIENCE, page.call_with(&inner, function, arguments)).await else {
+        let Ok(Ok(value)) =
+            timeout(FRAME_PATIENCE, page.call_with(&inner, function, arguments)).await
+        else {
             return Reply::Silent;
         };
         inner.pages.push(page);

@@ -6,8 +6,11 @@ use serde_json::{Value, json};
 use super::Page;
 use crate::fault::{Fault, Result, code, quoted};
 
-const AS_JSON: &str =
-    concat!("function () { 'use strict';\n", include_str!("../../page/values.js"), "return valueAsJson.call(this) }");
+const AS_JSON: &str = concat!(
+    "function () { 'use strict';\n",
+    include_str!("../../page/values.js"),
+    "return valueAsJson.call(this) }"
+);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,16 +42,24 @@ struct Thrown {
 #[derive(Serialize)]
 pub struct Evaluation {
     pub result: Value,
-    /// Given where the result stands for something else: null for `undefined`, or digits for a BigInt.
+    /// Given where the result stands for something else: null for `undefined`, or digits for a
+    /// BigInt.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     kind: Option<String>,
 }
 
 impl Evaluated {
     pub fn returned(self) -> Result<Remote> {
-        let Some(thrown) = self.exception_details else { return Ok(self.result) };
-        let what = thrown.exception.map(|error| error.description.unwrap_or_else(|| error.value.to_string()));
-        Err(Fault::failed(code::EVAL_ERROR, format!("the script threw {}", quoted(&what.unwrap_or(thrown.text)))))
+        let Some(thrown) = self.exception_details else {
+            return Ok(self.result);
+        };
+        let what = thrown
+            .exception
+            .map(|error| error.description.unwrap_or_else(|| error.value.to_string()));
+        Err(Fault::failed(
+            code::EVAL_ERROR,
+            format!("the script threw {}", quoted(&what.unwrap_or(thrown.text))),
+        ))
     }
 }
 
@@ -56,7 +67,8 @@ impl Page {
     pub async fn evaluate(&self, expression: &str) -> Result<Evaluation> {
         let group = super::state::token();
         let evaluation = self.evaluate_in(&group, expression).await;
-        self.session.send("Runtime.releaseObjectGroup", json!({"objectGroup": group}));
+        self.session
+            .send("Runtime.releaseObjectGroup", json!({"objectGroup": group}));
         evaluation.map_err(|fault| fault.blamed_on(code::EVAL_ERROR))
     }
 
@@ -66,15 +78,23 @@ impl Page {
             "expression": expression, "uniqueContextId": self.page_world, "objectGroup": group,
             "awaitPromise": true, "userGesture": true,
         });
-        let remote = self.tab.ask::<Evaluated>(&self.session, "Runtime.evaluate", call).await?.returned()?;
+        let remote = self
+            .tab
+            .ask::<Evaluated>(&self.session, "Runtime.evaluate", call)
+            .await?
+            .returned()?;
         let result = match (remote.kind.as_str(), remote.unserializable_value.as_deref()) {
             ("function", _) => {
-                let message = "the script ran, and its value is a function; call that, as in (() => 1)()";
+                let message =
+                    "the script ran, and its value is a function; call that, as in (() => 1)()";
                 return Err(Fault::failed(code::EVAL_ERROR, message));
             }
             ("undefined" | "bigint", digits) => {
                 let result = digits.map(|digits| digits.trim_end_matches('n')).into();
-                return Ok(Evaluation { result, kind: Some(remote.kind) });
+                return Ok(Evaluation {
+                    result,
+                    kind: Some(remote.kind),
+                });
             }
             (_, Some("-0")) => 0.into(),
             (_, Some(number)) => json!({"$type": "number", "value": number}),
@@ -85,15 +105,23 @@ impl Page {
     }
 
     async fn as_json(&self, object: &Value) -> Result<Value> {
-        let call = json!({"functionDeclaration": AS_JSON, "objectId": object, "returnByValue": true});
+        let call =
+            json!({"functionDeclaration": AS_JSON, "objectId": object, "returnByValue": true});
         let unreadable = |why: String| {
             Fault::failed(
                 code::EVAL_ERROR,
                 format!("the script ran, and its value cannot be read ({why}); return less"),
             )
         };
-        let converted = self.tab.ask::<Evaluated>(&self.session, "Runtime.callFunctionOn", call).await?;
-        let json = converted.returned().map_err(|fault| unreadable(fault.to_string()))?.value;
-        serde_json::from_str(json.as_str().unwrap_or_default()).map_err(|error| unreadable(error.to_string()))
+        let converted = self
+            .tab
+            .ask::<Evaluated>(&self.session, "Runtime.callFunctionOn", call)
+            .await?;
+        let json = converted
+            .returned()
+            .map_err(|fault| unreadable(fault.to_string()))?
+            .value;
+        serde_json::from_str(json.as_str().unwrap_or_default())
+            .map_err(|error| unreadable(error.to_string()))
     }
 }

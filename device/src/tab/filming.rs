@@ -43,7 +43,10 @@ impl Filming {
 impl Drop for Filming {
     fn drop(&mut self) {
         self.tab.refilm(|widths| {
-            widths.iter().position(|width| *width == self.max_width).map(|index| widths.swap_remove(index));
+            widths
+                .iter()
+                .position(|width| *width == self.max_width)
+                .map(|index| widths.swap_remove(index));
         });
     }
 }
@@ -62,7 +65,10 @@ impl Tab {
         }
         self.still.send_replace(None);
         if let Some(width) = widest {
-            self.send("Page.startScreencast", json!({"format": "jpeg", "quality": QUALITY, "maxWidth": width}));
+            self.send(
+                "Page.startScreencast",
+                json!({"format": "jpeg", "quality": QUALITY, "maxWidth": width}),
+            );
         }
     }
 }

@@ -96,16 +96,23 @@ fn one() -> u64 {
 
 impl<'a> Target<'a> {
     pub fn selector(selector: &'a str) -> Self {
-        Self::Selector(Selector { selector, ..Selector::default() })
+        Self::Selector(Selector {
+            selector,
+            ..Selector::default()
+        })
     }
 }
 
 impl Page {
     pub async fn find(&self, target: Target<'_>, purpose: Purpose) -> Result<Found> {
-        Ok(self.search(target, "findTarget", &[json!(target), json!(purpose)]).await?.0)
+        Ok(self
+            .search(target, "findTarget", &[json!(target), json!(purpose)])
+            .await?
+            .0)
     }
 
-    /// Finds the element and calls a function about it, which takes one call in all unless it is in a frame.
+    /// Finds the element and calls a function about it, which takes one call in all unless it is in
+    /// a frame.
     pub async fn find_then<T: DeserializeOwned>(
         &self,
         target: Target<'_>,
@@ -113,7 +120,12 @@ impl Page {
         function: &'static str,
         arguments: &[Value],
     ) -> Result<(Found, T)> {
-        let both = [json!(target), json!(purpose), json!(function), json!(arguments)];
+        let both = [
+            json!(target),
+            json!(purpose),
+            json!(function),
+            json!(arguments),
+        ];
         let (found, answer) = self.search(target, "findTargetThen", &both).await?;
         let answer = match answer {
             Some(answer) => read_answer(answer)?,
@@ -133,11 +145,24 @@ impl Page {
             _ => self.ask_frames("gatherMatches", arguments).await?,
         };
         match self.call_with(&frames, function, arguments).await {
-            Ok(Match { handle, facts, mut answers }) => {
-                Ok((Found { element: self.holder(&frames, &handle)?, facts }, answers.pop()))
-            }
-            Err(Fault::Failed(mut reason)) if reason.code == "ELEMENT_NOT_FOUND" && !frames.unread.is_empty() => {
-                reason.message += &format!(" (the frame {} did not answer, and was not searched)", frames.unread[0]);
+            Ok(Match {
+                handle,
+                facts,
+                mut answers,
+            }) => Ok((
+                Found {
+                    element: self.holder(&frames, &handle)?,
+                    facts,
+                },
+                answers.pop(),
+            )),
+            Err(Fault::Failed(mut reason))
+                if reason.code == "ELEMENT_NOT_FOUND" && !frames.unread.is_empty() =>
+            {
+                reason.message += &format!(
+                    " (the frame {} did not answer, and was not searched)",
+                    frames.unread[0]
+                );
                 reason.diagnostics.get_or_insert_default()["unreadFrames"] = frames.unread.into();
                 Err(Fault::Failed(reason))
             }
@@ -147,13 +172,19 @@ impl Page {
 
     /// The first hundred matches, and how many there are.
     pub async fn list(&self, selector: Selector<'_>) -> Result<Value> {
-        let reader = super::Reader { in_frames: "gatherMatches", in_page: "listMatches" };
+        let reader = super::Reader {
+            in_frames: "gatherMatches",
+            in_page: "listMatches",
+        };
         self.reply(reader, &[json!(selector), json!("list")]).await
     }
 
     /// What a person would scroll, for calls about it.
     pub async fn scroller(&self, params: Value) -> Result<Self> {
-        let reader = super::Reader { in_frames: "largestScroller", in_page: "findScroller" };
+        let reader = super::Reader {
+            in_frames: "largestScroller",
+            in_page: "findScroller",
+        };
         let (handle, answers) = self.read(reader, &[params]).await?;
         self.holder(&answers, &handle)
     }

@@ -73,13 +73,17 @@ impl Key {
         Self::parse(chord).ok_or_else(|| {
             let chord = crate::fault::quoted(chord);
             crate::fault::Fault::invalid(format!(
-                "there is no key {chord:?}; give one character, or a name such as Enter or Control+a"
+                "there is no key {chord:?}; give one character, or a name such as Enter or \
+                 Control+a"
             ))
         })
     }
 
     pub fn with_code(self, code: Option<&str>) -> Self {
-        Self { code: code.map_or(self.code.clone(), str::to_owned), ..self }
+        Self {
+            code: code.map_or(self.code.clone(), str::to_owned),
+            ..self
+        }
     }
 
     /// Reads a name such as `Enter`, `é` or `Control+Shift+ArrowLeft`.
@@ -103,30 +107,55 @@ impl Key {
     /// The key that types this character. Control characters have none.
     pub fn typing(character: char) -> Option<Self> {
         let upper = character.to_ascii_uppercase();
-        let digit = SHIFTED_DIGITS.find(character).map(|digit| digit as u32).or(character.to_digit(10));
-        let (code, number) = match (digit, PUNCTUATION.iter().find(|key| key.0.contains(character))) {
+        let digit = SHIFTED_DIGITS
+            .find(character)
+            .map(|digit| digit as u32)
+            .or(character.to_digit(10));
+        let (code, number) = match (
+            digit,
+            PUNCTUATION.iter().find(|key| key.0.contains(character)),
+        ) {
             _ if character.is_control() => return None,
             _ if upper.is_ascii_uppercase() => (format!("Key{upper}"), upper.into()),
             (Some(digit), _) => (format!("Digit{digit}"), u32::from('0') + digit),
             (_, Some((_, code, number))) => ((*code).to_owned(), *number),
             _ => (String::new(), 0),
         };
-        Some(Self { name: character.into(), code, number, text: character.into(), modifiers: 0 })
+        Some(Self {
+            name: character.into(),
+            code,
+            number,
+            text: character.into(),
+            modifiers: 0,
+        })
     }
 
     fn named(name: &str) -> Option<Self> {
         if name == "Space" {
             return Self::typing(' ');
         }
-        let function = (1..=12).find(|n| name == format!("F{n}")).map(|n| (name, name, BEFORE_F1 + n));
-        let (_, code, number) = function.or_else(|| NAMED.iter().copied().find(|key| key.0 == name))?;
+        let function = (1..=12)
+            .find(|n| name == format!("F{n}"))
+            .map(|n| (name, name, BEFORE_F1 + n));
+        let (_, code, number) =
+            function.or_else(|| NAMED.iter().copied().find(|key| key.0 == name))?;
         let text = if name == "Enter" { "\r" } else { "" };
-        Some(Self { name: name.into(), code: code.into(), number, text: text.into(), modifiers: 0 })
+        Some(Self {
+            name: name.into(),
+            code: code.into(),
+            number,
+            text: text.into(),
+            modifiers: 0,
+        })
     }
 
     /// The parameters of `Input.dispatchKeyEvent` for its way down and up.
     pub(super) fn events(&self) -> [Value; 2] {
-        let down = if self.text.is_empty() { "rawKeyDown" } else { "keyDown" };
+        let down = if self.text.is_empty() {
+            "rawKeyDown"
+        } else {
+            "keyDown"
+        };
         [(down, self.text.as_str()), ("keyUp", "")].map(|(kind, text)| {
             json!({
                 "type": kind, "key": self.name, "code": self.code, "text": text,
@@ -143,7 +172,10 @@ mod tests {
     #[test]
     fn a_plus_can_be_the_key_as_well_as_the_joint() {
         let key = Key::parse("Control++").unwrap();
-        assert_eq!((key.name.as_str(), key.modifiers, key.text.as_str()), ("+", CONTROL, ""));
+        assert_eq!(
+            (key.name.as_str(), key.modifiers, key.text.as_str()),
+            ("+", CONTROL, "")
+        );
         assert_eq!(Key::parse("+").unwrap().text, "+");
     }
 

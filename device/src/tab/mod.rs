@@ -129,18 +129,34 @@ fn prepare(session: &Session) {
     session.send("Inspector.enable", json!({}));
     session.send("Page.enable", json!({}));
     session.send("Runtime.enable", json!({}));
-    session.send("Network.enable", json!({"maxPostDataSize": crate::limits::MAX_LOGGED_POST_BYTES}));
-    session.send("Page.addScriptToEvaluateOnNewDocument", script::installation());
-    // Chromium holds a worker back whether or not the filter has it, so it must be attached to be let go.
+    session.send(
+        "Network.enable",
+        json!({"maxPostDataSize": crate::limits::MAX_LOGGED_POST_BYTES}),
+    );
+    session.send(
+        "Page.addScriptToEvaluateOnNewDocument",
+        script::installation(),
+    );
+    // Chromium holds a worker back whether or not the filter has it, so it must be attached to be
+    // let go.
     let frames = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "iframe"}, {"type": "worker"}]});
     session.send("Target.setAutoAttach", frames);
 }
 
 impl Tab {
-    pub fn attach(id: String, session: Session, store: Store, is_popup: bool, is_backstage: bool) -> Self {
+    pub fn attach(
+        id: String,
+        session: Session,
+        store: Store,
+        is_popup: bool,
+        is_backstage: bool,
+    ) -> Self {
         prepare(&session);
         // A tab behind others then draws, takes focus and gets input like the one in front.
-        session.send("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        session.send(
+            "Emulation.setFocusEmulationEnabled",
+            json!({"enabled": true}),
+        );
         let state = watch::Sender::new(State::new());
         let (turn, still, frames, notes, logs) = Default::default();
         Self {
@@ -160,7 +176,8 @@ impl Tab {
     }
 
     pub fn let_run(&self) {
-        self.session.send("Runtime.runIfWaitingForDebugger", json!({}));
+        self.session
+            .send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
     pub fn session_id(&self) -> Option<&str> {
@@ -188,18 +205,25 @@ impl Tab {
     }
 
     pub fn handle(&self, event: &Event, guard: &Guard) -> serde_json::Result<()> {
-        let from = self.session.child(event.session.as_deref().unwrap_or_default());
+        let from = self
+            .session
+            .child(event.session.as_deref().unwrap_or_default());
         if self.logs().record(event, &from) {
             return Ok(());
         }
         match event.method.as_str() {
             "Page.screencastFrame" => {
-                from.send("Page.screencastFrameAck", json!({"sessionId": event.raw()["sessionId"]}));
+                from.send(
+                    "Page.screencastFrameAck",
+                    json!({"sessionId": event.raw()["sessionId"]}),
+                );
                 self.still.send_replace(Still::of(event.raw()));
                 return Ok(());
             }
             "Page.javascriptDialogOpening" if self.answer_by_itself(event) => return Ok(()),
-            "Page.fileChooserOpened" => self.notes().file_chooser = Some(FileChooser::of(event, &from)),
+            "Page.fileChooserOpened" => {
+                self.notes().file_chooser = Some(FileChooser::of(event, &from))
+            }
             "Page.windowOpen" => self.notes().asked_for_tab_at = Some(Instant::now()),
             "Page.frameRequestedNavigation" if event.raw()["disposition"] == "newTab" => {
                 self.notes().asked_for_tab_at = Some(Instant::now());
@@ -207,7 +231,11 @@ impl Tab {
             _ => {}
         }
         self.follow_frames(event, &from);
-        if from.id() == self.session.id() { self.follow_top(event, guard) } else { Ok(()) }
+        if from.id() == self.session.id() {
+            self.follow_top(event, guard)
+        } else {
+            Ok(())
+        }
     }
 
     fn follow_top(&self, event: &Event, guard: &Guard) -> serde_json::Result<()> {
@@ -235,19 +263,25 @@ impl Tab {
     }
 
     pub fn closed(&self) {
-        self.state.send_modify(|state| state.lose_page(Fault::TabClosed));
+        self.state
+            .send_modify(|state| state.lose_page(Fault::TabClosed));
         self.session.fail_calls(&cdp::Error::Detached);
-        self.frames.borrow().sessions().for_each(|session| session.fail_calls(&cdp::Error::Detached));
+        self.frames
+            .borrow()
+            .sessions()
+            .for_each(|session| session.fail_calls(&cdp::Error::Detached));
     }
 
     pub fn lost_browser(&self) {
-        self.state.send_modify(|state| state.lose_page(Fault::BrowserGone));
+        self.state
+            .send_modify(|state| state.lose_page(Fault::BrowserGone));
     }
 
     /// Ends the references of the last snapshot, and names the next.
     pub fn begin_snapshot(&self) -> String {
         let name = state::token();
-        self.state.send_modify(|state| state.snapshot = Some(name.clone()));
+        self.state
+            .send_modify(|state| state.snapshot = Some(name.clone()));
         name
     }
 
@@ -258,7 +292,11 @@ impl Tab {
     /// A round trip through the page's main thread. Chromium holds it back while the tab is
     /// between documents, and sends the page's earlier events first.
     pub async fn ping(&self) -> Result<()> {
-        match self.session.run("Runtime.evaluate", json!({"expression": "0"})).await {
+        match self
+            .session
+            .run("Runtime.evaluate", json!({"expression": "0"}))
+            .await
+        {
             Ok(()) | Err(cdp::Error::Rejected(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
@@ -271,11 +309,21 @@ impl Tab {
 
     /// Sends a command about the tab to its browser, which answers even when the page does not.
     pub async fn tell_browser(&self, method: &str) -> Result<Value> {
-        Ok(self.store.engine.call(method, json!({"targetId": self.id})).await?)
+        Ok(self
+            .store
+            .engine
+            .call(method, json!({"targetId": self.id}))
+            .await?)
     }
 
     pub async fn answer_dialog(&self, accept: bool, text: &str) -> Result<()> {
-        Ok(self.session.run("Page.handleJavaScriptDialog", json!({"accept": accept, "promptText": text})).await?)
+        Ok(self
+            .session
+            .run(
+                "Page.handleJavaScriptDialog",
+                json!({"accept": accept, "promptText": text}),
+            )
+            .await?)
     }
 
     /// Awaits work that needs the page's main thread, which an open dialog would hold for good.
@@ -288,14 +336,24 @@ impl Tab {
     }
 
     /// Sends a command that the main thread of the page, or of one of its frames, answers.
-    pub async fn ask<T: serde::de::DeserializeOwned>(&self, of: &Session, method: &str, params: Value) -> Result<T> {
+    pub async fn ask<T: serde::de::DeserializeOwned>(
+        &self,
+        of: &Session,
+        method: &str,
+        params: Value,
+    ) -> Result<T> {
         self.check_free()?;
-        self.unless_dialog(async { Ok(of.call(method, params).await?) }).await
+        self.unless_dialog(async { Ok(of.call(method, params).await?) })
+            .await
     }
 
     fn check_free(&self) -> Result<()> {
         let state = self.state.borrow();
-        state.lost.clone().or_else(|| state.dialog.clone().map(Fault::Dialog)).map_or(Ok(()), Err)
+        state
+            .lost
+            .clone()
+            .or_else(|| state.dialog.clone().map(Fault::Dialog))
+            .map_or(Ok(()), Err)
     }
 
     /// Waits for a state, unless the page is lost first.
@@ -303,7 +361,10 @@ impl Tab {
         let settled = |state: &State| state.lost.clone().map(Err).or_else(|| find(state).map(Ok));
         let mut states = self.state.subscribe();
         let state = states.wait_for(|state| settled(state).is_some()).await;
-        state.ok().and_then(|state| settled(&state)).unwrap_or(Err(Fault::TabClosed))
+        state
+            .ok()
+            .and_then(|state| settled(&state))
+            .unwrap_or(Err(Fault::TabClosed))
     }
 
     pub async fn until_true(&self, holds: impl Fn(&State) -> bool) -> Result<()> {

@@ -42,9 +42,12 @@ struct Started {
 }
 
 const ABORTED: &str = "net::ERR_ABORTED";
-/// The site has answered with a status that calls for a password, or with an error status and no body. Chromium then
-/// shows a page of its own.
-const ANSWERED: [&str; 2] = ["net::ERR_INVALID_AUTH_CREDENTIALS", "net::ERR_HTTP_RESPONSE_CODE_FAILURE"];
+/// The site has answered with a status that calls for a password, or with an error status and no
+/// body. Chromium then shows a page of its own.
+const ANSWERED: [&str; 2] = [
+    "net::ERR_INVALID_AUTH_CREDENTIALS",
+    "net::ERR_HTTP_RESPONSE_CODE_FAILURE",
+];
 
 /// How the request for a tab's document ended.
 #[derive(Default)]
@@ -56,8 +59,14 @@ pub struct Response {
 impl Tab {
     /// The entry so many steps from the current one.
     pub async fn history_entry(&self, steps: isize) -> Result<Option<Entry>> {
-        let history: History = self.session.call("Page.getNavigationHistory", json!({})).await?;
-        Ok(history.current_index.checked_add_signed(steps).and_then(|index| history.entries.into_iter().nth(index)))
+        let history: History = self
+            .session
+            .call("Page.getNavigationHistory", json!({}))
+            .await?;
+        Ok(history
+            .current_index
+            .checked_add_signed(steps)
+            .and_then(|index| history.entries.into_iter().nth(index)))
     }
 
     /// Ends once the new page has loaded, or has opened a dialog that holds up its loading.
@@ -79,7 +88,8 @@ impl Tab {
             self.ping().await?;
             // An error page follows a failure, and would otherwise land in the next job.
             let awaits_error_page = !matches!(started.error_text.as_str(), "" | ABORTED);
-            self.until_true(|state| state.loaded && !(awaits_error_page && state.loading)).await
+            self.until_true(|state| state.loaded && !(awaits_error_page && state.loading))
+                .await
         };
         match self.unless_dialog(loading).await {
             Ok(()) | Err(Fault::Dialog(_)) => self.judge(&started, before),
@@ -108,22 +118,37 @@ impl Tab {
     async fn start(&self, destination: &Destination, before: Counts) -> Result<Started> {
         let (method, params) = match destination {
             Destination::Address(url) => {
-                let started = self.session.call("Page.navigate", json!({"url": url.as_str()})).await;
-                return started.map_err(|error| Fault::from(error).blamed_on(code::NAVIGATION_ERROR));
+                let started = self
+                    .session
+                    .call("Page.navigate", json!({"url": url.as_str()}))
+                    .await;
+                return started
+                    .map_err(|error| Fault::from(error).blamed_on(code::NAVIGATION_ERROR));
             }
-            Destination::Entry(entry) => ("Page.navigateToHistoryEntry", json!({"entryId": entry.id})),
+            Destination::Entry(entry) => {
+                ("Page.navigateToHistoryEntry", json!({"entryId": entry.id}))
+            }
             Destination::Reload => ("Page.reload", json!({})),
         };
         self.session.run(method, params).await?;
-        self.until_true(|state| state.counts.commits > before.commits || state.counts.stops > before.stops).await?;
+        self.until_true(|state| {
+            state.counts.commits > before.commits || state.counts.stops > before.stops
+        })
+        .await?;
         Ok(Started::default())
     }
 
     pub fn response(&self) -> Response {
         let url = quoted(self.state().url.split('#').next().unwrap_or_default());
         let logs = self.logs();
-        let found = logs.requests.iter().rfind(|(_, it)| it.kind == "document" && it.url == url);
-        found.map_or_else(Response::default, |(_, it)| Response { status: it.status, error: it.error.clone() })
+        let found = logs
+            .requests
+            .iter()
+            .rfind(|(_, it)| it.kind == "document" && it.url == url);
+        found.map_or_else(Response::default, |(_, it)| Response {
+            status: it.status,
+            error: it.error.clone(),
+        })
     }
 
     /// Fails if the tab shows Chromium's error page, unless the site has answered.
@@ -152,13 +177,17 @@ impl Tab {
             _ if started.is_download => Err(download()),
             _ if state.counts.denials > before.denials => Err(Fault::failed(
                 code::ACCESS_DENIED,
-                "the page led to an address whose scheme this device does not open; see --allow-scheme",
+                "the page led to an address whose scheme this device does not open; see \
+                 --allow-scheme",
             )),
             error if ANSWERED.contains(&error) => Ok(()),
-            // Only the log has the proxy's cause, and the error of a reload or of a step through the history.
+            // Only the log has the proxy's cause, and the error of a reload or of a step through
+            // the history.
             "" | PROXY_FAILED if state.unreachable => self.check_arrival(),
             "" if !stayed || state.dialog.is_some() => Ok(()),
-            "" | ABORTED => failed(format!("the address gave no page to show, so the tab stays at {url}; check it")),
+            "" | ABORTED => failed(format!(
+                "the address gave no page to show, so the tab stays at {url}; check it"
+            )),
             error => Err(causes::explain(&url, error)),
         }
     }
@@ -167,9 +196,9 @@ impl Tab {
 fn download() -> Fault {
     Fault::Failed(Reason {
         code: code::NAVIGATION_ERROR.to_owned(),
-        message:
-            "the address answers with a download, not a page; the tab is unchanged, and `get-downloads` has the file"
-                .to_owned(),
+        message: "the address answers with a download, not a page; the tab is unchanged, and \
+                  `get-downloads` has the file"
+            .to_owned(),
         diagnostics: Some(json!({"download": true})),
     })
 }

@@ -32,13 +32,17 @@ impl Tab {
     }
 
     async fn start_blank(self: &Arc<Self>) -> Result<()> {
-        self.session.run("Page.navigate", json!({"url": STEPPING_STONE})).await?;
-        self.until_true(|state| state.url == STEPPING_STONE && !state.loading).await?;
+        self.session
+            .run("Page.navigate", json!({"url": STEPPING_STONE}))
+            .await?;
+        self.until_true(|state| state.url == STEPPING_STONE && !state.loading)
+            .await?;
         match self.page().await?.call::<()>("goBlank", &[]).await {
             Ok(()) | Err(Fault::DocumentGone) => {}
             Err(fault) => return Err(fault),
         }
-        self.until_true(|state| state.url == BLANK && state.loaded && !state.loading).await
+        self.until_true(|state| state.url == BLANK && state.loaded && !state.loading)
+            .await
     }
 
     /// Ends the script that keeps the page from answering, if one does. The document lives on.
@@ -76,14 +80,19 @@ impl Tab {
         self.ping().await
     }
 
-    /// While a job is leaving a page, "Leave this page?" is accepted and other dialogs are dismissed.
-    pub(super) async fn answering_dialogs<T>(&self, leaving: impl Future<Output = Result<T>>) -> Result<T> {
+    /// While a job is leaving a page, "Leave this page?" is accepted and other dialogs are
+    /// dismissed.
+    pub(super) async fn answering_dialogs<T>(
+        &self,
+        leaving: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let answering = async {
             loop {
                 let dialog = self.until(|state| state.dialog.clone()).await?;
                 self.state.send_modify(|state| state.dialog = None);
                 let accept = dialog.kind == "beforeunload";
-                self.session.send("Page.handleJavaScriptDialog", json!({"accept": accept}));
+                self.session
+                    .send("Page.handleJavaScriptDialog", json!({"accept": accept}));
             }
         };
         tokio::select! {

@@ -95,7 +95,12 @@ impl Tab {
     }
 
     /// `place` names the world, or the object that is to be `this`.
-    async fn run(&self, session: &Session, place: (&str, Value), mut call: Value) -> Result<Evaluated> {
+    async fn run(
+        &self,
+        session: &Session,
+        place: (&str, Value),
+        mut call: Value,
+    ) -> Result<Evaluated> {
         call[place.0] = place.1;
         self.ask(session, "Runtime.callFunctionOn", call).await
     }
@@ -112,16 +117,30 @@ impl Tab {
 
 /// What a function of `page/*.js` has returned, or else its problem.
 pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
-    let unreadable = |error| Fault::failed(code::EVAL_ERROR, format!("the page's script answered oddly: {error}"));
+    let unreadable = |error| {
+        Fault::failed(
+            code::EVAL_ERROR,
+            format!("the page's script answered oddly: {error}"),
+        )
+    };
     let Some(problem) = value.get_mut("problem").map(Value::take) else {
         return serde_json::from_value(value).map_err(unreadable);
     };
     let reason: Reason = serde_json::from_value(problem).map_err(unreadable)?;
-    Err(if reason.code == code::STALE_REFERENCE { Fault::Declined(reason) } else { Fault::Failed(reason) })
+    Err(if reason.code == code::STALE_REFERENCE {
+        Fault::Declined(reason)
+    } else {
+        Fault::Failed(reason)
+    })
 }
 
-/// The parameters that call a function of `page/*.js`. The arguments travel as data, never as source.
-pub(super) fn invocation(function: &'static str, around: &Map<String, Value>, arguments: &[Value]) -> Value {
+/// The parameters that call a function of `page/*.js`. The arguments travel as data, never as
+/// source.
+pub(super) fn invocation(
+    function: &'static str,
+    around: &Map<String, Value>,
+    arguments: &[Value],
+) -> Value {
     json!({
         "functionDeclaration": format!("function (around, values) {{ return serve(around, {function}, this, values) }}"),
         "arguments": [{"value": around}, {"value": arguments}], "returnByValue": true, "awaitPromise": true,
@@ -130,9 +149,19 @@ pub(super) fn invocation(function: &'static str, around: &Map<String, Value>, ar
 
 impl Page {
     /// Calls a function of `page/*.js` in this document alone.
-    pub async fn call<T: DeserializeOwned>(&self, function: &'static str, arguments: &[Value]) -> Result<T> {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Result<T> {
         let call = invocation(function, &self.around, arguments);
-        self.tab.call(&self.session, ("uniqueContextId", json!(self.own_world)), call).await
+        self.tab
+            .call(
+                &self.session,
+                ("uniqueContextId", json!(self.own_world)),
+                call,
+            )
+            .await
     }
 
     /// As [`Self::call`], for a function whose answer nobody needs.
@@ -148,11 +177,22 @@ impl Page {
         loop {
             let mut call = invocation(function, &self.around, &[]);
             call["returnByValue"] = false.into();
-            let found = self.tab.run(&self.session, ("uniqueContextId", json!(self.own_world)), call).await?.result;
+            let found = self
+                .tab
+                .run(
+                    &self.session,
+                    ("uniqueContextId", json!(self.own_world)),
+                    call,
+                )
+                .await?
+                .result;
             if found.subtype.as_deref() == Some("node") {
                 return Ok(found.object_id);
             }
-            self.session.send("Runtime.releaseObject", json!({"objectId": found.object_id}));
+            self.session.send(
+                "Runtime.releaseObject",
+                json!({"objectId": found.object_id}),
+            );
             // This time its problem comes by value, unless the element has just appeared.
             self.call::<Value>(function, &[]).await?;
         }
@@ -170,6 +210,10 @@ impl Page {
     /// Input goes to whatever the tab shows, so this comes last before each.
     pub fn check_current(&self) -> Result<()> {
         self.tab.check_free()?;
-        if self.tab.state.borrow().document == self.document { Ok(()) } else { Err(Fault::DocumentGone) }
+        if self.tab.state.borrow().document == self.document {
+            Ok(())
+        } else {
+            Err(Fault::DocumentGone)
+        }
     }
 }

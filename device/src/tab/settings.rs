@@ -79,7 +79,13 @@ struct Mock {
 impl Viewport {
     pub fn shown(self) -> (u32, u32) {
         let (short, long) = (self.size.0.min(self.size.1), self.size.0.max(self.size.1));
-        self.landscape.map_or(self.size, |landscape| if landscape { (long, short) } else { (short, long) })
+        self.landscape.map_or(self.size, |landscape| {
+            if landscape {
+                (long, short)
+            } else {
+                (short, long)
+            }
+        })
     }
 }
 
@@ -87,22 +93,38 @@ impl Rule {
     /// Answers one address with a page.
     pub fn serving(address: &str, html: String) -> Self {
         let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
-        let headers = json!({"content-type": "text/html; charset=utf-8", "content-security-policy": policy});
+        let headers =
+            json!({"content-type": "text/html; charset=utf-8", "content-security-policy": policy});
         let headers = headers.as_object().cloned().unwrap_or_default();
-        let mock_response = Mock { status: None, headers, body: html.into() };
-        Self { pattern: address.to_owned(), action: Action::Mock, mock_response }
+        let mock_response = Mock {
+            status: None,
+            headers,
+            body: html.into(),
+        };
+        Self {
+            pattern: address.to_owned(),
+            action: Action::Mock,
+            mock_response,
+        }
     }
 
     /// Chromium would leave a request hanging on an answer that it cannot send.
     pub fn check(&self) -> Result<(), &'static str> {
-        let Mock { status, headers, .. } = &self.mock_response;
+        let Mock {
+            status, headers, ..
+        } = &self.mock_response;
         if status.is_some_and(|status| !(200..600).contains(&status)) {
             return Err("a mock's status must be from 200 to 599");
         }
         let fits = |(name, value): (&String, &Value)| {
-            name.parse::<http::HeaderName>().is_ok() && text_of(value).parse::<http::HeaderValue>().is_ok()
+            name.parse::<http::HeaderName>().is_ok()
+                && text_of(value).parse::<http::HeaderValue>().is_ok()
         };
-        headers.iter().all(fits).then_some(()).ok_or("a mock has a header that HTTP does not allow")
+        headers
+            .iter()
+            .all(fits)
+            .then_some(())
+            .ok_or("a mock has a header that HTTP does not allow")
     }
 
     pub fn fits(&self, address: &str) -> bool {
@@ -114,12 +136,21 @@ impl Rule {
         match self.action {
             Action::Allow => None,
             Action::Block => {
-                browser.send("Fetch.failRequest", json!({"requestId": request, "errorReason": "AccessDenied"}));
+                browser.send(
+                    "Fetch.failRequest",
+                    json!({"requestId": request, "errorReason": "AccessDenied"}),
+                );
                 Some("blocked")
             }
             Action::Mock => {
-                let Mock { status, headers, body } = &self.mock_response;
-                let headers = headers.iter().map(|(name, value)| json!({"name": name, "value": text_of(value)}));
+                let Mock {
+                    status,
+                    headers,
+                    body,
+                } = &self.mock_response;
+                let headers = headers
+                    .iter()
+                    .map(|(name, value)| json!({"name": name, "value": text_of(value)}));
                 let answer = json!({
                     "requestId": request, "responseCode": status.unwrap_or(200), "responsePhrase": "Mocked",
                     "responseHeaders": headers.collect::<Vec<_>>(),
@@ -152,10 +183,19 @@ impl Settings {
 
     pub(super) fn apply_to_frame(&self, session: &Session) {
         // What comes from the cache or a service worker is never held for the rules.
-        session.send("Network.setBypassServiceWorker", json!({"bypass": !self.rules.is_empty()}));
-        session.send("Network.setCacheDisabled", json!({"cacheDisabled": !self.rules.is_empty()}));
+        session.send(
+            "Network.setBypassServiceWorker",
+            json!({"bypass": !self.rules.is_empty()}),
+        );
+        session.send(
+            "Network.setCacheDisabled",
+            json!({"cacheDisabled": !self.rules.is_empty()}),
+        );
         // With no position a page is told that there is none, so the machine's own never shows.
-        session.send("Emulation.setGeolocationOverride", self.position.map_or(json!({}), |position| json!(position)));
+        session.send(
+            "Emulation.setGeolocationOverride",
+            self.position.map_or(json!({}), |position| json!(position)),
+        );
     }
 }
 
@@ -181,7 +221,10 @@ impl Tab {
     }
 
     pub async fn is_fullscreen(&self) -> fault::Result<bool> {
-        Ok(self.tell_browser("Browser.getWindowForTarget").await?["bounds"]["windowState"] == "fullscreen")
+        Ok(
+            self.tell_browser("Browser.getWindowForTarget").await?["bounds"]["windowState"]
+                == "fullscreen",
+        )
     }
 
     pub async fn set_fullscreen(&self, wanted: bool) -> fault::Result<()> {
@@ -190,7 +233,14 @@ impl Tab {
         }
         let window = self.tell_browser("Browser.getWindowForTarget").await?["windowId"].take();
         let bounds = json!({"windowState": if wanted { "fullscreen" } else { "normal" }});
-        Ok(self.store.engine.run("Browser.setWindowBounds", json!({"windowId": window, "bounds": bounds})).await?)
+        Ok(self
+            .store
+            .engine
+            .run(
+                "Browser.setWindowBounds",
+                json!({"windowId": window, "bounds": bounds}),
+            )
+            .await?)
     }
 
     pub fn set(&self, setting: Setting) {
@@ -200,7 +250,11 @@ impl Tab {
             Setting::Viewport(None) => self.send("Emulation.clearDeviceMetricsOverride", json!({})),
             Setting::Viewport(Some(viewport)) => {
                 let (width, height) = viewport.shown();
-                let (kind, angle) = if width > height { ("landscapePrimary", 90) } else { ("portraitPrimary", 0) };
+                let (kind, angle) = if width > height {
+                    ("landscapePrimary", 90)
+                } else {
+                    ("portraitPrimary", 0)
+                };
                 let metrics = json!({
                     "width": width, "height": height, "deviceScaleFactor": 0, "mobile": false,
                     "screenOrientation": {"type": kind, "angle": angle},
@@ -221,16 +275,23 @@ impl Tab {
         }
         let settings = &mut self.notes().settings;
         settings.take(setting);
-        sessions.iter().for_each(|session| settings.apply_to_frame(session));
+        sessions
+            .iter()
+            .for_each(|session| settings.apply_to_frame(session));
     }
 
     /// False if the dialog is to stay open.
     pub(super) fn answer_by_itself(&self, opening: &Event) -> bool {
-        let Some(Answer { accept, text }) = self.notes().settings.dialogs.clone() else { return false };
+        let Some(Answer { accept, text }) = self.notes().settings.dialogs.clone() else {
+            return false;
+        };
         let text = text.unwrap_or_else(|| text_of(&opening.raw()["defaultPrompt"]));
         // A job that navigates is not to be held by "Leave this page?".
         let accept = accept || opening.raw()["type"] == "beforeunload";
-        self.send("Page.handleJavaScriptDialog", json!({"accept": accept, "promptText": text}));
+        self.send(
+            "Page.handleJavaScriptDialog",
+            json!({"accept": accept, "promptText": text}),
+        );
         true
     }
 }

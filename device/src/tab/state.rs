@@ -54,7 +54,10 @@ pub struct Dialog {
     #[serde(rename = "type")]
     pub kind: String,
     pub message: String,
-    #[serde(rename(serialize = "defaultValue", deserialize = "defaultPrompt"), default)]
+    #[serde(
+        rename(serialize = "defaultValue", deserialize = "defaultPrompt"),
+        default
+    )]
     pub default_value: String,
 }
 
@@ -125,18 +128,25 @@ impl State {
         match event.method.as_str() {
             "Page.frameNavigated" => self.navigated(event.params::<Navigated>()?.frame, top),
             "Page.loadEventFired" => self.loaded = true,
-            "Page.javascriptDialogOpening" => self.dialog = Some(event.params::<Dialog>()?.shortened()),
+            "Page.javascriptDialogOpening" => {
+                self.dialog = Some(event.params::<Dialog>()?.shortened())
+            }
             "Page.javascriptDialogClosed" => self.dialog = None,
-            "Runtime.executionContextCreated" => self.world_created(event.params::<Created>()?.context, top),
+            "Runtime.executionContextCreated" => {
+                self.world_created(event.params::<Created>()?.context, top)
+            }
             "Runtime.executionContextsCleared" => self.lose_worlds(),
             "Runtime.executionContextDestroyed" => {
-                if self.page_world == Some(event.params::<Destroyed>()?.execution_context_unique_id) {
+                if self.page_world == Some(event.params::<Destroyed>()?.execution_context_unique_id)
+                {
                     self.lose_worlds();
                 }
             }
             "Inspector.targetCrashed" => self.lose_page(Fault::PageCrashed),
             "Inspector.targetReloadedAfterCrash" => self.lost = None,
-            method if method.starts_with("Page.") => return Ok(self.frame_changed(method, event.params()?, top)),
+            method if method.starts_with("Page.") => {
+                return Ok(self.frame_changed(method, event.params()?, top));
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -151,7 +161,9 @@ impl State {
     fn frame_changed(&mut self, method: &str, change: InFrame, top: &str) -> bool {
         match method {
             _ if change.frame_id != top => return false,
-            "Page.frameRequestedNavigation" if change.disposition == "currentTab" => self.counts.requests += 1,
+            "Page.frameRequestedNavigation" if change.disposition == "currentTab" => {
+                self.counts.requests += 1
+            }
             "Page.frameStartedLoading" => {
                 (self.loading, self.between_pages) = (true, true);
                 self.counts.starts += 1;
@@ -174,7 +186,9 @@ impl State {
             return;
         }
         self.unreachable = frame.unreachable_url.is_some();
-        self.url = frame.unreachable_url.unwrap_or(frame.url + &frame.url_fragment);
+        self.url = frame
+            .unreachable_url
+            .unwrap_or(frame.url + &frame.url_fragment);
         (self.document, self.snapshot) = (token(), None);
         (self.between_pages, self.loaded) = (false, false);
         self.counts.commits += 1;
@@ -183,7 +197,9 @@ impl State {
     fn world_created(&mut self, context: Context, top: &str) {
         match context.aux_data {
             InFrame { frame_id, .. } if frame_id != top => {}
-            InFrame { is_default: true, .. } => self.page_world = Some(context.unique_id),
+            InFrame {
+                is_default: true, ..
+            } => self.page_world = Some(context.unique_id),
             _ if context.name == WORLD => self.own_world = Some(context.unique_id),
             _ => {}
         }
@@ -205,7 +221,11 @@ impl Counts {
 
 impl Dialog {
     fn shortened(self) -> Self {
-        Self { message: quoted(&self.message), default_value: quoted(&self.default_value), ..self }
+        Self {
+            message: quoted(&self.message),
+            default_value: quoted(&self.default_value),
+            ..self
+        }
     }
 }
 

@@ -22,12 +22,21 @@ const TURN_PATIENCE: Duration = Duration::from_secs(2);
 const PAGE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Ends when the viewer leaves. `count` is how many gestures the page was given.
-pub async fn obey(prompts: &Prompts<'_>, may_control: bool, count: &mut u64) -> std::result::Result<(), Problem> {
+pub async fn obey(
+    prompts: &Prompts<'_>,
+    may_control: bool,
+    count: &mut u64,
+) -> std::result::Result<(), Problem> {
     let tether = prompts.tether;
     loop {
-        let Part::Gesture(gesture) = tether.take().await? else { return Ok(()) };
+        let Part::Gesture(gesture) = tether.take().await? else {
+            return Ok(());
+        };
         if !may_control {
-            return Err(Problem::new(code::NOT_ALLOWED, "this view only watches; start one with `control`"));
+            return Err(Problem::new(
+                code::NOT_ALLOWED,
+                "this view only watches; start one with `control`",
+            ));
         }
         let is_deliberate = !is_passing(&gesture);
         let made = timeout(PAGE_PATIENCE, make(prompts, gesture)).await;
@@ -45,7 +54,11 @@ pub async fn obey(prompts: &Prompts<'_>, may_control: bool, count: &mut u64) -> 
                     return Ok(());
                 }
                 prompts.forget_files().await;
-                let why = if held_up.is_ok() { "a job is working in the tab" } else { "the page does not answer" };
+                let why = if held_up.is_ok() {
+                    "a job is working in the tab"
+                } else {
+                    "the page does not answer"
+                };
                 prompts.tell_missed(why).await?;
                 continue;
             }
@@ -56,7 +69,8 @@ pub async fn obey(prompts: &Prompts<'_>, may_control: bool, count: &mut u64) -> 
     }
 }
 
-/// Nobody misses one of these: a move, a turn of the wheel, or the release of a press that opened a dialog.
+/// Nobody misses one of these: a move, a turn of the wheel, or the release of a press that opened a
+/// dialog.
 fn is_passing(gesture: &Gesture) -> bool {
     match &gesture.act {
         Some(Act::Mouse(mouse)) => mouse.buttons & mouse.changed == 0,
@@ -71,25 +85,52 @@ async fn take_turn(tab: &Arc<Tab>) -> Result<Option<OwnedMutexGuard<()>>> {
         return Ok(tab.turn.clone().try_lock_owned().ok());
     }
     let turn = timeout(TURN_PATIENCE, tab.turn.clone().lock_owned()).await;
-    turn.map(Some).map_err(|_| Fault::declined(crate::fault::code::BUSY, "a job is working in the tab"))
+    turn.map(Some)
+        .map_err(|_| Fault::declined(crate::fault::code::BUSY, "a job is working in the tab"))
 }
 
-async fn make(prompts: &Prompts<'_>, Gesture { x, y, modifiers, act }: Gesture) -> Result<()> {
+async fn make(
+    prompts: &Prompts<'_>,
+    Gesture {
+        x,
+        y,
+        modifiers,
+        act,
+    }: Gesture,
+) -> Result<()> {
     let browser = &prompts.core.browser;
     let tab = browser.viewed_tab().await?;
     let _turn = take_turn(&tab).await?;
     let page = tab.page().await?;
     if !browser.shared.guard.may_show(&page.url) {
-        return Err(Fault::invalid("this device does not open pages of that scheme"));
+        return Err(Fault::invalid(
+            "this device does not open pages of that scheme",
+        ));
     }
     tab.notes().used_at = Some(Instant::now());
     tab.forget_snapshot();
-    let (width, height) = tab.still.borrow().as_ref().map_or((0.0, 0.0), |still| (still.width, still.height));
-    let at = Point { x: f64::from(x.clamp(0.0, 1.0)) * width, y: f64::from(y.clamp(0.0, 1.0)) * height };
+    let (width, height) = tab
+        .still
+        .borrow()
+        .as_ref()
+        .map_or((0.0, 0.0), |still| (still.width, still.height));
+    let at = Point {
+        x: f64::from(x.clamp(0.0, 1.0)) * width,
+        y: f64::from(y.clamp(0.0, 1.0)) * height,
+    };
     match act {
         Some(Act::Mouse(mouse)) if mouse.changed == 0 => page.mouse(at, mouse, modifiers).await,
         Some(Act::Mouse(mouse)) => prompts.expect(&tab, page.mouse(at, mouse, modifiers)).await,
-        Some(Act::Wheel(by)) => page.wheel(at, Point { x: by.x.into(), y: by.y.into() }).await,
+        Some(Act::Wheel(by)) => {
+            page.wheel(
+                at,
+                Point {
+                    x: by.x.into(),
+                    y: by.y.into(),
+                },
+            )
+            .await
+        }
         Some(Act::Key(chord)) => prompts.expect(&tab, page.press(&Key::read(&chord)?)).await,
         Some(Act::Text(text)) => page.insert(&text).await,
         Some(Act::Paste(paste)) => prompts.paste(&page, paste).await,

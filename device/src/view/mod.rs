@@ -58,7 +58,10 @@ impl Views {
                 Ok(view) => serve(&core, &attempt, &view, callers).await,
                 Err(problem) => Report::with_problem(Outcome::Refused, problem),
             };
-            Report { duration_ms: millis(begun.elapsed()), ..report }
+            Report {
+                duration_ms: millis(begun.elapsed()),
+                ..report
+            }
         })
     }
 
@@ -77,11 +80,20 @@ impl Views {
     }
 }
 
-async fn serve(core: &Core, attempt: &Attempt, view: &View, callers: mpsc::Receiver<Caller>) -> Report {
+async fn serve(
+    core: &Core,
+    attempt: &Attempt,
+    view: &View,
+    callers: mpsc::Receiver<Caller>,
+) -> Report {
     // With no window, the viewer is asked to confirm every part.
     let (tether, mut paused, mut gestures) = (Tether::new(0), core.views.paused.subscribe(), 0);
-    // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not seen.
-    let lease = attempt.beside.as_ref().map_or("", |beside| beside.lease.as_str());
+    // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not
+    // seen.
+    let lease = attempt
+        .beside
+        .as_ref()
+        .map_or("", |beside| beside.lease.as_str());
     let prompts = Prompts::new(core, &tether);
     // The tab of a lease that has just begun may not be open yet.
     drop(core.browser.enter_lease(None).await);
@@ -105,11 +117,17 @@ async fn serve(core: &Core, attempt: &Attempt, view: &View, callers: mpsc::Recei
             tether.push(Part::End(Empty {}));
             drop(timeout(RETRY, tether.delivered()).await);
             tether.close(Problem::new("ended", "the view has ended"));
-            Report { value, ..Report::of(Outcome::Succeeded) }
+            Report {
+                value,
+                ..Report::of(Outcome::Succeeded)
+            }
         }
         Err(problem) => {
             tether.close(problem.clone());
-            Report { value, ..Report::with_problem(Outcome::Cancelled, problem) }
+            Report {
+                value,
+                ..Report::with_problem(Outcome::Cancelled, problem)
+            }
         }
     }
 }
@@ -135,7 +153,12 @@ async fn show_stills(core: &Core, tether: &Tether, view: &View) -> Result<Infall
     }
 }
 
-async fn until_too_large(core: &Core, tether: &Tether, Filming { tab, .. }: &Filming, fps: u32) -> Result<(), Problem> {
+async fn until_too_large(
+    core: &Core,
+    tether: &Tether,
+    Filming { tab, .. }: &Filming,
+    fps: u32,
+) -> Result<(), Problem> {
     let (mut stills, mut due) = (tab.still.subscribe(), Instant::now());
     stills.mark_changed();
     while stills.changed().await.is_ok() {
@@ -143,7 +166,10 @@ async fn until_too_large(core: &Core, tether: &Tether, Filming { tab, .. }: &Fil
         tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
         let (still, state) = (stills.borrow_and_update().clone(), tab.state());
         let may_show = state.unreachable || core.browser.shared.guard.may_show(&state.url);
-        match still.filter(|_| may_show).and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok()) {
+        match still
+            .filter(|_| may_show)
+            .and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok())
+        {
             Some(jpeg) if jpeg.len() > MAX_STILL_BYTES => break,
             Some(jpeg) => tether.push(Part::Still(jpeg.into())),
             None => continue,

@@ -27,7 +27,8 @@ use crate::{
     tab::{File, FileChooser, Handle, HeldChoosers, Key, Page, Reader, Tab},
 };
 
-/// After a press, the page is watched for this long, since it may open a picker or copy once its server has answered.
+/// After a press, the page is watched for this long, since it may open a picker or copy once its
+/// server has answered.
 const WATCH_FOR: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const LOOK_PATIENCE: Duration = Duration::from_secs(5);
@@ -87,11 +88,21 @@ struct SeenPicker {
 impl<'a> Prompts<'a> {
     pub fn new(core: &'a Core, tether: &'a Tether) -> Self {
         let (pressed_at, held_choosers, state) = Default::default();
-        Self { core, tether, pressed_at, held_choosers, state }
+        Self {
+            core,
+            tether,
+            pressed_at,
+            held_choosers,
+            state,
+        }
     }
 
     /// Makes a gesture that may open a picker, or copy something.
-    pub async fn expect(&self, tab: &Arc<Tab>, gesture: impl Future<Output = Result<()>>) -> Result<()> {
+    pub async fn expect(
+        &self,
+        tab: &Arc<Tab>,
+        gesture: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         {
             let mut held = lock(&self.held_choosers);
             held.take_if(|held| held.0.id != tab.id);
@@ -106,7 +117,9 @@ impl<'a> Prompts<'a> {
         let mut presses = self.pressed_at.subscribe();
         loop {
             self.tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
-            let is_recent = presses.borrow_and_update().is_some_and(|at| at.elapsed() < WATCH_FOR);
+            let is_recent = presses
+                .borrow_and_update()
+                .is_some_and(|at| at.elapsed() < WATCH_FOR);
             if !is_recent && self.state.lock().await.open.is_none() {
                 drop(presses.changed().await);
                 continue;
@@ -124,17 +137,33 @@ impl<'a> Prompts<'a> {
         self.follow_pop_up(&tab).await?;
         let page = tab.page().await?;
         let mut state = self.state.lock().await;
-        let (seen, answers) = page.read::<Seen>(Reader::everywhere("lookForPrompts"), &[]).await?;
+        let (seen, answers) = page
+            .read::<Seen>(Reader::everywhere("lookForPrompts"), &[])
+            .await?;
         let chooser = tab.notes().file_chooser.take();
         match (chooser, seen.picker, &state.open) {
             (Some(chooser), ..) => {
                 let shown = json!({"kind": "file", "multiple": chooser.takes_several});
-                self.open(&mut state, Open::Files { page: page.clone(), chooser }, shown);
+                self.open(
+                    &mut state,
+                    Open::Files {
+                        page: page.clone(),
+                        chooser,
+                    },
+                    shown,
+                );
             }
             (_, Some(picker), Some(Open::Field { shown, .. })) if *shown == picker.shown => {}
             (_, Some(SeenPicker { field, shown }), _) => {
                 let field = page.holder(&answers, &field)?;
-                self.open(&mut state, Open::Field { field, shown: shown.clone() }, shown);
+                self.open(
+                    &mut state,
+                    Open::Field {
+                        field,
+                        shown: shown.clone(),
+                    },
+                    shown,
+                );
             }
             (_, _, Some(Open::Files { page: asking, .. })) if asking.document == page.document => {}
             _ => self.close(&mut state),
@@ -148,16 +177,23 @@ impl<'a> Prompts<'a> {
 
     /// A tab that the viewer's own press has opened comes to the front, as it does in any browser.
     async fn follow_pop_up(&self, opener: &Tab) -> Result<()> {
-        let Some(asked_at) = opener.notes().asked_for_tab_at.filter(|at| at.elapsed() < WATCH_FOR) else {
+        let Some(asked_at) = opener
+            .notes()
+            .asked_for_tab_at
+            .filter(|at| at.elapsed() < WATCH_FOR)
+        else {
             return Ok(());
         };
         let followed_at = &mut self.state.lock().await.followed_at;
         let is_new = |tab: &Arc<Tab>| {
             // Chromium tells of the wish and of the tab by different ways, so either may be first.
-            let is_recent = tab.opened_at + WATCH_FOR > asked_at && Some(tab.opened_at) > *followed_at;
+            let is_recent =
+                tab.opened_at + WATCH_FOR > asked_at && Some(tab.opened_at) > *followed_at;
             tab.is_popup && is_recent && tab.id != opener.id && tab.store.is(&opener.store)
         };
-        let Some(tab) = self.core.browser.tabs().into_iter().rfind(is_new) else { return Ok(()) };
+        let Some(tab) = self.core.browser.tabs().into_iter().rfind(is_new) else {
+            return Ok(());
+        };
         *followed_at = Some(tab.opened_at);
         self.core.browser.select(&tab, false).await
     }
@@ -177,12 +213,16 @@ impl<'a> Prompts<'a> {
         }
     }
 
-    /// A text that is too long, or has a secret in it, stays on the device, where it can still be pasted.
+    /// A text that is too long, or has a secret in it, stays on the device, where it can still be
+    /// pasted.
     async fn tell_copied(&self, number: u64) -> Result<()> {
         let text = Value::from(self.core.browser.clipboard_text().await?);
         let mut masked = text.clone();
         lock(&self.core.secrets).mask(&mut masked);
-        let may_leave = masked == text && text.as_str().is_some_and(|text| text.len() <= MAX_COPIED_BYTES);
+        let may_leave = masked == text
+            && text
+                .as_str()
+                .is_some_and(|text| text.len() <= MAX_COPIED_BYTES);
         self.tell(json!({"copied": {"number": number, "text": may_leave.then_some(text)}}));
         Ok(())
     }
@@ -214,7 +254,11 @@ impl<'a> Prompts<'a> {
 
     pub async fn take_file(&self, piece: FilePiece) -> Result<()> {
         let files = &mut self.state.lock().await.files;
-        let size = files.iter().chain([&piece]).map(|it| it.name.len() + it.data.len()).sum::<usize>();
+        let size = files
+            .iter()
+            .chain([&piece])
+            .map(|it| it.name.len() + it.data.len())
+            .sum::<usize>();
         if size > MAX_FILE_BYTES || (piece.offset == 0 && files.len() >= MAX_FILES) {
             files.clear();
             return Err(Fault::invalid(format!(
@@ -227,7 +271,11 @@ impl<'a> Prompts<'a> {
             Some(file) if file.data.len() as u64 == piece.offset => {
                 file.data = [&file.data[..], &piece.data].concat().into()
             }
-            _ => return Err(Fault::invalid("a part of the file was lost; choose it again")),
+            _ => {
+                return Err(Fault::invalid(
+                    "a part of the file was lost; choose it again",
+                ));
+            }
         }
         Ok(())
     }
@@ -243,19 +291,28 @@ impl<'a> Prompts<'a> {
         let files = std::mem::take(&mut state.files);
         let is_current = choice.picker == state.pickers;
         let Some(open) = state.open.take_if(|_| is_current) else {
-            return choice
-                .value
-                .map_or(Ok(()), |_| Err(Fault::invalid("the page has closed that picker; open it again")));
+            return choice.value.map_or(Ok(()), |_| {
+                Err(Fault::invalid(
+                    "the page has closed that picker; open it again",
+                ))
+            });
         };
         self.tell(json!({"picker": null}));
         match open {
-            Open::Files { page, chooser } => chooser.answer(&page.tab, &whole_files(files, choice.value)?).await,
+            Open::Files { page, chooser } => {
+                chooser
+                    .answer(&page.tab, &whole_files(files, choice.value)?)
+                    .await
+            }
             Open::Field { field, .. } => {
-                // The browser's own picker is open too, though no picture shows it. This key goes to that alone.
+                // The browser's own picker is open too, though no picture shows it. This key goes
+                // to that alone.
                 if field.call("isPickerOpen", &[]).await? {
                     page.press(&Key::read("Escape")?).await?;
                 }
-                let Some(value) = choice.value else { return Ok(()) };
+                let Some(value) = choice.value else {
+                    return Ok(());
+                };
                 match field.call("answerPicker", &[value.into()]).await {
                     Err(Fault::Dialog(_)) => Ok(()),
                     answered => answered,
@@ -265,12 +322,27 @@ impl<'a> Prompts<'a> {
     }
 }
 
-/// The viewer says how many files and bytes it has sent, so that the page never gets a part of them.
+/// The viewer says how many files and bytes it has sent, so that the page never gets a part of
+/// them.
 fn whole_files(files: Vec<FilePiece>, sent: Option<String>) -> Result<Vec<File>> {
-    let Some(sent) = sent else { return Ok(Vec::new()) };
-    if sent != format!("{} {}", files.len(), files.iter().map(|file| file.data.len()).sum::<usize>()) {
-        return Err(Fault::invalid("a part of the files was lost, so the page got none; choose them again"));
+    let Some(sent) = sent else {
+        return Ok(Vec::new());
+    };
+    if sent
+        != format!(
+            "{} {}",
+            files.len(),
+            files.iter().map(|file| file.data.len()).sum::<usize>()
+        )
+    {
+        return Err(Fault::invalid(
+            "a part of the files was lost, so the page got none; choose them again",
+        ));
     }
-    let whole = |file: FilePiece| File { name: file.name, data: BASE64.encode(&file.data), mime_type: file.media_type };
+    let whole = |file: FilePiece| File {
+        name: file.name,
+        data: BASE64.encode(&file.data),
+        mime_type: file.media_type,
+    };
     Ok(files.into_iter().map(whole).collect())
 }

@@ -19,8 +19,14 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
     if let Some(tab) = active {
         let state = tab.state();
         address = shown_address(state.url).into();
-        (scene["tab"], scene["loading"], dialog) = (json!(tab.id), json!(state.loading), json!(state.dialog));
-        scene["size"] = tab.still.borrow().as_ref().map(|still| json!([still.width, still.height])).into();
+        (scene["tab"], scene["loading"], dialog) =
+            (json!(tab.id), json!(state.loading), json!(state.dialog));
+        scene["size"] = tab
+            .still
+            .borrow()
+            .as_ref()
+            .map(|still| json!([still.width, still.height]))
+            .into();
         if with_logs {
             let logs = tab.logs();
             scene["counts"] = json!({"network": logs.requests.iter().count(), "console": logs.console.iter().count()});
@@ -31,7 +37,11 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
         }
     }
     // Masked first, since half of a secret would not be found.
-    for (value, max_chars) in [(&mut scene, MAX_CHARS), (&mut address, MAX_ADDRESS_CHARS), (&mut dialog, usize::MAX)] {
+    for (value, max_chars) in [
+        (&mut scene, MAX_CHARS),
+        (&mut address, MAX_ADDRESS_CHARS),
+        (&mut dialog, usize::MAX),
+    ] {
         lock(&core.secrets).mask(value);
         shorten(value, max_chars);
     }
@@ -41,7 +51,10 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
 
 /// The browser knows it even when the page does not answer.
 async fn label(tab: &Arc<Tab>) -> Value {
-    let info = tab.tell_browser("Target.getTargetInfo").await.unwrap_or_default();
+    let info = tab
+        .tell_browser("Target.getTargetInfo")
+        .await
+        .unwrap_or_default();
     json!({"id": tab.id, "title": info["targetInfo"]["title"].as_str().unwrap_or_default()})
 }
 
@@ -53,7 +66,9 @@ fn shorten(value: &mut Value, max_chars: usize) {
             }
         }
         Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, max_chars)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| shorten(field, max_chars)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| shorten(field, max_chars)),
         _ => {}
     }
 }

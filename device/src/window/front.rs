@@ -1,4 +1,5 @@
-//! Notices when a person takes the browser back, by switching from or closing a tab that jobs are using.
+//! Notices when a person takes the browser back, by switching from or closing a tab that jobs are
+//! using.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,11 +9,16 @@ use crate::{browser::Browser, fault::Fault, limits::CONTROL_LASTS, tab::Tab};
 
 /// Chromium has no event for a change of the tab in front.
 const POLL: Duration = Duration::from_millis(150);
-/// A change of front that follows a job's or a page's own within this many looks is put down to that.
+/// A change of front that follows a job's or a page's own within this many looks is put down to
+/// that.
 const SETTLING: u8 = 2;
 
 fn is_controlled(tab: &Arc<Tab>) -> bool {
-    tab.turn.try_lock().is_err() || tab.notes().used_at.is_some_and(|at| at.elapsed() < CONTROL_LASTS)
+    tab.turn.try_lock().is_err()
+        || tab
+            .notes()
+            .used_at
+            .is_some_and(|at| at.elapsed() < CONTROL_LASTS)
 }
 
 pub async fn until_taken_over(browser: &Browser) {
@@ -21,14 +27,26 @@ pub async fn until_taken_over(browser: &Browser) {
     loop {
         sleep(POLL).await;
         let is_closed = |tab: &Arc<Tab>| matches!(tab.state().lost, Some(Fault::TabClosed));
-        let closed = controlled.iter().any(|tab| is_closed(tab) && !tab.is_popup && !tab.notes().closed_by_job);
+        let closed = controlled
+            .iter()
+            .any(|tab| is_closed(tab) && !tab.is_popup && !tab.notes().closed_by_job);
         controlled = browser.tabs().into_iter().filter(is_controlled).collect();
-        let now = if controlled.is_empty() { Vec::new() } else { browser.fronts().await };
+        let now = if controlled.is_empty() {
+            Vec::new()
+        } else {
+            browser.fronts().await
+        };
         let counted = browser.shared.tabs.borrow().moves;
-        quiet = if std::mem::replace(&mut moves, counted) == counted { quiet.saturating_add(1) } else { 0 };
-        // Chromium names the tab in front by another id than jobs know, so its address tells which it is.
+        quiet = if std::mem::replace(&mut moves, counted) == counted {
+            quiet.saturating_add(1)
+        } else {
+            0
+        };
+        // Chromium names the tab in front by another id than jobs know, so its address tells which
+        // it is.
         let was_left = |(id, url): &(String, String)| {
-            now.iter().all(|(front, _)| front != id) && controlled.iter().any(|tab| tab.state().url == *url)
+            now.iter().all(|(front, _)| front != id)
+                && controlled.iter().any(|tab| tab.state().url == *url)
         };
         if closed || quiet >= SETTLING && !now.is_empty() && fronts.iter().any(was_left) {
             return controlled.iter().for_each(|tab| tab.notes().used_at = None);

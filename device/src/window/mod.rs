@@ -21,7 +21,8 @@ use prompts::Prompts;
 
 /// The controls are drawn no more often than this, however many jobs come and go.
 const REDRAW: Duration = Duration::from_millis(100);
-const TAKEN_OVER: &str = "Paused, because you switched from or closed the tab that was being controlled.";
+const TAKEN_OVER: &str =
+    "Paused, because you switched from or closed the tab that was being controlled.";
 
 /// Whose jobs are running, and whose ran last.
 #[derive(Default)]
@@ -46,10 +47,18 @@ pub struct Visit<'a>(&'a Visitors, Visitor);
 
 impl Visitors {
     pub fn enter(&self, attempt: &Attempt, call: &Call) -> Visit<'_> {
-        let who = attempt.beside.as_ref().map(|beside| beside.operator.clone()).filter(|name| !name.is_empty());
-        let visitor =
-            Visitor { who: who.unwrap_or_else(|| "the relay".to_owned()), what: call.operation.name, at_ms: unix_ms() };
-        self.0.send_modify(|visits| visits.running.push(visitor.clone()));
+        let who = attempt
+            .beside
+            .as_ref()
+            .map(|beside| beside.operator.clone())
+            .filter(|name| !name.is_empty());
+        let visitor = Visitor {
+            who: who.unwrap_or_else(|| "the relay".to_owned()),
+            what: call.operation.name,
+            at_ms: unix_ms(),
+        };
+        self.0
+            .send_modify(|visits| visits.running.push(visitor.clone()));
         Visit(self, visitor)
     }
 }
@@ -57,8 +66,15 @@ impl Visitors {
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|visits| {
-            visits.running.iter().position(|visitor| *visitor == self.1).map(|index| visits.running.remove(index));
-            visits.last = Some(Visitor { at_ms: unix_ms(), ..self.1.clone() });
+            visits
+                .running
+                .iter()
+                .position(|visitor| *visitor == self.1)
+                .map(|index| visits.running.remove(index));
+            visits.last = Some(Visitor {
+                at_ms: unix_ms(),
+                ..self.1.clone()
+            });
         });
     }
 }
@@ -75,9 +91,18 @@ enum Press {
     Pairing { order: Value },
 }
 
-pub async fn attend(chromium: &Chromium, core: &Core, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
+pub async fn attend(
+    chromium: &Chromium,
+    core: &Core,
+    lan: Option<&Lan>,
+    desk: Desk,
+) -> anyhow::Result<()> {
     let (profile, prompts) = (core.browser.dir.join("controls"), Prompts::default());
-    let (mut status, mut visits, mut asked) = (desk.clone(), core.visitors.0.subscribe(), prompts.subscribe());
+    let (mut status, mut visits, mut asked) = (
+        desk.clone(),
+        core.visitors.0.subscribe(),
+        prompts.subscribe(),
+    );
     let mut pairings = lan.map(Lan::subscribe);
     let mut watching = Box::pin(front::until_taken_over(&core.browser));
     let mut account: Option<BoxFuture<'_, Result<(), Problem>>> = None;
@@ -122,7 +147,10 @@ pub async fn attend(chromium: &Chromium, core: &Core, lan: Option<&Lan>, desk: D
             }
         };
         if let Some(outcome) = outcome {
-            notice = outcome.err().map(|problem| problem.message).unwrap_or_default();
+            notice = outcome
+                .err()
+                .map(|problem| problem.message)
+                .unwrap_or_default();
         }
     }
 }

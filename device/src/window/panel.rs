@@ -45,7 +45,8 @@ pub struct Panel {
 impl Panel {
     pub async fn open(chromium: &Chromium, profile: &Path) -> anyhow::Result<Self> {
         let (process, pipes) = chromium.start(profile, FLAGS).await?;
-        let ((browser, pump), (sender, mut messages)) = (cdp::connection(), mpsc::unbounded_channel());
+        let ((browser, pump), (sender, mut messages)) =
+            (cdp::connection(), mpsc::unbounded_channel());
         let mut attached = false;
         let pumping = pump.run(pipes.from_browser, pipes.to_browser, move |event| {
             let key = match event.method.as_str() {
@@ -61,19 +62,33 @@ impl Panel {
             browser.run("Target.setAutoAttach", attach).await?;
             let page = browser.child(&messages.recv().await.context("it exited")?);
             page.run("Runtime.enable", json!({})).await?;
-            page.run("Runtime.addBinding", json!({"name": "tellDevice"})).await?;
-            let address =
-                format!("data:text/html;charset=utf-8;base64,{}", data_encoding::BASE64.encode(PAGE.as_bytes()));
+            page.run("Runtime.addBinding", json!({"name": "tellDevice"}))
+                .await?;
+            let address = format!(
+                "data:text/html;charset=utf-8;base64,{}",
+                data_encoding::BASE64.encode(PAGE.as_bytes())
+            );
             page.run("Page.navigate", json!({"url": address})).await?;
             // The page's first word says that its script has run.
             messages.recv().await.context("it exited")?;
-            let mut global: Value = page.call("Runtime.evaluate", json!({"expression": "globalThis"})).await?;
+            let mut global: Value = page
+                .call("Runtime.evaluate", json!({"expression": "globalThis"}))
+                .await?;
             anyhow::Ok((page, global["result"]["objectId"].take()))
         };
-        let opened = timeout(LAUNCH_TIMEOUT, opening).await.unwrap_or_else(|_| Err(anyhow!("it did not answer")));
-        let (page, window) =
-            opened.context("cannot open the window with the device's controls (--headless goes without)")?;
-        Ok(Self { page, window, messages, _process: process, _pump: pump })
+        let opened = timeout(LAUNCH_TIMEOUT, opening)
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("it did not answer")));
+        let (page, window) = opened.context(
+            "cannot open the window with the device's controls (--headless goes without)",
+        )?;
+        Ok(Self {
+            page,
+            window,
+            messages,
+            _process: process,
+            _pump: pump,
+        })
     }
 
     pub fn show(&self, state: Value) {

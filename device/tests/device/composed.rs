@@ -33,39 +33,89 @@ async fn shop() -> Rig {
 async fn every_read_and_action_goes_through_shadow_roots_and_frames() {
     let (rig, tab) = (shop().await, json!("active"));
     let text = rig.ok("get-page-text", json!({})).await;
-    assert_eq!(text["content"], "Pay Terms\nWELCOME BACK\nTotal 42\nOnce upon\nBoxed");
+    assert_eq!(
+        text["content"],
+        "Pay Terms\nWELCOME BACK\nTotal 42\nOnce upon\nBoxed"
+    );
     assert_eq!(text.get("unreadFrames"), None);
-    assert_eq!(rig.ok("get-element-text", json!({"selector": "#sum"})).await["text"], "Total 42");
-    assert_eq!(rig.ok("get-element-text", json!({"selector": "#editor"})).await["text"], "Once upon");
-    let markdown = rig.ok("get-page-text", json!({"mode": "markdown"})).await["content"].take().to_string();
-    assert!(markdown.contains("**Total** 42") && markdown.contains("[Terms]("), "{markdown}");
-    assert_eq!(column(&rig.ok("get-links", json!({})).await["links"], "text"), json!(["Terms"]));
-    assert_eq!(rig.ok("get-form-state", json!({})).await["forms"][0]["emptyRequired"], json!(["card"]));
-    let tree = rig.ok("get-accessibility-tree", json!({"interactableOnly": true})).await["tree"].take();
-    assert_eq!(column(&tree["children"], "name"), json!(["Card", "Pay", "Terms", "Story"]));
+    assert_eq!(
+        rig.ok("get-element-text", json!({"selector": "#sum"}))
+            .await["text"],
+        "Total 42"
+    );
+    assert_eq!(
+        rig.ok("get-element-text", json!({"selector": "#editor"}))
+            .await["text"],
+        "Once upon"
+    );
+    let markdown = rig.ok("get-page-text", json!({"mode": "markdown"})).await["content"]
+        .take()
+        .to_string();
+    assert!(
+        markdown.contains("**Total** 42") && markdown.contains("[Terms]("),
+        "{markdown}"
+    );
+    assert_eq!(
+        column(&rig.ok("get-links", json!({})).await["links"], "text"),
+        json!(["Terms"])
+    );
+    assert_eq!(
+        rig.ok("get-form-state", json!({})).await["forms"][0]["emptyRequired"],
+        json!(["card"])
+    );
+    let tree = rig
+        .ok("get-accessibility-tree", json!({"interactableOnly": true}))
+        .await["tree"]
+        .take();
+    assert_eq!(
+        column(&tree["children"], "name"),
+        json!(["Card", "Pay", "Terms", "Story"])
+    );
     let card = rig.ok("find-input", json!({"label": "card"})).await["element"].take();
     assert_eq!([&card["rect"]["x"], &card["rect"]["y"]], [50, 50]);
-    let visible = rig.ok("get-visible-elements", json!({"interactableOnly": true})).await;
+    let visible = rig
+        .ok("get-visible-elements", json!({"interactableOnly": true}))
+        .await;
     assert_eq!(visible["elements"][0]["selector"], card["selector"]);
 
-    rig.ok("fill", json!({"selector": card["selector"], "value": "42"})).await;
+    rig.ok("fill", json!({"selector": card["selector"], "value": "42"}))
+        .await;
     rig.ok("type", json!({"text": "43", "delay": 0})).await;
-    rig.ok("fill", json!({"selector": "Story", "value": "Private"})).await;
-    assert_eq!(rig.ok("get-form-state", json!({})).await["forms"][0]["fields"][0]["value"], "4243");
+    rig.ok("fill", json!({"selector": "Story", "value": "Private"}))
+        .await;
+    assert_eq!(
+        rig.ok("get-form-state", json!({})).await["forms"][0]["fields"][0]["value"],
+        "4243"
+    );
     let snapshot = rig.control_ok("tab.snapshot", &tab, json!({})).await;
-    assert_eq!(column(&snapshot["elements"], "name"), json!(["Card", "Pay", "Terms", "Welcome back", "Story"]));
+    assert_eq!(
+        column(&snapshot["elements"], "name"),
+        json!(["Card", "Pay", "Terms", "Welcome back", "Story"])
+    );
     assert!(!snapshot.to_string().contains("Private") && snapshot["truncated"] == false);
-    rig.control_ok("tab.click", &tab, json!({"ref": snapshot["elements"][1]["ref"]})).await;
-    rig.ok("wait-for-element", json!({"selector": "Paid"})).await;
+    rig.control_ok(
+        "tab.click",
+        &tab,
+        json!({"ref": snapshot["elements"][1]["ref"]}),
+    )
+    .await;
+    rig.ok("wait-for-element", json!({"selector": "Paid"}))
+        .await;
     let numbered = rig.ok("screenshot-annotated", json!({})).await;
     assert_eq!(numbered["annotations"][0]["name"], "Card");
-    rig.ok("fill-annotation", json!({"index": 0, "value": "7"})).await;
-    assert_eq!(rig.ok("get-visible-elements", json!({"interactableOnly": true})).await["elements"][0]["value"], "7");
+    rig.ok("fill-annotation", json!({"index": 0, "value": "7"}))
+        .await;
+    assert_eq!(
+        rig.ok("get-visible-elements", json!({"interactableOnly": true}))
+            .await["elements"][0]["value"],
+        "7"
+    );
     let watch = json!({"watchId": rig.ok("watch-mutations", json!({"selector": "#pay >>> body"})).await["watchId"]});
     rig.ok("click", json!({"selector": "Paid"})).await;
     assert_eq!(rig.ok("stop-watching", watch).await["totalMutations"], 1);
 
-    rig.ok("click", json!({"selector": "Boxed", "timeout": 20_000})).await;
+    rig.ok("click", json!({"selector": "Boxed", "timeout": 20_000}))
+        .await;
 
     let url = rig.ok("get-current-url", json!({})).await["url"].take();
     for (text, outcome) in [
@@ -75,7 +125,13 @@ async fn every_read_and_action_goes_through_shadow_roots_and_frames() {
         ("Total 4", Outcome::Failed),
         ("Unseen", Outcome::Failed),
     ] {
-        assert_eq!(rig.call("verify", json!({"url": url, "text": text})).await.outcome(), outcome, "{text}");
+        assert_eq!(
+            rig.call("verify", json!({"url": url, "text": text}))
+                .await
+                .outcome(),
+            outcome,
+            "{text}"
+        );
     }
 }
 
@@ -90,26 +146,60 @@ async fn transparent_text_passes_no_wait_and_no_verification_wherever_it_lies() 
          <script>new IntersectionObserver(([it]) => story.style.opacity = +it.isIntersecting).observe(story)</script>",
     )
     .await;
-    rig.ok("wait-for-element", json!({"selector": "Sent", "state": "hidden"})).await;
+    rig.ok(
+        "wait-for-element",
+        json!({"selector": "Sent", "state": "hidden"}),
+    )
+    .await;
     for selector in ["Sent", "Deleted", "Our story"] {
-        let report = rig.call("wait-for-element", json!({"selector": selector, "timeout": 300})).await;
+        let report = rig
+            .call(
+                "wait-for-element",
+                json!({"selector": selector, "timeout": 300}),
+            )
+            .await;
         ended(&report, Outcome::TimedOut, "TIMEOUT");
     }
-    let report = rig.call("fill", json!({"selector": "input", "value": "5"})).await;
-    assert!(report.error.unwrap().message.ends_with("give 2 to 8, in steps of 2"));
+    let report = rig
+        .call("fill", json!({"selector": "input", "value": "5"}))
+        .await;
+    assert!(
+        report
+            .error
+            .unwrap()
+            .message
+            .ends_with("give 2 to 8, in steps of 2")
+    );
 
     rig.ok("click", json!({"selector": "Next"})).await;
-    rig.ok("wait-for-element", json!({"selector": "Our story"})).await;
+    rig.ok("wait-for-element", json!({"selector": "Our story"}))
+        .await;
     ended(
-        &rig.call("wait-for-element", json!({"selector": "Saved", "timeout": 300})).await,
+        &rig.call(
+            "wait-for-element",
+            json!({"selector": "Saved", "timeout": 300}),
+        )
+        .await,
         Outcome::TimedOut,
         "TIMEOUT",
     );
-    assert_eq!(rig.ok("get-page-text", json!({})).await["content"], "Our story\n\nNext");
+    assert_eq!(
+        rig.ok("get-page-text", json!({})).await["content"],
+        "Our story\n\nNext"
+    );
 
     let url = rig.ok("get-current-url", json!({})).await["url"].take();
-    for (text, outcome) in [("Our story", Outcome::Succeeded), ("Deleted", Outcome::Failed)] {
-        assert_eq!(rig.call("verify", json!({"url": url, "text": text})).await.outcome(), outcome, "{text}");
+    for (text, outcome) in [
+        ("Our story", Outcome::Succeeded),
+        ("Deleted", Outcome::Failed),
+    ] {
+        assert_eq!(
+            rig.call("verify", json!({"url": url, "text": text}))
+                .await
+                .outcome(),
+            outcome,
+            "{text}"
+        );
     }
 }
 
@@ -118,9 +208,13 @@ async fn transparent_text_passes_no_wait_and_no_verification_wherever_it_lies() 
 async fn a_frame_that_hangs_is_named_and_holds_nothing_up() {
     let rig = Rig::start().await;
     let advert = rig.elsewhere(
-        "Saving<script>onmessage = () => { fetch('/hanging'); setTimeout(() => { for (;;); }, 50) }</script>",
+        "Saving<script>onmessage = () => { fetch('/hanging'); setTimeout(() => { for (;;); }, 50) \
+         }</script>",
     );
-    rig.show(&format!("<p>Story</p><iframe id=advert src={advert}></iframe>")).await;
+    rig.show(&format!(
+        "<p>Story</p><iframe id=advert src={advert}></iframe>"
+    ))
+    .await;
     rig.eval("frames[0].postMessage(0, '*')").await;
     rig.site.asked_for("/hanging").await;
     crate::rig::eventually("the frame hangs", async || {
@@ -129,7 +223,11 @@ async fn a_frame_that_hangs_is_named_and_holds_nothing_up() {
     })
     .await;
     let gone = json!({"selector": "Saving", "state": "hidden", "timeout": 2500});
-    ended(&rig.call("wait-for-element", gone).await, Outcome::TimedOut, "TIMEOUT");
+    ended(
+        &rig.call("wait-for-element", gone).await,
+        Outcome::TimedOut,
+        "TIMEOUT",
+    );
 }
 
 #[tokio::test]
@@ -151,10 +249,15 @@ async fn a_form_is_as_valid_as_its_web_components() {
     )
     .await;
     let forms = async || rig.ok("get-form-state", json!({})).await["forms"].take();
-    assert_eq!(column(&forms().await, "emptyRequired"), json!([["pin"], ["city"]]));
+    assert_eq!(
+        column(&forms().await, "emptyRequired"),
+        json!([["pin"], ["city"]])
+    );
     assert_eq!(column(&forms().await, "isValid"), json!([false, false]));
-    rig.ok("fill", json!({"selector": "PIN", "value": "hunter2"})).await;
-    rig.ok("fill", json!({"selector": "#city", "value": "Oslo"})).await;
+    rig.ok("fill", json!({"selector": "PIN", "value": "hunter2"}))
+        .await;
+    rig.ok("fill", json!({"selector": "#city", "value": "Oslo"}))
+        .await;
     let filled: Value = forms().await;
     assert_eq!(column(&filled, "isValid"), json!([true, true]));
     assert!(!filled.to_string().contains("hunter2"));
@@ -179,12 +282,20 @@ async fn a_full_page_screenshot_draws_a_frame_that_was_never_in_view() {
         crate::rig::value(&whole)["unreadFrames"]
     );
     assert_eq!(rig.eval("scrollY").await, 70);
-    assert_eq!(crate::rig::value(&whole)["contentHeight"], rig.eval("4 * innerHeight + 150").await);
-    rig.eval("document.querySelector('div').style.width = '150vw'").await;
-    assert_eq!(rig.ok("screenshot", json!({"fullPage": true})).await["unreadFrames"], json!(["body > iframe"]));
+    assert_eq!(
+        crate::rig::value(&whole)["contentHeight"],
+        rig.eval("4 * innerHeight + 150").await
+    );
+    rig.eval("document.querySelector('div').style.width = '150vw'")
+        .await;
+    assert_eq!(
+        rig.ok("screenshot", json!({"fullPage": true})).await["unreadFrames"],
+        json!(["body > iframe"])
+    );
 }
 
-/// Builds a page from a seed, notes the browser's own text of it, and then moves parts of it into shadow roots and slots.
+/// Builds a page from a seed, notes the browser's own text of it, and then moves parts of it into
+/// shadow roots and slots.
 const GENERATOR: &str = r#"(seed) => {
     const random = (below) => (seed = (seed * 48271) % 2147483647) % below;
     const pick = (...items) => items[random(items.length)];
@@ -214,7 +325,12 @@ const GENERATOR: &str = r#"(seed) => {
 #[ignore = "needs Chromium; run ./tests/run"]
 async fn a_generated_page_reads_as_the_browser_read_it_before_it_had_shadow_roots() {
     let rig = Rig::showing("<body>").await;
-    let letters = |text: &Value| text.as_str().unwrap().split_whitespace().collect::<String>();
+    let letters = |text: &Value| {
+        text.as_str()
+            .unwrap()
+            .split_whitespace()
+            .collect::<String>()
+    };
     for seed in 1..=60 {
         let expected = rig.eval(&format!("({GENERATOR})({})", seed * 7919)).await;
         let read = rig.ok("get-page-text", json!({"mode": "full"})).await["content"].take();

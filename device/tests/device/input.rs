@@ -20,20 +20,41 @@ async fn click_finds_its_element_by_selector_or_text_and_is_trusted() {
     ))
     .await;
     for selector in ["Menu", "SAVE", "ave", "send \"it\"", "#far"] {
-        rig.ok("click", json!({"selector": selector, "partial": selector == "ave", "nth": 0})).await;
+        rig.ok(
+            "click",
+            json!({"selector": selector, "partial": selector == "ave", "nth": 0}),
+        )
+        .await;
     }
-    for (selector, code) in
-        [("#no", "ELEMENT_NOT_FOUND"), ("#none", "ELEMENT_NOT_VISIBLE"), ("#off", "ELEMENT_DISABLED")]
-    {
-        ended(&rig.call("click", json!({"selector": selector, "timeout": 0})).await, Outcome::Failed, code);
+    for (selector, code) in [
+        ("#no", "ELEMENT_NOT_FOUND"),
+        ("#none", "ELEMENT_NOT_VISIBLE"),
+        ("#off", "ELEMENT_DISABLED"),
+    ] {
+        ended(
+            &rig.call("click", json!({"selector": selector, "timeout": 0}))
+                .await,
+            Outcome::Failed,
+            code,
+        );
     }
-    rig.eval("setTimeout(() => off.disabled = false, 200)").await;
-    let reply = rig.ok("click", json!({"selector": "#off", "timeout": 30_000})).await;
+    rig.eval("setTimeout(() => off.disabled = false, 200)")
+        .await;
+    let reply = rig
+        .ok("click", json!({"selector": "#off", "timeout": 30_000}))
+        .await;
     let element = json!({"tag": "button", "role": "button", "name": "Off", "selector": "#off", "text": "Off"});
     assert_eq!(reply["element"], element);
     assert_eq!(
         rig.eval("clicks").await,
-        json!(["word true", "save true", "draft true", "send true", "far true", "off true"])
+        json!([
+            "word true",
+            "save true",
+            "draft true",
+            "send true",
+            "far true",
+            "off true"
+        ])
     );
 }
 
@@ -42,17 +63,43 @@ async fn click_finds_its_element_by_selector_or_text_and_is_trusted() {
 async fn a_cover_is_named_and_gets_no_click() {
     let rig = Rig::start().await;
     let covers = [
-        ("", "<div id=cover style='position:fixed;inset:0;background:grey'>We use cookies</div>"),
-        ("", "<div id=cover style='position:fixed;inset:0;opacity:0'></div>"),
-        ("", "<iframe id=cover style='position:fixed;inset:0;width:100%;height:100%'></iframe>"),
-        ("", "<dialog id=cover>Sure?</dialog><script>cover.showModal()</script>"),
-        ("onmouseover='cover.hidden=false'", "<div id=cover hidden style='position:fixed;inset:0'></div>"),
+        (
+            "",
+            "<div id=cover style='position:fixed;inset:0;background:grey'>We use cookies</div>",
+        ),
+        (
+            "",
+            "<div id=cover style='position:fixed;inset:0;opacity:0'></div>",
+        ),
+        (
+            "",
+            "<iframe id=cover style='position:fixed;inset:0;width:100%;height:100%'></iframe>",
+        ),
+        (
+            "",
+            "<dialog id=cover>Sure?</dialog><script>cover.showModal()</script>",
+        ),
+        (
+            "onmouseover='cover.hidden=false'",
+            "<div id=cover hidden style='position:fixed;inset:0'></div>",
+        ),
     ];
     for (handler, cover) in covers {
-        rig.show(&format!("{LOG_CLICKS}<button id=buy {handler}>Buy</button>{cover}")).await;
-        let report = rig.call("click", json!({"selector": "#buy", "timeout": 100})).await;
-        assert!(ended(&report, Outcome::Failed, "ELEMENT_NOT_VISIBLE").contains("#cover"), "{cover}");
-        assert_eq!(value(&report)["error"]["diagnostics"]["coveredBy"]["selector"], "#cover");
+        rig.show(&format!(
+            "{LOG_CLICKS}<button id=buy {handler}>Buy</button>{cover}"
+        ))
+        .await;
+        let report = rig
+            .call("click", json!({"selector": "#buy", "timeout": 100}))
+            .await;
+        assert!(
+            ended(&report, Outcome::Failed, "ELEMENT_NOT_VISIBLE").contains("#cover"),
+            "{cover}"
+        );
+        assert_eq!(
+            value(&report)["error"]["diagnostics"]["coveredBy"]["selector"],
+            "#cover"
+        );
         assert_eq!(rig.eval("clicks").await, json!([]), "{cover}");
     }
 }
@@ -67,7 +114,12 @@ async fn a_cover_that_flickers_never_gets_the_click() {
     .await;
     let mut landed = Vec::new();
     for _ in 0..25 {
-        if rig.call("click", json!({"selector": "#buy"})).await.outcome() == Outcome::Succeeded {
+        if rig
+            .call("click", json!({"selector": "#buy"}))
+            .await
+            .outcome()
+            == Outcome::Succeeded
+        {
             landed.push("buy true");
         }
     }
@@ -79,10 +131,16 @@ async fn a_cover_that_flickers_never_gets_the_click() {
 #[ignore = "needs Chromium; run ./tests/run"]
 async fn a_menu_that_opens_at_the_press_is_a_click_that_worked() {
     let rig = Rig::showing(
-        "<button id=more onmousedown='list.hidden = false'>More</button><div id=list hidden style='position:fixed;inset:0'></div>",
+        "<button id=more onmousedown='list.hidden = false'>More</button><div id=list hidden \
+         style='position:fixed;inset:0'></div>",
     )
     .await;
-    assert_eq!(rig.call("click", json!({"selector": "#more"})).await.outcome(), Outcome::Succeeded);
+    assert_eq!(
+        rig.call("click", json!({"selector": "#more"}))
+            .await
+            .outcome(),
+        Outcome::Succeeded
+    );
     assert_eq!(rig.eval("list.hidden").await, json!(false));
 }
 
@@ -103,11 +161,21 @@ async fn fill_reaches_a_framework_that_keeps_its_own_copy() {
          onsubmit = (event) => { event.preventDefault(); location = '/sent?' + new URLSearchParams(state) }</script>",
     )
     .await;
-    for (selector, text) in [("#user", "'); é"), ("#day", "2030-01-31"), ("#city", "Oslo")] {
-        assert_eq!(rig.ok("fill", json!({"selector": selector, "value": text})).await["value"], text);
+    for (selector, text) in [
+        ("#user", "'); é"),
+        ("#day", "2030-01-31"),
+        ("#city", "Oslo"),
+    ] {
+        assert_eq!(
+            rig.ok("fill", json!({"selector": selector, "value": text}))
+                .await["value"],
+            text
+        );
     }
     rig.ok("click", json!({"selector": "Send"})).await;
-    rig.site.asked_for("/sent?user=%27%29%3B+%C3%A9&day=2030-01-31&city=Oslo").await;
+    rig.site
+        .asked_for("/sent?user=%27%29%3B+%C3%A9&day=2030-01-31&city=Oslo")
+        .await;
 }
 
 #[tokio::test]
@@ -119,19 +187,42 @@ async fn fill_replaces_clears_and_types_and_refuses_what_is_no_text_field() {
          <script>const keys = []; onkeydown = (event) => keys.push(event.isTrusted && event.code)</script>",
     )
     .await;
-    assert_eq!(rig.ok("fill", json!({"selector": "#short", "value": "abcdef"})).await["value"], "abc");
-    rig.ok("fill", json!({"selector": "#short", "value": ""})).await;
-    rig.ok("fill", json!({"selector": "#rich", "value": "new"})).await;
-    rig.ok("fill", json!({"selector": "#area", "value": "A.\n1😀", "mode": "typing", "delay": 0})).await;
-    for (selector, code) in [("#count", "INVALID_PARAMS"), ("#box", "INVALID_PARAMS"), ("#fixed", "ELEMENT_DISABLED")] {
+    assert_eq!(
+        rig.ok("fill", json!({"selector": "#short", "value": "abcdef"}))
+            .await["value"],
+        "abc"
+    );
+    rig.ok("fill", json!({"selector": "#short", "value": ""}))
+        .await;
+    rig.ok("fill", json!({"selector": "#rich", "value": "new"}))
+        .await;
+    rig.ok(
+        "fill",
+        json!({"selector": "#area", "value": "A.\n1😀", "mode": "typing", "delay": 0}),
+    )
+    .await;
+    for (selector, code) in [
+        ("#count", "INVALID_PARAMS"),
+        ("#box", "INVALID_PARAMS"),
+        ("#fixed", "ELEMENT_DISABLED"),
+    ] {
         ended(
-            &rig.call("fill", json!({"selector": selector, "value": "x", "timeout": 0})).await,
+            &rig.call(
+                "fill",
+                json!({"selector": selector, "value": "x", "timeout": 0}),
+            )
+            .await,
             Outcome::Failed,
             code,
         );
     }
-    let state = rig.eval("[short.value, rich.innerText, area.value, count.value, keys]").await;
-    assert_eq!(state, json!(["", "new", "A.\n1😀", "1", ["KeyA", "Period", "Digit1", ""]]));
+    let state = rig
+        .eval("[short.value, rich.innerText, area.value, count.value, keys]")
+        .await;
+    assert_eq!(
+        state,
+        json!(["", "new", "A.\n1😀", "1", ["KeyA", "Period", "Digit1", ""]])
+    );
 }
 
 #[tokio::test]
@@ -139,7 +230,11 @@ async fn fill_replaces_clears_and_types_and_refuses_what_is_no_text_field() {
 async fn a_click_that_leaves_the_page_succeeds_however_slow_the_next_is() {
     let rig = Rig::showing("<a href=/next>Next</a>").await;
     let reply = rig.ok("click", json!({"selector": "a"})).await;
-    assert_eq!(rig.ok("get-page-text", json!({"document": reply["document"]})).await["title"], "Other");
+    assert_eq!(
+        rig.ok("get-page-text", json!({"document": reply["document"]}))
+            .await["title"],
+        "Other"
+    );
 
     rig.show("<a href=/hang>Slow</a>").await;
     rig.ok("click", json!({"selector": "a"})).await;
@@ -156,5 +251,9 @@ async fn a_click_that_was_not_seen_to_arrive_is_uncertain() {
     )
     .await;
     rig.ok("click", json!({"selector": "#plain"})).await;
-    ended(&rig.call("click", json!({"selector": "#host"})).await, Outcome::Uncertain, "WEBVIEW_ERROR");
+    ended(
+        &rig.call("click", json!({"selector": "#host"})).await,
+        Outcome::Uncertain,
+        "WEBVIEW_ERROR",
+    );
 }

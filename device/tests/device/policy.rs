@@ -27,8 +27,17 @@ pub async fn reach_by_script(rig: &Rig, authority: &str) {
 
 pub async fn is_out_of_reach(rig: &Rig, authority: &str) {
     let url = format!("http://{authority}/");
-    ended(&rig.call("navigate", json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
-    let redirected = rig.call("navigate", json!({"url": rig.site.url(&format!("/redirect?{url}"))})).await;
+    ended(
+        &rig.call("navigate", json!({"url": url})).await,
+        Outcome::Refused,
+        "ACCESS_DENIED",
+    );
+    let redirected = rig
+        .call(
+            "navigate",
+            json!({"url": rig.site.url(&format!("/redirect?{url}"))}),
+        )
+        .await;
     ended(&redirected, Outcome::Failed, "ACCESS_DENIED");
     rig.show("<body>").await;
     reach_by_script(rig, authority).await;
@@ -39,15 +48,33 @@ pub async fn is_out_of_reach(rig: &Rig, authority: &str) {
 async fn pages_cannot_reach_the_relay_by_any_route() {
     let rig = Rig::showing("<body>").await;
     reach_by_script(&rig, &format!("localhost:{}", rig.site.address.port())).await;
-    for route in ["/fetch", "/redirected", "/image", "/frame", "/worker", "/socket"] {
+    for route in [
+        "/fetch",
+        "/redirected",
+        "/image",
+        "/frame",
+        "/worker",
+        "/socket",
+    ] {
         rig.site.asked_for(route).await;
     }
-    for host in ["127.0.0.1", "localhost", "a.localhost", "2130706433", "0.0.0.0", "[::ffff:127.0.0.1]"] {
+    for host in [
+        "127.0.0.1",
+        "localhost",
+        "a.localhost",
+        "2130706433",
+        "0.0.0.0",
+        "[::ffff:127.0.0.1]",
+    ] {
         is_out_of_reach(&rig, &format!("{host}:{}", rig.relay.address.port())).await;
     }
-    rig.eval(&format!("open('{}'), 0", rig.relay.url("/popup"))).await;
+    rig.eval(&format!("open('{}'), 0", rig.relay.url("/popup")))
+        .await;
     eventually("the pop-up's error page", async || {
-        rig.tabs().await.iter().any(|tab| tab["url"] == rig.relay.url("/popup") && tab["isLoading"] == false)
+        rig.tabs()
+            .await
+            .iter()
+            .any(|tab| tab["url"] == rig.relay.url("/popup") && tab["isLoading"] == false)
     })
     .await;
     assert_eq!(rig.relay.requests(), [""; 0]);
@@ -61,25 +88,65 @@ async fn only_web_pages_open_by_any_route() {
     let path = rig.dir.path().join("private.html");
     fs::write(&path, "<title>Private</title>").unwrap();
     let file = format!("file://{}", path.display());
-    for url in [&file, "data:text/html,x", "chrome://version", "javascript:1", &format!("view-source:{file}")] {
-        ended(&rig.call("navigate", json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
-        ended(&rig.control("tab.goto", &page["tabId"], json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
-        ended(&rig.control("tabs.new", &Value::Null, json!({"url": url})).await, Outcome::Refused, "ACCESS_DENIED");
+    for url in [
+        &file,
+        "data:text/html,x",
+        "chrome://version",
+        "javascript:1",
+        &format!("view-source:{file}"),
+    ] {
+        ended(
+            &rig.call("navigate", json!({"url": url})).await,
+            Outcome::Refused,
+            "ACCESS_DENIED",
+        );
+        ended(
+            &rig.control("tab.goto", &page["tabId"], json!({"url": url}))
+                .await,
+            Outcome::Refused,
+            "ACCESS_DENIED",
+        );
+        ended(
+            &rig.control("tabs.new", &Value::Null, json!({"url": url}))
+                .await,
+            Outcome::Refused,
+            "ACCESS_DENIED",
+        );
     }
     rig.eval(&format!("location = '{file}'")).await;
     assert_ne!(rig.eval("document.title").await, "Private");
-    let redirected = rig.call("navigate", json!({"url": rig.site.url(&format!("/redirect?{file}"))})).await;
+    let redirected = rig
+        .call(
+            "navigate",
+            json!({"url": rig.site.url(&format!("/redirect?{file}"))}),
+        )
+        .await;
     assert_eq!(redirected.outcome(), Outcome::Failed);
     assert_eq!(rig.tabs().await.len(), 1);
 
     // A blob is the page's own content, in a pop-up or in its own tab.
     rig.show("<title>Web</title>").await;
     for (index, going) in [(1, "open(blob), 0"), (0, "location = blob")] {
-        let blob = "URL.createObjectURL(new Blob(['<title>Blob</title>Receipt'], {type: 'text/html'}))";
-        rig.ok("evaluate", json!({"expression": format!("blob = {blob}; {going}"), "tabId": page["tabId"]})).await;
-        eventually("the blob", async || rig.tabs().await.get(index).is_some_and(|tab| tab["title"] == "Blob")).await;
+        let blob =
+            "URL.createObjectURL(new Blob(['<title>Blob</title>Receipt'], {type: 'text/html'}))";
+        rig.ok(
+            "evaluate",
+            json!({"expression": format!("blob = {blob}; {going}"), "tabId": page["tabId"]}),
+        )
+        .await;
+        eventually("the blob", async || {
+            rig.tabs()
+                .await
+                .get(index)
+                .is_some_and(|tab| tab["title"] == "Blob")
+        })
+        .await;
         assert_eq!(
-            rig.ok("get-page-text", json!({"tabId": rig.tabs().await[index]["id"]})).await["content"],
+            rig.ok(
+                "get-page-text",
+                json!({"tabId": rig.tabs().await[index]["id"]})
+            )
+            .await["content"],
             "Receipt"
         );
     }
@@ -88,12 +155,26 @@ async fn only_web_pages_open_by_any_route() {
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
 async fn the_owner_can_allow_another_scheme() {
-    let options = Options { allow_scheme: vec!["file".to_owned()], ..headless() };
+    let options = Options {
+        allow_scheme: vec!["file".to_owned()],
+        ..headless()
+    };
     let rig = Rig::with(options, tempfile::tempdir().unwrap(), "127.0.0.1:0").await;
     let path = rig.dir.path().join("local.html");
     fs::write(&path, "<title>Local</title>").unwrap();
-    assert_eq!(rig.ok("navigate", json!({"url": format!("file://{}", path.display())})).await["title"], "Local");
-    ended(&rig.call("navigate", json!({"url": "data:,x"})).await, Outcome::Refused, "ACCESS_DENIED");
+    assert_eq!(
+        rig.ok(
+            "navigate",
+            json!({"url": format!("file://{}", path.display())})
+        )
+        .await["title"],
+        "Local"
+    );
+    ended(
+        &rig.call("navigate", json!({"url": "data:,x"})).await,
+        Outcome::Refused,
+        "ACCESS_DENIED",
+    );
 }
 
 #[tokio::test]
@@ -103,8 +184,15 @@ async fn a_link_to_another_program_ends_on_an_error_page_and_a_pages_own_frames_
     for link in ["tel:1", "mailto:a@example.test"] {
         rig.show(&format!("<a href={link}>Contact</a>")).await;
         rig.ok("click", json!({"selector": "a"})).await;
-        eventually("the error page", async || rig.tabs().await[0]["url"] == link).await;
-        ended(&rig.call("get-page-text", json!({})).await, Outcome::Refused, "ACCESS_DENIED");
+        eventually("the error page", async || {
+            rig.tabs().await[0]["url"] == link
+        })
+        .await;
+        ended(
+            &rig.call("get-page-text", json!({})).await,
+            Outcome::Refused,
+            "ACCESS_DENIED",
+        );
     }
     rig.show(
         r#"<body><script>const heard = new Set(), html = '<script>parent.postMessage(location.protocol, "*")<\/script>';
@@ -114,5 +202,8 @@ async fn a_link_to_another_program_ends_on_an_error_page_and_a_pages_own_frames_
              document.body.append(Object.assign(document.createElement('iframe'), source))</script>"#,
     )
     .await;
-    assert_eq!(rig.eval("all.then((schemes) => schemes.sort())").await, json!(["about:", "blob:", "data:"]));
+    assert_eq!(
+        rig.eval("all.then((schemes) => schemes.sort())").await,
+        json!(["about:", "blob:", "data:"])
+    );
 }

@@ -37,7 +37,11 @@ const TOO_LONG: [&str; 7] = [
     "exceeds the maximum number of tokens",
     "reduce the length",
 ];
-const NO_TOOLS: [&str; 3] = ["does not support tools", "support tool use", "tools param requires"];
+const NO_TOOLS: [&str; 3] = [
+    "does not support tools",
+    "support tool use",
+    "tools param requires",
+];
 
 pub(crate) struct Failure {
     pub problem: Problem,
@@ -47,7 +51,10 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(code: &str, message: impl std::fmt::Display) -> Self {
-        Self { problem: Problem::new(code, inert_line(&message.to_string())), wait: None }
+        Self {
+            problem: Problem::new(code, inert_line(&message.to_string())),
+            wait: None,
+        }
     }
 
     pub(crate) fn cut() -> Self {
@@ -57,26 +64,41 @@ impl Failure {
     pub(crate) fn too_much() -> Self {
         Self::new(
             code::OTHER,
-            format!("the model wrote more than {} KiB in one reply; ask for less", MAX_REPLY_BYTES >> 10),
+            format!(
+                "the model wrote more than {} KiB in one reply; ask for less",
+                MAX_REPLY_BYTES >> 10
+            ),
         )
     }
 
     pub(crate) fn is_passing(&self) -> bool {
-        [code::UNREACHABLE, code::BUSY, code::LOADING, code::CUT].contains(&self.problem.code.as_str())
+        [code::UNREACHABLE, code::BUSY, code::LOADING, code::CUT]
+            .contains(&self.problem.code.as_str())
     }
 
     /// Providers quote a key that they refuse.
     pub(crate) fn without(self, key: &str) -> Problem {
-        let message =
-            if key.is_empty() { self.problem.message } else { self.problem.message.replace(key, "[the key]") };
-        Problem { message: format!("{message:.600}"), ..self.problem }
+        let message = if key.is_empty() {
+            self.problem.message
+        } else {
+            self.problem.message.replace(key, "[the key]")
+        };
+        Problem {
+            message: format!("{message:.600}"),
+            ..self.problem
+        }
     }
 
     pub(crate) fn of_status(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
-        let (parsed, lowered) = (body.parse::<Value>().unwrap_or_default(), body.to_ascii_lowercase());
+        let (parsed, lowered) = (
+            body.parse::<Value>().unwrap_or_default(),
+            body.to_ascii_lowercase(),
+        );
         // Google's streaming calls may wrap their error in a list.
         let parsed = parsed.get(0).unwrap_or(&parsed);
-        let said = ["/error/message", "/error", "/message"].iter().find_map(|at| parsed.pointer(at)?.as_str());
+        let said = ["/error/message", "/error", "/message"]
+            .iter()
+            .find_map(|at| parsed.pointer(at)?.as_str());
         let says = |words: &[&str]| words.iter().any(|word| lowered.contains(word));
         let (code, advice) = match status.as_u16() {
             300..=399 => (code::REDIRECT, "give the address that it leads to"),
@@ -92,54 +114,88 @@ impl Failure {
             408 | 429 | 500.. => (code::BUSY, "try again later"),
             _ => (code::OTHER, "check the provider's settings"),
         };
-        let message =
-            format!("{advice}: the provider answered {} ({:.2000})", status.as_u16(), said.unwrap_or(body).trim());
-        Self { wait: retry_after(headers).or_else(|| retry_delay(parsed)), ..Self::new(code, message) }
+        let message = format!(
+            "{advice}: the provider answered {} ({:.2000})",
+            status.as_u16(),
+            said.unwrap_or(body).trim()
+        );
+        Self {
+            wait: retry_after(headers).or_else(|| retry_delay(parsed)),
+            ..Self::new(code, message)
+        }
     }
 
     pub(crate) fn of_transport(error: &reqwest::Error) -> Self {
         let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
         let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
         match error {
-            _ if error.is_connect() => {
-                Self::new(code::UNREACHABLE, format!("cannot reach the provider ({cause}); check its address"))
+            _ if error.is_connect() => Self::new(
+                code::UNREACHABLE,
+                format!("cannot reach the provider ({cause}); check its address"),
+            ),
+            _ if error.is_timeout() => {
+                Self::new(code::TIMEOUT, "the provider has fallen silent; try again")
             }
-            _ if error.is_timeout() => Self::new(code::TIMEOUT, "the provider has fallen silent; try again"),
             _ => Self::cut(),
         }
     }
 
     fn of_genai(error: &Error) -> Self {
         match error {
-            Error::HttpError { status, body, headers, .. } => Self::of_status(*status, body, headers),
+            Error::HttpError {
+                status,
+                body,
+                headers,
+                ..
+            } => Self::of_status(*status, body, headers),
             Error::WebStream { error, .. } => match (error.downcast_ref(), error.downcast_ref()) {
                 (Some(inner), _) => Self::of_genai(inner),
                 (_, Some(inner)) => Self::of_transport(inner),
                 _ => Self::cut(),
             },
-            Error::WebModelCall { webc_error, .. } | Error::WebAdapterCall { webc_error, .. } => match webc_error {
-                webc::Error::ResponseFailedStatus { status, body, headers } => Self::of_status(*status, body, headers),
-                webc::Error::Reqwest(inner) => Self::of_transport(inner),
-                _ => Self::malformed(),
-            },
-            // An error in the middle of a stream, such as `overloaded_error`, has no status of its own.
-            Error::ChatResponse { body, .. } => {
-                Self::of_status(StatusCode::BAD_GATEWAY, &body.to_string(), &HeaderMap::new())
+            Error::WebModelCall { webc_error, .. } | Error::WebAdapterCall { webc_error, .. } => {
+                match webc_error {
+                    webc::Error::ResponseFailedStatus {
+                        status,
+                        body,
+                        headers,
+                    } => Self::of_status(*status, body, headers),
+                    webc::Error::Reqwest(inner) => Self::of_transport(inner),
+                    _ => Self::malformed(),
+                }
             }
+            // An error in the middle of a stream, such as `overloaded_error`, has no status of its
+            // own.
+            Error::ChatResponse { body, .. } => Self::of_status(
+                StatusCode::BAD_GATEWAY,
+                &body.to_string(),
+                &HeaderMap::new(),
+            ),
             Error::StreamParse { serde_error, .. } if serde_error.is_eof() => Self::cut(),
-            // The library reports a `response.failed` event so, with the provider's words as the error's text.
-            Error::StreamParse { model_iden, serde_error }
-                if model_iden.adapter_kind == AdapterKind::OpenAIResp && serde_error.is_data() =>
-            {
-                Self::of_status(StatusCode::BAD_GATEWAY, &serde_error.to_string(), &HeaderMap::new())
+            // The library reports a `response.failed` event so, with the provider's words as the
+            // error's text.
+            Error::StreamParse {
+                model_iden,
+                serde_error,
+            } if model_iden.adapter_kind == AdapterKind::OpenAIResp && serde_error.is_data() => {
+                Self::of_status(
+                    StatusCode::BAD_GATEWAY,
+                    &serde_error.to_string(),
+                    &HeaderMap::new(),
+                )
             }
-            Error::StreamParse { .. } | Error::JsonValueExt(_) | Error::SerdeJson(_) => Self::malformed(),
+            Error::StreamParse { .. } | Error::JsonValueExt(_) | Error::SerdeJson(_) => {
+                Self::malformed()
+            }
             other => Self::new(code::OTHER, other),
         }
     }
 
     pub(crate) fn malformed() -> Self {
-        Self::new(code::MALFORMED, "the provider's reply cannot be read; check its address and its kind")
+        Self::new(
+            code::MALFORMED,
+            "the provider's reply cannot be read; check its address and its kind",
+        )
     }
 }
 
@@ -152,16 +208,33 @@ impl From<Error> for Failure {
 /// Seconds or a date (RFC 9110, 10.2.3).
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-    let seconds = text.parse().ok().or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64()))?;
+    let until = || {
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(text)
+            .ok()
+    };
+    let seconds = text.parse().ok().or_else(|| {
+        Some(
+            until()?
+                .duration_since(jiff::Timestamp::now())
+                .as_secs_f64(),
+        )
+    })?;
     Duration::try_from_secs_f64(f64::max(seconds, 0.0)).ok()
 }
 
-/// Gemini sends no `Retry-After`. Its error has a `google.rpc.RetryInfo` among its details, with a delay such as `1.5s`.
+/// Gemini sends no `Retry-After`. Its error has a `google.rpc.RetryInfo` among its details, with a
+/// delay such as `1.5s`.
 fn retry_delay(body: &Value) -> Option<Duration> {
     let details = body["error"]["details"].as_array()?;
-    let info = details.iter().find(|detail| detail["@type"] == "type.googleapis.com/google.rpc.RetryInfo")?;
-    let seconds: f64 = info["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
+    let info = details
+        .iter()
+        .find(|detail| detail["@type"] == "type.googleapis.com/google.rpc.RetryInfo")?;
+    let seconds: f64 = info["retryDelay"]
+        .as_str()?
+        .strip_suffix('s')?
+        .parse()
+        .ok()?;
     Duration::try_from_secs_f64(seconds).ok()
 }
 
@@ -171,7 +244,12 @@ mod tests {
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
-        let wait = |text: &str| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]));
+        let wait = |text: &str| {
+            retry_after(&HeaderMap::from_iter([(
+                RETRY_AFTER,
+                text.parse().unwrap(),
+            )]))
+        };
         assert_eq!(wait("7"), Some(Duration::from_secs(7)));
         assert_eq!(wait("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
         assert!(wait("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(3600));

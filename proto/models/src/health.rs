@@ -22,8 +22,15 @@ pub struct Health {
 impl Service {
     pub async fn models(&self) -> Result<Vec<String>, Problem> {
         let listed = timeout(LIST_TIMEOUT, self.list_models()).await;
-        let silent = |_| Problem::new(code::TIMEOUT, "the provider did not list its models in time; check its address");
-        listed.map_err(silent)?.map_err(|failure| failure.without(&self.key))
+        let silent = |_| {
+            Problem::new(
+                code::TIMEOUT,
+                "the provider did not list its models in time; check its address",
+            )
+        };
+        listed
+            .map_err(silent)?
+            .map_err(|failure| failure.without(&self.key))
     }
 
     /// It costs no tokens.
@@ -34,19 +41,33 @@ impl Service {
         let is_it = |name: &String| name == model || name.strip_suffix(":latest") == Some(model);
         let (state, message) = match &listed {
             Ok(_) if model.is_empty() => ("no_model", "no model is chosen".to_owned()),
-            Ok(models) if !models.iter().any(is_it) => ("model_missing", format!("it does not list `{model}`")),
+            Ok(models) if !models.iter().any(is_it) => {
+                ("model_missing", format!("it does not list `{model}`"))
+            }
             Ok(_) => ("ready", format!("it has `{model}`")),
             Err(problem) => (Health::state_after(problem), problem.message.clone()),
         };
-        Health { state, message, models: listed.unwrap_or_default(), latency_ms: millis(begun.elapsed()) }
+        Health {
+            state,
+            message,
+            models: listed.unwrap_or_default(),
+            latency_ms: millis(begun.elapsed()),
+        }
     }
 
     /// Asks the model to call a tool, and says whether it did.
     pub async fn calls_tools(&self, model: &str) -> Result<bool, Problem> {
         let schema = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
-        let tools = vec![Tool { name: "echo".to_owned(), help: "Repeats a word".to_owned(), schema }];
-        let prompt =
-            Prompt { tools, max_tokens: Some(256), ..Prompt::asking(model, "Call the tool echo with the word hello.") };
+        let tools = vec![Tool {
+            name: "echo".to_owned(),
+            help: "Repeats a word".to_owned(),
+            schema,
+        }];
+        let prompt = Prompt {
+            tools,
+            max_tokens: Some(256),
+            ..Prompt::asking(model, "Call the tool echo with the word hello.")
+        };
         match self.reply_once(&prompt, &mut |_| {}).await {
             Ok(reply) => Ok(reply.calls.iter().any(|call| call.name == "echo")),
             Err(failure) if failure.problem.code == code::NO_TOOLS => Ok(false),

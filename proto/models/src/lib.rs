@@ -1,5 +1,5 @@
-//! Talks to language models, for the relay's assistant and for devices. The `genai` crate speaks the providers'
-//! dialects. This adds retries, bounds, and failures that say what to do.
+//! Talks to language models, for the relay's assistant and for devices. The `genai` crate speaks
+//! the providers' dialects. This adds retries, bounds, and failures that say what to do.
 
 mod failure;
 mod health;
@@ -84,11 +84,23 @@ pub struct ToolCall {
 impl Service {
     pub fn new(preset: &Preset, url: &str, key: &str) -> Result<Self, Problem> {
         let url = check_url(url)?;
-        // A redirect would take the key, and all that the model has read, somewhere that nobody chose.
+        // A redirect would take the key, and all that the model has read, somewhere that nobody
+        // chose.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let http = if is_loopback(&url) { http.no_proxy() } else { http };
-        let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE).build().map_err(Problem::invalid)?;
-        let client = Client::builder().with_reqwest(http.clone()).build().map_err(Problem::invalid)?;
+        let http = if is_loopback(&url) {
+            http.no_proxy()
+        } else {
+            http
+        };
+        let http = http
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE)
+            .build()
+            .map_err(Problem::invalid)?;
+        let client = Client::builder()
+            .with_reqwest(http.clone())
+            .build()
+            .map_err(Problem::invalid)?;
         Ok(Self {
             adapter: preset.adapter,
             is_openai: preset.name == "openai" || url.host_str() == Some("api.openai.com"),
@@ -100,12 +112,17 @@ impl Service {
         })
     }
 
-    /// In place of the preset's. Ollama is told it, because it loads the model with a window of that size.
+    /// In place of the preset's. Ollama is told it, because it loads the model with a window of
+    /// that size.
     pub fn with_context_window(self, tokens: u32) -> Self {
-        Self { context_window: tokens, ..self }
+        Self {
+            context_window: tokens,
+            ..self
+        }
     }
 
-    /// OpenAI's newer models take tools only by its Responses API, and the library knows which those are.
+    /// OpenAI's newer models take tools only by its Responses API, and the library knows which
+    /// those are.
     fn adapter_for(&self, model: &str) -> AdapterKind {
         match AdapterKind::from_model(model) {
             Ok(AdapterKind::OpenAIResp) if self.is_openai => AdapterKind::OpenAIResp,
@@ -119,35 +136,53 @@ impl Service {
 
     /// Some adapters insist on a key, and a server that wants none ignores it.
     fn auth(&self) -> AuthData {
-        AuthData::from_single(if self.key.is_empty() { "none" } else { &self.key })
+        AuthData::from_single(if self.key.is_empty() {
+            "none"
+        } else {
+            &self.key
+        })
     }
 }
 
 impl ToolCall {
-    /// Providers refuse a history whose arguments are no object, even though their model wrote them.
+    /// Providers refuse a history whose arguments are no object, even though their model wrote
+    /// them.
     fn arguments_as_object(&self) -> Value {
-        if self.arguments.is_object() { self.arguments.clone() } else { Value::Object(serde_json::Map::new()) }
+        if self.arguments.is_object() {
+            self.arguments.clone()
+        } else {
+            Value::Object(serde_json::Map::new())
+        }
     }
 }
 
 impl Prompt {
     pub fn asking(model: &str, text: &str) -> Self {
-        Self { model: model.to_owned(), messages: vec![Message::User(text.to_owned())], ..Self::default() }
+        Self {
+            model: model.to_owned(),
+            messages: vec![Message::User(text.to_owned())],
+            ..Self::default()
+        }
     }
 }
 
 /// With the slash that a path must end in to be joined to.
 pub fn check_url(text: &str) -> Result<Url, Problem> {
-    let url = Url::parse(&format!("{}/", text.trim().trim_end_matches('/'))).ok().filter(|url| {
-        ["http", "https"].contains(&url.scheme())
-            && url.username().is_empty()
-            && url.password().or(url.query()).or(url.fragment()).is_none()
-    });
+    let url = Url::parse(&format!("{}/", text.trim().trim_end_matches('/')))
+        .ok()
+        .filter(|url| {
+            ["http", "https"].contains(&url.scheme())
+                && url.username().is_empty()
+                && url.password().or(url.query()).or(url.fragment()).is_none()
+        });
     let why = "write the address like https://api.example.com/v1, with no password or query in it";
     url.ok_or_else(|| Problem::invalid(why))
 }
 
 pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }

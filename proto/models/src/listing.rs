@@ -1,4 +1,5 @@
-//! Lists a provider's models. The library reads only the first page of Anthropic's and of Gemini's list.
+//! Lists a provider's models. The library reads only the first page of Anthropic's and of Gemini's
+//! list.
 
 use genai::{adapter::AdapterKind, resolver::ProviderConfig};
 use reqwest::RequestBuilder;
@@ -36,28 +37,56 @@ impl Service {
     async fn page_of_models(&self, cursor: Option<&str>) -> Result<Page, Failure> {
         match self.adapter {
             AdapterKind::Anthropic => {
-                let request = self.ask_for_page("after_id", cursor).header("x-api-key", &self.key);
-                let body = read_json(request.header("anthropic-version", ANTHROPIC_VERSION)).await?;
-                let cursor = body["last_id"].as_str().filter(|_| body["has_more"] == true);
-                Ok(Page { models: names(&body["data"], "id")?, cursor: cursor.map(str::to_owned) })
+                let request = self
+                    .ask_for_page("after_id", cursor)
+                    .header("x-api-key", &self.key);
+                let body =
+                    read_json(request.header("anthropic-version", ANTHROPIC_VERSION)).await?;
+                let cursor = body["last_id"]
+                    .as_str()
+                    .filter(|_| body["has_more"] == true);
+                Ok(Page {
+                    models: names(&body["data"], "id")?,
+                    cursor: cursor.map(str::to_owned),
+                })
             }
             AdapterKind::Gemini => {
-                let body =
-                    read_json(self.ask_for_page("pageToken", cursor).header("x-goog-api-key", &self.key)).await?;
-                let cursor = body["nextPageToken"].as_str().filter(|token| !token.is_empty());
+                let body = read_json(
+                    self.ask_for_page("pageToken", cursor)
+                        .header("x-goog-api-key", &self.key),
+                )
+                .await?;
+                let cursor = body["nextPageToken"]
+                    .as_str()
+                    .filter(|token| !token.is_empty());
                 let prefixed = names(&body["models"], "name")?;
-                let models = prefixed.iter().map(|name| name.trim_start_matches("models/").to_owned()).collect();
-                Ok(Page { models, cursor: cursor.map(str::to_owned) })
+                let models = prefixed
+                    .iter()
+                    .map(|name| name.trim_start_matches("models/").to_owned())
+                    .collect();
+                Ok(Page {
+                    models,
+                    cursor: cursor.map(str::to_owned),
+                })
             }
             // The library would leave the key out.
             AdapterKind::Ollama => {
                 let request = self.http.get(format!("{}api/tags", self.url));
                 let body = read_json(ollama::with_key(request, &self.key)).await?;
-                Ok(Page { models: names(&body["models"], "name")?, cursor: None })
+                Ok(Page {
+                    models: names(&body["models"], "name")?,
+                    cursor: None,
+                })
             }
             adapter => {
-                let place = ProviderConfig { endpoint: Some(self.endpoint()), auth: Some(self.auth()) };
-                Ok(Page { models: self.client.all_model_names(adapter, place).await?, cursor: None })
+                let place = ProviderConfig {
+                    endpoint: Some(self.endpoint()),
+                    auth: Some(self.auth()),
+                };
+                Ok(Page {
+                    models: self.client.all_model_names(adapter, place).await?,
+                    cursor: None,
+                })
             }
         }
     }
@@ -78,7 +107,15 @@ fn names(list: &Value, field: &str) -> Result<Vec<String>, Failure> {
         return Ok(Vec::new());
     }
     let models = list.as_array().ok_or_else(Failure::malformed)?;
-    models.iter().map(|model| model[field].as_str().map(str::to_owned).ok_or_else(Failure::malformed)).collect()
+    models
+        .iter()
+        .map(|model| {
+            model[field]
+                .as_str()
+                .map(str::to_owned)
+                .ok_or_else(Failure::malformed)
+        })
+        .collect()
 }
 
 async fn read_json(request: RequestBuilder) -> Result<Value, Failure> {

@@ -17,29 +17,53 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 
 /// An Ollama of one's own takes no key, but one behind a proxy does.
 pub(crate) fn with_key(request: RequestBuilder, key: &str) -> RequestBuilder {
-    if key.is_empty() { request } else { request.bearer_auth(key) }
+    if key.is_empty() {
+        request
+    } else {
+        request.bearer_auth(key)
+    }
 }
 
 /// Ollama streams one JSON document on each line.
-pub(crate) fn lines_of(response: Response, max_bytes: usize) -> BoxStream<'static, Result<String, LinesCodecError>> {
-    let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other).boxed());
+pub(crate) fn lines_of(
+    response: Response,
+    max_bytes: usize,
+) -> BoxStream<'static, Result<String, LinesCodecError>> {
+    let bytes = StreamReader::new(
+        response
+            .bytes_stream()
+            .map_err(std::io::Error::other)
+            .boxed(),
+    );
     FramedRead::new(bytes, LinesCodec::new_with_max_length(max_bytes)).boxed()
 }
 
 impl Service {
-    pub async fn pull(&self, model: &str, mut tell: impl FnMut(PullProgress) + Send) -> Result<(), Problem> {
-        let request = self.http.post(format!("{}api/pull", self.url)).json(&json!({"model": model}));
-        let response = http::send(with_key(request, &self.key)).await.map_err(|failure| failure.without(&self.key))?;
+    pub async fn pull(
+        &self,
+        model: &str,
+        mut tell: impl FnMut(PullProgress) + Send,
+    ) -> Result<(), Problem> {
+        let request = self
+            .http
+            .post(format!("{}api/pull", self.url))
+            .json(&json!({"model": model}));
+        let response = http::send(with_key(request, &self.key))
+            .await
+            .map_err(|failure| failure.without(&self.key))?;
         let mut lines = lines_of(response, MAX_LINE_BYTES);
         while let Some(Ok(line)) = lines.next().await {
             let line: Value = line.parse().map_err(|_| Failure::malformed().problem)?;
             if let Some(error) = line["error"].as_str() {
-                return Err(
-                    Failure::new(code::OTHER, format!("Ollama says: {error:.400}; check the model's name")).problem
-                );
+                return Err(Failure::new(
+                    code::OTHER,
+                    format!("Ollama says: {error:.400}; check the model's name"),
+                )
+                .problem);
             }
-            let (status, bytes) =
-                (line["status"].as_str().unwrap_or_default(), |key: &str| line[key].as_u64().unwrap_or(0));
+            let (status, bytes) = (line["status"].as_str().unwrap_or_default(), |key: &str| {
+                line[key].as_u64().unwrap_or(0)
+            });
             tell(PullProgress {
                 status: status.to_owned(),
                 done_bytes: bytes("completed"),

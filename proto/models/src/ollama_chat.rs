@@ -1,7 +1,7 @@
 //! One reply from Ollama's `/api/chat`.
 //!
-//! The library's own adapter cannot send `num_ctx`, and without that Ollama silently drops the oldest messages that do
-//! not fit its default window.
+//! The library's own adapter cannot send `num_ctx`, and without that Ollama silently drops the
+//! oldest messages that do not fit its default window.
 
 use drover_proto::ids;
 use futures_util::StreamExt;
@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use tokio_util::codec::LinesCodecError;
 
 use crate::{
-    Message, Progress, Prompt, Reply, Service, ToolCall, failure::Failure, http, ollama, reply::MAX_REPLY_BYTES,
+    Message, Progress, Prompt, Reply, Service, ToolCall, failure::Failure, http, ollama,
+    reply::MAX_REPLY_BYTES,
 };
 
 impl Service {
@@ -19,7 +20,10 @@ impl Service {
         prompt: &Prompt,
         tell: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, Failure> {
-        let request = self.http.post(format!("{}api/chat", self.url)).json(&request_body(prompt, self.context_window));
+        let request = self
+            .http
+            .post(format!("{}api/chat", self.url))
+            .json(&request_body(prompt, self.context_window));
         let response = http::send(ollama::with_key(request, &self.key)).await?;
         let mut lines = ollama::lines_of(response, MAX_REPLY_BYTES);
         let mut reply = Reply::default();
@@ -32,7 +36,10 @@ impl Service {
                 tell(Progress::Text(text));
                 reply.text += text;
             }
-            bytes += text.len() + message["thinking"].as_str().map_or(0, |thought| thought.len().div_ceil(8));
+            bytes += text.len()
+                + message["thinking"]
+                    .as_str()
+                    .map_or(0, |thought| thought.len().div_ceil(8));
             for call in message["tool_calls"].as_array().into_iter().flatten() {
                 bytes += call.to_string().len();
                 reply.calls.push(tool_call(call)?);
@@ -56,7 +63,9 @@ fn parse_line(line: Result<String, LinesCodecError>) -> Result<Value, Failure> {
         Ok(text) => text,
         Err(LinesCodecError::MaxLineLengthExceeded) => return Err(Failure::too_much()),
         Err(LinesCodecError::Io(error)) => {
-            let transport = error.get_ref().and_then(|cause| cause.downcast_ref::<reqwest::Error>());
+            let transport = error
+                .get_ref()
+                .and_then(|cause| cause.downcast_ref::<reqwest::Error>());
             return Err(transport.map_or_else(Failure::cut, Failure::of_transport));
         }
     };
@@ -65,9 +74,11 @@ fn parse_line(line: Result<String, LinesCodecError>) -> Result<Value, Failure> {
     }
     match text.parse::<Value>() {
         // An error in the middle of a stream has no status of its own.
-        Ok(line) if line["error"].is_string() => {
-            Err(Failure::of_status(StatusCode::BAD_GATEWAY, &text, &HeaderMap::new()))
-        }
+        Ok(line) if line["error"].is_string() => Err(Failure::of_status(
+            StatusCode::BAD_GATEWAY,
+            &text,
+            &HeaderMap::new(),
+        )),
         Ok(line) => Ok(line),
         Err(error) if error.is_eof() => Err(Failure::cut()),
         Err(_) => Err(Failure::malformed()),
@@ -75,10 +86,18 @@ fn parse_line(line: Result<String, LinesCodecError>) -> Result<Value, Failure> {
 }
 
 fn tool_call(call: &Value) -> Result<ToolCall, Failure> {
-    let name = call["function"]["name"].as_str().ok_or_else(Failure::malformed)?;
+    let name = call["function"]["name"]
+        .as_str()
+        .ok_or_else(Failure::malformed)?;
     // Older versions give a call no id.
-    let id = call["id"].as_str().map_or_else(|| format!("call_{:.8}", ids::uuid()), str::to_owned);
-    Ok(ToolCall { id, name: name.to_owned(), arguments: call["function"]["arguments"].clone() })
+    let id = call["id"]
+        .as_str()
+        .map_or_else(|| format!("call_{:.8}", ids::uuid()), str::to_owned);
+    Ok(ToolCall {
+        id,
+        name: name.to_owned(),
+        arguments: call["function"]["arguments"].clone(),
+    })
 }
 
 fn request_body(prompt: &Prompt, context_window: u32) -> Value {
@@ -92,7 +111,8 @@ fn request_body(prompt: &Prompt, context_window: u32) -> Value {
     let mut body = json!({"model": prompt.model, "stream": true, "options": options, "messages": messages(prompt)});
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter().map(|tool| {
-            let function = json!({"name": tool.name, "description": tool.help, "parameters": tool.schema});
+            let function =
+                json!({"name": tool.name, "description": tool.help, "parameters": tool.schema});
             json!({"type": "function", "function": function})
         });
         body["tools"] = tools.collect();
@@ -108,7 +128,9 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
     for message in &prompt.messages {
         match message {
             Message::User(text) => messages.push(json!({"role": "user", "content": text})),
-            Message::Image { base64, .. } => messages.push(json!({"role": "user", "content": "", "images": [base64]})),
+            Message::Image { base64, .. } => {
+                messages.push(json!({"role": "user", "content": "", "images": [base64]}))
+            }
             Message::Model(reply, _) if reply.calls.is_empty() && reply.text.trim().is_empty() => {}
             Message::Model(reply, results) => {
                 let calls: Vec<Value> = reply
@@ -116,9 +138,11 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
                     .iter()
                     .map(|call| json!({"function": {"name": call.name, "arguments": call.arguments_as_object()}}))
                     .collect();
-                messages.push(json!({"role": "assistant", "content": reply.text, "tool_calls": calls}));
+                messages
+                    .push(json!({"role": "assistant", "content": reply.text, "tool_calls": calls}));
                 for (call, result) in reply.calls.iter().zip(results) {
-                    messages.push(json!({"role": "tool", "tool_name": call.name, "content": result}));
+                    messages
+                        .push(json!({"role": "tool", "tool_name": call.name, "content": result}));
                 }
             }
         }

@@ -8,8 +8,8 @@ use genai::{
     ModelIden, ServiceTarget,
     adapter::AdapterKind,
     chat::{
-        self, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent, StopReason,
-        StreamEnd,
+        self, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent,
+        StopReason, StreamEnd,
     },
 };
 
@@ -40,18 +40,28 @@ pub enum Progress<'a> {
 
 impl Service {
     /// A reply that breaks off is never returned in part, so half a call is never made.
-    pub async fn reply(&self, prompt: &Prompt, mut tell: impl FnMut(Progress<'_>) + Send) -> Result<Reply, Problem> {
+    pub async fn reply(
+        &self,
+        prompt: &Prompt,
+        mut tell: impl FnMut(Progress<'_>) + Send,
+    ) -> Result<Reply, Problem> {
         let mut tries = 0;
         loop {
             let failure = match self.reply_once(prompt, &mut tell).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
-            let (wait, is_passing) = (failure.wait.unwrap_or(FIRST_WAIT * (1 << tries)), failure.is_passing());
+            let (wait, is_passing) = (
+                failure.wait.unwrap_or(FIRST_WAIT * (1 << tries)),
+                failure.is_passing(),
+            );
             let problem = failure.without(&self.key);
             tries += 1;
             if wait > MAX_WAIT {
-                return Err(Problem::new(&problem.code, format!("{problem}. It asks for a wait of {}", rough(wait))));
+                return Err(Problem::new(
+                    &problem.code,
+                    format!("{problem}. It asks for a wait of {}", rough(wait)),
+                ));
             }
             if !is_passing || tries == TRIES {
                 return Err(problem);
@@ -71,15 +81,24 @@ impl Service {
             return self.ollama_reply(prompt, tell).await;
         }
         let model = ModelIden::new(adapter, prompt.model.as_str());
-        let target = ServiceTarget { endpoint: self.endpoint(), auth: self.auth(), model };
+        let target = ServiceTarget {
+            endpoint: self.endpoint(),
+            auth: self.auth(),
+            model,
+        };
         let mut options = ChatOptions::default()
             .with_capture_usage(true)
             .with_capture_content(true)
             .with_capture_tool_calls(true)
-            // There the library would ask for a summary of the reasoning, which OpenAI refuses to unverified accounts.
+            // There the library would ask for a summary of the reasoning, which OpenAI refuses to
+            // unverified accounts.
             .with_capture_reasoning_content(adapter != AdapterKind::OpenAIResp);
         (options.max_tokens, options.temperature) = (prompt.max_tokens, prompt.temperature);
-        let mut events = self.client.exec_chat_stream(target, request(prompt, adapter), Some(&options)).await?.stream;
+        let mut events = self
+            .client
+            .exec_chat_stream(target, request(prompt, adapter), Some(&options))
+            .await?
+            .stream;
         let mut bytes = 0;
         while let Some(event) = events.next().await {
             let pending = match event? {
@@ -92,7 +111,9 @@ impl Service {
                     bytes += chunk.content.len() / 8;
                     0
                 }
-                ChatStreamEvent::ToolCallChunk(chunk) => chunk.tool_call.fn_arguments.as_str().map_or(0, str::len),
+                ChatStreamEvent::ToolCallChunk(chunk) => {
+                    chunk.tool_call.fn_arguments.as_str().map_or(0, str::len)
+                }
                 ChatStreamEvent::End(end) => return Reply::ended(end),
                 _ => 0,
             };
@@ -106,21 +127,37 @@ impl Service {
 
 impl Reply {
     pub fn new(text: String, calls: Vec<ToolCall>) -> Self {
-        Self { text, calls, ..Self::default() }
+        Self {
+            text,
+            calls,
+            ..Self::default()
+        }
     }
 
-    /// In some dialects the library reports an end for a stream that has merely stopped. Such an end has no reason.
+    /// In some dialects the library reports an end for a stream that has merely stopped. Such an
+    /// end has no reason.
     fn ended(end: StreamEnd) -> Result<Self, Failure> {
-        let is_cut = matches!(end.captured_stop_reason.ok_or_else(Failure::cut)?, StopReason::MaxTokens(_));
-        let (usage, content) = (end.captured_usage.unwrap_or_default(), end.captured_content.unwrap_or_default());
+        let is_cut = matches!(
+            end.captured_stop_reason.ok_or_else(Failure::cut)?,
+            StopReason::MaxTokens(_)
+        );
+        let (usage, content) = (
+            end.captured_usage.unwrap_or_default(),
+            end.captured_content.unwrap_or_default(),
+        );
         let call = |call: &chat::ToolCall| ToolCall {
             id: call.call_id.clone(),
             name: call.fn_name.clone(),
             arguments: call.fn_arguments.clone(),
         };
         let calls: Vec<ToolCall> = content.tool_calls().into_iter().map(call).collect();
-        let count = |tokens: Option<i32>| tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(0);
-        let is_signed = content.contains_thought_signature() && calls.iter().all(|call| call.arguments.is_object());
+        let count = |tokens: Option<i32>| {
+            tokens
+                .and_then(|tokens| tokens.try_into().ok())
+                .unwrap_or(0)
+        };
+        let is_signed = content.contains_thought_signature()
+            && calls.iter().all(|call| call.arguments.is_object());
         Ok(Self {
             text: content.texts().concat(),
             whole: is_signed.then_some(content),
@@ -141,8 +178,13 @@ impl Reply {
             })
         };
         let text = (!self.text.trim().is_empty()).then(|| ContentPart::from_text(&self.text));
-        let parts: Vec<ContentPart> = text.into_iter().chain(self.calls.iter().map(call)).collect();
-        self.whole.clone().unwrap_or_else(|| MessageContent::from_parts(parts))
+        let parts: Vec<ContentPart> = text
+            .into_iter()
+            .chain(self.calls.iter().map(call))
+            .collect();
+        self.whole
+            .clone()
+            .unwrap_or_else(|| MessageContent::from_parts(parts))
     }
 }
 
@@ -152,24 +194,40 @@ fn request(prompt: &Prompt, adapter: AdapterKind) -> ChatRequest {
         match message {
             Message::User(text) => messages.push(ChatMessage::user(text.as_str())),
             Message::Image { media_type, base64 } => {
-                let image = ContentPart::from_binary_base64(media_type.as_str(), base64.as_str(), None);
+                let image =
+                    ContentPart::from_binary_base64(media_type.as_str(), base64.as_str(), None);
                 messages.push(ChatMessage::user(MessageContent::from_parts(vec![image])));
             }
             Message::Model(reply, results) => {
                 let result = |(call, text): (&ToolCall, &String)| {
-                    ContentPart::ToolResponse(chat::ToolResponse::new(&call.id, text).with_fn_name(&call.name))
+                    ContentPart::ToolResponse(
+                        chat::ToolResponse::new(&call.id, text).with_fn_name(&call.name),
+                    )
                 };
-                let results: Vec<ContentPart> = reply.calls.iter().zip(results).map(result).collect();
-                let pair =
-                    [ChatMessage::assistant(reply.content()), ChatMessage::tool(MessageContent::from_parts(results))];
-                messages.extend(pair.into_iter().filter(|message| !message.content.is_empty()));
+                let results: Vec<ContentPart> =
+                    reply.calls.iter().zip(results).map(result).collect();
+                let pair = [
+                    ChatMessage::assistant(reply.content()),
+                    ChatMessage::tool(MessageContent::from_parts(results)),
+                ];
+                messages.extend(
+                    pair.into_iter()
+                        .filter(|message| !message.content.is_empty()),
+                );
             }
         }
     }
     let tool = |tool: &crate::Tool| {
-        let tool = chat::Tool::new(tool.name.as_str()).with_description(&tool.help).with_schema(tool.schema.clone());
-        // The Responses API is strict unless told otherwise, and would then make every optional parameter required.
-        if adapter == AdapterKind::OpenAIResp { tool.with_strict(false) } else { tool }
+        let tool = chat::Tool::new(tool.name.as_str())
+            .with_description(&tool.help)
+            .with_schema(tool.schema.clone());
+        // The Responses API is strict unless told otherwise, and would then make every optional
+        // parameter required.
+        if adapter == AdapterKind::OpenAIResp {
+            tool.with_strict(false)
+        } else {
+            tool
+        }
     };
     let mut request = ChatRequest::new(messages);
     request.system = Some(prompt.system.clone()).filter(|text| !text.is_empty());

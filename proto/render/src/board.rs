@@ -35,16 +35,31 @@ pub struct Board {
 }
 
 impl Board {
-    /// A board that keeps each distinct row of a look once. Its results get their values from [`Self::with_value`].
+    /// A board that keeps each distinct row of a look once. Its results get their values from
+    /// [`Self::with_value`].
     pub fn sharing_rows() -> Self {
-        Self { shared_rows: Some(SharedRows::default()), ..Self::default() }
+        Self {
+            shared_rows: Some(SharedRows::default()),
+            ..Self::default()
+        }
     }
 
     /// A result as its node gave it.
     pub fn with_value<'a>(&self, result: &'a NodeResult) -> Cow<'a, NodeResult> {
-        let value = self.shared_rows.as_ref().and_then(|rows| rows.get(&result.node_id));
-        let (Some(value), Some(report)) = (value, &result.report) else { return Cow::Borrowed(result) };
-        Cow::Owned(NodeResult { report: Some(Report { value, ..report.clone() }), ..result.clone() })
+        let value = self
+            .shared_rows
+            .as_ref()
+            .and_then(|rows| rows.get(&result.node_id));
+        let (Some(value), Some(report)) = (value, &result.report) else {
+            return Cow::Borrowed(result);
+        };
+        Cow::Owned(NodeResult {
+            report: Some(Report {
+                value,
+                ..report.clone()
+            }),
+            ..result.clone()
+        })
     }
 
     pub fn record(&mut self, mut result: NodeResult) {
@@ -57,7 +72,9 @@ impl Board {
         self.cursor = self.cursor.max(result.sequence);
         *self.counts.entry(outcome(&result)).or_default() += 1;
         if let Some(earlier) = self.results.insert(result.node_id.clone(), result) {
-            self.counts.entry(outcome(&earlier)).and_modify(|count| *count -= 1);
+            self.counts
+                .entry(outcome(&earlier))
+                .and_modify(|count| *count -= 1);
         }
     }
 
@@ -66,7 +83,10 @@ impl Board {
     }
 
     pub fn operation(&self) -> &str {
-        self.job.as_ref().and_then(|job| job.summary.split(' ').next()).unwrap_or_default()
+        self.job
+            .as_ref()
+            .and_then(|job| job.summary.split(' ').next())
+            .unwrap_or_default()
     }
 
     pub fn is_copy(&self) -> bool {
@@ -77,7 +97,8 @@ impl Board {
         self.rollout.as_ref().map(Rollout::stage)
     }
 
-    /// Whether the node has been changed by a rollout that goes on, and that will undo it if a later node fails.
+    /// Whether the node has been changed by a rollout that goes on, and that will undo it if a
+    /// later node fails.
     pub fn may_be_rolled_back(&self, result: &NodeResult) -> bool {
         self.holds_successes()
             && !self.closed
@@ -88,7 +109,9 @@ impl Board {
     /// Whether no node's success is final until the rollout has ended.
     pub fn holds_successes(&self) -> bool {
         let rollout = self.job.as_ref().and_then(|job| job.rollout.as_ref());
-        rollout.is_some_and(|rollout| rollout.rolls_back && !rollout.consent.is_some_and(|consent| consent.dry_run))
+        rollout.is_some_and(|rollout| {
+            rollout.rolls_back && !rollout.consent.is_some_and(|consent| consent.dry_run)
+        })
     }
 
     /// Whether a policy wanted a second person for it when it was first seen.
@@ -102,13 +125,22 @@ impl Board {
 
     /// The tally, and for a change its stage and what one of its nodes is doing.
     pub fn activity(&self) -> String {
-        let Some(stage) = self.stage() else { return self.tally() };
+        let Some(stage) = self.stage() else {
+            return self.tally();
+        };
         let phase = |result: &NodeResult| {
-            let report =
-                result.report.as_ref().filter(|report| !report.outcome().is_settled() && !report.phase.is_empty())?;
+            let report = result
+                .report
+                .as_ref()
+                .filter(|report| !report.outcome().is_settled() && !report.phase.is_empty())?;
             Some(inert_line(&format!("; {}: {}", result.node, report.phase)))
         };
-        format!("{}: {}{}", stage.name(), self.tally(), self.results.values().find_map(phase).unwrap_or_default())
+        format!(
+            "{}: {}{}",
+            stage.name(),
+            self.tally(),
+            self.results.values().find_map(phase).unwrap_or_default()
+        )
     }
 
     pub fn nodes(&self) -> usize {
@@ -132,7 +164,11 @@ impl Board {
     }
 
     pub fn count(&self, test: impl Fn(Outcome) -> bool) -> usize {
-        self.counts.iter().filter(|(outcome, _)| test(**outcome)).map(|(_, count)| count).sum()
+        self.counts
+            .iter()
+            .filter(|(outcome, _)| test(**outcome))
+            .map(|(_, count)| count)
+            .sum()
     }
 
     pub fn tally(&self) -> String {
@@ -142,7 +178,10 @@ impl Board {
 }
 
 pub fn outcome(result: &NodeResult) -> Outcome {
-    result.report.as_ref().map_or(Outcome::Uncertain, Report::outcome)
+    result
+        .report
+        .as_ref()
+        .map_or(Outcome::Uncertain, Report::outcome)
 }
 
 /// What a node says of a change.
@@ -152,15 +191,21 @@ pub fn account(result: &NodeResult) -> Account {
 
 /// Whether the change's step at `index` has an entry in this state.
 pub fn step_is(result: &NodeResult, index: usize, state: State) -> bool {
-    account(result).steps.iter().any(|entry| entry.step == index + 1 && entry.state == state)
+    account(result)
+        .steps
+        .iter()
+        .any(|entry| entry.step == index + 1 && entry.state == state)
 }
 
 /// The review, while the job waits for it.
 pub fn open_review(job: &Job) -> Option<&Review> {
-    job.review.as_ref().filter(|review| review.is_open() && job.finished_unix_ms.is_none())
+    job.review
+        .as_ref()
+        .filter(|review| review.is_open() && job.finished_unix_ms.is_none())
 }
 
-/// What follows the tally of a change that has been taken back, such as `; undone by j_4x9k2m7qv1tb on 2 of 5`.
+/// What follows the tally of a change that has been taken back, such as `; undone by j_4x9k2m7qv1tb
+/// on 2 of 5`.
 pub fn undoings(job: &Job) -> String {
     let phrase = |(undo, nodes): (&String, &u32)| match *nodes == job.nodes {
         true => format!("; undone by {undo}"),
@@ -171,5 +216,9 @@ pub fn undoings(job: &Job) -> String {
 
 /// Whether the node waits with a preview. One that is offline waits without.
 pub fn will_change(result: &NodeResult) -> bool {
-    outcome(result) == Outcome::Waiting && result.report.as_ref().is_some_and(|report| !report.value.is_empty())
+    outcome(result) == Outcome::Waiting
+        && result
+            .report
+            .as_ref()
+            .is_some_and(|report| !report.value.is_empty())
 }

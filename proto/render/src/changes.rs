@@ -18,8 +18,13 @@ const PARAGRAPH_WIDTH: usize = 100;
 /// Such as `, in batches of 1, 9, 9; halting at the first failure`.
 pub fn order(rollout: &Rollout, nodes: u32) -> String {
     let pace = rollout.pace.unwrap_or_default();
-    let batches: Vec<u32> = (0..nodes).map(|position| pace.batch_of(position, nodes)).collect();
-    let sizes: Vec<String> = batches.chunk_by(|a, b| a == b).map(|batch| batch.len().to_string()).collect();
+    let batches: Vec<u32> = (0..nodes)
+        .map(|position| pace.batch_of(position, nodes))
+        .collect();
+    let sizes: Vec<String> = batches
+        .chunk_by(|a, b| a == b)
+        .map(|batch| batch.len().to_string())
+        .collect();
     let mut text = match sizes.len() {
         ..=1 => String::new(),
         count if count == nodes as usize => ", one at a time".to_owned(),
@@ -41,22 +46,46 @@ pub fn order(rollout: &Rollout, nodes: u32) -> String {
 }
 
 /// With `brief`, the preview has said what the steps are, and only trouble needs spelling out.
-pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBuf>, brief: bool) -> (String, String) {
+pub fn describe(
+    result: &NodeResult,
+    report: &Report,
+    screenshot: Option<&PathBuf>,
+    brief: bool,
+) -> (String, String) {
     let account = Account::read(&report.value);
     let is_preview = !account.applied && !account.steps.is_empty();
     let has_several_steps = account.steps.iter().any(|entry| entry.step > 1);
     let heading = match report.outcome() {
-        Outcome::Unchanged if account.steps.iter().all(|entry| entry.state == State::Skipped) => {
-            return ("unchanged: no step's `when` matches".to_owned(), String::new());
+        Outcome::Unchanged
+            if account
+                .steps
+                .iter()
+                .all(|entry| entry.state == State::Skipped) =>
+        {
+            return (
+                "unchanged: no step's `when` matches".to_owned(),
+                String::new(),
+            );
         }
         Outcome::Unchanged => {
-            let noted = account.steps.iter().filter(|entry| !entry.notes.is_empty() && !brief);
+            let noted = account
+                .steps
+                .iter()
+                .filter(|entry| !entry.notes.is_empty() && !brief);
             let lines = noted.flat_map(|entry| entry_lines(entry, false, has_several_steps));
-            let skipped = match account.steps.iter().filter(|entry| entry.state == State::Skipped).count() {
+            let skipped = match account
+                .steps
+                .iter()
+                .filter(|entry| entry.state == State::Skipped)
+                .count()
+            {
                 0 => String::new(),
                 count => format!(", but `when` leaves out {count} of the steps"),
             };
-            return (format!("unchanged: already done{skipped}"), lines.map(|line| line + "\n").collect());
+            return (
+                format!("unchanged: already done{skipped}"),
+                lines.map(|line| line + "\n").collect(),
+            );
         }
         Outcome::Waiting if is_preview => "will change".to_owned(),
         Outcome::Succeeded if is_preview => "would change".to_owned(),
@@ -64,7 +93,8 @@ pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBu
     };
     let mut lines = Vec::new();
     for entry in &account.steps {
-        // A step that went well can still have something to say, as when its validator failed before it too.
+        // A step that went well can still have something to say, as when its validator failed
+        // before it too.
         if !brief || report.outcome() != Outcome::Succeeded || !entry.output.is_empty() {
             lines.extend(entry_lines(entry, brief, has_several_steps));
         }
@@ -77,7 +107,11 @@ pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBu
             .filter(|_| is_preview)
             .map(|what| format!("cannot be undone, and will remain: {}", inert_line(what))),
     );
-    for seen in account.verified.iter().filter(|_| report.outcome() != Outcome::Succeeded) {
+    for seen in account
+        .verified
+        .iter()
+        .filter(|_| report.outcome() != Outcome::Succeeded)
+    {
         lines.push(inert_line(&format!(
             "{} at {}: {}",
             seen.device,
@@ -86,13 +120,24 @@ pub fn describe(result: &NodeResult, report: &Report, screenshot: Option<&PathBu
         )));
     }
     match screenshot {
-        Some(file) => lines.push(format!("screenshot: {}", inert_line(&file.to_string_lossy()))),
-        None => lines
-            .extend(report.attachment.as_ref().map(|_| "screenshot: `drover job ID --out DIR` saves it".to_owned())),
+        Some(file) => lines.push(format!(
+            "screenshot: {}",
+            inert_line(&file.to_string_lossy())
+        )),
+        None => lines.extend(
+            report
+                .attachment
+                .as_ref()
+                .map(|_| "screenshot: `drover job ID --out DIR` saves it".to_owned()),
+        ),
     }
     let is_verified = report.outcome() == Outcome::Succeeded && !account.verified.is_empty();
     (
-        if is_verified { format!("{heading}, verified") } else { heading },
+        if is_verified {
+            format!("{heading}, verified")
+        } else {
+            heading
+        },
         lines.into_iter().map(|line| line + "\n").collect(),
     )
 }
@@ -101,7 +146,9 @@ fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
     let state = match entry.state {
         State::Planned if entry.conditional => " (conditional on what it finds)",
         State::Planned => "",
-        State::Unchanged if entry.conditional => " (nothing to do, unless the steps before change that)",
+        State::Unchanged if entry.conditional => {
+            " (nothing to do, unless the steps before change that)"
+        }
         State::Unchanged => " (already done)",
         State::Skipped => " (not for these nodes)",
         State::Done => " (done)",
@@ -109,38 +156,53 @@ fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
         State::Interrupted => " (interrupted)",
         State::Undone => " (undone)",
     };
-    let number = if numbered { format!("{}. ", entry.step) } else { String::new() };
-    let mark = if entry.protected { format!(" {}", style("PROTECTED").red().bold()) } else { String::new() };
+    let number = if numbered {
+        format!("{}. ", entry.step)
+    } else {
+        String::new()
+    };
+    let mark = if entry.protected {
+        format!(" {}", style("PROTECTED").red().bold())
+    } else {
+        String::new()
+    };
     let mut details: Vec<String> = Vec::new();
     if !brief || !entry.output.is_empty() {
         details.extend(entry.notes.iter().map(|note| inert_line(note)));
     }
     if !brief {
-        details.extend(
-            entry
-                .irreversible
-                .iter()
-                .map(|what| style(format!("cannot be undone: {}", inert_line(what))).yellow().to_string()),
-        );
+        details.extend(entry.irreversible.iter().map(|what| {
+            style(format!("cannot be undone: {}", inert_line(what)))
+                .yellow()
+                .to_string()
+        }));
         details.extend(diff_lines(&entry.diff));
     }
     details.extend(inert(&entry.output).lines().map(|line| format!("| {line}")));
     let headline = format!("{number}{}{state}{mark}", inert_line(&entry.summary));
-    [headline].into_iter().chain(details.into_iter().map(|line| format!("    {line}"))).collect()
+    [headline]
+        .into_iter()
+        .chain(details.into_iter().map(|line| format!("    {line}")))
+        .collect()
 }
 
 pub fn diff_lines(diff: &str) -> Vec<String> {
     let mut lines: Vec<String> = diff.lines().map(inert).collect();
-    if lines.len() > MAX_LISTED_LINES && lines.iter().all(|line| line.starts_with(['+', '-', '~'])) {
-        lines = lines.into_iter().fold(Vec::new(), |mut rows: Vec<String>, line| {
-            match rows.last_mut() {
-                Some(row) if row[..1] == line[..1] && row.len() + line.len() < PARAGRAPH_WIDTH => {
-                    row.extend([", ", &line[1..]])
+    if lines.len() > MAX_LISTED_LINES && lines.iter().all(|line| line.starts_with(['+', '-', '~']))
+    {
+        lines = lines
+            .into_iter()
+            .fold(Vec::new(), |mut rows: Vec<String>, line| {
+                match rows.last_mut() {
+                    Some(row)
+                        if row[..1] == line[..1] && row.len() + line.len() < PARAGRAPH_WIDTH =>
+                    {
+                        row.extend([", ", &line[1..]])
+                    }
+                    _ => rows.push(line),
                 }
-                _ => rows.push(line),
-            }
-            rows
-        });
+                rows
+            });
     }
     let colour = |line: &str| match line.chars().next() {
         Some('+') => Style::new().green(),
@@ -148,5 +210,8 @@ pub fn diff_lines(diff: &str) -> Vec<String> {
         Some('@' | '~') => Style::new().cyan(),
         _ => Style::new(),
     };
-    lines.iter().map(|line| colour(line).apply_to(line).to_string()).collect()
+    lines
+        .iter()
+        .map(|line| colour(line).apply_to(line).to_string())
+        .collect()
 }

@@ -92,8 +92,16 @@ pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
     let mut fields = json!({ "node": result.node, "node_id": result.node_id, "outcome": report.outcome().name() });
     if report.stdout.is_some() {
         fields["exit_code"] = report.exit_code.into();
-        add_stream(&mut fields, "stdout", &report.stdout.clone().unwrap_or_default());
-        add_stream(&mut fields, "stderr", &report.stderr.clone().unwrap_or_default());
+        add_stream(
+            &mut fields,
+            "stdout",
+            &report.stdout.clone().unwrap_or_default(),
+        );
+        add_stream(
+            &mut fields,
+            "stderr",
+            &report.stderr.clone().unwrap_or_default(),
+        );
         fields["truncated"] = report.is_truncated().into();
     }
     let optional = [
@@ -101,10 +109,19 @@ pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
         ("value", report.whole_value()),
         ("file", file.map(|file| file.to_string_lossy().into())),
         ("error", report.error.as_ref().map(problem)),
-        ("phase", (!report.phase.is_empty()).then(|| report.phase.clone().into())),
-        ("undone_by", (!result.undone_by.is_empty()).then(|| result.undone_by.clone().into())),
+        (
+            "phase",
+            (!report.phase.is_empty()).then(|| report.phase.clone().into()),
+        ),
+        (
+            "undone_by",
+            (!result.undone_by.is_empty()).then(|| result.undone_by.clone().into()),
+        ),
         ("late", result.late.then_some(true.into())),
-        ("duration_ms", (report.duration_ms > 0 || report.stdout.is_some()).then(|| report.duration_ms.into())),
+        (
+            "duration_ms",
+            (report.duration_ms > 0 || report.stdout.is_some()).then(|| report.duration_ms.into()),
+        ),
     ];
     optional
         .into_iter()
@@ -120,6 +137,7 @@ fn add_stream(fields: &mut Value, name: &str, captured: &Captured) {
         fields[format!("{name}_base64")] = BASE64.encode(&bytes).into();
     }
     if captured.omitted > 0 {
-        fields[format!("{name}_cut")] = json!({ "at": captured.head.len(), "bytes": captured.omitted });
+        fields[format!("{name}_cut")] =
+            json!({ "at": captured.head.len(), "bytes": captured.omitted });
     }
 }

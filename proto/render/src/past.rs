@@ -22,19 +22,36 @@ pub struct Past {
 
 impl Past {
     pub fn of(board: Board) -> Result<Self, Problem> {
-        let (id, body) = (board.id(), board.job.as_ref().and_then(|job| job.body.clone()).unwrap_or_default());
+        let (id, body) = (
+            board.id(),
+            board
+                .job
+                .as_ref()
+                .and_then(|job| job.body.clone())
+                .unwrap_or_default(),
+        );
         let work = match body.operation.as_str() {
             "change" => serde_json::from_str(&body.params).map(Work::Change),
             "run" => serde_json::from_str(&body.params).map(Work::Command),
-            _ => return Err(Problem::invalid(format!("{id} is neither a change nor a command; leave it out"))),
+            _ => {
+                return Err(Problem::invalid(format!(
+                    "{id} is neither a change nor a command; leave it out"
+                )));
+            }
         };
-        Ok(Self { board, work: work.map_err(Problem::invalid)? })
+        Ok(Self {
+            board,
+            work: work.map_err(Problem::invalid)?,
+        })
     }
 
     /// Later jobs may have gone ahead while it awaited approval.
     pub fn began_unix_ms(&self) -> u64 {
         let Some(job) = &self.board.job else { return 0 };
-        job.approvals.iter().find(|it| it.round == 0).map_or(job.created_unix_ms, |approval| approval.unix_ms)
+        job.approvals
+            .iter()
+            .find(|it| it.round == 0)
+            .map_or(job.created_unix_ms, |approval| approval.unix_ms)
     }
 }
 
@@ -55,8 +72,16 @@ pub fn script_of(command: &Command) -> String {
         (None, _) => join(words.collect()),
         (Some(script), []) if !script.starts_with("#!") => script.clone(),
         (Some(script), _) => {
-            let interpreter = script.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or("bash").trim();
-            format!("{interpreter} <(printf %s {}) {}", join(vec![script]), join(words.collect()))
+            let interpreter = script
+                .strip_prefix("#!")
+                .and_then(|rest| rest.lines().next())
+                .unwrap_or("bash")
+                .trim();
+            format!(
+                "{interpreter} <(printf %s {}) {}",
+                join(vec![script]),
+                join(words.collect())
+            )
         }
     }
 }

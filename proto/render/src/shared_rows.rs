@@ -1,15 +1,15 @@
 //! The values of many nodes, with each distinct row kept once.
 //!
-//! Servers of one fleet list nearly the same packages and services, but seldom exactly the same, so sharing whole
-//! values would save little.
+//! Servers of one fleet list nearly the same packages and services, but seldom exactly the same, so
+//! sharing whole values would save little.
 
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
-/// Where one object of a JSON list ends and the next begins. A cut inside a string does no harm, because the
-/// pieces are only ever joined again.
+/// Where one object of a JSON list ends and the next begins. A cut inside a string does no harm,
+/// because the pieces are only ever joined again.
 const ROW_END: &str = "},";
 
 #[derive(Default, Clone)]
@@ -46,7 +46,13 @@ impl SharedRows {
     }
 
     pub(crate) fn get(&self, node_id: &str) -> Option<String> {
-        Some(self.by_node.get(node_id)?.iter().map(|number| &*self.rows[number]).collect())
+        Some(
+            self.by_node
+                .get(node_id)?
+                .iter()
+                .map(|number| &*self.rows[number])
+                .collect(),
+        )
     }
 
     fn number_of(&mut self, row: &str) -> usize {

@@ -16,7 +16,13 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(raw: bool) -> Self {
-        Self { raw, offset: 0, partial: Vec::new(), after_return: false, mid_line: false }
+        Self {
+            raw,
+            offset: 0,
+            partial: Vec::new(),
+            after_return: false,
+            mid_line: false,
+        }
     }
 
     /// All that history kept, as text.
@@ -32,11 +38,14 @@ impl Transcript {
     /// in raw output, where no mark is possible, a gap is an error.
     pub fn add(&mut self, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>> {
         let gap = offset.saturating_sub(self.offset);
-        let fresh = bytes.get(self.offset.saturating_sub(offset) as usize..).unwrap_or_default();
+        let fresh = bytes
+            .get(self.offset.saturating_sub(offset) as usize..)
+            .unwrap_or_default();
         self.offset = self.offset.max(offset.saturating_add(bytes.len() as u64));
         if self.raw && gap > 0 {
             return Err(io::Error::other(format!(
-                "the command has ended, but the last {gap} or more bytes of its output could not be fetched"
+                "the command has ended, but the last {gap} or more bytes of its output could not \
+                 be fetched"
             )));
         }
         if self.raw {
@@ -45,20 +54,38 @@ impl Transcript {
         let mut text = String::new();
         if gap > 0 {
             text = self.flush();
-            let break_line = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
-            let _ = writeln!(text, "{break_line}[drover: {gap} bytes cut here; --raw cuts nothing]");
+            let break_line = if std::mem::take(&mut self.mid_line) {
+                "\n"
+            } else {
+                ""
+            };
+            let _ = writeln!(
+                text,
+                "{break_line}[drover: {gap} bytes cut here; --raw cuts nothing]"
+            );
         }
         Ok((text + &self.decode(fresh)).into_bytes())
     }
 
     /// What remains to be printed, given the stream as history kept it.
     pub fn finish(&mut self, captured: &Captured) -> io::Result<Vec<u8>> {
-        if !self.raw && self.offset == 0 && captured.omitted > 0 && captured.omitted == captured.written() {
+        if !self.raw
+            && self.offset == 0
+            && captured.omitted > 0
+            && captured.omitted == captured.written()
+        {
             self.offset = captured.omitted;
-            return Ok(format!("[drover: history has kept none of these {} bytes]\n", captured.omitted).into_bytes());
+            return Ok(format!(
+                "[drover: history has kept none of these {} bytes]\n",
+                captured.omitted
+            )
+            .into_bytes());
         }
         let head = self.add(0, &captured.head)?;
-        let tail = self.add(captured.written() - captured.tail.len() as u64, &captured.tail)?;
+        let tail = self.add(
+            captured.written() - captured.tail.len() as u64,
+            &captured.tail,
+        )?;
         Ok([head, tail, self.flush().into_bytes()].concat())
     }
 
@@ -76,13 +103,19 @@ impl Transcript {
             self.partial = chunk.invalid().to_vec();
             self.after_return &= self.partial.is_empty();
         }
-        self.mid_line = text.chars().next_back().map_or(self.mid_line, |last| last != '\n');
+        self.mid_line = text
+            .chars()
+            .next_back()
+            .map_or(self.mid_line, |last| last != '\n');
         text
     }
 
     /// A carriage return could overwrite what is on its line, so it starts a new one instead.
     fn with_plain_line_ends(&mut self, text: &str) -> String {
-        let rest = text.strip_prefix('\n').filter(|_| self.after_return).unwrap_or(text);
+        let rest = text
+            .strip_prefix('\n')
+            .filter(|_| self.after_return)
+            .unwrap_or(text);
         self.after_return = text.ends_with('\r');
         rest.replace("\r\n", "\n").replace('\r', "\n")
     }
@@ -96,15 +129,31 @@ mod tests {
     use super::*;
 
     fn whole(bytes: &[u8]) -> Captured {
-        Captured { head: bytes.to_vec().into(), ..Captured::default() }
+        Captured {
+            head: bytes.to_vec().into(),
+            ..Captured::default()
+        }
     }
 
     #[test]
     fn bytes_that_are_not_text_are_spelled_out_and_a_cut_is_measured() {
-        assert_eq!(Transcript::of(&whole(b"\xff\xfeok\r\n\x1b[2J\xc3")), "\\xff\\xfeok\n\\x1b[2J\\xc3");
-        let cut = Captured { omitted: 70, tail: "z\n".into(), ..whole(b"a") };
-        assert_eq!(Transcript::of(&cut), "a\n[drover: 70 bytes cut here; --raw cuts nothing]\nz\n");
-        assert_eq!(Transcript::of(&cut.without_bytes()), "[drover: history has kept none of these 73 bytes]\n");
+        assert_eq!(
+            Transcript::of(&whole(b"\xff\xfeok\r\n\x1b[2J\xc3")),
+            "\\xff\\xfeok\n\\x1b[2J\\xc3"
+        );
+        let cut = Captured {
+            omitted: 70,
+            tail: "z\n".into(),
+            ..whole(b"a")
+        };
+        assert_eq!(
+            Transcript::of(&cut),
+            "a\n[drover: 70 bytes cut here; --raw cuts nothing]\nz\n"
+        );
+        assert_eq!(
+            Transcript::of(&cut.without_bytes()),
+            "[drover: history has kept none of these 73 bytes]\n"
+        );
         assert!(Transcript::new(true).finish(&cut).is_err());
     }
 

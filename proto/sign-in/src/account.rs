@@ -25,33 +25,52 @@ pub struct Account {
 
 impl Account {
     pub fn new(store: Store, relay: RelayUrl, preference: Preference) -> Self {
-        Self { store, relay, preference, connection: Mutex::default() }
+        Self {
+            store,
+            relay,
+            preference,
+            connection: Mutex::default(),
+        }
     }
 
     pub fn is_signed_in(&self) -> bool {
-        self.store.get(&self.relay).is_ok_and(|sign_in| sign_in.is_some())
+        self.store
+            .get(&self.relay)
+            .is_ok_and(|sign_in| sign_in.is_some())
     }
 
     pub async fn bookmarks(&self) -> Result<Bookmarks, Problem> {
-        self.call(Empty {}, |mut people, request| async move { people.read_bookmarks(request).await }).await
+        self.call(Empty {}, |mut people, request| async move {
+            people.read_bookmarks(request).await
+        })
+        .await
     }
 
     /// False if they have changed since that version was read.
     pub async fn replace_bookmarks(&self, bookmarks: Bookmarks) -> Result<bool, Problem> {
-        match self.call(bookmarks, |mut people, request| async move { people.write_bookmarks(request).await }).await {
+        match self
+            .call(bookmarks, |mut people, request| async move {
+                people.write_bookmarks(request).await
+            })
+            .await
+        {
             Err(problem) if problem.code == "stale" => Ok(false),
             written => written.map(|_| true),
         }
     }
 
     pub async fn pairing_ticket(&self, pairing: AccountPairing) -> Result<String, Problem> {
-        let issuing =
-            self.call(pairing, |mut people, request| async move { people.issue_pairing_ticket(request).await });
+        let issuing = self.call(pairing, |mut people, request| async move {
+            people.issue_pairing_ticket(request).await
+        });
         Ok(issuing.await?.ticket)
     }
 
     pub async fn check_pairing(&self, pairing: AccountPairing) -> Result<PairingVerdict, Problem> {
-        self.call(pairing, |mut people, request| async move { people.check_pairing_ticket(request).await }).await
+        self.call(pairing, |mut people, request| async move {
+            people.check_pairing_ticket(request).await
+        })
+        .await
     }
 
     /// It is repeated only if the relay refused its token, and so did nothing.
@@ -60,7 +79,10 @@ impl Account {
         message: M,
         rpc: impl Fn(PeopleClient<Connection>, Request<M>) -> F,
     ) -> Result<T, Problem> {
-        let sign_in = self.store.get(&self.relay)?.ok_or_else(|| not_signed_in(Some(&self.relay)))?;
+        let sign_in = self
+            .store
+            .get(&self.relay)?
+            .ok_or_else(|| not_signed_in(Some(&self.relay)))?;
         let connection = self.connection(&sign_in).await?;
         let attempt = |token: &str| {
             let mut request = Request::new(message.clone());
@@ -70,7 +92,13 @@ impl Account {
         let token = self.store.access_token(&sign_in, &connection).await?;
         match attempt(&token).await {
             Err(problem) if problem.code == code::NOT_SIGNED_IN => {
-                attempt(&self.store.replace_rejected(&self.relay, &token, &connection).await?).await
+                attempt(
+                    &self
+                        .store
+                        .replace_rejected(&self.relay, &token, &connection)
+                        .await?,
+                )
+                .await
             }
             answer => answer,
         }
@@ -87,6 +115,14 @@ impl Account {
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Problem> {
-    let late = |_| Problem::new(code::UNREACHABLE, "the relay did not answer in time; try again");
-    Ok(timeout(CALL_TIMEOUT, call).await.map_err(late)??.into_inner())
+    let late = |_| {
+        Problem::new(
+            code::UNREACHABLE,
+            "the relay did not answer in time; try again",
+        )
+    };
+    Ok(timeout(CALL_TIMEOUT, call)
+        .await
+        .map_err(late)??
+        .into_inner())
 }

@@ -1,6 +1,8 @@
 //! Waiting for a browser to come back from the relay's sign-in page.
 
-use std::{convert::Infallible, future::pending, io, net::Ipv4Addr, sync::OnceLock, time::Duration};
+use std::{
+    convert::Infallible, future::pending, io, net::Ipv4Addr, sync::OnceLock, time::Duration,
+};
 
 use drover_proto::{code, time::rough, v1::Problem};
 use http::{Request, Response, StatusCode, header};
@@ -31,8 +33,13 @@ pub(crate) struct Landing {
 
 impl Landing {
     pub(crate) async fn bind() -> Result<Self, Problem> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
-        Ok(Self { port: listener.local_addr().map_err(cannot_listen)?.port(), listener })
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .map_err(cannot_listen)?;
+        Ok(Self {
+            port: listener.local_addr().map_err(cannot_listen)?.port(),
+            listener,
+        })
     }
 
     /// Closes the port when it returns.
@@ -72,7 +79,9 @@ async fn visit(stream: TcpStream, expected: Expected) -> Option<Answer> {
         let page = page(answer.map(|answer| found.get_or_init(|| answer)));
         async { Ok::<_, Infallible>(page) }
     });
-    let serving = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+    let serving = http1::Builder::new()
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), service);
     // A code that arrived is good even if the browser left before the reply.
     let _ = timeout(VISIT_TIMEOUT, serving).await;
     found.into_inner()
@@ -80,13 +89,25 @@ async fn visit(stream: TcpStream, expected: Expected) -> Option<Answer> {
 
 fn page(answer: Option<&Answer>) -> Response<String> {
     let (status, text) = match answer {
-        Some(Ok(_)) => (StatusCode::OK, "Drover has your answer. Close this tab and go back to the terminal.\n"),
-        Some(Err(_)) => (StatusCode::OK, "The relay refused the sign-in. The terminal says why.\n"),
-        None => (StatusCode::NOT_FOUND, "This is not the sign-in that Drover is waiting for.\n"),
+        Some(Ok(_)) => (
+            StatusCode::OK,
+            "Drover has your answer. Close this tab and go back to the terminal.\n",
+        ),
+        Some(Err(_)) => (
+            StatusCode::OK,
+            "The relay refused the sign-in. The terminal says why.\n",
+        ),
+        None => (
+            StatusCode::NOT_FOUND,
+            "This is not the sign-in that Drover is waiting for.\n",
+        ),
     };
     let mut response = Response::new(text.to_owned());
     *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain; charset=utf-8"));
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        header::HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
     response
 }
 
@@ -96,12 +117,16 @@ async fn pasted(expected: &Expected, console: &impl Console) -> Answer {
     while let Some(line) = console.line().await {
         match expected.answer_in(&line) {
             Some(answer) => return answer,
-            None => console.say("That is not from this sign-in. Paste the whole address, from http://127.0.0.1: "),
+            None => console.say(
+                "That is not from this sign-in. Paste the whole address, from http://127.0.0.1: ",
+            ),
         }
     }
     pending().await
 }
 
 fn cannot_listen(error: io::Error) -> Problem {
-    Problem::invalid(format!("cannot listen on loopback for the browser ({error}); sign in with --user instead"))
+    Problem::invalid(format!(
+        "cannot listen on loopback for the browser ({error}); sign in with --user instead"
+    ))
 }

@@ -60,13 +60,21 @@ impl SignIn {
 
 impl Scope {
     pub fn name(self) -> &'static str {
-        if self == Self::Node { "node" } else { "operator" }
+        if self == Self::Node {
+            "node"
+        } else {
+            "operator"
+        }
     }
 }
 
 impl Tokens {
     fn new(access_token: String, refresh_token: String, expires_in: Duration) -> Self {
-        Self { access_token, refresh_token, expires_at_ms: unix_ms().saturating_add(millis(expires_in)) }
+        Self {
+            access_token,
+            refresh_token,
+            expires_at_ms: unix_ms().saturating_add(millis(expires_in)),
+        }
     }
 
     fn is_fresh(&self) -> bool {
@@ -76,6 +84,8 @@ impl Tokens {
 
 impl fmt::Debug for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tokens").field("expires_at_ms", &self.expires_at_ms).finish_non_exhaustive()
+        f.debug_struct("Tokens")
+            .field("expires_at_ms", &self.expires_at_ms)
+            .finish_non_exhaustive()
     }
 }

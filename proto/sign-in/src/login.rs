@@ -1,7 +1,9 @@
 //! Starting and ending a sign-in.
 
 use drover_proto::{code, v1::Problem};
-use drover_transport::{ConnectError, Connection, Dialer, Fingerprint, Preference, RelayUrl, Trust};
+use drover_transport::{
+    ConnectError, Connection, Dialer, Fingerprint, Preference, RelayUrl, Trust,
+};
 
 use crate::{
     Console, Scope, SignIn, Store, Tokens,
@@ -21,7 +23,12 @@ const UNUSED_CALLBACK_PORT: u16 = 1;
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Login {
     /// Trust the relay whose CA has this fingerprint, as the relay prints it when it starts
-    #[arg(long = "ca-fingerprint", alias = "fingerprint", env = "DROVER_CA_FINGERPRINT", value_name = "SHA256")]
+    #[arg(
+        long = "ca-fingerprint",
+        alias = "fingerprint",
+        env = "DROVER_CA_FINGERPRINT",
+        value_name = "SHA256"
+    )]
     pub fingerprint: Option<Fingerprint>,
     /// Sign in as this person, in the terminal [default: owner]
     #[arg(long, value_name = "NAME")]
@@ -72,13 +79,20 @@ pub async fn login_on(
     if scope == Scope::Operator {
         store.check_context(&url)?;
     }
-    let (dialer, connection) =
-        trusted(console, store, Dialer::new(url, Trust::default()).preferring(preference), how).await?;
+    let (dialer, connection) = trusted(
+        console,
+        store,
+        Dialer::new(url, Trust::default()).preferring(preference),
+        how,
+    )
+    .await?;
     let has_provider = oauth::has_provider(&connection).await?;
     let bearings = oauth::bearings(&connection).await.unwrap_or_default();
     connection.close().await;
     let tokens = match how.way(console, &dialer.trust, has_provider) {
-        Way::Terminal => in_terminal(console, &dialer, scope, how, user(console, how).await?).await?,
+        Way::Terminal => {
+            in_terminal(console, &dialer, scope, how, user(console, how).await?).await?
+        }
         Way::Browser => in_browser(console, &dialer, scope).await?,
         Way::DeviceCode => by_code(console, &dialer, scope).await?,
         Way::CodeOrTerminal => by_code_or_in_terminal(console, &dialer, scope, how).await?,
@@ -93,15 +107,17 @@ pub async fn login_on(
     let stored = store.insert(&sign_in).await;
     let unwanted = match &stored {
         // Under another CA this may be another relay, which must not see the old token.
-        Ok(replaced) => {
-            replaced.as_ref().filter(|old| old.trust == sign_in.trust || old.trust.overlaps(&sign_in.trust))
-        }
+        Ok(replaced) => replaced
+            .as_ref()
+            .filter(|old| old.trust == sign_in.trust || old.trust.overlaps(&sign_in.trust)),
         Err(_) => Some(&sign_in),
     };
     if let Some(unwanted) = unwanted
         && let Err(problem) = revoke(&dialer, &unwanted.tokens).await
     {
-        console.say(&format!("A sign-in that is no longer needed is left to expire: {problem}\n"));
+        console.say(&format!(
+            "A sign-in that is no longer needed is left to expire: {problem}\n"
+        ));
     }
     stored.map(|_| sign_in)
 }
@@ -117,10 +133,14 @@ pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
 
 /// As [`logout`], for any of the store's sign-ins.
 pub async fn end(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
-    let (revoked, url) = (revoke(&sign_in.dialer(), &sign_in.tokens).await, sign_in.url);
+    let (revoked, url) = (
+        revoke(&sign_in.dialer(), &sign_in.tokens).await,
+        sign_in.url,
+    );
     store.forget(&url).await?;
     revoked.map(|()| url).map_err(|problem| {
-        let state = "signed out on this machine, but the relay was not told and keeps the sign-in until it expires";
+        let state = "signed out on this machine, but the relay was not told and keeps the sign-in \
+                     until it expires";
         Problem::new(code::UNREACHABLE, format!("{state}: {problem}"))
     })
 }
@@ -149,10 +169,17 @@ async fn trusted(
     how: &Login,
 ) -> Result<(Dialer, Connection), Problem> {
     let remembered = store.trust(&dialer.url)?;
-    let known = how.fingerprint.map(|pin| Trust { pins: vec![pin] }).or(remembered);
+    let known = how
+        .fingerprint
+        .map(|pin| Trust { pins: vec![pin] })
+        .or(remembered);
     let is_first_visit = known.is_none();
     dialer.trust = known.unwrap_or_default();
-    let connect = async |dialer: &Dialer| dialer.connect_when_there_is_room(|text| console.say(text)).await;
+    let connect = async |dialer: &Dialer| {
+        dialer
+            .connect_when_there_is_room(|text| console.say(text))
+            .await
+    };
     let connection = match connect(&dialer).await {
         Ok(connection) => connection,
         Err(ConnectError::UnknownCa(shown)) if is_first_visit => {
@@ -160,7 +187,9 @@ async fn trusted(
             dialer.trust.pins.push(shown);
             connect(&dialer).await?
         }
-        Err(ConnectError::UnknownCa(shown) | ConnectError::WrongCa(shown)) if how.fingerprint.is_none() => {
+        Err(ConnectError::UnknownCa(shown) | ConnectError::WrongCa(shown))
+            if how.fingerprint.is_none() =>
+        {
             return Err(changed_ca(&dialer.url, shown));
         }
         Err(error) => return Err(error.into()),
@@ -168,24 +197,38 @@ async fn trusted(
     Ok((dialer, connection))
 }
 
-async fn confirm(console: &impl Console, url: &RelayUrl, shown: Fingerprint) -> Result<(), Problem> {
+async fn confirm(
+    console: &impl Console,
+    url: &RelayUrl,
+    shown: Fingerprint,
+) -> Result<(), Problem> {
     if console.is_terminal() {
         console.say(&format!(
-            "{url} has a CA that this machine does not know. Its fingerprint is\n  {shown}\n\
-             Is that what the relay printed when it started? [y/N] "
+            "{url} has a CA that this machine does not know. Its fingerprint is\n  {shown}\nIs \
+             that what the relay printed when it started? [y/N] "
         ));
-        if console.line().await.is_some_and(|line| matches!(line.to_ascii_lowercase().as_str(), "y" | "yes")) {
+        if console
+            .line()
+            .await
+            .is_some_and(|line| matches!(line.to_ascii_lowercase().as_str(), "y" | "yes"))
+        {
             return Ok(());
         }
     }
-    let advice = format!("if the relay printed the same fingerprint when it started, pass --ca-fingerprint {shown}");
-    Err(Problem::new(UNTRUSTED_RELAY, format!("{url} has a CA that this machine does not know; {advice}")))
+    let advice = format!(
+        "if the relay printed the same fingerprint when it started, pass --ca-fingerprint {shown}"
+    );
+    Err(Problem::new(
+        UNTRUSTED_RELAY,
+        format!("{url} has a CA that this machine does not know; {advice}"),
+    ))
 }
 
 fn changed_ca(url: &RelayUrl, shown: Fingerprint) -> Problem {
     let message = format!(
-        "the CA of {url} has changed since the last sign-in (it now shows {shown}); either the relay was set up anew \
-         or someone is in between, so get the fingerprint from its admin and pass that with --ca-fingerprint"
+        "the CA of {url} has changed since the last sign-in (it now shows {shown}); either the \
+         relay was set up anew or someone is in between, so get the fingerprint from its admin \
+         and pass that with --ca-fingerprint"
     );
     Problem::new(UNTRUSTED_RELAY, message)
 }
@@ -199,17 +242,33 @@ async fn in_terminal(
     mut name: String,
 ) -> Result<Tokens, Problem> {
     let flow = Flow::start(&dialer.url, scope, UNUSED_CALLBACK_PORT)?;
-    let mut tries_left = if how.password_stdin { 1 } else { PASSWORD_TRIES };
+    let mut tries_left = if how.password_stdin {
+        1
+    } else {
+        PASSWORD_TRIES
+    };
     loop {
-        let password = console.password(how.password_stdin, format!("Password for {name} at {}: ", dialer.url)).await?;
+        let password = console
+            .password(
+                how.password_stdin,
+                format!("Password for {name} at {}: ", dialer.url),
+            )
+            .await?;
         let submit = async |totp: String| {
             let connection = dialer.connect().await?;
-            let code = flow.submit(&connection, [("user", &name), ("password", &password), ("totp", &totp)]).await?;
+            let code = flow
+                .submit(
+                    &connection,
+                    [("user", &name), ("password", &password), ("totp", &totp)],
+                )
+                .await?;
             Ok::<_, Problem>((code, connection))
         };
         tries_left -= 1;
         let submitted = match submit(how.totp.clone().unwrap_or_default()).await {
-            Err(problem) if problem.code == TOTP_REQUIRED => submit(totp(console, problem).await?).await,
+            Err(problem) if problem.code == TOTP_REQUIRED => {
+                submit(totp(console, problem).await?).await
+            }
             submitted => submitted,
         };
         match submitted {
@@ -229,7 +288,11 @@ async fn totp(console: &impl Console, asked: Problem) -> Result<String, Problem>
         return Err(missing);
     }
     console.say("One-time code: ");
-    console.line().await.filter(|line| !line.is_empty()).ok_or(missing)
+    console
+        .line()
+        .await
+        .filter(|line| !line.is_empty())
+        .ok_or(missing)
 }
 
 async fn user(console: &impl Console, how: &Login) -> Result<String, Problem> {
@@ -237,14 +300,28 @@ async fn user(console: &impl Console, how: &Login) -> Result<String, Problem> {
         return Ok(how.user.as_deref().unwrap_or(DEFAULT_USER).to_owned());
     }
     console.say(&format!("User [{DEFAULT_USER}]: "));
-    let typed = console.line().await.ok_or_else(|| Problem::invalid("no user was given; type one, or pass --user"))?;
-    Ok(if typed.is_empty() { DEFAULT_USER.to_owned() } else { typed })
+    let typed = console
+        .line()
+        .await
+        .ok_or_else(|| Problem::invalid("no user was given; type one, or pass --user"))?;
+    Ok(if typed.is_empty() {
+        DEFAULT_USER.to_owned()
+    } else {
+        typed
+    })
 }
 
-async fn in_browser(console: &impl Console, dialer: &Dialer, scope: Scope) -> Result<Tokens, Problem> {
+async fn in_browser(
+    console: &impl Console,
+    dialer: &Dialer,
+    scope: Scope,
+) -> Result<Tokens, Problem> {
     let landing = Landing::bind().await?;
     let flow = Flow::start(&dialer.url, scope, landing.port)?;
-    console.say(&format!("Sign in at this address:\n\n  {}\n\n", flow.address));
+    console.say(&format!(
+        "Sign in at this address:\n\n  {}\n\n",
+        flow.address
+    ));
     warn_of_private_ca(console, dialer);
     if console.has_display() {
         console.open(flow.address.as_str());
@@ -284,8 +361,10 @@ async fn by_code_or_in_terminal(
 
 fn warn_of_private_ca(console: &impl Console, dialer: &Dialer) {
     if !dialer.trust.pins.is_empty() {
-        console
-            .say("A browser warns about this relay's CA unless it was given it. A password needs none: use --user.\n");
+        console.say(
+            "A browser warns about this relay's CA unless it was given it. A password needs none: \
+             use --user.\n",
+        );
     }
 }
 

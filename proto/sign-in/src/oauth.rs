@@ -6,10 +6,13 @@ use drover_proto::{code, text::inert_line, time::rough, v1::Problem};
 use drover_transport::{Connection, RelayUrl};
 use http::{Request, StatusCode, header};
 use oauth2::{
-    AsyncHttpClient, AuthUrl, AuthorizationCode, ClientId, CsrfToken, EndpointNotSet, EndpointSet, HttpRequest,
-    HttpResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, RevocationUrl,
-    TokenResponse, TokenUrl,
-    basic::{BasicClient, BasicErrorResponse, BasicErrorResponseType, BasicRequestTokenError, BasicTokenResponse},
+    AsyncHttpClient, AuthUrl, AuthorizationCode, ClientId, CsrfToken, EndpointNotSet, EndpointSet,
+    HttpRequest, HttpResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken,
+    RequestTokenError, RevocationUrl, TokenResponse, TokenUrl,
+    basic::{
+        BasicClient, BasicErrorResponse, BasicErrorResponseType, BasicRequestTokenError,
+        BasicTokenResponse,
+    },
 };
 use url::{Url, form_urlencoded};
 
@@ -44,13 +47,27 @@ impl Flow {
         let client = client(url)?.set_redirect_uri(redirect.map_err(Problem::invalid)?);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let scope = oauth2::Scope::new(scope.name().to_owned());
-        let (address, state) =
-            client.authorize_url(CsrfToken::new_random).add_scope(scope).set_pkce_challenge(challenge).url();
-        Ok(Self { client, address, expected: Expected { state: state.into_secret() }, verifier })
+        let (address, state) = client
+            .authorize_url(CsrfToken::new_random)
+            .add_scope(scope)
+            .set_pkce_challenge(challenge)
+            .url();
+        Ok(Self {
+            client,
+            address,
+            expected: Expected {
+                state: state.into_secret(),
+            },
+            verifier,
+        })
     }
 
     /// Submits the sign-in page's form as a browser would, and returns the code.
-    pub(crate) async fn submit(&self, connection: &Connection, typed: [(&str, &str); 3]) -> Result<String, Problem> {
+    pub(crate) async fn submit(
+        &self,
+        connection: &Connection,
+        typed: [(&str, &str); 3],
+    ) -> Result<String, Problem> {
         let form = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(self.address.query_pairs())
             .extend_pairs(typed)
@@ -59,63 +76,122 @@ impl Flow {
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(header::ACCEPT, "application/json")
             .body(form.into_bytes());
-        let response = Http(connection).call(request.map_err(Problem::invalid)?).await.map_err(lost)?;
+        let response = Http(connection)
+            .call(request.map_err(Problem::invalid)?)
+            .await
+            .map_err(lost)?;
         if response.status() != StatusCode::SEE_OTHER {
             let refusal = serde_json::from_slice(response.body());
-            return Err(refusal.map_or_else(|_| strange(&response.status().to_string()), |error| refused(&error)));
+            return Err(refusal.map_or_else(
+                |_| strange(&response.status().to_string()),
+                |error| refused(&error),
+            ));
         }
-        let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+        let location = response
+            .headers()
+            .get(header::LOCATION)
+            .and_then(|location| location.to_str().ok());
         let answer = location.and_then(|location| self.expected.answer_in(location));
         answer.unwrap_or_else(|| Err(strange("a redirect for another sign-in")))
     }
 
-    pub(crate) async fn finish(self, connection: &Connection, code: String) -> Result<Tokens, Problem> {
-        let exchange = self.client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(self.verifier);
-        tokens(exchange.request_async(&Http(connection)).await.map_err(failed)?)
+    pub(crate) async fn finish(
+        self,
+        connection: &Connection,
+        code: String,
+    ) -> Result<Tokens, Problem> {
+        let exchange = self
+            .client
+            .exchange_code(AuthorizationCode::new(code))
+            .set_pkce_verifier(self.verifier);
+        tokens(
+            exchange
+                .request_async(&Http(connection))
+                .await
+                .map_err(failed)?,
+        )
     }
 }
 
 impl Expected {
     /// The code or the refusal in an address; `None` if it does not answer this flow.
     pub(crate) fn answer_in(&self, address: &str) -> Option<Result<String, Problem>> {
-        let (_, query) = address.trim().split_once('?').filter(|(start, _)| start.ends_with(CALLBACK_PATH))?;
-        let field = |name| form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|pair| pair.1);
+        let (_, query) = address
+            .trim()
+            .split_once('?')
+            .filter(|(start, _)| start.ends_with(CALLBACK_PATH))?;
+        let field = |name| {
+            form_urlencoded::parse(query.as_bytes())
+                .find(|(key, _)| key == name)
+                .map(|pair| pair.1)
+        };
         field("state").filter(|state| *state == self.state)?;
         if let Some(error) = field("error") {
-            let code = if error == "temporarily_unavailable" { code::UNREACHABLE } else { code::NOT_SIGNED_IN };
+            let code = if error == "temporarily_unavailable" {
+                code::UNREACHABLE
+            } else {
+                code::NOT_SIGNED_IN
+            };
             let why = inert_line(&field("error_description").unwrap_or(error));
-            return Some(Err(Problem::new(code, format!("the relay refused the sign-in: {why}"))));
+            return Some(Err(Problem::new(
+                code,
+                format!("the relay refused the sign-in: {why}"),
+            )));
         }
         field("code").map(|code| Ok(code.into_owned()))
     }
 }
 
 /// Fails with `NOT_SIGNED_IN` only if the relay says that the token will never work.
-pub(crate) async fn refresh(url: &RelayUrl, connection: &Connection, old: &Tokens) -> Result<Tokens, Problem> {
+pub(crate) async fn refresh(
+    url: &RelayUrl,
+    connection: &Connection,
+    old: &Tokens,
+) -> Result<Tokens, Problem> {
     let token = RefreshToken::new(old.refresh_token.clone());
-    tokens(client(url)?.exchange_refresh_token(&token).request_async(&Http(connection)).await.map_err(failed)?)
+    tokens(
+        client(url)?
+            .exchange_refresh_token(&token)
+            .request_async(&Http(connection))
+            .await
+            .map_err(failed)?,
+    )
 }
 
 /// Whether people sign in somewhere other than at the relay itself.
 pub(crate) async fn has_provider(connection: &Connection) -> Result<bool, Problem> {
     let request = Request::get("/.well-known/oauth-authorization-server").body(Vec::new());
-    let response = Http(connection).call(request.map_err(Problem::invalid)?).await.map_err(lost)?;
+    let response = Http(connection)
+        .call(request.map_err(Problem::invalid)?)
+        .await
+        .map_err(lost)?;
     Ok(serde_json::from_slice::<serde_json::Value>(response.body())
         .is_ok_and(|metadata| metadata["provider"].is_string()))
 }
 
-pub(crate) async fn revoke(url: &RelayUrl, connection: &Connection, tokens: &Tokens) -> Result<(), Problem> {
+pub(crate) async fn revoke(
+    url: &RelayUrl,
+    connection: &Connection,
+    tokens: &Tokens,
+) -> Result<(), Problem> {
     let client = client(url)?;
     let request = client.revoke_token(RefreshToken::new(tokens.refresh_token.clone()).into());
-    request.map_err(Problem::invalid)?.request_async(&Http(connection)).await.map_err(|error| match error {
-        RequestTokenError::Request(error) => lost(error),
-        other => strange(&other.to_string()),
-    })
+    request
+        .map_err(Problem::invalid)?
+        .request_async(&Http(connection))
+        .await
+        .map_err(|error| match error {
+            RequestTokenError::Request(error) => lost(error),
+            other => strange(&other.to_string()),
+        })
 }
 
 pub(crate) fn endpoint(url: &RelayUrl, name: &str) -> Result<Url, Problem> {
-    Url::parse(&format!("{url}/oauth/{name}"))
-        .map_err(|error| Problem::invalid(format!("{url} is not a usable address ({error}); check its host")))
+    Url::parse(&format!("{url}/oauth/{name}")).map_err(|error| {
+        Problem::invalid(format!(
+            "{url} is not a usable address ({error}); check its host"
+        ))
+    })
 }
 
 pub(crate) fn client(url: &RelayUrl) -> Result<Client, Problem> {
@@ -135,10 +211,15 @@ pub(crate) fn failed(error: BasicRequestTokenError<io::Error>) -> Problem {
 }
 
 pub(crate) fn tokens(reply: BasicTokenResponse) -> Result<Tokens, Problem> {
-    let (Some(refresh_token), Some(expires_in)) = (reply.refresh_token(), reply.expires_in()) else {
+    let (Some(refresh_token), Some(expires_in)) = (reply.refresh_token(), reply.expires_in())
+    else {
         return Err(strange("no refresh token, or no lifetime"));
     };
-    Ok(Tokens::new(reply.access_token().secret().clone(), refresh_token.secret().clone(), expires_in))
+    Ok(Tokens::new(
+        reply.access_token().secret().clone(),
+        refresh_token.secret().clone(),
+        expires_in,
+    ))
 }
 
 fn refused(error: &BasicErrorResponse) -> Problem {
@@ -149,18 +230,30 @@ fn refused(error: &BasicErrorResponse) -> Problem {
         BasicErrorResponseType::Extension(_) => code::UNREACHABLE,
         _ => code::INVALID,
     };
-    Problem::new(code, inert_line(error.error_description().map_or(error.error().as_ref(), String::as_str)))
+    Problem::new(
+        code,
+        inert_line(
+            error
+                .error_description()
+                .map_or(error.error().as_ref(), String::as_str),
+        ),
+    )
 }
 
 fn lost(error: io::Error) -> Problem {
     let cause = inert_line(&error.to_string());
-    Problem::new(code::UNREACHABLE, format!("the relay did not answer ({cause}); check the network and try again"))
+    Problem::new(
+        code::UNREACHABLE,
+        format!("the relay did not answer ({cause}); check the network and try again"),
+    )
 }
 
 pub(crate) fn strange(what: &str) -> Problem {
     let what = inert_line(what);
-    let message =
-        format!("the relay gave an unexpected answer ({what}); check that the address is a relay's and try again");
+    let message = format!(
+        "the relay gave an unexpected answer ({what}); check that the address is a relay's and \
+         try again"
+    );
     Problem::new(code::UNREACHABLE, message)
 }
 
@@ -172,15 +265,23 @@ impl<'c> AsyncHttpClient<'c> for Http<'_> {
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
         Box::pin(async move {
-            let timed_out = |_| io::Error::other(format!("nothing came within {}", rough(EXCHANGE_TIMEOUT)));
-            tokio::time::timeout(EXCHANGE_TIMEOUT, self.0.fetch(request)).await.map_err(timed_out)?
+            let timed_out =
+                |_| io::Error::other(format!("nothing came within {}", rough(EXCHANGE_TIMEOUT)));
+            tokio::time::timeout(EXCHANGE_TIMEOUT, self.0.fetch(request))
+                .await
+                .map_err(timed_out)?
         })
     }
 }
 
 /// `None` from a relay that does not say.
 pub(crate) async fn bearings(connection: &Connection) -> Option<drover_proto::v1::Bearings> {
-    let answer =
-        tokio::time::timeout(drover_proto::limits::HEARTBEAT, connection.get("/bearings", 0)).await.ok()?.ok()?;
+    let answer = tokio::time::timeout(
+        drover_proto::limits::HEARTBEAT,
+        connection.get("/bearings", 0),
+    )
+    .await
+    .ok()?
+    .ok()?;
     prost::Message::decode(&answer[..]).ok()
 }

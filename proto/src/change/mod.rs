@@ -1,4 +1,5 @@
-//! The operation that changes a server in typed steps, each of which is previewed, checked and undone.
+//! The operation that changes a server in typed steps, each of which is previewed, checked and
+//! undone.
 
 mod account;
 mod checks;
@@ -39,14 +40,23 @@ pub static CHANGE: Operation = Operation {
     params: &[
         Param::required("steps", Shape::Steps, "What to do, in order"),
         Param::optional("title", Shape::Text, "What to call the change in listings"),
-        Param::optional("check", Shape::Text, "Run this command on each changed node, and undo the node if it fails"),
+        Param::optional(
+            "check",
+            Shape::Text,
+            "Run this command on each changed node, and undo the node if it fails",
+        ),
         Param::optional(
             "verify_url",
             Shape::Text,
-            "Load this page on devices for each changed node, and undo the node if that fails; {node} and {LABEL} are filled in",
+            "Load this page on devices for each changed node, and undo the node if that fails; \
+             {node} and {LABEL} are filled in",
         ),
         Param::optional("verify_text", Shape::Text, "Text that the page must show"),
-        Param::optional("verify_from", Shape::Text, "The devices that load the page; one that is ready unless given"),
+        Param::optional(
+            "verify_from",
+            Shape::Text,
+            "The devices that load the page; one that is ready unless given",
+        ),
         Param::optional(
             "rollback",
             Shape::Flag,
@@ -55,9 +65,14 @@ pub static CHANGE: Operation = Operation {
         Param::optional(
             "revert_after",
             Shape::Duration,
-            "Undo a protected change or an upgrade unless the node opens a new link within this long; 60s unless given",
+            "Undo a protected change or an upgrade unless the node opens a new link within this \
+             long; 60s unless given",
         ),
-        Param::optional("generate", Shape::TextList, "Secrets to make up for each node that has none of that name"),
+        Param::optional(
+            "generate",
+            Shape::TextList,
+            "Secrets to make up for each node that has none of that name",
+        ),
     ],
 };
 
@@ -95,11 +110,18 @@ pub struct Flaw {
 
 impl Flaw {
     fn new(field: &str, why: impl std::fmt::Display) -> Self {
-        Self { step: None, field: field.to_owned(), problem: Problem::invalid(format!("`{field}`: {why}")) }
+        Self {
+            step: None,
+            field: field.to_owned(),
+            problem: Problem::invalid(format!("`{field}`: {why}")),
+        }
     }
 
     fn unsupported(field: &str, why: impl std::fmt::Display) -> Self {
-        Self { problem: Problem::new(code::UNSUPPORTED, why), ..Self::new(field, "") }
+        Self {
+            problem: Problem::new(code::UNSUPPORTED, why),
+            ..Self::new(field, "")
+        }
     }
 }
 
@@ -126,12 +148,19 @@ impl Change {
 
     /// The change that takes back what `job` did.
     pub fn reverting(job: &str) -> Self {
-        let step = [("step", "revert"), ("job", job)].map(|(key, value)| (key.to_owned(), Value::from(value)));
-        Self { steps: vec![step.into_iter().collect()], ..Self::default() }
+        let step = [("step", "revert"), ("job", job)]
+            .map(|(key, value)| (key.to_owned(), Value::from(value)));
+        Self {
+            steps: vec![step.into_iter().collect()],
+            ..Self::default()
+        }
     }
 
     pub fn revert_after(&self) -> Duration {
-        self.revert_after.as_deref().and_then(|text| parse_duration(text).ok()).unwrap_or(DEFAULT_REVERT_AFTER)
+        self.revert_after
+            .as_deref()
+            .and_then(|text| parse_duration(text).ok())
+            .unwrap_or(DEFAULT_REVERT_AFTER)
     }
 
     /// Checks all that can be checked without a node.
@@ -142,26 +171,41 @@ impl Change {
             let mut check = || {
                 let step = Step::parse(fields, &|_| Ok("0".to_owned()))?;
                 if let Some(unknown) = step.if_changed.iter().find(|name| !names.contains(*name)) {
-                    return Err(Flaw::new("if_changed", format!("no earlier step has the name {unknown:?}")));
+                    return Err(Flaw::new(
+                        "if_changed",
+                        format!("no earlier step has the name {unknown:?}"),
+                    ));
                 }
                 if matches!(step.action, Action::Reboot) && index + 1 < self.steps.len() {
-                    return Err(Flaw::new("step", "a reboot must be the last step; put what follows in another plan"));
+                    return Err(Flaw::new(
+                        "step",
+                        "a reboot must be the last step; put what follows in another plan",
+                    ));
                 }
                 names.extend(step.name);
                 Ok(())
             };
-            check().map_err(|flaw| Flaw { step: Some(index), ..flaw })?;
+            check().map_err(|flaw| Flaw {
+                step: Some(index),
+                ..flaw
+            })?;
         }
         Ok(())
     }
 
     fn validate_settings(&self) -> Result<(), Flaw> {
         if !(1..=MAX_STEPS).contains(&self.steps.len()) {
-            return Err(Flaw::new("steps", format!("a change has 1 to {MAX_STEPS} steps")));
+            return Err(Flaw::new(
+                "steps",
+                format!("a change has 1 to {MAX_STEPS} steps"),
+            ));
         }
         for (field, text) in [("check", &self.check), ("verify_text", &self.verify_text)] {
             if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
-                return Err(Flaw::new(field, "it is empty (is a variable unset?), and so would always pass"));
+                return Err(Flaw::new(
+                    field,
+                    "it is empty (is a variable unset?), and so would always pass",
+                ));
             }
             checks::refuse_secrets(field, text.as_deref().unwrap_or_default())?;
         }
@@ -169,8 +213,15 @@ impl Change {
             None if self.verify_text.is_some() || self.verify_from.is_some() => {
                 return Err(Flaw::new("verify_url", "name the page to verify"));
             }
-            Some(url) if !["http://", "https://"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme)) => {
-                return Err(Flaw::new("verify_url", "start the address with http:// or https://"));
+            Some(url)
+                if !["http://", "https://"]
+                    .iter()
+                    .any(|scheme| url.to_ascii_lowercase().starts_with(scheme)) =>
+            {
+                return Err(Flaw::new(
+                    "verify_url",
+                    "start the address with http:// or https://",
+                ));
             }
             url => checks::refuse_secrets("verify_url", url.as_deref().unwrap_or_default())?,
         }
@@ -189,13 +240,27 @@ impl Change {
 
 /// The placeholders of one step.
 pub fn placeholders_of(step: &Params) -> BTreeSet<Placeholder<'_>> {
-    let values = step.values().filter(|_| step.get("literal").is_none_or(|literal| literal != true));
-    let texts = values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-    texts.filter_map(Value::as_str).flat_map(placeholders::find).collect()
+    let values = step
+        .values()
+        .filter(|_| step.get("literal").is_none_or(|literal| literal != true));
+    let texts = values.flat_map(|value| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    });
+    texts
+        .filter_map(Value::as_str)
+        .flat_map(placeholders::find)
+        .collect()
 }
 
 pub(crate) fn summary(params: &Params) -> String {
-    let steps = params.get("steps").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object);
+    let steps = params
+        .get("steps")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object);
     let text = match params.get("title").and_then(Value::as_str) {
         Some(title) => format!("apply {title}"),
         None => steps.map(kinds::headline).collect::<Vec<_>>().join("; "),
@@ -210,7 +275,10 @@ mod tests {
     use super::*;
 
     fn flaw(change: Value) -> (Option<usize>, String) {
-        let flaw = serde_json::from_value::<Change>(change).unwrap().validate().unwrap_err();
+        let flaw = serde_json::from_value::<Change>(change)
+            .unwrap()
+            .validate()
+            .unwrap_err();
         (flaw.step, flaw.field)
     }
 
@@ -220,28 +288,71 @@ mod tests {
         for (step, field) in [
             (json!({"step": "write", "path": "a", "content": ""}), "path"),
             (json!({"step": "write", "path": "/a"}), "content"),
-            (json!({"step": "write", "path": "/a/", "content": ""}), "path"),
+            (
+                json!({"step": "write", "path": "/a/", "content": ""}),
+                "path",
+            ),
             (
                 json!({"step": "write", "path": "/a", "base64": data_encoding::BASE64.encode(b"caf\xe9 {{node}}")}),
                 "base64",
             ),
-            (json!({"step": "write", "path": "/a", "content": "", "mode": "999"}), "mode"),
-            (json!({"step": "write", "path": "/a", "content": "", "if_sha256": "abc"}), "if_sha256"),
-            (json!({"step": "write", "path": "/a", "content": "", "colour": "red"}), "colour"),
-            (json!({"step": "write", "path": "/{{secret:db}}", "content": ""}), "path"),
-            (json!({"step": "edit", "path": "/a", "old": "", "new": "b"}), "old"),
-            (json!({"step": "service", "service": "ng*", "action": "stop"}), "service"),
-            (json!({"step": "service", "service": "a", "action": "stop", "if_changed": ["b"]}), "if_changed"),
+            (
+                json!({"step": "write", "path": "/a", "content": "", "mode": "999"}),
+                "mode",
+            ),
+            (
+                json!({"step": "write", "path": "/a", "content": "", "if_sha256": "abc"}),
+                "if_sha256",
+            ),
+            (
+                json!({"step": "write", "path": "/a", "content": "", "colour": "red"}),
+                "colour",
+            ),
+            (
+                json!({"step": "write", "path": "/{{secret:db}}", "content": ""}),
+                "path",
+            ),
+            (
+                json!({"step": "edit", "path": "/a", "old": "", "new": "b"}),
+                "old",
+            ),
+            (
+                json!({"step": "service", "service": "ng*", "action": "stop"}),
+                "service",
+            ),
+            (
+                json!({"step": "service", "service": "a", "action": "stop", "if_changed": ["b"]}),
+                "if_changed",
+            ),
             (json!({"step": "package", "packages": ["-o"]}), "packages"),
-            (json!({"step": "package", "packages": ["nginx-"]}), "packages"),
-            (json!({"step": "database", "database": "a", "user": "a", "password": "hunter2"}), "password"),
-            (json!({"step": "run", "command": "echo {{secret:db}}"}), "command"),
+            (
+                json!({"step": "package", "packages": ["nginx-"]}),
+                "packages",
+            ),
+            (
+                json!({"step": "database", "database": "a", "user": "a", "password": "hunter2"}),
+                "password",
+            ),
+            (
+                json!({"step": "run", "command": "echo {{secret:db}}"}),
+                "command",
+            ),
             (json!({"step": "run", "command": "id", "when": ","}), "when"),
             (json!({"step": "levitate"}), "step"),
         ] {
-            assert_eq!(flaw(json!({"steps": [good, step]})), (Some(1), field.to_owned()), "{step}");
+            assert_eq!(
+                flaw(json!({"steps": [good, step]})),
+                (Some(1), field.to_owned()),
+                "{step}"
+            );
         }
-        assert_eq!(flaw(json!({"steps": [{"step": "reboot"}, good]})), (Some(0), "step".to_owned()));
-        assert_eq!(flaw(json!({"steps": [good], "check": " "})), (None, "check".to_owned()));
+        assert_eq!(
+            flaw(json!({"steps": [{"step": "reboot"}, good]})),
+            (Some(0), "step".to_owned())
+        );
+        assert_eq!(
+            flaw(json!({"steps": [good], "check": " "})),
+            (None, "check".to_owned())
+        );
     }
 }

@@ -1,8 +1,8 @@
-//! Finds a secret that a line shows whole although it was not written in one piece: after a typing mistake has been
-//! rubbed out, or between quotes that the prompt draws again after each key.
+//! Finds a secret that a line shows whole although it was not written in one piece: after a typing
+//! mistake has been rubbed out, or between quotes that the prompt draws again after each key.
 //!
-//! Each line editor moves its cursor in its own way. All that they share is that the cursor steps back, and that the
-//! secret then goes on where the text does.
+//! Each line editor moves its cursor in its own way. All that they share is that the cursor steps
+//! back, and that the secret then goes on where the text does.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ use super::{
 
 /// A line is held back until it ends, or until it is this long. Its older half then goes on.
 const MAX_LINE_BYTES: usize = 2048;
-/// How many stretches of text may come between two pieces of a secret. With more, ordinary text could pass for one.
+/// How many stretches of text may come between two pieces of a secret. With more, ordinary text
+/// could pass for one.
 const MAX_DETOURS: usize = 6;
 
 /// Text between two steps back, each byte with its place in the whole text.
@@ -23,7 +24,11 @@ type Stretch = Vec<(u8, usize)>;
 
 /// Where the part of the text starts that may yet be corrected.
 pub(super) fn open_from(text: &[u8]) -> usize {
-    match text.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1) {
+    match text
+        .iter()
+        .rposition(|byte| *byte == b'\n')
+        .map_or(0, |end| end + 1)
+    {
         start if text.len() - start > MAX_LINE_BYTES => text.len() - MAX_LINE_BYTES / 2,
         start => start,
     }
@@ -41,12 +46,18 @@ pub(super) fn find(masker: &Masker, text: &[u8]) -> Found {
     let (mut spans, mut line) = (Vec::new(), vec![Stretch::new()]);
     for (at, is_control) in control_bytes(text).enumerate() {
         match text[at] {
-            b'\n' => spans.extend(find_in_line(masker, std::mem::replace(&mut line, vec![Stretch::new()])).spans),
-            // These end the control sequences that move the cursor up, left, to a column or to a cell.
+            b'\n' => spans.extend(
+                find_in_line(masker, std::mem::replace(&mut line, vec![Stretch::new()])).spans,
+            ),
+            // These end the control sequences that move the cursor up, left, to a column or to a
+            // cell.
             b'A' | b'D' | b'G' | b'H' if is_control => line.push(Stretch::new()),
             b'\r' | BACKSPACE => line.push(Stretch::new()),
             _ if is_control => {}
-            byte => line.last_mut().into_iter().for_each(|stretch| stretch.push((byte, at))),
+            byte => line
+                .last_mut()
+                .into_iter()
+                .for_each(|stretch| stretch.push((byte, at))),
         }
     }
     let last_line = find_in_line(masker, line);
@@ -56,15 +67,25 @@ pub(super) fn find(masker: &Masker, text: &[u8]) -> Found {
 
 fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
     line.retain(|stretch| !stretch.is_empty());
-    let pieces: Vec<Span> = line.iter().flat_map(|stretch| pieces_in(masker, stretch)).collect();
+    let pieces: Vec<Span> = line
+        .iter()
+        .flat_map(|stretch| pieces_in(masker, stretch))
+        .collect();
     if line.len() < 2 {
-        return Found { spans: pieces, unfinished_from: None };
+        return Found {
+            spans: pieces,
+            unfinished_from: None,
+        };
     }
     let mut spans = Vec::new();
-    // For each start of a secret that has been seen: where it began, and how many stretches have come since.
+    // For each start of a secret that has been seen: where it began, and how many stretches have
+    // come since.
     let mut begun: BTreeMap<&[u8], (usize, usize)> = BTreeMap::new();
     for stretch in &line {
-        let resumed: Vec<_> = begun.iter().map(|(known, (start, _))| (*known, *start, &stretch[..])).collect();
+        let resumed: Vec<_> = begun
+            .iter()
+            .map(|(known, (start, _))| (*known, *start, &stretch[..]))
+            .collect();
         let fresh = (0..stretch.len()).map(|from| (&[][..], stretch[from].1, &stretch[from..]));
         // A space is how some programs rub a character out.
         let age = usize::from(stretch.iter().any(|(byte, _)| *byte != b' '));
@@ -76,23 +97,42 @@ fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
             let mut seen = known.to_vec();
             for (byte, at) in rest {
                 seen.push(*byte);
-                let Some((form, label)) = masker.first_starting_with(&seen) else { break };
+                let Some((form, label)) = masker.first_starting_with(&seen) else {
+                    break;
+                };
                 if form.len() == seen.len() {
-                    spans.push(Span { start, end: at + 1, label });
+                    spans.push(Span {
+                        start,
+                        end: at + 1,
+                        label,
+                    });
                 }
                 begun.insert(&form[..seen.len()], (start, 0));
             }
         }
     }
     let is_finished = |start: &usize| spans.iter().any(|span| span.start == *start);
-    let telling = begun.iter().filter(|(known, _)| known.len() >= MIN_PIECE_BYTES).map(|(_, (start, _))| *start);
+    let telling = begun
+        .iter()
+        .filter(|(known, _)| known.len() >= MIN_PIECE_BYTES)
+        .map(|(_, (start, _))| *start);
     let unfinished_from = telling.filter(|start| !is_finished(start)).min();
-    Found { unfinished_from, spans: [spans, pieces].concat() }
+    Found {
+        unfinished_from,
+        spans: [spans, pieces].concat(),
+    }
 }
 
 /// Only asterisks are written for these, so their label does not matter.
 fn pieces_in<'a>(masker: &'a Masker, stretch: &'a Stretch) -> impl Iterator<Item = Span> + 'a {
-    let known =
-        stretch.windows(PIECE_BYTES).filter(|piece| masker.pieces.contains(&std::array::from_fn(|at| piece[at].0)));
-    known.map(|piece| Span { start: piece[0].1, end: piece[PIECE_BYTES - 1].1 + 1, label: 0 })
+    let known = stretch.windows(PIECE_BYTES).filter(|piece| {
+        masker
+            .pieces
+            .contains(&std::array::from_fn(|at| piece[at].0))
+    });
+    known.map(|piece| Span {
+        start: piece[0].1,
+        end: piece[PIECE_BYTES - 1].1 + 1,
+        label: 0,
+    })
 }

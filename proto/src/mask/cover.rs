@@ -1,20 +1,30 @@
-//! Masks with one asterisk for each byte, for output whose readers find their place in it by offset.
+//! Masks with one asterisk for each byte, for output whose readers find their place in it by
+//! offset.
 
 use super::{
     Masker, Stream, Typing, corrections,
     joined::{BACKSPACE, Context, control_bytes},
 };
 
-/// A shorter piece of a secret, left over where output was cut, gives little away and would often occur by chance.
+/// A shorter piece of a secret, left over where output was cut, gives little away and would often
+/// occur by chance.
 pub(super) const MIN_PIECE_BYTES: usize = 4;
 
-/// What a node puts where it has cut a long text, such as a log's entry, perhaps in the middle of a secret.
+/// What a node puts where it has cut a long text, such as a log's entry, perhaps in the middle of a
+/// secret.
 pub const CUT_MARK: &str = "…";
 
-/// Line ends stay, so that what reads the output by lines still can. So do colours, so that each of them still ends.
+/// Line ends stay, so that what reads the output by lines still can. So do colours, so that each of
+/// them still ends.
 pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
     let bytes = secret.iter().zip(control_bytes(secret));
-    bytes.map(|(&byte, is_control)| if is_control || matches!(byte, b'\r' | b'\n' | BACKSPACE) { byte } else { b'*' })
+    bytes.map(|(&byte, is_control)| {
+        if is_control || matches!(byte, b'\r' | b'\n' | BACKSPACE) {
+            byte
+        } else {
+            b'*'
+        }
+    })
 }
 
 /// Covers the secrets in one unbroken stretch of output that comes in pieces.
@@ -27,19 +37,37 @@ pub struct Cover {
 impl Cover {
     /// A stretch that starts after a cut may start in the middle of a secret.
     pub fn new(is_after_cut: bool) -> Self {
-        Self { stream: Stream { keeps_length: true, ..Stream::default() }, is_after_cut }
+        Self {
+            stream: Stream {
+                keeps_length: true,
+                ..Stream::default()
+            },
+            is_after_cut,
+        }
     }
 
-    /// It also finds a secret that is wrapped at any column, and so may hold back the end of a whole line. A label would
-    /// not do on a terminal: it moves the cursor, and what is drawn next would overwrite something else.
+    /// It also finds a secret that is wrapped at any column, and so may hold back the end of a
+    /// whole line. A label would not do on a terminal: it moves the cursor, and what is drawn next
+    /// would overwrite something else.
     pub fn of_terminal(is_after_cut: bool) -> Self {
-        let context = Context { is_terminal: true, ..Context::default() };
-        let stream = Stream { keeps_length: true, context, typing: Some(Typing::default()), ..Stream::default() };
-        Self { stream, is_after_cut }
+        let context = Context {
+            is_terminal: true,
+            ..Context::default()
+        };
+        let stream = Stream {
+            keeps_length: true,
+            context,
+            typing: Some(Typing::default()),
+            ..Stream::default()
+        };
+        Self {
+            stream,
+            is_after_cut,
+        }
     }
 
-    /// It also finds a secret that was corrected as it was typed, and so holds back each line until its end. That
-    /// suits only a caller which keeps each piece's own time.
+    /// It also finds a secret that was corrected as it was typed, and so holds back each line until
+    /// its end. That suits only a caller which keeps each piece's own time.
     pub fn following_corrections(mut self) -> Self {
         self.stream.follows_corrections = true;
         self
@@ -69,8 +97,15 @@ impl Cover {
 
     /// A secret may have the mark of a cut in it.
     fn cut_unless_continued(&mut self, masker: &Masker) -> Vec<u8> {
-        let may_go_on = masker.before_cut_marks.iter().any(|start| self.stream.held.ends_with(start.as_bytes()));
-        if may_go_on { Vec::new() } else { self.cut(masker) }
+        let may_go_on = masker
+            .before_cut_marks
+            .iter()
+            .any(|start| self.stream.held.ends_with(start.as_bytes()));
+        if may_go_on {
+            Vec::new()
+        } else {
+            self.cut(masker)
+        }
     }
 
     /// What was held back, at the true end of the output.
@@ -80,12 +115,27 @@ impl Cover {
 
     /// What was held back, where the output goes on and is missing.
     pub fn cut(&mut self, masker: &Masker) -> Vec<u8> {
-        let Stream { held, follows_corrections, .. } = &self.stream;
-        let corrected = follows_corrections.then(|| corrections::find(masker, held).unfinished_from).flatten();
-        let mut shown = self.stream.release_settled(masker, corrected.unwrap_or(held.len()));
-        let is_telling = control_bytes(&self.stream.held).filter(|is_control| !is_control).count() >= MIN_PIECE_BYTES;
+        let Stream {
+            held,
+            follows_corrections,
+            ..
+        } = &self.stream;
+        let corrected = follows_corrections
+            .then(|| corrections::find(masker, held).unfinished_from)
+            .flatten();
+        let mut shown = self
+            .stream
+            .release_settled(masker, corrected.unwrap_or(held.len()));
+        let is_telling = control_bytes(&self.stream.held)
+            .filter(|is_control| !is_control)
+            .count()
+            >= MIN_PIECE_BYTES;
         let rest = self.finish(masker);
-        shown.extend(if is_telling { asterisks(&rest).collect() } else { rest });
+        shown.extend(if is_telling {
+            asterisks(&rest).collect()
+        } else {
+            rest
+        });
         shown
     }
 }
@@ -97,10 +147,21 @@ impl Masker {
         if !text.contains(CUT_MARK) {
             return text;
         }
-        let (mark, rest) = text.split_at(if text.starts_with(CUT_MARK) { CUT_MARK.len() } else { 0 });
+        let (mark, rest) = text.split_at(if text.starts_with(CUT_MARK) {
+            CUT_MARK.len()
+        } else {
+            0
+        });
         let mut cover = Cover::new(!mark.is_empty());
-        String::from_utf8_lossy(&[mark.into(), cover.push(self, rest.as_bytes()), cover.finish(self)].concat())
-            .into_owned()
+        String::from_utf8_lossy(
+            &[
+                mark.into(),
+                cover.push(self, rest.as_bytes()),
+                cover.finish(self),
+            ]
+            .concat(),
+        )
+        .into_owned()
     }
 
     /// The length of the longest ending of a secret with which the bytes start.
@@ -108,7 +169,9 @@ impl Masker {
         let mut longest = 0;
         for (form, _) in &self.forms {
             let endings = (0..form.len()).map(|start| &form.as_bytes()[start..]);
-            let found = endings.take_while(|it| it.len() >= MIN_PIECE_BYTES).find(|it| bytes.starts_with(it));
+            let found = endings
+                .take_while(|it| it.len() >= MIN_PIECE_BYTES)
+                .find(|it| bytes.starts_with(it));
             longest = longest.max(found.map_or(0, <[u8]>::len));
         }
         longest

@@ -58,13 +58,18 @@ pub(super) fn plain(value: &str, extent: Extent) -> BTreeSet<String> {
     forms
 }
 
-/// The value in base64, in a URL or a form, in JSON, in HTML, quoted for a shell, in servers' logs, and as Drover prints control characters.
+/// The value in base64, in a URL or a form, in JSON, in HTML, quoted for a shell, in servers' logs,
+/// and as Drover prints control characters.
 pub(super) fn encoded(value: &str, extent: Extent) -> BTreeSet<String> {
     let mut forms = BTreeSet::new();
     for text in whole(value) {
         forms.extend(in_base64(text.as_bytes()));
         // JavaScript's `btoa` takes each character as one byte.
-        if let Ok(latin1) = text.chars().map(u8::try_from).collect::<Result<Vec<u8>, _>>() {
+        if let Ok(latin1) = text
+            .chars()
+            .map(u8::try_from)
+            .collect::<Result<Vec<u8>, _>>()
+        {
             forms.extend(in_base64(&latin1));
         }
         forms.extend(in_url(&text));
@@ -76,7 +81,11 @@ pub(super) fn encoded(value: &str, extent: Extent) -> BTreeSet<String> {
         forms.extend(in_logs(&text));
         forms.insert(inert(&text));
         // A node that was never given the value may take its first word for all of it.
-        forms.extend(text.trim().find(char::is_whitespace).map(|end| format!("{GUESSED_MASK}{}", &text.trim()[end..])));
+        forms.extend(
+            text.trim()
+                .find(char::is_whitespace)
+                .map(|end| format!("{GUESSED_MASK}{}", &text.trim()[end..])),
+        );
     }
     forms
 }
@@ -89,11 +98,14 @@ fn whole(value: &str) -> BTreeSet<String> {
 
 fn lines(value: &str) -> impl Iterator<Item = &str> {
     // The frame around a key or a certificate is no secret, and is in many other files.
-    value.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_BYTES && !line.starts_with("-----"))
+    value
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.len() >= MIN_LINE_BYTES && !line.starts_with("-----"))
 }
 
-/// Base64 takes three bytes at a time, so a value inside a longer text has three spellings. Each leaves out the
-/// characters at its ends that also depend on the neighbouring bytes.
+/// Base64 takes three bytes at a time, so a value inside a longer text has three spellings. Each
+/// leaves out the characters at its ends that also depend on the neighbouring bytes.
 fn in_base64(value: &[u8]) -> Vec<String> {
     let mut standard = vec![BASE64.encode(value), BASE64_NOPAD.encode(value)];
     for bytes_before in 0..3_usize {
@@ -103,7 +115,10 @@ fn in_base64(value: &[u8]) -> Vec<String> {
         standard.extend(encoded.get(first..end).map(str::to_owned));
     }
     standard.retain(|form| form.len() >= MIN_BASE64_CHARS);
-    let url_safe: Vec<String> = standard.iter().map(|form| form.replace('+', "-").replace('/', "_")).collect();
+    let url_safe: Vec<String> = standard
+        .iter()
+        .map(|form| form.replace('+', "-").replace('/', "_"))
+        .collect();
     [standard, url_safe].concat()
 }
 
@@ -112,7 +127,9 @@ fn in_url(text: &str) -> Vec<String> {
     for safe in URL_SAFE {
         for upper_case in [true, false] {
             let spell = |byte: u8| match byte {
-                _ if byte.is_ascii_alphanumeric() || safe.as_bytes().contains(&byte) => char::from(byte).to_string(),
+                _ if byte.is_ascii_alphanumeric() || safe.as_bytes().contains(&byte) => {
+                    char::from(byte).to_string()
+                }
                 _ if upper_case => format!("%{byte:02X}"),
                 _ => format!("%{byte:02x}"),
             };
@@ -124,13 +141,21 @@ fn in_url(text: &str) -> Vec<String> {
     forms
 }
 
-/// The inside of a JSON string: as most encoders write it, in ASCII alone as Python and PHP do, and as Go does.
+/// The inside of a JSON string: as most encoders write it, in ASCII alone as Python and PHP do, and
+/// as Go does.
 fn in_json(text: &str) -> Vec<String> {
     let usual = quoted(text);
     let ascii = with_escapes(&usual, |c| !c.is_ascii());
     let for_html = with_escapes(&usual, |c| matches!(c, '<' | '>' | '&'));
     // JSON is often a string in other JSON, as in a request's body or a log.
-    vec![quoted(&usual), usual.replace('/', "\\/"), ascii.replace('/', "\\/"), usual, ascii, for_html]
+    vec![
+        quoted(&usual),
+        usual.replace('/', "\\/"),
+        ascii.replace('/', "\\/"),
+        usual,
+        ascii,
+        for_html,
+    ]
 }
 
 fn quoted(text: &str) -> String {
@@ -142,7 +167,11 @@ fn with_escapes(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         if is_escaped(c) {
-            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            escaped.extend(
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            );
         } else {
             escaped.push(c);
         }
@@ -154,10 +183,15 @@ fn with_escapes(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
 fn in_html(text: &str) -> [String; 3] {
     let bare = text.replace('&', "&amp;");
     let as_text = bare.replace('<', "&lt;").replace('>', "&gt;");
-    [bare.replace('"', "&quot;"), as_text.replace('"', "&quot;"), as_text]
+    [
+        bare.replace('"', "&quot;"),
+        as_text.replace('"', "&quot;"),
+        as_text,
+    ]
 }
 
-/// As `set -x`, `export -p` and `printf %q` write it: in single quotes, in double quotes, with backslashes, and as `$'…'`.
+/// As `set -x`, `export -p` and `printf %q` write it: in single quotes, in double quotes, with
+/// backslashes, and as `$'…'`.
 fn in_shell(text: &str) -> [String; 5] {
     let in_octal = |byte: u8| match byte {
         b'\n' => r"\n".to_owned(),
@@ -182,11 +216,21 @@ fn in_shell(text: &str) -> [String; 5] {
 /// As a string in SQL, and as nginx and Apache escape a request.
 fn in_logs(text: &str) -> [String; 3] {
     let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-    let by_nginx = |byte: u8| if is_plain(byte) { char::from(byte).to_string() } else { format!("\\x{byte:02X}") };
+    let by_nginx = |byte: u8| {
+        if is_plain(byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("\\x{byte:02X}")
+        }
+    };
     let by_apache = |byte: u8| match byte {
         _ if is_plain(byte) => char::from(byte).to_string(),
         b'"' | b'\\' => format!("\\{}", char::from(byte)),
         _ => format!("\\x{byte:02x}"),
     };
-    [text.replace('\'', "''"), text.bytes().map(by_nginx).collect(), text.bytes().map(by_apache).collect()]
+    [
+        text.replace('\'', "''"),
+        text.bytes().map(by_nginx).collect(),
+        text.bytes().map(by_apache).collect(),
+    ]
 }

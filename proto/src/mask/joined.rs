@@ -1,5 +1,5 @@
-//! Joins what programs break up, perhaps in the middle of a secret. Base64 is cut into lines, `grep` colours a match,
-//! and a shell or a pager wraps a line at the terminal's edge.
+//! Joins what programs break up, perhaps in the middle of a secret. Base64 is cut into lines,
+//! `grep` colours a match, and a shell or a pager wraps a line at the terminal's edge.
 
 /// The usual widths are 60, 64 and 76.
 const MIN_LINE_CHARS: usize = 60;
@@ -27,7 +27,10 @@ pub(super) struct Joined {
 impl Joined {
     /// `None` if there is nothing to take out.
     pub(super) fn of(text: &[u8], context: Context) -> Option<Self> {
-        let mut joined = Self { bytes: Vec::with_capacity(text.len()), gaps: Vec::new() };
+        let mut joined = Self {
+            bytes: Vec::with_capacity(text.len()),
+            gaps: Vec::new(),
+        };
         let (mut gap, mut run) = (0, context.base64_run);
         for (at, (&byte, is_control)) in text.iter().zip(control_bytes(text)).enumerate() {
             let breaks_up = is_control
@@ -50,14 +53,18 @@ impl Joined {
     }
 }
 
-/// To make the cursor wrap, readline prints a space and a carriage return, and `less` a space and a backspace.
+/// To make the cursor wrap, readline prints a space and a carriage return, and `less` a space and a
+/// backspace.
 fn may_be_wrap(text: &[u8]) -> bool {
     !text.starts_with(b" \r\n")
-        && matches!(text, [b'\r' | b'\n' | BACKSPACE, ..] | [b' ', b'\r' | BACKSPACE, ..] | [b' '])
+        && matches!(
+            text,
+            [b'\r' | b'\n' | BACKSPACE, ..] | [b' ', b'\r' | BACKSPACE, ..] | [b' ']
+        )
 }
 
-/// For each byte, whether it is part of a control sequence as ECMA-48 has them: `ESC [`, parameters, and a final byte.
-/// One that the end of the text cuts short counts too.
+/// For each byte, whether it is part of a control sequence as ECMA-48 has them: `ESC [`,
+/// parameters, and a final byte. One that the end of the text cuts short counts too.
 pub(super) fn control_bytes(text: &[u8]) -> impl Iterator<Item = bool> {
     let mut end = 0;
     (0..text.len()).map(move |at| {
@@ -69,8 +76,13 @@ pub(super) fn control_bytes(text: &[u8]) -> impl Iterator<Item = bool> {
 }
 
 fn sequence_length(text: &[u8]) -> usize {
-    let [ESCAPE, b'[', rest @ ..] = text else { return usize::from(text.len() == 1) };
-    let parameters = rest.iter().take_while(|byte| (0x20..0x40).contains(*byte)).count();
+    let [ESCAPE, b'[', rest @ ..] = text else {
+        return usize::from(text.len() == 1);
+    };
+    let parameters = rest
+        .iter()
+        .take_while(|byte| (0x20..0x40).contains(*byte))
+        .count();
     match rest.get(parameters) {
         None => text.len(),
         Some(0x40..0x7f) => parameters + 3,
@@ -80,7 +92,10 @@ fn sequence_length(text: &[u8]) -> usize {
 
 /// They must stay when a label takes the place of a secret, so that each colour still ends.
 pub(super) fn controls_in(secret: &[u8]) -> impl Iterator<Item = u8> {
-    secret.iter().zip(control_bytes(secret)).filter_map(|(&byte, is_control)| is_control.then_some(byte))
+    secret
+        .iter()
+        .zip(control_bytes(secret))
+        .filter_map(|(&byte, is_control)| is_control.then_some(byte))
 }
 
 /// How many characters of base64 the last line ends with, once `text` has followed a run of `run`.

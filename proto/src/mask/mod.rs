@@ -1,4 +1,5 @@
-//! Replaces the values of secrets, plain or encoded. Servers, devices, the relay and the assistant all use it.
+//! Replaces the values of secrets, plain or encoded. Servers, devices, the relay and the assistant
+//! all use it.
 
 mod corrections;
 mod cover;
@@ -24,12 +25,14 @@ use typing::Typing;
 
 /// Only a saved sign-in is longer, and nothing encodes one whole.
 const MAX_ENCODED_VALUE_BYTES: usize = 4096;
-/// Bounds the memory and the time that a masker takes to build. Past it, values are masked only as they are.
+/// Bounds the memory and the time that a masker takes to build. Past it, values are masked only as
+/// they are.
 const MAX_ENCODED_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Default)]
 pub struct Masker {
-    /// Sorted and distinct, each with the index of its label. They are the finder's patterns, in the same order.
+    /// Sorted and distinct, each with the index of its label. They are the finder's patterns, in
+    /// the same order.
     forms: Vec<(String, usize)>,
     longest_form: usize,
     /// The start of each form that has the mark of a cut in it, up to that mark.
@@ -54,7 +57,8 @@ impl Masker {
         Self::build(secrets, Extent::EachLine)
     }
 
-    /// For what people have typed, where a line such as `host=localhost` is theirs though a secret has it too.
+    /// For what people have typed, where a line such as `host=localhost` is theirs though a secret
+    /// has it too.
     pub fn of_whole_values(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> Self {
         Self::build(secrets, Extent::Whole)
     }
@@ -70,24 +74,45 @@ impl Masker {
                     forms.insert(form, labels.len());
                 }
             }
-            forms.extend(forms::plain(value, extent).into_iter().map(|form| (form, labels.len())));
+            forms.extend(
+                forms::plain(value, extent)
+                    .into_iter()
+                    .map(|form| (form, labels.len())),
+            );
             labels.push(label);
             pieces.add(value);
         }
         let finder = (!forms.is_empty()).then(|| {
-            // Left to choose, the library builds a DFA for a few patterns, which is huge if they are long.
-            let built = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(forms.keys());
+            // Left to choose, the library builds a DFA for a few patterns, which is huge if they
+            // are long.
+            let built = AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .build(forms.keys());
             built.expect("secrets are far smaller than the gigabytes that an automaton can hold")
         });
         let longest_form = forms.keys().map(String::len).max().unwrap_or(0);
-        let starts = forms.keys().flat_map(|form| form.match_indices(CUT_MARK).map(|(at, _)| form[..at].to_owned()));
+        let starts = forms.keys().flat_map(|form| {
+            form.match_indices(CUT_MARK)
+                .map(|(at, _)| form[..at].to_owned())
+        });
         let before_cut_marks = starts.filter(|start| !start.is_empty()).collect();
-        Self { forms: forms.into_iter().collect(), longest_form, before_cut_marks, labels, pieces, finder }
+        Self {
+            forms: forms.into_iter().collect(),
+            longest_form,
+            before_cut_marks,
+            labels,
+            pieces,
+            finder,
+        }
     }
 
     /// Shows each value as `{{secret:NAME}}`. The names are keyed by value.
     pub fn of_names(names: &BTreeMap<String, String>) -> Self {
-        Self::new(names.iter().map(|(value, name)| (value, placeholders::of_secret(name))))
+        Self::new(
+            names
+                .iter()
+                .map(|(value, name)| (value, placeholders::of_secret(name))),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,17 +120,24 @@ impl Masker {
     }
 
     pub fn occurs_in(&self, bytes: &[u8]) -> bool {
-        let Some(finder) = &self.finder else { return false };
+        let Some(finder) = &self.finder else {
+            return false;
+        };
         finder.is_match(bytes)
-            || Joined::of(bytes, Context::default()).is_some_and(|joined| finder.is_match(&joined.bytes))
+            || Joined::of(bytes, Context::default())
+                .is_some_and(|joined| finder.is_match(&joined.bytes))
     }
 
-    /// Each label that would be shown, with the bytes that it would stand for. They are sorted by label.
+    /// Each label that would be shown, with the bytes that it would stand for. They are sorted by
+    /// label.
     pub fn found_in<'a>(&self, bytes: &'a [u8]) -> Vec<(&str, &'a [u8])> {
         let (mut found, mut masked_to) = (Vec::new(), 0);
         for span in self.find(bytes, Joined::of(bytes, Context::default()).as_ref()) {
             if span.start >= masked_to {
-                found.push((self.labels[span.label].as_str(), &bytes[span.start..span.end]));
+                found.push((
+                    self.labels[span.label].as_str(),
+                    &bytes[span.start..span.end],
+                ));
             }
             masked_to = masked_to.max(span.end);
         }
@@ -117,7 +149,12 @@ impl Masker {
         if !self.occurs_in(bytes) {
             return bytes.into();
         }
-        Stream { held: bytes.to_vec(), ..Stream::default() }.finish(self).into()
+        Stream {
+            held: bytes.to_vec(),
+            ..Stream::default()
+        }
+        .finish(self)
+        .into()
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -153,7 +190,11 @@ impl Masker {
         let mut spans = self.find_exactly(bytes);
         if let Some(joined) = joined {
             for span in self.find_exactly(&joined.bytes) {
-                spans.push(Span { start: joined.origin(span.start), end: joined.origin(span.end - 1) + 1, ..span });
+                spans.push(Span {
+                    start: joined.origin(span.start),
+                    end: joined.origin(span.end - 1) + 1,
+                    ..span
+                });
             }
             spans.sort_by_key(|span| (span.start, Reverse(span.end)));
         }
@@ -162,15 +203,23 @@ impl Masker {
 
     /// Matches that overlap become one span, so that no part of either is left.
     fn find_exactly(&self, bytes: &[u8]) -> Vec<Span> {
-        let Some(finder) = &self.finder else { return Vec::new() };
+        let Some(finder) = &self.finder else {
+            return Vec::new();
+        };
         let mut spans: Vec<Span> = Vec::new();
         // They come in the order of their ends.
         for found in finder.find_overlapping_iter(bytes) {
-            let mut span =
-                Span { start: found.start(), end: found.end(), label: self.forms[found.pattern().as_usize()].1 };
+            let mut span = Span {
+                start: found.start(),
+                end: found.end(),
+                label: self.forms[found.pattern().as_usize()].1,
+            };
             while let Some(earlier) = spans.pop_if(|earlier| earlier.end > span.start) {
                 if earlier.start < span.start {
-                    span = Span { end: span.end, ..earlier };
+                    span = Span {
+                        end: span.end,
+                        ..earlier
+                    };
                 }
             }
             spans.push(span);
@@ -180,8 +229,13 @@ impl Masker {
 
     /// The shortest form that starts so, with the index of its label.
     fn first_starting_with(&self, start: &[u8]) -> Option<(&[u8], usize)> {
-        let (form, label) = self.forms.get(self.forms.partition_point(|(form, _)| form.as_bytes() < start))?;
-        form.as_bytes().starts_with(start).then_some((form.as_bytes(), *label))
+        let (form, label) = self.forms.get(
+            self.forms
+                .partition_point(|(form, _)| form.as_bytes() < start),
+        )?;
+        form.as_bytes()
+            .starts_with(start)
+            .then_some((form.as_bytes(), *label))
     }
 
     /// Where the longest ending starts that more bytes could turn into a secret.
@@ -189,13 +243,18 @@ impl Masker {
         (bytes.len().saturating_sub(self.longest_form)..bytes.len()).find(|start| {
             let ending = &bytes[*start..];
             // Whatever continues the ending sorts right after it.
-            let next = self.forms.partition_point(|(form, _)| form.as_bytes() <= ending);
-            self.forms.get(next).is_some_and(|(form, _)| form.as_bytes().starts_with(ending))
+            let next = self
+                .forms
+                .partition_point(|(form, _)| form.as_bytes() <= ending);
+            self.forms
+                .get(next)
+                .is_some_and(|(form, _)| form.as_bytes().starts_with(ending))
         })
     }
 }
 
-/// Masks bytes that come in pieces, holding back an ending that may yet turn out to be the start of a secret.
+/// Masks bytes that come in pieces, holding back an ending that may yet turn out to be the start of
+/// a secret.
 #[derive(Default)]
 pub struct Stream {
     held: Vec<u8>,
@@ -221,16 +280,30 @@ impl Stream {
             return bytes.into();
         }
         self.held.extend(bytes);
-        let limit = if self.follows_corrections { corrections::open_from(&self.held) } else { self.held.len() };
+        let limit = if self.follows_corrections {
+            corrections::open_from(&self.held)
+        } else {
+            self.held.len()
+        };
         self.release_settled(masker, limit).into()
     }
 
     /// Gives up what cannot go on as a secret, but no more than `limit` bytes.
     fn release_settled(&mut self, masker: &Masker, limit: usize) -> Vec<u8> {
         let joined = Joined::of(&self.held, self.context);
-        let open_if_joined = joined.as_ref().and_then(|joined| Some(joined.origin(masker.open_ending(&joined.bytes)?)));
-        let open = masker.open_ending(&self.held).into_iter().chain(open_if_joined).min();
-        self.release(masker, joined.as_ref(), open.map_or(limit, |open| open.min(limit)))
+        let open_if_joined = joined
+            .as_ref()
+            .and_then(|joined| Some(joined.origin(masker.open_ending(&joined.bytes)?)));
+        let open = masker
+            .open_ending(&self.held)
+            .into_iter()
+            .chain(open_if_joined)
+            .min();
+        self.release(
+            masker,
+            joined.as_ref(),
+            open.map_or(limit, |open| open.min(limit)),
+        )
     }
 
     pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
@@ -258,7 +331,10 @@ impl Stream {
                 }
                 self.has_masked = true;
             }
-            let secret = self.held.get(done.max(span.start)..span.end).unwrap_or_default();
+            let secret = self
+                .held
+                .get(done.max(span.start)..span.end)
+                .unwrap_or_default();
             if self.keeps_length {
                 shown.extend(cover::asterisks(secret));
             } else {

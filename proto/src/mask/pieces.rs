@@ -12,9 +12,16 @@ pub(super) struct Pieces(HashSet<[u8; PIECE_BYTES]>);
 impl Pieces {
     /// Most of a URL or of a value with several words is no secret, and occurs elsewhere too.
     pub(super) fn add(&mut self, value: &str) {
-        if value.len() <= MAX_TYPED_BYTES && !value.contains("://") && !value.trim().contains(char::is_whitespace) {
-            let windows = value.as_bytes().windows(PIECE_BYTES).filter(|piece| is_unlike_a_word(piece));
-            self.0.extend(windows.filter_map(|piece| piece.first_chunk()));
+        if value.len() <= MAX_TYPED_BYTES
+            && !value.contains("://")
+            && !value.trim().contains(char::is_whitespace)
+        {
+            let windows = value
+                .as_bytes()
+                .windows(PIECE_BYTES)
+                .filter(|piece| is_unlike_a_word(piece));
+            self.0
+                .extend(windows.filter_map(|piece| piece.first_chunk()));
         }
     }
 
@@ -24,6 +31,8 @@ impl Pieces {
 }
 
 fn is_unlike_a_word(piece: &[u8]) -> bool {
-    let has_inner_capital = piece[1..].iter().any(u8::is_ascii_uppercase) && piece.iter().any(u8::is_ascii_lowercase);
-    has_inner_capital || piece.iter().any(u8::is_ascii_digit) && piece.iter().any(u8::is_ascii_alphabetic)
+    let has_inner_capital =
+        piece[1..].iter().any(u8::is_ascii_uppercase) && piece.iter().any(u8::is_ascii_lowercase);
+    has_inner_capital
+        || piece.iter().any(u8::is_ascii_digit) && piece.iter().any(u8::is_ascii_alphabetic)
 }

@@ -28,38 +28,64 @@ fn a_line_that_cannot_go_on_as_a_secret_is_not_held_back() {
 fn a_cover_hides_what_a_cut_leaves_of_a_secret() {
     let masker = masker(&["yellow-submarine".to_owned()]);
     let mut cover = Cover::new(true);
-    let shown = [cover.push(&masker, b"submarine, yellow-submarine, yellow-s"), cover.cut(&masker)].concat();
+    let shown = [
+        cover.push(&masker, b"submarine, yellow-submarine, yellow-s"),
+        cover.cut(&masker),
+    ]
+    .concat();
     assert_eq!(shown, b"*********, ****************, ********");
 }
 
 #[test]
 fn what_a_node_has_left_of_a_secret_beside_its_cut_is_hidden() {
     let masker = masker(&["yellow-submarine".to_owned()]);
-    assert_eq!(masker.cut_text("…w-submarine, yellow-submarine, yellow-sub…"), "…***********, #, **********…");
+    assert_eq!(
+        masker.cut_text("…w-submarine, yellow-submarine, yellow-sub…"),
+        "…***********, #, **********…"
+    );
 }
 
 #[test]
 fn a_secret_with_the_mark_of_a_cut_is_masked_and_leaves_the_others_cuts_masked() {
-    let (masker, mut cover) = (masker(&["yellow-submarine".to_owned(), "wait…for-it".to_owned()]), Cover::new(false));
-    let shown = [cover.push(&masker, "wait…for-it, yellow-sub…".as_bytes()), cover.finish(&masker)].concat();
-    assert_eq!(String::from_utf8(shown).unwrap(), "*************, **********…");
+    let (masker, mut cover) = (
+        masker(&["yellow-submarine".to_owned(), "wait…for-it".to_owned()]),
+        Cover::new(false),
+    );
+    let shown = [
+        cover.push(&masker, "wait…for-it, yellow-sub…".as_bytes()),
+        cover.finish(&masker),
+    ]
+    .concat();
+    assert_eq!(
+        String::from_utf8(shown).unwrap(),
+        "*************, **********…"
+    );
 }
 
 #[test]
 fn endless_colours_after_the_start_of_a_secret_are_not_held_back() {
     let text = format!("y{}", "\x1b[0m".repeat(20));
-    assert_eq!(Stream::default().push(&masker(&["yellow-submarine".to_owned()]), text.as_bytes()), text.as_bytes());
+    assert_eq!(
+        Stream::default().push(&masker(&["yellow-submarine".to_owned()]), text.as_bytes()),
+        text.as_bytes()
+    );
 }
 
 #[test]
 fn a_value_is_masked_as_postgresql_and_nginx_log_it() {
     let masker = masker(&["it's \"Käse\"".to_owned()]);
-    assert_eq!(masker.text(r#"password 'it''s "Käse"' ?k=it's \x22K\xC3\xA4se\x22"#), "password '#' ?k=#");
+    assert_eq!(
+        masker.text(r#"password 'it''s "Käse"' ?k=it's \x22K\xC3\xA4se\x22"#),
+        "password '#' ?k=#"
+    );
 }
 
 #[test]
 fn base64_that_a_page_made_of_accented_letters_is_masked() {
-    assert_eq!(masker(&["pässwörd".to_owned()]).text("Basic cORzc3f2cmQ="), "Basic #");
+    assert_eq!(
+        masker(&["pässwörd".to_owned()]).text("Basic cORzc3f2cmQ="),
+        "Basic #"
+    );
 }
 
 proptest! {
@@ -187,29 +213,52 @@ proptest! {
 #[test]
 fn a_value_is_masked_as_a_browser_spells_each_part_of_an_address() {
     let masker = masker(&["it's a p@ss/wörd{1}".to_owned()]);
-    let spellings =
-        ["it%27s%20a%20p@ss/w%C3%B6rd{1}", "it's%20a%20p@ss/w%C3%B6rd%7B1%7D", "it's%20a%20p@ss/w%C3%B6rd{1}"];
+    let spellings = [
+        "it%27s%20a%20p@ss/w%C3%B6rd{1}",
+        "it's%20a%20p@ss/w%C3%B6rd%7B1%7D",
+        "it's%20a%20p@ss/w%C3%B6rd{1}",
+    ];
     assert_eq!(spellings.map(|spelling| masker.text(spelling)), ["#"; 3]);
 }
 
 #[test]
 fn a_coloured_word_with_which_a_secret_starts_stays_in_a_recording() {
-    let (masker, mut cover) = (masker(&["postgres://app:pw@db".to_owned()]), Cover::of_terminal(false));
+    let (masker, mut cover) = (
+        masker(&["postgres://app:pw@db".to_owned()]),
+        Cover::of_terminal(false),
+    );
     let listing = "\x1b[34mpostgres\x1b[0m\r\n$ ".repeat(3).into_bytes();
-    assert_eq!([cover.push(&masker, &listing), cover.finish(&masker)].concat(), listing);
+    assert_eq!(
+        [cover.push(&masker, &listing), cover.finish(&masker)].concat(),
+        listing
+    );
 }
 
 #[test]
 fn a_mistake_at_a_prompt_that_redraws_does_not_show_what_was_typed_before() {
-    let (masker, mut cover) = (masker(&["s3cr3t-v4lue".to_owned()]), Cover::of_terminal(false).following_corrections());
-    let shown = [cover.push(&masker, b"\r> s3c\r> s3cr\r> s3crX\r> s3cr\r"), cover.finish(&masker)].concat();
+    let (masker, mut cover) = (
+        masker(&["s3cr3t-v4lue".to_owned()]),
+        Cover::of_terminal(false).following_corrections(),
+    );
+    let shown = [
+        cover.push(&masker, b"\r> s3c\r> s3cr\r> s3crX\r> s3cr\r"),
+        cover.finish(&masker),
+    ]
+    .concat();
     assert_eq!(shown, b"\r> s3c\r> ****\r> ****X\r> ****\r");
 }
 
 #[test]
 fn a_cut_hides_a_secret_that_was_corrected_and_not_finished() {
-    let (masker, mut cover) = (masker(&["s3cr3t-v4lue".to_owned()]), Cover::of_terminal(false).following_corrections());
-    let shown = [cover.push(&masker, b"$ p=s3cX\x08r3t-v"), cover.cut(&masker)].concat();
+    let (masker, mut cover) = (
+        masker(&["s3cr3t-v4lue".to_owned()]),
+        Cover::of_terminal(false).following_corrections(),
+    );
+    let shown = [
+        cover.push(&masker, b"$ p=s3cX\x08r3t-v"),
+        cover.cut(&masker),
+    ]
+    .concat();
     assert_eq!(shown, b"$ p=****\x08*****");
 }
 
@@ -217,6 +266,10 @@ fn a_cut_hides_a_secret_that_was_corrected_and_not_finished() {
 fn a_recording_hides_what_is_on_either_side_of_a_typing_mistake() {
     let masker = masker(&["Vq7mZt4Kp9Xw2Rb8Ln5c".to_owned(), "Password-1".to_owned()]);
     let mut cover = Cover::of_terminal(false).following_corrections();
-    let shown = [cover.push(&masker, b"Password: Vq7mZt4Kp9Yw2Rb8Ln5c\r\n"), cover.finish(&masker)].concat();
+    let shown = [
+        cover.push(&masker, b"Password: Vq7mZt4Kp9Yw2Rb8Ln5c\r\n"),
+        cover.finish(&masker),
+    ]
+    .concat();
     assert_eq!(shown, b"Password: **********Y*********\r\n");
 }

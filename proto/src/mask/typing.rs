@@ -1,5 +1,6 @@
-//! Finds a secret that is being typed at a prompt which draws its whole line again for each key, as redis-cli's does.
-//! Each drawing shows one more character, and only the last holds the whole value.
+//! Finds a secret that is being typed at a prompt which draws its whole line again for each key, as
+//! redis-cli's does. Each drawing shows one more character, and only the last holds the whole
+//! value.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,8 @@ use super::{
 
 /// This much of a secret's start stays in sight.
 const SHOWN_BYTES: usize = MIN_PIECE_BYTES - 1;
-/// By how much one drawing can differ from the last: a character of any script, or a few quick keys.
+/// By how much one drawing can differ from the last: a character of any script, or a few quick
+/// keys.
 const MAX_STEP_BYTES: usize = 4;
 
 /// The latest drawing of each secret's start, by its first bytes.
@@ -26,12 +28,14 @@ struct Drawing {
 }
 
 impl Typing {
-    /// The parts of a secret that start before `end`, and that have grown or shrunk since they were last drawn. An
-    /// ordinary word with which a secret starts stays in sight, since it does neither.
+    /// The parts of a secret that start before `end`, and that have grown or shrunk since they were
+    /// last drawn. An ordinary word with which a secret starts stays in sight, since it does
+    /// neither.
     pub(super) fn find(&mut self, masker: &Masker, text: &[u8], end: usize) -> Vec<Span> {
         let (mut spans, mut plain_from) = (Vec::new(), 0);
         for (at, is_control) in control_bytes(text).enumerate() {
-            // A prompt ends a line that has reached the terminal's edge with a line feed and then a carriage return.
+            // A prompt ends a line that has reached the terminal's edge with a line feed and then a
+            // carriage return.
             let moves_cursor = match text[at..] {
                 [b'\r', b'\n', b'\r', ..] | [b'\n', b'\r', ..] => true,
                 [b'\r', b'\n', ..] => false,
@@ -40,7 +44,9 @@ impl Typing {
             };
             if moves_cursor {
                 for span in masker.starts_of_secrets(&text[..at], plain_from) {
-                    if span.start < end && self.is_typed(&text[span.start..span.end], &text[span.end..at]) {
+                    if span.start < end
+                        && self.is_typed(&text[span.start..span.end], &text[span.end..at])
+                    {
                         spans.push(span);
                     }
                 }
@@ -53,13 +59,22 @@ impl Typing {
     }
 
     fn is_typed(&mut self, drawn: &[u8], rest: &[u8]) -> bool {
-        let Some(start) = drawn.first_chunk() else { return false };
+        let Some(start) = drawn.first_chunk() else {
+            return false;
+        };
         let is_typed = self.0.get(start).is_some_and(|last| {
             let step = last.length.abs_diff(drawn.len());
             // Once typing has begun, a mistake may change the rest.
             step <= MAX_STEP_BYTES && (last.is_typed || step > 0 && last.rest == rest)
         });
-        self.0.insert(*start, Drawing { length: drawn.len(), rest: rest.to_vec(), is_typed });
+        self.0.insert(
+            *start,
+            Drawing {
+                length: drawn.len(),
+                rest: rest.to_vec(),
+                is_typed,
+            },
+        );
         is_typed && drawn.len() > SHOWN_BYTES
     }
 }
@@ -69,8 +84,10 @@ impl Masker {
     fn starts_of_secrets(&self, text: &[u8], mut start: usize) -> Vec<Span> {
         let mut spans = Vec::new();
         while start < text.len() {
-            let span_to =
-                |end| self.first_starting_with(&text[start..end]).map(|(_, label)| Span { start, end, label });
+            let span_to = |end| {
+                self.first_starting_with(&text[start..end])
+                    .map(|(_, label)| Span { start, end, label })
+            };
             let longest = (start + SHOWN_BYTES..=text.len()).map_while(span_to).last();
             start = longest.map_or(start + 1, |span| span.end);
             spans.extend(longest);

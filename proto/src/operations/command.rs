@@ -15,7 +15,11 @@ pub static RUN: Operation = Operation {
     mutates: |_| true,
     help: "Run a command on servers",
     params: &[
-        Param::optional("argv", Shape::TextList, "One word is a shell script; several are a program and its arguments"),
+        Param::optional(
+            "argv",
+            Shape::TextList,
+            "One word is a shell script; several are a program and its arguments",
+        ),
         Param::optional(
             "script",
             Shape::Text,
@@ -23,17 +27,33 @@ pub static RUN: Operation = Operation {
         ),
         Param::optional(
             "timeout_ms",
-            Shape::Integer { min: 1, max: millis(MAX_DURATION) as i64 },
+            Shape::Integer {
+                min: 1,
+                max: millis(MAX_DURATION) as i64,
+            },
             "End the command and its children after this long; 1h unless given",
         ),
-        Param::optional("cwd", Shape::Text, "Run in this folder instead of the user's home"),
+        Param::optional(
+            "cwd",
+            Shape::Text,
+            "Run in this folder instead of the user's home",
+        ),
         Param::optional(
             "env",
             Shape::TextList,
-            "Set a variable, as NAME=VALUE. History keeps it, so give a password as PW={{secret:NAME}}",
+            "Set a variable, as NAME=VALUE. History keeps it, so give a password as \
+             PW={{secret:NAME}}",
         ),
-        Param::optional("user", Shape::Text, "Run as this user, by name or number; the agent must be root"),
-        Param::optional("keep_children", Shape::Flag, "Spare what the command leaves running when it ends"),
+        Param::optional(
+            "user",
+            Shape::Text,
+            "Run as this user, by name or number; the agent must be root",
+        ),
+        Param::optional(
+            "keep_children",
+            Shape::Flag,
+            "Spare what the command leaves running when it ends",
+        ),
         Param::optional(
             "raw",
             Shape::Flag,
@@ -69,18 +89,39 @@ impl Command {
     /// Checks what the declaration's shapes cannot.
     pub fn check(&self) -> Result<(), Problem> {
         if self.script.is_none() && self.argv.first().is_none_or(|word| word.trim().is_empty()) {
-            return Err(Problem::invalid("the command is empty; put one after `--`, or give --script FILE"));
+            return Err(Problem::invalid(
+                "the command is empty; put one after `--`, or give --script FILE",
+            ));
         }
-        if let Some(pair) = self.env.iter().find(|pair| pair.split_once('=').is_none_or(|(name, _)| name.is_empty())) {
-            return Err(Problem::invalid(format!("write the variable {pair:?} as NAME=VALUE")));
+        if let Some(pair) = self
+            .env
+            .iter()
+            .find(|pair| pair.split_once('=').is_none_or(|(name, _)| name.is_empty()))
+        {
+            return Err(Problem::invalid(format!(
+                "write the variable {pair:?} as NAME=VALUE"
+            )));
         }
-        if [&self.cwd, &self.user].into_iter().flatten().any(String::is_empty) {
+        if [&self.cwd, &self.user]
+            .into_iter()
+            .flatten()
+            .any(String::is_empty)
+        {
             return Err(Problem::invalid(
                 "the folder or user is empty (is a variable unset?); name one or leave it out",
             ));
         }
-        if self.argv.iter().chain(&self.env).chain(&self.cwd).chain(&self.user).any(|text| text.contains('\0')) {
-            return Err(Problem::invalid("a command cannot contain a NUL character; remove it"));
+        if self
+            .argv
+            .iter()
+            .chain(&self.env)
+            .chain(&self.cwd)
+            .chain(&self.user)
+            .any(|text| text.contains('\0'))
+        {
+            return Err(Problem::invalid(
+                "a command cannot contain a NUL character; remove it",
+            ));
         }
         Ok(())
     }

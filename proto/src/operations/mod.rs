@@ -20,7 +20,8 @@ use crate::{
 
 pub const MAX_SUMMARY_CHARS: usize = 200;
 const MAX_ACCOUNT_CHARS: usize = 8000;
-/// In a body that is larger than [`MAX_BODY_BYTES`]. A parsed value costs about a hundred bytes, however short it is.
+/// In a body that is larger than [`MAX_BODY_BYTES`]. A parsed value costs about a hundred bytes,
+/// however short it is.
 const MAX_JSON_VALUES: usize = 100_000;
 
 pub type Params = Map<String, Value>;
@@ -90,15 +91,28 @@ impl Call {
     /// An unknown operation or parameter is refused, never ignored: an older node must not
     /// run a command as root because it has not heard of the option that says otherwise.
     pub fn new(name: &str, params: Params) -> Result<Self, Problem> {
-        let operation = all().find(|operation| operation.name == name).ok_or_else(|| {
-            Problem::new(code::UNSUPPORTED, format!("this version of Drover has no operation {name:?}; upgrade it"))
-        })?;
-        if let Some(unknown) = params.keys().find(|key| operation.params.iter().all(|param| param.name != *key)) {
-            let message =
-                format!("in this version of Drover `{name}` has no parameter {unknown:?}; leave it out or upgrade");
+        let operation = all()
+            .find(|operation| operation.name == name)
+            .ok_or_else(|| {
+                Problem::new(
+                    code::UNSUPPORTED,
+                    format!("this version of Drover has no operation {name:?}; upgrade it"),
+                )
+            })?;
+        if let Some(unknown) = params
+            .keys()
+            .find(|key| operation.params.iter().all(|param| param.name != *key))
+        {
+            let message = format!(
+                "in this version of Drover `{name}` has no parameter {unknown:?}; leave it out or \
+                 upgrade"
+            );
             return Err(Problem::new(code::UNSUPPORTED, message));
         }
-        operation.params.iter().try_for_each(|param| param.check(params.get(param.name)))?;
+        operation
+            .params
+            .iter()
+            .try_for_each(|param| param.check(params.get(param.name)))?;
         let call = Self { operation, params };
         if call.is_stream() {
             call.check_stream()?;
@@ -107,17 +121,23 @@ impl Call {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Problem> {
-        let body = Body::decode(bytes).map_err(|_| Problem::invalid("the job's body is not a `Body` message"))?;
+        let body = Body::decode(bytes)
+            .map_err(|_| Problem::invalid("the job's body is not a `Body` message"))?;
         check_size(&body.operation, bytes)?;
         check_value_count(&body.params)?;
-        let params = serde_json::from_str(&body.params)
-            .map_err(|error| Problem::invalid(format!("the parameters are not a JSON object: {error}")))?;
+        let params = serde_json::from_str(&body.params).map_err(|error| {
+            Problem::invalid(format!("the parameters are not a JSON object: {error}"))
+        })?;
         Self::new(&body.operation, params)
     }
 
     pub fn encode(&self) -> Result<Vec<u8>, Problem> {
         let params = Value::Object(self.params.clone()).to_string();
-        let bytes = Body { operation: self.operation.name.to_owned(), params }.encode_to_vec();
+        let bytes = Body {
+            operation: self.operation.name.to_owned(),
+            params,
+        }
+        .encode_to_vec();
         check_size(self.operation.name, &bytes).map(|()| bytes)
     }
 
@@ -129,7 +149,9 @@ impl Call {
     pub fn of(operation: &Operation, params: &impl serde::Serialize) -> Result<Self, Problem> {
         Self::new(
             operation.name,
-            serde_json::to_value(params).and_then(serde_json::from_value).map_err(Problem::invalid)?,
+            serde_json::to_value(params)
+                .and_then(serde_json::from_value)
+                .map_err(Problem::invalid)?,
         )
     }
 
@@ -151,19 +173,38 @@ impl Call {
     /// As the summary, but long enough for the audit log, which outlasts the job's body.
     pub fn account(&self) -> String {
         if self.is_change() {
-            return change::summary(&self.params).chars().take(MAX_ACCOUNT_CHARS).collect();
+            return change::summary(&self.params)
+                .chars()
+                .take(MAX_ACCOUNT_CHARS)
+                .collect();
         }
-        let mut shown =
-            self.operation.params.iter().filter(|param| !["text", "session"].contains(&param.name) || !self.mutates());
+        let mut shown = self
+            .operation
+            .params
+            .iter()
+            .filter(|param| !["text", "session"].contains(&param.name) || !self.mutates());
         let first = shown.find_map(|param| self.params.get(param.name));
         let words: Vec<&str> = match first {
             _ if self.is_stream() => self.stream_words(),
             Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).collect(),
-            Some(value) => value.get("method").unwrap_or(value).as_str().into_iter().collect(),
+            Some(value) => value
+                .get("method")
+                .unwrap_or(value)
+                .as_str()
+                .into_iter()
+                .collect(),
             None => Vec::new(),
         };
-        let words = [self.operation.name].into_iter().chain(words).flat_map(str::split_whitespace);
-        words.collect::<Vec<_>>().join(" ").chars().take(MAX_ACCOUNT_CHARS).collect()
+        let words = [self.operation.name]
+            .into_iter()
+            .chain(words)
+            .flat_map(str::split_whitespace);
+        words
+            .collect::<Vec<_>>()
+            .join(" ")
+            .chars()
+            .take(MAX_ACCOUNT_CHARS)
+            .collect()
     }
 
     /// The parameters as the executor's own type.
@@ -172,7 +213,8 @@ impl Call {
     }
 }
 
-/// Counts the values of a large JSON text before it is parsed. One follows each comma and each opening bracket.
+/// Counts the values of a large JSON text before it is parsed. One follows each comma and each
+/// opening bracket.
 fn check_value_count(json: &str) -> Result<(), Problem> {
     if json.len() <= MAX_BODY_BYTES {
         return Ok(());
@@ -190,7 +232,10 @@ fn check_value_count(json: &str) -> Result<(), Problem> {
             _ => {}
         }
         if values > MAX_JSON_VALUES {
-            let why = format!("the parameters hold more than {MAX_JSON_VALUES} values; split the job into several");
+            let why = format!(
+                "the parameters hold more than {MAX_JSON_VALUES} values; split the job into \
+                 several"
+            );
             return Err(Problem::invalid(why));
         }
     }
@@ -199,14 +244,28 @@ fn check_value_count(json: &str) -> Result<(), Problem> {
 
 fn check_size(operation: &str, body: &[u8]) -> Result<(), Problem> {
     if [change::CHANGE.name, "set-input-files", "report-issue"].contains(&operation) {
-        let what = if operation == change::CHANGE.name { operation } else { "job" };
-        let why = || format!("the {what} is larger than {} MiB; split it into several", MAX_CHANGE_BYTES >> 20);
-        return if body.len() > MAX_CHANGE_BYTES { Err(Problem::invalid(why())) } else { Ok(()) };
+        let what = if operation == change::CHANGE.name {
+            operation
+        } else {
+            "job"
+        };
+        let why = || {
+            format!(
+                "the {what} is larger than {} MiB; split it into several",
+                MAX_CHANGE_BYTES >> 20
+            )
+        };
+        return if body.len() > MAX_CHANGE_BYTES {
+            Err(Problem::invalid(why()))
+        } else {
+            Ok(())
+        };
     }
     if body.len() > MAX_BODY_BYTES {
         let limit = MAX_BODY_BYTES / 1024;
         return Err(Problem::invalid(format!(
-            "the job is larger than {limit} KiB; send bulky data to a command's input with `drover run --raw`"
+            "the job is larger than {limit} KiB; send bulky data to a command's input with \
+             `drover run --raw`"
         )));
     }
     Ok(())
@@ -228,7 +287,11 @@ fn schema_of(params: &[Param]) -> Value {
         schema["description"] = param.help.into();
         (param.name, schema)
     };
-    let required: Value = params.iter().filter(|param| param.required).map(|param| param.name).collect();
+    let required: Value = params
+        .iter()
+        .filter(|param| param.required)
+        .map(|param| param.name)
+        .collect();
     json!({"type": "object", "properties": params.iter().map(described).collect::<Value>(), "required": required})
 }
 
@@ -240,29 +303,48 @@ impl Operation {
 
     /// For the flag that stands for a parameter.
     pub fn help_for(&self, name: &str) -> &'static str {
-        self.params.iter().find(|param| param.name == name).expect("each flag is a declared parameter").help
+        self.params
+            .iter()
+            .find(|param| param.name == name)
+            .expect("each flag is a declared parameter")
+            .help
     }
 }
 
 impl Param {
     pub const fn required(name: &'static str, shape: Shape, help: &'static str) -> Self {
-        Self { name, shape, required: true, help }
+        Self {
+            name,
+            shape,
+            required: true,
+            help,
+        }
     }
 
     pub const fn optional(name: &'static str, shape: Shape, help: &'static str) -> Self {
-        Self { name, shape, required: false, help }
+        Self {
+            name,
+            shape,
+            required: false,
+            help,
+        }
     }
 
     pub const fn needed(self) -> Self {
-        Self { required: true, ..self }
+        Self {
+            required: true,
+            ..self
+        }
     }
 
     pub fn check(&self, value: Option<&Value>) -> Result<(), Problem> {
         match value {
             None if self.required => Err(Problem::invalid(format!("`{}` is required", self.name))),
-            Some(value) if !self.shape.fits(value) => {
-                Err(Problem::invalid(format!("`{}` must be {}", self.name, self.shape.describe())))
-            }
+            Some(value) if !self.shape.fits(value) => Err(Problem::invalid(format!(
+                "`{}` must be {}",
+                self.name,
+                self.shape.describe()
+            ))),
             _ => Ok(()),
         }
     }
@@ -273,12 +355,22 @@ impl Shape {
         match self {
             Self::Text => value.is_string(),
             Self::Flag => value.is_boolean(),
-            Self::Integer { min, max } => value.as_i64().is_some_and(|number| (min..=max).contains(&number)),
-            Self::Number { min, max } => value.as_f64().is_some_and(|number| (min..=max).contains(&number)),
+            Self::Integer { min, max } => value
+                .as_i64()
+                .is_some_and(|number| (min..=max).contains(&number)),
+            Self::Number { min, max } => value
+                .as_f64()
+                .is_some_and(|number| (min..=max).contains(&number)),
             Self::Choice(choices) => value.as_str().is_some_and(|text| choices.contains(&text)),
-            Self::TextList => value.as_array().is_some_and(|items| items.iter().all(Value::is_string)),
-            Self::Duration => value.as_str().is_some_and(|text| parse_duration(text).is_ok()),
-            Self::Steps => value.as_array().is_some_and(|items| items.iter().all(Value::is_object)),
+            Self::TextList => value
+                .as_array()
+                .is_some_and(|items| items.iter().all(Value::is_string)),
+            Self::Duration => value
+                .as_str()
+                .is_some_and(|text| parse_duration(text).is_ok()),
+            Self::Steps => value
+                .as_array()
+                .is_some_and(|items| items.iter().all(Value::is_object)),
             Self::Object => value.is_object(),
             Self::Objects { max } => {
                 Self::Steps.fits(value) && value.as_array().is_some_and(|items| items.len() <= max)
@@ -291,11 +383,15 @@ impl Shape {
             Self::Text | Self::Duration => json!({"type": "string"}),
             Self::Flag => json!({"type": "boolean"}),
             Self::Integer { min, max: i64::MAX } => json!({"type": "integer", "minimum": min}),
-            Self::Integer { min, max } => json!({"type": "integer", "minimum": min, "maximum": max}),
+            Self::Integer { min, max } => {
+                json!({"type": "integer", "minimum": min, "maximum": max})
+            }
             Self::Number { min, max } => json!({"type": "number", "minimum": min, "maximum": max}),
             Self::Choice(choices) => json!({"type": "string", "enum": choices}),
             Self::TextList => json!({"type": "array", "items": {"type": "string"}}),
-            Self::Steps | Self::Objects { .. } => json!({"type": "array", "items": {"type": "object"}}),
+            Self::Steps | Self::Objects { .. } => {
+                json!({"type": "array", "items": {"type": "object"}})
+            }
             Self::Object => json!({"type": "object"}),
         }
     }
@@ -328,12 +424,20 @@ mod tests {
     #[test]
     fn what_this_version_does_not_know_is_unsupported() {
         assert_eq!(call("levitate", json!({})).unwrap_err().code, "unsupported");
-        assert_eq!(call("run", json!({"argv": ["id"], "group": "adm"})).unwrap_err().code, "unsupported");
+        assert_eq!(
+            call("run", json!({"argv": ["id"], "group": "adm"}))
+                .unwrap_err()
+                .code,
+            "unsupported"
+        );
     }
 
     #[test]
     fn a_parameter_of_the_wrong_shape_is_named() {
-        assert_eq!(call("run", json!({"argv": "id"})).unwrap_err().message, "`argv` must be a list of texts");
+        assert_eq!(
+            call("run", json!({"argv": "id"})).unwrap_err().message,
+            "`argv` must be a list of texts"
+        );
     }
 
     #[test]

@@ -25,13 +25,27 @@ kind's first parameter. Every step also takes these:
 fn render() -> String {
     let mut page = INTRODUCTION.to_owned();
     for operation in super::all().filter(|operation| browser::find(operation.name).is_none()) {
-        write!(page, "\n## `{}`\n\n{}. For a {}.\n", operation.name, operation.help, operation.kind.name()).unwrap();
+        write!(
+            page,
+            "\n## `{}`\n\n{}. For a {}.\n",
+            operation.name,
+            operation.help,
+            operation.kind.name()
+        )
+        .unwrap();
         page += &table(operation.params);
     }
     page += STEPS;
     page += &table(COMMON_FIELDS);
     for kind in STEP_KINDS {
-        write!(page, "\n## Step `{}`\n\n{}.\n{}", kind.name, kind.help, table(kind.fields)).unwrap();
+        write!(
+            page,
+            "\n## Step `{}`\n\n{}.\n{}",
+            kind.name,
+            kind.help,
+            table(kind.fields)
+        )
+        .unwrap();
     }
     page
 }
@@ -53,14 +67,27 @@ fn render_methods() -> String {
         write!(page, "\n## {}\n", group.title).unwrap();
         for browser::Method { operation, answers } in group.methods {
             let is_common = |param: &&Param| common.iter().any(|known| known.help == param.help);
-            let (shared, own): (Vec<&Param>, Vec<&Param>) = operation.params.iter().partition(is_common);
-            let changes = if (operation.mutates)(&Default::default()) { " *Changes.*" } else { "" };
-            write!(page, "\n### `{}`\n\n{}.{changes}\n", operation.name, operation.help).unwrap();
+            let (shared, own): (Vec<&Param>, Vec<&Param>) =
+                operation.params.iter().partition(is_common);
+            let changes = if (operation.mutates)(&Default::default()) {
+                " *Changes.*"
+            } else {
+                ""
+            };
+            write!(
+                page,
+                "\n### `{}`\n\n{}.{changes}\n",
+                operation.name, operation.help
+            )
+            .unwrap();
             if !answers.is_empty() {
                 writeln!(page, "Answers `{answers}`.").unwrap();
             }
             if !shared.is_empty() {
-                let names: Vec<String> = shared.iter().map(|param| format!("`{}`", param.name)).collect();
+                let names: Vec<String> = shared
+                    .iter()
+                    .map(|param| format!("`{}`", param.name))
+                    .collect();
                 writeln!(page, "Takes the usual {}.", names.join(", ")).unwrap();
             }
             page += &table(own);
@@ -73,18 +100,35 @@ fn table<'a>(params: impl IntoIterator<Item = &'a Param>) -> String {
     let mut rows = String::new();
     for param in params {
         let required = if param.required { ", required" } else { "" };
-        writeln!(rows, "| `{}` | {}{required} | {} |", param.name, param.shape.describe(), param.help).unwrap();
+        writeln!(
+            rows,
+            "| `{}` | {}{required} | {} |",
+            param.name,
+            param.shape.describe(),
+            param.help
+        )
+        .unwrap();
     }
-    if rows.is_empty() { rows } else { format!("\n| Parameter | Takes | Meaning |\n|---|---|---|\n{rows}") }
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("\n| Parameter | Takes | Meaning |\n|---|---|---|\n{rows}")
+    }
 }
 
 #[test]
 fn the_reference_pages_are_current() {
-    for (name, page) in [("operations.md", render()), ("methods.md", render_methods())] {
+    for (name, page) in [
+        ("operations.md", render()),
+        ("methods.md", render_methods()),
+    ] {
         let path = format!("{DOCS}/{name}");
         if env::var_os("UPDATE_DOCS").is_some() {
             fs::write(&path, &page).unwrap();
         }
-        assert!(fs::read_to_string(path).unwrap() == page, "run `UPDATE_DOCS=1 cargo test -p drover-proto`");
+        assert!(
+            fs::read_to_string(path).unwrap() == page,
+            "run `UPDATE_DOCS=1 cargo test -p drover-proto`"
+        );
     }
 }

@@ -13,7 +13,10 @@ pub fn fold_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut families: BTreeMap<(&str, Option<&str>), Vec<Number<'_>>> = BTreeMap::new();
     for name in names {
         match last_number(name) {
-            Some((before, number, after)) => families.entry((before, Some(after))).or_default().push(number),
+            Some((before, number, after)) => families
+                .entry((before, Some(after)))
+                .or_default()
+                .push(number),
             None => drop(families.entry((name, None)).or_default()),
         }
     }
@@ -46,7 +49,12 @@ fn ranges(sorted: &[Number<'_>]) -> String {
             _ => runs.push((digits, number, digits)),
         }
     }
-    let written =
-        runs.iter().map(|(first, _, last)| if first == last { (*first).to_owned() } else { format!("{first}-{last}") });
+    let written = runs.iter().map(|(first, _, last)| {
+        if first == last {
+            (*first).to_owned()
+        } else {
+            format!("{first}-{last}")
+        }
+    });
     written.collect::<Vec<_>>().join(",")
 }

@@ -57,12 +57,19 @@ impl Selector {
     pub fn matches(&self, node: &impl Candidate) -> bool {
         let mut adding = self.terms.iter().filter(|term| term.adds()).peekable();
         let added = adding.peek().is_none() || adding.any(|term| term.holds_for(node));
-        added && self.terms.iter().filter(|term| !term.adds()).all(|term| term.holds_for(node) != term.negated)
+        added
+            && self
+                .terms
+                .iter()
+                .filter(|term| !term.adds())
+                .all(|term| term.holds_for(node) != term.negated)
     }
 
     /// Whether any term is a name, an id or a pattern of names.
     pub fn has_names(&self) -> bool {
-        self.terms.iter().any(|term| matches!(term.test, Test::Name(_)))
+        self.terms
+            .iter()
+            .any(|term| matches!(term.test, Test::Name(_)))
     }
 
     /// Whether only the nodes that it names can match.
@@ -73,27 +80,38 @@ impl Selector {
 
     /// Whether the node passes the names alone.
     pub fn matches_names(&self, node: &impl Candidate) -> bool {
-        let names = || self.terms.iter().filter(|term| !matches!(term.test, Test::Label { .. }));
+        let names = || {
+            self.terms
+                .iter()
+                .filter(|term| !matches!(term.test, Test::Label { .. }))
+        };
         (!self.picks_by_name() || names().any(|term| term.adds() && term.holds_for(node)))
             && !names().any(|term| term.negated && term.holds_for(node))
     }
 
     /// Whether the node passes the labels alone.
     pub fn matches_labels(&self, node: &impl Candidate) -> bool {
-        let mut labels = self.terms.iter().filter(|term| matches!(term.test, Test::Label { .. }));
+        let mut labels = self
+            .terms
+            .iter()
+            .filter(|term| matches!(term.test, Test::Label { .. }));
         labels.all(|term| term.holds_for(node) != term.negated)
     }
 
     /// Whether the node is asked for by its own name or id, rather than swept up by a pattern.
     pub fn names(&self, node: &impl Candidate) -> bool {
         self.terms.iter().any(|term| {
-            term.adds() && matches!(&term.test, Test::Name(pattern) if pattern.is_literal()) && term.holds_for(node)
+            term.adds()
+                && matches!(&term.test, Test::Name(pattern) if pattern.is_literal())
+                && term.holds_for(node)
         })
     }
 
     /// Whether it is nothing but names and ids, each of which is that of one of `nodes`.
     pub fn is_covered_by<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> bool {
-        let is_literal = |term: &Term| term.adds() && matches!(&term.test, Test::Name(pattern) if pattern.is_literal());
+        let is_literal = |term: &Term| {
+            term.adds() && matches!(&term.test, Test::Name(pattern) if pattern.is_literal())
+        };
         self.terms.iter().all(is_literal) && self.idle_terms(nodes).is_empty()
     }
 
@@ -107,7 +125,10 @@ impl Selector {
 
     /// Names and exclusions that fit none of `nodes`. They are probably mistyped.
     pub fn idle_terms<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> Vec<&str> {
-        let suspects = self.terms.iter().filter(|term| term.negated || matches!(term.test, Test::Name(_)));
+        let suspects = self
+            .terms
+            .iter()
+            .filter(|term| term.negated || matches!(term.test, Test::Name(_)));
         suspects
             .filter(|term| !nodes.clone().any(|node| term.holds_for(&node)))
             .map(|term| term.text.as_str())
@@ -121,11 +142,15 @@ impl FromStr for Selector {
     fn from_str(text: &str) -> Result<Self, Problem> {
         if text.len() > MAX_SELECTOR_BYTES {
             let limit = MAX_SELECTOR_BYTES / 1024;
-            return Err(Problem::invalid(format!("the selector is longer than {limit} KiB; use labels or ranges")));
+            return Err(Problem::invalid(format!(
+                "the selector is longer than {limit} KiB; use labels or ranges"
+            )));
         }
         let terms: Vec<Term> = split(text).map(Term::parse).collect::<Result<_, _>>()?;
         if terms.iter().all(|term| term.negated) {
-            return Err(Problem::invalid("the selector only excludes; start it with `all,` to mean every other node"));
+            return Err(Problem::invalid(
+                "the selector only excludes; start it with `all,` to mean every other node",
+            ));
         }
         let job = earlier_job(&terms)?;
         Ok(Self { terms, job })
@@ -134,7 +159,9 @@ impl FromStr for Selector {
 
 /// Whether `name` is one of those that [`fold_names`] made this text of.
 pub fn folds(folded: &str, name: &str) -> bool {
-    split(folded).any(|term| Pattern::parse(&term.to_ascii_lowercase()).is_ok_and(|pattern| pattern.matches(name)))
+    split(folded).any(|term| {
+        Pattern::parse(&term.to_ascii_lowercase()).is_ok_and(|pattern| pattern.matches(name))
+    })
 }
 
 /// Splits at commas outside brackets.
@@ -147,13 +174,20 @@ fn split(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn earlier_job(terms: &[Term]) -> Result<Option<String>, Problem> {
-    let mut jobs: Vec<String> = terms.iter().filter_map(|term| term.value_of("job")).collect();
+    let mut jobs: Vec<String> = terms
+        .iter()
+        .filter_map(|term| term.value_of("job"))
+        .collect();
     jobs.dedup();
     if jobs.len() > 1 {
-        return Err(Problem::invalid("a selector can pick from only one job; keep one `job=`"));
+        return Err(Problem::invalid(
+            "a selector can pick from only one job; keep one `job=`",
+        ));
     }
     if jobs.is_empty() && terms.iter().any(|term| term.value_of("outcome").is_some()) {
-        return Err(Problem::invalid("`outcome=` needs a job to look in, as in `job=ID,outcome=failed`"));
+        return Err(Problem::invalid(
+            "`outcome=` needs a job to look in, as in `job=ID,outcome=failed`",
+        ));
     }
     Ok(jobs.pop())
 }
@@ -171,14 +205,20 @@ impl Term {
             Some((key, value)) => label_test(key.trim(), value.trim()),
             None if body.is_empty() => {
                 return Err(Problem::invalid(
-                    "the selector is empty or has an empty part (is a variable unset?); write `all` for every node",
+                    "the selector is empty or has an empty part (is a variable unset?); write \
+                     `all` for every node",
                 ));
             }
             None if body == "all" => Ok(Test::All),
             None => Pattern::parse(&body).map(Test::Name),
         };
-        let test = test.map_err(|why| Problem::invalid(format!("{text:?} in the selector: {why}")))?;
-        Ok(Self { text: text.to_owned(), negated, test })
+        let test =
+            test.map_err(|why| Problem::invalid(format!("{text:?} in the selector: {why}")))?;
+        Ok(Self {
+            text: text.to_owned(),
+            negated,
+            test,
+        })
     }
 
     fn adds(&self) -> bool {
@@ -188,8 +228,12 @@ impl Term {
     fn holds_for(&self, node: &impl Candidate) -> bool {
         match &self.test {
             Test::All => true,
-            Test::Name(pattern) => pattern.matches(node.name()) || pattern.is_literal() && pattern.matches(node.id()),
-            Test::Label { key, value } => node.label(key).is_some_and(|actual| value.matches(actual)),
+            Test::Name(pattern) => {
+                pattern.matches(node.name()) || pattern.is_literal() && pattern.matches(node.id())
+            }
+            Test::Label { key, value } => {
+                node.label(key).is_some_and(|actual| value.matches(actual))
+            }
         }
     }
 
@@ -205,8 +249,12 @@ fn label_test(key: &str, value: &str) -> Result<Test, String> {
     if key.is_empty() || value.is_empty() {
         return Err("a label needs a key and a value (is a variable unset?)".into());
     }
-    if !key.chars().all(is_name_char) || !value.chars().all(|c| is_name_char(c) || "*?".contains(c)) {
-        return Err("labels use A-Z a-z 0-9 . _ -, with * and ? in values; separate parts with commas".into());
+    if !key.chars().all(is_name_char) || !value.chars().all(|c| is_name_char(c) || "*?".contains(c))
+    {
+        return Err(
+            "labels use A-Z a-z 0-9 . _ -, with * and ? in values; separate parts with commas"
+                .into(),
+        );
     }
     if key == "job" && !Id::Job.fits(value) {
         return Err("that is not a job's id; `drover jobs` lists them".into());
@@ -221,7 +269,10 @@ fn label_test(key: &str, value: &str) -> Result<Test, String> {
     if !choices.is_empty() && !choices.iter().any(|choice| value.matches(choice)) {
         return Err(format!("`{key}` is one of {}", choices.join(", ")));
     }
-    Ok(Test::Label { key: key.to_owned(), value })
+    Ok(Test::Label {
+        key: key.to_owned(),
+        value,
+    })
 }
 
 #[cfg(test)]

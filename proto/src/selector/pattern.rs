@@ -34,12 +34,24 @@ impl Pattern {
                 '*' => Piece::AnyText,
                 '?' => Piece::AnyChar,
                 '[' => {
-                    let (inside, rest) = chars.as_str().split_once(']').ok_or("the range has no closing `]`")?;
+                    let (inside, rest) = chars
+                        .as_str()
+                        .split_once(']')
+                        .ok_or("the range has no closing `]`")?;
                     chars = rest.chars();
-                    Piece::Number(inside.split(',').map(Range::parse).collect::<Result<_, _>>()?)
+                    Piece::Number(
+                        inside
+                            .split(',')
+                            .map(Range::parse)
+                            .collect::<Result<_, _>>()?,
+                    )
                 }
                 _ if is_name_char(c) => Piece::Char(c as u8),
-                _ => return Err(format!("no name contains {c:?}; separate parts with commas")),
+                _ => {
+                    return Err(format!(
+                        "no name contains {c:?}; separate parts with commas"
+                    ));
+                }
             });
         }
         Ok(Self(pieces))
@@ -58,7 +70,8 @@ impl Pattern {
         }
         let mut reached: u64 = 1;
         for piece in &self.0 {
-            let starts = (reached.trailing_zeros() as usize..=name.len()).filter(|at| reached >> at & 1 == 1);
+            let starts = (reached.trailing_zeros() as usize..=name.len())
+                .filter(|at| reached >> at & 1 == 1);
             reached = starts.fold(0, |next, at| next | piece.lengths(&name[at..]) << at);
             if reached == 0 {
                 return false;
@@ -74,12 +87,20 @@ impl Piece {
         match self {
             Self::AnyText => u64::MAX >> (63 - rest.len()),
             Self::AnyChar => u64::from(!rest.is_empty()) << 1,
-            Self::Char(c) => u64::from(rest.first().is_some_and(|first| first.eq_ignore_ascii_case(c))) << 1,
+            Self::Char(c) => {
+                u64::from(
+                    rest.first()
+                        .is_some_and(|first| first.eq_ignore_ascii_case(c)),
+                ) << 1
+            }
             Self::Number(ranges) => {
                 let (mut lengths, mut number) = (0, 0);
-                for (length, digit) in (1..=MAX_DIGITS).zip(rest.iter().take_while(|c| c.is_ascii_digit())) {
+                for (length, digit) in
+                    (1..=MAX_DIGITS).zip(rest.iter().take_while(|c| c.is_ascii_digit()))
+                {
                     number = number * 10 + u64::from(digit - b'0');
-                    lengths |= u64::from(ranges.iter().any(|range| range.holds(number, length))) << length;
+                    lengths |=
+                        u64::from(ranges.iter().any(|range| range.holds(number, length))) << length;
                 }
                 lengths
             }
@@ -93,9 +114,17 @@ impl Range {
         let (low, high) = (low.trim(), high.trim());
         let number = |digits: &str| {
             let plain = digits.len() <= MAX_DIGITS && digits.bytes().all(|c| c.is_ascii_digit());
-            digits.parse().ok().filter(|_| plain).ok_or("a range holds numbers, as in `web-[01-20]`")
+            digits
+                .parse()
+                .ok()
+                .filter(|_| plain)
+                .ok_or("a range holds numbers, as in `web-[01-20]`")
         };
-        let range = Self { low: number(low)?, high: number(high)?, width: low.len() };
+        let range = Self {
+            low: number(low)?,
+            high: number(high)?,
+            width: low.len(),
+        };
         if range.low > range.high {
             return Err("the range runs backwards; put the smaller number first".into());
         }

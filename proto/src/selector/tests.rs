@@ -6,7 +6,11 @@ struct Node<'a>(&'a str, &'a str);
 
 impl Candidate for Node<'_> {
     fn id(&self) -> &str {
-        if self.0 == "db-1" { "n_0123456789ab" } else { "n_zzzzzzzzzzzz" }
+        if self.0 == "db-1" {
+            "n_0123456789ab"
+        } else {
+            "n_zzzzzzzzzzzz"
+        }
     }
 
     fn name(&self) -> &str {
@@ -18,12 +22,20 @@ impl Candidate for Node<'_> {
     }
 }
 
-const FLEET: [(&str, &str); 6] =
-    [("web-01", "prod"), ("web-02", "test"), ("web-03", "prod"), ("web-3", "prod"), ("db-1", "prod"), ("Mail", "")];
+const FLEET: [(&str, &str); 6] = [
+    ("web-01", "prod"),
+    ("web-02", "test"),
+    ("web-03", "prod"),
+    ("web-3", "prod"),
+    ("db-1", "prod"),
+    ("Mail", ""),
+];
 
 fn pick(selector: &str) -> String {
     let selector: Selector = selector.parse().unwrap();
-    let picked = FLEET.iter().filter(|(name, env)| selector.matches(&Node(name, env)));
+    let picked = FLEET
+        .iter()
+        .filter(|(name, env)| selector.matches(&Node(name, env)));
     picked.map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
 }
 
@@ -48,7 +60,19 @@ fn names_add_up_labels_narrow_and_bang_excludes() {
 
 #[test]
 fn an_unset_variable_never_widens_a_selector() {
-    for selector in ["", ",", " ", "web-*,", ",env=prod", "env=", "=prod", "!", "all,!", "!web-03", "env!=prod"] {
+    for selector in [
+        "",
+        ",",
+        " ",
+        "web-*,",
+        ",env=prod",
+        "env=",
+        "=prod",
+        "!",
+        "all,!",
+        "!web-03",
+        "env!=prod",
+    ] {
         assert!(selector.parse::<Selector>().is_err(), "{selector:?}");
     }
 }
@@ -72,12 +96,17 @@ fn mistakes_are_named() {
 #[test]
 fn terms_that_fit_nothing_are_pointed_out() {
     let selector: Selector = "web-*,wbe-01,!web-4,!web-3,env=prod".parse().unwrap();
-    assert_eq!(selector.idle_terms(FLEET.iter().map(|(name, env)| Node(name, env))), ["wbe-01", "!web-4"]);
+    assert_eq!(
+        selector.idle_terms(FLEET.iter().map(|(name, env)| Node(name, env))),
+        ["wbe-01", "!web-4"]
+    );
 }
 
 #[test]
 fn names_fold_on_their_last_number() {
-    let names = ["web-01", "web-02", "web-03", "web-10", "db", "r1-9.eu", "r1-10.eu", "x7"];
+    let names = [
+        "web-01", "web-02", "web-03", "web-10", "db", "r1-9.eu", "r1-10.eu", "x7",
+    ];
     assert_eq!(fold_names(names), "db,r1-[9-10].eu,web-[01-03,10],x7");
 }
 

@@ -54,7 +54,14 @@ impl Caller {
 
     pub fn refuse(mut self, why: Problem) {
         tokio::spawn(timeout(REFUSAL_WAIT, async move {
-            drop(self.to.send(Flow { refusal: Some(why), ..Flow::default() }).await);
+            drop(
+                self.to
+                    .send(Flow {
+                        refusal: Some(why),
+                        ..Flow::default()
+                    })
+                    .await,
+            );
             while self.from.recv().await.is_some() {}
         }));
     }
@@ -65,8 +72,13 @@ pub async fn host(tether: &Tether, mut callers: mpsc::Receiver<Caller>) -> Infal
     let mut session = None;
     let answering = async {
         while let Some(caller) = callers.recv().await {
-            if caller.first.recorder || *session.get_or_insert(caller.first.session) != caller.first.session {
-                caller.refuse(Problem::new("taken", "another command is serving this job; start a new one"));
+            if caller.first.recorder
+                || *session.get_or_insert(caller.first.session) != caller.first.session
+            {
+                caller.refuse(Problem::new(
+                    "taken",
+                    "another command is serving this job; start a new one",
+                ));
             } else {
                 tokio::spawn(caller.carry(tether));
             }
@@ -74,7 +86,10 @@ pub async fn host(tether: &Tether, mut callers: mpsc::Receiver<Caller>) -> Infal
     };
     let giving_up = async {
         tether.abandoned(STREAM_GRACE).await;
-        let why = format!("it was ended after {} without the command that started it", rough(STREAM_GRACE));
+        let why = format!(
+            "it was ended after {} without the command that started it",
+            rough(STREAM_GRACE)
+        );
         tether.close(Problem::new(READER_LOST, why));
     };
     tokio::join!(answering, giving_up);

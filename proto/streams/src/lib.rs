@@ -32,5 +32,8 @@ pub fn cut_short(problem: Problem) -> Report {
 }
 
 fn out_of_turn() -> Problem {
-    Problem::new("bad_stream", "the other end broke the stream's protocol; check that both run the same version")
+    Problem::new(
+        "bad_stream",
+        "the other end broke the stream's protocol; check that both run the same version",
+    )
 }

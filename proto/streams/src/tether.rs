@@ -66,13 +66,21 @@ fn cost(frame: &Flow) -> usize {
 impl Tether {
     /// `window` is how much may be on its way, at most [`STREAM_WINDOW_BYTES`].
     pub fn new(window: usize) -> Self {
-        Self(watch::Sender::new(State { window, ..State::default() }))
+        Self(watch::Sender::new(State {
+            window,
+            ..State::default()
+        }))
     }
 
     async fn until(&self, holds: impl Fn(&State) -> bool) -> Result<(), Problem> {
         let mut changes = self.0.subscribe();
-        let state = changes.wait_for(|state| state.closed.is_some() || holds(state)).await;
-        state.ok().and_then(|state| state.closed.clone()).map_or(Ok(()), Err)
+        let state = changes
+            .wait_for(|state| state.closed.is_some() || holds(state))
+            .await;
+        state
+            .ok()
+            .and_then(|state| state.closed.clone())
+            .map_or(Ok(()), Err)
     }
 
     pub fn has_room(&self) -> bool {
@@ -92,11 +100,16 @@ impl Tether {
         self.room().await.map(|()| self.push(part))
     }
 
-    /// Sends without waiting for room, so the caller must have seen that there is some, or have little to say.
+    /// Sends without waiting for room, so the caller must have seen that there is some, or have
+    /// little to say.
     pub fn push(&self, part: Part) {
         self.0.send_modify(|state| {
             let is_last = matches!(part, Part::End(_) | Part::Failure(_) | Part::Receipt(_));
-            let mut frame = Flow { number: state.kept.next_number(), part: Some(part), ..Flow::default() };
+            let mut frame = Flow {
+                number: state.kept.next_number(),
+                part: Some(part),
+                ..Flow::default()
+            };
             state.unconfirmed_bytes += cost(&frame);
             if is_last || state.unconfirmed_bytes >= state.window / CONFIRMS_PER_WINDOW {
                 (frame.confirm, state.unconfirmed_bytes) = (true, 0);
@@ -123,7 +136,9 @@ impl Tether {
     pub fn try_take(&self) -> Option<Part> {
         let mut part = None;
         self.0.send_if_modified(|state| {
-            let Some(frame) = state.inbox.pop() else { return false };
+            let Some(frame) = state.inbox.pop() else {
+                return false;
+            };
             part = frame.part;
             if frame.confirm {
                 state.owed = state.inbox.first;
@@ -135,7 +150,8 @@ impl Tether {
 
     /// Fails every wait at this end, now and later. The first reason stays.
     pub fn close(&self, why: Problem) {
-        self.0.send_modify(|state| state.closed = state.closed.take().or(Some(why)));
+        self.0
+            .send_modify(|state| state.closed = state.closed.take().or(Some(why)));
     }
 
     pub async fn closed(&self) -> Problem {
@@ -152,7 +168,12 @@ impl Tether {
 
     /// Resolves once it is carried, or is not, as asked.
     pub async fn until_carried(&self, carried: bool) {
-        drop(self.0.subscribe().wait_for(|state| state.carrier.1 == carried).await);
+        drop(
+            self.0
+                .subscribe()
+                .wait_for(|state| state.carrier.1 == carried)
+                .await,
+        );
     }
 
     /// Resolves once nothing has carried it for `patience`.
@@ -172,7 +193,10 @@ impl Tether {
             number = state.carrier.0 + 1;
             state.carrier = (number, true);
         });
-        Carrier { tether: self.clone(), number }
+        Carrier {
+            tether: self.clone(),
+            number,
+        }
     }
 }
 
@@ -191,7 +215,9 @@ impl State {
         if frame.part.is_none() || frame.number < self.inbox.next_number() {
             return Ok(());
         }
-        if frame.number > self.inbox.next_number() || self.inbox.bytes > 2 * STREAM_WINDOW_BYTES + MAX_FRAME_BYTES {
+        if frame.number > self.inbox.next_number()
+            || self.inbox.bytes > 2 * STREAM_WINDOW_BYTES + MAX_FRAME_BYTES
+        {
             return Err(out_of_turn());
         }
         self.inbox.push(frame);
@@ -215,22 +241,32 @@ impl Carrier {
 
     /// A greeting that names `session`, all that is still kept, and then whatever is sent.
     pub fn frames(&self, session: u64) -> impl Stream<Item = Flow> + Send + use<> {
-        let cursor = Cursor { carrier: self.number, session, next: 0, told: None };
-        stream::unfold((self.tether.0.subscribe(), cursor), |(mut changes, mut cursor)| async move {
-            loop {
-                let next = cursor.advance(&changes.borrow_and_update())?;
-                match next {
-                    Some(frame) => return Some((frame, (changes, cursor))),
-                    None => changes.changed().await.ok()?,
+        let cursor = Cursor {
+            carrier: self.number,
+            session,
+            next: 0,
+            told: None,
+        };
+        stream::unfold(
+            (self.tether.0.subscribe(), cursor),
+            |(mut changes, mut cursor)| async move {
+                loop {
+                    let next = cursor.advance(&changes.borrow_and_update())?;
+                    match next {
+                        Some(frame) => return Some((frame, (changes, cursor))),
+                        None => changes.changed().await.ok()?,
+                    }
                 }
-            }
-        })
+            },
+        )
     }
 }
 
 impl Drop for Carrier {
     fn drop(&mut self) {
-        self.tether.0.send_modify(|state| state.carrier.1 &= state.carrier.0 != self.number);
+        self.tether
+            .0
+            .send_modify(|state| state.carrier.1 &= state.carrier.0 != self.number);
     }
 }
 
@@ -249,8 +285,17 @@ impl Cursor {
             return None;
         }
         self.next = self.next.max(state.kept.first);
-        let frame = match (self.told, state.kept.frames.get((self.next - state.kept.first) as usize)) {
-            (None, _) => Flow { session: self.session, ..Flow::default() },
+        let frame = match (
+            self.told,
+            state
+                .kept
+                .frames
+                .get((self.next - state.kept.first) as usize),
+        ) {
+            (None, _) => Flow {
+                session: self.session,
+                ..Flow::default()
+            },
             (_, Some(frame)) => {
                 self.next += 1;
                 frame.clone()
@@ -259,7 +304,10 @@ impl Cursor {
             _ => return Some(None),
         };
         self.told = Some(state.inbox.first);
-        Some(Some(Flow { taken: state.inbox.first, ..frame }))
+        Some(Some(Flow {
+            taken: state.inbox.first,
+            ..frame
+        }))
     }
 }
 
@@ -282,7 +330,13 @@ mod tests {
         fn new() -> Self {
             let tether = Tether::new(5 * PART_OVERHEAD);
             let carrier = tether.carrier();
-            Self { frames: carrier.frames(1).boxed(), carrier, tether, sent: 0, taken: 0 }
+            Self {
+                frames: carrier.frames(1).boxed(),
+                carrier,
+                tether,
+                sent: 0,
+                taken: 0,
+            }
         }
 
         fn take(&mut self) {
@@ -330,9 +384,17 @@ mod tests {
 
     #[test]
     fn a_gap_or_a_claim_to_have_taken_too_much_closes_it() {
-        for frame in
-            [Flow { number: 1, part: Some(Part::Begin(0)), ..Flow::default() }, Flow { taken: 1, ..Flow::default() }]
-        {
+        for frame in [
+            Flow {
+                number: 1,
+                part: Some(Part::Begin(0)),
+                ..Flow::default()
+            },
+            Flow {
+                taken: 1,
+                ..Flow::default()
+            },
+        ] {
             let end = End::new();
             assert!(end.carrier.hear(frame).is_err() && end.tether.check().is_err());
         }

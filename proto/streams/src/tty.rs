@@ -28,7 +28,9 @@ impl Tty {
 
     /// All that there is, up to about a piece. Loses nothing if it is dropped.
     pub async fn read(&self) -> io::Result<Bytes> {
-        self.0.async_io(Interest::READABLE, |_| self.read_now()).await
+        self.0
+            .async_io(Interest::READABLE, |_| self.read_now())
+            .await
     }
 
     /// Reads past the runtime, whose idea of readiness may be a moment old.
@@ -50,7 +52,9 @@ impl Tty {
 
     /// Writes some of `bytes`, and says how much.
     pub async fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.async_io(Interest::WRITABLE, |mut file| file.write(bytes)).await
+        self.0
+            .async_io(Interest::WRITABLE, |mut file| file.write(bytes))
+            .await
     }
 
     pub async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {

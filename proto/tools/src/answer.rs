@@ -31,7 +31,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn plain(text: String) -> Self {
-        Self { head: json!({"status": "done"}), text, ..Self::default() }
+        Self {
+            head: json!({"status": "done"}),
+            text,
+            ..Self::default()
+        }
     }
 
     pub fn of_problem(problem: &Problem) -> Self {
@@ -46,14 +50,29 @@ impl Answer {
     pub fn of_nodes(nodes: &[Node]) -> Self {
         let mut alike: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for node in nodes {
-            let labels = node.labels.iter().map(|(key, value)| format!("{key}={value}"));
+            let labels = node
+                .labels
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"));
             let notes = node.notes.iter().map(|note| note.message.clone());
-            let facts = [node.kind().name(), node.state().name(), &node.os].map(str::to_owned).into_iter();
-            let facts = facts.chain(node.read_only.then(|| "read-only".to_owned())).chain(labels).chain(notes);
-            alike.entry(facts.collect::<Vec<_>>().join(", ")).or_default().push(&node.name);
+            let facts = [node.kind().name(), node.state().name(), &node.os]
+                .map(str::to_owned)
+                .into_iter();
+            let facts = facts
+                .chain(node.read_only.then(|| "read-only".to_owned()))
+                .chain(labels)
+                .chain(notes);
+            alike
+                .entry(facts.collect::<Vec<_>>().join(", "))
+                .or_default()
+                .push(&node.name);
         }
         let line = |(facts, names): (String, Vec<&str>)| {
-            inert_line(&format!("{} ({}): {facts}", fold_names(names.iter().copied()), names.len())) + "\n"
+            inert_line(&format!(
+                "{} ({}): {facts}",
+                fold_names(names.iter().copied()),
+                names.len()
+            )) + "\n"
         };
         Self {
             head: json!({"status": "done", "nodes": nodes.len()}),
@@ -65,11 +84,20 @@ impl Answer {
     pub fn of_job(board: &Board, only: Option<&str>) -> Self {
         let mut results = board.results();
         let mut names: BTreeMap<Outcome, Vec<&str>> = BTreeMap::new();
-        results.iter().for_each(|result| names.entry(outcome(result)).or_default().push(&result.node));
+        results
+            .iter()
+            .for_each(|result| names.entry(outcome(result)).or_default().push(&result.node));
         let named = |(outcome, names): (Outcome, Vec<&str>)| {
             let folded = fold_names(names.iter().copied());
-            let cut = if folded.chars().count() > MAX_NAMES_CHARS { "…" } else { "" };
-            (outcome.name(), format!("{folded:.MAX_NAMES_CHARS$}{cut} ({})", names.len()))
+            let cut = if folded.chars().count() > MAX_NAMES_CHARS {
+                "…"
+            } else {
+                ""
+            };
+            (
+                outcome.name(),
+                format!("{folded:.MAX_NAMES_CHARS$}{cut} ({})", names.len()),
+            )
         };
         let failed = board.closed && board.count(|outcome| !outcome.is_success()) > 0;
         let status = match (board.closed, failed) {
@@ -79,76 +107,137 @@ impl Answer {
             _ if is_pending(board) => "pending",
             _ => "running",
         };
-        let mut head =
-            json!({"status": status, "job": board.id(), "outcomes": names.into_iter().map(named).collect::<Value>()});
-        if let Some(halted) = board.rollout.as_ref().and_then(|rollout| rollout.halted.as_ref()) {
+        let mut head = json!({"status": status, "job": board.id(), "outcomes": names.into_iter().map(named).collect::<Value>()});
+        if let Some(halted) = board
+            .rollout
+            .as_ref()
+            .and_then(|rollout| rollout.halted.as_ref())
+        {
             head["halted"] = halted.message.as_str().into();
         }
-        if let Some(warnings) = board.job.as_ref().map(|job| &job.warnings).filter(|warnings| !warnings.is_empty()) {
-            head["warnings"] = warnings.iter().take(5).map(|warning| format!("{warning:.200}")).collect();
+        if let Some(warnings) = board
+            .job
+            .as_ref()
+            .map(|job| &job.warnings)
+            .filter(|warnings| !warnings.is_empty())
+        {
+            head["warnings"] = warnings
+                .iter()
+                .take(5)
+                .map(|warning| format!("{warning:.200}"))
+                .collect();
         }
         if board.count(|outcome| outcome == Outcome::Uncertain) > 0 {
-            head["caution"] = "An uncertain outcome may have taken effect. Look before you try again.".into();
+            head["caution"] =
+                "An uncertain outcome may have taken effect. Look before you try again.".into();
         }
-        if results.iter().any(|result| board.may_be_rolled_back(result)) {
-            head["provisional"] =
-                "The nodes that have succeeded are undone if a later one fails. Wait for the end.".into();
+        if results
+            .iter()
+            .any(|result| board.may_be_rolled_back(result))
+        {
+            head["provisional"] = "The nodes that have succeeded are undone if a later one fails. \
+                                   Wait for the end."
+                .into();
         }
         results.retain(|result| only.is_none_or(|only| result.node.eq_ignore_ascii_case(only)));
-        let attached =
-            results.iter().filter_map(|result| Some((&result.node, result.report.as_ref()?.attachment.as_ref()?)));
-        let pictures =
-            attached.clone().filter(|(_, it)| it.media_type.starts_with("image/") && it.data.len() <= MAX_IMAGE_BYTES);
-        let (shown, images): (Vec<&String>, Vec<Attachment>) =
-            pictures.take(MAX_IMAGES).map(|(node, it)| (node, it.clone())).unzip();
+        let attached = results.iter().filter_map(|result| {
+            Some((&result.node, result.report.as_ref()?.attachment.as_ref()?))
+        });
+        let pictures = attached.clone().filter(|(_, it)| {
+            it.media_type.starts_with("image/") && it.data.len() <= MAX_IMAGE_BYTES
+        });
+        let (shown, images): (Vec<&String>, Vec<Attachment>) = pictures
+            .take(MAX_IMAGES)
+            .map(|(node, it)| (node, it.clone()))
+            .unzip();
         if attached.clone().count() > shown.len() {
             head["files_left_out"] = (attached.count() - shown.len()).into();
         }
         if !shown.is_empty() {
             head["images_of"] = json!(shown);
         }
-        Self { head, text: text_of(board, &results), images, failed, offset: 0 }
+        Self {
+            head,
+            text: text_of(board, &results),
+            images,
+            failed,
+            offset: 0,
+        }
     }
 
-    /// Cuts the text to `limit` bytes. The first page also has the end, since the odd nodes come last.
+    /// Cuts the text to `limit` bytes. The first page also has the end, since the odd nodes come
+    /// last.
     pub fn paged(mut self, limit: usize) -> Self {
         let (text, start) = (&self.text, self.text.floor_char_boundary(self.offset));
         if text.len() - start <= limit {
-            return Self { text: text[start..].to_owned(), ..self };
+            return Self {
+                text: text[start..].to_owned(),
+                ..self
+            };
         }
-        let tail = if start == 0 { text.ceil_char_boundary(text.len() - limit / 4) } else { text.len() };
+        let tail = if start == 0 {
+            text.ceil_char_boundary(text.len() - limit / 4)
+        } else {
+            text.len()
+        };
         let end = text.floor_char_boundary(start + limit - (text.len() - tail));
-        let end = text[start..end].rfind('\n').filter(|at| *at > limit / 2).map_or(end, |at| start + at + 1);
-        let gap = format!("\n[{} bytes are left out here; offset {end} reads on]\n", tail - end);
+        let end = text[start..end]
+            .rfind('\n')
+            .filter(|at| *at > limit / 2)
+            .map_or(end, |at| start + at + 1);
+        let gap = format!(
+            "\n[{} bytes are left out here; offset {end} reads on]\n",
+            tail - end
+        );
         self.head["next_offset"] = end.into();
-        Self { text: [&text[start..end], &gap, &text[tail..]].concat(), ..self }
+        Self {
+            text: [&text[start..end], &gap, &text[tail..]].concat(),
+            ..self
+        }
     }
 }
 
 fn is_dry_run(board: &Board) -> bool {
-    board.rollout.as_ref().and_then(|rollout| rollout.consent).is_some_and(|consent| consent.dry_run)
+    board
+        .rollout
+        .as_ref()
+        .and_then(|rollout| rollout.consent)
+        .is_some_and(|consent| consent.dry_run)
 }
 
 pub fn text_of(board: &Board, results: &[&NodeResult]) -> String {
     let results: Vec<_> = results.iter().map(|result| (*result, None)).collect();
     let text = match board.operation() {
-        _ if board.rollout.is_some() => {
-            fold::fold_by(&results, true, |result, report, _| changes::describe(result, report, None, false))
-        }
+        _ if board.rollout.is_some() => fold::fold_by(&results, true, |result, report, _| {
+            changes::describe(result, report, None, false)
+        }),
         "run" => fold::fold(&results),
         "look" | "drift" => {
-            let (answered, others): (Vec<_>, Vec<_>) =
-                results.into_iter().partition(|(it, _)| outcome(it).is_success());
+            let (answered, others): (Vec<_>, Vec<_>) = results
+                .into_iter()
+                .partition(|(it, _)| outcome(it).is_success());
             let combined = looks::combine(board, &answered);
-            let shortfalls: String = combined.shortfalls.into_iter().map(|line| line + "\n").collect();
+            let shortfalls: String = combined
+                .shortfalls
+                .into_iter()
+                .map(|line| line + "\n")
+                .collect();
             [combined.text, shortfalls, fold::fold(&others)].concat()
         }
         _ => fold::fold_by(&results, false, |result, report, _| {
             let mut value = report.bare_value().unwrap_or_default();
             // These differ on every device, and would keep equal replies apart.
             let ids = value.as_object_mut().filter(|_| board.nodes() > 1);
-            ids.into_iter().for_each(|fields| fields.retain(|key, _| key != "tabId" && key != "document"));
-            (fold::verdict(result), if value.is_null() { String::new() } else { inert_json(&value.to_string()) })
+            ids.into_iter()
+                .for_each(|fields| fields.retain(|key, _| key != "tabId" && key != "document"));
+            (
+                fold::verdict(result),
+                if value.is_null() {
+                    String::new()
+                } else {
+                    inert_json(&value.to_string())
+                },
+            )
         }),
     };
     console::strip_ansi_codes(&text).into_owned()
@@ -164,16 +253,41 @@ mod tests {
     #[test]
     fn a_thousand_different_results_fit_a_page_that_shows_the_failure() {
         let mut board = Board::default();
-        (board.closed, board.job) = (true, Some(Job { summary: "run id".into(), nodes: 1000, ..Job::default() }));
+        (board.closed, board.job) = (
+            true,
+            Some(Job {
+                summary: "run id".into(),
+                nodes: 1000,
+                ..Job::default()
+            }),
+        );
         for n in 1..=1000 {
-            let stdout = Some(Captured { head: format!("{n:0200}\n").into(), ..Captured::default() });
-            let report = Report { stdout, ..Report::of(if n == 500 { Outcome::Failed } else { Outcome::Succeeded }) };
+            let stdout = Some(Captured {
+                head: format!("{n:0200}\n").into(),
+                ..Captured::default()
+            });
+            let report = Report {
+                stdout,
+                ..Report::of(if n == 500 {
+                    Outcome::Failed
+                } else {
+                    Outcome::Succeeded
+                })
+            };
             let node = format!("web-{n}");
-            board.record(NodeResult { node_id: node.clone(), node, report: Some(report), ..NodeResult::default() });
+            board.record(NodeResult {
+                node_id: node.clone(),
+                node,
+                report: Some(report),
+                ..NodeResult::default()
+            });
         }
         let page = Answer::of_job(&board, None).paged(PAGE_BYTES);
         assert!(page.text.len() < PAGE_BYTES + 100 && page.text.contains("web-500 (1) failed"));
-        assert_eq!(page.head["outcomes"], json!({"succeeded": "web-[1-499,501-1000] (999)", "failed": "web-500 (1)"}));
+        assert_eq!(
+            page.head["outcomes"],
+            json!({"succeeded": "web-[1-499,501-1000] (999)", "failed": "web-500 (1)"})
+        );
     }
 
     proptest! {

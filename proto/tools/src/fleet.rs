@@ -6,8 +6,9 @@ use drover_proto::{
     code,
     limits::MAX_REPLY_BYTES,
     v1::{
-        CancelRequest, Empty, JobEvent, Kind, ListNodesRequest, MatchRequest, Node, Outcome, Person, Problem,
-        SubmitRequest, WatchRequest, job_event::Event, operator_client::OperatorClient, rollout::Stage,
+        CancelRequest, Empty, JobEvent, Kind, ListNodesRequest, MatchRequest, Node, Outcome,
+        Person, Problem, SubmitRequest, WatchRequest, job_event::Event,
+        operator_client::OperatorClient, rollout::Stage,
     },
 };
 use drover_render::{Board, board::open_review};
@@ -46,30 +47,74 @@ impl Fleet {
     }
 
     pub async fn nodes(&self, selector: &str) -> Result<Vec<Node>, Problem> {
-        Ok(self.rpc().list_nodes(ListNodesRequest { selector: selector.to_owned() }).await?.into_inner().nodes)
+        Ok(self
+            .rpc()
+            .list_nodes(ListNodesRequest {
+                selector: selector.to_owned(),
+            })
+            .await?
+            .into_inner()
+            .nodes)
     }
 
     /// The nodes that a job for this kind would have.
     pub async fn matches(&self, selector: &str, kind: Kind) -> Result<Vec<Node>, Problem> {
-        let request = MatchRequest { selector: selector.to_owned(), kind: kind.into() };
-        let ids: BTreeSet<String> = self.rpc().match_nodes(request).await?.into_inner().ids.into_iter().collect();
-        Ok(self.nodes(selector).await?.into_iter().filter(|node| ids.contains(&node.id)).collect())
+        let request = MatchRequest {
+            selector: selector.to_owned(),
+            kind: kind.into(),
+        };
+        let ids: BTreeSet<String> = self
+            .rpc()
+            .match_nodes(request)
+            .await?
+            .into_inner()
+            .ids
+            .into_iter()
+            .collect();
+        Ok(self
+            .nodes(selector)
+            .await?
+            .into_iter()
+            .filter(|node| ids.contains(&node.id))
+            .collect())
     }
 
     pub async fn cancel(&self, job: &str) -> Result<(), Problem> {
-        self.rpc().cancel(CancelRequest { job: job.to_owned() }).await.map(drop).map_err(Problem::from)
+        self.rpc()
+            .cancel(CancelRequest {
+                job: job.to_owned(),
+            })
+            .await
+            .map(drop)
+            .map_err(Problem::from)
     }
 
-    /// A submission whose reply is lost is made again under the same id, which starts nothing twice.
+    /// A submission whose reply is lost is made again under the same id, which starts nothing
+    /// twice.
     pub async fn submit(&self, id: &str, order: &Order) -> Result<Following, Problem> {
         let (request, begun) = (order.submission(id)?, Instant::now());
         let mut again = false;
         loop {
-            match self.rpc().submit(SubmitRequest { again, ..request.clone() }).await.map_err(Problem::from) {
-                Ok(events) => return Ok(Following { events: Some(events.into_inner()), ..self.follow(id) }),
+            match self
+                .rpc()
+                .submit(SubmitRequest {
+                    again,
+                    ..request.clone()
+                })
+                .await
+                .map_err(Problem::from)
+            {
+                Ok(events) => {
+                    return Ok(Following {
+                        events: Some(events.into_inner()),
+                        ..self.follow(id)
+                    });
+                }
                 Err(problem) if problem.code != code::UNREACHABLE => return Err(problem),
                 Err(problem) if begun.elapsed() > PATIENCE => {
-                    let doubt = format!("{problem}. The job {id} may or may not have started; ask about it first");
+                    let doubt = format!(
+                        "{problem}. The job {id} may or may not have started; ask about it first"
+                    );
                     return Err(Problem::new(code::UNREACHABLE, doubt));
                 }
                 Err(_) => again = true,
@@ -79,14 +124,27 @@ impl Fleet {
     }
 
     pub fn follow(&self, id: &str) -> Following {
-        Following { fleet: self.clone(), id: id.to_owned(), events: None, snapshot: false, board: Board::default() }
+        Following {
+            fleet: self.clone(),
+            id: id.to_owned(),
+            events: None,
+            snapshot: false,
+            board: Board::default(),
+        }
     }
 
     /// The job as it is now.
     pub async fn snapshot(&self, id: &str) -> Result<Board, Problem> {
-        let mut following = Following { snapshot: true, ..self.follow(id) };
+        let mut following = Following {
+            snapshot: true,
+            ..self.follow(id)
+        };
         following.until(|_| false).await?;
-        following.board.closed = following.board.job.as_ref().is_some_and(|job| job.finished_unix_ms.is_some());
+        following.board.closed = following
+            .board
+            .job
+            .as_ref()
+            .is_some_and(|job| job.finished_unix_ms.is_some());
         Ok(following.board)
     }
 }
@@ -115,14 +173,26 @@ impl Following {
 
     async fn step(&mut self) -> Result<(), Problem> {
         let Some(events) = &mut self.events else {
-            let request = WatchRequest { job: self.id.clone(), after: self.board.cursor, snapshot: self.snapshot };
+            let request = WatchRequest {
+                job: self.id.clone(),
+                after: self.board.cursor,
+                snapshot: self.snapshot,
+            };
             self.events = Some(self.fleet.rpc().watch(request).await?.into_inner());
             return Ok(());
         };
-        let cut = || Problem::new(code::UNREACHABLE, "the relay has stopped answering; ask about the job again");
+        let cut = || {
+            Problem::new(
+                code::UNREACHABLE,
+                "the relay has stopped answering; ask about the job again",
+            )
+        };
         match events.message().await?.ok_or_else(cut)?.event {
             Some(Event::Job(job)) => self.board.job = Some(job),
-            Some(Event::Results(batch)) => batch.results.into_iter().for_each(|result| self.board.record(result)),
+            Some(Event::Results(batch)) => batch
+                .results
+                .into_iter()
+                .for_each(|result| self.board.record(result)),
             Some(Event::Rollout(rollout)) => self.board.rollout = Some(rollout),
             Some(Event::End(_)) => self.board.closed = true,
             None => {}
@@ -133,10 +203,19 @@ impl Following {
 
 /// Whether the job goes no further without a person.
 pub fn is_pending(board: &Board) -> bool {
-    let Some(job) = board.job.as_ref().filter(|_| !board.closed) else { return false };
+    let Some(job) = board.job.as_ref().filter(|_| !board.closed) else {
+        return false;
+    };
     if job.rollout.is_some() {
         return board.stage() == Some(Stage::Pending);
     }
-    let is_held = |outcome| matches!(outcome, Outcome::Waiting | Outcome::Refused | Outcome::Undelivered);
-    open_review(job).is_some() && board.count(is_held) == board.nodes() && board.count(|it| it == Outcome::Waiting) > 0
+    let is_held = |outcome| {
+        matches!(
+            outcome,
+            Outcome::Waiting | Outcome::Refused | Outcome::Undelivered
+        )
+    };
+    open_review(job).is_some()
+        && board.count(is_held) == board.nodes()
+        && board.count(|it| it == Outcome::Waiting) > 0
 }

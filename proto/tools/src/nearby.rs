@@ -5,7 +5,8 @@ use drover_render::Board;
 
 use crate::Order;
 
-/// It is asked first, and answers `None` to whatever is for the relay. It must hold the model to its bounds itself.
+/// It is asked first, and answers `None` to whatever is for the relay. It must hold the model to
+/// its bounds itself.
 #[tonic::async_trait]
 pub trait Nearby: Send + Sync {
     /// Runs a browser method to its end. `has_read` says that the model has read from servers.

@@ -40,15 +40,25 @@ impl FromStr for RelayUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let wrong =
-            |why: &str| format!("{text:?} is not a relay's address: {why}; write it like https://relay.example:8443");
-        let uri: Uri = text.trim().to_ascii_lowercase().parse().map_err(|_| wrong("it is not a URL"))?;
+        let wrong = |why: &str| {
+            format!(
+                "{text:?} is not a relay's address: {why}; write it like https://relay.example:8443"
+            )
+        };
+        let uri: Uri = text
+            .trim()
+            .to_ascii_lowercase()
+            .parse()
+            .map_err(|_| wrong("it is not a URL"))?;
         let default_port = match uri.scheme_str() {
             Some("https") => 443,
             Some(_) => return Err(wrong("a relay speaks only https")),
             None => DEFAULT_PORT,
         };
-        let host = uri.host().filter(|host| !host.is_empty()).ok_or_else(|| wrong("it has no host"))?;
+        let host = uri
+            .host()
+            .filter(|host| !host.is_empty())
+            .ok_or_else(|| wrong("it has no host"))?;
         let port = uri.port_u16().unwrap_or(default_port);
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         if authority != host && authority != format!("{host}:{port}") {
@@ -57,14 +67,24 @@ impl FromStr for RelayUrl {
         if !matches!(uri.path(), "" | "/") || uri.query().is_some() {
             return Err(wrong("it has a path"));
         }
-        Ok(Self { host: host.to_owned(), port })
+        Ok(Self {
+            host: host.to_owned(),
+            port,
+        })
     }
 }
 
 impl From<SocketAddr> for RelayUrl {
     fn from(address: SocketAddr) -> Self {
-        let host = if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() };
-        Self { host, port: address.port() }
+        let host = if address.is_ipv6() {
+            format!("[{}]", address.ip())
+        } else {
+            address.ip().to_string()
+        };
+        Self {
+            host,
+            port: address.port(),
+        }
     }
 }
 
@@ -102,7 +122,14 @@ mod tests {
         ] {
             assert_eq!(typed.parse::<RelayUrl>().unwrap().to_string(), meant);
         }
-        for typed in ["", "http://relay", "https://relay:99999", "https://me@relay", "https://relay/x", "a b"] {
+        for typed in [
+            "",
+            "http://relay",
+            "https://relay:99999",
+            "https://me@relay",
+            "https://relay/x",
+            "a b",
+        ] {
             assert!(typed.parse::<RelayUrl>().is_err(), "{typed}");
         }
     }

@@ -16,7 +16,10 @@ use tonic::Status;
 
 /// The body until `end` resolves, and then that status.
 pub fn end_early(body: Body, end: impl Future<Output = Status> + Send + 'static) -> Body {
-    Body::new(Limited { body: Some(body), end: Box::pin(end) })
+    Body::new(Limited {
+        body: Some(body),
+        end: Box::pin(end),
+    })
 }
 
 pub(crate) async fn enforce_deadline(request: Request, next: Next) -> Response {
@@ -36,7 +39,11 @@ fn expired() -> Status {
 
 /// gRPC writes a timeout as at most eight digits and a unit.
 fn timeout_of(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get("grpc-timeout")?.to_str().ok().filter(|text| text.len() <= 9)?;
+    let text = headers
+        .get("grpc-timeout")?
+        .to_str()
+        .ok()
+        .filter(|text| text.len() <= 9)?;
     let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
     let unit = match unit {
         "H" => Duration::from_secs(3600),
@@ -60,7 +67,10 @@ impl http_body::Body for Limited {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         if self.body.is_some()
             && let Poll::Ready(status) = self.end.as_mut().poll(cx)
         {
@@ -69,7 +79,9 @@ impl http_body::Body for Limited {
             let written = status.add_header(&mut trailers).map_err(axum::Error::new);
             return Poll::Ready(Some(written.map(|()| Frame::trailers(trailers))));
         }
-        self.body.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
+        self.body
+            .as_mut()
+            .map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -38,20 +38,30 @@ const CODE_LABEL: &[u8] = b"EXPORTER-drover-lan-pairing";
 #[derive(Clone)]
 pub struct Identity(Arc<CertifiedKey>);
 
-/// The handshake has only proved that the other end holds [`Self::peer`]. Whether to trust that is for the caller.
+/// The handshake has only proved that the other end holds [`Self::peer`]. Whether to trust that is
+/// for the caller.
 pub struct Channel {
     stream: TlsStream<TcpStream>,
     pub peer: Fingerprint,
     pub address: SocketAddr,
-    /// The same at both ends only if nobody is in between. At 64 bits, nobody in between can search for a match.
+    /// The same at both ends only if nobody is in between. At 64 bits, nobody in between can search
+    /// for a match.
     pub code: String,
 }
 
 impl Identity {
     pub fn new(seed: &[u8; 32]) -> io::Result<Self> {
         let pair = Ed25519KeyPair::from_seed_unchecked(seed).map_err(io::Error::other)?;
-        let der = PrivatePkcs8KeyDer::from(pair.to_pkcs8v1().map_err(io::Error::other)?.as_ref().to_vec());
-        let key = PROVIDER.key_provider.load_private_key(der.into()).map_err(io::Error::other)?;
+        let der = PrivatePkcs8KeyDer::from(
+            pair.to_pkcs8v1()
+                .map_err(io::Error::other)?
+                .as_ref()
+                .to_vec(),
+        );
+        let key = PROVIDER
+            .key_provider
+            .load_private_key(der.into())
+            .map_err(io::Error::other)?;
         let public = key.public_key().ok_or(io::ErrorKind::InvalidData)?.to_vec();
         Ok(Self(Arc::new(CertifiedKey::new(vec![public.into()], key))))
     }
@@ -66,13 +76,21 @@ impl Identity {
             .map_err(io::Error::other)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(AnyKey))
-            .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(self.0.clone())));
-        (tls.alpn_protocols, tls.resumption) = (vec![ALPN.to_vec()], rustls::client::Resumption::disabled());
+            .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(
+                self.0.clone(),
+            )));
+        (tls.alpn_protocols, tls.resumption) =
+            (vec![ALPN.to_vec()], rustls::client::Resumption::disabled());
         let dialling = async {
             let tcp = TcpStream::connect(address).await?;
             tuning::prepare_tcp(&tcp)?;
-            let stream = TlsConnector::from(Arc::new(tls)).connect(address.ip().into(), tcp).await?;
-            let secret = stream.get_ref().1.export_keying_material([0; 8], CODE_LABEL, None);
+            let stream = TlsConnector::from(Arc::new(tls))
+                .connect(address.ip().into(), tcp)
+                .await?;
+            let secret = stream
+                .get_ref()
+                .1
+                .export_keying_material([0; 8], CODE_LABEL, None);
             Channel::new(stream.into(), address, secret)
         };
         timeout(HANDSHAKE_TIMEOUT, dialling).await?
@@ -83,12 +101,21 @@ impl Identity {
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(io::Error::other)?
             .with_client_cert_verifier(Arc::new(AnyKey))
-            .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(self.0.clone())));
+            .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(
+                self.0.clone(),
+            )));
         (tls.alpn_protocols, tls.send_tls13_tickets) = (vec![ALPN.to_vec()], 0);
         tuning::prepare_tcp(&tcp)?;
         let address = tcp.peer_addr()?;
-        let stream = timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(Arc::new(tls)).accept(tcp)).await??;
-        let secret = stream.get_ref().1.export_keying_material([0; 8], CODE_LABEL, None);
+        let stream = timeout(
+            HANDSHAKE_TIMEOUT,
+            TlsAcceptor::from(Arc::new(tls)).accept(tcp),
+        )
+        .await??;
+        let secret = stream
+            .get_ref()
+            .1
+            .export_keying_material([0; 8], CODE_LABEL, None);
         Channel::new(stream.into(), address, secret)
     }
 }
@@ -99,14 +126,30 @@ impl Channel {
         address: SocketAddr,
         secret: Result<[u8; 8], rustls::Error>,
     ) -> io::Result<Self> {
-        let peer = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(Fingerprint::of);
-        let groups: Vec<String> = secret.map_err(io::Error::other)?.chunks(2).map(|it| HEXLOWER.encode(it)).collect();
-        Ok(Self { stream, peer: peer.ok_or(io::ErrorKind::PermissionDenied)?, address, code: groups.join("-") })
+        let peer = stream
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(<[_]>::first)
+            .map(Fingerprint::of);
+        let groups: Vec<String> = secret
+            .map_err(io::Error::other)?
+            .chunks(2)
+            .map(|it| HEXLOWER.encode(it))
+            .collect();
+        Ok(Self {
+            stream,
+            peer: peer.ok_or(io::ErrorKind::PermissionDenied)?,
+            address,
+            code: groups.join("-"),
+        })
     }
 
     pub async fn say(&mut self, message: &impl Message) -> io::Result<()> {
         let length = u16::try_from(message.encoded_len()).map_err(io::Error::other)?;
-        self.stream.write_all(&[&length.to_be_bytes()[..], &message.encode_to_vec()].concat()).await?;
+        self.stream
+            .write_all(&[&length.to_be_bytes()[..], &message.encode_to_vec()].concat())
+            .await?;
         self.stream.flush().await
     }
 
@@ -118,12 +161,16 @@ impl Channel {
 
     /// The server's side of the change of places.
     pub async fn call(self) -> io::Result<Connection> {
-        crate::client::tcp::over(self.stream, &RelayUrl::from(self.address)).await.map_err(io::Error::other)
+        crate::client::tcp::over(self.stream, &RelayUrl::from(self.address))
+            .await
+            .map_err(io::Error::other)
     }
 
     /// The computer's side. Returns when the connection ends.
     pub async fn serve(self, router: Router) -> io::Result<()> {
-        crate::server::tcp::answer(self.stream, (self.address, None), router).await.map_err(io::Error::other)
+        crate::server::tcp::answer(self.stream, (self.address, None), router)
+            .await
+            .map_err(io::Error::other)
     }
 }
 
@@ -149,7 +196,12 @@ macro_rules! checks_signatures {
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, rustls::Error> {
             let algorithms = &PROVIDER.signature_verification_algorithms;
-            rustls::crypto::verify_tls13_signature_with_raw_key(message, &key.as_ref().into(), signature, algorithms)
+            rustls::crypto::verify_tls13_signature_with_raw_key(
+                message,
+                &key.as_ref().into(),
+                signature,
+                algorithms,
+            )
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -200,7 +252,10 @@ mod tests {
 
     use super::*;
 
-    async fn meet(client: &Identity, server: &Identity) -> (io::Result<Channel>, io::Result<Channel>) {
+    async fn meet(
+        client: &Identity,
+        server: &Identity,
+    ) -> (io::Result<Channel>, io::Result<Channel>) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         tokio::join!(client.dial(listener.local_addr().unwrap()), async {
             server.accept(listener.accept().await?.0).await
@@ -212,10 +267,16 @@ mod tests {
         let [a, b] = [1, 2].map(|seed| Identity::new(&[seed; 32]).unwrap());
         let ((dialled, accepted), (again, _)) = (meet(&a, &b).await, meet(&a, &b).await);
         let (dialled, accepted) = (dialled.unwrap(), accepted.unwrap());
-        assert_eq!((dialled.peer, accepted.peer), (b.fingerprint(), a.fingerprint()));
+        assert_eq!(
+            (dialled.peer, accepted.peer),
+            (b.fingerprint(), a.fingerprint())
+        );
         assert!(dialled.code == accepted.code && dialled.code != again.unwrap().code);
 
-        let impostor = Identity(Arc::new(CertifiedKey::new(a.0.cert.clone(), b.0.key.clone())));
+        let impostor = Identity(Arc::new(CertifiedKey::new(
+            a.0.cert.clone(),
+            b.0.key.clone(),
+        )));
         assert!(meet(&impostor, &b).await.1.is_err());
         assert!(meet(&b, &impostor).await.0.is_err());
     }

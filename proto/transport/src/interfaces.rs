@@ -16,9 +16,13 @@ pub fn local_address(bound: SocketAddr) -> SocketAddr {
 /// How others most likely do.
 pub fn outer_address(bound: SocketAddr) -> SocketAddr {
     let usable = getifaddrs().into_iter().flatten().filter(|interface| {
-        interface.flags.contains(InterfaceFlags::IFF_RUNNING) && !interface.flags.contains(InterfaceFlags::IFF_LOOPBACK)
+        interface.flags.contains(InterfaceFlags::IFF_RUNNING)
+            && !interface.flags.contains(InterfaceFlags::IFF_LOOPBACK)
     });
-    let first =
-        usable.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip())).find(|ip| !ip.is_link_local());
-    first.filter(|_| bound.ip().is_unspecified()).map_or(local_address(bound), |ip| (ip, bound.port()).into())
+    let first = usable
+        .filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()))
+        .find(|ip| !ip.is_link_local());
+    first
+        .filter(|_| bound.ip().is_unspecified())
+        .map_or(local_address(bound), |ip| (ip, bound.port()).into())
 }

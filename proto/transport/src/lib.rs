@@ -26,7 +26,8 @@ pub use http3::frames;
 pub use interfaces::{local_address, outer_address};
 pub use no_room::NoRoom;
 pub use server::{
-    Certificates, Credentials, Listener, Lobby, Peer, Plain, Stranger, UnprovenSocket, network_of, serve_plain,
+    Certificates, Credentials, Listener, Lobby, Peer, Plain, Stranger, UnprovenSocket, network_of,
+    serve_plain,
 };
 pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
 

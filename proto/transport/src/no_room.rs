@@ -1,7 +1,8 @@
 //! How a relay tells a TCP client that it has no room, without paying for a TLS handshake.
 //!
-//! It answers with one fatal TLS alert whose number is from the range for private use. Any other client sees a
-//! failed handshake. The alert is not authenticated, so a client does nothing on its word except try again later.
+//! It answers with one fatal TLS alert whose number is from the range for private use. Any other
+//! client sees a failed handshake. The alert is not authenticated, so a client does nothing on its
+//! word except try again later.
 
 use std::io;
 
@@ -26,9 +27,13 @@ impl NoRoom {
 
     /// Recognises the error with which that record ends a handshake.
     pub(crate) fn from_handshake(error: &io::Error) -> Option<Self> {
-        let rustls::Error::AlertReceived(AlertDescription::Unknown(number)) = error.get_ref()?.downcast_ref()? else {
+        let rustls::Error::AlertReceived(AlertDescription::Unknown(number)) =
+            error.get_ref()?.downcast_ref()?
+        else {
             return None;
         };
-        [Self::Crowded, Self::OutOfFiles].into_iter().find(|reason| *reason as u8 == *number)
+        [Self::Crowded, Self::OutOfFiles]
+            .into_iter()
+            .find(|reason| *reason as u8 == *number)
     }
 }

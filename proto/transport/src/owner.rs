@@ -1,5 +1,5 @@
-//! The socket in the folder of a relay or a node, through which its owner reaches the running process.
-//! A connection carries one line of JSON, and then the reply.
+//! The socket in the folder of a relay or a node, through which its owner reaches the running
+//! process. A connection carries one line of JSON, and then the reply.
 
 use std::{
     fs::{self, File},
@@ -60,9 +60,15 @@ async fn answer<R: DeserializeOwned, F: Future<Output = Result<Value, Problem>>>
     obey: &impl Fn(R) -> F,
 ) -> io::Result<()> {
     let mut line = String::new();
-    timeout(PATIENCE, BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_line(&mut line)).await??;
+    timeout(
+        PATIENCE,
+        BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_line(&mut line),
+    )
+    .await??;
     let request = serde_json::from_str(&line)?;
-    let reply: Reply<Value> = obey(request).await.map_err(|problem| (problem.code, problem.message));
+    let reply: Reply<Value> = obey(request)
+        .await
+        .map_err(|problem| (problem.code, problem.message));
     stream.write_all(&serde_json::to_vec(&reply)?).await
 }
 
@@ -77,7 +83,8 @@ pub async fn ask<T: DeserializeOwned>(
         stream.write_all(line.as_bytes()).await?;
         let mut reply = Vec::new();
         stream.read_to_end(&mut reply).await?;
-        Ok(serde_json::from_slice::<Reply<T>>(&reply)?.map_err(|(code, message)| Problem { code, message }))
+        Ok(serde_json::from_slice::<Reply<T>>(&reply)?
+            .map_err(|(code, message)| Problem { code, message }))
     };
     timeout(patience, exchange).await?
 }

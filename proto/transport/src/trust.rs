@@ -58,7 +58,12 @@ impl Fingerprint {
 
 impl Trust {
     pub fn from_wire(pins: &[bytes::Bytes]) -> Self {
-        Self { pins: pins.iter().filter_map(|pin| pin[..].try_into().ok().map(Fingerprint)).collect() }
+        Self {
+            pins: pins
+                .iter()
+                .filter_map(|pin| pin[..].try_into().ok().map(Fingerprint))
+                .collect(),
+        }
     }
 
     pub fn to_wire(&self) -> Vec<bytes::Bytes> {
@@ -87,7 +92,10 @@ pub(crate) struct Verifier {
 
 impl Verifier {
     pub(crate) fn new(trust: Trust) -> Arc<Self> {
-        Arc::new(Self { trust, rejection: Mutex::default() })
+        Arc::new(Self {
+            trust,
+            rejection: Mutex::default(),
+        })
     }
 
     /// Remembers a cause that says more than the failure of the other transport.
@@ -108,13 +116,23 @@ impl Verifier {
         host: &ServerName<'_>,
         now: UnixTime,
     ) -> Result<(), rustls::Error> {
-        let is_pinned = |certificate: &CertificateDer<'_>| self.trust.pins.contains(&Fingerprint::of(certificate));
+        let is_pinned = |certificate: &CertificateDer<'_>| {
+            self.trust.pins.contains(&Fingerprint::of(certificate))
+        };
         if is_pinned(leaf) {
             return Ok(());
         }
         let mut pinned = RootCertStore::empty();
-        pinned.add_parsable_certificates(rest.iter().filter(|certificate| is_pinned(certificate)).cloned());
-        let roots = if self.trust.pins.is_empty() { &SYSTEM_ROOTS } else { &pinned };
+        pinned.add_parsable_certificates(
+            rest.iter()
+                .filter(|certificate| is_pinned(certificate))
+                .cloned(),
+        );
+        let roots = if self.trust.pins.is_empty() {
+            &SYSTEM_ROOTS
+        } else {
+            &pinned
+        };
         let leaf = ParsedCertificate::try_from(leaf)?;
         verify_server_cert_signed_by_trust_anchor(
             &leaf,
@@ -129,25 +147,39 @@ impl Verifier {
 
     fn explain(&self, error: &rustls::Error, root: &CertificateDer<'_>) -> ConnectError {
         let gap = |later: &UnixTime, earlier: &UnixTime| {
-            rough(Duration::from_secs(later.as_secs().abs_diff(earlier.as_secs())))
+            rough(Duration::from_secs(
+                later.as_secs().abs_diff(earlier.as_secs()),
+            ))
         };
         let why = match error {
-            rustls::Error::InvalidCertificate(CertificateError::NotValidYetContext { time, not_before }) => {
+            rustls::Error::InvalidCertificate(CertificateError::NotValidYetContext {
+                time,
+                not_before,
+            }) => {
                 format!(
-                    "it is not valid for another {}; this machine's clock is probably that far behind, so set it",
+                    "it is not valid for another {}; this machine's clock is probably that far \
+                     behind, so set it",
                     gap(not_before, time)
                 )
             }
-            rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { time, not_after }) => {
+            rustls::Error::InvalidCertificate(CertificateError::ExpiredContext {
+                time,
+                not_after,
+            }) => {
                 format!(
-                    "by this machine's clock it expired {} ago; set the clock, or renew the certificate",
+                    "by this machine's clock it expired {} ago; set the clock, or renew the \
+                     certificate",
                     gap(time, not_after)
                 )
             }
-            rustls::Error::InvalidCertificate(reason @ CertificateError::NotValidForNameContext { .. }) => {
+            rustls::Error::InvalidCertificate(
+                reason @ CertificateError::NotValidForNameContext { .. },
+            ) => {
                 format!("{reason}; dial one of those names")
             }
-            _ if self.trust.pins.is_empty() => return ConnectError::UnknownCa(Fingerprint::of(root)),
+            _ if self.trust.pins.is_empty() => {
+                return ConnectError::UnknownCa(Fingerprint::of(root));
+            }
             _ => return ConnectError::WrongCa(Fingerprint::of(root)),
         };
         ConnectError::Certificate(why)
@@ -163,11 +195,13 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        self.check(leaf, rest, host, now).map(|()| ServerCertVerified::assertion()).inspect_err(|error| {
-            if let Ok(mut rejection) = self.rejection.lock() {
-                *rejection = Some(self.explain(error, rest.last().unwrap_or(leaf)));
-            }
-        })
+        self.check(leaf, rest, host, now)
+            .map(|()| ServerCertVerified::assertion())
+            .inspect_err(|error| {
+                if let Ok(mut rejection) = self.rejection.lock() {
+                    *rejection = Some(self.explain(error, rest.last().unwrap_or(leaf)));
+                }
+            })
     }
 
     fn verify_tls12_signature(
@@ -194,7 +228,9 @@ impl ServerCertVerifier for Verifier {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        PROVIDER.signature_verification_algorithms.supported_schemes()
+        PROVIDER
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }
 
@@ -211,10 +247,14 @@ impl FromStr for Fingerprint {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim().to_ascii_lowercase();
         let hex = text.trim_start_matches("sha256").replace(':', "");
-        let bytes = HEXLOWER_PERMISSIVE.decode(hex.as_bytes()).ok().and_then(|bytes| bytes.try_into().ok());
-        bytes
-            .map(Self)
-            .ok_or_else(|| "a fingerprint is `sha256:` and 64 hex digits, as the relay prints when it starts".into())
+        let bytes = HEXLOWER_PERMISSIVE
+            .decode(hex.as_bytes())
+            .ok()
+            .and_then(|bytes| bytes.try_into().ok());
+        bytes.map(Self).ok_or_else(|| {
+            "a fingerprint is `sha256:` and 64 hex digits, as the relay prints when it starts"
+                .into()
+        })
     }
 }
 

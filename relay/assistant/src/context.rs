@@ -23,31 +23,64 @@ pub(crate) fn budget(window: usize) -> usize {
 }
 
 fn result_of(action: &ChatAction) -> &str {
-    if action.result.is_empty() { "It did not finish." } else { &action.result }
+    if action.result.is_empty() {
+        "It did not finish."
+    } else {
+        &action.result
+    }
 }
 
 /// The latest summary, as turn 0, and all that follows what it covers.
 pub(crate) fn turns(entries: &[ChatEntry], masks: &Masks) -> Vec<Turn> {
-    let summary =
-        entries.iter().rev().find_map(|entry| if let Some(Kind::Summary(it)) = &entry.kind { Some(it) } else { None });
-    let user = |number, text: &str| Turn { number, message: Message::User(masks.apply(text)) };
-    let mut turns =
-        Vec::from_iter(summary.map(|it| user(0, &format!("[Drover] The conversation so far:\n{}", it.text))));
-    for entry in entries.iter().skip(summary.map_or(0, |summary| summary.through as usize)) {
+    let summary = entries.iter().rev().find_map(|entry| {
+        if let Some(Kind::Summary(it)) = &entry.kind {
+            Some(it)
+        } else {
+            None
+        }
+    });
+    let user = |number, text: &str| Turn {
+        number,
+        message: Message::User(masks.apply(text)),
+    };
+    let mut turns = Vec::from_iter(summary.map(|it| {
+        user(
+            0,
+            &format!("[Drover] The conversation so far:\n{}", it.text),
+        )
+    }));
+    for entry in entries
+        .iter()
+        .skip(summary.map_or(0, |summary| summary.through as usize))
+    {
         match &entry.kind {
             Some(Kind::Message(said)) => turns.push(user(entry.number, &said.text)),
             Some(Kind::Notice(notice)) if notice.shared => {
                 turns.push(user(entry.number, &format!("[Drover] {}", notice.text)))
             }
             Some(Kind::Answer(answer)) => {
-                let message = Message::Model(Reply::new(masks.apply(&answer.text), Vec::new()), Vec::new());
-                turns.push(Turn { number: entry.number, message });
+                let message = Message::Model(
+                    Reply::new(masks.apply(&answer.text), Vec::new()),
+                    Vec::new(),
+                );
+                turns.push(Turn {
+                    number: entry.number,
+                    message,
+                });
             }
             Some(Kind::Action(action)) => {
-                let last = turns.iter_mut().rev().find(|turn| matches!(turn.message, Message::Model(..)));
+                let last = turns
+                    .iter_mut()
+                    .rev()
+                    .find(|turn| matches!(turn.message, Message::Model(..)));
                 if let Some(Message::Model(reply, results)) = last.map(|turn| &mut turn.message) {
-                    let arguments = masks.apply_within(&action.arguments.parse().unwrap_or(Value::Null));
-                    reply.calls.push(ToolCall { id: action.call_id.clone(), name: action.tool.clone(), arguments });
+                    let arguments =
+                        masks.apply_within(&action.arguments.parse().unwrap_or(Value::Null));
+                    reply.calls.push(ToolCall {
+                        id: action.call_id.clone(),
+                        name: action.tool.clone(),
+                        arguments,
+                    });
                     results.push(masks.apply(result_of(action)));
                 }
             }
@@ -64,9 +97,21 @@ impl Turn {
             Message::Image { .. } => String::new(),
             Message::Model(reply, results) => {
                 let call = |(call, result): (&ToolCall, &String)| {
-                    format!("Called {} {}\nResult: {result}\n", call.name, call.arguments)
+                    format!(
+                        "Called {} {}\nResult: {result}\n",
+                        call.name, call.arguments
+                    )
                 };
-                format!("Assistant: {}\n{}", reply.text, reply.calls.iter().zip(results).map(call).collect::<String>())
+                format!(
+                    "Assistant: {}\n{}",
+                    reply.text,
+                    reply
+                        .calls
+                        .iter()
+                        .zip(results)
+                        .map(call)
+                        .collect::<String>()
+                )
             }
         }
     }
@@ -76,7 +121,8 @@ impl Turn {
     }
 }
 
-/// How many of the oldest turns to fold so that the rest fit in `room` tokens. The last is always kept.
+/// How many of the oldest turns to fold so that the rest fit in `room` tokens. The last is always
+/// kept.
 pub(crate) fn to_fold(turns: &[Turn], room: usize) -> usize {
     if turns.iter().map(Turn::tokens).sum::<usize>() <= room {
         return 0;
@@ -85,10 +131,17 @@ pub(crate) fn to_fold(turns: &[Turn], room: usize) -> usize {
         *sum += turn.tokens();
         Some(*sum)
     });
-    let kept = sums.take_while(|sum| *sum <= RECENT_TOKENS.min(room / 2)).count().max(1);
+    let kept = sums
+        .take_while(|sum| *sum <= RECENT_TOKENS.min(room / 2))
+        .count()
+        .max(1);
     let folded = turns.len().saturating_sub(kept);
     // A summary alone would only be summarised again.
-    if folded == 1 && turns[0].number == 0 { 0 } else { folded }
+    if folded == 1 && turns[0].number == 0 {
+        0
+    } else {
+        folded
+    }
 }
 
 #[cfg(test)]

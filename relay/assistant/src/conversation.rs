@@ -1,12 +1,13 @@
-//! One conversation in memory. A change shows at once to whoever follows it, and is stored by the next `save`.
+//! One conversation in memory. A change shows at once to whoever follows it, and is stored by the
+//! next `save`.
 
 use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
     time::unix_ms,
     v1::{
-        ChatAction, ChatEntry, ChatMessage, ChatNotice, ChatSettings, Conversation, ConversationNews, ModelProvider,
-        Problem, chat_action::State, chat_entry::Kind,
+        ChatAction, ChatEntry, ChatMessage, ChatNotice, ChatSettings, Conversation,
+        ConversationNews, ModelProvider, Problem, chat_action::State, chat_entry::Kind,
     },
 };
 use futures_util::{Stream, stream};
@@ -50,33 +51,83 @@ struct Inner {
 impl Inner {
     fn push(&mut self, kind: Kind) -> u32 {
         let number = self.entries.len() as u32 + 1;
-        self.entries.push(ChatEntry { number, at_unix_ms: unix_ms(), kind: Some(kind) });
+        self.entries.push(ChatEntry {
+            number,
+            at_unix_ms: unix_ms(),
+            kind: Some(kind),
+        });
         self.changed.push(self.revision);
         number
     }
 
     fn open_action(&self) -> Option<(u32, &ChatAction)> {
-        self.entries.iter().rev().find_map(|entry| Some((entry.number, entry.action()?))).filter(|(_, it)| it.is_open())
+        self.entries
+            .iter()
+            .rev()
+            .find_map(|entry| Some((entry.number, entry.action()?)))
+            .filter(|(_, it)| it.is_open())
     }
 
     fn head(&self) -> Conversation {
-        let asking = self.open_action().map(|(_, action)| action).filter(|action| action.state() == State::Asking);
-        let (waiting, waiting_job) = asking.map(|it| (it.headline.clone(), it.job.clone())).unwrap_or_default();
+        let asking = self
+            .open_action()
+            .map(|(_, action)| action)
+            .filter(|action| action.state() == State::Asking);
+        let (waiting, waiting_job) = asking
+            .map(|it| (it.headline.clone(), it.job.clone()))
+            .unwrap_or_default();
         let follows_plan = rules::follows_plan(self.head.settings.unwrap_or(ChatSettings::FIRST));
-        let plan = if follows_plan { live_plan::find(&self.entries, unix_ms()) } else { None };
-        Conversation { answering: self.answering.is_some(), waiting, waiting_job, plan, ..self.head.clone() }
+        let plan = if follows_plan {
+            live_plan::find(&self.entries, unix_ms())
+        } else {
+            None
+        };
+        Conversation {
+            answering: self.answering.is_some(),
+            waiting,
+            waiting_job,
+            plan,
+            ..self.head.clone()
+        }
     }
 
     fn since(&self, revision: u64) -> impl Iterator<Item = &ChatEntry> {
-        self.entries.iter().zip(&self.changed).filter(move |(_, at)| **at > revision).map(|(entry, _)| entry)
+        self.entries
+            .iter()
+            .zip(&self.changed)
+            .filter(move |(_, at)| **at > revision)
+            .map(|(entry, _)| entry)
     }
 }
 
 impl Live {
-    pub(crate) fn new(store: Store, Kept { person, token, answering, head, entries }: Kept) -> Self {
+    pub(crate) fn new(
+        store: Store,
+        Kept {
+            person,
+            token,
+            answering,
+            head,
+            entries,
+        }: Kept,
+    ) -> Self {
         let (id, changed) = (head.id.clone(), vec![1; entries.len()]);
-        let state = watch::Sender::new(Inner { head, entries, revision: 1, changed, answering, ..Inner::default() });
-        Self { id, person, token, store, state, saved: Mutex::new(1) }
+        let state = watch::Sender::new(Inner {
+            head,
+            entries,
+            revision: 1,
+            changed,
+            answering,
+            ..Inner::default()
+        });
+        Self {
+            id,
+            person,
+            token,
+            store,
+            state,
+            saved: Mutex::new(1),
+        }
     }
 
     /// A person may take up what their token began.
@@ -98,7 +149,11 @@ impl Live {
     }
 
     pub(crate) fn settings(&self) -> ChatSettings {
-        self.state.borrow().head.settings.unwrap_or(ChatSettings::FIRST)
+        self.state
+            .borrow()
+            .head
+            .settings
+            .unwrap_or(ChatSettings::FIRST)
     }
 
     pub(crate) fn answering(&self) -> Option<Actor> {
@@ -110,12 +165,21 @@ impl Live {
     }
 
     pub(crate) fn open_action(&self) -> Option<(u32, ChatAction)> {
-        self.state.borrow().open_action().map(|(number, action)| (number, action.clone()))
+        self.state
+            .borrow()
+            .open_action()
+            .map(|(number, action)| (number, action.clone()))
     }
 
     pub(crate) fn adjust(&self, change: ChatSettings) -> ChatSettings {
         self.change(|inner| {
-            *inner.head.settings.insert(inner.head.settings.unwrap_or(ChatSettings::FIRST).with(change))
+            *inner.head.settings.insert(
+                inner
+                    .head
+                    .settings
+                    .unwrap_or(ChatSettings::FIRST)
+                    .with(change),
+            )
         })
     }
 
@@ -128,7 +192,10 @@ impl Live {
     ) -> Result<(), Problem> {
         self.change(|inner| {
             if inner.answering.is_some() || inner.retired {
-                return Err(Problem::new("answering", "the assistant is still answering; wait for it, or stop it"));
+                return Err(Problem::new(
+                    "answering",
+                    "the assistant is still answering; wait for it, or stop it",
+                ));
             }
             (inner.answering, inner.stop) = (Some(by.clone()), stop.clone());
             if inner.head.title.is_empty() {
@@ -147,14 +214,18 @@ impl Live {
     pub(crate) fn withdraw_plan(&self) -> Option<String> {
         let plan = self.read(|entries| live_plan::find(entries, unix_ms()))?;
         self.edit_action(plan.entry, |action| action.withdrawn = true);
-        self.notice("The plan was withdrawn. Its remaining steps need a new approval.", true);
+        self.notice(
+            "The plan was withdrawn. Its remaining steps need a new approval.",
+            true,
+        );
         Some(plan.headline)
     }
 
     pub(crate) fn move_to(&self, provider: &ModelProvider) -> Result<(), Problem> {
         self.change(|inner| {
             if inner.answering.is_some() {
-                let why = "the assistant is still answering; wait for it or stop it, and then move the conversation";
+                let why = "the assistant is still answering; wait for it or stop it, and then \
+                           move the conversation";
                 return Err(Problem::new("answering", why));
             }
             inner.head.provider = provider.name.clone();
@@ -170,7 +241,10 @@ impl Live {
     pub(crate) fn retire(&self) -> Result<(), Problem> {
         self.change(|inner| {
             inner.retired = inner.answering.is_none();
-            inner.retired.then_some(()).ok_or_else(|| Problem::new("answering", "stop its answer first"))
+            inner
+                .retired
+                .then_some(())
+                .ok_or_else(|| Problem::new("answering", "stop its answer first"))
         })
     }
 
@@ -179,7 +253,11 @@ impl Live {
     }
 
     pub(crate) fn notice(&self, text: impl ToString, shared: bool) {
-        self.add(Kind::Notice(ChatNotice { text: text.to_string(), shared, error: None }));
+        self.add(Kind::Notice(ChatNotice {
+            text: text.to_string(),
+            shared,
+            error: None,
+        }));
     }
 
     pub(crate) fn edit(&self, number: u32, work: impl FnOnce(&mut Kind)) {
@@ -200,7 +278,13 @@ impl Live {
     /// An answer that was cut off keeps what it had.
     pub(crate) fn settle_answers(&self) {
         let is_streaming = |entry: &&ChatEntry| entry.is_open() && entry.action().is_none();
-        for number in self.read(|entries| entries.iter().filter(is_streaming).map(|it| it.number).collect::<Vec<_>>()) {
+        for number in self.read(|entries| {
+            entries
+                .iter()
+                .filter(is_streaming)
+                .map(|it| it.number)
+                .collect::<Vec<_>>()
+        }) {
             self.edit(number, |kind| {
                 if let Kind::Answer(answer) = kind {
                     answer.streaming = false;
@@ -233,7 +317,12 @@ impl Live {
         let mut saved = self.saved.lock().await;
         let (revision, head, answering, entries) = {
             let inner = self.state.borrow();
-            (inner.revision, inner.head(), inner.answering.clone(), inner.since(*saved).cloned().collect::<Vec<_>>())
+            (
+                inner.revision,
+                inner.head(),
+                inner.answering.clone(),
+                inner.since(*saved).cloned().collect::<Vec<_>>(),
+            )
         };
         if revision > *saved {
             self.store.save(&head, answering.as_ref(), &entries).await?;
@@ -252,7 +341,10 @@ impl Live {
             }
             let (pieces, revision) = {
                 let inner = changes.borrow_and_update();
-                (in_pieces(inner.since(told), inner.head()), Some(inner.revision).filter(|_| !inner.retired)?)
+                (
+                    in_pieces(inner.since(told), inner.head()),
+                    Some(inner.revision).filter(|_| !inner.retired)?,
+                )
             };
             Some((stream::iter(pieces), (live, changes, revision)))
         });
@@ -260,7 +352,10 @@ impl Live {
     }
 }
 
-fn in_pieces<'a>(entries: impl Iterator<Item = &'a ChatEntry>, head: Conversation) -> Vec<ConversationNews> {
+fn in_pieces<'a>(
+    entries: impl Iterator<Item = &'a ChatEntry>,
+    head: Conversation,
+) -> Vec<ConversationNews> {
     let (mut pieces, mut last) = (Vec::new(), ConversationNews::default());
     for entry in entries {
         if last.encoded_len() > PIECE_BYTES {
@@ -268,6 +363,9 @@ fn in_pieces<'a>(entries: impl Iterator<Item = &'a ChatEntry>, head: Conversatio
         }
         last.entries.push(entry.clone());
     }
-    pieces.push(ConversationNews { conversation: Some(head), ..last });
+    pieces.push(ConversationNews {
+        conversation: Some(head),
+        ..last
+    });
     pieces
 }

@@ -23,12 +23,16 @@ pub(crate) struct ApprovedPlan<'a> {
 }
 
 pub(crate) fn last_approved(entries: &[ChatEntry]) -> Option<ApprovedPlan<'_>> {
-    // A Stop can arrive while an approval is still on its way, so every later Stop counts as a withdrawal.
+    // A Stop can arrive while an approval is still on its way, so every later Stop counts as a
+    // withdrawal.
     let mut was_stopped = false;
     for entry in entries.iter().rev() {
         match &entry.kind {
             Some(Kind::Notice(notice)) => {
-                was_stopped |= notice.error.as_ref().is_some_and(|error| error.code == STOPPED);
+                was_stopped |= notice
+                    .error
+                    .as_ref()
+                    .is_some_and(|error| error.code == STOPPED);
             }
             Some(Kind::Action(action)) if action.tool == PLAN && action.state() == State::Done => {
                 return Some(ApprovedPlan {

@@ -13,7 +13,9 @@ pub(crate) fn scoped(conversation: &str, name: &str) -> String {
 }
 
 pub(crate) fn is_foreign(conversation: &str, name: &str) -> bool {
-    let owner = name.split_at_checked(conversation.len()).filter(|(_, rest)| rest.starts_with('_'));
+    let owner = name
+        .split_at_checked(conversation.len())
+        .filter(|(_, rest)| rest.starts_with('_'));
     owner.is_some_and(|(owner, _)| owner != conversation && Id::Conversation.fits(owner))
 }
 
@@ -23,7 +25,10 @@ impl Masks {
         for (name, value) in secrets {
             let placeholder = placeholders::of_secret(&name);
             if is_foreign(conversation, &name) {
-                labelled.extend([(value, FOREIGN.to_owned()), (placeholder, FOREIGN.to_owned())]);
+                labelled.extend([
+                    (value, FOREIGN.to_owned()),
+                    (placeholder, FOREIGN.to_owned()),
+                ]);
             } else {
                 labelled.push((value, placeholder));
             }
@@ -58,7 +63,10 @@ mod tests {
             (scoped("c_000000000002", "b"), "second value"),
             ("c_d".into(), "third value"),
         ];
-        let masks = Masks::new(HERE, secrets.map(|(name, value)| (name, value.to_owned())).into());
+        let masks = Masks::new(
+            HERE,
+            secrets.map(|(name, value)| (name, value.to_owned())).into(),
+        );
         assert_eq!(
             masks.apply("first value, second value, {{secret:c_000000000002_b}}, third value"),
             format!("{{{{secret:{HERE}_a}}}}, {FOREIGN}, {FOREIGN}, {{{{secret:c_d}}}}")

@@ -3,7 +3,10 @@
 use drover_models::{Preset, SUGGESTIONS, Service};
 use drover_proto::{
     code,
-    v1::{CheckProviderRequest, ModelProvider, Problem, ProviderHealth, ProviderList, PullModelRequest, PullProgress},
+    v1::{
+        CheckProviderRequest, ModelProvider, Problem, ProviderHealth, ProviderList,
+        PullModelRequest, PullProgress,
+    },
 };
 
 use crate::{Actor, Assistant};
@@ -19,17 +22,32 @@ pub fn key_name(provider: &str) -> String {
 }
 
 fn unless_empty(given: String, otherwise: &str) -> String {
-    if given.trim().is_empty() { otherwise.to_owned() } else { given.trim().to_owned() }
+    if given.trim().is_empty() {
+        otherwise.to_owned()
+    } else {
+        given.trim().to_owned()
+    }
 }
 
 /// `given` over what there was, or else over its preset.
 fn merged(given: ModelProvider, old: Option<&ModelProvider>) -> Result<ModelProvider, Problem> {
     let name = given.name;
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        return Err(Problem::invalid(format!("a provider's name is 1 to {MAX_NAME_BYTES} of a-z 0-9 -")));
+    if !(1..=MAX_NAME_BYTES).contains(&name.len())
+        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    {
+        return Err(Problem::invalid(format!(
+            "a provider's name is 1 to {MAX_NAME_BYTES} of a-z 0-9 -"
+        )));
     }
-    let by_name = if given.url.is_empty() || Preset::named(&name).is_ok() { &name } else { Preset::COMPATIBLE.name };
-    let preset = Preset::named(&unless_empty(given.kind, old.map_or(by_name, |old| &old.kind)))?;
+    let by_name = if given.url.is_empty() || Preset::named(&name).is_ok() {
+        &name
+    } else {
+        Preset::COMPATIBLE.name
+    };
+    let preset = Preset::named(&unless_empty(
+        given.kind,
+        old.map_or(by_name, |old| &old.kind),
+    ))?;
     let fresh = ModelProvider {
         url: preset.url.to_owned(),
         key_env: preset.key_env.to_owned(),
@@ -42,8 +60,16 @@ fn merged(given: ModelProvider, old: Option<&ModelProvider>) -> Result<ModelProv
         kind: preset.name.to_owned(),
         url: drover_models::check_url(&unless_empty(given.url, &old.url))?.into(),
         model: unless_empty(given.model, &old.model),
-        key_env: if key_in_vault { String::new() } else { unless_empty(given.key_env, &old.key_env) },
-        context_window: if given.context_window == 0 { old.context_window } else { given.context_window },
+        key_env: if key_in_vault {
+            String::new()
+        } else {
+            unless_empty(given.key_env, &old.key_env)
+        },
+        context_window: if given.context_window == 0 {
+            old.context_window
+        } else {
+            given.context_window
+        },
         vision: given.vision.or(old.vision),
         no_tools: given.no_tools.or(old.no_tools),
         is_default: given.is_default || old.is_default,
@@ -51,9 +77,15 @@ fn merged(given: ModelProvider, old: Option<&ModelProvider>) -> Result<ModelProv
         name,
     };
     if provider.model.len() > MAX_MODEL_BYTES || provider.context_window < MIN_WINDOW {
-        return Err(Problem::invalid(format!("a model's name is short, and its window at least {MIN_WINDOW} tokens")));
+        return Err(Problem::invalid(format!(
+            "a model's name is short, and its window at least {MIN_WINDOW} tokens"
+        )));
     }
-    if !provider.key_env.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
+    if !provider
+        .key_env
+        .chars()
+        .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    {
         return Err(Problem::invalid(
             "--key-env takes a variable's name, in capitals; give the key itself with --key-stdin",
         ));
@@ -63,69 +95,131 @@ fn merged(given: ModelProvider, old: Option<&ModelProvider>) -> Result<ModelProv
 
 impl Assistant {
     pub async fn providers(&self) -> Result<ProviderList, Problem> {
-        Ok(ProviderList { providers: self.0.store.providers().await?, warnings: Vec::new() })
+        Ok(ProviderList {
+            providers: self.0.store.providers().await?,
+            warnings: Vec::new(),
+        })
     }
 
     /// Without a name, the default one.
     pub(crate) async fn provider(&self, name: &str) -> Result<ModelProvider, Problem> {
-        let is_it =
-            |it: &ModelProvider| if name.is_empty() { it.is_default } else { it.name.eq_ignore_ascii_case(name) };
+        let is_it = |it: &ModelProvider| {
+            if name.is_empty() {
+                it.is_default
+            } else {
+                it.name.eq_ignore_ascii_case(name)
+            }
+        };
         let why = match name {
-            "" => "the relay has no provider; an admin sets one up with `drover provider set`".to_owned(),
+            "" => "the relay has no provider; an admin sets one up with `drover provider set`"
+                .to_owned(),
             name => format!("there is no provider `{name:.40}`; `drover provider` lists them"),
         };
-        self.0.store.providers().await?.into_iter().find(is_it).ok_or_else(|| Problem::new(code::NO_MATCH, why))
+        self.0
+            .store
+            .providers()
+            .await?
+            .into_iter()
+            .find(is_it)
+            .ok_or_else(|| Problem::new(code::NO_MATCH, why))
     }
 
     /// What it would be, once it is set.
-    pub async fn merged_provider(&self, mut given: ModelProvider) -> Result<ModelProvider, Problem> {
+    pub async fn merged_provider(
+        &self,
+        mut given: ModelProvider,
+    ) -> Result<ModelProvider, Problem> {
         given.name = given.name.trim().to_ascii_lowercase();
-        let old = self.0.store.providers().await?.into_iter().find(|old| old.name == given.name);
+        let old = self
+            .0
+            .store
+            .providers()
+            .await?
+            .into_iter()
+            .find(|old| old.name == given.name);
         merged(given, old.as_ref())
     }
 
-    pub async fn set_provider(&self, by: &Actor, mut provider: ModelProvider) -> Result<ProviderList, Problem> {
+    pub async fn set_provider(
+        &self,
+        by: &Actor,
+        mut provider: ModelProvider,
+    ) -> Result<ProviderList, Problem> {
         let mut all = self.0.store.providers().await?;
         all.retain(|other| other.name != provider.name);
         if all.len() >= MAX_PROVIDERS {
-            return Err(Problem::invalid(format!("a relay has at most {MAX_PROVIDERS} providers; remove one")));
+            return Err(Problem::invalid(format!(
+                "a relay has at most {MAX_PROVIDERS} providers; remove one"
+            )));
         }
         provider.is_default |= !all.iter().any(|other| other.is_default);
-        all.iter_mut().for_each(|other| other.is_default &= !provider.is_default);
+        all.iter_mut()
+            .for_each(|other| other.is_default &= !provider.is_default);
         all.push(provider.clone());
         self.0.store.set_providers(&all).await?;
-        self.0.host.audit(&by.name, "set_provider", &provider.name, format!("{} at {}", provider.model, provider.url));
-        let mut warnings: Vec<String> =
-            self.service(&provider).err().map(|problem| problem.message).into_iter().collect();
+        self.0.host.audit(
+            &by.name,
+            "set_provider",
+            &provider.name,
+            format!("{} at {}", provider.model, provider.url),
+        );
+        let mut warnings: Vec<String> = self
+            .service(&provider)
+            .err()
+            .map(|problem| problem.message)
+            .into_iter()
+            .collect();
         if provider.model.is_empty() {
-            warnings.push(format!("it has no model yet; `drover provider models {}` lists them", provider.name));
+            warnings.push(format!(
+                "it has no model yet; `drover provider models {}` lists them",
+                provider.name
+            ));
         }
         if Preset::named(&provider.kind)?.has_free_tier {
-            warnings.push("all that the assistant reads goes to it, and a free tier may train on that".to_owned());
+            warnings.push(
+                "all that the assistant reads goes to it, and a free tier may train on that"
+                    .to_owned(),
+            );
         }
-        Ok(ProviderList { providers: vec![provider], warnings })
+        Ok(ProviderList {
+            providers: vec![provider],
+            warnings,
+        })
     }
 
     pub async fn delete_provider(&self, by: &Actor, name: &str) -> Result<ModelProvider, Problem> {
         let (gone, mut all) = (self.provider(name).await?, self.0.store.providers().await?);
         all.retain(|other| other.name != gone.name);
-        all.iter_mut().take(1).for_each(|first| first.is_default |= gone.is_default);
+        all.iter_mut()
+            .take(1)
+            .for_each(|first| first.is_default |= gone.is_default);
         self.0.store.set_providers(&all).await?;
-        self.0.host.audit(&by.name, "delete_provider", &gone.name, String::new());
+        self.0
+            .host
+            .audit(&by.name, "delete_provider", &gone.name, String::new());
         Ok(gone)
     }
 
     fn key(&self, provider: &ModelProvider) -> Result<String, Problem> {
         let (key, place) = match provider.key_env.as_str() {
             _ if provider.key_in_vault => {
-                let kept = self.0.host.secrets()?.into_iter().rfind(|(name, _)| *name == key_name(&provider.name));
+                let kept = self
+                    .0
+                    .host
+                    .secrets()?
+                    .into_iter()
+                    .rfind(|(name, _)| *name == key_name(&provider.name));
                 (kept.map(|(_, key)| key), "the vault".to_owned())
             }
             "" => return Ok(String::new()),
-            name => (std::env::var(name).ok(), format!("the relay's own environment, as {name}")),
+            name => (
+                std::env::var(name).ok(),
+                format!("the relay's own environment, as {name}"),
+            ),
         };
         let why = format!(
-            "the key is not in {place}; `drover provider set {} --key-stdin` keeps one in the vault",
+            "the key is not in {place}; `drover provider set {} --key-stdin` keeps one in the \
+             vault",
             provider.name
         );
         key.map(|key| key.trim().to_owned())
@@ -135,16 +229,31 @@ impl Assistant {
 
     /// The keys that are not in the vault. A command on the relay's own machine could print them.
     pub(crate) async fn keys_in_environment(&self) -> Result<Vec<(String, String)>, Problem> {
-        let named = self.0.store.providers().await?.into_iter().filter(|provider| !provider.key_env.is_empty());
-        Ok(named.filter_map(|provider| Some((key_name(&provider.name), self.key(&provider).ok()?))).collect())
+        let named = self
+            .0
+            .store
+            .providers()
+            .await?
+            .into_iter()
+            .filter(|provider| !provider.key_env.is_empty());
+        Ok(named
+            .filter_map(|provider| Some((key_name(&provider.name), self.key(&provider).ok()?)))
+            .collect())
     }
 
     pub(crate) fn service(&self, provider: &ModelProvider) -> Result<Service, Problem> {
-        let service = Service::new(Preset::named(&provider.kind)?, &provider.url, &self.key(provider)?)?;
+        let service = Service::new(
+            Preset::named(&provider.kind)?,
+            &provider.url,
+            &self.key(provider)?,
+        )?;
         Ok(service.with_context_window(provider.context_window))
     }
 
-    pub async fn check_provider(&self, request: &CheckProviderRequest) -> Result<ProviderHealth, Problem> {
+    pub async fn check_provider(
+        &self,
+        request: &CheckProviderRequest,
+    ) -> Result<ProviderHealth, Problem> {
         let provider = self.provider(&request.name).await?;
         let service = self.service(&provider)?;
         let health = service.health(&provider.model).await;
@@ -166,22 +275,35 @@ impl Assistant {
         if request.generate && ["ready", "model_missing"].contains(&health.state) {
             match service.calls_tools(&provider.model).await {
                 Ok(calls) => {
-                    (told.state, told.message, told.calls_tools) =
-                        ("ready".into(), format!("`{}` answers", provider.model), Some(calls))
+                    (told.state, told.message, told.calls_tools) = (
+                        "ready".into(),
+                        format!("`{}` answers", provider.model),
+                        Some(calls),
+                    )
                 }
                 Err(_) if health.state != "ready" => {}
                 Err(problem) => {
-                    (told.state, told.message) = (drover_models::Health::state_after(&problem).into(), problem.message)
+                    (told.state, told.message) = (
+                        drover_models::Health::state_after(&problem).into(),
+                        problem.message,
+                    )
                 }
             }
         }
         Ok(told)
     }
 
-    pub async fn pull(&self, request: &PullModelRequest, tell: impl FnMut(PullProgress) + Send) -> Result<(), Problem> {
+    pub async fn pull(
+        &self,
+        request: &PullModelRequest,
+        tell: impl FnMut(PullProgress) + Send,
+    ) -> Result<(), Problem> {
         let provider = self.provider(&request.provider).await?;
         if provider.kind != Preset::OLLAMA.name {
-            return Err(Problem::invalid(format!("only an Ollama downloads models, and `{}` is none", provider.name)));
+            return Err(Problem::invalid(format!(
+                "only an Ollama downloads models, and `{}` is none",
+                provider.name
+            )));
         }
         self.service(&provider)?.pull(&request.model, tell).await
     }

@@ -21,7 +21,9 @@ pub(crate) fn narrowing(conversation: &Conversation) -> Narrowing {
         (Access::Full, Mode::Auto) => (&[Class::Look, Class::Change, Class::Secrets], &[]),
         (Access::Full, Mode::Plan) => (&[Class::Look], &[]),
         (Access::Full, _) => (&[], &[]),
-        (Access::ReadOnly, Mode::Plan | Mode::Auto) => (&[Class::Look], &[Class::Change, Class::Protected]),
+        (Access::ReadOnly, Mode::Plan | Mode::Auto) => {
+            (&[Class::Look], &[Class::Change, Class::Protected])
+        }
         (Access::ReadOnly, _) => (&[], &[Class::Change, Class::Protected]),
         _ => (&[], &Class::ALL),
     };
@@ -44,7 +46,9 @@ pub(crate) fn check(settings: ChatSettings, tool: &str) -> Result<(), Problem> {
         (Access::ReadOnly, CHANGE_ON | GENERATE | PLAN) => {
             "the conversation is read-only; the operator can give it full access"
         }
-        (_, PLAN) if settings.mode() != Mode::Plan => "a plan is proposed only in plan mode; make the calls one by one",
+        (_, PLAN) if settings.mode() != Mode::Plan => {
+            "a plan is proposed only in plan mode; make the calls one by one"
+        }
         _ => return Ok(()),
     };
     Err(Problem::new(code::NOT_ALLOWED, why))

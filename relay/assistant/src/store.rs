@@ -27,32 +27,65 @@ pub(crate) struct Kept {
 
 fn failed(error: impl std::fmt::Display) -> Problem {
     tracing::error!("the assistant cannot use the database: {error}");
-    Problem::new(code::UNREACHABLE, "the relay cannot use its database just now; check its disk and its log")
+    Problem::new(
+        code::UNREACHABLE,
+        "the relay cannot use its database just now; check its disk and its log",
+    )
 }
 
 fn decode<M: Message + Default>(rows: sql::Result<Vec<Vec<u8>>>) -> Result<Vec<M>, Problem> {
-    rows.map_err(failed)?.iter().map(|bytes| M::decode(&**bytes).map_err(failed)).collect()
+    rows.map_err(failed)?
+        .iter()
+        .map(|bytes| M::decode(&**bytes).map_err(failed))
+        .collect()
 }
 
 impl Store {
     /// False if there is one with its id.
     pub(crate) async fn add(&self, by: &Actor, head: &Conversation) -> Result<bool, Problem> {
-        let head = Conversation { updated_unix_ms: unix_ms(), ..head.clone() };
-        let insert = sql::query("INSERT INTO conversations VALUES ($1, $2, $3, $4, NULL, $5) ON CONFLICT DO NOTHING");
-        let insert = insert.bind(&head.id).bind(&by.person).bind(&by.token).bind(head.updated_unix_ms);
-        Ok(insert.bind(head.encode_to_vec()).execute(&self.0).await.map_err(failed)? > 0)
+        let head = Conversation {
+            updated_unix_ms: unix_ms(),
+            ..head.clone()
+        };
+        let insert = sql::query(
+            "INSERT INTO conversations VALUES ($1, $2, $3, $4, NULL, $5) ON CONFLICT DO NOTHING",
+        );
+        let insert = insert
+            .bind(&head.id)
+            .bind(&by.person)
+            .bind(&by.token)
+            .bind(head.updated_unix_ms);
+        Ok(insert
+            .bind(head.encode_to_vec())
+            .execute(&self.0)
+            .await
+            .map_err(failed)?
+            > 0)
     }
 
     pub(crate) async fn conversation(&self, id: &str) -> Result<Option<Kept>, Problem> {
-        let select = sql::query_as("SELECT person, token, answering, message FROM conversations WHERE id = $1");
-        let row: Option<(String, String, Option<String>, Vec<u8>)> =
-            select.bind(id).fetch_optional(&self.0).await.map_err(failed)?;
-        let Some((person, token, answering, head)) = row else { return Ok(None) };
-        let select = sql::query_scalar("SELECT message FROM chat_entries WHERE conversation = $1 ORDER BY number");
+        let select = sql::query_as(
+            "SELECT person, token, answering, message FROM conversations WHERE id = $1",
+        );
+        let row: Option<(String, String, Option<String>, Vec<u8>)> = select
+            .bind(id)
+            .fetch_optional(&self.0)
+            .await
+            .map_err(failed)?;
+        let Some((person, token, answering, head)) = row else {
+            return Ok(None);
+        };
+        let select = sql::query_scalar(
+            "SELECT message FROM chat_entries WHERE conversation = $1 ORDER BY number",
+        );
         Ok(Some(Kept {
             person,
             token,
-            answering: answering.as_deref().map(serde_json::from_str).transpose().map_err(failed)?,
+            answering: answering
+                .as_deref()
+                .map(serde_json::from_str)
+                .transpose()
+                .map_err(failed)?,
             head: Conversation::decode(&*head).map_err(failed)?,
             entries: decode(select.bind(id).fetch_all(&self.0).await)?,
         }))
@@ -60,19 +93,36 @@ impl Store {
 
     pub(crate) async fn conversations(&self, of: &Actor) -> Result<Vec<Conversation>, Problem> {
         let select = sql::query_scalar(
-            "SELECT message FROM conversations WHERE person = $1 AND $2 IN ('', token) ORDER BY updated_ms DESC LIMIT $3",
+            "SELECT message FROM conversations WHERE person = $1 AND $2 IN ('', token) ORDER BY \
+             updated_ms DESC LIMIT $3",
         );
-        decode(select.bind(&of.person).bind(&of.token).bind(MAX_LISTED).fetch_all(&self.0).await)
+        decode(
+            select
+                .bind(&of.person)
+                .bind(&of.token)
+                .bind(MAX_LISTED)
+                .fetch_all(&self.0)
+                .await,
+        )
     }
 
     pub(crate) async fn all_conversations(&self) -> Result<Vec<Conversation>, Problem> {
-        decode(sql::query_scalar("SELECT message FROM conversations").fetch_all(&self.0).await)
+        decode(
+            sql::query_scalar("SELECT message FROM conversations")
+                .fetch_all(&self.0)
+                .await,
+        )
     }
 
     /// Only for a conversation that is not in memory. It does not count as activity.
     pub(crate) async fn replace_head(&self, head: &Conversation) -> Result<(), Problem> {
         let update = sql::query("UPDATE conversations SET message = $2 WHERE id = $1");
-        update.bind(&head.id).bind(head.encode_to_vec()).execute(&self.0).await.map_err(failed)?;
+        update
+            .bind(&head.id)
+            .bind(head.encode_to_vec())
+            .execute(&self.0)
+            .await
+            .map_err(failed)?;
         Ok(())
     }
 
@@ -89,44 +139,82 @@ impl Store {
         answering: Option<&Actor>,
         entries: &[ChatEntry],
     ) -> Result<(), Problem> {
-        let answering = answering.map(serde_json::to_string).transpose().map_err(failed)?;
+        let answering = answering
+            .map(serde_json::to_string)
+            .transpose()
+            .map_err(failed)?;
         let saving = async {
             let mut tx = self.0.begin().await?;
-            let update =
-                sql::query("UPDATE conversations SET updated_ms = $2, answering = $3, message = $4 WHERE id = $1");
-            let update = update.bind(&head.id).bind(head.updated_unix_ms).bind(answering);
+            let update = sql::query(
+                "UPDATE conversations SET updated_ms = $2, answering = $3, message = $4 WHERE id \
+                 = $1",
+            );
+            let update = update
+                .bind(&head.id)
+                .bind(head.updated_unix_ms)
+                .bind(answering);
             update.bind(head.encode_to_vec()).execute(&mut tx).await?;
             for entry in entries {
                 let upsert = sql::query(
-                    "INSERT INTO chat_entries VALUES ($1, $2, $3) ON CONFLICT (conversation, number) DO UPDATE SET message = $3",
+                    "INSERT INTO chat_entries VALUES ($1, $2, $3) ON CONFLICT (conversation, \
+                     number) DO UPDATE SET message = $3",
                 );
-                upsert.bind(&head.id).bind(entry.number).bind(entry.encode_to_vec()).execute(&mut tx).await?;
+                upsert
+                    .bind(&head.id)
+                    .bind(entry.number)
+                    .bind(entry.encode_to_vec())
+                    .execute(&mut tx)
+                    .await?;
             }
             tx.commit().await
         };
-        saving.await.map(|()| self.1.send_replace(())).map_err(failed)
+        saving
+            .await
+            .map(|()| self.1.send_replace(()))
+            .map_err(failed)
     }
 
     pub(crate) async fn delete(&self, id: &str) -> Result<(), Problem> {
-        sql::query("DELETE FROM conversations WHERE id = $1").bind(id).execute(&self.0).await.map(drop).map_err(failed)
+        sql::query("DELETE FROM conversations WHERE id = $1")
+            .bind(id)
+            .execute(&self.0)
+            .await
+            .map(drop)
+            .map_err(failed)
     }
 
     pub(crate) async fn prune(&self, before_ms: u64) -> Result<(), Problem> {
-        let delete = sql::query("DELETE FROM conversations WHERE updated_ms < $1 AND answering IS NULL");
-        delete.bind(before_ms).execute(&self.0).await.map(drop).map_err(failed)
+        let delete =
+            sql::query("DELETE FROM conversations WHERE updated_ms < $1 AND answering IS NULL");
+        delete
+            .bind(before_ms)
+            .execute(&self.0)
+            .await
+            .map(drop)
+            .map_err(failed)
     }
 
     pub(crate) async fn providers(&self) -> Result<Vec<ModelProvider>, Problem> {
-        decode(sql::query_scalar("SELECT message FROM model_providers ORDER BY name").fetch_all(&self.0).await)
+        decode(
+            sql::query_scalar("SELECT message FROM model_providers ORDER BY name")
+                .fetch_all(&self.0)
+                .await,
+        )
     }
 
     pub(crate) async fn set_providers(&self, providers: &[ModelProvider]) -> Result<(), Problem> {
         let saving = async {
             let mut tx = self.0.begin().await?;
-            sql::query("DELETE FROM model_providers").execute(&mut tx).await?;
+            sql::query("DELETE FROM model_providers")
+                .execute(&mut tx)
+                .await?;
             for provider in providers {
-                let insert = sql::query("INSERT INTO model_providers VALUES ($1, $2)").bind(&provider.name);
-                insert.bind(provider.encode_to_vec()).execute(&mut tx).await?;
+                let insert =
+                    sql::query("INSERT INTO model_providers VALUES ($1, $2)").bind(&provider.name);
+                insert
+                    .bind(provider.encode_to_vec())
+                    .execute(&mut tx)
+                    .await?;
             }
             tx.commit().await
         };

@@ -13,17 +13,17 @@ pub(crate) const RECALL: &str = "memory_read";
 pub(crate) const NOTE: &str = "memory_note";
 
 fn own() -> [Value; 4] {
-    let (page, node) =
-        (text("Its name; the index unless given"), text("A node's name; the fleet's memory unless given"));
-    let call =
-        json!({"tool": {"type": "string", "enum": [CHANGE_ON, RUN_ON, BROWSER]}, "arguments": {"type": "object"}});
-    let steps =
-        json!({"type": "array", "items": {"type": "object", "properties": call, "required": ["tool", "arguments"]}});
+    let (page, node) = (
+        text("Its name; the index unless given"),
+        text("A node's name; the fleet's memory unless given"),
+    );
+    let call = json!({"tool": {"type": "string", "enum": [CHANGE_ON, RUN_ON, BROWSER]}, "arguments": {"type": "object"}});
+    let steps = json!({"type": "array", "items": {"type": "object", "properties": call, "required": ["tool", "arguments"]}});
     [
         tool(
             PLAN,
-            "After looking, propose 1 to 40 exact calls for one approval. Once it is approved, make each call yourself, \
-             with the same arguments.",
+            "After looking, propose 1 to 40 exact calls for one approval. Once it is approved, \
+             make each call yourself, with the same arguments.",
             json!({"goal": {"type": "string"}, "steps": steps}),
             &["goal", "steps"],
             false,
@@ -54,16 +54,31 @@ fn own() -> [Value; 4] {
 
 pub(crate) fn offered(settings: ChatSettings, has_devices: bool) -> Vec<Tool> {
     let adapt = |mut listed: Value| {
-        let (name, mut schema) = (listed["name"].as_str()?.to_owned(), listed["inputSchema"].take());
-        rules::check(settings, &name).ok().filter(|()| has_devices || name != BROWSER)?;
+        let (name, mut schema) = (
+            listed["name"].as_str()?.to_owned(),
+            listed["inputSchema"].take(),
+        );
+        rules::check(settings, &name)
+            .ok()
+            .filter(|()| has_devices || name != BROWSER)?;
         if [LOOK_AT, RUN_ON, CHANGE_ON, BROWSER].contains(&name.as_str()) {
-            schema["properties"].as_object_mut()?.shift_remove("dry_run");
+            schema["properties"]
+                .as_object_mut()?
+                .shift_remove("dry_run");
             schema["properties"]["reason"] = text("Why, in one sentence for the operator");
             let required = schema["required"].as_array_mut()?;
             required.retain(|name| name != "nodes");
             required.push("reason".into());
         }
-        Some(Tool { name, help: listed["description"].as_str()?.to_owned(), schema })
+        Some(Tool {
+            name,
+            help: listed["description"].as_str()?.to_owned(),
+            schema,
+        })
     };
-    catalogue::own().into_iter().chain(own()).filter_map(adapt).collect()
+    catalogue::own()
+        .into_iter()
+        .chain(own())
+        .filter_map(adapt)
+        .collect()
 }

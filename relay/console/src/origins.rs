@@ -23,7 +23,10 @@ pub struct Origins {
 
 impl Origins {
     pub fn new(known: Vec<Url>) -> Self {
-        Self { own: known.into(), peers: Arc::default() }
+        Self {
+            own: known.into(),
+            peers: Arc::default(),
+        }
     }
 
     pub fn set_peers(&self, peers: Vec<Url>) {
@@ -31,7 +34,15 @@ impl Origins {
     }
 
     fn any(&self, matches: impl Fn(&Url) -> bool) -> bool {
-        self.own.iter().chain(self.peers.read().unwrap_or_else(PoisonError::into_inner).iter()).any(matches)
+        self.own
+            .iter()
+            .chain(
+                self.peers
+                    .read()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .iter(),
+            )
+            .any(matches)
     }
 
     /// Whether an authorisation code may be sent there.
@@ -45,8 +56,11 @@ impl Origins {
     }
 
     fn has_host(&self, authority: &str) -> bool {
-        let Ok(url) = Url::parse(&format!("https://{authority}")) else { return false };
-        url.username().is_empty() && (is_loopback(&url) || self.any(|known| known.host() == url.host()))
+        let Ok(url) = Url::parse(&format!("https://{authority}")) else {
+            return false;
+        };
+        url.username().is_empty()
+            && (is_loopback(&url) || self.any(|known| known.host() == url.host()))
     }
 }
 
@@ -61,26 +75,44 @@ fn is_loopback(url: &Url) -> bool {
 
 pub(crate) fn authority(request: &Request) -> &str {
     let host = || request.headers().get(header::HOST)?.to_str().ok();
-    request.uri().authority().map(|authority| authority.as_str()).or_else(host).unwrap_or_default()
+    request
+        .uri()
+        .authority()
+        .map(|authority| authority.as_str())
+        .or_else(host)
+        .unwrap_or_default()
 }
 
-pub(crate) async fn admit_host(State(origins): State<Origins>, request: Request, next: Next) -> Response {
+pub(crate) async fn admit_host(
+    State(origins): State<Origins>,
+    request: Request,
+    next: Next,
+) -> Response {
     if origins.has_host(authority(&request)) {
         return next.run(request).await;
     }
-    let why = "The relay does not know this name as its own. Open it by its public address, or start it with --console-url.\n";
+    let why = "The relay does not know this name as its own. Open it by its public address, or \
+               start it with --console-url.\n";
     (StatusCode::MISDIRECTED_REQUEST, why).into_response()
 }
 
-/// A browser names the page behind each POST and each WebSocket, and that must be the console itself.
+/// A browser names the page behind each POST and each WebSocket, and that must be the console
+/// itself.
 pub(crate) async fn admit_page(origins: State<Origins>, request: Request, next: Next) -> Response {
     let is_own = |origin: &HeaderValue| {
-        let named = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
+        let named = origin
+            .to_str()
+            .ok()
+            .and_then(|origin| origin.split_once("://"));
         named.is_some_and(|(_, named)| named.eq_ignore_ascii_case(authority(&request)))
     };
     let mut response = match request.headers().get(header::ORIGIN).is_none_or(is_own) {
         true => admit_host(origins, request, next).await,
-        false => (StatusCode::FORBIDDEN, "Only the console's own pages may call this.\n").into_response(),
+        false => (
+            StatusCode::FORBIDDEN,
+            "Only the console's own pages may call this.\n",
+        )
+            .into_response(),
     };
     for (name, value) in [
         ("x-content-type-options", "nosniff"),
@@ -89,7 +121,9 @@ pub(crate) async fn admit_page(origins: State<Origins>, request: Request, next: 
         ("cross-origin-opener-policy", "same-origin"),
         ("cross-origin-resource-policy", "same-origin"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
@@ -101,7 +135,12 @@ mod tests {
     #[test]
     fn a_code_goes_only_to_the_console() {
         let origins = Origins::new(vec!["https://relay.example:8443".parse().unwrap()]);
-        for own in ["https://relay.example:8443", "http://127.0.0.1:8480", "http://localhost:9", "http://[::1]:9"] {
+        for own in [
+            "https://relay.example:8443",
+            "http://127.0.0.1:8480",
+            "http://localhost:9",
+            "http://[::1]:9",
+        ] {
             assert!(origins.is_callback(&format!("{own}/signed-in")), "{own}");
         }
         for other in [

@@ -1,9 +1,9 @@
-//! One gRPC call on a WebSocket. A browser's `fetch` cannot stream both ways, and over HTTP/1.1 six calls that
-//! last would block every tab.
+//! One gRPC call on a WebSocket. A browser's `fetch` cannot stream both ways, and over HTTP/1.1 six
+//! calls that last would block every tab.
 //!
-//! The browser sends its headers as a JSON object, then the call's bytes as gRPC frames them, and an empty message
-//! if it has no more to say. It gets the answer's bytes, `{}` as a heartbeat, and last `{"code", "message"}`, where
-//! an empty code is success.
+//! The browser sends its headers as a JSON object, then the call's bytes as gRPC frames them, and
+//! an empty message if it has no more to say. It gets the answer's bytes, `{}` as a heartbeat, and
+//! last `{"code", "message"}`, where an empty code is success.
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin};
 
@@ -44,14 +44,25 @@ pub(crate) async fn open(
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
+    let upgrade = upgrade
+        .max_message_size(MAX_FRAME_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES);
     let stranger = stranger.map(|Extension(stranger)| stranger);
     let unproven = stranger.as_ref().map(Stranger::unproven_socket);
     let listener = headers.get(header::LISTENER).cloned();
-    upgrade.read_buffer_size(READ_BUFFER_BYTES).on_upgrade(async move |socket| {
-        carry(socket, api, &format!("/{service}/{method}"), stranger, listener).await;
-        drop(unproven);
-    })
+    upgrade
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .on_upgrade(async move |socket| {
+            carry(
+                socket,
+                api,
+                &format!("/{service}/{method}"),
+                stranger,
+                listener,
+            )
+            .await;
+            drop(unproven);
+        })
 }
 
 async fn carry(
@@ -62,16 +73,27 @@ async fn carry(
     listener: Option<HeaderValue>,
 ) -> Option<()> {
     let (mut sink, mut source) = socket.split();
-    let first = timeout(ADMISSION_TIMEOUT, source.next()).await.ok()??.ok()?.into_data();
+    let first = timeout(ADMISSION_TIMEOUT, source.next())
+        .await
+        .ok()??
+        .ok()?
+        .into_data();
     if first.len() > MAX_HEADERS_BYTES {
         return None;
     }
     let headers: BTreeMap<String, String> = serde_json::from_slice(&first).ok()?;
-    let passed = headers.iter().filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()));
-    let request = passed.fold(Request::post(path), |request, (name, value)| request.header(name, value));
+    let passed = headers
+        .iter()
+        .filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()));
+    let request = passed.fold(Request::post(path), |request, (name, value)| {
+        request.header(name, value)
+    });
     let ((up, body), (down, mut answers)) = (mpsc::channel(1), mpsc::channel(1));
     let body = Body::from_stream(ReceiverStream::new(body).map(Ok::<_, Infallible>));
-    let mut request = request.header("content-type", "application/grpc").body(body).ok()?;
+    let mut request = request
+        .header("content-type", "application/grpc")
+        .body(body)
+        .ok()?;
     if let Some(listener) = listener {
         request.headers_mut().insert(header::LISTENER, listener);
     }
@@ -82,12 +104,20 @@ async fn carry(
 
     let calling = async move {
         let Problem { code, message } = call(api, request, &down).await.err().unwrap_or_default();
-        drop(down.send(Message::text(json!({"code": code, "message": message}).to_string())).await);
+        drop(
+            down.send(Message::text(
+                json!({"code": code, "message": message}).to_string(),
+            ))
+            .await,
+        );
         drop(down);
         std::future::pending().await
     };
     let telling = async {
-        while let Some(message) = timeout(HEARTBEAT, answers.recv()).await.unwrap_or(Some(Message::text("{}"))) {
+        while let Some(message) = timeout(HEARTBEAT, answers.recv())
+            .await
+            .unwrap_or(Some(Message::text("{}")))
+        {
             sink.send(message).await.ok()?;
         }
         sink.close().await.ok()
@@ -98,7 +128,8 @@ async fn carry(
         () = &mut hearing => return None,
         ended = telling => ended?,
     }
-    // To hang up with bytes unread would reset the connection, and the browser could lose the last message.
+    // To hang up with bytes unread would reset the connection, and the browser could lose the last
+    // message.
     timeout(HEARTBEAT, hearing).await.ok()
 }
 
@@ -126,7 +157,13 @@ async fn call(api: Router, request: Request, down: &mpsc::Sender<Message>) -> Re
     match status {
         Some(status) if status.code() == Code::Ok => Ok(()),
         Some(status) => Err(status.into()),
-        None if head.status.is_success() => Err(Problem::new(code::UNREACHABLE, "the call was cut off; try again")),
-        None => Err(Problem::new(code::UNSUPPORTED, "the relay has no such call; reload the page")),
+        None if head.status.is_success() => Err(Problem::new(
+            code::UNREACHABLE,
+            "the call was cut off; try again",
+        )),
+        None => Err(Problem::new(
+            code::UNSUPPORTED,
+            "the relay has no such call; reload the page",
+        )),
     }
 }

@@ -1,7 +1,7 @@
 //! A PostgreSQL address, with libpq's parameters and environment variables.
 //!
-//! sqlx ignores the parameters that it does not know, and the variables that it cannot parse. So each is checked here
-//! first, and is either honoured or refused.
+//! sqlx ignores the parameters that it does not know, and the variables that it cannot parse. So
+//! each is checked here first, and is either honoured or refused.
 
 use std::{collections::BTreeMap, fmt, path::Path, str::FromStr, time::Duration};
 
@@ -15,7 +15,8 @@ use url::Url;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For `connect_timeout=0`, which means no limit.
 const ENDLESS: Duration = Duration::from_secs(365 * 86_400);
-const ASKS_FOR_TLS: &str = "is not supported; give sslmode=verify-full or sslmode=require in its place";
+const ASKS_FOR_TLS: &str =
+    "is not supported; give sslmode=verify-full or sslmode=require in its place";
 const ONE_HOST: &str = "Drover takes one host; give a name or a proxy that leads to the primary";
 
 enum Support {
@@ -28,7 +29,8 @@ enum Support {
     Refused,
 }
 
-/// Each parameter, with its environment variable. One that has no variable and is refused need not be listed.
+/// Each parameter, with its environment variable. One that has no variable and is refused need not
+/// be listed.
 const PARAMETERS: &[(&str, Option<&str>, Support)] = &[
     ("host", Some("PGHOST"), Support::Sqlx),
     ("hostaddr", Some("PGHOSTADDR"), Support::Sqlx),
@@ -44,17 +46,57 @@ const PARAMETERS: &[(&str, Option<&str>, Support)] = &[
     ("sslrootcert", Some("PGSSLROOTCERT"), Support::Own),
     ("connect_timeout", Some("PGCONNECT_TIMEOUT"), Support::Own),
     ("fallback_application_name", None, Support::Own),
-    ("target_session_attrs", Some("PGTARGETSESSIONATTRS"), Support::Only(&["any", "read-write", "primary"])),
-    ("channel_binding", Some("PGCHANNELBINDING"), Support::Only(&["disable", "prefer"])),
-    ("gssencmode", Some("PGGSSENCMODE"), Support::Only(&["disable", "prefer"])),
-    ("client_encoding", Some("PGCLIENTENCODING"), Support::Only(&["UTF8", "UTF-8"])),
-    ("sslcompression", Some("PGSSLCOMPRESSION"), Support::Only(&["0"])),
+    (
+        "target_session_attrs",
+        Some("PGTARGETSESSIONATTRS"),
+        Support::Only(&["any", "read-write", "primary"]),
+    ),
+    (
+        "channel_binding",
+        Some("PGCHANNELBINDING"),
+        Support::Only(&["disable", "prefer"]),
+    ),
+    (
+        "gssencmode",
+        Some("PGGSSENCMODE"),
+        Support::Only(&["disable", "prefer"]),
+    ),
+    (
+        "client_encoding",
+        Some("PGCLIENTENCODING"),
+        Support::Only(&["UTF8", "UTF-8"]),
+    ),
+    (
+        "sslcompression",
+        Some("PGSSLCOMPRESSION"),
+        Support::Only(&["0"]),
+    ),
     ("sslsni", Some("PGSSLSNI"), Support::Only(&["1"])),
-    ("sslnegotiation", Some("PGSSLNEGOTIATION"), Support::Only(&["postgres"])),
-    ("sslcertmode", Some("PGSSLCERTMODE"), Support::Only(&["allow"])),
-    ("ssl_min_protocol_version", Some("PGSSLMINPROTOCOLVERSION"), Support::Only(&["TLSv1", "TLSv1.1", "TLSv1.2"])),
-    ("ssl_max_protocol_version", Some("PGSSLMAXPROTOCOLVERSION"), Support::Only(&["TLSv1.3"])),
-    ("load_balance_hosts", Some("PGLOADBALANCEHOSTS"), Support::Only(&["disable"])),
+    (
+        "sslnegotiation",
+        Some("PGSSLNEGOTIATION"),
+        Support::Only(&["postgres"]),
+    ),
+    (
+        "sslcertmode",
+        Some("PGSSLCERTMODE"),
+        Support::Only(&["allow"]),
+    ),
+    (
+        "ssl_min_protocol_version",
+        Some("PGSSLMINPROTOCOLVERSION"),
+        Support::Only(&["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ),
+    (
+        "ssl_max_protocol_version",
+        Some("PGSSLMAXPROTOCOLVERSION"),
+        Support::Only(&["TLSv1.3"]),
+    ),
+    (
+        "load_balance_hosts",
+        Some("PGLOADBALANCEHOSTS"),
+        Support::Only(&["disable"]),
+    ),
     ("service", Some("PGSERVICE"), Support::Refused),
     ("requiressl", Some("PGREQUIRESSL"), Support::Refused),
     ("require_auth", Some("PGREQUIREAUTH"), Support::Refused),
@@ -79,7 +121,9 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::parse(text, &|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        Self::parse(text, &|name| {
+            Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+        })
     }
 }
 
@@ -90,10 +134,15 @@ impl Address {
         let query = url.query().unwrap_or_default().to_owned();
         url.set_query(None);
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').ok_or("write each parameter as NAME=VALUE")?;
+            let (name, value) = pair
+                .split_once('=')
+                .ok_or("write each parameter as NAME=VALUE")?;
             // Unlike in a form, a plus sign stands for itself.
-            let value = percent_decode_str(value).decode_utf8().map_err(|_| "a parameter's value is not UTF-8")?;
-            let Some((name, _, support)) = PARAMETERS.iter().find(|(known, ..)| *known == name) else {
+            let value = percent_decode_str(value)
+                .decode_utf8()
+                .map_err(|_| "a parameter's value is not UTF-8")?;
+            let Some((name, _, support)) = PARAMETERS.iter().find(|(known, ..)| *known == name)
+            else {
                 return Err(unknown_parameter(name));
             };
             check(name, support, &value).map_err(|why| format!("`{name}` {why}"))?;
@@ -107,19 +156,28 @@ impl Address {
                 && !settings.contains_key(name)
                 && let Some(value) = environment(variable).filter(|value| !value.is_empty())
             {
-                check(name, support, &value).map_err(|why| format!("the variable {variable} {why}"))?;
+                check(name, support, &value)
+                    .map_err(|why| format!("the variable {variable} {why}"))?;
                 settings.insert(name, value);
             }
         }
 
         // PgBouncer refuses a client that sets `extra_float_digits`, and Drover stores no floats.
-        let mut options = PgConnectOptions::from_url(&url).map_err(not_an_address)?.extra_float_digits(None);
+        let mut options = PgConnectOptions::from_url(&url)
+            .map_err(not_an_address)?
+            .extra_float_digits(None);
         if !settings.contains_key("application_name") {
-            options =
-                options.application_name(settings.get("fallback_application_name").map_or("drover", String::as_str));
+            options = options.application_name(
+                settings
+                    .get("fallback_application_name")
+                    .map_or("drover", String::as_str),
+            );
         }
         let options = with_tls(options, &settings, environment)?;
-        Ok(Self { options: Box::new(options), connect_timeout: connect_timeout(&settings)? })
+        Ok(Self {
+            options: Box::new(options),
+            connect_timeout: connect_timeout(&settings)?,
+        })
     }
 }
 
@@ -133,7 +191,12 @@ fn parse_url(text: &str) -> Result<Url, String> {
         return Err(not_an_address("it is not a PostgreSQL address"));
     }
     let authority = rest.split(['/', '?']).next().unwrap_or_default();
-    if authority.rsplit('@').next().unwrap_or_default().contains(',') {
+    if authority
+        .rsplit('@')
+        .next()
+        .unwrap_or_default()
+        .contains(',')
+    {
         return Err(ONE_HOST.to_owned());
     }
     if text.contains('#') {
@@ -141,9 +204,16 @@ fn parse_url(text: &str) -> Result<Url, String> {
     }
     // What follows a `/` or `?` in a password would be taken for the database's name, and shown.
     let parsed = Url::parse(text);
-    if parsed.as_ref().map_or(rest[authority.len()..].contains('@'), |url| url.path().contains('@')) {
+    if parsed
+        .as_ref()
+        .map_or(rest[authority.len()..].contains('@'), |url| {
+            url.path().contains('@')
+        })
+    {
         return Err(
-            "write a `/` in a password as %2F and a `?` as %3F, and an `@` in a database's name as %40".to_owned()
+            "write a `/` in a password as %2F and a `?` as %3F, and an `@` in a database's name \
+             as %40"
+                .to_owned(),
         );
     }
     parsed.map_err(not_an_address)
@@ -151,12 +221,23 @@ fn parse_url(text: &str) -> Result<Url, String> {
 
 fn unknown_parameter(name: &str) -> String {
     // What is no plain word may be the rest of a password that had a `?` in it.
-    let is_word = name.len() <= 40 && name.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c));
+    let is_word = name.len() <= 40
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || "_-".contains(c));
     match name {
-        "passfile" => "`passfile` is not supported; name the file in the variable PGPASSFILE".to_owned(),
+        "passfile" => {
+            "`passfile` is not supported; name the file in the variable PGPASSFILE".to_owned()
+        }
         "ssl" => format!("`ssl` {ASKS_FOR_TLS}"),
-        _ if PARAMETERS.iter().any(|(known, ..)| known.eq_ignore_ascii_case(name)) => {
-            format!("write the parameter `{}` in lower case", name.to_ascii_lowercase())
+        _ if PARAMETERS
+            .iter()
+            .any(|(known, ..)| known.eq_ignore_ascii_case(name)) =>
+        {
+            format!(
+                "write the parameter `{}` in lower case",
+                name.to_ascii_lowercase()
+            )
         }
         _ if is_word => format!("the parameter `{name}` is not supported; leave it out"),
         _ => "a parameter is not supported; write a `?` in a password as %3F".to_owned(),
@@ -168,13 +249,22 @@ fn check(name: &str, support: &Support, value: &str) -> Result<(), String> {
     match support {
         Support::Refused if name == "requiressl" => Err(ASKS_FOR_TLS.to_owned()),
         Support::Refused => Err("is not supported; leave it out".to_owned()),
-        Support::Only(values) if !values.iter().any(|allowed| allowed.eq_ignore_ascii_case(value)) => {
-            Err(format!("is supported only as {}; give that, or leave it out", values.join(" or ")))
+        Support::Only(values)
+            if !values
+                .iter()
+                .any(|allowed| allowed.eq_ignore_ascii_case(value)) =>
+        {
+            Err(format!(
+                "is supported only as {}; give that, or leave it out",
+                values.join(" or ")
+            ))
         }
         _ if ["host", "hostaddr", "port"].contains(&name) && value.contains(',') => {
             Err(format!("is a list: {ONE_HOST}"))
         }
-        _ if name == "port" && value.parse::<u16>().is_err() => Err("is no port; give a number".to_owned()),
+        _ if name == "port" && value.parse::<u16>().is_err() => {
+            Err("is no port; give a number".to_owned())
+        }
         _ if name == "hostaddr" && value.parse::<std::net::IpAddr>().is_err() => {
             Err("is no IP address; a name goes in `host`".to_owned())
         }
@@ -183,16 +273,21 @@ fn check(name: &str, support: &Support, value: &str) -> Result<(), String> {
 }
 
 fn connect_timeout(settings: &Settings) -> Result<Duration, String> {
-    let Some(text) = settings.get("connect_timeout") else { return Ok(DEFAULT_CONNECT_TIMEOUT) };
+    let Some(text) = settings.get("connect_timeout") else {
+        return Ok(DEFAULT_CONNECT_TIMEOUT);
+    };
     match text.trim().parse::<i32>() {
         Ok(..=0) => Ok(ENDLESS),
         Ok(seconds) => Ok(Duration::from_secs(seconds.unsigned_abs().into())),
-        Err(_) => Err("`connect_timeout`, or PGCONNECT_TIMEOUT, is a whole number of seconds".to_owned()),
+        Err(_) => {
+            Err("`connect_timeout`, or PGCONNECT_TIMEOUT, is a whole number of seconds".to_owned())
+        }
     }
 }
 
-/// sqlx trusts the system's roots beside the given one. Without a check of the name, anybody who can get a public
-/// certificate would then pass for the server. So wherever libpq verifies the CA, this verifies the name too.
+/// sqlx trusts the system's roots beside the given one. Without a check of the name, anybody who
+/// can get a public certificate would then pass for the server. So wherever libpq verifies the CA,
+/// this verifies the name too.
 fn with_tls(
     options: PgConnectOptions,
     settings: &Settings,
@@ -200,21 +295,32 @@ fn with_tls(
 ) -> Result<PgConnectOptions, String> {
     let given_root = settings.get("sslrootcert").filter(|root| !root.is_empty());
     let default_root = environment("HOME").map(|home| format!("{home}/.postgresql/root.crt"));
-    let root = given_root.cloned().or(default_root.filter(|path| Path::new(path).exists()));
-    let mode = match settings.get("sslmode").map(|mode| mode.to_ascii_lowercase()).as_deref() {
+    let root = given_root
+        .cloned()
+        .or(default_root.filter(|path| Path::new(path).exists()));
+    let mode = match settings
+        .get("sslmode")
+        .map(|mode| mode.to_ascii_lowercase())
+        .as_deref()
+    {
         Some("verify-ca" | "verify-full") => PgSslMode::VerifyFull,
         Some("require") if root.is_some() => PgSslMode::VerifyFull,
         Some("require") => PgSslMode::Require,
         None if given_root.is_some() => PgSslMode::VerifyFull,
         Some("disable" | "allow" | "prefer") if given_root.is_some() => {
-            return Err("this `sslmode` would not use `sslrootcert`; give sslmode=verify-full, or no root".to_owned());
+            return Err(
+                "this `sslmode` would not use `sslrootcert`; give sslmode=verify-full, or no root"
+                    .to_owned(),
+            );
         }
         Some("disable") => PgSslMode::Disable,
         // sqlx takes `allow` for `disable`, and so could not reach a server that insists on TLS.
         None | Some("allow" | "prefer") => PgSslMode::Prefer,
         Some(_) => {
             return Err(
-                "`sslmode`, or PGSSLMODE, is disable, allow, prefer, require, verify-ca or verify-full".to_owned()
+                "`sslmode`, or PGSSLMODE, is disable, allow, prefer, require, verify-ca or \
+                 verify-full"
+                    .to_owned(),
             );
         }
     };
@@ -222,16 +328,30 @@ fn with_tls(
     Ok(match root.as_deref() {
         // An empty list replaces what sqlx has read from PGSSLROOTCERT.
         None | Some("system") => options.ssl_root_cert_from_pem(Vec::new()),
-        Some(pem) if pem.trim_start().starts_with("-----BEGIN") => options.ssl_root_cert_from_pem(pem.into()),
+        Some(pem) if pem.trim_start().starts_with("-----BEGIN") => {
+            options.ssl_root_cert_from_pem(pem.into())
+        }
         Some(path) if Path::new(path).is_file() => options.ssl_root_cert(path),
-        Some(path) => return Err(format!("the root certificate {path} is no file; check `sslrootcert`")),
+        Some(path) => {
+            return Err(format!(
+                "the root certificate {path} is no file; check `sslrootcert`"
+            ));
+        }
     })
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.options.get_database().unwrap_or(self.options.get_username());
-        write!(f, "{name} at {}:{}", self.options.get_host(), self.options.get_port())
+        let name = self
+            .options
+            .get_database()
+            .unwrap_or(self.options.get_username());
+        write!(
+            f,
+            "{name} at {}:{}",
+            self.options.get_host(),
+            self.options.get_port()
+        )
     }
 }
 
@@ -249,7 +369,11 @@ mod tests {
     fn the_address_sets_the_timeout_before_the_environment_does() {
         let environment = |name: &str| (name == "PGCONNECT_TIMEOUT").then(|| "7".to_owned());
         for (query, seconds) in [("", 7), ("?connect_timeout=3", 3)] {
-            let address = Address::parse(&format!("postgres://db.example/drover{query}"), &environment).unwrap();
+            let address = Address::parse(
+                &format!("postgres://db.example/drover{query}"),
+                &environment,
+            )
+            .unwrap();
             assert_eq!(address.connect_timeout, Duration::from_secs(seconds));
         }
     }

@@ -38,22 +38,42 @@ const TABLES: [&str; 27] = [
 const BATCH_BYTES: usize = 1 << 20;
 
 impl Database {
-    /// Copies one moment of it, while others go on writing, and returns the number of rows. `into` must be empty.
+    /// Copies one moment of it, while others go on writing, and returns the number of rows. `into`
+    /// must be empty.
     pub async fn copy(&self, into: &mut Transaction) -> Result<u64> {
-        let statements = TABLES.iter().map(|table| (table, AssertSqlSafe(format!("SELECT * FROM {table}"))));
+        let statements = TABLES
+            .iter()
+            .map(|table| (table, AssertSqlSafe(format!("SELECT * FROM {table}"))));
         let mut rows = 0;
         match &self.0 {
             Pool::Sqlite(pool) => {
                 let mut moment = pool.begin().await?;
                 for (table, sql) in statements {
-                    rows += fill(into, table, sqlx::query(sql).fetch(&mut *moment).map_ok(Row::Sqlite).boxed()).await?;
+                    rows += fill(
+                        into,
+                        table,
+                        sqlx::query(sql)
+                            .fetch(&mut *moment)
+                            .map_ok(Row::Sqlite)
+                            .boxed(),
+                    )
+                    .await?;
                 }
             }
             Pool::Postgres(pool, _) => {
-                let mut moment = pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+                let mut moment = pool
+                    .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                    .await?;
                 for (table, sql) in statements {
-                    rows +=
-                        fill(into, table, sqlx::query(sql).fetch(&mut *moment).map_ok(Row::Postgres).boxed()).await?;
+                    rows += fill(
+                        into,
+                        table,
+                        sqlx::query(sql)
+                            .fetch(&mut *moment)
+                            .map_ok(Row::Postgres)
+                            .boxed(),
+                    )
+                    .await?;
                 }
             }
         }
@@ -61,14 +81,21 @@ impl Database {
     }
 }
 
-async fn fill(into: &mut Transaction, table: &str, mut rows: BoxStream<'_, Result<Row>>) -> Result<u64> {
+async fn fill(
+    into: &mut Transaction,
+    table: &str,
+    mut rows: BoxStream<'_, Result<Row>>,
+) -> Result<u64> {
     let (mut target, mut batch, mut bytes, mut count) = (String::new(), Vec::new(), 0, 0);
     while let Some(row) = rows.try_next().await? {
         if count == 0 {
             target = format!("{table} ({})", row.names().join(", "));
         }
         let values = row.values()?;
-        (bytes, count) = (bytes + values.iter().map(Value::size).sum::<usize>(), count + 1);
+        (bytes, count) = (
+            bytes + values.iter().map(Value::size).sum::<usize>(),
+            count + 1,
+        );
         batch.push(values);
         if bytes >= BATCH_BYTES {
             insert_all(into, &target, std::mem::take(&mut batch), "").await?;
@@ -88,7 +115,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let database = Database::sqlite(&dir.path().join("db")).await.unwrap();
         let tables = query_scalar::<String>(
-            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> '_sqlx_migrations' ORDER BY name",
+            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> '_sqlx_migrations' \
+             ORDER BY name",
         );
         let mut listed = TABLES.to_vec();
         listed.sort();

@@ -1,7 +1,7 @@
 //! The relay's schema, and one way to query it on SQLite and on PostgreSQL.
 //!
-//! Statements are written in the SQL that both understand, with `$1` for parameters. On both, one write runs at a time,
-//! so that callers need reason about only one kind of isolation.
+//! Statements are written in the SQL that both understand, with `$1` for parameters. On both, one
+//! write runs at a time, so that callers need reason about only one kind of isolation.
 
 mod address;
 mod copy;
@@ -48,14 +48,18 @@ pub struct Transaction(Open);
 
 enum Open {
     Sqlite(sqlx::SqliteTransaction<'static>),
-    Postgres(sqlx::PgTransaction<'static>, #[allow(dead_code, reason = "it is only held")] OwnedMutexGuard<()>),
+    Postgres(
+        sqlx::PgTransaction<'static>,
+        #[allow(dead_code, reason = "it is only held")] OwnedMutexGuard<()>,
+    ),
 }
 
 impl Database {
     /// Makes the file if need be. It migrates an older one, and refuses a newer one untouched.
     pub async fn sqlite(path: &Path) -> anyhow::Result<Self> {
         let opening = async {
-            // SQLite gives its other files the mode of this one. Closing a file drops all of a process's locks on it.
+            // SQLite gives its other files the mode of this one. Closing a file drops all of a
+            // process's locks on it.
             if !path.exists() {
                 private_file::open(path)?;
             }
@@ -63,13 +67,20 @@ impl Database {
                 .filename(path)
                 .journal_mode(SqliteJournalMode::Wal)
                 .synchronous(SqliteSynchronous::Full)
-                // A key that was wrapped for a method since removed is overwritten, not just unlinked.
+                // A key that was wrapped for a method since removed is overwritten, not just
+                // unlinked.
                 .pragma("secure_delete", "FAST")
                 .busy_timeout(SQLITE_PATIENCE);
-            let pool = SqlitePoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
-            Self(Pool::Sqlite(pool.connect_with(options).await?)).migrated().await
+            let pool = SqlitePoolOptions::new()
+                .max_connections(CONNECTIONS)
+                .test_before_acquire(false);
+            Self(Pool::Sqlite(pool.connect_with(options).await?))
+                .migrated()
+                .await
         };
-        opening.await.with_context(|| format!("cannot open {}", path.display()))
+        opening
+            .await
+            .with_context(|| format!("cannot open {}", path.display()))
     }
 
     /// It migrates an older database, and refuses a newer one untouched.
@@ -83,9 +94,17 @@ impl Database {
                 .max_connections(CONNECTIONS)
                 .acquire_timeout(address.connect_timeout)
                 .after_connect(|connection, _| Box::pin(server::prepare(connection)));
-            Self(Pool::Postgres(pool.connect_lazy_with((*address.options).clone()), Arc::default())).migrated().await
+            Self(Pool::Postgres(
+                pool.connect_lazy_with((*address.options).clone()),
+                Arc::default(),
+            ))
+            .migrated()
+            .await
         };
-        opening.await.map_err(server::explain).with_context(|| format!("cannot use the database {address}"))
+        opening
+            .await
+            .map_err(server::explain)
+            .with_context(|| format!("cannot use the database {address}"))
     }
 
     pub fn is_postgres(&self) -> bool {
@@ -121,7 +140,10 @@ impl Database {
 }
 
 fn alone<D: sqlx::Database>(pool: &sqlx::Pool<D>) -> sqlx::Pool<D> {
-    pool.options().clone().max_connections(1).connect_lazy_with((*pool.connect_options()).clone())
+    pool.options()
+        .clone()
+        .max_connections(1)
+        .connect_lazy_with((*pool.connect_options()).clone())
 }
 
 impl Transaction {

@@ -1,4 +1,5 @@
-//! The schema's versions. A migration that has been released is never edited, and a new one goes in both lists.
+//! The schema's versions. A migration that has been released is never edited, and a new one goes in
+//! both lists.
 
 use anyhow::bail;
 use sqlx::{
@@ -29,7 +30,9 @@ impl Database {
             Pool::Postgres(pool, _) => migrator(POSTGRES).run(pool).await,
         };
         match migrated {
-            Err(MigrateError::VersionMissing(_)) => bail!("a newer version of Drover wrote it; upgrade this relay"),
+            Err(MigrateError::VersionMissing(_)) => {
+                bail!("a newer version of Drover wrote it; upgrade this relay")
+            }
             migrated => Ok(migrated.map(|()| self)?),
         }
     }
@@ -39,9 +42,18 @@ fn migrator(files: &[(&'static str, &'static str)]) -> Migrator {
     let migration = |(name, sql): &(&'static str, &'static str)| {
         let (version, description) = name.split_once('_')?;
         let sql = SqlStr::from_static(sql);
-        Some(Migration::new(version.parse().ok()?, description.into(), MigrationType::Simple, sql, false))
+        Some(Migration::new(
+            version.parse().ok()?,
+            description.into(),
+            MigrationType::Simple,
+            sql,
+            false,
+        ))
     };
     Migrator::with_migrations(
-        files.iter().map(|file| migration(file).expect("a name starts with its number")).collect(),
+        files
+            .iter()
+            .map(|file| migration(file).expect("a name starts with its number"))
+            .collect(),
     )
 }

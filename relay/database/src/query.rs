@@ -24,7 +24,11 @@ pub enum Place<'a> {
 }
 
 pub fn query(sql: &'static str) -> Query<()> {
-    Query { sql: sql.into(), values: Vec::new(), read: |_| Ok(()) }
+    Query {
+        sql: sql.into(),
+        values: Vec::new(),
+        read: |_| Ok(()),
+    }
 }
 
 pub fn query_as<T: FromRow>(sql: &'static str) -> Query<T> {
@@ -35,20 +39,44 @@ pub fn query_scalar<T: Column>(sql: &'static str) -> Query<T> {
     query(sql).try_map(|row| T::read(row, 0))
 }
 
-/// Each statement is a round trip, so rows share one. Their number is a power of two, which keeps the distinct
-/// statements few enough to stay prepared.
-pub async fn insert_all(db: &mut Transaction, table: &str, rows: Vec<Vec<Value>>, on_conflict: &str) -> Result<()> {
+/// Each statement is a round trip, so rows share one. Their number is a power of two, which keeps
+/// the distinct statements few enough to stay prepared.
+pub async fn insert_all(
+    db: &mut Transaction,
+    table: &str,
+    rows: Vec<Vec<Value>>,
+    on_conflict: &str,
+) -> Result<()> {
     let (width, mut rows) = (rows.first().map_or(0, Vec::len), rows.into_iter());
     // SQLite looks a numbered parameter up among all the others.
     let is_numbered = matches!(db.0, Open::Postgres(..));
-    let parameter = |number: usize| if is_numbered { format!("${}", number + 1) } else { "?".to_owned() };
+    let parameter = |number: usize| {
+        if is_numbered {
+            format!("${}", number + 1)
+        } else {
+            "?".to_owned()
+        }
+    };
     while let Some(power) = rows.len().min(MAX_ROWS).checked_ilog2() {
-        let tuple = |row: usize| (row * width..(row + 1) * width).map(parameter).collect::<Vec<_>>().join(",");
+        let tuple = |row: usize| {
+            (row * width..(row + 1) * width)
+                .map(parameter)
+                .collect::<Vec<_>>()
+                .join(",")
+        };
         let tuples: Vec<_> = (0..1 << power).map(tuple).collect();
-        let sql = format!("INSERT INTO {table} VALUES ({}) {on_conflict}", tuples.join("),(")).into();
-        Query { sql, values: rows.by_ref().take(1 << power).flatten().collect(), read: |_| Ok(()) }
-            .execute(&mut *db)
-            .await?;
+        let sql = format!(
+            "INSERT INTO {table} VALUES ({}) {on_conflict}",
+            tuples.join("),(")
+        )
+        .into();
+        Query {
+            sql,
+            values: rows.by_ref().take(1 << power).flatten().collect(),
+            read: |_| Ok(()),
+        }
+        .execute(&mut *db)
+        .await?;
     }
     Ok(())
 }
@@ -89,7 +117,11 @@ impl<T> Query<T> {
     }
 
     pub fn try_map<U>(self, read: fn(&Row) -> Result<U>) -> Query<U> {
-        Query { sql: self.sql, values: self.values, read }
+        Query {
+            sql: self.sql,
+            values: self.values,
+            read,
+        }
     }
 }
 
@@ -100,12 +132,22 @@ impl Query<()> {
     }
 
     fn execute_in(self, place: Place<'_>) -> BoxFuture<'_, Result<u64>> {
-        Box::pin(async move { Ok(run!(self, place, |statement, on, _| statement.execute(on).await?.rows_affected())) })
+        Box::pin(async move {
+            Ok(run!(self, place, |statement, on, _| statement
+                .execute(on)
+                .await?
+                .rows_affected()))
+        })
     }
 
     fn rows(self, place: Place<'_>) -> BoxFuture<'_, Result<Vec<Row>>> {
         Box::pin(async move {
-            Ok(run!(self, place, |statement, on, wrap| statement.fetch_all(on).await?.into_iter().map(wrap).collect()))
+            Ok(run!(self, place, |statement, on, wrap| statement
+                .fetch_all(on)
+                .await?
+                .into_iter()
+                .map(wrap)
+                .collect()))
         })
     }
 }
@@ -116,7 +158,10 @@ impl<T: Send + 'static> Query<T> {
         Box::pin(async move { rows.await?.iter().map(read).collect() })
     }
 
-    pub fn fetch_optional<'a>(self, place: impl Into<Place<'a>>) -> BoxFuture<'a, Result<Option<T>>> {
+    pub fn fetch_optional<'a>(
+        self,
+        place: impl Into<Place<'a>>,
+    ) -> BoxFuture<'a, Result<Option<T>>> {
         let all = self.fetch_all(place);
         Box::pin(async move { Ok(all.await?.into_iter().next()) })
     }

@@ -1,7 +1,10 @@
 //! What a query returns.
 
 use serde::de::DeserializeOwned;
-use sqlx::{Column as _, ColumnIndex, Error, Result, Row as _, TypeInfo, ValueRef, postgres::PgRow, sqlite::SqliteRow};
+use sqlx::{
+    Column as _, ColumnIndex, Error, Result, Row as _, TypeInfo, ValueRef, postgres::PgRow,
+    sqlite::SqliteRow,
+};
 
 use crate::{Json, Value};
 
@@ -24,7 +27,8 @@ pub trait Column: Sized {
     fn read(row: &Row, index: usize) -> Result<Self>;
 }
 
-/// What a whole row can be read as: a tuple, by position, or a struct in [`from_row`](crate::from_row), by name.
+/// What a whole row can be read as: a tuple, by position, or a struct in
+/// [`from_row`](crate::from_row), by name.
 pub trait FromRow: Sized {
     fn from_row(row: &Row) -> Result<Self>;
 }
@@ -93,7 +97,9 @@ impl<T: Column> Column for Option<T> {
 
 impl<T: DeserializeOwned> Column for Json<T> {
     fn read(row: &Row, index: usize) -> Result<Self> {
-        serde_json::from_str(&String::read(row, index)?).map(Json).map_err(|error| Error::Decode(error.into()))
+        serde_json::from_str(&String::read(row, index)?)
+            .map(Json)
+            .map_err(|error| Error::Decode(error.into()))
     }
 }
 

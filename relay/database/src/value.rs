@@ -56,7 +56,8 @@ impl Value {
     }
 }
 
-/// PostgreSQL's text cannot hold a NUL, and one in a node's words must not fail everybody's transaction.
+/// PostgreSQL's text cannot hold a NUL, and one in a node's words must not fail everybody's
+/// transaction.
 pub(crate) fn arguments<D: sqlx::Database>(values: Vec<Value>) -> sqlx::Result<D::Arguments>
 where
     for<'q> Option<i64>: Encode<'q, D> + Type<D>,
@@ -69,7 +70,9 @@ where
         let added = match value {
             Value::Integer(value) => arguments.add(value),
             Value::Flag(value) => arguments.add(value),
-            Value::Text(Some(text)) if text.contains('\0') => arguments.add(Some(text.replace('\0', "\u{fffd}"))),
+            Value::Text(Some(text)) if text.contains('\0') => {
+                arguments.add(Some(text.replace('\0', "\u{fffd}")))
+            }
             Value::Text(value) => arguments.add(value),
             Value::Bytes(value) => arguments.add(value),
         };

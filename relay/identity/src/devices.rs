@@ -43,14 +43,29 @@ pub(crate) struct Asking {
 
 impl Authority {
     /// Returns the user code and the device code.
-    pub(crate) fn start_device(&self, scope: Scope, from: Option<IpAddr>) -> Result<(String, String), Problem> {
+    pub(crate) fn start_device(
+        &self,
+        scope: Scope,
+        from: Option<IpAddr>,
+    ) -> Result<(String, String), Problem> {
         self.allowances.starts.take(from, self.now())?;
-        let letter = |_| char::from(ALPHABET[u32::from_ne_bytes(ids::random()) as usize % ALPHABET.len()]);
+        let letter =
+            |_| char::from(ALPHABET[u32::from_ne_bytes(ids::random()) as usize % ALPHABET.len()]);
         let user_code = tidy(&(0..USER_CODE_CHARS).map(letter).collect::<String>());
         let device_code = format!("{user_code}.{}", random_secret());
-        let asking = Asking { user_code: user_code.clone(), scope, from };
-        let request = DeviceRequest { asking, challenge: digest(&device_code), polled_at: None, answer: None };
-        self.devices.insert(user_code.clone(), request, self.now())?;
+        let asking = Asking {
+            user_code: user_code.clone(),
+            scope,
+            from,
+        };
+        let request = DeviceRequest {
+            asking,
+            challenge: digest(&device_code),
+            polled_at: None,
+            answer: None,
+        };
+        self.devices
+            .insert(user_code.clone(), request, self.now())?;
         Ok((user_code, device_code))
     }
 
@@ -72,40 +87,89 @@ impl Authority {
         proof: Proof,
         from: Option<IpAddr>,
     ) -> Result<(), Problem> {
-        let (scope, challenge) = self.while_open(user_code, |it| (it.asking.scope, it.challenge.clone()))?;
-        let place = from.map(|address| format!(" from {address}")).unwrap_or_default();
-        let proof = Proof { how: format!("a device code, approved{place} by {}", proof.how), ..proof };
-        let code = self.issue_code(&proof, &Terms { scope, challenge, redirect_uri: NO_REDIRECT.to_owned() }).await?;
+        let (scope, challenge) =
+            self.while_open(user_code, |it| (it.asking.scope, it.challenge.clone()))?;
+        let place = from
+            .map(|address| format!(" from {address}"))
+            .unwrap_or_default();
+        let proof = Proof {
+            how: format!("a device code, approved{place} by {}", proof.how),
+            ..proof
+        };
+        let code = self
+            .issue_code(
+                &proof,
+                &Terms {
+                    scope,
+                    challenge,
+                    redirect_uri: NO_REDIRECT.to_owned(),
+                },
+            )
+            .await?;
         self.while_open(user_code, |request| request.answer = Some(Ok(code)))
     }
 
     pub(crate) fn deny_device(&self, user_code: &str, why: &str) -> Result<(), Problem> {
-        self.while_open(user_code, |request| request.answer = Some(Err(why.to_owned())))
+        self.while_open(user_code, |request| {
+            request.answer = Some(Err(why.to_owned()))
+        })
     }
 
-    pub(crate) async fn poll_device(&self, device_code: &str, from: Option<IpAddr>) -> Result<Grant, Problem> {
-        let (user_code, now) = (device_code.split_once('.').map_or("", |(user_code, _)| user_code), self.now());
+    pub(crate) async fn poll_device(
+        &self,
+        device_code: &str,
+        from: Option<IpAddr>,
+    ) -> Result<Grant, Problem> {
+        let (user_code, now) = (
+            device_code
+                .split_once('.')
+                .map_or("", |(user_code, _)| user_code),
+            self.now(),
+        );
         let polled = self.devices.with(user_code, now, |request| {
-            (request.challenge == digest(device_code)).then(|| (request.polled_at.replace(now), request.answer.clone()))
+            (request.challenge == digest(device_code))
+                .then(|| (request.polled_at.replace(now), request.answer.clone()))
         });
-        let expired = || Problem::new(EXPIRED, "the code has expired, or the relay has restarted; sign in again");
+        let expired = || {
+            Problem::new(
+                EXPIRED,
+                "the code has expired, or the relay has restarted; sign in again",
+            )
+        };
         // Half the interval leaves room for a poll that was delayed on its way.
         let is_hasty = |before: i64| (now - before).unsigned_abs() < millis(POLL_INTERVAL) / 2;
         match polled.ok_or_else(expired)? {
-            (Some(before), None) if is_hasty(before) => Err(Problem::new(code::NOT_ALLOWED, "ask less often")),
+            (Some(before), None) if is_hasty(before) => {
+                Err(Problem::new(code::NOT_ALLOWED, "ask less often"))
+            }
             (_, None) => Err(Problem::new(PENDING, "nobody has entered the code yet")),
             (_, Some(answer)) => {
                 self.devices.take(user_code, now).ok_or_else(expired)?;
-                self.redeem(&answer.map_err(|why| Problem::new(DENIED, why))?, device_code, NO_REDIRECT, from, None)
-                    .await
+                self.redeem(
+                    &answer.map_err(|why| Problem::new(DENIED, why))?,
+                    device_code,
+                    NO_REDIRECT,
+                    from,
+                    None,
+                )
+                .await
             }
         }
     }
 
-    fn while_open<T>(&self, user_code: &str, act: impl FnOnce(&mut DeviceRequest) -> T) -> Result<T, Problem> {
-        let acted = self.devices.with(user_code, self.now(), |it| it.answer.is_none().then(|| act(it)));
+    fn while_open<T>(
+        &self,
+        user_code: &str,
+        act: impl FnOnce(&mut DeviceRequest) -> T,
+    ) -> Result<T, Problem> {
+        let acted = self.devices.with(user_code, self.now(), |it| {
+            it.answer.is_none().then(|| act(it))
+        });
         acted.ok_or_else(|| {
-            Problem::new(code::NOT_SIGNED_IN, "that code is wrong, used or expired; compare it with the terminal's")
+            Problem::new(
+                code::NOT_SIGNED_IN,
+                "that code is wrong, used or expired; compare it with the terminal's",
+            )
         })
     }
 }

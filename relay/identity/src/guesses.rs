@@ -19,7 +19,8 @@ use drover_proto::{
 use drover_transport::network_of;
 
 use crate::limits::{
-    FREE_GUESSES, FREE_STARTS, FREE_TOTP_GUESSES, GUESS_INTERVAL, MAX_GUESSERS, START_INTERVAL, TOTP_GUESS_INTERVAL,
+    FREE_GUESSES, FREE_STARTS, FREE_TOTP_GUESSES, GUESS_INTERVAL, MAX_GUESSERS, START_INTERVAL,
+    TOTP_GUESS_INTERVAL,
 };
 
 pub(crate) struct Allowances {
@@ -36,7 +37,8 @@ pub(crate) struct Guesses<Source> {
     what: &'static str,
     cost_ms: i64,
     allowance_ms: i64,
-    /// When each source's allowance will be whole again. `None` stands for all that are unknown or did not fit.
+    /// When each source's allowance will be whole again. `None` stands for all that are unknown or
+    /// did not fit.
     sources: Mutex<HashMap<Option<Source>, i64>>,
 }
 
@@ -45,10 +47,26 @@ pub(crate) struct Guess<Source>(Option<Source>);
 impl Default for Allowances {
     fn default() -> Self {
         Self {
-            passwords: Guesses::new("wrong passwords came from this address", FREE_GUESSES, GUESS_INTERVAL),
-            user_codes: Guesses::new("wrong codes came from this address", FREE_GUESSES, GUESS_INTERVAL),
-            starts: Guesses::new("sign-ins were started from this address", FREE_STARTS, START_INTERVAL),
-            totp: Guesses::new("wrong one-time codes were given", FREE_TOTP_GUESSES, TOTP_GUESS_INTERVAL),
+            passwords: Guesses::new(
+                "wrong passwords came from this address",
+                FREE_GUESSES,
+                GUESS_INTERVAL,
+            ),
+            user_codes: Guesses::new(
+                "wrong codes came from this address",
+                FREE_GUESSES,
+                GUESS_INTERVAL,
+            ),
+            starts: Guesses::new(
+                "sign-ins were started from this address",
+                FREE_STARTS,
+                START_INTERVAL,
+            ),
+            totp: Guesses::new(
+                "wrong one-time codes were given",
+                FREE_TOTP_GUESSES,
+                TOTP_GUESS_INTERVAL,
+            ),
         }
     }
 }
@@ -56,22 +74,38 @@ impl Default for Allowances {
 impl<Source: Clone + Eq + Hash> Guesses<Source> {
     pub(crate) fn new(what: &'static str, free: u32, interval: Duration) -> Self {
         let cost_ms = millis(interval) as i64;
-        Self { what, cost_ms, allowance_ms: cost_ms * i64::from(free), sources: Mutex::default() }
+        Self {
+            what,
+            cost_ms,
+            allowance_ms: cost_ms * i64::from(free),
+            sources: Mutex::default(),
+        }
     }
 
-    pub(crate) fn take_for(&self, source: Option<Source>, now: i64) -> Result<Guess<Source>, Problem> {
+    pub(crate) fn take_for(
+        &self,
+        source: Option<Source>,
+        now: i64,
+    ) -> Result<Guess<Source>, Problem> {
         let mut sources = self.sources();
         if sources.len() >= MAX_GUESSERS {
             sources.retain(|_, whole_at| *whole_at > now);
         }
-        let source = if sources.len() < MAX_GUESSERS || sources.contains_key(&source) { source } else { None };
+        let source = if sources.len() < MAX_GUESSERS || sources.contains_key(&source) {
+            source
+        } else {
+            None
+        };
         let whole_at = sources.entry(source.clone()).or_insert(now);
         // The upper bound keeps a clock that was set back from lengthening the wait.
         *whole_at = (*whole_at).clamp(now, now + self.allowance_ms);
         let wait = *whole_at + self.cost_ms - (now + self.allowance_ms);
         if wait > 0 {
             let wait = rough(Duration::from_secs(wait.unsigned_abs().div_ceil(1000)));
-            return Err(Problem::new(code::NOT_ALLOWED, format!("too many {}; try again in {wait}", self.what)));
+            return Err(Problem::new(
+                code::NOT_ALLOWED,
+                format!("too many {}; try again in {wait}", self.what),
+            ));
         }
         *whole_at += self.cost_ms;
         Ok(Guess(source))
@@ -79,7 +113,9 @@ impl<Source: Clone + Eq + Hash> Guesses<Source> {
 
     /// For a guess that was right.
     pub(crate) fn give_back(&self, guess: Guess<Source>) {
-        self.sources().entry(guess.0).and_modify(|whole_at| *whole_at -= self.cost_ms);
+        self.sources()
+            .entry(guess.0)
+            .and_modify(|whole_at| *whole_at -= self.cost_ms);
     }
 
     fn sources(&self) -> MutexGuard<'_, HashMap<Option<Source>, i64>> {
@@ -103,7 +139,9 @@ mod tests {
     const ALLOWANCE_MS: i64 = COST_MS * FREE_GUESSES as i64;
 
     fn allowed(guesses: &Guesses<IpAddr>, from: &str, now: i64) -> u32 {
-        (0..100).map(|_| u32::from(guesses.take(from.parse().ok(), now).is_ok())).sum()
+        (0..100)
+            .map(|_| u32::from(guesses.take(from.parse().ok(), now).is_ok()))
+            .sum()
     }
 
     #[test]
@@ -127,14 +165,19 @@ mod tests {
         assert_eq!(allowed(&guesses, "192.0.2.1", 1_000_000_000), FREE_GUESSES);
         assert_eq!(allowed(&guesses, "192.0.2.1", 0), 0);
         assert_eq!(allowed(&guesses, "192.0.2.1", COST_MS), 1);
-        assert_eq!(allowed(&guesses, "192.0.2.1", 100 * ALLOWANCE_MS), FREE_GUESSES);
+        assert_eq!(
+            allowed(&guesses, "192.0.2.1", 100 * ALLOWANCE_MS),
+            FREE_GUESSES
+        );
     }
 
     #[test]
     fn sources_beyond_the_table_share_one_allowance() {
         let guesses = Allowances::default().passwords;
         let tries = 0..MAX_GUESSERS as u32 + 50;
-        let taken = tries.filter(|&n| guesses.take(Some(Ipv4Addr::from_bits(n).into()), 0).is_ok()).count();
+        let taken = tries
+            .filter(|&n| guesses.take(Some(Ipv4Addr::from_bits(n).into()), 0).is_ok())
+            .count();
         assert_eq!(taken, MAX_GUESSERS + FREE_GUESSES as usize);
         assert_eq!(allowed(&guesses, "192.0.2.1", COST_MS), FREE_GUESSES);
     }

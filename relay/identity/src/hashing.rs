@@ -22,33 +22,54 @@ pub(crate) struct Turn(OwnedSemaphorePermit);
 
 impl Default for Hasher {
     fn default() -> Self {
-        Self { waiting: Semaphore::new(MAX_WAITING_HASHES).into(), running: Semaphore::new(MAX_RUNNING_HASHES).into() }
+        Self {
+            waiting: Semaphore::new(MAX_WAITING_HASHES).into(),
+            running: Semaphore::new(MAX_RUNNING_HASHES).into(),
+        }
     }
 }
 
 impl Hasher {
     pub(crate) async fn turn(&self) -> Result<Turn, Problem> {
         let _place = self.waiting.try_acquire().map_err(|_| {
-            let message = format!("{MAX_WAITING_HASHES} passwords are waiting to be checked; try again in a moment");
+            let message = format!(
+                "{MAX_WAITING_HASHES} passwords are waiting to be checked; try again in a moment"
+            );
             Problem::new(code::UNREACHABLE, message)
         })?;
-        self.running.clone().acquire_owned().await.map(Turn).map_err(failed)
+        self.running
+            .clone()
+            .acquire_owned()
+            .await
+            .map(Turn)
+            .map_err(failed)
     }
 }
 
 impl Turn {
     pub(crate) async fn hash(self, password: &str) -> Result<String, Problem> {
-        let hashed = self.run(password, |password| Argon2::default().hash_password(password)).await?;
+        let hashed = self
+            .run(password, |password| {
+                Argon2::default().hash_password(password)
+            })
+            .await?;
         hashed.map(|hash| hash.to_string()).map_err(failed)
     }
 
     /// With nothing stored it says no, after as much work.
-    pub(crate) async fn verify(self, password: &str, stored: Option<String>) -> Result<bool, Problem> {
+    pub(crate) async fn verify(
+        self,
+        password: &str,
+        stored: Option<String>,
+    ) -> Result<bool, Problem> {
         let Some(stored) = stored else {
             return self.hash(password).await.map(|_| false);
         };
         let stored = PasswordHash::new(&stored).map_err(failed)?;
-        self.run(password, move |password| Argon2::default().verify_password(password, &stored).is_ok()).await
+        self.run(password, move |password| {
+            Argon2::default().verify_password(password, &stored).is_ok()
+        })
+        .await
     }
 
     async fn run<T: Send + 'static>(
@@ -68,7 +89,10 @@ impl Turn {
 
 fn failed(error: impl Display) -> Problem {
     tracing::error!(%error, "hashing a password failed");
-    Problem::new(code::UNREACHABLE, "the relay could not check the password; try again, or see the relay's log")
+    Problem::new(
+        code::UNREACHABLE,
+        "the relay could not check the password; try again, or see the relay's log",
+    )
 }
 
 #[cfg(test)]
@@ -80,13 +104,33 @@ mod tests {
     #[tokio::test]
     async fn a_full_queue_refuses_at_once_and_recovers() {
         let hasher = Hasher::default();
-        let running = hasher.running.clone().acquire_many_owned(MAX_RUNNING_HASHES as u32).await.unwrap();
-        let mut waiting: Vec<_> = (0..MAX_WAITING_HASHES).map(|_| Box::pin(hasher.turn())).collect();
+        let running = hasher
+            .running
+            .clone()
+            .acquire_many_owned(MAX_RUNNING_HASHES as u32)
+            .await
+            .unwrap();
+        let mut waiting: Vec<_> = (0..MAX_WAITING_HASHES)
+            .map(|_| Box::pin(hasher.turn()))
+            .collect();
         for turn in &mut waiting {
-            assert!(turn.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+            assert!(
+                turn.as_mut()
+                    .poll(&mut Context::from_waker(Waker::noop()))
+                    .is_pending()
+            );
         }
         assert_eq!(hasher.turn().await.err().unwrap().code, code::UNREACHABLE);
         drop((waiting, running));
-        assert!(hasher.turn().await.unwrap().hash("a password").await.unwrap().starts_with("$argon2id$"));
+        assert!(
+            hasher
+                .turn()
+                .await
+                .unwrap()
+                .hash("a password")
+                .await
+                .unwrap()
+                .starts_with("$argon2id$")
+        );
     }
 }

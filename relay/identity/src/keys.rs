@@ -27,13 +27,18 @@ pub(crate) struct Keys {
 
 impl Authority {
     pub(crate) fn keys(&self) -> Arc<Keys> {
-        self.keys.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.keys
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     /// Access tokens and tickets stop working, and their holders get new ones. Sign-ins go on.
     pub async fn rotate_keys(&self) -> Result<(), Problem> {
         let _turn = self.announcing.lock().await;
-        renew_secret(&self.database, &self.sealing).await.map_err(store_failed)?;
+        renew_secret(&self.database, &self.sealing)
+            .await
+            .map_err(store_failed)?;
         let keys = Keys::load(&self.database, &self.keys().relay_id, &self.sealing).await?;
         *self.keys.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(keys);
         Ok(())
@@ -41,14 +46,21 @@ impl Authority {
 }
 
 impl Keys {
-    pub(crate) async fn load(database: &Database, relay_id: &str, sealing: &SealingKeys) -> Result<Self, Problem> {
-        let secret = stored_secret(database, sealing).await.map_err(store_failed)?;
+    pub(crate) async fn load(
+        database: &Database,
+        relay_id: &str,
+        sealing: &SealingKeys,
+    ) -> Result<Self, Problem> {
+        let secret = stored_secret(database, sealing)
+            .await
+            .map_err(store_failed)?;
         let root = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
         let jwt = hmac::sign(&root, b"jwt");
         let mut validation = Validation::new(ALGORITHM);
         validation.set_audience(&[relay_id]);
         validation.set_required_spec_claims(&["exp", "aud"]);
-        // The library would read the system's clock and allow leeway; `tokens` judges expiry itself.
+        // The library would read the system's clock and allow leeway; `tokens` judges expiry
+        // itself.
         validation.validate_exp = false;
         Ok(Self {
             relay_id: relay_id.to_owned(),
@@ -66,12 +78,15 @@ impl Keys {
 
     /// The claims of a token that this relay signed, expired or not.
     pub(crate) fn verify<T: DeserializeOwned>(&self, token: &str) -> Option<T> {
-        jsonwebtoken::decode(token, &self.checking, &self.validation).ok().map(|data| data.claims)
+        jsonwebtoken::decode(token, &self.checking, &self.validation)
+            .ok()
+            .map(|data| data.claims)
     }
 
     /// A secret that belongs to `seed` and need not be stored.
     pub(crate) fn derive(&self, purpose: &str, seed: &str) -> String {
-        BASE64URL_NOPAD.encode(hmac::sign(&self.derivation, format!("{purpose} {seed}").as_bytes()).as_ref())
+        BASE64URL_NOPAD
+            .encode(hmac::sign(&self.derivation, format!("{purpose} {seed}").as_bytes()).as_ref())
     }
 
     /// The secret part of the refresh token after `token`. Being derived, it can be given twice
@@ -92,10 +107,14 @@ pub(crate) fn random_secret() -> String {
 }
 
 pub(crate) fn seal_secret(sealing: &SealingKeys, secret: &str) -> String {
-    format!("{SEALED_PREFIX}{}", sealing.seal_text(Purpose::SigningSecret, secret))
+    format!(
+        "{SEALED_PREFIX}{}",
+        sealing.seal_text(Purpose::SigningSecret, secret)
+    )
 }
 
-/// Makes a secret if there is none that these keys open. That costs little: clients renew their access tokens.
+/// Makes a secret if there is none that these keys open. That costs little: clients renew their
+/// access tokens.
 async fn stored_secret(database: &Database, sealing: &SealingKeys) -> sql::Result<String> {
     let select = sql::query_scalar::<String>("SELECT secret FROM authority_secret");
     if let Some(stored) = select.fetch_optional(database).await? {
@@ -104,8 +123,9 @@ async fn stored_secret(database: &Database, sealing: &SealingKeys) -> sql::Resul
             return Ok(secret);
         }
         tracing::warn!(
-            "sign-in.key in the relay's folder is not the one that this database was sealed with, so second factors \
-             and providers' tokens cannot be read; put the old file back, or use `drover people reset-totp`"
+            "sign-in.key in the relay's folder is not the one that this database was sealed with, \
+             so second factors and providers' tokens cannot be read; put the old file back, or \
+             use `drover people reset-totp`"
         );
     }
     renew_secret(database, sealing).await
@@ -114,14 +134,21 @@ async fn stored_secret(database: &Database, sealing: &SealingKeys) -> sql::Resul
 async fn renew_secret(database: &Database, sealing: &SealingKeys) -> sql::Result<String> {
     let secret = random_secret();
     let upsert = sql::query(
-        "INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET secret = $1",
+        "INSERT INTO authority_secret (id, secret) VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET \
+         secret = $1",
     );
-    upsert.bind(seal_secret(sealing, &secret)).execute(database).await?;
+    upsert
+        .bind(seal_secret(sealing, &secret))
+        .execute(database)
+        .await?;
     Ok(secret)
 }
 
 fn signing_failed(error: jsonwebtoken::errors::Error) -> Problem {
-    Problem::new(code::UNREACHABLE, format!("the relay cannot sign tokens ({error}); try again, or restart it"))
+    Problem::new(
+        code::UNREACHABLE,
+        format!("the relay cannot sign tokens ({error}); try again, or restart it"),
+    )
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! The relay's authority: who people are, and the tokens that say so.
 //!
-//! A password, or a provider's word, buys an authorisation code. The code and its PKCE verifier buy a *sign-in*, and a
-//! sign-in is carried on by rotating refresh tokens. Access tokens and node tickets name their
-//! sign-in and are checked against it, so ending one takes effect at once.
+//! A password, or a provider's word, buys an authorisation code. The code and its PKCE verifier buy
+//! a *sign-in*, and a sign-in is carried on by rotating refresh tokens. Access tokens and node
+//! tickets name their sign-in and are checked against it, so ending one takes effect at once.
 
 mod bookmarks;
 mod codes;
@@ -37,7 +37,8 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    devices::DeviceRequest, guesses::Allowances, hashing::Hasher, keys::Keys, vouching::Federation, waiting::Waiting,
+    devices::DeviceRequest, guesses::Allowances, hashing::Hasher, keys::Keys, vouching::Federation,
+    waiting::Waiting,
 };
 pub use oauth::origin_of;
 pub use recovery::Recovery;
@@ -52,7 +53,8 @@ pub struct Authority {
     sealing: Arc<SealingKeys>,
     hasher: Hasher,
     allowances: Arc<Allowances>,
-    /// Held from reading a person to reporting them, so that no older state is reported after a newer.
+    /// Held from reading a person to reporting them, so that no older state is reported after a
+    /// newer.
     announcing: Arc<tokio::sync::Mutex<()>>,
     /// By user code.
     devices: Arc<Waiting<DeviceRequest>>,
@@ -86,7 +88,12 @@ pub struct Person {
 impl sql::FromRow for Person {
     fn from_row(row: &sql::Row) -> sql::Result<Self> {
         let sql::Json(groups) = row.get("group_names")?;
-        Ok(Self { id: row.get("id")?, name: row.get("name")?, groups, active: row.get("active")? })
+        Ok(Self {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            groups,
+            active: row.get("active")?,
+        })
     }
 }
 
@@ -168,7 +175,9 @@ impl Authority {
         sealing: SealingKeys,
         on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Self, Problem> {
-        sealing::seal_clear_values(&database, &sealing).await.map_err(store_failed)?;
+        sealing::seal_clear_values(&database, &sealing)
+            .await
+            .map_err(store_failed)?;
         links::void_unused(&database).await.map_err(store_failed)?;
         Ok(Self {
             keys: Arc::new(Arc::new(Keys::load(&database, relay_id, &sealing).await?).into()),
@@ -195,23 +204,35 @@ impl Authority {
     }
 
     pub fn with_mcp_callbacks(self, addresses: Vec<String>) -> Self {
-        Self { mcp_callbacks: addresses.into(), ..self }
+        Self {
+            mcp_callbacks: addresses.into(),
+            ..self
+        }
     }
 
     /// Lets codes go to the redirect addresses that `is_console` accepts, besides a terminal's own.
     pub fn with_console(self, is_console: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        Self { is_console: Arc::new(is_console), ..self }
+        Self {
+            is_console: Arc::new(is_console),
+            ..self
+        }
     }
 
     /// While `is_sound` says no, a sign-in that seems to have expired is refused, but not ended.
     pub fn with_clock_check(self, is_sound: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { is_clock_sound: Arc::new(is_sound), ..self }
+        Self {
+            is_clock_sound: Arc::new(is_sound),
+            ..self
+        }
     }
 
     /// Takes the time, in Unix milliseconds, from `clock`, so that tests need not sleep.
     #[doc(hidden)]
     pub fn with_clock(self, clock: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
-        Self { clock: Arc::new(clock), ..self }
+        Self {
+            clock: Arc::new(clock),
+            ..self
+        }
     }
 
     /// Drops the rows that have expired. Nothing relies on it to refuse them.
@@ -222,11 +243,20 @@ impl Authority {
     }
 
     fn acted(&self, actor: &str, action: &'static str, person: &str, detail: impl Into<String>) {
-        (self.on_event)(Event::Acted { actor: actor.into(), action, person: person.into(), detail: detail.into() });
+        (self.on_event)(Event::Acted {
+            actor: actor.into(),
+            action,
+            person: person.into(),
+            detail: detail.into(),
+        });
     }
 
     fn refused(&self, name: &str, why: &'static str, from: Option<IpAddr>) {
-        (self.on_event)(Event::SignInRefused { name: names::coerce(name), why, from });
+        (self.on_event)(Event::SignInRefused {
+            name: names::coerce(name),
+            why,
+            from,
+        });
     }
 
     fn now(&self) -> i64 {
@@ -252,23 +282,33 @@ impl Scope {
     }
 
     fn named(name: &str) -> Option<Self> {
-        [Self::Operator, Self::Node, Self::Model].into_iter().find(|scope| scope.name() == name)
+        [Self::Operator, Self::Node, Self::Model]
+            .into_iter()
+            .find(|scope| scope.name() == name)
     }
 }
 
 /// The cause goes only to the log, since the caller may be anybody.
 fn store_failed(error: sql::Error) -> Problem {
     tracing::error!(%error, "the authority cannot use the database");
-    Problem::new(code::UNREACHABLE, "the relay cannot use its database just now; try again, or see the relay's log")
+    Problem::new(
+        code::UNREACHABLE,
+        "the relay cannot use its database just now; try again, or see the relay's log",
+    )
 }
 
 fn not_signed_in(cause: &str) -> Problem {
-    Problem::new(code::NOT_SIGNED_IN, format!("{cause}; sign in again with `drover login`"))
+    Problem::new(
+        code::NOT_SIGNED_IN,
+        format!("{cause}; sign in again with `drover login`"),
+    )
 }
 
 /// Goes on even if the caller hangs up, so that what has been stored is also reported.
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Problem>> + Send + 'static,
 ) -> Result<T, Problem> {
-    tokio::spawn(work).await.map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping; try again"))?
+    tokio::spawn(work)
+        .await
+        .map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping; try again"))?
 }

@@ -22,7 +22,8 @@ pub const GUESS_INTERVAL: Duration = Duration::from_secs(30);
 /// Addresses whose guesses are counted apart. Any more share one allowance.
 pub const MAX_GUESSERS: usize = 10_000;
 
-/// Wrong one-time codes for one person, from anywhere. Only somebody who has the password can use them up.
+/// Wrong one-time codes for one person, from anywhere. Only somebody who has the password can use
+/// them up.
 pub const FREE_TOTP_GUESSES: u32 = 5;
 pub const TOTP_GUESS_INTERVAL: Duration = Duration::from_secs(300);
 
@@ -46,7 +47,8 @@ pub const MAX_OUTAGE: Duration = Duration::from_secs(7 * 86_400);
 
 pub const MAX_PEOPLE: u32 = 10_000;
 pub const MAX_BOOKMARKS_BYTES: usize = 256 << 10;
-/// UOA's limit on a request's body. It comes before the larger quota for a setting, and is answered with a 500.
+/// UOA's limit on a request's body. It comes before the larger quota for a setting, and is answered
+/// with a 500.
 pub const MAX_UOA_BODY_BYTES: usize = 64 << 10;
 pub const MAX_GROUPS: usize = 1000;
 /// For a subject, and for a group's name.

@@ -13,18 +13,21 @@ use crate::{
 /// What the console gives as its redirect address when it redeems one.
 const REDIRECT: &str = "link";
 
-/// A link that was opened while the relay was down may have gone to another program on the relay's port.
+/// A link that was opened while the relay was down may have gone to another program on the relay's
+/// port.
 pub(crate) async fn void_unused(database: &Database) -> sql::Result<()> {
-    let delete = sql::query("DELETE FROM authorisation_codes WHERE redirect_uri = $1 AND NOT spent");
+    let delete =
+        sql::query("DELETE FROM authorisation_codes WHERE redirect_uri = $1 AND NOT spent");
     delete.bind(REDIRECT).execute(database).await?;
     Ok(())
 }
 
 impl Authority {
-    /// `CODE.VERIFIER`: an authorisation code with its PKCE verifier. The sign-in that it buys ends with the
-    /// caller's, so an access token cannot be traded for anything that outlasts it.
+    /// `CODE.VERIFIER`: an authorisation code with its PKCE verifier. The sign-in that it buys ends
+    /// with the caller's, so an access token cannot be traded for anything that outlasts it.
     pub async fn issue_link(&self, caller: &Caller) -> Result<String, Problem> {
-        self.store_link(&caller.person_id, Some(&caller.sign_in)).await
+        self.store_link(&caller.person_id, Some(&caller.sign_in))
+            .await
     }
 
     /// As [`Self::sign_in_owner`], it is for the process that holds the relay's database anyway.
@@ -38,8 +41,15 @@ impl Authority {
             "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at, how, parent)
              VALUES ($1, $2, $3, $4, $5, $6, 'a one-click link', coalesce((SELECT parent FROM sign_ins WHERE id = $7), $7))",
         );
-        let insert = insert.bind(digest(&code)).bind(person_id).bind(Scope::Operator.name()).bind(digest(&verifier));
-        let insert = insert.bind(REDIRECT).bind(self.now() + millis(LINK_LIFETIME) as i64).bind(asker);
+        let insert = insert
+            .bind(digest(&code))
+            .bind(person_id)
+            .bind(Scope::Operator.name())
+            .bind(digest(&verifier));
+        let insert = insert
+            .bind(REDIRECT)
+            .bind(self.now() + millis(LINK_LIFETIME) as i64)
+            .bind(asker);
         insert.execute(&self.database).await.map_err(store_failed)?;
         Ok(format!("{code}.{verifier}"))
     }

@@ -14,8 +14,8 @@ use crate::{
 /// `FAMILY.SECRET`. The family is the same throughout a sign-in and known only to those who have
 /// held one of its tokens, so any old token is recognised from one row, however often it rotated.
 ///
-/// The family of a sign-in that was made over plain HTTP starts with `LISTENER~`. The family's hash is what finds the
-/// sign-in, so a holder cannot change or remove that part.
+/// The family of a sign-in that was made over plain HTTP starts with `LISTENER~`. The family's hash
+/// is what finds the sign-in, so a holder cannot change or remove that part.
 pub(crate) struct RefreshToken(pub(crate) String);
 
 /// A sign-in, as it stands towards one of its tokens.
@@ -28,11 +28,20 @@ struct Standing {
     vouched_at: Option<i64>,
 }
 
-sql::from_row!(Standing { id, ended, refresh_hash, refreshed_at, spent_at, vouched_at });
+sql::from_row!(Standing {
+    id,
+    ended,
+    refresh_hash,
+    refreshed_at,
+    spent_at,
+    vouched_at
+});
 
 impl RefreshToken {
     pub(crate) fn first(listener: Option<&str>) -> Self {
-        let prefix = listener.map(|listener| format!("{listener}~")).unwrap_or_default();
+        let prefix = listener
+            .map(|listener| format!("{listener}~"))
+            .unwrap_or_default();
         Self(format!("{prefix}{}.{}", ids::secret(), random_secret()))
     }
 
@@ -56,7 +65,11 @@ impl RefreshToken {
 
 impl Authority {
     /// `listener` is the plain HTTP listener that served the page which asks, if one did.
-    pub(crate) async fn refresh(&self, token: &RefreshToken, listener: Option<&str>) -> Result<Grant, Problem> {
+    pub(crate) async fn refresh(
+        &self,
+        token: &RefreshToken,
+        listener: Option<&str>,
+    ) -> Result<Grant, Problem> {
         let successor = token.successor(&self.keys());
         let mut standing = self.live_standing(token).await?;
         if token.listener() != listener {
@@ -74,18 +87,25 @@ impl Authority {
             // Another request came between the read and the write.
             standing = self.live_standing(token).await?;
         }
-        if standing.spent_at.is_some_and(|spent_at| spent_at >= self.ago(REPEAT_WINDOW)) {
+        if standing
+            .spent_at
+            .is_some_and(|spent_at| spent_at >= self.ago(REPEAT_WINDOW))
+        {
             return self.grant(&standing.id, successor);
         }
         self.end(&standing.id, Ending::TokenReused).await?;
         Err(Ending::TokenReused.problem())
     }
 
-    /// Ends the sign-in that a refresh or access token belongs to. Other text is no error (RFC 7009, 2.2).
+    /// Ends the sign-in that a refresh or access token belongs to. Other text is no error (RFC
+    /// 7009, 2.2).
     pub(crate) async fn revoke(&self, token: String) -> Result<(), Problem> {
         let sign_in = match self.sign_in_of_access_token(&token) {
             Some(id) => Some(id),
-            None => self.standing(&RefreshToken(token)).await?.map(|standing| standing.id),
+            None => self
+                .standing(&RefreshToken(token))
+                .await?
+                .map(|standing| standing.id),
         };
         match sign_in {
             Some(id) => self.end(&id, Ending::Logout).await,
@@ -94,8 +114,13 @@ impl Authority {
     }
 
     pub(crate) async fn prune_spent_tokens(&self) -> Result<(), Problem> {
-        let delete = sql::query("DELETE FROM spent_refresh_tokens WHERE spent_at < $1").bind(self.ago(REPEAT_WINDOW));
-        delete.execute(&self.database).await.map(drop).map_err(store_failed)
+        let delete = sql::query("DELETE FROM spent_refresh_tokens WHERE spent_at < $1")
+            .bind(self.ago(REPEAT_WINDOW));
+        delete
+            .execute(&self.database)
+            .await
+            .map(drop)
+            .map_err(store_failed)
     }
 
     async fn live_standing(&self, token: &RefreshToken) -> Result<Standing, Problem> {
@@ -105,8 +130,8 @@ impl Authority {
         }
         if standing.refreshed_at <= self.ago(IDLE_LIFETIME) {
             // With this code a client keeps its tokens, which work again once the clock is right.
-            let why = "this sign-in has expired by the relay's clock, which has just jumped ahead; have its admin check \
-                       the clock, or run `drover login`";
+            let why = "this sign-in has expired by the relay's clock, which has just jumped \
+                       ahead; have its admin check the clock, or run `drover login`";
             if !(self.is_clock_sound)() {
                 return Err(Problem::new(drover_proto::code::UNREACHABLE, why));
             }
@@ -131,19 +156,33 @@ impl Authority {
     }
 
     /// False if `old` is no longer the unused token of a live sign-in.
-    async fn rotate(&self, id: &str, old: &RefreshToken, new: &RefreshToken) -> Result<bool, Problem> {
+    async fn rotate(
+        &self,
+        id: &str,
+        old: &RefreshToken,
+        new: &RefreshToken,
+    ) -> Result<bool, Problem> {
         let mut tx = self.begin().await?;
         let now = self.now();
         let update = sql::query(
             "UPDATE sign_ins SET refresh_hash = $3, refreshed_at = $4
              WHERE id = $1 AND refresh_hash = $2 AND ended IS NULL",
         );
-        let update = update.bind(id).bind(digest(&old.0)).bind(digest(&new.0)).bind(now);
+        let update = update
+            .bind(id)
+            .bind(digest(&old.0))
+            .bind(digest(&new.0))
+            .bind(now);
         if update.execute(&mut tx).await.map_err(store_failed)? == 0 {
             return Ok(false);
         }
         let spend = sql::query("INSERT INTO spent_refresh_tokens (hash, spent_at) VALUES ($1, $2)");
-        spend.bind(digest(&old.0)).bind(now).execute(&mut tx).await.map_err(store_failed)?;
+        spend
+            .bind(digest(&old.0))
+            .bind(now)
+            .execute(&mut tx)
+            .await
+            .map_err(store_failed)?;
         tx.commit().await.map_err(store_failed)?;
         Ok(true)
     }

@@ -1,5 +1,6 @@
-//! Encrypts what would let a copy of the database sign in as somebody: the signing secret, TOTP keys and providers'
-//! tokens. The keys are kept outside the database, and apart from the vault, which may be locked when people sign in.
+//! Encrypts what would let a copy of the database sign in as somebody: the signing secret, TOTP
+//! keys and providers' tokens. The keys are kept outside the database, and apart from the vault,
+//! which may be locked when people sign in.
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use data_encoding::BASE64URL_NOPAD;
@@ -13,8 +14,8 @@ use crate::{
     totp::KEY_BYTES,
 };
 
-/// The first key seals, and any of them opens. There is more than one after a restore, or when two relays of a cluster
-/// have each made their own.
+/// The first key seals, and any of them opens. There is more than one after a restore, or when two
+/// relays of a cluster have each made their own.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SealingKeys {
     keys: Vec<String>,
@@ -40,7 +41,9 @@ impl Purpose<'_> {
 
 impl SealingKeys {
     pub fn generate() -> Self {
-        Self { keys: vec![random_secret()] }
+        Self {
+            keys: vec![random_secret()],
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,7 +62,10 @@ impl SealingKeys {
 
     /// Returns the nonce, followed by the ciphertext.
     pub(crate) fn seal(&self, purpose: Purpose<'_>, value: &[u8]) -> Vec<u8> {
-        let key = self.keys.first().expect("an authority is opened with at least one key");
+        let key = self
+            .keys
+            .first()
+            .expect("an authority is opened with at least one key");
         let mut sealed = value.to_vec();
         let nonce = cipher(key).seal_in_place_append_tag(purpose.label(), &mut sealed);
         let nonce = nonce.expect("the value is far smaller than the cipher's limit");
@@ -70,7 +76,9 @@ impl SealingKeys {
         let (nonce, ciphertext) = sealed.split_first_chunk::<NONCE_LEN>()?;
         self.keys.iter().find_map(|key| {
             let mut buffer = ciphertext.to_vec();
-            let value = cipher(key).open_in_place(Nonce::from(nonce), purpose.label(), &mut buffer).ok()?;
+            let value = cipher(key)
+                .open_in_place(Nonce::from(nonce), purpose.label(), &mut buffer)
+                .ok()?;
             Some(value.to_vec())
         })
     }
@@ -86,34 +94,47 @@ impl SealingKeys {
 }
 
 fn cipher(key: &str) -> RandomizedNonceKey {
-    RandomizedNonceKey::new(&AES_256_GCM, &ids::sha256(key.as_bytes())).expect("a SHA-256 hash fits the cipher")
+    RandomizedNonceKey::new(&AES_256_GCM, &ids::sha256(key.as_bytes()))
+        .expect("a SHA-256 hash fits the cipher")
 }
 
-/// Migrates a database of format version 1, which holds all three in the clear. SQL alone cannot do that, because it
-/// does not have the key.
+/// Migrates a database of format version 1, which holds all three in the clear. SQL alone cannot do
+/// that, because it does not have the key.
 pub(crate) async fn seal_clear_values(database: &Database, keys: &SealingKeys) -> sql::Result<()> {
     let mut tx = database.begin().await?;
-    let secret = sql::query_scalar::<String>("SELECT secret FROM authority_secret").fetch_optional(&mut tx).await?;
+    let secret = sql::query_scalar::<String>("SELECT secret FROM authority_secret")
+        .fetch_optional(&mut tx)
+        .await?;
     // A restore deletes the secret, so its absence does not show that the rest is sealed.
-    if secret.as_ref().is_some_and(|secret| secret.starts_with(SEALED_PREFIX)) {
+    if secret
+        .as_ref()
+        .is_some_and(|secret| secret.starts_with(SEALED_PREFIX))
+    {
         return tx.rollback().await;
     }
     if !database.is_postgres() {
         // Otherwise the old bytes would stay in the file's unused space.
-        sql::query("PRAGMA secure_delete = ON").execute(&mut tx).await?;
+        sql::query("PRAGMA secure_delete = ON")
+            .execute(&mut tx)
+            .await?;
     }
     if let Some(secret) = secret {
-        let update = sql::query("UPDATE authority_secret SET secret = $1").bind(seal_secret(keys, &secret));
+        let update =
+            sql::query("UPDATE authority_secret SET secret = $1").bind(seal_secret(keys, &secret));
         update.execute(&mut tx).await?;
     }
     seal_totp_keys(&mut tx, keys).await?;
     seal_provider_tokens(&mut tx, keys).await?;
     if !database.is_postgres() {
-        sql::query("PRAGMA secure_delete = OFF").execute(&mut tx).await?;
+        sql::query("PRAGMA secure_delete = OFF")
+            .execute(&mut tx)
+            .await?;
     }
     tx.commit().await?;
     if !database.is_postgres() {
-        sql::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(database).await?;
+        sql::query("PRAGMA wal_checkpoint(TRUNCATE)")
+            .execute(database)
+            .await?;
     }
     Ok(())
 }
@@ -122,9 +143,18 @@ async fn seal_totp_keys(tx: &mut Transaction, keys: &SealingKeys) -> sql::Result
     let rows = sql::query_as::<(String, Vec<u8>)>("SELECT person_id, secret FROM totp_keys");
     for (person_id, secret) in rows.fetch_all(&mut *tx).await? {
         if secret.len() == KEY_BYTES {
-            let sealed = keys.seal(Purpose::Totp { person_id: &person_id }, &secret);
+            let sealed = keys.seal(
+                Purpose::Totp {
+                    person_id: &person_id,
+                },
+                &secret,
+            );
             let update = sql::query("UPDATE totp_keys SET secret = $2 WHERE person_id = $1");
-            update.bind(&person_id).bind(&sealed[..]).execute(&mut *tx).await?;
+            update
+                .bind(&person_id)
+                .bind(&sealed[..])
+                .execute(&mut *tx)
+                .await?;
         }
     }
     Ok(())
@@ -132,13 +162,19 @@ async fn seal_totp_keys(tx: &mut Transaction, keys: &SealingKeys) -> sql::Result
 
 async fn seal_provider_tokens(tx: &mut Transaction, keys: &SealingKeys) -> sql::Result<()> {
     // A code lasts two minutes, and whoever loses one signs in again.
-    sql::query("DELETE FROM authorisation_codes WHERE voucher IS NOT NULL").execute(&mut *tx).await?;
+    sql::query("DELETE FROM authorisation_codes WHERE voucher IS NOT NULL")
+        .execute(&mut *tx)
+        .await?;
     let rows = sql::query_as::<(String, sql::Json<Voucher>)>(
         r#"SELECT id, voucher FROM sign_ins WHERE voucher LIKE '%"refresh_token":%'"#,
     );
     for (id, sql::Json(voucher)) in rows.fetch_all(&mut *tx).await? {
         let update = sql::query("UPDATE sign_ins SET voucher = $2 WHERE id = $1");
-        update.bind(&id).bind(voucher.seal(keys)).execute(&mut *tx).await?;
+        update
+            .bind(&id)
+            .bind(voucher.seal(keys))
+            .execute(&mut *tx)
+            .await?;
     }
     Ok(())
 }
@@ -154,6 +190,9 @@ mod tests {
         let sealed = old.seal(ada, b"the key");
         assert_eq!(new.open(ada, &sealed), None);
         assert_eq!(old.open(Purpose::Totp { person_id: "p_bo" }, &sealed), None);
-        assert_eq!(new.followed_by(&old).open(ada, &sealed).unwrap(), b"the key");
+        assert_eq!(
+            new.followed_by(&old).open(ada, &sealed).unwrap(),
+            b"the key"
+        );
     }
 }

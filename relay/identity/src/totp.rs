@@ -1,4 +1,5 @@
-//! One-time codes (RFC 6238) as a second factor, with the parameters that every authenticator app has.
+//! One-time codes (RFC 6238) as a second factor, with the parameters that every authenticator app
+//! has.
 
 use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
 use data_encoding::BASE32_NOPAD;
@@ -29,22 +30,47 @@ impl Authority {
     pub async fn enrol_totp(&self, caller: &Caller) -> Result<TotpKey, Problem> {
         self.need_password(&caller.person_id).await?;
         let secret = ids::random::<KEY_BYTES>();
-        let sealed = self.sealing.seal(Purpose::Totp { person_id: &caller.person_id }, &secret);
+        let sealed = self.sealing.seal(
+            Purpose::Totp {
+                person_id: &caller.person_id,
+            },
+            &secret,
+        );
         let insert = sql::query(
             "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
              ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT totp_keys.confirmed",
         );
-        let inserted = insert.bind(&caller.person_id).bind(&sealed[..]).execute(&self.database).await;
+        let inserted = insert
+            .bind(&caller.person_id)
+            .bind(&sealed[..])
+            .execute(&self.database)
+            .await;
         if inserted.map_err(store_failed)? == 0 {
-            return Err(Problem::invalid("you have a second factor; first run `drover totp remove CODE`"));
+            return Err(Problem::invalid(
+                "you have a second factor; first run `drover totp remove CODE`",
+            ));
         }
-        let (secret, issuer) = (BASE32_NOPAD.encode(&secret), format!("Drover%20{}", self.keys().relay_id));
-        Ok(TotpKey { uri: format!("otpauth://totp/{issuer}:{}?secret={secret}&issuer={issuer}", caller.name), secret })
+        let (secret, issuer) = (
+            BASE32_NOPAD.encode(&secret),
+            format!("Drover%20{}", self.keys().relay_id),
+        );
+        Ok(TotpKey {
+            uri: format!(
+                "otpauth://totp/{issuer}:{}?secret={secret}&issuer={issuer}",
+                caller.name
+            ),
+            secret,
+        })
     }
 
     pub async fn confirm_totp(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
-        let key = self.totp_key(&caller.person_id).await?.filter(|key| !key.confirmed);
-        let key = key.ok_or_else(|| Problem::invalid("no key awaits a code; `drover totp enrol` makes one"))?;
+        let key = self
+            .totp_key(&caller.person_id)
+            .await?
+            .filter(|key| !key.confirmed);
+        let key = key.ok_or_else(|| {
+            Problem::invalid("no key awaits a code; `drover totp enrol` makes one")
+        })?;
         self.spend_own(caller, &key, typed).await?;
         self.acted(&caller.name, "enrol_totp", &caller.name, "");
         Ok(())
@@ -52,8 +78,13 @@ impl Authority {
 
     /// Takes a code, so that a stolen sign-in is not enough.
     pub async fn remove_totp(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
-        let key = self.totp_key(&caller.person_id).await?.filter(|key| key.confirmed);
-        let key = key.ok_or_else(|| Problem::invalid("you have no second factor; `drover totp enrol` makes one"))?;
+        let key = self
+            .totp_key(&caller.person_id)
+            .await?
+            .filter(|key| key.confirmed);
+        let key = key.ok_or_else(|| {
+            Problem::invalid("you have no second factor; `drover totp enrol` makes one")
+        })?;
         self.spend_own(caller, &key, typed).await?;
         let mut tx = self.begin().await?;
         forget_totp(&mut tx, &caller.person_id).await?;
@@ -63,8 +94,18 @@ impl Authority {
     }
 
     /// Checks the code of somebody who is signed in already, if they have a second factor.
-    pub(crate) async fn check_own_second_factor(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
-        let Some(key) = self.totp_key(&caller.person_id).await?.filter(|key| key.confirmed) else { return Ok(()) };
+    pub(crate) async fn check_own_second_factor(
+        &self,
+        caller: &Caller,
+        typed: &str,
+    ) -> Result<(), Problem> {
+        let Some(key) = self
+            .totp_key(&caller.person_id)
+            .await?
+            .filter(|key| key.confirmed)
+        else {
+            return Ok(());
+        };
         if typed.trim().is_empty() {
             let why = "this also needs the code from your authenticator app; give it with --totp";
             return Err(Problem::new(TOTP_REQUIRED, why));
@@ -73,27 +114,58 @@ impl Authority {
     }
 
     /// Says whether the person has one.
-    pub(crate) async fn second_factor(&self, person_id: &str, typed: &str) -> Result<bool, Problem> {
-        let Some(key) = self.totp_key(person_id).await?.filter(|key| key.confirmed) else { return Ok(false) };
+    pub(crate) async fn second_factor(
+        &self,
+        person_id: &str,
+        typed: &str,
+    ) -> Result<bool, Problem> {
+        let Some(key) = self.totp_key(person_id).await?.filter(|key| key.confirmed) else {
+            return Ok(false);
+        };
         if typed.trim().is_empty() {
-            return Err(Problem::new(TOTP_REQUIRED, "this account also needs the code from its authenticator app"));
+            return Err(Problem::new(
+                TOTP_REQUIRED,
+                "this account also needs the code from its authenticator app",
+            ));
         }
-        if self.spend(person_id, &key, typed).await? { Ok(true) } else { Err(wrong_code(code::NOT_SIGNED_IN)) }
+        if self.spend(person_id, &key, typed).await? {
+            Ok(true)
+        } else {
+            Err(wrong_code(code::NOT_SIGNED_IN))
+        }
     }
 
     async fn spend_own(&self, caller: &Caller, key: &Key, typed: &str) -> Result<(), Problem> {
-        if self.spend(&caller.person_id, key, typed).await? { Ok(()) } else { Err(wrong_code(code::NOT_ALLOWED)) }
+        if self.spend(&caller.person_id, key, typed).await? {
+            Ok(())
+        } else {
+            Err(wrong_code(code::NOT_ALLOWED))
+        }
     }
 
     /// A code that is right also confirms its key.
     async fn spend(&self, person_id: &str, key: &Key, typed: &str) -> Result<bool, Problem> {
-        let secret = self.sealing.open(Purpose::Totp { person_id }, &key.sealed).ok_or_else(unreadable_key)?;
-        let guess = self.allowances.totp.take_for(Some(person_id.to_owned()), self.now())?;
-        let Some(step) = step_of(&secret, typed, self.now()) else { return Ok(false) };
+        let secret = self
+            .sealing
+            .open(Purpose::Totp { person_id }, &key.sealed)
+            .ok_or_else(unreadable_key)?;
+        let guess = self
+            .allowances
+            .totp
+            .take_for(Some(person_id.to_owned()), self.now())?;
+        let Some(step) = step_of(&secret, typed, self.now()) else {
+            return Ok(false);
+        };
         let update = sql::query(
-            "UPDATE totp_keys SET last_step = $3, confirmed = TRUE WHERE person_id = $1 AND secret = $2 AND last_step < $3",
+            "UPDATE totp_keys SET last_step = $3, confirmed = TRUE WHERE person_id = $1 AND \
+             secret = $2 AND last_step < $3",
         );
-        let updated = update.bind(person_id).bind(&key.sealed[..]).bind(step).execute(&self.database).await;
+        let updated = update
+            .bind(person_id)
+            .bind(&key.sealed[..])
+            .bind(step)
+            .execute(&self.database)
+            .await;
         let is_new = updated.map_err(store_failed)? == 1;
         if is_new {
             self.allowances.totp.give_back(guess);
@@ -102,40 +174,63 @@ impl Authority {
     }
 
     async fn totp_key(&self, person_id: &str) -> Result<Option<Key>, Problem> {
-        let select = sql::query_as("SELECT secret AS sealed, confirmed FROM totp_keys WHERE person_id = $1");
-        select.bind(person_id).fetch_optional(&self.database).await.map_err(store_failed)
+        let select =
+            sql::query_as("SELECT secret AS sealed, confirmed FROM totp_keys WHERE person_id = $1");
+        select
+            .bind(person_id)
+            .fetch_optional(&self.database)
+            .await
+            .map_err(store_failed)
     }
 }
 
 pub(crate) async fn forget_totp(db: &mut Transaction, person_id: &str) -> Result<(), Problem> {
     let delete = sql::query("DELETE FROM totp_keys WHERE person_id = $1");
-    delete.bind(person_id).execute(db).await.map(drop).map_err(store_failed)
+    delete
+        .bind(person_id)
+        .execute(db)
+        .await
+        .map(drop)
+        .map_err(store_failed)
 }
 
 /// The latest step near `now` that has this code. Apps show a code with a space in it.
 fn step_of(secret: &[u8], typed: &str, now: i64) -> Option<i64> {
     let typed: String = typed.split_whitespace().collect();
-    let fits = |step: &i64| verify_slices_are_equal(code_at(secret, *step).as_bytes(), typed.as_bytes()).is_ok();
-    (-DRIFT..=DRIFT).rev().map(|drift| now / STEP_MS + drift).find(fits)
+    let fits = |step: &i64| {
+        verify_slices_are_equal(code_at(secret, *step).as_bytes(), typed.as_bytes()).is_ok()
+    };
+    (-DRIFT..=DRIFT)
+        .rev()
+        .map(|drift| now / STEP_MS + drift)
+        .find(fits)
 }
 
 /// RFC 4226, 5.3.
 fn code_at(secret: &[u8], step: i64) -> String {
-    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret), &step.to_be_bytes());
+    let tag = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret),
+        &step.to_be_bytes(),
+    );
     let word = tag.as_ref()[usize::from(tag.as_ref()[19] & 0xf)..][..4].iter();
     let number = word.fold(0, |number, byte| number << 8 | u32::from(*byte)) & 0x7fff_ffff;
     format!("{:06}", number % 1_000_000)
 }
 
 fn unreadable_key() -> Problem {
-    let why = "the relay cannot read your second factor, because its file sign-in.key has been lost or replaced; \
-               an admin must put that back, or in a cluster let a relay lead that has it. Failing that, they can run \
-               `drover people reset-totp`, and the owner `drover recover-owner`";
+    let why = "the relay cannot read your second factor, because its file sign-in.key has been \
+               lost or replaced; an admin must put that back, or in a cluster let a relay lead \
+               that has it. Failing that, they can run `drover people reset-totp`, and the owner \
+               `drover recover-owner`";
     Problem::new(code::NOT_SIGNED_IN, why)
 }
 
 fn wrong_code(code: &str) -> Problem {
-    Problem::new(code, "the one-time code is wrong or has been used; wait for the next one, and check the app's clock")
+    Problem::new(
+        code,
+        "the one-time code is wrong or has been used; wait for the next one, and check the app's \
+         clock",
+    )
 }
 
 #[cfg(test)]
@@ -146,8 +241,15 @@ mod tests {
 
     #[test]
     fn codes_are_those_of_rfc_6238_appendix_b() {
-        for (seconds, expected) in [(59, "287082"), (1_111_111_109, "081804"), (20_000_000_000, "353130")] {
-            assert_eq!(code_at(b"12345678901234567890", seconds * 1000 / STEP_MS), expected);
+        for (seconds, expected) in [
+            (59, "287082"),
+            (1_111_111_109, "081804"),
+            (20_000_000_000, "353130"),
+        ] {
+            assert_eq!(
+                code_at(b"12345678901234567890", seconds * 1000 / STEP_MS),
+                expected
+            );
         }
     }
 

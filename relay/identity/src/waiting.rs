@@ -23,18 +23,32 @@ impl<T> Waiting<T> {
         let mut entries = self.entries();
         entries.retain(|_, (until, _)| *until > now);
         if entries.len() >= MAX_WAITING || entries.contains_key(&key) {
-            return Err(Problem::new(code::UNREACHABLE, "too many sign-ins are under way; try again in a few minutes"));
+            return Err(Problem::new(
+                code::UNREACHABLE,
+                "too many sign-ins are under way; try again in a few minutes",
+            ));
         }
         entries.insert(key, (now + millis(WAITING_LIFETIME) as i64, value));
         Ok(())
     }
 
-    pub(crate) fn with<R>(&self, key: &str, now: i64, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        self.entries().get_mut(key).filter(|(until, _)| *until > now).and_then(|(_, value)| act(value))
+    pub(crate) fn with<R>(
+        &self,
+        key: &str,
+        now: i64,
+        act: impl FnOnce(&mut T) -> Option<R>,
+    ) -> Option<R> {
+        self.entries()
+            .get_mut(key)
+            .filter(|(until, _)| *until > now)
+            .and_then(|(_, value)| act(value))
     }
 
     pub(crate) fn take(&self, key: &str, now: i64) -> Option<T> {
-        self.entries().remove(key).filter(|(until, _)| *until > now).map(|(_, value)| value)
+        self.entries()
+            .remove(key)
+            .filter(|(until, _)| *until > now)
+            .map(|(_, value)| value)
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<String, (i64, T)>> {

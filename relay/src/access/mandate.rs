@@ -78,14 +78,24 @@ impl Mandate {
         !self.public_only && self.needs.contains(&Need::of(Class::Look))
     }
 
-    /// Whether it did what this model may not; or is another model's, and did what this one would have to ask for.
-    /// A person who lets one model read something has not let the others.
+    /// Whether it did what this model may not; or is another model's, and did what this one would
+    /// have to ask for. A person who lets one model read something has not let the others.
     pub(crate) fn is_denied_to(&self, model: &Narrowing) -> bool {
-        let is_own = self.who.model.as_ref().is_some_and(|own| own.is_same_model(model));
+        let is_own = self
+            .who
+            .model
+            .as_ref()
+            .is_some_and(|own| own.is_same_model(model));
         let is_barred = |class: Class| model.denies(class) || !is_own && !model.runs_unasked(class);
         // That a change was protected shows nothing more, and a model's own job can turn out so.
-        let mut classes = self.needs.iter().map(Need::class).filter(|class| *class != Class::Protected);
-        classes.any(is_barred) || !self.public_only && is_barred(Class::LookPrivate) || !is_own && self.review.is_some()
+        let mut classes = self
+            .needs
+            .iter()
+            .map(Need::class)
+            .filter(|class| *class != Class::Protected);
+        classes.any(is_barred)
+            || !self.public_only && is_barred(Class::LookPrivate)
+            || !is_own && self.review.is_some()
     }
 
     pub(crate) fn open_review(&self) -> Option<&Review> {
@@ -98,17 +108,30 @@ impl OpenJob {
         fold_names(self.nodes.values().map(|(name, _)| name.as_str()))
     }
 
-    pub(crate) fn nodes_with(&self, test: fn(Outcome) -> bool) -> impl Iterator<Item = &String> + Clone {
-        self.nodes.iter().filter(move |(_, (_, outcome))| test(*outcome)).map(|(id, _)| id)
+    pub(crate) fn nodes_with(
+        &self,
+        test: fn(Outcome) -> bool,
+    ) -> impl Iterator<Item = &String> + Clone {
+        self.nodes
+            .iter()
+            .filter(move |(_, (_, outcome))| test(*outcome))
+            .map(|(id, _)| id)
     }
 
     /// Such as `succeeded: web-[1-9]; failed: db`.
     pub(crate) fn tally(&self) -> String {
         let with = |wanted: Outcome| {
-            let nodes = self.nodes.values().filter(|(_, outcome)| *outcome == wanted);
+            let nodes = self
+                .nodes
+                .values()
+                .filter(|(_, outcome)| *outcome == wanted);
             let names = fold_names(nodes.map(|(name, _)| name.as_str()));
             (!names.is_empty()).then(|| format!("{}: {names}", wanted.name()))
         };
-        Outcome::ALL.into_iter().filter_map(with).collect::<Vec<_>>().join("; ")
+        Outcome::ALL
+            .into_iter()
+            .filter_map(with)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }

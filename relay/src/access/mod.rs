@@ -56,11 +56,14 @@ pub(crate) struct Who {
 
 impl Who {
     pub(crate) fn person(id: &str) -> Self {
-        Self { person: id.to_owned(), ..Self::default() }
+        Self {
+            person: id.to_owned(),
+            ..Self::default()
+        }
     }
 
-    /// A person may take up what their tokens began, but a token only what it began itself, and a model
-    /// only what a model did.
+    /// A person may take up what their tokens began, but a token only what it began itself, and a
+    /// model only what a model did.
     pub(crate) fn acts_for(&self, other: &Self) -> bool {
         self.person == other.person
             && (self.token.is_empty() || self.token == other.token)
@@ -70,13 +73,28 @@ impl Who {
 
 impl Access {
     pub(crate) fn with_built_in_roles(mut self) -> Self {
-        let of_operator =
-            Class::ALL.into_iter().filter(|class| ![Class::Secrets, Class::Audit].contains(class)).collect();
-        let roles =
-            [("viewer", vec![Class::Look, Class::PageRead]), ("operator", of_operator), (ADMIN, Class::ALL.to_vec())];
+        let of_operator = Class::ALL
+            .into_iter()
+            .filter(|class| ![Class::Secrets, Class::Audit].contains(class))
+            .collect();
+        let roles = [
+            ("viewer", vec![Class::Look, Class::PageRead]),
+            ("operator", of_operator),
+            (ADMIN, Class::ALL.to_vec()),
+        ];
         for (name, classes) in roles {
-            let rule = Rule { classes: classes.into_iter().map(Into::into).collect(), ..Rule::default() };
-            self.roles.insert(name.to_owned(), Role { name: name.to_owned(), rules: vec![rule], built_in: true });
+            let rule = Rule {
+                classes: classes.into_iter().map(Into::into).collect(),
+                ..Rule::default()
+            };
+            self.roles.insert(
+                name.to_owned(),
+                Role {
+                    name: name.to_owned(),
+                    rules: vec![rule],
+                    built_in: true,
+                },
+            );
         }
         self
     }
@@ -88,9 +106,14 @@ impl Access {
         needs: &[Need],
     ) -> impl Iterator<Item = &String> {
         let covers = |policy: &Policy, need: &Need| {
-            policy.classes().any(|class| class == need.class() || class == Class::Change && need.controls)
+            policy
+                .classes()
+                .any(|class| class == need.class() || class == Class::Change && need.controls)
         };
-        let fitting = self.policies.values().filter(move |policy| needs.iter().any(|need| covers(policy, need)));
+        let fitting = self
+            .policies
+            .values()
+            .filter(move |policy| needs.iter().any(|need| covers(policy, need)));
         let reaching = fitting.filter(move |policy| {
             let scope = Scope::of(policy.reach.as_ref());
             nodes.clone().any(|node| scope.covers(node))
@@ -99,8 +122,8 @@ impl Access {
     }
 }
 
-/// Two grants have one key if they give the same holder the same role on the same nodes, whatever those were called.
-/// A node is shared with each holder in one role only.
+/// Two grants have one key if they give the same holder the same role on the same nodes, whatever
+/// those were called. A node is shared with each holder in one role only.
 pub(crate) fn key_of(grant: &Grant) -> String {
     let reach = grant.reach.clone().unwrap_or_default();
     if !grant.shared_by.is_empty() {
@@ -109,8 +132,15 @@ pub(crate) fn key_of(grant: &Grant) -> String {
     if reach.selector.is_empty() {
         return format!("{}  {}", grant.role, grant.holder);
     }
-    let nodes = [label_terms(&reach.selector), reach.only, reach.except].map(|terms| terms.join(",")).join(";");
-    format!("{} {} {}", grant.role, HEXLOWER.encode(&ids::sha256(nodes.as_bytes())), grant.holder)
+    let nodes = [label_terms(&reach.selector), reach.only, reach.except]
+        .map(|terms| terms.join(","))
+        .join(";");
+    format!(
+        "{} {} {}",
+        grant.role,
+        HEXLOWER.encode(&ids::sha256(nodes.as_bytes())),
+        grant.holder
+    )
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! How a set of nodes is written today. Its names became ids when it was made, and may mean other nodes by now.
+//! How a set of nodes is written today. Its names became ids when it was made, and may mean other
+//! nodes by now.
 
 use drover_proto::{
     selector::{Selector, fold_names},
@@ -11,7 +12,9 @@ use crate::registry::Registry;
 /// The selector that means the same nodes today: the one that was typed while that is still true.
 pub(crate) fn selector_today(reach: &Reach, registry: &Registry) -> String {
     match reach.selector.parse::<Selector>() {
-        Ok(typed) if typed.has_names() && !still_holds(&typed, reach, registry) => rewritten(reach, registry),
+        Ok(typed) if typed.has_names() && !still_holds(&typed, reach, registry) => {
+            rewritten(reach, registry)
+        }
         _ => reach.selector.clone(),
     }
 }
@@ -26,18 +29,28 @@ pub(crate) fn label_terms(selector: &str) -> Vec<String> {
 }
 
 fn still_holds(typed: &Selector, reach: &Reach, registry: &Registry) -> bool {
-    let passes_names = |id: &String| registry.get(id).map(|member| typed.matches_names(&member.record));
+    let passes_names = |id: &String| {
+        registry
+            .get(id)
+            .map(|member| typed.matches_names(&member.record))
+    };
     if reach.only.iter().any(|id| passes_names(id) != Some(true))
-        || reach.except.iter().any(|id| passes_names(id) != Some(false))
+        || reach
+            .except
+            .iter()
+            .any(|id| passes_names(id) != Some(false))
     {
         return false;
     }
-    // A plain name belongs to one node, so listings need not search the fleet for another that has it.
+    // A plain name belongs to one node, so listings need not search the fleet for another that has
+    // it.
     if typed.picks_by_name() && !reach.selector.contains(['*', '?', '[', '!', ',']) {
         return true;
     }
     let scope = Scope::of(Some(reach));
-    registry.members().all(|member| typed.matches(&Trusted(&member.record)) == scope.covers(&member.record))
+    registry
+        .members()
+        .all(|member| typed.matches(&Trusted(&member.record)) == scope.covers(&member.record))
 }
 
 fn rewritten(reach: &Reach, registry: &Registry) -> String {
@@ -51,7 +64,12 @@ fn rewritten(reach: &Reach, registry: &Registry) -> String {
     } else {
         vec![fold_names(names)]
     };
-    let mut excluded: Vec<String> = reach.except.iter().filter_map(name_of).map(|name| format!("!{name}")).collect();
+    let mut excluded: Vec<String> = reach
+        .except
+        .iter()
+        .filter_map(name_of)
+        .map(|name| format!("!{name}"))
+        .collect();
     excluded.sort();
     terms.extend(excluded);
     terms.extend(label_terms(&reach.selector));

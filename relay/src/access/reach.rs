@@ -22,7 +22,11 @@ impl Candidate for Trusted<'_> {
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        if key == "kind" { Some(self.0.kind.name()) } else { self.0.admin_labels.get(key).map(String::as_str) }
+        if key == "kind" {
+            Some(self.0.kind.name())
+        } else {
+            self.0.admin_labels.get(key).map(String::as_str)
+        }
     }
 }
 
@@ -31,7 +35,11 @@ pub(crate) struct Scope<'a>(Option<(&'a Reach, Option<Selector>)>);
 
 impl<'a> Scope<'a> {
     pub(crate) fn of(reach: Option<&'a Reach>) -> Self {
-        Self(reach.filter(|reach| !reach.selector.is_empty()).map(|reach| (reach, reach.selector.parse().ok())))
+        Self(
+            reach
+                .filter(|reach| !reach.selector.is_empty())
+                .map(|reach| (reach, reach.selector.parse().ok())),
+        )
     }
 
     pub(crate) fn is_everything(&self) -> bool {
@@ -42,38 +50,65 @@ impl<'a> Scope<'a> {
         self.0.as_ref().is_none_or(|(reach, selector)| {
             (reach.only.is_empty() || reach.only.binary_search(&node.id).is_ok())
                 && reach.except.binary_search(&node.id).is_err()
-                && selector.as_ref().is_some_and(|selector| selector.matches_labels(&Trusted(node)))
+                && selector
+                    .as_ref()
+                    .is_some_and(|selector| selector.matches_labels(&Trusted(node)))
         })
     }
 }
 
-/// Turns a selector's names into the ids that they have among `nodes`, and warns of what may surprise.
-pub(crate) fn fix(text: &str, nodes: &[View<'_>], warnings: &mut Vec<String>) -> Result<Reach, Problem> {
+/// Turns a selector's names into the ids that they have among `nodes`, and warns of what may
+/// surprise.
+pub(crate) fn fix(
+    text: &str,
+    nodes: &[View<'_>],
+    warnings: &mut Vec<String>,
+) -> Result<Reach, Problem> {
     if text.is_empty() || text.trim().eq_ignore_ascii_case("all") {
         return Ok(Reach::default());
     }
     let selector: Selector = text.parse()?;
-    if let Some(key) = selector.labels().find(|key| *key != "kind" && BUILT_IN_LABELS.contains(key)) {
-        let why = format!("`{key}` is for a node to say, so rights cannot rest on it; use labels from `drover label`");
+    if let Some(key) = selector
+        .labels()
+        .find(|key| *key != "kind" && BUILT_IN_LABELS.contains(key))
+    {
+        let why = format!(
+            "`{key}` is for a node to say, so rights cannot rest on it; use labels from `drover \
+             label`"
+        );
         return Err(Problem::invalid(why));
     }
-    if let Some(term) = selector.idle_terms(nodes.iter().copied()).iter().find(|term| !term.contains('=')) {
-        let why = format!("`{term}` fits no node, and names are fixed now; use a label for nodes that join later");
+    if let Some(term) = selector
+        .idle_terms(nodes.iter().copied())
+        .iter()
+        .find(|term| !term.contains('='))
+    {
+        let why = format!(
+            "`{term}` fits no node, and names are fixed now; use a label for nodes that join later"
+        );
         return Err(Problem::new(code::NO_MATCH, why));
     }
     let ids = |named: bool| {
-        let nodes = nodes.iter().filter(|node| selector.matches_names(*node) == named);
+        let nodes = nodes
+            .iter()
+            .filter(|node| selector.matches_names(*node) == named);
         let mut ids: Vec<String> = nodes.map(|node| node.id().to_owned()).collect();
         ids.sort();
         ids
     };
-    let mut reach = Reach { selector: text.trim().to_owned(), ..Reach::default() };
+    let mut reach = Reach {
+        selector: text.trim().to_owned(),
+        ..Reach::default()
+    };
     match selector.picks_by_name() {
         true => reach.only = ids(true),
         false => reach.except = ids(false),
     }
     if selector.picks_by_name() && reach.only.is_empty() {
-        return Err(Problem::new(code::NO_MATCH, "the selector excludes every node that it names"));
+        return Err(Problem::new(
+            code::NO_MATCH,
+            "the selector excludes every node that it names",
+        ));
     }
     warnings.extend(surprises(&selector, &reach, nodes));
     Ok(reach)
@@ -81,18 +116,24 @@ pub(crate) fn fix(text: &str, nodes: &[View<'_>], warnings: &mut Vec<String>) ->
 
 fn surprises(selector: &Selector, reach: &Reach, nodes: &[View<'_>]) -> Vec<String> {
     let (scope, mut warnings) = (Scope::of(Some(reach)), Vec::new());
-    let missed = nodes.iter().filter(|node| selector.matches(*node) && !scope.covers(&node.member.record));
+    let missed = nodes
+        .iter()
+        .filter(|node| selector.matches(*node) && !scope.covers(&node.member.record));
     match fold_names(missed.map(Candidate::name)).as_str() {
         "" if !nodes.iter().any(|node| scope.covers(&node.member.record)) => {
             warnings.push("it covers no node yet".to_owned());
         }
         "" => {}
         names => warnings.push(format!(
-            "it does not cover {names}: a node's own labels do not count; give the label with `drover label`"
+            "it does not cover {names}: a node's own labels do not count; give the label with \
+             `drover label`"
         )),
     }
     if selector.has_names() && reach.selector.contains(['*', '?']) {
-        warnings.push("its names stand for the nodes that there are now; use a label for later ones".to_owned());
+        warnings.push(
+            "its names stand for the nodes that there are now; use a label for later ones"
+                .to_owned(),
+        );
     }
     warnings
 }

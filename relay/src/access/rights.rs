@@ -40,61 +40,98 @@ impl Access {
     pub(crate) fn rights(&self, who: &Who, now_ms: u64) -> Result<Rights<'_>, Problem> {
         let gone = |why: &str| Problem::new(code::NOT_SIGNED_IN, why);
         let person = self.people.get(&who.person).filter(|person| person.active);
-        let person = person.ok_or_else(|| gone("this account has been disabled or removed; ask an admin"))?;
+        let person = person
+            .ok_or_else(|| gone("this account has been disabled or removed; ask an admin"))?;
         let token = match self.tokens.get(&who.token) {
             None if who.token.is_empty() => None,
             Some(token) if !token.revoked && now_ms < token.expires_unix_ms => {
                 Some(self.permits([(token.role.as_str(), token.reach.as_ref())]))
             }
             Some(token) if !token.revoked => {
-                return Err(gone("the token has expired; `drover token create` makes another"));
+                return Err(gone(
+                    "the token has expired; `drover token create` makes another",
+                ));
             }
-            _ => return Err(gone("the token has been revoked; `drover token create` makes another")),
+            _ => {
+                return Err(gone(
+                    "the token has been revoked; `drover token create` makes another",
+                ));
+            }
         };
         let held = |shared: bool| {
-            let grants = self.grants_of(person).filter(move |grant| grant.shared_by.is_empty() != shared);
+            let grants = self
+                .grants_of(person)
+                .filter(move |grant| grant.shared_by.is_empty() != shared);
             grants.map(|grant| (grant.role.as_str(), grant.reach.as_ref()))
         };
         // The owner needs no grant, so that no mistake can lock everybody out.
-        let granted = self.permits(held(false).chain((person.name == OWNER).then_some((ADMIN, None))));
+        let granted =
+            self.permits(held(false).chain((person.name == OWNER).then_some((ADMIN, None))));
         if granted.0.is_empty() {
-            let why = format!("{0} has no role here yet; ask an admin to run `drover grant {0} ROLE`", person.name);
+            let why = format!(
+                "{0} has no role here yet; ask an admin to run `drover grant {0} ROLE`",
+                person.name
+            );
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
-        let model =
-            who.model.as_ref().map(|model| model.selectors.iter().map(|text| text.parse()).collect()).transpose()?;
-        Ok(Rights { access: self, person, granted, shared: self.permits(held(true)), token, model })
-    }
-
-    pub(crate) fn grants_of<'a>(&'a self, person: &'a Person) -> impl Iterator<Item = &'a Grant> {
-        self.grants.values().filter(|grant| match grant.holder.strip_prefix(GROUP) {
-            Some(group) => person.groups.iter().any(|held| held == group),
-            None => grant.holder == person.id || grant.holder == EVERYONE,
+        let model = who
+            .model
+            .as_ref()
+            .map(|model| model.selectors.iter().map(|text| text.parse()).collect())
+            .transpose()?;
+        Ok(Rights {
+            access: self,
+            person,
+            granted,
+            shared: self.permits(held(true)),
+            token,
+            model,
         })
     }
 
-    fn permits<'a>(&'a self, roles: impl IntoIterator<Item = (&'a str, Option<&'a Reach>)>) -> Permits<'a> {
-        let of_role = |(role, reach): (&'a str, Option<&'a Reach>)| {
-            self.roles.get(role).into_iter().flat_map(|role| &role.rules).map(move |rule| Permit {
-                role,
-                rule,
-                of_rule: Scope::of(rule.reach.as_ref()),
-                of_holder: Scope::of(reach),
+    pub(crate) fn grants_of<'a>(&'a self, person: &'a Person) -> impl Iterator<Item = &'a Grant> {
+        self.grants
+            .values()
+            .filter(|grant| match grant.holder.strip_prefix(GROUP) {
+                Some(group) => person.groups.iter().any(|held| held == group),
+                None => grant.holder == person.id || grant.holder == EVERYONE,
             })
+    }
+
+    fn permits<'a>(
+        &'a self,
+        roles: impl IntoIterator<Item = (&'a str, Option<&'a Reach>)>,
+    ) -> Permits<'a> {
+        let of_role = |(role, reach): (&'a str, Option<&'a Reach>)| {
+            self.roles
+                .get(role)
+                .into_iter()
+                .flat_map(|role| &role.rules)
+                .map(move |rule| Permit {
+                    role,
+                    rule,
+                    of_rule: Scope::of(rule.reach.as_ref()),
+                    of_holder: Scope::of(reach),
+                })
         };
         Permits(roles.into_iter().flat_map(of_role).collect())
     }
 }
 
 impl Rights<'_> {
-    /// Whether they manage the relay. The role does not give that when it is held for only some nodes.
+    /// Whether they manage the relay. The role does not give that when it is held for only some
+    /// nodes.
     pub(crate) fn is_admin(&self) -> bool {
-        self.granted.is_admin() && self.token.as_ref().is_none_or(Permits::is_admin) && self.model.is_none()
+        self.granted.is_admin()
+            && self.token.as_ref().is_none_or(Permits::is_admin)
+            && self.model.is_none()
     }
 
     /// The log tells of every node, so a right to some nodes is no right to read it.
     pub(crate) fn reads_audit(&self) -> bool {
-        self.granted.read_audit() && self.token.as_ref().is_none_or(Permits::read_audit) && self.model.is_none()
+        self.granted.read_audit()
+            && self.token.as_ref().is_none_or(Permits::read_audit)
+            && self.model.is_none()
     }
 
     /// Admins see others' private nodes too, since they must be able to rename and revoke them.
@@ -103,7 +140,9 @@ impl Rights<'_> {
     }
 
     pub(crate) fn uses(&self, node: &Record) -> bool {
-        Class::ALL.into_iter().any(|class| class != Class::Audit && self.has(node, class, None))
+        Class::ALL
+            .into_iter()
+            .any(|class| class != Class::Audit && self.has(node, class, None))
     }
 
     pub(crate) fn allows(&self, node: &Record, need: &Need) -> bool {
@@ -112,7 +151,11 @@ impl Rights<'_> {
 
     /// Without needs, as in a job from before there were roles, it is for admins.
     pub(crate) fn allows_all(&self, node: &Record, needs: &[Need]) -> bool {
-        if needs.is_empty() { self.is_admin() } else { needs.iter().all(|need| self.allows(node, need)) }
+        if needs.is_empty() {
+            self.is_admin()
+        } else {
+            needs.iter().all(|need| self.allows(node, need))
+        }
     }
 
     /// Whether a role gives them the class on some node, present or to come.
@@ -120,15 +163,29 @@ impl Rights<'_> {
         if class == Class::Audit {
             return self.reads_audit();
         }
-        let gives = |permits: &Permits<'_>| permits.0.iter().any(|permit| permit.rule.classes.contains(&class.into()));
+        let gives = |permits: &Permits<'_>| {
+            permits
+                .0
+                .iter()
+                .any(|permit| permit.rule.classes.contains(&class.into()))
+        };
         gives(&self.granted) && self.token.as_ref().is_none_or(gives)
     }
 
     /// The system users as which they may do this on the node, where that is limited.
     pub(crate) fn users_for(&self, node: &Record, class: Class) -> Vec<&str> {
-        let permits = self.granted.0.iter().chain(&self.shared.0).chain(self.token.iter().flat_map(|token| &token.0));
-        let named = permits.flat_map(|permit| &permit.rule.users).map(String::as_str);
-        let mut users: Vec<&str> = named.filter(|user| self.has(node, class, Some(user))).collect();
+        let permits = self
+            .granted
+            .0
+            .iter()
+            .chain(&self.shared.0)
+            .chain(self.token.iter().flat_map(|token| &token.0));
+        let named = permits
+            .flat_map(|permit| &permit.rule.users)
+            .map(String::as_str);
+        let mut users: Vec<&str> = named
+            .filter(|user| self.has(node, class, Some(user)))
+            .collect();
         users.sort_unstable();
         users.dedup();
         users
@@ -137,16 +194,24 @@ impl Rights<'_> {
     /// Without a `user`, as any one at all.
     fn has(&self, node: &Record, class: Class, user: Option<&str>) -> bool {
         let by_person = match private_to(node) {
-            None => self.granted.give(node, class, user) && (!node.admins_only || self.granted.is_admin()),
+            None => {
+                self.granted.give(node, class, user)
+                    && (!node.admins_only || self.granted.is_admin())
+            }
             Some(owner) if class == Class::Secrets => self.may_bring_secrets(node, owner),
             Some(owner) => owner == self.person.id || self.shared.give(node, class, user),
         };
         let by_token = |token: &Permits<'_>| {
-            token.give(node, class, user) && (!node.admins_only || token.0.iter().any(|permit| permit.role == ADMIN))
+            token.give(node, class, user)
+                && (!node.admins_only || token.0.iter().any(|permit| permit.role == ADMIN))
         };
         by_person
             && self.token.as_ref().is_none_or(by_token)
-            && self.model.iter().flatten().all(|selector| selector.matches(node))
+            && self
+                .model
+                .iter()
+                .flatten()
+                .all(|selector| selector.matches(node))
     }
 
     /// Whoever owns a node can read what it is sent, so owning or sharing one earns no secret.
@@ -155,18 +220,28 @@ impl Rights<'_> {
         let is_shared = || self.shared.0.iter().any(|permit| permit.covers(node));
         has_secrets(self)
             && (owner == self.person.id
-                || is_shared() && self.access.rights(&Who::person(owner), 0).is_ok_and(|owner| has_secrets(&owner)))
+                || is_shared()
+                    && self
+                        .access
+                        .rights(&Who::person(owner), 0)
+                        .is_ok_and(|owner| has_secrets(&owner)))
     }
 }
 
-/// An owner who is no person here is an account that an admin has admitted by name, so the node is the fleet's.
+/// An owner who is no person here is an account that an admin has admitted by name, so the node is
+/// the fleet's.
 fn private_to(node: &Record) -> Option<&str> {
-    node.owner.as_ref().map(|owner| owner.id.as_str()).filter(|id| Id::Person.fits(id))
+    node.owner
+        .as_ref()
+        .map(|owner| owner.id.as_str())
+        .filter(|id| Id::Person.fits(id))
 }
 
 impl Permits<'_> {
     fn is_admin(&self) -> bool {
-        self.0.iter().any(|permit| permit.role == ADMIN && permit.of_holder.is_everything())
+        self.0
+            .iter()
+            .any(|permit| permit.role == ADMIN && permit.of_holder.is_everything())
     }
 
     fn read_audit(&self) -> bool {
@@ -181,7 +256,9 @@ impl Permits<'_> {
         self.0.iter().any(|permit| {
             let users = &permit.rule.users;
             permit.rule.classes.contains(&class.into())
-                && (users.is_empty() || !class.has_user() || user.is_none_or(|user| users.iter().any(|it| it == user)))
+                && (users.is_empty()
+                    || !class.has_user()
+                    || user.is_none_or(|user| users.iter().any(|it| it == user)))
                 && permit.covers(node)
         })
     }

@@ -16,12 +16,23 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
 
 fn reach(rng: &mut Rng) -> Option<Reach> {
     let selector = pick(rng, &["", "", "env=prod", "all,env!=prod", "kind=device"]).to_owned();
-    Some(Reach { selector, ..Reach::default() })
+    Some(Reach {
+        selector,
+        ..Reach::default()
+    })
 }
 
 fn node(rng: &mut Rng) -> Record {
-    let labels = |rng: &mut Rng| rng.bool().then(|| ("env".to_owned(), "prod".to_owned())).into_iter().collect();
-    let owner = rng.bool().then(|| Owner { id: pick(rng, &PEOPLE).to_owned(), name: String::new() });
+    let labels = |rng: &mut Rng| {
+        rng.bool()
+            .then(|| ("env".to_owned(), "prod".to_owned()))
+            .into_iter()
+            .collect()
+    };
+    let owner = rng.bool().then(|| Owner {
+        id: pick(rng, &PEOPLE).to_owned(),
+        name: String::new(),
+    });
     Record {
         id: "n_1".into(),
         public_key: Default::default(),
@@ -30,7 +41,10 @@ fn node(rng: &mut Rng) -> Record {
         admins_only: owner.is_none() && rng.u8(..4) == 0,
         owner,
         admin_labels: labels(rng),
-        facts: Facts { labels: labels(rng), ..Facts::default() },
+        facts: Facts {
+            labels: labels(rng),
+            ..Facts::default()
+        },
         ephemeral_ms: 0,
         last_seen_ms: 0,
         absence: Absence::None,
@@ -44,22 +58,54 @@ fn node(rng: &mut Rng) -> Record {
 fn access(rng: &mut Rng) -> Access {
     let mut access = Access::default().with_built_in_roles();
     let rule = |rng: &mut Rng| Rule {
-        classes: Class::ALL.into_iter().filter(|_| rng.bool()).map(Into::into).collect(),
+        classes: Class::ALL
+            .into_iter()
+            .filter(|_| rng.bool())
+            .map(Into::into)
+            .collect(),
         reach: reach(rng),
         users: rng.bool().then(|| "app".to_owned()).into_iter().collect(),
     };
-    access.roles.insert("custom".into(), Role { rules: vec![rule(rng), rule(rng)], ..Role::default() });
+    access.roles.insert(
+        "custom".into(),
+        Role {
+            rules: vec![rule(rng), rule(rng)],
+            ..Role::default()
+        },
+    );
     for id in PEOPLE.map(str::to_owned) {
         let groups = rng.bool().then(|| "ops".to_owned()).into_iter().collect();
-        access.people.insert(id.clone(), Person { id: id.clone(), name: id.clone(), groups, active: true });
-        let token =
-            Token { role: pick(rng, &ROLES).into(), reach: reach(rng), expires_unix_ms: 10, ..Token::default() };
+        access.people.insert(
+            id.clone(),
+            Person {
+                id: id.clone(),
+                name: id.clone(),
+                groups,
+                active: true,
+            },
+        );
+        let token = Token {
+            role: pick(rng, &ROLES).into(),
+            reach: reach(rng),
+            expires_unix_ms: 10,
+            ..Token::default()
+        };
         access.tokens.insert(id, token);
     }
     for number in 0..rng.u8(..6) {
         let holder = pick(rng, &[PEOPLE[0], PEOPLE[1], "group:ops"]).to_owned();
-        let shared_by = if rng.u8(..3) == 0 { PEOPLE[2].to_owned() } else { String::new() };
-        let grant = Grant { holder, role: pick(rng, &ROLES).into(), reach: reach(rng), shared_by, ..Grant::default() };
+        let shared_by = if rng.u8(..3) == 0 {
+            PEOPLE[2].to_owned()
+        } else {
+            String::new()
+        };
+        let grant = Grant {
+            holder,
+            role: pick(rng, &ROLES).into(),
+            reach: reach(rng),
+            shared_by,
+            ..Grant::default()
+        };
         access.grants.insert(number.to_string(), grant);
     }
     access
@@ -71,27 +117,62 @@ fn rights_never_exceed_their_source() {
     for seed in 0..3000 {
         let rng = &mut Rng::with_seed(seed);
         let (access, node, person) = (access(rng), node(rng), pick(rng, &PEOPLE));
-        let need = Need { user: pick(rng, &USERS).into(), ..Need::of(pick(rng, &Class::ALL)) };
-        let allows =
-            |who: &Who, node: &Record, now_ms| access.rights(who, now_ms).is_ok_and(|it| it.allows(node, &need));
-        let (own, token) = (Who::person(person), Who { token: person.into(), ..Who::person(person) });
+        let need = Need {
+            user: pick(rng, &USERS).into(),
+            ..Need::of(pick(rng, &Class::ALL))
+        };
+        let allows = |who: &Who, node: &Record, now_ms| {
+            access
+                .rights(who, now_ms)
+                .is_ok_and(|it| it.allows(node, &need))
+        };
+        let (own, token) = (
+            Who::person(person),
+            Who {
+                token: person.into(),
+                ..Who::person(person)
+            },
+        );
         let held: Vec<&Grant> = access.grants_of(&access.people[person]).collect();
-        let (shares, grants): (Vec<&Grant>, Vec<&Grant>) = held.iter().partition(|grant| !grant.shared_by.is_empty());
+        let (shares, grants): (Vec<&Grant>, Vec<&Grant>) =
+            held.iter().partition(|grant| !grant.shared_by.is_empty());
 
         assert!(!allows(&token, &node, 10), "seed {seed}: an expired token");
-        assert!(!allows(&token, &node, 0) || allows(&own, &node, 0), "seed {seed}: a token exceeds its creator");
-        let silent = Record { facts: Facts::default(), ..node.clone() };
-        assert_eq!(allows(&own, &node, 0), allows(&own, &silent, 0), "seed {seed}: a node's own labels count");
+        assert!(
+            !allows(&token, &node, 0) || allows(&own, &node, 0),
+            "seed {seed}: a token exceeds its creator"
+        );
+        let silent = Record {
+            facts: Facts::default(),
+            ..node.clone()
+        };
+        assert_eq!(
+            allows(&own, &node, 0),
+            allows(&own, &silent, 0),
+            "seed {seed}: a node's own labels count"
+        );
         if !allows(&own, &node, 0) {
             continue;
         }
         allowed_once += 1;
         assert!(!grants.is_empty(), "seed {seed}: rights without a role");
-        assert!(!node.admins_only || access.rights(&own, 0).unwrap().is_admin(), "seed {seed}: the relay's own node");
+        assert!(
+            !node.admins_only || access.rights(&own, 0).unwrap().is_admin(),
+            "seed {seed}: the relay's own node"
+        );
         let is_private = node.owner.as_ref().is_some_and(|owner| owner.id != person);
-        assert!(!is_private || !shares.is_empty(), "seed {seed}: another's private node");
+        assert!(
+            !is_private || !shares.is_empty(),
+            "seed {seed}: another's private node"
+        );
         let gives_secrets = |grant: &&Grant| [ADMIN, "custom"].contains(&grant.role.as_str());
-        assert!(need.class() != Class::Secrets || grants.iter().any(gives_secrets), "seed {seed}: unearned secrets");
+        assert!(
+            need.class() != Class::Secrets || grants.iter().any(gives_secrets),
+            "seed {seed}: unearned secrets"
+        );
     }
-    assert!(allowed_once > 300, "only {allowed_once} cases were allowed, so little was tested");
+    assert!(
+        allowed_once > 300,
+        "only {allowed_once} cases were allowed, so little was tested"
+    );
 }

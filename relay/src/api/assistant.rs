@@ -2,9 +2,9 @@
 
 use drover_assistant::{Actor, key_name};
 use drover_proto::v1::{
-    AdjustRequest, CheckProviderRequest, Conversation, ConversationList, ConversationNews, Empty, MemoryPage,
-    ModelProvider, Name, ProviderHealth, ProviderList, PullModelRequest, PullProgress, RespondRequest, SayRequest,
-    SetProviderRequest, assistant_server::Assistant,
+    AdjustRequest, CheckProviderRequest, Conversation, ConversationList, ConversationNews, Empty,
+    MemoryPage, ModelProvider, Name, ProviderHealth, ProviderList, PullModelRequest, PullProgress,
+    RespondRequest, SayRequest, SetProviderRequest, assistant_server::Assistant,
 };
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc;
@@ -32,38 +32,77 @@ impl Assistant for Api {
     type PullModelStream = BoxStream<PullProgress>;
 
     async fn start_conversation(&self, request: Request<Conversation>) -> Reply<Conversation> {
-        Ok(self.assistant.start(&actor(&request)?, request.into_inner()).await?.into())
+        Ok(self
+            .assistant
+            .start(&actor(&request)?, request.into_inner())
+            .await?
+            .into())
     }
 
     async fn list_conversations(&self, request: Request<Empty>) -> Reply<ConversationList> {
-        Ok(ConversationList { conversations: self.assistant.list(&actor(&request)?).await? }.into())
+        Ok(ConversationList {
+            conversations: self.assistant.list(&actor(&request)?).await?,
+        }
+        .into())
     }
 
-    async fn follow_conversation(&self, request: Request<Name>) -> Reply<Self::FollowConversationStream> {
+    async fn follow_conversation(
+        &self,
+        request: Request<Name>,
+    ) -> Reply<Self::FollowConversationStream> {
         let operator = Operator::of(&request)?;
-        self.hub.with(|state| operator.while_allowed(state, |_, _| true))??;
-        let news = self.assistant.follow(&actor_of(&operator), &request.get_ref().name).await?;
+        self.hub
+            .with(|state| operator.while_allowed(state, |_, _| true))??;
+        let news = self
+            .assistant
+            .follow(&actor_of(&operator), &request.get_ref().name)
+            .await?;
         Ok(tonic::Response::new(news.map(Ok).boxed()))
     }
 
     async fn say(&self, request: Request<SayRequest>) -> Reply<Empty> {
-        Ok(self.assistant.say(&actor(&request)?, request.into_inner()).await.map(|()| Empty {})?.into())
+        Ok(self
+            .assistant
+            .say(&actor(&request)?, request.into_inner())
+            .await
+            .map(|()| Empty {})?
+            .into())
     }
 
     async fn adjust(&self, request: Request<AdjustRequest>) -> Reply<Empty> {
-        Ok(self.assistant.adjust(&actor(&request)?, request.into_inner()).await.map(|()| Empty {})?.into())
+        Ok(self
+            .assistant
+            .adjust(&actor(&request)?, request.into_inner())
+            .await
+            .map(|()| Empty {})?
+            .into())
     }
 
     async fn respond(&self, request: Request<RespondRequest>) -> Reply<Empty> {
-        Ok(self.assistant.respond(&actor(&request)?, request.into_inner()).await.map(|()| Empty {})?.into())
+        Ok(self
+            .assistant
+            .respond(&actor(&request)?, request.into_inner())
+            .await
+            .map(|()| Empty {})?
+            .into())
     }
 
     async fn stop_answer(&self, request: Request<Name>) -> Reply<Empty> {
-        Ok(self.assistant.stop(&actor(&request)?, &request.get_ref().name).await.map(|()| Empty {})?.into())
+        Ok(self
+            .assistant
+            .stop(&actor(&request)?, &request.get_ref().name)
+            .await
+            .map(|()| Empty {})?
+            .into())
     }
 
     async fn delete_conversation(&self, request: Request<Name>) -> Reply<Empty> {
-        Ok(self.assistant.delete(&actor(&request)?, &request.get_ref().name).await.map(|()| Empty {})?.into())
+        Ok(self
+            .assistant
+            .delete(&actor(&request)?, &request.get_ref().name)
+            .await
+            .map(|()| Empty {})?
+            .into())
     }
 
     async fn list_providers(&self, request: Request<Empty>) -> Reply<ProviderList> {
@@ -72,43 +111,84 @@ impl Assistant for Api {
     }
 
     async fn set_provider(&self, request: Request<SetProviderRequest>) -> Reply<ProviderList> {
-        let (by, SetProviderRequest { provider, key }) = (actor_of(&Admin::of(&request)?), request.into_inner());
-        let given = ModelProvider { key_in_vault: !key.is_empty(), ..provider.unwrap_or_default() };
+        let (by, SetProviderRequest { provider, key }) =
+            (actor_of(&Admin::of(&request)?), request.into_inner());
+        let given = ModelProvider {
+            key_in_vault: !key.is_empty(),
+            ..provider.unwrap_or_default()
+        };
         let provider = self.assistant.merged_provider(given).await?;
         if !key.is_empty() || !provider.key_in_vault {
-            let (name, key) = (key_name(&provider.name), Some(key).filter(|key| !key.is_empty()));
-            self.hub.change(|state| state.keep_provider_key(&by.name, &name, key)).await?;
+            let (name, key) = (
+                key_name(&provider.name),
+                Some(key).filter(|key| !key.is_empty()),
+            );
+            self.hub
+                .change(|state| state.keep_provider_key(&by.name, &name, key))
+                .await?;
         }
         Ok(self.assistant.set_provider(&by, provider).await?.into())
     }
 
     async fn delete_provider(&self, request: Request<Name>) -> Reply<ProviderList> {
         let by = actor_of(&Admin::of(&request)?);
-        let gone = self.assistant.delete_provider(&by, &request.get_ref().name).await?;
-        self.hub.change(|state| state.keep_provider_key(&by.name, &key_name(&gone.name), None)).await?;
-        Ok(ProviderList { providers: vec![gone], warnings: Vec::new() }.into())
+        let gone = self
+            .assistant
+            .delete_provider(&by, &request.get_ref().name)
+            .await?;
+        self.hub
+            .change(|state| state.keep_provider_key(&by.name, &key_name(&gone.name), None))
+            .await?;
+        Ok(ProviderList {
+            providers: vec![gone],
+            warnings: Vec::new(),
+        }
+        .into())
     }
 
-    async fn check_provider(&self, request: Request<CheckProviderRequest>) -> Reply<ProviderHealth> {
+    async fn check_provider(
+        &self,
+        request: Request<CheckProviderRequest>,
+    ) -> Reply<ProviderHealth> {
         Operator::of(&request)?;
-        Ok(self.assistant.check_provider(request.get_ref()).await?.into())
+        Ok(self
+            .assistant
+            .check_provider(request.get_ref())
+            .await?
+            .into())
     }
 
     async fn pull_model(&self, request: Request<PullModelRequest>) -> Reply<Self::PullModelStream> {
         let (operator, request) = (Admin::of(&request)?, request.into_inner());
-        self.hub.with(|state| operator.while_allowed(state, |_, rights| rights.is_admin()))??;
+        self.hub
+            .with(|state| operator.while_allowed(state, |_, rights| rights.is_admin()))??;
         let (assistant, (tell, told)) = (self.assistant.clone(), mpsc::channel(8));
-        let pulling = async move { assistant.pull(&request, move |progress| drop(tell.try_send(Ok(progress)))).await };
-        let failure =
-            pulling.map(|pulled| stream::iter(pulled.err().map(|problem| Err(problem.into())))).flatten_stream();
-        Ok(tonic::Response::new(stream::select(ReceiverStream::new(told), failure).boxed()))
+        let pulling = async move {
+            assistant
+                .pull(&request, move |progress| drop(tell.try_send(Ok(progress))))
+                .await
+        };
+        let failure = pulling
+            .map(|pulled| stream::iter(pulled.err().map(|problem| Err(problem.into()))))
+            .flatten_stream();
+        Ok(tonic::Response::new(
+            stream::select(ReceiverStream::new(told), failure).boxed(),
+        ))
     }
 
     async fn read_memory(&self, request: Request<MemoryPage>) -> Reply<MemoryPage> {
-        Ok(self.assistant.read_memory(&actor(&request)?, request.get_ref()).await?.into())
+        Ok(self
+            .assistant
+            .read_memory(&actor(&request)?, request.get_ref())
+            .await?
+            .into())
     }
 
     async fn write_memory(&self, request: Request<MemoryPage>) -> Reply<MemoryPage> {
-        Ok(self.assistant.write_memory(&actor(&request)?, request.get_ref()).await?.into())
+        Ok(self
+            .assistant
+            .write_memory(&actor(&request)?, request.get_ref())
+            .await?
+            .into())
     }
 }

@@ -8,7 +8,9 @@ use drover_proto::{
     code, ids,
     limits::{ADMISSION_TIMEOUT, LINK_SILENCE, MAX_CAPACITY},
     link_transcript, names,
-    v1::{Challenge, Empty, Facts, Hello, Kind, NodeFrame, Problem, node_frame::Frame, relay_frame},
+    v1::{
+        Challenge, Empty, Facts, Hello, Kind, NodeFrame, Problem, node_frame::Frame, relay_frame,
+    },
 };
 use drover_transport::{Peer, Stranger};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -38,8 +40,14 @@ impl Api {
         stranger: Option<Stranger>,
         grace: Duration,
     ) {
-        let admitted = timeout(ADMISSION_TIMEOUT, Box::pin(self.admit(&mut incoming, &outbox, peer))).await;
-        let mut session = match admitted.unwrap_or_else(|_| Err(Status::deadline_exceeded("no hello came in time"))) {
+        let admitted = timeout(
+            ADMISSION_TIMEOUT,
+            Box::pin(self.admit(&mut incoming, &outbox, peer)),
+        )
+        .await;
+        let mut session = match admitted
+            .unwrap_or_else(|_| Err(Status::deadline_exceeded("no hello came in time")))
+        {
             Ok(session) => session,
             Err(status) => {
                 tracing::info!(
@@ -51,37 +59,79 @@ impl Api {
             }
         };
         stranger.iter().for_each(Stranger::recognise);
-        let ended = outbox.ended.run_until_cancelled(self.converse(&mut session, &mut incoming, &outbox)).await;
-        let absence = ended.unwrap_or(Ok(Absence::Broken)).unwrap_or_else(|status| {
-            outbox.close(status);
-            Absence::Broken
-        });
-        drop(self.hub.with(|state| state.unlink(&session.link, absence, grace)));
+        let ended = outbox
+            .ended
+            .run_until_cancelled(self.converse(&mut session, &mut incoming, &outbox))
+            .await;
+        let absence = ended
+            .unwrap_or(Ok(Absence::Broken))
+            .unwrap_or_else(|status| {
+                outbox.close(status);
+                Absence::Broken
+            });
+        drop(
+            self.hub
+                .with(|state| state.unlink(&session.link, absence, grace)),
+        );
     }
 
-    async fn admit(&self, incoming: &mut Streaming<NodeFrame>, outbox: &Outbox, peer: Peer) -> Result<Session, Status> {
-        let challenge =
-            Challenge { relay_id: self.inviter.face.relay_id.clone(), nonce: ids::random::<32>().to_vec().into() };
+    async fn admit(
+        &self,
+        incoming: &mut Streaming<NodeFrame>,
+        outbox: &Outbox,
+        peer: Peer,
+    ) -> Result<Session, Status> {
+        let challenge = Challenge {
+            relay_id: self.inviter.face.relay_id.clone(),
+            nonce: ids::random::<32>().to_vec().into(),
+        };
         outbox.send(relay_frame::Frame::Challenge(challenge.clone()));
-        let Some(NodeFrame { frame: Some(Frame::Hello(hello)) }) = incoming.message().await? else {
+        let Some(NodeFrame {
+            frame: Some(Frame::Hello(hello)),
+        }) = incoming.message().await?
+        else {
             return Err(refusal(Problem::invalid("a link starts with a hello")));
         };
         let hello = check_hello(hello, &challenge).map_err(refusal)?;
         let ticket = match hello.ticket.as_str() {
             "" => None,
-            ticket => Some(self.authority.check_ticket(ticket, &hello.public_key).await?),
+            ticket => Some(
+                self.authority
+                    .check_ticket(ticket, &hello.public_key)
+                    .await?,
+            ),
         };
-        let lease = ticket.as_ref().map(|ticket| (ticket.person_id.clone(), Instant::now() + ticket.remaining));
-        let applicant =
-            Applicant { hello, peer, ticket, outbox: outbox.clone(), bearings: self.inviter.face.bearings.subscribe() };
+        let lease = ticket
+            .as_ref()
+            .map(|ticket| (ticket.person_id.clone(), Instant::now() + ticket.remaining));
+        let applicant = Applicant {
+            hello,
+            peer,
+            ticket,
+            outbox: outbox.clone(),
+            bearings: self.inviter.face.bearings.subscribe(),
+        };
 
         // A relay that cannot write its store just now has not turned the node away.
-        let turned_away =
-            |problem: Problem| if problem.code == code::UNREACHABLE { problem.into() } else { refusal(problem) };
+        let turned_away = |problem: Problem| {
+            if problem.code == code::UNREACHABLE {
+                problem.into()
+            } else {
+                refusal(problem)
+            }
+        };
         let link = self.hub.admit(&applicant).await.map_err(turned_away)?;
         let name = names::coerce(&applicant.hello.name);
-        tracing::info!("{name} linked from {} over {}", peer.address.ip(), peer.transport.name());
-        Ok(Session { link, public_key: Bytes::copy_from_slice(&applicant.hello.public_key), ticket: lease })
+        tracing::info!(
+            "{name} linked from {} over {}",
+            peer.address.ip(),
+            peer.transport.name()
+        );
+        Ok(Session {
+            link,
+            public_key: Bytes::copy_from_slice(&applicant.hello.public_key),
+            ticket: lease,
+        })
     }
 
     async fn converse(
@@ -92,12 +142,21 @@ impl Api {
     ) -> Result<Absence, Status> {
         loop {
             let silence = Instant::now() + LINK_SILENCE;
-            let deadline = session.ticket.as_ref().map_or(silence, |(_, expires)| silence.min(*expires));
+            let deadline = session
+                .ticket
+                .as_ref()
+                .map_or(silence, |(_, expires)| silence.min(*expires));
             // A stream that is never idle would never let the timeout fire.
-            let heard = timeout_at(deadline, incoming.message()).await.ok().filter(|_| Instant::now() < deadline);
-            let heard =
-                heard.ok_or_else(|| Status::deadline_exceeded("the node went silent, or its ticket ran out"))?;
-            let Some(NodeFrame { frame }) = heard? else { return Ok(Absence::Broken) };
+            let heard = timeout_at(deadline, incoming.message())
+                .await
+                .ok()
+                .filter(|_| Instant::now() < deadline);
+            let heard = heard.ok_or_else(|| {
+                Status::deadline_exceeded("the node went silent, or its ticket ran out")
+            })?;
+            let Some(NodeFrame { frame }) = heard? else {
+                return Ok(Absence::Broken);
+            };
             let link = &session.link;
             match frame {
                 Some(Frame::Status(status)) => {
@@ -105,16 +164,27 @@ impl Api {
                     self.hub.with(|state| state.heard(link, status))?;
                 }
                 Some(Frame::Progress(progress)) => {
-                    let (attempt, phase) =
-                        (progress.attempt.unwrap_or_default(), progress.phase.chars().take(MAX_PHASE_CHARS).collect());
-                    self.hub.with(|state| state.dispatcher.progress(&link.node, &attempt, phase))?;
+                    let (attempt, phase) = (
+                        progress.attempt.unwrap_or_default(),
+                        progress.phase.chars().take(MAX_PHASE_CHARS).collect(),
+                    );
+                    self.hub
+                        .with(|state| state.dispatcher.progress(&link.node, &attempt, phase))?;
                 }
                 Some(Frame::Finished(finished)) => self.finished(link, finished)?,
-                Some(Frame::ProbeAnswer(number)) => self.hub.with(|state| state.probe_answered(link, number))?,
+                Some(Frame::ProbeAnswer(number)) => {
+                    self.hub.with(|state| state.probe_answered(link, number))?
+                }
                 Some(Frame::Ticket(ticket)) => Box::pin(self.renew(session, &ticket)).await?,
-                Some(Frame::LanNotes(notes)) => self.hub.with(|state| state.take_notes(link, notes.notes))?,
+                Some(Frame::LanNotes(notes)) => {
+                    self.hub.with(|state| state.take_notes(link, notes.notes))?
+                }
                 Some(Frame::Farewell(farewell)) => {
-                    return Ok(if farewell.stopped { Absence::Stopped } else { Absence::Exited });
+                    return Ok(if farewell.stopped {
+                        Absence::Stopped
+                    } else {
+                        Absence::Exited
+                    });
                 }
                 Some(Frame::Hello(_)) | None => {}
             }
@@ -122,12 +192,23 @@ impl Api {
     }
 
     async fn renew(&self, session: &mut Session, ticket: &str) -> Result<(), Problem> {
-        let ticket = self.authority.check_ticket(ticket, &session.public_key).await?;
-        let Some((_, expires)) = session.ticket.as_mut().filter(|(person, _)| *person == ticket.person_id) else {
-            return Err(Problem::new(code::NOT_ALLOWED, "the ticket is not from this node's owner"));
+        let ticket = self
+            .authority
+            .check_ticket(ticket, &session.public_key)
+            .await?;
+        let Some((_, expires)) = session
+            .ticket
+            .as_mut()
+            .filter(|(person, _)| *person == ticket.person_id)
+        else {
+            return Err(Problem::new(
+                code::NOT_ALLOWED,
+                "the ticket is not from this node's owner",
+            ));
         };
         *expires = Instant::now() + ticket.remaining;
-        self.hub.with(|state| state.ticket_renewed(&session.link, ticket.sign_in))
+        self.hub
+            .with(|state| state.ticket_renewed(&session.link, ticket.sign_in))
     }
 }
 
@@ -139,15 +220,23 @@ fn refusal(problem: Problem) -> Status {
 /// Checks the signature, and fits what the node says of itself to what the relay will show.
 fn check_hello(hello: Hello, challenge: &Challenge) -> Result<Hello, Problem> {
     // The library would also take the same key in DER, which would make it two nodes.
-    let key = Some(&hello.public_key).filter(|key| key.len() == 32).map(|key| UnparsedPublicKey::new(&ED25519, key));
-    if key.is_none_or(|key| key.verify(&link_transcript(challenge, &hello.host), &hello.signature).is_err()) {
+    let key = Some(&hello.public_key)
+        .filter(|key| key.len() == 32)
+        .map(|key| UnparsedPublicKey::new(&ED25519, key));
+    if key.is_none_or(|key| {
+        key.verify(&link_transcript(challenge, &hello.host), &hello.signature)
+            .is_err()
+    }) {
         return Err(Problem::new(
             code::NOT_ALLOWED,
             "the node's signature does not fit its key and this link's challenge",
         ));
     }
     if hello.kind() == Kind::Unspecified {
-        return Err(Problem::new(code::UNSUPPORTED, "the relay does not know this kind of node; upgrade the relay"));
+        return Err(Problem::new(
+            code::UNSUPPORTED,
+            "the relay does not know this kind of node; upgrade the relay",
+        ));
     }
     let facts = hello.facts.unwrap_or_default();
     let facts = Facts {
@@ -158,5 +247,8 @@ fn check_hello(hello: Hello, challenge: &Challenge) -> Result<Hello, Problem> {
         capacity: facts.capacity.clamp(1, MAX_CAPACITY),
         ..facts
     };
-    Ok(Hello { facts: Some(facts), ..hello })
+    Ok(Hello {
+        facts: Some(facts),
+        ..hello
+    })
 }

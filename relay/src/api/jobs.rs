@@ -12,8 +12,8 @@ use drover_proto::{
     selector::Candidate,
     time::{millis, rough},
     v1::{
-        AttemptId, Body, Class, Consent, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome, Problem, SubmitRequest,
-        WatchRequest,
+        AttemptId, Body, Class, Consent, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome,
+        Problem, SubmitRequest, WatchRequest,
     },
 };
 use prost::Message;
@@ -48,17 +48,26 @@ impl Api {
         mut request: SubmitRequest,
     ) -> Result<BoxStream<JobEvent>, Problem> {
         let (call, change) = if request.body.len() > MAX_INLINE_BODY_BYTES {
-            // On a thread that serves, so much work would hold up other calls, and a leader's renewal of its lease.
+            // On a thread that serves, so much work would hold up other calls, and a leader's
+            // renewal of its lease.
             let request = request.clone();
-            spawn_blocking(move || check(&request)).await.map_err(|error| Problem::new("failed", error))??
+            spawn_blocking(move || check(&request))
+                .await
+                .map_err(|error| Problem::new("failed", error))??
         } else {
             check(&request)?
         };
         let operator = operator.before_submitting(&self.store, &call).await?;
-        // A model's own consent counts for nothing. The gate takes this back wherever a person is to be asked.
+        // A model's own consent counts for nothing. The gate takes this back wherever a person is
+        // to be asked.
         if let Some(model) = operator.who().model.as_ref().filter(|_| call.is_change()) {
-            let allow_protected = model.runs_unasked(Class::Protected) && !model.denies(Class::Protected);
-            request.consent = Some(Consent { approve: true, allow_protected, ..request.consent.unwrap_or_default() });
+            let allow_protected =
+                model.runs_unasked(Class::Protected) && !model.denies(Class::Protected);
+            request.consent = Some(Consent {
+                approve: true,
+                allow_protected,
+                ..request.consent.unwrap_or_default()
+            });
         }
         let changes = self.hub.watch_job(&request.job);
         let _claim = Claim::new(self, &request.job)?;
@@ -71,15 +80,22 @@ impl Api {
             mandate.who == *operator.who() && job.body == Body::decode(request.body.clone()).ok()
         };
         if !earlier.as_ref().is_none_or(is_same) {
-            return Err(Problem::invalid("another job has this id; choose a new one"));
+            return Err(Problem::invalid(
+                "another job has this id; choose a new one",
+            ));
         }
         let has_private_parts = secrets::reads_cookies(&call) || call.flag("raw");
-        let mailbox = has_private_parts.then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
+        let mailbox =
+            has_private_parts.then(|| self.hub.with(|state| state.passing.mailbox(&request.job)));
         let sight = match earlier {
             Some(_) => self.sight(&operator, &request.job).await?,
             None => {
-                let sight = self.start(&operator, &request, &call, change.as_ref()).await?;
-                operator.after_submitting(&self.store, &request.job, &call).await?;
+                let sight = self
+                    .start(&operator, &request, &call, change.as_ref())
+                    .await?;
+                operator
+                    .after_submitting(&self.store, &request.job, &call)
+                    .await?;
                 sight
             }
         };
@@ -94,24 +110,44 @@ impl Api {
         call: &Call,
         change: Option<&Change>,
     ) -> Result<Sight, Problem> {
-        let choice = self.choose(operator, &request.selector, Some(call.operation.kind)).await?;
+        let choice = self
+            .choose(operator, &request.selector, Some(call.operation.kind))
+            .await?;
         let devices = match change.map(|change| change.verify_from.as_deref().unwrap_or("all")) {
             Some(selector) => Some(self.choose(operator, selector, Some(Kind::Device)).await?),
             None => None,
         };
-        let (change, needs) = (change.zip(devices.as_ref()), self.needs(request, call).await?);
-        let start = |state: &mut State| try_start(state, operator, (request, call), &needs, &choice, change);
+        let (change, needs) = (
+            change.zip(devices.as_ref()),
+            self.needs(request, call).await?,
+        );
+        let start = |state: &mut State| {
+            try_start(state, operator, (request, call), &needs, &choice, change)
+        };
         self.once_free(request.wait_online_ms, start).await
     }
 
     /// Undoing a change runs its commands again, or their inverses.
     async fn needs(&self, request: &SubmitRequest, call: &Call) -> Result<Vec<Need>, Problem> {
         let mut needs = access::needs(call);
-        let is_protected = request.consent.is_some_and(|consent| consent.allow_protected && !consent.dry_run);
+        let is_protected = request
+            .consent
+            .is_some_and(|consent| consent.allow_protected && !consent.dry_run);
         needs.extend(is_protected.then(|| Need::of(Class::Protected)));
         for job in access::reverted_jobs(call) {
-            match self.store.job(job).await.map_err(unreadable)?.filter(|(_, earlier)| !earlier.needs.is_empty()) {
-                Some((_, earlier)) => needs.extend(earlier.needs.into_iter().filter(|it| it.class() == Class::Command)),
+            match self
+                .store
+                .job(job)
+                .await
+                .map_err(unreadable)?
+                .filter(|(_, earlier)| !earlier.needs.is_empty())
+            {
+                Some((_, earlier)) => needs.extend(
+                    earlier
+                        .needs
+                        .into_iter()
+                        .filter(|it| it.class() == Class::Command),
+                ),
                 None => needs.push(Need::controlling(Class::Command, "")),
             }
         }
@@ -125,14 +161,25 @@ impl Api {
         operator: &Operator,
         request: &LeaseRequest,
     ) -> Result<crate::hub::Granted, Problem> {
-        if !(1..=millis(MAX_LEASE)).contains(&request.duration_ms) || request.wait_ms > millis(MAX_LEASE) {
-            return Err(Problem::invalid(format!("a lease lasts, and is waited for, at most {}", rough(MAX_LEASE))));
+        if !(1..=millis(MAX_LEASE)).contains(&request.duration_ms)
+            || request.wait_ms > millis(MAX_LEASE)
+        {
+            return Err(Problem::invalid(format!(
+                "a lease lasts, and is waited for, at most {}",
+                rough(MAX_LEASE)
+            )));
         }
-        let choice = self.choose(operator, &request.selector, Some(Kind::Device)).await?;
-        self.once_free(request.wait_ms, |state| state.lease(operator.caller(), &choice, request)).await
+        let choice = self
+            .choose(operator, &request.selector, Some(Kind::Device))
+            .await?;
+        self.once_free(request.wait_ms, |state| {
+            state.lease(operator.caller(), &choice, request)
+        })
+        .await
     }
 
-    /// Makes a change that needs a ready node as soon as there is one, and waits until it is stored.
+    /// Makes a change that needs a ready node as soon as there is one, and waits until it is
+    /// stored.
     async fn once_free<T>(
         &self,
         wait_ms: u64,
@@ -142,7 +189,9 @@ impl Api {
         let deadline = Instant::now() + patience;
         let mut fleet = self.hub.watch_fleet();
         loop {
-            let taken = self.hub.with(|state| Ok(take(state)?.map(|taken| (taken, state.once_stored()))));
+            let taken = self
+                .hub
+                .with(|state| Ok(take(state)?.map(|taken| (taken, state.once_stored()))));
             if let Some((taken, stored)) = taken.flatten()? {
                 return stored.await.map(|()| taken);
             }
@@ -159,17 +208,27 @@ impl Api {
 
     pub(super) async fn cancel_job(&self, operator: &Operator, id: &str) -> Result<(), Problem> {
         // One that has finished is still open on a node that was lost.
-        let may_see = self.sight(operator, id).await.is_ok_and(|sight| sight.is_whole || operator.is_admin());
+        let may_see = self
+            .sight(operator, id)
+            .await
+            .is_ok_and(|sight| sight.is_whole || operator.is_admin());
         let cancel = self.hub.change(|state| {
             state.check_control(operator, id, true)?;
             let was_open = state.rollouts.abort(id, &mut state.dispatcher)
                 || (state.open_jobs.contains_key(id) || may_see)
-                    && state.dispatcher.cancel(&AttemptId { job: id.to_owned(), step: 0 });
+                    && state.dispatcher.cancel(&AttemptId {
+                        job: id.to_owned(),
+                        step: 0,
+                    });
             if was_open {
                 state.audit(operator.name(), "cancel", id, String::new());
             } else if Id::Job.fits(id) {
-                state.withdrawn.retain(|_, until_ms| *until_ms > state.now_ms);
-                state.withdrawn.insert(id.to_owned(), state.now_ms + millis(WITHDRAWN_FOR));
+                state
+                    .withdrawn
+                    .retain(|_, until_ms| *until_ms > state.now_ms);
+                state
+                    .withdrawn
+                    .insert(id.to_owned(), state.now_ms + millis(WITHDRAWN_FOR));
             }
             Ok(was_open)
         });
@@ -179,8 +238,16 @@ impl Api {
         Ok(())
     }
 
-    pub(super) async fn decide_job(&self, operator: &Operator, decision: &Decision) -> Result<(), Problem> {
-        if self.hub.change(|state| Ok(state.decide(operator, decision))).await?? {
+    pub(super) async fn decide_job(
+        &self,
+        operator: &Operator,
+        decision: &Decision,
+    ) -> Result<(), Problem> {
+        if self
+            .hub
+            .change(|state| Ok(state.decide(operator, decision)))
+            .await??
+        {
             return Ok(());
         }
         let job = self.sight(operator, &decision.job).await?.job;
@@ -207,7 +274,14 @@ impl Api {
         }
         mask_job(&*self.hub.job_masker()?, &mut sight.job);
         self.while_seen(operator, &sight)?;
-        Ok(events(self, sight, changes, request.after, request.snapshot, None))
+        Ok(events(
+            self,
+            sight,
+            changes,
+            request.after,
+            request.snapshot,
+            None,
+        ))
     }
 }
 
@@ -217,13 +291,21 @@ fn check(request: &SubmitRequest) -> Result<(Call, Option<Change>), Problem> {
             "a job's id is `j_` and 12 random characters of Crockford's base 32, in lower case",
         ));
     }
-    if request.wait_online_ms > millis(MAX_DURATION) || request.pace.is_some_and(|pace| pace.batch_percent > 100) {
+    if request.wait_online_ms > millis(MAX_DURATION)
+        || request.pace.is_some_and(|pace| pace.batch_percent > 100)
+    {
         return Err(Problem::invalid(format!(
             "a job can wait at most {}, and a batch be at most 100%",
             rough(MAX_DURATION)
         )));
     }
-    if request.secrets.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_SESSION_BYTES {
+    if request
+        .secrets
+        .iter()
+        .map(|(name, value)| name.len() + value.len())
+        .sum::<usize>()
+        > MAX_SESSION_BYTES
+    {
         return Err(Problem::invalid(format!(
             "a job's cookie values may have {} KiB in all; split it",
             MAX_SESSION_BYTES >> 10
@@ -231,7 +313,9 @@ fn check(request: &SubmitRequest) -> Result<(Call, Option<Change>), Problem> {
     }
     let call = Call::decode(&request.body)?;
     if request.consent.is_some_and(|consent| consent.dry_run) && !call.is_change() {
-        return Err(Problem::invalid("only a change has a preview; nothing was run"));
+        return Err(Problem::invalid(
+            "only a change has a preview; nothing was run",
+        ));
     }
     let change = call.is_change().then(|| Change::parse(&call)).transpose()?;
     Ok((call, change))
@@ -247,21 +331,33 @@ fn try_start(
     change: Option<(&Change, &Choice)>,
 ) -> Result<Option<Sight>, Problem> {
     if state.guard.is_closing {
-        return Err(Problem::new("closing", "the relay is shutting down, so nothing was started"));
+        return Err(Problem::new(
+            "closing",
+            "the relay is shutting down, so nothing was started",
+        ));
     }
     if state.withdrawn.contains_key(&request.job) {
-        return Err(Problem::new("cancelled", "the job was cancelled before it was accepted"));
+        return Err(Problem::new(
+            "cancelled",
+            "the job was cancelled before it was accepted",
+        ));
     }
-    let (mut nodes, mut warnings) =
-        if request.any { state.select_allowed(choice, needs) } else { state.select(choice) }?;
+    let (mut nodes, mut warnings) = if request.any {
+        state.select_allowed(choice, needs)
+    } else {
+        state.select(choice)
+    }?;
     if request.any {
-        let is_browsing_model = operator.who().model.is_some() && call.operation.kind == Kind::Device;
+        let is_browsing_model =
+            operator.who().model.is_some() && call.operation.kind == Kind::Device;
         let leased = if is_browsing_model {
             state.device_for_model(&nodes, operator)
         } else {
             state.own_lease(&nodes, operator.caller())
         };
-        let Some(node) = leased.or_else(|| state.pick_ready(&nodes, call.operation.kind, call.mutates())) else {
+        let Some(node) =
+            leased.or_else(|| state.pick_ready(&nodes, call.operation.kind, call.mutates()))
+        else {
             return Ok(None);
         };
         nodes = vec![node];
@@ -273,21 +369,34 @@ fn try_start(
         )));
     }
     if nodes.len() > 1 && call.serves_one() {
-        let why = format!("`{}` serves one node, and {} match; name one", call.operation.name, nodes.len());
+        let why = format!(
+            "`{}` serves one node, and {} match; name one",
+            call.operation.name,
+            nodes.len()
+        );
         return Err(Problem::invalid(why));
     }
     if nodes.len() > MAX_FOLLOWED && call.flag("follow") {
-        let why =
-            format!("--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector", nodes.len());
+        let why = format!(
+            "--follow serves at most {MAX_FOLLOWED} nodes, and {} match; narrow the selector",
+            nodes.len()
+        );
         return Err(Problem::invalid(why));
     }
     state.check_room(operator.who(), nodes.len())?;
-    let mut rollout =
-        change.map(|(change, devices)| state.plan_rollout(request, change, devices, &mut warnings)).transpose()?;
-    let verifiers = rollout.iter().flat_map(|rollout| rollout.devices.keys().cloned()).collect();
+    let mut rollout = change
+        .map(|(change, devices)| state.plan_rollout(request, change, devices, &mut warnings))
+        .transpose()?;
+    let verifiers = rollout
+        .iter()
+        .flat_map(|rollout| rollout.devices.keys().cloned())
+        .collect();
     let authorised = operator.authorise(state, (request, call), needs, &nodes, verifiers)?;
     let mandate = authorised.mandate().clone();
-    if let Some(consent) = rollout.as_mut().and_then(|rollout| rollout.consent.as_mut()) {
+    if let Some(consent) = rollout
+        .as_mut()
+        .and_then(|rollout| rollout.consent.as_mut())
+    {
         consent.approve &= mandate.review.is_none();
     }
     let job = Job {
@@ -302,7 +411,12 @@ fn try_start(
         warnings,
         ..Job::default()
     };
-    let seen = Arc::new(nodes.iter().map(|node| (node.id().to_owned(), Outcome::Waiting)).collect());
+    let seen = Arc::new(
+        nodes
+            .iter()
+            .map(|node| (node.id().to_owned(), Outcome::Waiting))
+            .collect(),
+    );
     let refusals = state.lease_refusals(&nodes, operator);
     // Also while the job waits for a person, so that the model's next call goes to the same device.
     if mandate.sandboxed {
@@ -310,13 +424,22 @@ fn try_start(
         state.lease_for_model(operator, &ids);
     }
     if !request.secrets.is_empty() && change.is_none() {
-        state.passing.secrets.insert(request.job.clone(), request.secrets.clone());
+        state
+            .passing
+            .secrets
+            .insert(request.job.clone(), request.secrets.clone());
     }
     match change.zip(rollout) {
         Some(((change, _), rollout)) => state.start_rollout(authorised, change, rollout)?,
         None => state.start_job(authorised, refusals),
     }
-    Ok(Some(Sight { job, mandate, nodes: seen, is_whole: true, undone_by: BTreeMap::new() }))
+    Ok(Some(Sight {
+        job,
+        mandate,
+        nodes: seen,
+        is_whole: true,
+        undone_by: BTreeMap::new(),
+    }))
 }
 
 /// Keeps two submissions of one id from both finding it unused.
@@ -324,7 +447,10 @@ struct Claim<'a>(&'a Api, &'a str);
 
 impl<'a> Claim<'a> {
     fn new(api: &'a Api, job: &'a str) -> Result<Self, Problem> {
-        let claimed = api.submitting.lock().is_ok_and(|mut ids| ids.insert(job.to_owned()));
+        let claimed = api
+            .submitting
+            .lock()
+            .is_ok_and(|mut ids| ids.insert(job.to_owned()));
         claimed
             .then(|| Self(api, job))
             .ok_or_else(|| Problem::new(code::UNREACHABLE, "this job is being submitted already"))

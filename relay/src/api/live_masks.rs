@@ -9,7 +9,8 @@ use tonic::{Status, codegen::BoxStream};
 
 use crate::hub::Hub;
 
-/// Stdout or stderr. What is held back when a pipe breaks is not lost, since its reader asks for that again.
+/// Stdout or stderr. What is held back when a pipe breaks is not lost, since its reader asks for
+/// that again.
 #[derive(Default)]
 struct Output {
     /// `None` until the first bytes have come.
@@ -31,7 +32,10 @@ impl Output {
             self.passed = data.offset;
         }
         self.received = data.offset.saturating_add(data.bytes.len() as u64);
-        let covered = self.cover.get_or_insert_with(|| Cover::new(data.offset > 0)).push(masker, &data.bytes);
+        let covered = self
+            .cover
+            .get_or_insert_with(|| Cover::new(data.offset > 0))
+            .push(masker, &data.bytes);
         pieces.extend(self.pass(covered));
         pieces
     }
@@ -44,7 +48,10 @@ impl Output {
     fn pass(&mut self, bytes: Vec<u8>) -> Option<Data> {
         let offset = self.passed;
         self.passed = offset.saturating_add(bytes.len() as u64);
-        (!bytes.is_empty()).then(|| Data { offset, bytes: bytes.into() })
+        (!bytes.is_empty()).then(|| Data {
+            offset,
+            bytes: bytes.into(),
+        })
     }
 }
 
@@ -53,10 +60,21 @@ pub(super) fn cover(hub: Hub, from_node: BoxStream<PipeDown>) -> BoxStream<PipeD
     let mut cover_frame = move |frame: PipeDown| -> Result<Vec<Frame>, Status> {
         let masker = hub.masker()?;
         Ok(match frame.frame {
-            Some(Frame::Stdout(data)) => stdout.push(&masker, &data).into_iter().map(Frame::Stdout).collect(),
-            Some(Frame::Stderr(data)) => stderr.push(&masker, &data).into_iter().map(Frame::Stderr).collect(),
+            Some(Frame::Stdout(data)) => stdout
+                .push(&masker, &data)
+                .into_iter()
+                .map(Frame::Stdout)
+                .collect(),
+            Some(Frame::Stderr(data)) => stderr
+                .push(&masker, &data)
+                .into_iter()
+                .map(Frame::Stderr)
+                .collect(),
             Some(end @ Frame::End(_)) => {
-                let rest = [stdout.finish(&masker).map(Frame::Stdout), stderr.finish(&masker).map(Frame::Stderr)];
+                let rest = [
+                    stdout.finish(&masker).map(Frame::Stdout),
+                    stderr.finish(&masker).map(Frame::Stderr),
+                ];
                 rest.into_iter().flatten().chain([end]).collect()
             }
             other => other.into_iter().collect(),
@@ -64,7 +82,10 @@ pub(super) fn cover(hub: Hub, from_node: BoxStream<PipeDown>) -> BoxStream<PipeD
     };
     Box::pin(from_node.flat_map(move |frame| {
         stream::iter(match frame.and_then(&mut cover_frame) {
-            Ok(frames) => frames.into_iter().map(|frame| Ok(PipeDown { frame: Some(frame) })).collect(),
+            Ok(frames) => frames
+                .into_iter()
+                .map(|frame| Ok(PipeDown { frame: Some(frame) }))
+                .collect(),
             Err(status) => vec![Err(status)],
         })
     }))

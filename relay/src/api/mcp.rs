@@ -35,7 +35,9 @@ struct Wishes {
 }
 
 pub(super) fn router(api: Api) -> Router {
-    let routes = Router::new().route(MCP_PATH, any(serve)).route(RESOURCE_METADATA, get(metadata));
+    let routes = Router::new()
+        .route(MCP_PATH, any(serve))
+        .route(RESOURCE_METADATA, get(metadata));
     drover_console::only_for_own_pages(routes.with_state(api.clone()), &api.console.origins)
 }
 
@@ -56,15 +58,35 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
         }
         let narrowing = Narrowing {
             selectors: wishes.nodes.into_iter().collect(),
-            origins: wishes.origins.iter().flat_map(|list| list.split(',')).map(String::from).collect(),
+            origins: wishes
+                .origins
+                .iter()
+                .flat_map(|list| list.split(','))
+                .map(String::from)
+                .collect(),
             max_nodes: wishes.max_nodes.unwrap_or(0),
             ..Narrowing::widest()
         };
-        let bearer = head.headers.get(header::AUTHORIZATION).cloned().map(|value| (header::AUTHORIZATION, value));
-        let line = api.inward.signed(Some(narrowing.checked()?), move |call| call.headers_mut().extend(bearer.clone()));
-        let toolbox =
-            Toolbox::new(Fleet(line), Defaults { device: wishes.device, ..Defaults::default() }, Some(origin.clone()));
-        Ok::<_, Problem>(Server { toolbox, lists_all: wishes.tools.as_deref() == Some("all") })
+        let bearer = head
+            .headers
+            .get(header::AUTHORIZATION)
+            .cloned()
+            .map(|value| (header::AUTHORIZATION, value));
+        let line = api.inward.signed(Some(narrowing.checked()?), move |call| {
+            call.headers_mut().extend(bearer.clone())
+        });
+        let toolbox = Toolbox::new(
+            Fleet(line),
+            Defaults {
+                device: wishes.device,
+                ..Defaults::default()
+            },
+            Some(origin.clone()),
+        );
+        Ok::<_, Problem>(Server {
+            toolbox,
+            lists_all: wishes.tools.as_deref() == Some("all"),
+        })
     };
     match server.await {
         Ok(server) => server.answer(Request::from_parts(head, body), false).await,
@@ -79,10 +101,18 @@ fn refusal(problem: &Problem, origin: &str) -> Response {
         code::UNREACHABLE => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,
     };
-    let mut response =
-        (status, Json(json!({"error": problem.code, "error_description": problem.message}))).into_response();
-    let challenge = HeaderValue::try_from(format!("Bearer resource_metadata=\"{origin}{RESOURCE_METADATA}\"")).ok();
+    let mut response = (
+        status,
+        Json(json!({"error": problem.code, "error_description": problem.message})),
+    )
+        .into_response();
+    let challenge = HeaderValue::try_from(format!(
+        "Bearer resource_metadata=\"{origin}{RESOURCE_METADATA}\""
+    ))
+    .ok();
     let challenge = challenge.filter(|_| status == StatusCode::UNAUTHORIZED);
-    response.headers_mut().extend(challenge.map(|challenge| (header::WWW_AUTHENTICATE, challenge)));
+    response
+        .headers_mut()
+        .extend(challenge.map(|challenge| (header::WWW_AUTHENTICATE, challenge)));
     response
 }

@@ -1,4 +1,5 @@
-//! What the relay serves. Only sign-in, programs and the console's files are open; operators need a token, and nodes a key.
+//! What the relay serves. Only sign-in, programs and the console's files are open; operators need a
+//! token, and nodes a key.
 
 mod access;
 mod assistant;
@@ -30,17 +31,17 @@ use drover_proto::{
     code,
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{
-        Problem, access_server::AccessServer, assistant_server::AssistantServer, link_server::LinkServer,
-        operator_server::OperatorServer, people_server::PeopleServer, plans_server::PlansServer,
-        streams_server::StreamsServer,
+        Problem, access_server::AccessServer, assistant_server::AssistantServer,
+        link_server::LinkServer, operator_server::OperatorServer, people_server::PeopleServer,
+        plans_server::PlansServer, streams_server::StreamsServer,
     },
 };
 
 use prost::Message;
 
 use crate::{
-    console, core::Common, gate, hub::Hub, invites::Inviter, inward::Inward, releases::Releases, store::Store,
-    vault::Keeper,
+    console, core::Common, gate, hub::Hub, invites::Inviter, inward::Inward, releases::Releases,
+    store::Store, vault::Keeper,
 };
 
 #[derive(Clone)]
@@ -99,25 +100,41 @@ pub(crate) fn router(
     let operators = Router::new()
         .route_service(
             "/drover.v1.Operator/{method}",
-            OperatorServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
+            OperatorServer::new(api.clone())
+                .max_decoding_message_size(MAX_CHANGE_BYTES + MAX_FRAME_BYTES),
         )
         .route_service("/drover.v1.Access/{method}", AccessServer::new(api.clone()))
-        .route_service("/drover.v1.Assistant/{method}", AssistantServer::new(api.clone()))
+        .route_service(
+            "/drover.v1.Assistant/{method}",
+            AssistantServer::new(api.clone()),
+        )
         .route_service("/drover.v1.People/{method}", PeopleServer::new(api.clone()))
         .route_service(
             "/drover.v1.Plans/{method}",
             PlansServer::new(api.clone()).max_decoding_message_size(MAX_CHANGE_BYTES),
         )
-        .route_service("/drover.v1.Streams/{method}", StreamsServer::new(api.clone()))
-        .route_layer(middleware::from_fn_with_state((authority.clone(), api.hub.clone()), gate::authenticate));
+        .route_service(
+            "/drover.v1.Streams/{method}",
+            StreamsServer::new(api.clone()),
+        )
+        .route_layer(middleware::from_fn_with_state(
+            (authority.clone(), api.hub.clone()),
+            gate::authenticate,
+        ));
     api.inward.api.get_or_init(|| operators.clone());
     let bearings = common.face.bearings.subscribe();
     drover_console::router(operators.clone(), &api.console.origins)
         .merge(operators)
         .merge(mcp::router(api.clone()))
         .merge(common.releases.clone().routes())
-        .route("/bearings", get(async move || bearings.borrow().encode_to_vec()))
-        .route_service("/drover.v1.Link/{method}", LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES))
+        .route(
+            "/bearings",
+            get(async move || bearings.borrow().encode_to_vec()),
+        )
+        .route_service(
+            "/drover.v1.Link/{method}",
+            LinkServer::new(api).max_decoding_message_size(MAX_FRAME_BYTES),
+        )
         .merge(authority.routes())
 }
 

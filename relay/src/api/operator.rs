@@ -8,11 +8,13 @@ use drover_proto::{
     selector::Candidate,
     time::millis,
     v1::{
-        AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation, InviteList,
-        InviteRequest, JobEvent, JobList, Kind, LabelRequest, LeaseRequest, ListJobsRequest, ListNodesRequest,
-        MatchRequest, Matches, Name, News, NodeList, Person, PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest,
-        RevokeRequest, RotateRequest, SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest,
-        SubmitRequest, Ticket, TicketRequest, VaultRequest, VaultState, WatchRequest, operator_server,
+        AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation,
+        InviteList, InviteRequest, JobEvent, JobList, Kind, LabelRequest, LeaseRequest,
+        ListJobsRequest, ListNodesRequest, MatchRequest, Matches, Name, News, NodeList, Person,
+        PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest, RevokeRequest, RotateRequest,
+        SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest,
+        SubmitRequest, Ticket, TicketRequest, VaultRequest, VaultState, WatchRequest,
+        operator_server,
     },
 };
 use drover_transport::Peer;
@@ -38,30 +40,62 @@ impl operator_server::Operator for Api {
     async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
         let operator = Operator::any(&request)?;
         let [local_console, public_console] = self.consoles(&request).map(String::from);
-        Ok(Person { local_console, public_console, ..self.hub.with(|state| state.describe_operator(&operator))? }
-            .into())
+        Ok(Person {
+            local_console,
+            public_console,
+            ..self.hub.with(|state| state.describe_operator(&operator))?
+        }
+        .into())
     }
 
     async fn set_password(&self, request: Request<SetPasswordRequest>) -> Reply<Empty> {
-        let from = request.extensions().get::<Peer>().map(|peer| peer.address.ip());
-        self.authority.set_password(Operator::in_person(&request)?.caller(), request.get_ref(), from).await?;
+        let from = request
+            .extensions()
+            .get::<Peer>()
+            .map(|peer| peer.address.ip());
+        self.authority
+            .set_password(
+                Operator::in_person(&request)?.caller(),
+                request.get_ref(),
+                from,
+            )
+            .await?;
         Ok(Empty {}.into())
     }
 
     async fn issue_ticket(&self, request: Request<TicketRequest>) -> Reply<Ticket> {
-        let ticket = self.authority.issue_ticket(&gate::caller(&request)?, &request.get_ref().public_key)?;
-        Ok(Ticket { ticket, expires_in_s: TICKET_LIFETIME.as_secs() as u32 }.into())
+        let ticket = self
+            .authority
+            .issue_ticket(&gate::caller(&request)?, &request.get_ref().public_key)?;
+        Ok(Ticket {
+            ticket,
+            expires_in_s: TICKET_LIFETIME.as_secs() as u32,
+        }
+        .into())
     }
 
     async fn open_console(&self, request: Request<Empty>) -> Reply<ConsoleLink> {
-        let code = self.authority.issue_link(Operator::in_person(&request)?.caller()).await?;
-        let [local, public] = self.consoles(&request).map(|url| console::link(&url, &code));
-        Ok(ConsoleLink { local, public, expires_in_ms: millis(LINK_LIFETIME) }.into())
+        let code = self
+            .authority
+            .issue_link(Operator::in_person(&request)?.caller())
+            .await?;
+        let [local, public] = self
+            .consoles(&request)
+            .map(|url| console::link(&url, &code));
+        Ok(ConsoleLink {
+            local,
+            public,
+            expires_in_ms: millis(LINK_LIFETIME),
+        }
+        .into())
     }
 
     async fn describe(&self, request: Request<Empty>) -> Reply<Catalogue> {
         Operator::of(&request)?;
-        Ok(Catalogue { json: operations::catalogue().to_string() }.into())
+        Ok(Catalogue {
+            json: operations::catalogue().to_string(),
+        }
+        .into())
     }
 
     async fn follow(&self, request: Request<Empty>) -> Reply<Self::FollowStream> {
@@ -70,7 +104,9 @@ impl operator_server::Operator for Api {
 
     async fn match_nodes(&self, request: Request<MatchRequest>) -> Reply<Matches> {
         let kind = Some(request.get_ref().kind()).filter(|kind| *kind != Kind::Unspecified);
-        let choice = self.choose(&Operator::of(&request)?, &request.get_ref().selector, kind).await?;
+        let choice = self
+            .choose(&Operator::of(&request)?, &request.get_ref().selector, kind)
+            .await?;
         let (ids, warnings) = match self.hub.with(|state| selected(state, &choice))? {
             Err(problem) if problem.code == code::NO_MATCH => Default::default(),
             found => found?,
@@ -81,9 +117,16 @@ impl operator_server::Operator for Api {
     async fn invite(&self, request: Request<InviteRequest>) -> Reply<Invitation> {
         let operator = Admin::or_token(&request)?;
         let url = self.entrance(&request);
-        let (secret, invite) = self.inviter.invite(Some(&operator), request.into_inner()).await?;
+        let (secret, invite) = self
+            .inviter
+            .invite(Some(&operator), request.into_inner())
+            .await?;
         let token = self.inviter.wrap(&secret, &url).to_string();
-        let install = self.releases.install_line(&url, &token).await.unwrap_or_default();
+        let install = self
+            .releases
+            .install_line(&url, &token)
+            .await
+            .unwrap_or_default();
         Ok(Invitation {
             token,
             relay_url: url.to_string(),
@@ -101,18 +144,33 @@ impl operator_server::Operator for Api {
 
     async fn revoke_invite(&self, request: Request<Name>) -> Reply<InviteList> {
         let admin = Admin::or_token(&request)?;
-        Ok(self.hub.change(|state| state.revoke_invite(admin.name(), &request.get_ref().name)).await?.into())
+        Ok(self
+            .hub
+            .change(|state| state.revoke_invite(admin.name(), &request.get_ref().name))
+            .await?
+            .into())
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<NodeList> {
-        let choice = self.choose(&Operator::of(&request)?, &request.get_ref().selector, None).await?;
-        Ok(self.hub.with(|state| selected(state, &choice).map(|(ids, warnings)| list(state, &ids, warnings)))??.into())
+        let choice = self
+            .choose(&Operator::of(&request)?, &request.get_ref().selector, None)
+            .await?;
+        Ok(self
+            .hub
+            .with(|state| {
+                selected(state, &choice).map(|(ids, warnings)| list(state, &ids, warnings))
+            })??
+            .into())
     }
 
     async fn label(&self, request: Request<LabelRequest>) -> Reply<NodeList> {
-        Operator::any(&request)?.note_concern(Concern::Nodes(request.get_ref().selector.clone(), None));
+        Operator::any(&request)?
+            .note_concern(Concern::Nodes(request.get_ref().selector.clone(), None));
         let (operator, request) = (Admin::or_token(&request)?, request.into_inner());
-        let (choice, set) = (self.choose(&operator, &request.selector, None).await?, names::check_labels(request.set)?);
+        let (choice, set) = (
+            self.choose(&operator, &request.selector, None).await?,
+            names::check_labels(request.set)?,
+        );
         let change = self.hub.change(|state| {
             let (ids, warnings) = selected(state, &choice)?;
             state.label(operator.name(), &ids, &set, &request.remove)?;
@@ -123,7 +181,8 @@ impl operator_server::Operator for Api {
 
     async fn rename(&self, request: Request<RenameRequest>) -> Reply<NodeList> {
         Operator::any(&request)?.note_concern(Concern::Nodes(request.get_ref().node.clone(), None));
-        let (operator, RenameRequest { node, name }) = (Admin::or_token(&request)?, request.into_inner());
+        let (operator, RenameRequest { node, name }) =
+            (Admin::or_token(&request)?, request.into_inner());
         let change = self.hub.change(|state| {
             let missing = || {
                 Problem::new(
@@ -140,11 +199,17 @@ impl operator_server::Operator for Api {
 
     async fn revoke(&self, request: Request<RevokeRequest>) -> Reply<NodeList> {
         let operator = Operator::of(&request)?;
-        let choice = self.choose(&operator, &request.get_ref().selector, None).await?;
+        let choice = self
+            .choose(&operator, &request.get_ref().selector, None)
+            .await?;
         let change = self.hub.change(|state| {
             let (ids, warnings) = selected(state, &choice)?;
             let owner_of = |id: &String| Some(Who::person(&state.record(id)?.owner.as_ref()?.id));
-            if !operator.is_admin() && !ids.iter().all(|id| owner_of(id).as_ref() == Some(operator.who())) {
+            if !operator.is_admin()
+                && !ids
+                    .iter()
+                    .all(|id| owner_of(id).as_ref() == Some(operator.who()))
+            {
                 let why = "only an admin may revoke a node, unless it links by your own sign-in";
                 return Err(Problem::new(code::NOT_ALLOWED, why));
             }
@@ -156,13 +221,21 @@ impl operator_server::Operator for Api {
     }
 
     async fn lease(&self, request: Request<LeaseRequest>) -> Reply<NodeList> {
-        let granted = self.lease_device(&Operator::of(&request)?, request.get_ref()).await?;
-        Ok(self.hub.with(|state| list(state, &[granted.node], granted.warnings))?.into())
+        let granted = self
+            .lease_device(&Operator::of(&request)?, request.get_ref())
+            .await?;
+        Ok(self
+            .hub
+            .with(|state| list(state, &[granted.node], granted.warnings))?
+            .into())
     }
 
     async fn release(&self, request: Request<ReleaseRequest>) -> Reply<NodeList> {
-        let (operator, ReleaseRequest { selector, force }) = (Operator::of(&request)?, request.into_inner());
-        let choice = self.choose(&operator, &selector, Some(Kind::Device)).await?;
+        let (operator, ReleaseRequest { selector, force }) =
+            (Operator::of(&request)?, request.into_inner());
+        let choice = self
+            .choose(&operator, &selector, Some(Kind::Device))
+            .await?;
         let change = self.hub.change(|state| {
             let ids = state.release(&operator, &choice, force)?;
             Ok(list(state, &ids, Vec::new()))
@@ -171,73 +244,128 @@ impl operator_server::Operator for Api {
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Self::SubmitStream> {
-        Ok(self.submit_job(Operator::of(&request)?, request.into_inner()).await?.into())
+        Ok(self
+            .submit_job(Operator::of(&request)?, request.into_inner())
+            .await?
+            .into())
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        Ok(self.watch_job(&Operator::of(&request)?, request.into_inner()).await?.into())
+        Ok(self
+            .watch_job(&Operator::of(&request)?, request.into_inner())
+            .await?
+            .into())
     }
 
     async fn cancel(&self, request: Request<CancelRequest>) -> Reply<Empty> {
-        self.cancel_job(&Operator::of(&request)?, &request.get_ref().job).await?;
+        self.cancel_job(&Operator::of(&request)?, &request.get_ref().job)
+            .await?;
         Ok(Empty {}.into())
     }
 
     async fn decide(&self, request: Request<Decision>) -> Reply<Empty> {
-        self.decide_job(&Operator::of(&request)?, request.get_ref()).await?;
+        self.decide_job(&Operator::of(&request)?, request.get_ref())
+            .await?;
         Ok(Empty {}.into())
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<JobList> {
-        Ok(self.jobs_in_sight(&Operator::of(&request)?, request.into_inner()).await?.into())
+        Ok(self
+            .jobs_in_sight(&Operator::of(&request)?, request.into_inner())
+            .await?
+            .into())
     }
 
     async fn pipe(&self, request: Request<Streaming<PipeUp>>) -> Reply<Self::PipeStream> {
         let operator = Operator::of(&request)?;
-        let [job, node] = [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
+        let [job, node] =
+            [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
         let mandate = self.may_attach(&operator, &job, &node).await?;
-        let output = self.pipes.open(&self.hub, &node, AttemptId { job, step: 0 }, request.into_inner()).await?;
+        let output = self
+            .pipes
+            .open(
+                &self.hub,
+                &node,
+                AttemptId { job, step: 0 },
+                request.into_inner(),
+            )
+            .await?;
         // A command that takes input is a raw one, whose output a mask would corrupt.
-        Ok(if mandate.interactive { output } else { super::live_masks::cover(self.hub.clone(), output) }.into())
+        Ok(if mandate.interactive {
+            output
+        } else {
+            super::live_masks::cover(self.hub.clone(), output)
+        }
+        .into())
     }
 
     async fn set_secret(&self, request: Request<SetSecretRequest>) -> Reply<SecretList> {
         let operator = Operator::of(&request)?;
-        Ok(self.hub.change(|state| state.set_secret(&operator, request.into_inner())).await?.into())
+        Ok(self
+            .hub
+            .change(|state| state.set_secret(&operator, request.into_inner()))
+            .await?
+            .into())
     }
 
     async fn list_secrets(&self, request: Request<Empty>) -> Reply<SecretList> {
         let operator = Operator::of(&request)?;
-        Ok(self.hub.with(|state| state.list_secrets(&operator, |_| true))??.into())
+        Ok(self
+            .hub
+            .with(|state| state.list_secrets(&operator, |_| true))??
+            .into())
     }
 
     async fn reveal_secret(&self, request: Request<SecretRequest>) -> Reply<SecretValue> {
         let operator = Operator::of(&request)?;
-        let value = self.hub.change(|state| state.reveal_secret(&operator, request.get_ref())).await?;
+        let value = self
+            .hub
+            .change(|state| state.reveal_secret(&operator, request.get_ref()))
+            .await?;
         Ok(SecretValue { value }.into())
     }
 
     async fn delete_secret(&self, request: Request<SecretRequest>) -> Reply<SecretList> {
         let operator = Operator::of(&request)?;
-        Ok(self.hub.change(|state| state.delete_secret(&operator, request.get_ref())).await?.into())
+        Ok(self
+            .hub
+            .change(|state| state.delete_secret(&operator, request.get_ref()))
+            .await?
+            .into())
     }
 
     async fn vault(&self, request: Request<VaultRequest>) -> Reply<VaultState> {
-        Ok(self.keeper.obey(Admin::or_token(&request)?.name(), request.into_inner().order).await?.into())
+        Ok(self
+            .keeper
+            .obey(
+                Admin::or_token(&request)?.name(),
+                request.into_inner().order,
+            )
+            .await?
+            .into())
     }
 
     async fn rotate(&self, request: Request<RotateRequest>) -> Reply<Bearings> {
-        Ok(self.rotate_key(Admin::or_token(&request)?.name(), request.get_ref().key()).await?.into())
+        Ok(self
+            .rotate_key(Admin::or_token(&request)?.name(), request.get_ref().key())
+            .await?
+            .into())
     }
 }
 
 /// Ids and warnings.
 fn selected(state: &State, choice: &Choice) -> Result<(Vec<String>, Vec<String>), Problem> {
     let (views, warnings) = state.select(choice)?;
-    Ok((views.iter().map(|view| view.id().to_owned()).collect(), warnings))
+    Ok((
+        views.iter().map(|view| view.id().to_owned()).collect(),
+        warnings,
+    ))
 }
 
 fn list(state: &State, ids: &[String], warnings: Vec<String>) -> NodeList {
     let members = ids.iter().filter_map(|id| state.registry.get(id));
-    NodeList { nodes: members.map(|member| state.describe_node(member)).collect(), warnings }
+    NodeList {
+        nodes: members.map(|member| state.describe_node(member)).collect(),
+        warnings,
+    }
 }

@@ -1,4 +1,5 @@
-//! Joins an operator's pipe to a node's. The relay buffers nothing: each side's flow control reaches the other.
+//! Joins an operator's pipe to a node's. The relay buffers nothing: each side's flow control
+//! reaches the other.
 
 use std::{
     collections::BTreeMap,
@@ -48,7 +49,9 @@ impl<Up: Upward> Default for Pipes<Up> {
 
 impl<Up: Upward> Pipes<Up> {
     fn waiting(&self) -> MutexGuard<'_, BTreeMap<(String, u64), Waiting<Up>>> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.0
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
     pub(super) async fn open(
@@ -58,11 +61,22 @@ impl<Up: Upward> Pipes<Up> {
         attempt: AttemptId,
         from_operator: impl Stream<Item = Result<Up, Status>> + Send + 'static,
     ) -> Result<BoxStream<Up::Down>, Problem> {
-        let (pipe, (to_operator, answered)) = (u64::from_ne_bytes(ids::random()), oneshot::channel());
-        self.waiting().retain(|_, waiting| !waiting.to_operator.is_closed());
+        let (pipe, (to_operator, answered)) =
+            (u64::from_ne_bytes(ids::random()), oneshot::channel());
         self.waiting()
-            .insert((node.to_owned(), pipe), Waiting { from_operator: until_broken(from_operator), to_operator });
-        let request = OpenPipe { attempt: Some(attempt), pipe, flow: Up::IS_FLOW };
+            .retain(|_, waiting| !waiting.to_operator.is_closed());
+        self.waiting().insert(
+            (node.to_owned(), pipe),
+            Waiting {
+                from_operator: until_broken(from_operator),
+                to_operator,
+            },
+        );
+        let request = OpenPipe {
+            attempt: Some(attempt),
+            pipe,
+            flow: Up::IS_FLOW,
+        };
         if hub.with(|state| state.send(node, Frame::OpenPipe(request)))?
             && let Ok(Ok(from_node)) = timeout(LINK_SILENCE, answered).await
         {
@@ -78,13 +92,20 @@ impl<Up: Upward> Pipes<Up> {
         from_node: Streaming<Up::Down>,
     ) -> Result<BoxStream<Up>, Problem> {
         let waiting = self.waiting().remove(&(node.to_owned(), number));
-        let joined = waiting
-            .and_then(|waiting| waiting.to_operator.send(until_broken(from_node)).ok().map(|()| waiting.from_operator));
+        let joined = waiting.and_then(|waiting| {
+            waiting
+                .to_operator
+                .send(until_broken(from_node))
+                .ok()
+                .map(|()| waiting.from_operator)
+        });
         joined.ok_or_else(|| Problem::new(code::NO_MATCH, "nobody is waiting for this pipe"))
     }
 }
 
 /// One side's error must not reach the other as if it were the relay's.
-fn until_broken<T: 'static>(frames: impl Stream<Item = Result<T, Status>> + Send + 'static) -> BoxStream<T> {
+fn until_broken<T: 'static>(
+    frames: impl Stream<Item = Result<T, Status>> + Send + 'static,
+) -> BoxStream<T> {
     Box::pin(frames.take_while(Result::is_ok))
 }

@@ -32,11 +32,23 @@ impl Api {
     /// A job that is wholly out of sight is answered like one that does not exist.
     pub(super) async fn sight(&self, operator: &Operator, id: &str) -> Result<Sight, Problem> {
         operator.note_concern(Concern::Job(id.to_owned()));
-        let (job, mandate) = self.store.job(id).await.map_err(unreadable)?.ok_or_else(|| no_such_job(id))?;
-        self.narrow(operator, job, mandate).await?.ok_or_else(|| no_such_job(id))
+        let (job, mandate) = self
+            .store
+            .job(id)
+            .await
+            .map_err(unreadable)?
+            .ok_or_else(|| no_such_job(id))?;
+        self.narrow(operator, job, mandate)
+            .await?
+            .ok_or_else(|| no_such_job(id))
     }
 
-    async fn narrow(&self, operator: &Operator, mut job: Job, mandate: Mandate) -> Result<Option<Sight>, Problem> {
+    async fn narrow(
+        &self,
+        operator: &Operator,
+        mut job: Job,
+        mandate: Mandate,
+    ) -> Result<Option<Sight>, Problem> {
         let mut nodes = self.store.outcomes(&job.id).await.map_err(unreadable)?;
         let seen = self.hub.with(|state| {
             let rights = state.rights(operator.who())?;
@@ -55,7 +67,13 @@ impl Api {
         let mut undone_by = self.undone_by(&job).await?;
         undone_by.retain(|node, _| nodes.contains_key(node));
         job.undone_by = count_nodes(&undone_by);
-        Ok((!nodes.is_empty()).then(|| Sight { job, mandate, nodes: Arc::new(nodes), is_whole, undone_by }))
+        Ok((!nodes.is_empty()).then(|| Sight {
+            job,
+            mandate,
+            nodes: Arc::new(nodes),
+            is_whole,
+            undone_by,
+        }))
     }
 
     async fn undone_by(&self, job: &Job) -> Result<BTreeMap<String, String>, Problem> {
@@ -67,10 +85,16 @@ impl Api {
 
     /// Ends the call when any of what it shows goes out of sight.
     pub(super) fn while_seen(&self, operator: &Operator, sight: &Sight) -> Result<(), Problem> {
-        let (who, mandate, nodes) = (operator.who().clone(), sight.mandate.clone(), sight.nodes.clone());
+        let (who, mandate, nodes) = (
+            operator.who().clone(),
+            sight.mandate.clone(),
+            sight.nodes.clone(),
+        );
         let held = self.hub.with(|state| {
             operator.while_allowed(state, move |state, rights| {
-                nodes.keys().all(|node| state.sees_work(&who, rights, &mandate, node))
+                nodes
+                    .keys()
+                    .all(|node| state.sees_work(&who, rights, &mandate, node))
             })
         });
         held.flatten()
@@ -82,23 +106,34 @@ impl Api {
         request: ListJobsRequest,
     ) -> Result<JobList, Problem> {
         if !(1..=MAX_LISTED_JOBS).contains(&request.limit) {
-            return Err(Problem::invalid(format!("ask for 1 to {MAX_LISTED_JOBS} jobs")));
+            return Err(Problem::invalid(format!(
+                "ask for 1 to {MAX_LISTED_JOBS} jobs"
+            )));
         }
         let (mut list, mut searched, mut last) = (JobList::default(), 0, None);
         let masker = self.hub.job_masker()?;
         while searched < MAX_SEARCHED_JOBS {
-            let size = if searched == 0 { request.limit } else { MAX_LISTED_JOBS };
-            let page = self.store.jobs(&request, last.as_ref(), size).await.map_err(unreadable)?;
+            let size = if searched == 0 {
+                request.limit
+            } else {
+                MAX_LISTED_JOBS
+            };
+            let page = self
+                .store
+                .jobs(&request, last.as_ref(), size)
+                .await
+                .map_err(unreadable)?;
             let is_last = page.len() < size as usize;
             (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
             for (mut job, mandate) in page {
-                let is_theirs_to_approve =
-                    operator.who().acts_for(&mandate.who) || mandate.is_agreed(job.rollout.as_ref());
+                let is_theirs_to_approve = operator.who().acts_for(&mandate.who)
+                    || mandate.is_agreed(job.rollout.as_ref());
                 if request.pending && !is_theirs_to_approve {
                     continue;
                 }
                 mask_job(&masker, &mut job);
-                list.jobs.extend(self.listed(operator, job, mandate, &request.node).await?);
+                list.jobs
+                    .extend(self.listed(operator, job, mandate, &request.node).await?);
                 if list.jobs.len() == request.limit as usize {
                     return Ok(list);
                 }
@@ -107,8 +142,9 @@ impl Api {
                 return Ok(list);
             }
         }
-        list.warnings
-            .push(format!("only the newest {MAX_SEARCHED_JOBS} jobs were searched for those that you may see"));
+        list.warnings.push(format!(
+            "only the newest {MAX_SEARCHED_JOBS} jobs were searched for those that you may see"
+        ));
         Ok(list)
     }
 
@@ -121,15 +157,29 @@ impl Api {
         node: &str,
     ) -> Result<Option<Job>, Problem> {
         if operator.is_admin() && mandate.fleet_only && !job.outcomes.is_empty() {
-            return Ok(Some(Job { undone_by: count_nodes(&self.undone_by(&job).await?), ..job }));
+            return Ok(Some(Job {
+                undone_by: count_nodes(&self.undone_by(&job).await?),
+                ..job
+            }));
         }
-        let sight = self.narrow(operator, Job { outcomes: BTreeMap::new(), ..job }, mandate).await?;
-        Ok(sight.filter(|sight| node.is_empty() || sight.nodes.contains_key(node)).map(
-            |Sight { mut job, nodes, .. }| {
-                nodes.values().for_each(|outcome| *job.outcomes.entry(outcome.name().to_owned()).or_default() += 1);
+        let sight = self
+            .narrow(
+                operator,
+                Job {
+                    outcomes: BTreeMap::new(),
+                    ..job
+                },
+                mandate,
+            )
+            .await?;
+        Ok(sight
+            .filter(|sight| node.is_empty() || sight.nodes.contains_key(node))
+            .map(|Sight { mut job, nodes, .. }| {
+                nodes.values().for_each(|outcome| {
+                    *job.outcomes.entry(outcome.name().to_owned()).or_default() += 1
+                });
                 job
-            },
-        ))
+            }))
     }
 
     /// `kind` is the kind of node that the operation suits.
@@ -147,13 +197,22 @@ impl Api {
         Ok(choice)
     }
 
-    /// The job's mandate, if the operator may be joined to its live bytes on that node. If so, the call lasts
-    /// only while that holds. What takes input belongs to its submitter alone.
-    pub(super) async fn may_attach(&self, operator: &Operator, job: &str, node: &str) -> Result<Mandate, Problem> {
+    /// The job's mandate, if the operator may be joined to its live bytes on that node. If so, the
+    /// call lasts only while that holds. What takes input belongs to its submitter alone.
+    pub(super) async fn may_attach(
+        &self,
+        operator: &Operator,
+        job: &str,
+        node: &str,
+    ) -> Result<Mandate, Problem> {
         operator.note_concern(Concern::Job(job.to_owned()));
         let (who, node) = (operator.who().clone(), node.to_owned());
         let open = |state: &mut crate::hub::State| {
-            state.open_jobs.get(job).filter(|job| job.nodes.contains_key(&node)).map(|job| job.mandate.clone())
+            state
+                .open_jobs
+                .get(job)
+                .filter(|job| job.nodes.contains_key(&node))
+                .map(|job| job.mandate.clone())
         };
         let mandate = match self.hub.with(open)? {
             Some(mandate) => mandate,
@@ -164,10 +223,15 @@ impl Api {
                 return Err(no_such_job(job));
             }
             if mandate.interactive && !who.acts_for(&mandate.who) {
-                return Err(Problem::new(code::NOT_ALLOWED, "only whoever started it can be joined to this job"));
+                return Err(Problem::new(
+                    code::NOT_ALLOWED,
+                    "only whoever started it can be joined to this job",
+                ));
             }
             let mandate = mandate.clone();
-            operator.while_allowed(state, move |state, rights| state.sees_work(&who, rights, &mandate, &node))
+            operator.while_allowed(state, move |state, rights| {
+                state.sees_work(&who, rights, &mandate, &node)
+            })
         });
         held.flatten().map(|()| mandate)
     }
@@ -176,7 +240,10 @@ impl Api {
     pub(super) async fn may_replay(&self, operator: &Operator, job: &str) -> Result<Job, Problem> {
         let sight = self.sight(operator, job).await?;
         if !operator.is_admin() && !operator.who().acts_for(&sight.mandate.who) {
-            return Err(Problem::new(code::NOT_ALLOWED, "only an admin can replay somebody else's shell"));
+            return Err(Problem::new(
+                code::NOT_ALLOWED,
+                "only an admin can replay somebody else's shell",
+            ));
         }
         self.while_seen(operator, &sight).map(|()| sight.job)
     }

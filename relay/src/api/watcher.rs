@@ -44,7 +44,13 @@ struct Watcher {
 
 pub(super) fn events(
     api: &Api,
-    Sight { mut job, mandate, nodes, undone_by, .. }: Sight,
+    Sight {
+        mut job,
+        mandate,
+        nodes,
+        undone_by,
+        ..
+    }: Sight,
     changes: watch::Receiver<()>,
     after: u64,
     snapshot: bool,
@@ -57,7 +63,10 @@ pub(super) fn events(
         hub: api.hub.clone(),
         store: api.store.clone(),
         job: job.id.clone(),
-        is_on_servers: job.body.as_ref().is_none_or(|body| browser::find(&body.operation).is_none()),
+        is_on_servers: job
+            .body
+            .as_ref()
+            .is_none_or(|body| browser::find(&body.operation).is_none()),
         is_raw: mandate.interactive,
         nodes,
         undone_by,
@@ -74,7 +83,9 @@ pub(super) fn events(
     let results = stream::try_unfold(watcher, async |mut watcher| {
         Ok::<_, Status>(watcher.next().await?.map(|event| (event, watcher)))
     });
-    let all = stream::iter([Ok(Event::Job(job))]).chain(results).chain(stream::iter([Ok(Event::End(Empty {}))]));
+    let all = stream::iter([Ok(Event::Job(job))])
+        .chain(results)
+        .chain(stream::iter([Ok(Event::End(Empty {}))]));
     Box::pin(all.map(|event| event.map(|event| JobEvent { event: Some(event) })))
 }
 
@@ -91,30 +102,56 @@ impl Watcher {
                 return Ok(None);
             }
             if self.caught_up {
-                self.changes.changed().await.map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
+                self.changes
+                    .changed()
+                    .await
+                    .map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
             }
             self.changes.mark_unchanged();
             // Read first, so that it is never ahead of the results.
-            let rollout =
-                if self.shown.is_some() { self.store.rollout(&self.job).await.map_err(unreadable)? } else { None };
-            let Page { mut results, more, finished } =
-                self.store.page(&self.job, self.after).await.map_err(unreadable)?;
-            let finished = rollout.as_ref().map_or(finished, |rollout| rollout.stage() == Stage::Done);
+            let rollout = if self.shown.is_some() {
+                self.store.rollout(&self.job).await.map_err(unreadable)?
+            } else {
+                None
+            };
+            let Page {
+                mut results,
+                more,
+                finished,
+            } = self
+                .store
+                .page(&self.job, self.after)
+                .await
+                .map_err(unreadable)?;
+            let finished = rollout
+                .as_ref()
+                .map_or(finished, |rollout| rollout.stage() == Stage::Done);
             self.due = rollout.filter(|rollout| Some(rollout) != self.shown.as_ref());
             (self.caught_up, self.finished) = (!more, self.finished || finished);
             self.after = results.last().map_or(self.after, |last| last.sequence);
             results.retain(|result| self.nodes.contains_key(&result.node_id));
             for result in &mut results {
-                result.undone_by = self.undone_by.get(&result.node_id).cloned().unwrap_or_default();
+                result.undone_by = self
+                    .undone_by
+                    .get(&result.node_id)
+                    .cloned()
+                    .unwrap_or_default();
             }
             // A value may have become a secret since the result was stored.
             if self.is_on_servers && !results.is_empty() {
                 let masker = self.hub.masker()?;
-                for report in results.iter_mut().filter_map(|result| result.report.as_mut()) {
+                for report in results
+                    .iter_mut()
+                    .filter_map(|result| result.report.as_mut())
+                {
                     mask_report(Some(&masker), report, self.is_raw);
                 }
             }
-            self.mailbox.iter().for_each(|mailbox| results.iter_mut().for_each(|result| mailbox.complete(result)));
+            self.mailbox.iter().for_each(|mailbox| {
+                results
+                    .iter_mut()
+                    .for_each(|result| mailbox.complete(result))
+            });
             if !results.is_empty() {
                 return Ok(Some(Event::Results(Results { results })));
             }

@@ -1,5 +1,5 @@
-//! Wakes the other relays over NATS, so that they look at the database now and not within the second.
-//! A message says nothing else, and so one that is lost or forged costs only time.
+//! Wakes the other relays over NATS, so that they look at the database now and not within the
+//! second. A message says nothing else, and so one that is lost or forged costs only time.
 
 use std::time::Duration;
 
@@ -21,7 +21,9 @@ pub(super) struct Bell(Option<(Client, String, Mutex<Subscriber>)>);
 impl Bell {
     /// It does not wait for a server, and keeps trying for one.
     pub(super) async fn connect(options: &nats::Options, relay_id: &str) -> anyhow::Result<Self> {
-        let Some(client) = options.connect().await? else { return Ok(Self(None)) };
+        let Some(client) = options.connect().await? else {
+            return Ok(Self(None));
+        };
         let subject = format!("drover.{relay_id}.look");
         let rings = client.subscribe(subject.clone()).await?;
         Ok(Self(Some((client, subject, rings.into()))))
@@ -29,8 +31,10 @@ impl Bell {
 
     pub(super) async fn ring(&self) {
         if let Some((client, subject, _)) = &self.0 {
-            let ringing =
-                async { client.publish(subject.clone(), "".into()).await.is_ok() && client.flush().await.is_ok() };
+            let ringing = async {
+                client.publish(subject.clone(), "".into()).await.is_ok()
+                    && client.flush().await.is_ok()
+            };
             drop(timeout(PATIENCE, ringing).await);
         }
     }

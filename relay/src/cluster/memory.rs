@@ -1,7 +1,8 @@
-//! Keeps the assistant's memory, which is files in the leader's home, in the database for the next leader.
+//! Keeps the assistant's memory, which is files in the leader's home, in the database for the next
+//! leader.
 //!
-//! A page that the relay writes is stored before the write is acknowledged. A file that somebody edits by hand is
-//! found by a sweep.
+//! A page that the relay writes is stored before the write is acknowledged. A file that somebody
+//! edits by hand is found by a sweep.
 
 use std::{
     collections::BTreeMap,
@@ -29,16 +30,23 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Mirror {
     store: Store,
     dir: PathBuf,
-    /// What the last sweep found. It is locked from reading a file to storing it, so older text never overtakes newer.
+    /// What the last sweep found. It is locked from reading a file to storing it, so older text
+    /// never overtakes newer.
     saved: Arc<Mutex<BTreeMap<String, Stamp>>>,
 }
 
 impl Mirror {
     /// Makes the files what the database has.
     pub(super) async fn take_over(store: Store, dir: PathBuf) -> anyhow::Result<Self> {
-        files::memory_in(&dir).keys().try_for_each(|path| fs::remove_file(dir.join(path)))?;
+        files::memory_in(&dir)
+            .keys()
+            .try_for_each(|path| fs::remove_file(dir.join(path)))?;
         store.unpack_memory(&dir).await?;
-        Ok(Self { saved: Arc::new(Mutex::new(files::memory_in(&dir))), store, dir })
+        Ok(Self {
+            saved: Arc::new(Mutex::new(files::memory_in(&dir))),
+            store,
+            dir,
+        })
     }
 
     pub(super) async fn keep(&self) {
@@ -54,7 +62,10 @@ impl Mirror {
         let mut saved = self.saved.lock().await;
         let dir = self.dir.clone();
         let present = tokio::task::spawn_blocking(move || files::memory_in(&dir)).await?;
-        for path in saved.keys().chain(present.keys().filter(|path| !saved.contains_key(*path))) {
+        for path in saved
+            .keys()
+            .chain(present.keys().filter(|path| !saved.contains_key(*path)))
+        {
             if saved.get(path) != present.get(path) {
                 self.copy(path).await?;
             }
@@ -64,9 +75,13 @@ impl Mirror {
     }
 
     async fn save_page(&self, file: &Path) -> anyhow::Result<()> {
-        let path = file.strip_prefix(&self.dir)?.to_str().context("its path is not UTF-8")?;
+        let path = file
+            .strip_prefix(&self.dir)?
+            .to_str()
+            .context("its path is not UTF-8")?;
         let mut saved = self.saved.lock().await;
-        // No file has this stamp, so the next sweep looks at the page again, even if it is deleted by hand before then.
+        // No file has this stamp, so the next sweep looks at the page again, even if it is deleted
+        // by hand before then.
         saved.insert(path.to_owned(), (std::time::UNIX_EPOCH, u64::MAX));
         self.copy(path).await
     }
@@ -87,7 +102,8 @@ impl MemoryReplica for Mirror {
         Box::pin(async move {
             self.save_page(&page).await.map_err(|error| {
                 tracing::error!("cannot copy {} to the database: {error:#}", page.display());
-                let why = "the page did not reach the cluster's database, so the change may be lost; read it again";
+                let why = "the page did not reach the cluster's database, so the change may be \
+                           lost; read it again";
                 Problem::new("memory_failed", why)
             })
         })

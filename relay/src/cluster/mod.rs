@@ -1,5 +1,5 @@
-//! Several relays on one PostgreSQL. Each holds connections; one, the leader, has the core, and the others pass their
-//! requests on to it.
+//! Several relays on one PostgreSQL. Each holds connections; one, the leader, has the core, and the
+//! others pass their requests on to it.
 
 mod bell;
 mod memory;
@@ -41,7 +41,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "cluster_options")]
 pub struct Options {
-    /// Keep the fleet in this PostgreSQL database, which other relays may share [default: SQLite, in the home]
+    /// Keep the fleet in this PostgreSQL database, which other relays may share [default: SQLite,
+    /// in the home]
     #[arg(long, value_name = "URL", value_parser = crate::options::Private::<sql::Address>::PARSER)]
     pub database: Option<sql::Address>,
 
@@ -63,13 +64,28 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    pub(crate) async fn join(front: Arc<Front>, store: Store, peer_url: RelayUrl) -> anyhow::Result<Self> {
+    pub(crate) async fn join(
+        front: Arc<Front>,
+        store: Store,
+        peer_url: RelayUrl,
+    ) -> anyhow::Result<Self> {
         let face = &front.common.face;
-        let roll = Roll::new(store.database().clone(), front.common.peers.own_id(), &face.url, &peer_url);
+        let roll = Roll::new(
+            store.database().clone(),
+            front.common.peers.own_id(),
+            &face.url,
+            &peer_url,
+        );
         let bell = Bell::connect(&front.common.options.cluster.nats, &face.relay_id).await?;
         roll.answer().await?;
         bell.ring().await;
-        Ok(Self { front, store, roll, bell, followed: 0 })
+        Ok(Self {
+            front,
+            store,
+            roll,
+            bell,
+            followed: 0,
+        })
     }
 
     /// Leads or follows until `leaving`. An error is one that another try would not cure.
@@ -85,11 +101,15 @@ impl Member {
                 Err(error) if !may_pass(&error) => return self.leave().await.and(Err(error)),
                 outcome => {
                     let now = outcome.err().map(|error| format!("{error:#}"));
-                    now.as_ref().filter(|_| now != trouble).inspect(|why| tracing::warn!("trying again: {why}"));
+                    now.as_ref()
+                        .filter(|_| now != trouble)
+                        .inspect(|why| tracing::warn!("trying again: {why}"));
                     trouble = now;
                 }
             }
-            leaving.run_until_cancelled(timeout(TICK, self.bell.heard())).await;
+            leaving
+                .run_until_cancelled(timeout(TICK, self.bell.heard()))
+                .await;
         }
         self.leave().await
     }
@@ -103,8 +123,10 @@ impl Member {
     /// Returns the new epoch if this relay is now to lead.
     async fn look(&mut self) -> anyhow::Result<Option<i64>> {
         timeout(PATIENCE, self.keep_up()).await??;
-        let (won, leader) =
-            timeout(PATIENCE, async { anyhow::Ok((self.roll.claim().await?, self.roll.leader().await?)) }).await??;
+        let (won, leader) = timeout(PATIENCE, async {
+            anyhow::Ok((self.roll.claim().await?, self.roll.leader().await?))
+        })
+        .await??;
         match leader.filter(|_| won.is_none()) {
             Some((epoch, url)) if epoch != self.followed => {
                 tracing::info!("following the relay at {url}");
@@ -121,7 +143,12 @@ impl Member {
         // These fail while the leader is starting or gone, which the next look will show.
         let common = &self.front.common;
         let testimony = Errand::Testify(last_mark(&common.dir, &common.face.relay_id));
-        drop(timeout(TICK, async { tokio::join!(self.front.ask::<()>(&testimony), inherit_keys(&self.front)) }).await);
+        drop(
+            timeout(TICK, async {
+                tokio::join!(self.front.ask::<()>(&testimony), inherit_keys(&self.front))
+            })
+            .await,
+        );
         Ok(None)
     }
 
@@ -139,20 +166,35 @@ impl Member {
     /// Says that this relay is there, and learns of the others and of new keys.
     async fn keep_up(&self) -> anyhow::Result<()> {
         let (relays, common) = (self.roll.answer().await?, &self.front.common);
-        common.console.origins.set_peers(relays.iter().flat_map(|url| url.to_string().parse()).collect());
+        common.console.origins.set_peers(
+            relays
+                .iter()
+                .flat_map(|url| url.to_string().parse())
+                .collect(),
+        );
         common.face.change(|known| known.relays = relays);
         common.face.follow_store(&self.store).await
     }
 
     /// Returns when the term is over. `claimed` is no later than when the database began it.
-    async fn lead(&self, epoch: i64, claimed: Instant, leaving: &CancellationToken) -> anyhow::Result<()> {
+    async fn lead(
+        &self,
+        epoch: i64,
+        claimed: Instant,
+        leaving: &CancellationToken,
+    ) -> anyhow::Result<()> {
         tracing::info!("this relay leads now, in epoch {epoch}");
         let lease = watch::Sender::new(claimed + TERM - MARGIN);
         let mut fenced = None;
         let serving = async {
-            let store = Store::new(fenced.insert(self.store.database().fenced(epoch).await?).clone());
+            let store = Store::new(
+                fenced
+                    .insert(self.store.database().fenced(epoch).await?)
+                    .clone(),
+            );
             let mirror = Mirror::take_over(store.clone(), self.front.common.dir.clone()).await?;
-            let (core, mut tasks) = Core::start(&self.front.common, store, Some(lease.subscribe())).await?;
+            let (core, mut tasks) =
+                Core::start(&self.front.common, store, Some(lease.subscribe())).await?;
             core.assistant.replicate_memory(mirror.clone());
             self.take_seat(Seat::Leading(core.clone()));
             self.bell.ring().await;
@@ -177,7 +219,8 @@ impl Member {
     async fn renew(&self, epoch: i64, lease: &watch::Sender<Instant>) {
         loop {
             let (asked, until) = (Instant::now(), *lease.borrow());
-            match tokio::time::timeout_at(until.min(asked + PATIENCE), self.roll.renew(epoch)).await {
+            match tokio::time::timeout_at(until.min(asked + PATIENCE), self.roll.renew(epoch)).await
+            {
                 Ok(Ok(false)) => return,
                 _ if Instant::now() >= until => return,
                 Ok(Ok(true)) => {
@@ -205,6 +248,8 @@ fn may_pass(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         cause.is::<sql::Error>()
             || cause.is::<tokio::time::error::Elapsed>()
-            || cause.downcast_ref::<Problem>().is_some_and(|problem| problem.code == code::UNREACHABLE)
+            || cause
+                .downcast_ref::<Problem>()
+                .is_some_and(|problem| problem.code == code::UNREACHABLE)
     })
 }

@@ -1,7 +1,7 @@
 //! How the relays of a cluster know each other.
 //!
-//! Each process makes a secret of its own, and writes the hash of it into the roll as its id. So a relay is whoever can
-//! write to the database, and a copy of the database lets nobody in.
+//! Each process makes a secret of its own, and writes the hash of it into the roll as its id. So a
+//! relay is whoever can write to the database, and a copy of the database lets nobody in.
 
 use std::{
     collections::BTreeSet,
@@ -15,13 +15,18 @@ use drover_proto::ids;
 pub(crate) struct Peers {
     pub own_secret: String,
     database: Database,
-    /// The ids that have been found in the roll, so that only a relay's first requests cost a query.
+    /// The ids that have been found in the roll, so that only a relay's first requests cost a
+    /// query.
     known: Mutex<BTreeSet<String>>,
 }
 
 impl Peers {
     pub(crate) fn new(database: Database) -> Self {
-        Self { own_secret: ids::secret(), database, known: Mutex::default() }
+        Self {
+            own_secret: ids::secret(),
+            database,
+            known: Mutex::default(),
+        }
     }
 
     pub(super) fn own_id(&self) -> String {
@@ -36,7 +41,8 @@ impl Peers {
         if !self.database.is_postgres() {
             return Ok(false);
         }
-        let select = sql::query_scalar::<String>("SELECT id FROM members WHERE id = $1 AND until > now()");
+        let select =
+            sql::query_scalar::<String>("SELECT id FROM members WHERE id = $1 AND until > now()");
         let found = select.bind(&id).fetch_optional(&self.database).await?;
         self.known().extend(found.clone());
         Ok(found.is_some())

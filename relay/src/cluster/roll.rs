@@ -1,4 +1,5 @@
-//! Which relays there are, and which one leads. PostgreSQL's clock alone judges how long either lasts.
+//! Which relays there are, and which one leads. PostgreSQL's clock alone judges how long either
+//! lasts.
 
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use drover_transport::RelayUrl;
 
 /// How long a leader that has gone silent keeps the lead.
 pub(super) const TERM: Duration = Duration::from_secs(6);
-/// How long nodes go on being told of a relay that has gone silent, and so how long one can be down and still be known.
+/// How long nodes go on being told of a relay that has gone silent, and so how long one can be down
+/// and still be known.
 const REMEMBERED: Duration = Duration::from_secs(3600);
 const MAX_RELAYS: u32 = 32;
 
@@ -20,7 +22,11 @@ pub(super) struct Roll {
 
 impl Roll {
     pub(super) fn new(database: Database, id: String, public: &RelayUrl, peer: &RelayUrl) -> Self {
-        Self { database, id, urls: [public, peer].map(ToString::to_string) }
+        Self {
+            database,
+            id,
+            urls: [public, peer].map(ToString::to_string),
+        }
     }
 
     /// Returns the public addresses of all.
@@ -37,9 +43,11 @@ impl Roll {
             .execute(&self.database)
             .await?;
         let select = sql::query_scalar(
-            "SELECT public_url FROM members WHERE until > now() GROUP BY 1 ORDER BY max(until) DESC LIMIT $1",
+            "SELECT public_url FROM members WHERE until > now() GROUP BY 1 ORDER BY max(until) \
+             DESC LIMIT $1",
         );
-        let mut relays = RelayUrl::from_wire(&select.bind(MAX_RELAYS).fetch_all(&self.database).await?);
+        let mut relays =
+            RelayUrl::from_wire(&select.bind(MAX_RELAYS).fetch_all(&self.database).await?);
         relays.sort();
         Ok(relays)
     }
@@ -51,24 +59,44 @@ impl Roll {
              UPDATE leadership SET epoch = epoch + 1, member = $1, until = now() + $2 * interval '1 second'
              WHERE until < now() OR member = $1 RETURNING epoch",
         );
-        claim.bind(&self.id).bind(TERM.as_secs()).fetch_optional(&self.database).await
+        claim
+            .bind(&self.id)
+            .bind(TERM.as_secs())
+            .fetch_optional(&self.database)
+            .await
     }
 
     pub(super) async fn renew(&self, epoch: i64) -> sql::Result<bool> {
-        let renew = sql::query("UPDATE leadership SET until = now() + $2 * interval '1 second' WHERE epoch = $1");
-        Ok(renew.bind(epoch).bind(TERM.as_secs()).execute(&self.database).await? == 1)
+        let renew = sql::query(
+            "UPDATE leadership SET until = now() + $2 * interval '1 second' WHERE epoch = $1",
+        );
+        Ok(renew
+            .bind(epoch)
+            .bind(TERM.as_secs())
+            .execute(&self.database)
+            .await?
+            == 1)
     }
 
     /// Its epoch, and where the others reach it.
     pub(super) async fn leader(&self) -> sql::Result<Option<(i64, RelayUrl)>> {
-        let select =
-            sql::query_as::<(i64, String)>("SELECT epoch, peer_url FROM leadership JOIN members ON id = member");
-        Ok(select.fetch_optional(&self.database).await?.and_then(|(epoch, url)| Some((epoch, url.parse().ok()?))))
+        let select = sql::query_as::<(i64, String)>(
+            "SELECT epoch, peer_url FROM leadership JOIN members ON id = member",
+        );
+        Ok(select
+            .fetch_optional(&self.database)
+            .await?
+            .and_then(|(epoch, url)| Some((epoch, url.parse().ok()?))))
     }
 
     /// Its row stays, since a relay that stops is mostly about to start again.
     pub(super) async fn leave(&self) -> sql::Result<()> {
-        let resign = sql::query("UPDATE leadership SET member = '', until = '-infinity' WHERE member = $1");
-        resign.bind(&self.id).execute(&self.database).await.map(drop)
+        let resign =
+            sql::query("UPDATE leadership SET member = '', until = '-infinity' WHERE member = $1");
+        resign
+            .bind(&self.id)
+            .execute(&self.database)
+            .await
+            .map(drop)
     }
 }

@@ -85,15 +85,26 @@ pub(super) struct Job {
 
 impl Job {
     /// `attempts` must be in order of position.
-    pub(super) fn new(mut order: Order, cancelled: bool, mut attempts: Vec<Attempt>, now_ms: u64) -> Self {
-        // A clock that has been set back since these times were stored must not make a wait longer than it can be.
+    pub(super) fn new(
+        mut order: Order,
+        cancelled: bool,
+        mut attempts: Vec<Attempt>,
+        now_ms: u64,
+    ) -> Self {
+        // A clock that has been set back since these times were stored must not make a wait longer
+        // than it can be.
         order.created_ms = order.created_ms.min(now_ms);
         for attempt in &mut attempts {
             if let State::Queued { until_ms } = &mut attempt.state {
                 *until_ms = (*until_ms).min(now_ms + order.wait_online_ms.max(millis(QUEUE_WAIT)));
             }
         }
-        let count = |test: fn(State) -> bool| attempts.iter().filter(|attempt| test(attempt.state)).count() as u32;
+        let count = |test: fn(State) -> bool| {
+            attempts
+                .iter()
+                .filter(|attempt| test(attempt.state))
+                .count() as u32
+        };
         Self {
             order,
             cancelled,
@@ -106,7 +117,11 @@ impl Job {
             in_flight: count(State::is_in_flight),
             unsettled: count(|state| !state.outcome().is_settled()),
             failures: count(|state| is_failure(state.outcome())),
-            sequence: attempts.iter().map(|attempt| attempt.sequence).max().unwrap_or(0),
+            sequence: attempts
+                .iter()
+                .map(|attempt| attempt.sequence)
+                .max()
+                .unwrap_or(0),
             open: attempts
                 .into_iter()
                 .filter(|attempt| !matches!(attempt.state, State::Closed(_)))
@@ -125,12 +140,17 @@ impl Job {
         let before = std::mem::replace(&mut attempt.state, state);
         self.sequence += 1;
         attempt.sequence = self.sequence;
-        self.in_flight = self.in_flight + u32::from(state.is_in_flight()) - u32::from(before.is_in_flight());
+        self.in_flight =
+            self.in_flight + u32::from(state.is_in_flight()) - u32::from(before.is_in_flight());
         if state.outcome().is_settled() && !before.outcome().is_settled() {
             self.unsettled -= 1;
             self.failures += u32::from(is_failure(state.outcome()));
         }
-        let attempt = if let State::Closed(_) = state { self.open.remove(node)? } else { attempt.clone() };
+        let attempt = if let State::Closed(_) = state {
+            self.open.remove(node)?
+        } else {
+            attempt.clone()
+        };
         Some((attempt, before))
     }
 
@@ -140,7 +160,10 @@ impl Job {
     }
 
     pub(super) fn is_halted(&self) -> bool {
-        self.order.pace.max_failures.is_some_and(|tolerated| self.failures > tolerated)
+        self.order
+            .pace
+            .max_failures
+            .is_some_and(|tolerated| self.failures > tolerated)
     }
 
     pub(super) fn wait_online_until(&self) -> u64 {
@@ -170,7 +193,11 @@ impl Job {
     pub(super) fn release(&mut self) -> Vec<String> {
         let mut released = Vec::new();
         while let Some(node) = self.held.front().filter(|_| !self.order.paused) {
-            let Some(attempt) = self.open.get(node).filter(|attempt| attempt.state == State::Held) else {
+            let Some(attempt) = self
+                .open
+                .get(node)
+                .filter(|attempt| attempt.state == State::Held)
+            else {
                 self.held.pop_front();
                 continue;
             };
@@ -186,18 +213,25 @@ impl Job {
 
     fn starts_batch(&self, position: u32) -> bool {
         let batch_of = |position| self.order.pace.batch_of(position, self.order.nodes);
-        position.checked_sub(1).is_none_or(|before| batch_of(before) != batch_of(position))
+        position
+            .checked_sub(1)
+            .is_none_or(|before| batch_of(before) != batch_of(position))
     }
 
     /// The nodes that have been sent nothing.
     pub(super) fn unsent(&self) -> Vec<(String, State)> {
-        let unsent = self.open.values().filter(|attempt| attempt.state.outcome() == Outcome::Waiting);
-        unsent.map(|attempt| (attempt.node.clone(), attempt.state)).collect()
+        let unsent = self
+            .open
+            .values()
+            .filter(|attempt| attempt.state.outcome() == Outcome::Waiting);
+        unsent
+            .map(|attempt| (attempt.node.clone(), attempt.state))
+            .collect()
     }
 }
 
-/// A watcher resumes after the last number that it saw, which a store that has gone back no longer has. This one is
-/// higher than any that was given out before now.
+/// A watcher resumes after the last number that it saw, which a store that has gone back no longer
+/// has. This one is higher than any that was given out before now.
 pub fn first_sequence_after_loss(now_ms: u64) -> u64 {
     now_ms * 1000
 }

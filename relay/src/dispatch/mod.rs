@@ -41,7 +41,8 @@ pub const START_WINDOW: Duration = Duration::from_secs(45);
 pub const LOST_AFTER: Duration = Duration::from_secs(60);
 /// How long new work waits for a node whose link has just broken.
 pub const RELINK_GRACE: Duration = Duration::from_secs(3);
-/// The same, after the relay has started, or if the link came by another relay, which may be what has gone.
+/// The same, after the relay has started, or if the link came by another relay, which may be what
+/// has gone.
 pub const RESTART_GRACE: Duration = Duration::from_secs(15);
 /// How long work waits for a busy node.
 pub const QUEUE_WAIT: Duration = Duration::from_secs(600);
@@ -71,13 +72,30 @@ impl Dispatcher {
         expected: impl IntoIterator<Item = String>,
         jobs: Vec<(Order, bool, Vec<Attempt>)>,
     ) -> Self {
-        let returning = Reach::Offline { since_ms: now_ms, expected_until_ms: now_ms + millis(RESTART_GRACE) };
+        let returning = Reach::Offline {
+            since_ms: now_ms,
+            expected_until_ms: now_ms + millis(RESTART_GRACE),
+        };
         let witnesses: BTreeSet<String> = expected.into_iter().collect();
-        let stations = witnesses.iter().map(|node| (node.clone(), Station::new(returning))).collect();
-        let mut dispatcher = Self { now_ms, restored_ms: now_ms, witnesses, stations, ..Self::default() };
+        let stations = witnesses
+            .iter()
+            .map(|node| (node.clone(), Station::new(returning)))
+            .collect();
+        let mut dispatcher = Self {
+            now_ms,
+            restored_ms: now_ms,
+            witnesses,
+            stations,
+            ..Self::default()
+        };
         for (order, cancelled, attempts) in jobs {
-            attempts.iter().for_each(|attempt| dispatcher.index(&order.id, &attempt.node, State::Held, attempt.state));
-            dispatcher.jobs.insert(order.id.clone(), Job::new(order, cancelled, attempts, now_ms));
+            attempts.iter().for_each(|attempt| {
+                dispatcher.index(&order.id, &attempt.node, State::Held, attempt.state)
+            });
+            dispatcher.jobs.insert(
+                order.id.clone(),
+                Job::new(order, cancelled, attempts, now_ms),
+            );
         }
         dispatcher
     }
@@ -104,7 +122,9 @@ impl Dispatcher {
 
     /// A node's station, if it can be sent another attempt now.
     fn free_station(&self, node: &str) -> Option<&Station> {
-        self.stations.get(node).filter(|station| station.has_room() && !self.deferred.contains(node))
+        self.stations
+            .get(node)
+            .filter(|station| station.has_room() && !self.deferred.contains(node))
     }
 
     /// How many attempts a node is running, if it has room for another.
@@ -118,7 +138,12 @@ impl Dispatcher {
     }
 
     /// As [`Self::submit`], with the outcomes of those of the nodes that are to be sent nothing.
-    pub fn submit_except(&mut self, order: Order, nodes: Vec<(String, String)>, settled: Vec<(String, Report)>) {
+    pub fn submit_except(
+        &mut self,
+        order: Order,
+        nodes: Vec<(String, String)>,
+        settled: Vec<(String, Report)>,
+    ) {
         let held = |(position, (node, node_name))| Attempt {
             node,
             node_name,
@@ -135,22 +160,47 @@ impl Dispatcher {
             late: false,
             progress: Vec::new(),
         };
-        self.effects.extend(attempts.iter().cloned().map(|attempt| Effect::Save(Box::new(save(attempt)))));
-        self.jobs.insert(id.clone(), Job::new(order, false, attempts, self.now_ms));
-        settled.into_iter().for_each(|(node, report)| self.close(&id, &node, report));
+        self.effects.extend(
+            attempts
+                .iter()
+                .cloned()
+                .map(|attempt| Effect::Save(Box::new(save(attempt)))),
+        );
+        self.jobs
+            .insert(id.clone(), Job::new(order, false, attempts, self.now_ms));
+        settled
+            .into_iter()
+            .for_each(|(node, report)| self.close(&id, &node, report));
         self.advance(&id);
     }
 
     /// False if nothing of the job is open.
     pub fn cancel(&mut self, id: &AttemptId) -> bool {
-        let Some(job) = self.jobs.get_mut(id) else { return false };
+        let Some(job) = self.jobs.get_mut(id) else {
+            return false;
+        };
         job.cancelled = true;
         let nodes: Vec<String> = job.open.keys().cloned().collect();
         let unsent = job.unsent();
-        self.effects.extend((id.step == 0).then(|| Effect::SaveCancelled { job: id.job.clone() }));
+        self.effects
+            .extend((id.step == 0).then(|| Effect::SaveCancelled {
+                job: id.job.clone(),
+            }));
         for (node, state) in unsent {
-            let outcome = if state == State::Held { Outcome::Skipped } else { Outcome::Undelivered };
-            self.close(id, &node, Report::because(outcome, "cancelled", "the job was cancelled before it was sent"));
+            let outcome = if state == State::Held {
+                Outcome::Skipped
+            } else {
+                Outcome::Undelivered
+            };
+            self.close(
+                id,
+                &node,
+                Report::because(
+                    outcome,
+                    "cancelled",
+                    "the job was cancelled before it was sent",
+                ),
+            );
         }
         nodes.iter().for_each(|node| self.remind(id, node));
         true
@@ -158,9 +208,14 @@ impl Dispatcher {
 
     /// False if the job has finished, or there is none.
     pub fn set_paused(&mut self, id: &AttemptId, paused: bool) -> bool {
-        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.is_finished()) else { return false };
+        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.is_finished()) else {
+            return false;
+        };
         job.order.paused = paused;
-        self.effects.push(Effect::SavePaused { job: id.job.clone(), paused });
+        self.effects.push(Effect::SavePaused {
+            job: id.job.clone(),
+            paused,
+        });
         self.advance(id);
         true
     }
@@ -173,9 +228,18 @@ impl Dispatcher {
     }
 
     /// Takes a step back from some of its nodes, where it has not been sent.
-    pub fn withdraw_from(&mut self, id: &AttemptId, nodes: impl IntoIterator<Item = (String, Report)>) {
+    pub fn withdraw_from(
+        &mut self,
+        id: &AttemptId,
+        nodes: impl IntoIterator<Item = (String, Report)>,
+    ) {
         for (node, why) in nodes {
-            if self.jobs.get(id).and_then(|job| job.state(&node)).is_some_and(|it| it.outcome() == Outcome::Waiting) {
+            if self
+                .jobs
+                .get(id)
+                .and_then(|job| job.state(&node))
+                .is_some_and(|it| it.outcome() == Outcome::Waiting)
+            {
                 self.close(id, &node, why);
             }
         }
@@ -189,13 +253,18 @@ impl Dispatcher {
 
     /// The body of an attempt that this node has been sent.
     pub fn body(&self, node: &str, id: &AttemptId) -> Option<Bytes> {
-        self.sending(id, node).and(self.jobs.get(id)).map(|job| job.order.body.clone())
+        self.sending(id, node)
+            .and(self.jobs.get(id))
+            .map(|job| job.order.body.clone())
     }
 
     /// `held` are the results that the node still keeps.
     pub fn linked(&mut self, node: &str, presence: Presence, held: Vec<AttemptId>) {
         self.doubt_if_node_went_back(node, presence);
-        self.station(node).reach = Reach::Online { presence, heard_ms: self.now_ms };
+        self.station(node).reach = Reach::Online {
+            presence,
+            heard_ms: self.now_ms,
+        };
         self.heard(node, presence.clock_ms);
         for attempt in held {
             if self.sending(&attempt, node).is_none() {
@@ -211,18 +280,26 @@ impl Dispatcher {
 
     pub fn heard(&mut self, node: &str, clock_ms: u64) {
         let now_ms = self.now_ms;
-        if let Some(Station { reach: Reach::Online { presence, heard_ms }, last_clock, .. }) =
-            self.stations.get_mut(node)
+        if let Some(Station {
+            reach: Reach::Online { presence, heard_ms },
+            last_clock,
+            ..
+        }) = self.stations.get_mut(node)
         {
             (presence.clock_ms, *heard_ms) = (clock_ms, now_ms);
-            *last_clock = Some(ClockReading { clock_ms, heard_ms: now_ms });
+            *last_clock = Some(ClockReading {
+                clock_ms,
+                heard_ms: now_ms,
+            });
         }
     }
 
     /// New work waits for the node as long as `grace`.
     pub fn unlinked(&mut self, node: &str, grace: Duration) {
-        self.station(node).reach =
-            Reach::Offline { since_ms: self.now_ms, expected_until_ms: self.now_ms + millis(grace) };
+        self.station(node).reach = Reach::Offline {
+            since_ms: self.now_ms,
+            expected_until_ms: self.now_ms + millis(grace),
+        };
     }
 
     pub fn progress(&mut self, node: &str, attempt: &AttemptId, phase: String) {
@@ -231,7 +308,10 @@ impl Dispatcher {
             && job.phases.insert(node.to_owned(), phase.clone()).as_ref() != Some(&phase)
             && attempt.step > 0
         {
-            self.effects.push(Effect::Phase { id: attempt.clone(), phase });
+            self.effects.push(Effect::Phase {
+                id: attempt.clone(),
+                phase,
+            });
         }
     }
 
@@ -239,7 +319,10 @@ impl Dispatcher {
     /// acknowledged all the same, since it is most likely a repeat.
     pub fn finished(&mut self, node: &str, attempt: AttemptId, report: Report) {
         if let Some(sending) = self.sending(&attempt, node) {
-            let has_no_record = report.error.as_ref().is_some_and(|error| error.code == "journal_replaced");
+            let has_no_record = report
+                .error
+                .as_ref()
+                .is_some_and(|error| error.code == "journal_replaced");
             let phase = self.jobs.get(&attempt).and_then(|job| job.phases.get(node));
             let report = match (report.outcome(), phase) {
                 // The node can only blame its own journal.
@@ -247,11 +330,17 @@ impl Dispatcher {
                 (Outcome::Undelivered, Some(phase)) => Report::uncertain(
                     phase,
                     "journal_replaced",
-                    "the node had begun it, and now knows nothing of it; check before running it again",
+                    "the node had begun it, and now knows nothing of it; check before running it \
+                     again",
                 ),
-                (Outcome::Unspecified | Outcome::Waiting | Outcome::Running | Outcome::Skipped, _) => {
-                    Report { outcome: Outcome::Uncertain.into(), phase: "finished".into(), ..report }
-                }
+                (
+                    Outcome::Unspecified | Outcome::Waiting | Outcome::Running | Outcome::Skipped,
+                    _,
+                ) => Report {
+                    outcome: Outcome::Uncertain.into(),
+                    phase: "finished".into(),
+                    ..report
+                },
                 _ => report,
             };
             self.close(&attempt, node, report);
@@ -264,8 +353,11 @@ impl Dispatcher {
     /// The node has left the fleet, so nothing more will be heard from it.
     pub fn removed(&mut self, node: &str) {
         self.testify(node, Testimony::CannotTell);
-        let open: Vec<(AttemptId, State)> =
-            self.jobs.iter().filter_map(|(id, job)| Some((id.clone(), job.state(node)?))).collect();
+        let open: Vec<(AttemptId, State)> = self
+            .jobs
+            .iter()
+            .filter_map(|(id, job)| Some((id.clone(), job.state(node)?)))
+            .collect();
         for (job, state) in open {
             let report = match state {
                 State::Sent(_) | State::Lost(_) => Report::uncertain(
@@ -292,21 +384,30 @@ impl Dispatcher {
             return;
         }
         let waiting = |station: &Station| {
-            let is_silent = matches!(station.reach, Reach::Offline { .. }) || station.answer_by_ms.is_some();
+            let is_silent =
+                matches!(station.reach, Reach::Offline { .. }) || station.answer_by_ms.is_some();
             !station.queue.is_empty() || !station.sent.is_empty() && is_silent
         };
-        let mut nodes: Vec<String> =
-            self.stations.iter().filter(|(_, station)| waiting(station)).map(|(node, _)| node.clone()).collect();
+        let mut nodes: Vec<String> = self
+            .stations
+            .iter()
+            .filter(|(_, station)| waiting(station))
+            .map(|(node, _)| node.clone())
+            .collect();
         nodes.sort();
         nodes.iter().for_each(|node| self.expire(node));
     }
 
     /// Whether the node has no link, and is not expected back at any moment.
     pub fn is_offline(&self, node: &str) -> bool {
-        self.stations.get(node).is_none_or(|station| match station.reach {
-            Reach::Online { .. } => false,
-            Reach::Offline { expected_until_ms, .. } => expected_until_ms <= self.now_ms,
-        })
+        self.stations
+            .get(node)
+            .is_none_or(|station| match station.reach {
+                Reach::Online { .. } => false,
+                Reach::Offline {
+                    expected_until_ms, ..
+                } => expected_until_ms <= self.now_ms,
+            })
     }
 
     fn expire(&mut self, node: &str) {
@@ -319,17 +420,32 @@ impl Dispatcher {
             Reach::Online { .. } => None,
         };
         let busy = away_ms.is_none() && !station.has_room() && !is_deferred;
-        for id in station.queue.iter().chain(&station.sent).cloned().collect::<Vec<_>>() {
-            let Some(job) = self.jobs.get(&id) else { continue };
-            let lost = away_ms.is_some_and(|away| away >= millis(LOST_AFTER) + job.order.absence_ms)
-                && (now_ms >= job.wait_online_until() || job.state(node) == Some(State::Sent(IN_DOUBT)));
+        for id in station
+            .queue
+            .iter()
+            .chain(&station.sent)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            let Some(job) = self.jobs.get(&id) else {
+                continue;
+            };
+            let lost = away_ms
+                .is_some_and(|away| away >= millis(LOST_AFTER) + job.order.absence_ms)
+                && (now_ms >= job.wait_online_until()
+                    || job.state(node) == Some(State::Sent(IN_DOUBT)));
             match job.state(node) {
                 Some(State::Queued { until_ms }) if lost || now_ms >= until_ms => {
-                    let report = if busy { too_busy() } else { offline(job.order.wait_online_ms) };
+                    let report = if busy {
+                        too_busy()
+                    } else {
+                        offline(job.order.wait_online_ms)
+                    };
                     self.close(&id, node, report);
                 }
                 Some(State::Sent(sending)) if lost => {
-                    let why = "the node went offline and has not come back; if it does, its result will replace this";
+                    let why = "the node went offline and has not come back; if it does, its \
+                               result will replace this";
                     let report = Report::uncertain(self.phase(&id, node), "node_lost", why);
                     self.set(&id, node, State::Lost(sending), report);
                 }
@@ -359,59 +475,103 @@ impl Dispatcher {
 
     fn enqueue(&mut self, id: &AttemptId, node: &str) {
         let Some(job) = self.jobs.get(id) else { return };
-        let (now_ms, wait_online_ms, wait_until_ms) = (self.now_ms, job.order.wait_online_ms, job.wait_online_until());
+        let (now_ms, wait_online_ms, wait_until_ms) = (
+            self.now_ms,
+            job.order.wait_online_ms,
+            job.wait_online_until(),
+        );
         let is_free = self.free_station(node).is_some();
         let station = self.station(node);
         let until_ms = wait_until_ms.max(match station.reach {
             Reach::Online { .. } => now_ms + millis(QUEUE_WAIT),
-            Reach::Offline { expected_until_ms, .. } => expected_until_ms,
+            Reach::Offline {
+                expected_until_ms, ..
+            } => expected_until_ms,
         });
         if is_free && station.queue.is_empty() {
             self.offer(id, node);
         } else if until_ms <= now_ms {
             self.close(id, node, offline(wait_online_ms));
         } else if station.queue.len() >= MAX_QUEUED {
-            let why = format!("{MAX_QUEUED} jobs are already waiting for this node; try again when they have run");
-            self.close(id, node, Report::because(Outcome::Undelivered, "queue_full", why));
+            let why = format!(
+                "{MAX_QUEUED} jobs are already waiting for this node; try again when they have run"
+            );
+            self.close(
+                id,
+                node,
+                Report::because(Outcome::Undelivered, "queue_full", why),
+            );
         } else {
-            self.set(id, node, State::Queued { until_ms }, Report::of(Outcome::Waiting));
+            self.set(
+                id,
+                node,
+                State::Queued { until_ms },
+                Report::of(Outcome::Waiting),
+            );
         }
     }
 
     /// Gives a node as much of its queue as it has room for.
     fn fill(&mut self, node: &str) {
-        while let Some(id) = self.free_station(node).and_then(|station| station.queue.first()) {
+        while let Some(id) = self
+            .free_station(node)
+            .and_then(|station| station.queue.first())
+        {
             self.offer(&id.clone(), node);
         }
     }
 
     fn offer(&mut self, id: &AttemptId, node: &str) {
-        let Reach::Online { presence, heard_ms } = self.station(node).reach else { return };
+        let Reach::Online { presence, heard_ms } = self.station(node).reach else {
+            return;
+        };
         // The node's clock is at least this far on, so the deadline is never later than meant.
-        let clock_ms = presence.clock_ms.saturating_add(self.now_ms.saturating_sub(heard_ms));
+        let clock_ms = presence
+            .clock_ms
+            .saturating_add(self.now_ms.saturating_sub(heard_ms));
         let window_ms = self.jobs.get(id).map_or(0, Job::start_window_ms);
-        let sending = Sending { process: presence.process, start_by_ms: clock_ms.saturating_add(window_ms) };
+        let sending = Sending {
+            process: presence.process,
+            start_by_ms: clock_ms.saturating_add(window_ms),
+        };
         self.set(id, node, State::Sent(sending), Report::of(Outcome::Running));
         self.remind(id, node);
     }
 
-    /// Only the process that an attempt was meant for is offered it, and only while the job wants it started.
+    /// Only the process that an attempt was meant for is offered it, and only while the job wants
+    /// it started.
     fn remind(&mut self, id: &AttemptId, node: &str) {
-        let (Some(job), Some(Station { reach: Reach::Online { presence, .. }, .. })) =
-            (self.jobs.get(id), self.stations.get(node))
+        let (
+            Some(job),
+            Some(Station {
+                reach: Reach::Online { presence, .. },
+                ..
+            }),
+        ) = (self.jobs.get(id), self.stations.get(node))
         else {
             return;
         };
         let attempt = Some(id.clone());
         let frame = match job.state(node) {
             // The node would answer `uncertain`, though its word may soon settle this.
-            Some(State::Lost(_)) if self.deferred.contains(node) && self.is_unconfirmed(&id.job, node) => return,
+            Some(State::Lost(_))
+                if self.deferred.contains(node) && self.is_unconfirmed(&id.job, node) =>
+            {
+                return;
+            }
             Some(State::Sent(sending))
-                if sending != IN_DOUBT && sending.process == presence.process && !job.cancelled && !job.is_halted() =>
+                if sending != IN_DOUBT
+                    && sending.process == presence.process
+                    && !job.cancelled
+                    && !job.is_halted() =>
             {
                 let Order { body, beside, .. } = &job.order;
                 let body_follows = body.len() > MAX_INLINE_BODY_BYTES;
-                let body = if body_follows { Bytes::new() } else { body.clone() };
+                let body = if body_follows {
+                    Bytes::new()
+                } else {
+                    body.clone()
+                };
                 Frame::Offer(Offer {
                     attempt,
                     sending: Some(sending),
@@ -420,9 +580,11 @@ impl Dispatcher {
                     beside: beside.clone().map(Box::new),
                 })
             }
-            Some(State::Sent(sending) | State::Lost(sending)) => {
-                Frame::Ask(Ask { attempt, sending: Some(sending), cancel: job.cancelled })
-            }
+            Some(State::Sent(sending) | State::Lost(sending)) => Frame::Ask(Ask {
+                attempt,
+                sending: Some(sending),
+                cancel: job.cancelled,
+            }),
             _ => return,
         };
         self.send(node, frame);
@@ -436,9 +598,13 @@ impl Dispatcher {
 
     /// The one place where an attempt changes state.
     fn set(&mut self, id: &AttemptId, node: &str, state: State, report: Report) {
-        let Some(job) = self.jobs.get_mut(id) else { return };
+        let Some(job) = self.jobs.get_mut(id) else {
+            return;
+        };
         let was_finished = job.is_finished();
-        let Some((attempt, before)) = job.set(node, state) else { return };
+        let Some((attempt, before)) = job.set(node, state) else {
+            return;
+        };
         let late = matches!(before, State::Lost(_)) && state.outcome() != Outcome::Uncertain;
         self.effects.push(Effect::Save(Box::new(Saved {
             id: id.clone(),
@@ -448,7 +614,10 @@ impl Dispatcher {
             progress: Vec::new(),
         })));
         if job.is_finished() && !was_finished && id.step == 0 {
-            self.effects.push(Effect::SaveFinished { job: id.job.clone(), at_ms: self.now_ms });
+            self.effects.push(Effect::SaveFinished {
+                job: id.job.clone(),
+                at_ms: self.now_ms,
+            });
         }
         if job.open.is_empty() {
             self.jobs.remove(id);
@@ -471,8 +640,13 @@ impl Dispatcher {
     }
 
     fn station(&mut self, node: &str) -> &mut Station {
-        let away = Reach::Offline { since_ms: self.now_ms, expected_until_ms: 0 };
-        self.stations.entry(node.to_owned()).or_insert_with(|| Station::new(away))
+        let away = Reach::Offline {
+            since_ms: self.now_ms,
+            expected_until_ms: 0,
+        };
+        self.stations
+            .entry(node.to_owned())
+            .or_insert_with(|| Station::new(away))
     }
 
     fn sending(&self, attempt: &AttemptId, node: &str) -> Option<Sending> {
@@ -483,24 +657,37 @@ impl Dispatcher {
     }
 
     fn phase(&self, id: &AttemptId, node: &str) -> &str {
-        self.jobs.get(id).and_then(|job| job.phases.get(node)).map_or("sent", String::as_str)
+        self.jobs
+            .get(id)
+            .and_then(|job| job.phases.get(node))
+            .map_or("sent", String::as_str)
     }
 
     fn send(&mut self, node: &str, frame: Frame) {
-        self.effects.push(Effect::Send { node: node.to_owned(), frame });
+        self.effects.push(Effect::Send {
+            node: node.to_owned(),
+            frame,
+        });
     }
 }
 
 fn offline(waited_ms: u64) -> Report {
     let why = match waited_ms {
         0 => "the node is offline; --wait-online queues a job for it".to_owned(),
-        _ => format!("the node did not come online within {}", rough(Duration::from_millis(waited_ms))),
+        _ => format!(
+            "the node did not come online within {}",
+            rough(Duration::from_millis(waited_ms))
+        ),
     };
     Report::because(Outcome::Undelivered, "offline", why)
 }
 
 fn too_busy() -> Report {
-    Report::because(Outcome::Undelivered, "busy", "the node stayed busy with other jobs; `drover jobs` shows them")
+    Report::because(
+        Outcome::Undelivered,
+        "busy",
+        "the node stayed busy with other jobs; `drover jobs` shows them",
+    )
 }
 
 #[cfg(test)]

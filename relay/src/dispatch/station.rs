@@ -19,7 +19,8 @@ pub(super) enum Reach {
         presence: Presence,
         heard_ms: u64,
     },
-    /// New work waits for it until `expected_until_ms`, since a link that broke is usually back by then.
+    /// New work waits for it until `expected_until_ms`, since a link that broke is usually back by
+    /// then.
     Offline {
         since_ms: u64,
         expected_until_ms: u64,
@@ -47,16 +48,32 @@ pub(super) struct Station {
 
 impl Station {
     pub(super) fn new(reach: Reach) -> Self {
-        Self { reach, queue: Vec::new(), sent: BTreeSet::new(), last_clock: None, answer_by_ms: None }
+        Self {
+            reach,
+            queue: Vec::new(),
+            sent: BTreeSet::new(),
+            last_clock: None,
+            answer_by_ms: None,
+        }
     }
 
     pub(super) fn step_clock(&mut self, step_ms: i64) {
         let mut times = match &mut self.reach {
             Reach::Online { heard_ms, .. } => vec![heard_ms],
-            Reach::Offline { since_ms, expected_until_ms: 0 } => vec![since_ms],
-            Reach::Offline { since_ms, expected_until_ms } => vec![since_ms, expected_until_ms],
+            Reach::Offline {
+                since_ms,
+                expected_until_ms: 0,
+            } => vec![since_ms],
+            Reach::Offline {
+                since_ms,
+                expected_until_ms,
+            } => vec![since_ms, expected_until_ms],
         };
-        times.extend(self.last_clock.as_mut().map(|reading| &mut reading.heard_ms));
+        times.extend(
+            self.last_clock
+                .as_mut()
+                .map(|reading| &mut reading.heard_ms),
+        );
         times.extend(self.answer_by_ms.as_mut());
         for time_ms in times {
             *time_ms = time_ms.saturating_add_signed(step_ms);

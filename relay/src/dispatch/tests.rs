@@ -11,7 +11,10 @@ struct Bench {
 }
 
 fn attempt(job: &str) -> AttemptId {
-    AttemptId { job: job.into(), step: 0 }
+    AttemptId {
+        job: job.into(),
+        step: 0,
+    }
 }
 
 impl Bench {
@@ -26,56 +29,107 @@ impl Bench {
     }
 
     fn link_with_clock(&mut self, node: &str, process: u64, clock_ms: u64) {
-        self.dispatcher.linked(node, Presence { process, capacity: 1, clock_ms }, Vec::new());
+        self.dispatcher.linked(
+            node,
+            Presence {
+                process,
+                capacity: 1,
+                clock_ms,
+            },
+            Vec::new(),
+        );
     }
 
     fn submit(&mut self, id: &str, nodes: &str, pace: Pace, wait_online_ms: u64) {
-        let nodes: Vec<_> = nodes.split(' ').map(|node| (node.to_owned(), node.to_owned())).collect();
+        let nodes: Vec<_> = nodes
+            .split(' ')
+            .map(|node| (node.to_owned(), node.to_owned()))
+            .collect();
         let created_ms = self.dispatcher.now_ms;
-        let order =
-            Order { id: attempt(id), pace, nodes: nodes.len() as u32, created_ms, wait_online_ms, ..Order::default() };
+        let order = Order {
+            id: attempt(id),
+            pace,
+            nodes: nodes.len() as u32,
+            created_ms,
+            wait_online_ms,
+            ..Order::default()
+        };
         self.dispatcher.submit(order, nodes);
     }
 
     fn finish(&mut self, job: &str, nodes: &str, outcome: Outcome) {
-        nodes.split(' ').for_each(|node| self.dispatcher.finished(node, attempt(job), Report::of(outcome)));
+        nodes.split(' ').for_each(|node| {
+            self.dispatcher
+                .finished(node, attempt(job), Report::of(outcome))
+        });
     }
 
     fn wait(&mut self, duration: Duration) {
-        self.dispatcher.set_time(self.dispatcher.now_ms + millis(duration));
+        self.dispatcher
+            .set_time(self.dispatcher.now_ms + millis(duration));
         self.dispatcher.tick();
     }
 
     fn outcomes(&mut self, job: &str) -> String {
         for effect in self.dispatcher.take_effects() {
             match effect {
-                Effect::Save(saved) => {
-                    drop(self.saved.insert((saved.id.job.clone(), saved.attempt.node.clone()), saved))
-                }
+                Effect::Save(saved) => drop(
+                    self.saved
+                        .insert((saved.id.job.clone(), saved.attempt.node.clone()), saved),
+                ),
                 Effect::Send { node, frame } => self.sent.push((node, frame)),
                 _ => {}
             }
         }
         let saved = self.saved.values().filter(|saved| saved.id.job == job);
-        saved.map(|saved| saved.report.outcome().name()).collect::<Vec<_>>().join(" ")
+        saved
+            .map(|saved| saved.report.outcome().name())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
 #[test]
 fn a_canary_goes_alone_and_each_batch_waits_for_the_one_before() {
     let mut bench = Bench::with("a b c d e");
-    bench.submit("j", "a b c d e", Pace { canary: 1, batch_percent: 40, ..Pace::default() }, 0);
-    assert_eq!(bench.outcomes("j"), "running waiting waiting waiting waiting");
+    bench.submit(
+        "j",
+        "a b c d e",
+        Pace {
+            canary: 1,
+            batch_percent: 40,
+            ..Pace::default()
+        },
+        0,
+    );
+    assert_eq!(
+        bench.outcomes("j"),
+        "running waiting waiting waiting waiting"
+    );
     bench.finish("j", "a b", Outcome::Succeeded);
-    assert_eq!(bench.outcomes("j"), "succeeded succeeded running waiting waiting");
+    assert_eq!(
+        bench.outcomes("j"),
+        "succeeded succeeded running waiting waiting"
+    );
     bench.finish("j", "c", Outcome::Failed);
-    assert_eq!(bench.outcomes("j"), "succeeded succeeded failed running running");
+    assert_eq!(
+        bench.outcomes("j"),
+        "succeeded succeeded failed running running"
+    );
 }
 
 #[test]
 fn concurrency_starts_one_as_each_ends() {
     let mut bench = Bench::with("a b c d");
-    bench.submit("j", "a b c d", Pace { concurrency: 2, ..Pace::default() }, 0);
+    bench.submit(
+        "j",
+        "a b c d",
+        Pace {
+            concurrency: 2,
+            ..Pace::default()
+        },
+        0,
+    );
     bench.finish("j", "b", Outcome::Succeeded);
     assert_eq!(bench.outcomes("j"), "running succeeded running waiting");
 }
@@ -83,7 +137,16 @@ fn concurrency_starts_one_as_each_ends() {
 #[test]
 fn an_offline_node_and_one_that_drops_out_both_count_as_failures() {
     let mut bench = Bench::with("b c");
-    bench.submit("j", "a b c", Pace { batch_nodes: 1, max_failures: Some(1), ..Pace::default() }, 0);
+    bench.submit(
+        "j",
+        "a b c",
+        Pace {
+            batch_nodes: 1,
+            max_failures: Some(1),
+            ..Pace::default()
+        },
+        0,
+    );
     bench.dispatcher.unlinked("b", RELINK_GRACE);
     bench.wait(LOST_AFTER / 2);
     assert_eq!(bench.outcomes("j"), "undelivered running waiting");
@@ -95,7 +158,9 @@ fn an_offline_node_and_one_that_drops_out_both_count_as_failures() {
 fn a_late_result_replaces_uncertain_on_record() {
     let mut bench = Bench::with("a");
     bench.submit("j", "a", Pace::default(), 0);
-    bench.dispatcher.progress("a", &attempt("j"), "running".into());
+    bench
+        .dispatcher
+        .progress("a", &attempt("j"), "running".into());
     bench.dispatcher.unlinked("a", RELINK_GRACE);
     bench.wait(LOST_AFTER);
     assert_eq!(bench.outcomes("j"), "uncertain");
@@ -104,7 +169,10 @@ fn a_late_result_replaces_uncertain_on_record() {
     bench.finish("j", "a", Outcome::Succeeded);
     assert_eq!(bench.outcomes("j"), "succeeded");
     assert!(bench.saved.values().all(|saved| saved.late));
-    assert!(matches!(bench.sent[..], [(_, Frame::Offer(_)), (_, Frame::Ask(_)), (_, Frame::Ack(_))]));
+    assert!(matches!(
+        bench.sent[..],
+        [(_, Frame::Offer(_)), (_, Frame::Ask(_)), (_, Frame::Ack(_))]
+    ));
 }
 
 #[test]
@@ -116,15 +184,36 @@ fn the_same_process_is_offered_the_same_deadline_and_another_is_only_asked() {
     bench.link("a", 1);
     bench.link("a", 2);
     bench.outcomes("j");
-    let [(_, Frame::Offer(first)), (_, Frame::Offer(again)), (_, Frame::Ask(ask))] = &bench.sent[..] else { panic!() };
-    assert_eq!(first.sending, Some(Sending { process: 1, start_by_ms: 9000 + millis(START_WINDOW) }));
+    let [
+        (_, Frame::Offer(first)),
+        (_, Frame::Offer(again)),
+        (_, Frame::Ask(ask)),
+    ] = &bench.sent[..]
+    else {
+        panic!()
+    };
+    assert_eq!(
+        first.sending,
+        Some(Sending {
+            process: 1,
+            start_by_ms: 9000 + millis(START_WINDOW)
+        })
+    );
     assert_eq!([again.sending, ask.sending], [first.sending; 2]);
 }
 
 #[test]
 fn a_node_can_settle_only_what_it_was_sent() {
     let mut bench = Bench::with("a b c");
-    bench.submit("j", "a b", Pace { concurrency: 1, ..Pace::default() }, 0);
+    bench.submit(
+        "j",
+        "a b",
+        Pace {
+            concurrency: 1,
+            ..Pace::default()
+        },
+        0,
+    );
     bench.finish("j", "b c", Outcome::Succeeded);
     assert_eq!(bench.outcomes("j"), "running waiting");
 }
@@ -136,7 +225,10 @@ fn work_for_an_absent_node_never_starts_after_its_deadline() {
     bench.submit("patient", "a", Pace::default(), 3_600_000);
     bench.dispatcher.set_time(1000);
     bench.link("a", 1);
-    assert_eq!([bench.outcomes("soon"), bench.outcomes("patient")], ["undelivered", "running"]);
+    assert_eq!(
+        [bench.outcomes("soon"), bench.outcomes("patient")],
+        ["undelivered", "running"]
+    );
 }
 
 #[test]
@@ -145,9 +237,15 @@ fn a_busy_node_s_queue_is_bounded_in_length_and_time() {
     (0..MAX_QUEUED + 2).for_each(|job| bench.submit(&job.to_string(), "a", Pace::default(), 0));
     assert_eq!(bench.outcomes(&(MAX_QUEUED + 1).to_string()), "undelivered");
     bench.finish("0", "a", Outcome::Succeeded);
-    assert_eq!([bench.outcomes("1"), bench.outcomes("2")], ["running", "waiting"]);
+    assert_eq!(
+        [bench.outcomes("1"), bench.outcomes("2")],
+        ["running", "waiting"]
+    );
     bench.wait(QUEUE_WAIT);
-    assert_eq!([bench.outcomes("1"), bench.outcomes("2")], ["running", "undelivered"]);
+    assert_eq!(
+        [bench.outcomes("1"), bench.outcomes("2")],
+        ["running", "undelivered"]
+    );
 }
 
 #[test]
@@ -157,7 +255,9 @@ fn a_node_that_resumes_from_a_snapshot_of_its_memory_is_not_offered_the_attempt_
     bench.wait(Duration::from_secs(20));
     bench.link_with_clock("a", 1, 8000);
     bench.outcomes("j");
-    let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else { panic!("it was not asked") };
+    let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else {
+        panic!("it was not asked")
+    };
     assert_eq!(ask.sending, Some(IN_DOUBT));
 }
 
@@ -172,7 +272,9 @@ fn an_agent_that_cannot_vouch_for_its_journal_is_given_no_earlier_process_to_den
         bench.link(node, process);
     }
     assert_eq!(bench.outcomes("j"), "running running");
-    let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else { panic!("it was not asked") };
+    let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else {
+        panic!("it was not asked")
+    };
     assert_eq!(ask.sending, Some(IN_DOUBT));
     bench.finish("j", "restarts", Outcome::Succeeded);
     assert_eq!(bench.outcomes("j"), "succeeded running");

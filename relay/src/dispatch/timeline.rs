@@ -1,7 +1,9 @@
-//! Lets nodes tell a relay that its store has gone back, as it does when a disk snapshot is put in its place.
+//! Lets nodes tell a relay that its store has gone back, as it does when a disk snapshot is put in
+//! its place.
 //!
-//! Each start of the relay begins a *run*, which counts its commits. The frames that a commit lets go carry a *mark*:
-//! the run and the count. A node gives its latest mark back when it links. A store that lacks that commit has gone back.
+//! Each start of the relay begins a *run*, which counts its commits. The frames that a commit lets
+//! go carry a *mark*: the run and the count. A node gives its latest mark back when it links. A
+//! store that lacks that commit has gone back.
 
 use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
 use bytes::{Buf, BufMut, Bytes};
@@ -28,7 +30,8 @@ pub struct Run {
     /// Random, since a store that has gone back gives its numbers out again.
     id: u64,
     commits: u64,
-    /// Grows each time that the relay answers for a loss. A mark with a lower one is from before that.
+    /// Grows each time that the relay answers for a loss. A mark with a lower one is from before
+    /// that.
     #[serde(default)]
     era: u64,
 }
@@ -44,7 +47,12 @@ pub struct Timeline {
 impl Run {
     fn after(last: Option<&Self>) -> Self {
         let (number, era) = last.map_or((0, 0), |last| (last.number + 1, last.era));
-        Self { number, id: u64::from_be_bytes(ids::random()), commits: 0, era }
+        Self {
+            number,
+            id: u64::from_be_bytes(ids::random()),
+            commits: 0,
+            era,
+        }
     }
 }
 
@@ -52,25 +60,38 @@ impl Timeline {
     /// Begins a run after those that the store holds.
     pub fn resume(secret: &[u8], mut earlier: Vec<Run>) -> Self {
         earlier.drain(..earlier.len().saturating_sub(MAX_RUNS));
-        let key = hmac::Key::new(hmac::HMAC_SHA256, &ids::sha256(&[b"drover marks", secret].concat()));
-        Self { key, current: Run::after(earlier.last()), earlier }
+        let key = hmac::Key::new(
+            hmac::HMAC_SHA256,
+            &ids::sha256(&[b"drover marks", secret].concat()),
+        );
+        Self {
+            key,
+            current: Run::after(earlier.last()),
+            earlier,
+        }
     }
 
-    /// Ends the current run where it is, so that its count cannot catch up with the marks of commits that it has lost.
+    /// Ends the current run where it is, so that its count cannot catch up with the marks of
+    /// commits that it has lost.
     pub fn begin_run(&mut self) {
         self.earlier.push(self.current);
         self.current = Run::after(self.earlier.last());
     }
 
-    /// Whether the loss that a mark shows may have come since the present era began. A node that was away can bring
-    /// news of an old loss at any time.
+    /// Whether the loss that a mark shows may have come since the present era began. A node that
+    /// was away can bring news of an old loss at any time.
     pub fn is_of_this_era(&self, mark: &[u8]) -> bool {
-        self.read(mark).is_some_and(|seen| seen.era >= self.current.era)
+        self.read(mark)
+            .is_some_and(|seen| seen.era >= self.current.era)
     }
 
-    /// `mark` shows the loss, and is empty for a restore. The time puts the era ahead of those of other lost pasts too.
+    /// `mark` shows the loss, and is empty for a restore. The time puts the era ahead of those of
+    /// other lost pasts too.
     pub fn begin_era(&mut self, mark: &[u8], now_ms: u64) {
-        let last = self.current.era.max(self.read(mark).map_or(0, |seen| seen.era));
+        let last = self
+            .current
+            .era
+            .max(self.read(mark).map_or(0, |seen| seen.era));
         self.current.era = now_ms.max(last + 1);
     }
 
@@ -92,8 +113,14 @@ impl Timeline {
     }
 
     pub fn judge(&self, mark: &[u8]) -> Testimony {
-        let Some(seen) = self.read(mark) else { return Testimony::CannotTell };
-        if self.earlier.first().is_some_and(|oldest| seen.number < oldest.number) {
+        let Some(seen) = self.read(mark) else {
+            return Testimony::CannotTell;
+        };
+        if self
+            .earlier
+            .first()
+            .is_some_and(|oldest| seen.number < oldest.number)
+        {
             return Testimony::CannotTell;
         }
         let mut runs = self.earlier.iter().chain([&self.current]).rev();
@@ -103,9 +130,11 @@ impl Timeline {
         }
     }
 
-    /// Whether the running process has gone back along with its store, as in a snapshot of a machine's memory.
+    /// Whether the running process has gone back along with its store, as in a snapshot of a
+    /// machine's memory.
     pub fn has_lost_own_commits(&self, mark: &[u8]) -> bool {
-        self.read(mark).is_some_and(|seen| seen.id == self.current.id && seen.commits > self.current.commits)
+        self.read(mark)
+            .is_some_and(|seen| seen.id == self.current.id && seen.commits > self.current.commits)
     }
 
     fn read(&self, mark: &[u8]) -> Option<Run> {
@@ -136,7 +165,10 @@ mod tests {
             put_back.count_commit();
         }
         let verdicts = [&kept, &lost, &lost_run].map(|mark| put_back.judge(mark));
-        assert_eq!(verdicts, [Testimony::Agrees, Testimony::WentBack, Testimony::WentBack]);
+        assert_eq!(
+            verdicts,
+            [Testimony::Agrees, Testimony::WentBack, Testimony::WentBack]
+        );
     }
 
     #[test]
@@ -149,7 +181,10 @@ mod tests {
         let (answered, lost_again) = (put_back.count_commit().0, put_back.count_commit().1);
 
         let restarted = Timeline::resume(b"secret", vec![snapshot, answered]);
-        assert_eq!([&lost, &lost_again].map(|mark| restarted.is_of_this_era(mark)), [false, true]);
+        assert_eq!(
+            [&lost, &lost_again].map(|mark| restarted.is_of_this_era(mark)),
+            [false, true]
+        );
         assert!(Timeline::resume(b"secret", vec![snapshot]).is_of_this_era(&lost_again));
     }
 
@@ -159,6 +194,9 @@ mod tests {
         let mut mark = timeline.count_commit().1.to_vec();
         mark[16] = 1;
         assert!(!timeline.has_lost_own_commits(&mark));
-        assert_eq!([timeline.judge(&mark), timeline.judge(&[])], [Testimony::CannotTell; 2]);
+        assert_eq!(
+            [timeline.judge(&mark), timeline.judge(&[])],
+            [Testimony::CannotTell; 2]
+        );
     }
 }

@@ -23,16 +23,22 @@ pub(crate) struct Given {
 }
 
 impl Given {
-    /// Returns what keeps it current. A pair that does not fit, as between the writes of a renewal, changes nothing.
+    /// Returns what keeps it current. A pair that does not fit, as between the writes of a renewal,
+    /// changes nothing.
     pub(crate) fn show(self, face: Arc<Face>) -> anyhow::Result<impl Future<Output = ()>> {
         let mut seen = self.read()?;
         self.apply(&face, &seen)?;
         Ok(async move {
             loop {
                 tokio::time::sleep(POLL).await;
-                let Some(changed) = self.read().ok().filter(|now| *now != seen) else { continue };
+                let Some(changed) = self.read().ok().filter(|now| *now != seen) else {
+                    continue;
+                };
                 match self.apply(&face, &changed) {
-                    Ok(()) => tracing::info!("now showing the new certificate in {}", self.chain.display()),
+                    Ok(()) => tracing::info!(
+                        "now showing the new certificate in {}",
+                        self.chain.display()
+                    ),
                     Err(error) => tracing::warn!("keeping the old certificate: {error:#}"),
                 }
                 seen = changed;
@@ -46,7 +52,10 @@ impl Given {
 
     fn apply(&self, face: &Face, [chain, key]: &[String; 2]) -> anyhow::Result<()> {
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).with_context(|| {
-            format!("{} holds no usable key; give an unencrypted PEM private key", self.key.display())
+            format!(
+                "{} holds no usable key; give an unencrypted PEM private key",
+                self.key.display()
+            )
         })?;
         let credentials = Credentials::new(certificates(&self.chain, chain)?, key)
             .context("cannot use the certificate; check that --key is the key of --cert")?;
@@ -62,7 +71,13 @@ impl Given {
 
 /// Pins the last certificate in the file.
 pub(crate) fn root_in(path: &Path) -> anyhow::Result<Trust> {
-    Ok(Trust { pins: certificates(path, &read_text(path)?)?.last().map(Fingerprint::of).into_iter().collect() })
+    Ok(Trust {
+        pins: certificates(path, &read_text(path)?)?
+            .last()
+            .map(Fingerprint::of)
+            .into_iter()
+            .collect(),
+    })
 }
 
 pub(super) fn certificates(path: &Path, pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
@@ -78,6 +93,7 @@ pub(super) fn certificates(path: &Path, pem: &str) -> anyhow::Result<Vec<Certifi
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read {} as PEM text", path.display()))?;
+    let text = fs::read_to_string(path)
+        .with_context(|| format!("cannot read {} as PEM text", path.display()))?;
     Ok(text.replace('\u{feff}', ""))
 }

@@ -1,4 +1,5 @@
-//! The relay's own keys. They live in its database, so that a cluster shares them and a backup has them.
+//! The relay's own keys. They live in its database, so that a cluster shares them and a backup has
+//! them.
 
 use std::{fs, path::Path};
 
@@ -6,8 +7,8 @@ use anyhow::{Context, ensure};
 use drover_proto::release::Signer;
 use drover_transport::{Credentials, OWN_CA_NAME};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
@@ -35,18 +36,31 @@ struct Ca {
 }
 
 impl Keys {
-    /// Makes them at the first start. A CA that lies in `dir` as `ca.pem` and `ca.key` is taken over.
+    /// Makes them at the first start. A CA that lies in `dir` as `ca.pem` and `ca.key` is taken
+    /// over.
     pub(crate) async fn open(store: &Store, relay_id: &str, dir: &Path) -> anyhow::Result<Self> {
         if store.file(FILE).await?.is_none() {
             let ca = match fs::read_to_string(dir.join("ca.key")) {
                 Ok(key) => {
-                    let missing =
-                        || format!("{}/ca.pem is missing, and every node has pinned it; restore it", dir.display());
-                    Ca { certificate: fs::read_to_string(dir.join("ca.pem")).with_context(missing)?, key }
+                    let missing = || {
+                        format!(
+                            "{}/ca.pem is missing, and every node has pinned it; restore it",
+                            dir.display()
+                        )
+                    };
+                    Ca {
+                        certificate: fs::read_to_string(dir.join("ca.pem"))
+                            .with_context(missing)?,
+                        key,
+                    }
                 }
                 Err(_) => Ca::generate(relay_id)?,
             };
-            let keys = Self { version: VERSION, cas: vec![ca], releases: Signer::generate(None) };
+            let keys = Self {
+                version: VERSION,
+                cas: vec![ca],
+                releases: Signer::generate(None),
+            };
             store.add_file(FILE, serde_json::to_vec(&keys)?).await?;
             drop(fs::remove_file(dir.join("ca.key")));
         }
@@ -56,22 +70,33 @@ impl Keys {
     pub(crate) async fn load(store: &Store) -> anyhow::Result<Self> {
         let keys: Self = serde_json::from_slice(&store.file(FILE).await?.unwrap_or_default())
             .context("the relay's keys are damaged; restore a backup")?;
-        ensure!(keys.version <= VERSION, "a newer version of Drover wrote the relay's keys; upgrade this relay");
+        ensure!(
+            keys.version <= VERSION,
+            "a newer version of Drover wrote the relay's keys; upgrade this relay"
+        );
         Ok(keys)
     }
 
     pub(crate) async fn save(&self, store: &Store) -> anyhow::Result<()> {
-        Ok(store.put_file(FILE, Some(serde_json::to_vec(self)?)).await?)
+        Ok(store
+            .put_file(FILE, Some(serde_json::to_vec(self)?))
+            .await?)
     }
 
     pub(crate) fn add_ca(&mut self, relay_id: &str) -> anyhow::Result<()> {
-        ensure!(self.cas.len() < MAX_CAS, "the relay has {MAX_CAS} CAs; first run `drover rotate ca --retire`");
+        ensure!(
+            self.cas.len() < MAX_CAS,
+            "the relay has {MAX_CAS} CAs; first run `drover rotate ca --retire`"
+        );
         self.cas.insert(0, Ca::generate(relay_id)?);
         Ok(())
     }
 
     pub(crate) fn retire_cas(&mut self) -> anyhow::Result<()> {
-        ensure!(self.cas.len() > 1, "the relay has only one CA; `drover rotate ca` adds its successor");
+        ensure!(
+            self.cas.len() > 1,
+            "the relay has only one CA; `drover rotate ca` adds its successor"
+        );
         self.cas.truncate(1);
         Ok(())
     }
@@ -85,16 +110,30 @@ impl Keys {
         self.cas.iter().map(|ca| ca.certificate.as_str()).collect()
     }
 
-    /// A fresh leaf from each CA. All are valid from long ago to far ahead, so that a node with a wrong clock still links.
-    pub(super) fn issue(&self, relay_id: &str, hosts: &[String]) -> anyhow::Result<Vec<Credentials>> {
+    /// A fresh leaf from each CA. All are valid from long ago to far ahead, so that a node with a
+    /// wrong clock still links.
+    pub(super) fn issue(
+        &self,
+        relay_id: &str,
+        hosts: &[String],
+    ) -> anyhow::Result<Vec<Credentials>> {
         let issue = |ca: &Ca| {
             let mut leaf = named("Drover relay", [&[OWN_CA_NAME.to_owned()], hosts].concat())?;
             leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             leaf.use_authority_key_identifier_extension = true;
             let key = new_key()?;
-            let leaf = leaf.signed_by(&key, &Issuer::new(ca_params(relay_id)?, KeyPair::from_pem(&ca.key)?))?;
-            let chain = vec![leaf.into(), CertificateDer::from_pem_slice(ca.certificate.as_bytes())?];
-            Ok(Credentials::new(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?)
+            let leaf = leaf.signed_by(
+                &key,
+                &Issuer::new(ca_params(relay_id)?, KeyPair::from_pem(&ca.key)?),
+            )?;
+            let chain = vec![
+                leaf.into(),
+                CertificateDer::from_pem_slice(ca.certificate.as_bytes())?,
+            ];
+            Ok(Credentials::new(
+                chain,
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+            )?)
         };
         self.cas.iter().map(issue).collect()
     }
@@ -103,7 +142,10 @@ impl Keys {
 impl Ca {
     fn generate(relay_id: &str) -> Result<Self, rcgen::Error> {
         let key = new_key()?;
-        Ok(Self { certificate: ca_params(relay_id)?.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: ca_params(relay_id)?.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }
 
@@ -122,6 +164,8 @@ pub(super) fn new_key() -> Result<KeyPair, rcgen::Error> {
 fn named(common_name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     Ok(params)
 }

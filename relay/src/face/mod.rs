@@ -1,4 +1,5 @@
-//! How the relay is found and known: its keys, the certificates that it shows, and the bearings that it gives out.
+//! How the relay is found and known: its keys, the certificates that it shows, and the bearings
+//! that it gives out.
 
 pub(crate) mod acme;
 pub(crate) mod given;
@@ -58,9 +59,20 @@ impl Face {
         bound: SocketAddr,
         ca_file: PathBuf,
     ) -> anyhow::Result<Self> {
-        let hosts = vec![url.host().to_owned(), "localhost".to_owned(), local_address(bound).ip().to_string()];
+        let hosts = vec![
+            url.host().to_owned(),
+            "localhost".to_owned(),
+            local_address(bound).ip().to_string(),
+        ];
         let (certificates, bearings, own, public, outer, relays, release_keys) = Default::default();
-        let known = Mutex::new(Known { keys: keys.clone(), own, public, outer, relays, release_keys });
+        let known = Mutex::new(Known {
+            keys: keys.clone(),
+            own,
+            public,
+            outer,
+            relays,
+            release_keys,
+        });
         let face = Self {
             relay_id,
             url,
@@ -87,7 +99,11 @@ impl Face {
     pub(crate) async fn follow_store(&self, store: &Store) -> anyhow::Result<()> {
         let _turn = self.turn.lock().await;
         let keys = Keys::load(store).await?;
-        if keys == self.keys() { Ok(()) } else { self.use_keys(keys) }
+        if keys == self.keys() {
+            Ok(())
+        } else {
+            self.use_keys(keys)
+        }
     }
 
     pub(crate) async fn rotate(
@@ -117,24 +133,45 @@ impl Face {
     pub(crate) fn change(&self, edit: impl FnOnce(&mut Known)) {
         let mut known = self.known();
         edit(&mut known);
-        self.certificates.show(known.public.iter().chain(&known.own).cloned().collect());
-        let roots = known.outer.iter().cloned().chain(known.own.iter().map(Credentials::trust));
+        self.certificates
+            .show(known.public.iter().chain(&known.own).cloned().collect());
+        let roots = known
+            .outer
+            .iter()
+            .cloned()
+            .chain(known.own.iter().map(Credentials::trust));
         let bearings = Bearings {
             pins: roots.flat_map(|trust| trust.to_wire()).collect(),
             relays: known.relays.iter().map(ToString::to_string).collect(),
-            release_keys: known.release_keys.as_ref().unwrap_or(&known.keys.releases.keys).clone(),
+            release_keys: known
+                .release_keys
+                .as_ref()
+                .unwrap_or(&known.keys.releases.keys)
+                .clone(),
         };
-        self.bearings.send_if_modified(|old| std::mem::replace(old, bearings) != *old);
+        self.bearings
+            .send_if_modified(|old| std::mem::replace(old, bearings) != *old);
     }
 
     /// Its own CAs, newest first, which are good at any address that leads straight to it.
     pub(crate) fn own_trust(&self) -> Trust {
-        Trust { pins: self.known().own.iter().flat_map(|own| own.trust().pins).collect() }
+        Trust {
+            pins: self
+                .known()
+                .own
+                .iter()
+                .flat_map(|own| own.trust().pins)
+                .collect(),
+        }
     }
 
     /// What a token tells its holder to trust.
     pub(crate) fn trust(&self) -> Trust {
         let known = self.known();
-        known.outer.clone().or(known.own.first().map(Credentials::trust)).unwrap_or_default()
+        known
+            .outer
+            .clone()
+            .or(known.own.first().map(Credentials::trust))
+            .unwrap_or_default()
     }
 }

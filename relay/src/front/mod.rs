@@ -37,7 +37,8 @@ use crate::core::{Common, Core, Errand};
 /// Longer than it takes a cluster to replace a leader that has died.
 const LEADER_WAIT: Duration = Duration::from_secs(12);
 const LEADER_RETRY: Duration = Duration::from_millis(250);
-/// For calls that are under way when the relay stops. Streams are not waited for, since they resume.
+/// For calls that are under way when the relay stops. Streams are not waited for, since they
+/// resume.
 const LAST_CALLS: Duration = Duration::from_secs(2);
 const MAX_ERRAND_BYTES: usize = 1 << 16;
 
@@ -63,11 +64,17 @@ pub(crate) struct Front {
 
 impl Front {
     pub(crate) fn new(common: Common) -> Arc<Self> {
-        Arc::new(Self { common, seat: watch::Sender::default(), is_draining: false.into(), calls: TaskTracker::new() })
+        Arc::new(Self {
+            common,
+            seat: watch::Sender::default(),
+            is_draining: false.into(),
+            calls: TaskTracker::new(),
+        })
     }
 
     pub(crate) fn router(self: &Arc<Self>) -> Router {
-        self.probes().fallback_service(axum::routing::any(enter).with_state(self.clone()))
+        self.probes()
+            .fallback_service(axum::routing::any(enter).with_state(self.clone()))
     }
 
     /// For every listener, since they tell nothing of the fleet.
@@ -79,22 +86,34 @@ impl Front {
             },
             Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem.message + "\n"),
         };
-        Router::new().route("/health", get(async || "ok\n")).route("/ready", get(ready)).with_state(self.clone())
+        Router::new()
+            .route("/health", get(async || "ok\n"))
+            .route("/ready", get(ready))
+            .with_state(self.clone())
     }
 
     pub(crate) async fn readiness(&self) -> Result<(), Problem> {
         if self.is_draining.load(Ordering::Relaxed) {
-            return Err(Problem::new(code::UNREACHABLE, "the relay is shutting down"));
+            return Err(Problem::new(
+                code::UNREACHABLE,
+                "the relay is shutting down",
+            ));
         }
-        timeout(LAST_CALLS, self.ask(&Errand::BeReady)).await.unwrap_or_else(|_| Err(no_leader()))
+        timeout(LAST_CALLS, self.ask(&Errand::BeReady))
+            .await
+            .unwrap_or_else(|_| Err(no_leader()))
     }
 
     /// `None` also if no leader answers, which [`Self::readiness`] reports.
     pub(crate) async fn clock_warning(&self) -> Option<String> {
-        timeout(LAST_CALLS, self.ask::<Option<String>>(&Errand::CheckClock)).await.ok()?.ok()?
+        timeout(LAST_CALLS, self.ask::<Option<String>>(&Errand::CheckClock))
+            .await
+            .ok()?
+            .ok()?
     }
 
-    /// What the relay's owner should know, though it works. The leader's are left out if it does not answer.
+    /// What the relay's owner should know, though it works. The leader's are left out if it does
+    /// not answer.
     pub(crate) async fn warnings(&self) -> Vec<String> {
         let asked = timeout(LAST_CALLS, self.ask::<Vec<String>>(&Errand::ListWarnings)).await;
         let mut warnings = asked.ok().and_then(Result::ok).unwrap_or_default();
@@ -103,7 +122,11 @@ impl Front {
     }
 
     pub(crate) fn core(&self) -> Option<Arc<Core>> {
-        if let Seat::Leading(core) = &*self.seat.borrow() { Some(core.clone()) } else { None }
+        if let Seat::Leading(core) = &*self.seat.borrow() {
+            Some(core.clone())
+        } else {
+            None
+        }
     }
 
     /// Tells load balancers, serves on for `notice`, and lets the last calls end.
@@ -144,25 +167,44 @@ impl Front {
                 drop(timeout(LEADER_RETRY, seats.changed()).await);
             }
         };
-        timeout(LEADER_WAIT, Box::pin(finding)).await.map_err(|_| no_leader())
+        timeout(LEADER_WAIT, Box::pin(finding))
+            .await
+            .map_err(|_| no_leader())
     }
 
     async fn serve(&self, mut request: Request) -> Result<Response, Problem> {
         let origin = origin::establish(&self.common, &mut request).await?;
-        let way = self.way(origin == Origin::Client, request.headers().contains_key(header::UPGRADE)).await?;
+        let way = self
+            .way(
+                origin == Origin::Client,
+                request.headers().contains_key(header::UPGRADE),
+            )
+            .await?;
         match way {
             Way::There(passage) => Box::pin(self.pass_on(passage, request)).await,
             Way::Here(core) if origin == Origin::Relay => {
-                let errand =
-                    axum::body::to_bytes(request.into_body(), MAX_ERRAND_BYTES).await.map_err(Problem::invalid)?;
-                let answer = core.run(&serde_json::from_slice(&errand).map_err(Problem::invalid)?).await;
-                Ok(Json::<Reply<Value>>(answer.map_err(|problem| (problem.code, problem.message))).into_response())
+                let errand = axum::body::to_bytes(request.into_body(), MAX_ERRAND_BYTES)
+                    .await
+                    .map_err(Problem::invalid)?;
+                let answer = core
+                    .run(&serde_json::from_slice(&errand).map_err(Problem::invalid)?)
+                    .await;
+                Ok(
+                    Json::<Reply<Value>>(answer.map_err(|problem| (problem.code, problem.message)))
+                        .into_response(),
+                )
             }
             Way::Here(core) => {
-                let stranger = request.extensions().get::<Stranger>().filter(|_| origin == Origin::PassedOn).cloned();
+                let stranger = request
+                    .extensions()
+                    .get::<Stranger>()
+                    .filter(|_| origin == Origin::PassedOn)
+                    .cloned();
                 let Ok(mut response) = core.router.clone().oneshot(request).await;
                 if stranger.is_some_and(|it| it.is_recognised()) {
-                    response.headers_mut().insert(RECOGNISED, HeaderValue::from_static("1"));
+                    response
+                        .headers_mut()
+                        .insert(RECOGNISED, HeaderValue::from_static("1"));
                 }
                 Ok(response)
             }
@@ -172,8 +214,10 @@ impl Front {
 
 async fn enter(State(front): State<Arc<Front>>, request: Request) -> Response {
     let _call = front.calls.token();
-    let is_grpc =
-        request.headers().get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
+    let is_grpc = request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
     match front.serve(request).await {
         Ok(response) => response,
         Err(problem) if is_grpc => tonic::Status::from(problem).into_http(),
@@ -182,6 +226,7 @@ async fn enter(State(front): State<Arc<Front>>, request: Request) -> Response {
 }
 
 fn no_leader() -> Problem {
-    let why = "no relay of the cluster leads just now, or this one cannot reach it; check PostgreSQL and --cluster-url, then try again";
+    let why = "no relay of the cluster leads just now, or this one cannot reach it; check \
+               PostgreSQL and --cluster-url, then try again";
     Problem::new(code::UNREACHABLE, why)
 }

@@ -17,10 +17,17 @@ const ATTACH: &str = "/drover.v1.Link/Attach";
 const WHO_AM_I: &str = "/drover.v1.Operator/WhoAmI";
 
 impl Front {
-    pub(super) async fn pass_on(&self, passage: Passage, mut request: Request) -> Result<Response, Problem> {
+    pub(super) async fn pass_on(
+        &self,
+        passage: Passage,
+        mut request: Request,
+    ) -> Result<Response, Problem> {
         origin::describe_client(&mut request, &self.common)
             .ok_or_else(|| Problem::invalid("the request has no peer"))?;
-        let (stranger, is_link) = (request.extensions().get::<Stranger>().cloned(), request.uri().path() == ATTACH);
+        let (stranger, is_link) = (
+            request.extensions().get::<Stranger>().cloned(),
+            request.uri().path() == ATTACH,
+        );
         if let Some(stranger) = &stranger
             && !stranger.is_recognised()
             && let Some(question) = question_about_credential(&request, &self.common)
@@ -32,11 +39,14 @@ impl Front {
         let is_recognised = response.headers_mut().remove(RECOGNISED).is_some();
         match stranger {
             Some(stranger) if is_recognised => stranger.recognise(),
-            // A node proves its key within the call. Only one that has is sent anything after the challenge.
+            // A node proves its key within the call. Only one that has is sent anything after the
+            // challenge.
             Some(stranger) if is_link => {
                 let mut frames = 0u8;
                 let watched = move |frame: http_body::Frame<bytes::Bytes>| {
-                    frames = frames.saturating_add(frame.data_ref().is_some_and(|data| !data.is_empty()).into());
+                    frames = frames.saturating_add(
+                        frame.data_ref().is_some_and(|data| !data.is_empty()).into(),
+                    );
                     if frames == 2 {
                         stranger.recognise();
                     }
@@ -51,20 +61,34 @@ impl Front {
 
     async fn leader_recognises(&self, question: Request) -> Result<bool, Problem> {
         match self.way(true, false).await? {
-            Way::There(passage) => Ok(self.send(passage, question).await?.headers().contains_key(RECOGNISED)),
+            Way::There(passage) => Ok(self
+                .send(passage, question)
+                .await?
+                .headers()
+                .contains_key(RECOGNISED)),
             Way::Here(_) => Err(broken("it has taken the lead itself")),
         }
     }
 
-    pub(super) async fn send_errand(&self, passage: Passage, errand: &Errand) -> Result<Value, Problem> {
+    pub(super) async fn send_errand(
+        &self,
+        passage: Passage,
+        errand: &Errand,
+    ) -> Result<Value, Problem> {
         let body = Body::from(serde_json::to_vec(errand).map_err(Problem::invalid)?);
-        let request = Request::post(format!("https://{OWN_CA_NAME}/errand")).body(body).map_err(Problem::invalid)?;
+        let request = Request::post(format!("https://{OWN_CA_NAME}/errand"))
+            .body(body)
+            .map_err(Problem::invalid)?;
         let (head, answer) = self.send(passage, request).await?.into_parts();
-        let answer = axum::body::to_bytes(answer, MAX_ERRAND_BYTES).await.map_err(broken)?;
+        let answer = axum::body::to_bytes(answer, MAX_ERRAND_BYTES)
+            .await
+            .map_err(broken)?;
         if !head.status.is_success() {
             let said = String::from_utf8_lossy(&answer);
-            let why =
-                format!("the cluster's leader turns this relay away ({said}); if it is of an earlier release, stop it");
+            let why = format!(
+                "the cluster's leader turns this relay away ({said}); if it is of an earlier \
+                 release, stop it"
+            );
             return Err(Problem::new(code::UNREACHABLE, why));
         }
         let reply: Reply<Value> = serde_json::from_slice(&answer).map_err(broken)?;
@@ -72,15 +96,22 @@ impl Front {
     }
 
     async fn send(&self, passage: Passage, mut request: Request) -> Result<Response, Problem> {
-        request.headers_mut().insert(PEER, self.common.peers.own_secret.parse().map_err(Problem::invalid)?);
+        request.headers_mut().insert(
+            PEER,
+            self.common
+                .peers
+                .own_secret
+                .parse()
+                .map_err(Problem::invalid)?,
+        );
         passage.send(request).await.map_err(broken)
     }
 }
 
 /// An empty call with the credential of `request`, if that has one.
 ///
-/// A stranger may send only a small body, and the answer to a large call comes only after all of its body. So the
-/// leader is asked about the credential first.
+/// A stranger may send only a small body, and the answer to a large call comes only after all of
+/// its body. So the leader is asked about the credential first.
 fn question_about_credential(request: &Request, common: &Common) -> Option<Request> {
     let credential = request.headers().get(header::AUTHORIZATION)?;
     let mut question = Request::post(format!("https://{OWN_CA_NAME}{WHO_AM_I}"))
@@ -94,5 +125,8 @@ fn question_about_credential(request: &Request, common: &Common) -> Option<Reque
 }
 
 fn broken(error: impl std::fmt::Display) -> Problem {
-    Problem::new(code::UNREACHABLE, format!("the relay has lost its way to the cluster's leader ({error}); try again"))
+    Problem::new(
+        code::UNREACHABLE,
+        format!("the relay has lost its way to the cluster's leader ({error}); try again"),
+    )
 }

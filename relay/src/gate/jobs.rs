@@ -29,7 +29,8 @@ pub(crate) struct AuthorisedJob {
 }
 
 impl Operator {
-    /// `verifiers` are the ids of the devices that a change will use. They have been chosen within the operator's rights.
+    /// `verifiers` are the ids of the devices that a change will use. They have been chosen within
+    /// the operator's rights.
     pub(crate) fn authorise(
         &self,
         state: &State,
@@ -39,33 +40,55 @@ impl Operator {
         verifiers: Vec<String>,
     ) -> Result<AuthorisedJob, Problem> {
         let rights = state.rights(&self.who)?;
-        needs.iter().try_for_each(|need| require(&rights, need, nodes))?;
+        needs
+            .iter()
+            .try_for_each(|need| require(&rights, need, nodes))?;
         let Course { asks, sandbox } = self.course((request, call), needs, nodes)?;
         let public_only = !self.may_read_private(state, &rights, call, needs, nodes);
         let mut needs = needs.to_vec();
         if !public_only && !call.is_change() && !needs.contains(&Need::of(Class::LookPrivate)) {
             needs.push(Need::of(Class::LookPrivate));
         }
-        let (sandboxed, fleet_only) = (sandbox.is_some(), nodes.iter().all(|node| node.member.record.owner.is_none()));
+        let (sandboxed, fleet_only) = (
+            sandbox.is_some(),
+            nodes.iter().all(|node| node.member.record.owner.is_none()),
+        );
         // A model's own tabs outlast its person's lease.
-        let leases = if sandboxed { Default::default() } else { state.leases_held(nodes, self) };
+        let leases = if sandboxed {
+            Default::default()
+        } else {
+            state.leases_held(nodes, self)
+        };
         let mut order = Order {
-            id: AttemptId { job: request.job.clone(), step: 0 },
+            id: AttemptId {
+                job: request.job.clone(),
+                step: 0,
+            },
             body: request.body.clone(),
-            beside: secrets::beside(call, self.name()).map(|beside| Beside { sandbox: sandbox.clone(), ..beside }),
+            beside: secrets::beside(call, self.name()).map(|beside| Beside {
+                sandbox: sandbox.clone(),
+                ..beside
+            }),
             pace: request.pace.unwrap_or_default(),
             nodes: nodes.len() as u32,
             created_ms: state.now_ms,
             wait_online_ms: request.wait_online_ms,
             ..Order::default()
         };
-        let nodes: Vec<_> = nodes.iter().map(|node| (node.id().to_owned(), node.name().to_owned())).collect();
+        let nodes: Vec<_> = nodes
+            .iter()
+            .map(|node| (node.id().to_owned(), node.name().to_owned()))
+            .collect();
         let body_sha256 = ids::sha256(&order.body);
         let mut mandate = Mandate {
             who: self.who.clone(),
             needs,
             public_only,
-            revision: if sandboxed { revision::needed_in_sandbox(call) } else { revision::needed(call, public_only) },
+            revision: if sandboxed {
+                revision::needed_in_sandbox(call)
+            } else {
+                revision::needed(call, public_only)
+            },
             leases,
             verifiers,
             sandboxed,
@@ -79,19 +102,38 @@ impl Operator {
         let consent = request.consent.unwrap_or_default();
         if !consent.dry_run {
             mandate.review = state.review_for(&mandate, nodes.iter().map(|(id, _)| id));
-            mandate.review.iter_mut().for_each(|review| review.requested = consent.approve || !call.is_change());
-            // A model cannot be the first of the two people whom a policy wants, whatever it may do unasked.
+            mandate
+                .review
+                .iter_mut()
+                .for_each(|review| review.requested = consent.approve || !call.is_change());
+            // A model cannot be the first of the two people whom a policy wants, whatever it may do
+            // unasked.
             if asks || (self.who.model.is_some() && mandate.review.is_some()) {
-                let review = mandate.review.take().unwrap_or_else(|| state.review_by(&mandate, Vec::new()));
+                let review = mandate
+                    .review
+                    .take()
+                    .unwrap_or_else(|| state.review_by(&mandate, Vec::new()));
                 let signed_in_tabs = call.operation.kind == Kind::Device && !sandboxed;
-                mandate.review = Some(Review { proposed: true, requested: false, signed_in_tabs, ..review });
+                mandate.review = Some(Review {
+                    proposed: true,
+                    requested: false,
+                    signed_in_tabs,
+                    ..review
+                });
             }
             order.paused = mandate.review.is_some() && !call.is_change();
         }
         let account = account(call, &mandate, consent.dry_run);
         let (operator, selector) = (self.name().to_owned(), request.selector.clone());
         Ok(AuthorisedJob {
-            job: NewJob { order, operator, selector, summary: call.summary(), mandate, undoes: Vec::new() },
+            job: NewJob {
+                order,
+                operator,
+                selector,
+                summary: call.summary(),
+                mandate,
+                undoes: Vec::new(),
+            },
             nodes,
             account,
         })
@@ -100,28 +142,52 @@ impl Operator {
 
 /// A job is refused whole: to leave out the nodes that are not allowed would look like success.
 fn require(rights: &Rights<'_>, need: &Need, nodes: &[View<'_>]) -> Result<(), Problem> {
-    let barred: Vec<&View<'_>> = nodes.iter().filter(|node| !rights.allows(&node.member.record, need)).collect();
-    let Some(first) = barred.first() else { return Ok(()) };
-    let advice = match rights.users_for(&first.member.record, need.class()).join(" or --user ") {
+    let barred: Vec<&View<'_>> = nodes
+        .iter()
+        .filter(|node| !rights.allows(&node.member.record, need))
+        .collect();
+    let Some(first) = barred.first() else {
+        return Ok(());
+    };
+    let advice = match rights
+        .users_for(&first.member.record, need.class())
+        .join(" or --user ")
+    {
         users if !users.is_empty() => format!("add --user {users}"),
-        _ if barred.len() < nodes.len() => "leave those out of the selector, or ask an admin".to_owned(),
+        _ if barred.len() < nodes.len() => {
+            "leave those out of the selector, or ask an admin".to_owned()
+        }
         _ => "`drover whoami` shows your roles".to_owned(),
     };
-    let (what, names) = (need.describe(), fold_names(barred.iter().map(|node| node.name())));
-    let why = format!("your roles do not allow `{what}` on {names:.400}, so nothing was started; {advice}");
+    let (what, names) = (
+        need.describe(),
+        fold_names(barred.iter().map(|node| node.name())),
+    );
+    let why = format!(
+        "your roles do not allow `{what}` on {names:.400}, so nothing was started; {advice}"
+    );
     Err(Problem::new(code::NOT_ALLOWED, why))
 }
 
 fn digest(body_sha256: [u8; 32], order: &Order, nodes: &[(String, String)]) -> String {
     let ids: String = nodes.iter().map(|(id, _)| id.as_str()).collect();
-    let parts = [body_sha256, ids::sha256(&order.pace.encode_to_vec()), ids::sha256(ids.as_bytes())];
+    let parts = [
+        body_sha256,
+        ids::sha256(&order.pace.encode_to_vec()),
+        ids::sha256(ids.as_bytes()),
+    ];
     HEXLOWER.encode(&ids::sha256(parts.as_flattened()))
 }
 
 fn account(call: &Call, mandate: &Mandate, dry_run: bool) -> String {
     let needs: Vec<String> = mandate.needs.iter().map(Need::describe).collect();
     let preview = if dry_run { "dry run; " } else { "" };
-    format!("{} ({preview}{}; digest {:.16})", call.account(), needs.join(", "), mandate.digest)
+    format!(
+        "{} ({preview}{}; digest {:.16})",
+        call.account(),
+        needs.join(", "),
+        mandate.digest
+    )
 }
 
 impl AuthorisedJob {
@@ -131,7 +197,11 @@ impl AuthorisedJob {
 
     /// Gives the job up for dispatch. Its audit entry is stored in the same transaction as itself.
     pub(crate) fn audit(self, state: &mut State) -> (NewJob, Vec<(String, String)>) {
-        let Self { mut job, nodes, account } = self;
+        let Self {
+            mut job,
+            nodes,
+            account,
+        } = self;
         // The audit log can never be altered, and the summary goes to webhooks.
         let account = state.mask_summary(&account);
         job.summary = state.mask_summary(&job.summary);
@@ -139,7 +209,10 @@ impl AuthorisedJob {
             mandate: job.mandate.clone(),
             operator: job.operator.clone(),
             summary: job.summary.clone(),
-            nodes: nodes.iter().map(|(id, name)| (id.clone(), (name.clone(), Outcome::Waiting))).collect(),
+            nodes: nodes
+                .iter()
+                .map(|(id, name)| (id.clone(), (name.clone(), Outcome::Waiting)))
+                .collect(),
             announcing: false,
             is_damaged: false,
         };

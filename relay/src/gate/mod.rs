@@ -58,15 +58,38 @@ pub(crate) async fn authenticate(
     request: Request,
     next: Next,
 ) -> Response {
-    let operator = match identify(&authority, &hub, request.headers(), request.extensions().get()).await {
+    let operator = match identify(
+        &authority,
+        &hub,
+        request.headers(),
+        request.extensions().get(),
+    )
+    .await
+    {
         Ok(operator) => operator,
         Err(problem) => return Status::from(problem).into_http(),
     };
-    request.extensions().get::<Stranger>().filter(|_| operator.standing.is_ok()).inspect(|it| it.recognise());
-    let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
+    request
+        .extensions()
+        .get::<Stranger>()
+        .filter(|_| operator.standing.is_ok())
+        .inspect(|it| it.recognise());
+    let method = request
+        .uri()
+        .path()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .to_owned();
     let response = match &operator.standing {
-        Err(problem) if problem.code == code::NOT_SIGNED_IN => Status::from(problem.clone()).into_http(),
-        _ if let (Some(_), Err(problem)) = (&operator.who.model, models::check_call(request.uri().path())) => {
+        Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+            Status::from(problem.clone()).into_http()
+        }
+        _ if let (Some(_), Err(problem)) = (
+            &operator.who.model,
+            models::check_call(request.uri().path()),
+        ) =>
+        {
             Status::from(problem).into_http()
         }
         _ => {
@@ -90,42 +113,105 @@ async fn identify(
     headers: &HeaderMap,
     inward: Option<&Actor>,
 ) -> Result<Operator, Problem> {
-    let header = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-    let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
-    let listener = headers.get(header::LISTENER).and_then(|value| value.to_str().ok());
+    let header = headers
+        .get("authorization")
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let bearer = header
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token);
+    let listener = headers
+        .get(header::LISTENER)
+        .and_then(|value| value.to_str().ok());
     let (mut caller, token) = match (inward.cloned(), bearer.parse::<ApiToken>()) {
-        (Some(Actor { person, token, name }), _) => {
-            (Caller { sign_in: person.clone(), person_id: person, name, scope: Scope::Operator }, token)
-        }
-        (_, Ok(token)) => hub.with(|state| state.bearer_of(&token)).flatten().map(|it| (it.clone(), it.sign_in))?,
-        (_, Err(_)) => (authority.authenticate_at(listener, bearer).await?, String::new()),
+        (
+            Some(Actor {
+                person,
+                token,
+                name,
+            }),
+            _,
+        ) => (
+            Caller {
+                sign_in: person.clone(),
+                person_id: person,
+                name,
+                scope: Scope::Operator,
+            },
+            token,
+        ),
+        (_, Ok(token)) => hub
+            .with(|state| state.bearer_of(&token))
+            .flatten()
+            .map(|it| (it.clone(), it.sign_in))?,
+        (_, Err(_)) => (
+            authority.authenticate_at(listener, bearer).await?,
+            String::new(),
+        ),
     };
     let fixed = match caller.scope {
         Scope::Model => Some(Narrowing::usual()),
-        _ => hub.with(|state| state.access.tokens.get(&token).and_then(|token| token.model.clone()))?,
+        _ => hub.with(|state| {
+            state
+                .access
+                .tokens
+                .get(&token)
+                .and_then(|token| token.model.clone())
+        })?,
     };
-    let asked = headers.get(header::MODEL).map(|value| Narrowing::from_header(value.as_bytes())).transpose()?;
+    let asked = headers
+        .get(header::MODEL)
+        .map(|value| Narrowing::from_header(value.as_bytes()))
+        .transpose()?;
     let model = match (fixed, asked) {
         (Some(fixed), Some(asked)) => Some(fixed.and(asked)?),
         (fixed, asked) => fixed.or(asked),
     };
-    let model = model.map(|model| Narrowing { credential: caller.sign_in.clone(), ..model });
-    caller.name.extend(model.iter().flat_map(|model| ["/", &model.name]));
-    let who = Who { person: caller.person_id.clone(), token, model };
+    let model = model.map(|model| Narrowing {
+        credential: caller.sign_in.clone(),
+        ..model
+    });
+    caller
+        .name
+        .extend(model.iter().flat_map(|model| ["/", &model.name]));
+    let who = Who {
+        person: caller.person_id.clone(),
+        token,
+        model,
+    };
     let standing = hub.with(|state| {
         state.called_ms = state.now_ms;
         state.rights(&who).map(|rights| rights.is_admin())
     })?;
     let tether = Arc::new(Tether::new(who.clone(), caller.sign_in.clone()));
-    Ok(Operator { caller, who, standing, tether, concern: Arc::default(), exposure: exposure::Exposure::default() })
+    Ok(Operator {
+        caller,
+        who,
+        standing,
+        tether,
+        concern: Arc::default(),
+        exposure: exposure::Exposure::default(),
+    })
 }
 
 /// An MCP client must not hold what could approve its own jobs by another route.
-pub(crate) async fn admit_model(authority: &Authority, hub: &Hub, headers: &HeaderMap) -> Result<(), Problem> {
-    let bearer = headers.get("authorization").map(|value| (axum::http::header::AUTHORIZATION, value.clone()));
+pub(crate) async fn admit_model(
+    authority: &Authority,
+    hub: &Hub,
+    headers: &HeaderMap,
+) -> Result<(), Problem> {
+    let bearer = headers
+        .get("authorization")
+        .map(|value| (axum::http::header::AUTHORIZATION, value.clone()));
     let operator = identify(authority, hub, &bearer.into_iter().collect(), None).await?;
-    let why = "this takes only a model's credential: sign in by OAuth, or use `drover token create --for-model`";
-    operator.standing.and(operator.who.model.map(drop).ok_or_else(|| Problem::new(code::NOT_ALLOWED, why)))
+    let why = "this takes only a model's credential: sign in by OAuth, or use `drover token \
+               create --for-model`";
+    operator.standing.and(
+        operator
+            .who
+            .model
+            .map(drop)
+            .ok_or_else(|| Problem::new(code::NOT_ALLOWED, why)),
+    )
 }
 
 /// A person who has a role, by a sign-in of their own, even one that serves only a node.
@@ -153,8 +239,13 @@ impl Operator {
     }
 
     fn not_for_a_node(self) -> Result<Self, Problem> {
-        let why = "this home's sign-in serves only its node; run `drover login` to operate the fleet";
-        if self.caller.scope != Scope::Node { Ok(self) } else { Err(Problem::new(code::NOT_ALLOWED, why)) }
+        let why =
+            "this home's sign-in serves only its node; run `drover login` to operate the fleet";
+        if self.caller.scope != Scope::Node {
+            Ok(self)
+        } else {
+            Err(Problem::new(code::NOT_ALLOWED, why))
+        }
     }
 
     /// So that no token can make something that outlives it.
@@ -193,8 +284,8 @@ impl Operator {
         self.standing == Ok(true)
     }
 
-    /// Ends this call, in both directions, as soon as the caller is revoked or `holds` no longer does.
-    /// Every call that answers with a stream must ask for this.
+    /// Ends this call, in both directions, as soon as the caller is revoked or `holds` no longer
+    /// does. Every call that answers with a stream must ask for this.
     pub(crate) fn while_allowed(
         &self,
         state: &mut State,
@@ -214,6 +305,8 @@ impl Admin {
 
     pub(crate) fn or_token<T>(request: &tonic::Request<T>) -> Result<Operator, Problem> {
         let why = "only an admin may do this; `drover whoami` shows your roles";
-        Some(Operator::of(request)?).filter(Operator::is_admin).ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
+        Some(Operator::of(request)?)
+            .filter(Operator::is_admin)
+            .ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
     }
 }

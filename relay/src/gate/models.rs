@@ -12,8 +12,17 @@ use super::Operator;
 use crate::registry::View;
 
 /// Nothing that approves, manages or reveals is among them.
-const CALLS: [&str; 9] =
-    ["WhoAmI", "Describe", "ListNodes", "MatchNodes", "Submit", "Watch", "Cancel", "ListJobs", "Release"];
+const CALLS: [&str; 9] = [
+    "WhoAmI",
+    "Describe",
+    "ListNodes",
+    "MatchNodes",
+    "Submit",
+    "Watch",
+    "Cancel",
+    "ListJobs",
+    "Release",
+];
 
 /// How a model's job is to go.
 #[derive(Default)]
@@ -25,7 +34,10 @@ pub(super) struct Course {
 pub(super) fn check_call(path: &str) -> Result<(), Problem> {
     match path.strip_prefix("/drover.v1.Operator/") {
         Some(method) if CALLS.contains(&method) => Ok(()),
-        _ => Err(Problem::new(code::NOT_ALLOWED, "a model's credential cannot do this; ask a person to")),
+        _ => Err(Problem::new(
+            code::NOT_ALLOWED,
+            "a model's credential cannot do this; ask a person to",
+        )),
     }
 }
 
@@ -36,13 +48,22 @@ impl Operator {
         needs: &[Need],
         nodes: &[View<'_>],
     ) -> Result<Course, Problem> {
-        let Some(model) = &self.who.model else { return Ok(Course::default()) };
+        let Some(model) = &self.who.model else {
+            return Ok(Course::default());
+        };
         let refuse = |why: String| Err(Problem::new(code::NOT_ALLOWED, why));
         if access::is_interactive(call) {
             return refuse("a model cannot be joined to a job".to_owned());
         }
-        if let Some(denied) = needs.iter().map(Need::class).find(|class| model.denies(*class)) {
-            return refuse(format!("this model may not use the class `{}`; tell the operator", denied.name()));
+        if let Some(denied) = needs
+            .iter()
+            .map(Need::class)
+            .find(|class| model.denies(*class))
+        {
+            return refuse(format!(
+                "this model may not use the class `{}`; tell the operator",
+                denied.name()
+            ));
         }
         if model.max_nodes > 0 && nodes.len() > model.max_nodes as usize {
             return refuse(format!(
@@ -60,17 +81,31 @@ impl Operator {
         let fence = self.exposure.fence(model, call);
         let (is_held, is_fenced) = (is_own && sandbox::holds(call), !fence.origins.is_empty());
         let is_free = |class: Class| {
-            if is_browsing { model.browses_unasked(class, is_held, is_fenced) } else { model.runs_unasked(class) }
+            if is_browsing {
+                model.browses_unasked(class, is_held, is_fenced)
+            } else {
+                model.runs_unasked(class)
+            }
         };
-        let leaves_fence = fence.new_origin.is_some() || is_fenced && call.params.contains_key("verify_url");
-        let sandbox =
-            is_own.then(|| Sandbox { partition: self.partition(model, &fence.origins), origins: fence.origins });
-        Ok(Course { asks: leaves_fence || !needs.iter().map(Need::class).all(is_free), sandbox })
+        let leaves_fence =
+            fence.new_origin.is_some() || is_fenced && call.params.contains_key("verify_url");
+        let sandbox = is_own.then(|| Sandbox {
+            partition: self.partition(model, &fence.origins),
+            origins: fence.origins,
+        });
+        Ok(Course {
+            asks: leaves_fence || !needs.iter().map(Need::class).all(is_free),
+            sandbox,
+        })
     }
 
-    /// No person can name a partition so. A device fixes its origins when it makes one, so each list has its own.
+    /// No person can name a partition so. A device fixes its origins when it makes one, so each
+    /// list has its own.
     fn partition(&self, model: &Narrowing, origins: &[String]) -> String {
         let whose = format!("{} {} {origins:?}", self.caller.sign_in, model.session);
-        format!("ephemeral-{}", HEXLOWER.encode(&ids::sha256(whose.as_bytes())[..8]))
+        format!(
+            "ephemeral-{}",
+            HEXLOWER.encode(&ids::sha256(whose.as_bytes())[..8])
+        )
     }
 }

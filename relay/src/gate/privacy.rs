@@ -12,8 +12,8 @@ use crate::{access::Rights, hub::State, registry::View};
 impl Operator {
     /// Whether the job may read private things. `needs` are those that its call names.
     ///
-    /// A look that does not ask for the class `look-private` gets it all the same if that costs neither a refusal
-    /// nor a wait, since only the node knows whether a file is private.
+    /// A look that does not ask for the class `look-private` gets it all the same if that costs
+    /// neither a refusal nor a wait, since only the node knows whether a file is private.
     pub(super) fn may_read_private(
         &self,
         state: &State,
@@ -32,11 +32,17 @@ impl Operator {
         }
         let runs_unasked = |class: Class| model.is_none_or(|model| model.runs_unasked(class));
         let records = nodes.iter().map(|node| &node.member.record);
-        if state.access.policies_on(records.clone(), std::slice::from_ref(&need)).next().is_some() {
+        if state
+            .access
+            .policies_on(records.clone(), std::slice::from_ref(&need))
+            .next()
+            .is_some()
+        {
             return false;
         }
         if call.is_change() {
-            // Whoever may change a node can make it show anything. But a model sees a preview before anybody agrees.
+            // Whoever may change a node can make it show anything. But a model sees a preview
+            // before anybody agrees.
             return runs_unasked(Class::Change) || runs_unasked(Class::LookPrivate);
         }
         access::could_show_private(call)

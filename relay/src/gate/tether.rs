@@ -24,10 +24,20 @@ pub(crate) struct Tether {
 
 impl Tether {
     pub(super) fn new(who: Who, sign_in: String) -> Self {
-        Self { who, sign_in, holds: OnceLock::new(), why: OnceLock::new(), cut: CancellationToken::new() }
+        Self {
+            who,
+            sign_in,
+            holds: OnceLock::new(),
+            why: OnceLock::new(),
+            cut: CancellationToken::new(),
+        }
     }
 
-    pub(super) fn hold(self: &Arc<Self>, state: &mut State, holds: Condition) -> Result<(), Problem> {
+    pub(super) fn hold(
+        self: &Arc<Self>,
+        state: &mut State,
+        holds: Condition,
+    ) -> Result<(), Problem> {
         drop(self.holds.set(holds));
         self.check(state)?;
         state.guard.tethers.push(Arc::downgrade(self));
@@ -48,12 +58,18 @@ impl Tether {
 
     fn check(&self, state: &State) -> Result<(), Problem> {
         if state.guard.ended_sign_ins.contains_key(&self.sign_in) {
-            return Err(Problem::new(code::NOT_SIGNED_IN, "this sign-in has ended; sign in again with `drover login`"));
+            return Err(Problem::new(
+                code::NOT_SIGNED_IN,
+                "this sign-in has ended; sign in again with `drover login`",
+            ));
         }
         let rights = state.rights(&self.who)?;
         match self.holds.get().is_none_or(|holds| holds(state, &rights)) {
             true => Ok(()),
-            false => Err(Problem::new(code::NOT_ALLOWED, "your rights to this have been taken away; ask an admin")),
+            false => Err(Problem::new(
+                code::NOT_ALLOWED,
+                "your rights to this have been taken away; ask an admin",
+            )),
         }
     }
 

@@ -1,4 +1,5 @@
-//! Which command a call becomes. An app drops its link over anything that it does not know, so all else is refused here.
+//! Which command a call becomes. An app drops its link over anything that it does not know, so all
+//! else is refused here.
 
 use drover_proto::{
     code,
@@ -61,25 +62,49 @@ impl Command {
     /// Asks for the tabs and their pins.
     pub fn listing(capabilities: &[String]) -> Self {
         let is_legacy = capabilities.iter().any(|own| own == LEGACY);
-        let (operation, input) =
-            if is_legacy { ("tabs", json!({})) } else { ("control", request("tabs.list", json!({}))) };
-        Self { operation, input, tab: None, document: None }
+        let (operation, input) = if is_legacy {
+            ("tabs", json!({}))
+        } else {
+            ("control", request("tabs.list", json!({})))
+        };
+        Self {
+            operation,
+            input,
+            tab: None,
+            document: None,
+        }
     }
 
     pub fn of(call: &Call, capabilities: &[String], platform: &str) -> Result<Self, Problem> {
-        let (name, has) = (call.operation.name, |capability: &str| capabilities.iter().any(|own| own == capability));
+        let (name, has) = (call.operation.name, |capability: &str| {
+            capabilities.iter().any(|own| own == capability)
+        });
         let text = |key: &str| call.params.get(key).and_then(Value::as_str);
         let mut tab = Some(text("tabId").unwrap_or(ACTIVE_TAB).to_owned());
         let (operation, input, takes): (_, _, &[&str]) = match name {
             "control" => {
                 let checked = control::Request::check(&call.params)?;
                 tab = checked.tab_id.clone().filter(|_| checked.needs_tab());
-                ("control", request(checked.method, checked.params.into()), &["request"])
+                (
+                    "control",
+                    request(checked.method, checked.params.into()),
+                    &["request"],
+                )
             }
-            "navigate" if has(LEGACY) => ("navigate", json!({"url": address(text("url"))?}), &["url"]),
-            "navigate" => ("control", request("tab.goto", json!({"url": address(text("url"))?})), &["url"]),
+            "navigate" if has(LEGACY) => {
+                ("navigate", json!({"url": address(text("url"))?}), &["url"])
+            }
+            "navigate" => (
+                "control",
+                request("tab.goto", json!({"url": address(text("url"))?})),
+                &["url"],
+            ),
             "new-tab" if has(LEGACY) => ("open", json!({"url": address(text("url"))?}), &["url"]),
-            "new-tab" => ("control", request("tabs.new", json!({"url": address(text("url"))?})), &["url"]),
+            "new-tab" => (
+                "control",
+                request("tabs.new", json!({"url": address(text("url"))?})),
+                &["url"],
+            ),
             "back" | "forward" | "reload" => (name, json!({}), &[]),
             "get-tabs" | "get-current-url" => {
                 let listing = Self::listing(capabilities);
@@ -87,8 +112,16 @@ impl Command {
             }
             "switch-tab" => ("control", request("tabs.select", json!({})), &[]),
             "close-tab" => ("control", request("tabs.close", json!({})), &[]),
-            "press-key" => ("control", request("page.press", json!({"key": bounded(text("key"), 1, 100)?})), &["key"]),
-            "click" => ("click", json!({"selector": bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?}), &["selector"]),
+            "press-key" => (
+                "control",
+                request("page.press", json!({"key": bounded(text("key"), 1, 100)?})),
+                &["key"],
+            ),
+            "click" => (
+                "click",
+                json!({"selector": bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?}),
+                &["selector"],
+            ),
             "fill" => {
                 let selector = bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?;
                 (
@@ -98,12 +131,18 @@ impl Command {
                 )
             }
             "scroll" => {
-                let [x, y] =
-                    ["deltaX", "deltaY"].map(|key| call.params.get(key).and_then(Value::as_f64).unwrap_or(0.0));
+                let [x, y] = ["deltaX", "deltaY"]
+                    .map(|key| call.params.get(key).and_then(Value::as_f64).unwrap_or(0.0));
                 if x.abs().max(y.abs()) > MAX_SCROLL {
-                    return Err(unsupported(format!("the app scrolls at most {MAX_SCROLL} pixels at a time")));
+                    return Err(unsupported(format!(
+                        "the app scrolls at most {MAX_SCROLL} pixels at a time"
+                    )));
                 }
-                ("scroll", json!({"deltaX": x as i64, "deltaY": y as i64}), &["deltaX", "deltaY"])
+                (
+                    "scroll",
+                    json!({"deltaX": x as i64, "deltaY": y as i64}),
+                    &["deltaX", "deltaY"],
+                )
             }
             "screenshot" if has(CONTROL) => ("control", request("tab.screenshot", json!({})), &[]),
             "screenshot" => ("snapshot", json!({"includeScreenshot": true}), &[]),
@@ -111,13 +150,18 @@ impl Command {
             "find-element" | "find-button" | "find-link" => ("snapshot", json!({}), &["text"]),
             "present" => ("present", json!({}), &[]),
             "extract" => {
-                let limit = call.params.get("maxOutputCharacters").cloned().unwrap_or(4000.into());
+                let limit = call
+                    .params
+                    .get("maxOutputCharacters")
+                    .cloned()
+                    .unwrap_or(4000.into());
                 let input = json!({"question": bounded(text("question"), 1, 2000)?, "maxOutputCharacters": limit});
                 ("extract", input, &["question", "maxOutputCharacters"])
             }
             _ => {
                 return Err(unsupported(format!(
-                    "Kelpie's account link has nothing like `{name}`; bridge the app over its LAN instead"
+                    "Kelpie's account link has nothing like `{name}`; bridge the app over its LAN \
+                     instead"
                 )));
             }
         };
@@ -130,42 +174,70 @@ impl Command {
         let method = input["request"]["method"].as_str();
         let is_apple = ["ios", "macos"].contains(&platform);
         if !has(needs)
-            || method.is_some_and(|method| !CONTROL_METHODS.contains(&method) || is_apple && method == "page.press")
+            || method.is_some_and(|method| {
+                !CONTROL_METHODS.contains(&method) || is_apple && method == "page.press"
+            })
         {
             return Err(unsupported(format!(
                 "this app does not serve `{}` over its account link",
                 method.unwrap_or(name)
             )));
         }
-        let is_served =
-            |key: &&String| takes.contains(&key.as_str()) || ["tabId", "document", "timeout"].contains(&key.as_str());
+        let is_served = |key: &&String| {
+            takes.contains(&key.as_str())
+                || ["tabId", "document", "timeout"].contains(&key.as_str())
+        };
         if let Some(extra) = call.params.keys().find(|key| !is_served(key)) {
             return Err(unsupported(format!(
                 "over its account link the app's `{name}` has no `{extra}`; leave it out"
             )));
         }
-        let tab = tab.filter(|_| !["get-tabs", "get-current-url", "new-tab", "present"].contains(&name));
-        Ok(Self { operation, input, tab, document: text("document").map(str::to_owned) })
+        let tab =
+            tab.filter(|_| !["get-tabs", "get-current-url", "new-tab", "present"].contains(&name));
+        Ok(Self {
+            operation,
+            input,
+            tab,
+            document: text("document").map(str::to_owned),
+        })
     }
 
     /// Finds the command's tab in what [`Self::listing`] gave.
     pub fn pin(&self, listing: &Value) -> Result<Pin, Problem> {
-        let (tabs, wanted) = (super::results::tabs(listing), self.tab.as_deref().unwrap_or_default());
+        let (tabs, wanted) = (
+            super::results::tabs(listing),
+            self.tab.as_deref().unwrap_or_default(),
+        );
         let is_wanted = |tab: &&Value| match &self.document {
-            Some(document) => tab["document"] == *document && (wanted == ACTIVE_TAB || tab["id"] == wanted),
-            None => tab["id"] == wanted || wanted.eq_ignore_ascii_case(ACTIVE_TAB) && tab["active"] == true,
+            Some(document) => {
+                tab["document"] == *document && (wanted == ACTIVE_TAB || tab["id"] == wanted)
+            }
+            None => {
+                tab["id"] == wanted
+                    || wanted.eq_ignore_ascii_case(ACTIVE_TAB) && tab["active"] == true
+            }
         };
-        let text = |value: &Value| value.as_str().filter(|text| (1..=256).contains(&text.len())).map(str::to_owned);
-        let pin = tabs
-            .iter()
-            .find(is_wanted)
-            .and_then(|tab| Some(Pin { tab_id: text(&tab["id"])?, version: text(&tab["document"])? }));
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .filter(|text| (1..=256).contains(&text.len()))
+                .map(str::to_owned)
+        };
+        let pin = tabs.iter().find(is_wanted).and_then(|tab| {
+            Some(Pin {
+                tab_id: text(&tab["id"])?,
+                version: text(&tab["document"])?,
+            })
+        });
         pin.ok_or_else(|| match self.document {
             Some(_) => Problem::new(
                 "STALE_DOCUMENT",
                 "the document that this job is pinned to is gone; look at the page again",
             ),
-            None => Problem::new("TAB_NOT_FOUND", "the app has no such tab with a loaded page; `get-tabs` lists them"),
+            None => Problem::new(
+                "TAB_NOT_FOUND",
+                "the app has no such tab with a loaded page; `get-tabs` lists them",
+            ),
         })
     }
 
@@ -182,16 +254,27 @@ impl Command {
 
 fn address(url: Option<&str>) -> Result<&str, Problem> {
     let is_plain = |url: &url::Url| {
-        ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.password().is_none()
+        ["http", "https"].contains(&url.scheme())
+            && url.username().is_empty()
+            && url.password().is_none()
     };
-    let fits = |url: &&str| url.len() <= MAX_URL_BYTES && url::Url::parse(url).is_ok_and(|url| is_plain(&url));
+    let fits = |url: &&str| {
+        url.len() <= MAX_URL_BYTES && url::Url::parse(url).is_ok_and(|url| is_plain(&url))
+    };
     url.filter(fits).ok_or_else(|| {
-        Problem::new("INVALID_URL", "give a `url` that starts with http:// or https:// and has no password")
+        Problem::new(
+            "INVALID_URL",
+            "give a `url` that starts with http:// or https:// and has no password",
+        )
     })
 }
 
 fn bounded(text: Option<&str>, min: usize, max: usize) -> Result<&str, Problem> {
     let fits = |text: &&str| (min..=max).contains(&text.encode_utf16().count());
-    text.filter(fits)
-        .ok_or_else(|| Problem::new("INVALID_PARAMS", format!("the app takes {min} to {max} characters there")))
+    text.filter(fits).ok_or_else(|| {
+        Problem::new(
+            "INVALID_PARAMS",
+            format!("the app takes {min} to {max} characters there"),
+        )
+    })
 }

@@ -51,7 +51,9 @@ pub(crate) fn router(
         tickets,
         applicants: Arc::new(Semaphore::new(MAX_APPLICANTS)),
     });
-    Ok(Router::new().route(PATH, get(connect)).with_state(gateway.map(Arc::new)))
+    Ok(Router::new()
+        .route(PATH, get(connect))
+        .with_state(gateway.map(Arc::new)))
 }
 
 async fn connect(
@@ -63,14 +65,24 @@ async fn connect(
     let Some(gateway) = gateway else {
         return (
             StatusCode::NOT_FOUND,
-            "This relay admits no Kelpie apps; that takes --uoa-secret, with --uoa-sign-in or --kelpie-account.\n",
+            "This relay admits no Kelpie apps; that takes --uoa-secret, with --uoa-sign-in or \
+             --kelpie-account.\n",
         )
             .into_response();
     };
     let Ok(turn) = gateway.applicants.clone().try_acquire_owned() else {
-        return (StatusCode::SERVICE_UNAVAILABLE, "Too many apps are connecting; try again.\n").into_response();
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "Too many apps are connecting; try again.\n",
+        )
+            .into_response();
     };
-    let upgrade = upgrade.max_message_size(wire::MAX_FRAME_BYTES).max_frame_size(wire::MAX_FRAME_BYTES);
-    let waiting = Waiting { _turn: turn, _unproven: stranger.map(|stranger| stranger.unproven_socket()) };
+    let upgrade = upgrade
+        .max_message_size(wire::MAX_FRAME_BYTES)
+        .max_frame_size(wire::MAX_FRAME_BYTES);
+    let waiting = Waiting {
+        _turn: turn,
+        _unproven: stranger.map(|stranger| stranger.unproven_socket()),
+    };
     upgrade.on_upgrade(move |socket| session::serve(gateway, socket, peer, waiting))
 }

@@ -24,11 +24,19 @@ const REFUSALS: &[&str] = &[
     "UNSUPPORTED_OPERATION",
 ];
 /// And with one of these, that nobody knows.
-const DOUBTS: &[&str] = &["UNKNOWN_EFFECTS", "DEADLINE_EXCEEDED", "RESULT_TOO_LARGE", "OUTPUT_TOO_LARGE"];
+const DOUBTS: &[&str] = &[
+    "UNKNOWN_EFFECTS",
+    "DEADLINE_EXCEEDED",
+    "RESULT_TOO_LARGE",
+    "OUTPUT_TOO_LARGE",
+];
 
 /// `stopped_as` is how a read counts if the app says that it was cancelled.
 pub fn report(call: &Call, event: &Incoming, stopped_as: Outcome) -> Report {
-    let error = format!("{:.2000}", event.error.as_deref().unwrap_or("the app gave no reason"));
+    let error = format!(
+        "{:.2000}",
+        event.error.as_deref().unwrap_or("the app gave no reason")
+    );
     let first_word = error
         .split([':', ' '])
         .next()
@@ -43,26 +51,45 @@ pub fn report(call: &Call, event: &Incoming, stopped_as: Outcome) -> Report {
             "CANCELLED",
             "the app stopped it or never got it, and cannot say which; look before you repeat it",
         ),
-        "cancelled" => {
-            Report::because(stopped_as, "CANCELLED", "the app did not finish; nothing was changed, so try again")
-        }
-        _ if is(DOUBTS) && call.mutates() => {
-            Report::uncertain("running", code, format!("this may have taken effect: {error}"))
-        }
-        _ if code == "COMMAND_EXPIRED" => {
-            Report::because(Outcome::Refused, code, "by the app's clock it came too late; check that clock")
-        }
-        _ => Report::because(if is(REFUSALS) { Outcome::Refused } else { Outcome::Failed }, code, &error),
+        "cancelled" => Report::because(
+            stopped_as,
+            "CANCELLED",
+            "the app did not finish; nothing was changed, so try again",
+        ),
+        _ if is(DOUBTS) && call.mutates() => Report::uncertain(
+            "running",
+            code,
+            format!("this may have taken effect: {error}"),
+        ),
+        _ if code == "COMMAND_EXPIRED" => Report::because(
+            Outcome::Refused,
+            code,
+            "by the app's clock it came too late; check that clock",
+        ),
+        _ => Report::because(
+            if is(REFUSALS) {
+                Outcome::Refused
+            } else {
+                Outcome::Failed
+            },
+            code,
+            &error,
+        ),
     }
 }
 
 /// From either kind of listing.
 pub fn tabs(output: &Value) -> Vec<Value> {
     let pins = output["tabs"].as_array().map_or(&[][..], Vec::as_slice);
-    let listed = output["response"]["value"].as_array().map_or(pins, Vec::as_slice);
+    let listed = output["response"]["value"]
+        .as_array()
+        .map_or(pins, Vec::as_slice);
     let describe = |tab: &Value| {
         let id = tab.get("id").unwrap_or(&tab["tabId"]);
-        let pin = pins.iter().find(|pin| pin["tabId"] == *id).unwrap_or(&Value::Null);
+        let pin = pins
+            .iter()
+            .find(|pin| pin["tabId"] == *id)
+            .unwrap_or(&Value::Null);
         json!({
             "id": id, "windowId": "main", "url": tab["url"], "title": tab["title"],
             "active": tab["active"] == true || listed.len() == 1, "document": pin["tabVersion"],
@@ -85,18 +112,28 @@ fn shape(call: &Call, output: &Value) -> Value {
             failure("COMMAND_FAILED", "the app's answer has no response")
         };
     }
-    let own = [&response["value"], &output["result"], &output["tab"], output]
-        .into_iter()
-        .find(|it| it.is_object())
-        .unwrap_or(output);
+    let own = [
+        &response["value"],
+        &output["result"],
+        &output["tab"],
+        output,
+    ]
+    .into_iter()
+    .find(|it| it.is_object())
+    .unwrap_or(output);
     if response["ok"] == false || own["success"] == false {
         return json!({"success": false, "error": response.get("error").unwrap_or(&own["error"])});
     }
-    let (page, param) = (&output["page"], |key: &str| call.params.get(key).and_then(Value::as_str));
+    let (page, param) = (&output["page"], |key: &str| {
+        call.params.get(key).and_then(Value::as_str)
+    });
     let mut value = match name {
         "get-tabs" => {
             let tabs = tabs(output);
-            let active = tabs.iter().find(|tab| tab["active"] == true).map(|tab| tab["id"].clone());
+            let active = tabs
+                .iter()
+                .find(|tab| tab["active"] == true)
+                .map(|tab| tab["id"].clone());
             json!({"windowId": "main", "count": tabs.len(), "tabs": tabs, "activeTab": active})
         }
         "get-current-url" => {
@@ -108,19 +145,30 @@ fn shape(call: &Call, output: &Value) -> Value {
                 Some(tab) => {
                     json!({"url": tab["url"], "title": tab["title"], "tabId": tab["id"], "document": tab["document"]})
                 }
-                None => return failure("TAB_NOT_FOUND", "the app has no such tab; `get-tabs` lists them"),
+                None => {
+                    return failure(
+                        "TAB_NOT_FOUND",
+                        "the app has no such tab; `get-tabs` lists them",
+                    );
+                }
             }
         }
         "screenshot" => {
             let shot = output.get("screenshot").unwrap_or(own);
             let is_jpeg = shot["mimeType"] == "image/jpeg" || shot["format"] == "jpeg";
             match shot.get("image").or(shot.get("data")) {
-                Some(image) => json!({"image": image, "format": if is_jpeg { "jpeg" } else { "png" }}),
+                Some(image) => {
+                    json!({"image": image, "format": if is_jpeg { "jpeg" } else { "png" }})
+                }
                 None => return failure("SCREENSHOT_FAILED", "the app's answer has no picture"),
             }
         }
-        "get-page-text" => json!({"title": page["title"], "content": page["text"], "truncated": page["truncated"]}),
-        "find-element" | "find-button" | "find-link" => find(page, name, param("text").unwrap_or_default()),
+        "get-page-text" => {
+            json!({"title": page["title"], "content": page["text"], "truncated": page["truncated"]})
+        }
+        "find-element" | "find-button" | "find-link" => {
+            find(page, name, param("text").unwrap_or_default())
+        }
         "scroll" if own.get("y").is_some() => json!({"scrollX": own["x"], "scrollY": own["y"]}),
         "fill" => json!({"selector": param("selector")}),
         _ => own
@@ -132,7 +180,10 @@ fn shape(call: &Call, output: &Value) -> Value {
             .collect(),
     };
     value["success"] = true.into();
-    if let Some(pin) = [&output["tab"], output].into_iter().find(|it| it["tabVersion"].is_string()) {
+    if let Some(pin) = [&output["tab"], output]
+        .into_iter()
+        .find(|it| it["tabVersion"].is_string())
+    {
         (value["tabId"], value["document"]) = (pin["tabId"].clone(), pin["tabVersion"].clone());
     }
     value
@@ -145,9 +196,17 @@ fn find(page: &Value, method: &str, text: &str) -> Value {
         _ => true,
     };
     let shows = |element: &&Value| {
-        element["label"].as_str().is_some_and(|label| label.to_lowercase().contains(&text.to_lowercase()))
+        element["label"]
+            .as_str()
+            .is_some_and(|label| label.to_lowercase().contains(&text.to_lowercase()))
     };
-    match page["elements"].as_array().into_iter().flatten().filter(is_kind).find(shows) {
+    match page["elements"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(is_kind)
+        .find(shows)
+    {
         Some(it) => {
             json!({"found": true, "element": {"tag": it["tag"], "text": it["label"], "selector": it["selector"]}})
         }

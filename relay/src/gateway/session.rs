@@ -1,8 +1,8 @@
 //! One app's socket, from its hello to its end.
 //!
-//! Each socket counts as a new process of its node. The dispatcher therefore never offers an attempt
-//! a second time; it asks about it, which here is a `cancel`. The app answers that with the result
-//! if it has one, and otherwise makes sure that the command never runs.
+//! Each socket counts as a new process of its node. The dispatcher therefore never offers an
+//! attempt a second time; it asks about it, which here is a `cancel`. The app answers that with the
+//! result if it has one, and otherwise makes sure that the command never runs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,7 +18,10 @@ use drover_proto::{
     },
     text::inert_line,
     time::{iso, millis, unix_ms},
-    v1::{AttemptId, Facts, Hello, Kind, Offer, Outcome, Problem, RelayFrame, Report, Status, relay_frame::Frame},
+    v1::{
+        AttemptId, Facts, Hello, Kind, Offer, Outcome, Problem, RelayFrame, Report, Status,
+        relay_frame::Frame,
+    },
 };
 use drover_transport::Peer;
 use serde_json::{Value, json};
@@ -44,7 +47,8 @@ const HEARTBEAT_MS: u64 = 10_000;
 const SILENCE: Duration = Duration::from_secs(30);
 /// UOA asks for a check at least every 30 s.
 const RECHECK: Duration = Duration::from_secs(20);
-/// An app refuses a deadline more than 15 minutes ahead of its own clock, so this allows for skew both ways.
+/// An app refuses a deadline more than 15 minutes ahead of its own clock, so this allows for skew
+/// both ways.
 const DEADLINE: Duration = Duration::from_secs(420);
 /// A command is cancelled after this, and its own `timeout`.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -83,7 +87,11 @@ struct Job {
 
 pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, waiting: Waiting) {
     let (outbox, mut frames) = Outbox::new();
-    let admitted = timeout(ADMISSION_TIMEOUT, admit(gateway, Socket::new(socket), peer, &outbox)).await;
+    let admitted = timeout(
+        ADMISSION_TIMEOUT,
+        admit(gateway, Socket::new(socket), peer, &outbox),
+    )
+    .await;
     drop(waiting);
     let mut session = match admitted.unwrap_or_else(|_| Err(anyhow!("no hello came in time"))) {
         Ok(session) => session,
@@ -95,27 +103,54 @@ pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, 
             );
         }
     };
-    if let Some(Err(error)) = outbox.ended.run_until_cancelled(session.converse(&mut frames)).await {
-        tracing::info!("a Kelpie app's link has ended: {}", inert_line(&format!("{error:#}")));
-    }
-    if let Some(job) = session.job.take().filter(|job| job.pinning.is_some()) {
-        drop(
-            session.finish(job.id, unsent("the app's link ended before this was sent to it; it is safe to run again")),
+    if let Some(Err(error)) = outbox
+        .ended
+        .run_until_cancelled(session.converse(&mut frames))
+        .await
+    {
+        tracing::info!(
+            "a Kelpie app's link has ended: {}",
+            inert_line(&format!("{error:#}"))
         );
     }
-    drop(session.gateway.hub.with(|state| state.unlink(&session.link, Absence::Broken, RELINK_GRACE)));
+    if let Some(job) = session.job.take().filter(|job| job.pinning.is_some()) {
+        drop(session.finish(
+            job.id,
+            unsent("the app's link ended before this was sent to it; it is safe to run again"),
+        ));
+    }
+    drop(
+        session
+            .gateway
+            .hub
+            .with(|state| state.unlink(&session.link, Absence::Broken, RELINK_GRACE)),
+    );
 }
 
 fn unsent(why: &str) -> Report {
     Report::because(Outcome::Undelivered, "never_started", why)
 }
 
-async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &Outbox) -> anyhow::Result<Session> {
-    let Heard::Frame(hello) = socket.next().await? else { bail!("it sent no hello") };
-    ensure!(hello.kind == "hello" && hello.protocol == 1, "it does not start with a hello of protocol 1");
-    let installation = uuid::Uuid::try_parse(&hello.installation_id).context("its installationId is no UUID")?;
+async fn admit(
+    gateway: Arc<Gateway>,
+    mut socket: Socket,
+    peer: Peer,
+    outbox: &Outbox,
+) -> anyhow::Result<Session> {
+    let Heard::Frame(hello) = socket.next().await? else {
+        bail!("it sent no hello")
+    };
+    ensure!(
+        hello.kind == "hello" && hello.protocol == 1,
+        "it does not start with a hello of protocol 1"
+    );
+    let installation =
+        uuid::Uuid::try_parse(&hello.installation_id).context("its installationId is no UUID")?;
     let pass = gateway.tickets.check(&hello.ticket).await?;
-    let (platform, now) = (names::coerce(&hello.platform).to_ascii_lowercase(), Instant::now());
+    let (platform, now) = (
+        names::coerce(&hello.platform).to_ascii_lowercase(),
+        Instant::now(),
+    );
     let labels = [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into();
     let as_node = Hello {
         public_key: pass.node_key(installation).into(),
@@ -125,14 +160,37 @@ async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &O
             .filter(|name| names::check_name(name).is_ok())
             .unwrap_or_else(|| "kelpie".to_owned()),
         name_is_default: true,
-        facts: Some(Facts { labels, os: platform.clone(), platform, capacity: 1, ..Facts::default() }),
-        status: Some(Status { paused: hello.lifecycle != "ready", unix_ms: unix_ms(), ..Status::default() }),
+        facts: Some(Facts {
+            labels,
+            os: platform.clone(),
+            platform,
+            capacity: 1,
+            ..Facts::default()
+        }),
+        status: Some(Status {
+            paused: hello.lifecycle != "ready",
+            unix_ms: unix_ms(),
+            ..Status::default()
+        }),
         ..Hello::default()
     };
-    let ((person_id, name), Pass { holder, person, expires, .. }) = (pass.owner(), pass);
+    let (
+        (person_id, name),
+        Pass {
+            holder,
+            person,
+            expires,
+            ..
+        },
+    ) = (pass.owner(), pass);
     // It rests on no sign-in here, and ends instead when its person is disabled or removed.
     let sign_in = person.map(|person| person.id).unwrap_or_default();
-    let ticket = Some(drover_identity::Ticket { person_id, name, sign_in, remaining: expires - now });
+    let ticket = Some(drover_identity::Ticket {
+        person_id,
+        name,
+        sign_in,
+        remaining: expires - now,
+    });
     let link = gateway
         .hub
         .admit(&Applicant {
@@ -163,7 +221,10 @@ async fn admit(gateway: Arc<Gateway>, mut socket: Socket, peer: Peer, outbox: &O
 }
 
 impl Session {
-    async fn converse(&mut self, frames: &mut mpsc::Receiver<Result<RelayFrame, tonic::Status>>) -> anyhow::Result<()> {
+    async fn converse(
+        &mut self,
+        frames: &mut mpsc::Receiver<Result<RelayFrame, tonic::Status>>,
+    ) -> anyhow::Result<()> {
         loop {
             let due = self.job.as_ref().map(|job| job.due);
             tokio::select! {
@@ -183,26 +244,43 @@ impl Session {
     }
 
     async fn check(&mut self, ticket: String) -> anyhow::Result<()> {
-        let Pass { holder, expires, .. } = self.gateway.tickets.check(&ticket).await?;
+        let Pass {
+            holder, expires, ..
+        } = self.gateway.tickets.check(&ticket).await?;
         ensure!(holder == self.holder, "its new ticket is somebody else's");
         (self.ticket, self.expires, self.checked) = (ticket, expires, Instant::now());
         Ok(())
     }
 
-    async fn send(&mut self, kind: &str, job: &str, attempt: &str, seq: u8, mut frame: Value) -> anyhow::Result<()> {
+    async fn send(
+        &mut self,
+        kind: &str,
+        job: &str,
+        attempt: &str,
+        seq: u8,
+        mut frame: Value,
+    ) -> anyhow::Result<()> {
         (frame["type"], frame["generation"]) = (kind.into(), self.generation.as_str().into());
-        (frame["jobId"], frame["attemptId"], frame["seq"]) = (job.into(), attempt.into(), seq.into());
+        (frame["jobId"], frame["attemptId"], frame["seq"]) =
+            (job.into(), attempt.into(), seq.into());
         self.socket.send(frame).await
     }
 
-    /// An attempt's own command has its id as both ids. A listing on its behalf has another as the second.
-    async fn send_command(&mut self, id: &AttemptId, attempt: &str, mut fields: Value) -> anyhow::Result<()> {
+    /// An attempt's own command has its id as both ids. A listing on its behalf has another as the
+    /// second.
+    async fn send_command(
+        &mut self,
+        id: &AttemptId,
+        attempt: &str,
+        mut fields: Value,
+    ) -> anyhow::Result<()> {
         fields["deadline"] = iso(unix_ms() + millis(DEADLINE)).into();
         self.send("command", &uuid_of(id), attempt, 1, fields).await
     }
 
     async fn send_about(&mut self, kind: &str, id: &AttemptId) -> anyhow::Result<()> {
-        self.send(kind, &uuid_of(id), &uuid_of(id), 2, json!({})).await
+        self.send(kind, &uuid_of(id), &uuid_of(id), 2, json!({}))
+            .await
     }
 
     fn finish(&self, id: AttemptId, report: Report) -> Result<(), Problem> {
@@ -216,8 +294,11 @@ impl Session {
     async fn obey(&mut self, frame: Option<Frame>) -> anyhow::Result<()> {
         match frame {
             Some(Frame::Welcome(welcome)) => {
-                let device = uuid::Uuid::from_slice(&ids::sha256(welcome.node_id.as_bytes())[..16])?;
-                let device = uuid::Builder::from_random_bytes(device.into_bytes()).into_uuid().to_string();
+                let device =
+                    uuid::Uuid::from_slice(&ids::sha256(welcome.node_id.as_bytes())[..16])?;
+                let device = uuid::Builder::from_random_bytes(device.into_bytes())
+                    .into_uuid()
+                    .to_string();
                 tracing::info!("{} linked as a Kelpie app", welcome.name);
                 let welcome = json!({
                     "type": "welcome", "protocol": 1, "deviceId": device, "generation": self.generation,
@@ -227,7 +308,9 @@ impl Session {
             }
             Some(Frame::Offer(offer)) => self.begin(offer).await,
             Some(Frame::Ask(ask)) => match (ask.attempt.unwrap_or_default(), &self.job) {
-                (id, Some(job)) if job.id == id && (!ask.cancel || job.stopped_as.is_some()) => Ok(()),
+                (id, Some(job)) if job.id == id && (!ask.cancel || job.stopped_as.is_some()) => {
+                    Ok(())
+                }
                 (id, Some(job)) if job.id == id => self.stop(Outcome::Cancelled).await,
                 (id, _) => self.send_about("cancel", &id).await,
             },
@@ -247,18 +330,31 @@ impl Session {
         let id = offer.attempt.clone().unwrap_or_default();
         let (call, command) = match self.translate(&offer) {
             Ok(translated) => translated,
-            Err(problem) => return Ok(self.finish(id, Report::with_problem(Outcome::Refused, problem))?),
+            Err(problem) => {
+                return Ok(self.finish(id, Report::with_problem(Outcome::Refused, problem))?);
+            }
         };
         if let Err(error) = self.check(self.ticket.clone()).await {
-            self.finish(id, unsent("the app's ticket could not be confirmed, so nothing was sent to it"))?;
+            self.finish(
+                id,
+                unsent("the app's ticket could not be confirmed, so nothing was sent to it"),
+            )?;
             return Err(error);
         }
         let (listing, fields) = match command.tab {
-            Some(_) => (Some(ids::uuid()), Command::listing(&self.hello.capabilities).fields(None)),
+            Some(_) => (
+                Some(ids::uuid()),
+                Command::listing(&self.hello.capabilities).fields(None),
+            ),
             None => (None, command.fields(None)),
         };
         let attempt = listing.clone().unwrap_or_else(|| uuid_of(&id));
-        let asked = Duration::from_millis(call.params.get("timeout").and_then(Value::as_u64).unwrap_or(0));
+        let asked = Duration::from_millis(
+            call.params
+                .get("timeout")
+                .and_then(Value::as_u64)
+                .unwrap_or(0),
+        );
         self.job = Some(Job {
             id: id.clone(),
             call,
@@ -290,8 +386,13 @@ impl Session {
     }
 
     async fn stop(&mut self, outcome: Outcome) -> anyhow::Result<()> {
-        let Some(job) = &mut self.job else { return Ok(()) };
-        ensure!(job.stopped_as.replace(outcome).is_none(), "it does not answer a cancel");
+        let Some(job) = &mut self.job else {
+            return Ok(());
+        };
+        ensure!(
+            job.stopped_as.replace(outcome).is_none(),
+            "it does not answer a cancel"
+        );
         job.due = Instant::now() + CANCEL_PATIENCE;
         let id = uuid_of(&job.id);
         let attempt = job.pinning.clone().unwrap_or_else(|| id.clone());
@@ -309,7 +410,10 @@ impl Session {
                     unix_ms: unix_ms(),
                     ..Status::default()
                 };
-                Ok(self.gateway.hub.with(|state| state.heard(&self.link, status))?)
+                Ok(self
+                    .gateway
+                    .hub
+                    .with(|state| state.heard(&self.link, status))?)
             }
             "auth" => self.check(frame.ticket).await,
             "event" if ["completed", "failed", "cancelled"].contains(&frame.state.as_str()) => {
@@ -320,10 +424,20 @@ impl Session {
     }
 
     async fn conclude(&mut self, event: Incoming) -> anyhow::Result<()> {
-        ensure!([&event.job_id, &event.attempt_id].iter().all(|id| id.len() == 36), "it sent an event with a bad id");
-        let Some(id) = attempt_of(&event.job_id).filter(|_| event.job_id == event.attempt_id) else {
-            self.send("ack", &event.job_id, &event.attempt_id, 2, json!({})).await?;
-            return match self.job.take_if(|job| job.pinning.as_ref() == Some(&event.attempt_id)) {
+        ensure!(
+            [&event.job_id, &event.attempt_id]
+                .iter()
+                .all(|id| id.len() == 36),
+            "it sent an event with a bad id"
+        );
+        let Some(id) = attempt_of(&event.job_id).filter(|_| event.job_id == event.attempt_id)
+        else {
+            self.send("ack", &event.job_id, &event.attempt_id, 2, json!({}))
+                .await?;
+            return match self
+                .job
+                .take_if(|job| job.pinning.as_ref() == Some(&event.attempt_id))
+            {
                 Some(job) => self.go_on(job, &event).await,
                 None => Ok(()),
             };
@@ -340,7 +454,10 @@ impl Session {
         };
         // Without a call the relay has no use for the result, and only acknowledges it.
         let report = call.map(|call| {
-            self.secrets.seal(&call, results::report(&call, &event, stopped_as.unwrap_or(Outcome::Failed)))
+            self.secrets.seal(
+                &call,
+                results::report(&call, &event, stopped_as.unwrap_or(Outcome::Failed)),
+            )
         });
         self.owed.push(id.clone());
         Ok(self.finish(id, report.unwrap_or_default())?)
@@ -349,10 +466,15 @@ impl Session {
     /// Sends a job's own command, now that the listing has ended.
     async fn go_on(&mut self, mut job: Job, listing: &Incoming) -> anyhow::Result<()> {
         let pin: Result<Pin, Report> = match (job.stopped_as, listing.state.as_str()) {
-            (Some(outcome), _) => Err(Report::because(outcome, "CANCELLED", "it ended before it was sent to the app")),
-            (None, "completed") => {
-                job.command.pin(&listing.output).map_err(|problem| Report::with_problem(Outcome::Refused, problem))
-            }
+            (Some(outcome), _) => Err(Report::because(
+                outcome,
+                "CANCELLED",
+                "it ended before it was sent to the app",
+            )),
+            (None, "completed") => job
+                .command
+                .pin(&listing.output)
+                .map_err(|problem| Report::with_problem(Outcome::Refused, problem)),
             (None, _) => {
                 let why = format!(
                     "the app would not list its tabs ({:.300}), so nothing was sent",

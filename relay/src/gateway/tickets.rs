@@ -1,4 +1,5 @@
-//! Asks UOA whether an app's ticket is good. Only UOA knows of a ban or a sign-out, so no ticket is checked offline.
+//! Asks UOA whether an app's ticket is good. Only UOA knows of a ban or a sign-out, so no ticket is
+//! checked offline.
 
 use std::time::Duration;
 
@@ -20,12 +21,19 @@ const ANYONE: &str = "any";
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "gateway-options")]
 pub struct Options {
-    /// Admit the Kelpie apps of this UOA user id, or of `any`, as the fleet's devices; repeat for more
+    /// Admit the Kelpie apps of this UOA user id, or of `any`, as the fleet's devices; repeat for
+    /// more
     #[arg(long = "kelpie-account", value_name = "ID", requires = "uoa_secret")]
     accounts: Vec<String>,
 
-    /// The secret that UOA issued for the host of --public-url. With --uoa-sign-in, it admits people's own apps
-    #[arg(long, value_name = "SECRET", env = "DROVER_UOA_SECRET", hide_env_values = true)]
+    /// The secret that UOA issued for the host of --public-url. With --uoa-sign-in, it admits
+    /// people's own apps
+    #[arg(
+        long,
+        value_name = "SECRET",
+        env = "DROVER_UOA_SECRET",
+        hide_env_values = true
+    )]
     uoa_secret: Option<String>,
 }
 
@@ -66,37 +74,83 @@ struct Verdict {
 
 impl Tickets {
     /// `None` unless some account is to be admitted.
-    pub fn new(authority: Authority, options: &crate::Options, public_url: &RelayUrl) -> anyhow::Result<Option<Self>> {
-        let Options { accounts, uoa_secret } = options.gateway.clone();
+    pub fn new(
+        authority: Authority,
+        options: &crate::Options,
+        public_url: &RelayUrl,
+    ) -> anyhow::Result<Option<Self>> {
+        let Options {
+            accounts,
+            uoa_secret,
+        } = options.gateway.clone();
         let admits = !accounts.is_empty() || matches!(authority.provider(), Some(Provider::Uoa(_)));
-        let Some(secret) = uoa_secret.filter(|_| admits).map(|secret| secret.trim().to_owned()) else {
+        let Some(secret) = uoa_secret
+            .filter(|_| admits)
+            .map(|secret| secret.trim().to_owned())
+        else {
             return Ok(None);
         };
         let resource = Url::parse(&public_url.to_string())?.join(super::PATH)?;
-        Ok(Some(Self { uoa: options.provider.uoa()?, authority, secret, resource, accounts }))
+        Ok(Some(Self {
+            uoa: options.provider.uoa()?,
+            authority,
+            secret,
+            resource,
+            accounts,
+        }))
     }
 
     pub async fn check(&self, ticket: &str) -> anyhow::Result<Pass> {
-        ensure!((1..=MAX_TICKET_BYTES).contains(&ticket.len()), "it has no ticket of a fitting size");
+        ensure!(
+            (1..=MAX_TICKET_BYTES).contains(&ticket.len()),
+            "it has no ticket of a fitting size"
+        );
         let domain = self.resource.host_str().unwrap_or_default();
-        let Verdict { active, aud, exp, holder } = self.uoa.validate_ticket(ticket, domain, &self.secret).await?;
+        let Verdict {
+            active,
+            aud,
+            exp,
+            holder,
+        } = self
+            .uoa
+            .validate_ticket(ticket, domain, &self.secret)
+            .await?;
         let is_for_here = Url::parse(&aud).is_ok_and(|aud| aud == self.resource);
-        ensure!(active && is_for_here, "its ticket is not for {}", self.resource);
+        ensure!(
+            active && is_for_here,
+            "its ticket is not for {}",
+            self.resource
+        );
         let left = Duration::from_secs(exp).saturating_sub(Duration::from_millis(unix_ms()));
-        ensure!(!left.is_zero(), "its ticket has run out, by the relay's clock");
-        let is_listed = self.accounts.iter().any(|it| *it == holder.sub || it.eq_ignore_ascii_case(ANYONE));
+        ensure!(
+            !left.is_zero(),
+            "its ticket has run out, by the relay's clock"
+        );
+        let is_listed = self
+            .accounts
+            .iter()
+            .any(|it| *it == holder.sub || it.eq_ignore_ascii_case(ANYONE));
         let person = self.authority.person_at(&holder.iss, &holder.sub).await?;
-        let signs_in = self.authority.provider().is_some_and(|provider| provider.issuer() == holder.iss);
+        let signs_in = self
+            .authority
+            .provider()
+            .is_some_and(|provider| provider.issuer() == holder.iss);
         match &person {
             Some(person) if !person.active => bail!("it is {}'s, who is disabled", person.name),
             Some(_) if signs_in => {}
             _ => ensure!(
                 is_listed,
-                "its account is not admitted; a `drover login` with UOA would admit it, as would `--kelpie-account {}`",
+                "its account is not admitted; a `drover login` with UOA would admit it, as would \
+                 `--kelpie-account {}`",
                 holder.sub
             ),
         }
-        Ok(Pass { holder, person, is_listed, expires: Instant::now() + left.min(TICKET_LIFETIME) })
+        Ok(Pass {
+            holder,
+            person,
+            is_listed,
+            expires: Instant::now() + left.min(TICKET_LIFETIME),
+        })
     }
 }
 
@@ -105,13 +159,21 @@ impl Pass {
     pub fn owner(&self) -> (String, String) {
         match self.person.clone().filter(|_| !self.is_listed) {
             Some(person) => (person.id, person.name),
-            None => (format!("uoa:{}", self.holder.sub), names::coerce(&self.holder.sub)),
+            None => (
+                format!("uoa:{}", self.holder.sub),
+                names::coerce(&self.holder.sub),
+            ),
         }
     }
 
-    /// An installation proves nothing, so it counts only for its owner. No Ed25519 key is this long.
+    /// An installation proves nothing, so it counts only for its owner. No Ed25519 key is this
+    /// long.
     pub fn node_key(&self, installation: uuid::Uuid) -> Vec<u8> {
-        let owner = if self.is_listed { self.holder.sub.clone() } else { self.owner().0 };
+        let owner = if self.is_listed {
+            self.holder.sub.clone()
+        } else {
+            self.owner().0
+        };
         let identity = json!([self.holder.iss, owner, installation.to_string()]).to_string();
         [&b"kelpie"[..], &ids::sha256(identity.as_bytes())].concat()
     }

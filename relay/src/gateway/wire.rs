@@ -50,7 +50,10 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(inner: WebSocket) -> Self {
-        Self { inner, sent: VecDeque::new() }
+        Self {
+            inner,
+            sent: VecDeque::new(),
+        }
     }
 
     /// Dropping the future loses nothing.
@@ -58,9 +61,15 @@ impl Socket {
         loop {
             match self.inner.recv().await.context("it closed the link")?? {
                 Message::Text(text) => {
-                    return Ok(Heard::Frame(serde_json::from_str(&text).context("it sent a bad frame")?));
+                    return Ok(Heard::Frame(
+                        serde_json::from_str(&text).context("it sent a bad frame")?,
+                    ));
                 }
-                Message::Pong(bytes) => return Ok(Heard::Pong(bytes[..].try_into().map_or(0, u64::from_be_bytes))),
+                Message::Pong(bytes) => {
+                    return Ok(Heard::Pong(
+                        bytes[..].try_into().map_or(0, u64::from_be_bytes),
+                    ));
+                }
                 Message::Binary(_) => bail!("it sent a binary frame"),
                 Message::Ping(_) | Message::Close(_) => {}
             }
@@ -74,25 +83,40 @@ impl Socket {
             sleep_until(oldest + BURST_EVERY).await;
         }
         self.sent.push_back(Instant::now());
-        Ok(timeout(SEND_TIMEOUT, self.inner.send(Message::text(frame.to_string()))).await??)
+        Ok(timeout(
+            SEND_TIMEOUT,
+            self.inner.send(Message::text(frame.to_string())),
+        )
+        .await??)
     }
 
     pub async fn ping(&mut self, number: u64) -> anyhow::Result<()> {
-        Ok(timeout(SEND_TIMEOUT, self.inner.send(Message::Ping(number.to_be_bytes().to_vec().into()))).await??)
+        Ok(timeout(
+            SEND_TIMEOUT,
+            self.inner
+                .send(Message::Ping(number.to_be_bytes().to_vec().into())),
+        )
+        .await??)
     }
 }
 
-/// An attempt's id fills a UUID exactly, so an event that comes after a restart of the relay still names it.
+/// An attempt's id fills a UUID exactly, so an event that comes after a restart of the relay still
+/// names it.
 pub fn uuid_of(attempt: &AttemptId) -> String {
     let job = attempt.job.split_once('_').unwrap_or_default().1;
-    Uuid::from_slice(&[job.as_bytes(), &attempt.step.to_be_bytes()].concat()).unwrap_or_default().to_string()
+    Uuid::from_slice(&[job.as_bytes(), &attempt.step.to_be_bytes()].concat())
+        .unwrap_or_default()
+        .to_string()
 }
 
 pub fn attempt_of(uuid: &str) -> Option<AttemptId> {
     let bytes = Uuid::try_parse(uuid).ok()?.into_bytes();
     let (job, step) = bytes.split_last_chunk::<4>()?;
-    Some(AttemptId { job: format!("j_{}", str::from_utf8(job).ok()?), step: u32::from_be_bytes(*step) })
-        .filter(|it| Id::Job.fits(&it.job))
+    Some(AttemptId {
+        job: format!("j_{}", str::from_utf8(job).ok()?),
+        step: u32::from_be_bytes(*step),
+    })
+    .filter(|it| Id::Job.fits(&it.job))
 }
 
 #[cfg(test)]
@@ -101,7 +125,10 @@ mod tests {
 
     #[test]
     fn an_attempt_comes_back_from_its_uuid_in_either_case_and_a_strangers_names_none() {
-        let attempt = AttemptId { job: Id::Job.generate(), step: 70_000 };
+        let attempt = AttemptId {
+            job: Id::Job.generate(),
+            step: 70_000,
+        };
         assert_eq!(attempt_of(&uuid_of(&attempt).to_uppercase()), Some(attempt));
         assert_eq!(attempt_of("f81d4fae-7dec-11d0-a765-00a0c91e6bf6"), None);
     }

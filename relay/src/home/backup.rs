@@ -1,4 +1,5 @@
-//! A backup is one SQLite file: the relay's database, whichever kind that is, with its other files in the table `files`.
+//! A backup is one SQLite file: the relay's database, whichever kind that is, with its other files
+//! in the table `files`.
 
 use std::{
     fs::{self, File},
@@ -50,15 +51,19 @@ pub struct Restored {
     pub closed_jobs: usize,
     pub has_vault_key: bool,
     pub restarted: bool,
-    /// The home has served, and had no SQLite database. So its fleet may be on PostgreSQL, which a restore leaves as it is.
+    /// The home has served, and had no SQLite database. So its fleet may be on PostgreSQL, which a
+    /// restore leaves as it is.
     pub may_be_on_postgres: bool,
 }
 
-/// Returns the backup, in a file that has no name. Of a relay that is stopped, only SQLite and the usual key file are known.
+/// Returns the backup, in a file that has no name. Of a relay that is stopped, only SQLite and the
+/// usual key file are known.
 pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> {
     let dir = existing(home)?;
     check_owner(&dir)?;
-    let scratch = tempfile::Builder::new().prefix("backup-").tempdir_in(&dir)?;
+    let scratch = tempfile::Builder::new()
+        .prefix("backup-")
+        .tempdir_in(&dir)?;
     let target = scratch.path().join(DATABASE);
     if let Some(_lock) = private_file::lock(&dir)? {
         ensure!(
@@ -66,21 +71,45 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
             "this relay is on PostgreSQL, or has lost its database; start it, and back it up then"
         );
         let store = open_sqlite(&dir).await?;
-        write(&store, &dir, with_vault_key.then(|| dir.join(VAULT_KEY)).as_deref(), &target).await?;
+        write(
+            &store,
+            &dir,
+            with_vault_key.then(|| dir.join(VAULT_KEY)).as_deref(),
+            &target,
+        )
+        .await?;
         store.database().close().await;
     } else {
         let file = target.strip_prefix(&dir)?.to_string_lossy().into_owned();
-        ask::<()>(&dir, Order::BackUp { file, with_vault_key }, LONGEST).await?;
+        ask::<()>(
+            &dir,
+            Order::BackUp {
+                file,
+                with_vault_key,
+            },
+            LONGEST,
+        )
+        .await?;
     }
     let backup = private_file::open(&target)?;
-    checksum::append(&backup).context("cannot finish the backup; check the room in the relay's home")?;
+    checksum::append(&backup)
+        .context("cannot finish the backup; check the room in the relay's home")?;
     Ok(backup)
 }
 
-pub(super) async fn write(store: &Store, dir: &Path, vault_key: Option<&Path>, target: &Path) -> anyhow::Result<()> {
+pub(super) async fn write(
+    store: &Store,
+    dir: &Path,
+    vault_key: Option<&Path>,
+    target: &Path,
+) -> anyhow::Result<()> {
     let (copy, label) = (
         Store::new(Database::sqlite(target).await?),
-        Label { version: VERSION, taken_unix_ms: unix_ms(), has_checksum: true },
+        Label {
+            version: VERSION,
+            taken_unix_ms: unix_ms(),
+            has_checksum: true,
+        },
     );
     let mut rows = copy.database().begin().await?;
     store
@@ -91,15 +120,25 @@ pub(super) async fn write(store: &Store, dir: &Path, vault_key: Option<&Path>, t
         .map_err(|error| advise_on(dir, error))?;
     rows.commit().await?;
     // PostgreSQL has the memory already.
-    for path in files::memory_in(dir).into_keys().filter(|_| !store.database().is_postgres()) {
-        copy.put_file(&path, Some(fs::read(dir.join(&path))?)).await?;
+    for path in files::memory_in(dir)
+        .into_keys()
+        .filter(|_| !store.database().is_postgres())
+    {
+        copy.put_file(&path, Some(fs::read(dir.join(&path))?))
+            .await?;
     }
     if let Some(path) = vault_key {
-        copy.put_file(VAULT_KEY, checked_vault_key(&copy, path).await?).await?;
+        copy.put_file(VAULT_KEY, checked_vault_key(&copy, path).await?)
+            .await?;
     }
     // Without these keys a restored relay could check nobody's second factor.
-    copy.put_file(key_file::NAME, Some(serde_json::to_vec(&key_file::read(dir)?)?)).await?;
-    copy.put_file(LABEL, Some(serde_json::to_vec(&label)?)).await?;
+    copy.put_file(
+        key_file::NAME,
+        Some(serde_json::to_vec(&key_file::read(dir)?)?),
+    )
+    .await?;
+    copy.put_file(LABEL, Some(serde_json::to_vec(&label)?))
+        .await?;
     seal(&copy).await
 }
 
@@ -107,9 +146,12 @@ pub(super) async fn write(store: &Store, dir: &Path, vault_key: Option<&Path>, t
 async fn checked_vault_key(store: &Store, path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     let contents = path.exists().then(|| fs::read(path)).transpose()?;
     ensure!(
-        !vault::is_wrong_key_file(&store.vault_methods().await?, contents.as_deref().unwrap_or_default()),
-        "{} is missing or does not open the vault, so no backup was made. Put that file back, and if it is kept \
-         elsewhere start the relay first; or add --without-vault-key",
+        !vault::is_wrong_key_file(
+            &store.vault_methods().await?,
+            contents.as_deref().unwrap_or_default()
+        ),
+        "{} is missing or does not open the vault, so no backup was made. Put that file back, and \
+         if it is kept elsewhere start the relay first; or add --without-vault-key",
         path.display()
     );
     Ok(contents)
@@ -117,13 +159,16 @@ async fn checked_vault_key(store: &Store, path: &Path) -> anyhow::Result<Option<
 
 /// Leaves all of it in the one file.
 async fn seal(store: &Store) -> anyhow::Result<()> {
-    let is_busy: i64 = sql::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(store.database()).await?;
+    let is_busy: i64 = sql::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
+        .fetch_one(store.database())
+        .await?;
     store.database().close().await;
     ensure!(is_busy == 0, "something else has the copy open; try again");
     Ok(())
 }
 
-/// Nothing of the present relay is touched until the backup has been found whole. One that is running starts again.
+/// Nothing of the present relay is touched until the backup has been found whole. One that is
+/// running starts again.
 pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Restored> {
     let dir = home.join("relay");
     private_file::create_dir(&dir)
@@ -132,10 +177,13 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
     let restarted = is_running(&dir)?;
     if restarted && ask::<Live>(&dir, Order::Status, PATIENCE).await?.database != "sqlite" {
         bail!(Problem::invalid(
-            "this relay is on PostgreSQL; restore into a new home, and then `drover move-database` to an empty database"
+            "this relay is on PostgreSQL; restore into a new home, and then `drover \
+             move-database` to an empty database"
         ));
     }
-    let scratch = tempfile::Builder::new().prefix("restore-").tempdir_in(&dir)?;
+    let scratch = tempfile::Builder::new()
+        .prefix("restore-")
+        .tempdir_in(&dir)?;
     let draft = scratch.path().join(DATABASE);
     let mut file = private_file::open(&draft)?;
     let verdict = io::copy(&mut backup, &mut file)
@@ -143,13 +191,20 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
         .context("cannot copy the backup into the relay's home")?;
     drop(file);
     let may_be_on_postgres = has_served(&dir) && !dir.join(DATABASE).exists();
-    let restored = Restored { restarted, may_be_on_postgres, ..revive(&draft, verdict).await? };
+    let restored = Restored {
+        restarted,
+        may_be_on_postgres,
+        ..revive(&draft, verdict).await?
+    };
     fs::rename(&draft, dir.join(STAGED)).and_then(|()| File::open(&dir)?.sync_all())?;
     if restarted {
         ask::<()>(&dir, Order::Restart, PATIENCE).await?;
         let deadline = Instant::now() + STOP_WAIT;
         while dir.join(STAGED).exists() {
-            ensure!(Instant::now() < deadline, "the relay has not started again; the backup takes effect when it does");
+            ensure!(
+                Instant::now() < deadline,
+                "the relay has not started again; the backup takes effect when it does"
+            );
             sleep(POLL).await;
         }
         ask::<Live>(&dir, Order::Status, STOP_WAIT).await?;
@@ -161,26 +216,52 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
 
 async fn revive(draft: &Path, checksum: Verdict) -> anyhow::Result<Restored> {
     let wrong = |why: &dyn std::fmt::Display| {
-        Problem::invalid(format!("that is not a whole backup from `drover backup`, so nothing was changed: {why}"))
+        Problem::invalid(format!(
+            "that is not a whole backup from `drover backup`, so nothing was changed: {why}"
+        ))
     };
-    ensure!(checksum != Verdict::Differs, wrong(&"it does not fit its checksum"));
-    let store = Store::new(Database::sqlite(draft).await.map_err(|error| wrong(error.root_cause()))?);
+    ensure!(
+        checksum != Verdict::Differs,
+        wrong(&"it does not fit its checksum")
+    );
+    let store = Store::new(
+        Database::sqlite(draft)
+            .await
+            .map_err(|error| wrong(error.root_cause()))?,
+    );
     let verdict: String = sql::query_scalar("PRAGMA integrity_check(1)")
         .fetch_one(store.database())
         .await
         .map_err(|error| wrong(&error))?;
     ensure!(verdict == "ok", wrong(&verdict));
-    let label = store.file(LABEL).await?.ok_or_else(|| wrong(&"it has no label"))?;
-    let Label { version, taken_unix_ms, has_checksum } =
-        serde_json::from_slice(&label).map_err(|error| wrong(&error))?;
-    ensure!(version <= VERSION, Problem::invalid("a newer version of Drover made this backup; upgrade this one"));
-    ensure!(!has_checksum || checksum == Verdict::Holds, wrong(&"the checksum at its end is missing"));
-    let closed_jobs = store.revive(format!("from a backup of {}", iso(taken_unix_ms))).await?;
+    let label = store
+        .file(LABEL)
+        .await?
+        .ok_or_else(|| wrong(&"it has no label"))?;
+    let Label {
+        version,
+        taken_unix_ms,
+        has_checksum,
+    } = serde_json::from_slice(&label).map_err(|error| wrong(&error))?;
+    ensure!(
+        version <= VERSION,
+        Problem::invalid("a newer version of Drover made this backup; upgrade this one")
+    );
+    ensure!(
+        !has_checksum || checksum == Verdict::Holds,
+        wrong(&"the checksum at its end is missing")
+    );
+    let closed_jobs = store
+        .revive(format!("from a backup of {}", iso(taken_unix_ms)))
+        .await?;
     store.put_file(LABEL, None).await?;
     store.note_restored().await?;
     // A key that opens nothing must not take the place of the home's own.
     let methods = store.vault_methods().await?;
-    let vault_key = store.file(VAULT_KEY).await?.filter(|key| !vault::is_wrong_key_file(&methods, key));
+    let vault_key = store
+        .file(VAULT_KEY)
+        .await?
+        .filter(|key| !vault::is_wrong_key_file(&methods, key));
     let has_vault_key = vault_key.is_some();
     store.put_file(VAULT_KEY, vault_key).await?;
     seal(&store).await.map(|()| Restored {
@@ -198,9 +279,18 @@ pub(super) fn put_in_place(dir: &Path) -> io::Result<()> {
         return Ok(());
     }
     let aside = dir.join(format!("before-restore-{}", unix_ms()));
-    for name in [LOG, SHARED_INDEX, DATABASE, room::TRIMMED, "memory", "initial-password", moving::MOVED] {
+    for name in [
+        LOG,
+        SHARED_INDEX,
+        DATABASE,
+        room::TRIMMED,
+        "memory",
+        "initial-password",
+        moving::MOVED,
+    ] {
         if dir.join(name).symlink_metadata().is_ok() {
-            private_file::create_dir(&aside).and_then(|()| fs::rename(dir.join(name), aside.join(name)))?;
+            private_file::create_dir(&aside)
+                .and_then(|()| fs::rename(dir.join(name), aside.join(name)))?;
         }
     }
     File::open(dir)?.sync_all()?;
@@ -215,13 +305,24 @@ pub(super) async fn open_restored(dir: &Path, vault_key: &Path) -> anyhow::Resul
         store.put_file(&path, None).await?;
     }
     if let Some(keys) = store.file(key_file::NAME).await? {
-        key_file::adopt(dir, serde_json::from_slice(&keys).context("the backup's sign-in keys are damaged")?)?;
+        key_file::adopt(
+            dir,
+            serde_json::from_slice(&keys).context("the backup's sign-in keys are damaged")?,
+        )?;
         store.put_file(key_file::NAME, None).await?;
     }
     if let Some(key) = store.file(VAULT_KEY).await? {
         if fs::read(vault_key).ok().as_ref() != Some(&key) {
-            let aside = PathBuf::from(format!("{}.before-restore-{}", vault_key.display(), unix_ms()));
-            let set_aside = if vault_key.exists() { fs::rename(vault_key, aside) } else { Ok(()) };
+            let aside = PathBuf::from(format!(
+                "{}.before-restore-{}",
+                vault_key.display(),
+                unix_ms()
+            ));
+            let set_aside = if vault_key.exists() {
+                fs::rename(vault_key, aside)
+            } else {
+                Ok(())
+            };
             set_aside
                 .and_then(|()| private_file::write(vault_key, &key))
                 .with_context(|| format!("cannot write {}", vault_key.display()))?;

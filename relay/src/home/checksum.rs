@@ -1,4 +1,5 @@
-//! The SHA-256 at the end of a backup. SQLite notices no flipped bit in a value, and ignores what follows its last page.
+//! The SHA-256 at the end of a backup. SQLite notices no flipped bit in a value, and ignores what
+//! follows its last page.
 
 use std::{
     fs::File,
@@ -20,7 +21,8 @@ pub(super) enum Verdict {
 
 fn trailer_for(mut file: &File, length: u64) -> io::Result<Vec<u8>> {
     file.rewind()?;
-    let (mut rest, mut sum, mut buffer) = (file.take(length), Context::new(&SHA256), vec![0; 1 << 16]);
+    let (mut rest, mut sum, mut buffer) =
+        (file.take(length), Context::new(&SHA256), vec![0; 1 << 16]);
     while let count @ 1.. = rest.read(&mut buffer)? {
         sum.update(&buffer[..count]);
     }
@@ -36,7 +38,9 @@ pub(super) fn append(mut file: &File) -> io::Result<()> {
 
 /// Checks it and cuts it off.
 pub(super) fn remove(file: &File) -> io::Result<Verdict> {
-    let Some(length) = file.metadata()?.len().checked_sub(TRAILER_BYTES as u64) else { return Ok(Verdict::Absent) };
+    let Some(length) = file.metadata()?.len().checked_sub(TRAILER_BYTES as u64) else {
+        return Ok(Verdict::Absent);
+    };
     let mut trailer = [0; TRAILER_BYTES];
     file.read_exact_at(&mut trailer, length)?;
     if !trailer.starts_with(TAG) {
@@ -44,5 +48,9 @@ pub(super) fn remove(file: &File) -> io::Result<Verdict> {
     }
     let holds = trailer[..] == trailer_for(file, length)?;
     file.set_len(length)?;
-    Ok(if holds { Verdict::Holds } else { Verdict::Differs })
+    Ok(if holds {
+        Verdict::Holds
+    } else {
+        Verdict::Differs
+    })
 }

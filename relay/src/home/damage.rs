@@ -5,7 +5,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-pub(crate) const ADVICE: &str = "the relay's database is damaged; put a backup in its place with `drover restore FILE`";
+pub(crate) const ADVICE: &str =
+    "the relay's database is damaged; put a backup in its place with `drover restore FILE`";
 
 /// A process serves one home, and any of its tasks may be the one that reads the damaged page.
 static IS_FOUND: AtomicBool = AtomicBool::new(false);
@@ -13,7 +14,8 @@ static IS_FOUND: AtomicBool = AtomicBool::new(false);
 /// Returns whether the error is about damage.
 pub(crate) fn note(error: &impl Display) -> bool {
     let text = format!("{error:#}");
-    let is_damage = text.contains("disk image is malformed") || text.contains("file is not a database");
+    let is_damage =
+        text.contains("disk image is malformed") || text.contains("file is not a database");
     IS_FOUND.fetch_or(is_damage, Ordering::Relaxed);
     is_damage
 }

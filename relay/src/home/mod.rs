@@ -95,8 +95,9 @@ pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<
     };
     ensure!(
         !has_unused_restore(dir).await?,
-        "a backup was restored into this home, and {address} would be served in its place; move the backup to an empty \
-         database with `drover move-database URL`, or start without --database"
+        "a backup was restored into this home, and {address} would be served in its place; move \
+         the backup to an empty database with `drover move-database URL`, or start without \
+         --database"
     );
     let store = Store::new(Database::postgres(address).await?);
     let is_new = !store.has_fleet().await?;
@@ -106,8 +107,9 @@ pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<
         "this home has a fleet on SQLite, and {address} has none; {advice}"
     );
     let lost = format!(
-        "the database {address} has no fleet, though this home has served one; check --database. To put a backup there, \
-         run `drover restore FILE` and `drover move-database URL`. To start a new fleet, move {} away",
+        "the database {address} has no fleet, though this home has served one; check --database. \
+         To put a backup there, run `drover restore FILE` and `drover move-database URL`. To \
+         start a new fleet, move {} away",
         dir.display()
     );
     ensure!(!(is_new && has_served(dir)), Problem::new("bad_home", lost));
@@ -128,10 +130,17 @@ async fn has_unused_restore(dir: &Path) -> anyhow::Result<bool> {
 async fn open_sqlite(dir: &Path) -> anyhow::Result<Store> {
     check_files(dir)?;
     let path = dir.join(DATABASE);
-    let store = Store::new(Database::sqlite(&path).await.map_err(|error| advise_on(dir, error))?);
+    let store = Store::new(
+        Database::sqlite(&path)
+            .await
+            .map_err(|error| advise_on(dir, error))?,
+    );
     if has_served(dir) && !store.has_fleet().await? {
         store.database().close().await;
-        bail!(lost_database(dir, &format!("{} has no fleet in it", path.display())));
+        bail!(lost_database(
+            dir,
+            &format!("{} has no fleet in it", path.display())
+        ));
     }
     Ok(store)
 }
@@ -143,7 +152,10 @@ pub(crate) fn advise_on(dir: &Path, error: anyhow::Error) -> anyhow::Error {
         error
     } else if damage::note(&error) {
         let path = dir.join(DATABASE);
-        anyhow!("{text}; {} is damaged, so put a backup in its place with `drover restore FILE`", path.display())
+        anyhow!(
+            "{text}; {} is damaged, so put a backup in its place with `drover restore FILE`",
+            path.display()
+        )
     } else if room::is_full(dir) {
         anyhow!("{text}; its disk is full, so free 10 MiB there")
     } else {
@@ -151,7 +163,8 @@ pub(crate) fn advise_on(dir: &Path, error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// It comes before SQLite sees the files, since that would take an empty one for a new database and delete its log.
+/// It comes before SQLite sees the files, since that would take an empty one for a new database and
+/// delete its log.
 fn check_files(dir: &Path) -> anyhow::Result<()> {
     room::adopt_trimmed(dir)?;
     let path = dir.join(DATABASE);
@@ -161,35 +174,50 @@ fn check_files(dir: &Path) -> anyhow::Result<()> {
         _ => return Ok(()),
     };
     let has_log = fs::metadata(dir.join(LOG)).is_ok_and(|log| log.len() > 0);
-    ensure!(!has_served(dir) && !has_log, lost_database(dir, &format!("{} {state}", path.display())));
+    ensure!(
+        !has_served(dir) && !has_log,
+        lost_database(dir, &format!("{} {state}", path.display()))
+    );
     Ok(())
 }
 
-/// A relay writes `ca.pem` once its keys are stored. With `ca.key` beside it, it is a CA for a new relay to take over.
+/// A relay writes `ca.pem` once its keys are stored. With `ca.key` beside it, it is a CA for a new
+/// relay to take over.
 fn has_served(dir: &Path) -> bool {
     dir.join("ca.pem").exists() && !dir.join("ca.key").exists()
 }
 
 fn lost_database(dir: &Path, finding: &str) -> Problem {
     let why = format!(
-        "{finding}, though this home has served a fleet. Put a backup in its place with `drover restore FILE`, or check \
-         --database. To start a new fleet, move {} away",
+        "{finding}, though this home has served a fleet. Put a backup in its place with `drover \
+         restore FILE`, or check --database. To start a new fleet, move {} away",
         dir.display()
     );
     Problem::new("bad_home", why)
 }
 
-pub(crate) async fn attend(listener: UnixListener, front: Arc<Front>, store: Store, endings: mpsc::Sender<Ending>) {
+pub(crate) async fn attend(
+    listener: UnixListener,
+    front: Arc<Front>,
+    store: Store,
+    endings: mpsc::Sender<Ending>,
+) {
     let started_unix_ms = unix_ms();
     let (front, store, endings) = (&front, &store, &endings);
     let obey = async |order| {
         let common = &front.common;
         let ending = match order {
             Order::Status => return Ok(json!(describe(front, store, started_unix_ms).await)),
-            Order::BackUp { file, with_vault_key } => {
+            Order::BackUp {
+                file,
+                with_vault_key,
+            } => {
                 let key = with_vault_key.then(|| common.options.vault_key_file(&common.dir));
-                let written = backup::write(store, &common.dir, key.as_deref(), &common.dir.join(file)).await;
-                return written.map(|()| Value::Null).map_err(|error| Problem::new("failed", format!("{error:#}")));
+                let written =
+                    backup::write(store, &common.dir, key.as_deref(), &common.dir.join(file)).await;
+                return written
+                    .map(|()| Value::Null)
+                    .map_err(|error| Problem::new("failed", format!("{error:#}")));
             }
             Order::Down => Ending::Down,
             Order::Restart => Ending::Restart,
@@ -219,7 +247,9 @@ async fn find_trouble(front: &Front, store: &Store) -> Option<String> {
             Err(_) => "it is locked, or its disk does not answer".to_owned(),
         }
     };
-    Some(format!("the relay cannot write its database: {cause}; check its disk and its log"))
+    Some(format!(
+        "the relay cannot write its database: {cause}; check its disk and its log"
+    ))
 }
 
 async fn describe(front: &Front, store: &Store, started_unix_ms: u64) -> Live {
@@ -227,8 +257,16 @@ async fn describe(front: &Front, store: &Store, started_unix_ms: u64) -> Live {
     let (trouble, warnings) = tokio::join!(find_trouble(front, store), front.warnings());
     let counts = front.core().and_then(|core| {
         let count = core.hub.with(|state| {
-            let linked = state.registry.members().filter(|member| member.link.is_some()).count();
-            [state.registry.members().count(), linked, state.open_jobs.len()]
+            let linked = state
+                .registry
+                .members()
+                .filter(|member| member.link.is_some())
+                .count();
+            [
+                state.registry.members().count(),
+                linked,
+                state.open_jobs.len(),
+            ]
         });
         count.ok()
     });
@@ -260,8 +298,15 @@ pub async fn status(home: &Path) -> anyhow::Result<Option<Status>> {
     if !dir.join("lock").exists() {
         return Ok(None);
     }
-    let live = if is_running(&dir)? { Some(ask(&dir, Order::Status, PATIENCE).await?) } else { None };
-    Ok(Some(Status { running: live.is_some(), live }))
+    let live = if is_running(&dir)? {
+        Some(ask(&dir, Order::Status, PATIENCE).await?)
+    } else {
+        None
+    };
+    Ok(Some(Status {
+        running: live.is_some(),
+        live,
+    }))
 }
 
 /// Returns once the relay has stopped, and says whether it was running.
@@ -273,7 +318,10 @@ pub async fn down(home: &Path) -> anyhow::Result<bool> {
     ask::<()>(&dir, Order::Down, PATIENCE).await?;
     let deadline = Instant::now() + STOP_WAIT;
     while is_running(&dir)? {
-        ensure!(Instant::now() < deadline, "the relay is still draining; see `drover status`");
+        ensure!(
+            Instant::now() < deadline,
+            "the relay is still draining; see `drover status`"
+        );
         sleep(POLL).await;
     }
     Ok(true)
@@ -286,32 +334,49 @@ fn is_running(dir: &Path) -> anyhow::Result<bool> {
 }
 
 /// A relay holds its lock a moment before it answers.
-async fn ask<T: DeserializeOwned>(dir: &Path, order: Order, patience: Duration) -> anyhow::Result<T> {
+async fn ask<T: DeserializeOwned>(
+    dir: &Path,
+    order: Order,
+    patience: Duration,
+) -> anyhow::Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match owner::ask(dir, &order, patience).await {
             Err(error)
-                if matches!(error.kind(), std::io::ErrorKind::ConnectionRefused | std::io::ErrorKind::NotFound)
-                    && Instant::now() < deadline =>
+                if matches!(
+                    error.kind(),
+                    std::io::ErrorKind::ConnectionRefused | std::io::ErrorKind::NotFound
+                ) && Instant::now() < deadline =>
             {
                 sleep(POLL).await
             }
-            reply => return Ok(reply.context("the relay does not answer; try again, or end its process")??),
+            reply => {
+                return Ok(
+                    reply.context("the relay does not answer; try again, or end its process")??
+                );
+            }
         }
     }
 }
 
 fn existing(home: &Path) -> Result<PathBuf, Problem> {
-    let why =
-        format!("no relay lives in {}; run this on the relay's host, as its user and with its --home", home.display());
-    Some(home.join("relay")).filter(|dir| dir.join("lock").exists()).ok_or_else(|| Problem::new(code::NO_MATCH, why))
+    let why = format!(
+        "no relay lives in {}; run this on the relay's host, as its user and with its --home",
+        home.display()
+    );
+    Some(home.join("relay"))
+        .filter(|dir| dir.join("lock").exists())
+        .ok_or_else(|| Problem::new(code::NO_MATCH, why))
 }
 
 /// Files that root made would be closed to the relay.
 fn check_owner(dir: &Path) -> anyhow::Result<()> {
     let owner = fs::metadata(dir)?.uid();
     if owner != nix::unistd::geteuid().as_raw() {
-        bail!(Problem::invalid(format!("{} is another user's; run this with `sudo -u '#{owner}'`", dir.display())));
+        bail!(Problem::invalid(format!(
+            "{} is another user's; run this with `sudo -u '#{owner}'`",
+            dir.display()
+        )));
     }
     Ok(())
 }

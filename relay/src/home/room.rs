@@ -1,7 +1,7 @@
 //! Keeps a SQLite database within its disk, and frees one that has filled it.
 //!
-//! SQLite needs room even to delete, because every change goes to its log first. So the relay holds a reserve that it
-//! can give up. A home that has none is trimmed in a copy on another disk.
+//! SQLite needs room even to delete, because every change goes to its log first. So the relay holds
+//! a reserve that it can give up. A home that has none is trimmed in a copy on another disk.
 
 use std::{
     fs::{self, File},
@@ -34,7 +34,8 @@ pub(super) const TRIMMED: &str = "relay.db.trimmed";
 /// Unlike `/tmp`, it outlasts a boot.
 const ELSEWHERE: &str = "/var/tmp";
 
-/// How many bytes of history to keep. However high the setting, history alone must not fill the disk.
+/// How many bytes of history to keep. However high the setting, history alone must not fill the
+/// disk.
 pub(crate) fn history_cap(dir: &Path, options: &Options) -> u64 {
     let asked = u64::from(options.keep_history_mib) << 20;
     match statvfs(dir) {
@@ -70,8 +71,14 @@ pub(crate) fn keep_reserve(dir: &Path) {
     if length(&path) > 0 || free_bytes(dir).is_none_or(|free| free < 3 * RESERVE_BYTES) {
         return;
     }
-    let taken = private_file::open(&path)
-        .and_then(|file| Ok(fallocate(&file, FallocateFlags::empty(), 0, RESERVE_BYTES.cast_signed())?));
+    let taken = private_file::open(&path).and_then(|file| {
+        Ok(fallocate(
+            &file,
+            FallocateFlags::empty(),
+            0,
+            RESERVE_BYTES.cast_signed(),
+        )?)
+    });
     if let Err(error) = taken {
         tracing::debug!("cannot reserve room in {}: {error}", dir.display());
     }
@@ -85,7 +92,8 @@ pub(crate) async fn limit_log(dir: &Path, store: &Store) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Brings history within its cap before the relay serves. If the database cannot be opened at all, opening it says why.
+/// Brings history within its cap before the relay serves. If the database cannot be opened at all,
+/// opening it says why.
 pub(super) async fn make_room(dir: &Path, max_bytes: u64) {
     if is_full(dir) {
         release_reserve(dir);
@@ -97,9 +105,12 @@ pub(super) async fn make_room(dir: &Path, max_bytes: u64) {
     match trimmed {
         Ok(()) => {}
         Err(error) if lacks_room(dir, &error) => match trim_elsewhere(dir, max_bytes).await {
-            Ok(()) => tracing::warn!("the disk was full, so the database was trimmed in a copy, which has replaced it"),
+            Ok(()) => tracing::warn!(
+                "the disk was full, so the database was trimmed in a copy, which has replaced it"
+            ),
             Err(error) => tracing::warn!(
-                "cannot make room in {} ({error:#}); free 10 MiB on its disk, or lower --keep-history-mib",
+                "cannot make room in {} ({error:#}); free 10 MiB on its disk, or lower \
+                 --keep-history-mib",
                 dir.display()
             ),
         },
@@ -128,21 +139,39 @@ async fn trim(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
     Ok(trimmed?)
 }
 
-/// The home's own files are left alone until a whole and smaller database lies, synced, on the other disk.
+/// The home's own files are left alone until a whole and smaller database lies, synced, on the
+/// other disk.
 async fn trim_elsewhere(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
-    ensure!(outlasts_a_crash(ELSEWHERE)?, "{ELSEWHERE} would not keep a copy through a crash");
-    let scratch = tempfile::Builder::new().prefix("drover-").tempdir_in(ELSEWHERE)?;
+    ensure!(
+        outlasts_a_crash(ELSEWHERE)?,
+        "{ELSEWHERE} would not keep a copy through a crash"
+    );
+    let scratch = tempfile::Builder::new()
+        .prefix("drover-")
+        .tempdir_in(ELSEWHERE)?;
     let folder = scratch.path().join("relay");
     private_file::create_dir(&folder)?;
-    for name in [DATABASE, LOG].into_iter().filter(|name| dir.join(name).exists()) {
-        fs::copy(dir.join(name), folder.join(name)).with_context(|| format!("cannot copy it to {ELSEWHERE}"))?;
+    for name in [DATABASE, LOG]
+        .into_iter()
+        .filter(|name| dir.join(name).exists())
+    {
+        fs::copy(dir.join(name), folder.join(name))
+            .with_context(|| format!("cannot copy it to {ELSEWHERE}"))?;
     }
     trim(&folder, max_bytes).await?;
     let copy = folder.join(DATABASE);
     ensure!(length(&folder.join(LOG)) == 0, "the copy is still in use");
     let room = length(&dir.join(DATABASE)) + length(&dir.join(LOG)) + free_bytes(dir).unwrap_or(0);
-    ensure!(length(&copy) + FULL_BYTES <= room, "history is within its cap");
-    for path in [copy.as_path(), &folder, scratch.path(), Path::new(ELSEWHERE)] {
+    ensure!(
+        length(&copy) + FULL_BYTES <= room,
+        "history is within its cap"
+    );
+    for path in [
+        copy.as_path(),
+        &folder,
+        scratch.path(),
+        Path::new(ELSEWHERE),
+    ] {
         File::open(path)?.sync_all()?;
     }
     symlink(&copy, dir.join(TRIMMED))?;
@@ -156,14 +185,19 @@ async fn trim_elsewhere(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
 fn outlasts_a_crash(folder: &str) -> anyhow::Result<bool> {
     // systemd deletes a service's private temporary folders when the service ends.
     let mounts = fs::read_to_string("/proc/self/mountinfo")?;
-    let is_private = mounts.lines().any(|it| it.contains("systemd-private") && it.contains(&format!(" {folder} ")));
+    let is_private = mounts
+        .lines()
+        .any(|it| it.contains("systemd-private") && it.contains(&format!(" {folder} ")));
     Ok(!is_private && statfs(folder)?.filesystem_type() != TMPFS_MAGIC)
 }
 
-/// Puts a trimmed copy in the database's place, if there is one. After a crash, running it again completes it.
+/// Puts a trimmed copy in the database's place, if there is one. After a crash, running it again
+/// completes it.
 pub(super) fn adopt_trimmed(dir: &Path) -> anyhow::Result<()> {
     let link = dir.join(TRIMMED);
-    let Ok(copy) = fs::read_link(&link) else { return Ok(()) };
+    let Ok(copy) = fs::read_link(&link) else {
+        return Ok(());
+    };
     let adopt = || {
         let mut source = File::open(&copy)?;
         for name in [LOG, SHARED_INDEX, DATABASE] {
@@ -181,6 +215,9 @@ pub(super) fn adopt_trimmed(dir: &Path) -> anyhow::Result<()> {
         fs::remove_file(&copy)
     };
     adopt().with_context(|| {
-        format!("cannot bring the database back from {}; free some room, or use `drover restore`", copy.display())
+        format!(
+            "cannot bring the database back from {}; free some room, or use `drover restore`",
+            copy.display()
+        )
     })
 }

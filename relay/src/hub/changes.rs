@@ -24,7 +24,8 @@ struct Needs<'a> {
 }
 
 impl State {
-    /// Checks what must hold before a change is accepted, and fixes the devices that will verify it.
+    /// Checks what must hold before a change is accepted, and fixes the devices that will verify
+    /// it.
     pub(crate) fn plan_rollout(
         &self,
         request: &SubmitRequest,
@@ -33,15 +34,28 @@ impl State {
         warnings: &mut Vec<String>,
     ) -> Result<Rollout, Problem> {
         let rights = self.rights(&devices.who)?;
-        let seen = || self.registry.members().filter(|member| rights.sees(&member.record));
+        let seen = || {
+            self.registry
+                .members()
+                .filter(|member| rights.sees(&member.record))
+        };
         for (number, step) in (1..).zip(&change.steps) {
-            let when = step.get("when").and_then(|when| when.as_str()?.parse::<Selector>().ok());
+            let when = step
+                .get("when")
+                .and_then(|when| when.as_str()?.parse::<Selector>().ok());
             if when.is_some_and(|when| !seen().any(|member| when.matches(&self.view(member)))) {
-                warnings.push(format!("the `when` of step {number} fits no node in the fleet"));
+                warnings.push(format!(
+                    "the `when` of step {number} fits no node in the fleet"
+                ));
             }
         }
         let pace = Some(request.pace.unwrap_or(Pace::CAREFUL));
-        let mut rollout = Rollout { consent: request.consent, pace, rolls_back: change.rollback, ..Rollout::default() };
+        let mut rollout = Rollout {
+            consent: request.consent,
+            pace,
+            rolls_back: change.rollback,
+            ..Rollout::default()
+        };
         if change.verify_url.is_some() {
             rollout.devices = self.verifiers(devices, change.verify_from.is_some(), warnings)?;
         }
@@ -55,12 +69,19 @@ impl State {
         warnings: &mut Vec<String>,
     ) -> Result<BTreeMap<String, String>, Problem> {
         let none = || {
-            let why = "no device is ready to verify the change, so nothing was started; `drover nodes kind=device` lists them";
+            let why = "no device is ready to verify the change, so nothing was started; `drover \
+                       nodes kind=device` lists them";
             Problem::new(code::NO_MATCH, why)
         };
         let (matches, idle) = self
             .select_allowed(choice, &[Need::of(Class::PageAct)])
-            .map_err(|problem| if problem.code == code::NO_MATCH { none() } else { problem })?;
+            .map_err(|problem| {
+                if problem.code == code::NO_MATCH {
+                    none()
+                } else {
+                    problem
+                }
+            })?;
         let (mut able, unable): (Vec<View<'_>>, _) = matches.into_iter().partition(|view| {
             let record = &view.member.record;
             matches!(view.state, NodeState::Ready | NodeState::Busy)
@@ -70,18 +91,26 @@ impl State {
         });
         if every {
             warnings.extend(idle);
-            warnings.extend(
-                unable
-                    .iter()
-                    .map(|view| format!("{} is not a ready device of Drover's own, and will not verify", view.name())),
-            );
+            warnings.extend(unable.iter().map(|view| {
+                format!(
+                    "{} is not a ready device of Drover's own, and will not verify",
+                    view.name()
+                )
+            }));
         } else {
-            able = self.pick_ready(&able, Kind::Device, true).or(able.first().copied()).into_iter().collect();
+            able = self
+                .pick_ready(&able, Kind::Device, true)
+                .or(able.first().copied())
+                .into_iter()
+                .collect();
         }
         if able.is_empty() {
             return Err(none());
         }
-        Ok(able.iter().map(|view| (view.id().to_owned(), view.name().to_owned())).collect())
+        Ok(able
+            .iter()
+            .map(|view| (view.id().to_owned(), view.name().to_owned()))
+            .collect())
     }
 
     /// Only [`crate::gate`] can make the first argument.
@@ -92,42 +121,79 @@ impl State {
         mut rollout: Rollout,
     ) -> Result<(), Problem> {
         let needs = change.steps.iter().map(|step| {
-            let when = step.get("when").and_then(|when| when.as_str()).map(str::parse).transpose()?;
-            Ok(Needs { when, placeholders: placeholders_of(step) })
+            let when = step
+                .get("when")
+                .and_then(|when| when.as_str())
+                .map(str::parse)
+                .transpose()?;
+            Ok(Needs {
+                when,
+                placeholders: placeholders_of(step),
+            })
         });
         let needs: Vec<Needs<'_>> = needs.collect::<Result<_, Problem>>()?;
         let (mut job, nodes) = authorised.audit(self);
         if !rollout.consent.is_some_and(|consent| consent.dry_run) {
-            let reverts = change.steps.iter().filter(|step| step.get("step").is_some_and(|kind| kind == "revert"));
-            job.undoes = reverts.filter_map(|step| Some(step.get("job")?.as_str()?.to_owned())).collect();
+            let reverts = change
+                .steps
+                .iter()
+                .filter(|step| step.get("step").is_some_and(|kind| kind == "revert"));
+            job.undoes = reverts
+                .filter_map(|step| Some(step.get("job")?.as_str()?.to_owned()))
+                .collect();
         }
-        if rollout.consent.is_some_and(|consent| consent.approve && !consent.dry_run) {
+        if rollout
+            .consent
+            .is_some_and(|consent| consent.approve && !consent.dry_run)
+        {
             rollout.approver = job.operator.clone();
         }
         let mut targets = Vec::new();
         for (node, name) in nodes {
             let view = self.registry.get(&node).map(|member| self.view(member));
-            let particulars =
-                view.ok_or_else(crate::registry::revoked).and_then(|view| particulars(&view, change, &needs));
+            let particulars = view
+                .ok_or_else(crate::registry::revoked)
+                .and_then(|view| particulars(&view, change, &needs));
             let particulars = particulars.and_then(|(beside, url)| {
-                let mut wanted = change.generate.iter().filter(|secret| beside.secrets.contains_key(*secret));
+                let mut wanted = change
+                    .generate
+                    .iter()
+                    .filter(|secret| beside.secrets.contains_key(*secret));
                 wanted.try_for_each(|secret| self.generate_secret(&job.operator, secret, &node))?;
                 Ok((beside, url))
             });
-            targets.push(Target { node, name, particulars });
+            targets.push(Target {
+                node,
+                name,
+                particulars,
+            });
         }
-        self.rollouts.start(job.order.clone(), rollout, targets, &mut self.dispatcher);
+        self.rollouts
+            .start(job.order.clone(), rollout, targets, &mut self.dispatcher);
         self.batch.writes.jobs.push(job);
         Ok(())
     }
 }
 
-fn particulars(view: &View<'_>, change: &Change, needs: &[Needs<'_>]) -> Result<(Beside, String), Problem> {
+fn particulars(
+    view: &View<'_>,
+    change: &Change,
+    needs: &[Needs<'_>],
+) -> Result<(Beside, String), Problem> {
     let label = |key: &str| {
-        view.label(&key.to_ascii_lowercase()).map(str::to_owned).ok_or_else(|| placeholders::no_such_label(key))
+        view.label(&key.to_ascii_lowercase())
+            .map(str::to_owned)
+            .ok_or_else(|| placeholders::no_such_label(key))
     };
-    let mut beside = Beside { node: view.name().to_owned(), ..Beside::default() };
-    let mut used: BTreeSet<Placeholder<'_>> = change.check.iter().flat_map(|check| placeholders::find(check)).collect();
+    let mut beside = Beside {
+        node: view.name().to_owned(),
+        ..Beside::default()
+    };
+    let mut used: BTreeSet<Placeholder<'_>> = change
+        .check
+        .iter()
+        .flat_map(|check| placeholders::find(check))
+        .collect();
     for (index, step) in (0..).zip(needs) {
         if step.when.as_ref().is_none_or(|when| when.matches(view)) {
             used.extend(&step.placeholders);
@@ -139,13 +205,17 @@ fn particulars(view: &View<'_>, change: &Change, needs: &[Needs<'_>]) -> Result<
         match placeholder {
             Placeholder::Node => {}
             Placeholder::Label(key) => drop(beside.labels.insert(key.to_owned(), label(key)?)),
-            Placeholder::Secret(name) => drop(beside.secrets.insert(name.to_owned(), String::new())),
+            Placeholder::Secret(name) => {
+                drop(beside.secrets.insert(name.to_owned(), String::new()))
+            }
         }
     }
-    let url =
-        placeholders::fill_url(change.verify_url.as_deref().unwrap_or_default(), &|placeholder| match placeholder {
+    let url = placeholders::fill_url(
+        change.verify_url.as_deref().unwrap_or_default(),
+        &|placeholder| match placeholder {
             Placeholder::Node => Ok(view.name().to_owned()),
             Placeholder::Label(key) | Placeholder::Secret(key) => label(key),
-        })?;
+        },
+    )?;
     Ok((beside, url))
 }

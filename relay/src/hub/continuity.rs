@@ -1,7 +1,8 @@
 //! Finds out whether the store has gone back, and keeps what the next start needs to find that out.
 //!
-//! Two things outside the store can tell. A witness on the relay's machine can at once, unless the machine has booted.
-//! Each node can when it links, by its mark. [`crate::dispatch`] decides what follows for open work.
+//! Two things outside the store can tell. A witness on the relay's machine can at once, unless the
+//! machine has booted. Each node can when it links, by its mark. [`crate::dispatch`] decides what
+//! follows for open work.
 
 use std::{
     collections::BTreeSet,
@@ -23,9 +24,10 @@ use crate::{
     store::{Runs, Stamp, Store, Writes},
 };
 
-const WENT_BACK: &str = "the relay's database was put back to an earlier state. When that was noticed, its sign-ins, \
-                         tokens and invites became void, and its open work uncertain; `drover audit` shows what was \
-                         done before. Whatever else was revoked or changed in the lost time must be done again";
+const WENT_BACK: &str = "the relay's database was put back to an earlier state. When that was \
+                         noticed, its sign-ins, tokens and invites became void, and its open work \
+                         uncertain; `drover audit` shows what was done before. Whatever else was \
+                         revoked or changed in the lost time must be done again";
 
 const SERVER_POLL: Duration = Duration::from_secs(1);
 const NAMED_FOR: Duration = Duration::from_secs(7 * 86_400);
@@ -67,7 +69,8 @@ impl Continuity {
             timeline.begin_era(&witnessed, unix_ms());
         }
         let start = match timeline.judge(&witnessed) {
-            // In a cluster another relay may have written later, so a machine's memory can show only a loss.
+            // In a cluster another relay may have written later, so a machine's memory can show
+            // only a loss.
             Testimony::Agrees if server.is_none() => Start::Proven,
             Testimony::WentBack if timeline.is_of_this_era(&witnessed) => Start::WentBack,
             // The first release kept no runs, and its upgrade must not cost its open work.
@@ -79,7 +82,11 @@ impl Continuity {
             timeline,
             witness,
             start,
-            runs: Runs { server, is_restored: false, ..runs },
+            runs: Runs {
+                server,
+                is_restored: false,
+                ..runs
+            },
             is_saved: false,
             last_commit: None,
             inherited_jobs: None,
@@ -92,8 +99,15 @@ impl Continuity {
         let mut known = self.lock();
         let (run, mark) = known.timeline.count_commit();
         let is_saved = std::mem::replace(&mut known.is_saved, true);
-        let runs = (!is_saved).then(|| Runs { earlier: known.timeline.earlier().to_vec(), ..known.runs.clone() });
-        writes.stamp = Some(Stamp { run, previous: known.last_commit.replace(run), runs });
+        let runs = (!is_saved).then(|| Runs {
+            earlier: known.timeline.earlier().to_vec(),
+            ..known.runs.clone()
+        });
+        writes.stamp = Some(Stamp {
+            run,
+            previous: known.last_commit.replace(run),
+            runs,
+        });
         mark
     }
 
@@ -109,7 +123,11 @@ impl Continuity {
     }
 
     pub(crate) fn warning(&self, now_ms: u64) -> Option<String> {
-        let noticed_ms = self.lock().runs.went_back_ms.filter(|at_ms| now_ms < at_ms + millis(NAMED_FOR));
+        let noticed_ms = self
+            .lock()
+            .runs
+            .went_back_ms
+            .filter(|at_ms| now_ms < at_ms + millis(NAMED_FOR));
         noticed_ms.map(|at_ms| format!("{WENT_BACK} (noticed at {})", iso(at_ms)))
     }
 
@@ -122,26 +140,37 @@ impl Continuity {
     }
 }
 
-/// The mark of the last commit that the relay in `dir` has made since its machine booted. Empty if there is none.
+/// The mark of the last commit that the relay in `dir` has made since its machine booted. Empty if
+/// there is none.
 pub(crate) fn last_mark(dir: &Path, relay_id: &str) -> Vec<u8> {
-    Witness::in_memory(dir, relay_id).ok().and_then(|witness| witness.read()).unwrap_or_default()
+    Witness::in_memory(dir, relay_id)
+        .ok()
+        .and_then(|witness| witness.read())
+        .unwrap_or_default()
 }
 
 fn open_witness(dir: &Path, relay_id: &str) -> Option<Witness> {
     Witness::in_memory(dir, relay_id)
-        .inspect_err(|error| tracing::warn!("only nodes can tell this relay if it is put back to a snapshot: {error}"))
+        .inspect_err(|error| {
+            tracing::warn!(
+                "only nodes can tell this relay if it is put back to a snapshot: {error}"
+            )
+        })
         .ok()
 }
 
 impl Hub {
-    /// PostgreSQL can be put back under a relay that has nothing to write, which would then honour old sign-ins.
+    /// PostgreSQL can be put back under a relay that has nothing to write, which would then honour
+    /// old sign-ins.
     pub(crate) async fn watch_server_for_ever(self, store: Store) {
         let mut last = self.0.continuity.lock().runs.server.clone();
         loop {
             sleep(SERVER_POLL).await;
             if let Ok(server) = store.server().await
                 && server != last
-                && self.with(|state| state.batch.writes.is_check = true).is_ok()
+                && self
+                    .with(|state| state.batch.writes.is_check = true)
+                    .is_ok()
             {
                 last = server;
             }
@@ -154,15 +183,21 @@ impl State {
     pub(super) fn inherit_open_work(&mut self) {
         let mut work = self.dispatcher.open_work();
         for (id, job) in &self.open_jobs {
-            work.entry(id.clone()).or_default().extend(job.nodes.keys().cloned());
+            work.entry(id.clone())
+                .or_default()
+                .extend(job.nodes.keys().cloned());
         }
         let continuity = self.continuity.clone();
         let mut known = continuity.lock();
         let start = known.start;
-        let inherited = known.inherited_jobs.get_or_insert_with(|| work.keys().cloned().collect());
+        let inherited = known
+            .inherited_jobs
+            .get_or_insert_with(|| work.keys().cloned().collect());
         work.retain(|job, _| inherited.contains(job));
         // A sound restart proves nothing about a job that an earlier start could not vouch for.
-        let unproven = work.keys().filter(|job| start != Start::Proven || known.runs.unproven_jobs.contains(*job));
+        let unproven = work
+            .keys()
+            .filter(|job| start != Start::Proven || known.runs.unproven_jobs.contains(*job));
         known.runs.unproven_jobs = unproven.cloned().collect();
         (known.is_saved, known.last_commit) = (false, None);
         for (job, nodes) in work {
@@ -185,7 +220,10 @@ impl State {
     pub(super) fn hear_testimony(&mut self, node: &str, mark: &[u8]) {
         let continuity = self.continuity.clone();
         let mut known = continuity.lock();
-        let (testimony, has_lost_own_commits) = (known.timeline.judge(mark), known.timeline.has_lost_own_commits(mark));
+        let (testimony, has_lost_own_commits) = (
+            known.timeline.judge(mark),
+            known.timeline.has_lost_own_commits(mark),
+        );
         if has_lost_own_commits {
             known.timeline.begin_run();
             (known.start, known.inherited_jobs) = (Start::Unproven, None);
@@ -194,15 +232,18 @@ impl State {
         if has_lost_own_commits {
             self.inherit_open_work();
         }
-        let name = self.record(node).map_or(node, |record| &record.name).to_owned();
+        let name = self
+            .record(node)
+            .map_or(node, |record| &record.name)
+            .to_owned();
         if testimony == Testimony::WentBack {
             self.notice_going_back(&name, mark);
         }
         for job in self.dispatcher.testify(node, testimony) {
             if testimony == Testimony::CannotTell {
                 tracing::warn!(
-                    "{name} cannot confirm that this relay has not been put back to a snapshot, so it is not sent \
-                     {job}; if its agent is an older one, run `drover upgrade`"
+                    "{name} cannot confirm that this relay has not been put back to a snapshot, \
+                     so it is not sent {job}; if its agent is an older one, run `drover upgrade`"
                 );
             }
             self.rollouts.doubt(&job, &mut self.dispatcher);
@@ -212,7 +253,8 @@ impl State {
     /// A follower that once led may remember a commit that the store has lost.
     pub(crate) fn hear_follower(&mut self, mark: &[u8]) {
         let known = self.continuity.lock();
-        let shows_loss = known.timeline.judge(mark) == Testimony::WentBack && known.timeline.is_of_this_era(mark);
+        let shows_loss = known.timeline.judge(mark) == Testimony::WentBack
+            && known.timeline.is_of_this_era(mark);
         drop(known);
         if shows_loss {
             self.notice_going_back("another relay", mark);
@@ -228,10 +270,19 @@ impl State {
             return;
         }
         known.timeline.begin_era(mark, self.now_ms);
-        (known.runs.went_back_ms, known.runs.must_void, known.is_saved) = (Some(self.now_ms), true, false);
+        (
+            known.runs.went_back_ms,
+            known.runs.must_void,
+            known.is_saved,
+        ) = (Some(self.now_ms), true, false);
         drop(known);
         tracing::error!("{source} shows that {WENT_BACK}");
-        self.audit("relay", "went_back", "relay", format!("{source} knows of later entries than this database has"));
+        self.audit(
+            "relay",
+            "went_back",
+            "relay",
+            format!("{source} knows of later entries than this database has"),
+        );
         self.void_tokens_and_invites();
     }
 
@@ -245,6 +296,11 @@ impl State {
         let mut known = self.continuity.lock();
         (known.runs.must_void, known.is_saved) = (false, false);
         drop(known);
-        self.audit("relay", "went_back", "relay", format!("ended {sign_ins} sign-ins, and every token and invite"));
+        self.audit(
+            "relay",
+            "went_back",
+            "relay",
+            format!("ended {sign_ins} sign-ins, and every token and invite"),
+        );
     }
 }

@@ -22,43 +22,73 @@ impl State {
             }
             invite.expires_ms = invite.expires_ms.min(self.expiry_of(maker));
         }
-        let detail = format!("{} uses, until {}, labels {:?}", invite.uses_left, iso(invite.expires_ms), invite.labels);
+        let detail = format!(
+            "{} uses, until {}, labels {:?}",
+            invite.uses_left,
+            iso(invite.expires_ms),
+            invite.labels
+        );
         self.audit(&invite.created_by, "invite", &invite.id(), detail);
         self.save_invite(invite.clone());
         Ok(invite)
     }
 
     pub(crate) fn list_invites(&self) -> InviteList {
-        let mut invites: Vec<_> = self.registry.open_invites(self.now_ms).map(Invite::describe).collect();
+        let mut invites: Vec<_> = self
+            .registry
+            .open_invites(self.now_ms)
+            .map(Invite::describe)
+            .collect();
         invites.sort_by_key(|invite| invite.made_unix_ms);
         InviteList { invites }
     }
 
     pub(crate) fn revoke_invite(&mut self, actor: &str, id: &str) -> Result<InviteList, Problem> {
         let id = id.trim().to_ascii_lowercase();
-        let Some(invite) = self.registry.open_invites(self.now_ms).find(|invite| invite.id() == id).cloned() else {
-            let why = "there is no such invite, or it has ended already; `drover invites` lists the open ones";
+        let Some(invite) = self
+            .registry
+            .open_invites(self.now_ms)
+            .find(|invite| invite.id() == id)
+            .cloned()
+        else {
+            let why = "there is no such invite, or it has ended already; `drover invites` lists \
+                       the open ones";
             return Err(Problem::new(code::NO_MATCH, why));
         };
         let revoked = invite.describe();
         self.end_invite(actor, invite, "");
-        Ok(InviteList { invites: vec![revoked] })
+        Ok(InviteList {
+            invites: vec![revoked],
+        })
     }
 
     /// It spares the one with which `drover up` is about to enrol its own nodes.
     pub(super) fn revoke_all_invites(&mut self, reason: &str) {
-        for invite in self.registry.open_invites(0).filter(|it| !it.beside_relay).cloned().collect::<Vec<_>>() {
+        for invite in self
+            .registry
+            .open_invites(0)
+            .filter(|it| !it.beside_relay)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             self.end_invite("relay", invite, reason);
         }
     }
 
-    /// Revokes each invite whose maker is no longer an admin. It stays revoked if they become one again.
+    /// Revokes each invite whose maker is no longer an admin. It stays revoked if they become one
+    /// again.
     pub(super) fn enforce_on_invites(&mut self) {
-        let open: Vec<Invite> =
-            self.registry.open_invites(self.now_ms).filter(|it| !it.beside_relay).cloned().collect();
+        let open: Vec<Invite> = self
+            .registry
+            .open_invites(self.now_ms)
+            .filter(|it| !it.beside_relay)
+            .cloned()
+            .collect();
         for mut invite in open {
             let maker = invite.maker.clone().or_else(|| self.maker_by_name(&invite));
-            let Some(maker) = maker.filter(|maker| self.rights(maker).is_ok_and(|rights| rights.is_admin())) else {
+            let Some(maker) =
+                maker.filter(|maker| self.rights(maker).is_ok_and(|rights| rights.is_admin()))
+            else {
                 self.end_invite("relay", invite, ", who can no longer invite");
                 continue;
             };
@@ -73,28 +103,55 @@ impl State {
     /// The maker of an invite that was stored with only their name.
     fn maker_by_name(&self, invite: &Invite) -> Option<Who> {
         let Some((creator, name)) = invite.created_by.split_once('/') else {
-            let person = self.access.people.values().find(|person| person.name == invite.created_by)?;
+            let person = self
+                .access
+                .people
+                .values()
+                .find(|person| person.name == invite.created_by)?;
             return Some(Who::person(&person.id));
         };
-        // A token's name is free again once it has ended, so a later token of that name is not the maker.
-        let named = self.access.tokens.values().filter(|token| token.creator == creator && token.name == name);
-        let earlier = named.filter(|token| invite.created_ms == 0 || token.created_unix_ms <= invite.created_ms);
+        // A token's name is free again once it has ended, so a later token of that name is not the
+        // maker.
+        let named = self
+            .access
+            .tokens
+            .values()
+            .filter(|token| token.creator == creator && token.name == name);
+        let earlier = named
+            .filter(|token| invite.created_ms == 0 || token.created_unix_ms <= invite.created_ms);
         let token = earlier.max_by_key(|token| token.created_unix_ms)?;
-        Some(Who { token: token.id.clone(), ..Who::person(&token.creator_id) })
+        Some(Who {
+            token: token.id.clone(),
+            ..Who::person(&token.creator_id)
+        })
     }
 
     /// A token expires, and a person does not.
     fn expiry_of(&self, maker: &Who) -> u64 {
-        self.access.tokens.get(&maker.token).map_or(u64::MAX, |token| token.expires_unix_ms)
+        self.access
+            .tokens
+            .get(&maker.token)
+            .map_or(u64::MAX, |token| token.expires_unix_ms)
     }
 
     fn end_invite(&mut self, actor: &str, invite: Invite, reason: &str) {
-        self.audit(actor, "revoke_invite", &invite.id(), format!("made by {}{reason}", invite.created_by));
-        self.save_invite(Invite { revoked: true, ..invite });
+        self.audit(
+            actor,
+            "revoke_invite",
+            &invite.id(),
+            format!("made by {}{reason}", invite.created_by),
+        );
+        self.save_invite(Invite {
+            revoked: true,
+            ..invite
+        });
     }
 
     fn save_invite(&mut self, invite: Invite) {
-        self.batch.writes.invites.insert(invite.secret_hash, invite.clone());
+        self.batch
+            .writes
+            .invites
+            .insert(invite.secret_hash, invite.clone());
         self.registry.add_invite(invite);
     }
 }

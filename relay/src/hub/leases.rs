@@ -8,7 +8,10 @@ use drover_proto::{
     code, ids,
     selector::Candidate,
     time::rough,
-    v1::{Class, Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, Problem, Report, relay_frame::Frame},
+    v1::{
+        Class, Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, Problem, Report,
+        relay_frame::Frame,
+    },
 };
 
 use super::{Choice, State};
@@ -28,13 +31,16 @@ fn is_same_person(lease: &Lease, name: &str) -> bool {
 /// A model and its person do not keep each other out.
 fn admits(lease: &Lease, by: &Operator) -> bool {
     lease.sign_in == by.caller().sign_in
-        || (lease.sign_in.starts_with(MODEL) || by.who().model.is_some()) && is_same_person(lease, by.name())
+        || (lease.sign_in.starts_with(MODEL) || by.who().model.is_some())
+            && is_same_person(lease, by.name())
 }
 
 /// What a lease is held by.
 fn holder_key(by: &Operator) -> String {
     let sign_in = &by.caller().sign_in;
-    by.who().model.as_ref().map_or(sign_in.clone(), |model| format!("{MODEL}{sign_in} {:.64}", model.session))
+    by.who().model.as_ref().map_or(sign_in.clone(), |model| {
+        format!("{MODEL}{sign_in} {:.64}", model.session)
+    })
 }
 
 /// Whether the device takes away what the holder of a lease has left.
@@ -46,7 +52,8 @@ fn gives_own_profile(view: &View<'_>) -> bool {
     ends_leases(view) && !view.member.record.facts.read_only
 }
 
-const NO_OWN_PROFILE: &str = "a Kelpie app or a read-only device gives a lease no profile of its own, and an older Drover needs `drover upgrade`";
+const NO_OWN_PROFILE: &str = "a Kelpie app or a read-only device gives a lease no profile of its \
+                              own, and an older Drover needs `drover upgrade`";
 
 /// A lease that has been given.
 pub(crate) struct Granted {
@@ -58,7 +65,11 @@ impl State {
     /// Keeps others off the devices on which a model browses.
     pub(crate) fn lease_for_model(&mut self, by: &Operator, ids: &[String]) {
         for id in ids {
-            let Some(device) = self.registry.get(id).filter(|member| member.record.kind == Kind::Device) else {
+            let Some(device) = self
+                .registry
+                .get(id)
+                .filter(|member| member.record.kind == Kind::Device)
+            else {
                 continue;
             };
             match device.lease(self.now_ms) {
@@ -69,35 +80,70 @@ impl State {
             let until_ms = self.now_ms + drover_proto::time::millis(MODEL_LEASE);
             self.set_lease(
                 id,
-                Lease { sign_in: holder_key(by), holder: by.name().to_owned(), until_ms, ..Lease::default() },
+                Lease {
+                    sign_in: holder_key(by),
+                    holder: by.name().to_owned(),
+                    until_ms,
+                    ..Lease::default()
+                },
             );
         }
     }
 
-    /// For a model: the device that has its tabs, or else a free one, or else one that its person holds.
-    pub(crate) fn device_for_model<'a>(&self, matches: &[View<'a>], by: &Operator) -> Option<View<'a>> {
-        let (key, held) =
-            (holder_key(by), || matches.iter().filter(|view| self.lease_of(view).is_some_and(|it| admits(it, by))));
-        let has_tabs = |view: &&View<'a>| view.member.record.lease.sign_in == key && view.member.link.is_some();
-        let sandboxing: Vec<View<'a>> =
-            matches.iter().filter(|view| !view.member.record.is_kelpie_app()).copied().collect();
-        let free = || {
-            self.pick_ready(&sandboxing, Kind::Device, true).or_else(|| self.pick_ready(matches, Kind::Device, false))
+    /// For a model: the device that has its tabs, or else a free one, or else one that its person
+    /// holds.
+    pub(crate) fn device_for_model<'a>(
+        &self,
+        matches: &[View<'a>],
+        by: &Operator,
+    ) -> Option<View<'a>> {
+        let (key, held) = (holder_key(by), || {
+            matches
+                .iter()
+                .filter(|view| self.lease_of(view).is_some_and(|it| admits(it, by)))
+        });
+        let has_tabs = |view: &&View<'a>| {
+            view.member.record.lease.sign_in == key && view.member.link.is_some()
         };
-        matches.iter().find(has_tabs).copied().or_else(free).or_else(|| held().next().copied())
+        let sandboxing: Vec<View<'a>> = matches
+            .iter()
+            .filter(|view| !view.member.record.is_kelpie_app())
+            .copied()
+            .collect();
+        let free = || {
+            self.pick_ready(&sandboxing, Kind::Device, true)
+                .or_else(|| self.pick_ready(matches, Kind::Device, false))
+        };
+        matches
+            .iter()
+            .find(has_tabs)
+            .copied()
+            .or_else(free)
+            .or_else(|| held().next().copied())
     }
 
     fn lease_of<'a>(&self, view: &View<'a>) -> Option<&'a Lease> {
         view.member.lease(self.now_ms)
     }
 
-    /// The first of the matches that the caller holds, whatever its state: a run of commands must not stray to another.
+    /// The first of the matches that the caller holds, whatever its state: a run of commands must
+    /// not stray to another.
     pub(crate) fn own_lease<'a>(&self, matches: &[View<'a>], caller: &Caller) -> Option<View<'a>> {
-        matches.iter().find(|view| self.lease_of(view).is_some_and(|lease| lease.sign_in == caller.sign_in)).copied()
+        matches
+            .iter()
+            .find(|view| {
+                self.lease_of(view)
+                    .is_some_and(|lease| lease.sign_in == caller.sign_in)
+            })
+            .copied()
     }
 
     /// The outcome for each of the nodes that somebody else holds.
-    pub(crate) fn lease_refusals(&self, nodes: &[View<'_>], by: &Operator) -> Vec<(String, Report)> {
+    pub(crate) fn lease_refusals(
+        &self,
+        nodes: &[View<'_>],
+        by: &Operator,
+    ) -> Vec<(String, Report)> {
         let refusal = |view: &View<'_>| {
             let lease = self.lease_of(view).filter(|lease| !admits(lease, by))?;
             let left = rough(Duration::from_millis(lease.until_ms - self.now_ms));
@@ -106,21 +152,31 @@ impl State {
                 lease.holder,
                 view.name()
             );
-            Some((view.id().to_owned(), Report::because(Outcome::Refused, "leased", why)))
+            Some((
+                view.id().to_owned(),
+                Report::because(Outcome::Refused, "leased", why),
+            ))
         };
         nodes.iter().filter_map(refusal).collect()
     }
 
     /// By node, the ids of the leases under which the operator works there.
-    pub(crate) fn leases_held(&self, nodes: &[View<'_>], by: &Operator) -> BTreeMap<String, String> {
+    pub(crate) fn leases_held(
+        &self,
+        nodes: &[View<'_>],
+        by: &Operator,
+    ) -> BTreeMap<String, String> {
         let held = |view: &View<'_>| {
-            let lease = self.lease_of(view).filter(|lease| !lease.id.is_empty() && admits(lease, by))?;
+            let lease = self
+                .lease_of(view)
+                .filter(|lease| !lease.id.is_empty() && admits(lease, by))?;
             Some((view.id().to_owned(), lease.id.clone()))
         };
         nodes.iter().filter_map(held).collect()
     }
 
-    /// `None` if no match is free just now. The only match, if the caller holds it already, is held anew.
+    /// `None` if no match is free just now. The only match, if the caller holds it already, is held
+    /// anew.
     pub(crate) fn lease(
         &mut self,
         caller: &Caller,
@@ -128,51 +184,100 @@ impl State {
         request: &LeaseRequest,
     ) -> Result<Option<Granted>, Problem> {
         let (mut matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
-        if matches.iter().all(|view| view.member.record.kind != Kind::Device) {
-            return Err(Problem::invalid("only a device can be leased; `drover nodes kind=device` lists them"));
+        if matches
+            .iter()
+            .all(|view| view.member.record.kind != Kind::Device)
+        {
+            return Err(Problem::invalid(
+                "only a device can be leased; `drover nodes kind=device` lists them",
+            ));
         }
         let wanted = LeaseProfile::try_from(request.profile)
             .map_err(|_| Problem::invalid("this relay does not know that profile; upgrade it"))?;
-        let renewed = self.own_lease(&matches, caller).filter(|_| matches.len() == 1);
+        let renewed = self
+            .own_lease(&matches, caller)
+            .filter(|_| matches.len() == 1);
         if wanted == LeaseProfile::Clean {
             matches.retain(gives_own_profile);
             if matches.is_empty() {
-                return Err(Problem::invalid(format!("no match can give a clean profile: {NO_OWN_PROFILE}")));
+                return Err(Problem::invalid(format!(
+                    "no match can give a clean profile: {NO_OWN_PROFILE}"
+                )));
             }
         }
-        let Some(device) = renewed.or_else(|| self.pick_ready(&matches, Kind::Device, false)) else { return Ok(None) };
+        let Some(device) = renewed.or_else(|| self.pick_ready(&matches, Kind::Device, false))
+        else {
+            return Ok(None);
+        };
         let (id, profile) = match self.lease_of(&device).filter(|_| renewed.is_some()) {
             Some(held) if wanted != LeaseProfile::Copy && wanted != held.profile => {
-                let why = format!("you hold it with another profile; `drover release {}` first", device.name());
+                let why = format!(
+                    "you hold it with another profile; `drover release {}` first",
+                    device.name()
+                );
                 return Err(Problem::invalid(why));
             }
             Some(held) => (held.id.clone(), held.profile),
             None => (
-                if ends_leases(&device) { ids::uuid() } else { String::new() },
-                if gives_own_profile(&device) { wanted } else { LeaseProfile::Shared },
+                if ends_leases(&device) {
+                    ids::uuid()
+                } else {
+                    String::new()
+                },
+                if gives_own_profile(&device) {
+                    wanted
+                } else {
+                    LeaseProfile::Shared
+                },
             ),
         };
         let mut warnings = Vec::new();
         if wanted == LeaseProfile::Copy && !gives_own_profile(&device) {
-            warnings
-                .push(format!("whatever is signed in on {} stays after the lease: {NO_OWN_PROFILE}", device.name()));
+            warnings.push(format!(
+                "whatever is signed in on {} stays after the lease: {NO_OWN_PROFILE}",
+                device.name()
+            ));
         }
         let (node, until_ms) = (device.id().to_owned(), self.now_ms + request.duration_ms);
-        self.audit(&caller.name, "lease", &node, format!("for {}", rough(Duration::from_millis(request.duration_ms))));
+        self.audit(
+            &caller.name,
+            "lease",
+            &node,
+            format!("for {}", rough(Duration::from_millis(request.duration_ms))),
+        );
         self.set_lease(
             &node,
-            Lease { sign_in: caller.sign_in.clone(), holder: caller.name.clone(), until_ms, id, profile },
+            Lease {
+                sign_in: caller.sign_in.clone(),
+                holder: caller.name.clone(),
+                until_ms,
+                id,
+                profile,
+            },
         );
         Ok(Some(Granted { node, warnings }))
     }
 
     /// Returns the ids of the devices that were freed.
-    pub(crate) fn release(&mut self, by: &Operator, choice: &Choice, force: bool) -> Result<Vec<String>, Problem> {
+    pub(crate) fn release(
+        &mut self,
+        by: &Operator,
+        choice: &Choice,
+        force: bool,
+    ) -> Result<Vec<String>, Problem> {
         let (matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
         let (is_person, force) = (by.who().model.is_none(), force && by.who().model.is_none());
-        let is_own = |lease: &Lease| lease.sign_in == holder_key(by) || is_person && admits(lease, by);
-        let may_free = |view: &&View<'_>| self.lease_of(view).is_some_and(|lease| force || is_own(lease));
-        let ids: Vec<String> = matches.iter().filter(may_free).map(|view| view.id().to_owned()).collect();
+        let is_own =
+            |lease: &Lease| lease.sign_in == holder_key(by) || is_person && admits(lease, by);
+        let may_free = |view: &&View<'_>| {
+            self.lease_of(view)
+                .is_some_and(|lease| force || is_own(lease))
+        };
+        let ids: Vec<String> = matches
+            .iter()
+            .filter(may_free)
+            .map(|view| view.id().to_owned())
+            .collect();
         if ids.is_empty() && is_person && !self.lease_refusals(&matches, by).is_empty() {
             return Err(Problem::new(
                 code::NOT_ALLOWED,
@@ -180,18 +285,36 @@ impl State {
             ));
         }
         for id in &ids {
-            self.audit(by.name(), "release", id, if force { "by force".to_owned() } else { String::new() });
+            self.audit(
+                by.name(),
+                "release",
+                id,
+                if force {
+                    "by force".to_owned()
+                } else {
+                    String::new()
+                },
+            );
             // A model comes back to the device that has its tabs.
             self.set_lease(
                 id,
-                Lease { sign_in: if is_person { String::new() } else { holder_key(by) }, ..Lease::default() },
+                Lease {
+                    sign_in: if is_person {
+                        String::new()
+                    } else {
+                        holder_key(by)
+                    },
+                    ..Lease::default()
+                },
             );
         }
         Ok(ids)
     }
 
     pub(super) fn set_lease(&mut self, node: &str, lease: Lease) {
-        let Some(member) = self.registry.get_mut(node) else { return };
+        let Some(member) = self.registry.get_mut(node) else {
+            return;
+        };
         let concerns_device = !lease.id.is_empty() || !member.record.lease.id.is_empty();
         member.record.lease = lease;
         self.save_node(node);
@@ -202,21 +325,28 @@ impl State {
 
     /// Tells a device which lease it is under, or that there is none.
     pub(super) fn announce_lease(&mut self, node: &str) {
-        let Some(member) = self.registry.get(node) else { return };
+        let Some(member) = self.registry.get(node) else {
+            return;
+        };
         if member.record.kind != Kind::Device || member.record.facts.revision == 0 {
             return;
         }
-        let terms = member.lease(self.now_ms).map_or_else(LeaseTerms::default, |lease| LeaseTerms {
-            id: lease.id.clone(),
-            profile: lease.profile.into(),
-            remaining_ms: lease.until_ms - self.now_ms,
-        });
+        let terms = member
+            .lease(self.now_ms)
+            .map_or_else(LeaseTerms::default, |lease| LeaseTerms {
+                id: lease.id.clone(),
+                profile: lease.profile.into(),
+                remaining_ms: lease.until_ms - self.now_ms,
+            });
         self.send(node, Frame::Lease(terms));
     }
 
-    /// A device ends a lease by its own clock, which runs a little behind. The next job must not get there first.
+    /// A device ends a lease by its own clock, which runs a little behind. The next job must not
+    /// get there first.
     pub(super) fn end_lease_that_ran_out(&mut self, node: &str) {
-        if self.record(node).is_some_and(|record| !record.lease.id.is_empty() && record.lease.until_ms <= self.now_ms) {
+        if self.record(node).is_some_and(|record| {
+            !record.lease.id.is_empty() && record.lease.until_ms <= self.now_ms
+        }) {
             self.set_lease(node, Lease::default());
         }
     }

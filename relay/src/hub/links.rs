@@ -28,7 +28,8 @@ const MAX_QUEUED_FRAMES: usize = 1024;
 const MAX_DELIVERIES: usize = 2;
 /// How long a node's old link has to answer before a new process takes its place.
 const PROBE_WAIT: Duration = Duration::from_secs(3);
-/// Enough that one of them outlives a snapshot of the relay, and few enough that a decision stays cheap.
+/// Enough that one of them outlives a snapshot of the relay, and few enough that a decision stays
+/// cheap.
 const FIRST_WITNESSES: usize = 32;
 const MAX_REASON_CHARS: usize = 200;
 
@@ -43,7 +44,10 @@ impl LinkId {
     /// Reads what a `Welcome` gave as its `link_key`.
     pub(crate) fn parse(text: &str) -> Self {
         let (node, key) = text.split_once('.').unwrap_or_default();
-        Self { node: node.to_owned(), key: key.to_owned() }
+        Self {
+            node: node.to_owned(),
+            key: key.to_owned(),
+        }
     }
 }
 
@@ -58,7 +62,13 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub(crate) fn new() -> (Self, mpsc::Receiver<Result<RelayFrame, Status>>) {
         let (frames, receiver) = mpsc::channel(MAX_QUEUED_FRAMES);
-        (Self { frames, ended: CancellationToken::new() }, receiver)
+        (
+            Self {
+                frames,
+                ended: CancellationToken::new(),
+            },
+            receiver,
+        )
     }
 
     pub(crate) fn send(&self, frame: Frame) {
@@ -67,7 +77,14 @@ impl Outbox {
 
     /// `mark` is that of the commit which lets the frame go.
     pub(super) fn send_marked(&self, frame: Frame, mark: Bytes) {
-        if self.frames.try_send(Ok(RelayFrame { frame: Some(frame), mark })).is_err() {
+        if self
+            .frames
+            .try_send(Ok(RelayFrame {
+                frame: Some(frame),
+                mark,
+            }))
+            .is_err()
+        {
             self.ended.cancel();
         }
     }
@@ -137,7 +154,9 @@ impl Hub {
                 Admission::Linked(link) => return Ok(link),
                 Admission::Contested(old, answered) => {
                     if let Ok(Ok(())) = timeout(PROBE_WAIT, answered).await {
-                        return Err(self.with(|state| state.refuse_clone(&old.node, applicant.peer))?);
+                        return Err(
+                            self.with(|state| state.refuse_clone(&old.node, applicant.peer))?
+                        );
                     }
                     silent = Some(old);
                 }
@@ -148,21 +167,41 @@ impl Hub {
 
 impl State {
     /// `silent` is a link that was probed for this applicant and did not answer.
-    fn admit(&mut self, applicant: &Applicant, silent: Option<&LinkId>) -> Result<Admission, Problem> {
+    fn admit(
+        &mut self,
+        applicant: &Applicant,
+        silent: Option<&LinkId>,
+    ) -> Result<Admission, Problem> {
         let node = self.identify(applicant)?;
-        let member = self.registry.get_mut(&node).ok_or_else(crate::registry::revoked)?;
+        let member = self
+            .registry
+            .get_mut(&node)
+            .ok_or_else(crate::registry::revoked)?;
         if let Some(old) = &mut member.link
             && old.process != applicant.hello.process
             && silent.is_none_or(|silent| silent.key != old.key)
         {
-            let (number, (answer, answered)) = (u64::from_ne_bytes(ids::random()), oneshot::channel());
+            let (number, (answer, answered)) =
+                (u64::from_ne_bytes(ids::random()), oneshot::channel());
             old.probes.retain(|(_, waiting)| !waiting.is_closed());
             old.probes.push((number, answer));
             old.outbox.send(Frame::Probe(number));
-            return Ok(Admission::Contested(LinkId { node, key: old.key.clone() }, answered));
+            return Ok(Admission::Contested(
+                LinkId {
+                    node,
+                    key: old.key.clone(),
+                },
+                answered,
+            ));
         }
 
-        let (link, hello) = (LinkId { node, key: ids::secret() }, &applicant.hello);
+        let (link, hello) = (
+            LinkId {
+                node,
+                key: ids::secret(),
+            },
+            &applicant.hello,
+        );
         let facts = hello.facts.clone().unwrap_or_default();
         (member.record.facts, member.record.absence) = (facts, Absence::None);
         member.link = Some(applicant.handle(link.key.clone(), self.decisions));
@@ -173,7 +212,12 @@ impl State {
             link_key: format!("{}.{}", link.node, link.key),
             pins: bearings.pins.clone(),
             bearings: Some(Box::new(bearings)),
-            owner: member.record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
+            owner: member
+                .record
+                .owner
+                .as_ref()
+                .map(|owner| owner.name.clone())
+                .unwrap_or_default(),
         };
         self.send(&link.node, Frame::Welcome(welcome));
         self.announce_lease(&link.node);
@@ -183,43 +227,81 @@ impl State {
         Ok(Admission::Linked(link))
     }
 
-    fn identify(&mut self, Applicant { hello, ticket, peer, .. }: &Applicant) -> Result<String, Problem> {
+    fn identify(
+        &mut self,
+        Applicant {
+            hello,
+            ticket,
+            peer,
+            ..
+        }: &Applicant,
+    ) -> Result<String, Problem> {
         self.check_owner(ticket.as_ref().map(|ticket| ticket.person_id.as_str()))?;
         if let Some(id) = self.registry.id_of_key(&hello.public_key)? {
-            let owner = self.registry.get(&id).and_then(|member| member.record.owner.as_ref());
+            let owner = self
+                .registry
+                .get(&id)
+                .and_then(|member| member.record.owner.as_ref());
             if owner.map(|owner| &owner.id) != ticket.as_ref().map(|ticket| &ticket.person_id) {
-                let why = "this node was enrolled under another sign-in, or by a token; link it that way, or add --new-identity";
+                let why = "this node was enrolled under another sign-in, or by a token; link it \
+                           that way, or add --new-identity";
                 return Err(Problem::new(code::NOT_ALLOWED, why));
             }
             return Ok(id);
         }
-        let owner = ticket.as_ref().map(|ticket| Owner { id: ticket.person_id.clone(), name: ticket.name.clone() });
+        let owner = ticket.as_ref().map(|ticket| Owner {
+            id: ticket.person_id.clone(),
+            name: ticket.name.clone(),
+        });
         let (id, invite) = self.registry.enrol(hello, owner, self.now_ms)?;
-        let actor = invite.as_ref().map(|invite| &invite.created_by).or(ticket.as_ref().map(|ticket| &ticket.name));
-        let by_invite = invite.as_ref().map_or(String::new(), |invite| format!(", by the invite {}", invite.id()));
+        let actor = invite
+            .as_ref()
+            .map(|invite| &invite.created_by)
+            .or(ticket.as_ref().map(|ticket| &ticket.name));
+        let by_invite = invite.as_ref().map_or(String::new(), |invite| {
+            format!(", by the invite {}", invite.id())
+        });
         let detail = format!("{} from {}{by_invite}", hello.name, peer.address.ip());
         self.audit(actor.map_or("", String::as_str), "enrol", &id, detail);
-        self.batch.writes.invites.extend(invite.map(|invite| (invite.secret_hash, invite)));
+        self.batch
+            .writes
+            .invites
+            .extend(invite.map(|invite| (invite.secret_hash, invite)));
         Ok(id)
     }
 
     fn refuse_clone(&mut self, node: &str, peer: Peer) -> Problem {
         let clash = Some((self.now_ms, peer.address.ip()));
-        self.registry.get_mut(node).into_iter().for_each(|member| member.clash = clash);
-        self.audit("relay", "refuse_clone", node, format!("from {}", peer.address.ip()));
+        self.registry
+            .get_mut(node)
+            .into_iter()
+            .for_each(|member| member.clash = clash);
+        self.audit(
+            "relay",
+            "refuse_clone",
+            node,
+            format!("from {}", peer.address.ip()),
+        );
         Problem::new(
             "cloned",
-            "another machine is linked with this node's key, so one of the two homes is a clone of the other; enrol \
-             the clone afresh with `--join TOKEN --name NAME --new-identity`, and start the original again",
+            "another machine is linked with this node's key, so one of the two homes is a clone \
+             of the other; enrol the clone afresh with `--join TOKEN --name NAME --new-identity`, \
+             and start the original again",
         )
     }
 
     /// The node, if this is still its link.
     pub(super) fn holder(&mut self, link: &LinkId) -> Option<&mut Member> {
         let is_key = |handle: &LinkHandle| {
-            aws_lc_rs::constant_time::verify_slices_are_equal(handle.key.as_bytes(), link.key.as_bytes()).is_ok()
+            aws_lc_rs::constant_time::verify_slices_are_equal(
+                handle.key.as_bytes(),
+                link.key.as_bytes(),
+            )
+            .is_ok()
         };
-        self.registry.get_mut(&link.node).filter(|member| member.link.as_ref().is_some_and(is_key))
+        self.registry
+            .get_mut(&link.node)
+            .filter(|member| member.link.as_ref().is_some_and(is_key))
     }
 
     pub(crate) fn link(&mut self, link: &LinkId) -> Option<&mut LinkHandle> {
@@ -228,15 +310,28 @@ impl State {
 
     pub(super) fn mark_first_witnesses(&mut self) {
         // An agent of revision 0 keeps no mark.
-        let able = self.registry.members().filter(|member| member.link.is_some() && member.record.facts.revision > 0);
-        for node in able.take(FIRST_WITNESSES).map(|member| member.record.id.clone()).collect::<Vec<_>>() {
+        let able = self
+            .registry
+            .members()
+            .filter(|member| member.link.is_some() && member.record.facts.revision > 0);
+        for node in able
+            .take(FIRST_WITNESSES)
+            .map(|member| member.record.id.clone())
+            .collect::<Vec<_>>()
+        {
             self.mark_decisions(&node);
         }
     }
 
     /// Any frame carries the mark.
     fn mark_decisions(&mut self, node: &str) {
-        let Some(handle) = self.registry.get_mut(node).and_then(|member| member.link.as_mut()) else { return };
+        let Some(handle) = self
+            .registry
+            .get_mut(node)
+            .and_then(|member| member.link.as_mut())
+        else {
+            return;
+        };
         if std::mem::replace(&mut handle.marked_decisions, self.decisions) < self.decisions {
             self.send(node, Frame::Heartbeat(v1::Empty {}));
         }
@@ -246,9 +341,20 @@ impl State {
     pub(crate) fn heard(&mut self, link: &LinkId, status: v1::Status) {
         let now_ms = self.now_ms;
         self.mark_decisions(&link.node);
-        let Some(Member { record, link: Some(handle), .. }) = self.holder(link) else { return };
-        let fitted =
-            |why: Problem| Problem::new(&names::coerce(&why.code), format!("{:.MAX_REASON_CHARS$}", why.message));
+        let Some(Member {
+            record,
+            link: Some(handle),
+            ..
+        }) = self.holder(link)
+        else {
+            return;
+        };
+        let fitted = |why: Problem| {
+            Problem::new(
+                &names::coerce(&why.code),
+                format!("{:.MAX_REASON_CHARS$}", why.message),
+            )
+        };
         handle.away = status.away.map(fitted);
         let present = handle.away.is_none();
         record.last_seen_ms = if present { now_ms } else { record.last_seen_ms };
@@ -258,12 +364,17 @@ impl State {
             (true, _) => self.dispatcher.heard(&link.node, status.clock_ms),
             (false, false) => self.dispatcher.unlinked(&link.node, Duration::ZERO),
             (false, true) => {
-                let presence =
-                    Presence { process: handle.process, capacity: record.facts.capacity, clock_ms: status.clock_ms };
+                let presence = Presence {
+                    process: handle.process,
+                    capacity: record.facts.capacity,
+                    clock_ms: status.clock_ms,
+                };
                 let held = std::mem::take(&mut handle.held);
-                // The gateway's apps have neither a revision nor a clock, and never deny an earlier link's job.
+                // The gateway's apps have neither a revision nor a clock, and never deny an earlier
+                // link's job.
                 if record.facts.revision == 0 && presence.clock_ms > 0 {
-                    self.dispatcher.doubt_earlier_processes(&link.node, presence.process);
+                    self.dispatcher
+                        .doubt_earlier_processes(&link.node, presence.process);
                 }
                 self.dispatcher.linked(&link.node, presence, held);
             }
@@ -271,33 +382,52 @@ impl State {
     }
 
     pub(crate) fn probe_answered(&mut self, link: &LinkId, number: u64) {
-        for (_, waiting) in
-            self.link(link).into_iter().flat_map(|handle| handle.probes.extract_if(.., move |probe| probe.0 == number))
+        for (_, waiting) in self
+            .link(link)
+            .into_iter()
+            .flat_map(|handle| handle.probes.extract_if(.., move |probe| probe.0 == number))
         {
             let _ = waiting.send(());
         }
     }
 
     pub(crate) fn ticket_renewed(&mut self, link: &LinkId, sign_in: String) {
-        self.link(link).into_iter().for_each(|handle| handle.sign_in = Some(sign_in.clone()));
+        self.link(link)
+            .into_iter()
+            .for_each(|handle| handle.sign_in = Some(sign_in.clone()));
     }
 
     /// `grace` is how long a broken link is given to come back.
     pub(crate) fn unlink(&mut self, link: &LinkId, absence: Absence, grace: Duration) {
-        let Some(member) = self.holder(link) else { return };
+        let Some(member) = self.holder(link) else {
+            return;
+        };
         (member.link, member.record.absence) = (None, absence);
         tracing::info!("{} is offline", member.record.name);
-        self.dispatcher.unlinked(&link.node, if absence == Absence::Broken { grace } else { Duration::ZERO });
+        self.dispatcher.unlinked(
+            &link.node,
+            if absence == Absence::Broken {
+                grace
+            } else {
+                Duration::ZERO
+            },
+        );
         self.save_node(&link.node);
     }
 
     /// A signed-in node's link ends with its sign-in, and so does an operator's stream.
     pub(crate) fn sign_in_ended(&mut self, sign_in: &str) {
-        self.guard.ended_sign_ins.insert(sign_in.to_owned(), self.now_ms);
+        self.guard
+            .ended_sign_ins
+            .insert(sign_in.to_owned(), self.now_ms);
         self.guard.is_due = true;
-        let links = self.registry.members().filter_map(|member| member.link.as_ref());
+        let links = self
+            .registry
+            .members()
+            .filter_map(|member| member.link.as_ref());
         for link in links.filter(|link| link.sign_in.as_deref() == Some(sign_in)) {
-            link.outbox.close(Status::unauthenticated("the sign-in has ended"));
+            link.outbox
+                .close(Status::unauthenticated("the sign-in has ended"));
         }
     }
 }
@@ -313,7 +443,13 @@ impl Applicant {
             paused: false,
             away: None,
             present: None,
-            held: self.hello.held.iter().take(MAX_QUEUED_FRAMES / 2).cloned().collect(),
+            held: self
+                .hello
+                .held
+                .iter()
+                .take(MAX_QUEUED_FRAMES / 2)
+                .cloned()
+                .collect(),
             disk_full: false,
             clock_ahead_ms: 0,
             deliveries: Arc::new(Semaphore::new(MAX_DELIVERIES)),

@@ -1,7 +1,7 @@
 //! Masks the vault's secrets in what servers report, before that is stored or shown.
 //!
-//! A node masks only the values that it has been sent. A file there may hold others, which the relay must not send
-//! to it just so that it can mask them.
+//! A node masks only the values that it has been sent. A file there may hold others, which the
+//! relay must not send to it just so that it can mask them.
 
 use std::sync::Arc;
 
@@ -16,16 +16,16 @@ use serde_json::Value;
 use super::{Hub, State};
 use crate::{dispatch::Saved, vault::Vault};
 
-/// The fields of a result that hold a file's text or a program's. Masking the others would turn a weak secret, such
-/// as a package's name, into a riddle that anybody could solve.
+/// The fields of a result that hold a file's text or a program's. Masking the others would turn a
+/// weak secret, such as a package's name, into a riddle that anybody could solve.
 const TEXT_FIELDS: [&str; 5] = ["diff", "content", "message", "notes", "output"];
 /// The same, for what people type into a job.
 const TYPED_FIELDS: [&str; 15] = [
-    "argv", "script", "env", "command", "undo", "check", "validate", "content", "old", "new", "line", "title", "value",
-    "text", "url",
+    "argv", "script", "env", "command", "undo", "check", "validate", "content", "old", "new",
+    "line", "title", "value", "text", "url",
 ];
-const LOCKED: &str =
-    "(not shown: the vault is locked, so secrets cannot be masked; `drover vault` shows how it opens)\n";
+const LOCKED: &str = "(not shown: the vault is locked, so secrets cannot be masked; `drover \
+                      vault` shows how it opens)\n";
 
 /// A masker is slow to build, so it is kept until a secret is set.
 #[derive(Default)]
@@ -43,12 +43,19 @@ impl VaultMasker {
         if vault.last_number() != self.newest {
             vault.key.as_ref()?;
             // A damaged secret cannot be masked, and must not keep the others from it.
-            let labelled = vault
-                .all_with_retired()
-                .filter_map(|secret| Some((vault.unseal(secret).ok()?, placeholders::of_secret(&secret.name))));
+            let labelled = vault.all_with_retired().filter_map(|secret| {
+                Some((
+                    vault.unseal(secret).ok()?,
+                    placeholders::of_secret(&secret.name),
+                ))
+            });
             let labelled: Vec<_> = labelled.collect();
             let of_typed = Arc::new(Masker::of_whole_values(labelled.clone()));
-            *self = Self { newest: vault.last_number(), masker: Arc::new(Masker::new(labelled)), of_typed };
+            *self = Self {
+                newest: vault.last_number(),
+                masker: Arc::new(Masker::new(labelled)),
+                of_typed,
+            };
         }
         Some(self)
     }
@@ -57,7 +64,13 @@ impl VaultMasker {
 impl Hub {
     /// It finds nothing while the vault is locked.
     pub(crate) fn masker(&self) -> Result<Arc<Masker>, Problem> {
-        self.with(|state| state.vault_masker.current(&state.vault).map(|it| it.masker.clone()).unwrap_or_default())
+        self.with(|state| {
+            state
+                .vault_masker
+                .current(&state.vault)
+                .map(|it| it.masker.clone())
+                .unwrap_or_default()
+        })
     }
 
     /// The one for [`mask_job`].
@@ -68,7 +81,10 @@ impl Hub {
 
 impl State {
     fn job_masker(&mut self) -> Arc<Masker> {
-        self.vault_masker.current(&self.vault).map(|it| it.of_typed.clone()).unwrap_or_default()
+        self.vault_masker
+            .current(&self.vault)
+            .map(|it| it.of_typed.clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn mask_summary(&mut self, text: &str) -> String {
@@ -77,17 +93,23 @@ impl State {
 
     pub(super) fn mask_result(&mut self, saved: &mut Saved) {
         let report = &mut saved.report;
-        let is_server = self.record(&saved.attempt.node).is_some_and(|node| node.kind == Kind::Server);
+        let is_server = self
+            .record(&saved.attempt.node)
+            .is_some_and(|node| node.kind == Kind::Server);
         if !is_server {
             return;
         }
         let masker = self.vault_masker.current(&self.vault).map(|it| &*it.masker);
-        let is_raw = self.open_jobs.get(&saved.id.job).is_some_and(|job| job.mandate.interactive);
+        let is_raw = self
+            .open_jobs
+            .get(&saved.id.job)
+            .is_some_and(|job| job.mandate.interactive);
         mask_report(masker, report, is_raw);
     }
 }
 
-/// Masks a secret that somebody typed in place of its placeholder. Whoever may yet approve the job sees its true body.
+/// Masks a secret that somebody typed in place of its placeholder. Whoever may yet approve the job
+/// sees its true body.
 pub(crate) fn mask_job(masker: &Masker, job: &mut Job) {
     if masker.is_empty() {
         return;
@@ -98,7 +120,9 @@ pub(crate) fn mask_job(masker: &Masker, job: &mut Job) {
     if !masker.occurs_in(body.params.as_bytes()) {
         return;
     }
-    let Ok(typed) = body.params.parse::<Value>() else { return };
+    let Ok(typed) = body.params.parse::<Value>() else {
+        return;
+    };
     let mut masked = typed.clone();
     mask_typed(masker, &mut masked);
     job.holds_secret = masked != typed;
@@ -121,7 +145,11 @@ fn mask_typed(masker: &Masker, value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(|item| mask_typed(masker, item)),
         Value::Object(fields) => {
             for (key, field) in fields {
-                if TYPED_FIELDS.contains(&key.as_str()) { masker.strings_in(field) } else { mask_typed(masker, field) }
+                if TYPED_FIELDS.contains(&key.as_str()) {
+                    masker.strings_in(field)
+                } else {
+                    mask_typed(masker, field)
+                }
             }
         }
         _ => {}
@@ -138,9 +166,11 @@ pub(crate) fn mask_report(masker: Option<&Masker>, report: &mut Report, is_raw: 
         if let Some(error) = &mut report.error {
             error.message = masker.cut_text(&error.message);
         }
-        // Most results need no parsing. An escape or a cut could hide a secret from this first search.
+        // Most results need no parsing. An escape or a cut could hide a secret from this first
+        // search.
         let value = &report.value;
-        if !masker.occurs_in(value.as_bytes()) && !value.contains('\\') && !value.contains(CUT_MARK) {
+        if !masker.occurs_in(value.as_bytes()) && !value.contains('\\') && !value.contains(CUT_MARK)
+        {
             return;
         }
     }
@@ -150,11 +180,19 @@ pub(crate) fn mask_report(masker: Option<&Masker>, report: &mut Report, is_raw: 
     }
 }
 
-/// A mask would corrupt raw output, so history keeps none of that. Its reader gets it by way of a mailbox.
+/// A mask would corrupt raw output, so history keeps none of that. Its reader gets it by way of a
+/// mailbox.
 fn mask_output(masker: &Masker, report: &mut Report, is_raw: bool) {
-    for output in [&mut report.stdout, &mut report.stderr].into_iter().flatten() {
+    for output in [&mut report.stdout, &mut report.stderr]
+        .into_iter()
+        .flatten()
+    {
         let covered = cover(masker, output);
-        *output = if is_raw && covered != *output { output.without_bytes() } else { covered };
+        *output = if is_raw && covered != *output {
+            output.without_bytes()
+        } else {
+            covered
+        };
     }
 }
 
@@ -162,11 +200,17 @@ fn mask_output(masker: &Masker, report: &mut Report, is_raw: bool) {
 fn cover(masker: &Masker, output: &Captured) -> Captured {
     let (mut head, mut tail) = (Cover::new(false), Cover::new(true));
     let start = head.push(masker, &output.head);
-    let held_back = if output.omitted > 0 { head.cut(masker) } else { head.finish(masker) };
+    let held_back = if output.omitted > 0 {
+        head.cut(masker)
+    } else {
+        head.finish(masker)
+    };
     Captured {
         head: [start, held_back].concat().into(),
         omitted: output.omitted,
-        tail: [tail.push(masker, &output.tail), tail.finish(masker)].concat().into(),
+        tail: [tail.push(masker, &output.tail), tail.finish(masker)]
+            .concat()
+            .into(),
     }
 }
 

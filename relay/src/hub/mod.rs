@@ -1,7 +1,7 @@
 //! The relay's state in memory.
 //!
-//! A change is made at once, under a lock, and leaves its writes and its outgoing frames in the open batch, which
-//! [`commit`] makes durable.
+//! A change is made at once, under a lock, and leaves its writes and its outgoing frames in the
+//! open batch, which [`commit`] makes durable.
 
 mod access;
 mod audit;
@@ -115,12 +115,13 @@ pub(crate) struct State {
     /// By id.
     pub open_jobs: BTreeMap<String, OpenJob>,
     pub passing: passing::Passing,
-    /// Job ids that were cancelled when the relay did not know them, and until when each is refused.
-    /// The submission may still be on its way, and its sender has been told that nothing started.
+    /// Job ids that were cancelled when the relay did not know them, and until when each is
+    /// refused. The submission may still be on its way, and its sender has been told that nothing
+    /// started.
     pub withdrawn: BTreeMap<String, u64>,
-    /// Counts what has been audited besides jobs, such as revocations and cancels. No node may be sent anything for
-    /// those, so each is given a new mark, by which it could show that they were lost: a few at once, and the rest at
-    /// their next heartbeat.
+    /// Counts what has been audited besides jobs, such as revocations and cancels. No node may be
+    /// sent anything for those, so each is given a new mark, by which it could show that they were
+    /// lost: a few at once, and the rest at their next heartbeat.
     decisions: u64,
     /// How many of them those few have been told of.
     witnessed_decisions: u64,
@@ -197,7 +198,13 @@ impl Hub {
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> Result<T, Problem> {
         let mut state = self.lock();
         // A leader that wakes from a freeze must not answer from what it remembers.
-        if !state.in_step || self.0.lease.as_ref().is_some_and(|until| *until.borrow() <= tokio::time::Instant::now()) {
+        if !state.in_step
+            || self
+                .0
+                .lease
+                .as_ref()
+                .is_some_and(|until| *until.borrow() <= tokio::time::Instant::now())
+        {
             return Err(store_trouble());
         }
         let value = work(&mut state);
@@ -209,8 +216,12 @@ impl Hub {
     }
 
     /// Changes the state and waits until that is stored.
-    pub(crate) async fn change<T>(&self, work: impl FnOnce(&mut State) -> Result<T, Problem>) -> Result<T, Problem> {
-        let (value, stored) = self.with(|state| work(state).map(|value| (value, state.once_stored())))??;
+    pub(crate) async fn change<T>(
+        &self,
+        work: impl FnOnce(&mut State) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let (value, stored) =
+            self.with(|state| work(state).map(|value| (value, state.once_stored())))??;
         stored.await.map(|()| value)
     }
 
@@ -235,14 +246,20 @@ impl Hub {
     }
 
     fn watchers(&self) -> MutexGuard<'_, BTreeMap<String, watch::Sender<()>>> {
-        self.0.watchers.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.0
+            .watchers
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }
 
 impl State {
     fn new(clock: &Clock, continuity: &Continuity, stored: Stored) -> Self {
         let now_ms = clock.now_ms();
-        let expected = stored.nodes.iter().filter(|node| node.absence == Absence::None && !node.revoked);
+        let expected = stored
+            .nodes
+            .iter()
+            .filter(|node| node.absence == Absence::None && !node.revoked);
         let (rollouts, steps) = Rollouts::restore(now_ms, stored.rollouts);
         let jobs = stored.jobs.into_iter().chain(steps).collect();
         Self {
@@ -288,11 +305,16 @@ impl State {
                 Effect::Save(mut saved) => {
                     self.passing.divert(&mut saved);
                     self.mask_result(&mut saved);
-                    let job = self.open_jobs.get_mut(&saved.id.job).filter(|_| saved.id.step == 0);
+                    let job = self
+                        .open_jobs
+                        .get_mut(&saved.id.job)
+                        .filter(|_| saved.id.step == 0);
                     if saved.id.step == 0 && (saved.late || job.is_none()) {
                         self.batch.writes.revised.insert(saved.id.job.clone());
                     }
-                    if let Some((_, outcome)) = job.and_then(|job| job.nodes.get_mut(&saved.attempt.node)) {
+                    if let Some((_, outcome)) =
+                        job.and_then(|job| job.nodes.get_mut(&saved.attempt.node))
+                    {
                         *outcome = saved.report.outcome();
                     }
                     if saved.late && saved.id.step == 0 {
@@ -303,7 +325,10 @@ impl State {
                             format!("uncertain became {}", saved.report.outcome().name()),
                         );
                     }
-                    self.batch.writes.attempts.insert((saved.id.clone(), saved.attempt.node.clone()), saved);
+                    self.batch
+                        .writes
+                        .attempts
+                        .insert((saved.id.clone(), saved.attempt.node.clone()), saved);
                 }
                 Effect::SaveFinished { job, at_ms } => {
                     self.passing.secrets.remove(&job);
@@ -317,7 +342,10 @@ impl State {
                     self.batch.writes.rollouts.insert(job, rollout);
                 }
                 Effect::Phase { .. } => {}
-                Effect::Send { node, frame: Frame::Offer(offer) } => has_refused |= !self.send_offer(&node, offer),
+                Effect::Send {
+                    node,
+                    frame: Frame::Offer(offer),
+                } => has_refused |= !self.send_offer(&node, offer),
                 Effect::Send { node, frame } => {
                     self.send(&node, frame);
                 }
@@ -335,19 +363,42 @@ impl State {
 
     /// Sends a frame once all that came before it is stored. False if the node is offline.
     pub(crate) fn send(&mut self, node: &str, frame: Frame) -> bool {
-        let link = self.registry.get(node).and_then(|member| member.link.as_ref());
-        self.batch.frames.extend(link.map(|link| (link.outbox.clone(), frame)));
+        let link = self
+            .registry
+            .get(node)
+            .and_then(|member| member.link.as_ref());
+        self.batch
+            .frames
+            .extend(link.map(|link| (link.outbox.clone(), frame)));
         link.is_some()
     }
 
     /// If the subject is a node or an open job, the entry also names those nodes.
-    pub(crate) fn audit(&mut self, actor: &str, action: &'static str, subject: &str, detail: String) {
-        let node = self.registry.last_record(subject).map(|node| node.name.clone());
-        let nodes = node.or_else(|| self.open_jobs.get(subject).map(OpenJob::names)).unwrap_or_default();
+    pub(crate) fn audit(
+        &mut self,
+        actor: &str,
+        action: &'static str,
+        subject: &str,
+        detail: String,
+    ) {
+        let node = self
+            .registry
+            .last_record(subject)
+            .map(|node| node.name.clone());
+        let nodes = node
+            .or_else(|| self.open_jobs.get(subject).map(OpenJob::names))
+            .unwrap_or_default();
         self.audit_on(actor, action, subject, nodes, detail);
     }
 
-    pub(crate) fn audit_on(&mut self, actor: &str, action: &'static str, subject: &str, nodes: String, detail: String) {
+    pub(crate) fn audit_on(
+        &mut self,
+        actor: &str,
+        action: &'static str,
+        subject: &str,
+        nodes: String,
+        detail: String,
+    ) {
         if !ROUTINE_ACTIONS.contains(&action) {
             self.decisions += 1;
         }
@@ -363,17 +414,23 @@ impl State {
     }
 
     /// Only [`crate::gate`] can make the argument.
-    pub(crate) fn start_job(&mut self, authorised: crate::gate::AuthorisedJob, refusals: Vec<(String, Report)>) {
+    pub(crate) fn start_job(
+        &mut self,
+        authorised: crate::gate::AuthorisedJob,
+        refusals: Vec<(String, Report)>,
+    ) {
         let (job, nodes) = authorised.audit(self);
-        self.dispatcher.submit_except(job.order.clone(), nodes, refusals);
+        self.dispatcher
+            .submit_except(job.order.clone(), nodes, refusals);
         self.batch.writes.jobs.push(job);
     }
 
     fn save_node(&mut self, id: &str) {
-        self.batch
-            .writes
-            .nodes
-            .extend(self.registry.get(id).map(|member| (id.to_owned(), Some(member.record.clone()))));
+        self.batch.writes.nodes.extend(
+            self.registry
+                .get(id)
+                .map(|member| (id.to_owned(), Some(member.record.clone()))),
+        );
     }
 }
 
@@ -396,5 +453,8 @@ pub(crate) fn unreadable(error: sql::Error) -> Problem {
     if crate::home::damage::note(&error) {
         return Problem::new("bad_home", crate::home::damage::ADVICE);
     }
-    Problem::new(code::UNREACHABLE, "the relay cannot read its database just now; check its log, then try again")
+    Problem::new(
+        code::UNREACHABLE,
+        "the relay cannot read its database just now; check its log, then try again",
+    )
 }

@@ -14,14 +14,29 @@ const MAX_NOTES_A_DAY: u32 = 20_000;
 const MAX_DETAIL_CHARS: usize = 2000;
 
 impl State {
-    /// These are a node's words, so they have actors and actions that nobody else's entries can have.
+    /// These are a node's words, so they have actors and actions that nobody else's entries can
+    /// have.
     pub(crate) fn take_notes(&mut self, link: &LinkId, notes: Vec<LanNote>) {
-        let (day, last) = (self.now_ms / 86_400_000, notes.iter().map(|note| note.number).max());
-        let Some(member) = self.holder(link) else { return };
+        let (day, last) = (
+            self.now_ms / 86_400_000,
+            notes.iter().map(|note| note.number).max(),
+        );
+        let Some(member) = self.holder(link) else {
+            return;
+        };
         let noted = member.record.noted;
-        let new: Vec<LanNote> = notes.into_iter().filter(|note| note.number > noted).collect();
-        let count = if member.notes_taken.0 == day { member.notes_taken.1 } else { 0 } + new.len() as u32;
-        let Some(last) = last.filter(|_| count <= MAX_NOTES_A_DAY) else { return };
+        let new: Vec<LanNote> = notes
+            .into_iter()
+            .filter(|note| note.number > noted)
+            .collect();
+        let count = if member.notes_taken.0 == day {
+            member.notes_taken.1
+        } else {
+            0
+        } + new.len() as u32;
+        let Some(last) = last.filter(|_| count <= MAX_NOTES_A_DAY) else {
+            return;
+        };
         (member.notes_taken, member.record.noted) = ((day, count), noted.max(last));
         let name = member.record.name.clone();
         for note in new {
@@ -33,8 +48,15 @@ impl State {
                 _ => "lan_note",
             };
             let (key, at) = (names::coerce(&note.key), iso(note.at_unix_ms));
-            let detail = format!("{:.MAX_DETAIL_CHARS$}, with the key {key}, at {at} by the node's clock", note.detail);
-            let subject = if Id::Job.fits(&note.job) { &note.job } else { &link.node };
+            let detail = format!(
+                "{:.MAX_DETAIL_CHARS$}, with the key {key}, at {at} by the node's clock",
+                note.detail
+            );
+            let subject = if Id::Job.fits(&note.job) {
+                &note.job
+            } else {
+                &link.node
+            };
             self.audit_on(
                 &format!("lan:{}", names::coerce(&note.client).to_lowercase()),
                 action,

@@ -1,6 +1,8 @@
 //! What is decided about an attempt at the moment that it leaves for its node.
 
-use drover_proto::v1::{AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame};
+use drover_proto::v1::{
+    AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame,
+};
 
 use super::State;
 use crate::access::Mandate;
@@ -10,31 +12,64 @@ impl State {
     pub(super) fn send_offer(&mut self, node: &str, mut offer: Offer) -> bool {
         let attempt = offer.attempt.clone().unwrap_or_default();
         // Taking a change back is never held up.
-        let is_undo = offer.beside.as_ref().is_some_and(|beside| beside.intent() == Intent::Undo);
+        let is_undo = offer
+            .beside
+            .as_ref()
+            .is_some_and(|beside| beside.intent() == Intent::Undo);
         if !is_undo && let Some(refusal) = self.refusal_for_old_agent(node, &attempt) {
             self.dispatcher.finished(node, attempt, refusal);
             return false;
         }
-        if !is_undo && self.open_jobs.get(&attempt.job).is_some_and(|job| job.is_damaged) {
-            tracing::error!("{} is damaged in the database, so it is not sent; check the relay's disk", attempt.job);
-            let why = "the job is damaged in the relay's database, so it is not sent any more; check the relay's disk, \
-                       and whether it ran before that";
-            self.dispatcher.finished(node, attempt, Report::uncertain("unknown", "job_damaged", why));
+        if !is_undo
+            && self
+                .open_jobs
+                .get(&attempt.job)
+                .is_some_and(|job| job.is_damaged)
+        {
+            tracing::error!(
+                "{} is damaged in the database, so it is not sent; check the relay's disk",
+                attempt.job
+            );
+            let why = "the job is damaged in the relay's database, so it is not sent any more; \
+                       check the relay's disk, and whether it ran before that";
+            self.dispatcher.finished(
+                node,
+                attempt,
+                Report::uncertain("unknown", "job_damaged", why),
+            );
             return false;
         }
-        if self.open_jobs.get(&attempt.job).is_some_and(|job| reads_private(&job.mandate)) {
+        if self
+            .open_jobs
+            .get(&attempt.job)
+            .is_some_and(|job| reads_private(&job.mandate))
+        {
             offer.beside.get_or_insert_default().may_read_private = true;
         }
-        // An order that was read back after a restart has lost its sandbox, and would run in the device's own tabs.
-        if let Some(job) = self.open_jobs.get(&attempt.job).filter(|job| job.mandate.sandboxed) {
+        // An order that was read back after a restart has lost its sandbox, and would run in the
+        // device's own tabs.
+        if let Some(job) = self
+            .open_jobs
+            .get(&attempt.job)
+            .filter(|job| job.mandate.sandboxed)
+        {
             let Some(sandbox) = job.mandate.sandbox.clone() else {
-                let why = "the relay was upgraded while this was open, and cannot send it again; check whether it ran";
-                self.dispatcher.finished(node, attempt, Report::uncertain("unknown", "relay_upgraded", why));
+                let why = "the relay was upgraded while this was open, and cannot send it again; \
+                           check whether it ran";
+                self.dispatcher.finished(
+                    node,
+                    attempt,
+                    Report::uncertain("unknown", "relay_upgraded", why),
+                );
                 return false;
             };
             offer.beside.get_or_insert_default().sandbox = Some(sandbox);
         }
-        if let Some(lease) = self.open_jobs.get(&attempt.job).and_then(|job| job.mandate.leases.get(node)) {
+        if let Some(lease) = self
+            .open_jobs
+            .get(&attempt.job)
+            .and_then(|job| job.mandate.leases.get(node))
+        {
             offer.beside.get_or_insert_default().lease.clone_from(lease);
         }
         self.end_lease_that_ran_out(node);
@@ -45,19 +80,29 @@ impl State {
         true
     }
 
-    /// It is asked now, and not when the job is submitted, because a node can come back with another agent meanwhile.
+    /// It is asked now, and not when the job is submitted, because a node can come back with
+    /// another agent meanwhile.
     fn refusal_for_old_agent(&self, node: &str, attempt: &AttemptId) -> Option<Report> {
         // A device that verifies a change is not one of the job's nodes.
-        let job = self.open_jobs.get(&attempt.job).filter(|job| job.nodes.contains_key(node))?;
+        let job = self
+            .open_jobs
+            .get(&attempt.job)
+            .filter(|job| job.nodes.contains_key(node))?;
         // An agent of revision 0 would run a lease's job in the device's own profile.
-        let needed = job.mandate.revision.max(job.mandate.leases.contains_key(node).into());
+        let needed = job
+            .mandate
+            .revision
+            .max(job.mandate.leases.contains_key(node).into());
         let record = self.record(node)?;
         // A Kelpie app drives its pages itself, so no newer Drover would do the job more safely.
         if record.facts.revision >= needed || record.is_kelpie_app() {
             return None;
         }
         let remedy = match record.kind {
-            Kind::Device => "`drover upgrade` is for servers, so run `drover update` on its machine and start it again",
+            Kind::Device => {
+                "`drover upgrade` is for servers, so run `drover update` on its machine and start \
+                 it again"
+            }
             _ => "upgrade it with `drover upgrade SEL`",
         };
         let why = format!("its agent is too old to do this safely, so it was not sent; {remedy}");
@@ -66,5 +111,9 @@ impl State {
 }
 
 fn reads_private(mandate: &Mandate) -> bool {
-    !mandate.public_only && mandate.needs.iter().any(|need| matches!(need.class(), Class::LookPrivate | Class::Change))
+    !mandate.public_only
+        && mandate
+            .needs
+            .iter()
+            .any(|need| matches!(need.class(), Class::LookPrivate | Class::Change))
 }

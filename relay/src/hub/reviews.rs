@@ -7,8 +7,8 @@ use drover_proto::{
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
     v1::{
-        Approval, AttemptId, Class, Decision, Job, Outcome, Problem, Report, Review, Rollout, decision::Verdict,
-        rollout::Stage,
+        Approval, AttemptId, Class, Decision, Job, Outcome, Problem, Report, Review, Rollout,
+        decision::Verdict, rollout::Stage,
     },
 };
 
@@ -20,9 +20,11 @@ use crate::{
 };
 
 impl Mandate {
-    /// Whether its submitter has agreed to the job and asked for a second person. Until then it is theirs alone.
+    /// Whether its submitter has agreed to the job and asked for a second person. Until then it is
+    /// theirs alone.
     ///
-    /// `--yes` comes before the preview, so it covers a protected change only together with `--allow-protected`.
+    /// `--yes` comes before the preview, so it covers a protected change only together with
+    /// `--allow-protected`.
     pub(crate) fn is_agreed(&self, rollout: Option<&Rollout>) -> bool {
         let is_requested = self.review.as_ref().is_some_and(|review| review.requested);
         let is_protected = rollout.is_some_and(|rollout| rollout.protected);
@@ -37,10 +39,17 @@ impl State {
         mandate: &Mandate,
         nodes: impl Iterator<Item = &'a String> + Clone,
     ) -> Option<Review> {
-        let (verifying, devices) =
-            ([Need::of(Class::PageAct)], mandate.verifiers.iter().filter_map(|id| self.record(id)));
-        let on_nodes = self.access.policies_on(nodes.filter_map(|id| self.record(id)), &mandate.needs);
-        let mut policies: Vec<String> = on_nodes.chain(self.access.policies_on(devices, &verifying)).cloned().collect();
+        let (verifying, devices) = (
+            [Need::of(Class::PageAct)],
+            mandate.verifiers.iter().filter_map(|id| self.record(id)),
+        );
+        let on_nodes = self
+            .access
+            .policies_on(nodes.filter_map(|id| self.record(id)), &mandate.needs);
+        let mut policies: Vec<String> = on_nodes
+            .chain(self.access.policies_on(devices, &verifying))
+            .cloned()
+            .collect();
         policies.sort();
         policies.dedup();
         (!policies.is_empty()).then(|| self.review_by(mandate, policies))
@@ -48,12 +57,25 @@ impl State {
 
     pub(crate) fn review_by(&self, mandate: &Mandate, policies: Vec<String>) -> Review {
         let lapses_unix_ms = self.now_ms + millis(APPROVAL_LIFETIME);
-        Review { policies, digest: mandate.digest.clone(), lapses_unix_ms, ..Review::default() }
+        Review {
+            policies,
+            digest: mandate.digest.clone(),
+            lapses_unix_ms,
+            ..Review::default()
+        }
     }
 
-    /// Whether the operator could have submitted all of the job. Its own person and admins may stop it even so.
-    pub(crate) fn check_control(&self, by: &Operator, id: &str, to_stop: bool) -> Result<(), Problem> {
-        let Some(job) = self.open_jobs.get(id) else { return Ok(()) };
+    /// Whether the operator could have submitted all of the job. Its own person and admins may stop
+    /// it even so.
+    pub(crate) fn check_control(
+        &self,
+        by: &Operator,
+        id: &str,
+        to_stop: bool,
+    ) -> Result<(), Problem> {
+        let Some(job) = self.open_jobs.get(id) else {
+            return Ok(());
+        };
         by.note_concern(Concern::Job(id.to_owned()));
         let rights = self.rights(by.who())?;
         if let Some(model) = &by.who().model
@@ -66,24 +88,37 @@ impl State {
         {
             return Ok(());
         }
-        if !job.nodes.keys().any(|node| self.sees_work(by.who(), &rights, &job.mandate, node)) {
+        if !job
+            .nodes
+            .keys()
+            .any(|node| self.sees_work(by.who(), &rights, &job.mandate, node))
+        {
             return Err(crate::api::no_such_job(id));
         }
-        let why = "the job has nodes or classes that your roles do not allow; ask somebody who could have submitted it";
+        let why = "the job has nodes or classes that your roles do not allow; ask somebody who \
+                   could have submitted it";
         Err(Problem::new(code::NOT_ALLOWED, why))
     }
 
     /// Says in advance what a decision would be refused for, so that a screen need not offer it.
     pub(crate) fn mark_beyond_roles(&self, rights: &Rights<'_>, shown: &mut Job) {
-        let Some(job) = self.open_jobs.get(&shown.id) else { return };
+        let Some(job) = self.open_jobs.get(&shown.id) else {
+            return;
+        };
         shown.beyond_roles = !job.nodes.keys().all(|node| self.may_do(rights, job, node));
-        shown.protected_beyond_roles =
-            shown.rollout.as_ref().is_some_and(|rollout| rollout.protected) && !self.allows_protected(rights, job);
+        shown.protected_beyond_roles = shown
+            .rollout
+            .as_ref()
+            .is_some_and(|rollout| rollout.protected)
+            && !self.allows_protected(rights, job);
     }
 
     fn allows_protected(&self, rights: &Rights<'_>, job: &OpenJob) -> bool {
         let need = Need::of(Class::Protected);
-        job.nodes.keys().filter_map(|id| self.record(id)).all(|node| rights.allows(node, &need))
+        job.nodes
+            .keys()
+            .filter_map(|id| self.record(id))
+            .all(|node| rights.allows(node, &need))
     }
 
     /// False if there is no such job under way that could take the decision.
@@ -91,25 +126,49 @@ impl State {
         self.lapse_reviews();
         let (id, verdict) = (&decision.job, decision.verdict());
         self.check_control(by, id, matches!(verdict, Verdict::Deny | Verdict::Pause))?;
-        let Some(job) = self.open_jobs.get(id) else { return Ok(false) };
+        let Some(job) = self.open_jobs.get(id) else {
+            return Ok(false);
+        };
         if !decision.digest.is_empty() && decision.digest != job.mandate.digest {
-            return Err(Problem::invalid("that is not the digest of this job; `drover job` shows it"));
+            return Err(Problem::invalid(
+                "that is not the digest of this job; `drover job` shows it",
+            ));
         }
-        let (is_change, is_held) = (self.rollouts.state(id).is_some(), job.mandate.open_review().is_some());
-        let whole_job = AttemptId { job: id.clone(), step: 0 };
+        let (is_change, is_held) = (
+            self.rollouts.state(id).is_some(),
+            job.mandate.open_review().is_some(),
+        );
+        let whole_job = AttemptId {
+            job: id.clone(),
+            step: 0,
+        };
         match verdict {
             Verdict::Approve | Verdict::Request if is_change || job.mandate.review.is_some() => {
                 return self.approve(by, decision).map(|()| true);
             }
-            _ if is_change => drop(self.rollouts.decide(by.name(), decision, &mut self.dispatcher)?),
+            _ if is_change => drop(self.rollouts.decide(
+                by.name(),
+                decision,
+                &mut self.dispatcher,
+            )?),
             Verdict::Deny if is_held => {
-                let denied = Report::because(Outcome::Skipped, "denied", format!("{} denied the job", by.name()));
+                let denied = Report::because(
+                    Outcome::Skipped,
+                    "denied",
+                    format!("{} denied the job", by.name()),
+                );
                 self.dispatcher.withdraw(&whole_job, &denied);
             }
             Verdict::Pause | Verdict::Resume if is_held => {
-                return Err(Problem::new("pending", "it awaits `drover approve` or `drover deny`"));
+                return Err(Problem::new(
+                    "pending",
+                    "it awaits `drover approve` or `drover deny`",
+                ));
             }
-            Verdict::Pause | Verdict::Resume if self.dispatcher.set_paused(&whole_job, verdict == Verdict::Pause) => {}
+            Verdict::Pause | Verdict::Resume
+                if self
+                    .dispatcher
+                    .set_paused(&whole_job, verdict == Verdict::Pause) => {}
             _ => return Ok(false),
         }
         let action = match verdict {
@@ -122,10 +181,22 @@ impl State {
     }
 
     fn approve(&mut self, by: &Operator, decision: &Decision) -> Result<(), Problem> {
-        let (id, approval) = (&decision.job, Decision { verdict: Verdict::Approve.into(), ..decision.clone() });
-        let (rollout, job) =
-            (self.rollouts.state(id), self.open_jobs.get(id).ok_or_else(|| crate::api::no_such_job(id))?);
-        let awaits = rollout.map_or(job.mandate.open_review().is_some(), |rollout| rollout.stage() == Stage::Pending);
+        let (id, approval) = (
+            &decision.job,
+            Decision {
+                verdict: Verdict::Approve.into(),
+                ..decision.clone()
+            },
+        );
+        let (rollout, job) = (
+            self.rollouts.state(id),
+            self.open_jobs
+                .get(id)
+                .ok_or_else(|| crate::api::no_such_job(id))?,
+        );
+        let awaits = rollout.map_or(job.mandate.open_review().is_some(), |rollout| {
+            rollout.stage() == Stage::Pending
+        });
         let protected = rollout.is_some_and(|rollout| rollout.protected);
         if awaits && rollout.is_some_and(|rollout| rollout.round != decision.round) {
             return Err(crate::rollout::other_round());
@@ -135,40 +206,72 @@ impl State {
         }
         if !awaits || protected && !decision.allow_protected {
             // The change says why not; or it was approved before, and the sender has not heard.
-            return self.rollouts.decide(by.name(), &approval, &mut self.dispatcher).map(drop);
+            return self
+                .rollouts
+                .decide(by.name(), &approval, &mut self.dispatcher)
+                .map(drop);
         }
         let mut mandate = job.mandate.clone();
         if protected {
             self.add_protected(by, job, &mut mandate)?;
         }
         let wanted = self.review_for(&mandate, job.nodes.keys());
-        if let Some(review) = wanted.clone().filter(|_| by.who().person == mandate.who.person) {
+        if let Some(review) = wanted
+            .clone()
+            .filter(|_| by.who().person == mandate.who.person)
+        {
             return self.ask_second_person(by, decision, mandate, review);
         }
         if decision.verdict() == Verdict::Request && by.who().person != mandate.who.person {
-            return Err(Problem::invalid("only its submitter asks for a job's approval"));
+            return Err(Problem::invalid(
+                "only its submitter asks for a job's approval",
+            ));
         }
-        mandate.review = mandate.review.or(wanted).map(|review| Review { approver: by.name().to_owned(), ..review });
+        mandate.review = mandate.review.or(wanted).map(|review| Review {
+            approver: by.name().to_owned(),
+            ..review
+        });
         mandate.approvals.push(Approval {
             approver: by.name().to_owned(),
             unix_ms: self.now_ms,
             round: decision.round,
         });
-        if !self.rollouts.decide(by.name(), &approval, &mut self.dispatcher)? {
-            self.dispatcher.set_paused(&AttemptId { job: id.clone(), step: 0 }, false);
+        if !self
+            .rollouts
+            .decide(by.name(), &approval, &mut self.dispatcher)?
+        {
+            self.dispatcher.set_paused(
+                &AttemptId {
+                    job: id.clone(),
+                    step: 0,
+                },
+                false,
+            );
         }
-        self.audit(by.name(), "approve", id, format!("digest {}", mandate.digest));
+        self.audit(
+            by.name(),
+            "approve",
+            id,
+            format!("digest {}", mandate.digest),
+        );
         self.save_mandate(id, mandate);
         Ok(())
     }
 
     /// Only its preview can show that a change contains this class.
-    fn add_protected(&self, by: &Operator, job: &OpenJob, mandate: &mut Mandate) -> Result<(), Problem> {
+    fn add_protected(
+        &self,
+        by: &Operator,
+        job: &OpenJob,
+        mandate: &mut Mandate,
+    ) -> Result<(), Problem> {
         let need = Need::of(Class::Protected);
         for (who, name) in [(by.who(), by.name()), (&mandate.who, &job.operator)] {
             if !self.allows_protected(&self.rights(who)?, job) {
-                let why =
-                    format!("the change is protected, and the roles of {name} do not allow `protected` on its nodes");
+                let why = format!(
+                    "the change is protected, and the roles of {name} do not allow `protected` on \
+                     its nodes"
+                );
                 return Err(Problem::new(code::NOT_ALLOWED, why));
             }
         }
@@ -187,12 +290,29 @@ impl State {
         wanted: Review,
     ) -> Result<(), Problem> {
         let (id, policies) = (&decision.job, wanted.policies.join(", "));
-        let is_new = !mandate.review.as_ref().is_some_and(|review| review.requested);
-        let review =
-            Review { requested: true, policies: wanted.policies.clone(), ..mandate.review.clone().unwrap_or(wanted) };
-        self.save_mandate(id, Mandate { review: Some(review), ..mandate });
+        let is_new = !mandate
+            .review
+            .as_ref()
+            .is_some_and(|review| review.requested);
+        let review = Review {
+            requested: true,
+            policies: wanted.policies.clone(),
+            ..mandate.review.clone().unwrap_or(wanted)
+        };
+        self.save_mandate(
+            id,
+            Mandate {
+                review: Some(review),
+                ..mandate
+            },
+        );
         if is_new {
-            self.audit(by.name(), "request_approval", id, format!("under {policies}"));
+            self.audit(
+                by.name(),
+                "request_approval",
+                id,
+                format!("under {policies}"),
+            );
         }
         if decision.verdict() == Verdict::Request {
             return Ok(());
@@ -206,46 +326,100 @@ impl State {
 
     /// Late nodes have previews that neither the submitter nor the second person has seen.
     pub(super) fn reopen_review(&mut self, id: &str, rollout: &Rollout) {
-        let Some(job) = self.open_jobs.get_mut(id).filter(|_| rollout.round > 0 && rollout.stage() == Stage::Pending)
+        let Some(job) = self
+            .open_jobs
+            .get_mut(id)
+            .filter(|_| rollout.round > 0 && rollout.stage() == Stage::Pending)
         else {
             return;
         };
-        let Some(review) = job.mandate.review.clone().filter(|review| !review.is_open()) else { return };
+        let Some(review) = job
+            .mandate
+            .review
+            .clone()
+            .filter(|review| !review.is_open())
+        else {
+            return;
+        };
         job.announcing = false;
-        let digest = HEXLOWER.encode(&ids::sha256(format!("{} {}", review.digest, rollout.round).as_bytes()));
-        let review = Review { requested: false, approver: String::new(), digest: digest.clone(), ..review };
-        let mandate = Mandate { review: Some(review), digest, announced: false, ..job.mandate.clone() };
+        let digest = HEXLOWER.encode(&ids::sha256(
+            format!("{} {}", review.digest, rollout.round).as_bytes(),
+        ));
+        let review = Review {
+            requested: false,
+            approver: String::new(),
+            digest: digest.clone(),
+            ..review
+        };
+        let mandate = Mandate {
+            review: Some(review),
+            digest,
+            announced: false,
+            ..job.mandate.clone()
+        };
         self.save_mandate(id, mandate);
     }
 
     fn save_mandate(&mut self, id: &str, mandate: Mandate) {
-        self.batch.writes.mandates.insert(id.to_owned(), mandate.clone());
-        self.open_jobs.get_mut(id).into_iter().for_each(|job| job.mandate = mandate.clone());
+        self.batch
+            .writes
+            .mandates
+            .insert(id.to_owned(), mandate.clone());
+        self.open_jobs
+            .get_mut(id)
+            .into_iter()
+            .for_each(|job| job.mandate = mandate.clone());
     }
 
     /// A change lapses by its own rule.
     pub(super) fn lapse_reviews(&mut self) {
-        let is_late =
-            |job: &OpenJob| job.mandate.open_review().is_some_and(|review| review.lapses_unix_ms <= self.now_ms);
+        let is_late = |job: &OpenJob| {
+            job.mandate
+                .open_review()
+                .is_some_and(|review| review.lapses_unix_ms <= self.now_ms)
+        };
         for (id, _) in self.open_jobs.iter().filter(|(_, job)| is_late(job)) {
-            let why = format!("nobody approved the job within {}; submit it again", rough(APPROVAL_LIFETIME));
+            let why = format!(
+                "nobody approved the job within {}; submit it again",
+                rough(APPROVAL_LIFETIME)
+            );
             let lapsed = Report::because(Outcome::Skipped, "lapsed", why);
-            self.dispatcher.withdraw(&AttemptId { job: id.clone(), step: 0 }, &lapsed);
+            self.dispatcher.withdraw(
+                &AttemptId {
+                    job: id.clone(),
+                    step: 0,
+                },
+                &lapsed,
+            );
         }
         self.collect_effects();
     }
 
-    /// The jobs that have come to wait for a second person. Each is given once, until the relay restarts.
+    /// The jobs that have come to wait for a second person. Each is given once, until the relay
+    /// restarts.
     pub(crate) fn due_announcements(&mut self) -> Vec<Announcement> {
         self.add_missing_webhook_secrets();
         let mut due = Vec::new();
-        for (id, job) in self.open_jobs.iter_mut().filter(|(_, job)| !job.announcing && !job.mandate.announced) {
+        for (id, job) in self
+            .open_jobs
+            .iter_mut()
+            .filter(|(_, job)| !job.announcing && !job.mandate.announced)
+        {
             let rollout = self.rollouts.state(id);
-            let Some(review) = job.mandate.open_review().filter(|_| job.mandate.is_agreed(rollout)) else { continue };
+            let Some(review) = job
+                .mandate
+                .open_review()
+                .filter(|_| job.mandate.is_agreed(rollout))
+            else {
+                continue;
+            };
             if rollout.is_some_and(|rollout| rollout.stage() != Stage::Pending) {
                 continue;
             }
-            let policies = review.policies.iter().filter_map(|name| self.access.policies.get(name));
+            let policies = review
+                .policies
+                .iter()
+                .filter_map(|name| self.access.policies.get(name));
             let with_webhook = policies.filter(|policy| !policy.webhook.is_empty());
             due.push(Announcement {
                 webhooks: with_webhook.map(|policy| (policy.webhook.clone(), policy.webhook_secret.clone())).collect(),
@@ -269,7 +443,13 @@ impl State {
             self.audit("relay", "webhook_failed", id, failure);
         }
         if let Some(job) = self.open_jobs.get(id) {
-            self.save_mandate(id, Mandate { announced: true, ..job.mandate.clone() });
+            self.save_mandate(
+                id,
+                Mandate {
+                    announced: true,
+                    ..job.mandate.clone()
+                },
+            );
         }
     }
 }
@@ -279,7 +459,11 @@ fn not_agreed(id: &str, job: &OpenJob) -> Problem {
     let why = if job.mandate.who.model.is_some() {
         "a model is no first person; whoever it works for must approve the job first".to_owned()
     } else {
-        format!("{} has only previewed the change, and must first agree to it with `drover approve {id}`", job.operator)
+        format!(
+            "{} has only previewed the change, and must first agree to it with `drover approve \
+             {id}`",
+            job.operator
+        )
     };
     Problem::new(code::NOT_ALLOWED, why)
 }

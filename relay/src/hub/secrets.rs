@@ -28,12 +28,16 @@ fn may_keep(rights: &Rights<'_>, node: &Record) -> bool {
 
 fn covers(secret: &Sealed, node: &Record) -> bool {
     (secret.nodes.is_empty() || secret.nodes.binary_search(&node.id).is_ok())
-        && secret.selector.parse::<Selector>().is_ok_and(|selector| selector.matches_labels(&Trusted(node)))
+        && secret
+            .selector
+            .parse::<Selector>()
+            .is_ok_and(|selector| selector.matches_labels(&Trusted(node)))
 }
 
 /// Whether two values are for the same nodes, whatever those were called when each was set.
 fn is_same_scope(one: &Sealed, other: &Sealed) -> bool {
-    one.nodes == other.nodes && access::label_terms(&one.selector) == access::label_terms(&other.selector)
+    one.nodes == other.nodes
+        && access::label_terms(&one.selector) == access::label_terms(&other.selector)
 }
 
 fn folded(names: &[String]) -> String {
@@ -44,7 +48,11 @@ impl State {
     /// Of the values that cover a node, it gets the one that was set last.
     fn secret_for(&self, name: &str, node: &str) -> Option<&Sealed> {
         let node = &self.registry.get(node)?.record;
-        self.vault.named(name).iter().rev().find(|secret| covers(secret, node))
+        self.vault
+            .named(name)
+            .iter()
+            .rev()
+            .find(|secret| covers(secret, node))
     }
 
     pub(super) fn fill_secrets(&self, node: &str, job: &str, beside: &mut Beside) {
@@ -53,17 +61,24 @@ impl State {
             let value = if name.starts_with(FOR_ONE_JOB) {
                 let lost = || {
                     Problem::invalid(
-                        "the job's cookie values were not stored, and the relay has restarted; run it again",
+                        "the job's cookie values were not stored, and the relay has restarted; \
+                         run it again",
                     )
                 };
-                self.passing.secrets.get(job).and_then(|given| given.get(&name).cloned()).ok_or_else(lost)
+                self.passing
+                    .secrets
+                    .get(job)
+                    .and_then(|given| given.get(&name).cloned())
+                    .ok_or_else(lost)
             } else {
-                self.secret_for(&name, node).ok_or_else(|| missing(&name)).and_then(|sealed| self.vault.unseal(sealed))
+                self.secret_for(&name, node)
+                    .ok_or_else(|| missing(&name))
+                    .and_then(|sealed| self.vault.unseal(sealed))
             };
             let fitting = value.and_then(|value| {
-                room = room
-                    .checked_sub(value.len())
-                    .ok_or_else(|| Problem::invalid("the job's secrets are too large together; split it"))?;
+                room = room.checked_sub(value.len()).ok_or_else(|| {
+                    Problem::invalid("the job's secrets are too large together; split it")
+                })?;
                 Ok(value)
             });
             match fitting {
@@ -73,64 +88,137 @@ impl State {
         }
     }
 
-    pub(super) fn generate_secret(&mut self, actor: &str, name: &str, node: &str) -> Result<(), Problem> {
-        let Some(member) = self.registry.get(node).filter(|_| self.secret_for(name, node).is_none()) else {
+    pub(super) fn generate_secret(
+        &mut self,
+        actor: &str,
+        name: &str,
+        node: &str,
+    ) -> Result<(), Problem> {
+        let Some(member) = self
+            .registry
+            .get(node)
+            .filter(|_| self.secret_for(name, node).is_none())
+        else {
             return Ok(());
         };
-        let scope = Sealed { selector: member.record.name.clone(), nodes: vec![node.to_owned()], ..Sealed::default() };
+        let scope = Sealed {
+            selector: member.record.name.clone(),
+            nodes: vec![node.to_owned()],
+            ..Sealed::default()
+        };
         self.keep_secret(actor, name, None, scope).map(drop)
     }
 
-    pub(crate) fn set_secret(&mut self, by: &Operator, request: SetSecretRequest) -> Result<SecretList, Problem> {
+    pub(crate) fn set_secret(
+        &mut self,
+        by: &Operator,
+        request: SetSecretRequest,
+    ) -> Result<SecretList, Problem> {
         check_secret_name(&request.name).map_err(Problem::invalid)?;
-        let size =
-            if request.name.starts_with(SESSION) { *VALUE_BYTES.start()..=MAX_SESSION_BYTES } else { VALUE_BYTES };
-        if request.value.as_ref().is_some_and(|value| !size.contains(&value.len()) || value.contains('\0')) {
-            return Err(Problem::invalid("a secret is 6 to 4096 bytes of text; a shorter one could not be masked"));
+        let size = if request.name.starts_with(SESSION) {
+            *VALUE_BYTES.start()..=MAX_SESSION_BYTES
+        } else {
+            VALUE_BYTES
+        };
+        if request
+            .value
+            .as_ref()
+            .is_some_and(|value| !size.contains(&value.len()) || value.contains('\0'))
+        {
+            return Err(Problem::invalid(
+                "a secret is 6 to 4096 bytes of text; a shorter one could not be masked",
+            ));
         }
         let selector: Selector = request.selector.parse()?;
         by.note_concern(Concern::Nodes(request.selector.clone(), None));
         let rights = self.secret_rights(by)?;
         let nodes = self.fix_scope(&rights, &selector)?;
-        let scope = Sealed { name: request.name.clone(), selector: request.selector, nodes, ..Sealed::default() };
-        let same_scope = self.vault.named(&request.name).iter().filter(|old| is_same_scope(old, &scope));
-        let replaced: Vec<Secret> = same_scope.map(|old| self.describe_secret(&rights, old)).collect();
+        let scope = Sealed {
+            name: request.name.clone(),
+            selector: request.selector,
+            nodes,
+            ..Sealed::default()
+        };
+        let same_scope = self
+            .vault
+            .named(&request.name)
+            .iter()
+            .filter(|old| is_same_scope(old, &scope));
+        let replaced: Vec<Secret> = same_scope
+            .map(|old| self.describe_secret(&rights, old))
+            .collect();
         let overridden = self.overridden_by(&scope);
-        if request.value.is_none() && !request.replace && (!replaced.is_empty() || !overridden.is_empty()) {
+        if request.value.is_none()
+            && !request.replace
+            && (!replaced.is_empty() || !overridden.is_empty())
+        {
             let why = format!(
-                "`{}` already has a value for some of those nodes, which may be in use; add --replace to make up a new one",
+                "`{}` already has a value for some of those nodes, which may be in use; add \
+                 --replace to make up a new one",
                 request.name
             );
             return Err(Problem::new("exists", why));
         }
         let number = self.keep_secret(by.name(), &request.name, request.value, scope)?;
-        self.drop_secrets(&request.name, &replaced.iter().map(|old| old.id).collect::<Vec<_>>());
+        self.drop_secrets(
+            &request.name,
+            &replaced.iter().map(|old| old.id).collect::<Vec<_>>(),
+        );
         let mut warnings = Vec::new();
         if !overridden.is_empty() {
             warnings.push(format!(
-                "on {:.400} it replaces another value of `{}`, which is kept; `drover secret list` shows both",
+                "on {:.400} it replaces another value of `{}`, which is kept; `drover secret \
+                 list` shows both",
                 folded(&overridden),
                 request.name
             ));
         }
-        Ok(SecretList { replaced, warnings, ..self.list_secrets(by, |secret| secret.number == number)? })
+        Ok(SecretList {
+            replaced,
+            warnings,
+            ..self.list_secrets(by, |secret| secret.number == number)?
+        })
     }
 
     /// The names of the nodes that a new value would take from a value with another scope.
     fn overridden_by(&self, new: &Sealed) -> Vec<String> {
-        let has_other =
-            |node: &&Record| self.secret_for(&new.name, &node.id).is_some_and(|old| !is_same_scope(old, new));
-        self.covered_by(new).into_iter().filter(has_other).map(|node| node.name.clone()).collect()
+        let has_other = |node: &&Record| {
+            self.secret_for(&new.name, &node.id)
+                .is_some_and(|old| !is_same_scope(old, new))
+        };
+        self.covered_by(new)
+            .into_iter()
+            .filter(has_other)
+            .map(|node| node.name.clone())
+            .collect()
     }
 
     /// It is for no node. `None` only removes the old one.
-    pub(crate) fn keep_provider_key(&mut self, actor: &str, name: &str, key: Option<String>) -> Result<(), Problem> {
-        if key.as_ref().is_some_and(|key| !VALUE_BYTES.contains(&key.len()) || key.contains(char::is_whitespace)) {
-            return Err(Problem::invalid("a key is one word of 6 to 4096 bytes; check what was given"));
+    pub(crate) fn keep_provider_key(
+        &mut self,
+        actor: &str,
+        name: &str,
+        key: Option<String>,
+    ) -> Result<(), Problem> {
+        if key.as_ref().is_some_and(|key| {
+            !VALUE_BYTES.contains(&key.len()) || key.contains(char::is_whitespace)
+        }) {
+            return Err(Problem::invalid(
+                "a key is one word of 6 to 4096 bytes; check what was given",
+            ));
         }
-        let scope = Sealed { selector: "(no node)".to_owned(), nodes: vec![String::new()], ..Sealed::default() };
-        let old: Vec<u64> =
-            self.vault.named(name).iter().filter(|it| it.nodes == scope.nodes).map(|it| it.number).collect();
+        let scope = Sealed {
+            selector: "(no node)".to_owned(),
+            nodes: vec![String::new()],
+            ..Sealed::default()
+        };
+        let old: Vec<u64> = self
+            .vault
+            .named(name)
+            .iter()
+            .filter(|it| it.nodes == scope.nodes)
+            .map(|it| it.number)
+            .collect();
         if key.is_some() {
             self.keep_secret(actor, name, key, scope)?;
         }
@@ -140,24 +228,36 @@ impl State {
 
     fn secret_rights(&self, by: &Operator) -> Result<Rights<'_>, Problem> {
         let why = "your roles do not allow `secrets`; `drover whoami` shows them";
-        let rights = Some(self.rights(by.who())?).filter(|rights| rights.is_granted(Class::Secrets));
+        let rights =
+            Some(self.rights(by.who())?).filter(|rights| rights.is_granted(Class::Secrets));
         rights.ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
     }
 
-    /// The ids that a secret is kept for, sorted. Only an admin's can follow labels to nodes that join later.
+    /// The ids that a secret is kept for, sorted. Only an admin's can follow labels to nodes that
+    /// join later.
     fn fix_scope(&self, rights: &Rights<'_>, selector: &Selector) -> Result<Vec<String>, Problem> {
         if rights.is_admin() && !selector.has_names() {
             return Ok(Vec::new());
         }
         let records = self.registry.members().map(|member| &member.record);
-        let matches = records.filter(|node| may_keep(rights, node) && selector.matches(&Trusted(node)));
-        let why = "no node matches on which you may keep secrets; the selector sees names, and only admins' labels";
+        let matches =
+            records.filter(|node| may_keep(rights, node) && selector.matches(&Trusted(node)));
+        let why = "no node matches on which you may keep secrets; the selector sees names, and \
+                   only admins' labels";
         let mut ids: Vec<_> = matches.map(|node| node.id.clone()).collect();
         ids.sort();
-        Some(ids).filter(|nodes| !nodes.is_empty()).ok_or_else(|| Problem::new(code::NO_MATCH, why))
+        Some(ids)
+            .filter(|nodes| !nodes.is_empty())
+            .ok_or_else(|| Problem::new(code::NO_MATCH, why))
     }
 
-    fn keep_secret(&mut self, actor: &str, name: &str, value: Option<String>, scope: Sealed) -> Result<u64, Problem> {
+    fn keep_secret(
+        &mut self,
+        actor: &str,
+        name: &str,
+        value: Option<String>,
+        scope: Sealed,
+    ) -> Result<u64, Problem> {
         let about = Sealed {
             name: name.to_owned(),
             set_by: actor.to_owned(),
@@ -165,7 +265,9 @@ impl State {
             generated: value.is_none(),
             ..scope
         };
-        let sealed = self.vault.add(about, &value.unwrap_or_else(vault::generate))?;
+        let sealed = self
+            .vault
+            .add(about, &value.unwrap_or_else(vault::generate))?;
         self.audit_secret(actor, "set_secret", &sealed);
         let number = sealed.number;
         self.batch.writes.secrets.insert(number, Some(sealed));
@@ -173,19 +275,36 @@ impl State {
     }
 
     fn audit_secret(&mut self, actor: &str, action: &'static str, secret: &Sealed) {
-        let nodes = fold_names(self.covered_by(secret).iter().map(|node| node.name.as_str()));
-        self.audit_on(actor, action, &secret.name, nodes, format!("for {}", self.scope_today(secret)));
+        let nodes = fold_names(
+            self.covered_by(secret)
+                .iter()
+                .map(|node| node.name.as_str()),
+        );
+        self.audit_on(
+            actor,
+            action,
+            &secret.name,
+            nodes,
+            format!("for {}", self.scope_today(secret)),
+        );
     }
 
     fn drop_secrets(&mut self, name: &str, numbers: &[u64]) {
         self.vault.remove(name, numbers);
-        self.batch.writes.secrets.extend(numbers.iter().map(|number| (*number, None)));
+        self.batch
+            .writes
+            .secrets
+            .extend(numbers.iter().map(|number| (*number, None)));
     }
 
     /// The nodes in its scope, even those that are given a later value instead.
     fn covered_by(&self, secret: &Sealed) -> Vec<&Record> {
         let mut nodes: Vec<&Record> = match secret.nodes.as_slice() {
-            [] => self.registry.members().map(|member| &member.record).collect(),
+            [] => self
+                .registry
+                .members()
+                .map(|member| &member.record)
+                .collect(),
             fixed => fixed.iter().filter_map(|id| self.record(id)).collect(),
         };
         nodes.retain(|node| covers(secret, node));
@@ -195,22 +314,37 @@ impl State {
     /// The nodes that would be given this value now.
     fn served_by(&self, secret: &Sealed) -> Vec<&Record> {
         let mut nodes = self.covered_by(secret);
-        nodes.retain(|node| self.secret_for(&secret.name, &node.id).is_some_and(|it| it.number == secret.number));
+        nodes.retain(|node| {
+            self.secret_for(&secret.name, &node.id)
+                .is_some_and(|it| it.number == secret.number)
+        });
         nodes
     }
 
     /// Whether every node that could ever be given the value is within the rights.
     fn owns_secret(&self, rights: &Rights<'_>, secret: &Sealed) -> bool {
-        let nodes: Vec<&Record> = secret.nodes.iter().filter_map(|id| self.record(id)).collect();
+        let nodes: Vec<&Record> = secret
+            .nodes
+            .iter()
+            .filter_map(|id| self.record(id))
+            .collect();
         rights.is_admin() || (!nodes.is_empty() && nodes.iter().all(|node| may_keep(rights, node)))
     }
 
     fn sees_secret(&self, rights: &Rights<'_>, secret: &Sealed) -> bool {
-        self.owns_secret(rights, secret) || self.served_by(secret).iter().any(|node| may_keep(rights, node))
+        self.owns_secret(rights, secret)
+            || self
+                .served_by(secret)
+                .iter()
+                .any(|node| may_keep(rights, node))
     }
 
     fn scope_today(&self, secret: &Sealed) -> String {
-        let reach = Reach { selector: secret.selector.clone(), only: secret.nodes.clone(), except: Vec::new() };
+        let reach = Reach {
+            selector: secret.selector.clone(),
+            only: secret.nodes.clone(),
+            except: Vec::new(),
+        };
         access::selector_today(&reach, &self.registry)
     }
 
@@ -220,56 +354,106 @@ impl State {
         served.retain(|node| rights.sees(node));
         served.sort_by(|one, other| one.name.cmp(&other.name));
         let values = self.vault.named(&secret.name);
-        let has_older = |node: &Record| values.iter().any(|old| old.number != secret.number && covers(old, node));
+        let has_older = |node: &Record| {
+            values
+                .iter()
+                .any(|old| old.number != secret.number && covers(old, node))
+        };
         Secret {
             id: secret.number,
             name: secret.name.clone(),
-            selector: if is_whole { self.scope_today(secret) } else { "(in part)".to_owned() },
+            selector: if is_whole {
+                self.scope_today(secret)
+            } else {
+                "(in part)".to_owned()
+            },
             nodes: served.iter().map(|node| node.name.clone()).collect(),
-            fallback_nodes: served.iter().filter(|node| has_older(node)).map(|node| node.name.clone()).collect(),
+            fallback_nodes: served
+                .iter()
+                .filter(|node| has_older(node))
+                .map(|node| node.name.clone())
+                .collect(),
             set_by: secret.set_by.clone(),
             set_unix_ms: secret.set_ms,
             generated: secret.generated,
         }
     }
 
-    pub(crate) fn list_secrets(&self, by: &Operator, wanted: impl Fn(&Sealed) -> bool) -> Result<SecretList, Problem> {
+    pub(crate) fn list_secrets(
+        &self,
+        by: &Operator,
+        wanted: impl Fn(&Sealed) -> bool,
+    ) -> Result<SecretList, Problem> {
         let rights = self.secret_rights(by)?;
-        let shown = self.vault.all().filter(|secret| wanted(secret) && self.sees_secret(&rights, secret));
-        let secrets = shown.map(|secret| self.describe_secret(&rights, secret)).collect();
-        Ok(SecretList { secrets, ..SecretList::default() })
+        let shown = self
+            .vault
+            .all()
+            .filter(|secret| wanted(secret) && self.sees_secret(&rights, secret));
+        let secrets = shown
+            .map(|secret| self.describe_secret(&rights, secret))
+            .collect();
+        Ok(SecretList {
+            secrets,
+            ..SecretList::default()
+        })
     }
 
     /// The values that a request names. It is never empty.
-    fn requested(&self, rights: &Rights<'_>, request: &SecretRequest) -> Result<Vec<Sealed>, Problem> {
+    fn requested(
+        &self,
+        rights: &Rights<'_>,
+        request: &SecretRequest,
+    ) -> Result<Vec<Sealed>, Problem> {
         let SecretRequest { name, node, id } = request;
         let is_kept = |id: &String| self.record(id).is_some_and(|node| may_keep(rights, node));
         let mut found: Vec<&Sealed> = match node.as_str() {
-            "" => self.vault.named(name).iter().filter(|secret| self.sees_secret(rights, secret)).collect(),
-            node => {
-                self.registry.find(node).filter(is_kept).and_then(|id| self.secret_for(name, &id)).into_iter().collect()
-            }
+            "" => self
+                .vault
+                .named(name)
+                .iter()
+                .filter(|secret| self.sees_secret(rights, secret))
+                .collect(),
+            node => self
+                .registry
+                .find(node)
+                .filter(is_kept)
+                .and_then(|id| self.secret_for(name, &id))
+                .into_iter()
+                .collect(),
         };
         found.retain(|secret| *id == 0 || secret.number == *id);
         if found.is_empty() {
-            let why = format!("there is no such secret `{name:.80}`; `drover secret list` shows them");
+            let why =
+                format!("there is no such secret `{name:.80}`; `drover secret list` shows them");
             return Err(Problem::new(code::NO_MATCH, why));
         }
         Ok(found.into_iter().cloned().collect())
     }
 
-    pub(crate) fn reveal_secret(&mut self, by: &Operator, request: &SecretRequest) -> Result<String, Problem> {
+    pub(crate) fn reveal_secret(
+        &mut self,
+        by: &Operator,
+        request: &SecretRequest,
+    ) -> Result<String, Problem> {
         let found = self.requested(&self.secret_rights(by)?, request)?;
         let [secret] = found.as_slice() else {
             return Err(Problem::invalid(
                 "the secret has different values for different nodes; name one with --node or --id",
             ));
         };
-        // Not only the nodes that it serves now, or setting a later value would lift the policy from this one.
+        // Not only the nodes that it serves now, or setting a later value would lift the policy
+        // from this one.
         let nodes = self.covered_by(secret);
         by.note_concern(Concern::Nodes(self.scope_today(secret), None));
-        if let Some(policy) = self.access.policies_on(nodes.into_iter(), &[Need::of(Class::Secrets)]).next() {
-            let why = format!("the policy {policy} wants a second person for this secret, so only a job can use it");
+        if let Some(policy) = self
+            .access
+            .policies_on(nodes.into_iter(), &[Need::of(Class::Secrets)])
+            .next()
+        {
+            let why = format!(
+                "the policy {policy} wants a second person for this secret, so only a job can use \
+                 it"
+            );
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
         let value = self.vault.unseal(secret)?;
@@ -277,35 +461,67 @@ impl State {
         Ok(value)
     }
 
-    pub(crate) fn delete_secret(&mut self, by: &Operator, request: &SecretRequest) -> Result<SecretList, Problem> {
+    pub(crate) fn delete_secret(
+        &mut self,
+        by: &Operator,
+        request: &SecretRequest,
+    ) -> Result<SecretList, Problem> {
         let rights = self.secret_rights(by)?;
         let doomed = self.requested(&rights, request)?;
-        if let Some(secret) = doomed.iter().find(|secret| !self.owns_secret(&rights, secret)) {
+        if let Some(secret) = doomed
+            .iter()
+            .find(|secret| !self.owns_secret(&rights, secret))
+        {
             by.note_concern(Concern::Nodes(self.scope_today(secret), None));
             let why = "the secret also serves nodes outside your rights; ask an admin";
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
-        let mut secrets: Vec<Secret> = doomed.iter().map(|secret| self.describe_secret(&rights, secret)).collect();
+        let mut secrets: Vec<Secret> = doomed
+            .iter()
+            .map(|secret| self.describe_secret(&rights, secret))
+            .collect();
         for secret in &doomed {
             self.audit_secret(by.name(), "delete_secret", secret);
         }
-        self.drop_secrets(&request.name, &doomed.iter().map(|secret| secret.number).collect::<Vec<_>>());
+        self.drop_secrets(
+            &request.name,
+            &doomed
+                .iter()
+                .map(|secret| secret.number)
+                .collect::<Vec<_>>(),
+        );
 
         // The older value may have gone in the same deletion.
-        let has_value =
-            |node: &String| self.registry.find(node).is_some_and(|id| self.secret_for(&request.name, &id).is_some());
+        let has_value = |node: &String| {
+            self.registry
+                .find(node)
+                .is_some_and(|id| self.secret_for(&request.name, &id).is_some())
+        };
         let mut warnings = Vec::new();
         for secret in &mut secrets {
             secret.fallback_nodes.retain(has_value);
             if !secret.fallback_nodes.is_empty() {
                 let nodes = folded(&secret.fallback_nodes);
-                warnings.push(format!("on {nodes:.400} an older value of `{}` is in use again", request.name));
+                warnings.push(format!(
+                    "on {nodes:.400} an older value of `{}` is in use again",
+                    request.name
+                ));
             }
         }
-        Ok(SecretList { secrets, warnings, ..SecretList::default() })
+        Ok(SecretList {
+            secrets,
+            warnings,
+            ..SecretList::default()
+        })
     }
 
-    pub(crate) fn set_vault(&mut self, actor: &str, detail: String, key: Option<Key>, methods: Vec<Method>) {
+    pub(crate) fn set_vault(
+        &mut self,
+        actor: &str,
+        detail: String,
+        key: Option<Key>,
+        methods: Vec<Method>,
+    ) {
         self.audit(actor, "vault", "vault", detail);
         self.batch.writes.methods = Some(methods.clone());
         (self.vault.key, self.vault.methods) = (key, methods);
@@ -315,9 +531,15 @@ impl State {
 fn missing(name: &str) -> Problem {
     let why = match name.strip_prefix(SESSION) {
         Some(name) => {
-            format!("there is no saved sign-in `{name}` for this device; `drover session SEL save {name}` makes one")
+            format!(
+                "there is no saved sign-in `{name}` for this device; `drover session SEL save \
+                 {name}` makes one"
+            )
         }
-        None => format!("there is no secret `{name}` for this node; `drover secret set {name} --nodes SEL` makes one"),
+        None => format!(
+            "there is no secret `{name}` for this node; `drover secret set {name} --nodes SEL` \
+             makes one"
+        ),
     };
     Problem::new("no_such_secret", why)
 }

@@ -28,7 +28,13 @@ pub(crate) struct Choice {
 
 impl Choice {
     pub(crate) fn new(who: &Who, text: &str, kind: Option<Kind>) -> Result<Self, Problem> {
-        Ok(Self { who: who.clone(), text: text.to_owned(), selector: text.parse()?, earlier: Arc::default(), kind })
+        Ok(Self {
+            who: who.clone(),
+            text: text.to_owned(),
+            selector: text.parse()?,
+            earlier: Arc::default(),
+            kind,
+        })
     }
 
     pub(crate) fn earlier_job(&self) -> Option<&str> {
@@ -46,33 +52,70 @@ impl State {
             Some(_) if self.dispatcher.load_if_free(&member.record.id).is_none() => NodeState::Busy,
             Some(_) => NodeState::Ready,
         };
-        View { member, state, earlier: None }
+        View {
+            member,
+            state,
+            earlier: None,
+        }
     }
 
-    /// The matches that the operator sees, by name, and warnings. A node of the wrong kind, or another's
-    /// private one, is passed over unless it is asked for by name: then it is included, to be refused.
-    pub(crate) fn select<'a>(&'a self, choice: &'a Choice) -> Result<(Vec<View<'a>>, Vec<String>), Problem> {
-        let (Choice { text, selector, kind, .. }, rights) = (choice, self.rights(&choice.who)?);
-        let seen = self.registry.members().filter(|member| rights.sees(&member.record)).map(|member| {
-            let earlier = selector.job().zip(choice.earlier.get(&member.record.id).copied());
-            View { earlier, ..self.view(member) }
-        });
+    /// The matches that the operator sees, by name, and warnings. A node of the wrong kind, or
+    /// another's private one, is passed over unless it is asked for by name: then it is included,
+    /// to be refused.
+    pub(crate) fn select<'a>(
+        &'a self,
+        choice: &'a Choice,
+    ) -> Result<(Vec<View<'a>>, Vec<String>), Problem> {
+        let (
+            Choice {
+                text,
+                selector,
+                kind,
+                ..
+            },
+            rights,
+        ) = (choice, self.rights(&choice.who)?);
+        let seen = self
+            .registry
+            .members()
+            .filter(|member| rights.sees(&member.record))
+            .map(|member| {
+                let earlier = selector
+                    .job()
+                    .zip(choice.earlier.get(&member.record.id).copied());
+                View {
+                    earlier,
+                    ..self.view(member)
+                }
+            });
         let suits = |view: &View<'_>| {
             let record = &view.member.record;
-            kind.is_none_or(|kind| record.kind == kind && rights.uses(record)) || selector.names(view)
+            kind.is_none_or(|kind| record.kind == kind && rights.uses(record))
+                || selector.names(view)
         };
-        let mut matches: Vec<View<'_>> = seen.clone().filter(|view| selector.matches(view) && suits(view)).collect();
+        let mut matches: Vec<View<'_>> = seen
+            .clone()
+            .filter(|view| selector.matches(view) && suits(view))
+            .collect();
         if matches.is_empty() {
             let noun = kind.map_or("node", Kind::name);
             let bounds = choice.who.model.iter().flat_map(|model| &model.selectors);
-            let within: String = bounds.map(|bound| format!(" within `{bound:.200}`")).collect();
+            let within: String = bounds
+                .map(|bound| format!(" within `{bound:.200}`"))
+                .collect();
             return Err(Problem::new(
                 code::NO_MATCH,
-                format!("no {noun} matches `{text:.200}`{within}; `drover nodes` lists names and labels"),
+                format!(
+                    "no {noun} matches `{text:.200}`{within}; `drover nodes` lists names and \
+                     labels"
+                ),
             ));
         }
         matches.sort_by_cached_key(|view| drover_proto::names::sort_key(view.name()));
-        let idle = selector.idle_terms(seen).into_iter().map(|term| format!("`{term}` in the selector fits no node"));
+        let idle = selector
+            .idle_terms(seen)
+            .into_iter()
+            .map(|term| format!("`{term}` in the selector fits no node"));
         Ok((matches, idle.collect()))
     }
 
@@ -85,21 +128,37 @@ impl State {
         let ((mut matches, warnings), rights) = (self.select(choice)?, self.rights(&choice.who)?);
         matches.retain(|view| rights.allows_all(&view.member.record, needs));
         if matches.is_empty() {
-            let needs = needs.iter().map(Need::describe).collect::<Vec<_>>().join(", ");
-            let why = format!("your roles allow `{needs}` on none of the matches; `drover whoami` shows them");
+            let needs = needs
+                .iter()
+                .map(Need::describe)
+                .collect::<Vec<_>>()
+                .join(", ");
+            let why = format!(
+                "your roles allow `{needs}` on none of the matches; `drover whoami` shows them"
+            );
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
         Ok((matches, warnings))
     }
 
     /// One of the least busy among the ready matches that could do the work.
-    pub(crate) fn pick_ready<'a>(&self, matches: &[View<'a>], kind: Kind, mutates: bool) -> Option<View<'a>> {
+    pub(crate) fn pick_ready<'a>(
+        &self,
+        matches: &[View<'a>],
+        kind: Kind,
+        mutates: bool,
+    ) -> Option<View<'a>> {
         let able = |view: &&View<'a>| {
             let record = &view.member.record;
-            view.state == NodeState::Ready && record.kind == kind && !(mutates && record.facts.read_only)
+            view.state == NodeState::Ready
+                && record.kind == kind
+                && !(mutates && record.facts.read_only)
         };
         let start = usize::from_ne_bytes(ids::random()) % matches.len().max(1);
         let rotated = matches[start..].iter().chain(&matches[..start]);
-        rotated.filter(able).min_by_key(|view| self.dispatcher.load_if_free(view.id())).copied()
+        rotated
+            .filter(able)
+            .min_by_key(|view| self.dispatcher.load_if_free(view.id()))
+            .copied()
     }
 }

@@ -17,9 +17,16 @@ impl State {
         request: &GrantRequest,
     ) -> Result<GrantList, Problem> {
         let mut warnings = Vec::new();
-        let (holder, role) = (self.sharer(&request.holder, &mut warnings)?, self.role(&request.role)?.name.clone());
+        let (holder, role) = (
+            self.sharer(&request.holder, &mut warnings)?,
+            self.role(&request.role)?.name.clone(),
+        );
         let share = |(id, name): (String, String)| {
-            let reach = Some(Reach { selector: name, only: vec![id], except: Vec::new() });
+            let reach = Some(Reach {
+                selector: name,
+                only: vec![id],
+                except: Vec::new(),
+            });
             Grant {
                 holder: holder.clone(),
                 role: role.clone(),
@@ -28,21 +35,40 @@ impl State {
                 ..Grant::default()
             }
         };
-        let grants = self.own_nodes(by, choice)?.into_iter().map(|node| self.keep_grant(by, share(node)));
-        Ok(GrantList { grants: grants.collect::<Result<_, _>>()?, warnings })
+        let grants = self
+            .own_nodes(by, choice)?
+            .into_iter()
+            .map(|node| self.keep_grant(by, share(node)));
+        Ok(GrantList {
+            grants: grants.collect::<Result<_, _>>()?,
+            warnings,
+        })
     }
 
-    pub(crate) fn unshare(&mut self, by: &Operator, choice: &Choice, holder: &str) -> Result<GrantList, Problem> {
-        let holder = (!holder.is_empty()).then(|| self.sharer(holder, &mut Vec::new())).transpose()?;
+    pub(crate) fn unshare(
+        &mut self,
+        by: &Operator,
+        choice: &Choice,
+        holder: &str,
+    ) -> Result<GrantList, Problem> {
+        let holder = (!holder.is_empty())
+            .then(|| self.sharer(holder, &mut Vec::new()))
+            .transpose()?;
         let nodes = self.own_nodes(by, choice)?;
         let grants = self.drop_grants(by.name(), |grant| {
             holder.as_ref().is_none_or(|holder| grant.holder == *holder)
                 && nodes.iter().any(|(id, _)| shares(grant, id))
         });
         if grants.is_empty() {
-            return Err(Problem::new(code::NO_MATCH, "there is no such share; `drover grants` lists them"));
+            return Err(Problem::new(
+                code::NO_MATCH,
+                "there is no such share; `drover grants` lists them",
+            ));
         }
-        Ok(GrantList { grants, warnings: Vec::new() })
+        Ok(GrantList {
+            grants,
+            warnings: Vec::new(),
+        })
     }
 
     fn sharer(&self, holder: &str, warnings: &mut Vec<String>) -> Result<String, Problem> {
@@ -56,12 +82,22 @@ impl State {
     /// Ids and names; never none.
     fn own_nodes(&self, by: &Operator, choice: &Choice) -> Result<Vec<(String, String)>, Problem> {
         let (mut nodes, _) = self.select(choice)?;
-        nodes.retain(|node| node.member.record.owner.as_ref().is_some_and(|owner| owner.id == by.who().person));
+        nodes.retain(|node| {
+            node.member
+                .record
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.id == by.who().person)
+        });
         if nodes.is_empty() {
-            let why = "none of those nodes links by your sign-in; rights on the fleet's nodes come from `drover grant`";
+            let why = "none of those nodes links by your sign-in; rights on the fleet's nodes \
+                       come from `drover grant`";
             return Err(Problem::new(code::NOT_ALLOWED, why));
         }
-        Ok(nodes.iter().map(|node| (node.id().to_owned(), node.name().to_owned())).collect())
+        Ok(nodes
+            .iter()
+            .map(|node| (node.id().to_owned(), node.name().to_owned()))
+            .collect())
     }
 }
 

@@ -24,10 +24,30 @@ impl State {
     /// It may have expired or been revoked, which its rights will say.
     pub(crate) fn bearer_of(&self, token: &ApiToken) -> Result<Caller, Problem> {
         let hash = ids::sha256(&token.0.secret);
-        let known = self.access.tokens.get(&Id::Token.of_hash(&hash)).filter(|known| known.secret_hash == hash[..]);
-        let unknown = || Problem::new(code::NOT_SIGNED_IN, "this relay does not know the token; check DROVER_TOKEN");
-        let Token { id, name, creator, creator_id, .. } = known.ok_or_else(unknown)?.clone();
-        Ok(Caller { person_id: creator_id, name: format!("{creator}/{name}"), sign_in: id, scope: Scope::Operator })
+        let known = self
+            .access
+            .tokens
+            .get(&Id::Token.of_hash(&hash))
+            .filter(|known| known.secret_hash == hash[..]);
+        let unknown = || {
+            Problem::new(
+                code::NOT_SIGNED_IN,
+                "this relay does not know the token; check DROVER_TOKEN",
+            )
+        };
+        let Token {
+            id,
+            name,
+            creator,
+            creator_id,
+            ..
+        } = known.ok_or_else(unknown)?.clone();
+        Ok(Caller {
+            person_id: creator_id,
+            name: format!("{creator}/{name}"),
+            sign_in: id,
+            scope: Scope::Operator,
+        })
     }
 
     /// The answer lacks the token's text.
@@ -38,13 +58,21 @@ impl State {
         secret: &[u8],
     ) -> Result<NewToken, Problem> {
         if !(1..=millis(MAX_DURATION)).contains(&request.expires_in_ms) {
-            return Err(Problem::invalid(format!("a token must expire, within {}", rough(MAX_DURATION))));
+            return Err(Problem::invalid(format!(
+                "a token must expire, within {}",
+                rough(MAX_DURATION)
+            )));
         }
-        let (hash, mut warnings, role) = (ids::sha256(secret), Vec::new(), self.role(&request.role)?);
+        let (hash, mut warnings, role) =
+            (ids::sha256(secret), Vec::new(), self.role(&request.role)?);
         self.check_held(by, role, request.selector.is_empty())?;
         let id = Id::Token.of_hash(&hash);
         let token = Token {
-            name: if request.name.is_empty() { id.clone() } else { own_name(&request.name)? },
+            name: if request.name.is_empty() {
+                id.clone()
+            } else {
+                own_name(&request.name)?
+            },
             id,
             creator_id: by.who().person.clone(),
             creator: by.name().to_owned(),
@@ -56,10 +84,15 @@ impl State {
             model: request.model.clone().map(Narrowing::checked).transpose()?,
             secret_hash: hash.to_vec().into(),
         };
-        let own: Vec<&Token> = self.live_tokens().filter(|other| other.creator_id == token.creator_id).collect();
+        let own: Vec<&Token> = self
+            .live_tokens()
+            .filter(|other| other.creator_id == token.creator_id)
+            .collect();
         if own.len() >= MAX_LIVE_TOKENS || own.iter().any(|other| other.name == token.name) {
-            let why =
-                format!("you have a token of that name, or {MAX_LIVE_TOKENS} tokens; `drover token revoke` ends one");
+            let why = format!(
+                "you have a token of that name, or {MAX_LIVE_TOKENS} tokens; `drover token \
+                 revoke` ends one"
+            );
             return Err(Problem::invalid(why));
         }
         let (on, until) = (Reach::describe(&token.reach), iso(token.expires_unix_ms));
@@ -72,41 +105,68 @@ impl State {
                 "{}: {} on {on}, until {until}{}",
                 token.name,
                 token.role,
-                if token.model.is_some() { ", for a model" } else { "" }
+                if token.model.is_some() {
+                    ", for a model"
+                } else {
+                    ""
+                }
             ),
         );
         self.keep(&token.id, Some(token.clone()));
-        Ok(NewToken { token: Some(self.shown_token(&token)), warnings, ..NewToken::default() })
+        Ok(NewToken {
+            token: Some(self.shown_token(&token)),
+            warnings,
+            ..NewToken::default()
+        })
     }
 
     /// Only to say so early: at each use a token is held to its creator's rights anyway.
     fn check_held(&self, by: &Operator, role: &Role, everywhere: bool) -> Result<(), Problem> {
         let rights = self.rights(by.who())?;
-        let on_a_node = |class| self.registry.members().any(|member| rights.allows(&member.record, &Need::of(class)));
+        let on_a_node = |class| {
+            self.registry
+                .members()
+                .any(|member| rights.allows(&member.record, &Need::of(class)))
+        };
         let mut classes = role.rules.iter().flat_map(|rule| rule.classes());
-        let lacking = classes.find(|class| !rights.is_granted(*class) && (everywhere || !on_a_node(*class)));
-        match lacking.map(Class::name).or((role.name == ADMIN && everywhere && !by.is_admin()).then(|| ADMIN.into())) {
+        let lacking =
+            classes.find(|class| !rights.is_granted(*class) && (everywhere || !on_a_node(*class)));
+        match lacking
+            .map(Class::name)
+            .or((role.name == ADMIN && everywhere && !by.is_admin()).then(|| ADMIN.into()))
+        {
             Some(lacking) => Err(Problem::new(
                 code::NOT_ALLOWED,
-                format!("a token cannot exceed its creator, and you lack `{lacking}`; choose a lesser role"),
+                format!(
+                    "a token cannot exceed its creator, and you lack `{lacking}`; choose a lesser \
+                     role"
+                ),
             )),
             None => Ok(()),
         }
     }
 
     fn live_tokens(&self) -> impl Iterator<Item = &Token> {
-        self.access.tokens.values().filter(|token| !token.revoked && self.now_ms < token.expires_unix_ms)
+        self.access
+            .tokens
+            .values()
+            .filter(|token| !token.revoked && self.now_ms < token.expires_unix_ms)
     }
 
     /// A token that is no admin's sees only itself.
     fn tokens_for<'a>(&'a self, by: &'a Operator) -> impl Iterator<Item = &'a Token> {
         let who = by.who();
-        self.live_tokens()
-            .filter(|it| by.is_admin() || it.creator_id == who.person && (who.token.is_empty() || it.id == who.token))
+        self.live_tokens().filter(|it| {
+            by.is_admin()
+                || it.creator_id == who.person && (who.token.is_empty() || it.id == who.token)
+        })
     }
 
     pub(crate) fn list_tokens(&self, by: &Operator) -> TokenList {
-        let mut tokens: Vec<Token> = self.tokens_for(by).map(|token| self.shown_token(token)).collect();
+        let mut tokens: Vec<Token> = self
+            .tokens_for(by)
+            .map(|token| self.shown_token(token))
+            .collect();
         tokens.sort_by_key(|token| token.created_unix_ms);
         TokenList { tokens }
     }
@@ -122,43 +182,80 @@ impl State {
         let none = || {
             Problem::new(
                 code::NO_MATCH,
-                "there is no such token; `drover token list` shows them. Name somebody else's as PERSON/NAME",
+                "there is no such token; `drover token list` shows them. Name somebody else's as \
+                 PERSON/NAME",
             )
         };
-        let token = self.tokens_for(by).find(is_meant).cloned().ok_or_else(none)?;
-        Ok(TokenList { tokens: vec![self.end_token(by.name(), token)] })
+        let token = self
+            .tokens_for(by)
+            .find(is_meant)
+            .cloned()
+            .ok_or_else(none)?;
+        Ok(TokenList {
+            tokens: vec![self.end_token(by.name(), token)],
+        })
     }
 
     pub(super) fn revoke_tokens_of(&mut self, person: &str) {
-        for token in self.live_tokens().filter(|token| token.creator_id == person).cloned().collect::<Vec<_>>() {
+        for token in self
+            .live_tokens()
+            .filter(|token| token.creator_id == person)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             self.end_token("relay", token);
         }
     }
 
     pub(super) fn revoke_all_tokens(&mut self) {
-        // The clock may have gone back or ahead too, so one that seems to have expired is not spared.
-        for token in self.access.tokens.values().filter(|token| !token.revoked).cloned().collect::<Vec<_>>() {
+        // The clock may have gone back or ahead too, so one that seems to have expired is not
+        // spared.
+        for token in self
+            .access
+            .tokens
+            .values()
+            .filter(|token| !token.revoked)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             self.end_token("relay", token);
         }
     }
 
     fn end_token(&mut self, actor: &str, token: Token) -> Token {
-        let token = Token { revoked: true, expires_unix_ms: self.now_ms, ..token };
-        self.audit(actor, "revoke_token", &token.id, format!("{}/{}", token.creator, token.name));
+        let token = Token {
+            revoked: true,
+            expires_unix_ms: self.now_ms,
+            ..token
+        };
+        self.audit(
+            actor,
+            "revoke_token",
+            &token.id,
+            format!("{}/{}", token.creator, token.name),
+        );
         self.keep(&token.id, Some(token.clone()));
         self.shown_token(&token)
     }
 
     fn shown_token(&self, token: &Token) -> Token {
-        Token { secret_hash: Default::default(), reach: self.today(&token.reach), ..token.clone() }
+        Token {
+            secret_hash: Default::default(),
+            reach: self.today(&token.reach),
+            ..token.clone()
+        }
     }
 
     /// Notices the tokens that have expired since `since_ms`, and forgets those that did long ago.
     pub(super) fn expire_tokens(&mut self, since_ms: u64) {
         let (tokens, now_ms) = (&self.access.tokens, self.now_ms);
-        self.guard.is_due |= tokens.values().any(|token| (since_ms..=now_ms).contains(&token.expires_unix_ms));
+        self.guard.is_due |= tokens
+            .values()
+            .any(|token| (since_ms..=now_ms).contains(&token.expires_unix_ms));
         let long_ago_ms = self.clock.ago(ENDED_TOKENS_KEPT);
-        let old = tokens.values().filter(|token| token.expires_unix_ms < long_ago_ms);
+        let old = tokens
+            .values()
+            .filter(|token| token.expires_unix_ms < long_ago_ms);
         for id in old.map(|token| token.id.clone()).collect::<Vec<_>>() {
             self.keep::<Token>(&id, None);
         }

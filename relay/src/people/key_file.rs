@@ -1,4 +1,5 @@
-//! The file that holds the keys with which second factors and providers' tokens are sealed in the database.
+//! The file that holds the keys with which second factors and providers' tokens are sealed in the
+//! database.
 
 use std::path::Path;
 
@@ -20,8 +21,8 @@ pub(super) fn read_or_create(dir: &Path) -> Result<SealingKeys, Problem> {
     read(dir)
 }
 
-/// Seals with the keys of a backup, or of a cluster's leader, from now on. The file keeps the keys that it had, since
-/// they may open something that the new ones do not.
+/// Seals with the keys of a backup, or of a cluster's leader, from now on. The file keeps the keys
+/// that it had, since they may open something that the new ones do not.
 pub(crate) fn adopt(dir: &Path, keys: SealingKeys) -> Result<(), Problem> {
     let own = read(dir)?;
     let merged = keys.followed_by(&own);

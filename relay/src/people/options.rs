@@ -15,15 +15,30 @@ use url::Url;
 #[group(id = "provider-options")]
 pub struct Options {
     /// Let people sign in with this OpenID Connect provider. They have no rights until granted some
-    #[arg(long, value_name = "URL", env = "DROVER_OIDC_ISSUER", requires = "oidc_client_id")]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "DROVER_OIDC_ISSUER",
+        requires = "oidc_client_id"
+    )]
     oidc_issuer: Option<String>,
 
     /// The relay's client there; its redirect address is PUBLIC_URL/oauth/provider/callback
-    #[arg(long, value_name = "ID", env = "DROVER_OIDC_CLIENT_ID", requires = "oidc_issuer")]
+    #[arg(
+        long,
+        value_name = "ID",
+        env = "DROVER_OIDC_CLIENT_ID",
+        requires = "oidc_issuer"
+    )]
     oidc_client_id: Option<String>,
 
     /// That client's secret, if it has one
-    #[arg(long, value_name = "SECRET", env = "DROVER_OIDC_SECRET", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "SECRET",
+        env = "DROVER_OIDC_SECRET",
+        hide_env_values = true
+    )]
     oidc_secret: Option<String>,
 
     /// Scopes besides openid [default: those of profile,email,groups,offline_access that it lists]
@@ -55,7 +70,11 @@ pub struct Options {
     uoa_app_id: Option<String>,
 
     /// The UOA that signs people in, and issues the tickets of Kelpie's apps
-    #[arg(long, value_name = "URL", default_value = "https://authentication.unlikeotherai.com")]
+    #[arg(
+        long,
+        value_name = "URL",
+        default_value = "https://authentication.unlikeotherai.com"
+    )]
     uoa_url: Url,
 
     /// Trust the provider by these PEM certificates instead of the system's
@@ -73,26 +92,48 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn provider(&self, database: &Database) -> anyhow::Result<Option<Provider>> {
-        if self.oidc_issuer.is_none() && self.oidc_secret.as_ref().is_some_and(|secret| !secret.is_empty()) {
-            bail!(Problem::invalid("--oidc-secret is set, but no --oidc-issuer; set that too, or unset the secret"));
+        if self.oidc_issuer.is_none()
+            && self
+                .oidc_secret
+                .as_ref()
+                .is_some_and(|secret| !secret.is_empty())
+        {
+            bail!(Problem::invalid(
+                "--oidc-secret is set, but no --oidc-issuer; set that too, or unset the secret"
+            ));
         }
         if self.uoa_sign_in {
             return Ok(Some(Provider::Uoa(
                 UoaClient::new(self.uoa()?, self.uoa_app_id.clone(), database.clone()).into(),
             )));
         }
-        let (Some(issuer), Some(client_id)) = (&self.oidc_issuer, &self.oidc_client_id) else { return Ok(None) };
-        let scopes = self.oidc_scope.iter().flat_map(|list| list.split([',', ' '])).filter(|scope| !scope.is_empty());
+        let (Some(issuer), Some(client_id)) = (&self.oidc_issuer, &self.oidc_client_id) else {
+            return Ok(None);
+        };
+        let scopes = self
+            .oidc_scope
+            .iter()
+            .flat_map(|list| list.split([',', ' ']))
+            .filter(|scope| !scope.is_empty());
         let settings = OidcSettings {
             issuer: issuer.trim().to_owned(),
             client_id: client_id.trim().to_owned(),
-            client_secret: self.oidc_secret.as_ref().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()),
+            client_secret: self
+                .oidc_secret
+                .as_ref()
+                .map(|it| it.trim().to_owned())
+                .filter(|it| !it.is_empty()),
             scopes: scopes.map(str::to_owned).collect(),
             parameters: self.oidc_param.clone(),
             groups_claim: self.oidc_groups_claim.clone(),
-            admission: Admission { domains: self.oidc_allow_domain.clone(), groups: self.oidc_allow_group.clone() },
+            admission: Admission {
+                domains: self.oidc_allow_domain.clone(),
+                groups: self.oidc_allow_group.clone(),
+            },
         };
-        Ok(Some(Provider::Oidc(Oidc::new(settings, self.http()?)?.into())))
+        Ok(Some(Provider::Oidc(
+            Oidc::new(settings, self.http()?)?.into(),
+        )))
     }
 
     pub(crate) fn uoa(&self) -> anyhow::Result<Uoa> {
@@ -100,12 +141,19 @@ impl Options {
     }
 
     pub(super) fn reliance(&self) -> Reliance {
-        Reliance { recheck_every: self.recheck_every, lifetime: self.sign_in_lifetime }
+        Reliance {
+            recheck_every: self.recheck_every,
+            lifetime: self.sign_in_lifetime,
+        }
     }
 
     fn http(&self) -> anyhow::Result<Http> {
-        let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-        Ok(Http::new(self.provider_ca.as_ref().map(read).transpose()?.as_deref())?)
+        let read = |path: &PathBuf| {
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        Ok(Http::new(
+            self.provider_ca.as_ref().map(read).transpose()?.as_deref(),
+        )?)
     }
 }
 

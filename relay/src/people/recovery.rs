@@ -24,23 +24,38 @@ const POLL: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Says whether a running relay has taken the password up. If not, its next start does.
-pub async fn recover_owner(home: &Path, ask: impl FnOnce() -> Result<String, Problem>) -> anyhow::Result<bool> {
+pub async fn recover_owner(
+    home: &Path,
+    ask: impl FnOnce() -> Result<String, Problem>,
+) -> anyhow::Result<bool> {
     let dir = home.join("relay");
     let lock = fs::metadata(dir.join("lock")).map_err(|error| {
         let advice = "run this on the relay's host, as its user, and give its home with --home";
-        Problem::invalid(format!("{} holds no relay ({error}); {advice}", home.display()))
+        Problem::invalid(format!(
+            "{} holds no relay ({error}); {advice}",
+            home.display()
+        ))
     })?;
     let (draft, path) = (dir.join("recover-owner.new"), dir.join(FILE));
     private_file::write_json(&draft, VERSION, &Recovery::new(&ask()?).await?)?;
     // Root may do this for a relay that runs as another user.
     let placed = chown(&draft, Some(lock.uid()), None).and_then(|()| fs::rename(&draft, &path));
-    placed.with_context(|| format!("cannot write {}; run this as the relay's user", path.display()))?;
+    placed.with_context(|| {
+        format!(
+            "cannot write {}; run this as the relay's user",
+            path.display()
+        )
+    })?;
     let deadline = Instant::now() + PATIENCE;
     while path.exists() {
         if private_file::lock(&dir)?.is_some() {
             return Ok(false);
         }
-        ensure!(Instant::now() < deadline, "the relay has not taken up {}; see its log, or restart it", path.display());
+        ensure!(
+            Instant::now() < deadline,
+            "the relay has not taken up {}; see its log, or restart it",
+            path.display()
+        );
         sleep(POLL / 5).await;
     }
     Ok(true)
@@ -49,11 +64,17 @@ pub async fn recover_owner(home: &Path, ask: impl FnOnce() -> Result<String, Pro
 pub(crate) async fn watch_for_recovery(front: Arc<Front>) {
     loop {
         sleep(POLL).await;
-        take_up(&front.common.dir, async |recovery| front.ask(&Errand::RecoverOwner(recovery)).await).await;
+        take_up(&front.common.dir, async |recovery| {
+            front.ask(&Errand::RecoverOwner(recovery)).await
+        })
+        .await;
     }
 }
 
-pub(super) async fn take_up<F: Future<Output = Result<(), Problem>>>(dir: &Path, recover: impl FnOnce(Recovery) -> F) {
+pub(super) async fn take_up<F: Future<Output = Result<(), Problem>>>(
+    dir: &Path,
+    recover: impl FnOnce(Recovery) -> F,
+) {
     let path = dir.join(FILE);
     let done = match private_file::read_json(&path, VERSION) {
         Ok(None) => return,

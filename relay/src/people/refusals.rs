@@ -16,7 +16,8 @@ struct Tally {
 }
 
 impl Refusals {
-    /// `None` if this one is to be left out, and otherwise what its entry must say of those that are.
+    /// `None` if this one is to be left out, and otherwise what its entry must say of those that
+    /// are.
     pub(super) fn admit(&self, now_ms: u64) -> Option<String> {
         let mut tally = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if tally.period != now_ms / PERIOD_MS {
@@ -28,7 +29,9 @@ impl Refusals {
         }
         tally.recorded += 1;
         Some(match std::mem::take(&mut tally.left_out) {
-            0 if tally.recorded == MAX_IN_PERIOD => "; further refusals in this hour are only counted".to_owned(),
+            0 if tally.recorded == MAX_IN_PERIOD => {
+                "; further refusals in this hour are only counted".to_owned()
+            }
             0 => String::new(),
             count => format!("; {count} before it were only counted"),
         })
@@ -42,8 +45,17 @@ mod tests {
     #[test]
     fn a_flood_is_cut_off_and_then_counted() {
         let refusals = Refusals::default();
-        let recorded: Vec<String> = (0..250).filter_map(|now_ms| refusals.admit(now_ms)).collect();
-        assert!(recorded.len() == 100 && recorded[98].is_empty() && recorded[99].contains("only counted"));
-        assert_eq!(refusals.admit(PERIOD_MS).unwrap(), "; 150 before it were only counted");
+        let recorded: Vec<String> = (0..250)
+            .filter_map(|now_ms| refusals.admit(now_ms))
+            .collect();
+        assert!(
+            recorded.len() == 100
+                && recorded[98].is_empty()
+                && recorded[99].contains("only counted")
+        );
+        assert_eq!(
+            refusals.admit(PERIOD_MS).unwrap(),
+            "; 150 before it were only counted"
+        );
     }
 }

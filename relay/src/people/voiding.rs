@@ -1,4 +1,5 @@
-//! Ends every sign-in when the store is found to have gone back, since any of them may have been ended in the lost time.
+//! Ends every sign-in when the store is found to have gone back, since any of them may have been
+//! ended in the lost time.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,14 +20,23 @@ pub(crate) struct Voider {
 
 impl Voider {
     pub(crate) fn new(hub: Hub, authority: Authority) -> Self {
-        Self { hub, authority, spared: Mutex::default() }
+        Self {
+            hub,
+            authority,
+            spared: Mutex::default(),
+        }
     }
 
     /// Whoever can read a relay's home stays signed in, and can put the rest right.
     pub(crate) async fn sign_in_owner(&self) -> Result<Grant, Problem> {
         let mut spared = self.spared.lock().await;
         let grant = self.authority.sign_in_owner().await?;
-        spared.push(self.authority.authenticate(&grant.access_token).await?.sign_in);
+        spared.push(
+            self.authority
+                .authenticate(&grant.access_token)
+                .await?
+                .sign_in,
+        );
         Ok(grant)
     }
 
@@ -45,7 +55,10 @@ impl Voider {
         if !self.hub.continuity().must_void() {
             return Ok(());
         }
-        let ended = self.authority.end_all_after_loss(&self.spared.lock().await).await?;
+        let ended = self
+            .authority
+            .end_all_after_loss(&self.spared.lock().await)
+            .await?;
         // A sign-in may have made another token at its last moment.
         let voided = self.hub.with(|state| {
             state.void_tokens_and_invites();

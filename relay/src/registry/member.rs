@@ -38,9 +38,15 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// This goes by what the node says of itself. An admin may use the same label for something else.
+    /// This goes by what the node says of itself. An admin may use the same label for something
+    /// else.
     pub(crate) fn is_kelpie_app(&self) -> bool {
-        self.kind == Kind::Device && self.facts.labels.get(KELPIE_APP.0).is_some_and(|app| app == KELPIE_APP.1)
+        self.kind == Kind::Device
+            && self
+                .facts
+                .labels
+                .get(KELPIE_APP.0)
+                .is_some_and(|app| app == KELPIE_APP.1)
     }
 }
 
@@ -50,7 +56,8 @@ pub(crate) struct Lease {
     pub sign_in: String,
     pub holder: String,
     pub until_ms: u64,
-    /// By which the device knows it. It is empty for a model's, and where the device can do nothing about a lease.
+    /// By which the device knows it. It is empty for a model's, and where the device can do nothing
+    /// about a lease.
     pub id: String,
     pub profile: drover_proto::v1::LeaseProfile,
 }
@@ -79,7 +86,10 @@ impl Absence {
     }
 
     pub(crate) fn named(name: &str) -> Self {
-        [Self::None, Self::Exited, Self::Stopped].into_iter().find(|it| it.name() == name).unwrap_or(Self::Broken)
+        [Self::None, Self::Exited, Self::Stopped]
+            .into_iter()
+            .find(|it| it.name() == name)
+            .unwrap_or(Self::Broken)
     }
 }
 
@@ -115,7 +125,11 @@ impl Candidate for Record {
             "kind" => Some(self.kind.name()),
             "platform" => Some(&self.facts.platform),
             "os" => Some(&self.facts.os),
-            _ => self.admin_labels.get(key).or(self.facts.labels.get(key)).map(String::as_str),
+            _ => self
+                .admin_labels
+                .get(key)
+                .or(self.facts.labels.get(key))
+                .map(String::as_str),
         }
     }
 }
@@ -153,12 +167,22 @@ impl View<'_> {
                 .filter(|link| link.away.is_none())
                 .map_or("", |link| link.transport.name())
                 .to_owned(),
-            labels: record.facts.labels.clone().into_iter().chain(record.admin_labels.clone()).collect(),
+            labels: record
+                .facts
+                .labels
+                .clone()
+                .into_iter()
+                .chain(record.admin_labels.clone())
+                .collect(),
             platform: record.facts.platform.clone(),
             os: record.facts.os.clone(),
             version: record.facts.version.clone(),
             read_only: record.facts.read_only,
-            owner: record.owner.as_ref().map(|owner| owner.name.clone()).unwrap_or_default(),
+            owner: record
+                .owner
+                .as_ref()
+                .map(|owner| owner.name.clone())
+                .unwrap_or_default(),
             last_seen_unix_ms: record.last_seen_ms,
             notes: self.member.notes(now_ms),
             leased_by: lease.holder,
@@ -182,23 +206,42 @@ impl Member {
             notes.extend((ago < CLASH_SHOWN).then(|| {
                 Problem::new(
                     "cloned",
-                    format!("it has a clone: a second machine with its key, at {from}, was refused {} ago", rough(ago)),
+                    format!(
+                        "it has a clone: a second machine with its key, at {from}, was refused {} \
+                         ago",
+                        rough(ago)
+                    ),
                 )
             }));
         }
-        if let Some(Lease { holder, until_ms, .. }) = self.lease(now_ms) {
+        if let Some(Lease {
+            holder, until_ms, ..
+        }) = self.lease(now_ms)
+        {
             let left = rough(Duration::from_millis(until_ms - now_ms));
-            notes.push(Problem::new("leased", format!("leased by {holder} for {left} more")));
+            notes.push(Problem::new(
+                "leased",
+                format!("leased by {holder} for {left} more"),
+            ));
         }
         if let Some(link) = &self.link {
             notes.extend(link.away.clone());
-            notes.extend(link.disk_full.then(|| Problem::new("disk_full", "its disk is full")));
-            let gap = Duration::from_millis(link.clock_ahead_ms.unsigned_abs());
-            let side = if link.clock_ahead_ms > 0 { "ahead of" } else { "behind" };
             notes.extend(
-                (gap > CLOCK_TOLERANCE)
-                    .then(|| Problem::new("clock", format!("its clock is {} {side} the relay's", rough(gap)))),
+                link.disk_full
+                    .then(|| Problem::new("disk_full", "its disk is full")),
             );
+            let gap = Duration::from_millis(link.clock_ahead_ms.unsigned_abs());
+            let side = if link.clock_ahead_ms > 0 {
+                "ahead of"
+            } else {
+                "behind"
+            };
+            notes.extend((gap > CLOCK_TOLERANCE).then(|| {
+                Problem::new(
+                    "clock",
+                    format!("its clock is {} {side} the relay's", rough(gap)),
+                )
+            }));
         }
         notes
     }

@@ -31,18 +31,32 @@ pub(crate) struct Registry {
 impl Registry {
     pub(crate) fn new(records: Vec<Record>, invites: Vec<Invite>) -> Self {
         let mut registry = Self::default();
-        records.into_iter().for_each(|record| registry.insert(record));
-        invites.into_iter().for_each(|invite| registry.add_invite(invite));
+        records
+            .into_iter()
+            .for_each(|record| registry.insert(record));
+        invites
+            .into_iter()
+            .for_each(|invite| registry.add_invite(invite));
         registry
     }
 
     fn insert(&mut self, record: Record) {
-        self.keys.insert(record.public_key.clone(), record.id.clone());
+        self.keys
+            .insert(record.public_key.clone(), record.id.clone());
         if record.revoked {
             self.departed.insert(record.id.clone(), record);
         } else {
-            self.names.insert(record.name.to_ascii_lowercase(), record.id.clone());
-            self.members.insert(record.id.clone(), Member { record, link: None, clash: None, notes_taken: (0, 0) });
+            self.names
+                .insert(record.name.to_ascii_lowercase(), record.id.clone());
+            self.members.insert(
+                record.id.clone(),
+                Member {
+                    record,
+                    link: None,
+                    clash: None,
+                    notes_taken: (0, 0),
+                },
+            );
         }
     }
 
@@ -57,7 +71,9 @@ impl Registry {
 
     /// Of a member, or of a node that has been revoked.
     pub(crate) fn last_record(&self, id: &str) -> Option<&Record> {
-        self.get(id).map(|member| &member.record).or_else(|| self.departed.get(id))
+        self.get(id)
+            .map(|member| &member.record)
+            .or_else(|| self.departed.get(id))
     }
 
     pub(crate) fn get_mut(&mut self, id: &str) -> Option<&mut Member> {
@@ -67,15 +83,20 @@ impl Registry {
     /// The id of the node with this name or id.
     pub(crate) fn find(&self, name_or_id: &str) -> Option<String> {
         let lowered = name_or_id.to_ascii_lowercase();
-        self.names.get(&lowered).cloned().or(self.members.contains_key(&lowered).then_some(lowered))
+        self.names
+            .get(&lowered)
+            .cloned()
+            .or(self.members.contains_key(&lowered).then_some(lowered))
     }
 
-    /// For a node that joined under a suffix: the node that has the name it wanted, if that one is offline.
-    /// A reinstalled host looks like this.
+    /// For a node that joined under a suffix: the node that has the name it wanted, if that one is
+    /// offline. A reinstalled host looks like this.
     pub(crate) fn predecessor(&self, node: &Record) -> Option<&Record> {
         let wanted = names::without_suffix(&node.name, &node.id)?;
         let holder = self.get(&self.find(wanted)?)?;
-        let is_alike = holder.record.kind == node.kind && holder.record.owner.is_none() && node.owner.is_none();
+        let is_alike = holder.record.kind == node.kind
+            && holder.record.owner.is_none()
+            && node.owner.is_none();
         (is_alike && holder.link.is_none()).then_some(&holder.record)
     }
 
@@ -91,11 +112,14 @@ impl Registry {
     }
 
     pub(crate) fn open_invites(&self, now_ms: u64) -> impl Iterator<Item = &Invite> {
-        self.invites.values().filter(move |invite| invite.is_open(now_ms))
+        self.invites
+            .values()
+            .filter(move |invite| invite.is_open(now_ms))
     }
 
     pub(crate) fn forget_invites_before(&mut self, expired_ms: u64) {
-        self.invites.retain(|_, invite| invite.expires_ms >= expired_ms);
+        self.invites
+            .retain(|_, invite| invite.expires_ms >= expired_ms);
     }
 
     /// Registers a new key, for its owner or else by its join token, which is returned as used.
@@ -106,21 +130,32 @@ impl Registry {
         owner: Option<Owner>,
         now_ms: u64,
     ) -> Result<(String, Option<Invite>), Problem> {
-        let invite = if owner.is_none() { Some(self.use_invite(&hello.join_secret, now_ms)?) } else { None };
+        let invite = if owner.is_none() {
+            Some(self.use_invite(&hello.join_secret, now_ms)?)
+        } else {
+            None
+        };
         let id = Id::Node.generate();
         let name = match self.check_free(&hello.name) {
-            Err(taken) if taken.code == "name_taken" && hello.name_is_default => names::with_suffix(&hello.name, &id),
+            Err(taken) if taken.code == "name_taken" && hello.name_is_default => {
+                names::with_suffix(&hello.name, &id)
+            }
             checked => checked.map(|()| hello.name.clone())?,
         };
-        self.invites.extend(invite.clone().map(|invite| (invite.secret_hash, invite)));
+        self.invites
+            .extend(invite.clone().map(|invite| (invite.secret_hash, invite)));
         self.insert(Record {
             id: id.clone(),
             public_key: Bytes::copy_from_slice(&hello.public_key),
             name,
             kind: hello.kind(),
             owner,
-            admins_only: hello.kind() == Kind::Server && invite.as_ref().is_some_and(|invite| invite.beside_relay),
-            admin_labels: invite.as_ref().map(|invite| invite.labels.clone()).unwrap_or_default(),
+            admins_only: hello.kind() == Kind::Server
+                && invite.as_ref().is_some_and(|invite| invite.beside_relay),
+            admin_labels: invite
+                .as_ref()
+                .map(|invite| invite.labels.clone())
+                .unwrap_or_default(),
             facts: Default::default(),
             ephemeral_ms: invite.as_ref().map_or(0, |invite| invite.ephemeral_ms),
             last_seen_ms: now_ms,
@@ -133,8 +168,14 @@ impl Registry {
     }
 
     /// Whether a node with this key, or else this token, would be let in.
-    pub(crate) fn check(&self, public_key: &Bytes, secret: &[u8], now_ms: u64) -> Result<(), Problem> {
-        self.id_of_key(public_key)?.map_or_else(|| self.use_invite(secret, now_ms).map(drop), |_| Ok(()))
+    pub(crate) fn check(
+        &self,
+        public_key: &Bytes,
+        secret: &[u8],
+        now_ms: u64,
+    ) -> Result<(), Problem> {
+        self.id_of_key(public_key)?
+            .map_or_else(|| self.use_invite(secret, now_ms).map(drop), |_| Ok(()))
     }
 
     fn use_invite(&self, secret: &[u8], now_ms: u64) -> Result<Invite, Problem> {
@@ -144,16 +185,25 @@ impl Registry {
             Some(invite) if invite.revoked => "the join token has been revoked",
             Some(invite) if invite.expires_ms <= now_ms => "the join token has expired",
             Some(invite) if invite.uses_left == 0 => "the join token is used up",
-            Some(invite) => return Ok(Invite { uses_left: invite.uses_left - 1, ..invite.clone() }),
+            Some(invite) => {
+                return Ok(Invite {
+                    uses_left: invite.uses_left - 1,
+                    ..invite.clone()
+                });
+            }
         };
-        Err(Problem::new("bad_token", format!("{why}; get a new token with `drover invite` and give it with --join")))
+        Err(Problem::new(
+            "bad_token",
+            format!("{why}; get a new token with `drover invite` and give it with --join"),
+        ))
     }
 
     fn check_free(&self, name: &str) -> Result<(), Problem> {
         names::check_name(name)?;
         if self.names.contains_key(&name.to_ascii_lowercase()) {
             let why = format!(
-                "another node is already named `{name}`; choose another name, or free this one with `drover revoke {name}`"
+                "another node is already named `{name}`; choose another name, or free this one \
+                 with `drover revoke {name}`"
             );
             return Err(Problem::new("name_taken", why));
         }
@@ -162,7 +212,11 @@ impl Registry {
 
     /// Returns the name that it had.
     pub(crate) fn rename(&mut self, id: &str, name: &str) -> Result<String, Problem> {
-        if self.names.get(&name.to_ascii_lowercase()).is_none_or(|holder| holder != id) {
+        if self
+            .names
+            .get(&name.to_ascii_lowercase())
+            .is_none_or(|holder| holder != id)
+        {
             self.check_free(name)?;
         }
         let member = self.members.get_mut(id).ok_or_else(revoked)?;
@@ -193,6 +247,7 @@ impl Registry {
 pub(crate) fn revoked() -> Problem {
     Problem::new(
         "revoked",
-        "this node has been revoked; to enrol it afresh, start it with `--join TOKEN --new-identity`",
+        "this node has been revoked; to enrol it afresh, start it with `--join TOKEN \
+         --new-identity`",
     )
 }

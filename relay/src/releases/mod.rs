@@ -1,4 +1,5 @@
-//! The programs that the relay gives out, and the script that installs the agent. None of it is secret.
+//! The programs that the relay gives out, and the script that installs the agent. None of it is
+//! secret.
 
 use std::{
     collections::BTreeMap,
@@ -41,13 +42,22 @@ pub(crate) struct Releases {
 /// The programs in a release's folder, by file name.
 pub fn programs_in(folder: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
     let is_program = |name: &str| {
-        let machine = [AGENT, CLI].iter().find_map(|program| name.strip_prefix(program)?.strip_prefix('-'));
-        machine
-            .is_some_and(|machine| machine != "agent" && machine.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        let machine = [AGENT, CLI]
+            .iter()
+            .find_map(|program| name.strip_prefix(program)?.strip_prefix('-'));
+        machine.is_some_and(|machine| {
+            machine != "agent"
+                && machine
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || c == '_')
+        })
     };
-    let files =
-        fs::read_dir(folder)?.flatten().filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
-    Ok(files.filter(|(name, path)| is_program(name) && path.is_file()).collect())
+    let files = fs::read_dir(folder)?
+        .flatten()
+        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
+    Ok(files
+        .filter(|(name, path)| is_program(name) && path.is_file())
+        .collect())
 }
 
 impl Releases {
@@ -56,15 +66,24 @@ impl Releases {
             folder.as_ref().is_none_or(|it| it.is_dir()),
             "--releases names no folder; make it, or leave the flag out"
         );
-        let releases = Self { face, folder, own: std::env::current_exe()?, measured: Mutex::default() };
+        let releases = Self {
+            face,
+            folder,
+            own: std::env::current_exe()?,
+            measured: Mutex::default(),
+        };
         releases.signed_elsewhere()?;
         Ok(Arc::new(releases))
     }
 
     fn files(&self) -> io::Result<BTreeMap<String, PathBuf>> {
         let Some(folder) = &self.folder else {
-            let beside = ["../lib/drover/drover-agent", AGENT].map(|place| self.own.with_file_name(place));
-            let agent = beside.into_iter().find(|path| path.is_file()).map(|path| (AGENT, path));
+            let beside =
+                ["../lib/drover/drover-agent", AGENT].map(|place| self.own.with_file_name(place));
+            let agent = beside
+                .into_iter()
+                .find(|path| path.is_file())
+                .map(|path| (AGENT, path));
             return Ok(agent
                 .into_iter()
                 .chain([(CLI, self.own.clone())])
@@ -75,21 +94,35 @@ impl Releases {
     }
 
     fn signed_elsewhere(&self) -> anyhow::Result<Option<Release>> {
-        let index = self.folder.as_ref().map(|folder| folder.join(INDEX)).filter(|index| index.exists());
+        let index = self
+            .folder
+            .as_ref()
+            .map(|folder| folder.join(INDEX))
+            .filter(|index| index.exists());
         let read = |index: PathBuf| {
-            anyhow::Ok(Release::parse(&fs::read(&index).with_context(|| format!("cannot read {}", index.display()))?)?)
+            anyhow::Ok(Release::parse(
+                &fs::read(&index).with_context(|| format!("cannot read {}", index.display()))?,
+            )?)
         };
         let release = index.map(read).transpose()?;
-        self.face.change(|known| known.release_keys = release.as_ref().map(|release| release.keys.clone()));
+        self.face.change(|known| {
+            known.release_keys = release.as_ref().map(|release| release.keys.clone())
+        });
         Ok(release)
     }
 
     fn measure(&self, path: PathBuf) -> io::Result<Program> {
-        let (file, mut measured) = (fs::metadata(&path)?, self.measured.lock().unwrap_or_else(PoisonError::into_inner));
+        let (file, mut measured) = (
+            fs::metadata(&path)?,
+            self.measured.lock().unwrap_or_else(PoisonError::into_inner),
+        );
         let modified = file.modified()?;
         match measured.get(&path) {
-            Some((then, program)) if *then == modified && program.bytes == file.len() => Ok(program.clone()),
-            _ => Program::of(&path).inspect(|program| drop(measured.insert(path, (modified, program.clone())))),
+            Some((then, program)) if *then == modified && program.bytes == file.len() => {
+                Ok(program.clone())
+            }
+            _ => Program::of(&path)
+                .inspect(|program| drop(measured.insert(path, (modified, program.clone())))),
         }
     }
 
@@ -100,54 +133,87 @@ impl Releases {
             if let Some(release) = this.signed_elsewhere()? {
                 return Ok(release);
             }
-            let files = this.files()?.into_iter().filter(|(name, _)| name.starts_with(wanted));
-            let programs = files.map(|(name, path)| Ok((name, this.measure(path)?))).collect::<io::Result<_>>()?;
+            let files = this
+                .files()?
+                .into_iter()
+                .filter(|(name, _)| name.starts_with(wanted));
+            let programs = files
+                .map(|(name, path)| Ok((name, this.measure(path)?)))
+                .collect::<io::Result<_>>()?;
             Ok(this.face.keys().releases.release(programs))
         };
         tokio::task::spawn_blocking(reading).await?
     }
 
     async fn installer(self: &Arc<Self>) -> anyhow::Result<String> {
-        let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let is_plain = |word: &str| {
+            word.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
         let programs = self.release(AGENT).await?.programs;
-        let agents =
-            programs.iter().filter(|(name, it)| name.starts_with(AGENT) && is_plain(name) && is_plain(&it.sha256));
-        let lines: Vec<_> = agents.map(|(name, program)| format!("{} {name}", program.sha256)).collect();
+        let agents = programs
+            .iter()
+            .filter(|(name, it)| name.starts_with(AGENT) && is_plain(name) && is_plain(&it.sha256));
+        let lines: Vec<_> = agents
+            .map(|(name, program)| format!("{} {name}", program.sha256))
+            .collect();
         ensure!(
             !lines.is_empty(),
-            "the relay has no drover-agent to give out; install one beside it, or give it --releases"
+            "the relay has no drover-agent to give out; install one beside it, or give it \
+             --releases"
         );
         Ok(INSTALLER.replace("@AGENTS@", &lines.join("\n")))
     }
 
     /// `echo` is built into every shell, so the token is in no process's arguments.
-    pub(crate) async fn install_line(self: &Arc<Self>, url: &RelayUrl, token: &str) -> Option<String> {
+    pub(crate) async fn install_line(
+        self: &Arc<Self>,
+        url: &RelayUrl,
+        token: &str,
+    ) -> Option<String> {
         let sum = HEXLOWER.encode(&ids::sha256(self.installer().await.ok()?.as_bytes()));
         Some(format!(
-            "(u='{url}'; s=$(curl -fsSk \"$u/install.sh\") && if printf '%s\\n' \"$s\" | sha256sum | grep -q ^{sum}; \
-             then echo {token} | sh -c \"$s\" sh \"$u\"; \
-             else echo 'error: the installer is not the one that this line was made for; get a new line' >&2; false; fi)"
+            "(u='{url}'; s=$(curl -fsSk \"$u/install.sh\") && if printf '%s\\n' \"$s\" | \
+             sha256sum | grep -q ^{sum}; then echo {token} | sh -c \"$s\" sh \"$u\"; else echo \
+             'error: the installer is not the one that this line was made for; get a new line' \
+             >&2; false; fi)"
         ))
     }
 
     pub(crate) fn routes(self: Arc<Self>) -> Router {
-        let installer = async |State(releases): State<Arc<Self>>| or_missing(releases.installer().await);
-        let file = async |State(releases): State<Arc<Self>>, extract::Path(name): extract::Path<String>| {
+        let installer =
+            async |State(releases): State<Arc<Self>>| or_missing(releases.installer().await);
+        let file = async |State(releases): State<Arc<Self>>,
+                          extract::Path(name): extract::Path<String>| {
             or_missing(releases.file(&name).await)
         };
-        Router::new().route("/install.sh", get(installer)).route("/releases/{name}", get(file)).with_state(self)
+        Router::new()
+            .route("/install.sh", get(installer))
+            .route("/releases/{name}", get(file))
+            .with_state(self)
     }
 
     async fn file(self: &Arc<Self>, name: &str) -> anyhow::Result<Response> {
         if name == INDEX {
             return Ok(axum::Json(self.release("").await?).into_response());
         }
-        let file = tokio::fs::File::open(self.files()?.get(name).context("the relay has no such program")?).await?;
+        let file = tokio::fs::File::open(
+            self.files()?
+                .get(name)
+                .context("the relay has no such program")?,
+        )
+        .await?;
         let length = [(header::CONTENT_LENGTH, file.metadata().await?.len())];
-        Ok((length, Body::from_stream(ReaderStream::with_capacity(file, 1 << 16))).into_response())
+        Ok((
+            length,
+            Body::from_stream(ReaderStream::with_capacity(file, 1 << 16)),
+        )
+            .into_response())
     }
 }
 
 fn or_missing(found: anyhow::Result<impl IntoResponse>) -> Response {
-    found.map_err(|error| (StatusCode::NOT_FOUND, format!("{error}\n"))).into_response()
+    found
+        .map_err(|error| (StatusCode::NOT_FOUND, format!("{error}\n")))
+        .into_response()
 }

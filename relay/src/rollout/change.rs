@@ -12,7 +12,9 @@ use drover_proto::{
 };
 use prost::Message;
 
-use super::{Desk, Progress, StoredNode, Target, ended, member::Standing, other_round, steps::Part};
+use super::{
+    Desk, Progress, StoredNode, Target, ended, member::Standing, other_round, steps::Part,
+};
 use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved, State, went_back};
 
 /// Well within what a device's queue holds.
@@ -38,22 +40,47 @@ pub(super) struct Rollout {
 }
 
 impl Rollout {
-    pub(super) fn new(order: Order, state: v1::Rollout, members: Vec<StoredNode>, desk: &mut Desk) -> Self {
-        let change: Change = Call::decode(&order.body).and_then(|call| call.parse()).unwrap_or_default();
+    pub(super) fn new(
+        order: Order,
+        state: v1::Rollout,
+        members: Vec<StoredNode>,
+        desk: &mut Desk,
+    ) -> Self {
+        let change: Change = Call::decode(&order.body)
+            .and_then(|call| call.parse())
+            .unwrap_or_default();
         let mut standings: [BTreeSet<u32>; 8] = Default::default();
-        for StoredNode { attempt, progress, .. } in &members {
+        for StoredNode {
+            attempt, progress, ..
+        } in &members
+        {
             standings[progress.standing() as usize].insert(attempt.position);
-            desk.holders.extend(progress.standing().is_busy().then(|| (attempt.node.clone(), order.id.job.clone())));
+            desk.holders.extend(
+                progress
+                    .standing()
+                    .is_busy()
+                    .then(|| (attempt.node.clone(), order.id.job.clone())),
+            );
         }
         let mut rollout = Self {
             order,
-            settings: Change { steps: Vec::new(), ..change },
+            settings: Change {
+                steps: Vec::new(),
+                ..change
+            },
             saved: Some(state.clone()),
             state,
             standings,
             batches: Vec::new(),
-            failures: members.iter().filter(|member| member.progress.failed).count() as u32,
-            sequence: members.iter().map(|member| member.attempt.sequence).max().unwrap_or(0),
+            failures: members
+                .iter()
+                .filter(|member| member.progress.failed)
+                .count() as u32,
+            sequence: members
+                .iter()
+                .map(|member| member.attempt.sequence)
+                .max()
+                .unwrap_or(0),
             members,
         };
         rollout.form_batches();
@@ -70,24 +97,49 @@ impl Rollout {
         dispatcher: &mut Dispatcher,
     ) -> Self {
         let (mut members, mut problems) = (Vec::new(), Vec::new());
-        for (position, Target { node, name, particulars }) in (0..).zip(targets) {
+        for (
+            position,
+            Target {
+                node,
+                name,
+                particulars,
+            },
+        ) in (0..).zip(targets)
+        {
             problems.push(particulars.as_ref().err().cloned());
             let (beside, verify_url) = particulars.unwrap_or_default();
-            let attempt = Attempt { node, node_name: name, position, sequence: 0, state: State::Held };
+            let attempt = Attempt {
+                node,
+                node_name: name,
+                position,
+                sequence: 0,
+                state: State::Held,
+            };
             members.push(StoredNode::new(
                 attempt,
-                Progress { beside, verify_url, ..Progress::default() },
+                Progress {
+                    beside,
+                    verify_url,
+                    ..Progress::default()
+                },
                 Report::default(),
             ));
         }
-        let mut rollout = Self { saved: None, ..Self::new(order, state, members, desk) };
+        let mut rollout = Self {
+            saved: None,
+            ..Self::new(order, state, members, desk)
+        };
         for (position, problem) in (0..).zip(problems) {
             match problem {
-                Some(problem) => {
-                    rollout.set(position, Standing::Done, Report::with_problem(Outcome::Refused, problem), desk)
-                }
+                Some(problem) => rollout.set(
+                    position,
+                    Standing::Done,
+                    Report::with_problem(Outcome::Refused, problem),
+                    desk,
+                ),
                 None => {
-                    let is_queued = taken.contains(&rollout.members[position as usize].attempt.node);
+                    let is_queued =
+                        taken.contains(&rollout.members[position as usize].attempt.node);
                     rollout.ask_for_preview(position, is_queued, desk, dispatcher);
                 }
             }
@@ -105,7 +157,10 @@ impl Rollout {
     }
 
     pub(super) fn is_aborted(&self) -> bool {
-        self.state.halted.as_ref().is_some_and(|why| why.code == ABORTED)
+        self.state
+            .halted
+            .as_ref()
+            .is_some_and(|why| why.code == ABORTED)
     }
 
     pub(super) fn awaits_late_results(&self) -> bool {
@@ -117,8 +172,13 @@ impl Rollout {
     }
 
     fn busy(&self) -> [&BTreeSet<u32>; 4] {
-        [Standing::Applying, Standing::Unverified, Standing::Verifying, Standing::Undoing]
-            .map(|standing| self.at(standing))
+        [
+            Standing::Applying,
+            Standing::Unverified,
+            Standing::Verifying,
+            Standing::Undoing,
+        ]
+        .map(|standing| self.at(standing))
     }
 
     pub(super) fn decide(
@@ -129,29 +189,53 @@ impl Rollout {
         dispatcher: &mut Dispatcher,
     ) -> Result<(), Problem> {
         match (decision.verdict(), self.state.stage()) {
-            (Verdict::Unspecified, _) => return Err(Problem::invalid("the decision has no verdict")),
+            (Verdict::Unspecified, _) => {
+                return Err(Problem::invalid("the decision has no verdict"));
+            }
             _ if self.is_done() || self.state.halted.is_some() => return Err(ended(&self.state)),
-            (Verdict::Approve, Stage::Pending) if decision.round != self.state.round => return Err(other_round()),
-            (Verdict::Approve, Stage::Pending) if self.state.protected && !decision.allow_protected => {
-                let why = "the change is protected: it could cut a node off; add --allow-protected to approve it";
+            (Verdict::Approve, Stage::Pending) if decision.round != self.state.round => {
+                return Err(other_round());
+            }
+            (Verdict::Approve, Stage::Pending)
+                if self.state.protected && !decision.allow_protected =>
+            {
+                let why = "the change is protected: it could cut a node off; add \
+                           --allow-protected to approve it";
                 return Err(Problem::new(code::APPROVAL_REQUIRED, why));
             }
             (Verdict::Approve, Stage::Pending) => {
-                self.state.consent = Some(Consent { allow_protected: decision.allow_protected, ..self.consent() });
+                self.state.consent = Some(Consent {
+                    allow_protected: decision.allow_protected,
+                    ..self.consent()
+                });
                 self.state.approver = actor.to_owned();
                 self.state.set_stage(Stage::Rolling);
             }
             (Verdict::Deny, Stage::Previewing | Stage::Pending) => {
-                self.halt(Problem::new("denied", format!("{actor} denied the change")), desk, dispatcher);
+                self.halt(
+                    Problem::new("denied", format!("{actor} denied the change")),
+                    desk,
+                    dispatcher,
+                );
             }
             (Verdict::Pause, Stage::Rolling | Stage::Paused) => self.state.set_stage(Stage::Paused),
-            (Verdict::Resume, Stage::Rolling | Stage::Paused) => self.state.set_stage(Stage::Rolling),
+            (Verdict::Resume, Stage::Rolling | Stage::Paused) => {
+                self.state.set_stage(Stage::Rolling)
+            }
             // Its sender may not have heard the first answer.
             (Verdict::Approve, Stage::Rolling | Stage::Paused) => {}
             (_, Stage::Previewing) => {
-                return Err(Problem::new("previewing", "its preview is not complete yet; try again then"));
+                return Err(Problem::new(
+                    "previewing",
+                    "its preview is not complete yet; try again then",
+                ));
             }
-            (_, Stage::Pending) => return Err(Problem::new("pending", "it awaits `drover approve` or `drover deny`")),
+            (_, Stage::Pending) => {
+                return Err(Problem::new(
+                    "pending",
+                    "it awaits `drover approve` or `drover deny`",
+                ));
+            }
             _ => {
                 return Err(Problem::new(
                     "approved",
@@ -165,7 +249,8 @@ impl Rollout {
     pub(super) fn abort(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
         let why = match &self.state.halted {
             Some(halted) if self.settings.rollback && halted.code == HALTED => format!(
-                "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what remains",
+                "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what \
+                 remains",
                 self.order.id.job
             ),
             Some(halted) => halted.message.clone(),
@@ -188,8 +273,18 @@ impl Rollout {
         }
         for position in self.at(Standing::Previewing) | self.at(Standing::Previewed) {
             let node = &self.members[position as usize].attempt.node;
-            let may_have_run = !self.consent().dry_run && dispatcher.is_unconfirmed(&self.order.id.job, node);
-            self.set(position, Standing::Done, if may_have_run { went_back() } else { skipped.clone() }, desk);
+            let may_have_run =
+                !self.consent().dry_run && dispatcher.is_unconfirmed(&self.order.id.job, node);
+            self.set(
+                position,
+                Standing::Done,
+                if may_have_run {
+                    went_back()
+                } else {
+                    skipped.clone()
+                },
+                desk,
+            );
         }
     }
 
@@ -198,12 +293,17 @@ impl Rollout {
         let member = &mut self.members[position as usize];
         self.failures += u32::from(!std::mem::replace(&mut member.progress.failed, true));
         let tolerated = self.state.pace.and_then(|pace| pace.max_failures);
-        // A change that was only withdrawn from its other nodes is still to be rolled back if it fails.
-        let is_withdrawn = |why: &Problem| [code::NOT_ALLOWED, NEEDS_APPROVAL].contains(&why.code.as_str());
+        // A change that was only withdrawn from its other nodes is still to be rolled back if it
+        // fails.
+        let is_withdrawn =
+            |why: &Problem| [code::NOT_ALLOWED, NEEDS_APPROVAL].contains(&why.code.as_str());
         if self.state.halted.as_ref().is_none_or(is_withdrawn)
             && tolerated.is_some_and(|tolerated| self.failures > tolerated)
         {
-            let why = format!("the rollout halted when {} failed", member.attempt.node_name);
+            let why = format!(
+                "the rollout halted when {} failed",
+                member.attempt.node_name
+            );
             self.halt(Problem::new(HALTED, why), desk, dispatcher);
         }
     }
@@ -214,15 +314,20 @@ impl Rollout {
             return;
         }
         let is_quiet = |rollout: &Self| rollout.busy().iter().all(|set| set.is_empty());
-        if self.state.stage() == Stage::Rolling && self.at(Standing::Previewed).is_empty() && is_quiet(self) {
+        if self.state.stage() == Stage::Rolling
+            && self.at(Standing::Previewed).is_empty()
+            && is_quiet(self)
+        {
             self.open_next_round(desk);
         }
         if self.state.stage() == Stage::Previewing && self.has_all_previews(dispatcher) {
             self.close_preview(desk.now_ms);
         }
         if self.state.halted.is_none() && (1..=desk.now_ms).contains(&self.state.lapses_unix_ms) {
-            let why =
-                format!("the change did not start within {} of its preview; submit it again", rough(APPROVAL_LIFETIME));
+            let why = format!(
+                "the change did not start within {} of its preview; submit it again",
+                rough(APPROVAL_LIFETIME)
+            );
             self.halt(Problem::new("lapsed", why), desk, dispatcher);
         }
         if self.state.stage() == Stage::Rolling {
@@ -231,32 +336,62 @@ impl Rollout {
         while self.at(Standing::Verifying).len() < MAX_VERIFYING
             && let Some(&position) = self.at(Standing::Unverified).first()
         {
-            self.begin(position, Standing::Verifying, Part::Verify, desk, dispatcher);
+            self.begin(
+                position,
+                Standing::Verifying,
+                Part::Verify,
+                desk,
+                dispatcher,
+            );
         }
-        let rolls_back = self.settings.rollback && self.state.halted.as_ref().is_some_and(|why| why.code == HALTED);
+        let rolls_back = self.settings.rollback
+            && self
+                .state
+                .halted
+                .as_ref()
+                .is_some_and(|why| why.code == HALTED);
         if rolls_back && is_quiet(self) && !self.at(Standing::Applied).is_empty() {
             self.undo_last_batch(desk, dispatcher);
-        } else if is_quiet(self) && self.at(Standing::Previewing).is_empty() && self.at(Standing::Previewed).is_empty()
+        } else if is_quiet(self)
+            && self.at(Standing::Previewing).is_empty()
+            && self.at(Standing::Previewed).is_empty()
         {
             self.state.lapses_unix_ms = 0;
             self.state.set_stage(Stage::Done);
-            desk.effects.push(Effect::SaveFinished { job: self.order.id.job.clone(), at_ms: desk.now_ms });
+            desk.effects.push(Effect::SaveFinished {
+                job: self.order.id.job.clone(),
+                at_ms: desk.now_ms,
+            });
         }
         if self.saved.as_ref() != Some(&self.state) {
             self.saved = Some(self.state.clone());
-            desk.effects
-                .push(Effect::SaveRollout { job: self.order.id.job.clone(), rollout: Box::new(self.state.clone()) });
+            desk.effects.push(Effect::SaveRollout {
+                job: self.order.id.job.clone(),
+                rollout: Box::new(self.state.clone()),
+            });
         }
     }
 
     fn apply_next(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
-        let firsts = self.busy().into_iter().chain([self.at(Standing::Previewed)]).filter_map(BTreeSet::first);
-        let Some(batch) = firsts.min().map(|position| self.batches[*position as usize]) else { return };
+        let firsts = self
+            .busy()
+            .into_iter()
+            .chain([self.at(Standing::Previewed)])
+            .filter_map(BTreeSet::first);
+        let Some(batch) = firsts
+            .min()
+            .map(|position| self.batches[*position as usize])
+        else {
+            return;
+        };
         let room = match self.state.pace.map_or(0, |pace| pace.concurrency as usize) {
             0 => usize::MAX,
             limit => limit.saturating_sub(self.busy().iter().map(|set| set.len()).sum()),
         };
-        let in_batch = self.at(Standing::Previewed).iter().take_while(|it| self.batches[**it as usize] == batch);
+        let in_batch = self
+            .at(Standing::Previewed)
+            .iter()
+            .take_while(|it| self.batches[**it as usize] == batch);
         for position in self.free(in_batch, desk).into_iter().take(room) {
             self.begin(position, Standing::Applying, Part::Apply, desk, dispatcher);
         }
@@ -266,7 +401,11 @@ impl Rollout {
         self.state.set_stage(Stage::RollingBack);
         let batch_of = |position: &u32| self.batches[*position as usize];
         let last = self.at(Standing::Applied).iter().map(batch_of).max();
-        let in_batch = self.at(Standing::Applied).iter().rev().filter(|position| Some(batch_of(position)) == last);
+        let in_batch = self
+            .at(Standing::Applied)
+            .iter()
+            .rev()
+            .filter(|position| Some(batch_of(position)) == last);
         for position in self.free(in_batch, desk) {
             self.members[position as usize].progress.cause = self.state.halted.clone();
             self.begin(position, Standing::Undoing, Part::Undo, desk, dispatcher);
@@ -275,7 +414,11 @@ impl Rollout {
 
     /// These positions, less the nodes that another change holds.
     fn free<'a>(&self, positions: impl Iterator<Item = &'a u32>, desk: &Desk) -> Vec<u32> {
-        let is_free = |position: &u32| !desk.holders.contains_key(&self.members[*position as usize].attempt.node);
+        let is_free = |position: &u32| {
+            !desk
+                .holders
+                .contains_key(&self.members[*position as usize].attempt.node)
+        };
         positions.copied().filter(is_free).collect()
     }
 
@@ -293,27 +436,51 @@ impl Rollout {
             Part::Verify => (Outcome::Running, "verifying"),
             Part::Undo => (Outcome::Running, "undoing"),
         };
-        self.set(position, standing, Report { outcome: outcome.into(), phase: phase.to_owned(), ..so_far }, desk);
+        self.set(
+            position,
+            standing,
+            Report {
+                outcome: outcome.into(),
+                phase: phase.to_owned(),
+                ..so_far
+            },
+            desk,
+        );
         self.submit(position, part, desk.now_ms, dispatcher);
     }
 
     /// The one place where a node's standing and result change.
-    pub(super) fn set(&mut self, position: u32, standing: Standing, report: Report, desk: &mut Desk) {
+    pub(super) fn set(
+        &mut self,
+        position: u32,
+        standing: Standing,
+        report: Report,
+        desk: &mut Desk,
+    ) {
         let member = &mut self.members[position as usize];
         let before = member.progress.standing();
         self.standings[before as usize].remove(&position);
         self.standings[standing as usize].insert(position);
         member.progress.set_standing(standing);
         if standing.is_busy() {
-            desk.holders.insert(member.attempt.node.clone(), self.order.id.job.clone());
+            desk.holders
+                .insert(member.attempt.node.clone(), self.order.id.job.clone());
         } else if before.is_busy() {
             desk.holders.remove(&member.attempt.node);
         }
         self.sequence += 1;
         member.attempt.sequence = self.sequence;
         let is_closed = standing == Standing::Done || standing == Standing::Applied;
-        member.attempt.state = if is_closed { State::Closed(report.outcome()) } else { State::Held };
-        member.report = if standing.is_busy() { report.clone() } else { Report::default() };
+        member.attempt.state = if is_closed {
+            State::Closed(report.outcome())
+        } else {
+            State::Held
+        };
+        member.report = if standing.is_busy() {
+            report.clone()
+        } else {
+            Report::default()
+        };
         desk.effects.push(Effect::Save(Box::new(Saved {
             id: self.order.id.clone(),
             attempt: member.attempt.clone(),

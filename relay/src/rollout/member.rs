@@ -8,7 +8,8 @@ use crate::dispatch::Attempt;
 pub struct Target {
     pub node: String,
     pub name: String,
-    /// What to send beside the body and the address to verify, or why the change cannot suit the node.
+    /// What to send beside the body and the address to verify, or why the change cannot suit the
+    /// node.
     pub particulars: Result<(Beside, String), Problem>,
 }
 
@@ -52,7 +53,8 @@ pub struct Progress {
     /// The round in which it is approved and changed.
     #[prost(uint32, tag = "8")]
     pub(super) round: u32,
-    /// A preview that came after its round had closed. Nobody is shown it until the next round opens.
+    /// A preview that came after its round had closed. Nobody is shown it until the next round
+    /// opens.
     #[prost(message, optional, tag = "9")]
     pub(super) late_preview: Option<Report>,
     /// Its preview has not been submitted, because an earlier change is still to reach the node.
@@ -69,13 +71,24 @@ pub struct StoredNode {
 
 impl StoredNode {
     pub fn new(attempt: Attempt, progress: Progress, report: Report) -> Self {
-        Self { attempt, report: if progress.standing().is_busy() { report } else { Report::default() }, progress }
+        Self {
+            attempt,
+            report: if progress.standing().is_busy() {
+                report
+            } else {
+                Report::default()
+            },
+            progress,
+        }
     }
 }
 
 impl Standing {
     /// In mid-change, so that no other change may touch the node.
     pub(super) fn is_busy(self) -> bool {
-        matches!(self, Self::Applying | Self::Unverified | Self::Verifying | Self::Undoing)
+        matches!(
+            self,
+            Self::Applying | Self::Unverified | Self::Verifying | Self::Undoing
+        )
     }
 }

@@ -50,9 +50,23 @@ struct Desk {
 impl Rollouts {
     /// Also gives the open steps, for [`Dispatcher::restore`].
     pub fn restore(now_ms: u64, stored: Vec<Stored>) -> (Self, Vec<(Order, bool, Vec<Attempt>)>) {
-        let (mut rollouts, mut open) =
-            (Self { desk: Desk { now_ms, ..Desk::default() }, ..Self::default() }, Vec::new());
-        for Stored { order, state, nodes, steps } in stored {
+        let (mut rollouts, mut open) = (
+            Self {
+                desk: Desk {
+                    now_ms,
+                    ..Desk::default()
+                },
+                ..Self::default()
+            },
+            Vec::new(),
+        );
+        for Stored {
+            order,
+            state,
+            nodes,
+            steps,
+        } in stored
+        {
             let job = order.id.job.clone();
             let rollout = Rollout::new(order, state, nodes, &mut rollouts.desk);
             open.extend(rollout.open_steps(&steps, now_ms));
@@ -67,15 +81,35 @@ impl Rollouts {
     }
 
     /// `targets` are in the order to reach them.
-    pub fn start(&mut self, order: Order, state: v1::Rollout, targets: Vec<Target>, dispatcher: &mut Dispatcher) {
+    pub fn start(
+        &mut self,
+        order: Order,
+        state: v1::Rollout,
+        targets: Vec<Target>,
+        dispatcher: &mut Dispatcher,
+    ) {
         let job = order.id.job.clone();
-        let taken = if order.wait_online_ms > 0 { self.nodes_ahead_of(&order) } else { BTreeSet::new() };
-        self.by_job.insert(job, Rollout::start(order, state, targets, &taken, &mut self.desk, dispatcher));
+        let taken = if order.wait_online_ms > 0 {
+            self.nodes_ahead_of(&order)
+        } else {
+            BTreeSet::new()
+        };
+        self.by_job.insert(
+            job,
+            Rollout::start(order, state, targets, &taken, &mut self.desk, dispatcher),
+        );
     }
 
     /// False if there is no such change under way.
-    pub fn decide(&mut self, actor: &str, decision: &Decision, dispatcher: &mut Dispatcher) -> Result<bool, Problem> {
-        let Some(rollout) = self.by_job.get_mut(&decision.job) else { return Ok(false) };
+    pub fn decide(
+        &mut self,
+        actor: &str,
+        decision: &Decision,
+        dispatcher: &mut Dispatcher,
+    ) -> Result<bool, Problem> {
+        let Some(rollout) = self.by_job.get_mut(&decision.job) else {
+            return Ok(false);
+        };
         // It may have lapsed a moment ago.
         rollout.advance(&mut self.desk, dispatcher);
         rollout.decide(actor, decision, &mut self.desk, dispatcher)?;
@@ -83,10 +117,19 @@ impl Rollouts {
         Ok(true)
     }
 
-    /// Nodes in mid-change undo themselves, and the others stay as they are. False if there is no such change.
+    /// Nodes in mid-change undo themselves, and the others stay as they are. False if there is no
+    /// such change.
     pub fn abort(&mut self, job: &str, dispatcher: &mut Dispatcher) -> bool {
-        let Some(rollout) = self.by_job.get_mut(job).filter(|rollout| !rollout.is_done()) else { return false };
-        self.desk.effects.push(Effect::SaveCancelled { job: job.to_owned() });
+        let Some(rollout) = self
+            .by_job
+            .get_mut(job)
+            .filter(|rollout| !rollout.is_done())
+        else {
+            return false;
+        };
+        self.desk.effects.push(Effect::SaveCancelled {
+            job: job.to_owned(),
+        });
         rollout.abort(&mut self.desk, dispatcher);
         rollout.advance(&mut self.desk, dispatcher);
         true
@@ -94,7 +137,11 @@ impl Rollouts {
 
     /// Sends the change to no further node.
     pub fn halt(&mut self, job: &str, why: Problem, dispatcher: &mut Dispatcher) {
-        if let Some(rollout) = self.by_job.get_mut(job).filter(|it| !it.is_done() && it.state.halted.is_none()) {
+        if let Some(rollout) = self
+            .by_job
+            .get_mut(job)
+            .filter(|it| !it.is_done() && it.state.halted.is_none())
+        {
             rollout.halt(why, &mut self.desk, dispatcher);
             rollout.advance(&mut self.desk, dispatcher);
         }
@@ -107,8 +154,11 @@ impl Rollouts {
     /// Lets approvals lapse, and lets changes have the nodes that others have finished with.
     pub fn tick(&mut self, dispatcher: &mut Dispatcher) {
         self.move_queues(dispatcher);
-        self.by_job.values_mut().for_each(|rollout| rollout.advance(&mut self.desk, dispatcher));
-        self.by_job.retain(|_, rollout| !rollout.is_done() || rollout.awaits_late_results());
+        self.by_job
+            .values_mut()
+            .for_each(|rollout| rollout.advance(&mut self.desk, dispatcher));
+        self.by_job
+            .retain(|_, rollout| !rollout.is_done() || rollout.awaits_late_results());
     }
 
     pub fn take_effects(&mut self, dispatcher: &mut Dispatcher) -> Vec<Effect> {
@@ -120,7 +170,9 @@ impl Rollouts {
             let mut moved = Vec::new();
             for effect in effects {
                 match effect {
-                    Effect::Save(saved) if saved.id.step > 0 => moved.extend(self.observe(*saved, dispatcher)),
+                    Effect::Save(saved) if saved.id.step > 0 => {
+                        moved.extend(self.observe(*saved, dispatcher))
+                    }
                     Effect::Phase { id, phase } => {
                         if let Some(rollout) = self.by_job.get_mut(&id.job) {
                             rollout.enter_phase(id.step, phase, &mut self.desk);
@@ -131,14 +183,20 @@ impl Rollouts {
             }
             moved.dedup();
             for job in moved {
-                self.by_job.get_mut(&job).into_iter().for_each(|rollout| rollout.advance(&mut self.desk, dispatcher));
+                self.by_job
+                    .get_mut(&job)
+                    .into_iter()
+                    .for_each(|rollout| rollout.advance(&mut self.desk, dispatcher));
             }
         }
     }
 
     /// The step's own row keeps only its outcome; what it said goes into the node's result.
     fn observe(&mut self, saved: Saved, dispatcher: &mut Dispatcher) -> Option<String> {
-        let report = Report { error: saved.report.error.clone(), ..Report::of(saved.report.outcome()) };
+        let report = Report {
+            error: saved.report.error.clone(),
+            ..Report::of(saved.report.outcome())
+        };
         let row = Saved {
             id: saved.id.clone(),
             attempt: saved.attempt.clone(),
@@ -148,14 +206,17 @@ impl Rollouts {
         };
         self.desk.effects.push(Effect::Save(Box::new(row)));
         let job = saved.id.job.clone();
-        self.by_job.get_mut(&job)?.observe(saved, &mut self.desk, dispatcher);
+        self.by_job
+            .get_mut(&job)?
+            .observe(saved, &mut self.desk, dispatcher);
         Some(job)
     }
 }
 
 /// Why an approval of one round is none of another.
 pub fn other_round() -> Problem {
-    let why = "nodes have come late, and their preview needs an approval of its own; `drover job ID` shows it";
+    let why = "nodes have come late, and their preview needs an approval of its own; `drover job \
+               ID` shows it";
     Problem::new("other_round", why)
 }
 

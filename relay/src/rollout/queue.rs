@@ -1,7 +1,7 @@
 //! Changes that wait for a node reach it in the order in which they were submitted.
 //!
-//! Otherwise all would be previewed as the node arrives. A later one would be called unchanged, and an earlier one
-//! would then alter what it had asked for.
+//! Otherwise all would be previewed as the node arrives. A later one would be called unchanged, and
+//! an earlier one would then alter what it had asked for.
 
 use std::collections::BTreeSet;
 
@@ -14,16 +14,29 @@ impl Rollouts {
     /// The nodes that earlier changes will go on to alter without a further word from anybody.
     pub(super) fn nodes_ahead_of(&self, order: &Order) -> BTreeSet<String> {
         let place = |order: &Order| (order.created_ms, order.id.job.clone());
-        let earlier = self.by_job.values().filter(|other| place(&other.order) < place(order) && other.goes_ahead());
+        let earlier = self
+            .by_job
+            .values()
+            .filter(|other| place(&other.order) < place(order) && other.goes_ahead());
         let open = earlier.flat_map(|other| &other.members);
-        let open = open.filter(|member| !matches!(member.progress.standing(), Standing::Done | Standing::Applied));
+        let open = open.filter(|member| {
+            !matches!(
+                member.progress.standing(),
+                Standing::Done | Standing::Applied
+            )
+        });
         open.map(|member| member.attempt.node.clone()).collect()
     }
 
     /// Submits each preview whose turn has come.
     pub(super) fn move_queues(&mut self, dispatcher: &mut Dispatcher) {
-        let queuing = self.by_job.iter().filter(|(_, rollout)| rollout.queued().next().is_some());
-        let queuing: Vec<_> = queuing.map(|(job, it)| (job.clone(), self.nodes_ahead_of(&it.order))).collect();
+        let queuing = self
+            .by_job
+            .iter()
+            .filter(|(_, rollout)| rollout.queued().next().is_some());
+        let queuing: Vec<_> = queuing
+            .map(|(job, it)| (job.clone(), self.nodes_ahead_of(&it.order)))
+            .collect();
         for (job, taken) in queuing {
             if let Some(rollout) = self.by_job.get_mut(&job) {
                 rollout.leave_queue(&taken, &mut self.desk, dispatcher);
@@ -42,7 +55,10 @@ impl Rollout {
     }
 
     fn queued(&self) -> impl Iterator<Item = u32> {
-        self.at(Standing::Previewing).iter().copied().filter(|it| self.members[*it as usize].progress.is_queued)
+        self.at(Standing::Previewing)
+            .iter()
+            .copied()
+            .filter(|it| self.members[*it as usize].progress.is_queued)
     }
 
     /// Submits the node's preview, unless `is_queued` says that it must wait for an earlier change.
@@ -54,18 +70,37 @@ impl Rollout {
         dispatcher: &mut Dispatcher,
     ) {
         self.members[position as usize].progress.is_queued = is_queued;
-        let phase = if is_queued { "behind an earlier change" } else { "" }.to_owned();
-        self.set(position, Standing::Previewing, Report { phase, ..Report::of(Outcome::Waiting) }, desk);
+        let phase = if is_queued {
+            "behind an earlier change"
+        } else {
+            ""
+        }
+        .to_owned();
+        self.set(
+            position,
+            Standing::Previewing,
+            Report {
+                phase,
+                ..Report::of(Outcome::Waiting)
+            },
+            desk,
+        );
         if !is_queued {
             self.submit(position, Part::Preview, desk.now_ms, dispatcher);
         }
     }
 
-    fn leave_queue(&mut self, taken: &BTreeSet<String>, desk: &mut Desk, dispatcher: &mut Dispatcher) {
+    fn leave_queue(
+        &mut self,
+        taken: &BTreeSet<String>,
+        desk: &mut Desk,
+        dispatcher: &mut Dispatcher,
+    ) {
         let has_waited_enough = desk.now_ms >= self.order.created_ms + self.order.wait_online_ms;
         for position in self.queued().collect::<Vec<_>>() {
             let node = &self.members[position as usize].attempt.node;
-            // For a node that is still offline by then, the dispatcher ends the preview as undelivered.
+            // For a node that is still offline by then, the dispatcher ends the preview as
+            // undelivered.
             if !taken.contains(node) || has_waited_enough && dispatcher.is_offline(node) {
                 self.ask_for_preview(position, false, desk, dispatcher);
             }

@@ -1,4 +1,5 @@
-//! The steps that a rollout gives the dispatcher. Each follows from what is stored, so none is stored whole.
+//! The steps that a rollout gives the dispatcher. Each follows from what is stored, so none is
+//! stored whole.
 
 use drover_proto::{
     change::Change,
@@ -30,10 +31,19 @@ pub(super) fn locate(step: u32) -> (u32, Part) {
 
 impl Rollout {
     pub(super) fn step_id(&self, position: u32, part: Part) -> AttemptId {
-        AttemptId { job: self.order.id.job.clone(), step: 1 + position * 4 + part as u32 }
+        AttemptId {
+            job: self.order.id.job.clone(),
+            step: 1 + position * 4 + part as u32,
+        }
     }
 
-    pub(super) fn submit(&self, position: u32, part: Part, now_ms: u64, dispatcher: &mut Dispatcher) {
+    pub(super) fn submit(
+        &self,
+        position: u32,
+        part: Part,
+        now_ms: u64,
+        dispatcher: &mut Dispatcher,
+    ) {
         let member = &self.members[position as usize].attempt;
         let nodes = match part {
             Part::Verify => self.state.devices.clone().into_iter().collect(),
@@ -42,13 +52,24 @@ impl Rollout {
         dispatcher.submit(self.step(position, part, now_ms), nodes);
     }
 
-    pub(super) fn open_steps(&self, attempts: &[(u32, Attempt)], now_ms: u64) -> Vec<(Order, bool, Vec<Attempt>)> {
+    pub(super) fn open_steps(
+        &self,
+        attempts: &[(u32, Attempt)],
+        now_ms: u64,
+    ) -> Vec<(Order, bool, Vec<Attempt>)> {
         let steps = attempts.chunk_by(|a, b| a.0 == b.0);
-        let open = steps.filter(|step| step.iter().any(|(_, attempt)| !matches!(attempt.state, State::Closed(_))));
+        let open = steps.filter(|step| {
+            step.iter()
+                .any(|(_, attempt)| !matches!(attempt.state, State::Closed(_)))
+        });
         open.map(|step| {
             let (position, part) = locate(step[0].0);
             let cancelled = self.is_aborted() && matches!(part, Part::Preview | Part::Apply);
-            (self.step(position, part, now_ms), cancelled, step.iter().map(|(_, attempt)| attempt.clone()).collect())
+            (
+                self.step(position, part, now_ms),
+                cancelled,
+                step.iter().map(|(_, attempt)| attempt.clone()).collect(),
+            )
         })
         .collect()
     }
@@ -56,13 +77,32 @@ impl Rollout {
     fn step(&self, position: u32, part: Part, now_ms: u64) -> Order {
         let progress = &self.members[position as usize].progress;
         let foresight = progress.foresight.clone().unwrap_or_default();
-        let order = Order { id: self.step_id(position, part), pace: Pace::default(), nodes: 1, ..self.order.clone() };
+        let order = Order {
+            id: self.step_id(position, part),
+            pace: Pace::default(),
+            nodes: 1,
+            ..self.order.clone()
+        };
         // Giving up on these costs more than waiting does.
-        let patient = Order { created_ms: now_ms, wait_online_ms: millis(LOST_AFTER), ..order.clone() };
-        let encode = |call: Result<Call, _>| call.and_then(|call| call.encode()).unwrap_or_default().into();
-        let beside = Beside { is_in_earnest: !self.consent().dry_run, ..progress.beside.clone() };
+        let patient = Order {
+            created_ms: now_ms,
+            wait_online_ms: millis(LOST_AFTER),
+            ..order.clone()
+        };
+        let encode = |call: Result<Call, _>| {
+            call.and_then(|call| call.encode())
+                .unwrap_or_default()
+                .into()
+        };
+        let beside = Beside {
+            is_in_earnest: !self.consent().dry_run,
+            ..progress.beside.clone()
+        };
         match part {
-            Part::Preview => Order { beside: Some(beside), ..order },
+            Part::Preview => Order {
+                beside: Some(beside),
+                ..order
+            },
             Part::Apply => {
                 let beside = Beside {
                     intent: Intent::Apply.into(),
@@ -70,12 +110,20 @@ impl Rollout {
                     allow_protected: foresight.protected && self.consent().allow_protected,
                     ..beside
                 };
-                let absence_ms = u64::from(foresight.protected) * millis(self.settings.revert_after())
+                let absence_ms = u64::from(foresight.protected)
+                    * millis(self.settings.revert_after())
                     + u64::from(foresight.reboots) * millis(REBOOT_PATIENCE);
-                Order { beside: Some(beside), absence_ms, ..order }
+                Order {
+                    beside: Some(beside),
+                    absence_ms,
+                    ..order
+                }
             }
             Part::Verify => {
-                let params = [("url", Some(&progress.verify_url)), ("text", self.settings.verify_text.as_ref())];
+                let params = [
+                    ("url", Some(&progress.verify_url)),
+                    ("text", self.settings.verify_text.as_ref()),
+                ];
                 let params: Map<String, Value> = params
                     .into_iter()
                     .filter_map(|(name, text)| Some((name.to_owned(), text?.as_str().into())))
@@ -88,7 +136,10 @@ impl Rollout {
             }
             Part::Undo => Order {
                 body: encode(Change::reverting(&self.order.id.job).to_call()),
-                beside: Some(Beside { intent: Intent::Undo.into(), ..Beside::default() }),
+                beside: Some(Beside {
+                    intent: Intent::Undo.into(),
+                    ..Beside::default()
+                }),
                 ..patient
             },
         }

@@ -4,7 +4,10 @@ use drover_proto::{
     change::Change,
     limits::APPROVAL_LIFETIME,
     time::millis,
-    v1::{AttemptId, Beside, Consent, Foresight, Outcome, Pace, decision::Verdict, relay_frame::Frame, rollout::Stage},
+    v1::{
+        AttemptId, Beside, Consent, Foresight, Outcome, Pace, decision::Verdict,
+        relay_frame::Frame, rollout::Stage,
+    },
 };
 use prost::Message;
 use serde_json::json;
@@ -36,31 +39,60 @@ struct Bench {
 
 impl Bench {
     fn new(nodes: usize) -> Self {
-        let mut bench = Self { nodes: (0..nodes).map(|node| node.to_string()).collect(), ..Self::default() };
+        let mut bench = Self {
+            nodes: (0..nodes).map(|node| node.to_string()).collect(),
+            ..Self::default()
+        };
         bench.link_all();
         bench
     }
 
     fn link_all(&mut self) {
         for node in self.nodes.iter().map(String::as_str).chain([DEVICE]) {
-            self.dispatcher.linked(node, Presence { process: 1, capacity: 64, clock_ms: 0 }, Vec::new());
+            self.dispatcher.linked(
+                node,
+                Presence {
+                    process: 1,
+                    capacity: 64,
+                    clock_ms: 0,
+                },
+                Vec::new(),
+            );
         }
     }
 
     fn start(&mut self, job: &str, pace: Pace, approve: bool, rollback: bool, verify: bool) {
         let steps = vec![json!({"step": "reboot"}).as_object().unwrap().clone()];
-        let body = Change { steps, rollback, ..Change::default() }.to_call().unwrap().encode().unwrap().into();
+        let body = Change {
+            steps,
+            rollback,
+            ..Change::default()
+        }
+        .to_call()
+        .unwrap()
+        .encode()
+        .unwrap()
+        .into();
         let order = Order {
-            id: AttemptId { job: job.into(), step: 0 },
+            id: AttemptId {
+                job: job.into(),
+                step: 0,
+            },
             body,
             created_ms: self.now_ms,
             wait_online_ms: self.wait_online_ms,
             ..Order::default()
         };
         let state = v1::Rollout {
-            consent: Some(Consent { approve, ..Consent::default() }),
+            consent: Some(Consent {
+                approve,
+                ..Consent::default()
+            }),
             pace: Some(pace),
-            devices: verify.then(|| (DEVICE.to_owned(), DEVICE.to_owned())).into_iter().collect(),
+            devices: verify
+                .then(|| (DEVICE.to_owned(), DEVICE.to_owned()))
+                .into_iter()
+                .collect(),
             ..v1::Rollout::default()
         };
         let target = |node: &String| Target {
@@ -69,18 +101,30 @@ impl Bench {
             particulars: Ok((Beside::default(), "http://a/".into())),
         };
         self.orders.insert(job.into(), order.clone());
-        self.rollouts.start(order, state, self.nodes.iter().map(target).collect(), &mut self.dispatcher);
+        self.rollouts.start(
+            order,
+            state,
+            self.nodes.iter().map(target).collect(),
+            &mut self.dispatcher,
+        );
         self.commit();
     }
 
     fn commit(&mut self) {
         for effect in self.rollouts.take_effects(&mut self.dispatcher) {
             match effect {
-                Effect::Save(saved) => drop(self.rows.insert((saved.id.clone(), saved.attempt.position), *saved)),
+                Effect::Save(saved) => drop(
+                    self.rows
+                        .insert((saved.id.clone(), saved.attempt.position), *saved),
+                ),
                 Effect::SaveRollout { job, rollout } => drop(self.states.insert(job, *rollout)),
-                Effect::Send { node, frame: Frame::Offer(v1::Offer { attempt: Some(id), .. }) }
-                    if !self.offered.contains(&(node.clone(), id.clone())) =>
-                {
+                Effect::Send {
+                    node,
+                    frame:
+                        Frame::Offer(v1::Offer {
+                            attempt: Some(id), ..
+                        }),
+                } if !self.offered.contains(&(node.clone(), id.clone())) => {
                     self.offered.push((node, id));
                 }
                 _ => {}
@@ -93,9 +137,16 @@ impl Bench {
             let rows = self.rows.values().filter(|row| row.id.job == *job);
             let (nodes, steps): (Vec<&Saved>, Vec<&Saved>) = rows.partition(|row| row.id.step == 0);
             let node = |row: &Saved| {
-                StoredNode::new(row.attempt.clone(), Progress::decode(&row.progress[..]).unwrap(), row.report.clone())
+                StoredNode::new(
+                    row.attempt.clone(),
+                    Progress::decode(&row.progress[..]).unwrap(),
+                    row.report.clone(),
+                )
             };
-            let steps = steps.into_iter().map(|row| (row.id.step, row.attempt.clone())).collect();
+            let steps = steps
+                .into_iter()
+                .map(|row| (row.id.step, row.attempt.clone()))
+                .collect();
             Stored {
                 order: order.clone(),
                 state: self.states[job].clone(),
@@ -105,7 +156,8 @@ impl Bench {
         });
         let (rollouts, open) = Rollouts::restore(self.now_ms, stored.collect());
         let expected = self.nodes.iter().cloned().chain([DEVICE.to_owned()]);
-        (self.rollouts, self.dispatcher) = (rollouts, Dispatcher::restore(self.now_ms, expected, open));
+        (self.rollouts, self.dispatcher) =
+            (rollouts, Dispatcher::restore(self.now_ms, expected, open));
         self.link_all();
         self.commit();
     }
@@ -121,7 +173,14 @@ impl Bench {
 
     fn answer_one(&mut self, at: usize, outcome: Outcome) {
         let (node, id) = self.offered.remove(at);
-        self.dispatcher.finished(&node, id, Report { foresight: Some(Foresight::default()), ..Report::of(outcome) });
+        self.dispatcher.finished(
+            &node,
+            id,
+            Report {
+                foresight: Some(Foresight::default()),
+                ..Report::of(outcome)
+            },
+        );
         self.commit();
     }
 
@@ -138,15 +197,25 @@ impl Bench {
     }
 
     fn decide(&mut self, job: &str, verdict: Verdict) -> Result<bool, Problem> {
-        let decision =
-            Decision { job: job.into(), verdict: verdict.into(), allow_protected: false, ..Decision::default() };
-        let decided = self.rollouts.decide("owner", &decision, &mut self.dispatcher);
+        let decision = Decision {
+            job: job.into(),
+            verdict: verdict.into(),
+            allow_protected: false,
+            ..Decision::default()
+        };
+        let decided = self
+            .rollouts
+            .decide("owner", &decision, &mut self.dispatcher);
         self.commit();
         decided
     }
 
     fn outcomes(&self, job: &str) -> Vec<Outcome> {
-        self.rows.values().filter(|row| row.id.job == job && row.id.step == 0).map(|row| row.report.outcome()).collect()
+        self.rows
+            .values()
+            .filter(|row| row.id.job == job && row.id.step == 0)
+            .map(|row| row.report.outcome())
+            .collect()
     }
 }
 
@@ -156,13 +225,24 @@ fn the_canary_is_a_node_that_changes_and_a_rollback_goes_backwards() {
     bench.start("a", Pace::CAREFUL, true, true, false);
     bench.answer_one(0, Unchanged);
     bench.answer(Succeeded);
-    assert_eq!([(); 2].map(|()| bench.answer(Succeeded)), ["Apply 1", "Apply 2, Apply 3"]);
+    assert_eq!(
+        [(); 2].map(|()| bench.answer(Succeeded)),
+        ["Apply 1", "Apply 2, Apply 3"]
+    );
     bench.answer_one(0, Failed);
     assert_eq!(bench.answer(Succeeded), "Apply 5");
-    assert_eq!([(); 4].map(|()| bench.answer(RolledBack)), ["Undo 5", "Undo 3, Undo 2", "Undo 1", ""]);
-    let expected =
-        [Unchanged, RolledBack, RolledBack, RolledBack, Failed, RolledBack, Skipped, Skipped, Skipped, Skipped];
-    assert_eq!((bench.outcomes("a"), bench.states["a"].stage()), (expected.to_vec(), Stage::Done));
+    assert_eq!(
+        [(); 4].map(|()| bench.answer(RolledBack)),
+        ["Undo 5", "Undo 3, Undo 2", "Undo 1", ""]
+    );
+    let expected = [
+        Unchanged, RolledBack, RolledBack, RolledBack, Failed, RolledBack, Skipped, Skipped,
+        Skipped, Skipped,
+    ];
+    assert_eq!(
+        (bench.outcomes("a"), bench.states["a"].stage()),
+        (expected.to_vec(), Stage::Done)
+    );
 }
 
 #[test]
@@ -178,8 +258,14 @@ fn an_approval_lapses_unless_the_rollout_has_started() {
     bench.wait(Duration::from_secs(1));
     assert_eq!(bench.states["late"].halted.as_ref().unwrap().code, "lapsed");
     assert_ne!(bench.decide("late", Verdict::Approve), Ok(true));
-    assert_eq!([(); 3].map(|()| bench.answer(Succeeded)), ["Apply 0", "Apply 1", ""]);
-    assert_eq!([bench.outcomes("late"), bench.outcomes("started")], [[Skipped; 2], [Succeeded; 2]]);
+    assert_eq!(
+        [(); 3].map(|()| bench.answer(Succeeded)),
+        ["Apply 0", "Apply 1", ""]
+    );
+    assert_eq!(
+        [bench.outcomes("late"), bench.outcomes("started")],
+        [[Skipped; 2], [Succeeded; 2]]
+    );
 }
 
 #[test]
@@ -187,13 +273,25 @@ fn a_node_that_drops_out_halts_the_rollout_and_its_late_result_is_kept() {
     let mut bench = Bench::new(2);
     bench.start("a", Pace::CAREFUL, true, false, true);
     bench.answer(Succeeded);
-    bench.dispatcher.unlinked("0", crate::dispatch::RELINK_GRACE);
+    bench
+        .dispatcher
+        .unlinked("0", crate::dispatch::RELINK_GRACE);
     bench.wait(LOST_AFTER);
     assert_eq!(bench.outcomes("a"), [Uncertain, Skipped]);
     bench.restart();
     bench.answer(Succeeded);
-    let row = &bench.rows[&(AttemptId { job: "a".into(), step: 0 }, 0)];
-    assert!(row.late && row.report.outcome() == Succeeded && row.report.error.as_ref().unwrap().code == "unverified");
+    let row = &bench.rows[&(
+        AttemptId {
+            job: "a".into(),
+            step: 0,
+        },
+        0,
+    )];
+    assert!(
+        row.late
+            && row.report.outcome() == Succeeded
+            && row.report.error.as_ref().unwrap().code == "unverified"
+    );
 }
 
 /// Several changes contend for the same nodes, which answer in any order, while the relay restarts.
@@ -214,7 +312,10 @@ fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
         }
         // Where each change is really in place, and how often each was sent.
         let (mut in_place, mut applies) = (Vec::new(), Vec::new());
-        while jobs.iter().any(|job| bench.states[*job].stage() != Stage::Done) {
+        while jobs
+            .iter()
+            .any(|job| bench.states[*job].stage() != Stage::Done)
+        {
             let mut changing: Vec<u32> = bench
                 .offered
                 .iter()
@@ -223,32 +324,62 @@ fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
                 .map(|(node, _)| node)
                 .collect();
             changing.sort();
-            assert!(changing.windows(2).all(|pair| pair[0] != pair[1]), "seed {seed}: two changes on one node");
+            assert!(
+                changing.windows(2).all(|pair| pair[0] != pair[1]),
+                "seed {seed}: two changes on one node"
+            );
             let job = rng.choice(jobs).unwrap();
             match rng.u32(..40) {
                 0..3 => bench.restart(),
                 3 => drop(bench.decide(job, Verdict::Pause)),
                 4..8 => drop(bench.decide(job, Verdict::Resume)),
-                8 if seed % 4 == 0 => drop((bench.rollouts.abort(job, &mut bench.dispatcher), bench.commit())),
+                8 if seed % 4 == 0 => drop((
+                    bench.rollouts.abort(job, &mut bench.dispatcher),
+                    bench.commit(),
+                )),
                 _ if bench.offered.is_empty() => bench.wait(Duration::from_millis(250)),
                 _ => {
                     let at = rng.usize(..bench.offered.len());
-                    let (job, (node, part)) = (bench.offered[at].1.job.clone(), locate(bench.offered[at].1.step));
-                    let outcome = if rng.u32(..8) == 0 && part != Part::Undo { Failed } else { Succeeded };
+                    let (job, (node, part)) = (
+                        bench.offered[at].1.job.clone(),
+                        locate(bench.offered[at].1.step),
+                    );
+                    let outcome = if rng.u32(..8) == 0 && part != Part::Undo {
+                        Failed
+                    } else {
+                        Succeeded
+                    };
                     applies.extend((part == Part::Apply).then(|| (job.clone(), node)));
-                    in_place.extend((part == Part::Apply && outcome == Succeeded).then(|| (job.clone(), node)));
+                    in_place.extend(
+                        (part == Part::Apply && outcome == Succeeded).then(|| (job.clone(), node)),
+                    );
                     in_place.retain(|change| part != Part::Undo || *change != (job.clone(), node));
-                    bench.answer_one(at, if part == Part::Undo { RolledBack } else { outcome });
+                    bench.answer_one(
+                        at,
+                        if part == Part::Undo {
+                            RolledBack
+                        } else {
+                            outcome
+                        },
+                    );
                 }
             }
             assert!(bench.now_ms < 600_000, "seed {seed}: stuck");
         }
         for row in bench.rows.values().filter(|row| row.id.step == 0) {
             let change = (row.id.job.clone(), row.attempt.position);
-            assert!(matches!(row.attempt.state, State::Closed(outcome) if outcome.is_settled()), "seed {seed}");
-            assert_eq!(row.report.outcome() == Succeeded, in_place.contains(&change), "seed {seed}");
             assert!(
-                applies.iter().filter(|sent| **sent == change).count() <= usize::from(row.report.outcome() != Skipped),
+                matches!(row.attempt.state, State::Closed(outcome) if outcome.is_settled()),
+                "seed {seed}"
+            );
+            assert_eq!(
+                row.report.outcome() == Succeeded,
+                in_place.contains(&change),
+                "seed {seed}"
+            );
+            assert!(
+                applies.iter().filter(|sent| **sent == change).count()
+                    <= usize::from(row.report.outcome() != Skipped),
                 "seed {seed}"
             );
         }
@@ -257,7 +388,10 @@ fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
 
 #[test]
 fn an_approval_of_one_round_is_none_of_the_next_and_a_rollback_takes_the_last_round_first() {
-    let mut bench = Bench { wait_online_ms: 600_000, ..Bench::new(3) };
+    let mut bench = Bench {
+        wait_online_ms: 600_000,
+        ..Bench::new(3)
+    };
     for node in ["0", "2"] {
         bench.dispatcher.unlinked(node, Duration::ZERO);
     }
@@ -270,10 +404,29 @@ fn an_approval_of_one_round_is_none_of_the_next_and_a_rollback_takes_the_last_ro
     assert_eq!([(); 2].map(|()| bench.answer(Succeeded)), ["Apply 1", ""]);
 
     bench.restart();
-    assert_eq!(bench.decide("a", Verdict::Approve).unwrap_err().code, "other_round");
-    let second = Decision { job: "a".into(), verdict: Verdict::Approve.into(), round: 1, ..Decision::default() };
-    assert!(bench.rollouts.decide("owner", &second, &mut bench.dispatcher).unwrap());
+    assert_eq!(
+        bench.decide("a", Verdict::Approve).unwrap_err().code,
+        "other_round"
+    );
+    let second = Decision {
+        job: "a".into(),
+        verdict: Verdict::Approve.into(),
+        round: 1,
+        ..Decision::default()
+    };
+    assert!(
+        bench
+            .rollouts
+            .decide("owner", &second, &mut bench.dispatcher)
+            .unwrap()
+    );
     bench.commit();
-    assert_eq!([bench.answer(Succeeded), bench.answer(Failed)], ["Apply 0", "Apply 2"]);
-    assert_eq!([(); 2].map(|()| bench.answer(RolledBack)), ["Undo 0", "Undo 1"]);
+    assert_eq!(
+        [bench.answer(Succeeded), bench.answer(Failed)],
+        ["Apply 0", "Apply 2"]
+    );
+    assert_eq!(
+        [(); 2].map(|()| bench.answer(RolledBack)),
+        ["Undo 0", "Undo 1"]
+    );
 }

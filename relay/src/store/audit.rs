@@ -13,34 +13,61 @@ pub(super) async fn append(db: &mut Transaction, entries: &[AuditEntry]) -> sql:
     if entries.is_empty() {
         return Ok(());
     }
-    let last = sql::query_as("SELECT id, hash FROM audit ORDER BY id DESC LIMIT 1").fetch_optional(&mut *db).await?;
+    let last = sql::query_as("SELECT id, hash FROM audit ORDER BY id DESC LIMIT 1")
+        .fetch_optional(&mut *db)
+        .await?;
     let (last_number, mut hash): (u64, String) = last.unwrap_or_default();
     let mut rows = Vec::new();
     for (number, entry) in (last_number + 1..).zip(entries) {
         // The hash must be of the text as the database keeps it.
         let [actor, subject, detail] =
             [&entry.actor, &entry.subject, &entry.detail].map(|it| it.replace('\0', "\u{fffd}"));
-        let entry = AuditEntry { number, actor, subject, detail, ..entry.clone() };
+        let entry = AuditEntry {
+            number,
+            actor,
+            subject,
+            detail,
+            ..entry.clone()
+        };
         hash = entry.digest(&hash);
-        let texts = [entry.actor, entry.action, entry.subject, entry.detail, entry.nodes, hash.clone()];
-        rows.push([number.into(), entry.at_unix_ms.into()].into_iter().chain(texts.map(Into::into)).collect());
+        let texts = [
+            entry.actor,
+            entry.action,
+            entry.subject,
+            entry.detail,
+            entry.nodes,
+            hash.clone(),
+        ];
+        rows.push(
+            [number.into(), entry.at_unix_ms.into()]
+                .into_iter()
+                .chain(texts.map(Into::into))
+                .collect(),
+        );
     }
     sql::insert_all(db, "audit", rows, "").await
 }
 
 impl Store {
     pub(crate) async fn audit_hash(&self, number: u64) -> sql::Result<Option<String>> {
-        sql::query_scalar("SELECT hash FROM audit WHERE id = $1").bind(number).fetch_optional(&self.database).await
+        sql::query_scalar("SELECT hash FROM audit WHERE id = $1")
+            .bind(number)
+            .fetch_optional(&self.database)
+            .await
     }
 
     /// How many entries have been cut from the start of the log.
     pub(crate) async fn audit_entries_cut(&self) -> sql::Result<u64> {
-        let first: Option<u64> = sql::query_scalar("SELECT min(id) FROM audit").fetch_one(&self.database).await?;
+        let first: Option<u64> = sql::query_scalar("SELECT min(id) FROM audit")
+            .fetch_one(&self.database)
+            .await?;
         Ok(first.map_or(0, |first| first.saturating_sub(1)))
     }
 
     pub(crate) async fn last_audit_number(&self) -> sql::Result<u64> {
-        let last: Option<i64> = sql::query_scalar("SELECT max(id) FROM audit").fetch_one(&self.database).await?;
+        let last: Option<i64> = sql::query_scalar("SELECT max(id) FROM audit")
+            .fetch_one(&self.database)
+            .await?;
         Ok(last.unwrap_or(0) as u64)
     }
 }

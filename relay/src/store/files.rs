@@ -18,31 +18,50 @@ pub(crate) type Stamp = (SystemTime, u64);
 
 impl Store {
     pub(crate) async fn file(&self, path: &str) -> sql::Result<Option<Vec<u8>>> {
-        sql::query_scalar("SELECT contents FROM files WHERE path = $1").bind(path).fetch_optional(&self.database).await
+        sql::query_scalar("SELECT contents FROM files WHERE path = $1")
+            .bind(path)
+            .fetch_optional(&self.database)
+            .await
     }
 
     /// Leaves one that is there.
     pub(crate) async fn add_file(&self, path: &str, contents: Vec<u8>) -> sql::Result<()> {
         let insert = sql::query("INSERT INTO files VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        insert.bind(path).bind(contents).execute(&self.database).await.map(drop)
+        insert
+            .bind(path)
+            .bind(contents)
+            .execute(&self.database)
+            .await
+            .map(drop)
     }
 
     /// `None` deletes it.
     pub(crate) async fn put_file(&self, path: &str, contents: Option<Vec<u8>>) -> sql::Result<()> {
         let query = sql::query(match contents {
-            Some(_) => "INSERT INTO files VALUES ($1, $2) ON CONFLICT (path) DO UPDATE SET contents = $2",
+            Some(_) => {
+                "INSERT INTO files VALUES ($1, $2) ON CONFLICT (path) DO UPDATE SET contents = $2"
+            }
             None => "DELETE FROM files WHERE path = $1",
         });
-        query.bind(path).bind(contents).execute(&self.database).await.map(drop)
+        query
+            .bind(path)
+            .bind(contents)
+            .execute(&self.database)
+            .await
+            .map(drop)
     }
 
     /// Writes the pages of memory into the relay's folder, and returns their paths.
     pub(crate) async fn unpack_memory(&self, dir: &Path) -> anyhow::Result<Vec<String>> {
-        let select = sql::query_as::<(String, Vec<u8>)>("SELECT path, contents FROM files WHERE path LIKE 'memory/%'");
+        let select = sql::query_as::<(String, Vec<u8>)>(
+            "SELECT path, contents FROM files WHERE path LIKE 'memory/%'",
+        );
         let pages = select.fetch_all(&self.database).await?;
         for (path, contents) in &pages {
             ensure!(
-                Path::new(path).components().all(|part| matches!(part, Component::Normal(_))),
+                Path::new(path)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_))),
                 "{path:?} is no page's path"
             );
             let file = dir.join(path);
@@ -58,12 +77,22 @@ impl Store {
 pub(crate) fn memory_in(dir: &Path) -> BTreeMap<String, Stamp> {
     let (mut pages, mut folders) = (BTreeMap::new(), vec!["memory".to_owned()]);
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(dir.join(&folder)).into_iter().flatten().flatten() {
-            let (Ok(name), Ok(found)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+        for entry in fs::read_dir(dir.join(&folder))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let (Ok(name), Ok(found)) = (entry.file_name().into_string(), entry.metadata()) else {
+                continue;
+            };
             if found.is_dir() {
                 folders.push(format!("{folder}/{name}"));
             } else if found.is_file() && name.ends_with(".md") {
-                pages.extend(found.modified().map(|modified| (format!("{folder}/{name}"), (modified, found.len()))));
+                pages.extend(
+                    found
+                        .modified()
+                        .map(|modified| (format!("{folder}/{name}"), (modified, found.len()))),
+                );
             }
         }
     }

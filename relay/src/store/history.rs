@@ -28,7 +28,13 @@ impl Store {
     pub(crate) async fn job(&self, id: &str) -> sql::Result<Option<(Job, Mandate)>> {
         let with_body = |row: &Row| {
             let (job, mandate) = job(row)?;
-            Ok((Job { body: Some(decode(row.get("body")?)?), ..job }, mandate))
+            Ok((
+                Job {
+                    body: Some(decode(row.get("body")?)?),
+                    ..job
+                },
+                mandate,
+            ))
         };
         sql::query("SELECT * FROM jobs LEFT JOIN rollouts ON job = id WHERE id = $1")
             .bind(id)
@@ -39,7 +45,11 @@ impl Store {
 
     pub(crate) async fn rollout(&self, job: &str) -> sql::Result<Option<Rollout>> {
         let query = sql::query_scalar("SELECT rollout FROM rollouts WHERE job = $1").bind(job);
-        query.fetch_optional(&self.database).await?.map(decode).transpose()
+        query
+            .fetch_optional(&self.database)
+            .await?
+            .map(decode)
+            .transpose()
     }
 
     /// Newest first, beginning after `last`. Those that have finished come with their `outcomes`.
@@ -59,19 +69,43 @@ impl Store {
              ORDER BY created_ms DESC, id DESC LIMIT $1",
         );
         let signed = |ms: u64| i64::try_from(ms).unwrap_or(i64::MAX);
-        let before_ms = if request.before_unix_ms == 0 { u64::MAX } else { request.before_unix_ms };
-        let (before_ms, before_id) = last.map_or((before_ms, ""), |job| (job.created_unix_ms, &job.id));
-        let query = query.bind(limit).bind(signed(request.since_unix_ms)).bind(signed(before_ms)).bind(before_id);
+        let before_ms = if request.before_unix_ms == 0 {
+            u64::MAX
+        } else {
+            request.before_unix_ms
+        };
+        let (before_ms, before_id) =
+            last.map_or((before_ms, ""), |job| (job.created_unix_ms, &job.id));
+        let query = query
+            .bind(limit)
+            .bind(signed(request.since_unix_ms))
+            .bind(signed(before_ms))
+            .bind(before_id);
         query
             .bind(request.pending.then_some(Stage::Pending as i32))
             .bind(&request.node)
             .bind(request.without_looks)
             .try_map(|row| {
-                let ((job, mandate), tally) = (job(row)?, row.get::<Option<Json<BTreeMap<i32, u32>>>>("tally")?);
+                let ((job, mandate), tally) = (
+                    job(row)?,
+                    row.get::<Option<Json<BTreeMap<i32, u32>>>>("tally")?,
+                );
                 let name = |(outcome, count)| {
-                    (Outcome::try_from(outcome).unwrap_or(Outcome::Uncertain).name().to_owned(), count)
+                    (
+                        Outcome::try_from(outcome)
+                            .unwrap_or(Outcome::Uncertain)
+                            .name()
+                            .to_owned(),
+                        count,
+                    )
                 };
-                Ok((Job { outcomes: tally.into_iter().flat_map(|it| it.0).map(name).collect(), ..job }, mandate))
+                Ok((
+                    Job {
+                        outcomes: tally.into_iter().flat_map(|it| it.0).map(name).collect(),
+                        ..job
+                    },
+                    mandate,
+                ))
             })
             .fetch_all(&self.database)
             .await
@@ -79,7 +113,8 @@ impl Store {
 
     /// By node id.
     pub(crate) async fn outcomes(&self, job: &str) -> sql::Result<BTreeMap<String, Outcome>> {
-        let query = sql::query("SELECT node, outcome FROM attempts WHERE job = $1 AND step = 0").bind(job);
+        let query =
+            sql::query("SELECT node, outcome FROM attempts WHERE job = $1 AND step = 0").bind(job);
         Ok(query
             .try_map(|row| Ok((row.get("node")?, outcome(row)?)))
             .fetch_all(&self.database)
@@ -90,34 +125,54 @@ impl Store {
 
     /// The job's results that have changed since `after`.
     pub(crate) async fn page(&self, job: &str, after: u64) -> sql::Result<Page> {
-        // SQLite plans a statement anew at every call if its limit is a bare parameter. The cast spares it that.
+        // SQLite plans a statement anew at every call if its limit is a bare parameter. The cast
+        // spares it that.
         let query = sql::query(
             "SELECT sequence, node, node_name, late, CASE WHEN length(report) <= $3 THEN report END AS report,
                     (SELECT finished_ms IS NOT NULL FROM jobs WHERE id = $1) AS finished
              FROM attempts WHERE job = $1 AND step = 0 AND sequence > $2 ORDER BY sequence LIMIT CAST($4 AS BIGINT)",
         );
-        let query = query.bind(job).bind(after).bind(SMALL_REPORT_BYTES).bind(PAGE_ROWS).try_map(|row| {
-            let (sequence, late) = (row.get("sequence")?, row.get("late")?);
-            let result = NodeResult {
-                sequence,
-                node_id: row.get("node")?,
-                node: row.get("node_name")?,
-                late,
-                ..NodeResult::default()
-            };
-            Ok((result, row.get::<Option<Vec<u8>>>("report")?, row.get("finished")?))
-        });
+        let query = query
+            .bind(job)
+            .bind(after)
+            .bind(SMALL_REPORT_BYTES)
+            .bind(PAGE_ROWS)
+            .try_map(|row| {
+                let (sequence, late) = (row.get("sequence")?, row.get("late")?);
+                let result = NodeResult {
+                    sequence,
+                    node_id: row.get("node")?,
+                    node: row.get("node_name")?,
+                    late,
+                    ..NodeResult::default()
+                };
+                Ok((
+                    result,
+                    row.get::<Option<Vec<u8>>>("report")?,
+                    row.get("finished")?,
+                ))
+            });
         let rows = query.fetch_all(&self.database).await?;
-        let mut page = Page { more: rows.len() == PAGE_ROWS as usize, ..Page::default() };
+        let mut page = Page {
+            more: rows.len() == PAGE_ROWS as usize,
+            ..Page::default()
+        };
         let mut rows = rows.into_iter();
         while let Some((result, small, finished)) = rows.next() {
             page.finished = finished;
             let is_large = small.is_none();
-            let report = if is_large { self.report(job, result.sequence).await? } else { small };
+            let report = if is_large {
+                self.report(job, result.sequence).await?
+            } else {
+                small
+            };
             // One that has changed in between comes again, with a later number.
             page.more |= report.is_none();
             page.results
-                .extend(report.map(decode).transpose()?.map(|report| NodeResult { report: Some(report), ..result }));
+                .extend(report.map(decode).transpose()?.map(|report| NodeResult {
+                    report: Some(report),
+                    ..result
+                }));
             if is_large {
                 page.more |= rows.next().is_some();
                 break;
@@ -127,12 +182,22 @@ impl Store {
     }
 
     async fn report(&self, job: &str, sequence: u64) -> sql::Result<Option<Vec<u8>>> {
-        let query = sql::query_scalar("SELECT report FROM attempts WHERE job = $1 AND step = 0 AND sequence = $2");
-        query.bind(job).bind(sequence).fetch_optional(&self.database).await
+        let query = sql::query_scalar(
+            "SELECT report FROM attempts WHERE job = $1 AND step = 0 AND sequence = $2",
+        );
+        query
+            .bind(job)
+            .bind(sequence)
+            .fetch_optional(&self.database)
+            .await
     }
 
     pub(crate) async fn prune_invites(&self, expired_ms: u64) -> sql::Result<()> {
-        sql::query("DELETE FROM invites WHERE expires_ms < $1").bind(expired_ms).execute(&self.database).await.map(drop)
+        sql::query("DELETE FROM invites WHERE expires_ms < $1")
+            .bind(expired_ms)
+            .execute(&self.database)
+            .await
+            .map(drop)
     }
 }
 

@@ -37,14 +37,24 @@ impl Store {
 
     /// The relay's id and QUIC reset secret, made at the first start.
     pub(crate) async fn identity(&self) -> anyhow::Result<(String, [u8; 32])> {
-        sql::query("INSERT INTO relay SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM relay) ON CONFLICT DO NOTHING")
-            .bind(Id::Relay.generate())
-            .bind(ids::random::<32>().as_slice())
-            .execute(&self.database)
+        sql::query(
+            "INSERT INTO relay SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM relay) ON CONFLICT \
+             DO NOTHING",
+        )
+        .bind(Id::Relay.generate())
+        .bind(ids::random::<32>().as_slice())
+        .execute(&self.database)
+        .await?;
+        let (id, secret): (String, Vec<u8>) = sql::query_as("SELECT id, reset_secret FROM relay")
+            .fetch_one(&self.database)
             .await?;
-        let (id, secret): (String, Vec<u8>) =
-            sql::query_as("SELECT id, reset_secret FROM relay").fetch_one(&self.database).await?;
-        Ok((id, secret.as_slice().try_into().context("the relay's secret is damaged")?))
+        Ok((
+            id,
+            secret
+                .as_slice()
+                .try_into()
+                .context("the relay's secret is damaged")?,
+        ))
     }
 }
 

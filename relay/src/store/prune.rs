@@ -18,8 +18,9 @@ const SPARE_PAGES: u64 = 256;
 const FEW_PAGES: u64 = 16_384;
 
 impl Store {
-    /// Deletes the jobs that finished before `before_ms`, and then the oldest while history comes to more than
-    /// `max_bytes`. Those stay that await a late result or are `in_use`, and the newest stays whatever its size.
+    /// Deletes the jobs that finished before `before_ms`, and then the oldest while history comes
+    /// to more than `max_bytes`. Those stay that await a late result or are `in_use`, and the
+    /// newest stays whatever its size.
     pub(crate) async fn prune_jobs(
         &self,
         before_ms: u64,
@@ -37,7 +38,12 @@ impl Store {
                     OR kept > $2 AND finished_ms < (SELECT max(finished_ms) FROM jobs))
              AND id NOT IN (SELECT job FROM attempts WHERE state <> 'closed') ORDER BY finished_ms",
         );
-        let mut due = select.bind(before_ms).bind(max_bytes).bind(ROW_BYTES).fetch_all(&self.database).await?;
+        let mut due = select
+            .bind(before_ms)
+            .bind(max_bytes)
+            .bind(ROW_BYTES)
+            .fetch_all(&self.database)
+            .await?;
         let in_use = in_use();
         due.retain(|job| !in_use.contains(job));
         for batch in due.chunks(PRUNE_BATCH) {
@@ -45,56 +51,77 @@ impl Store {
             self.checkpoint().await?;
             let mut transaction = self.database.begin().await?;
             for job in batch {
-                sql::query("DELETE FROM jobs WHERE id = $1").bind(job).execute(&mut transaction).await?;
+                sql::query("DELETE FROM jobs WHERE id = $1")
+                    .bind(job)
+                    .execute(&mut transaction)
+                    .await?;
             }
             transaction.commit().await?;
         }
         Ok(())
     }
 
-    /// Cuts SQLite's file down, in steps that let others write in between. PostgreSQL looks after its own.
+    /// Cuts SQLite's file down, in steps that let others write in between. PostgreSQL looks after
+    /// its own.
     pub(crate) async fn shrink(&self) -> sql::Result<()> {
         if self.database.is_postgres() || self.pragma("PRAGMA auto_vacuum").await? != INCREMENTAL {
             return Ok(());
         }
         for _ in 0..self.excess_pages().await?.div_ceil(SPARE_PAGES) {
-            sql::query("PRAGMA incremental_vacuum(256)").execute(&self.database).await?;
+            sql::query("PRAGMA incremental_vacuum(256)")
+                .execute(&self.database)
+                .await?;
             self.checkpoint().await?;
         }
         Ok(())
     }
 
-    /// Rewrites a SQLite file that [`Self::shrink`] cannot cut down, if that is quick or gains room. It holds up every
-    /// other writer, so it is only for a relay that is not serving yet.
+    /// Rewrites a SQLite file that [`Self::shrink`] cannot cut down, if that is quick or gains
+    /// room. It holds up every other writer, so it is only for a relay that is not serving yet.
     pub(crate) async fn make_shrinkable(&self) -> sql::Result<()> {
-        let is_worth_it = self.pragma("PRAGMA page_count").await? <= FEW_PAGES || self.excess_pages().await? > 0;
+        let is_worth_it =
+            self.pragma("PRAGMA page_count").await? <= FEW_PAGES || self.excess_pages().await? > 0;
         if self.pragma("PRAGMA auto_vacuum").await? == INCREMENTAL || !is_worth_it {
             return Ok(());
         }
         // The mode takes effect at a VACUUM on the same connection.
         let connection = self.database.reserved();
-        let rewritten = sql::query("PRAGMA auto_vacuum = INCREMENTAL; VACUUM").execute(&connection).await;
+        let rewritten = sql::query("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+            .execute(&connection)
+            .await;
         connection.close().await;
         rewritten.map(drop)
     }
 
-    /// Moves all of SQLite's log into its file and empties it, unless somebody is using it just now.
+    /// Moves all of SQLite's log into its file and empties it, unless somebody is using it just
+    /// now.
     pub(crate) async fn empty_log(&self) -> sql::Result<()> {
         let connection = self.database.reserved();
         // While it waited for a long reader, such as a backup, it would hold up every writer.
-        let emptied = sql::query("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)").execute(&connection).await;
+        let emptied = sql::query("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
+            .execute(&connection)
+            .await;
         connection.close().await;
         emptied.map(drop)
     }
 
     async fn excess_pages(&self) -> sql::Result<u64> {
-        let (free, all) = (self.pragma("PRAGMA freelist_count").await?, self.pragma("PRAGMA page_count").await?);
-        Ok(if free > SPARE_PAGES.max(all / 8) { free } else { 0 })
+        let (free, all) = (
+            self.pragma("PRAGMA freelist_count").await?,
+            self.pragma("PRAGMA page_count").await?,
+        );
+        Ok(if free > SPARE_PAGES.max(all / 8) {
+            free
+        } else {
+            0
+        })
     }
 
     async fn checkpoint(&self) -> sql::Result<()> {
         if !self.database.is_postgres() {
-            sql::query("PRAGMA wal_checkpoint(PASSIVE)").execute(&self.database).await?;
+            sql::query("PRAGMA wal_checkpoint(PASSIVE)")
+                .execute(&self.database)
+                .await?;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Makes a backup safe to run. Whatever happened after it was taken is unknown, so nothing in it may act again.
+//! Makes a backup safe to run. Whatever happened after it was taken is unknown, so nothing in it
+//! may act again.
 
 use drover_database::{self as sql, Transaction};
 use drover_proto::{
@@ -9,8 +10,8 @@ use prost::Message;
 
 use super::{Store, audit, decode, write::finish_job};
 
-const WHY: &str =
-    "the relay was restored from a backup in which this had not ended, so it may or may not have run; look at the node";
+const WHY: &str = "the relay was restored from a backup in which this had not ended, so it may or \
+                   may not have run; look at the node";
 
 const VOIDED: [&str; 9] = [
     "DELETE FROM authorisation_codes",
@@ -21,15 +22,16 @@ const VOIDED: [&str; 9] = [
     "DELETE FROM access WHERE kind = 'Token'",
     "UPDATE jobs SET awaits_review = FALSE WHERE awaits_review",
     "UPDATE nodes SET lease_sign_in = '', lease_holder = '', lease_until_ms = 0, lease_id = ''",
-    "UPDATE recordings SET live = FALSE, shortfall = CASE WHEN sha256 = '' THEN 'the relay was restored from a backup' ELSE shortfall END WHERE live",
+    "UPDATE recordings SET live = FALSE, shortfall = CASE WHEN sha256 = '' THEN 'the relay was \
+     restored from a backup' ELSE shortfall END WHERE live",
 ];
 
 impl Store {
     /// Returns how many jobs it has closed.
     pub(crate) async fn revive(&self, detail: String) -> sql::Result<usize> {
         let mut db = self.database.begin().await?;
-        let open =
-            "SELECT id FROM jobs WHERE finished_ms IS NULL OR id IN (SELECT job FROM attempts WHERE state <> 'closed')";
+        let open = "SELECT id FROM jobs WHERE finished_ms IS NULL OR id IN (SELECT job FROM \
+                    attempts WHERE state <> 'closed')";
         let open: Vec<String> = sql::query_scalar(open).fetch_all(&mut db).await?;
         for job in &open {
             close(&mut db, job).await?;
@@ -37,10 +39,18 @@ impl Store {
         for statement in VOIDED {
             sql::query(statement).execute(&mut db).await?;
         }
-        let (actor, action, subject) = ("relay".to_owned(), "restore".to_owned(), "relay".to_owned());
+        let (actor, action, subject) =
+            ("relay".to_owned(), "restore".to_owned(), "relay".to_owned());
         audit::append(
             &mut db,
-            &[AuditEntry { at_unix_ms: unix_ms(), actor, action, subject, detail, ..AuditEntry::default() }],
+            &[AuditEntry {
+                at_unix_ms: unix_ms(),
+                actor,
+                action,
+                subject,
+                detail,
+                ..AuditEntry::default()
+            }],
         )
         .await?;
         db.commit().await.map(|()| open.len())
@@ -49,8 +59,10 @@ impl Store {
 
 /// Even an attempt that was still waiting may have been sent since.
 async fn close(db: &mut Transaction, job: &str) -> sql::Result<()> {
-    let rollout =
-        sql::query_scalar("SELECT rollout FROM rollouts WHERE job = $1").bind(job).fetch_optional(&mut *db).await?;
+    let rollout = sql::query_scalar("SELECT rollout FROM rollouts WHERE job = $1")
+        .bind(job)
+        .fetch_optional(&mut *db)
+        .await?;
     let rollout: Option<Rollout> = rollout.map(decode).transpose()?;
     let unfinished = rollout.filter(|it| it.stage() != Stage::Done);
     // A rollout that went on may have undone the nodes that it had changed.
@@ -64,7 +76,12 @@ async fn close(db: &mut Transaction, job: &str) -> sql::Result<()> {
         .bind(job)
         .bind(Outcome::Uncertain as i32)
         .bind(Report::uncertain("unknown", "restored", WHY).encode_to_vec());
-    update.bind(Outcome::Waiting as i32).bind(Outcome::Running as i32).bind(undoable).execute(&mut *db).await?;
+    update
+        .bind(Outcome::Waiting as i32)
+        .bind(Outcome::Running as i32)
+        .bind(undoable)
+        .execute(&mut *db)
+        .await?;
     if let Some(rollout) = unfinished {
         let rollout = Rollout {
             stage: Stage::Done.into(),
@@ -72,8 +89,13 @@ async fn close(db: &mut Transaction, job: &str) -> sql::Result<()> {
             halted: Some(Problem::new("restored", WHY)),
             ..rollout
         };
-        let update = sql::query("UPDATE rollouts SET stage = $2, rollout = $3 WHERE job = $1").bind(job);
-        update.bind(rollout.stage).bind(rollout.encode_to_vec()).execute(&mut *db).await?;
+        let update =
+            sql::query("UPDATE rollouts SET stage = $2, rollout = $3 WHERE job = $1").bind(job);
+        update
+            .bind(rollout.stage)
+            .bind(rollout.encode_to_vec())
+            .execute(&mut *db)
+            .await?;
     }
     finish_job(db, job, Some(unix_ms())).await
 }

@@ -43,7 +43,9 @@ impl Stamp {
     /// Fails if the store has gone back under the running relay, which must then read it again.
     pub(super) async fn save(&self, db: &mut Transaction) -> sql::Result<()> {
         let put = |path: &str, contents: Vec<u8>| {
-            let upsert = sql::query("INSERT INTO files VALUES ($1, $2) ON CONFLICT (path) DO UPDATE SET contents = $2");
+            let upsert = sql::query(
+                "INSERT INTO files VALUES ($1, $2) ON CONFLICT (path) DO UPDATE SET contents = $2",
+            );
             upsert.bind(path).bind(contents)
         };
         if let Some(runs) = &self.runs {
@@ -52,9 +54,17 @@ impl Stamp {
         let Some(previous) = &self.previous else {
             return put(CURRENT, encode(&self.run)?).execute(db).await.map(drop);
         };
-        let update = sql::query("UPDATE files SET contents = $2 WHERE path = $1 AND contents = $3").bind(CURRENT);
-        match update.bind(encode(&self.run)?).bind(encode(previous)?).execute(db).await? {
-            0 => Err(sql::Error::Protocol("the database no longer has this relay's last commit".to_owned())),
+        let update = sql::query("UPDATE files SET contents = $2 WHERE path = $1 AND contents = $3")
+            .bind(CURRENT);
+        match update
+            .bind(encode(&self.run)?)
+            .bind(encode(previous)?)
+            .execute(db)
+            .await?
+        {
+            0 => Err(sql::Error::Protocol(
+                "the database no longer has this relay's last commit".to_owned(),
+            )),
             _ => Ok(()),
         }
     }
@@ -74,11 +84,19 @@ impl Store {
 
     pub(crate) async fn note_restored(&self) -> anyhow::Result<()> {
         let runs: Runs = self.json_file(EARLIER).await?.unwrap_or_default();
-        Ok(self.put_file(EARLIER, Some(encode(&Runs { is_restored: true, ..runs })?)).await?)
+        Ok(self
+            .put_file(
+                EARLIER,
+                Some(encode(&Runs {
+                    is_restored: true,
+                    ..runs
+                })?),
+            )
+            .await?)
     }
 
-    /// On PostgreSQL, a text that changes with whatever could put the data back: a restart of the server, a failover
-    /// to another, or a dump that is loaded in its place.
+    /// On PostgreSQL, a text that changes with whatever could put the data back: a restart of the
+    /// server, a failover to another, or a dump that is loaded in its place.
     pub(crate) async fn server(&self) -> sql::Result<Option<String>> {
         if !self.database.is_postgres() {
             return Ok(None);
@@ -91,16 +109,30 @@ impl Store {
     }
 
     pub(crate) async fn last_audit_time(&self) -> sql::Result<Option<u64>> {
-        sql::query_scalar("SELECT at_ms FROM audit ORDER BY id DESC LIMIT 1").fetch_optional(&self.database).await
+        sql::query_scalar("SELECT at_ms FROM audit ORDER BY id DESC LIMIT 1")
+            .fetch_optional(&self.database)
+            .await
     }
 
     /// Whether a relay has ever started on it.
     pub(crate) async fn has_fleet(&self) -> sql::Result<bool> {
-        Ok(sql::query_scalar::<String>("SELECT id FROM relay").fetch_optional(&self.database).await?.is_some())
+        Ok(sql::query_scalar::<String>("SELECT id FROM relay")
+            .fetch_optional(&self.database)
+            .await?
+            .is_some())
     }
 
-    pub(crate) async fn json_file<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
-        let parsed = self.file(path).await?.map(|contents| serde_json::from_slice(&contents)).transpose();
-        parsed.with_context(|| format!("{path} in the relay's database is damaged; use `drover restore`"))
+    pub(crate) async fn json_file<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> anyhow::Result<Option<T>> {
+        let parsed = self
+            .file(path)
+            .await?
+            .map(|contents| serde_json::from_slice(&contents))
+            .transpose();
+        parsed.with_context(|| {
+            format!("{path} in the relay's database is damaged; use `drover restore`")
+        })
     }
 }

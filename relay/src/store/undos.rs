@@ -9,13 +9,16 @@ use super::Store;
 
 /// Only a job that is stored already can be undone, so no two jobs ever undo each other.
 pub(super) async fn save(db: &mut Transaction, job: &str, undone: &str) -> sql::Result<()> {
-    let query =
-        sql::query("INSERT INTO undos SELECT id, $1 FROM jobs WHERE id = $2 AND id <> $1 ON CONFLICT DO NOTHING");
+    let query = sql::query(
+        "INSERT INTO undos SELECT id, $1 FROM jobs WHERE id = $2 AND id <> $1 ON CONFLICT DO \
+         NOTHING",
+    );
     query.bind(job).bind(undone).execute(db).await.map(drop)
 }
 
 impl Store {
-    /// The job that took this change back, by node id. An undo that was itself undone does not count.
+    /// The job that took this change back, by node id. An undo that was itself undone does not
+    /// count.
     pub(crate) async fn undone_by(&self, change: &str) -> sql::Result<BTreeMap<String, String>> {
         let query = sql::query_scalar::<String>(
             "SELECT job FROM undos JOIN jobs ON id = job WHERE undone = $1 ORDER BY created_ms",

@@ -49,7 +49,8 @@ pub(crate) struct Writes {
     pub secrets: BTreeMap<u64, Option<Sealed>>,
     /// All of the ways to open the vault.
     pub methods: Option<Vec<Method>>,
-    /// The batch is to be committed even with nothing in it, since its stamp shows whether the store has gone back.
+    /// The batch is to be committed even with nothing in it, since its stamp shows whether the
+    /// store has gone back.
     pub is_check: bool,
     /// It only goes along with a batch that is committed anyway.
     pub stamp: Option<Stamp>,
@@ -76,8 +77,20 @@ impl Writes {
             is_check,
             stamp: _,
         } = self;
-        let of_jobs = jobs.len() + attempts.len() + rollouts.len() + finished.len() + cancelled.len() + paused.len();
-        nodes.len() + invites.len() + of_jobs + mandates.len() + audit.len() + access.len() + secrets.len() == 0
+        let of_jobs = jobs.len()
+            + attempts.len()
+            + rollouts.len()
+            + finished.len()
+            + cancelled.len()
+            + paused.len();
+        nodes.len()
+            + invites.len()
+            + of_jobs
+            + mandates.len()
+            + audit.len()
+            + access.len()
+            + secrets.len()
+            == 0
             && methods.is_none()
             && !is_check
     }
@@ -85,30 +98,55 @@ impl Writes {
     /// About how much it adds to history.
     pub(crate) fn history_bytes(&self) -> u64 {
         let bodies = self.jobs.iter().map(|job| job.order.body.len());
-        let results = self.attempts.values().map(|saved| saved.report.encoded_len() + saved.progress.len());
-        bodies.chain(results).map(|bytes| bytes as u64 + ROW_BYTES).sum()
+        let results = self
+            .attempts
+            .values()
+            .map(|saved| saved.report.encoded_len() + saved.progress.len());
+        bodies
+            .chain(results)
+            .map(|bytes| bytes as u64 + ROW_BYTES)
+            .sum()
     }
 
     pub(crate) async fn commit(&self, database: &Database) -> sql::Result<()> {
         let mut transaction = database.begin().await?;
         let db = &mut transaction;
         for (id, _) in self.nodes.iter().filter(|(_, record)| record.is_none()) {
-            sql::query("DELETE FROM nodes WHERE id = $1").bind(id).execute(&mut *db).await?;
+            sql::query("DELETE FROM nodes WHERE id = $1")
+                .bind(id)
+                .execute(&mut *db)
+                .await?;
         }
-        sql::insert_all(db, "nodes", self.nodes.values().flatten().map(node_row).collect(), NODE_CHANGES).await?;
+        sql::insert_all(
+            db,
+            "nodes",
+            self.nodes.values().flatten().map(node_row).collect(),
+            NODE_CHANGES,
+        )
+        .await?;
         for invite in self.invites.values() {
             save_invite(db, invite).await?;
         }
         for job in &self.jobs {
             save_job(db, job).await?;
         }
-        let attempts = self.attempts.values().map(|saved| attempt_row(saved)).collect();
+        let attempts = self
+            .attempts
+            .values()
+            .map(|saved| attempt_row(saved))
+            .collect();
         sql::insert_all(db, "attempts", attempts, ATTEMPT_CHANGES).await?;
         for (job, rollout) in &self.rollouts {
             let query = sql::query(
-                "INSERT INTO rollouts VALUES ($1, $2, $3) ON CONFLICT (job) DO UPDATE SET stage = $2, rollout = $3",
+                "INSERT INTO rollouts VALUES ($1, $2, $3) ON CONFLICT (job) DO UPDATE SET stage = \
+                 $2, rollout = $3",
             );
-            query.bind(job).bind(rollout.stage).bind(rollout.encode_to_vec()).execute(&mut *db).await?;
+            query
+                .bind(job)
+                .bind(rollout.stage)
+                .bind(rollout.encode_to_vec())
+                .execute(&mut *db)
+                .await?;
         }
         self.save_vault(db).await?;
         let finished = self.finished.iter().map(|(job, at_ms)| (job, Some(*at_ms)));
@@ -116,14 +154,27 @@ impl Writes {
             finish_job(db, job, at_ms).await?;
         }
         for job in &self.cancelled {
-            sql::query("UPDATE jobs SET cancelled = TRUE WHERE id = $1").bind(job).execute(&mut *db).await?;
+            sql::query("UPDATE jobs SET cancelled = TRUE WHERE id = $1")
+                .bind(job)
+                .execute(&mut *db)
+                .await?;
         }
         for (job, paused) in &self.paused {
-            sql::query("UPDATE jobs SET paused = $2 WHERE id = $1").bind(job).bind(*paused).execute(&mut *db).await?;
+            sql::query("UPDATE jobs SET paused = $2 WHERE id = $1")
+                .bind(job)
+                .bind(*paused)
+                .execute(&mut *db)
+                .await?;
         }
         for (job, mandate) in &self.mandates {
-            let query = sql::query("UPDATE jobs SET mandate = $2, awaits_review = $3 WHERE id = $1").bind(job);
-            query.bind(mandate.encode_to_vec()).bind(mandate.open_review().is_some()).execute(&mut *db).await?;
+            let query =
+                sql::query("UPDATE jobs SET mandate = $2, awaits_review = $3 WHERE id = $1")
+                    .bind(job);
+            query
+                .bind(mandate.encode_to_vec())
+                .bind(mandate.open_review().is_some())
+                .execute(&mut *db)
+                .await?;
         }
         for ((kind, key), message) in &self.access {
             access::save(db, kind, key, message.as_deref()).await?;
@@ -134,7 +185,10 @@ impl Writes {
         audit::append(db, &self.audit).await?;
         // The cut comes second, since the new entries are chained to one that it may delete.
         if let Some(through) = self.audit_cut {
-            sql::query("DELETE FROM audit WHERE id <= $1").bind(through).execute(&mut *db).await?;
+            sql::query("DELETE FROM audit WHERE id <= $1")
+                .bind(through)
+                .execute(&mut *db)
+                .await?;
         }
         transaction.commit().await
     }
@@ -142,27 +196,40 @@ impl Writes {
     async fn save_vault(&self, db: &mut Transaction) -> sql::Result<()> {
         for (number, secret) in &self.secrets {
             let query = match secret {
-                Some(secret) => {
-                    sql::query("INSERT INTO secrets VALUES ($1, $2) ON CONFLICT (number) DO UPDATE SET sealed = $2")
-                        .bind(*number)
-                        .bind(secret.encode_to_vec())
-                }
+                Some(secret) => sql::query(
+                    "INSERT INTO secrets VALUES ($1, $2) ON CONFLICT (number) DO UPDATE SET \
+                     sealed = $2",
+                )
+                .bind(*number)
+                .bind(secret.encode_to_vec()),
                 None => sql::query("DELETE FROM secrets WHERE number = $1").bind(*number),
             };
             query.execute(&mut *db).await?;
         }
-        let Some(methods) = &self.methods else { return Ok(()) };
-        sql::query("DELETE FROM vault_methods").execute(&mut *db).await?;
+        let Some(methods) = &self.methods else {
+            return Ok(());
+        };
+        sql::query("DELETE FROM vault_methods")
+            .execute(&mut *db)
+            .await?;
         for method in methods {
             let query = sql::query("INSERT INTO vault_methods VALUES ($1, $2)");
-            query.bind(&method.name).bind(method.encode_to_vec()).execute(&mut *db).await?;
+            query
+                .bind(&method.name)
+                .bind(method.encode_to_vec())
+                .execute(&mut *db)
+                .await?;
         }
         Ok(())
     }
 }
 
 /// Without `at_ms`, only the tally of a job that has finished is renewed.
-pub(super) async fn finish_job(db: &mut Transaction, job: &str, at_ms: Option<u64>) -> sql::Result<()> {
+pub(super) async fn finish_job(
+    db: &mut Transaction,
+    job: &str,
+    at_ms: Option<u64>,
+) -> sql::Result<()> {
     let query = sql::query(
         r#"UPDATE jobs SET finished_ms = coalesce($2, finished_ms), tally = (
                SELECT '{' || string_agg('"' || outcome || '":' || nodes, ',') || '}'
@@ -179,7 +246,16 @@ const NODE_CHANGES: &str = "ON CONFLICT (id) DO UPDATE SET name = excluded.name,
     lease_profile = excluded.lease_profile";
 
 fn node_row(record: &Record) -> Vec<Value> {
-    let (Lease { sign_in, holder, until_ms, id: lease_id, profile }, owner) = (&record.lease, record.owner.as_ref());
+    let (
+        Lease {
+            sign_in,
+            holder,
+            until_ms,
+            id: lease_id,
+            profile,
+        },
+        owner,
+    ) = (&record.lease, record.owner.as_ref());
     vec![
         record.id.as_str().into(),
         record.public_key[..].into(),
@@ -232,10 +308,24 @@ async fn save_job(db: &mut Transaction, job: &NewJob) -> sql::Result<()> {
         "INSERT INTO jobs (id, operator, selector, summary, nodes, pace, created_ms, wait_online_ms, body, paused,
          mandate, awaits_review) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     );
-    let query = query.bind(&order.id.job).bind(&job.operator).bind(&job.selector).bind(&job.summary).bind(order.nodes);
-    let query = query.bind(order.pace.encode_to_vec()).bind(order.created_ms).bind(order.wait_online_ms);
-    let query = query.bind(&order.body[..]).bind(order.paused).bind(job.mandate.encode_to_vec());
-    query.bind(job.mandate.open_review().is_some()).execute(&mut *db).await?;
+    let query = query
+        .bind(&order.id.job)
+        .bind(&job.operator)
+        .bind(&job.selector)
+        .bind(&job.summary)
+        .bind(order.nodes);
+    let query = query
+        .bind(order.pace.encode_to_vec())
+        .bind(order.created_ms)
+        .bind(order.wait_online_ms);
+    let query = query
+        .bind(&order.body[..])
+        .bind(order.paused)
+        .bind(job.mandate.encode_to_vec());
+    query
+        .bind(job.mandate.open_review().is_some())
+        .execute(&mut *db)
+        .await?;
     for undone in &job.undoes {
         super::undos::save(db, &order.id.job, undone).await?;
     }
@@ -246,7 +336,15 @@ const ATTEMPT_CHANGES: &str = "ON CONFLICT (job, step, node) DO UPDATE SET seque
     state = excluded.state, deadline_ms = excluded.deadline_ms, process = excluded.process, outcome = excluded.outcome,
     late = excluded.late, report = excluded.report, progress = excluded.progress";
 
-fn attempt_row(Saved { id, attempt, report, late, progress }: &Saved) -> Vec<Value> {
+fn attempt_row(
+    Saved {
+        id,
+        attempt,
+        report,
+        late,
+        progress,
+    }: &Saved,
+) -> Vec<Value> {
     let (state, deadline_ms, process) = match attempt.state {
         State::Held => ("held", 0, 0),
         State::Queued { until_ms } => ("queued", until_ms, 0),

@@ -75,31 +75,52 @@ impl Key {
     /// The nonce comes first.
     fn seal(&self, msg: &[u8], aad: &[u8]) -> Vec<u8> {
         let nonce = ids::random::<NONCE_BYTES>();
-        let sealed = XChaCha20Poly1305::new(&self.0.into()).encrypt(&nonce.into(), Payload { msg, aad });
-        [&nonce[..], &sealed.expect("a secret is far smaller than the cipher's limit")].concat()
+        let sealed =
+            XChaCha20Poly1305::new(&self.0.into()).encrypt(&nonce.into(), Payload { msg, aad });
+        [
+            &nonce[..],
+            &sealed.expect("a secret is far smaller than the cipher's limit"),
+        ]
+        .concat()
     }
 
     fn open(&self, sealed: &[u8], aad: &[u8]) -> Option<Vec<u8>> {
         let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-        XChaCha20Poly1305::new(&self.0.into()).decrypt(&(*nonce).into(), Payload { msg, aad }).ok()
+        XChaCha20Poly1305::new(&self.0.into())
+            .decrypt(&(*nonce).into(), Payload { msg, aad })
+            .ok()
     }
 }
 
 impl Method {
     fn new(name: String, salt: Vec<u8>, wrapping: &Key, key: &Key) -> Self {
-        Self { wrapped: wrapping.seal(&key.0, name.as_bytes()), witness: key.seal(&[], &[]), name, salt }
+        Self {
+            wrapped: wrapping.seal(&key.0, name.as_bytes()),
+            witness: key.seal(&[], &[]),
+            name,
+            salt,
+        }
     }
 
     fn unwrap(&self, wrapping: &Key) -> Option<Key> {
-        wrapping.open(&self.wrapped, self.name.as_bytes())?.try_into().ok().map(Key)
+        wrapping
+            .open(&self.wrapped, self.name.as_bytes())?
+            .try_into()
+            .ok()
+            .map(Key)
     }
 }
 
 impl Sealed {
     /// Sealed along with the value, so that whoever can write the database cannot widen a scope.
     fn scope(&self) -> Vec<u8> {
-        Self { name: self.name.clone(), selector: self.selector.clone(), nodes: self.nodes.clone(), ..Self::default() }
-            .encode_to_vec()
+        Self {
+            name: self.name.clone(),
+            selector: self.selector.clone(),
+            nodes: self.nodes.clone(),
+            ..Self::default()
+        }
+        .encode_to_vec()
     }
 }
 
@@ -107,17 +128,33 @@ impl Vault {
     pub(crate) fn new(methods: Vec<Method>, stored: Vec<Sealed>) -> Self {
         let last_number = stored.last().map_or(0, |secret| secret.number);
         let mut secrets: BTreeMap<String, Vec<Sealed>> = BTreeMap::new();
-        stored.into_iter().for_each(|secret| secrets.entry(secret.name.clone()).or_default().push(secret));
-        Self { key: None, why_locked: None, methods, secrets, last_number, retired: Vec::new() }
+        stored
+            .into_iter()
+            .for_each(|secret| secrets.entry(secret.name.clone()).or_default().push(secret));
+        Self {
+            key: None,
+            why_locked: None,
+            methods,
+            secrets,
+            last_number,
+            retired: Vec::new(),
+        }
     }
 
     pub(crate) fn warning(&self) -> Option<String> {
-        let why = self.why_locked.as_deref().unwrap_or("`drover vault` shows how it opens");
-        self.key.is_none().then(|| format!("the vault is locked, so jobs that use secrets fail: {why}"))
+        let why = self
+            .why_locked
+            .as_deref()
+            .unwrap_or("`drover vault` shows how it opens");
+        self.key
+            .is_none()
+            .then(|| format!("the vault is locked, so jobs that use secrets fail: {why}"))
     }
 
     pub(crate) fn is_key(&self, key: &Key) -> bool {
-        self.methods.iter().any(|method| key.open(&method.witness, &[]).is_some())
+        self.methods
+            .iter()
+            .any(|method| key.open(&method.witness, &[]).is_some())
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Sealed> {
@@ -129,16 +166,30 @@ impl Vault {
     }
 
     pub(crate) fn add(&mut self, about: Sealed, value: &str) -> Result<Sealed, Problem> {
-        let value = self.key.as_ref().ok_or_else(locked)?.seal(value.as_bytes(), &about.scope());
+        let value = self
+            .key
+            .as_ref()
+            .ok_or_else(locked)?
+            .seal(value.as_bytes(), &about.scope());
         self.last_number += 1;
-        let sealed = Sealed { number: self.last_number, value, ..about };
-        self.secrets.entry(sealed.name.clone()).or_default().push(sealed.clone());
+        let sealed = Sealed {
+            number: self.last_number,
+            value,
+            ..about
+        };
+        self.secrets
+            .entry(sealed.name.clone())
+            .or_default()
+            .push(sealed.clone());
         Ok(sealed)
     }
 
     pub(crate) fn remove(&mut self, name: &str, numbers: &[u64]) {
         let values = self.secrets.get_mut(name).into_iter();
-        self.retired.extend(values.flat_map(|values| values.extract_if(.., |value| numbers.contains(&value.number))));
+        self.retired.extend(
+            values
+                .flat_map(|values| values.extract_if(.., |value| numbers.contains(&value.number))),
+        );
     }
 
     /// It rises whenever a value is set.
@@ -152,23 +203,42 @@ impl Vault {
 
     /// Each name and value, the retired ones first.
     pub(crate) fn values(&self) -> Result<Vec<(String, String)>, Problem> {
-        self.all_with_retired().map(|secret| Ok((secret.name.clone(), self.unseal(secret)?))).collect()
+        self.all_with_retired()
+            .map(|secret| Ok((secret.name.clone(), self.unseal(secret)?)))
+            .collect()
     }
 
     pub(crate) fn unseal(&self, secret: &Sealed) -> Result<String, Problem> {
-        let value = self.key.as_ref().ok_or_else(locked)?.open(&secret.value, &secret.scope());
-        let damaged =
-            || Problem::new("vault_damaged", format!("the secret `{}` is damaged; set it again", secret.name));
-        value.and_then(|value| String::from_utf8(value).ok()).ok_or_else(damaged)
+        let value = self
+            .key
+            .as_ref()
+            .ok_or_else(locked)?
+            .open(&secret.value, &secret.scope());
+        let damaged = || {
+            Problem::new(
+                "vault_damaged",
+                format!("the secret `{}` is damaged; set it again", secret.name),
+            )
+        };
+        value
+            .and_then(|value| String::from_utf8(value).ok())
+            .ok_or_else(damaged)
     }
 }
 
 /// Letters and digits, which need no quoting in any file.
 pub(crate) fn generate() -> String {
     let bytes = std::iter::repeat_with(ids::random::<64>).flatten();
-    bytes.filter(u8::is_ascii_alphanumeric).take(GENERATED_CHARS).map(char::from).collect()
+    bytes
+        .filter(u8::is_ascii_alphanumeric)
+        .take(GENERATED_CHARS)
+        .map(char::from)
+        .collect()
 }
 
 fn locked() -> Problem {
-    Problem::new("vault_locked", "the relay's vault is locked; `drover vault` shows how it opens")
+    Problem::new(
+        "vault_locked",
+        "the relay's vault is locked; `drover vault` shows how it opens",
+    )
 }

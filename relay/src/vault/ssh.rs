@@ -13,19 +13,30 @@ const AGENT_TIMEOUT: Duration = Duration::from_secs(20);
 fn trouble(why: impl std::fmt::Display) -> Problem {
     Problem::new(
         "ssh_agent",
-        format!("the relay's SSH agent: {why}; check SSH_AUTH_SOCK and `ssh-add -l` where the relay runs"),
+        format!(
+            "the relay's SSH agent: {why}; check SSH_AUTH_SOCK and `ssh-add -l` where the relay \
+             runs"
+        ),
     )
 }
 
 fn usable_keys() -> Result<(Client, Vec<PublicKey>), Problem> {
     let path = std::env::var_os("SSH_AUTH_SOCK").ok_or_else(|| trouble("there is none"))?;
     let socket = UnixStream::connect(path).map_err(trouble)?;
-    socket.set_read_timeout(Some(AGENT_TIMEOUT)).map_err(trouble)?;
+    socket
+        .set_read_timeout(Some(AGENT_TIMEOUT))
+        .map_err(trouble)?;
     let mut client = Client::with_read_write(Box::new(socket));
-    let keys = client.list_all_identities().map_err(trouble)?.into_iter().filter_map(|identity| match identity {
-        Identity::PublicKey(key) if key.key_data().is_ed25519() || key.key_data().is_rsa() => Some(key.into_owned()),
-        _ => None,
-    });
+    let keys = client
+        .list_all_identities()
+        .map_err(trouble)?
+        .into_iter()
+        .filter_map(|identity| match identity {
+            Identity::PublicKey(key) if key.key_data().is_ed25519() || key.key_data().is_rsa() => {
+                Some(key.into_owned())
+            }
+            _ => None,
+        });
     let keys = keys.collect();
     Ok((client, keys))
 }
@@ -41,13 +52,21 @@ pub(super) fn choose(wanted: &str) -> Result<String, Problem> {
     match keys.as_slice() {
         [key] => Ok(fingerprint(key)),
         [] => Err(trouble("it holds no such Ed25519 or RSA key")),
-        _ => Err(trouble("it holds several such keys, so name one by its fingerprint")),
+        _ => Err(trouble(
+            "it holds several such keys, so name one by its fingerprint",
+        )),
     }
 }
 
 pub(super) fn sign(wanted: &str, salt: &[u8]) -> Result<Vec<u8>, Problem> {
     let (mut client, keys) = usable_keys()?;
-    let key =
-        keys.into_iter().find(|key| fingerprint(key) == wanted).ok_or_else(|| trouble(format!("it lacks {wanted}")))?;
-    Ok(client.sign(key, &[b"drover vault v1", salt].concat()).map_err(trouble)?.as_bytes().to_vec())
+    let key = keys
+        .into_iter()
+        .find(|key| fingerprint(key) == wanted)
+        .ok_or_else(|| trouble(format!("it lacks {wanted}")))?;
+    Ok(client
+        .sign(key, &[b"drover vault v1", salt].concat())
+        .map_err(trouble)?
+        .as_bytes()
+        .to_vec())
 }

@@ -24,10 +24,26 @@ fn opens(bytes: &[u8]) -> bool {
     for (name, bytes) in [("journal.0", &[][..]), ("journal.1", bytes)] {
         fs::write(HOME.path().join(name), bytes).expect("room for a journal");
     }
-    let Ok((mut journal, records)) = Journal::open(HOME.path()) else { return false };
-    let ceiling = Ceiling { kind: Kind::Server, read_only: false, capacity: 1 };
-    let snapshot = Ledger::open(Opened { process: 1, place: 1 }, ceiling, records).snapshot();
-    journal.write_snapshot(&snapshot).expect("room for a snapshot");
+    let Ok((mut journal, records)) = Journal::open(HOME.path()) else {
+        return false;
+    };
+    let ceiling = Ceiling {
+        kind: Kind::Server,
+        read_only: false,
+        capacity: 1,
+    };
+    let snapshot = Ledger::open(
+        Opened {
+            process: 1,
+            place: 1,
+        },
+        ceiling,
+        records,
+    )
+    .snapshot();
+    journal
+        .write_snapshot(&snapshot)
+        .expect("room for a snapshot");
     assert!(Journal::open(HOME.path()).expect("its own snapshot").1 == snapshot);
     true
 }
@@ -39,7 +55,8 @@ fn with_true_checksums(mut bytes: Vec<u8>) -> Option<Vec<u8>> {
     let (fields, checksum) = header.split_last_chunk_mut()?;
     *checksum = crc32fast::hash(fields).to_be_bytes();
     while let Some(frame) = rest.split_off_mut(..8)
-        && let Some(payload) = rest.split_off_mut(..u32::from_be_bytes(*frame.first_chunk()?) as usize)
+        && let Some(payload) =
+            rest.split_off_mut(..u32::from_be_bytes(*frame.first_chunk()?) as usize)
     {
         let mut hasher = crc32fast::Hasher::new_with_initial(salt);
         hasher.update(payload);

@@ -22,7 +22,9 @@ struct Team {
 impl Team {
     /// Each person has a home of their name, and the grant that follows it, if any.
     fn start(people: &[&str]) -> Self {
-        let team = Self { servers: crate::harness::Servers::start(2) };
+        let team = Self {
+            servers: crate::harness::Servers::start(2),
+        };
         team.admin("label web-1 env=prod").exits(0);
         team.admin("label web-2 env=staging").exits(0);
         for person in people {
@@ -34,11 +36,14 @@ impl Team {
         team
     }
 
-    /// Runs a command line with `--json`. A `who` that is a token is given as one, from an empty home.
+    /// Runs a command line with `--json`. A `who` that is a token is given as one, from an empty
+    /// home.
     fn command(&self, who: &str, line: &str) -> Command {
         let is_token = who.starts_with("drover_token");
         let mut command = self.cli_in(if is_token { "ci" } else { who }, &["--json"]);
-        command.args(shlex::split(line).unwrap()).envs(is_token.then_some(("DROVER_TOKEN", who)));
+        command
+            .args(shlex::split(line).unwrap())
+            .envs(is_token.then_some(("DROVER_TOKEN", who)));
         command
     }
 
@@ -58,14 +63,24 @@ impl Team {
 
     #[track_caller]
     fn token(&self, who: &str, flags: &str) -> String {
-        self.by(who, &format!("token create {flags}")).exits(0).json()["token"].as_str().unwrap().to_owned()
+        self.by(who, &format!("token create {flags}"))
+            .exits(0)
+            .json()["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// One field of each item that a command lists.
     #[track_caller]
     fn listed(&self, who: &str, line: &str, list: &str, field: &str) -> Vec<String> {
         let items: Value = self.by(who, line).exits(0).json()[list].take();
-        items.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap().to_owned()).collect()
+        items
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| item[field].as_str().unwrap().to_owned())
+            .collect()
     }
 
     #[track_caller]

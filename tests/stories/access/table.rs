@@ -33,8 +33,8 @@ const CALLERS: [&str; 9] = [
     "a model's token",
 ];
 
-// `?` is not signed in, `-` not allowed, and `0` told that there is no such thing. `+` is let through, to
-// succeed or to be told what is wrong with the request.
+// `?` is not signed in, `-` not allowed, and `0` told that there is no such thing. `+` is let
+// through, to succeed or to be told what is wrong with the request.
 const ANYONE_SIGNED_IN: &str = "?++++++++";
 const IN_PERSON: &str = "?+-+++---";
 const ANY_SIGN_IN_WITH_A_ROLE: &str = "?-++++---";
@@ -64,15 +64,30 @@ fn submit(call: Call, expected: &'static str) -> Row {
         body: body.clone(),
         ..Default::default()
     };
-    ("Operator/Submit", Box::new(move || request().encode_to_vec()), expected)
+    (
+        "Operator/Submit",
+        Box::new(move || request().encode_to_vec()),
+        expected,
+    )
 }
 
 /// `job` is a command of the owner's that has ended.
 fn rows(job: &str) -> Vec<Row> {
-    let call = |name: &str, params: Value| Call::new(name, params.as_object().unwrap().clone()).unwrap();
-    let (job, node, secret) =
-        (|| job.to_owned(), || "web-1".to_owned(), || SecretRequest { name: "none".into(), ..Default::default() });
-    let grant = |holder: &str| GrantRequest { holder: holder.into(), role: "viewer".into(), selector: node() };
+    let call =
+        |name: &str, params: Value| Call::new(name, params.as_object().unwrap().clone()).unwrap();
+    let (job, node, secret) = (
+        || job.to_owned(),
+        || "web-1".to_owned(),
+        || SecretRequest {
+            name: "none".into(),
+            ..Default::default()
+        },
+    );
+    let grant = |holder: &str| GrantRequest {
+        holder: holder.into(),
+        role: "viewer".into(),
+        selector: node(),
+    };
     vec![
         row("Operator/WhoAmI", (), ANYONE_SIGNED_IN),
         row("Operator/SetPassword", (), IN_PERSON),
@@ -80,36 +95,134 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/OpenConsole", (), IN_PERSON),
         row("Operator/Describe", (), ANY_ROLE_OR_MODEL),
         row("Operator/Follow", (), ANY_ROLE),
-        row("Operator/MatchNodes", MatchRequest { selector: node(), kind: 0 }, ANY_ROLE_OR_MODEL),
+        row(
+            "Operator/MatchNodes",
+            MatchRequest {
+                selector: node(),
+                kind: 0,
+            },
+            ANY_ROLE_OR_MODEL,
+        ),
         row("Operator/Invite", (), ADMINS),
         row("Operator/ListInvites", (), ADMINS),
         row("Operator/RevokeInvite", (), "?----0-0-"),
-        row("Operator/ListNodes", ListNodesRequest { selector: node() }, ANY_ROLE_OR_MODEL),
-        row("Operator/Label", LabelRequest { selector: node(), ..Default::default() }, ADMINS),
-        row("Operator/Rename", RenameRequest { node: node(), name: node() }, ADMINS),
-        row("Operator/Revoke", RevokeRequest { selector: "web-2".into() }, "?----+00-"),
-        row("Operator/Lease", LeaseRequest { selector: node(), duration_ms: 1, ..Default::default() }, OPERATORS),
-        row("Operator/Release", ReleaseRequest { selector: node(), force: true }, OPERATORS_OR_MODEL),
+        row(
+            "Operator/ListNodes",
+            ListNodesRequest { selector: node() },
+            ANY_ROLE_OR_MODEL,
+        ),
+        row(
+            "Operator/Label",
+            LabelRequest {
+                selector: node(),
+                ..Default::default()
+            },
+            ADMINS,
+        ),
+        row(
+            "Operator/Rename",
+            RenameRequest {
+                node: node(),
+                name: node(),
+            },
+            ADMINS,
+        ),
+        row(
+            "Operator/Revoke",
+            RevokeRequest {
+                selector: "web-2".into(),
+            },
+            "?----+00-",
+        ),
+        row(
+            "Operator/Lease",
+            LeaseRequest {
+                selector: node(),
+                duration_ms: 1,
+                ..Default::default()
+            },
+            OPERATORS,
+        ),
+        row(
+            "Operator/Release",
+            ReleaseRequest {
+                selector: node(),
+                force: true,
+            },
+            OPERATORS_OR_MODEL,
+        ),
         submit(call("look", json!({"at": "system"})), ANY_ROLE_OR_MODEL),
         submit(call("screenshot", json!({})), ANY_ROLE_OR_MODEL),
         submit(call("back", json!({})), OPERATORS_OR_MODEL),
         submit(call("get-cookies", json!({})), OPERATORS_OR_MODEL),
-        submit(call("fill", json!({"selector": "a", "value": "{{secret:a}}"})), "?----+-++"),
-        submit(call("change", json!({"steps": [{"step": "folder", "path": "/"}]})), OPERATORS_OR_MODEL),
-        submit(Command { argv: vec!["true".into()], ..Default::default() }.to_call().unwrap(), OPERATORS_OR_MODEL),
-        submit(call("shell", json!({"argv": ["true"], "linger_ms": 1000})), OPERATORS),
+        submit(
+            call("fill", json!({"selector": "a", "value": "{{secret:a}}"})),
+            "?----+-++",
+        ),
+        submit(
+            call(
+                "change",
+                json!({"steps": [{"step": "folder", "path": "/"}]}),
+            ),
+            OPERATORS_OR_MODEL,
+        ),
+        submit(
+            Command {
+                argv: vec!["true".into()],
+                ..Default::default()
+            }
+            .to_call()
+            .unwrap(),
+            OPERATORS_OR_MODEL,
+        ),
+        submit(
+            call("shell", json!({"argv": ["true"], "linger_ms": 1000})),
+            OPERATORS,
+        ),
         submit(call("upload", json!({"path": "/dev/null/x"})), OPERATORS),
-        submit(call("download-files", json!({"path": "/dev/null/x"})), OPERATORS),
-        submit(call("forward-port", json!({"address": "127.0.0.1:1"})), OPERATORS),
+        submit(
+            call("download-files", json!({"path": "/dev/null/x"})),
+            OPERATORS,
+        ),
+        submit(
+            call("forward-port", json!({"address": "127.0.0.1:1"})),
+            OPERATORS,
+        ),
         submit(call("listen", json!({"address": "127.0.0.1:0"})), OPERATORS),
-        row("Operator/Watch", WatchRequest { job: job(), ..Default::default() }, "?--0++0+0"),
+        row(
+            "Operator/Watch",
+            WatchRequest {
+                job: job(),
+                ..Default::default()
+            },
+            "?--0++0+0",
+        ),
         row("Operator/Cancel", CancelRequest { job: job() }, "?--0++0+0"),
-        row("Operator/Decide", Decision { job: job(), verdict: 1, ..Default::default() }, OPERATORS_JOB),
-        row("Operator/ListJobs", ListJobsRequest { limit: 1, ..Default::default() }, ANY_ROLE_OR_MODEL),
+        row(
+            "Operator/Decide",
+            Decision {
+                job: job(),
+                verdict: 1,
+                ..Default::default()
+            },
+            OPERATORS_JOB,
+        ),
+        row(
+            "Operator/ListJobs",
+            ListJobsRequest {
+                limit: 1,
+                ..Default::default()
+            },
+            ANY_ROLE_OR_MODEL,
+        ),
         row("Operator/Pipe", (), OPERATORS_JOB),
         row(
             "Operator/SetSecret",
-            SetSecretRequest { name: "a".into(), selector: node(), ..Default::default() },
+            SetSecretRequest {
+                name: "a".into(),
+                selector: node(),
+                ..Default::default()
+            },
             ADMINS,
         ),
         row("Operator/ListSecrets", (), ADMINS),
@@ -145,8 +258,22 @@ fn rows(job: &str) -> Vec<Row> {
         row("People/CheckPairingTicket", (), ANY_SIGN_IN_WITH_A_ROLE),
         row("People/IssuePairingTicket", (), IN_PERSON),
         row("Plans/ReadPlan", (), ANY_ROLE),
-        row("Plans/Export", WriteUpRequest { jobs: vec![job()], ..Default::default() }, OPERATORS_JOB),
-        row("Plans/Report", WriteUpRequest { jobs: vec![job()], ..Default::default() }, OPERATORS_JOB),
+        row(
+            "Plans/Export",
+            WriteUpRequest {
+                jobs: vec![job()],
+                ..Default::default()
+            },
+            OPERATORS_JOB,
+        ),
+        row(
+            "Plans/Report",
+            WriteUpRequest {
+                jobs: vec![job()],
+                ..Default::default()
+            },
+            OPERATORS_JOB,
+        ),
         row("Streams/Open", (), OPERATORS_JOB),
         row("Streams/Replay", ReplayRequest { job: job() }, "?--0-000-"),
         row("Assistant/StartConversation", (), ANY_ROLE),
@@ -173,7 +300,8 @@ fn rows(job: &str) -> Vec<Row> {
     ]
 }
 
-/// Each with the status of a bare request. None of them reads an operator's token, so it is the same for all.
+/// Each with the status of a bare request. None of them reads an operator's token, so it is the
+/// same for all.
 const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/health", 200),
     ("GET", "/ready", 200),
@@ -200,21 +328,41 @@ const ROUTES: &[(&str, &str, u16)] = &[
     ("GET", "/socket/{service}/{method}", 405),
 ];
 
-/// The one route that reads a token, with each caller's status. Only a model gets as far as a bad request.
+/// The one route that reads a token, with each caller's status. Only a model gets as far as a bad
+/// request.
 const MCP: (&str, [u16; 9]) = ("/mcp", [401, 403, 403, 403, 403, 403, 403, 403, 406]);
 
 fn declared_rpcs() -> BTreeSet<String> {
-    let files = fs::read_dir(format!("{ROOT}/proto/drover/v1")).unwrap().map(|entry| entry.unwrap().path());
-    let services =
-        protox::compile(files, [format!("{ROOT}/proto")]).unwrap().file.into_iter().flat_map(|it| it.service);
+    let files = fs::read_dir(format!("{ROOT}/proto/drover/v1"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let services = protox::compile(files, [format!("{ROOT}/proto")])
+        .unwrap()
+        .file
+        .into_iter()
+        .flat_map(|it| it.service);
     services
-        .flat_map(|it| it.method.iter().map(|rpc| format!("{}/{}", it.name(), rpc.name())).collect::<Vec<_>>())
+        .flat_map(|it| {
+            it.method
+                .iter()
+                .map(|rpc| format!("{}/{}", it.name(), rpc.name()))
+                .collect::<Vec<_>>()
+        })
         .collect()
 }
 
 fn sources(folder: &Path) -> String {
-    let read = |path: &Path| if path.is_dir() { sources(path) } else { fs::read_to_string(path).unwrap() };
-    fs::read_dir(folder).unwrap().map(|entry| read(&entry.unwrap().path())).collect()
+    let read = |path: &Path| {
+        if path.is_dir() {
+            sources(path)
+        } else {
+            fs::read_to_string(path).unwrap()
+        }
+    };
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| read(&entry.unwrap().path()))
+        .collect()
 }
 
 /// axum cannot list a router's paths, so they are read from the source.
@@ -223,12 +371,26 @@ fn declared_routes() -> BTreeSet<String> {
         .map(|folder| sources(&Path::new(ROOT).join(folder)))
         .concat();
     let literal = |from: &str| from.split('"').nth(1).unwrap().to_owned();
-    let path = |call: &str| match call.trim_start().split(',').next().unwrap().rsplit("::").next().unwrap() {
+    let path = |call: &str| match call
+        .trim_start()
+        .split(',')
+        .next()
+        .unwrap()
+        .rsplit("::")
+        .next()
+        .unwrap()
+    {
         quoted if quoted.starts_with('"') => literal(quoted),
         name => literal(text.split_once(&format!("const {name}: &str")).unwrap().1),
     };
-    let calls = text.split(".route(").skip(1).chain(text.split(".route_service(").skip(1));
-    calls.map(path).filter(|path| !path.starts_with("/drover.v1.")).collect()
+    let calls = text
+        .split(".route(")
+        .skip(1)
+        .chain(text.split(".route_service(").skip(1));
+    calls
+        .map(path)
+        .filter(|path| !path.starts_with("/drover.v1."))
+        .collect()
 }
 
 async fn send(
@@ -237,38 +399,85 @@ async fn send(
     token: &str,
     body: Vec<u8>,
 ) -> http::Response<Body> {
-    let request = if token.is_empty() { request } else { request.header("authorization", format!("Bearer {token}")) };
-    let response = connection.clone().oneshot(request.body(Body::new(Full::new(Bytes::from(body)))).unwrap()).await;
+    let request = if token.is_empty() {
+        request
+    } else {
+        request.header("authorization", format!("Bearer {token}"))
+    };
+    let response = connection
+        .clone()
+        .oneshot(
+            request
+                .body(Body::new(Full::new(Bytes::from(body))))
+                .unwrap(),
+        )
+        .await;
     response.unwrap().map(Body::new)
 }
 
 /// In the order of [`CALLERS`].
 fn tokens(team: &Team) -> Vec<String> {
-    let flags = ["--sign-in", &team.url(), "--ca-fingerprint", team.fingerprint(), "--user", "vic", "--password-stdin"];
-    Process::feeding(team.agent("node", &flags).args(["--name", "laptop"]), PASSWORD).ready();
+    let flags = [
+        "--sign-in",
+        &team.url(),
+        "--ca-fingerprint",
+        team.fingerprint(),
+        "--user",
+        "vic",
+        "--password-stdin",
+    ];
+    Process::feeding(
+        team.agent("node", &flags).args(["--name", "laptop"]),
+        PASSWORD,
+    )
+    .ready();
     let of = |home: &str| {
         let stored: Value = team.read(&format!("{home}/sign-ins.json")).parse().unwrap();
-        stored["relays"][team.url()]["tokens"]["access_token"].as_str().unwrap().to_owned()
+        stored["relays"][team.url()]["tokens"]["access_token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
-    let made = ["viewer", "admin", "admin --for-model"].map(|role| team.token("home", &format!("--role {role}")));
-    [String::new()].into_iter().chain(["eve", "node", "vic", "ada", "max"].map(of)).chain(made).collect()
+    let made = ["viewer", "admin", "admin --for-model"]
+        .map(|role| team.token("home", &format!("--role {role}")));
+    [String::new()]
+        .into_iter()
+        .chain(["eve", "node", "vic", "ada", "max"].map(of))
+        .chain(made)
+        .collect()
 }
 
 #[tokio::test]
 async fn every_rpc_and_route_admits_only_whom_it_should() {
     let team = Team::start(&["eve", "vic viewer", "ada operator", "max admin"]);
-    let (job, node) =
-        (team.admin("run web-1 -- true").exits(0).job(), team.node("web-1")["id"].as_str().unwrap().to_owned());
+    let (job, node) = (
+        team.admin("run web-1 -- true").exits(0).job(),
+        team.node("web-1")["id"].as_str().unwrap().to_owned(),
+    );
     let (rows, tokens) = (rows(&job), tokens(&team));
-    assert_eq!(declared_rpcs(), rows.iter().map(|row| row.0.to_owned()).collect(), "each RPC needs a row");
+    assert_eq!(
+        declared_rpcs(),
+        rows.iter().map(|row| row.0.to_owned()).collect(),
+        "each RPC needs a row"
+    );
     assert_eq!(
         declared_routes(),
-        ROUTES.iter().map(|row| row.1).chain([MCP.0]).map(String::from).collect(),
+        ROUTES
+            .iter()
+            .map(|row| row.1)
+            .chain([MCP.0])
+            .map(String::from)
+            .collect(),
         "each route needs a row"
     );
 
-    let trust = Trust { pins: vec![team.fingerprint().parse().unwrap()] };
-    let connection = Dialer::new(team.address.into(), trust).connect().await.unwrap();
+    let trust = Trust {
+        pins: vec![team.fingerprint().parse().unwrap()],
+    };
+    let connection = Dialer::new(team.address.into(), trust)
+        .connect()
+        .await
+        .unwrap();
     let mut wrong = Vec::new();
     for (rpc, message, expected) in &rows {
         for ((caller, token), expected) in CALLERS.iter().zip(&tokens).zip(expected.chars()) {
@@ -279,7 +488,9 @@ async fn every_rpc_and_route_admits_only_whom_it_should() {
                 .header("drover-node", &node);
             let message = message();
             let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-            let status = tonic::Status::from_header_map(send(&connection, request, token, frame).await.headers());
+            let status = tonic::Status::from_header_map(
+                send(&connection, request, token, frame).await.headers(),
+            );
             let found = match status.as_ref().map_or(Code::Ok, tonic::Status::code) {
                 Code::Unauthenticated => '?',
                 Code::PermissionDenied => '-',
@@ -287,18 +498,34 @@ async fn every_rpc_and_route_admits_only_whom_it_should() {
                 Code::Ok | Code::InvalidArgument | Code::FailedPrecondition => '+',
                 _ => '!',
             };
-            wrong.extend((found != expected).then(|| format!("{rpc} by {caller}: {found} for {expected}; {status:?}")));
+            wrong.extend(
+                (found != expected)
+                    .then(|| format!("{rpc} by {caller}: {found} for {expected}; {status:?}")),
+            );
         }
     }
-    let routes =
-        ROUTES.iter().map(|&(method, path, status)| (method, path, [status; 9])).chain([("POST", MCP.0, MCP.1)]);
-    for (method, path, ((caller, token), expected)) in
-        routes.flat_map(|(method, path, all)| CALLERS.iter().zip(&tokens).zip(all).map(move |it| (method, path, it)))
-    {
-        let request = http::Request::builder().method(method).uri(format!("{}{path}", team.url()));
-        let (head, body) = send(&connection, request, token, Vec::new()).await.into_parts();
+    let routes = ROUTES
+        .iter()
+        .map(|&(method, path, status)| (method, path, [status; 9]))
+        .chain([("POST", MCP.0, MCP.1)]);
+    for (method, path, ((caller, token), expected)) in routes.flat_map(|(method, path, all)| {
+        CALLERS
+            .iter()
+            .zip(&tokens)
+            .zip(all)
+            .map(move |it| (method, path, it))
+    }) {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", team.url()));
+        let (head, body) = send(&connection, request, token, Vec::new())
+            .await
+            .into_parts();
         body.collect().await.unwrap();
-        wrong.extend((head.status != expected).then(|| format!("{method} {path} by {caller}: {}", head.status)));
+        wrong.extend(
+            (head.status != expected)
+                .then(|| format!("{method} {path} by {caller}: {}", head.status)),
+        );
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

@@ -46,8 +46,17 @@ impl Fleet {
     }
 
     pub fn start_at(prefix: &[&str], address: SocketAddr, args: &[&str]) -> Self {
-        let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
-        let relay_args = [owned(args), owned(&["--json", "--listen", &address.to_string()])].concat();
+        let owned = |words: &[&str]| {
+            words
+                .iter()
+                .map(|word| (*word).to_owned())
+                .collect::<Vec<_>>()
+        };
+        let relay_args = [
+            owned(args),
+            owned(&["--json", "--listen", &address.to_string()]),
+        ]
+        .concat();
         let relay = Process::spawn(&mut command("true"));
         let mut fleet = Self {
             relay,
@@ -65,7 +74,8 @@ impl Fleet {
         fleet
     }
 
-    /// Under `tests/with-postgres` the story's relay is a follower in a cluster, and so passes everything on.
+    /// Under `tests/with-postgres` the story's relay is a follower in a cluster, and so passes
+    /// everything on.
     fn start_leader(&mut self, server: &str, args: &[&str]) {
         let name = format!("t{}", drover_proto::ids::secret());
         Process::spawn(command("psql").args([
@@ -76,16 +86,31 @@ impl Fleet {
         .wait()
         .exits(0);
         let mut shared = vec!["--database".to_owned(), format!("{server}/{name}")];
-        shared.extend((!args.contains(&"--public-url")).then(|| format!("--public-url={}", self.url())));
+        shared.extend(
+            (!args.contains(&"--public-url")).then(|| format!("--public-url={}", self.url())),
+        );
         let mut leader = self.cli_in("leader", args);
-        leader.args(&shared).args(["--json", "--no-http", "--listen", &own_address().to_string()]);
-        self.leader.insert(Process::spawn(leader.env("DROVER_OWNER_PASSWORD", PASSWORD))).ready();
+        leader.args(&shared).args([
+            "--json",
+            "--no-http",
+            "--listen",
+            &own_address().to_string(),
+        ]);
+        self.leader
+            .insert(Process::spawn(
+                leader.env("DROVER_OWNER_PASSWORD", PASSWORD),
+            ))
+            .ready();
         self.relay_args.extend(shared);
     }
 
     /// In a cluster, with the leader's.
     pub fn log(&self) -> String {
-        self.leader.iter().chain([&self.relay]).map(Process::stderr).collect()
+        self.leader
+            .iter()
+            .chain([&self.relay])
+            .map(Process::stderr)
+            .collect()
     }
 
     /// The first column of each row in the relay's database, whichever kind that is.
@@ -93,22 +118,38 @@ impl Fleet {
     pub async fn query(&self, sql: &'static str, values: &[&str]) -> Vec<String> {
         macro_rules! fetch {
             ($kind:ty, $url:expr) => {{
-                let select = values.iter().fold(sqlx::query_scalar(sql), |select, value| select.bind(value));
-                select.fetch_all(&mut <$kind as sqlx::Connection>::connect($url).await.unwrap()).await.unwrap()
+                let select = values
+                    .iter()
+                    .fold(sqlx::query_scalar(sql), |select, value| select.bind(value));
+                select
+                    .fetch_all(&mut <$kind as sqlx::Connection>::connect($url).await.unwrap())
+                    .await
+                    .unwrap()
             }};
         }
-        match self.relay_args.iter().find(|word| word.starts_with("postgres://")) {
+        match self
+            .relay_args
+            .iter()
+            .find(|word| word.starts_with("postgres://"))
+        {
             Some(url) => fetch!(sqlx::PgConnection, url),
             None => fetch!(
                 sqlx::SqliteConnection,
-                &format!("sqlite:{}?mode=ro", self.path("home/relay/relay.db").display())
+                &format!(
+                    "sqlite:{}?mode=ro",
+                    self.path("home/relay/relay.db").display()
+                )
             ),
         }
     }
 
     /// Starts the relay again, after it has been killed or stopped.
     pub fn start_relay(&mut self) {
-        self.relay = Process::spawn(self.cli(&[]).args(&self.relay_args).env("DROVER_OWNER_PASSWORD", PASSWORD));
+        self.relay = Process::spawn(
+            self.cli(&[])
+                .args(&self.relay_args)
+                .env("DROVER_OWNER_PASSWORD", PASSWORD),
+        );
         self.ready = self.relay.ready();
     }
 
@@ -139,12 +180,17 @@ impl Fleet {
     /// Waits for a command to write a line.
     #[track_caller]
     pub fn await_line(&self, name: &str) -> String {
-        eventually(&format!("{name} is written"), || Some(self.read(name)).filter(|text| text.ends_with('\n')))
+        eventually(&format!("{name} is written"), || {
+            Some(self.read(name)).filter(|text| text.ends_with('\n'))
+        })
     }
 
     /// Shell that waits for [`Self::open_gate`], or for the test to be over.
     pub fn gate(&self) -> String {
-        format!("while [ -d {0} ] && [ ! -e {0}/gate ]; do sleep 0.05; done", self.dir.path().display())
+        format!(
+            "while [ -d {0} ] && [ ! -e {0}/gate ]; do sleep 0.05; done",
+            self.dir.path().display()
+        )
     }
 
     pub fn open_gate(&self) {
@@ -191,20 +237,39 @@ impl Fleet {
     /// Signs another home in, as from a laptop.
     #[track_caller]
     pub fn login(&self, home: &str, url: &str, password: &str) -> Output {
-        let args = ["login", url, "--ca-fingerprint", self.fingerprint(), "--password-stdin"];
+        let args = [
+            "login",
+            url,
+            "--ca-fingerprint",
+            self.fingerprint(),
+            "--password-stdin",
+        ];
         Process::feeding(&mut self.cli_in(home, &args), password).wait()
     }
 
     /// Adds a person with [`PASSWORD`] and no rights, and signs in the home of that name as them.
     #[track_caller]
     pub fn add_person(&self, name: &str) {
-        Process::feeding(&mut self.cli(&["people", "add", name, "--password-stdin"]), PASSWORD).wait().exits(0);
+        Process::feeding(
+            &mut self.cli(&["people", "add", name, "--password-stdin"]),
+            PASSWORD,
+        )
+        .wait()
+        .exits(0);
         self.login_as(name, name, PASSWORD, &[]).exits(0);
     }
 
     #[track_caller]
     pub fn login_as(&self, home: &str, user: &str, password: &str, flags: &[&str]) -> Output {
-        let args = ["login", &self.url(), "--ca-fingerprint", self.fingerprint(), "--user", user, "--password-stdin"];
+        let args = [
+            "login",
+            &self.url(),
+            "--ca-fingerprint",
+            self.fingerprint(),
+            "--user",
+            user,
+            "--password-stdin",
+        ];
         Process::feeding(self.cli_in(home, &args).args(flags), password).wait()
     }
 
@@ -217,7 +282,12 @@ impl Fleet {
     /// Starts a shell script and returns its job's id.
     #[track_caller]
     pub fn detach(&self, selector: &str, flags: &[&str], script: &str) -> String {
-        self.run(selector, &[flags, &["--detach"]].concat(), script).exits(0).json()["job"].as_str().unwrap().to_owned()
+        self.run(selector, &[flags, &["--detach"]].concat(), script)
+            .exits(0)
+            .json()["job"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]
@@ -227,7 +297,12 @@ impl Fleet {
 
     #[track_caller]
     pub fn invite(&self, flags: &[&str]) -> String {
-        self.drover(&[&["--json", "invite"], flags].concat()).exits(0).json()["token"].as_str().unwrap().to_owned()
+        self.drover(&[&["--json", "invite"], flags].concat())
+            .exits(0)
+            .json()["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// `drover-agent` with the home `home`, not yet started.
@@ -248,13 +323,26 @@ impl Fleet {
     /// Invites and starts a new server.
     #[track_caller]
     pub fn join(&self, name: &str, flags: &[&str]) -> Process {
-        self.start_agent(name, &[&["--join", &self.invite(&[]), "--name", name], flags].concat())
+        self.start_agent(
+            name,
+            &[&["--join", &self.invite(&[]), "--name", name], flags].concat(),
+        )
     }
 
     /// Invites and starts a new device, beside the relay.
     #[track_caller]
     pub fn join_device(&self, name: &str, flags: &[&str]) -> Process {
-        let mut device = self.cli_in(name, &["--json", "device", "--join", &self.invite(&[]), "--name", name]);
+        let mut device = self.cli_in(
+            name,
+            &[
+                "--json",
+                "device",
+                "--join",
+                &self.invite(&[]),
+                "--name",
+                name,
+            ],
+        );
         let mut device = Process::spawn(device.args(flags));
         device.ready();
         device
@@ -263,9 +351,19 @@ impl Fleet {
     /// Starts a device that serves Kelpie's protocol on loopback, where it is not advertised.
     #[track_caller]
     pub fn start_lan_device(&self, home: &str, flags: &[&str]) -> (Process, SocketAddr) {
-        let mut device =
-            Process::spawn(self.cli_in(home, &["--json", "device", "--lan", "--lan-address", "127.0.0.1"]).args(flags));
-        let address = device.ready()["lan"].as_str().unwrap().trim_start_matches("http://").parse().unwrap();
+        let mut device = Process::spawn(
+            self.cli_in(
+                home,
+                &["--json", "device", "--lan", "--lan-address", "127.0.0.1"],
+            )
+            .args(flags),
+        );
+        let address = device.ready()["lan"]
+            .as_str()
+            .unwrap()
+            .trim_start_matches("http://")
+            .parse()
+            .unwrap();
         (device, address)
     }
 
@@ -276,6 +374,8 @@ impl Fleet {
 
     #[track_caller]
     pub fn await_node(&self, name: &str, field: &str, value: &str) {
-        until(&format!("{name}'s {field} is {value}"), || self.node(name)[field] == value);
+        until(&format!("{name}'s {field} is {value}"), || {
+            self.node(name)[field] == value
+        });
     }
 }

@@ -25,20 +25,32 @@ pub use wire::{Flow, Wire};
 /// Generous, because it only decides how long a failing test takes.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-/// A binary of this workspace, from the folder `DROVER_BIN`, or else from the same build as the test.
+/// A binary of this workspace, from the folder `DROVER_BIN`, or else from the same build as the
+/// test.
 pub fn binary(name: &str) -> PathBuf {
     let path = match std::env::var_os("DROVER_BIN") {
         Some(folder) => PathBuf::from(folder).join(name),
-        None => std::env::current_exe().unwrap().parent().unwrap().with_file_name(name),
+        None => std::env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .with_file_name(name),
     };
-    assert!(path.exists(), "{} is missing; run `cargo test --workspace`", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing; run `cargo test --workspace`",
+        path.display()
+    );
     path
 }
 
 /// One of the scripts in `tests/oidc`, after `prefix`.
 fn node_script(prefix: &[String], name: &str) -> std::process::Command {
     let tests = PathBuf::from(env!("CARGO_MANIFEST_DIR"));
-    assert!(tests.join("../node_modules/oidc-provider").exists(), "this test needs `npm ci`; run ./tests/run");
+    assert!(
+        tests.join("../node_modules/oidc-provider").exists(),
+        "this test needs `npm ci`; run ./tests/run"
+    );
     let mut words = prefix.iter().map(String::as_str).chain(["node"]);
     let mut node = command(words.next().unwrap());
     node.args(words).arg(tests.join("oidc").join(name));
@@ -69,12 +81,21 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 pub fn is_alive(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 /// The most that a process has ever had resident.
 pub fn peak_memory_mib(pid: impl std::fmt::Display) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+    let line = status
+        .lines()
+        .find(|line| line.starts_with("VmHWM:"))
+        .unwrap();
+    line.split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse::<u64>()
+        .unwrap()
+        / 1024
 }

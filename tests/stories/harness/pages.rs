@@ -14,8 +14,14 @@ pub fn serve_page(html: &'static str) -> String {
         for mut stream in listener.incoming().flatten() {
             // Browsers open connections that they never use, so each gets a thread.
             thread::spawn(move || {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                let head = format!("content-type: text/html\r\ncontent-length: {}\r\nconnection: close", html.len());
+                BufReader::new(&stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .find(String::is_empty);
+                let head = format!(
+                    "content-type: text/html\r\ncontent-length: {}\r\nconnection: close",
+                    html.len()
+                );
                 drop(write!(stream, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n{html}"));
             });
         }

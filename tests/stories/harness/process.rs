@@ -20,7 +20,10 @@ use super::{PATIENCE, until, within};
 /// A command with none of the developer's proxies, homes or displays.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).stdin(Stdio::null());
+    command
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .stdin(Stdio::null());
     command
 }
 
@@ -39,15 +42,31 @@ impl Process {
     /// Without `stdout`, it goes to a file.
     pub fn spawn_with(command: &mut Command, stdout: Option<Stdio>) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let [file, stderr] = ["stdout", "stderr"].map(|name| File::create(dir.path().join(name)).unwrap());
-        let child = command.stdout(stdout.unwrap_or(file.into())).stderr(stderr).spawn();
-        let child = child.unwrap_or_else(|error| panic!("this test needs {:?}: {error}", command.get_program()));
-        Self { child, dir, name: format!("{:?}", command.get_args().collect::<Vec<_>>()) }
+        let [file, stderr] =
+            ["stdout", "stderr"].map(|name| File::create(dir.path().join(name)).unwrap());
+        let child = command
+            .stdout(stdout.unwrap_or(file.into()))
+            .stderr(stderr)
+            .spawn();
+        let child = child
+            .unwrap_or_else(|error| panic!("this test needs {:?}: {error}", command.get_program()));
+        Self {
+            child,
+            dir,
+            name: format!("{:?}", command.get_args().collect::<Vec<_>>()),
+        }
     }
 
     pub fn feeding(command: &mut Command, input: &str) -> Self {
         let mut process = Self::spawn(command.stdin(Stdio::piped()));
-        drop(process.child.stdin.take().unwrap().write_all(input.as_bytes()));
+        drop(
+            process
+                .child
+                .stdin
+                .take()
+                .unwrap()
+                .write_all(input.as_bytes()),
+        );
         process
     }
 
@@ -70,9 +89,15 @@ impl Process {
     /// Waits for the line that `--json` prints once ready.
     #[track_caller]
     pub fn ready(&mut self) -> Value {
-        until("it is ready", || self.stdout().ends_with('\n') || !self.is_running());
+        until("it is ready", || {
+            self.stdout().ends_with('\n') || !self.is_running()
+        });
         let line: Value = self.stdout().parse().unwrap_or_default();
-        assert!(line["relay"].is_string() || line["lan"].is_string(), "it did not start: {}", self.stdout());
+        assert!(
+            line["relay"].is_string() || line["lan"].is_string(),
+            "it did not start: {}",
+            self.stdout()
+        );
         line
     }
 
@@ -105,7 +130,9 @@ impl Process {
 
     #[track_caller]
     pub fn wait_for(&mut self, patience: Duration) -> Output {
-        let status = within(patience, &format!("{} exits", self.name), || self.child.try_wait().unwrap());
+        let status = within(patience, &format!("{} exits", self.name), || {
+            self.child.try_wait().unwrap()
+        });
         Output {
             code: status.code().unwrap_or(-1),
             bytes: self.bytes("stdout"),
@@ -118,7 +145,12 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("--- {:.200}\n{:.2000}{:.6000}", self.name, self.stdout(), self.stderr());
+            eprintln!(
+                "--- {:.200}\n{:.2000}{:.6000}",
+                self.name,
+                self.stdout(),
+                self.stderr()
+            );
         }
         self.kill();
     }
@@ -134,7 +166,11 @@ pub struct Output {
 impl Output {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout: {:.2000}\nstderr: {:.2000}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code, code,
+            "stdout: {:.2000}\nstderr: {:.2000}",
+            self.stdout, self.stderr
+        );
         self
     }
 
@@ -152,12 +188,17 @@ impl Output {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        self.stdout.parse().unwrap_or_else(|error| panic!("{error}: {:.2000}{:.2000}", self.stdout, self.stderr))
+        self.stdout
+            .parse()
+            .unwrap_or_else(|error| panic!("{error}: {:.2000}{:.2000}", self.stdout, self.stderr))
     }
 
     #[track_caller]
     pub fn job(&self) -> String {
-        self.json()["job"].as_str().unwrap_or_else(|| panic!("{}", self.stdout)).to_owned()
+        self.json()["job"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{}", self.stdout))
+            .to_owned()
     }
 
     /// Such as `failed:text_not_found`, for a job with one node.
@@ -175,7 +216,11 @@ impl Output {
     #[track_caller]
     pub fn result(&self) -> Value {
         let document = self.json();
-        assert_eq!(document["results"].as_array().map(Vec::len), Some(1), "{document}");
+        assert_eq!(
+            document["results"].as_array().map(Vec::len),
+            Some(1),
+            "{document}"
+        );
         document["results"][0].clone()
     }
 
@@ -183,9 +228,18 @@ impl Output {
     #[track_caller]
     pub fn outcomes(&self) -> String {
         let document = self.json();
-        let results = document["results"].as_array().unwrap_or_else(|| panic!("{document}")).iter();
+        let results = document["results"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{document}"))
+            .iter();
         results
-            .map(|result| format!("{}:{}", result["node"].as_str().unwrap(), result["outcome"].as_str().unwrap()))
+            .map(|result| {
+                format!(
+                    "{}:{}",
+                    result["node"].as_str().unwrap(),
+                    result["outcome"].as_str().unwrap()
+                )
+            })
             .collect::<Vec<_>>()
             .join(" ")
     }

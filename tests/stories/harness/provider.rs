@@ -23,8 +23,11 @@ impl Provider {
         let relay = own_address();
         let provider = Self::start_at(&[], own_address(), &format!("https://{relay}"));
         let own = provider.relay_flags();
-        let args: Vec<&str> =
-            ["relay"].into_iter().chain(own.iter().map(String::as_str)).chain(flags.iter().copied()).collect();
+        let args: Vec<&str> = ["relay"]
+            .into_iter()
+            .chain(own.iter().map(String::as_str))
+            .chain(flags.iter().copied())
+            .collect();
         (provider, Fleet::start_at(&[], relay, &args))
     }
 
@@ -33,10 +36,14 @@ impl Provider {
         let dir = tempfile::tempdir().unwrap();
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        ca.distinguished_name.push(DnType::CommonName, "a provider's CA");
+        ca.distinguished_name
+            .push(DnType::CommonName, "a provider's CA");
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let leaf = CertificateParams::new([address.ip().to_string()]).unwrap().signed_by(&key, &ca).unwrap();
+        let leaf = CertificateParams::new([address.ip().to_string()])
+            .unwrap()
+            .signed_by(&key, &ca)
+            .unwrap();
         let settings = json!({
             "issuer": format!("https://{address}"), "redirect": format!("{relay_url}/oauth/provider/callback"),
             "secret": SECRET, "accounts": {},
@@ -50,9 +57,15 @@ impl Provider {
             fs::write(dir.path().join(name), text).unwrap();
         }
         let mut process = Process::spawn(node_script(prefix, "provider.js").arg(dir.path()));
-        until("the provider listens", || process.stdout().contains("listening") || !process.is_running());
+        until("the provider listens", || {
+            process.stdout().contains("listening") || !process.is_running()
+        });
         assert!(process.is_running(), "the provider did not start");
-        Self { address, process, dir }
+        Self {
+            address,
+            process,
+            dir,
+        }
     }
 
     pub fn issuer(&self) -> String {
@@ -60,10 +73,22 @@ impl Provider {
     }
 
     pub fn relay_flags(&self) -> Vec<String> {
-        let (issuer, ca) = (self.issuer(), self.dir.path().join("ca.pem").display().to_string());
-        ["--oidc-issuer", &issuer, "--oidc-client-id", "drover", "--oidc-secret", SECRET, "--provider-ca", &ca]
-            .map(str::to_owned)
-            .into()
+        let (issuer, ca) = (
+            self.issuer(),
+            self.dir.path().join("ca.pem").display().to_string(),
+        );
+        [
+            "--oidc-issuer",
+            &issuer,
+            "--oidc-client-id",
+            "drover",
+            "--oidc-secret",
+            SECRET,
+            "--provider-ca",
+            &ca,
+        ]
+        .map(str::to_owned)
+        .into()
     }
 
     /// Adds an account or replaces it. Its subject is also its user name.
@@ -75,7 +100,10 @@ impl Provider {
 
     /// Edits the `Settings` of `tests/oidc/provider.js`.
     pub fn change(&self, edit: impl FnOnce(&mut Value)) {
-        let (path, draft) = (self.dir.path().join("settings.json"), self.dir.path().join("draft"));
+        let (path, draft) = (
+            self.dir.path().join("settings.json"),
+            self.dir.path().join("draft"),
+        );
         let mut settings: Value = fs::read_to_string(&path).unwrap().parse().unwrap();
         edit(&mut settings);
         fs::write(&draft, settings.to_string()).unwrap();
@@ -84,6 +112,10 @@ impl Provider {
 
     /// How many refreshes it has granted.
     pub fn refreshes(&self) -> usize {
-        self.process.stdout().lines().filter(|line| *line == "refresh_token").count()
+        self.process
+            .stdout()
+            .lines()
+            .filter(|line| *line == "refresh_token")
+            .count()
     }
 }

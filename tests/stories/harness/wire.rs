@@ -62,19 +62,37 @@ impl Wire {
     }
 
     pub fn split(tcp: SocketAddr, udp: SocketAddr) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let (address, switches) = (super::fleet::own_address(), Arc::<Switches>::default());
-        runtime.spawn(carry_tcp(runtime.block_on(TcpListener::bind(address)).unwrap(), tcp, switches.clone()));
-        runtime.spawn(carry_udp(runtime.block_on(UdpSocket::bind(address)).unwrap().into(), udp, switches.clone()));
-        Self { url: format!("https://{address}"), switches, _runtime: runtime }
+        runtime.spawn(carry_tcp(
+            runtime.block_on(TcpListener::bind(address)).unwrap(),
+            tcp,
+            switches.clone(),
+        ));
+        runtime.spawn(carry_udp(
+            runtime.block_on(UdpSocket::bind(address)).unwrap().into(),
+            udp,
+            switches.clone(),
+        ));
+        Self {
+            url: format!("https://{address}"),
+            switches,
+            _runtime: runtime,
+        }
     }
 
     /// From now on exactly these flows are cut: datagrams vanish, and TCP's bytes are held back.
     pub fn cut(&self, flows: &[Flow]) {
         *self.switches.allowance.lock().unwrap() = None;
         for &flow in Flow::ALL {
-            self.switches.cut[flow as usize]
-                .store(flows.iter().any(|cut| *cut as usize == flow as usize), Ordering::SeqCst);
+            self.switches.cut[flow as usize].store(
+                flows.iter().any(|cut| *cut as usize == flow as usize),
+                Ordering::SeqCst,
+            );
         }
     }
 
@@ -95,10 +113,17 @@ impl Wire {
 
 async fn carry_tcp(listener: TcpListener, relay: SocketAddr, switches: Arc<Switches>) {
     while let Ok((client, _)) = listener.accept().await {
-        switches.tcp_connections.lock().unwrap().push(Instant::now());
-        let Ok(server) = TcpStream::connect(relay).await else { continue };
+        switches
+            .tcp_connections
+            .lock()
+            .unwrap()
+            .push(Instant::now());
+        let Ok(server) = TcpStream::connect(relay).await else {
+            continue;
+        };
         drop((client.set_nodelay(true), server.set_nodelay(true)));
-        let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
+        let ((from_client, to_client), (from_server, to_server)) =
+            (client.into_split(), server.into_split());
         let switches = switches.clone();
         tokio::spawn(async move {
             tokio::select! {
@@ -109,14 +134,21 @@ async fn carry_tcp(listener: TcpListener, relay: SocketAddr, switches: Arc<Switc
     }
 }
 
-async fn pump(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, flow: Flow, switches: &Switches) -> Option<()> {
+async fn pump(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    flow: Flow,
+    switches: &Switches,
+) -> Option<()> {
     let mut buffer = vec![0; 65_536];
     loop {
         let length = from.read(&mut buffer).await.unwrap_or(0);
         while !switches.passes(flow, length) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        to.write_all(buffer.get(..length).filter(|bytes| !bytes.is_empty())?).await.ok()?;
+        to.write_all(buffer.get(..length).filter(|bytes| !bytes.is_empty())?)
+            .await
+            .ok()?;
     }
 }
 
@@ -127,7 +159,12 @@ async fn carry_udp(front: Arc<UdpSocket>, relay: SocketAddr, switches: Arc<Switc
             let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
             socket.set_nonblocking(true).unwrap();
             let back = Arc::new(UdpSocket::from_std(socket).unwrap());
-            tokio::spawn(carry_udp_back(back.clone(), front.clone(), client, switches.clone()));
+            tokio::spawn(carry_udp_back(
+                back.clone(),
+                front.clone(),
+                client,
+                switches.clone(),
+            ));
             back
         });
         if switches.passes(Flow::UdpUp, length) {
@@ -136,7 +173,12 @@ async fn carry_udp(front: Arc<UdpSocket>, relay: SocketAddr, switches: Arc<Switc
     }
 }
 
-async fn carry_udp_back(back: Arc<UdpSocket>, front: Arc<UdpSocket>, client: SocketAddr, switches: Arc<Switches>) {
+async fn carry_udp_back(
+    back: Arc<UdpSocket>,
+    front: Arc<UdpSocket>,
+    client: SocketAddr,
+    switches: Arc<Switches>,
+) {
     let mut buffer = vec![0; 65_536];
     while let Ok(length) = back.recv(&mut buffer).await {
         if switches.passes(Flow::UdpDown, length) {

@@ -1,4 +1,5 @@
-//! A fake of Kelpie's app on its account link. It drops its link over everything that the real one would.
+//! A fake of Kelpie's app on its account link. It drops its link over everything that the real one
+//! would.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +15,15 @@ use tungstenite::{Message, WebSocket};
 
 use crate::harness::Fleet;
 
-const UNBOUND: &[&str] = &["tabs", "open", "present", "capabilities", "documentation", "tabs.list", "tabs.new"];
+const UNBOUND: &[&str] = &[
+    "tabs",
+    "open",
+    "present",
+    "capabilities",
+    "documentation",
+    "tabs.list",
+    "tabs.new",
+];
 /// Each method or operation, and the parameters that it must and may have.
 const INPUTS: &[(&str, &[&str], &[&str])] = &[
     ("tabs", &[], &[]),
@@ -54,23 +63,31 @@ type Socket = WebSocket<rustls::StreamOwned<rustls::ClientConnection, TcpStream>
 
 fn dial(fleet: &Fleet) -> Socket {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(fleet.path("home/relay/ca.pem")).unwrap()).unwrap();
-    let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    roots
+        .add(CertificateDer::from_pem_file(fleet.path("home/relay/ca.pem")).unwrap())
+        .unwrap();
+    let tls = rustls::ClientConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_root_certificates(roots)
+    .with_no_client_auth();
     let tls = rustls::ClientConnection::new(Arc::new(tls), fleet.address.ip().into()).unwrap();
     let stream = rustls::StreamOwned::new(tls, TcpStream::connect(fleet.address).unwrap());
-    tungstenite::client(format!("wss://{}/api/kelpie/connect", fleet.address), stream)
-        .map_err(|error| error.to_string())
-        .unwrap()
-        .0
+    tungstenite::client(
+        format!("wss://{}/api/kelpie/connect", fleet.address),
+        stream,
+    )
+    .map_err(|error| error.to_string())
+    .unwrap()
+    .0
 }
 
 fn is_uuid(value: &Value) -> bool {
     value.as_str().is_some_and(|text| {
-        text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+        text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
     })
 }
 
@@ -81,7 +98,11 @@ impl App {
 
     pub fn count(&self, operation: &str) -> usize {
         assert_eq!(self.state().violations, [""; 0]);
-        self.state().ran.iter().filter(|ran| *ran == operation).count()
+        self.state()
+            .ran
+            .iter()
+            .filter(|ran| *ran == operation)
+            .count()
     }
 
     /// Returns its device's id, unless the relay turns it away.
@@ -99,11 +120,19 @@ impl App {
                 && is_uuid(&welcome["deviceId"])
                 && is_uuid(&welcome["generation"])
         );
-        socket.get_ref().sock.set_read_timeout(Some(Duration::from_millis(10))).unwrap();
+        socket
+            .get_ref()
+            .sock
+            .set_read_timeout(Some(Duration::from_millis(10)))
+            .unwrap();
         let mut state = self.state();
         (state.linked, state.hang_up, state.mute) = (true, false, false);
-        state.outbox =
-            state.ledger.values().filter(|(_, _, acked)| !acked).filter_map(|(_, last, _)| last.clone()).collect();
+        state.outbox = state
+            .ledger
+            .values()
+            .filter(|(_, _, acked)| !acked)
+            .filter_map(|(_, last, _)| last.clone())
+            .collect();
         let (app, generation) = (self.clone(), welcome["generation"].clone());
         thread::spawn(move || {
             let violation = app.converse(&mut socket, &generation).err();
@@ -126,14 +155,17 @@ impl App {
                     .hear(&text.parse().map_err(|_| "bad JSON")?, generation)
                     .map_err(|why| format!("{why}: {text}"))?,
                 Ok(Message::Binary(_)) => return Err("binary".into()),
-                Err(tungstenite::Error::Io(error)) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+                Err(tungstenite::Error::Io(error))
+                    if error.kind() == std::io::ErrorKind::WouldBlock => {}
                 Ok(_) => {}
                 Err(_) => return Ok(()),
             }
             state.work();
             if beat.elapsed() > Duration::from_millis(200) {
                 let lifecycle = if state.paused { "paused" } else { "ready" };
-                state.outbox.push(json!({"type": "heartbeat", "lifecycle": lifecycle}));
+                state
+                    .outbox
+                    .push(json!({"type": "heartbeat", "lifecycle": lifecycle}));
                 beat = Instant::now();
             }
             let mute = state.mute;
@@ -151,44 +183,70 @@ fn event((job, attempt): &(String, String), seq: u8, state: &str, output: Value)
 
 fn name_and_params(command: &Value) -> (&str, &Value) {
     match command["operation"].as_str().unwrap_or_default() {
-        "control" => {
-            (command["input"]["request"]["method"].as_str().unwrap_or_default(), &command["input"]["request"]["params"])
-        }
+        "control" => (
+            command["input"]["request"]["method"]
+                .as_str()
+                .unwrap_or_default(),
+            &command["input"]["request"]["params"],
+        ),
         operation => (operation, &command["input"]),
     }
 }
 
 fn check_command(frame: &Value) -> Result<(), &'static str> {
-    let deadline =
-        frame["deadline"].as_str().filter(|text| text.len() == 24).and_then(|text| humantime::parse_rfc3339(text).ok());
+    let deadline = frame["deadline"]
+        .as_str()
+        .filter(|text| text.len() == 24)
+        .and_then(|text| humantime::parse_rfc3339(text).ok());
     let ahead = deadline
         .ok_or("malformed deadline")?
         .duration_since(SystemTime::now())
         .map_err(|_| "a deadline in the past")?;
     let (name, params) = name_and_params(frame);
-    let (_, needed, more) = INPUTS.iter().find(|(known, ..)| *known == name).ok_or("unknown operation")?;
-    let keys: Vec<&str> = params.as_object().ok_or("params must be an object")?.keys().map(String::as_str).collect();
-    let (pins, request) = ([frame.get("tabId"), frame.get("tabVersion")], &frame["input"]["request"]);
+    let (_, needed, more) = INPUTS
+        .iter()
+        .find(|(known, ..)| *known == name)
+        .ok_or("unknown operation")?;
+    let keys: Vec<&str> = params
+        .as_object()
+        .ok_or("params must be an object")?
+        .keys()
+        .map(String::as_str)
+        .collect();
+    let (pins, request) = (
+        [frame.get("tabId"), frame.get("tabVersion")],
+        &frame["input"]["request"],
+    );
     let pinned = match UNBOUND.contains(&name) {
         true => pins == [Some(&Value::Null); 2] && request.get("tabId").is_none(),
         false => {
-            pins.iter().all(|pin| pin.and_then(Value::as_str).is_some_and(|pin| !pin.is_empty()))
-                && (request.is_null() || request["tabId"] == frame["tabId"])
+            pins.iter().all(|pin| {
+                pin.and_then(Value::as_str)
+                    .is_some_and(|pin| !pin.is_empty())
+            }) && (request.is_null() || request["tabId"] == frame["tabId"])
         }
     };
     let checks = [
         (frame["seq"].as_u64() > Some(0), "seq"),
         (ahead < Duration::from_secs(900), "a deadline too far ahead"),
         (name != "present", "an operation that it did not announce"),
-        (request.is_null() || request["version"] == 1, "control's version"),
+        (
+            request.is_null() || request["version"] == 1,
+            "control's version",
+        ),
         (
             needed.iter().all(|key| keys.contains(key))
-                && keys.iter().all(|key| needed.contains(key) || more.contains(key)),
+                && keys
+                    .iter()
+                    .all(|key| needed.contains(key) || more.contains(key)),
             "malformed input",
         ),
         (pinned, "wrong tab fields"),
     ];
-    checks.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, why)| Err(why))
+    checks
+        .into_iter()
+        .find(|(holds, _)| !holds)
+        .map_or(Ok(()), |(_, why)| Err(why))
 }
 
 impl State {
@@ -196,15 +254,23 @@ impl State {
         if frame.get("generation").ok_or("no generation")? != generation {
             return Ok(());
         }
-        let ids = [&frame["jobId"], &frame["attemptId"]].map(|id| is_uuid(id).then(|| id.as_str().unwrap().to_owned()));
-        let [Some(job), Some(attempt)] = ids else { return Err("malformed UUID") };
+        let ids = [&frame["jobId"], &frame["attemptId"]]
+            .map(|id| is_uuid(id).then(|| id.as_str().unwrap().to_owned()));
+        let [Some(job), Some(attempt)] = ids else {
+            return Err("malformed UUID");
+        };
         let (key, mut content) = ((job, attempt), frame.clone());
         content["generation"].take();
-        match (frame["type"].as_str().unwrap_or_default(), self.ledger.get_mut(&key)) {
+        match (
+            frame["type"].as_str().unwrap_or_default(),
+            self.ledger.get_mut(&key),
+        ) {
             ("command", Some((first, _, false))) if *first != content && !first.is_null() => {
                 return Err("changed content");
             }
-            ("command", Some((_, last, acked))) => self.outbox.extend(last.clone().filter(|_| !*acked)),
+            ("command", Some((_, last, acked))) => {
+                self.outbox.extend(last.clone().filter(|_| !*acked))
+            }
             ("command", None) => {
                 check_command(frame)?;
                 if self.ledger.values().any(|(_, last, _)| last.is_none()) {
@@ -224,7 +290,10 @@ impl State {
             ("cancel", _) => {
                 let (_, last, acked) = self.ledger.entry(key.clone()).or_default();
                 *acked = false;
-                self.outbox.push(last.get_or_insert_with(|| event(&key, 2, "cancelled", Value::Null)).clone());
+                self.outbox.push(
+                    last.get_or_insert_with(|| event(&key, 2, "cancelled", Value::Null))
+                        .clone(),
+                );
             }
             _ => return Err("unknown type"),
         }
@@ -232,7 +301,14 @@ impl State {
     }
 
     fn work(&mut self) {
-        let Some((command, ..)) = self.ledger.values().find(|(_, last, _)| last.is_none()).cloned() else { return };
+        let Some((command, ..)) = self
+            .ledger
+            .values()
+            .find(|(_, last, _)| last.is_none())
+            .cloned()
+        else {
+            return;
+        };
         let (name, params) = name_and_params(&command);
         self.version += u32::from(name == "navigate");
         let tab = json!({"tabId": "t1", "tabVersion": format!("v{}", self.version), "url": params["url"], "title": "Shop", "active": true});
@@ -244,7 +320,9 @@ impl State {
             "snapshot" => {
                 json!({"page": {"title": "Shop", "text": "Hi", "elements": [{"selector": "#in", "tag": "button", "role": "", "label": "Login"}]}})
             }
-            "tab.screenshot" => control(json!({"type": "image", "mimeType": "image/png", "data": "UE5H"})),
+            "tab.screenshot" => {
+                control(json!({"type": "image", "mimeType": "image/png", "data": "UE5H"}))
+            }
             "tab.snapshot" => control(json!({"text": "[e1] button"})),
             "tab.click" => {
                 json!({"response": {"version": 1, "ok": false, "error": {"code": "STALE_DOCUMENT", "message": "No", "mayHaveCompleted": false}}})
@@ -255,8 +333,13 @@ impl State {
     }
 
     fn end_running(&mut self, state: &str, output: Value) {
-        for (key, (_, last, _)) in self.ledger.iter_mut().filter(|(_, (_, last, _))| last.is_none()) {
-            self.outbox.push(last.insert(event(key, 2, state, output.clone())).clone());
+        for (key, (_, last, _)) in self
+            .ledger
+            .iter_mut()
+            .filter(|(_, (_, last, _))| last.is_none())
+        {
+            self.outbox
+                .push(last.insert(event(key, 2, state, output.clone())).clone());
         }
     }
 

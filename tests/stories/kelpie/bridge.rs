@@ -4,13 +4,21 @@ use super::phone::Phone;
 use crate::harness::{Fleet, Output, Process, until};
 
 fn start_bridge(fleet: &Fleet, phone: &Phone, flags: &[&str]) -> Process {
-    Process::spawn(fleet.cli_in("office", &["bridge", "--device", &phone.address.to_string()]).args(flags))
+    Process::spawn(
+        fleet
+            .cli_in(
+                "office",
+                &["bridge", "--device", &phone.address.to_string()],
+            )
+            .args(flags),
+    )
 }
 
 fn await_note(fleet: &Fleet, text: &str) {
     until(text, || {
-        Some(fleet.node("Pixel"))
-            .is_some_and(|node| node["state"] == "offline" && node["notes"].to_string().contains(text))
+        Some(fleet.node("Pixel")).is_some_and(|node| {
+            node["state"] == "offline" && node["notes"].to_string().contains(text)
+        })
     });
 }
 
@@ -21,20 +29,57 @@ fn browser(fleet: &Fleet, words: &[&str]) -> Output {
 #[test]
 fn a_phone_joins_the_fleet_keeps_its_identity_and_says_why_it_is_away() {
     let (fleet, phone) = (Fleet::start(), Phone::start("Pixel", "android"));
-    let flags = ["--join", &fleet.invite(&[]), "--label", "site=lab", "--label", "app=shop"];
+    let flags = [
+        "--join",
+        &fleet.invite(&[]),
+        "--label",
+        "site=lab",
+        "--label",
+        "app=shop",
+    ];
     let mut bridge = start_bridge(&fleet, &phone, &flags);
     await_note(&fleet, "needs pairing");
-    assert_eq!(fleet.node("Pixel")["labels"], serde_json::json!({"app": "kelpie", "site": "lab"}));
-    assert_eq!(browser(&fleet, &["click", "--selector", "a"]).verdict(), "undelivered:offline");
+    assert_eq!(
+        fleet.node("Pixel")["labels"],
+        serde_json::json!({"app": "kelpie", "site": "lab"})
+    );
+    assert_eq!(
+        browser(&fleet, &["click", "--selector", "a"]).verdict(),
+        "undelivered:offline"
+    );
     phone.approve_when_asked();
     fleet.await_node("site=lab", "state", "ready");
     let id = fleet.node("Pixel")["id"].take();
 
-    Process::feeding(&mut fleet.cli(&["secret", "set", "pw", "--nodes", "Pixel"]), "hunter22").wait().exits(0);
-    let fill = ["fill", "--selector", "a", "--value", "{{secret:pw}}", "--tab", "active"];
-    assert_eq!((browser(&fleet, &fill).verdict().as_str(), phone.count("fill")), ("refused:secrets_not_allowed", 0));
-    fleet.drover_in("office", &["bridge", "admit", "tablet", "--secrets"]).exits(3).says("drover bridge apps");
-    fleet.drover_in("office", &["bridge", "admit", "pixel", "--secrets"]).exits(0);
+    Process::feeding(
+        &mut fleet.cli(&["secret", "set", "pw", "--nodes", "Pixel"]),
+        "hunter22",
+    )
+    .wait()
+    .exits(0);
+    let fill = [
+        "fill",
+        "--selector",
+        "a",
+        "--value",
+        "{{secret:pw}}",
+        "--tab",
+        "active",
+    ];
+    assert_eq!(
+        (
+            browser(&fleet, &fill).verdict().as_str(),
+            phone.count("fill")
+        ),
+        ("refused:secrets_not_allowed", 0)
+    );
+    fleet
+        .drover_in("office", &["bridge", "admit", "tablet", "--secrets"])
+        .exits(3)
+        .says("drover bridge apps");
+    fleet
+        .drover_in("office", &["bridge", "admit", "pixel", "--secrets"])
+        .exits(0);
     let filled = browser(&fleet, &fill).exits(0);
     assert_eq!(filled.result()["value"]["value"], "{{secret:pw}}");
     assert_eq!(
@@ -42,16 +87,39 @@ fn a_phone_joins_the_fleet_keeps_its_identity_and_says_why_it_is_away() {
         serde_json::json!({"selector": "a", "value": "hunter22", "tabId": "front"})
     );
     browser(&fleet, &["show-keyboard"]).exits(0);
-    assert!(browser(&fleet, &["screenshot"]).exits(0).result()["file"].as_str().unwrap().ends_with(".png"));
+    assert!(
+        browser(&fleet, &["screenshot"]).exits(0).result()["file"]
+            .as_str()
+            .unwrap()
+            .ends_with(".png")
+    );
 
     phone.state().asleep = true;
     await_note(&fleet, "asleep");
-    let waiting = browser(&fleet, &["click", "--selector", "a", "--wait-online", "5m", "--detach"]).job();
+    let waiting = browser(
+        &fleet,
+        &[
+            "click",
+            "--selector",
+            "a",
+            "--wait-online",
+            "5m",
+            "--detach",
+        ],
+    )
+    .job();
     bridge.stop().exits(0);
     let _bridge = start_bridge(&fleet, &phone, &[]);
     phone.state().asleep = false;
     fleet.await_job(&waiting).exits(0);
-    assert_eq!((fleet.node("Pixel")["id"].take(), phone.count("click"), phone.state().prompts), (id, 1, 1));
+    assert_eq!(
+        (
+            fleet.node("Pixel")["id"].take(),
+            phone.count("click"),
+            phone.state().prompts
+        ),
+        (id, 1, 1)
+    );
 
     {
         let mut state = phone.state();

@@ -13,8 +13,17 @@ const NAME: &str = "Ada-s-desk";
 fn start() -> (Fleet, App, Uoa) {
     let address = own_address();
     let uoa = Uoa::start(address);
-    let flags =
-        ["relay", "--kelpie-account", "ada", "--kelpie-account", "bo", "--uoa-secret", SECRET, "--uoa-url", &uoa.url];
+    let flags = [
+        "relay",
+        "--kelpie-account",
+        "ada",
+        "--kelpie-account",
+        "bo",
+        "--uoa-secret",
+        SECRET,
+        "--uoa-url",
+        &uoa.url,
+    ];
     (Fleet::start_at(&[], address, &flags), App::default(), uoa)
 }
 
@@ -26,17 +35,54 @@ fn browser(fleet: &Fleet, words: &[&str]) -> Output {
 fn an_app_is_an_ordinary_device_and_is_sent_nothing_that_would_drop_its_link() {
     let (fleet, app, _) = start();
     assert_eq!(app.connect(&fleet, "stranger"), None);
-    until("the log says how to admit it", || fleet.log().contains("--kelpie-account stranger"));
+    until("the log says how to admit it", || {
+        fleet.log().contains("--kelpie-account stranger")
+    });
     app.connect(&fleet, "ada").unwrap();
-    assert_eq!([&fleet.node(NAME)["platform"], &fleet.node(NAME)["owner"]], ["windows", "ada"]);
-    let page = browser(&fleet, &["navigate", "--url", "https://shop.test/"]).exits(0).result()["value"].take();
-    assert_eq!([&page["url"], &page["document"]], ["https://shop.test/", "v1"]);
-    assert_eq!(browser(&fleet, &["find-button", "--text", "login"]).json()["found"], json!([NAME]));
-    browser(&fleet, &["fill", "--selector", "#a", "--value", "b", "--document", "v1"]).exits(0);
-    assert_eq!(browser(&fleet, &["screenshot"]).exits(0).result()["value"]["image"], "UE5H");
-    let control =
-        |request: serde_json::Value| browser(&fleet, &["control", "--tab", "active", &request.to_string()]).verdict();
-    assert_eq!(control(json!({"version": 1, "method": "tab.snapshot"})), "succeeded");
+    assert_eq!(
+        [&fleet.node(NAME)["platform"], &fleet.node(NAME)["owner"]],
+        ["windows", "ada"]
+    );
+    let page = browser(&fleet, &["navigate", "--url", "https://shop.test/"])
+        .exits(0)
+        .result()["value"]
+        .take();
+    assert_eq!(
+        [&page["url"], &page["document"]],
+        ["https://shop.test/", "v1"]
+    );
+    assert_eq!(
+        browser(&fleet, &["find-button", "--text", "login"]).json()["found"],
+        json!([NAME])
+    );
+    browser(
+        &fleet,
+        &[
+            "fill",
+            "--selector",
+            "#a",
+            "--value",
+            "b",
+            "--document",
+            "v1",
+        ],
+    )
+    .exits(0);
+    assert_eq!(
+        browser(&fleet, &["screenshot"]).exits(0).result()["value"]["image"],
+        "UE5H"
+    );
+    let control = |request: serde_json::Value| {
+        browser(
+            &fleet,
+            &["control", "--tab", "active", &request.to_string()],
+        )
+        .verdict()
+    };
+    assert_eq!(
+        control(json!({"version": 1, "method": "tab.snapshot"})),
+        "succeeded"
+    );
     assert_eq!(
         control(json!({"version": 1, "method": "tab.click", "params": {"ref": "e1"}})),
         "refused:STALE_DOCUMENT"
@@ -46,22 +92,45 @@ fn an_app_is_an_ordinary_device_and_is_sent_nothing_that_would_drop_its_link() {
         control(json!({"version": 1, "method": "tab.click", "params": {"ref": 1}})),
         "refused:INVALID_ARGUMENTS"
     );
-    assert_eq!(control(json!({"version": 1, "method": "tab.title"})), "refused:unsupported");
+    assert_eq!(
+        control(json!({"version": 1, "method": "tab.title"})),
+        "refused:unsupported"
+    );
     let refused: [(&[&str], &str); 5] = [
         (&["evaluate", "--expression", "1"], "unsupported"),
         (&["present"], "unsupported"),
         (&["screenshot", "--full-page"], "unsupported"),
         (&["navigate", "--url", "file:///"], "INVALID_URL"),
-        (&["click", "--selector", "a", "--document", "v0"], "STALE_DOCUMENT"),
+        (
+            &["click", "--selector", "a", "--document", "v0"],
+            "STALE_DOCUMENT",
+        ),
     ];
-    refused.iter().for_each(|(words, code)| assert_eq!(browser(&fleet, words).verdict(), format!("refused:{code}")));
+    refused.iter().for_each(|(words, code)| {
+        assert_eq!(browser(&fleet, words).verdict(), format!("refused:{code}"))
+    });
     let _server = fleet.join("web", &[]);
-    let change =
-        ["file", "web", "write", "/tmp/never", "--content", "x", "--dry-run", "--verify-url", "http://shop.test/"];
-    fleet.drover(&change).exits(3).says("no device is ready to verify");
+    let change = [
+        "file",
+        "web",
+        "write",
+        "/tmp/never",
+        "--content",
+        "x",
+        "--dry-run",
+        "--verify-url",
+        "http://shop.test/",
+    ];
+    fleet
+        .drover(&change)
+        .exits(3)
+        .says("no device is ready to verify");
     app.state().paused = true;
     fleet.await_node(NAME, "state", "paused");
-    assert_eq!(browser(&fleet, &["click", "--selector", "a"]).verdict(), "refused:paused");
+    assert_eq!(
+        browser(&fleet, &["click", "--selector", "a"]).verdict(),
+        "refused:paused"
+    );
     until("every event is acknowledged", || app.state().is_settled());
     assert_eq!((app.count("click"), app.state().linked), (0, true));
 }
@@ -80,7 +149,12 @@ fn a_command_runs_once_and_its_result_is_true_across_lost_links_and_restarts() {
     let job = stalled_click(&fleet);
     app.state().mute = true;
     app.state().stalling = false;
-    until("it has ended", || app.state().ledger.values().all(|(_, last, _)| last.is_some()));
+    until("it has ended", || {
+        app.state()
+            .ledger
+            .values()
+            .all(|(_, last, _)| last.is_some())
+    });
     fleet.relay.kill();
     until("the link is gone", || !app.state().linked);
     fleet.start_relay();
@@ -100,7 +174,10 @@ fn a_command_runs_once_and_its_result_is_true_across_lost_links_and_restarts() {
     assert_eq!(fleet.await_job(&job).verdict(), "uncertain:CANCELLED");
 
     let job = stalled_click(&fleet);
-    assert_eq!(fleet.drover(&["--json", "job", &job, "--cancel"]).verdict(), "uncertain:CANCELLED");
+    assert_eq!(
+        fleet.drover(&["--json", "job", &job, "--cancel"]).verdict(),
+        "uncertain:CANCELLED"
+    );
     until("every event is acknowledged", || app.state().is_settled());
     assert_eq!(app.count("click"), 3);
 }
@@ -109,12 +186,17 @@ fn a_command_runs_once_and_its_result_is_true_across_lost_links_and_restarts() {
 fn a_ban_a_strangers_renewal_or_a_revocation_ends_the_link() {
     let (fleet, app, uoa) = start();
     app.connect(&fleet, "ada").unwrap();
-    app.state().outbox.push(json!({"type": "auth", "ticket": "bo"}));
+    app.state()
+        .outbox
+        .push(json!({"type": "auth", "ticket": "bo"}));
     until("the link is gone", || !app.state().linked);
 
     app.connect(&fleet, "ada").unwrap();
     uoa.state().banned.push("ada".to_owned());
-    assert_eq!(browser(&fleet, &["click", "--selector", "a"]).verdict(), "undelivered:never_started");
+    assert_eq!(
+        browser(&fleet, &["click", "--selector", "a"]).verdict(),
+        "undelivered:never_started"
+    );
     until("the link is gone", || !app.state().linked);
     uoa.state().banned.clear();
 
@@ -129,9 +211,9 @@ fn an_admins_label_does_not_let_a_model_into_an_apps_tabs_unasked() {
     let (fleet, app, _) = start();
     app.connect(&fleet, "ada").unwrap();
     fleet.drover(&["label", NAME, "app=shop"]).exits(0);
-    let hello =
-        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-    let read = json!({"name": "drover_browser", "arguments": {"device": NAME, "method": "get-page-text"}});
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let read =
+        json!({"name": "drover_browser", "arguments": {"device": NAME, "method": "get-page-text"}});
     let messages = [
         json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
@@ -139,7 +221,8 @@ fn an_admins_label_does_not_let_a_model_into_an_apps_tabs_unasked() {
     ];
     let lines = messages.map(|message| format!("{message}\n")).concat();
     let answers = Process::feeding(&mut fleet.cli(&["mcp"]), &lines).wait();
-    let answer: serde_json::Value = serde_json::from_str(answers.stdout.lines().last().unwrap()).unwrap();
+    let answer: serde_json::Value =
+        serde_json::from_str(answers.stdout.lines().last().unwrap()).unwrap();
     let result: serde_json::Value =
         serde_json::from_str(answer["result"]["content"][0]["text"].as_str().unwrap()).unwrap();
     assert_eq!(result["status"], "pending", "{result}");

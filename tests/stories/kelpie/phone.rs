@@ -39,7 +39,10 @@ pub struct State {
 }
 
 fn error(status: u16, code: &str) -> Option<(u16, Value)> {
-    Some((status, json!({"success": false, "error": {"code": code, "message": code}})))
+    Some((
+        status,
+        json!({"success": false, "error": {"code": code, "message": code}}),
+    ))
 }
 
 impl Phone {
@@ -48,9 +51,14 @@ impl Phone {
     }
 
     pub fn on(listener: TcpListener, name: &'static str, platform: &'static str) -> Self {
-        let phone = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let phone = Self {
+            address: listener.local_addr().unwrap(),
+            state: Arc::default(),
+        };
         let serving = phone.clone();
-        http::serve(listener, move |request| serving.answer(&request, name, platform));
+        http::serve(listener, move |request| {
+            serving.answer(&request, name, platform)
+        });
         phone
     }
 
@@ -60,7 +68,11 @@ impl Phone {
 
     pub fn count(&self, method: &str) -> usize {
         assert_eq!(self.state().violations, [""; 0]);
-        self.state().calls.iter().filter(|(name, _)| name == method).count()
+        self.state()
+            .calls
+            .iter()
+            .filter(|(name, _)| name == method)
+            .count()
     }
 
     pub fn approve_when_asked(&self) {
@@ -69,15 +81,46 @@ impl Phone {
     }
 
     fn answer(&self, request: &Message, name: &str, platform: &str) -> Option<(u16, Value)> {
-        let (mut state, path) = (self.state(), request.second_word().strip_prefix("/v1/").unwrap_or_default());
+        let (mut state, path) = (
+            self.state(),
+            request
+                .second_word()
+                .strip_prefix("/v1/")
+                .unwrap_or_default(),
+        );
         let is_post = request.line.starts_with("POST ");
         let breaches = [
-            (request.header("transfer-encoding").is_some(), 400, "BAD_REQUEST"),
-            (request.headers.iter().filter(|(name, _)| name == "content-length").count() > 1, 400, "BAD_REQUEST"),
-            (is_post && request.header("content-length").is_none(), 411, "LENGTH_REQUIRED"),
-            (is_post && request.header("content-type") != Some("application/json"), 415, "UNSUPPORTED_MEDIA_TYPE"),
+            (
+                request.header("transfer-encoding").is_some(),
+                400,
+                "BAD_REQUEST",
+            ),
+            (
+                request
+                    .headers
+                    .iter()
+                    .filter(|(name, _)| name == "content-length")
+                    .count()
+                    > 1,
+                400,
+                "BAD_REQUEST",
+            ),
+            (
+                is_post && request.header("content-length").is_none(),
+                411,
+                "LENGTH_REQUIRED",
+            ),
+            (
+                is_post && request.header("content-type") != Some("application/json"),
+                415,
+                "UNSUPPORTED_MEDIA_TYPE",
+            ),
             (request.header("origin").is_some(), 403, "FORBIDDEN"),
-            (is_post && path == "pair" && !request.body["clientId"].is_string(), 400, "MISSING_PARAM"),
+            (
+                is_post && path == "pair" && !request.body["clientId"].is_string(),
+                400,
+                "MISSING_PARAM",
+            ),
         ];
         if let Some((_, status, code)) = breaches.into_iter().find(|(breached, ..)| *breached) {
             state.violations.push(format!("{code}: {}", request.line));
@@ -101,7 +144,9 @@ impl Phone {
                 state.paired |= status == "approved";
                 json!({"status": status, "scope": "persistent", "token": (status == "approved").then_some(TOKEN)})
             }
-            _ if !state.paired || request.header("authorization") != Some(&format!("Bearer {TOKEN}")) => {
+            _ if !state.paired
+                || request.header("authorization") != Some(&format!("Bearer {TOKEN}")) =>
+            {
                 return error(401, "UNAUTHORIZED");
             }
             "get-capabilities" => json!({"success": true, "supported": ["click"]}),
@@ -125,7 +170,9 @@ impl Phone {
                 _ if state.asleep => return None,
                 "click" if params["selector"] == "#no" => return error(404, "ELEMENT_NOT_FOUND"),
                 "click" | "set-cookie" | "show-keyboard" => json!({"success": true}),
-                "fill" => json!({"success": true, "selector": params["selector"], "value": params["value"]}),
+                "fill" => {
+                    json!({"success": true, "selector": params["selector"], "value": params["value"]})
+                }
                 "find-button" if params["text"] == state.button => {
                     json!({"found": true, "element": {"tag": "button", "text": state.button, "selector": "#go"}})
                 }

@@ -1,5 +1,6 @@
 //! The relay's dispatcher and the nodes' ledgers, joined by a network that drops, repeats and
-//! reorders, while either side crashes or is put back to a snapshot. What the relay records is held against what really ran.
+//! reorders, while either side crashes or is put back to a snapshot. What the relay records is held
+//! against what really ran.
 
 mod node;
 mod relay;
@@ -79,14 +80,21 @@ impl World {
             max_failures: self.rng.bool().then(|| self.rng.u32(..2)),
             ..Pace::default()
         };
-        self.relay.submit(self.rng.usize(1..=NODES), pace, [0, 30_000][self.rng.usize(..2)], self.now_ms);
+        self.relay.submit(
+            self.rng.usize(1..=NODES),
+            pace,
+            [0, 30_000][self.rng.usize(..2)],
+            self.now_ms,
+        );
     }
 
     fn deliver_some(&mut self) {
         if self.network.is_empty() {
             return;
         }
-        let message = self.network.swap_remove(self.rng.usize(..self.network.len()));
+        let message = self
+            .network
+            .swap_remove(self.rng.usize(..self.network.len()));
         let fate = self.rng.u32(..10);
         if fate != 0 {
             self.deliver(&message);
@@ -115,14 +123,19 @@ impl World {
 
     fn unlink(&mut self, which: usize) {
         if self.linked.remove(&which) {
-            let grace = if self.rng.bool() { Default::default() } else { drover_relay::dispatch::RELINK_GRACE };
+            let grace = if self.rng.bool() {
+                Default::default()
+            } else {
+                drover_relay::dispatch::RELINK_GRACE
+            };
             self.relay.dispatcher.unlinked(&which.to_string(), grace);
         }
     }
 
     fn restart_relay(&mut self) {
         self.linked.clear();
-        self.relay.restart(self.now_ms, !self.has_snapshots || self.rng.bool());
+        self.relay
+            .restart(self.now_ms, !self.has_snapshots || self.rng.bool());
     }
 
     /// Only the nodes can tell, since the machine boots from the snapshot.
@@ -130,7 +143,8 @@ impl World {
         self.linked.clear();
         self.network.clear();
         self.relay.put_back(self.now_ms);
-        self.sent_at.retain(|(job, which), _| self.nodes[*which].runs.contains_key(job));
+        self.sent_at
+            .retain(|(job, which), _| self.nodes[*which].runs.contains_key(job));
     }
 
     fn restart_node(&mut self, which: usize) {
@@ -144,15 +158,25 @@ impl World {
         self.now_ms += ms;
         self.relay.dispatcher.set_time(self.now_ms);
         self.relay.dispatcher.tick();
-        self.nodes.iter_mut().for_each(|node| node.expire(self.now_ms));
+        self.nodes
+            .iter_mut()
+            .for_each(|node| node.expire(self.now_ms));
     }
 
     /// Each side stores, then acts.
     fn settle(&mut self) {
-        self.network.extend(self.relay.commit().into_iter().map(|(which, frame)| Message::ToNode(which, frame)));
+        self.network.extend(
+            self.relay
+                .commit()
+                .into_iter()
+                .map(|(which, frame)| Message::ToNode(which, frame)),
+        );
         for (which, node) in self.nodes.iter_mut().enumerate() {
-            self.network
-                .extend(node.act(self.now_ms).into_iter().map(|frame| Message::ToRelay(which, Box::new(frame))));
+            self.network.extend(
+                node.act(self.now_ms)
+                    .into_iter()
+                    .map(|frame| Message::ToRelay(which, Box::new(frame))),
+            );
         }
         self.check();
     }
@@ -161,24 +185,41 @@ impl World {
         for (job, which, state) in self.relay.attempts() {
             let run = self.nodes[which].runs.get(job);
             if let State::Sent(_) = state {
-                self.sent_at.entry((job.to_owned(), which)).or_insert(self.now_ms);
+                self.sent_at
+                    .entry((job.to_owned(), which))
+                    .or_insert(self.now_ms);
             }
             if let Some(run) = run {
-                let sent_at = self.sent_at.get(&(job.to_owned(), which)).expect("it ran without being stored as sent");
-                assert!(run.started_ms <= sent_at + millis(START_WINDOW), "{job} started late");
+                let sent_at = self
+                    .sent_at
+                    .get(&(job.to_owned(), which))
+                    .expect("it ran without being stored as sent");
+                assert!(
+                    run.started_ms <= sent_at + millis(START_WINDOW),
+                    "{job} started late"
+                );
             }
             match state.outcome() {
-                Outcome::Waiting if self.relay.dispatcher.is_unconfirmed(job, &which.to_string()) => {}
+                Outcome::Waiting
+                    if self
+                        .relay
+                        .dispatcher
+                        .is_unconfirmed(job, &which.to_string()) => {}
                 Outcome::Waiting | Outcome::Refused | Outcome::Undelivered | Outcome::Skipped => {
                     assert!(run.is_none(), "{job} ran on {which}, yet is {state:?}");
                 }
                 Outcome::Running => {}
                 Outcome::Uncertain => {
-                    let excused =
-                        matches!(state, State::Lost(_)) || self.nodes[which].has_lost_track || self.has_snapshots;
+                    let excused = matches!(state, State::Lost(_))
+                        || self.nodes[which].has_lost_track
+                        || self.has_snapshots;
                     assert!(excused, "{job} is uncertain on a node that lost nothing");
                 }
-                outcome => assert_eq!(run.and_then(|run| run.ended), Some(outcome), "{job} on {which}"),
+                outcome => assert_eq!(
+                    run.and_then(|run| run.ended),
+                    Some(outcome),
+                    "{job} on {which}"
+                ),
             }
         }
     }
@@ -186,7 +227,10 @@ impl World {
     /// Once the faults stop, every attempt gets its final outcome and the nodes let go of it.
     fn heal(&mut self) {
         for _ in 0..STEPS {
-            if self.relay.attempts().all(|(.., state)| matches!(state, State::Closed(_)))
+            if self
+                .relay
+                .attempts()
+                .all(|(.., state)| matches!(state, State::Closed(_)))
                 && self.nodes.iter().all(Node::is_idle)
             {
                 return;
@@ -212,14 +256,40 @@ fn nothing_runs_twice_or_late_and_no_outcome_is_wrong() {
         let nodes = (0..NODES).map(|which| Node::new(which == 0)).collect();
         let (relay, linked, network, sent_at) = Default::default();
         let (rng, has_snapshots) = (Rng::with_seed(seed), seed % 2 == 1);
-        let mut world = World { rng, now_ms: 0, relay, nodes, linked, network, sent_at, has_snapshots };
+        let mut world = World {
+            rng,
+            now_ms: 0,
+            relay,
+            nodes,
+            linked,
+            network,
+            sent_at,
+            has_snapshots,
+        };
         let history = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             (0..STEPS).for_each(|_| world.step());
             world.heal();
         }));
         assert!(history.is_ok(), "with seed {seed}");
-        seen.extend(world.relay.attempts().map(|(.., state)| state.outcome().name()));
+        seen.extend(
+            world
+                .relay
+                .attempts()
+                .map(|(.., state)| state.outcome().name()),
+        );
     }
-    let expected = ["cancelled", "failed", "refused", "skipped", "succeeded", "uncertain", "undelivered"];
-    assert_eq!(Vec::from_iter(seen), expected, "the histories must reach every outcome");
+    let expected = [
+        "cancelled",
+        "failed",
+        "refused",
+        "skipped",
+        "succeeded",
+        "uncertain",
+        "undelivered",
+    ];
+    assert_eq!(
+        Vec::from_iter(seen),
+        expected,
+        "the histories must reach every outcome"
+    );
 }

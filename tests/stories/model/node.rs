@@ -12,7 +12,11 @@ use fastrand::Rng;
 
 use super::relay::Marked;
 
-const CEILING: Ceiling = Ceiling { kind: Kind::Server, read_only: false, capacity: 2 };
+const CEILING: Ceiling = Ceiling {
+    kind: Kind::Server,
+    read_only: false,
+    capacity: 2,
+};
 
 /// The truth about one command.
 pub struct Run {
@@ -43,7 +47,10 @@ pub struct Node {
 
 impl Node {
     pub fn new(sheltered: bool) -> Self {
-        let me = Opened { process: 1, place: 1 };
+        let me = Opened {
+            process: 1,
+            place: 1,
+        };
         let (journal, effects, awaited, runs) = Default::default();
         let ledger = Ledger::open(me, CEILING, []);
         let mut node = Self {
@@ -68,13 +75,24 @@ impl Node {
     }
 
     pub fn hello(&self, now_ms: u64) -> (Presence, Vec<AttemptId>, Vec<u8>) {
-        let presence =
-            Presence { process: self.me.process, capacity: CEILING.capacity, clock_ms: self.clock_ms(now_ms) };
-        (presence, self.ledger.held().cloned().collect(), self.ledger.relay_mark().into())
+        let presence = Presence {
+            process: self.me.process,
+            capacity: CEILING.capacity,
+            clock_ms: self.clock_ms(now_ms),
+        };
+        (
+            presence,
+            self.ledger.held().cloned().collect(),
+            self.ledger.relay_mark().into(),
+        )
     }
 
     pub fn is_idle(&self) -> bool {
-        self.ledger.held().chain(self.ledger.running()).next().is_none()
+        self.ledger
+            .held()
+            .chain(self.ledger.running())
+            .next()
+            .is_none()
     }
 
     pub fn receive(&mut self, Marked { frame, mark, place }: Marked, now_ms: u64) {
@@ -96,16 +114,30 @@ impl Node {
     }
 
     pub fn obey_owner(&mut self, rng: &mut Rng) {
-        self.ledger.set_mode([Mode::Active, Mode::Active, Mode::Paused, Mode::Stopped][rng.usize(..4)]);
+        self.ledger
+            .set_mode([Mode::Active, Mode::Active, Mode::Paused, Mode::Stopped][rng.usize(..4)]);
     }
 
     pub fn end_a_command(&mut self, rng: &mut Rng) {
-        let Some(job) = rng.choice(&self.awaited).cloned() else { return };
+        let Some(job) = rng.choice(&self.awaited).cloned() else {
+            return;
+        };
         self.awaited.remove(&job);
-        let own_end = if rng.u8(..4) == 0 { Outcome::Failed } else { Outcome::Succeeded };
+        let own_end = if rng.u8(..4) == 0 {
+            Outcome::Failed
+        } else {
+            Outcome::Succeeded
+        };
         let run = self.runs.get_mut(&job).filter(|run| !run.lost);
-        let outcome = run.map(|run| *run.ended.get_or_insert(if run.cancelled { Outcome::Cancelled } else { own_end }));
-        self.ledger.recovered(&AttemptId { job, step: 0 }, outcome.map(Report::of));
+        let outcome = run.map(|run| {
+            *run.ended.get_or_insert(if run.cancelled {
+                Outcome::Cancelled
+            } else {
+                own_end
+            })
+        });
+        self.ledger
+            .recovered(&AttemptId { job, step: 0 }, outcome.map(Report::of));
     }
 
     pub fn write(&mut self) {
@@ -126,16 +158,31 @@ impl Node {
         for effect in std::mem::take(&mut self.effects) {
             match effect {
                 Effect::Start(id, ..) => {
-                    let run = Run { started_ms: now_ms, ended: None, cancelled: false, lost: false };
-                    assert!(self.runs.insert(id.job.clone(), run).is_none(), "{id} ran twice");
+                    let run = Run {
+                        started_ms: now_ms,
+                        ended: None,
+                        cancelled: false,
+                        lost: false,
+                    };
+                    assert!(
+                        self.runs.insert(id.job.clone(), run).is_none(),
+                        "{id} ran twice"
+                    );
                     self.awaited.insert(id.job);
                 }
                 Effect::Recover(id) => drop(self.awaited.insert(id.job)),
-                Effect::Cancel(id) => self.runs.get_mut(&id.job).into_iter().for_each(|run| run.cancelled = true),
-                Effect::SayRunning(id) => {
-                    frames.push(node_frame::Frame::Progress(Progress { attempt: Some(id), phase: "running".into() }))
+                Effect::Cancel(id) => self
+                    .runs
+                    .get_mut(&id.job)
+                    .into_iter()
+                    .for_each(|run| run.cancelled = true),
+                Effect::SayRunning(id) => frames.push(node_frame::Frame::Progress(Progress {
+                    attempt: Some(id),
+                    phase: "running".into(),
+                })),
+                Effect::SayFinished(finished) => {
+                    frames.push(node_frame::Frame::Finished(*finished))
                 }
-                Effect::SayFinished(finished) => frames.push(node_frame::Frame::Finished(*finished)),
             }
         }
         frames
@@ -158,11 +205,14 @@ impl Node {
     fn suffer(&mut self, rng: &mut Rng, now_ms: u64) {
         match rng.u8(..8) {
             // A power cut loses some of what was not synced.
-            0..3 => self.journal.truncate(rng.usize(self.synced..=self.journal.len())),
+            0..3 => self
+                .journal
+                .truncate(rng.usize(self.synced..=self.journal.len())),
             // The home is put back from an older copy.
             3 => {
                 self.journal.truncate(rng.usize(..=self.journal.len()));
-                self.journal.retain(|record| !matches!(record, Record::RelayMark(_)));
+                self.journal
+                    .retain(|record| !matches!(record, Record::RelayMark(_)));
                 self.me.place += 1;
             }
             _ => return,

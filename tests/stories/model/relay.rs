@@ -43,14 +43,25 @@ impl Default for Relay {
     fn default() -> Self {
         let (dispatcher, unstored, store, past, snapshot, welcomed) = Default::default();
         let timeline = Timeline::resume(b"", Vec::new());
-        Self { dispatcher, submitted: 0, unstored, store, past, snapshot, timeline, commits: 0, welcomed }
+        Self {
+            dispatcher,
+            submitted: 0,
+            unstored,
+            store,
+            past,
+            snapshot,
+            timeline,
+            commits: 0,
+            welcomed,
+        }
     }
 }
 
 impl Relay {
     pub fn link(&mut self, which: usize, presence: Presence, held: Vec<AttemptId>, mark: &[u8]) {
         self.welcomed.push(which);
-        self.dispatcher.testify(&which.to_string(), self.timeline.judge(mark));
+        self.dispatcher
+            .testify(&which.to_string(), self.timeline.judge(mark));
         self.dispatcher.linked(&which.to_string(), presence, held);
     }
 
@@ -65,10 +76,20 @@ impl Relay {
 
     pub fn submit(&mut self, nodes: usize, pace: Pace, wait_online_ms: u64, created_ms: u64) {
         self.submitted += 1;
-        let body =
-            Command { argv: vec!["true".into()], ..Command::default() }.to_call().unwrap().encode().unwrap().into();
+        let body = Command {
+            argv: vec!["true".into()],
+            ..Command::default()
+        }
+        .to_call()
+        .unwrap()
+        .encode()
+        .unwrap()
+        .into();
         let order = Order {
-            id: AttemptId { job: format!("{:04}", self.submitted), step: 0 },
+            id: AttemptId {
+                job: format!("{:04}", self.submitted),
+                step: 0,
+            },
             body,
             pace,
             nodes: nodes as u32,
@@ -77,12 +98,20 @@ impl Relay {
             ..Order::default()
         };
         self.unstored.push(order.clone());
-        self.dispatcher.submit(order, (0..nodes).map(|which| (which.to_string(), String::new())).collect());
+        self.dispatcher.submit(
+            order,
+            (0..nodes)
+                .map(|which| (which.to_string(), String::new()))
+                .collect(),
+        );
     }
 
     pub fn cancel_some(&mut self, rng: &mut Rng) {
         if let Some(job) = self.store.keys().nth_back(rng.usize(..3)) {
-            self.dispatcher.cancel(&AttemptId { job: job.clone(), step: 0 });
+            self.dispatcher.cancel(&AttemptId {
+                job: job.clone(),
+                step: 0,
+            });
         }
     }
 
@@ -90,10 +119,12 @@ impl Relay {
         let node = which.to_string();
         match frame {
             node_frame::Frame::Finished(done) => {
-                self.dispatcher.finished(&node, done.attempt.unwrap(), done.report.unwrap())
+                self.dispatcher
+                    .finished(&node, done.attempt.unwrap(), done.report.unwrap())
             }
             node_frame::Frame::Progress(progress) => {
-                self.dispatcher.progress(&node, &progress.attempt.unwrap(), progress.phase)
+                self.dispatcher
+                    .progress(&node, &progress.attempt.unwrap(), progress.phase)
             }
             _ => unreachable!(),
         }
@@ -101,7 +132,11 @@ impl Relay {
 
     /// Stores the batch, and returns what may then be sent.
     pub fn commit(&mut self) -> Vec<(usize, Marked)> {
-        self.store.extend(self.unstored.drain(..).map(|order| (order.id.job.clone(), (order, false, BTreeMap::new()))));
+        self.store.extend(
+            self.unstored
+                .drain(..)
+                .map(|order| (order.id.job.clone(), (order, false, BTreeMap::new()))),
+        );
         let (run, mark) = self.timeline.count_commit();
         self.past.runs = [self.timeline.earlier(), &[run]].concat();
         self.commits += 1;
@@ -113,22 +148,43 @@ impl Relay {
                     let attempts = &mut self.store.get_mut(&saved.id.job).unwrap().2;
                     assert_eq!(saved.report.outcome(), saved.attempt.state.outcome());
                     assert!(
-                        attempts.values().all(|other| other.sequence < saved.attempt.sequence),
+                        attempts
+                            .values()
+                            .all(|other| other.sequence < saved.attempt.sequence),
                         "a watcher would miss this"
                     );
-                    let before = attempts.insert(saved.attempt.position, saved.attempt).map(|before| before.state);
-                    assert!(!matches!(before, Some(State::Closed(_))), "a final outcome was replaced");
+                    let before = attempts
+                        .insert(saved.attempt.position, saved.attempt)
+                        .map(|before| before.state);
+                    assert!(
+                        !matches!(before, Some(State::Closed(_))),
+                        "a final outcome was replaced"
+                    );
                 }
                 Effect::SaveFinished { job, .. } => {
-                    assert!(self.store[&job].2.values().all(|attempt| attempt.state.outcome().is_settled()));
+                    assert!(
+                        self.store[&job]
+                            .2
+                            .values()
+                            .all(|attempt| attempt.state.outcome().is_settled())
+                    );
                 }
                 Effect::SaveCancelled { job } => self.store.get_mut(&job).unwrap().1 = true,
-                Effect::SavePaused { .. } | Effect::SaveRollout { .. } | Effect::Phase { .. } => unreachable!(),
+                Effect::SavePaused { .. } | Effect::SaveRollout { .. } | Effect::Phase { .. } => {
+                    unreachable!()
+                }
                 Effect::Send { node, frame } => frames.push((node.parse().unwrap(), frame)),
             }
         }
-        let marked = |frame| Marked { frame, mark: mark.to_vec(), place: self.commits };
-        frames.into_iter().map(|(which, frame)| (which, marked(frame))).collect()
+        let marked = |frame| Marked {
+            frame,
+            mark: mark.to_vec(),
+            place: self.commits,
+        };
+        frames
+            .into_iter()
+            .map(|(which, frame)| (which, marked(frame)))
+            .collect()
     }
 
     /// `is_proven` says that the machine's memory shows the store to be the latest.
@@ -137,11 +193,22 @@ impl Relay {
         self.timeline = Timeline::resume(b"", self.past.runs.clone());
         self.unstored.clear();
         let jobs = self.store.values().map(|(order, cancelled, attempts)| {
-            (order.clone(), *cancelled, attempts.values().cloned().collect::<Vec<_>>())
+            (
+                order.clone(),
+                *cancelled,
+                attempts.values().cloned().collect::<Vec<_>>(),
+            )
         });
-        let open =
-            jobs.filter(|(.., attempts)| attempts.iter().any(|attempt| !matches!(attempt.state, State::Closed(_))));
-        self.dispatcher = Dispatcher::restore(now_ms, (0..super::NODES).map(|which| which.to_string()), open.collect());
+        let open = jobs.filter(|(.., attempts)| {
+            attempts
+                .iter()
+                .any(|attempt| !matches!(attempt.state, State::Closed(_)))
+        });
+        self.dispatcher = Dispatcher::restore(
+            now_ms,
+            (0..super::NODES).map(|which| which.to_string()),
+            open.collect(),
+        );
         for (job, nodes) in self.dispatcher.open_work() {
             if !is_proven {
                 self.past.unproven_jobs.insert(job.clone());
@@ -153,7 +220,9 @@ impl Relay {
 
     pub fn attempts(&self) -> impl Iterator<Item = (&str, usize, State)> {
         self.store.iter().flat_map(|(job, (.., attempts))| {
-            attempts.values().map(|attempt| (job.as_str(), attempt.position as usize, attempt.state))
+            attempts
+                .values()
+                .map(|attempt| (job.as_str(), attempt.position as usize, attempt.state))
         })
     }
 }

@@ -11,7 +11,8 @@ use crate::harness::{Output, PATIENCE, Process, peak_memory_mib};
 
 /// No input may make a process grow by this much before it is refused.
 const MAX_GROWTH_MIB: u64 = 64;
-/// Nor may its refusal take this long. That is held against a release build alone, which `DROVER_BIN` names.
+/// Nor may its refusal take this long. That is held against a release build alone, which
+/// `DROVER_BIN` names.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 
 /// Watches a process from before an input is sent until it has been refused.
@@ -25,7 +26,11 @@ impl Growth {
     fn of(process: &Process) -> Self {
         // This resets the peak, which a password check at the start has raised.
         fs::write(format!("/proc/{}/clear_refs", process.pid()), "5").unwrap();
-        Self { pid: process.pid(), before_mib: peak_memory_mib(process.pid()), began: Instant::now() }
+        Self {
+            pid: process.pid(),
+            before_mib: peak_memory_mib(process.pid()),
+            began: Instant::now(),
+        }
     }
 
     fn mib(&self) -> u64 {
@@ -41,7 +46,10 @@ impl Growth {
     #[track_caller]
     fn assert_bounded(self, what: &str) {
         let growth_mib = self.mib();
-        assert!(growth_mib < MAX_GROWTH_MIB, "{what}: the process grew by {growth_mib} MiB");
+        assert!(
+            growth_mib < MAX_GROWTH_MIB,
+            "{what}: the process grew by {growth_mib} MiB"
+        );
     }
 }
 
@@ -52,7 +60,10 @@ fn assert_small(what: &str, growth_mib: u64, began: Instant) {
     if std::env::var_os("DROVER_BIN").is_some() {
         assert!(waited < MAX_WAIT, "{what}: the refusal took {waited:.2?}");
     }
-    assert!(growth_mib < MAX_GROWTH_MIB, "{what}: the process grew by {growth_mib} MiB");
+    assert!(
+        growth_mib < MAX_GROWTH_MIB,
+        "{what}: the process grew by {growth_mib} MiB"
+    );
 }
 
 /// Runs a command, and gives the last peak of its memory that could be read before it ended.
@@ -62,7 +73,12 @@ fn run_measured(command: &mut Command) -> (Output, u64) {
     while process.is_running() && began.elapsed() < PATIENCE {
         let status = fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap();
         if let Some(line) = status.lines().find(|line| line.starts_with("VmHWM:")) {
-            peak_kib = line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap();
+            peak_kib = line
+                .split_whitespace()
+                .nth(1)
+                .unwrap()
+                .parse::<u64>()
+                .unwrap();
         }
         sleep(Duration::from_millis(1));
     }

@@ -15,14 +15,23 @@ use crate::harness::{Fleet, until};
 /// Waits for an entry in the audit log that, as `ACTOR ACTION SUBJECT DETAIL`, fits an SQL pattern.
 #[track_caller]
 fn audited(fleet: &Fleet, pattern: &str) {
-    let select = "SELECT actor FROM audit WHERE actor || ' ' || action || ' ' || subject || ' ' || detail LIKE $1";
-    until(&format!("the audit log has {pattern:?}"), || !fleet.query(select, &[pattern]).is_empty());
+    let select = "SELECT actor FROM audit WHERE actor || ' ' || action || ' ' || subject || ' ' \
+                  || detail LIKE $1";
+    until(&format!("the audit log has {pattern:?}"), || {
+        !fleet.query(select, &[pattern]).is_empty()
+    });
 }
 
 /// As `drover people` lists them; null if it does not.
 fn person(fleet: &Fleet, name: &str) -> Value {
     let listed = fleet.drover(&["--json", "people"]).exits(0).json();
-    listed["people"].as_array().unwrap().iter().find(|person| person["name"] == name).cloned().unwrap_or_default()
+    listed["people"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|person| person["name"] == name)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// Makes the home's next command refresh.

@@ -8,7 +8,9 @@ fn move_a_node_during_a_command(transport: &str) -> usize {
     let site = Site::start();
     let server = site.machine();
     let agent = site.join(&server, "web", &["--transport", transport]);
-    let mut cli = site.fleet.spawn(&["run", "web", "--", &site.gated_script()]);
+    let mut cli = site
+        .fleet
+        .spawn(&["run", "web", "--", &site.gated_script()]);
     until("the CLI is following", || cli.stdout() == "before\n");
 
     server.sh("ip address flush dev eth0; ip address add 192.0.2.200/24 dev eth0");
@@ -36,15 +38,23 @@ fn a_node_on_tcp_links_again_from_its_new_address() {
 fn each_reconnect_looks_the_relay_s_name_up_again() {
     let site = Site::start();
     let machine = site.machine();
-    let _agents = ["quic", "tcp"].map(|transport| site.join(&machine, transport, &["--transport", transport]));
+    let _agents = ["quic", "tcp"]
+        .map(|transport| site.join(&machine, transport, &["--transport", transport]));
     site.login(&machine.prefix()).exits(0);
     let script = format!("echo $DROVER_NODE >>runs; {}", site.fleet.gate());
-    let mut cli = Process::spawn(&mut site.cli(&machine.prefix(), &["--json", "run", "all", "--", &script]));
-    until("both are running", || site.fleet.read("runs").lines().count() == 2);
+    let mut cli =
+        Process::spawn(&mut site.cli(&machine.prefix(), &["--json", "run", "all", "--", &script]));
+    until("both are running", || {
+        site.fleet.read("runs").lines().count() == 2
+    });
 
-    site.relay.sh("ip address flush dev lan; ip address add 192.0.2.2/24 dev lan");
+    site.relay
+        .sh("ip address flush dev lan; ip address add 192.0.2.2/24 dev lan");
     machine.set_hosts(&format!("192.0.2.2 {RELAY_NAME}"));
     site.fleet.open_gate();
-    assert_eq!(cli.wait().exits(0).outcomes(), "quic:succeeded tcp:succeeded");
+    assert_eq!(
+        cli.wait().exits(0).outcomes(),
+        "quic:succeeded tcp:succeeded"
+    );
     assert_eq!(site.fleet.read("runs").lines().count(), 2);
 }

@@ -11,7 +11,11 @@ fn a_command_has_a_cgroup_of_its_own_for_as_long_as_it_runs() {
     let site = Site::start();
     let server = site.machine();
     let _agent = site.join(&server, "web", &[]);
-    let job = site.fleet.detach("web", &[], &format!("echo $$ >shell; {}", site.gated_script()));
+    let job = site.fleet.detach(
+        "web",
+        &[],
+        &format!("echo $$ >shell; {}", site.gated_script()),
+    );
     let shell = site.fleet.await_line("shell");
 
     let [own] = server.cgroup.children().try_into().unwrap();
@@ -32,8 +36,15 @@ fn a_tree_that_keeps_forking_is_ended_at_the_timeout() {
     // There are never more than a few, and they stop by themselves long after the timeout.
     let hop = "hop() { if ((SECONDS < 120)); then (sleep 0.002; hop) & fi; }";
     let script = &format!("trap '' TERM; {hop}; hop; hop; hop; echo hopping; sleep 600");
-    let result = site.fleet.run("web", &["--timeout", "1"], script).exits(1).result();
-    assert!(result["error"]["code"] == "timed_out" && result["stdout"] == "hopping\n", "{result}");
+    let result = site
+        .fleet
+        .run("web", &["--timeout", "1"], script)
+        .exits(1)
+        .result();
+    assert!(
+        result["error"]["code"] == "timed_out" && result["stdout"] == "hopping\n",
+        "{result}"
+    );
     // Only an empty cgroup can be removed.
     until("the cgroup is gone", || server.cgroup.children().is_empty());
 }

@@ -10,20 +10,45 @@ fn behind(machine: &Machine, seconds: u64) -> Vec<String> {
     needs("faketime");
     // libfaketime leaves files there when it is killed.
     machine.sh("mount -t tmpfs tmpfs /dev/shm");
-    let find = Process::spawn(&mut machine.command(&["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"])).wait();
+    let find = Process::spawn(&mut machine.command(&[
+        "faketime",
+        "-m",
+        "-f",
+        "+0",
+        "printenv",
+        "LD_PRELOAD",
+    ]))
+    .wait();
     // Not `faketime` itself, which would stand between the story and the agent's signals.
     let library = format!("LD_PRELOAD={}", find.exits(0).stdout.trim());
-    let words = ["env".into(), library, format!("FAKETIME=-{seconds}"), "DONT_FAKE_MONOTONIC=1".into()];
+    let words = [
+        "env".into(),
+        library,
+        format!("FAKETIME=-{seconds}"),
+        "DONT_FAKE_MONOTONIC=1".into(),
+    ];
     [machine.prefix(), words.into()].concat()
 }
 
 /// A command inherits the agent's clock, so this also shows that the clock is wrong.
 #[track_caller]
 fn assert_runs_jobs_behind(site: &Site, seconds: u64) {
-    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+    let now = || {
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap()
+            .as_secs()
+    };
     let before = now();
-    let shown = site.fleet.drover(&["run", "web", "--", "date", "+%s"]).exits(0).stdout;
-    assert!((before..=now()).contains(&(shown.trim().parse::<u64>().unwrap() + seconds)), "{shown}");
+    let shown = site
+        .fleet
+        .drover(&["run", "web", "--", "date", "+%s"])
+        .exits(0)
+        .stdout;
+    assert!(
+        (before..=now()).contains(&(shown.trim().parse::<u64>().unwrap() + seconds)),
+        "{shown}"
+    );
 }
 
 #[track_caller]
@@ -38,7 +63,11 @@ fn assert_twenty_minutes_are_noted(site: &Site) {
 fn five_seconds_behind_changes_nothing() {
     let site = Site::start();
     let server = site.machine();
-    let _agent = site.start_agent(&behind(&server, 5), "web", &["--join", &site.fleet.invite(&[])]);
+    let _agent = site.start_agent(
+        &behind(&server, 5),
+        "web",
+        &["--join", &site.fleet.invite(&[])],
+    );
     assert_runs_jobs_behind(&site, 5);
     assert_eq!(site.note("web", "clock"), None);
 }
@@ -48,10 +77,20 @@ fn five_seconds_behind_changes_nothing() {
 fn a_joined_node_twenty_minutes_behind_works_and_the_gap_is_named() {
     let site = Site::start();
     let server = site.machine();
-    let _agent = site.start_agent(&behind(&server, 1200), "web", &["--join", &site.fleet.invite(&[])]);
+    let _agent = site.start_agent(
+        &behind(&server, 1200),
+        "web",
+        &["--join", &site.fleet.invite(&[])],
+    );
     assert_twenty_minutes_are_noted(&site);
     assert_runs_jobs_behind(&site, 1200);
-    assert_eq!(site.fleet.run("web", &["--timeout", "1"], "sleep 600").exits(1).outcomes(), "web:timed_out");
+    assert_eq!(
+        site.fleet
+            .run("web", &["--timeout", "1"], "sleep 600")
+            .exits(1)
+            .outcomes(),
+        "web:timed_out"
+    );
 }
 
 #[test]
@@ -60,7 +99,13 @@ fn a_signed_in_node_twenty_minutes_behind_works_and_the_gap_is_named() {
     let site = Site::start();
     let server = site.machine();
     let prefix = behind(&server, 1200);
-    let flags = ["--sign-in", RELAY_URL, "--ca-fingerprint", site.fleet.fingerprint(), "--password-stdin"];
+    let flags = [
+        "--sign-in",
+        RELAY_URL,
+        "--ca-fingerprint",
+        site.fleet.fingerprint(),
+        "--password-stdin",
+    ];
     let mut agent = Process::feeding(&mut site.agent(&prefix, "web", &flags), PASSWORD);
     agent.ready();
     assert_twenty_minutes_are_noted(&site);

@@ -20,7 +20,13 @@ fn full_node() -> (Process, Machine, Site) {
 }
 
 fn as_owner(site: &Site, server: &Machine, order: &str) {
-    Process::spawn(site.fleet.program(&server.prefix(), "drover-agent", "web").arg(order)).wait().exits(0);
+    Process::spawn(
+        site.fleet
+            .program(&server.prefix(), "drover-agent", "web")
+            .arg(order),
+    )
+    .wait()
+    .exits(0);
 }
 
 #[test]
@@ -38,11 +44,24 @@ fn a_node_with_a_full_disk_says_so_and_runs_the_command_that_frees_it() {
         assert!(result["stdout"].as_str().unwrap().ends_with("\n200000\n"));
     }
     let script = site.fleet.path("script");
-    fs::write(&script, format!("{}\ndf --output=avail web | tail -n1", "#".repeat(200_000))).unwrap();
-    assert_eq!(site.fleet.drover(&["run", "web", "--script", script.to_str().unwrap()]).exits(0).stdout.trim(), "0");
+    fs::write(
+        &script,
+        format!("{}\ndf --output=avail web | tail -n1", "#".repeat(200_000)),
+    )
+    .unwrap();
+    assert_eq!(
+        site.fleet
+            .drover(&["run", "web", "--script", script.to_str().unwrap()])
+            .exits(0)
+            .stdout
+            .trim(),
+        "0"
+    );
 
     site.fleet.run("web", &[], "rm web/filler").exits(0);
-    until("the note has gone", || site.note("web", "disk_full").is_none());
+    until("the note has gone", || {
+        site.note("web", "disk_full").is_none()
+    });
 }
 
 #[test]
@@ -52,7 +71,10 @@ fn a_pause_on_a_full_disk_holds_across_a_restart() {
     as_owner(&site, &server, "pause");
     agent.stop();
     let _agent = site.start_agent(&server.prefix(), "web", &[]);
-    assert_eq!(site.fleet.run("web", &[], "touch ran").exits(1).outcomes(), "web:refused");
+    assert_eq!(
+        site.fleet.run("web", &[], "touch ran").exits(1).outcomes(),
+        "web:refused"
+    );
     assert!(!site.fleet.path("ran").exists());
 
     as_owner(&site, &server, "resume");
@@ -64,7 +86,11 @@ fn a_pause_on_a_full_disk_holds_across_a_restart() {
 #[ignore = "needs root; run ./tests/run"]
 fn a_result_with_no_agent_to_take_it_and_no_room_on_disk_is_still_collected() {
     let (mut agent, server, site) = full_node();
-    let job = site.fleet.detach("web", &[], &format!("echo $$ >shell; {}", site.gated_script()));
+    let job = site.fleet.detach(
+        "web",
+        &[],
+        &format!("echo $$ >shell; {}", site.gated_script()),
+    );
     let shell = site.fleet.await_line("shell");
     agent.kill();
     site.fleet.open_gate();
@@ -86,7 +112,10 @@ fn relay_on_a_small_disk() -> (Site, PathBuf) {
 
 /// Takes the room that the relay has reserved too, in which it would otherwise work on.
 fn fill(site: &Site, folder: &Path) {
-    site.relay.sh(&format!("find '{}' -name reserve -exec truncate --size=0 {{}} +", folder.display()));
+    site.relay.sh(&format!(
+        "find '{}' -name reserve -exec truncate --size=0 {{}} +",
+        folder.display()
+    ));
     site.relay.fill_disk(folder);
 }
 
@@ -95,7 +124,9 @@ fn free(site: &Site, folder: &Path) {
 }
 
 fn await_failed_write(site: &Site) {
-    until("the relay has failed to write", || site.fleet.relay.stderr().contains("disk is full"));
+    until("the relay has failed to write", || {
+        site.fleet.relay.stderr().contains("disk is full")
+    });
 }
 
 #[test]
@@ -106,14 +137,25 @@ fn a_relay_with_a_full_disk_starts_nothing_and_recovers_by_itself() {
     let _agent = site.join(&server, "web", &[]);
     fill(&site, &folder);
 
-    site.fleet.run("web", &[], "echo refused >>runs").exits(5).says("cannot write its database");
+    site.fleet
+        .run("web", &[], "echo refused >>runs")
+        .exits(5)
+        .says("cannot write its database");
     assert_eq!(site.fleet.read("runs"), "");
 
     free(&site, &folder);
-    until("the node is back", || site.fleet.node("web")["state"] == "ready");
+    until("the node is back", || {
+        site.fleet.node("web")["state"] == "ready"
+    });
     site.fleet.run("web", &[], "echo accepted >>runs").exits(0);
     assert_eq!(site.fleet.read("runs"), "accepted\n");
-    assert_eq!(site.fleet.drover(&["--json", "jobs"]).json()["jobs"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        site.fleet.drover(&["--json", "jobs"]).json()["jobs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]

@@ -13,11 +13,19 @@ fn node_and_cli_use_tcp(site: &Site, machine: &Machine) {
     assert_eq!(site.fleet.node("web")["transport"], "tcp");
     site.login(&machine.prefix()).exits(0);
     assert_eq!(cli_transport(site, machine), "tcp");
-    assert_eq!(site.drover(&machine.prefix(), &["run", "web", "--", "echo hello"]).exits(0).stdout, "hello\n");
+    assert_eq!(
+        site.drover(&machine.prefix(), &["run", "web", "--", "echo hello"])
+            .exits(0)
+            .stdout,
+        "hello\n"
+    );
 }
 
 fn cli_transport(site: &Site, machine: &Machine) -> String {
-    let shown = site.drover(&machine.prefix(), &["--json", "whoami"]).exits(0).json();
+    let shown = site
+        .drover(&machine.prefix(), &["--json", "whoami"])
+        .exits(0)
+        .json();
     shown["transport"].as_str().unwrap().to_owned()
 }
 
@@ -34,7 +42,8 @@ fn udp_that_vanishes_from_the_start_leaves_tcp() {
 #[ignore = "needs root; run ./tests/run"]
 fn udp_that_is_rejected_by_icmp_leaves_tcp() {
     let site = Site::start();
-    site.relay.firewall("input", "iifname lan udp dport 8443 counter reject");
+    site.relay
+        .firewall("input", "iifname lan udp dport 8443 counter reject");
     node_and_cli_use_tcp(&site, &site.machine());
     assert!(site.relay.firewall_was_hit());
 }
@@ -56,17 +65,26 @@ fn udp_that_vanishes_during_a_command_moves_node_and_cli_to_tcp() {
     let site = Site::start();
     let (server, laptop) = (site.machine(), site.machine());
     // With TCP shut, a slow handshake cannot make either start on it.
-    site.relay.firewall("input", "iifname lan tcp dport 8443 drop");
+    site.relay
+        .firewall("input", "iifname lan tcp dport 8443 drop");
     let _agent = site.join(&server, "web", &[]);
     site.login(&laptop.prefix()).exits(0);
-    let mut cli = Process::spawn(&mut site.cli(&laptop.prefix(), &["run", "web", "--", &site.gated_script()]));
+    let mut cli = Process::spawn(&mut site.cli(
+        &laptop.prefix(),
+        &["run", "web", "--", &site.gated_script()],
+    ));
     until("the CLI is following", || cli.stdout() == "before\n");
 
     // Both ways, or the result could still reach the CLI on its old connection.
     site.relay.firewall("input", DROP_UDP);
-    [&server, &laptop].into_iter().for_each(|machine| machine.firewall("input", "udp sport 8443 drop"));
+    [&server, &laptop]
+        .into_iter()
+        .for_each(|machine| machine.firewall("input", "udp sport 8443 drop"));
     site.fleet.open_gate();
-    assert_eq!(cli.wait().exits(0).says("Reconnected").stdout, "before\nafter\n");
+    assert_eq!(
+        cli.wait().exits(0).says("Reconnected").stdout,
+        "before\nafter\n"
+    );
     assert_eq!(site.fleet.node("web")["transport"], "tcp");
     assert_eq!(site.fleet.read("runs"), "once\n");
 }
@@ -75,9 +93,14 @@ fn udp_that_vanishes_during_a_command_moves_node_and_cli_to_tcp() {
 #[ignore = "needs root; run ./tests/run"]
 fn a_node_that_starts_with_no_network_links_once_only_udp_opens() {
     let site = Site::start();
-    site.relay.firewall("input", "iifname lan tcp dport 8443 drop");
+    site.relay
+        .firewall("input", "iifname lan tcp dport 8443 drop");
     let server = Machine::new();
-    let mut agent = Process::spawn(&mut site.agent(&server.prefix(), "web", &["--join", &site.fleet.invite(&[])]));
+    let mut agent = Process::spawn(&mut site.agent(
+        &server.prefix(),
+        "web",
+        &["--join", &site.fleet.invite(&[])],
+    ));
     until("it has tried", || agent.stderr().contains("no link"));
 
     site.plug(&server);
@@ -92,7 +115,8 @@ fn a_node_that_starts_with_no_network_links_once_only_udp_opens() {
 fn a_dead_link_shows_as_offline_within_thirty_seconds_and_its_result_comes_later() {
     let site = Site::start();
     let server = site.machine();
-    let _agents = ["quic", "tcp"].map(|transport| site.join(&server, transport, &["--transport", transport]));
+    let _agents =
+        ["quic", "tcp"].map(|transport| site.join(&server, transport, &["--transport", transport]));
     let job = site.fleet.detach("quic", &[], &site.gated_script());
     site.fleet.await_line("runs");
 
@@ -101,7 +125,11 @@ fn a_dead_link_shows_as_offline_within_thirty_seconds_and_its_result_comes_later
     site.fleet.open_gate();
     site.fleet.await_node("quic", "state", "offline");
     site.fleet.await_node("tcp", "state", "offline");
-    assert!(cut.elapsed() < Duration::from_secs(30), "{:?}", cut.elapsed());
+    assert!(
+        cut.elapsed() < Duration::from_secs(30),
+        "{:?}",
+        cut.elapsed()
+    );
 
     site.relay.firewall("input", "accept");
     site.assert_ran_once(&job);

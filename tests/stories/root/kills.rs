@@ -35,7 +35,13 @@ impl Trial {
         // strace counts calls for each thread, so one thread should make them all.
         let site = Site::start_with_env(&["TOKIO_WORKER_THREADS=1", "DROVER_TRANSPORT=tcp"]);
         let server = site.machine();
-        Self { victim, agent: site.join(&server, "web", &OVER_TCP), server, site, reported: Vec::new() }
+        Self {
+            victim,
+            agent: site.join(&server, "web", &OVER_TCP),
+            server,
+            site,
+            reported: Vec::new(),
+        }
     }
 
     fn victim(&mut self) -> &mut Process {
@@ -49,7 +55,11 @@ impl Trial {
     fn revive(&mut self) -> bool {
         let dead = !self.victim().is_running();
         match self.victim {
-            Victim::Agent if dead => self.agent = self.site.start_agent(&self.server.prefix(), "web", &OVER_TCP),
+            Victim::Agent if dead => {
+                self.agent = self
+                    .site
+                    .start_agent(&self.server.prefix(), "web", &OVER_TCP)
+            }
             Victim::Relay if dead => self.site.fleet.start_relay(),
             _ => {}
         }
@@ -58,27 +68,56 @@ impl Trial {
 
     fn arm(&mut self, calls: &str, step: usize) -> Process {
         let mut strace = command("strace");
-        strace.args(["-f", "-p", &self.victim().pid().to_string(), "-e", &format!("trace={calls}")]);
-        let mut strace = Process::spawn(strace.args(["-e", &format!("inject={calls}:signal=KILL:when={step}")]));
-        until("strace has attached", || strace.stderr().contains("attached") || !strace.is_running());
-        assert!(strace.stderr().contains("attached"), "this test needs ptrace: {}", strace.stderr());
+        strace.args([
+            "-f",
+            "-p",
+            &self.victim().pid().to_string(),
+            "-e",
+            &format!("trace={calls}"),
+        ]);
+        let mut strace =
+            Process::spawn(strace.args(["-e", &format!("inject={calls}:signal=KILL:when={step}")]));
+        until("strace has attached", || {
+            strace.stderr().contains("attached") || !strace.is_running()
+        });
+        assert!(
+            strace.stderr().contains("attached"),
+            "this test needs ptrace: {}",
+            strace.stderr()
+        );
         strace
     }
 
     /// Runs a job that appends a line to `file`. True if the victim was killed on the way.
     fn run_job(&mut self, file: String) -> bool {
         let script = format!("echo $PPID >>{file}");
-        let mut cli = self.site.fleet.spawn(&["--json", "run", "web", "--wait-online", "1m", "--", &script]);
+        let mut cli =
+            self.site
+                .fleet
+                .spawn(&["--json", "run", "web", "--wait-online", "1m", "--", &script]);
         let mut killed = false;
         // Releasing the supervisor is a job's last step, and may follow the CLI's exit.
         until("the job is over", || {
-            let over = !cli.is_running() && self.site.fleet.read(&file).lines().all(|supervisor| !is_alive(supervisor));
+            let over = !cli.is_running()
+                && self
+                    .site
+                    .fleet
+                    .read(&file)
+                    .lines()
+                    .all(|supervisor| !is_alive(supervisor));
             killed |= self.revive();
             over
         });
         // A CLI that never reached the relay has no job to report.
         let output = cli.wait();
-        self.reported.push((file, if output.code == 5 { output.json() } else { output.result() }));
+        self.reported.push((
+            file,
+            if output.code == 5 {
+                output.json()
+            } else {
+                output.result()
+            },
+        ));
         killed
     }
 
@@ -97,7 +136,10 @@ impl Trial {
             let killed = self.run_job(format!("{}-{step}", calls.replace(['?', ','], "")));
             strace.stop();
             if !(self.settle() | killed) {
-                return assert!(step > 1, "a job no longer calls {calls}; name the call that took its place");
+                return assert!(
+                    step > 1,
+                    "a job no longer calls {calls}; name the call that took its place"
+                );
             }
         }
         panic!("a job never got past {calls}");
@@ -114,7 +156,10 @@ impl Trial {
                 _ => panic!("{file}: {result}"),
             };
             let lines = self.site.fleet.read(file).lines().count();
-            assert!(possible.contains(&lines), "{file} has {lines} lines: {result}");
+            assert!(
+                possible.contains(&lines),
+                "{file} has {lines} lines: {result}"
+            );
         }
     }
 }
@@ -130,13 +175,26 @@ fn kill_at_each_step(victim: Victim, kinds: &[&str]) {
 #[ignore = "needs root; run ./tests/run"]
 fn an_agent_killed_at_each_use_of_its_disk_runs_nothing_twice() {
     // Some processors have no `unlink`.
-    kill_at_each_step(Victim::Agent, &["pwrite64", "fdatasync", "?unlink,unlinkat"]);
+    kill_at_each_step(
+        Victim::Agent,
+        &["pwrite64", "fdatasync", "?unlink,unlinkat"],
+    );
 }
 
 #[test]
 #[ignore = "needs root; run ./tests/run"]
 fn an_agent_killed_at_each_message_runs_nothing_twice() {
-    kill_at_each_step(Victim::Agent, &["bind", "connect", "sendmsg", "sendto,write", "writev", "recvfrom"]);
+    kill_at_each_step(
+        Victim::Agent,
+        &[
+            "bind",
+            "connect",
+            "sendmsg",
+            "sendto,write",
+            "writev",
+            "recvfrom",
+        ],
+    );
 }
 
 #[test]

@@ -12,20 +12,48 @@ const PACKAGING: std::time::Duration = std::time::Duration::from_secs(600);
 /// The blocks of shell under a heading.
 fn blocks(page: &str, heading: &str) -> Vec<String> {
     let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
-    let section = text.split_once(&format!("\n## {heading}\n")).unwrap().1.split("\n## ").next().unwrap();
-    section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned()).collect()
+    let section = text
+        .split_once(&format!("\n## {heading}\n"))
+        .unwrap()
+        .1
+        .split("\n## ")
+        .next()
+        .unwrap();
+    section
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().to_owned())
+        .collect()
 }
 
 /// Bytes after their ends make the programs of each version other ones.
 fn package(folder: &Path, version: &str, formats: &str) {
     fs::create_dir_all(folder).unwrap();
     for name in ["drover", "drover-agent"] {
-        Process::spawn(command("strip").arg("-o").arg(folder.join(name)).arg(binary(name))).wait().exits(0);
-        fs::File::options().append(true).open(folder.join(name)).unwrap().write_all(version.as_bytes()).unwrap();
+        Process::spawn(
+            command("strip")
+                .arg("-o")
+                .arg(folder.join(name))
+                .arg(binary(name)),
+        )
+        .wait()
+        .exits(0);
+        fs::File::options()
+            .append(true)
+            .open(folder.join(name))
+            .unwrap()
+            .write_all(version.as_bytes())
+            .unwrap();
     }
     let mut script = command(format!("{ROOT}/deploy/package"));
-    script.arg("--from").arg(folder).args(["--version", version, "--formats", formats]).arg(folder.join("out"));
-    Process::spawn(script.env("DROVER_COMPRESSION", "1")).wait_for(PACKAGING).exits(0);
+    script
+        .arg("--from")
+        .arg(folder)
+        .args(["--version", version, "--formats", formats])
+        .arg(folder.join("out"));
+    Process::spawn(script.env("DROVER_COMPRESSION", "1"))
+        .wait_for(PACKAGING)
+        .exits(0);
 }
 
 /// Leaves only that file in the host's /srv/new.
@@ -42,19 +70,31 @@ fn bring(host: &Host, folder: &Path, start: &str, end: &str) {
 
 /// Gives the host the relay's name, on each of `hosts`.
 fn name(relay: &Host, hosts: &[&Host]) {
-    let address = relay.sh("ip -4 -o address show eth0 | grep -o '192[0-9.]*' | head -n1").stdout;
-    hosts
-        .iter()
-        .for_each(|host| host.write("/etc/hosts", &format!("127.0.0.1 localhost host\n{} {NAME}\n", address.trim())));
+    let address = relay
+        .sh("ip -4 -o address show eth0 | grep -o '192[0-9.]*' | head -n1")
+        .stdout;
+    hosts.iter().for_each(|host| {
+        host.write(
+            "/etc/hosts",
+            &format!("127.0.0.1 localhost host\n{} {NAME}\n", address.trim()),
+        )
+    });
 }
 
 /// Stands in for Let's Encrypt, which the relay is told through its environment.
 fn start_pebble(host: &Host) {
     let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let servers = binary("drover").ancestors().nth(2).unwrap().join("servers");
-    let pebble =
-        [servers.join("unpacked/usr/bin/pebble"), servers.join("pebble")].into_iter().find(|path| path.exists());
-    host.copy_in(&pebble.expect("pebble is missing; run ./tests/run"), "/srv/pebble");
+    let pebble = [
+        servers.join("unpacked/usr/bin/pebble"),
+        servers.join("pebble"),
+    ]
+    .into_iter()
+    .find(|path| path.exists());
+    host.copy_in(
+        &pebble.expect("pebble is missing; run ./tests/run"),
+        "/srv/pebble",
+    );
     host.write("/srv/pebble.pem", &own.cert.pem());
     host.write("/srv/pebble.key", &own.signing_key.serialize_pem());
     let settings = serde_json::json!({"pebble": {
@@ -62,20 +102,29 @@ fn start_pebble(host: &Host) {
         "privateKey": "/srv/pebble.key", "httpPort": 80, "tlsPort": 443,
     }});
     host.write("/srv/pebble.json", &settings.to_string());
-    host.sh("systemd-run -E PEBBLE_VA_NOSLEEP=1 /srv/pebble -config /srv/pebble.json; mkdir /etc/drover");
+    host.sh(
+        "systemd-run -E PEBBLE_VA_NOSLEEP=1 /srv/pebble -config /srv/pebble.json; mkdir \
+         /etc/drover",
+    );
     host.write(
         "/etc/drover/relay.env",
         "DROVER_ACME_DIRECTORY=https://localhost:14000/dir\nSSL_CERT_FILE=/srv/pebble.pem\n",
     );
     until("pebble is up", || {
-        host.try_sh("curl -fsk -o /srv/root.pem https://localhost:15000/roots/0").stderr.is_empty()
+        host.try_sh("curl -fsk -o /srv/root.pem https://localhost:15000/roots/0")
+            .stderr
+            .is_empty()
             && !host.read("/srv/root.pem").is_empty()
     });
 }
 
 fn await_certificate(host: &Host) {
     until("it has a certificate", || {
-        host.try_sh(&format!("curl -fs --cacert /srv/root.pem https://{NAME}/ready")).stdout == "ready\n"
+        host.try_sh(&format!(
+            "curl -fs --cacert /srv/root.pem https://{NAME}/ready"
+        ))
+        .stdout
+            == "ready\n"
     });
 }
 
@@ -91,7 +140,8 @@ fn a_relay_is_installed_joined_upgraded_and_restored_as_the_readme_says() {
     package(&new, "1.1", "deb rpm tar");
     let [first, second, web] = [(); 3].map(|()| Host::boot(site.machine()));
     let there = |host: &Host, script: &str| host.sh(&format!("cd /srv/new\n{script}"));
-    let drover = |host: &Host, words: &str| there(host, &format!("sudo -u drover drover {words}")).stdout;
+    let drover =
+        |host: &Host, words: &str| there(host, &format!("sudo -u drover drover {words}")).stdout;
 
     name(&first, &[&first, &web]);
     start_pebble(&first);
@@ -99,30 +149,68 @@ fn a_relay_is_installed_joined_upgraded_and_restored_as_the_readme_says() {
     let invited = there(&first, install);
     await_certificate(&first);
     assert_eq!(first.sh("ps -o user= -C drover").stdout, "drover\n");
-    assert!(first.try_sh("drover backup x").exits(2).stderr.contains("sudo -u drover"));
-    first.sh("test -s /usr/share/man/man1/drover-run.1.gz; test -s /usr/share/bash-completion/completions/drover");
+    assert!(
+        first
+            .try_sh("drover backup x")
+            .exits(2)
+            .stderr
+            .contains("sudo -u drover")
+    );
+    first.sh("test -s /usr/share/man/man1/drover-run.1.gz; test -s \
+              /usr/share/bash-completion/completions/drover");
 
     // An admin who is not root pastes the line, twice, while each program that is started is noted.
     let (line, token) = (
-        invited.stderr.lines().find(|line| line.contains("install.sh")).unwrap(),
+        invited
+            .stderr
+            .lines()
+            .find(|line| line.contains("install.sh"))
+            .unwrap(),
         invited.stdout.lines().last().unwrap(),
     );
     web.sh(
-        "useradd admin; echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin; echo mine >/usr/local/bin/other",
+        "useradd admin; echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin; echo mine \
+         >/usr/local/bin/other",
     );
     web.write("/srv/altered", &line.replace("grep -q ^", "grep -q ^0"));
-    assert!(web.try_sh("runuser -u admin bash </srv/altered").exits(1).stderr.contains("get a new line"));
+    assert!(
+        web.try_sh("runuser -u admin bash </srv/altered")
+            .exits(1)
+            .stderr
+            .contains("get a new line")
+    );
     web.write("/srv/line", line);
-    web.sh("strace -f -qq -s 9999 -e trace=execve -o /srv/started runuser -u admin bash </srv/line");
-    assert!(web.sh("runuser -u admin bash </srv/line").stdout.contains("linked to https://relay.example:443"));
-    assert!(web.read("/srv/started").contains("\"install\"") && !web.read("/srv/started").contains(token));
-    web.try_sh(&format!("grep -rl {token} /etc /var/lib/drover-agent /var/log")).exits(1);
+    web.sh(
+        "strace -f -qq -s 9999 -e trace=execve -o /srv/started runuser -u admin bash </srv/line",
+    );
+    assert!(
+        web.sh("runuser -u admin bash </srv/line")
+            .stdout
+            .contains("linked to https://relay.example:443")
+    );
+    assert!(
+        web.read("/srv/started").contains("\"install\"")
+            && !web.read("/srv/started").contains(token)
+    );
+    web.try_sh(&format!(
+        "grep -rl {token} /etc /var/lib/drover-agent /var/log"
+    ))
+    .exits(1);
     assert_eq!(drover(&first, "run all -- id -un"), "root\n");
 
     bring(&first, &new, "drover_", ".deb");
     there(&first, upgrade);
-    assert_eq!(web.sh("tail -c3 /proc/$(systemctl show -P MainPID drover-agent)/exe").stdout, "1.1");
-    assert_eq!(first.sh("tail -c3 /proc/$(systemctl show -P MainPID drover-relay)/exe").stdout, "1.1");
+    assert_eq!(
+        web.sh("tail -c3 /proc/$(systemctl show -P MainPID drover-agent)/exe")
+            .stdout,
+        "1.1"
+    );
+    assert_eq!(
+        first
+            .sh("tail -c3 /proc/$(systemctl show -P MainPID drover-relay)/exe")
+            .stdout,
+        "1.1"
+    );
 
     there(&first, back_up);
     first.sh("systemctl stop drover-relay");
@@ -130,25 +218,48 @@ fn a_relay_is_installed_joined_upgraded_and_restored_as_the_readme_says() {
     start_pebble(&second);
     bring(&second, &new, "drover_", ".deb");
     there(&second, install);
-    second.copy_in(Path::new(&first.outside("/srv/new/relay.backup")), "/srv/new/relay.backup");
+    second.copy_in(
+        Path::new(&first.outside("/srv/new/relay.backup")),
+        "/srv/new/relay.backup",
+    );
     there(&second, restore);
-    until("the node is back", || drover(&second, "status").contains("1 of 1 nodes linked"));
+    until("the node is back", || {
+        drover(&second, "status").contains("1 of 1 nodes linked")
+    });
     assert!(drover(&second, "jobs").contains("upgrade drover-agent"));
     await_certificate(&second);
 
-    // The same node again from the .rpm, and from the tarball. Each cleanup leaves nothing of Drover's.
+    // The same node again from the .rpm, and from the tarball. Each cleanup leaves nothing of
+    // Drover's.
     web.install("rpm");
-    let remains = "find /etc /usr/bin /usr/lib /usr/local/bin /var/lib -name '*drover*' -not -path '/var/lib/systemd/*'; pgrep drover-agent || true";
+    let remains = "find /etc /usr/bin /usr/lib /usr/local/bin /var/lib -name '*drover*' -not \
+                   -path '/var/lib/systemd/*'; pgrep drover-agent || true";
     let tarball = "tar -C /usr/local --strip-components=1 --exclude=etc -xf drover-agent-*.tar.gz";
-    for (end, unpack) in [(".rpm", "rpm --install --nodeps drover-agent-*.rpm"), (".tar.gz", tarball), ("", "")] {
+    for (end, unpack) in [
+        (".rpm", "rpm --install --nodeps drover-agent-*.rpm"),
+        (".tar.gz", tarball),
+        ("", ""),
+    ] {
         web.try_sh("drover-agent cleanup </dev/null").exits(2);
         web.sh("drover-agent cleanup --yes");
-        assert_eq!((web.sh(remains).stdout.as_str(), web.read("/usr/local/bin/other").as_str()), ("", "mine\n"));
+        assert_eq!(
+            (
+                web.sh(remains).stdout.as_str(),
+                web.read("/usr/local/bin/other").as_str()
+            ),
+            ("", "mine\n")
+        );
         if !end.is_empty() {
             bring(&web, &new, "drover-agent-", end);
             web.write("/srv/token", &drover(&second, "invite"));
-            there(&web, &format!("{unpack}; drover-agent install --name again{end} </srv/token"));
-            assert_eq!(drover(&second, &format!("run again{end} -- id -un")), "root\n");
+            there(
+                &web,
+                &format!("{unpack}; drover-agent install --name again{end} </srv/token"),
+            );
+            assert_eq!(
+                drover(&second, &format!("run again{end} -- id -un")),
+                "root\n"
+            );
         }
     }
     second.sh("drover cleanup --yes");

@@ -19,14 +19,35 @@ impl Office {
         let proxy_ip = site.plug(&gateway);
         gateway.set_hosts(&format!("{RELAY_IP} {RELAY_NAME}"));
         let config = gateway.path("tinyproxy.conf");
-        fs::write(&config, format!("Listen {proxy_ip}\nPort 3128\nTimeout 600\nConnectPort 8443\n{settings}\n"))
-            .unwrap();
-        let tinyproxy = Process::spawn(&mut gateway.command(&["tinyproxy", "-d", "-c", config.to_str().unwrap()]));
-        until("the proxy listens", || gateway.sh("ss --listening --tcp --numeric").stdout.contains(":3128"));
+        fs::write(
+            &config,
+            format!("Listen {proxy_ip}\nPort 3128\nTimeout 600\nConnectPort 8443\n{settings}\n"),
+        )
+        .unwrap();
+        let tinyproxy = Process::spawn(&mut gateway.command(&[
+            "tinyproxy",
+            "-d",
+            "-c",
+            config.to_str().unwrap(),
+        ]));
+        until("the proxy listens", || {
+            gateway
+                .sh("ss --listening --tcp --numeric")
+                .stdout
+                .contains(":3128")
+        });
 
         site.plug(&desk);
-        desk.firewall("output", &format!("oif lo accept; ip daddr {proxy_ip} tcp dport 3128 accept; drop"));
-        Self { _tinyproxy: tinyproxy, _gateway: gateway, proxy_ip, desk }
+        desk.firewall(
+            "output",
+            &format!("oif lo accept; ip daddr {proxy_ip} tcp dport 3128 accept; drop"),
+        );
+        Self {
+            _tinyproxy: tinyproxy,
+            _gateway: gateway,
+            proxy_ip,
+            desk,
+        }
     }
 
     /// Words that run a command at the desk. `credentials` end with their `@`.
@@ -40,7 +61,12 @@ fn join_login_and_run(site: &Site, prefix: &[String]) {
     let _agent = site.start_agent(prefix, "web", &["--join", &site.fleet.invite(&[])]);
     assert_eq!(site.fleet.node("web")["transport"], "tcp");
     site.login(prefix).exits(0);
-    let output = site.drover(prefix, &["run", "web", "--raw", "--", "head -c 5000000 /dev/zero"]).exits(0);
+    let output = site
+        .drover(
+            prefix,
+            &["run", "web", "--raw", "--", "head -c 5000000 /dev/zero"],
+        )
+        .exits(0);
     assert_eq!(output.bytes.len(), 5_000_000);
 }
 
@@ -58,8 +84,13 @@ fn node_and_cli_work_through_a_proxy() {
 fn a_proxy_s_password_is_sent_and_never_shown() {
     let site = Site::start();
     let office = Office::new(&site, "BasicAuth alice open-sesame");
-    site.login(&office.through_proxy("")).exits(5).says("the proxy");
-    let refused = site.login(&office.through_proxy("alice:mistyped@")).exits(5).says("the proxy");
+    site.login(&office.through_proxy(""))
+        .exits(5)
+        .says("the proxy");
+    let refused = site
+        .login(&office.through_proxy("alice:mistyped@"))
+        .exits(5)
+        .says("the proxy");
     assert!(!refused.stderr.contains("mistyped"), "{}", refused.stderr);
     join_login_and_run(&site, &office.through_proxy("alice:open%2Dsesame@"));
 }

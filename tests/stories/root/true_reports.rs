@@ -1,5 +1,6 @@
-//! Generated changes on a real host. After each that `succeeded` or was `unchanged`, a shell script checks the
-//! asked state by another route than the agent's: processes and links in place of systemctl, files in place of dpkg.
+//! Generated changes on a real host. After each that `succeeded` or was `unchanged`, a shell script
+//! checks the asked state by another route than the agent's: processes and links in place of
+//! systemctl, files in place of dpkg.
 //!
 //! `DROVER_TEST_SEED` and `DROVER_TEST_CHANGES` make a longer run, or repeat one.
 
@@ -9,10 +10,23 @@ use fastrand::Rng;
 
 use super::rig::{Host, Site};
 
-const FILES: [&str; 5] = ["/srv/t/a", "/srv/t/b", "/srv/t/link", "/srv/t/d/a", "/srv/t/d/e/a"];
+const FILES: [&str; 5] = [
+    "/srv/t/a",
+    "/srv/t/b",
+    "/srv/t/link",
+    "/srv/t/d/a",
+    "/srv/t/d/e/a",
+];
 const FOLDERS: [&str; 3] = ["/srv/t/d", "/srv/t/d/e", "/srv/t/b"];
-const CONTENTS: [&str; 7] =
-    ["", "mode on\n", "mode off\n", "mode off\r\n", "mode off", "#mode on\nmode\toff\n", "mode only\n# mode on\n"];
+const CONTENTS: [&str; 7] = [
+    "",
+    "mode on\n",
+    "mode off\n",
+    "mode off\r\n",
+    "mode off",
+    "#mode on\nmode\toff\n",
+    "mode only\n# mode on\n",
+];
 const PACKAGES: [&str; 2] = ["story-one", "story-two"];
 /// `group` does nothing itself, as Debian's `postgresql` does not, and `member` belongs to it.
 const SERVICES: [(&str, &str); 3] = [("solo", "solo"), ("group", "member"), ("member", "member")];
@@ -29,7 +43,11 @@ struct Case {
 }
 
 fn case(kind: &'static str, args: &[&str], holds: String) -> Case {
-    Case { kind, args: args.iter().map(|word| (*word).to_owned()).collect(), holds }
+    Case {
+        kind,
+        args: args.iter().map(|word| (*word).to_owned()).collect(),
+        holds,
+    }
 }
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -52,10 +70,21 @@ fn on_a_file(rng: &mut Rng) -> Case {
             let settings = format!("tr -d '\\r' <{path} | grep -v '^#'");
             case(
                 "edit",
-                &["file", "web", "edit", path, "--old", &format!("mode {old}\n"), "--new", &format!("mode {new}\n")],
-                // An edit of a comment is what was asked for, if the old text was there and nowhere else.
+                &[
+                    "file",
+                    "web",
+                    "edit",
+                    path,
+                    "--old",
+                    &format!("mode {old}\n"),
+                    "--new",
+                    &format!("mode {new}\n"),
+                ],
+                // An edit of a comment is what was asked for, if the old text was there and nowhere
+                // else.
                 format!(
-                    "grep -q '^#.*mode {old}' /tmp/before || {{ {settings} | grep -qx 'mode {new}'; ! {settings} | grep -qx 'mode[[:blank:]]{old}'; }}"
+                    "grep -q '^#.*mode {old}' /tmp/before || {{ {settings} | grep -qx 'mode \
+                     {new}'; ! {settings} | grep -qx 'mode[[:blank:]]{old}'; }}"
                 ),
             )
         }
@@ -68,10 +97,15 @@ fn on_a_file(rng: &mut Rng) -> Case {
             )
         }
         _ => {
-            let (mode, owner) = (pick(rng, &["600", "644", "2750"]), pick(rng, &["root:root", "daemon:adm"]));
+            let (mode, owner) = (
+                pick(rng, &["600", "644", "2750"]),
+                pick(rng, &["root:root", "daemon:adm"]),
+            );
             case(
                 "permissions",
-                &["file", "web", "chmod", path, "--mode", mode, "--owner", owner],
+                &[
+                    "file", "web", "chmod", path, "--mode", mode, "--owner", owner,
+                ],
                 format!("[ \"$(stat -L -c '%a %U:%G' {path})\" = '{mode} {owner}' ]"),
             )
         }
@@ -82,7 +116,11 @@ fn on_a_name(rng: &mut Rng) -> Case {
     match rng.u8(..4) {
         0 | 1 => {
             let path = pick(rng, &FOLDERS);
-            case("folder", &["file", "web", "mkdir", path], format!("cd {path}"))
+            case(
+                "folder",
+                &["file", "web", "mkdir", path],
+                format!("cd {path}"),
+            )
         }
         2 => {
             let target = pick(rng, &["a", "d/a", "nowhere"]);
@@ -94,7 +132,11 @@ fn on_a_name(rng: &mut Rng) -> Case {
         }
         _ => {
             let path = pick(rng, &[FILES.as_slice(), FOLDERS.as_slice()].concat());
-            case("remove", &["file", "web", "remove", path, "--recursive"], format!("! ls -d {path}"))
+            case(
+                "remove",
+                &["file", "web", "remove", path, "--recursive"],
+                format!("! ls -d {path}"),
+            )
         }
     }
 }
@@ -113,11 +155,25 @@ fn on_a_service(rng: &mut Rng) -> Case {
         4 => ("enable", boots),
         5 => ("disable", format!("! {boots}")),
         _ => {
-            let (path, content) =
-                (format!("/etc/{daemon}.conf"), format!("{} {}", pick(rng, &["good", "good", "bad"]), rng.u32(..)));
-            let args =
-                ["file", "web", "write", &path, "--content", &content, pick(rng, &["--restart", "--reload"]), unit];
-            return case("load", &args, format!("{is_loaded}; grep -qx '{content}' {path}"));
+            let (path, content) = (
+                format!("/etc/{daemon}.conf"),
+                format!("{} {}", pick(rng, &["good", "good", "bad"]), rng.u32(..)),
+            );
+            let args = [
+                "file",
+                "web",
+                "write",
+                &path,
+                "--content",
+                &content,
+                pick(rng, &["--restart", "--reload"]),
+                unit,
+            ];
+            return case(
+                "load",
+                &args,
+                format!("{is_loaded}; grep -qx '{content}' {path}"),
+            );
         }
     };
     case("service", &["service", "web", action, unit], holds)
@@ -126,18 +182,36 @@ fn on_a_service(rng: &mut Rng) -> Case {
 fn on_a_package(rng: &mut Rng, host: &Host, versions: &mut BTreeMap<&'static str, u32>) -> Case {
     let name = pick(rng, &PACKAGES);
     let (action, holds) = match rng.u8(..4) {
-        0 | 1 => ("install", format!("test -e /var/lib/dpkg/info/{name}.postinst; test -e /srv/{name}")),
-        2 => ("remove", format!("test ! -e /var/lib/dpkg/info/{name}.postinst")),
-        _ => ("upgrade", format!("grep -qx {} /srv/{name}", publish(host, name, versions))),
+        0 | 1 => (
+            "install",
+            format!("test -e /var/lib/dpkg/info/{name}.postinst; test -e /srv/{name}"),
+        ),
+        2 => (
+            "remove",
+            format!("test ! -e /var/lib/dpkg/info/{name}.postinst"),
+        ),
+        _ => (
+            "upgrade",
+            format!("grep -qx {} /srv/{name}", publish(host, name, versions)),
+        ),
     };
-    case("package", &["package", "web", action, name, "--allow-protected"], holds)
+    case(
+        "package",
+        &["package", "web", action, name, "--allow-protected"],
+        holds,
+    )
 }
 
 /// Adds the package's next version to the host's source, and returns that version.
 fn publish(host: &Host, name: &'static str, versions: &mut BTreeMap<&'static str, u32>) -> u32 {
     let version = versions.entry(name).or_default();
     *version += 1;
-    host.stock(name, &version.to_string(), "", &format!("echo {version} >/srv/{name}"));
+    host.stock(
+        name,
+        &version.to_string(),
+        "",
+        &format!("echo {version} >/srv/{name}"),
+    );
     *version
 }
 
@@ -147,7 +221,10 @@ fn meddle(rng: &mut Rng, host: &Host) {
     let script = match rng.u8(..6) {
         0..=2 => format!("printf %s '{}' >{path}", pick(rng, &CONTENTS)),
         3 => format!("systemctl stop {daemon}"),
-        4 => format!("systemctl kill --signal=KILL {daemon}; while systemctl is-active {daemon}; do sleep 0.05; done"),
+        4 => format!(
+            "systemctl kill --signal=KILL {daemon}; while systemctl is-active {daemon}; do sleep \
+             0.05; done"
+        ),
         _ => format!("echo {} >/etc/{daemon}.conf", pick(rng, &["good", "bad"])),
     };
     // It may well fail, as for a file whose folder is gone.
@@ -157,10 +234,19 @@ fn meddle(rng: &mut Rng, host: &Host) {
 fn furnish(host: &Host) {
     host.write("/usr/local/bin/daemon", DAEMON);
     let at_boot = "[Install]\nWantedBy=multi-user.target";
-    for (name, relations) in [("solo", ""), ("member", "PartOf=group.service\nReloadPropagatedFrom=group.service")] {
-        let reload = format!("sh -c '! grep -q bad /etc/{name}.conf && cp /etc/{name}.conf /run/{name}.loaded'");
+    for (name, relations) in [
+        ("solo", ""),
+        (
+            "member",
+            "PartOf=group.service\nReloadPropagatedFrom=group.service",
+        ),
+    ] {
+        let reload = format!(
+            "sh -c '! grep -q bad /etc/{name}.conf && cp /etc/{name}.conf /run/{name}.loaded'"
+        );
         let unit = format!(
-            "[Unit]\n{relations}\n[Service]\nExecStart=sh /usr/local/bin/daemon {name}\nExecReload={reload}\n{at_boot}\n"
+            "[Unit]\n{relations}\n[Service]\nExecStart=sh /usr/local/bin/daemon \
+             {name}\nExecReload={reload}\n{at_boot}\n"
         );
         host.write(&format!("/etc/systemd/system/{name}.service"), &unit);
         host.write(&format!("/etc/{name}.conf"), "good");
@@ -169,17 +255,26 @@ fn furnish(host: &Host) {
         "[Unit]\nWants=member.service\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=true\nExecReload=true\n{at_boot}\n"
     );
     host.write("/etc/systemd/system/group.service", &group);
-    host.sh("mkdir -p /srv/t/d; echo mode off | tee /srv/t/a >/srv/t/d/a; systemctl daemon-reload; systemctl start solo group");
+    host.sh(
+        "mkdir -p /srv/t/d; echo mode off | tee /srv/t/a >/srv/t/d/a; systemctl daemon-reload; \
+         systemctl start solo group",
+    );
 }
 
 fn setting(name: &str, usual: u64) -> u64 {
-    std::env::var(name).map_or(usual, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+    std::env::var(name).map_or(usual, |text| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number"))
+    })
 }
 
 #[test]
 #[ignore = "needs root; run ./tests/run"]
 fn what_is_reported_as_succeeded_or_unchanged_holds() {
-    let (seed, count) = (setting("DROVER_TEST_SEED", 1), setting("DROVER_TEST_CHANGES", 50));
+    let (seed, count) = (
+        setting("DROVER_TEST_SEED", 1),
+        setting("DROVER_TEST_CHANGES", 50),
+    );
     let site = Site::start();
     let host = Host::node(&site, "web", "", "");
     let (mut rng, mut versions) = (Rng::with_seed(seed), BTreeMap::new());
@@ -189,7 +284,8 @@ fn what_is_reported_as_succeeded_or_unchanged_holds() {
     }
 
     let mut checked: BTreeMap<&str, u32> = BTreeMap::new();
-    // An agent that refused everything would never report anything false, so it goes on until each kind has worked.
+    // An agent that refused everything would never report anything false, so it goes on until each
+    // kind has worked.
     let kinds = ["write", "append", "folder", "remove", "service", "package"];
     for number in 1.. {
         if number > count && kinds.iter().all(|kind| checked.contains_key(kind)) {
@@ -208,11 +304,18 @@ fn what_is_reported_as_succeeded_or_unchanged_holds() {
         if kind == "edit" {
             host.try_sh(&format!("cat {} >/tmp/before", args[3]));
         }
-        let report = site.fleet.change(&args.iter().map(String::as_str).collect::<Vec<_>>());
+        let report = site
+            .fleet
+            .change(&args.iter().map(String::as_str).collect::<Vec<_>>());
         let verdict = report.verdict();
         println!("{number}: {args:?} {verdict}");
         if verdict == "succeeded" || verdict == "unchanged" {
-            assert_eq!(host.try_sh(&holds).code, 0, "seed {seed}, change {number}: {holds}\n{}", report.stdout);
+            assert_eq!(
+                host.try_sh(&holds).code,
+                0,
+                "seed {seed}, change {number}: {holds}\n{}",
+                report.stdout
+            );
             *checked.entry(kind).or_default() += 1;
         }
     }

@@ -9,9 +9,18 @@ use crate::harness::{Process, binary};
 fn machine_with_users(site: &Site) -> Machine {
     let machine = site.machine();
     let home = home(&machine);
-    machine.cover("/etc/passwd", &format!("root:x:0:0::/root:/bin/sh\napp:x:4000:4001::{home}:/bin/false\n"));
-    machine.cover("/etc/group", "root:x:0:\napp:x:4001:\nlogs:x:4002:app\nwheel:x:4003:root\n");
-    machine.sh(&format!("chmod 755 '{}'; install -d -o app '{home}'", machine.path("").display()));
+    machine.cover(
+        "/etc/passwd",
+        &format!("root:x:0:0::/root:/bin/sh\napp:x:4000:4001::{home}:/bin/false\n"),
+    );
+    machine.cover(
+        "/etc/group",
+        "root:x:0:\napp:x:4001:\nlogs:x:4002:app\nwheel:x:4003:root\n",
+    );
+    machine.sh(&format!(
+        "chmod 755 '{}'; install -d -o app '{home}'",
+        machine.path("").display()
+    ));
     machine
 }
 
@@ -24,27 +33,61 @@ fn home(machine: &Machine) -> String {
 fn another_user_gets_its_own_ids_groups_and_home_and_nothing_of_the_agent_s() {
     let site = Site::start();
     let server = machine_with_users(&site);
-    let in_wheel = [server.prefix(), vec!["setpriv".into(), "--groups=0,4003".into()]].concat();
+    let in_wheel = [
+        server.prefix(),
+        vec!["setpriv".into(), "--groups=0,4003".into()],
+    ]
+    .concat();
     let mut agent = site.agent(&in_wheel, "web", &["--join", &site.fleet.invite(&[])]);
     let mut agent = Process::spawn(agent.env("SECRET", "root's"));
     agent.ready();
-    let run = |args: &[&str]| site.fleet.drover(&[&["run", "web"], args].concat()).exits(0).stdout;
+    let run = |args: &[&str]| {
+        site.fleet
+            .drover(&[&["run", "web"], args].concat())
+            .exits(0)
+            .stdout
+    };
 
     // Real, effective, saved and filesystem ids: with root's in any, there would be a way back.
     let ids = "echo $(grep -E '^(Uid|Gid|Groups):' /proc/self/status) $SECRET";
-    assert_eq!(run(&["--", ids]), "Uid: 0 0 0 0 Gid: 0 0 0 0 Groups: 0 4003 root's\n");
+    assert_eq!(
+        run(&["--", ids]),
+        "Uid: 0 0 0 0 Gid: 0 0 0 0 Groups: 0 4003 root's\n"
+    );
     for user in ["app", "4000"] {
         let expected = "Uid: 4000 4000 4000 4000 Gid: 4001 4001 4001 4001 Groups: 4001 4002\n";
         assert_eq!(run(&["--user", user, "--", ids]), expected);
     }
     let environment = run(&["--user", "app", "--env", "GIVEN=1", "--", "env", "--"]);
-    let mut names: Vec<_> = environment.lines().map(|line| line.split_once('=').unwrap().0).collect();
+    let mut names: Vec<_> = environment
+        .lines()
+        .map(|line| line.split_once('=').unwrap().0)
+        .collect();
     names.sort_unstable();
-    assert_eq!(names, ["DROVER_JOB", "DROVER_NODE", "GIVEN", "HOME", "LOGNAME", "PATH", "SHELL", "USER"]);
+    assert_eq!(
+        names,
+        [
+            "DROVER_JOB",
+            "DROVER_NODE",
+            "GIVEN",
+            "HOME",
+            "LOGNAME",
+            "PATH",
+            "SHELL",
+            "USER"
+        ]
+    );
 
     let script = site.fleet.path("script");
     fs::write(&script, "#!/bin/sh\necho $(id -un) $USER $HOME $PWD $1\n").unwrap();
-    let shown = run(&["--user", "app", "--script", script.to_str().unwrap(), "--", "given"]);
+    let shown = run(&[
+        "--user",
+        "app",
+        "--script",
+        script.to_str().unwrap(),
+        "--",
+        "given",
+    ]);
     assert_eq!(shown, format!("app app {0} {0} given\n", home(&server)));
 }
 
@@ -56,11 +99,29 @@ fn another_user_can_write_to_dev_stdout_and_dev_stderr() {
     let server = machine_with_users(&site);
     let _agent = site.join(&server, "web", &[]);
     let script = "echo out >/dev/stdout && echo err >/dev/stderr";
-    let shown = site.fleet.drover(&["run", "web", "--user", "app", "--", script]).exits(0);
-    assert_eq!((shown.stdout.as_str(), shown.stderr.as_str()), ("out\n", "err\n"));
+    let shown = site
+        .fleet
+        .drover(&["run", "web", "--user", "app", "--", script])
+        .exits(0);
+    assert_eq!(
+        (shown.stdout.as_str(), shown.stderr.as_str()),
+        ("out\n", "err\n")
+    );
 
-    let mut raw = site.fleet.cli(&["run", "web", "--raw", "--user", "app", "--", "cat", "/dev/stdin"]);
-    assert_eq!(Process::feeding(&mut raw, "in\n").wait().exits(0).stdout, "in\n");
+    let mut raw = site.fleet.cli(&[
+        "run",
+        "web",
+        "--raw",
+        "--user",
+        "app",
+        "--",
+        "cat",
+        "/dev/stdin",
+    ]);
+    assert_eq!(
+        Process::feeding(&mut raw, "in\n").wait().exits(0).stdout,
+        "in\n"
+    );
 }
 
 #[test]
@@ -70,15 +131,41 @@ fn an_agent_without_root_says_that_it_cannot_switch() {
     let server = machine_with_users(&site);
     // The build's folder may be closed to other users.
     let (home, copy) = (home(&server), server.path("drover-agent"));
-    server.sh(&format!("install '{}' '{}'", binary("drover-agent").display(), copy.display()));
+    server.sh(&format!(
+        "install '{}' '{}'",
+        binary("drover-agent").display(),
+        copy.display()
+    ));
     let mut agent = server.command(&["setpriv", "--reuid=app", "--regid=app", "--init-groups"]);
-    agent.arg(copy).args(["--json", "--home", &home, "--name", "web", "--join", &site.fleet.invite(&[])]);
+    agent.arg(copy).args([
+        "--json",
+        "--home",
+        &home,
+        "--name",
+        "web",
+        "--join",
+        &site.fleet.invite(&[]),
+    ]);
     let mut agent = Process::spawn(&mut agent);
     agent.ready();
 
-    let result = site.fleet.run("web", &["--user", "root"], "echo ran").exits(1).says("runs as root").result();
-    assert!(result["error"]["code"] == "cannot_switch_user" && result["stdout"] == "", "{result}");
-    assert_eq!(site.fleet.run("web", &["--user", "app"], "id -u").exits(0).result()["stdout"], "4000\n");
+    let result = site
+        .fleet
+        .run("web", &["--user", "root"], "echo ran")
+        .exits(1)
+        .says("runs as root")
+        .result();
+    assert!(
+        result["error"]["code"] == "cannot_switch_user" && result["stdout"] == "",
+        "{result}"
+    );
+    assert_eq!(
+        site.fleet
+            .run("web", &["--user", "app"], "id -u")
+            .exits(0)
+            .result()["stdout"],
+        "4000\n"
+    );
 }
 
 /// A directory with the user `dora`, who is in the group `crew`, as is the local user `daemon`.
@@ -106,28 +193,76 @@ fn a_service_finds_users_in_ldap_and_gives_a_plans_scripts_the_environment_of_a_
     let fleet = &site.fleet;
     host.install("slapd libnss-ldapd");
     host.sh(DIRECTORY);
-    crate::harness::until("the directory answers", || host.try_sh("id dora").stdout.contains("crew"));
+    crate::harness::until("the directory answers", || {
+        host.try_sh("id dora").stdout.contains("crew")
+    });
     for user in ["dora", "7000", "daemon"] {
         let ran = fleet.run("web", &["--user", user], "id").exits(0);
-        assert_eq!(ran.result()["stdout"], host.sh(&format!("id {user}")).stdout);
+        assert_eq!(
+            ran.result()["stdout"],
+            host.sh(&format!("id {user}")).stdout
+        );
     }
-    assert_eq!(fleet.run("web", &["--user", "nora"], "id").verdict(), "failed:no_such_user");
+    assert_eq!(
+        fleet.run("web", &["--user", "nora"], "id").verdict(),
+        "failed:no_such_user"
+    );
     fs::write(fleet.path("note"), "text").unwrap();
-    fleet.drover(&["cp", "--user", "dora", fleet.path("note").to_str().unwrap(), "web:"]).exits(0);
-    assert_eq!(host.sh("stat -c %U /srv/dora/note").stdout, "dora\n");
-    fleet.drover(&["look", "web", "folder", "/srv"]).exits(0).says("dora:crew");
     fleet
-        .change(&["file", "web", "write", "/srv/rota", "--content", "x", "--owner", "dora", "--group", "crew"])
+        .drover(&[
+            "cp",
+            "--user",
+            "dora",
+            fleet.path("note").to_str().unwrap(),
+            "web:",
+        ])
+        .exits(0);
+    assert_eq!(host.sh("stat -c %U /srv/dora/note").stdout, "dora\n");
+    fleet
+        .drover(&["look", "web", "folder", "/srv"])
+        .exits(0)
+        .says("dora:crew");
+    fleet
+        .change(&[
+            "file",
+            "web",
+            "write",
+            "/srv/rota",
+            "--content",
+            "x",
+            "--owner",
+            "dora",
+            "--group",
+            "crew",
+        ])
         .exits(0);
     assert_eq!(host.sh("stat -c %u:%g /srv/rota").stdout, "7000:7002\n");
 
     let record = |name: &str| format!("(id; env | grep -v ^DROVER_JOB= | sort) >/tmp/{name}");
     fleet.run("web", &["--cwd", "/"], &record("run")).exits(0);
-    fleet.run("web", &["--cwd", "/", "--user", "dora"], &record("run-as")).exits(0);
-    let plan = serde_json::json!([{"run": record("step")}, {"run": record("step-as"), "user": "dora"}]);
-    fleet.change(&["apply", "web", &fleet.plan(&plan.to_string()), "--check", &record("check")]).exits(0);
-    assert!(host.read("/tmp/run").contains("HOME=/root\n") && host.read("/tmp/run-as").contains("HOME=/srv/dora\n"));
+    fleet
+        .run("web", &["--cwd", "/", "--user", "dora"], &record("run-as"))
+        .exits(0);
+    let plan =
+        serde_json::json!([{"run": record("step")}, {"run": record("step-as"), "user": "dora"}]);
+    fleet
+        .change(&[
+            "apply",
+            "web",
+            &fleet.plan(&plan.to_string()),
+            "--check",
+            &record("check"),
+        ])
+        .exits(0);
+    assert!(
+        host.read("/tmp/run").contains("HOME=/root\n")
+            && host.read("/tmp/run-as").contains("HOME=/srv/dora\n")
+    );
     for (free, planned) in [("run", "step"), ("run", "check"), ("run-as", "step-as")] {
-        assert_eq!(host.read(&format!("/tmp/{planned}")), host.read(&format!("/tmp/{free}")), "{planned}");
+        assert_eq!(
+            host.read(&format!("/tmp/{planned}")),
+            host.read(&format!("/tmp/{free}")),
+            "{planned}"
+        );
     }
 }

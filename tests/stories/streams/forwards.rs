@@ -18,7 +18,12 @@ use crate::harness::{Fleet, PATIENCE, Process, own_address, serve_page, until};
 fn serve(each: fn(TcpStream)) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    thread::spawn(move || listener.incoming().flatten().for_each(|socket| drop(thread::spawn(move || each(socket)))));
+    thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|socket| drop(thread::spawn(move || each(socket))))
+    });
     port
 }
 
@@ -41,8 +46,13 @@ struct Forward {
 impl Forward {
     fn start(fleet: &Fleet, args: &[&str]) -> Self {
         let mut cli = fleet.spawn(&[&["--json", "forward"], args].concat());
-        until("the forward is ready", || cli.stdout().ends_with('\n') || !cli.is_running());
-        Self { ready: cli.stdout().parse().unwrap(), cli }
+        until("the forward is ready", || {
+            cli.stdout().ends_with('\n') || !cli.is_running()
+        });
+        Self {
+            ready: cli.stdout().parse().unwrap(),
+            cli,
+        }
     }
 
     fn address(&self) -> &str {
@@ -72,13 +82,21 @@ fn both_ways_listen_on_loopback_and_pass_a_half_close_on() {
         let mut forward = Forward::start(&fleet, way);
         assert!(forward.address().starts_with("127.0.0.1:"));
         let (mut socket, mut answer) = (forward.connect(), String::new());
-        socket.write_all(&content).and_then(|()| socket.shutdown(Shutdown::Write)).unwrap();
+        socket
+            .write_all(&content)
+            .and_then(|()| socket.shutdown(Shutdown::Write))
+            .unwrap();
         socket.read_to_string(&mut answer).unwrap();
         assert_eq!(answer, sha256(&content));
 
         forward.cli.signal(Signal::SIGINT);
         forward.cli.wait().exits(0);
-        assert_eq!(fleet.await_job(forward.ready["job"].as_str().unwrap()).result()["value"]["connections"], 1);
+        assert_eq!(
+            fleet
+                .await_job(forward.ready["job"].as_str().unwrap())
+                .result()["value"]["connections"],
+            1
+        );
         assert!(TcpStream::connect(forward.address()).is_err());
     }
 }
@@ -89,14 +107,24 @@ fn a_connection_that_nobody_reads_is_held_up_and_holds_up_no_other() {
     let _agent = fleet.join("web", &[]);
     let forward = Forward::start(&fleet, &["web", &format!("0:localhost:{}", serve(echo))]);
     let mut stalled = forward.connect();
-    stalled.set_write_timeout(Some(Duration::from_secs(2))).unwrap();
-    let accepted_mib = (0..200).take_while(|_| stalled.write_all(&[0; 1 << 20]).is_ok()).count();
+    stalled
+        .set_write_timeout(Some(Duration::from_secs(2)))
+        .unwrap();
+    let accepted_mib = (0..200)
+        .take_while(|_| stalled.write_all(&[0; 1 << 20]).is_ok())
+        .count();
     assert!(accepted_mib < 200);
     // More than may be open at once, so that the later ones wait for the earlier.
     let others: Vec<TcpStream> = (0..150).map(|_| forward.connect()).collect();
-    others.iter().for_each(|mut socket| socket.write_all(b"ping").unwrap());
-    until("the limit is reached", || forward.cli.stderr().contains("128 connections"));
-    others.into_iter().for_each(|socket| hears_back(&socket, b"ping"));
+    others
+        .iter()
+        .for_each(|mut socket| socket.write_all(b"ping").unwrap());
+    until("the limit is reached", || {
+        forward.cli.stderr().contains("128 connections")
+    });
+    others
+        .into_iter()
+        .for_each(|socket| hears_back(&socket, b"ping"));
 }
 
 #[test]
@@ -104,7 +132,10 @@ fn a_forward_and_its_connections_last_through_a_killed_relay_and_agent() {
     let mut fleet = Fleet::start();
     let mut agent = fleet.join("web", &[]);
     let route = format!("0:localhost:{}", serve(echo));
-    let forwards = [Forward::start(&fleet, &["web", &route]), Forward::start(&fleet, &["web", "-R", &route])];
+    let forwards = [
+        Forward::start(&fleet, &["web", &route]),
+        Forward::start(&fleet, &["web", "-R", &route]),
+    ];
     let old = forwards.each_ref().map(Forward::connect);
     for mut socket in &old {
         socket.write_all(b"before").unwrap();
@@ -113,29 +144,46 @@ fn a_forward_and_its_connections_last_through_a_killed_relay_and_agent() {
     fleet.relay.kill();
     agent.kill();
     let new = forwards.each_ref().map(Forward::connect);
-    old.iter().chain(&new).for_each(|mut socket| socket.write_all(b"meanwhile").unwrap());
+    old.iter()
+        .chain(&new)
+        .for_each(|mut socket| socket.write_all(b"meanwhile").unwrap());
     fleet.start_relay();
     let _agent = fleet.start_agent("web", &[]);
-    old.iter().chain(&new).for_each(|socket| hears_back(socket, b"meanwhile"));
+    old.iter()
+        .chain(&new)
+        .for_each(|socket| hears_back(socket, b"meanwhile"));
 }
 
 #[test]
 fn a_connection_that_fails_or_is_cut_off_is_reset_and_never_just_ends() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);
-    let is_reset =
-        |mut socket: TcpStream| socket.read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::ConnectionReset);
+    let is_reset = |mut socket: TcpStream| {
+        socket
+            .read(&mut [0])
+            .is_err_and(|error| error.kind() == ErrorKind::ConnectionReset)
+    };
     let nowhere = own_address();
     let forward = Forward::start(&fleet, &["web", &format!("0:{nowhere}")]);
     assert!(is_reset(forward.connect()) && is_reset(forward.connect()));
-    until("it says why", || forward.cli.stderr().contains(&format!("cannot connect to {nowhere}")));
-    fleet.drover(&["forward", "web", "--stdio", &nowhere.to_string()]).exits(1).says("cannot connect");
+    until("it says why", || {
+        forward
+            .cli
+            .stderr()
+            .contains(&format!("cannot connect to {nowhere}"))
+    });
+    fleet
+        .drover(&["forward", "web", "--stdio", &nowhere.to_string()])
+        .exits(1)
+        .says("cannot connect");
 
     let mut forward = Forward::start(&fleet, &["web", &format!("0:localhost:{}", serve(echo))]);
     let mut socket = forward.connect();
     socket.write_all(b"up").unwrap();
     hears_back(&socket, b"up");
-    fleet.drover(&["job", forward.ready["job"].as_str().unwrap(), "--cancel"]).exits(0);
+    fleet
+        .drover(&["job", forward.ready["job"].as_str().unwrap(), "--cancel"])
+        .exits(0);
     forward.cli.wait().exits(1).says("cancelled");
     assert!(is_reset(socket));
 }
@@ -145,16 +193,34 @@ fn stdio_is_one_connection_whose_directions_end_apart() {
     let fleet = Fleet::start();
     let _agent = fleet.join("web", &[]);
     let stdio = |port: u16| fleet.cli(&["forward", "web", "--stdio", &format!("localhost:{port}")]);
-    let answered = Process::feeding(&mut stdio(serve(digest)), "input").wait().exits(0);
-    assert_eq!((answered.stdout, answered.stderr), (sha256(b"input"), String::new()));
+    let answered = Process::feeding(&mut stdio(serve(digest)), "input")
+        .wait()
+        .exits(0);
+    assert_eq!(
+        (answered.stdout, answered.stderr),
+        (sha256(b"input"), String::new())
+    );
 
     let (listener, content) = (TcpListener::bind("127.0.0.1:0").unwrap(), noise(3 << 20));
-    let mut cli =
-        Process::spawn_with(stdio(listener.local_addr().unwrap().port()).stdin(Stdio::piped()), Some(Stdio::piped()));
-    let (mut server, mut stdin, mut said) =
-        (listener.accept().unwrap().0, cli.child.stdin.take().unwrap(), String::new());
-    server.write_all(b"first").and_then(|()| server.shutdown(Shutdown::Write)).unwrap();
-    cli.child.stdout.take().unwrap().read_to_string(&mut said).unwrap();
+    let mut cli = Process::spawn_with(
+        stdio(listener.local_addr().unwrap().port()).stdin(Stdio::piped()),
+        Some(Stdio::piped()),
+    );
+    let (mut server, mut stdin, mut said) = (
+        listener.accept().unwrap().0,
+        cli.child.stdin.take().unwrap(),
+        String::new(),
+    );
+    server
+        .write_all(b"first")
+        .and_then(|()| server.shutdown(Shutdown::Write))
+        .unwrap();
+    cli.child
+        .stdout
+        .take()
+        .unwrap()
+        .read_to_string(&mut said)
+        .unwrap();
     let mut heard = Vec::new();
     thread::scope(|scope| {
         scope.spawn(|| server.read_to_end(&mut heard).unwrap());
@@ -168,7 +234,10 @@ fn stdio_is_one_connection_whose_directions_end_apart() {
 #[test]
 fn a_forward_that_cannot_be_made_says_why() {
     let fleet = Fleet::start();
-    let _agents = [fleet.join("web", &[]), fleet.join("vault", &["--access", "read-only"])];
+    let _agents = [
+        fleet.join("web", &[]),
+        fleet.join("vault", &["--access", "read-only"]),
+    ];
     let taken = serve(echo).to_string();
     for (args, code, why) in [
         (&["web", "db:5432"][..], 2, "LOCAL:HOST:PORT"),
@@ -179,7 +248,10 @@ fn a_forward_that_cannot_be_made_says_why() {
         (&["vault", "0:localhost:1"], 1, "read-only"),
         (&["vault", "--reverse", "0:localhost:1"], 1, "read-only"),
     ] {
-        fleet.drover(&[&["forward"], args].concat()).exits(code).says(why);
+        fleet
+            .drover(&[&["forward"], args].concat())
+            .exits(code)
+            .says(why);
     }
 }
 
@@ -192,11 +264,28 @@ fn a_devices_browser_reaches_a_server_on_the_operators_machine() {
     let server = page.trim_start_matches("http://").trim_end_matches('/');
     let mut forward = Forward::start(&fleet, &["kiosk", "--reverse", &format!("0:{server}")]);
     fleet
-        .drover(&["browser", "kiosk", "navigate", "--url", &format!("http://{}/", forward.address())])
+        .drover(&[
+            "browser",
+            "kiosk",
+            "navigate",
+            "--url",
+            &format!("http://{}/", forward.address()),
+        ])
         .exits(0)
         .says("Dev server");
     forward.cli.stop().exits(0);
-    fleet.drover(&["forward", "kiosk", "--reverse", &format!("0.0.0.0:0:{server}")]).exits(1).says("loopback");
-    fleet.drover(&["forward", "kiosk", &format!("0:{server}")]).exits(1).says("is for a server");
+    fleet
+        .drover(&[
+            "forward",
+            "kiosk",
+            "--reverse",
+            &format!("0.0.0.0:0:{server}"),
+        ])
+        .exits(1)
+        .says("loopback");
+    fleet
+        .drover(&["forward", "kiosk", &format!("0:{server}")])
+        .exits(1)
+        .says("is for a server");
     device.stop();
 }

@@ -1,4 +1,5 @@
-//! Shells, copies and forwards. `tests/run` puts OpenSSH's server at `servers/sshd` in cargo's target folder.
+//! Shells, copies and forwards. `tests/run` puts OpenSSH's server at `servers/sshd` in cargo's
+//! target folder.
 
 mod copies;
 mod forwards;
@@ -13,15 +14,25 @@ use crate::harness::{Fleet, eventually};
 
 /// The details of a job's audit entries of one kind, once there are any.
 fn audited(fleet: &Fleet, action: &str, job: &str) -> Vec<String> {
-    let read =
-        || fleet.query("SELECT detail FROM audit WHERE action = $1 AND subject = $2 ORDER BY id", &[action, job]);
-    eventually(&format!("{action} is audited"), || Some(read()).filter(|details| !details.is_empty()))
+    let read = || {
+        fleet.query(
+            "SELECT detail FROM audit WHERE action = $1 AND subject = $2 ORDER BY id",
+            &[action, job],
+        )
+    };
+    eventually(&format!("{action} is audited"), || {
+        Some(read()).filter(|details| !details.is_empty())
+    })
 }
 
 /// Waits for there to be one.
 fn latest_job(fleet: &Fleet) -> String {
     eventually("there is a job", || {
-        Some(fleet.drover(&["--json", "jobs"]).json()["jobs"][0]["job"].as_str()?.to_owned())
+        Some(
+            fleet.drover(&["--json", "jobs"]).json()["jobs"][0]["job"]
+                .as_str()?
+                .to_owned(),
+        )
     })
 }
 

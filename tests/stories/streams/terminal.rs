@@ -45,10 +45,23 @@ impl Terminal {
             .open(ptsname_r(&master).unwrap())
             .unwrap();
         resize(&slave, 80, 24);
-        let mut cli = fleet.program(&[prefix, &["setsid", "--ctty"].map(String::from)].concat(), "drover", home);
+        let mut cli = fleet.program(
+            &[prefix, &["setsid", "--ctty"].map(String::from)].concat(),
+            "drover",
+            home,
+        );
         let end = || slave.try_clone().unwrap();
-        let child = cli.args(args).env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn();
-        let (master, shown) = (File::from(OwnedFd::from(master)), Arc::<Mutex<Vec<u8>>>::default());
+        let child = cli
+            .args(args)
+            .env("TERM", "xterm")
+            .stdin(end())
+            .stdout(end())
+            .stderr(end())
+            .spawn();
+        let (master, shown) = (
+            File::from(OwnedFd::from(master)),
+            Arc::<Mutex<Vec<u8>>>::default(),
+        );
         let (mut screen, seen) = (master.try_clone().unwrap(), shown.clone());
         thread::spawn(move || {
             let mut buffer = [0; 4096];
@@ -56,7 +69,12 @@ impl Terminal {
                 seen.lock().unwrap().extend(&buffer[..length]);
             }
         });
-        Self { child: child.expect("this test needs setsid"), master, slave, shown }
+        Self {
+            child: child.expect("this test needs setsid"),
+            master,
+            slave,
+            shown,
+        }
     }
 
     /// `drover shell` with these words, once it has the terminal.
@@ -87,7 +105,9 @@ impl Terminal {
 
     #[track_caller]
     pub fn shows(&self, text: &str) {
-        until(&format!("the terminal shows {text:?}"), || self.shown().contains(text));
+        until(&format!("the terminal shows {text:?}"), || {
+            self.shown().contains(text)
+        });
     }
 
     /// Types a line, and waits for the answer.
@@ -104,20 +124,37 @@ impl Terminal {
     /// Also checks that the terminal is as it was.
     #[track_caller]
     pub fn exits(&mut self, code: i32) {
-        assert_eq!(eventually("the CLI exits", || self.child.try_wait().unwrap()).code(), Some(code));
+        assert_eq!(
+            eventually("the CLI exits", || self.child.try_wait().unwrap()).code(),
+            Some(code)
+        );
         assert!(!self.is_raw());
     }
 }
 
 fn resize(terminal: &File, columns: u16, rows: u16) {
-    let size = ["cols".to_owned(), columns.to_string(), "rows".to_owned(), rows.to_string()];
-    Process::spawn(command("stty").args(size).stdin(terminal.try_clone().unwrap())).wait().exits(0);
+    let size = [
+        "cols".to_owned(),
+        columns.to_string(),
+        "rows".to_owned(),
+        rows.to_string(),
+    ];
+    Process::spawn(
+        command("stty")
+            .args(size)
+            .stdin(terminal.try_clone().unwrap()),
+    )
+    .wait()
+    .exits(0);
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
         if thread::panicking() {
-            eprintln!("--- the terminal\n{:.4000}", self.shown().escape_debug().to_string());
+            eprintln!(
+                "--- the terminal\n{:.4000}",
+                self.shown().escape_debug().to_string()
+            );
         }
         drop(self.child.kill().and_then(|()| self.child.wait()));
     }

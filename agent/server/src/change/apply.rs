@@ -39,17 +39,26 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     if seen.fingerprint != steps.beside.fingerprint {
         return Err(Problem::new(
             "stale_preview",
-            "the node, or a secret that it needs, has changed since its preview, so nothing was done; preview it again",
+            "the node, or a secret that it needs, has changed since its preview, so nothing was \
+             done; preview it again",
         ));
     }
     if seen.account.protected && !steps.beside.allow_protected {
-        return Err(Problem::new("protected", "the change is protected, so nothing was done; add --allow-protected"));
+        return Err(Problem::new(
+            "protected",
+            "the change is protected, so nothing was done; add --allow-protected",
+        ));
     }
-    task.masks.save(task.dir()).map_err(|error| files::trouble("write to", task.dir(), error))?;
+    task.masks
+        .save(task.dir())
+        .map_err(|error| files::trouble("write to", task.dir(), error))?;
     let record = Record {
         guarded: seen.account.protected,
         revert_after_ms: millis(steps.change.revert_after()),
-        check: steps.check.clone().map(|check| (steps.steps.len() + 1, check)),
+        check: steps
+            .check
+            .clone()
+            .map(|check| (steps.steps.len() + 1, check)),
         commands: commands_of(steps),
         found_drift: FoundDrift::among(task, &(&seen.touched | &seen.reached)),
         account: Account {
@@ -61,8 +70,13 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         ..Record::new(task.id())
     };
     let mut doing = Doing::begin(task, record)?;
-    let protected: BTreeSet<usize> =
-        seen.account.steps.iter().filter(|entry| entry.protected).map(|entry| entry.step).collect();
+    let protected: BTreeSet<usize> = seen
+        .account
+        .steps
+        .iter()
+        .filter(|entry| entry.protected)
+        .map(|entry| entry.step)
+        .collect();
     let done = guard::arm(&mut doing).and_then(|()| take_steps(steps, &protected, &mut doing));
     Ok(match done {
         Ok(()) if doing.record.phase == REBOOTING => await_reboot(doing),
@@ -78,14 +92,22 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
 fn commands_of(steps: &Steps<'_>) -> BTreeMap<usize, String> {
     let mut commands = BTreeMap::new();
     for (index, step) in steps.steps.iter().enumerate() {
-        if let Some(Step { action: Action::Run(run), .. }) = step {
+        if let Some(Step {
+            action: Action::Run(run),
+            ..
+        }) = step
+        {
             commands.insert(index + 1, run.command.clone());
         }
     }
     commands
 }
 
-fn take_steps(steps: &Steps<'_>, protected: &BTreeSet<usize>, doing: &mut Doing<'_>) -> Result<(), Problem> {
+fn take_steps(
+    steps: &Steps<'_>,
+    protected: &BTreeSet<usize>,
+    doing: &mut Doing<'_>,
+) -> Result<(), Problem> {
     let mut changed = BTreeSet::new();
     for (index, step) in steps.steps.iter().enumerate() {
         let entries_before = doing.record.account.steps.len();
@@ -97,12 +119,21 @@ fn take_steps(steps: &Steps<'_>, protected: &BTreeSet<usize>, doing: &mut Doing<
         };
         let entries = &mut doing.record.account.steps;
         if entries.len() == entries_before {
-            let state =
-                if taken.is_err() { State::Failed } else { step.as_ref().map_or(State::Skipped, |_| State::Unchanged) };
-            entries.push(Entry { state, ..steps.bare_entry(index) });
+            let state = if taken.is_err() {
+                State::Failed
+            } else {
+                step.as_ref().map_or(State::Skipped, |_| State::Unchanged)
+            };
+            entries.push(Entry {
+                state,
+                ..steps.bare_entry(index)
+            });
         }
         taken.map_err(|problem| steps.blame(index, problem))?;
-        if entries[entries_before..].iter().any(|entry| entry.state == State::Done) {
+        if entries[entries_before..]
+            .iter()
+            .any(|entry| entry.state == State::Done)
+        {
             changed.extend(step.as_ref().and_then(|step| step.name.as_deref()));
         }
     }
@@ -116,9 +147,16 @@ fn take_step(
     protected: bool,
     doing: &mut Doing<'_>,
 ) -> Result<(), Problem> {
-    let reverted = if let Action::Revert { job } = &step.action { Some(job) } else { None };
+    let reverted = if let Action::Revert { job } = &step.action {
+        Some(job)
+    } else {
+        None
+    };
     if let Some(job) = reverted {
-        doing.record.subjects.extend(watching::left_by(steps.task, job));
+        doing
+            .record
+            .subjects
+            .extend(watching::left_by(steps.task, job));
     }
     let is_hidden = privacy::hides(steps, step);
     for mut goal in steps.goals(step)? {
@@ -129,14 +167,25 @@ fn take_step(
         let plan = goal.plan(steps.task)?;
         if plan.entry.protected && !protected {
             let why = format!(
-                "`{}` turns out to be protected, which the preview could not show; apply it by itself",
+                "`{}` turns out to be protected, which the preview could not show; apply it by \
+                 itself",
                 plan.entry.summary
             );
             return Err(Problem::new("protected", why));
         }
         doing.record.note_goal(steps.task, step, &goal, &plan);
-        let entry = if is_hidden { privacy::withhold(step, &goal, plan.entry) } else { plan.entry };
-        let entry = within_budget(&doing.record.account, Entry { step: index + 1, ..entry });
+        let entry = if is_hidden {
+            privacy::withhold(step, &goal, plan.entry)
+        } else {
+            plan.entry
+        };
+        let entry = within_budget(
+            &doing.record.account,
+            Entry {
+                step: index + 1,
+                ..entry
+            },
+        );
         doing.record.account.steps.push(entry);
         if let Some(act) = plan.act {
             let acted = side_effects::record(doing, &goal, act);
@@ -146,19 +195,31 @@ fn take_step(
     }
     if let Some(job) = reverted {
         doing.record.reverts.push(job.clone());
-        doing.record.account.remains.extend(undo::goals_reverting(steps.task, job)?.1);
+        doing
+            .record
+            .account
+            .remains
+            .extend(undo::goals_reverting(steps.task, job)?.1);
     }
     Ok(())
 }
 
 /// The machine is going down, and this process with it, unless something holds it up.
 fn await_reboot(doing: Doing<'_>) -> Option<Report> {
-    match poll(REBOOT_PATIENCE / 2, || doing.task.line.signals().terminated.then_some(())) {
+    match poll(REBOOT_PATIENCE / 2, || {
+        doing.task.line.signals().terminated.then_some(())
+    }) {
         Some(()) => None,
         None if systemd::is_stopping() => None,
         None => give_up(
             doing,
-            Problem::new("no_reboot", format!("the node did not go down within {}", rough(REBOOT_PATIENCE / 2))),
+            Problem::new(
+                "no_reboot",
+                format!(
+                    "the node did not go down within {}",
+                    rough(REBOOT_PATIENCE / 2)
+                ),
+            ),
         ),
     }
 }
@@ -171,11 +232,19 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
         return give_up(doing, problem);
     }
     let undone = doing.record.reverts.clone();
-    undone.iter().for_each(|job| record::mark_undone(doing.task, job, true));
+    undone
+        .iter()
+        .for_each(|job| record::mark_undone(doing.task, job, true));
     watching::conclude(&mut doing, &undone);
     Some(match doing.record.account.remains.join("; ") {
         remains if remains.is_empty() => doing.end(Outcome::Succeeded, None),
-        remains => doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}")))),
+        remains => doing.end(
+            Outcome::Failed,
+            Some(Problem::new(
+                "irreversible",
+                format!("this remains: {remains}"),
+            )),
+        ),
     })
 }
 
@@ -187,8 +256,10 @@ fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
 }
 
 fn give_up(doing: Doing<'_>, why: Problem) -> Option<Report> {
-    // No service can be started while the machine shuts down, so the guard undoes it at the next boot.
-    let leave_it = doing.task.line.signals().terminated && doing.record.guarded && systemd::can_guard();
+    // No service can be started while the machine shuts down, so the guard undoes it at the next
+    // boot.
+    let leave_it =
+        doing.task.line.signals().terminated && doing.record.guarded && systemd::can_guard();
     (!leave_it).then(|| undo::undo_because(doing, why))
 }
 
@@ -224,7 +295,13 @@ pub(crate) fn resume(task: &Task) -> Option<Report> {
 /// What is guarded is undone. Anything else may be half done in ways that only a person can judge.
 pub(super) fn settle_interrupted(mut doing: Doing<'_>) -> Report {
     doing.record.tidy();
-    if let Some(entry) = doing.record.account.steps.last_mut().filter(|entry| entry.state == State::Planned) {
+    if let Some(entry) = doing
+        .record
+        .account
+        .steps
+        .last_mut()
+        .filter(|entry| entry.state == State::Planned)
+    {
         entry.state = State::Interrupted;
     }
     let phase = doing.record.phase.clone();

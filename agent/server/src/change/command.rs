@@ -20,17 +20,39 @@ use crate::{supervisor::step, system::systemd};
 const CHECK_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(super) fn outline(run: &Run) -> Entry {
-    let (first_line, has_more) =
-        (run.command.trim().lines().next().unwrap_or_default(), run.command.trim().contains('\n'));
-    let details = [("in", &run.cwd), ("as", &run.user), ("unless there is", &run.creates), ("undone by:", &run.undo)];
-    let mut notes: Vec<String> =
-        details.into_iter().filter_map(|(word, detail)| Some(format!("{word} {}", detail.as_ref()?))).collect();
+    let (first_line, has_more) = (
+        run.command.trim().lines().next().unwrap_or_default(),
+        run.command.trim().contains('\n'),
+    );
+    let details = [
+        ("in", &run.cwd),
+        ("as", &run.user),
+        ("unless there is", &run.creates),
+        ("undone by:", &run.undo),
+    ];
+    let mut notes: Vec<String> = details
+        .into_iter()
+        .filter_map(|(word, detail)| Some(format!("{word} {}", detail.as_ref()?)))
+        .collect();
     notes.extend(run.env.iter().map(|pair| format!("with {pair}")));
-    notes.extend(run.reapply.then(|| "undone by running it again, once the other steps are undone".to_owned()));
-    notes.extend(run.keep_children.then(|| "what it leaves running is kept".to_owned()));
+    notes.extend(
+        run.reapply
+            .then(|| "undone by running it again, once the other steps are undone".to_owned()),
+    );
+    notes.extend(
+        run.keep_children
+            .then(|| "what it leaves running is kept".to_owned()),
+    );
     Entry {
         summary: format!("run {first_line}{}", if has_more { " …" } else { "" }),
-        diff: if has_more { run.command.lines().map(|line| format!(" {line}\n")).collect() } else { String::new() },
+        diff: if has_more {
+            run.command
+                .lines()
+                .map(|line| format!(" {line}\n"))
+                .collect()
+        } else {
+            String::new()
+        },
         notes,
         protected: run.protected,
         irreversible: (run.undo.is_none() && !run.reapply)
@@ -41,13 +63,23 @@ pub(super) fn outline(run: &Run) -> Entry {
 
 pub(super) fn plan(run: &Run) -> Plan<'_> {
     let entry = outline(run);
-    if run.creates.as_ref().is_some_and(|path| Path::new(path).symlink_metadata().is_ok()) {
+    if run
+        .creates
+        .as_ref()
+        .is_some_and(|path| Path::new(path).symlink_metadata().is_ok())
+    {
         return Plan::reached(entry.summary);
     }
     let summary = entry.summary.clone();
     Plan::to(entry, String::new(), move |doing| {
-        let again =
-            |command: &String, undo| Goal::Run(Run { command: command.clone(), undo, creates: None, ..run.clone() });
+        let again = |command: &String, undo| {
+            Goal::Run(Run {
+                command: command.clone(),
+                undo,
+                creates: None,
+                ..run.clone()
+            })
+        };
         doing.prepare(match &run.undo {
             Some(undo) => Way::Back(again(undo, Some(run.command.clone()))),
             None if run.reapply => Way::Afterwards(again(&run.command, None)),
@@ -56,7 +88,11 @@ pub(super) fn plan(run: &Run) -> Plan<'_> {
         doing.enter(&summary.replacen("run", "running", 1))?;
         let command = Command {
             argv: vec![run.command.clone()],
-            timeout_ms: run.timeout.as_deref().and_then(|text| parse_duration(text).ok()).map(millis),
+            timeout_ms: run
+                .timeout
+                .as_deref()
+                .and_then(|text| parse_duration(text).ok())
+                .map(millis),
             cwd: run.cwd.clone(),
             env: run.env.clone(),
             user: run.user.clone(),
@@ -85,11 +121,21 @@ fn execute(doing: &mut Doing<'_>, command: Command, code: &str, what: &str) -> R
 }
 
 pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
-    let Some((step, command)) = doing.record.check.clone() else { return Ok(()) };
+    let Some((step, command)) = doing.record.check.clone() else {
+        return Ok(());
+    };
     service::prepare_reloads(doing);
-    doing.record.account.steps.push(Entry { step, summary: format!("check: {command}"), ..Entry::default() });
+    doing.record.account.steps.push(Entry {
+        step,
+        summary: format!("check: {command}"),
+        ..Entry::default()
+    });
     doing.enter("checking")?;
-    let command = Command { argv: vec![command], timeout_ms: Some(millis(CHECK_TIMEOUT)), ..Command::default() };
+    let command = Command {
+        argv: vec![command],
+        timeout_ms: Some(millis(CHECK_TIMEOUT)),
+        ..Command::default()
+    };
     let checked = execute(doing, command, "check_failed", "the check");
     doing.settle_entry(&checked);
     checked
@@ -97,14 +143,21 @@ pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
 
 pub(super) fn plan_reboot<'a>() -> Result<Plan<'a>, Problem> {
     systemd::require()?;
-    let entry =
-        Entry { summary: "reboot".to_owned(), irreversible: Some("the reboot itself".to_owned()), ..Entry::default() };
+    let entry = Entry {
+        summary: "reboot".to_owned(),
+        irreversible: Some("the reboot itself".to_owned()),
+        ..Entry::default()
+    };
     // A node that has rebooted since the preview need not do so again.
     Ok(Plan::to(entry, systemd::boot_id(), |doing| {
         doing.enter(REBOOTING)?;
         // The shutdown may end systemctl before it has heard the answer.
         systemd::reboot().or_else(|problem| {
-            if doing.task.line.signals().terminated || systemd::is_stopping() { Ok(()) } else { Err(problem) }
+            if doing.task.line.signals().terminated || systemd::is_stopping() {
+                Ok(())
+            } else {
+                Err(problem)
+            }
         })
     }))
 }

@@ -61,32 +61,50 @@ impl Part {
 }
 
 fn shown(statements: &[String], sign: char) -> String {
-    statements.iter().map(|statement| format!("{sign}{statement}\n")).collect()
+    statements
+        .iter()
+        .map(|statement| format!("{sign}{statement}\n"))
+        .collect()
 }
 
 impl DatabaseGoal {
     fn sql(&self, parts: &[Part], password: &str) -> Vec<String> {
-        parts.iter().map(|part| part.statements(&self.database, &self.user, password)[0].clone()).collect()
+        parts
+            .iter()
+            .map(|part| part.statements(&self.database, &self.user, password)[0].clone())
+            .collect()
     }
 
     pub(super) fn outline(&self) -> Entry {
         let summary = format!("database {} for {}@localhost", self.database, self.user);
-        Entry { summary, diff: shown(&self.sql(&Part::ALL, &self.placeholder), '+'), ..Entry::default() }
+        Entry {
+            summary,
+            diff: shown(&self.sql(&Part::ALL, &self.placeholder), '+'),
+            ..Entry::default()
+        }
     }
 
     pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
-        let Self { database, user, password, .. } = self;
+        let Self {
+            database,
+            user,
+            password,
+            ..
+        } = self;
         let (found, entry) = (mariadb::find(database, user)?, self.outline());
         if found.user && !found.signs_in(user, password, None)? {
             let why = format!(
-                "the user {user}@localhost exists with another password, which Drover never changes; set the secret to that one, change it with `ALTER USER`, or name another user"
+                "the user {user}@localhost exists with another password, which Drover never \
+                 changes; set the secret to that one, change it with `ALTER USER`, or name \
+                 another user"
             );
             return Err(Problem::new("database_refused", why));
         }
         if !found.user && found.has_wider_account {
             let why = format!(
-                "{user} has an account for another host, such as {user}@'%', and a new {user}@localhost would take over \
-                 its sign-ins from this machine; name another user with --user"
+                "{user} has an account for another host, such as {user}@'%', and a new \
+                 {user}@localhost would take over its sign-ins from this machine; name another \
+                 user with --user"
             );
             return Err(Problem::new("database_refused", why));
         }
@@ -94,8 +112,14 @@ impl DatabaseGoal {
             return Ok(Plan::reached(entry.summary));
         }
         mariadb::require_administrator()?;
-        let made: Vec<Part> = Part::ALL.into_iter().filter(|part| !part.exists(&found)).collect();
-        let entry = Entry { diff: shown(&self.sql(&made, &self.placeholder), '+'), ..entry };
+        let made: Vec<Part> = Part::ALL
+            .into_iter()
+            .filter(|part| !part.exists(&found))
+            .collect();
+        let entry = Entry {
+            diff: shown(&self.sql(&made, &self.placeholder), '+'),
+            ..entry
+        };
         Ok(Plan::to(entry, format!("{made:?}"), move |doing| {
             doing.prepare(Way::Back(Goal::DatabaseReversal(Reversal {
                 database: database.clone(),
@@ -105,8 +129,16 @@ impl DatabaseGoal {
             doing.enter(&format!("creating the database {database}"))?;
             mariadb::execute(&self.sql(&made, password).join("\n"))?;
             doing.took_effect();
-            let refused = || Problem::new("database_failed", format!("{user}@localhost cannot sign in to {database}"));
-            found.signs_in(user, password, Some(database))?.then_some(()).ok_or_else(refused)
+            let refused = || {
+                Problem::new(
+                    "database_failed",
+                    format!("{user}@localhost cannot sign in to {database}"),
+                )
+            };
+            found
+                .signs_in(user, password, Some(database))?
+                .then_some(())
+                .ok_or_else(refused)
         }))
     }
 }
@@ -115,11 +147,18 @@ impl Reversal {
     pub(super) fn outline(&self) -> Entry {
         let drops = self.made.contains(&Part::Database);
         Entry {
-            summary: format!("take back database {} for {}@localhost", self.database, self.user),
+            summary: format!(
+                "take back database {} for {}@localhost",
+                self.database, self.user
+            ),
             protected: drops,
             irreversible: Some(
-                if drops { "the loss of the database, if it is empty" } else { "the loss of the user's rights" }
-                    .to_owned(),
+                if drops {
+                    "the loss of the database, if it is empty"
+                } else {
+                    "the loss of the user's rights"
+                }
+                .to_owned(),
             ),
             ..Entry::default()
         }
@@ -131,8 +170,12 @@ impl Reversal {
         for part in self.made.iter().rev().filter(|part| part.exists(&found)) {
             match (part, part.later_use(&found)) {
                 (_, None) => sql.push(part.statements(&self.database, &self.user, "")[1].clone()),
-                (Part::Database, Some(why)) => kept.push(format!("the database {}, because {why}", self.database)),
-                (_, Some(why)) => kept.push(format!("the user {}@localhost, because {why}", self.user)),
+                (Part::Database, Some(why)) => {
+                    kept.push(format!("the database {}, because {why}", self.database))
+                }
+                (_, Some(why)) => {
+                    kept.push(format!("the user {}@localhost, because {why}", self.user))
+                }
             }
         }
         if sql.is_empty() && kept.is_empty() {
@@ -141,7 +184,11 @@ impl Reversal {
         mariadb::require_administrator()?;
         let lost = entry.irreversible.clone().unwrap_or_default();
         let notes = kept.iter().map(|what| format!("it keeps {what}")).collect();
-        let entry = Entry { diff: shown(&sql, '-'), notes, ..entry };
+        let entry = Entry {
+            diff: shown(&sql, '-'),
+            notes,
+            ..entry
+        };
         Ok(Plan::to(entry, format!("{sql:?}"), move |doing| {
             for what in &kept {
                 doing.keep(what);

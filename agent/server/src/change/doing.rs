@@ -33,31 +33,54 @@ pub(super) struct Doing<'a> {
 
 impl<'a> Doing<'a> {
     pub(super) fn begin(task: &'a Task, record: Record) -> Result<Self, Problem> {
-        let record = Record { phase: "starting".to_owned(), ..record };
-        let made = folder(task.dir(), &record.id()).and_then(|folder| private_file::create_dir(&folder));
+        let record = Record {
+            phase: "starting".to_owned(),
+            ..record
+        };
+        let made =
+            folder(task.dir(), &record.id()).and_then(|folder| private_file::create_dir(&folder));
         made.and_then(|()| record.save(task.dir()))
             .and_then(|()| File::open(root(task.dir()))?.sync_all())
             .map_err(no_backup)?;
-        Ok(Self { task, record, undoing: false, flushed_tables: Ruleset::new() })
+        Ok(Self {
+            task,
+            record,
+            undoing: false,
+            flushed_tables: Ruleset::new(),
+        })
     }
 
     /// An undo goes ahead even if the disk has no room for its record.
     pub(super) fn begin_undo(task: &'a Task, record: Record) -> Self {
         drop(folder(task.dir(), &record.id()).map(|folder| private_file::create_dir(&folder)));
-        Self { task, record, undoing: true, flushed_tables: Ruleset::new() }
+        Self {
+            task,
+            record,
+            undoing: true,
+            flushed_tables: Ruleset::new(),
+        }
     }
 
     pub(super) fn reopen(task: &'a Task) -> Result<Self, Problem> {
         let record = folder(task.dir(), &task.id()).and_then(|folder| Record::read(&folder));
-        let record = record.map_err(|error| files::trouble("read the change's record in", task.dir(), error))?;
-        Ok(Self { task, record, undoing: false, flushed_tables: Ruleset::new() })
+        let record = record
+            .map_err(|error| files::trouble("read the change's record in", task.dir(), error))?;
+        Ok(Self {
+            task,
+            record,
+            undoing: false,
+            flushed_tables: Ruleset::new(),
+        })
     }
 
     /// Writes down all that is known so far. Call it before doing what `phase` says.
     pub(super) fn enter(&mut self, phase: &str) -> Result<(), Problem> {
         let prefix = if self.undoing { "undoing: " } else { "" };
-        self.record.phase =
-            prefix.chars().chain(phase.lines().next().unwrap_or_default().chars()).take(MAX_PHASE_CHARS).collect();
+        self.record.phase = prefix
+            .chars()
+            .chain(phase.lines().next().unwrap_or_default().chars())
+            .take(MAX_PHASE_CHARS)
+            .collect();
         match self.record.save(self.task.dir()) {
             Err(error) if !self.undoing => return Err(no_backup(error)),
             _ => self.task.announce(&self.record.phase),
@@ -80,16 +103,32 @@ impl<'a> Doing<'a> {
     pub(super) fn prepare_last(&mut self, way: Way) {
         if !self.undoing {
             let entry = self.record.account.steps.len().saturating_sub(1);
-            let first = self.record.inverses.iter().position(|inverse| inverse.entry == entry);
+            let first = self
+                .record
+                .inverses
+                .iter()
+                .position(|inverse| inverse.entry == entry);
             let at = first.unwrap_or(self.record.inverses.len());
-            self.record.inverses.insert(at, Inverse { entry, way, spent: false });
+            self.record.inverses.insert(
+                at,
+                Inverse {
+                    entry,
+                    way,
+                    spent: false,
+                },
+            );
         }
     }
 
     /// The present entry has turned out to do nothing.
     pub(super) fn unprepare(&mut self) {
-        let (entry, undoing) = (self.record.account.steps.len().saturating_sub(1), self.undoing);
-        self.record.inverses.retain(|inverse| undoing || inverse.entry != entry);
+        let (entry, undoing) = (
+            self.record.account.steps.len().saturating_sub(1),
+            self.undoing,
+        );
+        self.record
+            .inverses
+            .retain(|inverse| undoing || inverse.entry != entry);
     }
 
     pub(super) fn took_effect(&mut self) {
@@ -98,8 +137,12 @@ impl<'a> Doing<'a> {
 
     /// Returns where the copy is, within the node's folder.
     pub(super) fn back_up(&self, content: &[u8]) -> Result<PathBuf, Problem> {
-        let name = folder(Path::new(""), &self.record.id()).map_err(no_backup)?.join(files::digest(content));
-        private_file::write(&self.task.dir().join(&name), content).map_err(no_backup).map(|()| name)
+        let name = folder(Path::new(""), &self.record.id())
+            .map_err(no_backup)?
+            .join(files::digest(content));
+        private_file::write(&self.task.dir().join(&name), content)
+            .map_err(no_backup)
+            .map(|()| name)
     }
 
     pub(super) fn note(&mut self, note: String) {
@@ -120,38 +163,74 @@ impl<'a> Doing<'a> {
         }
     }
 
-    /// Names something that an undo leaves on purpose, because removing it could destroy somebody's data or work.
+    /// Names something that an undo leaves on purpose, because removing it could destroy somebody's
+    /// data or work.
     pub(super) fn keep(&mut self, what: &str) {
         self.report(&format!("kept: {what}"));
     }
 
     pub(super) fn show_output(&mut self, output: &str) {
         let masked = self.task.masks.text(output.trim_end().as_bytes());
-        let end = &masked[masked.ceil_char_boundary(masked.len().saturating_sub(KEPT_OUTPUT_BYTES))..];
-        if let Some(entry) = self.record.account.steps.last_mut().filter(|_| !self.undoing) {
-            entry.output = if end.len() < masked.len() { format!("{CUT_MARK}{end}") } else { masked };
+        let end =
+            &masked[masked.ceil_char_boundary(masked.len().saturating_sub(KEPT_OUTPUT_BYTES))..];
+        if let Some(entry) = self
+            .record
+            .account
+            .steps
+            .last_mut()
+            .filter(|_| !self.undoing)
+        {
+            entry.output = if end.len() < masked.len() {
+                format!("{CUT_MARK}{end}")
+            } else {
+                masked
+            };
         }
     }
 
     /// For the output of a program that may quote the lines of its files.
     pub(super) fn show_complaint(&mut self, output: &str) {
         self.show_output(output);
-        if let Some(entry) = self.record.account.steps.last_mut().filter(|_| !self.undoing) {
+        if let Some(entry) = self
+            .record
+            .account
+            .steps
+            .last_mut()
+            .filter(|_| !self.undoing)
+        {
             entry.output = passwords::hide(&entry.output);
         }
     }
 
     pub(super) fn settle_entry(&mut self, acted: &Result<(), Problem>) {
-        let state = if acted.is_ok() { State::Done } else { State::Failed };
-        self.record.account.steps.last_mut().into_iter().for_each(|entry| entry.state = state);
+        let state = if acted.is_ok() {
+            State::Done
+        } else {
+            State::Failed
+        };
+        self.record
+            .account
+            .steps
+            .last_mut()
+            .into_iter()
+            .for_each(|entry| entry.state = state);
     }
 
     pub(super) fn end(mut self, outcome: Outcome, problem: Option<Problem>) -> Report {
-        let problem = problem.map(|problem| (problem.code, self.task.masks.text(problem.message.as_bytes())));
+        let problem = problem.map(|problem| {
+            (
+                problem.code,
+                self.task.masks.text(problem.message.as_bytes()),
+            )
+        });
         self.record.ended = Some((outcome.name().to_owned(), problem));
-        // A guard must not find it unfinished and undo it. If nothing can be written, the record goes instead.
+        // A guard must not find it unfinished and undo it. If nothing can be written, the record
+        // goes instead.
         if self.record.save(self.task.dir()).is_err() && self.record.guarded {
-            drop(folder(self.task.dir(), &self.record.id()).map(|folder| fs::remove_file(folder.join(FILE))));
+            drop(
+                folder(self.task.dir(), &self.record.id())
+                    .map(|folder| fs::remove_file(folder.join(FILE))),
+            );
         }
         guard::disarm(self.task, &self.record);
         prune(self.task);

@@ -1,4 +1,5 @@
-//! How changes left things, and how they differ from that now. Each subject has a file in `baselines/`.
+//! How changes left things, and how they differ from that now. Each subject has a file in
+//! `baselines/`.
 
 mod found;
 mod put_back;
@@ -128,7 +129,9 @@ impl Subject {
     }
 
     fn file(&self, task: &Task) -> PathBuf {
-        task.dir().join("baselines").join(files::digest(format!("{} {self}", self.kind()).as_bytes()))
+        task.dir()
+            .join("baselines")
+            .join(files::digest(format!("{} {self}", self.kind()).as_bytes()))
     }
 
     fn is_named(&self, name: &str) -> bool {
@@ -149,12 +152,16 @@ struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     fn new(task: &'a Task) -> Self {
-        Self { task, packages: OnceCell::new() }
+        Self {
+            task,
+            packages: OnceCell::new(),
+        }
     }
 
     fn observe(&self, subject: &Subject) -> Baseline {
-        let (condition, content, is_secret) =
-            self.read(subject).unwrap_or_else(|problem| (Condition::Unknown(problem.message), None, false));
+        let (condition, content, is_secret) = self
+            .read(subject)
+            .unwrap_or_else(|problem| (Condition::Unknown(problem.message), None, false));
         let path = subject.clone().into_path();
         let is_public = path.as_deref().is_some_and(public::is_public);
         let is_hidden = path.is_some_and(|path| !public::can_list(&path));
@@ -181,18 +188,40 @@ impl<'a> Observer<'a> {
                 let found = place.find(MAX_FILE_BYTES)?;
                 let is_secret = files::is_secret(self.task, path, &place, &found);
                 let is_kept = found.content.len() <= KEPT_CONTENT_BYTES && !is_secret;
-                (Condition::Path(found.stamp), is_kept.then(|| BASE64.encode(&found.content)), is_secret)
+                (
+                    Condition::Path(found.stamp),
+                    is_kept.then(|| BASE64.encode(&found.content)),
+                    is_secret,
+                )
             }
             Subject::Service(name) => {
                 let unit = Unit::read(name)?;
                 let running = unit.is_running();
-                let down = if running { Members::of(&unit, ServiceVerb::Start, None)?.astray() } else { Vec::new() };
-                (Condition::Service { running, boot: unit.boot_state().to_owned(), down }, None, false)
+                let down = if running {
+                    Members::of(&unit, ServiceVerb::Start, None)?.astray()
+                } else {
+                    Vec::new()
+                };
+                (
+                    Condition::Service {
+                        running,
+                        boot: unit.boot_state().to_owned(),
+                        down,
+                    },
+                    None,
+                    false,
+                )
             }
             Subject::Package(name) => {
-                let known = self.packages.get_or_init(apt::packages).as_ref().map_err(Problem::clone)?;
+                let known = self
+                    .packages
+                    .get_or_init(apt::packages)
+                    .as_ref()
+                    .map_err(Problem::clone)?;
                 (
-                    Condition::Package { installed: known.get(name).is_some_and(|package| package.installed) },
+                    Condition::Package {
+                        installed: known.get(name).is_some_and(|package| package.installed),
+                    },
                     None,
                     false,
                 )
@@ -201,22 +230,41 @@ impl<'a> Observer<'a> {
     }
 }
 
-/// Takes the present state of each as its baseline, if it has one or is to start having one. `written` are
-/// the contents that the change has written whole.
-fn remember(task: &Task, subjects: &[(Subject, bool)], written: &[Shape], found: &FoundDrift) -> Result<(), Problem> {
+/// Takes the present state of each as its baseline, if it has one or is to start having one.
+/// `written` are the contents that the change has written whole.
+fn remember(
+    task: &Task,
+    subjects: &[(Subject, bool)],
+    written: &[Shape],
+    found: &FoundDrift,
+) -> Result<(), Problem> {
     let (observer, folder) = (Observer::new(task), task.dir().join("baselines"));
     // A service goes with its unit's file.
-    let removed = subjects.iter().filter_map(|(subject, _)| subject.clone().into_path()).filter(|path| !path.exists());
+    let removed = subjects
+        .iter()
+        .filter_map(|(subject, _)| subject.clone().into_path())
+        .filter(|path| !path.exists());
     let gone: Vec<(Subject, bool)> = removed
         .filter_map(|path| {
-            Some((Subject::Service(validators::unit_of(&path).filter(|it| path.ends_with(it))?.to_owned()), false))
+            Some((
+                Subject::Service(
+                    validators::unit_of(&path)
+                        .filter(|it| path.ends_with(it))?
+                        .to_owned(),
+                ),
+                false,
+            ))
         })
         .collect();
     if !gone.is_empty() {
-        // systemd would otherwise go on describing it until some later reload, which would then look like drift.
+        // systemd would otherwise go on describing it until some later reload, which would then
+        // look like drift.
         drop(systemd::reread_units());
     }
-    let wanted = subjects.iter().chain(&gone).filter(|(subject, starts)| *starts || subject.file(task).exists());
+    let wanted = subjects
+        .iter()
+        .chain(&gone)
+        .filter(|(subject, starts)| *starts || subject.file(task).exists());
     let saved = private_file::create_dir(&folder).and_then(|()| {
         wanted.into_iter().try_for_each(|(subject, _)| {
             let mut baseline = observer.observe(subject);
@@ -242,8 +290,12 @@ fn remember(task: &Task, subjects: &[(Subject, bool)], written: &[Shape], found:
     saved.map_err(|error| files::trouble("write to", &folder, error))
 }
 
-/// For what a change has found as it asked. This accepts no drift, since nobody approves a change that does nothing.
-pub(super) fn start_watching(steps: &Steps<'_>, subjects: &BTreeSet<Subject>) -> Result<(), Problem> {
+/// For what a change has found as it asked. This accepts no drift, since nobody approves a change
+/// that does nothing.
+pub(super) fn start_watching(
+    steps: &Steps<'_>,
+    subjects: &BTreeSet<Subject>,
+) -> Result<(), Problem> {
     let (task, observer) = (steps.task, Observer::new(steps.task));
     let is_due = |subject: &&Subject| match (subject, baseline_of(task, subject)) {
         // An undo asks which job wanted it last.
@@ -254,19 +306,32 @@ pub(super) fn start_watching(steps: &Steps<'_>, subjects: &BTreeSet<Subject>) ->
         return Ok(());
     }
     let _lock = record::lock(task, true)?;
-    task.masks.save(task.dir()).map_err(|error| files::trouble("write to", task.dir(), error))?;
-    let due: Vec<(Subject, bool)> = subjects.iter().filter(is_due).map(|subject| (subject.clone(), true)).collect();
+    task.masks
+        .save(task.dir())
+        .map_err(|error| files::trouble("write to", task.dir(), error))?;
+    let due: Vec<(Subject, bool)> = subjects
+        .iter()
+        .filter(is_due)
+        .map(|subject| (subject.clone(), true))
+        .collect();
     remember(task, &due, &[], &FoundDrift::default())?;
-    reloads::remember(steps, |path| due.iter().any(|(subject, _)| *subject == Subject::Path(path.to_owned())))
+    reloads::remember(steps, |path| {
+        due.iter()
+            .any(|(subject, _)| *subject == Subject::Path(path.to_owned()))
+    })
 }
 
 fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
-    let stored = fs::read_dir(task.dir().join("baselines")).into_iter().flatten().flatten();
+    let stored = fs::read_dir(task.dir().join("baselines"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let read = |file: fs::DirEntry| {
-        let bytes = fs::read(file.path()).map_err(|error| files::trouble("read", &file.path(), error))?;
+        let bytes =
+            fs::read(file.path()).map_err(|error| files::trouble("read", &file.path(), error))?;
         Baseline::parse(&bytes).map_err(|_| {
-            let why =
-                "is damaged; delete it on the node, and the one thing that it describes is no longer watched for drift";
+            let why = "is damaged; delete it on the node, and the one thing that it describes is \
+                       no longer watched for drift";
             Problem::new("bad_home", format!("{} {why}", file.path().display()))
         })
     };
@@ -281,13 +346,27 @@ fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
 
 fn compare(task: &Task, only: &[String]) -> Result<(usize, Vec<Drifted>), Problem> {
     let (observer, mut watched) = (Observer::new(task), baselines(task)?);
-    if let Some(unknown) = only.iter().find(|name| !watched.iter().any(|was| was.subject.is_named(name))) {
-        return Err(Problem::new("not_watched", format!("no change has touched {unknown} here, so it cannot drift")));
+    if let Some(unknown) = only
+        .iter()
+        .find(|name| !watched.iter().any(|was| was.subject.is_named(name)))
+    {
+        return Err(Problem::new(
+            "not_watched",
+            format!("no change has touched {unknown} here, so it cannot drift"),
+        ));
     }
     watched.retain(|was| only.is_empty() || only.iter().any(|name| was.subject.is_named(name)));
     let count = watched.len();
-    let pairs = watched.into_iter().map(|was| Drifted { now: observer.observe(&was.subject), was });
-    Ok((count, pairs.filter(|pair| pair.was.condition != pair.now.condition).collect()))
+    let pairs = watched.into_iter().map(|was| Drifted {
+        now: observer.observe(&was.subject),
+        was,
+    });
+    Ok((
+        count,
+        pairs
+            .filter(|pair| pair.was.condition != pair.now.condition)
+            .collect(),
+    ))
 }
 
 impl Baseline {
@@ -316,18 +395,32 @@ impl Drifted {
                 vec![format!("the {} is gone", was.shape.noun())]
             }
             (Condition::Path(was), Condition::Path(now)) => {
-                let content = (was.shape.is_file() && now.shape.is_file() && was.shape != now.shape)
-                    .then(|| "content".to_owned());
+                let content =
+                    (was.shape.is_file() && now.shape.is_file() && was.shape != now.shape)
+                        .then(|| "content".to_owned());
                 content.into_iter().chain(was.differences(now)).collect()
             }
-            (Condition::Service { running: ran, boot: was, .. }, Condition::Service { running, boot, .. }) => {
-                let state =
-                    (ran != running).then(|| either(*running, ["running → stopped", "stopped → running"]).to_owned());
+            (
+                Condition::Service {
+                    running: ran,
+                    boot: was,
+                    ..
+                },
+                Condition::Service { running, boot, .. },
+            ) => {
+                let state = (ran != running).then(|| {
+                    either(*running, ["running → stopped", "stopped → running"]).to_owned()
+                });
                 state
                     .into_iter()
-                    .chain((was != boot).then(|| format!("{was} → {}", if boot.is_empty() { "gone" } else { boot })))
+                    .chain((was != boot).then(|| {
+                        format!("{was} → {}", if boot.is_empty() { "gone" } else { boot })
+                    }))
                     .chain(self.members_astray().into_iter().map(|(name, ran)| {
-                        format!("{name} {}", either(ran, ["stopped → running", "running → stopped"]))
+                        format!(
+                            "{name} {}",
+                            either(ran, ["stopped → running", "running → stopped"])
+                        )
                     }))
                     .collect()
             }
@@ -341,17 +434,39 @@ impl Drifted {
 
     /// Of a service that still runs: each member that has started or stopped, and whether it ran.
     fn members_astray(&self) -> Vec<(&String, bool)> {
-        let (Condition::Service { running: true, down: was, .. }, Condition::Service { running: true, down: now, .. }) =
-            (&self.was.condition, &self.now.condition)
+        let (
+            Condition::Service {
+                running: true,
+                down: was,
+                ..
+            },
+            Condition::Service {
+                running: true,
+                down: now,
+                ..
+            },
+        ) = (&self.was.condition, &self.now.condition)
         else {
             return Vec::new();
         };
-        let stopped = now.iter().filter(|name| !was.contains(name)).map(|name| (name, true));
-        stopped.chain(was.iter().filter(|name| !now.contains(name)).map(|name| (name, false))).collect()
+        let stopped = now
+            .iter()
+            .filter(|name| !was.contains(name))
+            .map(|name| (name, true));
+        stopped
+            .chain(
+                was.iter()
+                    .filter(|name| !now.contains(name))
+                    .map(|name| (name, false)),
+            )
+            .collect()
     }
 
     fn diff(&self, task: &Task) -> String {
-        self.was.content().zip(self.now.content()).map_or(String::new(), |(was, now)| file::diff(task, &was, &now))
+        self.was
+            .content()
+            .zip(self.now.content())
+            .map_or(String::new(), |(was, now)| file::diff(task, &was, &now))
     }
 }
 
@@ -371,42 +486,57 @@ pub(super) fn is_as_written(task: &Task, path: &Path, now: &Stamp) -> bool {
     matches!(was, Some(Baseline { condition: Condition::Path(was), .. }) if was.shape == now.shape)
 }
 
-/// Whether the last change left a secret in the file. Somebody may have put another in its place, which no mask knows.
+/// Whether the last change left a secret in the file. Somebody may have put another in its place,
+/// which no mask knows.
 pub(super) fn was_left_secret(task: &Task, subject: &Subject) -> bool {
     baseline_of(task, subject).is_some_and(|was| was.is_secret)
 }
 
 /// Whether a path is just as `job` left it when it ended.
 pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
-    baseline_of(task, subject)
-        .is_some_and(|was| was.job == job && was.condition == Observer::new(task).observe(subject).condition)
+    baseline_of(task, subject).is_some_and(|was| {
+        was.job == job && was.condition == Observer::new(task).observe(subject).condition
+    })
 }
 
 /// Whether `job` was the last to change a subject, and somebody has altered that since.
 pub(super) fn has_drifted_from(task: &Task, job: &str, subject: &Subject) -> bool {
-    baseline_of(task, subject).is_some_and(|was| was.job == job) && !is_as_left_by(task, job, subject)
+    baseline_of(task, subject).is_some_and(|was| was.job == job)
+        && !is_as_left_by(task, job, subject)
 }
 
 /// The watched services that are as a change left them.
 pub(super) fn undrifted_services(task: &Task) -> Vec<Subject> {
     let observer = Observer::new(task);
-    let services =
-        baselines(task).unwrap_or_default().into_iter().filter(|was| matches!(was.subject, Subject::Service(_)));
-    services.filter(|was| observer.observe(&was.subject).condition == was.condition).map(|was| was.subject).collect()
+    let services = baselines(task)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|was| matches!(was.subject, Subject::Service(_)));
+    services
+        .filter(|was| observer.observe(&was.subject).condition == was.condition)
+        .map(|was| was.subject)
+        .collect()
 }
 
 /// Whether a job other than this one has asked for the package to be installed.
 pub(super) fn is_wanted_apart_from(task: &Task, package: &str, job: &str) -> bool {
-    baseline_of(task, &Subject::Package(package.to_owned()))
-        .is_some_and(|was| was.job != job && was.condition == Condition::Package { installed: true })
+    baseline_of(task, &Subject::Package(package.to_owned())).is_some_and(|was| {
+        was.job != job && was.condition == Condition::Package { installed: true }
+    })
 }
 
 /// Each watched link that is still as a change left it, with that change's job.
 pub(super) fn links(task: &Task) -> Result<Vec<(PathBuf, String)>, Problem> {
     let link_of = |was: Baseline| match (was.subject, was.condition) {
-        (Subject::Path(path), Condition::Path(Stamp { shape: Shape::Link { target }, .. })) => {
-            fs::read_link(&path).is_ok_and(|now| now == target).then_some((path, was.job))
-        }
+        (
+            Subject::Path(path),
+            Condition::Path(Stamp {
+                shape: Shape::Link { target },
+                ..
+            }),
+        ) => fs::read_link(&path)
+            .is_ok_and(|now| now == target)
+            .then_some((path, was.job)),
         _ => None,
     };
     Ok(baselines(task)?.into_iter().filter_map(link_of).collect())
@@ -420,40 +550,72 @@ pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
         let (name, differences) = if task.may_read_private() || !was.is_hidden && !now.is_hidden {
             (was.subject.to_string(), pair.differences())
         } else {
-            ("(in a private folder)".to_owned(), vec!["not shown without the class `look-private`".to_owned()])
+            (
+                "(in a private folder)".to_owned(),
+                vec!["not shown without the class `look-private`".to_owned()],
+            )
         };
-        let is_shown = task.may_read_private() || [was, now].iter().all(|it| it.is_public && !it.is_hidden);
-        let diff = if is_shown { pair.diff(task) } else { String::new() };
+        let is_shown =
+            task.may_read_private() || [was, now].iter().all(|it| it.is_public && !it.is_hidden);
+        let diff = if is_shown {
+            pair.diff(task)
+        } else {
+            String::new()
+        };
         json!({"kind": was.subject.kind(), "name": name, "job": was.job, "differences": differences, "diff": diff})
     };
     Ok(json!({"watched": watched, "drift": drifted.iter().map(row).collect::<Vec<_>>()}))
 }
 
 pub(super) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subject>, Problem> {
-    Ok(compare(task, only)?.1.into_iter().map(|pair| pair.was.subject).collect())
+    Ok(compare(task, only)?
+        .1
+        .into_iter()
+        .map(|pair| pair.was.subject)
+        .collect())
 }
 
 /// The new baseline is taken when the change ends, as for any other.
 pub(super) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<'a>, Problem> {
     let summary = format!("accept {subject}");
-    let Some(pair) = compare(task, &[subject.to_string()])?.1.into_iter().find(|pair| pair.was.subject == *subject)
+    let Some(pair) = compare(task, &[subject.to_string()])?
+        .1
+        .into_iter()
+        .find(|pair| pair.was.subject == *subject)
     else {
         return Ok(Plan::reached(summary));
     };
-    let entry = Entry { summary, notes: pair.differences(), diff: pair.diff(task), ..Entry::default() };
-    Ok(Plan::to(entry, format!("{:?}", pair.now.condition), |doing| {
-        doing.prepare(Way::Back(Goal::Unaccept(pair.was.subject, doing.record.job.clone())));
-        doing.took_effect();
-        Ok(())
-    }))
+    let entry = Entry {
+        summary,
+        notes: pair.differences(),
+        diff: pair.diff(task),
+        ..Entry::default()
+    };
+    Ok(Plan::to(
+        entry,
+        format!("{:?}", pair.now.condition),
+        |doing| {
+            doing.prepare(Way::Back(Goal::Unaccept(
+                pair.was.subject,
+                doing.record.job.clone(),
+            )));
+            doing.took_effect();
+            Ok(())
+        },
+    ))
 }
 
 /// The baseline from before an acceptance can come back only if no later change has taken another.
-pub(super) fn check_last_changed_by(task: &Task, subject: &Subject, job: &str) -> Result<(), Problem> {
+pub(super) fn check_last_changed_by(
+    task: &Task,
+    subject: &Subject,
+    job: &str,
+) -> Result<(), Problem> {
     match baseline_of(task, subject).filter(|was| was.job != job) {
-        Some(was) => {
-            Err(Problem::new("changed_since", format!("{} has changed it since, so that stays normal", was.job)))
-        }
+        Some(was) => Err(Problem::new(
+            "changed_since",
+            format!("{} has changed it since, so that stays normal", was.job),
+        )),
         None => Ok(()),
     }
 }

@@ -35,7 +35,11 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub(super) fn new(task: &'a Task, mut change: Change, beside: &'a Beside) -> Result<Self, Problem> {
+    pub(super) fn new(
+        task: &'a Task,
+        mut change: Change,
+        beside: &'a Beside,
+    ) -> Result<Self, Problem> {
         if let Some(why) = beside.withheld.values().next() {
             return Err(Problem::new("no_secret", why));
         }
@@ -44,17 +48,38 @@ impl<'a> Steps<'a> {
             let step = (!beside.skipped.contains(&index)).then(|| Step::parse(fields, &value));
             fields.remove("content");
             fields.remove("base64");
-            step.transpose()
-                .map_err(|flaw| Problem::new(&flaw.problem.code, format!("step {}: {}", index + 1, flaw.problem)))
+            step.transpose().map_err(|flaw| {
+                Problem::new(
+                    &flaw.problem.code,
+                    format!("step {}: {}", index + 1, flaw.problem),
+                )
+            })
         };
-        let steps = (0..).zip(&mut change.steps).map(parse).collect::<Result<_, _>>()?;
-        let check = change.check.as_ref().map(|check| placeholders::fill(check, &value)).transpose()?;
-        Ok(Self { task, change, beside, steps, check })
+        let steps = (0..)
+            .zip(&mut change.steps)
+            .map(parse)
+            .collect::<Result<_, _>>()?;
+        let check = change
+            .check
+            .as_ref()
+            .map(|check| placeholders::fill(check, &value))
+            .transpose()?;
+        Ok(Self {
+            task,
+            change,
+            beside,
+            steps,
+            check,
+        })
     }
 
     /// For a step that is not looked at.
     pub(super) fn bare_entry(&self, index: usize) -> Entry {
-        Entry { step: index + 1, summary: headline(&self.change.steps[index]), ..Entry::default() }
+        Entry {
+            step: index + 1,
+            summary: headline(&self.change.steps[index]),
+            ..Entry::default()
+        }
     }
 
     /// Names the step in a problem, if there are several.
@@ -77,11 +102,19 @@ impl<'a> Steps<'a> {
     /// It depends on the node's present state, so it is asked for when the step's turn has come.
     pub(super) fn goals(&self, step: &Step) -> Result<Vec<Goal>, Problem> {
         Ok(match &step.action {
-            Action::Service { service, action } => vec![Goal::Service(ServiceGoal::new(service, *action))],
-            Action::Package { packages, action, .. } => {
+            Action::Service { service, action } => {
+                vec![Goal::Service(ServiceGoal::new(service, *action))]
+            }
+            Action::Package {
+                packages, action, ..
+            } => {
                 vec![Goal::Packages(PackageGoal::new(*action, packages.clone()))]
             }
-            Action::Database { database, user, password } => {
+            Action::Database {
+                database,
+                user,
+                password,
+            } => {
                 let (password, placeholder) = (self.fill(step, password)?, password.clone());
                 vec![Goal::Database(DatabaseGoal {
                     database: database.clone(),
@@ -92,7 +125,11 @@ impl<'a> Steps<'a> {
             }
             Action::Run(run) => vec![Goal::Run(run.clone())],
             Action::Upgrade { release } => {
-                vec![Goal::Agent(super::upgrade::AgentGoal::new(self.task, &self.change, release)?)]
+                vec![Goal::Agent(super::upgrade::AgentGoal::new(
+                    self.task,
+                    &self.change,
+                    release,
+                )?)]
             }
             Action::Reboot => vec![Goal::Reboot],
             Action::Revert { job } => {
@@ -102,10 +139,14 @@ impl<'a> Steps<'a> {
                 goals
             }
             Action::PutBack { only } => drift::goals_putting_back(self.task, only)?,
-            Action::Accept { only } => {
-                drift::drifted_subjects(self.task, only)?.into_iter().map(Goal::Accept).collect()
-            }
-            _ => file::goals(self, step)?.into_iter().map(Goal::Path).collect(),
+            Action::Accept { only } => drift::drifted_subjects(self.task, only)?
+                .into_iter()
+                .map(Goal::Accept)
+                .collect(),
+            _ => file::goals(self, step)?
+                .into_iter()
+                .map(Goal::Path)
+                .collect(),
         })
     }
 
@@ -115,30 +156,52 @@ impl<'a> Steps<'a> {
     }
 
     /// As [`Self::outline`], where the step's real path will be `path`.
-    pub(super) fn outline_at(&self, index: usize, step: &Step, path: PathBuf) -> Option<(Entry, Reach)> {
+    pub(super) fn outline_at(
+        &self,
+        index: usize,
+        step: &Step,
+        path: PathBuf,
+    ) -> Option<(Entry, Reach)> {
         let entry = file::outline(self, step, &path)?;
-        Some((Entry { step: index + 1, ..entry }, Reach::Path(path)))
+        Some((
+            Entry {
+                step: index + 1,
+                ..entry
+            },
+            Reach::Path(path),
+        ))
     }
 
     /// As [`Self::goals`], where the step's real path will be `path`.
     pub(super) fn goals_at(&self, step: &Step, path: &Path) -> Result<Vec<Goal>, Problem> {
-        Ok(file::goals_at(self, step, Place::exactly(path)?)?.into_iter().map(Goal::Path).collect())
+        Ok(file::goals_at(self, step, Place::exactly(path)?)?
+            .into_iter()
+            .map(Goal::Path)
+            .collect())
     }
 }
 
 /// Whether a step's `if_changed` lets it run, given the names of the steps that change something.
 pub(super) fn is_due(step: &Step, changed: &BTreeSet<&str>) -> bool {
-    step.if_changed.is_empty() || step.if_changed.iter().any(|name| changed.contains(name.as_str()))
+    step.if_changed.is_empty()
+        || step
+            .if_changed
+            .iter()
+            .any(|name| changed.contains(name.as_str()))
 }
 
 fn value_of(beside: &Beside, placeholder: Placeholder<'_>) -> Result<String, Problem> {
     match placeholder {
         Placeholder::Node => Ok(beside.node.clone()),
-        Placeholder::Label(key) => beside.labels.get(key).cloned().ok_or_else(|| placeholders::no_such_label(key)),
-        Placeholder::Secret(name) => beside
-            .secrets
-            .get(name)
+        Placeholder::Label(key) => beside
+            .labels
+            .get(key)
             .cloned()
-            .ok_or_else(|| Problem::new("no_secret", format!("the relay sent no secret `{name}`"))),
+            .ok_or_else(|| placeholders::no_such_label(key)),
+        Placeholder::Secret(name) => {
+            beside.secrets.get(name).cloned().ok_or_else(|| {
+                Problem::new("no_secret", format!("the relay sent no secret `{name}`"))
+            })
+        }
     }
 }

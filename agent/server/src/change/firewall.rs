@@ -1,4 +1,5 @@
-//! Puts the kernel's firewall rules back. To put their file back is not enough, since a command may have loaded it.
+//! Puts the kernel's firewall rules back. To put their file back is not enough, since a command may
+//! have loaded it.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +30,13 @@ pub(super) struct Firewall {
 impl Firewall {
     pub(super) fn before_step(task: &Task, undo_flushes: bool) -> Option<Self> {
         let before = nftables::ruleset()?;
-        Some(Self { job: task.spec.job.clone(), boot: systemd::boot_id(), before, after: None, undo_flushes })
+        Some(Self {
+            job: task.spec.job.clone(),
+            boot: systemd::boot_id(),
+            before,
+            after: None,
+            undo_flushes,
+        })
     }
 
     /// Returns whether the step has changed any rule.
@@ -39,15 +46,27 @@ impl Firewall {
     }
 
     pub(super) fn outline() -> Entry {
-        Entry { summary: "put back the firewall's rules in the kernel".to_owned(), protected: true, ..Entry::default() }
+        Entry {
+            summary: "put back the firewall's rules in the kernel".to_owned(),
+            protected: true,
+            ..Entry::default()
+        }
     }
 
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
-        let unreadable = || Problem::new("firewall_failed", "nft cannot list the firewall's rules; run it on the node");
+        let unreadable = || {
+            Problem::new(
+                "firewall_failed",
+                "nft cannot list the firewall's rules; run it on the node",
+            )
+        };
         let now = nftables::ruleset().ok_or_else(unreadable)?;
         let names: BTreeSet<&String> = self.before.keys().chain(now.keys()).collect();
         let (mut restored, mut changed_since) = (Vec::new(), Vec::new());
-        for name in names.into_iter().filter(|name| now.get(*name) != self.before.get(*name)) {
+        for name in names
+            .into_iter()
+            .filter(|name| now.get(*name) != self.before.get(*name))
+        {
             if self.may_restore(task, name, &now) {
                 restored.push(name.clone());
             } else if self.step_changed(name) {
@@ -57,43 +76,79 @@ impl Firewall {
         if restored.is_empty() && changed_since.is_empty() && !self.undo_flushes {
             return Ok(Plan::reached(Self::outline().summary));
         }
-        let notes = restored.iter().map(|name| format!("table {name}")).collect();
-        Ok(Plan::to(Entry { notes, ..Self::outline() }, format!("{restored:?}"), move |doing| {
-            for name in &changed_since {
-                doing.keep(&format!("the firewall's table {name}, because it has been changed since"));
-            }
-            doing.enter("putting back the firewall's rules")?;
-            // Every table is tried, since any one of them may be what cuts the node off.
-            let own = restored.iter().map(|name| (name, self.before.get(name)));
-            let others = doing.flushed_tables.iter().filter(|(name, _)| self.came_later(doing.task, name, &now));
-            let tables = own.chain(others.map(|(name, table)| (name, Some(table))));
-            let failures: Vec<String> = tables.filter_map(|(name, table)| restore(name, table).err()).collect();
-            if failures.is_empty() { Ok(()) } else { Err(Problem::new("firewall_failed", failures.join("; "))) }
-        }))
+        let notes = restored
+            .iter()
+            .map(|name| format!("table {name}"))
+            .collect();
+        Ok(Plan::to(
+            Entry {
+                notes,
+                ..Self::outline()
+            },
+            format!("{restored:?}"),
+            move |doing| {
+                for name in &changed_since {
+                    doing.keep(&format!(
+                        "the firewall's table {name}, because it has been changed since"
+                    ));
+                }
+                doing.enter("putting back the firewall's rules")?;
+                // Every table is tried, since any one of them may be what cuts the node off.
+                let own = restored.iter().map(|name| (name, self.before.get(name)));
+                let others = doing
+                    .flushed_tables
+                    .iter()
+                    .filter(|(name, _)| self.came_later(doing.task, name, &now));
+                let tables = own.chain(others.map(|(name, table)| (name, Some(table))));
+                let failures: Vec<String> = tables
+                    .filter_map(|(name, table)| restore(name, table).err())
+                    .collect();
+                if failures.is_empty() {
+                    Ok(())
+                } else {
+                    Err(Problem::new("firewall_failed", failures.join("; ")))
+                }
+            },
+        ))
     }
 
     /// Whether another program made the table after the step, and it is gone now.
     fn came_later(&self, task: &Task, name: &str, now: &Ruleset) -> bool {
         // After a boot within the change, a new table may have come from the change's own files.
         let may_be_own = task.spec.job == self.job && systemd::boot_id() != self.boot;
-        let is_later = self.after.as_ref().is_some_and(|after| !after.contains_key(name));
+        let is_later = self
+            .after
+            .as_ref()
+            .is_some_and(|after| !after.contains_key(name));
         is_later && !may_be_own && !self.before.contains_key(name) && !now.contains_key(name)
     }
 
     fn step_changed(&self, name: &str) -> bool {
-        self.after.as_ref().is_none_or(|after| after.get(name) != self.before.get(name))
+        self.after
+            .as_ref()
+            .is_none_or(|after| after.get(name) != self.before.get(name))
     }
 
     /// Other programs, such as Docker and fail2ban, keep tables too, and those are left to them.
     fn may_restore(&self, task: &Task, name: &str, now: &Ruleset) -> bool {
-        let (is_rollback, has_rebooted) = (task.spec.job == self.job, systemd::boot_id() != self.boot);
+        let (is_rollback, has_rebooted) =
+            (task.spec.job == self.job, systemd::boot_id() != self.boot);
         let is_gone = !now.contains_key(name);
         if has_rebooted && is_rollback {
-            // The boot has loaded the change's files, and programs have made their iptables rules anew.
-            return !now.get(name).or(self.before.get(name)).is_some_and(|table| table.belongs_to_iptables);
+            // The boot has loaded the change's files, and programs have made their iptables rules
+            // anew.
+            return !now
+                .get(name)
+                .or(self.before.get(name))
+                .is_some_and(|table| table.belongs_to_iptables);
         }
         if self.step_changed(name) {
-            return is_rollback || is_gone || self.after.as_ref().is_some_and(|after| after.get(name) == now.get(name));
+            return is_rollback
+                || is_gone
+                || self
+                    .after
+                    .as_ref()
+                    .is_some_and(|after| after.get(name) == now.get(name));
         }
         is_gone && self.undo_flushes && !has_rebooted
     }
@@ -101,7 +156,9 @@ impl Firewall {
 
 fn restore(name: &str, table: Option<&Table>) -> Result<(), String> {
     if table.is_some_and(|table| table.belongs_to_iptables) {
-        return Err(format!("iptables made the table {name}, so restart the program that set its rules"));
+        return Err(format!(
+            "iptables made the table {name}, so restart the program that set its rules"
+        ));
     }
     nftables::replace(name, table).map_err(|problem| format!("table {name}: {problem}"))
 }

@@ -62,7 +62,11 @@ pub(super) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(super) fn reached(summary: String) -> Self {
         Self {
-            entry: Entry { summary, state: State::Unchanged, ..Entry::default() },
+            entry: Entry {
+                summary,
+                state: State::Unchanged,
+                ..Entry::default()
+            },
             observed: String::new(),
             act: None,
         }
@@ -73,7 +77,11 @@ impl<'a> Plan<'a> {
         observed: String,
         act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem> + 'a,
     ) -> Self {
-        Self { entry, observed, act: Some(Box::new(act)) }
+        Self {
+            entry,
+            observed,
+            act: Some(Box::new(act)),
+        }
     }
 }
 
@@ -88,11 +96,14 @@ pub(super) enum Reach {
 
 impl Reach {
     pub(super) fn bears_on(&self, later: &Self) -> bool {
-        let configures_system = |path: &Path| path.starts_with("/etc/apt") || path.iter().any(|part| part == "systemd");
+        let configures_system =
+            |path: &Path| path.starts_with("/etc/apt") || path.iter().any(|part| part == "systemd");
         match (self, later) {
             (Self::Everything, _) | (Self::System, Self::System | Self::Everything) => true,
             (Self::System, Self::Path(_)) => false,
-            (Self::Path(earlier), Self::Path(later)) => earlier.starts_with(later) || later.starts_with(earlier),
+            (Self::Path(earlier), Self::Path(later)) => {
+                earlier.starts_with(later) || later.starts_with(earlier)
+            }
             (Self::Path(earlier), _) => configures_system(earlier),
         }
     }
@@ -115,12 +126,14 @@ impl Goal {
             Self::MadeFolder(goal) => goal.plan(task),
             Self::Reboot => power::check_may_reboot().and_then(|()| command::plan_reboot()),
             Self::Accept(subject) => drift::plan_accepting(task, subject),
-            Self::Unaccept(subject, job) => drift::check_last_changed_by(task, subject, job).map(|()| {
-                Plan::to(self.outline(task), String::new(), |doing| {
-                    doing.prepare(Way::Back(Self::Accept(subject.clone())));
-                    Ok(())
+            Self::Unaccept(subject, job) => {
+                drift::check_last_changed_by(task, subject, job).map(|()| {
+                    Plan::to(self.outline(task), String::new(), |doing| {
+                        doing.prepare(Way::Back(Self::Accept(subject.clone())));
+                        Ok(())
+                    })
                 })
-            }),
+            }
         }
     }
 
@@ -138,20 +151,29 @@ impl Goal {
             Self::Leftovers(goal) => goal.outline(),
             Self::Firewall(_) => Firewall::outline(),
             Self::MadeFolder(goal) => goal.outline(),
-            Self::Reboot => Entry { summary: "reboot".to_owned(), ..Entry::default() },
-            Self::Accept(subject) => Entry { summary: format!("accept {subject}"), ..Entry::default() },
-            Self::Unaccept(subject, _) => {
-                Entry { summary: format!("count {subject} as drift again"), ..Entry::default() }
-            }
+            Self::Reboot => Entry {
+                summary: "reboot".to_owned(),
+                ..Entry::default()
+            },
+            Self::Accept(subject) => Entry {
+                summary: format!("accept {subject}"),
+                ..Entry::default()
+            },
+            Self::Unaccept(subject, _) => Entry {
+                summary: format!("count {subject} as drift again"),
+                ..Entry::default()
+            },
         }
     }
 
     pub(super) fn reach(&self) -> Reach {
         match self {
             Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => Reach::Path(goal.path.clone()),
-            Self::Service(_) | Self::Database(_) | Self::DatabaseReversal(_) | Self::Accept(_) | Self::Agent(_) => {
-                Reach::System
-            }
+            Self::Service(_)
+            | Self::Database(_)
+            | Self::DatabaseReversal(_)
+            | Self::Accept(_)
+            | Self::Agent(_) => Reach::System,
             Self::Leftovers(_) | Self::Firewall(_) | Self::Unaccept(..) => Reach::System,
             Self::Packages(_) | Self::Missing(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
         }
@@ -169,7 +191,9 @@ impl Goal {
     /// What drift is to watch once the goal has been reached.
     pub(super) fn subjects(&self) -> Vec<Subject> {
         match self {
-            Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => vec![Subject::Path(goal.path.clone())],
+            Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => {
+                vec![Subject::Path(goal.path.clone())]
+            }
             // Drift goes on showing that somebody has stopped it.
             Self::Service(goal) if !goal.stopped_since.is_empty() => Vec::new(),
             Self::Service(goal) => vec![Subject::Service(goal.name())],

@@ -1,8 +1,8 @@
 //! The lockout guard: a protected change stands only if the node can still open a link.
 //!
-//! The supervisor waits for that link and undoes the change without it, whatever becomes of the agent.
-//! Behind it stands a systemd unit, which waits for the change's lock. It gets the lock when the
-//! supervisor dies or the machine has rebooted, and then undoes a change that has not ended.
+//! The supervisor waits for that link and undoes the change without it, whatever becomes of the
+//! agent. Behind it stands a systemd unit, which waits for the change's lock. It gets the lock when
+//! the supervisor dies or the machine has rebooted, and then undoes a change that has not ended.
 
 use std::{
     io,
@@ -26,11 +26,16 @@ use crate::{
     wire::{Settings, Spec},
 };
 
-/// The first argument of a binary that is to become a guard. The node's folder, the job and the step follow.
+/// The first argument of a binary that is to become a guard. The node's folder, the job and the
+/// step follow.
 pub(crate) const ARGUMENT: &str = "guard-change";
 
 fn unit(task: &Task) -> String {
-    format!("drover-guard-{}-{}.service", task.id(), &files::digest(task.dir().as_os_str().as_bytes())[..8])
+    format!(
+        "drover-guard-{}-{}.service",
+        task.id(),
+        &files::digest(task.dir().as_os_str().as_bytes())[..8]
+    )
 }
 
 pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
@@ -41,7 +46,10 @@ pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
     let task = doing.task;
     let program = std::env::current_exe().map_err(|error| Problem::new("guard_failed", error))?;
     // After an upgrade the new program is at the old one's path.
-    let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
+    let program = program
+        .to_string_lossy()
+        .trim_end_matches(" (deleted)")
+        .to_owned();
     let argv = [
         program,
         ARGUMENT.to_owned(),
@@ -50,7 +58,10 @@ pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
         task.spec.step.to_string(),
     ];
     let unarmed = |problem| {
-        Problem::new("guard_failed", format!("the lockout guard could not be armed, so nothing was done: {problem}"))
+        Problem::new(
+            "guard_failed",
+            format!("the lockout guard could not be armed, so nothing was done: {problem}"),
+        )
     };
     systemd::install_guard(&unit(task), &argv).map_err(unarmed)
 }
@@ -66,14 +77,25 @@ pub(super) fn confirm(doing: &mut Doing<'_>) -> Result<(), Problem> {
         return Ok(());
     }
     doing.enter("waiting for a new link")?;
-    let (task, patience) = (doing.task, Duration::from_millis(doing.record.revert_after_ms));
+    let (task, patience) = (
+        doing.task,
+        Duration::from_millis(doing.record.revert_after_ms),
+    );
     task.line.signal(&|signals| signals.wants_link = true);
-    let linked =
-        poll(patience, || task.line.signals().linked.then_some(Ok(())).or_else(|| task.check_cancel().err().map(Err)));
+    let linked = poll(patience, || {
+        task.line
+            .signals()
+            .linked
+            .then_some(Ok(()))
+            .or_else(|| task.check_cancel().err().map(Err))
+    });
     linked.unwrap_or_else(|| {
         Err(Problem::new(
             "locked_out",
-            format!("the node could open no new link to the relay within {}", rough(patience)),
+            format!(
+                "the node could open no new link to the relay within {}",
+                rough(patience)
+            ),
         ))
     })
 }
@@ -94,18 +116,31 @@ impl Line for Alone {
 /// The whole life of a guard's process. systemd starts it again if it fails.
 pub(crate) fn keep_watch() -> io::Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(2).collect();
-    let [dir, job, step] = arguments.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
+    let [dir, job, step] = arguments
+        .try_into()
+        .map_err(|_| io::ErrorKind::InvalidInput)?;
     let spec = Spec {
         job: job.to_string_lossy().into_owned(),
         step: step.to_string_lossy().parse().map_err(io::Error::other)?,
-        settings: Settings { dir: dir.into_vec(), package_lock_wait_ms: 600_000, ..Settings::default() },
+        settings: Settings {
+            dir: dir.into_vec(),
+            package_lock_wait_ms: 600_000,
+            ..Settings::default()
+        },
         ..Spec::default()
     };
-    let task = Task { masks: Masks::load(spec.settings.dir()).unwrap_or_default(), spec, line: Box::new(Alone) };
+    let task = Task {
+        masks: Masks::load(spec.settings.dir()).unwrap_or_default(),
+        spec,
+        line: Box::new(Alone),
+    };
     let mut has_waited = false;
     loop {
         let lock = record::lock(&task, false).map_err(io::Error::other)?;
-        match Doing::reopen(&task).ok().filter(|doing| doing.record.ended.is_none()) {
+        match Doing::reopen(&task)
+            .ok()
+            .filter(|doing| doing.record.ended.is_none())
+        {
             None => systemd::remove_guard(&unit(&task)),
             // It is started again at the next boot.
             Some(_) if systemd::is_stopping() => {}

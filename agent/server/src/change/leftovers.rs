@@ -1,6 +1,8 @@
-//! What an install leaves behind once its packages are removed: configuration, data, accounts and running units.
+//! What an install leaves behind once its packages are removed: configuration, data, accounts and
+//! running units.
 //!
-//! Nobody can tell what has been put in those places since, so an undo deletes none of it and names it instead.
+//! Nobody can tell what has been put in those places since, so an undo deletes none of it and names
+//! it instead.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -58,7 +60,11 @@ impl Survey {
             cause: cause.to_owned(),
             paths: self.paths.changes_in(&now.paths),
             accounts: now.accounts.difference(&self.accounts).cloned().collect(),
-            units: now.active_units.difference(&self.active_units).cloned().collect(),
+            units: now
+                .active_units
+                .difference(&self.active_units)
+                .cloned()
+                .collect(),
         })
     }
 }
@@ -66,7 +72,11 @@ impl Survey {
 impl Leftovers {
     /// For units that systemd started along with another.
     pub(super) fn of_units(cause: String, units: Vec<String>) -> Self {
-        Self { cause, units, ..Self::default() }
+        Self {
+            cause,
+            units,
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -74,14 +84,22 @@ impl Leftovers {
     }
 
     pub(super) fn outline(&self) -> Entry {
-        Entry { summary: format!("list what stays of `{}`", self.cause), ..Entry::default() }
+        Entry {
+            summary: format!("list what stays of `{}`", self.cause),
+            ..Entry::default()
+        }
     }
 
     pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
         Ok(Plan::to(self.outline(), String::new(), |doing| {
             self.name_paths(doing);
             let present = inventory::accounts();
-            let accounts = self.accounts.iter().filter(|account| present.contains(*account)).cloned().collect();
+            let accounts = self
+                .accounts
+                .iter()
+                .filter(|account| present.contains(*account))
+                .cloned()
+                .collect();
             keep_all(doing, "new accounts, which may own files", accounts);
             self.settle_units(doing)
         }))
@@ -97,13 +115,22 @@ impl Leftovers {
             }
         }
         keep_all(doing, &format!("what appeared with `{}`", self.cause), new);
-        keep_all(doing, &format!("what was altered during `{}`", self.cause), altered);
+        keep_all(
+            doing,
+            &format!("what was altered during `{}`", self.cause),
+            altered,
+        );
     }
 
-    /// A unit that runs on although its package has gone is stopped. Any other may be in use by now.
+    /// A unit that runs on although its package has gone is stopped. Any other may be in use by
+    /// now.
     fn settle_units(&self, doing: &mut Doing<'_>) -> Result<(), Problem> {
         let active = inventory::active_units()?;
-        let running: Vec<&String> = self.units.iter().filter(|name| active.contains(*name)).collect();
+        let running: Vec<&String> = self
+            .units
+            .iter()
+            .filter(|name| active.contains(*name))
+            .collect();
         if running.is_empty() {
             return Ok(());
         }
@@ -117,7 +144,11 @@ impl Leftovers {
                 systemd::order(ServiceVerb::Stop, name)?;
             }
         }
-        keep_all(doing, &format!("units that started with `{}` and still run", self.cause), kept);
+        keep_all(
+            doing,
+            &format!("units that started with `{}` and still run", self.cause),
+            kept,
+        );
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Files that take effect only when something loads them.
 //!
-//! Until then the guard's new link proves nothing about a protected one. And once a command has loaded one, putting the file
-//! back does not bring the node back.
+//! Until then the guard's new link proves nothing about a protected one. And once a command has
+//! loaded one, putting the file back does not bring the node back.
 
 use std::path::Path;
 
@@ -29,12 +29,30 @@ enum Loader {
 const LOADERS: [(&str, Loader); 13] = [
     ("/etc/nftables", Loader::Nftables),
     ("/etc/ufw/", Loader::Service("ufw", ServiceVerb::Restart)),
-    ("/etc/firewalld/", Loader::Service("firewalld", ServiceVerb::Reload)),
-    ("/etc/iptables/", Loader::Service("netfilter-persistent", ServiceVerb::Restart)),
-    ("/etc/ssh/sshd_config", Loader::Service("ssh", ServiceVerb::Reload)),
-    ("/etc/network/interfaces", Loader::Service("networking", ServiceVerb::Restart)),
-    ("/etc/systemd/network/", Loader::Service("systemd-networkd", ServiceVerb::Restart)),
-    ("/etc/NetworkManager/", Loader::Service("NetworkManager", ServiceVerb::Restart)),
+    (
+        "/etc/firewalld/",
+        Loader::Service("firewalld", ServiceVerb::Reload),
+    ),
+    (
+        "/etc/iptables/",
+        Loader::Service("netfilter-persistent", ServiceVerb::Restart),
+    ),
+    (
+        "/etc/ssh/sshd_config",
+        Loader::Service("ssh", ServiceVerb::Reload),
+    ),
+    (
+        "/etc/network/interfaces",
+        Loader::Service("networking", ServiceVerb::Restart),
+    ),
+    (
+        "/etc/systemd/network/",
+        Loader::Service("systemd-networkd", ServiceVerb::Restart),
+    ),
+    (
+        "/etc/NetworkManager/",
+        Loader::Service("NetworkManager", ServiceVerb::Restart),
+    ),
     ("/etc/netplan/", Loader::Netplan),
     ("/etc/fstab", Loader::Boot),
     ("/etc/crypttab", Loader::Boot),
@@ -43,7 +61,10 @@ const LOADERS: [(&str, Loader); 13] = [
 ];
 
 fn loader_of(path: &Path) -> Option<Loader> {
-    LOADERS.iter().find(|(start, _)| path.to_string_lossy().starts_with(start)).map(|(_, loader)| *loader)
+    LOADERS
+        .iter()
+        .find(|(start, _)| path.to_string_lossy().starts_with(start))
+        .map(|(_, loader)| *loader)
 }
 
 pub(super) fn is_nftables_file(path: &Path) -> bool {
@@ -85,12 +106,25 @@ impl Loader {
 
 /// A warning for each such file that the previewed change alters and does not load.
 pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
-    let is_planned = |index: usize| preview.steps.iter().any(|it| it.step == index + 1 && it.state == State::Planned);
-    let numbered = steps.steps.iter().enumerate().filter(|(index, _)| is_planned(*index));
-    let planned: Vec<_> = numbered.filter_map(|(index, step)| Some((index, step.as_ref()?))).collect();
+    let is_planned = |index: usize| {
+        preview
+            .steps
+            .iter()
+            .any(|it| it.step == index + 1 && it.state == State::Planned)
+    };
+    let numbered = steps
+        .steps
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| is_planned(*index));
+    let planned: Vec<_> = numbered
+        .filter_map(|(index, step)| Some((index, step.as_ref()?)))
+        .collect();
     let mut warnings = Vec::new();
     for (position, (index, step)) in planned.iter().enumerate() {
-        let Some((_, Reach::Path(path))) = steps.outline(*index, step) else { continue };
+        let Some((_, Reach::Path(path))) = steps.outline(*index, step) else {
+            continue;
+        };
         let later = planned[position..].iter().map(|(_, later)| &later.action);
         let mut found = match loader_of(&path) {
             Some(loader) => Vec::from_iter(untested(&path, loader, later)),
@@ -103,11 +137,16 @@ pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
     warnings
 }
 
-fn untested<'a>(path: &Path, loader: Loader, mut later: impl Iterator<Item = &'a Action>) -> Option<String> {
+fn untested<'a>(
+    path: &Path,
+    loader: Loader,
+    mut later: impl Iterator<Item = &'a Action>,
+) -> Option<String> {
     (!later.any(|action| loader.may_run_in(action))).then(|| {
         format!(
-            "No step of this change loads {}, so the new link does not test it. A mistake in it could cut the node \
-             off later, when nothing undoes it. To test it, {} in the same change.",
+            "No step of this change loads {}, so the new link does not test it. A mistake in it \
+             could cut the node off later, when nothing undoes it. To test it, {} in the same \
+             change.",
             path.display(),
             loader.advice()
         )
@@ -118,53 +157,91 @@ fn untested<'a>(path: &Path, loader: Loader, mut later: impl Iterator<Item = &'a
 fn unloaded(path: &Path, later: &[&Action]) -> Vec<String> {
     let (names, verb) = match validators::unit_of(path) {
         Some(unit) => (instances_of(unit), ServiceVerb::Restart),
-        None => (Vec::from_iter(validators::reader_of(path)), ServiceVerb::Reload),
+        None => (
+            Vec::from_iter(validators::reader_of(path)),
+            ServiceVerb::Reload,
+        ),
     };
-    let running = names.iter().filter_map(|name| Unit::read(name).ok()).filter(Unit::is_running);
+    let running = names
+        .iter()
+        .filter_map(|name| Unit::read(name).ok())
+        .filter(Unit::is_running);
     running
         .filter(|unit| !later.iter().any(|action| may_load(action, unit, verb)))
         .map(|unit| {
-            format!("No step of this change {}s {}, which keeps its old settings until then.", verb.name(), unit.id())
+            format!(
+                "No step of this change {}s {}, which keeps its old settings until then.",
+                verb.name(),
+                unit.id()
+            )
         })
         .collect()
 }
 
 /// A template's active instances, or else the unit itself.
 fn instances_of(unit: &str) -> Vec<String> {
-    let Some((stem, kind)) = unit.split_once("@.") else { return vec![unit.to_owned()] };
-    let is_instance = |name: &String| name.starts_with(&format!("{stem}@")) && name.ends_with(&format!(".{kind}"));
-    inventory::active_units().unwrap_or_default().into_iter().filter(is_instance).collect()
+    let Some((stem, kind)) = unit.split_once("@.") else {
+        return vec![unit.to_owned()];
+    };
+    let is_instance = |name: &String| {
+        name.starts_with(&format!("{stem}@")) && name.ends_with(&format!(".{kind}"))
+    };
+    inventory::active_units()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(is_instance)
+        .collect()
 }
 
 fn may_load(action: &Action, unit: &Unit, verb: ServiceVerb) -> bool {
     let Action::Service { service, action } = action else {
-        return matches!(action, Action::Run(_) | Action::Package { .. } | Action::Reboot);
+        return matches!(
+            action,
+            Action::Run(_) | Action::Package { .. } | Action::Reboot
+        );
     };
     let named = service.trim_end_matches(".service");
     // The group `postgresql` passes an order on to `postgresql@15-main`.
-    let is_named = |name: &String| name.trim_end_matches(".service") == named || name.starts_with(&format!("{named}@"));
-    [ServiceVerb::Start, ServiceVerb::Restart, ServiceVerb::Stop, verb].contains(action)
+    let is_named = |name: &String| {
+        name.trim_end_matches(".service") == named || name.starts_with(&format!("{named}@"))
+    };
+    [
+        ServiceVerb::Start,
+        ServiceVerb::Restart,
+        ServiceVerb::Stop,
+        verb,
+    ]
+    .contains(action)
         && unit.names().iter().any(is_named)
 }
 
-/// Has the undo load the old files, for a change in which a command or a boot may have loaded the new ones.
+/// Has the undo load the old files, for a change in which a command or a boot may have loaded the
+/// new ones.
 pub(super) fn prepare_reloading(doing: &mut Doing<'_>) {
     for Inverse { entry, way, .. } in doing.record.inverses.clone() {
-        let Way::Back(Goal::Path(file)) = way else { continue };
+        let Way::Back(Goal::Path(file)) = way else {
+            continue;
+        };
         let goal = match loader_of(&file.path) {
             Some(Loader::Service(name, verb)) => {
-                let Some(unit) =
-                    Unit::read(name).ok().filter(|unit| unit.is_running() || unit.boot_state() == "enabled")
+                let Some(unit) = Unit::read(name)
+                    .ok()
+                    .filter(|unit| unit.is_running() || unit.boot_state() == "enabled")
                 else {
                     continue;
                 };
                 Goal::Service(ServiceGoal::undoing(unit.id(), verb))
             }
-            Some(Loader::Netplan) if is_installed("netplan") => {
-                Goal::Run(Run { command: "netplan apply".to_owned(), ..Run::default() })
-            }
+            Some(Loader::Netplan) if is_installed("netplan") => Goal::Run(Run {
+                command: "netplan apply".to_owned(),
+                ..Run::default()
+            }),
             _ => continue,
         };
-        doing.record.inverses.push(Inverse { entry, way: Way::Afterwards(goal), spent: false });
+        doing.record.inverses.push(Inverse {
+            entry,
+            way: Way::Afterwards(goal),
+            spent: false,
+        });
     }
 }

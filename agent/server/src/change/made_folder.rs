@@ -19,10 +19,13 @@ const MAX_NAMED: usize = 5;
 #[derive(Clone)]
 pub(super) struct MadeFolder(pub PathGoal);
 
-/// A record's inverse for a new folder is the only one that removes a path without saying what it expects there.
+/// A record's inverse for a new folder is the only one that removes a path without saying what it
+/// expects there.
 pub(super) fn spare_contents(way: Way) -> Way {
     match way {
-        Way::Back(Goal::Path(goal)) if goal.want.shape == Shape::Absent && goal.expect.is_none() => {
+        Way::Back(Goal::Path(goal))
+            if goal.want.shape == Shape::Absent && goal.expect.is_none() =>
+        {
             Way::Back(Goal::MadeFolder(MadeFolder(goal)))
         }
         other => other,
@@ -31,15 +34,27 @@ pub(super) fn spare_contents(way: Way) -> Way {
 
 impl MadeFolder {
     pub(super) fn outline(&self) -> Entry {
-        Entry { summary: format!("remove {} if it is empty", self.0.path.display()), ..self.0.outline() }
+        Entry {
+            summary: format!("remove {} if it is empty", self.0.path.display()),
+            ..self.0.outline()
+        }
     }
 
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         let Some(reason) = self.reason_to_stay()? else {
             let plan = self.0.plan(task)?;
-            return Ok(Plan { entry: Entry { summary: self.outline().summary, ..plan.entry }, ..plan });
+            return Ok(Plan {
+                entry: Entry {
+                    summary: self.outline().summary,
+                    ..plan.entry
+                },
+                ..plan
+            });
         };
-        let entry = Entry { notes: vec![format!("it stays, because {reason}")], ..self.outline() };
+        let entry = Entry {
+            notes: vec![format!("it stays, because {reason}")],
+            ..self.outline()
+        };
         Ok(Plan::to(entry, "it stays".to_owned(), move |doing| {
             doing.keep(&format!("{}, because {reason}", self.0.path.display()));
             Ok(())
@@ -50,16 +65,29 @@ impl MadeFolder {
         let path = &self.0.path;
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => {}
-            Ok(_) => return Ok(Some("something else has taken the place of the folder".to_owned())),
+            Ok(_) => {
+                return Ok(Some(
+                    "something else has taken the place of the folder".to_owned(),
+                ));
+            }
             Err(_) => return Ok(None),
         }
-        let entries = fs::read_dir(path).map_err(|error| files::trouble("list", path, error))?.flatten();
-        let mut names: Vec<String> =
-            entries.take(MAX_NAMED + 1).map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let entries = fs::read_dir(path)
+            .map_err(|error| files::trouble("list", path, error))?
+            .flatten();
+        let mut names: Vec<String> = entries
+            .take(MAX_NAMED + 1)
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect();
         names.sort();
         if let Some(last) = names.get_mut(MAX_NAMED) {
             "and more".clone_into(last);
         }
-        Ok((!names.is_empty()).then(|| format!("a command or another program has filled it: {}", names.join(", "))))
+        Ok((!names.is_empty()).then(|| {
+            format!(
+                "a command or another program has filled it: {}",
+                names.join(", ")
+            )
+        }))
     }
 }

@@ -1,7 +1,8 @@
-//! Paths that were there before a step, and that another program may delete when the step is undone.
+//! Paths that were there before a step, and that another program may delete when the step is
+//! undone.
 //!
-//! dpkg overwrites a file that is in a package's way, and deletes it with the package, as it does an empty folder.
-//! `systemctl disable` deletes every link to a unit, whoever made it.
+//! dpkg overwrites a file that is in a package's way, and deletes it with the package, as it does
+//! an empty folder. `systemctl disable` deletes every link to a unit, whoever made it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,13 +28,19 @@ pub(super) struct Missing {
 
 impl Missing {
     /// Backs up those of `paths` that exist. `None` if none of them could go missing.
-    pub(super) fn back_up(doing: &mut Doing<'_>, paths: &BTreeSet<PathBuf>) -> Result<Option<Self>, Problem> {
+    pub(super) fn back_up(
+        doing: &mut Doing<'_>,
+        paths: &BTreeSet<PathBuf>,
+    ) -> Result<Option<Self>, Problem> {
         let mut existing = BTreeSet::new();
         for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
             // This finds the same path under both of its names, such as /lib/x and /usr/lib/x.
             let real = Place::resolve(path, false)?.path;
             // The root folder and the links in it, such as /lib, are the system's own.
-            if real.parent().is_some_and(|folder| folder != Path::new("/") || !real.is_symlink()) {
+            if real
+                .parent()
+                .is_some_and(|folder| folder != Path::new("/") || !real.is_symlink())
+            {
                 existing.insert(real);
             }
         }
@@ -64,36 +71,70 @@ impl Missing {
             goal.expect = Some(Stamp::default());
             saved.insert(path, goal);
         }
-        Ok((!saved.is_empty()).then(|| Self { paths: saved.into_values().collect() }))
+        Ok((!saved.is_empty()).then(|| Self {
+            paths: saved.into_values().collect(),
+        }))
     }
 
     pub(super) fn outline(&self) -> Entry {
-        let (first, count) = (self.paths.first().map_or(Path::new(""), |goal| &goal.path), self.paths.len());
-        let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-        Entry { summary: format!("put back {}{others}, if missing", first.display()), ..Entry::default() }
+        let (first, count) = (
+            self.paths.first().map_or(Path::new(""), |goal| &goal.path),
+            self.paths.len(),
+        );
+        let others = if count > 1 {
+            format!(" and {} more", count - 1)
+        } else {
+            String::new()
+        };
+        Entry {
+            summary: format!("put back {}{others}, if missing", first.display()),
+            ..Entry::default()
+        }
     }
 
     pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
-        let gone: Vec<&PathGoal> = self.paths.iter().filter(|goal| goal.path.symlink_metadata().is_err()).collect();
+        let gone: Vec<&PathGoal> = self
+            .paths
+            .iter()
+            .filter(|goal| goal.path.symlink_metadata().is_err())
+            .collect();
         if gone.is_empty() {
             return Ok(Plan::reached(self.outline().summary));
         }
-        let diff: String = gone.iter().map(|goal| format!("+{}\n", goal.path.display())).collect();
-        Ok(Plan::to(Entry { diff: diff.clone(), ..self.outline() }, diff, move |doing| {
-            for goal in &gone {
-                if let Some(act) = goal.plan(doing.task)?.act {
-                    act(doing)?;
+        let diff: String = gone
+            .iter()
+            .map(|goal| format!("+{}\n", goal.path.display()))
+            .collect();
+        Ok(Plan::to(
+            Entry {
+                diff: diff.clone(),
+                ..self.outline()
+            },
+            diff,
+            move |doing| {
+                for goal in &gone {
+                    if let Some(act) = goal.plan(doing.task)?.act {
+                        act(doing)?;
+                    }
                 }
-            }
-            if systemd::is_present() && gone.iter().any(|goal| goal.path.iter().any(|part| part == "systemd")) {
-                systemd::reread_units()?;
-            }
-            Ok(())
-        }))
+                if systemd::is_present()
+                    && gone
+                        .iter()
+                        .any(|goal| goal.path.iter().any(|part| part == "systemd"))
+                {
+                    systemd::reread_units()?;
+                }
+                Ok(())
+            },
+        ))
     }
 }
 
 /// False for anything but a folder.
 fn holds_more_than(folder: &Path, known: &BTreeMap<PathBuf, PathGoal>) -> bool {
-    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| !known.contains_key(&entry.path()))
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| !known.contains_key(&entry.path()))
 }

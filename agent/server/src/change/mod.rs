@@ -1,8 +1,8 @@
 //! Typed changes on this node: preview, precondition, apply, check, undo.
 //!
-//! A step becomes [`goal::Goal`]s: states that something is to be in. Looking at a goal gives a plan,
-//! which is both its preview and the means to act. Before it acts, a plan writes the goal that takes it
-//! back into the change's [`record::Record`], so that any later process can undo it.
+//! A step becomes [`goal::Goal`]s: states that something is to be in. Looking at a goal gives a
+//! plan, which is both its preview and the means to act. Before it acts, a plan writes the goal
+//! that takes it back into the change's [`record::Record`], so that any later process can undo it.
 
 mod apply;
 mod backups;
@@ -70,12 +70,16 @@ pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {
 fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     let mut report = apply::apply(steps)?;
     // There is no report yet if the last step is a reboot.
-    if report.as_ref().is_none_or(|report| report.outcome() == Outcome::Succeeded)
+    if report
+        .as_ref()
+        .is_none_or(|report| report.outcome() == Outcome::Succeeded)
         && let Err(problem) = drift::reloads::remember(steps, |_| true)
         && let Some(report) = &mut report
     {
         let mut account = Account::read(&report.value);
-        account.notes.push(format!("`drift --put-back` will not repeat its reloads: {problem}"));
+        account.notes.push(format!(
+            "`drift --put-back` will not repeat its reloads: {problem}"
+        ));
         report.value = account.to_json();
     }
     Ok(report)
@@ -97,14 +101,30 @@ fn preview(steps: &Steps<'_>) -> Result<Report, Problem> {
         protected: preview.account.protected,
         reboots: preview.reboots,
     };
-    Ok(Report { value: preview.account.to_json(), foresight: Some(foresight), ..Report::of(Outcome::Succeeded) })
+    Ok(Report {
+        value: preview.account.to_json(),
+        foresight: Some(foresight),
+        ..Report::of(Outcome::Succeeded)
+    })
 }
 
-fn unchanged(steps: &Steps<'_>, Preview { mut account, reached, .. }: Preview) -> Report {
+fn unchanged(
+    steps: &Steps<'_>,
+    Preview {
+        mut account,
+        reached,
+        ..
+    }: Preview,
+) -> Report {
     if steps.beside.is_in_earnest
         && let Err(problem) = drift::start_watching(steps, &reached)
     {
-        account.notes.push(format!("Drift will not know of it: {problem}"));
+        account
+            .notes
+            .push(format!("Drift will not know of it: {problem}"));
     }
-    Report { value: account.to_json(), ..Report::of(Outcome::Unchanged) }
+    Report {
+        value: account.to_json(),
+        ..Report::of(Outcome::Unchanged)
+    }
 }

@@ -39,12 +39,14 @@ pub(super) struct PackageGoal {
     pub verb: PackageVerb,
     /// None, for an upgrade, means all.
     pub names: Vec<String>,
-    /// Set in the goal that takes an install back. Older records list packages to purge here, which is never done.
+    /// Set in the goal that takes an install back. Older records list packages to purge here, which
+    /// is never done.
     fresh: Option<Vec<String>>,
     /// In that goal: those of `names` that came only because others need them.
     #[serde(default)]
     dependencies: Vec<String>,
-    /// In that goal: the install's job, if that has ended, so that somebody may have asked for a dependency since.
+    /// In that goal: the install's job, if that has ended, so that somebody may have asked for a
+    /// dependency since.
     #[serde(skip)]
     pub ended_job: Option<String>,
 }
@@ -58,7 +60,13 @@ fn is_installed(known: &Known, name: &str) -> bool {
 impl PackageGoal {
     pub(super) fn new(verb: PackageVerb, names: Vec<String>) -> Self {
         let names = names.iter().map(|name| apt::plain_name(name)).collect();
-        Self { verb, names, fresh: None, dependencies: Vec::new(), ended_job: None }
+        Self {
+            verb,
+            names,
+            fresh: None,
+            dependencies: Vec::new(),
+            ended_job: None,
+        }
     }
 
     pub(super) fn outline(&self) -> Entry {
@@ -70,7 +78,8 @@ impl PackageGoal {
         Entry {
             summary: format!("{} {names}", self.verb.name()),
             protected: self.verb == PackageVerb::Remove,
-            irreversible: (self.verb != PackageVerb::Install).then(|| format!("whatever it {}s", self.verb.name())),
+            irreversible: (self.verb != PackageVerb::Install)
+                .then(|| format!("whatever it {}s", self.verb.name())),
             ..Entry::default()
         }
     }
@@ -92,13 +101,21 @@ impl PackageGoal {
         };
         let mut names: Vec<String> = self.names.iter().filter(is_open).cloned().collect();
         let wanted = self.spare_wanted(task, &mut names)?;
-        let kept = (!wanted.is_empty())
-            .then(|| format!("packages that have been asked for since, and what they need: {}", wanted.join(" ")));
-        entry.notes.extend(kept.iter().map(|kept| format!("it keeps {kept}")));
+        let kept = (!wanted.is_empty()).then(|| {
+            format!(
+                "packages that have been asked for since, and what they need: {}",
+                wanted.join(" ")
+            )
+        });
+        entry
+            .notes
+            .extend(kept.iter().map(|kept| format!("it keeps {kept}")));
         if self.verb == PackageVerb::Remove && !self.undoes_install() {
             for name in self.names.iter().filter(|name| !known.contains_key(*name)) {
                 if !apt::is_known(name)? {
-                    entry.notes.push(format!("no package is itself called {name}; check the name"));
+                    entry.notes.push(format!(
+                        "no package is itself called {name}; check the name"
+                    ));
                 }
             }
         }
@@ -113,11 +130,19 @@ impl PackageGoal {
         }
         if self.undoes_install() {
             if let Some(other) = simulation.removed.iter().find(|name| !names.contains(name)) {
-                let later = if wanted.contains(other) { "has been asked for since" } else { "came later" };
-                let why = format!("removing them would also remove {other}, which {later}; remove that first");
+                let later = if wanted.contains(other) {
+                    "has been asked for since"
+                } else {
+                    "came later"
+                };
+                let why = format!(
+                    "removing them would also remove {other}, which {later}; remove that first"
+                );
                 return Err(Problem::new("package_refused", why));
             }
-            entry.notes.push("their configuration and data stay".to_owned());
+            entry
+                .notes
+                .push("their configuration and data stay".to_owned());
         }
         let observed = format!("{simulation:?}");
         entry = Entry {
@@ -126,22 +151,39 @@ impl PackageGoal {
             irreversible: lasting(&simulation),
             ..entry
         };
-        let phase =
-            entry.summary.replacen(self.verb.name(), ["installing", "removing", "upgrading"][self.verb as usize], 1);
+        let phase = entry.summary.replacen(
+            self.verb.name(),
+            ["installing", "removing", "upgrading"][self.verb as usize],
+            1,
+        );
         Ok(Plan::to(entry, observed, move |doing| {
             kept.iter().for_each(|kept| doing.keep(kept));
             if await_lock(doing)? {
-                self.carry_out(doing, &phase, &names, &apt::packages()?, &self.simulate_again(&names, &simulation)?)
+                self.carry_out(
+                    doing,
+                    &phase,
+                    &names,
+                    &apt::packages()?,
+                    &self.simulate_again(&names, &simulation)?,
+                )
             } else {
                 self.carry_out(doing, &phase, &names, &known, &simulation)
             }
         }))
     }
 
-    /// For the undo of an install: takes out of `names`, and returns, the dependencies that are to stay.
+    /// For the undo of an install: takes out of `names`, and returns, the dependencies that are to
+    /// stay.
     fn spare_wanted(&self, task: &Task, names: &mut Vec<String>) -> Result<Vec<String>, Problem> {
-        let Some(job) = &self.ended_job else { return Ok(Vec::new()) };
-        let present: Vec<String> = self.dependencies.iter().filter(|name| names.contains(name)).cloned().collect();
+        let Some(job) = &self.ended_job else {
+            return Ok(Vec::new());
+        };
+        let present: Vec<String> = self
+            .dependencies
+            .iter()
+            .filter(|name| names.contains(name))
+            .cloned()
+            .collect();
         let wanted = later_work::wanted_packages(task, job, &present)?;
         Ok(names.extract_if(.., |name| wanted.contains(name)).collect())
     }
@@ -149,18 +191,23 @@ impl PackageGoal {
     /// Finds the refusals that apt's simulation passes over.
     fn check_possible(&self, known: &Known, names: &[String]) -> Result<(), Problem> {
         if !nix::unistd::geteuid().is_root() {
-            let why = "the agent does not run as root, so it cannot change packages; run it as root";
+            let why =
+                "the agent does not run as root, so it cannot change packages; run it as root";
             return Err(Problem::new(code::UNSUPPORTED, why));
         }
         if apt::was_interrupted() {
-            let why = "dpkg was interrupted on this node, so apt refuses all work; run `dpkg --configure -a` there";
+            let why = "dpkg was interrupted on this node, so apt refuses all work; run `dpkg \
+                       --configure -a` there";
             return Err(Problem::new("package_refused", why));
         }
         if self.verb == PackageVerb::Upgrade
             && let Some(absent) = names.iter().find(|name| !is_installed(known, name))
         {
             let why = match known.get(absent).is_some_and(|package| package.present) {
-                true => format!("{absent} is only half set up; mend what `dpkg --configure {absent}` reports there"),
+                true => format!(
+                    "{absent} is only half set up; mend what `dpkg --configure {absent}` reports \
+                     there"
+                ),
                 false => format!("{absent} is not installed, so it cannot be upgraded; install it"),
             };
             return Err(Problem::new("package_refused", why));
@@ -168,7 +215,12 @@ impl PackageGoal {
         Ok(())
     }
 
-    fn refresh_and_simulate(&self, task: &Task, names: &[String], entry: &mut Entry) -> Result<Simulation, Problem> {
+    fn refresh_and_simulate(
+        &self,
+        task: &Task,
+        names: &[String],
+        entry: &mut Entry,
+    ) -> Result<Simulation, Problem> {
         if self.verb == PackageVerb::Remove || package_lists::are_current(task) {
             return apt::simulate(self.order(), names);
         }
@@ -186,7 +238,10 @@ impl PackageGoal {
         };
         let unrefreshed = format!("the package lists could not be refreshed ({failure})");
         if self.verb == PackageVerb::Upgrade {
-            let why = format!("{unrefreshed}, so nobody knows which upgrades are due; check the node's apt sources");
+            let why = format!(
+                "{unrefreshed}, so nobody knows which upgrades are due; check the node's apt \
+                 sources"
+            );
             return Err(Problem::new("refresh_failed", why));
         }
         entry.notes.push(format!("{unrefreshed}, and may be old"));
@@ -195,10 +250,19 @@ impl PackageGoal {
     }
 
     /// After another program has had the packages.
-    fn simulate_again(&self, names: &[String], previewed: &Simulation) -> Result<Simulation, Problem> {
+    fn simulate_again(
+        &self,
+        names: &[String],
+        previewed: &Simulation,
+    ) -> Result<Simulation, Problem> {
         let now = apt::simulate(self.order(), names)?;
-        if now.removed.iter().any(|name| !previewed.removed.contains(name)) {
-            let why = "after the other program, apt would remove more than was previewed; preview it again";
+        if now
+            .removed
+            .iter()
+            .any(|name| !previewed.removed.contains(name))
+        {
+            let why = "after the other program, apt would remove more than was previewed; preview \
+                       it again";
             return Err(Problem::new("stale_preview", why));
         }
         Ok(now)
@@ -222,7 +286,8 @@ impl PackageGoal {
         let services = Services::survey(doing.task)?;
         doing.enter(phase)?;
         let may_remove = self.verb == PackageVerb::Remove || !simulation.removed.is_empty();
-        let ran = apt::carry_out(self.order(), names, may_remove).and_then(|ran| require_success(doing, &ran));
+        let ran = apt::carry_out(self.order(), names, may_remove)
+            .and_then(|ran| require_success(doing, &ran));
         let after = apt::packages()?;
         if after == *before {
             doing.unprepare();
@@ -233,21 +298,30 @@ impl PackageGoal {
                 doing.prepare_last(Way::Back(Goal::Leftovers(leftovers)));
             }
         }
-        let changed = before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name));
-        doing.record.subjects.extend(changed.map(|name| (Subject::Package(name.clone()), false)));
+        let changed = before
+            .keys()
+            .chain(after.keys())
+            .filter(|name| before.get(*name) != after.get(*name));
+        doing
+            .record
+            .subjects
+            .extend(changed.map(|name| (Subject::Package(name.clone()), false)));
         ran?;
         check_result(simulation, &after)?;
         doing.took_effect();
         services.judge(doing, self.verb == PackageVerb::Remove)?;
         if self.undoes_install() {
-            doing.keep("the configuration and data of the removed packages; `apt-get purge` deletes them");
+            doing.keep(
+                "the configuration and data of the removed packages; `apt-get purge` deletes them",
+            );
         } else {
             report_outdated_services(doing);
         }
         Ok(())
     }
 
-    /// Writes down how to remove the packages that are about to be added, without losing what was in their way.
+    /// Writes down how to remove the packages that are about to be added, without losing what was
+    /// in their way.
     fn prepare_removal(
         &self,
         doing: &mut Doing<'_>,
@@ -256,43 +330,72 @@ impl PackageGoal {
     ) -> Result<Survey, Problem> {
         let task = doing.task;
         doing.enter("downloading packages")?;
-        require_success(doing, &apt::download(self.order(), names, &|| task.check_cancel())?)?;
+        require_success(
+            doing,
+            &apt::download(self.order(), names, &|| task.check_cancel())?,
+        )?;
 
         // The files of packages that are upgraded or removed are not for the undo to bring back.
         let upgraded = simulation.upgraded.iter().map(|(name, ..)| name);
         let replaced: Vec<String> = upgraded.chain(&simulation.removed).cloned().collect();
-        let mut paths: BTreeSet<PathBuf> = apt::paths_in_downloads(&simulation.added)?.into_iter().collect();
+        let mut paths: BTreeSet<PathBuf> = apt::paths_in_downloads(&simulation.added)?
+            .into_iter()
+            .collect();
         for path in apt::paths_in_installed(&replaced)? {
             paths.remove(&path);
         }
 
         let survey = Survey::take(task)?;
-        // A package's removal stops its unit by name, even where the node already ran a unit of that name.
+        // A package's removal stops its unit by name, even where the node already ran a unit of
+        // that name.
         for unit in &survey.active_units {
             let file = format!("systemd/system/{unit}");
             if paths.iter().any(|path| path.ends_with(&file)) {
-                doing.prepare(Way::Back(Goal::Service(ServiceGoal::undoing(unit, ServiceVerb::Start))));
+                doing.prepare(Way::Back(Goal::Service(ServiceGoal::undoing(
+                    unit,
+                    ServiceVerb::Start,
+                ))));
             }
         }
         if let Some(missing) = Missing::back_up(doing, &paths)? {
             doing.prepare(Way::Back(Goal::Missing(missing)));
         }
-        let added = simulation.added.iter().map(|(name, _)| name.clone()).collect();
-        let removal = Self { names: added, fresh: Some(Vec::new()), ..Self::new(PackageVerb::Remove, Vec::new()) };
+        let added = simulation
+            .added
+            .iter()
+            .map(|(name, _)| name.clone())
+            .collect();
+        let removal = Self {
+            names: added,
+            fresh: Some(Vec::new()),
+            ..Self::new(PackageVerb::Remove, Vec::new())
+        };
         doing.prepare(Way::Back(Goal::Packages(removal)));
         Ok(survey)
     }
 }
 
-/// Only apt knows which packages it has added for others, since a name that was asked for may stand for another.
+/// Only apt knows which packages it has added for others, since a name that was asked for may stand
+/// for another.
 fn note_dependencies(doing: &mut Doing<'_>) -> Result<(), Problem> {
     let automatic = apt::marked("showauto")?;
-    let removal = doing.record.inverses.iter_mut().rev().find_map(|inverse| match &mut inverse.way {
-        Way::Back(Goal::Packages(removal)) => Some(removal),
-        _ => None,
-    });
+    let removal =
+        doing
+            .record
+            .inverses
+            .iter_mut()
+            .rev()
+            .find_map(|inverse| match &mut inverse.way {
+                Way::Back(Goal::Packages(removal)) => Some(removal),
+                _ => None,
+            });
     if let Some(removal) = removal {
-        removal.dependencies = removal.names.iter().filter(|name| automatic.contains(name)).cloned().collect();
+        removal.dependencies = removal
+            .names
+            .iter()
+            .filter(|name| automatic.contains(name))
+            .cloned()
+            .collect();
     }
     Ok(())
 }
@@ -309,16 +412,28 @@ fn require_success(doing: &mut Doing<'_>, apt: &Ran) -> Result<(), Problem> {
     }
     // dpkg's cause can come many lines before the last.
     doing.show_output(&format!("{}{}", apt.stdout, apt.stderr));
-    Err(Problem::new("package_failed", format!("apt-get failed: {}", apt.complaint())))
+    Err(Problem::new(
+        "package_failed",
+        format!("apt-get failed: {}", apt.complaint()),
+    ))
 }
 
 fn check_result(simulation: &Simulation, after: &Known) -> Result<(), Problem> {
     let added = simulation.added.iter().map(|(name, _)| name);
     let upgraded = simulation.upgraded.iter().map(|(name, ..)| name);
-    let missing = added.chain(upgraded).chain(&simulation.finished).find(|name| !is_installed(after, name));
-    match missing.or(simulation.removed.iter().find(|name| is_installed(after, name))) {
+    let missing = added
+        .chain(upgraded)
+        .chain(&simulation.finished)
+        .find(|name| !is_installed(after, name));
+    match missing.or(simulation
+        .removed
+        .iter()
+        .find(|name| is_installed(after, name)))
+    {
         Some(name) => {
-            let why = format!("apt-get ended well, but {name} is not as it should be; see `dpkg --audit`");
+            let why = format!(
+                "apt-get ended well, but {name} is not as it should be; see `dpkg --audit`"
+            );
             Err(Problem::new("package_failed", why))
         }
         None => Ok(()),
@@ -332,7 +447,9 @@ fn report_outdated_services(doing: &mut Doing<'_>) {
             "These services still run replaced code, until you restart them: {}",
             services.join(", ")
         )),
-        Err(problem) => doing.report(&format!("Which services need a restart is not known: {problem}")),
+        Err(problem) => doing.report(&format!(
+            "Which services need a restart is not known: {problem}"
+        )),
     }
 }
 
@@ -342,29 +459,56 @@ fn left_out(simulation: &Simulation) -> Result<Vec<String>, Problem> {
         return Ok(Vec::new());
     }
     let holds = apt::marked("showhold")?;
-    let (held, others): (Vec<String>, Vec<String>) =
-        simulation.kept_back.iter().cloned().partition(|name| holds.contains(name));
+    let (held, others): (Vec<String>, Vec<String>) = simulation
+        .kept_back
+        .iter()
+        .cloned()
+        .partition(|name| holds.contains(name));
     let mut notes = Vec::new();
     if !held.is_empty() {
-        notes.push(format!("held, and so not upgraded: {}; `apt-mark unhold` releases a package", held.join(" ")));
+        notes.push(format!(
+            "held, and so not upgraded: {}; `apt-mark unhold` releases a package",
+            held.join(" ")
+        ));
     }
     if !others.is_empty() {
-        notes.push(format!("kept back by apt: {}; upgrade one by name to see what it needs", others.join(" ")));
+        notes.push(format!(
+            "kept back by apt: {}; upgrade one by name to see what it needs",
+            others.join(" ")
+        ));
     }
     Ok(notes)
 }
 
 /// True if it had to wait.
 fn await_lock(doing: &mut Doing<'_>) -> Result<bool, Problem> {
-    let Some(holder) = apt::lock_holder() else { return Ok(false) };
+    let Some(holder) = apt::lock_holder() else {
+        return Ok(false);
+    };
     doing.enter(&format!("waiting for the package lock, held by {holder}"))?;
-    let (task, patience) = (doing.task, Duration::from_millis(doing.task.spec.settings.package_lock_wait_ms));
-    let cancelled = || task.check_cancel().err().filter(|_| !doing.undoing).map(Err);
-    let freed = poll(patience, || apt::lock_holder().is_none().then_some(Ok(())).or_else(cancelled));
+    let (task, patience) = (
+        doing.task,
+        Duration::from_millis(doing.task.spec.settings.package_lock_wait_ms),
+    );
+    let cancelled = || {
+        task.check_cancel()
+            .err()
+            .filter(|_| !doing.undoing)
+            .map(Err)
+    };
+    let freed = poll(patience, || {
+        apt::lock_holder()
+            .is_none()
+            .then_some(Ok(()))
+            .or_else(cancelled)
+    });
     let late = || {
         Problem::new(
             "package_locked",
-            format!("{holder} has held the package lock for {}; try again when it has ended", rough(patience)),
+            format!(
+                "{holder} has held the package lock for {}; try again when it has ended",
+                rough(patience)
+            ),
         )
     };
     freed.ok_or_else(late)??;
@@ -372,22 +516,51 @@ fn await_lock(doing: &mut Doing<'_>) -> Result<bool, Problem> {
     Ok(true)
 }
 
-fn diff(Simulation { added, upgraded, removed, finished, .. }: &Simulation) -> String {
+fn diff(
+    Simulation {
+        added,
+        upgraded,
+        removed,
+        finished,
+        ..
+    }: &Simulation,
+) -> String {
     let lines = removed.iter().map(|name| format!("-{name}\n"));
-    let lines = lines.chain(upgraded.iter().map(|(name, old, new)| format!("~{name} {old} → {new}\n")));
-    let lines = lines.chain(finished.iter().map(|name| format!("~{name} half set up → installed\n")));
-    lines.chain(added.iter().map(|(name, version)| format!("+{name} {version}\n"))).collect()
+    let lines = lines.chain(
+        upgraded
+            .iter()
+            .map(|(name, old, new)| format!("~{name} {old} → {new}\n")),
+    );
+    let lines = lines.chain(
+        finished
+            .iter()
+            .map(|name| format!("~{name} half set up → installed\n")),
+    );
+    lines
+        .chain(
+            added
+                .iter()
+                .map(|(name, version)| format!("+{name} {version}\n")),
+        )
+        .collect()
 }
 
 /// An old version may no longer be had.
 fn lasting(simulation: &Simulation) -> Option<String> {
-    let upgraded: Vec<&str> = simulation.upgraded.iter().map(|(name, ..)| name.as_str()).collect();
+    let upgraded: Vec<&str> = simulation
+        .upgraded
+        .iter()
+        .map(|(name, ..)| name.as_str())
+        .collect();
     let parts = [
         ("the removal of", simulation.removed.join(" ")),
         ("the upgrade of", upgraded.join(" ")),
         ("the setting up of", simulation.finished.join(" ")),
     ];
-    let parts: Vec<String> =
-        parts.iter().filter(|(_, names)| !names.is_empty()).map(|(what, names)| format!("{what} {names}")).collect();
+    let parts: Vec<String> = parts
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(what, names)| format!("{what} {names}"))
+        .collect();
     (!parts.is_empty()).then(|| parts.join(", and "))
 }

@@ -1,7 +1,8 @@
 //! When apt's lists of packages are refreshed.
 //!
-//! apt leaves the same traces after a refresh that failed as after one that worked. So the node keeps a file of its
-//! own, which holds the id of the job that last refreshed the lists, and whose time says when.
+//! apt leaves the same traces after a refresh that failed as after one that worked. So the node
+//! keeps a file of its own, which holds the id of the job that last refreshed the lists, and whose
+//! time says when.
 
 use std::{fs, io, path::PathBuf, time::Duration};
 
@@ -21,13 +22,16 @@ fn marker(task: &Task) -> PathBuf {
 
 /// Whether they were refreshed within a day, and after the last change to the sources.
 pub(super) fn are_recent(task: &Task) -> bool {
-    let Ok(refreshed) = marker(task).metadata().and_then(|file| file.modified()) else { return false };
+    let Ok(refreshed) = marker(task).metadata().and_then(|file| file.modified()) else {
+        return false;
+    };
     apt::has_lists()
         && refreshed.elapsed().is_ok_and(|age| age < LIFETIME)
         && apt::sources_changed().is_none_or(|changed| changed < refreshed)
 }
 
-/// Whether this job has refreshed them. A job does so once, so that it applies the versions that it previewed.
+/// Whether this job has refreshed them. A job does so once, so that it applies the versions that it
+/// previewed.
 pub(super) fn are_current(task: &Task) -> bool {
     are_recent(task) && fs::read_to_string(marker(task)).is_ok_and(|job| job == task.spec.job)
 }
@@ -40,9 +44,13 @@ pub(super) fn refresh(task: &Task) -> Result<(), Problem> {
         return Err(files::trouble("remove", &marker, error));
     }
     task.announce("refreshing the package lists");
-    // apt does not wait for another refresh, such as its own daily one. If that outlasts this wait, apt names it.
+    // apt does not wait for another refresh, such as its own daily one. If that outlasts this wait,
+    // apt names it.
     let patience = Duration::from_millis(task.spec.settings.package_lock_wait_ms);
-    poll(patience, || (apt::lists_lock_holder().is_none() || task.check_cancel().is_err()).then_some(()));
+    poll(patience, || {
+        (apt::lists_lock_holder().is_none() || task.check_cancel().is_err()).then_some(())
+    });
     apt::refresh_lists(&|| task.check_cancel())?;
-    private_file::write(&marker, task.spec.job.as_bytes()).map_err(|error| files::trouble("write", &marker, error))
+    private_file::write(&marker, task.spec.job.as_bytes())
+        .map_err(|error| files::trouble("write", &marker, error))
 }

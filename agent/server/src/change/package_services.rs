@@ -1,4 +1,5 @@
-//! What a package's scripts do to services. They start and restart them, and apt succeeds whatever comes of that.
+//! What a package's scripts do to services. They start and restart them, and apt succeeds whatever
+//! comes of that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,16 +50,25 @@ impl Services {
             // Until then systemd still has the unit that it made for a removed init script.
             systemd::reread_units()?;
         }
-        doing.record.subjects.extend(self.undrifted.iter().map(|subject| (subject.clone(), false)));
+        doing.record.subjects.extend(
+            self.undrifted
+                .iter()
+                .map(|subject| (subject.clone(), false)),
+        );
         if doing.undoing {
             return Ok(());
         }
         let stamps = systemd::service_stamps()?;
-        let touched = stamps.keys().filter(|name| self.stamps.get(*name) != stamps.get(*name));
+        let touched = stamps
+            .keys()
+            .filter(|name| self.stamps.get(*name) != stamps.get(*name));
         for (name, state) in down_among(touched)? {
             if self.running.contains(name) && !is_removal {
                 doing.record.downed.push(name.clone());
-                doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(name, ServiceVerb::Start))));
+                doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(
+                    name,
+                    ServiceVerb::Start,
+                ))));
             } else {
                 // A new service often cannot start until it has been configured.
                 doing.report(&format!("After apt had ended, {name} was {state}."));
@@ -68,16 +78,23 @@ impl Services {
     }
 }
 
-/// Call it after the last step, since a later one may give a service the settings that its new version needs.
+/// Call it after the last step, since a later one may give a service the settings that its new
+/// version needs.
 pub(super) fn require_recovery(doing: &Doing<'_>) -> Result<(), Problem> {
-    let Some((name, state)) = down_among(&doing.record.downed)?.into_iter().next() else { return Ok(()) };
-    let why =
-        format!("{name} ran until a package restarted it, and is now {state}; `drover look SEL logs {name}` says why");
+    let Some((name, state)) = down_among(&doing.record.downed)?.into_iter().next() else {
+        return Ok(());
+    };
+    let why = format!(
+        "{name} ran until a package restarted it, and is now {state}; `drover look SEL logs \
+         {name}` says why"
+    );
     Err(Problem::new("service_failed", why))
 }
 
 /// The daemons that are down or keep crashing, each with its state.
-fn down_among<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<Vec<(&'a String, String)>, Problem> {
+fn down_among<'a>(
+    names: impl IntoIterator<Item = &'a String>,
+) -> Result<Vec<(&'a String, String)>, Problem> {
     let mut daemons = Vec::new();
     for name in names {
         let unit = Unit::read(name)?;

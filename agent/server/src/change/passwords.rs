@@ -1,4 +1,5 @@
-//! Hides the passwords that the vault does not know, by the settings and commands in which they stand.
+//! Hides the passwords that the vault does not know, by the settings and commands in which they
+//! stand.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -6,8 +7,8 @@ use drover_proto::mask::GUESSED_MASK;
 use regex_lite::Regex;
 
 /// How the name of such a setting ends.
-const NAMES: &str = "password|passphrase|secrets?|token|bindpw|rootpw|psk|[_-]pwd?|(?:sst|cli)_auth|\
-                     (?:api|secret|access|private)[_-]?key|(?:-|auth_?|db_?)pass";
+const NAMES: &str = "password|passphrase|secrets?|token|bindpw|rootpw|psk|[_-]pwd?|(?:\
+                     sst|cli)_auth|(?:api|secret|access|private)[_-]?key|(?:-|auth_?|db_?)pass";
 /// Each pattern needs one of these, which are far quicker to look for.
 const HINTS: [&str; 14] = [
     "pass",
@@ -26,11 +27,14 @@ const HINTS: [&str; 14] = [
     "curl",
 ];
 /// These switch something on or off, or begin a block in YAML.
-const PLAIN_VALUES: [&str; 13] = ["", "yes", "no", "true", "false", "on", "off", "none", "null", "|", "|-", ">", ">-"];
+const PLAIN_VALUES: [&str; 13] = [
+    "", "yes", "no", "true", "false", "on", "off", "none", "null", "|", "|-", ">", ">-",
+];
 
 /// In YAML, the value is on the more indented lines that follow this one.
-static BLOCK_START: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!(r"(?i)(?:{NAMES}):\s*[|>]-?$")).expect("the tests compile it"));
+static BLOCK_START: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"(?i)(?:{NAMES}):\s*[|>]-?$")).expect("the tests compile it")
+});
 
 /// The first group of each is the value.
 static SETTINGS: LazyLock<[Regex; 17]> = LazyLock::new(|| {
@@ -40,9 +44,11 @@ static SETTINGS: LazyLock<[Regex; 17]> = LazyLock::new(|| {
     [
         // `password = two words` and `password: two words`, but not the `passwd:` of nsswitch.conf.
         format!(r#"{start}{name}(?:(?:{NAMES})\]?(?::\s|\s+=)|(?:passwd|_pass)\]?\s+=)\s*([^\s"'].*)"#),
-        // `password=two words`. In capitals it may as well be a variable for the command that follows it.
+        // `password=two words`. In capitals it may as well be a variable for the command that
+        // follows it.
         format!(r#"{start}(?-i:[a-z_.-]*(?:{NAMES}|passwd|_pass))=([^\s"'].*)"#),
-        // `auth_pass one-word`, also after `fastcgi_param`, but not the `password required pam_unix.so` of PAM.
+        // `auth_pass one-word`, also after `fastcgi_param`, but not the `password required
+        // pam_unix.so` of PAM.
         format!(r"{start}(?:(?:\w+_\w+|setenv|set)\s+\$?)?{name}(?:{NAMES}|passwd)=?\s+({word});?\s*(?:#.*)?$"),
         // Within a command or a connection string.
         format!(r"(?:^|[^\w.?&-])[\w.-]*(?:{NAMES}|passwd|_pass)=({word})"),
@@ -70,7 +76,8 @@ static SETTINGS: LazyLock<[Regex; 17]> = LazyLock::new(|| {
     .map(|pattern| Regex::new(&format!("(?i){pattern}")).expect("the tests compile each pattern"))
 });
 
-/// What a person has typed stays in sight, so that it can be judged: `is_typed` is asked of each value in an added line.
+/// What a person has typed stays in sight, so that it can be judged: `is_typed` is asked of each
+/// value in an added line.
 pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) -> bool) -> String {
     let (mut shown, mut block_indent) = (String::new(), None);
     for line in diff.split_inclusive('\n') {
@@ -83,10 +90,14 @@ pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) 
         let (indent, words) = (text.len() - text.trim_start().len(), text.trim());
         shown += sign;
         if block_indent.is_some_and(|outer| indent > outer) {
-            shown +=
-                &if is_plain(words) || is_shown(words) { text.to_owned() } else { text.replace(words, GUESSED_MASK) };
+            shown += &if is_plain(words) || is_shown(words) {
+                text.to_owned()
+            } else {
+                text.replace(words, GUESSED_MASK)
+            };
         } else {
-            block_indent = (words.ends_with(['|', '>', '-']) && BLOCK_START.is_match(words)).then_some(indent);
+            block_indent =
+                (words.ends_with(['|', '>', '-']) && BLOCK_START.is_match(words)).then_some(indent);
             shown += &hide_unless(text, is_script, is_shown);
         }
     }
@@ -94,7 +105,9 @@ pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) 
 }
 
 pub(super) fn hide(text: &str) -> String {
-    text.split_inclusive('\n').map(|line| hide_unless(line, false, |_| false)).collect()
+    text.split_inclusive('\n')
+        .map(|line| hide_unless(line, false, |_| false))
+        .collect()
 }
 
 fn hide_unless(line: &str, is_script: bool, is_shown: impl Fn(&str) -> bool) -> String {
@@ -102,8 +115,10 @@ fn hide_unless(line: &str, is_script: bool, is_shown: impl Fn(&str) -> bool) -> 
     if !HINTS.iter().any(|hint| lower_case.contains(hint)) {
         return line.to_owned();
     }
-    let found =
-        SETTINGS.iter().flat_map(|setting| setting.captures_iter(line.trim_end())).filter_map(|groups| groups.get(1));
+    let found = SETTINGS
+        .iter()
+        .flat_map(|setting| setting.captures_iter(line.trim_end()))
+        .filter_map(|groups| groups.get(1));
     // Where a shell would see the next command, a configuration file has more of the password.
     let length = |value: &str| match value.find([' ', ';', '&', '|', '<', '>']) {
         Some(end) if is_script && !value.starts_with(['"', '\'', '\\']) => end,
@@ -112,8 +127,9 @@ fn hide_unless(line: &str, is_script: bool, is_shown: impl Fn(&str) -> bool) -> 
     let values = found
         .filter(|value| !is_plain(value.as_str()))
         .map(|value| value.start()..value.start() + length(value.as_str()));
-    let mut values: Vec<Range<usize>> =
-        values.filter(|value| !value.is_empty() && !is_shown(&line[value.clone()])).collect();
+    let mut values: Vec<Range<usize>> = values
+        .filter(|value| !value.is_empty() && !is_shown(&line[value.clone()]))
+        .collect();
     values.sort_by_key(|value| value.start);
     let (mut shown, mut done) = (String::new(), 0);
     for value in values {
@@ -133,7 +149,9 @@ fn is_plain(value: &str) -> bool {
     is_placeholder
         || is_command
         || value.starts_with("# ")
-        || PLAIN_VALUES.iter().any(|plain| value.eq_ignore_ascii_case(plain))
+        || PLAIN_VALUES
+            .iter()
+            .any(|plain| value.eq_ignore_ascii_case(plain))
 }
 
 #[cfg(test)]
@@ -184,12 +202,18 @@ mod tests {
             "CREATE USER app IDENTIFIED BY VALUE;",
         ];
         for line in lines {
-            let value = if ["{", "$", "BY", "FOR", "define"].iter().any(|mark| line.contains(mark)) {
+            let value = if ["{", "$", "BY", "FOR", "define"]
+                .iter()
+                .any(|mark| line.contains(mark))
+            {
                 r#""hunter \" 2""#
             } else {
                 "hunter2"
             };
-            assert_eq!(hide(&line.replace("VALUE", value)), line.replace("VALUE", GUESSED_MASK));
+            assert_eq!(
+                hide(&line.replace("VALUE", value)),
+                line.replace("VALUE", GUESSED_MASK)
+            );
         }
     }
 
@@ -227,21 +251,44 @@ mod tests {
 
     #[test]
     fn a_block_of_yaml_is_hidden_up_to_its_end() {
-        let diff = hide_in_diff(" db:\n   password: >-\n-    old\n+    new\n   port: 1\n", false, |_| false);
-        assert_eq!(diff, " db:\n   password: >-\n-    ********\n+    ********\n   port: 1\n");
+        let diff = hide_in_diff(
+            " db:\n   password: >-\n-    old\n+    new\n   port: 1\n",
+            false,
+            |_| false,
+        );
+        assert_eq!(
+            diff,
+            " db:\n   password: >-\n-    ********\n+    ********\n   port: 1\n"
+        );
     }
 
     #[test]
     fn a_password_ends_where_the_next_command_begins_only_in_a_script() {
         let diff = "+TOKEN=aa&&reboot\n+TOKEN='a;a'\\''a'\n";
-        assert_eq!(hide_in_diff(diff, true, |_| false), "+TOKEN=********&&reboot\n+TOKEN=********\n");
-        assert_eq!(hide_in_diff("+token=aa ./deploy\n", true, |_| false), "+token=******** ./deploy\n");
-        assert_eq!(hide_in_diff(diff, false, |_| false), "+TOKEN=********\n+TOKEN=********\n");
+        assert_eq!(
+            hide_in_diff(diff, true, |_| false),
+            "+TOKEN=********&&reboot\n+TOKEN=********\n"
+        );
+        assert_eq!(
+            hide_in_diff("+token=aa ./deploy\n", true, |_| false),
+            "+token=******** ./deploy\n"
+        );
+        assert_eq!(
+            hide_in_diff(diff, false, |_| false),
+            "+TOKEN=********\n+TOKEN=********\n"
+        );
     }
 
     #[test]
     fn only_an_added_line_shows_what_was_typed() {
-        let diff = hide_in_diff("@@ -1 +1 @@\n-secret=aa\n+secret=aa\n+secret=bb\n", false, |value| value == "aa");
-        assert_eq!(diff, "@@ -1 +1 @@\n-secret=********\n+secret=aa\n+secret=********\n");
+        let diff = hide_in_diff(
+            "@@ -1 +1 @@\n-secret=aa\n+secret=aa\n+secret=bb\n",
+            false,
+            |value| value == "aa",
+        );
+        assert_eq!(
+            diff,
+            "@@ -1 +1 @@\n-secret=********\n+secret=aa\n+secret=********\n"
+        );
     }
 }

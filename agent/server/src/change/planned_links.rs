@@ -1,4 +1,5 @@
-//! The links that a preview's earlier steps will make, move or remove, which decide where later paths lead.
+//! The links that a preview's earlier steps will make, move or remove, which decide where later
+//! paths lead.
 
 use std::{
     collections::BTreeMap,
@@ -18,7 +19,9 @@ pub(super) struct PlannedLinks(BTreeMap<PathBuf, Option<PathBuf>>);
 impl PlannedLinks {
     /// For a step that will change something.
     pub(super) fn add(&mut self, step: &Step) {
-        let Some(path) = self.redirect(step).or_else(|| file::real_path(step)) else { return };
+        let Some(path) = self.redirect(step).or_else(|| file::real_path(step)) else {
+            return;
+        };
         match &step.action {
             Action::Link { target, .. } => {
                 self.0.insert(path, Some(target.into()));
@@ -47,7 +50,10 @@ impl PlannedLinks {
             }
             let planned = self.0.get(&real);
             is_redirected |= planned.is_some();
-            if let Some(target) = planned.cloned().unwrap_or_else(|| fs::read_link(&real).ok()) {
+            if let Some(target) = planned
+                .cloned()
+                .unwrap_or_else(|| fs::read_link(&real).ok())
+            {
                 links_followed += 1;
                 if links_followed > MAX_LINKS {
                     return None;

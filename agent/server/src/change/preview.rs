@@ -23,7 +23,14 @@ use crate::{files, masks, system::systemd, task::CANCELLED};
 /// For all of a change's diffs together.
 const MAX_DIFFS_BYTES: usize = 512 << 10;
 /// No earlier step can cure these.
-const LASTING: [&str; 6] = [code::UNSUPPORTED, code::INVALID, CANCELLED, "own_data", "secret_file", "no_secret"];
+const LASTING: [&str; 6] = [
+    code::UNSUPPORTED,
+    code::INVALID,
+    CANCELLED,
+    "own_data",
+    "secret_file",
+    "no_secret",
+];
 /// Nor can an earlier step on a service cure these.
 const BEYOND_SERVICES: [&str; 3] = ["no_such_service", "service_unusable", "permission_denied"];
 
@@ -52,12 +59,16 @@ enum Chance {
 }
 
 impl Chance {
-    /// `changes` has the named steps that may change something. `None` if the step will not be taken.
+    /// `changes` has the named steps that may change something. `None` if the step will not be
+    /// taken.
     fn of_taking(step: &Step, changes: &BTreeMap<&str, Self>) -> Option<Self> {
         if step.if_changed.is_empty() {
             return Some(Self::Certain);
         }
-        step.if_changed.iter().filter_map(|name| changes.get(name.as_str()).copied()).max()
+        step.if_changed
+            .iter()
+            .filter_map(|name| changes.get(name.as_str()).copied())
+            .max()
     }
 
     fn of_changing(entry: &Entry) -> Option<Self> {
@@ -74,38 +85,65 @@ pub(super) fn preview(steps: &Steps<'_>) -> Result<Preview, Problem> {
     let (mut preview, mut changes) = (Preview::default(), BTreeMap::new());
     for (index, step) in steps.steps.iter().enumerate() {
         let Some(step) = step else {
-            preview.add(Entry { state: State::Skipped, ..steps.bare_entry(index) }, String::new());
+            preview.add(
+                Entry {
+                    state: State::Skipped,
+                    ..steps.bare_entry(index)
+                },
+                String::new(),
+            );
             continue;
         };
         let entries_before = preview.account.steps.len();
         if let Some(chance) = Chance::of_taking(step, &changes) {
-            preview.look(steps, index, step).map_err(|problem| steps.blame(index, problem))?;
+            preview
+                .look(steps, index, step)
+                .map_err(|problem| steps.blame(index, problem))?;
             for entry in &mut preview.account.steps[entries_before..] {
                 qualify(entry, step, chance);
             }
         }
         if preview.account.steps.len() == entries_before {
-            preview.add(Entry { state: State::Unchanged, ..steps.bare_entry(index) }, String::new());
+            preview.add(
+                Entry {
+                    state: State::Unchanged,
+                    ..steps.bare_entry(index)
+                },
+                String::new(),
+            );
         }
-        let chance = preview.account.steps[entries_before..].iter().filter_map(Chance::of_changing).max();
+        let chance = preview.account.steps[entries_before..]
+            .iter()
+            .filter_map(Chance::of_changing)
+            .max();
         if chance >= Some(Chance::Possible) {
             preview.links.add(step);
         }
         if let Some((name, chance)) = step.name.as_deref().zip(chance) {
-            changes.entry(name).and_modify(|known| *known = chance.max(*known)).or_insert(chance);
+            changes
+                .entry(name)
+                .and_modify(|known| *known = chance.max(*known))
+                .or_insert(chance);
         }
     }
     preview.conclude(steps)?;
     Ok(preview)
 }
 
-/// Says so if a step waits on a change that may not come. It stays protected, since it may yet be taken.
+/// Says so if a step waits on a change that may not come. It stays protected, since it may yet be
+/// taken.
 fn qualify(entry: &mut Entry, step: &Step, chance: Chance) {
     if chance == Chance::Certain || entry.state != State::Planned {
         return;
     }
     entry.conditional = true;
-    entry.notes.insert(0, format!("only if `{}` changes something", step.if_changed.join("` or `")));
+    entry.notes.insert(
+        0,
+        format!(
+            "only if `{}` changes something",
+            step.if_changed.join("` or `")
+        ),
+    );
     if chance == Chance::Unexpected {
         entry.state = State::Unchanged;
     }
@@ -113,22 +151,35 @@ fn qualify(entry: &mut Entry, step: &Step, chance: Chance) {
 
 impl Preview {
     pub(super) fn has_work(&self) -> bool {
-        self.account.steps.iter().any(|entry| entry.state == State::Planned)
+        self.account
+            .steps
+            .iter()
+            .any(|entry| entry.state == State::Planned)
     }
 
-    /// The earlier steps' reaches that decide what a later step will find. A path is given as it was typed too,
-    /// because an earlier step may point a link in it elsewhere.
+    /// The earlier steps' reaches that decide what a later step will find. A path is given as it
+    /// was typed too, because an earlier step may point a link in it elsewhere.
     fn causes(&self, step: &Step, rests_on: Option<Reach>) -> Vec<&Reach> {
         let typed = file::asked_path(step).map(|path| Reach::Path(path.to_owned()));
-        let bears = |earlier: &&Reach| rests_on.iter().chain(&typed).any(|later| earlier.bears_on(later));
+        let bears = |earlier: &&Reach| {
+            rests_on
+                .iter()
+                .chain(&typed)
+                .any(|later| earlier.bears_on(later))
+        };
         self.altered.iter().filter(bears).collect()
     }
 
     fn look(&mut self, steps: &Steps<'_>, index: usize, step: &Step) -> Result<(), Problem> {
         steps.task.check_cancel()?;
-        // A step on a file can give a later one its folder, but only a command or a package adds a user.
+        // A step on a file can give a later one its folder, but only a command or a package adds a
+        // user.
         let accounts = ["/etc/passwd", "/etc/group"].map(|path| Reach::Path(path.into()));
-        if !self.altered.iter().any(|earlier| accounts.iter().any(|file| earlier.bears_on(file))) {
+        if !self
+            .altered
+            .iter()
+            .any(|earlier| accounts.iter().any(|file| earlier.bears_on(file)))
+        {
             file::check_owner(step)?;
         }
         let redirected = self.links.redirect(step);
@@ -151,71 +202,131 @@ impl Preview {
                 let outline = redirected
                     .or_else(|| file::real_path(step))
                     .and_then(|path| steps.outline_at(index, step, path))
-                    .filter(|(_, reach)| may_be_cured(&problem, &self.causes(step, Some(reach.clone()))));
+                    .filter(|(_, reach)| {
+                        may_be_cured(&problem, &self.causes(step, Some(reach.clone())))
+                    });
                 let (entry, reach) = outline.ok_or(problem)?;
-                self.add(Entry { conditional: true, ..entry }, String::new());
+                self.add(
+                    Entry {
+                        conditional: true,
+                        ..entry
+                    },
+                    String::new(),
+                );
                 self.altered.push(reach);
                 return Ok(());
             }
         };
-        // The goals of one step suit each other, except that an undo retraces many steps, and that what is put back
-        // may need a package or a file that comes back first.
+        // The goals of one step suit each other, except that an undo retraces many steps, and that
+        // what is put back may need a package or a file that comes back first.
         let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
         let puts_back = matches!(step.action, Action::PutBack { .. });
         for goal in &goals {
             let (entry, observed) = self.foresee(steps, step, goal)?;
-            let entry = if is_hidden { privacy::withhold(step, goal, entry) } else { entry };
+            let entry = if is_hidden {
+                privacy::withhold(step, goal, entry)
+            } else {
+                entry
+            };
             self.reboots |= matches!(goal, Goal::Reboot);
             if Chance::of_changing(&entry).is_some() {
                 let bears_on_next = retraces || puts_back && !matches!(goal, Goal::Service(_));
-                if bears_on_next { &mut self.altered } else { &mut alters }.push(goal.reach());
+                if bears_on_next {
+                    &mut self.altered
+                } else {
+                    &mut alters
+                }
+                .push(goal.reach());
             }
             if entry.state == State::Planned {
                 self.touched.extend(goal.subjects());
             } else if !retraces {
                 self.reached.extend(goal.subjects());
             }
-            self.add(Entry { step: index + 1, ..entry }, observed);
+            self.add(
+                Entry {
+                    step: index + 1,
+                    ..entry
+                },
+                observed,
+            );
         }
         self.altered.extend(alters);
         if let Action::Revert { job } = &step.action {
-            self.account.remains.extend(undo::goals_reverting(steps.task, job)?.1);
-            self.account.notes.extend(undo::repeated_command(steps.task, job));
+            self.account
+                .remains
+                .extend(undo::goals_reverting(steps.task, job)?.1);
+            self.account
+                .notes
+                .extend(undo::repeated_command(steps.task, job));
         }
         Ok(())
     }
 
     /// A goal's entry, and what its approval is bound to.
-    fn foresee(&self, steps: &Steps<'_>, step: &Step, goal: &Goal) -> Result<(Entry, String), Problem> {
+    fn foresee(
+        &self,
+        steps: &Steps<'_>,
+        step: &Step,
+        goal: &Goal,
+    ) -> Result<(Entry, String), Problem> {
         let causes = self.causes(step, goal.rests_on());
         let is_disturbed = || {
             causes.iter().any(|cause| matches!(cause, Reach::Path(_)))
-                || goal.subjects().iter().any(|subject| self.touched.contains(subject))
+                || goal
+                    .subjects()
+                    .iter()
+                    .any(|subject| self.touched.contains(subject))
         };
         let entry = match goal.plan(steps.task) {
             Ok(plan) if causes.is_empty() => return Ok((plan.entry, plan.observed)),
             // The steps before may yet empty it.
-            Ok(plan) if plan.act.is_some() && matches!(goal, Goal::MadeFolder(_)) => goal.outline(steps.task),
-            // Its diff is of the file as it is now, and an edit since then would be overwritten unseen.
+            Ok(plan) if plan.act.is_some() && matches!(goal, Goal::MadeFolder(_)) => {
+                goal.outline(steps.task)
+            }
+            // Its diff is of the file as it is now, and an edit since then would be overwritten
+            // unseen.
             Ok(plan) if plan.act.is_some() && matches!(goal, Goal::Path(_)) => {
-                return Ok((Entry { conditional: true, ..plan.entry }, plan.observed));
+                return Ok((
+                    Entry {
+                        conditional: true,
+                        ..plan.entry
+                    },
+                    plan.observed,
+                ));
             }
             Ok(plan) if plan.act.is_some() => plan.entry,
-            Ok(_) if !is_disturbed() => Entry { state: State::Unchanged, ..goal.outline(steps.task) },
-            Err(problem) if !may_be_cured(&problem, &causes) || self.dooms_undo(steps, step, goal, &problem) => {
+            Ok(_) if !is_disturbed() => Entry {
+                state: State::Unchanged,
+                ..goal.outline(steps.task)
+            },
+            Err(problem)
+                if !may_be_cured(&problem, &causes)
+                    || self.dooms_undo(steps, step, goal, &problem) =>
+            {
                 return Err(problem);
             }
             _ => goal.outline(steps.task),
         };
-        Ok((Entry { conditional: true, ..entry }, String::new()))
+        Ok((
+            Entry {
+                conditional: true,
+                ..entry
+            },
+            String::new(),
+        ))
     }
 
-    /// An undo that must fail at a file is refused before its commands run, since they may destroy data.
-    /// If the change's own command altered the file, though, that command's undo is trusted to alter it back.
+    /// An undo that must fail at a file is refused before its commands run, since they may destroy
+    /// data. If the change's own command altered the file, though, that command's undo is trusted
+    /// to alter it back.
     fn dooms_undo(&self, steps: &Steps<'_>, step: &Step, goal: &Goal, problem: &Problem) -> bool {
-        let Action::Revert { job } = &step.action else { return false };
-        let may_come_right =
-            |subject: &Subject| self.touched.contains(subject) || drift::is_as_left_by(steps.task, job, subject);
+        let Action::Revert { job } = &step.action else {
+            return false;
+        };
+        let may_come_right = |subject: &Subject| {
+            self.touched.contains(subject) || drift::is_as_left_by(steps.task, job, subject)
+        };
         match problem.code.as_str() {
             "no_backup" => true,
             "changed_since" => !goal.subjects().iter().any(may_come_right),
@@ -224,9 +335,17 @@ impl Preview {
     }
 
     fn add(&mut self, entry: Entry, observed: String) {
-        // The summary names a file by its real path, so even a conditional step does not follow a link that has moved.
-        let Entry { step, state, protected, summary, .. } = &entry;
-        self.observed.push(format!("{step} {state:?} {protected} {summary} {observed}"));
+        // The summary names a file by its real path, so even a conditional step does not follow a
+        // link that has moved.
+        let Entry {
+            step,
+            state,
+            protected,
+            summary,
+            ..
+        } = &entry;
+        self.observed
+            .push(format!("{step} {state:?} {protected} {summary} {observed}"));
         self.account.protected |= entry.protected;
         self.account.steps.push(within_budget(&self.account, entry));
     }
@@ -235,30 +354,44 @@ impl Preview {
         if !self.has_work() {
             return match self.account.remains.as_slice() {
                 [] => Ok(()),
-                remains => {
-                    Err(Problem::new("irreversible", format!("nothing of it can be undone: {}", remains.join("; "))))
-                }
+                remains => Err(Problem::new(
+                    "irreversible",
+                    format!("nothing of it can be undone: {}", remains.join("; ")),
+                )),
             };
         }
         if let Some(check) = &steps.check {
             self.add(
-                Entry { step: steps.steps.len() + 1, summary: format!("check: {check}"), ..Entry::default() },
+                Entry {
+                    step: steps.steps.len() + 1,
+                    summary: format!("check: {check}"),
+                    ..Entry::default()
+                },
                 String::new(),
             );
         }
         if self.account.protected {
             self.account.notes.push(format!(
-                "It is undone unless the node opens a new link to the relay within {}. That proves Drover's link alone, not ssh or any other way in.",
+                "It is undone unless the node opens a new link to the relay within {}. That \
+                 proves Drover's link alone, not ssh or any other way in.",
                 rough(steps.change.revert_after())
             ));
-            let weak = "The agent is not root under systemd, so that undo would not survive a reboot.";
-            self.account.notes.extend((!systemd::can_guard()).then(|| weak.to_owned()));
+            let weak =
+                "The agent is not root under systemd, so that undo would not survive a reboot.";
+            self.account
+                .notes
+                .extend((!systemd::can_guard()).then(|| weak.to_owned()));
         }
         // Keyed, or the relay could test guesses at what a secret file holds.
-        let key =
-            masks::node_key(steps.task.dir()).map_err(|error| files::trouble("write to", steps.task.dir(), error))?;
+        let key = masks::node_key(steps.task.dir())
+            .map_err(|error| files::trouble("write to", steps.task.dir(), error))?;
         let observed = serde_json::json!(self.observed).to_string();
-        self.fingerprint = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), observed.as_bytes()).as_ref().to_vec();
+        self.fingerprint = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, &key),
+            observed.as_bytes(),
+        )
+        .as_ref()
+        .to_vec();
         Ok(())
     }
 }
@@ -266,14 +399,25 @@ impl Preview {
 /// `causes` are the reaches of the earlier steps that bear on the one with this problem.
 fn may_be_cured(problem: &Problem, causes: &[&Reach]) -> bool {
     let code = problem.code.as_str();
-    let can_cure = |cause: &&Reach| !matches!(cause, Reach::System) || !BEYOND_SERVICES.contains(&code);
+    let can_cure =
+        |cause: &&Reach| !matches!(cause, Reach::System) || !BEYOND_SERVICES.contains(&code);
     !LASTING.contains(&code) && causes.iter().any(can_cure)
 }
 
 pub(super) fn within_budget(account: &Account, mut entry: Entry) -> Entry {
-    if !entry.diff.is_empty() && account.steps.iter().map(|entry| entry.diff.len()).sum::<usize>() > MAX_DIFFS_BYTES {
+    if !entry.diff.is_empty()
+        && account
+            .steps
+            .iter()
+            .map(|entry| entry.diff.len())
+            .sum::<usize>()
+            > MAX_DIFFS_BYTES
+    {
         entry.diff.clear();
-        entry.notes.push(format!("its diff is left out, since those before it come to {} KiB", MAX_DIFFS_BYTES >> 10));
+        entry.notes.push(format!(
+            "its diff is left out, since those before it come to {} KiB",
+            MAX_DIFFS_BYTES >> 10
+        ));
     }
     entry
 }

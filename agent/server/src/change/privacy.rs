@@ -1,8 +1,8 @@
 //! Keeps a change that may not read private files from showing them.
 //!
-//! A preview needs nobody's approval, and even its outcome would tell whether a file holds some text. So a step on a
-//! private file is previewed from its arguments alone, and one whose arguments would tell an approver too little is
-//! refused.
+//! A preview needs nobody's approval, and even its outcome would tell whether a file holds some
+//! text. So a step on a private file is previewed from its arguments alone, and one whose arguments
+//! would tell an approver too little is refused.
 
 use std::path::Path;
 
@@ -23,7 +23,8 @@ use crate::{
     look::private::PRIVATE,
 };
 
-const NOT_SHOWN: &str = "what is there now may be private, and is not shown without the class `look-private`";
+const NOT_SHOWN: &str =
+    "what is there now may be private, and is not shown without the class `look-private`";
 
 /// Whether the step's goals would show something that the job may not read.
 pub(super) fn hides(steps: &Steps<'_>, step: &Step) -> bool {
@@ -34,7 +35,10 @@ pub(super) fn hides(steps: &Steps<'_>, step: &Step) -> bool {
         return match &step.action {
             // These show what files held earlier, when they may have been private.
             Action::Revert { .. } | Action::PutBack { .. } | Action::Accept { .. } => true,
-            Action::Run(Run { creates: Some(path), .. }) => !public::can_reach(Path::new(path)),
+            Action::Run(Run {
+                creates: Some(path),
+                ..
+            }) => !public::can_reach(Path::new(path)),
             _ => false,
         };
     };
@@ -43,27 +47,51 @@ pub(super) fn hides(steps: &Steps<'_>, step: &Step) -> bool {
         Action::Remove { .. } => asked.symlink_metadata().is_ok_and(|found| found.is_dir()),
         _ => false,
     };
-    reads_more || !public::can_reach(asked) || !file::real_path(step).is_some_and(|path| public::is_public(&path))
+    reads_more
+        || !public::can_reach(asked)
+        || !file::real_path(step).is_some_and(|path| public::is_public(&path))
 }
 
-/// The preview of a step that [`hides`] something. `None` if its goals are to be previewed, and [withheld](withhold).
-pub(super) fn outline(steps: &Steps<'_>, index: usize, step: &Step) -> Result<Option<(Entry, Reach)>, Problem> {
+/// The preview of a step that [`hides`] something. `None` if its goals are to be previewed, and
+/// [withheld](withhold).
+pub(super) fn outline(
+    steps: &Steps<'_>,
+    index: usize,
+    step: &Step,
+) -> Result<Option<(Entry, Reach)>, Problem> {
     let (mut entry, reach) = match (&step.action, steps.outline(index, step)) {
-        (Action::Run(run), _) => (Entry { step: index + 1, ..command::outline(run) }, Reach::Everything),
+        (Action::Run(run), _) => (
+            Entry {
+                step: index + 1,
+                ..command::outline(run)
+            },
+            Reach::Everything,
+        ),
         (_, Some(outline)) => outline,
         (_, None) => return check_subjects(steps, step).map(|()| None),
     };
     if let (Some(asked), Reach::Path(real)) = (file::asked_path(step), &reach) {
         files::refuse_own_data(steps.task, real)?;
         if asked != real && !public::can_reach(asked) {
-            return Err(refusal(&format!("{} leads through a link to a private place", asked.display())));
+            return Err(refusal(&format!(
+                "{} leads through a link to a private place",
+                asked.display()
+            )));
         }
     }
     if matches!(step.action, Action::Write { .. }) {
-        entry.notes.push("it replaces whatever the file holds".to_owned());
+        entry
+            .notes
+            .push("it replaces whatever the file holds".to_owned());
     }
     entry.notes.push(NOT_SHOWN.to_owned());
-    Ok(Some((Entry { conditional: true, ..entry }, reach)))
+    Ok(Some((
+        Entry {
+            conditional: true,
+            ..entry
+        },
+        reach,
+    )))
 }
 
 /// For a step that finds its own paths. An approver must be able to see which they are.
@@ -71,36 +99,68 @@ fn check_subjects(steps: &Steps<'_>, step: &Step) -> Result<(), Problem> {
     let refused = || refusal("it may bear on a private file");
     let is_open = |path: &Path| public::can_list(path) && public::is_public(path);
     if let Action::PutBack { only } | Action::Accept { only } = &step.action
-        && only.iter().any(|name| name.starts_with('/') && !public::can_list(Path::new(name)))
+        && only
+            .iter()
+            .any(|name| name.starts_with('/') && !public::can_list(Path::new(name)))
     {
         return Err(refused());
     }
     // This one names the file of which no copy is kept.
-    let goals = steps.goals(step).map_err(|problem| if problem.code == "no_copy" { refused() } else { problem })?;
-    let mut paths = goals.iter().flat_map(Goal::subjects).filter_map(Subject::into_path);
-    if paths.all(|path| is_open(&path)) { Ok(()) } else { Err(refused()) }
+    let goals = steps.goals(step).map_err(|problem| {
+        if problem.code == "no_copy" {
+            refused()
+        } else {
+            problem
+        }
+    })?;
+    let mut paths = goals
+        .iter()
+        .flat_map(Goal::subjects)
+        .filter_map(Subject::into_path);
+    if paths.all(|path| is_open(&path)) {
+        Ok(())
+    } else {
+        Err(refused())
+    }
 }
 
-/// For a step whose path leads through a link that an earlier step changes. Only today's paths can be judged.
+/// For a step whose path leads through a link that an earlier step changes. Only today's paths can
+/// be judged.
 pub(super) fn check_redirect(steps: &Steps<'_>) -> Result<(), Problem> {
     if steps.task.may_read_private() {
         return Ok(());
     }
-    let why = "its path leads through a link that an earlier step changes, which needs the class `look-private`; give the real path";
+    let why = "its path leads through a link that an earlier step changes, which needs the class \
+               `look-private`; give the real path";
     Err(Problem::new(PRIVATE, why))
 }
 
 fn refusal(cause: &str) -> Problem {
-    Problem::new(PRIVATE, format!("{cause}, which needs the class `look-private`; a person who has that can do it"))
+    Problem::new(
+        PRIVATE,
+        format!("{cause}, which needs the class `look-private`; a person who has that can do it"),
+    )
 }
 
 /// Takes out of a goal's entry all that it has read from files.
 pub(super) fn withhold(step: &Step, goal: &Goal, entry: Entry) -> Entry {
-    let is_named = match (goal, goal.subjects().into_iter().find_map(Subject::into_path)) {
+    let is_named = match (
+        goal,
+        goal.subjects().into_iter().find_map(Subject::into_path),
+    ) {
         (Goal::Missing(_), _) => false,
         (_, Some(path)) => public::can_list(&path) || file::real_path(step) == Some(path),
         (_, None) => return entry,
     };
-    let summary = if is_named { entry.summary } else { "change something in a private folder".to_owned() };
-    Entry { summary, diff: String::new(), notes: vec![NOT_SHOWN.to_owned()], ..entry }
+    let summary = if is_named {
+        entry.summary
+    } else {
+        "change something in a private folder".to_owned()
+    };
+    Entry {
+        summary,
+        diff: String::new(),
+        notes: vec![NOT_SHOWN.to_owned()],
+        ..entry
+    }
 }

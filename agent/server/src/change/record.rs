@@ -1,4 +1,5 @@
-//! What a change writes down before each thing that it does: its phase, its backups, and how to take it back.
+//! What a change writes down before each thing that it does: its phase, its backups, and how to
+//! take it back.
 //!
 //! Each has a folder, `changes/JOB.STEP`, which holds `record.json` and one file for each backup.
 
@@ -95,36 +96,55 @@ pub(super) fn root(dir: &Path) -> PathBuf {
 
 /// An id is the relay's word, so one that could be a path has no folder.
 pub(super) fn folder(dir: &Path, id: &AttemptId) -> io::Result<PathBuf> {
-    Id::Job.fits(&id.job).then(|| root(dir).join(id.to_string())).ok_or(io::ErrorKind::InvalidInput.into())
+    Id::Job
+        .fits(&id.job)
+        .then(|| root(dir).join(id.to_string()))
+        .ok_or(io::ErrorKind::InvalidInput.into())
 }
 
 /// Two changes never run at once. The lock goes with the process that holds it.
 pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
     let root = root(task.dir());
-    let opened = private_file::create_dir(&root).and_then(|()| private_file::open(&root.join("lock")));
+    let opened =
+        private_file::create_dir(&root).and_then(|()| private_file::open(&root.join("lock")));
     let file = opened.map_err(no_backup)?;
-    let locked = poll(if may_cancel { LOCK_PATIENCE } else { Duration::MAX }, || {
-        if file.try_lock().is_ok() {
-            return Some(Ok(()));
-        }
-        task.announce("waiting for another change to end");
-        task.check_cancel().err().filter(|_| may_cancel).map(Err)
-    });
+    let locked = poll(
+        if may_cancel {
+            LOCK_PATIENCE
+        } else {
+            Duration::MAX
+        },
+        || {
+            if file.try_lock().is_ok() {
+                return Some(Ok(()));
+            }
+            task.announce("waiting for another change to end");
+            task.check_cancel().err().filter(|_| may_cancel).map(Err)
+        },
+    );
     let late = || {
         Problem::new(
             "busy",
-            format!("another change has held the node for {}; `drover jobs` shows it", rough(LOCK_PATIENCE)),
+            format!(
+                "another change has held the node for {}; `drover jobs` shows it",
+                rough(LOCK_PATIENCE)
+            ),
         )
     };
     locked.ok_or_else(late)?.map(|()| file)
 }
 
 pub(super) fn no_backup(error: io::Error) -> Problem {
-    Problem::new("no_backup", format!("the node cannot keep a backup ({error}), so it went no further; check its disk"))
+    Problem::new(
+        "no_backup",
+        format!("the node cannot keep a backup ({error}), so it went no further; check its disk"),
+    )
 }
 
 pub(crate) fn last_phase(dir: &Path, id: &AttemptId) -> Option<String> {
-    let folder = folder(dir, id).ok().filter(|folder| folder.join(FILE).exists())?;
+    let folder = folder(dir, id)
+        .ok()
+        .filter(|folder| folder.join(FILE).exists())?;
     Some(Record::read(&folder).map_or_else(|_| "unknown".to_owned(), |record| record.phase))
 }
 
@@ -141,23 +161,36 @@ impl Record {
     }
 
     pub(super) fn id(&self) -> AttemptId {
-        AttemptId { job: self.job.clone(), step: self.step }
+        AttemptId {
+            job: self.job.clone(),
+            step: self.step,
+        }
     }
 
     pub(super) fn read(folder: &Path) -> io::Result<Self> {
         let record: Self = serde_json::from_slice(&fs::read(folder.join(FILE))?)?;
-        if record.version > VERSION { Err(io::Error::other("a newer version of Drover wrote it")) } else { Ok(record) }
+        if record.version > VERSION {
+            Err(io::Error::other("a newer version of Drover wrote it"))
+        } else {
+            Ok(record)
+        }
     }
 
     pub(super) fn save(&self, dir: &Path) -> io::Result<()> {
-        private_file::write(&folder(dir, &self.id())?.join(FILE), &serde_json::to_vec(self)?)
+        private_file::write(
+            &folder(dir, &self.id())?.join(FILE),
+            &serde_json::to_vec(self)?,
+        )
     }
 
     /// Those whose folder's name starts so, newest first.
     pub(super) fn all(dir: &Path, start: &str) -> Vec<Self> {
         let folders = fs::read_dir(root(dir)).into_iter().flatten().flatten();
-        let wanted = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(start));
-        let mut records: Vec<Self> = wanted.flat_map(|folder| Self::read(&folder.path())).collect();
+        let wanted =
+            folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(start));
+        let mut records: Vec<Self> = wanted
+            .flat_map(|folder| Self::read(&folder.path()))
+            .collect();
         records.sort_by_key(|record| std::cmp::Reverse((record.began_ms, record.step)));
         records
     }
@@ -167,14 +200,20 @@ impl Record {
     }
 
     pub(super) fn path_inverses(&self) -> impl Iterator<Item = &super::file::PathGoal> {
-        self.inverses
-            .iter()
-            .filter_map(|inverse| if let Way::Back(Goal::Path(goal)) = &inverse.way { Some(goal) } else { None })
+        self.inverses.iter().filter_map(|inverse| {
+            if let Way::Back(Goal::Path(goal)) = &inverse.way {
+                Some(goal)
+            } else {
+                None
+            }
+        })
     }
 
     /// Whether a file that it has changed is yet to be put back.
     pub(super) fn lacks_a_file(&self) -> bool {
-        self.inverses.iter().any(|inverse| !inverse.spent && matches!(inverse.way, Way::Back(Goal::Path(_))))
+        self.inverses
+            .iter()
+            .any(|inverse| !inverse.spent && matches!(inverse.way, Way::Back(Goal::Path(_))))
     }
 
     pub(super) fn has_stopped(&self, unit: &str) -> bool {
@@ -185,16 +224,24 @@ impl Record {
 
     /// Removes the temporary files that a killed process may have left.
     pub(super) fn tidy(&self) {
-        self.path_inverses().flat_map(|goal| Place::exactly(&goal.path)).for_each(|place| place.tidy());
+        self.path_inverses()
+            .flat_map(|goal| Place::exactly(&goal.path))
+            .for_each(|place| place.tidy());
     }
 
     pub(super) fn report(&self) -> Option<Report> {
         let (outcome, problem) = self.ended.as_ref()?;
         let outcome = Outcome::from_name(outcome).unwrap_or(Outcome::Uncertain);
         Some(Report {
-            error: problem.as_ref().map(|(code, message)| Problem::new(code, message)),
+            error: problem
+                .as_ref()
+                .map(|(code, message)| Problem::new(code, message)),
             value: self.account.to_json(),
-            phase: if outcome == Outcome::Uncertain { self.phase.clone() } else { String::new() },
+            phase: if outcome == Outcome::Uncertain {
+                self.phase.clone()
+            } else {
+                String::new()
+            },
             ..Report::of(outcome)
         })
     }
@@ -203,7 +250,10 @@ impl Record {
 /// To undo an undo is to have the job before it in place again.
 pub(super) fn mark_undone(task: &Task, job: &str, undone: bool) {
     for record in Record::all(task.dir(), job) {
-        record.reverts.iter().for_each(|earlier| mark_undone(task, earlier, !undone));
+        record
+            .reverts
+            .iter()
+            .for_each(|earlier| mark_undone(task, earlier, !undone));
         drop(Record { undone, ..record }.save(task.dir()));
     }
 }

@@ -37,7 +37,8 @@ const LOG_LINES: usize = 20;
 pub(super) struct ServiceGoal {
     pub unit: String,
     pub verb: ServiceVerb,
-    /// It takes another back, so a service that is gone is no error, and one that has stopped is started.
+    /// It takes another back, so a service that is gone is no error, and one that has stopped is
+    /// started.
     pub lenient: bool,
     /// For one that takes another back: whether each of the unit's [`Members`] ran before that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -45,16 +46,22 @@ pub(super) struct ServiceGoal {
     /// For one that takes another back: whether the unit ran a daemon before that.
     #[serde(default)]
     pub had_daemon: bool,
-    /// For one that takes another back: those of the unit and its members that somebody has stopped since.
+    /// For one that takes another back: those of the unit and its members that somebody has stopped
+    /// since.
     #[serde(skip)]
     pub stopped_since: Vec<String>,
 }
 
 pub(crate) fn existing_unit(name: &str) -> Result<Unit, Problem> {
     let missing = || {
-        Problem::new("no_such_service", format!("there is no service {name}; `drover look SEL services` lists them"))
+        Problem::new(
+            "no_such_service",
+            format!("there is no service {name}; `drover look SEL services` lists them"),
+        )
     };
-    Some(Unit::read(name)?).filter(Unit::exists).ok_or_else(missing)
+    Some(Unit::read(name)?)
+        .filter(Unit::exists)
+        .ok_or_else(missing)
 }
 
 fn is_enabled(unit: &Unit) -> bool {
@@ -80,31 +87,50 @@ impl ServiceGoal {
 
     pub(super) fn outline(&self, task: &Task) -> Entry {
         if self.stopped_since.contains(&self.unit) {
-            return Entry { summary: format!("leave {} stopped", self.unit), ..Entry::default() };
+            return Entry {
+                summary: format!("leave {} stopped", self.unit),
+                ..Entry::default()
+            };
         }
-        let names = Unit::read(&self.unit).map_or_else(|_| vec![self.unit.clone()], |unit| unit.names());
+        let names =
+            Unit::read(&self.unit).map_or_else(|_| vec![self.unit.clone()], |unit| unit.names());
         self.entry(task, self.verb, &names)
     }
 
     fn entry(&self, task: &Task, verb: ServiceVerb, names: &[String]) -> Entry {
         Entry {
             summary: format!("{} {}", verb.name(), self.unit),
-            protected: floor::is_protected_service(names, verb, task.spec.settings.service.as_deref()),
+            protected: floor::is_protected_service(
+                names,
+                verb,
+                task.spec.settings.service.as_deref(),
+            ),
             ..Entry::default()
         }
     }
 
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
-        let unit = if self.lenient { Unit::read(&self.unit)? } else { existing_unit(&self.unit)? };
-        let unit = if self.had_daemon { unit.expecting_daemon() } else { unit };
+        let unit = if self.lenient {
+            Unit::read(&self.unit)?
+        } else {
+            existing_unit(&self.unit)?
+        };
+        let unit = if self.had_daemon {
+            unit.expecting_daemon()
+        } else {
+            unit
+        };
         let verb = if self.lenient && self.verb == ServiceVerb::Reload && !unit.is_running() {
             ServiceVerb::Start
         } else {
             self.verb
         };
         // An earlier act of the undo may have started one on the files that are now back.
-        let spared: Vec<&String> =
-            self.stopped_since.iter().filter(|name| Unit::read(name).is_ok_and(|unit| unit.is_stopped())).collect();
+        let spared: Vec<&String> = self
+            .stopped_since
+            .iter()
+            .filter(|name| Unit::read(name).is_ok_and(|unit| unit.is_stopped()))
+            .collect();
         if spared.contains(&&self.unit) {
             return Ok(Plan::to(self.outline(task), String::new(), |doing| {
                 keep_stopped(doing, &self.unit);
@@ -119,7 +145,8 @@ impl ServiceGoal {
             strays::check_none(verb, &unit, &members)?;
         }
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
-        let lacks_links = verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
+        let lacks_links =
+            verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
         let settles_crash = !self.lenient && crashed(verb, &unit, &members).next().is_some();
         let has_work = repeats || lacks_links || settles_crash || !members.astray().is_empty();
         if !unit.exists() || !has_work && is_reached(verb, &unit) {
@@ -127,20 +154,38 @@ impl ServiceGoal {
             return Ok(Plan::reached(entry.summary));
         }
         let mut notes = vec![match verb {
-            _ if lacks_links => "found enabled, but not for all that it names in WantedBy".to_owned(),
+            _ if lacks_links => {
+                "found enabled, but not for all that it names in WantedBy".to_owned()
+            }
             ServiceVerb::Enable | ServiceVerb::Disable => format!("found {}", unit.boot_state()),
             _ => format!("found {}", unit.run_state()),
         }];
-        notes.extend(members.units().map(|member| format!("with {}, found {}", member.id(), member.run_state())));
+        notes.extend(
+            members
+                .units()
+                .map(|member| format!("with {}, found {}", member.id(), member.run_state())),
+        );
         notes.extend(obstacles::check(verb, &unit, &members, self.lenient)?);
-        let observed = format!("{} {} {} {:?}", unit.id(), unit.is_running(), unit.boot_state(), members.states());
-        let entry = Entry { notes, irreversible: lasting(verb, &unit), ..entry };
+        let observed = format!(
+            "{} {} {} {:?}",
+            unit.id(),
+            unit.is_running(),
+            unit.boot_state(),
+            members.states()
+        );
+        let entry = Entry {
+            notes,
+            irreversible: lasting(verb, &unit),
+            ..entry
+        };
         Ok(Plan::to(entry, observed, move |doing| {
             if verb == ServiceVerb::Reload && !self.lenient {
                 validate_before_reload(doing, &unit, &members)?;
             }
             if self.lenient && unit.id() == nftables::UNIT {
-                doing.flushed_tables.extend(nftables::ruleset().unwrap_or_default());
+                doing
+                    .flushed_tables
+                    .extend(nftables::ruleset().unwrap_or_default());
             }
             spared.iter().for_each(|name| keep_stopped(doing, name));
             act(doing, verb, &unit, &members, !spared.is_empty())
@@ -149,12 +194,22 @@ impl ServiceGoal {
 }
 
 fn keep_stopped(doing: &mut Doing<'_>, unit: &str) {
-    doing.keep(&format!("{unit} stopped, as it was found; it loads the old files when it is started"));
+    doing.keep(&format!(
+        "{unit} stopped, as it was found; it loads the old files when it is started"
+    ));
 }
 
-/// A stop clears their failure. An undo or a put-back would otherwise start them, since nothing says that they are to rest.
-fn crashed<'a>(verb: ServiceVerb, unit: &'a Unit, members: &'a Members) -> impl Iterator<Item = &'a Unit> {
-    members.units().chain([unit]).filter(move |unit| verb == ServiceVerb::Stop && unit.has_crashed())
+/// A stop clears their failure. An undo or a put-back would otherwise start them, since nothing
+/// says that they are to rest.
+fn crashed<'a>(
+    verb: ServiceVerb,
+    unit: &'a Unit,
+    members: &'a Members,
+) -> impl Iterator<Item = &'a Unit> {
+    members
+        .units()
+        .chain([unit])
+        .filter(move |unit| verb == ServiceVerb::Stop && unit.has_crashed())
 }
 
 fn lasting(verb: ServiceVerb, unit: &Unit) -> Option<String> {
@@ -171,14 +226,24 @@ fn is_reached(verb: ServiceVerb, unit: &Unit) -> bool {
     }
 }
 
-fn validate_before_reload(doing: &mut Doing<'_>, unit: &Unit, members: &Members) -> Result<(), Problem> {
-    for reloaded in members.units().chain([unit]).filter(|unit| unit.is_running()) {
+fn validate_before_reload(
+    doing: &mut Doing<'_>,
+    unit: &Unit,
+    members: &Members,
+) -> Result<(), Problem> {
+    for reloaded in members
+        .units()
+        .chain([unit])
+        .filter(|unit| unit.is_running())
+    {
         if let Some(validator) = validators::before_reload(reloaded.id())
             && let Some(said) = validator.failure(doing.task, Path::new(""))?
         {
             doing.show_complaint(&said);
-            let why =
-                format!("{} would reject its files and keep the old settings, so it was not reloaded", reloaded.id());
+            let why = format!(
+                "{} would reject its files and keep the old settings, so it was not reloaded",
+                reloaded.id()
+            );
             return Err(Problem::new("validation_failed", why));
         }
     }
@@ -197,14 +262,23 @@ fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<Way, 
     }
     let inverse = |verb| {
         let goal = ServiceGoal::undoing(before.id(), verb);
-        Goal::Service(ServiceGoal { members: ran.clone(), had_daemon: before.has_daemon(), ..goal })
+        Goal::Service(ServiceGoal {
+            members: ran.clone(),
+            had_daemon: before.has_daemon(),
+            ..goal
+        })
     };
     let way = match verb {
-        ServiceVerb::Restart | ServiceVerb::Reload if before.is_running() => Way::Afterwards(inverse(verb)),
+        ServiceVerb::Restart | ServiceVerb::Reload if before.is_running() => {
+            Way::Afterwards(inverse(verb))
+        }
         ServiceVerb::Enable => Way::Back(inverse(ServiceVerb::Disable)),
         ServiceVerb::Disable => Way::Back(inverse(ServiceVerb::Enable)),
         // It may be in the asked state already, with only its members astray.
-        _ if before.is_stopped() || before.has_lost_daemon() || verb != ServiceVerb::Stop && !before.is_running() => {
+        _ if before.is_stopped()
+            || before.has_lost_daemon()
+            || verb != ServiceVerb::Stop && !before.is_running() =>
+        {
             Way::Back(inverse(ServiceVerb::Stop))
         }
         _ => Way::Back(inverse(ServiceVerb::Start)),
@@ -224,28 +298,55 @@ fn act(
     let failed_before = systemd::failed_units()?;
     let way = way_back(verb, before, members)?;
     let is_reversible = matches!(way, Way::Back(_));
-    // To enable it again would add links that it never had. Those that it had come back from their backup.
+    // To enable it again would add links that it never had. Those that it had come back from their
+    // backup.
     if !(verb == ServiceVerb::Disable && before.is_only_partly_enabled()?) {
         doing.prepare(way);
     }
-    let doing_it = ["starting", "stopping", "restarting", "reloading", "enabling", "disabling"][verb as usize];
+    let doing_it = [
+        "starting",
+        "stopping",
+        "restarting",
+        "reloading",
+        "enabling",
+        "disabling",
+    ][verb as usize];
     doing.enter(&format!("{doing_it} {name}"))?;
     if before.is_stale() {
         systemd::reread_units()?;
     }
     let starts = matches!(verb, ServiceVerb::Start | ServiceVerb::Restart);
-    let _kept_loaded = (starts && before.only_runs_once()).then(|| systemd::KeptLoaded::new(name)).transpose()?;
+    let _kept_loaded = (starts && before.only_runs_once())
+        .then(|| systemd::KeptLoaded::new(name))
+        .transpose()?;
     if starts {
-        for unit in members.units().chain([before]).filter(|unit| verb == ServiceVerb::Restart || !unit.is_running()) {
+        for unit in members
+            .units()
+            .chain([before])
+            .filter(|unit| verb == ServiceVerb::Restart || !unit.is_running())
+        {
             systemd::forgive(unit.id());
         }
     }
-    let reloaded = members.units().chain([before]).filter(|_| verb == ServiceVerb::Reload);
+    let reloaded = members
+        .units()
+        .chain([before])
+        .filter(|_| verb == ServiceVerb::Reload);
     let reloads: Vec<Reload> = reloaded.filter_map(Reload::begin).collect();
     // systemd would do nothing for a start, since it holds the unit to be active.
-    let order = if verb == ServiceVerb::Start && before.has_lost_daemon() { ServiceVerb::Restart } else { verb };
+    let order = if verb == ServiceVerb::Start && before.has_lost_daemon() {
+        ServiceVerb::Restart
+    } else {
+        verb
+    };
     let ordered = if spares_members && order == ServiceVerb::Restart {
-        systemd::restart_only(members.units().filter(|unit| unit.is_running()).chain([before]).map(Unit::id))
+        systemd::restart_only(
+            members
+                .units()
+                .filter(|unit| unit.is_running())
+                .chain([before])
+                .map(Unit::id),
+        )
     } else {
         order_past_own_service(order, before)
     };
@@ -256,8 +357,14 @@ fn act(
         .and_then(|()| reloads.iter().try_for_each(|reload| reload.judge(doing)));
 
     let culprit = acted.as_ref().err().map(|failure| &failure.unit);
-    for unit in systemd::failed_units()?.difference(&failed_before).filter(|unit| Some(*unit) != culprit) {
-        doing.record.account.notes.push(format!("{unit} has failed since the {} of {name} began.", verb.name()));
+    for unit in systemd::failed_units()?
+        .difference(&failed_before)
+        .filter(|unit| Some(*unit) != culprit)
+    {
+        doing.record.account.notes.push(format!(
+            "{unit} has failed since the {} of {name} began.",
+            verb.name()
+        ));
     }
     acted.map_err(|failure| explain(doing, verb, name, failure))?;
     if !doing.undoing {
@@ -265,8 +372,14 @@ fn act(
     }
     if verb == ServiceVerb::Stop {
         let triggered = before.related(&["Triggers"]);
-        for task in members.units().filter(|unit| unit.only_runs_once() && triggered.contains(unit.id())) {
-            doing.keep(&format!("whatever {} has done, if {name} has started it", task.id()));
+        for task in members
+            .units()
+            .filter(|unit| unit.only_runs_once() && triggered.contains(unit.id()))
+        {
+            doing.keep(&format!(
+                "whatever {} has done, if {name} has started it",
+                task.id()
+            ));
         }
     }
     if verb == ServiceVerb::Stop && before.starts_a_service_for_each_connection() {
@@ -281,40 +394,81 @@ fn act(
 /// Each runs on without its socket, and may be somebody's ssh session.
 fn name_open_connections(doing: &mut Doing<'_>, socket: &str) -> Result<(), Problem> {
     let instance = format!("{}@", socket.trim_end_matches(".socket"));
-    let open: Vec<String> = inventory::active_units()?.into_iter().filter(|unit| unit.starts_with(&instance)).collect();
+    let open: Vec<String> = inventory::active_units()?
+        .into_iter()
+        .filter(|unit| unit.starts_with(&instance))
+        .collect();
     if !open.is_empty() {
-        doing.keep(&format!("the connections that {socket} had accepted: {}", open.join(", ")));
+        doing.keep(&format!(
+            "the connections that {socket} had accepted: {}",
+            open.join(", ")
+        ));
     }
     Ok(())
 }
 
-/// A socket cannot start while its service runs, so that stops meanwhile. Only an undo gets here with one in the way.
+/// A socket cannot start while its service runs, so that stops meanwhile. Only an undo gets here
+/// with one in the way.
 fn order_past_own_service(verb: ServiceVerb, unit: &Unit) -> Result<(), Problem> {
-    let Some(service) = obstacles::service_in_the_way(verb, unit)? else { return systemd::order(verb, unit.id()) };
+    let Some(service) = obstacles::service_in_the_way(verb, unit)? else {
+        return systemd::order(verb, unit.id());
+    };
     systemd::order(ServiceVerb::Stop, &service)?;
     let ordered = systemd::order(verb, unit.id());
     systemd::order(ServiceVerb::Start, &service).and(ordered)
 }
 
 /// Shows the last words of the unit that failed, which may be a member of the one that was named.
-fn explain(doing: &mut Doing<'_>, verb: ServiceVerb, name: &str, Failure { unit, detail }: Failure) -> Problem {
-    let log: Vec<String> =
-        journal::last_of(&unit, LOG_LINES).iter().map(|entry| format!("{}: {}", entry.source, entry.message)).collect();
+fn explain(
+    doing: &mut Doing<'_>,
+    verb: ServiceVerb,
+    name: &str,
+    Failure { unit, detail }: Failure,
+) -> Problem {
+    let log: Vec<String> = journal::last_of(&unit, LOG_LINES)
+        .iter()
+        .map(|entry| format!("{}: {}", entry.source, entry.message))
+        .collect();
     doing.show_complaint(&log.join("\n"));
     let now = Unit::read(&unit).ok();
-    let state = now.as_ref().map_or_else(|| "in an unknown state".to_owned(), Unit::run_state);
+    let state = now
+        .as_ref()
+        .map_or_else(|| "in an unknown state".to_owned(), Unit::run_state);
     let is_daemonless = detail.is_empty() && now.as_ref().is_some_and(Unit::has_lost_daemon);
-    let detail = if is_daemonless { "if it is meant to have none, use a `run` step".to_owned() } else { detail };
-    let subject = if unit == name { "it".to_owned() } else { format!("{unit}, which belongs to it,") };
-    let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
-    Problem::new("service_failed", format!("the {} of {name} failed, and {subject} is {state}{detail}", verb.name()))
+    let detail = if is_daemonless {
+        "if it is meant to have none, use a `run` step".to_owned()
+    } else {
+        detail
+    };
+    let subject = if unit == name {
+        "it".to_owned()
+    } else {
+        format!("{unit}, which belongs to it,")
+    };
+    let detail = if detail.is_empty() {
+        detail
+    } else {
+        format!(": {detail}")
+    };
+    Problem::new(
+        "service_failed",
+        format!(
+            "the {} of {name} failed, and {subject} is {state}{detail}",
+            verb.name()
+        ),
+    )
 }
 
-/// A check may well be `nginx -s reload`. An undo would then put the file back and leave the server running on the other.
+/// A check may well be `nginx -s reload`. An undo would then put the file back and leave the server
+/// running on the other.
 pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
     for Inverse { entry, way, .. } in doing.record.inverses.clone() {
-        let Way::Back(Goal::Path(goal)) = way else { continue };
-        let unit = validators::reader_of(&goal.path).and_then(|name| Unit::read(&name).ok()).filter(Unit::is_running);
+        let Way::Back(Goal::Path(goal)) = way else {
+            continue;
+        };
+        let unit = validators::reader_of(&goal.path)
+            .and_then(|name| Unit::read(&name).ok())
+            .filter(Unit::is_running);
         let is_reloaded = |name: &str| {
             doing
                 .record
@@ -324,7 +478,11 @@ pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
         };
         if let Some(unit) = unit.filter(|unit| !is_reloaded(unit.id())) {
             let reload = ServiceGoal::undoing(unit.id(), ServiceVerb::Reload);
-            doing.record.inverses.push(Inverse { entry, way: Way::Afterwards(Goal::Service(reload)), spent: false });
+            doing.record.inverses.push(Inverse {
+                entry,
+                way: Way::Afterwards(Goal::Service(reload)),
+                spent: false,
+            });
         }
     }
 }

@@ -26,7 +26,10 @@ use crate::{
 
 impl ServiceGoal {
     pub(super) fn undoing(unit: &str, verb: ServiceVerb) -> Self {
-        Self { lenient: true, ..Self::new(unit, verb) }
+        Self {
+            lenient: true,
+            ..Self::new(unit, verb)
+        }
     }
 }
 
@@ -40,7 +43,8 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
         match carry_out(doing, next, &mut acted) {
             Ok(()) => {
                 remains.remove(&next.inverse);
-                doing.record.inverses[next.inverse].spent = moves[at + 1..].iter().all(|it| it.inverse != next.inverse);
+                doing.record.inverses[next.inverse].spent =
+                    moves[at + 1..].iter().all(|it| it.inverse != next.inverse);
             }
             Err(what) => {
                 remains.insert(next.inverse, what);
@@ -50,13 +54,22 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
     // Another restart takes one back only if there were files to put back, and they are.
     let goes_back = |inverse: &Inverse| matches!(inverse.way, Way::Back(_));
     let is_all_back = doing.record.inverses.iter().any(goes_back) && !doing.record.lacks_a_file();
-    let Record { account, inverses, undone, .. } = &mut doing.record;
+    let Record {
+        account,
+        inverses,
+        undone,
+        ..
+    } = &mut doing.record;
     let stuck: Vec<usize> = remains.keys().map(|at| inverses[*at].entry).collect();
-    for inverse in
-        inverses.iter().filter(|inverse| (is_all_back || goes_back(inverse)) && !stuck.contains(&inverse.entry))
+    for inverse in inverses
+        .iter()
+        .filter(|inverse| (is_all_back || goes_back(inverse)) && !stuck.contains(&inverse.entry))
     {
         let entry = &mut account.steps[inverse.entry];
-        if !matches!(entry.state, State::Failed | State::Unchanged | State::Skipped) {
+        if !matches!(
+            entry.state,
+            State::Failed | State::Unchanged | State::Skipped
+        ) {
             entry.state = State::Undone;
         }
     }
@@ -66,13 +79,16 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
 
 /// `acted` is whether any move so far has changed something. The error says what remains.
 fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(), String> {
-    let summary = doing.record.account.steps[doing.record.inverses[next.inverse].entry].summary.clone();
+    let summary = doing.record.account.steps[doing.record.inverses[next.inverse].entry]
+        .summary
+        .clone();
     let mut goal = match next.way.clone() {
         Way::None(what) => return Err(what),
         // With nothing put back there is nothing to load again, but the service must run.
-        Way::Afterwards(Goal::Service(goal)) if !*acted => {
-            Goal::Service(ServiceGoal { verb: ServiceVerb::Start, ..goal })
-        }
+        Way::Afterwards(Goal::Service(goal)) if !*acted => Goal::Service(ServiceGoal {
+            verb: ServiceVerb::Start,
+            ..goal
+        }),
         Way::Afterwards(_) if !*acted => return Err(format!("whatever `{summary}` did")),
         Way::Back(goal) | Way::Afterwards(goal) => goal,
     };
@@ -86,21 +102,33 @@ fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(),
         *acted |= plan.act.is_some();
         plan.act.map_or(Ok(()), |act| act(doing))
     });
-    undone.map_err(|problem| format!("{summary} (its undo failed: {})", task.masks.text(problem.message.as_bytes())))
+    undone.map_err(|problem| {
+        format!(
+            "{summary} (its undo failed: {})",
+            task.masks.text(problem.message.as_bytes())
+        )
+    })
 }
 
 pub(super) fn undo_because(mut doing: Doing<'_>, why: Problem) -> Report {
-    if doing.record.guarded && (doing.record.ran_commands || doing.record.boot != systemd::boot_id()) {
+    if doing.record.guarded
+        && (doing.record.ran_commands || doing.record.boot != systemd::boot_id())
+    {
         loaders::prepare_reloading(&mut doing);
     }
     let moves = order(&doing.record);
     undo(&mut doing, &moves);
     // After a crash, that the first act took effect may be written nowhere.
-    let took_effect = doing.record.took_effect || why.code == "unconfirmed" && !doing.record.inverses.is_empty();
+    let took_effect =
+        doing.record.took_effect || why.code == "unconfirmed" && !doing.record.inverses.is_empty();
     match doing.record.account.remains.join("; ") {
-        remains if !remains.is_empty() => {
-            doing.end(Outcome::Failed, Some(Problem::new(&why.code, format!("{why}; this remains: {remains}"))))
-        }
+        remains if !remains.is_empty() => doing.end(
+            Outcome::Failed,
+            Some(Problem::new(
+                &why.code,
+                format!("{why}; this remains: {remains}"),
+            )),
+        ),
         _ if took_effect => doing.end(Outcome::RolledBack, Some(why)),
         _ => doing.end(outcome_of(&why), Some(why)),
     }
@@ -110,28 +138,64 @@ fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
     let gone = || {
         Problem::new(
             "no_backup",
-            format!("the node keeps no record of {job}: it changed nothing here, or its backups have expired"),
+            format!(
+                "the node keeps no record of {job}: it changed nothing here, or its backups have \
+                 expired"
+            ),
         )
     };
-    Record::all(task.dir(), job).into_iter().next().ok_or_else(gone)
+    Record::all(task.dir(), job)
+        .into_iter()
+        .next()
+        .ok_or_else(gone)
 }
 
 /// For a rollout, which has found fault with a change that had succeeded here.
 pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let _lock = record::lock(task, false)?;
     let job = &task.spec.job;
-    let Record { account, inverses, commands, took_effect, .. } = record_of(task, job)?;
-    let mut doing = Doing::begin_undo(task, Record { account, inverses, commands, ..Record::new(task.id()) });
-    // A daemon that is known to have ended by itself may be why the rollout failed, so that one is started again.
-    let moves = moves_sparing(&doing.record, |unit| unit.was_told_to_stop() || unit.is_forgotten());
-    let touched = moves.iter().filter_map(Move::goal).flat_map(Goal::subjects).collect();
-    let (found_drift, left) = (FoundDrift::among(task, &touched), watching::left_by(task, job));
+    let Record {
+        account,
+        inverses,
+        commands,
+        took_effect,
+        ..
+    } = record_of(task, job)?;
+    let mut doing = Doing::begin_undo(
+        task,
+        Record {
+            account,
+            inverses,
+            commands,
+            ..Record::new(task.id())
+        },
+    );
+    // A daemon that is known to have ended by itself may be why the rollout failed, so that one is
+    // started again.
+    let moves = moves_sparing(&doing.record, |unit| {
+        unit.was_told_to_stop() || unit.is_forgotten()
+    });
+    let touched = moves
+        .iter()
+        .filter_map(Move::goal)
+        .flat_map(Goal::subjects)
+        .collect();
+    let (found_drift, left) = (
+        FoundDrift::among(task, &touched),
+        watching::left_by(task, job),
+    );
     undo(&mut doing, &moves);
     doing.record.found_drift = found_drift;
     // What could not be taken back keeps its baseline, so that drift shows what stood in the way.
     let is_spent = |next: &&Move| doing.record.inverses[next.inverse].spent;
-    let reached: Vec<&Goal> = moves.iter().filter(is_spent).filter_map(Move::goal).collect();
-    reached.into_iter().for_each(|goal| doing.record.note_undoing(goal));
+    let reached: Vec<&Goal> = moves
+        .iter()
+        .filter(is_spent)
+        .filter_map(Move::goal)
+        .collect();
+    reached
+        .into_iter()
+        .for_each(|goal| doing.record.note_undoing(goal));
     if doing.record.undone {
         doing.record.subjects.extend(left);
         record::mark_undone(task, job, true);
@@ -140,15 +204,26 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     // This record goes by the same job, so a later undo would bring back its drift as well.
     doing.record.found_drift = FoundDrift::default();
     Ok(match doing.record.account.remains.join("; ") {
-        remains if !remains.is_empty() => {
-            doing.end(Outcome::Failed, Some(Problem::new("irreversible", format!("this remains: {remains}"))))
-        }
+        remains if !remains.is_empty() => doing.end(
+            Outcome::Failed,
+            Some(Problem::new(
+                "irreversible",
+                format!("this remains: {remains}"),
+            )),
+        ),
         _ if took_effect => doing.end(Outcome::RolledBack, None),
-        _ => doing.end(Outcome::Failed, Some(Problem::new("irreversible", "it left nothing that could be undone"))),
+        _ => doing.end(
+            Outcome::Failed,
+            Some(Problem::new(
+                "irreversible",
+                "it left nothing that could be undone",
+            )),
+        ),
     })
 }
 
-/// Refuses to remove what a later change has pointed a link at, such as the release that is now the current one.
+/// Refuses to remove what a later change has pointed a link at, such as the release that is now the
+/// current one.
 pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
     let record = record_of(task, job)?;
     if record.undone {
@@ -156,14 +231,16 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
     }
     let own = || record.path_inverses();
     for (link, later_job) in drift::links(task)? {
-        let Ok(target) = link.canonicalize() else { continue };
+        let Ok(target) = link.canonicalize() else {
+            continue;
+        };
         if own().any(|goal| goal.path == target && goal.want.shape == Shape::Absent)
             && own().all(|goal| goal.path != link)
             && record_of(task, &later_job).is_ok_and(|later| later.began_ms > record.began_ms)
         {
             let why = format!(
-                "this would remove {}, at which {later_job} has since pointed the link {}; undo that first, or point \
-                 the link elsewhere",
+                "this would remove {}, at which {later_job} has since pointed the link {}; undo \
+                 that first, or point the link elsewhere",
                 target.display(),
                 link.display()
             );
@@ -177,9 +254,13 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
 pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
     let record = record_of(task, job)?;
     let (mut goals, mut remains) = (Vec::new(), Vec::new());
-    let stays_stopped =
-        |unit: &Unit| unit.is_stopped() && !unit.is_down() || unit.was_told_to_stop() || unit.has_ended_cleanly();
-    for next in moves_sparing(&record, stays_stopped).into_iter().filter(|_| !record.undone) {
+    let stays_stopped = |unit: &Unit| {
+        unit.is_stopped() && !unit.is_down() || unit.was_told_to_stop() || unit.has_ended_cleanly()
+    };
+    for next in moves_sparing(&record, stays_stopped)
+        .into_iter()
+        .filter(|_| !record.undone)
+    {
         match next.way {
             Way::None(what) => remains.push(what),
             Way::Afterwards(_) if goals.is_empty() => {}
@@ -198,11 +279,19 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
     Ok((goals, remains))
 }
 
-/// Where somebody has taken all of a job back by hand, its undo accepts that. Drift would otherwise put it back.
+/// Where somebody has taken all of a job back by hand, its undo accepts that. Drift would otherwise
+/// put it back.
 pub(super) fn acceptances(task: &Task, job: &str, goals: &[Goal]) -> Vec<Goal> {
     let subjects: BTreeSet<Subject> = goals.iter().flat_map(Goal::subjects).collect();
-    let drifted: Vec<Subject> = subjects.into_iter().filter(|it| drift::has_drifted_from(task, job, it)).collect();
-    if drifted.is_empty() || !goals.iter().all(|goal| goal.plan(task).is_ok_and(|plan| plan.act.is_none())) {
+    let drifted: Vec<Subject> = subjects
+        .into_iter()
+        .filter(|it| drift::has_drifted_from(task, job, it))
+        .collect();
+    if drifted.is_empty()
+        || !goals
+            .iter()
+            .all(|goal| goal.plan(task).is_ok_and(|plan| plan.act.is_none()))
+    {
         return Vec::new();
     }
     drifted.into_iter().map(Goal::Accept).collect()
@@ -210,8 +299,15 @@ pub(super) fn acceptances(task: &Task, job: &str, goals: &[Goal]) -> Vec<Goal> {
 
 /// A warning for the preview, if an earlier undo of the job was cut off in the middle of a command.
 pub(super) fn repeated_command(task: &Task, job: &str) -> Option<String> {
-    let is_unfinished = |record: &Record| record.report().is_none_or(|report| report.outcome() == Outcome::Uncertain);
+    let is_unfinished = |record: &Record| {
+        record
+            .report()
+            .is_none_or(|report| report.outcome() == Outcome::Uncertain)
+    };
     let record = record_of(task, job).ok().filter(is_unfinished)?;
     let command = record.phase.strip_prefix("undoing: running ")?;
-    Some(format!("An undo was interrupted while it ran `{command}`. Look at what that did before you run it again."))
+    Some(format!(
+        "An undo was interrupted while it ran `{command}`. Look at what that did before you run \
+         it again."
+    ))
 }

@@ -1,6 +1,7 @@
 //! The order in which a change's inverses are carried out.
 //!
-//! They go last first. What complicates this is that a service must load its files after they are back.
+//! They go last first. What complicates this is that a service must load its files after they are
+//! back.
 
 use drover_proto::change::{Run, ServiceVerb};
 
@@ -31,11 +32,25 @@ impl Move {
 /// The moves for the inverses that have not been carried out yet.
 pub(super) fn order(record: &Record) -> Vec<Move> {
     let (mut moves, mut repeats) = (Vec::new(), Vec::new());
-    // An undo that left a file behind has had the services load that, so they must load it again once it is back.
+    // An undo that left a file behind has had the services load that, so they must load it again
+    // once it is back.
     let lacks_a_file = record.lacks_a_file();
-    let loads = |inverse: &Inverse| matches!(inverse.way, Way::Afterwards(_) | Way::Back(Goal::Service(_)));
-    for (at, inverse) in record.inverses.iter().enumerate().filter(|(_, it)| !it.spent || lacks_a_file && loads(it)) {
-        let next = Move { inverse: at, way: made_folder::spare_contents(inverse.way.clone()) };
+    let loads = |inverse: &Inverse| {
+        matches!(
+            inverse.way,
+            Way::Afterwards(_) | Way::Back(Goal::Service(_))
+        )
+    };
+    for (at, inverse) in record
+        .inverses
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| !it.spent || lacks_a_file && loads(it))
+    {
+        let next = Move {
+            inverse: at,
+            way: made_folder::spare_contents(inverse.way.clone()),
+        };
         match &inverse.way {
             Way::Afterwards(Goal::Service(goal)) if was_not_running(record, &goal.unit, at) => {}
             Way::Afterwards(_) => repeats.push(next),
@@ -54,9 +69,15 @@ pub(super) fn order(record: &Record) -> Vec<Move> {
         }
         moves.insert(at, repeat);
     }
-    // Reloading the firewall's service drops the rules that are not in its file, so these are put back once more.
+    // Reloading the firewall's service drops the rules that are not in its file, so these are put
+    // back once more.
     if !last.is_empty() {
-        last.extend(moves.iter().filter(|it| matches!(it.way, Way::Back(Goal::Firewall(_)))).cloned());
+        last.extend(
+            moves
+                .iter()
+                .filter(|it| matches!(it.way, Way::Back(Goal::Firewall(_))))
+                .cloned(),
+        );
     }
     moves.extend(last);
     moves
@@ -70,16 +91,26 @@ fn was_not_running(record: &Record, unit: &str, before: usize) -> bool {
 }
 
 fn may_need_loading(next: &Move) -> bool {
-    matches!(next.way, Way::Back(Goal::Path(_) | Goal::Packages(_) | Goal::Missing(_) | Goal::Run(_)))
+    matches!(
+        next.way,
+        Way::Back(Goal::Path(_) | Goal::Packages(_) | Goal::Missing(_) | Goal::Run(_))
+    )
 }
 
-/// Has a service that the change stopped start on its old files. Its start waits for the files that come back next.
-/// Commands may need it running, so for files that come back after those, this returns a restart to end with.
+/// Has a service that the change stopped start on its old files. Its start waits for the files that
+/// come back next. Commands may need it running, so for files that come back after those, this
+/// returns a restart to end with.
 fn start_after_files(record: &Record, moves: &mut [Move]) -> Vec<Move> {
     let is_file = |next: &Move| matches!(next.way, Way::Back(Goal::Path(_) | Goal::MadeFolder(_)));
     let mut restarts = Vec::new();
     for mut at in (0..moves.len()).rev() {
-        let Move { inverse, way: Way::Back(Goal::Service(goal)) } = moves[at].clone() else { continue };
+        let Move {
+            inverse,
+            way: Way::Back(Goal::Service(goal)),
+        } = moves[at].clone()
+        else {
+            continue;
+        };
         if goal.verb != ServiceVerb::Start {
             continue;
         }
@@ -88,8 +119,14 @@ fn start_after_files(record: &Record, moves: &mut [Move]) -> Vec<Move> {
             at += 1;
         }
         if moves[at..].iter().any(is_file) && !was_not_running(record, &goal.unit, inverse) {
-            let restart = ServiceGoal { verb: ServiceVerb::Restart, ..goal };
-            restarts.push(Move { inverse, way: Way::Afterwards(Goal::Service(restart)) });
+            let restart = ServiceGoal {
+                verb: ServiceVerb::Restart,
+                ..goal
+            };
+            restarts.push(Move {
+                inverse,
+                way: Way::Afterwards(Goal::Service(restart)),
+            });
         }
     }
     restarts
@@ -109,14 +146,28 @@ fn without_duplicates(mut repeats: Vec<Move>) -> Vec<Move> {
     repeats
 }
 
-/// A plan may put a restart between two commands, as between a drain and an undrain. The restart is then repeated
-/// before the first of them is undone. This finds the place of that undo among `moves`.
+/// A plan may put a restart between two commands, as between a drain and an undrain. The restart is
+/// then repeated before the first of them is undone. This finds the place of that undo among
+/// `moves`.
 fn drain_around(record: &Record, repeat: &Move, moves: &[Move]) -> Option<usize> {
-    let step = record.account.steps.get(record.inverses[repeat.inverse].entry)?.step;
-    let mut later: Vec<&str> = record.commands.range(step + 1..).map(|(_, command)| command.trim()).collect();
+    let step = record
+        .account
+        .steps
+        .get(record.inverses[repeat.inverse].entry)?
+        .step;
+    let mut later: Vec<&str> = record
+        .commands
+        .range(step + 1..)
+        .map(|(_, command)| command.trim())
+        .collect();
     let (mut earlier, mut has_put_back) = (Vec::new(), false);
     for (at, next) in moves.iter().enumerate() {
-        if let Way::Back(Goal::Run(Run { command: undo, undo: forward, .. })) = &next.way {
+        if let Way::Back(Goal::Run(Run {
+            command: undo,
+            undo: forward,
+            ..
+        })) = &next.way
+        {
             if next.inverse > repeat.inverse {
                 later.extend(forward.as_deref().map(str::trim));
             } else if has_put_back {

@@ -1,4 +1,5 @@
-//! Replaces the agent's program. The supervisor lays the new one ready, and the agent puts it on [`trial`].
+//! Replaces the agent's program. The supervisor lays the new one ready, and the agent puts it on
+//! [`trial`].
 
 use std::{
     fs,
@@ -41,14 +42,28 @@ pub(super) struct AgentGoal {
 impl AgentGoal {
     pub(super) fn new(task: &Task, change: &Change, release: &str) -> Result<Self, Problem> {
         own_path(task)?;
-        let key = drover_node::release_key(task.dir()).map_err(|error| Problem::new(code::UNSUPPORTED, error))?;
-        let program = Release::parse(release.as_bytes())?.verified(AGENT, &key)?.clone();
-        Ok(Self { program, backup: None, patience: change.revert_after() })
+        let key = drover_node::release_key(task.dir())
+            .map_err(|error| Problem::new(code::UNSUPPORTED, error))?;
+        let program = Release::parse(release.as_bytes())?
+            .verified(AGENT, &key)?
+            .clone();
+        Ok(Self {
+            program,
+            backup: None,
+            patience: change.revert_after(),
+        })
     }
 
     pub(super) fn outline(&self) -> Entry {
-        let verb = if self.backup.is_some() { "put back the agent" } else { "upgrade the agent to" };
-        Entry { summary: format!("{verb} {:.12}", self.program.sha256), ..Entry::default() }
+        let verb = if self.backup.is_some() {
+            "put back the agent"
+        } else {
+            "upgrade the agent to"
+        };
+        Entry {
+            summary: format!("{verb} {:.12}", self.program.sha256),
+            ..Entry::default()
+        }
     }
 
     pub(super) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
@@ -66,9 +81,11 @@ impl AgentGoal {
             present.sha256,
             rough(self.patience)
         ));
-        Ok(Plan::to(entry, format!("{} {}", present.sha256, self.program.sha256), move |doing| {
-            self.replace(doing, path, present)
-        }))
+        Ok(Plan::to(
+            entry,
+            format!("{} {}", present.sha256, self.program.sha256),
+            move |doing| self.replace(doing, path, present),
+        ))
     }
 
     fn replace(&self, doing: &mut Doing<'_>, path: &Path, present: Program) -> Result<(), Problem> {
@@ -76,8 +93,15 @@ impl AgentGoal {
         let contents = self.fetch(doing)?;
         self.program.check(&contents)?;
         if !doing.undoing {
-            let backup = Some(doing.back_up(&fs::read(path).map_err(|error| files::trouble("read", path, error))?)?);
-            doing.prepare(Way::Back(Goal::Agent(Self { program: present, backup, patience: self.patience })));
+            let backup =
+                Some(doing.back_up(
+                    &fs::read(path).map_err(|error| files::trouble("read", path, error))?,
+                )?);
+            doing.prepare(Way::Back(Goal::Agent(Self {
+                program: present,
+                backup,
+                patience: self.patience,
+            })));
         }
         let (candidate, dir) = (trial::candidate(path), doing.task.dir());
         let laid = private_file::write(&candidate, &contents)
@@ -87,10 +111,16 @@ impl AgentGoal {
 
         let entered = doing.enter(trial::PHASE);
         // An agent that is not there to take it up must not find the request later.
-        let is_ignored =
-            poll(if entered.is_ok() { self.patience } else { Duration::ZERO }, || trial::is_taken(dir).then_some(()))
-                .is_none()
-                && trial::withdraw(dir);
+        let is_ignored = poll(
+            if entered.is_ok() {
+                self.patience
+            } else {
+                Duration::ZERO
+            },
+            || trial::is_taken(dir).then_some(()),
+        )
+        .is_none()
+            && trial::withdraw(dir);
         let verdict = if is_ignored {
             Some("the agent was not running to try it".to_owned())
         } else {
@@ -105,7 +135,10 @@ impl AgentGoal {
             Ok(now) if now.sha256 == self.program.sha256 => Ok(()),
             _ => Err(Problem::new(
                 "upgrade_failed",
-                format!("the node keeps its old agent: {}", verdict.unwrap_or_default()),
+                format!(
+                    "the node keeps its old agent: {}",
+                    verdict.unwrap_or_default()
+                ),
             )),
         }
     }
@@ -113,13 +146,19 @@ impl AgentGoal {
     fn fetch(&self, doing: &Doing<'_>) -> Result<Vec<u8>, Problem> {
         let dir = doing.task.dir();
         if let Some(backup) = &self.backup {
-            return fs::read(dir.join(backup)).map_err(|error| files::trouble("read", &dir.join(backup), error));
+            return fs::read(dir.join(backup))
+                .map_err(|error| files::trouble("read", &dir.join(backup), error));
         }
         let failed = |why: &dyn std::fmt::Display| {
-            Problem::new("download_failed", format!("cannot fetch the agent from the relay: {why:#}"))
+            Problem::new(
+                "download_failed",
+                format!("cannot fetch the agent from the relay: {why:#}"),
+            )
         };
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| failed(&error))?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| failed(&error))?;
         runtime.block_on(async {
             let (name, cancelled) = (release::file_name(AGENT), async {
                 loop {
@@ -137,6 +176,12 @@ impl AgentGoal {
 }
 
 fn own_path(task: &Task) -> Result<&Path, Problem> {
-    let why = "this node is run by `drover`, and not by `drover-agent`; use `drover update` there, and restart it";
-    task.spec.settings.program.as_deref().map(Path::new).ok_or_else(|| Problem::new(code::UNSUPPORTED, why))
+    let why = "this node is run by `drover`, and not by `drover-agent`; use `drover update` \
+               there, and restart it";
+    task.spec
+        .settings
+        .program
+        .as_deref()
+        .map(Path::new)
+        .ok_or_else(|| Problem::new(code::UNSUPPORTED, why))
 }

@@ -30,7 +30,8 @@ pub(crate) fn is_secret_content(task: &Task, path: &Path, content: &[u8]) -> boo
         || task.masks.occur_in(content)
 }
 
-/// A Drover home holds keys, journals and backups. This node's own is refused, and so is every other on the machine.
+/// A Drover home holds keys, journals and backups. This node's own is refused, and so is every
+/// other on the machine.
 pub(crate) fn refuse_own_data(task: &Task, path: &Path) -> Result<(), Problem> {
     refuse_own_data_in(task.dir(), path)
 }
@@ -40,7 +41,10 @@ pub(crate) fn refuse_own_data_in(dir: &Path, path: &Path) -> Result<(), Problem>
     if dir.parent().is_some_and(|home| path.starts_with(home)) || homes::is_drovers(path) {
         return Err(Problem::new(
             "own_data",
-            format!("{} is Drover's own data, which it neither shows nor changes", path.display()),
+            format!(
+                "{} is Drover's own data, which it neither shows nor changes",
+                path.display()
+            ),
         ));
     }
     Ok(())
@@ -54,10 +58,17 @@ pub(crate) fn is_text(content: &[u8]) -> bool {
 pub(crate) fn trouble(doing: &str, path: &Path, error: std::io::Error) -> Problem {
     use std::io::ErrorKind;
     let (code, advice) = match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ("disk_full", "; free some space, then try again"),
-        ErrorKind::PermissionDenied => ("permission_denied", "; check which user the agent runs as"),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            ("disk_full", "; free some space, then try again")
+        }
+        ErrorKind::PermissionDenied => {
+            ("permission_denied", "; check which user the agent runs as")
+        }
         ErrorKind::NotFound => ("not_found", "; check the path"),
         _ => ("file_failed", ""),
     };
-    Problem::new(code, format!("cannot {doing} {}: {error}{advice}", path.display()))
+    Problem::new(
+        code,
+        format!("cannot {doing} {}: {error}{advice}", path.display()),
+    )
 }

@@ -52,20 +52,30 @@ impl Place {
                 _ => return Self::exactly(&path),
             }
         }
-        Err(Problem::new("file_failed", format!("the links at {} go round in a circle", asked.display())))
+        Err(Problem::new(
+            "file_failed",
+            format!("the links at {} go round in a circle", asked.display()),
+        ))
     }
 
     /// For a path that has been resolved before.
     pub(crate) fn exactly(path: &Path) -> Result<Self, Problem> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let mut parts = path.parent().unwrap_or(path).iter().skip(1);
-        let walked = open("/", flags, Mode::empty())
-            .and_then(|root| parts.try_fold(root, |folder, part| openat(folder, part, flags, Mode::empty())));
+        let walked = open("/", flags, Mode::empty()).and_then(|root| {
+            parts.try_fold(root, |folder, part| {
+                openat(folder, part, flags, Mode::empty())
+            })
+        });
         let folder = match walked {
             Err(nix::Error::ENOENT) => None,
             walked => Some(walked.map_err(|error| trouble("reach", path, error.into()))?),
         };
-        Ok(Self { path: path.to_owned(), folder, name: path.file_name().unwrap_or(".".as_ref()).to_owned() })
+        Ok(Self {
+            path: path.to_owned(),
+            folder,
+            name: path.file_name().unwrap_or(".".as_ref()).to_owned(),
+        })
     }
 
     pub(crate) fn has_folder(&self) -> bool {
@@ -94,7 +104,10 @@ impl Place {
     /// A file larger than `limit` is an error.
     pub(crate) fn find(&self, limit: usize) -> Result<Found, Problem> {
         // A buffer that grew as it went would at times take twice the file's size.
-        let size = self.held().and_then(fs::symlink_metadata).map_or(0, |file| file.len().min(limit as u64));
+        let size = self
+            .held()
+            .and_then(fs::symlink_metadata)
+            .map_or(0, |file| file.len().min(limit as u64));
         let mut content = Vec::with_capacity(size as usize);
         let found = self.read_within(limit, &mut content)?;
         Ok(Found { content, ..found })
@@ -106,12 +119,21 @@ impl Place {
     }
 
     fn read_within(&self, limit: usize, content: &mut dyn Write) -> Result<Found, Problem> {
-        let (found, length) = self.read(limit + 1, content).map_err(|error| trouble("read", &self.path, error))?;
+        let (found, length) = self
+            .read(limit + 1, content)
+            .map_err(|error| trouble("read", &self.path, error))?;
         if length > limit {
-            let size = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
+            let size = if limit >= 1 << 20 {
+                format!("{} MiB", limit >> 20)
+            } else {
+                format!("{} KiB", limit >> 10)
+            };
             return Err(Problem::new(
                 "too_large",
-                format!("{} is larger than {size}; use a command for it", self.path.display()),
+                format!(
+                    "{} is larger than {size}; use a command for it",
+                    self.path.display()
+                ),
             ));
         }
         Ok(found)
@@ -120,7 +142,9 @@ impl Place {
     /// A file's bytes go to `content`, and their number is returned too.
     fn read(&self, at_most: usize, content: &mut dyn Write) -> io::Result<(Found, usize)> {
         let mut metadata = match self.held().and_then(fs::symlink_metadata) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((Found::default(), 0)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok((Found::default(), 0));
+            }
             metadata => metadata?,
         };
         let (mut sha256, mut length, mut attributes) = (String::new(), 0, Vec::new());
@@ -135,7 +159,9 @@ impl Place {
         let shape = match metadata.file_type() {
             kind if kind.is_file() => Shape::File { sha256 },
             kind if kind.is_dir() => Shape::Folder,
-            kind if kind.is_symlink() => Shape::Link { target: fs::read_link(self.held()?)? },
+            kind if kind.is_symlink() => Shape::Link {
+                target: fs::read_link(self.held()?)?,
+            },
             _ => Shape::Special,
         };
         let stamp = Stamp {
@@ -145,7 +171,14 @@ impl Place {
             gid: metadata.gid(),
             attributes: Some(attributes),
         };
-        Ok((Found { stamp, content: Vec::new(), metadata: Some(metadata) }, length))
+        Ok((
+            Found {
+                stamp,
+                content: Vec::new(),
+                metadata: Some(metadata),
+            },
+            length,
+        ))
     }
 
     /// What a folder holds, in no order.
@@ -173,7 +206,9 @@ fn copy_and_digest(mut from: impl Read, to: &mut dyn Write) -> io::Result<(Strin
 
 /// Resolves the links above the last part, as far as the folders exist.
 fn real(path: &Path) -> io::Result<PathBuf> {
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return path.canonicalize() };
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return path.canonicalize();
+    };
     match parent.canonicalize() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(real(parent)?.join(name)),
         folder => Ok(folder?.join(name)),
@@ -185,5 +220,12 @@ pub(super) fn attributes_of(file: &File) -> io::Result<Vec<(String, Vec<u8>)>> {
         Err(error) if error.kind() == io::ErrorKind::Unsupported => return Ok(Vec::new()),
         names => names?,
     };
-    names.map(|name| Ok((name.to_string_lossy().into_owned(), file.get_xattr(&name)?.unwrap_or_default()))).collect()
+    names
+        .map(|name| {
+            Ok((
+                name.to_string_lossy().into_owned(),
+                file.get_xattr(&name)?.unwrap_or_default(),
+            ))
+        })
+        .collect()
 }

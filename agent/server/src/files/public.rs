@@ -1,6 +1,7 @@
 //! Whether every user of this machine may read something, going by modes and POSIX ACLs.
 //!
-//! "Every user" includes the owner's group and each user that an ACL names, so mode 0604 is not public.
+//! "Every user" includes the owner's group and each user that an ACL names, so mode 0604 is not
+//! public.
 
 use std::{
     ffi::OsString,
@@ -18,13 +19,23 @@ use super::{
 const READ: u32 = 0o4;
 const SEARCH: u32 = 0o1;
 
-/// What the kernel tells anybody about a process. It guards the rest by who asks, whatever the mode says.
-const PUBLIC_OF_PROCESS: [&str; 8] = ["cgroup", "comm", "limits", "mountinfo", "mounts", "net", "statm", "status"];
+/// What the kernel tells anybody about a process. It guards the rest by who asks, whatever the mode
+/// says.
+const PUBLIC_OF_PROCESS: [&str; 8] = [
+    "cgroup",
+    "comm",
+    "limits",
+    "mountinfo",
+    "mounts",
+    "net",
+    "statm",
+    "status",
+];
 /// Anybody may read these, but only root is given the addresses in them.
 const FULLER_FOR_ROOT: [&str; 4] = ["kallsyms", "modules", "iomem", "ioports"];
 
-/// Whether every user can follow the path to its end, or to the first name that is missing. It reads nothing that
-/// they could not, so its answer does not tell what a private folder holds.
+/// Whether every user can follow the path to its end, or to the first name that is missing. It
+/// reads nothing that they could not, so its answer does not tell what a private folder holds.
 pub(crate) fn can_reach(path: &Path) -> bool {
     let mut reached = PathBuf::from("/");
     let mut pending = parts_in_reverse(path);
@@ -57,10 +68,12 @@ pub(crate) fn can_reach(path: &Path) -> bool {
     true
 }
 
-/// Whether every user may read the file, or list the folder, that was found. It goes by the folder that is held
-/// open, so renaming something after [`can_reach`] does not mislead it.
+/// Whether every user may read the file, or list the folder, that was found. It goes by the folder
+/// that is held open, so renaming something after [`can_reach`] does not mislead it.
 pub(crate) fn can_read(place: &Place, found: &Found) -> bool {
-    let (Ok(folder), Ok(held)) = (place.held_folder(), place.held()) else { return !place.has_folder() };
+    let (Ok(folder), Ok(held)) = (place.held_folder(), place.held()) else {
+        return !place.has_folder();
+    };
     let mut above = folder.join(".");
     for _ in place.path.ancestors().skip(1) {
         if !everyone_may(SEARCH, &above) {
@@ -68,10 +81,19 @@ pub(crate) fn can_read(place: &Place, found: &Found) -> bool {
         }
         above.push("..");
     }
-    let Some(metadata) = &found.metadata else { return true };
-    let wanted = if metadata.is_dir() { READ | SEARCH } else { READ };
-    let is_process_folder = place.path.parent() == Some(Path::new("/proc")) && is_process(&place.path);
-    !is_process_folder && !depends_on_reader(&place.path) && allows_everyone(wanted, &held, metadata)
+    let Some(metadata) = &found.metadata else {
+        return true;
+    };
+    let wanted = if metadata.is_dir() {
+        READ | SEARCH
+    } else {
+        READ
+    };
+    let is_process_folder =
+        place.path.parent() == Some(Path::new("/proc")) && is_process(&place.path);
+    !is_process_folder
+        && !depends_on_reader(&place.path)
+        && allows_everyone(wanted, &held, metadata)
 }
 
 /// As [`can_read`], for a path that has its links resolved.
@@ -81,7 +103,10 @@ pub(crate) fn is_public(path: &Path) -> bool {
 
 /// What is at the place, without its content, for [`can_read`] to judge before anything is read.
 pub(crate) fn peek(place: &Place) -> Found {
-    Found { metadata: place.held().and_then(fs::symlink_metadata).ok(), ..Found::default() }
+    Found {
+        metadata: place.held().and_then(fs::symlink_metadata).ok(),
+        ..Found::default()
+    }
 }
 
 /// Whether every user can learn of this name by listing folders, as far as those exist.
@@ -91,20 +116,33 @@ pub(crate) fn can_list(path: &Path) -> bool {
 }
 
 fn parts_in_reverse(path: &Path) -> Vec<OsString> {
-    let named = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
-    named.rev().map(|part| part.as_os_str().to_owned()).collect()
+    let named = path
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+    named
+        .rev()
+        .map(|part| part.as_os_str().to_owned())
+        .collect()
 }
 
 fn is_process(path: &Path) -> bool {
-    let first = path.strip_prefix("/proc").ok().and_then(|within| within.iter().next());
+    let first = path
+        .strip_prefix("/proc")
+        .ok()
+        .and_then(|within| within.iter().next());
     first.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
 }
 
 /// `path` has its links resolved.
 fn depends_on_reader(path: &Path) -> bool {
-    let Ok(within) = path.strip_prefix("/proc") else { return false };
+    let Ok(within) = path.strip_prefix("/proc") else {
+        return false;
+    };
     if is_process(path) {
-        return within.iter().nth(1).is_some_and(|name| PUBLIC_OF_PROCESS.iter().all(|public| name != *public));
+        return within
+            .iter()
+            .nth(1)
+            .is_some_and(|name| PUBLIC_OF_PROCESS.iter().all(|public| name != *public));
     }
     FULLER_FOR_ROOT.iter().any(|name| within == Path::new(name))
 }
@@ -122,8 +160,12 @@ fn allows_everyone(wanted: u32, path: &Path, metadata: &Metadata) -> bool {
     match xattr::get(path, ACL_ATTRIBUTE) {
         Ok(None) => true,
         Ok(Some(acl)) => {
-            let mut entries = acl.get(ACL_HEADER_BYTES..).unwrap_or_default().chunks_exact(ACL_ENTRY_BYTES);
-            entries.all(|entry| u32::from(u16::from_le_bytes([entry[2], entry[3]])) & wanted == wanted)
+            let mut entries = acl
+                .get(ACL_HEADER_BYTES..)
+                .unwrap_or_default()
+                .chunks_exact(ACL_ENTRY_BYTES);
+            entries
+                .all(|entry| u32::from(u16::from_le_bytes([entry[2], entry[3]])) & wanted == wanted)
         }
         Err(error) => error.raw_os_error() == Some(libc::EOPNOTSUPP),
     }

@@ -23,9 +23,13 @@ const SELINUX: &str = "/sys/fs/selinux/enforce";
 const EVM: &str = "security.evm";
 
 impl Place {
-    /// Hidden, so that no service loads it, and always the same, so that one left by a crash can be found.
+    /// Hidden, so that no service loads it, and always the same, so that one left by a crash can be
+    /// found.
     fn sibling(&self) -> io::Result<PathBuf> {
-        Ok(self.held_folder()?.join(format!(".drover-{}~", &digest(self.path.as_os_str().as_bytes())[..16])))
+        Ok(self.held_folder()?.join(format!(
+            ".drover-{}~",
+            &digest(self.path.as_os_str().as_bytes())[..16]
+        )))
     }
 
     pub(crate) fn tidy(&self) {
@@ -33,7 +37,13 @@ impl Place {
     }
 
     /// `in_place` is for a file that is a mount point, over which nothing can be renamed.
-    pub(crate) fn replace(&self, before: &Stamp, after: &Stamp, content: &[u8], in_place: bool) -> io::Result<()> {
+    pub(crate) fn replace(
+        &self,
+        before: &Stamp,
+        after: &Stamp,
+        content: &[u8],
+        in_place: bool,
+    ) -> io::Result<()> {
         self.tidy();
         let done = match (&before.shape, &after.shape) {
             (Shape::Folder, Shape::Absent) => fs::remove_dir(self.held()?),
@@ -49,10 +59,14 @@ impl Place {
         done.and_then(|()| File::open(self.held_folder()?)?.sync_all())
     }
 
-    /// Something new has its folder's SELinux label, where the policy may want another for its name.
-    /// What was there before has had its own label copied.
+    /// Something new has its folder's SELinux label, where the policy may want another for its
+    /// name. What was there before has had its own label copied.
     pub(crate) fn restore_label(&self, before: &Stamp, after: &Stamp) -> Result<(), Problem> {
-        let has_label = after.attributes.iter().flatten().any(|(name, _)| name == "security.selinux");
+        let has_label = after
+            .attributes
+            .iter()
+            .flatten()
+            .any(|(name, _)| name == "security.selinux");
         let is_new = after.shape != before.shape && after.shape != Shape::Absent;
         if is_new && !has_label && Path::new(SELINUX).exists() && is_installed("restorecon") {
             Program::new("restorecon", [&self.path]).output()?;
@@ -63,13 +77,21 @@ impl Place {
     fn make_folder(&self, stamp: &Stamp) -> io::Result<()> {
         // Root keeps it closed until it has its owner. Anybody else would clear an inherited
         // setgid bit by setting the mode afterwards, unless they are in the folder's group.
-        let mode = if geteuid().is_root() { 0o700 } else { stamp.mode | 0o700 };
+        let mode = if geteuid().is_root() {
+            0o700
+        } else {
+            stamp.mode | 0o700
+        };
         DirBuilder::new().mode(mode).create(self.held()?)?;
         dress(&self.open(false)?, stamp)
     }
 
     fn swap_file(&self, stamp: &Stamp, content: &[u8]) -> io::Result<()> {
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(self.sibling()?)?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(self.sibling()?)?;
         file.write_all(content)?;
         dress(&file, stamp)?;
         fs::rename(self.sibling()?, self.held()?)
@@ -100,10 +122,12 @@ fn dress(file: &File, stamp: &Stamp) -> io::Result<()> {
     if let Some(wanted) = &stamp.attributes {
         let present = attributes_of(file)?;
         // Such as an ACL from the folder, which the old file did not have.
-        let strays = present
-            .iter()
-            .filter(|(name, _)| !name.starts_with("security.") && wanted.iter().all(|(kept, _)| kept != name));
-        strays.into_iter().try_for_each(|(name, _)| file.remove_xattr(name))?;
+        let strays = present.iter().filter(|(name, _)| {
+            !name.starts_with("security.") && wanted.iter().all(|(kept, _)| kept != name)
+        });
+        strays
+            .into_iter()
+            .try_for_each(|(name, _)| file.remove_xattr(name))?;
         wanted
             .iter()
             .filter(|attribute| !present.contains(attribute) && attribute.0 != EVM)

@@ -37,7 +37,8 @@ pub(crate) struct Stamp {
 
 impl PartialEq for Stamp {
     fn eq(&self, other: &Self) -> bool {
-        (&self.shape, self.mode, self.uid, self.gid) == (&other.shape, other.mode, other.uid, other.gid)
+        (&self.shape, self.mode, self.uid, self.gid)
+            == (&other.shape, other.mode, other.uid, other.gid)
     }
 }
 
@@ -77,11 +78,16 @@ impl Stamp {
             (Shape::Link { target: old }, Shape::Link { target }) if old != target => {
                 vec![format!("link to {} → {}", old.display(), target.display())]
             }
-            (Shape::Absent, Shape::Link { target }) => vec![format!("new link to {}", target.display())],
+            (Shape::Absent, Shape::Link { target }) => {
+                vec![format!("new link to {}", target.display())]
+            }
             (Shape::Absent, new) => vec![format!("new {}, {}", new.noun(), ownership())],
-            (old, new) if old.noun() != new.noun() => vec![format!("{} → {}", old.noun(), new.noun())],
+            (old, new) if old.noun() != new.noun() => {
+                vec![format!("{} → {}", old.noun(), new.noun())]
+            }
             _ => {
-                let mode = (self.mode != after.mode).then(|| format!("mode {:04o} → {:04o}", self.mode, after.mode));
+                let mode = (self.mode != after.mode)
+                    .then(|| format!("mode {:04o} → {:04o}", self.mode, after.mode));
                 let owner = ((self.uid, self.gid) != (after.uid, after.gid))
                     .then(|| format!("owner {} → {}", self.owner(), after.owner()));
                 mode.into_iter().chain(owner).collect()

@@ -25,16 +25,28 @@ const MAX_MESSAGE_BYTES: usize = 8 << 10;
 
 pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     // As with journalctl, a pattern in lower case matches either case.
-    let build = |pattern: &str| RegexBuilder::new(pattern).case_insensitive(pattern == pattern.to_lowercase()).build();
-    let grep =
-        look.grep.as_deref().map(build).transpose().map_err(|error| Problem::invalid(format!("--grep: {error}")))?;
+    let build = |pattern: &str| {
+        RegexBuilder::new(pattern)
+            .case_insensitive(pattern == pattern.to_lowercase())
+            .build()
+    };
+    let grep = look
+        .grep
+        .as_deref()
+        .map(build)
+        .transpose()
+        .map_err(|error| Problem::invalid(format!("--grep: {error}")))?;
     // Masked first, or a pattern could spell a secret out letter by letter.
-    let mut masks = LatestMasks::load(task.dir()).map_err(|error| Problem::new("cannot_start", error))?;
+    let mut masks =
+        LatestMasks::load(task.dir()).map_err(|error| Problem::new("cannot_start", error))?;
     let mut wanted = |entry: Entry| {
         let mut message = masks.get().text(&entry.message);
         let matches = grep.as_ref().is_none_or(|grep| grep.is_match(&message));
         if message.len() > MAX_MESSAGE_BYTES {
-            message = format!("{}{CUT_MARK}", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
+            message = format!(
+                "{}{CUT_MARK}",
+                &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
+            );
         }
         matches.then_some(Entry { message, ..entry })
     };
@@ -45,7 +57,10 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
             Some(Ok(unit)) => Some(unit.id()),
             _ => look.argument.as_deref(),
         },
-        since: look.since.as_deref().and_then(|text| parse_duration(text).ok()),
+        since: look
+            .since
+            .as_deref()
+            .and_then(|text| parse_duration(text).ok()),
     };
     let (mut entries, mut newest, started) = (Vec::new(), None, Instant::now());
     let cancelled = || task.check_cancel().is_err();
@@ -71,5 +86,8 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         wanted(entry).into_iter().for_each(print);
         true
     })?;
-    task.check_cancel().and(Err(Problem::new("program_failed", "journalctl ended by itself; look again")))
+    task.check_cancel().and(Err(Problem::new(
+        "program_failed",
+        "journalctl ended by itself; look again",
+    )))
 }

@@ -23,7 +23,10 @@ const MAX_PROCESSES: usize = 500;
 const SERVICE_LOG_LINES: usize = 20;
 
 pub(crate) fn serve(task: &Task, call: &Call) -> Report {
-    report(call.parse::<Look>().and_then(|look| look.check().and_then(|()| read(task, &look))))
+    report(
+        call.parse::<Look>()
+            .and_then(|look| look.check().and_then(|()| read(task, &look))),
+    )
 }
 
 pub(crate) fn drift(task: &Task) -> Report {
@@ -32,7 +35,10 @@ pub(crate) fn drift(task: &Task) -> Report {
 
 fn report(read: Result<Value, Problem>) -> Report {
     match read {
-        Ok(value) => Report { value: value.to_string(), ..Report::of(Outcome::Succeeded) },
+        Ok(value) => Report {
+            value: value.to_string(),
+            ..Report::of(Outcome::Succeeded)
+        },
         Err(problem) => Report::with_problem(outcome_of(&problem), problem),
     }
 }
@@ -40,9 +46,12 @@ fn report(read: Result<Value, Problem>) -> Report {
 /// For a problem that came before anything was changed.
 pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
     match problem.code.as_str() {
-        code::UNSUPPORTED | "secret_file" | "own_data" | "stale_preview" | "protected" | "no_backup" => {
-            Outcome::Refused
-        }
+        code::UNSUPPORTED
+        | "secret_file"
+        | "own_data"
+        | "stale_preview"
+        | "protected"
+        | "no_backup" => Outcome::Refused,
         private::PRIVATE => Outcome::Refused,
         CANCELLED => Outcome::Cancelled,
         "timed_out" => Outcome::TimedOut,
@@ -52,7 +61,8 @@ pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
 
 fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     let argument = look.argument.as_deref();
-    let wanted = |name: &str| argument.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()));
+    let wanted =
+        |name: &str| argument.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()));
     Ok(match (look.at.as_str(), argument) {
         ("system", _) => proc::system(),
         ("disks", _) => json!({"disks": proc::disks()}),
@@ -64,7 +74,9 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
             json!({"processes": processes[..count.min(MAX_PROCESSES)], "count": count})
         }
         ("software", _) => {
-            let installed = software::installed()?.into_iter().filter(|(name, _)| wanted(name));
+            let installed = software::installed()?
+                .into_iter()
+                .filter(|(name, _)| wanted(name));
             json!({"software": installed.map(|(name, version)| json!({"name": name, "version": version})).collect::<Vec<_>>()})
         }
         ("services", name) if openrc::is_present() => {
@@ -75,8 +87,11 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         ("services", None) => json!({"services": systemd::list_services()?}),
         ("services", Some(name)) => {
             let unit = crate::change::existing_unit(name)?;
-            let logs =
-                if task.may_read_private() { journal::last_of(unit.id(), SERVICE_LOG_LINES) } else { Vec::new() };
+            let logs = if task.may_read_private() {
+                journal::last_of(unit.id(), SERVICE_LOG_LINES)
+            } else {
+                Vec::new()
+            };
             json!({"services": [Unit::describe(&unit)], "logs": logs})
         }
         ("backups", path) => {
@@ -89,6 +104,11 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         ("logs", _) => logs::read(task, look)?,
         ("file", Some(path)) => paths::file(task, path.as_ref())?,
         ("folder", Some(path)) => paths::folder(task, path.as_ref(), look)?,
-        (other, _) => return Err(Problem::new(code::UNSUPPORTED, format!("this node cannot look at `{other}`"))),
+        (other, _) => {
+            return Err(Problem::new(
+                code::UNSUPPORTED,
+                format!("this node cannot look at `{other}`"),
+            ));
+        }
     })
 }

@@ -32,17 +32,27 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem
     }
     let check_mode = |found: &Found| {
         let is_allowed = task.may_read_private() || public::can_read(&place, found);
-        if is_allowed { Ok(()) } else { Err(private::refusal(asked.display())) }
+        if is_allowed {
+            Ok(())
+        } else {
+            Err(private::refusal(asked.display()))
+        }
     };
-    // The first check keeps a private file from being read at all. The second is of the file that was really opened.
+    // The first check keeps a private file from being read at all. The second is of the file that
+    // was really opened.
     check_mode(&public::peek(&place))?;
     let found = place.find(MAX_FILE_BYTES)?;
     check_mode(&found)?;
     match &found.stamp.shape {
-        Shape::Absent => Err(Problem::new("not_found", format!("there is no {noun} {}", asked.display()))),
-        shape if shape.noun() != noun => {
-            Err(Problem::invalid(format!("{} is a {}, not a {noun}", asked.display(), shape.noun())))
-        }
+        Shape::Absent => Err(Problem::new(
+            "not_found",
+            format!("there is no {noun} {}", asked.display()),
+        )),
+        shape if shape.noun() != noun => Err(Problem::invalid(format!(
+            "{} is a {}, not a {noun}",
+            asked.display(),
+            shape.noun()
+        ))),
         _ => Ok((place, found)),
     }
 }
@@ -50,7 +60,10 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem
 fn secret(path: &Path) -> Problem {
     Problem::new(
         "secret_file",
-        format!("{} holds secrets, so it is not shown; only a command can read it", path.display()),
+        format!(
+            "{} holds secrets, so it is not shown; only a command can read it",
+            path.display()
+        ),
     )
 }
 
@@ -69,7 +82,10 @@ pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
     if !files::is_text(&found.content) {
         return Err(Problem::new(
             "not_text",
-            format!("{} is not text; fetch it with `drover run --raw -- cat`", asked.display()),
+            format!(
+                "{} is not text; fetch it with `drover run --raw -- cat`",
+                asked.display()
+            ),
         ));
     }
     Ok(json!({
@@ -83,13 +99,20 @@ pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
 
 pub(super) fn folder(task: &Task, asked: &Path, look: &Look) -> Result<Value, Problem> {
     let (place, _) = find(task, asked, "folder")?;
-    let (_held, entries) = place.entries().map_err(|error| files::trouble("list", asked, error))?;
+    let (_held, entries) = place
+        .entries()
+        .map_err(|error| files::trouble("list", asked, error))?;
     let part = look.name.as_deref().unwrap_or_default().to_lowercase();
     let skip = look.skip.unwrap_or_default() as usize;
     // Only the entries up to the end of this page are held, since a folder can have millions.
     let (mut first, mut count) = (BTreeMap::new(), 0);
     for entry in entries.flatten() {
-        if !entry.file_name().to_string_lossy().to_lowercase().contains(&part) {
+        if !entry
+            .file_name()
+            .to_string_lossy()
+            .to_lowercase()
+            .contains(&part)
+        {
             continue;
         }
         count += 1;
@@ -99,16 +122,27 @@ pub(super) fn folder(task: &Task, asked: &Path, look: &Look) -> Result<Value, Pr
         }
     }
     let rows = first.values().skip(skip).filter_map(|entry| {
-        let mut row = describe(&entry.file_name().to_string_lossy(), &entry.metadata().ok()?);
-        row["target"] =
-            std::fs::read_link(entry.path()).ok().map(|target| target.to_string_lossy().into_owned()).into();
+        let mut row = describe(
+            &entry.file_name().to_string_lossy(),
+            &entry.metadata().ok()?,
+        );
+        row["target"] = std::fs::read_link(entry.path())
+            .ok()
+            .map(|target| target.to_string_lossy().into_owned())
+            .into();
         Some(row)
     });
-    Ok(json!({"path": place.path.to_string_lossy(), "entries": rows.collect::<Vec<_>>(), "count": count}))
+    Ok(
+        json!({"path": place.path.to_string_lossy(), "entries": rows.collect::<Vec<_>>(), "count": count}),
+    )
 }
 
 fn describe(name: &str, entry: &Metadata) -> Value {
-    let kinds = [(entry.is_file(), "file"), (entry.is_dir(), "folder"), (entry.is_symlink(), "link")];
+    let kinds = [
+        (entry.is_file(), "file"),
+        (entry.is_dir(), "folder"),
+        (entry.is_symlink(), "link"),
+    ];
     let modified = UNIX_EPOCH + Duration::from_secs(entry.mtime().clamp(0, LAST_SECOND) as u64);
     json!({
         "name": name,

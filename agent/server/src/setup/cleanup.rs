@@ -1,4 +1,5 @@
-//! Removes what Drover has put on a machine, by name, and so nothing else. What its jobs changed stays.
+//! Removes what Drover has put on a machine, by name, and so nothing else. What its jobs changed
+//! stays.
 
 use std::{
     fs,
@@ -13,7 +14,11 @@ use serde_json::json;
 
 use crate::system::{program::Program, systemd};
 
-const SERVICES: [&str; 3] = ["drover-agent.service", "drover-device.service", "drover-relay.service"];
+const SERVICES: [&str; 3] = [
+    "drover-agent.service",
+    "drover-device.service",
+    "drover-relay.service",
+];
 const PACKAGES: [&str; 2] = ["drover-agent", "drover"];
 /// All that a home can hold.
 const IN_A_HOME: [&str; 16] = [
@@ -50,12 +55,20 @@ const UNPACKED: [&str; 12] = [
     "share/fish/vendor_completions.d/drover-agent.fish",
 ];
 const MAN_PAGES: &str = "/usr/local/share/man/man1";
-const IN_SETTINGS: [&str; 6] = ["relay.toml", "agent.toml", "device.toml", "relay.env", "agent.env", "device.env"];
+const IN_SETTINGS: [&str; 6] = [
+    "relay.toml",
+    "agent.toml",
+    "device.toml",
+    "relay.env",
+    "agent.env",
+    "device.env",
+];
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "As root it removes the services, their homes and settings, and the programs. With --home, or as another \
-user, it removes only that home. What jobs have changed stays, and can no longer be undone."
+    after_help = "As root it removes the services, their homes and settings, and the programs. \
+                  With --home, or as another user, it removes only that home. What jobs have \
+                  changed stays, and can no longer be undone."
 )]
 pub struct Cleanup {
     /// Do not ask
@@ -84,18 +97,26 @@ impl Cleanup {
         }
         let list = found.describe();
         if !json {
-            list.iter().for_each(|line| eprintln!("  {}", inert_line(line)));
+            list.iter()
+                .for_each(|line| eprintln!("  {}", inert_line(line)));
         }
         if !list.is_empty() && !self.dry_run {
-            let declined = Problem::new(code::APPROVAL_REQUIRED, "nothing was removed; answer yes, or add --yes");
+            let declined = Problem::new(
+                code::APPROVAL_REQUIRED,
+                "nothing was removed; answer yes, or add --yes",
+            );
             ensure!(self.yes || !json && is_confirmed()?, declined);
             found.remove()?;
         }
         match () {
-            () if json => process::print_json(&json!({ if self.dry_run { "found" } else { "removed" }: list }))?,
+            () if json => process::print_json(
+                &json!({ if self.dry_run { "found" } else { "removed" }: list }),
+            )?,
             () if list.is_empty() => eprintln!("Nothing of Drover's is here."),
             () if self.dry_run => eprintln!("That would be removed."),
-            () => eprintln!("That is removed. A relay lists a node as offline until `drover revoke NAME`."),
+            () => eprintln!(
+                "That is removed. A relay lists a node as offline until `drover revoke NAME`."
+            ),
         }
         Ok(())
     }
@@ -115,16 +136,37 @@ fn is_confirmed() -> io::Result<bool> {
 
 impl Found {
     fn add(&mut self, folder: &Path, names: &[&str]) {
-        self.paths.extend(names.iter().map(|name| folder.join(name)).filter(|path| path.symlink_metadata().is_ok()));
+        self.paths.extend(
+            names
+                .iter()
+                .map(|name| folder.join(name))
+                .filter(|path| path.symlink_metadata().is_ok()),
+        );
     }
 
-    /// `server` and `models` are common names, so a folder that shows no sign of Drover is left alone.
+    /// `server` and `models` are common names, so a folder that shows no sign of Drover is left
+    /// alone.
     fn add_home(&mut self, home: PathBuf) {
-        let signs = ["sign-ins.json", "paired.json", "servers.json", "relay/lock", "server/lock", "device/lock"];
+        let signs = [
+            "sign-ins.json",
+            "paired.json",
+            "servers.json",
+            "relay/lock",
+            "server/lock",
+            "device/lock",
+        ];
         if signs.iter().any(|sign| home.join(sign).exists()) || home.ends_with(".drover") {
-            let is_foreign =
-                |name: &str| ["relay", "server", "device"].contains(&name) && !home.join(name).join("lock").exists();
-            self.add(&home, &IN_A_HOME.into_iter().filter(|name| !is_foreign(name)).collect::<Vec<_>>());
+            let is_foreign = |name: &str| {
+                ["relay", "server", "device"].contains(&name)
+                    && !home.join(name).join("lock").exists()
+            };
+            self.add(
+                &home,
+                &IN_A_HOME
+                    .into_iter()
+                    .filter(|name| !is_foreign(name))
+                    .collect::<Vec<_>>(),
+            );
             self.folders.push(home);
         }
     }
@@ -135,49 +177,103 @@ impl Found {
             .flatten()
             .flatten()
             .flat_map(|unit| unit.file_name().into_string());
-        let services =
-            SERVICES.map(str::to_owned).into_iter().chain(units.filter(|unit| unit.starts_with("drover-guard-")));
-        self.services = services.filter(|name| systemd::Unit::read(name).is_ok_and(|unit| unit.exists())).collect();
+        let services = SERVICES
+            .map(str::to_owned)
+            .into_iter()
+            .chain(units.filter(|unit| unit.starts_with("drover-guard-")));
+        self.services = services
+            .filter(|name| systemd::Unit::read(name).is_ok_and(|unit| unit.exists()))
+            .collect();
         for service in self.services.clone() {
-            self.add(Path::new(systemd::UNITS), &[&service, &format!("{service}.d")]);
+            self.add(
+                Path::new(systemd::UNITS),
+                &[&service, &format!("{service}.d")],
+            );
         }
         self.add(Path::new("/"), &[RELAY_HOME, AGENT_HOME, DEVICE_HOME]);
         self.add(Path::new(SETTINGS), &IN_SETTINGS);
         self.folders.push(SETTINGS.into());
         self.add(Path::new("/usr/local"), &UNPACKED);
-        SERVICES.iter().for_each(|service| self.add(Path::new("/usr/local/lib/systemd/system"), &[service]));
-        let pages = fs::read_dir(MAN_PAGES).into_iter().flatten().flatten().map(|page| page.path());
-        let is_ours = |name: &str| name == "drover.1.gz" || name.starts_with("drover-") && name.ends_with(".1.gz");
-        self.paths.extend(pages.filter(|page| page.file_name().and_then(|name| name.to_str()).is_some_and(is_ours)));
-        for (ask, remove) in [(["dpkg", "--status"], ["dpkg", "--purge"]), (["rpm", "--query"], ["rpm", "--erase"])] {
-            let is_installed =
-                |package: &&str| Program::new(ask[0], [ask[1], package]).run().is_ok_and(|ran| ran.status.success());
-            self.packages.extend(PACKAGES.into_iter().filter(is_installed).map(|package| (package, remove)));
+        SERVICES
+            .iter()
+            .for_each(|service| self.add(Path::new("/usr/local/lib/systemd/system"), &[service]));
+        let pages = fs::read_dir(MAN_PAGES)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|page| page.path());
+        let is_ours = |name: &str| {
+            name == "drover.1.gz" || name.starts_with("drover-") && name.ends_with(".1.gz")
+        };
+        self.paths.extend(pages.filter(|page| {
+            page.file_name()
+                .and_then(|name| name.to_str())
+                .is_some_and(is_ours)
+        }));
+        for (ask, remove) in [
+            (["dpkg", "--status"], ["dpkg", "--purge"]),
+            (["rpm", "--query"], ["rpm", "--erase"]),
+        ] {
+            let is_installed = |package: &&str| {
+                Program::new(ask[0], [ask[1], package])
+                    .run()
+                    .is_ok_and(|ran| ran.status.success())
+            };
+            self.packages.extend(
+                PACKAGES
+                    .into_iter()
+                    .filter(is_installed)
+                    .map(|package| (package, remove)),
+            );
         }
     }
 
     fn describe(&self) -> Vec<String> {
-        let services = self.services.iter().map(|service| format!("the service {service}"));
-        let packages = self.packages.iter().map(|(package, _)| format!("the package {package}"));
-        services.chain(packages).chain(self.paths.iter().map(|path| path.display().to_string())).collect()
+        let services = self
+            .services
+            .iter()
+            .map(|service| format!("the service {service}"));
+        let packages = self
+            .packages
+            .iter()
+            .map(|(package, _)| format!("the package {package}"));
+        services
+            .chain(packages)
+            .chain(self.paths.iter().map(|path| path.display().to_string()))
+            .collect()
     }
 
     fn remove(self) -> anyhow::Result<()> {
-        let guarding = self.services.iter().find(|service| service.starts_with("drover-guard-"));
+        let guarding = self
+            .services
+            .iter()
+            .find(|service| service.starts_with("drover-guard-"));
         ensure!(
             guarding.is_none(),
-            Problem::new("busy", "a protected change is under way, and could not be undone; wait until it has ended")
+            Problem::new(
+                "busy",
+                "a protected change is under way, and could not be undone; wait until it has ended"
+            )
         );
         let is_service = |path: &&PathBuf| {
-            [RELAY_HOME, AGENT_HOME, DEVICE_HOME].iter().any(|home| path.as_path() == Path::new(home))
+            [RELAY_HOME, AGENT_HOME, DEVICE_HOME]
+                .iter()
+                .any(|home| path.as_path() == Path::new(home))
         };
-        for folder in self.paths.iter().filter(|path| !is_service(path) && path.join("lock").exists()) {
-            let why =
-                format!("a process is using {}; stop it first, so that nothing is half removed", folder.display());
+        for folder in self
+            .paths
+            .iter()
+            .filter(|path| !is_service(path) && path.join("lock").exists())
+        {
+            let why = format!(
+                "a process is using {}; stop it first, so that nothing is half removed",
+                folder.display()
+            );
             private_file::lock(folder)?.ok_or_else(|| Problem::new("home_in_use", why))?;
         }
         for service in &self.services {
-            systemd::order(ServiceVerb::Stop, service).and_then(|()| systemd::order(ServiceVerb::Disable, service))?;
+            systemd::order(ServiceVerb::Stop, service)
+                .and_then(|()| systemd::order(ServiceVerb::Disable, service))?;
         }
         for (package, [program, verb]) in &self.packages {
             Program::new(program, [verb, package]).output()?;
@@ -190,7 +286,13 @@ impl Found {
             };
             removed.with_context(|| format!("cannot remove {}", path.display()))?;
         }
-        self.folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
-        Ok(if self.services.is_empty() { Ok(()) } else { systemd::reread_units() }?)
+        self.folders
+            .iter()
+            .for_each(|folder| drop(fs::remove_dir(folder)));
+        Ok(if self.services.is_empty() {
+            Ok(())
+        } else {
+            systemd::reread_units()
+        }?)
     }
 }

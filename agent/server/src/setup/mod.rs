@@ -26,29 +26,39 @@ const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "n
 const PATIENCE: Duration = Duration::from_secs(45);
 
 /// The token is used up here, so that the service never has it. A second run changes nothing.
-pub async fn install(home: &HomeOption, mut node: drover_node::Options, json: bool) -> anyhow::Result<()> {
+pub async fn install(
+    home: &HomeOption,
+    mut node: drover_node::Options,
+    json: bool,
+) -> anyhow::Result<()> {
     ensure!(
         home.home.is_none(),
-        Problem::invalid(format!("the service's home is {AGENT_HOME}; leave out --home and DROVER_HOME"))
+        Problem::invalid(format!(
+            "the service's home is {AGENT_HOME}; leave out --home and DROVER_HOME"
+        ))
     );
     ensure!(
         node.config.config.is_none() && node.transport == Default::default(),
         Problem::invalid(format!(
-            "the service reads {SETTINGS}/agent.toml; set it there, and leave out --config and --transport"
+            "the service reads {SETTINGS}/agent.toml; set it there, and leave out --config and \
+             --transport"
         ))
     );
     ensure!(
         systemd::can_guard(),
         Problem::invalid(
-            "this needs root and systemd; use sudo, or start `drover-agent --join TOKEN` by your own means"
+            "this needs root and systemd; use sudo, or start `drover-agent --join TOKEN` by your \
+             own means"
         )
     );
     if node.join.is_none() && node.sign_in.is_none() && !io::stdin().is_terminal() {
-        node.join =
-            Some(io::read_to_string(io::Read::take(io::stdin(), 1 << 16))?).filter(|text| !text.trim().is_empty());
+        node.join = Some(io::read_to_string(io::Read::take(io::stdin(), 1 << 16))?)
+            .filter(|text| !text.trim().is_empty());
     }
     let home = Path::new(AGENT_HOME);
-    let has_unit = systemd::reread_units().and_then(|()| systemd::Unit::read(SERVICE))?.exists();
+    let has_unit = systemd::reread_units()
+        .and_then(|()| systemd::Unit::read(SERVICE))?
+        .exists();
     if drover_node::admitted_name(&home.join("server"), &node)?.is_none() {
         if has_unit {
             systemd::order(ServiceVerb::Stop, SERVICE)?;
@@ -57,10 +67,14 @@ pub async fn install(home: &HomeOption, mut node: drover_node::Options, json: bo
     }
     write_files(has_unit).context("cannot write the service's files")?;
     systemd::reread_units()?;
-    systemd::order(ServiceVerb::Enable, SERVICE).and_then(|()| systemd::order(ServiceVerb::Start, SERVICE))?;
+    systemd::order(ServiceVerb::Enable, SERVICE)
+        .and_then(|()| systemd::order(ServiceVerb::Start, SERVICE))?;
 
     let is_linked = async || {
-        OwnerCommand::Status.act(home).await.is_ok_and(|nodes| nodes.iter().any(|node| node.transport.is_some()))
+        OwnerCommand::Status
+            .act(home)
+            .await
+            .is_ok_and(|nodes| nodes.iter().any(|node| node.transport.is_some()))
     };
     let linking = async {
         // To ask before the service has taken its lock could keep it from that.
@@ -68,9 +82,9 @@ pub async fn install(home: &HomeOption, mut node: drover_node::Options, json: bo
             sleep(Duration::from_millis(100)).await;
         }
     };
-    timeout(PATIENCE, linking)
-        .await
-        .context("the service has not linked; see `drover-agent status` and `journalctl -u drover-agent`")?;
+    timeout(PATIENCE, linking).await.context(
+        "the service has not linked; see `drover-agent status` and `journalctl -u drover-agent`",
+    )?;
     OwnerCommand::Status.run(home, json).await
 }
 
@@ -78,12 +92,19 @@ async fn join(home: &Path, node: drover_node::Options) -> anyhow::Result<()> {
     process::start_logging_at(tracing::Level::WARN)?;
     let ending = CancellationToken::new();
     let linked = ending.clone();
-    let joining =
-        timeout(PATIENCE, drover_node::run::<Server>(home, node, Default::default(), ending, move |_| linked.cancel()));
+    let joining = timeout(
+        PATIENCE,
+        drover_node::run::<Server>(home, node, Default::default(), ending, move |_| {
+            linked.cancel()
+        }),
+    );
     let late = || {
         Problem::new(
             drover_proto::code::UNREACHABLE,
-            format!("no link within {}; `drover-agent doctor` says why", rough(PATIENCE)),
+            format!(
+                "no link within {}; `drover-agent doctor` says why",
+                rough(PATIENCE)
+            ),
         )
     };
     joining.await.map_err(|_| late())??;
@@ -98,10 +119,17 @@ fn write_files(has_unit: bool) -> io::Result<()> {
     }
     fs::create_dir_all(settings)?;
     if !settings.join("agent.toml").exists() {
-        private_file::write(&settings.join("agent.toml"), config::template("agent", &Cli::command()).as_bytes())?;
+        private_file::write(
+            &settings.join("agent.toml"),
+            config::template("agent", &Cli::command()).as_bytes(),
+        )?;
     }
     // The node has joined by this proxy, and so its service needs it too. It may hold a password.
-    let line = |name: &&str| std::env::var(name).ok().map(|value| format!("{name}={value:?}\n"));
+    let line = |name: &&str| {
+        std::env::var(name)
+            .ok()
+            .map(|value| format!("{name}={value:?}\n"))
+    };
     let proxy: String = PROXY_VARIABLES.iter().filter_map(line).collect();
     if !proxy.is_empty() && !settings.join("agent.env").exists() {
         private_file::write(&settings.join("agent.env"), proxy.as_bytes())?;

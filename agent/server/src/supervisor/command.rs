@@ -39,7 +39,8 @@ use crate::{
 
 /// Lets a `tee` at the end of the command finish its last write.
 const CHILDREN_LINGER: Duration = Duration::from_millis(100);
-/// From SIGTERM to SIGKILL, for a command that is cut short and for what a finished one left behind.
+/// From SIGTERM to SIGKILL, for a command that is cut short and for what a finished one left
+/// behind.
 pub(super) const TERM_GRACE: Duration = Duration::from_secs(3);
 const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
 /// A process that outlasts this many SIGKILLs is stuck in the kernel, or is another user's.
@@ -88,10 +89,17 @@ impl Running {
         let child_signals = unix::signal(SignalKind::child())?;
         let ((stdout, to_stdout), (stderr, to_stderr), (failure, to_failure)) =
             (from_child()?, from_child()?, Failure::pipe()?);
-        let to_stderr = if purpose == Purpose::Step { to_stdout.try_clone()? } else { to_stderr };
+        let to_stderr = if purpose == Purpose::Step {
+            to_stdout.try_clone()?
+        } else {
+            to_stderr
+        };
         let stdin = if command.raw {
             let (read, write) = command_pipe()?;
-            tokio::spawn(input::feed(pipe::Sender::from_owned_fd(write.into())?, shared.clone()));
+            tokio::spawn(input::feed(
+                pipe::Sender::from_owned_fd(write.into())?,
+                shared.clone(),
+            ));
             read.into()
         } else {
             Stdio::null()
@@ -99,7 +107,12 @@ impl Running {
         let tree = Tree::spawn(cgroups, || {
             Failure::tell(
                 to_failure,
-                exec::become_command(&command, spec, [stdin, to_stdout.into(), to_stderr.into()], None),
+                exec::become_command(
+                    &command,
+                    spec,
+                    [stdin, to_stdout.into(), to_stderr.into()],
+                    None,
+                ),
             )
         })?;
         Ok(Self {
@@ -134,7 +147,12 @@ impl Running {
             }
         }
         let [stdout, stderr] = output::for_history(&shared.borrow().outputs).map(Some);
-        let report = Report { stdout, stderr, duration_ms, ..self.verdict(cut_short) };
+        let report = Report {
+            stdout,
+            stderr,
+            duration_ms,
+            ..self.verdict(cut_short)
+        };
         if self.command.raw && self.maskers.iter().any(mask::Stream::has_masked) {
             report.without_bulk()
         } else {
@@ -144,8 +162,12 @@ impl Running {
 
     /// Returns the reason if the command must be ended instead.
     async fn wait_for_exit(&mut self, shared: &Shared) -> Option<Report> {
-        let (limit, raw) =
-            (self.command.timeout_ms.map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis), self.command.raw);
+        let (limit, raw) = (
+            self.command
+                .timeout_ms
+                .map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis),
+            self.command.raw,
+        );
         let reason = tokio::select! {
             () = self.pump_until(shared, |tree| tree.exit.is_some()) => return None,
             () = sleep(limit) => {
@@ -175,7 +197,9 @@ impl Running {
     }
 
     async fn gone_within(&mut self, shared: &Shared, wait: Duration) -> bool {
-        timeout(wait, self.pump_until(shared, |tree| tree.gone)).await.is_ok()
+        timeout(wait, self.pump_until(shared, |tree| tree.gone))
+            .await
+            .is_ok()
     }
 
     /// Reads output and reaps processes until `done`.
@@ -186,7 +210,9 @@ impl Running {
             // Raw output waits for its reader, leaving room for what is in the pipe at the end.
             let has_room = [0, 1].map(|which| {
                 let state = changes.borrow_and_update();
-                let unread = state.outputs[which].written().saturating_sub(state.read[which]);
+                let unread = state.outputs[which]
+                    .written()
+                    .saturating_sub(state.read[which]);
                 !self.command.raw || unread < (LIVE_OUTPUT_BYTES - 2 * PIPE_MAX_BYTES) as u64
             });
             let which = tokio::select! {
@@ -199,7 +225,10 @@ impl Running {
                 Some(()) = readable(&self.outputs[1]), if has_room[1] => 1,
             };
             buffer.clear();
-            match self.outputs[which].as_ref().map(|pipe| pipe.try_read_buf(&mut buffer)) {
+            match self.outputs[which]
+                .as_ref()
+                .map(|pipe| pipe.try_read_buf(&mut buffer))
+            {
                 Some(Ok(1..)) => self.take(which, &buffer, shared),
                 Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => self.outputs[which] = None,
@@ -209,11 +238,14 @@ impl Running {
         }
     }
 
-    /// Reads past the runtime, whose idea of readiness may be a moment old. False if there was nothing.
+    /// Reads past the runtime, whose idea of readiness may be a moment old. False if there was
+    /// nothing.
     fn drain(&mut self, which: usize, shared: &Shared) -> bool {
         let mut buffer = [0; 4096];
-        let length =
-            self.outputs[which].as_ref().and_then(|pipe| nix::unistd::read(pipe, &mut buffer).ok()).unwrap_or(0);
+        let length = self.outputs[which]
+            .as_ref()
+            .and_then(|pipe| nix::unistd::read(pipe, &mut buffer).ok())
+            .unwrap_or(0);
         self.take(which, &buffer[..length], shared);
         length > 0
     }
@@ -241,22 +273,39 @@ impl Running {
             }
         };
         let spared = self.command.keep_children && cut_short.is_none();
-        let mut report = cut_short
-            .unwrap_or_else(|| Report::of(if exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed }));
+        let mut report = cut_short.unwrap_or_else(|| {
+            Report::of(if exit_code == Some(0) {
+                Outcome::Succeeded
+            } else {
+                Outcome::Failed
+            })
+        });
         if !self.tree.gone && !spared {
             report.error = Some(Problem::new(
                 "children_remain",
                 "some of its child processes did not end when killed; look for them with ps",
             ));
         } else if !self.ended_children.is_empty() {
-            report.error = Some(Problem::new("children_ended", self.describe_ended_children()));
+            report.error = Some(Problem::new(
+                "children_ended",
+                self.describe_ended_children(),
+            ));
         }
-        Report { exit_code, signal, ..report }
+        Report {
+            exit_code,
+            signal,
+            ..report
+        }
     }
 
     /// It gives no process ids, so that equal results of many nodes still fold into one.
     fn describe_ended_children(&self) -> String {
-        let mut names: Vec<&str> = self.ended_children.iter().map(String::as_str).take(MAX_NAMED_CHILDREN).collect();
+        let mut names: Vec<&str> = self
+            .ended_children
+            .iter()
+            .map(String::as_str)
+            .take(MAX_NAMED_CHILDREN)
+            .collect();
         if self.ended_children.len() > MAX_NAMED_CHILDREN {
             names.push("and others");
         }
@@ -264,12 +313,20 @@ impl Running {
             Purpose::Job => "add --keep-children",
             Purpose::Step => "start it in a `run` step with `keep_children: true`",
         };
-        format!("what it left running was ended ({}); to keep that, {way}, or make it a service", names.join(", "))
+        format!(
+            "what it left running was ended ({}); to keep that, {way}, or make it a service",
+            names.join(", ")
+        )
     }
 
     /// Stays for spared children, which would die of SIGPIPE if nobody read their output.
     pub(super) async fn outlast_children(mut self) {
-        for mut pipe in self.outputs.iter_mut().filter_map(Option::take).filter(|_| !self.tree.gone) {
+        for mut pipe in self
+            .outputs
+            .iter_mut()
+            .filter_map(Option::take)
+            .filter(|_| !self.tree.gone)
+        {
             tokio::spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
         }
         while !self.tree.gone && self.child_signals.recv().await.is_some() {
@@ -278,9 +335,16 @@ impl Running {
     }
 }
 
-/// Puts the secrets that the relay has sent into the command's environment. The node stores them for masking first.
+/// Puts the secrets that the relay has sent into the command's environment. The node stores them
+/// for masking first.
 fn fill_secrets(command: &mut Command, spec: &Spec) -> io::Result<()> {
-    let Some(beside) = spec.beside.as_ref().filter(|beside| !beside.secrets.is_empty()) else { return Ok(()) };
+    let Some(beside) = spec
+        .beside
+        .as_ref()
+        .filter(|beside| !beside.secrets.is_empty())
+    else {
+        return Ok(());
+    };
     let mut masks = Masks::default();
     masks.learn(&beside.secrets);
     masks.save(spec.settings.dir())?;

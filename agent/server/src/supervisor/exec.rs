@@ -53,9 +53,13 @@ impl Failure {
 
     pub(super) fn report(&self) -> Option<Report> {
         let mut buffer = [0; 8192];
-        let length = unistd::read(&self.0, &mut buffer).ok().filter(|length| *length > 0)?;
+        let length = unistd::read(&self.0, &mut buffer)
+            .ok()
+            .filter(|length| *length > 0)?;
         let problem = Problem::decode(&buffer[..length]).unwrap_or_default();
-        let exit_code = [(NOT_FOUND, 127), (NOT_EXECUTABLE, 126)].into_iter().find(|(code, _)| *code == problem.code);
+        let exit_code = [(NOT_FOUND, 127), (NOT_EXECUTABLE, 126)]
+            .into_iter()
+            .find(|(code, _)| *code == problem.code);
         Some(Report {
             exit_code: exit_code.map(|(_, number)| number),
             error: Some(problem),
@@ -64,7 +68,8 @@ impl Failure {
     }
 }
 
-/// Returns only if the command could not be started. On a `terminal`, an empty command is the login shell.
+/// Returns only if the command could not be started. On a `terminal`, an empty command is the login
+/// shell.
 pub(super) fn become_command(
     command: &Command,
     spec: &Spec,
@@ -73,21 +78,45 @@ pub(super) fn become_command(
 ) -> Result<Infallible, Problem> {
     let _ = unistd::setsid();
     restore_signals();
-    let user =
-        command.user.as_deref().map(accounts::require_user).transpose()?.filter(|user| user.uid != unistd::geteuid());
-    terminal.map(|name| take_terminal(name, user.as_ref())).transpose()?;
+    let user = command
+        .user
+        .as_deref()
+        .map(accounts::require_user)
+        .transpose()?
+        .filter(|user| user.uid != unistd::geteuid());
+    terminal
+        .map(|name| take_terminal(name, user.as_ref()))
+        .transpose()?;
     user.as_ref().map(switch_to).transpose()?;
     let is_login = terminal.is_some() && command.argv.is_empty();
-    let argv = if is_login { Ok(vec![login_shell(user.as_ref())]) } else { argv(command) }
-        .map_err(|error| Problem::new("script_failed", format!("cannot hold the script in memory: {error}")))?;
+    let argv = if is_login {
+        Ok(vec![login_shell(user.as_ref())])
+    } else {
+        argv(command)
+    }
+    .map_err(|error| {
+        Problem::new(
+            "script_failed",
+            format!("cannot hold the script in memory: {error}"),
+        )
+    })?;
     let mut process = process::Command::new(&argv[0]);
     if is_login {
-        process.arg0(format!("-{}", argv[0].rsplit('/').next().unwrap_or_default()));
+        process.arg0(format!(
+            "-{}",
+            argv[0].rsplit('/').next().unwrap_or_default()
+        ));
     }
-    process.args(&argv[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
+    process
+        .args(&argv[1..])
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr);
     let home = set_environment(&mut process, user);
     enter(command.cwd.as_deref(), &home)?;
-    process.env("DROVER_JOB", &spec.job).env("DROVER_NODE", &spec.node);
+    process
+        .env("DROVER_JOB", &spec.job)
+        .env("DROVER_NODE", &spec.node);
     process.envs(command.env.iter().filter_map(|pair| pair.split_once('=')));
 
     let error = process.exec();
@@ -95,13 +124,18 @@ pub(super) fn become_command(
         io::ErrorKind::NotFound if argv[0].contains(' ') => Problem::new(
             NOT_FOUND,
             format!(
-                "there is no program {:?}; several words are not read by a shell, so quote the whole command as one",
+                "there is no program {:?}; several words are not read by a shell, so quote the \
+                 whole command as one",
                 argv[0]
             ),
         ),
-        io::ErrorKind::NotFound => {
-            Problem::new(NOT_FOUND, format!("there is no program {:?} on this node; check its name and PATH", argv[0]))
-        }
+        io::ErrorKind::NotFound => Problem::new(
+            NOT_FOUND,
+            format!(
+                "there is no program {:?} on this node; check its name and PATH",
+                argv[0]
+            ),
+        ),
         _ => Problem::new(NOT_EXECUTABLE, format!("cannot run {:?}: {error}", argv[0])),
     })
 }
@@ -109,7 +143,13 @@ pub(super) fn become_command(
 /// An agent started by `nohup` or with `&` ignores these, and a command would inherit that.
 #[allow(unsafe_code)]
 fn restore_signals() {
-    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGTSTP] {
+    for signal in [
+        Signal::SIGHUP,
+        Signal::SIGINT,
+        Signal::SIGQUIT,
+        Signal::SIGTERM,
+        Signal::SIGTSTP,
+    ] {
         // SAFETY: no handler is installed.
         let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) };
     }
@@ -118,7 +158,8 @@ fn restore_signals() {
 /// The first terminal that a session's leader opens becomes its controlling one.
 fn take_terminal(name: &str, other: Option<&User>) -> Result<(), Problem> {
     let terminal = File::options().read(true).write(true).open(name);
-    let terminal = terminal.map_err(|error| Problem::new("terminal_failed", format!("cannot open {name}: {error}")))?;
+    let terminal = terminal
+        .map_err(|error| Problem::new("terminal_failed", format!("cannot open {name}: {error}")))?;
     // Where this fails so does becoming the user, which says why.
     let _ = unistd::fchown(&terminal, other.map(|user| user.uid), None);
     Ok(())
@@ -126,10 +167,20 @@ fn take_terminal(name: &str, other: Option<&User>) -> Result<(), Problem> {
 
 /// A service's account has no shell to log in with, yet is often just whom an admin wants to be.
 fn login_shell(other: Option<&User>) -> String {
-    let own = || std::env::var_os("SHELL").map(PathBuf::from).or_else(|| Some(accounts::own_user()?.shell));
-    let works = |path: &PathBuf| path.is_file() && !path.ends_with("nologin") && !path.ends_with("false");
-    let chosen = other.map(|user| user.shell.clone()).or_else(own).filter(works);
-    chosen.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or_else(|| shell().to_owned())
+    let own = || {
+        std::env::var_os("SHELL")
+            .map(PathBuf::from)
+            .or_else(|| Some(accounts::own_user()?.shell))
+    };
+    let works =
+        |path: &PathBuf| path.is_file() && !path.ends_with("nologin") && !path.ends_with("false");
+    let chosen = other
+        .map(|user| user.shell.clone())
+        .or_else(own)
+        .filter(works);
+    chosen
+        .and_then(|path| path.into_os_string().into_string().ok())
+        .unwrap_or_else(|| shell().to_owned())
 }
 
 fn switch_to(user: &User) -> Result<(), Problem> {
@@ -139,7 +190,11 @@ fn switch_to(user: &User) -> Result<(), Problem> {
         .map_err(|error| {
             Problem::new(
                 "cannot_switch_user",
-                format!("cannot become {:?} ({}); only an agent that runs as root can", user.name, error.desc()),
+                format!(
+                    "cannot become {:?} ({}); only an agent that runs as root can",
+                    user.name,
+                    error.desc()
+                ),
             )
         })
 }
@@ -147,7 +202,9 @@ fn switch_to(user: &User) -> Result<(), Problem> {
 /// Another user gets none of the agent's environment. Returns the user's home.
 fn set_environment(process: &mut process::Command, other: Option<User>) -> PathBuf {
     if other.is_some() {
-        process.env_clear().envs(std::env::var_os("LANG").map(|language| ("LANG", language)));
+        process
+            .env_clear()
+            .envs(std::env::var_os("LANG").map(|language| ("LANG", language)));
     }
     if other.is_some() || std::env::var_os("PATH").is_none() {
         process.env("PATH", PATH);
@@ -157,7 +214,11 @@ fn set_environment(process: &mut process::Command, other: Option<User>) -> PathB
     let Some(user) = other.or_else(|| own_home.is_none().then(accounts::own_user)?) else {
         return own_home.unwrap_or_default().into();
     };
-    process.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name).env("SHELL", &user.shell);
+    process
+        .env("HOME", &user.dir)
+        .env("USER", &user.name)
+        .env("LOGNAME", &user.name)
+        .env("SHELL", &user.shell);
     user.dir
 }
 
@@ -168,8 +229,12 @@ fn enter(cwd: Option<&str>, home: &Path) -> Result<(), Problem> {
         return Ok(());
     };
     let folder = home.join(Path::new(cwd).strip_prefix("~").unwrap_or(Path::new(cwd)));
-    std::env::set_current_dir(&folder)
-        .map_err(|error| Problem::new("bad_folder", format!("cannot enter {folder:?}: {error}; check --cwd")))
+    std::env::set_current_dir(&folder).map_err(|error| {
+        Problem::new(
+            "bad_folder",
+            format!("cannot enter {folder:?}: {error}; check --cwd"),
+        )
+    })
 }
 
 fn argv(command: &Command) -> io::Result<Vec<String>> {
@@ -180,7 +245,10 @@ fn argv(command: &Command) -> io::Result<Vec<String>> {
             // In memory, since the disk may be full. The descriptor stays open for the interpreter.
             let mut file = File::from(memfd_create("script", MFdFlags::empty())?);
             file.write_all(script.as_bytes())?;
-            let interpreter = interpreter(script).unwrap_or_else(|| vec![shell()]).into_iter().map(String::from);
+            let interpreter = interpreter(script)
+                .unwrap_or_else(|| vec![shell()])
+                .into_iter()
+                .map(String::from);
             Ok(interpreter
                 .chain([format!("/proc/self/fd/{}", file.into_raw_fd())])
                 .chain(words.iter().cloned())

@@ -76,7 +76,8 @@ pub(crate) async fn run(
     let listener = UnixListener::from_std(listener)?;
     let mut spec = greet(&listener, &shared).await;
     let (calls, callers) = mpsc::channel(1);
-    let peers = AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone(), calls)));
+    let peers =
+        AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone(), calls)));
 
     if let Some(spec) = spec.take_if(|spec| streams::serves(spec)) {
         return streams::serve(spec, callers, &shared, cgroups, report_path).await;
@@ -88,14 +89,22 @@ pub(crate) async fn run(
         }
         return Ok(());
     }
-    let order = spec.and_then(|spec| Some((serde_json::from_str::<Command>(&spec.params).ok()?, spec)));
-    let linger = if order.as_ref().is_some_and(|(command, _)| command.raw) { RAW_READER_GRACE } else { OUTPUT_LINGER };
-    let mut running = order.map(|(command, spec)| Running::start(command, Purpose::Job, &spec, cgroups, &shared));
+    let order =
+        spec.and_then(|spec| Some((serde_json::from_str::<Command>(&spec.params).ok()?, spec)));
+    let linger = if order.as_ref().is_some_and(|(command, _)| command.raw) {
+        RAW_READER_GRACE
+    } else {
+        OUTPUT_LINGER
+    };
+    let mut running =
+        order.map(|(command, spec)| Running::start(command, Purpose::Job, &spec, cgroups, &shared));
     let report = match &mut running {
         Some(Ok(running)) => running.finish(&shared).await,
-        Some(Err(error)) => {
-            Report::because(Outcome::Refused, "cannot_start", format!("the node could not start a process: {error}"))
-        }
+        Some(Err(error)) => Report::because(
+            Outcome::Refused,
+            "cannot_start",
+            format!("the node could not start a process: {error}"),
+        ),
         None => Report::because(
             Outcome::Undelivered,
             "never_started",
@@ -125,7 +134,9 @@ fn watch_for_termination(shared: Shared) -> io::Result<()> {
     tokio::spawn(async move {
         terminate.recv().await;
         let why = "its supervisor was told to stop, as when the machine shuts down";
-        shared.send_modify(|state| (state.signals.cancelled, state.signals.terminated) = (Some(why), true));
+        shared.send_modify(|state| {
+            (state.signals.cancelled, state.signals.terminated) = (Some(why), true)
+        });
     });
     Ok(())
 }
@@ -134,7 +145,9 @@ fn watch_for_termination(shared: Shared) -> io::Result<()> {
 async fn greet(listener: &UnixListener, shared: &Shared) -> Option<Spec> {
     let (mut hearer, mut speaker) = wire::split(listener.accept().await.ok()?.0).ok()?;
     speaker.say(Say::Listening(Empty {})).await.ok()?;
-    let Say::Start(spec) = hearer.next().await? else { return None };
+    let Say::Start(spec) = hearer.next().await? else {
+        return None;
+    };
     tokio::spawn(peers::serve_agent(hearer, speaker, shared.clone()));
     Some(*spec)
 }
@@ -144,10 +157,17 @@ async fn greet(listener: &UnixListener, shared: &Shared) -> Option<Spec> {
 async fn hand_over(report: &Report, path: &Path, shared: &Shared) {
     shared.send_modify(|state| state.report = Some(report.clone()));
     let mut changes = shared.subscribe();
-    while changes.wait_for(|state| state.released || state.agents == 0).await.is_ok_and(|state| !state.released) {
+    while changes
+        .wait_for(|state| state.released || state.agents == 0)
+        .await
+        .is_ok_and(|state| !state.released)
+    {
         let written = private_file::write(path, &report.encode_to_vec());
         // Without its folder the node itself is gone, and no agent will come.
-        if written.err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound) {
+        if written
+            .err()
+            .is_none_or(|error| error.kind() == io::ErrorKind::NotFound)
+        {
             return;
         }
         if changes
@@ -163,8 +183,13 @@ async fn hand_over(report: &Report, path: &Path, shared: &Shared) {
 /// Resolves with the reason once the work is to end.
 async fn cancelled(shared: &Shared) -> &'static str {
     let mut changes = shared.subscribe();
-    let state = changes.wait_for(|state| state.signals.cancelled.is_some()).await;
-    state.ok().and_then(|state| state.signals.cancelled).unwrap_or_default()
+    let state = changes
+        .wait_for(|state| state.signals.cancelled.is_some())
+        .await;
+    state
+        .ok()
+        .and_then(|state| state.signals.cancelled)
+        .unwrap_or_default()
 }
 
 /// Returns once there has been no reader for `patience`.
@@ -172,7 +197,10 @@ async fn unread_for(shared: &Shared, patience: Duration) {
     let mut changes = shared.subscribe();
     loop {
         drop(changes.wait_for(|state| state.readers == 0).await);
-        if timeout(patience, changes.wait_for(|state| state.readers > 0)).await.is_err() {
+        if timeout(patience, changes.wait_for(|state| state.readers > 0))
+            .await
+            .is_err()
+        {
             return;
         }
     }

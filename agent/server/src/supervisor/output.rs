@@ -23,9 +23,13 @@ impl Output {
 
     /// `bytes` may be at most one piece.
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        self.head.extend(&bytes[..bytes.len().min(HEAD_BYTES - self.head.len())]);
-        self.window.drain(..(self.window.len() + bytes.len()).saturating_sub(LIVE_OUTPUT_BYTES));
-        self.window.reserve_exact((self.window.len() + bytes.len()).next_power_of_two() - self.window.len());
+        self.head
+            .extend(&bytes[..bytes.len().min(HEAD_BYTES - self.head.len())]);
+        self.window
+            .drain(..(self.window.len() + bytes.len()).saturating_sub(LIVE_OUTPUT_BYTES));
+        self.window.reserve_exact(
+            (self.window.len() + bytes.len()).next_power_of_two() - self.window.len(),
+        );
         self.window.extend(bytes);
         self.written += bytes.len() as u64;
     }
@@ -36,11 +40,21 @@ impl Output {
         let window_start = self.written - self.window.len() as u64;
         if offset < window_start && offset < self.head.len() as u64 {
             let bytes = self.head[offset as usize..].chunks(PIECE_BYTES).next()?;
-            return Some(Data { offset, bytes: bytes.to_vec().into() });
+            return Some(Data {
+                offset,
+                bytes: bytes.to_vec().into(),
+            });
         }
-        let offset = if offset < window_start { self.written - HEAD_BYTES as u64 } else { offset };
+        let offset = if offset < window_start {
+            self.written - HEAD_BYTES as u64
+        } else {
+            offset
+        };
         let bytes = self.copy((offset - window_start) as usize, PIECE_BYTES);
-        (!bytes.is_empty()).then(|| Data { offset, bytes: bytes.into() })
+        (!bytes.is_empty()).then(|| Data {
+            offset,
+            bytes: bytes.into(),
+        })
     }
 
     fn copy(&self, from: usize, at_most: usize) -> Vec<u8> {
@@ -54,7 +68,10 @@ impl Output {
 
     fn keep(&self, budget: usize) -> Captured {
         if self.written <= budget as u64 {
-            return Captured { head: self.copy(0, budget).into(), ..Captured::default() };
+            return Captured {
+                head: self.copy(0, budget).into(),
+                ..Captured::default()
+            };
         }
         let (head, tail) = (budget / 2, budget - budget / 2);
         Captured {
@@ -79,17 +96,28 @@ mod tests {
 
     use super::*;
 
-    static TEXT: LazyLock<Vec<u8>> =
-        LazyLock::new(|| (0..=250).collect::<Vec<u8>>().repeat(LIVE_OUTPUT_BYTES * 2 / 251));
+    static TEXT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        (0..=250)
+            .collect::<Vec<u8>>()
+            .repeat(LIVE_OUTPUT_BYTES * 2 / 251)
+    });
 
     fn output(length: usize, step: usize) -> Output {
         let mut output = Output::default();
-        TEXT[..length].chunks(step).for_each(|chunk| output.push(chunk));
+        TEXT[..length]
+            .chunks(step)
+            .for_each(|chunk| output.push(chunk));
         output
     }
 
     fn length() -> impl Strategy<Value = usize> {
-        prop_oneof![0..3usize, 131_070..131_075usize, 262_142..262_147usize, 0..400_000usize, 0..TEXT.len()]
+        prop_oneof![
+            0..3usize,
+            131_070..131_075usize,
+            262_142..262_147usize,
+            0..400_000usize,
+            0..TEXT.len()
+        ]
     }
 
     proptest! {

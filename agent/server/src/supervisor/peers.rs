@@ -18,18 +18,25 @@ pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::
     let mut peers = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         while peers.try_join_next().is_some() {}
-        let Ok((mut hearer, speaker)) = wire::split(stream) else { continue };
+        let Ok((mut hearer, speaker)) = wire::split(stream) else {
+            continue;
+        };
         let (shared, calls) = (shared.clone(), calls.clone());
         peers.spawn(async move {
             match hearer.next().await {
                 Some(Say::Collect(_)) => serve_agent(hearer, speaker, shared).await,
-                Some(Say::Up(PipeUp { frame: Some(pipe_up::Frame::Have(from)) })) => {
-                    serve_reader(hearer, speaker, from, shared).await
-                }
+                Some(Say::Up(PipeUp {
+                    frame: Some(pipe_up::Frame::Have(from)),
+                })) => serve_reader(hearer, speaker, from, shared).await,
                 Some(Say::Flow(first)) => {
                     let ((heard, from), (to, said)) = (mpsc::channel(1), mpsc::channel(1));
                     if calls.send(Caller { first, from, to }).await.is_ok() {
-                        wire::bridge((hearer, speaker), (said, Say::Flow), (heard, Say::into_flow)).await;
+                        wire::bridge(
+                            (hearer, speaker),
+                            (said, Say::Flow),
+                            (heard, Say::into_flow),
+                        )
+                        .await;
                     }
                 }
                 _ => {}
@@ -39,17 +46,26 @@ pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::
 }
 
 /// The agent counts as present from this call on, not from the first poll.
-pub(super) fn serve_agent(mut hearer: Hearer, mut speaker: Speaker, shared: Shared) -> impl Future<Output = ()> {
+pub(super) fn serve_agent(
+    mut hearer: Hearer,
+    mut speaker: Speaker,
+    shared: Shared,
+) -> impl Future<Output = ()> {
     shared.send_modify(|state| state.agents += 1);
     async move {
         let report = async {
             let (mut changes, mut phase, mut asked) = (shared.subscribe(), String::new(), false);
             loop {
                 let is_news = |state: &State| {
-                    state.report.is_some() || state.signals.phase != phase || state.signals.wants_link && !asked
+                    state.report.is_some()
+                        || state.signals.phase != phase
+                        || state.signals.wants_link && !asked
                 };
-                let (report, signals) =
-                    changes.wait_for(is_news).await.map(|state| (state.report.clone(), state.signals.clone())).ok()?;
+                let (report, signals) = changes
+                    .wait_for(is_news)
+                    .await
+                    .map(|state| (state.report.clone(), state.signals.clone()))
+                    .ok()?;
                 if let Some(report) = report {
                     return speaker.say(Say::Report(Box::new(report))).await.ok();
                 }
@@ -85,28 +101,57 @@ async fn serve_reader(hearer: Hearer, speaker: Speaker, from: Offsets, shared: S
     shared.send_modify(|state| state.readers -= 1);
 }
 
-async fn hear_reader(mut hearer: Hearer, acknowledge: watch::Sender<[u64; 2]>, shared: &Shared) -> Option<()> {
+async fn hear_reader(
+    mut hearer: Hearer,
+    acknowledge: watch::Sender<[u64; 2]>,
+    shared: &Shared,
+) -> Option<()> {
     let mut in_order = true;
     while in_order {
         let have = *acknowledge.borrow();
-        shared.send_modify(|state| state.read = [0, 1].map(|which| state.read[which].max(have[which])));
-        let Say::Up(PipeUp { frame: Some(frame) }) = hearer.next().await? else { continue };
+        shared.send_modify(|state| {
+            state.read = [0, 1].map(|which| state.read[which].max(have[which]))
+        });
+        let Say::Up(PipeUp { frame: Some(frame) }) = hearer.next().await? else {
+            continue;
+        };
         match frame {
-            pipe_up::Frame::Have(have) => drop(acknowledge.send_replace([have.stdout, have.stderr])),
-            pipe_up::Frame::Stdin(data) => shared.send_modify(|state| in_order = state.input.receive(&data)),
-            pipe_up::Frame::StdinEnd(end) => shared.send_modify(|state| state.input.end = Some(end)),
+            pipe_up::Frame::Have(have) => {
+                drop(acknowledge.send_replace([have.stdout, have.stderr]))
+            }
+            pipe_up::Frame::Stdin(data) => {
+                shared.send_modify(|state| in_order = state.input.receive(&data))
+            }
+            pipe_up::Frame::StdinEnd(end) => {
+                shared.send_modify(|state| state.input.end = Some(end))
+            }
         }
     }
     None
 }
 
-async fn tell_reader(mut speaker: Speaker, mut acknowledged: watch::Receiver<[u64; 2]>, shared: &Shared) -> Option<()> {
+async fn tell_reader(
+    mut speaker: Speaker,
+    mut acknowledged: watch::Receiver<[u64; 2]>,
+    shared: &Shared,
+) -> Option<()> {
     let mut changes = shared.subscribe();
-    let mut told = Told { sent: *acknowledged.borrow(), stdin_taken: None, turn: 0, ended: false };
+    let mut told = Told {
+        sent: *acknowledged.borrow(),
+        stdin_taken: None,
+        turn: 0,
+        ended: false,
+    };
     loop {
-        let next = told.next(&changes.borrow_and_update(), *acknowledged.borrow_and_update());
+        let next = told.next(
+            &changes.borrow_and_update(),
+            *acknowledged.borrow_and_update(),
+        );
         match next {
-            Some(frame) => speaker.say(Say::Down(PipeDown { frame: Some(frame) })).await.ok()?,
+            Some(frame) => speaker
+                .say(Say::Down(PipeDown { frame: Some(frame) }))
+                .await
+                .ok()?,
             None => tokio::select! {
                 changed = changes.changed() => changed.ok()?,
                 changed = acknowledged.changed() => changed.ok()?,
@@ -130,10 +175,16 @@ impl Told {
             return Some(pipe_down::Frame::StdinTaken(state.input.taken));
         }
         for which in [self.turn, 1 - self.turn] {
-            let has_room = self.sent[which].saturating_sub(acknowledged[which]) < PIPE_WINDOW_BYTES as u64;
-            if let Some(data) = has_room.then(|| state.outputs[which].piece(self.sent[which])).flatten() {
+            let has_room =
+                self.sent[which].saturating_sub(acknowledged[which]) < PIPE_WINDOW_BYTES as u64;
+            if let Some(data) = has_room
+                .then(|| state.outputs[which].piece(self.sent[which]))
+                .flatten()
+            {
                 (self.sent[which], self.turn) = (data.offset + data.bytes.len() as u64, 1 - which);
-                return Some([pipe_down::Frame::Stdout, pipe_down::Frame::Stderr][which](data));
+                return Some([pipe_down::Frame::Stdout, pipe_down::Frame::Stderr][which](
+                    data,
+                ));
             }
         }
         let [stdout, stderr] = state.written();

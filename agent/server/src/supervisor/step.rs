@@ -1,7 +1,8 @@
 //! Runs a script for a change, just as `drover run` would run it.
 //!
-//! A change is served on a thread, where forking is not safe, and its supervisor has other children. So each script
-//! gets a small supervisor of its own: this program again, which reads a [`Spec`] and writes a [`Report`].
+//! A change is served on a thread, where forking is not safe, and its supervisor has other
+//! children. So each script gets a small supervisor of its own: this program again, which reads a
+//! [`Spec`] and writes a [`Report`].
 
 use std::{
     fs::File,
@@ -47,11 +48,25 @@ pub(crate) struct Ran {
     pub note: Option<String>,
 }
 
-/// Runs the command to its end, or until `cancel` gives an error. Without a folder of its own it starts in `/`.
-pub(crate) fn run(task: &Task, mut command: Command, cancel: &dyn Fn() -> Result<(), Problem>) -> Result<Ran, Problem> {
-    let cannot = |error: io::Error| Problem::new("program_failed", format!("cannot start a process: {error}"));
+/// Runs the command to its end, or until `cancel` gives an error. Without a folder of its own it
+/// starts in `/`.
+pub(crate) fn run(
+    task: &Task,
+    mut command: Command,
+    cancel: &dyn Fn() -> Result<(), Problem>,
+) -> Result<Ran, Problem> {
+    let cannot = |error: io::Error| {
+        Problem::new("program_failed", format!("cannot start a process: {error}"))
+    };
     cancel()?;
-    command.cwd = Some(format!("/{}", command.cwd.as_deref().unwrap_or_default().trim_start_matches('/')));
+    command.cwd = Some(format!(
+        "/{}",
+        command
+            .cwd
+            .as_deref()
+            .unwrap_or_default()
+            .trim_start_matches('/')
+    ));
     let mut child = start(task, &command).map_err(cannot)?;
     let mut cancelled = None;
     let (pid, stdout) = (Pid::from_raw(child.id() as i32), child.stdout.take());
@@ -71,13 +86,17 @@ pub(crate) fn run(task: &Task, mut command: Command, cancel: &dyn Fn() -> Result
     });
     // It stays for as long as the children that it keeps.
     thread::spawn(move || child.wait());
-    match (heard.filter(|report| report.outcome() != Outcome::Unspecified), cancelled) {
+    match (
+        heard.filter(|report| report.outcome() != Outcome::Unspecified),
+        cancelled,
+    ) {
         (Some(report), cancelled) => Ok(interpret(&command, report, cancelled)),
         // It was ended before it could catch the signal, and so before it had started anything.
         (None, Some(cancelled)) => Err(cancelled),
         (None, None) => {
-            // The script may still be running, so neither going on nor undoing is safe. This is what the death of
-            // the change's own supervisor means too, and the agent finds out from the record how far it had come.
+            // The script may still be running, so neither going on nor undoing is safe. This is
+            // what the death of the change's own supervisor means too, and the agent finds out from
+            // the record how far it had come.
             let _ = raise(Signal::SIGKILL);
             Err(Problem::new("supervisor_lost", "its supervisor was killed"))
         }
@@ -93,9 +112,18 @@ fn start(task: &Task, command: &Command) -> io::Result<Child> {
         ..Spec::default()
     };
     let mut supervisor = process::Command::new("/proc/self/exe");
-    supervisor.arg(ARGUMENT).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    supervisor
+        .arg(ARGUMENT)
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let mut child = supervisor.spawn()?;
-    child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&spec.encode_length_delimited_to_vec())?;
+    child
+        .stdin
+        .take()
+        .ok_or(io::ErrorKind::BrokenPipe)?
+        .write_all(&spec.encode_length_delimited_to_vec())?;
     Ok(child)
 }
 
@@ -110,8 +138,14 @@ fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> R
     let captured = report.stdout.clone().unwrap_or_default();
     let gap = if captured.omitted > 0 { "\n…\n" } else { "" };
     let output =
-        String::from_utf8_lossy(&[&captured.head[..], gap.as_bytes(), &captured.tail[..]].concat()).into_owned();
-    let mut ran = Ran { output, failure: None, cut_short: None, note: None };
+        String::from_utf8_lossy(&[&captured.head[..], gap.as_bytes(), &captured.tail[..]].concat())
+            .into_owned();
+    let mut ran = Ran {
+        output,
+        failure: None,
+        cut_short: None,
+        note: None,
+    };
     let (outcome, problem) = (report.outcome(), report.error);
     match (outcome, report.exit_code, report.signal) {
         (Outcome::Succeeded, ..) => ran.note = problem.map(|problem| problem.message),
@@ -124,17 +158,31 @@ fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> R
             ran.note = problem.map(|problem| problem.message);
         }
         (Outcome::TimedOut, ..) => {
-            let limit = command.timeout_ms.map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis);
-            ran.cut_short = Some(Problem::new("timed_out", format!("the command was ended after {}", rough(limit))));
+            let limit = command
+                .timeout_ms
+                .map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis);
+            ran.cut_short = Some(Problem::new(
+                "timed_out",
+                format!("the command was ended after {}", rough(limit)),
+            ));
         }
-        _ => ran.cut_short = Some(cancelled.or(problem).unwrap_or_else(|| Problem::new(CANCELLED, "it was ended"))),
+        _ => {
+            ran.cut_short = Some(
+                cancelled
+                    .or(problem)
+                    .unwrap_or_else(|| Problem::new(CANCELLED, "it was ended")),
+            )
+        }
     }
     ran
 }
 
 /// Does not return if this process was started to supervise a script.
 pub(crate) fn supervise_if_asked() {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == ARGUMENT)
+    {
         process::exit(i32::from(supervise().is_err()));
     }
 }
@@ -153,7 +201,11 @@ async fn supervise() -> io::Result<()> {
     let mut running = Running::start(command, Purpose::Step, &spec, &Cgroups::find(), &shared);
     let report = match &mut running {
         Ok(running) => running.finish(&shared).await,
-        Err(error) => Report::because(Outcome::Refused, "cannot_start", format!("cannot start a process: {error}")),
+        Err(error) => Report::because(
+            Outcome::Refused,
+            "cannot_start",
+            format!("cannot start a process: {error}"),
+        ),
     };
     // Kept children still need their reader if the change's supervisor has gone.
     let told = to_change.write_all(&report.encode_length_delimited_to_vec());

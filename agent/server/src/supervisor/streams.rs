@@ -25,7 +25,9 @@ use super::{Cgroups, Shared, cancelled, hand_over, shell};
 use crate::{transfer, wire::Spec};
 
 pub(super) fn serves(spec: &Spec) -> bool {
-    streams::ALL.iter().any(|operation| operation.name == spec.operation)
+    streams::ALL
+        .iter()
+        .any(|operation| operation.name == spec.operation)
 }
 
 pub(super) async fn serve(
@@ -35,13 +37,31 @@ pub(super) async fn serve(
     cgroups: &Cgroups,
     report_path: &Path,
 ) -> io::Result<()> {
-    let (started, call) = (Instant::now(), Call::new(&spec.operation, serde_json::from_str(&spec.params)?));
+    let (started, call) = (
+        Instant::now(),
+        Call::new(&spec.operation, serde_json::from_str(&spec.params)?),
+    );
     let (report, remains) = match call {
-        Ok(call) if call.operation.name == SHELL.name => shell::serve(&call, &spec, callers, shared, cgroups).await,
-        Ok(call) => (serve_one_caller(call, spec, callers, shared).await.unwrap_or_else(cut_short), None),
+        Ok(call) if call.operation.name == SHELL.name => {
+            shell::serve(&call, &spec, callers, shared, cgroups).await
+        }
+        Ok(call) => (
+            serve_one_caller(call, spec, callers, shared)
+                .await
+                .unwrap_or_else(cut_short),
+            None,
+        ),
         Err(problem) => (Report::with_problem(Outcome::Refused, problem), None),
     };
-    hand_over(&Report { duration_ms: millis(started.elapsed()), ..report }, report_path, shared).await;
+    hand_over(
+        &Report {
+            duration_ms: millis(started.elapsed()),
+            ..report
+        },
+        report_path,
+        shared,
+    )
+    .await;
     if let Some(processes) = remains {
         processes.outlast(shared).await;
     }
@@ -58,7 +78,9 @@ async fn serve_one_caller(
     let work = async {
         let role = match call.operation.name {
             name if name == FORWARD.name => Role::Dial(call.parse::<Tunnel>()?.address),
-            name if name == LISTEN.name => Role::Accept(tunnel::bind(&call.parse::<Tunnel>()?.address).await?),
+            name if name == LISTEN.name => {
+                Role::Accept(tunnel::bind(&call.parse::<Tunnel>()?.address).await?)
+            }
             _ => return copy(call, spec, tether.clone()).await,
         };
         Ok(tunnel::serve(&tether, role).await)
@@ -78,8 +100,18 @@ async fn copy(call: Call, spec: Spec, tether: Tether) -> Result<Report, Problem>
     let ((done, report), runtime) = (oneshot::channel(), Handle::current());
     thread::Builder::new()
         .spawn(move || drop(done.send(transfer::serve(&call, &spec, &tether, &runtime))))
-        .map_err(|error| Problem::new("cannot_start", format!("the node could not start a thread: {error}")))?;
-    let crashed =
-        |_| Report::uncertain("copying", "agent_fault", "the copy failed midway; run it again to be sure of it");
+        .map_err(|error| {
+            Problem::new(
+                "cannot_start",
+                format!("the node could not start a thread: {error}"),
+            )
+        })?;
+    let crashed = |_| {
+        Report::uncertain(
+            "copying",
+            "agent_fault",
+            "the copy failed midway; run it again to be sure of it",
+        )
+    };
     Ok(report.await.unwrap_or_else(crashed))
 }

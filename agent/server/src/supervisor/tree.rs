@@ -32,9 +32,13 @@ impl Cgroups {
     /// Also clears away the empty cgroups of supervisors that were killed.
     pub(crate) fn find() -> Self {
         let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
-        let mount = mounts.into_iter().find(|mount| mount.join("cgroup.controllers").exists());
+        let mount = mounts
+            .into_iter()
+            .find(|mount| mount.join("cgroup.controllers").exists());
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let own = membership.lines().find_map(|line| line.strip_prefix("0::/"));
+        let own = membership
+            .lines()
+            .find_map(|line| line.strip_prefix("0::/"));
         let base = mount.zip(own).map(|(mount, own)| mount.join(own));
         for entry in base.iter().flat_map(fs::read_dir).flatten().flatten() {
             let name = entry.file_name();
@@ -68,7 +72,10 @@ impl Tree {
     #[allow(unsafe_code)]
     pub(super) fn spawn(cgroups: &Cgroups, child: impl FnOnce() -> i32) -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
-        let cgroup = cgroups.0.as_ref().map(|base| base.join(format!("{PREFIX}{}", std::process::id())));
+        let cgroup = cgroups
+            .0
+            .as_ref()
+            .map(|base| base.join(format!("{PREFIX}{}", std::process::id())));
         let mut tree = Self {
             leader: Pid::this(),
             cgroup: cgroup.filter(|path| fs::create_dir(path).is_ok()),
@@ -95,7 +102,9 @@ impl Tree {
             let mut status = 0;
             // SAFETY: `status` is a valid place to write. nix's wrapper would reap a process
             // that died of a real-time signal and then return an error in place of it.
-            let reaped = Errno::result(unsafe { libc::waitpid(-1, &mut status, WaitPidFlag::WNOHANG.bits()) });
+            let reaped = Errno::result(unsafe {
+                libc::waitpid(-1, &mut status, WaitPidFlag::WNOHANG.bits())
+            });
             match reaped {
                 Ok(pid) if pid == self.leader.as_raw() && self.exit.is_none() => {
                     let killed = libc::WIFSIGNALED(status);
@@ -144,18 +153,31 @@ fn fork_into(cgroup: &Path) -> io::Result<ForkResult> {
     let dir = File::open(cgroup)?;
     // `struct clone_args`: flags first, exit_signal fifth, cgroup last.
     let mut args = [0u64; 11];
-    (args[0], args[4], args[10]) = (CLONE_INTO_CGROUP, libc::SIGCHLD as u64, dir.as_raw_fd() as u64);
+    (args[0], args[4], args[10]) = (
+        CLONE_INTO_CGROUP,
+        libc::SIGCHLD as u64,
+        dir.as_raw_fd() as u64,
+    );
     // SAFETY: with no stack and no sharing flags this is a fork, and the process has one thread.
-    match Errno::result(unsafe { libc::syscall(libc::SYS_clone3, args.as_ptr(), size_of_val(&args)) })? {
+    match Errno::result(unsafe {
+        libc::syscall(libc::SYS_clone3, args.as_ptr(), size_of_val(&args))
+    })? {
         0 => Ok(ForkResult::Child),
-        pid => Ok(ForkResult::Parent { child: Pid::from_raw(pid as i32) }),
+        pid => Ok(ForkResult::Parent {
+            child: Pid::from_raw(pid as i32),
+        }),
     }
 }
 
 /// Parents first, so that a shell does not run on for a line after its child has been ended.
 fn descendants() -> Vec<Pid> {
     let mut children: BTreeMap<i32, Vec<i32>> = BTreeMap::new();
-    for (pid, parent) in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| parentage(&entry)) {
+    for (pid, parent) in fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| parentage(&entry))
+    {
         children.entry(parent).or_default().push(pid);
     }
     let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
@@ -171,6 +193,12 @@ fn descendants() -> Vec<Pid> {
 fn parentage(entry: &fs::DirEntry) -> Option<(i32, i32)> {
     let pid = entry.file_name().to_str()?.parse().ok()?;
     let stat = fs::read(entry.path().join("stat")).ok()?;
-    let parent = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?;
+    let parent = String::from_utf8_lossy(&stat)
+        .rsplit_once(") ")?
+        .1
+        .split(' ')
+        .nth(1)?
+        .parse()
+        .ok()?;
     Some((pid, parent))
 }

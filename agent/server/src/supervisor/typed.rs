@@ -35,7 +35,11 @@ impl Line for Shared {
     }
 
     fn print(&self, bytes: &[u8]) {
-        self.send_modify(|state| bytes.chunks(PIECE_BYTES).for_each(|piece| state.outputs[0].push(piece)));
+        self.send_modify(|state| {
+            bytes
+                .chunks(PIECE_BYTES)
+                .for_each(|piece| state.outputs[0].push(piece))
+        });
     }
 }
 
@@ -53,7 +57,11 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
         Ok(masks) => drop(done.send(perform(Task { spec, masks, line }, call))),
         // A refusal would say that nothing had been done. Without a report the agent tries again.
         Err(_) if spec.operation == RESUME => {}
-        Err(error) => drop(done.send(Some(Report::because(Outcome::Refused, "cannot_start", error)))),
+        Err(error) => drop(done.send(Some(Report::because(
+            Outcome::Refused,
+            "cannot_start",
+            error,
+        )))),
     };
     thread::Builder::new().spawn(work).ok()?;
     let report = tokio::select! {
@@ -67,7 +75,10 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
             report.await.ok()??
         }
     };
-    Some(Report { duration_ms: millis(started.elapsed()), ..report })
+    Some(Report {
+        duration_ms: millis(started.elapsed()),
+        ..report
+    })
 }
 
 fn perform(mut task: Task, call: Result<Call, Problem>) -> Option<Report> {
@@ -77,7 +88,11 @@ fn perform(mut task: Task, call: Result<Call, Problem>) -> Option<Report> {
             "change" => change::serve(&mut task, &call)?,
             "look" => look::serve(&task, &call),
             "drift" => look::drift(&task),
-            other => Report::because(Outcome::Refused, code::UNSUPPORTED, format!("a server does not serve `{other}`")),
+            other => Report::because(
+                Outcome::Refused,
+                code::UNSUPPORTED,
+                format!("a server does not serve `{other}`"),
+            ),
         },
         Err(problem) => Report::with_problem(Outcome::Refused, problem),
     };

@@ -1,7 +1,8 @@
 //! Users and groups, as `id` finds them.
 //!
-//! The agent's own C library reads only `/etc/passwd` and `/etc/group`: see [`super::lookups`]. Accounts from LDAP,
-//! SSSD and the like are asked of the machine's own programs, which can load its NSS modules.
+//! The agent's own C library reads only `/etc/passwd` and `/etc/group`: see [`super::lookups`].
+//! Accounts from LDAP, SSSD and the like are asked of the machine's own programs, which can load
+//! its NSS modules.
 
 use std::{collections::BTreeMap, ffi::CString, sync::Mutex};
 
@@ -13,62 +14,102 @@ use super::program::{Program, is_installed};
 /// A user by name, or else by number.
 pub(crate) fn user(name: &str) -> Option<User> {
     let by_number = || User::from_uid(Uid::from_raw(name.parse().ok()?)).ok()?;
-    User::from_name(name).ok().flatten().or_else(by_number).or_else(|| user_from_directory(name))
+    User::from_name(name)
+        .ok()
+        .flatten()
+        .or_else(by_number)
+        .or_else(|| user_from_directory(name))
 }
 
 pub(crate) fn require_user(name: &str) -> Result<User, Problem> {
-    user(name)
-        .ok_or_else(|| Problem::new("no_such_user", format!("there is no user {name:?} on this node; check --user")))
+    user(name).ok_or_else(|| {
+        Problem::new(
+            "no_such_user",
+            format!("there is no user {name:?} on this node; check --user"),
+        )
+    })
 }
 
 /// The user as whom this process runs.
 pub(crate) fn own_user() -> Option<User> {
     let uid = unistd::geteuid();
-    User::from_uid(uid).ok().flatten().or_else(|| user_from_directory(&uid.to_string()))
+    User::from_uid(uid)
+        .ok()
+        .flatten()
+        .or_else(|| user_from_directory(&uid.to_string()))
 }
 
 /// All of a user's groups. Even a local user may be in groups that only a directory knows.
 pub(crate) fn groups_of(user: &User) -> Result<Vec<Gid>, Problem> {
     let failed = |why: &dyn std::fmt::Display| {
-        Problem::new("cannot_switch_user", format!("cannot find the groups of {:?}: {why}", user.name))
+        Problem::new(
+            "cannot_switch_user",
+            format!("cannot find the groups of {:?}: {why}", user.name),
+        )
     };
     if !is_installed("id") {
         let name = CString::new(user.name.as_str()).map_err(|error| failed(&error))?;
         return unistd::getgrouplist(&name, user.gid).map_err(|error| failed(&error));
     }
-    let listed = Program::new("id", ["-G", "--", &user.name]).output().map_err(|problem| failed(&problem))?;
-    listed.split_whitespace().map(|gid| gid.parse().map(Gid::from_raw).map_err(|error| failed(&error))).collect()
+    let listed = Program::new("id", ["-G", "--", &user.name])
+        .output()
+        .map_err(|problem| failed(&problem))?;
+    listed
+        .split_whitespace()
+        .map(|gid| {
+            gid.parse()
+                .map(Gid::from_raw)
+                .map_err(|error| failed(&error))
+        })
+        .collect()
 }
 
 pub(crate) fn group_id(name: &str) -> Option<u32> {
-    let local = Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw());
+    let local = Group::from_name(name)
+        .ok()
+        .flatten()
+        .map(|group| group.gid.as_raw());
     local.or_else(|| getent("group", name)?.get(2)?.parse().ok())
 }
 
 /// The number itself if no user has it.
 pub(crate) fn user_name(uid: u32) -> String {
-    let local = User::from_uid(Uid::from_raw(uid)).ok().flatten().map(|user| user.name);
+    let local = User::from_uid(Uid::from_raw(uid))
+        .ok()
+        .flatten()
+        .map(|user| user.name);
     local.unwrap_or_else(|| name_from_directory("passwd", uid))
 }
 
 /// The number itself if no group has it.
 pub(crate) fn group_name(gid: u32) -> String {
-    let local = Group::from_gid(Gid::from_raw(gid)).ok().flatten().map(|group| group.name);
+    let local = Group::from_gid(Gid::from_raw(gid))
+        .ok()
+        .flatten()
+        .map(|group| group.name);
     local.unwrap_or_else(|| name_from_directory("group", gid))
 }
 
-/// A folder's listing asks for one owner hundreds of times. The answers last only as long as one job's supervisor.
+/// A folder's listing asks for one owner hundreds of times. The answers last only as long as one
+/// job's supervisor.
 fn name_from_directory(database: &'static str, id: u32) -> String {
     static KNOWN: Mutex<BTreeMap<(&str, u32), String>> = Mutex::new(BTreeMap::new());
-    let mut known = KNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let mut known = KNOWN
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner());
     let ask = || getent(database, &id.to_string()).and_then(|fields| fields.into_iter().next());
-    known.entry((database, id)).or_insert_with(|| ask().unwrap_or_else(|| id.to_string())).clone()
+    known
+        .entry((database, id))
+        .or_insert_with(|| ask().unwrap_or_else(|| id.to_string()))
+        .clone()
 }
 
 fn user_from_directory(key: &str) -> Option<User> {
     let fields = getent("passwd", key)?;
     // A comment from a directory may itself hold a colon.
-    let [name, _password, uid, gid, _comment @ .., home, shell] = fields.as_slice() else { return None };
+    let [name, _password, uid, gid, _comment @ .., home, shell] = fields.as_slice() else {
+        return None;
+    };
     Some(User {
         name: name.clone(),
         passwd: CString::default(),
@@ -80,11 +121,21 @@ fn user_from_directory(key: &str) -> Option<User> {
     })
 }
 
-/// The fields of one entry. It does not use [`Program::new`], which itself asks for the agent's own user.
+/// The fields of one entry. It does not use [`Program::new`], which itself asks for the agent's own
+/// user.
 fn getent(database: &str, key: &str) -> Option<Vec<String>> {
     if key.is_empty() || key.starts_with('-') {
         return None;
     }
-    let entry = Program::without_home("getent", [database, key]).output().ok()?;
-    Some(entry.lines().next()?.split(':').map(str::to_owned).collect())
+    let entry = Program::without_home("getent", [database, key])
+        .output()
+        .ok()?;
+    Some(
+        entry
+            .lines()
+            .next()?
+            .split(':')
+            .map(str::to_owned)
+            .collect(),
+    )
 }

@@ -52,7 +52,10 @@ const PROTECTED_PATHS: &[(&str, &[&str])] = &[
             "/etc/hosts",
         ],
     ),
-    ("booting", &["/boot", "/etc/fstab", "/etc/crypttab", "/etc/default/grub"]),
+    (
+        "booting",
+        &["/boot", "/etc/fstab", "/etc/crypttab", "/etc/default/grub"],
+    ),
     (
         "cron",
         &[
@@ -67,11 +70,33 @@ const PROTECTED_PATHS: &[(&str, &[&str])] = &[
             "/var/spool/cron",
         ],
     ),
-    ("systemd", &["/etc/systemd", "/run/systemd", "/lib/systemd", "/usr/lib/systemd", "/usr/local/lib/systemd"]),
+    (
+        "systemd",
+        &[
+            "/etc/systemd",
+            "/run/systemd",
+            "/lib/systemd",
+            "/usr/lib/systemd",
+            "/usr/local/lib/systemd",
+        ],
+    ),
 ];
-const FIREWALLS: &[&str] = &["ufw", "firewalld", "nftables", "iptables", "netfilter-persistent"];
-const LIFELINES: &[&str] =
-    &["ssh", "sshd", "networking", "network", "NetworkManager", "systemd-networkd", "systemd-resolved"];
+const FIREWALLS: &[&str] = &[
+    "ufw",
+    "firewalld",
+    "nftables",
+    "iptables",
+    "netfilter-persistent",
+];
+const LIFELINES: &[&str] = &[
+    "ssh",
+    "sshd",
+    "networking",
+    "network",
+    "NetworkManager",
+    "systemd-networkd",
+    "systemd-resolved",
+];
 
 const SECRET_NAMES: &[&str] = &[
     "shadow",
@@ -99,7 +124,16 @@ const SECRET_NAMES: &[&str] = &[
     "relay.toml",
     "relay.env",
 ];
-const SECRET_ENDINGS: &[&str] = &[".key", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".ppk", ".keytab"];
+const SECRET_ENDINGS: &[&str] = &[
+    ".key",
+    ".p12",
+    ".pfx",
+    ".jks",
+    ".keystore",
+    ".kdbx",
+    ".ppk",
+    ".keytab",
+];
 /// The kinds of block in a PEM file that are meant to be published.
 const PUBLIC_PEM_BLOCKS: &[&str] = &[
     "CERTIFICATE",
@@ -114,7 +148,12 @@ const PUBLIC_PEM_BLOCKS: &[&str] = &[
     "EC PARAMETERS",
 ];
 /// A hard link to one of these has another name and nothing telling in it.
-const SECRET_FILES: &[&str] = &["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-"];
+const SECRET_FILES: &[&str] = &[
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+];
 
 /// The protected paths as they are just now, each also with its links resolved.
 pub(crate) struct Protections {
@@ -124,22 +163,38 @@ pub(crate) struct Protections {
 
 impl Protections {
     pub(crate) fn find() -> Self {
-        let paths = PROTECTED_PATHS.iter().flat_map(|(what, paths)| paths.iter().map(move |path| (path, *what)));
+        let paths = PROTECTED_PATHS
+            .iter()
+            .flat_map(|(what, paths)| paths.iter().map(move |path| (path, *what)));
         let forms = paths.flat_map(|(path, what)| {
-            fs::canonicalize(path).into_iter().chain([path.into()]).map(move |form| (form, what))
+            fs::canonicalize(path)
+                .into_iter()
+                .chain([path.into()])
+                .map(move |form| (form, what))
         });
-        Self { listed: forms.collect(), program: std::env::current_exe().ok() }
+        Self {
+            listed: forms.collect(),
+            program: std::env::current_exe().ok(),
+        }
     }
 
     /// What a change to this path could break. `path` has its links resolved.
     pub(crate) fn of(&self, path: &Path) -> Option<&'static str> {
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default();
         if name.starts_with("authorized_keys") || name == ".ssh" {
             return Some("login");
         }
         // A folder above one counts too, since its mode or its loss reaches down.
-        let listed = self.listed.iter().find(|(listed, _)| path.starts_with(listed) || listed.starts_with(path));
-        listed.map(|(_, what)| *what).or((self.program.as_deref() == Some(path)).then_some("the agent"))
+        let listed = self
+            .listed
+            .iter()
+            .find(|(listed, _)| path.starts_with(listed) || listed.starts_with(path));
+        listed
+            .map(|(_, what)| *what)
+            .or((self.program.as_deref() == Some(path)).then_some("the agent"))
     }
 }
 
@@ -148,8 +203,15 @@ pub(crate) fn protection_of(path: &Path) -> Option<&'static str> {
 }
 
 /// `names` are all of a unit's names.
-pub(crate) fn is_protected_service(names: &[String], verb: ServiceVerb, agent: Option<&str>) -> bool {
-    let interrupts = matches!(verb, ServiceVerb::Stop | ServiceVerb::Restart | ServiceVerb::Disable);
+pub(crate) fn is_protected_service(
+    names: &[String],
+    verb: ServiceVerb,
+    agent: Option<&str>,
+) -> bool {
+    let interrupts = matches!(
+        verb,
+        ServiceVerb::Stop | ServiceVerb::Restart | ServiceVerb::Disable
+    );
     names.iter().any(|name| {
         let (stem, kind) = name.rsplit_once('.').unwrap_or((name, "service"));
         FIREWALLS.contains(&stem)
@@ -160,15 +222,20 @@ pub(crate) fn is_protected_service(names: &[String], verb: ServiceVerb, agent: O
 
 /// Whether a file of this name is secret. `start` is its content, or the first part of that.
 pub(crate) fn is_secret_file(path: &Path, start: &[u8]) -> bool {
-    let is_pem = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("pem"));
+    let is_pem = path
+        .extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("pem"));
     has_secret_name(path) || is_pem && !has_only_public_blocks(start)
 }
 
 /// Content without any block does not count, since it may be a key in another form.
 fn has_only_public_blocks(pem: &[u8]) -> bool {
     let text = String::from_utf8_lossy(pem);
-    let mut labels =
-        text.split("-----BEGIN ").skip(1).filter_map(|block| Some(block.split_once("-----")?.0)).peekable();
+    let mut labels = text
+        .split("-----BEGIN ")
+        .skip(1)
+        .filter_map(|block| Some(block.split_once("-----")?.0))
+        .peekable();
     labels.peek().is_some() && labels.all(|label| PUBLIC_PEM_BLOCKS.contains(&label))
 }
 
@@ -176,7 +243,8 @@ fn has_only_public_blocks(pem: &[u8]) -> bool {
 pub(crate) fn has_secret_name(path: &Path) -> bool {
     let path = path.to_string_lossy().to_lowercase();
     let name = path.rsplit('/').next().unwrap_or_default();
-    let is_public = name.ends_with(".pub") || ["known_hosts", "authorized_keys", "config"].contains(&name);
+    let is_public =
+        name.ends_with(".pub") || ["known_hosts", "authorized_keys", "config"].contains(&name);
     SECRET_NAMES.contains(&name)
         || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || name.starts_with(".env.")
@@ -199,7 +267,8 @@ pub(crate) fn holds_private_key(content: &[u8]) -> bool {
     if memchr::memmem::find(content, b"drover").is_some() && join::holds_token(content) {
         return true;
     }
-    const MARKS: &str = "-{4,5} ?BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-1";
+    const MARKS: &str =
+        "-{4,5} ?BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-1";
     let may = ["PRIVATE KEY", "PuTTY-", "AGE-SECRET"]
         .iter()
         .any(|word| memchr::memmem::find(content, word.as_bytes()).is_some());
@@ -219,7 +288,11 @@ mod tests {
             "/usr/lib/systemd/system/a.service",
             "/etc/cron.d/x",
         ];
-        assert!(protected.iter().all(|path| protection_of(Path::new(path)).is_some()));
+        assert!(
+            protected
+                .iter()
+                .all(|path| protection_of(Path::new(path)).is_some())
+        );
         assert!(
             ["/etc/sshguard", "/etc/nginx/nginx.conf", "/bootstrap"]
                 .iter()
@@ -229,7 +302,13 @@ mod tests {
 
     #[test]
     fn secret_names_match_in_any_case() {
-        let secret = ["/a/.ENV.local", "/a/Server.KEY", "/a/.ssh/work", "/etc/ssh/ssh_host_rsa_key", "/a/.gnupg/x/y"];
+        let secret = [
+            "/a/.ENV.local",
+            "/a/Server.KEY",
+            "/a/.ssh/work",
+            "/etc/ssh/ssh_host_rsa_key",
+            "/a/.gnupg/x/y",
+        ];
         assert!(secret.iter().all(|path| has_secret_name(Path::new(path))));
         assert!(
             ["/a/.ssh/work.pub", "/a/.ssh/config", "/a/environment"]

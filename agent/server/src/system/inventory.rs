@@ -13,7 +13,13 @@ use super::{program::Program, systemd};
 use crate::files;
 
 /// Each with how many levels of it are listed.
-const SURVEYED: [(&str, usize); 5] = [("/etc", 6), ("/opt", 3), ("/srv", 3), ("/usr/local", 3), ("/var", 4)];
+const SURVEYED: [(&str, usize); 5] = [
+    ("/etc", 6),
+    ("/opt", 3),
+    ("/srv", 3),
+    ("/usr/local", 3),
+    ("/var", 4),
+];
 /// Logs, caches, and what the package tools keep for themselves.
 const IGNORED: [&str; 9] = [
     "/etc/ld.so.cache",
@@ -43,10 +49,14 @@ impl Inventory {
     /// `own_home` is Drover's, which changes all the time and is left out.
     pub(crate) fn take(own_home: &Path) -> Self {
         let mut inventory = Self::default();
-        let mut folders: VecDeque<(PathBuf, usize)> = SURVEYED.map(|(path, levels)| (path.into(), levels)).into();
+        let mut folders: VecDeque<(PathBuf, usize)> =
+            SURVEYED.map(|(path, levels)| (path.into(), levels)).into();
         while let Some((folder, levels)) = folders.pop_front() {
-            let Ok(entries) = fs::read_dir(&folder) else { continue };
-            let entries: Vec<fs::DirEntry> = entries.flatten().take(MAX_FOLDER_ENTRIES + 1).collect();
+            let Ok(entries) = fs::read_dir(&folder) else {
+                continue;
+            };
+            let entries: Vec<fs::DirEntry> =
+                entries.flatten().take(MAX_FOLDER_ENTRIES + 1).collect();
             if entries.len() > MAX_FOLDER_ENTRIES || inventory.paths.len() > MAX_PATHS {
                 continue;
             }
@@ -74,7 +84,11 @@ impl Inventory {
         let mut changes = BTreeMap::new();
         for (path, now) in &later.paths {
             let was = self.paths.get(path);
-            if was != Some(now) && path.parent().is_some_and(|folder| self.listed.contains(folder)) {
+            if was != Some(now)
+                && path
+                    .parent()
+                    .is_some_and(|folder| self.listed.contains(folder))
+            {
                 changes.insert(path.clone(), was.cloned());
             }
         }
@@ -82,8 +96,8 @@ impl Inventory {
     }
 }
 
-/// A text that changes with a path's kind, mode, owner and link target, and in `/etc` with its content too.
-/// Content elsewhere is data, which running programs change.
+/// A text that changes with a path's kind, mode, owner and link target, and in `/etc` with its
+/// content too. Content elsewhere is data, which running programs change.
 pub(crate) fn signature(path: &Path) -> Option<String> {
     let found = path.symlink_metadata().ok()?;
     let content = if found.is_symlink() {
@@ -93,14 +107,21 @@ pub(crate) fn signature(path: &Path) -> Option<String> {
     } else {
         String::new()
     };
-    Some(format!("{:o} {}:{} {content}", found.mode(), found.uid(), found.gid()))
+    Some(format!(
+        "{:o} {}:{} {content}",
+        found.mode(),
+        found.uid(),
+        found.gid()
+    ))
 }
 
 /// The local accounts, each as `user NAME` or `group NAME`.
 pub(crate) fn accounts() -> BTreeSet<String> {
     let mut accounts = BTreeSet::new();
     for (kind, file) in [("user", "/etc/passwd"), ("group", "/etc/group")] {
-        let Ok(text) = fs::read_to_string(file) else { continue };
+        let Ok(text) = fs::read_to_string(file) else {
+            continue;
+        };
         let names = text.lines().filter_map(|line| line.split_once(':'));
         accounts.extend(names.map(|(name, _)| format!("{kind} {name}")));
     }
@@ -112,15 +133,26 @@ pub(crate) fn active_units() -> Result<BTreeSet<String>, Problem> {
     if !systemd::is_present() {
         return Ok(BTreeSet::new());
     }
-    let arguments =
-        ["list-units", "--type=service,socket,timer,path", "--state=active", "--plain", "--no-legend", "--full"];
+    let arguments = [
+        "list-units",
+        "--type=service,socket,timer,path",
+        "--state=active",
+        "--plain",
+        "--no-legend",
+        "--full",
+    ];
     let listed = Program::new("systemctl", arguments).output()?;
-    Ok(listed.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect())
+    Ok(listed
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .map(str::to_owned)
+        .collect())
 }
 
 /// The units that systemd may start or stop together with this one.
 pub(crate) fn units_tied_to(unit: &str) -> Result<Vec<String>, Problem> {
-    let ties = "--property=Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf,Conflicts,ConflictedBy";
+    let ties =
+        "--property=Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf,Conflicts,ConflictedBy";
     let listed = Program::new("systemctl", ["show", "--value", ties, "--", unit]).output()?;
     Ok(listed.split_whitespace().map(str::to_owned).collect())
 }

@@ -10,7 +10,9 @@ pub(crate) struct Borrowed;
 
 impl Drop for Borrowed {
     fn drop(&mut self) {
-        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else {
+            return;
+        };
         runtime.spawn(async {
             tokio::time::sleep(SETTLING).await;
             #[cfg(target_env = "gnu")]

@@ -1,4 +1,5 @@
-//! All that is particular to Linux, systemd, apt and MariaDB. Looks and changes reach the system only through here.
+//! All that is particular to Linux, systemd, apt and MariaDB. Looks and changes reach the system
+//! only through here.
 
 pub(crate) mod accounts;
 pub(crate) mod apt;

@@ -16,7 +16,8 @@ pub(crate) type Ruleset = BTreeMap<String, Table>;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Table {
     text: String,
-    /// nft only approximates the rules that iptables has made, so its text for these must not be loaded.
+    /// nft only approximates the rules that iptables has made, so its text for these must not be
+    /// loaded.
     pub belongs_to_iptables: bool,
 }
 
@@ -26,7 +27,10 @@ pub(crate) fn ruleset() -> Option<Ruleset> {
         return None;
     }
     // Counters would make every listing differ.
-    let ran = Program::new("nft", ["--stateless", "list", "ruleset"]).run().ok().filter(|ran| ran.status.success())?;
+    let ran = Program::new("nft", ["--stateless", "list", "ruleset"])
+        .run()
+        .ok()
+        .filter(|ran| ran.status.success())?;
     let (mut tables, mut name) = (Ruleset::new(), None);
     for line in ran.stdout.lines() {
         if let Some(heading) = line.strip_prefix("table ") {
@@ -35,7 +39,9 @@ pub(crate) fn ruleset() -> Option<Ruleset> {
         if let Some(name) = name {
             let table = tables.entry(name.to_owned()).or_insert_with(|| Table {
                 text: String::new(),
-                belongs_to_iptables: ran.stderr.contains(&format!("table {name} is managed by iptables-nft")),
+                belongs_to_iptables: ran
+                    .stderr
+                    .contains(&format!("table {name} is managed by iptables-nft")),
             });
             // Versions before 1.0.6 give no warning, and show such a rule as a comment.
             table.belongs_to_iptables |= line.contains("# xt_");
@@ -48,6 +54,12 @@ pub(crate) fn ruleset() -> Option<Ruleset> {
 /// Replaces the table in one transaction, or with `None` deletes it.
 pub(crate) fn replace(name: &str, table: Option<&Table>) -> Result<(), Problem> {
     // Declaring it first lets the deletion succeed where there is no such table.
-    let script = format!("table {name}\ndelete table {name}\n{}", table.map_or("", |table| &table.text));
-    Program::new("nft", ["--file", "-"]).input(script).output().map(drop)
+    let script = format!(
+        "table {name}\ndelete table {name}\n{}",
+        table.map_or("", |table| &table.text)
+    );
+    Program::new("nft", ["--file", "-"])
+        .input(script)
+        .output()
+        .map(drop)
 }

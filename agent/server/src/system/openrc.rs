@@ -24,7 +24,10 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
     };
     let rows: Vec<Value> = listed.stdout.lines().filter_map(service).collect();
     if rows.is_empty() && !listed.status.success() {
-        return Err(Problem::new("program_failed", format!("rc-status: {}", listed.complaint())));
+        return Err(Problem::new(
+            "program_failed",
+            format!("rc-status: {}", listed.complaint()),
+        ));
     }
     Ok(rows)
 }

@@ -29,11 +29,16 @@ const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 const TERM_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) fn shell() -> &'static str {
-    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+    if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "/bin/sh"
+    }
 }
 
 pub(crate) fn is_installed(name: &str) -> bool {
-    PATH.split(':').any(|folder| Path::new(folder).join(name).exists())
+    PATH.split(':')
+        .any(|folder| Path::new(folder).join(name).exists())
 }
 
 pub(crate) struct Program<'a> {
@@ -52,38 +57,70 @@ pub(crate) struct Ran {
 
 impl<'a> Program<'a> {
     /// Its messages are in English, since some are read here.
-    pub(crate) fn new(name: &str, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
+    ) -> Self {
         Self::without_home(name, arguments).with_home()
     }
 
-    /// A service has no HOME unless its unit names a user, and a client such as MariaDB's looks for its settings there.
+    /// A service has no HOME unless its unit names a user, and a client such as MariaDB's looks for
+    /// its settings there.
     fn with_home(mut self) -> Self {
         if std::env::var_os("HOME").is_none()
             && let Some(user) = accounts::own_user()
         {
-            self.command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
+            self.command
+                .env("HOME", &user.dir)
+                .env("USER", &user.name)
+                .env("LOGNAME", &user.name);
         }
         self
     }
 
-    pub(super) fn without_home(name: &str, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
+    pub(super) fn without_home(
+        name: &str,
+        arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
+    ) -> Self {
         let mut command = Command::new(name);
-        command.args(arguments).env("PATH", PATH).env("LC_ALL", "C.UTF-8").env_remove("LANGUAGE").current_dir("/");
-        Self { command, input: Vec::new(), patience: QUICK, merged: false, cancel: &|| Ok(()) }
+        command
+            .args(arguments)
+            .env("PATH", PATH)
+            .env("LC_ALL", "C.UTF-8")
+            .env_remove("LANGUAGE")
+            .current_dir("/");
+        Self {
+            command,
+            input: Vec::new(),
+            patience: QUICK,
+            merged: false,
+            cancel: &|| Ok(()),
+        }
     }
 
     /// A person's script, with the agent's own environment.
     pub(crate) fn script(script: &str, user: Option<&str>) -> Self {
-        let words: Vec<&str> =
-            user.into_iter().flat_map(|user| ["runuser", "-u", user, "--"]).chain([shell(), "-c", script]).collect();
+        let words: Vec<&str> = user
+            .into_iter()
+            .flat_map(|user| ["runuser", "-u", user, "--"])
+            .chain([shell(), "-c", script])
+            .collect();
         let mut command = Command::new(words[0]);
         let path = std::env::var("PATH").map_or(PATH.to_owned(), |own| format!("{own}:{PATH}"));
         command.args(&words[1..]).env("PATH", path).current_dir("/");
-        Self { command, merged: true, ..Self::without_home("", [""; 0]) }.with_home()
+        Self {
+            command,
+            merged: true,
+            ..Self::without_home("", [""; 0])
+        }
+        .with_home()
     }
 
     pub(crate) fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     pub(crate) fn patience(self, patience: Duration) -> Self {
@@ -92,7 +129,10 @@ impl<'a> Program<'a> {
 
     /// Stderr goes to stdout.
     pub(crate) fn merged(self) -> Self {
-        Self { merged: true, ..self }
+        Self {
+            merged: true,
+            ..self
+        }
     }
 
     pub(crate) fn unless(self, cancel: &'a dyn Fn() -> Result<(), Problem>) -> Self {
@@ -107,15 +147,23 @@ impl<'a> Program<'a> {
     /// Output goes to files in memory, so that the program outlives a supervisor that is killed.
     pub(crate) fn run(mut self) -> Result<Ran, Problem> {
         let name = self.command.get_program().to_string_lossy().into_owned();
-        let cannot = |error: io::Error| Problem::new("program_failed", format!("cannot run {name}: {error}"));
+        let cannot = |error: io::Error| {
+            Problem::new("program_failed", format!("cannot run {name}: {error}"))
+        };
         let outputs = self.connect().map_err(cannot)?;
         let mut child = self.command.process_group(0).spawn().map_err(cannot)?;
         let group = Pid::from_raw(child.id() as i32);
         let ended = poll(self.patience, || {
-            let overlong =
-                outputs.iter().filter(|file| file.metadata().is_ok_and(|file| file.len() > MAX_OUTPUT_BYTES));
+            let overlong = outputs.iter().filter(|file| {
+                file.metadata()
+                    .is_ok_and(|file| file.len() > MAX_OUTPUT_BYTES)
+            });
             overlong.for_each(|file| drop(file.set_len(0)));
-            child.try_wait().map_err(cannot).transpose().or_else(|| (self.cancel)().err().map(Err))
+            child
+                .try_wait()
+                .map_err(cannot)
+                .transpose()
+                .or_else(|| (self.cancel)().err().map(Err))
         });
         if !matches!(ended, Some(Ok(_))) {
             let _ = killpg(group, Signal::SIGTERM);
@@ -123,9 +171,18 @@ impl<'a> Program<'a> {
         }
         // Lasting programs must be services.
         let _ = killpg(group, Signal::SIGKILL);
-        let late = || Problem::new("timed_out", format!("{name} was ended after {}", rough(self.patience)));
+        let late = || {
+            Problem::new(
+                "timed_out",
+                format!("{name} was ended after {}", rough(self.patience)),
+            )
+        };
         let [stdout, stderr] = outputs.map(|file| read(&file).unwrap_or_default());
-        Ok(Ran { status: ended.ok_or_else(late)??, stdout, stderr })
+        Ok(Ran {
+            status: ended.ok_or_else(late)??,
+            stdout,
+            stderr,
+        })
     }
 
     /// Its stdout, if it succeeds.
@@ -135,7 +192,10 @@ impl<'a> Program<'a> {
         if ran.status.success() {
             Ok(ran.stdout)
         } else {
-            Err(Problem::new("program_failed", format!("{name}: {}", ran.complaint())))
+            Err(Problem::new(
+                "program_failed",
+                format!("{name}: {}", ran.complaint()),
+            ))
         }
     }
 
@@ -144,7 +204,9 @@ impl<'a> Program<'a> {
         let (mut input, outputs) = (in_memory()?, [in_memory()?, in_memory()?]);
         input.write_all(&self.input)?;
         input.rewind()?;
-        outputs.iter().try_for_each(|file| fcntl(file, FcntlArg::F_SETFL(OFlag::O_APPEND)).map(drop))?;
+        outputs
+            .iter()
+            .try_for_each(|file| fcntl(file, FcntlArg::F_SETFL(OFlag::O_APPEND)).map(drop))?;
         self.command
             .stdin(input)
             .stdout(outputs[0].try_clone()?)
@@ -162,8 +224,16 @@ fn read(file: &File) -> io::Result<String> {
 impl Ran {
     /// Why it failed, in its own last words.
     pub(crate) fn complaint(&self) -> String {
-        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
-        let lines: Vec<&str> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let said = if self.stderr.trim().is_empty() {
+            &self.stdout
+        } else {
+            &self.stderr
+        };
+        let lines: Vec<&str> = said
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
         match &lines[lines.len().saturating_sub(3)..] {
             [] => self.status.to_string(),
             last => last.join("; "),

@@ -11,7 +11,8 @@ use super::{
 
 const APK_DATABASE: &str = "/lib/apk/db/installed";
 
-/// Names and versions, by name. A manager that is installed only as a tool knows no packages, and is passed over.
+/// Names and versions, by name. A manager that is installed only as a tool knows no packages, and
+/// is passed over.
 pub(crate) fn installed() -> Result<Vec<(String, String)>, Problem> {
     for list in [dpkg, rpm, apk, pacman] {
         let mut packages = list()?;
@@ -20,13 +21,19 @@ pub(crate) fn installed() -> Result<Vec<(String, String)>, Problem> {
             return Ok(packages);
         }
     }
-    Err(Problem::new(code::UNSUPPORTED, "this node has none of dpkg, rpm, apk and pacman; use a command instead"))
+    Err(Problem::new(
+        code::UNSUPPORTED,
+        "this node has none of dpkg, rpm, apk and pacman; use a command instead",
+    ))
 }
 
 type Listed = Result<Vec<(String, String)>, Problem>;
 
 fn dpkg() -> Listed {
-    let known = is_installed("dpkg-query").then(apt::packages).transpose()?.unwrap_or_default();
+    let known = is_installed("dpkg-query")
+        .then(apt::packages)
+        .transpose()?
+        .unwrap_or_default();
     Ok(known
         .into_iter()
         .filter(|(_, package)| package.installed)
@@ -35,7 +42,10 @@ fn dpkg() -> Listed {
 }
 
 fn rpm() -> Listed {
-    pairs("rpm", &["--query", "--all", "--queryformat", "%{NAME} %{EVR}\\n"])
+    pairs(
+        "rpm",
+        &["--query", "--all", "--queryformat", "%{NAME} %{EVR}\\n"],
+    )
 }
 
 fn pacman() -> Listed {
@@ -43,8 +53,10 @@ fn pacman() -> Listed {
 }
 
 fn pairs(program: &str, arguments: &[&str]) -> Listed {
-    let printed =
-        is_installed(program).then(|| Program::new(program, arguments).output()).transpose()?.unwrap_or_default();
+    let printed = is_installed(program)
+        .then(|| Program::new(program, arguments).output())
+        .transpose()?
+        .unwrap_or_default();
     Ok(printed
         .lines()
         .filter_map(|line| line.split_once(' '))
@@ -52,9 +64,18 @@ fn pairs(program: &str, arguments: &[&str]) -> Listed {
         .collect())
 }
 
-/// Its database has a paragraph for each package, with the name after `P:` and the version after `V:`.
+/// Its database has a paragraph for each package, with the name after `P:` and the version after
+/// `V:`.
 fn apk() -> Listed {
     let database = fs::read_to_string(APK_DATABASE).unwrap_or_default();
-    let field = |package: &str, key: &str| package.lines().find_map(|line| line.strip_prefix(key)).map(str::to_owned);
-    Ok(database.split("\n\n").filter_map(|package| field(package, "P:").zip(field(package, "V:"))).collect())
+    let field = |package: &str, key: &str| {
+        package
+            .lines()
+            .find_map(|line| line.strip_prefix(key))
+            .map(str::to_owned)
+    };
+    Ok(database
+        .split("\n\n")
+        .filter_map(|package| field(package, "P:").zip(field(package, "V:")))
+        .collect())
 }

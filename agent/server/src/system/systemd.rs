@@ -20,23 +20,33 @@ pub(crate) const UNITS: &str = "/etc/systemd/system";
 const GUARD_WANTED_BY: &str = "multi-user.target";
 /// Longer than systemd's own default of 90 s, so that its verdict comes first.
 pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(120);
-const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,\
-    Job,ReloadResult,LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
-    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,Triggers,Accept,SourcePath,\
-    LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,\
-    ExecMainCode,ExecMainStatus,PIDFile";
+const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,\
+     RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,Job,ReloadResult,\
+     LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
+     ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,\
+     Triggers,Accept,SourcePath,LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,\
+     ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ExecMainCode,ExecMainStatus,\
+     PIDFile";
 
 pub(crate) fn is_present() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
 pub(crate) fn require() -> Result<(), Problem> {
-    let absent = || Problem::new(code::UNSUPPORTED, "systemd does not run this node; use a command instead");
+    let absent = || {
+        Problem::new(
+            code::UNSUPPORTED,
+            "systemd does not run this node; use a command instead",
+        )
+    };
     is_present().then_some(()).ok_or_else(absent)
 }
 
 fn systemctl<'a>(arguments: &[&str]) -> Program<'a> {
-    Program::new("systemctl", ["--no-pager", "--no-ask-password"].iter().chain(arguments))
+    Program::new(
+        "systemctl",
+        ["--no-pager", "--no-ask-password"].iter().chain(arguments),
+    )
 }
 
 /// The service that this process belongs to.
@@ -46,12 +56,16 @@ pub(crate) fn own_service() -> Option<String> {
 
 pub(crate) fn service_of(pid: u32) -> Option<String> {
     let membership = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
-    membership.rsplit(['/', '\n']).find(|part| part.ends_with(".service")).map(str::to_owned)
+    membership
+        .rsplit(['/', '\n'])
+        .find(|part| part.ends_with(".service"))
+        .map(str::to_owned)
 }
 
 pub(crate) struct Unit(BTreeMap<String, String>);
 
-/// Takes the place of systemd's `exited`, for a unit that it holds to be active although its daemon has ended.
+/// Takes the place of systemd's `exited`, for a unit that it holds to be active although its daemon
+/// has ended.
 const DAEMON_GONE: &str = "its daemon has ended";
 
 impl Unit {
@@ -59,11 +73,16 @@ impl Unit {
         require()?;
         let shown = systemctl(&["show", PROPERTIES, "--", name]).output()?;
         let properties = shown.lines().filter_map(|line| line.split_once('='));
-        let mut unit = Self(properties.map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
+        let mut unit = Self(
+            properties
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .collect(),
+        );
         // For an init script, only this asks the script's own links.
         if unit.boot_state() == "generated" {
             let state = systemctl(&["is-enabled", "--", unit.id()]).run()?.stdout;
-            unit.0.insert("UnitFileState".to_owned(), state.trim().to_owned());
+            unit.0
+                .insert("UnitFileState".to_owned(), state.trim().to_owned());
         }
         if unit.has_exited() && init_script::says_it_is_down(unit.get("SourcePath"))? {
             unit = unit.expecting_daemon();
@@ -79,7 +98,8 @@ impl Unit {
         self
     }
 
-    /// It is active with no process, as `RemainAfterExit` allows. systemd gives every init script that setting.
+    /// It is active with no process, as `RemainAfterExit` allows. systemd gives every init script
+    /// that setting.
     fn has_exited(&self) -> bool {
         self.get("SubState") == "exited"
     }
@@ -99,26 +119,36 @@ impl Unit {
             || self.has_lost_daemon()
     }
 
-    /// systemd was stopping it before its daemon ended. It forgets this of an inactive unit that no other refers to.
+    /// systemd was stopping it before its daemon ended. It forgets this of an inactive unit that no
+    /// other refers to.
     pub(crate) fn was_told_to_stop(&self) -> bool {
-        let [began, left, ended] = ["ExecMainStart", "ActiveExit", "ExecMainExit"]
-            .map(|event| self.get(&format!("{event}TimestampMonotonic")).parse::<u64>().unwrap_or(0));
+        let [began, left, ended] = ["ExecMainStart", "ActiveExit", "ExecMainExit"].map(|event| {
+            self.get(&format!("{event}TimestampMonotonic"))
+                .parse::<u64>()
+                .unwrap_or(0)
+        });
         // One that outlasts its process is inactive only by order.
-        let outlasts = self.get("RemainAfterExit") == "yes" && self.get("ActiveState") == "inactive";
+        let outlasts =
+            self.get("RemainAfterExit") == "yes" && self.get("ActiveState") == "inactive";
         let was_killed = matches!(self.get("Result"), "watchdog" | "oom-kill");
         self.is_stopped() && !was_killed && (outlasts || began < left && left < ended)
     }
 
-    /// It has ended without a failure, and systemd no longer knows how, as happens to a unit that is disabled.
+    /// It has ended without a failure, and systemd no longer knows how, as happens to a unit that
+    /// is disabled.
     pub(crate) fn is_forgotten(&self) -> bool {
         self.get("ActiveState") == "inactive" && self.get("ActiveExitTimestampMonotonic") == "0"
     }
 
-    /// Its daemon has exited with 0, as after `pg_ctlcluster stop`. systemd may call the unit failed all the same.
+    /// Its daemon has exited with 0, as after `pg_ctlcluster stop`. systemd may call the unit
+    /// failed all the same.
     pub(crate) fn has_ended_cleanly(&self) -> bool {
         const EXITED: &str = "1";
         let has_run = self.get("ActiveExitTimestampMonotonic") != "0";
-        self.is_stopped() && has_run && self.get("ExecMainCode") == EXITED && self.get("ExecMainStatus") == "0"
+        self.is_stopped()
+            && has_run
+            && self.get("ExecMainCode") == EXITED
+            && self.get("ExecMainStatus") == "0"
     }
 
     /// It has failed, and not in the course of a stop.
@@ -129,13 +159,21 @@ impl Unit {
             && !self.has_ended_cleanly()
     }
 
-    /// What its daemon is called, as far as the unit's name shows: `sshd` for ssh, but not the `java` that runs tomcat.
+    /// What its daemon is called, as far as the unit's name shows: `sshd` for ssh, but not the
+    /// `java` that runs tomcat.
     pub(crate) fn daemon_name(&self) -> Result<String, Problem> {
         let stem = self.id().trim_end_matches(".service");
         // It reads `{ path=/usr/sbin/sshd ; argv[]=…`.
-        let command = systemctl(&["show", "--property=ExecStart", "--value", "--", self.id()]).output()?;
-        let program = command.split(' ').nth(1).and_then(|path| path.rsplit('/').next());
-        Ok(program.filter(|name| *name == format!("{stem}d")).unwrap_or(stem).to_owned())
+        let command =
+            systemctl(&["show", "--property=ExecStart", "--value", "--", self.id()]).output()?;
+        let program = command
+            .split(' ')
+            .nth(1)
+            .and_then(|path| path.rsplit('/').next());
+        Ok(program
+            .filter(|name| *name == format!("{stem}d"))
+            .unwrap_or(stem)
+            .to_owned())
     }
 
     /// Empty if it names none.
@@ -165,7 +203,12 @@ impl Unit {
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
-        self.get("Names").split(' ').chain([self.id()]).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        self.get("Names")
+            .split(' ')
+            .chain([self.id()])
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -206,13 +249,19 @@ impl Unit {
     /// Why systemd cannot use its file.
     pub(crate) fn load_error(&self) -> Option<&str> {
         // The property is the error's name, and then its message in quotes.
-        let message = self.get("LoadError").split_once(' ').map_or("", |(_, message)| message.trim_matches('"'));
+        let message = self
+            .get("LoadError")
+            .split_once(' ')
+            .map_or("", |(_, message)| message.trim_matches('"'));
         matches!(self.get("LoadState"), "bad-setting" | "error").then_some(message)
     }
 
     /// Whether it may be started or stopped only on behalf of another unit.
     pub(crate) fn refuses(&self, verb: ServiceVerb) -> bool {
-        let (start, stop) = (self.get("RefuseManualStart") == "yes", self.get("RefuseManualStop") == "yes");
+        let (start, stop) = (
+            self.get("RefuseManualStart") == "yes",
+            self.get("RefuseManualStop") == "yes",
+        );
         match verb {
             ServiceVerb::Start => start,
             ServiceVerb::Stop => stop,
@@ -227,9 +276,13 @@ impl Unit {
 
     /// The units that these properties list, such as `Wants`.
     pub(crate) fn related(&self, properties: &[&str]) -> BTreeSet<String> {
-        let words = properties.iter().flat_map(|property| self.get(property).split_whitespace());
+        let words = properties
+            .iter()
+            .flat_map(|property| self.get(property).split_whitespace());
         // A name with a backslash in it is quoted as for a shell.
-        words.map(|word| word.trim_matches('"').replace("\\\\", "\\")).collect()
+        words
+            .map(|word| word.trim_matches('"').replace("\\\\", "\\"))
+            .collect()
     }
 
     /// Starting it runs a program to its end, and leaves nothing to stop.
@@ -255,7 +308,8 @@ impl Unit {
         self.get("UnitFileState")
     }
 
-    /// systemd calls a unit enabled if any link wants it, even if those that enabling it would make are missing.
+    /// systemd calls a unit enabled if any link wants it, even if those that enabling it would make
+    /// are missing.
     pub(crate) fn is_only_partly_enabled(&self) -> Result<bool, Problem> {
         if self.boot_state() != "enabled" {
             return Ok(false);
@@ -269,8 +323,14 @@ impl Unit {
             }
         }
         // A name with a specifier in it cannot be looked up.
-        let link = |target: &String| Path::new(UNITS).join(format!("{target}.wants")).join(self.id());
-        Ok(targets.iter().any(|target| !target.contains(['%', '\\']) && !link(target).is_symlink()))
+        let link = |target: &String| {
+            Path::new(UNITS)
+                .join(format!("{target}.wants"))
+                .join(self.id())
+        };
+        Ok(targets
+            .iter()
+            .any(|target| !target.contains(['%', '\\']) && !link(target).is_symlink()))
     }
 
     pub(crate) fn run_state(&self) -> String {
@@ -291,7 +351,15 @@ impl Unit {
 
 pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
     require()?;
-    let listed = systemctl(&["list-units", "--type=service", "--all", "--plain", "--no-legend", "--full"]).output()?;
+    let listed = systemctl(&[
+        "list-units",
+        "--type=service",
+        "--all",
+        "--plain",
+        "--no-legend",
+        "--full",
+    ])
+    .output()?;
     let rows = listed.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>().as_slice() {
         [name, load, active, state, description @ ..] if *load != "not-found" => {
             Some(json!({"name": name, "active": active, "state": state, "description": description.join(" ")}))
@@ -303,41 +371,91 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
 
 /// For each loaded service, a text that changes when it starts or stops.
 pub(crate) fn service_stamps() -> Result<BTreeMap<String, String>, Problem> {
-    let shown = systemctl(&["show", "--property=Id,InvocationID,ActiveState", "--", "*.service"]).output()?;
+    let shown = systemctl(&[
+        "show",
+        "--property=Id,InvocationID,ActiveState",
+        "--",
+        "*.service",
+    ])
+    .output()?;
     let stamp = |block: &str| {
-        Some((block.lines().find_map(|line| line.strip_prefix("Id="))?.to_owned(), block.trim().to_owned()))
+        Some((
+            block
+                .lines()
+                .find_map(|line| line.strip_prefix("Id="))?
+                .to_owned(),
+            block.trim().to_owned(),
+        ))
     };
     Ok(shown.split("\n\n").filter_map(stamp).collect())
 }
 
 pub(crate) fn failed_units() -> Result<BTreeSet<String>, Problem> {
-    let listed = systemctl(&["list-units", "--state=failed", "--plain", "--no-legend", "--full"]).output()?;
-    Ok(listed.lines().filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect())
+    let listed = systemctl(&[
+        "list-units",
+        "--state=failed",
+        "--plain",
+        "--no-legend",
+        "--full",
+    ])
+    .output()?;
+    Ok(listed
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .map(str::to_owned)
+        .collect())
 }
 
 pub(crate) fn order(verb: ServiceVerb, unit: &str) -> Result<(), Problem> {
-    systemctl(&[verb.name(), "--", unit]).patience(JOB_TIMEOUT).output().map(drop)
+    systemctl(&[verb.name(), "--", unit])
+        .patience(JOB_TIMEOUT)
+        .output()
+        .map(drop)
 }
 
 /// An ordinary restart also starts whatever a unit wants.
 pub(crate) fn restart_only<'a>(units: impl Iterator<Item = &'a str>) -> Result<(), Problem> {
-    let arguments: Vec<&str> = ["restart", "--job-mode=ignore-requirements", "--"].into_iter().chain(units).collect();
-    systemctl(&arguments).patience(JOB_TIMEOUT).output().map(drop)
+    let arguments: Vec<&str> = ["restart", "--job-mode=ignore-requirements", "--"]
+        .into_iter()
+        .chain(units)
+        .collect();
+    systemctl(&arguments)
+        .patience(JOB_TIMEOUT)
+        .output()
+        .map(drop)
 }
 
-/// Keeps a unit loaded until it is dropped. systemd otherwise forgets an inactive one, and with it whether its last start
-/// was skipped.
+/// Keeps a unit loaded until it is dropped. systemd otherwise forgets an inactive one, and with it
+/// whether its last start was skipped.
 pub(crate) struct KeptLoaded(Child);
 
 impl KeptLoaded {
-    /// A scope that is ordered after the unit refers to it for as long as the scope's process has its stdin.
+    /// A scope that is ordered after the unit refers to it for as long as the scope's process has
+    /// its stdin.
     pub(crate) fn new(unit: &str) -> Result<Self, Problem> {
-        let failed =
-            |why: &dyn Display| Problem::new("service_failed", format!("systemd-run cannot watch {unit}: {why}"));
+        let failed = |why: &dyn Display| {
+            Problem::new(
+                "service_failed",
+                format!("systemd-run cannot watch {unit}: {why}"),
+            )
+        };
         let mut scope = Command::new("systemd-run");
-        scope.args(["--scope", "--quiet", "--no-ask-password", &format!("--property=After={unit}")]);
-        scope.args(["--", "sh", "-c", "echo; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut kept = Self(scope.stderr(Stdio::null()).spawn().map_err(|error| failed(&error))?);
+        scope.args([
+            "--scope",
+            "--quiet",
+            "--no-ask-password",
+            &format!("--property=After={unit}"),
+        ]);
+        scope
+            .args(["--", "sh", "-c", "echo; exec cat"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut kept = Self(
+            scope
+                .stderr(Stdio::null())
+                .spawn()
+                .map_err(|error| failed(&error))?,
+        );
         match kept.0.stdout.as_mut().map(|said| said.read_exact(&mut [0])) {
             Some(Ok(())) => Ok(kept),
             _ => Err(failed(&"it may not make a scope; run the agent as root")),
@@ -352,7 +470,8 @@ impl Drop for KeptLoaded {
     }
 }
 
-/// A unit that has been started too often, as by crashes or a run of changes, refuses to start until this is done.
+/// A unit that has been started too often, as by crashes or a run of changes, refuses to start
+/// until this is done.
 pub(crate) fn forgive(unit: &str) {
     drop(systemctl(&["reset-failed", "--", unit]).run());
 }
@@ -366,7 +485,10 @@ pub(crate) fn reboot() -> Result<(), Problem> {
 }
 
 pub(crate) fn is_stopping() -> bool {
-    is_present() && systemctl(&["is-system-running"]).run().is_ok_and(|ran| ran.stdout.trim() == "stopping")
+    is_present()
+        && systemctl(&["is-system-running"])
+            .run()
+            .is_ok_and(|ran| ran.stdout.trim() == "stopping")
 }
 
 pub(crate) fn boot_id() -> String {
@@ -378,12 +500,23 @@ pub(crate) fn can_guard() -> bool {
 }
 
 fn guard_files(unit: &str) -> [PathBuf; 2] {
-    [Path::new(UNITS).join(unit), Path::new(UNITS).join(format!("{GUARD_WANTED_BY}.wants")).join(unit)]
+    [
+        Path::new(UNITS).join(unit),
+        Path::new(UNITS)
+            .join(format!("{GUARD_WANTED_BY}.wants"))
+            .join(unit),
+    ]
 }
 
 /// One word of a unit's command.
 pub(crate) fn quote(word: &str) -> String {
-    format!("\"{}\"", word.escape_debug().to_string().replace('%', "%%").replace('$', "$$"))
+    format!(
+        "\"{}\"",
+        word.escape_debug()
+            .to_string()
+            .replace('%', "%%")
+            .replace('$', "$$")
+    )
 }
 
 /// Has `argv` run now and at every boot, until [`remove_guard`].
@@ -402,10 +535,18 @@ pub(crate) fn install_guard(unit: &str, argv: &[String]) -> Result<(), Problem> 
         symlink(&file, &link)?;
         fs::File::open(wants)?.sync_all()
     };
-    write().map_err(|error| Problem::new("guard_failed", format!("cannot write {}: {error}", file.display())))?;
+    write().map_err(|error| {
+        Problem::new(
+            "guard_failed",
+            format!("cannot write {}: {error}", file.display()),
+        )
+    })?;
     systemctl(&["start", "--", unit]).output().map(drop)
 }
 
 pub(crate) fn remove_guard(unit: &str) {
-    guard_files(unit).iter().rev().for_each(|file| drop(fs::remove_file(file)));
+    guard_files(unit)
+        .iter()
+        .rev()
+        .for_each(|file| drop(fs::remove_file(file)));
 }

@@ -69,36 +69,72 @@ pub struct Unshare {
 
 impl Grant {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request = GrantRequest { holder: self.holder, role: self.role, selector: self.nodes.unwrap_or_default() };
-        print("grants", &ask(client, async |rpc| rpc.add_grant(request.clone()).await).await?, format)
+        let request = GrantRequest {
+            holder: self.holder,
+            role: self.role,
+            selector: self.nodes.unwrap_or_default(),
+        };
+        print(
+            "grants",
+            &ask(client, async |rpc| rpc.add_grant(request.clone()).await).await?,
+            format,
+        )
     }
 }
 
 impl Ungrant {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let (role, selector) = (self.role.unwrap_or_default(), self.nodes.unwrap_or_default());
-        let request = GrantRequest { holder: self.holder, role, selector };
-        print_removed(&ask(client, async |rpc| rpc.remove_grant(request.clone()).await).await?, format)
+        let (role, selector) = (
+            self.role.unwrap_or_default(),
+            self.nodes.unwrap_or_default(),
+        );
+        let request = GrantRequest {
+            holder: self.holder,
+            role,
+            selector,
+        };
+        print_removed(
+            &ask(client, async |rpc| rpc.remove_grant(request.clone()).await).await?,
+            format,
+        )
     }
 }
 
 impl Share {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request = GrantRequest { holder: self.holder, role: self.role, selector: self.selector };
-        print("grants", &ask(client, async |rpc| rpc.share(request.clone()).await).await?, format)
+        let request = GrantRequest {
+            holder: self.holder,
+            role: self.role,
+            selector: self.selector,
+        };
+        print(
+            "grants",
+            &ask(client, async |rpc| rpc.share(request.clone()).await).await?,
+            format,
+        )
     }
 }
 
 impl Unshare {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request =
-            GrantRequest { holder: self.holder.unwrap_or_default(), selector: self.selector, role: String::new() };
-        print_removed(&ask(client, async |rpc| rpc.unshare(request.clone()).await).await?, format)
+        let request = GrantRequest {
+            holder: self.holder.unwrap_or_default(),
+            selector: self.selector,
+            role: String::new(),
+        };
+        print_removed(
+            &ask(client, async |rpc| rpc.unshare(request.clone()).await).await?,
+            format,
+        )
     }
 }
 
 pub async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
-    print("grants", &ask(client, async |rpc| rpc.list_grants(Empty {}).await).await?, format)
+    print(
+        "grants",
+        &ask(client, async |rpc| rpc.list_grants(Empty {}).await).await?,
+        format,
+    )
 }
 
 fn print_removed(list: &GrantList, format: Format) -> anyhow::Result<()> {
@@ -112,7 +148,13 @@ fn print(name: &str, list: &GrantList, format: Format) -> anyhow::Result<()> {
     show::warn(&list.warnings);
     let grants: Vec<Value> = list.grants.iter().map(describe).collect();
     let none = "No grants yet, so only the owner has rights; `drover grant WHO ROLE` gives some.";
-    Ok(show::lists::records(name, &grants, &["who", "role", "nodes", "kind", "by"], none, format)?)
+    Ok(show::lists::records(
+        name,
+        &grants,
+        &["who", "role", "nodes", "kind", "by"],
+        none,
+        format,
+    )?)
 }
 
 fn describe(grant: &v1::Grant) -> Value {

@@ -35,10 +35,22 @@ impl Order {
 }
 
 async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
-    let list = client.call(async |rpc| rpc.list_invites(Empty {}).await).await?;
-    let rows: Vec<Value> = list.invites.iter().map(if format.is_json() { describe } else { row }).collect();
+    let list = client
+        .call(async |rpc| rpc.list_invites(Empty {}).await)
+        .await?;
+    let rows: Vec<Value> = list
+        .invites
+        .iter()
+        .map(if format.is_json() { describe } else { row })
+        .collect();
     let none = "No invite is open; `drover invite` makes one.";
-    Ok(show::lists::records("invites", &rows, &["id", "by", "uses left", "expires", "labels"], none, format)?)
+    Ok(show::lists::records(
+        "invites",
+        &rows,
+        &["id", "by", "uses left", "expires", "labels"],
+        none,
+        format,
+    )?)
 }
 
 async fn revoke(client: &Client, invite: String, format: Format) -> anyhow::Result<()> {
@@ -47,10 +59,13 @@ async fn revoke(client: &Client, invite: String, format: Format) -> anyhow::Resu
         Ok(token) => Id::Invite.of_hash(&ids::sha256(&token.secret)),
         Err(_) => invite,
     };
-    let list = client.call(async |rpc| rpc.revoke_invite(Name { name: id.clone() }).await).await?;
+    let list = client
+        .call(async |rpc| rpc.revoke_invite(Name { name: id.clone() }).await)
+        .await?;
     let revoked: Vec<Value> = list.invites.iter().map(describe).collect();
     let line = format!(
-        "Revoked {id}. The nodes that joined by it stay; `drover audit --action enrol --grep {id}` lists them."
+        "Revoked {id}. The nodes that joined by it stay; `drover audit --action enrol --grep \
+         {id}` lists them."
     );
     Ok(format.print(&json!({ "revoked": revoked }), &line)?)
 }
@@ -68,7 +83,11 @@ fn describe(invite: &ListedInvite) -> Value {
 }
 
 fn row(invite: &ListedInvite) -> Value {
-    let labels: Vec<String> = invite.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let labels: Vec<String> = invite
+        .labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
     json!({
         "id": invite.id,
         "by": invite.made_by,

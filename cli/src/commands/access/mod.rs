@@ -57,15 +57,35 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::Invites { order } => order.unwrap_or(invites::Order::List).run(client, format).await,
+            Self::Invites { order } => {
+                order
+                    .unwrap_or(invites::Order::List)
+                    .run(client, format)
+                    .await
+            }
             Self::Grant(args) => args.run(client, format).await,
             Self::Ungrant(args) => args.run(client, format).await,
             Self::Grants => grants::list(client, format).await,
             Self::Share(args) => args.run(client, format).await,
             Self::Unshare(args) => args.run(client, format).await,
-            Self::Role { order } => order.unwrap_or(roles::Order::List).run(client, format).await,
-            Self::Token { order } => order.unwrap_or(tokens::Order::List).run(client, format).await,
-            Self::Policy { order } => order.unwrap_or(policies::Order::List).run(client, format).await,
+            Self::Role { order } => {
+                order
+                    .unwrap_or(roles::Order::List)
+                    .run(client, format)
+                    .await
+            }
+            Self::Token { order } => {
+                order
+                    .unwrap_or(tokens::Order::List)
+                    .run(client, format)
+                    .await
+            }
+            Self::Policy { order } => {
+                order
+                    .unwrap_or(policies::Order::List)
+                    .run(client, format)
+                    .await
+            }
         }
     }
 }
@@ -75,20 +95,28 @@ async fn ask<T>(
     rpc: impl AsyncFn(&mut AccessClient<Channel>) -> Result<Response<T>, Status>,
 ) -> Result<T, Problem> {
     client
-        .ask(async |channel| rpc(&mut AccessClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await)
+        .ask(async |channel| {
+            rpc(&mut AccessClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await
+        })
         .await
 }
 
 /// On the wire an empty selector means every node, which an unset variable must not.
 fn selector(text: &str) -> Result<String, Problem> {
-    text.parse::<drover_proto::selector::Selector>().map(|_| text.to_owned())
+    text.parse::<drover_proto::selector::Selector>()
+        .map(|_| text.to_owned())
 }
 
 /// The same goes for an empty role or holder.
 fn word(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned()).filter(|word| !word.is_empty()).ok_or("it is empty (is a variable unset?)")
+    Some(text.trim().to_owned())
+        .filter(|word| !word.is_empty())
+        .ok_or("it is empty (is a variable unset?)")
 }
 
 fn reach(selector: Option<String>) -> Option<Reach> {
-    Some(Reach { selector: selector.unwrap_or_default(), ..Reach::default() })
+    Some(Reach {
+        selector: selector.unwrap_or_default(),
+        ..Reach::default()
+    })
 }

@@ -23,8 +23,14 @@ pub enum Order {
   drover policy set db --on forward,copy --nodes tier=db --webhook https://chat.example/hooks/…")]
     Set {
         name: String,
-        /// The classes of work, as in `drover role set --help`; change takes in commands, shells and uploads
-        #[arg(long, value_name = "CLASS,…", value_delimiter = ',', default_value = "change")]
+        /// The classes of work, as in `drover role set --help`; change takes in commands, shells
+        /// and uploads
+        #[arg(
+            long,
+            value_name = "CLASS,…",
+            value_delimiter = ',',
+            default_value = "change"
+        )]
         on: Vec<Class>,
         /// On these nodes, by name or by the labels that admins gave [default: all]
         #[arg(long, value_name = "SEL", value_parser = selector)]
@@ -44,9 +50,19 @@ impl Order {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let list = match self {
             Self::List => ask(client, async |rpc| rpc.list_policies(Empty {}).await).await?,
-            Self::Set { name, on, nodes, webhook, new_webhook_secret } => {
+            Self::Set {
+                name,
+                on,
+                nodes,
+                webhook,
+                new_webhook_secret,
+            } => {
                 let classes = on.into_iter().map(Into::into).collect();
-                let webhook_secret = if new_webhook_secret { new_secret() } else { String::new() };
+                let webhook_secret = if new_webhook_secret {
+                    new_secret()
+                } else {
+                    String::new()
+                };
                 let policy = Policy {
                     name,
                     classes,
@@ -58,34 +74,64 @@ impl Order {
                 ask(client, async |rpc| rpc.set_policy(policy.clone()).await).await?
             }
             Self::Delete { name } => {
-                ask(client, async |rpc| rpc.delete_policy(Name { name: name.clone() }).await).await?;
-                return Ok(format.print(&json!({ "deleted": name }), &format!("Deleted the policy {name}."))?);
+                ask(client, async |rpc| {
+                    rpc.delete_policy(Name { name: name.clone() }).await
+                })
+                .await?;
+                return Ok(format.print(
+                    &json!({ "deleted": name }),
+                    &format!("Deleted the policy {name}."),
+                )?);
             }
         };
         show::warn(&list.warnings);
         let policies: Vec<Value> = list.policies.iter().map(describe).collect();
         if let Some(old) = &list.replaced {
-            show::note(&format!("Replaced the policy {}, which covered {}.", old.name, coverage(old)));
+            show::note(&format!(
+                "Replaced the policy {}, which covered {}.",
+                old.name,
+                coverage(old)
+            ));
             if format == Format::Json {
-                return Ok(print_json(&json!({ "policies": policies, "replaced": describe(old) }))?);
+                return Ok(print_json(
+                    &json!({ "policies": policies, "replaced": describe(old) }),
+                )?);
             }
         }
-        if let Some(signed) = list.policies.iter().find(|policy| !policy.webhook_secret.is_empty() && !format.is_json())
+        if let Some(signed) = list
+            .policies
+            .iter()
+            .find(|policy| !policy.webhook_secret.is_empty() && !format.is_json())
         {
             show::note(&format!(
                 "Its webhook's receiver can check signatures with the secret {}",
                 signed.webhook_secret
             ));
         }
-        let none = "No policies, so nothing waits for a second person; `drover policy set` makes one.";
-        Ok(show::lists::records("policies", &policies, &["name", "classes", "nodes", "webhook"], none, format)?)
+        let none =
+            "No policies, so nothing waits for a second person; `drover policy set` makes one.";
+        Ok(show::lists::records(
+            "policies",
+            &policies,
+            &["name", "classes", "nodes", "webhook"],
+            none,
+            format,
+        )?)
     }
 }
 
 /// Such as `change on env=prod, and told https://chat.example`.
 fn coverage(policy: &Policy) -> String {
-    let told = if policy.webhook.is_empty() { String::new() } else { format!(", and told {}", policy.webhook) };
-    format!("{} on {}{told}", Class::list(policy.classes()), Reach::describe(&policy.reach))
+    let told = if policy.webhook.is_empty() {
+        String::new()
+    } else {
+        format!(", and told {}", policy.webhook)
+    };
+    format!(
+        "{} on {}{told}",
+        Class::list(policy.classes()),
+        Reach::describe(&policy.reach)
+    )
 }
 
 fn describe(policy: &Policy) -> Value {

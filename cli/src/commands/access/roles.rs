@@ -57,31 +57,66 @@ impl Order {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let list = match self {
             Self::List => ask(client, async |rpc| rpc.list_roles(Empty {}).await).await?,
-            Self::Set { name, allow, nodes, users, add } => {
+            Self::Set {
+                name,
+                allow,
+                nodes,
+                users,
+                add,
+            } => {
                 let users = users.iter().map(|user| user.trim().to_owned()).collect();
-                let rule = Rule { classes: allow.into_iter().map(Into::into).collect(), reach: reach(nodes), users };
-                let request = SetRoleRequest { role: Some(Role { name, rules: vec![rule], built_in: false }), add };
+                let rule = Rule {
+                    classes: allow.into_iter().map(Into::into).collect(),
+                    reach: reach(nodes),
+                    users,
+                };
+                let request = SetRoleRequest {
+                    role: Some(Role {
+                        name,
+                        rules: vec![rule],
+                        built_in: false,
+                    }),
+                    add,
+                };
                 ask(client, async |rpc| rpc.set_role(request.clone()).await).await?
             }
             Self::Delete { name } => {
-                ask(client, async |rpc| rpc.delete_role(Name { name: name.clone() }).await).await?;
-                return Ok(format.print(&json!({ "deleted": name }), &format!("Deleted the role {name}."))?);
+                ask(client, async |rpc| {
+                    rpc.delete_role(Name { name: name.clone() }).await
+                })
+                .await?;
+                return Ok(format.print(
+                    &json!({ "deleted": name }),
+                    &format!("Deleted the role {name}."),
+                )?);
             }
         };
         show::warn(&list.warnings);
         if let Some(old) = &list.replaced {
             let rules: Vec<String> = old.rules.iter().map(Rule::describe).collect();
-            show::note(&format!("Replaced the role {}, which allowed {}.", old.name, rules.join("; ")));
+            show::note(&format!(
+                "Replaced the role {}, which allowed {}.",
+                old.name,
+                rules.join("; ")
+            ));
             if format == Format::Json {
                 let roles: Vec<Value> = list.roles.iter().map(describe).collect();
-                return Ok(print_json(&json!({ "roles": roles, "replaced": describe(old) }))?);
+                return Ok(print_json(
+                    &json!({ "roles": roles, "replaced": describe(old) }),
+                )?);
             }
         }
         let rows: Vec<Value> = match format {
             Format::People => list.roles.iter().flat_map(rows).collect(),
             _ => list.roles.iter().map(describe).collect(),
         };
-        Ok(show::lists::records("roles", &rows, &["role", "nodes", "as", "allows"], "", format)?)
+        Ok(show::lists::records(
+            "roles",
+            &rows,
+            &["role", "nodes", "as", "allows"],
+            "",
+            format,
+        )?)
     }
 }
 

@@ -53,14 +53,27 @@ pub enum Order {
 impl Order {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::Create { role, nodes, expires, name, for_model, bounds } => {
+            Self::Create {
+                role,
+                nodes,
+                expires,
+                name,
+                for_model,
+                bounds,
+            } => {
                 anyhow::ensure!(
                     for_model || bounds == Bounds::default(),
                     Problem::invalid("only a model has those bounds; add --for-model")
                 );
                 let model = for_model.then(|| bounds.narrowing(None)).transpose()?;
                 let (selector, name) = (nodes.unwrap_or_default(), name.unwrap_or_default());
-                let request = TokenRequest { role, selector, expires_in_ms: millis(expires), name, model };
+                let request = TokenRequest {
+                    role,
+                    selector,
+                    expires_in_ms: millis(expires),
+                    name,
+                    model,
+                };
                 let made = ask(client, async |rpc| rpc.create_token(request.clone()).await).await?;
                 show::warn(&made.warnings);
                 let token = made.token.unwrap_or_default();
@@ -72,12 +85,16 @@ impl Order {
                         "Give it as DROVER_TOKEN. It works for {}, and is not shown again.",
                         rough(expires)
                     ));
-                    show::note(&format!("`drover token revoke {}` ends it sooner.", token.name));
+                    show::note(&format!(
+                        "`drover token revoke {}` ends it sooner.",
+                        token.name
+                    ));
                 }
             }
             Self::List => {
                 let list = ask(client, async |rpc| rpc.list_tokens(Empty {}).await).await?;
-                let (tokens, none): (Vec<Value>, _) = (list.tokens.iter().map(describe).collect(), "No tokens.");
+                let (tokens, none): (Vec<Value>, _) =
+                    (list.tokens.iter().map(describe).collect(), "No tokens.");
                 show::lists::records(
                     "tokens",
                     &tokens,
@@ -87,7 +104,13 @@ impl Order {
                 )?;
             }
             Self::Revoke { token } => {
-                let list = ask(client, async |rpc| rpc.revoke_token(Name { name: token.clone() }).await).await?;
+                let list = ask(client, async |rpc| {
+                    rpc.revoke_token(Name {
+                        name: token.clone(),
+                    })
+                    .await
+                })
+                .await?;
                 let revoked: Value = list.tokens.iter().map(describe).collect();
                 format.print(&json!({ "revoked": revoked }), &format!("Revoked {token}."))?;
             }

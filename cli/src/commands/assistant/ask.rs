@@ -56,7 +56,8 @@ pub struct Args {
     words: Vec<String>,
     #[command(flatten)]
     settings: Settings,
-    /// Copy this file to the conversation's servers, for their owner alone, and tell the assistant where it is
+    /// Copy this file to the conversation's servers, for their owner alone, and tell the assistant
+    /// where it is
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
     /// The folder on the servers for those files
@@ -77,13 +78,20 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             .map_err(|error| Problem::invalid(format!("stdin: {error}")))?;
     }
     let mut text = text.trim_start_matches('\u{feff}').trim().to_owned();
-    let only_follows = args.words.is_empty() && args.attach.is_empty() && talk::named(&args.subject).is_some();
+    let only_follows =
+        args.words.is_empty() && args.attach.is_empty() && talk::named(&args.subject).is_some();
     ensure!(
         only_follows || !text.is_empty(),
         Problem::invalid("say what to ask, as in: drover ask web-1 \"why is it slow?\"")
     );
-    args.attach.iter().try_for_each(|file| attach::check(file).map(drop))?;
-    let usual = ChatSettings { access: Access::Full.into(), mode: Mode::Plan.into(), explain: None };
+    args.attach
+        .iter()
+        .try_for_each(|file| attach::check(file).map(drop))?;
+    let usual = ChatSettings {
+        access: Access::Full.into(),
+        mode: Mode::Plan.into(),
+        explain: None,
+    };
     let id = talk::open(client, &args.subject, args.settings, usual).await?;
     let talk = Talk { client, id: &id };
     following(talk, async |mut news| {
@@ -108,7 +116,9 @@ async fn following<T>(
 ) -> anyhow::Result<T> {
     let (transcript, mut news) = watch::channel(Transcript::default());
     let working = async {
-        news.wait_for(|known| known.head.is_some()).await.map(drop)?;
+        news.wait_for(|known| known.head.is_some())
+            .await
+            .map(drop)?;
         work(news).await
     };
     tokio::select! {
@@ -119,13 +129,21 @@ async fn following<T>(
 
 fn typed_lines() -> mpsc::UnboundedReceiver<String> {
     let (tell, told) = mpsc::unbounded_channel();
-    std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| tell.send(line)));
+    std::thread::spawn(move || {
+        io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| tell.send(line))
+    });
     told
 }
 
 /// The entries of one answer.
 fn answer_of(known: &Transcript, start: usize) -> &[ChatEntry] {
-    known.entries[start..].split(|entry| matches!(entry.kind, Some(Kind::Message(_)))).next().unwrap_or_default()
+    known.entries[start..]
+        .split(|entry| matches!(entry.kind, Some(Kind::Message(_))))
+        .next()
+        .unwrap_or_default()
 }
 
 /// Shows the answer and puts its questions, until it is over.
@@ -136,17 +154,26 @@ async fn attend(
     waits: bool,
     format: Format,
 ) -> anyhow::Result<()> {
-    let (mut teller, mut interrupt, asks) =
-        (Teller::default(), signal(SignalKind::interrupt())?, io::stdin().is_terminal());
-    let (mut asked, mut typed, mut is_stopping, mut was_lost, mut lines_out) = (0, None, false, false, 0);
+    let (mut teller, mut interrupt, asks) = (
+        Teller::default(),
+        signal(SignalKind::interrupt())?,
+        io::stdin().is_terminal(),
+    );
+    let (mut asked, mut typed, mut is_stopping, mut was_lost, mut lines_out) =
+        (0, None, false, false, 0);
     loop {
         let question = {
             let known = news.borrow_and_update();
             let entries = answer_of(&known, start);
             if format == Format::People || asks {
-                teller.news(entries).iter().try_for_each(|piece| piece.print(format))?;
+                teller
+                    .news(entries)
+                    .iter()
+                    .try_for_each(|piece| piece.print(format))?;
             }
-            for entry in entries[lines_out..].iter().take_while(|entry| format == Format::JsonLines && !entry.is_open())
+            for entry in entries[lines_out..]
+                .iter()
+                .take_while(|entry| format == Format::JsonLines && !entry.is_open())
             {
                 lines_out += 1;
                 print_json(&show::chat::entry_json(entry))?;
@@ -154,14 +181,29 @@ async fn attend(
             if !known.is_answering() || start + entries.len() < known.entries.len() {
                 return Ok(());
             }
-            if let (false, Some(problem)) = (std::mem::replace(&mut was_lost, known.lost.is_some()), &known.lost) {
+            if let (false, Some(problem)) = (
+                std::mem::replace(&mut was_lost, known.lost.is_some()),
+                &known.lost,
+            ) {
                 show::note(&format!("{problem}. Trying again; Ctrl-C twice gives up."));
             }
-            known.question().map(|(number, action)| (number, action.clone()))
+            known
+                .question()
+                .map(|(number, action)| (number, action.clone()))
         };
-        if let Some((number, action)) = question.as_ref().filter(|(number, _)| *number != asked && !is_stopping) {
-            let flag = if action.protected { " --allow-protected" } else { "" };
-            let how = format!("`drover approve {}:{number}{flag}` or the console approves it", talk.id);
+        if let Some((number, action)) = question
+            .as_ref()
+            .filter(|(number, _)| *number != asked && !is_stopping)
+        {
+            let flag = if action.protected {
+                " --allow-protected"
+            } else {
+                ""
+            };
+            let how = format!(
+                "`drover approve {}:{number}{flag}` or the console approves it",
+                talk.id
+            );
             asked = *number;
             if asks {
                 // What was typed before the question is no answer to it.
@@ -201,38 +243,80 @@ async fn attend(
 }
 
 /// What the model says of its work counts for nothing here.
-fn report(known: &Transcript, start: usize, trouble: Option<anyhow::Error>, format: Format) -> anyhow::Result<u8> {
-    let (entries, head) = (answer_of(known, start), known.head.clone().unwrap_or_default());
-    let ended =
-        entries.iter().find_map(|entry| if let Some(Kind::Notice(it)) = &entry.kind { it.error.clone() } else { None });
+fn report(
+    known: &Transcript,
+    start: usize,
+    trouble: Option<anyhow::Error>,
+    format: Format,
+) -> anyhow::Result<u8> {
+    let (entries, head) = (
+        answer_of(known, start),
+        known.head.clone().unwrap_or_default(),
+    );
+    let ended = entries.iter().find_map(|entry| {
+        if let Some(Kind::Notice(it)) = &entry.kind {
+            it.error.clone()
+        } else {
+            None
+        }
+    });
     let problem = trouble.as_ref().map(process::problem_of).or(ended);
-    let mut jobs = entries.iter().filter_map(ChatEntry::action).filter(|action| !action.job.is_empty());
-    let fell_short = jobs.any(|it| it.state() == State::Uncertain || it.tool == CHANGE_ON && it.state() != State::Done);
-    let code = problem
-        .as_ref()
-        .map_or(u8::from(fell_short), |problem| if trouble.is_some() { process::exit_code(problem) } else { 1 });
+    let mut jobs = entries
+        .iter()
+        .filter_map(ChatEntry::action)
+        .filter(|action| !action.job.is_empty());
+    let fell_short = jobs.any(|it| {
+        it.state() == State::Uncertain || it.tool == CHANGE_ON && it.state() != State::Done
+    });
+    let code = problem.as_ref().map_or(u8::from(fell_short), |problem| {
+        if trouble.is_some() {
+            process::exit_code(problem)
+        } else {
+            1
+        }
+    });
     if format == Format::People {
         if let Some(plan) = &head.plan {
-            show::note(&format!("An approved {} is still live. These steps would run unasked:", plan.headline));
+            show::note(&format!(
+                "An approved {} is still live. These steps would run unasked:",
+                plan.headline
+            ));
             for step in &plan.steps_left {
                 show::note(&format!("  {step}"));
             }
-            show::note(&format!("`drover deny {}:{}` withdraws it.", head.id, plan.entry));
+            show::note(&format!(
+                "`drover deny {}:{}` withdraws it.",
+                head.id, plan.entry
+            ));
         }
-        let facts = format!("provider {}; {} tokens in, {} out", head.provider, head.input_tokens, head.output_tokens);
-        show::note(&format!("Conversation {0} ({facts}); `drover chat {0}` goes on with it.", head.id));
+        let facts = format!(
+            "provider {}; {} tokens in, {} out",
+            head.provider, head.input_tokens, head.output_tokens
+        );
+        show::note(&format!(
+            "Conversation {0} ({facts}); `drover chat {0}` goes on with it.",
+            head.id
+        ));
         return trouble.map_or(Ok(code), Err);
     }
-    let text = entries
-        .iter()
-        .rev()
-        .find_map(|entry| if let Some(Kind::Answer(it)) = &entry.kind { Some(&it.text) } else { None });
+    let text = entries.iter().rev().find_map(|entry| {
+        if let Some(Kind::Answer(it)) = &entry.kind {
+            Some(&it.text)
+        } else {
+            None
+        }
+    });
     let mut document = show::chat::conversation_json(&head);
     document["answer"] = json!(text);
     if format == Format::Json {
-        document["entries"] = entries.iter().map(show::chat::entry_json).collect::<Value>();
+        document["entries"] = entries
+            .iter()
+            .map(show::chat::entry_json)
+            .collect::<Value>();
     }
-    problem.iter().for_each(|problem| document["error"] = show::json::problem(problem));
+    problem
+        .iter()
+        .for_each(|problem| document["error"] = show::json::problem(problem));
     Ok(print_json(&document).map(|()| code)?)
 }
 

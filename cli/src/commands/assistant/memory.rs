@@ -52,9 +52,17 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         page: args.page.unwrap_or_default(),
         ..MemoryPage::default()
     };
-    let write = async |page: MemoryPage| call(client, async |rpc| rpc.write_memory(page.clone()).await).await;
+    let write = async |page: MemoryPage| {
+        call(client, async |rpc| rpc.write_memory(page.clone()).await).await
+    };
     let page = match (&args.from, args.delete) {
-        (Some(file), _) => write(MemoryPage { text: read(file)?, ..wanted }).await?,
+        (Some(file), _) => {
+            write(MemoryPage {
+                text: read(file)?,
+                ..wanted
+            })
+            .await?
+        }
         (_, true) => write(wanted).await?,
         _ => call(client, async |rpc| rpc.read_memory(wanted.clone()).await).await?,
     };
@@ -63,18 +71,37 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         true => {
             let draft = std::env::temp_dir().join(format!("drover-{}.md", ids::uuid()));
             private_file::write(&draft, page.text.as_bytes())?;
-            let kept = async { anyhow::Ok(write(MemoryPage { text: edit(&draft)?, ..page }).await?) };
-            let page =
-                kept.await.with_context(|| format!("nothing was saved, and your text is in {}", draft.display()))?;
+            let kept = async {
+                anyhow::Ok(
+                    write(MemoryPage {
+                        text: edit(&draft)?,
+                        ..page
+                    })
+                    .await?,
+                )
+            };
+            let page = kept.await.with_context(|| {
+                format!("nothing was saved, and your text is in {}", draft.display())
+            })?;
             fs::remove_file(draft).map(|()| page)?
         }
     };
     if format.is_json() {
         let node = Some(&page.node).filter(|node| !node.is_empty());
-        return Ok(print_json(&json!({"node": node, "page": page.page, "text": page.text, "pages": page.pages}))?);
+        return Ok(print_json(
+            &json!({"node": node, "page": page.page, "text": page.text, "pages": page.pages}),
+        )?);
     }
     if args.edit || args.delete || args.from.is_some() {
-        return Ok(writeln!(io::stdout(), "{}", if page.text.is_empty() { "Removed." } else { "Saved." })?);
+        return Ok(writeln!(
+            io::stdout(),
+            "{}",
+            if page.text.is_empty() {
+                "Removed."
+            } else {
+                "Saved."
+            }
+        )?);
     }
     io::stdout().write_all(inert(&page.text).as_bytes())?;
     if page.text.is_empty() {
@@ -87,22 +114,42 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
 }
 
 fn read(file: &Path) -> Result<String, Problem> {
-    let unfit = |why: &dyn std::fmt::Display| Problem::invalid(format!("cannot use {}: {why}", file.display()));
-    let source: Box<dyn Read> =
-        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file).map_err(|error| unfit(&error))?) };
+    let unfit = |why: &dyn std::fmt::Display| {
+        Problem::invalid(format!("cannot use {}: {why}", file.display()))
+    };
+    let source: Box<dyn Read> = if file == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(file).map_err(|error| unfit(&error))?)
+    };
     let mut bytes = Vec::new();
-    source.take(MAX_PAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unfit(&error))?;
+    source
+        .take(MAX_PAGE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unfit(&error))?;
     if bytes.len() > MAX_PAGE_BYTES {
         return Err(unfit(&"a page has at most 256 KiB; split it into several"));
     }
     let text = String::from_utf8(bytes).map_err(|_| unfit(&"it is not UTF-8; save it as that"))?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    if text.trim().is_empty() { Err(unfit(&"it is empty; --delete removes a page")) } else { Ok(text) }
+    if text.trim().is_empty() {
+        Err(unfit(&"it is empty; --delete removes a page"))
+    } else {
+        Ok(text)
+    }
 }
 
 fn edit(draft: &Path) -> anyhow::Result<String> {
-    let editor = ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or("vi".to_owned());
-    let status = Command::new("sh").arg("-c").arg(format!("{editor} \"$1\"")).arg("sh").arg(draft).status()?;
+    let editor = ["VISUAL", "EDITOR"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok())
+        .unwrap_or("vi".to_owned());
+    let status = Command::new("sh")
+        .arg("-c")
+        .arg(format!("{editor} \"$1\""))
+        .arg("sh")
+        .arg(draft)
+        .status()?;
     ensure!(status.success(), "`{editor}` failed; EDITOR names another");
     Ok(read(draft)?)
 }

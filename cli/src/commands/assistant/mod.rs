@@ -55,6 +55,8 @@ async fn call<T>(
     rpc: impl AsyncFn(&mut AssistantClient<Channel>) -> Result<Response<T>, Status>,
 ) -> Result<T, Problem> {
     client
-        .ask(async |channel| rpc(&mut AssistantClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await)
+        .ask(async |channel| {
+            rpc(&mut AssistantClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await
+        })
         .await
 }

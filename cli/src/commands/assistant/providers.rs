@@ -2,8 +2,8 @@
 
 use drover_node::process::print_json;
 use drover_proto::v1::{
-    CheckProviderRequest, Empty, ModelProvider, Name, ProviderHealth, ProviderList, PullModelRequest,
-    SetProviderRequest,
+    CheckProviderRequest, Empty, ModelProvider, Name, ProviderHealth, ProviderList,
+    PullModelRequest, SetProviderRequest,
 };
 use serde_json::{Value, json};
 
@@ -72,7 +72,8 @@ pub struct Set {
     /// Read its key from stdin, and keep that in the relay's vault
     #[arg(long)]
     key_stdin: bool,
-    /// Its key is in this variable of the relay's environment [default: the kind's, such as OPENAI_API_KEY]
+    /// Its key is in this variable of the relay's environment [default: the kind's, such as
+    /// OPENAI_API_KEY]
     #[arg(long, value_name = "NAME", conflicts_with = "key_stdin")]
     key_env: Option<String>,
     /// How many tokens the model holds [default: the least that is usual for the kind]
@@ -92,13 +93,26 @@ pub struct Set {
 /// Returns the exit code.
 pub async fn run(client: &Client, order: Option<Order>, format: Format) -> anyhow::Result<u8> {
     let check = async |name: Option<String>, generate| {
-        let request = CheckProviderRequest { name: name.unwrap_or_default(), generate };
-        call(client, async |rpc| rpc.check_provider(request.clone()).await).await
+        let request = CheckProviderRequest {
+            name: name.unwrap_or_default(),
+            generate,
+        };
+        call(client, async |rpc| {
+            rpc.check_provider(request.clone()).await
+        })
+        .await
     };
     match order.unwrap_or(Order::List) {
-        Order::List => list(&call(client, async |rpc| rpc.list_providers(Empty {}).await).await?, format)?,
+        Order::List => list(
+            &call(client, async |rpc| rpc.list_providers(Empty {}).await).await?,
+            format,
+        )?,
         Order::Set(given) => {
-            let key = given.key_stdin.then(read_value).transpose()?.map(|key| key.trim().to_owned());
+            let key = given
+                .key_stdin
+                .then(read_value)
+                .transpose()?
+                .map(|key| key.trim().to_owned());
             anyhow::ensure!(
                 key.as_deref() != Some(""),
                 drover_proto::v1::Problem::invalid("stdin has no key; nothing was changed")
@@ -115,32 +129,61 @@ pub async fn run(client: &Client, order: Option<Order>, format: Format) -> anyho
                 is_default: given.default,
                 key_in_vault: false,
             };
-            let request = SetProviderRequest { provider: Some(provider), key: key.unwrap_or_default() };
-            list(&call(client, async |rpc| rpc.set_provider(request.clone()).await).await?, format)?;
+            let request = SetProviderRequest {
+                provider: Some(provider),
+                key: key.unwrap_or_default(),
+            };
+            list(
+                &call(client, async |rpc| rpc.set_provider(request.clone()).await).await?,
+                format,
+            )?;
         }
         Order::Check { name } => {
             let health = check(name, true).await?;
-            let tools =
-                health.calls_tools.map_or("", |calls| if calls { ", and calls tools" } else { ", but called no tool" });
-            let line = format!("{} is {}: {}{tools}", health.name, health.state.replace('_', " "), health.message);
+            let tools = health.calls_tools.map_or("", |calls| {
+                if calls {
+                    ", and calls tools"
+                } else {
+                    ", but called no tool"
+                }
+            });
+            let line = format!(
+                "{} is {}: {}{tools}",
+                health.name,
+                health.state.replace('_', " "),
+                health.message
+            );
             format.print(&describe(&health), &line)?;
             return Ok(u8::from(health.state != "ready"));
         }
         Order::Models { name } => return models(&check(name, false).await?, format),
         Order::Pull { name, model } => {
-            let request = PullModelRequest { provider: name, model };
+            let request = PullModelRequest {
+                provider: name,
+                model,
+            };
             let mut news = call(client, async |rpc| rpc.pull_model(request.clone()).await).await?;
             let bar = show::progress::of_bytes(0, 0);
-            while let Some(progress) = news.message().await.map_err(drover_proto::v1::Problem::from)? {
+            while let Some(progress) = news
+                .message()
+                .await
+                .map_err(drover_proto::v1::Problem::from)?
+            {
                 bar.set_length(progress.total_bytes);
                 bar.set_position(progress.done_bytes);
             }
             drop(bar);
-            let line = format!("Pulled; `drover provider set {} --model {}` uses it.", request.provider, request.model);
+            let line = format!(
+                "Pulled; `drover provider set {} --model {}` uses it.",
+                request.provider, request.model
+            );
             format.print(&json!({ "pulled": request.model }), &line)?;
         }
         Order::Remove { name } => {
-            call(client, async |rpc| rpc.delete_provider(Name { name: name.clone() }).await).await?;
+            call(client, async |rpc| {
+                rpc.delete_provider(Name { name: name.clone() }).await
+            })
+            .await?;
             format.print(&json!({ "removed": name }), &format!("Removed {name}."))?;
         }
     }
@@ -155,10 +198,18 @@ fn list(list: &ProviderList, format: Format) -> std::io::Result<()> {
             "vision": it.vision(), "tools": !it.no_tools(), "default": it.is_default,
         })
     };
-    let (rows, none): (Vec<Value>, _) =
-        (list.providers.iter().map(row).collect(), "No provider yet; see `drover provider set --help`.");
+    let (rows, none): (Vec<Value>, _) = (
+        list.providers.iter().map(row).collect(),
+        "No provider yet; see `drover provider set --help`.",
+    );
     show::warn(&list.warnings);
-    show::lists::records("providers", &rows, &["name", "kind", "model", "url", "key", "default"], none, format)
+    show::lists::records(
+        "providers",
+        &rows,
+        &["name", "kind", "model", "url", "key", "default"],
+        none,
+        format,
+    )
 }
 
 fn describe(health: &ProviderHealth) -> Value {
@@ -175,7 +226,10 @@ fn models(health: &ProviderHealth, format: Format) -> anyhow::Result<u8> {
     } else if !has_answered {
         show::note(&health.message);
     } else {
-        health.models.iter().try_for_each(|model| format.print(&Value::Null, model))?;
+        health
+            .models
+            .iter()
+            .try_for_each(|model| format.print(&Value::Null, model))?;
         if !health.suggestions.is_empty() {
             show::note(&format!(
                 "These call tools; `drover provider pull {} MODEL` gets one: {}",

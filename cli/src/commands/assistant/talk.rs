@@ -6,8 +6,8 @@ use drover_proto::{
     code,
     ids::{self, Id},
     v1::{
-        AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, LivePlan, Name, Problem,
-        RespondRequest, SayRequest,
+        AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, LivePlan, Name,
+        Problem, RespondRequest, SayRequest,
         chat_action::State,
         chat_settings::{Access, Mode},
         respond_request::Verdict,
@@ -27,16 +27,19 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Settings {
-    /// none only advises, read-only changes nothing but by commands that you approve, full may propose changes
+    /// none only advises, read-only changes nothing but by commands that you approve, full may
+    /// propose changes
     #[arg(long, value_name = "none|read-only|full")]
     access: Option<Access>,
-    /// ask asks before every action, plan once for a whole plan, auto only for commands and protected changes
+    /// ask asks before every action, plan once for a whole plan, auto only for commands and
+    /// protected changes
     #[arg(long, value_name = "ask|plan|auto")]
     mode: Option<Mode>,
     /// Have it explain each step before it takes it
     #[arg(long)]
     explain: bool,
-    /// From `drover provider`. An existing conversation moves there, with its history [default: its own, or the default one]
+    /// From `drover provider`. An existing conversation moves there, with its history [default: its
+    /// own, or the default one]
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
 }
@@ -59,16 +62,30 @@ pub struct Talk<'a> {
 /// The conversation and the entry, if `text` is like `c_4x9k2m7qv1tb` or `c_4x9k2m7qv1tb:7`.
 pub fn named(text: &str) -> Option<(String, Option<u32>)> {
     let text = text.trim().to_ascii_lowercase();
-    let (id, entry) = text.split_once(':').map_or((&*text, None), |(id, entry)| (id, Some(entry)));
-    Id::Conversation.fits(id).then_some((id.to_owned(), entry.map(str::parse).transpose().ok()?))
+    let (id, entry) = text
+        .split_once(':')
+        .map_or((&*text, None), |(id, entry)| (id, Some(entry)));
+    Id::Conversation
+        .fits(id)
+        .then_some((id.to_owned(), entry.map(str::parse).transpose().ok()?))
 }
 
 pub async fn list(client: &Client) -> Result<Vec<Conversation>, Problem> {
-    Ok(call(client, async |rpc| rpc.list_conversations(Empty {}).await).await?.conversations)
+    Ok(
+        call(client, async |rpc| rpc.list_conversations(Empty {}).await)
+            .await?
+            .conversations,
+    )
 }
 
-/// Takes up the conversation that `subject` names, or else starts one about those nodes. Returns its id.
-pub async fn open(client: &Client, subject: &str, given: Settings, usual: ChatSettings) -> Result<String, Problem> {
+/// Takes up the conversation that `subject` names, or else starts one about those nodes. Returns
+/// its id.
+pub async fn open(
+    client: &Client,
+    subject: &str,
+    given: Settings,
+    usual: ChatSettings,
+) -> Result<String, Problem> {
     let wanted = ChatSettings {
         access: given.access.unwrap_or_default().into(),
         mode: given.mode.unwrap_or_default().into(),
@@ -83,9 +100,14 @@ pub async fn open(client: &Client, subject: &str, given: Settings, usual: ChatSe
             settings: Some(usual.with(wanted)),
             ..Conversation::default()
         };
-        return Ok(insist(async || call(client, async |rpc| rpc.start_conversation(head.clone()).await).await)
-            .await?
-            .id);
+        return Ok(insist(async || {
+            call(client, async |rpc| {
+                rpc.start_conversation(head.clone()).await
+            })
+            .await
+        })
+        .await?
+        .id);
     };
     if let Some(provider) = given.provider {
         Talk { client, id: &id }.move_to(provider).await?;
@@ -100,7 +122,9 @@ async fn insist<T>(attempt: impl AsyncFn() -> Result<T, Problem>) -> Result<T, P
     let begun = Instant::now();
     loop {
         match attempt().await {
-            Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PATIENCE => sleep(RETRY).await,
+            Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PATIENCE => {
+                sleep(RETRY).await
+            }
             ended => return ended,
         }
     }
@@ -108,11 +132,16 @@ async fn insist<T>(attempt: impl AsyncFn() -> Result<T, Problem>) -> Result<T, P
 
 impl Transcript {
     pub fn open_action(&self) -> Option<(u32, &ChatAction)> {
-        self.entries.iter().rev().find_map(|entry| Some((entry.number, entry.action()?))).filter(|(_, it)| it.is_open())
+        self.entries
+            .iter()
+            .rev()
+            .find_map(|entry| Some((entry.number, entry.action()?)))
+            .filter(|(_, it)| it.is_open())
     }
 
     pub fn question(&self) -> Option<(u32, &ChatAction)> {
-        self.open_action().filter(|(_, action)| action.state() == State::Asking)
+        self.open_action()
+            .filter(|(_, action)| action.state() == State::Asking)
     }
 
     pub fn is_answering(&self) -> bool {
@@ -121,7 +150,8 @@ impl Transcript {
 }
 
 impl Talk<'_> {
-    /// Keeps the transcript up to date through lost links, and returns only what no retry would mend.
+    /// Keeps the transcript up to date through lost links, and returns only what no retry would
+    /// mend.
     pub async fn follow(self, transcript: &Sender<Transcript>) -> Problem {
         loop {
             let Err(problem) = self.hear(transcript).await;
@@ -133,15 +163,26 @@ impl Talk<'_> {
         }
     }
 
-    async fn hear(self, transcript: &Sender<Transcript>) -> Result<std::convert::Infallible, Problem> {
-        let mut news = call(self.client, async |rpc| rpc.follow_conversation(self.name()).await).await?;
+    async fn hear(
+        self,
+        transcript: &Sender<Transcript>,
+    ) -> Result<std::convert::Infallible, Problem> {
+        let mut news = call(self.client, async |rpc| {
+            rpc.follow_conversation(self.name()).await
+        })
+        .await?;
         let mut moment = Vec::new();
         while let Some(piece) = news.message().await? {
             moment.extend(piece.entries);
-            let Some(head) = piece.conversation else { continue };
+            let Some(head) = piece.conversation else {
+                continue;
+            };
             transcript.send_modify(|known| {
                 for entry in moment.drain(..) {
-                    match known.entries.get_mut((entry.number as usize).wrapping_sub(1)) {
+                    match known
+                        .entries
+                        .get_mut((entry.number as usize).wrapping_sub(1))
+                    {
                         Some(place) => *place = entry,
                         None => known.entries.push(entry),
                     }
@@ -149,50 +190,89 @@ impl Talk<'_> {
                 (known.head, known.lost) = (Some(head), None);
             });
         }
-        Err(Problem::new(code::UNREACHABLE, "the relay has stopped answering"))
+        Err(Problem::new(
+            code::UNREACHABLE,
+            "the relay has stopped answering",
+        ))
     }
 
     fn name(self) -> Name {
-        Name { name: self.id.to_owned() }
+        Name {
+            name: self.id.to_owned(),
+        }
     }
 
     /// Returns the message's id.
     pub async fn say(self, text: String) -> Result<String, Problem> {
-        let request = SayRequest { conversation: self.id.to_owned(), id: ids::uuid(), text };
-        insist(async || call(self.client, async |rpc| rpc.say(request.clone()).await).await).await.map(|_| request.id)
+        let request = SayRequest {
+            conversation: self.id.to_owned(),
+            id: ids::uuid(),
+            text,
+        };
+        insist(async || call(self.client, async |rpc| rpc.say(request.clone()).await).await)
+            .await
+            .map(|_| request.id)
     }
 
     pub async fn adjust(self, settings: ChatSettings) -> Result<(), Problem> {
-        let request =
-            AdjustRequest { conversation: self.id.to_owned(), settings: Some(settings), provider: String::new() };
-        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await).await.map(drop)
+        let request = AdjustRequest {
+            conversation: self.id.to_owned(),
+            settings: Some(settings),
+            provider: String::new(),
+        };
+        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await)
+            .await
+            .map(drop)
     }
 
     pub async fn move_to(self, provider: String) -> Result<(), Problem> {
         if provider.is_empty() {
-            return Err(Problem::invalid("name the provider to move to; `drover provider` lists them"));
+            return Err(Problem::invalid(
+                "name the provider to move to; `drover provider` lists them",
+            ));
         }
-        let request = AdjustRequest { conversation: self.id.to_owned(), settings: None, provider };
-        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await).await?;
+        let request = AdjustRequest {
+            conversation: self.id.to_owned(),
+            settings: None,
+            provider,
+        };
+        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await)
+            .await?;
         Ok(())
     }
 
     pub async fn withdraw(self, plan: &LivePlan) -> Result<(), Problem> {
         let verdict = Verdict::Withdraw.into();
-        self.respond(RespondRequest { entry: plan.entry, verdict, ..RespondRequest::default() }).await
+        self.respond(RespondRequest {
+            entry: plan.entry,
+            verdict,
+            ..RespondRequest::default()
+        })
+        .await
     }
 
     pub async fn respond(self, response: RespondRequest) -> Result<(), Problem> {
-        let request = RespondRequest { conversation: self.id.to_owned(), ..response };
-        insist(async || call(self.client, async |rpc| rpc.respond(request.clone()).await).await).await.map(drop)
+        let request = RespondRequest {
+            conversation: self.id.to_owned(),
+            ..response
+        };
+        insist(async || call(self.client, async |rpc| rpc.respond(request.clone()).await).await)
+            .await
+            .map(drop)
     }
 
     pub async fn stop(self) -> Result<(), Problem> {
-        insist(async || call(self.client, async |rpc| rpc.stop_answer(self.name()).await).await).await.map(drop)
+        insist(async || call(self.client, async |rpc| rpc.stop_answer(self.name()).await).await)
+            .await
+            .map(drop)
     }
 
     pub async fn delete(self) -> Result<(), Problem> {
-        call(self.client, async |rpc| rpc.delete_conversation(self.name()).await).await.map(drop)
+        call(self.client, async |rpc| {
+            rpc.delete_conversation(self.name()).await
+        })
+        .await
+        .map(drop)
     }
 }
 
@@ -214,5 +294,11 @@ pub fn response(entry: u32, action: &ChatAction, typed: &str) -> Option<RespondR
         _ => return None,
     };
     let (verdict, mode) = (verdict.into(), mode.into());
-    Some(RespondRequest { entry, verdict, mode, allow_protected: action.protected, ..RespondRequest::default() })
+    Some(RespondRequest {
+        entry,
+        verdict,
+        mode,
+        allow_protected: action.protected,
+        ..RespondRequest::default()
+    })
 }

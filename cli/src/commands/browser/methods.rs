@@ -30,14 +30,21 @@ impl Method {
         if !self.files.is_empty() {
             let mut room = MAX_FILE_BYTES;
             let describe = |path: &PathBuf| {
-                let bytes = read(path, room)
-                    .map_err(|error| Problem::invalid(format!("cannot upload {}: {error}", path.display())))?;
+                let bytes = read(path, room).map_err(|error| {
+                    Problem::invalid(format!("cannot upload {}: {error}", path.display()))
+                })?;
                 room -= bytes.len();
                 Ok(
                     json!({"name": path.file_name().unwrap_or_default().to_string_lossy(), "data": BASE64.encode(&bytes)}),
                 )
             };
-            self.params.insert("files".to_owned(), self.files.iter().map(describe).collect::<Result<_, Problem>>()?);
+            self.params.insert(
+                "files".to_owned(),
+                self.files
+                    .iter()
+                    .map(describe)
+                    .collect::<Result<_, Problem>>()?,
+            );
         }
         Call::new(self.name, self.params)
     }
@@ -45,9 +52,14 @@ impl Method {
 
 fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() > limit {
-        return Err(io::Error::other(format!("it is over the limit of {} KiB; use a smaller one", limit >> 10)));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} KiB; use a smaller one",
+            limit >> 10
+        )));
     }
     Ok(bytes)
 }
@@ -55,9 +67,11 @@ fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 impl clap::Subcommand for Method {
     /// Every run of `drover` comes here, so only the method that is used gets its flags.
     fn augment_subcommands(command: Command) -> Command {
-        command.subcommands(
-            browser::methods().map(|operation| Command::new(operation.name).about(operation.help).defer(with_flags)),
-        )
+        command.subcommands(browser::methods().map(|operation| {
+            Command::new(operation.name)
+                .about(operation.help)
+                .defer(with_flags)
+        }))
     }
 
     fn augment_subcommands_for_update(command: Command) -> Command {
@@ -71,11 +85,30 @@ impl clap::Subcommand for Method {
 
 impl clap::FromArgMatches for Method {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let chosen = matches.subcommand().and_then(|(name, matches)| Some((browser::find(name)?, matches)));
-        let (operation, matches) = chosen.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
-        let given = |param: &Param| Some((param.name.to_owned(), matches.get_one::<Value>(&id_of(param))?.clone()));
-        let files = matches.try_get_many::<PathBuf>(FILE).ok().flatten().into_iter().flatten().cloned().collect();
-        Ok(Self { name: operation.name, params: operation.params.iter().filter_map(given).collect(), files })
+        let chosen = matches
+            .subcommand()
+            .and_then(|(name, matches)| Some((browser::find(name)?, matches)));
+        let (operation, matches) =
+            chosen.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
+        let given = |param: &Param| {
+            Some((
+                param.name.to_owned(),
+                matches.get_one::<Value>(&id_of(param))?.clone(),
+            ))
+        };
+        let files = matches
+            .try_get_many::<PathBuf>(FILE)
+            .ok()
+            .flatten()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        Ok(Self {
+            name: operation.name,
+            params: operation.params.iter().filter_map(given).collect(),
+            files,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -94,25 +127,51 @@ fn with_flags(command: Command) -> Command {
     if command.get_name() != UPLOAD {
         return command;
     }
-    let file =
-        Arg::new(FILE).long(FILE).value_name("PATH").action(ArgAction::Append).value_parser(value_parser!(PathBuf));
+    let file = Arg::new(FILE)
+        .long(FILE)
+        .value_name("PATH")
+        .action(ArgAction::Append)
+        .value_parser(value_parser!(PathBuf));
     let command = command.arg(file.help("A file on this machine; repeat for more"));
-    command.mut_arg("param files", |files| files.required(false).required_unless_present(FILE).conflicts_with(FILE))
+    command.mut_arg("param files", |files| {
+        files
+            .required(false)
+            .required_unless_present(FILE)
+            .conflicts_with(FILE)
+    })
 }
 
 fn flag(param: &'static Param) -> Arg {
-    let arg = Arg::new(id_of(param)).help(param.help).required(param.required).action(ArgAction::Set);
+    let arg = Arg::new(id_of(param))
+        .help(param.help)
+        .required(param.required)
+        .action(ArgAction::Set);
     let arg = arg.value_parser(move |text: &str| parse(param, text));
     if param.name == "request" {
         return arg.value_name("JSON|@FILE");
     }
-    let kebab: String =
-        param.name.chars().flat_map(|c| c.is_uppercase().then_some('-').into_iter().chain(c.to_lowercase())).collect();
-    let arg = arg.long(param.name).aliases((kebab != param.name).then_some(kebab));
+    let kebab: String = param
+        .name
+        .chars()
+        .flat_map(|c| {
+            c.is_uppercase()
+                .then_some('-')
+                .into_iter()
+                .chain(c.to_lowercase())
+        })
+        .collect();
+    let arg = arg
+        .long(param.name)
+        .aliases((kebab != param.name).then_some(kebab));
     match param.shape {
         Shape::Text if param.name == "tabId" => arg.value_name("TAB").visible_alias("tab"),
-        Shape::Flag => arg.value_name("true|false").num_args(0..=1).default_missing_value("true"),
-        Shape::Integer { .. } | Shape::Number { .. } => arg.value_name("N").allow_negative_numbers(true),
+        Shape::Flag => arg
+            .value_name("true|false")
+            .num_args(0..=1)
+            .default_missing_value("true"),
+        Shape::Integer { .. } | Shape::Number { .. } => {
+            arg.value_name("N").allow_negative_numbers(true)
+        }
         Shape::Choice(choices) => arg.value_name(choices.join("|")),
         Shape::Text | Shape::Duration => arg.value_name("TEXT").allow_hyphen_values(true),
         Shape::TextList => arg.value_name("A,B"),
@@ -123,19 +182,32 @@ fn flag(param: &'static Param) -> Arg {
 fn parse(param: &Param, text: &str) -> Result<Value, String> {
     let value = match param.shape {
         Shape::Text | Shape::Duration => text.into(),
-        Shape::Choice(choices) => choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text)).into(),
+        Shape::Choice(choices) => choices
+            .iter()
+            .copied()
+            .find(|choice| choice.eq_ignore_ascii_case(text))
+            .into(),
         Shape::Flag | Shape::Integer { .. } => text.to_lowercase().parse().unwrap_or_default(),
-        Shape::Number { .. } => text.parse().or_else(|_| text.parse::<f64>().map(Value::from)).unwrap_or_default(),
+        Shape::Number { .. } => text
+            .parse()
+            .or_else(|_| text.parse::<f64>().map(Value::from))
+            .unwrap_or_default(),
         Shape::TextList if !text.starts_with('[') => text.split(',').map(str::trim).collect(),
         Shape::TextList | Shape::Object | Shape::Objects { .. } | Shape::Steps => {
             let from_file = text.strip_prefix('@').map(|path| {
-                let bytes =
-                    read(Path::new(path), MAX_BODY_BYTES).map_err(|error| format!("cannot read {path}: {error}"))?;
-                String::from_utf8(bytes).map_err(|_| format!("{path} is not UTF-8; save it as that"))
+                let bytes = read(Path::new(path), MAX_BODY_BYTES)
+                    .map_err(|error| format!("cannot read {path}: {error}"))?;
+                String::from_utf8(bytes)
+                    .map_err(|_| format!("{path} is not UTF-8; save it as that"))
             });
             let text = from_file.unwrap_or_else(|| Ok(text.to_owned()))?;
-            text.trim_start_matches('\u{feff}').parse().map_err(|error| format!("it is not JSON: {error}"))?
+            text.trim_start_matches('\u{feff}')
+                .parse()
+                .map_err(|error| format!("it is not JSON: {error}"))?
         }
     };
-    param.check(Some(&value)).map(|()| value).map_err(|problem| problem.message)
+    param
+        .check(Some(&value))
+        .map(|()| value)
+        .map_err(|problem| problem.message)
 }

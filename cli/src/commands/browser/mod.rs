@@ -67,10 +67,12 @@ enum Order {
     #[command(subcommand)]
     Session(session::Order),
     /// Read methods from stdin, one to a line, and run each on the same connection
-    #[command(after_help = r#"A line is what would follow the selector, or {"method": …, "params": {…}}.
+    #[command(
+        after_help = r#"A line is what would follow the selector, or {"method": …, "params": {…}}.
 
 Example:
-  printf '%s\n' 'navigate --url https://example.com' 'click --selector More' | drover browser kiosk batch"#)]
+  printf '%s\n' 'navigate --url https://example.com' 'click --selector More' | drover browser kiosk batch"#
+    )]
     Batch {
         /// Go on after a line that did not succeed
         #[arg(long)]
@@ -81,21 +83,43 @@ Example:
 pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> anyhow::Result<u8> {
     match order {
         Order::Session(order) => session::serve(home, group, order, format).await,
-        Order::Batch { keep_going } => batch::run(&Way::choose(home, &group).await?, &group, keep_going, format).await,
+        Order::Batch { keep_going } => {
+            batch::run(
+                &Way::choose(home, &group).await?,
+                &group,
+                keep_going,
+                format,
+            )
+            .await
+        }
         Order::Method(method) => {
             let mut call = method.into_call()?;
-            let extension = group.out.as_ref().and_then(|out| out.extension()).unwrap_or_default().to_ascii_lowercase();
-            if call.operation.name.starts_with("screenshot") && (extension == "jpg" || extension == "jpeg") {
+            let extension = group
+                .out
+                .as_ref()
+                .and_then(|out| out.extension())
+                .unwrap_or_default()
+                .to_ascii_lowercase();
+            if call.operation.name.starts_with("screenshot")
+                && (extension == "jpg" || extension == "jpeg")
+            {
                 call.params.entry("format").or_insert("jpeg".into());
             }
-            Way::choose(home, &group).await?.attend(&group, call, format).await
+            Way::choose(home, &group)
+                .await?
+                .attend(&group, call, format)
+                .await
         }
     }
 }
 
 impl Group {
     fn manner(&self, way: &Way, format: Format) -> Manner {
-        Manner { out: Some(self.out.clone().unwrap_or_default()), via: Some(way.name()), ..self.job.manner(format) }
+        Manner {
+            out: Some(self.out.clone().unwrap_or_default()),
+            via: Some(way.name()),
+            ..self.job.manner(format)
+        }
     }
 
     /// Cookie values travel beside the body, so that the relay stores none.

@@ -58,7 +58,9 @@ pub enum Order {
 fn secret_name(name: &str) -> Result<String, String> {
     let full = format!("{SESSION}{}", name.replace('-', "_"));
     let checked = check_secret_name(&full).ok().filter(|()| !name.is_empty());
-    checked.map(|()| full).ok_or_else(|| "use 1 to 56 letters, digits, _ or -".to_owned())
+    checked
+        .map(|()| full)
+        .ok_or_else(|| "use 1 to 56 letters, digits, _ or -".to_owned())
 }
 
 fn call(method: &str, params: Value) -> Result<Call, Problem> {
@@ -78,41 +80,83 @@ pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> an
     serve(home, group, order, format).await
 }
 
-pub(super) async fn serve(home: &Path, group: Group, order: Order, format: Format) -> anyhow::Result<u8> {
+pub(super) async fn serve(
+    home: &Path,
+    group: Group,
+    order: Order,
+    format: Format,
+) -> anyhow::Result<u8> {
     if group.via == super::Via::Lan {
-        bail!(Problem::invalid("sign-ins are kept in the relay's vault; leave out `--via lan`"));
+        bail!(Problem::invalid(
+            "sign-ins are kept in the relay's vault; leave out `--via lan`"
+        ));
     }
     let way = Way::through_relay(home, &group).await?;
     let (name, url, all, nodes, tab) = match order {
         Order::Load { name, tab } => {
             return way
-                .attend(&group, call("load-session", json!({"session": of_secret(&name), "tabId": tab}))?, format)
+                .attend(
+                    &group,
+                    call(
+                        "load-session",
+                        json!({"session": of_secret(&name), "tabId": tab}),
+                    )?,
+                    format,
+                )
                 .await;
         }
-        Order::Save { name, url, all, nodes, tab } => (name, url, all, nodes, tab),
+        Order::Save {
+            name,
+            url,
+            all,
+            nodes,
+            tab,
+        } => (name, url, all, nodes, tab),
     };
     nodes.parse::<Selector>()?;
-    let board = way.collect(&group, call("save-session", json!({"url": url, "all": all, "tabId": tab}))?).await?;
+    let board = way
+        .collect(
+            &group,
+            call(
+                "save-session",
+                json!({"url": url, "all": all, "tabId": tab}),
+            )?,
+        )
+        .await?;
     let (Way::Relay(client, _), Some(result)) = (&way, board.single()) else {
-        bail!(Problem::invalid(format!("a sign-in is saved from one device, and {} match; name one", board.nodes())));
+        bail!(Problem::invalid(format!(
+            "a sign-in is saved from one device, and {} match; name one",
+            board.nodes()
+        )));
     };
-    let Some(mut saved) =
-        result.report.as_ref().filter(|it| it.outcome().is_success()).and_then(|report| report.bare_value())
+    let Some(mut saved) = result
+        .report
+        .as_ref()
+        .filter(|it| it.outcome().is_success())
+        .and_then(|report| report.bare_value())
     else {
         return job::present(&board, &group.manner(&way, format));
     };
     let session = saved["session"].take();
-    let session =
-        session.as_str().context("the link broke before the sign-in came through; nothing was saved, so try again")?;
-    let request =
-        SetSecretRequest { name: name.clone(), selector: nodes, value: Some(session.to_owned()), replace: false };
-    let set = client.call(async |rpc| rpc.set_secret(request.clone()).await).await?;
+    let session = session.as_str().context(
+        "the link broke before the sign-in came through; nothing was saved, so try again",
+    )?;
+    let request = SetSecretRequest {
+        name: name.clone(),
+        selector: nodes,
+        value: Some(session.to_owned()),
+        replace: false,
+    };
+    let set = client
+        .call(async |rpc| rpc.set_secret(request.clone()).await)
+        .await?;
     crate::commands::secrets::note_replaced(&set);
     way.close().await;
     let (origin, cookies, items) = (&saved["origin"], &saved["cookies"], &saved["items"]);
     let document = json!({"secret": name, "node": result.node, "origin": origin, "cookies": cookies, "items": items});
     let line = format!(
-        "Saved {cookies} cookies and {items} stored items for {origin} from {}, as the secret {name}.",
+        "Saved {cookies} cookies and {items} stored items for {origin} from {}, as the secret \
+         {name}.",
         result.node
     );
     Ok(format.print(&document, &line).map(|()| 0)?)

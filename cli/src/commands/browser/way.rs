@@ -1,4 +1,5 @@
-//! Through the relay, or over the LAN. The choice is made before anything is sent, and is never gone back on.
+//! Through the relay, or over the LAN. The choice is made before anything is sent, and is never
+//! gone back on.
 
 use std::path::Path;
 
@@ -28,19 +29,28 @@ pub enum Way {
 impl Way {
     pub async fn choose(home: &Path, group: &Group) -> Result<Self, Problem> {
         let (selector, lan): (Selector, _) = (group.nodes.parse()?, lan::Client::new(home));
-        let launched: Vec<Device> = lan.locals().into_iter().filter(|local| selector.names(&local)).collect();
+        let launched: Vec<Device> = lan
+            .locals()
+            .into_iter()
+            .filter(|local| selector.names(&local))
+            .collect();
         let is_local = selector.is_covered_by(launched.iter());
         let why = match group.via {
             Via::Relay => return Self::through_relay(home, group).await,
             Via::Lan => None,
             Via::Auto if is_local => None,
             Via::Auto => match Self::through_relay(home, group).await {
-                Err(problem) if [code::UNREACHABLE, code::NOT_SIGNED_IN].contains(&problem.code.as_str()) => {
+                Err(problem)
+                    if [code::UNREACHABLE, code::NOT_SIGNED_IN]
+                        .contains(&problem.code.as_str()) =>
+                {
                     check_fallback(home, &selector, &lan, &problem)?;
                     Some(problem)
                 }
                 // What is named and paired with, but is in no fleet, can only be meant on the LAN.
-                Ok(Self::Relay(client, nodes)) if selector.is_covered_by(lan.known().unwrap_or_default().iter()) => {
+                Ok(Self::Relay(client, nodes))
+                    if selector.is_covered_by(lan.known().unwrap_or_default().iter()) =>
+                {
                     match list(&client, &nodes).await {
                         Err(problem) if problem.code == code::NO_MATCH => Some(problem),
                         _ => return Ok(Self::Relay(client, nodes)),
@@ -56,11 +66,16 @@ impl Way {
         match (found, why) {
             (Ok(devices), why) => {
                 if let Some(why) = why.filter(|why| why.code == code::UNREACHABLE) {
-                    show::note(&format!("The relay cannot be reached ({why}), so this goes over the LAN."));
+                    show::note(&format!(
+                        "The relay cannot be reached ({why}), so this goes over the LAN."
+                    ));
                 }
                 Ok(Self::Lan(lan, devices))
             }
-            (Err(problem), Some(why)) => Err(Problem::new(&why.code, format!("{why}. And on the LAN: {problem}"))),
+            (Err(problem), Some(why)) => Err(Problem::new(
+                &why.code,
+                format!("{why}. And on the LAN: {problem}"),
+            )),
             (Err(problem), None) => Err(problem),
         }
     }
@@ -71,13 +86,21 @@ impl Way {
         if group.filter.is_empty() {
             return Ok(Self::Relay(client, group.nodes.clone()));
         }
-        let NodeList { nodes, warnings } = list(&client, &format!("{},kind=device", group.nodes)).await?;
+        let NodeList { nodes, warnings } =
+            list(&client, &format!("{},kind=device", group.nodes)).await?;
         show::warn(&warnings);
-        let passing = nodes.iter().filter(|node| group.filter.passes(&node.id, &node.name, &node.platform));
-        match passing.map(|node| node.id.as_str()).collect::<Vec<_>>().join(",") {
-            ids if ids.is_empty() => {
-                Err(Problem::new(code::NO_MATCH, "no device is left by --platform, --include and --exclude"))
-            }
+        let passing = nodes
+            .iter()
+            .filter(|node| group.filter.passes(&node.id, &node.name, &node.platform));
+        match passing
+            .map(|node| node.id.as_str())
+            .collect::<Vec<_>>()
+            .join(",")
+        {
+            ids if ids.is_empty() => Err(Problem::new(
+                code::NO_MATCH,
+                "no device is left by --platform, --include and --exclude",
+            )),
             ids => Ok(Self::Relay(client, ids)),
         }
     }
@@ -101,7 +124,12 @@ impl Way {
     pub async fn collect(&self, group: &Group, call: Call) -> Result<Board, Problem> {
         match self {
             Self::Relay(client, nodes) => {
-                job::collect(client, &group.submission(nodes.clone(), call)?, !group.job.detach).await
+                job::collect(
+                    client,
+                    &group.submission(nodes.clone(), call)?,
+                    !group.job.detach,
+                )
+                .await
             }
             Self::Lan(lan, devices) => over_lan::run(lan, devices, &call, group).await,
         }
@@ -112,7 +140,9 @@ impl Way {
         self.announce(format);
         let manner = group.manner(self, format);
         match self {
-            Self::Relay(client, nodes) => job::attend(client, group.submission(nodes.clone(), call)?, manner).await,
+            Self::Relay(client, nodes) => {
+                job::attend(client, group.submission(nodes.clone(), call)?, manner).await
+            }
             Self::Lan(..) => job::present(&self.collect(group, call).await?, &manner),
         }
     }
@@ -124,16 +154,31 @@ impl Way {
     }
 }
 
-/// A home that has a fleet falls back only for paired devices that are all named. Any other selector would seem to have
-/// reached the fleet when it had reached the few devices that are near.
-fn check_fallback(home: &Path, selector: &Selector, lan: &lan::Client, why: &Problem) -> Result<(), Problem> {
+/// A home that has a fleet falls back only for paired devices that are all named. Any other
+/// selector would seem to have reached the fleet when it had reached the few devices that are near.
+fn check_fallback(
+    home: &Path,
+    selector: &Selector,
+    lan: &lan::Client,
+    why: &Problem,
+) -> Result<(), Problem> {
     let has_fleet = Client::has_token() || Store::new(home).last_relay()?.is_some();
     if !has_fleet || selector.is_covered_by(lan.known()?.iter()) {
         return Ok(());
     }
-    Err(Problem::new(&why.code, format!("{why}. Nothing was sent; with --via lan it goes to the devices on this LAN")))
+    Err(Problem::new(
+        &why.code,
+        format!("{why}. Nothing was sent; with --via lan it goes to the devices on this LAN"),
+    ))
 }
 
 async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {
-    client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: selector.to_owned() }).await).await
+    client
+        .call(async |rpc| {
+            rpc.list_nodes(ListNodesRequest {
+                selector: selector.to_owned(),
+            })
+            .await
+        })
+        .await
 }

@@ -34,17 +34,31 @@ impl Args {
     pub fn request(mut self) -> Result<Request, Problem> {
         let file = self.words.pop().unwrap_or_default();
         if self.words.len() > 1 {
-            return Err(Problem::invalid("give one selector and one plan; quote a selector that has a * in it"));
+            return Err(Problem::invalid(
+                "give one selector and one plan; quote a selector that has a * in it",
+            ));
         }
         let mut plan = local::plan(Path::new(&file))?;
-        let missing =
-            || Problem::invalid(format!("the plan has no `nodes`; name them, as in `drover apply 'web-*' {file}`"));
+        let missing = || {
+            Problem::invalid(format!(
+                "the plan has no `nodes`; name them, as in `drover apply 'web-*' {file}`"
+            ))
+        };
         let selector = self.words.pop().or(plan.nodes).ok_or_else(missing)?;
-        plan.change.title =
-            plan.change.title.or_else(|| Some(Path::new(&file).file_name()?.to_string_lossy().into_owned()));
+        plan.change.title = plan
+            .change
+            .title
+            .or_else(|| Some(Path::new(&file).file_name()?.to_string_lossy().into_owned()));
         let job = &mut self.flags.job;
-        (job.canary, job.batch, job.max_failures) =
-            (job.canary.or(plan.canary), job.batch.or(plan.batch), job.max_failures.or(plan.max_failures));
-        Ok(Request { selector, change: plan.change, flags: self.flags })
+        (job.canary, job.batch, job.max_failures) = (
+            job.canary.or(plan.canary),
+            job.batch.or(plan.batch),
+            job.max_failures.or(plan.max_failures),
+        );
+        Ok(Request {
+            selector,
+            change: plan.change,
+            flags: self.flags,
+        })
     }
 }

@@ -33,13 +33,26 @@ pub struct Args {
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let Args { selector, accept, put_back, exit_code, flags } = args;
-    match accept.map(|only| ("accept", only)).or(put_back.map(|only| ("put_back", only))) {
+    let Args {
+        selector,
+        accept,
+        put_back,
+        exit_code,
+        flags,
+    } = args;
+    match accept
+        .map(|only| ("accept", only))
+        .or(put_back.map(|only| ("put_back", only)))
+    {
         Some((step, only)) => {
-            Request::of(selector, json!({"step": step, "only": only}), flags).roll_out(client, format).await
+            Request::of(selector, json!({"step": step, "only": only}), flags)
+                .roll_out(client, format)
+                .await
         }
         None => {
-            let source = flags.job.submission(selector, &Call::new(DRIFT.name, Params::new())?)?;
+            let source = flags
+                .job
+                .submission(selector, &Call::new(DRIFT.name, Params::new())?)?;
             let manner = flags.job.manner(format);
             if !exit_code {
                 return job::attend(client, source, manner).await;
@@ -47,7 +60,10 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             client.connection().await?;
             let board = job::collect(client, &source, true).await?;
             client.close().await;
-            let has_drift = board.unsorted().filter_map(|result| result.report.as_ref()).any(shows_drift);
+            let has_drift = board
+                .unsorted()
+                .filter_map(|result| result.report.as_ref())
+                .any(shows_drift);
             Ok(job::present(&board, &manner)?.max(u8::from(has_drift)))
         }
     }

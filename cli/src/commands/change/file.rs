@@ -35,7 +35,12 @@ enum Action {
     Write {
         path: String,
         /// A local file, text or not; - for stdin
-        #[arg(long, value_name = "LOCAL", required_unless_present = "content", conflicts_with = "content")]
+        #[arg(
+            long,
+            value_name = "LOCAL",
+            required_unless_present = "content",
+            conflicts_with = "content"
+        )]
         from: Option<PathBuf>,
         /// The text itself
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -128,9 +133,18 @@ struct Care {
 impl Args {
     pub fn request(self) -> Result<Request, Problem> {
         let (mut step, ownership, care) = match self.action {
-            Action::Write { path, from, content, if_sha256, ownership, care } => {
-                let local =
-                    from.map(|from| super::local::file(&from).map(content_of)).transpose().map_err(Problem::invalid)?;
+            Action::Write {
+                path,
+                from,
+                content,
+                if_sha256,
+                ownership,
+                care,
+            } => {
+                let local = from
+                    .map(|from| super::local::file(&from).map(content_of))
+                    .transpose()
+                    .map_err(Problem::invalid)?;
                 let (field, content) = local.unwrap_or(("content", content.unwrap_or_default()));
                 (
                     json!({"step": "write", "path": path, field: content, "if_sha256": if_sha256}),
@@ -138,25 +152,50 @@ impl Args {
                     Some(care),
                 )
             }
-            Action::Edit { path, old, new, care } => {
-                (json!({"step": "edit", "path": path, "old": old, "new": new}), None, Some(care))
-            }
-            Action::Append { path, line, care } => {
-                (json!({"step": "append", "path": path, "line": line}), None, Some(care))
-            }
-            Action::Permissions { path, ownership } => {
-                (json!({"step": "permissions", "path": path}), Some(ownership), None)
-            }
-            Action::Folder { path, ownership } => (json!({"step": "folder", "path": path}), Some(ownership), None),
-            Action::Link { path, target, care } => {
-                (json!({"step": "link", "path": path, "target": target}), None, Some(care))
-            }
-            Action::Remove { path, recursive, care } => {
-                (json!({"step": "remove", "path": path, "recursive": recursive}), None, Some(care))
-            }
-            Action::Restore { path, before, care } => {
-                (json!({"step": "restore", "path": path, "job": before}), None, Some(care))
-            }
+            Action::Edit {
+                path,
+                old,
+                new,
+                care,
+            } => (
+                json!({"step": "edit", "path": path, "old": old, "new": new}),
+                None,
+                Some(care),
+            ),
+            Action::Append { path, line, care } => (
+                json!({"step": "append", "path": path, "line": line}),
+                None,
+                Some(care),
+            ),
+            Action::Permissions { path, ownership } => (
+                json!({"step": "permissions", "path": path}),
+                Some(ownership),
+                None,
+            ),
+            Action::Folder { path, ownership } => (
+                json!({"step": "folder", "path": path}),
+                Some(ownership),
+                None,
+            ),
+            Action::Link { path, target, care } => (
+                json!({"step": "link", "path": path, "target": target}),
+                None,
+                Some(care),
+            ),
+            Action::Remove {
+                path,
+                recursive,
+                care,
+            } => (
+                json!({"step": "remove", "path": path, "recursive": recursive}),
+                None,
+                Some(care),
+            ),
+            Action::Restore { path, before, care } => (
+                json!({"step": "restore", "path": path, "job": before}),
+                None,
+                Some(care),
+            ),
         };
         let (Ownership { mode, owner, group }, Care { validate, literal }) =
             (ownership.unwrap_or_default(), care.unwrap_or_default());
@@ -165,15 +204,25 @@ impl Args {
             .and_then(|owner| owner.split_once(':'))
             .filter(|_| !owner.iter().any(|owner| owner.contains("{{")))
         {
-            Some((user, its_group)) => (Some(user.to_owned()), group.or(Some(its_group.to_owned()))),
+            Some((user, its_group)) => {
+                (Some(user.to_owned()), group.or(Some(its_group.to_owned())))
+            }
             None => (owner, group),
         };
-        for (field, value) in [("mode", mode), ("owner", owner), ("group", group), ("validate", validate)] {
+        for (field, value) in [
+            ("mode", mode),
+            ("owner", owner),
+            ("group", group),
+            ("validate", validate),
+        ] {
             step[field] = value.into();
         }
         step["literal"] = literal.into();
-        let services =
-            self.reload.iter().map(|name| ("reload", name)).chain(self.restart.iter().map(|name| ("restart", name)));
+        let services = self
+            .reload
+            .iter()
+            .map(|name| ("reload", name))
+            .chain(self.restart.iter().map(|name| ("restart", name)));
         let then: Vec<_> = services
             .map(|(action, name)| {
                 fields(json!({"step": "service", "service": name, "action": action, "if_changed": ["file"]}))

@@ -15,22 +15,33 @@ use drover_render::plan::Plan;
 
 /// `-` is stdin.
 fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let source: Box<dyn Read> = if path == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
-        Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)))
+        Err(io::Error::other(format!(
+            "it is larger than {} MiB",
+            limit >> 20
+        )))
     } else {
         Ok(bytes)
     }
 }
 
 pub fn file(path: &Path) -> Result<Vec<u8>, String> {
-    read_at_most(path, MAX_FILE_BYTES).map_err(|error| format!("cannot use {}: {error}", path.display()))
+    read_at_most(path, MAX_FILE_BYTES)
+        .map_err(|error| format!("cannot use {}: {error}", path.display()))
 }
 
 pub fn plan(path: &Path) -> Result<Plan, Problem> {
-    let bytes = read_at_most(path, MAX_CHANGE_BYTES)
-        .map_err(|error| Problem::invalid(format!("cannot use the plan {}: {error}", path.display())))?;
-    Plan::read(&path.to_string_lossy(), &bytes, &|name| file(&path.parent().unwrap_or(path).join(name)).map(Cow::Owned))
+    let bytes = read_at_most(path, MAX_CHANGE_BYTES).map_err(|error| {
+        Problem::invalid(format!("cannot use the plan {}: {error}", path.display()))
+    })?;
+    Plan::read(&path.to_string_lossy(), &bytes, &|name| {
+        file(&path.parent().unwrap_or(path).join(name)).map(Cow::Owned)
+    })
 }

@@ -64,17 +64,31 @@ pub struct Request {
 
 /// The help of a step's field, for the flag that stands for it.
 fn help(kind: &str, field: &str) -> &'static str {
-    StepKind::named(kind).and_then(|kind| kind.field(field)).expect("each flag is a declared field").help
+    StepKind::named(kind)
+        .and_then(|kind| kind.field(field))
+        .expect("each flag is a declared field")
+        .help
 }
 
 impl Request {
     pub fn of(selector: String, step: Value, flags: Flags) -> Self {
-        Self { selector, change: Change { steps: vec![fields(step)], ..Change::default() }, flags }
+        Self {
+            selector,
+            change: Change {
+                steps: vec![fields(step)],
+                ..Change::default()
+            },
+            flags,
+        }
     }
 
     /// Flags override what a plan says. Returns the exit code.
     pub async fn roll_out(self, client: &Client, format: Format) -> anyhow::Result<u8> {
-        let Self { selector, change, flags } = self;
+        let Self {
+            selector,
+            change,
+            flags,
+        } = self;
         let change = Change {
             check: flags.check.or(change.check),
             verify_url: flags.verify_url.or(change.verify_url),
@@ -92,13 +106,27 @@ impl Request {
         // --detach stays for the preview, unless that needs nobody and may take long.
         let mut unattended = false;
         if let Source::New(request) = &mut source {
-            unattended = flags.job.detach && (flags.dry_run || flags.yes && request.wait_online_ms > 0);
-            // A person is shown the preview first, even with --yes, unless nodes may come when they have left.
-            let approve = flags.yes && (format.is_json() || flags.job.detach || request.wait_online_ms > 0);
-            request.consent = Some(Consent { dry_run: flags.dry_run, approve, allow_protected: flags.allow_protected });
+            unattended =
+                flags.job.detach && (flags.dry_run || flags.yes && request.wait_online_ms > 0);
+            // A person is shown the preview first, even with --yes, unless nodes may come when they
+            // have left.
+            let approve =
+                flags.yes && (format.is_json() || flags.job.detach || request.wait_online_ms > 0);
+            request.consent = Some(Consent {
+                dry_run: flags.dry_run,
+                approve,
+                allow_protected: flags.allow_protected,
+            });
         }
-        let approval = (!unattended).then_some(Approval { yes: flags.yes, allow_protected: flags.allow_protected });
-        let manner = Manner { approval, out: flags.out.or(Some(".".into())), ..flags.job.manner(format) };
+        let approval = (!unattended).then_some(Approval {
+            yes: flags.yes,
+            allow_protected: flags.allow_protected,
+        });
+        let manner = Manner {
+            approval,
+            out: flags.out.or(Some(".".into())),
+            ..flags.job.manner(format)
+        };
         job::attend(client, source, manner).await
     }
 }

@@ -63,7 +63,10 @@ pub struct Database {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  drover reboot 'web-*' --batch 1 --check 'systemctl is-system-running --wait'")]
+#[command(
+    after_help = "Example:\n  drover reboot 'web-*' --batch 1 --check 'systemctl \
+                  is-system-running --wait'"
+)]
 pub struct Reboot {
     /// Which servers
     #[arg(value_name = "SEL")]
@@ -84,8 +87,7 @@ impl Service {
 
 impl Package {
     pub fn request(self) -> Request {
-        let step =
-            json!({"step": "package", "packages": self.names, "action": self.action.to_lowercase(), "all": self.all});
+        let step = json!({"step": "package", "packages": self.names, "action": self.action.to_lowercase(), "all": self.all});
         Request::of(self.selector, step, self.flags)
     }
 }
@@ -93,9 +95,14 @@ impl Package {
 impl Database {
     pub fn request(mut self) -> Request {
         let user = self.user.unwrap_or_else(|| self.name.clone());
-        let secret = self.secret.clone().unwrap_or_else(|| format!("{user}_password"));
+        let secret = self
+            .secret
+            .clone()
+            .unwrap_or_else(|| format!("{user}_password"));
         let step = json!({"step": "database", "database": self.name, "user": user, "password": placeholders::of_secret(&secret)});
-        self.flags.generate.extend(self.secret.is_none().then_some(secret));
+        self.flags
+            .generate
+            .extend(self.secret.is_none().then_some(secret));
         Request::of(self.selector, step, self.flags)
     }
 }

@@ -1,7 +1,7 @@
 //! A model's browsing on the devices that this home is paired with, when no relay can take it.
 //!
-//! No relay holds the model to its bounds here, so this does. Nobody can approve either, so whatever would wait for a
-//! person is refused.
+//! No relay holds the model to its bounds here, so this does. Nobody can approve either, so
+//! whatever would wait for a person is refused.
 
 use std::{
     collections::BTreeMap,
@@ -40,11 +40,24 @@ pub struct Lan {
 }
 
 impl Lan {
-    /// `None` if the LAN is not to be taken. A token's bounds are known only to its relay, so its bearer stays there.
-    pub fn new(home: &Path, via: Via, relay: Option<Arc<Client>>, model: Narrowing) -> Option<Self> {
+    /// `None` if the LAN is not to be taken. A token's bounds are known only to its relay, so its
+    /// bearer stays there.
+    pub fn new(
+        home: &Path,
+        via: Via,
+        relay: Option<Arc<Client>>,
+        model: Narrowing,
+    ) -> Option<Self> {
         let is_allowed = via != Via::Relay && !Client::has_token();
-        let (relay, (unreachable_at, visited)) = (relay.filter(|_| via == Via::Auto), Default::default());
-        is_allowed.then(|| Self { lan: lan::Client::new(home), relay, unreachable_at, model, visited })
+        let (relay, (unreachable_at, visited)) =
+            (relay.filter(|_| via == Via::Auto), Default::default());
+        is_allowed.then(|| Self {
+            lan: lan::Client::new(home),
+            relay,
+            unreachable_at,
+            model,
+            visited,
+        })
     }
 
     /// Whether the home is paired with a device, or runs a local browser.
@@ -52,12 +65,20 @@ impl Lan {
         self.lan.known().is_ok_and(|devices| !devices.is_empty())
     }
 
-    /// Those that the selector and the model's bounds match. A label that only the relay knows matches none, since a
-    /// guess could reach a device that was meant to be left out.
+    /// Those that the selector and the model's bounds match. A label that only the relay knows
+    /// matches none, since a guess could reach a device that was meant to be left out.
     fn matches(&self, selector: &Selector) -> Result<Vec<Device>, Problem> {
-        let bounds: Vec<Selector> = self.model.selectors.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
+        let bounds: Vec<Selector> = self
+            .model
+            .selectors
+            .iter()
+            .map(|text| text.parse())
+            .collect::<Result<_, _>>()?;
         let selectors = || bounds.iter().chain([selector]);
-        if selectors().flat_map(Selector::labels).any(|label| !lan::Client::LABELS.contains(&label)) {
+        if selectors()
+            .flat_map(Selector::labels)
+            .any(|label| !lan::Client::LABELS.contains(&label))
+        {
             return Ok(Vec::new());
         }
         let mut devices = self.lan.known()?;
@@ -68,19 +89,26 @@ impl Lan {
     }
 
     async fn has_no_relay(&self) -> bool {
-        let Some(relay) = &self.relay else { return true };
+        let Some(relay) = &self.relay else {
+            return true;
+        };
         let mut unreachable_at = self.unreachable_at.lock().await;
         if unreachable_at.is_none_or(|at| at.elapsed() > RELAY_RETRY) {
-            let is_unreachable = relay.connection().await.is_err_and(|why| why.code == code::UNREACHABLE);
+            let is_unreachable = relay
+                .connection()
+                .await
+                .is_err_and(|why| why.code == code::UNREACHABLE);
             *unreachable_at = is_unreachable.then(Instant::now);
         }
         unreachable_at.is_some()
     }
 
-    /// The choice is made before anything is sent. A pattern or a label stays with the relay, since it would seem to
-    /// have reached the fleet when it had reached the few devices that are near.
+    /// The choice is made before anything is sent. A pattern or a label stays with the relay, since
+    /// it would seem to have reached the fleet when it had reached the few devices that are near.
     async fn is_the_way(&self, order: &Order, selector: &Selector, devices: &[Device]) -> bool {
-        let Some(relay) = &self.relay else { return true };
+        let Some(relay) = &self.relay else {
+            return true;
+        };
         if !selector.is_covered_by(devices.iter()) {
             return order.any && self.has_no_relay().await;
         }
@@ -88,38 +116,62 @@ impl Lan {
             return true;
         }
         let listed = Fleet(relay.line(&self.model)).nodes(&order.selector).await;
-        listed.is_err_and(|why| [code::UNREACHABLE, code::NOT_SIGNED_IN, code::NO_MATCH].contains(&why.code.as_str()))
+        listed.is_err_and(|why| {
+            [code::UNREACHABLE, code::NOT_SIGNED_IN, code::NO_MATCH].contains(&why.code.as_str())
+        })
     }
 
     fn sandbox(&self) -> Sandbox {
-        Sandbox { partition: format!("ephemeral-{}", self.model.session), origins: self.model.origins.clone() }
+        Sandbox {
+            partition: format!("ephemeral-{}", self.model.session),
+            origins: self.model.origins.clone(),
+        }
     }
 
     /// Returns whether the call goes to the model's own tabs.
     fn admit(&self, order: &Order, devices: &[Device], has_read: bool) -> Result<bool, Problem> {
-        let refuse = |why: &str| Err(Problem::new(code::NOT_ALLOWED, format!("{why}; nothing was sent")));
+        let refuse = |why: &str| {
+            Err(Problem::new(
+                code::NOT_ALLOWED,
+                format!("{why}; nothing was sent"),
+            ))
+        };
         let (call, model) = (&order.call, &self.model);
-        let is_own = !order.signed_in && sandbox::receives(call) && devices.iter().all(Device::is_drover);
+        let is_own =
+            !order.signed_in && sandbox::receives(call) && devices.iter().all(Device::is_drover);
         let (is_held, is_fenced) = (is_own && sandbox::holds(call), !model.origins.is_empty());
         if has_read && !is_fenced {
             return refuse(
-                "you have read from servers, and on the LAN no person can approve an origin; ask for --origins",
+                "you have read from servers, and on the LAN no person can approve an origin; ask \
+                 for --origins",
             );
         }
         if model.max_nodes > 0 && devices.len() > model.max_nodes as usize {
-            return refuse(&format!("this model may reach {} nodes in one call; narrow the selector", model.max_nodes));
+            return refuse(&format!(
+                "this model may reach {} nodes in one call; narrow the selector",
+                model.max_nodes
+            ));
         }
-        if secrets::wanted(call).keys().any(|name| !name.starts_with(secrets::FOR_ONE_JOB)) {
-            return refuse("secrets and saved sign-ins are in the relay's vault, so the LAN has none");
+        if secrets::wanted(call)
+            .keys()
+            .any(|name| !name.starts_with(secrets::FOR_ONE_JOB))
+        {
+            return refuse(
+                "secrets and saved sign-ins are in the relay's vault, so the LAN has none",
+            );
         }
         for class in access::needs(call).iter().map(access::Need::class) {
             if model.denies(class) {
-                return refuse(&format!("this model may not use the class `{}`; tell the operator", class.name()));
+                return refuse(&format!(
+                    "this model may not use the class `{}`; tell the operator",
+                    class.name()
+                ));
             }
             if !model.browses_unasked(class, is_held, is_fenced) {
                 let class = class.name();
                 return refuse(&format!(
-                    "this needs `{class}`, and on the LAN no person can approve it; tell the operator"
+                    "this needs `{class}`, and on the LAN no person can approve it; tell the \
+                     operator"
                 ));
             }
         }
@@ -133,7 +185,14 @@ impl Lan {
             reached => return reached,
         };
         let found = self.lan.discover(IMPLICIT_SCAN).await?;
-        self.lan.reach(found.iter().find(|found| found.id == device.id).ok_or(problem)?).await
+        self.lan
+            .reach(
+                found
+                    .iter()
+                    .find(|found| found.id == device.id)
+                    .ok_or(problem)?,
+            )
+            .await
     }
 
     async fn attempt(&self, device: &Device, call: &Call, is_own: bool) -> NodeResult {
@@ -147,11 +206,20 @@ impl Lan {
             Ok(contact) => self.lan.call(&contact, call).await,
             Err(problem) => Report::with_problem(Outcome::Undelivered, problem),
         };
-        NodeResult { node_id: device.id.clone(), node: device.name.clone(), report: Some(report), ..Default::default() }
+        NodeResult {
+            node_id: device.id.clone(),
+            node: device.name.clone(),
+            report: Some(report),
+            ..Default::default()
+        }
     }
 
     async fn answering(&self, devices: &[Device]) -> Vec<bool> {
-        join_all(devices.iter().map(|device| self.lan.find(device))).await.iter().map(Result::is_ok).collect()
+        join_all(devices.iter().map(|device| self.lan.find(device)))
+            .await
+            .iter()
+            .map(Result::is_ok)
+            .collect()
     }
 }
 
@@ -164,14 +232,29 @@ impl Nearby for Lan {
             return Ok(None);
         }
         if order.any && devices.len() > 1 {
-            let first = self.answering(&devices).await.into_iter().position(|answers| answers);
+            let first = self
+                .answering(&devices)
+                .await
+                .into_iter()
+                .position(|answers| answers);
             devices = vec![devices.swap_remove(first.unwrap_or(0))];
         }
         let (is_own, call) = (self.admit(order, &devices, has_read)?, order.plain_call()?);
         let mut board = Board::default();
         let id = format!("lan-{:.8}", ids::secret());
-        board.job = Some(Job { id, summary: order.call.summary(), nodes: devices.len() as u32, ..Job::default() });
-        for result in join_all(devices.iter().map(|device| self.attempt(device, &call, is_own))).await {
+        board.job = Some(Job {
+            id,
+            summary: order.call.summary(),
+            nodes: devices.len() as u32,
+            ..Job::default()
+        });
+        for result in join_all(
+            devices
+                .iter()
+                .map(|device| self.attempt(device, &call, is_own)),
+        )
+        .await
+        {
             board.record(result);
         }
         board.closed = true;
@@ -187,17 +270,38 @@ impl Nearby for Lan {
             id: device.id,
             name: device.name,
             kind: Kind::Device.into(),
-            state: if answers { NodeState::Ready } else { NodeState::Offline }.into(),
+            state: if answers {
+                NodeState::Ready
+            } else {
+                NodeState::Offline
+            }
+            .into(),
             os: device.platform,
             ..Node::default()
         };
-        Ok(Some(self.answering(&devices).await.into_iter().zip(devices).map(node).collect()))
+        Ok(Some(
+            self.answering(&devices)
+                .await
+                .into_iter()
+                .zip(devices)
+                .map(node)
+                .collect(),
+        ))
     }
 
     async fn leave(&self) {
-        let visited = self.visited.lock().map(|visited| visited.clone()).unwrap_or_default();
+        let visited = self
+            .visited
+            .lock()
+            .map(|visited| visited.clone())
+            .unwrap_or_default();
         if let Ok(call) = Call::new("close-browser", Params::new()) {
-            join_all(visited.values().map(|device| self.attempt(device, &call, true))).await;
+            join_all(
+                visited
+                    .values()
+                    .map(|device| self.attempt(device, &call, true)),
+            )
+            .await;
         }
     }
 }

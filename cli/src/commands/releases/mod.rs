@@ -15,7 +15,8 @@ use serde_json::json;
 use super::change::{Flags, Request};
 use crate::{client::Client, show::Format};
 
-/// Each node of a batch downloads the agent, and so many at once leave the relay room for its other work.
+/// Each node of a batch downloads the agent, and so many at once leave the relay room for its other
+/// work.
 const USUAL_CONCURRENCY: u32 = 32;
 
 #[derive(clap::Args)]
@@ -45,11 +46,27 @@ pub struct Sign {
 }
 
 async fn fetch(client: &Client, name: &str, bytes: u64) -> anyhow::Result<Vec<u8>> {
-    let fetched = client.connection().await?.get(&format!("/releases/{name}"), bytes.try_into()?).await;
-    Ok(fetched.map_err(|error| Problem::new(code::UNREACHABLE, format!("the relay did not give {name}: {error}")))?)
+    let fetched = client
+        .connection()
+        .await?
+        .get(&format!("/releases/{name}"), bytes.try_into()?)
+        .await;
+    Ok(fetched.map_err(|error| {
+        Problem::new(
+            code::UNREACHABLE,
+            format!("the relay did not give {name}: {error}"),
+        )
+    })?)
 }
 
-pub async fn upgrade(client: &Client, Upgrade { selector, mut flags }: Upgrade, format: Format) -> anyhow::Result<u8> {
+pub async fn upgrade(
+    client: &Client,
+    Upgrade {
+        selector,
+        mut flags,
+    }: Upgrade,
+    format: Format,
+) -> anyhow::Result<u8> {
     let mut release = Release::parse(&fetch(client, INDEX, 0).await?)?;
     release.programs.retain(|name, _| name.starts_with(AGENT));
     let none = Problem::new(
@@ -58,19 +75,35 @@ pub async fn upgrade(client: &Client, Upgrade { selector, mut flags }: Upgrade, 
     );
     ensure!(!release.programs.is_empty(), none);
     flags.job.concurrency.get_or_insert(USUAL_CONCURRENCY);
-    let step =
-        json!({ "step": "upgrade", "program": AGENT, "release": serde_json::to_string(&release)?, "literal": true });
-    Request::of(selector, step, flags).roll_out(client, format).await
+    let step = json!({ "step": "upgrade", "program": AGENT, "release": serde_json::to_string(&release)?, "literal": true });
+    Request::of(selector, step, flags)
+        .roll_out(client, format)
+        .await
 }
 
-pub fn sign(Sign { folder, key, rotate }: Sign, format: Format) -> anyhow::Result<()> {
-    let files = drover_relay::programs_in(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
+pub fn sign(
+    Sign {
+        folder,
+        key,
+        rotate,
+    }: Sign,
+    format: Format,
+) -> anyhow::Result<()> {
+    let files = drover_relay::programs_in(&folder)
+        .with_context(|| format!("cannot read {}", folder.display()))?;
     ensure!(
         !files.is_empty(),
-        Problem::invalid(format!("{} has no program; name them like drover-agent-x86_64", folder.display()))
+        Problem::invalid(format!(
+            "{} has no program; name them like drover-agent-x86_64",
+            folder.display()
+        ))
     );
-    let (key, programs) =
-        (std::path::absolute(key)?, files.into_iter().map(|(name, path)| Ok((name, Program::of(&path)?))));
+    let (key, programs) = (
+        std::path::absolute(key)?,
+        files
+            .into_iter()
+            .map(|(name, path)| Ok((name, Program::of(&path)?))),
+    );
     let signer = match private_file::read_json::<Signer>(&key, FORMAT)? {
         Some(signer) if !rotate => signer,
         earlier => {
@@ -81,7 +114,10 @@ pub fn sign(Sign { folder, key, rotate }: Sign, format: Format) -> anyhow::Resul
     let release = signer.release(programs.collect::<std::io::Result<_>>()?);
     std::fs::write(folder.join(INDEX), serde_json::to_vec_pretty(&release)?)
         .with_context(|| format!("cannot write {INDEX}"))?;
-    let (names, public) = (release.programs.keys().cloned().collect::<Vec<_>>(), signer.public_key());
+    let (names, public) = (
+        release.programs.keys().cloned().collect::<Vec<_>>(),
+        signer.public_key(),
+    );
     Ok(format.print(
         &json!({ "programs": names, "key": public }),
         &format!("Signed {} with the key {public}", names.join(", ")),

@@ -56,13 +56,17 @@ impl Source {
     async fn fetch(&self, name: &str, max_bytes: u64) -> anyhow::Result<Vec<u8>> {
         match self {
             Self::Relay(client) => super::fetch(client, name, max_bytes).await,
-            Self::Folder(folder) => fs::read(folder.join(name))
-                .with_context(|| format!("cannot read {name} in {}; check --source", folder.display())),
+            Self::Folder(folder) => fs::read(folder.join(name)).with_context(|| {
+                format!("cannot read {name} in {}; check --source", folder.display())
+            }),
             Self::Web(address) => {
                 let failed = |error| {
                     Problem::new(
                         code::UNREACHABLE,
-                        format!("cannot fetch {name}: {:#}; check --source", anyhow::Error::new(error)),
+                        format!(
+                            "cannot fetch {name}: {:#}; check --source",
+                            anyhow::Error::new(error)
+                        ),
                     )
                 };
                 let request = reqwest::Client::builder()
@@ -70,11 +74,20 @@ impl Source {
                     .read_timeout(SILENCE)
                     .build()?
                     .get(format!("{}/{name}", address.trim_end_matches('/')));
-                let (mut response, mut body) =
-                    (request.send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?, Vec::new());
+                let (mut response, mut body) = (
+                    request
+                        .send()
+                        .await
+                        .and_then(reqwest::Response::error_for_status)
+                        .map_err(failed)?,
+                    Vec::new(),
+                );
                 while let Some(chunk) = response.chunk().await.map_err(failed)? {
                     body.extend(chunk);
-                    ensure!(body.len() as u64 <= max_bytes, "{name} is longer than it should be; check --source");
+                    ensure!(
+                        body.len() as u64 <= max_bytes,
+                        "{name} is longer than it should be; check --source"
+                    );
                 }
                 Ok(body)
             }
@@ -84,17 +97,29 @@ impl Source {
 
 pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> {
     let (known_source, known_key) =
-        private_file::read_json::<Configured>(&home.join(FILE), VERSION)?.map(|it| (it.source, it.key)).unzip();
+        private_file::read_json::<Configured>(&home.join(FILE), VERSION)?
+            .map(|it| (it.source, it.key))
+            .unzip();
     let named = args.source.or(known_source).unwrap_or(RELAY.to_owned());
     let (source, named) = match named.to_ascii_lowercase() {
         word if word == RELAY => (Source::Relay(Box::new(Client::new(home)?)), word),
-        word if word.starts_with("https://") || word.starts_with("http://") => (Source::Web(named.clone()), named),
-        _ => std::path::absolute(named)
-            .map(|folder| (Source::Folder(folder.clone()), folder.to_string_lossy().into_owned()))?,
+        word if word.starts_with("https://") || word.starts_with("http://") => {
+            (Source::Web(named.clone()), named)
+        }
+        _ => std::path::absolute(named).map(|folder| {
+            (
+                Source::Folder(folder.clone()),
+                folder.to_string_lossy().into_owned(),
+            )
+        })?,
     };
     let release = Release::parse(&source.fetch(INDEX, MAX_INDEX_BYTES).await?)?;
     // The relay is known by its certificate, and so may name its own key.
-    let offered = release.keys.last().filter(|_| named == RELAY).map(|newest| newest.key.clone());
+    let offered = release
+        .keys
+        .last()
+        .filter(|_| named == RELAY)
+        .map(|newest| newest.key.clone());
     let key = args
         .key
         .or(known_key)
@@ -105,7 +130,10 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     private_file::write_json(
         &home.join(FILE),
         VERSION,
-        &Configured { source: named, key: release::successor(&key, &release.keys) },
+        &Configured {
+            source: named,
+            key: release::successor(&key, &release.keys),
+        },
     )?;
 
     let is_other = Program::of(&own)?.sha256 != program.sha256;
@@ -113,7 +141,9 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
         (false, _) => "This is the source's program already.".to_owned(),
         (true, true) => format!("The source has another program, {:.12}.", program.sha256),
         (true, false) => {
-            let contents = source.fetch(&release::file_name(CLI), program.bytes).await?;
+            let contents = source
+                .fetch(&release::file_name(CLI), program.bytes)
+                .await?;
             program.check(&contents)?;
             format!(
                 "{} is now {}. What is running goes on as it was until it is restarted.",
@@ -126,18 +156,28 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     Ok(format.print(&document, &line)?)
 }
 
-/// Only a program that runs on this machine takes the old one's place. Returns the version that it names.
+/// Only a program that runs on this machine takes the old one's place. Returns the version that it
+/// names.
 fn replace(own: &Path, contents: &[u8]) -> anyhow::Result<String> {
     let candidate = tempfile::TempPath::try_from_path(own.with_added_extension("new"))?;
     let written = private_file::write(&candidate, contents)
         .and_then(|()| fs::set_permissions(&candidate, fs::Permissions::from_mode(0o755)));
-    written.with_context(|| format!("cannot write beside {}; run this as its owner", own.display()))?;
-    let answer =
-        std::process::Command::new(&candidate).arg("--version").output().ok().filter(|answer| answer.status.success());
+    written.with_context(|| {
+        format!(
+            "cannot write beside {}; run this as its owner",
+            own.display()
+        )
+    })?;
+    let answer = std::process::Command::new(&candidate)
+        .arg("--version")
+        .output()
+        .ok()
+        .filter(|answer| answer.status.success());
     let version = answer
         .map(|answer| String::from_utf8_lossy(&answer.stdout).trim().to_owned())
         .filter(|version| version.starts_with("drover "));
-    let version = version.context("the new program does not run on this machine, so the old one stays")?;
+    let version =
+        version.context("the new program does not run on this machine, so the old one stays")?;
     candidate.persist(own)?;
     Ok(version)
 }

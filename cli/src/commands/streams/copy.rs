@@ -41,7 +41,8 @@ const MAX_CONCURRENCY: u32 = 64;
 
 After an interruption, the same command carries on where it stopped.")]
 pub struct Args {
-    /// Files or folders, here or at SEL:PATH; and last a folder to put them in, or the new name of one
+    /// Files or folders, here or at SEL:PATH; and last a folder to put them in, or the new name of
+    /// one
     // As two arguments, an option could no longer stand between them.
     #[arg(value_name = "SRC... DST", required = true)]
     places: Vec<String>,
@@ -57,14 +58,27 @@ pub struct Args {
 }
 
 pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Result<u8> {
-    ensure!(!args.job.detach, Problem::invalid("a copy needs this command to stay; leave out --detach"));
+    ensure!(
+        !args.job.detach,
+        Problem::invalid("a copy needs this command to stay; leave out --detach")
+    );
     ensure!(
         *args.job.concurrency.get_or_insert(DEFAULT_CONCURRENCY) <= MAX_CONCURRENCY,
-        Problem::invalid(format!("a copy serves at most {MAX_CONCURRENCY} nodes at once; lower --concurrency"))
+        Problem::invalid(format!(
+            "a copy serves at most {MAX_CONCURRENCY} nodes at once; lower --concurrency"
+        ))
     );
-    ensure!(!args.places.iter().any(String::is_empty), Problem::invalid("a path is empty (is a variable unset?)"));
-    let [sources @ .., destination] = args.places.as_slice() else { unreachable!("clap requires one") };
-    ensure!(!sources.is_empty(), Problem::invalid("give a source and a destination, as in `drover cp FILE web-01:`"));
+    ensure!(
+        !args.places.iter().any(String::is_empty),
+        Problem::invalid("a path is empty (is a variable unset?)")
+    );
+    let [sources @ .., destination] = args.places.as_slice() else {
+        unreachable!("clap requires one")
+    };
+    ensure!(
+        !sources.is_empty(),
+        Problem::invalid("give a source and a destination, as in `drover cp FILE web-01:`")
+    );
     let (selector, call, work) = match remote(destination) {
         Some((selector, path)) => {
             let (call, work) = args.upload(sources, path)?;
@@ -72,13 +86,25 @@ pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Res
         }
         None => args.download(sources, destination)?,
     };
-    let copies = Copies { client, work, receives: call.operation.name == DOWNLOAD.name };
-    copies.attend(args.job.submission(selector.to_owned(), &call)?, args.job.manner(format)).await
+    let copies = Copies {
+        client,
+        work,
+        receives: call.operation.name == DOWNLOAD.name,
+    };
+    copies
+        .attend(
+            args.job.submission(selector.to_owned(), &call)?,
+            args.job.manner(format),
+        )
+        .await
 }
 
 impl Args {
     pub fn selector(&self) -> Option<&str> {
-        self.places.iter().find_map(|place| remote(place)).map(|(selector, _)| selector)
+        self.places
+            .iter()
+            .find_map(|place| remote(place))
+            .map(|(selector, _)| selector)
     }
 
     fn upload(&self, sources: &[String], path: &str) -> Result<(Call, Work), Problem> {
@@ -86,8 +112,16 @@ impl Args {
             return Err(not_one_side());
         }
         let (listing, path, name) = match sources {
-            [source] => (Listing::of(source.as_ref(), &Local, &|| Ok(())), path.to_owned(), last_name(source)),
-            sources => (Listing::together(&local_sources(sources)?, &Local, &|| Ok(())), as_folder(path), None),
+            [source] => (
+                Listing::of(source.as_ref(), &Local, &|| Ok(())),
+                path.to_owned(),
+                last_name(source),
+            ),
+            sources => (
+                Listing::together(&local_sources(sources)?, &Local, &|| Ok(())),
+                as_folder(path),
+                None,
+            ),
         };
         let listing = listing.map_err(Problem::invalid)?;
         let transfer = Transfer {
@@ -98,30 +132,49 @@ impl Args {
             allow_protected: self.allow_protected,
             ..Transfer::default()
         };
-        Ok((Call::of(&UPLOAD, &transfer)?, Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing))))
+        Ok((
+            Call::of(&UPLOAD, &transfer)?,
+            Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)),
+        ))
     }
 
     /// Also gives the selector.
-    fn download<'a>(&self, sources: &'a [String], destination: &str) -> Result<(&'a str, Call, Work), Problem> {
-        let places: Option<Vec<(&str, &str)>> = sources.iter().map(|source| remote(source)).collect();
-        let (selectors, paths): (Vec<&str>, Vec<&str>) = places.ok_or_else(not_one_side)?.into_iter().unzip();
+    fn download<'a>(
+        &self,
+        sources: &'a [String],
+        destination: &str,
+    ) -> Result<(&'a str, Call, Work), Problem> {
+        let places: Option<Vec<(&str, &str)>> =
+            sources.iter().map(|source| remote(source)).collect();
+        let (selectors, paths): (Vec<&str>, Vec<&str>) =
+            places.ok_or_else(not_one_side)?.into_iter().unzip();
         let (selector, first) = (selectors[0], paths[0]);
         if selectors.iter().any(|other| *other != selector) {
-            return Err(Problem::invalid("all sources must be on the same nodes; make one copy for each selector"));
+            return Err(Problem::invalid(
+                "all sources must be on the same nodes; make one copy for each selector",
+            ));
         }
         let is_one = self.job.any || selector.chars().all(is_name_char);
         let apart = !is_one || selector.eq_ignore_ascii_case("all");
         let is_into_folder = apart || Path::new(destination).is_dir();
         if paths.len() > 1 && !is_into_folder {
-            let why = format!("there is no folder {destination}, which several sources need; make it first");
+            let why = format!(
+                "there is no folder {destination}, which several sources need; make it first"
+            );
             return Err(Problem::invalid(why));
         }
 
-        // With a wildcard the node chooses the names, so this end holds them to the last part of what was asked.
+        // With a wildcard the node chooses the names, so this end holds them to the last part of
+        // what was asked.
         let is_pattern = paths.iter().any(|path| has_wildcard(path.as_ref()));
         let together = is_into_folder && (is_pattern || paths.len() > 1);
         let naming = if together {
-            Naming::Matching(paths.iter().map(|path| last_part(path)).collect::<Result<_, _>>()?)
+            Naming::Matching(
+                paths
+                    .iter()
+                    .map(|path| last_part(path))
+                    .collect::<Result<_, _>>()?,
+            )
         } else {
             name_in(first).map(PathBuf::from).into()
         };
@@ -133,15 +186,23 @@ impl Args {
             together,
             ..Transfer::default()
         };
-        Ok((selector, Call::of(&DOWNLOAD, &transfer)?, receiving(destination.as_ref(), naming, apart)))
+        Ok((
+            selector,
+            Call::of(&DOWNLOAD, &transfer)?,
+            receiving(destination.as_ref(), naming, apart),
+        ))
     }
 }
 
 fn not_one_side() -> Problem {
-    Problem::invalid("exactly one side must be on nodes, as SEL:PATH; write a local name that has a colon as ./NAME")
+    Problem::invalid(
+        "exactly one side must be on nodes, as SEL:PATH; write a local name that has a colon as \
+         ./NAME",
+    )
 }
 
-/// Whether a path starts with `~NAME`. Only then is a node asked to expand it, which an older agent cannot.
+/// Whether a path starts with `~NAME`. Only then is a node asked to expand it, which an older agent
+/// cannot.
 fn names_a_home(path: &str) -> bool {
     split_home(path).is_some_and(|(name, _)| !name.is_empty())
 }
@@ -159,7 +220,8 @@ fn as_folder(path: &str) -> String {
 fn local_sources(sources: &[String]) -> Result<Vec<PathBuf>, Problem> {
     let mut paths = Vec::new();
     for source in sources {
-        let unreadable = |error| Problem::invalid(format!("cannot read {source}: {error}; check the path"));
+        let unreadable =
+            |error| Problem::invalid(format!("cannot read {source}: {error}; check the path"));
         fs::metadata(source).map_err(unreadable)?;
         if last_name(source).is_none() {
             return Err(no_name(source));
@@ -170,19 +232,26 @@ fn local_sources(sources: &[String]) -> Result<Vec<PathBuf>, Problem> {
 }
 
 fn last_part(path: &str) -> Result<PathBuf, Problem> {
-    name_in(path).map(PathBuf::from).ok_or_else(|| no_name(path))
+    name_in(path)
+        .map(PathBuf::from)
+        .ok_or_else(|| no_name(path))
 }
 
 fn no_name(path: &str) -> Problem {
-    Problem::invalid(format!("`{path}` has no name to be copied under; copy it by itself, or end it with /*"))
+    Problem::invalid(format!(
+        "`{path}` has no name to be copied under; copy it by itself, or end it with /*"
+    ))
 }
 
 /// The selector and the path, if a colon comes before any slash.
 fn remote(place: &str) -> Option<(&str, &str)> {
-    place.split_once(':').filter(|(selector, _)| !selector.contains('/'))
+    place
+        .split_once(':')
+        .filter(|(selector, _)| !selector.contains('/'))
 }
 
-/// What a path calls its last part. One that ends in `.`, or is only a home, means what is in the folder.
+/// What a path calls its last part. One that ends in `.`, or is only a home, means what is in the
+/// folder.
 fn name_in(path: &str) -> Option<&str> {
     let path = split_home(path).map_or(path, |(_, rest)| rest);
     last_name(path)
@@ -190,20 +259,37 @@ fn name_in(path: &str) -> Option<&str> {
 
 /// The same for a local path, in which the shell has already expanded any home.
 fn last_name(path: &str) -> Option<&str> {
-    path.trim_end_matches('/').rsplit('/').next().filter(|name| is_file_name(name.as_bytes()))
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .filter(|name| is_file_name(name.as_bytes()))
 }
 
-/// With `apart`, each node gets a folder of its own. That goes by how the selector is written, so that
-/// a script finds its files in the same place however many nodes match.
+/// With `apart`, each node gets a folder of its own. That goes by how the selector is written, so
+/// that a script finds its files in the same place however many nodes match.
 fn receiving(destination: &Path, naming: Naming, apart: bool) -> Work {
     let destination = destination.to_owned();
     Arc::new(move |line: &Line<'_>, node: &str| {
-        let receive = |path| copy::receive(line, &Destination { path, naming: naming.clone() }, &Local);
+        let receive = |path| {
+            copy::receive(
+                line,
+                &Destination {
+                    path,
+                    naming: naming.clone(),
+                },
+                &Local,
+            )
+        };
         if !apart {
             return receive(destination.clone());
         }
         let folder = destination.join(node);
-        let unmade = |error| Problem::new("file_failed", format!("cannot make {}: {error}", folder.display()));
+        let unmade = |error| {
+            Problem::new(
+                "file_failed",
+                format!("cannot make {}: {error}", folder.display()),
+            )
+        };
         let made = check_name(node).and_then(|()| fs::create_dir_all(&folder).map_err(unmade));
         made.inspect_err(|problem| line.tether.push(Part::Failure(problem.clone())))?;
         receive(folder.clone()).inspect_err(|_| drop(fs::remove_dir(&folder)))
@@ -216,7 +302,10 @@ mod tests {
 
     #[test]
     fn places_read_as_they_do_for_scp() {
-        assert_eq!(remote("web-[1-2],env=prod:/a:b"), Some(("web-[1-2],env=prod", "/a:b")));
+        assert_eq!(
+            remote("web-[1-2],env=prod:/a:b"),
+            Some(("web-[1-2],env=prod", "/a:b"))
+        );
         assert_eq!(remote("./a:b"), None);
         assert_eq!(
             ["/a/b", "b/", "a/.", "a/..", "/", "", "~/"].map(name_in),

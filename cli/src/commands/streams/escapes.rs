@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-pub(super) const HELP: &str =
-    "\r\nAt the start of a line: ~. hangs up, ~d and Enter leaves the shell running, ~~ types a tilde\r\n";
+pub(super) const HELP: &str = "\r\nAt the start of a line: ~. hangs up, ~d and Enter leaves the \
+                               shell running, ~~ types a tilde\r\n";
 
 /// A terminal puts these around pasted text if the program in the shell has asked for that.
 const PASTE_START: &[u8; 6] = b"\x1b[200~";
 const PASTE_END: &[u8; 6] = b"\x1b[201~";
-/// Without those marks, a paste shows only in that its bytes come together. Keys can come together too, over a
-/// slow link or from a script, so a piece of one of these still counts as typed.
+/// Without those marks, a paste shows only in that its bytes come together. Keys can come together
+/// too, over a slow link or from a script, so a piece of one of these still counts as typed.
 const TYPED_TOGETHER: [&[u8]; 4] = [b"\r~.", b"\r~d\r", b"\r~?", b"\r~~"];
 /// What comes this soon after a paste is more of it.
 const PASTE_GAP: Duration = Duration::from_millis(20);
@@ -42,7 +42,8 @@ pub(super) struct Escapes {
 }
 
 impl Escapes {
-    /// Takes one read from the terminal, and how long it was waited for. Gives what to pass on, and what was asked.
+    /// Takes one read from the terminal, and how long it was waited for. Gives what to pass on, and
+    /// what was asked.
     pub(super) fn read(&mut self, input: &[u8], waited: Duration) -> (Vec<u8>, Option<Escape>) {
         let continues_paste = self.is_between_marks || self.was_paste && waited < PASTE_GAP;
         self.was_paste = continues_paste || !could_be_typed(input);
@@ -58,7 +59,9 @@ impl Escapes {
                 (Position::Tilde, b'd') => self.position = Position::TildeD,
                 (Position::Tilde, b'.') => return (passed, Some(Escape::HangUp)),
                 (Position::TildeD, b'\r' | b'\n') => return (passed, Some(Escape::Detach)),
-                (Position::Tilde, b'?') => (self.position, asked) = (Position::LineStart, Some(Escape::Help)),
+                (Position::Tilde, b'?') => {
+                    (self.position, asked) = (Position::LineStart, Some(Escape::Help))
+                }
                 (Position::Tilde, b'~') => {
                     passed.push(b'~');
                     self.position = Position::MidLine;
@@ -77,7 +80,11 @@ impl Escapes {
             Position::LineStart | Position::MidLine => {}
         }
         passed.push(key);
-        self.position = if matches!(key, b'\r' | b'\n') { Position::LineStart } else { Position::MidLine };
+        self.position = if matches!(key, b'\r' | b'\n') {
+            Position::LineStart
+        } else {
+            Position::MidLine
+        };
     }
 
     fn watch_for_marks(&mut self, key: u8) {
@@ -92,7 +99,10 @@ impl Escapes {
 }
 
 fn could_be_typed(input: &[u8]) -> bool {
-    input.len() <= 1 || TYPED_TOGETHER.iter().any(|keys| keys.windows(input.len()).any(|piece| piece == input))
+    input.len() <= 1
+        || TYPED_TOGETHER
+            .iter()
+            .any(|keys| keys.windows(input.len()).any(|piece| piece == input))
 }
 
 #[cfg(test)]
@@ -102,7 +112,10 @@ mod tests {
     const PAUSE: Duration = Duration::from_secs(1);
 
     /// What is passed on of these reads, and the first thing that they ask for.
-    fn feed<'a>(reads: impl IntoIterator<Item = &'a [u8]>, waited: Duration) -> (Vec<u8>, Option<Escape>) {
+    fn feed<'a>(
+        reads: impl IntoIterator<Item = &'a [u8]>,
+        waited: Duration,
+    ) -> (Vec<u8>, Option<Escape>) {
         let (mut escapes, mut all) = (Escapes::default(), Vec::new());
         for input in reads {
             let (passed, asked) = escapes.read(input, waited);
@@ -117,15 +130,24 @@ mod tests {
     #[test]
     fn a_typed_tilde_counts_only_at_the_start_of_a_line() {
         let typed = |keys: &[u8]| feed(keys.chunks(1), PAUSE);
-        assert_eq!(typed(b"~/bin a~.\r~~.\r~."), (b"~/bin a~.\r~.\r".to_vec(), Some(Escape::HangUp)));
-        assert_eq!(typed(b"~deploy/run\r~d\r"), (b"~deploy/run\r".to_vec(), Some(Escape::Detach)));
+        assert_eq!(
+            typed(b"~/bin a~.\r~~.\r~."),
+            (b"~/bin a~.\r~.\r".to_vec(), Some(Escape::HangUp))
+        );
+        assert_eq!(
+            typed(b"~deploy/run\r~d\r"),
+            (b"~deploy/run\r".to_vec(), Some(Escape::Detach))
+        );
     }
 
     #[test]
     fn a_paste_passes_whole_wherever_it_is_split() {
         let text = b"cat <<E\r~.\r~d\r~~\r~?\rE\r~.";
         for cut in 2..text.len() {
-            assert_eq!(feed([&text[..cut], &text[cut..]], Duration::ZERO), (text.to_vec(), None));
+            assert_eq!(
+                feed([&text[..cut], &text[cut..]], Duration::ZERO),
+                (text.to_vec(), None)
+            );
         }
         let marked = [&PASTE_START[..], text, PASTE_END].concat();
         for size in 1..marked.len() {

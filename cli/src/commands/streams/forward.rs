@@ -32,7 +32,8 @@ use crate::{
 };
 
 const LOOPBACK: &str = "127.0.0.1";
-/// A forward that ends for one of these has been outlasted by its link or its node, and is started again.
+/// A forward that ends for one of these has been outlasted by its link or its node, and is started
+/// again.
 const OUTLASTED: [&str; 3] = [READER_LOST, "agent_restarted", "supervisor_lost"];
 
 #[derive(clap::Args)]
@@ -58,17 +59,33 @@ pub struct Args {
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let mut attendant = Attendant { client, format, signals: Signals::new()?, on_signal: Parting::HangUp };
+    let mut attendant = Attendant {
+        client,
+        format,
+        signals: Signals::new()?,
+        on_signal: Parting::HangUp,
+    };
     let submission = |operation, address: &str| {
-        job::Options::one(args.any)
-            .submission(args.node.clone(), &Call::of(operation, &Tunnel { address: address.to_owned() })?)
+        job::Options::one(args.any).submission(
+            args.node.clone(),
+            &Call::of(
+                operation,
+                &Tunnel {
+                    address: address.to_owned(),
+                },
+            )?,
+        )
     };
     if args.stdio {
         ensure!(
             !format.is_json(),
-            Problem::invalid("--stdio prints the connection's own bytes; leave out either it or --json")
+            Problem::invalid(
+                "--stdio prints the connection's own bytes; leave out either it or --json"
+            )
         );
-        let (board, parting) = attendant.attend(&submission(&FORWARD, &args.route)?, join_stdio).await?;
+        let (board, parting) = attendant
+            .attend(&submission(&FORWARD, &args.route)?, join_stdio)
+            .await?;
         return end(&board, parting, format);
     }
     let (from, to) = parse_route(&args.route)?;
@@ -79,14 +96,29 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     };
     loop {
         let work = async |attachment: &Attachment| {
-            announce(attachment, &role, &tunnel::ready(&attachment.tether).await?, &to, format)?;
+            announce(
+                attachment,
+                &role,
+                &tunnel::ready(&attachment.tether).await?,
+                &to,
+                format,
+            )?;
             tunnel::operate(&attachment.tether, &role, &|why| show::note(why)).await?;
             Ok(Parting::Over)
         };
-        let (board, parting) = attendant.attend(&submission(operation, address)?, work).await?;
-        let error = board.single().and_then(|result| result.report.as_ref()?.error.as_ref());
-        match error.filter(|error| parting == Parting::Over && OUTLASTED.contains(&error.code.as_str())) {
-            Some(error) => show::note(&format!("{} has ended ({error}). Starting another.", board.id())),
+        let (board, parting) = attendant
+            .attend(&submission(operation, address)?, work)
+            .await?;
+        let error = board
+            .single()
+            .and_then(|result| result.report.as_ref()?.error.as_ref());
+        match error
+            .filter(|error| parting == Parting::Over && OUTLASTED.contains(&error.code.as_str()))
+        {
+            Some(error) => show::note(&format!(
+                "{} has ended ({error}). Starting another.",
+                board.id()
+            )),
             None => return end(&board, parting, format),
         }
     }
@@ -95,16 +127,32 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
 /// Being stopped from here is how a forward is meant to end.
 fn end(board: &Board, parting: Parting, format: Format) -> anyhow::Result<u8> {
     let is_confirmed = parting == Parting::Finish && board.count(Outcome::is_success) == 1;
-    if parting == Parting::HangUp || is_confirmed { Ok(0) } else { conclude(board, &Manner::watching(format)) }
+    if parting == Parting::HangUp || is_confirmed {
+        Ok(0)
+    } else {
+        conclude(board, &Manner::watching(format))
+    }
 }
 
-fn announce(attachment: &Attachment, role: &Role, on_node: &str, to: &str, format: Format) -> io::Result<()> {
+fn announce(
+    attachment: &Attachment,
+    role: &Role,
+    on_node: &str,
+    to: &str,
+    format: Format,
+) -> io::Result<()> {
     let Attachment { job, node, .. } = attachment;
     let (listening, line) = match role {
-        Role::Accept(listener) => {
-            listener.local_addr().map(|here| (here.to_string(), format!("{here} leads to {to} from {node}")))?
-        }
-        Role::Dial(_) => (on_node.to_owned(), format!("{on_node} on {node} leads to {to} from here")),
+        Role::Accept(listener) => listener.local_addr().map(|here| {
+            (
+                here.to_string(),
+                format!("{here} leads to {to} from {node}"),
+            )
+        })?,
+        Role::Dial(_) => (
+            on_node.to_owned(),
+            format!("{on_node} on {node} leads to {to} from here"),
+        ),
     };
     format.print(
         &json!({"job": job, "node": node, "listening": listening, "to": to}),
@@ -135,7 +183,12 @@ fn parse_route(route: &str) -> Result<(String, String), Problem> {
 }
 
 async fn join_stdio(attachment: &Attachment) -> anyhow::Result<Parting> {
-    tunnel::single(&attachment.tether, tokio::io::stdin(), Closing(tokio::io::stdout())).await?;
+    tunnel::single(
+        &attachment.tether,
+        tokio::io::stdin(),
+        Closing(tokio::io::stdout()),
+    )
+    .await?;
     Ok(Parting::Finish)
 }
 
@@ -143,7 +196,11 @@ async fn join_stdio(attachment: &Attachment) -> anyhow::Result<Parting> {
 struct Closing(Stdout);
 
 impl AsyncWrite for Closing {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(cx, bytes)
     }
 
@@ -154,8 +211,11 @@ impl AsyncWrite for Closing {
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_flush(cx))?;
         // A socket may be stdin as well, and would then stay open.
-        let _ = nix::sys::socket::shutdown(nix::libc::STDOUT_FILENO, nix::sys::socket::Shutdown::Write);
-        Poll::Ready(Ok(nix::unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?))
+        let _ =
+            nix::sys::socket::shutdown(nix::libc::STDOUT_FILENO, nix::sys::socket::Shutdown::Write);
+        Poll::Ready(Ok(nix::unistd::dup2_stdout(
+            File::options().write(true).open("/dev/null")?,
+        )?))
     }
 }
 
@@ -173,7 +233,15 @@ mod tests {
         for (route, from, to) in routes {
             assert_eq!(parse_route(route), Ok((from.to_owned(), to.to_owned())));
         }
-        for route in ["", "0", "db:5432", ":80:db:80", "80:db:0", "80:db:99999", "80::80"] {
+        for route in [
+            "",
+            "0",
+            "db:5432",
+            ":80:db:80",
+            "80:db:0",
+            "80:db:99999",
+            "80::80",
+        ] {
             assert!(parse_route(route).is_err(), "{route}");
         }
     }

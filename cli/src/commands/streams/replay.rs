@@ -14,7 +14,9 @@ use drover_proto::{
     limits::{MAX_RECORDING_BYTES, MAX_REPLY_BYTES},
     private_file,
     time::parse_duration,
-    v1::{Problem, RecordingEnd, ReplayRequest, replay_piece::Piece, streams_client::StreamsClient},
+    v1::{
+        Problem, RecordingEnd, ReplayRequest, replay_piece::Piece, streams_client::StreamsClient,
+    },
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -46,7 +48,10 @@ pub struct Args {
 }
 
 fn parse_speed(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|speed| (0.01..=1e6).contains(speed)).ok_or("give a number from 0.01 to 1000000")
+    text.parse()
+        .ok()
+        .filter(|speed| (0.01..=1e6).contains(speed))
+        .ok_or("give a number from 0.01 to 1000000")
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
@@ -57,7 +62,8 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         end.sha256.is_empty() || end.sha256 == digest,
         Problem::new(
             "bad_checksum",
-            "the recording no longer has the hash that it had when it ended; the relay's database was altered"
+            "the recording no longer has the hash that it had when it ended; the relay's database \
+             was altered"
         )
     );
     if let Some(file) = &args.cast {
@@ -65,13 +71,20 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         saved.with_context(|| format!("cannot write {}", file.display()))?;
     }
     let shortfall = match end {
-        RecordingEnd { sha256, .. } if sha256.is_empty() => Some("the shell is still being recorded".to_owned()),
+        RecordingEnd { sha256, .. } if sha256.is_empty() => {
+            Some("the shell is still being recorded".to_owned())
+        }
         RecordingEnd { shortfall, .. } => Some(shortfall).filter(|why| !why.is_empty()),
     };
     if args.cast.is_some() || format.is_json() {
-        let document =
-            json!({"job": job, "bytes": cast.len(), "sha256": digest, "shortfall": shortfall, "file": args.cast});
-        format.print(&document, &format!("{}: sha256 {digest}", args.cast.unwrap_or_default().display()))?;
+        let document = json!({"job": job, "bytes": cast.len(), "sha256": digest, "shortfall": shortfall, "file": args.cast});
+        format.print(
+            &document,
+            &format!(
+                "{}: sha256 {digest}",
+                args.cast.unwrap_or_default().display()
+            ),
+        )?;
     } else {
         let mut signals = Signals::new()?;
         let played = tokio::select! {
@@ -91,32 +104,53 @@ async fn fetch(client: &Client, job: &str) -> Result<(Vec<u8>, RecordingEnd), Pr
     let asking = client.ask(async |channel| {
         StreamsClient::new(channel)
             .max_decoding_message_size(MAX_REPLY_BYTES)
-            .replay(ReplayRequest { job: job.to_owned() })
+            .replay(ReplayRequest {
+                job: job.to_owned(),
+            })
             .await
     });
     let (mut pieces, mut cast) = (asking.await?, Vec::new());
-    while let Some(piece) = pieces.message().await?.filter(|_| cast.len() < 2 * MAX_RECORDING_BYTES) {
+    while let Some(piece) = pieces
+        .message()
+        .await?
+        .filter(|_| cast.len() < 2 * MAX_RECORDING_BYTES)
+    {
         match piece.piece {
             Some(Piece::Lines(lines)) => cast.extend_from_slice(&lines),
             Some(Piece::End(end)) => return Ok((cast, end)),
             None => {}
         }
     }
-    Err(Problem::new(code::UNREACHABLE, "the recording did not arrive whole; try again"))
+    Err(Problem::new(
+        code::UNREACHABLE,
+        "the recording did not arrive whole; try again",
+    ))
 }
 
 async fn play(cast: &[u8], args: &Args) -> anyhow::Result<()> {
-    let mut lines = cast.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
-    let header: Value = lines.next().map(serde_json::from_slice).transpose()?.unwrap_or_default();
-    let ([columns, rows], here) =
-        (["width", "height"].map(|name| header[name].as_u64().unwrap_or(0)), Terminal::window());
+    let mut lines = cast
+        .split(|byte| *byte == b'\n')
+        .filter(|line| !line.is_empty());
+    let header: Value = lines
+        .next()
+        .map(serde_json::from_slice)
+        .transpose()?
+        .unwrap_or_default();
+    let ([columns, rows], here) = (
+        ["width", "height"].map(|name| header[name].as_u64().unwrap_or(0)),
+        Terminal::window(),
+    );
     if io::stdout().is_terminal() && (columns > here.columns.into() || rows > here.rows.into()) {
-        show::warn(&[format!("it was recorded at {columns}x{rows}, which is larger than this terminal")]);
+        show::warn(&[format!(
+            "it was recorded at {columns}x{rows}, which is larger than this terminal"
+        )]);
     }
     let (mut harmless, mut due, mut last_s) = (Harmless::default(), Instant::now(), 0.0);
     for line in lines {
         let (at_s, kind, text): (f64, String, String) = serde_json::from_slice(line)?;
-        due += Duration::try_from_secs_f64((at_s - last_s) / args.speed).unwrap_or_default().min(args.max_pause);
+        due += Duration::try_from_secs_f64((at_s - last_s) / args.speed)
+            .unwrap_or_default()
+            .min(args.max_pause);
         last_s = at_s;
         if kind == "o" {
             if due > Instant::now() {

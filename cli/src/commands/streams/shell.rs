@@ -67,37 +67,75 @@ pub struct Args {
 
 fn parse_linger(text: &str) -> Result<Duration, String> {
     let fits = |linger: &Duration| (1..=86_400).contains(&linger.as_secs());
-    Some(parse_duration(text)?).filter(fits).ok_or_else(|| "give from 1s to 24h".to_owned())
+    Some(parse_duration(text)?)
+        .filter(fits)
+        .ok_or_else(|| "give from 1s to 24h".to_owned())
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
     ensure!(
         !format.is_json() && io::stdin().is_terminal() && io::stdout().is_terminal(),
-        Problem::invalid("a shell needs a terminal, and has no JSON; for scripts and pipes use `drover run --raw`")
+        Problem::invalid(
+            "a shell needs a terminal, and has no JSON; for scripts and pipes use `drover run \
+             --raw`"
+        )
     );
     let source = match &args.attach {
         Some(id) => running_shell(client, tidy_id(id)).await?,
         None => {
             let term = std::env::var("TERM").ok().filter(|term| is_term(term));
-            let shell = Shell { argv: args.argv, user: args.user, term, linger_ms: args.linger.map(millis) };
-            job::Options::one(args.any).submission(args.node.unwrap_or_default(), &Call::of(&SHELL, &shell)?)?
+            let shell = Shell {
+                argv: args.argv,
+                user: args.user,
+                term,
+                linger_ms: args.linger.map(millis),
+            };
+            job::Options::one(args.any)
+                .submission(args.node.unwrap_or_default(), &Call::of(&SHELL, &shell)?)?
         }
     };
-    let mut attendant = Attendant { client, format, signals: Signals::new()?, on_signal: Parting::Detach };
+    let mut attendant = Attendant {
+        client,
+        format,
+        signals: Signals::new()?,
+        on_signal: Parting::Detach,
+    };
     let (board, parting) = attendant.attend(&source, converse).await?;
-    let (id, has_ended) = (board.id(), board.single().is_some_and(|result| outcome(result).is_settled()));
+    let (id, has_ended) = (
+        board.id(),
+        board
+            .single()
+            .is_some_and(|result| outcome(result).is_settled()),
+    );
     match parting {
-        _ if has_ended => return conclude(&board, &Manner { raw: true, ..Manner::watching(format) }),
-        Parting::Detach => {
-            show::note(&format!("The shell goes on for a while; `drover shell --attach {id}` takes it up."))
+        _ if has_ended => {
+            return conclude(
+                &board,
+                &Manner {
+                    raw: true,
+                    ..Manner::watching(format)
+                },
+            );
         }
-        _ => show::note(&format!("Left without word of the shell's end; `drover job {id}` tells how it stands.")),
+        Parting::Detach => show::note(&format!(
+            "The shell goes on for a while; `drover shell --attach {id}` takes it up."
+        )),
+        _ => show::note(&format!(
+            "Left without word of the shell's end; `drover job {id}` tells how it stands."
+        )),
     }
-    Ok(if parting == Parting::Detach { 0 } else { RAW_FAILURE })
+    Ok(if parting == Parting::Detach {
+        0
+    } else {
+        RAW_FAILURE
+    })
 }
 
 async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
-    let source = Source::Existing { id: id.clone(), cancelled: false };
+    let source = Source::Existing {
+        id: id.clone(),
+        cancelled: false,
+    };
     let board = job::collect(client, &source, false).await?;
     ensure!(
         board.operation() == SHELL.name,
@@ -105,7 +143,10 @@ async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
     );
     ensure!(
         !board.single().is_some_and(job::stream::has_ended),
-        Problem::new("ended", format!("that shell has ended; `drover replay {id}` plays it"))
+        Problem::new(
+            "ended",
+            format!("that shell has ended; `drover replay {id}` plays it")
+        )
     );
     Ok(source)
 }
@@ -133,7 +174,9 @@ async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parti
     loop {
         let began = Instant::now();
         // A terminal that cannot be read has been closed.
-        let Ok(typed) = terminal.tty.read().await else { break };
+        let Ok(typed) = terminal.tty.read().await else {
+            break;
+        };
         let (passed, escape) = escapes.read(&typed, began.elapsed());
         if !passed.is_empty() {
             tether.send(Part::Bytes(passed.into())).await?;
@@ -162,15 +205,23 @@ async fn show_from(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parti
 
 /// Whether no program is left in charge of the screen or of pasting, as one is that was killed.
 fn leaves_plain(before: bool, output: &[u8]) -> bool {
-    let switches = output.windows(b"\x1b[?1049h".len()).rev().filter(|text| text.starts_with(b"\x1b[?"));
-    let last = switches.map(|text| &text[3..]).find(|mode| mode.starts_with(b"1049") || mode.starts_with(b"2004"));
+    let switches = output
+        .windows(b"\x1b[?1049h".len())
+        .rev()
+        .filter(|text| text.starts_with(b"\x1b[?"));
+    let last = switches
+        .map(|text| &text[3..])
+        .find(|mode| mode.starts_with(b"1049") || mode.starts_with(b"2004"));
     last.map_or(before, |mode| mode.ends_with(b"l"))
 }
 
 async fn tell_of_breaks(attachment: &Attachment, terminal: &Terminal) -> Infallible {
     let mut linked = attachment.linked.subscribe();
     loop {
-        if timeout(NOTICE_AFTER, linked.wait_for(|linked| *linked)).await.is_err() {
+        if timeout(NOTICE_AFTER, linked.wait_for(|linked| *linked))
+            .await
+            .is_err()
+        {
             terminal.set_title(Some("drover: reconnecting; Enter ~ . gives up"));
             drop(linked.wait_for(|linked| *linked).await);
             terminal.set_title(None);

@@ -15,10 +15,11 @@ use nix::{
 
 use crate::show;
 
-/// Undoes what a program that was cut off may have left: a sequence half written, the alternate screen,
-/// a scrolling region, colours, and its modes for the cursor, the keys, the mouse and pasting.
-pub(super) const RESET: &str = "\x18\x1b7\x1b[?1049l\x1b7\x1b[r\x1b8\x1b[m\x1b(B\x1b[4l\x1b[?7;25h\
-                                \x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l\r\n";
+/// Undoes what a program that was cut off may have left: a sequence half written, the alternate
+/// screen, a scrolling region, colours, and its modes for the cursor, the keys, the mouse and
+/// pasting.
+pub(super) const RESET: &str = "\x18\x1b7\x1b[?1049l\x1b7\x1b[r\x1b8\x1b[m\x1b(B\x1b[4l\x1b[?7;\
+                                25h\x1b>\x1b[?1;1000;1002;1003;1004;1006;2004l\r\n";
 const SAVE_TITLE: &str = "\x1b[22;2t";
 const RESTORE_TITLE: &str = "\x1b[23;2t";
 
@@ -33,21 +34,36 @@ pub(super) struct Terminal {
 
 impl Terminal {
     pub(super) fn take() -> io::Result<Self> {
-        // Opened anew, since the parent shares stdin's flags and expects it to block. After `su` only /dev/tty can be.
+        // Opened anew, since the parent shares stdin's flags and expects it to block. After `su`
+        // only /dev/tty can be.
         let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
-        let open = |path| File::options().read(true).write(true).custom_flags(flags).open(path);
+        let open = |path| {
+            File::options()
+                .read(true)
+                .write(true)
+                .custom_flags(flags)
+                .open(path)
+        };
         let tty = Tty::new(open("/proc/self/fd/0").or_else(|_| open("/dev/tty"))?)?;
         let before = termios::tcgetattr(tty.file())?;
         let mut raw = before.clone();
         termios::cfmakeraw(&mut raw);
         termios::tcsetattr(tty.file(), SetArg::TCSADRAIN, &raw)?;
         show::hush(true);
-        Ok(Self { tty, before, is_tidy: false.into(), has_title: false.into() })
+        Ok(Self {
+            tty,
+            before,
+            is_tidy: false.into(),
+            has_title: false.into(),
+        })
     }
 
     pub(super) fn window() -> Window {
         let (rows, columns) = console::Term::stdout().size();
-        Window { columns: columns.into(), rows: rows.into() }
+        Window {
+            columns: columns.into(),
+            rows: rows.into(),
+        }
     }
 
     /// Says something where it does not disturb the screen; `None` takes it back.
@@ -66,7 +82,11 @@ impl Drop for Terminal {
         self.set_title(None);
         let _ = termios::tcsetattr(self.tty.file(), SetArg::TCSANOW, &self.before);
         if !self.is_tidy.get() {
-            drop(io::stdout().write_all(RESET.as_bytes()).and_then(|()| io::stdout().flush()));
+            drop(
+                io::stdout()
+                    .write_all(RESET.as_bytes())
+                    .and_then(|()| io::stdout().flush()),
+            );
         }
         show::hush(false);
     }

@@ -45,8 +45,14 @@ const RETRY: Duration = Duration::from_secs(30);
 #[derive(clap::Args)]
 #[group(id = "bridge-options")]
 pub struct Options {
-    /// Enrol the apps with this token, made with `drover invite --uses N` [default: by this home's sign-in]
-    #[arg(long, value_name = "TOKEN", env = "DROVER_JOIN", hide_env_values = true)]
+    /// Enrol the apps with this token, made with `drover invite --uses N` [default: by this home's
+    /// sign-in]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        env = "DROVER_JOIN",
+        hide_env_values = true
+    )]
     pub join: Option<String>,
     /// A label for each of the apps; repeat for more
     #[arg(long = "label", value_name = "K=V", value_parser = parse_pair)]
@@ -88,27 +94,50 @@ pub async fn run<'a>(
 ) -> anyhow::Result<()> {
     let dir = home.join("bridge");
     let _lock = private_file::claim(&dir, "bridge")?;
-    let sightings = options.devices.is_empty().then(Sightings::start).transpose();
+    let sightings = options
+        .devices
+        .is_empty()
+        .then(Sightings::start)
+        .transpose();
     let sightings = sightings.context("cannot listen for mDNS; name the apps with --device")?;
-    let bridge = Bridge { client: Arc::new(Client::new(&dir)), dir, options, invite, shutdown: shutdown.clone() };
-    let (mut apps, mut nodes) = (BTreeMap::<String, watch::Sender<Device>>::new(), FuturesUnordered::new());
+    let bridge = Bridge {
+        client: Arc::new(Client::new(&dir)),
+        dir,
+        options,
+        invite,
+        shutdown: shutdown.clone(),
+    };
+    let (mut apps, mut nodes) = (
+        BTreeMap::<String, watch::Sender<Device>>::new(),
+        FuturesUnordered::new(),
+    );
     let (mut seen, mut probes) = (admission::remembered(&bridge.dir)?, interval(PROBE));
     let mut waiting = Vec::new();
     admission::save_waiting(&bridge.dir, &waiting)?;
     on_ready();
     loop {
-        for device in
-            seen.drain(..).filter(|it| !it.is_drover() && options.filter.passes(&it.id, &it.name, &it.platform))
+        for device in seen
+            .drain(..)
+            .filter(|it| !it.is_drover() && options.filter.passes(&it.id, &it.name, &it.platform))
         {
             match apps.get(&device.id) {
-                Some(app) => drop(app.send_if_modified(|old| std::mem::replace(old, device) != *old)),
-                None if !bridge.is_admitted(&device)? => bridge.keep_waiting(&mut waiting, device)?,
+                Some(app) => {
+                    drop(app.send_if_modified(|old| std::mem::replace(old, device) != *old))
+                }
+                None if !bridge.is_admitted(&device)? => {
+                    bridge.keep_waiting(&mut waiting, device)?
+                }
                 None if apps.len() >= MAX_APPS => {
-                    tracing::warn!("left out {}: a bridge takes at most {MAX_APPS} apps", device.name)
+                    tracing::warn!(
+                        "left out {}: a bridge takes at most {MAX_APPS} apps",
+                        device.name
+                    )
                 }
                 None => {
-                    let (app, span) =
-                        (watch::Sender::new(device.clone()), tracing::info_span!("app", name = device.name));
+                    let (app, span) = (
+                        watch::Sender::new(device.clone()),
+                        tracing::info_span!("app", name = device.name),
+                    );
                     nodes.push(bridge.present(app.subscribe()).instrument(span));
                     apps.insert(device.id, app);
                 }
@@ -127,7 +156,11 @@ pub async fn run<'a>(
                     .context("mDNS has stopped; start the bridge again"),
                 None => {
                     probes.tick().await;
-                    Ok(join_all(options.devices.iter().copied().map(Device::at)).await.into_iter().flatten().collect())
+                    Ok(join_all(options.devices.iter().copied().map(Device::at))
+                        .await
+                        .into_iter()
+                        .flatten()
+                        .collect())
                 }
             }
         };
@@ -143,13 +176,18 @@ pub async fn run<'a>(
 }
 
 impl Bridge<'_> {
-    /// Whoever gave `--device` has admitted the first app to answer at that address, and no later one.
+    /// Whoever gave `--device` has admitted the first app to answer at that address, and no later
+    /// one.
     fn is_admitted(&self, app: &Device) -> Result<bool, Problem> {
         let home = admission::home_of(&self.dir, app);
         if Admission::read(&home)?.is_some() {
             return Ok(true);
         }
-        let Some(named) = app.addresses.iter().find(|address| self.options.devices.contains(address)) else {
+        let Some(named) = app
+            .addresses
+            .iter()
+            .find(|address| self.options.devices.contains(address))
+        else {
             return Ok(false);
         };
         for other in admission::remembered(&self.dir)? {
@@ -158,8 +196,16 @@ impl Bridge<'_> {
                 return Ok(false);
             }
         }
-        Admission { named_as: Some(*named), ..Admission::default() }.write(&home)?;
-        private_file::write_json(&home.join("app.json"), VERSION, &Remembered { app: app.clone() })?;
+        Admission {
+            named_as: Some(*named),
+            ..Admission::default()
+        }
+        .write(&home)?;
+        private_file::write_json(
+            &home.join("app.json"),
+            VERSION,
+            &Remembered { app: app.clone() },
+        )?;
         Ok(true)
     }
 
@@ -169,7 +215,10 @@ impl Bridge<'_> {
             Some(known) if *known == app => return Ok(()),
             Some(known) => *known = app,
             None => {
-                tracing::warn!("found {0}, which joins the fleet once you run `drover bridge admit {0}`", app.name);
+                tracing::warn!(
+                    "found {0}, which joins the fleet once you run `drover bridge admit {0}`",
+                    app.name
+                );
                 if waiting.len() == MAX_APPS {
                     waiting.remove(0);
                 }
@@ -202,7 +251,12 @@ impl Bridge<'_> {
                 );
             }
             tracing::warn!("{}", inert_line(&problem.message));
-            if self.shutdown.run_until_cancelled(sleep(RETRY)).await.is_none() {
+            if self
+                .shutdown
+                .run_until_cancelled(sleep(RETRY))
+                .await
+                .is_none()
+            {
                 return;
             }
         }
@@ -210,8 +264,12 @@ impl Bridge<'_> {
 
     async fn run_node(&self, home: &Path, app: &watch::Receiver<Device>) -> anyhow::Result<()> {
         let Options { labels, access, .. } = self.options;
-        let mut options =
-            drover_node::Options { labels: labels.clone(), access: *access, name_may_vary: true, ..Default::default() };
+        let mut options = drover_node::Options {
+            labels: labels.clone(),
+            access: *access,
+            name_may_vary: true,
+            ..Default::default()
+        };
         if !drover_node::is_enrolled::<Phone>(home) {
             options.name = Some(app.borrow().name.clone());
             options.join = Some(match &self.options.join {
@@ -219,7 +277,11 @@ impl Bridge<'_> {
                 None => (self.invite)().await?,
             });
         }
-        let own = phone::Options { client: self.client.clone(), app: app.clone(), home: home.to_owned() };
+        let own = phone::Options {
+            client: self.client.clone(),
+            app: app.clone(),
+            home: home.to_owned(),
+        };
         drover_node::run::<Phone>(home, options, own, self.shutdown.clone(), drop).await
     }
 }

@@ -71,7 +71,12 @@ impl Executor for Phone {
 
     async fn open(options: Options, _context: Context) -> anyhow::Result<Self> {
         let absence = watch::Sender::new(away(OFFLINE, "the bridge is looking for it"));
-        Ok(Self(Arc::new(Shared { options, absence, doubt: Notify::new(), secrets: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            options,
+            absence,
+            doubt: Notify::new(),
+            secrets: Mutex::default(),
+        })))
     }
 
     fn capacity(&self) -> u32 {
@@ -100,14 +105,20 @@ impl Executor for Phone {
                 private_file::write_json(
                     &self.0.options.home.join("app.json"),
                     super::VERSION,
-                    &super::Remembered { app: device.clone() },
+                    &super::Remembered {
+                        app: device.clone(),
+                    },
                 )?;
                 saved = Some(device.clone());
             }
             let absence = match self.0.check(&device).await {
                 Ok(()) => None,
-                Err(problem) if problem.code == NEEDS_PAIRING => self.0.pair(&device, &mut ask_from).await,
-                Err(problem) if problem.code == OFFLINE => away(OFFLINE, "asleep, or not on the bridge's network"),
+                Err(problem) if problem.code == NEEDS_PAIRING => {
+                    self.0.pair(&device, &mut ask_from).await
+                }
+                Err(problem) if problem.code == OFFLINE => {
+                    away(OFFLINE, "asleep, or not on the bridge's network")
+                }
                 Err(problem) => Some(problem),
             };
             self.0.set_absence(absence);
@@ -129,22 +140,27 @@ impl Executor for Phone {
             let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
             let has_secrets = !secrets::wanted(&call).is_empty();
             let filled = lock(&shared.secrets).fill(&mut call, attempt.beside.as_deref());
-            let report = match async { filled.and(shared.reach(&device, has_secrets).await) }.await {
-                Ok(_) if attempt.cancel.is_cancelled() => {
-                    Report::because(Outcome::Cancelled, "cancelled", "nothing was sent to the app")
-                }
+            let report = match async { filled.and(shared.reach(&device, has_secrets).await) }.await
+            {
+                Ok(_) if attempt.cancel.is_cancelled() => Report::because(
+                    Outcome::Cancelled,
+                    "cancelled",
+                    "nothing was sent to the app",
+                ),
                 Ok(contact) => shared.forward(&contact, &call, &attempt).await,
                 Err(problem) => Report::with_problem(Outcome::Refused, problem),
             };
-            if report
-                .error
-                .as_ref()
-                .is_some_and(|error| [OFFLINE, NEEDS_PAIRING, "no_answer"].contains(&error.code.as_str()))
-            {
+            if report.error.as_ref().is_some_and(|error| {
+                [OFFLINE, NEEDS_PAIRING, "no_answer"].contains(&error.code.as_str())
+            }) {
                 shared.doubt.notify_one();
             }
             // The relay did deliver it, to the bridge.
-            let outcome = if report.outcome() == Outcome::Undelivered { Outcome::Refused } else { report.outcome() };
+            let outcome = if report.outcome() == Outcome::Undelivered {
+                Outcome::Refused
+            } else {
+                report.outcome()
+            };
             Report {
                 outcome: outcome.into(),
                 duration_ms: millis(begun.elapsed()),
@@ -156,10 +172,16 @@ impl Executor for Phone {
 
 impl Shared {
     fn set_absence(&self, absence: Option<Problem>) {
-        if self.absence.send_if_modified(|old| std::mem::replace(old, absence.clone()) != *old) {
+        if self
+            .absence
+            .send_if_modified(|old| std::mem::replace(old, absence.clone()) != *old)
+        {
             tracing::info!(
                 "{}",
-                absence.map_or("ready".to_owned(), |problem| drover_proto::text::inert_line(&problem.message))
+                absence.map_or(
+                    "ready".to_owned(),
+                    |problem| drover_proto::text::inert_line(&problem.message)
+                )
             );
         }
     }
@@ -167,10 +189,14 @@ impl Shared {
     async fn reach(&self, device: &Device, with_secrets: bool) -> Result<Contact, Problem> {
         let contact = self.options.client.reach(device).await?;
         let address = contact.address.ip();
-        if with_secrets && !Admission::read(&self.options.home)?.is_some_and(|it| it.secrets_at.contains(&address)) {
+        if with_secrets
+            && !Admission::read(&self.options.home)?
+                .is_some_and(|it| it.secrets_at.contains(&address))
+        {
             let why = format!(
-                "nothing was sent: a secret crosses the LAN in the clear, and nobody has allowed that for this app at \
-                 {address}; on the bridge's machine, run `drover bridge admit {} --secrets`",
+                "nothing was sent: a secret crosses the LAN in the clear, and nobody has allowed \
+                 that for this app at {address}; on the bridge's machine, run `drover bridge \
+                 admit {} --secrets`",
                 device.name
             );
             return Err(Problem::new("secrets_not_allowed", why));
@@ -181,27 +207,51 @@ impl Shared {
     /// Whether the app is there, and still takes the bridge's token.
     async fn check(&self, device: &Device) -> Result<(), Problem> {
         let client = &self.options.client;
-        let report = client.call(&client.reach(device).await?, &plain("get-capabilities")?).await;
-        report.error.filter(|error| [NEEDS_PAIRING, OFFLINE].contains(&error.code.as_str())).map_or(Ok(()), Err)
+        let report = client
+            .call(&client.reach(device).await?, &plain("get-capabilities")?)
+            .await;
+        report
+            .error
+            .filter(|error| [NEEDS_PAIRING, OFFLINE].contains(&error.code.as_str()))
+            .map_or(Ok(()), Err)
     }
 
     /// Returns why the app is still away, if it is.
     async fn pair(&self, device: &Device, ask_from: &mut Option<Instant>) -> Option<Problem> {
         let client = &self.options.client;
         if ask_from.is_some_and(|from| from <= Instant::now()) {
-            let waiting =
-                |name: &str| self.set_absence(away(NEEDS_PAIRING, &format!("needs pairing: approve {name} on it")));
-            match async { client.pair(client.find(device).await?, Some(&waiting)).await }.await {
+            let waiting = |name: &str| {
+                self.set_absence(away(
+                    NEEDS_PAIRING,
+                    &format!("needs pairing: approve {name} on it"),
+                ))
+            };
+            match async {
+                client
+                    .pair(client.find(device).await?, Some(&waiting))
+                    .await
+            }
+            .await
+            {
                 Ok(_) => return None,
                 Err(problem) if problem.code == OFFLINE => {
                     return away(NEEDS_PAIRING, "needs pairing, and has gone to sleep");
                 }
-                Err(problem) => *ask_from = (problem.code != crate::client::DENIED).then(|| Instant::now() + ASK_AGAIN),
+                Err(problem) => {
+                    *ask_from =
+                        (problem.code != crate::client::DENIED).then(|| Instant::now() + ASK_AGAIN)
+                }
             }
         }
         match ask_from {
-            Some(_) => away(NEEDS_PAIRING, "needs pairing: nobody approved, and it is asked again every 10 minutes"),
-            None => away(NEEDS_PAIRING, "needs pairing: its owner said no; restart the bridge to ask again"),
+            Some(_) => away(
+                NEEDS_PAIRING,
+                "needs pairing: nobody approved, and it is asked again every 10 minutes",
+            ),
+            None => away(
+                NEEDS_PAIRING,
+                "needs pairing: its owner said no; restart the bridge to ask again",
+            ),
         }
     }
 

@@ -30,23 +30,54 @@ impl Client {
     pub async fn pair_by_account(&self, contact: Contact) -> Result<Contact, Problem> {
         let relay = Store::new(&self.home).current()?.url;
         let contact = self.enter_by_account(contact, relay.clone()).await?;
-        let device = Device { addresses: vec![contact.address], ..contact.device.clone() };
-        let entry =
-            Entry { device, address: contact.address, token: String::new(), by_key: false, account: Some(relay) };
-        self.keyring.set(&contact.device, Some(entry)).map(|()| contact)
+        let device = Device {
+            addresses: vec![contact.address],
+            ..contact.device.clone()
+        };
+        let entry = Entry {
+            device,
+            address: contact.address,
+            token: String::new(),
+            by_key: false,
+            account: Some(relay),
+        };
+        self.keyring
+            .set(&contact.device, Some(entry))
+            .map(|()| contact)
     }
 
-    pub(super) async fn enter_by_account(&self, contact: Contact, relay: RelayUrl) -> Result<Contact, Problem> {
+    pub(super) async fn enter_by_account(
+        &self,
+        contact: Contact,
+        relay: RelayUrl,
+    ) -> Result<Contact, Problem> {
         lock(&self.passes).retain(|pass| pass.until > Instant::now());
-        let held =
-            lock(&self.passes).iter().find(|pass| pass.address == contact.address).map(|pass| pass.token.clone());
+        let held = lock(&self.passes)
+            .iter()
+            .find(|pass| pass.address == contact.address)
+            .map(|pass| pass.token.clone());
         if held.is_some() {
-            return Ok(Contact { token: held, ..contact });
+            return Ok(Contact {
+                token: held,
+                ..contact
+            });
         }
         let until = Instant::now() + REUSE;
-        let token = self.prove_account(&contact, Account::new(Store::new(&self.home), relay, Preference::Auto)).await?;
-        lock(&self.passes).push(Pass { address: contact.address, token: token.clone(), until });
-        Ok(Contact { token: Some(token), ..contact })
+        let token = self
+            .prove_account(
+                &contact,
+                Account::new(Store::new(&self.home), relay, Preference::Auto),
+            )
+            .await?;
+        lock(&self.passes).push(Pass {
+            address: contact.address,
+            token: token.clone(),
+            until,
+        });
+        Ok(Contact {
+            token: Some(token),
+            ..contact
+        })
     }
 
     /// Only the ticket crosses the LAN, and it is good for this one challenge.
@@ -54,11 +85,20 @@ impl Client {
         let client_id = self.keyring.change(|_| {})?.client_id;
         let fields = json!({"clientId": client_id, "clientName": own_name(), "account": true});
         let reply = ask(contact, http::post("pair", None, &fields)).await?;
-        let challenge = reply["requestId"].as_str().filter(|_| reply["status"] == "account_challenge");
-        let challenge = challenge
-            .ok_or_else(|| Problem::new("pair_failed", "the device does not pair by account; leave out --account"))?;
-        let pairing =
-            AccountPairing { challenge: challenge.to_owned(), client_id: client_id.clone(), ticket: String::new() };
+        let challenge = reply["requestId"]
+            .as_str()
+            .filter(|_| reply["status"] == "account_challenge");
+        let challenge = challenge.ok_or_else(|| {
+            Problem::new(
+                "pair_failed",
+                "the device does not pair by account; leave out --account",
+            )
+        })?;
+        let pairing = AccountPairing {
+            challenge: challenge.to_owned(),
+            client_id: client_id.clone(),
+            ticket: String::new(),
+        };
         let ticket = account.pairing_ticket(pairing).await?;
         let fields = json!({"clientId": client_id, "account": true, "requestId": challenge, "accountTicket": ticket});
         token_in(&ask(contact, http::post("pair", None, &fields)).await?)

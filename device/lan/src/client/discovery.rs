@@ -23,8 +23,12 @@ impl Sightings {
     pub async fn next(&self) -> Option<Device> {
         loop {
             let record = self.0.next().await?;
-            let device = record.field("id").map(|id| Device::new(id, |key| record.field(key), record.addresses()));
-            if let Some(device) = device.filter(|device| !device.addresses.is_empty() && !device.is_anonymous()) {
+            let device = record
+                .field("id")
+                .map(|id| Device::new(id, |key| record.field(key), record.addresses()));
+            if let Some(device) =
+                device.filter(|device| !device.addresses.is_empty() && !device.is_anonymous())
+            {
                 return Some(device);
             }
         }
@@ -47,6 +51,7 @@ pub async fn scan(time: Duration) -> Vec<Device> {
 }
 
 pub async fn probe_loopback() -> Vec<Device> {
-    let probes = (DEFAULT_PORT..DEFAULT_PORT + PORTS).map(|port| Device::at((Ipv4Addr::LOCALHOST, port).into()));
+    let probes = (DEFAULT_PORT..DEFAULT_PORT + PORTS)
+        .map(|port| Device::at((Ipv4Addr::LOCALHOST, port).into()));
     join_all(probes).await.into_iter().flatten().collect()
 }

@@ -36,19 +36,42 @@ pub enum Failure {
 }
 
 pub fn post<'a>(path: &str, token: Option<&'a str>, body: &Value) -> Request<'a> {
-    let body = if body.is_null() { "{}".to_owned() } else { body.to_string() };
-    Request { method: Method::POST, path: path.to_owned(), token, body }
+    let body = if body.is_null() {
+        "{}".to_owned()
+    } else {
+        body.to_string()
+    };
+    Request {
+        method: Method::POST,
+        path: path.to_owned(),
+        token,
+        body,
+    }
 }
 
 pub fn bare(method: Method, path: String, token: Option<&str>) -> Request<'_> {
-    Request { method, path, token, body: String::new() }
+    Request {
+        method,
+        path,
+        token,
+        body: String::new(),
+    }
 }
 
-pub async fn send(address: SocketAddr, request: Request<'_>, patience: Duration) -> Result<Reply, Failure> {
-    let unsent = |error: &dyn std::fmt::Display| Failure::Unsent(format!("cannot call {address}: {error}"));
-    let mut head = http::Request::builder().method(request.method).uri(format!("/v1/{}", request.path));
+pub async fn send(
+    address: SocketAddr,
+    request: Request<'_>,
+    patience: Duration,
+) -> Result<Reply, Failure> {
+    let unsent =
+        |error: &dyn std::fmt::Display| Failure::Unsent(format!("cannot call {address}: {error}"));
+    let mut head = http::Request::builder()
+        .method(request.method)
+        .uri(format!("/v1/{}", request.path));
     // Phones refuse a chunked body.
-    head = head.header(header::CONTENT_LENGTH, request.body.len()).header(header::CONTENT_TYPE, "application/json");
+    head = head
+        .header(header::CONTENT_LENGTH, request.body.len())
+        .header(header::CONTENT_TYPE, "application/json");
     if let Some(token) = request.token {
         head = head.header(header::AUTHORIZATION, format!("Bearer {token}"));
     }
@@ -57,13 +80,19 @@ pub async fn send(address: SocketAddr, request: Request<'_>, patience: Duration)
         .body(Full::<Bytes>::from(request.body))
         .map_err(|error| unsent(&error))?;
     let stream = timeout(CONNECT_TIMEOUT.min(patience), TcpStream::connect(address)).await;
-    let stream = stream.map_err(|_| unsent(&"it does not answer"))?.map_err(|error| unsent(&error))?;
+    let stream = stream
+        .map_err(|_| unsent(&"it does not answer"))?
+        .map_err(|error| unsent(&error))?;
     drop(stream.set_nodelay(true));
     let exchange = async {
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let _driver = AbortOnDropHandle::new(tokio::spawn(connection));
         let (head, body) = sender.send_request(request).await?.into_parts();
-        let bytes = Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes();
+        let bytes = Limited::new(body, MAX_REPLY_BYTES)
+            .collect()
+            .await?
+            .to_bytes();
         let body = serde_json::from_slice(&bytes).unwrap_or_default();
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Reply {
             status: head.status.as_u16(),
@@ -72,9 +101,12 @@ pub async fn send(address: SocketAddr, request: Request<'_>, patience: Duration)
         })
     };
     match timeout(patience, exchange).await {
-        Ok(answered) => {
-            answered.map_err(|error| Failure::Unanswered(format!("the device's answer broke off ({error})")))
-        }
-        Err(_) => Err(Failure::Unanswered(format!("the device did not answer within {} s", patience.as_secs()))),
+        Ok(answered) => answered.map_err(|error| {
+            Failure::Unanswered(format!("the device's answer broke off ({error})"))
+        }),
+        Err(_) => Err(Failure::Unanswered(format!(
+            "the device did not answer within {} s",
+            patience.as_secs()
+        ))),
     }
 }

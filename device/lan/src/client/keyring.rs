@@ -42,17 +42,24 @@ pub struct Entry {
 
 impl Contents {
     pub fn key(&self) -> Result<Ed25519KeyPair, Problem> {
-        let key =
-            HEXLOWER.decode(self.key.as_bytes()).ok().and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok());
+        let key = HEXLOWER
+            .decode(self.key.as_bytes())
+            .ok()
+            .and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok());
         key.ok_or_else(|| {
-            Problem::new("bad_home", "the key in paired.json is damaged; remove that file and pair again")
+            Problem::new(
+                "bad_home",
+                "the key in paired.json is damaged; remove that file and pair again",
+            )
         })
     }
 }
 
 impl Keyring {
     pub fn new(home: &Path) -> Self {
-        Self { home: home.to_owned() }
+        Self {
+            home: home.to_owned(),
+        }
     }
 
     fn path(&self) -> PathBuf {
@@ -60,25 +67,37 @@ impl Keyring {
     }
 
     pub fn read(&self) -> Result<Contents, Problem> {
-        let fresh =
-            || Contents { client_id: ids::uuid(), key: HEXLOWER.encode(&ids::random::<32>()), devices: Vec::new() };
+        let fresh = || Contents {
+            client_id: ids::uuid(),
+            key: HEXLOWER.encode(&ids::random::<32>()),
+            devices: Vec::new(),
+        };
         Ok(private_file::read_json(&self.path(), VERSION)?.unwrap_or_else(fresh))
     }
 
     pub fn entry(&self, device: &Device) -> Result<Option<Entry>, Problem> {
-        Ok(self.read()?.devices.into_iter().find(|entry| entry.device.is(device)))
+        Ok(self
+            .read()?
+            .devices
+            .into_iter()
+            .find(|entry| entry.device.is(device)))
     }
 
     /// Other processes of this home wait their turn. Returns what is then stored.
     pub fn change(&self, change: impl FnOnce(&mut Vec<Entry>)) -> Result<Contents, Problem> {
-        let locking =
-            private_file::create_dir(&self.home).and_then(|()| private_file::open(&self.home.join("paired.lock")));
-        let _lock = locking.and_then(|file| file.lock().map(|()| file)).map_err(|error| {
-            Problem::new(
-                "bad_home",
-                format!("cannot use {}: {error}; choose another folder with --home", self.home.display()),
-            )
-        })?;
+        let locking = private_file::create_dir(&self.home)
+            .and_then(|()| private_file::open(&self.home.join("paired.lock")));
+        let _lock = locking
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(|error| {
+                Problem::new(
+                    "bad_home",
+                    format!(
+                        "cannot use {}: {error}; choose another folder with --home",
+                        self.home.display()
+                    ),
+                )
+            })?;
         let mut contents = self.read()?;
         change(&mut contents.devices);
         private_file::write_json(&self.path(), VERSION, &contents).map(|()| contents)

@@ -1,6 +1,8 @@
-//! Clients that are let in for being the person whom the device is signed in as, as a state machine without I/O.
+//! Clients that are let in for being the person whom the device is signed in as, as a state machine
+//! without I/O.
 //!
-//! Nothing of it is stored. A grant lasts as long as its ticket, which is checked again at each request.
+//! Nothing of it is stored. A grant lasts as long as its ticket, which is checked again at each
+//! request.
 
 use std::net::IpAddr;
 
@@ -9,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::{
     gates::Refusal,
-    pairing::{DENIAL_MS, MAX_REQUESTS, MAX_REQUESTS_FROM_ONE, digest, new_secret, too_many_requests},
+    pairing::{
+        DENIAL_MS, MAX_REQUESTS, MAX_REQUESTS_FROM_ONE, digest, new_secret, too_many_requests,
+    },
 };
 
 const CHALLENGE_MS: u64 = 120_000;
@@ -61,7 +65,8 @@ impl Accounts {
     /// Call it before every other method.
     pub fn set_time(&mut self, now_ms: u64) {
         self.now_ms = now_ms;
-        self.challenges.retain(|challenge| challenge.grant.expires_ms > now_ms);
+        self.challenges
+            .retain(|challenge| challenge.grant.expires_ms > now_ms);
         self.grants.retain(|grant| grant.expires_ms > now_ms);
         self.denied.retain(|(_, until_ms)| *until_ms > now_ms);
     }
@@ -73,33 +78,84 @@ impl Accounts {
         clients.into_iter().map(Grant::listed).collect()
     }
 
-    pub fn challenge(&mut self, client_id: String, name: String, address: IpAddr) -> Result<Value, Refusal> {
+    pub fn challenge(
+        &mut self,
+        client_id: String,
+        name: String,
+        address: IpAddr,
+    ) -> Result<Value, Refusal> {
         if self.denied.iter().any(|(denied, _)| *denied == address) {
-            return Err(Refusal::new(403, "DENIED", "the device's owner revoked this client; ask again in 10 minutes"));
+            return Err(Refusal::new(
+                403,
+                "DENIED",
+                "the device's owner revoked this client; ask again in 10 minutes",
+            ));
         }
-        let from_one = self.challenges.iter().filter(|challenge| challenge.grant.address == address).count();
+        let from_one = self
+            .challenges
+            .iter()
+            .filter(|challenge| challenge.grant.address == address)
+            .count();
         if from_one >= MAX_REQUESTS_FROM_ONE || self.challenges.len() >= MAX_REQUESTS {
             return Err(too_many_requests());
         }
         let (challenge, expires_ms) = (new_secret(false), self.now_ms + CHALLENGE_MS);
-        let reply = json!({"status": "account_challenge", "requestId": challenge, "expiresAt": expires_ms});
-        let pairing = AccountPairing { challenge, client_id, ticket: String::new() };
-        let grant = Grant { name, pairing, address, token_hash: String::new(), sign_in: String::new(), expires_ms };
-        self.challenges.push(Challenge { grant, is_tried: false });
+        let reply =
+            json!({"status": "account_challenge", "requestId": challenge, "expiresAt": expires_ms});
+        let pairing = AccountPairing {
+            challenge,
+            client_id,
+            ticket: String::new(),
+        };
+        let grant = Grant {
+            name,
+            pairing,
+            address,
+            token_hash: String::new(),
+            sign_in: String::new(),
+            expires_ms,
+        };
+        self.challenges.push(Challenge {
+            grant,
+            is_tried: false,
+        });
         Ok(reply)
     }
 
     /// A challenge is good for one try, from where it was asked for.
     pub fn attempt(&mut self, answer: &AccountPairing, from: IpAddr) -> Result<(), Refusal> {
-        let fits = |it: &&mut Challenge| !it.is_tried && it.grant.address == from && it.is_answered_by(answer);
-        self.challenges.iter_mut().find(fits).map(|challenge| challenge.is_tried = true).ok_or_else(not_proved)
+        let fits = |it: &&mut Challenge| {
+            !it.is_tried && it.grant.address == from && it.is_answered_by(answer)
+        };
+        self.challenges
+            .iter_mut()
+            .find(fits)
+            .map(|challenge| challenge.is_tried = true)
+            .ok_or_else(not_proved)
     }
 
-    pub fn conclude(&mut self, answer: AccountPairing, verdict: PairingVerdict) -> Result<Value, Refusal> {
-        let open = self.challenges.iter().position(|it| it.is_tried && it.is_answered_by(&answer));
-        let asked = self.challenges.remove(open.filter(|_| verdict.remaining_ms > 0).ok_or_else(not_proved)?).grant;
-        let (token, expires_ms) = (new_secret(false), self.now_ms + verdict.remaining_ms.min(CHALLENGE_MS));
-        self.grants.drain(..self.grants.len().saturating_sub(MAX_GRANTS - 1));
+    pub fn conclude(
+        &mut self,
+        answer: AccountPairing,
+        verdict: PairingVerdict,
+    ) -> Result<Value, Refusal> {
+        let open = self
+            .challenges
+            .iter()
+            .position(|it| it.is_tried && it.is_answered_by(&answer));
+        let asked = self
+            .challenges
+            .remove(
+                open.filter(|_| verdict.remaining_ms > 0)
+                    .ok_or_else(not_proved)?,
+            )
+            .grant;
+        let (token, expires_ms) = (
+            new_secret(false),
+            self.now_ms + verdict.remaining_ms.min(CHALLENGE_MS),
+        );
+        self.grants
+            .drain(..self.grants.len().saturating_sub(MAX_GRANTS - 1));
         self.grants.push(Grant {
             pairing: answer,
             token_hash: digest(&token),
@@ -107,12 +163,17 @@ impl Accounts {
             expires_ms,
             ..asked
         });
-        Ok(json!({"status": "approved", "scope": "session", "token": token, "expiresAt": expires_ms}))
+        Ok(
+            json!({"status": "approved", "scope": "session", "token": token, "expiresAt": expires_ms}),
+        )
     }
 
     pub fn grant(&self, token: &str) -> Option<Grant> {
         let hash = digest(token);
-        self.grants.iter().find(|grant| grant.token_hash == hash).cloned()
+        self.grants
+            .iter()
+            .find(|grant| grant.token_hash == hash)
+            .cloned()
     }
 
     pub fn leave(&mut self, token: &str) {
@@ -122,9 +183,14 @@ impl Accounts {
 
     /// By its id.
     pub fn revoke(&mut self, id: &str) -> Option<Value> {
-        let revoked = self.grants.iter().find(|grant| grant.id().eq_ignore_ascii_case(id))?.clone();
+        let revoked = self
+            .grants
+            .iter()
+            .find(|grant| grant.id().eq_ignore_ascii_case(id))?
+            .clone();
         self.grants.retain(|grant| grant.address != revoked.address);
-        self.challenges.retain(|challenge| challenge.grant.address != revoked.address);
+        self.challenges
+            .retain(|challenge| challenge.grant.address != revoked.address);
         self.denied.push((revoked.address, self.now_ms + DENIAL_MS));
         Some(revoked.listed())
     }
@@ -132,12 +198,17 @@ impl Accounts {
 
 impl Challenge {
     fn is_answered_by(&self, answer: &AccountPairing) -> bool {
-        self.grant.pairing.challenge == answer.challenge && self.grant.pairing.client_id == answer.client_id
+        self.grant.pairing.challenge == answer.challenge
+            && self.grant.pairing.client_id == answer.client_id
     }
 }
 
 fn not_proved() -> Refusal {
-    Refusal::new(403, "ACCOUNT_AUTH_FAILED", "the ticket is not of the account that this device is signed in to")
+    Refusal::new(
+        403,
+        "ACCOUNT_AUTH_FAILED",
+        "the ticket is not of the account that this device is signed in to",
+    )
 }
 
 #[cfg(test)]

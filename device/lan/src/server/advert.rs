@@ -22,18 +22,33 @@ fn advertised_host(state: &State) -> String {
 
 /// What a client may call this device in a `Host` header, besides an address.
 pub(super) fn host_names(state: &State) -> Vec<String> {
-    let machine = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    vec![machine.split('.').next().unwrap_or_default().to_owned(), machine, advertised_host(state)]
+    let machine = nix::unistd::gethostname()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase();
+    vec![
+        machine.split('.').next().unwrap_or_default().to_owned(),
+        machine,
+        advertised_host(state),
+    ]
 }
 
 impl Advert {
     pub(super) fn new(state: &Arc<State>) -> Self {
-        Self { state: state.clone(), record: mdns::Advert::new(SERVICE, &advertised_host(state), state.address) }
+        Self {
+            state: state.clone(),
+            record: mdns::Advert::new(SERVICE, &advertised_host(state), state.address),
+        }
     }
 
     /// Advertises the device under the name that it now has.
     pub fn follow(&mut self, desk: &Desk) {
-        let State { id, address, windowed, .. } = &*self.state;
+        let State {
+            id,
+            address,
+            windowed,
+            ..
+        } = &*self.state;
         let (name, port) = (desk.name(), address.port().to_string());
         let fields = [
             ("id", id.as_str()),

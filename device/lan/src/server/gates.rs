@@ -26,7 +26,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: u16, code: &'static str, message: impl ToString) -> Self {
-        Self { status, code, message: message.to_string() }
+        Self {
+            status,
+            code,
+            message: message.to_string(),
+        }
     }
 
     pub fn body(&self) -> Value {
@@ -36,21 +40,35 @@ impl Refusal {
 
 /// Null makes an empty body.
 pub fn answer(status: u16, body: &Value) -> Answer {
-    let mut response = Response::new(Full::from(if body.is_null() { String::new() } else { body.to_string() }));
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, header::HeaderValue::from_static(value))));
+    let mut response = Response::new(Full::from(if body.is_null() {
+        String::new()
+    } else {
+        body.to_string()
+    }));
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, header::HeaderValue::from_static(value))));
     response
 }
 
 pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    headers
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Keeps out web pages, which can send requests to any address and can point their own name at one.
 pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), Refusal> {
     let headers = &head.headers;
-    if headers.contains_key(header::TRANSFER_ENCODING) || headers.get_all(header::AUTHORIZATION).iter().count() > 1 {
+    if headers.contains_key(header::TRANSFER_ENCODING)
+        || headers.get_all(header::AUTHORIZATION).iter().count() > 1
+    {
         return Err(Refusal::new(
             400,
             "BAD_REQUEST",
@@ -58,9 +76,14 @@ pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), Refusal> {
         ));
     }
     if headers.contains_key(header::ORIGIN)
-        || text(headers, "sec-fetch-site").is_some_and(|site| !["none", "same-origin"].contains(&site))
+        || text(headers, "sec-fetch-site")
+            .is_some_and(|site| !["none", "same-origin"].contains(&site))
     {
-        return Err(Refusal::new(403, "FORBIDDEN", "web pages may not call this device; use a program"));
+        return Err(Refusal::new(
+            403,
+            "FORBIDDEN",
+            "web pages may not call this device; use a program",
+        ));
     }
     let authority = text(headers, header::HOST).and_then(|host| host.parse::<Authority>().ok());
     let is_own = |authority: &Authority| {
@@ -71,10 +94,18 @@ pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), Refusal> {
             || own_names.iter().any(|own| own == bare)
     };
     if !authority.as_ref().is_some_and(is_own) {
-        return Err(Refusal::new(403, "FORBIDDEN", "the Host is not this device's; call it by its IP address"));
+        return Err(Refusal::new(
+            403,
+            "FORBIDDEN",
+            "the Host is not this device's; call it by its IP address",
+        ));
     }
     if head.method == Method::POST && !headers.contains_key(header::CONTENT_LENGTH) {
-        return Err(Refusal::new(411, "LENGTH_REQUIRED", "send a Content-Length, even of 0"));
+        return Err(Refusal::new(
+            411,
+            "LENGTH_REQUIRED",
+            "send a Content-Length, even of 0",
+        ));
     }
     Ok(())
 }
@@ -86,25 +117,48 @@ pub fn is_json(headers: &HeaderMap) -> bool {
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(token.trim())
 }
 
 /// An empty body stands for `{}`.
 pub async fn read_json(head: &Parts, body: Incoming, limit: u64) -> Result<Value, Refusal> {
-    let length = hyper::body::Body::size_hint(&body).upper().unwrap_or(u64::MAX);
+    let length = hyper::body::Body::size_hint(&body)
+        .upper()
+        .unwrap_or(u64::MAX);
     if length > limit {
-        return Err(Refusal::new(413, "PAYLOAD_TOO_LARGE", format!("the body may have at most {} KiB", limit >> 10)));
+        return Err(Refusal::new(
+            413,
+            "PAYLOAD_TOO_LARGE",
+            format!("the body may have at most {} KiB", limit >> 10),
+        ));
     }
     if length == 0 {
         return Ok(json!({}));
     }
     if !is_json(&head.headers) {
-        return Err(Refusal::new(415, "UNSUPPORTED_MEDIA_TYPE", "send Content-Type: application/json"));
+        return Err(Refusal::new(
+            415,
+            "UNSUPPORTED_MEDIA_TYPE",
+            "send Content-Type: application/json",
+        ));
     }
     let Ok(Ok(body)) = timeout(REQUEST_TIMEOUT, body.collect()).await else {
-        return Err(Refusal::new(408, "REQUEST_TIMEOUT", "the body did not arrive within 30 s"));
+        return Err(Refusal::new(
+            408,
+            "REQUEST_TIMEOUT",
+            "the body did not arrive within 30 s",
+        ));
     };
     let body = body.to_bytes();
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
-        .map_err(|error| Refusal::new(400, "INVALID_JSON", format!("the body is not JSON: {error}")))
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).map_err(
+        |error| {
+            Refusal::new(
+                400,
+                "INVALID_JSON",
+                format!("the body is not JSON: {error}"),
+            )
+        },
+    )
 }

@@ -98,20 +98,30 @@ enum Order {
 
 impl Lan {
     /// `None` unless the owner has asked for it.
-    pub async fn bind(options: &Options, dir: &Path, windowed: bool) -> anyhow::Result<Option<Self>> {
+    pub async fn bind(
+        options: &Options,
+        dir: &Path,
+        windowed: bool,
+    ) -> anyhow::Result<Option<Self>> {
         // One that a killed process left behind names a port that may be anybody's by now.
         drop(fs::remove_file(Readiness::path(dir)));
         if !options.lan {
             return Ok(None);
         }
         let ip = options.lan_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-        let ports = options.port.map_or(DEFAULT_PORT..=DEFAULT_PORT + PORTS - 1, |port| port..=port);
+        let ports = options
+            .port
+            .map_or(DEFAULT_PORT..=DEFAULT_PORT + PORTS - 1, |port| port..=port);
         let addresses: Vec<SocketAddr> = ports.map(|port| (ip, port).into()).collect();
         let listener = TcpListener::bind(&addresses[..]).await;
-        let listener = listener.with_context(|| format!("cannot listen on {}; choose another --port", addresses[0]))?;
+        let listener = listener
+            .with_context(|| format!("cannot listen on {}; choose another --port", addresses[0]))?;
         let stored = private_file::read_json(&dir.join("lan.json"), STORE_VERSION)?;
         let is_new = stored.is_none();
-        let Stored { id, clients } = stored.unwrap_or_else(|| Stored { id: ids::uuid(), clients: Vec::new() });
+        let Stored { id, clients } = stored.unwrap_or_else(|| Stored {
+            id: ids::uuid(),
+            clients: Vec::new(),
+        });
         let state = State {
             dir: dir.to_owned(),
             id,
@@ -126,7 +136,10 @@ impl Lan {
         if is_new {
             state.save(&[])?;
         }
-        Ok(Some(Self { listener, state: Arc::new(state) }))
+        Ok(Some(Self {
+            listener,
+            state: Arc::new(state),
+        }))
     }
 
     pub fn port(&self) -> u16 {
@@ -135,7 +148,10 @@ impl Lan {
 
     /// As others most likely reach it.
     pub fn url(&self) -> String {
-        format!("http://{}", drover_transport::outer_address(self.state.address))
+        format!(
+            "http://{}",
+            drover_transport::outer_address(self.state.address)
+        )
     }
 
     /// Fires when the requests or the clients change.
@@ -143,7 +159,8 @@ impl Lan {
         self.state.changes.subscribe()
     }
 
-    /// Answers with the requests and the clients as they then are, and with whom the order concerned.
+    /// Answers with the requests and the clients as they then are, and with whom the order
+    /// concerned.
     pub fn obey(&self, order: Value) -> Result<Value, Problem> {
         let order = serde_json::from_value(order).map_err(Problem::invalid)?;
         let concerned = self.state.change(|pairings| match &order {
@@ -159,7 +176,13 @@ impl Lan {
         })??;
         let mut listing = lock(&self.state.pairings).listing();
         let by_account = self.state.with_accounts(|accounts| accounts.listing());
-        listing["clients"] = listing["clients"].as_array().into_iter().flatten().cloned().chain(by_account).collect();
+        listing["clients"] = listing["clients"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain(by_account)
+            .collect();
         listing["concerned"] = concerned.into();
         Ok(listing)
     }
@@ -176,10 +199,18 @@ impl Lan {
             mcp: json!({"http": true, "stdio": false, "endpoint": "/mcp"}),
         };
         private_file::write_json(&Readiness::path(&state.dir), Readiness::VERSION, &readiness)?;
-        tracing::info!("serving the LAN at {}; `drover pairing` lists who asks to be let in", self.url());
-        let site =
-            Arc::new(routes::Site { state: state.clone(), desk: desk.clone(), account: desk.account(), executor });
-        let (mut connections, mut advert, mut status) = (JoinSet::new(), Advert::new(state), desk.clone());
+        tracing::info!(
+            "serving the LAN at {}; `drover pairing` lists who asks to be let in",
+            self.url()
+        );
+        let site = Arc::new(routes::Site {
+            state: state.clone(),
+            desk: desk.clone(),
+            account: desk.account(),
+            executor,
+        });
+        let (mut connections, mut advert, mut status) =
+            (JoinSet::new(), Advert::new(state), desk.clone());
         let mut sweep = tokio::time::interval(SWEEP);
         loop {
             advert.follow(&desk);
@@ -202,17 +233,28 @@ impl Drop for Lan {
     }
 }
 
-async fn converse<E: Executor>(site: Arc<routes::Site<E>>, stream: tokio::net::TcpStream, peer: IpAddr) {
+async fn converse<E: Executor>(
+    site: Arc<routes::Site<E>>,
+    stream: tokio::net::TcpStream,
+    peer: IpAddr,
+) {
     drop(stream.set_nodelay(true));
-    let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(site.answer(request, peer).await) });
+    let service = hyper::service::service_fn(|request| async {
+        Ok::<_, Infallible>(site.answer(request, peer).await)
+    });
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES);
     drop(http.serve_connection(TokioIo::new(stream), service).await);
 }
 
 impl State {
     fn save(&self, clients: &[Client]) -> Result<(), Problem> {
-        let stored = Stored { id: self.id.clone(), clients: clients.to_vec() };
+        let stored = Stored {
+            id: self.id.clone(),
+            clients: clients.to_vec(),
+        };
         private_file::write_json(&self.dir.join("lan.json"), STORE_VERSION, &stored)
     }
 

@@ -91,33 +91,68 @@ impl Application {
     /// `None` if it asks for the owner's approval instead.
     pub fn account_step(&self) -> Result<Option<AccountStep>, Refusal> {
         let client_id = self.client_id()?.to_owned();
-        Ok((self.account && self.computer_public_key.is_none()).then(|| match self.request_id.clone() {
-            None => AccountStep::Ask { client_id, name: self.name() },
-            Some(challenge) => {
-                let ticket = self.account_ticket.clone().unwrap_or_default();
-                AccountStep::Answer(AccountPairing { challenge, client_id, ticket })
-            }
-        }))
+        Ok(
+            (self.account && self.computer_public_key.is_none()).then(|| {
+                match self.request_id.clone() {
+                    None => AccountStep::Ask {
+                        client_id,
+                        name: self.name(),
+                    },
+                    Some(challenge) => {
+                        let ticket = self.account_ticket.clone().unwrap_or_default();
+                        AccountStep::Answer(AccountPairing {
+                            challenge,
+                            client_id,
+                            ticket,
+                        })
+                    }
+                }
+            }),
+        )
     }
 
     fn client_id(&self) -> Result<&str, Refusal> {
-        let fitting = Some(self.client_id.as_str()).filter(|id| (1..=MAX_CLIENT_ID_BYTES).contains(&id.len()));
-        fitting.ok_or_else(|| Refusal::new(400, "MISSING_PARAM", "give a `clientId` of at most 200 characters"))
+        let fitting = Some(self.client_id.as_str())
+            .filter(|id| (1..=MAX_CLIENT_ID_BYTES).contains(&id.len()));
+        fitting.ok_or_else(|| {
+            Refusal::new(
+                400,
+                "MISSING_PARAM",
+                "give a `clientId` of at most 200 characters",
+            )
+        })
     }
 
     fn name(&self) -> String {
-        let name: String = self.client_name.chars().filter(|c| !is_active(*c)).take(MAX_NAME_CHARS).collect();
-        if name.trim().is_empty() { "unnamed".to_owned() } else { name }
+        let name: String = self
+            .client_name
+            .chars()
+            .filter(|c| !is_active(*c))
+            .take(MAX_NAME_CHARS)
+            .collect();
+        if name.trim().is_empty() {
+            "unnamed".to_owned()
+        } else {
+            name
+        }
     }
 }
 
 pub fn too_many_requests() -> Refusal {
-    Refusal::new(429, "RATE_LIMITED", "too many requests to pair are open; try again in 5 minutes")
+    Refusal::new(
+        429,
+        "RATE_LIMITED",
+        "too many requests to pair are open; try again in 5 minutes",
+    )
 }
 
 /// Kelpie writes these in hex wherever a computer key is involved.
 pub fn new_secret(hex: bool) -> String {
-    if hex { HEXLOWER.encode(&ids::random::<32>()) } else { BASE64URL_NOPAD.encode(&ids::random::<32>()) }
+    if hex {
+        HEXLOWER.encode(&ids::random::<32>())
+    } else {
+        BASE64URL_NOPAD.encode(&ids::random::<32>())
+    }
 }
 
 pub fn digest(token: &str) -> String {
@@ -137,7 +172,10 @@ impl Client {
 
 impl Pairings {
     pub fn new(clients: Vec<Client>) -> Self {
-        Self { clients, ..Self::default() }
+        Self {
+            clients,
+            ..Self::default()
+        }
     }
 
     /// Call it before every other method.
@@ -148,14 +186,24 @@ impl Pairings {
     }
 
     pub fn lasting(&self) -> Vec<Client> {
-        self.clients.iter().filter(|client| client.persistent).cloned().collect()
+        self.clients
+            .iter()
+            .filter(|client| client.persistent)
+            .cloned()
+            .collect()
     }
 
     pub fn listing(&self) -> Value {
-        let asking = self.requests.iter().filter(|request| request.stage == Stage::Asking);
+        let asking = self
+            .requests
+            .iter()
+            .filter(|request| request.stage == Stage::Asking);
         let paired = self.clients.iter().map(|client| {
             let mut listed = client.listed();
-            (listed["scope"], listed["paired"]) = (scope(client.persistent).into(), iso(client.paired_ms).into());
+            (listed["scope"], listed["paired"]) = (
+                scope(client.persistent).into(),
+                iso(client.paired_ms).into(),
+            );
             listed
         });
         json!({"requests": asking.map(|request| request.client.listed()).collect::<Value>(), "clients": paired.collect::<Value>()})
@@ -164,13 +212,20 @@ impl Pairings {
     /// The name of the client that holds the token.
     pub fn holder(&self, token: &str) -> Option<String> {
         let hash = digest(token);
-        self.clients.iter().find(|client| client.tokens.contains(&hash)).map(|client| client.name.clone())
+        self.clients
+            .iter()
+            .find(|client| client.tokens.contains(&hash))
+            .map(|client| client.name.clone())
     }
 
     /// `POST /v1/pair`.
     pub fn apply(&mut self, application: Application, from: IpAddr) -> Result<Value, Refusal> {
         let (client_id, key) = (application.client_id()?, &application.computer_public_key);
-        if key.as_ref().is_some_and(|key| HEXLOWER.decode(key.as_bytes()).map_or(true, |key| key.len() != 32)) {
+        if key.as_ref().is_some_and(|key| {
+            HEXLOWER
+                .decode(key.as_bytes())
+                .map_or(true, |key| key.len() != 32)
+        }) {
             return Err(Refusal::new(
                 400,
                 "COMPUTER_KEY_REQUIRED",
@@ -188,27 +243,65 @@ impl Pairings {
             tokens: Vec::new(),
         };
         if self.denied.iter().any(|(who, _)| *who == client.identity()) {
-            return Err(Refusal::new(403, "DENIED", "the device's owner said no; ask again in 10 minutes"));
+            return Err(Refusal::new(
+                403,
+                "DENIED",
+                "the device's owner said no; ask again in 10 minutes",
+            ));
         }
         let (secret, stage) = match (key, &application.request_id) {
             (Some(key), Some(secret)) => {
-                self.take_proof(&client, secret, application.computer_signature.as_deref().unwrap_or_default())?;
-                let trusted = self.clients.iter().any(|known| known.persistent && known.key.as_ref() == Some(key));
-                (secret.clone(), if trusted { Stage::Decided(Verdict::Always) } else { Stage::Asking })
+                self.take_proof(
+                    &client,
+                    secret,
+                    application
+                        .computer_signature
+                        .as_deref()
+                        .unwrap_or_default(),
+                )?;
+                let trusted = self
+                    .clients
+                    .iter()
+                    .any(|known| known.persistent && known.key.as_ref() == Some(key));
+                (
+                    secret.clone(),
+                    if trusted {
+                        Stage::Decided(Verdict::Always)
+                    } else {
+                        Stage::Asking
+                    },
+                )
             }
             (Some(_), None) => (new_secret(true), Stage::Challenged),
             (None, _) => (new_secret(false), Stage::Asking),
         };
         if stage == Stage::Asking {
-            self.requests.retain(|old| old.stage != Stage::Asking || old.client.identity() != client.identity());
+            self.requests.retain(|old| {
+                old.stage != Stage::Asking || old.client.identity() != client.identity()
+            });
         }
-        let from_one = self.requests.iter().filter(|request| request.client.address == from).count();
+        let from_one = self
+            .requests
+            .iter()
+            .filter(|request| request.client.address == from)
+            .count();
         if from_one >= MAX_REQUESTS_FROM_ONE || self.requests.len() >= MAX_REQUESTS {
             return Err(too_many_requests());
         }
-        let (status, expires_ms) =
-            (if stage == Stage::Challenged { "computer_challenge" } else { "pending" }, self.now_ms + LIFETIME_MS);
-        self.requests.push(Request { secret: secret.clone(), client, stage, expires_ms });
+        let (status, expires_ms) = (
+            if stage == Stage::Challenged {
+                "computer_challenge"
+            } else {
+                "pending"
+            },
+            self.now_ms + LIFETIME_MS,
+        );
+        self.requests.push(Request {
+            secret: secret.clone(),
+            client,
+            stage,
+            expires_ms,
+        });
         Ok(json!({
             "status": status, "requestId": secret, "expiresAt": expires_ms, "sourceAddress": from,
             "approvalRequired": stage == Stage::Asking,
@@ -216,40 +309,68 @@ impl Pairings {
     }
 
     /// A challenge is good for one try.
-    fn take_proof(&mut self, client: &Client, secret: &str, signature: &str) -> Result<(), Refusal> {
-        let is_open =
-            |it: &Request| it.stage == Stage::Challenged && it.secret == secret && it.client.address == client.address;
-        let challenged = self.requests.iter().position(is_open).map(|index| self.requests.remove(index).client);
+    fn take_proof(
+        &mut self,
+        client: &Client,
+        secret: &str,
+        signature: &str,
+    ) -> Result<(), Refusal> {
+        let is_open = |it: &Request| {
+            it.stage == Stage::Challenged
+                && it.secret == secret
+                && it.client.address == client.address
+        };
+        let challenged = self
+            .requests
+            .iter()
+            .position(is_open)
+            .map(|index| self.requests.remove(index).client);
         let key = client.identity();
-        let [public, signature] = [&key, signature].map(|hex| HEXLOWER.decode(hex.as_bytes()).unwrap_or_default());
+        let [public, signature] =
+            [&key, signature].map(|hex| HEXLOWER.decode(hex.as_bytes()).unwrap_or_default());
         let is_signed = UnparsedPublicKey::new(&ED25519, public)
             .verify(crate::challenge_text(secret, &key).as_bytes(), &signature)
             .is_ok();
-        if is_signed && challenged.is_some_and(|first| first.key == client.key && first.client_id == client.client_id) {
+        if is_signed
+            && challenged
+                .is_some_and(|first| first.key == client.key && first.client_id == client.client_id)
+        {
             return Ok(());
         }
-        Err(Refusal::new(403, "COMPUTER_AUTH_FAILED", "the signature fits no open challenge; start pairing again"))
+        Err(Refusal::new(
+            403,
+            "COMPUTER_AUTH_FAILED",
+            "the signature fits no open challenge; start pairing again",
+        ))
     }
 
     /// `GET /v1/pair/status`. The token is made only now, so it is never held in the clear.
     pub fn poll(&mut self, secret: &str, from: IpAddr) -> Value {
-        let index = self
-            .requests
-            .iter()
-            .position(|it| it.secret == secret && it.client.address == from && it.stage != Stage::Challenged);
-        let Some(index) = index else { return json!({"status": "not_found"}) };
+        let index = self.requests.iter().position(|it| {
+            it.secret == secret && it.client.address == from && it.stage != Stage::Challenged
+        });
+        let Some(index) = index else {
+            return json!({"status": "not_found"});
+        };
         let request = &mut self.requests[index];
         let persistent = match request.stage {
             Stage::Decided(Verdict::No) => return json!({"status": "denied"}),
             Stage::Decided(verdict) => verdict == Verdict::Always,
             _ => {
                 // A key's prompt stays for as long as its client waits.
-                request.expires_ms =
-                    if request.client.key.is_some() { self.now_ms + LIFETIME_MS } else { request.expires_ms };
+                request.expires_ms = if request.client.key.is_some() {
+                    self.now_ms + LIFETIME_MS
+                } else {
+                    request.expires_ms
+                };
                 return json!({"status": "pending"});
             }
         };
-        let mut client = Client { persistent, paired_ms: self.now_ms, ..self.requests.remove(index).client };
+        let mut client = Client {
+            persistent,
+            paired_ms: self.now_ms,
+            ..self.requests.remove(index).client
+        };
         let is_same = |old: &Client| {
             old.persistent == persistent
                 && old.key == client.key
@@ -263,7 +384,9 @@ impl Pairings {
             .filter(|old| old.key.is_some())
         {
             (client.id, client.tokens) = (old.id, old.tokens);
-            client.tokens.drain(..client.tokens.len().saturating_sub(MAX_TOKENS_FOR_KEY - 1));
+            client
+                .tokens
+                .drain(..client.tokens.len().saturating_sub(MAX_TOKENS_FOR_KEY - 1));
         }
         let token = new_secret(client.key.is_some());
         client.tokens.push(digest(&token));
@@ -273,25 +396,39 @@ impl Pairings {
 
     /// Without an id it takes the request only if there is just one.
     pub fn decide(&mut self, id: Option<&str>, verdict: Verdict) -> Result<Value, Problem> {
-        let fits =
-            |it: &&mut Request| it.stage == Stage::Asking && id.is_none_or(|id| it.client.id.eq_ignore_ascii_case(id));
+        let fits = |it: &&mut Request| {
+            it.stage == Stage::Asking && id.is_none_or(|id| it.client.id.eq_ignore_ascii_case(id))
+        };
         let mut asking = self.requests.iter_mut().filter(fits);
-        let request = asking
-            .next()
-            .ok_or_else(|| Problem::new(code::NO_MATCH, "no such request is waiting; `drover pairing` lists them"))?;
+        let request = asking.next().ok_or_else(|| {
+            Problem::new(
+                code::NO_MATCH,
+                "no such request is waiting; `drover pairing` lists them",
+            )
+        })?;
         if asking.next().is_some() {
-            return Err(Problem::invalid("several are asking; name one by its id from `drover pairing`"));
+            return Err(Problem::invalid(
+                "several are asking; name one by its id from `drover pairing`",
+            ));
         }
         (request.stage, request.expires_ms) = (Stage::Decided(verdict), self.now_ms + LIFETIME_MS);
-        self.denied.extend((verdict == Verdict::No).then(|| (request.client.identity(), self.now_ms + DENIAL_MS)));
+        self.denied.extend(
+            (verdict == Verdict::No).then(|| (request.client.identity(), self.now_ms + DENIAL_MS)),
+        );
         Ok(request.client.listed())
     }
 
     /// By its id, or by its name if no other has that.
     pub fn revoke(&mut self, id: &str) -> Result<Value, Problem> {
-        let mut fitting = self.clients.iter().filter(|it| it.id.eq_ignore_ascii_case(id) || it.name == id);
+        let mut fitting = self
+            .clients
+            .iter()
+            .filter(|it| it.id.eq_ignore_ascii_case(id) || it.name == id);
         let (Some(client), None) = (fitting.next().cloned(), fitting.next()) else {
-            return Err(Problem::new(code::NO_MATCH, "that names no single client; `drover pairing` lists their ids"));
+            return Err(Problem::new(
+                code::NO_MATCH,
+                "that names no single client; `drover pairing` lists their ids",
+            ));
         };
         self.forget(&client);
         Ok(client.listed())
@@ -299,7 +436,12 @@ impl Pairings {
 
     /// `DELETE /v1/pair`.
     pub fn leave(&mut self, token: &str) {
-        if let Some(client) = self.clients.iter().find(|client| client.tokens.contains(&digest(token))).cloned() {
+        if let Some(client) = self
+            .clients
+            .iter()
+            .find(|client| client.tokens.contains(&digest(token)))
+            .cloned()
+        {
             self.forget(&client);
         }
     }
@@ -307,7 +449,8 @@ impl Pairings {
     /// A key goes with all of its tokens, also those that it has yet to collect.
     fn forget(&mut self, client: &Client) {
         let has_key = |other: &Client| other.key.is_some() && other.key == client.key;
-        self.clients.retain(|other| other.id != client.id && !has_key(other));
+        self.clients
+            .retain(|other| other.id != client.id && !has_key(other));
         self.requests.retain(|request| !has_key(&request.client));
     }
 }
@@ -328,7 +471,9 @@ mod tests {
     }
 
     fn apply(pairings: &mut Pairings, fields: Value, from: u8) -> Result<Value, &'static str> {
-        pairings.apply(serde_json::from_value(fields).unwrap(), host(from)).map_err(|refusal| refusal.code)
+        pairings
+            .apply(serde_json::from_value(fields).unwrap(), host(from))
+            .map_err(|refusal| refusal.code)
     }
 
     fn signed(pairings: &mut Pairings, key: &Ed25519KeyPair, from: u8) -> Value {
@@ -342,11 +487,23 @@ mod tests {
 
     #[test]
     fn a_proof_works_once_from_its_own_address_and_a_trusted_key_needs_no_prompt() {
-        let (pairings, key) = (&mut Pairings::default(), Ed25519KeyPair::generate().unwrap());
+        let (pairings, key) = (
+            &mut Pairings::default(),
+            Ed25519KeyPair::generate().unwrap(),
+        );
         let proof = signed(pairings, &key, 1);
-        assert_eq!(apply(pairings, proof.clone(), 2), Err("COMPUTER_AUTH_FAILED"));
-        assert_eq!(apply(pairings, proof.clone(), 1).unwrap()["approvalRequired"], true);
-        assert_eq!(apply(pairings, proof.clone(), 1), Err("COMPUTER_AUTH_FAILED"));
+        assert_eq!(
+            apply(pairings, proof.clone(), 2),
+            Err("COMPUTER_AUTH_FAILED")
+        );
+        assert_eq!(
+            apply(pairings, proof.clone(), 1).unwrap()["approvalRequired"],
+            true
+        );
+        assert_eq!(
+            apply(pairings, proof.clone(), 1),
+            Err("COMPUTER_AUTH_FAILED")
+        );
         pairings.decide(None, Verdict::Always).unwrap();
         let first = pairings.poll(proof["requestId"].as_str().unwrap(), host(1));
 
@@ -354,9 +511,15 @@ mod tests {
         forged["computerSignature"] = proof["computerSignature"].clone();
         assert_eq!(apply(pairings, forged, 3), Err("COMPUTER_AUTH_FAILED"));
         let again = signed(pairings, &key, 2);
-        assert_eq!(apply(pairings, again.clone(), 2).unwrap()["approvalRequired"], false);
+        assert_eq!(
+            apply(pairings, again.clone(), 2).unwrap()["approvalRequired"],
+            false
+        );
         pairings.leave(first["token"].as_str().unwrap());
-        assert_eq!(pairings.poll(again["requestId"].as_str().unwrap(), host(2))["status"], "not_found");
+        assert_eq!(
+            pairings.poll(again["requestId"].as_str().unwrap(), host(2))["status"],
+            "not_found"
+        );
         assert!(pairings.lasting().is_empty());
     }
 

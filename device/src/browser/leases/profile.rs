@@ -1,4 +1,5 @@
-//! A lease's own profile: a partition in memory, which starts empty or with a copy of the device's sign-ins.
+//! A lease's own profile: a partition in memory, which starts empty or with a copy of the device's
+//! sign-ins.
 
 use std::collections::HashSet;
 
@@ -29,23 +30,33 @@ pub struct Copied {
 impl Browser {
     /// The store in which the lease's tabs open.
     pub async fn lease_store(&self, lease: &Lease) -> Result<Claim> {
-        let Some(partition) = &lease.partition else { return self.claim(None).await };
+        let Some(partition) = &lease.partition else {
+            return self.claim(None).await;
+        };
         let mut copied = lease.copied.lock().await;
         let claim = self.partition(partition, false).await?;
         if lease.profile == LeaseProfile::Copy && copied.context != claim.store.context {
             copy_cookies(&self.claim(None).await?.store, &claim.store).await?;
-            *copied = Copied { context: claim.store.context.clone(), origins: HashSet::new() };
+            *copied = Copied {
+                context: claim.store.context.clone(),
+                origins: HashSet::new(),
+            };
         }
         Ok(claim)
     }
 
-    /// Chromium cannot list the sites that have local storage, so each one's is copied when a job first opens it.
+    /// Chromium cannot list the sites that have local storage, so each one's is copied when a job
+    /// first opens it.
     pub async fn copy_local_storage(&self, lease: &Lease, site: &Url) -> Result<()> {
-        let is_site = ["http", "https"].contains(&site.scheme()) && !start_page::is_meant_by(site.as_str());
+        let is_site =
+            ["http", "https"].contains(&site.scheme()) && !start_page::is_meant_by(site.as_str());
         if lease.profile != LeaseProfile::Copy || !is_site {
             return Ok(());
         }
-        let (claim, origin) = (self.lease_store(lease).await?, site.origin().ascii_serialization());
+        let (claim, origin) = (
+            self.lease_store(lease).await?,
+            site.origin().ascii_serialization(),
+        );
         let mut copied = lease.copied.lock().await;
         if copied.origins.contains(&origin) || copied.origins.len() >= MAX_COPIED_ORIGINS {
             return Ok(());
@@ -57,7 +68,8 @@ impl Browser {
             // What the holder has stored there meanwhile is newer.
             let newer = local_storage(&page).await?;
             items.retain(|key, _| !newer.contains_key(key));
-            page.call::<Value>("fillStorage", &[json!("local"), items.into()]).await?;
+            page.call::<Value>("fillStorage", &[json!("local"), items.into()])
+                .await?;
         }
         copied.origins.insert(origin);
         Ok(())
@@ -66,7 +78,11 @@ impl Browser {
     /// In a copy, it opens the page that the device was showing.
     pub(super) async fn open_first_tab(&self, lease: &Lease) -> Result<()> {
         let tab = self.open_tab(&self.lease_store(lease).await?.store).await?;
-        let shown = lease.before.active.as_ref().filter(|tab| tab.store.partition.is_none());
+        let shown = lease
+            .before
+            .active
+            .as_ref()
+            .filter(|tab| tab.store.partition.is_none());
         if let Some(shown) = shown.filter(|_| lease.profile == LeaseProfile::Copy)
             && let Ok(url) = self.admit(&shown.state().url).await
             && url.has_host()
@@ -79,9 +95,17 @@ impl Browser {
         Ok(())
     }
 
-    /// When the active tab closes, the live view must not fall back to the device's own profile under the holder's hands.
+    /// When the active tab closes, the live view must not fall back to the device's own profile
+    /// under the holder's hands.
     pub(in crate::browser) async fn keep_lease_in_front(&self) -> Result<()> {
-        let Some(lease) = self.shared.leases.current().filter(|lease| lease.partition.is_some()) else { return Ok(()) };
+        let Some(lease) = self
+            .shared
+            .leases
+            .current()
+            .filter(|lease| lease.partition.is_some())
+        else {
+            return Ok(());
+        };
         let claim = self.lease_store(&lease).await?;
         // A view's pictures and its gestures may both come here at once.
         let alone = self.shared.tabs.borrow().replacing.clone();
@@ -89,7 +113,11 @@ impl Browser {
         if self.shared.tabs.borrow().selected().is_some() {
             return Ok(());
         }
-        match self.tabs().iter().find(|tab| tab.store.partition == lease.partition) {
+        match self
+            .tabs()
+            .iter()
+            .find(|tab| tab.store.partition == lease.partition)
+        {
             Some(tab) => self.select(tab, false).await,
             None => self.open_tab(&claim.store).await.map(drop),
         }
@@ -99,22 +127,37 @@ impl Browser {
     pub(super) async fn discard(&self, partition: &str) -> Result<()> {
         self.shared.downloads.forget(partition);
         let is_wanted = |store: &&Store| store.partition.as_deref() == Some(partition);
-        let Some(store) = lock(&self.shared.contexts).iter().find(is_wanted).cloned() else { return Ok(()) };
+        let Some(store) = lock(&self.shared.contexts).iter().find(is_wanted).cloned() else {
+            return Ok(());
+        };
         for tab in self.tabs().iter().filter(|tab| tab.store.is(&store)) {
             tab.notes().closed_by_job = true;
         }
         self.shared.tabs.send_modify(Tabs::note_move);
         self.shared.dispose(&store);
-        self.until(&store, |tabs| tabs.find(|tab| tab.store.is(&store)).is_none().then_some(())).await
+        self.until(&store, |tabs| {
+            tabs.find(|tab| tab.store.is(&store))
+                .is_none()
+                .then_some(())
+        })
+        .await
     }
 }
 
 async fn copy_cookies(from: &Store, to: &Store) -> Result<()> {
     let jar: Value = from.call("Storage.getCookies", json!({})).await?;
-    if to.call::<Value>("Storage.setCookies", jar.clone()).await.is_err() {
+    if to
+        .call::<Value>("Storage.setCookies", jar.clone())
+        .await
+        .is_err()
+    {
         // One that Chromium no longer takes spoils the batch.
         let cookies = jar["cookies"].as_array().into_iter().flatten();
-        join_all(cookies.map(|cookie| to.call::<Value>("Storage.setCookies", json!({"cookies": [cookie]})))).await;
+        join_all(
+            cookies
+                .map(|cookie| to.call::<Value>("Storage.setCookies", json!({"cookies": [cookie]}))),
+        )
+        .await;
     }
     Ok(())
 }

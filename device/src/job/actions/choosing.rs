@@ -25,10 +25,18 @@ pub struct Choice {
 }
 
 impl Job {
-    pub async fn tick(&self, page: &Page, target: Target<'_>, wanted: bool, patience: Duration) -> Result<Found> {
+    pub async fn tick(
+        &self,
+        page: &Page,
+        target: Target<'_>,
+        wanted: bool,
+        patience: Duration,
+    ) -> Result<Found> {
         let arguments = [json!(wanted)];
         let (found, aim) = until_still(patience, || async {
-            let (found, is_ticked) = page.find_then::<bool>(target, Purpose::Box, "tickOf", &arguments).await?;
+            let (found, is_ticked) = page
+                .find_then::<bool>(target, Purpose::Box, "tickOf", &arguments)
+                .await?;
             if is_ticked == wanted {
                 return Ok((found, None));
             }
@@ -38,7 +46,15 @@ impl Job {
         .await?;
         let Some(aim) = aim else { return Ok(found) };
         self.press_at(&aim, Click::PLAIN).await?;
-        if !holds_soon(page, (target, Purpose::Box), &found, ("hasTick", &arguments), patience).await? {
+        if !holds_soon(
+            page,
+            (target, Purpose::Box),
+            &found,
+            ("hasTick", &arguments),
+            patience,
+        )
+        .await?
+        {
             let message = "the box was clicked, and the page kept it as it was; look at the page";
             return Err(Fault::failed(code::WEBVIEW_ERROR, message));
         }
@@ -55,21 +71,40 @@ impl Job {
         patience: Duration,
     ) -> Result<Choice> {
         let arguments = [choices, json!(add)];
-        let (found, chosen): (Found, Value) =
-            patiently(patience, || page.find_then(target, Purpose::Select, "findOptions", &arguments)).await?;
-        let deselected = match self.input(page, found.element.call("selectOptions", &arguments)).await {
+        let (found, chosen): (Found, Value) = patiently(patience, || {
+            page.find_then(target, Purpose::Select, "findOptions", &arguments)
+        })
+        .await?;
+        let deselected = match self
+            .input(page, found.element.call("selectOptions", &arguments))
+            .await
+        {
             Err(Fault::Dialog(_)) => Vec::new(),
             lost => lost?,
         };
-        if !holds_soon(page, (target, Purpose::Select), &found, ("hasChosen", &[]), patience).await? {
-            let message = "the option was chosen, and the page went back to the one before; look at the page";
+        if !holds_soon(
+            page,
+            (target, Purpose::Select),
+            &found,
+            ("hasChosen", &[]),
+            patience,
+        )
+        .await?
+        {
+            let message =
+                "the option was chosen, and the page went back to the one before; look at the page";
             return Err(Fault::failed(code::WEBVIEW_ERROR, message));
         }
-        Ok(Choice { list: found, chosen, deselected })
+        Ok(Choice {
+            list: found,
+            chosen,
+            deselected,
+        })
     }
 }
 
-/// Whether a function of the page soon says yes of the element. One that has gone, or whose page has, took its input.
+/// Whether a function of the page soon says yes of the element. One that has gone, or whose page
+/// has, took its input.
 async fn holds_soon(
     page: &Page,
     (target, purpose): (Target<'_>, Purpose),
@@ -80,7 +115,8 @@ async fn holds_soon(
     let deadline = Instant::now() + patience.clamp(MIN_ANSWER_WAIT, MAX_ANSWER_WAIT);
     let look = async || match found.element.call(function, arguments).await {
         Err(Fault::Failed(_)) => {
-            // It may have been drawn anew. With fewer matches than before, the one that is found is another.
+            // It may have been drawn anew. With fewer matches than before, the one that is found is
+            // another.
             let again = page.find(target, purpose).await?;
             if again.facts.matches != found.facts.matches {
                 return Ok(true);

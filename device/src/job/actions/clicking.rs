@@ -20,9 +20,17 @@ pub(super) struct Aim {
 
 impl Job {
     /// Returns the element that was clicked.
-    pub async fn click(&self, page: &Page, target: Target<'_>, how: Click, patience: Duration) -> Result<Found> {
+    pub async fn click(
+        &self,
+        page: &Page,
+        target: Target<'_>,
+        how: Click,
+        patience: Duration,
+    ) -> Result<Found> {
         let aim = until_still(patience, || async {
-            let (found, spot) = page.find_then(target, Purpose::Click, "aimClick", &[]).await?;
+            let (found, spot) = page
+                .find_then(target, Purpose::Click, "aimClick", &[])
+                .await?;
             self.aim(found, spot).await
         })
         .await?;
@@ -30,7 +38,8 @@ impl Job {
         Ok(aim.found)
     }
 
-    /// Puts the pointer on the element. Moving it there can bring up a cover, hence the second look.
+    /// Puts the pointer on the element. Moving it there can bring up a cover, hence the second
+    /// look.
     pub(super) async fn aim(&self, found: Found, spot: Point) -> Result<Aim> {
         let page = found.element.whole();
         let point = page.to_viewport(spot).await?;
@@ -46,15 +55,16 @@ impl Job {
         self.input(&page, page.click(aim.point, how)).await?;
         if page.afterwards("finishClick").await? == Some(false) {
             self.advance(Progress::InFlight(Change::Input));
-            let message = "the page was not seen to get the click; if the browser shows a prompt of its own, reload";
+            let message = "the page was not seen to get the click; if the browser shows a prompt \
+                           of its own, reload";
             return Err(Fault::failed(code::WEBVIEW_ERROR, message));
         }
         Ok(())
     }
 }
 
-/// As [`patiently`], with one more try for an element that moved. Scrolling to it, or hovering over it, may have
-/// moved it just once.
+/// As [`patiently`], with one more try for an element that moved. Scrolling to it, or hovering over
+/// it, may have moved it just once.
 pub(super) async fn until_still<T, F: Future<Output = Result<T>>>(
     patience: Duration,
     aim: impl Fn() -> F,

@@ -34,7 +34,8 @@ enum FieldKind {
     Plain,
     /// A date, colour or slider, which takes no text from a keyboard.
     Picked,
-    /// A slider that the page draws itself. It may tell its application of a value only when a key or a drag ends.
+    /// A slider that the page draws itself. It may tell its application of a value only when a key
+    /// or a drag ends.
     Slider,
     /// It catches keys for a code editor, and does not have that editor's text.
     Catcher,
@@ -57,10 +58,15 @@ struct Typed {
 }
 
 impl Entry {
-    pub const REPLACE: Self = Self { append: false, pause: None };
+    pub const REPLACE: Self = Self {
+        append: false,
+        pause: None,
+    };
 
     pub fn time_for(self, text: &str) -> Duration {
-        self.pause.map_or(Duration::ZERO, |pause| (pause + KEY_ALLOWANCE) * text.chars().count() as u32)
+        self.pause.map_or(Duration::ZERO, |pause| {
+            (pause + KEY_ALLOWANCE) * text.chars().count() as u32
+        })
     }
 }
 
@@ -74,28 +80,43 @@ impl Job {
         patience: Duration,
     ) -> Result<(Found, Held)> {
         let guard_ms = json!(millis(entry.time_for(text) + GUARD_MARGIN));
-        let _guarded = Guarded { page, release: "endTyping" };
+        let _guarded = Guarded {
+            page,
+            release: "endTyping",
+        };
         let (function, arguments) = match target {
             Target::Focus(()) => ("readyFocusedField", vec![guard_ms.clone()]),
-            _ => ("readyField", vec![json!(text), json!(entry.append), guard_ms.clone()]),
+            _ => (
+                "readyField",
+                vec![json!(text), json!(entry.append), guard_ms.clone()],
+            ),
         };
-        let (found, kind) =
-            patiently(patience, || page.find_then(target, Purpose::Field, function, &arguments)).await?;
+        let (found, kind) = patiently(patience, || {
+            page.find_then(target, Purpose::Field, function, &arguments)
+        })
+        .await?;
         self.keep_secrets_from_strangers(&found)?;
         let page = found.element.whole();
-        page.tell_others("guardTyping", &[Value::Null, guard_ms.clone()]).await;
+        page.tell_others("guardTyping", &[Value::Null, guard_ms.clone()])
+            .await;
         let held = match kind {
             FieldKind::Picked | FieldKind::Slider => {
-                self.input(&page, found.element.call::<()>("pickValue", &[json!(text)])).await?;
+                self.input(&page, found.element.call::<()>("pickValue", &[json!(text)]))
+                    .await?;
                 if kind == FieldKind::Slider {
-                    for key in found.element.call::<Vec<String>>("keysThereAndBack", &[]).await? {
+                    for key in found
+                        .element
+                        .call::<Vec<String>>("keysThereAndBack", &[])
+                        .await?
+                    {
                         self.press(&page, &Key::read(&key)?).await?;
                     }
                 }
                 page.afterwards_with("filledValue", &[json!(text)]).await?
             }
             FieldKind::Catcher if !entry.append => {
-                self.replace_in_editor(&found, text, entry, &guard_ms).await?;
+                self.replace_in_editor(&found, text, entry, &guard_ms)
+                    .await?;
                 return Ok((found, Held::Unknown));
             }
             _ if text.is_empty() && !entry.append => {
@@ -107,8 +128,15 @@ impl Job {
         Ok((found, held.map_or(Held::NotRead, Held::Text)))
     }
 
-    /// Only the editor itself can select all of its text, so it is given the keys that a person would press.
-    async fn replace_in_editor(&self, found: &Found, text: &str, entry: Entry, guard_ms: &Value) -> Result<()> {
+    /// Only the editor itself can select all of its text, so it is given the keys that a person
+    /// would press.
+    async fn replace_in_editor(
+        &self,
+        found: &Found,
+        text: &str,
+        entry: Entry,
+        guard_ms: &Value,
+    ) -> Result<()> {
         let page = found.element.whole();
         for chord in ["Control+a", "Backspace"] {
             self.press(&page, &Key::read(chord)?).await?;
@@ -118,11 +146,26 @@ impl Job {
         }
         let is_pasted = entry.pause.is_none()
             && !text.is_empty()
-            && self.input(&page, found.element.call("pasteInto", &[json!(text)])).await?;
+            && self
+                .input(&page, found.element.call("pasteInto", &[json!(text)]))
+                .await?;
         if !is_pasted {
-            self.send_text(found, text, Entry { append: true, ..entry }, guard_ms).await?;
+            self.send_text(
+                found,
+                text,
+                Entry {
+                    append: true,
+                    ..entry
+                },
+                guard_ms,
+            )
+            .await?;
         }
-        found.element.afterwards_with::<()>("checkEditor", &[json!(text)]).await.map(drop)
+        found
+            .element
+            .afterwards_with::<()>("checkEditor", &[json!(text)])
+            .await
+            .map(drop)
     }
 
     /// An advert may have a password field too, and may have it before the page has drawn its own.
@@ -131,13 +174,20 @@ impl Job {
             return Ok(());
         }
         let message = format!(
-            "the field is in a frame of another origin, so it was given no secret; if that is the one, name it as {}",
+            "the field is in a frame of another origin, so it was given no secret; if that is the \
+             one, name it as {}",
             found.facts.description["selector"]
         );
         Err(Fault::declined(code::ACCESS_DENIED, message))
     }
 
-    async fn send_text(&self, found: &Found, text: &str, entry: Entry, guard_ms: &Value) -> Result<Option<String>> {
+    async fn send_text(
+        &self,
+        found: &Found,
+        text: &str,
+        entry: Entry,
+        guard_ms: &Value,
+    ) -> Result<Option<String>> {
         let page = found.element.whole();
         let strokes: Vec<_> = match entry.pause {
             Some(_) => text.split_inclusive(|_| true).collect(),
@@ -148,8 +198,11 @@ impl Job {
             if let Some(pause) = entry.pause.filter(|pause| index > 0 && !pause.is_zero()) {
                 sleep(pause).await;
             }
-            // As keys, a newline would submit the form and a tab would leave the field, so those have none.
-            let key = entry.pause.and_then(|_| Key::typing(stroke.chars().next()?));
+            // As keys, a newline would submit the form and a tab would leave the field, so those
+            // have none.
+            let key = entry
+                .pause
+                .and_then(|_| Key::typing(stroke.chars().next()?));
             let replacement = (!entry.append && index + 1 == strokes.len()).then_some(text);
             let mut refocuses = 0;
             held = loop {
@@ -157,7 +210,10 @@ impl Job {
                     Some(key) => self.input(&page, page.press(key)).await?,
                     None => self.input(&page, page.insert(stroke)).await?,
                 }
-                match page.afterwards_with("seeTyping", &[json!(replacement), json!(key.is_none())]).await? {
+                match page
+                    .afterwards_with("seeTyping", &[json!(replacement), json!(key.is_none())])
+                    .await?
+                {
                     Some(Typed { landed: false, .. }) if refocuses == MAX_REFOCUSES => {
                         return Err(lost_focus(found, index));
                     }
@@ -165,7 +221,10 @@ impl Job {
                     typed => break typed.and_then(|typed| typed.held),
                 }
                 let arguments = [json!(entry.append || index > 0), guard_ms.clone()];
-                match self.input(&page, found.element.call::<()>("focusField", &arguments)).await {
+                match self
+                    .input(&page, found.element.call::<()>("focusField", &arguments))
+                    .await
+                {
                     Err(Fault::Failed(_)) => return Err(lost_focus(found, index)),
                     focused => focused?,
                 }
@@ -176,7 +235,14 @@ impl Job {
 }
 
 fn lost_focus(found: &Found, typed: usize) -> Fault {
-    let done = if typed == 0 { "nothing was typed".to_owned() } else { format!("only {typed} characters were typed") };
+    let done = if typed == 0 {
+        "nothing was typed".to_owned()
+    } else {
+        format!("only {typed} characters were typed")
+    };
     let selector = &found.facts.description["selector"];
-    Fault::failed("FOCUS_LOST", format!("the page takes the focus away from {selector}, so {done}; look at the page"))
+    Fault::failed(
+        "FOCUS_LOST",
+        format!("the page takes the focus away from {selector}, so {done}; look at the page"),
+    )
 }

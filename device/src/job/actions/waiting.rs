@@ -13,8 +13,9 @@ use crate::{
 };
 
 impl Job {
-    /// Waits, for as long as the job may, until the element is in this state. Returns what was last seen of it.
-    /// A look fails outright if it has nowhere to search, and otherwise gives the result of its search.
+    /// Waits, for as long as the job may, until the element is in this state. Returns what was last
+    /// seen of it. A look fails outright if it has nowhere to search, and otherwise gives the
+    /// result of its search.
     pub async fn await_state<'a>(
         &self,
         state: &str,
@@ -39,13 +40,19 @@ impl Job {
                 }
                 Err(Fault::Failed(miss)) if miss.code == "ELEMENT_NOT_FOUND" => {
                     let facts = miss.diagnostics.unwrap_or_default();
-                    // "Saving changes" has not gone while "Saving changes to disk" shows, unless they are two things.
-                    let is_in_doubt = (facts["showsWords"] == true && !was_seen) || facts["unreadFrames"].is_array();
+                    // "Saving changes" has not gone while "Saving changes to disk" shows, unless
+                    // they are two things.
+                    let is_in_doubt = (facts["showsWords"] == true && !was_seen)
+                        || facts["unreadFrames"].is_array();
                     if awaits_absence && !is_in_doubt {
                         return Ok(Value::Null);
                     }
                     let has_near_miss = facts["candidates"].get(0).is_some() || is_in_doubt;
-                    if has_near_miss { format!("{state} ({})", miss.message) } else { state.to_owned() }
+                    if has_near_miss {
+                        format!("{state} ({})", miss.message)
+                    } else {
+                        state.to_owned()
+                    }
                 }
                 Err(fault) => return Err(fault),
             };

@@ -41,7 +41,11 @@ pub struct Ring<T> {
 
 impl<T> Default for Ring<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), first: 0, bytes: 0 }
+        Self {
+            entries: VecDeque::new(),
+            first: 0,
+            bytes: 0,
+        }
     }
 }
 
@@ -58,12 +62,19 @@ impl<T> Ring<T> {
 
     /// Oldest first, with their numbers.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u64, &T)> {
-        self.entries.iter().enumerate().map(|(index, (entry, _))| (self.first + index as u64, entry))
+        self.entries
+            .iter()
+            .enumerate()
+            .map(|(index, (entry, _))| (self.first + index as u64, entry))
     }
 
     /// The newest that fits, whose size is about to grow by `bytes`.
     fn find(&mut self, bytes: usize, fits: impl Fn(&T) -> bool) -> Option<(u64, &mut T)> {
-        let (index, (entry, size)) = self.entries.iter_mut().enumerate().rfind(|(_, (entry, _))| fits(entry))?;
+        let (index, (entry, size)) = self
+            .entries
+            .iter_mut()
+            .enumerate()
+            .rfind(|(_, (entry, _))| fits(entry))?;
         (*size, self.bytes) = (*size + bytes, self.bytes + bytes);
         Some((self.first + index as u64, entry))
     }
@@ -90,11 +101,15 @@ impl Ring<Line> {
 
     /// Newest first, with their numbers.
     pub fn newest(&self) -> impl Iterator<Item = (u64, Value)> {
-        self.iter().rev().filter_map(|(number, line)| Some((number, line.json.parse().ok()?)))
+        self.iter()
+            .rev()
+            .filter_map(|(number, line)| Some((number, line.json.parse().ok()?)))
     }
 
     pub fn since(&self, from_ms: u64) -> impl Iterator<Item = Value> {
-        self.iter().filter(move |(_, line)| line.at_ms >= from_ms).filter_map(|(_, line)| line.json.parse().ok())
+        self.iter()
+            .filter(move |(_, line)| line.at_ms >= from_ms)
+            .filter_map(|(_, line)| line.json.parse().ok())
     }
 }
 
@@ -109,8 +124,12 @@ impl Logs {
                 self.console.add(console::as_message(&error));
                 self.errors.add(error);
             }
-            method if method.starts_with("Network.webSocket") => sockets::record(self, method, params),
-            method if method.starts_with("Network.") => network::record(&mut self.requests, method, params, from),
+            method if method.starts_with("Network.webSocket") => {
+                sockets::record(self, method, params)
+            }
+            method if method.starts_with("Network.") => {
+                network::record(&mut self.requests, method, params, from)
+            }
             _ => return false,
         }
         true
@@ -118,7 +137,10 @@ impl Logs {
 
     /// Chromium does not report the end of a socket that goes with its page.
     pub(super) fn leave_page(&mut self) {
-        self.sockets.entries.iter_mut().for_each(|(socket, _)| socket.ready_state = sockets::CLOSED);
+        self.sockets
+            .entries
+            .iter_mut()
+            .for_each(|(socket, _)| socket.ready_state = sockets::CLOSED);
     }
 }
 

@@ -37,18 +37,24 @@ pub fn record(log: &mut Ring<Exchange>, method: &str, params: &Value, from: &Ses
     let id = params["requestId"].as_str().unwrap_or_default();
     let response = params.get("response").or(params.get("redirectResponse"));
     let headers = response.map(|response| response["headers"].to_string());
-    let known = (method != "Network.requestWillBeSent" || response.is_some())
-        .then(|| log.find(headers.as_ref().map_or(0, String::len), |exchange| exchange.id == id));
+    let known = (method != "Network.requestWillBeSent" || response.is_some()).then(|| {
+        log.find(headers.as_ref().map_or(0, String::len), |exchange| {
+            exchange.id == id
+        })
+    });
     if let Some((_, exchange)) = known.flatten() {
         if let Some((response, headers)) = response.zip(headers) {
             exchange.answered(response, headers);
         }
         exchange.went_on(method, params, from);
     }
-    if method == "Network.requestWillBeSent" && !text(&params["request"]["url"]).starts_with("data:") {
+    if method == "Network.requestWillBeSent"
+        && !text(&params["request"]["url"]).starts_with("data:")
+    {
         let exchange = Exchange::new(params, from);
         let texts = exchange.url.len() + exchange.request_headers.len();
-        let bytes = size_of::<Exchange>() + texts + exchange.request_body.as_ref().map_or(0, String::len);
+        let bytes =
+            size_of::<Exchange>() + texts + exchange.request_body.as_ref().map_or(0, String::len);
         log.push(exchange, bytes);
     }
 }
@@ -56,14 +62,27 @@ pub fn record(log: &mut Ring<Exchange>, method: &str, params: &Value, from: &Ses
 impl Exchange {
     fn new(params: &Value, session: &Session) -> Self {
         let (request, kind) = (&params["request"], text(&params["type"]));
-        let kinds = ["document", "script", "stylesheet", "image", "font", "xhr", "fetch"];
+        let kinds = [
+            "document",
+            "script",
+            "stylesheet",
+            "image",
+            "font",
+            "xhr",
+            "fetch",
+        ];
         Self {
             id: text(&params["requestId"]),
             session: session.clone(),
             url: text(&request["url"]),
             method: text(&request["method"]),
-            kind: kinds.into_iter().find(|known| known.eq_ignore_ascii_case(&kind)).unwrap_or("other"),
-            started_ms: params["wallTime"].as_f64().map_or_else(unix_ms, |seconds| (seconds * 1000.0) as u64),
+            kind: kinds
+                .into_iter()
+                .find(|known| known.eq_ignore_ascii_case(&kind))
+                .unwrap_or("other"),
+            started_ms: params["wallTime"]
+                .as_f64()
+                .map_or_else(unix_ms, |seconds| (seconds * 1000.0) as u64),
             status: None,
             error: None,
             size: 0,
@@ -83,7 +102,8 @@ impl Exchange {
 
     fn answered(&mut self, response: &Value, headers: String) {
         (self.status, self.response_headers) = (response["status"].as_u64(), headers);
-        (self.status_text, self.mime_type) = (text(&response["statusText"]), text(&response["mimeType"]));
+        (self.status_text, self.mime_type) =
+            (text(&response["statusText"]), text(&response["mimeType"]));
         let spans = [
             ("dnsLookup", "dnsStart", "dnsEnd"),
             ("tcpConnect", "connectStart", "connectEnd"),
@@ -92,18 +112,27 @@ impl Exchange {
             ("waiting", "sendEnd", "receiveHeadersEnd"),
         ];
         let at = |key: &str| response["timing"][key].as_f64().filter(|ms| *ms >= 0.0);
-        let timing = spans.into_iter().filter_map(|(name, from, to)| Some((name, tenths(at(to)? - at(from)?))));
+        let timing = spans
+            .into_iter()
+            .filter_map(|(name, from, to)| Some((name, tenths(at(to)? - at(from)?))));
         self.timing = timing.collect::<Value>().to_string();
     }
 
     fn went_on(&mut self, method: &str, params: &Value, from: &Session) {
-        let elapsed = params["timestamp"].as_f64().map(|now| tenths((now - self.began) * 1000.0));
+        let elapsed = params["timestamp"]
+            .as_f64()
+            .map(|now| tenths((now - self.began) * 1000.0));
         match method {
-            "Network.dataReceived" => self.size += params["dataLength"].as_u64().unwrap_or_default(),
+            "Network.dataReceived" => {
+                self.size += params["dataLength"].as_u64().unwrap_or_default()
+            }
             "Network.requestWillBeSent" => (self.duration, self.redirected) = (elapsed, true),
-            "Network.loadingFailed" => (self.duration, self.error) = (elapsed, Some(text(&params["errorText"]))),
+            "Network.loadingFailed" => {
+                (self.duration, self.error) = (elapsed, Some(text(&params["errorText"])))
+            }
             "Network.loadingFinished" => {
-                self.transfer_size = params["encodedDataLength"].as_f64().unwrap_or_default() as u64;
+                self.transfer_size =
+                    params["encodedDataLength"].as_f64().unwrap_or_default() as u64;
                 (self.duration, self.session) = (elapsed, from.clone());
             }
             _ => {}
@@ -119,9 +148,17 @@ impl Exchange {
     }
 
     pub fn category(&self) -> &'static str {
-        let marks = [("html", "HTML"), ("json", "JSON"), ("javascript", "JS"), ("css", "CSS"), ("image/", "Image")];
+        let marks = [
+            ("html", "HTML"),
+            ("json", "JSON"),
+            ("javascript", "JS"),
+            ("css", "CSS"),
+            ("image/", "Image"),
+        ];
         let mut marks = marks.into_iter().chain([("font", "Font"), ("xml", "XML")]);
-        marks.find(|(mark, _)| self.mime_type.contains(mark)).map_or("Other", |(_, category)| category)
+        marks
+            .find(|(mark, _)| self.mime_type.contains(mark))
+            .map_or("Other", |(_, category)| category)
     }
 
     /// As `get-network-log` lists it.

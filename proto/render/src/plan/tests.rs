@@ -36,8 +36,15 @@ fn a_plan_reads_the_same_however_it_was_saved() {
             {"step": "reboot"},
         ])
     );
-    let shouting = PLAN.replace("steps", "Steps").replace("reload", "RELOAD").replace("if_changed", "If-Changed");
-    for saved in [format!("\u{feff}{}", PLAN.replace('\n', "\r\n")), format!("\n---\n{PLAN}\n\n"), shouting] {
+    let shouting = PLAN
+        .replace("steps", "Steps")
+        .replace("reload", "RELOAD")
+        .replace("if_changed", "If-Changed");
+    for saved in [
+        format!("\u{feff}{}", PLAN.replace('\n', "\r\n")),
+        format!("\n---\n{PLAN}\n\n"),
+        shouting,
+    ] {
         assert_eq!(parse(&saved).unwrap(), plan);
     }
 }
@@ -49,7 +56,11 @@ fn a_mistake_is_named_by_its_line_and_field() {
         ("mode:", "mod:", "6: `write` has no field `mod`"),
         ("/etc/site", "etc/site", "5: `path`"),
         ("/etc/site", "{{node}}", "5: a value that starts with {{"),
-        ("action: reload", "action: bounce", "12: `action` must be one of"),
+        (
+            "action: reload",
+            "action: bounce",
+            "12: `action` must be one of",
+        ),
         ("    action: reload\n", "", "11: `action` is required"),
         ("if_changed: site", "if_changed: sight", "13: `if_changed`"),
         ("  - service", "    service", "10: this step is both"),

@@ -1,7 +1,8 @@
 //! A limit on how many tokens the YAML scanner reads.
 //!
-//! Counting the parser's events is not enough. A `[…]` or `{…}` could turn out to be a key, so the scanner keeps
-//! all of its tokens, at over a hundred bytes each, before the parser gives the first event for it.
+//! Counting the parser's events is not enough. A `[…]` or `{…}` could turn out to be a key, so the
+//! scanner keeps all of its tokens, at over a hundred bytes each, before the parser gives the first
+//! event for it.
 
 use std::cell::Cell;
 
@@ -27,13 +28,16 @@ pub(super) struct CountedInput<'a> {
 
 impl<'a> CountedInput<'a> {
     pub(super) fn new(text: &'a str, tokens: &'a TokenCount) -> Self {
-        Self { text: StrInput::new(text), tokens }
+        Self {
+            text: StrInput::new(text),
+            tokens,
+        }
     }
 }
 
 impl Input for CountedInput<'_> {
-    /// The scanner has no hook for tokens, but it asks for a byte order mark once before each, and nowhere else.
-    /// A test fails if a new version stops doing that.
+    /// The scanner has no hook for tokens, but it asks for a byte order mark once before each, and
+    /// nowhere else. A test fails if a new version stops doing that.
     fn next_char_is(&self, wanted: char) -> bool {
         if wanted == '\u{feff}' {
             self.tokens.0.set(self.tokens.0.get() + 1);

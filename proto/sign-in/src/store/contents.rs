@@ -32,7 +32,11 @@ pub(super) struct Entry {
 
 impl Default for Contents {
     fn default() -> Self {
-        Self { version: VERSION, current: None, relays: BTreeMap::new() }
+        Self {
+            version: VERSION,
+            current: None,
+            relays: BTreeMap::new(),
+        }
     }
 }
 
@@ -44,16 +48,32 @@ impl Contents {
             version: u64,
         }
         // Serde's own message could quote a token.
-        let damaged =
-            |error: serde_json::Error| format!("is damaged at line {}; delete it and run `drover login`", error.line());
-        match serde_json::from_slice::<Versioned>(bytes).map_err(damaged)?.version {
+        let damaged = |error: serde_json::Error| {
+            format!(
+                "is damaged at line {}; delete it and run `drover login`",
+                error.line()
+            )
+        };
+        match serde_json::from_slice::<Versioned>(bytes)
+            .map_err(damaged)?
+            .version
+        {
             ..=VERSION => serde_json::from_slice(bytes).map_err(damaged),
-            newer => Err(format!("is in format {newer}, from a newer Drover; upgrade this one, or use another --home")),
+            newer => Err(format!(
+                "is in format {newer}, from a newer Drover; upgrade this one, or use another \
+                 --home"
+            )),
         }
     }
 
     pub(super) fn sign_in(&self, url: &RelayUrl) -> Option<SignIn> {
-        let Entry { trust, relays, scope, tokens, .. } = self.relays.get(url)?;
+        let Entry {
+            trust,
+            relays,
+            scope,
+            tokens,
+            ..
+        } = self.relays.get(url)?;
         Some(SignIn {
             url: url.clone(),
             relays: relays.clone(),
@@ -69,13 +89,28 @@ impl Contents {
 
     /// Returns the sign-in that it replaces.
     pub(super) fn insert(&mut self, sign_in: SignIn) -> Option<SignIn> {
-        let SignIn { url, relays, trust, scope, tokens } = sign_in;
+        let SignIn {
+            url,
+            relays,
+            trust,
+            scope,
+            tokens,
+        } = sign_in;
         let replaced = self.sign_in(&url);
         if scope == Scope::Operator || self.current_sign_in().is_none() {
             self.current = Some(url.clone());
         }
         let name = self.relays.remove(&url).and_then(|old| old.name);
-        self.relays.insert(url, Entry { name, trust, relays, scope, tokens: Some(tokens) });
+        self.relays.insert(
+            url,
+            Entry {
+                name,
+                trust,
+                relays,
+                scope,
+                tokens: Some(tokens),
+            },
+        );
         replaced
     }
 

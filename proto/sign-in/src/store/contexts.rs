@@ -19,7 +19,8 @@ pub struct Context {
     pub is_current: bool,
 }
 
-/// Has every store of this process use that context instead of its current one. Only the first call counts.
+/// Has every store of this process use that context instead of its current one. Only the first call
+/// counts.
 pub fn choose_context(name: &str) {
     CHOSEN.get_or_init(|| name.trim().to_owned());
 }
@@ -31,7 +32,11 @@ pub(super) fn chosen() -> Option<String> {
 impl Store {
     pub fn contexts(&self) -> Result<Vec<Context>, Problem> {
         let contents = self.read()?;
-        Ok(contents.relays.keys().map(|url| contents.context(url)).collect())
+        Ok(contents
+            .relays
+            .keys()
+            .map(|url| contents.context(url))
+            .collect())
     }
 
     pub fn context(&self, name: &str) -> Result<Context, Problem> {
@@ -40,13 +45,16 @@ impl Store {
     }
 
     pub async fn use_context(&self, name: &str) -> Result<(), Problem> {
-        self.change(|contents| contents.named(name).map(|url| contents.current = Some(url))).await?
+        self.change(|contents| contents.named(name).map(|url| contents.current = Some(url)))
+            .await?
     }
 
     pub async fn rename_context(&self, name: &str, new_name: &str) -> Result<(), Problem> {
         self.change(|contents| {
             let url = contents.named(name)?;
-            contents.check_name(new_name, &url).map(|()| contents.set_name(&url, new_name))
+            contents
+                .check_name(new_name, &url)
+                .map(|()| contents.set_name(&url, new_name))
         })
         .await?
     }
@@ -60,20 +68,31 @@ impl Store {
         .await
     }
 
-    /// Refuses a login that would give the chosen name to a second relay, or a second name to this one.
+    /// Refuses a login that would give the chosen name to a second relay, or a second name to this
+    /// one.
     pub(crate) fn check_context(&self, url: &RelayUrl) -> Result<(), Problem> {
-        let (Some(name), contents) = (&self.context, self.read()?) else { return Ok(()) };
-        match contents.relays.get(url).and_then(|entry| entry.name.as_ref()) {
+        let (Some(name), contents) = (&self.context, self.read()?) else {
+            return Ok(());
+        };
+        match contents
+            .relays
+            .get(url)
+            .and_then(|entry| entry.name.as_ref())
+        {
             _ if contents.named(name).as_ref() == Ok(url) => Ok(()),
-            Some(old) => {
-                Err(Problem::invalid(format!("{url} is the context `{old}`; `drover context rename` changes that")))
-            }
+            Some(old) => Err(Problem::invalid(format!(
+                "{url} is the context `{old}`; `drover context rename` changes that"
+            ))),
             None => contents.check_name(name, url),
         }
     }
 
     pub(super) fn relay_in_use(&self, contents: &Contents) -> Result<Option<RelayUrl>, Problem> {
-        self.context.as_ref().map_or(Ok(contents.current.clone()), |name| contents.named(name).map(Some))
+        self.context
+            .as_ref()
+            .map_or(Ok(contents.current.clone()), |name| {
+                contents.named(name).map(Some)
+            })
     }
 }
 
@@ -90,28 +109,50 @@ impl Contents {
     }
 
     pub(super) fn set_name(&mut self, url: &RelayUrl, name: &str) {
-        self.relays.entry(url.clone()).and_modify(|entry| entry.name = Some(name.to_owned()));
+        self.relays
+            .entry(url.clone())
+            .and_modify(|entry| entry.name = Some(name.to_owned()));
     }
 
     fn context(&self, url: &RelayUrl) -> Context {
         let is_current = self.current.as_ref() == Some(url);
-        Context { name: self.name_of(url), url: url.clone(), sign_in: self.sign_in(url), is_current }
+        Context {
+            name: self.name_of(url),
+            url: url.clone(),
+            sign_in: self.sign_in(url),
+            is_current,
+        }
     }
 
-    /// A relay that was given no name goes by its host, or by its address if that would be ambiguous.
+    /// A relay that was given no name goes by its host, or by its address if that would be
+    /// ambiguous.
     fn name_of(&self, url: &RelayUrl) -> String {
         let given = |url| self.relays.get(url).and_then(|entry| entry.name.clone());
-        let clashes =
-            |other| other != url && given(other).unwrap_or(other.host().into()).eq_ignore_ascii_case(url.host());
-        given(url).unwrap_or_else(|| if self.relays.keys().any(clashes) { url.to_string() } else { url.host().into() })
+        let clashes = |other| {
+            other != url
+                && given(other)
+                    .unwrap_or(other.host().into())
+                    .eq_ignore_ascii_case(url.host())
+        };
+        given(url).unwrap_or_else(|| {
+            if self.relays.keys().any(clashes) {
+                url.to_string()
+            } else {
+                url.host().into()
+            }
+        })
     }
 
     fn named(&self, name: &str) -> Result<RelayUrl, Problem> {
-        let fits =
-            |url: &&RelayUrl| [self.name_of(url), url.to_string()].iter().any(|it| it.eq_ignore_ascii_case(name));
+        let fits = |url: &&RelayUrl| {
+            [self.name_of(url), url.to_string()]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(name))
+        };
         self.relays.keys().find(fits).cloned().ok_or_else(|| {
             Problem::invalid(format!(
-                "there is no context `{name:.80}`; `drover context` lists them, and `drover login URL --context NAME` makes one"
+                "there is no context `{name:.80}`; `drover context` lists them, and `drover login \
+                 URL --context NAME` makes one"
             ))
         })
     }

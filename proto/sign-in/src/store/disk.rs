@@ -37,13 +37,17 @@ pub(super) struct Lock {
 
 impl Disk {
     pub(super) fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), writer: Arc::new(write) }
+        Self {
+            home: home.to_owned(),
+            writer: Arc::new(write),
+        }
     }
 
     pub(super) fn read(&self) -> Result<Contents, Problem> {
         let path = self.home.join(FILE);
         match fs::read(&path) {
-            Ok(bytes) => Contents::parse(&bytes).map_err(|why| Problem::invalid(format!("{} {why}", path.display()))),
+            Ok(bytes) => Contents::parse(&bytes)
+                .map_err(|why| Problem::invalid(format!("{} {why}", path.display()))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Contents::default()),
             Err(error) => Err(failed("read", &path, &error)),
         }
@@ -60,7 +64,9 @@ impl Disk {
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Lock { _file: file.into() }),
-                Err(TryLockError::WouldBlock) if Instant::now() < deadline => sleep(LOCK_POLL).await,
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                    sleep(LOCK_POLL).await
+                }
                 Err(TryLockError::WouldBlock) => return Err(still_locked(&path)),
                 Err(TryLockError::Error(error)) => return Err(failed("lock", &path, &error)),
             }
@@ -76,7 +82,10 @@ impl Disk {
             let _lock = lock;
             writer(&target, &bytes)
         });
-        written.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| failed("write", &path, &error))
+        written
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| failed("write", &path, &error))
     }
 }
 
@@ -89,21 +98,27 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).open(path)?;
-    let spare = (file.metadata()?.len() as usize).checked_sub(bytes.len()).ok_or(io::ErrorKind::StorageFull)?;
+    let spare = (file.metadata()?.len() as usize)
+        .checked_sub(bytes.len())
+        .ok_or(io::ErrorKind::StorageFull)?;
     file.write_all(&[bytes, &b" ".repeat(spare)].concat())?;
     file.sync_data()
 }
 
 fn failed(verb: &str, path: &Path, error: &io::Error) -> Problem {
-    let message =
-        format!("cannot {verb} {} ({error}); check its permissions and the disk's free space", path.display());
+    let message = format!(
+        "cannot {verb} {} ({error}); check its permissions and the disk's free space",
+        path.display()
+    );
     Problem::new(code::UNREACHABLE, message)
 }
 
 fn still_locked(path: &Path) -> Problem {
     let (path, waited) = (path.display(), rough(LOCK_TIMEOUT));
-    let message =
-        format!("{path} stayed locked for {waited}; resume or end the Drover process that holds it, and try again");
+    let message = format!(
+        "{path} stayed locked for {waited}; resume or end the Drover process that holds it, and \
+         try again"
+    );
     Problem::new(code::UNREACHABLE, message)
 }
 

@@ -36,19 +36,27 @@ pub struct Store {
 
 /// A refreshed pair that the file does not have yet.
 struct Unsaved {
-    /// What the file has instead. Once it has anything else, a login or logout has overtaken this pair.
+    /// What the file has instead. Once it has anything else, a login or logout has overtaken this
+    /// pair.
     stored: Tokens,
     newest: Tokens,
 }
 
 impl Store {
     pub fn new(home: &Path) -> Self {
-        Self { disk: Disk::new(home), context: contexts::chosen(), unsaved: Arc::default() }
+        Self {
+            disk: Disk::new(home),
+            context: contexts::chosen(),
+            unsaved: Arc::default(),
+        }
     }
 
     /// Writes the file with `writer`, so that tests can make the disk fail.
     #[doc(hidden)]
-    pub fn with_writer(mut self, writer: impl Fn(&Path, &[u8]) -> io::Result<()> + Send + Sync + 'static) -> Self {
+    pub fn with_writer(
+        mut self,
+        writer: impl Fn(&Path, &[u8]) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         self.disk.writer = Arc::new(writer);
         self
     }
@@ -57,7 +65,10 @@ impl Store {
     pub fn current(&self) -> Result<SignIn, Problem> {
         let contents = self.read()?;
         let relay = self.relay_in_use(&contents)?;
-        relay.as_ref().and_then(|url| contents.sign_in(url)).ok_or_else(|| not_signed_in(relay.as_ref()))
+        relay
+            .as_ref()
+            .and_then(|url| contents.sign_in(url))
+            .ok_or_else(|| not_signed_in(relay.as_ref()))
     }
 
     pub fn get(&self, url: &RelayUrl) -> Result<Option<SignIn>, Problem> {
@@ -81,9 +92,17 @@ impl Store {
     ) -> Result<(), Problem> {
         let tokens = Tokens::new(access_token, refresh_token, expires_in);
         self.change(|contents| {
-            let earlier = contents.relays.extract_if(.., |_, entry| entry.trust.overlaps(&trust));
+            let earlier = contents
+                .relays
+                .extract_if(.., |_, entry| entry.trust.overlaps(&trust));
             let name = earlier.filter_map(|(_, entry)| entry.name).last();
-            contents.insert(SignIn { url: url.clone(), relays: Vec::new(), trust, scope: Scope::Operator, tokens });
+            contents.insert(SignIn {
+                url: url.clone(),
+                relays: Vec::new(),
+                trust,
+                scope: Scope::Operator,
+                tokens,
+            });
             name.inspect(|name| contents.set_name(&url, name));
         })
         .await
@@ -96,7 +115,11 @@ impl Store {
 
     /// Touches neither the disk nor the relay while the token in `sign_in` is fresh, except to
     /// retry a write that failed.
-    pub async fn access_token(&self, sign_in: &SignIn, connection: &Connection) -> Result<String, Problem> {
+    pub async fn access_token(
+        &self,
+        sign_in: &SignIn,
+        connection: &Connection,
+    ) -> Result<String, Problem> {
         if sign_in.tokens.is_fresh() && self.unsaved().is_empty() {
             return Ok(sign_in.tokens.access_token.clone());
         }
@@ -123,9 +146,15 @@ impl Store {
 
     /// Returns the sign-in that it replaces.
     pub(crate) async fn insert(&self, sign_in: &SignIn) -> Result<Option<SignIn>, Problem> {
-        self.change(|contents| match self.context.as_deref().filter(|_| sign_in.scope == Scope::Operator) {
-            Some(name) => contents.insert_as(name, sign_in.clone()),
-            None => contents.insert(sign_in.clone()),
+        self.change(|contents| {
+            match self
+                .context
+                .as_deref()
+                .filter(|_| sign_in.scope == Scope::Operator)
+            {
+                Some(name) => contents.insert_as(name, sign_in.clone()),
+                None => contents.insert(sign_in.clone()),
+            }
         })
         .await
     }
@@ -135,15 +164,29 @@ impl Store {
     }
 
     /// Holds the lock from the read to the write, so that one refresh serves every waiting process.
-    async fn renew(&self, url: &RelayUrl, rejected: Option<&str>, connection: &Connection) -> Result<String, Problem> {
+    async fn renew(
+        &self,
+        url: &RelayUrl,
+        rejected: Option<&str>,
+        connection: &Connection,
+    ) -> Result<String, Problem> {
         let lock = self.disk.lock().await?;
         let mut contents = self.read_locked(&lock)?;
-        let held = contents.sign_in(url).ok_or_else(|| not_signed_in(Some(url)))?.tokens;
+        let held = contents
+            .sign_in(url)
+            .ok_or_else(|| not_signed_in(Some(url)))?
+            .tokens;
         let is_usable = held.is_fresh() && rejected != Some(&held.access_token);
-        let tokens = if is_usable { held } else { self.refresh(&lock, url, held, connection).await? };
+        let tokens = if is_usable {
+            held
+        } else {
+            self.refresh(&lock, url, held, connection).await?
+        };
         if !self.unsaved().is_empty() {
             contents.set_tokens(url, Some(tokens.clone()));
-            oauth::bearings(connection).await.inspect(|bearings| contents.follow(url, bearings));
+            oauth::bearings(connection)
+                .await
+                .inspect(|bearings| contents.follow(url, bearings));
             // On failure the pair stays in memory, and the next call tries again.
             let _ = self.save(&lock, &contents).await;
         }
@@ -163,12 +206,19 @@ impl Store {
             Ok(newest) => {
                 let mut unsaved = self.unsaved();
                 let stored = unsaved.remove(url).map_or(old, |earlier| earlier.stored);
-                unsaved.insert(url.clone(), Unsaved { stored, newest: newest.clone() });
+                unsaved.insert(
+                    url.clone(),
+                    Unsaved {
+                        stored,
+                        newest: newest.clone(),
+                    },
+                );
             }
             Err(problem) if problem.code == code::NOT_SIGNED_IN => {
                 let mut contents = self.read_locked(lock)?;
                 contents.set_tokens(url, None);
-                // The relay's reason matters more than a failure to drop tokens that no longer work.
+                // The relay's reason matters more than a failure to drop tokens that no longer
+                // work.
                 let _ = self.save(lock, &contents).await;
             }
             Err(_) => {}
@@ -193,10 +243,12 @@ impl Store {
         Ok(self.with_unsaved(self.disk.read()?))
     }
 
-    /// Only under the lock is the file sure to be the latest, so only here are overtaken pairs dropped.
+    /// Only under the lock is the file sure to be the latest, so only here are overtaken pairs
+    /// dropped.
     fn read_locked(&self, _: &Lock) -> Result<Contents, Problem> {
         let contents = self.disk.read()?;
-        self.unsaved().retain(|url, unsaved| unsaved.continues(url, &contents));
+        self.unsaved()
+            .retain(|url, unsaved| unsaved.continues(url, &contents));
         Ok(self.with_unsaved(contents))
     }
 
@@ -216,14 +268,17 @@ impl Store {
 
 impl Unsaved {
     fn continues(&self, url: &RelayUrl, contents: &Contents) -> bool {
-        contents.sign_in(url).is_some_and(|sign_in| sign_in.tokens.refresh_token == self.stored.refresh_token)
+        contents
+            .sign_in(url)
+            .is_some_and(|sign_in| sign_in.tokens.refresh_token == self.stored.refresh_token)
     }
 }
 
 pub(crate) fn not_signed_in(relay: Option<&RelayUrl>) -> Problem {
     let message = match relay {
         Some(url) => format!("not signed in to {url}; run `drover login {url}`"),
-        None => "not signed in; run `drover login URL`, or start a relay here with `drover up`".to_owned(),
+        None => "not signed in; run `drover login URL`, or start a relay here with `drover up`"
+            .to_owned(),
     };
     Problem::new(code::NOT_SIGNED_IN, message)
 }

@@ -35,8 +35,10 @@ const REF: Field = ("ref", Rule::Text(1, 1024), true);
 const TEXT: Field = ("text", Rule::Text(0, 65_536), true);
 const KEY: Field = ("key", Rule::Text(1, 100), true);
 const DELTA: Rule = Rule::Number(-100_000.0, 100_000.0);
-const SNAPSHOT: &[Field] =
-    &[("maxElements", Rule::Integer(1.0, 1000.0), false), ("maxChars", Rule::Integer(256.0, 100_000.0), false)];
+const SNAPSHOT: &[Field] = &[
+    ("maxElements", Rule::Integer(1.0, 1000.0), false),
+    ("maxChars", Rule::Integer(256.0, 100_000.0), false),
+];
 const SCREENSHOT: &[Field] = &[
     ("fullPage", Rule::Flag, false),
     ("format", Rule::Choice(&["png", "jpeg"]), false),
@@ -44,18 +46,36 @@ const SCREENSHOT: &[Field] = &[
 ];
 
 const WORDS: Rule = Rule::Text(0, 4096);
-const MATCHER: Rule =
-    Rule::Either(&[WORDS, Rule::Fields(&[("source", WORDS, true), ("flags", Rule::Text(0, 8), false)])]);
+const MATCHER: Rule = Rule::Either(&[
+    WORDS,
+    Rule::Fields(&[("source", WORDS, true), ("flags", Rule::Text(0, 8), false)]),
+]);
 const EXACT: Field = ("exact", Rule::Flag, false);
 const fn kind(names: &'static [&'static str]) -> Field {
     ("kind", Rule::Choice(names), true)
 }
 const STEP: Rule = Rule::Either(&[
-    Rule::Fields(&[kind(&["role"]), ("role", Rule::Text(1, 256), true), ("name", MATCHER, false), EXACT]),
-    Rule::Fields(&[kind(&["label", "text", "placeholder", "testId"]), ("value", MATCHER, true), EXACT]),
+    Rule::Fields(&[
+        kind(&["role"]),
+        ("role", Rule::Text(1, 256), true),
+        ("name", MATCHER, false),
+        EXACT,
+    ]),
+    Rule::Fields(&[
+        kind(&["label", "text", "placeholder", "testId"]),
+        ("value", MATCHER, true),
+        EXACT,
+    ]),
     Rule::Fields(&[kind(&["css", "frame"]), ("value", WORDS, true), EXACT]),
-    Rule::Fields(&[kind(&["nth"]), ("index", Rule::Integer(-1.0, 100_000.0), true)]),
-    Rule::Fields(&[kind(&["filter"]), ("hasText", MATCHER, false), ("visible", Rule::Flag, false)]),
+    Rule::Fields(&[
+        kind(&["nth"]),
+        ("index", Rule::Integer(-1.0, 100_000.0), true),
+    ]),
+    Rule::Fields(&[
+        kind(&["filter"]),
+        ("hasText", MATCHER, false),
+        ("visible", Rule::Flag, false),
+    ]),
 ]);
 const LOCATOR: Field = ("locator", Rule::List(&STEP, 1, 16), true);
 const LOCATE: &[Field] = &[LOCATOR, TIMEOUT];
@@ -63,11 +83,23 @@ const CLICK: &[Field] = &[
     LOCATOR,
     TIMEOUT,
     ("button", Rule::Choice(&["left", "right", "middle"]), false),
-    ("modifiers", Rule::List(&Rule::Choice(&["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]), 0, 5), false),
+    (
+        "modifiers",
+        Rule::List(
+            &Rule::Choice(&["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]),
+            0,
+            5,
+        ),
+        false,
+    ),
 ];
 const OPTION: Rule = Rule::Either(&[
     WORDS,
-    Rule::Fields(&[("value", WORDS, false), ("label", WORDS, false), ("index", Rule::Integer(0.0, 100_000.0), false)]),
+    Rule::Fields(&[
+        ("value", WORDS, false),
+        ("label", WORDS, false),
+        ("index", Rule::Integer(0.0, 100_000.0), false),
+    ]),
 ]);
 const STATES: Rule = Rule::Choice(&["attached", "detached", "visible", "hidden"]);
 
@@ -79,7 +111,11 @@ const METHODS: &[(&str, bool, &[Field])] = &[
     ("tabs.new", true, &[("url", Rule::Text(0, 8192), false)]),
     ("tabs.select", true, &[]),
     ("tabs.close", true, &[]),
-    ("tab.goto", true, &[("url", Rule::Text(1, 8192), true), TIMEOUT]),
+    (
+        "tab.goto",
+        true,
+        &[("url", Rule::Text(1, 8192), true), TIMEOUT],
+    ),
     ("tab.back", true, &[TIMEOUT]),
     ("tab.forward", true, &[TIMEOUT]),
     ("tab.reload", true, &[TIMEOUT]),
@@ -90,10 +126,18 @@ const METHODS: &[(&str, bool, &[Field])] = &[
     ("tab.type", true, &[REF, TEXT]),
     ("tab.screenshot", false, SCREENSHOT),
     ("page.press", true, &[KEY]),
-    ("page.scroll", true, &[("deltaX", DELTA, false), ("deltaY", DELTA, true)]),
+    (
+        "page.scroll",
+        true,
+        &[("deltaX", DELTA, false), ("deltaY", DELTA, true)],
+    ),
     ("locator.click", true, CLICK),
     ("locator.dblclick", true, CLICK),
-    ("locator.fill", true, &[LOCATOR, TIMEOUT, ("value", Rule::Text(0, 65_536), true)]),
+    (
+        "locator.fill",
+        true,
+        &[LOCATOR, TIMEOUT, ("value", Rule::Text(0, 65_536), true)],
+    ),
     ("locator.type", true, &[LOCATOR, TIMEOUT, TEXT]),
     ("locator.press", true, &[LOCATOR, TIMEOUT, KEY]),
     ("locator.check", true, LOCATE),
@@ -101,15 +145,31 @@ const METHODS: &[(&str, bool, &[Field])] = &[
     (
         "locator.selectOption",
         true,
-        &[LOCATOR, TIMEOUT, ("value", Rule::Either(&[OPTION, Rule::List(&OPTION, 0, 100)]), true)],
+        &[
+            LOCATOR,
+            TIMEOUT,
+            (
+                "value",
+                Rule::Either(&[OPTION, Rule::List(&OPTION, 0, 100)]),
+                true,
+            ),
+        ],
     ),
     ("locator.innerText", false, LOCATE),
     ("locator.textContent", false, LOCATE),
-    ("locator.getAttribute", false, &[LOCATOR, TIMEOUT, ("name", Rule::Text(1, 256), true)]),
+    (
+        "locator.getAttribute",
+        false,
+        &[LOCATOR, TIMEOUT, ("name", Rule::Text(1, 256), true)],
+    ),
     ("locator.count", false, LOCATE),
     ("locator.isVisible", false, LOCATE),
     ("locator.isEnabled", false, LOCATE),
-    ("locator.waitFor", false, &[LOCATOR, TIMEOUT, ("state", STATES, false)]),
+    (
+        "locator.waitFor",
+        false,
+        &[LOCATOR, TIMEOUT, ("state", STATES, false)],
+    ),
 ];
 const UNBOUND: usize = 4;
 
@@ -127,8 +187,13 @@ pub fn method_names() -> Vec<&'static str> {
 
 /// Any name but that of a known read counts as a mutation.
 pub(super) fn mutates(params: &Params) -> bool {
-    let method = params.get("request").and_then(|request| request.get("method")).and_then(Value::as_str);
-    !METHODS.iter().any(|(name, mutates, _)| Some(*name) == method && !mutates)
+    let method = params
+        .get("request")
+        .and_then(|request| request.get("method"))
+        .and_then(Value::as_str);
+    !METHODS
+        .iter()
+        .any(|(name, mutates, _)| Some(*name) == method && !mutates)
 }
 
 pub fn success(value: Value) -> Value {
@@ -147,27 +212,53 @@ impl Request {
     /// Checks the parameters of a `control` call, strictly and in the protocol's order.
     pub fn check(call: &Params) -> Result<Self, Problem> {
         let envelope = call.get("request").unwrap_or(&Value::Null);
-        check_fields(envelope.as_object().ok_or_else(|| invalid("the request must be a JSON object"))?, ENVELOPE)?;
+        check_fields(
+            envelope
+                .as_object()
+                .ok_or_else(|| invalid("the request must be a JSON object"))?,
+            ENVELOPE,
+        )?;
         let name = envelope["method"].as_str().unwrap_or_default();
-        let unknown = || invalid(format!("there is no method {name:?}; `capabilities` lists them"));
-        let (method, _, rules) = METHODS.iter().find(|(known, ..)| *known == name).ok_or_else(unknown)?;
+        let unknown = || {
+            invalid(format!(
+                "there is no method {name:?}; `capabilities` lists them"
+            ))
+        };
+        let (method, _, rules) = METHODS
+            .iter()
+            .find(|(known, ..)| *known == name)
+            .ok_or_else(unknown)?;
         let params = envelope["params"].as_object().cloned().unwrap_or_default();
         check_fields(&params, rules)?;
-        let tab_id = call.get("tabId").unwrap_or(&envelope["tabId"]).as_str().map(str::to_owned);
-        let request = Self { method, tab_id, params };
+        let tab_id = call
+            .get("tabId")
+            .unwrap_or(&envelope["tabId"])
+            .as_str()
+            .map(str::to_owned);
+        let request = Self {
+            method,
+            tab_id,
+            params,
+        };
         if request.tab_id.is_none() && request.needs_tab() {
-            return Err(Problem::new("TAB_REQUIRED", format!("`{name}` needs a `tabId`; `--tab active` will do")));
+            return Err(Problem::new(
+                "TAB_REQUIRED",
+                format!("`{name}` needs a `tabId`; `--tab active` will do"),
+            ));
         }
         Ok(request)
     }
 
     pub fn needs_tab(&self) -> bool {
-        METHODS[..UNBOUND].iter().all(|(name, ..)| *name != self.method)
+        METHODS[..UNBOUND]
+            .iter()
+            .all(|(name, ..)| *name != self.method)
     }
 
     /// As it is sent to another device.
     pub fn envelope(&self) -> Value {
-        let mut envelope = json!({"version": VERSION, "method": self.method, "params": self.params});
+        let mut envelope =
+            json!({"version": VERSION, "method": self.method, "params": self.params});
         if let Some(tab) = self.tab_id.as_ref().filter(|_| self.needs_tab()) {
             envelope["tabId"] = tab.as_str().into();
         }
@@ -179,18 +270,20 @@ impl Rule {
     fn fits(self, value: &Value) -> bool {
         let within = |min, max| value.as_f64().filter(|number| (min..=max).contains(number));
         match self {
-            Self::Text(min, max) => {
-                value.as_str().is_some_and(|text| (min..=max).contains(&text.encode_utf16().count()))
-            }
+            Self::Text(min, max) => value
+                .as_str()
+                .is_some_and(|text| (min..=max).contains(&text.encode_utf16().count())),
             Self::Integer(min, max) => within(min, max).is_some_and(|number| number.fract() == 0.0),
             Self::Number(min, max) => within(min, max).is_some(),
             Self::Flag => value.is_boolean(),
             Self::Choice(choices) => value.as_str().is_some_and(|text| choices.contains(&text)),
             Self::Object => value.is_object(),
-            Self::Fields(fields) => value.as_object().is_some_and(|given| check_fields(given, fields).is_ok()),
-            Self::List(rule, min, max) => value
-                .as_array()
-                .is_some_and(|items| (min..=max).contains(&items.len()) && items.iter().all(|item| rule.fits(item))),
+            Self::Fields(fields) => value
+                .as_object()
+                .is_some_and(|given| check_fields(given, fields).is_ok()),
+            Self::List(rule, min, max) => value.as_array().is_some_and(|items| {
+                (min..=max).contains(&items.len()) && items.iter().all(|item| rule.fits(item))
+            }),
             Self::Either(rules) => rules.iter().any(|rule| rule.fits(value)),
         }
     }
@@ -204,17 +297,29 @@ impl Rule {
             Self::Flag => "true or false".to_owned(),
             Self::Choice(choices) => choices.join(" or "),
             Self::Object => "an object".to_owned(),
-            Self::List(rule, min, max) => format!("a list of {min} to {max} items, each {}", rule.describe()),
+            Self::List(rule, min, max) => {
+                format!("a list of {min} to {max} items, each {}", rule.describe())
+            }
             Self::Fields(_) | Self::Either(_) => "in a form that `documentation` shows".to_owned(),
         }
     }
 }
 
 fn check_fields(given: &Map<String, Value>, fields: &[Field]) -> Result<(), Problem> {
-    if let Some(extra) = given.keys().find(|key| fields.iter().all(|(name, ..)| name != key)) {
-        return Err(invalid(format!("the key {:?} has no meaning here; leave it out", format!("{extra:.100}"))));
+    if let Some(extra) = given
+        .keys()
+        .find(|key| fields.iter().all(|(name, ..)| name != key))
+    {
+        return Err(invalid(format!(
+            "the key {:?} has no meaning here; leave it out",
+            format!("{extra:.100}")
+        )));
     }
-    match fields.iter().find(|(name, rule, required)| given.get(*name).map_or(*required, |value| !rule.fits(value))) {
+    match fields.iter().find(|(name, rule, required)| {
+        given
+            .get(*name)
+            .map_or(*required, |value| !rule.fits(value))
+    }) {
         Some((name, rule, _)) => Err(invalid(format!("`{name}` must be {}", rule.describe()))),
         None => Ok(()),
     }
@@ -245,7 +350,11 @@ mod tests {
     #[test]
     fn a_request_mutates_unless_its_method_is_a_known_read() {
         assert!(!mutates(&call(json!({"method": "tab.snapshot"}))));
-        for request in [json!({"method": "tab.click"}), json!({"method": "tab.levitate"}), json!({})] {
+        for request in [
+            json!({"method": "tab.click"}),
+            json!({"method": "tab.levitate"}),
+            json!({}),
+        ] {
             assert!(mutates(&call(request)));
         }
     }
@@ -253,12 +362,30 @@ mod tests {
     #[test]
     fn errors_come_in_the_protocols_order() {
         let cases = [
-            (json!({"version": 2, "method": "tabs.list"}), "INVALID_ARGUMENTS"),
-            (json!({"version": 1, "method": "locator.levitate"}), "INVALID_ARGUMENTS"),
-            (json!({"version": 1, "method": "tab.goto"}), "INVALID_ARGUMENTS"),
-            (json!({"version": 1, "method": "tabs.list", "params": null}), "INVALID_ARGUMENTS"),
-            (envelope("locator.count", json!({"locator": []})), "INVALID_ARGUMENTS"),
-            (json!({"version": 1, "method": "tab.back", "params": {"timeoutMs": 0}}), "TAB_REQUIRED"),
+            (
+                json!({"version": 2, "method": "tabs.list"}),
+                "INVALID_ARGUMENTS",
+            ),
+            (
+                json!({"version": 1, "method": "locator.levitate"}),
+                "INVALID_ARGUMENTS",
+            ),
+            (
+                json!({"version": 1, "method": "tab.goto"}),
+                "INVALID_ARGUMENTS",
+            ),
+            (
+                json!({"version": 1, "method": "tabs.list", "params": null}),
+                "INVALID_ARGUMENTS",
+            ),
+            (
+                envelope("locator.count", json!({"locator": []})),
+                "INVALID_ARGUMENTS",
+            ),
+            (
+                json!({"version": 1, "method": "tab.back", "params": {"timeoutMs": 0}}),
+                "TAB_REQUIRED",
+            ),
             (json!({"version": 1, "method": "tabs.new"}), "ok"),
         ];
         for (request, code) in cases {

@@ -25,8 +25,7 @@ pub fn method_of(tool: &str) -> Option<&'static Operation> {
 
 pub fn compact() -> [Value; 4] {
     let tool = |name: &str, description: &str, properties: Value, required: &[&str]| {
-        let schema =
-            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
         json!({"name": name, "description": description, "inputSchema": schema})
     };
     let fields = json!({
@@ -34,7 +33,8 @@ pub fn compact() -> [Value; 4] {
         "tabId": {"type": "string"}, "params": {"type": "object"},
     });
     let request = json!({"request": {"type": "object", "properties": fields, "required": ["version", "method"]}});
-    let names = json!({"names": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_DESCRIBED}});
+    let names =
+        json!({"names": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_DESCRIBED}});
     let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
     [
         tool(
@@ -43,8 +43,23 @@ pub fn compact() -> [Value; 4] {
             request,
             &["request"],
         ),
-        tool("kelpie_extensions", "List the names of further tools.", json!({}), &[]),
-        tool("kelpie_extension_tools", "Describe some of those tools.", names, &["names"]),
-        tool("kelpie_extension", "Call one of those tools.", call, &["name", "arguments"]),
+        tool(
+            "kelpie_extensions",
+            "List the names of further tools.",
+            json!({}),
+            &[],
+        ),
+        tool(
+            "kelpie_extension_tools",
+            "Describe some of those tools.",
+            names,
+            &["names"],
+        ),
+        tool(
+            "kelpie_extension",
+            "Call one of those tools.",
+            call,
+            &["name", "arguments"],
+        ),
     ]
 }

@@ -32,30 +32,51 @@ pub const MAX_TIMEOUT_MS: i64 = 120_000;
 /// As a `tabId`, it names whichever tab is active on each device.
 pub const ACTIVE_TAB: &str = "active";
 
-/// A device adds this parameter to a call that comes by Kelpie's own protocol, whose contract has looser rules for
-/// selectors. Drover's client sets it to false there, and so keeps Drover's rules.
+/// A device adds this parameter to a call that comes by Kelpie's own protocol, whose contract has
+/// looser rules for selectors. Drover's client sets it to false there, and so keeps Drover's rules.
 pub const KELPIE_MATCHING: &str = "kelpie";
 
 /// The label of a device that is one of Kelpie's apps, and so cannot [`VERIFY`].
 pub const KELPIE_APP: (&str, &str) = ("app", "kelpie");
 
 pub(super) const TAB: Param = text("tabId", "Act on this tab: its id, its name, or `active`");
-pub(super) const DOCUMENT: Param =
-    text("document", "Act only on this document, as named by an earlier reply; refuse if it is gone");
-pub(super) const TIMEOUT: Param =
-    integer("timeout", 1, MAX_TIMEOUT_MS, "Give up after this many milliseconds; 10000 unless given");
+pub(super) const DOCUMENT: Param = text(
+    "document",
+    "Act only on this document, as named by an earlier reply; refuse if it is gone",
+);
+pub(super) const TIMEOUT: Param = integer(
+    "timeout",
+    1,
+    MAX_TIMEOUT_MS,
+    "Give up after this many milliseconds; 10000 unless given",
+);
 const ELEMENT_TIMEOUT: Param = integer(
     "timeout",
     0,
     MAX_TIMEOUT_MS,
     "Wait this many milliseconds for the element to be there and usable; 2000 unless given",
 );
-const SELECTOR: Param = text("selector", "CSS, or the element's whole text, label or name").needed();
-const NTH: Param = integer("nth", 0, 999, "Which of several visible matches, counting from 0");
+const SELECTOR: Param = text(
+    "selector",
+    "CSS, or the element's whole text, label or name",
+)
+.needed();
+const NTH: Param = integer(
+    "nth",
+    0,
+    999,
+    "Which of several visible matches, counting from 0",
+);
 const PARTIAL: Param = flag("partial", "A part of the text will do");
-const ASK_FIRST: Param = flag("askFirst", "If the page warns before it is left, leave that dialog for `handle-dialog`");
+const ASK_FIRST: Param = flag(
+    "askFirst",
+    "If the page warns before it is left, leave that dialog for `handle-dialog`",
+);
 /// For a setting, which otherwise holds for the whole device.
-const ONLY_TAB: Param = text("tabId", "Only for this tab, instead of for all tabs and new ones");
+const ONLY_TAB: Param = text(
+    "tabId",
+    "Only for this tab, instead of for all tabs and new ones",
+);
 
 pub struct Group {
     pub title: &'static str,
@@ -99,14 +120,21 @@ pub static VERIFY: Operation = Operation {
     kind: Kind::Device,
     mutates: |_| true,
     help: "Load a page afresh in a tab of its own, and fail unless it answers well",
-    params: &[text("url", "The whole address").needed(), text("text", "Text that the page must show")],
+    params: &[
+        text("url", "The whole address").needed(),
+        text("text", "Text that the page must show"),
+    ],
 };
 
 pub fn takes_selectors(operation: &Operation) -> bool {
-    operation.params.iter().any(|param| ["selector", "hostSelector", "root", "actions"].contains(&param.name))
+    operation
+        .params
+        .iter()
+        .any(|param| ["selector", "hostSelector", "root", "actions"].contains(&param.name))
 }
 
-/// A call that says whether a part of a text will do is matched by Drover's rules, whoever makes it.
+/// A call that says whether a part of a text will do is matched by Drover's rules, whoever makes
+/// it.
 pub fn with_kelpie_matching(mut call: Call) -> Call {
     if takes_selectors(call.operation) && !call.params.contains_key(PARTIAL.name) {
         call.params.insert(KELPIE_MATCHING.to_owned(), true.into());
@@ -125,7 +153,9 @@ pub fn methods() -> impl Iterator<Item = &'static Operation> {
 
 /// Whether it is served by a device's own model, or sets that up.
 pub fn is_ai(name: &str) -> bool {
-    ai::GROUP.operations().any(|operation| operation.name == name)
+    ai::GROUP
+        .operations()
+        .any(|operation| operation.name == name)
 }
 
 pub fn find(name: &str) -> Option<&'static Operation> {
@@ -145,14 +175,33 @@ const fn method(
     params: &'static [Param],
     answers: &'static str,
 ) -> Method {
-    Method { operation: Operation { name, kind: Kind::Device, mutates, help, params }, answers }
+    Method {
+        operation: Operation {
+            name,
+            kind: Kind::Device,
+            mutates,
+            help,
+            params,
+        },
+        answers,
+    }
 }
 
-const fn read(name: &'static str, help: &'static str, params: &'static [Param], answers: &'static str) -> Method {
+const fn read(
+    name: &'static str,
+    help: &'static str,
+    params: &'static [Param],
+    answers: &'static str,
+) -> Method {
     method(name, |_| false, help, params, answers)
 }
 
-const fn act(name: &'static str, help: &'static str, params: &'static [Param], answers: &'static str) -> Method {
+const fn act(
+    name: &'static str,
+    help: &'static str,
+    params: &'static [Param],
+    answers: &'static str,
+) -> Method {
     method(name, |_| true, help, params, answers)
 }
 

@@ -6,7 +6,13 @@ use serde_json::Value;
 use crate::v1::{Attachment, Outcome, Problem, Report};
 
 /// Where a reply may hold a file in base64.
-const FILES: &[&str] = &["/image", "/screenshot/image", "/value/data", "/video", "/data"];
+const FILES: &[&str] = &[
+    "/image",
+    "/screenshot/image",
+    "/value/data",
+    "/video",
+    "/data",
+];
 /// An error with one of these codes means that nothing was tried.
 const REFUSALS: &[&str] = &[
     "ACCESS_DENIED",
@@ -34,23 +40,41 @@ const MAX_ERROR_CHARS: usize = 4096;
 pub fn read(mut reply: Value, accepted: bool) -> Report {
     let failed = !accepted || reply["success"] == false || reply["ok"] == false;
     let error = &reply["error"];
-    let text = |key: &str, otherwise: &str| format!("{:.MAX_ERROR_CHARS$}", error[key].as_str().unwrap_or(otherwise));
-    let problem = Problem::new(&text("code", "COMMAND_FAILED"), text("message", "the device gave no reason"));
+    let text = |key: &str, otherwise: &str| {
+        format!(
+            "{:.MAX_ERROR_CHARS$}",
+            error[key].as_str().unwrap_or(otherwise)
+        )
+    };
+    let problem = Problem::new(
+        &text("code", "COMMAND_FAILED"),
+        text("message", "the device gave no reason"),
+    );
     let report = match problem.code.as_str() {
         _ if !failed => Report::of(Outcome::Succeeded),
         _ if error["mayHaveCompleted"] == true || error["operationMayHaveCompleted"] == true => {
-            Report::uncertain("running", &problem.code, format!("this may have taken effect: {problem}"))
+            Report::uncertain(
+                "running",
+                &problem.code,
+                format!("this may have taken effect: {problem}"),
+            )
         }
-        _ if reply["aborted"] == true => {
-            Report::because(Outcome::Cancelled, "SCRIPT_ABORTED", "the script was aborted")
-        }
+        _ if reply["aborted"] == true => Report::because(
+            Outcome::Cancelled,
+            "SCRIPT_ABORTED",
+            "the script was aborted",
+        ),
         "TIMEOUT" => Report::with_problem(Outcome::TimedOut, problem),
         "CANCELLED" => Report::with_problem(Outcome::Cancelled, problem),
         code if REFUSALS.contains(&code) => Report::with_problem(Outcome::Refused, problem),
         _ => Report::with_problem(Outcome::Failed, problem),
     };
     let attachment = FILES.iter().find_map(|pointer| detach(&mut reply, pointer));
-    Report { value: reply.to_string(), attachment, ..report }
+    Report {
+        value: reply.to_string(),
+        attachment,
+        ..report
+    }
 }
 
 fn detach(reply: &mut Value, pointer: &str) -> Option<Attachment> {
@@ -61,19 +85,27 @@ fn detach(reply: &mut Value, pointer: &str) -> Option<Attachment> {
         ("image", _) => "image/png",
         ("video", _) => "video/mp4",
         // Part of a script's artifact is no file.
-        (_, given) if !fields.contains_key("nextOffset") => given.unwrap_or("application/octet-stream"),
+        (_, given) if !fields.contains_key("nextOffset") => {
+            given.unwrap_or("application/octet-stream")
+        }
         _ => return None,
     };
     let media_type = media_type.to_owned();
     let data = BASE64.decode(fields.get(key)?.as_str()?.as_bytes()).ok()?;
     fields.shift_remove(key);
-    Some(Attachment { media_type, data: data.into(), pointer: pointer.to_owned() })
+    Some(Attachment {
+        media_type,
+        data: data.into(),
+        pointer: pointer.to_owned(),
+    })
 }
 
 impl Report {
     /// The value without its attachment. One that is not JSON is given as a string.
     pub fn bare_value(&self) -> Option<Value> {
-        let text = [&self.private_value, &self.value].into_iter().find(|text| !text.is_empty())?;
+        let text = [&self.private_value, &self.value]
+            .into_iter()
+            .find(|text| !text.is_empty())?;
         Some(text.parse().unwrap_or_else(|_| text.clone().into()))
     }
 

@@ -33,7 +33,8 @@ const ALSO: [&str; 11] = [
     "get-capabilities",
 ];
 
-/// These act on a tab or on its store, and also reach what a person should agree to first, such as a sign-in.
+/// These act on a tab or on its store, and also reach what a person should agree to first, such as
+/// a sign-in.
 const REACHING_FURTHER: [&str; 14] = [
     "get-cookies",
     "set-cookie",
@@ -54,13 +55,17 @@ const REACHING_FURTHER: [&str; 14] = [
 
 /// Whether the call means a model's own tabs, unless the model asks for the device's.
 pub fn receives(call: &Call) -> bool {
-    holds(call) || REACHING_FURTHER.contains(&call.operation.name) && !call.params.contains_key("partition")
+    holds(call)
+        || REACHING_FURTHER.contains(&call.operation.name) && !call.params.contains_key("partition")
 }
 
 /// Whether it also reaches nothing but those tabs.
 pub fn holds(call: &Call) -> bool {
     let name = call.operation.name;
-    let is_grouped = GROUPS.iter().flat_map(|group| group.operations()).any(|it| it.name == name);
+    let is_grouped = GROUPS
+        .iter()
+        .flat_map(|group| group.operations())
+        .any(|it| it.name == name);
     (is_grouped && !BUT.contains(&name) || ALSO.contains(&name))
         && !call.params.contains_key("partition")
         && !may_paste(call)
@@ -70,12 +75,20 @@ pub fn holds(call: &Call) -> bool {
 fn may_paste(call: &Call) -> bool {
     let own = Value::Object(call.params.clone());
     let params = own.pointer("/request/params").unwrap_or(&own);
-    let is_held = params["modifiers"].as_array().is_some_and(|held| !held.is_empty());
+    let is_held = params["modifiers"]
+        .as_array()
+        .is_some_and(|held| !held.is_empty());
     let pastes = |key: &str| {
         let key = key.to_ascii_lowercase();
-        key.contains("insert") || key.contains("paste") || key.trim().ends_with('v') && (is_held || key.len() > 1)
+        key.contains("insert")
+            || key.contains("paste")
+            || key.trim().ends_with('v') && (is_held || key.len() > 1)
     };
-    ["key", "code"].iter().filter_map(|name| params[name].as_str()).any(pastes) || params["button"] == "middle"
+    ["key", "code"]
+        .iter()
+        .filter_map(|name| params[name].as_str())
+        .any(pastes)
+        || params["button"] == "middle"
 }
 
 #[cfg(test)]
@@ -89,24 +102,37 @@ mod tests {
         for (name, params, expected) in [
             ("set-cookie", json!({"name": "a", "value": "b"}), true),
             ("load-session", json!({"session": "a"}), true),
-            ("press-key", json!({"key": "v", "modifiers": ["Control"]}), true),
+            (
+                "press-key",
+                json!({"key": "v", "modifiers": ["Control"]}),
+                true,
+            ),
             ("get-cookies", json!({"partition": "work"}), false),
             ("history-list", json!({}), false),
         ] {
             let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
-            assert_eq!((receives(&call), holds(&call)), (expected, false), "{name} {params}");
+            assert_eq!(
+                (receives(&call), holds(&call)),
+                (expected, false),
+                "{name} {params}"
+            );
         }
     }
 
     #[test]
     fn what_a_device_keeps_for_its_people_is_outside() {
-        let press = |key: &str| json!({"request": {"method": "page.press", "params": {"key": key}}});
+        let press =
+            |key: &str| json!({"request": {"method": "page.press", "params": {"key": key}}});
         for (name, params, inside) in [
             ("navigate", json!({"url": "a"}), true),
             ("press-key", json!({"key": "v"}), true),
             ("control", press("Enter"), true),
             ("control", press("Control+V"), false),
-            ("press-key", json!({"key": "v", "modifiers": ["Control"]}), false),
+            (
+                "press-key",
+                json!({"key": "v", "modifiers": ["Control"]}),
+                false,
+            ),
             ("new-tab", json!({"partition": "work"}), false),
             ("get-cookies", json!({}), false),
             ("history-list", json!({}), false),

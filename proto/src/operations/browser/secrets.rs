@@ -40,12 +40,16 @@ fn each_slot(call: &mut Call, visit: &mut impl FnMut(&mut String)) {
         match value {
             Value::String(text) if SECRET_KEYS.contains(&key) => visit(text),
             Value::Array(items) => items.iter_mut().for_each(|item| walk("", item, visit)),
-            Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| walk(key, value, visit)),
+            Value::Object(fields) => fields
+                .iter_mut()
+                .for_each(|(key, value)| walk(key, value, visit)),
             _ => {}
         }
     }
     if TAKE_SECRETS.contains(&call.operation.name) {
-        call.params.iter_mut().for_each(|(key, value)| walk(key, value, visit));
+        call.params
+            .iter_mut()
+            .for_each(|(key, value)| walk(key, value, visit));
     }
 }
 
@@ -53,7 +57,11 @@ fn each_slot(call: &mut Call, visit: &mut impl FnMut(&mut String)) {
 pub fn beside(call: &Call, operator: &str) -> Option<Beside> {
     let secrets = wanted(call);
     let is_needed = call.operation.kind == Kind::Device || !secrets.is_empty();
-    is_needed.then(|| Beside { secrets, operator: operator.to_owned(), ..Beside::default() })
+    is_needed.then(|| Beside {
+        secrets,
+        operator: operator.to_owned(),
+        ..Beside::default()
+    })
 }
 
 /// Whether its result has a `private_value`.
@@ -74,7 +82,12 @@ pub fn wanted(call: &Call) -> BTreeMap<String, String> {
     if TAKE_SECRETS.contains(&call.operation.name) {
         each_slot(&mut call.clone(), &mut |text| note(text));
     } else if call.operation.name == RUN.name {
-        let pairs = call.params.get("env").and_then(Value::as_array).into_iter().flatten();
+        let pairs = call
+            .params
+            .get("env")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
         pairs.filter_map(Value::as_str).for_each(note);
     }
     names
@@ -82,7 +95,11 @@ pub fn wanted(call: &Call) -> BTreeMap<String, String> {
 
 /// Takes cookie values, and a script's sensitive text, out of a call. Returns them by name.
 pub fn conceal(call: &mut Call) -> BTreeMap<String, String> {
-    fn walk(action: &str, params: &mut crate::operations::Params, taken: &mut BTreeMap<String, String>) {
+    fn walk(
+        action: &str,
+        params: &mut crate::operations::Params,
+        taken: &mut BTreeMap<String, String>,
+    ) {
         let key = match action {
             "set-cookie" => "value",
             "load-session" => "session",
@@ -93,14 +110,31 @@ pub fn conceal(call: &mut Call) -> BTreeMap<String, String> {
             _ => return,
         };
         match params.get_mut(key) {
-            Some(Value::String(text)) if !placeholders::find(text).any(|it| matches!(it, Placeholder::Secret(_))) => {
+            Some(Value::String(text))
+                if !placeholders::find(text).any(|it| matches!(it, Placeholder::Secret(_))) =>
+            {
                 let name = format!("{FOR_ONE_JOB}{}", taken.len());
-                taken.insert(name.clone(), std::mem::replace(text, placeholders::of_secret(&name)));
+                taken.insert(
+                    name.clone(),
+                    std::mem::replace(text, placeholders::of_secret(&name)),
+                );
             }
             Some(Value::Array(items)) => {
                 for item in items.iter_mut().filter_map(Value::as_object_mut) {
-                    let inner = item.get("action").and_then(Value::as_str).unwrap_or_default().to_owned();
-                    walk(if key == "cookies" { "set-cookie" } else { &inner }, item, taken);
+                    let inner = item
+                        .get("action")
+                        .and_then(Value::as_str)
+                        .unwrap_or_default()
+                        .to_owned();
+                    walk(
+                        if key == "cookies" {
+                            "set-cookie"
+                        } else {
+                            &inner
+                        },
+                        item,
+                        taken,
+                    );
                 }
             }
             _ => {}
@@ -120,20 +154,27 @@ pub struct Known {
 }
 
 impl Known {
-    /// Puts the values in place of their names. Without `beside` no relay sent the call, and it is left as it is.
+    /// Puts the values in place of their names. Without `beside` no relay sent the call, and it is
+    /// left as it is.
     pub fn fill(&mut self, call: &mut Call, beside: Option<&Beside>) -> Result<(), Problem> {
         let Some(beside) = beside else { return Ok(()) };
         if let Some(why) = beside.withheld.values().next() {
             return Err(Problem::new("no_such_secret", why));
         }
         let mut has_news = false;
-        for (name, value) in beside.secrets.iter().filter(|(name, _)| !name.starts_with(FOR_ONE_JOB)) {
+        for (name, value) in beside
+            .secrets
+            .iter()
+            .filter(|(name, _)| !name.starts_with(FOR_ONE_JOB))
+        {
             has_news |= self.names.insert(value.clone(), name.clone()).as_ref() != Some(name);
         }
         if has_news {
             self.masker = Masker::of_names(&self.names);
         }
-        each_slot(call, &mut |text| *text = placeholders::fill_secrets(text, &beside.secrets));
+        each_slot(call, &mut |text| {
+            *text = placeholders::fill_secrets(text, &beside.secrets)
+        });
         Ok(())
     }
 
@@ -146,9 +187,14 @@ impl Known {
         if let Some(error) = &mut report.error {
             error.message = self.masker.text(&error.message);
         }
-        let Ok(mut value) = report.value.parse::<Value>() else { return report };
+        let Ok(mut value) = report.value.parse::<Value>() else {
+            return report;
+        };
         // A saved sign-in goes back into the vault, and would be no use with holes in it.
-        let session = value.get_mut("session").filter(|_| holds_cookies).map(Value::take);
+        let session = value
+            .get_mut("session")
+            .filter(|_| holds_cookies)
+            .map(Value::take);
         self.mask(&mut value);
         if let Some(session) = session {
             let mut whole = value.clone();
@@ -157,10 +203,15 @@ impl Known {
         } else if holds_cookies && value["cookies"].is_array() {
             report.private_value = value.to_string();
             let cookies = value["cookies"].as_array_mut().into_iter().flatten();
-            cookies.filter_map(|cookie| cookie.get_mut("value")).for_each(|value| *value = Value::Null);
+            cookies
+                .filter_map(|cookie| cookie.get_mut("value"))
+                .for_each(|value| *value = Value::Null);
             value["valuesWithheld"] = true.into();
         }
-        Report { value: value.to_string(), ..report }
+        Report {
+            value: value.to_string(),
+            ..report
+        }
     }
 
     pub fn mask(&self, value: &mut Value) {
@@ -193,13 +244,27 @@ mod tests {
         let secrets = conceal(&mut sent);
         assert!(!format!("{:?}", sent.params).contains("s3"));
         assert!(wanted(&sent).keys().eq(secrets.keys()));
-        Known::default().fill(&mut sent, Some(&Beside { secrets, ..Beside::default() })).unwrap();
+        Known::default()
+            .fill(
+                &mut sent,
+                Some(&Beside {
+                    secrets,
+                    ..Beside::default()
+                }),
+            )
+            .unwrap();
         assert_eq!(sent.params, original.params);
     }
 
     #[test]
     fn only_what_is_entered_can_name_a_secret() {
         assert!(wanted(&call("navigate", json!({"url": "http://a/{{secret:pw}}"}))).is_empty());
-        assert!(wanted(&call("fill", json!({"selector": "{{secret:pw}}", "value": ""}))).is_empty());
+        assert!(
+            wanted(&call(
+                "fill",
+                json!({"selector": "{{secret:pw}}", "value": ""})
+            ))
+            .is_empty()
+        );
     }
 }

@@ -1,8 +1,8 @@
 //! The browser around its pages: tabs, frames, dialogs, the viewport and the device itself.
 
 use super::{
-    ASK_FIRST, DOCUMENT, Group, NTH, ONLY_TAB, PARTIAL, Param, TAB, act, choice, control, flag, integer, method,
-    number, object, read, text,
+    ASK_FIRST, DOCUMENT, Group, NTH, ONLY_TAB, PARTIAL, Param, TAB, act, choice, control, flag,
+    integer, method, number, object, read, text,
 };
 
 const THIS_TAB: Param = text("tabId", "The tab's id, its name, or `active`").needed();
@@ -15,7 +15,8 @@ pub static TABS: Group = Group {
             "get-tabs",
             "List the tabs",
             &[],
-            "windowId, tabs[{id, url, title, active, isLoading, document, name, partition, persistent}], count, activeTab",
+            "windowId, tabs[{id, url, title, active, isLoading, document, name, partition, \
+             persistent}], count, activeTab",
         ),
         act(
             "new-tab",
@@ -23,20 +24,37 @@ pub static TABS: Group = Group {
             &[
                 text("url", "The address to open; the home page unless given"),
                 text("name", "A name by which --tab finds it"),
-                text("partition", "Give it the cookies and storage of this partition, made if need be"),
-                flag("persistent", "Keep the partition after its last tab, and across restarts; true for a new one"),
+                text(
+                    "partition",
+                    "Give it the cookies and storage of this partition, made if need be",
+                ),
+                flag(
+                    "persistent",
+                    "Keep the partition after its last tab, and across restarts; true for a new \
+                     one",
+                ),
                 super::TIMEOUT,
             ],
             "tabId, tab, tabCount, windowId",
         ),
-        act("switch-tab", "Make a tab the active one", &[THIS_TAB], "tab, windowId"),
+        act(
+            "switch-tab",
+            "Make a tab the active one",
+            &[THIS_TAB],
+            "tab, windowId",
+        ),
         act(
             "close-tab",
             "Close a tab; the last one is replaced by a blank one",
             &[THIS_TAB, ASK_FIRST],
             "closed, tabCount, windowId",
         ),
-        read("get-partitions", "List the partitions", &[], "partitions[{id, tabCount, persistent}]"),
+        read(
+            "get-partitions",
+            "List the partitions",
+            &[],
+            "partitions[{id, tabCount, persistent}]",
+        ),
         act(
             "delete-partition",
             "Close a partition's tabs and wipe its storage",
@@ -67,7 +85,12 @@ pub static FRAMES_AND_DIALOGS: Group = Group {
             "iframe{id, src}, context",
         ),
         act("switch-to-main", "Leave all frames", &[TAB], "context"),
-        read("get-iframe-context", "Say which frame methods work in", &[TAB], "context, iframe"),
+        read(
+            "get-iframe-context",
+            "Say which frame methods work in",
+            &[TAB],
+            "context, iframe",
+        ),
         read(
             "get-dialog",
             "Show the alert, confirm or prompt dialog that the page has open, if any",
@@ -78,8 +101,15 @@ pub static FRAMES_AND_DIALOGS: Group = Group {
             "handle-dialog",
             "Accept or dismiss the dialog that the page has open",
             &[
-                choice("action", &["accept", "dismiss"], "How to answer; accept unless given"),
-                text("promptText", "The answer to a prompt, instead of the one it suggests"),
+                choice(
+                    "action",
+                    &["accept", "dismiss"],
+                    "How to answer; accept unless given",
+                ),
+                text(
+                    "promptText",
+                    "The answer to a prompt, instead of the one it suggests",
+                ),
                 TAB,
                 DOCUMENT,
             ],
@@ -90,7 +120,11 @@ pub static FRAMES_AND_DIALOGS: Group = Group {
             "Answer dialogs as they open",
             &[
                 flag("enabled", "True unless given"),
-                choice("defaultAction", &["accept", "dismiss", "queue"], "accept unless given; queue leaves them open"),
+                choice(
+                    "defaultAction",
+                    &["accept", "dismiss", "queue"],
+                    "accept unless given; queue leaves them open",
+                ),
                 text("promptText", "The answer to prompts"),
                 ONLY_TAB,
             ],
@@ -118,12 +152,18 @@ pub static VIEWPORT: Group = Group {
             ],
             "viewport, originalViewport, activePresetId",
         ),
-        act("reset-viewport", "Let the viewport fill the window again", &[ONLY_TAB], RESIZED),
+        act(
+            "reset-viewport",
+            "Let the viewport fill the window again",
+            &[ONLY_TAB],
+            RESIZED,
+        ),
         read(
             "get-viewport-presets",
             "List the sizes of common phones, tablets and laptops",
             &[TAB],
-            "supportsViewportPresets, presets[{id, name, viewport}], availablePresetIds, activePresetId",
+            "supportsViewportPresets, presets[{id, name, viewport}], availablePresetIds, \
+             activePresetId",
         ),
         act(
             "set-viewport-preset",
@@ -131,11 +171,24 @@ pub static VIEWPORT: Group = Group {
             &[text("presetId", "Such as compact-base").needed(), ONLY_TAB],
             "activePresetId, preset, viewport",
         ),
-        read("get-orientation", "Say which way the viewport lies", in_page![], "orientation, locked"),
+        read(
+            "get-orientation",
+            "Say which way the viewport lies",
+            in_page![],
+            "orientation, locked",
+        ),
         act(
             "set-orientation",
             "Turn the viewport",
-            &[choice("orientation", &["portrait", "landscape", "auto"], "auto undoes the turn").needed(), ONLY_TAB],
+            &[
+                choice(
+                    "orientation",
+                    &["portrait", "landscape", "auto"],
+                    "auto undoes the turn",
+                )
+                .needed(),
+                ONLY_TAB,
+            ],
             "orientation, locked, activePresetId, viewport",
         ),
         act(
@@ -144,7 +197,12 @@ pub static VIEWPORT: Group = Group {
             &[flag("enabled", "True unless given"), TAB],
             "enabled",
         ),
-        read("get-fullscreen", "Say whether the window fills the screen", &[TAB], "enabled"),
+        read(
+            "get-fullscreen",
+            "Say whether the window fills the screen",
+            &[TAB],
+            "enabled",
+        ),
         act(
             "set-geolocation",
             "Give pages a position, and the permission to read it",
@@ -156,7 +214,12 @@ pub static VIEWPORT: Group = Group {
             ],
             "geolocation{latitude, longitude, accuracy}",
         ),
-        act("clear-geolocation", "Take the position away again", &[ONLY_TAB], ""),
+        act(
+            "clear-geolocation",
+            "Take the position away again",
+            &[ONLY_TAB],
+            "",
+        ),
     ],
 };
 

@@ -2,8 +2,15 @@
 
 use super::{Group, Param, TAB, TIMEOUT, act, choice, flag, integer, object, objects, read, text};
 
-const PARTITION: Param = text("partition", "In this partition's store, instead of the tab's");
-const AREA: Param = choice("type", &["local", "session"], "Which storage; local unless given");
+const PARTITION: Param = text(
+    "partition",
+    "In this partition's store, instead of the tab's",
+);
+const AREA: Param = choice(
+    "type",
+    &["local", "session"],
+    "Which storage; local unless given",
+);
 const BOOKMARKS: &str = "bookmarks[{id, title, url, createdAt}]";
 const DOWNLOAD: &str = "download{id, url, filename, state, bytes, startedAt}, data";
 
@@ -29,9 +36,15 @@ pub static COOKIES: Group = Group {
             &[
                 text("name", "Its name").needed(),
                 text("value", "Its value, which may hold {{secret:NAME}}").needed(),
-                text("domain", "The page's host unless given; a leading dot includes subdomains"),
+                text(
+                    "domain",
+                    "The page's host unless given; a leading dot includes subdomains",
+                ),
                 text("path", "/ unless given"),
-                text("expires", "Such as 2030-01-31T12:00:00Z; otherwise it ends with the browser"),
+                text(
+                    "expires",
+                    "Such as 2030-01-31T12:00:00Z; otherwise it ends with the browser",
+                ),
                 flag("httpOnly", "Hide it from scripts"),
                 flag("secure", "Send it only over HTTPS"),
                 text("sameSite", "Strict, Lax or None"),
@@ -43,7 +56,11 @@ pub static COOKIES: Group = Group {
         act(
             "set-cookies",
             "Set many cookies",
-            &[objects("cookies", 500, "As get-cookies gives them").needed(), PARTITION, TAB],
+            &[
+                objects("cookies", 500, "As get-cookies gives them").needed(),
+                PARTITION,
+                TAB,
+            ],
             "set, failed[{index, name, domain, error}]",
         ),
         act(
@@ -59,12 +76,21 @@ pub static COOKIES: Group = Group {
             ],
             "deleted",
         ),
-        act("clear-cookies", "Delete all cookies", &[PARTITION, TAB], "deleted"),
+        act(
+            "clear-cookies",
+            "Delete all cookies",
+            &[PARTITION, TAB],
+            "deleted",
+        ),
         act(
             "copy-cookies",
             "Copy cookies between partitions",
             &[
-                object("from", r#"{"partition":…}, {"tabId":…}, or {} for the default store"#).needed(),
+                object(
+                    "from",
+                    r#"{"partition":…}, {"tabId":…}, or {} for the default store"#,
+                )
+                .needed(),
                 object("to", "The same").needed(),
                 text("domain", "Only those of this domain and those under it"),
             ],
@@ -75,7 +101,10 @@ pub static COOKIES: Group = Group {
             "Read a site's cookies and local storage, for `drover session`",
             &[
                 text("url", "The site; the page's unless given"),
-                flag("all", "Take the cookies of every site, for a sign-in that spans several"),
+                flag(
+                    "all",
+                    "Take the cookies of every site, for a sign-in that spans several",
+                ),
                 TIMEOUT,
                 TAB,
             ],
@@ -84,7 +113,11 @@ pub static COOKIES: Group = Group {
         act(
             "load-session",
             "Put back what save-session read, for `drover session`",
-            &[text("session", "As save-session gave it").needed(), TIMEOUT, TAB],
+            &[
+                text("session", "As save-session gave it").needed(),
+                TIMEOUT,
+                TAB,
+            ],
             "origin, cookies, items",
         ),
     ],
@@ -102,17 +135,35 @@ pub static STORAGE: Group = Group {
         act(
             "set-storage",
             "Write to the page's storage",
-            in_page![text("key", "The entry's name").needed(), text("value", "Its text").needed(), AREA],
+            in_page![
+                text("key", "The entry's name").needed(),
+                text("value", "Its text").needed(),
+                AREA
+            ],
             "",
         ),
         act(
             "clear-storage",
             "Empty the page's storage",
-            in_page![choice("type", &["local", "session", "both"], "Which storage; both unless given")],
+            in_page![choice(
+                "type",
+                &["local", "session", "both"],
+                "Which storage; both unless given"
+            )],
             "cleared",
         ),
-        read("get-clipboard", "Read the clipboard", &[TAB], "text, hasImage"),
-        act("set-clipboard", "Put text on the clipboard", &[text("text", "Empty unless given"), TAB], ""),
+        read(
+            "get-clipboard",
+            "Read the clipboard",
+            &[TAB],
+            "text, hasImage",
+        ),
+        act(
+            "set-clipboard",
+            "Put text on the clipboard",
+            &[text("text", "Empty unless given"), TAB],
+            "",
+        ),
         act(
             "download",
             "Fetch a file with the tab's cookies",
@@ -135,10 +186,18 @@ pub static PLACES: Group = Group {
         act(
             "bookmarks-add",
             "Add a bookmark",
-            &[text("url", "Its address").needed(), text("title", "The address unless given")],
+            &[
+                text("url", "Its address").needed(),
+                text("title", "The address unless given"),
+            ],
             BOOKMARKS,
         ),
-        act("bookmarks-remove", "Remove a bookmark", &[text("id", "From bookmarks-list").needed()], BOOKMARKS),
+        act(
+            "bookmarks-remove",
+            "Remove a bookmark",
+            &[text("id", "From bookmarks-list").needed()],
+            BOOKMARKS,
+        ),
         act("bookmarks-clear", "Remove all bookmarks", &[], "cleared"),
         read(
             "history-list",

@@ -16,7 +16,10 @@ use nix::{
     sys::stat::Mode,
 };
 
-const FLAGS: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+const FLAGS: OFlag = OFlag::O_PATH
+    .union(OFlag::O_DIRECTORY)
+    .union(OFlag::O_NOFOLLOW)
+    .union(OFlag::O_CLOEXEC);
 
 pub(super) struct Folder(OwnedFd);
 
@@ -38,14 +41,20 @@ impl Folder {
 
     /// The folder that holds `path`, and its name there.
     pub(super) fn above<'a>(&self, path: &'a Path) -> io::Result<(Self, &'a OsStr)> {
-        Ok((self.enter(path.parent().unwrap_or(path))?, path.file_name().unwrap_or(".".as_ref())))
+        Ok((
+            self.enter(path.parent().unwrap_or(path))?,
+            path.file_name().unwrap_or(".".as_ref()),
+        ))
     }
 
     /// Never waits for a pipe's other end.
     pub(super) fn read(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let (folder, name) = self.above(path.as_ref())?;
         let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-        File::options().read(true).custom_flags(flags.bits()).open(folder.at(name))
+        File::options()
+            .read(true)
+            .custom_flags(flags.bits())
+            .open(folder.at(name))
     }
 }
 
@@ -56,5 +65,8 @@ pub(super) fn beneath(root: &Path, path: &Path) -> PathBuf {
 
 /// A whole path as its folder and its name there; the name is empty for `/`.
 pub(super) fn split(path: &Path) -> (&Path, &Path) {
-    (path.parent().unwrap_or(path), path.file_name().unwrap_or_default().as_ref())
+    (
+        path.parent().unwrap_or(path),
+        path.file_name().unwrap_or_default().as_ref(),
+    )
 }

@@ -1,6 +1,7 @@
 //! Makes the names that were one file at the sender one file here too.
 //!
-//! Each name's content is sent and checked by itself, so a receiver that cannot link them still has them all.
+//! Each name's content is sent and checked by itself, so a receiver that cannot link them still has
+//! them all.
 
 use std::{fs, os::unix::fs::MetadataExt};
 
@@ -11,8 +12,13 @@ use super::staging::Staging;
 /// In the staging folder: where a link is made before it takes the place of a gathered file.
 const NEW_LINK: &str = "hard-link";
 
-/// Replaces the gathered file of `second` with a link to that of `first`. The caller has compared their checksums.
-pub(super) fn join(staging: &Staging, first: &FileEntry, second: &FileEntry) -> std::io::Result<()> {
+/// Replaces the gathered file of `second` with a link to that of `first`. The caller has compared
+/// their checksums.
+pub(super) fn join(
+    staging: &Staging,
+    first: &FileEntry,
+    second: &FileEntry,
+) -> std::io::Result<()> {
     let (first, second) = (staging.part(&first.path), staging.part(&second.path));
     // One of the names may mark its file as secret, which then has a narrower mode than the other.
     if fs::metadata(&first)?.mode() != fs::metadata(&second)?.mode() {

@@ -20,7 +20,8 @@ use super::{
     trouble,
 };
 
-/// The permissions and the sticky bit. The set-id bits would give the sender's programs the receiver's rights.
+/// The permissions and the sticky bit. The set-id bits would give the sender's programs the
+/// receiver's rights.
 const SENT_MODE_BITS: u32 = 0o1777;
 
 #[derive(Default)]
@@ -57,15 +58,21 @@ impl Identity {
 }
 
 impl Listing {
-    /// A link is followed only if it is `asked` itself, or above that. What cannot be read beneath it is listed as left out.
-    pub fn of(asked: &Path, rules: &dyn Rules, check: &dyn Fn() -> Result<(), Problem>) -> Result<Self, Problem> {
+    /// A link is followed only if it is `asked` itself, or above that. What cannot be read beneath
+    /// it is listed as left out.
+    pub fn of(
+        asked: &Path,
+        rules: &dyn Rules,
+        check: &dyn Fn() -> Result<(), Problem>,
+    ) -> Result<Self, Problem> {
         let mut listing = Self::default();
         listing.add(asked, Path::new(""), rules, check)?;
         listing.mark_hard_links();
         Ok(listing)
     }
 
-    /// Lists several paths as the content of one folder. One that cannot be read is listed as left out.
+    /// Lists several paths as the content of one folder. One that cannot be read is listed as left
+    /// out.
     pub fn together(
         all_asked: &[PathBuf],
         rules: &dyn Rules,
@@ -73,19 +80,28 @@ impl Listing {
     ) -> Result<Self, Problem> {
         let mut listing = Self::default();
         listing.budget.spend(0)?;
-        let folder = FileEntry { mode: 0o777, kind: Some(Kind::Folder(Empty {})), ..FileEntry::default() };
+        let folder = FileEntry {
+            mode: 0o777,
+            kind: Some(Kind::Folder(Empty {})),
+            ..FileEntry::default()
+        };
         listing.entries.push((folder, Identity::default()));
         let mut taken: BTreeMap<&OsStr, &PathBuf> = BTreeMap::new();
         for asked in all_asked {
             let name = asked.file_name().ok_or_else(|| {
-                Problem::invalid(format!("{} has no name to be copied under; copy it by itself", asked.display()))
+                Problem::invalid(format!(
+                    "{} has no name to be copied under; copy it by itself",
+                    asked.display()
+                ))
             })?;
             match taken.insert(name, asked) {
                 None => listing.add(asked, name.as_ref(), rules, check)?,
                 Some(earlier) if earlier == asked => {}
                 Some(earlier) => {
                     let (first, second) = (earlier.display(), asked.display());
-                    let why = format!("{first} and {second} have the same name; copy them to different folders");
+                    let why = format!(
+                        "{first} and {second} have the same name; copy them to different folders"
+                    );
                     return Err(Problem::new("same_name", why));
                 }
             }
@@ -96,35 +112,53 @@ impl Listing {
 
     /// What it makes can be read by nobody else.
     pub fn for_owner_alone(mut self) -> Self {
-        self.entries.iter_mut().for_each(|(entry, _)| entry.mode &= 0o700);
+        self.entries
+            .iter_mut()
+            .for_each(|(entry, _)| entry.mode &= 0o700);
         self
     }
 
-    /// Rewrites each link that leads to something in its own tree by a way outside it, as an absolute one does.
-    /// A receiver that takes no link that leads out can then keep it.
+    /// Rewrites each link that leads to something in its own tree by a way outside it, as an
+    /// absolute one does. A receiver that takes no link that leads out can then keep it.
     pub fn with_relative_links(mut self) -> Self {
         for index in 0..self.entries.len() {
             if let Some(target) = self.relative_target(&self.entries[index].0) {
-                self.entries[index].0.kind = Some(Kind::Link(target.into_os_string().into_vec().into()));
+                self.entries[index].0.kind =
+                    Some(Kind::Link(target.into_os_string().into_vec().into()));
             }
         }
         self
     }
 
     fn relative_target(&self, entry: &FileEntry) -> Option<PathBuf> {
-        let Some(Kind::Link(target)) = &entry.kind else { return None };
+        let Some(Kind::Link(target)) = &entry.kind else {
+            return None;
+        };
         let (source, path) = self.locate(path_of(entry));
         if stays_inside(path.as_os_str().as_bytes(), target) {
             return None;
         }
         // The last name is not resolved, so that a link to a link stays one.
         let whole = beneath(&source.real, path.parent()?).join(OsStr::from_bytes(target));
-        let resolved = whole.parent()?.canonicalize().ok()?.join(whole.file_name()?);
+        let resolved = whole
+            .parent()?
+            .canonicalize()
+            .ok()?
+            .join(whole.file_name()?);
         let inside = resolved.strip_prefix(&source.real).ok()?;
-        let shared = path.parent()?.iter().zip(inside).take_while(|(own, other)| own == other).count();
+        let shared = path
+            .parent()?
+            .iter()
+            .zip(inside)
+            .take_while(|(own, other)| own == other)
+            .count();
         let climbs = path.parent()?.iter().skip(shared).map(|_| OsStr::new(".."));
         let relative: PathBuf = climbs.chain(inside.iter().skip(shared)).collect();
-        Some(if relative.as_os_str().is_empty() { ".".into() } else { relative })
+        Some(if relative.as_os_str().is_empty() {
+            ".".into()
+        } else {
+            relative
+        })
     }
 
     /// Lists one source and all that is beneath it, under `name`.
@@ -137,7 +171,10 @@ impl Listing {
     ) -> Result<(), Problem> {
         self.budget.spend(name.as_os_str().len())?;
         let source = match asked.canonicalize() {
-            Ok(real) => Source { asked: asked.to_owned(), real },
+            Ok(real) => Source {
+                asked: asked.to_owned(),
+                real,
+            },
             Err(error) => return self.leave_out(name.to_owned(), trouble("read", asked, error)),
         };
         let mut pending = vec![PathBuf::new()];
@@ -152,10 +189,17 @@ impl Listing {
                 }
             };
             for child in children.iter().rev() {
-                self.budget.spend(in_copy.as_os_str().len() + child.as_os_str().len())?;
+                self.budget
+                    .spend(in_copy.as_os_str().len() + child.as_os_str().len())?;
                 pending.push(path.join(child));
             }
-            self.entries.push((FileEntry { path: in_copy.into_os_string().into_vec().into(), ..entry }, identity));
+            self.entries.push((
+                FileEntry {
+                    path: in_copy.into_os_string().into_vec().into(),
+                    ..entry
+                },
+                identity,
+            ));
         }
         self.sources.insert(name.to_owned(), source);
         Ok(())
@@ -167,7 +211,11 @@ impl Listing {
             return Err(problem);
         }
         let path = path.into_os_string().into_vec().into();
-        let entry = FileEntry { path, kind: Some(Kind::LeftOut(problem.message)), ..FileEntry::default() };
+        let entry = FileEntry {
+            path,
+            kind: Some(Kind::LeftOut(problem.message)),
+            ..FileEntry::default()
+        };
         self.entries.push((entry, Identity::default()));
         Ok(())
     }
@@ -188,7 +236,10 @@ impl Listing {
             return (only, path);
         }
         let mut parts = path.iter();
-        (&self.sources[Path::new(parts.next().unwrap_or_default())], parts.as_path())
+        (
+            &self.sources[Path::new(parts.next().unwrap_or_default())],
+            parts.as_path(),
+        )
     }
 
     pub(super) fn name_of(&self, entry: &FileEntry) -> PathBuf {
@@ -207,20 +258,47 @@ impl Listing {
 
 impl Source {
     /// An entry without its path, and for a folder the names in it.
-    fn inspect(&self, path: &Path, rules: &dyn Rules) -> Result<(FileEntry, Identity, Vec<PathBuf>), Problem> {
+    fn inspect(
+        &self,
+        path: &Path,
+        rules: &dyn Rules,
+    ) -> Result<(FileEntry, Identity, Vec<PathBuf>), Problem> {
         let (asked, real) = (beneath(&self.asked, path), beneath(&self.real, path));
         let unreadable = |error| trouble("read", &asked, error);
-        let (folder, name) = (Folder::open(split(&real).0).map_err(unreadable)?, split(&real).1);
-        let (mut metadata, mut names) = (fs::symlink_metadata(folder.at(name)).map_err(unreadable)?, Vec::new());
+        let (folder, name) = (
+            Folder::open(split(&real).0).map_err(unreadable)?,
+            split(&real).1,
+        );
+        let (mut metadata, mut names) = (
+            fs::symlink_metadata(folder.at(name)).map_err(unreadable)?,
+            Vec::new(),
+        );
         let kind = if metadata.is_dir() {
             rules.may_read([&asked, &real], None)?;
-            names = names_in(&folder.enter(name).map_err(unreadable)?, |_| true).map_err(unreadable)?;
+            names =
+                names_in(&folder.enter(name).map_err(unreadable)?, |_| true).map_err(unreadable)?;
             Kind::Folder(Empty {})
         } else if metadata.is_symlink() {
-            Kind::Link(fs::read_link(folder.at(name)).map_err(unreadable)?.as_os_str().as_bytes().to_vec().into())
+            Kind::Link(
+                fs::read_link(folder.at(name))
+                    .map_err(unreadable)?
+                    .as_os_str()
+                    .as_bytes()
+                    .to_vec()
+                    .into(),
+            )
         } else {
-            let special = || Problem::new("not_a_file", format!("{} is not an ordinary file", asked.display()));
-            let file = metadata.is_file().then(|| folder.read(name)).ok_or_else(special)?.map_err(unreadable)?;
+            let special = || {
+                Problem::new(
+                    "not_a_file",
+                    format!("{} is not an ordinary file", asked.display()),
+                )
+            };
+            let file = metadata
+                .is_file()
+                .then(|| folder.read(name))
+                .ok_or_else(special)?
+                .map_err(unreadable)?;
             metadata = file.metadata().map_err(unreadable)?;
             if !metadata.is_file() || is_made_up(&file, &metadata) {
                 return Err(special());
@@ -239,9 +317,12 @@ impl Source {
     }
 }
 
-/// Whether the first `size` bytes can be taken for those that were listed. A file that has grown counts as a log.
+/// Whether the first `size` bytes can be taken for those that were listed. A file that has grown
+/// counts as a log.
 pub(super) fn is_as_listed(file: &File, size: u64, listed: &Identity) -> bool {
-    let Ok(metadata) = file.metadata() else { return false };
+    let Ok(metadata) = file.metadata() else {
+        return false;
+    };
     let now = Identity::of(&metadata);
     now.inode == listed.inode && (now.modified == listed.modified || metadata.len() > size)
 }
@@ -253,8 +334,12 @@ fn is_made_up(file: &File, metadata: &Metadata) -> bool {
         && file.metadata().is_ok_and(|now| now.len() == 0)
 }
 
-/// In order. It stops just past the limit on a copy's entries, so that the caller's budget refuses the copy.
-pub(super) fn names_in(folder: &Folder, is_wanted: impl Fn(&OsStr) -> bool) -> std::io::Result<Vec<PathBuf>> {
+/// In order. It stops just past the limit on a copy's entries, so that the caller's budget refuses
+/// the copy.
+pub(super) fn names_in(
+    folder: &Folder,
+    is_wanted: impl Fn(&OsStr) -> bool,
+) -> std::io::Result<Vec<PathBuf>> {
     let mut names: Vec<PathBuf> = Vec::new();
     for entry in fs::read_dir(folder.at("."))? {
         let name = entry?.file_name();

@@ -42,12 +42,14 @@ use crate::Tether;
 pub const PROTECTED: &str = "protected";
 /// The code of a refusal to replace what is there.
 pub const EXISTS: &str = "exists";
-/// The code of the failure by which a sender says that it will not resume, so that nothing is kept for it.
+/// The code of the failure by which a sender says that it will not resume, so that nothing is kept
+/// for it.
 pub const ABANDONED: &str = "abandoned";
 /// Large, since each piece costs every process on its way a turn.
 const PIECE_BYTES: usize = 256 << 10;
 
-/// What this machine lets a copy read and write. Paths come as they were typed, and with their links resolved.
+/// What this machine lets a copy read and write. Paths come as they were typed, and with their
+/// links resolved.
 pub trait Rules {
     /// `file` is given for a regular file, and may be read.
     fn may_read(&self, _paths: [&Path; 2], _file: Option<&File>) -> Result<(), Problem> {
@@ -63,7 +65,8 @@ pub trait Rules {
         true
     }
 
-    /// Such a file is never compared with what is to replace it, and a new one is its owner's alone.
+    /// Such a file is never compared with what is to replace it, and a new one is its owner's
+    /// alone.
     fn is_secret(&self, _paths: [&Path; 2], _start: &[u8]) -> bool {
         false
     }
@@ -123,28 +126,43 @@ impl Line<'_> {
 
 /// A copy that left something out has failed, though the rest of it is in place.
 pub fn report(receipt: &Receipt) -> Report {
-    let mut value =
-        json!({"path": receipt.path, "files": receipt.files, "bytes": receipt.bytes, "sent_bytes": receipt.sent_bytes});
+    let mut value = json!({"path": receipt.path, "files": receipt.files, "bytes": receipt.bytes, "sent_bytes": receipt.sent_bytes});
     if !receipt.sha256.is_empty() {
         value["sha256"] = HEXLOWER.encode(&receipt.sha256).into();
     }
     let report = match receipt.left_out {
-        0 => Report::of(if receipt.changed { Outcome::Succeeded } else { Outcome::Unchanged }),
+        0 => Report::of(if receipt.changed {
+            Outcome::Succeeded
+        } else {
+            Outcome::Unchanged
+        }),
         count => {
             value["left_out"] = json!({"count": count, "reasons": receipt.reasons});
-            Report::because(Outcome::Failed, "incomplete", format!("{count} left out, and the rest copied"))
+            Report::because(
+                Outcome::Failed,
+                "incomplete",
+                format!("{count} left out, and the rest copied"),
+            )
         }
     };
-    Report { value: value.to_string(), ..report }
+    Report {
+        value: value.to_string(),
+        ..report
+    }
 }
 
 fn trouble(doing: &str, path: &Path, error: impl Into<io::Error>) -> Problem {
     let error = error.into();
     let (code, advice) = match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ("disk_full", "; free some space, then try again"),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            ("disk_full", "; free some space, then try again")
+        }
         io::ErrorKind::PermissionDenied => ("permission_denied", "; check its owner and mode"),
         io::ErrorKind::NotFound => ("not_found", "; check the path"),
         _ => ("file_failed", ""),
     };
-    Problem::new(code, format!("cannot {doing} {}: {error}{advice}", path.display()))
+    Problem::new(
+        code,
+        format!("cannot {doing} {}: {error}{advice}", path.display()),
+    )
 }

@@ -33,7 +33,8 @@ impl Budget {
         if self.entries > Self::MAX_ENTRIES || self.bytes > MAX_NAME_BYTES {
             let (entries, mib) = (Self::MAX_ENTRIES, MAX_NAME_BYTES >> 20);
             let why = format!(
-                "a copy has at most {entries} entries and {mib} MiB of names; copy it in parts, or as an archive"
+                "a copy has at most {entries} entries and {mib} MiB of names; copy it in parts, \
+                 or as an archive"
             );
             return Err(Problem::new("too_large", why));
         }
@@ -43,7 +44,11 @@ impl Budget {
 
 /// Refuses more sources than a copy has room for, before they are listed.
 pub fn check_count(sources: usize) -> Result<(), Problem> {
-    Budget { entries: sources, bytes: 0 }.spend(0)
+    Budget {
+        entries: sources,
+        bytes: 0,
+    }
+    .spend(0)
 }
 
 pub(super) fn path_of(entry: &FileEntry) -> &Path {
@@ -65,10 +70,16 @@ impl Names {
         let (fits, extra) = match &entry.kind {
             None => (false, 0),
             Some(Kind::File(_) | Kind::Folder(_)) if self.0.is_empty() => (path.is_empty(), 0),
-            Some(kind) => (is_file_name(name) && self.0.get(parent) == Some(&true), kind.encoded_len()),
+            Some(kind) => (
+                is_file_name(name) && self.0.get(parent) == Some(&true),
+                kind.encoded_len(),
+            ),
         };
         let is_folder = matches!(entry.kind, Some(Kind::Folder(_)));
-        if !fits || path.len() > MAX_PATH_BYTES || self.0.insert(entry.path.clone(), is_folder).is_some() {
+        if !fits
+            || path.len() > MAX_PATH_BYTES
+            || self.0.insert(entry.path.clone(), is_folder).is_some()
+        {
             let why = format!(
                 "the sender named {:.200?}, which cannot be in this copy; nothing was written",
                 path_of(entry).to_string_lossy()
@@ -79,8 +90,12 @@ impl Names {
     }
 }
 
-/// For a copy of several sources: refuses a name that was not asked for, and gives the path beneath its source.
-pub(super) fn check_requested<'a>(entry: &'a FileEntry, patterns: &[PathBuf]) -> Result<&'a [u8], Problem> {
+/// For a copy of several sources: refuses a name that was not asked for, and gives the path beneath
+/// its source.
+pub(super) fn check_requested<'a>(
+    entry: &'a FileEntry,
+    patterns: &[PathBuf],
+) -> Result<&'a [u8], Problem> {
     if let Some(slash) = entry.path.iter().position(|byte| *byte == b'/') {
         return Ok(&entry.path[slash + 1..]);
     }
@@ -89,13 +104,17 @@ pub(super) fn check_requested<'a>(entry: &'a FileEntry, patterns: &[PathBuf]) ->
         _ if name.is_empty() => matches!(entry.kind, Some(Kind::Folder(_))),
         // A source that is a link is followed, so none arrives as one.
         Some(Kind::Link(_)) => false,
-        _ => patterns.iter().any(|pattern| pattern == name || matches(pattern.as_os_str(), name)),
+        _ => patterns
+            .iter()
+            .any(|pattern| pattern == name || matches(pattern.as_os_str(), name)),
     };
     if is_requested {
         return Ok(&[]);
     }
-    let why =
-        format!("the sender named {:.200?}, which was not asked for; nothing was written", name.to_string_lossy());
+    let why = format!(
+        "the sender named {:.200?}, which was not asked for; nothing was written",
+        name.to_string_lossy()
+    );
     Err(Problem::new("bad_name", why))
 }
 
@@ -103,7 +122,10 @@ pub(super) fn check_requested<'a>(entry: &'a FileEntry, patterns: &[PathBuf]) ->
 /// through real folders; after a name, which may be another link's, `..` could lead anywhere.
 pub(super) fn stays_inside(path: &[u8], target: &[u8]) -> bool {
     let depth = path.iter().filter(|byte| **byte == b'/').count();
-    let parts: Vec<&[u8]> = target.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b".")).collect();
+    let parts: Vec<&[u8]> = target
+        .split(|byte| *byte == b'/')
+        .filter(|part| !matches!(*part, b"" | b"."))
+        .collect();
     let climbs = parts.iter().take_while(|part| **part == b"..").count();
     !target.is_empty()
         && !target.starts_with(b"/")

@@ -39,27 +39,59 @@ struct Start {
 }
 
 /// The receipt, or the failure, has also been sent to the other end.
-pub fn receive(line: &Line<'_>, destination: &Destination, rules: &dyn Rules) -> Result<Receipt, Problem> {
+pub fn receive(
+    line: &Line<'_>,
+    destination: &Destination,
+    rules: &dyn Rules,
+) -> Result<Receipt, Problem> {
     let received = receive_all(line, destination, rules);
-    line.tether.push(received.clone().map_or_else(Part::Failure, Part::Receipt));
+    line.tether
+        .push(received.clone().map_or_else(Part::Failure, Part::Receipt));
     received
 }
 
-fn receive_all(line: &Line<'_>, destination: &Destination, rules: &dyn Rules) -> Result<Receipt, Problem> {
+fn receive_all(
+    line: &Line<'_>,
+    destination: &Destination,
+    rules: &dyn Rules,
+) -> Result<Receipt, Problem> {
     let target = Target::find(destination, rules)?;
-    let mut receipt = Receipt { path: target.real.to_string_lossy().into_owned(), ..Receipt::default() };
+    let mut receipt = Receipt {
+        path: target.real.to_string_lossy().into_owned(),
+        ..Receipt::default()
+    };
     let mut items = hear_list(line, &target, &destination.naming, rules, &mut receipt)?;
-    line.progress.total.fetch_add(receipt.bytes, Ordering::Relaxed);
-    let site = target.site().map_err(|error| trouble("write", &target.real, error))?;
+    line.progress
+        .total
+        .fetch_add(receipt.bytes, Ordering::Relaxed);
+    let site = target
+        .site()
+        .map_err(|error| trouble("write", &target.real, error))?;
     let staging = Staging::claim(&site, &target.real, line.tether)?;
-    let gathering = Gathering { line, target: &target, staging: &staging };
-    let done = staging.yielding(line.tether, || gathering.run(&mut items, &mut receipt)).and_then(|()| {
-        let due: Vec<&FileEntry> = items.iter().filter(|item| item.due).map(|item| &item.entry).collect();
-        target.publish(&staging, &due).map(|()| Receipt { changed: !due.is_empty(), ..receipt })
-    });
+    let gathering = Gathering {
+        line,
+        target: &target,
+        staging: &staging,
+    };
+    let done = staging
+        .yielding(line.tether, || gathering.run(&mut items, &mut receipt))
+        .and_then(|()| {
+            let due: Vec<&FileEntry> = items
+                .iter()
+                .filter(|item| item.due)
+                .map(|item| &item.entry)
+                .collect();
+            target.publish(&staging, &due).map(|()| Receipt {
+                changed: !due.is_empty(),
+                ..receipt
+            })
+        });
     match &done {
-        // What has arrived is kept for the next try, unless it fills the disk, cannot be believed or is unwanted.
-        Err(problem) if !["disk_full", BAD_CHECKSUM, ABANDONED, EXISTS].contains(&problem.code.as_str()) => {
+        // What has arrived is kept for the next try, unless it fills the disk, cannot be believed
+        // or is unwanted.
+        Err(problem)
+            if !["disk_full", BAD_CHECKSUM, ABANDONED, EXISTS].contains(&problem.code.as_str()) =>
+        {
             staging.remove_if_empty()
         }
         _ => staging.remove(),
@@ -85,28 +117,39 @@ fn hear_list(
             _ => return Err(out_of_turn()),
         };
         names.admit(&entry)?;
-        // Among several sources each is a tree of its own, and beside them lie the operator's other files.
+        // Among several sources each is a tree of its own, and beside them lie the operator's other
+        // files.
         let in_tree = match naming {
             Naming::Matching(patterns) => check_requested(&entry, patterns)?,
             Naming::Content | Naming::Name(_) => &entry.path[..],
         };
         let left_out = match &entry.kind {
             Some(Kind::LeftOut(why)) => Some(why.clone()),
-            Some(Kind::Link(to)) if !rules.trusts_links() && !stays_inside(in_tree, to) => Some(format!(
-                "{} is a link to {}, outside the copy",
-                path_of(&entry).display(),
-                String::from_utf8_lossy(to)
-            )),
+            Some(Kind::Link(to)) if !rules.trusts_links() && !stays_inside(in_tree, to) => {
+                Some(format!(
+                    "{} is a link to {}, outside the copy",
+                    path_of(&entry).display(),
+                    String::from_utf8_lossy(to)
+                ))
+            }
             _ => None,
         };
         if let Some(Kind::File(size)) = entry.kind {
-            (receipt.files, receipt.bytes) = (receipt.files + 1, receipt.bytes.saturating_add(size));
+            (receipt.files, receipt.bytes) =
+                (receipt.files + 1, receipt.bytes.saturating_add(size));
         }
         let due = left_out.is_none() && target.is_due(&entry)?;
         receipt.left_out += u64::from(left_out.is_some());
         let reason = left_out.filter(|_| receipt.reasons.len() < MAX_REASONS);
-        receipt.reasons.extend(reason.map(|why| why.chars().take(MAX_REASON_CHARS).collect()));
-        items.push(Item { entry, due, start: None, sha256: Bytes::new() });
+        receipt
+            .reasons
+            .extend(reason.map(|why| why.chars().take(MAX_REASON_CHARS).collect()));
+        items.push(Item {
+            entry,
+            due,
+            start: None,
+            sha256: Bytes::new(),
+        });
     }
 }
 
@@ -119,16 +162,24 @@ struct Gathering<'a> {
 impl Gathering<'_> {
     fn run(&self, items: &mut [Item], receipt: &mut Receipt) -> Result<(), Problem> {
         for (index, item) in (0..).zip(items.iter_mut()) {
-            let Some(Kind::File(size)) = item.entry.kind else { continue };
+            let Some(Kind::File(size)) = item.entry.kind else {
+                continue;
+            };
             item.start = self.start_of(&item.entry, size)?;
             if let Some(Start { length, sum, .. }) = &item.start {
                 let sha256 = Bytes::copy_from_slice(sum.clone().finish().as_ref());
-                self.line.send(Part::Have(Have { entry: index, length: *length, sha256 }))?;
+                self.line.send(Part::Have(Have {
+                    entry: index,
+                    length: *length,
+                    sha256,
+                }))?;
             }
         }
         self.line.send(Part::End(Empty {}))?;
         for item in items.iter_mut() {
-            let Some(Kind::File(size)) = item.entry.kind else { continue };
+            let Some(Kind::File(size)) = item.entry.kind else {
+                continue;
+            };
             let (sha256, sent_bytes) = self.gather(item, size)?;
             receipt.sent_bytes += sent_bytes;
             if item.entry.path.is_empty() {
@@ -142,10 +193,13 @@ impl Gathering<'_> {
 
     /// Only new files are joined. One that replaces another keeps that one's owner and attributes.
     fn join_hard_links(&self, items: &[Item]) -> Result<(), Problem> {
-        let is_new_file = |item: &Item| item.due && !item.sha256.is_empty() && self.target.is_new(&item.entry);
+        let is_new_file =
+            |item: &Item| item.due && !item.sha256.is_empty() && self.target.is_new(&item.entry);
         for (index, item) in items.iter().enumerate() {
-            if let Some(first) =
-                item.entry.hard_link_to.and_then(|first| items[..index].get(usize::try_from(first).ok()?))
+            if let Some(first) = item
+                .entry
+                .hard_link_to
+                .and_then(|first| items[..index].get(usize::try_from(first).ok()?))
                 && first.sha256 == item.sha256
                 && is_new_file(first)
                 && is_new_file(item)
@@ -158,21 +212,38 @@ impl Gathering<'_> {
     }
 
     fn start_of(&self, entry: &FileEntry, size: u64) -> Result<Option<Start>, Problem> {
-        let part = self.staging.open_part(&entry.path, false).ok().and_then(|part| {
-            // Adding to a part that an earlier copy has linked would change another file too.
-            let length = part.metadata().ok().filter(|metadata| metadata.nlink() == 1)?.len();
-            (1..=size).contains(&length).then_some((part, length, false))
-        });
-        let Some((file, length, in_place)) = part.or_else(|| Some((self.target.comparable(entry, size)?, size, true)))
+        let part = self
+            .staging
+            .open_part(&entry.path, false)
+            .ok()
+            .and_then(|part| {
+                // Adding to a part that an earlier copy has linked would change another file too.
+                let length = part
+                    .metadata()
+                    .ok()
+                    .filter(|metadata| metadata.nlink() == 1)?
+                    .len();
+                (1..=size)
+                    .contains(&length)
+                    .then_some((part, length, false))
+            });
+        let Some((file, length, in_place)) =
+            part.or_else(|| Some((self.target.comparable(entry, size)?, size, true)))
         else {
             return Ok(None);
         };
-        Ok(self.line.hash(&file, length)?.map(|sum| Start { length, sum, in_place }))
+        Ok(self.line.hash(&file, length)?.map(|sum| Start {
+            length,
+            sum,
+            in_place,
+        }))
     }
 
     /// Returns the file's checksum, and how much of it had to be sent.
     fn gather(&self, item: &mut Item, size: u64) -> Result<(Bytes, u64), Problem> {
-        let (entry, Part::Begin(offset)) = (&item.entry, self.line.take()?) else { return Err(out_of_turn()) };
+        let (entry, Part::Begin(offset)) = (&item.entry, self.line.take()?) else {
+            return Err(out_of_turn());
+        };
         let failed = |error| self.target.trouble(entry, error);
         let (mut sum, in_place) = match item.start.take() {
             Some(start) if start.length == offset => (start.sum, start.in_place),
@@ -183,16 +254,22 @@ impl Gathering<'_> {
             self.target.check_replacing(entry)?;
         }
         self.line.advance(offset);
-        let part = (!in_place).then(|| self.staging.open_part(&entry.path, offset == 0)).transpose().map_err(failed)?;
+        let part = (!in_place)
+            .then(|| self.staging.open_part(&entry.path, offset == 0))
+            .transpose()
+            .map_err(failed)?;
         if let Some(part) = &part {
             self.fill(entry, part, &mut sum, offset..size)?;
         }
-        let Part::Sha256(sha256) = self.line.take()? else { return Err(out_of_turn()) };
+        let Part::Sha256(sha256) = self.line.take()? else {
+            return Err(out_of_turn());
+        };
         if sum.finish().as_ref() != sha256 {
             let why = "a file arrived with the wrong checksum, so nothing was replaced; try again";
             return Err(Problem::new(BAD_CHECKSUM, why));
         }
-        part.map_or(Ok(()), |part| self.target.dress(entry, &part)).map_err(failed)?;
+        part.map_or(Ok(()), |part| self.target.dress(entry, &part))
+            .map_err(failed)?;
         item.due = !in_place;
         Ok((sha256, size - offset))
     }
@@ -211,7 +288,8 @@ impl Gathering<'_> {
                 _ => return Err(out_of_turn()),
             };
             sum.update(&bytes);
-            part.write_all(&bytes).map_err(|error| self.target.trouble(entry, error))?;
+            part.write_all(&bytes)
+                .map_err(|error| self.target.trouble(entry, error))?;
             self.line.advance(bytes.len() as u64);
             let before = offset;
             offset += bytes.len() as u64;

@@ -1,4 +1,5 @@
-//! The hidden folder in which a copy gathers. It outlasts an interrupted copy, for the next one to resume.
+//! The hidden folder in which a copy gathers. It outlasts an interrupted copy, for the next one to
+//! resume.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -37,11 +38,17 @@ pub(super) struct Staging {
 impl Staging {
     /// Makes or takes over the one in `above` for copies to `root`.
     pub(super) fn claim(above: &Folder, root: &Path, tether: &Tether) -> Result<Self, Problem> {
-        let key = [&geteuid().as_raw().to_be_bytes(), root.as_os_str().as_bytes()].concat();
+        let key = [
+            &geteuid().as_raw().to_be_bytes(),
+            root.as_os_str().as_bytes(),
+        ]
+        .concat();
         let name = PathBuf::from(format!(".drover-{}.part", short_digest(&key)));
         let started = Instant::now();
         while started.elapsed() < TAKEOVER_WAIT {
-            if let Some(staging) = Self::try_claim(above, &name).map_err(|error| trouble("write", root, error))? {
+            if let Some(staging) =
+                Self::try_claim(above, &name).map_err(|error| trouble("write", root, error))?
+            {
                 return Ok(staging);
             }
             tether.check()?;
@@ -49,7 +56,10 @@ impl Staging {
         }
         Err(Problem::new(
             "busy",
-            format!("another copy is still writing {}; try again when it has ended", root.display()),
+            format!(
+                "another copy is still writing {}; try again when it has ended",
+                root.display()
+            ),
         ))
     }
 
@@ -73,7 +83,12 @@ impl Staging {
             return Ok(None);
         }
         drop(fs::remove_file(folder.at(WANTED)));
-        Ok(Some(Self { folder, above: above.enter("".as_ref())?, name: name.to_owned(), lock }))
+        Ok(Some(Self {
+            folder,
+            above: above.enter("".as_ref())?,
+            name: name.to_owned(),
+            lock,
+        }))
     }
 
     /// Does `work`, and meanwhile closes the tether if a later copy wants this folder.
@@ -83,7 +98,10 @@ impl Staging {
             scope.spawn(move || {
                 while done.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
                     if self.folder.at(WANTED).exists() {
-                        tether.close(Problem::new("superseded", "a later copy to the same place has taken over"));
+                        tether.close(Problem::new(
+                            "superseded",
+                            "a later copy to the same place has taken over",
+                        ));
                     }
                 }
             });
@@ -100,7 +118,12 @@ impl Staging {
         if afresh {
             drop(fs::remove_file(self.part(path)));
         }
-        File::options().read(true).append(true).create_new(afresh).mode(0o600).open(self.part(path))
+        File::options()
+            .read(true)
+            .append(true)
+            .create_new(afresh)
+            .mode(0o600)
+            .open(self.part(path))
     }
 
     pub(super) fn remove(self) {

@@ -6,7 +6,10 @@ use std::{
     io,
     os::unix::{
         ffi::OsStrExt,
-        fs::{DirBuilderExt, FileExt as _, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink},
+        fs::{
+            DirBuilderExt, FileExt as _, MetadataExt, OpenOptionsExt, PermissionsExt, fchown,
+            symlink,
+        },
     },
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -44,7 +47,9 @@ const OWNER_WRITES: u32 = 0o200;
 static UMASK: LazyLock<u32> = LazyLock::new(|| {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let umask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-    umask.and_then(|umask| u32::from_str_radix(umask.trim(), 8).ok()).unwrap_or(0o022)
+    umask
+        .and_then(|umask| u32::from_str_radix(umask.trim(), 8).ok())
+        .unwrap_or(0o022)
 });
 
 /// As the operator gave it. The sender has no say in either part.
@@ -77,22 +82,33 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn find(Destination { path, naming }: &Destination, rules: &'a dyn Rules) -> Result<Self, Problem> {
+    pub(super) fn find(
+        Destination { path, naming }: &Destination,
+        rules: &'a dyn Rules,
+    ) -> Result<Self, Problem> {
         if path.as_os_str().as_bytes().ends_with(b"/") && !path.is_dir() {
-            return Err(Problem::new("not_found", format!("there is no folder {}; make it first", path.display())));
+            return Err(Problem::new(
+                "not_found",
+                format!("there is no folder {}; make it first", path.display()),
+            ));
         }
         let asked = match naming {
             Naming::Name(name) if path.is_dir() => path.join(name),
             _ => path.clone(),
         };
         let found = std::path::absolute(&asked).and_then(|whole| {
-            let real = whole
-                .canonicalize()
-                .or_else(|_| Ok::<_, io::Error>(split(&whole).0.canonicalize()?.join(split(&whole).1)))?;
+            let real = whole.canonicalize().or_else(|_| {
+                Ok::<_, io::Error>(split(&whole).0.canonicalize()?.join(split(&whole).1))
+            })?;
             Ok((Folder::open(split(&real).0)?, real))
         });
         let (parent, real) = found.map_err(|error| trouble("write", &asked, error))?;
-        Ok(Self { rules, asked, real, parent })
+        Ok(Self {
+            rules,
+            asked,
+            real,
+            parent,
+        })
     }
 
     fn paths(&self, entry: &FileEntry) -> [PathBuf; 2] {
@@ -112,7 +128,10 @@ impl<'a> Target<'a> {
         let within = self.within(entry);
         let found = self.parent.above(&within).and_then(|(folder, name)| {
             let metadata = fs::symlink_metadata(folder.at(name))?;
-            let target = metadata.is_symlink().then(|| fs::read_link(folder.at(name))).transpose()?;
+            let target = metadata
+                .is_symlink()
+                .then(|| fs::read_link(folder.at(name)))
+                .transpose()?;
             Ok((metadata, target))
         });
         match found {
@@ -121,18 +140,35 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Whether an entry is still to be made or replaced. Nothing ever turns into a thing of another kind.
+    /// Whether an entry is still to be made or replaced. Nothing ever turns into a thing of another
+    /// kind.
     pub(super) fn is_due(&self, entry: &FileEntry) -> Result<bool, Problem> {
         let [asked, real] = self.paths(entry);
-        match (&entry.kind, self.present(entry).map_err(|error| self.trouble(entry, error))?) {
+        match (
+            &entry.kind,
+            self.present(entry)
+                .map_err(|error| self.trouble(entry, error))?,
+        ) {
             (Some(Kind::Folder(_)), Some((there, _))) if there.is_dir() => return Ok(false),
-            (Some(Kind::Link(new)), Some((_, Some(old)))) if old.as_os_str().as_bytes() == new => return Ok(false),
+            (Some(Kind::Link(new)), Some((_, Some(old)))) if old.as_os_str().as_bytes() == new => {
+                return Ok(false);
+            }
             (Some(Kind::Link(_)), Some((_, Some(_)))) | (_, None) => {}
             (Some(Kind::File(_)), Some((there, _))) if there.is_file() => {}
             (_, Some((there, _))) => {
-                let kinds = [(there.is_file(), "a file"), (there.is_dir(), "a folder"), (there.is_symlink(), "a link")];
-                let kind = kinds.iter().find(|(is, _)| *is).map_or("a special file", |(_, kind)| kind);
-                let why = format!("{} is {kind}, unlike what would replace it; move it away first", asked.display());
+                let kinds = [
+                    (there.is_file(), "a file"),
+                    (there.is_dir(), "a folder"),
+                    (there.is_symlink(), "a link"),
+                ];
+                let kind = kinds
+                    .iter()
+                    .find(|(is, _)| *is)
+                    .map_or("a special file", |(_, kind)| kind);
+                let why = format!(
+                    "{} is {kind}, unlike what would replace it; move it away first",
+                    asked.display()
+                );
                 return Err(Problem::new("in_the_way", why));
             }
         }
@@ -149,7 +185,10 @@ impl<'a> Target<'a> {
             return Ok(());
         }
         let [asked, _] = self.paths(entry);
-        Err(Problem::new(EXISTS, format!("{} exists, so nothing was replaced", asked.display())))
+        Err(Problem::new(
+            EXISTS,
+            format!("{} exists, so nothing was replaced", asked.display()),
+        ))
     }
 
     fn existing(&self, entry: &FileEntry) -> Option<File> {
@@ -164,36 +203,54 @@ impl<'a> Target<'a> {
 
     /// The file in an entry's place, if it may be the same already.
     pub(super) fn comparable(&self, entry: &FileEntry, size: u64) -> Option<File> {
-        let fits = |file: &File| file.metadata().is_ok_and(|there| there.is_file() && there.len() == size);
-        self.existing(entry).filter(|file| fits(file) && !self.is_secret(entry, file))
+        let fits = |file: &File| {
+            file.metadata()
+                .is_ok_and(|there| there.is_file() && there.len() == size)
+        };
+        self.existing(entry)
+            .filter(|file| fits(file) && !self.is_secret(entry, file))
     }
 
-    /// The folder in which to gather: the destination if that is a folder already, or else the one above it.
+    /// The folder in which to gather: the destination if that is a folder already, or else the one
+    /// above it.
     pub(super) fn site(&self) -> io::Result<Folder> {
-        self.parent.enter(split(&self.real).1).or_else(|_| self.parent.enter("".as_ref()))
+        self.parent
+            .enter(split(&self.real).1)
+            .or_else(|_| self.parent.enter("".as_ref()))
     }
 
-    /// Gives a gathered file the owner, mode and attributes of the one that it replaces, or else the sender's mode.
+    /// Gives a gathered file the owner, mode and attributes of the one that it replaces, or else
+    /// the sender's mode.
     pub(super) fn dress(&self, entry: &FileEntry, file: &File) -> io::Result<()> {
         futimens(file, &TimeSpec::UTIME_OMIT, &modified(entry))?;
         match self.present(entry)? {
             Some((old, _)) => dress_as(file, &old, self.existing(entry).as_ref()),
             None => {
-                let allowed = if self.is_secret(entry, file) { 0o700 } else { 0o777 };
+                let allowed = if self.is_secret(entry, file) {
+                    0o700
+                } else {
+                    0o777
+                };
                 file.set_permissions(Permissions::from_mode(entry.mode & allowed & !*UMASK))
             }
         }
     }
 
-    /// `due` are in the order of their list. A new folder appears whole, and so does each file in an old one.
+    /// `due` are in the order of their list. A new folder appears whole, and so does each file in
+    /// an old one.
     pub(super) fn publish(&self, staging: &Staging, due: &[&FileEntry]) -> Result<(), Problem> {
-        let Some(first) = due.first() else { return Ok(()) };
+        let Some(first) = due.first() else {
+            return Ok(());
+        };
         // Something may have appeared while the files were on their way.
-        due.iter().try_for_each(|entry| self.check_replacing(entry))?;
+        due.iter()
+            .try_for_each(|entry| self.check_replacing(entry))?;
         let failed = |error| trouble("write", &self.asked, error);
         let (is_root, name) = (first.path.is_empty(), split(&self.real).1);
         if is_root && matches!(first.kind, Some(Kind::File(_))) {
-            File::open(staging.part(b"")).and_then(|part| part.sync_all()).map_err(failed)?;
+            File::open(staging.part(b""))
+                .and_then(|part| part.sync_all())
+                .map_err(failed)?;
             place(staging, first, &self.parent, name).map_err(failed)?;
             return self.sync_parent(staging).map_err(failed);
         }
@@ -203,7 +260,8 @@ impl<'a> Target<'a> {
             drop(fs::remove_dir_all(staging.folder.at(TREE)));
             for entry in due {
                 let within = beneath(TREE.as_ref(), path_of(entry));
-                place(staging, entry, &staging.folder, &within).map_err(|error| self.trouble(entry, error))?;
+                place(staging, entry, &staging.folder, &within)
+                    .map_err(|error| self.trouble(entry, error))?;
             }
             sync()?;
             fs::rename(staging.folder.at(TREE), self.parent.at(name)).map_err(failed)?;
@@ -214,24 +272,33 @@ impl<'a> Target<'a> {
         for (done, entry) in due.iter().enumerate() {
             place(staging, entry, &self.parent, &self.within(entry)).map_err(|error| {
                 let problem = self.trouble(entry, error);
-                Problem { message: format!("{problem}; {done} of {} were in place by then", due.len()), ..problem }
+                Problem {
+                    message: format!("{problem}; {done} of {} were in place by then", due.len()),
+                    ..problem
+                }
             })?;
         }
         self.finish_folders(due)?;
         sync()
     }
 
-    /// Gives new folders their times, and makes read-only ones so. Both must wait until nothing more goes into them.
+    /// Gives new folders their times, and makes read-only ones so. Both must wait until nothing
+    /// more goes into them.
     fn finish_folders(&self, due: &[&FileEntry]) -> Result<(), Problem> {
         let finish = |entry: &FileEntry| -> io::Result<()> {
             let folder = File::open(self.parent.enter(&self.within(entry))?.at("."))?;
             futimens(&folder, &TimeSpec::UTIME_OMIT, &modified(entry))?;
             if entry.mode & OWNER_WRITES == 0 {
-                folder.set_permissions(Permissions::from_mode(folder.metadata()?.mode() & 0o7777 & !OWNER_WRITES))?;
+                folder.set_permissions(Permissions::from_mode(
+                    folder.metadata()?.mode() & 0o7777 & !OWNER_WRITES,
+                ))?;
             }
             Ok(())
         };
-        for entry in due.iter().filter(|entry| matches!(entry.kind, Some(Kind::Folder(_)))) {
+        for entry in due
+            .iter()
+            .filter(|entry| matches!(entry.kind, Some(Kind::Folder(_))))
+        {
             finish(entry).map_err(|error| self.trouble(entry, error))?;
         }
         Ok(())
@@ -239,14 +306,19 @@ impl<'a> Target<'a> {
 
     /// A folder that can be written but not read cannot be synced by itself.
     fn sync_parent(&self, staging: &Staging) -> io::Result<()> {
-        File::open(self.parent.at("."))
-            .map_or_else(|_| Ok(nix::unistd::syncfs(&staging.lock)?), |folder| folder.sync_all())
+        File::open(self.parent.at(".")).map_or_else(
+            |_| Ok(nix::unistd::syncfs(&staging.lock)?),
+            |folder| folder.sync_all(),
+        )
     }
 }
 
 fn modified(entry: &FileEntry) -> TimeSpec {
     // Larger counts of nanoseconds have special meanings to the kernel.
-    TimeSpec::new(entry.modified_unix_s as _, entry.modified_ns.min(999_999_999) as _)
+    TimeSpec::new(
+        entry.modified_unix_s as _,
+        entry.modified_ns.min(999_999_999) as _,
+    )
 }
 
 /// In this order, since a new owner clears set-id bits, and an ACL sets the mode.
@@ -270,10 +342,20 @@ fn place(staging: &Staging, entry: &FileEntry, base: &Folder, within: &Path) -> 
     let (folder, name) = base.above(within)?;
     let make_link = |target: &[u8], at: &Path| -> io::Result<()> {
         symlink(OsStr::from_bytes(target), at)?;
-        Ok(utimensat(AT_FDCWD, at, &TimeSpec::UTIME_OMIT, &modified(entry), UtimensatFlags::NoFollowSymlink)?)
+        Ok(utimensat(
+            AT_FDCWD,
+            at,
+            &TimeSpec::UTIME_OMIT,
+            &modified(entry),
+            UtimensatFlags::NoFollowSymlink,
+        )?)
     };
     let gathered = match &entry.kind {
-        Some(Kind::Folder(_)) => return DirBuilder::new().mode(entry.mode & 0o1777 | 0o700).create(folder.at(name)),
+        Some(Kind::Folder(_)) => {
+            return DirBuilder::new()
+                .mode(entry.mode & 0o1777 | 0o700)
+                .create(folder.at(name));
+        }
         Some(Kind::Link(target)) => {
             drop(fs::remove_file(staging.folder.at(LINK)));
             make_link(target, &staging.folder.at(LINK)).map(|()| staging.folder.at(LINK))?
@@ -284,17 +366,26 @@ fn place(staging: &Staging, entry: &FileEntry, base: &Folder, within: &Path) -> 
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}
         renamed => return renamed,
     }
-    // Part of the folder is on another file system, so it takes one more step to arrive there whole.
+    // Part of the folder is on another file system, so it takes one more step to arrive there
+    // whole.
     let sibling = folder.at(format!(".drover-{}~", &ids::secret()[..16]));
     let made = match &entry.kind {
         Some(Kind::Link(target)) => make_link(target, &sibling),
         _ => duplicate(&gathered, &sibling),
     };
-    made.and_then(|()| fs::rename(&sibling, folder.at(name))).inspect_err(|_| drop(fs::remove_file(&sibling)))
+    made.and_then(|()| fs::rename(&sibling, folder.at(name)))
+        .inspect_err(|_| drop(fs::remove_file(&sibling)))
 }
 
 fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut from, mut to) = (File::open(from)?, File::options().write(true).create_new(true).mode(0o600).open(to)?);
+    let (mut from, mut to) = (
+        File::open(from)?,
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(to)?,
+    );
     io::copy(&mut from, &mut to)?;
     to.set_modified(from.metadata()?.modified()?)?;
     dress_as(&to, &from.metadata()?, Some(&from))?;

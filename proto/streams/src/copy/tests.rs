@@ -16,14 +16,23 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::*;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).build().unwrap());
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .build()
+        .unwrap()
+});
 
 /// Receives into `path` whatever `sender` says.
 fn receive_from(path: &Path, sender: impl FnOnce(&Line<'_>) + Send) -> Result<Receipt, Problem> {
     receive_as(path, Naming::Content, sender)
 }
 
-fn receive_as(path: &Path, naming: Naming, sender: impl FnOnce(&Line<'_>) + Send) -> Result<Receipt, Problem> {
+fn receive_as(
+    path: &Path,
+    naming: Naming,
+    sender: impl FnOnce(&Line<'_>) + Send,
+) -> Result<Receipt, Problem> {
     let tethers = [(); 2].map(|()| Tether::new(STREAM_WINDOW_BYTES));
     let carriers = tethers.each_ref().map(Tether::carrier);
     let wire = RUNTIME.spawn(async move {
@@ -36,18 +45,33 @@ fn receive_as(path: &Path, naming: Naming, sender: impl FnOnce(&Line<'_>) + Send
         tokio::join!(one_way(0), one_way(1));
     });
     let progress = Progress::default();
-    let [ours, theirs] =
-        tethers.each_ref().map(|tether| Line { tether, runtime: RUNTIME.handle(), progress: &progress });
+    let [ours, theirs] = tethers.each_ref().map(|tether| Line {
+        tether,
+        runtime: RUNTIME.handle(),
+        progress: &progress,
+    });
     let received = std::thread::scope(|scope| {
         scope.spawn(|| sender(&theirs));
-        receive(&ours, &Destination { path: path.to_owned(), naming }, &Local)
+        receive(
+            &ours,
+            &Destination {
+                path: path.to_owned(),
+                naming,
+            },
+            &Local,
+        )
     });
     wire.abort();
     received
 }
 
 fn entry(path: &str, kind: Kind) -> Part {
-    Part::Entry(FileEntry { path: path.to_owned().into(), mode: 0o755, kind: Some(kind), ..FileEntry::default() })
+    Part::Entry(FileEntry {
+        path: path.to_owned().into(),
+        mode: 0o755,
+        kind: Some(kind),
+        ..FileEntry::default()
+    })
 }
 
 fn say_all(parts: Vec<Part>) -> impl FnOnce(&Line<'_>) + Send {
@@ -57,19 +81,28 @@ fn say_all(parts: Vec<Part>) -> impl FnOnce(&Line<'_>) + Send {
 fn everything_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
     let with_content = |entry: fs::DirEntry| {
-        let content = if entry.file_type().unwrap().is_dir() { everything_in(&entry.path()) } else { Vec::new() };
+        let content = if entry.file_type().unwrap().is_dir() {
+            everything_in(&entry.path())
+        } else {
+            Vec::new()
+        };
         content.into_iter().chain([entry.path()])
     };
     entries.flat_map(with_content).collect()
 }
 
 fn path() -> impl Strategy<Value = String> {
-    let part = prop_oneof![8 => Just("a"), 8 => Just("b"), 3 => Just(".."), 1 => Just("."), 1 => Just("")];
+    let part =
+        prop_oneof![8 => Just("a"), 8 => Just("b"), 3 => Just(".."), 1 => Just("."), 1 => Just("")];
     prop::collection::vec(part, 1..4).prop_map(|parts| parts.join("/"))
 }
 
 fn kind() -> impl Strategy<Value = Kind> {
-    prop_oneof![Just(Kind::File(0)), Just(Kind::Folder(Empty {})), path().prop_map(|target| Kind::Link(target.into()))]
+    prop_oneof![
+        Just(Kind::File(0)),
+        Just(Kind::Folder(Empty {})),
+        path().prop_map(|target| Kind::Link(target.into()))
+    ]
 }
 
 proptest! {
@@ -138,12 +171,28 @@ fn among_several_sources_a_sender_chooses_no_other_name_and_no_link_to_a_neighbo
     let folder = |path| entry(path, Kind::Folder(Empty {}));
     let receive = |entries: &[Part]| {
         let parts = [&[folder("")], entries, &[Part::End(Empty {})]].concat();
-        receive_as(dir.path(), Naming::Matching(vec!["*.d".into()]), say_all(parts))
+        receive_as(
+            dir.path(),
+            Naming::Matching(vec!["*.d".into()]),
+            say_all(parts),
+        )
     };
-    for unasked in [folder("other"), folder(".hidden.d"), entry("link.d", Kind::Link("private".into()))] {
+    for unasked in [
+        folder("other"),
+        folder(".hidden.d"),
+        entry("link.d", Kind::Link("private".into())),
+    ] {
         assert_eq!(receive(&[unasked]).unwrap_err().code, "bad_name");
     }
-    assert_eq!(receive(&[folder("a.d"), entry("a.d/link", Kind::Link("../private".into()))]).unwrap().left_out, 1);
+    assert_eq!(
+        receive(&[
+            folder("a.d"),
+            entry("a.d/link", Kind::Link("../private".into()))
+        ])
+        .unwrap()
+        .left_out,
+        1
+    );
     assert_eq!(everything_in(dir.path()), [dir.path().join("a.d")]);
 }
 
@@ -153,7 +202,22 @@ fn a_wrong_checksum_replaces_nothing_and_leaves_nothing() {
     let path = dir.path().join("file");
     fs::write(&path, "old").unwrap();
     let sum = Part::Sha256(sha256(b"true").to_vec().into());
-    let parts = vec![entry("", Kind::File(4)), Part::End(Empty {}), Part::Begin(0), Part::Bytes("fake".into()), sum];
-    assert_eq!(receive_from(&path, say_all(parts)).unwrap_err().code, "bad_checksum");
-    assert_eq!((fs::read_to_string(&path).unwrap(), everything_in(dir.path())), ("old".to_owned(), vec![path]));
+    let parts = vec![
+        entry("", Kind::File(4)),
+        Part::End(Empty {}),
+        Part::Begin(0),
+        Part::Bytes("fake".into()),
+        sum,
+    ];
+    assert_eq!(
+        receive_from(&path, say_all(parts)).unwrap_err().code,
+        "bad_checksum"
+    );
+    assert_eq!(
+        (
+            fs::read_to_string(&path).unwrap(),
+            everything_in(dir.path())
+        ),
+        ("old".to_owned(), vec![path])
+    );
 }

@@ -40,7 +40,11 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn new(tether: &Tether) -> Arc<Self> {
-        Arc::new(Self { tether: tether.clone(), counts: Default::default(), turn: Mutex::default() })
+        Arc::new(Self {
+            tether: tether.clone(),
+            counts: Default::default(),
+            turn: Mutex::default(),
+        })
     }
 }
 
@@ -61,7 +65,9 @@ impl Handle {
     pub(super) fn pass_on(&self, event: Event) -> Result<(), Problem> {
         let Windows { credit, owed } = &*self.windows;
         let charge = match &event {
-            Event::Credit(more) if credit.available_permits() + *more as usize <= PIPE_WINDOW_BYTES => {
+            Event::Credit(more)
+                if credit.available_permits() + *more as usize <= PIPE_WINDOW_BYTES =>
+            {
                 credit.add_permits(*more as usize);
                 return Ok(());
             }
@@ -103,18 +109,39 @@ impl Broken {
 
 impl Connection {
     pub(super) fn new(id: u64, shared: Arc<Shared>) -> (Self, Handle) {
-        let windows = Arc::new(Windows { credit: Semaphore::new(PIPE_WINDOW_BYTES), owed: AtomicUsize::new(0) });
+        let windows = Arc::new(Windows {
+            credit: Semaphore::new(PIPE_WINDOW_BYTES),
+            owed: AtomicUsize::new(0),
+        });
         let (sender, events) = mpsc::unbounded_channel();
-        (Self { id, shared, windows: windows.clone(), events: events.into() }, Handle { events: sender, windows })
+        (
+            Self {
+                id,
+                shared,
+                windows: windows.clone(),
+                events: events.into(),
+            },
+            Handle {
+                events: sender,
+                windows,
+            },
+        )
     }
 
     pub(super) fn part(&self, event: Event) -> Part {
-        Part::Traffic(Traffic { connection: self.id, event: Some(event) })
+        Part::Traffic(Traffic {
+            connection: self.id,
+            event: Some(event),
+        })
     }
 
     async fn say(&self, event: Event) -> Result<(), Broken> {
         let _turn = self.shared.turn.lock().await;
-        self.shared.tether.send(self.part(event)).await.map_err(|problem| Broken::There(problem.message))
+        self.shared
+            .tether
+            .send(self.part(event))
+            .await
+            .map_err(|problem| Broken::There(problem.message))
     }
 
     pub(super) async fn reset(&self, why: String) -> Result<(), String> {
@@ -122,9 +149,13 @@ impl Connection {
         Err(why)
     }
 
-    /// Unless both directions end in good order the socket is reset, so that a cut never passes for an end.
+    /// Unless both directions end in good order the socket is reset, so that a cut never passes for
+    /// an end.
     pub(super) async fn splice_socket(&self, mut socket: TcpStream) -> Result<(), String> {
-        drop((socket.set_nodelay(true), SockRef::from(&socket).set_linger(Some(Duration::ZERO))));
+        drop((
+            socket.set_nodelay(true),
+            SockRef::from(&socket).set_linger(Some(Duration::ZERO)),
+        ));
         let (read, write) = socket.split();
         self.splice(read, write).await?;
         drop(SockRef::from(&socket).set_linger(None));
@@ -165,7 +196,12 @@ impl Connection {
                 return self.say(Event::Shut(Empty {})).await;
             }
             let bytes = buffer.split().freeze();
-            self.windows.credit.acquire_many(cost(&bytes) as u32).await.map_err(Broken::here)?.forget();
+            self.windows
+                .credit
+                .acquire_many(cost(&bytes) as u32)
+                .await
+                .map_err(Broken::here)?
+                .forget();
             self.shared.counts[0].fetch_add(bytes.len() as u64, Ordering::Relaxed);
             self.say(Event::Bytes(bytes)).await?;
         }
@@ -185,7 +221,8 @@ impl Connection {
             written += cost(&bytes);
             if written >= PIPE_WINDOW_BYTES / 4 {
                 self.windows.owed.fetch_sub(written, Ordering::Relaxed);
-                self.say(Event::Credit(std::mem::take(&mut written) as u32)).await?;
+                self.say(Event::Credit(std::mem::take(&mut written) as u32))
+                    .await?;
             }
         }
     }

@@ -30,14 +30,20 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 pub enum Role {
     /// Takes it from here, and tells the other end.
     Accept(TcpListener),
-    /// Hears of it from the other end, and connects to this `HOST:PORT`. The other end has no say in that.
+    /// Hears of it from the other end, and connects to this `HOST:PORT`. The other end has no say
+    /// in that.
     Dial(String),
 }
 
 pub async fn bind(address: &str) -> Result<TcpListener, Problem> {
-    TcpListener::bind(split_address(address)?).await.map_err(|error| {
-        Problem::new("cannot_listen", format!("cannot listen on {address}: {error}; choose another address or port"))
-    })
+    TcpListener::bind(split_address(address)?)
+        .await
+        .map_err(|error| {
+            Problem::new(
+                "cannot_listen",
+                format!("cannot listen on {address}: {error}; choose another address or port"),
+            )
+        })
 }
 
 /// The node's end, until the operator ends it.
@@ -46,12 +52,25 @@ pub async fn serve(tether: &Tether, role: Role) -> Report {
         Role::Accept(listener) => listener.local_addr().ok(),
         Role::Dial(_) => None,
     };
-    tether.push(Part::Ready(address.map(|address| address.to_string()).unwrap_or_default()));
+    tether.push(Part::Ready(
+        address
+            .map(|address| address.to_string())
+            .unwrap_or_default(),
+    ));
     let mut switch = Switch::new(tether);
     let ended = switch.run(&role, &|_| {}).await;
-    let [sent, received] = switch.shared.counts.each_ref().map(|count| count.load(Ordering::Relaxed));
-    let value = json!({"connections": switch.opened, "sent_bytes": sent, "received_bytes": received}).to_string();
-    Report { value, ..ended.map_or_else(cut_short, |()| Report::of(Outcome::Succeeded)) }
+    let [sent, received] = switch
+        .shared
+        .counts
+        .each_ref()
+        .map(|count| count.load(Ordering::Relaxed));
+    let value =
+        json!({"connections": switch.opened, "sent_bytes": sent, "received_bytes": received})
+            .to_string();
+    Report {
+        value,
+        ..ended.map_or_else(cut_short, |()| Report::of(Outcome::Succeeded))
+    }
 }
 
 /// The operator's end: waits for the node, and gives the address at which that listens, if it does.
@@ -62,13 +81,18 @@ pub async fn ready(tether: &Tether) -> Result<String, Problem> {
     }
 }
 
-/// The operator's end, once the node is ready. `notice` is told of each connection that could not be served.
-pub async fn operate(tether: &Tether, role: &Role, notice: &(dyn Fn(&str) + Sync)) -> Result<(), Problem> {
+/// The operator's end, once the node is ready. `notice` is told of each connection that could not
+/// be served.
+pub async fn operate(
+    tether: &Tether,
+    role: &Role,
+    notice: &(dyn Fn(&str) + Sync),
+) -> Result<(), Problem> {
     Switch::new(tether).run(role, notice).await
 }
 
-/// The operator's end of a forward with only this one connection, until both of its directions have ended.
-/// It need not wait for the node to be ready.
+/// The operator's end of a forward with only this one connection, until both of its directions have
+/// ended. It need not wait for the node to be ready.
 pub async fn single(
     tether: &Tether,
     read: impl AsyncRead + Unpin + Send + 'static,
@@ -76,7 +100,9 @@ pub async fn single(
 ) -> Result<(), Problem> {
     let mut switch = Switch::new(tether);
     let connection = switch.announce();
-    switch.tasks.spawn(async move { (connection.id, connection.splice(read, write).await) });
+    switch
+        .tasks
+        .spawn(async move { (connection.id, connection.splice(read, write).await) });
     loop {
         tokio::select! {
             part = tether.take() => match part? {
@@ -101,14 +127,21 @@ struct Switch {
 
 impl Switch {
     fn new(tether: &Tether) -> Self {
-        Self { shared: Shared::new(tether), handles: BTreeMap::new(), tasks: JoinSet::new(), opened: 0 }
+        Self {
+            shared: Shared::new(tether),
+            handles: BTreeMap::new(),
+            tasks: JoinSet::new(),
+            opened: 0,
+        }
     }
 
     async fn run(&mut self, role: &Role, notice: &(dyn Fn(&str) + Sync)) -> Result<(), Problem> {
         let tether = self.shared.tether.clone();
         loop {
             let accepting = match role {
-                Role::Accept(listener) if self.tasks.len() < MAX_FORWARDED => Some(accept(listener)),
+                Role::Accept(listener) if self.tasks.len() < MAX_FORWARDED => {
+                    Some(accept(listener))
+                }
                 _ => None,
             };
             tokio::select! {
@@ -156,20 +189,31 @@ impl Switch {
 
     fn announce(&mut self) -> Connection {
         let connection = self.open(self.opened);
-        self.shared.tether.push(connection.part(Event::Connect(Empty {})));
+        self.shared
+            .tether
+            .push(connection.part(Event::Connect(Empty {})));
         connection
     }
 
     fn dial(&mut self, id: u64, address: String) -> Result<(), Problem> {
-        // The other end keeps to the limit, but may be done with a connection that is still draining here.
+        // The other end keeps to the limit, but may be done with a connection that is still
+        // draining here.
         if id != self.opened || self.tasks.len() >= 2 * MAX_FORWARDED {
-            return Err(Problem::new("too_many_connections", "the other end opened more connections than it may"));
+            return Err(Problem::new(
+                "too_many_connections",
+                "the other end opened more connections than it may",
+            ));
         }
         let connection = self.open(id);
         self.tasks.spawn(async move {
             match connect(&address).await {
                 Ok(socket) => (id, connection.splice_socket(socket).await),
-                Err(error) => (id, connection.reset(format!("{CANNOT_CONNECT} {address}: {error}")).await),
+                Err(error) => (
+                    id,
+                    connection
+                        .reset(format!("{CANNOT_CONNECT} {address}: {error}"))
+                        .await,
+                ),
             }
         });
         Ok(())
@@ -177,14 +221,21 @@ impl Switch {
 
     /// What was on its way to a connection that has since ended is let go.
     fn pass_on(&mut self, Traffic { connection, event }: Traffic) -> Result<(), Problem> {
-        self.handles.get(&connection).zip(event).map_or(Ok(()), |(handle, event)| handle.pass_on(event))
+        self.handles
+            .get(&connection)
+            .zip(event)
+            .map_or(Ok(()), |(handle, event)| handle.pass_on(event))
     }
 }
 
 const CANNOT_CONNECT: &str = "cannot connect to";
 
 async fn connect(address: &str) -> io::Result<TcpStream> {
-    timeout(CONNECT_TIMEOUT, TcpStream::connect(split_address(address).map_err(io::Error::other)?)).await?
+    timeout(
+        CONNECT_TIMEOUT,
+        TcpStream::connect(split_address(address).map_err(io::Error::other)?),
+    )
+    .await?
 }
 
 async fn accept(listener: &TcpListener) -> TcpStream {

@@ -38,7 +38,12 @@ pub(super) enum Sender {
 
 impl Connection {
     pub(super) fn new(url: &RelayUrl, sender: Sender, driver: JoinHandle<()>) -> Self {
-        Self(Arc::new(Shared { url: url.clone(), origin: url.uri(), sender, driver: AbortOnDropHandle::new(driver) }))
+        Self(Arc::new(Shared {
+            url: url.clone(),
+            origin: url.uri(),
+            sender,
+            driver: AbortOnDropHandle::new(driver),
+        }))
     }
 
     pub fn transport(&self) -> Transport {
@@ -59,8 +64,12 @@ impl Connection {
     /// Leaves the request's URI as it is.
     pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         match &self.0.sender {
-            Sender::Quic(requests, closer) => quic::request(requests.clone(), closer, request).await,
-            Sender::Tcp(requests) => Ok(requests.clone().send_request(request).await?.map(Body::new)),
+            Sender::Quic(requests, closer) => {
+                quic::request(requests.clone(), closer, request).await
+            }
+            Sender::Tcp(requests) => {
+                Ok(requests.clone().send_request(request).await?.map(Body::new))
+            }
         }
     }
 
@@ -82,8 +91,12 @@ impl Connection {
 
     /// Any answer but success is an error.
     pub async fn get(&self, path: &str, max_bytes: usize) -> std::io::Result<Vec<u8>> {
-        let request = Request::get(path).body(Vec::new()).map_err(std::io::Error::other)?;
-        let response = self.fetch_up_to(request, max_bytes.max(MAX_FETCH_BYTES)).await?;
+        let request = Request::get(path)
+            .body(Vec::new())
+            .map_err(std::io::Error::other)?;
+        let response = self
+            .fetch_up_to(request, max_bytes.max(MAX_FETCH_BYTES))
+            .await?;
         match response.status() {
             status if status.is_success() => Ok(response.into_body()),
             status => Err(std::io::Error::other(format!(
@@ -93,7 +106,11 @@ impl Connection {
         }
     }
 
-    async fn fetch_up_to(&self, request: Request<Vec<u8>>, max_bytes: usize) -> std::io::Result<Response<Vec<u8>>> {
+    async fn fetch_up_to(
+        &self,
+        request: Request<Vec<u8>>,
+        max_bytes: usize,
+    ) -> std::io::Result<Response<Vec<u8>>> {
         let exchange = async {
             let request = request.map(|body| Body::new(Full::new(Bytes::from(body))));
             let (head, body) = self.clone().call(request).await?.into_parts();
@@ -107,7 +124,10 @@ impl Connection {
 impl Shared {
     fn close(&self) {
         if let Sender::Quic(_, closer) = &self.sender {
-            closer.quic().close(quinn::VarInt::from_u32(h3::error::Code::H3_NO_ERROR.value() as u32), b"");
+            closer.quic().close(
+                quinn::VarInt::from_u32(h3::error::Code::H3_NO_ERROR.value() as u32),
+                b"",
+            );
         }
     }
 }

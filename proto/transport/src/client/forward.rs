@@ -37,7 +37,11 @@ enum Way {
 
 impl Forwarder {
     pub fn new(url: RelayUrl) -> Arc<Self> {
-        Arc::new(Self { url, connections: Mutex::default(), ended: CancellationToken::new() })
+        Arc::new(Self {
+            url,
+            connections: Mutex::default(),
+            ended: CancellationToken::new(),
+        })
     }
 
     /// Cuts off all that is passing, since a relay that is frozen would keep it open.
@@ -49,19 +53,30 @@ impl Forwarder {
         let opening = async {
             let tls = |protocol| tls_config(&Verifier::new(trust), protocol);
             if is_upgrade {
-                return Ok(Way::Own(Box::new(tcp::secure(&self.url, None, tls(b"http/1.1")?).await?)));
+                return Ok(Way::Own(Box::new(
+                    tcp::secure(&self.url, None, tls(b"http/1.1")?).await?,
+                )));
             }
             let mut connections = self.connections.lock().await;
             connections.retain(|connection| !connection.is_closed());
-            if let Some(free) = connections.iter().find(|connection| connection.clones() <= STREAMS_TO_A_CONNECTION) {
+            if let Some(free) = connections
+                .iter()
+                .find(|connection| connection.clones() <= STREAMS_TO_A_CONNECTION)
+            {
                 return Ok(Way::Shared(free.clone()));
             }
-            let connection = tcp::over(tcp::secure(&self.url, None, tls(b"h2")?).await?, &self.url).await?;
+            let connection =
+                tcp::over(tcp::secure(&self.url, None, tls(b"h2")?).await?, &self.url).await?;
             connections.push(connection.clone());
             Ok::<_, BoxError>(Way::Shared(connection))
         };
-        let opened = self.ended.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, Box::pin(opening))).await;
-        let way = opened.ok_or(io::ErrorKind::ConnectionAborted)??.map_err(io::Error::other)?;
+        let opened = self
+            .ended
+            .run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, Box::pin(opening)))
+            .await;
+        let way = opened
+            .ok_or(io::ErrorKind::ConnectionAborted)??
+            .map_err(io::Error::other)?;
         Ok(Passage(way, self.ended.clone()))
     }
 }
@@ -75,19 +90,39 @@ impl Passage {
                 Way::Own(stream) => Box::pin(upgrade(*stream, request, ended.clone())).await,
             }
         };
-        ended.run_until_cancelled(sending).await.ok_or(io::ErrorKind::ConnectionAborted)?.map_err(io::Error::other)
+        ended
+            .run_until_cancelled(sending)
+            .await
+            .ok_or(io::ErrorKind::ConnectionAborted)?
+            .map_err(io::Error::other)
     }
 }
 
-async fn call(connection: Connection, request: Request, ended: CancellationToken) -> Result<Response, BoxError> {
+async fn call(
+    connection: Connection,
+    request: Request,
+    ended: CancellationToken,
+) -> Result<Response, BoxError> {
     let (mut head, body) = request.into_parts();
     if head.uri.authority().is_none() {
-        let host = head.headers.get(header::HOST).ok_or("the request names no host")?;
+        let host = head
+            .headers
+            .get(header::HOST)
+            .ok_or("the request names no host")?;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        head.uri = Uri::builder().scheme("https").authority(host.as_bytes()).path_and_query(path).build()?;
+        head.uri = Uri::builder()
+            .scheme("https")
+            .authority(host.as_bytes())
+            .path_and_query(path)
+            .build()?;
     }
     (head.version, head.extensions) = (Version::HTTP_2, Default::default());
-    let mut response = connection.send(http::Request::from_parts(head, tonic::body::Body::new(body))).await?;
+    let mut response = connection
+        .send(http::Request::from_parts(
+            head,
+            tonic::body::Body::new(body),
+        ))
+        .await?;
     *response.version_mut() = Version::default();
     let cut = async move {
         let _counted = connection;
@@ -103,14 +138,20 @@ async fn upgrade(
     ended: CancellationToken,
 ) -> Result<Response, BoxError> {
     let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(ended.clone().run_until_cancelled_owned(driver.with_upgrades()));
+    tokio::spawn(
+        ended
+            .clone()
+            .run_until_cancelled_owned(driver.with_upgrades()),
+    );
     let near = hyper::upgrade::on(&mut request);
     let mut response = sender.send_request(request).await?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let far = hyper::upgrade::on(&mut response);
         tokio::spawn(ended.run_until_cancelled_owned(async {
             let (near, far) = tokio::try_join!(near, far).ok()?;
-            tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far)).await.ok()
+            tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far))
+                .await
+                .ok()
         }));
     }
     Ok(response.map(Body::new))

@@ -60,14 +60,16 @@ pub enum ConnectError {
     #[error("the relay's certificate comes from a CA that this machine does not know ({0})")]
     UnknownCa(Fingerprint),
     #[error(
-        "the relay's certificate does not come from the pinned CA (it shows {0}); either this is another \
-         relay or someone is in between, so check the address and the fingerprint with the relay's admin"
+        "the relay's certificate does not come from the pinned CA (it shows {0}); either this is \
+         another relay or someone is in between, so check the address and the fingerprint with \
+         the relay's admin"
     )]
     WrongCa(Fingerprint),
     #[error("the relay's certificate was refused: {0}")]
     Certificate(String),
     #[error(
-        "cannot reach the relay at {url} ({causes}); check that it is running and that this machine can reach that address"
+        "cannot reach the relay at {url} ({causes}); check that it is running and that this \
+         machine can reach that address"
     )]
     Unreachable { url: RelayUrl, causes: String },
     #[error("the relay at {url} has no room for another connection: {reason}")]
@@ -76,16 +78,26 @@ pub enum ConnectError {
 
 impl Dialer {
     pub fn new(url: RelayUrl, trust: Trust) -> Self {
-        Self { url, others: Vec::new(), trust, preference: Preference::Auto }
+        Self {
+            url,
+            others: Vec::new(),
+            trust,
+            preference: Preference::Auto,
+        }
     }
 
     pub fn preferring(self, preference: Preference) -> Self {
         Self { preference, ..self }
     }
 
-    /// Clients begin at different ones, so that those of a relay that has gone spread over the rest.
+    /// Clients begin at different ones, so that those of a relay that has gone spread over the
+    /// rest.
     pub fn or_else(self, relays: &[RelayUrl]) -> Self {
-        let mut others: Vec<_> = relays.iter().filter(|other| **other != self.url).cloned().collect();
+        let mut others: Vec<_> = relays
+            .iter()
+            .filter(|other| **other != self.url)
+            .cloned()
+            .collect();
         others.sort_by_cached_key(|_| drover_proto::ids::random::<4>());
         Self { others, ..self }
     }
@@ -105,15 +117,22 @@ impl Dialer {
         self.preference == Preference::Auto && self.proxy().is_none()
     }
 
-    /// As [`Self::connect`], but waits while the relay has no room. `tell` is called once, with what it waits for.
-    pub async fn connect_when_there_is_room(&self, tell: impl Fn(&str)) -> Result<Connection, ConnectError> {
+    /// As [`Self::connect`], but waits while the relay has no room. `tell` is called once, with
+    /// what it waits for.
+    pub async fn connect_when_there_is_room(
+        &self,
+        tell: impl Fn(&str),
+    ) -> Result<Connection, ConnectError> {
         let deadline = Instant::now() + ROOM_PATIENCE;
         let mut has_told = false;
         loop {
             match self.connect().await {
                 Err(full @ ConnectError::Full { .. }) if Instant::now() < deadline => {
                     if !has_told {
-                        tell(&format!("Waiting up to {} s, because {full}.", ROOM_PATIENCE.as_secs()));
+                        tell(&format!(
+                            "Waiting up to {} s, because {full}.",
+                            ROOM_PATIENCE.as_secs()
+                        ));
                         has_told = true;
                     }
                     sleep(ROOM_RETRY).await;
@@ -123,17 +142,27 @@ impl Dialer {
         }
     }
 
-    /// Looks names up afresh and connects. The error is that of a relay with no room, or else of the first to fail.
+    /// Looks names up afresh and connects. The error is that of a relay with no room, or else of
+    /// the first to fail.
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
         if self.others.is_empty() {
             return self.connect_directly().await;
         }
         let try_in_turn = |(turn, url): (u32, RelayUrl)| async move {
             sleep(NEXT_RELAY * turn).await;
-            Self::new(url, self.trust.clone()).preferring(self.preference).connect_directly().await
+            Self::new(url, self.trust.clone())
+                .preferring(self.preference)
+                .connect_directly()
+                .await
         };
         let urls = [vec![self.url.clone()], self.others.clone()].concat();
-        let (mut tries, mut first) = ((0..).zip(urls).map(try_in_turn).collect::<FuturesUnordered<_>>(), None);
+        let (mut tries, mut first) = (
+            (0..)
+                .zip(urls)
+                .map(try_in_turn)
+                .collect::<FuturesUnordered<_>>(),
+            None,
+        );
         while let Some(tried) = tries.next().await {
             match tried {
                 Ok(connection) => return Ok(connection),
@@ -152,58 +181,95 @@ impl Dialer {
             _ => self.race(Transport::Tcp, Transport::Quic, &verifier).await,
         };
         result.map_err(|causes| {
-            verifier.take_rejection().unwrap_or_else(|| ConnectError::Unreachable { url: self.url.clone(), causes })
+            verifier
+                .take_rejection()
+                .unwrap_or_else(|| ConnectError::Unreachable {
+                    url: self.url.clone(),
+                    causes,
+                })
         })
     }
 
-    async fn race(&self, first: Transport, second: Transport, verifier: &Arc<Verifier>) -> Result<Connection, String> {
-        // A process's first random bytes are slow to come, and on a busy machine would use up the head start.
+    async fn race(
+        &self,
+        first: Transport,
+        second: Transport,
+        verifier: &Arc<Verifier>,
+    ) -> Result<Connection, String> {
+        // A process's first random bytes are slow to come, and on a busy machine would use up the
+        // head start.
         let _ = PROVIDER.secure_random.fill(&mut [0]);
         let mut leader = pin!(self.dial(first, verifier));
         let follower = pin!(self.dial(second, verifier));
-        let (cause, rest, remaining) = match select(leader.as_mut(), pin!(sleep(HEAD_START))).await {
+        let (cause, rest, remaining) = match select(leader.as_mut(), pin!(sleep(HEAD_START))).await
+        {
             Either::Left((Ok(connection), _)) => return Ok(connection),
             Either::Left((Err(cause), _)) => (cause, follower, second),
             Either::Right(_) => match select(leader, follower).await {
-                Either::Left((Ok(connection), _)) | Either::Right((Ok(connection), _)) => return Ok(connection),
+                Either::Left((Ok(connection), _)) | Either::Right((Ok(connection), _)) => {
+                    return Ok(connection);
+                }
                 Either::Left((Err(cause), follower)) => (cause, follower, second),
                 Either::Right((Err(cause), leader)) => (cause, leader, first),
             },
         };
-        let patience = if remaining == Transport::Quic { LAST_CHANCE } else { HANDSHAKE_TIMEOUT };
-        let outcome = timeout(patience, rest).await.unwrap_or_else(|_| Err(no_answer(remaining)));
+        let patience = if remaining == Transport::Quic {
+            LAST_CHANCE
+        } else {
+            HANDSHAKE_TIMEOUT
+        };
+        let outcome = timeout(patience, rest)
+            .await
+            .unwrap_or_else(|_| Err(no_answer(remaining)));
         outcome.map_err(|last| format!("{cause}; {last}"))
     }
 
-    async fn dial(&self, transport: Transport, verifier: &Arc<Verifier>) -> Result<Connection, String> {
+    async fn dial(
+        &self,
+        transport: Transport,
+        verifier: &Arc<Verifier>,
+    ) -> Result<Connection, String> {
         let dialling = async {
             match transport {
                 Transport::Quic => quic::connect(&self.url, tls_config(verifier, b"h3")?).await,
                 Transport::Tcp => {
-                    tcp::over(tcp::secure(&self.url, self.proxy(), tls_config(verifier, b"h2")?).await?, &self.url)
-                        .await
+                    tcp::over(
+                        tcp::secure(&self.url, self.proxy(), tls_config(verifier, b"h2")?).await?,
+                        &self.url,
+                    )
+                    .await
                 }
             }
         };
-        let connected = timeout(HANDSHAKE_TIMEOUT, Box::pin(dialling)).await.map_err(|_| no_answer(transport))?;
+        let connected = timeout(HANDSHAKE_TIMEOUT, Box::pin(dialling))
+            .await
+            .map_err(|_| no_answer(transport))?;
         if let Err(error) = &connected
             && let Some(reason) = error.downcast_ref().and_then(NoRoom::from_handshake)
         {
-            verifier.reject(ConnectError::Full { url: self.url.clone(), reason });
+            verifier.reject(ConnectError::Full {
+                url: self.url.clone(),
+                reason,
+            });
         }
         connected.map_err(|error| format!("{}: {}", transport.name(), with_causes(&error)))
     }
 }
 
-fn tls_config(verifier: &Arc<Verifier>, protocol: &[u8]) -> Result<rustls::ClientConfig, rustls::Error> {
+fn tls_config(
+    verifier: &Arc<Verifier>,
+    protocol: &[u8],
+) -> Result<rustls::ClientConfig, rustls::Error> {
     let mut tls = rustls::ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .dangerous()
         .with_custom_certificate_verifier(verifier.clone())
         .with_no_client_auth();
     tls.resumption = rustls::client::Resumption::disabled();
-    tls.alpn_protocols =
-        [protocol.to_vec()].into_iter().chain(verifier.trust.pins.iter().map(Fingerprint::hint)).collect();
+    tls.alpn_protocols = [protocol.to_vec()]
+        .into_iter()
+        .chain(verifier.trust.pins.iter().map(Fingerprint::hint))
+        .collect();
     Ok(tls)
 }
 
@@ -212,8 +278,13 @@ fn no_answer(transport: Transport) -> String {
 }
 
 fn with_causes(error: &BoxError) -> String {
-    let chain = std::iter::successors(Some(&**error as &dyn std::error::Error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let chain = std::iter::successors(Some(&**error as &dyn std::error::Error), |error| {
+        error.source()
+    });
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 impl FromStr for Preference {
@@ -233,7 +304,9 @@ impl From<ConnectError> for Problem {
     fn from(error: ConnectError) -> Self {
         let code = match error {
             ConnectError::Unreachable { .. } | ConnectError::Full { .. } => code::UNREACHABLE,
-            ConnectError::UnknownCa(_) | ConnectError::WrongCa(_) | ConnectError::Certificate(_) => "untrusted_relay",
+            ConnectError::UnknownCa(_)
+            | ConnectError::WrongCa(_)
+            | ConnectError::Certificate(_) => "untrusted_relay",
         };
         Self::new(code, error)
     }

@@ -25,21 +25,29 @@ const STAGGER: Duration = Duration::from_millis(100);
 
 pub(super) type Requests = h3::client::SendRequest<checked::OpenStreams, Bytes>;
 
-pub(super) async fn connect(url: &RelayUrl, tls: rustls::ClientConfig) -> Result<Connection, BoxError> {
+pub(super) async fn connect(
+    url: &RelayUrl,
+    tls: rustls::ClientConfig,
+) -> Result<Connection, BoxError> {
     let mut transport = tuning::quic();
-    transport.keep_alive_interval(Some(KEEP_ALIVE)).max_concurrent_bidi_streams(0u8.into());
+    transport
+        .keep_alive_interval(Some(KEEP_ALIVE))
+        .max_concurrent_bidi_streams(0u8.into());
     let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
     config.transport_config(Arc::new(transport));
 
     let addresses: Vec<SocketAddr> = match url.host().parse() {
         Ok(ip) => vec![SocketAddr::new(ip, url.port())],
-        Err(_) => tokio::net::lookup_host((url.host(), url.port())).await?.collect(),
+        Err(_) => tokio::net::lookup_host((url.host(), url.port()))
+            .await?
+            .collect(),
     };
     if addresses.is_empty() {
         return Err("the name has no address".into());
     }
-    let tries =
-        (0..).zip(addresses).map(|(turn, address)| Box::pin(handshake(turn, address, url.host(), config.clone())));
+    let tries = (0..)
+        .zip(addresses)
+        .map(|(turn, address)| Box::pin(handshake(turn, address, url.host(), config.clone())));
     let (quic, _) = select_ok(tries).await?;
     let closer = Closer::new(quic);
 
@@ -64,9 +72,18 @@ async fn handshake(
     if turn > 0 {
         tokio::time::sleep(STAGGER * turn).await;
     }
-    let any = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any = if address.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = tuning::bind_udp(SocketAddr::new(any, 0))?;
-    let endpoint = quinn::Endpoint::new(quinn::EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime))?;
+    let endpoint = quinn::Endpoint::new(
+        quinn::EndpointConfig::default(),
+        None,
+        socket,
+        Arc::new(quinn::TokioRuntime),
+    )?;
     Ok(endpoint.connect_with(config, address, host)?.await?)
 }
 
@@ -79,6 +96,15 @@ pub(super) async fn request(
     let stream = requests.send_request(Request::from_parts(head, ())).await;
     let (send, mut receive) = stream.map_err(|error| closer.explain(error))?.split();
     let sending = AbortOnDropHandle::new(tokio::spawn(Sending::new(Half::Client(send)).send(body)));
-    let response = receive.recv_response().await.map_err(|error| closer.explain(error))?;
-    Ok(response.map(|()| Body::new(Receiving::new(Half::Client(receive), closer.clone(), Some(sending)))))
+    let response = receive
+        .recv_response()
+        .await
+        .map_err(|error| closer.explain(error))?;
+    Ok(response.map(|()| {
+        Body::new(Receiving::new(
+            Half::Client(receive),
+            closer.clone(),
+            Some(sending),
+        ))
+    }))
 }

@@ -32,10 +32,16 @@ pub(super) async fn secure(
     let host = ServerName::try_from(url.host().to_owned())?;
     let stream = open(url, proxy).await?;
     tuning::prepare_tcp(&stream)?;
-    Ok(TlsConnector::from(Arc::new(tls)).connect(host, stream).await?.into())
+    Ok(TlsConnector::from(Arc::new(tls))
+        .connect(host, stream)
+        .await?
+        .into())
 }
 
-pub(crate) async fn over(stream: TlsStream<TcpStream>, url: &RelayUrl) -> Result<Connection, BoxError> {
+pub(crate) async fn over(
+    stream: TlsStream<TcpStream>,
+    url: &RelayUrl,
+) -> Result<Connection, BoxError> {
     let (requests, driver) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)
@@ -57,12 +63,18 @@ async fn open(url: &RelayUrl, proxy: Option<Intercept>) -> Result<TcpStream, Box
         return Ok(connector.oneshot(url.uri()).await?.into_inner());
     };
     if proxy.uri().scheme_str() != Some("http") {
-        return Err(format!("the proxy {} is not supported; set HTTPS_PROXY to an http:// one", proxy.uri()).into());
+        return Err(format!(
+            "the proxy {} is not supported; set HTTPS_PROXY to an http:// one",
+            proxy.uri()
+        )
+        .into());
     }
     let mut tunnel = Tunnel::new(proxy.uri().clone(), connector);
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }
     let tunnelled = tunnel.oneshot(url.uri()).await;
-    Ok(tunnelled.map_err(|error| format!("the proxy {}: {}", proxy.uri(), with_causes(&error.into())))?.into_inner())
+    Ok(tunnelled
+        .map_err(|error| format!("the proxy {}: {}", proxy.uri(), with_causes(&error.into())))?
+        .into_inner())
 }

@@ -17,8 +17,8 @@ pub(crate) type SendStream = h3_quinn::SendStream<Bytes>;
 pub(crate) struct Connection {
     inner: h3_quinn::Connection,
     closer: Closer,
-    /// Unidirectional streams that have not turned out to be the control stream. h3 would accept a QPACK stream
-    /// and never read it, so they are read and dropped here.
+    /// Unidirectional streams that have not turned out to be the control stream. h3 would accept a
+    /// QPACK stream and never read it, so they are read and dropped here.
     other_streams: Vec<RecvStream>,
 }
 
@@ -45,38 +45,60 @@ pub(crate) struct RecvStream {
 
 impl Connection {
     pub(crate) fn new(closer: Closer) -> Self {
-        Self { inner: h3_quinn::Connection::new(closer.quic().clone()), closer, other_streams: Vec::new() }
+        Self {
+            inner: h3_quinn::Connection::new(closer.quic().clone()),
+            closer,
+            other_streams: Vec::new(),
+        }
     }
 }
 
 impl BidiStream {
     fn new(inner: h3_quinn::BidiStream<Bytes>, closer: &Closer) -> Self {
         let (send, receive) = quic::BidiStream::split(inner);
-        Self { send, receive: RecvStream::new(receive, FrameReader::bidirectional(), closer) }
+        Self {
+            send,
+            receive: RecvStream::new(receive, FrameReader::bidirectional(), closer),
+        }
     }
 }
 
 impl RecvStream {
     fn new(inner: h3_quinn::RecvStream, reader: FrameReader, closer: &Closer) -> Self {
-        Self { inner, closer: closer.clone(), reader, unread: Bytes::new(), peeked: None }
+        Self {
+            inner,
+            closer: closer.clone(),
+            reader,
+            unread: Bytes::new(),
+            peeked: None,
+        }
     }
 }
 
 impl quic::RecvStream for RecvStream {
     type Buf = Bytes;
 
-    fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, StreamErrorIncoming>> {
+    fn poll_data(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Bytes>, StreamErrorIncoming>> {
         if let Some(piece) = self.peeked.take() {
             return Poll::Ready(Ok(Some(piece)));
         }
         loop {
-            if let Some(piece) = self.reader.read(&mut self.unread).map_err(|error| self.closer.refuse(error))? {
+            if let Some(piece) = self
+                .reader
+                .read(&mut self.unread)
+                .map_err(|error| self.closer.refuse(error))?
+            {
                 return Poll::Ready(Ok(Some(piece)));
             }
             // An empty slice would still keep its packet in memory while the stream is idle.
             self.unread = Bytes::new();
             let Some(chunk) = ready!(self.inner.poll_data(cx))? else {
-                self.reader.finish().map_err(|error| self.closer.refuse(error))?;
+                self.reader
+                    .finish()
+                    .map_err(|error| self.closer.refuse(error))?;
                 return Poll::Ready(Ok(None));
             };
             self.unread = chunk;
@@ -96,14 +118,27 @@ impl quic::Connection<Bytes> for Connection {
     type RecvStream = RecvStream;
     type OpenStreams = OpenStreams;
 
-    fn poll_accept_recv(&mut self, cx: &mut Context<'_>) -> Poll<Result<RecvStream, ConnectionErrorIncoming>> {
-        while let Poll::Ready(stream) = quic::Connection::<Bytes>::poll_accept_recv(&mut self.inner, cx)? {
-            self.other_streams.push(RecvStream::new(stream, FrameReader::unidirectional(), &self.closer));
+    fn poll_accept_recv(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<RecvStream, ConnectionErrorIncoming>> {
+        while let Poll::Ready(stream) =
+            quic::Connection::<Bytes>::poll_accept_recv(&mut self.inner, cx)?
+        {
+            self.other_streams.push(RecvStream::new(
+                stream,
+                FrameReader::unidirectional(),
+                &self.closer,
+            ));
         }
         for index in (0..self.other_streams.len()).rev() {
-            let Poll::Ready(read) = quic::RecvStream::poll_data(&mut self.other_streams[index], cx) else { continue };
+            let Poll::Ready(read) = quic::RecvStream::poll_data(&mut self.other_streams[index], cx)
+            else {
+                continue;
+            };
             let mut stream = self.other_streams.swap_remove(index);
-            // Only a control stream yields anything. Any other has ended, or has closed the connection.
+            // Only a control stream yields anything. Any other has ended, or has closed the
+            // connection.
             if let Ok(Some(stream_type)) = read {
                 stream.peeked = Some(stream_type);
                 return Poll::Ready(Ok(stream));
@@ -112,13 +147,19 @@ impl quic::Connection<Bytes> for Connection {
         Poll::Pending
     }
 
-    fn poll_accept_bidi(&mut self, cx: &mut Context<'_>) -> Poll<Result<BidiStream, ConnectionErrorIncoming>> {
+    fn poll_accept_bidi(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<BidiStream, ConnectionErrorIncoming>> {
         quic::Connection::<Bytes>::poll_accept_bidi(&mut self.inner, cx)
             .map_ok(|stream| BidiStream::new(stream, &self.closer))
     }
 
     fn opener(&self) -> OpenStreams {
-        OpenStreams { inner: quic::Connection::<Bytes>::opener(&self.inner), closer: self.closer.clone() }
+        OpenStreams {
+            inner: quic::Connection::<Bytes>::opener(&self.inner),
+            closer: self.closer.clone(),
+        }
     }
 }
 
@@ -129,12 +170,18 @@ macro_rules! opens_streams {
             type BidiStream = BidiStream;
             type SendStream = SendStream;
 
-            fn poll_open_bidi(&mut self, cx: &mut Context<'_>) -> Poll<Result<BidiStream, StreamErrorIncoming>> {
+            fn poll_open_bidi(
+                &mut self,
+                cx: &mut Context<'_>,
+            ) -> Poll<Result<BidiStream, StreamErrorIncoming>> {
                 quic::OpenStreams::<Bytes>::poll_open_bidi(&mut self.inner, cx)
                     .map_ok(|stream| BidiStream::new(stream, &self.closer))
             }
 
-            fn poll_open_send(&mut self, cx: &mut Context<'_>) -> Poll<Result<SendStream, StreamErrorIncoming>> {
+            fn poll_open_send(
+                &mut self,
+                cx: &mut Context<'_>,
+            ) -> Poll<Result<SendStream, StreamErrorIncoming>> {
                 quic::OpenStreams::<Bytes>::poll_open_send(&mut self.inner, cx)
             }
 
@@ -160,7 +207,10 @@ impl quic::BidiStream<Bytes> for BidiStream {
 impl quic::RecvStream for BidiStream {
     type Buf = Bytes;
 
-    fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, StreamErrorIncoming>> {
+    fn poll_data(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Bytes>, StreamErrorIncoming>> {
         self.receive.poll_data(cx)
     }
 

@@ -1,15 +1,17 @@
 //! Reads the frames of one HTTP/3 stream (RFC 9114, section 7) before the h3 crate sees them.
 //!
-//! h3 keeps every frame except DATA in memory until it is complete, whatever length it declares. It also takes
-//! another chunk from the network each time that it is polled, so many small frames pile up in it. This reader
-//! refuses a frame by its declared length, and passes on one frame, or one piece of a DATA frame, at a time.
+//! h3 keeps every frame except DATA in memory until it is complete, whatever length it declares. It
+//! also takes another chunk from the network each time that it is polled, so many small frames pile
+//! up in it. This reader refuses a frame by its declared length, and passes on one frame, or one
+//! piece of a DATA frame, at a time.
 
 use bytes::{Buf, Bytes};
 
-/// The longest frame other than DATA. It is twice the limit on decoded headers, because QPACK can expand a value.
+/// The longest frame other than DATA. It is twice the limit on decoded headers, because QPACK can
+/// expand a value.
 pub const MAX_FRAME_BYTES: usize = 32 << 10;
-/// All that is kept from a control stream, and all that any other unidirectional stream may carry. Drover allows
-/// no QPACK table and no push, so a real peer sends a few dozen bytes.
+/// All that is kept from a control stream, and all that any other unidirectional stream may carry.
+/// Drover allows no QPACK table and no push, so a real peer sends a few dozen bytes.
 pub const MAX_UNIDIRECTIONAL_BYTES: usize = 32 << 10;
 
 const CONTROL_STREAM: u64 = 0x00;
@@ -40,7 +42,8 @@ pub enum FrameError {
 pub struct FrameReader {
     is_request: bool,
     state: State,
-    /// The start of a frame that is not complete yet. It is a copy, so that it keeps no network buffer alive.
+    /// The start of a frame that is not complete yet. It is a copy, so that it keeps no network
+    /// buffer alive.
     partial: Vec<u8>,
     /// What has counted towards [`MAX_UNIDIRECTIONAL_BYTES`].
     counted: usize,
@@ -69,21 +72,35 @@ enum State {
 impl FrameReader {
     /// For a request or a response.
     pub fn bidirectional() -> Self {
-        Self { is_request: true, state: State::FrameHeader, partial: Vec::new(), counted: 0 }
+        Self {
+            is_request: true,
+            state: State::FrameHeader,
+            partial: Vec::new(),
+            counted: 0,
+        }
     }
 
-    /// For a stream that starts with its type. Only a control stream yields anything, and its type comes first.
+    /// For a stream that starts with its type. Only a control stream yields anything, and its type
+    /// comes first.
     pub fn unidirectional() -> Self {
-        Self { is_request: false, state: State::StreamType, partial: Vec::new(), counted: 0 }
+        Self {
+            is_request: false,
+            state: State::StreamType,
+            partial: Vec::new(),
+            counted: 0,
+        }
     }
 
-    /// Takes bytes from `input` until there is something to pass on. `None` means that `input` is used up.
+    /// Takes bytes from `input` until there is something to pass on. `None` means that `input` is
+    /// used up.
     pub fn read(&mut self, input: &mut Bytes) -> Result<Option<Bytes>, FrameError> {
         while !input.is_empty() {
             let output = match self.state {
                 State::StreamType => self.read_stream_type(input.get_u8()),
                 State::FrameHeader => self.read_frame_header(input.get_u8())?,
-                State::Passing { left } => Some(self.take_payload(input, left, |left| State::Passing { left })),
+                State::Passing { left } => {
+                    Some(self.take_payload(input, left, |left| State::Passing { left }))
+                }
                 State::Collecting { left } => {
                     let piece = self.take_payload(input, left, |left| State::Collecting { left });
                     self.partial.extend_from_slice(&piece);
@@ -135,8 +152,12 @@ impl FrameReader {
 
     fn read_frame_header(&mut self, byte: u8) -> Result<Option<Bytes>, FrameError> {
         self.partial.push(byte);
-        let Some((frame_type, rest)) = split_varint(&self.partial) else { return Ok(None) };
-        let Some((length, _)) = split_varint(rest) else { return Ok(None) };
+        let Some((frame_type, rest)) = split_varint(&self.partial) else {
+            return Ok(None);
+        };
+        let Some((length, _)) = split_varint(rest) else {
+            return Ok(None);
+        };
 
         if frame_type == DATA && self.is_request {
             // h3 would take an empty DATA frame for the end of the body.
@@ -158,12 +179,16 @@ impl FrameReader {
             return Ok(None);
         }
 
-        let allowed: &[u64] = if self.is_request { &[HEADERS] } else { &[SETTINGS, GOAWAY, CANCEL_PUSH, MAX_PUSH_ID] };
+        let allowed: &[u64] = if self.is_request {
+            &[HEADERS]
+        } else {
+            &[SETTINGS, GOAWAY, CANCEL_PUSH, MAX_PUSH_ID]
+        };
         if !allowed.contains(&frame_type) {
             return Err(FrameError::Unexpected { frame_type });
         }
-        // h3 can read the payload of a malformed control frame as the start of a much longer frame. A limit on
-        // the whole stream holds whatever it makes of the bytes.
+        // h3 can read the payload of a malformed control frame as the start of a much longer frame.
+        // A limit on the whole stream holds whatever it makes of the bytes.
         if !self.is_request {
             self.count(self.partial.len() + length as usize)?;
         }
@@ -174,10 +199,20 @@ impl FrameReader {
         Ok(None)
     }
 
-    /// Takes what `input` has of the current payload, and moves to the next frame if that is all of it.
-    fn take_payload(&mut self, input: &mut Bytes, left: u64, unfinished: fn(u64) -> State) -> Bytes {
+    /// Takes what `input` has of the current payload, and moves to the next frame if that is all of
+    /// it.
+    fn take_payload(
+        &mut self,
+        input: &mut Bytes,
+        left: u64,
+        unfinished: fn(u64) -> State,
+    ) -> Bytes {
         let taken = left.min(input.len() as u64);
-        self.state = if taken == left { State::FrameHeader } else { unfinished(left - taken) };
+        self.state = if taken == left {
+            State::FrameHeader
+        } else {
+            unfinished(left - taken)
+        };
         input.split_to(taken as usize)
     }
 
@@ -187,7 +222,11 @@ impl FrameReader {
 
     fn count(&mut self, bytes: usize) -> Result<(), FrameError> {
         self.counted += bytes;
-        if self.counted > MAX_UNIDIRECTIONAL_BYTES { Err(FrameError::StreamTooLarge) } else { Ok(()) }
+        if self.counted > MAX_UNIDIRECTIONAL_BYTES {
+            Err(FrameError::StreamTooLarge)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -195,6 +234,8 @@ impl FrameReader {
 fn split_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let (&first, rest) = bytes.split_first()?;
     let (digits, rest) = rest.split_at_checked((1 << (first >> 6)) - 1)?;
-    let value = digits.iter().fold(u64::from(first & 0x3f), |value, &byte| (value << 8) | u64::from(byte));
+    let value = digits.iter().fold(u64::from(first & 0x3f), |value, &byte| {
+        (value << 8) | u64::from(byte)
+    });
     Some((value, rest))
 }

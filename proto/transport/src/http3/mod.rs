@@ -47,7 +47,10 @@ pub(crate) struct Sending {
 
 impl Sending {
     pub(crate) fn new(half: Half<h3_quinn::SendStream<Bytes>>) -> Self {
-        Self { half, finished: false }
+        Self {
+            half,
+            finished: false,
+        }
     }
 
     pub(crate) async fn send<B>(mut self, mut body: B) -> Result<(), BoxError>
@@ -98,7 +101,12 @@ impl Receiving {
         closer: Closer,
         request: Option<AbortOnDropHandle<Result<(), BoxError>>>,
     ) -> Self {
-        Self { half, closer, next: Part::Data, _request: request }
+        Self {
+            half,
+            closer,
+            next: Part::Data,
+            _request: request,
+        }
     }
 
     fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, StreamError>> {
@@ -108,7 +116,10 @@ impl Receiving {
         either!(&mut self.half, stream => stream.poll_recv_data(cx).map_ok(whole))
     }
 
-    fn poll_trailers(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<HeaderMap>, StreamError>> {
+    fn poll_trailers(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<HeaderMap>, StreamError>> {
         either!(&mut self.half, stream => stream.poll_recv_trailers(cx))
     }
 }
@@ -117,15 +128,21 @@ impl Body for Receiving {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         loop {
             match self.next {
-                Part::Data => match ready!(self.poll_data(cx)).map_err(|error| self.closer.explain(error))? {
-                    Some(data) => return Poll::Ready(Some(Ok(Frame::data(data)))),
-                    None => self.next = Part::Trailers,
-                },
+                Part::Data => {
+                    match ready!(self.poll_data(cx)).map_err(|error| self.closer.explain(error))? {
+                        Some(data) => return Poll::Ready(Some(Ok(Frame::data(data)))),
+                        None => self.next = Part::Trailers,
+                    }
+                }
                 Part::Trailers => {
-                    let trailers = ready!(self.poll_trailers(cx)).map_err(|error| self.closer.explain(error))?;
+                    let trailers = ready!(self.poll_trailers(cx))
+                        .map_err(|error| self.closer.explain(error))?;
                     self.next = Part::Nothing;
                     return Poll::Ready(trailers.map(|trailers| Ok(Frame::trailers(trailers))));
                 }

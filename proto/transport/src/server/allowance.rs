@@ -1,7 +1,8 @@
 //! What one connection may make the server hold in memory before it has shown a credential.
 //!
-//! Limits on single frames and messages are not enough, because a connection has a hundred streams and each
-//! stream has a large window. These limits are on the whole connection, and a credential lifts them all.
+//! Limits on single frames and messages are not enough, because a connection has a hundred streams
+//! and each stream has a large window. These limits are on the whole connection, and a credential
+//! lifts them all.
 
 use std::{
     pin::Pin,
@@ -19,7 +20,8 @@ use tonic::Status;
 
 /// Requests that are served at once. More wait for a turn.
 const MAX_REQUESTS: usize = 8;
-/// What handlers may read of all open request bodies together. A node's hello is the largest that is needed.
+/// What handlers may read of all open request bodies together. A node's hello is the largest that
+/// is needed.
 const MAX_BODY_BYTES: usize = 64 << 10;
 /// What may arrive ahead of the handlers. After that the sender waits.
 pub(super) const RECEIVE_WINDOW: u32 = 128 << 10;
@@ -44,7 +46,8 @@ struct Usage {
 /// One of the requests that are served at once. It is empty once the allowance has been lifted.
 pub(super) struct Turn(Option<OwnedSemaphorePermit>);
 
-/// Stands for something that the client is still sending. While it exists, what arrives counts as held in memory.
+/// Stands for something that the client is still sending. While it exists, what arrives counts as
+/// held in memory.
 pub(super) struct OpenBody {
     allowance: Arc<Allowance>,
     bytes: usize,
@@ -53,7 +56,11 @@ pub(super) struct OpenBody {
 impl Allowance {
     pub(super) fn new() -> Arc<Self> {
         let turns = Arc::new(Semaphore::new(MAX_REQUESTS));
-        Arc::new(Self { lifted: CancellationToken::new(), turns, usage: Mutex::default() })
+        Arc::new(Self {
+            lifted: CancellationToken::new(),
+            turns,
+            usage: Mutex::default(),
+        })
     }
 
     fn usage(&self) -> MutexGuard<'_, Usage> {
@@ -84,23 +91,34 @@ impl Allowance {
             usage.socket_bytes = 0;
         }
         usage.open_bodies += 1;
-        OpenBody { allowance: self.clone(), bytes: 0 }
+        OpenBody {
+            allowance: self.clone(),
+            bytes: 0,
+        }
     }
 
     /// Makes a request's body fail once its handler has read too much of it.
     pub(super) fn limit(self: &Arc<Self>, body: Body) -> Body {
-        if self.is_lifted() { body } else { Body::new(LimitedBody { body, open: self.open_body() }) }
+        if self.is_lifted() {
+            body
+        } else {
+            Body::new(LimitedBody {
+                body,
+                open: self.open_body(),
+            })
+        }
     }
 
-    /// Whether a TCP connection may be read. HTTP/2 cannot widen its windows after the handshake, so this takes
-    /// the place of [`RECEIVE_WINDOW`] there.
+    /// Whether a TCP connection may be read. HTTP/2 cannot widen its windows after the handshake,
+    /// so this takes the place of [`RECEIVE_WINDOW`] there.
     pub(super) fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut usage = self.usage();
         if usage.socket_bytes < RECEIVE_WINDOW as usize || self.is_lifted() {
             return Poll::Ready(());
         }
         usage.paused_reader = Some(cx.waker().clone());
-        // With no open body nothing is being kept. The pause still lets the server start the requests that it has read.
+        // With no open body nothing is being kept. The pause still lets the server start the
+        // requests that it has read.
         if usage.open_bodies == 0 {
             usage.resume_reading();
         }
@@ -125,7 +143,9 @@ impl Usage {
 impl Turn {
     /// The turn lasts until the whole answer has been sent.
     pub(super) fn keep_for(self, response: Response) -> Response {
-        let Some(permit) = self.0 else { return response };
+        let Some(permit) = self.0 else {
+            return response;
+        };
         // Unlike the other adapters, `map_err` keeps the body's length.
         let keep_permit = move |error: axum::Error| {
             let _held = &permit;
@@ -173,7 +193,10 @@ impl http_body::Body for LimitedBody {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         if let Some(Ok(frame)) = &frame
             && let Some(data) = frame.data_ref()

@@ -53,7 +53,13 @@ impl Listener {
             let tcp = tcp::listen(address)?;
             draws -= 1;
             match tuning::bind_udp(tcp.local_addr()?) {
-                Ok(udp) => return Ok(Self { tcp, udp, lobby: Lobby::default() }),
+                Ok(udp) => {
+                    return Ok(Self {
+                        tcp,
+                        udp,
+                        lobby: Lobby::default(),
+                    });
+                }
                 Err(error) if draws == 0 => return Err(error),
                 Err(_) => {}
             }
@@ -66,8 +72,8 @@ impl Listener {
 
     /// Returns the future that serves. Dropping it closes every connection.
     ///
-    /// With the same `reset_secret` as its last process had, it can tell that one's QUIC clients at once that their
-    /// connections are gone.
+    /// With the same `reset_secret` as its last process had, it can tell that one's QUIC clients at
+    /// once that their connections are gone.
     pub fn serve(
         self,
         certificates: Certificates,
@@ -75,26 +81,44 @@ impl Listener {
         router: Router,
     ) -> io::Result<impl Future<Output = ()> + use<>> {
         let builder = rustls::ServerConfig::builder_with_provider(PROVIDER.clone());
-        let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).map_err(io::Error::other)?;
-        let mut tls = builder.with_no_client_auth().with_cert_resolver(Arc::new(certificates));
+        let builder = builder
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .map_err(io::Error::other)?;
+        let mut tls = builder
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(certificates));
         tls.send_tls13_tickets = 0;
         let router = router.layer(axum::middleware::from_fn(enforce_deadline));
         let endpoint = quic::endpoint(self.udp, tls.clone(), reset_secret)?;
         // HTTP/1.1 is for health checks, browsers and WebSockets.
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), certificates::ACME_PROTOCOL.to_vec()];
+        tls.alpn_protocols = vec![
+            b"h2".to_vec(),
+            b"http/1.1".to_vec(),
+            certificates::ACME_PROTOCOL.to_vec(),
+        ];
         Ok(async move {
             tokio::join!(
                 quic::accept(endpoint, router.clone(), &self.lobby),
-                tcp::accept(self.tcp, Some((Arc::new(tls).into(), self.lobby.clone())), router)
+                tcp::accept(
+                    self.tcp,
+                    Some((Arc::new(tls).into(), self.lobby.clone())),
+                    router
+                )
             );
         })
     }
 }
 
-/// Serves HTTP without TLS, for loopback and for a proxy. Dropping the future closes every connection.
+/// Serves HTTP without TLS, for loopback and for a proxy. Dropping the future closes every
+/// connection.
 pub async fn serve_plain(listener: tokio::net::TcpListener, router: Router) {
     let router = router.layer(axum::Extension(Plain));
-    tcp::accept(listener, None, router.layer(axum::middleware::from_fn(enforce_deadline))).await;
+    tcp::accept(
+        listener,
+        None,
+        router.layer(axum::middleware::from_fn(enforce_deadline)),
+    )
+    .await;
 }
 
 /// What a limit for each address counts by. One IPv6 host can pick any address in its /64.

@@ -19,9 +19,11 @@ use crate::{
     tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, MAX_HEADER_BYTES},
 };
 
-/// Once a credential has been shown only each stream's own window applies, so that no stream holds up another.
+/// Once a credential has been shown only each stream's own window applies, so that no stream holds
+/// up another.
 const UNLIMITED_WINDOW: quinn::VarInt = quinn::VarInt::from_u32(u32::MAX);
-/// What is kept of the packets of a connection that has not been accepted yet, and of all such connections.
+/// What is kept of the packets of a connection that has not been accepted yet, and of all such
+/// connections.
 const MAX_EARLY_BYTES: u64 = 16 << 10;
 const MAX_ALL_EARLY_BYTES: u64 = 16 << 20;
 
@@ -34,18 +36,25 @@ pub(super) fn endpoint(
     secret: &[u8; 32],
 ) -> io::Result<quinn::Endpoint> {
     tls.alpn_protocols = vec![b"h3".to_vec()];
-    let mut server =
-        quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(io::Error::other)?));
+    let mut server = quinn::ServerConfig::with_crypto(Arc::new(
+        QuicServerConfig::try_from(tls).map_err(io::Error::other)?,
+    ));
     let mut transport = tuning::quic();
-    transport.receive_window(allowance::RECEIVE_WINDOW.into()).send_window(allowance::SEND_WINDOW.into());
+    transport
+        .receive_window(allowance::RECEIVE_WINDOW.into())
+        .send_window(allowance::SEND_WINDOW.into());
     server
         .transport_config(Arc::new(transport))
         .incoming_buffer_size(MAX_EARLY_BYTES)
         .incoming_buffer_size_total(MAX_ALL_EARLY_BYTES);
 
     // A stateless reset is sent only for a connection id that this key could have made.
-    let id_key = sha256(secret).first_chunk().copied().map_or(0, u64::from_le_bytes);
-    let mut config = quinn::EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, secret)));
+    let id_key = sha256(secret)
+        .first_chunk()
+        .copied()
+        .map_or(0, u64::from_le_bytes);
+    let mut config =
+        quinn::EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, secret)));
     config
         .cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)))
         .min_reset_interval(Duration::from_micros(50));
@@ -78,18 +87,31 @@ pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, lobby: &Lo
 async fn handshake(incoming: Box<quinn::Incoming>) -> Result<(Closer, Box<Connection>), BoxError> {
     let closer = Closer::new(timeout(HANDSHAKE_TIMEOUT, incoming.accept()?).await??);
     let mut builder = h3::server::builder();
-    builder.max_field_section_size(MAX_HEADER_BYTES.into()).send_grease(false);
-    let connection = builder.build(checked::Connection::new(closer.clone())).await?;
+    builder
+        .max_field_section_size(MAX_HEADER_BYTES.into())
+        .send_grease(false);
+    let connection = builder
+        .build(checked::Connection::new(closer.clone()))
+        .await?;
     Ok((closer, Box::new(connection)))
 }
 
-async fn serve(incoming: Box<quinn::Incoming>, router: Router, stranger: Stranger) -> Result<(), BoxError> {
+async fn serve(
+    incoming: Box<quinn::Incoming>,
+    router: Router,
+    stranger: Stranger,
+) -> Result<(), BoxError> {
     let (closer, mut connection) = Box::pin(handshake(incoming)).await?;
     let serving = async {
         let mut requests = JoinSet::new();
         while let Some(resolver) = connection.accept().await? {
             while requests.try_join_next().is_some() {}
-            requests.spawn(respond(resolver, closer.clone(), stranger.clone(), router.clone()));
+            requests.spawn(respond(
+                resolver,
+                closer.clone(),
+                stranger.clone(),
+                router.clone(),
+            ));
         }
         Ok(())
     };
@@ -105,9 +127,18 @@ async fn serve(incoming: Box<quinn::Incoming>, router: Router, stranger: Strange
     }
 }
 
-async fn respond(resolver: Resolver, closer: Closer, stranger: Stranger, router: Router) -> Result<(), BoxError> {
-    let peer = Peer { address: closer.quic().remote_address(), transport: Transport::Quic };
-    // The turn comes first, so that the headers of a request that waits stay within the receive window.
+async fn respond(
+    resolver: Resolver,
+    closer: Closer,
+    stranger: Stranger,
+    router: Router,
+) -> Result<(), BoxError> {
+    let peer = Peer {
+        address: closer.quic().remote_address(),
+        transport: Transport::Quic,
+    };
+    // The turn comes first, so that the headers of a request that waits stay within the receive
+    // window.
     let _turn = stranger.allowance().wait_for_turn().await;
     let (request, stream) = timeout(HANDSHAKE_TIMEOUT, resolver.resolve_request()).await??;
     let (mut send, receive) = stream.split();

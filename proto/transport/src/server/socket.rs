@@ -1,4 +1,5 @@
-//! An accepted TCP connection, with what must last as long as it does, also after it has become a WebSocket.
+//! An accepted TCP connection, with what must last as long as it does, also after it has become a
+//! WebSocket.
 
 use std::{
     io::{self, IoSlice},
@@ -19,16 +20,32 @@ pub(super) struct Socket<S> {
 }
 
 impl<S> Socket<S> {
-    pub(super) fn new(stream: S, allowance: Option<Arc<Allowance>>, descriptor: Descriptor) -> Self {
-        Self { stream, allowance, _descriptor: descriptor }
+    pub(super) fn new(
+        stream: S,
+        allowance: Option<Arc<Allowance>>,
+        descriptor: Descriptor,
+    ) -> Self {
+        Self {
+            stream,
+            allowance,
+            _descriptor: descriptor,
+        }
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, allowance, .. } = self.get_mut();
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Self {
+            stream, allowance, ..
+        } = self.get_mut();
         allowance.take_if(|allowance| allowance.is_lifted());
-        let Some(allowance) = allowance else { return Pin::new(stream).poll_read(cx, buffer) };
+        let Some(allowance) = allowance else {
+            return Pin::new(stream).poll_read(cx, buffer);
+        };
         ready!(allowance.poll_readable(cx));
         let before = buffer.filled().len();
         ready!(Pin::new(stream).poll_read(cx, buffer))?;
@@ -38,7 +55,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 

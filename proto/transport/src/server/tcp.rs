@@ -24,14 +24,18 @@ use tower::ServiceExt;
 use super::{Lobby, Peer, Stranger, descriptors::Descriptor, socket::Socket};
 use crate::{
     BoxError, NoRoom, Transport,
-    tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS, STREAM_WINDOW},
+    tuning::{
+        self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, MAX_HEADER_BYTES, MAX_STREAMS,
+        STREAM_WINDOW,
+    },
 };
 
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 /// A fleet that is turned away keeps trying, so the log says why only this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-/// The request line and headers of HTTP/1.1. A browser adds the cookies of every other service on its host.
+/// The request line and headers of HTTP/1.1. A browser adds the cookies of every other service on
+/// its host.
 const MAX_HTTP1_HEAD_BYTES: usize = 64 << 10;
 const PLAIN_REFUSAL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n\
     The relay has reached its limit of open files.\n";
@@ -40,14 +44,22 @@ const PLAIN_REFUSAL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: c
 const BACKLOG: u32 = 4096;
 
 pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
 
 /// Without TLS everybody comes from one address, such as a proxy's, and so there is no lobby.
-pub(super) async fn accept(listener: TcpListener, tls: Option<(TlsAcceptor, Lobby)>, router: Router) {
+pub(super) async fn accept(
+    listener: TcpListener,
+    tls: Option<(TlsAcceptor, Lobby)>,
+    router: Router,
+) {
     let mut connections = JoinSet::new();
     let mut last_warning: Option<Instant> = None;
     let mut warn = |what: String| {
@@ -74,7 +86,13 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<(TlsAcceptor, Lobb
         };
         match Descriptor::take(tls.is_none()) {
             Ok(descriptor) => {
-                connections.spawn(serve(stream, descriptor, address, tls.clone(), router.clone()));
+                connections.spawn(serve(
+                    stream,
+                    descriptor,
+                    address,
+                    tls.clone(),
+                    router.clone(),
+                ));
             }
             Err(full) => {
                 warn(format!("turning new connections away: {full}"));
@@ -89,9 +107,12 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<(TlsAcceptor, Lobb
     }
 }
 
-/// Says why and closes at once. A new socket has room for these few bytes, so nothing is waited for.
+/// Says why and closes at once. A new socket has room for these few bytes, so nothing is waited
+/// for.
 fn refuse(stream: TcpStream, why: &[u8]) {
-    if let Err(error) = socket2::SockRef::from(&stream).send_with_flags(why, nix::libc::MSG_NOSIGNAL) {
+    if let Err(error) =
+        socket2::SockRef::from(&stream).send_with_flags(why, nix::libc::MSG_NOSIGNAL)
+    {
         tracing::debug!("a client left before it was turned away: {error}");
     }
 }
@@ -106,7 +127,12 @@ async fn serve(
     tuning::prepare_tcp(&stream)?;
     let Some((tls, lobby)) = tls else {
         timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
-        return answer(Socket::new(stream, None, descriptor), (address, None), router).await;
+        return answer(
+            Socket::new(stream, None, descriptor),
+            (address, None),
+            router,
+        )
+        .await;
     };
     let Some(stranger) = lobby.enter(address.ip()) else {
         refuse(stream, &NoRoom::Crowded.to_alert());
@@ -117,7 +143,10 @@ async fn serve(
         let socket = Socket::new(stream, Some(stranger.allowance().clone()), descriptor);
         answer(socket, (address, Some(stranger.clone())), router).await
     };
-    stranger.unless_evicted(Box::pin(serving)).await.unwrap_or(Ok(()))
+    stranger
+        .unless_evicted(Box::pin(serving))
+        .await
+        .unwrap_or(Ok(()))
 }
 
 pub(crate) async fn answer(
@@ -125,24 +154,40 @@ pub(crate) async fn answer(
     (address, stranger): (SocketAddr, Option<Stranger>),
     router: Router,
 ) -> Result<(), BoxError> {
-    let service = hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
-        let mut request = request.map(Body::new);
-        request.extensions_mut().insert(Peer { address, transport: Transport::Tcp });
-        let allowance = stranger.as_ref().map(|stranger| stranger.allowance().clone());
-        if let Some(stranger) = &stranger {
-            request.extensions_mut().insert(stranger.clone());
-            // This happens before the future is first polled, so that the socket is read no further meanwhile.
-            request = request.map(|body| stranger.allowance().limit(body));
-        }
-        let router = router.clone();
-        async move {
-            let Some(allowance) = allowance else { return router.oneshot(request).await };
-            let turn = allowance.wait_for_turn().await;
-            router.oneshot(request).await.map(|response| turn.keep_for(response))
-        }
-    });
+    let service =
+        hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
+            let mut request = request.map(Body::new);
+            request.extensions_mut().insert(Peer {
+                address,
+                transport: Transport::Tcp,
+            });
+            let allowance = stranger
+                .as_ref()
+                .map(|stranger| stranger.allowance().clone());
+            if let Some(stranger) = &stranger {
+                request.extensions_mut().insert(stranger.clone());
+                // This happens before the future is first polled, so that the socket is read no
+                // further meanwhile.
+                request = request.map(|body| stranger.allowance().limit(body));
+            }
+            let router = router.clone();
+            async move {
+                let Some(allowance) = allowance else {
+                    return router.oneshot(request).await;
+                };
+                let turn = allowance.wait_for_turn().await;
+                router
+                    .oneshot(request)
+                    .await
+                    .map(|response| turn.keep_for(response))
+            }
+        });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT).max_buf_size(MAX_HTTP1_HEAD_BYTES);
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HANDSHAKE_TIMEOUT)
+        .max_buf_size(MAX_HTTP1_HEAD_BYTES);
     builder
         .http2()
         .timer(TokioTimer::new())
@@ -152,5 +197,7 @@ pub(crate) async fn answer(
         .initial_connection_window_size(CONNECTION_WINDOW)
         .keep_alive_interval(KEEP_ALIVE)
         .keep_alive_timeout(LINK_SILENCE - KEEP_ALIVE);
-    builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await
+    builder
+        .serve_connection_with_upgrades(TokioIo::new(stream), service)
+        .await
 }

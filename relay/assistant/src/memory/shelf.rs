@@ -33,10 +33,14 @@ pub(crate) fn page_name(typed: &str) -> Result<String, Problem> {
     let lowered = typed.trim().to_ascii_lowercase();
     match lowered.strip_suffix(".md").unwrap_or(&lowered) {
         "" | "memory" => Ok(INDEX.to_owned()),
-        name if name.len() <= MAX_NAME_BYTES && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => {
+        name if name.len() <= MAX_NAME_BYTES
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') =>
+        {
             Ok(name.to_owned())
         }
-        _ => Err(Problem::invalid(format!("a page's name is 1 to {MAX_NAME_BYTES} of a-z 0-9 -"))),
+        _ => Err(Problem::invalid(format!(
+            "a page's name is 1 to {MAX_NAME_BYTES} of a-z 0-9 -"
+        ))),
     }
 }
 
@@ -49,32 +53,48 @@ fn tidy(text: &str) -> String {
 }
 
 fn trouble(path: &Path, why: impl std::fmt::Display) -> Problem {
-    Problem::new("memory_failed", format!("{} on the relay: {why}", path.display()))
+    Problem::new(
+        "memory_failed",
+        format!("{} on the relay: {why}", path.display()),
+    )
 }
 
 impl Shelf {
     pub(crate) fn new(root: PathBuf) -> Self {
-        Self { root, writing: Arc::default() }
+        Self {
+            root,
+            writing: Arc::default(),
+        }
     }
 
     pub(crate) fn book(&self, node: Option<&str>) -> Book {
         Book {
             shelf: self.clone(),
-            dir: node.map_or_else(|| self.root.join("fleet"), |id| self.root.join("nodes").join(id)),
+            dir: node.map_or_else(
+                || self.root.join("fleet"),
+                |id| self.root.join("nodes").join(id),
+            ),
         }
     }
 }
 
 impl Book {
-    /// Whoever can alter a page can instruct the model, so that must be nobody but the relay's own user.
+    /// Whoever can alter a page can instruct the model, so that must be nobody but the relay's own
+    /// user.
     pub(crate) fn path(&self, page: &str) -> Result<PathBuf, Problem> {
         let path = self.dir.join(format!("{page}.md"));
-        for part in path.ancestors().take_while(|part| part.starts_with(&self.shelf.root)) {
-            let is_open = |it: fs::Metadata| it.uid() != nix::unistd::geteuid().as_raw() || it.mode() & 0o022 != 0;
+        for part in path
+            .ancestors()
+            .take_while(|part| part.starts_with(&self.shelf.root))
+        {
+            let is_open = |it: fs::Metadata| {
+                it.uid() != nix::unistd::geteuid().as_raw() || it.mode() & 0o022 != 0
+            };
             if fs::symlink_metadata(part).is_ok_and(is_open) {
                 return Err(trouble(
                     part,
-                    "another account could alter it, or it is a link; check its owner, and `chmod go-w` it",
+                    "another account could alter it, or it is a link; check its owner, and `chmod \
+                     go-w` it",
                 ));
             }
         }
@@ -87,7 +107,11 @@ impl Book {
             .flatten()
             .flatten()
             .filter_map(|entry| entry.file_name().into_string().ok());
-        let pages = names.filter_map(|file| page_name(&file).ok().filter(|page| format!("{page}.md") == file));
+        let pages = names.filter_map(|file| {
+            page_name(&file)
+                .ok()
+                .filter(|page| format!("{page}.md") == file)
+        });
         let mut pages: Vec<String> = pages.take(MAX_PAGES).collect();
         pages.sort();
         pages
@@ -96,11 +120,16 @@ impl Book {
     /// One that is not there is empty.
     pub(crate) fn read(&self, page: &str) -> Result<String, Problem> {
         let (path, mut text) = (self.path(page)?, String::new());
-        match fs::File::open(&path).and_then(|file| file.take(MAX_PAGE_BYTES as u64 + 1).read_to_string(&mut text)) {
+        match fs::File::open(&path).and_then(|file| {
+            file.take(MAX_PAGE_BYTES as u64 + 1)
+                .read_to_string(&mut text)
+        }) {
             Ok(..=MAX_PAGE_BYTES) => Ok(tidy(&text)),
             Ok(_) => Err(trouble(&path, "a page has at most 256 KiB; split it")),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-            Err(error) if error.kind() == ErrorKind::InvalidData => Err(trouble(&path, "it is not UTF-8; save it so")),
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                Err(trouble(&path, "it is not UTF-8; save it so"))
+            }
             Err(error) => Err(trouble(&path, error)),
         }
     }
@@ -110,7 +139,11 @@ impl Book {
         page: &str,
         edit: impl FnOnce(String) -> Result<String, Problem>,
     ) -> Result<(), Problem> {
-        let _alone = self.shelf.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self
+            .shelf
+            .writing
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let (path, old) = (self.path(page)?, self.read(page)?);
         let (is_new, text) = (old.is_empty(), tidy(&edit(old)?));
         if text.len() > MAX_PAGE_BYTES || is_new && self.pages().len() >= MAX_PAGES {
@@ -121,14 +154,22 @@ impl Book {
         let written = match text.trim() {
             "" if is_new => Ok(()),
             "" => fs::remove_file(&path),
-            _ => private_file::create_dir(&self.dir).and_then(|()| private_file::write(&path, text.as_bytes())),
+            _ => private_file::create_dir(&self.dir)
+                .and_then(|()| private_file::write(&path, text.as_bytes())),
         };
         written.map_err(|error| trouble(&path, error))
     }
 
     pub(crate) fn append(&self, page: &str, line: &str) -> Result<(), Problem> {
         self.update(page, |old| {
-            Ok(format!("{old}{}{line}\n", if old.is_empty() || old.ends_with('\n') { "" } else { "\n" }))
+            Ok(format!(
+                "{old}{}{line}\n",
+                if old.is_empty() || old.ends_with('\n') {
+                    ""
+                } else {
+                    "\n"
+                }
+            ))
         })
     }
 }

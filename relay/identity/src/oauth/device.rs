@@ -30,7 +30,8 @@ pub(super) struct Application {
     scope: String,
 }
 
-/// It gives no address with the code in it: a code that must be typed is harder to pass off on somebody.
+/// It gives no address with the code in it: a code that must be typed is harder to pass off on
+/// somebody.
 pub(super) async fn start(
     State(authority): State<Authority>,
     Visitor(from): Visitor,
@@ -81,15 +82,45 @@ pub(super) async fn submit(
             return Ok(page::done("Refused"));
         }
         match authority.check_form(fields.credentials(), from).await {
-            Ok(proof) => authority.approve_device(&asking.user_code, proof, from).await?,
-            Err(rejection) => return Ok(form_page(&authority, &asking, &fields.user, Some(rejection))),
+            Ok(proof) => {
+                authority
+                    .approve_device(&asking.user_code, proof, from)
+                    .await?
+            }
+            Err(rejection) => {
+                return Ok(form_page(
+                    &authority,
+                    &asking,
+                    &fields.user,
+                    Some(rejection),
+                ));
+            }
         }
         Ok(page::done("Approved"))
     };
-    answer.await.unwrap_or_else(|refusal: Refusal| page::user_code("", Some(&refusal)))
+    answer
+        .await
+        .unwrap_or_else(|refusal: Refusal| page::user_code("", Some(&refusal)))
 }
 
-fn form_page(authority: &Authority, asking: &Asking, user: &str, rejection: Option<Rejection>) -> Response {
-    let (purpose, carried) = (Purpose::Elsewhere(asking), &[("user_code", asking.user_code.as_str())]);
-    page::sign_in(authority, &SignInForm { purpose, action: VERIFICATION_PATH, carried, user, rejection })
+fn form_page(
+    authority: &Authority,
+    asking: &Asking,
+    user: &str,
+    rejection: Option<Rejection>,
+) -> Response {
+    let (purpose, carried) = (
+        Purpose::Elsewhere(asking),
+        &[("user_code", asking.user_code.as_str())],
+    );
+    page::sign_in(
+        authority,
+        &SignInForm {
+            purpose,
+            action: VERIFICATION_PATH,
+            carried,
+            user,
+            rejection,
+        },
+    )
 }

@@ -1,4 +1,5 @@
-//! The one client that every MCP client is. Registering (RFC 7591) stores nothing, and only tells it that.
+//! The one client that every MCP client is. Registering (RFC 7591) stores nothing, and only tells
+//! it that.
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
@@ -30,7 +31,8 @@ impl Authority {
 }
 
 pub(super) fn unknown_callback() -> Refusal {
-    let why = "an MCP client's redirect address must be on loopback, or be given to the relay with --mcp-redirect";
+    let why = "an MCP client's redirect address must be on loopback, or be given to the relay \
+               with --mcp-redirect";
     Refusal::new("invalid_redirect_uri", why)
 }
 

@@ -1,4 +1,5 @@
-//! The authority's HTTP face: OAuth 2.0 for public clients, on a person's own machine (RFC 8252) or in their browser.
+//! The authority's HTTP face: OAuth 2.0 for public clients, on a person's own machine (RFC 8252) or
+//! in their browser.
 
 mod authorize;
 mod device;
@@ -57,7 +58,12 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self(parts.extensions.get::<Peer>().map(|peer| peer.address.ip().to_canonical())))
+        Ok(Self(
+            parts
+                .extensions
+                .get::<Peer>()
+                .map(|peer| peer.address.ip().to_canonical()),
+        ))
     }
 }
 
@@ -84,9 +90,17 @@ impl Authority {
 async fn bounded_and_private(request: Request, next: Next) -> Response {
     // In a task, so that what has been stored is reported even if the client hangs up.
     let answering = tokio::spawn(tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)));
-    let mut response = answering.await.ok().and_then(Result::ok).unwrap_or_else(|| {
-        Refusal::from(Problem::new(code::UNREACHABLE, "the request took too long; try again")).into_response()
-    });
+    let mut response = answering
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or_else(|| {
+            Refusal::from(Problem::new(
+                code::UNREACHABLE,
+                "the request took too long; try again",
+            ))
+            .into_response()
+        });
     for (name, value) in [
         (header::CACHE_CONTROL, "no-store"),
         (header::PRAGMA, "no-cache"),
@@ -94,7 +108,9 @@ async fn bounded_and_private(request: Request, next: Next) -> Response {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::X_FRAME_OPTIONS, "DENY"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
@@ -108,20 +124,32 @@ pub fn origin_of(request: &Parts) -> Option<String> {
         .or_else(|| request.headers.get(header::HOST)?.to_str().ok())?;
     format!("https://{host}").parse::<RelayUrl>().ok()?;
     // Under any other name, plain HTTP comes from a proxy that has a certificate.
-    let is_loopback = ["localhost:", "[::1]:"].iter().any(|start| host.starts_with(start))
-        || host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback());
+    let is_loopback = ["localhost:", "[::1]:"]
+        .iter()
+        .any(|start| host.starts_with(start))
+        || host
+            .parse()
+            .is_ok_and(|address: SocketAddr| address.ip().is_loopback());
     Some(format!(
         "{}://{host}",
-        if is_loopback && request.extensions.get::<Plain>().is_some() { "http" } else { "https" }
+        if is_loopback && request.extensions.get::<Plain>().is_some() {
+            "http"
+        } else {
+            "https"
+        }
     ))
 }
 
 fn origin(request: &Parts) -> Result<String, Refusal> {
-    origin_of(request).ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))
+    origin_of(request)
+        .ok_or_else(|| Refusal::new("invalid_request", "name the relay in the Host header"))
 }
 
 /// RFC 8414, and `provider`, by which a client knows not to ask for a password.
-async fn metadata(State(authority): State<Authority>, request: Parts) -> Result<Json<Value>, Refusal> {
+async fn metadata(
+    State(authority): State<Authority>,
+    request: Parts,
+) -> Result<Json<Value>, Refusal> {
     let issuer = origin(&request)?;
     Ok(Json(json!({
         "issuer": issuer,
@@ -144,19 +172,30 @@ async fn metadata(State(authority): State<Authority>, request: Parts) -> Result<
 fn check_client(client_id: &str) -> Result<(), Refusal> {
     match client_id {
         CLIENT_ID | mcp::CLIENT_ID => Ok(()),
-        _ => Err(Refusal::new("invalid_client", format!("the client is unknown; send client_id={CLIENT_ID}"))),
+        _ => Err(Refusal::new(
+            "invalid_client",
+            format!("the client is unknown; send client_id={CLIENT_ID}"),
+        )),
     }
 }
 
 /// Whatever an MCP client asks for, it gets no more than a model may have.
 fn scope_for(client_id: &str, asked: &str) -> Result<Scope, Refusal> {
-    let scope = if client_id == mcp::CLIENT_ID { Some(Scope::Model) } else { Scope::named(asked) };
+    let scope = if client_id == mcp::CLIENT_ID {
+        Some(Scope::Model)
+    } else {
+        Scope::named(asked)
+    };
     scope.ok_or_else(|| Refusal::new("invalid_scope", "ask for operator, node or model"))
 }
 
 impl Refusal {
     fn new(error: &'static str, description: impl Into<String>) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, error, description: description.into() }
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            error,
+            description: description.into(),
+        }
     }
 }
 
@@ -172,14 +211,23 @@ impl From<Problem> for Refusal {
             EXPIRED => (StatusCode::BAD_REQUEST, EXPIRED),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable"),
         };
-        Self { status, error, description: problem.message }
+        Self {
+            status,
+            error,
+            description: problem.message,
+        }
     }
 }
 
 impl From<FormRejection> for Refusal {
     fn from(rejection: FormRejection) -> Self {
-        let advice = format!("send a URL-encoded form of at most {MAX_FORM_BYTES} bytes, with each parameter once");
-        let refusal = Self::new("invalid_request", format!("the request cannot be read; {advice}"));
+        let advice = format!(
+            "send a URL-encoded form of at most {MAX_FORM_BYTES} bytes, with each parameter once"
+        );
+        let refusal = Self::new(
+            "invalid_request",
+            format!("the request cannot be read; {advice}"),
+        );
         match rejection.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => Self { status, ..refusal },
             _ => refusal,
@@ -189,6 +237,10 @@ impl From<FormRejection> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({ "error": self.error, "error_description": self.description }))).into_response()
+        (
+            self.status,
+            Json(json!({ "error": self.error, "error_description": self.description })),
+        )
+            .into_response()
     }
 }

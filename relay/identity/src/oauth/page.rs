@@ -18,8 +18,10 @@ use super::{
 use crate::{Authority, Scope, codes::Terms, devices::Asking, passwords::Rejection};
 
 const STYLE: &str = include_str!("page.css");
-const CAUTION: &str = r#"<p class="note">Go on only if you have just started this sign-in yourself.</p>"#;
-const DENY: &str = r#"<button name="deny" value="yes" class="plain" formnovalidate>Refuse</button>"#;
+const CAUTION: &str =
+    r#"<p class="note">Go on only if you have just started this sign-in yourself.</p>"#;
+const DENY: &str =
+    r#"<button name="deny" value="yes" class="plain" formnovalidate>Refuse</button>"#;
 
 static STYLE_HASH: LazyLock<String> = LazyLock::new(|| BASE64.encode(&sha256(STYLE.as_bytes())));
 
@@ -41,33 +43,61 @@ pub(super) struct SignInForm<'a> {
 impl Purpose<'_> {
     fn paragraph(self) -> String {
         let (scope, machine) = match self {
-            Self::Here(terms) if terms.scope == Scope::Model => {
-                (terms.scope, format!("The AI client at <strong>{}</strong>", escape(origin_of(terms))))
+            Self::Here(terms) if terms.scope == Scope::Model => (
+                terms.scope,
+                format!(
+                    "The AI client at <strong>{}</strong>",
+                    escape(origin_of(terms))
+                ),
+            ),
+            Self::Here(terms) if is_loopback_callback(&terms.redirect_uri) => {
+                (terms.scope, "This computer".to_owned())
             }
-            Self::Here(terms) if is_loopback_callback(&terms.redirect_uri) => (terms.scope, "This computer".to_owned()),
-            Self::Here(terms) => (terms.scope, format!("The console at <strong>{}</strong>", escape(origin_of(terms)))),
-            Self::Elsewhere(Asking { user_code, scope, from }) => {
-                let place = from.map(|address| format!(" at <strong>{address}</strong>")).unwrap_or_default();
-                (*scope, format!("The computer{place} that shows the code <strong>{user_code}</strong>"))
+            Self::Here(terms) => (
+                terms.scope,
+                format!(
+                    "The console at <strong>{}</strong>",
+                    escape(origin_of(terms))
+                ),
+            ),
+            Self::Elsewhere(Asking {
+                user_code,
+                scope,
+                from,
+            }) => {
+                let place = from
+                    .map(|address| format!(" at <strong>{address}</strong>"))
+                    .unwrap_or_default();
+                (
+                    *scope,
+                    format!("The computer{place} that shows the code <strong>{user_code}</strong>"),
+                )
             }
         };
         match scope {
             Scope::Operator => format!("<p>{machine} will be able to operate nodes as you.</p>"),
             Scope::Model => {
                 format!(
-                    "<p>{machine} will be able to look at your nodes and to browse. Anything else will wait for your approval.</p>"
+                    "<p>{machine} will be able to look at your nodes and to browse. Anything else \
+                     will wait for your approval.</p>"
                 )
             }
             Scope::Node => {
-                format!("<p>{machine} will be linked as a node of yours. It will not be able to operate others.</p>")
+                format!(
+                    "<p>{machine} will be linked as a node of yours. It will not be able to \
+                     operate others.</p>"
+                )
             }
         }
     }
 
-    /// Chromium applies `form-action` to the redirect too, and a policy cannot name an IPv6 address.
+    /// Chromium applies `form-action` to the redirect too, and a policy cannot name an IPv6
+    /// address.
     fn form_targets(self) -> String {
         match self {
-            Self::Here(terms) if terms.redirect_uri.contains('[') => "'self' http: https:".to_owned(),
+            Self::Here(terms) if terms.redirect_uri.contains('[') => {
+                "'self' http: https:".to_owned()
+            }
             Self::Here(terms) => format!("'self' {}", origin_of(terms)),
             Self::Elsewhere(_) => "'self'".to_owned(),
         }
@@ -76,12 +106,22 @@ impl Purpose<'_> {
 
 /// The redirect address has been checked, and has a path.
 fn origin_of(terms: &Terms) -> &str {
-    terms.redirect_uri.match_indices('/').nth(2).map_or("", |(path, _)| &terms.redirect_uri[..path])
+    terms
+        .redirect_uri
+        .match_indices('/')
+        .nth(2)
+        .map_or("", |(path, _)| &terms.redirect_uri[..path])
 }
 
 pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response {
-    let refusal = form.rejection.as_ref().map(|rejection| Refusal::from(rejection.problem.clone()));
-    let resume = form.rejection.as_ref().and_then(|rejection| rejection.resume.as_deref());
+    let refusal = form
+        .rejection
+        .as_ref()
+        .map(|rejection| Refusal::from(rejection.problem.clone()));
+    let resume = form
+        .rejection
+        .as_ref()
+        .and_then(|rejection| rejection.resume.as_deref());
     let ways = match (resume, &authority.federation) {
         (Some(resume), _) => code_form(form, resume),
         (None, None) => password_form(form),
@@ -95,12 +135,23 @@ pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response 
         ),
     };
     let alert = refusal.as_ref().map(alert).unwrap_or_default();
-    let body = format!("<h1>Sign in to Drover</h1>\n{}\n{alert}\n{ways}\n{CAUTION}", form.purpose.paragraph());
-    document(refusal.map_or(StatusCode::OK, |refusal| refusal.status), &form.purpose.form_targets(), &body)
+    let body = format!(
+        "<h1>Sign in to Drover</h1>\n{}\n{alert}\n{ways}\n{CAUTION}",
+        form.purpose.paragraph()
+    );
+    document(
+        refusal.map_or(StatusCode::OK, |refusal| refusal.status),
+        &form.purpose.form_targets(),
+        &body,
+    )
 }
 
 fn password_form(form: &SignInForm<'_>) -> String {
-    let (user_focus, password_focus) = if form.rejection.is_some() { ("", " autofocus") } else { (" autofocus", "") };
+    let (user_focus, password_focus) = if form.rejection.is_some() {
+        ("", " autofocus")
+    } else {
+        (" autofocus", "")
+    };
     let fields = format!(
         r#"<label for="user">User name</label>
 <input id="user" name="user" value="{user}" autocomplete="username" autocapitalize="none" spellcheck="false" required{user_focus}>
@@ -125,15 +176,30 @@ fn code_form(form: &SignInForm<'_>, resume: &str) -> String {
     form_with(form, &fields)
 }
 
-fn form_with(SignInForm { purpose, action, carried, .. }: &SignInForm<'_>, fields: &str) -> String {
+fn form_with(
+    SignInForm {
+        purpose,
+        action,
+        carried,
+        ..
+    }: &SignInForm<'_>,
+    fields: &str,
+) -> String {
     format!(
         r#"<form method="post" action="{action}">
 {carried}
 {fields}
 <button>Sign in</button>{deny}
 </form>"#,
-        carried = carried.iter().map(|(name, value)| hidden(name, value)).collect::<String>(),
-        deny = if matches!(purpose, Purpose::Elsewhere(_)) { DENY } else { "" },
+        carried = carried
+            .iter()
+            .map(|(name, value)| hidden(name, value))
+            .collect::<String>(),
+        deny = if matches!(purpose, Purpose::Elsewhere(_)) {
+            DENY
+        } else {
+            ""
+        },
     )
 }
 
@@ -150,7 +216,11 @@ pub(super) fn user_code(typed: &str, refusal: Option<&Refusal>) -> Response {
         refusal.map(alert).unwrap_or_default(),
         escape(typed),
     );
-    document(refusal.map_or(StatusCode::OK, |refusal| refusal.status), "'self'", &body)
+    document(
+        refusal.map_or(StatusCode::OK, |refusal| refusal.status),
+        "'self'",
+        &body,
+    )
 }
 
 pub(super) fn confirmation(purpose: Purpose<'_>, name: &str, key: &str) -> Response {
@@ -167,20 +237,28 @@ pub(super) fn confirmation(purpose: Purpose<'_>, name: &str, key: &str) -> Respo
 }
 
 pub(super) fn done(heading: &str) -> Response {
-    document(StatusCode::OK, "'none'", &format!("<h1>{heading}</h1><p>Close this tab and go back to the terminal.</p>"))
+    document(
+        StatusCode::OK,
+        "'none'",
+        &format!("<h1>{heading}</h1><p>Close this tab and go back to the terminal.</p>"),
+    )
 }
 
 /// For a request that cannot be sent back to its client.
 pub(super) fn dead_end(refusal: &Refusal) -> Response {
     let body = format!(
-        "<h1>This link cannot sign you in</h1>{}<p>Run <code>drover login</code> and open the whole address that it prints.</p>",
+        "<h1>This link cannot sign you in</h1>{}<p>Run <code>drover login</code> and open the \
+         whole address that it prints.</p>",
         alert(refusal)
     );
     document(refusal.status, "'none'", &body)
 }
 
 fn hidden(name: &str, value: &str) -> String {
-    format!(r#"<input type="hidden" name="{name}" value="{}">"#, escape(value))
+    format!(
+        r#"<input type="hidden" name="{name}" value="{}">"#,
+        escape(value)
+    )
 }
 
 fn alert(refusal: &Refusal) -> String {
@@ -189,7 +267,8 @@ fn alert(refusal: &Refusal) -> String {
 
 fn document(status: StatusCode, form_targets: &str, body: &str) -> Response {
     let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; form-action {form_targets}; base-uri 'none'; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'sha256-{}'; form-action {form_targets}; base-uri 'none'; \
+         frame-ancestors 'none'",
         *STYLE_HASH
     );
     let html = format!(
@@ -205,5 +284,10 @@ fn document(status: StatusCode, form_targets: &str, body: &str) -> Response {
 </html>
 "#
     );
-    (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
+    (
+        status,
+        [(header::CONTENT_SECURITY_POLICY, policy)],
+        Html(html),
+    )
+        .into_response()
 }

@@ -90,8 +90,12 @@ pub(super) async fn start(
     let answer = async {
         let (federation, Form(fields)) = (authority.admit_step(from)?, form?);
         let destination = match fields.user_code.as_str() {
-            "" => fields.callback(&authority).and_then(|callback| Ok(Destination::Here(fields.terms()?, callback)))?,
-            typed => Destination::Elsewhere { user_code: authority.find_device(typed, from)?.user_code },
+            "" => fields
+                .callback(&authority)
+                .and_then(|callback| Ok(Destination::Here(fields.terms()?, callback)))?,
+            typed => Destination::Elsewhere {
+                user_code: authority.find_device(typed, from)?.user_code,
+            },
         };
         let trip = authority.trip(federation, ids::secret());
         let (address, client_id) = match federation.provider.address(&trip).await {
@@ -99,12 +103,23 @@ pub(super) async fn start(
             Err(fault) => return Ok(authority.turn_away(&destination, logged(fault).into())),
         };
         let exp = authority.now() as u64 / 1000 + WAITING_LIFETIME.as_secs();
-        let luggage =
-            Luggage { aud: authority.keys().relay_id.clone(), exp, state: trip.state, client_id, destination };
-        let cookie = cookie(&luggage.state, &authority.keys().sign(&luggage)?, WAITING_LIFETIME.as_secs());
+        let luggage = Luggage {
+            aud: authority.keys().relay_id.clone(),
+            exp,
+            state: trip.state,
+            client_id,
+            destination,
+        };
+        let cookie = cookie(
+            &luggage.state,
+            &authority.keys().sign(&luggage)?,
+            WAITING_LIFETIME.as_secs(),
+        );
         Ok((cookie, Redirect::to(address.as_str())).into_response())
     };
-    answer.await.unwrap_or_else(|refusal| page::dead_end(&refusal))
+    answer
+        .await
+        .unwrap_or_else(|refusal| page::dead_end(&refusal))
 }
 
 pub(super) async fn callback(
@@ -116,16 +131,26 @@ pub(super) async fn callback(
     let answer = async {
         let (federation, Form(back)) = (authority.admit_step(from)?, form?);
         let luggage = authority.luggage(&headers, &back.state).ok_or_else(|| {
-            Refusal::new("invalid_request", "this sign-in took too long, or was started in another browser")
+            Refusal::new(
+                "invalid_request",
+                "this sign-in took too long, or was started in another browser",
+            )
         })?;
         let spent = cookie(&luggage.state, "", 0);
-        let page = match authority.hear_provider(federation, &luggage, back, from).await {
-            Ok((name, proof)) => authority.ask_to_confirm(&name, Confirmation(proof, luggage.destination))?,
+        let page = match authority
+            .hear_provider(federation, &luggage, back, from)
+            .await
+        {
+            Ok((name, proof)) => {
+                authority.ask_to_confirm(&name, Confirmation(proof, luggage.destination))?
+            }
             Err(problem) => authority.turn_away(&luggage.destination, problem.into()),
         };
         Ok((spent, page).into_response())
     };
-    answer.await.unwrap_or_else(|refusal| page::dead_end(&refusal))
+    answer
+        .await
+        .unwrap_or_else(|refusal| page::dead_end(&refusal))
 }
 
 pub(super) async fn confirm(
@@ -136,43 +161,66 @@ pub(super) async fn confirm(
     let answer = async {
         let Form(Verdict { key, deny }) = form?;
         let waiting = authority.confirmations.take(&key, authority.now());
-        let Confirmation(proof, destination) = waiting
-            .ok_or_else(|| Refusal::new("invalid_request", "this sign-in has been answered, or took too long"))?;
+        let Confirmation(proof, destination) = waiting.ok_or_else(|| {
+            Refusal::new(
+                "invalid_request",
+                "this sign-in has been answered, or took too long",
+            )
+        })?;
         Ok(match destination {
             _ if deny.is_some() => authority.turn_away(&destination, Refusal::new(DENIED, REFUSED)),
-            Destination::Here(terms, callback) => {
-                callback.with(&[("code", &authority.issue_code(&proof, &terms).await?)]).into_response()
-            }
+            Destination::Here(terms, callback) => callback
+                .with(&[("code", &authority.issue_code(&proof, &terms).await?)])
+                .into_response(),
             Destination::Elsewhere { user_code } => {
                 authority.approve_device(&user_code, proof, from).await?;
                 page::done("Approved")
             }
         })
     };
-    answer.await.unwrap_or_else(|refusal| page::dead_end(&refusal))
+    answer
+        .await
+        .unwrap_or_else(|refusal| page::dead_end(&refusal))
 }
 
 impl Authority {
     /// The address that the provider must know as the relay's redirect address.
     pub fn redirect_uri(&self) -> Option<Url> {
-        self.federation.as_ref().map(|federation| federation.address(CALLBACK_PATH))
+        self.federation
+            .as_ref()
+            .map(|federation| federation.address(CALLBACK_PATH))
     }
 
     fn admit_step(&self, from: Option<IpAddr>) -> Result<&Federation, Refusal> {
         self.allowances.starts.take(from, self.now())?;
-        self.federation.as_deref().ok_or_else(|| Refusal::new("invalid_request", "this relay has no provider"))
+        self.federation
+            .as_deref()
+            .ok_or_else(|| Refusal::new("invalid_request", "this relay has no provider"))
     }
 
     fn trip(&self, federation: &Federation, state: String) -> Trip {
-        let [nonce, verifier] = ["nonce", "verifier"].map(|purpose| self.keys().derive(purpose, &state));
-        Trip { redirect_uri: federation.address(CALLBACK_PATH), state, nonce, verifier }
+        let [nonce, verifier] =
+            ["nonce", "verifier"].map(|purpose| self.keys().derive(purpose, &state));
+        Trip {
+            redirect_uri: federation.address(CALLBACK_PATH),
+            state,
+            nonce,
+            verifier,
+        }
     }
 
     fn luggage(&self, headers: &HeaderMap, state: &str) -> Option<Luggage> {
         let name = format!("{COOKIE}{state}=");
-        let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-        let value = lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(&name))?;
-        self.keys().verify::<Luggage>(value).filter(|it| it.state == state && it.exp > self.now() as u64 / 1000)
+        let lines = headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|line| line.to_str().ok());
+        let value = lines
+            .flat_map(|line| line.split(';'))
+            .find_map(|pair| pair.trim().strip_prefix(&name))?;
+        self.keys()
+            .verify::<Luggage>(value)
+            .filter(|it| it.state == state && it.exp > self.now() as u64 / 1000)
     }
 
     /// Returns the person's name too.
@@ -183,11 +231,19 @@ impl Authority {
         back: Return,
         from: Option<IpAddr>,
     ) -> Result<(String, Proof), Problem> {
-        let (provider, trip) = (&federation.provider, self.trip(federation, luggage.state.clone()));
+        let (provider, trip) = (
+            &federation.provider,
+            self.trip(federation, luggage.state.clone()),
+        );
         let heard = async {
             back.check(provider.issuer())?;
-            let voucher = provider.exchange(&trip, &luggage.client_id, &back.code).await?;
-            Ok((provider.identify(&voucher, Some(&trip.nonce)).await?, voucher))
+            let voucher = provider
+                .exchange(&trip, &luggage.client_id, &back.code)
+                .await?;
+            Ok((
+                provider.identify(&voucher, Some(&trip.nonce)).await?,
+                voucher,
+            ))
         };
         let (identity, voucher) = heard.await.map_err(|fault| {
             self.refused("", "the provider did not vouch for them", from);
@@ -198,8 +254,19 @@ impl Authority {
             self.refused(&person.name, "disabled", from);
             return Err(Ending::Disabled.problem());
         }
-        let (how, voucher) = (provider.issuer().to_owned(), Some(voucher.seal(&self.sealing)));
-        Ok((person.name, Proof { person_id: person.id, password_hash: String::new(), how, voucher }))
+        let (how, voucher) = (
+            provider.issuer().to_owned(),
+            Some(voucher.seal(&self.sealing)),
+        );
+        Ok((
+            person.name,
+            Proof {
+                person_id: person.id,
+                password_hash: String::new(),
+                how,
+                voucher,
+            },
+        ))
     }
 
     fn ask_to_confirm(&self, name: &str, confirmation: Confirmation) -> Result<Response, Problem> {
@@ -210,7 +277,9 @@ impl Authority {
                 page::confirmation(Purpose::Elsewhere(&self.asking(user_code)?), name, &key)
             }
         };
-        self.confirmations.insert(key, confirmation, self.now()).map(|()| page)
+        self.confirmations
+            .insert(key, confirmation, self.now())
+            .map(|()| page)
     }
 
     /// Also tells the terminal, which would otherwise go on waiting.
@@ -219,7 +288,11 @@ impl Authority {
             Destination::Here(_, callback) => callback.refuse(&refusal).into_response(),
             Destination::Elsewhere { user_code } => {
                 drop(self.deny_device(user_code, &refusal.description));
-                if refusal.description == REFUSED { page::done("Refused") } else { page::dead_end(&refusal) }
+                if refusal.description == REFUSED {
+                    page::done("Refused")
+                } else {
+                    page::dead_end(&refusal)
+                }
             }
         }
     }
@@ -237,10 +310,13 @@ impl Return {
     fn check(&self, issuer: &str) -> Result<(), Fault> {
         match (&self.iss, &self.error) {
             // RFC 9207.
-            (Some(other), _) if other != issuer => Err(Fault::Refused(format!("that answered is {other}"))),
-            (_, Some(error)) => {
-                Err(Fault::Refused(format!("said no ({})", self.error_description.as_ref().unwrap_or(error))))
+            (Some(other), _) if other != issuer => {
+                Err(Fault::Refused(format!("that answered is {other}")))
             }
+            (_, Some(error)) => Err(Fault::Refused(format!(
+                "said no ({})",
+                self.error_description.as_ref().unwrap_or(error)
+            ))),
             _ => Ok(()),
         }
     }
@@ -249,7 +325,9 @@ impl Return {
 fn cookie(state: &str, value: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
     [(
         header::SET_COOKIE,
-        format!("{COOKIE}{state}={value}; Max-Age={seconds}; Path=/; Secure; HttpOnly; SameSite=Lax"),
+        format!(
+            "{COOKIE}{state}={value}; Max-Age={seconds}; Path=/; Secure; HttpOnly; SameSite=Lax"
+        ),
     )]
 }
 

@@ -40,31 +40,63 @@ impl Fields {
     pub(super) fn callback(&self, authority: &Authority) -> Result<Callback, Refusal> {
         check_client(&self.client_id)?;
         if self.client_id == mcp::CLIENT_ID {
-            authority.is_mcp_callback(&self.redirect_uri).then_some(()).ok_or_else(mcp::unknown_callback)?;
-        } else if !is_loopback_callback(&self.redirect_uri) && !(authority.is_console)(&self.redirect_uri) {
-            let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback, or name a console with --console-url";
-            return Err(Refusal::new("invalid_request", format!("the redirect address is not allowed; {advice}")));
+            authority
+                .is_mcp_callback(&self.redirect_uri)
+                .then_some(())
+                .ok_or_else(mcp::unknown_callback)?;
+        } else if !is_loopback_callback(&self.redirect_uri)
+            && !(authority.is_console)(&self.redirect_uri)
+        {
+            let advice = "use http://127.0.0.1:PORT/callback or http://[::1]:PORT/callback, or \
+                          name a console with --console-url";
+            return Err(Refusal::new(
+                "invalid_request",
+                format!("the redirect address is not allowed; {advice}"),
+            ));
         }
         if self.state.len() > MAX_STATE_BYTES {
-            return Err(Refusal::new("invalid_request", format!("shorten state to {MAX_STATE_BYTES} bytes")));
+            return Err(Refusal::new(
+                "invalid_request",
+                format!("shorten state to {MAX_STATE_BYTES} bytes"),
+            ));
         }
-        Ok(Callback { redirect_uri: self.redirect_uri.clone(), state: self.state.clone() })
+        Ok(Callback {
+            redirect_uri: self.redirect_uri.clone(),
+            state: self.state.clone(),
+        })
     }
 
     pub(super) fn credentials(&self) -> Credentials<'_> {
-        Credentials { user: &self.user, password: &self.password, totp: &self.totp, resume: &self.resume }
+        Credentials {
+            user: &self.user,
+            password: &self.password,
+            totp: &self.totp,
+            resume: &self.resume,
+        }
     }
 
     pub(super) fn terms(&self) -> Result<Terms, Refusal> {
         if self.response_type != "code" {
-            return Err(Refusal::new("unsupported_response_type", "send response_type=code"));
+            return Err(Refusal::new(
+                "unsupported_response_type",
+                "send response_type=code",
+            ));
         }
-        let is_sha256 = BASE64URL_NOPAD.decode(self.code_challenge.as_bytes()).is_ok_and(|bytes| bytes.len() == 32);
+        let is_sha256 = BASE64URL_NOPAD
+            .decode(self.code_challenge.as_bytes())
+            .is_ok_and(|bytes| bytes.len() == 32);
         if self.code_challenge_method != "S256" || !is_sha256 {
-            return Err(Refusal::new("invalid_request", "PKCE is required; send a code_challenge made with S256"));
+            return Err(Refusal::new(
+                "invalid_request",
+                "PKCE is required; send a code_challenge made with S256",
+            ));
         }
         let scope = scope_for(&self.client_id, &self.scope)?;
-        Ok(Terms { scope, challenge: self.code_challenge.clone(), redirect_uri: self.redirect_uri.clone() })
+        Ok(Terms {
+            scope,
+            challenge: self.code_challenge.clone(),
+            redirect_uri: self.redirect_uri.clone(),
+        })
     }
 
     /// What the page must send back for the request to be checked again. The relay keeps nothing
@@ -85,7 +117,10 @@ impl Fields {
 impl Callback {
     /// A client with a sound redirect address is told what went wrong (RFC 6749, 4.1.2.1).
     pub(super) fn refuse(&self, refusal: &Refusal) -> Redirect {
-        self.with(&[("error", refusal.error), ("error_description", &refusal.description)])
+        self.with(&[
+            ("error", refusal.error),
+            ("error_description", &refusal.description),
+        ])
     }
 
     /// A 303, so that the browser does not post the password on to the client.
@@ -102,7 +137,12 @@ impl Callback {
 /// Compares text, leaving only the port free (RFC 8252, 7.3), so that no two URL parsers can
 /// disagree on it. `localhost` is left out, as a name can be made to resolve elsewhere.
 pub(super) fn is_loopback_callback(uri: &str) -> bool {
-    let after_host = ["http://127.0.0.1:", "http://[::1]:"].iter().find_map(|start| uri.strip_prefix(start));
+    let after_host = ["http://127.0.0.1:", "http://[::1]:"]
+        .iter()
+        .find_map(|start| uri.strip_prefix(start));
     let port = after_host.and_then(|rest| rest.strip_suffix("/callback"));
-    port.is_some_and(|port| port.parse::<u16>().is_ok_and(|number| number != 0 && number.to_string() == port))
+    port.is_some_and(|port| {
+        port.parse::<u16>()
+            .is_ok_and(|number| number != 0 && number.to_string() == port)
+    })
 }

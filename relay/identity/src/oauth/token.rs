@@ -38,14 +38,34 @@ pub(super) async fn exchange(
     let grant = match required("grant_type", fields.grant_type)?.as_str() {
         "authorization_code" => {
             authority
-                .redeem(&required("code", fields.code)?, &fields.code_verifier, &fields.redirect_uri, from, listener)
+                .redeem(
+                    &required("code", fields.code)?,
+                    &fields.code_verifier,
+                    &fields.redirect_uri,
+                    from,
+                    listener,
+                )
                 .await?
         }
         "refresh_token" => {
-            authority.refresh(&RefreshToken(required("refresh_token", fields.refresh_token)?), listener).await?
+            authority
+                .refresh(
+                    &RefreshToken(required("refresh_token", fields.refresh_token)?),
+                    listener,
+                )
+                .await?
         }
-        DEVICE_GRANT => authority.poll_device(&required("device_code", fields.device_code)?, from).await?,
-        _ => return Err(Refusal::new("unsupported_grant_type", "use one of those in the relay's metadata")),
+        DEVICE_GRANT => {
+            authority
+                .poll_device(&required("device_code", fields.device_code)?, from)
+                .await?
+        }
+        _ => {
+            return Err(Refusal::new(
+                "unsupported_grant_type",
+                "use one of those in the relay's metadata",
+            ));
+        }
     };
     Ok(Json(json!({
         "token_type": "Bearer",
@@ -64,9 +84,9 @@ pub(super) async fn revoke(
     Ok(authority.revoke(required("token", fields.token)?).await?)
 }
 
-/// Nothing proves to a browser who serves a plain HTTP address. Whoever takes that port next can read what the page
-/// has stored, so such a page gets tokens that work only at this listener. Behind a proxy that ends TLS, the request
-/// is plain and the page is not.
+/// Nothing proves to a browser who serves a plain HTTP address. Whoever takes that port next can
+/// read what the page has stored, so such a page gets tokens that work only at this listener.
+/// Behind a proxy that ends TLS, the request is plain and the page is not.
 fn listener_of_plain_page(headers: &HeaderMap) -> Option<&str> {
     if headers.get(ORIGIN)?.as_bytes().starts_with(b"https://") {
         return None;
@@ -76,7 +96,10 @@ fn listener_of_plain_page(headers: &HeaderMap) -> Option<&str> {
 
 fn required(name: &str, value: String) -> Result<String, Refusal> {
     if value.is_empty() {
-        Err(Refusal::new("invalid_request", format!("{name} is missing; send it")))
+        Err(Refusal::new(
+            "invalid_request",
+            format!("{name} is missing; send it"),
+        ))
     } else {
         Ok(value)
     }

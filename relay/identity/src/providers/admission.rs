@@ -1,6 +1,7 @@
 //! Which accounts at an OpenID Connect provider may sign in.
 //!
-//! A person has no rights until they are granted some, but they do take a name, and grants are made by name.
+//! A person has no rights until they are granted some, but they do take a name, and grants are made
+//! by name.
 
 use drover_proto::{code, v1::Problem};
 
@@ -17,7 +18,8 @@ const OPEN_TO_ALL: [&str; 4] = [
     "https://login.microsoftonline.com/9188040d-6c67-4c5b-b112-36a304b66dad/v2.0",
 ];
 
-/// An account must fit one domain or one group. With neither, the provider is taken to be the organisation's own.
+/// An account must fit one domain or one group. With neither, the provider is taken to be the
+/// organisation's own.
 #[derive(Default)]
 pub struct Admission {
     /// In lower case.
@@ -26,18 +28,26 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub(super) fn check(&self, issuer: &str, identity: &Identity, is_new: bool) -> Result<(), Problem> {
+    pub(super) fn check(
+        &self,
+        issuer: &str,
+        identity: &Identity,
+        is_new: bool,
+    ) -> Result<(), Problem> {
         let why = if !self.domains.is_empty() || !self.groups.is_empty() {
-            if self.allows_domain(&identity.address) || identity.groups.iter().any(|it| self.groups.contains(it)) {
+            if self.allows_domain(&identity.address)
+                || identity.groups.iter().any(|it| self.groups.contains(it))
+            {
                 return Ok(());
             }
-            "this account has no verified address in a domain that the relay allows, and is in no group that it \
-             allows; use another account, or ask the relay's admin"
+            "this account has no verified address in a domain that the relay allows, and is in no \
+             group that it allows; use another account, or ask the relay's admin"
         } else if is_new && OPEN_TO_ALL.contains(&issuer) {
-            "anybody can have an account at this provider, so the relay admits nobody new until its admin sets \
-             --oidc-allow-domain or --oidc-allow-group"
+            "anybody can have an account at this provider, so the relay admits nobody new until \
+             its admin sets --oidc-allow-domain or --oidc-allow-group"
         } else if is_new && identity.address == Address::Unverified && identity.groups.is_empty() {
-            "this account's email address is not verified, and it is in no group; verify the address at the provider"
+            "this account's email address is not verified, and it is in no group; verify the \
+             address at the provider"
         } else {
             return Ok(());
         };
@@ -55,16 +65,31 @@ mod tests {
 
     #[test]
     fn a_provider_that_is_open_to_all_admits_newcomers_only_by_a_rule() {
-        let from =
-            |domain: &str| Identity { address: Address::Verified { domain: domain.into() }, ..Identity::default() };
+        let from = |domain: &str| Identity {
+            address: Address::Verified {
+                domain: domain.into(),
+            },
+            ..Identity::default()
+        };
         let no_rule = Admission::default();
         assert!(
-            no_rule.check(GOOGLE, &from("example.test"), true).unwrap_err().message.contains("--oidc-allow-domain")
+            no_rule
+                .check(GOOGLE, &from("example.test"), true)
+                .unwrap_err()
+                .message
+                .contains("--oidc-allow-domain")
         );
         assert!(no_rule.check(GOOGLE, &from("example.test"), false).is_ok());
 
-        let by_domain = Admission { domains: vec!["example.test".into()], groups: Vec::new() };
+        let by_domain = Admission {
+            domains: vec!["example.test".into()],
+            groups: Vec::new(),
+        };
         assert!(by_domain.check(GOOGLE, &from("example.test"), true).is_ok());
-        assert!(by_domain.check(GOOGLE, &from("notexample.test"), true).is_err());
+        assert!(
+            by_domain
+                .check(GOOGLE, &from("notexample.test"), true)
+                .is_err()
+        );
     }
 }

@@ -15,7 +15,8 @@ use url::{Host, Url};
 use super::Fault;
 use crate::limits::{DISCOVERY_LIFETIME, MAX_PROVIDER_REPLY_BYTES, PROVIDER_TIMEOUT};
 
-/// Well below any server's own, since a request that meets a closing connection cannot safely be repeated.
+/// Well below any server's own, since a request that meets a closing connection cannot safely be
+/// repeated.
 const MAX_IDLE: Duration = Duration::from_millis(500);
 
 /// Follows no redirect, since requests carry secrets. It honours `HTTPS_PROXY`.
@@ -25,29 +26,44 @@ pub struct Http(pub(super) Client);
 impl Http {
     /// `roots` is PEM, trusted instead of the system's.
     pub fn new(roots: Option<&str>) -> Result<Self, Problem> {
-        let mut builder =
-            Client::builder().timeout(PROVIDER_TIMEOUT).redirect(Policy::none()).pool_idle_timeout(MAX_IDLE);
+        let mut builder = Client::builder()
+            .timeout(PROVIDER_TIMEOUT)
+            .redirect(Policy::none())
+            .pool_idle_timeout(MAX_IDLE);
         if let Some(pem) = roots {
-            let roots = Certificate::from_pem_bundle(pem.replace('\u{feff}', "").as_bytes()).unwrap_or_default();
+            let roots = Certificate::from_pem_bundle(pem.replace('\u{feff}', "").as_bytes())
+                .unwrap_or_default();
             if roots.is_empty() {
-                return Err(Problem::invalid("--provider-ca holds no certificate; give a PEM file"));
+                return Err(Problem::invalid(
+                    "--provider-ca holds no certificate; give a PEM file",
+                ));
             }
             builder = builder.tls_certs_only(roots);
         }
-        let failed = |error| Problem::invalid(format!("cannot set up HTTPS ({error}); check the CA certificates"));
+        let failed = |error| {
+            Problem::invalid(format!(
+                "cannot set up HTTPS ({error}); check the CA certificates"
+            ))
+        };
         builder.build().map(Self).map_err(failed)
     }
 
-    pub(super) async fn send(&self, request: reqwest::Result<reqwest::Request>) -> io::Result<HttpResponse> {
+    pub(super) async fn send(
+        &self,
+        request: reqwest::Result<reqwest::Request>,
+    ) -> io::Result<HttpResponse> {
         let request = request.map_err(io::Error::other)?;
         check_private(request.url()).map_err(io::Error::other)?;
         let mut reply = self.0.execute(request).await.map_err(io::Error::other)?;
         let mut response = HttpResponse::default();
-        (*response.status_mut(), *response.headers_mut()) = (reply.status(), reply.headers().clone());
+        (*response.status_mut(), *response.headers_mut()) =
+            (reply.status(), reply.headers().clone());
         while let Some(chunk) = reply.chunk().await.map_err(io::Error::other)? {
             response.body_mut().extend(chunk);
             if response.body().len() > MAX_PROVIDER_REPLY_BYTES {
-                return Err(io::Error::other(format!("the reply has more than {MAX_PROVIDER_REPLY_BYTES} bytes")));
+                return Err(io::Error::other(format!(
+                    "the reply has more than {MAX_PROVIDER_REPLY_BYTES} bytes"
+                )));
             }
         }
         Ok(response)
@@ -71,7 +87,10 @@ pub(super) struct WithStatus {
 
 impl WithStatus {
     pub(super) fn new(http: &Http) -> Self {
-        Self { http: http.clone(), status: OnceLock::new() }
+        Self {
+            http: http.clone(),
+            status: OnceLock::new(),
+        }
     }
 
     pub(super) fn status(&self) -> Option<StatusCode> {
@@ -102,7 +121,9 @@ pub(super) fn check_private(url: &Url) -> Result<(), Problem> {
     match url.scheme() {
         "https" => Ok(()),
         "http" if is_local => Ok(()),
-        _ => Err(Problem::invalid(format!("{url} must start with https://, since secrets go there"))),
+        _ => Err(Problem::invalid(format!(
+            "{url} must start with https://, since secrets go there"
+        ))),
     }
 }
 
@@ -121,13 +142,22 @@ impl<T> Published<T> {
         afresh: bool,
         fetch: impl Future<Output = Result<T, Fault>>,
     ) -> Result<Arc<T>, Fault> {
-        let lifetime = if afresh { Duration::ZERO } else { DISCOVERY_LIFETIME };
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let lifetime = if afresh {
+            Duration::ZERO
+        } else {
+            DISCOVERY_LIFETIME
+        };
+        let known = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         if let Some((_, value)) = known.filter(|(at, _)| at.elapsed() < lifetime) {
             return Ok(value);
         }
         let value = Arc::new(fetch.await?);
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), value.clone()));
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((Instant::now(), value.clone()));
         Ok(value)
     }
 }

@@ -51,7 +51,8 @@ pub(crate) struct Voucher {
 /// A [`Voucher`] as the database has it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SealedVoucher {
-    /// Whether it holds a refresh token. The query for sign-ins that are due to be checked reads this.
+    /// Whether it holds a refresh token. The query for sign-ins that are due to be checked reads
+    /// this.
     renewable: bool,
     sealed: String,
 }
@@ -95,7 +96,10 @@ impl Provider {
 
     /// For people: the issuer's host.
     pub fn name(&self) -> String {
-        Url::parse(self.issuer()).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
+        Url::parse(self.issuer())
+            .ok()
+            .and_then(|url| url.host_str().map(str::to_owned))
+            .unwrap_or_default()
     }
 
     pub(crate) async fn probe(&self) -> Result<(), Fault> {
@@ -121,7 +125,12 @@ impl Provider {
         }
     }
 
-    pub(crate) async fn exchange(&self, trip: &Trip, client_id: &str, code: &str) -> Result<Voucher, Fault> {
+    pub(crate) async fn exchange(
+        &self,
+        trip: &Trip,
+        client_id: &str,
+        code: &str,
+    ) -> Result<Voucher, Fault> {
         match self {
             Self::Oidc(oidc) => oidc.exchange(trip, code).await,
             Self::Uoa(client) => client.uoa.exchange(trip, client_id, code).await,
@@ -137,7 +146,11 @@ impl Provider {
     }
 
     /// `nonce` is that of the trip that has just ended, if one has.
-    pub(crate) async fn identify(&self, voucher: &Voucher, nonce: Option<&str>) -> Result<Identity, Fault> {
+    pub(crate) async fn identify(
+        &self,
+        voucher: &Voucher,
+        nonce: Option<&str>,
+    ) -> Result<Identity, Fault> {
         match self {
             Self::Oidc(oidc) => oidc.identify(voucher, nonce).await,
             Self::Uoa(client) => client.uoa.identify(voucher).await,
@@ -148,8 +161,15 @@ impl Provider {
 impl Voucher {
     /// Returns a [`SealedVoucher`] as JSON.
     pub(crate) fn seal(&self, keys: &SealingKeys) -> String {
-        let sealed = keys.seal_text(Purpose::ProviderTokens, &serde_json::json!(self).to_string());
-        serde_json::json!(SealedVoucher { renewable: self.refresh_token.is_some(), sealed }).to_string()
+        let sealed = keys.seal_text(
+            Purpose::ProviderTokens,
+            &serde_json::json!(self).to_string(),
+        );
+        serde_json::json!(SealedVoucher {
+            renewable: self.refresh_token.is_some(),
+            sealed
+        })
+        .to_string()
     }
 }
 
@@ -162,9 +182,14 @@ impl SealedVoucher {
 impl Fault {
     /// With the causes of the error, which its own text leaves out.
     fn away(what: &str, error: &dyn std::error::Error) -> Self {
-        let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
+        let causes =
+            std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
         let causes = causes.collect::<Vec<_>>().join(": ");
-        let advice = if causes.contains("UnknownIssuer") { ", as its CA is not in --provider-ca" } else { "" };
+        let advice = if causes.contains("UnknownIssuer") {
+            ", as its CA is not in --provider-ca"
+        } else {
+            ""
+        };
         Self::Away(format!("{what}{advice} ({causes})"))
     }
 }
@@ -178,8 +203,15 @@ impl fmt::Display for Fault {
 
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
-        let code = if matches!(fault, Fault::Refused(_)) { code::NOT_SIGNED_IN } else { code::UNREACHABLE };
-        Self::new(code, format!("{fault}; try again, or tell the relay's admin"))
+        let code = if matches!(fault, Fault::Refused(_)) {
+            code::NOT_SIGNED_IN
+        } else {
+            code::UNREACHABLE
+        };
+        Self::new(
+            code,
+            format!("{fault}; try again, or tell the relay's admin"),
+        )
     }
 }
 

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, io, sync::Arc};
 
 use drover_proto::v1::Problem;
 use openidconnect::{
-    AdditionalClaims, AuthType, AuthorizationCode, ClaimsVerificationError, ClientId, ClientSecret, CsrfToken,
-    EndpointMaybeSet, EndpointNotSet, EndpointSet, IdToken, IdTokenClaims, IssuerUrl, Nonce, OAuth2TokenResponse,
-    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope, StandardErrorResponse,
-    UserInfoClaims, UserInfoError,
+    AdditionalClaims, AuthType, AuthorizationCode, ClaimsVerificationError, ClientId, ClientSecret,
+    CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet, IdToken, IdTokenClaims, IssuerUrl,
+    Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken,
+    RequestTokenError, Scope, StandardErrorResponse, UserInfoClaims, UserInfoError,
     core::{
-        CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreErrorResponseType, CoreGenderClaim, CoreIdToken,
-        CoreIdTokenVerifier, CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm, CoreProviderMetadata,
-        CoreTokenResponse,
+        CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreErrorResponseType,
+        CoreGenderClaim, CoreIdToken, CoreIdTokenVerifier, CoreJweContentEncryptionAlgorithm,
+        CoreJwsSigningAlgorithm, CoreProviderMetadata, CoreTokenResponse,
     },
 };
 use reqwest::StatusCode;
@@ -38,10 +38,20 @@ const ENTRA: [&str; 6] = [
     "b2clogin.com",
 ];
 /// These errors are about the relay's client or the provider itself, and must sign nobody out.
-const NOT_ABOUT_THE_PERSON: [&str; 3] = ["invalid_client", "unauthorized_client", "temporarily_unavailable"];
+const NOT_ABOUT_THE_PERSON: [&str; 3] = [
+    "invalid_client",
+    "unauthorized_client",
+    "temporarily_unavailable",
+];
 
-type Client =
-    CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointMaybeSet, EndpointMaybeSet>;
+type Client = CoreClient<
+    EndpointSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointMaybeSet,
+    EndpointMaybeSet,
+>;
 type Claims = IdTokenClaims<Others, CoreGenderClaim>;
 type TokenError = RequestTokenError<io::Error, StandardErrorResponse<CoreErrorResponseType>>;
 
@@ -76,10 +86,17 @@ impl AdditionalClaims for Others {}
 impl Oidc {
     pub fn new(settings: OidcSettings, http: Http) -> Result<Self, Problem> {
         let issuer = IssuerUrl::new(settings.issuer.clone()).map_err(|error| {
-            Problem::invalid(format!("the issuer is not a URL ({error}); give it as the provider's tokens have it"))
+            Problem::invalid(format!(
+                "the issuer is not a URL ({error}); give it as the provider's tokens have it"
+            ))
         })?;
         check_private(issuer.url())?;
-        Ok(Self { settings, issuer, http, metadata: Published::default() })
+        Ok(Self {
+            settings,
+            issuer,
+            http,
+            metadata: Published::default(),
+        })
     }
 
     pub(super) fn issuer(&self) -> &str {
@@ -92,7 +109,8 @@ impl Oidc {
 
     pub(super) async fn discover(&self, afresh: bool) -> Result<Arc<CoreProviderMetadata>, Fault> {
         let fetch = async {
-            let metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
+            let metadata =
+                CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
             metadata.map_err(|error| Fault::away("cannot be discovered", &error))
         };
         self.metadata.get(afresh, fetch).await
@@ -101,25 +119,49 @@ impl Oidc {
     pub(super) async fn address(&self, trip: &Trip) -> Result<Url, Fault> {
         let metadata = self.discover(false).await?;
         let scopes = self.scopes(&metadata);
-        let consent = needs_consent(self.issuer.url(), &scopes).then(|| ("prompt".to_owned(), "consent".to_owned()));
-        let parameters: BTreeMap<_, _> = consent.into_iter().chain(self.settings.parameters.clone()).collect();
-        let client = self.client(&metadata).set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
-        let (state, nonce) = (CsrfToken::new(trip.state.clone()), Nonce::new(trip.nonce.clone()));
-        let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(trip.verifier.clone()));
-        let request = client.authorize_url(CoreAuthenticationFlow::AuthorizationCode, || state, || nonce);
-        let (mut address, ..) =
-            request.add_scopes(scopes.into_iter().map(Scope::new)).set_pkce_challenge(challenge).url();
-        address.query_pairs_mut().extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
+        let consent = needs_consent(self.issuer.url(), &scopes)
+            .then(|| ("prompt".to_owned(), "consent".to_owned()));
+        let parameters: BTreeMap<_, _> = consent
+            .into_iter()
+            .chain(self.settings.parameters.clone())
+            .collect();
+        let client = self
+            .client(&metadata)
+            .set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
+        let (state, nonce) = (
+            CsrfToken::new(trip.state.clone()),
+            Nonce::new(trip.nonce.clone()),
+        );
+        let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(
+            trip.verifier.clone(),
+        ));
+        let request = client.authorize_url(
+            CoreAuthenticationFlow::AuthorizationCode,
+            || state,
+            || nonce,
+        );
+        let (mut address, ..) = request
+            .add_scopes(scopes.into_iter().map(Scope::new))
+            .set_pkce_challenge(challenge)
+            .url();
+        address
+            .query_pairs_mut()
+            .extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
         Ok(address)
     }
 
     pub(super) async fn exchange(&self, trip: &Trip, code: &str) -> Result<Voucher, Fault> {
         let client = self.client(&*self.discover(false).await?);
         let client = client.set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
-        let request = client.exchange_code(AuthorizationCode::new(code.to_owned())).map_err(incomplete)?;
+        let request = client
+            .exchange_code(AuthorizationCode::new(code.to_owned()))
+            .map_err(incomplete)?;
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(trip.verifier.clone()));
         let http = WithStatus::new(&self.http);
-        let reply = request.request_async(&http).await.map_err(|error| token_fault(error, http.status()))?;
+        let reply = request
+            .request_async(&http)
+            .await
+            .map_err(|error| token_fault(error, http.status()))?;
         Ok(voucher(reply, None))
     }
 
@@ -128,13 +170,20 @@ impl Oidc {
         let token = RefreshToken::new(old.refresh_token.clone().unwrap_or_default());
         let request = client.exchange_refresh_token(&token).map_err(incomplete)?;
         let http = WithStatus::new(&self.http);
-        let reply = request.request_async(&http).await.map_err(|error| token_fault(error, http.status()))?;
+        let reply = request
+            .request_async(&http)
+            .await
+            .map_err(|error| token_fault(error, http.status()))?;
         Ok(voucher(reply, old.refresh_token.clone()))
     }
 
     /// Groups come from the ID token, or from the user info if that has none. A refresh need not
     /// bring an ID token (OpenID Connect Core, 12.2).
-    pub(super) async fn identify(&self, voucher: &Voucher, nonce: Option<&str>) -> Result<Identity, Fault> {
+    pub(super) async fn identify(
+        &self,
+        voucher: &Voucher,
+        nonce: Option<&str>,
+    ) -> Result<Identity, Fault> {
         let silent = || Fault::Away("sent no ID token".to_owned());
         let reply = voucher.reply.as_deref().ok_or_else(silent)?;
         let claims = match reply.extra_fields().id_token() {
@@ -142,38 +191,60 @@ impl Oidc {
             None if nonce.is_some() => return Err(silent()),
             None => None,
         };
-        let in_token = claims.as_ref().and_then(|claims| self.groups(claims.additional_claims()));
+        let in_token = claims
+            .as_ref()
+            .and_then(|claims| self.groups(claims.additional_claims()));
         let lacks_address = claims.as_ref().and_then(Claims::email).is_none();
-        let needs_info = in_token.is_none() || lacks_address && !self.admission().domains.is_empty();
-        let info = if needs_info { self.user_info(reply, claims.as_ref()).await? } else { None };
+        let needs_info =
+            in_token.is_none() || lacks_address && !self.admission().domains.is_empty();
+        let info = if needs_info {
+            self.user_info(reply, claims.as_ref()).await?
+        } else {
+            None
+        };
         let (claims, info) = (claims.as_ref(), info.as_ref());
-        let subject = claims.map(Claims::subject).or(info.map(UserInfoClaims::subject)).ok_or_else(silent)?;
-        let user = claims.and_then(Claims::preferred_username).or(info.and_then(UserInfoClaims::preferred_username));
+        let subject = claims
+            .map(Claims::subject)
+            .or(info.map(UserInfoClaims::subject))
+            .ok_or_else(silent)?;
+        let user = claims
+            .and_then(Claims::preferred_username)
+            .or(info.and_then(UserInfoClaims::preferred_username));
         // An address and the word on it must come from the same source.
         let in_claims = claims.and_then(|it| Some((it.email()?.as_str(), it.email_verified())));
-        let email = in_claims.or_else(|| info.and_then(|it| Some((it.email()?.as_str(), it.email_verified()))));
+        let email = in_claims
+            .or_else(|| info.and_then(|it| Some((it.email()?.as_str(), it.email_verified()))));
         let address = self.address_of(email, claims);
-        let own_email = email.filter(|_| address != Address::Unverified).map(|(email, _)| email);
+        let own_email = email
+            .filter(|_| address != Address::Unverified)
+            .map(|(email, _)| email);
         Ok(Identity {
             subject: subject.to_string(),
-            nickname: user.map(|name| name.as_str()).or(own_email).map(str::to_owned),
+            nickname: user
+                .map(|name| name.as_str())
+                .or(own_email)
+                .map(str::to_owned),
             address,
-            groups: in_token.or_else(|| self.groups(info?.additional_claims())).unwrap_or_default(),
+            groups: in_token
+                .or_else(|| self.groups(info?.additional_claims()))
+                .unwrap_or_default(),
         })
     }
 
     fn address_of(&self, email: Option<(&str, Option<bool>)>, claims: Option<&Claims>) -> Address {
         let domain = match email {
             Some((_, Some(false))) => return Address::Unverified,
-            // A personal Google account can have any address, and keeps it after its owner has left that domain.
-            // Only `hd` shows that the domain manages the account.
+            // A personal Google account can have any address, and keeps it after its owner has left
+            // that domain. Only `hd` shows that the domain manages the account.
             Some((_, Some(true))) if self.issuer() == GOOGLE => {
                 claims.and_then(|claims| claims.additional_claims().claims.get("hd")?.as_str())
             }
             Some((email, Some(true))) => email.rsplit_once('@').map(|(_, domain)| domain),
             _ => None,
         };
-        domain.map_or(Address::Unknown, |domain| Address::Verified { domain: domain.to_ascii_lowercase() })
+        domain.map_or(Address::Unknown, |domain| Address::Verified {
+            domain: domain.to_ascii_lowercase(),
+        })
     }
 
     /// A signature that fails may be by a key that is newer than those in hand.
@@ -195,13 +266,25 @@ impl Oidc {
         metadata: &CoreProviderMetadata,
     ) -> Result<Claims, ClaimsVerificationError> {
         let client_id = ClientId::new(self.settings.client_id.clone());
-        let verifier = CoreIdTokenVerifier::new_public_client(client_id, self.issuer.clone(), metadata.jwks().clone())
-            .set_allowed_algs(metadata.id_token_signing_alg_values_supported().clone());
-        let token: IdToken<Others, CoreGenderClaim, CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm> =
-            token.to_string().parse().map_err(|error| ClaimsVerificationError::Other(format!("{error}")))?;
+        let verifier = CoreIdTokenVerifier::new_public_client(
+            client_id,
+            self.issuer.clone(),
+            metadata.jwks().clone(),
+        )
+        .set_allowed_algs(metadata.id_token_signing_alg_values_supported().clone());
+        let token: IdToken<
+            Others,
+            CoreGenderClaim,
+            CoreJweContentEncryptionAlgorithm,
+            CoreJwsSigningAlgorithm,
+        > = token
+            .to_string()
+            .parse()
+            .map_err(|error| ClaimsVerificationError::Other(format!("{error}")))?;
         token.into_claims(&verifier, |found: Option<&Nonce>| {
             let fits = nonce.is_none() || nonce == found.map(|found| found.secret().as_str());
-            fits.then_some(()).ok_or("it is from another sign-in".to_owned())
+            fits.then_some(())
+                .ok_or("it is from another sign-in".to_owned())
         })
     }
 
@@ -213,10 +296,16 @@ impl Oidc {
     ) -> Result<Option<UserInfoClaims<Others, CoreGenderClaim>>, Fault> {
         let client = self.client(&*self.discover(false).await?);
         let subject = claims.map(|claims| claims.subject().clone());
-        let Ok(request) = client.user_info(reply.access_token().clone(), subject) else { return Ok(None) };
+        let Ok(request) = client.user_info(reply.access_token().clone(), subject) else {
+            return Ok(None);
+        };
         match request.request_async(&self.http).await {
-            Err(UserInfoError::Response(status, ..)) if matches!(status.as_u16(), 401 | 403) => Ok(None),
-            info => info.map(Some).map_err(|error| Fault::away("gave no user info", &error)),
+            Err(UserInfoError::Response(status, ..)) if matches!(status.as_u16(), 401 | 403) => {
+                Ok(None)
+            }
+            info => info
+                .map(Some)
+                .map_err(|error| Fault::away("gave no user info", &error)),
         }
     }
 
@@ -229,46 +318,84 @@ impl Oidc {
             steps.try_fold(first, |value, step| value.get(step))
         };
         match claims.get(name).or_else(by_path)? {
-            Value::Array(groups) => Some(groups.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
+            Value::Array(groups) => Some(
+                groups
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .map(str::to_owned)
+                    .collect(),
+            ),
             other => other.as_str().map(|group| vec![group.to_owned()]),
         }
     }
 
     fn scopes(&self, metadata: &CoreProviderMetadata) -> Vec<String> {
-        let is_listed = |name: &&str| metadata.scopes_supported().into_iter().flatten().any(|it| it.as_str() == *name);
+        let is_listed = |name: &&str| {
+            metadata
+                .scopes_supported()
+                .into_iter()
+                .flatten()
+                .any(|it| it.as_str() == *name)
+        };
         match &self.settings.scopes[..] {
-            [] => USUAL_SCOPES.into_iter().filter(is_listed).map(str::to_owned).collect(),
-            given => given.iter().filter(|scope| *scope != "openid").cloned().collect(),
+            [] => USUAL_SCOPES
+                .into_iter()
+                .filter(is_listed)
+                .map(str::to_owned)
+                .collect(),
+            given => given
+                .iter()
+                .filter(|scope| *scope != "openid")
+                .cloned()
+                .collect(),
         }
     }
 
     fn client(&self, metadata: &CoreProviderMetadata) -> Client {
         let methods = metadata.token_endpoint_auth_methods_supported();
-        let takes_basic = methods.is_none_or(|methods| methods.contains(&CoreClientAuthMethod::ClientSecretBasic));
+        let takes_basic = methods
+            .is_none_or(|methods| methods.contains(&CoreClientAuthMethod::ClientSecretBasic));
         let secret = self.settings.client_secret.clone().map(ClientSecret::new);
-        CoreClient::from_provider_metadata(metadata.clone(), ClientId::new(self.settings.client_id.clone()), secret)
-            .set_auth_type(if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody })
+        CoreClient::from_provider_metadata(
+            metadata.clone(),
+            ClientId::new(self.settings.client_id.clone()),
+            secret,
+        )
+        .set_auth_type(if takes_basic {
+            AuthType::BasicAuth
+        } else {
+            AuthType::RequestBody
+        })
     }
 }
 
-/// A provider may ignore `offline_access` without `prompt=consent` (OpenID Connect Core, 11). Entra does not, and
-/// given that prompt it blocks everybody who may not consent for themselves, even after an admin has consented.
+/// A provider may ignore `offline_access` without `prompt=consent` (OpenID Connect Core, 11). Entra
+/// does not, and given that prompt it blocks everybody who may not consent for themselves, even
+/// after an admin has consented.
 fn needs_consent(issuer: &Url, scopes: &[String]) -> bool {
     let host = issuer.host_str().unwrap_or_default();
-    let is_entra = ENTRA.iter().any(|domain| host == *domain || host.ends_with(&format!(".{domain}")));
+    let is_entra = ENTRA
+        .iter()
+        .any(|domain| host == *domain || host.ends_with(&format!(".{domain}")));
     !is_entra && scopes.iter().any(|scope| scope == OFFLINE)
 }
 
-/// Providers differ in how they refuse a token: Dex says `invalid_request`, and Entra also `interaction_required`.
-/// The status matters, because Dex says `invalid_request` with a 500 for a fault of its own.
+/// Providers differ in how they refuse a token: Dex says `invalid_request`, and Entra also
+/// `interaction_required`. The status matters, because Dex says `invalid_request` with a 500 for a
+/// fault of its own.
 fn token_fault(error: TokenError, status: Option<StatusCode>) -> Fault {
     if let RequestTokenError::ServerResponse(reply) = &error {
         let code: &str = reply.error().as_ref();
-        if code == "invalid_grant" || status == Some(StatusCode::BAD_REQUEST) && !NOT_ABOUT_THE_PERSON.contains(&code) {
+        if code == "invalid_grant"
+            || status == Some(StatusCode::BAD_REQUEST) && !NOT_ABOUT_THE_PERSON.contains(&code)
+        {
             return Fault::Refused(format!("refused the sign-in ({reply})"));
         }
         if code == "invalid_client" {
-            return Fault::away("refused the relay's --oidc-client-id or --oidc-secret", &error);
+            return Fault::away(
+                "refused the relay's --oidc-client-id or --oidc-secret",
+                &error,
+            );
         }
     }
     match status.filter(StatusCode::is_server_error) {
@@ -278,8 +405,15 @@ fn token_fault(error: TokenError, status: Option<StatusCode>) -> Fault {
 }
 
 fn voucher(reply: CoreTokenResponse, old: Option<String>) -> Voucher {
-    let refresh_token = reply.refresh_token().map(|token| token.secret().clone()).or(old);
-    Voucher { refresh_token, reply: Some(reply.into()), ..Voucher::default() }
+    let refresh_token = reply
+        .refresh_token()
+        .map(|token| token.secret().clone())
+        .or(old);
+    Voucher {
+        refresh_token,
+        reply: Some(reply.into()),
+        ..Voucher::default()
+    }
 }
 
 fn incomplete(error: openidconnect::ConfigurationError) -> Fault {
@@ -292,10 +426,15 @@ mod tests {
 
     #[test]
     fn consent_is_asked_for_with_offline_access_but_never_of_entra() {
-        let asks = |issuer: &str, scope: &str| needs_consent(&issuer.parse().unwrap(), &[scope.to_owned()]);
+        let asks = |issuer: &str, scope: &str| {
+            needs_consent(&issuer.parse().unwrap(), &[scope.to_owned()])
+        };
         assert!(asks("https://id.example", OFFLINE));
         assert!(!asks("https://id.example", "email"));
-        assert!(!asks("https://login.microsoftonline.com/tenant/v2.0", OFFLINE));
+        assert!(!asks(
+            "https://login.microsoftonline.com/tenant/v2.0",
+            OFFLINE
+        ));
         assert!(!asks("https://tenant.ciamlogin.com/tenant/v2.0", OFFLINE));
     }
 }

@@ -1,4 +1,5 @@
-//! People whom a provider vouches for. They are known by its issuer and their subject, and by nothing else.
+//! People whom a provider vouches for. They are known by its issuer and their subject, and by
+//! nothing else.
 
 mod account;
 mod recheck;
@@ -46,13 +47,22 @@ pub(crate) struct Federation {
 
 impl Federation {
     fn note_answer(&self, fault: Option<&Fault>) {
-        self.trouble.send_replace(fault.filter(|fault| matches!(fault, Fault::Away(_))).map(ToString::to_string));
+        self.trouble.send_replace(
+            fault
+                .filter(|fault| matches!(fault, Fault::Away(_)))
+                .map(ToString::to_string),
+        );
     }
 }
 
 impl Authority {
     /// Call it before the authority is cloned, and run [`Self::keep_vouched`].
-    pub fn with_provider(self, provider: Provider, public_url: &RelayUrl, reliance: Reliance) -> Result<Self, Problem> {
+    pub fn with_provider(
+        self,
+        provider: Provider,
+        public_url: &RelayUrl,
+        reliance: Reliance,
+    ) -> Result<Self, Problem> {
         let public_url = Url::parse(&public_url.to_string()).map_err(Problem::invalid)?;
         let turns = std::array::from_fn(|_| Mutex::default());
         Ok(Self {
@@ -68,7 +78,9 @@ impl Authority {
     }
 
     pub fn provider(&self) -> Option<&Provider> {
-        self.federation.as_ref().map(|federation| &federation.provider)
+        self.federation
+            .as_ref()
+            .map(|federation| &federation.provider)
     }
 
     /// Sees that the provider answers as one should.
@@ -80,14 +92,22 @@ impl Authority {
 
     pub fn provider_trouble(&self) -> Option<String> {
         let trouble = self.federation.as_ref()?.trouble.borrow().clone()?;
-        Some(format!("signing in may fail: when it was last asked, {trouble}"))
+        Some(format!(
+            "signing in may fail: when it was last asked, {trouble}"
+        ))
     }
 
     /// The person who has signed in with this account, if one has.
     pub async fn person_at(&self, issuer: &str, subject: &str) -> Result<Option<Person>, Problem> {
-        let select =
-            sql::query_as("SELECT id, name, group_names, active FROM people WHERE issuer = $1 AND subject = $2");
-        select.bind(issuer).bind(subject).fetch_optional(&self.database).await.map_err(store_failed)
+        let select = sql::query_as(
+            "SELECT id, name, group_names, active FROM people WHERE issuer = $1 AND subject = $2",
+        );
+        select
+            .bind(issuer)
+            .bind(subject)
+            .fetch_optional(&self.database)
+            .await
+            .map_err(store_failed)
     }
 
     /// Finds the person, or makes them, and gives them the groups that the provider has named.
@@ -98,17 +118,27 @@ impl Authority {
         from: Option<IpAddr>,
     ) -> Result<Person, Problem> {
         let (issuer, identity) = (provider.issuer(), tidy(identity)?);
-        self.federation.iter().for_each(|federation| federation.note_answer(None));
+        self.federation
+            .iter()
+            .for_each(|federation| federation.note_answer(None));
         let mut tx = self.begin().await?;
-        let select =
-            sql::query_as::<(String, String)>("SELECT id, name FROM people WHERE issuer = $1 AND subject = $2");
-        let known = select.bind(issuer).bind(&identity.subject).fetch_optional(&mut tx).await.map_err(store_failed)?;
+        let select = sql::query_as::<(String, String)>(
+            "SELECT id, name FROM people WHERE issuer = $1 AND subject = $2",
+        );
+        let known = select
+            .bind(issuer)
+            .bind(&identity.subject)
+            .fetch_optional(&mut tx)
+            .await
+            .map_err(store_failed)?;
         let is_new = known.is_none();
         if let Err(problem) = provider.check_admission(&identity, is_new) {
             let name = identity.nickname.as_deref().unwrap_or(&identity.subject);
             let why = match identity.address {
                 Address::Unverified => "its address is unverified, and it is in no allowed group",
-                _ if identity.groups.is_empty() => "not in an allowed domain, and no group came in --oidc-groups-claim",
+                _ if identity.groups.is_empty() => {
+                    "not in an allowed domain, and no group came in --oidc-groups-claim"
+                }
                 _ => "not in an allowed domain or group",
             };
             self.refused(name, why, from);
@@ -120,30 +150,55 @@ impl Authority {
         };
         tx.commit().await.map_err(store_failed)?;
         if is_new {
-            self.acted("relay", "add_person", &name, format!("{id}, who is {} at {issuer}", identity.subject));
+            self.acted(
+                "relay",
+                "add_person",
+                &name,
+                format!("{id}, who is {} at {issuer}", identity.subject),
+            );
         }
         self.confirm_groups(&id, identity.groups).await?;
         self.announce(&id).await?;
         let person = self.person_at(issuer, &identity.subject).await?;
-        person.ok_or_else(|| Problem::new(code::NOT_SIGNED_IN, "this account has just been removed; ask an admin"))
+        person.ok_or_else(|| {
+            Problem::new(
+                code::NOT_SIGNED_IN,
+                "this account has just been removed; ask an admin",
+            )
+        })
     }
 
     /// Refuses a sign-in from a provider that the relay was not started with. It does not end it,
     /// so that a start without the flags costs nobody their sign-in.
     pub(crate) fn check_issuer(&self, issuer: Option<&str>) -> Result<(), Problem> {
-        match issuer.filter(|issuer| self.provider().is_none_or(|provider| provider.issuer() != *issuer)) {
-            Some(other) => Err(crate::not_signed_in(&format!("the relay no longer takes sign-ins from {other}"))),
+        match issuer.filter(|issuer| {
+            self.provider()
+                .is_none_or(|provider| provider.issuer() != *issuer)
+        }) {
+            Some(other) => Err(crate::not_signed_in(&format!(
+                "the relay no longer takes sign-ins from {other}"
+            ))),
             None => Ok(()),
         }
     }
 
     async fn confirm_groups(&self, person_id: &str, groups: Vec<String>) -> Result<(), Problem> {
-        let confirm = sql::query("UPDATE people SET confirmed_at = $2 WHERE id = $1").bind(person_id).bind(self.now());
-        confirm.execute(&self.database).await.map_err(store_failed)?;
+        let confirm = sql::query("UPDATE people SET confirmed_at = $2 WHERE id = $1")
+            .bind(person_id)
+            .bind(self.now());
+        confirm
+            .execute(&self.database)
+            .await
+            .map_err(store_failed)?;
         let update = sql::query_scalar::<String>(
-            "UPDATE people SET group_names = $2 WHERE id = $1 AND group_names <> $2 AND NOT removed RETURNING name",
+            "UPDATE people SET group_names = $2 WHERE id = $1 AND group_names <> $2 AND NOT \
+             removed RETURNING name",
         );
-        let changed = update.bind(person_id).bind(sql::Json(&groups)).fetch_all(&self.database).await;
+        let changed = update
+            .bind(person_id)
+            .bind(sql::Json(&groups))
+            .fetch_all(&self.database)
+            .await;
         for name in changed.map_err(store_failed)? {
             self.acted("relay", "set_groups", &name, groups.join(", "));
             self.announce(person_id).await?;
@@ -157,16 +212,24 @@ fn tidy(mut identity: Identity) -> Result<Identity, Fault> {
     identity.groups.dedup();
     let fits = |claim: &String| claim.len() <= MAX_CLAIM_BYTES;
     if identity.subject.is_empty() || !fits(&identity.subject) {
-        return Err(Fault::Refused(format!("gave no subject of at most {MAX_CLAIM_BYTES} bytes")));
+        return Err(Fault::Refused(format!(
+            "gave no subject of at most {MAX_CLAIM_BYTES} bytes"
+        )));
     }
     if identity.groups.len() > MAX_GROUPS || !identity.groups.iter().all(fits) {
-        return Err(Fault::Refused(format!("named over {MAX_GROUPS} groups, or one of over {MAX_CLAIM_BYTES} bytes")));
+        return Err(Fault::Refused(format!(
+            "named over {MAX_GROUPS} groups, or one of over {MAX_CLAIM_BYTES} bytes"
+        )));
     }
     Ok(identity)
 }
 
 /// Anybody may call themselves anything at their provider, so a name that is taken gets a suffix.
-async fn insert_newcomer(db: &mut Transaction, issuer: &str, identity: &Identity) -> Result<(String, String), Problem> {
+async fn insert_newcomer(
+    db: &mut Transaction,
+    issuer: &str,
+    identity: &Identity,
+) -> Result<(String, String), Problem> {
     let wanted = nickname(identity.nickname.as_deref().unwrap_or(&identity.subject));
     let mut name = wanted.clone();
     let id = loop {
@@ -176,13 +239,21 @@ async fn insert_newcomer(db: &mut Transaction, issuer: &str, identity: &Identity
         }
     };
     let update = sql::query("UPDATE people SET issuer = $2, subject = $3 WHERE id = $1");
-    update.bind(&id).bind(issuer).bind(&identity.subject).execute(db).await.map_err(store_failed)?;
+    update
+        .bind(&id)
+        .bind(issuer)
+        .bind(&identity.subject)
+        .execute(db)
+        .await
+        .map_err(store_failed)?;
     Ok((id, name))
 }
 
 fn nickname(given: &str) -> String {
     let name = names::coerce(given.split('@').next().unwrap_or_default()).to_ascii_lowercase();
-    Some(format!("{name:.MAX_NICKNAME_CHARS$}")).filter(|name| check_name(name).is_ok()).unwrap_or("person".to_owned())
+    Some(format!("{name:.MAX_NICKNAME_CHARS$}"))
+        .filter(|name| check_name(name).is_ok())
+        .unwrap_or("person".to_owned())
 }
 
 #[cfg(test)]

@@ -13,7 +13,12 @@ use crate::{
 };
 
 async fn apply(relay: &Relay) -> Reply {
-    relay.post("/oauth/device", encode(&[("client_id", "drover"), ("scope", "node")])).await
+    relay
+        .post(
+            "/oauth/device",
+            encode(&[("client_id", "drover"), ("scope", "node")]),
+        )
+        .await
 }
 
 /// Returns the user code and the device code.
@@ -23,16 +28,25 @@ async fn start(relay: &Relay) -> [String; 2] {
 }
 
 pub async fn answer(relay: &Relay, user_code: &str, more: Fields<'_>) -> Reply {
-    let mut fields =
-        std::collections::BTreeMap::from([("user_code", user_code), ("user", "owner"), ("password", PASSWORD)]);
+    let mut fields = std::collections::BTreeMap::from([
+        ("user_code", user_code),
+        ("user", "owner"),
+        ("password", PASSWORD),
+    ]);
     fields.extend(more.iter().copied());
     relay.post("/device", encode(&Vec::from_iter(fields))).await
 }
 
 /// A refusal is given as its `error` alone.
 async fn poll(relay: &Relay, device_code: &str) -> Result<Grant, String> {
-    let fields = [("grant_type", "urn:ietf:params:oauth:grant-type:device_code"), ("device_code", device_code)];
-    relay.token(&fields).await.map_err(|refusal| refusal.split(':').next().unwrap().to_owned())
+    let fields = [
+        ("grant_type", "urn:ietf:params:oauth:grant-type:device_code"),
+        ("device_code", device_code),
+    ];
+    relay
+        .token(&fields)
+        .await
+        .map_err(|refusal| refusal.split(':').next().unwrap().to_owned())
 }
 
 #[tokio::test]
@@ -40,33 +54,99 @@ async fn only_the_machine_that_asked_gets_the_sign_in_and_only_once() {
     let relay = Relay::start().await;
     let (_, secret) = enrol_owner(&relay).await;
     let [user_code, device_code] = start(&relay).await;
-    assert_eq!(poll(&relay, &device_code).await.err().unwrap(), "authorization_pending");
+    assert_eq!(
+        poll(&relay, &device_code).await.err().unwrap(),
+        "authorization_pending"
+    );
     assert_eq!(poll(&relay, &device_code).await.err().unwrap(), "slow_down");
-    assert_eq!(answer(&relay, &user_code, &[("password", "a guess")]).await.status(), 400);
-    assert!(answer(&relay, &user_code, &[]).await.body().contains("also needs the code"));
+    assert_eq!(
+        answer(&relay, &user_code, &[("password", "a guess")])
+            .await
+            .status(),
+        400
+    );
+    assert!(
+        answer(&relay, &user_code, &[])
+            .await
+            .body()
+            .contains("also needs the code")
+    );
     relay.advance(POLL_INTERVAL * 15);
-    assert_eq!(poll(&relay, &device_code).await.err().unwrap(), "authorization_pending");
+    assert_eq!(
+        poll(&relay, &device_code).await.err().unwrap(),
+        "authorization_pending"
+    );
 
     let typed = format!(" {} ", user_code.to_lowercase().replace('-', " "));
-    assert!(answer(&relay, &typed, &[("totp", &shown(&relay, &secret))]).await.body().contains("Approved"));
-    assert_eq!(answer(&relay, &user_code, &[("deny", "yes")]).await.status(), 400);
-    assert_eq!(poll(&relay, &format!("{user_code}.{}", "x".repeat(43))).await.err().unwrap(), "expired_token");
+    assert!(
+        answer(&relay, &typed, &[("totp", &shown(&relay, &secret))])
+            .await
+            .body()
+            .contains("Approved")
+    );
+    assert_eq!(
+        answer(&relay, &user_code, &[("deny", "yes")])
+            .await
+            .status(),
+        400
+    );
+    assert_eq!(
+        poll(&relay, &format!("{user_code}.{}", "x".repeat(43)))
+            .await
+            .err()
+            .unwrap(),
+        "expired_token"
+    );
     let grant = poll(&relay, &device_code).await.unwrap();
-    assert_eq!(relay.authority.authenticate(&grant.access_token).await.unwrap().scope, Scope::Node);
-    assert_eq!(poll(&relay, &device_code).await.err().unwrap(), "expired_token");
+    assert_eq!(
+        relay
+            .authority
+            .authenticate(&grant.access_token)
+            .await
+            .unwrap()
+            .scope,
+        Scope::Node
+    );
+    assert_eq!(
+        poll(&relay, &device_code).await.err().unwrap(),
+        "expired_token"
+    );
 }
 
 #[tokio::test]
 async fn a_code_that_is_refused_late_or_approved_by_somebody_since_disabled_gives_nothing() {
     let relay = Relay::start().await;
-    let (refused, late, disabled) = (start(&relay).await, start(&relay).await, start(&relay).await);
+    let (refused, late, disabled) = (
+        start(&relay).await,
+        start(&relay).await,
+        start(&relay).await,
+    );
     answer(&relay, &refused[0], &[("deny", "yes"), ("password", "")]).await;
-    assert_eq!(poll(&relay, &refused[1]).await.err().unwrap(), "access_denied");
+    assert_eq!(
+        poll(&relay, &refused[1]).await.err().unwrap(),
+        "access_denied"
+    );
 
-    relay.authority.add_person("owner", "ada", PASSWORD).await.unwrap();
-    assert_eq!(answer(&relay, &disabled[0], &[("user", "ada")]).await.status(), 200);
-    relay.authority.change_person("owner", "ada", Act::Disable(Empty {})).await.unwrap();
-    assert_eq!(poll(&relay, &disabled[1]).await.err().unwrap(), "invalid_grant");
+    relay
+        .authority
+        .add_person("owner", "ada", PASSWORD)
+        .await
+        .unwrap();
+    assert_eq!(
+        answer(&relay, &disabled[0], &[("user", "ada")])
+            .await
+            .status(),
+        200
+    );
+    relay
+        .authority
+        .change_person("owner", "ada", Act::Disable(Empty {}))
+        .await
+        .unwrap();
+    assert_eq!(
+        poll(&relay, &disabled[1]).await.err().unwrap(),
+        "invalid_grant"
+    );
 
     relay.advance(WAITING_LIFETIME);
     assert_eq!(answer(&relay, &late[0], &[]).await.status(), 400);
@@ -87,5 +167,11 @@ async fn codes_can_be_neither_guessed_nor_hoarded_and_stay_text() {
     }
     assert_eq!(apply(&relay).await.status(), 429);
     relay.advance(GUESS_INTERVAL);
-    assert!(relay.get(&format!("/device?user_code={user_code}")).await.body().contains("127.0.0.1"));
+    assert!(
+        relay
+            .get(&format!("/device?user_code={user_code}"))
+            .await
+            .body()
+            .contains("127.0.0.1")
+    );
 }

@@ -62,7 +62,15 @@ impl Relay {
         assert!(!authority.has_owner().await.unwrap());
         authority.create_owner(PASSWORD).await.unwrap();
         let (dialer, server) = serve(&authority, &seen).await;
-        Self { connection: dialer.connect().await.unwrap(), authority, database, dialer, dir, seen, server }
+        Self {
+            connection: dialer.connect().await.unwrap(),
+            authority,
+            database,
+            dialer,
+            dir,
+            seen,
+            server,
+        }
     }
 
     /// Keeps only the database and the clock; the port and the CA are new.
@@ -97,7 +105,13 @@ impl Relay {
     }
 
     pub fn endings(&self) -> Vec<&'static str> {
-        let reason = |event| if let Event::SignInEnded { reason, .. } = event { Some(reason) } else { None };
+        let reason = |event| {
+            if let Event::SignInEnded { reason, .. } = event {
+                Some(reason)
+            } else {
+                None
+            }
+        };
         self.events().into_iter().filter_map(reason).collect()
     }
 
@@ -115,7 +129,11 @@ impl Relay {
 
     /// Submits the sign-in form, right in all but `changes`.
     pub async fn submit(&self, changes: Fields<'_>) -> Reply {
-        self.post("/oauth/authorize", request(&[&[("user", "owner"), ("password", PASSWORD)], changes].concat())).await
+        self.post(
+            "/oauth/authorize",
+            request(&[&[("user", "owner"), ("password", PASSWORD)], changes].concat()),
+        )
+        .await
     }
 
     pub async fn code(&self, changes: Fields<'_>) -> String {
@@ -124,7 +142,12 @@ impl Relay {
 
     /// A refusal is given as `error: description`.
     pub async fn token(&self, fields: Fields<'_>) -> Result<Grant, String> {
-        let reply = self.post("/oauth/token", encode(&[&[("client_id", "drover")], fields].concat())).await;
+        let reply = self
+            .post(
+                "/oauth/token",
+                encode(&[&[("client_id", "drover")], fields].concat()),
+            )
+            .await;
         let body: Value = serde_json::from_str(reply.body()).unwrap();
         let text = |name: &str| body[name].as_str().unwrap().to_owned();
         assert_eq!(reply.headers()[header::CACHE_CONTROL], "no-store");
@@ -132,16 +155,32 @@ impl Relay {
             return Err(format!("{}: {}", text("error"), text("error_description")));
         }
         let expires_in = Duration::from_secs(body["expires_in"].as_u64().unwrap());
-        Ok(Grant { access_token: text("access_token"), refresh_token: text("refresh_token"), expires_in })
+        Ok(Grant {
+            access_token: text("access_token"),
+            refresh_token: text("refresh_token"),
+            expires_in,
+        })
     }
 
-    pub async fn redeem(&self, code: &str, verifier: &str, redirect: &str) -> Result<Grant, String> {
+    pub async fn redeem(
+        &self,
+        code: &str,
+        verifier: &str,
+        redirect: &str,
+    ) -> Result<Grant, String> {
         let grant_type = ("grant_type", "authorization_code");
-        self.token(&[grant_type, ("code", code), ("code_verifier", verifier), ("redirect_uri", redirect)]).await
+        self.token(&[
+            grant_type,
+            ("code", code),
+            ("code_verifier", verifier),
+            ("redirect_uri", redirect),
+        ])
+        .await
     }
 
     pub async fn refresh(&self, token: &str) -> Result<Grant, String> {
-        self.token(&[("grant_type", "refresh_token"), ("refresh_token", token)]).await
+        self.token(&[("grant_type", "refresh_token"), ("refresh_token", token)])
+            .await
     }
 }
 
@@ -161,65 +200,106 @@ pub fn request(changes: Fields<'_>) -> String {
 }
 
 pub fn encode(fields: Fields<'_>) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .finish()
 }
 
 pub fn location(reply: &Reply) -> Url {
     assert_eq!(reply.status(), 303, "{}", reply.body());
-    reply.headers()[header::LOCATION].to_str().unwrap().parse().unwrap()
+    reply.headers()[header::LOCATION]
+        .to_str()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 pub fn redirected(reply: &Reply, field: &str) -> String {
-    location(reply).query_pairs().find(|(name, _)| name == field).unwrap().1.into_owned()
+    location(reply)
+        .query_pairs()
+        .find(|(name, _)| name == field)
+        .unwrap()
+        .1
+        .into_owned()
 }
 
 #[track_caller]
 pub fn assert_invalid_grant(result: Result<Grant, String>, cause: &str) {
     let refusal = result.err().expect("it was granted");
     let is_explained = refusal.contains(cause) && refusal.contains("sign in again");
-    assert!(refusal.starts_with("invalid_grant") && is_explained, "{refusal}");
+    assert!(
+        refusal.starts_with("invalid_grant") && is_explained,
+        "{refusal}"
+    );
 }
 
 pub async fn post(connection: &Connection, path: &str, form: String) -> Reply {
-    let request = Request::post(path).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+    let request =
+        Request::post(path).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
     fetch(connection, request.body(form.into_bytes()).unwrap()).await
 }
 
 async fn fetch(connection: &Connection, request: Request<Vec<u8>>) -> Reply {
-    connection.fetch(request).await.unwrap().map(|body| String::from_utf8(body).unwrap())
+    connection
+        .fetch(request)
+        .await
+        .unwrap()
+        .map(|body| String::from_utf8(body).unwrap())
 }
 
 /// On PostgreSQL when `tests/with-postgres` names a server.
 async fn database(dir: &TempDir) -> Database {
     let Ok(server) = std::env::var("DROVER_TEST_POSTGRES") else {
-        return Database::sqlite(&dir.path().join("relay.db")).await.unwrap();
+        return Database::sqlite(&dir.path().join("relay.db"))
+            .await
+            .unwrap();
     };
     let name = format!("t{}", drover_proto::ids::secret());
     let made = std::process::Command::new("psql")
-        .args([&format!("{server}/postgres"), "-qc", &format!("CREATE DATABASE {name}")])
+        .args([
+            &format!("{server}/postgres"),
+            "-qc",
+            &format!("CREATE DATABASE {name}"),
+        ])
         .status();
     assert!(made.unwrap().success());
-    Database::postgres(&format!("{server}/{name}").parse().unwrap()).await.unwrap()
+    Database::postgres(&format!("{server}/{name}").parse().unwrap())
+        .await
+        .unwrap()
 }
 
 async fn open(database: &Database, relay_id: &str, seen: &Arc<Seen>) -> Authority {
     let (recorder, clock) = (seen.clone(), seen.clone());
     let keys = seen.sealing.get_or_init(SealingKeys::generate).clone();
-    let authority =
-        Authority::open(database.clone(), relay_id, keys, move |event| recorder.events.lock().unwrap().push(event));
-    authority.await.unwrap().with_clock(move || START_MS + clock.elapsed_ms.load(SeqCst))
+    let authority = Authority::open(database.clone(), relay_id, keys, move |event| {
+        recorder.events.lock().unwrap().push(event)
+    });
+    authority
+        .await
+        .unwrap()
+        .with_clock(move || START_MS + clock.elapsed_ms.load(SeqCst))
 }
 
 async fn serve(authority: &Authority, seen: &Arc<Seen>) -> (Dialer, JoinSet<()>) {
     let seen = seen.clone();
-    let router = authority.routes().layer(from_fn(move |request: Incoming, next: Next| {
-        seen.token_requests.fetch_add(usize::from(request.uri().path() == "/oauth/token"), SeqCst);
-        next.run(request)
-    }));
+    let router = authority
+        .routes()
+        .layer(from_fn(move |request: Incoming, next: Next| {
+            seen.token_requests
+                .fetch_add(usize::from(request.uri().path() == "/oauth/token"), SeqCst);
+            next.run(request)
+        }));
     let credentials = credentials();
-    let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
+    let listener = Listener::bind("127.0.0.1:0".parse().unwrap())
+        .await
+        .unwrap();
     let dialer = Dialer::new(listener.address().unwrap().into(), credentials.trust());
-    (dialer, JoinSet::from_iter([listener.serve(credentials.into(), &[1; 32], router).unwrap()]))
+    (
+        dialer,
+        JoinSet::from_iter([listener
+            .serve(credentials.into(), &[1; 32], router)
+            .unwrap()]),
+    )
 }
 
 fn credentials() -> Credentials {
@@ -228,7 +308,10 @@ fn credentials() -> Credentials {
     ca.distinguished_name.push(DnType::CommonName, "a test CA");
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new([OWN_CA_NAME.to_owned()]).unwrap().signed_by(&key, &ca).unwrap();
+    let leaf = CertificateParams::new([OWN_CA_NAME.to_owned()])
+        .unwrap()
+        .signed_by(&key, &ca)
+        .unwrap();
     let chain = vec![leaf.into(), ca.der().clone()];
     Credentials::new(chain, key.serialize_der().try_into().unwrap()).unwrap()
 }

@@ -19,7 +19,10 @@ async fn a_repeat_gets_the_same_successor_until_it_counts_as_reuse() {
 
     relay.restart().await;
     relay.advance(REPEAT_WINDOW);
-    assert_eq!(relay.refresh(&first).await.unwrap().refresh_token, second.refresh_token);
+    assert_eq!(
+        relay.refresh(&first).await.unwrap().refresh_token,
+        second.refresh_token
+    );
 
     relay.advance(Duration::from_millis(1));
     assert_invalid_grant(relay.refresh(&first).await, "used again");
@@ -32,11 +35,16 @@ async fn a_repeat_gets_the_same_successor_until_it_counts_as_reuse() {
 async fn refreshes_that_race_all_get_one_successor() {
     let relay = Relay::start().await;
     let token = relay.authority.sign_in_owner().await.unwrap().refresh_token;
-    let form = encode(&[("client_id", "drover"), ("grant_type", "refresh_token"), ("refresh_token", &token)]);
+    let form = encode(&[
+        ("client_id", "drover"),
+        ("grant_type", "refresh_token"),
+        ("refresh_token", &token),
+    ]);
     let racers = (0..16).map(|_| {
         let (connection, form) = (relay.connection.clone(), form.clone());
         async move {
-            let reply: Value = serde_json::from_str(post(&connection, "/oauth/token", form).await.body()).unwrap();
+            let reply: Value =
+                serde_json::from_str(post(&connection, "/oauth/token", form).await.body()).unwrap();
             reply["refresh_token"].as_str().unwrap().to_owned()
         }
     });
@@ -95,7 +103,12 @@ impl Model {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let waits = [Duration::from_millis(1), REPEAT_WINDOW / 2, REPEAT_WINDOW, IDLE_LIFETIME / 2];
+    let waits = [
+        Duration::from_millis(1),
+        REPEAT_WINDOW / 2,
+        REPEAT_WINDOW,
+        IDLE_LIFETIME / 2,
+    ];
     prop_oneof![
         6 => Just(Step::Refresh(0)),
         3 => (1..4usize).prop_map(Step::Refresh),
@@ -112,7 +125,11 @@ async fn compare(steps: Vec<Step>) {
         match step {
             Step::Refresh(age) => {
                 let sent = (tokens.len() - 1).saturating_sub(age);
-                let given = relay.refresh(&tokens[sent]).await.ok().map(|grant| grant.refresh_token);
+                let given = relay
+                    .refresh(&tokens[sent])
+                    .await
+                    .ok()
+                    .map(|grant| grant.refresh_token);
                 tokens.extend(given.clone().filter(|given| !tokens.contains(given)));
                 assert_eq!(
                     given.and_then(|given| tokens.iter().position(|token| *token == given)),

@@ -26,13 +26,27 @@ pub fn home(relay: &Relay) -> PathBuf {
 }
 
 pub async fn token(relay: &Relay, store: &Store) -> Result<String, Problem> {
-    store.access_token(&store.current()?, &relay.connection).await
+    store
+        .access_token(&store.current()?, &relay.connection)
+        .await
 }
 
 async fn signed_in(relay: &Relay, expires_in: Duration) -> Store {
-    let (store, grant) = (Store::new(&home(relay)), relay.authority.sign_in_owner().await.unwrap());
+    let (store, grant) = (
+        Store::new(&home(relay)),
+        relay.authority.sign_in_owner().await.unwrap(),
+    );
     let (url, trust) = (relay.dialer.url.clone(), relay.dialer.trust.clone());
-    store.adopt(url, trust, grant.access_token, grant.refresh_token, expires_in).await.unwrap();
+    store
+        .adopt(
+            url,
+            trust,
+            grant.access_token,
+            grant.refresh_token,
+            expires_in,
+        )
+        .await
+        .unwrap();
     store
 }
 
@@ -40,9 +54,15 @@ async fn signed_in(relay: &Relay, expires_in: Duration) -> Store {
 async fn on_a_full_disk(relay: &Relay) -> (Store, Arc<AtomicBool>) {
     let full = Arc::new(AtomicBool::new(true));
     let is_full = full.clone();
-    let store = signed_in(relay, EXPIRED).await.with_writer(move |path, bytes| {
-        if is_full.load(SeqCst) { Err(io::ErrorKind::StorageFull.into()) } else { private_file::write(path, bytes) }
-    });
+    let store = signed_in(relay, EXPIRED)
+        .await
+        .with_writer(move |path, bytes| {
+            if is_full.load(SeqCst) {
+                Err(io::ErrorKind::StorageFull.into())
+            } else {
+                private_file::write(path, bytes)
+            }
+        });
     (store, full)
 }
 
@@ -52,7 +72,11 @@ async fn eight_at_once_share_one_refresh() {
     let stale = signed_in(&relay, EXPIRED).await.current().unwrap();
     // Stores that are not clones share only the files, as processes do.
     let commands = (0..8).map(|_| {
-        let (store, stale, connection) = (Store::new(&home(&relay)), stale.clone(), relay.connection.clone());
+        let (store, stale, connection) = (
+            Store::new(&home(&relay)),
+            stale.clone(),
+            relay.connection.clone(),
+        );
         async move { store.access_token(&stale, &connection).await.unwrap() }
     });
     let tokens = BTreeSet::from_iter(JoinSet::from_iter(commands).join_all().await);
@@ -66,7 +90,16 @@ async fn a_fresh_token_needs_neither_disk_nor_relay() {
     let store = signed_in(&relay, ACCESS_TOKEN_LIFETIME).await;
     let sign_in = store.current().unwrap();
     fs::remove_dir_all(home(&relay)).unwrap();
-    assert!(relay.accepts(&store.access_token(&sign_in, &relay.connection).await.unwrap()).await);
+    assert!(
+        relay
+            .accepts(
+                &store
+                    .access_token(&sign_in, &relay.connection)
+                    .await
+                    .unwrap()
+            )
+            .await
+    );
     assert!(relay.token_requests() == 0 && !home(&relay).exists());
 }
 
@@ -80,7 +113,12 @@ async fn a_rejected_token_is_replaced_once() {
     for store in [store, Store::new(&home(&relay))] {
         assert!(
             relay
-                .accepts(&store.replace_rejected(&relay.dialer.url, &rejected, &relay.connection).await.unwrap())
+                .accepts(
+                    &store
+                        .replace_rejected(&relay.dialer.url, &rejected, &relay.connection)
+                        .await
+                        .unwrap()
+                )
                 .await
         );
     }
@@ -93,11 +131,27 @@ async fn a_broken_connection_or_database_keeps_the_sign_in() {
     let store = signed_in(&relay, EXPIRED).await;
     let closed = relay.dialer.connect().await.unwrap();
     closed.close().await;
-    assert_eq!(store.access_token(&store.current().unwrap(), &closed).await.unwrap_err().code, code::UNREACHABLE);
+    assert_eq!(
+        store
+            .access_token(&store.current().unwrap(), &closed)
+            .await
+            .unwrap_err()
+            .code,
+        code::UNREACHABLE
+    );
 
-    drover_database::query("ALTER TABLE sign_ins RENAME TO away").execute(&relay.database).await.unwrap();
-    assert_eq!(token(&relay, &store).await.unwrap_err().code, code::UNREACHABLE);
-    drover_database::query("ALTER TABLE away RENAME TO sign_ins").execute(&relay.database).await.unwrap();
+    drover_database::query("ALTER TABLE sign_ins RENAME TO away")
+        .execute(&relay.database)
+        .await
+        .unwrap();
+    assert_eq!(
+        token(&relay, &store).await.unwrap_err().code,
+        code::UNREACHABLE
+    );
+    drover_database::query("ALTER TABLE away RENAME TO sign_ins")
+        .execute(&relay.database)
+        .await
+        .unwrap();
     assert!(relay.accepts(&token(&relay, &store).await.unwrap()).await);
 }
 
@@ -112,8 +166,17 @@ async fn a_client_that_lost_a_refresh_for_too_long_is_told_to_sign_in_again() {
     relay.advance(REPEAT_WINDOW * 2);
 
     let problem = token(&relay, &store).await.unwrap_err();
-    assert!(problem.code == code::NOT_SIGNED_IN && problem.message.contains("sign in again"), "{problem}");
-    assert!(store.current().unwrap_err().message.contains(&format!("`drover login {}`", relay.dialer.url)));
+    assert!(
+        problem.code == code::NOT_SIGNED_IN && problem.message.contains("sign in again"),
+        "{problem}"
+    );
+    assert!(
+        store
+            .current()
+            .unwrap_err()
+            .message
+            .contains(&format!("`drover login {}`", relay.dialer.url))
+    );
 }
 
 #[tokio::test]
@@ -123,11 +186,18 @@ async fn a_full_disk_does_not_burn_the_refresh_token() {
     let mut newest = token(&relay, &store).await.unwrap();
     for _ in 0..2 {
         relay.advance(ACCESS_TOKEN_LIFETIME);
-        newest = store.clone().replace_rejected(&relay.dialer.url, &newest, &relay.connection).await.unwrap();
+        newest = store
+            .clone()
+            .replace_rejected(&relay.dialer.url, &newest, &relay.connection)
+            .await
+            .unwrap();
     }
     full.store(false, SeqCst);
     assert_eq!(token(&relay, &store).await.unwrap(), newest);
-    assert_eq!(token(&relay, &Store::new(&home(&relay))).await.unwrap(), newest);
+    assert_eq!(
+        token(&relay, &Store::new(&home(&relay))).await.unwrap(),
+        newest
+    );
     assert!(relay.accepts(&newest).await);
     assert_eq!(relay.token_requests(), 3);
 }
@@ -138,7 +208,9 @@ async fn tokens_kept_in_memory_yield_to_a_later_login() {
     let (store, full) = on_a_full_disk(&relay).await;
     token(&relay, &store).await.unwrap();
     full.store(false, SeqCst);
-    let later = token(&relay, &signed_in(&relay, ACCESS_TOKEN_LIFETIME).await).await.unwrap();
+    let later = token(&relay, &signed_in(&relay, ACCESS_TOKEN_LIFETIME).await)
+        .await
+        .unwrap();
     assert_eq!(token(&relay, &store).await.unwrap(), later);
 }
 
@@ -147,7 +219,10 @@ async fn logout_ends_the_sign_in_and_remembers_the_relay() {
     let relay = Relay::start().await;
     let store = signed_in(&relay, ACCESS_TOKEN_LIFETIME).await;
     let access_token = token(&relay, &store).await.unwrap();
-    assert_eq!(logout(&store).await.unwrap(), Some(relay.dialer.url.clone()));
+    assert_eq!(
+        logout(&store).await.unwrap(),
+        Some(relay.dialer.url.clone())
+    );
     assert!(!relay.accepts(&access_token).await);
     assert_eq!(store.current().unwrap_err().code, code::NOT_SIGNED_IN);
     assert_eq!(store.last_relay().unwrap(), Some(relay.dialer.url.clone()));
@@ -160,42 +235,77 @@ async fn logout_forgets_the_tokens_even_if_the_relay_is_down() {
     let store = signed_in(&relay, ACCESS_TOKEN_LIFETIME).await;
     relay.stop().await;
     let problem = logout(&store).await.unwrap_err();
-    assert!(problem.code == code::UNREACHABLE && problem.message.contains("signed out on this machine"), "{problem}");
-    assert!(!fs::read_to_string(home(&relay).join("sign-ins.json")).unwrap().contains("refresh_token"));
+    assert!(
+        problem.code == code::UNREACHABLE && problem.message.contains("signed out on this machine"),
+        "{problem}"
+    );
+    assert!(
+        !fs::read_to_string(home(&relay).join("sign-ins.json"))
+            .unwrap()
+            .contains("refresh_token")
+    );
 }
 
 #[tokio::test]
 async fn a_relay_that_moved_port_leaves_no_entry_behind() {
     let relay = Relay::start().await;
     let store = signed_in(&relay, EXPIRED).await;
-    let adopt =
-        async |url: &str, trust| store.adopt(url.parse().unwrap(), trust, "a".into(), "r".into(), EXPIRED).await;
+    let adopt = async |url: &str, trust| {
+        store
+            .adopt(url.parse().unwrap(), trust, "a".into(), "r".into(), EXPIRED)
+            .await
+    };
     adopt("one.example", Default::default()).await.unwrap();
     adopt("two.example", Default::default()).await.unwrap();
-    adopt("moved.example", relay.dialer.trust.clone()).await.unwrap();
+    adopt("moved.example", relay.dialer.trust.clone())
+        .await
+        .unwrap();
     assert!(store.get(&relay.dialer.url).unwrap().is_none());
-    assert!(store.get(&"one.example".parse().unwrap()).unwrap().is_some());
+    assert!(
+        store
+            .get(&"one.example".parse().unwrap())
+            .unwrap()
+            .is_some()
+    );
     assert_eq!(store.current().unwrap().url.host(), "moved.example");
 }
 
 #[tokio::test]
 async fn the_files_are_the_owners_alone() {
     let relay = Relay::start().await;
-    token(&relay, &signed_in(&relay, EXPIRED).await).await.unwrap();
-    let mode = |name| fs::metadata(home(&relay).join(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!([".", "sign-ins.json", "sign-ins.lock"].map(mode), [0o700, 0o600, 0o600]);
+    token(&relay, &signed_in(&relay, EXPIRED).await)
+        .await
+        .unwrap();
+    let mode = |name| {
+        fs::metadata(home(&relay).join(name))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777
+    };
+    assert_eq!(
+        [".", "sign-ins.json", "sign-ins.lock"].map(mode),
+        [0o700, 0o600, 0o600]
+    );
 }
 
 #[tokio::test]
 async fn a_newer_or_damaged_file_is_refused_untouched() {
     let home = tempfile::tempdir().unwrap();
     let (store, file) = (Store::new(home.path()), home.path().join("sign-ins.json"));
-    for (text, advice) in [(r#"{"version": 2, "relays": 7}"#, "newer Drover"), (r#"{"version": 1, "rel"#, "delete it")]
-    {
+    for (text, advice) in [
+        (r#"{"version": 2, "relays": 7}"#, "newer Drover"),
+        (r#"{"version": 1, "rel"#, "delete it"),
+    ] {
         fs::write(&file, text).unwrap();
         assert!(store.current().unwrap_err().message.contains(advice));
-        let adopted =
-            store.adopt("relay.example".parse().unwrap(), Default::default(), "a".into(), "r".into(), EXPIRED);
+        let adopted = store.adopt(
+            "relay.example".parse().unwrap(),
+            Default::default(),
+            "a".into(),
+            "r".into(),
+            EXPIRED,
+        );
         assert!(adopted.await.unwrap_err().message.contains(advice));
         assert_eq!(fs::read_to_string(&file).unwrap(), text);
     }

@@ -1,4 +1,5 @@
-//! Covers the vault's secrets in a shell's output, before it is recorded and again before it is replayed.
+//! Covers the vault's secrets in a shell's output, before it is recorded and again before it is
+//! replayed.
 
 use std::collections::VecDeque;
 
@@ -19,8 +20,8 @@ pub(super) trait Part {
     fn event_count(&self) -> usize;
 }
 
-/// Holds back each part that ends in an unfinished line, or in what may be the start of a secret. Such a part from a
-/// node is not acknowledged either, so the node sends it again after a break.
+/// Holds back each part that ends in an unfinished line, or in what may be the start of a secret.
+/// Such a part from a node is not acknowledged either, so the node sends it again after a break.
 pub(super) struct Masks<P = TerminalEvents> {
     cover: Cover,
     held: VecDeque<P>,
@@ -32,10 +33,12 @@ pub(super) struct Masks<P = TerminalEvents> {
 
 impl Part for TerminalEvents {
     fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        self.events.iter_mut().filter_map(|event| match &mut event.event {
-            Some(Event::Output(text)) => Some(text),
-            _ => None,
-        })
+        self.events
+            .iter_mut()
+            .filter_map(|event| match &mut event.event {
+                Some(Event::Output(text)) => Some(text),
+                _ => None,
+            })
     }
 
     fn event_count(&self) -> usize {
@@ -46,7 +49,12 @@ impl Part for TerminalEvents {
 impl<P: Part> Masks<P> {
     pub(super) fn new(is_resumed: bool) -> Self {
         let cover = Cover::of_terminal(is_resumed).following_corrections();
-        Self { cover, held: VecDeque::new(), covered: VecDeque::new(), ready: 0 }
+        Self {
+            cover,
+            held: VecDeque::new(),
+            covered: VecDeque::new(),
+            ready: 0,
+        }
     }
 
     pub(super) fn held_parts(&self) -> u64 {
@@ -55,10 +63,17 @@ impl<P: Part> Masks<P> {
 
     pub(super) fn push(&mut self, masker: &Masker, mut part: P) {
         let output: String = part.texts().map(|text| text.as_str()).collect();
-        self.covered.extend(self.cover.push(masker, output.as_bytes()));
+        self.covered
+            .extend(self.cover.push(masker, output.as_bytes()));
         self.held.push_back(part);
         // Only a node that pads a secret's start with endless resizes or empty parts gets this far.
-        if self.held.iter().map(|part| part.event_count().max(1)).sum::<usize>() > MAX_HELD_EVENTS {
+        if self
+            .held
+            .iter()
+            .map(|part| part.event_count().max(1))
+            .sum::<usize>()
+            > MAX_HELD_EVENTS
+        {
             self.cut(masker);
         }
     }
@@ -86,8 +101,8 @@ impl<P: Part> Masks<P> {
         Some(part)
     }
 
-    /// Covered parts do not go on if they may end within a secret. After a break the node would send the rest of it
-    /// again, and that alone would not be known for one.
+    /// Covered parts do not go on if they may end within a secret. After a break the node would
+    /// send the rest of it again, and that alone would not be known for one.
     fn count_ready(&mut self) -> usize {
         let (mut ready, mut end, covered) = (0, 0, &*self.covered.make_contiguous());
         for (index, part) in self.held.iter_mut().enumerate() {
@@ -114,12 +129,25 @@ mod tests {
 
     #[test]
     fn the_start_of_a_secret_is_not_taken_without_its_end() {
-        let (masker, mut masks) = (Masker::new([("s3cr3t-v4lue", String::new())]), Masks::new(false));
+        let (masker, mut masks) = (
+            Masker::new([("s3cr3t-v4lue", String::new())]),
+            Masks::new(false),
+        );
         let mut taken_after = |text: &str| {
-            let event = TerminalEvent { at_us: 0, event: Some(Event::Output(text.to_owned())) };
-            masks.push(&masker, TerminalEvents { events: vec![event] });
+            let event = TerminalEvent {
+                at_us: 0,
+                event: Some(Event::Output(text.to_owned())),
+            };
+            masks.push(
+                &masker,
+                TerminalEvents {
+                    events: vec![event],
+                },
+            );
             let parts = std::iter::from_fn(|| masks.pop());
-            parts.map(|mut part| part.texts().map(|text| text.as_str()).collect::<String>()).collect::<String>()
+            parts
+                .map(|mut part| part.texts().map(|text| text.as_str()).collect::<String>())
+                .collect::<String>()
         };
         assert_eq!(taken_after("$ s3cX\x08r3t"), "");
         assert_eq!(taken_after("-v4lue\r\n$ "), "");

@@ -34,8 +34,9 @@ use store::Recording;
 const STORE_EVERY: Duration = Duration::from_secs(1);
 const STORE_BYTES: usize = 512 << 10;
 const RETRY: Duration = Duration::from_millis(500);
-/// When a recording is full, the node is asked to end the shell, and what is still on its way is recorded too. An
-/// older agent does not understand the request, so at this size its shell is cancelled.
+/// When a recording is full, the node is asked to end the shell, and what is still on its way is
+/// recorded too. An older agent does not understand the request, so at this size its shell is
+/// cancelled.
 const CANCEL_AT_BYTES: u64 = MAX_RECORDING_BYTES as u64 * 3 / 2;
 /// Only a node that ignores both gets this far.
 const CUT_AT_BYTES: u64 = MAX_RECORDING_BYTES as u64 * 2;
@@ -52,21 +53,32 @@ struct Answer {
 }
 
 impl Answer {
-    /// The request to end is the recorder's only part, so it always has the number 0, and a repeat is ignored.
+    /// The request to end is the recorder's only part, so it always has the number 0, and a repeat
+    /// is ignored.
     fn to_frame(&self) -> Flow {
         let part = self.is_full.then(|| {
             let limit = MAX_RECORDING_BYTES >> 20;
-            let why = format!("the shell was ended because its recording has reached {limit} MiB; open a new one");
+            let why = format!(
+                "the shell was ended because its recording has reached {limit} MiB; open a new one"
+            );
             Part::Failure(Problem::new("recording_full", why))
         });
-        Flow { recorder: true, taken: self.taken, part, ..Flow::default() }
+        Flow {
+            recorder: true,
+            taken: self.taken,
+            part,
+            ..Flow::default()
+        }
     }
 }
 
 impl Api {
     /// Returns once a relay that restarts would carry on with the recording.
     pub(super) async fn start_recording(&self, job: &str, node: &str) -> Result<(), Problem> {
-        self.store.begin_recording(job, node).await.map_err(unreadable)?;
+        self.store
+            .begin_recording(job, node)
+            .await
+            .map_err(unreadable)?;
         self.spawn_recorder(job.to_owned(), node.to_owned());
         Ok(())
     }
@@ -74,7 +86,11 @@ impl Api {
     pub(super) async fn resume_recordings(self) {
         loop {
             match self.store.live_recordings().await.map_err(unreadable) {
-                Ok(live) => return live.into_iter().for_each(|(job, node)| self.spawn_recorder(job, node)),
+                Ok(live) => {
+                    return live
+                        .into_iter()
+                        .for_each(|(job, node)| self.spawn_recorder(job, node));
+                }
                 Err(_) => sleep(RETRY).await,
             }
         }
@@ -82,7 +98,11 @@ impl Api {
 
     /// The task belongs to no request, and ends with its shell.
     fn spawn_recorder(&self, job: String, node: String) {
-        if self.recorders.lock().is_ok_and(|mut jobs| jobs.insert(job.clone())) {
+        if self
+            .recorders
+            .lock()
+            .is_ok_and(|mut jobs| jobs.insert(job.clone()))
+        {
             let (api, span) = (self.clone(), info_span!("recorder", %job));
             let recording = async move {
                 while api.record(&job, &node).await.is_err() {
@@ -100,7 +120,11 @@ impl Api {
             self.fetch_recording(job, node, &call).await?;
             return Err(Problem::new(code::UNREACHABLE, "the stream ended"));
         }
-        self.seal(job, "the node never sent its end, so the last of the shell may be missing").await?;
+        self.seal(
+            job,
+            "the node never sent its end, so the last of the shell may be missing",
+        )
+        .await?;
         self.store.retire_recording(job).await.map_err(unreadable)
     }
 
@@ -112,8 +136,24 @@ impl Api {
             let frame = told.borrow_and_update().to_frame();
             Some((Ok(frame), told))
         });
-        let mut frames = self.flows.open(&self.hub, node, AttemptId { job: job.to_owned(), step: 0 }, answers).await?;
-        let Recording { taken, bytes, sha256, shortfall } = self.find_recording(job).await?;
+        let mut frames = self
+            .flows
+            .open(
+                &self.hub,
+                node,
+                AttemptId {
+                    job: job.to_owned(),
+                    step: 0,
+                },
+                answers,
+            )
+            .await?;
+        let Recording {
+            taken,
+            bytes,
+            sha256,
+            shortfall,
+        } = self.find_recording(job).await?;
         let mut cast = Cast {
             lines: Vec::new(),
             start: bytes as u64,
@@ -125,15 +165,29 @@ impl Api {
         let (mut taken, mut is_sealed) = (taken as u64, !sha256.is_empty());
         let (mut masks, mut has_cancelled) = (Masks::new(taken > 0), false);
         loop {
-            tell.send_replace(Answer { taken, is_full: cast.start >= MAX_RECORDING_BYTES as u64 });
+            tell.send_replace(Answer {
+                taken,
+                is_full: cast.start >= MAX_RECORDING_BYTES as u64,
+            });
             if cast.start >= CANCEL_AT_BYTES && !has_cancelled {
                 self.cancel_shell(job).await?;
                 has_cancelled = true;
             }
-            let pause = gather(&self.hub, &mut frames, &mut masks, &mut cast, &mut taken, is_sealed).await?;
+            let pause = gather(
+                &self.hub,
+                &mut frames,
+                &mut masks,
+                &mut cast,
+                &mut taken,
+                is_sealed,
+            )
+            .await?;
             if !is_sealed && taken > tell.borrow().taken {
                 let bytes = cast.lines.len() as u64;
-                self.store.extend_recording(job, &mut cast, taken).await.map_err(unreadable)?;
+                self.store
+                    .extend_recording(job, &mut cast, taken)
+                    .await
+                    .map_err(unreadable)?;
                 self.hub.note_written(bytes);
             }
             match pause {
@@ -141,13 +195,21 @@ impl Api {
                 Pause::Broken if is_sealed => return Ok(()),
                 Pause::Broken => return self.store_held_parts(job, masks, cast).await,
                 // It is not counted in the store, so a node that says it again is answered again.
-                Pause::End => (taken, is_sealed) = self.seal(job, "").await.map(|()| (taken + 1, true))?,
+                Pause::End => {
+                    (taken, is_sealed) = self.seal(job, "").await.map(|()| (taken + 1, true))?
+                }
             }
         }
     }
 
-    /// A node that has lost power never sends them again. If it does, they take the place of this copy.
-    async fn store_held_parts(&self, job: &str, mut masks: Masks, mut cast: Cast) -> Result<(), Problem> {
+    /// A node that has lost power never sends them again. If it does, they take the place of this
+    /// copy.
+    async fn store_held_parts(
+        &self,
+        job: &str,
+        mut masks: Masks,
+        mut cast: Cast,
+    ) -> Result<(), Problem> {
         masks.cut(&*self.hub.masker()?);
         while let Some(part) = masks.pop() {
             part.events.into_iter().for_each(|event| cast.add(event));
@@ -155,12 +217,18 @@ impl Api {
         if cast.lines.is_empty() {
             return Ok(());
         }
-        self.store.put_recording_tail(job, &cast).await.map_err(unreadable)
+        self.store
+            .put_recording_tail(job, &cast)
+            .await
+            .map_err(unreadable)
     }
 
     async fn cancel_shell(&self, job: &str) -> Result<(), Problem> {
         let cancel = self.hub.change(|state| {
-            if state.dispatcher.cancel(&AttemptId { job: job.to_owned(), step: 0 }) {
+            if state.dispatcher.cancel(&AttemptId {
+                job: job.to_owned(),
+                step: 0,
+            }) {
                 state.audit("relay", "cancel", job, "its recording is full".to_owned());
             }
             Ok(())
@@ -172,31 +240,55 @@ impl Api {
     async fn seal(&self, job: &str, shortfall: &str) -> Result<(), Problem> {
         let (recording, record) =
             tokio::try_join!(self.store.recording(job), self.store.job(job)).map_err(unreadable)?;
-        let Some((recording, (record, _))) = recording.filter(|recording| recording.sha256.is_empty()).zip(record)
+        let Some((recording, (record, _))) = recording
+            .filter(|recording| recording.sha256.is_empty())
+            .zip(record)
         else {
             return Ok(());
         };
         let (mut sum, mut bytes) = (Context::new(&SHA256), 0);
-        while let Some(lines) = self.store.recorded_lines(job, bytes).await.map_err(unreadable)? {
+        while let Some(lines) = self
+            .store
+            .recorded_lines(job, bytes)
+            .await
+            .map_err(unreadable)?
+        {
             sum.update(&lines);
             bytes += lines.len() as u64;
         }
         let sha256 = HEXLOWER.encode(sum.finish().as_ref());
-        let shortfall = if recording.shortfall.is_empty() { shortfall } else { &recording.shortfall };
-        let detail =
-            format!("sha256 {sha256}, {bytes} bytes{}{shortfall}", if shortfall.is_empty() { "" } else { "; " });
+        let shortfall = if recording.shortfall.is_empty() {
+            shortfall
+        } else {
+            &recording.shortfall
+        };
+        let detail = format!(
+            "sha256 {sha256}, {bytes} bytes{}{shortfall}",
+            if shortfall.is_empty() { "" } else { "; " }
+        );
         let audit = self.hub.change(|state| {
             state.audit(&record.operator, "recording", job, detail);
             Ok(())
         });
         audit.await?;
-        self.store.seal_recording(job, &sha256, shortfall).await.map_err(unreadable)
+        self.store
+            .seal_recording(job, &sha256, shortfall)
+            .await
+            .map_err(unreadable)
     }
 
     async fn find_recording(&self, job: &str) -> Result<Recording, Problem> {
-        let missing =
-            || Problem::new(code::NO_MATCH, format!("{job} has no recording; only a shell that has started has one"));
-        self.store.recording(job).await.map_err(unreadable)?.ok_or_else(missing)
+        let missing = || {
+            Problem::new(
+                code::NO_MATCH,
+                format!("{job} has no recording; only a shell that has started has one"),
+            )
+        };
+        self.store
+            .recording(job)
+            .await
+            .map_err(unreadable)?
+            .ok_or_else(missing)
     }
 }
 
@@ -225,17 +317,30 @@ async fn gather(
         let expected = *taken + masks.held_parts();
         let has_ended = match frame {
             Err(_) => break,
-            Ok(Some(Ok(Flow { number, part, .. }))) if part.is_none() || number < expected => continue,
-            Ok(Some(Ok(Flow { number, part: Some(Part::End(_)), .. }))) if number == expected => {
+            Ok(Some(Ok(Flow { number, part, .. }))) if part.is_none() || number < expected => {
+                continue;
+            }
+            Ok(Some(Ok(Flow {
+                number,
+                part: Some(Part::End(_)),
+                ..
+            }))) if number == expected => {
                 masks.finish(&*hub.masker()?);
                 true
             }
-            Ok(Some(Ok(Flow { number, part: Some(Part::Events(part)), confirm, .. })))
-                if number == expected && !is_sealed =>
-            {
+            Ok(Some(Ok(Flow {
+                number,
+                part: Some(Part::Events(part)),
+                confirm,
+                ..
+            }))) if number == expected && !is_sealed => {
                 masks.push(&*hub.masker()?, part);
                 // The node's window is filling, and a full recording has no lines to show for it.
-                due = Some(if confirm { Instant::now() } else { due.unwrap_or_else(|| Instant::now() + STORE_EVERY) });
+                due = Some(if confirm {
+                    Instant::now()
+                } else {
+                    due.unwrap_or_else(|| Instant::now() + STORE_EVERY)
+                });
                 false
             }
             Ok(_) => return Ok(Pause::Broken),

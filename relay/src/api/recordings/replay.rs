@@ -16,7 +16,8 @@ use super::{
 };
 use crate::hub::unreadable;
 
-const MASKED: &str = "a secret that was set later is masked in this copy, so its hash is not the one in the audit log";
+const MASKED: &str = "a secret that was set later is masked in this copy, so its hash is not the \
+                      one in the audit log";
 
 /// A line of a recording, with its line end.
 struct Line {
@@ -33,16 +34,27 @@ struct Output {
 
 impl Line {
     fn read(stored: &[u8]) -> Self {
-        let event = serde_json::from_slice::<(f64, String, String)>(stored).ok().filter(|(_, kind, _)| kind == "o");
-        let output = event.map(|(seconds, _, text)| Output { seconds, recorded: text.clone(), shown: text });
-        Self { stored: stored.to_vec(), output }
+        let event = serde_json::from_slice::<(f64, String, String)>(stored)
+            .ok()
+            .filter(|(_, kind, _)| kind == "o");
+        let output = event.map(|(seconds, _, text)| Output {
+            seconds,
+            recorded: text.clone(),
+            shown: text,
+        });
+        Self {
+            stored: stored.to_vec(),
+            output,
+        }
     }
 
     fn write(self) -> Vec<u8> {
         match self.output.filter(|output| output.shown != output.recorded) {
-            Some(Output { seconds, shown, .. }) => {
-                format!("{}\n", inert_json(&json!([seconds, "o", shown]).to_string())).into_bytes()
-            }
+            Some(Output { seconds, shown, .. }) => format!(
+                "{}\n",
+                inert_json(&json!([seconds, "o", shown]).to_string())
+            )
+            .into_bytes(),
             None => self.stored,
         }
     }
@@ -72,7 +84,12 @@ struct Replay {
 
 impl Replay {
     async fn next_lines(&mut self) -> Result<Vec<u8>, Problem> {
-        let stored = self.api.store.recorded_lines(&self.job, self.offset).await.map_err(unreadable)?;
+        let stored = self
+            .api
+            .store
+            .recorded_lines(&self.job, self.offset)
+            .await
+            .map_err(unreadable)?;
         let (masker, mut shown) = (self.api.hub.masker()?, Vec::new());
         self.is_read = stored.is_none();
         let stored = stored.unwrap_or_default();
@@ -96,22 +113,36 @@ impl Replay {
         }
     }
 
-    /// The reader checks what it got against this hash. So a masked copy gets its own, if what is stored is sound.
+    /// The reader checks what it got against this hash. So a masked copy gets its own, if what is
+    /// stored is sound.
     fn finish(self) -> RecordingEnd {
-        let [stored, shown] = [self.stored_hash, self.shown_hash].map(|hash| HEXLOWER.encode(hash.finish().as_ref()));
+        let [stored, shown] =
+            [self.stored_hash, self.shown_hash].map(|hash| HEXLOWER.encode(hash.finish().as_ref()));
         if stored == shown || stored != self.end.sha256 {
             return self.end;
         }
         let shortfall = self.end.shortfall;
-        let shortfall = if shortfall.is_empty() { MASKED.to_owned() } else { format!("{shortfall}; {MASKED}") };
-        RecordingEnd { sha256: shown, shortfall }
+        let shortfall = if shortfall.is_empty() {
+            MASKED.to_owned()
+        } else {
+            format!("{shortfall}; {MASKED}")
+        };
+        RecordingEnd {
+            sha256: shown,
+            shortfall,
+        }
     }
 }
 
 impl Api {
-    pub(in crate::api) async fn read_recording(&self, job: &str) -> Result<BoxStream<ReplayPiece>, Problem> {
+    pub(in crate::api) async fn read_recording(
+        &self,
+        job: &str,
+    ) -> Result<BoxStream<ReplayPiece>, Problem> {
         // Read first, so that a hash is never ahead of the lines.
-        let Recording { sha256, shortfall, .. } = self.find_recording(job).await?;
+        let Recording {
+            sha256, shortfall, ..
+        } = self.find_recording(job).await?;
         let replay = Replay {
             api: self.clone(),
             job: job.to_owned(),
@@ -126,7 +157,10 @@ impl Api {
             let (piece, rest) = match replay {
                 None => return Ok::<_, Status>(None),
                 Some(replay) if replay.is_read => (Piece::End(replay.finish()), None),
-                Some(mut replay) => (Piece::Lines(replay.next_lines().await?.into()), Some(replay)),
+                Some(mut replay) => (
+                    Piece::Lines(replay.next_lines().await?.into()),
+                    Some(replay),
+                ),
             };
             Ok(Some((ReplayPiece { piece: Some(piece) }, rest)))
         })))

@@ -1,6 +1,8 @@
-//! A certificate by ACME, proved with TLS-ALPN-01 on the relay's own port, and renewed when the authority suggests.
+//! A certificate by ACME, proved with TLS-ALPN-01 on the relay's own port, and renewed when the
+//! authority suggests.
 //!
-//! Until the first one comes, and whenever the authority is down, nodes and the CLI work on by the relay's own CA.
+//! Until the first one comes, and whenever the authority is down, nodes and the CLI work on by the
+//! relay's own CA.
 
 mod schedule;
 
@@ -18,8 +20,8 @@ use drover_proto::{
 };
 use drover_transport::{Credentials, RelayUrl};
 use instant_acme::{
-    Account, AuthorizationStatus, CertificateIdentifier, ChallengeType, Identifier, NewAccount, NewOrder, Order,
-    OrderStatus, RetryPolicy,
+    Account, AuthorizationStatus, CertificateIdentifier, ChallengeType, Identifier, NewAccount,
+    NewOrder, Order, OrderStatus, RetryPolicy,
 };
 use rcgen::{CertificateParams, CustomExtension};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
@@ -39,7 +41,8 @@ const PATIENCE: Duration = Duration::from_secs(180);
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "acme_options")]
 pub struct Options {
-    /// Get a certificate for --public-url by ACME, accepting the authority's terms; port 443 must lead here
+    /// Get a certificate for --public-url by ACME, accepting the authority's terms; port 443 must
+    /// lead here
     #[arg(long, requires = "public_url", conflicts_with = "cert")]
     acme: bool,
 
@@ -75,9 +78,16 @@ struct Client {
 impl Options {
     pub(crate) fn check(&self, url: &RelayUrl) -> anyhow::Result<()> {
         let is_address = url.host().parse::<std::net::IpAddr>().is_ok();
-        ensure!(!(self.acme && is_address), "--acme needs a name in --public-url, and {} is an address", url.host());
+        ensure!(
+            !(self.acme && is_address),
+            "--acme needs a name in --public-url, and {} is an address",
+            url.host()
+        );
         let is_set_up = self.acme_email.is_some() || self.acme_directory.as_str() != LETS_ENCRYPT;
-        ensure!(self.acme || !is_set_up, "--acme-email and --acme-directory need --acme; add it, or leave them out");
+        ensure!(
+            self.acme || !is_set_up,
+            "--acme-email and --acme-directory need --acme; add it, or leave them out"
+        );
         Ok(())
     }
 
@@ -91,10 +101,22 @@ impl Options {
             return Ok(None);
         }
         let (path, directory) = (dir.join("acme.json"), self.acme_directory.to_string());
-        let kept = private_file::read_json::<Kept>(&path, VERSION)?.filter(|kept| kept.directory == directory);
-        let client =
-            Client { options: self.clone(), face, path, kept: kept.unwrap_or(Kept { directory, ..Kept::default() }) };
-        let renewal = if client.kept.host == client.face.url.host() { Some(client.show()?) } else { None };
+        let kept = private_file::read_json::<Kept>(&path, VERSION)?
+            .filter(|kept| kept.directory == directory);
+        let client = Client {
+            options: self.clone(),
+            face,
+            path,
+            kept: kept.unwrap_or(Kept {
+                directory,
+                ..Kept::default()
+            }),
+        };
+        let renewal = if client.kept.host == client.face.url.host() {
+            Some(client.show()?)
+        } else {
+            None
+        };
         Ok(Some(client.renew_for_ever(renewal)))
     }
 }
@@ -112,19 +134,32 @@ impl Client {
                 } else if is_new {
                     failures += 1;
                     let delay = schedule::retry_delay(failures);
-                    tracing::warn!("the authority wants its new certificate renewed already; waiting {}", rough(delay));
+                    tracing::warn!(
+                        "the authority wants its new certificate renewed already; waiting {}",
+                        rough(delay)
+                    );
                     sleep(delay).await;
                 }
             }
-            let obtained = timeout(PATIENCE, self.obtain()).await.context("the authority took too long").flatten();
+            let obtained = timeout(PATIENCE, self.obtain())
+                .await
+                .context("the authority took too long")
+                .flatten();
             is_new = obtained.is_ok();
             match obtained.and_then(|()| self.show()) {
                 Ok(next) => {
                     self.face.certificate_trouble.send_replace(None);
-                    tracing::info!("got a certificate for {}, valid until {}", self.kept.host, iso(next.expires_ms));
+                    tracing::info!(
+                        "got a certificate for {}, valid until {}",
+                        self.kept.host,
+                        iso(next.expires_ms)
+                    );
                     // Were the clock ahead, each new certificate would be due at once.
                     if next.due_ms <= unix_ms() {
-                        tracing::warn!("by this machine's clock the new certificate is old already; set the clock");
+                        tracing::warn!(
+                            "by this machine's clock the new certificate is old already; set the \
+                             clock"
+                        );
                         sleep(HOUR * 48).await;
                     }
                     renewal = Some(next);
@@ -132,20 +167,28 @@ impl Client {
                 Err(error) => {
                     failures += 1;
                     let (delay, why) = (schedule::retry_delay(failures), explain(&error));
-                    tracing::warn!("cannot get a certificate, and trying again in {}: {why}", rough(delay));
-                    self.face.certificate_trouble.send_replace(Some(format!("cannot get a certificate: {why}")));
+                    tracing::warn!(
+                        "cannot get a certificate, and trying again in {}: {why}",
+                        rough(delay)
+                    );
+                    self.face
+                        .certificate_trouble
+                        .send_replace(Some(format!("cannot get a certificate: {why}")));
                     sleep(delay).await;
                 }
             }
         }
     }
 
-    /// Keeps asking the authority meanwhile, since it moves the window forward before it revokes a certificate.
-    /// Returns false if the certificate was due already.
+    /// Keeps asking the authority meanwhile, since it moves the window forward before it revokes a
+    /// certificate. Returns false if the certificate was due already.
     async fn wait_until_due(&mut self, renewal: &mut Renewal) -> bool {
         let mut has_waited = false;
         while unix_ms() < renewal.expires_ms {
-            let asked = timeout(PATIENCE, self.ask_for_window(renewal)).await.context("it took too long").flatten();
+            let asked = timeout(PATIENCE, self.ask_for_window(renewal))
+                .await
+                .context("it took too long")
+                .flatten();
             let recheck = asked.unwrap_or_else(|error| {
                 tracing::warn!("cannot ask the authority when to renew: {error:#}");
                 schedule::DEFAULT_RECHECK
@@ -153,7 +196,11 @@ impl Client {
             if renewal.due_ms <= unix_ms() {
                 break;
             }
-            tracing::info!("the certificate for {} will be renewed at {}", self.kept.host, iso(renewal.due_ms));
+            tracing::info!(
+                "the certificate for {} will be renewed at {}",
+                self.kept.host,
+                iso(renewal.due_ms)
+            );
             has_waited = true;
             sleep_until(renewal.due_ms.min(unix_ms() + millis(recheck))).await;
             if renewal.due_ms <= unix_ms() {
@@ -179,10 +226,16 @@ impl Client {
     /// Returns when to renew it.
     fn show(&self) -> anyhow::Result<Renewal> {
         let chain = certificates(&self.path, &self.kept.chain)?;
-        let validity = x509_parser::parse_x509_certificate(&chain[0])?.1.validity().clone();
-        let [from, until] =
-            [validity.not_before, validity.not_after].map(|time| time.timestamp().unsigned_abs() * 1000);
-        let credentials = Credentials::new(chain, PrivateKeyDer::from_pem_slice(self.kept.key.as_bytes())?)?;
+        let validity = x509_parser::parse_x509_certificate(&chain[0])?
+            .1
+            .validity()
+            .clone();
+        let [from, until] = [validity.not_before, validity.not_after]
+            .map(|time| time.timestamp().unsigned_abs() * 1000);
+        let credentials = Credentials::new(
+            chain,
+            PrivateKeyDer::from_pem_slice(self.kept.key.as_bytes())?,
+        )?;
         self.face.change(|known| known.public = Some(credentials));
         Ok(Renewal::new(from, until))
     }
@@ -194,11 +247,18 @@ impl Client {
         let patience = RetryPolicy::default().timeout(PATIENCE);
         let status = order.poll_ready(&patience).await;
         if !matches!(status, Ok(OrderStatus::Ready)) {
-            let why = status.map_or_else(|error| error.to_string(), |status| format!("its order is {status:?}"));
-            bail!("{host} was not validated ({why}); check that the name, on TCP port 443, leads to this relay");
+            let why = status.map_or_else(
+                |error| error.to_string(),
+                |status| format!("its order is {status:?}"),
+            );
+            bail!(
+                "{host} was not validated ({why}); check that the name, on TCP port 443, leads to \
+                 this relay"
+            );
         }
         let key = order.finalize().await?;
-        (self.kept.chain, self.kept.key, self.kept.host) = (order.poll_certificate(&patience).await?, key, host);
+        (self.kept.chain, self.kept.key, self.kept.host) =
+            (order.poll_certificate(&patience).await?, key, host);
         // Asking again because of a full disk would only use up the authority's allowance.
         if let Err(problem) = private_file::write_json(&self.path, VERSION, &self.kept) {
             tracing::warn!("{problem}");
@@ -206,27 +266,44 @@ impl Client {
         Ok(())
     }
 
-    /// A renewal names the certificate that it replaces, which exempts it from Let's Encrypt's rate limits.
+    /// A renewal names the certificate that it replaces, which exempts it from Let's Encrypt's rate
+    /// limits.
     async fn new_order(&mut self, host: &str) -> anyhow::Result<Order> {
         let account = self.account().await?;
         let names = [Identifier::Dns(host.to_owned())];
         if self.kept.host == host
             && let Ok(old) = self.certificate_id()
         {
-            match account.new_order(&NewOrder::new(&names).replaces(old)).await {
+            match account
+                .new_order(&NewOrder::new(&names).replaces(old))
+                .await
+            {
                 Ok(order) => return Ok(order),
-                Err(instant_acme::Error::Api(problem)) if problem.r#type.as_deref() == Some(RATE_LIMITED) => {
+                Err(instant_acme::Error::Api(problem))
+                    if problem.r#type.as_deref() == Some(RATE_LIMITED) =>
+                {
                     return Err(problem.into());
                 }
-                // The authority may have no ARI, or may count the certificate as replaced by an order that failed.
-                Err(error) => tracing::debug!("ordering without naming the old certificate: {error}"),
+                // The authority may have no ARI, or may count the certificate as replaced by an
+                // order that failed.
+                Err(error) => {
+                    tracing::debug!("ordering without naming the old certificate: {error}")
+                }
             }
         }
         match account.new_order(&NewOrder::new(&names)).await {
-            Err(instant_acme::Error::Api(problem)) if problem.r#type.as_deref() == Some(NO_ACCOUNT) => {
-                tracing::warn!("the authority has forgotten the relay's account, so it gets a new one");
+            Err(instant_acme::Error::Api(problem))
+                if problem.r#type.as_deref() == Some(NO_ACCOUNT) =>
+            {
+                tracing::warn!(
+                    "the authority has forgotten the relay's account, so it gets a new one"
+                );
                 self.kept.account = None;
-                Ok(self.account().await?.new_order(&NewOrder::new(&names)).await?)
+                Ok(self
+                    .account()
+                    .await?
+                    .new_order(&NewOrder::new(&names))
+                    .await?)
             }
             order => Ok(order?),
         }
@@ -234,21 +311,32 @@ impl Client {
 
     fn certificate_id(&self) -> anyhow::Result<CertificateIdentifier<'static>> {
         let chain = certificates(&self.path, &self.kept.chain)?;
-        Ok(CertificateIdentifier::try_from(&chain[0]).map_err(anyhow::Error::msg)?.into_owned())
+        Ok(CertificateIdentifier::try_from(&chain[0])
+            .map_err(anyhow::Error::msg)?
+            .into_owned())
     }
 
     async fn account(&mut self) -> anyhow::Result<Account> {
         if let Some(kept) = self.kept.account.clone() {
-            let account = Account::builder()?.from_credentials(serde_json::from_value(kept)?).await?;
+            let account = Account::builder()?
+                .from_credentials(serde_json::from_value(kept)?)
+                .await?;
             if let Err(error) = self.update_email(&account).await {
                 tracing::warn!("cannot tell the authority the new --acme-email: {error:#}");
             }
             return Ok(account);
         }
-        let contact = self.options.acme_email.as_ref().map(|address| format!("mailto:{address}"));
+        let contact = self
+            .options
+            .acme_email
+            .as_ref()
+            .map(|address| format!("mailto:{address}"));
         let contact = contact.as_deref();
-        let new =
-            NewAccount { contact: contact.as_slice(), terms_of_service_agreed: true, only_return_existing: false };
+        let new = NewAccount {
+            contact: contact.as_slice(),
+            terms_of_service_agreed: true,
+            only_return_existing: false,
+        };
         let (account, credentials) = Account::builder()?
             .create(&new, self.kept.directory.clone(), None)
             .await
@@ -263,8 +351,14 @@ impl Client {
         if self.kept.email == self.options.acme_email {
             return Ok(());
         }
-        let contact = self.options.acme_email.as_ref().map(|address| format!("mailto:{address}"));
-        account.update_contacts(contact.as_deref().as_slice()).await?;
+        let contact = self
+            .options
+            .acme_email
+            .as_ref()
+            .map(|address| format!("mailto:{address}"));
+        account
+            .update_contacts(contact.as_deref().as_slice())
+            .await?;
         self.kept.email = self.options.acme_email.clone();
         Ok(private_file::write_json(&self.path, VERSION, &self.kept)?)
     }
@@ -281,10 +375,13 @@ impl Client {
             let (mut params, key) = (CertificateParams::new([host.to_owned()])?, new_key()?);
             params
                 .custom_extensions
-                .push(CustomExtension::new_acme_identifier(challenge.key_authorization().digest().as_ref()));
-            self.face
-                .certificates
-                .answer_challenge(params.self_signed(&key)?.into(), PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+                .push(CustomExtension::new_acme_identifier(
+                    challenge.key_authorization().digest().as_ref(),
+                ));
+            self.face.certificates.answer_challenge(
+                params.self_signed(&key)?.into(),
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+            )?;
             challenge.set_ready().await?;
         }
         Ok(())
@@ -293,7 +390,11 @@ impl Client {
 
 fn explain(error: &anyhow::Error) -> String {
     let why = inert_line(&format!("{error:#}"));
-    if why.contains("UnknownIssuer") { format!("{why}; name the authority's own CA in SSL_CERT_FILE") } else { why }
+    if why.contains("UnknownIssuer") {
+        format!("{why}; name the authority's own CA in SSL_CERT_FILE")
+    } else {
+        why
+    }
 }
 
 /// In steps, since the clock may be set meanwhile.

@@ -1,4 +1,5 @@
-//! When to renew a certificate, and when to try again after a failure. Times are in Unix milliseconds.
+//! When to renew a certificate, and when to try again after a failure. Times are in Unix
+//! milliseconds.
 
 use std::time::Duration;
 
@@ -8,7 +9,12 @@ use instant_acme::SuggestedWindow;
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 /// The schedule that Let's Encrypt's integration guide suggests. The last is repeated.
-const RETRY_DELAYS: [Duration; 4] = [MINUTE, Duration::from_secs(600), Duration::from_secs(6000), DAY];
+const RETRY_DELAYS: [Duration; 4] = [
+    MINUTE,
+    Duration::from_secs(600),
+    Duration::from_secs(6000),
+    DAY,
+];
 /// When the authority has not said how soon to ask for its window again.
 pub(super) const DEFAULT_RECHECK: Duration = Duration::from_secs(6 * 3600);
 
@@ -28,24 +34,33 @@ pub(super) struct Renewal {
     pub expires_ms: u64,
     /// With a tenth of its life left, so that there is time to try again.
     latest_ms: u64,
-    /// The place in a window, out of 256. It is drawn once, so that asking often does not favour the window's start.
+    /// The place in a window, out of 256. It is drawn once, so that asking often does not favour
+    /// the window's start.
     place: u8,
 }
 
 impl Renewal {
-    /// It is due after two thirds of the certificate's life, until the authority suggests otherwise.
+    /// It is due after two thirds of the certificate's life, until the authority suggests
+    /// otherwise.
     pub(super) fn new(issued_ms: u64, expires_ms: u64) -> Self {
         let life_ms = expires_ms.saturating_sub(issued_ms);
         let [place] = ids::random::<1>();
-        Self { due_ms: issued_ms + life_ms / 3 * 2, expires_ms, latest_ms: expires_ms - life_ms / 10, place }
+        Self {
+            due_ms: issued_ms + life_ms / 3 * 2,
+            expires_ms,
+            latest_ms: expires_ms - life_ms / 10,
+            place,
+        }
     }
 
     /// A window that does not end after its start is invalid (RFC 9773, 4.2), and changes nothing.
     pub(super) fn follow(&mut self, window: &SuggestedWindow) {
-        let [start_ms, end_ms] =
-            [window.start, window.end].map(|time| time.unix_timestamp().max(0).unsigned_abs() * 1000);
+        let [start_ms, end_ms] = [window.start, window.end]
+            .map(|time| time.unix_timestamp().max(0).unsigned_abs() * 1000);
         if end_ms > start_ms {
-            self.due_ms = self.latest_ms.min(start_ms + (end_ms - start_ms) / 256 * u64::from(self.place));
+            self.due_ms = self
+                .latest_ms
+                .min(start_ms + (end_ms - start_ms) / 256 * u64::from(self.place));
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Follows one node through the audit log, whatever it was called.
 //!
-//! An entry lists nodes by the names that they had then. The log also records each enrolment, renaming and removal, so
-//! it says which node had a name at any entry. A search by id thus rests only on text that the hashes cover.
+//! An entry lists nodes by the names that they had then. The log also records each enrolment,
+//! renaming and removal, so it says which node had a name at any entry. A search by id thus rests
+//! only on text that the hashes cover.
 
 use std::ops::Range;
 
@@ -24,17 +25,22 @@ pub(super) struct JobEntry {
 }
 
 impl Store {
-    /// The id of the node that has this name, or else of the last one that had it. Other text is only made lower case.
+    /// The id of the node that has this name, or else of the last one that had it. Other text is
+    /// only made lower case.
     pub(crate) async fn audited_node(&self, name_or_id: &str) -> sql::Result<String> {
         let name = name_or_id.trim().to_ascii_lowercase();
         if name.is_empty() || Id::Node.fits(&name) {
             return Ok(name);
         }
         let present = "SELECT id FROM nodes WHERE lower(name) = $1 AND NOT revoked";
-        let past = "SELECT subject FROM audit WHERE action IN ('enrol', 'rename', 'revoke', 'forget')
+        let past =
+            "SELECT subject FROM audit WHERE action IN ('enrol', 'rename', 'revoke', 'forget')
                     AND lower(nodes) = $1 ORDER BY id DESC LIMIT 1";
         for statement in [present, past] {
-            let found: Option<String> = sql::query_scalar(statement).bind(&name).fetch_optional(&self.database).await?;
+            let found: Option<String> = sql::query_scalar(statement)
+                .bind(&name)
+                .fetch_optional(&self.database)
+                .await?;
             if let Some(id) = found {
                 return Ok(id);
             }
@@ -43,25 +49,36 @@ impl Store {
     }
 
     pub(super) async fn node_names(&self, id: &str) -> sql::Result<NodeNames> {
-        let mut names = NodeNames { id: id.to_owned(), spans: Vec::new() };
+        let mut names = NodeNames {
+            id: id.to_owned(),
+            spans: Vec::new(),
+        };
         if !Id::Node.fits(id) {
             // No node is known to have had this name, so only the name itself can be looked for.
             names.spans.push((0..u64::MAX, id.to_owned()));
             return Ok(names);
         }
         let events = sql::query(
-            "SELECT * FROM audit WHERE action IN ('enrol', 'rename', 'revoke', 'forget') AND subject = $1 ORDER BY id",
+            "SELECT * FROM audit WHERE action IN ('enrol', 'rename', 'revoke', 'forget') AND \
+             subject = $1 ORDER BY id",
         );
         let mut since = 0;
-        for event in events.bind(id).try_map(entry).fetch_all(&self.database).await? {
+        for event in events
+            .bind(id)
+            .try_map(entry)
+            .fetch_all(&self.database)
+            .await?
+        {
             if event.action != "enrol" {
-                // The detail begins with the name that the node gave up: `OLD to NEW`, or just `OLD`.
+                // The detail begins with the name that the node gave up: `OLD to NEW`, or just
+                // `OLD`.
                 let given_up = event.detail.split(' ').next().unwrap_or("");
                 names.spans.push((since..event.number, given_up.to_owned()));
             }
             since = event.number;
         }
-        let present = sql::query_scalar("SELECT name FROM nodes WHERE id = $1 AND NOT revoked").bind(id);
+        let present =
+            sql::query_scalar("SELECT name FROM nodes WHERE id = $1 AND NOT revoked").bind(id);
         let present: Option<String> = present.fetch_optional(&self.database).await?;
         if let Some(name) = present {
             names.spans.push((since..u64::MAX, name));
@@ -80,14 +97,17 @@ impl NodeNames {
             return entry.subject == self.id;
         }
         match job {
-            // A job's later entries repeat the names from its start, or have none. A node's notes have ids of their own.
+            // A job's later entries repeat the names from its start, or have none. A node's notes
+            // have ids of their own.
             Some(job) if !entry.action.starts_with("lan_") => self.is_among(&job.nodes, job.number),
             _ => self.is_among(nodes_of(entry), entry.number),
         }
     }
 
     fn is_among(&self, folded: &str, number: u64) -> bool {
-        self.spans.iter().any(|(numbers, name)| numbers.contains(&number) && folds(folded, name))
+        self.spans
+            .iter()
+            .any(|(numbers, name)| numbers.contains(&number) && folds(folded, name))
     }
 }
 
@@ -100,7 +120,9 @@ fn nodes_of(entry: &AuditEntry) -> &str {
         "set_secret" | "reveal_secret" | "delete_secret" => entry.detail.trim_start_matches("for "),
         "refused" => {
             let refusal = entry.detail.split_once(", so nothing was started");
-            refusal.and_then(|(refusal, _)| refusal.rsplit_once(" on ")).map_or("", |(_, names)| names)
+            refusal
+                .and_then(|(refusal, _)| refusal.rsplit_once(" on "))
+                .map_or("", |(_, names)| names)
         }
         _ => "",
     }

@@ -1,4 +1,5 @@
-//! Finds the entries that pass a request's filters. Text is compared here, so both databases give the same answer.
+//! Finds the entries that pass a request's filters. Text is compared here, so both databases give
+//! the same answer.
 
 use drover_database::{self as sql, Row};
 use drover_proto::{
@@ -14,8 +15,8 @@ use crate::store::Store;
 const SPAN: u64 = 256;
 
 impl Store {
-    /// The entries that pass the filters, among the next few after `after` and up to `last`; and where those end.
-    /// The filter's node must come from [`Self::audited_node`].
+    /// The entries that pass the filters, among the next few after `after` and up to `last`; and
+    /// where those end. The filter's node must come from [`Self::audited_node`].
     pub(crate) async fn audit_after(
         &self,
         filter: &AuditRequest,
@@ -23,7 +24,11 @@ impl Store {
         last: u64,
     ) -> sql::Result<(Vec<AuditEntry>, u64)> {
         let end = last.min(after.saturating_add(SPAN));
-        let node = if filter.node.is_empty() { None } else { Some(self.node_names(&filter.node).await?) };
+        let node = if filter.node.is_empty() {
+            None
+        } else {
+            Some(self.node_names(&filter.node).await?)
+        };
         let query = sql::query(
             "SELECT entry.*, job.id AS job_number, job.nodes AS job_nodes FROM audit AS entry
              LEFT JOIN audit AS job ON job.id = CASE WHEN $5 THEN
@@ -31,11 +36,23 @@ impl Store {
              WHERE entry.id > $1 AND entry.id <= $2 AND entry.at_ms >= $3 AND ($4 = 0 OR entry.at_ms < $4)
              ORDER BY entry.id",
         );
-        let query = query.bind(after).bind(end).bind(filter.since_unix_ms).bind(filter.before_unix_ms);
-        let rows = query.bind(node.is_some()).try_map(entry_and_job).fetch_all(&self.database).await?;
+        let query = query
+            .bind(after)
+            .bind(end)
+            .bind(filter.since_unix_ms)
+            .bind(filter.before_unix_ms);
+        let rows = query
+            .bind(node.is_some())
+            .try_map(entry_and_job)
+            .fetch_all(&self.database)
+            .await?;
         let mut entries = Vec::new();
         for (entry, job) in rows {
-            if passes(filter, &entry) && node.as_ref().is_none_or(|node| node.is_in(&entry, job.as_ref())) {
+            if passes(filter, &entry)
+                && node
+                    .as_ref()
+                    .is_none_or(|node| node.is_in(&entry, job.as_ref()))
+            {
                 entries.push(entry);
             }
         }
@@ -60,7 +77,12 @@ impl Store {
 fn entry_and_job(row: &Row) -> sql::Result<(AuditEntry, Option<JobEntry>)> {
     let number: Option<u64> = row.get("job_number")?;
     let nodes: Option<String> = row.get("job_nodes")?;
-    Ok((entry(row)?, number.zip(nodes).map(|(number, nodes)| JobEntry { number, nodes })))
+    Ok((
+        entry(row)?,
+        number
+            .zip(nodes)
+            .map(|(number, nodes)| JobEntry { number, nodes }),
+    ))
 }
 
 /// All filters but the node and the times. Letter case never matters.
@@ -68,20 +90,34 @@ fn passes(filter: &AuditRequest, entry: &AuditEntry) -> bool {
     let is_action = |action: &String| action.eq_ignore_ascii_case(&entry.action);
     (filter.actor.is_empty() || is_by(entry, &filter.actor.to_lowercase()))
         && (filter.actions.is_empty() || filter.actions.iter().any(is_action))
-        && (filter.subject.is_empty() || filter.subject.to_lowercase() == entry.subject.to_lowercase())
+        && (filter.subject.is_empty()
+            || filter.subject.to_lowercase() == entry.subject.to_lowercase())
         && (filter.text.is_empty() || has_text(entry, &filter.text.to_lowercase()))
 }
 
 /// A person's entries include those of their tokens and models, which are named `PERSON/NAME`.
 fn is_by(entry: &AuditEntry, who: &str) -> bool {
-    entry.actor.to_lowercase().strip_prefix(who).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    entry
+        .actor
+        .to_lowercase()
+        .strip_prefix(who)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// A number or a hash counts only whole, since short words such as `db` occur in most hashes.
 fn has_text(entry: &AuditEntry, text: &str) -> bool {
     let time = iso(entry.at_unix_ms);
-    let columns = [&time, &entry.actor, &entry.action, &entry.subject, &entry.nodes, &entry.detail];
-    columns.iter().any(|column| column.to_lowercase().contains(text))
+    let columns = [
+        &time,
+        &entry.actor,
+        &entry.action,
+        &entry.subject,
+        &entry.nodes,
+        &entry.detail,
+    ];
+    columns
+        .iter()
+        .any(|column| column.to_lowercase().contains(text))
         || folds(&entry.nodes, text)
         || entry.hash == text
         || entry.number.to_string() == text

@@ -16,15 +16,27 @@ impl Cgroup {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
-        let mount = mounts.into_iter().find(|mount| mount.join("cgroup.controllers").exists());
+        let mount = mounts
+            .into_iter()
+            .find(|mount| mount.join("cgroup.controllers").exists());
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap();
-        let own = membership.lines().find_map(|line| line.strip_prefix("0::/"));
+        let own = membership
+            .lines()
+            .find_map(|line| line.strip_prefix("0::/"));
         let (mount, own) = mount.zip(own).expect("this test needs cgroup v2");
-        let name = format!("drover-story-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "drover-story-{}-{}",
+            std::process::id(),
+            NEXT.fetch_add(1, Ordering::Relaxed)
+        );
         let path = mount.join(own).join(name);
-        fs::create_dir(&path).unwrap_or_else(|error| panic!("this test needs to make {}: {error}", path.display()));
+        fs::create_dir(&path)
+            .unwrap_or_else(|error| panic!("this test needs to make {}: {error}", path.display()));
         let cgroup = Self(path);
-        assert!(cgroup.0.join("cgroup.kill").exists(), "this test needs cgroup.kill, from Linux 5.14");
+        assert!(
+            cgroup.0.join("cgroup.kill").exists(),
+            "this test needs cgroup.kill, from Linux 5.14"
+        );
         cgroup
     }
 
@@ -34,7 +46,13 @@ impl Cgroup {
 
     /// Words that run a command in this cgroup, as the very process that was started.
     pub fn prefix(&self) -> [String; 4] {
-        ["sh", "-c", r#"echo $$ >"$0/cgroup.procs" && exec "$@""#, self.0.to_str().unwrap()].map(String::from)
+        [
+            "sh",
+            "-c",
+            r#"echo $$ >"$0/cgroup.procs" && exec "$@""#,
+            self.0.to_str().unwrap(),
+        ]
+        .map(String::from)
     }
 }
 
@@ -50,10 +68,16 @@ impl Drop for Cgroup {
 }
 
 fn children_of(cgroup: &Path) -> io::Result<Vec<PathBuf>> {
-    Ok(fs::read_dir(cgroup)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect())
+    Ok(fs::read_dir(cgroup)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+        .collect())
 }
 
 fn remove(cgroup: &Path) -> io::Result<()> {
-    children_of(cgroup)?.iter().try_for_each(|child| remove(child))?;
+    children_of(cgroup)?
+        .iter()
+        .try_for_each(|child| remove(child))?;
     fs::remove_dir(cgroup)
 }

@@ -13,7 +13,8 @@ use crate::harness::{Output, Process, binary, command, eventually, until};
 /// For installing MariaDB, on a machine that runs other stories too.
 pub const INSTALL_PATIENCE: Duration = Duration::from_secs(900);
 pub const AGENT: &str = "/usr/local/bin/drover-agent";
-/// nspawn exits with 133 for a reboot, and with 1 if its init is killed. The kernel stays, so it is made to forget its firewall.
+/// nspawn exits with 133 for a reboot, and with 1 if its init is killed. The kernel stays, so it is
+/// made to forget its firewall.
 const REBOOTING: &str = "for boot in 1 2 3 4 5 6; do \"$@\" && break; nft flush ruleset; done";
 
 pub struct Host {
@@ -26,7 +27,8 @@ impl Host {
     pub fn boot(machine: Machine) -> Self {
         needs("systemd-nspawn");
         let root = machine.path("root").display().to_string();
-        // A /run and a cgroup tree of its own keep nspawn apart from whatever init the real machine has.
+        // A /run and a cgroup tree of its own keep nspawn apart from whatever init the real machine
+        // has.
         machine.sh(&format!(
             "mkdir '{root}'; mount -t tmpfs -o mode=755 tmpfs '{root}'; tar -C '{root}' --numeric-owner -xf '{}'
             cp /etc/hosts '{root}/etc/hosts'
@@ -34,20 +36,36 @@ impl Host {
             base()
         ));
         let mut nspawn = machine.command(&["sh", "-c", REBOOTING, "sh"]);
-        nspawn.args(["systemd-nspawn", "--boot", "--directory", &root, "--machine=host"]);
-        nspawn.args(["--register=no", "--keep-unit", "--console=pipe", "--link-journal=no", "--resolv-conf=off"]);
+        nspawn.args([
+            "systemd-nspawn",
+            "--boot",
+            "--directory",
+            &root,
+            "--machine=host",
+        ]);
+        nspawn.args([
+            "--register=no",
+            "--keep-unit",
+            "--console=pipe",
+            "--link-journal=no",
+            "--resolv-conf=off",
+        ]);
         nspawn.arg("--capability=CAP_NET_ADMIN");
         let mut container = Process::spawn(&mut nspawn);
         until("systemd starts", || {
             assert!(container.is_running(), "the host did not boot");
             init_of(&container.pid().to_string()).is_some()
         });
-        let host = Self { _machine: machine, container };
+        let host = Self {
+            _machine: machine,
+            container,
+        };
         host.await_boot();
         host
     }
 
-    /// Boots a host whose agent is the service `drover-agent`, with `flags` and these `settings` in its unit.
+    /// Boots a host whose agent is the service `drover-agent`, with `flags` and these `settings` in
+    /// its unit.
     pub fn node(site: &Site, name: &str, flags: &str, settings: &str) -> Self {
         let host = Self::boot(site.machine());
         host.copy_in(&binary("drover-agent"), AGENT);
@@ -64,12 +82,17 @@ impl Host {
 
     pub fn await_boot(&self) {
         until("the host has booted", || {
-            matches!(self.try_sh("systemctl is-system-running").stdout.trim(), "running" | "degraded")
+            matches!(
+                self.try_sh("systemctl is-system-running").stdout.trim(),
+                "running" | "degraded"
+            )
         });
     }
 
     fn init(&self) -> String {
-        eventually("the host's systemd runs", || init_of(&self.container.pid().to_string()))
+        eventually("the host's systemd runs", || {
+            init_of(&self.container.pid().to_string())
+        })
     }
 
     /// Ends every process at once, as a power cut would, and boots again.
@@ -82,18 +105,31 @@ impl Host {
 
     /// The phase that the latest change has written down.
     pub fn phase(&self) -> String {
-        let latest = self.try_sh("cat \"$(ls -dt /var/lib/drover/server/changes/j_* | head -n1)/record.json\"").stdout;
-        latest.parse::<serde_json::Value>().unwrap_or_default()["phase"].as_str().unwrap_or_default().to_owned()
+        let latest = self
+            .try_sh("cat \"$(ls -dt /var/lib/drover/server/changes/j_* | head -n1)/record.json\"")
+            .stdout;
+        latest.parse::<serde_json::Value>().unwrap_or_default()["phase"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
-    /// Adds a package to the host's source. `control` and `postinst` are further lines of those files.
+    /// Adds a package to the host's source. `control` and `postinst` are further lines of those
+    /// files.
     pub fn stock(&self, name: &str, version: &str, control: &str, postinst: &str) {
         self.sh(&format!("mkdir -p /tmp/{name}/DEBIAN"));
         let fields = format!(
-            "Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: none\nDescription: A story's\n{control}"
+            "Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: \
+             none\nDescription: A story's\n{control}"
         );
-        self.write(&format!("/tmp/{name}/DEBIAN/control"), &format!("{}\n", fields.trim_end()));
-        self.write(&format!("/tmp/{name}/DEBIAN/postinst"), &format!("#!/bin/sh -e\n{postinst}\n"));
+        self.write(
+            &format!("/tmp/{name}/DEBIAN/control"),
+            &format!("{}\n", fields.trim_end()),
+        );
+        self.write(
+            &format!("/tmp/{name}/DEBIAN/postinst"),
+            &format!("#!/bin/sh -e\n{postinst}\n"),
+        );
         self.sh(&format!(
             "chmod 755 /tmp/{name}/DEBIAN /tmp/{name}/DEBIAN/postinst; dpkg-deb --build /tmp/{name} /tmp/{name}_{version}.deb
             index-debs /tmp/{name}_{version}.deb; rm -f /var/lib/apt/lists/*_Packages*"
@@ -103,9 +139,14 @@ impl Host {
     /// Empty if it is not installed.
     pub fn version_of(&self, package: &str) -> String {
         let shown = self
-            .try_sh(&format!("dpkg-query --show --showformat='${{db:Status-Status}} ${{Version}}' {package}"))
+            .try_sh(&format!(
+                "dpkg-query --show --showformat='${{db:Status-Status}} ${{Version}}' {package}"
+            ))
             .stdout;
-        shown.strip_prefix("installed ").unwrap_or_default().to_owned()
+        shown
+            .strip_prefix("installed ")
+            .unwrap_or_default()
+            .to_owned()
     }
 
     /// Runs a script on the host, which must succeed.
@@ -120,7 +161,8 @@ impl Host {
 
     pub fn install(&self, packages: &str) {
         let script = format!(
-            "apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends {packages}"
+            "apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes \
+             --no-install-recommends {packages}"
         );
         self.spawn(&script).wait_for(INSTALL_PATIENCE).exits(0);
     }
@@ -161,9 +203,19 @@ impl Host {
 /// The tar of a system. The first build downloads it, which may outlast the harness's patience.
 fn base() -> String {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/hosts/build-base");
-    let built = command(script).arg(env!("CARGO_TARGET_TMPDIR")).output().unwrap();
-    assert!(built.status.success(), "{script}: {}", String::from_utf8_lossy(&built.stderr));
-    String::from_utf8(built.stdout).unwrap().trim_end().to_owned()
+    let built = command(script)
+        .arg(env!("CARGO_TARGET_TMPDIR"))
+        .output()
+        .unwrap();
+    assert!(
+        built.status.success(),
+        "{script}: {}",
+        String::from_utf8_lossy(&built.stderr)
+    );
+    String::from_utf8(built.stdout)
+        .unwrap()
+        .trim_end()
+        .to_owned()
 }
 
 /// The descendant that has become systemd, and so is in the host's namespaces.
@@ -171,5 +223,8 @@ fn init_of(pid: &str) -> Option<String> {
     if fs::read_to_string(format!("/proc/{pid}/comm")).ok()? == "systemd\n" {
         return crate::harness::is_alive(pid).then(|| pid.to_owned());
     }
-    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.split_whitespace().find_map(init_of)
+    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))
+        .ok()?
+        .split_whitespace()
+        .find_map(init_of)
 }

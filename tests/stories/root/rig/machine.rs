@@ -18,7 +18,10 @@ use crate::harness::{Output, Process, command, until};
 #[track_caller]
 pub fn needs(program: &str) {
     let path = std::env::var_os("PATH").unwrap();
-    assert!(std::env::split_paths(&path).any(|dir| dir.join(program).exists()), "this test needs {program} on PATH");
+    assert!(
+        std::env::split_paths(&path).any(|dir| dir.join(program).exists()),
+        "this test needs {program} on PATH"
+    );
 }
 
 pub struct Machine {
@@ -33,15 +36,36 @@ impl Machine {
         assert!(nix::unistd::geteuid().is_root(), "this test needs root");
         ["unshare", "nsenter", "ip"].into_iter().for_each(needs);
         let mut unshare = command("unshare");
-        unshare.args(["--net", "--mount", "--propagation=private", "sh", "-c", "echo inside; exec cat"]);
+        unshare.args([
+            "--net",
+            "--mount",
+            "--propagation=private",
+            "sh",
+            "-c",
+            "echo inside; exec cat",
+        ]);
         let mut holder = Process::spawn(unshare.stdin(Stdio::piped()));
         // Until it says so, entering its namespaces would be entering the real ones.
-        until("the namespaces are made", || !holder.stdout().is_empty() || !holder.is_running());
-        assert_eq!(holder.stdout(), "inside\n", "this test needs namespaces: {}", holder.stderr());
+        until("the namespaces are made", || {
+            !holder.stdout().is_empty() || !holder.is_running()
+        });
+        assert_eq!(
+            holder.stdout(),
+            "inside\n",
+            "this test needs namespaces: {}",
+            holder.stderr()
+        );
 
-        let machine = Self { cgroup: Cgroup::new(), holder, dir: tempfile::tempdir().unwrap() };
+        let machine = Self {
+            cgroup: Cgroup::new(),
+            holder,
+            dir: tempfile::tempdir().unwrap(),
+        };
         machine.sh("ip link set lo up");
-        machine.cover("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
+        machine.cover(
+            "/etc/nsswitch.conf",
+            "passwd: files\ngroup: files\nhosts: files\n",
+        );
         machine.set_hosts("");
         machine
     }
@@ -58,7 +82,14 @@ impl Machine {
 
     /// Words that run a command here.
     pub fn prefix(&self) -> Vec<String> {
-        let enter = ["nsenter", "--target", &self.pid().to_string(), "--net", "--mount"].map(String::from);
+        let enter = [
+            "nsenter",
+            "--target",
+            &self.pid().to_string(),
+            "--net",
+            "--mount",
+        ]
+        .map(String::from);
         self.cgroup.prefix().into_iter().chain(enter).collect()
     }
 
@@ -72,14 +103,19 @@ impl Machine {
     /// Runs a script here, which must succeed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> Output {
-        Process::spawn(&mut self.command(&["sh", "-ec", script])).wait().exits(0)
+        Process::spawn(&mut self.command(&["sh", "-ec", script]))
+            .wait()
+            .exits(0)
     }
 
     /// Gives a system file other contents, on this machine only.
     pub fn cover(&self, file: &str, contents: &str) {
         let copy = self.path(&format!("cover-{:x}", fastrand::u64(..)));
         fs::write(&copy, contents).unwrap();
-        self.sh(&format!("chmod 644 '{0}'; mount --bind '{0}' {file}", copy.display()));
+        self.sh(&format!(
+            "chmod 644 '{0}'; mount --bind '{0}' {file}",
+            copy.display()
+        ));
     }
 
     pub fn set_hosts(&self, lines: &str) {
@@ -90,18 +126,25 @@ impl Machine {
     pub fn firewall(&self, hook: &str, rules: &str) {
         needs("nft");
         let chain = format!("chain rules {{ type filter hook {hook} priority 0; {rules}; }}");
-        self.sh(&format!("nft 'flush ruleset; table inet story {{ {chain}; }}'"));
+        self.sh(&format!(
+            "nft 'flush ruleset; table inet story {{ {chain}; }}'"
+        ));
     }
 
     /// Whether a rule with a `counter` has met a packet.
     pub fn firewall_was_hit(&self) -> bool {
-        self.sh("nft list ruleset").stdout.split("counter packets ").skip(1).any(|count| !count.starts_with('0'))
+        self.sh("nft list ruleset")
+            .stdout
+            .split("counter packets ")
+            .skip(1)
+            .any(|count| !count.starts_with('0'))
     }
 
     /// Moves a folder onto a small disk of its own, which only this machine sees.
     pub fn move_to_small_disk(&self, folder: &Path) {
         self.sh(&format!(
-            "mv '{0}' '{0}.old'; mkdir '{0}'; mount -t tmpfs -o size=16m tmpfs '{0}'; cp -a '{0}.old/.' '{0}'",
+            "mv '{0}' '{0}.old'; mkdir '{0}'; mount -t tmpfs -o size=16m tmpfs '{0}'; cp -a \
+             '{0}.old/.' '{0}'",
             folder.display()
         ));
     }
@@ -109,7 +152,10 @@ impl Machine {
     /// Takes all the free space with the file `filler`.
     pub fn fill_disk(&self, folder: &Path) {
         // The count spares the real disk, should the folder be on it by mistake.
-        let script = format!("! dd if=/dev/zero of='{}/filler' bs=4k count=8192", folder.display());
+        let script = format!(
+            "! dd if=/dev/zero of='{}/filler' bs=4k count=8192",
+            folder.display()
+        );
         self.sh(&script).says("No space left");
     }
 }

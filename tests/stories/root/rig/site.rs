@@ -26,13 +26,27 @@ impl Site {
         let relay = Machine::new();
         // A bridge would otherwise change its hardware address as ports come.
         relay.sh(&format!(
-            "ip link add name lan address 02:00:00:00:00:01 up type bridge; ip address add {RELAY_IP}/24 dev lan"
+            "ip link add name lan address 02:00:00:00:00:01 up type bridge; ip address add \
+             {RELAY_IP}/24 dev lan"
         ));
         relay.set_hosts(&format!("127.0.0.1 {RELAY_NAME}"));
         let prefix = relay.prefix();
-        let prefix: Vec<&str> = prefix.iter().map(String::as_str).chain(["env"]).chain(env.iter().copied()).collect();
-        let fleet = Fleet::start_at(&prefix, ([0, 0, 0, 0], 8443).into(), &["relay", "--public-url", RELAY_URL]);
-        Self { fleet, relay, last_host: Cell::new(9) }
+        let prefix: Vec<&str> = prefix
+            .iter()
+            .map(String::as_str)
+            .chain(["env"])
+            .chain(env.iter().copied())
+            .collect();
+        let fleet = Fleet::start_at(
+            &prefix,
+            ([0, 0, 0, 0], 8443).into(),
+            &["relay", "--public-url", RELAY_URL],
+        );
+        Self {
+            fleet,
+            relay,
+            last_host: Cell::new(9),
+        }
     }
 
     /// A machine that is on the network and knows the relay's name.
@@ -47,8 +61,12 @@ impl Site {
     pub fn plug(&self, machine: &Machine) -> String {
         let (host, pid) = (self.last_host.get() + 1, machine.pid());
         self.last_host.set(host);
-        self.relay.sh(&format!("ip link add name port{host} master lan up type veth peer name eth0 netns {pid}"));
-        machine.sh(&format!("ip address add 192.0.2.{host}/24 dev eth0; ip link set eth0 up"));
+        self.relay.sh(&format!(
+            "ip link add name port{host} master lan up type veth peer name eth0 netns {pid}"
+        ));
+        machine.sh(&format!(
+            "ip address add 192.0.2.{host}/24 dev eth0; ip link set eth0 up"
+        ));
         format!("192.0.2.{host}")
     }
 
@@ -70,7 +88,11 @@ impl Site {
     /// Invites and starts a new server.
     #[track_caller]
     pub fn join(&self, machine: &Machine, name: &str, flags: &[&str]) -> Process {
-        self.start_agent(&machine.prefix(), name, &[&["--join", &self.fleet.invite(&[])], flags].concat())
+        self.start_agent(
+            &machine.prefix(),
+            name,
+            &[&["--join", &self.fleet.invite(&[])], flags].concat(),
+        )
     }
 
     /// The CLI with the home `laptop`, not yet started.
@@ -87,26 +109,42 @@ impl Site {
 
     #[track_caller]
     pub fn login(&self, prefix: &[String]) -> Output {
-        let args = ["login", RELAY_URL, "--ca-fingerprint", self.fleet.fingerprint(), "--password-stdin"];
+        let args = [
+            "login",
+            RELAY_URL,
+            "--ca-fingerprint",
+            self.fleet.fingerprint(),
+            "--password-stdin",
+        ];
         Process::feeding(&mut self.cli(prefix, &args), PASSWORD).wait()
     }
 
     /// A script that adds a line to `runs`, prints `before`, waits at the gate and prints `after`.
     pub fn gated_script(&self) -> String {
-        format!("echo before; echo once >>runs; {}; echo after", self.fleet.gate())
+        format!(
+            "echo before; echo once >>runs; {}; echo after",
+            self.fleet.gate()
+        )
     }
 
     /// Checks that the job of [`Self::gated_script`] ran once and that all its output came.
     #[track_caller]
     pub fn assert_ran_once(&self, job: &str) {
-        assert_eq!(self.fleet.await_job(job).exits(0).result()["stdout"], "before\nafter\n");
+        assert_eq!(
+            self.fleet.await_job(job).exits(0).result()["stdout"],
+            "before\nafter\n"
+        );
         assert_eq!(self.fleet.read("runs"), "once\n");
     }
 
     /// The message of a note that the node list has on a node.
     pub fn note(&self, node: &str, code: &str) -> Option<String> {
         let node = self.fleet.node(node);
-        let note = node["notes"].as_array().unwrap().iter().find(|note| note["code"] == code)?;
+        let note = node["notes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|note| note["code"] == code)?;
         Some(note["message"].as_str().unwrap().to_owned())
     }
 }

@@ -13,7 +13,8 @@ fn a_release_is_linked_back_and_restarted_before_its_drain_is_undone() {
     let host = Host::node(&site, "web", "", "");
     host.write(
         "/etc/systemd/system/app.service",
-        "[Service]\nExecStartPre=sh -c 'echo start $(readlink /srv/current) >>/run/steps'\nExecStart=sleep infinity\n",
+        "[Service]\nExecStartPre=sh -c 'echo start $(readlink /srv/current) \
+         >>/run/steps'\nExecStart=sleep infinity\n",
     );
     host.sh("ln -s v1 /srv/current; systemctl start app");
     let plan = site.fleet.plan(
@@ -34,11 +35,20 @@ fn a_release_is_linked_back_and_restarted_before_its_drain_is_undone() {
         assert_eq!(output.verdict(), verdict, "{}", output.stdout);
         (host.read("/run/steps"), output)
     };
-    let (forward, back) = ("drain\nstart v2\nundrain\n", "drain again\nstart v1\nundo the drain\n");
-    let (log, _) = log_of(&["apply", "web", &plan, "--check", "false"], "rolled_back:check_failed");
+    let (forward, back) = (
+        "drain\nstart v2\nundrain\n",
+        "drain again\nstart v1\nundo the drain\n",
+    );
+    let (log, _) = log_of(
+        &["apply", "web", &plan, "--check", "false"],
+        "rolled_back:check_failed",
+    );
     assert_eq!(log, format!("{forward}{back}"));
     let (_, applied) = log_of(&["apply", "web", &plan], "succeeded");
-    assert_eq!(log_of(&["job", &applied.job(), "--undo"], "succeeded").0, back);
+    assert_eq!(
+        log_of(&["job", &applied.job(), "--undo"], "succeeded").0,
+        back
+    );
 
     // With no command after the restart, a command is part of what the service loads.
     let plan = site.fleet.plan(
@@ -50,20 +60,39 @@ fn a_release_is_linked_back_and_restarted_before_its_drain_is_undone() {
   action: restart
 ",
     );
-    let (log, _) = log_of(&["apply", "web", &plan, "--check", "false"], "rolled_back:check_failed");
+    let (log, _) = log_of(
+        &["apply", "web", &plan, "--check", "false"],
+        "rolled_back:check_failed",
+    );
     assert_eq!(log, "start v2\nstart v1\n");
 
     // A folder that a command has filled stays, and the result says why.
-    let plan = site.fleet.plan("- folder: /srv/unpacked/app\n- run: touch /srv/unpacked/app/program\n  undo: 'true'\n");
-    let why = "kept: /srv/unpacked/app, because a command or another program has filled it: program";
-    log_of(&["apply", "web", &plan, "--check", "false"], "rolled_back:check_failed").1.says(why);
+    let plan = site.fleet.plan(
+        "- folder: /srv/unpacked/app\n- run: touch /srv/unpacked/app/program\n  undo: 'true'\n",
+    );
+    let why =
+        "kept: /srv/unpacked/app, because a command or another program has filled it: program";
+    log_of(
+        &["apply", "web", &plan, "--check", "false"],
+        "rolled_back:check_failed",
+    )
+    .1
+    .says(why);
     host.sh("rm /srv/unpacked/app/program; rm -r /srv/unpacked");
     let (_, applied) = log_of(&["apply", "web", &plan], "succeeded");
-    log_of(&["job", &applied.job(), "--undo"], "succeeded").1.says(why);
+    log_of(&["job", &applied.job(), "--undo"], "succeeded")
+        .1
+        .says(why);
 
     // Nor does a file go that has taken the folder's place.
-    let made = site.fleet.change(&["file", "web", "folder", "/srv/spot"]).exits(0).job();
+    let made = site
+        .fleet
+        .change(&["file", "web", "folder", "/srv/spot"])
+        .exits(0)
+        .job();
     host.sh("rmdir /srv/spot; echo mine >/srv/spot");
-    log_of(&["job", &made, "--undo"], "succeeded").1.says("kept: /srv/spot");
+    log_of(&["job", &made, "--undo"], "succeeded")
+        .1
+        .says("kept: /srv/spot");
     assert_eq!(host.read("/srv/spot"), "mine\n");
 }

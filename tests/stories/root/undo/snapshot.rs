@@ -21,7 +21,8 @@ const IGNORED: [&str; 8] = [
     "/var/log",
     "/var/tmp",
 ];
-/// A package's account stays, so these are compared line by line. Their copies, which end in `-`, are left out.
+/// A package's account stays, so these are compared line by line. Their copies, which end in `-`,
+/// are left out.
 const ACCOUNT_FILES: [&str; 4] = ["/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow"];
 
 /// A description of each thing, by its kind and name.
@@ -39,21 +40,30 @@ impl Camera {
         let mut add = |kind: &'static str, script: &str| {
             for line in host.sh(script).stdout.lines() {
                 let (name, rest) = line.split_once([' ', ':']).unwrap_or((line, ""));
-                snapshot.insert((kind, name.to_owned()), rest.split_whitespace().collect::<Vec<_>>().join(" "));
+                snapshot.insert(
+                    (kind, name.to_owned()),
+                    rest.split_whitespace().collect::<Vec<_>>().join(" "),
+                );
             }
         };
         add(
             "package",
-            "dpkg-query --show --showformat='${Package} ${db:Status-Status} ${Version}\\n' | grep -v ' config-files '",
+            "dpkg-query --show --showformat='${Package} ${db:Status-Status} ${Version}\\n' | grep \
+             -v ' config-files '",
         );
         add(
             "active unit",
-            "systemctl list-units --type=service --state=active --plain --no-legend | awk '!/^drover-guard/ { print $1 }'",
+            "systemctl list-units --type=service --state=active --plain --no-legend | awk \
+             '!/^drover-guard/ { print $1 }'",
         );
-        add("unit file", "systemctl list-unit-files --type=service --no-legend");
+        add(
+            "unit file",
+            "systemctl list-unit-files --type=service --no-legend",
+        );
         add(
             "attributes",
-            "getfattr -Rhd -m - -e hex --absolute-names /etc /opt /srv | awk -v RS= '{ $1 = $2 = \"\"; $0 = $0; $1 = $1; print }'",
+            "getfattr -Rhd -m - -e hex --absolute-names /etc /opt /srv | awk -v RS= '{ $1 = $2 = \
+             \"\"; $0 = $0; $1 = $1; print }'",
         );
         for file in ACCOUNT_FILES {
             add(file, &format!("cat {file}"));
@@ -62,17 +72,33 @@ impl Camera {
     }
 
     fn tree(&mut self, host: &Host) -> Snapshot {
-        let pruned: String = IGNORED.iter().map(|path| format!("-path {path} -prune -o ")).collect();
-        let listed = host.sh(&format!("find / -xdev {pruned} -printf '%p\\t%y %m %U:%G %l\\t%i %C@\\n'")).stdout;
+        let pruned: String = IGNORED
+            .iter()
+            .map(|path| format!("-path {path} -prune -o "))
+            .collect();
+        let listed = host
+            .sh(&format!(
+                "find / -xdev {pruned} -printf '%p\\t%y %m %U:%G %l\\t%i %C@\\n'"
+            ))
+            .stdout;
         let (root, mut snapshot) = (host.outside(""), Snapshot::new());
         for line in listed.lines() {
-            let [path, description, version] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
-            if path.strip_suffix('-').is_some_and(|file| ACCOUNT_FILES.contains(&file)) {
+            let [path, description, version] = line.split('\t').collect::<Vec<_>>()[..] else {
+                panic!("{line}")
+            };
+            if path
+                .strip_suffix('-')
+                .is_some_and(|file| ACCOUNT_FILES.contains(&file))
+            {
                 continue;
             }
             let mut description = description.to_owned();
             if description.starts_with('f') && !ACCOUNT_FILES.contains(&path) {
-                let hash = || HEXLOWER.encode(digest(&SHA256, &fs::read(format!("{root}{path}")).unwrap()).as_ref());
+                let hash = || {
+                    HEXLOWER.encode(
+                        digest(&SHA256, &fs::read(format!("{root}{path}")).unwrap()).as_ref(),
+                    )
+                };
                 description.push_str(self.hashes.entry(version.to_owned()).or_insert_with(hash));
             }
             snapshot.insert(("path", path.to_owned()), description);

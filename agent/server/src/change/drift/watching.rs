@@ -14,15 +14,23 @@ use crate::{
 
 impl Record {
     /// For each goal of a step, before its plan is carried out.
-    pub(in crate::change) fn note_goal(&mut self, task: &Task, step: &Step, goal: &Goal, plan: &Plan<'_>) {
+    pub(in crate::change) fn note_goal(
+        &mut self,
+        task: &Task,
+        step: &Step,
+        goal: &Goal,
+        plan: &Plan<'_>,
+    ) {
         if matches!(step.action, Action::Revert { .. }) {
             return self.note_undoing(goal);
         }
-        // A step that has nothing to do must not hide what somebody has done to the rest of its file.
-        let stays_drift =
-            plan.act.is_none() && matches!(goal, Goal::Path(file) if differs(task, &file.path, &file.want));
+        // A step that has nothing to do must not hide what somebody has done to the rest of its
+        // file.
+        let stays_drift = plan.act.is_none()
+            && matches!(goal, Goal::Path(file) if differs(task, &file.path, &file.want));
         if !stays_drift {
-            self.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, true)));
+            self.subjects
+                .extend(goal.subjects().into_iter().map(|subject| (subject, true)));
         }
         if plan.act.is_some() {
             self.found_drift.settle(goal);
@@ -36,7 +44,8 @@ impl Record {
 
     /// For each goal that takes another back.
     pub(in crate::change) fn note_undoing(&mut self, goal: &Goal) {
-        self.subjects.extend(goal.subjects().into_iter().map(|subject| (subject, false)));
+        self.subjects
+            .extend(goal.subjects().into_iter().map(|subject| (subject, false)));
         self.found_drift.settle(goal);
         if let Goal::Path(file) = goal
             && file.was_written
@@ -46,22 +55,35 @@ impl Record {
     }
 }
 
-/// The subjects of `job` that nobody has altered since. Its undo may alter one with no goal that names it, as when it
-/// enables a service by its links alone.
+/// The subjects of `job` that nobody has altered since. Its undo may alter one with no goal that
+/// names it, as when it enables a service by its links alone.
 pub(in crate::change) fn left_by(task: &Task, job: &str) -> Vec<(Subject, bool)> {
-    let subjects = Record::all(task.dir(), job).into_iter().flat_map(|record| record.subjects);
-    subjects.filter(|(subject, _)| is_as_left_by(task, job, subject)).map(|(subject, _)| (subject, false)).collect()
+    let subjects = Record::all(task.dir(), job)
+        .into_iter()
+        .flat_map(|record| record.subjects);
+    subjects
+        .filter(|(subject, _)| is_as_left_by(task, job, subject))
+        .map(|(subject, _)| (subject, false))
+        .collect()
 }
 
 /// Takes the new baselines, at the end of a change that has taken back the jobs in `undone`.
 pub(in crate::change) fn conclude(doing: &mut Doing<'_>, undone: &[String]) {
-    let Record { subjects, written, found_drift, account, .. } = &mut doing.record;
+    let Record {
+        subjects,
+        written,
+        found_drift,
+        account,
+        ..
+    } = &mut doing.record;
     for job in undone {
         for record in Record::all(doing.task.dir(), job) {
             record.found_drift.reinstate(doing.task, job, subjects);
         }
     }
     if let Err(problem) = remember(doing.task, subjects, written, found_drift) {
-        account.notes.push(format!("Drift will not know of it: {problem}"));
+        account
+            .notes
+            .push(format!("Drift will not know of it: {problem}"));
     }
 }

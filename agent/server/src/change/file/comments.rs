@@ -1,6 +1,7 @@
 //! Which parts of a file are comments, in any of the usual styles of configuration files.
 //!
-//! Taking a setting for a comment only makes an edit ask for more text, so that is the side on which this errs.
+//! Taking a setting for a comment only makes an edit ask for more text, so that is the side on
+//! which this errs.
 
 use memchr::memmem;
 
@@ -21,7 +22,12 @@ pub(super) struct Comments<'a> {
 
 impl<'a> Comments<'a> {
     pub(super) fn of(text: &'a [u8]) -> Self {
-        Self { text, read: 0, end: 0, can_close: [true; 2] }
+        Self {
+            text,
+            read: 0,
+            end: 0,
+            can_close: [true; 2],
+        }
     }
 
     /// Whether a comment has begun before this place, and has not ended.
@@ -53,7 +59,8 @@ impl<'a> Comments<'a> {
                 }
             }
         }
-        let is_comment = rest.starts_with(b";") || TO_LINE_END.iter().any(|mark| rest.starts_with(mark));
+        let is_comment =
+            rest.starts_with(b";") || TO_LINE_END.iter().any(|mark| rest.starts_with(mark));
         is_comment.then(|| memchr::memchr(b'\n', rest).unwrap_or(rest.len()))
     }
 }

@@ -1,7 +1,8 @@
 //! The edits that this node has made, and that their files cannot show to be done.
 //!
-//! `php8.2-fpm` may be what became of `php8.1`, or may never have held it. The file cannot tell, so each such edit
-//! leaves an empty file in `edits/`, by which it is known as done when it is asked for again.
+//! `php8.2-fpm` may be what became of `php8.1`, or may never have held it. The file cannot tell, so
+//! each such edit leaves an empty file in `edits/`, by which it is known as done when it is asked
+//! for again.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,11 @@ pub(super) struct EditMark(PathBuf);
 impl EditMark {
     /// `word` is the [evidence](super::text::Unclear::evidence) that the edited file holds.
     pub(super) fn of(task: &Task, path: &Path, old: &str, new: &str, word: &str) -> Self {
-        let name = files::digest(json!([path.to_string_lossy(), old, new, word]).to_string().as_bytes());
+        let name = files::digest(
+            json!([path.to_string_lossy(), old, new, word])
+                .to_string()
+                .as_bytes(),
+        );
         Self(task.dir().join("edits").join(name))
     }
 
@@ -25,8 +30,8 @@ impl EditMark {
     }
 
     pub(super) fn save(&self) -> Result<(), Problem> {
-        let saved =
-            private_file::create_dir(&self.0.with_file_name("")).and_then(|()| private_file::write(&self.0, &[]));
+        let saved = private_file::create_dir(&self.0.with_file_name(""))
+            .and_then(|()| private_file::write(&self.0, &[]));
         saved.map_err(|error| files::trouble("write to", &self.0, error))
     }
 }

@@ -21,16 +21,29 @@ const ACL_OTHERS: u8 = 0x20;
 /// `mode` is what would be asked of the kernel, which takes away from it.
 pub(super) fn stamp(path: &Path, shape: Shape, mode: u32) -> Stamp {
     // Folders that are yet to be made will pass on what this one gives them.
-    let folder = path.ancestors().skip(1).find(|above| above.exists()).unwrap_or(Path::new("/"));
-    let shared_group =
-        folder.metadata().ok().filter(|folder| folder.mode() & SET_GROUP_ID != 0).map(|folder| folder.gid());
+    let folder = path
+        .ancestors()
+        .skip(1)
+        .find(|above| above.exists())
+        .unwrap_or(Path::new("/"));
+    let shared_group = folder
+        .metadata()
+        .ok()
+        .filter(|folder| folder.mode() & SET_GROUP_ID != 0)
+        .map(|folder| folder.gid());
     let allowed = allowed_by_default_acl(folder).unwrap_or_else(|| !umask());
     let mode = match shape {
         Shape::Link { .. } => mode,
         Shape::Folder if shared_group.is_some() => mode & allowed | SET_GROUP_ID,
         _ => mode & allowed,
     };
-    Stamp { shape, mode, uid: geteuid().as_raw(), gid: shared_group.unwrap_or(getegid().as_raw()), attributes: None }
+    Stamp {
+        shape,
+        mode,
+        uid: geteuid().as_raw(),
+        gid: shared_group.unwrap_or(getegid().as_raw()),
+        attributes: None,
+    }
 }
 
 /// A folder's default ACL takes the place of the umask. See acl(5).
@@ -38,7 +51,10 @@ fn allowed_by_default_acl(folder: &Path) -> Option<u32> {
     let acl = xattr::get(folder, "system.posix_acl_default").ok()??;
     let permissions = |tag: u8| {
         let (entries, _) = acl.get(ACL_HEADER_BYTES..)?.as_chunks::<ACL_ENTRY_BYTES>();
-        entries.iter().find(|entry| entry[0] == tag).map(|entry| u32::from(entry[2]))
+        entries
+            .iter()
+            .find(|entry| entry[0] == tag)
+            .map(|entry| u32::from(entry[2]))
     };
     let group = permissions(ACL_MASK).or(permissions(ACL_GROUP))?;
     Some(permissions(ACL_OWNER)? << 6 | group << 3 | permissions(ACL_OTHERS)?)
@@ -48,7 +64,14 @@ fn allowed_by_default_acl(folder: &Path) -> Option<u32> {
 fn umask() -> u32 {
     let read = || {
         let status = fs::read_to_string("/proc/self/status").ok()?;
-        u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
+        u32::from_str_radix(
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix("Umask:"))?
+                .trim(),
+            8,
+        )
+        .ok()
     };
     read().unwrap_or(USUAL_UMASK)
 }

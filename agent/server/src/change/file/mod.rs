@@ -17,7 +17,9 @@ use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 pub(super) use diff::diff;
-pub(super) use steps::{asked_path, check_owner, follows_link, goals, goals_at, outline, real_path};
+pub(super) use steps::{
+    asked_path, check_owner, follows_link, goals, goals_at, outline, real_path,
+};
 
 use super::{
     doing::Doing,
@@ -75,14 +77,34 @@ pub(super) struct PathGoal {
 }
 
 impl PathGoal {
-    pub(super) fn putting_back(path: PathBuf, want: Stamp, owner: String, now: Stamp, content: Vec<u8>) -> Self {
-        Self { path, want, owner, expect: Some(now), content, validation: Validation::Usual, ..Self::default() }
+    pub(super) fn putting_back(
+        path: PathBuf,
+        want: Stamp,
+        owner: String,
+        now: Stamp,
+        content: Vec<u8>,
+    ) -> Self {
+        Self {
+            path,
+            want,
+            owner,
+            expect: Some(now),
+            content,
+            validation: Validation::Usual,
+            ..Self::default()
+        }
     }
 
     pub(super) fn outline(&self) -> Entry {
-        let verb = self.verb.unwrap_or(if self.want.shape == Shape::Absent { "remove" } else { "put back" });
-        let protection =
-            [Some(&self.path), self.asked.as_ref()].into_iter().flatten().find_map(|path| floor::protection_of(path));
+        let verb = self.verb.unwrap_or(if self.want.shape == Shape::Absent {
+            "remove"
+        } else {
+            "put back"
+        });
+        let protection = [Some(&self.path), self.asked.as_ref()]
+            .into_iter()
+            .flatten()
+            .find_map(|path| floor::protection_of(path));
         let through = self
             .asked
             .as_ref()
@@ -109,26 +131,37 @@ impl PathGoal {
         if found.stamp == self.want {
             let mut reached = Plan::reached(entry.summary);
             reached.entry.notes = self.notes_if_reached.clone();
-            reached
-                .entry
-                .notes
-                .extend(has_drifted.then(|| "it counts as drift until `drover drift SEL --accept`".to_owned()));
+            reached.entry.notes.extend(
+                has_drifted
+                    .then(|| "it counts as drift until `drover drift SEL --accept`".to_owned()),
+            );
             return Ok(reached);
         }
-        entry.notes.extend(
-            has_drifted.then(|| "it has drifted, and what this leaves of that becomes the new normal".to_owned()),
-        );
-        if self.expect.as_ref().is_some_and(|expect| *expect != found.stamp) {
+        entry.notes.extend(has_drifted.then(|| {
+            "it has drifted, and what this leaves of that becomes the new normal".to_owned()
+        }));
+        if self
+            .expect
+            .as_ref()
+            .is_some_and(|expect| *expect != found.stamp)
+        {
             let why = format!(
-                "{} has been changed since, so it is left alone; `drover file SEL restore` overwrites it",
+                "{} has been changed since, so it is left alone; `drover file SEL restore` \
+                 overwrites it",
                 self.path.display()
             );
             return Err(Problem::new("changed_since", why));
         }
         let rewrites = found.stamp.shape != self.want.shape;
-        let content = if rewrites { self.content(task)? } else { Cow::default() };
-        let in_place =
-            rewrites && found.stamp.shape.is_file() && self.want.shape.is_file() && proc::is_mount_point(&self.path);
+        let content = if rewrites {
+            self.content(task)?
+        } else {
+            Cow::default()
+        };
+        let in_place = rewrites
+            && found.stamp.shape.is_file()
+            && self.want.shape.is_file()
+            && proc::is_mount_point(&self.path);
         obstacles::check(&place, &found.stamp, &self.want, in_place)?;
         // Some file systems only estimate their free space, so an undo always tries.
         if self.asked.is_some() && rewrites && !in_place && self.want.shape != Shape::Absent {
@@ -136,31 +169,57 @@ impl PathGoal {
         }
         entry.notes.extend(self.differences(&found.stamp));
         if in_place {
-            entry.notes.push("it is a mount point, so it is written in place".to_owned());
-        } else if let Some(links @ 2..) =
-            found.metadata.as_ref().filter(|file| rewrites && file.is_file()).map(MetadataExt::nlink)
+            entry
+                .notes
+                .push("it is a mount point, so it is written in place".to_owned());
+        } else if let Some(links @ 2..) = found
+            .metadata
+            .as_ref()
+            .filter(|file| rewrites && file.is_file())
+            .map(MetadataExt::nlink)
         {
-            entry.notes.push(format!("it has {links} hard links, which will part: the others keep the old content"));
+            entry.notes.push(format!(
+                "it has {links} hard links, which will part: the others keep the old content"
+            ));
         }
         if rewrites && !self.terse {
             secrecy::describe(self, task, &place, &found, &content, &mut entry);
         }
-        let validator = self.validation.prepare(self, &found, &content, &mut entry)?;
+        let validator = self
+            .validation
+            .prepare(self, &found, &content, &mut entry)?;
         let observed = format!(
             "{:?}",
-            (&self.path, [&found.stamp, &self.want].map(|stamp| (&stamp.shape, stamp.mode, stamp.uid, stamp.gid)))
+            (
+                &self.path,
+                [&found.stamp, &self.want].map(|stamp| (
+                    &stamp.shape,
+                    stamp.mode,
+                    stamp.uid,
+                    stamp.gid
+                ))
+            )
         );
         Ok(Plan::to(entry, observed, move |doing| {
-            let earlier =
-                validator.as_ref().map(|validator| validator.failure(doing.task, &self.path)).transpose()?.flatten();
+            let earlier = validator
+                .as_ref()
+                .map(|validator| validator.failure(doing.task, &self.path))
+                .transpose()?
+                .flatten();
             self.replace(doing, &place, &found, &content, in_place)?;
             self.edit_mark.iter().try_for_each(EditMark::save)?;
             if let Some(validator) = validator {
                 validate::judge(&validator, doing, &self.path, earlier)?;
             }
-            let is_folder = [&found.stamp, &self.want].iter().any(|stamp| stamp.shape == Shape::Folder);
+            let is_folder = [&found.stamp, &self.want]
+                .iter()
+                .any(|stamp| stamp.shape == Shape::Folder);
             let stays = self.want.shape != Shape::Absent;
-            if rewrites && !is_folder && validators::needs_rereading(&self.path, stays) && systemd::is_present() {
+            if rewrites
+                && !is_folder
+                && validators::needs_rereading(&self.path, stays)
+                && systemd::is_present()
+            {
                 systemd::reread_units()?;
             }
             if rewrites && self.asked.is_some() {
@@ -178,9 +237,10 @@ impl PathGoal {
             None => Cow::Borrowed(self.content.as_slice()),
         };
         match &self.want.shape {
-            Shape::File { sha256 } if *sha256 != files::digest(&content) => {
-                Err(Problem::new("no_backup", format!("the backup of {} is gone or damaged", self.path.display())))
-            }
+            Shape::File { sha256 } if *sha256 != files::digest(&content) => Err(Problem::new(
+                "no_backup",
+                format!("the backup of {} is gone or damaged", self.path.display()),
+            )),
             _ => Ok(content),
         }
     }
@@ -210,7 +270,14 @@ impl PathGoal {
             was_written: drift::is_as_written(doing.task, &self.path, &found.stamp),
             ..Self::default()
         })));
-        doing.enter(&format!("{} {name}", if self.want.shape == Shape::Absent { "removing" } else { "writing" }))?;
+        doing.enter(&format!(
+            "{} {name}",
+            if self.want.shape == Shape::Absent {
+                "removing"
+            } else {
+                "writing"
+            }
+        ))?;
         if place.stamp(MAX_FILE_BYTES)? != found.stamp {
             doing.unprepare();
             return Err(Problem::new(
@@ -224,7 +291,10 @@ impl PathGoal {
         doing.took_effect();
         place.restore_label(&found.stamp, &self.want)?;
         if place.stamp(MAX_FILE_BYTES)? != self.want {
-            return Err(Problem::new("file_failed", format!("{name} does not read back as it was written")));
+            return Err(Problem::new(
+                "file_failed",
+                format!("{name} does not read back as it was written"),
+            ));
         }
         if found.stamp.shape != Shape::Absent && !doing.undoing {
             self.expect_in_undo(doing);
@@ -232,9 +302,15 @@ impl PathGoal {
         Ok(())
     }
 
-    /// Once the path is as wanted, any other state that the undo finds there is somebody's later work.
+    /// Once the path is as wanted, any other state that the undo finds there is somebody's later
+    /// work.
     fn expect_in_undo(&self, doing: &mut Doing<'_>) {
-        if let Some(Way::Back(Goal::Path(inverse))) = doing.record.inverses.last_mut().map(|inverse| &mut inverse.way) {
+        if let Some(Way::Back(Goal::Path(inverse))) = doing
+            .record
+            .inverses
+            .last_mut()
+            .map(|inverse| &mut inverse.way)
+        {
             inverse.expect = Some(self.want.clone());
         }
     }

@@ -12,11 +12,16 @@ use crate::{
 
 /// As `USER:GROUP`. Empty if nothing is there.
 pub(in crate::change) fn names(stamp: &Stamp) -> String {
-    if stamp.shape == Shape::Absent { String::new() } else { stamp.owner() }
+    if stamp.shape == Shape::Absent {
+        String::new()
+    } else {
+        stamp.owner()
+    }
 }
 
-/// Gives an old stamp the numbers that its owner's `names` have now, where they still have one. A purged package's
-/// account comes back under another number, if a new account has taken the old one meanwhile.
+/// Gives an old stamp the numbers that its owner's `names` have now, where they still have one. A
+/// purged package's account comes back under another number, if a new account has taken the old one
+/// meanwhile.
 pub(in crate::change) fn renumber(stamp: &mut Stamp, names: &str) {
     if let Some((user, group)) = names.split_once(':') {
         stamp.uid = user_id(user).unwrap_or(stamp.uid);
@@ -28,19 +33,35 @@ impl PathGoal {
     /// Refuses to give the path to whoever has taken the number of an owner that is gone.
     pub(in crate::change) fn follow_owner(&mut self) -> Result<(), Problem> {
         renumber(&mut self.want, &self.owner);
-        let Some((user, group)) = self.owner.split_once(':') else { return Ok(()) };
+        let Some((user, group)) = self.owner.split_once(':') else {
+            return Ok(());
+        };
         let (Stamp { uid, gid, .. }, now) = (&self.want, self.path.symlink_metadata().ok());
-        // A number that no account has gives nobody access. One that the path has already may have been renamed.
-        let is_safe = |id: u32, present: Option<u32>, name: String| present == Some(id) || name == id.to_string();
-        if (user_id(user).is_ok() || is_safe(*uid, now.as_ref().map(MetadataExt::uid), accounts::user_name(*uid)))
+        // A number that no account has gives nobody access. One that the path has already may have
+        // been renamed.
+        let is_safe = |id: u32, present: Option<u32>, name: String| {
+            present == Some(id) || name == id.to_string()
+        };
+        if (user_id(user).is_ok()
+            || is_safe(
+                *uid,
+                now.as_ref().map(MetadataExt::uid),
+                accounts::user_name(*uid),
+            ))
             && (group_id(group).is_ok()
-                || is_safe(*gid, now.as_ref().map(MetadataExt::gid), accounts::group_name(*gid)))
+                || is_safe(
+                    *gid,
+                    now.as_ref().map(MetadataExt::gid),
+                    accounts::group_name(*gid),
+                ))
         {
             return Ok(());
         }
         let (path, owner, heir) = (self.path.display(), &self.owner, self.want.owner());
-        let why =
-            format!("{path} belonged to {owner}, whose number is now that of {heir}; make that account again first");
+        let why = format!(
+            "{path} belonged to {owner}, whose number is now that of {heir}; make that account \
+             again first"
+        );
         Err(Problem::new("no_such_user", why))
     }
 
@@ -53,7 +74,11 @@ impl PathGoal {
     pub(super) fn differences(&self, found: &Stamp) -> Vec<String> {
         let by_name = |phrase: String| phrase.replace(&self.want.owner(), &self.owner);
         let phrases = found.differences(&self.want);
-        if self.awaits_owner { phrases.into_iter().map(by_name).collect() } else { phrases }
+        if self.awaits_owner {
+            phrases.into_iter().map(by_name).collect()
+        } else {
+            phrases
+        }
     }
 }
 
@@ -69,5 +94,10 @@ pub(super) fn group_id(name: &str) -> Result<u32, Problem> {
 /// To `chown`, the largest number means "leave it as it is".
 fn id_or_number(known: Option<u32>, what: &str, name: &str) -> Result<u32, Problem> {
     let id = known.or(name.parse().ok()).filter(|id| *id != u32::MAX);
-    id.ok_or_else(|| Problem::new("no_such_user", format!("there is no {what} {name:?} on this node")))
+    id.ok_or_else(|| {
+        Problem::new(
+            "no_such_user",
+            format!("there is no {what} {name:?} on this node"),
+        )
+    })
 }

@@ -18,26 +18,52 @@ use crate::{
 const READ_BY_OTHERS: u32 = 0o004;
 
 /// Gives the entry its diff, or says why a part of that is left out.
-pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Found, content: &[u8], entry: &mut Entry) {
+pub(super) fn describe(
+    goal: &PathGoal,
+    task: &Task,
+    place: &Place,
+    found: &Found,
+    content: &[u8],
+    entry: &mut Entry,
+) {
     let asked = goal.asked.as_ref().unwrap_or(&goal.path);
-    let diff = if goal.asked.is_some() && goal.backup.is_none() { diff_to_typed } else { diff::diff };
+    let diff = if goal.asked.is_some() && goal.backup.is_none() {
+        diff_to_typed
+    } else {
+        diff::diff
+    };
     let holds_secret = task.masks.occur_in(content);
     if holds_secret && goal.want.mode & READ_BY_OTHERS != 0 {
-        entry.notes.push(format!("it will hold a secret that every user can read, with mode {:04o}", goal.want.mode));
+        entry.notes.push(format!(
+            "it will hold a secret that every user can read, with mode {:04o}",
+            goal.want.mode
+        ));
     }
     if holds_secret && matches!(goal.verb, Some("edit" | "append to")) {
-        entry.notes.push("once it holds a secret it can only be written whole, so prefer a file of its own".to_owned());
+        entry.notes.push(
+            "once it holds a secret it can only be written whole, so prefer a file of its own"
+                .to_owned(),
+        );
     }
-    // Unless a change wrote each version whole, somebody may have added a password that no mask knows.
-    let are_known =
-        || (goal.backup.is_none() || goal.was_written) && drift::is_as_written(task, &goal.path, &found.stamp);
+    // Unless a change wrote each version whole, somebody may have added a password that no mask
+    // knows.
+    let are_known = || {
+        (goal.backup.is_none() || goal.was_written)
+            && drift::is_as_written(task, &goal.path, &found.stamp)
+    };
     if holds_secret
         && are_known()
         && !is_secret_anyway([asked, &goal.path], found, content)
         && let Some(changed) = changed_secrets(task, &found.content, content)
     {
-        let which = if goal.backup.is_some() { "an earlier value back" } else { "a new value" };
-        entry.notes.extend(changed.iter().map(|name| format!("{name} gets {which}")));
+        let which = if goal.backup.is_some() {
+            "an earlier value back"
+        } else {
+            "a new value"
+        };
+        entry
+            .notes
+            .extend(changed.iter().map(|name| format!("{name} gets {which}")));
         entry.diff = diff(task, &found.content, content);
         return;
     }
@@ -50,9 +76,14 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
     // What an operator has typed may be shown back, but not what comes from the node.
     let hides_new = floor::holds_private_key(content)
         || hides_old && matches!(goal.verb, Some("edit" | "append to"))
-        || goal.backup.is_some() && (hides_old || files::is_secret_content(task, &goal.path, content));
-    entry.notes.extend(hides_old.then(|| "its old content is secret, and not shown".to_owned()));
-    entry.notes.extend(hides_new.then(|| "its new content is secret, and not shown".to_owned()));
+        || goal.backup.is_some()
+            && (hides_old || files::is_secret_content(task, &goal.path, content));
+    entry
+        .notes
+        .extend(hides_old.then(|| "its old content is secret, and not shown".to_owned()));
+    entry
+        .notes
+        .extend(hides_new.then(|| "its new content is secret, and not shown".to_owned()));
     if !hides_new {
         entry.diff = diff(task, if hides_old { &[] } else { &found.content }, content);
     }
@@ -61,15 +92,30 @@ pub(super) fn describe(goal: &PathGoal, task: &Task, place: &Place, found: &Foun
 /// Whether something other than the vault's values marks either version as secret.
 fn is_secret_anyway(names: [&Path; 2], found: &Found, content: &[u8]) -> bool {
     let is_secret = |version: &[u8]| {
-        floor::holds_private_key(version) || names.iter().any(|name| floor::is_secret_file(name, version))
+        floor::holds_private_key(version)
+            || names
+                .iter()
+                .any(|name| floor::is_secret_file(name, version))
     };
-    is_secret(&found.content) || is_secret(content) || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
+    is_secret(&found.content)
+        || is_secret(content)
+        || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
 }
 
-/// A secret's old and new values have the same mask, so the diff does not show that it changes. `None` if one version
-/// lacks a secret that the other has, since it may hold an earlier value that no mask knows.
+/// A secret's old and new values have the same mask, so the diff does not show that it changes.
+/// `None` if one version lacks a secret that the other has, since it may hold an earlier value that
+/// no mask knows.
 fn changed_secrets<'a>(task: &'a Task, old: &[u8], new: &[u8]) -> Option<BTreeSet<&'a str>> {
     let [old, new] = [old, new].map(|version| task.masks.masker.found_in(version));
-    let are_the_same = old.iter().map(|(name, _)| name).eq(new.iter().map(|(name, _)| name));
-    are_the_same.then(|| old.into_iter().zip(new).filter(|(old, new)| old != new).map(|(_, new)| new.0).collect())
+    let are_the_same = old
+        .iter()
+        .map(|(name, _)| name)
+        .eq(new.iter().map(|(name, _)| name));
+    are_the_same.then(|| {
+        old.into_iter()
+            .zip(new)
+            .filter(|(old, new)| old != new)
+            .map(|(_, new)| new.0)
+            .collect()
+    })
 }

@@ -63,8 +63,9 @@ pub(crate) fn real_path(step: &Step) -> Option<PathBuf> {
 
 /// That the owner and the group which a step names are known here.
 pub(crate) fn check_owner(step: &Step) -> Result<(), Problem> {
-    if let Action::Write { ownership, .. } | Action::Permissions { ownership, .. } | Action::Folder { ownership, .. } =
-        &step.action
+    if let Action::Write { ownership, .. }
+    | Action::Permissions { ownership, .. }
+    | Action::Folder { ownership, .. } = &step.action
     {
         ownership.owner.as_deref().map(user_id).transpose()?;
         ownership.group.as_deref().map(group_id).transpose()?;
@@ -75,15 +76,32 @@ pub(crate) fn check_owner(step: &Step) -> Result<(), Problem> {
 /// From its arguments alone. `path` is the real one.
 pub(crate) fn outline(steps: &Steps<'_>, step: &Step, path: &Path) -> Option<Entry> {
     let (asked, verb, _) = target(&step.action)?;
-    let mut entry =
-        PathGoal { path: path.to_owned(), asked: Some(asked.to_owned()), verb: Some(verb), ..PathGoal::default() }
-            .outline();
+    let mut entry = PathGoal {
+        path: path.to_owned(),
+        asked: Some(asked.to_owned()),
+        verb: Some(verb),
+        ..PathGoal::default()
+    }
+    .outline();
     let lines = |text: &str| {
-        steps.fill(step, text).map(|text| format!("{}\n", text.trim_end_matches('\n')).into_bytes()).unwrap_or_default()
+        steps
+            .fill(step, text)
+            .map(|text| format!("{}\n", text.trim_end_matches('\n')).into_bytes())
+            .unwrap_or_default()
     };
     let (old, new) = match &step.action {
-        Action::Write { content: Some(text), .. } | Action::Append { line: text, .. } => (Vec::new(), lines(text)),
-        Action::Write { base64: Some(bytes), .. } => (Vec::new(), BASE64.decode(bytes.as_bytes()).unwrap_or_default()),
+        Action::Write {
+            content: Some(text),
+            ..
+        }
+        | Action::Append { line: text, .. } => (Vec::new(), lines(text)),
+        Action::Write {
+            base64: Some(bytes),
+            ..
+        } => (
+            Vec::new(),
+            BASE64.decode(bytes.as_bytes()).unwrap_or_default(),
+        ),
         Action::Edit { old, new, .. } => (lines(old), lines(new)),
         _ => Default::default(),
     };
@@ -92,11 +110,19 @@ pub(crate) fn outline(steps: &Steps<'_>, step: &Step, path: &Path) -> Option<Ent
     }
     match &step.action {
         Action::Link { target, .. } => entry.notes.push(format!("to {target}")),
-        Action::Write { ownership, .. } | Action::Permissions { ownership, .. } | Action::Folder { ownership, .. } => {
-            let given = [("mode", &ownership.mode), ("owner", &ownership.owner), ("group", &ownership.group)];
-            entry
-                .notes
-                .extend(given.into_iter().filter_map(|(what, value)| Some(format!("{what} {}", value.as_ref()?))));
+        Action::Write { ownership, .. }
+        | Action::Permissions { ownership, .. }
+        | Action::Folder { ownership, .. } => {
+            let given = [
+                ("mode", &ownership.mode),
+                ("owner", &ownership.owner),
+                ("group", &ownership.group),
+            ];
+            entry.notes.extend(
+                given
+                    .into_iter()
+                    .filter_map(|(what, value)| Some(format!("{what} {}", value.as_ref()?))),
+            );
         }
         _ => {}
     }
@@ -104,12 +130,20 @@ pub(crate) fn outline(steps: &Steps<'_>, step: &Step, path: &Path) -> Option<Ent
 }
 
 pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Problem> {
-    let Some((asked, _, follow)) = target(&step.action) else { return Ok(Vec::new()) };
+    let Some((asked, _, follow)) = target(&step.action) else {
+        return Ok(Vec::new());
+    };
     goals_at(steps, step, Place::resolve(asked, follow)?)
 }
 
-pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<Vec<PathGoal>, Problem> {
-    let Some((asked, verb, _)) = target(&step.action) else { return Ok(Vec::new()) };
+pub(crate) fn goals_at(
+    steps: &Steps<'_>,
+    step: &Step,
+    place: Place,
+) -> Result<Vec<PathGoal>, Problem> {
+    let Some((asked, verb, _)) = target(&step.action) else {
+        return Ok(Vec::new());
+    };
     files::refuse_own_data(steps.task, &place.path)?;
     let found = place.find(MAX_FILE_BYTES)?;
     let goal = PathGoal {
@@ -120,13 +154,27 @@ pub(crate) fn goals_at(steps: &Steps<'_>, step: &Step, place: Place) -> Result<V
         validation: Validation::asked(step.validate.as_deref()),
         ..PathGoal::default()
     };
-    let here = Here { steps, asked, place, found, goal };
+    let here = Here {
+        steps,
+        asked,
+        place,
+        found,
+        goal,
+    };
     let fill = |text: &str| steps.fill(step, text);
     match &step.action {
-        Action::Write { content, base64, if_sha256, ownership, .. } => {
+        Action::Write {
+            content,
+            base64,
+            if_sha256,
+            ownership,
+            ..
+        } => {
             let content = match content {
                 Some(text) => fill(text)?.into_bytes(),
-                None => BASE64.decode(base64.as_deref().unwrap_or_default().as_bytes()).map_err(Problem::invalid)?,
+                None => BASE64
+                    .decode(base64.as_deref().unwrap_or_default().as_bytes())
+                    .map_err(Problem::invalid)?,
             };
             if let Some(sha256) = if_sha256 {
                 here.require_base(sha256, &content)?;
@@ -168,12 +216,14 @@ impl Here<'_> {
             "nothing" if !nouns.contains(&"nothing") => {
                 Err(self.impossible("not_found", "does not exist; check the path"))
             }
-            "nothing" if !self.place.has_folder() => {
-                Err(self.impossible("no_such_folder", "is in a folder that does not exist; make that first"))
-            }
-            noun if !nouns.contains(&noun) => {
-                Err(self.impossible("wrong_kind", format!("is a {noun}, not a {}; check the path", nouns[0])))
-            }
+            "nothing" if !self.place.has_folder() => Err(self.impossible(
+                "no_such_folder",
+                "is in a folder that does not exist; make that first",
+            )),
+            noun if !nouns.contains(&noun) => Err(self.impossible(
+                "wrong_kind",
+                format!("is a {noun}, not a {}; check the path", nouns[0]),
+            )),
             _ => Ok(()),
         }
     }
@@ -187,13 +237,21 @@ impl Here<'_> {
             return Err(private::refusal(self.asked.display()));
         }
         if files::is_secret(task, self.asked, &self.place, &self.found) {
-            return Err(self.impossible("secret_file", "holds secrets, so it is not compared; leave out `if_sha256`"));
+            return Err(self.impossible(
+                "secret_file",
+                "holds secrets, so it is not compared; leave out `if_sha256`",
+            ));
         }
         match &self.found.stamp.shape {
-            Shape::File { sha256: now } if now.eq_ignore_ascii_case(sha256) || self.found.content == content => Ok(()),
+            Shape::File { sha256: now }
+                if now.eq_ignore_ascii_case(sha256) || self.found.content == content =>
+            {
+                Ok(())
+            }
             _ => Err(self.impossible(
                 "changed_since",
-                "has changed since this edit began, so it is left alone; start again from what it holds now",
+                "has changed since this edit began, so it is left alone; start again from what it \
+                 holds now",
             )),
         }
     }
@@ -213,7 +271,11 @@ impl Here<'_> {
         }
         Ok(Stamp {
             shape,
-            mode: ownership.mode.as_deref().map_or(Ok(base.mode), parse_mode).map_err(Problem::invalid)?,
+            mode: ownership
+                .mode
+                .as_deref()
+                .map_or(Ok(base.mode), parse_mode)
+                .map_err(Problem::invalid)?,
             uid: ownership.owner.as_deref().map_or(Ok(base.uid), user_id)?,
             gid: ownership.group.as_deref().map_or(Ok(base.gid), group_id)?,
             attributes,
@@ -223,18 +285,40 @@ impl Here<'_> {
     fn write(mut self, content: Vec<u8>, ownership: &Ownership) -> Goals {
         self.require(&["file", "nothing"])?;
         if content.len() > MAX_FILE_BYTES {
-            return Err(self.impossible("too_large", format!("would be larger than {} MiB", MAX_FILE_BYTES >> 20)));
+            return Err(self.impossible(
+                "too_large",
+                format!("would be larger than {} MiB", MAX_FILE_BYTES >> 20),
+            ));
         }
         // A diff does not show line ends.
         if files::is_text(&content) && files::is_text(&self.found.content) {
-            match (text::line_ends(&self.found.content), text::line_ends(&content)) {
-                (Some(old), Some(new)) if old != new => self.goal.notes.push(format!("line ends {old} → {new}")),
+            match (
+                text::line_ends(&self.found.content),
+                text::line_ends(&content),
+            ) {
+                (Some(old), Some(new)) if old != new => {
+                    self.goal.notes.push(format!("line ends {old} → {new}"))
+                }
                 _ => {}
             }
         }
-        let mode = if files::is_secret_content(self.steps.task, &self.place.path, &content) { 0o600 } else { 0o644 };
-        let want = self.stamp(Shape::File { sha256: files::digest(&content) }, mode, ownership)?;
-        let goal = PathGoal { want, content, ..self.goal };
+        let mode = if files::is_secret_content(self.steps.task, &self.place.path, &content) {
+            0o600
+        } else {
+            0o644
+        };
+        let want = self.stamp(
+            Shape::File {
+                sha256: files::digest(&content),
+            },
+            mode,
+            ownership,
+        )?;
+        let goal = PathGoal {
+            want,
+            content,
+            ..self.goal
+        };
         goal.validation.refuse_ignored(&goal)?;
         Ok(vec![goal])
     }
@@ -245,8 +329,13 @@ impl Here<'_> {
         // An edit counts as done on little evidence, so that is shown.
         let line = text::line_around(&self.found.content, new)
             .filter(|_| !files::is_secret(task, self.asked, &self.place, &self.found));
-        self.goal.notes_if_reached.extend(line.map(|line| format!("the new text is in the line: {line}")));
-        self.goal.notes_if_reached.extend(new.is_empty().then(|| "the text to remove is not there".to_owned()));
+        self.goal
+            .notes_if_reached
+            .extend(line.map(|line| format!("the new text is in the line: {line}")));
+        self.goal.notes_if_reached.extend(
+            new.is_empty()
+                .then(|| "the text to remove is not there".to_owned()),
+        );
         let edited = match text::edit(&self.found.content, old, new) {
             Ok(edited) => {
                 // The edited file may not show that the edit has been made.
@@ -254,7 +343,9 @@ impl Here<'_> {
                 self.goal.edit_mark = doubt.and_then(|doubt| doubt.evidence().map(mark));
                 Ok(edited)
             }
-            Err(doubt) if doubt.evidence().is_some_and(|word| mark(word).exists()) => Ok(self.found.content.clone()),
+            Err(doubt) if doubt.evidence().is_some_and(|word| mark(word).exists()) => {
+                Ok(self.found.content.clone())
+            }
             unclear => unclear,
         };
         self.rewrite(edited)
@@ -267,7 +358,8 @@ impl Here<'_> {
         {
             return Err(self.impossible(
                 "secret_file",
-                "holds secrets, so it can only be written whole; use `write`, with `{{secret:NAME}}` for each",
+                "holds secrets, so it can only be written whole; use `write`, with \
+                 `{{secret:NAME}}` for each",
             ));
         }
         if !files::is_text(&self.found.content) {
@@ -275,28 +367,37 @@ impl Here<'_> {
         }
         match edited {
             Ok(content) => self.write(content, &Ownership::default()),
-            Err(Unclear::Absent) => {
-                Err(self.impossible("text_not_found", "holds neither the old text nor the new; look at the file"))
-            }
+            Err(Unclear::Absent) => Err(self.impossible(
+                "text_not_found",
+                "holds neither the old text nor the new; look at the file",
+            )),
             Err(Unclear::InComment) => Err(self.impossible(
                 "text_not_found",
                 "does not hold the old text, and has the new only in a comment; look at the file",
             )),
             Err(Unclear::InWord(word)) => Err(self.impossible(
                 "text_not_found",
-                format!("does not hold the old text, and has the new only within {word:?}; if that is right, give all of that"),
+                format!(
+                    "does not hold the old text, and has the new only within {word:?}; if that is \
+                     right, give all of that"
+                ),
             )),
             Err(Unclear::OldInComment) => Err(self.impossible(
                 "text_not_found",
-                "holds the old text only in a comment, where it sets nothing; begin the old text with the comment's mark",
+                "holds the old text only in a comment, where it sets nothing; begin the old text \
+                 with the comment's mark",
             )),
             Err(Unclear::OldInWord(word)) => Err(self.impossible(
                 "text_not_found",
-                format!("holds the old text only within {word:?}; if that is what to change, give whole words"),
+                format!(
+                    "holds the old text only within {word:?}; if that is what to change, give \
+                     whole words"
+                ),
             )),
             Err(Unclear::Respelt) => Err(self.impossible(
                 "text_not_found",
-                "holds the old text only with other spaces, tabs or letter case; give it exactly as it is there",
+                "holds the old text only with other spaces, tabs or letter case; give it exactly \
+                 as it is there",
             )),
             Err(Unclear::Repeated(times)) => Err(self.impossible(
                 "text_ambiguous",
@@ -307,14 +408,22 @@ impl Here<'_> {
 
     fn set_permissions(self, ownership: &Ownership) -> Goals {
         self.require(&["file", "folder"])?;
-        Ok(vec![PathGoal { want: self.stamp(self.found.stamp.shape.clone(), 0, ownership)?, ..self.goal }])
+        Ok(vec![PathGoal {
+            want: self.stamp(self.found.stamp.shape.clone(), 0, ownership)?,
+            ..self.goal
+        }])
     }
 
     fn make_folder(self, ownership: &Ownership) -> Goals {
         if self.place.has_folder() {
             self.require(&["folder", "nothing"])?;
         }
-        let missing = self.place.path.ancestors().skip(1).take_while(|above| !above.exists());
+        let missing = self
+            .place
+            .path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| !above.exists());
         let above = |path: &Path| PathGoal {
             path: path.to_owned(),
             want: fresh::stamp(path, Shape::Folder, 0o777),
@@ -334,11 +443,19 @@ impl Here<'_> {
     fn link(mut self, target: &str) -> Goals {
         self.require(&["link", "nothing"])?;
         // Whether a path exists can itself be private.
-        if self.steps.task.may_read_private() && !self.place.path.with_file_name("").join(target).exists() {
+        if self.steps.task.may_read_private()
+            && !self.place.path.with_file_name("").join(target).exists()
+        {
             self.goal.notes.push(format!("there is no {target} yet"));
         }
         Ok(vec![PathGoal {
-            want: self.stamp(Shape::Link { target: target.into() }, 0o777, &Ownership::default())?,
+            want: self.stamp(
+                Shape::Link {
+                    target: target.into(),
+                },
+                0o777,
+                &Ownership::default(),
+            )?,
             ..self.goal
         }])
     }
@@ -375,14 +492,22 @@ impl Here<'_> {
         entries.sort_by(|a, b| b.0.cmp(&a.0));
         for (path, kind) in entries {
             if goals.len() == MAX_REMOVED {
-                let why = format!("holds more than {MAX_REMOVED} entries; remove it with a command");
+                let why =
+                    format!("holds more than {MAX_REMOVED} entries; remove it with a command");
                 return Err(self.impossible("too_large", why));
             }
             if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) || path.to_str().is_none() {
-                let why = format!("holds {}, which cannot be backed up; remove that with a command", path.display());
+                let why = format!(
+                    "holds {}, which cannot be backed up; remove that with a command",
+                    path.display()
+                );
                 return Err(self.impossible("too_large", why));
             }
-            goals.push(PathGoal { path: path.clone(), terse: true, ..PathGoal::default() });
+            goals.push(PathGoal {
+                path: path.clone(),
+                terse: true,
+                ..PathGoal::default()
+            });
             if kind.is_dir() {
                 self.gather(&path, goals)?;
             }
@@ -392,13 +517,28 @@ impl Here<'_> {
 
     fn restore(self, job: Option<&str>) -> Goals {
         // A link that a change made or removed is restored as the link.
-        let paths = [self.place.path.clone(), Place::resolve(self.asked, false)?.path];
+        let paths = [
+            self.place.path.clone(),
+            Place::resolve(self.asked, false)?.path,
+        ];
         let records = Record::all(self.steps.task.dir(), job.unwrap_or_default());
-        let mut kept = records.iter().filter(|record| job.is_some() || !record.undone);
-        let found = kept
-            .find_map(|record| Some((record, record.path_inverses().find(|inverse| paths.contains(&inverse.path))?)));
-        let (record, old) = found
-            .ok_or_else(|| self.impossible("no_backup", "has no such backup; `drover look SEL backups` lists them"))?;
+        let mut kept = records
+            .iter()
+            .filter(|record| job.is_some() || !record.undone);
+        let found = kept.find_map(|record| {
+            Some((
+                record,
+                record
+                    .path_inverses()
+                    .find(|inverse| paths.contains(&inverse.path))?,
+            ))
+        });
+        let (record, old) = found.ok_or_else(|| {
+            self.impossible(
+                "no_backup",
+                "has no such backup; `drover look SEL backups` lists them",
+            )
+        })?;
         let notes = vec![format!("as it was before {}", record.job)];
         // A folder comes back with what the change took from it, in the order of an undo.
         let mut seen = BTreeSet::new();
@@ -408,13 +548,31 @@ impl Here<'_> {
             .collect();
         within.reverse();
         let restoring = |inverse: &PathGoal| {
-            let PathGoal { path, want, owner, backup, was_written, .. } = inverse.clone();
+            let PathGoal {
+                path,
+                want,
+                owner,
+                backup,
+                was_written,
+                ..
+            } = inverse.clone();
             let base = if path == old.path {
-                PathGoal { notes: notes.clone(), ..self.goal.clone() }
+                PathGoal {
+                    notes: notes.clone(),
+                    ..self.goal.clone()
+                }
             } else {
                 PathGoal::default()
             };
-            let mut goal = PathGoal { path, want, owner, backup, was_written, expect: None, ..base };
+            let mut goal = PathGoal {
+                path,
+                want,
+                owner,
+                backup,
+                was_written,
+                expect: None,
+                ..base
+            };
             goal.follow_owner().map(|()| goal)
         };
         within.into_iter().map(restoring).collect()

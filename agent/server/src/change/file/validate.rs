@@ -35,16 +35,24 @@ impl Validation {
             return Ok(());
         }
         // A reader goes by the name in its own folder, which may be a link's.
-        for path in [Some(&goal.path), goal.asked.as_ref()].into_iter().flatten() {
+        for path in [Some(&goal.path), goal.asked.as_ref()]
+            .into_iter()
+            .flatten()
+        {
             let ignored = |reader: &str, why: &str| {
-                let why =
-                    format!("{reader} would ignore {}: {why}; correct it, or give `validate: none`", path.display());
+                let why = format!(
+                    "{reader} would ignore {}: {why}; correct it, or give `validate: none`",
+                    path.display()
+                );
                 Problem::new("validation_failed", why)
             };
             cron::check(path, &goal.want, &goal.content).map_err(|why| ignored("cron", &why))?;
-            mariadb::check(path, &goal.want, &goal.content).map_err(|why| ignored("MariaDB or MySQL", &why))?;
+            mariadb::check(path, &goal.want, &goal.content)
+                .map_err(|why| ignored("MariaDB or MySQL", &why))?;
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if path.parent() == Some(Path::new("/etc/sudoers.d")) && (name.contains('.') || name.ends_with('~')) {
+            if path.parent() == Some(Path::new("/etc/sudoers.d"))
+                && (name.contains('.') || name.ends_with('~'))
+            {
                 return Err(ignored("sudo", "its name has a dot in it, or ends in ~"));
             }
         }
@@ -66,7 +74,10 @@ impl Validation {
             Self::Usual => {
                 if stays
                     && found.stamp.shape != goal.want.shape
-                    && goal.path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+                    && goal
+                        .path
+                        .extension()
+                        .is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
                 {
                     check_json(goal, found, content, entry)?;
                 }
@@ -83,26 +94,41 @@ impl Validation {
     }
 }
 
-fn check_json(goal: &PathGoal, found: &Found, content: &[u8], entry: &mut Entry) -> Result<(), Problem> {
+fn check_json(
+    goal: &PathGoal,
+    found: &Found,
+    content: &[u8],
+    entry: &mut Entry,
+) -> Result<(), Problem> {
     let flaw = |content: &[u8]| {
-        let bare = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
-        serde_json::from_slice::<serde::de::IgnoredAny>(bare).err().map(|error| error.to_string())
+        let bare = content
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(content);
+        serde_json::from_slice::<serde::de::IgnoredAny>(bare)
+            .err()
+            .map(|error| error.to_string())
     };
-    match (flaw(content), flaw(&found.content).filter(|_| found.stamp.shape.is_file())) {
+    match (
+        flaw(content),
+        flaw(&found.content).filter(|_| found.stamp.shape.is_file()),
+    ) {
         (None, _) => {}
-        (Some(after), Some(before)) if validators::are_alike(&before, &after) => {
-            entry.notes.push(format!("it is not JSON, before or after: {after}"))
-        }
+        (Some(after), Some(before)) if validators::are_alike(&before, &after) => entry
+            .notes
+            .push(format!("it is not JSON, before or after: {after}")),
         (Some(after), _) => {
-            let why =
-                format!("{} would not be JSON ({after}); correct it, or give `validate: none`", goal.path.display());
+            let why = format!(
+                "{} would not be JSON ({after}); correct it, or give `validate: none`",
+                goal.path.display()
+            );
             return Err(Problem::new("validation_failed", why));
         }
     }
     Ok(())
 }
 
-/// A change is not blamed for a failure that was there before it. One that says nothing cannot be told from another.
+/// A change is not blamed for a failure that was there before it. One that says nothing cannot be
+/// told from another.
 pub(super) fn judge(
     validator: &Validator,
     doing: &mut Doing<'_>,
@@ -110,17 +136,30 @@ pub(super) fn judge(
     earlier: Option<String>,
 ) -> Result<(), Problem> {
     doing.enter(&format!("validating {}", path.display()))?;
-    let Some(said) = validator.failure(doing.task, path)? else { return Ok(()) };
+    let Some(said) = validator.failure(doing.task, path)? else {
+        return Ok(());
+    };
     doing.show_complaint(&said);
-    if earlier.as_ref().is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said)) {
-        doing.note(format!("`{}` fails just as it did before the change, which is kept", validator.name));
+    if earlier
+        .as_ref()
+        .is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said))
+    {
+        doing.note(format!(
+            "`{}` fails just as it did before the change, which is kept",
+            validator.name
+        ));
         return Ok(());
     }
     if earlier.is_some() {
-        doing.note("it failed before the change too, but not in the same words; `--validate none` skips it".to_owned());
+        doing.note(
+            "it failed before the change too, but not in the same words; `--validate none` skips \
+             it"
+            .to_owned(),
+        );
     }
     let why = format!(
-        "`{}` rejects the change to {}; correct it, or if a later step completes it, give this one `validate: none`",
+        "`{}` rejects the change to {}; correct it, or if a later step completes it, give this \
+         one `validate: none`",
         validator.name,
         path.display()
     );

@@ -1,6 +1,7 @@
 //! The units that belong to a service, and which systemd stops, restarts or reloads with it.
 //!
-//! Debian's `postgresql.service` does nothing itself. It is active even when every cluster has failed.
+//! Debian's `postgresql.service` does nothing itself. It is active even when every cluster has
+//! failed.
 
 use std::collections::BTreeMap;
 
@@ -25,12 +26,22 @@ pub(super) struct Member {
 
 impl Members {
     /// `ran` is given for an undo, and says which members ran before the change.
-    pub(crate) fn of(unit: &Unit, verb: ServiceVerb, ran: Option<&BTreeMap<String, bool>>) -> Result<Self, Problem> {
-        let mut found = Self { members: Vec::new(), is_undo: ran.is_some() };
+    pub(crate) fn of(
+        unit: &Unit,
+        verb: ServiceVerb,
+        ran: Option<&BTreeMap<String, bool>>,
+    ) -> Result<Self, Problem> {
+        let mut found = Self {
+            members: Vec::new(),
+            is_undo: ran.is_some(),
+        };
         if matches!(verb, ServiceVerb::Enable | ServiceVerb::Disable) {
             return Ok(found);
         }
-        let (wanted, mut reloaded) = (unit.related(&["Wants", "Requires"]), unit.related(&["PropagatesReloadTo"]));
+        let (wanted, mut reloaded) = (
+            unit.related(&["Wants", "Requires"]),
+            unit.related(&["PropagatesReloadTo"]),
+        );
         if verb != ServiceVerb::Reload {
             reloaded.clear();
         }
@@ -50,7 +61,8 @@ impl Members {
             {
                 continue;
             }
-            let is_started = wanted.contains(&name) && matches!(verb, ServiceVerb::Start | ServiceVerb::Restart);
+            let is_started =
+                wanted.contains(&name) && matches!(verb, ServiceVerb::Start | ServiceVerb::Restart);
             let is_to_run = match ran.map(|ran| ran.get(&name)) {
                 Some(Some(true)) => Some(true),
                 _ if verb == ServiceVerb::Stop => Some(false),
@@ -59,7 +71,11 @@ impl Members {
                 None if is_started => Some(true),
                 _ => member.is_running().then_some(true),
             };
-            found.members.push(Member { unit: member, is_to_run, is_reloaded: reloaded.contains(&name) });
+            found.members.push(Member {
+                unit: member,
+                is_to_run,
+                is_reloaded: reloaded.contains(&name),
+            });
         }
         Ok(found)
     }
@@ -74,24 +90,35 @@ impl Members {
 
     /// Whether each was found running.
     pub(super) fn states(&self) -> BTreeMap<String, bool> {
-        self.units().map(|unit| (unit.id().to_owned(), unit.is_running())).collect()
+        self.units()
+            .map(|unit| (unit.id().to_owned(), unit.is_running()))
+            .collect()
     }
 
     /// The names of those that were not found in the state that they are to have.
     pub(crate) fn astray(&self) -> Vec<String> {
-        let astray = self.iter().filter(|member| !member.is_content_with(&member.unit));
+        let astray = self
+            .iter()
+            .filter(|member| !member.is_content_with(&member.unit));
         astray.map(|member| member.unit.id().to_owned()).collect()
     }
 
-    /// After an undo's action on the service, starts or stops each member that was in another state before the change.
+    /// After an undo's action on the service, starts or stops each member that was in another state
+    /// before the change.
     pub(super) fn restore(&self) -> Result<(), Failure> {
         if !self.is_undo {
             return Ok(());
         }
         for member in self.iter() {
-            let Some(is_to_run) = member.is_to_run else { continue };
+            let Some(is_to_run) = member.is_to_run else {
+                continue;
+            };
             let name = member.unit.id();
-            let verb = if is_to_run { ServiceVerb::Start } else { ServiceVerb::Stop };
+            let verb = if is_to_run {
+                ServiceVerb::Start
+            } else {
+                ServiceVerb::Stop
+            };
             if is_to_run && !member.unit.is_running() {
                 systemd::forgive(name);
             }

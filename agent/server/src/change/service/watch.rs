@@ -24,23 +24,39 @@ pub(super) struct Failure {
 
 impl Failure {
     pub(super) fn of(unit: &str, detail: &str) -> Self {
-        Self { unit: unit.to_owned(), detail: detail.to_owned() }
+        Self {
+            unit: unit.to_owned(),
+            detail: detail.to_owned(),
+        }
     }
 }
 
-pub(super) fn until_reached(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<(), Failure> {
+pub(super) fn until_reached(
+    verb: ServiceVerb,
+    before: &Unit,
+    members: &Members,
+) -> Result<(), Failure> {
     let name = before.id();
-    let starts = matches!(verb, ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload);
+    let starts = matches!(
+        verb,
+        ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload
+    );
     let mut started = Vec::new();
-    let unit = settle(name, starts, |unit| is_reached(verb, unit) || starts && unit.has_done_its_work())?;
+    let unit = settle(name, starts, |unit| {
+        is_reached(verb, unit) || starts && unit.has_done_its_work()
+    })?;
     if starts {
         started.push(unit);
     }
     for member in members.iter() {
-        let Some(is_to_run) = member.is_to_run else { continue };
+        let Some(is_to_run) = member.is_to_run else {
+            continue;
+        };
         // systemctl waits only for the unit that it was given.
         without_job(member.unit.id())?;
-        let unit = settle(member.unit.id(), is_to_run, |unit| member.is_content_with(unit))?;
+        let unit = settle(member.unit.id(), is_to_run, |unit| {
+            member.is_content_with(unit)
+        })?;
         if member.is_reloaded && unit.last_reload_failed() {
             return Err(Failure::of(unit.id(), "its own reload failed"));
         }
@@ -53,17 +69,24 @@ pub(super) fn until_reached(verb: ServiceVerb, before: &Unit, members: &Members)
 }
 
 pub(super) fn without_job(name: &str) -> Result<(), Failure> {
-    let done = poll(JOB_TIMEOUT, || Unit::read(name).ok().filter(|unit| !unit.has_job()));
-    done.map(drop).ok_or_else(|| Failure::of(name, "systemd has not finished with it"))
+    let done = poll(JOB_TIMEOUT, || {
+        Unit::read(name).ok().filter(|unit| !unit.has_job())
+    });
+    done.map(drop)
+        .ok_or_else(|| Failure::of(name, "systemd has not finished with it"))
 }
 
 /// A unit that is to run and has stopped will not get better by waiting.
 fn settle(name: &str, is_to_run: bool, is_good: impl Fn(&Unit) -> bool) -> Result<Unit, Failure> {
     match poll(QUICK, || {
-        Unit::read(name).ok().filter(|unit| is_good(unit) || is_to_run && (unit.is_stopped() || unit.has_lost_daemon()))
+        Unit::read(name).ok().filter(|unit| {
+            is_good(unit) || is_to_run && (unit.is_stopped() || unit.has_lost_daemon())
+        })
     }) {
         Some(unit) if is_good(&unit) => Ok(unit),
-        Some(unit) if unit.was_skipped() => Err(Failure::of(name, "one of its conditions is not met")),
+        Some(unit) if unit.was_skipped() => {
+            Err(Failure::of(name, "one of its conditions is not met"))
+        }
         _ => Err(Failure::of(name, "")),
     }
 }
@@ -73,9 +96,15 @@ fn check_lasting(started: &[Unit], before: &Unit) -> Result<(), Failure> {
         std::thread::sleep(WATCH);
     }
     for first in started {
-        let needs_daemon =
-            first.has_daemon() || first.id() == before.id() && (before.has_daemon() || before.has_lost_daemon());
-        let now = Unit::read(first.id()).map(|now| if needs_daemon { now.expecting_daemon() } else { now });
+        let needs_daemon = first.has_daemon()
+            || first.id() == before.id() && (before.has_daemon() || before.has_lost_daemon());
+        let now = Unit::read(first.id()).map(|now| {
+            if needs_daemon {
+                now.expecting_daemon()
+            } else {
+                now
+            }
+        });
         if !now.is_ok_and(|now| now.is_running() && now.restarts() == first.restarts()) {
             return Err(Failure::of(first.id(), ""));
         }

@@ -67,8 +67,10 @@ impl Door {
     }
 
     fn admit(&mut self, caller: Caller) -> Visit {
-        let (session, taken_over) =
-            (caller.first.session, Problem::new("taken", "another terminal has attached to the shell"));
+        let (session, taken_over) = (
+            caller.first.session,
+            Problem::new("taken", "another terminal has attached to the shell"),
+        );
         if caller.first.recorder {
             tokio::spawn(caller.carry(&self.recorder));
             return Visit::Moved;
@@ -77,7 +79,11 @@ impl Door {
             caller.refuse(taken_over);
             return Visit::Moved;
         }
-        let visit = if self.session == Some(session) { Visit::Moved } else { self.displace(taken_over) };
+        let visit = if self.session == Some(session) {
+            Visit::Moved
+        } else {
+            self.displace(taken_over)
+        };
         (self.session, self.alone_since) = (Some(session), None);
         tokio::spawn(caller.carry(&self.viewer));
         visit
@@ -85,7 +91,10 @@ impl Door {
 
     fn displace(&mut self, why: Problem) -> Visit {
         std::mem::replace(&mut self.viewer, Tether::new(OUTPUT_WINDOW_BYTES)).close(why);
-        self.session.take().into_iter().for_each(|session| self.displaced.push_front(session));
+        self.session
+            .take()
+            .into_iter()
+            .for_each(|session| self.displaced.push_front(session));
         self.displaced.truncate(MAX_DISPLACED);
         Visit::Newcomer
     }

@@ -30,7 +30,8 @@ use tape::Tape;
 
 /// How long the end of a recording waits for a relay that is away.
 const RECORDER_PATIENCE: Duration = Duration::from_secs(86_400);
-/// The same when the machine is shutting down, and for the last output of a shell that was cut short.
+/// The same when the machine is shutting down, and for the last output of a shell that was cut
+/// short.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
 /// Pieces that a terminal can still hold when its shell ends, with room to spare.
 const LAST_READS: usize = 64;
@@ -64,26 +65,53 @@ pub(super) async fn serve(
     cgroups: &Cgroups,
 ) -> (Report, Option<Processes>) {
     let mut door = Door::new(callers);
-    // Nothing runs until somebody is there to see it, who may have left during a long wait for approval.
+    // Nothing runs until somebody is there to see it, who may have left during a long wait for
+    // approval.
     let started = async {
-        let (shell, window) = (call.parse::<Shell>()?, first_window(&mut door, shared).await?);
+        let (shell, window) = (
+            call.parse::<Shell>()?,
+            first_window(&mut door, shared).await?,
+        );
         let start = || -> io::Result<_> {
-            let (tape, pty) = (Tape::new(door.recorder.clone(), spec.settings.dir(), window)?, Pty::open(window)?);
+            let (tape, pty) = (
+                Tape::new(door.recorder.clone(), spec.settings.dir(), window)?,
+                Pty::open(window)?,
+            );
             Ok((Processes::start(&shell, spec, &pty, cgroups)?, pty, tape))
         };
-        let parts = start()
-            .map_err(|error| Problem::new("cannot_start", format!("the node could not open a terminal: {error}")))?;
-        Ok((shell.linger_ms.map_or(DEFAULT_SHELL_LINGER, Duration::from_millis), window, parts))
+        let parts = start().map_err(|error| {
+            Problem::new(
+                "cannot_start",
+                format!("the node could not open a terminal: {error}"),
+            )
+        })?;
+        Ok((
+            shell
+                .linger_ms
+                .map_or(DEFAULT_SHELL_LINGER, Duration::from_millis),
+            window,
+            parts,
+        ))
     };
     let (linger, window, (mut processes, pty, tape)) = match started.await {
         Ok(started) => started,
         Err(problem) => return (cut_short(problem), None),
     };
-    let mut session =
-        Session { door: &mut door, pty, screen: Screen::new(window), tape, view: View::Live, input: Bytes::new() };
+    let mut session = Session {
+        door: &mut door,
+        pty,
+        screen: Screen::new(window),
+        tape,
+        view: View::Live,
+        input: Bytes::new(),
+    };
     let ended = session.run(&mut processes, linger, shared).await;
     session.finish();
-    let patience = if ended.is_ok() { RAW_READER_GRACE } else { BRIEF_WAIT };
+    let patience = if ended.is_ok() {
+        RAW_READER_GRACE
+    } else {
+        BRIEF_WAIT
+    };
     let report = processes.end(ended).await;
     see_off(&mut door, spec, shared, patience).await;
     (report, Some(processes))
@@ -109,15 +137,23 @@ fn hung_up() -> Problem {
 
 impl Session<'_> {
     /// Returns when the shell has ended, or with the reason for which it must.
-    async fn run(&mut self, processes: &mut Processes, linger: Duration, shared: &Shared) -> Result<(), Problem> {
+    async fn run(
+        &mut self,
+        processes: &mut Processes,
+        linger: Duration,
+        shared: &Shared,
+    ) -> Result<(), Problem> {
         let mut cancel = std::pin::pin!(cancelled(shared));
         loop {
             let viewer = self.door.viewer.clone();
-            // A slow operator holds the shell up, and an absent one does not. Nothing goes unrecorded.
+            // A slow operator holds the shell up, and an absent one does not. Nothing goes
+            // unrecorded.
             let waits_for_viewer = viewer.is_carried() && !viewer.has_room();
             let waits_for_tape = !self.door.recorder.has_room();
             if self.view == View::Behind && viewer.is_carried() && viewer.has_room() {
-                self.screen.paint().for_each(|piece| viewer.push(Part::Bytes(piece)));
+                self.screen
+                    .paint()
+                    .for_each(|piece| viewer.push(Part::Bytes(piece)));
                 self.view = View::Live;
             }
             tokio::select! {
@@ -181,11 +217,15 @@ impl Session<'_> {
     /// Passes on the last output, and hangs the terminal up.
     fn finish(mut self) {
         for _ in 0..LAST_READS {
-            let Ok(output) = self.pty.tty.read_now() else { break };
+            let Ok(output) = self.pty.tty.read_now() else {
+                break;
+            };
             self.show(output, true);
         }
         if self.view != View::Live {
-            self.screen.paint().for_each(|piece| self.door.viewer.push(Part::Bytes(piece)));
+            self.screen
+                .paint()
+                .for_each(|piece| self.door.viewer.push(Part::Bytes(piece)));
         }
         self.door.viewer.push(Part::End(Empty {}));
         self.tape.finish();
@@ -223,5 +263,13 @@ async fn see_off(door: &mut Door, spec: &Spec, shared: &Shared, patience: Durati
 
 /// The report of a shell that ended by itself.
 fn own_end(exit_code: Option<i32>, signal: Option<i32>) -> Report {
-    Report { exit_code, signal, ..Report::of(if exit_code == Some(0) { Outcome::Succeeded } else { Outcome::Failed }) }
+    Report {
+        exit_code,
+        signal,
+        ..Report::of(if exit_code == Some(0) {
+            Outcome::Succeeded
+        } else {
+            Outcome::Failed
+        })
+    }
 }

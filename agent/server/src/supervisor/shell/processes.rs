@@ -51,29 +51,45 @@ pub(super) struct Pty {
 
 impl Pty {
     pub(super) fn open(window: Window) -> io::Result<Self> {
-        let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)?;
+        let master =
+            posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)?;
         grantpt(&master).and_then(|()| unlockpt(&master))?;
         let name = ptsname_r(&master)?;
-        let slave = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&name)?;
+        let slave = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NOCTTY)
+            .open(&name)?;
         let mut modes = termios::tcgetattr(&slave)?;
         modes.input_flags.insert(InputFlags::IUTF8);
         termios::tcsetattr(&slave, SetArg::TCSANOW, &modes)?;
-        let pty = Self { tty: Tty::new(OwnedFd::from(master).into())?, name, slave };
+        let pty = Self {
+            tty: Tty::new(OwnedFd::from(master).into())?,
+            name,
+            slave,
+        };
         pty.resize(window);
         Ok(pty)
     }
 
     #[allow(unsafe_code)]
     pub(super) fn resize(&self, window: Window) {
-        let size =
-            libc::winsize { ws_row: window.rows as u16, ws_col: window.columns as u16, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = libc::winsize {
+            ws_row: window.rows as u16,
+            ws_col: window.columns as u16,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: this request reads one `winsize`, which outlives the call.
         unsafe { libc::ioctl(self.tty.file().as_raw_fd(), libc::TIOCSWINSZ, &size) };
     }
 
     /// A program that fills the screen knows more of the terminal's state than can be painted.
     pub(super) fn ask_for_redraw(&self) {
-        if let Some(group) = nix::unistd::tcgetpgrp(self.tty.file()).ok().filter(|group| group.as_raw() > 1) {
+        if let Some(group) = nix::unistd::tcgetpgrp(self.tty.file())
+            .ok()
+            .filter(|group| group.as_raw() > 1)
+        {
             let _ = killpg(group, Signal::SIGWINCH);
         }
     }
@@ -86,19 +102,37 @@ pub(crate) struct Processes {
 }
 
 impl Processes {
-    pub(super) fn start(shell: &Shell, spec: &Spec, pty: &Pty, cgroups: &Cgroups) -> io::Result<Self> {
+    pub(super) fn start(
+        shell: &Shell,
+        spec: &Spec,
+        pty: &Pty,
+        cgroups: &Cgroups,
+    ) -> io::Result<Self> {
         let command = Command {
             argv: shell.argv.clone(),
             user: shell.user.clone(),
             env: vec![format!("TERM={}", shell.term.as_deref().unwrap_or("dumb"))],
             ..Command::default()
         };
-        let (child_signals, (failure, to_failure)) = (unix::signal(SignalKind::child())?, Failure::pipe()?);
-        let stdio = [pty.slave.try_clone()?, pty.slave.try_clone()?, pty.slave.try_clone()?].map(Stdio::from);
+        let (child_signals, (failure, to_failure)) =
+            (unix::signal(SignalKind::child())?, Failure::pipe()?);
+        let stdio = [
+            pty.slave.try_clone()?,
+            pty.slave.try_clone()?,
+            pty.slave.try_clone()?,
+        ]
+        .map(Stdio::from);
         let tree = Tree::spawn(cgroups, || {
-            Failure::tell(to_failure, exec::become_command(&command, spec, stdio, Some(&pty.name)))
+            Failure::tell(
+                to_failure,
+                exec::become_command(&command, spec, stdio, Some(&pty.name)),
+            )
         })?;
-        Ok(Self { tree, child_signals, failure })
+        Ok(Self {
+            tree,
+            child_signals,
+            failure,
+        })
     }
 
     async fn reap_until(&mut self, done: impl Fn(&Tree) -> bool) {
@@ -111,25 +145,39 @@ impl Processes {
         self.reap_until(|tree| tree.exit.is_some()).await;
     }
 
-    /// Call it once the terminal is hung up. As with ssh, that spares what was started to outlive it,
-    /// such as tmux. A cancel spares nothing, and nor does a shell that will not go.
+    /// Call it once the terminal is hung up. As with ssh, that spares what was started to outlive
+    /// it, such as tmux. A cancel spares nothing, and nor does a shell that will not go.
     pub(super) async fn end(&mut self, ended: Result<(), Problem>) -> Report {
         let is_cancel = ended.as_ref().is_err_and(|why| why.code == CANCELLED);
         if is_cancel || timeout(TERM_GRACE, self.exit()).await.is_err() {
-            [Signal::SIGTERM, Signal::SIGCONT].into_iter().for_each(|signal| self.tree.signal(signal));
-            for wait in [TERM_GRACE].into_iter().chain([KILL_ROUND; KILL_ROUNDS as usize]) {
-                if timeout(wait, self.reap_until(|tree| tree.gone)).await.is_ok() {
+            [Signal::SIGTERM, Signal::SIGCONT]
+                .into_iter()
+                .for_each(|signal| self.tree.signal(signal));
+            for wait in [TERM_GRACE]
+                .into_iter()
+                .chain([KILL_ROUND; KILL_ROUNDS as usize])
+            {
+                if timeout(wait, self.reap_until(|tree| tree.gone))
+                    .await
+                    .is_ok()
+                {
                     break;
                 }
                 self.tree.signal(Signal::SIGKILL);
             }
         }
-        self.failure.report().unwrap_or_else(|| match (self.tree.exit, ended) {
-            (None, _) => Report::uncertain("ending", "unkillable", "it did not end when killed; look for it with ps"),
-            (_, Err(why)) => Report::with_problem(Outcome::Cancelled, why),
-            (Some(Exit::Code(code)), Ok(())) => own_end(Some(code), None),
-            (Some(Exit::Signal(signal)), Ok(())) => own_end(None, Some(signal)),
-        })
+        self.failure
+            .report()
+            .unwrap_or_else(|| match (self.tree.exit, ended) {
+                (None, _) => Report::uncertain(
+                    "ending",
+                    "unkillable",
+                    "it did not end when killed; look for it with ps",
+                ),
+                (_, Err(why)) => Report::with_problem(Outcome::Cancelled, why),
+                (Some(Exit::Code(code)), Ok(())) => own_end(Some(code), None),
+                (Some(Exit::Signal(signal)), Ok(())) => own_end(None, Some(signal)),
+            })
     }
 
     /// Stays as the parent of what was spared, so that its cgroup goes when that does.

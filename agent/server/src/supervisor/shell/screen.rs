@@ -23,18 +23,25 @@ pub(super) struct Screen {
 }
 
 pub(super) fn within_bounds(window: Window) -> Window {
-    Window { columns: window.columns.clamp(2, MAX_COLUMNS), rows: window.rows.clamp(2, MAX_ROWS) }
+    Window {
+        columns: window.columns.clamp(2, MAX_COLUMNS),
+        rows: window.rows.clamp(2, MAX_ROWS),
+    }
 }
 
 /// Rows, then columns.
 fn size(window: Window) -> [NonZeroU16; 2] {
-    [window.rows, window.columns].map(|count| NonZeroU16::new(count as u16).unwrap_or(NonZeroU16::MIN))
+    [window.rows, window.columns]
+        .map(|count| NonZeroU16::new(count as u16).unwrap_or(NonZeroU16::MIN))
 }
 
 impl Screen {
     pub(super) fn new(window: Window) -> Self {
         let [rows, columns] = size(window);
-        Self { parser: Parser::new(rows, columns, 0), window }
+        Self {
+            parser: Parser::new(rows, columns, 0),
+            window,
+        }
     }
 
     /// A fault in the emulator costs a picture, and never the shell.
@@ -66,10 +73,18 @@ impl Screen {
             // What lies under an editor must be there when that ends.
             *beneath.screen_mut() = screen.clone();
             beneath.process(MAIN.as_bytes());
-            [PLAIN, &beneath.screen().contents_formatted(), ALTERNATE, &screen.state_formatted()].concat()
+            [
+                PLAIN,
+                &beneath.screen().contents_formatted(),
+                ALTERNATE,
+                &screen.state_formatted(),
+            ]
+            .concat()
         });
         let mut rest = Bytes::from(picture);
-        std::iter::from_fn(move || Some(rest.split_to(rest.len().min(PIECE_BYTES))).filter(|piece| !piece.is_empty()))
+        std::iter::from_fn(move || {
+            Some(rest.split_to(rest.len().min(PIECE_BYTES))).filter(|piece| !piece.is_empty())
+        })
     }
 }
 
@@ -79,13 +94,23 @@ mod tests {
 
     #[test]
     fn a_painted_terminal_goes_on_as_the_first_one_does() {
-        let [mut first, mut second] = [(); 2].map(|()| Screen::new(Window { columns: 20, rows: 5 }));
+        let [mut first, mut second] = [(); 2].map(|()| {
+            Screen::new(Window {
+                columns: 20,
+                rows: 5,
+            })
+        });
         first.show("$ \x1b[31mvi é\x1b[m\r\n\x1b[?1049h\x1b[?1h\x1b[3;3Hediting".as_bytes());
         second.show(b"what was there before\x1b[3");
         first.paint().for_each(|piece| second.show(&piece));
         for more in ["!", "\x1b[?1049l$ "] {
-            [&mut first, &mut second].into_iter().for_each(|screen| screen.show(more.as_bytes()));
-            assert_eq!(first.parser.screen().state_formatted(), second.parser.screen().state_formatted());
+            [&mut first, &mut second]
+                .into_iter()
+                .for_each(|screen| screen.show(more.as_bytes()));
+            assert_eq!(
+                first.parser.screen().state_formatted(),
+                second.parser.screen().state_formatted()
+            );
         }
         assert_eq!(second.parser.screen().contents(), "$ vi é\n$ ");
     }

@@ -6,14 +6,17 @@ use bytes::Bytes;
 use drover_proto::{
     limits::PIECE_BYTES,
     mask::Cover,
-    v1::{Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event},
+    v1::{
+        Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event,
+    },
 };
 use drover_streams::Tether;
 use tokio::time::Instant;
 
 use crate::masks::LatestMasks;
 
-/// Long enough to keep the recording out of a keystroke's way, and short enough to lose little to a power cut.
+/// Long enough to keep the recording out of a keystroke's way, and short enough to lose little to a
+/// power cut.
 const BATCH: Duration = Duration::from_millis(200);
 /// What an event costs beside its text.
 const EVENT_BYTES: usize = 16;
@@ -59,12 +62,17 @@ impl Tape {
 
     pub(super) fn output(&mut self, output: Bytes) {
         let masked = self.cover.push(self.masks.get(), &output);
-        masked.chunks(PIECE_BYTES).for_each(|piece| self.add_text(piece));
+        masked
+            .chunks(PIECE_BYTES)
+            .for_each(|piece| self.add_text(piece));
     }
 
     fn add_text(&mut self, bytes: &[u8]) {
         let mut whole = [&self.partial, bytes].concat();
-        let last = whole.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let last = whole
+            .utf8_chunks()
+            .last()
+            .map_or(&[][..], |chunk| chunk.invalid());
         let is_unfinished = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
         self.partial = whole.split_off(whole.len() - if is_unfinished { last.len() } else { 0 });
         if !whole.is_empty() {
@@ -74,7 +82,10 @@ impl Tape {
 
     fn add(&mut self, event: Event) {
         self.bytes += event.encoded_len() + EVENT_BYTES;
-        self.events.push(TerminalEvent { at_us: self.started.elapsed().as_micros() as u64, event: Some(event) });
+        self.events.push(TerminalEvent {
+            at_us: self.started.elapsed().as_micros() as u64,
+            event: Some(event),
+        });
         self.due.get_or_insert_with(|| Instant::now() + BATCH);
         if self.bytes >= PIECE_BYTES {
             self.flush();
@@ -82,7 +93,9 @@ impl Tape {
     }
 
     pub(super) fn flush(&mut self) {
-        self.recorder.push(Part::Events(TerminalEvents { events: std::mem::take(&mut self.events) }));
+        self.recorder.push(Part::Events(TerminalEvents {
+            events: std::mem::take(&mut self.events),
+        }));
         (self.bytes, self.due) = (0, None);
     }
 
@@ -100,8 +113,11 @@ mod tests {
 
     #[test]
     fn a_character_that_comes_in_pieces_is_recorded_whole() {
-        let mut tape = Tape::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
-        b"a\xe2\x82\xac\xffb".iter().for_each(|byte| tape.output(vec![*byte].into()));
+        let mut tape =
+            Tape::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
+        b"a\xe2\x82\xac\xffb"
+            .iter()
+            .for_each(|byte| tape.output(vec![*byte].into()));
         let texts = tape.events.iter().filter_map(|event| match &event.event {
             Some(Event::Output(text)) => Some(text.as_str()),
             _ => None,

@@ -1,4 +1,5 @@
-//! Why cron would pass over a file. It says so only in its log, and has no program that checks a system table.
+//! Why cron would pass over a file. It says so only in its log, and has no program that checks a
+//! system table.
 
 use std::{ops::RangeInclusive, path::Path};
 
@@ -7,11 +8,26 @@ use crate::{
     system::program::{Program, is_installed},
 };
 
-const SCRIPT_FOLDERS: &[&str] =
-    &["/etc/cron.hourly", "/etc/cron.daily", "/etc/cron.weekly", "/etc/cron.monthly", "/etc/cron.yearly"];
-const NICKNAMES: &[&str] =
-    &["@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
-const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const SCRIPT_FOLDERS: &[&str] = &[
+    "/etc/cron.hourly",
+    "/etc/cron.daily",
+    "/etc/cron.weekly",
+    "/etc/cron.monthly",
+    "/etc/cron.yearly",
+];
+const NICKNAMES: &[&str] = &[
+    "@reboot",
+    "@yearly",
+    "@annually",
+    "@monthly",
+    "@weekly",
+    "@daily",
+    "@midnight",
+    "@hourly",
+];
+const MONTHS: &[&str] = &[
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 const DAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 /// Each time field's name, its numbers, and the words that it takes too.
 const FIELDS: [(&str, RangeInclusive<u32>, &[&str]); 5] = [
@@ -29,7 +45,10 @@ fn is_debians() -> bool {
 
 /// An error says what is wrong with the file, if it is one of cron's.
 pub(crate) fn check(path: &Path, stamp: &Stamp, content: &[u8]) -> Result<(), String> {
-    let (Some(folder), Some(name)) = (path.parent().and_then(Path::to_str), path.file_name()) else { return Ok(()) };
+    let (Some(folder), Some(name)) = (path.parent().and_then(Path::to_str), path.file_name())
+    else {
+        return Ok(());
+    };
     let name = name.to_string_lossy();
     // Nobody expects a hidden file, such as `.placeholder`, to run.
     if name.starts_with('.') {
@@ -40,7 +59,11 @@ pub(crate) fn check(path: &Path, stamp: &Stamp, content: &[u8]) -> Result<(), St
         if stamp.mode & 0o111 == 0 {
             return Err("it is not executable, so give it mode 0755".to_owned());
         }
-        if content.split(|byte| *byte == b'\n').next().is_some_and(|first| first.ends_with(b"\r")) {
+        if content
+            .split(|byte| *byte == b'\n')
+            .next()
+            .is_some_and(|first| first.ends_with(b"\r"))
+        {
             return Err("it has CRLF line ends, so it cannot be run".to_owned());
         }
     } else if folder == "/etc/cron.d" || path == Path::new("/etc/crontab") {
@@ -59,7 +82,11 @@ pub(crate) fn check(path: &Path, stamp: &Stamp, content: &[u8]) -> Result<(), St
 }
 
 fn check_name(name: &str) -> Result<(), String> {
-    if is_debians() && !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-') {
+    if is_debians()
+        && !name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    {
         return Err("its name may have only letters, digits, _ and -".to_owned());
     }
     Ok(())
@@ -75,7 +102,8 @@ fn check_table(content: &[u8], names_users: bool) -> Result<(), String> {
     }
     if is_debians() {
         for (index, line) in String::from_utf8_lossy(content).lines().enumerate() {
-            check_line(line.trim(), names_users).map_err(|why| format!("line {} {why}", index + 1))?;
+            check_line(line.trim(), names_users)
+                .map_err(|why| format!("line {} {why}", index + 1))?;
         }
     }
     Ok(())
@@ -101,7 +129,10 @@ fn check_line(line: &str, names_user: bool) -> Result<(), String> {
         }
     } else {
         for (what, numbers, names) in &FIELDS {
-            if !words.next().is_some_and(|field| field.split(',').all(|part| is_range(part, numbers, names))) {
+            if !words
+                .next()
+                .is_some_and(|field| field.split(',').all(|part| is_range(part, numbers, names)))
+            {
                 return Err(format!("has no valid {what}"));
             }
         }
@@ -115,13 +146,18 @@ fn check_line(line: &str, names_user: bool) -> Result<(), String> {
     check_percent(line)
 }
 
-/// cron ends a command at its first bare %, and gives it the rest as input. After a + or inside quotes, as in
-/// `date +%F`, that cannot be meant.
+/// cron ends a command at its first bare %, and gives it the rest as input. After a + or inside
+/// quotes, as in `date +%F`, that cannot be meant.
 fn check_percent(line: &str) -> Result<(), String> {
     let bare = line.replace("\\\\", "").replace("\\%", "");
-    let Some((command, _)) = bare.split_once('%') else { return Ok(()) };
+    let Some((command, _)) = bare.split_once('%') else {
+        return Ok(());
+    };
     if command.ends_with('+') || shlex::split(command).is_none() {
-        return Err("has a % at which cron would cut its command short, unless it is written \\%".to_owned());
+        return Err(
+            "has a % at which cron would cut its command short, unless it is written \\%"
+                .to_owned(),
+        );
     }
     Ok(())
 }
@@ -129,10 +165,15 @@ fn check_percent(line: &str) -> Result<(), String> {
 /// Such as `*`, `5`, `mon-fri` or `0-30/10`.
 fn is_range(text: &str, numbers: &RangeInclusive<u32>, names: &[&str]) -> bool {
     let is_value = |word: &str| {
-        word.parse().is_ok_and(|number| numbers.contains(&number)) || names.contains(&word.to_lowercase().as_str())
+        word.parse().is_ok_and(|number| numbers.contains(&number))
+            || names.contains(&word.to_lowercase().as_str())
     };
-    let is_span =
-        |span: &str| span == "*" || span.split_once('-').is_some_and(|(from, to)| is_value(from) && is_value(to));
+    let is_span = |span: &str| {
+        span == "*"
+            || span
+                .split_once('-')
+                .is_some_and(|(from, to)| is_value(from) && is_value(to))
+    };
     match text.split_once('/') {
         Some((span, step)) => is_span(span) && step.parse::<u32>().is_ok_and(|step| step > 0),
         None => is_span(text) || is_value(text),
@@ -141,5 +182,10 @@ fn is_range(text: &str, numbers: &RangeInclusive<u32>, names: &[&str]) -> bool {
 
 /// `id` finds the users that cron finds, those of a directory service too.
 fn user_id(name: &str) -> Option<u32> {
-    Program::new("id", ["-u", "--", name]).output().ok()?.trim().parse().ok()
+    Program::new("id", ["-u", "--", name])
+        .output()
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
 }

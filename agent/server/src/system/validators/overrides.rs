@@ -9,11 +9,13 @@ use std::{
 use super::{drop_ins, mariadb::SERVER_GROUPS};
 use crate::system::program::Program;
 
-/// The starts of the names of settings whose values add up, in systemd's units, PHP, MariaDB and PostgreSQL.
-const LISTS: &str = "after alias also ambient assert before bind binlog_do binlog_ignore capability condition conflicts \
-    deviceallow documentation environment exec extension inaccessible ipaddress listendatagram \
-    listenstream loadcredential on partof plugin_load_add readonlypaths readwritepaths replicate require \
-    restrictaddress supplementary systemcall want zend_extension";
+/// The starts of the names of settings whose values add up, in systemd's units, PHP, MariaDB and
+/// PostgreSQL.
+const LISTS: &str = "after alias also ambient assert before bind binlog_do binlog_ignore \
+                     capability condition conflicts deviceallow documentation environment exec \
+                     extension inaccessible ipaddress listendatagram listenstream loadcredential \
+                     on partof plugin_load_add readonlypaths readwritepaths replicate require \
+                     restrictaddress supplementary systemcall want zend_extension";
 
 /// Files may include each other.
 const MAX_FILES: usize = 500;
@@ -34,7 +36,10 @@ impl Setting {
 
     fn is_list(&self) -> bool {
         let name = self.plain_name();
-        name != "bind_address" && LISTS.split_whitespace().any(|start| name.starts_with(start))
+        name != "bind_address"
+            && LISTS
+                .split_whitespace()
+                .any(|start| name.starts_with(start))
     }
 
     /// Two lines with one key set the same thing.
@@ -43,11 +48,17 @@ impl Setting {
     }
 }
 
-/// A warning for each line of `new`, and not of `old`, that is known to have no effect. Call it once `new` is in place.
+/// A warning for each line of `new`, and not of `old`, that is known to have no effect. Call it
+/// once `new` is in place.
 pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     let is_of_sshd = path.to_string_lossy().starts_with("/etc/ssh/sshd_config");
-    let Some(files) = drop_ins::of_program(path).or(is_of_sshd.then(Vec::new)) else { return Vec::new() };
-    let (old, new) = (BTreeSet::from_iter(settings(path, old)), settings(path, new));
+    let Some(files) = drop_ins::of_program(path).or(is_of_sshd.then(Vec::new)) else {
+        return Vec::new();
+    };
+    let (old, new) = (
+        BTreeSet::from_iter(settings(path, old)),
+        settings(path, new),
+    );
     let added = new.iter().filter(|setting| !old.contains(setting));
     if is_of_sshd {
         return of_sshd(path, added);
@@ -56,9 +67,12 @@ pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     files.iter().for_each(|file| all.read(path, file));
     if !all.files.iter().any(|file| file == path) {
         let ending = drop_ins::missing_ending(path).filter(|_| !new.is_empty());
-        return Vec::from_iter(
-            ending.map(|it| format!("{} is ignored, because its name does not end in .{it}.", path.display())),
-        );
+        return Vec::from_iter(ending.map(|it| {
+            format!(
+                "{} is ignored, because its name does not end in .{it}.",
+                path.display()
+            )
+        }));
     }
     let mut warnings = Vec::new();
     for setting in added.filter(|setting| !setting.is_list()) {
@@ -82,11 +96,15 @@ struct Configuration {
 impl Configuration {
     /// A file that is absent, or that the agent may not read, is passed over.
     fn read(&mut self, changed: &Path, file: &Path) {
-        let (Ok(real), Ok(content)) = (fs::canonicalize(file), fs::read(file)) else { return };
+        let (Ok(real), Ok(content)) = (fs::canonicalize(file), fs::read(file)) else {
+            return;
+        };
         self.files.push(real.clone());
         for setting in settings(changed, &content) {
             match drop_ins::included(file, &setting.name, &setting.value) {
-                Some(included) if self.files.len() < MAX_FILES => included.iter().for_each(|it| self.read(changed, it)),
+                Some(included) if self.files.len() < MAX_FILES => {
+                    included.iter().for_each(|it| self.read(changed, it))
+                }
                 Some(_) => {}
                 None => {
                     self.last.insert(setting.key(), (real.clone(), setting));
@@ -101,9 +119,15 @@ fn describe(path: &Path, overriding: &Path, name: &str) -> String {
     if overriding.ends_with("postgresql.auto.conf") {
         format!("ALTER SYSTEM overrides {name}; run `ALTER SYSTEM RESET {name}`.")
     } else if overriding == path {
-        format!("A later line of {} overrides {name}; change that line.", path.display())
+        format!(
+            "A later line of {} overrides {name}; change that line.",
+            path.display()
+        )
     } else {
-        format!("{} is read later and overrides {name}; change it there.", overriding.display())
+        format!(
+            "{} is read later and overrides {name}; change it there.",
+            overriding.display()
+        )
     }
 }
 
@@ -116,33 +140,54 @@ fn settings(path: &Path, file: &[u8]) -> Vec<Setting> {
         } else if let Some((name, rest)) = line.split_once([' ', '\t', '='])
             && name.starts_with(|first: char| first.is_alphabetic() || first == '!')
         {
-            let value = rest.split(['#', ';']).next().unwrap_or_default().trim_matches([' ', '\t', '=', '\'', '"']);
-            settings.push(Setting { section: section.clone(), name: name.to_owned(), value: value.to_owned() });
+            let value = rest
+                .split(['#', ';'])
+                .next()
+                .unwrap_or_default()
+                .trim_matches([' ', '\t', '=', '\'', '"']);
+            settings.push(Setting {
+                section: section.clone(),
+                name: name.to_owned(),
+                value: value.to_owned(),
+            });
         }
     }
     settings
 }
 
-/// MariaDB's server reads several groups as one, and PHP's sections are only headings, unless they name a path or a host.
+/// MariaDB's server reads several groups as one, and PHP's sections are only headings, unless they
+/// name a path or a host.
 fn section_of(path: &Path, heading: &str) -> String {
     let is_only_a_heading = path.starts_with("/etc/php") && !heading.contains('=');
-    if is_only_a_heading || SERVER_GROUPS.contains(&heading) { String::new() } else { heading.to_owned() }
+    if is_only_a_heading || SERVER_GROUPS.contains(&heading) {
+        String::new()
+    } else {
+        heading.to_owned()
+    }
 }
 
 /// sshd prints other values in spellings of its own, so only `yes` and `no` are compared.
 fn of_sshd<'a>(path: &Path, added: impl Iterator<Item = &'a Setting>) -> Vec<String> {
     // It fails where sshd is not installed or its files are bad, and the validator speaks of that.
-    let in_force = settings(path, Program::new("sshd", ["-T"]).output().unwrap_or_default().as_bytes());
+    let in_force = settings(
+        path,
+        Program::new("sshd", ["-T"])
+            .output()
+            .unwrap_or_default()
+            .as_bytes(),
+    );
     let mut warnings = Vec::new();
     for setting in added {
         let wanted = setting.value.to_lowercase();
         if ["yes", "no"].contains(&wanted.as_str())
-            && let Some(Setting { name, value, .. }) = in_force.iter().find(|other| other.key() == setting.key())
+            && let Some(Setting { name, value, .. }) =
+                in_force.iter().find(|other| other.key() == setting.key())
             && *value != wanted
         {
             warnings.push(format!(
-                "Outside Match blocks sshd has `{name} {value}`, not `{wanted}`. It takes the first value that it \
-                 reads, also from sshd_config.d, and a line after `Match` belongs to that block."
+                "Outside Match blocks sshd has `{name} {value}`, not `{wanted}`. It takes the \
+                 first value that it reads, also from sshd_config.d, and a line after `Match` \
+                 belongs to that block."
             ));
         }
     }

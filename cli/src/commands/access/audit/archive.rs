@@ -32,10 +32,14 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let name = path.display();
     if path.symlink_metadata().is_ok() {
-        bail!(Problem::invalid(format!("{name} exists, and may be an earlier archive; choose another name")));
+        bail!(Problem::invalid(format!(
+            "{name} exists, and may be an earlier archive; choose another name"
+        )));
     }
     let whole_path = path::absolute(path)?;
-    let folder = whole_path.parent().context("the archive needs a file's name")?;
+    let folder = whole_path
+        .parent()
+        .context("the archive needs a file's name")?;
     let unwritable = || format!("cannot write {name}, so the log was not cut");
     let draft = NamedTempFile::new_in(folder).with_context(unwritable)?;
     let mut writer = BufWriter::new(draft.as_file());
@@ -45,33 +49,50 @@ pub async fn run(
         // Only the start of the log can be cut, even if the clock was put back later.
         is_past_end |= before_ms.is_some_and(|before_ms| entry.at_unix_ms >= before_ms);
         if !is_past_end {
-            writeln!(writer, "{}", inert_json(&describe(entry).to_string())).with_context(unwritable)?;
+            writeln!(writer, "{}", inert_json(&describe(entry).to_string()))
+                .with_context(unwritable)?;
             count += 1;
-            last = Head { number: entry.number, hash: entry.hash.clone() };
+            last = Head {
+                number: entry.number,
+                hash: entry.hash.clone(),
+            };
         }
         Ok(())
     };
     chain::verify_relay(client, home, &[], None, write).await?;
     if count == 0 {
-        return Ok(format.print(&json!({ "archived": 0 }), "No entry is that old, so no file was written.")?);
+        return Ok(format.print(
+            &json!({ "archived": 0 }),
+            "No entry is that old, so no file was written.",
+        )?);
     }
     writer.flush().with_context(unwritable)?;
     drop(writer);
     draft.as_file().sync_all().with_context(unwritable)?;
     draft.persist_noclobber(path).with_context(unwritable)?;
-    File::open(folder).and_then(|folder| folder.sync_all()).with_context(unwritable)?;
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .with_context(unwritable)?;
 
-    let cut = CutAuditRequest { through: last.number, hash: last.hash.clone() };
+    let cut = CutAuditRequest {
+        through: last.number,
+        hash: last.hash.clone(),
+    };
     if let Err(problem) = ask(client, async |rpc| rpc.cut_audit(cut.clone()).await).await {
         let state = match problem.code.as_str() {
             code::NOT_ALLOWED => format!("The log was not cut, so {name} is only a copy"),
-            _ => format!("Keep {name}; `drover audit --action cut_audit` shows whether the log was cut"),
+            _ => format!(
+                "Keep {name}; `drover audit --action cut_audit` shows whether the log was cut"
+            ),
         };
         bail!(Problem::new(&problem.code, format!("{problem}. {state}")));
     }
-    let document = json!({ "archived": count, "through": last.to_string(), "file": name.to_string() });
+    let document =
+        json!({ "archived": count, "through": last.to_string(), "file": name.to_string() });
     Ok(format.print(
         &document,
-        &format!("Moved {count} entries to {name}, which is now their only copy. The last is {last}"),
+        &format!(
+            "Moved {count} entries to {name}, which is now their only copy. The last is {last}"
+        ),
     )?)
 }

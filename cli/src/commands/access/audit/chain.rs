@@ -46,7 +46,8 @@ struct Heads {
 pub struct Chain {
     head: Head,
     expected: Option<Head>,
-    /// The first entry of a log that has been cut. It can be checked only once the entry of that cut has come.
+    /// The first entry of a log that has been cut. It can be checked only once the entry of that
+    /// cut has come.
     unchecked_start: Option<AuditEntry>,
     /// The number of the last entry before those that were read.
     cut_through: u64,
@@ -66,7 +67,8 @@ struct Exported {
     hash: String,
 }
 
-/// Checks the archives and then the relay's log as one chain. `take` is given each of the relay's entries.
+/// Checks the archives and then the relay's log as one chain. `take` is given each of the relay's
+/// entries.
 pub async fn verify_relay(
     client: &Client,
     home: &Path,
@@ -76,7 +78,10 @@ pub async fn verify_relay(
 ) -> anyhow::Result<Chain> {
     let (path, relay) = (home.join(HEADS_FILE), client.relay().to_string());
     let mut heads: Heads = private_file::read_json(&path, VERSION)?.unwrap_or_default();
-    let mut chain = Chain { expected: expected.or_else(|| heads.relays.get(&relay).cloned()), ..Chain::default() };
+    let mut chain = Chain {
+        expected: expected.or_else(|| heads.relays.get(&relay).cloned()),
+        ..Chain::default()
+    };
     for archive in archives {
         add_file(&mut chain, archive)?;
     }
@@ -87,14 +92,27 @@ pub async fn verify_relay(
     super::read(client, AuditRequest::default(), add).await?;
     let chain = chain.end()?;
     heads.relays.insert(relay, chain.head.clone());
-    if private_file::create_dir(home).is_err() || private_file::write_json(&path, VERSION, &heads).is_err() {
-        show::note(&format!("warning: cannot write {}; next time give --expect {}", path.display(), chain.head));
+    if private_file::create_dir(home).is_err()
+        || private_file::write_json(&path, VERSION, &heads).is_err()
+    {
+        show::note(&format!(
+            "warning: cannot write {}; next time give --expect {}",
+            path.display(),
+            chain.head
+        ));
     }
     Ok(chain)
 }
 
-pub fn verify_file(path: &Path, archives: &[PathBuf], expected: Option<Head>) -> anyhow::Result<Chain> {
-    let mut chain = Chain { expected, ..Chain::default() };
+pub fn verify_file(
+    path: &Path,
+    archives: &[PathBuf],
+    expected: Option<Head>,
+) -> anyhow::Result<Chain> {
+    let mut chain = Chain {
+        expected,
+        ..Chain::default()
+    };
     for archive in archives {
         add_file(&mut chain, archive)?;
     }
@@ -107,26 +125,53 @@ fn add_file(chain: &mut Chain, path: &Path) -> anyhow::Result<()> {
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     for number in 1.. {
         let mut line = String::new();
-        if file.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map_err(unreadable)? == 0 {
+        if file
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_line(&mut line)
+            .map_err(unreadable)?
+            == 0
+        {
             break;
         }
         let text = line.trim_start_matches('\u{feff}').trim();
         if !text.is_empty() {
             let entry = read_entry(text).map_err(|why| {
-                Problem::invalid(format!("line {number} is no entry ({why:.200}); export with `drover audit --jsonl`"))
+                Problem::invalid(format!(
+                    "line {number} is no entry ({why:.200}); export with `drover audit --jsonl`"
+                ))
             });
-            entry.and_then(|entry| chain.add(entry)).with_context(|| path.display().to_string())?;
+            entry
+                .and_then(|entry| chain.add(entry))
+                .with_context(|| path.display().to_string())?;
         }
     }
     Ok(())
 }
 
 fn read_entry(line: &str) -> Result<AuditEntry, String> {
-    let Exported { number, at, actor, action, subject, nodes, detail, hash } =
-        serde_json::from_str(line).map_err(|error| error.to_string())?;
+    let Exported {
+        number,
+        at,
+        actor,
+        action,
+        subject,
+        nodes,
+        detail,
+        hash,
+    } = serde_json::from_str(line).map_err(|error| error.to_string())?;
     let at = humantime::parse_rfc3339(&at).map_err(|error| error.to_string())?;
     let at_unix_ms = millis(at.duration_since(UNIX_EPOCH).unwrap_or_default());
-    Ok(AuditEntry { number, at_unix_ms, actor, action, subject, nodes, detail, hash })
+    Ok(AuditEntry {
+        number,
+        at_unix_ms,
+        actor,
+        action,
+        subject,
+        nodes,
+        detail,
+        hash,
+    })
 }
 
 impl Chain {
@@ -136,22 +181,37 @@ impl Chain {
             self.cut_through = entry.number - 1;
             self.unchecked_start = Some(entry.clone());
         } else if entry.number < next {
-            return Err(broken(format!("entry {} is out of order (archives must not overlap)", entry.number)));
+            return Err(broken(format!(
+                "entry {} is out of order (archives must not overlap)",
+                entry.number
+            )));
         } else if entry.number > next {
-            return Err(broken(format!("entry {next} is missing (a filtered export cannot be verified)")));
+            return Err(broken(format!(
+                "entry {next} is missing (a filtered export cannot be verified)"
+            )));
         } else {
             check_hash(&entry, &self.head.hash)?;
         }
         if entry.action == CUT_ACTION {
             self.check_start(&entry.subject)?;
         }
-        self.head = Head { number: entry.number, hash: entry.hash };
+        self.head = Head {
+            number: entry.number,
+            hash: entry.hash,
+        };
         self.check_expected(&self.head)
     }
 
-    /// `cut` names the last entry that a cut deleted. If the log begins there, its first entry must follow that one.
+    /// `cut` names the last entry that a cut deleted. If the log begins there, its first entry must
+    /// follow that one.
     fn check_start(&mut self, cut: &str) -> Result<(), Problem> {
-        let Some(cut) = cut.parse::<Head>().ok().filter(|cut| cut.number == self.cut_through) else { return Ok(()) };
+        let Some(cut) = cut
+            .parse::<Head>()
+            .ok()
+            .filter(|cut| cut.number == self.cut_through)
+        else {
+            return Ok(());
+        };
         if let Some(start) = self.unchecked_start.take() {
             check_hash(&start, &cut.hash)?;
         }
@@ -159,7 +219,11 @@ impl Chain {
     }
 
     fn check_expected(&self, Head { number, hash }: &Head) -> Result<(), Problem> {
-        if self.expected.as_ref().is_some_and(|known| known.number == *number && known.hash != *hash) {
+        if self
+            .expected
+            .as_ref()
+            .is_some_and(|known| known.number == *number && known.hash != *hash)
+        {
             return Err(unlike_before(format!(
                 "entry {number} is not the one verified before, so the log has been rewritten"
             )));
@@ -171,18 +235,23 @@ impl Chain {
         let cut = self.cut_through;
         if self.unchecked_start.is_some() {
             return Err(broken(format!(
-                "entry {cut} is missing, and no entry records a cut there (give earlier archives with --with-archive)"
+                "entry {cut} is missing, and no entry records a cut there (give earlier archives \
+                 with --with-archive)"
             )));
         }
         let least = self.expected.as_ref().map_or(1, |known| known.number);
         if self.head.number < least {
-            return Err(unlike_before(format!("it has {} entries and should have at least {least}", self.head.number)));
+            return Err(unlike_before(format!(
+                "it has {} entries and should have at least {least}",
+                self.head.number
+            )));
         }
-        // Whoever rewrites a log can also claim a cut, so only the archive links it to what was verified before.
+        // Whoever rewrites a log can also claim a cut, so only the archive links it to what was
+        // verified before.
         if self.expected.is_some() && least < cut {
             let why = format!(
-                "the log was cut after entry {cut}, and you last verified entry {least}; \
-                 give the archive that holds the entries in between with --with-archive FILE"
+                "the log was cut after entry {cut}, and you last verified entry {least}; give the \
+                 archive that holds the entries in between with --with-archive FILE"
             );
             return Err(Problem::new("audit_cut", why));
         }
@@ -190,14 +259,25 @@ impl Chain {
     }
 
     pub fn print(&self, format: Format) -> anyhow::Result<()> {
-        let Self { head, expected, cut_through, .. } = self;
+        let Self {
+            head,
+            expected,
+            cut_through,
+            ..
+        } = self;
         let count = head.number - cut_through;
         let mut line = match expected {
             Some(known) if *cut_through == 0 => {
-                format!("All {count} entries hold, the first {} as verified before.", known.number)
+                format!(
+                    "All {count} entries hold, the first {} as verified before.",
+                    known.number
+                )
             }
             Some(known) => {
-                format!("All {count} entries hold, and continue from entry {} as verified before.", known.number)
+                format!(
+                    "All {count} entries hold, and continue from entry {} as verified before.",
+                    known.number
+                )
             }
             None => format!("All {count} entries hold."),
         };
@@ -205,28 +285,33 @@ impl Chain {
             line += &format!(" The {cut_through} before them were archived, and were not checked.");
         }
         let continues = expected.as_ref().map(Head::to_string);
-        let document =
-            json!({ "verified": count, "archived": cut_through, "head": head.to_string(), "continues": continues });
+        let document = json!({ "verified": count, "archived": cut_through, "head": head.to_string(), "continues": continues });
         Ok(format.print(&document, &format!("{line} The last is {head}"))?)
     }
 }
 
 fn check_hash(entry: &AuditEntry, previous: &str) -> Result<(), Problem> {
     if entry.hash != entry.digest(previous) {
-        return Err(broken(format!("entry {} does not fit its hash, so it has been changed", entry.number)));
+        return Err(broken(format!(
+            "entry {} does not fit its hash, so it has been changed",
+            entry.number
+        )));
     }
     Ok(())
 }
 
 fn broken(why: String) -> Problem {
-    Problem::new("audit_broken", format!("the audit log does not hold: {why}; compare it with an export"))
+    Problem::new(
+        "audit_broken",
+        format!("the audit log does not hold: {why}; compare it with an export"),
+    )
 }
 
 fn unlike_before(why: String) -> Problem {
     let mut problem = broken(why);
     problem.message += &format!(
-        ". If the relay was restored, replaced or put back (`drover audit --action went_back`), move {HEADS_FILE} out of \
-         this home"
+        ". If the relay was restored, replaced or put back (`drover audit --action went_back`), \
+         move {HEADS_FILE} out of this home"
     );
     problem
 }
@@ -241,9 +326,17 @@ impl FromStr for Head {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.trim().split_once(':').filter(|(_, hash)| hash.len() == 64);
-        let head =
-            parts.and_then(|(number, hash)| Some(Self { number: number.parse().ok()?, hash: hash.to_lowercase() }));
-        head.filter(|head| head.number > 0).ok_or("copy it whole from an earlier --verify, such as 120:9f86…")
+        let parts = text
+            .trim()
+            .split_once(':')
+            .filter(|(_, hash)| hash.len() == 64);
+        let head = parts.and_then(|(number, hash)| {
+            Some(Self {
+                number: number.parse().ok()?,
+                hash: hash.to_lowercase(),
+            })
+        });
+        head.filter(|head| head.number > 0)
+            .ok_or("copy it whole from an earlier --verify, such as 120:9f86…")
     }
 }

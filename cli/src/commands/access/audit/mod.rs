@@ -48,7 +48,8 @@ pub struct Args {
     /// With --verify: an entry that the log must hold, as an earlier check printed it
     #[arg(long, value_name = "N:HASH", requires = "verify")]
     expect: Option<chain::Head>,
-    /// With --verify: check this archive first, and that the log continues it; repeat for more, oldest first
+    /// With --verify: check this archive first, and that the log continues it; repeat for more,
+    /// oldest first
     #[arg(long, value_name = "FILE", requires = "verify")]
     with_archive: Vec<PathBuf>,
     /// Write the entries before --until, or all, to a new file, and then delete them from the relay
@@ -101,7 +102,8 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     }
     let client = Client::new(home)?;
     let outcome = if args.verify.is_some() {
-        let verified = chain::verify_relay(&client, home, &args.with_archive, args.expect, |_| Ok(())).await;
+        let verified =
+            chain::verify_relay(&client, home, &args.with_archive, args.expect, |_| Ok(())).await;
         verified.and_then(|chain| chain.print(format))
     } else if let Some(file) = &args.archive {
         archive::run(&client, home, file, args.filters.until, format).await
@@ -114,14 +116,25 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
 
 async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Result<()> {
     let endless = "--json prints one document, which --follow would never end; use --jsonl";
-    ensure!(!filters.follow || format != Format::Json, Problem::invalid(endless));
+    ensure!(
+        !filters.follow || format != Format::Json,
+        Problem::invalid(endless)
+    );
     let (request, mut all, mut count) = (filters.request(format), Vec::new(), 0);
     let last = request.last;
-    let is_export = request == AuditRequest { after: request.after, follow: request.follow, ..AuditRequest::default() };
+    let is_export = request
+        == AuditRequest {
+            after: request.after,
+            follow: request.follow,
+            ..AuditRequest::default()
+        };
     let mut next = request.after.saturating_add(1);
     let show = |entry: AuditEntry| {
         if is_export && entry.number > next {
-            show::note(&format!("Entries {next} to {} are no longer in the relay's log.", entry.number - 1));
+            show::note(&format!(
+                "Entries {next} to {} are no longer in the relay's log.",
+                entry.number - 1
+            ));
         }
         next = entry.number + 1;
         count += 1;
@@ -139,7 +152,9 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
             show::note("No entry matches. Older entries have been archived, and were not searched.")
         }
         _ if count == 0 => show::note("No entry matches."),
-        _ if count == last => show::note(&format!("These are the newest {last}; --limit 0 shows all.")),
+        _ if count == last => show::note(&format!(
+            "These are the newest {last}; --limit 0 shows all."
+        )),
         _ => {}
     }
     Ok(())
@@ -147,8 +162,11 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
 
 async fn has_been_cut(client: &Client) -> anyhow::Result<bool> {
     let mut is_cut = false;
-    let request =
-        AuditRequest { actions: vec![drover_proto::audit::CUT_ACTION.to_owned()], last: 1, ..AuditRequest::default() };
+    let request = AuditRequest {
+        actions: vec![drover_proto::audit::CUT_ACTION.to_owned()],
+        last: 1,
+        ..AuditRequest::default()
+    };
     let note = |_| {
         is_cut = true;
         Ok(())
@@ -159,13 +177,20 @@ async fn has_been_cut(client: &Client) -> anyhow::Result<bool> {
 
 impl Filters {
     fn request(self, format: Format) -> AuditRequest {
-        let is_open_ended = self.since.is_some() || self.after.is_some() || format == Format::JsonLines;
+        let is_open_ended =
+            self.since.is_some() || self.after.is_some() || format == Format::JsonLines;
         AuditRequest {
             after: self.after.unwrap_or(0),
-            last: self.limit.unwrap_or(if is_open_ended { 0 } else { SHOWN_ENTRIES }),
+            last: self
+                .limit
+                .unwrap_or(if is_open_ended { 0 } else { SHOWN_ENTRIES }),
             follow: self.follow,
             actor: self.by.unwrap_or_default().to_ascii_lowercase(),
-            actions: self.action.iter().map(|action| action.to_ascii_lowercase().replace('-', "_")).collect(),
+            actions: self
+                .action
+                .iter()
+                .map(|action| action.to_ascii_lowercase().replace('-', "_"))
+                .collect(),
             subject: self.about.unwrap_or_default(),
             node: self.node.unwrap_or_default(),
             since_unix_ms: self.since.unwrap_or(0),
@@ -175,11 +200,22 @@ impl Filters {
     }
 }
 
-/// Reads a date or a time in UTC, or how long ago, as Unix milliseconds. It is never 0, which means no bound.
+/// Reads a date or a time in UTC, or how long ago, as Unix milliseconds. It is never 0, which means
+/// no bound.
 fn parse_moment(text: &str) -> Result<u64, String> {
-    let spellings = [text.to_owned(), format!("{text}:00"), format!("{text} 00:00:00")];
-    let moment = match spellings.iter().find_map(|text| humantime::parse_rfc3339_weak(text).ok()) {
-        Some(time) => millis(time.duration_since(UNIX_EPOCH).map_err(|error| error.to_string())?),
+    let spellings = [
+        text.to_owned(),
+        format!("{text}:00"),
+        format!("{text} 00:00:00"),
+    ];
+    let moment = match spellings
+        .iter()
+        .find_map(|text| humantime::parse_rfc3339_weak(text).ok())
+    {
+        Some(time) => millis(
+            time.duration_since(UNIX_EPOCH)
+                .map_err(|error| error.to_string())?,
+        ),
         None => {
             let ago = parse_duration(text.trim_end_matches(" ago"));
             unix_ms().saturating_sub(millis(
@@ -190,7 +226,8 @@ fn parse_moment(text: &str) -> Result<u64, String> {
     Ok(moment.max(1))
 }
 
-/// One that follows carries on where it was after a lost connection, so it misses and repeats nothing.
+/// One that follows carries on where it was after a lost connection, so it misses and repeats
+/// nothing.
 async fn read(
     client: &Client,
     mut request: AuditRequest,
@@ -202,11 +239,19 @@ async fn read(
             Ok(mut pages) => loop {
                 let page = match pages.message().await {
                     Ok(Some(page)) => page,
-                    Ok(None) => break Problem::new(code::UNREACHABLE, "the relay closed the stream before its end"),
+                    Ok(None) => {
+                        break Problem::new(
+                            code::UNREACHABLE,
+                            "the relay closed the stream before its end",
+                        );
+                    }
                     Err(status) => break status.into(),
                 };
                 (has_begun, is_lost, request.last) = (true, false, 0);
-                request.after = page.entries.last().map_or(request.after, |entry| entry.number);
+                request.after = page
+                    .entries
+                    .last()
+                    .map_or(request.after, |entry| entry.number);
                 page.entries.into_iter().try_for_each(&mut take)?;
                 if page.caught_up && !request.follow {
                     return Ok(());
@@ -214,7 +259,10 @@ async fn read(
             },
             Err(problem) => problem,
         };
-        ensure!(request.follow && has_begun && problem.code == code::UNREACHABLE, problem);
+        ensure!(
+            request.follow && has_begun && problem.code == code::UNREACHABLE,
+            problem
+        );
         if !std::mem::replace(&mut is_lost, true) {
             show::note(&format!("Lost the relay ({problem}). Trying again."));
         }
@@ -223,13 +271,36 @@ async fn read(
 }
 
 fn line(entry: &AuditEntry) -> String {
-    let AuditEntry { number, actor, action, subject, nodes, detail, .. } = entry;
-    let on = if nodes.is_empty() { String::new() } else { format!("on {nodes}") };
-    let about: Vec<&str> = [subject.as_str(), &on].into_iter().filter(|part| !part.is_empty()).collect();
-    let colon = if about.is_empty() || detail.is_empty() { "" } else { ": " };
+    let AuditEntry {
+        number,
+        actor,
+        action,
+        subject,
+        nodes,
+        detail,
+        ..
+    } = entry;
+    let on = if nodes.is_empty() {
+        String::new()
+    } else {
+        format!("on {nodes}")
+    };
+    let about: Vec<&str> = [subject.as_str(), &on]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    let colon = if about.is_empty() || detail.is_empty() {
+        ""
+    } else {
+        ": "
+    };
     let at = iso(entry.at_unix_ms);
     inert_line(
-        format!("{number:>4}  {at:.19}Z  {actor:<10}  {action:<12}  {}{colon}{detail}", about.join(" ")).trim_end(),
+        format!(
+            "{number:>4}  {at:.19}Z  {actor:<10}  {action:<12}  {}{colon}{detail}",
+            about.join(" ")
+        )
+        .trim_end(),
     )
 }
 

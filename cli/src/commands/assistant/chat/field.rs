@@ -22,7 +22,10 @@ impl Field {
 
     pub fn insert(&mut self, text: &str) {
         self.before.extend(
-            text.replace("\r\n", "\n").replace('\r', "\n").chars().filter(|c| "\n\t".contains(*c) || !is_active(*c)),
+            text.replace("\r\n", "\n")
+                .replace('\r', "\n")
+                .chars()
+                .filter(|c| "\n\t".contains(*c) || !is_active(*c)),
         );
     }
 
@@ -32,7 +35,11 @@ impl Field {
     }
 
     pub fn press(&mut self, code: KeyCode, modifiers: KeyModifiers) {
-        let Self { before, after, last } = self;
+        let Self {
+            before,
+            after,
+            last,
+        } = self;
         match (code, modifiers.contains(KeyModifiers::CONTROL)) {
             (KeyCode::Char(c), false) => before.push(c),
             (KeyCode::Enter, _) if !before.is_empty() => before.push('\n'),
@@ -40,9 +47,15 @@ impl Field {
             (KeyCode::Delete, _) if !after.is_empty() => drop(after.remove(0)),
             (KeyCode::Left, _) => before.pop().into_iter().for_each(|c| after.insert(0, c)),
             (KeyCode::Right, _) if !after.is_empty() => before.push(after.remove(0)),
-            (KeyCode::Home, _) | (KeyCode::Char('a'), true) => after.insert_str(0, &std::mem::take(before)),
-            (KeyCode::End, _) | (KeyCode::Char('e'), true) => before.push_str(&std::mem::take(after)),
-            (KeyCode::Char('w'), true) => before.truncate(before.trim_end().rfind(' ').map_or(0, |at| at + 1)),
+            (KeyCode::Home, _) | (KeyCode::Char('a'), true) => {
+                after.insert_str(0, &std::mem::take(before))
+            }
+            (KeyCode::End, _) | (KeyCode::Char('e'), true) => {
+                before.push_str(&std::mem::take(after))
+            }
+            (KeyCode::Char('w'), true) => {
+                before.truncate(before.trim_end().rfind(' ').map_or(0, |at| at + 1))
+            }
             (KeyCode::Char('u'), true) => before.clear(),
             (KeyCode::Char('k'), true) => after.clear(),
             (KeyCode::Char('c'), true) => drop(self.take()),

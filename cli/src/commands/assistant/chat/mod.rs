@@ -1,4 +1,5 @@
-//! `chat`: a conversation on the whole terminal, or over ssh in a few lines under its own scrolling.
+//! `chat`: a conversation on the whole terminal, or over ssh in a few lines under its own
+//! scrolling.
 
 mod field;
 mod orders;
@@ -14,7 +15,8 @@ use anyhow::ensure;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use drover_node::process;
 use drover_proto::v1::{
-    ChatSettings, ListJobsRequest, ListNodesRequest, Problem, RespondRequest, respond_request::Verdict,
+    ChatSettings, ListJobsRequest, ListNodesRequest, Problem, RespondRequest,
+    respond_request::Verdict,
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
@@ -62,28 +64,58 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     if args.list {
-        let rows: Vec<Value> = talk::list(client).await?.iter().map(show::chat::conversation_json).collect();
+        let rows: Vec<Value> = talk::list(client)
+            .await?
+            .iter()
+            .map(show::chat::conversation_json)
+            .collect();
         let (keys, none) = (
-            ["conversation", "updated", "nodes", "state", "provider", "title"],
+            [
+                "conversation",
+                "updated",
+                "nodes",
+                "state",
+                "provider",
+                "title",
+            ],
             "No conversations yet; `drover ask` starts one.",
         );
-        return Ok(show::lists::records("conversations", &rows, &keys, none, format)?);
+        return Ok(show::lists::records(
+            "conversations",
+            &rows,
+            &keys,
+            none,
+            format,
+        )?);
     }
     if let (true, Some(id)) = (args.delete, &args.subject) {
         Talk { client, id }.delete().await?;
         return Ok(format.print(&json!({ "deleted": id }), "Deleted.")?);
     }
     let is_fit = stdin().is_terminal() && stdout().is_terminal() && !format.is_json();
-    ensure!(is_fit, Problem::invalid("`chat` needs a terminal; `drover ask` does without one"));
+    ensure!(
+        is_fit,
+        Problem::invalid("`chat` needs a terminal; `drover ask` does without one")
+    );
     let subject = match args.subject {
         Some(subject) => subject,
-        None => talk::list(client).await?.into_iter().find(|it| it.answering).map_or("all".to_owned(), |it| it.id),
+        None => talk::list(client)
+            .await?
+            .into_iter()
+            .find(|it| it.answering)
+            .map_or("all".to_owned(), |it| it.id),
     };
     let id = talk::open(client, &subject, args.settings, ChatSettings::FIRST).await?;
-    let (talk, (transcript, news), (side, beside)) =
-        (Talk { client, id: &id }, watch::channel(Transcript::default()), watch::channel(Side::default()));
-    let (inline, shutdown) =
-        (args.inline.unwrap_or(std::env::var_os("SSH_CONNECTION").is_some()), process::shutdown_signal()?);
+    let (talk, (transcript, news), (side, beside)) = (
+        Talk { client, id: &id },
+        watch::channel(Transcript::default()),
+        watch::channel(Side::default()),
+    );
+    let (inline, shutdown) = (
+        args.inline
+            .unwrap_or(std::env::var_os("SSH_CONNECTION").is_some()),
+        process::shutdown_signal()?,
+    );
     tokio::select! {
         problem = talk.follow(&transcript) => return Err(problem.into()),
         never = watch_fleet(client, &side) => match never {},
@@ -93,22 +125,43 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     if transcript.borrow().entries.is_empty() && talk::named(&subject).is_none() {
         return Ok(talk.delete().await?);
     }
-    let state = if transcript.borrow().is_answering() { "The answer goes on. " } else { "" };
+    let state = if transcript.borrow().is_answering() {
+        "The answer goes on. "
+    } else {
+        ""
+    };
     show::note(&format!("{state}`drover chat {id}` takes this up again."));
     Ok(())
 }
 
 async fn watch_fleet(client: &Client, side: &watch::Sender<Side>) -> std::convert::Infallible {
-    let pending = ListJobsRequest { limit: MAX_APPROVALS, pending: true, ..Default::default() };
+    let pending = ListJobsRequest {
+        limit: MAX_APPROVALS,
+        pending: true,
+        ..Default::default()
+    };
     loop {
-        let nodes = client.call(async |rpc| rpc.list_nodes(ListNodesRequest { selector: "all".into() }).await).await;
-        let jobs = client.call(async |rpc| rpc.list_jobs(pending.clone()).await).await;
-        side.send_replace(Side::of(&nodes.unwrap_or_default().nodes, &jobs.unwrap_or_default().jobs));
+        let nodes = client
+            .call(async |rpc| {
+                rpc.list_nodes(ListNodesRequest {
+                    selector: "all".into(),
+                })
+                .await
+            })
+            .await;
+        let jobs = client
+            .call(async |rpc| rpc.list_jobs(pending.clone()).await)
+            .await;
+        side.send_replace(Side::of(
+            &nodes.unwrap_or_default().nodes,
+            &jobs.unwrap_or_default().jobs,
+        ));
         sleep(SIDE_REFRESH).await;
     }
 }
 
-/// Drawing inline asks the terminal where its cursor is. A thread that waited for keys would keep the answer from it.
+/// Drawing inline asks the terminal where its cursor is. A thread that waited for keys would keep
+/// the answer from it.
 async fn next_event() -> std::io::Result<Event> {
     while !event::poll(Duration::ZERO)? {
         sleep(KEY_POLL).await;
@@ -122,16 +175,23 @@ async fn converse(
     mut side: watch::Receiver<Side>,
     inline: bool,
 ) -> anyhow::Result<()> {
-    news.wait_for(|known| known.head.is_some()).await.map(drop)?;
+    news.wait_for(|known| known.head.is_some())
+        .await
+        .map(drop)?;
     let mut screen = Screen::open(inline)?;
-    let (mut teller, mut field, attached) = (Teller::default(), Field::default(), RefCell::default());
+    let (mut teller, mut field, attached) =
+        (Teller::default(), Field::default(), RefCell::default());
     let (mut under_way, mut begun_under) = (FuturesUnordered::new(), None);
     screen.add(orders::help())?;
     loop {
         {
             let known = news.borrow_and_update();
             screen.add(teller.news(&known.entries))?;
-            screen.draw(&View { known: &known, side: &side.borrow_and_update(), field: &field })?;
+            screen.draw(&View {
+                known: &known,
+                side: &side.borrow_and_update(),
+                field: &field,
+            })?;
             if field.is_empty() {
                 begun_under = known.question().map(|(number, _)| number);
             }
@@ -155,14 +215,28 @@ async fn converse(
                 field.insert(&text);
                 continue;
             }
-            Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. }) => {
+            Event::Key(KeyEvent {
+                code,
+                modifiers,
+                kind: KeyEventKind::Press,
+                ..
+            }) => {
                 match (code, modifiers.contains(KeyModifiers::CONTROL)) {
-                    (KeyCode::Enter, _) if !field.is_empty() && !modifiers.contains(KeyModifiers::ALT) => {
+                    (KeyCode::Enter, _)
+                        if !field.is_empty() && !modifiers.contains(KeyModifiers::ALT) =>
+                    {
                         typed = field.take();
                         // A word that was begun before the question came is no answer to it.
-                        Order::read(&typed, known.question().filter(|(number, _)| begun_under == Some(*number)))
+                        Order::read(
+                            &typed,
+                            known
+                                .question()
+                                .filter(|(number, _)| begun_under == Some(*number)),
+                        )
                     }
-                    (KeyCode::Char('c'), true) if known.is_answering() && known.lost.is_none() => Ok(Order::Stop),
+                    (KeyCode::Char('c'), true) if known.is_answering() && known.lost.is_none() => {
+                        Ok(Order::Stop)
+                    }
                     (KeyCode::Char('c' | 'd'), true) if field.is_empty() => Ok(Order::Quit),
                     (KeyCode::Esc, _) if let Some((entry, _)) = known.open_action() => {
                         Ok(Order::Respond(RespondRequest {
@@ -188,6 +262,11 @@ async fn converse(
         }
         let (head, attached) = (known.head.clone().unwrap_or_default(), &attached);
         screen.show_end();
-        under_way.push(async move { (typed, async { order?.carry_out(talk, &head, attached).await }.await) });
+        under_way.push(async move {
+            (
+                typed,
+                async { order?.carry_out(talk, &head, attached).await }.await,
+            )
+        });
     }
 }

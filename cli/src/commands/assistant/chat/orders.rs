@@ -33,21 +33,31 @@ pub enum Order {
 }
 
 pub fn help() -> Vec<Piece> {
-    HELP.iter().map(|line| Piece::line(Tone::Soft, line)).collect()
+    HELP.iter()
+        .map(|line| Piece::line(Tone::Soft, line))
+        .collect()
 }
 
 impl Order {
     pub fn read(typed: &str, question: Option<(u32, &ChatAction)>) -> Result<Self, Problem> {
-        let (word, rest) = typed.trim().split_once(' ').map_or((typed.trim(), ""), |(word, rest)| (word, rest.trim()));
+        let (word, rest) = typed
+            .trim()
+            .split_once(' ')
+            .map_or((typed.trim(), ""), |(word, rest)| (word, rest.trim()));
         let (none, word) = (ChatSettings::default(), word.to_lowercase());
         Ok(match (word.as_str(), question) {
-            ("/access", _) => {
-                Self::Adjust(ChatSettings { access: rest.parse::<Access>().map_err(Problem::invalid)?.into(), ..none })
-            }
-            ("/mode", _) => {
-                Self::Adjust(ChatSettings { mode: rest.parse::<Mode>().map_err(Problem::invalid)?.into(), ..none })
-            }
-            ("/explain", _) => Self::Adjust(ChatSettings { explain: Some(!rest.eq_ignore_ascii_case("off")), ..none }),
+            ("/access", _) => Self::Adjust(ChatSettings {
+                access: rest.parse::<Access>().map_err(Problem::invalid)?.into(),
+                ..none
+            }),
+            ("/mode", _) => Self::Adjust(ChatSettings {
+                mode: rest.parse::<Mode>().map_err(Problem::invalid)?.into(),
+                ..none
+            }),
+            ("/explain", _) => Self::Adjust(ChatSettings {
+                explain: Some(!rest.eq_ignore_ascii_case("off")),
+                ..none
+            }),
             ("/attach", _) => Self::Attach(rest.into()),
             ("/provider", _) => Self::Move(rest.to_owned()),
             ("/withdraw", _) => Self::Withdraw,
@@ -55,7 +65,8 @@ impl Order {
             ("/help", _) => Self::Help,
             ("/quit" | "/exit", _) => Self::Quit,
             (_, Some((entry, action))) => Self::Respond(
-                talk::response(entry, action, typed).ok_or_else(|| Problem::invalid(talk::choices(action)))?,
+                talk::response(entry, action, typed)
+                    .ok_or_else(|| Problem::invalid(talk::choices(action)))?,
             ),
             // A message may well begin with a path.
             (word, _) if word.starts_with('/') && rest.is_empty() => {
@@ -80,13 +91,25 @@ impl Order {
             Self::Respond(response) => talk.respond(response).await?,
             Self::Adjust(settings) => talk.adjust(settings).await?,
             Self::Attach(file) => {
-                let told = attach::upload(talk.client, (talk.id, &head.selector), &file, attach::FOLDER).await?;
+                let told = attach::upload(
+                    talk.client,
+                    (talk.id, &head.selector),
+                    &file,
+                    attach::FOLDER,
+                )
+                .await?;
                 *attached.borrow_mut() += &told;
-                return Ok(vec![Piece::line(Tone::Soft, &format!("{} Your next message says so.", told.trim()))]);
+                return Ok(vec![Piece::line(
+                    Tone::Soft,
+                    &format!("{} Your next message says so.", told.trim()),
+                )]);
             }
             Self::Move(provider) => talk.move_to(provider).await?,
             Self::Withdraw => {
-                let plan = head.plan.as_ref().ok_or_else(|| Problem::invalid("no approved plan has steps left"))?;
+                let plan = head
+                    .plan
+                    .as_ref()
+                    .ok_or_else(|| Problem::invalid("no approved plan has steps left"))?;
                 talk.withdraw(plan).await?;
             }
             Self::Stop => talk.stop().await?,

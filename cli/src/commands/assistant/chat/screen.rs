@@ -60,7 +60,9 @@ pub struct Screen {
 impl Side {
     pub fn of(nodes: &[Node], pending: &[Job]) -> Self {
         let mut by_state: BTreeMap<NodeState, Vec<&str>> = BTreeMap::new();
-        nodes.iter().for_each(|node| by_state.entry(node.state()).or_default().push(&node.name));
+        nodes
+            .iter()
+            .for_each(|node| by_state.entry(node.state()).or_default().push(&node.name));
         let (mut lines, mut brief) = (vec![Line::from("Fleet").bold()], Vec::new());
         for (state, names) in by_state {
             let tone = match state {
@@ -69,9 +71,14 @@ impl Side {
                 _ => Tone::Question,
             };
             brief.push(format!("{} {}", names.len(), state.name()));
-            lines.push(Line::styled(format!("{} {}", names.len(), state.name()), style(tone)));
+            lines.push(Line::styled(
+                format!("{} {}", names.len(), state.name()),
+                style(tone),
+            ));
             lines.push(
-                console::truncate_str(&inert_line(&fold_names(names)), MAX_SIDE_NAMES_CHARS, "…").into_owned().into(),
+                console::truncate_str(&inert_line(&fold_names(names)), MAX_SIDE_NAMES_CHARS, "…")
+                    .into_owned()
+                    .into(),
             );
         }
         lines.extend([Line::default(), Line::from("Awaiting approval").bold()]);
@@ -79,9 +86,19 @@ impl Side {
             lines.push(Line::styled(inert_line(&job.id), style(Tone::Question)));
             lines.push(inert_line(&format!("{}: {:.60}", job.operator, job.summary)).into());
         }
-        lines.push(Line::from(if pending.is_empty() { "nothing" } else { "`drover approve ID` shows one" }).dim());
+        lines.push(
+            Line::from(if pending.is_empty() {
+                "nothing"
+            } else {
+                "`drover approve ID` shows one"
+            })
+            .dim(),
+        );
         brief.extend((!pending.is_empty()).then(|| format!("{} awaiting approval", pending.len())));
-        Self { lines, brief: brief.join(", ") }
+        Self {
+            lines,
+            brief: brief.join(", "),
+        }
     }
 }
 
@@ -97,11 +114,12 @@ fn style(tone: Tone) -> Style {
 }
 
 fn rows((tone, text): &(Tone, String), width: u16) -> Vec<Line<'static>> {
-    let options = textwrap::Options::new(width.max(8).into()).subsequent_indent(if text.starts_with("  │") {
-        "  │ "
-    } else {
-        ""
-    });
+    let options =
+        textwrap::Options::new(width.max(8).into()).subsequent_indent(if text.starts_with("  │") {
+            "  │ "
+        } else {
+            ""
+        });
     textwrap::wrap(&text.replace('\t', "    "), options)
         .into_iter()
         .map(|row| Line::styled(row.into_owned(), style(*tone)))
@@ -111,28 +129,50 @@ fn rows((tone, text): &(Tone, String), width: u16) -> Vec<Line<'static>> {
 impl Screen {
     pub fn open(inline: bool) -> io::Result<Self> {
         let terminal = match inline {
-            true => ratatui::try_init_with_options(TerminalOptions { viewport: Viewport::Inline(INLINE_ROWS) }),
+            true => ratatui::try_init_with_options(TerminalOptions {
+                viewport: Viewport::Inline(INLINE_ROWS),
+            }),
             false => ratatui::try_init(),
         };
         let terminal = terminal.inspect_err(|_| drop(crossterm::terminal::disable_raw_mode()))?;
         show::hush(true);
-        let screen = Self { terminal, inline, log: Vec::new(), is_midline: false, back: 0 };
+        let screen = Self {
+            terminal,
+            inline,
+            log: Vec::new(),
+            is_midline: false,
+            back: 0,
+        };
         execute!(io::stdout(), EnableBracketedPaste).map(|()| screen)
     }
 
     pub fn add(&mut self, pieces: Vec<Piece>) -> io::Result<()> {
-        for (tone, part) in
-            pieces.iter().flat_map(|Piece(tone, text)| text.split_inclusive('\n').map(move |part| (*tone, part)))
+        for (tone, part) in pieces
+            .iter()
+            .flat_map(|Piece(tone, text)| text.split_inclusive('\n').map(move |part| (*tone, part)))
         {
-            match self.log.last_mut().filter(|(last, _)| self.is_midline && *last == tone) {
+            match self
+                .log
+                .last_mut()
+                .filter(|(last, _)| self.is_midline && *last == tone)
+            {
                 Some((_, line)) => *line += part.trim_end_matches('\n'),
-                None => self.log.push((tone, part.trim_end_matches('\n').to_owned())),
+                None => self
+                    .log
+                    .push((tone, part.trim_end_matches('\n').to_owned())),
             }
             self.is_midline = !part.ends_with('\n');
         }
         if self.inline {
-            let (whole, width) = (self.log.len() - usize::from(self.is_midline), self.terminal.size()?.width);
-            let rows: Vec<Line<'_>> = self.log.drain(..whole).flat_map(|line| rows(&line, width)).collect();
+            let (whole, width) = (
+                self.log.len() - usize::from(self.is_midline),
+                self.terminal.size()?.width,
+            );
+            let rows: Vec<Line<'_>> = self
+                .log
+                .drain(..whole)
+                .flat_map(|line| rows(&line, width))
+                .collect();
             for some in rows.chunks(100) {
                 self.terminal.insert_before(some.len() as u16, |buffer| {
                     Paragraph::new(some.to_vec()).render(buffer.area, buffer)
@@ -144,7 +184,11 @@ impl Screen {
 
     pub fn turn(&mut self, is_back: bool) {
         let page = usize::from(self.terminal.get_frame().area().height / 2);
-        self.back = if is_back { self.back + page } else { self.back.saturating_sub(page) };
+        self.back = if is_back {
+            self.back + page
+        } else {
+            self.back.saturating_sub(page)
+        };
     }
 
     pub fn show_end(&mut self) {
@@ -152,17 +196,35 @@ impl Screen {
     }
 
     pub fn draw(&mut self, view: &View<'_>) -> io::Result<()> {
-        let Self { terminal, inline, log, back, .. } = self;
+        let Self {
+            terminal,
+            inline,
+            log,
+            back,
+            ..
+        } = self;
         let drawn = terminal.draw(|frame| {
             let has_side = frame.area().width >= SIDE_FROM_COLUMNS && !*inline;
             let [main, side] = frame.area().layout(&Layout::horizontal([
                 Constraint::Fill(1),
                 Constraint::Length(if has_side { SIDE_COLUMNS } else { 0 }),
             ]));
-            let block = Block::new().borders(Borders::LEFT).border_style(Style::new().dim()).padding(Padding::left(1));
-            frame.render_widget(Paragraph::new(view.side.lines.clone()).wrap(Wrap { trim: true }).block(block), side);
-            let [past, state, field, facts] =
-                main.layout(&Layout::vertical([Constraint::Fill(1), 1.into(), 1.into(), 1.into()]));
+            let block = Block::new()
+                .borders(Borders::LEFT)
+                .border_style(Style::new().dim())
+                .padding(Padding::left(1));
+            frame.render_widget(
+                Paragraph::new(view.side.lines.clone())
+                    .wrap(Wrap { trim: true })
+                    .block(block),
+                side,
+            );
+            let [past, state, field, facts] = main.layout(&Layout::vertical([
+                Constraint::Fill(1),
+                1.into(),
+                1.into(),
+                1.into(),
+            ]));
             let height = usize::from(past.height);
             let mut shown: Vec<_> = log
                 .iter()
@@ -183,32 +245,66 @@ impl Screen {
 
 impl View<'_> {
     fn state(&self, is_scrolled: bool) -> Line<'static> {
-        let (tone, text) = match (&self.known.lost, self.known.question(), self.known.open_action()) {
+        let (tone, text) = match (
+            &self.known.lost,
+            self.known.question(),
+            self.known.open_action(),
+        ) {
             (Some(problem), ..) => (Tone::Bad, format!("Trying to reach the relay: {problem}")),
             _ if is_scrolled => (Tone::Soft, "There is more below; PgDn shows it".to_owned()),
             (_, Some((_, action)), _) => (Tone::Question, talk::choices(action).to_owned()),
-            (.., Some((_, action))) => (Tone::Soft, format!("… {} {}", action.headline, action.phase)),
+            (.., Some((_, action))) => (
+                Tone::Soft,
+                format!("… {} {}", action.headline, action.phase),
+            ),
             _ if let Some(plan) = self.known.head.as_ref().and_then(|head| head.plan.as_ref()) => {
                 let left = plan.steps_left.len();
-                (Tone::Question, format!("Live plan, steps left: {left} (/withdraw ends it) · {}", plan.headline))
+                (
+                    Tone::Question,
+                    format!(
+                        "Live plan, steps left: {left} (/withdraw ends it) · {}",
+                        plan.headline
+                    ),
+                )
             }
-            _ => (Tone::Soft, if self.known.is_answering() { "… answering" } else { "" }.to_owned()),
+            _ => (
+                Tone::Soft,
+                if self.known.is_answering() {
+                    "… answering"
+                } else {
+                    ""
+                }
+                .to_owned(),
+            ),
         };
         Line::styled(inert_line(&text), style(tone))
     }
 
     fn facts(&self, has_side: bool) -> Line<'static> {
         let head = self.known.head.clone().unwrap_or_default();
-        let (settings, tokens) = (head.settings.unwrap_or_default().describe(), head.input_tokens + head.output_tokens);
-        let fleet = if has_side { String::new() } else { format!(" · {}", self.side.brief) };
-        let facts = format!(" {:.24} · {} · {settings}{fleet} · {tokens} tokens ", head.selector, head.provider);
+        let (settings, tokens) = (
+            head.settings.unwrap_or_default().describe(),
+            head.input_tokens + head.output_tokens,
+        );
+        let fleet = if has_side {
+            String::new()
+        } else {
+            format!(" · {}", self.side.brief)
+        };
+        let facts = format!(
+            " {:.24} · {} · {settings}{fleet} · {tokens} tokens ",
+            head.selector, head.provider
+        );
         Line::from(inert_line(&facts)).reversed()
     }
 
     fn draw_field(&self, frame: &mut Frame<'_>, area: Rect) {
         let [before, after] = self.field.shown();
         // No terminal is wider than this, and a column is counted in 16 bits.
-        let before = format!("> {}", &before[before.floor_char_boundary(before.len().saturating_sub(4000))..]);
+        let before = format!(
+            "> {}",
+            &before[before.floor_char_boundary(before.len().saturating_sub(4000))..]
+        );
         let cursor = Line::from(before.as_str()).width() as u16;
         let hidden = cursor.saturating_sub(area.width.saturating_sub(1));
         frame.render_widget(Paragraph::new(before + &after).scroll((0, hidden)), area);

@@ -32,19 +32,36 @@ pub(crate) struct AccountReply {
 
 impl AccountRequest {
     pub(crate) fn read_bookmarks() -> Self {
-        Self { path: BOOKMARKS_PATH, ..Self::default() }
+        Self {
+            path: BOOKMARKS_PATH,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn write_bookmarks(list: Vec<Value>, version: &str) -> Self {
         let (body, if_match) = (Some(json!({"value": list})), Some(version.to_owned()));
-        Self { method: Method::PUT, body, if_match, ..Self::read_bookmarks() }
+        Self {
+            method: Method::PUT,
+            body,
+            if_match,
+            ..Self::read_bookmarks()
+        }
     }
 
     pub(crate) fn issue_pairing_ticket(pairing: &AccountPairing) -> Self {
-        Self::pairing("/oauth/kelpie/pair", json!({"challenge": pairing.challenge, "clientId": pairing.client_id}))
+        Self::pairing(
+            "/oauth/kelpie/pair",
+            json!({"challenge": pairing.challenge, "clientId": pairing.client_id}),
+        )
     }
 
-    pub(crate) fn check_pairing_ticket(AccountPairing { challenge, client_id, ticket }: &AccountPairing) -> Self {
+    pub(crate) fn check_pairing_ticket(
+        AccountPairing {
+            challenge,
+            client_id,
+            ticket,
+        }: &AccountPairing,
+    ) -> Self {
         Self::pairing(
             "/oauth/kelpie/pair/validate",
             json!({"challenge": challenge, "clientId": client_id, "ticket": ticket}),
@@ -53,42 +70,75 @@ impl AccountRequest {
 
     /// Only bookmarks can be too large.
     pub(crate) fn check_size(&self) -> Result<(), Problem> {
-        if self.body.as_ref().is_some_and(|body| body.to_string().len() > MAX_UOA_BODY_BYTES) {
+        if self
+            .body
+            .as_ref()
+            .is_some_and(|body| body.to_string().len() > MAX_UOA_BODY_BYTES)
+        {
             let limit = MAX_UOA_BODY_BYTES >> 10;
-            return Err(Problem::invalid(format!("UOA keeps at most {limit} KiB of bookmarks; remove some")));
+            return Err(Problem::invalid(format!(
+                "UOA keeps at most {limit} KiB of bookmarks; remove some"
+            )));
         }
         Ok(())
     }
 
     fn pairing(path: &'static str, body: Value) -> Self {
-        Self { method: Method::POST, path, body: Some(body), if_match: None, pairs: true }
+        Self {
+            method: Method::POST,
+            path,
+            body: Some(body),
+            if_match: None,
+            pairs: true,
+        }
     }
 }
 
 impl Uoa {
     /// `None` if UOA does not accept the access token.
-    pub(crate) async fn ask(&self, voucher: &Voucher, request: &AccountRequest) -> Result<Option<AccountReply>, Fault> {
-        let mut builder = self.http.0.request(request.method.clone(), format!("{}{}", self.issuer, request.path));
+    pub(crate) async fn ask(
+        &self,
+        voucher: &Voucher,
+        request: &AccountRequest,
+    ) -> Result<Option<AccountReply>, Fault> {
+        let mut builder = self.http.0.request(
+            request.method.clone(),
+            format!("{}{}", self.issuer, request.path),
+        );
         if let Some(body) = &request.body {
             builder = builder.json(body);
         }
         if let Some(version) = &request.if_match {
             builder = builder.header(header::IF_MATCH, version);
         }
-        let response = self.send(builder.bearer_auth(&voucher.access_token)).await?;
-        Ok((response.status() != 401).then(|| AccountReply { issuer: self.issuer.clone(), response }))
+        let response = self
+            .send(builder.bearer_auth(&voucher.access_token))
+            .await?;
+        Ok((response.status() != 401).then(|| AccountReply {
+            issuer: self.issuer.clone(),
+            response,
+        }))
     }
 }
 
 impl AccountReply {
     pub(crate) fn bookmarks(self) -> Result<Bookmarks, Fault> {
-        let etag = self.response.headers().get(header::ETAG).and_then(|etag| etag.to_str().ok());
+        let etag = self
+            .response
+            .headers()
+            .get(header::ETAG)
+            .and_then(|etag| etag.to_str().ok());
         let version = etag.unwrap_or_default().to_owned();
         let list = match &read::<Value>(self.response)?["value"] {
             Value::Null => "[]".to_owned(),
             list => list.to_string(),
         };
-        Ok(Bookmarks { list, version, keeper: self.issuer, ..Bookmarks::default() })
+        Ok(Bookmarks {
+            list,
+            version,
+            keeper: self.issuer,
+            ..Bookmarks::default()
+        })
     }
 
     /// False if somebody else wrote first.
@@ -101,14 +151,24 @@ impl AccountReply {
     }
 
     pub(crate) fn pairing_ticket(self) -> Result<String, Fault> {
-        let ticket = read::<Value>(self.response)?["pairing_ticket"].as_str().map(str::to_owned);
+        let ticket = read::<Value>(self.response)?["pairing_ticket"]
+            .as_str()
+            .map(str::to_owned);
         ticket.ok_or_else(|| Fault::Away("gave no ticket to pair with".to_owned()))
     }
 
     /// A ticket that does not hold may also get a 400.
     pub(crate) fn pairing_lasts(self) -> Result<Duration, Fault> {
-        let verdict: Value = if self.response.status() == 400 { Value::Null } else { read(self.response)? };
-        let until_ms = verdict["expires_at"].as_u64().filter(|_| verdict["active"] == true);
-        Ok(Duration::from_millis(until_ms.unwrap_or(0).saturating_sub(unix_ms())))
+        let verdict: Value = if self.response.status() == 400 {
+            Value::Null
+        } else {
+            read(self.response)?
+        };
+        let until_ms = verdict["expires_at"]
+            .as_u64()
+            .filter(|_| verdict["active"] == true);
+        Ok(Duration::from_millis(
+            until_ms.unwrap_or(0).saturating_sub(unix_ms()),
+        ))
     }
 }

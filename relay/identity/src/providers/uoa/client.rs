@@ -32,36 +32,75 @@ struct Registered {
 
 impl UoaClient {
     pub fn new(uoa: Uoa, app_id: Option<String>, database: Database) -> Self {
-        let registrations = Guesses::new("clients were registered", FREE_REGISTRATIONS, REGISTRATION_INTERVAL);
-        Self { uoa, app_id, database, registrations }
+        let registrations = Guesses::new(
+            "clients were registered",
+            FREE_REGISTRATIONS,
+            REGISTRATION_INTERVAL,
+        );
+        Self {
+            uoa,
+            app_id,
+            database,
+            registrations,
+        }
     }
 
-    /// UOA shows a voided client's 400 to the browser and not to the relay, so the relay looks first.
+    /// UOA shows a voided client's 400 to the browser and not to the relay, so the relay looks
+    /// first.
     pub(crate) async fn address(&self, trip: &Trip) -> Result<(Url, String), Fault> {
         let registration = self.registration(trip);
         let terms = format!("{} {registration}", self.uoa.issuer);
-        let select = sql::query_scalar::<String>("SELECT client_id FROM provider_clients WHERE terms = $1");
-        if let Some(client_id) = select.bind(&terms).fetch_optional(&self.database).await.map_err(store_failed)? {
+        let select =
+            sql::query_scalar::<String>("SELECT client_id FROM provider_clients WHERE terms = $1");
+        if let Some(client_id) = select
+            .bind(&terms)
+            .fetch_optional(&self.database)
+            .await
+            .map_err(store_failed)?
+        {
             let address = self.address_as(&client_id, trip).await?;
-            if self.uoa.send(self.uoa.http.0.get(address.clone())).await?.status() != 400 {
+            if self
+                .uoa
+                .send(self.uoa.http.0.get(address.clone()))
+                .await?
+                .status()
+                != 400
+            {
                 return Ok((address, client_id));
             }
         }
         let client_id = self.register(&registration).await?;
         let insert = sql::query(
-            "INSERT INTO provider_clients (terms, client_id) VALUES ($1, $2) ON CONFLICT (terms) DO UPDATE SET client_id = $2",
+            "INSERT INTO provider_clients (terms, client_id) VALUES ($1, $2) ON CONFLICT (terms) \
+             DO UPDATE SET client_id = $2",
         );
-        insert.bind(&terms).bind(&client_id).execute(&self.database).await.map_err(store_failed)?;
+        insert
+            .bind(&terms)
+            .bind(&client_id)
+            .execute(&self.database)
+            .await
+            .map_err(store_failed)?;
         Ok((self.address_as(&client_id, trip).await?, client_id))
     }
 
     async fn register(&self, registration: &Value) -> Result<String, Fault> {
         let published = self.uoa.discover(false).await?;
         self.registrations.take_for(None, unix_ms() as i64)?;
-        let reply = self.uoa.send(self.uoa.http.0.post(&published.0.registration_endpoint).json(registration)).await?;
+        let reply = self
+            .uoa
+            .send(
+                self.uoa
+                    .http
+                    .0
+                    .post(&published.0.registration_endpoint)
+                    .json(registration),
+            )
+            .await?;
         if reply.status() == 400 {
             let (redirect, scope) = (&registration["redirect_uris"][0], &registration["scope"]);
-            return Err(Fault::Away(format!("will not register the relay; its app must allow {redirect} and {scope}")));
+            return Err(Fault::Away(format!(
+                "will not register the relay; its app must allow {redirect} and {scope}"
+            )));
         }
         read(reply).map(|Registered { client_id }| client_id)
     }
@@ -77,7 +116,10 @@ impl UoaClient {
             ("code_challenge", &digest(&trip.verifier)),
             ("code_challenge_method", "S256"),
         ];
-        let address = Url::parse_with_params(&self.uoa.discover(false).await?.0.authorization_endpoint, query);
+        let address = Url::parse_with_params(
+            &self.uoa.discover(false).await?.0.authorization_endpoint,
+            query,
+        );
         address.map_err(|error| Fault::away("has no usable sign-in page", &error))
     }
 

@@ -32,21 +32,36 @@ pub(super) struct Claims {
 
 impl Uoa {
     pub(super) async fn access_claims(&self, voucher: &Voucher) -> Result<Claims, Fault> {
-        let claims = self.claims(&voucher.access_token, "public_oauth", &self.issuer).await?;
-        if claims.client_id == voucher.client_id { Ok(claims) } else { Err(unsound("it is for another client")) }
+        let claims = self
+            .claims(&voucher.access_token, "public_oauth", &self.issuer)
+            .await?;
+        if claims.client_id == voucher.client_id {
+            Ok(claims)
+        } else {
+            Err(unsound("it is for another client"))
+        }
     }
 
     async fn claims(&self, token: &str, class: &str, audience: &str) -> Result<Claims, Fault> {
         let header = jsonwebtoken::decode_header(token).map_err(unsound)?;
-        let kid = header.kid.filter(|_| header.typ.as_deref() == Some("at+jwt"));
+        let kid = header
+            .kid
+            .filter(|_| header.typ.as_deref() == Some("at+jwt"));
         let kid = kid.ok_or_else(|| unsound("it is of another type, or names no key"))?;
         let key = match self.discover(false).await?.1.find(&kid) {
             Some(key) => key,
-            None => self.discover(true).await?.1.find(&kid).ok_or_else(|| unsound("its key is not published"))?,
+            None => self
+                .discover(true)
+                .await?
+                .1
+                .find(&kid)
+                .ok_or_else(|| unsound("its key is not published"))?,
         };
         let mut validation = Validation::new(Algorithm::RS256);
         validation.validate_aud = false;
-        let claims = jsonwebtoken::decode::<Claims>(token, &key, &validation).map_err(unsound)?.claims;
+        let claims = jsonwebtoken::decode::<Claims>(token, &key, &validation)
+            .map_err(unsound)?
+            .claims;
         let expected = [
             ("issuer", &claims.iss, self.issuer()),
             ("audience", &claims.aud, audience),

@@ -52,14 +52,19 @@ struct Tokens {
 impl Uoa {
     pub fn new(url: &Url, http: Http) -> Result<Self, Problem> {
         check_private(url)?;
-        Ok(Self { issuer: url.as_str().trim_end_matches('/').to_owned(), http, published: Arc::default() })
+        Ok(Self {
+            issuer: url.as_str().trim_end_matches('/').to_owned(),
+            http,
+            published: Arc::default(),
+        })
     }
 
     pub fn issuer(&self) -> &str {
         &self.issuer
     }
 
-    /// UOA's live verdict on a Kelpie app's connection ticket. `secret` is the one it issued for `domain`.
+    /// UOA's live verdict on a Kelpie app's connection ticket. `secret` is the one it issued for
+    /// `domain`.
     pub async fn validate_ticket<T: DeserializeOwned>(
         &self,
         ticket: &str,
@@ -67,12 +72,23 @@ impl Uoa {
         secret: &str,
     ) -> Result<T, Problem> {
         let address = format!("{}/oauth/kelpie/connect/validate", self.issuer);
-        let address = Url::parse_with_params(&address, [("domain", domain)]).map_err(Problem::invalid)?;
+        let address =
+            Url::parse_with_params(&address, [("domain", domain)]).map_err(Problem::invalid)?;
         let credential = HEXLOWER.encode(&ids::sha256(format!("{domain}{secret}").as_bytes()));
-        let reply =
-            self.send(self.http.0.post(address).bearer_auth(credential).json(&json!({"ticket": ticket}))).await?;
+        let reply = self
+            .send(
+                self.http
+                    .0
+                    .post(address)
+                    .bearer_auth(credential)
+                    .json(&json!({"ticket": ticket})),
+            )
+            .await?;
         if reply.status() == 401 {
-            return Err(Problem::new(code::NOT_SIGNED_IN, "UOA refuses its ticket, or the relay's --uoa-secret"));
+            return Err(Problem::new(
+                code::NOT_SIGNED_IN,
+                "UOA refuses its ticket, or the relay's --uoa-secret",
+            ));
         }
         Ok(read(reply)?)
     }
@@ -82,7 +98,10 @@ impl Uoa {
             let address = format!("{}/.well-known/oauth-authorization-server", self.issuer);
             let metadata: Metadata = read(self.send(self.http.0.get(address)).await?)?;
             if metadata.issuer != self.issuer {
-                return Err(Fault::Away(format!("calls itself {}, which --uoa-url must equal", metadata.issuer)));
+                return Err(Fault::Away(format!(
+                    "calls itself {}, which --uoa-url must equal",
+                    metadata.issuer
+                )));
             }
             let keys = read(self.send(self.http.0.get(&metadata.jwks_uri)).await?)?;
             Ok((metadata, keys))
@@ -90,7 +109,12 @@ impl Uoa {
         self.published.get(afresh, fetch).await
     }
 
-    pub(super) async fn exchange(&self, trip: &Trip, client_id: &str, code: &str) -> Result<Voucher, Fault> {
+    pub(super) async fn exchange(
+        &self,
+        trip: &Trip,
+        client_id: &str,
+        code: &str,
+    ) -> Result<Voucher, Fault> {
         let body = json!({
             "grant_type": "authorization_code", "code": code, "client_id": client_id,
             "redirect_uri": trip.redirect_uri.as_str(), "code_verifier": trip.verifier,
@@ -103,53 +127,94 @@ impl Uoa {
 
     /// A lost reply is asked for again at once. After 120 s, UOA would take the repeat for theft.
     pub(super) async fn refresh(&self, old: &Voucher) -> Result<Voucher, Fault> {
-        let body =
-            json!({"grant_type": "refresh_token", "refresh_token": old.refresh_token, "client_id": old.client_id});
+        let body = json!({"grant_type": "refresh_token", "refresh_token": old.refresh_token, "client_id": old.client_id});
         let reply = match self.ask_for_tokens(&body).await {
             Ok(reply) if !reply.status().is_server_error() => reply,
             _ => self.ask_for_tokens(&body).await?,
         };
-        Ok(Voucher { pairs: old.pairs, ..voucher(reply, &old.client_id)? })
+        Ok(Voucher {
+            pairs: old.pairs,
+            ..voucher(reply, &old.client_id)?
+        })
     }
 
     /// The token says who it is. Only `/oauth/me` says whether they have since been signed out.
     pub(super) async fn identify(&self, voucher: &Voucher) -> Result<Identity, Fault> {
         let subject = self.access_claims(voucher).await?.sub;
-        let asking = self.http.0.get(format!("{}/oauth/me", self.issuer)).bearer_auth(&voucher.access_token);
+        let asking = self
+            .http
+            .0
+            .get(format!("{}/oauth/me", self.issuer))
+            .bearer_auth(&voucher.access_token);
         let me: Value = read(unless_unauthorised(self.send(asking).await?)?)?;
         if me["sub"] != subject {
             return Err(Fault::Away("names two different people".to_owned()));
         }
-        Ok(Identity { subject, nickname: me["email"].as_str().map(str::to_owned), ..Identity::default() })
+        Ok(Identity {
+            subject,
+            nickname: me["email"].as_str().map(str::to_owned),
+            ..Identity::default()
+        })
     }
 
     async fn ask_for_tokens(&self, body: &Value) -> Result<HttpResponse, Fault> {
-        self.send(self.http.0.post(&self.discover(false).await?.0.token_endpoint).json(body)).await
+        self.send(
+            self.http
+                .0
+                .post(&self.discover(false).await?.0.token_endpoint)
+                .json(body),
+        )
+        .await
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<HttpResponse, Fault> {
-        self.http.send(request.build()).await.map_err(|error| Fault::away("does not answer", &error))
+        self.http
+            .send(request.build())
+            .await
+            .map_err(|error| Fault::away("does not answer", &error))
     }
 }
 
 /// A 400 is for a client that UOA has voided, along with its sessions.
 fn voucher(reply: HttpResponse, client_id: &str) -> Result<Voucher, Fault> {
     if reply.status() == 400 {
-        return Err(Fault::Refused("no longer knows this relay's client".to_owned()));
+        return Err(Fault::Refused(
+            "no longer knows this relay's client".to_owned(),
+        ));
     }
-    let Tokens { access_token, expires_in, refresh_token } = read(unless_unauthorised(reply)?)?;
-    let (client_id, access_until) = (client_id.to_owned(), unix_ms() as i64 + i64::from(expires_in) * 1000);
-    Ok(Voucher { refresh_token, client_id, access_token, access_until, ..Voucher::default() })
+    let Tokens {
+        access_token,
+        expires_in,
+        refresh_token,
+    } = read(unless_unauthorised(reply)?)?;
+    let (client_id, access_until) = (
+        client_id.to_owned(),
+        unix_ms() as i64 + i64::from(expires_in) * 1000,
+    );
+    Ok(Voucher {
+        refresh_token,
+        client_id,
+        access_token,
+        access_until,
+        ..Voucher::default()
+    })
 }
 
 fn unless_unauthorised(reply: HttpResponse) -> Result<HttpResponse, Fault> {
-    if reply.status() == 401 { Err(Fault::Refused("does not accept the sign-in".to_owned())) } else { Ok(reply) }
+    if reply.status() == 401 {
+        Err(Fault::Refused("does not accept the sign-in".to_owned()))
+    } else {
+        Ok(reply)
+    }
 }
 
 fn read<T: DeserializeOwned>(reply: HttpResponse) -> Result<T, Fault> {
     let why = match reply.status().as_u16() {
         // Serde's own message could quote a token.
-        200 | 201 => return serde_json::from_slice(reply.body()).map_err(|_| Fault::Away("is not UOA".to_owned())),
+        200 | 201 => {
+            return serde_json::from_slice(reply.body())
+                .map_err(|_| Fault::Away("is not UOA".to_owned()));
+        }
         403 => "has not granted the scope for this".to_owned(),
         404 => "has this feature switched off".to_owned(),
         429 => "asks the relay to slow down".to_owned(),
