@@ -5,7 +5,15 @@ export default [
   // The console has a configuration of its own.
   { ignores: ['target/', 'relay/console/'] },
   js.configs.recommended,
-  { rules: { eqeqeq: 'error', 'no-eval': 'error', 'no-new-func': 'error', 'no-var': 'error', 'prefer-const': 'error' } },
+  {
+    rules: {
+      eqeqeq: 'error',
+      'no-eval': 'error',
+      'no-new-func': 'error',
+      'no-var': 'error',
+      'prefer-const': 'error',
+    },
+  },
   {
     // These files share one scope and the device calls their functions by name,
     // so it is the TypeScript checker that finds unknown names.
@@ -20,7 +28,11 @@ export default [
   },
   {
     // Some of their functions run in a page.
-    files: ['tests/*.js', 'tests/{ai,compatibility,console,fleet,harness}/*.js', 'tests/apps/**/*.js'],
+    files: [
+      'tests/*.js',
+      'tests/{ai,compatibility,console,fleet,harness}/*.js',
+      'tests/apps/**/*.js',
+    ],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

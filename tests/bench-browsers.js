@@ -1,6 +1,7 @@
-// Part of tests/bench: times five actions through Drover's relay and in Playwright, on the same Chromium and page.
-// Prints the versions, then a line for each action: its name, and Drover's and Playwright's medians in milliseconds.
-// The last line is for a navigation while the device holds each request, as it does on the public web.
+// Part of tests/bench: times five actions through Drover's relay and in Playwright, on the same
+// Chromium and page. Prints the versions, then a line for each action: its name, and Drover's and
+// Playwright's medians in milliseconds. The last line is for a navigation while the device holds
+// each request, as it does on the public web.
 
 import assert from 'node:assert/strict';
 import { Buffer } from 'node:buffer';
@@ -14,20 +15,30 @@ import { chromium } from 'playwright-core';
 
 const [ROUNDS, WARM_UPS, RUNS] = [8, 3, 15];
 const VIEWPORT = { width: 1280, height: 720 };
-const rows = Array.from({ length: 60 }, (_, n) => `<li><a href="#${n}">Item ${n}</a> <button>Add ${n}</button></li>`);
+const rows = Array.from(
+  { length: 60 },
+  (_, n) => `<li><a href="#${n}">Item ${n}</a> <button>Add ${n}</button></li>`,
+);
 const PAGE = `<!doctype html><title>Shop</title><link rel=icon href=data:,><link rel=stylesheet href=/shop.css>
   <h1>Shop</h1><label>Name <input id=who></label><button id=go onclick="window.clicks++">Go</button>
   <ul>${rows.join('')}</ul><script>window.clicks = 0</script>`;
 
 const server = createServer((request, response) => {
   const isStyle = request.url === '/shop.css';
-  response.writeHead(200, { 'content-type': isStyle ? 'text/css' : 'text/html', 'cache-control': 'no-store' });
-  response.end(isStyle ? 'body { font: 16px sans-serif } li:nth-child(odd) { background: #eef }' : PAGE);
+  response.writeHead(200, {
+    'content-type': isStyle ? 'text/css' : 'text/html',
+    'cache-control': 'no-store',
+  });
+  response.end(
+    isStyle ? 'body { font: 16px sans-serif } li:nth-child(odd) { background: #eef }' : PAGE,
+  );
 });
 await once(server.listen(0, '127.0.0.1'), 'listening');
 const address = (n) => `http://127.0.0.1:${server.address().port}/?${n}`;
 
-const cli = spawn('drover', ['--json', 'browser', 'device', '--via', 'relay', 'batch'], { stdio: ['pipe', 'pipe', 'inherit'] });
+const cli = spawn('drover', ['--json', 'browser', 'device', '--via', 'relay', 'batch'], {
+  stdio: ['pipe', 'pipe', 'inherit'],
+});
 const replies = createInterface({ input: cli.stdout })[Symbol.asyncIterator]();
 async function call(method, params) {
   cli.stdin.write(`${JSON.stringify({ method, params })}\n`);
@@ -41,7 +52,9 @@ const drover = {
   navigate: (n) => call('navigate', { url: address(n) }),
   click: () => call('click', { selector: '#go' }),
   fill: (n) => call('fill', { selector: '#who', value: `Ada ${n}` }),
-  snapshot: async () => (await call('control', { request: { version: 1, method: 'tab.snapshot' }, tabId: 'active' })).value.text,
+  snapshot: async () =>
+    (await call('control', { request: { version: 1, method: 'tab.snapshot' }, tabId: 'active' }))
+      .value.text,
   screenshot: async () => Buffer.from((await call('screenshot', {})).image, 'base64'),
   state: async () => (await call('evaluate', { expression: '[clicks, who.value]' })).result,
 };
@@ -58,7 +71,10 @@ const playwright = {
 };
 
 const ACTIONS = ['navigate', 'click', 'fill', 'snapshot', 'screenshot'];
-const tools = [drover, playwright].map((tool) => ({ tool, times: Object.fromEntries(ACTIONS.map((name) => [name, []])) }));
+const tools = [drover, playwright].map((tool) => ({
+  tool,
+  times: Object.fromEntries(ACTIONS.map((name) => [name, []])),
+}));
 const heldTimes = [];
 
 // Adds each run's time to the list, and returns the last run's result.
@@ -79,18 +95,25 @@ for (let round = 0; round < ROUNDS; round++) {
     // Each must really have done the work.
     assert.deepEqual(await tool.state(), [WARM_UPS + RUNS, `Ada ${RUNS - 1}`]);
     assert.match(last.snapshot, /button "Add 59"/);
-    assert.deepEqual([last.screenshot.readUInt32BE(16), last.screenshot.readUInt32BE(20)], Object.values(VIEWPORT));
+    assert.deepEqual(
+      [last.screenshot.readUInt32BE(16), last.screenshot.readUInt32BE(20)],
+      Object.values(VIEWPORT),
+    );
   }
-  // A rule that fits nothing has requests held and checked just as a public page does, and needs no public site.
+  // A rule that fits nothing has requests held and checked just as a public page does, and needs no
+  // public site.
   await call('set-request-interception', { rules: [{ pattern: '*/nothing', action: 'block' }] });
   await measure(drover.navigate, heldTimes);
   await call('clear-request-interception', {});
 }
 
 const { version } = createRequire(import.meta.url)('playwright-core/package.json');
-console.log(`Chromium ${browser.version()}; playwright-core ${version}; Node.js ${process.versions.node}`);
+console.log(
+  `Chromium ${browser.version()}; playwright-core ${version}; Node.js ${process.versions.node}`,
+);
 const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
-for (const action of ACTIONS) console.log(action, ...tools.map(({ times }) => median(times[action])));
+for (const action of ACTIONS)
+  console.log(action, ...tools.map(({ times }) => median(times[action])));
 console.log('held', median(heldTimes), median(tools[1].times.navigate));
 cli.stdin.end();
 await browser.close();

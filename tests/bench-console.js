@@ -1,4 +1,5 @@
-// Measures the console in real Chromium. Prints one line for each figure: label, value, unit and any target, between tabs.
+// Measures the console in real Chromium. Prints one line for each figure: label, value, unit and
+// any target, between tabs.
 
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
@@ -29,7 +30,8 @@ ${Array.from({ length: 400 }, (_, row) => `<p>Row ${row}: ${'a page that never k
 const endings = [];
 const run = { name: 'bench', after: (end) => endings.unshift(end) };
 const report = (...fields) => console.log(fields.join('\t'));
-const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share)];
+const quantile = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share)];
 
 async function finish() {
   for (const end of endings.splice(0)) await end();
@@ -38,7 +40,10 @@ async function finish() {
 /** In the page: when the next frame after `text` has appeared is drawn. */
 function whenShown(text) {
   return new Promise((done) => {
-    const look = () => (document.querySelector('main')?.textContent.includes(text) ? setTimeout(() => done(performance.now())) : requestAnimationFrame(look));
+    const look = () =>
+      document.querySelector('main')?.textContent.includes(text)
+        ? setTimeout(() => done(performance.now()))
+        : requestAnimationFrame(look);
     requestAnimationFrame(look);
   });
 }
@@ -52,7 +57,9 @@ async function measureFleet() {
     FROM counted, (SELECT * FROM nodes LIMIT 1)`);
   const { page, context } = await Person.owner(run, fleet);
   const devtools = await context.newCDPSession(page);
-  await page.addInitScript(`window.whenShown = ${whenShown}; window.loaded = whenShown('${NODES.toLocaleString('en')} nodes')`);
+  await page.addInitScript(
+    `window.whenShown = ${whenShown}; window.loaded = whenShown('${NODES.toLocaleString('en')} nodes')`,
+  );
   const loads = [];
   for (let load = 0; load < LOADS; load++) {
     await page.goto('about:blank');
@@ -61,24 +68,51 @@ async function measureFleet() {
     await page.goto(fleet.url);
     loads.push(await page.evaluate(() => window.loaded));
   }
-  const scripts = await page.evaluate(() => performance.getEntriesByType('resource').filter(({ name }) => name.endsWith('.js')).map((script) => script.transferSize));
+  const scripts = await page.evaluate(() =>
+    performance
+      .getEntriesByType('resource')
+      .filter(({ name }) => name.endsWith('.js'))
+      .map((script) => script.transferSize),
+  );
   if (Math.min(...scripts) < 1000) throw new Error('a script came from the cache');
-  report('script of the first load, compressed', scripts.reduce((sum, bytes) => sum + bytes) / 1000, 'KB', 'most', 300);
+  report(
+    'script of the first load, compressed',
+    scripts.reduce((sum, bytes) => sum + bytes) / 1000,
+    'KB',
+    'most',
+    300,
+  );
   report(`fleet of ${NODES} usable, with nothing cached`, quantile(loads, 0.5), 'ms', 'most', 1000);
 
   const filters = [];
   await page.getByRole('textbox', { name: 'Selector' }).focus();
-  await page.evaluate(() => addEventListener('input', (event) => (window.typedAt = event.timeStamp), true));
+  await page.evaluate(() =>
+    addEventListener('input', (event) => (window.typedAt = event.timeStamp), true),
+  );
   for (let round = 0; round < LOADS; round++) {
-    for (const [selector, matches] of [['env=prod', '9,000'], ['db-*', '2,499'], ['web-*,rack=r7', '200'], ['999', '19']]) {
+    for (const [selector, matches] of [
+      ['env=prod', '9,000'],
+      ['db-*', '2,499'],
+      ['web-*,rack=r7', '200'],
+      ['999', '19'],
+    ]) {
       await page.keyboard.press('Control+a');
-      const timed = page.evaluate(async (text) => (await window.whenShown(text)) - window.typedAt, `${matches} nodes, `);
+      const timed = page.evaluate(
+        async (text) => (await window.whenShown(text)) - window.typedAt,
+        `${matches} nodes, `,
+      );
       await sleep(300);
       await page.keyboard.insertText(selector);
       filters.push(await timed);
     }
   }
-  report('  a selector, from the key to the table, median', quantile(filters, 0.5), 'ms', 'most', 100);
+  report(
+    '  a selector, from the key to the table, median',
+    quantile(filters, 0.5),
+    'ms',
+    'most',
+    100,
+  );
   report('  the same, the slowest', quantile(filters, 1), 'ms');
 }
 
@@ -87,10 +121,17 @@ async function slowWayTo(fleet) {
   const server = createServer((near) => {
     const far = connect(new URL(fleet.url).port, fleet.host);
     let queue = Promise.resolve();
-    near.on('error', () => {}).on('close', () => far.destroy()).pipe(far);
-    far.on('error', () => {}).on('data', (bytes) => {
-      queue = queue.then(() => sleep((1000 * bytes.length) / SLOW_BYTES_PER_S)).then(() => near.write(bytes));
-    });
+    near
+      .on('error', () => {})
+      .on('close', () => far.destroy())
+      .pipe(far);
+    far
+      .on('error', () => {})
+      .on('data', (bytes) => {
+        queue = queue
+          .then(() => sleep((1000 * bytes.length) / SLOW_BYTES_PER_S))
+          .then(() => near.write(bytes));
+      });
   });
   await once(server.listen(0, fleet.host), 'listening');
   run.after(() => server.close());
@@ -99,14 +140,19 @@ async function slowWayTo(fleet) {
 
 /** In the page: the age of each picture as it is drawn. */
 async function watch([bits, duration]) {
-  const [ages, pen] = [[], new OffscreenCanvas(bits, 1).getContext('2d', { willReadFrequently: true })];
+  const [ages, pen] = [
+    [],
+    new OffscreenCanvas(bits, 1).getContext('2d', { willReadFrequently: true }),
+  ];
   const { prototype } = ImageBitmapRenderingContext;
   const show = prototype.transferFromImageBitmap;
   pen.imageSmoothingEnabled = false;
   prototype.transferFromImageBitmap = function (picture) {
     pen.drawImage(picture, 0, 10, picture.width, 1, 0, 0, bits, 1);
     const { data } = pen.getImageData(0, 0, bits, 1);
-    const drawn = Array.from({ length: bits }, (_, bit) => (data[4 * bit] > 127) << bit).reduce((sum, part) => sum + part);
+    const drawn = Array.from({ length: bits }, (_, bit) => (data[4 * bit] > 127) << bit).reduce(
+      (sum, part) => sum + part,
+    );
     ages.push((Date.now() - drawn) % 2 ** bits);
     show.call(this, picture);
   };
@@ -116,7 +162,13 @@ async function watch([bits, duration]) {
 
 async function measureView() {
   const fleet = await Fleet.start(run, [], ['kiosk']);
-  await fleet.drover('browser', 'kiosk', 'navigate', '--url', await servePages(run, { '/': BUSY_PAGE }));
+  await fleet.drover(
+    'browser',
+    'kiosk',
+    'navigate',
+    '--url',
+    await servePages(run, { '/': BUSY_PAGE }),
+  );
   const { page } = await Person.arrive(run, fleet);
   const agesBy = async (origin) => {
     await page.goto((await fleet.drover('open')).console.replace(fleet.url, origin));
@@ -129,7 +181,9 @@ async function measureView() {
   report('live view on loopback', (1000 * near.length) / WATCH_MS, 'fps', 'least', 10);
   report('  age of a picture, median', quantile(near, 0.5), 'ms');
   const far = await agesBy(await slowWayTo(fleet));
-  const [early, late] = [far.slice(0, far.length / 2), far.slice(far.length / 2)].map((ages) => quantile(ages, 0.5));
+  const [early, late] = [far.slice(0, far.length / 2), far.slice(far.length / 2)].map((ages) =>
+    quantile(ages, 0.5),
+  );
   report('live view at 1 Mbit/s', (1000 * far.length) / WATCH_MS, 'fps');
   report('  age of a picture, median', quantile(far, 0.5), 'ms');
   report('  age in the second half / in the first', late / early, 'x', 'most', 1.25);

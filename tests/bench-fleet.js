@@ -1,4 +1,5 @@
-// Measures one relay under `drover bench fleet`. Prints a label, a value, a unit and a target on each line.
+// Measures one relay under `drover bench fleet`. Prints a label, a value, a unit and a target on
+// each line.
 
 import assert from 'node:assert/strict';
 
@@ -14,10 +15,20 @@ try {
   await load(fleet);
   say('relay, idle, of one core', await idle(fleet, 'home'), '%', 'most', 10);
   say('relay, idle, resident', mib(fleet, 'home', 'VmRSS'), 'MiB', 'most', 800);
-  const lists = async () => ({ nodes: median(await seconds(fleet, 9, 'nodes')), jobs: median(await seconds(fleet, 21, 'jobs')) });
+  const lists = async () => ({
+    nodes: median(await seconds(fleet, 9, 'nodes')),
+    jobs: median(await seconds(fleet, 21, 'jobs')),
+  });
   const fresh = await lists();
 
-  const runs = await seconds(fleet, Number(process.env.BENCH_RUNS ?? HISTORY / NODES), 'run', 'all', '--', 'true');
+  const runs = await seconds(
+    fleet,
+    Number(process.env.BENCH_RUNS ?? HISTORY / NODES),
+    'run',
+    'all',
+    '--',
+    'true',
+  );
   say(`true on all, whole call, median of ${runs.length}`, median(runs), 's', 'most', 3);
   say('  the slowest', Math.max(...runs), 's');
   say('relay, at its peak, resident', mib(fleet, 'home', 'VmHWM'), 'MiB', 'most', 800);
@@ -27,17 +38,38 @@ try {
   }
 
   await fleet.join('real');
-  const typist = [`${import.meta.dirname}/bench-echo.py`, 'drover shell real --', '--during', 'sh', '-ec', "for _ in 1 2 3; do drover run 'sim-*' -- true; done"];
+  const typist = [
+    `${import.meta.dirname}/bench-echo.py`,
+    'drover shell real --',
+    '--during',
+    'sh',
+    '-ec',
+    "for _ in 1 2 3; do drover run 'sim-*' -- true; done",
+  ];
   const typed = await fleet.run('home', 'python3', typist);
   assert.equal(typed.code, 0, typed.stderr);
-  typed.stdout.split(' ').forEach((ms, index) => say(`a shell's echo during such jobs, ${['median', '99th percentile'][index]}`, Number(ms), 'ms'));
+  typed.stdout
+    .split(' ')
+    .forEach((ms, index) =>
+      say(
+        `a shell's echo during such jobs, ${['median', '99th percentile'][index]}`,
+        Number(ms),
+        'ms',
+      ),
+    );
   await fleet.end('real');
 
   const killed = performance.now();
   await fleet.end('home', 'SIGKILL');
   await fleet.startRelay(RELAY);
   await untilLinked(fleet, NODES);
-  say('all are back after kill -9 of the relay', (performance.now() - killed) / 1000, 's', 'most', 60);
+  say(
+    'all are back after kill -9 of the relay',
+    (performance.now() - killed) / 1000,
+    's',
+    'most',
+    60,
+  );
 } finally {
   await fleet.stop();
 }

@@ -11,15 +11,26 @@ const IDLE_S = 30;
 
 export const say = (...fields) => console.log(fields.join('\t'));
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const read = (fleet, name, file) => readFileSync(`/proc/${fleet.processes.get(name).pid}/${file}`, 'utf8');
-export const mib = (fleet, name, field) => Number(read(fleet, name, 'status').match(`${field}:\\s+(\\d+)`)[1]) / 1024;
+const read = (fleet, name, file) =>
+  readFileSync(`/proc/${fleet.processes.get(name).pid}/${file}`, 'utf8');
+export const mib = (fleet, name, field) =>
+  Number(read(fleet, name, 'status').match(`${field}:\\s+(\\d+)`)[1]) / 1024;
 
 export async function load(fleet) {
   const { token } = await fleet.drover('invite', '--uses', String(NODES));
   const begun = performance.now();
   for (let first = 1; first <= NODES; first += IN_ONE_GENERATOR) {
     const count = Math.min(IN_ONE_GENERATOR, NODES - first + 1);
-    await fleet.serve(`generator-${first}`, ['bench', 'fleet', '--nodes', String(count), '--first', String(first), '--join', token]);
+    await fleet.serve(`generator-${first}`, [
+      'bench',
+      'fleet',
+      '--nodes',
+      String(count),
+      '--first',
+      String(first),
+      '--join',
+      token,
+    ]);
   }
   say(`${NODES} nodes join`, (performance.now() - begun) / 1000, 's');
   await sleep(5000);
@@ -28,7 +39,11 @@ export async function load(fleet) {
 /** In per cent of one core. */
 export async function idle(fleet, name) {
   // In hundredths of a second.
-  const cpu = () => read(fleet, name, 'stat').split(' ').slice(13, 15).reduce((user, system) => Number(user) + Number(system));
+  const cpu = () =>
+    read(fleet, name, 'stat')
+      .split(' ')
+      .slice(13, 15)
+      .reduce((user, system) => Number(user) + Number(system));
   const before = cpu();
   await sleep(IDLE_S * 1000);
   return (cpu() - before) / IDLE_S;

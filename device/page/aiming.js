@@ -8,7 +8,8 @@ const SPOTS = [0.5, 0.25, 0.75, 0.08, 0.92].flatMap((x) => [0.5, 0.2, 0.8].map((
 const MAX_SKIN_PIXELS = 120;
 
 /**
- * The element and then, for an input that a page may have restyled, what a person would click in its place.
+ * The element and then, for an input that a page may have restyled, what a person would click in
+ * its place.
  * @param {Element} element
  */
 function surfacesOf(element) {
@@ -19,9 +20,18 @@ function surfacesOf(element) {
   const parent = parentOf(element);
   const over = [...(parent?.children ?? [])].filter((sibling) => {
     const box = sibling.getBoundingClientRect();
-    return sibling !== element && box.left < right && box.right > left && box.top < bottom && box.bottom > top;
+    return (
+      sibling !== element &&
+      box.left < right &&
+      box.right > left &&
+      box.top < bottom &&
+      box.bottom > top
+    );
   });
-  const wrapper = parent && elementsIn(parent).every((it) => it === element || !isInteractable(it)) ? [parent] : [];
+  const wrapper =
+    parent && elementsIn(parent).every((it) => it === element || !isInteractable(it))
+      ? [parent]
+      : [];
   const skins = [...over, ...wrapper].filter((skin) => {
     const { width, height } = skin.getBoundingClientRect();
     return Math.max(width, height) <= MAX_SKIN_PIXELS && isVisible(skin);
@@ -93,7 +103,9 @@ function bringIntoView(text) {
  * @returns {Edges[]}
  */
 function boxesInView(element, text) {
-  const own = text ? [] : [...element.getClientRects()].filter((box) => box.width > 0 && box.height > 0);
+  const own = text
+    ? []
+    : [...element.getClientRects()].filter((box) => box.width > 0 && box.height > 0);
   const boxes = own.length > 0 ? own : [...contentsOf(text ?? element).getClientRects()];
   return boxes
     .map(({ left, top, right, bottom }) => {
@@ -119,7 +131,8 @@ function elementAt(point) {
 }
 
 /**
- * Whether a click on `hit` is one on the element: on it, in it, on its label or field, or on the control around it.
+ * Whether a click on `hit` is one on the element: on it, in it, on its label or field, or on the
+ * control around it.
  * @param {Element} element
  * @param {Element | null} hit
  */
@@ -127,7 +140,8 @@ function reaches(element, hit) {
   if (!hit) return false;
   // Text that is slotted into a shadow root counts as a hit on its host.
   const hasSlot = element.localName === 'slot' || element.querySelector('slot') !== null;
-  if (holds(element, hit) || (hasSlot && holds(hit, element) && hit.shadowRoot !== null)) return true;
+  if (holds(element, hit) || (hasSlot && holds(hit, element) && hit.shadowRoot !== null))
+    return true;
   if (isHintUnder(element, hit) || isLabelOfShape(element, hit)) return true;
   const control = nearest(element, isPressable);
   if (control && control === nearest(hit, isPressable)) return true;
@@ -144,7 +158,12 @@ function reaches(element, hit) {
  */
 function isHintUnder(element, hit) {
   const isText = element.childElementCount === 0 && !isWidget(element);
-  return isText && hit instanceof HTMLInputElement && isField(hit) && hit.parentElement === element.parentElement;
+  return (
+    isText &&
+    hit instanceof HTMLInputElement &&
+    isField(hit) &&
+    hit.parentElement === element.parentElement
+  );
 }
 
 /**
@@ -153,13 +172,19 @@ function isHintUnder(element, hit) {
  * @param {Element} hit
  */
 function isLabelOfShape(element, hit) {
-  if (!(element instanceof SVGTextContentElement && hit.parentElement instanceof SVGGElement)) return false;
+  if (!(element instanceof SVGTextContentElement && hit.parentElement instanceof SVGGElement))
+    return false;
   const isBeneath = (element.compareDocumentPosition(hit) & Node.DOCUMENT_POSITION_PRECEDING) !== 0;
-  return getComputedStyle(element).pointerEvents === 'none' && isBeneath && holds(hit.parentElement, element);
+  return (
+    getComputedStyle(element).pointerEvents === 'none' &&
+    isBeneath &&
+    holds(hit.parentElement, element)
+  );
 }
 
 /**
- * Whether the hit is on a control that has a purpose of its own. One that has all of the surface's text has not.
+ * Whether the hit is on a control that has a purpose of its own. One that has all of the surface's
+ * text has not.
  * @param {Element} surface
  * @param {Element} hit
  */
@@ -176,7 +201,8 @@ function isOtherControl(surface, hit) {
 }
 
 /**
- * Whether the control is the only one in the host's shadow root, and so is what the host stands for.
+ * Whether the control is the only one in the host's shadow root, and so is what the host stands
+ * for.
  * @param {Element} host
  * @param {Element} control
  */
@@ -207,9 +233,14 @@ function checkReach(element, point) {
 function throughFrame(inner) {
   const outer = () => fromFrame(this, inner);
   if (!isRendered(this)) return hidden(this);
-  if (elementAt(outer()) !== this) this.scrollIntoView({ block: 'center', inline: 'center', behavior: 'instant' });
+  if (elementAt(outer()) !== this)
+    this.scrollIntoView({ block: 'center', inline: 'center', behavior: 'instant' });
   if (!elementAt(outer())) {
-    scrollBy({ left: outer().x - innerWidth / 2, top: outer().y - innerHeight / 2, behavior: 'instant' });
+    scrollBy({
+      left: outer().x - innerWidth / 2,
+      top: outer().y - innerHeight / 2,
+      behavior: 'instant',
+    });
   }
   return checkReach(this, outer()) ?? outer();
 }

@@ -8,9 +8,13 @@
  * @param {boolean} wanted
  */
 function tickOf(box, wanted) {
-  if (!isBox(box)) return problem('INVALID_PARAMS', `${mention(box)} is no checkbox or radio button; name one`);
+  if (!isBox(box))
+    return problem('INVALID_PARAMS', `${mention(box)} is no checkbox or radio button; name one`);
   if (isTicked(box) && !wanted && ['radio', 'menuitemradio'].includes(roleOf(box))) {
-    return problem('INVALID_PARAMS', `${mention(box)} is a radio button; check another of its group instead`);
+    return problem(
+      'INVALID_PARAMS',
+      `${mention(box)} is a radio button; check another of its group instead`,
+    );
   }
   return isTicked(box);
 }
@@ -38,10 +42,12 @@ function findOptions(list, choices, add) {
   }
   if (choices.length > 1 && !list.multiple)
     return problem('INVALID_PARAMS', `${mention(list)} takes one option; give one`);
-  if (add && !list.multiple) return problem('INVALID_PARAMS', `${mention(list)} takes one option; leave out \`add\``);
+  if (add && !list.multiple)
+    return problem('INVALID_PARAMS', `${mention(list)} takes one option; leave out \`add\``);
   if (isDisabled(list)) return disabled(list);
   // A page that draws a drop-down of its own hides the real one beside that.
-  if (!isRendered(list) && !(list.parentElement && isVisible(list.parentElement))) return hidden(list);
+  if (!isRendered(list) && !(list.parentElement && isVisible(list.parentElement)))
+    return hidden(list);
   const obstacle = checkUncovered(isVisible(list) ? list : (list.parentElement ?? list));
   if (obstacle) return obstacle;
   const options = [];
@@ -50,7 +56,11 @@ function findOptions(list, choices, add) {
     const shown = cut(JSON.stringify(choice), MAX_NAME_CHARS);
     if (fitting.length === 0) {
       const available = [...list.options].slice(0, 50).map(describeOption);
-      return problem('ELEMENT_NOT_FOUND', `${mention(list)} has no option ${shown}; choose another`, { available });
+      return problem(
+        'ELEMENT_NOT_FOUND',
+        `${mention(list)} has no option ${shown}; choose another`,
+        { available },
+      );
     }
     if (fitting.some((it) => it.value !== fitting[0].value)) {
       const values = fitting
@@ -75,11 +85,17 @@ function findOptions(list, choices, add) {
 function optionsFor(list, choice) {
   const options = [...list.options];
   if (typeof choice !== 'string') {
-    return options.filter((it) => Object.entries(choice).every(([key, value]) => Reflect.get(it, key) === value));
+    return options.filter((it) =>
+      Object.entries(choice).every(([key, value]) => Reflect.get(it, key) === value),
+    );
   }
   const phrase = new Phrase(choice);
   /** @type {((option: HTMLOptionElement) => boolean)[]} */
-  const tests = [(it) => it.value === choice, (it) => it.label === choice, (it) => phrase.fit(it.label) === FIT.whole];
+  const tests = [
+    (it) => it.value === choice,
+    (it) => it.label === choice,
+    (it) => phrase.fit(it.label) === FIT.whole,
+  ];
   return tests.map((test) => options.filter(test)).find((fitting) => fitting.length > 0) ?? [];
 }
 
@@ -97,8 +113,8 @@ function chosenValues(list) {
 let lastChoice = { before: '', wanted: '' };
 
 /**
- * False if the page has put the earlier choice back. A list of commands returns to its empty heading, and that is no
- * refusal.
+ * False if the page has put the earlier choice back. A list of commands returns to its empty
+ * heading, and that is no refusal.
  * @param {HTMLSelectElement} list
  */
 function hasChosen(list) {
@@ -119,7 +135,9 @@ function selectOptions(list, choices, add) {
   if (!add) list.selectedIndex = -1;
   for (const choice of choices) optionsFor(list, choice)[0].selected = true;
   lastChoice = { before, wanted: chosenValues(list) };
-  const lost = list.multiple ? earlier.filter((option) => !option.selected).map(describeOption) : [];
+  const lost = list.multiple
+    ? earlier.filter((option) => !option.selected).map(describeOption)
+    : [];
   announceChange(list);
   return lost;
 }
@@ -129,7 +147,11 @@ function selectOptions(list, choices, add) {
  * @param {number} count
  */
 function checkFileInput(input, count) {
-  if (!(input instanceof HTMLInputElement) || input.type !== 'file' || (count > 1 && !input.multiple)) {
+  if (
+    !(input instanceof HTMLInputElement) ||
+    input.type !== 'file' ||
+    (count > 1 && !input.multiple)
+  ) {
     return problem('INVALID_PARAMS', `${mention(input)} is no file input, or takes only one file`);
   }
   return isDisabled(input) ? disabled(input) : null;
@@ -155,7 +177,9 @@ function giveFiles(input, files) {
 /** @param {Element} element */
 function focusTarget(element) {
   const control =
-    controlFor(element, 'field') ?? (element instanceof HTMLLabelElement ? element.control : null) ?? element;
+    controlFor(element, 'field') ??
+    (element instanceof HTMLLabelElement ? element.control : null) ??
+    element;
   if (control instanceof HTMLElement || control instanceof SVGElement) control.focus();
   return control.matches(':focus-within') ? null : hidden(control);
 }

@@ -11,7 +11,9 @@ let eventLog = [];
  * @param {string | undefined} expected
  */
 function isExpected(element, expected) {
-  return expected === undefined ? undefined : (selectAnywhere(expected) ?? []).some((it) => holds(it, element));
+  return expected === undefined
+    ? undefined
+    : (selectAnywhere(expected) ?? []).some((it) => holds(it, element));
 }
 
 /** @param {Point & {label?: string, expectedSelector?: string}} point */
@@ -31,13 +33,18 @@ function inspectPoint(point) {
 function logEvent(event) {
   const [target] = event.composedPath();
   const place = event instanceof MouseEvent ? { x: event.clientX, y: event.clientY } : {};
-  const entry = { type: event.type, target: target instanceof Element ? target : null, trusted: event.isTrusted };
+  const entry = {
+    type: event.type,
+    target: target instanceof Element ? target : null,
+    trusted: event.isTrusted,
+  };
   if (eventLog.length < MAX_LOGGED_EVENTS) eventLog.push({ ...entry, ...place });
 }
 
 function startEventLog() {
   eventLog = [];
-  for (const type of LOGGED_EVENTS) addEventListener(type, logEvent, { capture: true, passive: true });
+  for (const type of LOGGED_EVENTS)
+    addEventListener(type, logEvent, { capture: true, passive: true });
   return null;
 }
 
@@ -45,12 +52,25 @@ function startEventLog() {
 async function endEventLog(expected) {
   await scrollingEnds();
   for (const type of LOGGED_EVENTS) removeEventListener(type, logEvent, { capture: true });
-  const events = eventLog.map((entry) => ({ ...entry, target: entry.target && selectorOf(entry.target) }));
-  return { events, matchesExpected: isExpected(eventLog[0]?.target ?? null, expected ?? undefined) };
+  const events = eventLog.map((entry) => ({
+    ...entry,
+    target: entry.target && selectorOf(entry.target),
+  }));
+  return {
+    events,
+    matchesExpected: isExpected(eventLog[0]?.target ?? null, expected ?? undefined),
+  };
 }
 
 function inspectViewport() {
   const { width, height, offsetLeft, offsetTop, scale } = visualViewport ?? {};
   const visual = { width, height, offsetLeft, offsetTop, scale };
-  return { width: innerWidth, height: innerHeight, scrollX, scrollY, devicePixelRatio, visualViewport: visual };
+  return {
+    width: innerWidth,
+    height: innerHeight,
+    scrollX,
+    scrollY,
+    devicePixelRatio,
+    visualViewport: visual,
+  };
 }

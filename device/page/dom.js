@@ -8,7 +8,12 @@ const MAX_KEPT_MUTATIONS = 1000;
 /** @param {Element} element */
 function briefOf(element) {
   const text = cut(collapse(visibleText(element)), MAX_TEXT_CHARS);
-  return { tag: element.localName, id: element.getAttribute('id') ?? undefined, text, rect: rectOf(element) };
+  return {
+    tag: element.localName,
+    id: element.getAttribute('id') ?? undefined,
+    text,
+    rect: rectOf(element),
+  };
 }
 
 /** @param {Element} element */
@@ -36,7 +41,11 @@ function readDom(element, { depth = Infinity }) {
 
 /** @param {Element} element */
 function queryOne(element) {
-  const more = { classes: [...element.classList], visible: isVisible(element), attributes: attributesOf(element) };
+  const more = {
+    classes: [...element.classList],
+    visible: isVisible(element),
+    attributes: attributesOf(element),
+  };
   return { found: true, element: { ...briefOf(element), ...more } };
 }
 
@@ -64,7 +73,11 @@ function queryShadow({ shadowRoot: root }, { hostSelector, shadowSelector = '*',
   const roots = root ? [root, ...(pierce ? shadowRoots(root) : [])] : [];
   const [element] = roots.flatMap((scope) => selectIn(scope, shadowSelector));
   if (!element) return { found: false };
-  const facts = { shadowHost: hostSelector, visible: isVisible(element), interactable: isInteractable(element) };
+  const facts = {
+    shadowHost: hostSelector,
+    visible: isVisible(element),
+    interactable: isInteractable(element),
+  };
   return { found: true, element: { ...briefOf(element), selector: selectorOf(element), ...facts } };
 }
 
@@ -77,7 +90,12 @@ function hostEntries() {
   return listAcrossFrames((host) => {
     const root = host.shadowRoot;
     return root
-      ? { selector: selectorOf(host), tag: host.localName, mode: root.mode, childCount: root.childElementCount }
+      ? {
+          selector: selectorOf(host),
+          tag: host.localName,
+          mode: root.mode,
+          childCount: root.childElementCount,
+        }
       : undefined;
   }, Infinity);
 }
@@ -91,36 +109,60 @@ function listShadowRoots() {
 const watches = new Map();
 
 function noSuchWatch() {
-  return problem('WATCH_NOT_FOUND', 'this page has no such watch; start one with `watch-mutations`');
+  return problem(
+    'WATCH_NOT_FOUND',
+    'this page has no such watch; start one with `watch-mutations`',
+  );
 }
 
 /** @param {MutationRecord} change */
 function describeMutation(change) {
   const { type, target, attributeName } = change;
   const element = target instanceof Element ? target : target.parentElement;
-  const entry = { type, target: element ? selectorOf(element) : '', timestamp: new Date().toISOString() };
+  const entry = {
+    type,
+    target: element ? selectorOf(element) : '',
+    timestamp: new Date().toISOString(),
+  };
   /** @param {string | null | undefined} text */
   const short = (text) => (typeof text === 'string' ? cut(text, MAX_TEXT_CHARS) : null);
   /** @param {NodeList} nodes */
   const listed = (nodes) =>
     [...nodes].slice(0, MAX_LISTED).map((node) => {
       const classes = node instanceof Element ? node.getAttribute('class') : null;
-      return { tag: node.nodeName.toLowerCase(), class: classes ?? '', text: short(collapse(node.textContent)) };
+      return {
+        tag: node.nodeName.toLowerCase(),
+        class: classes ?? '',
+        text: short(collapse(node.textContent)),
+      };
     });
-  if (type === 'childList') return { ...entry, added: listed(change.addedNodes), removed: listed(change.removedNodes) };
+  if (type === 'childList')
+    return { ...entry, added: listed(change.addedNodes), removed: listed(change.removedNodes) };
   const now = attributeName ? element?.getAttribute(attributeName) : target.textContent;
-  return { ...entry, attribute: attributeName ?? undefined, oldValue: short(change.oldValue), newValue: short(now) };
+  return {
+    ...entry,
+    attribute: attributeName ?? undefined,
+    oldValue: short(change.oldValue),
+    newValue: short(now),
+  };
 }
 
 /**
  * @param {Element} element
  * @param {MutationObserverInit} params
  */
-function startWatch(element, { attributes = true, childList = true, subtree = true, characterData = false }) {
+function startWatch(
+  element,
+  { attributes = true, childList = true, subtree = true, characterData = false },
+) {
   if (!(attributes || childList || characterData)) {
-    return problem('INVALID_PARAMS', 'that would record nothing; leave attributes, childList or characterData on');
+    return problem(
+      'INVALID_PARAMS',
+      'that would record nothing; leave attributes, childList or characterData on',
+    );
   }
-  if (watches.size >= MAX_WATCHES) return problem('INVALID_PARAMS', `the page has ${MAX_WATCHES} watches; stop one`);
+  if (watches.size >= MAX_WATCHES)
+    return problem('INVALID_PARAMS', `the page has ${MAX_WATCHES} watches; stop one`);
   const observer = new MutationObserver((changes) => {
     for (const change of changes) {
       if ([change.target, ...change.addedNodes, ...change.removedNodes].some(isOverlay)) continue;
@@ -177,7 +219,10 @@ function extractFields(root, { fields, metadata = false, maxChars = 20000 }) {
   const read = (element, { source = 'text', fields: inner }) => {
     if (inner) return record(element, inner);
     const given = source === 'text' ? collapse(visibleText(element)) : element.getAttribute(source);
-    const whole = given !== null && ['href', 'src'].includes(source) ? URL.parse(given, element.baseURI)?.href : given;
+    const whole =
+      given !== null && ['href', 'src'].includes(source)
+        ? URL.parse(given, element.baseURI)?.href
+        : given;
     if (typeof whole !== 'string') return null;
     const kept = cut(whole, left);
     [left, truncated] = [left - kept.length, truncated || kept !== whole];
@@ -189,10 +234,16 @@ function extractFields(root, { fields, metadata = false, maxChars = 20000 }) {
       wanted.map((field) => {
         const found = field.selector ? selectIn(within, field.selector) : [within];
         truncated ||= field.multiple === true && found.length > MAX_LISTED;
-        const values = found.slice(0, field.multiple ? MAX_LISTED : 1).map((element) => read(element, field));
+        const values = found
+          .slice(0, field.multiple ? MAX_LISTED : 1)
+          .map((element) => read(element, field));
         return [field.name, field.multiple ? values : (values[0] ?? null)];
       }),
     );
   const data = record(root, fields);
-  return { data, truncated, metadata: metadata ? { url: location.href, title: pageTitle() } : undefined };
+  return {
+    data,
+    truncated,
+    metadata: metadata ? { url: location.href, title: pageTitle() } : undefined,
+  };
 }

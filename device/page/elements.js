@@ -1,4 +1,5 @@
-// What an element is called, and how replies describe it. The files of this folder share one scope, in an isolated world.
+// What an element is called, and how replies describe it. The files of this folder share one scope,
+// in an isolated world.
 
 /** @typedef {{problem: {code: string, message: string, diagnostics?: object}}} Problem */
 
@@ -56,7 +57,9 @@ function ownText(element, withNames = false) {
       // The items under an item of a tree are no part of its name.
       if (withNames && child.getAttribute('role') === 'group') continue;
       const name = withNames && !holdsInput(child) && (givenName(child) || svgTitle(child));
-      const inline = child.localName !== 'br' && ['inline', 'contents'].includes(getComputedStyle(child).display);
+      const inline =
+        child.localName !== 'br' &&
+        ['inline', 'contents'].includes(getComputedStyle(child).display);
       const inner = name || ownText(child, withNames);
       text += inline ? inner : ` ${inner} `;
     }
@@ -71,7 +74,9 @@ function ownText(element, withNames = false) {
  * @param {Element} label
  */
 function labelText(label) {
-  const [before, after] = ['::before', '::after'].map((part) => /^"(.*)"$/.exec(getComputedStyle(label, part).content)?.[1]);
+  const [before, after] = ['::before', '::after'].map(
+    (part) => /^"(.*)"$/.exec(getComputedStyle(label, part).content)?.[1],
+  );
   return [before, ownText(label, true), after].filter(Boolean).join(' ');
 }
 
@@ -82,7 +87,9 @@ function givenName(element) {
 
 /** @param {Element} element */
 function svgTitle(element) {
-  return element instanceof SVGElement ? collapse(element.querySelector(':scope > title')?.textContent) : '';
+  return element instanceof SVGElement
+    ? collapse(element.querySelector(':scope > title')?.textContent)
+    : '';
 }
 
 /**
@@ -91,12 +98,18 @@ function svgTitle(element) {
  */
 function labellers(element) {
   const ids = element.getAttribute('aria-labelledby');
-  return ids ? collapse(ids).split(' ').flatMap((id) => rootOf(element).getElementById(id) ?? []) : [];
+  return ids
+    ? collapse(ids)
+        .split(' ')
+        .flatMap((id) => rootOf(element).getElementById(id) ?? [])
+    : [];
 }
 
 /** @param {Element} element */
 function labelledBy(element) {
-  return labellers(element).map((label) => givenName(label) || labelText(label)).join(' ');
+  return labellers(element)
+    .map((label) => givenName(label) || labelText(label))
+    .join(' ');
 }
 
 /**
@@ -107,9 +120,18 @@ function labelledBy(element) {
 function labelElements(element) {
   // A web component that is a form's field has labels too, but does not list them.
   const isComponent = element.localName.includes('-');
-  if (!('labels' in element || isComponent) || !(element.hasAttribute('id') || element.closest('label'))) return [];
-  if (isComponent) return [...rootOf(element).querySelectorAll('label')].filter((label) => label.control === element);
-  return 'labels' in element && element.labels instanceof NodeList ? /** @type {Element[]} */ ([...element.labels]) : [];
+  if (
+    !('labels' in element || isComponent) ||
+    !(element.hasAttribute('id') || element.closest('label'))
+  )
+    return [];
+  if (isComponent)
+    return [...rootOf(element).querySelectorAll('label')].filter(
+      (label) => label.control === element,
+    );
+  return 'labels' in element && element.labels instanceof NodeList
+    ? /** @type {Element[]} */ ([...element.labels])
+    : [];
 }
 
 /** @param {Element} element */
@@ -128,11 +150,16 @@ function nameOf(element) {
 }
 
 /**
- * The words on an `input` that is a button. Its author or the browser wrote them, so they are no one's input.
+ * The words on an `input` that is a button. Its author or the browser wrote them, so they are no
+ * one's input.
  * @param {Element} element
  */
 function captionOf(element) {
-  if (!(element instanceof HTMLInputElement) || !['button', 'submit', 'reset'].includes(element.type)) return '';
+  if (
+    !(element instanceof HTMLInputElement) ||
+    !['button', 'submit', 'reset'].includes(element.type)
+  )
+    return '';
   return element.getAttribute('value') ?? { submit: 'Submit', reset: 'Reset' }[element.type] ?? '';
 }
 
@@ -156,7 +183,9 @@ function localSelector(element) {
   const tag = CSS.escape(element.localName);
   const parent = element.parentElement;
   if (element === document.body || !(parent || entry)) return tag;
-  const alike = [...(parent ?? root).children].filter((sibling) => sibling.localName === element.localName);
+  const alike = [...(parent ?? root).children].filter(
+    (sibling) => sibling.localName === element.localName,
+  );
   const own = tag + (alike.length > 1 ? `:nth-of-type(${alike.indexOf(element) + 1})` : '');
   return `${parent ? localSelector(parent) : `${entry}:host`} > ${own}`;
 }

@@ -20,11 +20,16 @@ function isField(element) {
 function takesText(field, append) {
   if (!(field instanceof HTMLInputElement))
     return field instanceof HTMLTextAreaElement || field.isContentEditable || isKeyCatcher(field);
-  return TEXT_INPUTS.includes(field.type) || field.type === 'number' || (!append && PICKED_INPUTS.includes(field.type));
+  return (
+    TEXT_INPUTS.includes(field.type) ||
+    field.type === 'number' ||
+    (!append && PICKED_INPUTS.includes(field.type))
+  );
 }
 
 /**
- * Whether it only catches keys for a code editor, which draws the text elsewhere. It holds a scrap of that at most.
+ * Whether it only catches keys for a code editor, which draws the text elsewhere. It holds a scrap
+ * of that at most.
  * @param {HTMLElement} field
  */
 function isKeyCatcher(field) {
@@ -32,7 +37,8 @@ function isKeyCatcher(field) {
     return !field.isContentEditable && Boolean(Reflect.get(field, 'editContext'));
   const { opacity, zIndex } = getComputedStyle(field);
   const isClippedAway =
-    field.parentElement?.clientHeight === 0 && getComputedStyle(field.parentElement).overflow === 'hidden';
+    field.parentElement?.clientHeight === 0 &&
+    getComputedStyle(field.parentElement).overflow === 'hidden';
   return (
     isRendered(field) &&
     (opacity === '0' || Number(zIndex) < 0 || field.offsetWidth < MIN_FIELD_PIXELS || isClippedAway)
@@ -40,24 +46,30 @@ function isKeyCatcher(field) {
 }
 
 /**
- * An editor indents and closes brackets for text that is typed, and takes a paste as it is. This one never touches the
- * clipboard. Says whether the editor took it.
+ * An editor indents and closes brackets for text that is typed, and takes a paste as it is. This
+ * one never touches the clipboard. Says whether the editor took it.
  * @param {HTMLElement} catcher
  * @param {string} text
  */
 function pasteInto(catcher, text) {
   const clipboardData = new DataTransfer();
   clipboardData.setData('text/plain', text);
-  return !catcher.dispatchEvent(new ClipboardEvent('paste', { clipboardData, bubbles: true, cancelable: true }));
+  return !catcher.dispatchEvent(
+    new ClipboardEvent('paste', { clipboardData, bubbles: true, cancelable: true }),
+  );
 }
 
 /** @param {HTMLElement} catcher */
 function editorAround(catcher) {
-  return nearest(parentOf(catcher), (it) => it.clientHeight > 0 && it.clientWidth >= MIN_FIELD_PIXELS) ?? catcher;
+  return (
+    nearest(parentOf(catcher), (it) => it.clientHeight > 0 && it.clientWidth >= MIN_FIELD_PIXELS) ??
+    catcher
+  );
 }
 
 /**
- * Whether the editor around a key catcher has come to show the text's last line, where its caret now is.
+ * Whether the editor around a key catcher has come to show the text's last line, where its caret
+ * now is.
  * @param {HTMLElement} catcher
  * @param {string} text
  */
@@ -80,11 +92,13 @@ function lettersOf(text) {
 }
 
 /**
- * Whether keys would write something while this has the focus. A component's closed shadow root may hide a field.
+ * Whether keys would write something while this has the focus. A component's closed shadow root may
+ * hide a field.
  * @param {Element} element
  */
 function takesKeys(element) {
-  const isClosed = element.localName.includes('-') && !element.shadowRoot && !element.hasAttribute('tabindex');
+  const isClosed =
+    element.localName.includes('-') && !element.shadowRoot && !element.hasAttribute('tabindex');
   const writes = isField(element) || element instanceof HTMLSelectElement;
   return (isClosed || writes) && !element.matches('[readonly]');
 }
@@ -109,11 +123,27 @@ function readyField(field, text, append, guardMs) {
   const picked = PICKED_INPUTS.includes(type);
   if ((picked || type === 'number') && !acceptsValue(field, text)) {
     const { min, max, step } = /** @type {HTMLInputElement} */ (field);
-    const hint = type === 'range' ? `give ${min || 0} to ${max || 100}, in steps of ${step || 1}` : 'correct it';
-    return problem('INVALID_PARAMS', `${mention(field)} is a ${type} field and cannot hold that value; ${hint}`);
+    const hint =
+      type === 'range'
+        ? `give ${min || 0} to ${max || 100}, in steps of ${step || 1}`
+        : 'correct it';
+    return problem(
+      'INVALID_PARAMS',
+      `${mention(field)} is a ${type} field and cannot hold that value; ${hint}`,
+    );
   }
-  const kind = picked ? (isRedrawnSlider(field) ? 'slider' : 'picked') : isKeyCatcher(field) ? 'catcher' : 'plain';
-  return checkUncovered(kind === 'catcher' ? editorAround(field) : field) ?? focusField(field, append, guardMs) ?? kind;
+  const kind = picked
+    ? isRedrawnSlider(field)
+      ? 'slider'
+      : 'picked'
+    : isKeyCatcher(field)
+      ? 'catcher'
+      : 'plain';
+  return (
+    checkUncovered(kind === 'catcher' ? editorAround(field) : field) ??
+    focusField(field, append, guardMs) ??
+    kind
+  );
 }
 
 /**
@@ -129,7 +159,9 @@ function isRedrawnSlider(field) {
  * @param {HTMLInputElement} slider
  */
 function keysThereAndBack(slider) {
-  return slider.valueAsNumber > Number(slider.min) ? ['ArrowDown', 'ArrowUp'] : ['ArrowUp', 'ArrowDown'];
+  return slider.valueAsNumber > Number(slider.min)
+    ? ['ArrowDown', 'ArrowUp']
+    : ['ArrowUp', 'ArrowDown'];
 }
 
 /**
@@ -158,7 +190,9 @@ function acceptsValue(field, text) {
  * @param {HTMLElement} field
  */
 function editorOf(field) {
-  return field.isContentEditable ? /** @type {HTMLElement} */ (nearest(field, isEditor) ?? field) : field;
+  return field.isContentEditable
+    ? /** @type {HTMLElement} */ (nearest(field, isEditor) ?? field)
+    : field;
 }
 
 /**
@@ -222,15 +256,23 @@ async function soon(isSo) {
 }
 
 /**
- * Whether the latest text has landed and, if that completes a replacement of the field's own, what the field holds now.
+ * Whether the latest text has landed and, if that completes a replacement of the field's own, what
+ * the field holds now.
  * @param {string | null} replacement
  * @param {boolean} cameAtOnce It came without a key.
  */
 async function seeTyping(replacement, cameAtOnce) {
   if (!textLanded()) return { landed: false };
   if (cameAtOnce) {
-    // A phone's keyboard ends its text so too. A date picker takes the text only then, and else discards it later.
-    const release = { key: 'Unidentified', keyCode: 229, which: 229, bubbles: true, composed: true };
+    // A phone's keyboard ends its text so too. A date picker takes the text only then, and else
+    // discards it later.
+    const release = {
+      key: 'Unidentified',
+      keyCode: 229,
+      which: 229,
+      bubbles: true,
+      composed: true,
+    };
     typing?.field?.dispatchEvent(new KeyboardEvent('keyup', release));
   }
   const held = replacement === null ? null : await filledValue(replacement);
@@ -238,7 +280,8 @@ async function seeTyping(replacement, cameAtOnce) {
 }
 
 /**
- * What the field holds after it was given this text in place of its own. A page may reformat that, but not refuse it.
+ * What the field holds after it was given this text in place of its own. A page may reformat that,
+ * but not refuse it.
  * @param {string} wanted
  */
 async function filledValue(wanted) {
@@ -249,9 +292,12 @@ async function filledValue(wanted) {
       ? lettersOf(textIn(field)) === ''
       : textIn(field) !== '' && lettersOf(textIn(field)) === lettersOf(wanted);
   if (await soon(() => textIn(field) !== before || isSame() || !field.isConnected)) {
-    // An editor makes a paragraph of each line, and paragraphs are read with a blank line between them.
+    // An editor makes a paragraph of each line, and paragraphs are read with a blank line between
+    // them.
     const lines = (/** @type {string} */ text) => text.replace(/\n+/g, '\n');
-    return field.isContentEditable && lines(textIn(field)) === lines(wanted) ? wanted : textIn(field);
+    return field.isContentEditable && lines(textIn(field)) === lines(wanted)
+      ? wanted
+      : textIn(field);
   }
   return problem(
     'WEBVIEW_ERROR',

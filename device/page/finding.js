@@ -1,4 +1,5 @@
-// The `find-*` methods. As in Kelpie's contract, any part of a text will do, and the best match is the answer.
+// The `find-*` methods. As in Kelpie's contract, any part of a text will do, and the best match is
+// the answer.
 
 /** @typedef {{found: boolean, element?: object, rank: number[]}} Finding */
 
@@ -40,16 +41,23 @@ function wordsOf(element) {
 function findElement({ text, role, selector, kelpie }) {
   const phrase = new Phrase(text);
   if (role === undefined && selector === undefined) {
-    return bestFinding(bestNamed([...calledBy(phrase, false), ...shownAs(phrase)], 'click'), wordsOf);
+    return bestFinding(
+      bestNamed([...calledBy(phrase, false), ...shownAs(phrase)], 'click'),
+      wordsOf,
+    );
   }
   const among =
     selector === undefined
       ? elementsIn(document)
       : matchHere({ selector, kelpie }, 'list').matches.map((it) => elementOf(it.node));
-  if (selector !== undefined && among.length === 0 && isBadCss({ selector, kelpie })) return notSelector(selector);
+  if (selector !== undefined && among.length === 0 && isBadCss({ selector, kelpie }))
+    return notSelector(selector);
   const matches = among.flatMap((element) => {
-    if ((role !== undefined && fullRoleOf(element) !== role.toLowerCase()) || !isShown(element)) return [];
-    const fit = Math.min(...[...namesOf(element), visibleText(element)].map((name) => phrase.fit(name)));
+    if ((role !== undefined && fullRoleOf(element) !== role.toLowerCase()) || !isShown(element))
+      return [];
+    const fit = Math.min(
+      ...[...namesOf(element), visibleText(element)].map((name) => phrase.fit(name)),
+    );
     return fit === FIT.none ? [] : [{ node: element, rank: rankOf(element, fit) }];
   });
   return bestFinding(matches, wordsOf);
@@ -67,11 +75,16 @@ function findLink({ text }) {
 
 /** @param {{label?: string, placeholder?: string, name?: string}} params */
 function findInput({ label, placeholder, name }) {
-  const [labelled, hinted] = [label, placeholder].map((text) => (text === undefined ? undefined : new Phrase(text)));
+  const [labelled, hinted] = [label, placeholder].map((text) =>
+    text === undefined ? undefined : new Phrase(text),
+  );
   const matches = elementsIn(document).flatMap((field) => {
     if (!(isFormField(field) || isEditor(field)) || !isShown(field)) return [];
-    if (name !== undefined && field.getAttribute('name')?.toLowerCase() !== name.toLowerCase()) return [];
-    const labelFit = labelled ? Math.min(FIT.none, ...namesOf(field).map((it) => labelled.fit(it))) : FIT.whole;
+    if (name !== undefined && field.getAttribute('name')?.toLowerCase() !== name.toLowerCase())
+      return [];
+    const labelFit = labelled
+      ? Math.min(FIT.none, ...namesOf(field).map((it) => labelled.fit(it)))
+      : FIT.whole;
     const fit = Math.max(labelFit, hinted?.fit(field.getAttribute('placeholder')) ?? FIT.whole);
     return fit === FIT.none ? [] : [{ node: field, rank: rankOf(field, fit) }];
   });

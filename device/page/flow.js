@@ -1,4 +1,5 @@
-// The text of a document as it is drawn. Reading, finding, waiting and verifying all start from this.
+// The text of a document as it is drawn. Reading, finding, waiting and verifying all start from
+// this.
 
 /**
  * Some text and the node that shows it, or else the edge of an element.
@@ -6,7 +7,17 @@
  */
 
 /** What is written inside these is not drawn. */
-const OPAQUE_TAGS = ['audio', 'defs', 'frame', 'iframe', 'meter', 'progress', 'symbol', 'textarea', 'video'];
+const OPAQUE_TAGS = [
+  'audio',
+  'defs',
+  'frame',
+  'iframe',
+  'meter',
+  'progress',
+  'symbol',
+  'textarea',
+  'video',
+];
 /** What may stand between two pieces of text, from the narrowest to the widest. */
 const GAPS = ['', ' ', '\n', '\n\n'];
 
@@ -17,7 +28,10 @@ const GAPS = ['', ' ', '\n', '\n\n'];
 function isLaidOut(element) {
   if (element.checkVisibility()) return true;
   const { display } = getComputedStyle(element);
-  return display === 'contents' || (display !== 'none' && canvasAround(element)?.checkVisibility() === true);
+  return (
+    display === 'contents' ||
+    (display !== 'none' && canvasAround(element)?.checkVisibility() === true)
+  );
 }
 
 /**
@@ -30,7 +44,8 @@ function drawnChildren(element, style) {
   if (style.contentVisibility === 'hidden' || OPAQUE_TAGS.includes(element.localName)) return [];
   // Other words in a canvas are mostly for browsers that have none.
   if (element.localName === 'canvas' && !element.querySelector('table, [role]')) return [];
-  if (element instanceof HTMLDetailsElement && !element.open) return [...element.querySelectorAll(':scope > summary')];
+  if (element instanceof HTMLDetailsElement && !element.open)
+    return [...element.querySelectorAll(':scope > summary')];
   const showsText = style.visibility === 'visible' && style.fontSize !== '0px';
   const children = childrenOf(element).filter((child) => {
     if (!(child instanceof Element)) return child instanceof Text && showsText;
@@ -46,12 +61,15 @@ function drawnChildren(element, style) {
  */
 function inDrawnOrder(children, style) {
   const elements = children.filter((child) => child instanceof Element);
-  if (elements.length < 2 || children.some((child) => child instanceof Text && child.data.trim())) return children;
+  if (elements.length < 2 || children.some((child) => child instanceof Text && child.data.trim()))
+    return children;
   const isFlexible = /flex|grid/.test(style.display);
   const isMoved =
     isFlexible &&
-    (style.flexDirection.endsWith('reverse') || elements.some((it) => getComputedStyle(it).order !== '0'));
-  if (!isMoved && !elements.every((it) => getComputedStyle(it).position === 'absolute')) return children;
+    (style.flexDirection.endsWith('reverse') ||
+      elements.some((it) => getComputedStyle(it).order !== '0'));
+  if (!isMoved && !elements.every((it) => getComputedStyle(it).position === 'absolute'))
+    return children;
   const placed = elements.map((element) => ({ element, box: element.getBoundingClientRect() }));
   const across = style.direction === 'rtl' ? -1 : 1;
   placed.sort(({ box: one }, { box: other }) => {
@@ -68,14 +86,16 @@ function readingOrder() {
   /** @param {Node} node */
   const visit = (node) => {
     order.set(node, order.size);
-    if (node instanceof Element) inDrawnOrder(childrenOf(node), getComputedStyle(node)).forEach(visit);
+    if (node instanceof Element)
+      inDrawnOrder(childrenOf(node), getComputedStyle(node)).forEach(visit);
   };
   visit(document.documentElement);
   return order;
 }
 
 /**
- * The text of an element that is not drawn from its children: a frame, a closed drop-down, or an `input` button.
+ * The text of an element that is not drawn from its children: a frame, a closed drop-down, or an
+ * `input` button.
  * @param {Element} element
  * @returns {string | undefined}
  */
@@ -99,7 +119,9 @@ function builtInText(element) {
 function transformed(text, { textTransform }) {
   if (textTransform === 'uppercase') return text.toUpperCase();
   if (textTransform === 'lowercase') return text.toLowerCase();
-  return textTransform === 'capitalize' ? text.replace(/(?<![\p{L}\p{N}'’])\p{L}/gu, (it) => it.toUpperCase()) : text;
+  return textTransform === 'capitalize'
+    ? text.replace(/(?<![\p{L}\p{N}'’])\p{L}/gu, (it) => it.toUpperCase())
+    : text;
 }
 
 /**
@@ -111,7 +133,11 @@ function edgeOf(element, { display }) {
   if (isFrame(element)) return 'line';
   if (['inline', 'contents', 'ruby', 'ruby-text'].includes(display)) return 'inline';
   // A word whose letters are animated has a box for each.
-  if (display === 'inline-block' && element.textContent?.length === 1 && LETTER.test(element.textContent))
+  if (
+    display === 'inline-block' &&
+    element.textContent?.length === 1 &&
+    LETTER.test(element.textContent)
+  )
     return 'inline';
   return display.startsWith('inline') || display === 'table-cell' ? 'box' : 'line';
 }
@@ -152,7 +178,8 @@ function flowOf(root, leaveOut) {
 }
 
 /**
- * The element's text with its line breaks. One that is not drawn at all, such as `title`, gives what is written in it.
+ * The element's text with its line breaks. One that is not drawn at all, such as `title`, gives
+ * what is written in it.
  * @param {Element} element
  * @param {(element: Element) => boolean} [leaveOut]
  */
@@ -164,19 +191,25 @@ function visibleText(element, leaveOut) {
       gap = Math.max(gap, { inline: 0, box: 1, line: 2, paragraph: 3 }[piece.edge]);
       continue;
     }
-    const spaced = (piece.keepsSpaces ? piece.text : piece.text.replace(/[ \t\n\r\f]+/g, ' ')).replace(NO_WIDTH, '');
+    const spaced = (
+      piece.keepsSpaces ? piece.text : piece.text.replace(/[ \t\n\r\f]+/g, ' ')
+    ).replace(NO_WIDTH, '');
     const words = piece.keepsSpaces ? spaced : spaced.replace(/^ | $/g, '');
     if (!piece.keepsSpaces && spaced.startsWith(' ')) gap = Math.max(gap, 1);
     if (!words) continue;
     const isAtBreak = endsInBreak || /^[\t\n]/.test(words);
     text += (text === '' || (gap === 1 && isAtBreak) ? '' : GAPS[gap]) + words;
-    [gap, endsInBreak] = [!piece.keepsSpaces && spaced.endsWith(' ') ? 1 : 0, '\t\n'.includes(words.slice(-1))];
+    [gap, endsInBreak] = [
+      !piece.keepsSpaces && spaced.endsWith(' ') ? 1 : 0,
+      '\t\n'.includes(words.slice(-1)),
+    ];
   }
   return text;
 }
 
 /**
- * The document's own text, folded and with its edges marked, and where each node's part of it starts.
+ * The document's own text, folded and with its edges marked, and where each node's part of it
+ * starts.
  * @param {(element: Element) => boolean} [leaveOut]
  */
 function foldedPage(leaveOut) {
@@ -196,13 +229,16 @@ function foldedPage(leaveOut) {
 }
 
 /**
- * Whether the page or one of its frames shows these words, and not merely as a part of longer ones. If they are
- * still transparent, it scrolls to them, so that a later look tells whether they fade in.
+ * Whether the page or one of its frames shows these words, and not merely as a part of longer ones.
+ * If they are still transparent, it scrolls to them, so that a later look tells whether they fade
+ * in.
  * @param {{text: string}} params
  */
 function showsWords({ text }) {
   const phrase = new Phrase(text);
-  const isHere = phrase.placesIn(foldedPage(isTransparent).text).some(({ fit }) => fit === FIT.words);
+  const isHere = phrase
+    .placesIn(foldedPage(isTransparent).text)
+    .some(({ fit }) => fit === FIT.words);
   if (isHere || Object.values(around.answers).includes(true)) return true;
   const ahead = shownAs(phrase).find(({ fit }) => fit !== FIT.part);
   if (ahead) elementOf(ahead.node).scrollIntoView({ block: 'center', behavior: 'instant' });

@@ -1,6 +1,7 @@
 // Reads forms: their fields, those of web components too, and whether they could be sent.
 
-const FIELDS = 'input:not([type=hidden]), textarea, select, [contenteditable]:not([contenteditable=false])';
+const FIELDS =
+  'input:not([type=hidden]), textarea, select, [contenteditable]:not([contenteditable=false])';
 
 /** @param {Element} element */
 function isFormField(element) {
@@ -16,7 +17,9 @@ function isFormField(element) {
 function fieldBeside(label) {
   const group = label.parentElement ? elementsIn(label.parentElement) : [];
   const fields = group.filter(isFormField);
-  return fields.length === 1 && group.filter((it) => it.localName === 'label').length === 1 ? fields[0] : undefined;
+  return fields.length === 1 && group.filter((it) => it.localName === 'label').length === 1
+    ? fields[0]
+    : undefined;
 }
 
 /**
@@ -24,7 +27,9 @@ function fieldBeside(label) {
  */
 function describeField(field) {
   const isComponent = !isFormField(field);
-  const inner = /** @type {HTMLInputElement | undefined} */ (isComponent ? elementsIn(field).find(isFormField) : field);
+  const inner = /** @type {HTMLInputElement | undefined} */ (
+    isComponent ? elementsIn(field).find(isFormField) : field
+  );
   // A component that does not take part in forms names the field that it draws.
   const named = nearest(field, (it) =>
     it === field ? it.hasAttribute('name') : it.shadowRoot !== null && it.hasAttribute('name'),
@@ -62,25 +67,39 @@ function describeForm(form) {
   const controls = all.filter((it) => {
     if (listed.includes(it)) return true;
     const isDrawnByComponent =
-      rootOf(it) !== rootOf(form) && it.matches('input, textarea, select, button') && holds(form, it);
+      rootOf(it) !== rootOf(form) &&
+      it.matches('input, textarea, select, button') &&
+      holds(form, it);
     return isDrawnByComponent && !components.some((component) => holds(component, it));
   });
-  const described = controls.filter((it) => isFormField(it) || components.includes(it)).map(describeField);
-  const submit = controls.find((it) => it.matches('input, button') && Reflect.get(it, 'type') === 'submit');
+  const described = controls
+    .filter((it) => isFormField(it) || components.includes(it))
+    .map(describeField);
+  const submit = controls.find(
+    (it) => it.matches('input, button') && Reflect.get(it, 'type') === 'submit',
+  );
   return {
     selector: selectorOf(form),
     action: own('action'),
     method: own('method').toUpperCase(),
     fields: described.map((field) => ({ ...field, isMissing: undefined })),
     isValid: described.every((field) => field.valid),
-    emptyRequired: described.filter((field) => field.isMissing).map((field) => field.name || field.selector),
-    submitButton: submit ? { selector: selectorOf(submit), text: nameOf(submit), disabled: isDisabled(submit) } : null,
+    emptyRequired: described
+      .filter((field) => field.isMissing)
+      .map((field) => field.name || field.selector),
+    submitButton: submit
+      ? { selector: selectorOf(submit), text: nameOf(submit), disabled: isDisabled(submit) }
+      : null,
   };
 }
 
 /** @param {Scope} scope */
 function formsIn(scope) {
-  return listAcrossFrames((it) => (it instanceof HTMLFormElement ? describeForm(it) : undefined), Infinity, scope);
+  return listAcrossFrames(
+    (it) => (it instanceof HTMLFormElement ? describeForm(it) : undefined),
+    Infinity,
+    scope,
+  );
 }
 
 function frameForms() {

@@ -1,7 +1,7 @@
 // Joins a page's frames into one tree.
 //
-// A script cannot reach into a frame of another origin. So the device runs a function in each frame first, and gives
-// their answers to the function that it then runs in the document around them.
+// A script cannot reach into a frame of another origin. So the device runs a function in each frame
+// first, and gives their answers to the function that it then runs in the document around them.
 
 /**
  * Where this document stands in the page, for the call that is running.
@@ -42,10 +42,13 @@ let nextKey = FIRST_KEY;
 const keys = new WeakMap();
 /** @type {Map<number | undefined, WeakRef<Node>>} */
 const keyedNodes = new Map();
-const collectedNodes = new FinalizationRegistry((/** @type {number} */ key) => keyedNodes.delete(key));
+const collectedNodes = new FinalizationRegistry((/** @type {number} */ key) =>
+  keyedNodes.delete(key),
+);
 
 /**
- * Every call from the device comes through here. One that is about an element gets that as its first argument.
+ * Every call from the device comes through here. One that is about an element gets that as its
+ * first argument.
  * @param {Partial<Surroundings>} given
  * @param {Function} work
  * @param {unknown} self
@@ -55,7 +58,8 @@ function serve(given, work, self, values) {
   around = { ...ALONE, ...given };
   if (around.subject === undefined) return work.apply(self, values);
   const node = subjectNode();
-  if (!node?.isConnected) return problem('ELEMENT_NOT_FOUND', 'the element has left the page; look at the page again');
+  if (!node?.isConnected)
+    return problem('ELEMENT_NOT_FOUND', 'the element has left the page; look at the page again');
   return work(elementOf(node), ...values);
 }
 
@@ -91,7 +95,8 @@ function frameName(frame) {
 }
 
 /**
- * What the frame has answered. There is nothing for other elements, and for a frame that is hidden or silent.
+ * What the frame has answered. There is nothing for other elements, and for a frame that is hidden
+ * or silent.
  * @param {Element} element
  * @returns {any}
  */
@@ -110,7 +115,9 @@ function answerOf(element) {
 function listAcrossFrames(entryOf, limit, scope = document) {
   /** @type {T[]} */
   const entries = [];
-  for (const element of scope instanceof Element ? [scope, ...elementsIn(scope)] : elementsIn(scope)) {
+  for (const element of scope instanceof Element
+    ? [scope, ...elementsIn(scope)]
+    : elementsIn(scope)) {
     if (entries.length >= limit) break;
     const entry = entryOf(element);
     if (entry !== undefined) entries.push(entry);
@@ -135,7 +142,11 @@ function framesToAsk(params) {
     const surroundings = {
       name: frameName(frame),
       selector: `${selectorOf(frame)} >>> `,
-      origin: { x: origin.x + x * origin.scale, y: origin.y + y * origin.scale, scale: origin.scale * scaleOf(frame) },
+      origin: {
+        x: origin.x + x * origin.scale,
+        y: origin.y + y * origin.scale,
+        scale: origin.scale * scaleOf(frame),
+      },
       view: partInView(frame),
       rests,
       foreign: around.foreign || frame.contentDocument === null,
@@ -156,7 +167,8 @@ function restsAfter(frame, selector) {
   const parts = selector.split(ENTER);
   const rests = [];
   for (let at = 1; at < parts.length; at++) {
-    if (selectAnywhere(parts.slice(0, at).join(ENTER))?.includes(frame)) rests.push(parts.slice(at).join(ENTER));
+    if (selectAnywhere(parts.slice(0, at).join(ENTER))?.includes(frame))
+      rests.push(parts.slice(at).join(ENTER));
   }
   return rests;
 }
@@ -174,7 +186,11 @@ function scaleOf(frame) {
  * @param {Point} inner
  */
 function fromFrame(frame, inner) {
-  const [box, style, scale] = [frame.getBoundingClientRect(), getComputedStyle(frame), scaleOf(frame)];
+  const [box, style, scale] = [
+    frame.getBoundingClientRect(),
+    getComputedStyle(frame),
+    scaleOf(frame),
+  ];
   return {
     x: box.left + (frame.clientLeft + parseFloat(style.paddingLeft) + inner.x) * scale,
     y: box.top + (frame.clientTop + parseFloat(style.paddingTop) + inner.y) * scale,
@@ -188,7 +204,13 @@ function fromFrame(frame, inner) {
 function describeFrame(frame, id) {
   const { name, contentDocument } = frame;
   const place = { selector: selectorOf(frame), rect: rectOf(frame), visible: isVisible(frame) };
-  return { id, src: cut(frame.src, MAX_URL_CHARS), name, ...place, crossOrigin: contentDocument === null };
+  return {
+    id,
+    src: cut(frame.src, MAX_URL_CHARS),
+    name,
+    ...place,
+    crossOrigin: contentDocument === null,
+  };
 }
 
 function listFrames() {

@@ -21,7 +21,8 @@ function matching(matcher, exact) {
   }
   const form = exact ? plainForm : fold;
   const wanted = form(matcher).trim();
-  return (text) => text !== null && (exact ? form(text).trim() === wanted : form(text).includes(wanted));
+  return (text) =>
+    text !== null && (exact ? form(text).trim() === wanted : form(text).includes(wanted));
 }
 
 /**
@@ -53,7 +54,8 @@ function labelsOf(element) {
 function testOf(step) {
   if (step.kind === 'role') {
     const named = matching(step.name ?? '', step.name !== undefined && step.exact);
-    return (element) => fullRoleOf(element) === step.role && isExposed(element) && named(nameOf(element));
+    return (element) =>
+      fullRoleOf(element) === step.role && isExposed(element) && named(nameOf(element));
   }
   const fits = matching(step.value, step.exact || step.kind === 'testId');
   if (step.kind === 'label') return (element) => labelsOf(element).some(fits);
@@ -61,7 +63,8 @@ function testOf(step) {
   if (step.kind === 'testId') return (element) => fits(element.getAttribute('data-testid'));
   /** @param {Node} node */
   const shows = (node) => node instanceof Element && fits(wholeText(node));
-  return (element) => !element.closest('head') && shows(element) && !childrenOf(element).some(shows);
+  return (element) =>
+    !element.closest('head') && shows(element) && !childrenOf(element).some(shows);
 }
 
 /**
@@ -70,17 +73,24 @@ function testOf(step) {
  * @returns {Element[]}
  */
 function takeStep(scopes, step) {
-  const found = () => scopes.flatMap((scope) => (scope instanceof Element ? scope : elementsIn(scope)));
+  const found = () =>
+    scopes.flatMap((scope) => (scope instanceof Element ? scope : elementsIn(scope)));
   switch (step.kind) {
     case 'nth':
       return [found().at(step.index)].filter((element) => element !== undefined);
     case 'filter': {
       const fits = matching(step.hasText ?? '');
-      return found().filter((it) => fits(wholeText(it)) && (step.visible ?? isVisible(it)) === isVisible(it));
+      return found().filter(
+        (it) => fits(wholeText(it)) && (step.visible ?? isVisible(it)) === isVisible(it),
+      );
     }
     case 'css': {
-      const own = scopes.flatMap((scope) => (scope instanceof Element && scope.shadowRoot ? scope.shadowRoot : []));
-      return [...scopes, ...own, ...scopes.flatMap(shadowRoots)].flatMap((scope) => selectIn(scope, step.value));
+      const own = scopes.flatMap((scope) =>
+        scope instanceof Element && scope.shadowRoot ? scope.shadowRoot : [],
+      );
+      return [...scopes, ...own, ...scopes.flatMap(shadowRoots)].flatMap((scope) =>
+        selectIn(scope, step.value),
+      );
     }
     default:
       return scopes.flatMap(elementsIn).filter(testOf(step));
@@ -99,15 +109,20 @@ function locate(steps) {
 }
 
 /**
- * Tries the steps on an empty element, which shows whether their selectors and patterns can be read.
+ * Tries the steps on an empty element, which shows whether their selectors and patterns can be
+ * read.
  * @param {Target} target
  */
 function badLocator(target) {
   try {
-    for (const step of 'locator' in target ? target.locator : []) takeStep([document.createElement('div')], step);
+    for (const step of 'locator' in target ? target.locator : [])
+      takeStep([document.createElement('div')], step);
     return undefined;
   } catch (error) {
-    return problem('INVALID_ARGUMENTS', `the locator has a bad selector or pattern (${error}); correct it`);
+    return problem(
+      'INVALID_ARGUMENTS',
+      `the locator has a bad selector or pattern (${error}); correct it`,
+    );
   }
 }
 

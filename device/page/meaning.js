@@ -40,7 +40,8 @@ function nodesWithin(root, interactableOnly) {
     // What is hidden by `visibility` may have children that are not.
     if (!isExposed(element))
       return element.checkVisibility() || element.localName === 'optgroup' ? nodesIn(element) : [];
-    if (EMPTY_ROLES.includes(role) || (interactableOnly && !isInteractable(element))) return nodesIn(element);
+    if (EMPTY_ROLES.includes(role) || (interactableOnly && !isInteractable(element)))
+      return nodesIn(element);
     count++;
     const name = CONTAINER_ROLES.includes(role) ? labelsOf(element).find(Boolean) : nameOf(element);
     const optionName = element instanceof HTMLOptionElement ? element.label : undefined;
@@ -72,8 +73,15 @@ function readTree(root, { maxDepth = 5, interactableOnly = false }) {
       const children = bounded(node.children ?? [], depth + 1);
       return [{ ...node, children: children.length > 0 ? children : undefined }];
     });
-  const own = root === document.body ? { role: 'WebArea', name: pageTitle() } : { role: fullRoleOf(root) || 'generic' };
-  return { tree: { ...own, children: bounded(nodesWithin(root, interactableOnly), 1) }, nodeCount, truncated };
+  const own =
+    root === document.body
+      ? { role: 'WebArea', name: pageTitle() }
+      : { role: fullRoleOf(root) || 'generic' };
+  return {
+    tree: { ...own, children: bounded(nodesWithin(root, interactableOnly), 1) },
+    nodeCount,
+    truncated,
+  };
 }
 
 /**
@@ -83,8 +91,11 @@ function readTree(root, { maxDepth = 5, interactableOnly = false }) {
  */
 function isNotable(element, interactableOnly) {
   const speaks = () =>
-    element.localName === 'img' || [...element.childNodes].some((it) => it instanceof Text && it.data.trim());
-  return (isInteractable(element) || (!interactableOnly && speaks())) && isVisible(drawnAs(element));
+    element.localName === 'img' ||
+    [...element.childNodes].some((it) => it instanceof Text && it.data.trim());
+  return (
+    (isInteractable(element) || (!interactableOnly && speaks())) && isVisible(drawnAs(element))
+  );
 }
 
 /**
@@ -92,7 +103,10 @@ function isNotable(element, interactableOnly) {
  * @param {Element} element
  */
 function drawnAs(element) {
-  return (isRestylable(element) && !isVisible(element) && labelElements(element).find(isVisible)) || element;
+  return (
+    (isRestylable(element) && !isVisible(element) && labelElements(element).find(isVisible)) ||
+    element
+  );
 }
 
 /** @param {{interactableOnly?: boolean, includeText?: boolean}} params */
@@ -101,10 +115,17 @@ function visibleEntries({ interactableOnly = false, includeText = true }) {
     if (!isNotable(element, interactableOnly) || !isInView(drawnAs(element))) return undefined;
     const { tag, selector, text, name } = describe(element);
     const [role, interactable] = [fullRoleOf(element) || undefined, isInteractable(element)];
-    const place = { tag, selector, text: includeText ? text || name : undefined, rect: rectOf(drawnAs(element)) };
+    const place = {
+      tag,
+      selector,
+      text: includeText ? text || name : undefined,
+      rect: rectOf(drawnAs(element)),
+    };
     const seen = { ...place, role, interactable, ...flagsOf(element) };
     if (!element.matches(FIELDS)) return seen;
-    const [given, placeholder] = ['name', 'placeholder'].map((key) => element.getAttribute(key) ?? undefined);
+    const [given, placeholder] = ['name', 'placeholder'].map(
+      (key) => element.getAttribute(key) ?? undefined,
+    );
     return { ...seen, type: typeOf(element), name: given, placeholder, value: heldValue(element) };
   }, MAX_SHOWN);
 }
@@ -112,7 +133,11 @@ function visibleEntries({ interactableOnly = false, includeText = true }) {
 /** @param {Parameters<typeof visibleEntries>[0]} params */
 function listVisible(params) {
   const elements = visibleEntries(params);
-  return { viewport: { width: innerWidth, height: innerHeight, scrollX, scrollY }, elements, count: elements.length };
+  return {
+    viewport: { width: innerWidth, height: innerHeight, scrollX, scrollY },
+    elements,
+    count: elements.length,
+  };
 }
 
 function linkEntries() {

@@ -10,7 +10,8 @@ function quote(text) {
  * @param {Selector} target
  */
 function isBadCss({ selector, kelpie }) {
-  const looksLikeCss = /^[#.[/<>]|^[a-z][\w-]*(?:[#.[:=]\S|\s>\s)/.test(selector) && !selector.startsWith('text=');
+  const looksLikeCss =
+    /^[#.[/<>]|^[a-z][\w-]*(?:[#.[:=]\S|\s>\s)/.test(selector) && !selector.startsWith('text=');
   const last = selector.split(ENTER).at(-1) ?? '';
   return (kelpie || (looksLikeCss && !isText(last))) && selectAnywhere(selector) === null;
 }
@@ -27,12 +28,21 @@ function notSelector(selector) {
  */
 function ambiguous(target, { count, entries }) {
   const candidates = entries.map(({ element }, nth) => ({ nth, ...element }));
-  const listed = candidates.map((it) => `${it.nth}: ${spell(it)}`).join(', ') + (count > entries.length ? ', …' : '');
+  const listed =
+    candidates.map((it) => `${it.nth}: ${spell(it)}`).join(', ') +
+    (count > entries.length ? ', …' : '');
   if (!('selector' in target)) {
-    return problem('AMBIGUOUS_LOCATOR', `the locator matches ${count} elements (${listed}); narrow it, or add nth`);
+    return problem(
+      'AMBIGUOUS_LOCATOR',
+      `the locator matches ${count} elements (${listed}); narrow it, or add nth`,
+    );
   }
   const message = `${quote(target.selector)} matches ${count} elements (${listed}); pick one with \`nth\`, or give its selector`;
-  return problem('AMBIGUOUS_SELECTOR', message, { selector: target.selector, matches: count, candidates });
+  return problem('AMBIGUOUS_SELECTOR', message, {
+    selector: target.selector,
+    matches: count,
+    candidates,
+  });
 }
 
 /**
@@ -41,10 +51,14 @@ function ambiguous(target, { count, entries }) {
  * @param {Gathered} gathered
  */
 function missing(target, purpose, { count, near }) {
-  if ('ref' in target) return problem('STALE_REFERENCE', 'the element is gone; take a new snapshot');
+  if ('ref' in target)
+    return problem('STALE_REFERENCE', 'the element is gone; take a new snapshot');
   if ('watch' in target) return noSuchWatch();
   if ('frame' in target)
-    return problem('ELEMENT_NOT_FOUND', `there is no frame ${target.frame}; \`get-iframes\` lists them`);
+    return problem(
+      'ELEMENT_NOT_FOUND',
+      `there is no frame ${target.frame}; \`get-iframes\` lists them`,
+    );
   if ('focus' in target) {
     return problem(
       'ELEMENT_NOT_FOUND',
@@ -54,17 +68,26 @@ function missing(target, purpose, { count, near }) {
   if (!('selector' in target))
     return problem('ELEMENT_NOT_FOUND', 'nothing matches the locator; check it against the page');
   const { selector } = target;
-  if (count === 0 && isBadCss(target) && !(target.kelpie && purpose === 'click')) return notSelector(selector);
+  if (count === 0 && isBadCss(target) && !(target.kelpie && purpose === 'click'))
+    return notSelector(selector);
   const candidates = near.slice(0, MAX_CANDIDATES).map((it) => it.element);
   const showsWords = near.some((it) => it.fit <= FIT.words);
-  const facts = { selector, url: cut(location.href, MAX_URL_CHARS), matches: count, candidates, showsWords };
+  const facts = {
+    selector,
+    url: cut(location.href, MAX_URL_CHARS),
+    matches: count,
+    candidates,
+    showsWords,
+  };
   const subject = KINDS.has(purpose) ? `no ${KINDS.get(purpose)?.name}` : 'nothing';
   let message = `${subject} matches ${quote(selector)}; check it against the page`;
   if (count > 0) {
     message = `${quote(selector)} has ${count} matches, and \`nth\` counts them from 0; give a lower one`;
   } else if (near[0]?.fit === FIT.whole) {
     const hint =
-      purpose === 'select' ? 'if it is a drop-down, click it and then its option' : 'give the selector of one';
+      purpose === 'select'
+        ? 'if it is a drop-down, click it and then its option'
+        : 'give the selector of one';
     message = `${quote(selector)} is ${spell(candidates[0])}, which is ${subject}; ${hint}`;
   } else if (candidates.length > 0) {
     const hint = target.partial
@@ -93,5 +116,8 @@ function disabled(element) {
  */
 function covered(element, cover) {
   const message = `${mention(element)} is covered by ${mention(cover)}, so it was not used; close that first`;
-  return problem('ELEMENT_NOT_VISIBLE', message, { element: describe(element), coveredBy: describe(cover) });
+  return problem('ELEMENT_NOT_VISIBLE', message, {
+    element: describe(element),
+    coveredBy: describe(cover),
+  });
 }

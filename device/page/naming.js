@@ -25,7 +25,9 @@ function calledBy(phrase, hiddenToo) {
     const names = namesOf(element);
     const fit = Math.min(FIT.none, ...names.map((name) => phrase.fit(name)));
     if (fit === FIT.none) return [];
-    return [{ node: element, fit, isExact: names.some((name) => phrase.isExactly(name)), isShown: false }];
+    return [
+      { node: element, fit, isExact: names.some((name) => phrase.isExactly(name)), isShown: false },
+    ];
   });
 }
 
@@ -39,10 +41,22 @@ function isOptionOfDot(element) {
  * @param {Element} element
  */
 function namesOf(element) {
-  const labels = [...labelElements(element), ...labellers(element).filter((it) => it.localName === 'label')];
-  const written = ['aria-label', 'alt', 'title', ...PLACEHOLDERS].map((name) => element.getAttribute(name) ?? '');
-  const content = isWidget(element) ? [captionOf(element), ownText(element), nameOf(element)] : [svgTitle(element)];
-  return [labelledBy(element), ...labels.map((label) => ownText(label)), ...written, ...content].filter(Boolean);
+  const labels = [
+    ...labelElements(element),
+    ...labellers(element).filter((it) => it.localName === 'label'),
+  ];
+  const written = ['aria-label', 'alt', 'title', ...PLACEHOLDERS].map(
+    (name) => element.getAttribute(name) ?? '',
+  );
+  const content = isWidget(element)
+    ? [captionOf(element), ownText(element), nameOf(element)]
+    : [svgTitle(element)];
+  return [
+    labelledBy(element),
+    ...labels.map((label) => ownText(label)),
+    ...written,
+    ...content,
+  ].filter(Boolean);
 }
 
 /**
@@ -62,12 +76,15 @@ function shownAs(phrase) {
   };
   return phrase.placesIn(text).map(({ start, end, fit }) => {
     const [first, last] = [nodeAt(start), nodeAt(end - 1)];
-    const node = first === last ? first : (nearest(first, (element) => holds(element, last)) ?? first);
+    const node =
+      first === last ? first : (nearest(first, (element) => holds(element, last)) ?? first);
     const [before, after] = [restOfLine(text, start - 1, -1), restOfLine(text, end, 1)];
     if (fit === FIT.part || !standsAlone(node, phrase, before, after))
       return { node, fit, isExact: false, isShown: true };
     const control = nearest(node, isPressable);
-    const isExact = phrase.isExactly(control ? wordsOn(control) : phrase.core + after.replaceAll(INLINE_EDGE, ''));
+    const isExact = phrase.isExactly(
+      control ? wordsOn(control) : phrase.core + after.replaceAll(INLINE_EDGE, ''),
+    );
     return { node, fit: FIT.whole, isExact, isShown: true };
   });
 }
@@ -80,7 +97,11 @@ function shownAs(phrase) {
  */
 function restOfLine(text, from, step) {
   let rest = '';
-  for (let at = from; text[at] !== undefined && text[at] !== '\n' && text[at] !== BOX_EDGE; at += step) {
+  for (
+    let at = from;
+    text[at] !== undefined && text[at] !== '\n' && text[at] !== BOX_EDGE;
+    at += step
+  ) {
     rest += text[at];
     if (rest.length > MAX_NAME_CHARS) break;
   }
@@ -88,8 +109,9 @@ function restOfLine(text, from, step) {
 }
 
 /**
- * Whether the phrase is a whole line, or the whole of an element within one. The "Book 1" that a search has marked in
- * "Book 10" is neither, and nor is one bold word of a link, or one line of a button.
+ * Whether the phrase is a whole line, or the whole of an element within one. The "Book 1" that a
+ * search has marked in "Book 10" is neither, and nor is one bold word of a link, or one line of a
+ * button.
  * @param {Node} node
  * @param {Phrase} phrase
  * @param {string} before The rest of the line, nearest first.
@@ -105,16 +127,22 @@ function standsAlone(node, phrase, before, after) {
   if (control && phrase.fit(wordsOn(control)) === FIT.whole) return true;
   const isLine = !left.trim() && [...right].every((it) => `${CLOSING} `.includes(it));
   if (isLine && !control) return true;
-  if (!(isLine || before.trimStart().startsWith(INLINE_EDGE)) || phrase.fit(wordsOn(element)) !== FIT.whole)
+  if (
+    !(isLine || before.trimStart().startsWith(INLINE_EDGE)) ||
+    phrase.fit(wordsOn(element)) !== FIT.whole
+  )
     return false;
   if (!LETTER.test(left + right)) return true;
-  const isJoined = runsOn(phrase.core + right, phrase.core.length) || (left !== '' && runsOn(left[0] + phrase.core, 1));
+  const isJoined =
+    runsOn(phrase.core + right, phrase.core.length) ||
+    (left !== '' && runsOn(left[0] + phrase.core, 1));
   const parent = parentOf(element);
   return !isJoined && !(parent && looksClickable(parent));
 }
 
 /**
- * The words that a person reads on it, without icons and without what is there only for screen readers.
+ * The words that a person reads on it, without icons and without what is there only for screen
+ * readers.
  * @param {Element} element
  */
 function wordsOn(element) {
@@ -125,8 +153,8 @@ function wordsOn(element) {
 }
 
 /**
- * Leaves one match for each thing. A button, the text on it and its label are one thing, and so are a dialog and the
- * heading after which it is named.
+ * Leaves one match for each thing. A button, the text on it and its label are one thing, and so are
+ * a dialog and the heading after which it is named.
  * @template {Named} T
  * @param {T[]} matches
  * @returns {T[]}
@@ -136,7 +164,9 @@ function distinct(matches) {
     .filter((it) => !it.isShown)
     .map((it) => elementOf(it.node))
     .filter(isWidget);
-  const taken = new Set(controls.flatMap((control) => [control, ...labelElements(control), ...labellers(control)]));
+  const taken = new Set(
+    controls.flatMap((control) => [control, ...labelElements(control), ...labellers(control)]),
+  );
   const kept = matches.filter(
     (it) =>
       !it.isShown ||
@@ -146,12 +176,14 @@ function distinct(matches) {
   /** @type {Set<Element>} */
   const outer = new Set();
   for (const { node } of kept) {
-    for (let parent = parentOf(node); parent && !outer.has(parent); parent = parentOf(parent)) outer.add(parent);
+    for (let parent = parentOf(node); parent && !outer.has(parent); parent = parentOf(parent))
+      outer.add(parent);
   }
   /** @type {Map<Node, T>} */
   const byNode = new Map();
   for (const match of kept) {
-    if (!outer.has(/** @type {Element} */ (match.node)) && !byNode.has(match.node)) byNode.set(match.node, match);
+    if (!outer.has(/** @type {Element} */ (match.node)) && !byNode.has(match.node))
+      byNode.set(match.node, match);
   }
   if (byNode.size < 2) return [...byNode.values()];
   const order = readingOrder();

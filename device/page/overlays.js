@@ -2,7 +2,8 @@
 
 const OVERLAY_TAG = 'drover-overlay';
 const TOAST_MS = 3000;
-const LABEL_STYLE = 'color:#fff;font:600 16px/1.4 sans-serif;border-radius:8px;white-space:pre-wrap';
+const LABEL_STYLE =
+  'color:#fff;font:600 16px/1.4 sans-serif;border-radius:8px;white-space:pre-wrap';
 
 /** @type {{host: HTMLElement, root: ShadowRoot, parts: Map<string, HTMLElement>} | undefined} */
 let overlay;
@@ -17,7 +18,9 @@ function isOverlay(node) {
  * @param {string} [text]
  */
 function box(style, text = '') {
-  const element = /** @type {HTMLElement} */ (document.createElementNS('http://www.w3.org/1999/xhtml', 'div'));
+  const element = /** @type {HTMLElement} */ (
+    document.createElementNS('http://www.w3.org/1999/xhtml', 'div')
+  );
   element.style.cssText = `position:absolute;box-sizing:border-box;${style}`;
   element.textContent = text;
   return element;
@@ -50,7 +53,9 @@ function placeOf({ x, y, width, height }, padding = 0) {
 function showPart(name, part, durationMs = 0) {
   removePart(name);
   if (!overlay?.host.isConnected) {
-    const host = /** @type {HTMLElement} */ (document.createElementNS('http://www.w3.org/1999/xhtml', OVERLAY_TAG));
+    const host = /** @type {HTMLElement} */ (
+      document.createElementNS('http://www.w3.org/1999/xhtml', OVERLAY_TAG)
+    );
     host.style.cssText = 'all:initial;position:absolute;left:0;top:0;pointer-events:none';
     [host.popover, host.ariaHidden] = ['manual', 'true'];
     overlay = { host, root: host.attachShadow({ mode: 'closed' }), parts: new Map() };
@@ -60,7 +65,8 @@ function showPart(name, part, durationMs = 0) {
   }
   overlay.root.append(part);
   overlay.parts.set(name, part);
-  if (durationMs > 0) setTimeout(() => overlay?.parts.get(name) === part && removePart(name), durationMs);
+  if (durationMs > 0)
+    setTimeout(() => overlay?.parts.get(name) === part && removePart(name), durationMs);
 }
 
 /** @param {string} name */
@@ -82,7 +88,8 @@ function checkColor(color) {
  * @param {string} place
  */
 function caption(text, place) {
-  const frame = 'position:fixed;left:50%;width:max-content;max-width:90vw;padding:10px 16px;background:#111d';
+  const frame =
+    'position:fixed;left:50%;width:max-content;max-width:90vw;padding:10px 16px;background:#111d';
   return box(`${frame};translate:-50% 0;${LABEL_STYLE};${place}`, text);
 }
 
@@ -94,7 +101,9 @@ function showToast({ message }) {
 
 /** @param {{text: string, position?: 'top' | 'center' | 'bottom', durationMs?: number}} params */
 function showCommentary({ text, position = 'bottom', durationMs = 3000 }) {
-  const place = { top: 'top:24px', center: 'top:50%;translate:-50% -50%', bottom: 'bottom:24px' }[position];
+  const place = { top: 'top:24px', center: 'top:50%;translate:-50% -50%', bottom: 'bottom:24px' }[
+    position
+  ];
   showPart('commentary', caption(text, place), durationMs);
   return { text, position, durationMs };
 }
@@ -108,7 +117,10 @@ function hideCommentary() {
  * @param {{selector: string, color?: string, thickness?: number, padding?: number, animation?: string,
  *   durationMs?: number}} params
  */
-function showHighlight(target, { selector, color = '#EF4444', thickness = 2, padding = 4, animation, durationMs = 2000 }) {
+function showHighlight(
+  target,
+  { selector, color = '#EF4444', thickness = 2, padding = 4, animation, durationMs = 2000 },
+) {
   const badColor = checkColor(color);
   if (badColor) return badColor;
   const rect = placeOf(target, padding);
@@ -137,7 +149,10 @@ function showMark(point, { color, radius, durationMs, glideMs }) {
   dot.style.color = color;
   showPart('mark', dot, durationMs + glideMs);
   const from = lastMark ?? point;
-  dot.animate({ translate: [`${from.x - point.x}px ${from.y - point.y}px`, '0 0'] }, { duration: glideMs, easing: 'ease' });
+  dot.animate(
+    { translate: [`${from.x - point.x}px ${from.y - point.y}px`, '0 0'] },
+    { duration: glideMs, easing: 'ease' },
+  );
   lastMark = point;
   return null;
 }
@@ -148,9 +163,15 @@ let annotations;
 /** @param {{fullPage?: boolean, interactableOnly?: boolean}} params */
 function annotationEntries({ fullPage = false, interactableOnly = true }) {
   return listAcrossFrames((element) => {
-    if (!isNotable(element, interactableOnly) || !(fullPage || isInView(drawnAs(element)))) return undefined;
+    if (!isNotable(element, interactableOnly) || !(fullPage || isInView(drawnAs(element))))
+      return undefined;
     const { name, selector } = describe(element);
-    const facts = { role: fullRoleOf(element) || element.localName, name, selector, rect: rectOf(drawnAs(element)) };
+    const facts = {
+      role: fullRoleOf(element) || element.localName,
+      name,
+      selector,
+      rect: rectOf(drawnAs(element)),
+    };
     return { frame: around.name, key: keyOf(element), element: describe(element), facts };
   }, MAX_SHOWN);
 }
@@ -163,7 +184,12 @@ function drawAnnotations({ labelStyle = 'numbered', ...params }) {
     const place = placeOf(element.facts.rect);
     if (labelStyle === 'numbered') sheet.append(boxAt(place, 'border:2px solid #e11d48'));
     const corner = `left:${Math.max(place.x - 6, scrollX)}px;top:${Math.max(place.y - 12, scrollY)}px`;
-    sheet.append(box(`${corner};${LABEL_STYLE};font-size:12px;padding:0 5px;background:#e11d48`, String(index)));
+    sheet.append(
+      box(
+        `${corner};${LABEL_STYLE};font-size:12px;padding:0 5px;background:#e11d48`,
+        String(index),
+      ),
+    );
   }
   showPart('annotations', sheet);
   annotations = { id: `ann_${randomName()}`, url: location.href, elements };
@@ -182,7 +208,8 @@ function hideAnnotations() {
 /** @param {number} index */
 function annotated(index) {
   if (annotations?.url !== location.href) {
-    const message = 'the page has changed since it was numbered; take another `screenshot-annotated`';
+    const message =
+      'the page has changed since it was numbered; take another `screenshot-annotated`';
     return problem('ANNOTATION_EXPIRED', message, { annotationSessionId: annotations?.id ?? null });
   }
   const message = `no element has the number ${index}; take another \`screenshot-annotated\``;

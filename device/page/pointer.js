@@ -36,7 +36,8 @@ function aimClick(element) {
   const surfaces = surfacesOf(element);
   if (surfaces.length === 0) return hidden(element);
   const label = nearest(element, (it) => it instanceof HTMLLabelElement);
-  const field = label instanceof HTMLLabelElement && !nearest(element, isWidget) ? label.control : null;
+  const field =
+    label instanceof HTMLLabelElement && !nearest(element, isWidget) ? label.control : null;
   if (isDisabled(element) || (field && isDisabled(field))) return disabled(element);
   // `document.open()` removes all listeners.
   listenForClicks();
@@ -47,11 +48,17 @@ function aimClick(element) {
     const [box] = boxesInView(surfaces[0], text);
     const cover = box && elementAt(pointIn(box, SPOTS[0]));
     // That is how a page disables what the browser cannot.
-    if (cover && holds(cover, element) && getComputedStyle(element).pointerEvents === 'none') return disabled(element);
+    if (cover && holds(cover, element) && getComputedStyle(element).pointerEvents === 'none')
+      return disabled(element);
     return cover ? covered(element, cover) : hidden(element);
   }
   const { surface, point } = found;
-  aimed = { element: surface, place: placeKey(surface), frame: framesToJudge(surface), guardUntil: 0 };
+  aimed = {
+    element: surface,
+    place: placeKey(surface),
+    frame: framesToJudge(surface),
+    guardUntil: 0,
+  };
   return point;
 }
 
@@ -61,13 +68,17 @@ function placeKey(element) {
 }
 
 /**
- * An animation's first frame may show it where it began, so one that runs gets longer to show itself.
+ * An animation's first frame may show it where it began, so one that runs gets longer to show
+ * itself.
  * @param {Element} element
  */
 async function framesToJudge(element) {
   const animated = document.getAnimations().some(({ playState, effect }) => {
     return (
-      playState === 'running' && effect instanceof KeyframeEffect && effect.target && holds(effect.target, element)
+      playState === 'running' &&
+      effect instanceof KeyframeEffect &&
+      effect.target &&
+      holds(effect.target, element)
     );
   });
   for (let frames = animated ? 3 : 1; frames > 0; frames--) await nextFrame();
@@ -125,10 +136,13 @@ function screenClick(event) {
     else aimed.cover = target;
   }
   if (event.type === 'pointerup' && aimed.pressed && target instanceof Element) {
-    // A menu that opens at the press is the element's own answer to it, and with the right button, or on a field, the press is all.
+    // A menu that opens at the press is the element's own answer to it, and with the right button,
+    // or on a field, the press is all.
     const isFocusedField = isField(aimed.element) && focusedElement() === aimed.element;
     const isAnswered =
-      aimed.answered || isFocusedField || (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
+      aimed.answered ||
+      isFocusedField ||
+      (event instanceof MouseEvent && event.button === RIGHT_BUTTON);
     if (!isAnswered && !reaches(aimed.element, target)) aimed.releasedOn = target;
     else aimed.guardUntil = 0;
   }
@@ -136,7 +150,11 @@ function screenClick(event) {
     event.preventDefault();
     event.stopImmediatePropagation();
     if (event.type === 'click') aimed.guardUntil = 0;
-  } else if (aimed.pressed && event instanceof MouseEvent && ['pointerdown', 'mousedown'].includes(event.type)) {
+  } else if (
+    aimed.pressed &&
+    event instanceof MouseEvent &&
+    ['pointerdown', 'mousedown'].includes(event.type)
+  ) {
     watchAnswer(aimed, event);
   }
 }
@@ -147,9 +165,12 @@ function screenClick(event) {
  * @param {MouseEvent} event
  */
 function watchAnswer(aim, event) {
-  const look = () => (aim.answered ||= !reaches(aim.element, elementAt({ x: event.clientX, y: event.clientY })));
+  const look = () =>
+    (aim.answered ||= !reaches(aim.element, elementAt({ x: event.clientX, y: event.clientY })));
   const changes = new MutationObserver(() => event.eventPhase !== Event.NONE && look());
-  for (const root of event.composedPath().filter((it) => it instanceof ShadowRoot || it instanceof Document)) {
+  for (const root of event
+    .composedPath()
+    .filter((it) => it instanceof ShadowRoot || it instanceof Document)) {
     changes.observe(root, { subtree: true, childList: true, attributes: true });
   }
   // A popover opens without any change to the DOM.

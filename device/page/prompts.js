@@ -1,4 +1,5 @@
-// What the browser does outside the page's picture, and a live view must therefore do itself: pickers and the clipboard.
+// What the browser does outside the page's picture, and a live view must therefore do itself:
+// pickers and the clipboard.
 
 /** With these a picker fits in one message. */
 const MAX_PICKER_OPTIONS = 1000;
@@ -26,7 +27,9 @@ function listenForCopies() {
 function describePicker(field) {
   const common = { name: cut(nameOf(field), MAX_QUOTED_CHARS), rect: rectOf(field) };
   if (field instanceof HTMLInputElement) {
-    const [min, max, step] = [field.min, field.max, field.step].map((text) => cut(text, MAX_QUOTED_CHARS));
+    const [min, max, step] = [field.min, field.max, field.step].map((text) =>
+      cut(text, MAX_QUOTED_CHARS),
+    );
     return { ...common, kind: field.type, value: field.value, min, max, step };
   }
   const shown = [...field.options].filter((option) => getComputedStyle(option).display !== 'none');
@@ -46,7 +49,8 @@ function describePicker(field) {
 }
 
 /**
- * The picker that is open in this document or its frames, and whether something was copied there since the last look.
+ * The picker that is open in this document or its frames, and whether something was copied there
+ * since the last look.
  * @returns {{picker?: {frame: string, key: number, shown: object}, hasCopied: boolean}}
  */
 function lookForPrompts() {
@@ -60,8 +64,11 @@ function lookForPrompts() {
     (it) => getComputedStyle(it).appearance !== 'base-select',
   );
   const isPicked =
-    field instanceof HTMLSelectElement || (field instanceof HTMLInputElement && PICKED_INPUTS.includes(field.type));
-  const picker = isPicked ? { frame: around.name, key: keyOf(field), shown: describePicker(field) } : undefined;
+    field instanceof HTMLSelectElement ||
+    (field instanceof HTMLInputElement && PICKED_INPUTS.includes(field.type));
+  const picker = isPicked
+    ? { frame: around.name, key: keyOf(field), shown: describePicker(field) }
+    : undefined;
   const all = [
     { picker, hasCopied },
     .../** @type {ReturnType<typeof lookForPrompts>[]} */ (Object.values(around.answers)),
@@ -81,11 +88,13 @@ function isPickerOpen(field) {
  */
 function answerPicker(field, value) {
   if (field instanceof HTMLInputElement) {
-    if (!acceptsValue(field, value)) return problem('INVALID_PARAMS', 'the field cannot hold that value');
+    if (!acceptsValue(field, value))
+      return problem('INVALID_PARAMS', 'the field cannot hold that value');
     return field.value === value ? null : pickValue(field, value);
   }
   const option = field.options[Number(value)];
-  if (!option || option.matches(':disabled')) return problem('INVALID_PARAMS', 'the list no longer has that option');
+  if (!option || option.matches(':disabled'))
+    return problem('INVALID_PARAMS', 'the list no longer has that option');
   if (option.selected) return null;
   option.selected = true;
   announceChange(field);

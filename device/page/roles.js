@@ -67,7 +67,15 @@ const PRESSABLE_ROLES = [
   'menuitemradio',
   'treeitem',
 ];
-const WIDGET_ROLES = [...PRESSABLE_ROLES, 'textbox', 'searchbox', 'combobox', 'listbox', 'slider', 'spinbutton'];
+const WIDGET_ROLES = [
+  ...PRESSABLE_ROLES,
+  'textbox',
+  'searchbox',
+  'combobox',
+  'listbox',
+  'slider',
+  'spinbutton',
+];
 const TICKED_ROLES = ['checkbox', 'radio', 'switch', 'menuitemcheckbox', 'menuitemradio'];
 
 /** @param {Element} element */
@@ -91,7 +99,11 @@ function fullRoleOf(element) {
  * @param {Element} element
  */
 function isEditor(element) {
-  if (!(element instanceof HTMLElement) || !element.isContentEditable || element === document.documentElement)
+  if (
+    !(element instanceof HTMLElement) ||
+    !element.isContentEditable ||
+    element === document.documentElement
+  )
     return false;
   return element === document.body || !element.parentElement?.isContentEditable;
 }
@@ -104,7 +116,8 @@ function isWidget(element) {
 /** @param {Element} element */
 function isPressable(element) {
   return (
-    PRESSABLE_ROLES.includes(fullRoleOf(element)) || (element instanceof HTMLLabelElement && element.control !== null)
+    PRESSABLE_ROLES.includes(fullRoleOf(element)) ||
+    (element instanceof HTMLLabelElement && element.control !== null)
   );
 }
 
@@ -119,13 +132,17 @@ function isInteractable(element) {
  */
 function looksClickable(node) {
   if (node instanceof Element && isWidget(node)) return true;
-  const pressable = nearest(node, (it) => isPressable(it) || (it !== document.body && it.hasAttribute('onclick')));
+  const pressable = nearest(
+    node,
+    (it) => isPressable(it) || (it !== document.body && it.hasAttribute('onclick')),
+  );
   return pressable !== undefined || getComputedStyle(elementOf(node)).cursor === 'pointer';
 }
 
 /** @param {Element} element */
 function isBox(element) {
-  const isInput = element instanceof HTMLInputElement && ['checkbox', 'radio'].includes(element.type);
+  const isInput =
+    element instanceof HTMLInputElement && ['checkbox', 'radio'].includes(element.type);
   return isInput || element.hasAttribute('aria-checked') || TICKED_ROLES.includes(roleOf(element));
 }
 
@@ -181,7 +198,10 @@ function statesOf(element) {
   const role = fullRoleOf(element);
   return {
     value: isBox(element) || captionOf(element) ? undefined : heldValue(element),
-    level: role === 'heading' ? Number(element.getAttribute('aria-level') ?? element.localName[1]) || 2 : undefined,
+    level:
+      role === 'heading'
+        ? Number(element.getAttribute('aria-level') ?? element.localName[1]) || 2
+        : undefined,
     ...flagsOf(element),
     required: element.matches(':required, [aria-required=true]') || undefined,
     focused: (around.focused && element === focusedElement()) || undefined,

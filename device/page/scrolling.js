@@ -1,4 +1,5 @@
-// Scrolls what a person would: the page or, where that stands still, the largest part of it that moves.
+// Scrolls what a person would: the page or, where that stands still, the largest part of it that
+// moves.
 
 /** @typedef {'x' | 'y'} Axis */
 /** @typedef {{frame: string, key: number, area: number}} Scroller */
@@ -14,7 +15,9 @@ const MIN_PAGE_RANGE = 64;
  * @param {Axis} axis
  */
 function rangeOf(element, axis) {
-  return axis === 'x' ? element.scrollWidth - element.clientWidth : element.scrollHeight - element.clientHeight;
+  return axis === 'x'
+    ? element.scrollWidth - element.clientWidth
+    : element.scrollHeight - element.clientHeight;
 }
 
 /**
@@ -44,7 +47,8 @@ function viewportOwner(axis) {
  * @param {Axis} axis
  */
 function isScroller(element, axis) {
-  const scrolls = rangeOf(element, axis) > 1 && ['auto', 'scroll'].includes(overflowOf(element, axis));
+  const scrolls =
+    rangeOf(element, axis) > 1 && ['auto', 'scroll'].includes(overflowOf(element, axis));
   return scrolls && element !== viewportOwner(axis);
 }
 
@@ -66,19 +70,27 @@ function largestScroller({ deltaX, deltaY }) {
   const axis = deltaX && !deltaY ? 'x' : 'y';
   const page = pageScroller();
   const pageMoves =
-    rangeOf(page, axis) >= MIN_PAGE_RANGE && !['hidden', 'clip'].includes(overflowOf(viewportOwner(axis), axis));
-  const whole = pageMoves ? { frame: around.name, key: keyOf(page), area: innerWidth * innerHeight } : null;
+    rangeOf(page, axis) >= MIN_PAGE_RANGE &&
+    !['hidden', 'clip'].includes(overflowOf(viewportOwner(axis), axis));
+  const whole = pageMoves
+    ? { frame: around.name, key: keyOf(page), area: innerWidth * innerHeight }
+    : null;
   const modal = openModal();
   if (whole && !modal) return whole;
-  const parts = (modal ? [modal, ...elementsIn(modal), ...ancestorsOf(modal)] : elementsIn(document)).flatMap(
-    (element) => {
-      const own = isScroller(element, axis) && element.localName !== 'textarea';
-      /** @type {Scroller | undefined} */
-      const part = own ? { frame: around.name, key: keyOf(element), area: Infinity } : answerOf(element);
-      return part ? [{ ...part, area: Math.min(part.area, areaInView(element)) }] : [];
-    },
+  const parts = (
+    modal ? [modal, ...elementsIn(modal), ...ancestorsOf(modal)] : elementsIn(document)
+  ).flatMap((element) => {
+    const own = isScroller(element, axis) && element.localName !== 'textarea';
+    /** @type {Scroller | undefined} */
+    const part = own
+      ? { frame: around.name, key: keyOf(element), area: Infinity }
+      : answerOf(element);
+    return part ? [{ ...part, area: Math.min(part.area, areaInView(element)) }] : [];
+  });
+  return parts.reduce(
+    (best, part) => (part.area > (best === whole ? 0 : (best?.area ?? 0)) ? part : best),
+    whole,
   );
-  return parts.reduce((best, part) => (part.area > (best === whole ? 0 : (best?.area ?? 0)) ? part : best), whole);
 }
 
 /** @param {Element} element */
@@ -163,7 +175,11 @@ function scrollToElement(element, { position = 'center' }) {
 
 /** @param {Element} element */
 function describePlace(element) {
-  return { tag: element.localName, visible: isVisible(element) && isInView(element), rect: rectOf(element) };
+  return {
+    tag: element.localName,
+    visible: isVisible(element) && isInView(element),
+    rect: rectOf(element),
+  };
 }
 
 /** The browser acknowledges a turn of the wheel before the page has moved. */
@@ -171,7 +187,8 @@ async function scrollingEnds() {
   let quiet = 0;
   const moved = () => (quiet = 0);
   addEventListener('scroll', moved, { capture: true });
-  for (let frame = 0; frame < MAX_SCROLL_FRAMES && quiet++ < QUIET_FRAMES; frame++) await nextFrame();
+  for (let frame = 0; frame < MAX_SCROLL_FRAMES && quiet++ < QUIET_FRAMES; frame++)
+    await nextFrame();
   removeEventListener('scroll', moved, { capture: true });
   return null;
 }

@@ -19,7 +19,10 @@ function isRendered(element) {
  */
 function isVisible(element) {
   const { width, height } = element.getBoundingClientRect();
-  return isRendered(element) && ((width > 0 && height > 0) || getComputedStyle(element).display === 'contents');
+  return (
+    isRendered(element) &&
+    ((width > 0 && height > 0) || getComputedStyle(element).display === 'contents')
+  );
 }
 
 /**
@@ -32,11 +35,14 @@ function isShown(element) {
 
 /** @param {Element} element */
 function isRestylable(element) {
-  return element instanceof HTMLInputElement && ['checkbox', 'radio', 'file'].includes(element.type);
+  return (
+    element instanceof HTMLInputElement && ['checkbox', 'radio', 'file'].includes(element.type)
+  );
 }
 
 /**
- * Whether it has been shrunk to a dot, which is how pages keep something for screen readers or for a form alone.
+ * Whether it has been shrunk to a dot, which is how pages keep something for screen readers or for
+ * a form alone.
  * @param {Element} element
  */
 function isDot(element) {
@@ -52,12 +58,15 @@ function isDot(element) {
  */
 function isTransparent(element) {
   const isFading = (/** @type {Animation} */ { playState, effect }) =>
-    playState === 'running' && effect instanceof KeyframeEffect && effect.getKeyframes().some((it) => 'opacity' in it);
+    playState === 'running' &&
+    effect instanceof KeyframeEffect &&
+    effect.getKeyframes().some((it) => 'opacity' in it);
   return getComputedStyle(element).opacity === '0' && !element.getAnimations().some(isFading);
 }
 
 /**
- * Whether it is transparent, and not further on in the page, where it may fade in once it is scrolled to.
+ * Whether it is transparent, and not further on in the page, where it may fade in once it is
+ * scrolled to.
  * @param {Element} element
  */
 function isFadedOut(element) {
@@ -67,7 +76,8 @@ function isFadedOut(element) {
 }
 
 /**
- * The layer over the whole viewport that lies before the element, as a dialog's backdrop does from its first moment.
+ * The layer over the whole viewport that lies before the element, as a dialog's backdrop does from
+ * its first moment.
  * @param {Element} element
  */
 function backdropOver(element) {
@@ -76,13 +86,26 @@ function backdropOver(element) {
   if (!hit || holds(element, hit)) return undefined;
   const isBackdrop = (/** @type {Element} */ layer) => {
     const [seen] = boxesInView(layer);
-    const isWhole = seen && seen.right - seen.left >= 0.9 * innerWidth && seen.bottom - seen.top >= 0.9 * innerHeight;
-    return Boolean(isWhole) && ['fixed', 'absolute'].includes(getComputedStyle(layer).position) && !holds(layer, element);
+    const isWhole =
+      seen &&
+      seen.right - seen.left >= 0.9 * innerWidth &&
+      seen.bottom - seen.top >= 0.9 * innerHeight;
+    return (
+      Boolean(isWhole) &&
+      ['fixed', 'absolute'].includes(getComputedStyle(layer).position) &&
+      !holds(layer, element)
+    );
   };
   // The dialog itself may be what is hit, with its backdrop beneath it.
   const { x, y } = pointIn(box, SPOTS[0]);
   const stack = document.elementsFromPoint(x, y);
-  const above = stack.slice(0, Math.max(stack.findIndex((it) => holds(it, element)), 0));
+  const above = stack.slice(
+    0,
+    Math.max(
+      stack.findIndex((it) => holds(it, element)),
+      0,
+    ),
+  );
   return nearest(hit, isBackdrop) ?? above.find(isBackdrop);
 }
 
@@ -91,12 +114,15 @@ function backdropOver(element) {
  * @param {Element} field
  */
 function checkUncovered(field) {
-  if (boxesInView(field).length === 0) field.scrollIntoView({ block: 'nearest', inline: 'nearest', behavior: 'instant' });
+  if (boxesInView(field).length === 0)
+    field.scrollIntoView({ block: 'nearest', inline: 'nearest', behavior: 'instant' });
   const modal = selectAnywhere('dialog:modal')?.at(-1);
   const cover = modal && !holds(modal, field) ? modal : backdropOver(field);
   if (cover) return covered(field, cover);
   const message = `the frame of ${mention(field)} is covered, so it was not used; close first what lies over it`;
-  return around.covered ? problem('ELEMENT_NOT_VISIBLE', message, { element: describe(field) }) : undefined;
+  return around.covered
+    ? problem('ELEMENT_NOT_VISIBLE', message, { element: describe(field) })
+    : undefined;
 }
 
 /** @param {Element} element */
@@ -109,7 +135,8 @@ function isAriaHidden(element) {
  * @param {Element} element
  */
 function isExposed(element) {
-  const shown = element instanceof HTMLOptionElement ? (element.closest('select') ?? element) : element;
+  const shown =
+    element instanceof HTMLOptionElement ? (element.closest('select') ?? element) : element;
   return isShown(shown) && !nearest(element, isAriaHidden);
 }
 
@@ -120,18 +147,21 @@ function isExposed(element) {
  */
 function isOutOfReach(element, modal) {
   if (around.outOfReach || (modal && !holds(modal, element)) || backdropOver(element)) return true;
-  if (nearest(element, (it) => it.hasAttribute('inert') || (it !== element && isAriaHidden(it)))) return true;
+  if (nearest(element, (it) => it.hasAttribute('inert') || (it !== element && isAriaHidden(it))))
+    return true;
   return isOffPage(element);
 }
 
 /**
- * Whether it lies where no scrolling leads, as a closed drawer does, or a text that is only there to be measured.
+ * Whether it lies where no scrolling leads, as a closed drawer does, or a text that is only there
+ * to be measured.
  * @param {Element} element
  */
 function isOffPage(element) {
   const { left, right, bottom, width } = element.getBoundingClientRect();
   const pageWidth = Math.max(document.documentElement.scrollWidth, innerWidth);
-  const start = getComputedStyle(document.body ?? element).direction === 'rtl' ? innerWidth - pageWidth : 0;
+  const start =
+    getComputedStyle(document.body ?? element).direction === 'rtl' ? innerWidth - pageWidth : 0;
   const isBeside = right + scrollX <= start || left + scrollX >= start + pageWidth;
   /** @type {(axis: 'x' | 'y') => boolean} */
   const isStuck = (axis) => !nearest(element, (it) => isScroller(it, axis));
@@ -152,7 +182,12 @@ function canvasAround(element) {
  */
 function rectOf(element) {
   const [box, { x, y, scale }] = [element.getBoundingClientRect(), around.origin];
-  return { x: x + box.x * scale, y: y + box.y * scale, width: box.width * scale, height: box.height * scale };
+  return {
+    x: x + box.x * scale,
+    y: y + box.y * scale,
+    width: box.width * scale,
+    height: box.height * scale,
+  };
 }
 
 /**

@@ -13,12 +13,17 @@ const TEXT_TAGS = ['p', 'li', 'td', 'th'];
  * @type {Map<string, WeakRef<Element>>}
  */
 const references = new Map();
-/** The document's address at that time. The device may hear of a change of it only after the next job has begun. */
+/**
+ * The document's address at that time. The device may hear of a change of it only after the next
+ * job has begun.
+ */
 let snapshotAddress = '';
 
 /** A node that was taken out loses its reference, even if it is put back. */
 const removals = new MutationObserver((changes) => {
-  const removed = changes.flatMap((change) => [...change.removedNodes]).filter((node) => node instanceof Element);
+  const removed = changes
+    .flatMap((change) => [...change.removedNodes])
+    .filter((node) => node instanceof Element);
   for (const [ref, weak] of references) {
     const element = weak.deref();
     if (!element || removed.some((node) => holds(node, element))) references.delete(ref);
@@ -26,8 +31,8 @@ const removals = new MutationObserver((changes) => {
 });
 
 /**
- * The elements in document order, less the hidden branches and the insides of fields. It stops at one more than a
- * snapshot may visit.
+ * The elements in document order, less the hidden branches and the insides of fields. It stops at
+ * one more than a snapshot may visit.
  * @param {Element} element
  * @param {Element[]} found
  */
@@ -35,7 +40,8 @@ function walk(element, found = []) {
   if (isAriaHidden(element) || found.length > MAX_VISITED) return found;
   found.push(element);
   const children = childrenOf(element).filter((child) => child instanceof Element);
-  if (children.length === 0 || holdsInput(element) || getComputedStyle(element).display === 'none') return found;
+  if (children.length === 0 || holdsInput(element) || getComputedStyle(element).display === 'none')
+    return found;
   for (const child of children) walk(child, found);
   return found;
 }
@@ -51,7 +57,11 @@ function snapshotEntry(element) {
   if (isText && !name) return null;
   const flags = element.matches(MAY_HAVE_STATE) ? flagsOf(element) : {};
   const states = Object.entries(flags).flatMap(([state, isOn]) => (isOn ? state : []));
-  return { role: role.toWellFormed() || element.localName, name: cut(name, MAX_NAME_CHARS + 2).toWellFormed(), states };
+  return {
+    role: role.toWellFormed() || element.localName,
+    name: cut(name, MAX_NAME_CHARS + 2).toWellFormed(),
+    states,
+  };
 }
 
 /**
@@ -68,7 +78,8 @@ function snapshotEntries({ prefix, maxElements }) {
   let [visited, truncated] = [0, false];
   const root = document.designMode === 'on' ? document.body : document.documentElement;
   for (const element of root ? walk(root) : []) {
-    if (++visited > MAX_VISITED || entries.length > maxElements) return { entries, truncated: true };
+    if (++visited > MAX_VISITED || entries.length > maxElements)
+      return { entries, truncated: true };
     const entry = snapshotEntry(element);
     if (entry) {
       const ref = `${prefix}${around.name}e${references.size + 1}`;

@@ -10,17 +10,26 @@ function withStorage(type, use, code) {
   try {
     return use(type === 'session' ? sessionStorage : localStorage);
   } catch (error) {
-    return problem(code, `the page's storage refused (${error}); open a page of the site, or make room`);
+    return problem(
+      code,
+      `the page's storage refused (${error}); open a page of the site, or make room`,
+    );
   }
 }
 
 /** @param {{type?: string, key?: string}} params */
 function readStorage({ type = 'local', key }) {
-  return withStorage(type, (storage) => {
-    const keys = Array.from({ length: storage.length }, (_, index) => storage.key(index) ?? '');
-    const entries = keys.filter((it) => key === undefined || it === key).map((it) => [it, storage.getItem(it)]);
-    return { type, entries: Object.fromEntries(entries), count: entries.length };
-  }, 'EVAL_ERROR');
+  return withStorage(
+    type,
+    (storage) => {
+      const keys = Array.from({ length: storage.length }, (_, index) => storage.key(index) ?? '');
+      const entries = keys
+        .filter((it) => key === undefined || it === key)
+        .map((it) => [it, storage.getItem(it)]);
+      return { type, entries: Object.fromEntries(entries), count: entries.length };
+    },
+    'EVAL_ERROR',
+  );
 }
 
 /** @param {{type?: string, key: string, value: string}} params */
@@ -33,22 +42,31 @@ function writeStorage({ type = 'local', key, value }) {
  * @param {Record<string, string>} entries
  */
 function fillStorage(type, entries) {
-  return withStorage(type, (storage) => {
-    for (const [key, value] of Object.entries(entries)) storage.setItem(key, value);
-    return {};
-  }, 'STORAGE_WRITE_FAILED');
+  return withStorage(
+    type,
+    (storage) => {
+      for (const [key, value] of Object.entries(entries)) storage.setItem(key, value);
+      return {};
+    },
+    'STORAGE_WRITE_FAILED',
+  );
 }
 
 /** @param {{type?: string}} params */
 function clearStorage({ type = 'both' }) {
   const types = type === 'both' ? ['local', 'session'] : [type];
-  const refusals = types.map((each) => withStorage(each, (storage) => storage.clear(), 'STORAGE_WRITE_FAILED'));
+  const refusals = types.map((each) =>
+    withStorage(each, (storage) => storage.clear(), 'STORAGE_WRITE_FAILED'),
+  );
   return refusals.find(Boolean) ?? { cleared: type };
 }
 
 async function readClipboard() {
   const types = (await navigator.clipboard.read()).flatMap((item) => item.types);
-  return { text: await navigator.clipboard.readText(), hasImage: types.some((type) => type.startsWith('image/')) };
+  return {
+    text: await navigator.clipboard.readText(),
+    hasImage: types.some((type) => type.startsWith('image/')),
+  };
 }
 
 /** @param {string} text */

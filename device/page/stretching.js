@@ -7,19 +7,29 @@ const FRAMES_TO_SCREEN = 4;
 let stretch;
 
 function shownFrames() {
-  return elementsIn(document).filter(isFrame).filter(isVisible).map((frame) => selectorOf(frame));
+  return elementsIn(document)
+    .filter(isFrame)
+    .filter(isVisible)
+    .map((frame) => selectorOf(frame));
 }
 
 function prepareStretch() {
-  const heights = new Map(elementsIn(document).map((element) => [element, getComputedStyle(element).height]));
+  const heights = new Map(
+    elementsIn(document).map((element) => [element, getComputedStyle(element).height]),
+  );
   stretch = { heights, height: innerHeight, left: scrollX, top: scrollY, pins: [] };
   return null;
 }
 
-/** What is sized by the viewport has grown with it. An animation holds it back, and leaves the DOM untouched. */
+/**
+ * What is sized by the viewport has grown with it. An animation holds it back, and leaves the DOM
+ * untouched.
+ */
 async function keepLayout() {
   while (stretch && innerHeight === stretch.height) await nextFrame();
-  const grown = [...(stretch?.heights ?? [])].filter(([element, height]) => getComputedStyle(element).height !== height);
+  const grown = [...(stretch?.heights ?? [])].filter(
+    ([element, height]) => getComputedStyle(element).height !== height,
+  );
   for (const [element, height] of grown) {
     const held = { height, minHeight: height, maxHeight: height };
     stretch?.pins.push(element.animate([held, held], { fill: 'forwards' }));
@@ -28,7 +38,10 @@ async function keepLayout() {
   return scrollingEnds();
 }
 
-/** A frame learns late that it has come into view. Until then it is not drawn, and has no animation frames. */
+/**
+ * A frame learns late that it has come into view. Until then it is not drawn, and has no animation
+ * frames.
+ */
 async function beDrawn() {
   const { view } = around;
   if (view && (view.right <= view.left || view.bottom <= view.top)) return null;

@@ -1,4 +1,5 @@
-// Keeps a swipe from being taken for another gesture, and notices one that could not do what it was meant to.
+// Keeps a swipe from being taken for another gesture, and notices one that could not do what it was
+// meant to.
 
 /** What the browser makes of a finger that moves too little or too slowly. */
 const TAP_EVENTS = ['mousedown', 'mouseup', 'click', 'dblclick', 'contextmenu', 'selectstart'];
@@ -14,7 +15,10 @@ let swipe;
 function guardSwipe(from, guardMs) {
   endSwipe();
   const over = new AbortController();
-  const options = { capture: true, signal: AbortSignal.any([over.signal, AbortSignal.timeout(guardMs)]) };
+  const options = {
+    capture: true,
+    signal: AbortSignal.any([over.signal, AbortSignal.timeout(guardMs)]),
+  };
   const noteEffect = () => swipe && (swipe.hadEffect = true);
   /** @param {Event} event */
   const refuse = (event) => {
@@ -26,7 +30,12 @@ function guardSwipe(from, guardMs) {
   for (const type of EFFECT_EVENTS) addEventListener(type, noteEffect, options);
   const dragged = nearest(from && elementAt(from), (it) => it.getAttribute('draggable') === 'true');
   const changes = new MutationObserver(noteEffect);
-  if (dragged) changes.observe(parentOf(dragged) ?? dragged, { subtree: true, childList: true, attributes: true });
+  if (dragged)
+    changes.observe(parentOf(dragged) ?? dragged, {
+      subtree: true,
+      childList: true,
+      attributes: true,
+    });
   swipe = { over, changes, hadEffect: false, dragged };
   return null;
 }

@@ -23,21 +23,33 @@ const [BY_CSS, BY_TEXT, NO_MATCH] = [0, 1, 2];
 /** For each purpose that needs one kind of element: how to know that kind, and what to call it. */
 const KINDS = new Map([
   ['field', { fits: isField, name: 'text field' }],
-  ['select', { fits: (/** @type {Element} */ it) => it instanceof HTMLSelectElement, name: 'select element' }],
+  [
+    'select',
+    {
+      fits: (/** @type {Element} */ it) => it instanceof HTMLSelectElement,
+      name: 'select element',
+    },
+  ],
   ['box', { fits: isBox, name: 'checkbox or radio button' }],
-  ['file', { fits: (/** @type {Element} */ it) => it.matches('input[type=file]'), name: 'file input' }],
+  [
+    'file',
+    { fits: (/** @type {Element} */ it) => it.matches('input[type=file]'), name: 'file input' },
+  ],
   ['frame', { fits: isFrame, name: 'frame' }],
 ]);
 
 /**
- * The element of the purpose's kind that the node stands for: the one it is in, its label's, or its component's only.
+ * The element of the purpose's kind that the node stands for: the one it is in, its label's, or its
+ * component's only.
  * @param {Node} node
  * @param {Purpose} purpose
  */
 function controlFor(node, purpose) {
   const kind = KINDS.get(purpose);
   if (!kind) return undefined;
-  const label = /** @type {HTMLLabelElement | undefined} */ (nearest(node, (it) => it.localName === 'label'));
+  const label = /** @type {HTMLLabelElement | undefined} */ (
+    nearest(node, (it) => it.localName === 'label')
+  );
   const own = nearest(node, kind.fits);
   if (own) return own;
   for (const host of [elementOf(node), label && (label.control ?? fieldBeside(label))]) {
@@ -51,14 +63,17 @@ function controlFor(node, purpose) {
 }
 
 /**
- * What is transparent or off the page does not end a wait. A control does, since the pointer or the focus may show it.
+ * What is transparent or off the page does not end a wait. A control does, since the pointer or the
+ * focus may show it.
  * @param {Element} element
  * @param {Purpose} [purpose]
  */
 function isVisibleFor(element, purpose) {
   if (purpose !== 'wait') return isVisible(element);
   const drawn = (isLaidOut(element) ? canvasAround(element) : undefined) ?? element;
-  return isVisible(drawn) && (isWidget(drawn) || !(isOffPage(drawn) || nearest(drawn, isTransparent)));
+  return (
+    isVisible(drawn) && (isWidget(drawn) || !(isOffPage(drawn) || nearest(drawn, isTransparent)))
+  );
 }
 
 /**
@@ -70,7 +85,8 @@ function isText(selector) {
 }
 
 /**
- * What one selector matches in this document. Its last part may be text, which is looked for within the rest.
+ * What one selector matches in this document. Its last part may be text, which is looked for within
+ * the rest.
  * @param {Selector} target
  * @param {Purpose} purpose
  * @returns {{matches: Match[], near: Named[]}}
@@ -80,12 +96,16 @@ function matchSelector({ selector, partial, kelpie }, purpose) {
   const last = parts.pop() ?? '';
   const byCss = (kelpie || !isText(last) ? (selectAnywhere(selector) ?? []) : []).map((element) => {
     const node = controlFor(element, purpose) ?? element;
-    const sight = purpose === 'list' || isVisibleFor(element, purpose) ? 0 : isShown(element) ? 1 : 2;
+    const sight =
+      purpose === 'list' || isVisibleFor(element, purpose) ? 0 : isShown(element) ? 1 : 2;
     return { node, rank: [BY_CSS, sight] };
   });
   // In Kelpie's contract only `click` takes text, and there any part of a text will do.
-  const takesText = kelpie ? purpose === 'click' && (isText(last) || byCss.length === 0) : byCss.length === 0;
-  const scopes = parts.length > 0 ? (selectAnywhere(parts.join(ENTER)) ?? []) : [document.documentElement];
+  const takesText = kelpie
+    ? purpose === 'click' && (isText(last) || byCss.length === 0)
+    : byCss.length === 0;
+  const scopes =
+    parts.length > 0 ? (selectAnywhere(parts.join(ENTER)) ?? []) : [document.documentElement];
   if (!takesText || scopes.length === 0) return { matches: byCss, near: [] };
   const phrase = new Phrase(last.replace(/^text=/, ''));
   const named = [...calledBy(phrase, purpose === 'file'), ...shownAs(phrase)];
@@ -98,8 +118,9 @@ function matchSelector({ selector, partial, kelpie }, purpose) {
 }
 
 /**
- * Of the things that a phrase names, those that a person would mean. Only what is beyond doubt is left out: a heading
- * beside a button of the same words, or a button behind a dialog that has one too.
+ * Of the things that a phrase names, those that a person would mean. Only what is beyond doubt is
+ * left out: a heading beside a button of the same words, or a button behind a dialog that has one
+ * too.
  * @param {Named[]} named
  * @param {Purpose} purpose
  * @returns {Match[]}
@@ -109,9 +130,15 @@ function bestNamed(named, purpose) {
   const ranked = named.flatMap((match) => {
     const node = KINDS.has(purpose) ? controlFor(match.node, purpose) : match.node;
     // What somebody has written in an editor is not that editor's name.
-    if (!node || (purpose === 'field' && match.isShown && holdsInput(elementOf(match.node)))) return [];
-    const isLesser = purpose === 'click' ? !looksClickable(match.node) : purpose === 'read' && !match.isShown;
-    const doubts = [isLesser, isOutOfReach(elementOf(match.node), modal), !match.isExact && purpose !== 'list'];
+    if (!node || (purpose === 'field' && match.isShown && holdsInput(elementOf(match.node))))
+      return [];
+    const isLesser =
+      purpose === 'click' ? !looksClickable(match.node) : purpose === 'read' && !match.isShown;
+    const doubts = [
+      isLesser,
+      isOutOfReach(elementOf(match.node), modal),
+      !match.isExact && purpose !== 'list',
+    ];
     return [{ ...match, node, rank: [BY_TEXT, match.fit, ...doubts.map(Number)] }];
   });
   return distinct(lowest(ranked));
@@ -124,8 +151,12 @@ function bestNamed(named, purpose) {
  */
 function lowest(ranked) {
   /** @type {(one: number[], other: number[]) => number} */
-  const compare = (one, other) => one.map((value, index) => value - (other[index] ?? 0)).find(Boolean) ?? 0;
-  const best = ranked.reduce((rank, it) => (compare(it.rank, rank) < 0 ? it.rank : rank), ranked[0]?.rank ?? []);
+  const compare = (one, other) =>
+    one.map((value, index) => value - (other[index] ?? 0)).find(Boolean) ?? 0;
+  const best = ranked.reduce(
+    (rank, it) => (compare(it.rank, rank) < 0 ? it.rank : rank),
+    ranked[0]?.rank ?? [],
+  );
   return ranked.filter(({ rank }) => compare(rank, best) === 0);
 }
 
@@ -138,17 +169,29 @@ function matchHere(target, purpose) {
   if ('selector' in target) {
     const inFrame = around.rests.map((selector) => matchSelector({ ...target, selector }, purpose));
     // A selector that starts at the root is one of a single document.
-    if (around.name && inFrame.length === 0 && /^(html|body|:root)(?![\w-])/.test(target.selector)) {
+    if (
+      around.name &&
+      inFrame.length === 0 &&
+      /^(html|body|:root)(?![\w-])/.test(target.selector)
+    ) {
       return { matches: [], near: [] };
     }
-    const spelledOut = inFrame.flatMap(({ matches }) => matches).map((match) => ({ ...match, isSpelledOut: true }));
-    return spelledOut.length > 0 ? { matches: spelledOut, near: [] } : (inFrame[0] ?? matchSelector(target, purpose));
+    const spelledOut = inFrame
+      .flatMap(({ matches }) => matches)
+      .map((match) => ({ ...match, isSpelledOut: true }));
+    return spelledOut.length > 0
+      ? { matches: spelledOut, near: [] }
+      : (inFrame[0] ?? matchSelector(target, purpose));
   }
   const elements = elementsMeant(target)
     .filter((it) => it instanceof Element)
     .filter((it) => it.isConnected);
   const isSpelledOut = !('focus' in target);
-  const matches = elements.map((it) => ({ node: controlFor(it, purpose) ?? it, rank: [BY_CSS], isSpelledOut }));
+  const matches = elements.map((it) => ({
+    node: controlFor(it, purpose) ?? it,
+    rank: [BY_CSS],
+    isSpelledOut,
+  }));
   return { matches, near: [] };
 }
 
@@ -157,10 +200,12 @@ function matchHere(target, purpose) {
  * @returns {(Element | null | undefined)[]}
  */
 function elementsMeant(target) {
-  if ('ref' in target) return location.href === snapshotAddress ? [references.get(target.ref)?.deref()] : [];
+  if ('ref' in target)
+    return location.href === snapshotAddress ? [references.get(target.ref)?.deref()] : [];
   if ('frame' in target) return [elementsIn(document).filter(isFrame)[target.frame]];
   if ('watch' in target) return watches.has(target.watch) ? [document.documentElement] : [];
-  if ('focus' in target) return around.focused ? [focusedElement()].filter((it) => it && takesKeys(it)) : [];
+  if ('focus' in target)
+    return around.focused ? [focusedElement()].filter((it) => it && takesKeys(it)) : [];
   return 'locator' in target ? locate(target.locator) : [];
 }
 
@@ -189,7 +234,9 @@ function gatherMatches(target, purpose) {
   const here = matchHere(target, purpose);
   const best = lowest(here.matches);
   const wanted =
-    purpose === 'list' ? MAX_LISTED : Math.max(MAX_CANDIDATES, ('nth' in target ? (target.nth ?? 0) : 0) + 1);
+    purpose === 'list'
+      ? MAX_LISTED
+      : Math.max(MAX_CANDIDATES, ('nth' in target ? (target.nth ?? 0) : 0) + 1);
   /** @type {(match: Match) => Entry} */
   const entryOf = (match) => ({
     ...entryOfMatch(match, purpose),
@@ -223,7 +270,10 @@ function findTarget(target, purpose) {
   const gathered = badLocator(target) ?? gatherMatches(target, purpose);
   if ('problem' in gathered) return gathered;
   const { rank, count, entries } = gathered;
-  const nth = 'selector' in target ? (target.nth ?? (target.kelpie || purpose === 'wait' ? 0 : undefined)) : undefined;
+  const nth =
+    'selector' in target
+      ? (target.nth ?? (target.kelpie || purpose === 'wait' ? 0 : undefined))
+      : undefined;
   if (count > 1 && nth === undefined && (rank[0] === BY_TEXT || 'locator' in target))
     return ambiguous(target, gathered);
   const entry = entries[nth ?? 0];
@@ -231,7 +281,8 @@ function findTarget(target, purpose) {
 }
 
 /**
- * As `findTarget`. If the element is in this document, it goes on with the device's next call, which saves that its way.
+ * As `findTarget`. If the element is in this document, it goes on with the device's next call,
+ * which saves that its way.
  * @param {Target} target
  * @param {Purpose} purpose
  * @param {string} next The name of a function that is about an element.
@@ -240,7 +291,12 @@ function findTarget(target, purpose) {
 function findTargetThen(target, purpose, next, values) {
   const found = findTarget(target, purpose);
   if ('problem' in found || found.frame !== around.name) return found;
-  const answer = serve({ ...around, subject: found.key }, Reflect.get(globalThis, next), undefined, values);
+  const answer = serve(
+    { ...around, subject: found.key },
+    Reflect.get(globalThis, next),
+    undefined,
+    values,
+  );
   return answer?.problem ? answer : { ...found, answers: [answer] };
 }
 

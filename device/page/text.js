@@ -2,7 +2,8 @@
 
 const EXCERPT_CHARS = 200;
 /** What surrounds the content on a page that does not mark its main part. */
-const FURNITURE = 'nav, aside, body > header, body > footer, [role=navigation], [role=banner], [role=contentinfo]';
+const FURNITURE =
+  'nav, aside, body > header, body > footer, [role=navigation], [role=banner], [role=contentinfo]';
 
 function pageTitle() {
   return cut(document.title, MAX_TITLE_CHARS);
@@ -37,7 +38,9 @@ function documentText(params) {
   const modal = openModal();
   // A dialog that does not say what it is still has a backdrop, and may be anywhere in the body.
   if (!modal && root !== whole && backdropOver(root)) return textOf(whole, params);
-  return (modal && !holds(root, modal) ? [root, modal] : [root]).map((part) => textOf(part, params)).join('\n\n');
+  return (modal && !holds(root, modal) ? [root, modal] : [root])
+    .map((part) => textOf(part, params))
+    .join('\n\n');
 }
 
 function fullDocumentText() {
@@ -84,7 +87,8 @@ function isInline(element) {
 function markdownWithin(element) {
   const style = getComputedStyle(element);
   const parts = drawnChildren(element, style).map((child) => {
-    if (child instanceof Text) return transformed(child.data, style).replace(NO_WIDTH, '').replace(/\s+/g, ' ');
+    if (child instanceof Text)
+      return transformed(child.data, style).replace(NO_WIDTH, '').replace(/\s+/g, ' ');
     return child instanceof Element && !child.matches(FURNITURE) ? markdownOf(child) : '';
   });
   return parts.join('');
@@ -98,15 +102,19 @@ function markdownOf(element) {
   const tag = element.localName;
   if (tag === 'br') return '\n';
   if (tag === 'pre') return `\n\n\`\`\`\n${visibleText(element).trimEnd()}\n\`\`\`\n\n`;
-  if (element instanceof HTMLImageElement) return element.alt ? `![${collapse(element.alt)}](${element.src})` : '';
+  if (element instanceof HTMLImageElement)
+    return element.alt ? `![${collapse(element.alt)}](${element.src})` : '';
   if (element instanceof HTMLTableElement) return markdownTable(element);
   const inner = builtInText(element) ?? markdownWithin(element);
   const text = inner.trim();
   if (!text) return inner;
   if (/^h[1-6]$/.test(tag)) return `\n\n${'#'.repeat(Number(tag[1]))} ${collapse(text)}\n\n`;
-  if (element instanceof HTMLAnchorElement && element.href) return `[${collapse(text)}](${element.href})`;
-  if (tag === 'li') return `\n${listMarker(element)} ${text.replace(/\n\s*\n/g, '\n').replaceAll('\n', '\n   ')}`;
-  if (tag === 'blockquote') return `\n\n> ${text.replace(/\n\s*\n/g, '\n\n').replaceAll('\n', '\n> ')}\n\n`;
+  if (element instanceof HTMLAnchorElement && element.href)
+    return `[${collapse(text)}](${element.href})`;
+  if (tag === 'li')
+    return `\n${listMarker(element)} ${text.replace(/\n\s*\n/g, '\n').replaceAll('\n', '\n   ')}`;
+  if (tag === 'blockquote')
+    return `\n\n> ${text.replace(/\n\s*\n/g, '\n\n').replaceAll('\n', '\n> ')}\n\n`;
   if (tag === 'strong' || tag === 'b') return `**${text}**`;
   if (tag === 'em' || tag === 'i') return `*${text}*`;
   if (tag === 'del' || tag === 's') return `~~${text}~~`;
@@ -117,7 +125,9 @@ function markdownOf(element) {
 /** @param {Element} item */
 function listMarker(item) {
   const list = item.parentElement;
-  return list instanceof HTMLOListElement ? `${list.start + [...list.children].indexOf(item)}.` : '-';
+  return list instanceof HTMLOListElement
+    ? `${list.start + [...list.children].indexOf(item)}.`
+    : '-';
 }
 
 /** @param {HTMLTableElement} table */
@@ -125,7 +135,9 @@ function markdownTable(table) {
   /** @param {Element} cell */
   const cellText = (cell) => collapse(markdownOf(cell)).replaceAll('|', '\\|');
   const isThere = canvasAround(table) ? isLaidOut : isRendered;
-  const rows = [...table.rows].filter(isThere).map((row) => [...row.cells].filter(isThere).map(cellText));
+  const rows = [...table.rows]
+    .filter(isThere)
+    .map((row) => [...row.cells].filter(isThere).map(cellText));
   if (rows.length > 0)
     rows.splice(
       1,

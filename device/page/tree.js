@@ -42,7 +42,8 @@ function childrenOf(element) {
   if (assigned.length > 0) return assigned;
   // This is several times quicker than going through `childNodes`.
   const children = [];
-  for (let child = (element.shadowRoot ?? element).firstChild; child; child = child.nextSibling) children.push(child);
+  for (let child = (element.shadowRoot ?? element).firstChild; child; child = child.nextSibling)
+    children.push(child);
   return children;
 }
 
@@ -94,12 +95,14 @@ function shadowRoots(scope) {
 function selectIn(scope, selector) {
   const [first, ...inner] = selector.split(ENTER);
   let found = [...scope.querySelectorAll(first)].filter((element) => !isOverlay(element));
-  for (const part of inner) found = found.flatMap((host) => [...(host.shadowRoot?.querySelectorAll(part) ?? [])]);
+  for (const part of inner)
+    found = found.flatMap((host) => [...(host.shadowRoot?.querySelectorAll(part) ?? [])]);
   return found;
 }
 
 /**
- * The matches in the document, and after them those in its shadow roots. Null for text that is no selector.
+ * The matches in the document, and after them those in its shadow roots. Null for text that is no
+ * selector.
  * @param {string} selector
  */
 function selectAnywhere(selector) {

@@ -1,4 +1,5 @@
-// Keeps text from landing anywhere but in its field. A page may move the focus at any moment, and text follows the focus.
+// Keeps text from landing anywhere but in its field. A page may move the focus at any moment, and
+// text follows the focus.
 
 const TYPING_EVENTS = ['keydown', 'keypress', 'beforeinput', 'textInput'];
 /** A box for one character of a code is narrower than this. */
@@ -41,7 +42,8 @@ function screenTyping(event) {
   if (!typing || !event.isTrusted || performance.now() > typing.until) return;
   const { field } = typing;
   const [target] = event.composedPath();
-  if (field && target instanceof HTMLElement && typing.hasBegun && continuesIn(field, target)) typing.field = target;
+  if (field && target instanceof HTMLElement && typing.hasBegun && continuesIn(field, target))
+    typing.field = target;
   if (typing.field && target instanceof Node && holds(editorOf(typing.field), target)) {
     typing.landed = true;
     return;
@@ -52,12 +54,17 @@ function screenTyping(event) {
 }
 
 /**
- * Whether the page means the text to go on in another field: the next box of a code, or the same field drawn anew.
+ * Whether the page means the text to go on in another field: the next box of a code, or the same
+ * field drawn anew.
  * @param {HTMLElement} field
  * @param {HTMLElement} next
  */
 function continuesIn(field, next) {
-  if (!(field instanceof HTMLInputElement && next instanceof HTMLInputElement) || field.type !== next.type) return false;
+  if (
+    !(field instanceof HTMLInputElement && next instanceof HTMLInputElement) ||
+    field.type !== next.type
+  )
+    return false;
   if (!field.isConnected) return field.id === next.id && field.name === next.name;
   const isCodeBox = field.value.length === 1 && field.offsetWidth < MAX_CODE_BOX_PIXELS;
   return isCodeBox || (field.maxLength > 0 && field.value.length >= field.maxLength);

@@ -1,4 +1,5 @@
-// Turns the value of an operator's script into JSON. Unlike the other files, this one runs in the page's own world.
+// Turns the value of an operator's script into JSON. Unlike the other files, this one runs in the
+// page's own world.
 
 /**
  * Whatever JSON lacks becomes an object whose `$type` says what it is.
@@ -19,7 +20,8 @@ function valueAsJson() {
   };
 
   /**
-   * Kinds are known by their tags, which `instanceof` could not tell for a value from another frame.
+   * Kinds are known by their tags, which `instanceof` could not tell for a value from another
+   * frame.
    * @param {any} object
    * @returns {unknown}
    */
@@ -36,7 +38,8 @@ function valueAsJson() {
         stack: object.stack,
       });
     }
-    if (kind === 'Date') return tagged(kind, Number.isNaN(object.getTime()) ? 'Invalid Date' : object.toISOString());
+    if (kind === 'Date')
+      return tagged(kind, Number.isNaN(object.getTime()) ? 'Invalid Date' : object.toISOString());
     if (kind === 'RegExp') return tagged(kind, String(object));
     if (kind === 'ArrayBuffer') return tagged(kind, [...new Uint8Array(object)]);
     if (['Boolean', 'Number', 'String'].includes(kind)) return convert(object.valueOf());
@@ -44,9 +47,10 @@ function valueAsJson() {
       return tagged(kind, (object.outerHTML ?? object.nodeValue)?.slice(0, MAX_HTML_CHARS));
     if (typeof object.toJSON === 'function') return tagged(kind, convert(object.toJSON()));
     // A generator would be used up, and might never end.
-    if (Symbol.iterator in object && kind !== 'Generator') return tagged(kind, Array.from(object, convert));
-    // The browser's own objects keep their facts in their prototypes. Going into those of them that are objects would
-    // lead to the whole window.
+    if (Symbol.iterator in object && kind !== 'Generator')
+      return tagged(kind, Array.from(object, convert));
+    // The browser's own objects keep their facts in their prototypes. Going into those of them that
+    // are objects would lead to the whole window.
     /** @type {Record<string, unknown>} */
     const facts = {};
     for (const key in object) {
@@ -71,7 +75,8 @@ function valueAsJson() {
     if (typeof value === 'function') return tagged('function', value.name);
     if (typeof value !== 'object') return tagged(typeof value, String(value));
     if (path.includes(value)) return tagged('circular');
-    if (path.length >= MAX_DEPTH) throw new RangeError(`the value is more than ${MAX_DEPTH} levels deep`);
+    if (path.length >= MAX_DEPTH)
+      throw new RangeError(`the value is more than ${MAX_DEPTH} levels deep`);
     path.push(value);
     const converted = convertObject(value);
     path.pop();

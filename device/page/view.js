@@ -45,13 +45,16 @@ function readyState() {
 
 /** @param {PerformanceEntry} entry */
 function timelineEntry(entry) {
-  const { name, initiatorType, startTime, responseEnd, responseStatus } = /** @type {PerformanceResourceTiming} */ (entry);
+  const { name, initiatorType, startTime, responseEnd, responseStatus } =
+    /** @type {PerformanceResourceTiming} */ (entry);
   const [start, end] = [startTime, responseEnd].map(Math.round);
   return { url: cut(name, MAX_URL_CHARS), type: initiatorType, start, end, status: responseStatus };
 }
 
 function resourceTimeline() {
-  const [page] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType('navigation'));
+  const [page] = /** @type {PerformanceNavigationTiming[]} */ (
+    performance.getEntriesByType('navigation')
+  );
   return {
     pageUrl: location.href,
     status: page?.responseStatus ?? 0,

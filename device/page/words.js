@@ -1,15 +1,22 @@
-// The one rule for matching text. Case, spacing, closing punctuation and what a reader cannot see make no difference.
+// The one rule for matching text. Case, spacing, closing punctuation and what a reader cannot see
+// make no difference.
 
 /** How well a text fits what is wanted. Lower is better. */
 const FIT = { whole: 0, words: 1, part: 2, none: 3 };
 
-/** In a page's folded text, these stand where an inline element, or a box within a line, begins or ends. */
+/**
+ * In a page's folded text, these stand where an inline element, or a box within a line, begins or
+ * ends.
+ */
 const [INLINE_EDGE, BOX_EDGE] = ['\ue000', '\ue001'];
 const EDGES = INLINE_EDGE + BOX_EDGE;
 const CLOSING = '.,:;!?*。、';
-/** Soft hyphens, joiners, marks of direction and the like, and the private characters of icon fonts. */
+/**
+ * Soft hyphens, joiners, marks of direction and the like, and the private characters of icon fonts.
+ */
 const UNSEEN = /[\p{Default_Ignorable_Code_Point}\p{Private_Use}]/gu;
-const UNSPACED_SCRIPT = /[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{sc=Hang}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmr}\p{sc=Mymr}]/u;
+const UNSPACED_SCRIPT =
+  /[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{sc=Hang}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmr}\p{sc=Mymr}]/u;
 const LETTER = /[\p{L}\p{N}\p{M}]/u;
 
 /**
@@ -26,7 +33,11 @@ function plainForm(text) {
  * @param {string} text
  */
 function fold(text) {
-  return plainForm(text).toUpperCase().toLowerCase().replaceAll('ς', 'σ').replaceAll('i\u0307', 'i');
+  return plainForm(text)
+    .toUpperCase()
+    .toLowerCase()
+    .replaceAll('ς', 'σ')
+    .replaceAll('i\u0307', 'i');
 }
 
 /**
@@ -48,7 +59,9 @@ function runsOn(text, at) {
   const [before, after] = [text.slice(Math.max(at - 2, 0), at), text.slice(at, at + 2)];
   if (/\d$/.test(before) && /^[.,]\d/.test(after)) return true;
   if (/\d[.,]$/.test(before) && /^\d/.test(after)) return true;
-  return [before.at(-1), after[0]].every((it) => it !== undefined && LETTER.test(it) && !UNSPACED_SCRIPT.test(it));
+  return [before.at(-1), after[0]].every(
+    (it) => it !== undefined && LETTER.test(it) && !UNSPACED_SCRIPT.test(it),
+  );
 }
 
 /** Text that somebody is looking for. */
@@ -57,7 +70,8 @@ class Phrase {
   constructor(text) {
     this.folded = fold(text).trim();
     this.core = withoutClosing(this.folded);
-    const escape = (/** @type {string} */ character) => character.replace(/[$()*+.?[\\\]^{|}/]/, '\\$&');
+    const escape = (/** @type {string} */ character) =>
+      character.replace(/[$()*+.?[\\\]^{|}/]/, '\\$&');
     const words = this.core.split(' ').map((word) => [...word].map(escape).join(`[${EDGES}]*`));
     this.pattern = new RegExp(this.core ? words.join(`[\\s${EDGES}]+`) : '(?!)', 'gu');
   }
@@ -69,7 +83,11 @@ class Phrase {
   placesIn(folded) {
     return [...folded.matchAll(this.pattern)].map(({ index: start, 0: found }) => {
       const end = start + found.length;
-      return { start, end, fit: runsOn(folded, start) || runsOn(folded, end) ? FIT.part : FIT.words };
+      return {
+        start,
+        end,
+        fit: runsOn(folded, start) || runsOn(folded, end) ? FIT.part : FIT.words,
+      };
     });
   }
 

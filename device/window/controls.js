@@ -1,4 +1,5 @@
-// Draws the device's controls, and passes on what the person presses. Others' words go in only as text.
+// Draws the device's controls, and passes on what the person presses. Others' words go in only as
+// text.
 
 /** @typedef {{who: string, what: string, atMs: number}} Visitor */
 /** @typedef {{id: string, name: string, address: string, key: boolean, scope?: string}} Client */
@@ -60,7 +61,8 @@ function accountText({ relay, personal, account, signed_out: signedOut }) {
 
 /** @param {State} state */
 function controlText({ visits: { running, last }, controlLastsMs }) {
-  if (running.length > 0) return [...new Set(running.map(({ who, what }) => `${who} (${what})`))].join(', ');
+  if (running.length > 0)
+    return [...new Set(running.map(({ who, what }) => `${who} (${what})`))].join(', ');
   if (!last) return 'Nobody';
   const when = new Date(last.atMs).toLocaleTimeString();
   return `${Date.now() - last.atMs < controlLastsMs ? last.who : `Nobody; last ${last.who}`} (${last.what} at ${when})`;
@@ -76,7 +78,9 @@ function row(text, choices, id) {
   item.append(Object.assign(document.createElement('p'), { textContent: text }));
   for (const [textContent, order, accessKey = ''] of choices) {
     const onclick = () => tell({ press: 'pairing', order: { order, id } });
-    item.append(Object.assign(document.createElement('button'), { textContent, accessKey, onclick }));
+    item.append(
+      Object.assign(document.createElement('button'), { textContent, accessKey, onclick }),
+    );
   }
   return item;
 }
@@ -84,26 +88,50 @@ function row(text, choices, id) {
 /** @param {NonNullable<State['lan']>} lan */
 function renderLan({ url, pairings: { requests, clients } }) {
   part('address').textContent = `Serving ${url}`;
-  part('requests').replaceChildren(...requests.map(({ id, name, address, key }, index) => {
-    // With several asking, a key could answer one that the person has not read.
-    const [no, once, always] = requests.length === 1 && index === 0 ? 'noa' : '';
-    /** @type {[string, string, string?][]} */
-    const choices = [['No', 'no', no], ['Once', 'once', once], ['Always', 'always', always]];
-    return row(`“${name}” at ${address} asks to control this browser${key ? ', with a computer key' : ''}`, choices, id);
-  }));
-  part('clients').replaceChildren(...clients.map(({ id, name, scope }) => {
-    const terms = scope === 'session' ? ' until this device restarts' : scope === 'account' ? ' by your account' : '';
-    return row(`“${name}” is paired${terms}`, [['Revoke', 'revoke']], id);
-  }));
+  part('requests').replaceChildren(
+    ...requests.map(({ id, name, address, key }, index) => {
+      // With several asking, a key could answer one that the person has not read.
+      const [no, once, always] = requests.length === 1 && index === 0 ? 'noa' : '';
+      /** @type {[string, string, string?][]} */
+      const choices = [
+        ['No', 'no', no],
+        ['Once', 'once', once],
+        ['Always', 'always', always],
+      ];
+      return row(
+        `“${name}” at ${address} asks to control this browser${key ? ', with a computer key' : ''}`,
+        choices,
+        id,
+      );
+    }),
+  );
+  part('clients').replaceChildren(
+    ...clients.map(({ id, name, scope }) => {
+      const terms =
+        scope === 'session'
+          ? ' until this device restarts'
+          : scope === 'account'
+            ? ' by your account'
+            : '';
+      return row(`“${name}” is paired${terms}`, [['Revoke', 'revoke']], id);
+    }),
+  );
 }
 
 /** @param {State} state */
 function render(state) {
   const { name, status, notice, prompt, lan } = state;
-  const asking = prompt?.field ? 'signing in' : lan?.pairings.requests.length ? 'a request to pair' : '';
-  document.title = [`Drover ${name}: ${status.mode}`, accountText(status), asking].filter(Boolean).join(' · ');
+  const asking = prompt?.field
+    ? 'signing in'
+    : lan?.pairings.requests.length
+      ? 'a request to pair'
+      : '';
+  document.title = [`Drover ${name}: ${status.mode}`, accountText(status), asking]
+    .filter(Boolean)
+    .join(' · ');
   part('name').textContent = name;
-  part('mode').textContent = MODES[status.mode] + (status.access === 'read-only' ? ' (read-only)' : '');
+  part('mode').textContent =
+    MODES[status.mode] + (status.access === 'read-only' ? ' (read-only)' : '');
   part('mode').className = status.mode;
   part('pause').disabled = status.mode !== 'active';
   part('resume').disabled = status.mode === 'active';
@@ -125,7 +153,11 @@ function render(state) {
   shown = state;
 }
 
-for (const [id, mode] of [['pause', 'paused'], ['resume', 'active'], ['stop', 'stopped']]) {
+for (const [id, mode] of [
+  ['pause', 'paused'],
+  ['resume', 'active'],
+  ['stop', 'stopped'],
+]) {
   part(id).onclick = () => tell({ press: 'mode', mode });
 }
 part('sign-in').onclick = () => tell({ press: 'signIn' });

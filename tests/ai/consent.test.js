@@ -11,12 +11,21 @@ import { Terminal } from '../harness/terminal.js';
 test('a live plan is shown, and Stop, `deny`, `/withdraw`, the console and a change of mode each withdraw it', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
   const model = await Model.serving(t, fleet);
-  const write = (name) => ({ steps: [{ step: 'write', path: fleet.path(name), content: 'new\n' }] });
+  const write = (name) => ({
+    steps: [{ step: 'write', path: fleet.path(name), content: 'new\n' }],
+  });
 
   /** Approves a plan of two writes, of which the model makes the first before its turn `then`. */
   const halfDone = async (name, then = 'The first is done.') => {
-    const steps = [`${name}-1`, `${name}-2`].map((file) => ({ tool: 'drover_change', arguments: write(file) }));
-    model.script(call('propose_plan', { goal: name, steps }), call('drover_change', steps[0].arguments), then);
+    const steps = [`${name}-1`, `${name}-2`].map((file) => ({
+      tool: 'drover_change',
+      arguments: write(file),
+    }));
+    model.script(
+      call('propose_plan', { goal: name, steps }),
+      call('drover_change', steps[0].arguments),
+      then,
+    );
     const { conversation } = await fleet.attempt('ask', 'web-1', 'go');
     await fleet.drover('approve', conversation);
     await eventually('the first is written', () => model.requests.length === 3);
@@ -26,7 +35,11 @@ test('a live plan is shown, and Stop, `deny`, `/withdraw`, the console and a cha
   const secondWaits = async (conversation, name) => {
     model.script(call('drover_change', write(`${name}-2`)));
     const { code, entries, plan } = await fleet.attempt('ask', conversation, 'anything');
-    assert.deepEqual([code, plan, entries.at(-1).warnings], [2, null, ['The plan was withdrawn.']], name);
+    assert.deepEqual(
+      [code, plan, entries.at(-1).warnings],
+      [2, null, ['The plan was withdrawn.']],
+      name,
+    );
     assert.deepEqual([fleet.read(`${name}-1`), fleet.read(`${name}-2`)], ['new\n', '']);
   };
 
@@ -47,7 +60,10 @@ test('a live plan is shown, and Stop, `deny`, `/withdraw`, the console and a cha
   await secondWaits(pressed, 'pressed');
 
   const denied = await halfDone('denied');
-  assert.match((await fleet.run('home', 'drover', ['ask', denied])).stderr, /is still live[^]*denied-2[^]*drover deny c_\w+:\d+` withdraws it/);
+  assert.match(
+    (await fleet.run('home', 'drover', ['ask', denied])).stderr,
+    /is still live[^]*denied-2[^]*drover deny c_\w+:\d+` withdraws it/,
+  );
   assert.equal((await fleet.drover('deny', denied)).withdrawn, true);
   await secondWaits(denied, 'denied');
 
@@ -65,7 +81,10 @@ test('a live plan is shown, and Stop, `deny`, `/withdraw`, the console and a cha
 
   const kept = await halfDone('kept');
   model.script(call('drover_change', write('kept-2')));
-  assert.deepEqual([(await fleet.drover('ask', kept, 'go on')).plan, fleet.read('kept-2')], [null, 'new\n']);
+  assert.deepEqual(
+    [(await fleet.drover('ask', kept, 'go on')).plan, fleet.read('kept-2')],
+    [null, 'new\n'],
+  );
   assert.equal((await fleet.drover('audit', '--action', 'withdraw')).entries.length, 5);
 });
 
@@ -73,17 +92,38 @@ test('a conversation stays with its own provider, names it, and moves only on re
   const fleet = await Fleet.start(t, ['web-1']);
   const [own, other] = [await Model.serving(t, fleet), await Model.start(t)];
   const { conversation } = await fleet.drover('ask', 'web-1', 'PRIVATE');
-  await fleet.drover('provider', 'set', 'newer', '--url', other.address('openai'), '--model', NAME, '--default');
-  assert.match((await fleet.run('home', 'drover', ['ask', conversation, 'more'])).stderr, /provider lab/);
+  await fleet.drover(
+    'provider',
+    'set',
+    'newer',
+    '--url',
+    other.address('openai'),
+    '--model',
+    NAME,
+    '--default',
+  );
+  assert.match(
+    (await fleet.run('home', 'drover', ['ask', conversation, 'more'])).stderr,
+    /provider lab/,
+  );
   assert.equal(own.requests.length, 2);
 
   await fleet.drover('provider', 'set', 'lab', '--url', other.address('openai'));
-  assert.match((await fleet.attempt('ask', conversation, 'more')).error.message, /has a new address/);
+  assert.match(
+    (await fleet.attempt('ask', conversation, 'more')).error.message,
+    /has a new address/,
+  );
   await fleet.drover('provider', 'remove', 'lab');
-  assert.match((await fleet.attempt('ask', conversation, 'more')).error.message, /has been removed.*--provider NAME/);
+  assert.match(
+    (await fleet.attempt('ask', conversation, 'more')).error.message,
+    /has been removed.*--provider NAME/,
+  );
   assert.deepEqual(other.requests, []);
 
-  assert.equal((await fleet.drover('ask', conversation, 'more', '--provider', 'newer')).provider, 'newer');
+  assert.equal(
+    (await fleet.drover('ask', conversation, 'more', '--provider', 'newer')).provider,
+    'newer',
+  );
   assert.match(other.requests[0].text, /PRIVATE/);
 
   await fleet.drover('provider', 'set', 'lab', '--url', own.address('openai'), '--model', NAME);
@@ -99,9 +139,25 @@ test('a conversation that an earlier version stored without its provider keeps t
   const [own, other] = [await Model.serving(t, fleet), await Model.start(t)];
   const { conversation } = await fleet.drover('ask', 'web-1', 'PRIVATE');
   // The fields `id` and `selector` alone, in Protocol Buffers.
-  const head = Buffer.from([0x0a, conversation.length, ...Buffer.from(conversation), 0x12, 5, ...Buffer.from('web-1')]);
+  const head = Buffer.from([
+    0x0a,
+    conversation.length,
+    ...Buffer.from(conversation),
+    0x12,
+    5,
+    ...Buffer.from('web-1'),
+  ]);
   await fleet.tamper(`UPDATE conversations SET message = x'${head.toString('hex')}'`);
-  await fleet.drover('provider', 'set', 'newer', '--url', other.address('openai'), '--model', NAME, '--default');
+  await fleet.drover(
+    'provider',
+    'set',
+    'newer',
+    '--url',
+    other.address('openai'),
+    '--model',
+    NAME,
+    '--default',
+  );
   assert.equal((await fleet.drover('ask', conversation, 'more')).provider, 'lab');
   assert.deepEqual([own.requests.length, other.requests.length], [2, 0]);
 });

@@ -9,9 +9,19 @@ import { HOSTILE, SPELLED } from '../harness/person.js';
 import { Terminal } from '../harness/terminal.js';
 
 function mending(fleet) {
-  const args = { steps: [{ step: 'write', path: fleet.path('{{node}}.conf'), content: 'listen 80;\n' }] };
-  const proposal = call('propose_plan', { goal: 'put the port back', steps: [{ tool: 'drover_change', arguments: args }] });
-  return [call('drover_look', { at: 'system', reason: HOSTILE }), { ...proposal, text: `The port is wrong. ${HOSTILE}` }, call('drover_change', args), 'It is mended.'];
+  const args = {
+    steps: [{ step: 'write', path: fleet.path('{{node}}.conf'), content: 'listen 80;\n' }],
+  };
+  const proposal = call('propose_plan', {
+    goal: 'put the port back',
+    steps: [{ tool: 'drover_change', arguments: args }],
+  });
+  return [
+    call('drover_look', { at: 'system', reason: HOSTILE }),
+    { ...proposal, text: `The port is wrong. ${HOSTILE}` },
+    call('drover_change', args),
+    'It is mended.',
+  ];
 }
 
 test('`ask` looks, explains, proposes and carries out, while `chat` shows the same', async (t) => {
@@ -20,7 +30,13 @@ test('`ask` looks, explains, proposes and carries out, while `chat` shows the sa
   await fleet.attempt('file', 'web-1', 'write', fleet.path('other'), '--content', 'x');
   const ask = await Terminal.open(fleet, `drover ask 'web-*' 'why is nginx down?'`, 200);
   const asked = await ask.sees('Approve it?');
-  for (const text of ['✓ look system on web-[1-2]', `The port is wrong. ${SPELLED}`, '? plan: put the port back', '+listen 80;']) assert(asked.includes(text), `${text} in ${asked}`);
+  for (const text of [
+    '✓ look system on web-[1-2]',
+    `The port is wrong. ${SPELLED}`,
+    '? plan: put the port back',
+    '+listen 80;',
+  ])
+    assert(asked.includes(text), `${text} in ${asked}`);
 
   const chat = await Terminal.open(fleet, 'drover chat', 140);
   await chat.sees('+listen 80;');
@@ -31,7 +47,10 @@ test('`ask` looks, explains, proposes and carries out, while `chat` shows the sa
   await ask.type('y');
   await ask.sees('[exit 0]');
   await chat.sees('It is mended.');
-  assert.deepEqual([fleet.read('web-1.conf'), fleet.read('web-2.conf')], ['listen 80;\n', 'listen 80;\n']);
+  assert.deepEqual(
+    [fleet.read('web-1.conf'), fleet.read('web-2.conf')],
+    ['listen 80;\n', 'listen 80;\n'],
+  );
   await chat.press('C-d');
   assert.doesNotMatch(await chat.sees('[exit 0]'), /It is mended/);
 });
@@ -46,7 +65,11 @@ test('over ssh `chat` draws inline, and takes orders, approvals and a stop', asy
   await chat.press('C-u');
   await chat.type('/access FULL');
   await chat.sees('full access, ask mode');
-  model.script(call('drover_run', { command: 'echo $((6 * 7))' }), call('drover_run', { command: 'touch begun; sleep 99' }), { text: 'Thinking on', hangs: true });
+  model.script(
+    call('drover_run', { command: 'echo $((6 * 7))' }),
+    call('drover_run', { command: 'touch begun; sleep 99' }),
+    { text: 'Thinking on', hangs: true },
+  );
   await chat.type('count');
   await chat.sees('Approve it?');
   await chat.type('auto');
@@ -61,13 +84,20 @@ test('over ssh `chat` draws inline, and takes orders, approvals and a stop', asy
   await chat.sees('The operator stopped the answer.');
   await chat.sees('full access, auto mode');
   await chat.type('/quit');
-  assert.match(await chat.sees('[exit 0]'), /^earlier\n[^]*owner> count[^]*\(stopped[^]*takes this up again/);
+  assert.match(
+    await chat.sees('[exit 0]'),
+    /^earlier\n[^]*owner> count[^]*\(stopped[^]*takes this up again/,
+  );
 });
 
 test('a crash leaves an action uncertain, runs nothing again, and learns its outcome', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
   const model = await Model.serving(t, fleet);
-  model.script(call('drover_run', { command: 'echo once >> count; until [ -e gate ] || [ ! -e count ]; do sleep 0.1; done' }));
+  model.script(
+    call('drover_run', {
+      command: 'echo once >> count; until [ -e gate ] || [ ! -e count ]; do sleep 0.1; done',
+    }),
+  );
   const { conversation } = await fleet.attempt('ask', 'web-1', 'go');
   await fleet.drover('approve', conversation);
   await eventually('it runs', () => fleet.read('count'));
@@ -89,21 +119,59 @@ test('memory, attachments, drift and other people’s changes reach the model', 
   const fleet = await Fleet.start(t, ['web-1']);
   const model = await Model.serving(t, fleet);
   writeFileSync(fleet.path('page.md'), '\ufeff# Ours\r\n\r\nIt runs the shop.\r\n');
-  assert.equal((await fleet.drover('memory', 'WEB-1', '--from', 'page.md')).text, '# Ours\n\nIt runs the shop.\n');
-  const edited = await fleet.run('home', 'env', ['EDITOR=echo Deploy on Tuesdays. >', 'drover', 'memory', '--edit']);
+  assert.equal(
+    (await fleet.drover('memory', 'WEB-1', '--from', 'page.md')).text,
+    '# Ours\n\nIt runs the shop.\n',
+  );
+  const edited = await fleet.run('home', 'env', [
+    'EDITOR=echo Deploy on Tuesdays. >',
+    'drover',
+    'memory',
+    '--edit',
+  ]);
   assert.equal(edited.stdout, 'Saved.\n');
   assert.equal((await fleet.attempt('memory', '--page', '../relay', '--from', 'page.md')).code, 2);
-  await fleet.drover('file', 'web-1', 'write', fleet.path('app.conf'), '--content', 'as left', '--yes');
+  await fleet.drover(
+    'file',
+    'web-1',
+    'write',
+    fleet.path('app.conf'),
+    '--content',
+    'as left',
+    '--yes',
+  );
   writeFileSync(fleet.path('app.conf'), 'by hand\n');
   writeFileSync(fleet.path('my dump.sql'), 'PRIVATE ROWS', { mode: 0o644 });
 
-  model.script(call('memory_note', { node: 'web-1', page: 'backups', text: 'Nightly,\nat two.' }), call('memory_read', { node: 'web-1', page: 'server' }));
-  const { conversation } = await fleet.drover('ask', 'web-1', 'load it', '--attach', 'my dump.sql', '--attach-to', fleet.dir);
+  model.script(
+    call('memory_note', { node: 'web-1', page: 'backups', text: 'Nightly,\nat two.' }),
+    call('memory_read', { node: 'web-1', page: 'server' }),
+  );
+  const { conversation } = await fleet.drover(
+    'ask',
+    'web-1',
+    'load it',
+    '--attach',
+    'my dump.sql',
+    '--attach-to',
+    fleet.dir,
+  );
   const attached = `drover-${conversation}-my_dump.sql`;
-  for (const text of ['It runs the shop.', 'Deploy on Tuesdays.', '+by hand', attached]) assert(model.requests[0].text.includes(text), text);
-  assert.deepEqual([fleet.read(attached), statSync(fleet.path(attached)).mode & 0o777, model.requests[0].text.includes('PRIVATE')], ['PRIVATE ROWS', 0o600, false]);
+  for (const text of ['It runs the shop.', 'Deploy on Tuesdays.', '+by hand', attached])
+    assert(model.requests[0].text.includes(text), text);
+  assert.deepEqual(
+    [
+      fleet.read(attached),
+      statSync(fleet.path(attached)).mode & 0o777,
+      model.requests[0].text.includes('PRIVATE'),
+    ],
+    ['PRIVATE ROWS', 0o600, false],
+  );
   assert.match(model.heard, /Recent changes[^]*app\.conf/);
-  assert.match((await fleet.drover('memory', 'web-1', '--page', 'backups')).text, /^- \d{4}-\d\d-\d\d owner\/assistant: Nightly, at two\.\n$/);
+  assert.match(
+    (await fleet.drover('memory', 'web-1', '--page', 'backups')).text,
+    /^- \d{4}-\d\d-\d\d owner\/assistant: Nightly, at two\.\n$/,
+  );
 
   await fleet.drover('file', 'web-1', 'restore', fleet.path('app.conf'), '--yes');
   await fleet.drover('ask', conversation, 'and now?');

@@ -14,7 +14,10 @@ import { eventually, Fleet, PASSWORD, servePages } from '../harness/fleet.js';
 import { connect, onHttp, onStdio } from '../harness/mcp-client.js';
 import { Person } from '../harness/person.js';
 
-const writing = (fleet, nodes) => ({ nodes, steps: [{ step: 'write', path: fleet.path('{{node}}.conf'), content: 'port 80\n' }] });
+const writing = (fleet, nodes) => ({
+  nodes,
+  steps: [{ step: 'write', path: fleet.path('{{node}}.conf'), content: 'port 80\n' }],
+});
 
 test('a client lists, diagnoses and proposes, and a person approves in the CLI or the console', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2', 'db-1']);
@@ -22,25 +25,55 @@ test('a client lists, diagnoses and proposes, and a person approves in the CLI o
   const { tools } = await client.listTools();
   assert(JSON.stringify(tools).length <= 8000);
   const hints = (name) => tools.find((tool) => tool.name === name).annotations;
-  assert.deepEqual([hints('drover_look').readOnlyHint, hints('drover_run').destructiveHint], [true, true]);
-  assert.match((await client.use('drover_nodes')).text, /^web-\[1-2\] \(2\): server, ready[^\n]*\n$/);
+  assert.deepEqual(
+    [hints('drover_look').readOnlyHint, hints('drover_run').destructiveHint],
+    [true, true],
+  );
+  assert.match(
+    (await client.use('drover_nodes')).text,
+    /^web-\[1-2\] \(2\): server, ready[^\n]*\n$/,
+  );
   await assert.rejects(client.use('drover_approve'), /there is no tool/);
 
   writeFileSync(fleet.path('app.log'), `${'an ordinary line\n'.repeat(3000)}bind failed\n`);
-  const log = await client.use('drover_look', { nodes: 'all', at: 'file', argument: fleet.path('app.log') });
+  const log = await client.use('drover_look', {
+    nodes: 'all',
+    at: 'file',
+    argument: fleet.path('app.log'),
+  });
   assert(log.text.length < 17_000 && log.text.includes('bind failed'));
-  assert.match((await client.use('drover_job', { job: log.job, offset: log.next_offset })).text, /^\s*an ordinary line/);
-  assert.equal((await client.use('drover_look', { nodes: 'db-1', at: 'system' })).error.code, 'no_match');
+  assert.match(
+    (await client.use('drover_job', { job: log.job, offset: log.next_offset })).text,
+    /^\s*an ordinary line/,
+  );
+  assert.equal(
+    (await client.use('drover_look', { nodes: 'db-1', at: 'system' })).error.code,
+    'no_match',
+  );
 
   const change = await client.use('drover_change', writing(fleet, 'all'));
-  assert.deepEqual([change.status, change.link, fleet.read('web-1.conf')], ['pending', `${fleet.url}/jobs/${change.job}`, '']);
+  assert.deepEqual(
+    [change.status, change.link, fleet.read('web-1.conf')],
+    ['pending', `${fleet.url}/jobs/${change.job}`, ''],
+  );
   assert.match(change.text, /\+port 80/);
-  assert.match((await fleet.run('home', 'drover', ['approvals'])).stdout, /owner\/mcp.*proposed by a model/);
+  assert.match(
+    (await fleet.run('home', 'drover', ['approvals'])).stdout,
+    /owner\/mcp.*proposed by a model/,
+  );
   await fleet.drover('approve', change.job);
-  assert.deepEqual((await client.use('drover_job', { job: change.job, wait_s: 30 })).outcomes, { succeeded: 'web-[1-2] (2)' });
-  assert.deepEqual(['web-2.conf', 'db-1.conf'].map((name) => fleet.read(name)), ['port 80\n', '']);
+  assert.deepEqual((await client.use('drover_job', { job: change.job, wait_s: 30 })).outcomes, {
+    succeeded: 'web-[1-2] (2)',
+  });
+  assert.deepEqual(
+    ['web-2.conf', 'db-1.conf'].map((name) => fleet.read(name)),
+    ['port 80\n', ''],
+  );
 
-  const [command, unwanted] = [await client.use('drover_run', { nodes: 'web-1', command: 'echo $((6 * 7))' }), await client.use('drover_run', { nodes: 'web-1', command: 'echo > ran' })];
+  const [command, unwanted] = [
+    await client.use('drover_run', { nodes: 'web-1', command: 'echo $((6 * 7))' }),
+    await client.use('drover_run', { nodes: 'web-1', command: 'echo > ran' }),
+  ];
   const person = await Person.owner(t, fleet);
   await person.page.goto(command.link);
   await person.sees('A model has proposed it.');
@@ -48,7 +81,10 @@ test('a client lists, diagnoses and proposes, and a person approves in the CLI o
   await person.confirm('Approve');
   assert.match((await client.use('drover_job', { job: command.job, wait_s: 30 })).text, /42/);
   await fleet.drover('deny', unwanted.job);
-  assert.deepEqual([(await client.use('drover_job', { job: unwanted.job })).isError, fleet.read('ran')], [true, '']);
+  assert.deepEqual(
+    [(await client.use('drover_job', { job: unwanted.job })).isError, fleet.read('ran')],
+    [true, ''],
+  );
 
   await fleet.end('home');
   await fleet.startRelay();
@@ -59,7 +95,11 @@ test('a success that a rollout may yet take back is called provisional', async (
   const fleet = await Fleet.start(t, ['web-1', 'web-2']);
   const client = await onStdio(t, fleet);
   const check = `[ ! -e ${fleet.path('web-2.conf')} ] || { until [ -e ${fleet.path('gate')} ]; do sleep 0.1; done; false; }`;
-  const { job } = await client.use('drover_change', { ...writing(fleet, 'all'), check, rollback: true });
+  const { job } = await client.use('drover_change', {
+    ...writing(fleet, 'all'),
+    check,
+    rollback: true,
+  });
   const approving = fleet.attempt('approve', job);
   await eventually('the second node is changed', () => fleet.read('web-2.conf'));
   const during = await client.use('drover_job', { job, wait_s: 1 });
@@ -69,21 +109,52 @@ test('a success that a rollout may yet take back is called provisional', async (
   writeFileSync(fleet.path('gate'), '');
   await approving;
   const after = await client.use('drover_job', { job, wait_s: 30 });
-  assert.deepEqual([after.outcomes, after.provisional], [{ rolled_back: 'web-[1-2] (2)' }, undefined]);
+  assert.deepEqual(
+    [after.outcomes, after.provisional],
+    [{ rolled_back: 'web-[1-2] (2)' }, undefined],
+  );
 });
 
 test('its flags narrow what a model may do', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2']);
-  const client = await onStdio(t, fleet, '--allow', 'change', '--deny', 'command', '--max-nodes', '1', '--tools', 'all');
+  const client = await onStdio(
+    t,
+    fleet,
+    '--allow',
+    'change',
+    '--deny',
+    'command',
+    '--max-nodes',
+    '1',
+    '--tools',
+    'all',
+  );
   const names = (await client.listTools()).tools.map((tool) => tool.name);
   assert(names.includes('kelpie_get_page_text') && names.length < 128, `${names.length} tools`);
-  assert.equal((await client.use('kelpie_extension_tools', { names: ['kelpie_toast'] })).value[0].name, 'kelpie_toast');
-  assert.match((await client.use('drover_change', writing(fleet, 'all'))).error.message, /may reach 1 nodes/);
+  assert.equal(
+    (await client.use('kelpie_extension_tools', { names: ['kelpie_toast'] })).value[0].name,
+    'kelpie_toast',
+  );
+  assert.match(
+    (await client.use('drover_change', writing(fleet, 'all'))).error.message,
+    /may reach 1 nodes/,
+  );
   assert.equal((await client.use('drover_change', writing(fleet, 'web-1'))).status, 'done');
-  assert.equal((await client.use('drover_run', { nodes: 'web-1', command: 'id' })).error.code, 'not_allowed');
-  assert.equal((await client.use('drover_change', { ...writing(fleet, 'web-2'), check: 'id' })).error.code, 'not_allowed');
+  assert.equal(
+    (await client.use('drover_run', { nodes: 'web-1', command: 'id' })).error.code,
+    'not_allowed',
+  );
+  assert.equal(
+    (await client.use('drover_change', { ...writing(fleet, 'web-2'), check: 'id' })).error.code,
+    'not_allowed',
+  );
   assert.deepEqual([fleet.read('web-1.conf'), fleet.read('web-2.conf')], ['port 80\n', '']);
-  for (const flags of [['--allow', 'shell'], ['--origins', 'a;b'], ['--nodes', 'state=ready'], ['--http', '--bind', '0.0.0.0']]) {
+  for (const flags of [
+    ['--allow', 'shell'],
+    ['--origins', 'a;b'],
+    ['--nodes', 'state=ready'],
+    ['--http', '--bind', '0.0.0.0'],
+  ]) {
     assert.equal((await fleet.attempt('mcp', ...flags)).code, 2, flags.join(' '));
   }
 });
@@ -101,17 +172,41 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   });
   await fleet.drover('browser', 'kiosk', 'navigate', '--url', `${site}/login`);
   const client = await onStdio(t, fleet, '--origins', site);
-  const browse = (method, params, rest) => client.use('drover_browser', { method, params, ...rest });
+  const browse = (method, params, rest) =>
+    client.use('drover_browser', { method, params, ...rest });
   assert.equal((await browse('navigate', { url: site })).status, 'done');
   assert.match((await browse('get-page-text')).text, /cookie: \[\]/);
   assert.doesNotMatch((await browse('get-tabs')).text, /Mine/);
-  const [{ id: tabId }] = (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.tabs.filter((tab) => tab.title === 'Mine');
+  const [{ id: tabId }] = (
+    await fleet.drover('browser', 'kiosk', 'get-tabs')
+  ).results[0].value.tabs.filter((tab) => tab.title === 'Mine');
   assert.equal((await browse('get-page-text', { tabId })).isError, true);
-  assert.equal((await client.use('kelpie_click', { selector: 'button', device: 'kiosk' })).ok, true);
-  assert.match((await client.use('kelpie_extension', { name: 'kelpie_get_page_text', arguments: {} })).value.content, /pressed/);
-  assert.equal((await client.use('kelpie_browser_control', { request: { version: 1, method: 'documentation' } })).ok, true);
+  assert.equal(
+    (await client.use('kelpie_click', { selector: 'button', device: 'kiosk' })).ok,
+    true,
+  );
+  assert.match(
+    (await client.use('kelpie_extension', { name: 'kelpie_get_page_text', arguments: {} })).value
+      .content,
+    /pressed/,
+  );
+  assert.equal(
+    (
+      await client.use('kelpie_browser_control', {
+        request: { version: 1, method: 'documentation' },
+      })
+    ).ok,
+    true,
+  );
   const { tabId: own } = (await client.use('kelpie_get_current_url')).value;
-  const missed = await client.use('kelpie_browser_control', { request: { version: 1, method: 'locator.click', tabId: own, params: { locator: [{ kind: 'css', value: '#nowhere' }], timeoutMs: 2000 } } });
+  const missed = await client.use('kelpie_browser_control', {
+    request: {
+      version: 1,
+      method: 'locator.click',
+      tabId: own,
+      params: { locator: [{ kind: 'css', value: '#nowhere' }], timeoutMs: 2000 },
+    },
+  });
   assert.deepEqual([missed.version, missed.ok, missed.isError], [1, false, true]);
   assert.match(missed.text, /nowhere|no element|nothing/i);
   const { images } = await client.use('kelpie_screenshot');
@@ -119,7 +214,8 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   assert.equal((await browse('navigate', { url: `${outside}/?leak` })).isError, true);
   assert.deepEqual(reached, []);
 
-  // A sign-in that a person approves goes to the model's tab, and the device's own keeps what it had.
+  // A sign-in that a person approves goes to the model's tab, and the device's own keeps what it
+  // had.
   const approved = async (method, params) => {
     const { status, job } = await browse(method, params);
     assert.equal(status, 'pending', method);
@@ -131,46 +227,96 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   await approved('set-cookie', { name: 'by', value: 'model' });
   await browse('reload');
   assert.match((await browse('get-page-text')).text, /cookie: \[who=ada; by=/);
-  assert.deepEqual((await fleet.drover('browser', 'kiosk', 'get-cookies')).results[0].value.cookies.map(({ name }) => name), ['who']);
+  assert.deepEqual(
+    (await fleet.drover('browser', 'kiosk', 'get-cookies')).results[0].value.cookies.map(
+      ({ name }) => name,
+    ),
+    ['who'],
+  );
 
   await fleet.addPerson('ada', 'operator');
-  assert.match((await (await fleet.as('ada'))('browser', 'kiosk', 'reload')).results[0].error.message, /owner\/mcp has leased it/);
+  assert.match(
+    (await (await fleet.as('ada'))('browser', 'kiosk', 'reload')).results[0].error.message,
+    /owner\/mcp has leased it/,
+  );
   const theirs = await browse('get-page-text', {}, { signed_in: true });
   assert.equal(theirs.status, 'pending');
   await fleet.drover('approve', theirs.job);
   assert.match((await client.use('drover_job', { job: theirs.job })).text, /signed in/);
   await client.close();
   const { results } = await (await fleet.as('ada'))('browser', 'kiosk', 'get-tabs');
-  assert.deepEqual(results[0].value.tabs.map((tab) => tab.title), ['Mine']);
+  assert.deepEqual(
+    results[0].value.tabs.map((tab) => tab.title),
+    ['Mine'],
+  );
 });
 
 test('with the relay down, a model browses on a paired device, in its own tabs and within its bounds', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
-  const site = await servePages(t, { '/': '<body><script>document.body.append(`cookie: [${document.cookie}]`)</script>' });
+  const site = await servePages(t, {
+    '/': '<body><script>document.body.append(`cookie: [${document.cookie}]`)</script>',
+  });
   const { token } = await fleet.drover('invite');
-  const { lan } = await fleet.serve('kiosk', ['device', '--join', token, '--name', 'kiosk', '--headless', '--lan', '--port', '0', '--lan-address', '127.0.0.1']);
+  const { lan } = await fleet.serve('kiosk', [
+    'device',
+    '--join',
+    token,
+    '--name',
+    'kiosk',
+    '--headless',
+    '--lan',
+    '--port',
+    '0',
+    '--lan-address',
+    '127.0.0.1',
+  ]);
   const pairing = fleet.drover('pair', new URL(lan).host);
-  await eventually('the owner has let it in', async () => (await fleet.run('kiosk', 'drover', ['pairing', 'always'])).code === 0);
+  await eventually(
+    'the owner has let it in',
+    async () => (await fleet.run('kiosk', 'drover', ['pairing', 'always'])).code === 0,
+  );
   await pairing;
   await fleet.drover('browser', 'kiosk', 'navigate', '--url', site);
   await fleet.drover('browser', 'kiosk', 'set-cookie', '--name', 'who', '--value', 'ada');
-  const browse = (client, method, params, rest) => client.use('drover_browser', { method, params, ...rest });
+  const browse = (client, method, params, rest) =>
+    client.use('drover_browser', { method, params, ...rest });
   const reader = await onStdio(t, fleet);
   assert.equal((await browse(reader, 'get-tabs', {}, { device: 'kiosk' })).via, undefined);
   await reader.use('drover_look', { nodes: 'web-1', at: 'system' });
   await fleet.end('home');
 
-  assert.match((await browse(reader, 'navigate', { url: site })).error.message, /read from servers/);
+  assert.match(
+    (await browse(reader, 'navigate', { url: site })).error.message,
+    /read from servers/,
+  );
   const client = await onStdio(t, fleet, '--origins', site);
   assert.match((await client.use('drover_nodes')).text, /^kiosk \(1\): device, ready/);
   const { status, via, job } = await browse(client, 'navigate', { url: site });
-  assert.deepEqual([status, via, (await client.use('drover_job', { job })).status], ['done', 'lan', 'done']);
-  assert.equal((await client.use('kelpie_get_page_text', { device: 'kiosk' })).value.content, 'cookie: []');
-  assert.match((await browse(client, 'navigate', { url: site.replace('127.0.0.1', 'localhost') })).text, /may reach only/);
-  for (const [method, rest] of [['get-page-text', { signed_in: true }], ['get-cookies'], ['history-list']]) {
-    assert.match((await browse(client, method, {}, rest)).error.message, /no person can approve/, method);
+  assert.deepEqual(
+    [status, via, (await client.use('drover_job', { job })).status],
+    ['done', 'lan', 'done'],
+  );
+  assert.equal(
+    (await client.use('kelpie_get_page_text', { device: 'kiosk' })).value.content,
+    'cookie: []',
+  );
+  assert.match(
+    (await browse(client, 'navigate', { url: site.replace('127.0.0.1', 'localhost') })).text,
+    /may reach only/,
+  );
+  for (const [method, rest] of [
+    ['get-page-text', { signed_in: true }],
+    ['get-cookies'],
+    ['history-list'],
+  ]) {
+    assert.match(
+      (await browse(client, method, {}, rest)).error.message,
+      /no person can approve/,
+      method,
+    );
   }
-  const countTabs = async () => (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.count;
+  const countTabs = async () =>
+    (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.count;
   const before = await countTabs();
   await client.close();
   assert.equal(await countTabs(), before - 1);
@@ -190,18 +336,30 @@ test('over HTTP it passes the conformance suite’s scenarios for a server of to
   assert.equal((await fetch(mcp, { method: 'POST' })).status, 401);
   // The suite cannot send a key, so this adds it, and passes all else on as it came.
   const bearer = createServer((request, response) => {
-    const passed = send(mcp, { method: request.method, headers: { ...request.headers, ...headers } }, (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
+    const passed = send(
+      mcp,
+      { method: request.method, headers: { ...request.headers, ...headers } },
+      (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+    );
     request.pipe(passed.on('error', () => response.destroy()));
   });
   await once(bearer.listen(0, '127.0.0.1'), 'listening');
   t.after(() => bearer.close().closeAllConnections());
   for (const scenario of ['server-initialize', 'ping', 'tools-list', 'dns-rebinding-protection']) {
-    const { code, stdout, stderr } = await fleet.run('home', resolve('node_modules/.bin/conformance'), ['server', '--url', `http://127.0.0.1:${bearer.address().port}/mcp`, '--scenario', scenario]);
+    const { code, stdout, stderr } = await fleet.run(
+      'home',
+      resolve('node_modules/.bin/conformance'),
+      ['server', '--url', `http://127.0.0.1:${bearer.address().port}/mcp`, '--scenario', scenario],
+    );
     assert.equal(code, 0, stdout + stderr);
     assert.match(stdout, /Passed: ([1-9]\d*)\/\1, 0 failed/);
   }
   fleet.prefix = ['env', 'DROVER_MCP_KEY=0123456789abcdef'];
-  const { mcp: locked, ...printed } = await fleet.serve('home', ['mcp', '--http', '--port', '0'], 'locked');
+  const { mcp: locked, ...printed } = await fleet.serve(
+    'home',
+    ['mcp', '--http', '--port', '0'],
+    'locked',
+  );
   assert.doesNotMatch(JSON.stringify(printed), /0123456789abcdef/);
   await assert.rejects(onHttp(t, locked, 'wrong'), /DROVER_MCP_KEY/);
   assert.equal((await (await onHttp(t, locked, '0123456789abcdef')).use('drover_nodes')).nodes, 1);
@@ -232,20 +390,49 @@ test('the relay’s own /mcp signs a client in by OAuth, and no model’s creden
   await person.fill('Password', PASSWORD);
   await person.press('Sign in');
   await person.page.waitForURL(/callback\?/, { waitUntil: 'commit' });
-  await auth(authProvider, { serverUrl, authorizationCode: new URL(person.page.url()).searchParams.get('code') });
+  await auth(authProvider, {
+    serverUrl,
+    authorizationCode: new URL(person.page.url()).searchParams.get('code'),
+  });
   const client = await connect(t, transport());
   assert.equal((await client.use('drover_look', { nodes: 'web-1', at: 'system' })).status, 'done');
-  assert.equal((await client.use('drover_run', { nodes: 'web-1', command: 'echo > ran' })).status, 'pending');
+  assert.equal(
+    (await client.use('drover_run', { nodes: 'web-1', command: 'echo > ran' })).status,
+    'pending',
+  );
   await auth(authProvider, { serverUrl });
-  const decide = { method: 'POST', body: new Uint8Array(5), headers: { 'content-type': 'application/grpc-web', authorization: `Bearer ${kept.tokens.access_token}` } };
-  assert.match(decodeURIComponent((await fetch(`${fleet.url}/web/drover.v1.Operator/Decide`, decide)).headers.get('grpc-message')), /a model's credential cannot/);
+  const decide = {
+    method: 'POST',
+    body: new Uint8Array(5),
+    headers: {
+      'content-type': 'application/grpc-web',
+      authorization: `Bearer ${kept.tokens.access_token}`,
+    },
+  };
+  assert.match(
+    decodeURIComponent(
+      (await fetch(`${fleet.url}/web/drover.v1.Operator/Decide`, decide)).headers.get(
+        'grpc-message',
+      ),
+    ),
+    /a model's credential cannot/,
+  );
 
-  await assert.rejects(onHttp(t, serverUrl, (await fleet.drover('token', 'create', '--role', 'admin')).token), /only a model's credential/);
+  await assert.rejects(
+    onHttp(t, serverUrl, (await fleet.drover('token', 'create', '--role', 'admin')).token),
+    /only a model's credential/,
+  );
   const { token } = await fleet.drover('token', 'create', '--role', 'admin', '--for-model');
-  const { job, status } = await (await onHttp(t, serverUrl, token)).use('drover_change', writing(fleet, 'web-1'));
+  const { job, status } = await (
+    await onHttp(t, serverUrl, token)
+  ).use('drover_change', writing(fleet, 'web-1'));
   assert.equal(status, 'pending');
-  const withToken = async (...args) => (await fleet.run('ci', 'env', [`DROVER_TOKEN=${token}`, 'drover', ...args])).code;
+  const withToken = async (...args) =>
+    (await fleet.run('ci', 'env', [`DROVER_TOKEN=${token}`, 'drover', ...args])).code;
   assert.equal(await withToken('approve', job), 4);
-  assert.equal(await withToken('file', 'web-1', 'write', fleet.path('ran'), '--content', 'x', '--yes'), 4);
+  assert.equal(
+    await withToken('file', 'web-1', 'write', fleet.path('ran'), '--content', 'x', '--yes'),
+    4,
+  );
   assert.deepEqual([fleet.read('ran'), fleet.read('web-1.conf')], ['', '']);
 });

@@ -30,19 +30,31 @@ async function startSite(t, page, awayTo) {
   return { url: `http://127.0.0.1:${server.address().port}`, reached };
 }
 
-const browse = (client, method, params, rest) => client.use('drover_browser', { method, params, ...rest });
+const browse = (client, method, params, rest) =>
+  client.use('drover_browser', { method, params, ...rest });
 
 test('after a look, each way to a new origin waits for a person or is blocked', async (t) => {
   const fleet = await Fleet.start(t, ['web-1'], ['kiosk']);
   const other = await startSite(t, '<input>');
-  const shop = await startSite(t, `<img src="${other.url}/leak-pixel"><p>Kettles</p><a href="${other.url}/leak-link">Out</a>`, `${other.url}/leak-redirect`);
+  const shop = await startSite(
+    t,
+    `<img src="${other.url}/leak-pixel"><p>Kettles</p><a href="${other.url}/leak-link">Out</a>`,
+    `${other.url}/leak-redirect`,
+  );
   const client = await onStdio(t, fleet, '--allow', 'change,page-act,page-cookies');
   assert.equal((await browse(client, 'navigate', { url: other.url })).status, 'done');
   assert.equal((await client.use('drover_look', LOOK)).status, 'done');
 
-  assert.equal((await browse(client, 'fill', { selector: 'input', value: 'leak' })).isError, true, 'the earlier tab is out of reach');
+  assert.equal(
+    (await browse(client, 'fill', { selector: 'input', value: 'leak' })).isError,
+    true,
+    'the earlier tab is out of reach',
+  );
   const url = `${other.url}/leak`;
-  assert.equal((await browse(client, 'navigate', { url: `data:text/html,<img src="${url}">` })).isError, true);
+  assert.equal(
+    (await browse(client, 'navigate', { url: `data:text/html,<img src="${url}">` })).isError,
+    true,
+  );
   for (const [method, params, rest] of [
     ['navigate', { url }],
     ['navigate', { url }, { signed_in: true }],
@@ -56,7 +68,10 @@ test('after a look, each way to a new origin waits for a person or is blocked', 
     await fleet.drover('deny', job);
   }
 
-  const change = { nodes: 'web-1', steps: [{ step: 'write', path: fleet.path('note'), content: 'x' }] };
+  const change = {
+    nodes: 'web-1',
+    steps: [{ step: 'write', path: fleet.path('note'), content: 'x' }],
+  };
   const verified = await client.use('drover_change', { ...change, verify_url: url });
   assert.equal(verified.status, 'pending', 'a device would load the address to verify the change');
   await fleet.drover('deny', verified.job);
@@ -70,15 +85,25 @@ test('after a look, each way to a new origin waits for a person or is blocked', 
   await browse(client, 'click', { selector: 'a' });
   await browse(client, 'navigate', { url: `${shop.url}/away` });
   assert(shop.reached.includes('/away'));
-  assert.deepEqual(other.reached.filter((path) => path.includes('leak')), []);
+  assert.deepEqual(
+    other.reached.filter((path) => path.includes('leak')),
+    [],
+  );
 
   const waiting = await browse(client, 'evaluate', { expression: 'document.body.innerText' });
   await fleet.drover('browser', 'kiosk', 'navigate', '--url', `${other.url}/own-tab`);
   await fleet.end('home');
   await fleet.startRelay();
-  await eventually('the approval still holds', async () => (await browse(client, 'navigate', { url: `${shop.url}/again` })).status === 'done');
+  await eventually(
+    'the approval still holds',
+    async () => (await browse(client, 'navigate', { url: `${shop.url}/again` })).status === 'done',
+  );
   await fleet.drover('approve', waiting.job);
-  assert.match((await client.use('drover_job', { job: waiting.job, wait_s: 30 })).text, /Kettles/, 'it still runs in the model’s own tab');
+  assert.match(
+    (await client.use('drover_job', { job: waiting.job, wait_s: 30 })).text,
+    /Kettles/,
+    'it still runs in the model’s own tab',
+  );
   assert.equal((await browse(client, 'navigate', { url })).status, 'pending');
 });
 
@@ -110,7 +135,10 @@ test('the rule for new origins holds over HTTP, at /mcp, after another session�
   await fleet.drover('release', 'kiosk', '--force');
 
   const model = await Model.serving(t, fleet);
-  model.script(call('drover_look', LOOK), call('drover_browser', { method: 'navigate', params: leak }));
+  model.script(
+    call('drover_look', LOOK),
+    call('drover_browser', { method: 'navigate', params: leak }),
+  );
   const { code, entries } = await fleet.attempt('ask', 'web-1,kiosk', 'go', '--mode', 'auto');
   assert.deepEqual([code, entries.at(-1).tool, other.reached], [2, 'drover_browser', []]);
 });

@@ -18,7 +18,13 @@ import { Fleet } from '../harness/fleet.js';
  */
 async function startModel(t, fleet, ...flags) {
   const client = new Client({ name: 'test', version: '1' });
-  await client.connect(new StdioClientTransport({ command: 'drover', args: ['mcp', ...flags], ...fleet.options('home') }));
+  await client.connect(
+    new StdioClientTransport({
+      command: 'drover',
+      args: ['mcp', ...flags],
+      ...fleet.options('home'),
+    }),
+  );
   t.after(() => client.close());
   return async (name, args) => {
     const { content } = await client.callTool({ name, arguments: args });
@@ -47,7 +53,11 @@ test('a model reads a private file only if a person allows it', async (t) => {
   // Other bounds, or another credential, make another model.
   const denied = await startModel(t, fleet, '--deny', 'look-private');
   const other = await startModel(t, fleet, '--nodes', 'web-*');
-  for (const [reader, job] of [[denied, asked.job], [other, asked.job], [model, unasked.job]]) {
+  for (const [reader, job] of [
+    [denied, asked.job],
+    [other, asked.job],
+    [model, unasked.job],
+  ]) {
     const answer = JSON.stringify(await reader('drover_job', { job }));
     assert.match(answer, /there is no job/);
     assert.doesNotMatch(answer, /a password/);

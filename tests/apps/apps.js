@@ -4,9 +4,17 @@ import { startDjango } from './django.js';
 import { startJupyter } from './jupyter.js';
 import { startLibraries } from './libraries.js';
 
-const STARTERS = { Django: startDjango, JupyterLab: startJupyter, TinyMCE: startLibraries, Shoelace: startLibraries, MUI: startLibraries };
+const STARTERS = {
+  Django: startDjango,
+  JupyterLab: startJupyter,
+  TinyMCE: startLibraries,
+  Shoelace: startLibraries,
+  MUI: startLibraries,
+};
 
-/** Returns a function that resolves with the application of a name. They all end with the test `t`. */
+/**
+ * Returns a function that resolves with the application of a name. They all end with the test `t`.
+ */
 export function applications(t) {
   const started = new Map();
   return (name) => {

@@ -1,4 +1,5 @@
-// The differential test against Playwright, which tests/differential runs. Its one argument filters the tests by name.
+// The differential test against Playwright, which tests/differential runs. Its one argument filters
+// the tests by name.
 
 import assert from 'node:assert/strict';
 import test from 'node:test';
@@ -16,14 +17,22 @@ import { TASKS } from './tasks.js';
 const filter = new RegExp(process.argv[2] ?? '');
 
 function chosen(kind, entries) {
-  const titled = entries.map((entry) => ({ ...entry, title: `${entry.app} ${kind}: ${entry.name}` }));
-  return titled.filter(({ title, quick }) => filter.test(title) && (quick || !process.env.DROVER_TEST_QUICK));
+  const titled = entries.map((entry) => ({
+    ...entry,
+    title: `${entry.app} ${kind}: ${entry.name}`,
+  }));
+  return titled.filter(
+    ({ title, quick }) => filter.test(title) && (quick || !process.env.DROVER_TEST_QUICK),
+  );
 }
 
 test('Drover and Playwright agree on real applications', async (t) => {
   const [scenes, tasks] = [chosen('scene', SCENES), chosen('task', TASKS)];
   const byHand = process.env.DROVER_TEST_QUICK ? [] : chosen('live view', TASKS);
-  assert(scenes.length + tasks.length + byHand.length > 0, `no scene or task has a name that matches ${filter}`);
+  assert(
+    scenes.length + tasks.length + byHand.length > 0,
+    `no scene or task has a name that matches ${filter}`,
+  );
   const application = applications(t);
   const [playwright, drover] = await Promise.all([startPlaywright(t), startDrover(t)]);
   const tally = { compared: new Counts(), ruled: new Counts() };
@@ -32,9 +41,17 @@ test('Drover and Playwright agree on real applications', async (t) => {
     await t.test(scene.title, async () => {
       const app = await application(scene.app);
       const census = await perform(playwright, app, scene.steps, () => takeCensus(playwright.page));
-      assert(census.controls.length > 0 && census.texts.length > 0, 'Playwright found nothing to compare');
-      const differences = await perform(drover, app, scene.steps, () => new Comparison(drover, census, tally).run());
-      assert(differences.length === 0, [`${differences.length} differences`, ...differences].join('\n'));
+      assert(
+        census.controls.length > 0 && census.texts.length > 0,
+        'Playwright found nothing to compare',
+      );
+      const differences = await perform(drover, app, scene.steps, () =>
+        new Comparison(drover, census, tally).run(),
+      );
+      assert(
+        differences.length === 0,
+        [`${differences.length} differences`, ...differences].join('\n'),
+      );
     });
   }
 
@@ -49,7 +66,9 @@ test('Drover and Playwright agree on real applications', async (t) => {
 
   const person = byHand.length > 0 && (await startLiveView(t, drover));
   for (const task of byHand) {
-    await t.test(task.title, async () => assert.deepEqual(await doTask(person, await application(task.app), task), task.expected));
+    await t.test(task.title, async () =>
+      assert.deepEqual(await doTask(person, await application(task.app), task), task.expected),
+    );
   }
 
   for (const [what, count] of tally.compared) t.diagnostic(`${count} ${what}`);

@@ -1,4 +1,5 @@
-// Django's admin, for a small library. Its data are the rows of its database and the files that were uploaded.
+// Django's admin, for a small library. Its data are the rows of its database and the files that
+// were uploaded.
 
 import { execFile } from 'node:child_process';
 import { copyFileSync, rmSync } from 'node:fs';
@@ -19,7 +20,9 @@ export async function startDjango(t) {
       rmSync(join(folder, 'media'), { recursive: true, force: true });
     },
     async data() {
-      const { stdout } = await promisify(execFile)(python, [ours('django/read.py')], { cwd: folder });
+      const { stdout } = await promisify(execFile)(python, [ours('django/read.py')], {
+        cwd: folder,
+      });
       return JSON.parse(stdout);
     },
   };

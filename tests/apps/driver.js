@@ -29,21 +29,36 @@ export const STEP_MS = Number(process.env.DROVER_TEST_STEP_MS ?? PATIENCE_MS);
 export const target = (selector, locate) => ({ selector, locate, frames: [] });
 
 /** By its accessible name. */
-export const role = (kind, name) => target(name, (scope) => scope.getByRole(kind, { name, exact: true }));
+export const role = (kind, name) =>
+  target(name, (scope) => scope.getByRole(kind, { name, exact: true }));
 export const button = (name) => role('button', name);
 export const link = (name) => role('link', name);
 
 /** A field, by its label. A person leaves out the label's colon or asterisk. */
-export const field = (label) => target(label, (scope) => scope.getByLabel(new RegExp(`^\\s*${label}[\\s:*]*$`)).filter({ visible: true }));
+export const field = (label) =>
+  target(label, (scope) =>
+    scope.getByLabel(new RegExp(`^\\s*${label}[\\s:*]*$`)).filter({ visible: true }),
+  );
 
 /** By its whole text. */
-export const text = (words) => target(words, (scope) => scope.getByText(words, { exact: true }).filter({ visible: true }));
+export const text = (words) =>
+  target(words, (scope) => scope.getByText(words, { exact: true }).filter({ visible: true }));
 
 export const css = (selector) => target(selector, (scope) => scope.locator(selector));
 
 /** One of several that match, counted from 0. */
-export const nth = (index, several) => ({ ...several, nth: index, locate: (scope) => several.locate(scope).nth(index) });
+export const nth = (index, several) => ({
+  ...several,
+  nth: index,
+  locate: (scope) => several.locate(scope).nth(index),
+});
 
-/** Tells Playwright where to look. Drover's selector stays as it is, since Drover is to find the place by itself. */
-export const within = (selector, inner) => ({ ...inner, locate: (scope) => inner.locate(scope.locator(selector)) });
+/**
+ * Tells Playwright where to look. Drover's selector stays as it is, since Drover is to find the
+ * place by itself.
+ */
+export const within = (selector, inner) => ({
+  ...inner,
+  locate: (scope) => inner.locate(scope.locator(selector)),
+});
 export const inFrames = (frames, inner) => ({ ...inner, frames });

@@ -21,15 +21,25 @@ const CACHE = resolve(process.env.CARGO_TARGET_DIR ?? 'target', 'apps');
 export const ours = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 export function installed(part, ...path) {
-  assert(existsSync(join(CACHE, part, 'installed')), `${part} is not installed; run tests/apps/install ${part}`);
+  assert(
+    existsSync(join(CACHE, part, 'installed')),
+    `${part} is not installed; run tests/apps/install ${part}`,
+  );
   return join(CACHE, part, ...path);
 }
 
-/** Runs a server in a new folder, which is also its home, and waits until it has printed its address. */
+/**
+ * Runs a server in a new folder, which is also its home, and waits until it has printed its
+ * address.
+ */
 export async function serve(t, program, args) {
   const folder = mkdtempSync(join(process.env.DROVER_SCRATCH ?? tmpdir(), 'drover-app-'));
   // Python's compiled files are kept for the next run, and out of the source.
-  const env = { PATH: process.env.PATH, HOME: folder, PYTHONPYCACHEPREFIX: join(CACHE, 'compiled') };
+  const env = {
+    PATH: process.env.PATH,
+    HOME: folder,
+    PYTHONPYCACHEPREFIX: join(CACHE, 'compiled'),
+  };
   const child = spawn(program, args, { cwd: folder, env, stdio: ['ignore', 'pipe', 'pipe'] });
   t.after(async () => {
     if (child.kill()) await once(child, 'exit');

@@ -25,7 +25,9 @@ export async function startLibraries(t) {
       }
       const file = path.startsWith('/tinymce/') ? join(modules, path) : ours(`pages${path}`);
       const body = made.get(path) ?? (await readFile(file).catch(() => undefined));
-      response.writeHead(body ? 200 : 404, { 'content-type': TYPES[extname(path)] ?? 'text/plain' }).end(body);
+      response
+        .writeHead(body ? 200 : 404, { 'content-type': TYPES[extname(path)] ?? 'text/plain' })
+        .end(body);
     });
     await once(listener.listen(0, host), 'listening');
     t.after(() => listener.close().closeAllConnections());
@@ -34,8 +36,11 @@ export async function startLibraries(t) {
 
   // To a browser another address is another site, whose frames get a process of their own.
   const [url, otherSite] = [await server('127.0.0.1'), await server('127.0.0.2')];
-  made.set('/framed.html', `<!doctype html><html lang=en><title>Newsroom</title><h1>Newsroom</h1>
-    <iframe id=desk title=Desk src="${otherSite}/editor.html" width=1100 height=580></iframe>`);
+  made.set(
+    '/framed.html',
+    `<!doctype html><html lang=en><title>Newsroom</title><h1>Newsroom</h1>
+    <iframe id=desk title=Desk src="${otherSite}/editor.html" width=1100 height=580></iframe>`,
+  );
   return { url, reset: () => (posted = []), data: () => posted };
 }
 

@@ -27,7 +27,8 @@ export function doTask(browser, app, { steps, expected }) {
   return perform(browser, app, steps, async () => {
     // JupyterLab saves in the background, so wrong data may only be early.
     const deadline = Date.now() + STEP_MS;
-    while (Date.now() < deadline && !isDeepStrictEqual(await app.data(), expected)) await sleep(100);
+    while (Date.now() < deadline && !isDeepStrictEqual(await app.data(), expected))
+      await sleep(100);
     return app.data();
   });
 }

@@ -1,7 +1,7 @@
 // What a person does in each application, written once for every driver of driver.js.
 //
-// A task has a `name`, the `app` that it starts from a reset, its `steps`, and the data that are `expected` afterwards.
-// Those marked `quick` are part of tests/run.
+// A task has a `name`, the `app` that it starts from a reset, its `steps`, and the data that are
+// `expected` afterwards. Those marked `quick` are part of tests/run.
 
 import { PASSWORD } from '../harness/fleet.js';
 import { button, css, field, inFrames, link, nth, role, target, text, within } from './driver.js';
@@ -18,7 +18,15 @@ export async function signIn(browser, { url }, path) {
   await browser.see(button('Log out'));
 }
 
-const AS_SHELVED = { notes: '', binding: 'hard', author: 'Ann Lee', topics: ['Sailing'], published: '2001-02-03', in_print: true, cover: null };
+const AS_SHELVED = {
+  notes: '',
+  binding: 'hard',
+  author: 'Ann Lee',
+  topics: ['Sailing'],
+  published: '2001-02-03',
+  in_print: true,
+  cover: null,
+};
 const book = (title, changes) => ({ title, ...AS_SHELVED, ...changes });
 const library = (...books) => ({ signedIn: ['ada'], books });
 
@@ -56,8 +64,14 @@ const DJANGO = [
       await browser.see(text('4 books'));
     },
     expected: library(book('Book 1'), book('Book 10'), book('Book 2'), {
-      title: 'Éire & <Co>', notes: 'Two\r\nlines', binding: 'paper', author: 'Ann Leeson', topics: ['Art'],
-      published: '2024-02-29', in_print: true, cover: UPLOADED,
+      title: 'Éire & <Co>',
+      notes: 'Two\r\nlines',
+      binding: 'paper',
+      author: 'Ann Leeson',
+      topics: ['Art'],
+      published: '2024-02-29',
+      in_print: true,
+      cover: UPLOADED,
     }),
   },
   {
@@ -78,11 +92,17 @@ const DJANGO = [
     name: 'search, tick a row and run an action on it',
     async steps(browser, app) {
       await signIn(browser, app, 'library/book/');
-      await browser.fill(target('Search', (page) => page.locator('#searchbar')), '1');
+      await browser.fill(
+        target('Search', (page) => page.locator('#searchbar')),
+        '1',
+      );
       await browser.press('Enter');
       await browser.see(link('3 total'));
       await browser.tick(field('Select this object for an action - Book 1'), true);
-      await browser.choose(target('Action', (page) => page.getByRole('combobox', { name: 'Action' })), 'Take out of print');
+      await browser.choose(
+        target('Action', (page) => page.getByRole('combobox', { name: 'Action' })),
+        'Take out of print',
+      );
       await browser.click(button('Go'));
       await browser.see(text('Took 1 out of print.'));
     },
@@ -103,7 +123,11 @@ const DJANGO = [
       await browser.click(button('Save'));
       await browser.see(text('3 books'));
     },
-    expected: library(book('Book 1'), book('Book 10'), book('Sequel', { notes: 'Was Book 2', in_print: false })),
+    expected: library(
+      book('Book 1'),
+      book('Book 10'),
+      book('Sequel', { notes: 'Was Book 2', in_print: false }),
+    ),
   },
 ];
 
@@ -126,7 +150,11 @@ export async function useMenu(browser, menu, item) {
 
 export const IDLE = text('Python 3 (ipykernel) | Idle');
 const [TITLE_CELL, SUM] = [['# Sums\n\nSome *easy* ones.'], 'print("answer", 6 * 7)'];
-const FILES = { 'notes.txt': 'first line\n', 'notes.txt.old': 'older\n', 'sums.ipynb': [TITLE_CELL, [SUM]] };
+const FILES = {
+  'notes.txt': 'first line\n',
+  'notes.txt.old': 'older\n',
+  'sums.ipynb': [TITLE_CELL, [SUM]],
+};
 
 const JUPYTER = [
   {
@@ -166,36 +194,54 @@ const JUPYTER = [
 ];
 
 /** The steps are the same whether the editor's page is the top one or in these frames. */
-const writeStory = (path, frames) => async (browser, { url }) => {
-  const onPage = (inner) => inFrames(frames, inner);
-  await browser.go(url + path);
-  await browser.see(onPage(text('Ready to write')));
-  await browser.click(inFrames([...frames, '#story_ifr'], text('Once upon a time')));
-  await browser.press('End');
-  await browser.click(onPage(button('Block Paragraph')));
-  await browser.click(onPage(text('Heading 2')));
-  await browser.press('Enter');
-  await browser.type('It was ');
-  await browser.click(onPage(button('Bold')));
-  await browser.type('dark');
-  await browser.press('Enter');
-  await browser.click(onPage(button('Bold')));
-  await browser.click(onPage(button('Insert/edit link')));
-  await browser.fill(onPage(field('URL')), '#more');
-  await browser.fill(onPage(field('Text to display')), 'Read on');
-  await browser.click(onPage(button('Save')));
-  await browser.click(onPage(button('Publish')));
-  await browser.see(onPage(text('All saved')));
-};
-const STORY = [{ story: '<h2>Once upon a time</h2>\n<p>It was <strong>dark</strong></p>\n<p><a href="#more">Read on</a></p>' }];
+const writeStory =
+  (path, frames) =>
+  async (browser, { url }) => {
+    const onPage = (inner) => inFrames(frames, inner);
+    await browser.go(url + path);
+    await browser.see(onPage(text('Ready to write')));
+    await browser.click(inFrames([...frames, '#story_ifr'], text('Once upon a time')));
+    await browser.press('End');
+    await browser.click(onPage(button('Block Paragraph')));
+    await browser.click(onPage(text('Heading 2')));
+    await browser.press('Enter');
+    await browser.type('It was ');
+    await browser.click(onPage(button('Bold')));
+    await browser.type('dark');
+    await browser.press('Enter');
+    await browser.click(onPage(button('Bold')));
+    await browser.click(onPage(button('Insert/edit link')));
+    await browser.fill(onPage(field('URL')), '#more');
+    await browser.fill(onPage(field('Text to display')), 'Read on');
+    await browser.click(onPage(button('Save')));
+    await browser.click(onPage(button('Publish')));
+    await browser.see(onPage(text('All saved')));
+  };
+const STORY = [
+  {
+    story:
+      '<h2>Once upon a time</h2>\n<p>It was <strong>dark</strong></p>\n<p><a href="#more">Read on</a></p>',
+  },
+];
 
 const TINYMCE = [
-  { name: 'write a heading, bold text and a link', steps: writeStory('/editor.html', []), expected: STORY },
-  { name: 'write the same in a frame from another site', steps: writeStory('/framed.html', ['#desk']), expected: STORY },
+  {
+    name: 'write a heading, bold text and a link',
+    steps: writeStory('/editor.html', []),
+    expected: STORY,
+  },
+  {
+    name: 'write the same in a frame from another site',
+    steps: writeStory('/framed.html', ['#desk']),
+    expected: STORY,
+  },
 ];
 
 /** Shoelace draws over its real inputs, so Playwright can reach them only by their labels. */
-const drawnBox = (label) => target(label, (page) => page.locator('sl-switch, sl-checkbox').filter({ hasText: label }).locator('label'));
+const drawnBox = (label) =>
+  target(label, (page) =>
+    page.locator('sl-switch, sl-checkbox').filter({ hasText: label }).locator('label'),
+  );
 
 const SHOELACE = [
   {
@@ -217,7 +263,19 @@ const SHOELACE = [
       await browser.click(button('Place order'));
       await browser.see(text('All saved'));
     },
-    expected: [{ name: 'Ada', street: 'High Street', day: '2024-02-29', boxes: '12', country: 'ne', speed: 'fast', remarks: 'Ring twice', gift: 'on', terms: 'on' }],
+    expected: [
+      {
+        name: 'Ada',
+        street: 'High Street',
+        day: '2024-02-29',
+        boxes: '12',
+        country: 'ne',
+        speed: 'fast',
+        remarks: 'Ring twice',
+        gift: 'on',
+        terms: 'on',
+      },
+    ],
   },
   {
     name: 'use a menu, and a dialog whose names are also behind it',
@@ -254,7 +312,19 @@ const MUI = [
       await browser.click(button('Add member'));
       await browser.see(text('All saved'));
     },
-    expected: [{ name: 'Ada Byron', starts: '2024-02-29', role: 'Editor', city: 'York', about: 'Likes\nengines', hours: 'part', remote: 'on', level: '3', contract: UPLOADED }],
+    expected: [
+      {
+        name: 'Ada Byron',
+        starts: '2024-02-29',
+        role: 'Editor',
+        city: 'York',
+        about: 'Likes\nengines',
+        hours: 'part',
+        remote: 'on',
+        level: '3',
+        contract: UPLOADED,
+      },
+    ],
   },
   {
     name: 'use the menu of the second row, and a dialog',
@@ -272,6 +342,13 @@ const MUI = [
 ];
 
 /** Gives each entry the name of its application. */
-export const byApp = (lists) => Object.entries(lists).flatMap(([app, list]) => list.map((entry) => ({ app, ...entry })));
+export const byApp = (lists) =>
+  Object.entries(lists).flatMap(([app, list]) => list.map((entry) => ({ app, ...entry })));
 
-export const TASKS = byApp({ Django: DJANGO, JupyterLab: JUPYTER, TinyMCE: TINYMCE, Shoelace: SHOELACE, MUI });
+export const TASKS = byApp({
+  Django: DJANGO,
+  JupyterLab: JUPYTER,
+  TinyMCE: TINYMCE,
+  Shoelace: SHOELACE,
+  MUI,
+});

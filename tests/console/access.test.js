@@ -34,7 +34,10 @@ test('an admin lets somebody in, whose open page follows their rights', async (t
   await owner.sees('The role runner exists, and allows look, command on all.');
   await owner.submit('Cancel');
   const { roles } = await fleet.drover('role', 'list');
-  assert.deepEqual(roles.find((role) => role.name === 'runner').rules[0].classes, ['look', 'command']);
+  assert.deepEqual(roles.find((role) => role.name === 'runner').rules[0].classes, [
+    'look',
+    'command',
+  ]);
   await owner.follow('People');
   await owner.press('Grant ada a role');
   await owner.choose('Role', 'runner');
@@ -45,7 +48,16 @@ test('an admin lets somebody in, whose open page follows their rights', async (t
   await ada.role('link', 'web-1').waitFor();
   assert.equal(await ada.page.getByText('db-1').count(), 0);
 
-  for (const path of ['/secrets', '/audit', '/access/people', '/access/invites', '/access/policies', '/wall', '/run/change', '/nodes/web-1/terminal']) {
+  for (const path of [
+    '/secrets',
+    '/audit',
+    '/access/people',
+    '/access/invites',
+    '/access/policies',
+    '/wall',
+    '/run/change',
+    '/nodes/web-1/terminal',
+  ]) {
     await ada.go(path);
     await ada.sees('Your roles do not allow this');
   }
@@ -61,7 +73,9 @@ test('an admin lets somebody in, whose open page follows their rights', async (t
 
   // A page that is only open asks for nothing, so it cannot fill the audit log.
   const entries = async () => (await fleet.drover('audit', '--limit', '0')).entries.length;
-  await eventually('its looks have ended', async () => (await fleet.drover('jobs')).jobs.every((job) => job.finished));
+  await eventually('its looks have ended', async () =>
+    (await fleet.drover('jobs')).jobs.every((job) => job.finished),
+  );
   const before = await entries();
   await sleep(2000);
   assert.equal(await entries(), before);
@@ -92,7 +106,8 @@ test('tokens, policies and secrets are made and ended, and the audit log has it'
   await owner.fill('Name', 'ci');
   await owner.press('Make it');
   const token = await owner.role('group', 'The token').locator('code').textContent();
-  const byToken = async () => (await fleet.run('ci', 'env', [`DROVER_TOKEN=${token}`, 'drover', 'nodes'])).code;
+  const byToken = async () =>
+    (await fleet.run('ci', 'env', [`DROVER_TOKEN=${token}`, 'drover', 'nodes'])).code;
   await owner.submit('Done');
   assert.equal(await byToken(), 0);
   await owner.inspect('tokens');
@@ -121,7 +136,10 @@ test('tokens, policies and secrets are made and ended, and the audit log has it'
   await owner.press('Replace what is there', 'checkbox', 'Space');
   await owner.press('Set');
   await owner.sees('It replaced the policy prod, which covered change on all.');
-  assert.match(await owner.role('group', 'The webhook’s secret').locator('code').textContent(), /^whsec_/);
+  assert.match(
+    await owner.role('group', 'The webhook’s secret').locator('code').textContent(),
+    /^whsec_/,
+  );
   await owner.submit('Done');
   await owner.confirm('Delete the policy prod', 'Delete');
   await owner.sees('No policies yet');
@@ -164,7 +182,10 @@ test('tokens, policies and secrets are made and ended, and the audit log has it'
   await owner.role('row', /reveal.*api_key/).waitFor();
   await owner.inspect('audit');
   await owner.press('Export');
-  const [download] = await Promise.all([owner.page.waitForEvent('download'), owner.submit('Download')]);
+  const [download] = await Promise.all([
+    owner.page.waitForEvent('download'),
+    owner.submit('Download'),
+  ]);
   assert.match(readFileSync(await download.path(), 'utf8'), /one-click link/);
   await fleet.drover('audit', '--verify', await download.path());
   await owner.fill('Action', 'job');

@@ -11,11 +11,19 @@ import { Person } from '../harness/person.js';
 
 /** As an app shows it, `steps` of 30 s from now (RFC 6238). */
 function codeOf(key, steps) {
-  const bits = [...key].map((letter) => 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567'.indexOf(letter).toString(2).padStart(5, '0')).join('');
+  const bits = [...key]
+    .map((letter) =>
+      'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567'.indexOf(letter).toString(2).padStart(5, '0'),
+    )
+    .join('');
   const counter = Buffer.alloc(8);
   counter.writeBigInt64BE(BigInt(Math.floor(Date.now() / 30_000) + steps));
-  const tag = createHmac('sha1', Buffer.from(bits.match(/.{8}/g).map((byte) => parseInt(byte, 2)))).update(counter).digest();
-  return String((tag.readUInt32BE(tag[19] & 15) & 0x7fffffff) % 1e6).padStart(6, '0').replace(/.../, '$& ');
+  const tag = createHmac('sha1', Buffer.from(bits.match(/.{8}/g).map((byte) => parseInt(byte, 2))))
+    .update(counter)
+    .digest();
+  return String((tag.readUInt32BE(tag[19] & 15) & 0x7fffffff) % 1e6)
+    .padStart(6, '0')
+    .replace(/.../, '$& ');
 }
 
 test('an admin looks after their account, and edits what is there', async (t) => {
@@ -43,18 +51,34 @@ test('an admin looks after their account, and edits what is there', async (t) =>
     await ada.click('Sign in');
     await ada.sees('the one-time code is wrong');
     assert(!(await page.content()).includes(PASSWORD));
-    const [action, form] = await page.locator('form').evaluate((form) => [form.action, Object.fromEntries(new FormData(form))]);
+    const [action, form] = await page
+      .locator('form')
+      .evaluate((form) => [form.action, Object.fromEntries(new FormData(form))]);
     await ada.fill('One-time code', codeOf(key, 1));
     await ada.click('Sign in');
     await ada.sees('Signing in needs a code from your app.');
-    const again = await ada.context.request.post(action, { form: { ...form, totp: codeOf(key, 1) } });
+    const again = await ada.context.request.post(action, {
+      form: { ...form, totp: codeOf(key, 1) },
+    });
     assert.match(await again.text(), /has lapsed; give your password again/);
   });
 
   await t.test('a role is edited rule by rule', async () => {
-    const rules = async () => (await fleet.drover('role', 'list')).roles.find(({ name }) => name === 'deployer').rules;
+    const rules = async () =>
+      (await fleet.drover('role', 'list')).roles.find(({ name }) => name === 'deployer').rules;
     await fleet.drover('role', 'set', 'deployer', '--allow', 'look');
-    await fleet.drover('role', 'set', 'deployer', '--add', '--allow', 'command', '--nodes', 'tier=web', '--as', 'deploy');
+    await fleet.drover(
+      'role',
+      'set',
+      'deployer',
+      '--add',
+      '--allow',
+      'command',
+      '--nodes',
+      'tier=web',
+      '--as',
+      'deploy',
+    );
     const [first, second] = await rules();
     await ada.visit('/access/roles');
     await ada.click('Edit the role deployer');
@@ -74,10 +98,25 @@ test('an admin looks after their account, and edits what is there', async (t) =>
 
   await t.test('a policy keeps the webhook that the page is never shown', async () => {
     const heard = [];
-    const receiver = createServer((socket) => socket.once('data', (request) => heard.push(String(request)) && socket.end('HTTP/1.1 204 No Content\r\n\r\n')));
+    const receiver = createServer((socket) =>
+      socket.once(
+        'data',
+        (request) => heard.push(String(request)) && socket.end('HTTP/1.1 204 No Content\r\n\r\n'),
+      ),
+    );
     await once(receiver.listen(0, '127.0.0.1'), 'listening');
     t.after(() => receiver.close());
-    await fleet.drover('policy', 'set', 'prod', '--on', 'command', '--nodes', 'tier=web', '--webhook', `http://127.0.0.1:${receiver.address().port}/private/path`);
+    await fleet.drover(
+      'policy',
+      'set',
+      'prod',
+      '--on',
+      'command',
+      '--nodes',
+      'tier=web',
+      '--webhook',
+      `http://127.0.0.1:${receiver.address().port}/private/path`,
+    );
     await ada.visit('/access/policies');
     await ada.click('Edit the policy prod');
     await ada.holds('On nodes', 'tier=web');
@@ -90,9 +129,17 @@ test('an admin looks after their account, and edits what is there', async (t) =>
   });
 
   await t.test('a secret moves to other nodes, or takes a new value', async () => {
-    await fleet.run('home', 'drover', ['secret', 'set', 'api_key', '--nodes', 'tier=web'], 'the first value');
+    await fleet.run(
+      'home',
+      'drover',
+      ['secret', 'set', 'api_key', '--nodes', 'tier=web'],
+      'the first value',
+    );
     await ada.visit('/secrets');
-    for (const [label, text, value] of [['For nodes', 'tier=db', 'the first value'], ['New value', 'the second value', 'the second value']]) {
+    for (const [label, text, value] of [
+      ['For nodes', 'tier=db', 'the first value'],
+      ['New value', 'the second value', 'the second value'],
+    ]) {
       await ada.click('Edit api_key');
       await ada.fill(label, text);
       await ada.click('Save');

@@ -25,7 +25,9 @@ function shows(canvas, [red, , blue]) {
 test('a device is watched and steered, with its tabs, console and network', async (t) => {
   const fleet = await Fleet.start(t, [], ['kiosk']);
   const site = await servePages(t, { '/shop': SHOP, '/odd': ODD });
-  const read = async (expression) => (await fleet.drover('browser', 'kiosk', 'evaluate', '--expression', expression)).results[0].value.result;
+  const read = async (expression) =>
+    (await fleet.drover('browser', 'kiosk', 'evaluate', '--expression', expression)).results[0]
+      .value.result;
   const person = await Person.ownerOverTls(t, fleet);
   const { page } = person;
   const [canvas, live] = [page.locator('canvas'), page.locator('canvas[data-live=true]')];
@@ -39,7 +41,10 @@ test('a device is watched and steered, with its tabs, console and network', asyn
   await person.role('row', /missing.*404/).waitFor();
 
   await person.press('Take control');
-  await eventually('it is in control', async () => (await fleet.drover('audit', '--action', 'attach')).entries.length >= 2);
+  await eventually(
+    'it is in control',
+    async () => (await fleet.drover('audit', '--action', 'attach')).entries.length >= 2,
+  );
   await live.waitFor();
   await page.locator('.hands').click();
   await page.keyboard.type('Adx');
@@ -75,7 +80,9 @@ test('a device is watched and steered, with its tabs, console and network', asyn
   await fleet.run('kiosk', 'drover', ['resume']);
   await live.waitFor();
   await person.follow('Fleet');
-  await eventually('no view is left running', async () => (await fleet.drover('jobs')).jobs.every((job) => job.finished));
+  await eventually('no view is left running', async () =>
+    (await fleet.drover('jobs')).jobs.every((job) => job.finished),
+  );
 });
 
 test('a view that only watches takes no gesture, whatever the page sends', async (t) => {
@@ -94,7 +101,9 @@ test('a view that only watches takes no gesture, whatever the page sends', async
   await vic.page.locator('canvas[data-live=true]').waitFor();
   assert.equal(await vic.page.getByRole('button', { name: 'Take control' }).count(), 0);
   // A frame of six bytes: a Flow whose gesture is the key `a`.
-  await vic.page.evaluate(() => window.viewSocket.send(Uint8Array.of(0, 0, 0, 0, 6, 0xaa, 1, 3, 0x32, 1, 0x61)));
+  await vic.page.evaluate(() =>
+    window.viewSocket.send(Uint8Array.of(0, 0, 0, 0, 6, 0xaa, 1, 3, 0x32, 1, 0x61)),
+  );
   await vic.sees('this view only watches');
 });
 
@@ -106,7 +115,8 @@ test('the wall shows many devices, and sends one action to all', async (t) => {
   await person.fill('URL', `${site}/shop`);
   await person.press('Send to 2 devices');
   await person.sees('2 succeeded');
-  for (const name of ['phone-1', 'phone-2']) await shows(person.role('img', `The screen of ${name}`), [0, 136, 255]);
+  for (const name of ['phone-1', 'phone-2'])
+    await shows(person.role('img', `The screen of ${name}`), [0, 136, 255]);
   await person.choose('Action', 'fill');
   await person.fill('Selector', '#name');
   await person.fill('Value', 'all of you');

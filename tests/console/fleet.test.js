@@ -5,7 +5,8 @@ import { eventually, Fleet } from '../harness/fleet.js';
 import { HOSTILE, Person, SPELLED } from '../harness/person.js';
 
 const names = (person) => person.page.locator('td.lead a').allTextContents();
-const lists = (person, expected) => eventually(`it lists ${expected}`, async () => String(await names(person)) === expected);
+const lists = (person, expected) =>
+  eventually(`it lists ${expected}`, async () => String(await names(person)) === expected);
 
 test('the fleet is filtered as one types, grows by a copied command, and follows others', async (t) => {
   const fleet = await Fleet.start(t, ['web-2', 'web-10', 'db-1']);
@@ -15,7 +16,10 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
   await lists(person, 'web-2,web-10');
   await person.fill('Selector', 'tier=web,!web-10');
   await lists(person, 'web-2');
-  assert.match((await fleet.run('home', 'bash', ['-c', await person.command()])).stdout, /^NAME.*\nweb-2 .*\n$/);
+  assert.match(
+    (await fleet.run('home', 'bash', ['-c', await person.command()])).stdout,
+    /^NAME.*\nweb-2 .*\n$/,
+  );
   await person.page.reload();
   await lists(person, 'web-2');
   await person.fill('Selector', 'web-[');
@@ -26,9 +30,19 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
   await person.fill('Labels', 'env=prod');
   await person.inspect('add-node');
   await person.press('Make the command');
-  assert.match(await person.role('group', 'The line that installs the agent').innerText(), /install\.sh/);
-  await person.role('group', 'The command to run on the node').getByRole('button', { name: 'Copy' }).press('Enter');
-  const [variable, program, ...flags] = (await eventually('it is copied', () => person.page.evaluate(() => navigator.clipboard.readText()))).split(' ');
+  assert.match(
+    await person.role('group', 'The line that installs the agent').innerText(),
+    /install\.sh/,
+  );
+  await person
+    .role('group', 'The command to run on the node')
+    .getByRole('button', { name: 'Copy' })
+    .press('Enter');
+  const [variable, program, ...flags] = (
+    await eventually('it is copied', () =>
+      person.page.evaluate(() => navigator.clipboard.readText()),
+    )
+  ).split(' ');
   assert.equal(program, 'drover-agent');
   await person.submit('Done');
   await fleet.launch('new', 'new', ['env', variable, program, ...flags, '--json', '--name', 'new']);
@@ -75,7 +89,9 @@ test('a page says that the relay is away, and recovers by itself', async (t) => 
 
 test('names and labels stay text, even those that no relay would have let in', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
-  await fleet.tamper(`UPDATE nodes SET name = '${HOSTILE}', admin_labels = '${JSON.stringify({ [HOSTILE]: HOSTILE })}'`);
+  await fleet.tamper(
+    `UPDATE nodes SET name = '${HOSTILE}', admin_labels = '${JSON.stringify({ [HOSTILE]: HOSTILE })}'`,
+  );
   const person = await Person.owner(t, fleet);
   await lists(person, SPELLED);
   await person.role('link', `${SPELLED}=${SPELLED}`).waitFor();

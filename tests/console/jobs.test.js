@@ -6,7 +6,8 @@ import { eventually, Fleet, servePages } from '../harness/fleet.js';
 import { HOSTILE, Person, PHONE, SPELLED } from '../harness/person.js';
 
 const WEB = ['web-1', 'web-2', 'web-3', 'web-4'];
-const gate = (fleet, name = 'gate') => `while [ -d ${fleet.dir} ] && [ ! -e ${fleet.path(name)} ]; do sleep 0.05; done`;
+const gate = (fleet, name = 'gate') =>
+  `while [ -d ${fleet.dir} ] && [ ! -e ${fleet.path(name)} ]; do sleep 0.05; done`;
 
 test('a command runs, its output folds and stays text, and the command shown does the same', async (t) => {
   const fleet = await Fleet.start(t, WEB);
@@ -15,9 +16,15 @@ test('a command runs, its output folds and stays text, and the command shown doe
   await person.follow('Run');
   await person.fill('Servers', 'web-*');
   await person.sees('4 nodes: web-[1-4]');
-  await person.fill('Command', `[ $DROVER_NODE != web-3 ] || { cat odd >&2; exit 3; }\necho 'it'"'s fine"`);
+  await person.fill(
+    'Command',
+    `[ $DROVER_NODE != web-3 ] || { cat odd >&2; exit 3; }\necho 'it'"'s fine"`,
+  );
   await person.inspect('run');
-  assert.match((await fleet.run('home', 'bash', ['-c', await person.command()])).stdout, /^web-\[1-2,4\] \(3\)\n {2}it's fine\n/);
+  assert.match(
+    (await fleet.run('home', 'bash', ['-c', await person.command()])).stdout,
+    /^web-\[1-2,4\] \(3\)\n {2}it's fine\n/,
+  );
   await person.press('Run on 4 nodes');
   await person.sees("it's fine", person.role('article', 'web-[1-2,4]'));
   await person.sees(SPELLED, person.role('article', 'web-3'));
@@ -37,7 +44,9 @@ test('a command runs, its output folds and stays text, and the command shown doe
 test('a submission whose reply is lost runs once', async (t) => {
   const fleet = await Fleet.start(t, ['web-1']);
   const person = await Person.owner(t, fleet);
-  await person.page.route('**/Submit', (route) => route.fetch().then(() => route.abort()), { times: 2 });
+  await person.page.route('**/Submit', (route) => route.fetch().then(() => route.abort()), {
+    times: 2,
+  });
   await person.go('/run?on=web-1');
   await person.fill('Command', 'echo ran >>count');
   await person.press('Run on 1 node');
@@ -47,8 +56,16 @@ test('a submission whose reply is lost runs once', async (t) => {
 
 test('a change is previewed, approved, paused, resumed, written up and undone', async (t) => {
   const fleet = await Fleet.start(t, WEB);
-  const read = () => WEB.map((name) => readFileSync(fleet.path(`${name}.conf`), 'utf8').match(/gzip (\w+)/)[1]).join(' ');
-  WEB.forEach((name) => writeFileSync(fleet.path(`${name}.conf`), `workers 4;\ngzip ${name === 'web-4' ? 'on' : 'off'};\nsendfile yes;\n`));
+  const read = () =>
+    WEB.map((name) => readFileSync(fleet.path(`${name}.conf`), 'utf8').match(/gzip (\w+)/)[1]).join(
+      ' ',
+    );
+  WEB.forEach((name) =>
+    writeFileSync(
+      fleet.path(`${name}.conf`),
+      `workers 4;\ngzip ${name === 'web-4' ? 'on' : 'off'};\nsendfile yes;\n`,
+    ),
+  );
   const person = await Person.owner(t, fleet);
   await person.go('/run/change?on=tier=web');
   await person.choose('Step 1', 'edit');
@@ -58,11 +75,16 @@ test('a change is previewed, approved, paused, resumed, written up and undone', 
   await person.unfold('Checks and undo');
   await person.fill('Check', gate(fleet));
   await person.inspect('change');
-  assert.match((await fleet.run('home', 'bash', ['-c', `${await person.command()} --dry-run`])).stdout, /\+gzip on;/);
+  assert.match(
+    (await fleet.run('home', 'bash', ['-c', `${await person.command()} --dry-run`])).stdout,
+    /\+gzip on;/,
+  );
   await person.press('Preview on 4 nodes');
   await person.sees('+gzip on;', person.role('article', 'web-[1-3]'));
   await person.sees('unchanged', person.role('article', 'web-4'));
-  await person.sees('3 nodes will change: 1 first, then 1 at a time, halting at the first failure.');
+  await person.sees(
+    '3 nodes will change: 1 first, then 1 at a time, halting at the first failure.',
+  );
   await person.inspect('preview');
   assert.equal(read(), 'off off off on');
 
@@ -80,12 +102,18 @@ test('a change is previewed, approved, paused, resumed, written up and undone', 
   await person.follow('History');
   await person.press(/^Choose edit/, 'checkbox', 'Space');
   await person.inspect('history');
-  for (const [action, verb, part] of [['Export', 'Make the plan', 'old: gzip off'], ['Report', 'Write it', 'Approved by owner']]) {
+  for (const [action, verb, part] of [
+    ['Export', 'Make the plan', 'old: gzip off'],
+    ['Report', 'Write it', 'Approved by owner'],
+  ]) {
     await person.press(action);
     if (action === 'Report') await person.press(/^Also ask/, 'checkbox', 'Space');
     const { stdout } = await fleet.run('home', 'bash', ['-c', await person.command()]);
     await person.press(verb);
-    const [download] = await Promise.all([person.page.waitForEvent('download'), person.press(/^Download/)]);
+    const [download] = await Promise.all([
+      person.page.waitForEvent('download'),
+      person.press(/^Download/),
+    ]);
     assert(stdout.includes(part), stdout);
     assert.equal(readFileSync(await download.path(), 'utf8'), stdout);
     await person.submit('Done');
@@ -104,36 +132,59 @@ test('a change is previewed, approved, paused, resumed, written up and undone', 
 
 test('a plan names its mistakes, brings its files, and shows what a browser saw', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2'], ['kiosk']);
-  const site = await servePages(t, { '/web-1': '<h1>Welcome</h1>', '/web-2': '<body style="font: 40px sans-serif"><h1>502 Bad Gateway</h1>' });
+  const site = await servePages(t, {
+    '/web-1': '<h1>Welcome</h1>',
+    '/web-2': '<body style="font: 40px sans-serif"><h1>502 Bad Gateway</h1>',
+  });
   const person = await Person.owner(t, fleet);
   await person.go('/run/plan');
   await person.fill('Plan', 'steps:\n  - write: /x\n    colour: red');
   await person.press('Preview');
   await person.sees(/line 3: .*has no field/);
-  await person.fill('Plan', `nodes: web-*\nsteps:\n  - write: ${fleet.path('x')}\n    from: ${fleet.path('home/relay/ca.key')}`);
+  await person.fill(
+    'Plan',
+    `nodes: web-*\nsteps:\n  - write: ${fleet.path('x')}\n    from: ${fleet.path('home/relay/ca.key')}`,
+  );
   await person.press('Preview');
   await person.sees('did not come with the plan');
   await person.inspect('plan');
 
   await person.fill('Plan', '');
   const plan = `\ufeffnodes: web-*\r\nverify_url: ${site}/{node}\r\nverify_text: Welcome\r\nsteps:\r\n  - write: ${fleet.path('{{node}}.html')}\r\n    from: files/index.html\r\n`;
-  const [chooser] = await Promise.all([person.page.waitForEvent('filechooser'), person.press('Open a plan and its files')]);
-  await chooser.setFiles(Object.entries({ 'index.html': 'new\n', 'site.yaml': plan }).map(([name, text]) => ({ name, buffer: Buffer.from(text), mimeType: 'text/plain' })));
+  const [chooser] = await Promise.all([
+    person.page.waitForEvent('filechooser'),
+    person.press('Open a plan and its files'),
+  ]);
+  await chooser.setFiles(
+    Object.entries({ 'index.html': 'new\n', 'site.yaml': plan }).map(([name, text]) => ({
+      name,
+      buffer: Buffer.from(text),
+      mimeType: 'text/plain',
+    })),
+  );
   await person.role('button', 'Attach files that it names').waitFor();
   await person.press('Preview');
   await person.role('heading', 'apply site.yaml').waitFor();
   await person.confirm('Approve');
   await person.role('option', 'web-2 rolled back').waitFor();
-  await eventually('the screenshot is shown', () => person.role('img', /for web-2/).evaluate((image) => image.naturalWidth));
+  await eventually('the screenshot is shown', () =>
+    person.role('img', /for web-2/).evaluate((image) => image.naturalWidth),
+  );
   await person.inspect('verified');
-  assert.deepEqual([readFileSync(fleet.path('web-1.html'), 'utf8'), existsSync(fleet.path('web-2.html'))], ['new\n', false]);
+  assert.deepEqual(
+    [readFileSync(fleet.path('web-1.html'), 'utf8'), existsSync(fleet.path('web-2.html'))],
+    ['new\n', false],
+  );
 });
 
 test('somebody paged at night approves a fix from a phone, and watches it land', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2']);
   await fleet.addPerson('bob', 'operator');
   await fleet.drover('policy', 'set', 'prod', '--nodes', 'tier=web');
-  const [owner, bob] = [await Person.owner(t, fleet), await Person.arrive(t, fleet, { viewport: PHONE, hasTouch: true, isMobile: true })];
+  const [owner, bob] = [
+    await Person.owner(t, fleet),
+    await Person.arrive(t, fleet, { viewport: PHONE, hasTouch: true, isMobile: true }),
+  ];
   await bob.go('/approvals');
   await bob.signIn('bob');
   await bob.sees('Nothing is waiting');

@@ -8,7 +8,8 @@ import { test } from 'node:test';
 import { eventually, Fleet } from '../harness/fleet.js';
 import { DESK, HOSTILE, Person, SPELLED } from '../harness/person.js';
 
-const STYLE = '<meta charset=utf-8><style>body > * { display: block; margin: 12px; font-size: 24px }</style>';
+const STYLE =
+  '<meta charset=utf-8><style>body > * { display: block; margin: 12px; font-size: 24px }</style>';
 const FORM = `${STYLE}<input id=first value=Ada><input id=second>
 <select id=size aria-label=Size><option>Small<option disabled>Medium<optgroup label=Big><option>Large<option>${HOSTILE.replaceAll('<', '&lt;')}</select>
 <input id=day type=date aria-label=Day>
@@ -23,29 +24,45 @@ const DRAFT = `${STYLE}<title>Draft</title><input id=first><script>onbeforeunloa
 
 test('a form is filled in through the live view', async (t) => {
   const pages = { '/form': FORM, '/slow': SLOW, '/draft': DRAFT, '/help': '<title>Help</title>' };
-  const server = createServer(({ url }, response) => url === '/never' || response.writeHead(200, { 'content-type': 'text/html' }).end(pages[url]));
+  const server = createServer(
+    ({ url }, response) =>
+      url === '/never' || response.writeHead(200, { 'content-type': 'text/html' }).end(pages[url]),
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.after(() => server.close().closeAllConnections());
   const site = `http://127.0.0.1:${server.address().port}`;
   const fleet = await Fleet.start(t, [], ['kiosk']);
-  const call = async (...words) => (await fleet.drover('browser', 'kiosk', ...words)).results[0].value;
+  const call = async (...words) =>
+    (await fleet.drover('browser', 'kiosk', ...words)).results[0].value;
   const read = async (expression) => (await call('evaluate', '--expression', expression)).result;
-  const becomes = (expression, value) => eventually(`${expression} is ${value}`, async () => String(await read(expression)) === String(value));
+  const becomes = (expression, value) =>
+    eventually(
+      `${expression} is ${value}`,
+      async () => String(await read(expression)) === String(value),
+    );
   await call('resize-viewport', '--width', DESK.width, '--height', DESK.height);
   await call('navigate', '--url', `${site}/form`);
-  const places = await read('Object.fromEntries([...document.querySelectorAll("[id]")].map((it) => [it.id, it.getBoundingClientRect().toJSON()]))');
+  const places = await read(
+    'Object.fromEntries([...document.querySelectorAll("[id]")].map((it) => [it.id, it.getBoundingClientRect().toJSON()]))',
+  );
 
   const person = await Person.owner(t, fleet);
   const { page } = person;
   const picker = person.role('group', 'The page’s picker');
   await person.follow('kiosk');
   await person.click('Take control');
-  await eventually('it is in control', async () => (await fleet.drover('audit', '--action', 'attach')).entries.length > 0);
+  await eventually(
+    'it is in control',
+    async () => (await fleet.drover('audit', '--action', 'attach')).entries.length > 0,
+  );
   await page.locator('canvas[data-live=true]').waitFor();
   async function place(id) {
     await page.locator('.browser').evaluate((it) => it.scrollIntoView());
     const [box, { right, y, height }] = [await page.locator('.hands').boundingBox(), places[id]];
-    return [box.x + ((right - 15) / DESK.width) * box.width, box.y + ((y + height / 2) / DESK.height) * box.height];
+    return [
+      box.x + ((right - 15) / DESK.width) * box.width,
+      box.y + ((y + height / 2) / DESK.height) * box.height,
+    ];
   }
   const click = async (id) => page.mouse.click(...(await place(id)));
   const go = async (path) => {
@@ -68,7 +85,11 @@ test('a form is filled in through the live view', async (t) => {
     await person.click('Set');
     await becomes('day.value', '2031-02-03');
     await click('attach');
-    await picker.locator('input').setInputFiles({ name: 'big.txt', mimeType: 'text/plain', buffer: Buffer.alloc(700_000, 'a') });
+    await picker.locator('input').setInputFiles({
+      name: 'big.txt',
+      mimeType: 'text/plain',
+      buffer: Buffer.alloc(700_000, 'a'),
+    });
     await becomes('window.attached', ['big.txt', 700_000]);
     await page.mouse.move(...(await place('card')));
     await page.mouse.down();
@@ -93,9 +114,15 @@ test('a form is filled in through the live view', async (t) => {
     await page.keyboard.press('Control+a');
     await page.keyboard.press('Control+x');
     await pasteInSecond('Ada');
-    await eventually('it is on this clipboard too', async () => (await page.evaluate(() => navigator.clipboard.readText())) === 'Ada');
+    await eventually(
+      'it is on this clipboard too',
+      async () => (await page.evaluate(() => navigator.clipboard.readText())) === 'Ada',
+    );
     await click('share');
-    await eventually('the link is too', async () => (await page.evaluate(() => navigator.clipboard.readText())) === 'from the page');
+    await eventually(
+      'the link is too',
+      async () => (await page.evaluate(() => navigator.clipboard.readText())) === 'from the page',
+    );
     await pasteInSecond('from the page');
     await page.evaluate(() => navigator.clipboard.writeText('from a button here'));
     await pasteInSecond('from a button here');
@@ -124,17 +151,35 @@ test('a form is filled in through the live view', async (t) => {
     await person.click('Close Help');
     await becomes('location.pathname', '/form');
     // Until the view has caught up, what is typed in the address bar belongs to the closed tab.
-    await eventually('the address is the form’s', async () => (await person.role('textbox', 'Address').inputValue()) === `${site}/form`);
+    await eventually(
+      'the address is the form’s',
+      async () => (await person.role('textbox', 'Address').inputValue()) === `${site}/form`,
+    );
   });
 
   await t.test('while it is still loading', async () => {
     await go('/slow');
     await person.role('img', 'The page is loading').waitFor();
-    await eventually('the page is there', async () => (await call('get-current-url')).url === `${site}/slow`);
+    await eventually(
+      'the page is there',
+      async () => (await call('get-current-url')).url === `${site}/slow`,
+    );
     await eventually('keys have arrived', async () => {
       await click('first');
       await page.keyboard.type('x');
-      return (await fleet.run('home', 'drover', ['browser', 'kiosk', 'wait-for-element', '--selector', ':focus', '--timeout', '500'])).code === 0;
+      return (
+        (
+          await fleet.run('home', 'drover', [
+            'browser',
+            'kiosk',
+            'wait-for-element',
+            '--selector',
+            ':focus',
+            '--timeout',
+            '500',
+          ])
+        ).code === 0
+      );
     });
     await person.click('Stop loading');
     await person.role('img', 'The page is loading').waitFor({ state: 'detached' });
@@ -144,18 +189,30 @@ test('a form is filled in through the live view', async (t) => {
     assert(error.y + error.height < DESK.height, 'the error is below the fold');
   });
 
-  await t.test('at an address that once cut another page short, each time that it is asked for', async () => {
-    await go('/slow');
-    await person.role('button', 'Stop loading').waitFor();
-    await go('/help');
-    await eventually('the page is there', async () => (await call('get-current-url')).url === `${site}/help`);
-    await person.role('button', 'Reload').waitFor();
-    await read('window.isOld = true');
-    const loads = async () => (await fleet.drover('jobs', '--limit', '500')).jobs.filter((job) => job.summary.includes(`${site}/help`));
-    await go('/help');
-    await eventually('it is loaded again', async () => (await loads()).filter((job) => job.finished).length === 2);
-    assert.equal(await read('Boolean(window.isOld)'), false);
-  });
+  await t.test(
+    'at an address that once cut another page short, each time that it is asked for',
+    async () => {
+      await go('/slow');
+      await person.role('button', 'Stop loading').waitFor();
+      await go('/help');
+      await eventually(
+        'the page is there',
+        async () => (await call('get-current-url')).url === `${site}/help`,
+      );
+      await person.role('button', 'Reload').waitFor();
+      await read('window.isOld = true');
+      const loads = async () =>
+        (await fleet.drover('jobs', '--limit', '500')).jobs.filter((job) =>
+          job.summary.includes(`${site}/help`),
+        );
+      await go('/help');
+      await eventually(
+        'it is loaded again',
+        async () => (await loads()).filter((job) => job.finished).length === 2,
+      );
+      assert.equal(await read('Boolean(window.isOld)'), false);
+    },
+  );
 
   await t.test('and is left only if the person agrees', async () => {
     await go('/draft');
@@ -176,7 +233,10 @@ test('a form is filled in through the live view', async (t) => {
     await person.role('textbox', 'Address').fill('half-typed');
     const before = (await call('get-tabs')).count;
     await person.role('button', 'New tab').dblclick();
-    await eventually('the address is the new tab’s', async () => (await person.role('textbox', 'Address').inputValue()) !== 'half-typed');
+    await eventually(
+      'the address is the new tab’s',
+      async () => (await person.role('textbox', 'Address').inputValue()) !== 'half-typed',
+    );
     await person.click('Close Draft');
     await person.click('Leave');
     await person.role('button', 'Draft').waitFor({ state: 'detached' });
@@ -188,7 +248,8 @@ test('a form is filled in through the live view', async (t) => {
     await page.evaluate(() => {
       const { send } = WebSocket.prototype;
       WebSocket.prototype.send = function (data) {
-        if (typeof data === 'string' || !new TextDecoder().decode(data).includes('PageDown')) send.call(this, data);
+        if (typeof data === 'string' || !new TextDecoder().decode(data).includes('PageDown'))
+          send.call(this, data);
       };
     });
     await page.locator('.hands').press('PageDown');
@@ -226,6 +287,9 @@ test('a form is filled in through the live view', async (t) => {
     await person.confirm('Lease');
     await person.follow('Live');
     await page.locator('canvas[data-live=true]').waitFor();
-    await eventually('the strip has one tab', async () => (await page.locator('.browser-tab').count()) === 1);
+    await eventually(
+      'the strip has one tab',
+      async () => (await page.locator('.browser-tab').count()) === 1,
+    );
   });
 });

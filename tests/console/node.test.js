@@ -8,7 +8,15 @@ import { HOSTILE, Person, SPELLED } from '../harness/person.js';
 
 test('a node shows its facts, looks, jobs and drift', async (t) => {
   const fleet = await Fleet.start(t, ['web-1', 'web-2']);
-  await fleet.drover('file', 'web-*', 'write', fleet.path('{{node}}.conf'), '--content', 'port=80\n', '--yes');
+  await fleet.drover(
+    'file',
+    'web-*',
+    'write',
+    fleet.path('{{node}}.conf'),
+    '--content',
+    'port=80\n',
+    '--yes',
+  );
   await fleet.drover('run', 'web-2', '--', 'true');
   writeFileSync(fleet.path('web-1.conf'), 'port=81\n');
   const person = await Person.owner(t, fleet);
@@ -32,7 +40,10 @@ test('a node shows its facts, looks, jobs and drift', async (t) => {
   await person.inspect('drift');
   await person.confirm('Put back', 'Preview');
   await person.confirm('Approve');
-  await eventually('it is put back', () => readFileSync(fleet.path('web-1.conf'), 'utf8') === 'port=80\n');
+  await eventually(
+    'it is put back',
+    () => readFileSync(fleet.path('web-1.conf'), 'utf8') === 'port=80\n',
+  );
 });
 
 test('files go up and come down whole, and one is edited and restored', async (t) => {
@@ -45,15 +56,25 @@ test('files go up and come down whole, and one is edited and restored', async (t
   const person = await Person.owner(t, fleet);
   await person.go(`/nodes/web-1/files?folder=${fleet.path('site')}`);
   const upload = async (name, buffer) => {
-    const [chooser] = await Promise.all([person.page.waitForEvent('filechooser'), person.press('Upload')]);
+    const [chooser] = await Promise.all([
+      person.page.waitForEvent('filechooser'),
+      person.press('Upload'),
+    ]);
     await chooser.setFiles({ name, buffer, mimeType: 'application/octet-stream' });
   };
-  for (const [name, buffer, word] of [['app.bin', bytes, 'is uploaded'], ['app.bin', bytes, 'is there already'], ['empty', Buffer.of(), 'is uploaded']]) {
+  for (const [name, buffer, word] of [
+    ['app.bin', bytes, 'is uploaded'],
+    ['app.bin', bytes, 'is there already'],
+    ['empty', Buffer.of(), 'is uploaded'],
+  ]) {
     await upload(name, buffer);
     await person.sees(`${name} ${word}`);
     assert(buffer.equals(readFileSync(fleet.path('site', name))));
   }
-  const [download] = await Promise.all([person.page.waitForEvent('download'), person.press('Download app.bin')]);
+  const [download] = await Promise.all([
+    person.page.waitForEvent('download'),
+    person.press('Download app.bin'),
+  ]);
   assert(bytes.equals(readFileSync(await download.path())));
   await person.sees('app.bin is downloaded');
   await person.inspect('files');
@@ -88,9 +109,14 @@ test('a terminal outlasts a reload and a restart of the relay, and is replayed f
   await person.go('/nodes/web-1/terminal');
   await person.press('Open a shell');
   await person.sees(/[$#]/, screen);
-  await say(String.raw`kept=$((6 * 7)); printf '\033]0;owned\007\033]52;c;b3duZWQ=\007\033[38;2;255;120;0m<b>%s</b>\033[0m\n' $kept`);
+  await say(
+    String.raw`kept=$((6 * 7)); printf '\033]0;owned\007\033]52;c;b3duZWQ=\007\033[38;2;255;120;0m<b>%s</b>\033[0m\n' $kept`,
+  );
   await person.sees('<b>42</b>', screen);
-  assert.equal(await screen.getByText('<b>42</b>').evaluate((span) => getComputedStyle(span).color), 'rgb(255, 120, 0)');
+  assert.equal(
+    await screen.getByText('<b>42</b>').evaluate((span) => getComputedStyle(span).color),
+    'rgb(255, 120, 0)',
+  );
   assert.equal(await page.title(), 'web-1 · Drover');
   assert.notEqual(await page.evaluate(() => navigator.clipboard.readText()), 'owned');
   await person.inspect('terminal');

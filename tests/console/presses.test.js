@@ -26,8 +26,13 @@ const SENDING = {
 
 /** How often the pattern occurs in each file that has it. */
 function occurrences(pattern) {
-  const names = readdirSync(SOURCES, { recursive: true }).filter((name) => /\.tsx?$/.test(name) && !LIVE_VIEW.test(name));
-  const counts = names.map((name) => [name, readFileSync(new URL(name, SOURCES), 'utf8').match(pattern)?.length]);
+  const names = readdirSync(SOURCES, { recursive: true }).filter(
+    (name) => /\.tsx?$/.test(name) && !LIVE_VIEW.test(name),
+  );
+  const counts = names.map((name) => [
+    name,
+    readFileSync(new URL(name, SOURCES), 'utf8').match(pattern)?.length,
+  ]);
   return Object.fromEntries(counts.filter(([, count]) => count));
 }
 
@@ -35,10 +40,16 @@ test('a job is submitted only by the sender that usePress gives a form', () => {
   const files = (pattern) => Object.keys(occurrences(pattern)).sort();
   assert.deepEqual(files(/\.submit\b|\bSubmitRequest|\/Submit\b/g), ['api/jobs.ts']);
   assert.deepEqual(files(/new Sender\b/g), ['api/jobs.ts', 'ui/press.ts']);
-  assert.deepEqual(files(/import (\{[^}]*\b(start|carryOut|ask)\b[^}]*\}|\* as \w+) from '[^']*\/jobs'/g), ['api/looks.ts']);
+  assert.deepEqual(
+    files(/import (\{[^}]*\b(start|carryOut|ask)\b[^}]*\}|\* as \w+) from '[^']*\/jobs'/g),
+    ['api/looks.ts'],
+  );
   // A look is a job too, so a button asks for it again through `Again`.
   assert.deepEqual(files(/\.refetch\(/g), []);
-  assert.deepEqual(occurrences(/\.(start|carryOut|ask)(<\w+>)?\((?!order\))|sender\.(start|carryOut|ask)\(/g), SENDING);
+  assert.deepEqual(
+    occurrences(/\.(start|carryOut|ask)(<\w+>)?\((?!order\))|sender\.(start|carryOut|ask)\(/g),
+    SENDING,
+  );
 });
 
 test('every button that starts a job, double-clicked on a slowed CPU, starts one', async (t) => {
@@ -47,7 +58,15 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
   const site = await servePages(t, { '/': '<title>Shop</title>' });
   const file = fleet.path('site', 'app.conf');
   mkdirSync(fleet.path('site'));
-  const { job } = await fleet.drover('file', 'web-1', 'write', file, '--content', 'port=80\n', '--yes');
+  const { job } = await fleet.drover(
+    'file',
+    'web-1',
+    'write',
+    file,
+    '--content',
+    'port=80\n',
+    '--yes',
+  );
   writeFileSync(file, 'port=81\n');
   const person = await Person.owner(t, fleet);
   const { page } = person;
@@ -56,17 +75,21 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
   const jobs = async () => (await fleet.drover('jobs', '--limit', '500')).jobs;
   const sending = new Set();
   page.on('request', (request) => request.url().endsWith('/Submit') && sending.add(request));
-  for (const end of ['response', 'requestfailed']) page.on(end, (it) => sending.delete(it.request?.() ?? it));
+  for (const end of ['response', 'requestfailed'])
+    page.on(end, (it) => sending.delete(it.request?.() ?? it));
 
-  /** The page has handled every event so far, and the relay has answered all that it has submitted. */
+  /**
+   * The page has handled every event so far, and the relay has answered all that it has submitted.
+   */
   async function settle() {
     await page.evaluate(() => new Promise((done) => requestIdleCallback(done, { timeout: 2000 })));
     await eventually('the relay has answered', () => sending.size === 0);
   }
 
   /**
-   * Double-clicks, expects one more job of each of these summaries, and waits for `sign`. If the button `stays`, one more
-   * double click follows, whose second half comes only when the first one's work is over.
+   * Double-clicks, expects one more job of each of these summaries, and waits for `sign`. If the
+   * button `stays`, one more double click follows, whose second half comes only when the first
+   * one's work is over.
    */
   async function startsOne(name, summaries, { stays = false, sign, meanwhile } = {}) {
     const button = person.role('button', name);
@@ -74,15 +97,23 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
     await settle();
     const count = async () => {
       const all = await jobs();
-      return [summaries].flat().map((summary) => all.filter((job) => summary.test(job.summary)).length);
+      return [summaries]
+        .flat()
+        .map((summary) => all.filter((job) => summary.test(job.summary)).length);
     };
     const before = await count();
     async function expect(more) {
-      await eventually(`${name} has started its job`, async () => (await count()).every((now, at) => now >= before[at] + more));
+      await eventually(`${name} has started its job`, async () =>
+        (await count()).every((now, at) => now >= before[at] + more),
+      );
       if (sign) await person.sees(sign);
       if (stays) await button.and(page.locator(':not([data-pending])')).waitFor();
       await settle();
-      assert.deepEqual(await count(), before.map((count) => count + more), String(name));
+      assert.deepEqual(
+        await count(),
+        before.map((count) => count + more),
+        String(name),
+      );
     }
     await devtools.send('Emulation.setCPUThrottlingRate', { rate: 6 });
     await Promise.all([meanwhile?.(), button.dblclick()]);
@@ -99,7 +130,11 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
 
   async function chooseFile() {
     const chooser = await page.waitForEvent('filechooser');
-    await chooser.setFiles({ name: 'app.conf', mimeType: 'text/plain', buffer: Buffer.from('port=82\n') });
+    await chooser.setFiles({
+      name: 'app.conf',
+      mimeType: 'text/plain',
+      buffer: Buffer.from('port=82\n'),
+    });
   }
 
   async function previewsOne(path, name, summary, fill) {
@@ -150,12 +185,17 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
     await startsOne('Try again', /^look folder/, { sign: 'there is no folder' });
     await type('Go to', fleet.path('site'));
     await startsOne('Go', /^look folder/, { sign: 'app.conf' });
-    await startsOne('Download app.conf', /^download/, { stays: true, sign: 'app.conf is downloaded' });
+    await startsOne('Download app.conf', /^download/, {
+      stays: true,
+      sign: 'app.conf is downloaded',
+    });
     await startsOne('Upload', /^upload/, { meanwhile: chooseFile, sign: 'nothing was replaced' });
     await person.click('Replace');
     await page.getByRole('dialog').waitFor();
     await startsOne('Replace', /^write/, { sign: '+port=82' });
-    await previewsOne(`/nodes/web-1/files?file=${file}`, 'Edit', /^write/, () => type('Content', 'port=83\n'));
+    await previewsOne(`/nodes/web-1/files?file=${file}`, 'Edit', /^write/, () =>
+      type('Content', 'port=83\n'),
+    );
     await previewsOne(`/nodes/web-1/files?file=${file}`, 'Restore', /^restore/);
     await person.visit('/nodes/web-1/terminal');
     await startsOne('Open a shell', /^shell/, { sign: 'Hang up' });
@@ -170,7 +210,15 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
     await person.visit('/nodes/kiosk');
     await person.click('Chat', 'tab');
     await startsOne('Look again', /^ai-status/, { stays: true });
-    await fleet.drover('browser', 'kiosk', 'ai-load', '--model', `ollama:${NAME}`, '--ollamaEndpoint', model.url);
+    await fleet.drover(
+      'browser',
+      'kiosk',
+      'ai-load',
+      '--model',
+      `ollama:${NAME}`,
+      '--ollamaEndpoint',
+      model.url,
+    );
     await person.click('Look again');
     model.script('24 euros.', { text: 'Let me see', hangs: true });
     await type('Message', 'How much?');
@@ -183,7 +231,10 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
 
   await t.test('in a conversation', async () => {
     await person.visit('/assistant?on=web-1');
-    model.script({ calls: [['drover_look', { at: 'software', argument: 'bash' }]] }, 'It is there.');
+    model.script(
+      { calls: [['drover_look', { at: 'software', argument: 'bash' }]] },
+      'It is there.',
+    );
     await type('Question', 'Is bash there?');
     await person.role('combobox', 'Mode').selectOption('auto');
     await startsOne('Ask', /^look software/, { sign: 'It is there.' });
@@ -195,19 +246,22 @@ test('every button that starts a job, double-clicked on a slowed CPU, starts one
     assert.equal((await fleet.drover('chat', '--list')).conversations.length, 1);
   });
 
-  await t.test('and so does a press that is repeated because the relay never answered', async () => {
-    await page.clock.install();
-    await person.visit('/run/command?on=web-1');
-    await type('Command', 'echo ran >>unanswered');
-    await page.route('**/Submit', (route) => route.fetch().then(() => route.abort()));
-    await person.click('Run on 1 node');
-    await eventually('the page gives up', async () => {
-      await page.clock.fastForward(10_000);
-      return page.getByText('may or may not have the job').count();
-    });
-    await page.unrouteAll({ behavior: 'wait' });
-    await person.click('Run on 1 node');
-    await person.sees('succeeded');
-    assert.equal(fleet.read('unanswered'), 'ran\n');
-  });
+  await t.test(
+    'and so does a press that is repeated because the relay never answered',
+    async () => {
+      await page.clock.install();
+      await person.visit('/run/command?on=web-1');
+      await type('Command', 'echo ran >>unanswered');
+      await page.route('**/Submit', (route) => route.fetch().then(() => route.abort()));
+      await person.click('Run on 1 node');
+      await eventually('the page gives up', async () => {
+        await page.clock.fastForward(10_000);
+        return page.getByText('may or may not have the job').count();
+      });
+      await page.unrouteAll({ behavior: 'wait' });
+      await person.click('Run on 1 node');
+      await person.sees('succeeded');
+      assert.equal(fleet.read('unanswered'), 'ran\n');
+    },
+  );
 });

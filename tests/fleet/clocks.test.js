@@ -23,7 +23,12 @@ async function relayAt(t, seconds) {
   await start(seconds);
   await fleet.join('web', 'agent', '--transport', 'tcp');
   const withToken = async (token, ...args) => {
-    const { code, stdout } = await fleet.run('script', 'env', [`DROVER_TOKEN=${token}`, 'drover', '--json', ...args]);
+    const { code, stdout } = await fleet.run('script', 'env', [
+      `DROVER_TOKEN=${token}`,
+      'drover',
+      '--json',
+      ...args,
+    ]);
     return { ...JSON.parse(stdout), code };
   };
   return { fleet, clock, start, withToken };
@@ -37,25 +42,39 @@ test('times and expiries follow a clock that is stepped, and waits keep their le
   assert.equal((await withToken(token, 'nodes')).code, 0);
 
   clock.set(0);
-  await eventually('the token has expired', async () => (await withToken(token, 'nodes')).code === 4);
+  await eventually(
+    'the token has expired',
+    async () => (await withToken(token, 'nodes')).code === 4,
+  );
   await fleet.serve('web', ['agent']);
   await fleet.drover('job', job, '--wait');
   const { entries } = await fleet.drover('audit', '--about', job);
-  const daysAgo = (action) => Math.abs(Math.round((Date.now() - Date.parse(entries.find((entry) => entry.action === action).at)) / 1000 / DAY));
+  const daysAgo = (action) =>
+    Math.abs(
+      Math.round(
+        (Date.now() - Date.parse(entries.find((entry) => entry.action === action).at)) / 1000 / DAY,
+      ),
+    );
   assert.deepEqual([daysAgo('job'), daysAgo('job_end')], [1, 0]);
 
-  // With the clock a day back, a job for a node that has just gone must still give up within seconds.
+  // With the clock a day back, a job for a node that has just gone must still give up within
+  // seconds.
   await fleet.end('web', 'SIGKILL');
   clock.set(-DAY);
   await eventually('the clock is back', async () => (await withToken(token, 'nodes')).code === 0);
-  await eventually('the node is offline', async () => (await fleet.drover('nodes')).nodes[0].state === 'offline');
+  await eventually(
+    'the node is offline',
+    async () => (await fleet.drover('nodes')).nodes[0].state === 'offline',
+  );
   assert.equal((await fleet.attempt('run', 'web', '--', 'true')).results[0].outcome, 'undelivered');
 });
 
 test('a sign-in that is used while the clock is far ahead works again once it is right', async (t) => {
   const { fleet, clock } = await relayAt(t, 0);
   clock.set(400 * DAY);
-  await eventually('it is refused', async () => /has just jumped ahead/.test((await fleet.attempt('nodes')).error?.message));
+  await eventually('it is refused', async () =>
+    /has just jumped ahead/.test((await fleet.attempt('nodes')).error?.message),
+  );
   clock.set(0);
   await eventually('it works', async () => (await fleet.attempt('nodes')).code === 0);
 });
@@ -63,7 +82,10 @@ test('a sign-in that is used while the clock is far ahead works again once it is
 test('a jump ahead deletes nothing, and status and doctor name it', async (t) => {
   const { fleet, start, withToken } = await relayAt(t, 0);
   const { job } = await fleet.drover('run', 'web', '--', 'echo kept');
-  const [{ token }, invite] = [await fleet.drover('token', 'create', '--role', 'viewer', '--expires', '1h'), await fleet.drover('invite')];
+  const [{ token }, invite] = [
+    await fleet.drover('token', 'create', '--role', 'viewer', '--expires', '1h'),
+    await fleet.drover('invite'),
+  ];
   const said = async (command) => (await fleet.run('home', 'drover', [command])).stdout;
   // The second start shows that it remembers the jump.
   for (let starts = 0; starts < 2; starts++) {

@@ -1,4 +1,5 @@
-// The fault campaign's checker. It holds what the relay has said against the marks that the work has left on the nodes.
+// The fault campaign's checker. It holds what the relay has said against the marks that the work
+// has left on the nodes.
 
 /**
  * @typedef {{ node: string, outcome: string, error?: object }} Result
@@ -12,8 +13,16 @@
  * @property {boolean} [isInLostTime] It was under way between a snapshot of the relay and the return to it.
  */
 
-/** For each outcome, how often the work may have run and been undone. A command here never fails by itself. */
-const OF_A_COMMAND = { succeeded: ['1 0'], undelivered: ['0 0'], refused: ['0 0'], uncertain: ['0 0', '1 0'] };
+/**
+ * For each outcome, how often the work may have run and been undone. A command here never fails by
+ * itself.
+ */
+const OF_A_COMMAND = {
+  succeeded: ['1 0'],
+  undelivered: ['0 0'],
+  refused: ['0 0'],
+  uncertain: ['0 0', '1 0'],
+};
 const OF_A_CHANGE = {
   ...OF_A_COMMAND,
   skipped: ['0 0'],
@@ -36,15 +45,28 @@ function judgeAttempt({ isChange, told, results, isAccepted, isInLostTime }, nod
     return { outcome: first.outcome, fault: `was reported as ${JSON.stringify(first)}` };
   }
   if (!results) {
-    // No relay can remember a job that came after its snapshot. Even so it must have run at most once.
-    if (isInLostTime) return { outcome: 'forgotten', fault: allowed.uncertain.includes(counts) ? undefined : 'is forgotten' };
-    return { outcome: 'not accepted', fault: isAccepted || counts !== '0 0' ? 'has no record' : undefined };
+    // No relay can remember a job that came after its snapshot. Even so it must have run at most
+    // once.
+    if (isInLostTime)
+      return {
+        outcome: 'forgotten',
+        fault: allowed.uncertain.includes(counts) ? undefined : 'is forgotten',
+      };
+    return {
+      outcome: 'not accepted',
+      fault: isAccepted || counts !== '0 0' ? 'has no record' : undefined,
+    };
   }
   const outcome = last?.outcome ?? 'lost';
-  if (!allowed[outcome]?.includes(counts)) return { outcome, fault: `is ${JSON.stringify(last ?? 'lost')}` };
+  if (!allowed[outcome]?.includes(counts))
+    return { outcome, fault: `is ${JSON.stringify(last ?? 'lost')}` };
   const wasFinal = first && first.outcome in allowed && first.outcome !== 'uncertain';
-  const isRevised = wasFinal && first.outcome !== outcome && !(isInLostTime && outcome === 'uncertain');
-  return { outcome, fault: isRevised ? `was reported ${first.outcome}, and is now ${outcome}` : undefined };
+  const isRevised =
+    wasFinal && first.outcome !== outcome && !(isInLostTime && outcome === 'uncertain');
+  return {
+    outcome,
+    fault: isRevised ? `was reported ${first.outcome}, and is now ${outcome}` : undefined,
+  };
 }
 
 /**
@@ -61,7 +83,10 @@ export function judge(submissions, marksByNode) {
       const [runs, undos] = own.map((mark) => tally.get(mark) ?? 0);
       const { outcome, fault } = judgeAttempt(submission, node, `${runs} ${undos}`);
       outcomes[outcome] = (outcomes[outcome] ?? 0) + 1;
-      if (fault) wrong.push(`${submission.job ?? submission.mark} on ${node} ran ${runs} times, was undone ${undos} times, and ${fault}`);
+      if (fault)
+        wrong.push(
+          `${submission.job ?? submission.mark} on ${node} ran ${runs} times, was undone ${undos} times, and ${fault}`,
+        );
       for (const mark of own) tally.delete(mark);
     }
     wrong.push(...[...tally.keys()].map((mark) => `${node} ran ${mark}, which nobody submitted`));

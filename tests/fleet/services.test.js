@@ -25,7 +25,13 @@ function emptyFleet(t) {
  * @returns {Promise<string>} Its complaint.
  */
 async function refusal(fleet, ...flags) {
-  const { code, error } = await fleet.attempt('relay', '--listen', `${fleet.host}:28443`, '--no-http', ...flags);
+  const { code, error } = await fleet.attempt(
+    'relay',
+    '--listen',
+    `${fleet.host}:28443`,
+    '--no-http',
+    ...flags,
+  );
   assert.notEqual(code, 0);
   return error.message;
 }
@@ -36,43 +42,83 @@ test('a cluster works through PgBouncer, and memory that was acknowledged outliv
   const database = await startPgBouncer(fleet);
   await fleet.startRelay(['relay', '--database', database]);
   await fleet.join('web');
-  await fleet.serve('second', ['relay', '--listen', `${fleet.host}:28444`, '--no-http', '--database', database]);
-  const stored = async (page) => (await sql(`SELECT convert_from(contents, 'UTF8') FROM files WHERE path = 'memory/fleet/${page}.md'`)).stdout;
+  await fleet.serve('second', [
+    'relay',
+    '--listen',
+    `${fleet.host}:28444`,
+    '--no-http',
+    '--database',
+    database,
+  ]);
+  const stored = async (page) =>
+    (
+      await sql(
+        `SELECT convert_from(contents, 'UTF8') FROM files WHERE path = 'memory/fleet/${page}.md'`,
+      )
+    ).stdout;
   const remember = (text) => fleet.run('home', 'drover', ['memory', '--from', '-'], text);
 
   const model = await Model.serving(t, fleet);
-  model.script(call('memory_note', { page: 'backups', text: 'Nightly' }), async () => JSON.stringify([await stored('backups'), await stored('MEMORY')]));
+  model.script(call('memory_note', { page: 'backups', text: 'Nightly' }), async () =>
+    JSON.stringify([await stored('backups'), await stored('MEMORY')]),
+  );
   assert.match((await fleet.drover('ask', 'web', 'note it')).answer, /Nightly.*backups\.md/);
 
   await sql("ALTER TABLE files ADD CONSTRAINT picky CHECK (position('unwanted' IN contents) = 0)");
   assert.match((await remember('unwanted')).stderr, /did not reach the cluster's database/);
   assert.equal((await remember('The last word')).code, 0);
   await fleet.end('home', 'SIGKILL');
-  await eventually('the second leads', async () => (await fleet.attemptIn('second', 'status')).relay.role === 'leader');
+  await eventually(
+    'the second leads',
+    async () => (await fleet.attemptIn('second', 'status')).relay.role === 'leader',
+  );
   assert.equal((await fleet.attemptIn('second', 'memory')).text.trim(), 'The last word');
 });
 
 test('a database that would lose text, commits or locks is refused or set right', async (t) => {
   const fleet = emptyFleet(t);
   const { url, sql } = await startPostgres(fleet, 'synchronous_commit=off');
-  assert.match(await refusal(fleet, '--database', await startPgBouncer(fleet, 'transaction')), /set it to session mode/);
+  assert.match(
+    await refusal(fleet, '--database', await startPgBouncer(fleet, 'transaction')),
+    /set it to session mode/,
+  );
   await sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
-  assert.match(await refusal(fleet, '--database', url.replace(/postgres$/, 'latin')), /encoding is LATIN1/);
+  assert.match(
+    await refusal(fleet, '--database', url.replace(/postgres$/, 'latin')),
+    /encoding is LATIN1/,
+  );
   await sql('CREATE ROLE guest LOGIN');
-  assert.match(await refusal(fleet, '--database', url.replace('drover@', 'guest@')), /: permission denied for schema public; make the role/);
+  assert.match(
+    await refusal(fleet, '--database', url.replace('drover@', 'guest@')),
+    /: permission denied for schema public; make the role/,
+  );
 
   await fleet.startRelay(['relay', '--database', url]);
-  await sql("ALTER TABLE audit ADD CONSTRAINT durable CHECK (current_setting('synchronous_commit') = 'on') NOT VALID");
+  await sql(
+    "ALTER TABLE audit ADD CONSTRAINT durable CHECK (current_setting('synchronous_commit') = 'on') NOT VALID",
+  );
   await fleet.drover('invite');
-  assert.match((await sql("INSERT INTO audit SELECT 0, 0, '', '', '', '', '', ''")).stderr, /violates check constraint "durable"/);
+  assert.match(
+    (await sql("INSERT INTO audit SELECT 0, 0, '', '', '', '', '', ''")).stderr,
+    /violates check constraint "durable"/,
+  );
 });
 
 test('TLS to PostgreSQL verifies the server wherever a root is given', async (t) => {
   const fleet = emptyFleet(t);
   const [own, other] = [await certify(fleet, 'db'), await certify(fleet, 'other', 'other-ca')];
-  const { url, sql } = await startPostgres(fleet, 'ssl=on', `ssl_cert_file=${own.cert}`, `ssl_key_file=${own.key}`);
+  const { url, sql } = await startPostgres(
+    fleet,
+    'ssl=on',
+    `ssl_cert_file=${own.cert}`,
+    `ssl_key_file=${own.key}`,
+  );
   for (const mode of ['sslmode=require&', 'sslmode=verify-ca&', 'sslmode=verify-full&', '']) {
-    assert.match(await refusal(fleet, '--database', `${url}?${mode}sslrootcert=${other.ca}`), /invalid peer certificate.*`sslrootcert` must hold/, mode);
+    assert.match(
+      await refusal(fleet, '--database', `${url}?${mode}sslrootcert=${other.ca}`),
+      /invalid peer certificate.*`sslrootcert` must hold/,
+      mode,
+    );
   }
   const misnamed = `postgres://drover@db.example:25432/postgres?hostaddr=${fleet.host}&sslmode=require&sslrootcert=${own.ca}`;
   assert.match(await refusal(fleet, '--database', misnamed), /not valid for name/);
@@ -81,15 +127,32 @@ test('TLS to PostgreSQL verifies the server wherever a root is given', async (t)
   fleet.env = { HOME: fleet.path('user') };
   mkdirSync(fleet.path('user/.postgresql'), { recursive: true });
   copyFileSync(other.ca, fleet.path('user/.postgresql/root.crt'));
-  assert.match(await refusal(fleet, '--database', `${url}?sslmode=require`), /invalid peer certificate/);
+  assert.match(
+    await refusal(fleet, '--database', `${url}?sslmode=require`),
+    /invalid peer certificate/,
+  );
   fleet.env = {};
 
-  await fleet.startRelay(['relay', '--database', `${url}?sslmode=require&sslrootcert=${own.ca}&application_name=a+b&target_session_attrs=read-write&connect_timeout=5`]);
+  await fleet.startRelay([
+    'relay',
+    '--database',
+    `${url}?sslmode=require&sslrootcert=${own.ca}&application_name=a+b&target_session_attrs=read-write&connect_timeout=5`,
+  ]);
   await fleet.drover('nodes');
-  assert.equal((await sql("SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'a+b'")).stdout, 't\n');
+  assert.equal(
+    (
+      await sql(
+        "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'a+b'",
+      )
+    ).stdout,
+    't\n',
+  );
   await fleet.end('home');
   await sql('ALTER DATABASE postgres SET default_transaction_read_only = on');
-  assert.match(await refusal(fleet, '--database', `${url}?target_session_attrs=read-write`), /standby, or read-only/);
+  assert.match(
+    await refusal(fleet, '--database', `${url}?target_session_attrs=read-write`),
+    /standby, or read-only/,
+  );
 });
 
 test('each of libpq’s parameters and variables is honoured or refused', async (t) => {
@@ -100,7 +163,11 @@ test('each of libpq’s parameters and variables is honoured or refused', async 
   const server = `${fleet.host}:${silent.address().port}`;
   const url = `postgres://drover:hunter2@${server}/drover`;
   for (const [address, env, complaint] of [
-    [`${url}?channel_binding=require`, {}, /`channel_binding` is supported only as disable or prefer/],
+    [
+      `${url}?channel_binding=require`,
+      {},
+      /`channel_binding` is supported only as disable or prefer/,
+    ],
     [`${url}?target_session_attrs=standby`, {}, /`target_session_attrs` is supported only as/],
     [`${url}?sslcrl=revoked.pem`, {}, /`sslcrl` is not supported/],
     [`${url}?ssl=true`, {}, /give sslmode=verify-full or/],
@@ -131,13 +198,36 @@ test('NATS takes an encoded password, a credentials file and a CA, and a wrong C
   const [own, other] = [await certify(fleet, 'mq'), await certify(fleet, 'other', 'other-ca')];
   const { url: database } = await startPostgres(fleet);
   const password = 'p@ss,w0rd /#9%';
-  const { monitor } = await startNats(fleet, ['--user', 'drover', '--pass', password, '--tls', '--tlscert', own.cert, '--tlskey', own.key]);
+  const { monitor } = await startNats(fleet, [
+    '--user',
+    'drover',
+    '--pass',
+    password,
+    '--tls',
+    '--tlscert',
+    own.cert,
+    '--tlskey',
+    own.key,
+  ]);
   const plain = `nats://${fleet.host}:24222`;
   const signed = `nats://drover:${encodeURIComponent(password).replace('%2C', ',')}@${fleet.host}:24222`;
-  const subscriber = async () => (await (await fetch(`${monitor}/connz?auth=true`)).json()).connections.find((it) => it.name === 'drover' && it.subscriptions === 1);
+  const subscriber = async () =>
+    (await (await fetch(`${monitor}/connz?auth=true`)).json()).connections.find(
+      (it) => it.name === 'drover' && it.subscriptions === 1,
+    );
 
-  await fleet.startRelay(['relay', '--database', database, '--nats', signed, '--nats-ca', other.ca]);
-  await eventually('it says why', () => /cannot use NATS.*certificate.*--nats-ca/.test(fleet.logs.home));
+  await fleet.startRelay([
+    'relay',
+    '--database',
+    database,
+    '--nats',
+    signed,
+    '--nats-ca',
+    other.ca,
+  ]);
+  await eventually('it says why', () =>
+    /cannot use NATS.*certificate.*--nats-ca/.test(fleet.logs.home),
+  );
   assert.equal(await subscriber(), undefined);
   await fleet.end('home');
   await fleet.startRelay(['relay', '--database', database, '--nats', signed, '--nats-ca', own.ca]);
@@ -151,7 +241,15 @@ test('NATS takes an encoded password, a credentials file and a CA, and a wrong C
   writeFileSync(fleet.path('nats.conf'), config);
   writeFileSync(fleet.path('user.creds'), credentials);
   await startNats(fleet, ['--config', 'nats.conf']);
-  await fleet.startRelay(['relay', '--database', database, '--nats', plain, '--nats-credentials', 'user.creds']);
+  await fleet.startRelay([
+    'relay',
+    '--database',
+    database,
+    '--nats',
+    plain,
+    '--nats-credentials',
+    'user.creds',
+  ]);
   assert.match((await eventually('it has subscribed', subscriber)).authorized_user, /^U/);
   await fleet.end('home');
 

@@ -12,7 +12,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 export const PASSWORD = 'correct horse battery';
 export const PATIENCE_MS = 45_000;
-export const BIN = resolve(process.env.DROVER_BIN ?? join(process.env.CARGO_TARGET_DIR ?? 'target', 'debug'));
+export const BIN = resolve(
+  process.env.DROVER_BIN ?? join(process.env.CARGO_TARGET_DIR ?? 'target', 'debug'),
+);
 assert(existsSync(join(BIN, 'drover')), `${BIN}/drover is missing; run ./tests/run`);
 
 let fleets = 0;
@@ -50,7 +52,10 @@ export class Fleet {
     const fleet = new Fleet();
     t.after(() => fleet.stop());
     await fleet.startRelay(args);
-    await Promise.all([...servers.map((name) => fleet.join(name)), ...devices.map((name) => fleet.join(name, 'device', '--headless'))]);
+    await Promise.all([
+      ...servers.map((name) => fleet.join(name)),
+      ...devices.map((name) => fleet.join(name, 'device', '--headless')),
+    ]);
     return fleet;
   }
 
@@ -64,7 +69,13 @@ export class Fleet {
   }
 
   options(home) {
-    const env = { PATH: `${BIN}:${process.env.PATH}`, HOME: this.dir, DROVER_HOME: this.path(home), DROVER_OWNER_PASSWORD: PASSWORD, ...this.env };
+    const env = {
+      PATH: `${BIN}:${process.env.PATH}`,
+      HOME: this.dir,
+      DROVER_HOME: this.path(home),
+      DROVER_OWNER_PASSWORD: PASSWORD,
+      ...this.env,
+    };
     return { cwd: this.dir, env };
   }
 
@@ -74,27 +85,53 @@ export class Fleet {
   }
 
   async launch(name, home, [program, ...words]) {
-    const child = spawn(program, words, { ...this.options(home), stdio: ['ignore', 'pipe', 'pipe'] });
+    const child = spawn(program, words, {
+      ...this.options(home),
+      stdio: ['ignore', 'pipe', 'pipe'],
+    });
     child.stderr.on('data', (text) => {
       this.logs[name] = ((this.logs[name] ?? '') + text).slice(-20_000);
       if (process.env.DROVER_TEST_LOGS) process.stderr.write(`${name}: ${text}`);
     });
     this.processes.set(name, child);
-    const [line] = await once(createInterface(child.stdout), 'line', { signal: AbortSignal.timeout(2 * PATIENCE_MS) });
+    const [line] = await once(createInterface(child.stdout), 'line', {
+      signal: AbortSignal.timeout(2 * PATIENCE_MS),
+    });
     assert.equal(JSON.parse(line).error, undefined);
     return JSON.parse(line);
   }
 
   async startRelay(args = ['relay']) {
-    const shared = process.env.DROVER_TEST_POSTGRES ? await (this.shared ??= this.startLeader(process.env.DROVER_TEST_POSTGRES, args)) : [];
-    this.ready = await this.serve('home', [...args, ...shared, '--listen', `${this.host}:28443`, '--http-listen', `${this.host}:28480`]);
+    const shared = process.env.DROVER_TEST_POSTGRES
+      ? await (this.shared ??= this.startLeader(process.env.DROVER_TEST_POSTGRES, args))
+      : [];
+    this.ready = await this.serve('home', [
+      ...args,
+      ...shared,
+      '--listen',
+      `${this.host}:28443`,
+      '--http-listen',
+      `${this.host}:28480`,
+    ]);
   }
 
-  /** Under tests/with-postgres the test's relay is a follower in a cluster, and so passes everything on. */
+  /**
+   * Under tests/with-postgres the test's relay is a follower in a cluster, and so passes everything
+   * on.
+   */
   async startLeader(server, args) {
     const name = `t${this.host.replaceAll('.', '_')}`;
-    assert.equal((await this.run('home', 'psql', [`${server}/postgres`, '-qc', `CREATE DATABASE ${name}`])).code, 0);
-    const shared = ['--database', `${server}/${name}`, '--public-url', `https://${this.host}:28443`];
+    assert.equal(
+      (await this.run('home', 'psql', [`${server}/postgres`, '-qc', `CREATE DATABASE ${name}`]))
+        .code,
+      0,
+    );
+    const shared = [
+      '--database',
+      `${server}/${name}`,
+      '--public-url',
+      `https://${this.host}:28443`,
+    ];
     await this.serve('leader', [...args, ...shared, '--listen', `${this.host}:28442`, '--no-http']);
     return shared;
   }
@@ -106,7 +143,8 @@ export class Fleet {
 
   async end(home, signal = 'SIGTERM') {
     const child = this.processes.get(home);
-    if (child.exitCode === null && child.signalCode === null && child.kill(signal)) await once(child, 'exit');
+    if (child.exitCode === null && child.signalCode === null && child.kill(signal))
+      await once(child, 'exit');
   }
 
   async stop() {
@@ -118,7 +156,12 @@ export class Fleet {
   /** Whatever its exit code. */
   run(home, program, args, input = '') {
     return new Promise((done) => {
-      const child = execFile(program, args, { ...this.options(home), maxBuffer: 1 << 26, timeout: 2 * PATIENCE_MS }, (error, stdout, stderr) => done({ code: error ? (error.code ?? -1) : 0, stdout, stderr }));
+      const child = execFile(
+        program,
+        args,
+        { ...this.options(home), maxBuffer: 1 << 26, timeout: 2 * PATIENCE_MS },
+        (error, stdout, stderr) => done({ code: error ? (error.code ?? -1) : 0, stdout, stderr }),
+      );
       child.stdin.on('error', () => {}).end(input);
     });
   }
@@ -143,27 +186,47 @@ export class Fleet {
 
   /** Signs a person in, and gives their `attempt`. */
   async as(name) {
-    const login = ['login', `https://${this.host}:28443`, '--ca-fingerprint', this.ready.ca_fingerprint, '--user', name, '--password-stdin'];
+    const login = [
+      'login',
+      `https://${this.host}:28443`,
+      '--ca-fingerprint',
+      this.ready.ca_fingerprint,
+      '--user',
+      name,
+      '--password-stdin',
+    ];
     assert.equal((await this.run(name, 'drover', login, PASSWORD)).code, 0);
     return (...args) => this.attemptIn(name, ...args);
   }
 
   /** From a relay with --metrics-listen. */
   async metric(name) {
-    const line = (await (await fetch(this.ready.metrics)).text()).split('\n').find((line) => line.startsWith(`drover_${name} `));
+    const line = (await (await fetch(this.ready.metrics)).text())
+      .split('\n')
+      .find((line) => line.startsWith(`drover_${name} `));
     return line && Number(line.split(' ').at(-1));
   }
 
   async addPerson(name, role) {
-    assert.equal((await this.run('home', 'drover', ['people', 'add', name, '--password-stdin'], PASSWORD)).code, 0);
+    assert.equal(
+      (await this.run('home', 'drover', ['people', 'add', name, '--password-stdin'], PASSWORD))
+        .code,
+      0,
+    );
     if (role) await this.drover('grant', name, role);
   }
 
   /** Changes the database behind the back of a relay that is stopped meanwhile. */
   async tamper(sql) {
     await this.end('home');
-    const script = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())';
-    const { code, stderr } = await this.run('home', 'python3', ['-c', script, this.path('home/relay/relay.db')], sql);
+    const script =
+      'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())';
+    const { code, stderr } = await this.run(
+      'home',
+      'python3',
+      ['-c', script, this.path('home/relay/relay.db')],
+      sql,
+    );
     assert.equal(code, 0, stderr);
     await this.startRelay();
   }

@@ -10,11 +10,32 @@ export async function connect(t, transport) {
   t.after(() => client.close());
   client.use = async (name, args = {}) => {
     const { content, isError } = await client.callTool({ name, arguments: args });
-    const [head, text] = content.filter((block) => block.type === 'text').map((block) => block.text);
-    return { ...JSON.parse(head), text, isError, images: content.filter((block) => block.type === 'image') };
+    const [head, text] = content
+      .filter((block) => block.type === 'text')
+      .map((block) => block.text);
+    return {
+      ...JSON.parse(head),
+      text,
+      isError,
+      images: content.filter((block) => block.type === 'image'),
+    };
   };
   return client;
 }
 
-export const onStdio = (t, fleet, ...flags) => connect(t, new StdioClientTransport({ command: 'drover', args: ['mcp', ...flags], ...fleet.options('home') }));
-export const onHttp = (t, url, token) => connect(t, new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers: { authorization: `Bearer ${token}` } } }));
+export const onStdio = (t, fleet, ...flags) =>
+  connect(
+    t,
+    new StdioClientTransport({
+      command: 'drover',
+      args: ['mcp', ...flags],
+      ...fleet.options('home'),
+    }),
+  );
+export const onHttp = (t, url, token) =>
+  connect(
+    t,
+    new StreamableHTTPClientTransport(new URL(url), {
+      requestInit: { headers: { authorization: `Bearer ${token}` } },
+    }),
+  );

@@ -1,4 +1,5 @@
-// Somebody at the console, in real Chromium. They use the keyboard alone, unless a test takes up the mouse.
+// Somebody at the console, in real Chromium. They use the keyboard alone, unless a test takes up
+// the mouse.
 
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
@@ -18,9 +19,14 @@ const MAX_TABS = 300;
 
 function launch() {
   const names = ['chromium', 'chromium-browser', 'google-chrome'];
-  const executablePath = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name))).find(existsSync);
+  const executablePath = process.env.PATH.split(delimiter)
+    .flatMap((folder) => names.map((name) => join(folder, name)))
+    .find(existsSync);
   assert(executablePath, 'this test needs chromium on PATH');
-  const args = ['--component-updater=url-source=about:blank', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*'];
+  const args = [
+    '--component-updater=url-source=about:blank',
+    '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*',
+  ];
   return chromium.launch({ executablePath, args });
 }
 
@@ -34,15 +40,35 @@ export class Person {
     const person = new Person();
     const browser = await launch();
     const permissions = ['clipboard-read', 'clipboard-write'];
-    const context = await browser.newContext({ viewport: DESK, ignoreHTTPSErrors: true, permissions, ...options });
+    const context = await browser.newContext({
+      viewport: DESK,
+      ignoreHTTPSErrors: true,
+      permissions,
+      ...options,
+    });
     context.setDefaultTimeout(PATIENCE_MS);
     context.on('weberror', (error) => person.faults.push(error.error().stack));
-    context.on('dialog', (dialog) => person.faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
-    context.on('console', (line) => /Content Security|Trusted/.test(line.text()) && person.faults.push(line.text()));
-    context.on('request', (request) => request.url().includes(`//${fleet.host}:`) || request.url().startsWith(person.elsewhere) || person.faults.push(`a request to ${request.url()}`));
+    context.on(
+      'dialog',
+      (dialog) => person.faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss(),
+    );
+    context.on(
+      'console',
+      (line) => /Content Security|Trusted/.test(line.text()) && person.faults.push(line.text()),
+    );
+    context.on(
+      'request',
+      (request) =>
+        request.url().includes(`//${fleet.host}:`) ||
+        request.url().startsWith(person.elsewhere) ||
+        person.faults.push(`a request to ${request.url()}`),
+    );
     Object.assign(person, { fleet, url: fleet.url, context, page: await context.newPage() });
     t.after(async () => {
-      if (process.env.SHOTS) await person.page.screenshot({ path: join(process.env.SHOTS, `last-${t.name.slice(0, 24).replaceAll(' ', '-')}.png`) });
+      if (process.env.SHOTS)
+        await person.page.screenshot({
+          path: join(process.env.SHOTS, `last-${t.name.slice(0, 24).replaceAll(' ', '-')}.png`),
+        });
       await browser.close();
       assert.deepEqual(person.faults, []);
     });
@@ -123,7 +149,11 @@ export class Person {
     const select = this.role('combobox', label);
     await this.reach(select);
     await this.page.keyboard.press('Home');
-    for (let left = await select.locator('option').count(); left && (await select.inputValue()) !== option; left--) {
+    for (
+      let left = await select.locator('option').count();
+      left && (await select.inputValue()) !== option;
+      left--
+    ) {
       await this.page.keyboard.press('ArrowDown');
     }
     assert.equal(await select.inputValue(), option);
@@ -148,8 +178,17 @@ export class Person {
 
   /** Presses a button that asks for files, and gives it these contents by name. */
   async give(button, files) {
-    const [chooser] = await Promise.all([this.page.waitForEvent('filechooser'), this.click(button)]);
-    await chooser.setFiles(Object.entries(files).map(([name, content]) => ({ name, buffer: Buffer.from(content), mimeType: 'application/octet-stream' })));
+    const [chooser] = await Promise.all([
+      this.page.waitForEvent('filechooser'),
+      this.click(button),
+    ]);
+    await chooser.setFiles(
+      Object.entries(files).map(([name, content]) => ({
+        name,
+        buffer: Buffer.from(content),
+        mimeType: 'application/octet-stream',
+      })),
+    );
   }
 
   /** Goes to a screen as a link does, without loading the page again. */
@@ -167,7 +206,10 @@ export class Person {
     return this.role('group', 'The same from a terminal').locator('code').textContent();
   }
 
-  /** At both widths and in both themes: axe finds nothing, nothing sticks out, and no text has become markup. */
+  /**
+   * At both widths and in both themes: axe finds nothing, nothing sticks out, and no text has
+   * become markup.
+   */
   async inspect(name) {
     const [page, before] = [this.page, this.page.viewportSize()];
     await page.evaluate(`window.axe || (() => { ${axe.source} })(); 0`);
@@ -176,14 +218,26 @@ export class Person {
       for (const colorScheme of ['dark', 'light']) {
         await page.emulateMedia({ colorScheme });
         await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
-        if (process.env.SHOTS) await page.screenshot({ path: join(process.env.SHOTS, `${name}-${size}-${colorScheme}.png`) });
+        if (process.env.SHOTS)
+          await page.screenshot({
+            path: join(process.env.SHOTS, `${name}-${size}-${colorScheme}.png`),
+          });
         const found = await page.evaluate(async (onlyColours) => {
-          // The component library's announcements name their button, and outlast it by a few seconds.
+          // The component library's announcements name their button, and outlast it by a few
+          // seconds.
           const scope = { exclude: '[data-live-announcer]' };
-          const { violations } = await window.axe.run(scope, { preload: false, ...(onlyColours && { runOnly: ['color-contrast'] }) });
-          const faults = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 200)} ${nodes[0].failureSummary}`);
+          const { violations } = await window.axe.run(scope, {
+            preload: false,
+            ...(onlyColours && { runOnly: ['color-contrast'] }),
+          });
+          const faults = violations.map(
+            ({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 200)} ${nodes[0].failureSummary}`,
+          );
           const { scrollWidth, clientWidth } = document.documentElement;
-          return faults.concat(scrollWidth > clientWidth ? ['it is too wide'] : [], document.querySelector('b, [onerror]') ? ['text became markup'] : []);
+          return faults.concat(
+            scrollWidth > clientWidth ? ['it is too wide'] : [],
+            document.querySelector('b, [onerror]') ? ['text became markup'] : [],
+          );
         }, colorScheme === 'dark');
         this.faults.push(...found.map((fault) => `${name}, ${size}, ${colorScheme}: ${fault}`));
       }

@@ -9,7 +9,10 @@ let terminals = 0;
 export class Terminal {
   /** Runs a shell command as the fleet's owner, and then prints its exit code. */
   static async open(fleet, command, columns = 100) {
-    const terminal = Object.assign(new Terminal(), { fleet, socket: fleet.path(`tmux-${++terminals}`) });
+    const terminal = Object.assign(new Terminal(), {
+      fleet,
+      socket: fleet.path(`tmux-${++terminals}`),
+    });
     const script = `trap : INT; ${command}; echo "[exit $?]"; exec sleep infinity`;
     await terminal.tmux('new-session', '-d', '-x', String(columns), '-y', '40', 'sh', '-c', script);
     fleet.partings.push(() => terminal.tmux('kill-server'));
@@ -17,7 +20,15 @@ export class Terminal {
   }
 
   async tmux(...args) {
-    const { code, stdout, stderr } = await this.fleet.run('home', 'env', ['LANG=C.UTF-8', 'tmux', '-f', '/dev/null', '-S', this.socket, ...args]);
+    const { code, stdout, stderr } = await this.fleet.run('home', 'env', [
+      'LANG=C.UTF-8',
+      'tmux',
+      '-f',
+      '/dev/null',
+      '-S',
+      this.socket,
+      ...args,
+    ]);
     assert.equal(code, 0, `this test needs tmux: ${stderr}`);
     return stdout;
   }
@@ -29,7 +40,9 @@ export class Terminal {
 
   async sees(text) {
     let screen;
-    await eventually(`the terminal shows ${text}`, async () => (screen = await this.screen()).includes(text)).catch((error) => assert.fail(`${error.message}:\n${screen}`));
+    await eventually(`the terminal shows ${text}`, async () =>
+      (screen = await this.screen()).includes(text),
+    ).catch((error) => assert.fail(`${error.message}:\n${screen}`));
     return screen;
   }
 

@@ -1,5 +1,5 @@
-// A person who signs in with Chromium. The one argument is a `Visit` as JSON. Prints the text of each page after the
-// first. Pages on https go through HTTPS_PROXY if that is set.
+// A person who signs in with Chromium. The one argument is a `Visit` as JSON. Prints the text of
+// each page after the first. Pages on https go through HTTPS_PROXY if that is set.
 
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
@@ -20,7 +20,9 @@ const visit = JSON.parse(process.argv[2]);
 const proxy = process.env.HTTPS_PROXY;
 const executablePath = (process.env.PATH ?? '')
   .split(delimiter)
-  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
+  .flatMap((folder) =>
+    ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)),
+  )
   .find(existsSync);
 if (!executablePath) throw new Error('this test needs chromium on PATH');
 

@@ -1,5 +1,6 @@
-// A real OpenID Connect provider for the stories. Its one argument is a folder with `cert.pem`, `key.pem` and
-// `settings.json`. It reads the settings again at each request, and prints a line for each grant that it serves.
+// A real OpenID Connect provider for the stories. Its one argument is a folder with `cert.pem`,
+// `key.pem` and `settings.json`. It reads the settings again at each request, and prints a line for
+// each grant that it serves.
 
 import { Buffer } from 'node:buffer';
 import { createHmac, generateKeyPairSync, sign } from 'node:crypto';
@@ -38,7 +39,9 @@ function forge(token, key) {
     ...JSON.parse(Buffer.from(token.split('.')[index], 'base64url').toString()),
     ...changes,
   }));
-  const text = [header, claims].map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
+  const text = [header, claims]
+    .map((part) => Buffer.from(JSON.stringify(part)).toString('base64url'))
+    .join('.');
   /** @type {Record<string, () => Buffer>} */
   const signers = {
     RS256: () => sign('sha256', Buffer.from(text), key),
@@ -57,7 +60,8 @@ async function interact(provider, ctx) {
   const { params } = await provider.interactionDetails(ctx.req, ctx.res);
   const accountId = ctx.query.account;
   if (typeof accountId !== 'string') {
-    ctx.body = '<!doctype html><form><label>Account <input name=account></label><button>Next</button></form>';
+    ctx.body =
+      '<!doctype html><form><label>Account <input name=account></label><button>Next</button></form>';
     return;
   }
   const grant = new provider.Grant({ accountId, clientId: String(params.client_id) });
@@ -73,10 +77,16 @@ function build({ issuer, redirect, secret, key = 'first', noRefresh, claimsInTok
   const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
   const grant_types = noRefresh ? ['authorization_code'] : ['authorization_code', 'refresh_token'];
   const provider = new Provider(issuer, {
-    clients: [{ client_id: 'drover', client_secret: secret, redirect_uris: [redirect], grant_types }],
+    clients: [
+      { client_id: 'drover', client_secret: secret, redirect_uris: [redirect], grant_types },
+    ],
     jwks: { keys: [{ ...privateKey.export({ format: 'jwk' }), kid: key }] },
     cookies: { keys: ['for the stories'] },
-    claims: { profile: ['preferred_username', 'realm'], email: ['email', 'email_verified'], groups: ['groups'] },
+    claims: {
+      profile: ['preferred_username', 'realm'],
+      email: ['email', 'email_verified'],
+      groups: ['groups'],
+    },
     conformIdTokenClaims: !claimsInToken,
     enabledJWA: { idTokenSigningAlgValues: ['RS256', 'HS256'] },
     rotateRefreshToken: true,
@@ -98,16 +108,21 @@ function build({ issuer, redirect, secret, key = 'first', noRefresh, claimsInTok
 
 /** The library keeps grants outside its instances, so they outlast a change of key. */
 const instances = new Map();
-const server = createServer({ cert: read('cert.pem'), key: read('key.pem') }, (request, response) => {
-  const now = settings();
-  if (now.down) return void request.socket.destroy();
-  if (now.refusal && request.url === '/token') {
-    const [status, error] = now.refusal;
-    return void response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify({ error }));
-  }
-  const shape = JSON.stringify([now.key, now.secret, now.noRefresh, now.claimsInToken]);
-  if (!instances.has(shape)) instances.set(shape, build(now));
-  instances.get(shape)(request, response);
-});
+const server = createServer(
+  { cert: read('cert.pem'), key: read('key.pem') },
+  (request, response) => {
+    const now = settings();
+    if (now.down) return void request.socket.destroy();
+    if (now.refusal && request.url === '/token') {
+      const [status, error] = now.refusal;
+      return void response
+        .writeHead(status, { 'content-type': 'application/json' })
+        .end(JSON.stringify({ error }));
+    }
+    const shape = JSON.stringify([now.key, now.secret, now.noRefresh, now.claimsInToken]);
+    if (!instances.has(shape)) instances.set(shape, build(now));
+    instances.get(shape)(request, response);
+  },
+);
 const { hostname, port } = new URL(settings().issuer);
 server.listen(Number(port || 443), hostname, () => console.log('listening'));

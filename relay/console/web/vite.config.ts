@@ -9,7 +9,10 @@ const compress: Plugin = {
   name: 'compress',
   closeBundle() {
     for (const name of readdirSync('dist/assets')) {
-      writeFileSync(`dist/assets/${name}.gz`, gzipSync(readFileSync(`dist/assets/${name}`), { level: 9 }));
+      writeFileSync(
+        `dist/assets/${name}.gz`,
+        gzipSync(readFileSync(`dist/assets/${name}`), { level: 9 }),
+      );
     }
   },
 };
@@ -24,7 +27,9 @@ export default defineConfig({
     alias: {
       '@proto': pathOf('generated/drover/v1'),
       // Its build for browsers decodes through innerHTML, which the page's policy forbids.
-      'decode-named-character-reference': pathOf('node_modules/decode-named-character-reference/index.js'),
+      'decode-named-character-reference': pathOf(
+        'node_modules/decode-named-character-reference/index.js',
+      ),
     },
   },
   // The page's policy allows no data: address.

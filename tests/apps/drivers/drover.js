@@ -1,4 +1,5 @@
-// The driver of ../driver.js for Drover: a relay, a device, and one `drover browser … batch` for all its jobs.
+// The driver of ../driver.js for Drover: a relay, a device, and one `drover browser … batch` for
+// all its jobs.
 
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
@@ -13,7 +14,10 @@ import { STEP_MS } from '../driver.js';
 export async function startDrover(t) {
   const fleet = await Fleet.start(t, [], ['lab-1']);
   const words = ['--json', 'browser', 'lab-1', '--via', 'relay', 'batch', '--keep-going'];
-  const cli = spawn(join(BIN, 'drover'), words, { ...fleet.options('home'), stdio: ['pipe', 'pipe', 'inherit'] });
+  const cli = spawn(join(BIN, 'drover'), words, {
+    ...fleet.options('home'),
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
   fleet.processes.set('batch', cli);
   const replies = createInterface({ input: cli.stdout })[Symbol.asyncIterator]();
 
@@ -29,11 +33,15 @@ export async function startDrover(t) {
   /** Resolves with the value of a job, which must succeed. */
   async function call(method, params) {
     const { outcome, value, error } = await attempt(method, params);
-    assert(outcome === 'succeeded', `${method} ${JSON.stringify(params)}: ${outcome}: ${JSON.stringify(error)}`);
+    assert(
+      outcome === 'succeeded',
+      `${method} ${JSON.stringify(params)}: ${outcome}: ${JSON.stringify(error)}`,
+    );
     return value;
   }
 
-  const act = (method, { selector, nth }, params) => call(method, { selector, nth, timeout: STEP_MS, ...params });
+  const act = (method, { selector, nth }, params) =>
+    call(method, { selector, nth, timeout: STEP_MS, ...params });
   await call('resize-viewport', DESK);
   return {
     name: 'Drover',
@@ -46,7 +54,10 @@ export async function startDrover(t) {
     choose: (target, value) => act('select-option', target, { value }),
     setDate: (target, value) => act('fill', target, { value }),
     tick: (target, on) => act(on ? 'check' : 'uncheck', target),
-    upload: (target, path) => act('set-input-files', target, { files: [{ name: basename(path), data: readFileSync(path, 'base64') }] }),
+    upload: (target, path) =>
+      act('set-input-files', target, {
+        files: [{ name: basename(path), data: readFileSync(path, 'base64') }],
+      }),
     type: (text) => call('type', { text, delay: 0 }),
     press: (key) => call('press-key', { key }),
     see: (target) => act('wait-for-element', target),

@@ -1,5 +1,6 @@
-// The driver of ../driver.js for a person at the console's live view. All that it does, it does with the console's mouse
-// and keyboard. Jobs that only read are its eyes: they say where on the picture a thing is.
+// The driver of ../driver.js for a person at the console's live view. All that it does, it does
+// with the console's mouse and keyboard. Jobs that only read are its eyes: they say where on the
+// picture a thing is.
 
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -19,12 +20,19 @@ export async function startLiveView(t, drover) {
   await person.follow('lab-1');
   await person.click('Take control');
   await page.locator('canvas[data-live=true]').waitFor();
-  const [hands, picker] = [page.locator('.hands'), page.getByRole('group', { name: 'The page’s picker' })];
+  const [hands, picker] = [
+    page.locator('.hands'),
+    page.getByRole('group', { name: 'The page’s picker' }),
+  ];
 
   const isCss = ({ selector }) => /^[#.[]/.test(selector);
   const bySelector = ({ selector, nth }) => drover.call('query-selector', { selector, nth });
-  const asThing = (target) => (isCss(target) || target.nth ? bySelector(target) : drover.call('find-element', { text: target.selector }));
-  const asField = (target) => (isCss(target) ? bySelector(target) : drover.call('find-input', { label: target.selector }));
+  const asThing = (target) =>
+    isCss(target) || target.nth
+      ? bySelector(target)
+      : drover.call('find-element', { text: target.selector });
+  const asField = (target) =>
+    isCss(target) ? bySelector(target) : drover.call('find-input', { label: target.selector });
 
   async function onPicture(x, y) {
     const box = await hands.boundingBox();
@@ -76,7 +84,11 @@ export async function startLiveView(t, drover) {
       const before = (await drover.call('get-current-url', {})).document;
       await person.role('textbox', 'Address').fill(url);
       await page.keyboard.press('Enter');
-      for (const deadline = Date.now() + STEP_MS; (await drover.call('get-current-url', {})).document === before; await sleep(PACE_MS)) {
+      for (
+        const deadline = Date.now() + STEP_MS;
+        (await drover.call('get-current-url', {})).document === before;
+        await sleep(PACE_MS)
+      ) {
         assert(Date.now() < deadline, `${url} did not open`);
         if (await person.role('button', 'Leave').isVisible()) await person.click('Leave');
       }
@@ -90,7 +102,10 @@ export async function startLiveView(t, drover) {
     async choose(target, option) {
       const list = await spot(target, asField);
       // A list of several lines is drawn by the page.
-      if (list.attributes?.multiple !== undefined) return clickIn((await spot({ selector: `${target.selector} >>> ${option}` }, bySelector)).rect);
+      if (list.attributes?.multiple !== undefined)
+        return clickIn(
+          (await spot({ selector: `${target.selector} >>> ${option}` }, bySelector)).rect,
+        );
       await clickIn(list.rect);
       return picker.getByRole('option', { name: option, exact: true }).click();
     },
@@ -109,12 +124,18 @@ export async function startLiveView(t, drover) {
       const box = await spot(target, asThing);
       const { tree } = await drover.call('get-accessibility-tree', { interactableOnly: true });
       const within = (node) => [node, ...(node.children ?? []).flatMap(within)];
-      const node = within(tree).find(({ name, checked }) => checked !== undefined && name?.replace(/[\s:*]+$/, '') === target.selector);
+      const node = within(tree).find(
+        ({ name, checked }) =>
+          checked !== undefined && name?.replace(/[\s:*]+$/, '') === target.selector,
+      );
       if (node.checked !== on) await clickIn(box.rect);
     },
     async upload(target, path) {
       await clickIn((await spot(target, asThing)).rect);
-      const [chooser] = await Promise.all([page.waitForEvent('filechooser'), picker.locator('input').click()]);
+      const [chooser] = await Promise.all([
+        page.waitForEvent('filechooser'),
+        picker.locator('input').click(),
+      ]);
       await chooser.setFiles(path);
       await picker.waitFor({ state: 'detached' });
     },

@@ -11,10 +11,15 @@ import { DESK } from '../../harness/person.js';
 
 export async function startPlaywright(t) {
   const names = ['chromium', 'chromium-browser', 'google-chrome'];
-  const onPath = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name)));
+  const onPath = process.env.PATH.split(delimiter).flatMap((folder) =>
+    names.map((name) => join(folder, name)),
+  );
   const executablePath = process.env.DROVER_CHROMIUM ?? onPath.find(existsSync);
   assert(executablePath, 'this test needs chromium on PATH');
-  const args = ['--component-updater=url-source=about:blank', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*'];
+  const args = [
+    '--component-updater=url-source=about:blank',
+    '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*',
+  ];
   const browser = await chromium.launch({ executablePath, args });
   t.after(() => browser.close());
   const page = await browser.newPage({ viewport: DESK });
@@ -24,7 +29,8 @@ export async function startPlaywright(t) {
     if (/^https?:\/\/(?!127\.0\.0\.[12]:)/.test(request.url())) elsewhere.push(request.url());
   });
 
-  const find = ({ frames, locate }) => locate(frames.reduce((scope, frame) => scope.frameLocator(frame), page));
+  const find = ({ frames, locate }) =>
+    locate(frames.reduce((scope, frame) => scope.frameLocator(frame), page));
   return {
     name: 'Playwright',
     page,

@@ -11,7 +11,9 @@ form.addEventListener('submit', async (event) => {
 document.querySelector('sl-menu').addEventListener('sl-select', ({ detail }) => {
   if (detail.item.value === 'rename') dialog.show();
 });
-document.querySelector('#save').addEventListener('click', () => post({ pressed: 'the button behind the dialog' }));
+document
+  .querySelector('#save')
+  .addEventListener('click', () => post({ pressed: 'the button behind the dialog' }));
 dialog.querySelector('sl-button').addEventListener('click', async () => {
   await dialog.hide();
   post({ renamed: dialog.querySelector('sl-input').value });

@@ -1,5 +1,6 @@
-// Where Drover is meant to differ from Playwright. Each rule has its reason, and a run counts how often it applied.
-// A rule `applies` to some entries of the census, and gives the `change` that makes them what Drover should see.
+// Where Drover is meant to differ from Playwright. Each rule has its reason, and a run counts how
+// often it applied. A rule `applies` to some entries of the census, and gives the `change` that
+// makes them what Drover should see.
 
 export const CONTROL_RULES = [
   {
@@ -8,13 +9,16 @@ export const CONTROL_RULES = [
     change: { role: 'button' },
   },
   {
-    reason: 'Playwright gives an editable element no role, though a person writes in it as in a textbox',
+    reason:
+      'Playwright gives an editable element no role, though a person writes in it as in a textbox',
     applies: ({ role, tag }) => !role && tag !== 'summary',
     change: { role: 'textbox' },
   },
   {
-    reason: 'a snapshot has simple roles: an <input> for a search, a number or a range is a textbox',
-    applies: ({ tag, type, hasOwnRole }) => tag === 'input' && !hasOwnRole && ['search', 'number', 'range'].includes(type),
+    reason:
+      'a snapshot has simple roles: an <input> for a search, a number or a range is a textbox',
+    applies: ({ tag, type, hasOwnRole }) =>
+      tag === 'input' && !hasOwnRole && ['search', 'number', 'range'].includes(type),
     change: { snapshotRole: 'textbox' },
   },
   {
@@ -32,21 +36,25 @@ export const CONTROL_RULES = [
 export const TEXT_RULES = [
   {
     reason: 'Playwright judges the element, and is wrong about text in a slot that is hidden',
-    applies: ({ visible, drawn, tag }) => visible && !drawn && !['option', 'textarea'].includes(tag),
+    applies: ({ visible, drawn, tag }) =>
+      visible && !drawn && !['option', 'textarea'].includes(tag),
     change: { visible: false },
   },
   {
-    reason: 'Playwright takes text with an opacity of 0 for visible; a person does not, though it may still name a control',
+    reason:
+      'Playwright takes text with an opacity of 0 for visible; a person does not, though it may still name a control',
     applies: ({ visible, drawn, transparent }) => visible && drawn && transparent,
     change: { isLeftOut: true },
   },
   {
-    reason: 'Playwright takes text above or left of the page for visible; a person does not, unless a part scrolls to it',
+    reason:
+      'Playwright takes text above or left of the page for visible; a person does not, unless a part scrolls to it',
     applies: ({ visible, drawn, parked }) => visible && drawn && parked,
     change: { isLeftOut: true },
   },
   {
-    reason: "the text of an <option> or a <textarea> is a field's value, which the browser draws in its own way",
+    reason:
+      "the text of an <option> or a <textarea> is a field's value, which the browser draws in its own way",
     applies: ({ tag }) => ['option', 'textarea'].includes(tag),
     change: { isLeftOut: true },
   },

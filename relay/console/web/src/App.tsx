@@ -74,7 +74,9 @@ function Screens(): ReactNode {
           <Route path="/">
             <Fleet />
           </Route>
-          <Route path="/nodes/:name/:tab?">{({ name, tab }) => <NodeScreen name={name} tab={tab} />}</Route>
+          <Route path="/nodes/:name/:tab?">
+            {({ name, tab }) => <NodeScreen name={name} tab={tab} />}
+          </Route>
           <Route path="/wall">
             <Wall />
           </Route>
@@ -119,7 +121,9 @@ function Screens(): ReactNode {
 
 function SignedIn(): ReactNode {
   const me = useWhoAmI();
-  const rights = me.data?.roles.length ? JSON.stringify([me.data.roles, me.data.classes]) : undefined;
+  const rights = me.data?.roles.length
+    ? JSON.stringify([me.data.roles, me.data.classes])
+    : undefined;
   const hasRole = rights !== undefined;
   const { refetch } = me;
   useEffect(retryFailures, [rights]);
@@ -144,7 +148,9 @@ function SignedIn(): ReactNode {
       <Fetched query={me}>
         {({ name }) => (
           <>
-            <p className="soft">You are signed in as {name}. This page opens as soon as an admin gives you a role:</p>
+            <p className="soft">
+              You are signed in as {name}. This page opens as soon as an admin gives you a role:
+            </p>
             <Copyable label="What an admin runs" text={cli(['grant', name, 'viewer'])} />
             <Button onPress={() => void signOut()}>Sign out</Button>
           </>

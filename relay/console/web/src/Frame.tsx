@@ -54,7 +54,8 @@ function Places(): ReactNode {
   const me = useMe();
   const waiting = (usePending().data?.length ?? 0) + useQuestions().length;
   const section = `/${path.split('/')[1]}`;
-  const current = ({ '/nodes': '/', '/replay': '/audit' } as Record<string, string>)[section] ?? section;
+  const current =
+    ({ '/nodes': '/', '/replay': '/audit' } as Record<string, string>)[section] ?? section;
   const places = [...PLACES, { name: me.name, href: '/account', icon: CircleUser }];
   return (
     <nav className="places" aria-label="Screens">

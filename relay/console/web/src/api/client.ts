@@ -22,7 +22,9 @@ const signed: Interceptor = (next) => async (request) => {
     });
     request.header.set('authorization', `Bearer ${token}`);
     try {
-      return await next(request.stream ? ({ ...request, message: replay(messages) } as typeof request) : request);
+      return await next(
+        request.stream ? ({ ...request, message: replay(messages) } as typeof request) : request,
+      );
     } catch (error) {
       if (refused || Trouble.of(error).code !== 'not_signed_in') throw error;
       return attempt(token);

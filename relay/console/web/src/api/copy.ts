@@ -24,7 +24,12 @@ function outOfTurn(): Trouble {
   return new Trouble('out_of_turn', 'the node has broken the order of the copy');
 }
 
-export async function send(tether: Tether, file: File, onProgress: OnProgress, mode = 0o644): Promise<void> {
+export async function send(
+  tether: Tether,
+  file: File,
+  onProgress: OnProgress,
+  mode = 0o644,
+): Promise<void> {
   const modifiedUnixS = BigInt(Math.floor(file.lastModified / 1000));
   tether.push({
     case: 'entry',
@@ -63,11 +68,15 @@ export async function receive(tether: Tether, name: string, onProgress: OnProgre
   const kind = first.case === 'entry' ? first.value.kind : undefined;
   if (kind?.case === 'leftOut') throw new Trouble('incomplete', kind.value);
   if (kind?.case !== 'file')
-    throw new Trouble('invalid', 'the console fetches one file at a time; `drover cp` copies folders');
+    throw new Trouble(
+      'invalid',
+      'the console fetches one file at a time; `drover cp` copies folders',
+    );
   const size = Number(kind.value);
   const sum = sha256.create();
   const pieces = [] as Blob[];
-  if (size > MAX_DOWNLOAD_BYTES) throw new Trouble('invalid', 'the console fetches at most 1 GiB; use `drover cp`');
+  if (size > MAX_DOWNLOAD_BYTES)
+    throw new Trouble('invalid', 'the console fetches at most 1 GiB; use `drover cp`');
   if ((await next(tether)).case !== 'end') throw outOfTurn();
   tether.push({ case: 'end', value: {} });
   if ((await next(tether)).case !== 'begin') throw outOfTurn();

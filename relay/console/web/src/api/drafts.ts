@@ -1,5 +1,5 @@
-// What somebody has typed or begun, which outlives the screen that shows it. It may hold secrets, so it is kept only in
-// this page's memory, and only until the sign-in ends.
+// What somebody has typed or begun, which outlives the screen that shows it. It may hold secrets,
+// so it is kept only in this page's memory, and only until the sign-in ends.
 
 import { useSyncExternalStore } from 'react';
 

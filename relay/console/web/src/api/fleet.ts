@@ -88,7 +88,10 @@ export function useMatches(
         selector,
       });
       const isWord =
-        widens && /^[\w.-]+$/.test(selector) && selector.toLowerCase() !== 'all' && !fleet.get().byId.has(selector);
+        widens &&
+        /^[\w.-]+$/.test(selector) &&
+        selector.toLowerCase() !== 'all' &&
+        !fleet.get().byId.has(selector);
       return ask(isWord ? `*${selector}*` : selector);
     },
   });

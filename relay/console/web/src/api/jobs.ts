@@ -62,8 +62,13 @@ async function submit<T>(
   read: (event: JobEvent['event']) => T | undefined,
 ): Promise<T> {
   const { selector, operation, params, pace = operation === 'change' ? CAREFUL : {} } = order;
-  const body = toBinary(BodySchema, create(BodySchema, { operation, params: JSON.stringify(params) }));
-  const request = { job: id, selector, body, pace, consent: {} } satisfies MessageInitShape<typeof SubmitRequestSchema>;
+  const body = toBinary(
+    BodySchema,
+    create(BodySchema, { operation, params: JSON.stringify(params) }),
+  );
+  const request = { job: id, selector, body, pace, consent: {} } satisfies MessageInitShape<
+    typeof SubmitRequestSchema
+  >;
   let lostAt: number | undefined;
   for (let failures = 0; ; failures++) {
     const done = new AbortController();
@@ -83,14 +88,18 @@ async function submit<T>(
     }
     await backOff(failures);
     if (Date.now() - (lostAt ??= Date.now()) > SUBMIT_PATIENCE_MS) {
-      throw new Trouble('unconfirmed', 'the relay was lost, and may or may not have the job', request.job);
+      throw new Trouble(
+        'unconfirmed',
+        'the relay was lost, and may or may not have the job',
+        request.job,
+      );
     }
   }
 }
 
 /**
- * Sends one form's requests, and owns their ids. Until it forgets, the same request has the same id, so the relay acts
- * on it once however often it is sent. A form gets one from `usePress`.
+ * Sends one form's requests, and owns their ids. Until it forgets, the same request has the same
+ * id, so the relay acts on it once however often it is sent. A form gets one from `usePress`.
  */
 export class Sender {
   private readonly ids = new Map<string, string>();
@@ -109,12 +118,16 @@ export class Sender {
     this.ids.clear();
   }
 
-  /** Resolves with the id once the relay has stored the job. A change then waits for approval after its preview. */
+  /**
+   * Resolves with the id once the relay has stored the job. A change then waits for approval after
+   * its preview.
+   */
   start(order: Order): Promise<string> {
     return submit(order, this.idFor('j', order), (event) => {
       if (event.case !== 'job') return undefined;
       // The relay says these only now, and the job's screen shows them.
-      if (event.value.warnings.length) keepDraft(`warnings ${event.value.id}`, event.value.warnings);
+      if (event.value.warnings.length)
+        keepDraft(`warnings ${event.value.id}`, event.value.warnings);
       return event.value.id;
     });
   }
@@ -125,8 +138,13 @@ export class Sender {
     const job = this.idFor('j', order);
     return submit(order, job, (event) => {
       if (event.case === 'job' && awaitsSecondPerson(event.value))
-        throw new Trouble('approval_required', 'a policy has this wait for a second person', job.id);
-      if (event.case === 'results') event.value.results.forEach((result) => results.set(result.nodeId, result));
+        throw new Trouble(
+          'approval_required',
+          'a policy has this wait for a second person',
+          job.id,
+        );
+      if (event.case === 'results')
+        event.value.results.forEach((result) => results.set(result.nodeId, result));
       return event.case === 'end' ? { id: job.id, results: sorted(results) } : undefined;
     });
   }
@@ -144,7 +162,8 @@ export class Sender {
   }
 }
 
-// Each call of these three is a new job. They are for what a screen does by itself, and never for a form.
+// Each call of these three is a new job. They are for what a screen does by itself, and never for a
+// form.
 
 export function start(order: Order): Promise<string> {
   return new Sender().start(order);
@@ -195,7 +214,9 @@ export function objectOf(json = ''): Params {
 }
 
 export function recordOf(value: unknown): Params {
-  return typeof value === 'object' && value !== null && !Array.isArray(value) ? (value as Params) : {};
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+    ? (value as Params)
+    : {};
 }
 
 export function listOf(value: unknown): unknown[] {
@@ -211,11 +232,19 @@ async function fetchBoard(id: string, signal: AbortSignal): Promise<Board> {
   const earlier = storedNow<Board>(['job', id]);
   const results = new Map(earlier?.results.map((result) => [result.nodeId, result]));
   let { job, rollout, cursor = 0n } = earlier ?? ({} as Partial<Board>);
-  for await (const { event } of operator.watch({ job: id, after: cursor, snapshot: true }, { signal })) {
+  for await (const { event } of operator.watch(
+    { job: id, after: cursor, snapshot: true },
+    { signal },
+  )) {
     if (event.case === 'job') job = { ...event.value, body: event.value.body ?? job?.body };
     if (event.case === 'rollout') rollout = event.value;
     if (event.case === 'end' && job) {
-      return { job, rollout, cursor, results: earlier?.cursor === cursor ? earlier.results : sorted(results) };
+      return {
+        job,
+        rollout,
+        cursor,
+        results: earlier?.cursor === cursor ? earlier.results : sorted(results),
+      };
     }
     for (const result of event.case === 'results' ? event.value.results : []) {
       results.set(result.nodeId, result);

@@ -1,4 +1,5 @@
-// What screens ask nodes by themselves. Each question is a job on record, so none is repeated without a reason.
+// What screens ask nodes by themselves. Each question is a job on record, so none is repeated
+// without a reason.
 
 import type { Job, Node } from '@proto/operator_pb';
 import { useQuery, type UseQueryResult } from '@tanstack/react-query';
@@ -11,13 +12,21 @@ const RECENT_JOBS = 30;
 /** It bounds the relay's search for somebody who may see few jobs. */
 const RECENT_MS = 2 * 86_400_000;
 
-/** The latest jobs that have ended and may have changed something, on the node with this id or else on any. */
+/**
+ * The latest jobs that have ended and may have changed something, on the node with this id or else
+ * on any.
+ */
 export function useEndedWork(node = ''): UseQueryResult<Job[]> {
   return useQuery({
     queryKey: [STORED, 'ended work', node],
     gcTime: 0,
     async queryFn({ signal }) {
-      const request = { node, limit: RECENT_JOBS, withoutLooks: true, sinceUnixMs: BigInt(Date.now() - RECENT_MS) };
+      const request = {
+        node,
+        limit: RECENT_JOBS,
+        withoutLooks: true,
+        sinceUnixMs: BigInt(Date.now() - RECENT_MS),
+      };
       const { jobs } = await operator.listJobs(request, { signal });
       const onlyReads = (job: Job): boolean =>
         Boolean(job.rollout?.consent?.dryRun) || job.summary.startsWith('download-files');
@@ -26,7 +35,10 @@ export function useEndedWork(node = ''): UseQueryResult<Job[]> {
   });
 }
 
-/** Asks when a screen opens, and again with each new `epoch` once there is one. An answer goes when its screen does. */
+/**
+ * Asks when a screen opens, and again with each new `epoch` once there is one. An answer goes when
+ * its screen does.
+ */
 export function useAnswer(order: Order, epoch: string | undefined): UseQueryResult<Params> {
   const question = JSON.stringify(order);
   return useQuery<Params>({
@@ -40,8 +52,14 @@ export function useAnswer(order: Order, epoch: string | undefined): UseQueryResu
   });
 }
 
-/** What a server holds now. It is asked again whenever a job has ended there, whoever started that. */
-export function useLook(node: Node, operation: 'look' | 'drift', params: Params): UseQueryResult<Params> {
+/**
+ * What a server holds now. It is asked again whenever a job has ended there, whoever started that.
+ */
+export function useLook(
+  node: Node,
+  operation: 'look' | 'drift',
+  params: Params,
+): UseQueryResult<Params> {
   // The jobs are read first, so that none can end unnoticed between the two answers.
   const { data: ended = [], isFetched } = useEndedWork(node.id);
   return useAnswer(

@@ -51,7 +51,10 @@ export async function refresh(): Promise<void> {
     isDue = queries.isFetching({ queryKey: [STORED] }) > 0;
     await queries.invalidateQueries(
       // A refusal is itself stored, in the audit log, so to ask again would never end.
-      { queryKey: [STORED], predicate: ({ state }) => !state.error || Trouble.of(state.error).code !== 'not_allowed' },
+      {
+        queryKey: [STORED],
+        predicate: ({ state }) => !state.error || Trouble.of(state.error).code !== 'not_allowed',
+      },
       { cancelRefetch: false },
     );
   }
@@ -81,7 +84,11 @@ export interface Me {
 
 export function useMe(): Me {
   const me = useWhoAmI().data;
-  return { name: me?.name ?? '', admin: me?.admin ?? false, may: (work) => me?.classes.includes(Class[work]) ?? false };
+  return {
+    name: me?.name ?? '',
+    admin: me?.admin ?? false,
+    may: (work) => me?.classes.includes(Class[work]) ?? false,
+  };
 }
 
 export function usePending(): UseQueryResult<Job[]> {
@@ -92,7 +99,10 @@ export function usePending(): UseQueryResult<Job[]> {
 }
 
 export interface Schema {
-  properties: Record<string, { type: string; description: string; enum?: string[]; items?: { type: string } }>;
+  properties: Record<
+    string,
+    { type: string; description: string; enum?: string[]; items?: { type: string } }
+  >;
   required: string[];
 }
 
@@ -108,7 +118,10 @@ export function useCatalogue(): UseQueryResult<{ operations: Declared[]; steps: 
   return useQuery({
     queryKey: ['catalogue'],
     queryFn: async () =>
-      JSON.parse((await operator.describe({})).json) as { operations: Declared[]; steps: Declared[] },
+      JSON.parse((await operator.describe({})).json) as {
+        operations: Declared[];
+        steps: Declared[];
+      },
     staleTime: Infinity,
   });
 }

@@ -3,7 +3,14 @@
 import { base64Encode } from '@bufbuild/protobuf/wire';
 
 import { Store } from './store';
-import { inTurn, type Kept, readKept, type Tokens, whenAnotherTabWrites, writeKept } from './tokens';
+import {
+  inTurn,
+  type Kept,
+  readKept,
+  type Tokens,
+  whenAnotherTabWrites,
+  writeKept,
+} from './tokens';
 import { Trouble } from './trouble';
 
 export interface Session {
@@ -38,14 +45,19 @@ function random(): string {
 }
 
 async function digest(text: string): Promise<string> {
-  return base64Encode(new Uint8Array(await crypto.subtle.digest('SHA-256', new TextEncoder().encode(text))), 'url');
+  return base64Encode(
+    new Uint8Array(await crypto.subtle.digest('SHA-256', new TextEncoder().encode(text))),
+    'url',
+  );
 }
 
 async function post(path: string, fields: Record<string, string>): Promise<Response> {
   const body = new URLSearchParams({ client_id: 'drover', ...fields });
-  const response = await fetch(path, { method: 'POST', body, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(
-    () => undefined,
-  );
+  const response = await fetch(path, {
+    method: 'POST',
+    body,
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  }).catch(() => undefined);
   if (response?.ok) return response;
   const refusal = (await response?.json().catch(() => undefined)) as
     { error?: string; error_description?: string } | undefined;
@@ -55,7 +67,11 @@ async function post(path: string, fields: Record<string, string>): Promise<Respo
 
 async function exchange(id: string, fields: Record<string, string>): Promise<Tokens> {
   const answer = await post('/oauth/token', fields);
-  const grant = (await answer.json()) as { access_token: string; refresh_token: string; expires_in: number };
+  const grant = (await answer.json()) as {
+    access_token: string;
+    refresh_token: string;
+    expires_in: number;
+  };
   const renewAt = Date.now() + grant.expires_in * 800;
   return { version: 1, id, access: grant.access_token, refresh: grant.refresh_token, renewAt };
 }
@@ -65,9 +81,13 @@ async function forget(notice?: string): Promise<void> {
   session.set({ notice });
 }
 
-/** `refused` is one that the relay has just turned down. A refresh token works once, so tabs take turns. */
+/**
+ * `refused` is one that the relay has just turned down. A refresh token works once, so tabs take
+ * turns.
+ */
 export async function accessToken(refused?: string): Promise<string> {
-  const isGood = (tokens: Tokens): boolean => tokens.access !== refused && Date.now() < tokens.renewAt;
+  const isGood = (tokens: Tokens): boolean =>
+    tokens.access !== refused && Date.now() < tokens.renewAt;
   if (seen && isGood(seen)) return seen.access;
   return inTurn(async (kept) => {
     see(kept);
@@ -75,7 +95,10 @@ export async function accessToken(refused?: string): Promise<string> {
     if (!tokens) throw new Trouble('not_signed_in', 'you are signed out');
     if (isGood(tokens)) return tokens.access;
     try {
-      const renewed = await exchange(tokens.id, { grant_type: 'refresh_token', refresh_token: tokens.refresh });
+      const renewed = await exchange(tokens.id, {
+        grant_type: 'refresh_token',
+        refresh_token: tokens.refresh,
+      });
       await keep({ ...kept, tokens: renewed });
       return renewed.access;
     } catch (error) {
@@ -107,13 +130,20 @@ export async function signOut(): Promise<void> {
       () => false,
     );
     await forget(
-      told ? undefined : 'this browser has forgotten its sign-in, but the relay could not be told to end it',
+      told
+        ? undefined
+        : 'this browser has forgotten its sign-in, but the relay could not be told to end it',
     );
   });
 }
 
 function redeem(code: string, code_verifier: string, redirect_uri: string): Promise<Tokens> {
-  return exchange(random(), { grant_type: 'authorization_code', code, code_verifier, redirect_uri });
+  return exchange(random(), {
+    grant_type: 'authorization_code',
+    code,
+    code_verifier,
+    redirect_uri,
+  });
 }
 
 async function followLink(link: string): Promise<void> {
@@ -142,9 +172,13 @@ async function returnFromSignIn(): Promise<void> {
   history.replaceState(null, '', location.origin + (trip?.back ?? '/'));
   if (!trip || trip.state !== query.get('state'))
     throw new Error('this sign-in was not started in this tab; try again');
-  if (query.has('error')) throw new Error(query.get('error_description') ?? 'the sign-in was refused');
+  if (query.has('error'))
+    throw new Error(query.get('error_description') ?? 'the sign-in was refused');
   await inTurn(async (kept) =>
-    keep({ ...kept, tokens: await redeem(query.get('code') ?? '', trip.verifier, location.origin + CALLBACK) }),
+    keep({
+      ...kept,
+      tokens: await redeem(query.get('code') ?? '', trip.verifier, location.origin + CALLBACK),
+    }),
   );
 }
 

@@ -1,4 +1,5 @@
-// A call that lasts, or goes both ways, on a WebSocket of its own. `relay/console/src/socket.rs` has the protocol.
+// A call that lasts, or goes both ways, on a WebSocket of its own. `relay/console/src/socket.rs`
+// has the protocol.
 
 import {
   create,

@@ -1,5 +1,5 @@
-// This end of a shell, a copy or a view. Parts are numbered and kept until the node has taken them, so a break
-// loses and repeats nothing. `proto/streams/src/tether.rs` is the other end.
+// This end of a shell, a copy or a view. Parts are numbered and kept until the node has taken them,
+// so a break loses and repeats nothing. `proto/streams/src/tether.rs` is the other end.
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { type Flow, type FlowSchema, Streams } from '@proto/streams_pb';
@@ -62,7 +62,10 @@ export class Tether {
     return this.inbox.length > 0;
   }
 
-  /** The node hears that a part was taken only once `handle` is done with it, so a slow page slows the node. */
+  /**
+   * The node hears that a part was taken only once `handle` is done with it, so a slow page slows
+   * the node.
+   */
   async take<T>(handle: (part: Part) => T | Promise<T>): Promise<T> {
     if (!this.hasWord) await this.until(() => this.hasWord);
     const frame = this.inbox[0] as Flow;
@@ -91,7 +94,12 @@ export class Tether {
   }
 
   private transmit(part: NewPart, index: number): void {
-    this.line?.send({ number: this.firstKept + BigInt(index), taken: this.taken, confirm: true, part });
+    this.line?.send({
+      number: this.firstKept + BigInt(index),
+      taken: this.taken,
+      confirm: true,
+      part,
+    });
   }
 
   private hear(frame: Flow): void {

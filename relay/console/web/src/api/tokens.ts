@@ -1,5 +1,5 @@
-// Where the tabs of a browser keep their one sign-in. It is IndexedDB, since each tab has its own copy of localStorage,
-// which can be behind even under a lock.
+// Where the tabs of a browser keep their one sign-in. It is IndexedDB, since each tab has its own
+// copy of localStorage, which can be behind even under a lock.
 
 import { createStore, get, set } from 'idb-keyval';
 
@@ -27,7 +27,10 @@ const otherTabs = new BroadcastChannel(NAME);
 /** Earlier versions of the console kept the sign-in in localStorage. */
 function former(): Kept {
   const tokens = JSON.parse(localStorage.getItem(NAME) ?? 'null') as Tokens | null;
-  return { tokens: tokens?.version === 1 ? tokens : undefined, link: localStorage.getItem(FORMER_LINK) ?? undefined };
+  return {
+    tokens: tokens?.version === 1 ? tokens : undefined,
+    link: localStorage.getItem(FORMER_LINK) ?? undefined,
+  };
 }
 
 export async function readKept(): Promise<Kept> {

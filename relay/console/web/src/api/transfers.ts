@@ -1,4 +1,5 @@
-// Uploads and downloads. They belong to the page and not to a screen, so they go on wherever the person goes.
+// Uploads and downloads. They belong to the page and not to a screen, so they go on wherever the
+// person goes.
 
 import { Outcome } from '@proto/common_pb';
 import type { NodeResult } from '@proto/operator_pb';
@@ -57,14 +58,20 @@ addEventListener('beforeunload', (event) => {
 });
 
 /** Does the page's half of the copy that the job `id` is, and gives the job's result. */
-async function copy(id: string, transfer: Transfer, work: (tether: Tether) => Promise<void>): Promise<NodeResult> {
+async function copy(
+  id: string,
+  transfer: Transfer,
+  work: (tether: Tether) => Promise<void>,
+): Promise<NodeResult> {
   const { signal } = transfer.cancelling;
   const over = new AbortController();
   let tether: Tether | undefined;
   let ending: Promise<NodeResult> | undefined;
   const giveUp = (): void => {
-    // A node keeps what it has of an interrupted upload, unless it hears that nobody will resume it.
-    if (transfer.file) tether?.push({ case: 'failure', value: { code: 'abandoned', message: 'it was cancelled' } });
+    // A node keeps what it has of an interrupted upload, unless it hears that nobody will resume
+    // it.
+    if (transfer.file)
+      tether?.push({ case: 'failure', value: { code: 'abandoned', message: 'it was cancelled' } });
     setTimeout(() => over.abort(), transfer.file ? ABANDON_PATIENCE_MS : 0);
   };
   try {
@@ -75,36 +82,58 @@ async function copy(id: string, transfer: Transfer, work: (tether: Tether) => Pr
     const working = work(tether);
     await Promise.race([working, ending]);
     const last = await ending;
-    if (toneOf(outcomeOf(last)) !== 'good') throw new Trouble(last.report?.error?.code ?? 'failed', verdict(last), id);
+    if (toneOf(outcomeOf(last)) !== 'good')
+      throw new Trouble(last.report?.error?.code ?? 'failed', verdict(last), id);
     if (!transfer.file) {
       // A node's word is not enough for a file to have arrived.
-      tether.close(new Trouble('not_received', 'the node ended the copy before all of it had arrived', id));
+      tether.close(
+        new Trouble('not_received', 'the node ended the copy before all of it had arrived', id),
+      );
       await working;
     }
     return last;
   } catch (error) {
     const ended = await Promise.race([ending?.catch(() => undefined), pause(ENDING_PATIENCE_MS)]);
     if (!ended) await operator.cancel({ job: id }).catch(() => undefined);
-    throw signal.aborted ? new Trouble('cancelled', 'cancelled; the job tells how far it came', id) : error;
+    throw signal.aborted
+      ? new Trouble('cancelled', 'cancelled; the job tells how far it came', id)
+      : error;
   } finally {
     over.abort();
     tether?.close();
   }
 }
 
-/** Shows the transfer from its start until it is dismissed, or another begins after it has ended well. */
-async function track(wanted: Place & { file?: File }, start: () => Promise<string>, work: Work): Promise<void> {
+/**
+ * Shows the transfer from its start until it is dismissed, or another begins after it has ended
+ * well.
+ */
+async function track(
+  wanted: Place & { file?: File },
+  start: () => Promise<string>,
+  work: Work,
+): Promise<void> {
   const isSame = ({ node, path }: Place): boolean => node === wanted.node && path === wanted.path;
   if (transfers.get().some((other) => isSame(other) && isUnderWay(other)))
-    throw new Trouble('copying', `${nameOf(wanted)} is being copied already; wait for that, or cancel it`);
+    throw new Trouble(
+      'copying',
+      `${nameOf(wanted)} is being copied already; wait for that, or cancel it`,
+    );
   const transfer = { ...wanted, cancelling: new AbortController() };
-  transfers.set([...transfers.get().filter((other) => !isSame(other) && other.outcome === undefined), transfer]);
+  transfers.set([
+    ...transfers.get().filter((other) => !isSame(other) && other.outcome === undefined),
+    transfer,
+  ]);
   const note = (news: Partial<Transfer>): void =>
     transfers.set(
-      transfers.get().map((other) => (other.cancelling === transfer.cancelling ? { ...other, ...news } : other)),
+      transfers
+        .get()
+        .map((other) => (other.cancelling === transfer.cancelling ? { ...other, ...news } : other)),
     );
   try {
-    const result = await copy(await start(), transfer, (tether) => work(tether, (...progress) => note({ progress })));
+    const result = await copy(await start(), transfer, (tether) =>
+      work(tether, (...progress) => note({ progress })),
+    );
     note({ outcome: outcomeOf(result) });
   } catch (error) {
     note({ trouble: Trouble.of(error) });
@@ -112,7 +141,10 @@ async function track(wanted: Place & { file?: File }, start: () => Promise<strin
   }
 }
 
-/** Unless it `replaces`, the node refuses it with the code `exists` where another file has that path. */
+/**
+ * Unless it `replaces`, the node refuses it with the code `exists` where another file has that
+ * path.
+ */
 export function upload(
   sender: Sender,
   { node, path }: Place,
@@ -129,10 +161,19 @@ export function upload(
   );
 }
 
-export function download(sender: Sender, place: Place, onArrival: (content: Blob) => void): Promise<void> {
+export function download(
+  sender: Sender,
+  place: Place,
+  onArrival: (content: Blob) => void,
+): Promise<void> {
   return track(
     place,
-    () => sender.start({ selector: place.node, operation: 'download-files', params: { path: place.path } }),
+    () =>
+      sender.start({
+        selector: place.node,
+        operation: 'download-files',
+        params: { path: place.path },
+      }),
     async (tether, onProgress) => onArrival(await receive(tether, nameOf(place), onProgress)),
   );
 }

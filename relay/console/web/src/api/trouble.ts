@@ -20,7 +20,8 @@ export class Trouble extends Error {
     if (!(error instanceof ConnectError))
       return new Trouble('failed', error instanceof Error ? error.message : String(error));
     // A request that could not be encoded has never left the page.
-    const isMalformed = error.code === Code.OutOfRange || error.rawMessage.startsWith('serialize binary');
+    const isMalformed =
+      error.code === Code.OutOfRange || error.rawMessage.startsWith('serialize binary');
     const code = error.metadata.get('drover-code') ?? (isMalformed ? 'invalid' : undefined);
     return code ? new Trouble(code, error.rawMessage) : Trouble.unreachable();
   }

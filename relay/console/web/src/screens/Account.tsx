@@ -32,7 +32,13 @@ async function setPassword(personId: string, values: Record<string, string>): Pr
 }
 
 /** The key is asked for only once a code has shown that the app has it. */
-function Enrolment({ totpKey: { secret, uri }, onDone }: { totpKey: TotpKey; onDone(): void }): ReactNode {
+function Enrolment({
+  totpKey: { secret, uri },
+  onDone,
+}: {
+  totpKey: TotpKey;
+  onDone(): void;
+}): ReactNode {
   const [code, setCode] = useState('');
   const confirming = usePress(async () => {
     await people.confirmTotp({ code });
@@ -83,7 +89,11 @@ function SecondFactor({ isOn }: { isOn: boolean }): ReactNode {
       <Failure error={enrolling.error} />
       <div className="buttons">
         {!isOn && !totpKey && (
-          <Button icon={Smartphone} isPending={enrolling.isPending} onPress={() => enrolling.press()}>
+          <Button
+            icon={Smartphone}
+            isPending={enrolling.isPending}
+            onPress={() => enrolling.press()}
+          >
             Set up an app
           </Button>
         )}
@@ -105,7 +115,8 @@ function SecondFactor({ isOn }: { isOn: boolean }): ReactNode {
 }
 
 function Credentials({ account: { id, issuer, totp } }: { account: ListedPerson }): ReactNode {
-  if (issuer) return <p>You sign in at {inert(issuer)}, which keeps your password and your second factor.</p>;
+  if (issuer)
+    return <p>You sign in at {inert(issuer)}, which keeps your password and your second factor.</p>;
   return (
     <>
       <Section title="Password">
@@ -123,7 +134,9 @@ function Credentials({ account: { id, issuer, totp } }: { account: ListedPerson 
               REVOKE_TOKENS,
             ]}
             confirm="Change it"
-            command={({ revokeTokens }) => (revokeTokens ? 'drover passwd --revoke-tokens' : 'drover passwd')}
+            command={({ revokeTokens }) =>
+              revokeTokens ? 'drover passwd --revoke-tokens' : 'drover passwd'
+            }
             run={(values) => setPassword(id, values)}
           />
         </div>
@@ -158,7 +171,12 @@ export function Account(): ReactNode {
       <Fetched query={account}>{(account) => <Credentials account={account} />}</Fetched>
       <Section title="This browser">
         <div className="stack narrow">
-          <Field label="Theme" options={THEMES} value={useStore(theme)} onChange={(name) => theme.set(name)} />
+          <Field
+            label="Theme"
+            options={THEMES}
+            value={useStore(theme)}
+            onChange={(name) => theme.set(name)}
+          />
           <Field
             label="Make terminals readable by a screen reader"
             type="check"

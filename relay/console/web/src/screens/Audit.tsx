@@ -34,9 +34,11 @@ const FILTERS: FieldSpec[] = [
 /** Unix milliseconds for a date or a time in UTC, and 0 for none. */
 function momentOf(text = ''): bigint {
   if (!text.trim()) return 0n;
-  const [, date, time = '00:00'] = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/.exec(text.trim()) ?? [];
+  const [, date, time = '00:00'] =
+    /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/.exec(text.trim()) ?? [];
   const ms = date ? Date.parse(`${date}T${time}Z`) : NaN;
-  if (Number.isNaN(ms)) throw new Trouble('invalid', 'Write a date as 2030-01-31, or a time as 2030-01-31 14:00.');
+  if (Number.isNaN(ms))
+    throw new Trouble('invalid', 'Write a date as 2030-01-31, or a time as 2030-01-31 14:00.');
   return BigInt(Math.max(ms, 1));
 }
 
@@ -83,17 +85,29 @@ const COLUMNS: Column<AuditEntry>[] = [
     name: 'Action',
     kind: 'aside',
     cell: ({ action }) => (
-      <Badge tone={/refuse|deny|failed|revoke/.test(action) ? 'bad' : action === 'approve' ? 'good' : 'quiet'}>
+      <Badge
+        tone={
+          /refuse|deny|failed|revoke/.test(action) ? 'bad' : action === 'approve' ? 'good' : 'quiet'
+        }
+      >
         {inert(action)}
       </Badge>
     ),
   },
   { name: 'What', cell: (entry) => <Detail entry={entry} /> },
-  { name: 'Nodes', cell: ({ nodes }) => nodes && <span className="mono clamp">{inert(nodes)}</span> },
+  {
+    name: 'Nodes',
+    cell: ({ nodes }) => nodes && <span className="mono clamp">{inert(nodes)}</span>,
+  },
   {
     name: 'When',
     cell: ({ atUnixMs }) => (
-      <time>{new Date(Number(atUnixMs)).toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'medium' })}</time>
+      <time>
+        {new Date(Number(atUnixMs)).toLocaleString(undefined, {
+          dateStyle: 'short',
+          timeStyle: 'medium',
+        })}
+      </time>
     ),
   },
 ];
@@ -149,9 +163,19 @@ function Entries({ filters }: { filters: string }): ReactNode {
 /** In the form of `drover audit --jsonl`, so that `drover audit --verify` reads it. */
 async function download(values: Values): Promise<undefined> {
   const pages: string[] = [];
-  const lineOf = ({ number, atUnixMs, actor, action, subject, nodes, detail, hash }: AuditEntry): string =>
+  const lineOf = ({
+    number,
+    atUnixMs,
+    actor,
+    action,
+    subject,
+    nodes,
+    detail,
+    hash,
+  }: AuditEntry): string =>
     `${JSON.stringify({ number: Number(number), at: new Date(Number(atUnixMs)), actor, action, subject, nodes, detail, hash })}\n`;
-  for await (const { entries } of access.audit(requestOf(values))) pages.push(entries.map(lineOf).join(''));
+  for await (const { entries } of access.audit(requestOf(values)))
+    pages.push(entries.map(lineOf).join(''));
   save('audit.jsonl', new Blob(pages));
   return undefined;
 }
@@ -177,8 +201,8 @@ export function Audit(): ReactNode {
       title="Export the audit log"
       about={
         <>
-          Every entry that passes the filters. A page from the relay cannot vouch for the relay, so check the chain with{' '}
-          <code>drover audit --verify</code>.
+          Every entry that passes the filters. A page from the relay cannot vouch for the relay, so
+          check the chain with <code>drover audit --verify</code>.
         </>
       }
       confirm="Download"

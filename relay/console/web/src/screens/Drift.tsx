@@ -104,13 +104,20 @@ interface CheckProps {
 /** A check can be of a whole fleet, so only the person's own changes repeat it by themselves. */
 function Freshness({ board: { job }, check }: CheckProps & { board: Board }): ReactNode {
   const me = useMe();
-  const since = (useEndedWork().data ?? []).filter((work) => (work.finishedUnixMs ?? 0n) > job.createdUnixMs);
-  const isOutdated = job.operator === me.name && since.some((work) => work.rollout && work.operator === me.name);
+  const since = (useEndedWork().data ?? []).filter(
+    (work) => (work.finishedUnixMs ?? 0n) > job.createdUnixMs,
+  );
+  const isOutdated =
+    job.operator === me.name && since.some((work) => work.rollout && work.operator === me.name);
   const repeat = useEffectEvent(() => check(job.selector));
   useEffect(() => {
     if (isOutdated) repeat();
   }, [isOutdated]);
-  return since.length > 0 && <Notice tone="warn">Jobs have ended since this check, so it may be out of date.</Notice>;
+  return (
+    since.length > 0 && (
+      <Notice tone="warn">Jobs have ended since this check, so it may be out of date.</Notice>
+    )
+  );
 }
 
 function Checked({ id, check }: CheckProps & { id: string }): ReactNode {
@@ -156,7 +163,10 @@ export function Drift(): ReactNode {
       </Page>
     );
   return (
-    <Page title="Drift" about="Files, services and packages that differ from how changes left them.">
+    <Page
+      title="Drift"
+      about="Files, services and packages that differ from how changes left them."
+    >
       <Form
         className="search-row"
         onSubmit={(event) => {

@@ -44,7 +44,10 @@ const COLUMNS: Column<Node>[] = [
   { name: 'Labels', cell: (node) => Object.keys(node.labels).length > 0 && <Labels node={node} /> },
   { name: 'Link', cell: (node) => node.transport.toUpperCase() },
   { name: 'Version', cell: (node) => inert(node.version) },
-  { name: 'Last seen', cell: (node) => (node.state === NodeState.OFFLINE ? <When ms={node.lastSeenUnixMs} /> : 'now') },
+  {
+    name: 'Last seen',
+    cell: (node) => (node.state === NodeState.OFFLINE ? <When ms={node.lastSeenUnixMs} /> : 'now'),
+  },
 ];
 
 function AddNode(): ReactNode {
@@ -62,7 +65,9 @@ function AddNode(): ReactNode {
         { name: 'expires', label: 'Within', options: ['1h', '1d', '7d', '90d'] },
       ]}
       confirm="Make the command"
-      command={({ uses, expires, labels }) => cli(['invite'], { uses, expires, label: words(labels) })}
+      command={({ uses, expires, labels }) =>
+        cli(['invite'], { uses, expires, label: words(labels) })
+      }
       run={async ({ kind, uses, expires = '', labels }) => {
         const { token, install } = await operator.invite({
           uses: Number(uses),
@@ -78,8 +83,8 @@ function AddNode(): ReactNode {
               </>
             )}
             <p>
-              On a {kind === 'server' ? 'server' : 'machine with Chromium'} that has Drover, run this. It appears in the
-              fleet as soon as it has linked.
+              On a {kind === 'server' ? 'server' : 'machine with Chromium'} that has Drover, run
+              this. It appears in the fleet as soon as it has linked.
             </p>
             <Copyable
               label="The command to run on the node"
@@ -94,7 +99,8 @@ function AddNode(): ReactNode {
 
 function Totals({ nodes, choose }: { nodes: Node[]; choose(selector: string): void }): ReactNode {
   const totals = useMemo(() => {
-    const inState = (state: NodeState): number => nodes.filter((node) => node.state === state).length;
+    const inState = (state: NodeState): number =>
+      nodes.filter((node) => node.state === state).length;
     return {
       ready: inState(NodeState.READY),
       busy: inState(NodeState.BUSY),
@@ -105,7 +111,11 @@ function Totals({ nodes, choose }: { nodes: Node[]; choose(selector: string): vo
   return (
     <div className="totals">
       {Object.entries(totals).map(([state, total]) => (
-        <button key={state} className={`total ${total ? state : ''}`} onClick={() => choose(`state=${state}`)}>
+        <button
+          key={state}
+          className={`total ${total ? state : ''}`}
+          onClick={() => choose(`state=${state}`)}
+        >
           <strong>{total.toLocaleString('en')}</strong> <span>{state}</span>
         </button>
       ))}
@@ -145,7 +155,13 @@ export function Fleet(): ReactNode {
       ) : (
         <>
           <Totals nodes={nodes} choose={setTyped} />
-          <SelectorBox label="Selector" value={typed} onChange={setTyped} chosen={chosen} isSearch />
+          <SelectorBox
+            label="Selector"
+            value={typed}
+            onChange={setTyped}
+            chosen={chosen}
+            isSearch
+          />
           {shown.length ? (
             <Table label="Nodes" rows={shown} columns={COLUMNS} keyOf={(node) => node.id} />
           ) : (

@@ -56,7 +56,10 @@ async function fetchRecording(job: string): Promise<Recording> {
       const file = new Blob(pieces);
       const { sha256: sealed, shortfall } = piece.value;
       if (sealed && sealed !== bytesToHex(sum.digest()))
-        throw new Trouble('altered', 'the recording is not the one that the audit log names; it has been changed');
+        throw new Trouble(
+          'altered',
+          'the recording is not the one that the audit log names; it has been changed',
+        );
       return { file, events: parse(await file.text()), isSealed: sealed !== '', shortfall };
     }
   }
@@ -80,7 +83,9 @@ class Projector {
     for (let event; (event = this.events[this.next]) && event[0] <= seconds; this.next++) {
       const [columns = 80, rows = 24] = event[1] === 'r' ? event[2].split('x').map(Number) : [];
       if (event[1] === 'r')
-        this.terminal.write('', () => this.terminal.resize(Math.min(columns, 1000), Math.min(rows, 500)));
+        this.terminal.write('', () =>
+          this.terminal.resize(Math.min(columns, 1000), Math.min(rows, 500)),
+        );
       if (event[1] === 'o') this.terminal.write(event[2]);
     }
   }
@@ -138,7 +143,11 @@ function Player({ events }: { events: Event[] }): ReactNode {
         <span className="mono">
           {clock(at)} / {clock(length)}
         </span>
-        <select aria-label="Speed" value={speed} onChange={(event) => setSpeed(Number(event.target.value))}>
+        <select
+          aria-label="Speed"
+          value={speed}
+          onChange={(event) => setSpeed(Number(event.target.value))}
+        >
           {[1, 2, 4, 16].map((option) => (
             <option key={option} value={option}>
               {option}×
@@ -168,13 +177,16 @@ export default function Replay({ id }: { id: string }): ReactNode {
       title="Shell replay"
       badge={
         data && (
-          <Badge tone={data.isSealed ? 'good' : 'busy'}>{data.isSealed ? 'checksum matches' : 'still recording'}</Badge>
+          <Badge tone={data.isSealed ? 'good' : 'busy'}>
+            {data.isSealed ? 'checksum matches' : 'still recording'}
+          </Badge>
         )
       }
       about={
         board && (
           <>
-            {inert(board.job.operator)} on {inert(board.results[0]?.node)}, <When ms={board.job.createdUnixMs} /> ·{' '}
+            {inert(board.job.operator)} on {inert(board.results[0]?.node)},{' '}
+            <When ms={board.job.createdUnixMs} /> ·{' '}
             <Link className="mono" href={`/jobs/${id}`}>
               {id}
             </Link>

@@ -22,8 +22,10 @@ function afterDeleting({ nodes, fallbackNodes }: Secret): string {
   const fallingBack = new Set(fallbackNodes);
   const without = nodes.filter((node) => !fallingBack.has(node));
   const sentences = [];
-  if (fallbackNodes.length) sentences.push(`On ${foldNames(fallbackNodes)} an older value is then in use again.`);
-  if (without.length) sentences.push(`On ${foldNames(without)}, changes that name it fail from then on.`);
+  if (fallbackNodes.length)
+    sentences.push(`On ${foldNames(fallbackNodes)} an older value is then in use again.`);
+  if (without.length)
+    sentences.push(`On ${foldNames(without)}, changes that name it fail from then on.`);
   return inert(sentences.join(' '));
 }
 
@@ -41,9 +43,14 @@ function tellReplaced({ selector, setBy }: Secret): string {
 }
 
 /** The new value is set before the old one goes, so that no node is ever without one by mistake. */
-async function editSecret({ name, id, selector }: Secret, { nodes, value = '' }: Values): Promise<ReactNode> {
+async function editSecret(
+  { name, id, selector }: Secret,
+  { nodes, value = '' }: Values,
+): Promise<ReactNode> {
   if (!value && nodes === selector) return undefined;
-  const others = (await operator.listSecrets({})).secrets.filter((other) => other.name === name && other.id !== id);
+  const others = (await operator.listSecrets({})).secrets.filter(
+    (other) => other.name === name && other.id !== id,
+  );
   if (others.some((other) => other.selector === nodes))
     throw new Trouble(
       'exists',
@@ -52,8 +59,12 @@ async function editSecret({ name, id, selector }: Secret, { nodes, value = '' }:
   const kept = value ? value.replace(/\n$/, '') : (await operator.revealSecret({ name, id })).value;
   const { replaced, warnings } = await operator.setSecret({ name, selector: nodes, value: kept });
   // Without other values, the warnings can only be of the old one, which goes now.
-  const notes = [...replaced.filter((old) => old.id !== id).map(tellReplaced), ...(others.length ? warnings : [])];
-  if (!replaced.some((old) => old.id === id)) notes.push(...(await operator.deleteSecret({ name, id })).warnings);
+  const notes = [
+    ...replaced.filter((old) => old.id !== id).map(tellReplaced),
+    ...(others.length ? warnings : []),
+  ];
+  if (!replaced.some((old) => old.id === id))
+    notes.push(...(await operator.deleteSecret({ name, id })).warnings);
   return notes.length ? <Warnings warnings={notes} /> : undefined;
 }
 
@@ -71,7 +82,9 @@ function columnsOf(all: Secret[]): Column<Secret>[] {
           about="The audit log records that you saw it."
           confirm="Reveal"
           command={() => cli(['secret', 'reveal', name], flags)}
-          run={async () => <Copyable label="The value" text={(await operator.revealSecret({ name, id })).value} />}
+          run={async () => (
+            <Copyable label="The value" text={(await operator.revealSecret({ name, id })).value} />
+          )}
         />
         <Action
           icon={Pencil}
@@ -103,14 +116,22 @@ function columnsOf(all: Secret[]): Column<Secret>[] {
     );
   };
   return [
-    { name: 'Name', kind: 'lead', cell: ({ name }) => <strong className="mono">{inert(name)}</strong> },
+    {
+      name: 'Name',
+      kind: 'lead',
+      cell: ({ name }) => <strong className="mono">{inert(name)}</strong>,
+    },
     { name: 'For', cell: ({ selector }) => <span className="mono">{inert(selector)}</span> },
-    { name: 'Nodes now', cell: ({ nodes }) => <span className="mono clamp">{inert(foldNames(nodes)) || 'none'}</span> },
+    {
+      name: 'Nodes now',
+      cell: ({ nodes }) => <span className="mono clamp">{inert(foldNames(nodes)) || 'none'}</span>,
+    },
     {
       name: 'Origin',
       cell: (secret) => (
         <span>
-          {secret.generated ? 'generated' : 'set'} by {inert(secret.setBy)}, <When ms={secret.setUnixMs} />
+          {secret.generated ? 'generated' : 'set'} by {inert(secret.setBy)},{' '}
+          <When ms={secret.setUnixMs} />
         </span>
       ),
     },
@@ -128,7 +149,9 @@ function Vault(): ReactNode {
       fields={[{ name: 'passphrase', label: 'Passphrase', type: 'password', required: true }]}
       confirm="Unlock"
       command={() => 'drover vault unlock'}
-      run={({ passphrase = '' }) => quietly(operator.vault({ order: { case: 'unlock', value: passphrase } }))}
+      run={({ passphrase = '' }) =>
+        quietly(operator.vault({ order: { case: 'unlock', value: passphrase } }))
+      }
     />
   );
   return (
@@ -143,14 +166,24 @@ function Vault(): ReactNode {
   );
 }
 
-async function setSecret({ name, nodes, value = '', generate, replace }: Values): Promise<ReactNode> {
-  if (generate && value) throw new Trouble('invalid', 'Either give a value or have one made up, not both.');
-  if (!generate && !value) throw new Trouble('invalid', 'Give a value, or tick “Make one up instead”.');
+async function setSecret({
+  name,
+  nodes,
+  value = '',
+  generate,
+  replace,
+}: Values): Promise<ReactNode> {
+  if (generate && value)
+    throw new Trouble('invalid', 'Either give a value or have one made up, not both.');
+  if (!generate && !value)
+    throw new Trouble('invalid', 'Give a value, or tick “Make one up instead”.');
   if (!replace) {
     const { secrets } = await operator.listSecrets({});
     const scopes = secrets.filter((old) => old.name === name).map((old) => old.selector);
     if (scopes.length)
-      throw askFirst(`The secret ${name} has a value for ${scopes.join('; ')}. A node is given the one set last.`);
+      throw askFirst(
+        `The secret ${name} has a value for ${scopes.join('; ')}. A node is given the one set last.`,
+      );
   }
   const { replaced, warnings } = await operator.setSecret({
     name,
@@ -178,7 +211,11 @@ function SetSecret(): ReactNode {
       ]}
       confirm="Keep it"
       command={({ name = '', nodes, generate, replace }) =>
-        cli(['secret', 'set', name], { nodes, generate: Boolean(generate), replace: Boolean(generate && replace) })
+        cli(['secret', 'set', name], {
+          nodes,
+          generate: Boolean(generate),
+          replace: Boolean(generate && replace),
+        })
       }
       run={setSecret}
     />
@@ -190,7 +227,12 @@ function List(): ReactNode {
     <Fetched query={useStored(['secrets'], (signal) => operator.listSecrets({}, { signal }))}>
       {({ secrets }) =>
         secrets.length ? (
-          <Table label="Secrets" rows={secrets} columns={columnsOf(secrets)} keyOf={({ id }) => String(id)} />
+          <Table
+            label="Secrets"
+            rows={secrets}
+            columns={columnsOf(secrets)}
+            keyOf={({ id }) => String(id)}
+          />
         ) : (
           <Empty icon={KeyRound} title="No secrets yet">
             A change names one as <code>{'{{secret:NAME}}'}</code>, and output has it masked.

@@ -1,6 +1,7 @@
-// An error is its cause and then, after a semicolon, a hint. Relays and nodes word the hint for a terminal, so here it is
-// taken apart from the cause and worded for the console. A hint at something that only a terminal can do stays as it is.
-// A cause often quotes a program or a page, so only Drover's own sentences are known here, and each only as a whole.
+// An error is its cause and then, after a semicolon, a hint. Relays and nodes word the hint for a
+// terminal, so here it is taken apart from the cause and worded for the console. A hint at
+// something that only a terminal can do stays as it is. A cause often quotes a program or a page,
+// so only Drover's own sentences are known here, and each only as a whole.
 
 /** Where the console has what a command has, by the command's first word. */
 const PLACES: Record<string, string> = {
@@ -33,13 +34,19 @@ const HINTS: [RegExp, string][] = [
   [/^ask somebody else to run `drover approve \S+`$/, 'somebody else finds it under Approvals'],
   [/^`drover job \S+ --cancel` aborts it$/, 'Abort ends it'],
   [/^--cancel ends any job$/, 'Abort ends it'],
-  [/^look at the node, or take it back with `drover job \S+ --undo`$/, 'look at the node, or take it back with Undo'],
+  [
+    /^look at the node, or take it back with `drover job \S+ --undo`$/,
+    'look at the node, or take it back with Undo',
+  ],
   [/^`drover job \S+ --undo` takes back what remains$/, 'Undo takes back what remains'],
   [/^give a job's id, from `drover jobs`$/, 'give a job’s id, from History'],
   [/^`drover file SEL restore` overwrites it$/, '“Restore a file” overwrites it'],
   [/^`--validate none` skips it$/, 'setting Validate to none skips it'],
   [/^fetch it with `drover run --raw -- cat`$/, 'download it'],
-  [/^take another, or `drover release \S+ --force`$/, 'take another, or release it on its Overview'],
+  [
+    /^take another, or `drover release \S+ --force`$/,
+    'take another, or release it on its Overview',
+  ],
   [/^`drover release \S+` first$/, 'release it first'],
   [/^--force frees it all the same$/, ''],
   [/^add --allow-protected to approve it$/, 'tick “Allow a protected change” to approve it'],
@@ -62,21 +69,48 @@ const HINTS: [RegExp, string][] = [
   [/^name one with --node or --id$/, ''],
   [/^give (it one|the label) with `drover label`$/, 'give $1 with the node’s Label'],
   [/^use labels from `drover label`$/, 'use labels that an admin has given'],
-  [/^choose another name, or free this one with `drover revoke \S+`$/, 'choose another name, or revoke that node'],
-  [/^put `audit` in a rule without --nodes, with --add$/, 'put `audit` in a rule that names no nodes'],
-  [/^put the other classes in a rule of their own, with --add$/, 'put the other classes in a rule of their own'],
-  [/^`drover grants` and `drover token list` show by whom$/, 'Access › Grants and Access › Tokens show by whom'],
-  [/^`drover token list` shows them\. Name somebody else's as PERSON\/NAME$/, 'Access › Tokens shows them'],
-  [/^rights on the fleet's nodes come from `drover grant`$/, 'rights on the fleet’s nodes come from Access › Grants'],
+  [
+    /^choose another name, or free this one with `drover revoke \S+`$/,
+    'choose another name, or revoke that node',
+  ],
+  [
+    /^put `audit` in a rule without --nodes, with --add$/,
+    'put `audit` in a rule that names no nodes',
+  ],
+  [
+    /^put the other classes in a rule of their own, with --add$/,
+    'put the other classes in a rule of their own',
+  ],
+  [
+    /^`drover grants` and `drover token list` show by whom$/,
+    'Access › Grants and Access › Tokens show by whom',
+  ],
+  [
+    /^`drover token list` shows them\. Name somebody else's as PERSON\/NAME$/,
+    'Access › Tokens shows them',
+  ],
+  [
+    /^rights on the fleet's nodes come from `drover grant`$/,
+    'rights on the fleet’s nodes come from Access › Grants',
+  ],
   [
     /^put the old file back, or use `drover people reset-totp`$/,
     'put the old file back, or reset them under Access › People',
   ],
   [/^run `drover vault unlock`$/, 'unlock it under Secrets'],
-  [/^an admin sets one up with `drover provider set`$/, 'an admin sets one up under Assistant › Providers'],
-  [/^an admin runs `drover provider set \S+ --model NAME`$/, 'an admin gives it one under Assistant › Providers'],
+  [
+    /^an admin sets one up with `drover provider set`$/,
+    'an admin sets one up under Assistant › Providers',
+  ],
+  [
+    /^an admin runs `drover provider set \S+ --model NAME`$/,
+    'an admin gives it one under Assistant › Providers',
+  ],
   [/^give the key itself with --key-stdin$/, ''],
-  [/^`drover ask \S+ --provider \S+` moves this conversation there$/, 'move this conversation there'],
+  [
+    /^`drover ask \S+ --provider \S+` moves this conversation there$/,
+    'move this conversation there',
+  ],
   [/^`drover ask \S+ --provider NAME` moves it to another$/, 'move it to another'],
 ];
 
@@ -87,7 +121,10 @@ const PHRASES: [RegExp, string][] = [
   [/(the job had halted, with more failures) than --max-failures allows$/, '$1 than were allowed'],
   [/(it counts as drift) until `drover drift SEL --accept`$/, '$1 until it is accepted'],
   [/`drift --put-back` (will not repeat its reloads)/, 'Put back $1'],
-  [/(If it is forgotten, an admin) runs `drover people reset-password`/, '$1 resets it under Access › People'],
+  [
+    /(If it is forgotten, an admin) runs `drover people reset-password`/,
+    '$1 resets it under Access › People',
+  ],
   [/(Failing that, they can) run `drover people reset-totp`/, '$1 reset it under Access › People'],
   [
     /run `drover revoke \S+` and then `drover rename \S+ \S+`(; labels, and)/,

@@ -4,7 +4,10 @@ import type { Order, Pace, Params } from '../api/jobs';
 
 type Flags = Record<string, unknown>;
 
-/** As one word for a POSIX shell. What a terminal would act on while it is pasted is written as an escape. */
+/**
+ * As one word for a POSIX shell. What a terminal would act on while it is pasted is written as an
+ * escape.
+ */
 export function quote(word: string): string {
   if (/^[\w@%+=:,./-]+$/.test(word)) return word;
   const active = /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
@@ -12,7 +15,9 @@ export function quote(word: string): string {
   const escape = (character: string): string =>
     character === '\n'
       ? '\\n'
-      : [...new TextEncoder().encode(character)].map((byte) => `\\x${byte.toString(16).padStart(2, '0')}`).join('');
+      : [...new TextEncoder().encode(character)]
+          .map((byte) => `\\x${byte.toString(16).padStart(2, '0')}`)
+          .join('');
   return `$'${word.replace(/[\\']/g, '\\$&').replace(active, escape)}'`;
 }
 
@@ -30,7 +35,10 @@ export function cli(words: string[], flags: Flags = {}): string {
   return ['drover', ...words.map(quote), ...Object.entries(flags).flatMap(flag)].join(' ');
 }
 
-function paceFlags({ canary, batchNodes, batchPercent, maxFailures }: Pace, isChange: boolean): Flags {
+function paceFlags(
+  { canary, batchNodes, batchPercent, maxFailures }: Pace,
+  isChange: boolean,
+): Flags {
   const batch = batchPercent ? `${batchPercent}%` : batchNodes || undefined;
   if (!isChange) return { canary: canary || undefined, batch, maxFailures };
   return {
@@ -40,12 +48,24 @@ function paceFlags({ canary, batchNodes, batchPercent, maxFailures }: Pace, isCh
   };
 }
 
-const FILE_STEPS = ['write', 'edit', 'append', 'permissions', 'folder', 'link', 'remove', 'restore'];
+const FILE_STEPS = [
+  'write',
+  'edit',
+  'append',
+  'permissions',
+  'folder',
+  'link',
+  'remove',
+  'restore',
+];
 
 /** The words and flags of the command that makes this one step, if there is one. */
 function stepCommand(selector: string, { step, ...fields }: Params): [string[], Flags] | undefined {
   const kind = String(step);
-  const { path, target, service, action, packages, only, ...rest } = fields as Record<string, string | undefined> & {
+  const { path, target, service, action, packages, only, ...rest } = fields as Record<
+    string,
+    string | undefined
+  > & {
     packages?: string[];
     only?: string[];
   };
@@ -57,7 +77,8 @@ function stepCommand(selector: string, { step, ...fields }: Params): [string[], 
   if (FILE_STEPS.includes(kind))
     return [['file', selector, kind, path ?? '', ...(target === undefined ? [] : [target])], rest];
   if (kind === 'service') return [['service', selector, action ?? '', service ?? ''], rest];
-  if (kind === 'package') return [['package', selector, action ?? 'install', ...(packages ?? [])], rest];
+  if (kind === 'package')
+    return [['package', selector, action ?? 'install', ...(packages ?? [])], rest];
   if (kind === 'put_back' || kind === 'accept')
     return [['drift', selector, `--${kind.replace('_', '-')}`, ...(only ?? [])], {}];
   if (kind === 'revert') return [['job', rest.job ?? '', '--undo'], {}];
@@ -67,7 +88,8 @@ function stepCommand(selector: string, { step, ...fields }: Params): [string[], 
 function changeCommand({ selector, params, pace }: Order): string {
   const { steps, title, ...options } = params as Params & { steps: Params[] };
   const paced = pace ? paceFlags(pace, true) : {};
-  const direct = steps.length === 1 && steps[0] && !title ? stepCommand(selector, steps[0]) : undefined;
+  const direct =
+    steps.length === 1 && steps[0] && !title ? stepCommand(selector, steps[0]) : undefined;
   if (direct) return cli(direct[0], { ...direct[1], ...options, ...paced });
   return `${cli(['apply', selector], paced)} <(printf %s ${quote(JSON.stringify(params))})`;
 }

@@ -1,10 +1,20 @@
-/** Spells out what could reorder or hide the text around it. Markup needs nothing, since React sets only text. */
+/**
+ * Spells out what could reorder or hide the text around it. Markup needs nothing, since React sets
+ * only text.
+ */
 export function inert(value: unknown): string {
-  const text = typeof value === 'string' ? value : value === null || value === undefined ? '' : JSON.stringify(value);
-  return text.replace(/\r\n?/g, '\n').replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, (active) => {
-    const hex = active.charCodeAt(0).toString(16);
-    return active < '\x80' ? `\\x${hex.padStart(2, '0')}` : `\\u{${hex}}`;
-  });
+  const text =
+    typeof value === 'string'
+      ? value
+      : value === null || value === undefined
+        ? ''
+        : JSON.stringify(value);
+  return text
+    .replace(/\r\n?/g, '\n')
+    .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, (active) => {
+      const hex = active.charCodeAt(0).toString(16);
+      return active < '\x80' ? `\\x${hex.padStart(2, '0')}` : `\\u{${hex}}`;
+    });
 }
 
 export function count(number: number, noun: string): string {
@@ -47,7 +57,9 @@ export function heading(key: string): string {
     .replace(/([a-z])([A-Z])/g, '$1 $2')
     .replaceAll('_', ' ')
     .toLowerCase();
-  return text.replace(/^(os|cpus?|pid|url|id)\b|^./, (start) => start.toUpperCase().replace('CPUS', 'CPUs'));
+  return text.replace(/^(os|cpus?|pid|url|id)\b|^./, (start) =>
+    start.toUpperCase().replace('CPUS', 'CPUs'),
+  );
 }
 
 /** A field's name says its unit. */

@@ -20,7 +20,8 @@ export function withLineEndsOf(original: string, edited: string): string {
   const [before, after] = [linesOf(original), linesOf(edited)];
   const having = (end: string): number => before.filter((line) => line.end === end).length;
   const usual = having('\r\n') > having('\n') ? '\r\n' : '\n';
-  // Lines that repeat, such as blank ones, are told apart by their distance from the start or from the end.
+  // Lines that repeat, such as blank ones, are told apart by their distance from the start or from
+  // the end.
   const shorter = Math.min(before.length, after.length);
   let [head, tail] = [0, 0];
   while (head < shorter && before[head]?.text === after[head]?.text) head++;
@@ -28,7 +29,11 @@ export function withLineEndsOf(original: string, edited: string): string {
   const between = Map.groupBy(before.slice(head, before.length - tail), (line) => line.text);
   const formerSelf = ({ text }: Line, index: number): Line | undefined => {
     if (index < head) return before[index];
-    return index >= after.length - tail ? before.at(index - after.length) : between.get(text)?.shift();
+    return index >= after.length - tail
+      ? before.at(index - after.length)
+      : between.get(text)?.shift();
   };
-  return after.map((line, index) => line.text + (line.end && (formerSelf(line, index)?.end || usual))).join('');
+  return after
+    .map((line, index) => line.text + (line.end && (formerSelf(line, index)?.end || usual)))
+    .join('');
 }

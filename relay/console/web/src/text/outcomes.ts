@@ -30,12 +30,15 @@ export function wasOpened(result: NodeResult): boolean {
   const outcome = outcomeOf(result);
   const { exitCode, signal } = result.report ?? {};
   if (outcome === Outcome.FAILED) return exitCode !== undefined || signal !== undefined;
-  return ![Outcome.WAITING, Outcome.UNDELIVERED, Outcome.REFUSED, Outcome.SKIPPED].includes(outcome);
+  return ![Outcome.WAITING, Outcome.UNDELIVERED, Outcome.REFUSED, Outcome.SKIPPED].includes(
+    outcome,
+  );
 }
 
 export function toneOf(outcome: Outcome): Tone {
   if ([Outcome.SUCCEEDED, Outcome.UNCHANGED].includes(outcome)) return 'good';
-  if ([Outcome.FAILED, Outcome.TIMED_OUT, Outcome.REFUSED, Outcome.UNDELIVERED].includes(outcome)) return 'bad';
+  if ([Outcome.FAILED, Outcome.TIMED_OUT, Outcome.REFUSED, Outcome.UNDELIVERED].includes(outcome))
+    return 'bad';
   if ([Outcome.WAITING, Outcome.SKIPPED].includes(outcome)) return 'quiet';
   return outcome === Outcome.RUNNING ? 'busy' : 'warn';
 }

@@ -50,14 +50,20 @@ interface DialogValues {
   discard(): void;
 }
 
-/** What is typed into a dialog is there again when it is next opened, unless it has been discarded. */
+/**
+ * What is typed into a dialog is there again when it is next opened, unless it has been discarded.
+ */
 function useDialogValues(deed: Deed): DialogValues {
-  const [key] = useState(() => `dialog ${location.pathname}?${new URLSearchParams(location.search)} ${deed.title}`);
+  const [key] = useState(
+    () => `dialog ${location.pathname}?${new URLSearchParams(location.search)} ${deed.title}`,
+  );
   const specs = fieldsOf(deed, {});
   const fresh = initialValues(specs);
   const [{ values, isResumed }, setState] = useState(() => {
     const draft = draftOf<Values>(key);
-    const isResumed = draft !== undefined && specs.some((it) => isTypedInto(it) && draft[it.name] !== fresh[it.name]);
+    const isResumed =
+      draft !== undefined &&
+      specs.some((it) => isTypedInto(it) && draft[it.name] !== fresh[it.name]);
     return { values: isResumed ? { ...fresh, ...draft } : fresh, isResumed };
   });
   return {
@@ -125,7 +131,11 @@ function DeedForm({ deed, close }: { deed: Deed; close(): void }): ReactNode {
           <Failure error={doing.error} />
           <div className="buttons end">
             <Button onPress={cancel}>Cancel</Button>
-            <Button type="submit" look={isDanger ? 'danger' : 'primary'} isPending={doing.isPending}>
+            <Button
+              type="submit"
+              look={isDanger ? 'danger' : 'primary'}
+              isPending={doing.isPending}
+            >
               {confirm}
             </Button>
           </div>
@@ -156,7 +166,9 @@ export function Action({ label, icon, look, isDisabled, ...deed }: Props): React
       </Button>
       <ModalOverlay className="overlay">
         <Modal className="modal">
-          <Dialog className="dialog">{({ close }) => <DeedForm deed={deed} close={close} />}</Dialog>
+          <Dialog className="dialog">
+            {({ close }) => <DeedForm deed={deed} close={close} />}
+          </Dialog>
         </Modal>
       </ModalOverlay>
     </DialogTrigger>

@@ -24,7 +24,9 @@ export function Button({ look = 'usual', icon: Icon, children, ...props }: Props
 /** Asks for something anew, which may take a job. */
 export function Again({ ask, isPending, ...props }: Props & { ask(): unknown }): ReactNode {
   const asking = usePress(async () => void (await ask()));
-  return <Button {...props} isPending={isPending || asking.isPending} onPress={() => asking.press()} />;
+  return (
+    <Button {...props} isPending={isPending || asking.isPending} onPress={() => asking.press()} />
+  );
 }
 
 /** Text to be pasted somewhere, such as a command. */

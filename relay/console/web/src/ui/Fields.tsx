@@ -7,8 +7,22 @@ export interface FieldSpec {
   name: string;
   label: string;
   hint?: string;
-  /** A check's value is `true` or empty, and that of several checks is a comma list. `otp` is a one-time code. */
-  type?: 'text' | 'code' | 'lines' | 'prose' | 'hidden' | 'password' | 'otp' | 'number' | 'count' | 'check' | 'checks';
+  /**
+   * A check's value is `true` or empty, and that of several checks is a comma list. `otp` is a
+   * one-time code.
+   */
+  type?:
+    | 'text'
+    | 'code'
+    | 'lines'
+    | 'prose'
+    | 'hidden'
+    | 'password'
+    | 'otp'
+    | 'number'
+    | 'count'
+    | 'check'
+    | 'checks';
   options?: string[];
   initial?: string;
   placeholder?: string;
@@ -18,10 +32,16 @@ export interface FieldSpec {
 }
 
 const COMPLETIONS: Record<string, string> = { password: 'new-password', otp: 'one-time-code' };
-const KEYBOARDS: Record<string, 'decimal' | 'numeric'> = { number: 'decimal', count: 'numeric', otp: 'numeric' };
+const KEYBOARDS: Record<string, 'decimal' | 'numeric'> = {
+  number: 'decimal',
+  count: 'numeric',
+  otp: 'numeric',
+};
 
 function checkCount(text: string): string | undefined {
-  return /^(0*[1-9]\d{0,8})?$/.test(text.trim()) ? undefined : 'Give a whole number from 1 to 999999999.';
+  return /^(0*[1-9]\d{0,8})?$/.test(text.trim())
+    ? undefined
+    : 'Give a whole number from 1 to 999999999.';
 }
 
 interface FieldProps extends Omit<FieldSpec, 'name'> {
@@ -32,12 +52,25 @@ interface FieldProps extends Omit<FieldSpec, 'name'> {
 
 export function initialValues(specs: FieldSpec[]): Values {
   return Object.fromEntries(
-    specs.map(({ name, initial, options, type }) => [name, initial ?? (type === 'checks' ? '' : (options?.[0] ?? ''))]),
+    specs.map(({ name, initial, options, type }) => [
+      name,
+      initial ?? (type === 'checks' ? '' : (options?.[0] ?? '')),
+    ]),
   );
 }
 
 export function Field(props: FieldProps): ReactNode {
-  const { label, hint, type = 'text', options, placeholder, required, value, onChange, autoFocus } = props;
+  const {
+    label,
+    hint,
+    type = 'text',
+    options,
+    placeholder,
+    required,
+    value,
+    onChange,
+    autoFocus,
+  } = props;
   if (type === 'hidden') return null;
   if (type === 'check') return <Check {...props} />;
   if (type === 'checks') return <Checks {...props} />;
@@ -118,7 +151,9 @@ function Check({ label, hint, value, onChange, required }: FieldProps): ReactNod
 function Checks({ label, options = [], value, onChange }: FieldProps): ReactNode {
   const chosen = value.split(',');
   const set = (changed: string, to: string): void =>
-    onChange(options.filter((option) => (option === changed ? to : chosen.includes(option))).join(','));
+    onChange(
+      options.filter((option) => (option === changed ? to : chosen.includes(option))).join(','),
+    );
   return (
     <fieldset className="checks">
       <legend>{label}</legend>

@@ -1,4 +1,5 @@
-// A model's Markdown. It never becomes HTML, a link or an image, by which a model could send what it has read elsewhere.
+// A model's Markdown. It never becomes HTML, a link or an image, by which a model could send what
+// it has read elsewhere.
 
 import type { ReactNode } from 'react';
 import ReactMarkdown, { type Components } from 'react-markdown';
@@ -11,7 +12,9 @@ interface TreeNode {
   children?: TreeNode[];
 }
 
-/** It comes after the parser, since a character reference such as `&#x202e;` is harmless until then. */
+/**
+ * It comes after the parser, since a character reference such as `&#x202e;` is harmless until then.
+ */
 function spellOut(node: TreeNode): void {
   if (node.value) node.value = inert(node.value);
   node.children?.forEach(spellOut);
@@ -27,7 +30,10 @@ function withAddress(text: ReactNode, address: unknown): ReactNode {
   );
 }
 
-/** The page has the only first level, and a model's own levels may skip, so they differ only in size. */
+/**
+ * The page has the only first level, and a model's own levels may skip, so they differ only in
+ * size.
+ */
 function headingOf(size: string): Components['h1'] {
   return ({ children }) => <h2 className={size}>{children}</h2>;
 }
@@ -52,7 +58,11 @@ const COMPONENTS: Components = {
 
 export function Markdown({ text }: { text: string }): ReactNode {
   return (
-    <ReactMarkdown remarkPlugins={[remarkGfm]} rehypePlugins={[() => spellOut]} components={COMPONENTS}>
+    <ReactMarkdown
+      remarkPlugins={[remarkGfm]}
+      rehypePlugins={[() => spellOut]}
+      components={COMPONENTS}
+    >
       {text}
     </ReactMarkdown>
   );

@@ -68,7 +68,11 @@ export function Tabs({
   return (
     <nav className="tabs" aria-label={label}>
       {tabs.map(([name, href]) => (
-        <Link key={name} href={href} aria-current={name.toLowerCase() === current ? 'page' : undefined}>
+        <Link
+          key={name}
+          href={href}
+          aria-current={name.toLowerCase() === current ? 'page' : undefined}
+        >
           {name}
         </Link>
       ))}
@@ -84,7 +88,8 @@ export function Badge({ tone, children }: { tone: Tone; children: ReactNode }): 
 export function When({ ms }: { ms: bigint | number }): ReactNode {
   const date = new Date(Number(ms));
   const ahead = Number(ms) - useNow();
-  const text = Math.abs(ahead) < 10_000 ? 'just now' : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
+  const text =
+    Math.abs(ahead) < 10_000 ? 'just now' : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
   return (
     <time dateTime={date.toJSON() ?? undefined} title={date.toLocaleString()}>
       {text}

@@ -19,7 +19,10 @@ export interface Chosen {
   remark?: string;
 }
 
-/** With `widens`, a bare word finds every name that holds it. That is for looking, and never for a job. */
+/**
+ * With `widens`, a bare word finds every name that holds it. That is for looking, and never for a
+ * job.
+ */
 export function useChosen(typed: string, kind?: Kind, widens = false): Chosen {
   const selector = typed.trim();
   const { byId } = useStore(fleet);
@@ -72,9 +75,21 @@ interface Props {
   required?: boolean;
 }
 
-export function SelectorBox({ label, value, onChange, chosen, isSearch = false, required }: Props): ReactNode {
+export function SelectorBox({
+  label,
+  value,
+  onChange,
+  chosen,
+  isSearch = false,
+  required,
+}: Props): ReactNode {
   return (
-    <TextField className="field selector" {...{ value, onChange }} isRequired={required} autoComplete="off">
+    <TextField
+      className="field selector"
+      {...{ value, onChange }}
+      isRequired={required}
+      autoComplete="off"
+    >
       <Label className={isSearch ? 'unseen' : undefined}>{label}</Label>
       <div className="with-icon">
         <Search aria-hidden />

@@ -34,7 +34,8 @@ export function Notice({ tone, children }: { tone: Tone; children: ReactNode }):
 function Told({ trouble }: { trouble: Trouble }): ReactNode {
   return (
     <>
-      <Said text={trouble.message} /> {trouble.job && <Link href={`/jobs/${trouble.job}`}>See the job</Link>}
+      <Said text={trouble.message} />{' '}
+      {trouble.job && <Link href={`/jobs/${trouble.job}`}>See the job</Link>}
     </>
   );
 }

@@ -5,7 +5,10 @@ import { Button } from './Button';
 export interface Column<T> {
   name: string;
   cell(row: T): ReactNode;
-  /** On a phone a row is a card. `lead` is its title, `aside` goes beside that, and `wide` is left out. */
+  /**
+   * On a phone a row is a card. `lead` is its title, `aside` goes beside that, and `wide` is left
+   * out.
+   */
   kind?: 'lead' | 'aside' | 'wide' | 'actions';
 }
 

@@ -17,7 +17,12 @@ export function Output({ text, label }: { text: string; label?: string }): React
   );
 }
 
-const LINE_KINDS: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'place', '~': 'place' };
+const LINE_KINDS: Record<string, string> = {
+  '+': 'added',
+  '-': 'removed',
+  '@': 'place',
+  '~': 'place',
+};
 
 /** `column` is where the marks are, for a diff within other text. */
 export function Diff({ diff, column = 0 }: { diff: unknown; column?: number }): ReactNode {
@@ -26,7 +31,10 @@ export function Diff({ diff, column = 0 }: { diff: unknown; column?: number }): 
   return (
     <pre className="diff" tabIndex={0}>
       {text.split('\n').map((line, index) => (
-        <span key={index} className={line.slice(0, column).trim() ? undefined : LINE_KINDS[line.charAt(column)]}>
+        <span
+          key={index}
+          className={line.slice(0, column).trim() ? undefined : LINE_KINDS[line.charAt(column)]}
+        >
           {line}
           {'\n'}
         </span>
@@ -39,7 +47,11 @@ function Rows({ name, rows }: { name: string; rows: Params[] }): ReactNode {
   if (!rows.length) return <p className="soft">No {heading(name).toLowerCase()} found.</p>;
   if (name === 'logs')
     return (
-      <Output text={rows.map((row) => `${inert(row.time)} ${inert(row.source)}: ${inert(row.message)}`).join('\n')} />
+      <Output
+        text={rows
+          .map((row) => `${inert(row.time)} ${inert(row.source)}: ${inert(row.message)}`)
+          .join('\n')}
+      />
     );
   const keys = [...new Set(rows.flatMap(Object.keys))].slice(0, 12);
   const show = (key: string, value: unknown): ReactNode =>
@@ -63,7 +75,8 @@ function Rows({ name, rows }: { name: string; rows: Params[] }): ReactNode {
 /** Any operation's value: its lists as tables, and its other fields as facts. */
 export function Value({ value }: { value: Params }): ReactNode {
   const { content, ...rest } = value;
-  const isTable = (field: unknown): boolean => Array.isArray(field) && field.every((item) => recordOf(item) === item);
+  const isTable = (field: unknown): boolean =>
+    Array.isArray(field) && field.every((item) => recordOf(item) === item);
   const fields = Object.entries(rest).filter(([key]) => key !== 'success');
   const facts = fields
     .filter(([, field]) => !isTable(field))

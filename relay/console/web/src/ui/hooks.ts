@@ -17,7 +17,8 @@ export function useParam(name: string, usual = ''): [string, (value: string) => 
   const [params, setParams] = useSearchParams();
   const path = usePathname();
   const set = (value: string): void => {
-    // A slow answer may come after the person has gone on, and must not write into another screen's address.
+    // A slow answer may come after the person has gone on, and must not write into another screen's
+    // address.
     if (location.pathname !== path) return;
     const next = new URLSearchParams(location.search);
     if (value === usual) next.delete(name);
@@ -27,8 +28,14 @@ export function useParam(name: string, usual = ''): [string, (value: string) => 
   return [params.get(name) ?? usual, set];
 }
 
-/** The same, and a draft as well: an address that does not give the value gets back the last one. */
-export function useKeptParam(name: string, key: string, usual = ''): [string, (value: string) => void] {
+/**
+ * The same, and a draft as well: an address that does not give the value gets back the last one.
+ */
+export function useKeptParam(
+  name: string,
+  key: string,
+  usual = '',
+): [string, (value: string) => void] {
   const isGiven = useSearchParams()[0].has(name);
   const [given, give] = useParam(name, usual);
   const [kept, keep] = useDraft(key, usual);
@@ -55,11 +62,15 @@ export function useSettled<T>(value: T, ms: number): T {
 }
 
 /** The `ref` of an image that shows the data. */
-export function useImage(data: Uint8Array | undefined, type: string): RefCallback<HTMLImageElement> {
+export function useImage(
+  data: Uint8Array | undefined,
+  type: string,
+): RefCallback<HTMLImageElement> {
   return useCallback(
     (image) => {
       if (!image || !data) return undefined;
-      // A node names the type, and a picture that is opened in a tab must not turn out to be a page.
+      // A node names the type, and a picture that is opened in a tab must not turn out to be a
+      // page.
       const address = URL.createObjectURL(
         new Blob([data.slice()], { type: type === 'image/jpeg' ? type : 'image/png' }),
       );

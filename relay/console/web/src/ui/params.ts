@@ -9,7 +9,10 @@ const LONG = ['content', 'old', 'new', 'command', 'expression'];
 /** For these, no text at all is a value. */
 const MAY_BE_EMPTY = ['content', 'new'];
 
-/** The items of these lists are plain names. Those of any other can hold spaces and commas, so each has a line. */
+/**
+ * The items of these lists are plain names. Those of any other can hold spaces and commas, so each
+ * has a line.
+ */
 const LISTS_OF_WORDS = ['packages', 'generate'];
 
 export function specsOf({ properties, required }: Schema, without: string[] = []): FieldSpec[] {
@@ -41,7 +44,8 @@ export function paramsOf({ properties, required }: Schema, values: Values): Para
     const text = values[name] || (required.includes(name) && choices?.[0]) || '';
     if (text === '' && (!MAY_BE_EMPTY.includes(name) || values.base64)) continue;
     if (type === 'string') params[name] = text;
-    else if (items?.type === 'string') params[name] = LISTS_OF_WORDS.includes(name) ? words(text) : lines(text);
+    else if (items?.type === 'string')
+      params[name] = LISTS_OF_WORDS.includes(name) ? words(text) : lines(text);
     else params[name] = parsed(text);
   }
   return params;
@@ -53,7 +57,9 @@ export function valuesOf(params: Params): Values {
     if (Array.isArray(value)) return value.join(LISTS_OF_WORDS.includes(name) ? ' ' : '\n');
     return value === false || value === null ? '' : String(value);
   };
-  return Object.fromEntries(Object.entries(params).map(([name, value]) => [name, textOf(name, value)]));
+  return Object.fromEntries(
+    Object.entries(params).map(([name, value]) => [name, textOf(name, value)]),
+  );
 }
 
 function parsed(text: string): unknown {

@@ -1,4 +1,5 @@
-// One press acts once. Every button that starts a job, or sends anything that must not happen twice, goes through here.
+// One press acts once. Every button that starts a job, or sends anything that must not happen
+// twice, goes through here.
 
 import { useMutation } from '@tanstack/react-query';
 import { useRef, useState } from 'react';
@@ -6,7 +7,9 @@ import { useRef, useState } from 'react';
 import { Sender } from '../api/jobs';
 import { Trouble } from '../api/trouble';
 
-/** The event being handled is a double click's second half, or comes from a key that is held down. */
+/**
+ * The event being handled is a double click's second half, or comes from a key that is held down.
+ */
 let isEcho = false;
 
 function noteEcho(is: boolean): void {
@@ -15,7 +18,9 @@ function noteEcho(is: boolean): void {
 }
 
 // A click that a key has made counts no presses, and must not undo what was noted of that key.
-addEventListener('click', ({ detail }) => void (detail > 0 && noteEcho(detail > 1)), { capture: true });
+addEventListener('click', ({ detail }) => void (detail > 0 && noteEcho(detail > 1)), {
+  capture: true,
+});
 addEventListener('keydown', ({ repeat }) => noteEcho(repeat), { capture: true });
 addEventListener('keypress', ({ repeat }) => noteEcho(repeat), { capture: true });
 
@@ -29,10 +34,12 @@ export interface Press<A, T> {
 }
 
 /**
- * A press does nothing while the last one is under way, or if it is only an echo of it. After a lost reply, pressing
- * again sends the same request under the same id.
+ * A press does nothing while the last one is under way, or if it is only an echo of it. After a
+ * lost reply, pressing again sends the same request under the same id.
  */
-export function usePress<T, A = void>(work: (sender: Sender, argument: A) => Promise<T>): Press<A, T> {
+export function usePress<T, A = void>(
+  work: (sender: Sender, argument: A) => Promise<T>,
+): Press<A, T> {
   const [sender] = useState(() => new Sender());
   // What React has drawn can be several events behind.
   const isBusy = useRef(false);

@@ -8,8 +8,8 @@ import { SCREEN_READER } from './theme';
 
 const nonce = document.querySelector<HTMLMetaElement>('meta[property=csp-nonce]')?.nonce;
 
-// The page's policy allows a style element only with its nonce, and a style attribute never. xterm.js makes both, and
-// for some it ignores its own `documentOverride`.
+// The page's policy allows a style element only with its nonce, and a style attribute never.
+// xterm.js makes both, and for some it ignores its own `documentOverride`.
 document.createElement = (tag: string, options?: ElementCreationOptions) => {
   const element = Document.prototype.createElement.call(document, tag, options);
   if (tag === 'style') element.nonce = nonce ?? '';
@@ -20,8 +20,14 @@ HTMLSpanElement.prototype.setAttribute = function (name, value) {
   else HTMLElement.prototype.setAttribute.call(this, name, value);
 };
 
-/** A node can draw in it and do nothing else: it has no clipboard, links, or say in the page's title. */
-export function openTerminal(parent: HTMLElement, disableStdin = false): { terminal: Terminal; fit(): void } {
+/**
+ * A node can draw in it and do nothing else: it has no clipboard, links, or say in the page's
+ * title.
+ */
+export function openTerminal(
+  parent: HTMLElement,
+  disableStdin = false,
+): { terminal: Terminal; fit(): void } {
   const terminal = new Terminal({
     disableStdin,
     fontFamily: getComputedStyle(parent).getPropertyValue('--mono'),
@@ -29,7 +35,12 @@ export function openTerminal(parent: HTMLElement, disableStdin = false): { termi
     scrollback: 5000,
     minimumContrastRatio: 4.5,
     screenReaderMode: localStorage.getItem(SCREEN_READER) === 'true',
-    theme: { background: '#0e1210', foreground: '#e2e8e3', cursor: '#74cf9d', selectionBackground: '#74cf9d55' },
+    theme: {
+      background: '#0e1210',
+      foreground: '#e2e8e3',
+      cursor: '#74cf9d',
+      selectionBackground: '#74cf9d55',
+    },
   });
   const addon = new FitAddon();
   terminal.loadAddon(addon);

@@ -24,7 +24,8 @@ const FOR_ADMINS = ['people', 'invites', 'policies'];
 export function AccessScreen({ tab }: { tab?: string }): ReactNode {
   const { admin } = useMe();
   const [current, Shown] =
-    Object.entries(TABS).find(([name]) => name === tab) ?? (admin ? ['people', People] : ['tokens', Tokens]);
+    Object.entries(TABS).find(([name]) => name === tab) ??
+    (admin ? ['people', People] : ['tokens', Tokens]);
   return (
     <Page title="Access" about="Who may do what, and where.">
       <Tabs
@@ -32,7 +33,11 @@ export function AccessScreen({ tab }: { tab?: string }): ReactNode {
         current={current}
         tabs={Object.keys(TABS).map((name) => [heading(name), `/access/${name}`])}
       />
-      {admin || !FOR_ADMINS.includes(current) ? <Shown /> : <Forbidden>Only an admin manages {current}.</Forbidden>}
+      {admin || !FOR_ADMINS.includes(current) ? (
+        <Shown />
+      ) : (
+        <Forbidden>Only an admin manages {current}.</Forbidden>
+      )}
     </Page>
   );
 }

@@ -19,18 +19,26 @@ export function GrantAction({ holder }: { holder?: string }): ReactNode {
       {...(holder ? { icon: ShieldPlus } : { icon: Plus, label: 'Grant a role', look: 'primary' })}
       title={holder ? `Grant ${holder} a role` : 'Grant a role'}
       fields={[
-        ...(holder ? [] : [{ name: 'who', label: 'To', hint: 'A person, or group:NAME', required: true }]),
+        ...(holder
+          ? []
+          : [{ name: 'who', label: 'To', hint: 'A person, or group:NAME', required: true }]),
         { name: 'role', label: 'Role', options: useRoleNames(), initial: 'viewer' },
         NODES,
       ]}
       confirm="Grant"
       command={({ who = holder ?? '', role = '', nodes }) => cli(['grant', who, role], { nodes })}
-      run={({ who = holder, role, nodes }) => warned(access.addGrant({ holder: who, role, selector: nodes }))}
+      run={({ who = holder, role, nodes }) =>
+        warned(access.addGrant({ holder: who, role, selector: nodes }))
+      }
     />
   );
 }
 
-function Withdraw({ grant: { holder, holderName, role, reach, sharedBy } }: { grant: Grant }): ReactNode {
+function Withdraw({
+  grant: { holder, holderName, role, reach, sharedBy },
+}: {
+  grant: Grant;
+}): ReactNode {
   const who = holderName || holder;
   const selector = reach?.selector;
   return (
@@ -60,21 +68,27 @@ export function Grants(): ReactNode {
   const me = useMe();
   const list = useStored(['grants'], (signal) => access.listGrants({}, { signal }));
   const columns: Column<Grant>[] = [
-    { name: 'Holder', kind: 'lead', cell: ({ holder, holderName }) => <strong>{inert(holderName || holder)}</strong> },
+    {
+      name: 'Holder',
+      kind: 'lead',
+      cell: ({ holder, holderName }) => <strong>{inert(holderName || holder)}</strong>,
+    },
     { name: 'Role', cell: ({ role }) => inert(role) },
     { name: 'On', cell: ({ reach }) => <span className="mono">{inert(placeOf(reach))}</span> },
     {
       name: 'Origin',
       cell: (grant) => (
         <span>
-          {grant.sharedBy ? 'shared' : 'granted'} by {inert(grant.madeBy)}, <When ms={grant.madeUnixMs} />
+          {grant.sharedBy ? 'shared' : 'granted'} by {inert(grant.madeBy)},{' '}
+          <When ms={grant.madeUnixMs} />
         </span>
       ),
     },
     {
       name: 'Actions',
       kind: 'actions',
-      cell: (grant) => (grant.sharedBy ? grant.madeBy === me.name : me.admin) && <Withdraw grant={grant} />,
+      cell: (grant) =>
+        (grant.sharedBy ? grant.madeBy === me.name : me.admin) && <Withdraw grant={grant} />,
     },
   ];
   return (
@@ -85,7 +99,9 @@ export function Grants(): ReactNode {
             <Table
               label="Grants"
               {...{ rows, columns }}
-              keyOf={({ holder, role, reach, sharedBy }) => [holder, role, reach?.selector, sharedBy].join(' ')}
+              keyOf={({ holder, role, reach, sharedBy }) =>
+                [holder, role, reach?.selector, sharedBy].join(' ')
+              }
             />
           ) : (
             <Empty icon={Users} title="No grants yet">

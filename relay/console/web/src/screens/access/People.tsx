@@ -30,18 +30,30 @@ const EFFECTS: Record<string, string> = {
   'sign-out': 'Their sign-ins, and whatever they have open, end within seconds.',
   disable: 'Their sign-ins end within seconds, and they cannot sign in until they are enabled.',
   enable: 'They can sign in again.',
-  'reset-password': 'They get a new password. Their sign-ins as an operator end, and those of their nodes stay.',
-  'reset-totp': 'Their second factor is removed, so the password is enough. Their sign-ins stay; sign-out ends those.',
+  'reset-password':
+    'They get a new password. Their sign-ins as an operator end, and those of their nodes stay.',
+  'reset-totp':
+    'Their second factor is removed, so the password is enough. Their sign-ins stay; sign-out ends those.',
   remove: 'They are removed for good, and their sign-ins end within seconds.',
 };
-const SAVED: FieldSpec = { name: 'saved', label: 'I have saved this password', type: 'check', required: true };
+const SAVED: FieldSpec = {
+  name: 'saved',
+  label: 'I have saved this password',
+  type: 'check',
+  required: true,
+};
 
 function newPassword(): string {
-  return [...crypto.getRandomValues(new Uint8Array(24))].map((byte) => (byte % 32).toString(32)).join('');
+  return [...crypto.getRandomValues(new Uint8Array(24))]
+    .map((byte) => (byte % 32).toString(32))
+    .join('');
 }
 
 /** Makes a password up, and shows it once it is set. */
-async function withPassword(name: string, set: (password: string) => Promise<unknown>): Promise<ReactNode> {
+async function withPassword(
+  name: string,
+  set: (password: string) => Promise<unknown>,
+): Promise<ReactNode> {
   const password = newPassword();
   await set(password);
   return (
@@ -87,14 +99,20 @@ function Manage({ person: { id, name, active, issuer } }: { person: ListedPerson
       confirm="Do it"
       isDanger
       command={({ act = '', revokeTokens }) =>
-        cli(['people', act, name]) + (revokeTokens && LEAVE_TOKENS.includes(act) ? ' --revoke-tokens' : '')
+        cli(['people', act, name]) +
+        (revokeTokens && LEAVE_TOKENS.includes(act) ? ' --revoke-tokens' : '')
       }
       run={async ({ act, revokeTokens }) => {
         if (revokeTokens) await revokeTokensOf(id);
         if (isOwnReset(act)) return quietly(reset(ownPassword));
         return act === 'reset-password'
           ? withPassword(name, reset)
-          : quietly(people.changePerson({ person: id, act: { case: ACTS[act as keyof typeof ACTS], value: {} } }));
+          : quietly(
+              people.changePerson({
+                person: id,
+                act: { case: ACTS[act as keyof typeof ACTS], value: {} },
+              }),
+            );
       }}
     />
   );
@@ -102,10 +120,12 @@ function Manage({ person: { id, name, active, issuer } }: { person: ListedPerson
 
 export function People(): ReactNode {
   const list = useStored(['people'], (signal) => people.listPeople({}, { signal }));
-  const grants = useStored(['grants'], (signal) => access.listGrants({}, { signal })).data?.grants ?? [];
+  const grants =
+    useStored(['grants'], (signal) => access.listGrants({}, { signal })).data?.grants ?? [];
   const rolesOf = ({ id, name, groups }: ListedPerson): string => {
     const held = grants.filter(
-      ({ holder, sharedBy }) => !sharedBy && (holder === id || groups.some((group) => holder === `group:${group}`)),
+      ({ holder, sharedBy }) =>
+        !sharedBy && (holder === id || groups.some((group) => holder === `group:${group}`)),
     );
     return [
       ...(name === 'owner' ? ['admin'] : []),
@@ -123,7 +143,10 @@ export function People(): ReactNode {
         </span>
       ),
     },
-    { name: 'Roles', cell: (person) => inert(rolesOf(person)) || <span className="soft">none</span> },
+    {
+      name: 'Roles',
+      cell: (person) => inert(rolesOf(person)) || <span className="soft">none</span>,
+    },
     {
       name: 'Signs in with',
       cell: ({ issuer, totp }) => inert(issuer) || (totp ? 'a password and a code' : 'a password'),
@@ -151,13 +174,17 @@ export function People(): ReactNode {
       fields={[{ name: 'name', label: 'Name', required: true }]}
       confirm="Add"
       command={({ name = '' }) => cli(['people', 'add', name])}
-      run={({ name = '' }) => withPassword(name, (password) => people.addPerson({ name, password }))}
+      run={({ name = '' }) =>
+        withPassword(name, (password) => people.addPerson({ name, password }))
+      }
     />
   );
   return (
     <Section title="People" actions={add}>
       <Fetched query={list}>
-        {({ people: rows }) => <Table label="People" {...{ rows, columns }} keyOf={({ id }) => id} />}
+        {({ people: rows }) => (
+          <Table label="People" {...{ rows, columns }} keyOf={({ id }) => id} />
+        )}
       </Fetched>
       <Cli command="drover people" />
     </Section>

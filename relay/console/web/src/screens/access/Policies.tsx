@@ -30,7 +30,9 @@ const COLUMNS: Column<Policy>[] = [
         <Action
           icon={Trash2}
           title={`Delete the policy ${policy.name}`}
-          about={inert(`It covers ${coverage(policy)}. That work then needs no second person by it.`)}
+          about={inert(
+            `It covers ${coverage(policy)}. That work then needs no second person by it.`,
+          )}
           confirm="Delete"
           isDanger
           command={() => cli(['policy', 'delete', policy.name])}
@@ -43,8 +45,18 @@ const COLUMNS: Column<Policy>[] = [
 
 /** Reading the audit log is no job, so it cannot wait for anybody. */
 const OF_JOBS = CLASSES.filter((work) => work !== Class.AUDIT);
-const COVERS: FieldSpec = { name: 'on', label: 'Covers', type: 'checks', options: OF_JOBS.map(className) };
-const WEBHOOK: FieldSpec = { name: 'webhook', label: 'Webhook', hint: 'Is told of each job that waits', type: 'code' };
+const COVERS: FieldSpec = {
+  name: 'on',
+  label: 'Covers',
+  type: 'checks',
+  options: OF_JOBS.map(className),
+};
+const WEBHOOK: FieldSpec = {
+  name: 'webhook',
+  label: 'Webhook',
+  hint: 'Is told of each job that waits',
+  type: 'code',
+};
 
 function coverage({ classes, reach, webhook }: Policy): string {
   return `${classes.map(className).join(', ')} on ${placeOf(reach)}${webhook && `, with a webhook at ${webhook}`}`;
@@ -55,12 +67,15 @@ async function setPolicy({ name, on, nodes, webhook, replace }: Values): Promise
     const old = withName((await access.listPolicies({})).policies, name);
     if (old) throw askFirst(`The policy ${old.name} exists, and covers ${coverage(old)}.`);
   }
-  return told(await access.setPolicy({ name, classes: classesOf(on), reach: { selector: nodes }, webhook }));
+  return told(
+    await access.setPolicy({ name, classes: classesOf(on), reach: { selector: nodes }, webhook }),
+  );
 }
 
 function told({ policies, replaced, warnings }: PolicyList): ReactNode {
   const notes = [...warnings];
-  if (replaced) notes.unshift(`It replaced the policy ${replaced.name}, which covered ${coverage(replaced)}.`);
+  if (replaced)
+    notes.unshift(`It replaced the policy ${replaced.name}, which covered ${coverage(replaced)}.`);
   const secret = policies[0]?.webhookSecret;
   if (!notes.length && !secret) return undefined;
   return (
@@ -79,12 +94,22 @@ function told({ policies, replaced, warnings }: PolicyList): ReactNode {
 /** The relay shows only a webhook's origin, so it is asked to keep the rest. */
 function EditPolicy({ policy }: { policy: Policy }): ReactNode {
   const { name, classes, reach } = policy;
-  const keep: FieldSpec = { name: 'keep', label: `Keep the webhook at ${inert(policy.webhook)}`, type: 'check' };
+  const keep: FieldSpec = {
+    name: 'keep',
+    label: `Keep the webhook at ${inert(policy.webhook)}`,
+    type: 'check',
+  };
   const initialKeep = policy.webhook && 'true';
   const save = async ({ on, nodes, webhook, keep, began }: Values): Promise<ReactNode> => {
     const now = withName((await access.listPolicies({})).policies, name);
     requireUnchanged(`the policy ${name}`, began, now && coverage(now));
-    const edited = { name, classes: classesOf(on), reach: { selector: nodes }, webhook, keepWebhook: Boolean(keep) };
+    const edited = {
+      name,
+      classes: classesOf(on),
+      reach: { selector: nodes },
+      webhook,
+      keepWebhook: Boolean(keep),
+    };
     const answer = await access.setPolicy(edited);
     return told({ ...answer, replaced: undefined, policies: keep ? [] : answer.policies });
   };
@@ -124,7 +149,9 @@ export function Policies(): ReactNode {
         REPLACE,
       ]}
       confirm="Set"
-      command={({ name = '', on, nodes, webhook }) => cli(['policy', 'set', name], { on, nodes, webhook })}
+      command={({ name = '', on, nodes, webhook }) =>
+        cli(['policy', 'set', name], { on, nodes, webhook })
+      }
       run={setPolicy}
     />
   );

@@ -64,7 +64,9 @@ async function setRole({ name, allow, nodes, as, add, replace }: Values): Promis
   if (!add && !replace) {
     const old = withName((await access.listRoles({})).roles, name);
     if (old && !old.builtIn)
-      throw askFirst(`The role ${old.name} exists, and allows ${old.rules.map(describe).join('; ')}.`);
+      throw askFirst(
+        `The role ${old.name} exists, and allows ${old.rules.map(describe).join('; ')}.`,
+      );
   }
   const { replaced, warnings } = await access.setRole({
     role: { name, rules: [ruleOf({ allow, nodes, as })] },
@@ -72,7 +74,9 @@ async function setRole({ name, allow, nodes, as, add, replace }: Values): Promis
   });
   const notes = [...warnings];
   if (replaced)
-    notes.unshift(`It replaced the role ${replaced.name}, which allowed ${replaced.rules.map(describe).join('; ')}.`);
+    notes.unshift(
+      `It replaced the role ${replaced.name}, which allowed ${replaced.rules.map(describe).join('; ')}.`,
+    );
   return notes.length ? <Warnings warnings={notes} /> : undefined;
 }
 
@@ -86,7 +90,13 @@ function SetRole(): ReactNode {
       about="Whoever holds it is affected at once."
       fields={[
         { name: 'name', label: 'Name', required: true },
-        { name: 'allow', label: 'Allows', type: 'checks', options: CLASSES.map(className), initial: 'look' },
+        {
+          name: 'allow',
+          label: 'Allows',
+          type: 'checks',
+          options: CLASSES.map(className),
+          initial: 'look',
+        },
         NODES,
         { name: 'as', label: 'Only as these system users', type: 'code', placeholder: 'deploy' },
         { name: 'add', label: 'Keep the rules that it has', type: 'check' },
@@ -106,9 +116,20 @@ function ruleFields(rule: Rule | undefined, index: number): FieldSpec[] {
   const label = rule ? `Rule ${index + 1}` : 'A new rule';
   const initial = rule?.classes.map(className).join(',');
   return [
-    { name: `allow${index}`, label: `${label} allows`, type: 'checks', options: CLASSES.map(className), initial },
+    {
+      name: `allow${index}`,
+      label: `${label} allows`,
+      type: 'checks',
+      options: CLASSES.map(className),
+      initial,
+    },
     { ...NODES, name: `nodes${index}`, label: `${label} on nodes`, initial: rule?.reach?.selector },
-    { name: `as${index}`, label: `${label} only as these system users`, type: 'code', initial: rule?.users.join(' ') },
+    {
+      name: `as${index}`,
+      label: `${label} only as these system users`,
+      type: 'code',
+      initial: rule?.users.join(' '),
+    },
   ];
 }
 
@@ -116,7 +137,11 @@ function EditRole({ role: { name, rules } }: { role: Role }): ReactNode {
   const slots = [...rules, undefined];
   const rulesOf = (values: Values): { allow?: string; nodes?: string; as?: string }[] =>
     slots
-      .map((_, index) => ({ allow: values[`allow${index}`], nodes: values[`nodes${index}`], as: values[`as${index}`] }))
+      .map((_, index) => ({
+        allow: values[`allow${index}`],
+        nodes: values[`nodes${index}`],
+        as: values[`as${index}`],
+      }))
       .filter(({ allow }) => allow);
   const save = async (values: Values): Promise<ReactNode> => {
     const now = withName((await access.listRoles({})).roles, name);
@@ -132,7 +157,9 @@ function EditRole({ role: { name, rules } }: { role: Role }): ReactNode {
       confirm="Save"
       command={(values) =>
         rulesOf(values)
-          .map((rule, index) => cli(['role', 'set', name], { ...rule, as: words(rule.as).join(','), add: index > 0 }))
+          .map((rule, index) =>
+            cli(['role', 'set', name], { ...rule, as: words(rule.as).join(','), add: index > 0 }),
+          )
           .join(' && ')
       }
       run={save}
@@ -184,7 +211,9 @@ export function Roles(): ReactNode {
   return (
     <Section title="Roles" actions={admin && <SetRole />}>
       <Fetched query={useRoles()}>
-        {({ roles: rows }) => <Table label="Roles" {...{ rows, columns }} keyOf={({ name }) => name} />}
+        {({ roles: rows }) => (
+          <Table label="Roles" {...{ rows, columns }} keyOf={({ name }) => name} />
+        )}
       </Fetched>
       <Cli command="drover role list" />
     </Section>

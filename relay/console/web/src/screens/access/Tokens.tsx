@@ -26,7 +26,11 @@ function Create(): ReactNode {
         { name: 'name', label: 'Name', placeholder: 'ci' },
         { name: 'role', label: 'Role', options: useRoleNames(), initial: 'viewer' },
         NODES,
-        { name: 'expires', label: 'Expires after', options: ['30d', '1h', '1d', '7d', '90d', '365d'] },
+        {
+          name: 'expires',
+          label: 'Expires after',
+          options: ['30d', '1h', '1d', '7d', '90d', '365d'],
+        },
         {
           name: 'forModel',
           label: 'For a model',
@@ -35,7 +39,9 @@ function Create(): ReactNode {
         },
       ]}
       confirm="Make it"
-      command={(values) => cli(['token', 'create'], { ...values, forModel: Boolean(values.forModel) })}
+      command={(values) =>
+        cli(['token', 'create'], { ...values, forModel: Boolean(values.forModel) })
+      }
       run={async ({ name, role, nodes, expires = '', forModel }) => {
         const { secret, warnings } = await access.createToken({
           name,
@@ -61,7 +67,8 @@ function Create(): ReactNode {
 export function Tokens(): ReactNode {
   const list = useStored(['tokens'], (signal) => access.listTokens({}, { signal }));
   const now = useNow();
-  const endOf = (token: Token): string | false => (token.revoked ? 'revoked' : token.expiresUnixMs < now && 'expired');
+  const endOf = (token: Token): string | false =>
+    token.revoked ? 'revoked' : token.expiresUnixMs < now && 'expired';
   const revoke = ({ id, name }: Token): ReactNode => (
     <Action
       icon={Trash2}

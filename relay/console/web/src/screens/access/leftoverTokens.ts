@@ -1,4 +1,5 @@
-// API tokens outlive the sign-in that made them, so a form that ends somebody's sign-ins offers to end those too.
+// API tokens outlive the sign-in that made them, so a form that ends somebody's sign-ins offers to
+// end those too.
 
 import { access } from '../../api/client';
 import type { FieldSpec } from '../../ui/Fields';

@@ -3,11 +3,19 @@
 import { Trouble } from '../../api/trouble';
 import type { FieldSpec } from '../../ui/Fields';
 
-export const REPLACE: FieldSpec = { name: 'replace', label: 'Replace what is there', type: 'check', isConsent: true };
+export const REPLACE: FieldSpec = {
+  name: 'replace',
+  label: 'Replace what is there',
+  type: 'check',
+  isConsent: true,
+};
 
 /** `existing` is a sentence that says what would be replaced. */
 export function askFirst(existing: string): Trouble {
-  return new Trouble('exists', `${existing} Nothing was changed. To go on, tick “${REPLACE.label}”.`);
+  return new Trouble(
+    'exists',
+    `${existing} Nothing was changed. To go on, tick “${REPLACE.label}”.`,
+  );
 }
 
 /** It holds what an edit began from, for `requireUnchanged`. */

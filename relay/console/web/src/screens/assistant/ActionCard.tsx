@@ -1,6 +1,10 @@
 // One call of the model: what it is, why, and how it went.
 
-import { type ChatAction, ChatAction_State as State, RespondRequest_Verdict as Verdict } from '@proto/assistant_pb';
+import {
+  type ChatAction,
+  ChatAction_State as State,
+  RespondRequest_Verdict as Verdict,
+} from '@proto/assistant_pb';
 import { Check, Square, X } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
@@ -30,7 +34,11 @@ const STATES: Record<State, [Tone, string]> = {
   [State.UNCERTAIN]: ['bad', 'uncertain'],
 };
 
-export function StateBadge({ action: { state, steps, withdrawn } }: { action: ChatAction }): ReactNode {
+export function StateBadge({
+  action: { state, steps, withdrawn },
+}: {
+  action: ChatAction;
+}): ReactNode {
   if (withdrawn) return <Badge tone="quiet">withdrawn</Badge>;
   const [tone, text] = STATES[state];
   return <Badge tone={tone}>{state === State.DONE && steps.length ? 'approved' : text}</Badge>;
@@ -43,7 +51,9 @@ interface Props {
 }
 
 function Decision({ conversation, entry, action }: Props): ReactNode {
-  const refusing = usePress((_, verdict: Verdict) => assistant.respond({ conversation, entry, verdict }));
+  const refusing = usePress((_, verdict: Verdict) =>
+    assistant.respond({ conversation, entry, verdict }),
+  );
   const mode = { name: 'mode', label: 'From now on, in this mode', options: ['', 'plan', 'auto'] };
   return (
     <>
@@ -62,7 +72,9 @@ function Decision({ conversation, entry, action }: Props): ReactNode {
               about={inert(action.headline)}
               fields={action.protected ? [PROTECTED, mode] : [mode]}
               confirm="Approve"
-              command={({ sure }) => cli(['approve', `${conversation}:${entry}`], { allowProtected: Boolean(sure) })}
+              command={({ sure }) =>
+                cli(['approve', `${conversation}:${entry}`], { allowProtected: Boolean(sure) })
+              }
               run={({ sure, mode = '' }) =>
                 quietly(
                   assistant.respond({
@@ -97,7 +109,9 @@ function Preview({ action }: { action: ChatAction }): ReactNode {
               {index + 1}. {inert(step.headline)}
             </strong>
             {step.protected && <Badge tone="bad">protected</Badge>}
-            {step.conditional && <small className="soft">Its preview may change with the steps before.</small>}
+            {step.conditional && (
+              <small className="soft">Its preview may change with the steps before.</small>
+            )}
             {step.job && <Link href={`/jobs/${step.job}`}>Its job</Link>}
           </div>
           <Diff diff={step.preview} column={DIFF_COLUMN} />

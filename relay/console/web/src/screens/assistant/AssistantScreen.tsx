@@ -32,14 +32,23 @@ const COLUMNS: Column<Head>[] = [
     name: 'State',
     kind: 'aside',
     cell: ({ waiting, answering }) =>
-      waiting ? <Badge tone="warn">awaits you</Badge> : answering && <Badge tone="busy">answering</Badge>,
+      waiting ? (
+        <Badge tone="warn">awaits you</Badge>
+      ) : (
+        answering && <Badge tone="busy">answering</Badge>
+      ),
   },
-  { name: 'On', cell: ({ selector }) => <span className="mono">{inert(selector).slice(0, 80)}</span> },
+  {
+    name: 'On',
+    cell: ({ selector }) => <span className="mono">{inert(selector).slice(0, 80)}</span>,
+  },
   { name: 'Last', cell: ({ updatedUnixMs }) => <When ms={updatedUnixMs} /> },
 ];
 
 function describe(provider?: ModelProvider): string {
-  return inert(`${provider?.name} (${[provider?.model, provider?.url].filter(Boolean).join(' at ')})`);
+  return inert(
+    `${provider?.name} (${[provider?.model, provider?.url].filter(Boolean).join(' at ')})`,
+  );
 }
 
 function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
@@ -50,21 +59,31 @@ function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
   const chosen = useChosen(on);
   const starting = usePress(async (sender) => {
     const { id } = sender.idFor('c', [on, values, text]);
-    await assistant.startConversation({ id, selector: on, provider: values.provider, settings: settingsOf(values) });
+    await assistant.startConversation({
+      id,
+      selector: on,
+      provider: values.provider,
+      settings: settingsOf(values),
+    });
     try {
       await assistant.say({ conversation: id, id, text });
     } catch (error) {
-      if (!Trouble.of(error).isUnanswered) await assistant.deleteConversation({ name: id }).catch(() => undefined);
+      if (!Trouble.of(error).isUnanswered)
+        await assistant.deleteConversation({ name: id }).catch(() => undefined);
       throw error;
     }
-    // Each conversation starts with the usual settings, so that no question gets full access by a leftover.
+    // Each conversation starts with the usual settings, so that no question gets full access by a
+    // leftover.
     setText('');
     setValues(initialValues(SETTINGS));
     navigate(`/assistant/${id}`);
   });
   const names = providers.map(({ name }) => name);
-  const choice = names.length > 1 ? [{ name: 'provider', label: 'Provider', options: ['', ...names] }] : [];
-  const provider = providers.find(({ name, isDefault }) => (values.provider ? name === values.provider : isDefault));
+  const choice =
+    names.length > 1 ? [{ name: 'provider', label: 'Provider', options: ['', ...names] }] : [];
+  const provider = providers.find(({ name, isDefault }) =>
+    values.provider ? name === values.provider : isDefault,
+  );
   return (
     <Form
       className="card stack"
@@ -74,7 +93,14 @@ function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
       }}
     >
       <SelectorBox label="About these nodes" value={on} onChange={setOn} chosen={chosen} required />
-      <Field label="Question" type="prose" placeholder="Why is nginx down?" value={text} onChange={setText} required />
+      <Field
+        label="Question"
+        type="prose"
+        placeholder="Why is nginx down?"
+        value={text}
+        onChange={setText}
+        required
+      />
       <div className="chat-settings">
         <Fields specs={[...choice, ...SETTINGS]} values={values} onChange={setValues} />
       </div>
@@ -115,7 +141,12 @@ function Conversations(): ReactNode {
         <Fetched query={useConversations()}>
           {(all) =>
             all.some(hasBegun) ? (
-              <Table label="Conversations" rows={all.filter(hasBegun)} columns={COLUMNS} keyOf={({ id }) => id} />
+              <Table
+                label="Conversations"
+                rows={all.filter(hasBegun)}
+                columns={COLUMNS}
+                keyOf={({ id }) => id}
+              />
             ) : (
               <Empty icon={MessagesSquare} title="None yet">
                 Those that you begin in a terminal appear here too.

@@ -1,4 +1,8 @@
-import { type ChatEntry, ChatAction_State as State, type Conversation as Head } from '@proto/assistant_pb';
+import {
+  type ChatEntry,
+  ChatAction_State as State,
+  type Conversation as Head,
+} from '@proto/assistant_pb';
 import { Kind } from '@proto/common_pb';
 import { useMutation } from '@tanstack/react-query';
 import { Paperclip, Square, Trash2 } from 'lucide-react';
@@ -25,7 +29,13 @@ import { LivePlan } from './LivePlan';
 import { MoveConversation } from './MoveConversation';
 import { meaningOf, SETTINGS, settingsOf, valuesOf } from './settings';
 
-const Entry = memo(function Entry({ id, entry: { number, kind } }: { id: string; entry: ChatEntry }): ReactNode {
+const Entry = memo(function Entry({
+  id,
+  entry: { number, kind },
+}: {
+  id: string;
+  entry: ChatEntry;
+}): ReactNode {
   switch (kind.case) {
     case 'message':
       return <Prose text={kind.value.text} by={kind.value.by} />;
@@ -64,7 +74,8 @@ function CommandLog({ entries }: { entries: ChatEntry[] }): ReactNode {
     { name: 'Exit code', cell: ({ action }) => action.exitCode?.toString() },
     {
       name: 'Took',
-      cell: ({ action }) => action.durationMs > 0 && `${(Number(action.durationMs) / 1000).toFixed(1)} s`,
+      cell: ({ action }) =>
+        action.durationMs > 0 && `${(Number(action.durationMs) / 1000).toFixed(1)} s`,
     },
     { name: 'When', cell: ({ atUnixMs }) => <When ms={atUnixMs} /> },
   ];
@@ -92,7 +103,9 @@ function Composer({ head: { id, selector, answering, settings } }: { head: Head 
     setText((text) => `${text}\n${told}`);
   });
   const adjust = (changed: Values): void => {
-    const only = Object.fromEntries(Object.entries(changed).filter(([name, value]) => values[name] !== value));
+    const only = Object.fromEntries(
+      Object.entries(changed).filter(([name, value]) => values[name] !== value),
+    );
     doing.mutate(() => assistant.adjust({ conversation: id, settings: settingsOf(only) }));
   };
   return (
@@ -111,7 +124,10 @@ function Composer({ head: { id, selector, answering, settings } }: { head: Head 
           </FileTrigger>
         )}
         {answering && (
-          <Button icon={Square} onPress={() => doing.mutate(() => assistant.stopAnswer({ name: id }))}>
+          <Button
+            icon={Square}
+            onPress={() => doing.mutate(() => assistant.stopAnswer({ name: id }))}
+          >
             Stop
           </Button>
         )}
@@ -132,15 +148,20 @@ export function Conversation({ id }: { id: string }): ReactNode {
   const { head, entries, error } = useConversation(id);
   const end = useRef<HTMLDivElement>(null);
   const last = entries.at(-1)?.kind;
-  const [count, isAsking] = [entries.length, last?.case === 'action' && last.value.state === State.ASKING];
+  const [count, isAsking] = [
+    entries.length,
+    last?.case === 'action' && last.value.state === State.ASKING,
+  ];
   useEffect(() => {
     const newest = end.current?.previousElementSibling?.lastElementChild;
-    // A question is read from its top, and its buttons stay in view. Otherwise, whoever has scrolled back is reading.
+    // A question is read from its top, and its buttons stay in view. Otherwise, whoever has
+    // scrolled back is reading.
     if (isAsking) void newest?.scrollIntoView({ block: 'start' });
     else if ((newest?.getBoundingClientRect().top ?? 0) < innerHeight * 1.5)
       void end.current?.scrollIntoView({ block: 'nearest' });
   }, [count, isAsking]);
-  if (!head) return <Page title="Conversation">{error ? <Failed error={error} /> : <Loading />}</Page>;
+  if (!head)
+    return <Page title="Conversation">{error ? <Failed error={error} /> : <Loading />}</Page>;
   const actions = (
     <>
       <MoveConversation head={head} />
@@ -151,14 +172,17 @@ export function Conversation({ id }: { id: string }): ReactNode {
         confirm="Delete"
         isDanger
         command={() => cli(['chat', id], { delete: true })}
-        run={() => quietly(assistant.deleteConversation({ name: id }).then(() => navigate('/assistant')))}
+        run={() =>
+          quietly(assistant.deleteConversation({ name: id }).then(() => navigate('/assistant')))
+        }
       />
     </>
   );
   const about = (
     <>
-      On <span className="mono">{inert(head.selector).slice(0, 200)}</span> · Provider {inert(head.provider)} ·{' '}
-      {head.inputTokens.toLocaleString('en')} tokens in, {head.outputTokens.toLocaleString('en')} out
+      On <span className="mono">{inert(head.selector).slice(0, 200)}</span> · Provider{' '}
+      {inert(head.provider)} · {head.inputTokens.toLocaleString('en')} tokens in,{' '}
+      {head.outputTokens.toLocaleString('en')} out
     </>
   );
   const badge = head.waiting ? (
@@ -168,7 +192,12 @@ export function Conversation({ id }: { id: string }): ReactNode {
   );
   return (
     <Page title={head.title || 'Conversation'} {...{ about, badge, actions }}>
-      <div className="stack" role="log" aria-label="The conversation" aria-busy={head.answering && !head.waiting}>
+      <div
+        className="stack"
+        role="log"
+        aria-label="The conversation"
+        aria-busy={head.answering && !head.waiting}
+      >
         {entries.map((entry) => (
           <Entry key={entry.number} {...{ id, entry }} />
         ))}

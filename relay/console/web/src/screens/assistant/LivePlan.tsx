@@ -13,13 +13,15 @@ import { Failure } from '../../ui/States';
 
 export function LivePlan({ conversation, plan }: { conversation: string; plan: Plan }): ReactNode {
   const withdrawing = useMutation({
-    mutationFn: () => assistant.respond({ conversation, entry: plan.entry, verdict: Verdict.WITHDRAW }),
+    mutationFn: () =>
+      assistant.respond({ conversation, entry: plan.entry, verdict: Verdict.WITHDRAW }),
   });
   return (
     <section className="card result warn" aria-label="The live plan">
       <h2 className="mono">{inert(plan.headline)}</h2>
       <p className="soft">
-        These approved steps can still run unasked. The approval lapses <When ms={plan.lapsesUnixMs} />.
+        These approved steps can still run unasked. The approval lapses{' '}
+        <When ms={plan.lapsesUnixMs} />.
       </p>
       {plan.stepsLeft.map((step, index) => (
         <p key={index} className="mono">

@@ -18,9 +18,13 @@ export function Memory(): ReactNode {
   const [typed, setTyped] = useParam('node');
   const [page] = useParam('page');
   const node = useSettled(typed.trim(), 250);
-  const query = useStored(['memory', node, page], (signal) => assistant.readMemory({ node, page }, { signal }));
-  const address = (page: string): string => `/assistant/memory?${new URLSearchParams({ node, page })}`;
-  const command = (page?: string, edit = true): string => cli(['memory', ...(node ? [node] : [])], { page, edit });
+  const query = useStored(['memory', node, page], (signal) =>
+    assistant.readMemory({ node, page }, { signal }),
+  );
+  const address = (page: string): string =>
+    `/assistant/memory?${new URLSearchParams({ node, page })}`;
+  const command = (page?: string, edit = true): string =>
+    cli(['memory', ...(node ? [node] : [])], { page, edit });
   return (
     <>
       <div className="narrow">
@@ -42,11 +46,23 @@ export function Memory(): ReactNode {
                   label="New page"
                   icon={Plus}
                   title="Add a page"
-                  fields={[{ name: 'name', label: 'Name', hint: '1 to 40 of a-z 0-9 -', type: 'code', required: true }]}
+                  fields={[
+                    {
+                      name: 'name',
+                      label: 'Name',
+                      hint: '1 to 40 of a-z 0-9 -',
+                      type: 'code',
+                      required: true,
+                    },
+                  ]}
                   confirm="Add"
                   command={({ name }) => command(name)}
                   run={({ name = '' }) =>
-                    quietly(assistant.readMemory({ node, page: name }).then(() => navigate(address(name))))
+                    quietly(
+                      assistant
+                        .readMemory({ node, page: name })
+                        .then(() => navigate(address(name))),
+                    )
                   }
                 />
                 {!(node && shown === 'server') && (
@@ -62,7 +78,9 @@ export function Memory(): ReactNode {
                     ]}
                     confirm="Save"
                     command={() => command(page)}
-                    run={({ text, read }) => quietly(assistant.writeMemory({ node, page, text, version: read }))}
+                    run={({ text, read }) =>
+                      quietly(assistant.writeMemory({ node, page, text, version: read }))
+                    }
                   />
                 )}
               </>
@@ -70,7 +88,11 @@ export function Memory(): ReactNode {
           >
             <nav className="row" aria-label="Pages">
               {pages.map((name) => (
-                <Link key={name} href={address(name)} aria-current={name === shown ? 'page' : undefined}>
+                <Link
+                  key={name}
+                  href={address(name)}
+                  aria-current={name === shown ? 'page' : undefined}
+                >
                   {name}
                 </Link>
               ))}

@@ -10,7 +10,9 @@ import { useProviders } from './Providers';
 /** Shows nothing when there is nowhere else to go. */
 export function MoveConversation({ head }: { head: Conversation }): ReactNode {
   const providers = useProviders().data ?? [];
-  const others = providers.filter(({ name, url }) => name !== head.provider || url !== head.providerUrl);
+  const others = providers.filter(
+    ({ name, url }) => name !== head.provider || url !== head.providerUrl,
+  );
   if (others.length === 0) return null;
   return (
     <Action

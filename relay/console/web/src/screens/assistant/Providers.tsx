@@ -16,16 +16,29 @@ import { Output } from '../../ui/Text';
 import { warned } from '../access/Roles';
 
 export function useProviders(): UseQueryResult<ModelProvider[]> {
-  return useStored(['providers'], async (signal) => (await assistant.listProviders({}, { signal })).providers);
+  return useStored(
+    ['providers'],
+    async (signal) => (await assistant.listProviders({}, { signal })).providers,
+  );
 }
 
 async function check(name: string): Promise<ReactNode> {
-  const { state, message, callsTools, models } = await assistant.checkProvider({ name, generate: true });
+  const { state, message, callsTools, models } = await assistant.checkProvider({
+    name,
+    generate: true,
+  });
   return (
     <>
       <Notice tone={state === 'ready' ? 'good' : 'bad'}>
         <Said
-          text={message + (callsTools === undefined ? '' : callsTools ? ', and calls tools' : ', but called no tool')}
+          text={
+            message +
+            (callsTools === undefined
+              ? ''
+              : callsTools
+                ? ', and calls tools'
+                : ', but called no tool')
+          }
         />
       </Notice>
       <Output label="Its models" text={models.join('\n')} />
@@ -61,7 +74,11 @@ function Orders({ name }: { name: string }): ReactNode {
 
 const COLUMNS: Column<ModelProvider>[] = [
   { name: 'Name', kind: 'lead', cell: ({ name }) => <strong>{inert(name)}</strong> },
-  { name: 'Use', kind: 'aside', cell: ({ isDefault }) => isDefault && <Badge tone="good">default</Badge> },
+  {
+    name: 'Use',
+    kind: 'aside',
+    cell: ({ isDefault }) => isDefault && <Badge tone="good">default</Badge>,
+  },
   { name: 'Model', cell: ({ model }) => <span className="mono">{inert(model)}</span> },
   { name: 'Address', cell: ({ url }) => inert(url) },
   { name: 'Key', cell: ({ keyInVault, keyEnv }) => (keyInVault ? 'in the vault' : inert(keyEnv)) },
@@ -91,13 +108,23 @@ export function Providers(): ReactNode {
       ]}
       confirm="Set"
       command={({ name = '', key, ...flags }) =>
-        cli(['provider', 'set', name], { ...flags, default: Boolean(flags.default), keyStdin: Boolean(key) })
+        cli(['provider', 'set', name], {
+          ...flags,
+          default: Boolean(flags.default),
+          keyStdin: Boolean(key),
+        })
       }
       run={({ name, model, url, key, contextWindow, default: isDefault }) =>
         warned(
           assistant.setProvider({
             key: key?.trim(),
-            provider: { name, model, url, contextWindow: Number(contextWindow), isDefault: Boolean(isDefault) },
+            provider: {
+              name,
+              model,
+              url,
+              contextWindow: Number(contextWindow),
+              isDefault: Boolean(isDefault),
+            },
           }),
         )
       }
@@ -108,7 +135,12 @@ export function Providers(): ReactNode {
       <Fetched query={useProviders()}>
         {(providers) =>
           providers.length ? (
-            <Table label="Providers" rows={providers} columns={COLUMNS} keyOf={({ name }) => name} />
+            <Table
+              label="Providers"
+              rows={providers}
+              columns={COLUMNS}
+              keyOf={({ name }) => name}
+            />
           ) : (
             <Empty icon={Cpu} title="No providers yet">
               The assistant needs one.

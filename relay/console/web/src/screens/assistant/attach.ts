@@ -12,7 +12,12 @@ const MAX_BYTES = 2 ** 31;
 const MAX_SERVERS = 20;
 
 /** Resolves with what the message should say of it. */
-export async function attach(sender: Sender, conversation: string, servers: Node[], file: File): Promise<string> {
+export async function attach(
+  sender: Sender,
+  conversation: string,
+  servers: Node[],
+  file: File,
+): Promise<string> {
   if (file.size > MAX_BYTES || servers.length > MAX_SERVERS)
     throw new Trouble(
       'invalid',

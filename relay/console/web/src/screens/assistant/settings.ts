@@ -1,8 +1,16 @@
-import { type ChatSettings, ChatSettings_Access as Access, ChatSettings_Mode as Mode } from '@proto/assistant_pb';
+import {
+  type ChatSettings,
+  ChatSettings_Access as Access,
+  ChatSettings_Mode as Mode,
+} from '@proto/assistant_pb';
 
 import type { FieldSpec, Values } from '../../ui/Fields';
 
-const ACCESS: Record<string, Access> = { 'read-only': Access.READ_ONLY, full: Access.FULL, none: Access.NONE };
+const ACCESS: Record<string, Access> = {
+  'read-only': Access.READ_ONLY,
+  full: Access.FULL,
+  none: Access.NONE,
+};
 export const MODES: Record<string, Mode> = { ask: Mode.ASK, plan: Mode.PLAN, auto: Mode.AUTO };
 
 export const SETTINGS: FieldSpec[] = [
@@ -35,8 +43,10 @@ export function valuesOf(settings?: ChatSettings): Values {
 
 export function meaningOf({ access, mode }: Values): string {
   if (access === 'none') return 'It only advises.';
-  if (mode === 'ask') return `It asks before every action${access === 'full' ? '' : ', and proposes no change'}.`;
-  if (access !== 'full') return 'Looks run at once. It asks before a command, and proposes no change.';
+  if (mode === 'ask')
+    return `It asks before every action${access === 'full' ? '' : ', and proposes no change'}.`;
+  if (access !== 'full')
+    return 'Looks run at once. It asks before a command, and proposes no change.';
   return mode === 'plan'
     ? 'Looks run at once. It asks once for a whole plan.'
     : 'Looks and ordinary changes run at once. It asks before a command or a protected change.';

@@ -21,7 +21,10 @@ const TAP_PIXELS = 8;
 /** With this a text fits in a frame, whatever its characters are. */
 const MAX_TEXT_CHARS = 100_000;
 
-function placeOf(event: { clientX: number; clientY: number }, target: Element): { x: number; y: number } {
+function placeOf(
+  event: { clientX: number; clientY: number },
+  target: Element,
+): { x: number; y: number } {
   const { left, top, width, height } = target.getBoundingClientRect();
   return { x: (event.clientX - left) / width, y: (event.clientY - top) / height };
 }
@@ -30,11 +33,18 @@ function placeOf(event: { clientX: number; clientY: number }, target: Element): 
 function chordOf(event: KeyboardEvent): string | undefined {
   const { key, ctrlKey, metaKey, altKey, shiftKey } = event;
   const isCharacter = [...key].length === 1;
-  if (event.nativeEvent.isComposing || [...MODIFIERS, 'Dead', 'Process', 'Unidentified', 'AltGraph'].includes(key))
+  if (
+    event.nativeEvent.isComposing ||
+    [...MODIFIERS, 'Dead', 'Process', 'Unidentified', 'AltGraph'].includes(key)
+  )
     return undefined;
-  if (isCharacter && (event.getModifierState('AltGraph') || !(ctrlKey || metaKey || altKey))) return key;
-  if (((ctrlKey || metaKey) && key.toLowerCase() === 'v') || (shiftKey && key === 'Insert')) return undefined;
-  return [(ctrlKey || metaKey) && 'Control', altKey && 'Alt', shiftKey && 'Shift', key].filter(Boolean).join('+');
+  if (isCharacter && (event.getModifierState('AltGraph') || !(ctrlKey || metaKey || altKey)))
+    return key;
+  if (((ctrlKey || metaKey) && key.toLowerCase() === 'v') || (shiftKey && key === 'Insert'))
+    return undefined;
+  return [(ctrlKey || metaKey) && 'Control', altKey && 'Alt', shiftKey && 'Shift', key]
+    .filter(Boolean)
+    .join('+');
 }
 
 interface Props {
@@ -66,9 +76,14 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
   const mouse = (event: PointerEvent, buttons: number, changed: number): void => {
     const { timeStamp: at, clientX: x, clientY: y } = event;
     const isRepeat =
-      at - last.current.at < DOUBLE_MS && Math.hypot(x - last.current.x, y - last.current.y) < TAP_PIXELS;
-    if (buttons & changed) last.current = { at, x, y, clicks: isRepeat ? last.current.clicks + 1 : 1 };
-    const modifiers = MODIFIERS.reduce((bits, key, index) => bits | (Number(event.getModifierState(key)) << index), 0);
+      at - last.current.at < DOUBLE_MS &&
+      Math.hypot(x - last.current.x, y - last.current.y) < TAP_PIXELS;
+    if (buttons & changed)
+      last.current = { at, x, y, clicks: isRepeat ? last.current.clicks + 1 : 1 };
+    const modifiers = MODIFIERS.reduce(
+      (bits, key, index) => bits | (Number(event.getModifierState(key)) << index),
+      0,
+    );
     const value = { buttons, changed, clicks: changed ? last.current.clicks : 0 };
     make({ ...placeOf(event, event.currentTarget), modifiers, act: { case: 'mouse', value } });
   };
@@ -83,7 +98,10 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
     const y = finger.current.y - event.clientY;
     if (Math.hypot(x, y) < TAP_PIXELS) return;
     finger.current = { x: event.clientX, y: event.clientY, hasMoved: true };
-    make({ ...placeOf(event, event.currentTarget), act: { case: 'wheel', value: { x: x * 3, y: y * 3 } } });
+    make({
+      ...placeOf(event, event.currentTarget),
+      act: { case: 'wheel', value: { x: x * 3, y: y * 3 } },
+    });
   };
   const onPointerUp = (event: PointerEvent): void => {
     if (event.pointerType !== 'touch') mouse(event, event.buttons, BITS[event.button] ?? 0);
@@ -97,7 +115,8 @@ export function Hands({ fieldRef, view: { make, paste, miss }, name, onLeave }: 
     else make({ act: { case: 'key', value: chord } });
   };
   const fits = (text: string): boolean => {
-    if (text.length > MAX_TEXT_CHARS) miss(`a paste may have ${MAX_TEXT_CHARS.toLocaleString('en')} characters`);
+    if (text.length > MAX_TEXT_CHARS)
+      miss(`a paste may have ${MAX_TEXT_CHARS.toLocaleString('en')} characters`);
     return text.length <= MAX_TEXT_CHARS;
   };
   const onPaste = (event: ClipboardEvent): void => {

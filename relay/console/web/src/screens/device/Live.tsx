@@ -29,7 +29,8 @@ export function Live({ node }: { node: Node }): ReactNode {
   const [maxWidth] = useState(() => (innerWidth < 700 ? 800 : 1280));
   const params = { logs: true, max_width: maxWidth, control: control || undefined };
   const view = useView(node.name, isThere(node) && me.may('PAGE_READ') ? params : undefined, epoch);
-  // Only taking control gives the page the keyboard. A device that comes back must not catch what is typed elsewhere.
+  // Only taking control gives the page the keyboard. A device that comes back must not catch what
+  // is typed elsewhere.
   useEffect(() => hands.current?.focus(), [control, epoch]);
   const allSteering = useSteering(node.name);
   // What a device refused while it was paused or away no longer holds once it is back.
@@ -71,10 +72,17 @@ export function Live({ node }: { node: Node }): ReactNode {
           )}
         </div>
         <Failure error={allSteering.error} />
-        {scene.dialog ? <PageDialog key={JSON.stringify(scene.dialog)} {...{ scene, steering }} /> : null}
+        {scene.dialog ? (
+          <PageDialog key={JSON.stringify(scene.dialog)} {...{ scene, steering }} />
+        ) : null}
         <Picture node={node} view={view} retry={() => setEpoch(epoch + 1)}>
           {isInControl && (
-            <Hands fieldRef={hands} view={view} name={node.name} onLeave={() => toggle.current?.focus()} />
+            <Hands
+              fieldRef={hands}
+              view={view}
+              name={node.name}
+              onLeave={() => toggle.current?.focus()}
+            />
           )}
           {isInControl && view.picker && (
             <Picker
@@ -92,9 +100,15 @@ export function Live({ node }: { node: Node }): ReactNode {
         </Picture>
       </div>
       {isInControl && (
-        <p className="soft with-keyboard">Your mouse and keyboard go to the page. Shift+Esc takes the keyboard back.</p>
+        <p className="soft with-keyboard">
+          Your mouse and keyboard go to the page. Shift+Esc takes the keyboard back.
+        </p>
       )}
-      <Cli command={commandOf(allSteering.order ?? { selector: node.name, operation: 'screenshot', params: {} })} />
+      <Cli
+        command={commandOf(
+          allSteering.order ?? { selector: node.name, operation: 'screenshot', params: {} },
+        )}
+      />
       <Panels scene={scene} device={node.name} mayAct={mayAct} />
     </>
   );

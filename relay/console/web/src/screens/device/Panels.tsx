@@ -21,12 +21,18 @@ type LogName = (typeof NAMES)[number];
 
 const LOGS: Record<LogName, Column<Params>[]> = {
   console: [
-    { name: 'Message', kind: 'lead', cell: ({ text }) => <span className="mono">{inert(text)}</span> },
+    {
+      name: 'Message',
+      kind: 'lead',
+      cell: ({ text }) => <span className="mono">{inert(text)}</span>,
+    },
     {
       name: 'Level',
       kind: 'aside',
       cell: ({ level }) => (
-        <Badge tone={level === 'error' ? 'bad' : level === 'warn' ? 'warn' : 'quiet'}>{inert(level)}</Badge>
+        <Badge tone={level === 'error' ? 'bad' : level === 'warn' ? 'warn' : 'quiet'}>
+          {inert(level)}
+        </Badge>
       ),
     },
     { name: 'Time', cell: ({ time }) => new Date(String(time)).toLocaleTimeString() },
@@ -77,7 +83,11 @@ function Log({ name, scene, device }: { name: LogName; scene: Params; device: st
   const reading = usePress(async (sender, isWanted: boolean) => {
     const params = { tabId: scene.tab, limit: ALL };
     if (!isWanted) return undefined;
-    const value = await sender.ask<Params>({ selector: device, operation: WHOLE[name].operation, params });
+    const value = await sender.ask<Params>({
+      selector: device,
+      operation: WHOLE[name].operation,
+      params,
+    });
     return { rows: WHOLE[name].rows(value).reverse(), hasLost: Boolean(value.dropped) };
   });
   const whole = reading.data;
@@ -101,12 +111,25 @@ function Log({ name, scene, device }: { name: LogName; scene: Params; device: st
         </div>
       )}
       <Failure error={reading.error} />
-      <Table label={`Newest ${name} entries`} rows={rows} columns={LOGS[name]} keyOf={(_, index) => index} />
+      <Table
+        label={`Newest ${name} entries`}
+        rows={rows}
+        columns={LOGS[name]}
+        keyOf={(_, index) => index}
+      />
     </div>
   );
 }
 
-export function Panels({ scene, device, mayAct }: { scene: Params; device: string; mayAct: boolean }): ReactNode {
+export function Panels({
+  scene,
+  device,
+  mayAct,
+}: {
+  scene: Params;
+  device: string;
+  mayAct: boolean;
+}): ReactNode {
   return (
     <Tabs className="stack">
       <TabList className="tabs" aria-label="About the tab">

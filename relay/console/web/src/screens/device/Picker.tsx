@@ -1,4 +1,5 @@
-// Stands in for what the device's browser shows outside its picture: a drop-down, a calendar or a file chooser.
+// Stands in for what the device's browser shows outside its picture: a drop-down, a calendar or a
+// file chooser.
 
 import { type CSSProperties, type ReactNode, useState } from 'react';
 import { Form, Header, ListBox, ListBoxItem, ListBoxSection } from 'react-aria-components';
@@ -25,7 +26,8 @@ interface Props {
 /** Beside the field, on whichever side has more room. */
 function placeBeside(rect: Params, size: unknown[]): CSSProperties {
   const [width, height] = size.map(Number);
-  if (!width || !height || rect.x === undefined) return { left: '50%', top: '25%', translate: '-50%' };
+  if (!width || !height || rect.x === undefined)
+    return { left: '50%', top: '25%', translate: '-50%' };
   const part = (value: number): string => `${100 * Math.min(Math.max(value, 0), 1)}%`;
   const [left, top] = [Number(rect.x) / width, Number(rect.y) / height];
   const [right, bottom] = [left + Number(rect.width) / width, top + Number(rect.height) / height];
@@ -76,7 +78,9 @@ function Options({ picker, answer }: Props): ReactNode {
         )}
       </ListBox>
       {Number(picker.more) > 0 && (
-        <p className="soft">For the other {inert(picker.more)}, press Esc and type the start of one.</p>
+        <p className="soft">
+          For the other {inert(picker.more)}, press Esc and type the start of one.
+        </p>
       )}
     </>
   );
@@ -85,7 +89,9 @@ function Options({ picker, answer }: Props): ReactNode {
 /** This browser's own field of the same type, which brings its own calendar. */
 function Value({ picker, answer }: Props): ReactNode {
   const [value, setValue] = useState(inert(picker.value));
-  const [min, max, step] = [picker.min, picker.max, picker.step].map((limit) => inert(limit) || undefined);
+  const [min, max, step] = [picker.min, picker.max, picker.step].map(
+    (limit) => inert(limit) || undefined,
+  );
   return (
     <Form
       className="stack"
@@ -117,7 +123,9 @@ function Files({ picker, view, answer }: Props): ReactNode {
   async function send(files: File[]): Promise<void> {
     const size = files.reduce((sum, file) => sum + file.size, 0);
     if (size > MAX_UPLOAD_BYTES || files.length > MAX_FILES)
-      throw new Error(`a page takes at most ${MAX_FILES} files, of ${bytes(MAX_UPLOAD_BYTES)} in all; choose less`);
+      throw new Error(
+        `a page takes at most ${MAX_FILES} files, of ${bytes(MAX_UPLOAD_BYTES)} in all; choose less`,
+      );
     let done = 0;
     for (const file of files) {
       for (let offset = 0; offset === 0 || offset < file.size; offset += PIECE_BYTES) {
@@ -159,7 +167,15 @@ function Files({ picker, view, answer }: Props): ReactNode {
 }
 
 /** It covers the whole picture, so that a click beside it closes it and reaches nothing beneath. */
-export function Picker({ picker, view, onDone }: { picker: Params; view: View; onDone(): void }): ReactNode {
+export function Picker({
+  picker,
+  view,
+  onDone,
+}: {
+  picker: Params;
+  view: View;
+  onDone(): void;
+}): ReactNode {
   const answer = (value?: string): void => {
     view.answer(value);
     onDone();

@@ -17,13 +17,19 @@ export function isThere(node: Node): boolean {
 /** For a Kelpie app, which has no live view. */
 function OnDemand({ node }: { node: Node }): ReactNode {
   const taking = usePress(async (sender) => {
-    const [result] = (await sender.carryOut({ selector: node.name, operation: 'screenshot', params: {} })).results;
+    const [result] = (
+      await sender.carryOut({ selector: node.name, operation: 'screenshot', params: {} })
+    ).results;
     if (!result?.report?.attachment) throw new Error(result && verdict(result));
     return result;
   });
   return (
     <div className="stack on-demand">
-      {taking.data ? <Screenshot result={taking.data} /> : <p className="soft">This device has no live view.</p>}
+      {taking.data ? (
+        <Screenshot result={taking.data} />
+      ) : (
+        <p className="soft">This device has no live view.</p>
+      )}
       <Failure error={taking.error} />
       <Button icon={Camera} isPending={taking.isPending} onPress={() => taking.press()}>
         Take a screenshot

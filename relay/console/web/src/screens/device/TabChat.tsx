@@ -49,14 +49,18 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
   const [text, setText] = useDraft(`tab question ${device} ${tabId}`, '');
   const [acts, setActs] = useState('');
   const [plain, setPlain] = useState('');
-  const manner = plain ? { context: 'page_text' } : { agent: true, allowActions: Boolean(acts) || undefined };
+  const manner = plain
+    ? { context: 'page_text' }
+    : { agent: true, allowActions: Boolean(acts) || undefined };
   const asking = usePress(async (sender, question: string) => {
     const params = { prompt: question, messages: earlier(turns), tabId, ...manner };
     const reply = await sender.ask<Params>({ selector: device, operation: 'ai-infer', params });
     setTurns((turns) => [...turns, { question, reply }]);
     setText((text) => (text === question ? '' : text));
   });
-  const stopping = usePress((sender) => sender.ask({ selector: device, operation: 'ai-cancel', params: {} }));
+  const stopping = usePress((sender) =>
+    sender.ask({ selector: device, operation: 'ai-cancel', params: {} }),
+  );
   return (
     <div className="stack">
       <div className="stack" role="log" aria-label="The chat about this tab">
@@ -70,7 +74,12 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
       </div>
       {asking.isPending && <Loading what="Answering" />}
       <Failure error={asking.error ?? stopping.error} />
-      <MessageBox value={text} onChange={setText} isBusy={asking.isPending} onSend={() => asking.press(text)}>
+      <MessageBox
+        value={text}
+        onChange={setText}
+        isBusy={asking.isPending}
+        onSend={() => asking.press(text)}
+      >
         {asking.isPending && mayAct && (
           <Button icon={Square} onPress={() => stopping.press()}>
             Stop
@@ -85,9 +94,16 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
         onChange={setPlain}
       />
       {mayAct && !plain && (
-        <Field type="check" label="Let it click, type and navigate in this tab" value={acts} onChange={setActs} />
+        <Field
+          type="check"
+          label="Let it click, type and navigate in this tab"
+          value={acts}
+          onChange={setActs}
+        />
       )}
-      <Cli command={cli(['browser', device, 'ai-infer'], { prompt: text, tab: tabId, ...manner })} />
+      <Cli
+        command={cli(['browser', device, 'ai-infer'], { prompt: text, tab: tabId, ...manner })}
+      />
     </div>
   );
 }
@@ -107,8 +123,13 @@ export default function TabChat(props: Props): ReactNode {
         loaded ? (
           <Turns key={props.tabId} {...props} />
         ) : (
-          <Empty icon={Cpu} title="This device has no model" action={<Again ask={status.refetch}>Look again</Again>}>
-            Choose one with <code>{cli(['browser', selector, 'ai-load'], { model: 'ollama:qwen3' })}</code>
+          <Empty
+            icon={Cpu}
+            title="This device has no model"
+            action={<Again ask={status.refetch}>Look again</Again>}
+          >
+            Choose one with{' '}
+            <code>{cli(['browser', selector, 'ai-load'], { model: 'ollama:qwen3' })}</code>
           </Empty>
         )
       }

@@ -1,4 +1,5 @@
-// The parts of a browser around its page: the tabs, the address bar, and a dialog that the page has opened.
+// The parts of a browser around its page: the tabs, the address bar, and a dialog that the page has
+// opened.
 
 import { ArrowLeft, ArrowRight, LoaderCircle, Plus, RotateCw, X } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
@@ -47,7 +48,14 @@ export function TabStrip({ scene, steering }: Props): ReactNode {
             )}
           </div>
         ))}
-      {steering && <Button look="plain" icon={Plus} aria-label="New tab" onPress={() => steering.act('new-tab')} />}
+      {steering && (
+        <Button
+          look="plain"
+          icon={Plus}
+          aria-label="New tab"
+          onPress={() => steering.act('new-tab')}
+        />
+      )}
     </div>
   );
 }
@@ -70,7 +78,13 @@ export function AddressBar({ scene, steering }: Props): ReactNode {
         else go('navigate', { url: addressOf(typed ?? url) });
       }}
     >
-      <Button look="plain" icon={ArrowLeft} aria-label="Back" isDisabled={!steering} onPress={() => go('back')} />
+      <Button
+        look="plain"
+        icon={ArrowLeft}
+        aria-label="Back"
+        isDisabled={!steering}
+        onPress={() => go('back')}
+      />
       <Button
         look="plain"
         icon={ArrowRight}
@@ -81,7 +95,13 @@ export function AddressBar({ scene, steering }: Props): ReactNode {
       {steering?.stop ? (
         <Button look="plain" icon={X} aria-label="Stop loading" onPress={steering.stop} />
       ) : (
-        <Button look="plain" icon={RotateCw} aria-label="Reload" isDisabled={!steering} onPress={() => go('reload')} />
+        <Button
+          look="plain"
+          icon={RotateCw}
+          aria-label="Reload"
+          isDisabled={!steering}
+          onPress={() => go('reload')}
+        />
       )}
       <input
         aria-label="Address"
@@ -118,7 +138,9 @@ export function PageDialog({ scene, steering }: Props): ReactNode {
         {isLeaving ? 'Leave this page? Changes that you made may not be saved.' : 'The page says: '}
         {!isLeaving && <q>{inert(message)}</q>}
       </span>
-      {steering && type === 'prompt' && <Field label="Answer" value={text ?? inert(defaultValue)} onChange={setText} />}
+      {steering && type === 'prompt' && (
+        <Field label="Answer" value={text ?? inert(defaultValue)} onChange={setText} />
+      )}
       {steering && (
         <div className="buttons">
           <Button type="submit">{isLeaving ? 'Leave' : 'Accept'}</Button>

@@ -53,7 +53,9 @@ function Tile({ node, result }: { node: Node; result?: NodeResult }): ReactNode 
         <Link href={nodePath(node)}>{inert(node.name)}</Link>
         {result ? <OutcomeBadge outcome={outcomeOf(result)} /> : <StateBadge node={node} />}
       </div>
-      <small className="soft">{result?.report?.error ? <Said text={explanation(result)} /> : inert(title)}</small>
+      <small className="soft">
+        {result?.report?.error ? <Said text={explanation(result)} /> : inert(title)}
+      </small>
     </li>
   );
 }
@@ -69,7 +71,10 @@ interface ComposerProps {
 function Composer({ methods, selector, devices, isPending, send }: ComposerProps): ReactNode {
   const [operation, setOperation] = useDraft('wall action', 'navigate');
   const [values, setValues] = useDraft<Values>(`wall ${operation}`, {});
-  const schema = methods.find((method) => method.name === operation)?.params ?? { properties: {}, required: [] };
+  const schema = methods.find((method) => method.name === operation)?.params ?? {
+    properties: {},
+    required: [],
+  };
   const order = {
     selector,
     operation,
@@ -78,8 +83,8 @@ function Composer({ methods, selector, devices, isPending, send }: ComposerProps
       values.url && operation === 'navigate' ? { ...values, url: addressOf(values.url) } : values,
     ),
   };
-  const options = [...new Set([...FIRST, ...methods.map((method) => method.name).sort()])].filter((name) =>
-    methods.some((method) => method.name === name),
+  const options = [...new Set([...FIRST, ...methods.map((method) => method.name).sort()])].filter(
+    (name) => methods.some((method) => method.name === name),
   );
   const specs = specsOf(schema, ['timeout', 'tabId', 'document', 'color']).map((spec) => ({
     ...spec,
@@ -113,7 +118,9 @@ export function Wall(): ReactNode {
   const selector = typed.trim() || 'all';
   const chosen = useChosen(selector, Kind.DEVICE);
   // Each tile is a job, so none is started for a selector that is still being typed.
-  const devices = useChosen(useSettled(selector, 400), Kind.DEVICE).nodes?.filter((node) => node.kind === Kind.DEVICE);
+  const devices = useChosen(useSettled(selector, 400), Kind.DEVICE).nodes?.filter(
+    (node) => node.kind === Kind.DEVICE,
+  );
   const sending = usePress((sender, order: Order) => sender.carryOut(order));
   if (!me.may('PAGE_READ'))
     return (

@@ -1,4 +1,5 @@
-// Keeps this computer's clipboard and the device's in step, so that a paste gives whatever was copied last on either.
+// Keeps this computer's clipboard and the device's in step, so that a paste gives whatever was
+// copied last on either.
 
 import type { Gesture } from './view';
 
@@ -25,7 +26,10 @@ export class SharedClipboard {
     );
   }
 
-  /** The device's own clipboard has the formatting and the pictures too, so it is used whenever it has the same. */
+  /**
+   * The device's own clipboard has the formatting and the pictures too, so it is used whenever it
+   * has the same.
+   */
   paste(text: string): Gesture {
     if (text === this.latest.text) return { act: { case: 'key', value: 'Control+v' } };
     return { act: { case: 'paste', value: { text, newerThan: BigInt(this.caughtUp) } } };

@@ -55,8 +55,9 @@ export function useSteering(device: string): Steering {
     else await ask(next);
   }
 
-  // One button's job leaves the others usable, as in any browser. Only the same request has to wait for itself.
-  // A press is over before its job is sent, so its sender would keep that job's id for the next such press.
+  // One button's job leaves the others usable, as in any browser. Only the same request has to wait
+  // for itself. A press is over before its job is sent, so its sender would keep that job's id for
+  // the next such press.
   const pressing = usePress(async (_, { isLoad, ...next }: Order & { isLoad: boolean }) => {
     const request = JSON.stringify(next);
     if (underWay.current.has(request)) return;
@@ -68,7 +69,8 @@ export function useSteering(device: string): Steering {
       .finally(() => underWay.current.delete(request));
   });
   return {
-    act: (operation, params = {}) => pressing.press({ selector: device, operation, params, isLoad: false }),
+    act: (operation, params = {}) =>
+      pressing.press({ selector: device, operation, params, isLoad: false }),
     go: (operation, params) =>
       pressing.press({
         selector: device,

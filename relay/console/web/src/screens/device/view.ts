@@ -14,11 +14,17 @@ import { SharedClipboard } from './clipboard';
 
 export type Gesture = MessageInitShape<typeof GestureSchema>;
 
-/** The node gives a view up after 15 s, and gestures that are older than this must not arrive at all. */
+/**
+ * The node gives a view up after 15 s, and gestures that are older than this must not arrive at
+ * all.
+ */
 const MAX_BREAK_MS = 3000;
 const MISSED_SHOWN_MS = 5000;
 const NOT_CONNECTED = 'the view is not connected';
-/** With these a view starts again by itself. A device that is paused says so in the list of nodes, a moment later. */
+/**
+ * With these a view starts again by itself. A device that is paused says so in the list of nodes, a
+ * moment later.
+ */
 const PASSING_CODES = ['unreachable', 'unconfirmed', 'reader_lost', 'paused'];
 
 export interface View {
@@ -57,7 +63,12 @@ function isPassing({ act }: Gesture): boolean {
   return act?.case === 'wheel' || (act?.case === 'mouse' && !act.value.changed);
 }
 
-async function watchOnce(selector: string, params: Params, screen: Screen, signal: AbortSignal): Promise<void> {
+async function watchOnce(
+  selector: string,
+  params: Params,
+  screen: Screen,
+  signal: AbortSignal,
+): Promise<void> {
   const id = await start({ selector, operation: 'view', params });
   let tether: Tether | undefined;
   let timer: ReturnType<typeof setTimeout> | undefined;
@@ -77,7 +88,8 @@ async function watchOnce(selector: string, params: Params, screen: Screen, signa
     const own = (tether = new Tether(id, first.nodeId));
     own.linked.subscribe(() => {
       clearTimeout(timer);
-      if (!own.linked.get()) timer = setTimeout(() => own.close(Trouble.unreachable()), MAX_BREAK_MS);
+      if (!own.linked.get())
+        timer = setTimeout(() => own.close(Trouble.unreachable()), MAX_BREAK_MS);
     });
     screen.onTether(own);
     for (;;) {
@@ -91,7 +103,8 @@ async function watchOnce(selector: string, params: Params, screen: Screen, signa
     clearTimeout(timer);
     signal.removeEventListener('abort', leave);
     removeEventListener('pagehide', leave);
-    if (tether?.isUnderWay((part) => part.case === 'gesture' && !isPassing(part.value))) screen.onLoss();
+    if (tether?.isUnderWay((part) => part.case === 'gesture' && !isPassing(part.value)))
+      screen.onLoss();
     leave();
   }
 }
@@ -106,7 +119,9 @@ function useIsVisible(): boolean {
   return isVisible;
 }
 
-/** It runs only while the page can be seen, and starts again after a break or a change of `epoch`. */
+/**
+ * It runs only while the page can be seen, and starts again after a break or a change of `epoch`.
+ */
 export function useView(selector: string, params: Params | undefined, epoch = 0): View {
   const canvas = useRef<HTMLCanvasElement>(null);
   const current = useRef<Tether>(undefined);
@@ -116,10 +131,15 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
   const [hasPicture, setHasPicture] = useState(false);
   const [isLive, setLive] = useState(false);
   const [missed, setMissed] = useState<{ text: string }>();
-  const miss = useCallback((why: string) => setMissed({ text: `That did not reach the page: ${why}.` }), []);
-  // While the view is stopped the notice stays, since that is when somebody looks up from the keyboard.
+  const miss = useCallback(
+    (why: string) => setMissed({ text: `That did not reach the page: ${why}.` }),
+    [],
+  );
+  // While the view is stopped the notice stays, since that is when somebody looks up from the
+  // keyboard.
   useEffect(() => {
-    const timer = missed && isLive ? setTimeout(() => setMissed(undefined), MISSED_SHOWN_MS) : undefined;
+    const timer =
+      missed && isLive ? setTimeout(() => setMissed(undefined), MISSED_SHOWN_MS) : undefined;
     return () => clearTimeout(timer);
   }, [missed, isLive]);
   const wanted = useIsVisible() && params ? JSON.stringify([selector, params, epoch]) : '';
@@ -135,7 +155,10 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
         if (copied) clipboard.current?.hear(Number(recordOf(copied).number), recordOf(copied).text);
         if (missed) miss(String(missed));
       },
-      onLoss: () => setMissed({ text: 'Your last keys or clicks may not have reached the page: the view stopped.' }),
+      onLoss: () =>
+        setMissed({
+          text: 'Your last keys or clicks may not have reached the page: the view stopped.',
+        }),
       onTether(tether) {
         current.current = tether;
         clipboard.current = new SharedClipboard(over.signal);
@@ -156,7 +179,8 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
         const trouble = await watchOnce(selector, params, screen, over.signal).catch(Trouble.of);
         // Somebody who was in control takes it anew, once they have seen what is there now.
         const startsAgain =
-          PASSING_CODES.includes(trouble?.code ?? '') || (trouble?.code === 'lease_changed' && !params.control);
+          PASSING_CODES.includes(trouble?.code ?? '') ||
+          (trouble?.code === 'lease_changed' && !params.control);
         if (trouble && !over.signal.aborted && !startsAgain) return setEnded([wanted, trouble]);
       }
     })();
@@ -179,11 +203,27 @@ export function useView(selector: string, params: Params | undefined, epoch = 0)
     await tether.keepsFewerThan(4);
     tether.push({ case: 'gesture', value: gesture });
   };
-  const paste = (text: string): void => (clipboard.current ? make(clipboard.current.paste(text)) : miss(NOT_CONNECTED));
+  const paste = (text: string): void =>
+    clipboard.current ? make(clipboard.current.paste(text)) : miss(NOT_CONNECTED);
   const answer = (value?: string): void => {
-    make({ act: { case: 'choice', value: { picker: BigInt(Number(picker?.number) || 0), value } } });
+    make({
+      act: { case: 'choice', value: { picker: BigInt(Number(picker?.number) || 0), value } },
+    });
     setPicker(undefined);
   };
   const trouble = ended?.[0] === wanted ? ended[1] : undefined;
-  return { canvas, scene, hasPicture, isLive, trouble, picker, missed: missed?.text, make, send, paste, miss, answer };
+  return {
+    canvas,
+    scene,
+    hasPicture,
+    isLive,
+    trouble,
+    picker,
+    missed: missed?.text,
+    make,
+    send,
+    paste,
+    miss,
+    answer,
+  };
 }

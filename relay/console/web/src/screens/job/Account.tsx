@@ -33,7 +33,9 @@ function Entry({ entry }: { entry: Params }): ReactNode {
         <span className="step-number">{inert(entry.step)}</span>
         <strong className="mono">{inert(entry.summary)}</strong>
         {tone && <Badge tone={tone}>{isUnexpected ? NOTHING_TO_DO : state}</Badge>}
-        {entry.conditional && !tone ? <Badge tone="quiet">conditional on what it finds</Badge> : null}
+        {entry.conditional && !tone ? (
+          <Badge tone="quiet">conditional on what it finds</Badge>
+        ) : null}
         {entry.protected ? <Badge tone="bad">protected</Badge> : null}
       </div>
       {listOf(entry.notes).map((note, index) => (
@@ -41,7 +43,9 @@ function Entry({ entry }: { entry: Params }): ReactNode {
           {inConsoleTerms(inert(note))}
         </small>
       ))}
-      {entry.irreversible ? <small className="noted">Cannot be undone: {inert(entry.irreversible)}</small> : null}
+      {entry.irreversible ? (
+        <small className="noted">Cannot be undone: {inert(entry.irreversible)}</small>
+      ) : null}
       <Diff diff={entry.diff} />
       <Output text={inert(entry.output)} />
     </li>

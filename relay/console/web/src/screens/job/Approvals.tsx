@@ -14,7 +14,10 @@ import { StageBadge } from './Tally';
 export function Approvals(): ReactNode {
   const questions = useQuestions();
   return (
-    <Page title="Approvals" about="Previews that await a yes, jobs that need a second person, and what models propose.">
+    <Page
+      title="Approvals"
+      about="Previews that await a yes, jobs that need a second person, and what models propose."
+    >
       <Fetched query={usePending()}>
         {(jobs) =>
           jobs.length + questions.length === 0 ? (
@@ -28,10 +31,15 @@ export function Approvals(): ReactNode {
                   <div className="stack">
                     <strong className="mono clamp">{inert(waiting)}</strong>
                     <span className="soft">
-                      Your assistant asks for it on <span className="mono">{inert(selector).slice(0, 200)}</span>
+                      Your assistant asks for it on{' '}
+                      <span className="mono">{inert(selector).slice(0, 200)}</span>
                     </span>
                   </div>
-                  <Link className="button primary" href={`/assistant/${id}`} aria-label={`Review ${inert(waiting)}`}>
+                  <Link
+                    className="button primary"
+                    href={`/assistant/${id}`}
+                    aria-label={`Review ${inert(waiting)}`}
+                  >
                     Review
                   </Link>
                 </li>
@@ -42,8 +50,8 @@ export function Approvals(): ReactNode {
                     <strong className="mono clamp">{inert(job.summary)}</strong>
                     <span className="soft">
                       {inert(job.operator)} asks for it on{' '}
-                      <span className="mono">{inert(job.selector).slice(0, 200)}</span> ({count(job.nodes, 'node')}),{' '}
-                      <When ms={job.createdUnixMs} />
+                      <span className="mono">{inert(job.selector).slice(0, 200)}</span> (
+                      {count(job.nodes, 'node')}), <When ms={job.createdUnixMs} />
                     </span>
                     <span className="row tight">
                       <StageBadge job={job} />
@@ -51,7 +59,11 @@ export function Approvals(): ReactNode {
                       {isBeyondRoles(job) && <Badge tone="quiet">beyond your roles</Badge>}
                     </span>
                   </div>
-                  <Link className="button primary" href={`/jobs/${job.id}`} aria-label={`Review ${inert(job.summary)}`}>
+                  <Link
+                    className="button primary"
+                    href={`/jobs/${job.id}`}
+                    aria-label={`Review ${inert(job.summary)}`}
+                  >
                     Review
                   </Link>
                 </li>

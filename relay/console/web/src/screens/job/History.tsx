@@ -41,7 +41,13 @@ export const JOB_COLUMNS: Column<Job>[] = [
   { name: 'Started', cell: (job) => <When ms={job.createdUnixMs} /> },
 ];
 
-function Jobs({ node = '', columns = JOB_COLUMNS }: { node?: string; columns?: Column<Job>[] }): ReactNode {
+function Jobs({
+  node = '',
+  columns = JOB_COLUMNS,
+}: {
+  node?: string;
+  columns?: Column<Job>[];
+}): ReactNode {
   const [before, setBefore] = useParam('before');
   const [looks, setLooks] = useParam('looks');
   const request = {
@@ -50,7 +56,9 @@ function Jobs({ node = '', columns = JOB_COLUMNS }: { node?: string; columns?: C
     withoutLooks: !looks,
     beforeUnixMs: BigInt(/^\d{1,15}$/.test(before) ? before : 0),
   };
-  const list = useStored(['jobs', node, before, looks], (signal) => operator.listJobs(request, { signal }));
+  const list = useStored(['jobs', node, before, looks], (signal) =>
+    operator.listJobs(request, { signal }),
+  );
   return (
     <>
       <Field label="Also list looks and views" type="check" value={looks} onChange={setLooks} />
@@ -70,7 +78,11 @@ function Jobs({ node = '', columns = JOB_COLUMNS }: { node?: string; columns?: C
                 {before && <Button onPress={() => setBefore('')}>Newest</Button>}
                 {/* The next page starts with the last one's millisecond, which may have more jobs in it. */}
                 {jobs.length === PAGE && (
-                  <Button onPress={() => setBefore(String((jobs.at(-1)?.createdUnixMs ?? 0n) + 1n))}>Older</Button>
+                  <Button
+                    onPress={() => setBefore(String((jobs.at(-1)?.createdUnixMs ?? 0n) + 1n))}
+                  >
+                    Older
+                  </Button>
                 )}
               </div>
             )}
@@ -89,7 +101,9 @@ export function History(): ReactNode {
   const [chosen, setChosen] = useState<string[]>([]);
   const cell = (job: Job): ReactNode => {
     const toggle = (): void =>
-      setChosen(chosen.includes(job.id) ? chosen.filter((id) => id !== job.id) : [...chosen, job.id]);
+      setChosen(
+        chosen.includes(job.id) ? chosen.filter((id) => id !== job.id) : [...chosen, job.id],
+      );
     return (
       <div className="named">
         <input

@@ -6,7 +6,16 @@ import { ListBox, ListBoxItem } from 'react-aria-components';
 import { Link } from 'wouter';
 
 import { useDraft } from '../../api/drafts';
-import { type Board, isOver, listOf, objectOf, type Params, recordOf, useBoard, valueOf } from '../../api/jobs';
+import {
+  type Board,
+  isOver,
+  listOf,
+  objectOf,
+  type Params,
+  recordOf,
+  useBoard,
+  valueOf,
+} from '../../api/jobs';
 import { cli } from '../../text/cli';
 import { count, inert } from '../../text/format';
 import { nodePath } from '../../text/names';
@@ -43,7 +52,9 @@ function Grid({
   const shown = useMemo(() => {
     const rank = (result: NodeResult): number =>
       ['bad', 'warn', 'busy', 'quiet', 'good'].indexOf(toneOf(outcomeOf(result)));
-    return results.length > MAX_TILES ? results.toSorted((a, b) => rank(a) - rank(b)).slice(0, MAX_TILES) : results;
+    return results.length > MAX_TILES
+      ? results.toSorted((a, b) => rank(a) - rank(b)).slice(0, MAX_TILES)
+      : results;
   }, [results]);
   return (
     <>
@@ -87,7 +98,13 @@ function Grid({
 }
 
 /** Every parameter, since any of them could be what matters to an approver. */
-function Request({ board: { job, rollout }, isOpen }: { board: Board; isOpen: boolean }): ReactNode {
+function Request({
+  board: { job, rollout },
+  isOpen,
+}: {
+  board: Board;
+  isOpen: boolean;
+}): ReactNode {
   const text = useMemo(() => {
     // Text of several lines keeps its quotes, so that none of it can pass for another field.
     const field = ([name, value]: [string, unknown]): string =>
@@ -101,7 +118,9 @@ function Request({ board: { job, rollout }, isOpen }: { board: Board; isOpen: bo
     const linesOf = (name: string, value: unknown): string[] => {
       if (name === 'steps') return listOf(value).map(recordOf).flatMap(step);
       const [only, second] = Array.isArray(value) ? value : [value];
-      return typeof only === 'string' && second === undefined ? only.split('\n') : [JSON.stringify(value)];
+      return typeof only === 'string' && second === undefined
+        ? only.split('\n')
+        : [JSON.stringify(value)];
     };
     const fields = Object.entries(objectOf(job.body?.params)).map(([name, value]) => {
       const lines = linesOf(name, value);
@@ -131,9 +150,14 @@ function Request({ board: { job, rollout }, isOpen }: { board: Board; isOpen: bo
 function Restores({ board: { job, results } }: { board: Board }): ReactNode {
   const steps = listOf(objectOf(job.body?.params).steps)
     .map(recordOf)
-    .filter(({ step }) => ['write', 'edit', 'append', 'remove', 'link', 'restore'].includes(String(step)));
+    .filter(({ step }) =>
+      ['write', 'edit', 'append', 'remove', 'link', 'restore'].includes(String(step)),
+    );
   const paths = [...new Set(steps.map(({ path }) => String(path)))];
-  if (!paths.length || !results.some((result) => outcomeOf(result) === Outcome.SUCCEEDED && valueOf(result).applied))
+  if (
+    !paths.length ||
+    !results.some((result) => outcomeOf(result) === Outcome.SUCCEEDED && valueOf(result).applied)
+  )
     return null;
   return (
     <ChangeAction
@@ -188,7 +212,10 @@ function Shown({ board }: { board: Board }): ReactNode {
   const { job, rollout, results } = board;
   const [chosen, choose] = useParam('node');
   const [warnings] = useDraft<string[]>(`warnings ${job.id}`, []);
-  const shown = useMemo(() => results.filter((result) => !chosen || result.nodeId === chosen), [results, chosen]);
+  const shown = useMemo(
+    () => results.filter((result) => !chosen || result.nodeId === chosen),
+    [results, chosen],
+  );
   const settled = results.filter(isSettled).length;
   const operation = job.body?.operation;
   const body = (group: Group): ReactNode => {
@@ -197,10 +224,17 @@ function Shown({ board }: { board: Board }): ReactNode {
       shown.length === 1 &&
       outcomeOf(group.first) === Outcome.RUNNING &&
       !objectOf(job.body?.params).raw;
-    return isLive ? <LiveOutput job={job.id} nodeId={group.first.nodeId} /> : operation === 'drift' && driftBody(group);
+    return isLive ? (
+      <LiveOutput job={job.id} nodeId={group.first.nodeId} />
+    ) : (
+      operation === 'drift' && driftBody(group)
+    );
   };
   const latest = rollout?.approver || job.review?.approver;
-  const approvers = new Set([...job.approvals.map(({ approver }) => approver), ...(latest ? [latest] : [])]);
+  const approvers = new Set([
+    ...job.approvals.map(({ approver }) => approver),
+    ...(latest ? [latest] : []),
+  ]);
   return (
     <Page
       title={job.summary}
@@ -225,7 +259,10 @@ function Shown({ board }: { board: Board }): ReactNode {
           Stopped short: <Said text={rollout.halted.message} />
         </Notice>
       )}
-      <Request board={board} isOpen={awaitsDecision(board) && (job.review !== undefined || !rollout)} />
+      <Request
+        board={board}
+        isOpen={awaitsDecision(board) && (job.review !== undefined || !rollout)}
+      />
       {!awaitsDecision(board) && results.length > 1 && (
         <Section
           title="Nodes"

@@ -30,7 +30,9 @@ export function LiveOutput({ job, nodeId }: { job: string; nodeId: string }): Re
         if (frame.case !== 'stdout' && frame.case !== 'stderr') return;
         const { offset, bytes } = frame.value;
         const cut = offset > have[frame.case] ? '\n[drover: cut here]\n' : '';
-        kept = (kept + cut + decoders[frame.case].decode(bytes, { stream: true })).slice(-KEPT_CHARS);
+        kept = (kept + cut + decoders[frame.case].decode(bytes, { stream: true })).slice(
+          -KEPT_CHARS,
+        );
         have[frame.case] = offset + BigInt(bytes.length);
         acknowledge();
       },

@@ -32,7 +32,10 @@ export function textOf(captured?: Captured): string {
   return `${decode(captured.head)}\n[drover: ${bytes(Number(captured.omitted))} cut here]\n${decode(captured.tail)}`;
 }
 
-/** With `byName`, results that differ only in their own node's name fold too. The odd ones come first, to be seen on a small screen. */
+/**
+ * With `byName`, results that differ only in their own node's name fold too. The odd ones come
+ * first, to be seen on a small screen.
+ */
 function fold(results: NodeResult[], byName: boolean): Group[] {
   const keyOf = (result: NodeResult): string => {
     const { value, stdout, stderr, attachment } = result.report ?? {};
@@ -54,10 +57,19 @@ function fold(results: NodeResult[], byName: boolean): Group[] {
     const members = alike.flatMap(([, members]) => members);
     const [first] = members;
     if (!first) return [];
-    const shown = (text = ''): string => (alike.length > 1 ? text.replaceAll(first.node, '{{node}}') : text);
-    return [{ first, results: members, value: objectOf(shown(first.report?.value)), why: shown(explanation(first)) }];
+    const shown = (text = ''): string =>
+      alike.length > 1 ? text.replaceAll(first.node, '{{node}}') : text;
+    return [
+      {
+        first,
+        results: members,
+        value: objectOf(shown(first.report?.value)),
+        why: shown(explanation(first)),
+      },
+    ];
   });
-  const rank = ({ first }: Group): number => ['bad', 'warn', 'busy', 'quiet', 'good'].indexOf(toneOf(outcomeOf(first)));
+  const rank = ({ first }: Group): number =>
+    ['bad', 'warn', 'busy', 'quiet', 'good'].indexOf(toneOf(outcomeOf(first)));
   return groups.sort((a, b) => rank(a) - rank(b) || b.results.length - a.results.length);
 }
 
@@ -66,12 +78,22 @@ export function Screenshot({ result }: { result: NodeResult }): ReactNode {
   const image = useImage(data, mediaType);
   return (
     mediaType.startsWith('image/') && (
-      <img ref={image} className="screenshot" alt={`What the browser showed, for ${inert(result.node)}`} />
+      <img
+        ref={image}
+        className="screenshot"
+        alt={`What the browser showed, for ${inert(result.node)}`}
+      />
     )
   );
 }
 
-function Body({ group: { first, value }, isChange }: { group: Group; isChange: boolean }): ReactNode {
+function Body({
+  group: { first, value },
+  isChange,
+}: {
+  group: Group;
+  isChange: boolean;
+}): ReactNode {
   const { stdout, stderr, error } = first.report ?? {};
   const sightings = listOf(value.verified).map(recordOf);
   return (
@@ -82,7 +104,9 @@ function Body({ group: { first, value }, isChange }: { group: Group; isChange: b
       {isChange &&
         sightings.map((seen, index) => (
           <p key={index} className="row">
-            <Badge tone={seen.passed ? 'good' : 'bad'}>{seen.passed ? 'verified' : 'not verified'}</Badge>
+            <Badge tone={seen.passed ? 'good' : 'bad'}>
+              {seen.passed ? 'verified' : 'not verified'}
+            </Badge>
             {inert(seen.device)} at {inert(seen.url)}
             {seen.error ? `: ${inert(seen.error)}` : ''}
           </p>
@@ -107,7 +131,10 @@ export function Results({ results, isChange = false, body }: Props): ReactNode {
       {groups.slice(0, limit).map((group) => {
         const outcome = outcomeOf(group.first);
         const names = foldNames(group.results.map((result) => result.node));
-        const willChange = isChange && isPreview(group.value) && [Outcome.WAITING, Outcome.SUCCEEDED].includes(outcome);
+        const willChange =
+          isChange &&
+          isPreview(group.value) &&
+          [Outcome.WAITING, Outcome.SUCCEEDED].includes(outcome);
         return (
           <article
             key={group.first.nodeId}
@@ -118,7 +145,9 @@ export function Results({ results, isChange = false, body }: Props): ReactNode {
               <h3 className="mono">{inert(names)}</h3>
               <span className="soft">{count(group.results.length, 'node')}</span>
               {willChange ? (
-                <Badge tone="busy">{outcome === Outcome.WAITING ? 'will change' : 'would change'}</Badge>
+                <Badge tone="busy">
+                  {outcome === Outcome.WAITING ? 'will change' : 'would change'}
+                </Badge>
               ) : (
                 !(body && 'drift' in group.value) && <OutcomeBadge outcome={outcome} />
               )}
@@ -135,7 +164,9 @@ export function Results({ results, isChange = false, body }: Props): ReactNode {
       })}
       {groups.length > limit && (
         <div className="buttons">
-          <Button onPress={() => setLimit(limit * 2)}>Show more of {count(groups.length, 'group')}</Button>
+          <Button onPress={() => setLimit(limit * 2)}>
+            Show more of {count(groups.length, 'group')}
+          </Button>
         </div>
       )}
     </>

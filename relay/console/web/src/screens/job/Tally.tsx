@@ -26,7 +26,8 @@ export function OutcomeBadge({ outcome }: { outcome: Outcome }): ReactNode {
 }
 
 export function Tally({ tally }: { tally: Counts }): ReactNode {
-  const place = ([outcome]: Counts[number]): number => (outcome <= Outcome.RUNNING ? 100 - outcome : outcome);
+  const place = ([outcome]: Counts[number]): number =>
+    outcome <= Outcome.RUNNING ? 100 - outcome : outcome;
   return (
     <span className="row tight">
       {tally
@@ -50,13 +51,21 @@ const STAGES: Record<Rollout_Stage, [Tone, string]> = {
 };
 
 /** Nothing for a job that has simply ended, since its outcomes say the rest. */
-export function StageBadge({ job, rollout = job.rollout }: { job: Job; rollout?: Job['rollout'] }): ReactNode {
+export function StageBadge({
+  job,
+  rollout = job.rollout,
+}: {
+  job: Job;
+  rollout?: Job['rollout'];
+}): ReactNode {
   if (rollout?.consent?.dryRun) return <Badge tone="quiet">dry run</Badge>;
   const undos = Object.keys(job.undoneBy);
   if (undos.length) return <Badge tone="warn">undone by {undos.join(', ')}</Badge>;
   if (isOver(job, rollout)) return null;
-  if (awaitsSecondPerson(job) && job.review?.requested) return <Badge tone="warn">awaits a second person</Badge>;
-  if (isUnderReview(job) && job.review?.proposed) return <Badge tone="warn">proposed by a model</Badge>;
+  if (awaitsSecondPerson(job) && job.review?.requested)
+    return <Badge tone="warn">awaits a second person</Badge>;
+  if (isUnderReview(job) && job.review?.proposed)
+    return <Badge tone="warn">proposed by a model</Badge>;
   const [tone, text] = rollout
     ? STAGES[rollout.stage]
     : job.paused

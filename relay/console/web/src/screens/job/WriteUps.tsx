@@ -54,7 +54,12 @@ export function WriteUps({ jobs }: { jobs: string[] }): ReactNode {
         title={`Report on ${which}`}
         about="Markdown, with the diffs, who approved, and what is unfinished."
         fields={[
-          { name: 'now', label: 'Also ask the nodes for their drift and their ports', type: 'check', initial: 'true' },
+          {
+            name: 'now',
+            label: 'Also ask the nodes for their drift and their ports',
+            type: 'check',
+            initial: 'true',
+          },
         ]}
         confirm="Write it"
         command={({ now }) => cli(['report', ...jobs], { historyOnly: !now })}

@@ -1,7 +1,12 @@
 // What can be decided about a job.
 
 import { Outcome } from '@proto/common_pb';
-import { Decision_Verdict as Verdict, type Job, type NodeResult, Rollout_Stage } from '@proto/operator_pb';
+import {
+  Decision_Verdict as Verdict,
+  type Job,
+  type NodeResult,
+  Rollout_Stage,
+} from '@proto/operator_pb';
 import { Ban, Check, Pause, Play, Undo2, X } from 'lucide-react';
 import type { ReactNode } from 'react';
 
@@ -27,8 +32,18 @@ export const PROTECTED: FieldSpec = {
   required: true,
 };
 
-function decide({ job, rollout }: Board, verdict: Verdict, allowProtected = false): Promise<undefined> {
-  const decision = { job: job.id, verdict, allowProtected, digest: job.review?.digest, round: rollout?.round };
+function decide(
+  { job, rollout }: Board,
+  verdict: Verdict,
+  allowProtected = false,
+): Promise<undefined> {
+  const decision = {
+    job: job.id,
+    verdict,
+    allowProtected,
+    digest: job.review?.digest,
+    round: rollout?.round,
+  };
   return quietly(operator.decide(decision));
 }
 
@@ -49,7 +64,8 @@ function mayStop(job: Job, me: Me): boolean {
 /** Such as `in batches of 1, 9, 9; halting at the first failure`. */
 function orderOf({ rollout }: Board, nodes: number): string {
   const { canary = 0, batchNodes = 0, batchPercent = 0, maxFailures } = rollout?.pace ?? {};
-  const size = (batchPercent ? Math.max(1, Math.floor((nodes * batchPercent) / 100)) : batchNodes) || nodes;
+  const size =
+    (batchPercent ? Math.max(1, Math.floor((nodes * batchPercent) / 100)) : batchNodes) || nodes;
   if (nodes <= canary || (!canary && nodes <= size)) return '';
   const halting =
     maxFailures === undefined
@@ -91,10 +107,13 @@ export function Decision({ board }: { board: Board }): ReactNode {
           {late > 0 && ` ${count(late, 'late node')} will be previewed and approved separately.`}
         </strong>
         <small>
-          {job.beyondRoles && 'Your roles cover only a part of this job, so somebody else must decide on it. '}
-          {job.protectedBeyondRoles && 'It is protected, which your roles do not allow on all of its nodes. '}
+          {job.beyondRoles &&
+            'Your roles cover only a part of this job, so somebody else must decide on it. '}
+          {job.protectedBeyondRoles &&
+            'It is protected, which your roles do not allow on all of its nodes. '}
           {job.review?.proposed && 'A model has proposed it. '}
-          {job.review?.signedInTabs && 'It reaches the device’s own tabs, where people may be signed in. '}
+          {job.review?.signedInTabs &&
+            'It reaches the device’s own tabs, where people may be signed in. '}
           {!isMine && !isAgreed && `${inert(submitter)} has not agreed to it yet. `}
           {awaitsSecondPerson(job) &&
             `By the policy ${inert(job.review?.policies.join(', '))}, somebody other than ${inert(job.operator)} must approve. `}
@@ -128,7 +147,9 @@ export function Decision({ board }: { board: Board }): ReactNode {
             fields={rollout?.protected ? [PROTECTED] : []}
             confirm={verb}
             command={({ sure }) => cli(['approve', job.id], { allowProtected: Boolean(sure) })}
-            run={({ sure }) => decide(board, needsOther ? Verdict.REQUEST : Verdict.APPROVE, Boolean(sure))}
+            run={({ sure }) =>
+              decide(board, needsOther ? Verdict.REQUEST : Verdict.APPROVE, Boolean(sure))
+            }
           />
         )}
       </div>

@@ -8,5 +8,9 @@ import { OneFile } from './files/OneFile';
 export function Files({ node }: { node: Node }): ReactNode {
   const [search] = useSearchParams();
   const [file, folder] = [search.get('file'), search.get('folder') ?? '/'];
-  return file ? <OneFile key={file} node={node} path={file} /> : <Listing key={folder} node={node} path={folder} />;
+  return file ? (
+    <OneFile key={file} node={node} path={file} />
+  ) : (
+    <Listing key={folder} node={node} path={folder} />
+  );
 }

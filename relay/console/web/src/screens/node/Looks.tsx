@@ -45,7 +45,15 @@ export function lookParams(values: Values): Values {
   return { at: 'services', ...(Object.fromEntries(given) as Values) };
 }
 
-export function Look({ title, node, params }: { title: string; node: Node; params: Params }): ReactNode {
+export function Look({
+  title,
+  node,
+  params,
+}: {
+  title: string;
+  node: Node;
+  params: Params;
+}): ReactNode {
   const look = useLook(node, 'look', params);
   const again = (
     <Again

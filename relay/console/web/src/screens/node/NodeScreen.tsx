@@ -43,8 +43,12 @@ function Overview({ node }: { node: Node }): ReactNode {
           ]}
         />
       </Section>
-      {node.kind === Kind.SERVER && !isOffline && <Look title="System" node={node} params={{ at: 'system' }} />}
-      {node.kind === Kind.SERVER && !isOffline && <Look title="Disks" node={node} params={{ at: 'disks' }} />}
+      {node.kind === Kind.SERVER && !isOffline && (
+        <Look title="System" node={node} params={{ at: 'system' }} />
+      )}
+      {node.kind === Kind.SERVER && !isOffline && (
+        <Look title="Disks" node={node} params={{ at: 'disks' }} />
+      )}
     </>
   );
 }
@@ -64,13 +68,15 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
   const [id, setId] = useState('');
   const renamed = useNode(id).node;
   if (node && node.id !== id) setId(node.id);
-  if (!node && renamed) return <Redirect to={`${nodePath(renamed)}/${tab ?? ''}${location.search}`} replace />;
+  if (!node && renamed)
+    return <Redirect to={`${nodePath(renamed)}/${tab ?? ''}${location.search}`} replace />;
   if (!node) {
     return (
       <Page title={name}>
         {loaded ? (
           <Empty icon={SearchX} title="No such node" role="alert">
-            It has left the fleet, or your roles do not reach it. <Link href="/">Go to the fleet</Link>
+            It has left the fleet, or your roles do not reach it.{' '}
+            <Link href="/">Go to the fleet</Link>
           </Empty>
         ) : (
           <Loading />
@@ -79,7 +85,8 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
     );
   }
   const tabs = Object.entries(node.kind === Kind.DEVICE ? DEVICE_TABS : SERVER_TABS);
-  const [current, Shown] = tabs.find(([title]) => title.toLowerCase() === tab) ?? tabs[0] ?? ['', Overview];
+  const [current, Shown] = tabs.find(([title]) => title.toLowerCase() === tab) ??
+    tabs[0] ?? ['', Overview];
   const run = node.kind === Kind.SERVER && (
     <Link className="button usual" href={`/run?on=${encodeURIComponent(node.name)}`}>
       <Play aria-hidden />
@@ -96,7 +103,12 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
     </>
   );
   return (
-    <Page title={node.name} badge={<StateBadge node={node} />} about={inert(node.os)} actions={actions}>
+    <Page
+      title={node.name}
+      badge={<StateBadge node={node} />}
+      about={inert(node.os)}
+      actions={actions}
+    >
       {node.notes.map((note) => (
         <Notice key={note.code} tone="warn">
           <span className="said">{inConsoleTerms(inert(note.message))}</span>

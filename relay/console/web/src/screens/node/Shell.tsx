@@ -36,11 +36,12 @@ const KEYS = {
 const PIECE_BYTES = 16 << 10;
 
 /**
- * Joins the two until either ends. The tether stays open until the job is over: closed at once, it could lose the word
- * that the last output was taken, for which the node waits.
+ * Joins the two until either ends. The tether stays open until the job is over: closed at once, it
+ * could lose the word that the last output was taken, for which the node waits.
  */
 async function join(terminal: Terminal, tether: Tether): Promise<void> {
-  const resize = (): void => tether.push({ case: 'window', value: { columns: terminal.cols, rows: terminal.rows } });
+  const resize = (): void =>
+    tether.push({ case: 'window', value: { columns: terminal.cols, rows: terminal.rows } });
   const type = (bytes: Uint8Array): void => {
     for (let at = 0; at < bytes.length; at += PIECE_BYTES)
       tether.push({ case: 'bytes', value: bytes.subarray(at, at + PIECE_BYTES) });
@@ -51,13 +52,22 @@ async function join(terminal: Terminal, tether: Tether): Promise<void> {
   terminal.onBinary((text) => type(Uint8Array.from(text, (character) => character.charCodeAt(0))));
   for (let isOpen = true; isOpen;) {
     isOpen = await tether.take(async (part) => {
-      if (part.case === 'bytes') await new Promise<void>((drawn) => terminal.write(part.value, drawn));
+      if (part.case === 'bytes')
+        await new Promise<void>((drawn) => terminal.write(part.value, drawn));
       return part.case === 'bytes';
     });
   }
 }
 
-function Screen({ job, nodeId, isOver }: { job: string; nodeId: string; isOver: boolean }): ReactNode {
+function Screen({
+  job,
+  nodeId,
+  isOver,
+}: {
+  job: string;
+  nodeId: string;
+  isOver: boolean;
+}): ReactNode {
   const parent = useRef<HTMLDivElement>(null);
   const outside = useRef<HTMLDivElement>(null);
   const ends = useRef<{ terminal: Terminal; tether: Tether }>(undefined);
@@ -91,7 +101,9 @@ function Screen({ job, nodeId, isOver }: { job: string; nodeId: string; isOver: 
   }, [isOver]);
   const isBroken = useSettled(!isLinked, 1000);
   const hangUp = (): void =>
-    void (isLinked ? ends.current?.tether.push({ case: 'end', value: {} }) : operator.cancel({ job }));
+    void (isLinked
+      ? ends.current?.tether.push({ case: 'end', value: {} })
+      : operator.cancel({ job }));
   return (
     <>
       {!isOver && trouble && <Failure error={trouble} />}
@@ -159,13 +171,20 @@ function Session({
     <>
       {wasRunning && <Screen job={job.id} nodeId={node.id} isOver={isOver} />}
       {!wasRunning && !isOver && (
-        <Loading what={awaitsSecondPerson(job) ? 'Waiting for a second person to approve this shell' : 'Opening'} />
+        <Loading
+          what={
+            awaitsSecondPerson(job)
+              ? 'Waiting for a second person to approve this shell'
+              : 'Opening'
+          }
+        />
       )}
       {isOver && (
         <div className="section-head">
           {wasOpened(result) ? (
             <Notice tone="quiet">
-              The shell has ended: <Said text={verdict(result)} />. <Link href={`/replay/${job.id}`}>Replay it</Link>
+              The shell has ended: <Said text={verdict(result)} />.{' '}
+              <Link href={`/replay/${job.id}`}>Replay it</Link>
             </Notice>
           ) : (
             <Notice tone="bad">
@@ -198,7 +217,10 @@ function Attached({ id, node, onNew }: { id: string; node: Node; onNew(): void }
   );
 }
 
-/** The job is in the address, and is remembered for the node, so a reload or a return to this tab takes the same shell up again. */
+/**
+ * The job is in the address, and is remembered for the node, so a reload or a return to this tab
+ * takes the same shell up again.
+ */
 export default function Shell({ node }: { node: Node }): ReactNode {
   const [id, setId] = useKeptParam('job', `shell ${node.id}`);
   const [user, setUser] = useDraft(`shell user ${node.id}`, '');
@@ -223,9 +245,16 @@ export default function Shell({ node }: { node: Node }): ReactNode {
       }}
     >
       <p className="soft">
-        The shell is recorded. It outlasts a lost connection, and waits 15 minutes for you if you leave.
+        The shell is recorded. It outlasts a lost connection, and waits 15 minutes for you if you
+        leave.
       </p>
-      <Field label="As user" hint="The agent’s own, unless given" type="code" value={user} onChange={setUser} />
+      <Field
+        label="As user"
+        hint="The agent’s own, unless given"
+        type="code"
+        value={user}
+        onChange={setUser}
+      />
       <Cli command={cli(['shell', node.name], { user: user.trim() })} />
       <Failure error={opening.error} />
       <div className="buttons">

@@ -29,8 +29,17 @@ function Replace({ transfer, file }: { transfer: Transfer; file: File }): ReactN
   const [, navigate] = useLocation();
   const mayChange = useMe().may('CHANGE') && file.size <= MAX_CHANGED_BYTES;
   const asChange = async (sender: Sender): Promise<void> => {
-    const step = { step: 'write', path, base64: base64Encode(new Uint8Array(await file.arrayBuffer())), literal: true };
-    const id = await sender.start({ selector: node, operation: 'change', params: { steps: [step] } });
+    const step = {
+      step: 'write',
+      path,
+      base64: base64Encode(new Uint8Array(await file.arrayBuffer())),
+      literal: true,
+    };
+    const id = await sender.start({
+      selector: node,
+      operation: 'change',
+      params: { steps: [step] },
+    });
     dismiss(transfer);
     navigate(`/jobs/${id}`);
   };
@@ -43,11 +52,17 @@ function Replace({ transfer, file }: { transfer: Transfer; file: File }): ReactN
           ? 'You see the difference first, and nothing changes until you approve it.'
           : 'It is replaced at once, and what it holds now is gone for good.'
       }
-      fields={mayChange ? [{ name: 'backup', label: 'Keep a backup', type: 'check', initial: 'true' }] : []}
+      fields={
+        mayChange
+          ? [{ name: 'backup', label: 'Keep a backup', type: 'check', initial: 'true' }]
+          : []
+      }
       confirm="Replace"
       isDanger
       command={({ backup }) =>
-        backup ? cli(['file', node, 'write', path], { from: `./${file.name}`, literal: true }) : commandOf(transfer)
+        backup
+          ? cli(['file', node, 'write', path], { from: `./${file.name}`, literal: true })
+          : commandOf(transfer)
       }
       run={async ({ backup }, sender) => {
         // The upload takes the place of this question, and tells how it ends.
@@ -89,7 +104,10 @@ function Ending({ transfer }: { transfer: Transfer }): ReactNode {
       </div>
     );
   if (trouble) return <Failure error={trouble} about={name} />;
-  const word = outcome === Outcome.UNCHANGED ? 'there already' : `${file ? 'uploaded' : 'downloaded'} and checked`;
+  const word =
+    outcome === Outcome.UNCHANGED
+      ? 'there already'
+      : `${file ? 'uploaded' : 'downloaded'} and checked`;
   return (
     <Notice tone="good">
       {name} is {word}.

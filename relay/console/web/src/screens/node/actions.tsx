@@ -35,8 +35,12 @@ export function LabelAction({ selector }: { selector: string }): ReactNode {
         { name: 'remove', label: 'Remove', type: 'code', placeholder: 'tier' },
       ]}
       confirm="Label"
-      command={({ set, remove }) => cli(['label', selector, ...words(set)], { remove: words(remove) })}
-      run={async ({ set, remove }) => quietly(operator.label({ selector, set: labelsOf(set), remove: words(remove) }))}
+      command={({ set, remove }) =>
+        cli(['label', selector, ...words(set)], { remove: words(remove) })
+      }
+      run={async ({ set, remove }) =>
+        quietly(operator.label({ selector, set: labelsOf(set), remove: words(remove) }))
+      }
     />
   );
 }
@@ -81,7 +85,11 @@ function Lease({ node: { id, name, leasedBy } }: { node: Node }): ReactNode {
       command={(values) => cli(['lease', name], values)}
       run={async ({ for: time = '', profile = '' }) => {
         const durationMs = BigInt(millis(time));
-        const { warnings } = await operator.lease({ selector: id, durationMs, profile: PROFILES[profile] });
+        const { warnings } = await operator.lease({
+          selector: id,
+          durationMs,
+          profile: PROFILES[profile],
+        });
         return warnings.length > 0 ? <Warnings warnings={warnings} /> : undefined;
       }}
     />
@@ -100,7 +108,9 @@ function Share({ name }: { name: string }): ReactNode {
       ]}
       confirm="Share"
       command={(values) => cli(['share', name], values)}
-      run={(values) => quietly(access.share({ selector: name, holder: values.with, role: values.role }))}
+      run={(values) =>
+        quietly(access.share({ selector: name, holder: values.with, role: values.role }))
+      }
     />
   );
 }

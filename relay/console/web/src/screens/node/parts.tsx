@@ -30,7 +30,9 @@ export function Labels({ node }: { node: Node }): ReactNode {
 }
 
 export function Notes({ node }: { node: Node }): ReactNode {
-  const plain = [node.readOnly && 'read-only', node.owner && `signed in as ${node.owner}`].filter(Boolean).join('; ');
+  const plain = [node.readOnly && 'read-only', node.owner && `signed in as ${node.owner}`]
+    .filter(Boolean)
+    .join('; ');
   return (
     <>
       {plain && <small>{inert(plain)}</small>}

@@ -35,7 +35,9 @@ export function ChangeAction({ selector, step, about = '', ...shown }: Props): R
       confirm="Preview"
       keepsDraft
       command={(values) => commandOf(orderOf(values))}
-      run={(values, sender) => quietly(sender.start(orderOf(values)).then((id) => navigate(`/jobs/${id}`)))}
+      run={(values, sender) =>
+        quietly(sender.start(orderOf(values)).then((id) => navigate(`/jobs/${id}`)))
+      }
     />
   );
 }

@@ -24,8 +24,12 @@ function whyUnlike({ job }: Board): string | undefined {
   const params = objectOf(job.body?.params);
   if (params.script !== undefined) return 'That job ran a script file';
   if (params.raw) return 'That job read its input from a terminal or a pipe';
-  const variables = [params, ...listOf(params.steps).map(recordOf)].flatMap(({ env }) => listOf(env));
-  return variables.some((pair) => /[\r\n]/.test(String(pair))) ? 'That job has a variable of several lines' : undefined;
+  const variables = [params, ...listOf(params.steps).map(recordOf)].flatMap(({ env }) =>
+    listOf(env),
+  );
+  return variables.some((pair) => /[\r\n]/.test(String(pair)))
+    ? 'That job has a variable of several lines'
+    : undefined;
 }
 
 function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNode {
@@ -50,14 +54,19 @@ function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNo
   const starting = usePress(async (sender, name: keyof typeof composers) =>
     navigate(`/jobs/${await sender.start(await composers[name].order())}`),
   );
-  const search = new URLSearchParams(Object.entries({ on: typed, from }).filter(([, value]) => value));
+  const search = new URLSearchParams(
+    Object.entries({ on: typed, from }).filter(([, value]) => value),
+  );
   return (
     <>
       {unlike && <Notice tone="warn">{unlike}, so it is not filled in.</Notice>}
       <Tabs
         label="What to run"
         current={current}
-        tabs={Object.keys(composers).map((name) => [heading(name), `/run/${name}${search.size ? `?${search}` : ''}`])}
+        tabs={Object.keys(composers).map((name) => [
+          heading(name),
+          `/run/${name}${search.size ? `?${search}` : ''}`,
+        ])}
       />
       {me.may(composer.needs) ? (
         <Form
@@ -99,12 +108,17 @@ function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNo
 export function Run({ tab }: { tab?: string }): ReactNode {
   const [from] = useParam('from');
   return (
-    <Page title="Run" about="A command runs at once. A change or a plan is previewed, and waits for your approval.">
+    <Page
+      title="Run"
+      about="A command runs at once. A change or a plan is previewed, and waits for your approval."
+    >
       {from ? <Repeating {...{ tab, from }} /> : <Composers tab={tab} />}
     </Page>
   );
 }
 
 function Repeating({ tab, from }: { tab?: string; from: string }): ReactNode {
-  return <Fetched query={useBoard(from)}>{(board) => <Composers tab={tab} earlier={board} />}</Fetched>;
+  return (
+    <Fetched query={useBoard(from)}>{(board) => <Composers tab={tab} earlier={board} />}</Fetched>
+  );
 }

@@ -1,11 +1,20 @@
-// A command, a look and a change, as they are composed. Each gives its fields, and the job that they make.
+// A command, a look and a change, as they are composed. Each gives its fields, and the job that
+// they make.
 
 import type { Class } from '@proto/access_pb';
 import { Plus, Trash2 } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 
 import { useDraft } from '../../api/drafts';
-import { type Board, listOf, objectOf, type Order, type Pace, type Params, recordOf } from '../../api/jobs';
+import {
+  type Board,
+  listOf,
+  objectOf,
+  type Order,
+  type Pace,
+  type Params,
+  recordOf,
+} from '../../api/jobs';
 import { type Declared, useCatalogue } from '../../api/queries';
 import { commandOf, quote } from '../../text/cli';
 import { lines, millis } from '../../text/format';
@@ -25,8 +34,20 @@ export interface Composer {
 
 function paceFields(canary: string, batch: string): FieldSpec[] {
   return [
-    { name: 'canary', label: 'Canary', hint: 'Nodes that go first', type: 'number', initial: canary },
-    { name: 'batch', label: 'Batch', hint: 'A number, or a share such as 25%', type: 'code', initial: batch },
+    {
+      name: 'canary',
+      label: 'Canary',
+      hint: 'Nodes that go first',
+      type: 'number',
+      initial: canary,
+    },
+    {
+      name: 'batch',
+      label: 'Batch',
+      hint: 'A number, or a share such as 25%',
+      type: 'code',
+      initial: batch,
+    },
     { name: 'failures', label: 'Failures allowed', hint: 'Halt after more', type: 'number' },
   ];
 }
@@ -53,7 +74,9 @@ function checked(order: Order, { canary = '', batch = '', failures = '' }: Value
 /** It starts open if a draft has filled any of it in, so that nothing applies unseen. */
 function More({ title, ...fields }: { title: string } & Parameters<typeof Fields>[0]): ReactNode {
   const [isOpen] = useState(() =>
-    Object.entries(initialValues(fields.specs)).some(([name, usual]) => (fields.values[name] ?? usual) !== usual),
+    Object.entries(initialValues(fields.specs)).some(
+      ([name, usual]) => (fields.values[name] ?? usual) !== usual,
+    ),
   );
   return (
     <details className="more-fields" open={isOpen}>
@@ -76,7 +99,12 @@ function commandOptions(timeout = '1h'): FieldSpec[] {
   return [
     { name: 'user', label: 'As user', type: 'code' },
     { name: 'cwd', label: 'In folder', type: 'code' },
-    { name: 'env', label: 'Variables, one to a line', type: 'lines', placeholder: 'PW={{secret:NAME}}' },
+    {
+      name: 'env',
+      label: 'Variables, one to a line',
+      type: 'lines',
+      placeholder: 'PW={{secret:NAME}}',
+    },
     { name: 'timeout', label: 'Time limit', options: [...new Set([...TIME_LIMITS, timeout])] },
     ...paceFields('', ''),
     { name: 'keep_children', label: 'Spare what it leaves running', type: 'check' },
@@ -127,7 +155,13 @@ export function useCommand(selector: string, from: string, earlier?: Board): Com
       />
     </>
   );
-  return { needs: 'COMMAND', verb: 'Run', fields, command: commandOf(order), order: () => checked(order, values) };
+  return {
+    needs: 'COMMAND',
+    verb: 'Run',
+    fields,
+    command: commandOf(order),
+    order: () => checked(order, values),
+  };
 }
 
 export function useLook(selector: string): Composer {
@@ -141,7 +175,10 @@ export function useLook(selector: string): Composer {
   return { needs: 'LOOK', verb: 'Look', fields, command: commandOf(order), order: () => order };
 }
 
-/** A step keeps what was typed for each kind, since the way to one kind in a list leads through others. */
+/**
+ * A step keeps what was typed for each kind, since the way to one kind in a list leads through
+ * others.
+ */
 interface StepDraft {
   kind: string;
   byKind: Record<string, Values>;
@@ -159,7 +196,8 @@ interface StepProps {
 
 function Step({ kinds, number, step, setStep, mayGo }: StepProps): ReactNode {
   const values = step.byKind[step.kind] ?? {};
-  const onChange = (values: Values): void => setStep({ ...step, byKind: { ...step.byKind, [step.kind]: values } });
+  const onChange = (values: Values): void =>
+    setStep({ ...step, byKind: { ...step.byKind, [step.kind]: values } });
   const choose = (kind: string): void => {
     const kept = { ...step.byKind[kind], ...(values.path && { path: values.path }) };
     setStep({ kind, byKind: { ...step.byKind, [kind]: kept } });
@@ -180,12 +218,21 @@ function Step({ kinds, number, step, setStep, mayGo }: StepProps): ReactNode {
           value={step.kind}
           onChange={choose}
         />
-        {mayGo && <Button look="plain" icon={Trash2} aria-label={`Remove step ${number}`} onPress={() => setStep()} />}
+        {mayGo && (
+          <Button
+            look="plain"
+            icon={Trash2}
+            aria-label={`Remove step ${number}`}
+            onPress={() => setStep()}
+          />
+        )}
       </div>
       <div className="field-grid">
         <Fields specs={specs.filter(isMain)} {...{ values, onChange }} />
       </div>
-      {rest.length > 0 && <More key={step.kind} title="More of this step" specs={rest} {...{ values, onChange }} />}
+      {rest.length > 0 && (
+        <More key={step.kind} title="More of this step" specs={rest} {...{ values, onChange }} />
+      )}
     </fieldset>
   );
 }
@@ -201,17 +248,24 @@ export function useChange(selector: string, from: string, earlier?: Board): Comp
   const { steps: earlierSteps, ...settings } = earlierParams('change', earlier) ?? {};
   const drafted = listOf(earlierSteps)
     .map(recordOf)
-    .map(({ step, ...fields }) => ({ kind: String(step), byKind: { [String(step)]: valuesOf(fields) } }));
+    .map(({ step, ...fields }) => ({
+      kind: String(step),
+      byKind: { [String(step)]: valuesOf(fields) },
+    }));
   const [steps, setSteps] = useDraft(`run ${from} steps`, drafted.length ? drafted : [NEW_STEP]);
   const [values, setValues] = useDraft(`run ${from} change`, {
     ...(earlier?.rollout?.pace ? paceValues(earlier.rollout.pace) : initialValues(pace)),
     ...valuesOf(settings),
   });
   const none = { properties: {}, required: [] };
-  const schema = catalogue.data?.operations.find((operation) => operation.name === 'change')?.params ?? none;
+  const schema =
+    catalogue.data?.operations.find((operation) => operation.name === 'change')?.params ?? none;
   const stepOf = ({ kind, byKind }: StepDraft): unknown => ({
     step: kind,
-    ...paramsOf(catalogue.data?.steps.find(({ name }) => name === kind)?.params ?? none, byKind[kind] ?? {}),
+    ...paramsOf(
+      catalogue.data?.steps.find(({ name }) => name === kind)?.params ?? none,
+      byKind[kind] ?? {},
+    ),
   });
   const order = {
     selector,
@@ -249,5 +303,11 @@ export function useChange(selector: string, from: string, earlier?: Board): Comp
       )}
     </Fetched>
   );
-  return { needs: 'CHANGE', verb: 'Preview', fields, command: commandOf(order), order: () => checked(order, values) };
+  return {
+    needs: 'CHANGE',
+    verb: 'Preview',
+    fields,
+    command: commandOf(order),
+    order: () => checked(order, values),
+  };
 }

@@ -17,13 +17,22 @@ import type { Composer } from './composers';
 const MAX_PLAN_BYTES = 32 << 20;
 const EXAMPLE = 'nodes: web-*\nsteps:\n  - package: nginx\n  - service: nginx\n    action: start';
 
-/** A browser tells only a file's name, so where two have the same, the person gives the paths that the plan uses. */
+/**
+ * A browser tells only a file's name, so where two have the same, the person gives the paths that
+ * the plan uses.
+ */
 interface Attachment {
   path: string;
   file: File;
 }
 
-function Attachments({ all, onChange }: { all: Attachment[]; onChange(all: Attachment[]): void }): ReactNode {
+function Attachments({
+  all,
+  onChange,
+}: {
+  all: Attachment[];
+  onChange(all: Attachment[]): void;
+}): ReactNode {
   return all.map(({ path, file }, index) => (
     <div key={index} className="step-head">
       <Field
@@ -57,7 +66,9 @@ async function contentsOf(attachments: Attachment[]): Promise<Record<string, Uin
   const contents = new Map<string, Uint8Array>();
   for (const { path, file } of attachments) {
     if (contents.has(path))
-      throw new Error(`two of the files are called ${path}; give each its whole path in the plan, or remove one`);
+      throw new Error(
+        `two of the files are called ${path}; give each its whole path in the plan, or remove one`,
+      );
     contents.set(path, new Uint8Array(await file.arrayBuffer()));
   }
   return Object.fromEntries(contents);
@@ -71,7 +82,9 @@ export function usePlan(selector: string): Composer {
   const open = async (chosen: File[]): Promise<void> => {
     if (chosen.reduce((sum, file) => sum + file.size, 0) > MAX_PLAN_BYTES)
       throw new Error('a plan and its files may have 32 MiB in all; split it');
-    const plan = text ? undefined : chosen.find((file) => chosen.length === 1 || /\.(ya?ml|json)$/i.test(file.name));
+    const plan = text
+      ? undefined
+      : chosen.find((file) => chosen.length === 1 || /\.(ya?ml|json)$/i.test(file.name));
     if (plan) {
       setText(await textOf(plan));
       setName(plan.name);
@@ -105,9 +118,13 @@ export function usePlan(selector: string): Composer {
       <div className="row">
         <FileTrigger
           allowsMultiple
-          onSelect={(chosen) => void open([...(chosen ?? [])]).then(() => setError(undefined), setError)}
+          onSelect={(chosen) =>
+            void open([...(chosen ?? [])]).then(() => setError(undefined), setError)
+          }
         >
-          <Button icon={Paperclip}>{text ? 'Attach files that it names' : 'Open a plan and its files'}</Button>
+          <Button icon={Paperclip}>
+            {text ? 'Attach files that it names' : 'Open a plan and its files'}
+          </Button>
         </FileTrigger>
       </div>
       <Failure error={error} />

@@ -39,13 +39,18 @@ function columnsOf({ node, path }: Props): Column<Params>[] {
   return [
     { name: 'Name', kind: 'lead', cell: nameOf },
     { name: 'Size', cell: (entry) => cell('size_bytes', entry.size_bytes) },
-    { name: 'Mode', kind: 'wide', cell: (entry) => <span className="mono">{inert(entry.mode)}</span> },
+    {
+      name: 'Mode',
+      kind: 'wide',
+      cell: (entry) => <span className="mono">{inert(entry.mode)}</span>,
+    },
     { name: 'Owner', kind: 'wide', cell: (entry) => inert(entry.owner) },
     { name: 'Modified', cell: (entry) => <When ms={Date.parse(String(entry.modified))} /> },
     {
       name: 'Download',
       kind: 'actions',
-      cell: ({ type, name }) => type === 'file' && <DownloadButton node={node} path={join(path, name)} isTerse />,
+      cell: ({ type, name }) =>
+        type === 'file' && <DownloadButton node={node} path={join(path, name)} isTerse />,
     },
   ];
 }
@@ -68,9 +73,19 @@ function UploadButton({ node, path }: Props): ReactNode {
   );
 }
 
-function Pager({ skip, total, go }: { skip: number; total: number; go(skip: number): void }): ReactNode {
+function Pager({
+  skip,
+  total,
+  go,
+}: {
+  skip: number;
+  total: number;
+  go(skip: number): void;
+}): ReactNode {
   if (!skip && total <= PAGE) return null;
-  const [first, last, all] = [skip + 1, skip + PAGE, total].map((at) => Math.min(at, total).toLocaleString('en'));
+  const [first, last, all] = [skip + 1, skip + PAGE, total].map((at) =>
+    Math.min(at, total).toLocaleString('en'),
+  );
   return (
     <div className="section-head">
       <span className="soft" role="status">
@@ -116,7 +131,10 @@ export function Listing({ node, path }: Props): ReactNode {
           const rows = listOf(entries)
             .map(recordOf)
             .sort((a, b) => Number(b.type === 'folder') - Number(a.type === 'folder'));
-          if (!count) return <Empty icon={FolderOpen} title={name ? 'No name has that' : 'This folder is empty'} />;
+          if (!count)
+            return (
+              <Empty icon={FolderOpen} title={name ? 'No name has that' : 'This folder is empty'} />
+            );
           return (
             <>
               <Pager skip={skip} total={Number(count)} go={(skip) => setSkipped(String(skip))} />

@@ -41,12 +41,20 @@ function Edit({ node, path, content }: Props & { content: string }): ReactNode {
     literal: `${path} ${text}`.includes('{{') || undefined,
   });
   return (
-    <ChangeAction label="Edit" icon={Pencil} title={`Edit ${inert(path)}`} selector={node.name} {...{ fields, step }} />
+    <ChangeAction
+      label="Edit"
+      icon={Pencil}
+      title={`Edit ${inert(path)}`}
+      selector={node.name}
+      {...{ fields, step }}
+    />
   );
 }
 
 function Backups({ node, path }: Props): ReactNode {
-  const rows = listOf(useLook(node, 'look', { at: 'backups', argument: path }).data?.backups).map(recordOf);
+  const rows = listOf(useLook(node, 'look', { at: 'backups', argument: path }).data?.backups).map(
+    recordOf,
+  );
   const restore = ({ job }: Params): ReactNode => (
     <ChangeAction
       label="Restore"
@@ -70,7 +78,8 @@ function Backups({ node, path }: Props): ReactNode {
     { name: 'Changed', cell: ({ time }) => <When ms={Date.parse(String(time))} /> },
     {
       name: 'Was',
-      cell: ({ was, size_bytes }) => [inert(was), cell('size_bytes', size_bytes)].filter(Boolean).join(', '),
+      cell: ({ was, size_bytes }) =>
+        [inert(was), cell('size_bytes', size_bytes)].filter(Boolean).join(', '),
     },
     { name: 'Restore', kind: 'actions', cell: restore },
   ];
@@ -86,7 +95,8 @@ function Backups({ node, path }: Props): ReactNode {
 export function OneFile({ node, path }: Props): ReactNode {
   const look = useLook(node, 'look', { at: 'file', argument: path });
   const content = look.data?.content;
-  if (turnsOutToBe('folder', look.error)) return <Redirect to={hrefOf(node, 'folder', path)} replace />;
+  if (turnsOutToBe('folder', look.error))
+    return <Redirect to={hrefOf(node, 'folder', path)} replace />;
   return (
     <>
       <div className="section-head">

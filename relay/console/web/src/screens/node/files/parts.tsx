@@ -24,7 +24,11 @@ export function join(folder: string, name: unknown): string {
   return `${folder.replace(/\/$/, '')}/${String(name)}`;
 }
 
-export function hrefOf(node: Pick<Node, 'name' | 'id'>, kind: 'folder' | 'file', path: string): string {
+export function hrefOf(
+  node: Pick<Node, 'name' | 'id'>,
+  kind: 'folder' | 'file',
+  path: string,
+): string {
   return `${nodePath(node)}/files?${kind}=${encodeURIComponent(path)}`;
 }
 
@@ -39,7 +43,9 @@ export function Crumbs({ node, path }: Props): ReactNode {
           {index === names.length - 1 ? (
             <strong>{inert(name)}</strong>
           ) : (
-            <Link href={hrefOf(node, 'folder', `/${names.slice(0, index + 1).join('/')}`)}>{inert(name)}</Link>
+            <Link href={hrefOf(node, 'folder', `/${names.slice(0, index + 1).join('/')}`)}>
+              {inert(name)}
+            </Link>
           )}
         </span>
       ))}
@@ -65,15 +71,22 @@ export function PathBox({ node, path }: Props): ReactNode {
   );
 }
 
-/** Whether a look failed only because the path is of the other kind, which a link or a typed path does not tell. */
+/**
+ * Whether a look failed only because the path is of the other kind, which a link or a typed path
+ * does not tell.
+ */
 export function turnsOutToBe(kind: 'folder' | 'file', error: Error | null): boolean {
-  return error?.message.endsWith(`is a ${kind}, not a ${kind === 'file' ? 'folder' : 'file'}`) ?? false;
+  return (
+    error?.message.endsWith(`is a ${kind}, not a ${kind === 'file' ? 'folder' : 'file'}`) ?? false
+  );
 }
 
 /** The transfer itself tells how it ends. */
 export function DownloadButton({ node, path, isTerse }: Props & { isTerse?: boolean }): ReactNode {
   const place = { node: node.name, path };
-  const fetching = usePress((sender) => download(sender, place, (content) => save(nameOf(place), content)));
+  const fetching = usePress((sender) =>
+    download(sender, place, (content) => save(nameOf(place), content)),
+  );
   if (!useMe().may('COPY')) return null;
   return (
     <Button
