@@ -117,7 +117,7 @@ async fn hear_reader(
         };
         match frame {
             pipe_up::Frame::Have(have) => {
-                drop(acknowledge.send_replace([have.stdout, have.stderr]))
+                acknowledge.send_replace([have.stdout, have.stderr]);
             }
             pipe_up::Frame::Stdin(data) => {
                 shared.send_modify(|state| in_order = state.input.receive(&data))
