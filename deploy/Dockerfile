@@ -6,7 +6,7 @@ COPY --from=node /usr/local /usr/local
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --package drover \
- && cargo rustc --release --locked --package drover-server --bin drover-agent -- -C target-feature=+crt-static
+ && cargo rustc --release --locked --package drover-agent --bin drover-agent -- -C target-feature=+crt-static
 
 FROM debian:bookworm-slim
 RUN apt-get update \

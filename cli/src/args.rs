@@ -1,7 +1,8 @@
 //! The command line.
 
 use clap::{Parser, Subcommand};
-use drover_node::{HomeOption, OwnerCommand};
+use drover_host::HomeOption;
+use drover_runtime::OwnerCommand;
 use drover_transport::RelayUrl;
 
 use crate::{
@@ -220,7 +221,7 @@ pub enum Command {
         /// The relay [default: the last one]
         url: Option<RelayUrl>,
         #[command(flatten)]
-        how: drover_sign_in::Login,
+        how: drover_client::Login,
     },
     /// End this home's sign-in
     Logout,
@@ -268,7 +269,7 @@ pub enum Command {
   drover agent --sign-in https://relay.example:8443 --access read-only")]
     Agent {
         #[command(flatten)]
-        node: drover_node::Options,
+        node: drover_runtime::Options,
         #[command(flatten, next_help_heading = "Server options")]
         server: drover_server::Options,
     },
@@ -281,7 +282,7 @@ pub enum Command {
         #[command(flatten)]
         device: drover_device::Options,
         #[command(flatten)]
-        node: drover_node::Options,
+        node: drover_runtime::Options,
     },
     /// Present the Kelpie apps on this network to a relay, each as a device
     #[command(after_help = "Examples:
@@ -291,7 +292,7 @@ pub enum Command {
     /// On a node with --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]
-        order: Option<drover_node::lan::PairingOrder>,
+        order: Option<drover_runtime::lan::PairingOrder>,
     },
     /// This home's own relay for servers on the local network, which `--via lan` starts
     #[command(hide = true)]
@@ -315,7 +316,7 @@ pub enum Command {
     #[command(hide = true)]
     Manual { folder: std::path::PathBuf },
     /// Say why this home's sign-in or its nodes cannot reach their relay
-    Doctor(drover_node::doctor::Args),
+    Doctor(drover_runtime::doctor::Args),
     /// Put a relay under load, to size it
     #[command(subcommand)]
     Bench(bench::Order),

@@ -3,14 +3,14 @@
 use std::{env, fmt::Display, path::Path, sync::Arc};
 
 use axum::{body, http};
+use drover_client::{SignIn, Store};
+use drover_mcp::Line;
 use drover_proto::{
     code, header,
     join::ApiToken,
     limits::MAX_REPLY_BYTES,
     v1::{Bearings, Narrowing, Problem, operator_client::OperatorClient},
 };
-use drover_sign_in::{SignIn, Store};
-use drover_tools::Line;
 use drover_transport::{Connection, Dialer, Preference, RelayUrl, Transport, Trust};
 use tokio::sync::{Mutex, watch};
 use tonic::{

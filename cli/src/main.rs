@@ -10,10 +10,9 @@ mod job;
 mod settings;
 mod show;
 
-use clap::Parser;
-use drover_node::process;
-
 use args::{Cli, Command};
+use clap::Parser;
+use drover_host::process;
 
 /// With `--raw` every other exit code is the remote command's.
 const RAW_FAILURE: u8 = 255;
@@ -53,7 +52,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
             | Command::Doctor(_)
             | Command::Host(_)
     ) {
-        drover_node::hide_secret_flags()?;
+        drover_host::hide_secret_flags()?;
     }
     let mut builder = if cli.needs_every_core() {
         tokio::runtime::Builder::new_multi_thread()

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ffi::OsString, io::Write, path::PathBuf};
 
 use clap::{CommandFactory, Parser};
-use drover_node::{DEVICE_HOME, RELAY_HOME, config};
+use drover_host::{DEVICE_HOME, RELAY_HOME, config};
 use drover_proto::v1::Problem;
 use drover_transport::RelayUrl;
 use serde_json::json;

@@ -31,35 +31,34 @@ use std::{
     time::Duration,
 };
 
+use ai::Ai;
+pub use ai::models;
 use anyhow::ensure;
-use drover_lan::server::Lan;
-use drover_node::{Attempt, Context, Desk, Executor, journal::Mode};
+use browser::Browser;
+use chromium::Chromium;
+use drover_kelpie::server::Lan;
+use drover_ops::operations::{
+    Call,
+    browser::{is_ai, sandbox, secrets::Known},
+    streams::VIEW,
+};
 use drover_proto::{
-    operations::{
-        Call,
-        browser::{is_ai, sandbox, secrets::Known},
-        streams::VIEW,
-    },
     time::millis,
     v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
-use futures_util::future::BoxFuture;
-use serde_json::Value;
-use tokio::{
-    sync::{Notify, Semaphore, mpsc},
-    time::{Instant, sleep},
-};
-
-use ai::Ai;
-pub use ai::models;
-use browser::Browser;
-use chromium::Chromium;
+use drover_runtime::{Attempt, Context, Desk, Executor, journal::Mode};
 use fault::{Fault, code};
+use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
 use job::{Mark, Seat};
 use limits::MAX_JOBS;
 pub use options::Options;
 use script::Runs;
+use serde_json::Value;
+use tokio::{
+    sync::{Notify, Semaphore, mpsc},
+    time::{Instant, sleep},
+};
 use view::Views;
 use window::Visitors;
 

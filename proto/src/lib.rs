@@ -1,30 +1,23 @@
 //! What every part of Drover agrees on: the wire types, selectors, the catalogue of
 //! operations and the limits.
 
-pub mod access;
-pub mod change;
 pub mod header;
 pub mod ids;
 pub mod join;
 pub mod limits;
-pub mod mask;
+pub mod model_limits;
 pub mod names;
-pub mod narrowing;
-pub mod operations;
-pub mod private_file;
 pub mod release;
-pub mod revision;
-pub mod selector;
 pub mod text;
 pub mod time;
 pub mod webhook;
-pub mod witness;
 
 pub mod audit;
 mod chat;
 mod codec;
 mod problem;
 mod report;
+mod rights;
 
 pub use problem::code;
 

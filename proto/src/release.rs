@@ -3,7 +3,10 @@
 //! Whoever has pinned one key follows it to its successors, each of which the one before has
 //! endorsed.
 
-use std::{collections::BTreeMap, fs::File, io, path::Path};
+use std::{
+    collections::BTreeMap,
+    io::{self, BufRead, BufReader, Read},
+};
 
 use aws_lc_rs::{
     digest,
@@ -99,17 +102,15 @@ impl Release {
 
 impl Program {
     /// Not yet signed.
-    pub fn of(path: &Path) -> io::Result<Self> {
-        let (mut reader, mut hash, mut bytes) = (
-            io::BufReader::with_capacity(1 << 16, File::open(path)?),
-            digest::Context::new(&digest::SHA256),
-            0,
-        );
-        while let chunk @ [_, ..] = io::BufRead::fill_buf(&mut reader)? {
+    pub fn of(contents: impl Read) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(1 << 16, contents);
+        let mut hash = digest::Context::new(&digest::SHA256);
+        let mut bytes = 0;
+        while let chunk @ [_, ..] = reader.fill_buf()? {
             hash.update(chunk);
             let length = chunk.len();
             bytes += length as u64;
-            io::BufRead::consume(&mut reader, length);
+            reader.consume(length);
         }
         Ok(Self {
             sha256: HEXLOWER.encode(hash.finish().as_ref()),

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use bytes::Bytes;
+use data_encoding::BASE64;
+use serde_json::Value;
 
 use crate::{
     limits::PIECE_BYTES,
@@ -129,6 +131,26 @@ impl Stage {
 }
 
 impl Report {
+    /// The value without its attachment. One that is not JSON is given as a string.
+    pub fn bare_value(&self) -> Option<Value> {
+        let text = [&self.private_value, &self.value]
+            .into_iter()
+            .find(|text| !text.is_empty())?;
+        Some(text.parse().unwrap_or_else(|_| text.clone().into()))
+    }
+
+    /// The value with its attachment in place, in base64.
+    pub fn whole_value(&self) -> Option<Value> {
+        let mut value = self.bare_value()?;
+        if let Some(attachment) = &self.attachment
+            && let Some((parent, name)) = attachment.pointer.rsplit_once('/')
+            && let Some(Value::Object(parent)) = value.pointer_mut(parent)
+        {
+            parent.insert(name.to_owned(), BASE64.encode(&attachment.data).into());
+        }
+        Some(value)
+    }
+
     pub fn of(outcome: Outcome) -> Self {
         Self {
             outcome: outcome.into(),

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Context;
 use drover_console::Origins;
-use drover_proto::private_file;
+use drover_host::private_file;
 use drover_transport::{RelayUrl, local_address};
 use tokio::net::TcpListener;
 use url::Url;

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use drover_assistant::{Actor, Host};
+use drover_mcp::Line;
+use drover_ops::access::Need;
 use drover_proto::{
-    access::Need,
     header,
     v1::{Class, Narrowing, Problem},
 };
-use drover_tools::Line;
 use tonic::{Status, body::Body};
 use tower::{ServiceExt, service_fn};
 

@@ -36,15 +36,20 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+pub use drover_database::Address as DatabaseAddress;
+use drover_host::private_file;
 use drover_identity::Grant;
 use drover_proto::{
-    code, private_file,
+    code,
     v1::{Bearings, InviteRequest, JoinToken, Problem},
 };
 use drover_transport::{
     Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, owner, serve_plain,
 };
 use futures_util::future::OptionFuture;
+pub use options::{Options, Private};
+pub use people::recover_owner;
+pub use releases::programs_in;
 use tokio::{
     net::TcpListener,
     sync::{mpsc, watch},
@@ -52,11 +57,6 @@ use tokio::{
     time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
-
-pub use drover_database::Address as DatabaseAddress;
-pub use options::{Options, Private};
-pub use people::recover_owner;
-pub use releases::programs_in;
 
 use crate::{
     core::{Common, Core, Errand, PARTING},

@@ -13,16 +13,17 @@ use std::{
 };
 
 use anyhow::Context;
+use drover_host::private_file;
 use drover_identity::{Authority, Event, OWNER, Scope};
-use drover_proto::{ids, private_file};
+use drover_proto::ids;
 use drover_transport::RelayUrl;
-
-use crate::{hub::Hub, store::Store};
 pub use options::Options;
 pub use recovery::recover_owner;
 pub(crate) use recovery::watch_for_recovery;
 use refusals::Refusals;
 pub(crate) use voiding::Voider;
+
+use crate::{hub::Hub, store::Store};
 
 pub(crate) fn initial_password_path(dir: &Path) -> PathBuf {
     dir.join("initial-password")

@@ -5,11 +5,11 @@ use std::time::Duration;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use bytes::Bytes;
 use data_encoding::BASE64URL_NOPAD;
+use drover_ops::operations::command::Command;
 use drover_proto::{
     header, ids,
     limits::{MAX_BODY_BYTES, MAX_CHANGE_BYTES, MAX_FRAME_BYTES, MAX_RESULT_BYTES, PIECE_BYTES},
     link_transcript,
-    operations::command::Command,
     v1::{
         Attachment, AttemptId, Finished, Hello, JoinToken, Kind, NodeFrame, Outcome, Piece,
         RelayFrame, Report, SubmitRequest, TicketRequest, WatchRequest, job_event,

@@ -436,7 +436,7 @@ fn a_value_that_was_typed_into_a_job_is_masked_where_the_job_is_shown() {
             VALUE,
         ])
         .exits(2);
-    for padding in [0, drover_proto::operations::MAX_SUMMARY_CHARS - 16] {
+    for padding in [0, drover_ops::operations::MAX_SUMMARY_CHARS - 16] {
         fleet
             .run("all", &[], &format!(": {} {VALUE}", "x".repeat(padding)))
             .exits(0);

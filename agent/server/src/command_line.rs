@@ -1,7 +1,8 @@
 //! The command line of `drover-agent`.
 
 use clap::Parser;
-use drover_node::{HomeOption, OwnerCommand, doctor, lan};
+use drover_host::HomeOption;
+use drover_runtime::{OwnerCommand, doctor, lan};
 
 use crate::setup::Cleanup;
 
@@ -14,7 +15,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub node: drover_node::Options,
+    pub node: drover_runtime::Options,
     #[command(flatten, next_help_heading = "Server options")]
     pub server: crate::Options,
     #[command(flatten)]
@@ -28,7 +29,7 @@ pub struct Cli {
 pub enum Command {
     /// Join, and run as a systemd service from now on; the token may come from stdin
     #[command(after_help = "Example:\n  sudo drover-agent install --name web-01 < token.txt")]
-    Install(Box<drover_node::Options>),
+    Install(Box<drover_runtime::Options>),
     /// Remove Drover from this machine
     Cleanup(Cleanup),
     #[command(flatten)]

@@ -16,17 +16,17 @@ use std::{
 };
 
 use data_encoding::HEXLOWER;
-use drover_node::{Attempt, Context, Executor, ledger::PHASE_RUNNING};
+use drover_host::private_file;
+use drover_ops::operations::{
+    Call,
+    command::{Command, RUN},
+};
 use drover_proto::{
     ids,
-    operations::{
-        Call,
-        command::{Command, RUN},
-    },
-    private_file,
     time::millis,
     v1::{AttemptId, Empty, Flow, Kind, Outcome, PipeDown, PipeUp, Report},
 };
+use drover_runtime::{Attempt, Context, Executor, ledger::PHASE_RUNNING};
 use futures_util::future::{BoxFuture, OptionFuture};
 use prost::Message;
 use tokio::sync::mpsc;

@@ -12,7 +12,9 @@ use std::{
 };
 
 use aws_lc_rs::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use drover_proto::{ids, mask::Masker, private_file, v1::Report};
+use drover_host::private_file;
+use drover_ops::mask::Masker;
+use drover_proto::{ids, v1::Report};
 use serde_json::Value;
 
 const FILE: &str = "masks";

@@ -25,7 +25,7 @@ pub struct Options {
     pub package_lock_wait: Duration,
 
     #[command(flatten, next_help_heading = "On the local network")]
-    pub lan: drover_node::lan::Options,
+    pub lan: drover_runtime::lan::Options,
 }
 
 impl Default for Options {

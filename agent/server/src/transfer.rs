@@ -7,13 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{
-    operations::{
-        Call,
-        streams::{Transfer, UPLOAD, split_home},
-    },
-    v1::{Problem, Receipt, Report},
+use drover_ops::operations::{
+    Call,
+    streams::{Transfer, UPLOAD, split_home},
 };
+use drover_proto::v1::{Problem, Receipt, Report};
 use drover_streams::{
     Tether,
     copy::{self, Destination, Line, Listing, PROTECTED, Progress, Rules},

@@ -16,10 +16,8 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use drover_proto::{
-    private_file,
-    time::{millis, rough},
-};
+use drover_host::private_file;
+use drover_proto::time::{millis, rough};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use tokio_util::sync::CancellationToken;
 
@@ -96,13 +94,13 @@ pub(crate) fn forget(dir: &Path) {
 /// Runs `drover-agent`'s node, as the agent or as a candidate.
 pub async fn run(
     home: &Path,
-    node: drover_node::Options,
+    node: drover_runtime::Options,
     server: crate::Options,
     json: bool,
 ) -> anyhow::Result<()> {
-    drover_node::process::start_logging()?;
+    drover_host::process::start_logging()?;
     let (signal, ending) = (
-        drover_node::process::shutdown_signal()?,
+        drover_host::process::shutdown_signal()?,
         CancellationToken::new(),
     );
     let is_candidate = std::env::var_os(VARIABLE).is_some();
@@ -110,13 +108,13 @@ pub async fn run(
         drop(PROGRAM.set(std::env::current_exe()?));
     }
     let linked = ending.clone();
-    let on_ready = move |ready: drover_node::Ready| match is_candidate {
+    let on_ready = move |ready: drover_runtime::Ready| match is_candidate {
         true if ready.is_linked => {
             println!("{VARIABLE}");
             linked.cancel();
         }
         true => linked.cancel(),
-        false => drover_node::process::announce(&ready, json),
+        false => drover_runtime::announce(&ready, json),
     };
     let end = async {
         signal.run_until_cancelled(WANTED.cancelled()).await;
@@ -124,7 +122,7 @@ pub async fn run(
         std::future::pending().await
     };
     tokio::select! {
-        ended = drover_node::run::<crate::Server>(home, node, server, ending.clone(), on_ready) => ended?,
+        ended = drover_runtime::run::<crate::Server>(home, node, server, ending.clone(), on_ready) => ended?,
         never = end => return never,
     }
     let (Some(program), dir) = (

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use drover_client::{Login, Scope, Store, read_password};
 use drover_proto::v1::{Empty, Problem, SetPasswordRequest};
-use drover_sign_in::{Login, Scope, Store, read_password};
 use drover_transport::RelayUrl;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ pub async fn login(
     let url = url.ok_or_else(|| {
         Problem::invalid("name the relay, as in `drover login https://relay.example:8443`")
     })?;
-    drover_sign_in::login(
+    drover_client::login(
         &store,
         url.clone(),
         client::preference()?,
@@ -50,7 +50,7 @@ pub async fn login(
 }
 
 pub async fn logout(home: &Path, format: Format) -> anyhow::Result<()> {
-    let relay = drover_sign_in::logout(&Store::new(home)).await?;
+    let relay = drover_client::logout(&Store::new(home)).await?;
     let text = relay.as_ref().map_or("Not signed in.".to_owned(), |relay| {
         format!("Signed out of {relay}.")
     });

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use drover_node::{process, simulation};
+use drover_host::process;
 use drover_proto::v1::{JoinToken, Problem};
+use drover_runtime::simulation;
 use drover_transport::{Preference, Transport};
 use serde_json::json;
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};

@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, path::Path, time::Duration};
 
 use anyhow::bail;
-use drover_lan::bridge::{self, App};
-use drover_node::process;
+use drover_host::process;
+use drover_kelpie::bridge::{self, App};
 use drover_proto::{
     time::millis,
     v1::{InviteRequest, JoinToken, Problem},

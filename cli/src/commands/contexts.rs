@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use drover_sign_in::{Context, Store};
+use drover_client::{Context, Store};
 use serde_json::{Value, json};
 
 use crate::show::{self, Format};
@@ -45,7 +45,7 @@ pub async fn run(home: &Path, order: Option<Order>, format: Format) -> anyhow::R
 async fn remove(store: &Store, name: &str) -> anyhow::Result<Context> {
     let mut context = store.context(name)?;
     if let Some(sign_in) = context.sign_in.take()
-        && let Err(problem) = drover_sign_in::end(store, sign_in).await
+        && let Err(problem) = drover_client::end(store, sign_in).await
     {
         show::warn(&[problem.message]);
     }

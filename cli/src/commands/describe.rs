@@ -3,14 +3,14 @@
 use std::{path::Path, time::Duration};
 
 use data_encoding::HEXLOWER;
-use drover_lan::client as lan;
-use drover_node::process::print_json;
+use drover_host::process::print_json;
+use drover_kelpie::client as lan;
+use drover_mcp::catalogue;
 use drover_proto::{
     code, ids,
     time::{iso, unix_ms},
     v1::{Kind, ListNodesRequest, Node, Problem},
 };
-use drover_tools::catalogue;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::{Arg, Command, CommandFactory};
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::{code, v1::Problem};
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ fn document(command: &Command) -> Value {
         "usage": command.clone().render_usage().to_string().trim_start_matches("Usage: "),
         "params": command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_id() != "help").map(parameter).collect::<Value>(),
         "commands": inner.map(|inner| json!({"name": inner.get_name(), "purpose": about(inner)})).collect::<Value>(),
-        "notes": command.get_after_help().map(ToString::to_string).or(drover_tools::explain(command.get_name()).filter(|_| is_method)),
+        "notes": command.get_after_help().map(ToString::to_string).or(drover_mcp::explain(command.get_name()).filter(|_| is_method)),
         "exitCodes": {
             "0": "every outcome is succeeded or unchanged", "1": "not every one is",
             "2": "wrong usage, or it awaits a person's approval", "3": "nothing matched",
@@ -97,7 +97,7 @@ pub fn run(words: &[String], format: Format) -> anyhow::Result<()> {
     let command = Some(find(&root, &words))
         .filter(|(_, depth)| *depth == words.len())
         .map(|(command, _)| command);
-    let operation = drover_tools::explain(&words.join("-"));
+    let operation = drover_mcp::explain(&words.join("-"));
     let why = format!(
         "there is no command, browser method or step `{:.80}`; `drover --help` lists the commands",
         words.join(" ")

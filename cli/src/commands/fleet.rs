@@ -3,13 +3,12 @@
 use std::{io::IsTerminal, time::Duration};
 
 use anyhow::ensure;
+use drover_ops::selector::fold_names;
 use drover_proto::{
     code,
     names::{check_labels, parse_pair},
-    selector::fold_names,
     text::inert_line,
-    time::iso,
-    time::{millis, parse_duration},
+    time::{iso, millis, parse_duration},
     v1::{
         InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest,
         RevokeRequest,

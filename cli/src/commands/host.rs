@@ -8,13 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_node::{HomeOption, OwnerCommand, RELAY_HOME, process::exit_code};
+use drover_host::{HomeOption, RELAY_HOME, process::exit_code};
 use drover_proto::{
     code,
     time::{iso, rough, unix_ms},
     v1::Problem,
 };
 use drover_relay::{DatabaseAddress, Private, home};
+use drover_runtime::OwnerCommand;
 use serde_json::json;
 
 use crate::show::{self, Format, note};

@@ -3,13 +3,11 @@
 use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::ensure;
-use drover_node::process::print_json;
-use drover_proto::{
-    change::Change,
-    v1::{
-        CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict,
-        rollout::Stage,
-    },
+use drover_host::process::print_json;
+use drover_ops::change::Change;
+use drover_proto::v1::{
+    CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict,
+    rollout::Stage,
 };
 use serde_json::{Value, json};
 

@@ -7,15 +7,13 @@ use std::{
 };
 
 use anyhow::bail;
-use drover_lan::{
+use drover_host::process;
+use drover_kelpie::{
     DEFAULT_PORT,
     client::{self as lan, Device, Filter},
 };
-use drover_node::{
-    lan::{PairingOrder, answer_pairing},
-    process,
-};
 use drover_proto::{code, time::parse_duration, v1::Problem};
+use drover_runtime::lan::{PairingOrder, answer_pairing};
 use futures_util::future::join_all;
 use serde_json::json;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    selector::fold_names,
     time::{millis, parse_duration, rough},
     v1::{LeaseProfile, LeaseRequest, ReleaseRequest},
 };

@@ -4,8 +4,9 @@
 use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, bail};
-use drover_lan::client::{self as lan, Device};
-use drover_proto::{code, names::check_name, private_file, v1::Problem};
+use drover_host::private_file;
+use drover_kelpie::client::{self as lan, Device};
+use drover_proto::{code, names::check_name, v1::Problem};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -165,7 +166,7 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
 async fn stop(dir: &Path) -> anyhow::Result<()> {
     let is_held = || dir.exists() && matches!(private_file::lock(dir), Ok(None));
     if is_held() {
-        drover_node::ask_executor(dir, json!({"order": "exit"})).await?;
+        drover_runtime::ask_executor(dir, json!({"order": "exit"})).await?;
     }
     let stopping = async {
         while is_held() {

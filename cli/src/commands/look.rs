@@ -4,14 +4,11 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::PossibleValuesParser;
-use drover_proto::{
-    operations::{
-        Call,
-        look::{LOOK, Look, SUBJECTS},
-    },
-    time::parse_duration,
-    v1::Problem,
+use drover_ops::operations::{
+    Call,
+    look::{LOOK, Look, SUBJECTS},
 };
+use drover_proto::{time::parse_duration, v1::Problem};
 
 use crate::{client::Client, job, show::Format};
 

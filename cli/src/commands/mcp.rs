@@ -19,14 +19,14 @@ use axum::{
     response::IntoResponse,
     routing::any,
 };
-use drover_node::process;
+use drover_host::process;
+use drover_mcp::{Defaults, Fleet, Line, Toolbox, mcp::Server};
+use drover_ops::selector::Selector;
 use drover_proto::{
     code, ids,
-    narrowing::NEVER,
-    selector::Selector,
+    model_limits::NEVER,
     v1::{Class, Narrowing, Problem},
 };
-use drover_tools::{Defaults, Fleet, Line, Toolbox, mcp::Server};
 use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
 use tower::service_fn;
@@ -123,13 +123,12 @@ impl Bounds {
             .denied
             .extend(self.deny.into_iter().map(i32::from));
         let (selectors, max_nodes) = (nodes.into_iter().collect(), self.max_nodes.unwrap_or(0));
-        Narrowing {
+        drover_ops::model_limits::checked(Narrowing {
             selectors,
             max_nodes,
             origins: self.origins,
             ..narrowing
-        }
-        .checked()
+        })
     }
 }
 

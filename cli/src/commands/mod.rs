@@ -33,7 +33,7 @@ pub mod secrets;
 pub mod serve;
 pub mod streams;
 
-use drover_node::{OwnerCommand, process::run_node};
+use drover_runtime::{OwnerCommand, run_node};
 
 use crate::{
     args::{Cli, Command},
@@ -48,7 +48,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
     let json = format.is_json();
     cli.context
         .as_deref()
-        .inspect(|name| drover_sign_in::choose_context(name));
+        .inspect(|name| drover_client::choose_context(name));
     match cli.command {
         Command::Up(args) => Box::pin(serve::up(&home, args, json)).await?,
         Command::Relay(options) => Box::pin(serve::relay(&home, options, json)).await?,

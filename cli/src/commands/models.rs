@@ -11,7 +11,8 @@ use anyhow::{Context, ensure};
 use aws_lc_rs::digest;
 use data_encoding::HEXLOWER;
 use drover_device::models;
-use drover_proto::{code, private_file, v1::Problem};
+use drover_host::private_file;
+use drover_proto::{code, v1::Problem};
 use reqwest::{StatusCode, header, redirect::Policy};
 use serde_json::json;
 

@@ -1,10 +1,10 @@
 //! `open`.
 
+use drover_client::{Console, System};
 use drover_proto::{
     time::{iso, rough},
     v1::Empty,
 };
-use drover_sign_in::{Console, System};
 use serde_json::json;
 
 use crate::{

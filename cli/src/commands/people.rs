@@ -5,6 +5,7 @@ use std::{
     path::Path,
 };
 
+use drover_client::read_password;
 use drover_proto::{
     ids,
     limits::MAX_REPLY_BYTES,
@@ -13,7 +14,6 @@ use drover_proto::{
         change_person_request::Act, people_client::PeopleClient,
     },
 };
-use drover_sign_in::read_password;
 use serde_json::{Value, json};
 
 use super::{

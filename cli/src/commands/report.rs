@@ -2,15 +2,12 @@
 
 use std::io::{self, Write};
 
-use drover_node::process::print_json;
-use drover_proto::{
-    code,
-    operations::{
-        Call, Params,
-        look::{DRIFT, LOOK, Look},
-    },
-    v1::Problem,
+use drover_host::process::print_json;
+use drover_ops::operations::{
+    Call, Params,
+    look::{DRIFT, LOOK, Look},
 };
+use drover_proto::{code, v1::Problem};
 use drover_render::report::{self, Now};
 use serde_json::json;
 

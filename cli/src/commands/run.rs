@@ -8,9 +8,9 @@ use std::{
 };
 
 use anyhow::ensure;
+use drover_ops::operations::command::{Command, RUN};
 use drover_proto::{
     limits::MAX_BODY_BYTES,
-    operations::command::{Command, RUN},
     time::{millis, parse_duration},
     v1::Problem,
 };

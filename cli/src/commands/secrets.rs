@@ -3,9 +3,10 @@
 use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::ensure;
-use drover_node::process::print_json;
+use drover_client::read_password;
+use drover_host::process::print_json;
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    selector::fold_names,
     text::inert,
     time::iso,
     v1::{
@@ -13,7 +14,6 @@ use drover_proto::{
         vault_request::Order,
     },
 };
-use drover_sign_in::read_password;
 use serde_json::{Value, json};
 
 use crate::{

@@ -3,12 +3,13 @@
 use std::{os::unix::process::CommandExt, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
+use drover_client::Store;
 use drover_device::Device;
-use drover_node::{Executor, process};
+use drover_host::process;
 use drover_proto::{time::parse_duration, v1::Problem};
 use drover_relay::{Ending, Relay};
+use drover_runtime::Executor;
 use drover_server::Server;
-use drover_sign_in::Store;
 use serde_json::json;
 use tokio::{
     sync::oneshot,
@@ -23,7 +24,7 @@ use crate::show::note;
 #[derive(clap::Args)]
 pub struct Serve {
     #[command(flatten)]
-    config: drover_node::config::ConfigOption,
+    config: drover_host::config::ConfigOption,
     #[command(flatten)]
     relay: drover_relay::Options,
 }
@@ -188,11 +189,11 @@ impl LocalNodes<'_> {
         name: &str,
         own: E::Options,
     ) -> anyhow::Result<Option<String>> {
-        let mut options = drover_node::Options {
+        let mut options = drover_runtime::Options {
             relay: Some(relay.local_url.clone()),
             ..Default::default()
         };
-        if !drover_node::is_enrolled::<E>(self.home) {
+        if !drover_runtime::is_enrolled::<E>(self.home) {
             (options.join, options.name) = (
                 Some(relay.invite_local_node().await?),
                 Some(name.to_owned()),
@@ -201,7 +202,7 @@ impl LocalNodes<'_> {
         let ((is_ready, ready), (has_failed, failed)) = (oneshot::channel(), oneshot::channel());
         let (home, shutdown) = (self.home.to_owned(), self.shutdown.clone());
         let node = async move {
-            let ended = drover_node::run::<E>(&home, options, own, shutdown, |ready| {
+            let ended = drover_runtime::run::<E>(&home, options, own, shutdown, |ready| {
                 drop(is_ready.send(ready.name))
             })
             .await;

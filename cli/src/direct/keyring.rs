@@ -4,7 +4,9 @@ use std::{net::SocketAddr, path::Path};
 
 use anyhow::Context;
 use data_encoding::HEXLOWER;
-use drover_proto::{ids, private_file, selector::Candidate, v1::Problem};
+use drover_host::private_file;
+use drover_ops::selector::Candidate;
+use drover_proto::{ids, v1::Problem};
 use drover_transport::{Fingerprint, direct::Identity};
 use serde::{Deserialize, Serialize};
 

@@ -17,13 +17,15 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use drover_proto::{code, private_file, selector::Selector, v1::Problem};
+use drover_host::private_file;
+use drover_ops::selector::Selector;
+use drover_proto::{code, v1::Problem};
 use drover_transport::RelayUrl;
+use keyring::Keyring;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::{client::Client, show};
-use keyring::Keyring;
 
 const VERSION: u64 = 1;
 const READY: &str = "ready.json";

@@ -9,13 +9,13 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
-use drover_node::{
-    lan::{DEFAULT_PORT, PAIRING_PATIENCE, SERVICE},
-    mdns::{Browser, Record},
-};
 use drover_proto::{
     code, ids, names,
     v1::{Answer, Knock, Problem, knock::Purpose},
+};
+use drover_runtime::{
+    lan::{DEFAULT_PORT, PAIRING_PATIENCE, SERVICE},
+    mdns::{Browser, Record},
 };
 use drover_transport::{
     Fingerprint,

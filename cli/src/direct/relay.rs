@@ -9,10 +9,10 @@ use std::{
 
 use anyhow::Context;
 use clap::Parser;
-use drover_node::{lan::SERVICE, mdns::Browser, process};
+use drover_client::Store;
+use drover_host::{private_file, process};
 use drover_proto::{
     limits::MAX_DURATION,
-    private_file,
     time::millis,
     v1::{
         InviteRequest, JoinToken, Knock, ListNodesRequest, Node, NodeState, RenameRequest,
@@ -20,7 +20,7 @@ use drover_proto::{
     },
 };
 use drover_relay::Relay;
-use drover_sign_in::Store;
+use drover_runtime::{lan::SERVICE, mdns::Browser};
 use drover_transport::direct::{Channel, Identity};
 use futures_util::{FutureExt, StreamExt, future::select_ok, stream::FuturesUnordered};
 use tokio::time::{interval, sleep, timeout};

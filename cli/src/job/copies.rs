@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use drover_node::process;
+use drover_host::process;
 use drover_proto::v1::{NodeResult, Outcome, Problem, Receipt, Report};
 use drover_streams::{
     copy::{self, Line, Progress},

@@ -14,21 +14,20 @@ mod watch;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{anyhow, ensure};
-use drover_node::process;
+pub use approval::{Approval, decide, decision, pending_round};
+use drover_host::process;
+use drover_ops::operations::command::{Command, RUN};
 use drover_proto::{
     code,
-    operations::command::{Command, RUN},
     v1::{NodeResult, Outcome, Problem, SubmitRequest},
 };
+pub use drover_render::{Board, board};
+pub use options::Options;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch::Sender,
     time::timeout,
 };
-
-pub use approval::{Approval, decide, decision, pending_round};
-pub use drover_render::{Board, board};
-pub use options::Options;
 
 use crate::{
     RAW_FAILURE,

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use clap::value_parser;
+use drover_ops::{operations::Call, selector::Selector};
 use drover_proto::{
     ids::Id,
-    operations::Call,
-    selector::Selector,
     time::{millis, parse_duration},
     v1::{Pace, Problem, SubmitRequest},
 };
-
 use drover_render::plan::parse_batch;
 
 use super::{Manner, Source};

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::v1::{NodeResult, Offsets, Outcome, pipe_down::Frame};
 use futures_util::future::join_all;
 use serde_json::Value;

@@ -3,7 +3,7 @@
 //! A node that has succeeded in a rollout with `--rollback` is undone if a later one fails, so its
 //! success is final only when the rollout has ended.
 
-use drover_node::process::problem_of;
+use drover_host::process::problem_of;
 use drover_proto::{
     code,
     v1::{NodeResult, Outcome, Problem, Report},

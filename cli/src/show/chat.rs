@@ -6,12 +6,12 @@ use std::{
 };
 
 use console::Style;
+use drover_mcp::catalogue::{CHANGE_ON, RUN_ON};
 use drover_proto::{
     text::{inert, inert_line},
     time::{iso, rough},
     v1::{ChatAction, ChatEntry, Conversation, PlanStep, chat_action::State, chat_entry::Kind},
 };
-use drover_tools::catalogue::{CHANGE_ON, RUN_ON};
 use serde_json::{Value, json};
 
 use super::Format;

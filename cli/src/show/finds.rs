@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    selector::fold_names,
     text::inert_line,
     v1::{NodeResult, Outcome},
 };

@@ -97,7 +97,7 @@ impl Images {
         self.failure
             .borrow()
             .as_ref()
-            .map(drover_node::process::problem_of)
+            .map(drover_host::process::problem_of)
     }
 
     pub fn into_failure(self) -> Option<anyhow::Error> {

@@ -6,16 +6,15 @@ use std::{
 };
 
 use console::{style, truncate_str};
-use drover_node::process::print_json;
+use drover_host::process::print_json;
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    selector::fold_names,
     text::inert_line,
     time::{rough, unix_ms},
     v1::{Job, Node, NodeList, NodeState, Review, Secret, rollout::Stage},
 };
-use serde_json::{Value, json};
-
 use drover_render::{board::open_review, json, table, tally};
+use serde_json::{Value, json};
 
 use super::{Format, note, warn};
 

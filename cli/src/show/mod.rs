@@ -19,12 +19,11 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::text::inert_line;
-use serde_json::Value;
-
 use drover_render::{fold, style_of};
 pub use drover_render::{fold::verdict, json};
+use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use drover_node::process::{print_json, problem_of};
+use drover_host::process::{print_json, problem_of};
 use drover_proto::{
     text::{inert_json, inert_line},
     v1::{NodeResult, Problem},

@@ -1,9 +1,11 @@
 //! What a second person, or a model's own, is asked to approve.
 
-use drover_proto::{
+use drover_ops::{
     access,
     operations::{Call, Params},
     selector::fold_names,
+};
+use drover_proto::{
     text::{inert, inert_line},
     v1::Job,
 };

@@ -3,13 +3,10 @@
 
 use std::sync::Mutex;
 
-use drover_models::{Message, Prompt, Tool, ToolCall};
-use drover_node::Attempt;
-use drover_proto::{
-    operations::{Call, browser},
-    time::millis,
-    v1::Outcome,
-};
+use drover_llm::{Message, Prompt, Tool, ToolCall};
+use drover_ops::operations::{Call, browser};
+use drover_proto::{time::millis, v1::Outcome};
+use drover_runtime::Attempt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 

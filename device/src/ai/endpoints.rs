@@ -6,9 +6,10 @@ use std::{
     sync::Mutex,
 };
 
-use drover_models::{Health, Preset, Prompt, Service};
+use drover_host::private_file;
+use drover_llm::{Health, Preset, Prompt, Service};
 use drover_proto::{
-    ids, private_file,
+    ids,
     time::{iso, millis, unix_ms},
     v1::Problem,
 };
@@ -93,7 +94,7 @@ impl Endpoint {
 /// An endpoint may be only where a page could go.
 pub async fn admit(core: &Core, address: &str) -> Result<String> {
     let invalid = |why: &dyn ToString| Fault::declined("INVALID_ENDPOINT_URL", why.to_string());
-    let url = drover_models::check_url(address).map_err(|problem| invalid(&problem))?;
+    let url = drover_llm::check_url(address).map_err(|problem| invalid(&problem))?;
     core.browser
         .shared
         .guard
@@ -180,7 +181,7 @@ impl Endpoints {
         };
         json!({
             "id": endpoint.id, "name": endpoint.name, "baseURL": endpoint.url.trim_end_matches('/'),
-            "loopback": endpoint.url.parse().is_ok_and(|url| drover_models::is_loopback(&url)),
+            "loopback": endpoint.url.parse().is_ok_and(|url| drover_llm::is_loopback(&url)),
             "hasApiKey": !endpoint.key.is_empty(), "model": endpoint.model,
             "capabilities": CAPABILITIES.into_iter().map(|name| (name, known(name))).collect::<Value>(),
             "models": seen.as_ref().map_or(json!([]), |(health, _)| listed(health)),
@@ -230,7 +231,7 @@ impl Endpoints {
                 Ok(models) => Ok(
                     json!({"models": models.iter().map(|id| json!({"id": id})).collect::<Value>()}),
                 ),
-                Err(problem) if problem.code == drover_models::code::NOT_FOUND => {
+                Err(problem) if problem.code == drover_llm::code::NOT_FOUND => {
                     Err(Fault::failed("MODEL_DISCOVERY_UNSUPPORTED", problem))
                 }
                 Err(problem) => Err(fault_of(problem)),

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use drover_models::Prompt;
+use drover_llm::Prompt;
 use drover_proto::time::{iso, unix_ms};
 use serde_json::{Value, json};
 

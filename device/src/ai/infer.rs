@@ -1,6 +1,6 @@
 //! `ai-infer`: one question, with what it is to be shown of a tab.
 
-use drover_models::{Message, Prompt, Reply};
+use drover_llm::{Message, Prompt, Reply};
 use drover_proto::time::millis;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use drover_models::{Preset, Service};
+use drover_llm::{Preset, Service};
 use drover_proto::{ids, time::rough};
 use nix::sys::{prctl::set_pdeathsig, signal::Signal};
 use tokio::{

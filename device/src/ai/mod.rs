@@ -15,13 +15,15 @@ use std::{
     },
 };
 
-use drover_models::{Preset, Service, code as provider};
-use drover_node::Attempt;
+use drover_llm::{Preset, Service, code as provider};
+use drover_ops::operations::Call;
 use drover_proto::{
-    operations::Call,
     time::millis,
     v1::{Problem, Report},
 };
+use drover_runtime::Attempt;
+use endpoints::{Choice, Endpoints};
+use llama::Llama;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -33,8 +35,6 @@ use crate::{
     lock,
     methods::{self, Method},
 };
-use endpoints::{Choice, Endpoints};
-use llama::Llama;
 
 pub struct Ai {
     /// The device's home, which has the downloaded models.

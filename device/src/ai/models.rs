@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::operations::Call;
+use drover_ops::operations::Call;
 use serde_json::{Value, json};
 
 use crate::fault::{self, Fault, quoted};

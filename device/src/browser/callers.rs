@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use drover_proto::narrowing::covers;
+use drover_proto::model_limits::covers;
 use futures_util::future::{BoxFuture, join_all};
 use serde_json::{Value, json};
 use url::{Host, Origin, Url};
@@ -244,7 +244,7 @@ impl Callers {
             }
             "Page.frameAttached" => drop(caller.frames.insert(text("/frameId").to_owned())),
             "Page.frameDetached" if text("/reason") != "swap" => {
-                drop(caller.frames.remove(text("/frameId")))
+                caller.frames.remove(text("/frameId"));
             }
             "Network.webSocketCreated" => {
                 let target = Url::parse(text("/url")).ok().as_ref().and_then(Target::of);

@@ -2,10 +2,8 @@
 
 use std::{collections::VecDeque, fs, io, path::PathBuf};
 
-use drover_proto::{
-    private_file,
-    time::{iso, unix_ms},
-};
+use drover_host::private_file;
+use drover_proto::time::{iso, unix_ms};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;

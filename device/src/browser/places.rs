@@ -9,8 +9,9 @@ use std::{
     },
 };
 
+use drover_host::private_file;
 use drover_proto::{
-    ids, private_file,
+    ids,
     time::{iso, unix_ms},
 };
 use serde::{Deserialize, Serialize};

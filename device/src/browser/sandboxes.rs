@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use drover_proto::{narrowing::covers, v1::Sandbox};
+use drover_proto::{model_limits::covers, v1::Sandbox};
 use url::Url;
 
 use super::{Browser, Claim, Shared};

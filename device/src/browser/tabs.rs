@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_proto::operations::browser::ACTIVE_TAB;
+use drover_ops::operations::browser::ACTIVE_TAB;
 
 use crate::tab::Tab;
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use drover_proto::private_file;
+use drover_host::private_file;
 use nix::{
     sys::signal::{Signal, kill, killpg},
     unistd::Pid,

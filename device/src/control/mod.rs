@@ -3,16 +3,14 @@
 mod locators;
 mod serve;
 
-use drover_proto::{
-    operations::browser::control,
-    v1::{Outcome, Problem, Report},
-};
+use drover_ops::operations::browser::control;
+use drover_proto::v1::{Outcome, Problem, Report};
+pub use serve::Request;
 
 use crate::{
     fault::code,
     job::{Ending, Progress, Reply},
 };
-pub use serve::Request;
 
 /// The report's value is the reply envelope. Its error is the protocol's fixed text, free of
 /// page data; the report's own error says in full what went wrong.

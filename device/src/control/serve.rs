@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use drover_proto::operations::{
+use drover_ops::operations::{
     Call,
-    browser::control::{self, VERSION, method_names},
+    browser::{
+        control,
+        control::{VERSION, method_names},
+    },
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

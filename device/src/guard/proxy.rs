@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use drover_proto::narrowing::covers;
+use drover_proto::model_limits::covers;
 use futures_util::future::BoxFuture;
 use tokio::{
     io::{AsyncWriteExt, BufReader, copy_buf},

@@ -7,8 +7,11 @@ mod sight;
 
 use std::sync::{Arc, Mutex};
 
-use drover_node::Attempt;
+pub use actions::{Entry, Held, patiently};
 use drover_proto::v1::Sandbox;
+use drover_runtime::Attempt;
+pub use progress::{Change, Progress};
+pub use run::{Ending, Reply, Work, run};
 use serde::Serialize;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
@@ -19,9 +22,6 @@ use crate::{
     lock,
     tab::{Counts, Page, Tab},
 };
-pub use actions::{Entry, Held, patiently};
-pub use progress::{Change, Progress};
-pub use run::{Ending, Reply, Work, run};
 
 /// Where a job is to act.
 #[derive(Debug, Clone, Default)]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use drover_proto::operations::browser::ACTIVE_TAB;
+use drover_ops::operations::browser::ACTIVE_TAB;
 use url::Url;
 
 use super::Job;

@@ -2,10 +2,10 @@
 
 use std::{env::consts, fs};
 
+use drover_host::private_file;
+use drover_ops::operations::browser::{ELSEWHERE, served};
 use drover_proto::{
     ids,
-    operations::browser::{ELSEWHERE, served},
-    private_file,
     time::{iso, unix_ms},
 };
 use serde_json::{Value, json};

@@ -20,10 +20,9 @@ mod waiting;
 
 use std::time::Duration;
 
-use drover_proto::{
-    operations::{Call, browser::KELPIE_MATCHING},
-    v1::{Outcome, Report},
-};
+use drover_ops::operations::{Call, browser::KELPIE_MATCHING};
+use drover_proto::v1::{Outcome, Report};
+pub use screenshots::{Shot, screenshot};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
@@ -33,7 +32,6 @@ use crate::{
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
     tab::{Page, Selector, Setting, Target},
 };
-pub use screenshots::{Shot, screenshot};
 
 /// A call, whose parameters fit the catalogue.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_proto::operations::browser::ACTIVE_TAB;
+use drover_ops::operations::browser::ACTIVE_TAB;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 

@@ -7,12 +7,16 @@ mod strict;
 
 use std::{sync::Arc, time::Duration};
 
-use drover_node::Attempt;
+use drover_ops::operations::Call;
 use drover_proto::{
-    operations::Call,
     time::millis,
     v1::{Attachment, Outcome, Problem, Report},
 };
+use drover_runtime::Attempt;
+use film::Film;
+use plan::{Plan, Step};
+use runs::Run;
+pub use runs::Runs;
 use serde_json::{Map, Value, json};
 use tokio::time::sleep;
 
@@ -24,10 +28,6 @@ use crate::{
     methods,
     tab::Tab,
 };
-use film::Film;
-use plan::{Plan, Step};
-use runs::Run;
-pub use runs::Runs;
 
 struct Player<'a> {
     seat: Seat,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_proto::operations::{
+use drover_ops::operations::{
     Call, Params,
     browser::{KELPIE_MATCHING, MAX_TIMEOUT_MS, secrets::reads_cookies, with_kelpie_matching},
 };
@@ -187,7 +187,7 @@ fn loose(name: &str, mut params: Params, script: &Call) -> std::result::Result<S
         name
     };
     if NO_STEPS.contains(&name)
-        || drover_proto::operations::browser::served().all(|operation| operation.name != name)
+        || drover_ops::operations::browser::served().all(|operation| operation.name != name)
     {
         return Err("that is no method that a script can use here".to_owned());
     }

@@ -8,7 +8,9 @@ use std::{
 };
 
 use data_encoding::{BASE64, HEXLOWER};
-use drover_proto::{ids, operations::Call, private_file, time::millis, v1::Report};
+use drover_host::private_file;
+use drover_ops::operations::Call;
+use drover_proto::{ids, time::millis, v1::Report};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncSeekExt},

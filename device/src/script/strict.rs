@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use drover_proto::operations::{Params, browser::MAX_TIMEOUT_MS};
+use drover_ops::operations::{Params, browser::MAX_TIMEOUT_MS};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;

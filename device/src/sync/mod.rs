@@ -4,9 +4,9 @@ mod merge;
 
 use std::{collections::BTreeSet, convert::Infallible, future::pending};
 
-use drover_node::Desk;
+use drover_client::Account;
 use drover_proto::v1::{Bookmarks, Problem};
-use drover_sign_in::Account;
+use drover_runtime::Desk;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::{

@@ -12,15 +12,16 @@ use std::{
 };
 
 use data_encoding::BASE64;
-use drover_node::Attempt;
+use drover_ops::operations::{Call, streams::View};
 use drover_proto::{
     limits::MAX_FRAME_BYTES,
-    operations::{Call, streams::View},
     time::{millis, rough},
     v1::{AttemptId, Empty, Flow, Outcome, Problem, Report, flow::Part},
 };
+use drover_runtime::Attempt;
 use drover_streams::{CANCELLED, Caller, READER_LOST, Tether, host};
 use futures_util::future::BoxFuture;
+use prompts::Prompts;
 use serde_json::json;
 use tokio::{
     sync::{mpsc, watch},
@@ -28,7 +29,6 @@ use tokio::{
 };
 
 use crate::{Core, lock, tab::Filming};
-use prompts::Prompts;
 
 /// Pictures and scenes that the viewer has not yet shown. No more are sent, so a slow link
 /// gets fewer pictures and never old ones.

@@ -7,17 +7,18 @@ mod prompts;
 
 use std::{future::pending, time::Duration};
 
-use drover_lan::server::Lan;
-use drover_node::{Attempt, Desk, journal::Mode};
-use drover_proto::{operations::Call, time::unix_ms, v1::Problem};
+use drover_kelpie::server::Lan;
+use drover_ops::operations::Call;
+use drover_proto::{time::unix_ms, v1::Problem};
+use drover_runtime::{Attempt, Desk, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};
+use panel::Panel;
+use prompts::Prompts;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use crate::{Core, chromium::Chromium, limits::CONTROL_LASTS};
-use panel::Panel;
-use prompts::Prompts;
 
 /// The controls are drawn no more often than this, however many jobs come and go.
 const REDRAW: Duration = Duration::from_millis(100);

@@ -1,8 +1,8 @@
 //! A sign-in's questions, asked in the window instead of a terminal.
 
-use drover_node::Desk;
+use drover_client::Console;
 use drover_proto::v1::Problem;
-use drover_sign_in::Console;
+use drover_runtime::Desk;
 use serde::Serialize;
 use tokio::sync::watch;
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use drover_device::Options;
-use drover_node::Executor;
+use drover_runtime::Executor;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::getpgid,

@@ -3,11 +3,9 @@
 use std::{env, fs, path::Path, time::Duration};
 
 use drover_device::{Device, Options};
-use drover_node::{Attempt, Context, Executor};
-use drover_proto::{
-    operations::Call,
-    v1::{Outcome, Report},
-};
+use drover_ops::operations::Call;
+use drover_proto::v1::{Outcome, Report};
+use drover_runtime::{Attempt, Context, Executor};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;

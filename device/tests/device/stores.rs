@@ -1,10 +1,8 @@
 //! Cookies, storage, sign-ins, the clipboard and downloads.
 
-use drover_node::{Attempt, Executor};
-use drover_proto::{
-    operations::Call,
-    v1::{Beside, LeaseTerms, Outcome},
-};
+use drover_ops::operations::Call;
+use drover_proto::v1::{Beside, LeaseTerms, Outcome};
+use drover_runtime::{Attempt, Executor};
 use serde_json::json;
 
 use crate::rig::{Rig, column, ended};

@@ -2,27 +2,29 @@
 
 use std::time::Instant;
 
-use drover_models::ToolCall;
-use drover_proto::{
-    change::placeholders::{self, Placeholder},
-    code,
-    ids::Id,
-    limits::APPROVAL_LIFETIME,
-    selector::fold_names,
-    text::inert,
-    time::{millis, rough},
-    v1::{
-        self, Attachment, ChatAction, Decision, Empty, MemoryPage, Outcome, Problem,
-        SetSecretRequest, chat_action::State, chat_entry::Kind, chat_settings::Mode,
-        decision::Verdict,
-    },
-};
-use drover_render::{Board, board::open_review};
-use drover_tools::{
+use drover_llm::ToolCall;
+use drover_mcp::{
     Following, Order, Request,
     answer::{Answer as Told, PAGE_BYTES, is_pending, text_of},
     catalogue::LOOK_AT,
 };
+use drover_ops::{
+    change::{placeholders, placeholders::Placeholder},
+    selector::fold_names,
+};
+use drover_proto::{
+    code,
+    ids::Id,
+    limits::APPROVAL_LIFETIME,
+    text::inert,
+    time::{millis, rough},
+    v1,
+    v1::{
+        Attachment, ChatAction, Decision, Empty, MemoryPage, Outcome, Problem, SetSecretRequest,
+        chat_action::State, chat_entry::Kind, chat_settings::Mode, decision::Verdict,
+    },
+};
+use drover_render::{Board, board::open_review};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -443,7 +445,7 @@ impl Answer {
         let policy = review
             .filter(|review| !review.policies.is_empty())
             .map(|it| it.policies.join(", "));
-        let has_command = drover_proto::access::needs(&order.call)
+        let has_command = drover_ops::access::needs(&order.call)
             .iter()
             .any(|need| need.class() == v1::Class::Command);
         let warnings = [

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use data_encoding::BASE64;
-use drover_models::{Message, Progress, Prompt, Reply, Service, code};
+use drover_llm::{Message, Progress, Prompt, Reply, Service, code};
+use drover_mcp::{Defaults, Fleet, Toolbox, answer::PAGE_BYTES};
 use drover_proto::{
     time::rough,
     v1::{
@@ -11,7 +12,6 @@ use drover_proto::{
         chat_entry::Kind,
     },
 };
-use drover_tools::{Defaults, Fleet, Toolbox, answer::PAGE_BYTES};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -326,7 +326,7 @@ impl Answer {
 
     async fn fold(&self, older: &[Turn], through: u32, window: usize) {
         let transcript =
-            drover_tools::answer::Answer::plain(older.iter().map(Turn::transcript).collect());
+            drover_mcp::answer::Answer::plain(older.iter().map(Turn::transcript).collect());
         let room = (context::budget(window) * BYTES_PER_TOKEN).max(1024);
         let prompt = Prompt {
             system: SUMMARISE.to_owned(),

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use drover_proto::{
-    ids::Id,
+use drover_mcp::{Order, answer};
+use drover_ops::{
     operations::{Call, Params, look::DRIFT},
     selector::fold_names,
+};
+use drover_proto::{
+    ids::Id,
     time::{iso, millis, unix_ms},
     v1::{
         ChatSettings, Class, Empty, Kind, ListJobsRequest, Narrowing, Node, Outcome, Problem,
@@ -14,7 +17,6 @@ use drover_proto::{
     },
 };
 use drover_render::{board::outcome, looks};
-use drover_tools::{Order, answer};
 use tokio::time::timeout;
 
 use crate::{answer::Answer, masks, memory::INDEX, rules, tools::PLAN};

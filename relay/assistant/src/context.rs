@@ -1,6 +1,6 @@
 //! A conversation as the model is sent it, and which part of that to fold when it is too long.
 
-use drover_models::{Message, Reply, ToolCall};
+use drover_llm::{Message, Reply, ToolCall};
 use drover_proto::v1::{ChatAction, ChatEntry, chat_entry::Kind};
 use serde_json::Value;
 

@@ -28,11 +28,13 @@ use std::{
     time::Duration,
 };
 
+use conversation::Live;
 use drover_database::Database;
+use drover_mcp::{Fleet, Line};
+use drover_ops::selector::{Selector, fold_names};
 use drover_proto::{
     code,
     ids::Id,
-    selector::{Selector, fold_names},
     time::unix_ms,
     v1::{
         AdjustRequest, ChatMessage, ChatSettings, Conversation, ConversationNews, Decision,
@@ -40,18 +42,14 @@ use drover_proto::{
         chat_settings::Mode, decision, respond_request::Verdict,
     },
 };
-use drover_tools::{Fleet, Line};
 use futures_util::Stream;
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, watch};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
-
 pub use memory::MemoryReplica;
 pub use providers::key_name;
 pub use rules::MODEL_NAME;
-
-use conversation::Live;
+use serde::{Deserialize, Serialize};
 use store::Store;
+use tokio::sync::{Mutex, watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 const MAX_ENTRIES: usize = 2000;

@@ -1,6 +1,7 @@
 //! Keeps the values of secrets from the model.
 
-use drover_proto::{change::placeholders, ids::Id, mask::Masker};
+use drover_ops::{change::placeholders, mask::Masker};
+use drover_proto::ids::Id;
 use serde_json::Value;
 
 pub(crate) const FOREIGN: &str = "[a secret of another conversation]";

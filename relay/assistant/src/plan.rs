@@ -1,17 +1,18 @@
 //! Plans: several exact calls under one approval. Each is still a job of its own, which waits at
 //! the gate until it is found to be what was approved.
 
+use drover_mcp::{
+    Order, Request,
+    answer::{Answer as Told, PAGE_BYTES, text_of},
+};
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    ids::{self, Id},
-    selector::fold_names,
+    ids,
+    ids::Id,
     time::unix_ms,
     v1::{PlanStep, Problem, decision::Verdict},
 };
 use drover_render::Board;
-use drover_tools::{
-    Order, Request,
-    answer::{Answer as Told, PAGE_BYTES, text_of},
-};
 use serde_json::Value;
 
 use crate::{

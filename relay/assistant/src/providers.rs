@@ -1,6 +1,6 @@
 //! The providers that admins have set up.
 
-use drover_models::{Preset, SUGGESTIONS, Service};
+use drover_llm::{Preset, SUGGESTIONS, Service};
 use drover_proto::{
     code,
     v1::{
@@ -58,7 +58,7 @@ fn merged(given: ModelProvider, old: Option<&ModelProvider>) -> Result<ModelProv
     let key_in_vault = given.key_in_vault || old.key_in_vault && given.key_env.is_empty();
     let provider = ModelProvider {
         kind: preset.name.to_owned(),
-        url: drover_models::check_url(&unless_empty(given.url, &old.url))?.into(),
+        url: drover_llm::check_url(&unless_empty(given.url, &old.url))?.into(),
         model: unless_empty(given.model, &old.model),
         key_env: if key_in_vault {
             String::new()
@@ -224,7 +224,7 @@ impl Assistant {
         );
         key.map(|key| key.trim().to_owned())
             .filter(|key| !key.is_empty())
-            .ok_or_else(|| Problem::new(drover_models::code::AUTH, why))
+            .ok_or_else(|| Problem::new(drover_llm::code::AUTH, why))
     }
 
     /// The keys that are not in the vault. A command on the relay's own machine could print them.
@@ -284,7 +284,7 @@ impl Assistant {
                 Err(_) if health.state != "ready" => {}
                 Err(problem) => {
                     (told.state, told.message) = (
-                        drover_models::Health::state_after(&problem).into(),
+                        drover_llm::Health::state_after(&problem).into(),
                         problem.message,
                     )
                 }

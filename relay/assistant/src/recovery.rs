@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use drover_mcp::answer::{Answer as Told, PAGE_BYTES, is_pending};
 use drover_proto::{
     code,
     v1::{ChatNotice, Problem, chat_action::State, chat_entry::Kind},
 };
-use drover_tools::answer::{Answer as Told, PAGE_BYTES, is_pending};
 
 use crate::{Actor, Assistant, action::state_of, conversation::Live, masks::Masks};
 

@@ -1,5 +1,6 @@
 //! What each level of access and each mode allows.
 
+use drover_mcp::catalogue::CHANGE_ON;
 use drover_proto::{
     code,
     v1::{
@@ -7,7 +8,6 @@ use drover_proto::{
         chat_settings::{Access, Mode},
     },
 };
-use drover_tools::catalogue::CHANGE_ON;
 
 use crate::tools::{GENERATE, PLAN};
 

@@ -1,8 +1,8 @@
 //! The assistant's tools: the fleet's, and its own for plans, secrets and memory.
 
-use drover_models::Tool;
+use drover_llm::Tool;
+use drover_mcp::catalogue::{self, BROWSER, CHANGE_ON, LOOK_AT, RUN_ON, text, tool};
 use drover_proto::v1::ChatSettings;
-use drover_tools::catalogue::{self, BROWSER, CHANGE_ON, LOOK_AT, RUN_ON, text, tool};
 use serde_json::{Value, json};
 
 use crate::rules;

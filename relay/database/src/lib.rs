@@ -14,19 +14,18 @@ mod value;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+pub use address::Address;
 use anyhow::Context;
-use drover_proto::private_file;
+use drover_host::private_file;
+pub use query::{Query, insert_all, query, query_as, query_scalar};
+pub use row::{Column, FromRow, Row};
+pub use sqlx::{Error, Result};
 use sqlx::{
     PgPool, SqlitePool,
     postgres::PgPoolOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::{Mutex, OwnedMutexGuard};
-
-pub use address::Address;
-pub use query::{Query, insert_all, query, query_as, query_scalar};
-pub use row::{Column, FromRow, Row};
-pub use sqlx::{Error, Result};
 pub use value::{Json, Value};
 
 const CONNECTIONS: u32 = 6;

@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::{
-    access::Need,
-    selector::fold_names,
-    v1::{Approval, Class, Narrowing, Outcome, Review, Sandbox},
-};
+use drover_ops::{access::Need, selector::fold_names};
+use drover_proto::v1::{Approval, Class, Narrowing, Outcome, Review, Sandbox};
 
 use super::Who;
 
@@ -41,7 +38,7 @@ pub(crate) struct Mandate {
     /// It shows only what every user of a node may read. The first release held no job to that.
     #[prost(bool, tag = "20")]
     pub public_only: bool,
-    /// The lowest [`drover_proto::revision`] of an agent that may be sent it.
+    /// The lowest [`drover_ops::revision`] of an agent that may be sent it.
     #[prost(uint32, tag = "21")]
     pub revision: u32,
     /// The tabs to which it is held. The first release did not store them.

@@ -10,12 +10,11 @@ use std::collections::BTreeMap;
 use data_encoding::HEXLOWER;
 pub(crate) use drover_identity::OWNER;
 use drover_identity::Person;
+use drover_ops::access::Need;
 use drover_proto::{
-    access::Need,
     ids,
     v1::{Class, Grant, Narrowing, Policy, Role, Rule, Token},
 };
-
 pub(crate) use mandate::{Mandate, OpenJob};
 pub(crate) use names::{label_terms, selector_today};
 pub(crate) use reach::{Scope, Trusted, fix};

@@ -1,10 +1,8 @@
 //! How a set of nodes is written today. Its names became ids when it was made, and may mean other
 //! nodes by now.
 
-use drover_proto::{
-    selector::{Selector, fold_names},
-    v1::Reach,
-};
+use drover_ops::selector::{Selector, fold_names};
+use drover_proto::v1::Reach;
 
 use super::{Scope, Trusted};
 use crate::registry::Registry;

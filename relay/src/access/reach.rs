@@ -1,9 +1,9 @@
 //! Sets of nodes that no node can talk its way into or out of.
 
+use drover_ops::selector::{Candidate, Selector, fold_names};
 use drover_proto::{
     code,
     names::BUILT_IN_LABELS,
-    selector::{Candidate, Selector, fold_names},
     v1::{Problem, Reach},
 };
 

@@ -1,11 +1,10 @@
 //! What one person, or one of their tokens, may do at this moment.
 
 use drover_identity::Person;
+use drover_ops::{access::Need, selector::Selector};
 use drover_proto::{
-    access::Need,
     code,
     ids::Id,
-    selector::Selector,
     v1::{Class, Grant, Problem, Reach, Rule},
 };
 

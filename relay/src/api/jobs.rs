@@ -2,14 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use drover_proto::{
-    access::{self, Need},
+use drover_ops::{
+    access,
+    access::Need,
     change::Change,
+    operations::{Call, browser::secrets},
+    selector::Candidate,
+};
+use drover_proto::{
     code,
     ids::Id,
     limits::{MAX_DURATION, MAX_INLINE_BODY_BYTES, MAX_SESSION_BYTES},
-    operations::{Call, browser::secrets},
-    selector::Candidate,
     time::{millis, rough},
     v1::{
         AttemptId, Body, Class, Consent, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome,

@@ -1,9 +1,7 @@
 //! Covers the vault's secrets in a command's live output, on its way to a reader.
 
-use drover_proto::{
-    mask::{Cover, Masker},
-    v1::{Data, PipeDown, pipe_down::Frame},
-};
+use drover_ops::mask::{Cover, Masker};
+use drover_proto::v1::{Data, PipeDown, pipe_down::Frame};
 use futures_util::{StreamExt, stream};
 use tonic::{Status, codegen::BoxStream};
 

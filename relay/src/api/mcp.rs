@@ -8,11 +8,11 @@ use axum::{
     routing::{any, get},
 };
 use drover_identity::{Scope, origin_of};
+use drover_mcp::{Defaults, Fleet, Toolbox, mcp::Server};
 use drover_proto::{
     code,
     v1::{Narrowing, Problem},
 };
-use drover_tools::{Defaults, Fleet, Toolbox, mcp::Server};
 use drover_transport::Stranger;
 use serde::Deserialize;
 use serde_json::json;
@@ -72,9 +72,10 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
             .get(header::AUTHORIZATION)
             .cloned()
             .map(|value| (header::AUTHORIZATION, value));
-        let line = api.inward.signed(Some(narrowing.checked()?), move |call| {
-            call.headers_mut().extend(bearer.clone())
-        });
+        let line = api.inward.signed(
+            Some(drover_ops::model_limits::checked(narrowing)?),
+            move |call| call.headers_mut().extend(bearer.clone()),
+        );
         let toolbox = Toolbox::new(
             Fleet(line),
             Defaults {

@@ -1,11 +1,11 @@
 //! The service that operators call.
 
 use drover_identity::limits::LINK_LIFETIME;
+use drover_ops::{operations, selector::Candidate};
 use drover_proto::{
     code, header,
     limits::TICKET_LIFETIME,
-    names, operations,
-    selector::Candidate,
+    names,
     time::millis,
     v1::{
         AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation,

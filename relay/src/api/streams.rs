@@ -5,9 +5,9 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
+use drover_ops::operations::{Call, streams::SHELL};
 use drover_proto::{
     header,
-    operations::{Call, streams::SHELL},
     v1::{
         AttemptId, Flow, Problem, ReplayPiece, ReplayRequest, flow::Part, streams_server::Streams,
     },

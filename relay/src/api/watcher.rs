@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use drover_ops::operations::browser;
 use drover_proto::{
     code,
-    operations::browser,
     v1::{Empty, JobEvent, Outcome, Problem, Results, Rollout, job_event::Event, rollout::Stage},
 };
 use futures_util::{StreamExt, stream};

@@ -11,14 +11,11 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use drover_proto::{
-    private_file,
-    v1::{Bearings, ReleaseKey},
-};
+use drover_host::private_file;
+use drover_proto::v1::{Bearings, ReleaseKey};
 use drover_transport::{Certificates, Credentials, RelayUrl, Trust, local_address};
-use tokio::sync::watch;
-
 pub(crate) use keys::Keys;
+use tokio::sync::watch;
 
 use crate::store::Store;
 

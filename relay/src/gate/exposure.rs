@@ -9,9 +9,9 @@ use std::collections::BTreeSet;
 
 use data_encoding::HEXLOWER;
 use drover_database as sql;
+use drover_ops::operations::{Call, browser};
 use drover_proto::{
     ids,
-    operations::{Call, browser},
     v1::{Job, Kind, Narrowing, Problem},
 };
 use url::Url;

@@ -1,12 +1,15 @@
 //! The one place where jobs are authorised and audited.
 
 use data_encoding::HEXLOWER;
-use drover_proto::{
-    access::{self, Need},
-    code, ids,
+use drover_ops::{
+    access,
+    access::Need,
     operations::{Call, browser::secrets},
     revision,
     selector::{Candidate, fold_names},
+};
+use drover_proto::{
+    code, ids,
     v1::{AttemptId, Beside, Class, Kind, Outcome, Problem, Review, SubmitRequest},
 };
 use prost::Message;

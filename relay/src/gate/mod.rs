@@ -22,10 +22,9 @@ use drover_proto::{
     v1::{Kind, Narrowing, Problem},
 };
 use drover_transport::Stranger;
-use tonic::Status;
-
 pub(crate) use jobs::AuthorisedJob;
 pub(crate) use tether::Tether;
+use tonic::Status;
 
 use crate::{
     access::{Rights, Who},
@@ -160,7 +159,7 @@ async fn identify(
     };
     let asked = headers
         .get(header::MODEL)
-        .map(|value| Narrowing::from_header(value.as_bytes()))
+        .map(|value| drover_ops::model_limits::from_header(value.as_bytes()))
         .transpose()?;
     let model = match (fixed, asked) {
         (Some(fixed), Some(asked)) => Some(fixed.and(asked)?),

@@ -1,10 +1,13 @@
 //! What a model may call, and which of its jobs wait for a person.
 
 use data_encoding::HEXLOWER;
-use drover_proto::{
-    access::{self, Need},
-    code, ids,
+use drover_ops::{
+    access,
+    access::Need,
     operations::{Call, browser::sandbox},
+};
+use drover_proto::{
+    code, ids,
     v1::{Class, Kind, Narrowing, Problem, Sandbox, SubmitRequest},
 };
 

@@ -1,10 +1,7 @@
 //! Decides whether a job may show what only some of a node's users may read.
 
-use drover_proto::{
-    access::{self, Need},
-    operations::Call,
-    v1::Class,
-};
+use drover_ops::{access, access::Need, operations::Call};
+use drover_proto::v1::Class;
 
 use super::Operator;
 use crate::{access::Rights, hub::State, registry::View};

@@ -1,14 +1,11 @@
 //! Which command a call becomes. An app drops its link over anything that it does not know, so all
 //! else is refused here.
 
-use drover_proto::{
-    code,
-    operations::{
-        Call,
-        browser::{ACTIVE_TAB, control},
-    },
-    v1::Problem,
+use drover_ops::operations::{
+    Call,
+    browser::{ACTIVE_TAB, control},
 };
+use drover_proto::{code, v1::Problem};
 use serde_json::{Value, json};
 
 const LEGACY: &str = "browser.control";

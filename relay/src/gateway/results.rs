@@ -1,12 +1,10 @@
 //! What an app's last event for a command amounts to, in the shape of Kelpie's other replies.
 
-use drover_proto::{
-    operations::{
-        Call,
-        browser::{ACTIVE_TAB, reply},
-    },
-    v1::{Outcome, Report},
+use drover_ops::operations::{
+    Call,
+    browser::{ACTIVE_TAB, reply},
 };
+use drover_proto::v1::{Outcome, Report};
 use serde_json::{Value, json};
 
 use super::wire::Incoming;

@@ -8,14 +8,14 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use axum::extract::ws::WebSocket;
+use drover_ops::operations::{
+    Call,
+    browser::{KELPIE_APP, secrets::Known},
+};
 use drover_proto::{
     ids,
     limits::ADMISSION_TIMEOUT,
     names,
-    operations::{
-        Call,
-        browser::{KELPIE_APP, secrets::Known},
-    },
     text::inert_line,
     time::{iso, millis, unix_ms},
     v1::{

@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use drover_database::{self as sql, Database};
+use drover_host::private_file;
 use drover_proto::{
-    private_file,
     time::{iso, unix_ms},
     v1::Problem,
 };

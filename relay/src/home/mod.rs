@@ -15,9 +15,12 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+pub use backup::{Restored, back_up, restore};
 use drover_database::Database;
-use drover_proto::{code, private_file, time::unix_ms, v1::Problem};
+use drover_host::private_file;
+use drover_proto::{code, time::unix_ms, v1::Problem};
 use drover_transport::owner::{self, PATIENCE};
+pub use moving::move_database;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
@@ -25,9 +28,6 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
 };
-
-pub use backup::{Restored, back_up, restore};
-pub use moving::move_database;
 
 use crate::{Ending, Options, front::Front, store::Store};
 

@@ -4,7 +4,8 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, ensure};
 use drover_database::{self as sql, Address, Database};
-use drover_proto::{private_file, v1::Problem};
+use drover_host::private_file;
+use drover_proto::v1::Problem;
 
 use super::{DATABASE, backup::open_restored, check_owner, existing};
 use crate::{face::Keys, store::files};

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use drover_database::Database;
-use drover_proto::private_file;
+use drover_host::private_file;
 use nix::{
     fcntl::{FallocateFlags, fallocate},
     sys::{

@@ -1,10 +1,10 @@
 //! What admins do to roles and grants.
 
 use drover_identity::Person;
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    code, names,
-    selector::fold_names,
-    v1::{self, Class, Grant, GrantList, GrantRequest, Problem, Reach, Role, RoleList, Rule},
+    code, names, v1,
+    v1::{Class, Grant, GrantList, GrantRequest, Problem, Reach, Role, RoleList, Rule},
 };
 
 use super::State;

@@ -1,9 +1,9 @@
 //! The audit entries that need more than their subject: refusals and cuts.
 
+use drover_ops::selector::{Candidate, fold_names};
 use drover_proto::{
     audit::CUT_ACTION,
     ids::Id,
-    selector::{Candidate, fold_names},
     v1::{CutAuditRequest, Kind, Problem},
 };
 

@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_proto::{
+use drover_ops::{
     access::Need,
-    change::{
-        Change,
-        placeholders::{self, Placeholder},
-        placeholders_of,
-    },
-    code,
+    change::{Change, placeholders, placeholders::Placeholder, placeholders_of},
     selector::{Candidate, Selector},
+};
+use drover_proto::{
+    code,
     v1::{Beside, Class, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest},
 };
 

@@ -12,10 +12,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use drover_proto::{
-    time::{iso, millis, unix_ms},
-    witness::Witness,
-};
+use drover_host::witness::Witness;
+use drover_proto::time::{iso, millis, unix_ms};
 use tokio::time::sleep;
 
 use super::{Hub, State};

@@ -5,8 +5,8 @@
 
 use std::{collections::BTreeMap, sync::Weak, time::Duration};
 
+use drover_ops::access::Need;
 use drover_proto::{
-    access::Need,
     code,
     ids::Id,
     time::millis,

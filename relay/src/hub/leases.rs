@@ -3,10 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use drover_identity::Caller;
+use drover_ops::{access::Need, selector::Candidate};
 use drover_proto::{
-    access::Need,
     code, ids,
-    selector::Candidate,
     time::rough,
     v1::{
         Class, Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, Problem, Report,

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use drover_proto::{
+use drover_ops::{
     change::placeholders,
     mask::{CUT_MARK, Cover, Masker},
     operations::MAX_SUMMARY_CHARS,
-    v1::{Captured, Job, Kind, Problem, Report},
 };
+use drover_proto::v1::{Captured, Job, Kind, Problem, Report};
 use serde_json::Value;
 
 use super::{Hub, State};

@@ -1,8 +1,8 @@
 //! Decisions on jobs, and the second person whom a policy wants for some of them.
 
 use data_encoding::HEXLOWER;
+use drover_ops::access::Need;
 use drover_proto::{
-    access::Need,
     code, ids,
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},

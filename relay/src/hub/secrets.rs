@@ -1,12 +1,14 @@
 //! Which node may have which secret, and what operators do with them.
 
-use drover_proto::{
+use drover_ops::{
     access::Need,
     change::placeholders::check_secret_name,
-    code,
-    limits::MAX_SESSION_BYTES,
     operations::browser::secrets::{FOR_ONE_JOB, SESSION},
     selector::{Selector, fold_names},
+};
+use drover_proto::{
+    code,
+    limits::MAX_SESSION_BYTES,
     v1::{Beside, Class, Problem, Reach, Secret, SecretList, SecretRequest, SetSecretRequest},
 };
 

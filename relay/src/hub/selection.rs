@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use drover_proto::{
+use drover_ops::{
     access::Need,
-    code, ids,
     selector::{Candidate, Selector},
+};
+use drover_proto::{
+    code, ids,
     v1::{Kind, NodeState, Outcome, Problem},
 };
 

@@ -1,8 +1,8 @@
 //! Letting others use one's own signed-in nodes.
 
+use drover_ops::selector::Candidate;
 use drover_proto::{
     code,
-    selector::Candidate,
     v1::{Grant, GrantList, GrantRequest, Problem, Reach},
 };
 

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use drover_identity::{Caller, Scope};
+use drover_ops::access::Need;
 use drover_proto::{
-    access::Need,
-    code,
-    ids::{self, Id},
+    code, ids,
+    ids::Id,
     join::ApiToken,
     limits::MAX_DURATION,
     time::{iso, millis, rough},
-    v1::{Class, Narrowing, NewToken, Problem, Reach, Role, Token, TokenList, TokenRequest},
+    v1::{Class, NewToken, Problem, Reach, Role, Token, TokenList, TokenRequest},
 };
 
 use super::{State, access::own_name};
@@ -81,7 +81,11 @@ impl State {
             created_unix_ms: self.now_ms,
             expires_unix_ms: self.now_ms + request.expires_in_ms,
             revoked: false,
-            model: request.model.clone().map(Narrowing::checked).transpose()?,
+            model: request
+                .model
+                .clone()
+                .map(drover_ops::model_limits::checked)
+                .transpose()?,
             secret_hash: hash.to_vec().into(),
         };
         let own: Vec<&Token> = self

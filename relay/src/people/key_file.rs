@@ -3,8 +3,9 @@
 
 use std::path::Path;
 
+use drover_host::private_file;
 use drover_identity::SealingKeys;
-use drover_proto::{private_file, v1::Problem};
+use drover_proto::v1::Problem;
 
 pub(crate) const NAME: &str = "sign-in.key";
 const VERSION: u64 = 1;

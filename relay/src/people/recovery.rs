@@ -12,8 +12,9 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use drover_host::private_file;
 use drover_identity::Recovery;
-use drover_proto::{code, private_file, v1::Problem};
+use drover_proto::{code, v1::Problem};
 use tokio::time::{Instant, sleep};
 
 use crate::{core::Errand, front::Front};

@@ -3,9 +3,8 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
+use drover_ops::{operations::browser::KELPIE_APP, selector::Candidate};
 use drover_proto::{
-    operations::browser::KELPIE_APP,
-    selector::Candidate,
     time::rough,
     v1::{Facts, Kind, Node, NodeState, Outcome, Problem},
 };

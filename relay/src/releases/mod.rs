@@ -121,7 +121,8 @@ impl Releases {
             Some((then, program)) if *then == modified && program.bytes == file.len() => {
                 Ok(program.clone())
             }
-            _ => Program::of(&path)
+            _ => std::fs::File::open(&path)
+                .and_then(Program::of)
                 .inspect(|program| drop(measured.insert(path, (modified, program.clone())))),
         }
     }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use drover_ops::{change::Change, operations::Call};
 use drover_proto::{
-    change::Change,
     code,
     limits::APPROVAL_LIFETIME,
-    operations::Call,
     time::rough,
-    v1::{self, Consent, Decision, Outcome, Problem, Report, decision::Verdict, rollout::Stage},
+    v1,
+    v1::{Consent, Decision, Outcome, Problem, Report, decision::Verdict, rollout::Stage},
 };
 use prost::Message;
 

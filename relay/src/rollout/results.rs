@@ -1,9 +1,7 @@
 //! What the result of a step means for its node.
 
-use drover_proto::{
-    change::{Account, Sighting},
-    v1::{Attachment, Outcome, Problem, Report},
-};
+use drover_ops::change::{Account, Sighting};
+use drover_proto::v1::{Attachment, Outcome, Problem, Report};
 
 use super::{
     Desk,

@@ -1,10 +1,12 @@
 //! The steps that a rollout gives the dispatcher. Each follows from what is stored, so none is
 //! stored whole.
 
-use drover_proto::{
+use drover_ops::{
     change::Change,
-    limits::REBOOT_PATIENCE,
     operations::{Call, browser::VERIFY},
+};
+use drover_proto::{
+    limits::REBOOT_PATIENCE,
     time::millis,
     v1::{AttemptId, Beside, Intent, Pace},
 };

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
+use Outcome::{Failed, RolledBack, Skipped, Succeeded, Uncertain, Unchanged};
+use drover_ops::change::Change;
 use drover_proto::{
-    change::Change,
     limits::APPROVAL_LIFETIME,
     time::millis,
     v1::{
@@ -17,8 +18,6 @@ use super::{
     *,
 };
 use crate::dispatch::{LOST_AFTER, Presence, State};
-
-use Outcome::{Failed, RolledBack, Skipped, Succeeded, Uncertain, Unchanged};
 
 const DEVICE: &str = "eye";
 

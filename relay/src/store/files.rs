@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use drover_database as sql;
-use drover_proto::private_file;
+use drover_host::private_file;
 
 use super::Store;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use drover_database::{self as sql, Json, Row};
+use drover_ops::operations::{Call, browser::secrets};
 use drover_proto::{
     ids,
-    operations::{Call, browser::secrets},
     v1::{AttemptId, Kind, Outcome, Rollout, Sending},
 };
 

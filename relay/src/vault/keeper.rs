@@ -6,8 +6,9 @@ use std::{
 };
 
 use argon2::{Algorithm, Argon2, Params, Version};
+use drover_host::private_file;
 use drover_proto::{
-    code, ids, private_file,
+    code, ids,
     v1::{Problem, VaultState, vault_request::Order},
 };
 use tokio::sync::Mutex;

@@ -2,11 +2,11 @@
 
 use std::{fs, sync::LazyLock};
 
-use drover_node::{
+use drover_proto::v1::Kind;
+use drover_runtime::{
     journal::{Journal, Opened},
     ledger::{Ceiling, Ledger},
 };
-use drover_proto::v1::Kind;
 use tempfile::TempDir;
 
 const HEADER_BYTES: usize = 40;

@@ -4,15 +4,17 @@
 mod http3;
 mod journal;
 
-use drover_proto::{
+use drover_ops::{
     change::Change,
-    join::ApiToken,
-    names::{check_name, coerce},
     operations::{
         Call,
         browser::{control::Request, reply},
     },
     selector::{Candidate, Selector, fold_names},
+};
+use drover_proto::{
+    join::ApiToken,
+    names::{check_name, coerce},
     v1::{JoinToken, Outcome},
 };
 use drover_render::plan::{Plan, to_yaml};

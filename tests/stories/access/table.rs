@@ -3,11 +3,8 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use bytes::Bytes;
-use drover_proto::{
-    ids::Id,
-    operations::{Call, command::Command},
-    v1::*,
-};
+use drover_ops::operations::{Call, command::Command};
+use drover_proto::{ids::Id, v1::*};
 use drover_transport::{Connection, Dialer, Trust};
 use http_body_util::{BodyExt, Full};
 use prost::Message;

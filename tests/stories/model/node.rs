@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_node::{
+use drover_proto::v1::{AttemptId, Kind, Outcome, Progress, Report, node_frame, relay_frame};
+use drover_relay::dispatch::Presence;
+use drover_runtime::{
     journal::{Mode, Opened, Record},
     ledger::{Ceiling, Effect, Ledger},
 };
-use drover_proto::v1::{AttemptId, Kind, Outcome, Progress, Report, node_frame, relay_frame};
-use drover_relay::dispatch::Presence;
 use fastrand::Rng;
 
 use super::relay::Marked;

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_proto::{
-    operations::command::Command,
-    v1::{AttemptId, Pace, node_frame, relay_frame},
-};
+use drover_ops::operations::command::Command;
+use drover_proto::v1::{AttemptId, Pace, node_frame, relay_frame};
 use drover_relay::dispatch::{Attempt, Dispatcher, Effect, Order, Presence, Run, State, Timeline};
 use fastrand::Rng;
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_ops::change::{Account, Action, Entry, State, Step};
 use drover_proto::{
-    change::{Account, Action, Entry, State, Step},
     limits::REBOOT_PATIENCE,
     time::{millis, rough},
     v1::{Outcome, Problem, Report},

@@ -2,9 +2,11 @@
 
 use std::{path::Path, time::Duration};
 
-use drover_proto::{
+use drover_ops::{
     change::{Entry, Run},
     operations::command::Command,
+};
+use drover_proto::{
     time::{millis, parse_duration},
     v1::Problem,
 };

@@ -1,6 +1,7 @@
 //! A database and the user who owns it.
 
-use drover_proto::{change::Entry, v1::Problem};
+use drover_ops::change::Entry;
+use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
 use super::{

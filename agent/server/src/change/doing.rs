@@ -5,12 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{
-    change::State,
-    mask::CUT_MARK,
-    private_file,
-    v1::{Outcome, Problem, Report},
-};
+use drover_host::private_file;
+use drover_ops::{change::State, mask::CUT_MARK};
+use drover_proto::v1::{Outcome, Problem, Report};
 
 use super::{
     backups::prune,

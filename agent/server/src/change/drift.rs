@@ -14,17 +14,13 @@ use std::{
 };
 
 use data_encoding::BASE64;
-use drover_proto::{
-    change::{Entry, ServiceVerb},
-    limits::MAX_FILE_BYTES,
-    private_file,
-    v1::Problem,
-};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
+use drover_host::private_file;
+use drover_ops::change::{Entry, ServiceVerb};
+use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
 pub(super) use found::FoundDrift;
 pub(super) use put_back::goals_putting_back;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{
     expand::Steps,

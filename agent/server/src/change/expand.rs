@@ -5,14 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{
-    change::{
-        Action, Change, Entry, Step, headline,
-        placeholders::{self, Placeholder},
-    },
+use drover_ops::{
+    change::{Action, Change, Entry, Step, headline, placeholders, placeholders::Placeholder},
     operations::Params,
-    v1::{Beside, Problem},
 };
+use drover_proto::v1::{Beside, Problem};
 
 use super::{
     database::DatabaseGoal,

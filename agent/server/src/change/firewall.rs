@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use drover_proto::{change::Entry, v1::Problem};
+use drover_ops::change::Entry;
+use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
 use super::goal::Plan;

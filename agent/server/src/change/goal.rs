@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_proto::{
-    change::{Entry, Run, State},
-    v1::Problem,
-};
+use drover_ops::change::{Entry, Run, State};
+use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
 use super::{

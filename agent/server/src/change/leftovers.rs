@@ -9,10 +9,8 @@ use std::{
     path::PathBuf,
 };
 
-use drover_proto::{
-    change::{Entry, ServiceVerb},
-    v1::Problem,
-};
+use drover_ops::change::{Entry, ServiceVerb};
+use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
 use super::{doing::Doing, goal::Plan};

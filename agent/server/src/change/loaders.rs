@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use drover_proto::change::{Account, Action, Run, ServiceVerb, State};
+use drover_ops::change::{Account, Action, Run, ServiceVerb, State};
 
 use super::{
     doing::Doing,

@@ -10,7 +10,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
+use drover_ops::change::Entry;
+use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{doing::Doing, file::PathGoal, goal::Plan, record::Way};

@@ -34,21 +34,20 @@ mod undo;
 mod undo_order;
 mod upgrade;
 
-use drover_proto::{
-    change::{Account, Change},
-    operations::Call,
-    v1::{Foresight, Intent, Outcome, Problem, Report},
-};
-
 pub(crate) use apply::resume;
 pub(crate) use backups::backups;
 pub(crate) use drift::drift;
+use drover_ops::{
+    change::{Account, Change},
+    operations::Call,
+};
+use drover_proto::v1::{Foresight, Intent, Outcome, Problem, Report};
+use expand::Steps;
+use preview::Preview;
 pub(crate) use record::last_phase;
 pub(crate) use service::existing_unit;
 
 use crate::{look::outcome_of, task::Task};
-use expand::Steps;
-use preview::Preview;
 
 /// `None` if the change has no outcome yet, and is to be resumed from its record.
 pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {

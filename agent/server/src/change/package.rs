@@ -6,12 +6,8 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::{
-    change::{Entry, PackageVerb, ServiceVerb},
-    code,
-    time::rough,
-    v1::Problem,
-};
+use drover_ops::change::{Entry, PackageVerb, ServiceVerb};
+use drover_proto::{code, time::rough, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{

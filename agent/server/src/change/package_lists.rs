@@ -6,7 +6,8 @@
 
 use std::{fs, io, path::PathBuf, time::Duration};
 
-use drover_proto::{private_file, v1::Problem};
+use drover_host::private_file;
+use drover_proto::v1::Problem;
 
 use crate::{
     files,

@@ -3,7 +3,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use drover_proto::mask::GUESSED_MASK;
+use drover_ops::mask::GUESSED_MASK;
 use regex_lite::Regex;
 
 /// How the name of such a setting ends.

@@ -7,7 +7,7 @@ use std::{
     path::{Component, PathBuf},
 };
 
-use drover_proto::change::{Action, Step};
+use drover_ops::change::{Action, Step};
 
 use super::file;
 use crate::files::MAX_LINKS;

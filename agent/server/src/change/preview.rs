@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::hmac;
-use drover_proto::{
-    change::{Account, Action, Entry, State, Step},
-    code,
-    time::rough,
-    v1::Problem,
-};
+use drover_ops::change::{Account, Action, Entry, State, Step};
+use drover_proto::{code, time::rough, v1::Problem};
 
 use super::{
     drift::{self, Subject},

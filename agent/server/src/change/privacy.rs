@@ -6,10 +6,8 @@
 
 use std::path::Path;
 
-use drover_proto::{
-    change::{Action, Entry, Run, Step},
-    v1::Problem,
-};
+use drover_ops::change::{Action, Entry, Run, Step};
+use drover_proto::v1::Problem;
 
 use super::{
     command,

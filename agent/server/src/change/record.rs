@@ -11,10 +11,10 @@ use std::{
     time::Duration,
 };
 
+use drover_host::private_file;
+use drover_ops::change::{Account, ServiceVerb};
 use drover_proto::{
-    change::{Account, ServiceVerb},
     ids::Id,
-    private_file,
     time::{rough, unix_ms},
     v1::{AttemptId, Outcome, Problem, Report},
 };

@@ -8,11 +8,12 @@ pub(super) mod watch;
 
 use std::{collections::BTreeMap, path::Path};
 
-use drover_proto::{
-    change::{Entry, ServiceVerb},
-    v1::Problem,
-};
+use drover_ops::change::{Entry, ServiceVerb};
+use drover_proto::v1::Problem;
+pub(super) use members::Members;
+use reload::Reload;
 use serde::{Deserialize, Serialize};
+use watch::Failure;
 
 use super::{
     doing::Doing,
@@ -27,9 +28,6 @@ use crate::{
     },
     task::Task,
 };
-pub(super) use members::Members;
-use reload::Reload;
-use watch::Failure;
 
 const LOG_LINES: usize = 20;
 

@@ -7,7 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{change::ServiceVerb, v1::Problem};
+use drover_ops::change::ServiceVerb;
+use drover_proto::v1::Problem;
 
 use super::{
     doing::Doing,

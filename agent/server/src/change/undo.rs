@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_proto::{
-    change::{ServiceVerb, State},
-    v1::{Outcome, Problem, Report},
-};
+use drover_ops::change::{ServiceVerb, State};
+use drover_proto::v1::{Outcome, Problem, Report};
 
 use super::{
     doing::Doing,

@@ -3,7 +3,7 @@
 //! They go last first. What complicates this is that a service must load its files after they are
 //! back.
 
-use drover_proto::change::{Run, ServiceVerb};
+use drover_ops::change::{Run, ServiceVerb};
 
 use super::{
     goal::Goal,

@@ -8,10 +8,11 @@ use std::{
     time::Duration,
 };
 
+use drover_host::private_file;
+use drover_ops::change::{Change, Entry};
 use drover_proto::{
-    change::{Change, Entry},
-    code, private_file,
-    release::{self, AGENT, Program, Release},
+    code, release,
+    release::{AGENT, Program, Release},
     time::rough,
     v1::Problem,
 };
@@ -42,7 +43,7 @@ pub(super) struct AgentGoal {
 impl AgentGoal {
     pub(super) fn new(task: &Task, change: &Change, release: &str) -> Result<Self, Problem> {
         own_path(task)?;
-        let key = drover_node::release_key(task.dir())
+        let key = drover_runtime::release_key(task.dir())
             .map_err(|error| Problem::new(code::UNSUPPORTED, error))?;
         let program = Release::parse(release.as_bytes())?
             .verified(AGENT, &key)?
@@ -68,7 +69,9 @@ impl AgentGoal {
 
     pub(super) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
         let (path, mut entry) = (own_path(task)?, self.outline());
-        let present = Program::of(path).map_err(|error| files::trouble("read", path, error))?;
+        let present = std::fs::File::open(path)
+            .and_then(Program::of)
+            .map_err(|error| files::trouble("read", path, error))?;
         if present.sha256 == self.program.sha256 {
             return Ok(Plan::reached(entry.summary));
         }
@@ -131,7 +134,7 @@ impl AgentGoal {
         if !is_ignored {
             doing.took_effect();
         }
-        match Program::of(path) {
+        match std::fs::File::open(path).and_then(Program::of) {
             Ok(now) if now.sha256 == self.program.sha256 => Ok(()),
             _ => Err(Problem::new(
                 "upgrade_failed",
@@ -167,7 +170,7 @@ impl AgentGoal {
                 }
             });
             tokio::select! {
-                fetched = drover_node::download(dir, &name, self.program.bytes) => fetched.map_err(|error| failed(&error)),
+                fetched = drover_runtime::download(dir, &name, self.program.bytes) => fetched.map_err(|error| failed(&error)),
                 () = tokio::time::sleep(DOWNLOAD_PATIENCE) => Err(failed(&format!("it took more than {}", rough(DOWNLOAD_PATIENCE)))),
                 cancelled = cancelled => cancelled,
             }

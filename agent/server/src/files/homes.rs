@@ -3,7 +3,7 @@
 
 use std::{ffi::OsStr, path::Path};
 
-use drover_node::{AGENT_HOME, DEVICE_HOME, RELAY_HOME};
+use drover_host::{AGENT_HOME, DEVICE_HOME, RELAY_HOME};
 
 /// Whether the path is, or is inside, a part of some Drover home. `path` has its links resolved.
 ///

@@ -2,12 +2,11 @@
 
 use std::time::Instant;
 
-use drover_proto::{
+use drover_ops::{
     mask::CUT_MARK,
     operations::look::{DEFAULT_LOG_ENTRIES, Look},
-    time::parse_duration,
-    v1::Problem,
 };
+use drover_proto::{time::parse_duration, v1::Problem};
 use regex_lite::RegexBuilder;
 use serde_json::{Value, json};
 

@@ -4,9 +4,9 @@ mod logs;
 mod paths;
 pub(crate) mod private;
 
+use drover_ops::operations::{Call, look::Look};
 use drover_proto::{
     code,
-    operations::{Call, look::Look},
     v1::{Outcome, Problem, Report},
 };
 use serde_json::{Value, json};

@@ -8,7 +8,8 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use drover_proto::{operations::look::Look, v1::Problem};
+use drover_ops::operations::look::Look;
+use drover_proto::v1::Problem;
 use serde_json::{Value, json};
 
 use super::private;

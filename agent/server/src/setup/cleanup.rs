@@ -8,8 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_node::{AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS, process};
-use drover_proto::{change::ServiceVerb, code, private_file, text::inert_line, v1::Problem};
+use drover_host::{
+    AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS, private_file, process,
+};
+use drover_ops::change::ServiceVerb;
+use drover_proto::{code, text::inert_line, v1::Problem};
 use serde_json::json;
 
 use crate::system::{program::Program, systemd};

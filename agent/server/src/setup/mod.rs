@@ -11,12 +11,13 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::CommandFactory;
-use drover_node::{AGENT_HOME, HomeOption, OwnerCommand, SETTINGS, config, process};
-use drover_proto::{change::ServiceVerb, private_file, time::rough, v1::Problem};
+pub use cleanup::Cleanup;
+use drover_host::{AGENT_HOME, HomeOption, SETTINGS, config, private_file, process};
+use drover_ops::change::ServiceVerb;
+use drover_proto::{time::rough, v1::Problem};
+use drover_runtime::OwnerCommand;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-
-pub use cleanup::Cleanup;
 
 use crate::{Server, command_line::Cli, system::systemd};
 
@@ -28,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(45);
 /// The token is used up here, so that the service never has it. A second run changes nothing.
 pub async fn install(
     home: &HomeOption,
-    mut node: drover_node::Options,
+    mut node: drover_runtime::Options,
     json: bool,
 ) -> anyhow::Result<()> {
     ensure!(
@@ -59,7 +60,7 @@ pub async fn install(
     let has_unit = systemd::reread_units()
         .and_then(|()| systemd::Unit::read(SERVICE))?
         .exists();
-    if drover_node::admitted_name(&home.join("server"), &node)?.is_none() {
+    if drover_runtime::admitted_name(&home.join("server"), &node)?.is_none() {
         if has_unit {
             systemd::order(ServiceVerb::Stop, SERVICE)?;
         }
@@ -88,13 +89,13 @@ pub async fn install(
     OwnerCommand::Status.run(home, json).await
 }
 
-async fn join(home: &Path, node: drover_node::Options) -> anyhow::Result<()> {
+async fn join(home: &Path, node: drover_runtime::Options) -> anyhow::Result<()> {
     process::start_logging_at(tracing::Level::WARN)?;
     let ending = CancellationToken::new();
     let linked = ending.clone();
     let joining = timeout(
         PATIENCE,
-        drover_node::run::<Server>(home, node, Default::default(), ending, move |_| {
+        drover_runtime::run::<Server>(home, node, Default::default(), ending, move |_| {
             linked.cancel()
         }),
     );

@@ -8,11 +8,9 @@ use std::{
     time::Duration,
 };
 
+use drover_ops::{change::placeholders, mask, operations::command::Command};
 use drover_proto::{
-    change::placeholders,
     limits::{DEFAULT_COMMAND_TIMEOUT, LIVE_OUTPUT_BYTES, PIECE_BYTES, RAW_READER_GRACE},
-    mask,
-    operations::command::Command,
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
 };

@@ -10,10 +10,8 @@ use std::{
     process::{self, Stdio},
 };
 
-use drover_proto::{
-    operations::command::Command,
-    v1::{Outcome, Problem, Report},
-};
+use drover_ops::operations::command::Command;
+use drover_proto::v1::{Outcome, Problem, Report};
 use nix::{
     sys::{
         memfd::{MFdFlags, memfd_create},

@@ -13,10 +13,11 @@ mod typed;
 
 use std::{io, path::Path, time::Duration};
 
+use command::{Purpose, Running};
+use drover_host::private_file;
+use drover_ops::operations::command::{Command, RUN};
 use drover_proto::{
     limits::RAW_READER_GRACE,
-    operations::command::{Command, RUN},
-    private_file,
     v1::{Empty, Outcome, Report},
 };
 use prost::Message;
@@ -27,8 +28,6 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
-
-use command::{Purpose, Running};
 pub(crate) use tree::Cgroups;
 
 use crate::{

@@ -13,9 +13,9 @@ use std::{
     time::Duration,
 };
 
+use drover_ops::operations::command::Command;
 use drover_proto::{
     limits::DEFAULT_COMMAND_TIMEOUT,
-    operations::command::Command,
     time::rough,
     v1::{Outcome, Problem, Report},
 };

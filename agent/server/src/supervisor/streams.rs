@@ -2,12 +2,12 @@
 
 use std::{io, path::Path, thread};
 
+use drover_ops::operations::{
+    Call, streams,
+    streams::{FORWARD, LISTEN, SHELL, Tunnel},
+};
 use drover_proto::{
     limits::STREAM_WINDOW_BYTES,
-    operations::{
-        Call,
-        streams::{self, FORWARD, LISTEN, SHELL, Tunnel},
-    },
     time::millis,
     v1::{Outcome, Problem, Report},
 };

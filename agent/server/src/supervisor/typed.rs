@@ -2,10 +2,10 @@
 
 use std::{thread, time::Duration};
 
+use drover_ops::operations::Call;
 use drover_proto::{
     code,
     limits::{PIECE_BYTES, RAW_READER_GRACE},
-    operations::Call,
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
 };

@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{change::ServiceVerb, join};
+use drover_ops::change::ServiceVerb;
+use drover_proto::join;
 use regex_lite::Regex;
 
 const PROTECTED_PATHS: &[(&str, &[&str])] = &[

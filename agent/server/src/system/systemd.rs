@@ -11,7 +11,9 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::{change::ServiceVerb, code, private_file, v1::Problem};
+use drover_host::private_file;
+use drover_ops::change::ServiceVerb;
+use drover_proto::{code, v1::Problem};
 use serde_json::{Value, json};
 
 use super::{init_script, program::Program};

@@ -103,7 +103,7 @@ async fn ask<T>(
 
 /// On the wire an empty selector means every node, which an unset variable must not.
 fn selector(text: &str) -> Result<String, Problem> {
-    text.parse::<drover_proto::selector::Selector>()
+    text.parse::<drover_ops::selector::Selector>()
         .map(|_| text.to_owned())
 }
 

@@ -1,6 +1,6 @@
 //! `policy`.
 
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::{
     v1::{Class, Empty, Name, Policy, Reach},
     webhook::new_secret,

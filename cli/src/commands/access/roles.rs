@@ -1,6 +1,6 @@
 //! `role`.
 
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::v1::{Class, Empty, Name, Reach, Role, Rule, SetRoleRequest};
 use serde_json::{Value, json};
 

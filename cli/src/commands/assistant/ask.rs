@@ -6,7 +6,8 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
-use drover_node::process::{self, print_json};
+use drover_host::{process, process::print_json};
+use drover_mcp::catalogue::CHANGE_ON;
 use drover_proto::{
     code,
     v1::{
@@ -17,7 +18,6 @@ use drover_proto::{
         respond_request::Verdict,
     },
 };
-use drover_tools::catalogue::CHANGE_ON;
 use nix::sys::termios::{FlushArg, tcflush};
 use serde_json::{Value, json};
 use tokio::{

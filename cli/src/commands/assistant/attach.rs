@@ -4,15 +4,14 @@
 use std::{fs, path::Path, sync::Arc};
 
 use anyhow::ensure;
-use drover_proto::{
-    names::is_name_char,
+use drover_ops::{
     operations::{
         Call,
         streams::{Transfer, UPLOAD},
     },
     selector::fold_names,
-    v1::Problem,
 };
+use drover_proto::{names::is_name_char, v1::Problem};
 use drover_streams::copy::{self, Line, Listing, Local};
 
 use crate::{

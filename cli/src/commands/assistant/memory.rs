@@ -8,9 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_node::process::print_json;
+use drover_host::{private_file, process::print_json};
 use drover_proto::{
-    ids, private_file,
+    ids,
     text::inert,
     v1::{MemoryPage, Problem},
 };

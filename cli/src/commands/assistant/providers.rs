@@ -1,6 +1,6 @@
 //! `provider`.
 
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::v1::{
     CheckProviderRequest, Empty, ModelProvider, Name, ProviderHealth, ProviderList,
     PullModelRequest, SetProviderRequest,

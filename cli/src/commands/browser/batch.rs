@@ -1,11 +1,8 @@
 //! `batch`: many methods on one connection.
 
 use clap::Parser;
-use drover_proto::{
-    limits::MAX_CHANGE_BYTES,
-    operations::{Call, Params, browser},
-    v1::Problem,
-};
+use drover_ops::operations::{Call, Params, browser};
+use drover_proto::{limits::MAX_CHANGE_BYTES, v1::Problem};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 

@@ -8,9 +8,9 @@ use std::{
 
 use clap::{Arg, ArgAction, ArgMatches, Command, error::ErrorKind, value_parser};
 use data_encoding::BASE64;
+use drover_ops::operations::{Call, Param, Params, Shape, browser};
 use drover_proto::{
     limits::{MAX_BODY_BYTES, MAX_FILE_BYTES},
-    operations::{Call, Param, Params, Shape, browser},
     v1::Problem,
 };
 use serde_json::{Value, json};

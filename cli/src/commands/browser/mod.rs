@@ -8,16 +8,17 @@ mod way;
 
 use std::path::{Path, PathBuf};
 
-use drover_lan::client::Filter;
-use drover_proto::{operations::Call, v1::Problem};
+use drover_kelpie::client::Filter;
+use drover_ops::operations::Call;
+use drover_proto::v1::Problem;
+use methods::Method;
+use way::Way;
 
 use crate::{
     direct::Via,
     job::{self, Manner},
     show::Format,
 };
-use methods::Method;
-use way::Way;
 
 #[derive(clap::Args)]
 #[command(
@@ -124,7 +125,7 @@ impl Group {
 
     /// Cookie values travel beside the body, so that the relay stores none.
     fn submission(&self, selector: String, mut call: Call) -> Result<job::Source, Problem> {
-        let secrets = drover_proto::operations::browser::secrets::conceal(&mut call);
+        let secrets = drover_ops::operations::browser::secrets::conceal(&mut call);
         let mut source = self.job.submission(selector, &call)?;
         if let job::Source::New(request) = &mut source {
             request.secrets = secrets;

@@ -1,10 +1,12 @@
 //! A job without a relay: the CLI itself calls each device, once.
 
-use drover_lan::client::{Client, Device, NEEDS_PAIRING};
-use drover_proto::{
-    code, ids, names,
+use drover_kelpie::client::{Client, Device, NEEDS_PAIRING};
+use drover_ops::{
     operations::{Call, browser::secrets},
     selector::Selector,
+};
+use drover_proto::{
+    code, ids, names,
     v1::{Job, NodeResult, Outcome, Problem, Report},
 };
 use futures_util::{StreamExt, future::join_all, stream};

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use drover_proto::{
+use drover_ops::{
     change::placeholders::{check_secret_name, of_secret},
     operations::{Call, browser::secrets::SESSION},
     selector::Selector,
-    v1::{Problem, SetSecretRequest},
 };
+use drover_proto::v1::{Problem, SetSecretRequest};
 use serde_json::{Value, json};
 
 use super::{Group, Way};

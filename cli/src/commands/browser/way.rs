@@ -3,14 +3,13 @@
 
 use std::path::Path;
 
-use drover_lan::client::{self as lan, Device};
+use drover_client::Store;
+use drover_kelpie::client::{self as lan, Device};
+use drover_ops::{operations::Call, selector::Selector};
 use drover_proto::{
     code,
-    operations::Call,
-    selector::Selector,
     v1::{ListNodesRequest, NodeList, Problem},
 };
-use drover_sign_in::Store;
 
 use super::{Group, over_lan};
 use crate::{

@@ -1,9 +1,7 @@
 //! `drift`.
 
-use drover_proto::{
-    operations::{Call, Params, look::DRIFT},
-    v1::Report,
-};
+use drover_ops::operations::{Call, Params, look::DRIFT};
+use drover_proto::v1::Report;
 use serde_json::{Value, json};
 
 use super::{Flags, Request};

@@ -8,11 +8,8 @@ pub mod system;
 
 use std::{path::PathBuf, time::Duration};
 
-use drover_proto::{
-    change::{CHANGE, Change, StepKind},
-    time::parse_duration,
-    v1::Consent,
-};
+use drover_ops::change::{CHANGE, Change, StepKind};
+use drover_proto::{time::parse_duration, v1::Consent};
 use drover_render::plan::fields;
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! `service`, `package`, `database` and `reboot`.
 
-use drover_proto::change::placeholders;
+use drover_ops::change::placeholders;
 use serde_json::json;
 
 use super::{Flags, Request, help};

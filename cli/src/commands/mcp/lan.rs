@@ -10,18 +10,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drover_lan::client::{self as lan, Contact, Device};
-use drover_proto::{
-    access, code, ids,
+use drover_kelpie::client::{self as lan, Contact, Device};
+use drover_mcp::{Fleet, Nearby, Order};
+use drover_ops::{
+    access,
     operations::{
         Call, Params,
         browser::{sandbox, secrets},
     },
     selector::Selector,
+};
+use drover_proto::{
+    code, ids,
     v1::{Job, Kind, Narrowing, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
 };
 use drover_render::Board;
-use drover_tools::{Fleet, Nearby, Order};
 use futures_util::future::join_all;
 
 use crate::{client::Client, commands::lan::IMPLICIT_SCAN, direct::Via};

@@ -5,8 +5,9 @@ pub mod update;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use drover_host::private_file;
 use drover_proto::{
-    code, private_file,
+    code,
     release::{AGENT, FORMAT, INDEX, Program, Release, Signer},
     v1::Problem,
 };
@@ -102,7 +103,7 @@ pub fn sign(
         std::path::absolute(key)?,
         files
             .into_iter()
-            .map(|(name, path)| Ok((name, Program::of(&path)?))),
+            .map(|(name, path)| Ok((name, std::fs::File::open(&path).and_then(Program::of)?))),
     );
     let signer = match private_file::read_json::<Signer>(&key, FORMAT)? {
         Some(signer) if !rotate => signer,

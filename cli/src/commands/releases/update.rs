@@ -8,9 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use drover_host::private_file;
 use drover_proto::{
-    code, private_file,
-    release::{self, CLI, INDEX, Program, Release},
+    code, release,
+    release::{CLI, INDEX, Program, Release},
     v1::Problem,
 };
 use serde::{Deserialize, Serialize};
@@ -136,7 +137,7 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
         },
     )?;
 
-    let is_other = Program::of(&own)?.sha256 != program.sha256;
+    let is_other = std::fs::File::open(&own).and_then(Program::of)?.sha256 != program.sha256;
     let line = match (is_other, args.check) {
         (false, _) => "This is the source's program already.".to_owned(),
         (true, true) => format!("The source has another program, {:.12}.", program.sha256),

@@ -7,12 +7,12 @@ use std::{
 };
 
 use anyhow::ensure;
+use drover_ops::operations::{
+    Call,
+    streams::{DOWNLOAD, Transfer, UPLOAD, is_file_name, split_home},
+};
 use drover_proto::{
     names::{check_name, is_name_char},
-    operations::{
-        Call,
-        streams::{DOWNLOAD, Transfer, UPLOAD, is_file_name, split_home},
-    },
     v1::{Problem, flow::Part},
 };
 use drover_streams::copy::{self, Destination, Line, Listing, Local, Naming, has_wildcard};

@@ -8,13 +8,11 @@ use std::{
 };
 
 use anyhow::ensure;
-use drover_proto::{
-    operations::{
-        Call,
-        streams::{FORWARD, LISTEN, Tunnel, split_address},
-    },
-    v1::{Outcome, Problem},
+use drover_ops::operations::{
+    Call,
+    streams::{FORWARD, LISTEN, Tunnel, split_address},
 };
+use drover_proto::v1::{Outcome, Problem};
 use drover_streams::{
     READER_LOST,
     tunnel::{self, Role},

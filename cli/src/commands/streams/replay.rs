@@ -8,11 +8,11 @@ use std::{
 
 use anyhow::{Context, ensure};
 use data_encoding::HEXLOWER;
+use drover_host::private_file;
 use drover_proto::{
     code,
     ids::sha256,
     limits::{MAX_RECORDING_BYTES, MAX_REPLY_BYTES},
-    private_file,
     time::parse_duration,
     v1::{
         Problem, RecordingEnd, ReplayRequest, replay_piece::Piece, streams_client::StreamsClient,

@@ -7,11 +7,11 @@ use std::{
 };
 
 use anyhow::ensure;
+use drover_ops::operations::{
+    Call,
+    streams::{SHELL, Shell, is_term},
+};
 use drover_proto::{
-    operations::{
-        Call,
-        streams::{SHELL, Shell, is_term},
-    },
     time::{millis, parse_duration},
     v1::{Problem, flow::Part},
 };

@@ -8,10 +8,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use drover_proto::{
-    operations::streams::is_file_name,
-    v1::{FileEntry, Problem, file_entry::Kind},
-};
+use drover_ops::operations::streams::is_file_name;
+use drover_proto::v1::{FileEntry, Problem, file_entry::Kind};
 
 use super::wildcards::matches;
 

@@ -5,9 +5,10 @@ mod connection;
 
 use std::{collections::BTreeMap, io, sync::atomic::Ordering, time::Duration};
 
+use connection::{Connection, Handle, Shared};
+use drover_ops::operations::streams::split_address;
 use drover_proto::{
     limits::{MAX_FORWARDED, STREAM_GRACE},
-    operations::streams::split_address,
     v1::{Empty, Outcome, Problem, Report, Traffic, flow::Part, traffic::Event},
 };
 use futures_util::future::OptionFuture;
@@ -20,7 +21,6 @@ use tokio::{
 };
 
 use crate::{Tether, cut_short, out_of_turn};
-use connection::{Connection, Handle, Shared};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.

@@ -5,15 +5,14 @@ mod shelf;
 
 use std::path::PathBuf;
 
+use drover_mcp::Fleet;
 use drover_proto::{
     code,
     text::inert_line,
     time::{iso, unix_ms},
     v1::{ListJobsRequest, MemoryPage, Node, Problem},
 };
-use drover_tools::Fleet;
 use futures_util::future::BoxFuture;
-
 pub(crate) use shelf::{Book, INDEX, Shelf};
 
 use crate::{Actor, Assistant, masks::Masks};

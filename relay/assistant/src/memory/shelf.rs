@@ -9,7 +9,8 @@ use std::{
 };
 
 use data_encoding::HEXLOWER;
-use drover_proto::{ids, private_file, v1::Problem};
+use drover_host::private_file;
+use drover_proto::{ids, v1::Problem};
 
 pub(crate) const INDEX: &str = "MEMORY";
 const MAX_PAGE_BYTES: usize = 256 << 10;

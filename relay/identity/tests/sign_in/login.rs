@@ -2,8 +2,8 @@
 
 use std::{sync::Mutex, time::Duration};
 
+use drover_client::{Console, Login, Scope, SignIn, Store, login_on, logout};
 use drover_proto::{code, v1::Problem};
-use drover_sign_in::{Console, Login, Scope, SignIn, Store, login_on, logout};
 use drover_transport::{Fingerprint, Preference, Transport, Trust};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

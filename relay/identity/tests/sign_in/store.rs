@@ -12,9 +12,10 @@ use std::{
     time::Duration,
 };
 
+use drover_client::{Store, logout};
+use drover_host::private_file;
 use drover_identity::limits::{ACCESS_TOKEN_LIFETIME, REPEAT_WINDOW};
-use drover_proto::{code, private_file, v1::Problem};
-use drover_sign_in::{Store, logout};
+use drover_proto::{code, v1::Problem};
 use tokio::task::JoinSet;
 
 use crate::relay::Relay;

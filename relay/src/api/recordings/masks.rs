@@ -3,10 +3,8 @@
 
 use std::collections::VecDeque;
 
-use drover_proto::{
-    mask::{Cover, Masker},
-    v1::{TerminalEvents, terminal_event::Event},
-};
+use drover_ops::mask::{Cover, Masker};
+use drover_proto::v1::{TerminalEvents, terminal_event::Event};
 
 /// Twice what a secret takes that is typed a key at a time.
 const MAX_HELD_EVENTS: usize = 8192;

@@ -9,14 +9,17 @@ mod store;
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use aws_lc_rs::digest::{Context, SHA256};
+use cast::Cast;
 use data_encoding::HEXLOWER;
+use drover_ops::operations::{Call, streams::Shell};
 use drover_proto::{
     code,
     limits::MAX_RECORDING_BYTES,
-    operations::{Call, streams::Shell},
     v1::{AttemptId, Flow, Problem, flow::Part},
 };
 use futures_util::{StreamExt, stream};
+use masks::Masks;
+use store::Recording;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout_at},
@@ -26,9 +29,6 @@ use tracing::{Instrument, info_span};
 
 use super::Api;
 use crate::hub::{Hub, unreadable};
-use cast::Cast;
-use masks::Masks;
-use store::Recording;
 
 /// A busy shell costs one transaction in this time, or for this much.
 const STORE_EVERY: Duration = Duration::from_secs(1);

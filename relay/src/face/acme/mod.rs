@@ -13,8 +13,8 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use drover_host::private_file;
 use drover_proto::{
-    private_file,
     text::inert_line,
     time::{iso, millis, rough, unix_ms},
 };
@@ -25,11 +25,11 @@ use instant_acme::{
 };
 use rcgen::{CertificateParams, CustomExtension};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
+use schedule::Renewal;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::{Face, given::certificates, keys::new_key};
-use schedule::Renewal;
 
 const VERSION: u64 = 1;
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";

@@ -7,7 +7,8 @@
 use std::ops::Range;
 
 use drover_database as sql;
-use drover_proto::{ids::Id, selector::folds, v1::AuditEntry};
+use drover_ops::selector::folds;
+use drover_proto::{ids::Id, v1::AuditEntry};
 
 use super::entry;
 use crate::store::Store;

@@ -2,8 +2,8 @@
 //! the same answer.
 
 use drover_database::{self as sql, Row};
+use drover_ops::selector::folds;
 use drover_proto::{
-    selector::folds,
     time::iso,
     v1::{AuditEntry, AuditRequest},
 };

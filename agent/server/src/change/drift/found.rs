@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_proto::change::ServiceVerb;
+use drover_ops::change::ServiceVerb;
 use serde::{Deserialize, Serialize};
 
 use super::{Baseline, Condition, Observer, Subject, baseline_of};

@@ -1,9 +1,7 @@
 //! The goals that return what has drifted to its baseline.
 
-use drover_proto::{
-    change::{PackageVerb, ServiceVerb},
-    v1::Problem,
-};
+use drover_ops::change::{PackageVerb, ServiceVerb};
+use drover_proto::v1::Problem;
 
 use super::{Condition, Drifted, Subject, compare, reloads};
 use crate::{

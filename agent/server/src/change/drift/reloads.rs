@@ -8,11 +8,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::{
-    change::{Action, ServiceVerb, Step},
-    private_file,
-    v1::Problem,
-};
+use drover_host::private_file;
+use drover_ops::change::{Action, ServiceVerb, Step};
+use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
 use crate::{

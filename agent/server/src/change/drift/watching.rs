@@ -1,6 +1,6 @@
 //! What a change, or an undo, tells drift of the things that it has touched.
 
-use drover_proto::change::{Action, Step};
+use drover_ops::change::{Action, Step};
 
 use super::{Subject, differs, is_as_left_by, remember};
 use crate::{

@@ -156,7 +156,7 @@ impl Excerpt {
         let mark = if self.kept.ends_with('\n') {
             ""
         } else {
-            drover_proto::mask::CUT_MARK
+            drover_ops::mask::CUT_MARK
         };
         format!(
             "{}{mark}\n… and {} more bytes of diff, with SHA-256 {digest}\n",

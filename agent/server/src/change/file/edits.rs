@@ -6,7 +6,8 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_proto::{private_file, v1::Problem};
+use drover_host::private_file;
+use drover_proto::v1::Problem;
 use serde_json::json;
 
 use crate::{files, task::Task};

@@ -13,13 +13,15 @@ mod validate;
 
 use std::{borrow::Cow, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
-use drover_proto::{change::Entry, limits::MAX_FILE_BYTES, v1::Problem};
-use serde::{Deserialize, Serialize};
-
 pub(super) use diff::diff;
+use drover_ops::change::Entry;
+use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
+use edits::EditMark;
+use serde::{Deserialize, Serialize};
 pub(super) use steps::{
     asked_path, check_owner, follows_link, goals, goals_at, outline, real_path,
 };
+use validate::Validation;
 
 use super::{
     doing::Doing,
@@ -35,8 +37,6 @@ use crate::{
     },
     task::Task,
 };
-use edits::EditMark;
-use validate::Validation;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct PathGoal {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use drover_proto::change::Entry;
+use drover_ops::change::Entry;
 
 use super::{
     PathGoal,

@@ -7,11 +7,8 @@ use std::{
 };
 
 use data_encoding::BASE64;
-use drover_proto::{
-    change::{Action, Entry, Ownership, Step, parse_mode},
-    limits::MAX_FILE_BYTES,
-    v1::Problem,
-};
+use drover_ops::change::{Action, Entry, Ownership, Step, parse_mode};
+use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
 
 use super::{
     EditMark, PathGoal, diff, fresh,

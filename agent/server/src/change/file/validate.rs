@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use drover_proto::{change::Entry, v1::Problem};
+use drover_ops::change::Entry;
+use drover_proto::v1::Problem;
 
 use super::PathGoal;
 use crate::{

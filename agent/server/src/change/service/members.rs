@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::{change::ServiceVerb, v1::Problem};
+use drover_ops::change::ServiceVerb;
+use drover_proto::v1::Problem;
 
 use super::watch::Failure;
 use crate::system::systemd::{self, Unit};

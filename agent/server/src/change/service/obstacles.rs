@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use drover_proto::{change::ServiceVerb, v1::Problem};
+use drover_ops::change::ServiceVerb;
+use drover_proto::v1::Problem;
 use nix::{
     sys::statvfs::{FsFlags, statvfs},
     unistd::geteuid,

@@ -3,7 +3,8 @@
 
 use std::path::Path;
 
-use drover_proto::{change::ServiceVerb, v1::Problem};
+use drover_ops::change::ServiceVerb;
+use drover_proto::v1::Problem;
 
 use super::Members;
 use crate::system::{

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_proto::change::ServiceVerb;
+use drover_ops::change::ServiceVerb;
 
 use super::{Members, is_reached};
 use crate::{

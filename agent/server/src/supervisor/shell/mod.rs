@@ -8,13 +8,18 @@ mod tape;
 use std::{io, time::Duration};
 
 use bytes::{Buf, Bytes};
+use door::{Door, Visit};
+use drover_ops::operations::{Call, streams::Shell};
 use drover_proto::{
     limits::{DEFAULT_SHELL_LINGER, RAW_READER_GRACE, STREAM_GRACE},
-    operations::{Call, streams::Shell},
     time::rough,
     v1::{Empty, Outcome, Problem, Report, Window, flow::Part},
 };
 use drover_streams::{CANCELLED, Caller, READER_LOST, cut_short};
+pub(super) use processes::Processes;
+use processes::Pty;
+use screen::Screen;
+use tape::Tape;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
@@ -22,11 +27,6 @@ use tokio::{
 
 use super::{Cgroups, Shared, cancelled};
 use crate::wire::Spec;
-use door::{Door, Visit};
-pub(super) use processes::Processes;
-use processes::Pty;
-use screen::Screen;
-use tape::Tape;
 
 /// How long the end of a recording waits for a relay that is away.
 const RECORDER_PATIENCE: Duration = Duration::from_secs(86_400);

@@ -10,10 +10,8 @@ use std::{
     process::Stdio,
 };
 
-use drover_proto::{
-    operations::{command::Command, streams::Shell},
-    v1::{Outcome, Problem, Report, Window},
-};
+use drover_ops::operations::{command::Command, streams::Shell};
+use drover_proto::v1::{Outcome, Problem, Report, Window};
 use drover_streams::{CANCELLED, Tty};
 use nix::{
     fcntl::OFlag,

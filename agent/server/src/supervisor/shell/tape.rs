@@ -3,9 +3,9 @@
 use std::{io, path::Path, time::Duration};
 
 use bytes::Bytes;
+use drover_ops::mask::Cover;
 use drover_proto::{
     limits::PIECE_BYTES,
-    mask::Cover,
     v1::{
         Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event,
     },

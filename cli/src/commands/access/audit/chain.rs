@@ -11,9 +11,9 @@ use std::{
 };
 
 use anyhow::Context;
+use drover_host::private_file;
 use drover_proto::{
     audit::CUT_ACTION,
-    private_file,
     time::millis,
     v1::{AuditEntry, AuditRequest, Problem},
 };

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use drover_node::process::print_json;
+use drover_host::process::print_json;
 use drover_proto::{
     code,
     text::inert_line,

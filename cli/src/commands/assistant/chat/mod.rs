@@ -13,12 +13,15 @@ use std::{
 
 use anyhow::ensure;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use drover_node::process;
+use drover_host::process;
 use drover_proto::v1::{
     ChatSettings, ListJobsRequest, ListNodesRequest, Problem, RespondRequest,
     respond_request::Verdict,
 };
+use field::Field;
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use orders::Order;
+use screen::{Screen, Side, View};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
@@ -30,9 +33,6 @@ use crate::{
         chat::{Piece, Teller, Tone},
     },
 };
-use field::Field;
-use orders::Order;
-use screen::{Screen, Side, View};
 
 const SIDE_REFRESH: Duration = Duration::from_secs(2);
 const KEY_POLL: Duration = Duration::from_millis(15);

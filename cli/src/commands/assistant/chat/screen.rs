@@ -6,8 +6,8 @@ use crossterm::{
     event::{DisableBracketedPaste, EnableBracketedPaste},
     execute,
 };
+use drover_ops::selector::fold_names;
 use drover_proto::{
-    selector::fold_names,
     text::inert_line,
     v1::{Job, Node, NodeState},
 };

@@ -1,0 +1,183 @@
+//! What a kind of node must provide to the runtime.
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
+
+use drover_ops::operations::Call;
+use drover_proto::v1::{
+    AttemptId, Beside, Flow, Kind, LeaseTerms, PipeDown, PipeUp, Problem, Report,
+};
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::Desk;
+
+/// Carries out operations. By the time an executor sees a call, the runtime has checked it
+/// against the catalogue, the owner's ceiling and Pause, and has journalled it.
+pub trait Executor: Send + Sync + Sized + 'static {
+    const KIND: Kind;
+    /// This kind of node's own flags.
+    type Options: Send;
+
+    /// Whether a node with these flags is of use without a relay.
+    fn stands_alone(_options: &Self::Options) -> bool {
+        false
+    }
+
+    /// Where the runtime is to take jobs from paired computers, if anywhere.
+    fn door(_options: &Self::Options) -> Option<SocketAddr> {
+        None
+    }
+
+    /// Whether a node with these flags has a way of its own for its owner to sign in and out.
+    fn signs_in(_options: &Self::Options) -> bool {
+        false
+    }
+
+    /// Called once, with the node's home locked.
+    fn open(
+        options: Self::Options,
+        context: Context,
+    ) -> impl Future<Output = anyhow::Result<Self>> + Send;
+
+    /// How many attempts the relay may have running here at once.
+    fn capacity(&self) -> u32;
+
+    /// Labels that say what this node is. The relay's safeguards go by them, so its owner's do not
+    /// replace them.
+    fn labels(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// The platform of the machine that this node stands for, if that is not the one it runs on.
+    fn platform(&self) -> Option<String> {
+        None
+    }
+
+    /// Why that machine cannot be reached, for as long as it cannot.
+    fn absence(&self) -> watch::Receiver<Option<Problem>> {
+        watch::channel(None).1
+    }
+
+    /// Where it serves the local network, if it does.
+    fn lan_url(&self) -> Option<String> {
+        None
+    }
+
+    /// Serves whoever is at the node or near it. When it returns, the node ends.
+    fn attend(self: Arc<Self>, _desk: Desk) -> impl Future<Output = anyhow::Result<()>> + Send {
+        std::future::pending()
+    }
+
+    /// Answers [`crate::ask_executor`].
+    fn obey(&self, _order: Value) -> Result<Value, Problem> {
+        Err(Problem::invalid(
+            "this node does not serve the local network; start it with --lan",
+        ))
+    }
+
+    /// The relay has said which lease the node is under. This comes before any attempt under that
+    /// lease.
+    fn set_lease(&self, _terms: LeaseTerms) {}
+
+    /// Called at most once for an attempt. The future is driven to its end unless the agent exits.
+    fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report>;
+
+    /// Finds out what became of an attempt that an earlier process of this agent started.
+    /// `None` means that nothing can be known.
+    fn recover(&self, _attempt: Attempt) -> BoxFuture<'static, Option<Report>> {
+        Box::pin(async { None })
+    }
+
+    /// The result is safe in the journal or at the relay, so the executor need keep it no longer.
+    /// It may be called more than once.
+    fn release(&self, _attempt: &AttemptId) {}
+
+    /// Joins a reader to the attempt's live input and output, if it has any.
+    /// It ends when either channel closes.
+    fn pipe(
+        &self,
+        _attempt: AttemptId,
+        _from_reader: mpsc::Receiver<PipeUp>,
+        _to_reader: mpsc::Sender<PipeDown>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+
+    /// The same for a shell, a copy or a forward.
+    fn flow(
+        &self,
+        _attempt: AttemptId,
+        _from: mpsc::Receiver<Flow>,
+        _to: mpsc::Sender<Flow>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+
+    /// Called when the agent exits in good order.
+    fn close(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// Where an executor lives.
+#[derive(Debug, Clone)]
+pub struct Context {
+    /// The node's own folder, absolute and owner-only.
+    pub dir: PathBuf,
+    /// The relay's host and port, as this node dials them.
+    pub relay: Option<(String, u16)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Attempt {
+    pub id: AttemptId,
+    /// This node's name.
+    pub node: String,
+    /// Set by an operator's cancel or the owner's Stop. The executor should end the work
+    /// promptly and report what really happened.
+    pub cancel: CancellationToken,
+    /// It may hold secrets, so it is never journalled, and a recovered attempt has none.
+    pub beside: Option<Box<Beside>>,
+    pub runtime: Runtime,
+}
+
+/// What an attempt may ask of the agent.
+#[derive(Clone, Default)]
+pub struct Runtime {
+    pub(crate) phases: Option<mpsc::UnboundedSender<(AttemptId, String)>>,
+    pub(crate) links: watch::Sender<LinkProofs>,
+}
+
+/// Each request for a new link takes the next number.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LinkProofs {
+    pub wanted: u64,
+    /// The last request made before the dialling of a link that was then admitted.
+    pub proved: u64,
+}
+
+impl Attempt {
+    /// Tells the relay what the work is doing, if that lasts.
+    pub fn enter_phase(&self, phase: String) {
+        if let Some(phases) = &self.runtime.phases {
+            drop(phases.send((self.id.clone(), phase)));
+        }
+    }
+
+    /// Resolves once the relay has admitted a link that was dialled after this call.
+    /// An old link proves nothing, since firewalls let established connections be.
+    pub fn new_link(&self) -> impl Future<Output = ()> + Send + use<> {
+        let (links, mut number) = (self.runtime.links.clone(), 0);
+        links.send_modify(|links| (links.wanted, number) = (links.wanted + 1, links.wanted + 1));
+        async move {
+            drop(
+                links
+                    .subscribe()
+                    .wait_for(|links| links.proved >= number)
+                    .await,
+            )
+        }
+    }
+}

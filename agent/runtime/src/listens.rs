@@ -1,0 +1,79 @@
+//! `listen` on a device, so that its browser can reach a port of the operator's. A server has a
+//! supervisor for that. A device has none, and listens on loopback alone.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use drover_ops::operations::{
+    Call,
+    streams::{Tunnel, split_address},
+};
+use drover_proto::{
+    code,
+    limits::STREAM_WINDOW_BYTES,
+    v1::{AttemptId, Outcome, Problem, Report},
+};
+use drover_streams::{
+    CANCELLED, Caller, Tether, host,
+    tunnel::{self, Role},
+};
+use futures_util::future::BoxFuture;
+use tokio::{net::TcpListener, sync::mpsc};
+
+use crate::Attempt;
+
+/// The way to each that is running.
+#[derive(Default)]
+pub(crate) struct Listens(BTreeMap<AttemptId, mpsc::Sender<Caller>>);
+
+impl Listens {
+    /// `is_here` is false for a node that stands for another machine, whose browser could not reach
+    /// the port.
+    pub(crate) fn start(
+        &mut self,
+        attempt: Attempt,
+        call: Call,
+        is_here: bool,
+    ) -> BoxFuture<'static, Report> {
+        let (calls, callers) = mpsc::channel(1);
+        self.0.retain(|_, calls| !calls.is_closed());
+        self.0.insert(attempt.id.clone(), calls);
+        Box::pin(async move {
+            let listener = match bind(&call, is_here).await {
+                Ok(listener) => listener,
+                Err(problem) => return Report::with_problem(Outcome::Refused, problem),
+            };
+            let tether = Tether::new(STREAM_WINDOW_BYTES);
+            let cancelling = async {
+                attempt.cancel.cancelled().await;
+                tether.close(Problem::new(CANCELLED, "it was cancelled"));
+                std::future::pending().await
+            };
+            tokio::select! {
+                report = tunnel::serve(&tether, Role::Accept(listener)) => report,
+                never = host(&tether, callers) => match never {},
+                never = cancelling => never,
+            }
+        })
+    }
+
+    pub(crate) fn find(&self, attempt: Option<&AttemptId>) -> Option<mpsc::Sender<Caller>> {
+        self.0.get(attempt?).cloned()
+    }
+}
+
+async fn bind(call: &Call, is_here: bool) -> Result<TcpListener, Problem> {
+    let Tunnel { address } = call.parse()?;
+    if !is_here {
+        return Err(Problem::new(
+            code::UNSUPPORTED,
+            "a bridged app cannot listen; use a server on its network",
+        ));
+    }
+    let (host, _) = split_address(&address)?;
+    if host != "localhost" && !host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        return Err(Problem::invalid(
+            "a device listens on loopback alone; leave the address out",
+        ));
+    }
+    tunnel::bind(&address).await
+}

@@ -1,0 +1,62 @@
+//! `drover-agent`: the small binary for servers.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use drover_host::{AGENT_HOME, config, process};
+use drover_runtime::lan;
+use drover_server::{
+    command_line::{Cli, Command},
+    setup, trial,
+};
+
+fn main() -> ExitCode {
+    drover_server::use_built_in_lookups();
+    drover_server::supervise_if_asked();
+    process::map_large_blocks();
+    ExitCode::from(match with_settings().map(Cli::try_parse_from) {
+        Ok(Ok(cli @ Cli { json, .. })) => {
+            run(cli).unwrap_or_else(|error| process::fail(&error, json))
+        }
+        Ok(Err(error)) => process::fail_usage(&error),
+        Err(error) => process::fail(&error, process::was_given("--json")),
+    })
+}
+
+fn with_settings() -> anyhow::Result<Vec<std::ffi::OsString>> {
+    let (mut words, mut command) = (
+        std::env::args_os().collect::<Vec<_>>(),
+        Cli::command().ignore_errors(true),
+    );
+    let Ok(given) = command.try_get_matches_from_mut(&words) else {
+        return Ok(words);
+    };
+    let Some((name, given_after)) = given.subcommand() else {
+        words.extend(config::complete("agent", &command, &given, &[AGENT_HOME])?);
+        return Ok(words);
+    };
+    config::refuse_flags_before(name, &command, &given)?;
+    if name == "install"
+        && let Some(install) = command.find_subcommand(name)
+    {
+        words.extend(config::complete_from_environment(install, given_after)?);
+    }
+    Ok(words)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn run(cli: Cli) -> anyhow::Result<u8> {
+    drover_host::hide_secret_flags()?;
+    let home = cli.home.resolve(&[AGENT_HOME])?;
+    let done = match cli.command {
+        Some(Command::Install(node)) => setup::install(&cli.home, *node, cli.json).await,
+        Some(Command::Cleanup(args)) => args.run(&cli.home, cli.json),
+        Some(Command::Doctor(args)) => return args.run(&home, cli.json).await,
+        Some(Command::Owner(command)) => command.run(&home, cli.json).await,
+        Some(Command::Pairing { order }) => {
+            lan::answer_pairing(&home.join("server"), order, cli.json).await
+        }
+        None => trial::run(&home, cli.node, cli.server, cli.json).await,
+    };
+    done.map(|()| 0)
+}

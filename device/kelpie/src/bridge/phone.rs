@@ -1,0 +1,272 @@
+//! The executor that stands for one app.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use drover_host::private_file;
+use drover_ops::operations::{
+    Call,
+    browser::{KELPIE_APP, secrets, secrets::Known},
+};
+use drover_proto::{
+    time::millis,
+    v1::{Kind, Outcome, Problem, Report},
+};
+use drover_runtime::{Attempt, Context, Desk, Executor};
+use futures_util::future::BoxFuture;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep},
+};
+
+use super::admission::Admission;
+use crate::{
+    client::{Client, Contact, Device, NEEDS_PAIRING, OFFLINE},
+    lock,
+};
+
+/// How often an app is asked whether it is there.
+const CHECK: Duration = Duration::from_secs(5);
+/// Before a person who left the prompt unanswered is asked again.
+const ASK_AGAIN: Duration = Duration::from_secs(600);
+/// An app cannot be made to stop, so a cancelled job waits this long for its answer.
+const CANCEL_GRACE: Duration = Duration::from_secs(3);
+
+pub struct Options {
+    pub client: Arc<Client>,
+    pub app: watch::Receiver<Device>,
+    /// The app's own, which has its latest description and its admission.
+    pub home: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct Phone(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    absence: watch::Sender<Option<Problem>>,
+    /// A job has found the app gone.
+    doubt: Notify,
+    secrets: Mutex<Known>,
+}
+
+fn away(code: &str, why: &str) -> Option<Problem> {
+    Some(Problem::new(code, why))
+}
+
+fn plain(method: &str) -> Result<Call, Problem> {
+    Call::new(method, Default::default())
+}
+
+impl Executor for Phone {
+    const KIND: Kind = Kind::Device;
+    type Options = Options;
+
+    async fn open(options: Options, _context: Context) -> anyhow::Result<Self> {
+        let absence = watch::Sender::new(away(OFFLINE, "the bridge is looking for it"));
+        Ok(Self(Arc::new(Shared {
+            options,
+            absence,
+            doubt: Notify::new(),
+            secrets: Mutex::default(),
+        })))
+    }
+
+    fn capacity(&self) -> u32 {
+        1
+    }
+
+    fn labels(&self) -> BTreeMap<String, String> {
+        [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into()
+    }
+
+    fn platform(&self) -> Option<String> {
+        Some(self.0.options.app.borrow().platform.clone())
+    }
+
+    fn absence(&self) -> watch::Receiver<Option<Problem>> {
+        self.0.absence.subscribe()
+    }
+
+    async fn attend(self: Arc<Self>, _desk: Desk) -> anyhow::Result<()> {
+        let (mut app, mut saved) = (self.0.options.app.clone(), None);
+        // `None` once its owner has said no.
+        let mut ask_from = Some(Instant::now());
+        loop {
+            let device = app.borrow_and_update().clone();
+            if saved.as_ref() != Some(&device) {
+                private_file::write_json(
+                    &self.0.options.home.join("app.json"),
+                    super::VERSION,
+                    &super::Remembered {
+                        app: device.clone(),
+                    },
+                )?;
+                saved = Some(device.clone());
+            }
+            let absence = match self.0.check(&device).await {
+                Ok(()) => None,
+                Err(problem) if problem.code == NEEDS_PAIRING => {
+                    self.0.pair(&device, &mut ask_from).await
+                }
+                Err(problem) if problem.code == OFFLINE => {
+                    away(OFFLINE, "asleep, or not on the bridge's network")
+                }
+                Err(problem) => Some(problem),
+            };
+            self.0.set_absence(absence);
+            tokio::select! {
+                () = sleep(CHECK) => {}
+                Ok(()) = app.changed() => {}
+                () = self.0.doubt.notified() => {}
+            }
+        }
+    }
+
+    fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
+        let shared = self.0.clone();
+        Box::pin(async move {
+            if call.is_stream() {
+                let why = "a Kelpie app has no live view; take a screenshot instead";
+                return Report::because(Outcome::Refused, drover_proto::code::UNSUPPORTED, why);
+            }
+            let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
+            let has_secrets = !secrets::wanted(&call).is_empty();
+            let filled = lock(&shared.secrets).fill(&mut call, attempt.beside.as_deref());
+            let report = match async { filled.and(shared.reach(&device, has_secrets).await) }.await
+            {
+                Ok(_) if attempt.cancel.is_cancelled() => Report::because(
+                    Outcome::Cancelled,
+                    "cancelled",
+                    "nothing was sent to the app",
+                ),
+                Ok(contact) => shared.forward(&contact, &call, &attempt).await,
+                Err(problem) => Report::with_problem(Outcome::Refused, problem),
+            };
+            if report.error.as_ref().is_some_and(|error| {
+                [OFFLINE, NEEDS_PAIRING, "no_answer"].contains(&error.code.as_str())
+            }) {
+                shared.doubt.notify_one();
+            }
+            // The relay did deliver it, to the bridge.
+            let outcome = if report.outcome() == Outcome::Undelivered {
+                Outcome::Refused
+            } else {
+                report.outcome()
+            };
+            Report {
+                outcome: outcome.into(),
+                duration_ms: millis(begun.elapsed()),
+                ..lock(&shared.secrets).seal(&call, report)
+            }
+        })
+    }
+}
+
+impl Shared {
+    fn set_absence(&self, absence: Option<Problem>) {
+        if self
+            .absence
+            .send_if_modified(|old| std::mem::replace(old, absence.clone()) != *old)
+        {
+            tracing::info!(
+                "{}",
+                absence.map_or(
+                    "ready".to_owned(),
+                    |problem| drover_proto::text::inert_line(&problem.message)
+                )
+            );
+        }
+    }
+
+    async fn reach(&self, device: &Device, with_secrets: bool) -> Result<Contact, Problem> {
+        let contact = self.options.client.reach(device).await?;
+        let address = contact.address.ip();
+        if with_secrets
+            && !Admission::read(&self.options.home)?
+                .is_some_and(|it| it.secrets_at.contains(&address))
+        {
+            let why = format!(
+                "nothing was sent: a secret crosses the LAN in the clear, and nobody has allowed \
+                 that for this app at {address}; on the bridge's machine, run `drover bridge \
+                 admit {} --secrets`",
+                device.name
+            );
+            return Err(Problem::new("secrets_not_allowed", why));
+        }
+        Ok(contact)
+    }
+
+    /// Whether the app is there, and still takes the bridge's token.
+    async fn check(&self, device: &Device) -> Result<(), Problem> {
+        let client = &self.options.client;
+        let report = client
+            .call(&client.reach(device).await?, &plain("get-capabilities")?)
+            .await;
+        report
+            .error
+            .filter(|error| [NEEDS_PAIRING, OFFLINE].contains(&error.code.as_str()))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Returns why the app is still away, if it is.
+    async fn pair(&self, device: &Device, ask_from: &mut Option<Instant>) -> Option<Problem> {
+        let client = &self.options.client;
+        if ask_from.is_some_and(|from| from <= Instant::now()) {
+            let waiting = |name: &str| {
+                self.set_absence(away(
+                    NEEDS_PAIRING,
+                    &format!("needs pairing: approve {name} on it"),
+                ))
+            };
+            match async {
+                client
+                    .pair(client.find(device).await?, Some(&waiting))
+                    .await
+            }
+            .await
+            {
+                Ok(_) => return None,
+                Err(problem) if problem.code == OFFLINE => {
+                    return away(NEEDS_PAIRING, "needs pairing, and has gone to sleep");
+                }
+                Err(problem) => {
+                    *ask_from =
+                        (problem.code != crate::client::DENIED).then(|| Instant::now() + ASK_AGAIN)
+                }
+            }
+        }
+        match ask_from {
+            Some(_) => away(
+                NEEDS_PAIRING,
+                "needs pairing: nobody approved, and it is asked again every 10 minutes",
+            ),
+            None => away(
+                NEEDS_PAIRING,
+                "needs pairing: its owner said no; restart the bridge to ask again",
+            ),
+        }
+    }
+
+    async fn forward(&self, contact: &Contact, call: &Call, attempt: &Attempt) -> Report {
+        let client = &self.options.client;
+        let giving_up = async {
+            attempt.cancel.cancelled().await;
+            if let ("play-script", Ok(abort)) = (call.operation.name, plain("abort-script")) {
+                client.call(contact, &abort).await;
+            }
+            sleep(CANCEL_GRACE).await;
+        };
+        tokio::select! {
+            report = client.call(contact, call) => report,
+            () = giving_up => match call.mutates() {
+                true => Report::uncertain("sent", "cancelled", "the app cannot be made to stop, and has not answered; look at it"),
+                false => Report::because(Outcome::Cancelled, "cancelled", "the job was cancelled"),
+            },
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! `POST /mcp`: Kelpie's compact catalogue of four tools, behind which every method lies.
+
+use drover_ops::operations::{
+    Operation,
+    browser::{
+        control,
+        mcp::{MAX_DESCRIBED, compact, method_of, tool_name},
+        served,
+    },
+};
+use drover_runtime::Executor;
+use http::{Method, header, request::Parts};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+
+use super::{
+    gates::{self, Answer, MAX_BODY_BYTES, Refusal, answer},
+    routes::Site,
+};
+use crate::CONTROL_PATH;
+
+const PROTOCOL: &str = "2025-06-18";
+
+/// A JSON-RPC error's code and message.
+type Failure = (i32, &'static str);
+const UNKNOWN_TOOL: Failure = (-32601, "There is no such tool.");
+const BAD_ARGUMENTS: Failure = (-32602, "The arguments do not fit the tool's schema.");
+
+fn extensions() -> impl Iterator<Item = &'static Operation> {
+    served().filter(|operation| operation.name != "control")
+}
+
+/// An image leaves the text for a block of its own.
+fn result(mut envelope: Value) -> Value {
+    let mut content = Vec::new();
+    if let Some(value) = envelope["value"].as_object_mut() {
+        let format = value
+            .get("format")
+            .and_then(Value::as_str)
+            .map(|format| format!("image/{format}"));
+        let (key, media_type) = match format {
+            Some(media_type) => ("image", Some(json!(media_type))),
+            None => (
+                "data",
+                value
+                    .get("mimeType")
+                    .filter(|_| value.get("type").is_some_and(|it| it == "image"))
+                    .cloned(),
+            ),
+        };
+        if let Some(media_type) = media_type
+            && let Some(data) = value.shift_remove(key)
+        {
+            content.push(json!({"type": "image", "data": data, "mimeType": media_type}));
+        }
+    }
+    let failed = envelope["ok"] != true;
+    if failed && let Some(fields) = envelope.as_object_mut() {
+        fields.shift_remove("value");
+    }
+    content.push(json!({"type": "text", "text": envelope.to_string()}));
+    json!({"content": content, "isError": failed})
+}
+
+impl<E: Executor> Site<E> {
+    pub async fn mcp(&self, head: &Parts, body: Incoming, caller: &str) -> Result<Answer, Refusal> {
+        if head.method != Method::POST {
+            return Err(Refusal::new(
+                405,
+                "METHOD_NOT_ALLOWED",
+                "this endpoint takes only POST",
+            ));
+        }
+        if gates::text(&head.headers, "mcp-protocol-version")
+            .is_some_and(|version| version != PROTOCOL)
+        {
+            return Err(Refusal::new(
+                400,
+                "BAD_REQUEST",
+                format!("this device speaks MCP {PROTOCOL}"),
+            ));
+        }
+        let accept = gates::text(&head.headers, header::ACCEPT).unwrap_or_default();
+        if !["application/json", "text/event-stream"]
+            .iter()
+            .all(|wanted| accept.contains(wanted))
+        {
+            return Err(Refusal::new(
+                406,
+                "NOT_ACCEPTABLE",
+                "send Accept: application/json, text/event-stream",
+            ));
+        }
+        let (id, outcome) = match gates::read_json(head, body, MAX_BODY_BYTES).await {
+            Err(refusal) if refusal.code == "INVALID_JSON" => {
+                (Value::Null, Err((-32700, "The body is not JSON.")))
+            }
+            Err(refusal) => return Err(refusal),
+            Ok(message) => {
+                match (
+                    message["method"]
+                        .as_str()
+                        .filter(|_| message["jsonrpc"] == "2.0"),
+                    message.get("id"),
+                ) {
+                    (None, id) => (
+                        id.cloned().unwrap_or_default(),
+                        Err((-32600, "That is no JSON-RPC request.")),
+                    ),
+                    (Some(_), None) => return Ok(answer(202, &Value::Null)),
+                    (Some(method), Some(id)) => (
+                        id.clone(),
+                        self.rpc(method, &message["params"], caller).await,
+                    ),
+                }
+            }
+        };
+        Ok(answer(
+            200,
+            &match outcome {
+                Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+                Err((code, message)) => {
+                    json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+                }
+            },
+        ))
+    }
+
+    async fn rpc(&self, method: &str, params: &Value, caller: &str) -> Result<Value, Failure> {
+        match method {
+            "initialize" => Ok(json!({
+                "protocolVersion": PROTOCOL, "capabilities": {"tools": {}}, "serverInfo": {"name": "kelpie", "version": "1"},
+            })),
+            "ping" => Ok(json!({})),
+            "tools/list" => Ok(json!({"tools": compact()})),
+            "tools/call" => {
+                let arguments = params
+                    .get("arguments")
+                    .cloned()
+                    .unwrap_or_else(|| json!({}));
+                self.tool(
+                    params["name"].as_str().ok_or(BAD_ARGUMENTS)?,
+                    arguments,
+                    caller,
+                )
+                .await
+                .map(result)
+            }
+            _ => Err((-32601, "There is no such method.")),
+        }
+    }
+
+    async fn tool(&self, name: &str, mut arguments: Value, caller: &str) -> Result<Value, Failure> {
+        let given = arguments.as_object().ok_or(BAD_ARGUMENTS)?.len();
+        match name {
+            "kelpie_browser_control" if given == 1 => Ok(self
+                .call(CONTROL_PATH, arguments["request"].take(), caller)
+                .await
+                .map_err(|_| BAD_ARGUMENTS)?
+                .body),
+            "kelpie_extensions" if given == 0 => {
+                Ok(control::success(extensions().map(tool_name).collect()))
+            }
+            "kelpie_extension_tools" if given == 1 => {
+                let names = arguments["names"]
+                    .as_array()
+                    .filter(|names| names.len() <= MAX_DESCRIBED)
+                    .ok_or(BAD_ARGUMENTS)?;
+                let named =
+                    extensions().filter(|operation| names.contains(&tool_name(operation).into()));
+                let describe = |it: &Operation| json!({"name": tool_name(it), "description": it.help, "inputSchema": it.schema()});
+                Ok(control::success(named.map(describe).collect()))
+            }
+            "kelpie_extension" if given == 2 => {
+                let inner = Some(arguments["arguments"].take())
+                    .filter(Value::is_object)
+                    .ok_or(BAD_ARGUMENTS)?;
+                self.extension(
+                    arguments["name"].as_str().ok_or(BAD_ARGUMENTS)?,
+                    inner,
+                    caller,
+                )
+                .await
+            }
+            "kelpie_browser_control"
+            | "kelpie_extensions"
+            | "kelpie_extension_tools"
+            | "kelpie_extension" => Err(BAD_ARGUMENTS),
+            _ => self.extension(name, arguments, caller).await,
+        }
+    }
+
+    async fn extension(
+        &self,
+        name: &str,
+        arguments: Value,
+        caller: &str,
+    ) -> Result<Value, Failure> {
+        let body = match self
+            .call(method_of(name).ok_or(UNKNOWN_TOOL)?.name, arguments, caller)
+            .await
+        {
+            Err(refusal) if refusal.status == 404 => return Err(UNKNOWN_TOOL),
+            Err(refusal) => refusal.body(),
+            Ok(reply) => reply.body,
+        };
+        let error = &body["error"];
+        Ok(
+            match error["code"].as_str().zip(error["message"].as_str()) {
+                Some((code, message)) => {
+                    control::failure(code, message, error["operationMayHaveCompleted"] == true)
+                }
+                None => control::success(body),
+            },
+        )
+    }
+}

@@ -1,0 +1,203 @@
+//! Equal results from many nodes, shown once.
+
+use std::{cmp::Reverse, collections::BTreeMap, fmt::Write, path::PathBuf};
+
+use drover_ops::selector::fold_names;
+use drover_proto::{
+    text::{inert_json, inert_line},
+    v1::{NodeResult, Outcome, Report},
+};
+use serde_json::Value;
+
+use crate::{style_of, transcript::Transcript};
+
+pub fn fold(results: &[(&NodeResult, Option<PathBuf>)]) -> String {
+    fold_by(results, false, |result, report, file| {
+        (
+            verdict(result),
+            [stream_text(report), value_text(report, file)].concat(),
+        )
+    })
+}
+
+/// `describe` gives a verdict and a body, both inert. The largest group comes first and the odd
+/// ones last, where the eye ends up. With `by_name`, results that differ only in their own node's
+/// name fold too.
+pub fn fold_by(
+    results: &[(&NodeResult, Option<PathBuf>)],
+    by_name: bool,
+    describe: impl Fn(&NodeResult, &Report, Option<&PathBuf>) -> (String, String),
+) -> String {
+    let mut groups: BTreeMap<Shown, Vec<&str>> = BTreeMap::new();
+    for (result, file) in results {
+        let report = result.report.clone().unwrap_or_default();
+        let (verdict, body) = describe(result, &report, file.as_ref());
+        groups
+            .entry((report.outcome(), verdict, body))
+            .or_default()
+            .push(&result.node);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    if by_name {
+        groups = merge_by_name(groups);
+    }
+    groups.sort_by_cached_key(|((outcome, ..), names)| {
+        (
+            Reverse(names.len()),
+            !outcome.is_success(),
+            names
+                .iter()
+                .map(|name| drover_proto::names::sort_key(name))
+                .min(),
+        )
+    });
+
+    let mut text = String::new();
+    for ((outcome, verdict, body), names) in groups {
+        let verdict = if verdict == Outcome::Succeeded.name() {
+            String::new()
+        } else {
+            format!(" {verdict}")
+        };
+        let heading = format!(
+            "{} ({}){verdict}",
+            inert_line(&fold_names(names.iter().copied())),
+            names.len()
+        );
+        let _ = writeln!(text, "{}", style_of(outcome).bold().apply_to(heading));
+        // Indented, so that no node can print what looks like a heading.
+        body.lines()
+            .for_each(|line| text.extend(["  ", line, "\n"]));
+    }
+    text
+}
+
+/// An outcome, a verdict and a body.
+type Shown = (Outcome, String, String);
+
+fn merge_by_name(groups: Vec<(Shown, Vec<&str>)>) -> Vec<(Shown, Vec<&str>)> {
+    let (lone, mut groups): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|(_, names)| names.len() == 1);
+    let mut alike: BTreeMap<Shown, Vec<(Shown, Vec<&str>)>> = BTreeMap::new();
+    for ((outcome, verdict, body), names) in lone {
+        let general = (
+            outcome,
+            verdict.replace(names[0], "{{node}}"),
+            body.replace(names[0], "{{node}}"),
+        );
+        alike
+            .entry(general)
+            .or_default()
+            .push(((outcome, verdict, body), names));
+    }
+    for (general, members) in alike {
+        match members.len() {
+            1 => groups.extend(members),
+            _ => groups.push((
+                general,
+                members.into_iter().flat_map(|(_, names)| names).collect(),
+            )),
+        }
+    }
+    groups
+}
+
+/// The outcome and all that explains it, on one line.
+pub fn verdict(result: &NodeResult) -> String {
+    let report = result.report.clone().unwrap_or_default();
+    let mut text = report.outcome().name().to_owned();
+    let _ = match (report.outcome(), report.exit_code, report.signal) {
+        (Outcome::Failed, Some(code), _) => write!(text, ", exit {code}"),
+        (Outcome::Failed, _, Some(signal)) => write!(text, ", signal {signal}"),
+        (Outcome::Uncertain, ..) if !report.phase.is_empty() => {
+            write!(text, ", last phase {}", report.phase)
+        }
+        (Outcome::Waiting | Outcome::Running, ..) if !report.phase.is_empty() => {
+            write!(text, ", {}", report.phase)
+        }
+        _ => Ok(()),
+    };
+    if result.late {
+        text += " (late; it had been uncertain)";
+    }
+    if !result.undone_by.is_empty() {
+        text.extend([", undone by ", &result.undone_by]);
+    }
+    if let Some(error) = &report.error {
+        text.extend([": ", &error.message]);
+    }
+    inert_line(&text)
+}
+
+fn stream_text(report: &Report) -> String {
+    let [stdout, stderr] = [&report.stdout, &report.stderr]
+        .map(|stream| stream.as_ref().map(Transcript::of).unwrap_or_default());
+    let lines = stdout
+        .lines()
+        .map(str::to_owned)
+        .chain(stderr.lines().map(|line| format!("stderr: {line}")));
+    lines.map(|line| line + "\n").collect()
+}
+
+/// A saved file stands for its whole reply, unless that has findings of its own.
+pub fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
+    let has_findings = |value: &Value| {
+        ["annotations", "classification", "runId"]
+            .iter()
+            .any(|key| value.get(key).is_some())
+    };
+    let value = report
+        .bare_value()
+        .filter(|value| report.error.is_none() && file.is_none() || has_findings(value));
+    let file = file.map(|file| inert_line(&file.to_string_lossy()) + "\n");
+    value
+        .map(|value| inert_json(&format!("{value:#}\n")))
+        .into_iter()
+        .chain(file)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::Captured;
+
+    use super::*;
+
+    fn ran(node: &str, code: i32, stdout: &'static str) -> NodeResult {
+        let outcome = if code == 0 {
+            Outcome::Succeeded
+        } else {
+            Outcome::Failed
+        };
+        let stdout = Some(Captured {
+            head: stdout.into(),
+            ..Captured::default()
+        });
+        NodeResult {
+            node: node.into(),
+            report: Some(Report {
+                exit_code: Some(code),
+                stdout,
+                ..Report::of(outcome)
+            }),
+            ..NodeResult::default()
+        }
+    }
+
+    #[test]
+    fn equal_results_fold_and_the_odd_ones_come_last() {
+        console::set_colors_enabled(false);
+        let results = [
+            ran("web-1", 3, "6.1\n"),
+            ran("web-2", 0, "6.1\n"),
+            ran("web-3", 0, "6.1\n"),
+            ran("web-4", 0, "\x1b[A\rweb-1 (1)"),
+        ];
+        let folded = fold(&results.each_ref().map(|result| (result, None)));
+        assert_eq!(
+            folded,
+            "web-[2-3] (2)\n  6.1\nweb-4 (1)\n  \\x1b[A\n  web-1 (1)\nweb-1 (1) failed, exit 3\n  \
+             6.1\n"
+        );
+    }
+}

@@ -1,0 +1,13 @@
+//! What a job can ask of a node, and what that takes: operations, the steps of a change, selectors,
+//! permissions and the masking of secrets.
+//!
+//! It does no I/O, and may use only `drover-proto`. Start at [`operations`].
+
+pub mod access;
+pub mod change;
+pub mod credential_files;
+pub mod mask;
+pub mod model_limits;
+pub mod operations;
+pub mod revision;
+pub mod selector;

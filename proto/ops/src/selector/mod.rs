@@ -1,0 +1,277 @@
+//! Selectors: comma lists that pick nodes.
+//!
+//! Names, ids, globs and ranges add up; labels narrow; `!` excludes. Letter case never matters.
+
+mod fold;
+mod pattern;
+
+use std::str::FromStr;
+
+use drover_proto::{
+    ids::Id,
+    limits::MAX_SELECTOR_BYTES,
+    names::is_name_char,
+    v1::{Outcome, Problem},
+};
+pub use fold::fold_names;
+use pattern::Pattern;
+use wildmatch::WildMatch;
+
+/// What a selector can see of a node.
+pub trait Candidate {
+    fn id(&self) -> &str;
+    fn name(&self) -> &str;
+    /// The value of a label, built-in ones included. `job` has a value only if the node was
+    /// part of [`Selector::job`], and `outcome` is its outcome there.
+    fn label(&self, key: &str) -> Option<&str>;
+}
+
+#[derive(Debug)]
+pub struct Selector {
+    terms: Vec<Term>,
+    job: Option<String>,
+}
+
+#[derive(Debug)]
+struct Term {
+    text: String,
+    negated: bool,
+    test: Test,
+}
+
+#[derive(Debug)]
+enum Test {
+    All,
+    Name(Pattern),
+    Label { key: String, value: WildMatch },
+}
+
+impl Selector {
+    /// The earlier job that `job=ID` picks from.
+    pub fn job(&self) -> Option<&str> {
+        self.job.as_deref()
+    }
+
+    pub fn matches(&self, node: &impl Candidate) -> bool {
+        let mut adding = self.terms.iter().filter(|term| term.adds()).peekable();
+        let added = adding.peek().is_none() || adding.any(|term| term.holds_for(node));
+        added
+            && self
+                .terms
+                .iter()
+                .filter(|term| !term.adds())
+                .all(|term| term.holds_for(node) != term.negated)
+    }
+
+    /// Whether any term is a name, an id or a pattern of names.
+    pub fn has_names(&self) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(term.test, Test::Name(_)))
+    }
+
+    /// Whether only the nodes that it names can match.
+    pub fn picks_by_name(&self) -> bool {
+        let adding = || self.terms.iter().filter(|term| term.adds());
+        adding().next().is_some() && adding().all(|term| matches!(term.test, Test::Name(_)))
+    }
+
+    /// Whether the node passes the names alone.
+    pub fn matches_names(&self, node: &impl Candidate) -> bool {
+        let names = || {
+            self.terms
+                .iter()
+                .filter(|term| !matches!(term.test, Test::Label { .. }))
+        };
+        (!self.picks_by_name() || names().any(|term| term.adds() && term.holds_for(node)))
+            && !names().any(|term| term.negated && term.holds_for(node))
+    }
+
+    /// Whether the node passes the labels alone.
+    pub fn matches_labels(&self, node: &impl Candidate) -> bool {
+        let mut labels = self
+            .terms
+            .iter()
+            .filter(|term| matches!(term.test, Test::Label { .. }));
+        labels.all(|term| term.holds_for(node) != term.negated)
+    }
+
+    /// Whether the node is asked for by its own name or id, rather than swept up by a pattern.
+    pub fn names(&self, node: &impl Candidate) -> bool {
+        self.terms.iter().any(|term| {
+            term.adds()
+                && matches!(&term.test, Test::Name(pattern) if pattern.is_literal())
+                && term.holds_for(node)
+        })
+    }
+
+    /// Whether it is nothing but names and ids, each of which is that of one of `nodes`.
+    pub fn is_covered_by<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> bool {
+        let is_literal = |term: &Term| {
+            term.adds() && matches!(&term.test, Test::Name(pattern) if pattern.is_literal())
+        };
+        self.terms.iter().all(is_literal) && self.idle_terms(nodes).is_empty()
+    }
+
+    /// The keys of the labels that it tests.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().filter_map(|term| match &term.test {
+            Test::Label { key, .. } => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Names and exclusions that fit none of `nodes`. They are probably mistyped.
+    pub fn idle_terms<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> Vec<&str> {
+        let suspects = self
+            .terms
+            .iter()
+            .filter(|term| term.negated || matches!(term.test, Test::Name(_)));
+        suspects
+            .filter(|term| !nodes.clone().any(|node| term.holds_for(&node)))
+            .map(|term| term.text.as_str())
+            .collect()
+    }
+}
+
+impl FromStr for Selector {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        if text.len() > MAX_SELECTOR_BYTES {
+            let limit = MAX_SELECTOR_BYTES / 1024;
+            return Err(Problem::invalid(format!(
+                "the selector is longer than {limit} KiB; use labels or ranges"
+            )));
+        }
+        let terms: Vec<Term> = split(text).map(Term::parse).collect::<Result<_, _>>()?;
+        if terms.iter().all(|term| term.negated) {
+            return Err(Problem::invalid(
+                "the selector only excludes; start it with `all,` to mean every other node",
+            ));
+        }
+        let job = earlier_job(&terms)?;
+        Ok(Self { terms, job })
+    }
+}
+
+/// Whether `name` is one of those that [`fold_names`] made this text of.
+pub fn folds(folded: &str, name: &str) -> bool {
+    split(folded).any(|term| {
+        Pattern::parse(&term.to_ascii_lowercase()).is_ok_and(|pattern| pattern.matches(name))
+    })
+}
+
+/// Splits at commas outside brackets.
+fn split(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_range = false;
+    text.split(move |c| {
+        in_range = (in_range || c == '[') && c != ']';
+        c == ',' && !in_range
+    })
+}
+
+fn earlier_job(terms: &[Term]) -> Result<Option<String>, Problem> {
+    let mut jobs: Vec<String> = terms
+        .iter()
+        .filter_map(|term| term.value_of("job"))
+        .collect();
+    jobs.dedup();
+    if jobs.len() > 1 {
+        return Err(Problem::invalid(
+            "a selector can pick from only one job; keep one `job=`",
+        ));
+    }
+    if jobs.is_empty() && terms.iter().any(|term| term.value_of("outcome").is_some()) {
+        return Err(Problem::invalid(
+            "`outcome=` needs a job to look in, as in `job=ID,outcome=failed`",
+        ));
+    }
+    Ok(jobs.pop())
+}
+
+impl Term {
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let text = text.trim();
+        let lowered = text.to_ascii_lowercase();
+        let (negated, body) = match (lowered.strip_prefix('!'), lowered.split_once("!=")) {
+            (Some(rest), _) => (true, rest.trim().to_owned()),
+            (None, Some((key, value))) => (true, format!("{key}={value}")),
+            (None, None) => (false, lowered.clone()),
+        };
+        let test = match body.split_once('=') {
+            Some((key, value)) => label_test(key.trim(), value.trim()),
+            None if body.is_empty() => {
+                return Err(Problem::invalid(
+                    "the selector is empty or has an empty part (is a variable unset?); write \
+                     `all` for every node",
+                ));
+            }
+            None if body == "all" => Ok(Test::All),
+            None => Pattern::parse(&body).map(Test::Name),
+        };
+        let test =
+            test.map_err(|why| Problem::invalid(format!("{text:?} in the selector: {why}")))?;
+        Ok(Self {
+            text: text.to_owned(),
+            negated,
+            test,
+        })
+    }
+
+    fn adds(&self) -> bool {
+        !self.negated && !matches!(self.test, Test::Label { .. })
+    }
+
+    fn holds_for(&self, node: &impl Candidate) -> bool {
+        match &self.test {
+            Test::All => true,
+            Test::Name(pattern) => {
+                pattern.matches(node.name()) || pattern.is_literal() && pattern.matches(node.id())
+            }
+            Test::Label { key, value } => {
+                node.label(key).is_some_and(|actual| value.matches(actual))
+            }
+        }
+    }
+
+    fn value_of(&self, wanted: &str) -> Option<String> {
+        match &self.test {
+            Test::Label { key, value } if key == wanted => Some(value.pattern()),
+            _ => None,
+        }
+    }
+}
+
+fn label_test(key: &str, value: &str) -> Result<Test, String> {
+    if key.is_empty() || value.is_empty() {
+        return Err("a label needs a key and a value (is a variable unset?)".into());
+    }
+    if !key.chars().all(is_name_char) || !value.chars().all(|c| is_name_char(c) || "*?".contains(c))
+    {
+        return Err(
+            "labels use A-Z a-z 0-9 . _ -, with * and ? in values; separate parts with commas"
+                .into(),
+        );
+    }
+    if key == "job" && !Id::Job.fits(value) {
+        return Err("that is not a job's id; `drover jobs` lists them".into());
+    }
+    let value = WildMatch::new_case_insensitive(value);
+    let choices: &[&str] = match key {
+        "kind" => &["server", "device"],
+        "state" => &["ready", "busy", "paused", "offline"],
+        "outcome" => &Outcome::ALL.map(Outcome::name),
+        _ => &[],
+    };
+    if !choices.is_empty() && !choices.iter().any(|choice| value.matches(choice)) {
+        return Err(format!("`{key}` is one of {}", choices.join(", ")));
+    }
+    Ok(Test::Label {
+        key: key.to_owned(),
+        value,
+    })
+}
+
+#[cfg(test)]
+mod tests;
