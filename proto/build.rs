@@ -18,8 +18,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .codec_path("crate::codec::Frugal")
         .bytes(".")
         .btree_map(".")
-        .boxed(".drover.v1.Offer.beside")
-        .boxed(".drover.v1.Welcome.bearings")
+        .boxed(".drover.v1.Offer.node_context")
+        .boxed(".drover.v1.Welcome.relay_info")
         .type_attribute("AttemptId", "#[derive(PartialOrd, Ord)]")
         .type_attribute(
             ".drover.v1.ReleaseKey",

@@ -9,7 +9,7 @@ use drover_proto::{
     code, header,
     join::ApiToken,
     limits::MAX_REPLY_BYTES,
-    v1::{Bearings, Narrowing, Problem, operator_client::OperatorClient},
+    v1::{ModelLimits, Problem, RelayInfo, operator_client::OperatorClient},
 };
 use drover_transport::{Connection, Dialer, Preference, RelayUrl, Transport, Trust};
 use tokio::sync::{Mutex, watch};
@@ -121,9 +121,9 @@ impl Client {
     }
 
     /// A sign-in takes note of the relay's present roots and addresses. A token cannot.
-    pub async fn follow(&self, bearings: &Bearings) -> Result<(), Problem> {
+    pub async fn follow(&self, relay_info: &RelayInfo) -> Result<(), Problem> {
         match &self.credential {
-            Credential::SignIn(store, sign_in) => store.follow(&sign_in.url, bearings).await,
+            Credential::SignIn(store, sign_in) => store.follow(&sign_in.url, relay_info).await,
             Credential::Token(_) => Ok(()),
         }
     }
@@ -214,9 +214,9 @@ impl Client {
         }
     }
 
-    /// For a model, whose every call the relay then holds to `narrowing`.
-    pub fn line(self: &Arc<Self>, narrowing: &Narrowing) -> Line {
-        let (client, model) = (self.clone(), narrowing.to_header());
+    /// For a model, whose every call the relay then holds to `model_limits`.
+    pub fn line(self: &Arc<Self>, model_limits: &ModelLimits) -> Line {
+        let (client, model) = (self.clone(), model_limits.to_header());
         Line::new(service_fn(move |request| {
             client.clone().pass(request, model.clone())
         }))

@@ -204,7 +204,9 @@ impl Executor for Device {
         Box::pin(async move {
             let begun = Instant::now();
             let _visit = core.visitors.enter(&attempt, &call);
-            if let Err(problem) = lock(&core.secrets).fill(&mut call, attempt.beside.as_deref()) {
+            if let Err(problem) =
+                lock(&core.secrets).fill(&mut call, attempt.node_context.as_deref())
+            {
                 return Report::with_problem(Outcome::Refused, problem);
             }
             let report = core.serve_within_lease(&call, &attempt).await;
@@ -240,9 +242,9 @@ impl Core {
             return refusal(call, Fault::declined(code::BUSY, busy));
         };
         let lease = attempt
-            .beside
+            .node_context
             .as_ref()
-            .map(|beside| beside.lease.as_str())
+            .map(|node_context| node_context.lease.as_str())
             .filter(|id| !id.is_empty());
         let leased = match self.browser.enter_lease(lease).await {
             Ok(Some(leased)) => leased,
@@ -263,9 +265,9 @@ impl Core {
 
     async fn serve(&self, call: &Call, attempt: &Attempt) -> Report {
         let sandbox = attempt
-            .beside
+            .node_context
             .as_ref()
-            .and_then(|beside| beside.sandbox.as_ref());
+            .and_then(|node_context| node_context.sandbox.as_ref());
         match call.operation.name {
             _ if sandbox.is_some() && !sandbox::receives(call) => methods::report(
                 Fault::declined(

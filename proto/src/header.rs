@@ -11,7 +11,7 @@ pub const JOB: &str = "drover-job";
 /// On an operator's `Pipe` or `Open`: the node's id.
 pub const NODE: &str = "drover-node";
 
-/// On an operator's call: a `Narrowing` in base64. The call is then a model's, and held to that.
+/// On an operator's call: a `ModelLimits` in base64. The call is then a model's, and held to that.
 pub const MODEL: &str = "drover-model-bin";
 
 /// Set by the relay itself, on a request that came by plain HTTP: which listener it came by.

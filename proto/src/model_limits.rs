@@ -3,17 +3,21 @@
 use data_encoding::BASE64_NOPAD;
 use prost::Message;
 
-use crate::v1::{Class, Narrowing, Problem};
+use crate::v1::{ModelLimits, PermissionClass, Problem};
 
 /// A model is joined to no stream.
-pub const NEVER: [Class; 3] = [Class::Shell, Class::Copy, Class::Forward];
+pub const NEVER: [PermissionClass; 3] = [
+    PermissionClass::Shell,
+    PermissionClass::Copy,
+    PermissionClass::Forward,
+];
 
-impl Narrowing {
+impl ModelLimits {
     /// Looks run, and so does browsing in its own tabs.
     pub fn usual() -> Self {
         Self {
             name: "mcp".to_owned(),
-            unasked: vec![Class::Look.into()],
+            unasked: vec![PermissionClass::Look.into()],
             browses: true,
             ..Self::default()
         }
@@ -22,7 +26,7 @@ impl Narrowing {
     /// One that takes nothing away from another.
     pub fn widest() -> Self {
         Self {
-            unasked: Class::ALL.map(Into::into).into(),
+            unasked: PermissionClass::ALL.map(Into::into).into(),
             ..Self::usual()
         }
     }
@@ -77,25 +81,27 @@ impl Narrowing {
         }
     }
 
-    pub fn denies(&self, class: Class) -> bool {
+    pub fn denies(&self, class: PermissionClass) -> bool {
         NEVER.contains(&class) || self.denied.contains(&class.into())
     }
 
-    pub fn runs_unasked(&self, class: Class) -> bool {
+    pub fn runs_unasked(&self, class: PermissionClass) -> bool {
         self.unasked.contains(&class.into())
     }
 
     /// Whether a browser method that needs this class waits for nobody. `is_held` says that it
     /// reaches nothing but the model's own tabs, and `is_fenced` that those may reach only some
     /// origins.
-    pub fn browses_unasked(&self, class: Class, is_held: bool, is_fenced: bool) -> bool {
+    pub fn browses_unasked(&self, class: PermissionClass, is_held: bool, is_fenced: bool) -> bool {
         match class {
             _ if is_fenced && !is_held => false,
-            Class::PageRead | Class::PageAct if is_held => self.browses,
+            PermissionClass::PageRead | PermissionClass::PageAct if is_held => self.browses,
             // A script could still leak through a name's lookup.
-            Class::PageCookies if is_held => self.browses && !is_fenced,
+            PermissionClass::PageCookies if is_held => self.browses && !is_fenced,
             // A page can send what is typed into it anywhere.
-            Class::Secrets => self.runs_unasked(class) && self.runs_unasked(Class::PageAct),
+            PermissionClass::Secrets => {
+                self.runs_unasked(class) && self.runs_unasked(PermissionClass::PageAct)
+            }
             _ => self.runs_unasked(class),
         }
     }

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use crate::v1::{Class, Job, Reach, Review, Rule, rollout::Stage};
+use crate::v1::{Job, NodeSet, PermissionClass, Review, Rule, rollout::Stage};
 
-impl Class {
+impl PermissionClass {
     pub const ALL: [Self; 13] = [
         Self::Look,
         Self::LookPrivate,
@@ -24,7 +24,7 @@ impl Class {
     /// Such as `page-read`.
     pub fn name(self) -> String {
         self.as_str_name()
-            .trim_start_matches("CLASS_")
+            .trim_start_matches("PERMISSION_CLASS_")
             .to_ascii_lowercase()
             .replace('_', "-")
     }
@@ -43,7 +43,7 @@ impl Class {
     }
 }
 
-impl FromStr for Class {
+impl FromStr for PermissionClass {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -53,7 +53,7 @@ impl FromStr for Class {
     }
 }
 
-impl Reach {
+impl NodeSet {
     pub fn describe(reach: &Option<Self>) -> &str {
         reach
             .as_ref()
@@ -73,8 +73,8 @@ impl Rule {
         };
         format!(
             "{} on {}{users}",
-            Class::list(self.classes()),
-            Reach::describe(&self.reach)
+            PermissionClass::list(self.classes()),
+            NodeSet::describe(&self.reach)
         )
     }
 }

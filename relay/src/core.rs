@@ -161,9 +161,9 @@ impl Core {
             .context("cannot make the vault")?;
         assistant.recover().await?;
         tasks.spawn(upkeep::keep_time(hub.clone()));
-        tasks.spawn(upkeep::give_bearings(
+        tasks.spawn(upkeep::give_relay_info(
             hub.clone(),
-            face.bearings.subscribe(),
+            face.relay_info.subscribe(),
         ));
         tasks.spawn(webhook::announce_for_ever(hub.clone()));
         let pruner = upkeep::Pruner {

@@ -56,7 +56,10 @@ impl Inviter {
 
     /// The secret, with what its holder needs to reach the relay at `url`, and the others.
     pub(crate) fn wrap(&self, secret: &[u8], url: &RelayUrl) -> JoinToken {
-        let (relay_url, relays) = (url.to_string(), self.face.bearings.borrow().relays.clone());
+        let (relay_url, relays) = (
+            url.to_string(),
+            self.face.relay_info.borrow().relays.clone(),
+        );
         JoinToken {
             others: relays
                 .into_iter()

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use axum::Router;
 use drover_assistant::{Actor, Host};
 use drover_mcp::Line;
-use drover_ops::access::Need;
+use drover_ops::access::Permission;
 use drover_proto::{
     header,
-    v1::{Class, Narrowing, Problem},
+    v1::{ModelLimits, PermissionClass, Problem},
 };
 use tonic::{Status, body::Body};
 use tower::{ServiceExt, service_fn};
@@ -34,7 +34,7 @@ impl Inward {
     /// `sign` says who is calling.
     pub(crate) fn signed(
         &self,
-        model: Option<Narrowing>,
+        model: Option<ModelLimits>,
         sign: impl Fn(&mut axum::http::Request<Body>) + Clone + Send + Sync + 'static,
     ) -> Line {
         let (api, model) = (
@@ -62,7 +62,7 @@ impl Inward {
 
 impl Host for Inward {
     /// Nothing that comes over the network can carry an extension.
-    fn line(&self, actor: &Actor, model: Option<Narrowing>) -> Line {
+    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Line {
         let actor = actor.clone();
         self.signed(model, move |request| {
             drop(request.extensions_mut().insert(actor.clone()))
@@ -87,10 +87,10 @@ impl Host for Inward {
         };
         let may = self.hub.with(|state| {
             state.rights(&who).is_ok_and(|rights| match node {
-                Some(id) => state
-                    .record(id)
-                    .is_some_and(|node| rights.allows(node, &Need::of(Class::Change))),
-                None => rights.is_granted(Class::Change),
+                Some(id) => state.record(id).is_some_and(|node| {
+                    rights.allows(node, &Permission::of(PermissionClass::Change))
+                }),
+                None => rights.is_granted(PermissionClass::Change),
             })
         });
         may.unwrap_or(false)

@@ -41,7 +41,7 @@ use drover_host::private_file;
 use drover_identity::Grant;
 use drover_proto::{
     code,
-    v1::{Bearings, InviteRequest, JoinToken, Problem},
+    v1::{InviteRequest, JoinToken, Problem, RelayInfo},
 };
 use drover_transport::{
     Listener, RelayUrl, Trust, direct::Channel, local_address, outer_address, owner, serve_plain,
@@ -236,8 +236,8 @@ impl Relay {
         self.front.common.face.own_trust()
     }
 
-    pub fn bearings(&self) -> watch::Receiver<Bearings> {
-        self.front.common.face.bearings.subscribe()
+    pub fn relay_info(&self) -> watch::Receiver<RelayInfo> {
+        self.front.common.face.relay_info.subscribe()
     }
 
     /// Signs the owner in without a password, for whoever can read the relay's home anyway.

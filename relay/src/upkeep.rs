@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use drover_identity::Authority;
-use drover_proto::v1::{Bearings, relay_frame::Frame};
+use drover_proto::v1::{RelayInfo, relay_frame::Frame};
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
@@ -114,9 +114,9 @@ impl Pruner {
 }
 
 /// Tells the linked nodes of each change.
-pub(crate) async fn give_bearings(hub: Hub, mut bearings: watch::Receiver<Bearings>) {
-    while bearings.changed().await.is_ok() {
-        let frame = Frame::Bearings(bearings.borrow_and_update().clone());
+pub(crate) async fn give_relay_info(hub: Hub, mut relay_info: watch::Receiver<RelayInfo>) {
+    while relay_info.changed().await.is_ok() {
+        let frame = Frame::RelayInfo(relay_info.borrow_and_update().clone());
         drop(hub.with(|state| {
             let nodes: Vec<_> = state
                 .registry

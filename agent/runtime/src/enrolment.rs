@@ -12,7 +12,7 @@ use data_encoding::HEXLOWER;
 use drover_host::private_file;
 use drover_proto::{
     ids, names, release,
-    v1::{Bearings, JoinToken, Problem},
+    v1::{JoinToken, Problem, RelayInfo},
 };
 use drover_transport::{Dialer, RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
@@ -115,12 +115,12 @@ impl Enrolment {
         Dialer::new(self.relay.clone(), self.trust.clone()).or_else(&self.relays)
     }
 
-    pub(crate) fn follow(&mut self, bearings: &Bearings) {
-        self.trust.adopt(Trust::from_wire(&bearings.pins));
-        self.relays = RelayUrl::from_wire(&bearings.relays);
+    pub(crate) fn follow(&mut self, relay_info: &RelayInfo) {
+        self.trust.adopt(Trust::from_wire(&relay_info.pins));
+        self.relays = RelayUrl::from_wire(&relay_info.relays);
         self.release_key = match &self.release_key {
-            Some(pinned) => Some(release::successor(pinned, &bearings.release_keys)),
-            None => bearings
+            Some(pinned) => Some(release::successor(pinned, &relay_info.release_keys)),
+            None => relay_info
                 .release_keys
                 .last()
                 .map(|newest| newest.key.clone()),

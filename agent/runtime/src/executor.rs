@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use drover_ops::operations::Call;
 use drover_proto::v1::{
-    AttemptId, Beside, Flow, Kind, LeaseTerms, PipeDown, PipeUp, Problem, Report,
+    AttemptId, Flow, Kind, LeaseTerms, NodeContext, PipeDown, PipeUp, Problem, Report,
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -139,7 +139,7 @@ pub struct Attempt {
     /// promptly and report what really happened.
     pub cancel: CancellationToken,
     /// It may hold secrets, so it is never journalled, and a recovered attempt has none.
-    pub beside: Option<Box<Beside>>,
+    pub node_context: Option<Box<NodeContext>>,
     pub runtime: Runtime,
 }
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use drover_ops::operations::{Call, streams::LISTEN};
 use drover_proto::{
     code,
-    v1::{Ask, AttemptId, Beside, Finished, Kind, Offer, Outcome, Report, Sending},
+    v1::{Ask, AttemptId, Finished, Kind, NodeContext, Offer, Outcome, Report, StartPermit},
 };
 
 use crate::journal::{Accepted, Mode, Opened, Record};
@@ -36,7 +36,7 @@ pub struct Ceiling {
 pub enum Effect {
     /// If the call mutates and the records could not be made durable, call
     /// [`Ledger::finish`] with a refusal instead.
-    Start(AttemptId, Call, Option<Box<Beside>>),
+    Start(AttemptId, Call, Option<Box<NodeContext>>),
     /// An earlier process started this. Answer with [`Ledger::recovered`].
     Recover(AttemptId),
     Cancel(AttemptId),
@@ -220,18 +220,18 @@ impl Ledger {
 
     /// Refuses an attempt that it does not know yet, for a reason of the caller's.
     pub fn decline(&mut self, offer: Offer, why: Report) {
-        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else {
+        let (Some(id), Some(start_permit)) = (offer.attempt, offer.start_permit) else {
             return;
         };
         if self.has_had(&id) {
             return self.repeat(&id);
         }
-        let report = if sending.process == self.me.process {
+        let report = if start_permit.process == self.me.process {
             why
         } else {
-            self.unknown(sending)
+            self.unknown(start_permit)
         };
-        self.close_unstarted(id, sending, report);
+        self.close_unstarted(id, start_permit, report);
     }
 
     pub fn set_mode(&mut self, mode: Mode) {
@@ -249,17 +249,17 @@ impl Ledger {
     }
 
     pub fn offer(&mut self, offer: Offer, clock_ms: u64) {
-        let (Some(id), Some(sending)) = (offer.attempt, offer.sending) else {
+        let (Some(id), Some(start_permit)) = (offer.attempt, offer.start_permit) else {
             return;
         };
         if self.has_had(&id) {
             return self.repeat(&id);
         }
-        if sending.process != self.me.process || clock_ms > sending.start_by_ms {
-            return self.close_unstarted(id, sending, self.unknown(sending));
+        if start_permit.process != self.me.process || clock_ms > start_permit.start_by_ms {
+            return self.close_unstarted(id, start_permit, self.unknown(start_permit));
         }
         match self.admit(&offer.body) {
-            Err(refusal) => self.close_unstarted(id, sending, *refusal),
+            Err(refusal) => self.close_unstarted(id, start_permit, *refusal),
             Ok(call) => {
                 let state = State::Running {
                     mutates: call.mutates(),
@@ -270,12 +270,12 @@ impl Ledger {
                     id.clone(),
                     Entry {
                         state,
-                        start_by_ms: sending.start_by_ms,
+                        start_by_ms: start_permit.start_by_ms,
                     },
                 );
                 self.changes
                     .effects
-                    .push(Effect::Start(id, call, offer.beside));
+                    .push(Effect::Start(id, call, offer.node_context));
             }
         }
     }
@@ -295,11 +295,11 @@ impl Ledger {
     }
 
     pub fn ask(&mut self, ask: Ask) {
-        let (Some(id), Some(sending)) = (ask.attempt, ask.sending) else {
+        let (Some(id), Some(start_permit)) = (ask.attempt, ask.start_permit) else {
             return;
         };
         if !self.has_had(&id) {
-            return self.close_unstarted(id, sending, self.unknown(sending));
+            return self.close_unstarted(id, start_permit, self.unknown(start_permit));
         }
         if ask.cancel && self.outcome(&id) == Some(Outcome::Running) {
             self.changes.effects.push(Effect::Cancel(id.clone()));
@@ -310,9 +310,9 @@ impl Ledger {
     /// What it means that an attempt is not in the journal. It proves that the attempt never
     /// started only if the process that it was sent to wrote to this very journal, and the
     /// journal has lost nothing since. One that may have comes without its lineage.
-    fn unknown(&self, sending: Sending) -> Report {
+    fn unknown(&self, start_permit: StartPermit) -> Report {
         if self.lineage.contains(&Opened {
-            process: sending.process,
+            process: start_permit.process,
             place: self.me.place,
         }) {
             Report::because(
@@ -330,9 +330,9 @@ impl Ledger {
         }
     }
 
-    fn close_unstarted(&mut self, id: AttemptId, sending: Sending, report: Report) {
-        let start_by_ms = if sending.process == self.me.process {
-            sending.start_by_ms
+    fn close_unstarted(&mut self, id: AttemptId, start_permit: StartPermit, report: Report) {
+        let start_by_ms = if start_permit.process == self.me.process {
+            start_permit.start_by_ms
         } else {
             0
         };

@@ -347,7 +347,7 @@ impl<E: Executor> Worker<E> {
 
     fn carry_out(&mut self, effect: Effect, unwritten: Option<&io::Error>) {
         match effect {
-            Effect::Start(id, call, beside) => match unwritten {
+            Effect::Start(id, call, node_context) => match unwritten {
                 Some(error) if call.mutates() => {
                     let why = format!(
                         "the node cannot write its journal ({error}), so it started nothing; \
@@ -361,7 +361,7 @@ impl<E: Executor> Worker<E> {
                 _ => {
                     tracing::debug!(attempt = %id, operation = call.operation.name, "starting");
                     let attempt = Attempt {
-                        beside,
+                        node_context,
                         ..self.track(&id)
                     };
                     let work = if E::KIND == Kind::Device && call.operation.name == LISTEN.name {
@@ -408,7 +408,7 @@ impl<E: Executor> Worker<E> {
             id: id.clone(),
             node: self.name.clone(),
             cancel,
-            beside: None,
+            node_context: None,
             runtime,
         }
     }

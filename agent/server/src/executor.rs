@@ -109,9 +109,9 @@ impl Executor for Server {
         }
         if call.operation.name == RUN.name
             && let Some(why) = attempt
-                .beside
+                .node_context
                 .as_ref()
-                .and_then(|beside| beside.withheld.values().next())
+                .and_then(|node_context| node_context.withheld.values().next())
         {
             return Box::pin(std::future::ready(Report::because(
                 Outcome::Refused,
@@ -290,7 +290,7 @@ impl Server {
             node: attempt.node.clone(),
             operation: operation.to_owned(),
             step: attempt.id.step,
-            beside: attempt.beside.as_deref().cloned(),
+            node_context: attempt.node_context.as_deref().cloned(),
             settings: self.0.settings.clone(),
         };
         drop(speaker.say(Say::Start(Box::new(spec))).await);

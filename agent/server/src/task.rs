@@ -54,9 +54,9 @@ impl Task {
     /// Whether the job may show what only some of this machine's users may read.
     pub(crate) fn may_read_private(&self) -> bool {
         self.spec
-            .beside
+            .node_context
             .as_ref()
-            .is_some_and(|beside| beside.may_read_private)
+            .is_some_and(|node_context| node_context.may_read_private)
     }
 
     /// Tells people what is going on. A change also has [`crate::change`] write its phase down.

@@ -6,7 +6,7 @@ use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
 
 use drover_proto::{
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
-    v1::{Beside, Empty, Flow, PipeDown, PipeUp, Report},
+    v1::{Empty, Flow, NodeContext, PipeDown, PipeUp, Report},
 };
 use futures_util::StreamExt;
 use prost::Message;
@@ -69,7 +69,7 @@ pub(crate) struct Spec {
     #[prost(uint32, tag = "5")]
     pub step: u32,
     #[prost(message, optional, tag = "6")]
-    pub beside: Option<Beside>,
+    pub node_context: Option<NodeContext>,
     #[prost(message, required, tag = "7")]
     pub settings: Settings,
 }

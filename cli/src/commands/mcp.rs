@@ -25,7 +25,7 @@ use drover_ops::selector::Selector;
 use drover_proto::{
     code, ids,
     model_limits::NEVER,
-    v1::{Class, Narrowing, Problem},
+    v1::{ModelLimits, PermissionClass, Problem},
 };
 use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
@@ -86,10 +86,10 @@ pub struct Args {
 pub struct Bounds {
     /// Jobs of these classes wait for nobody; `drover role set --help` lists the classes
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
-    allow: Vec<Class>,
+    allow: Vec<PermissionClass>,
     /// Jobs of these classes are refused
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
-    deny: Vec<Class>,
+    deny: Vec<PermissionClass>,
     /// One call reaches at most this many nodes
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_nodes: Option<u32>,
@@ -99,7 +99,7 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    pub fn narrowing(self, nodes: Option<String>) -> Result<Narrowing, Problem> {
+    pub fn model_limits(self, nodes: Option<String>) -> Result<ModelLimits, Problem> {
         if let Some(class) = self
             .allow
             .iter()
@@ -115,19 +115,19 @@ impl Bounds {
                 class.name()
             )));
         }
-        let mut narrowing = Narrowing::usual();
-        narrowing
+        let mut model_limits = ModelLimits::usual();
+        model_limits
             .unasked
             .extend(self.allow.into_iter().map(i32::from));
-        narrowing
+        model_limits
             .denied
             .extend(self.deny.into_iter().map(i32::from));
         let (selectors, max_nodes) = (nodes.into_iter().collect(), self.max_nodes.unwrap_or(0));
-        drover_ops::model_limits::checked(Narrowing {
+        drover_ops::model_limits::checked(ModelLimits {
             selectors,
             max_nodes,
             origins: self.origins,
-            ..narrowing
+            ..model_limits
         })
     }
 }
@@ -143,15 +143,15 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
         args.bind.is_loopback() || args.unsafe_host,
         Problem::invalid(why)
     );
-    let narrowing = Narrowing {
+    let model_limits = ModelLimits {
         session: ids::uuid(),
-        ..args.bounds.narrowing(args.nodes)?
+        ..args.bounds.model_limits(args.nodes)?
     };
     let relay = relay(home, via).await;
     let client = relay.as_ref().ok().cloned();
-    let lan = lan::Lan::new(home, via, client.clone(), narrowing.clone());
+    let lan = lan::Lan::new(home, via, client.clone(), model_limits.clone());
     let line = match relay {
-        Ok(client) => client.line(&narrowing),
+        Ok(client) => client.line(&model_limits),
         // The devices can be served without one, and each call for a server is told why there is
         // none.
         Err(error) if lan.as_ref().is_some_and(lan::Lan::has_devices) => {

@@ -36,13 +36,13 @@ pub async fn run(client: &Client, order: Order, format: Format) -> anyhow::Resul
         ),
         Order::Releases => (Key::Releases, "The relay signs upgrades with a new key."),
     };
-    let bearings = client
+    let relay_info = client
         .call(async |rpc| rpc.rotate(RotateRequest { key: key.into() }).await)
         .await?;
-    client.follow(&bearings).await?;
+    client.follow(&relay_info).await?;
     let (pins, release_key) = (
-        Trust::from_wire(&bearings.pins).pins,
-        bearings.release_keys.last().map(|it| &it.key),
+        Trust::from_wire(&relay_info.pins).pins,
+        relay_info.release_keys.last().map(|it| &it.key),
     );
     Ok(format.print(
         &json!({ "ca_fingerprints": pins, "release_key": release_key }),

@@ -61,12 +61,12 @@ pub async fn relay(home: &Path, args: Serve, json: bool) -> anyhow::Result<()> {
 /// Keeps the home's sign-in up with the relay's roots and the cluster's addresses, until the relay
 /// is to end.
 async fn attend(home: &Path, relay: &mut Relay) -> anyhow::Result<Ending> {
-    let (mut bearings, url) = (relay.bearings(), relay.local_url.clone());
+    let (mut relay_info, url) = (relay.relay_info(), relay.local_url.clone());
     loop {
         tokio::select! {
             ending = relay.ending() => return ending,
-            Ok(()) = bearings.changed() => {
-                let latest = bearings.borrow_and_update().clone();
+            Ok(()) = relay_info.changed() => {
+                let latest = relay_info.borrow_and_update().clone();
                 drop(Store::new(home).follow(&url, &latest).await);
             }
         }
@@ -170,8 +170,8 @@ async fn start_relay(
             grant.expires_in,
         )
         .await?;
-    let bearings = relay.bearings().borrow().clone();
-    store.follow(&relay.local_url, &bearings).await?;
+    let relay_info = relay.relay_info().borrow().clone();
+    store.follow(&relay.local_url, &relay_info).await?;
     Ok((relay, shutdown))
 }
 

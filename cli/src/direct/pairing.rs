@@ -11,7 +11,7 @@ use std::{
 use anyhow::{bail, ensure};
 use drover_proto::{
     code, ids, names,
-    v1::{Answer, Knock, Problem, knock::Purpose},
+    v1::{LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_runtime::{
     lan::{DEFAULT_PORT, PAIRING_PATIENCE, SERVICE},
@@ -159,14 +159,14 @@ pub async fn dial(
         .map(|(channel, _)| channel)
 }
 
-pub async fn knock(channel: &mut Channel, knock: &Knock) -> anyhow::Result<Answer> {
+pub async fn knock(channel: &mut Channel, knock: &LanRequest) -> anyhow::Result<LanReply> {
     channel.say(knock).await?;
     hear(channel, ANSWER_PATIENCE).await
 }
 
-async fn hear(channel: &mut Channel, patience: Duration) -> anyhow::Result<Answer> {
+async fn hear(channel: &mut Channel, patience: Duration) -> anyhow::Result<LanReply> {
     match timeout(patience, channel.hear()).await?? {
-        Answer {
+        LanReply {
             refusal: Some(refusal),
             ..
         } => bail!(refusal),
@@ -187,10 +187,10 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
                 ),
             )
         })?;
-    let request = Knock {
+    let request = LanRequest {
         purpose: Purpose::Pair.into(),
         name: own_name(),
-        ..Knock::default()
+        ..LanRequest::default()
     };
     let (name, key, address) = (
         knock(&mut channel, &request).await?.name,
@@ -245,9 +245,9 @@ pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<b
         let mut channel = dial(&keyring.identity()?, &[*address], Some(*key)).await?;
         knock(
             &mut channel,
-            &Knock {
+            &LanRequest {
                 purpose: Purpose::Forget.into(),
-                ..Knock::default()
+                ..LanRequest::default()
             },
         )
         .await

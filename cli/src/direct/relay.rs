@@ -15,7 +15,7 @@ use drover_proto::{
     limits::MAX_DURATION,
     time::millis,
     v1::{
-        InviteRequest, JoinToken, Knock, ListNodesRequest, Node, NodeState, RenameRequest,
+        InviteRequest, JoinToken, LanRequest, ListNodesRequest, Node, NodeState, RenameRequest,
         RevokeRequest,
     },
 };
@@ -208,10 +208,10 @@ impl Keeper<'_> {
 
     async fn link(&self, server: &Server) -> anyhow::Result<()> {
         let mut channel = self.find(server).await?;
-        let request = Knock {
+        let request = LanRequest {
             join_secret: self.invite.secret.clone(),
             pairing: server.pairing.clone(),
-            ..Knock::default()
+            ..LanRequest::default()
         };
         let (name, address) = (knock(&mut channel, &request).await?.name, channel.address);
         if (&name, address) != (&server.name, server.address) {

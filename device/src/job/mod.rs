@@ -94,17 +94,17 @@ impl Mark {
 impl Seat {
     pub fn new(browser: Arc<Browser>, mark: Option<Mark>, attempt: &Attempt) -> Self {
         let has_secrets = attempt
-            .beside
+            .node_context
             .as_ref()
-            .is_some_and(|beside| !beside.secrets.is_empty());
+            .is_some_and(|node_context| !node_context.secrets.is_empty());
         let sandbox = attempt
-            .beside
+            .node_context
             .as_ref()
-            .and_then(|beside| beside.sandbox.clone());
+            .and_then(|node_context| node_context.sandbox.clone());
         let is_leased = attempt
-            .beside
+            .node_context
             .as_ref()
-            .is_some_and(|beside| !beside.lease.is_empty());
+            .is_some_and(|node_context| !node_context.lease.is_empty());
         let lease = browser
             .shared
             .leases

@@ -91,9 +91,9 @@ async fn serve(
     // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not
     // seen.
     let lease = attempt
-        .beside
+        .node_context
         .as_ref()
-        .map_or("", |beside| beside.lease.as_str());
+        .map_or("", |node_context| node_context.lease.as_str());
     let prompts = Prompts::new(core, &tether);
     // The tab of a lease that has just begun may not be open yet.
     drop(core.browser.enter_lease(None).await);

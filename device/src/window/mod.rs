@@ -49,9 +49,9 @@ pub struct Visit<'a>(&'a Visitors, Visitor);
 impl Visitors {
     pub fn enter(&self, attempt: &Attempt, call: &Call) -> Visit<'_> {
         let who = attempt
-            .beside
+            .node_context
             .as_ref()
-            .map(|beside| beside.operator.clone())
+            .map(|node_context| node_context.operator.clone())
             .filter(|name| !name.is_empty());
         let visitor = Visitor {
             who: who.unwrap_or_else(|| "the relay".to_owned()),

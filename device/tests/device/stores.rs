@@ -1,7 +1,7 @@
 //! Cookies, storage, sign-ins, the clipboard and downloads.
 
 use drover_ops::operations::Call;
-use drover_proto::v1::{Beside, LeaseTerms, Outcome};
+use drover_proto::v1::{LeaseTerms, NodeContext, Outcome};
 use drover_runtime::{Attempt, Executor};
 use serde_json::json;
 
@@ -187,15 +187,15 @@ async fn downloads_come_back_whole_with_the_tabs_cookies() {
 async fn the_end_of_a_lease_stops_its_jobs_refuses_late_ones_and_takes_its_downloads() {
     let rig = Rig::showing("<p>").await;
     let leased = async |method: &str, params: serde_json::Value| {
-        let beside = Some(Box::new(Beside {
+        let node_context = Some(Box::new(NodeContext {
             lease: "one".to_owned(),
-            ..Beside::default()
+            ..NodeContext::default()
         }));
         let call = Call::new(method, params.as_object().unwrap().clone()).unwrap();
         rig.device
             .start(
                 Attempt {
-                    beside,
+                    node_context,
                     ..Attempt::default()
                 },
                 call,

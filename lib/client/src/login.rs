@@ -87,7 +87,7 @@ pub async fn login_on(
     )
     .await?;
     let has_provider = oauth::has_provider(&connection).await?;
-    let bearings = oauth::bearings(&connection).await.unwrap_or_default();
+    let relay_info = oauth::relay_info(&connection).await.unwrap_or_default();
     connection.close().await;
     let tokens = match how.way(console, &dialer.trust, has_provider) {
         Way::Terminal => {
@@ -99,7 +99,7 @@ pub async fn login_on(
     };
     let sign_in = SignIn {
         url: dialer.url.clone(),
-        relays: RelayUrl::from_wire(&bearings.relays),
+        relays: RelayUrl::from_wire(&relay_info.relays),
         trust: dialer.trust.clone(),
         scope,
         tokens,

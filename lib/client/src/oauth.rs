@@ -275,7 +275,7 @@ impl<'c> AsyncHttpClient<'c> for Http<'_> {
 }
 
 /// `None` from a relay that does not say.
-pub(crate) async fn bearings(connection: &Connection) -> Option<drover_proto::v1::Bearings> {
+pub(crate) async fn relay_info(connection: &Connection) -> Option<drover_proto::v1::RelayInfo> {
     let answer = tokio::time::timeout(
         drover_proto::limits::HEARTBEAT,
         connection.get("/bearings", 0),

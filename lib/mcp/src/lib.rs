@@ -1,7 +1,7 @@
 //! The fleet as tools for a model, for the MCP server and the assistant alike.
 //!
 //! Nothing here is trusted. It speaks the operators' API over a [`Line`], and the relay holds each
-//! call to the model's `Narrowing`.
+//! call to the model's `ModelLimits`.
 
 pub mod answer;
 pub mod catalogue;

@@ -11,7 +11,7 @@ use drover_ops::{
         look::{DRIFT, LOOK, Look},
     },
 };
-use drover_proto::v1::{Beside, Consent, Pace, Problem, SubmitRequest};
+use drover_proto::v1::{Consent, NodeContext, Pace, Problem, SubmitRequest};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -253,15 +253,15 @@ impl Order {
 
     /// The call with its cookie values put back, for a way on which nothing is stored.
     pub fn plain_call(&self) -> Result<Call, Problem> {
-        let (mut call, beside) = (
+        let (mut call, node_context) = (
             self.call.clone(),
-            Beside {
+            NodeContext {
                 secrets: self.secrets.clone(),
-                ..Beside::default()
+                ..NodeContext::default()
             },
         );
         secrets::Known::default()
-            .fill(&mut call, Some(&beside))
+            .fill(&mut call, Some(&node_context))
             .map(|()| call)
     }
 

@@ -1,6 +1,6 @@
 //! The classes of work that roles allow, and which of them a job contains.
 
-use drover_proto::v1::{Class, Kind};
+use drover_proto::v1::{Kind, PermissionClass};
 use serde_json::Value;
 
 use crate::{
@@ -46,10 +46,11 @@ const REACH_COOKIES: &[&str] = &[
 
 /// One right that a job needs on each of its nodes. The tags are a stored format.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, prost::Message)]
-pub struct Need {
-    #[prost(enumeration = "Class", tag = "1")]
+pub struct Permission {
+    #[prost(enumeration = "PermissionClass", tag = "1")]
     pub class: i32,
-    /// For a class that [`Class::has_user`]: the system user, or empty for the agent's own.
+    /// For a class that [`PermissionClass::has_user`]: the system user, or empty for the agent's
+    /// own.
     #[prost(string, tag = "2")]
     pub user: String,
     /// It could do whatever a change could, so a policy on changes covers it.
@@ -57,15 +58,15 @@ pub struct Need {
     pub controls: bool,
 }
 
-impl Need {
-    pub fn of(class: Class) -> Self {
+impl Permission {
+    pub fn of(class: PermissionClass) -> Self {
         Self {
             class: class.into(),
             ..Self::default()
         }
     }
 
-    pub fn controlling(class: Class, user: &str) -> Self {
+    pub fn controlling(class: PermissionClass, user: &str) -> Self {
         Self {
             user: user.to_owned(),
             controls: true,
@@ -83,33 +84,37 @@ impl Need {
 }
 
 /// All that a call needs, but for what a `revert` step takes back, which only history knows.
-pub fn needs(call: &Call) -> Vec<Need> {
+pub fn needs(call: &Call) -> Vec<Permission> {
     let user = text(&call.params, "user");
     let mut needs = match call.operation.name {
-        name if [FORWARD.name, LISTEN.name].contains(&name) => vec![Need::of(Class::Forward)],
+        name if [FORWARD.name, LISTEN.name].contains(&name) => {
+            vec![Permission::of(PermissionClass::Forward)]
+        }
         _ if call.operation.kind == Kind::Device => of_browser_call(call),
         _ if call.is_change() => of_change(&call.params),
-        name if [LOOK.name, DRIFT.name].contains(&name) => vec![Need::of(Class::Look)],
-        name if name == SHELL.name => vec![Need::controlling(Class::Shell, user)],
-        name if name == UPLOAD.name => vec![Need::controlling(Class::Copy, user)],
-        name if name == DOWNLOAD.name => vec![Need {
+        name if [LOOK.name, DRIFT.name].contains(&name) => {
+            vec![Permission::of(PermissionClass::Look)]
+        }
+        name if name == SHELL.name => vec![Permission::controlling(PermissionClass::Shell, user)],
+        name if name == UPLOAD.name => vec![Permission::controlling(PermissionClass::Copy, user)],
+        name if name == DOWNLOAD.name => vec![Permission {
             user: user.to_owned(),
-            ..Need::of(Class::Copy)
+            ..Permission::of(PermissionClass::Copy)
         }],
-        _ => vec![Need::controlling(Class::Command, user)],
+        _ => vec![Permission::controlling(PermissionClass::Command, user)],
     };
     if call.operation.name == RUN.name && !secrets::wanted(call).is_empty() {
-        needs.push(Need::of(Class::Secrets));
+        needs.push(Permission::of(PermissionClass::Secrets));
     }
     // Only some of a machine's users may read its journal, so no part of `logs` is public.
     if call.operation.name == LOOK.name
         && (call.flag("private") || text(&call.params, "at") == "logs")
     {
-        needs.push(Need::of(Class::LookPrivate));
+        needs.push(Permission::of(PermissionClass::LookPrivate));
     }
     needs.extend(
         call.flag("allow_protected")
-            .then(|| Need::of(Class::Protected)),
+            .then(|| Permission::of(PermissionClass::Protected)),
     );
     needs.sort();
     needs.dedup();
@@ -147,49 +152,52 @@ pub fn reverted_jobs(call: &Call) -> impl Iterator<Item = &str> {
         .map(|step| text(step, "job"))
 }
 
-fn of_change(params: &Params) -> Vec<Need> {
-    let mut needs = vec![Need::controlling(Class::Change, "")];
+fn of_change(params: &Params) -> Vec<Permission> {
+    let mut needs = vec![Permission::controlling(PermissionClass::Change, "")];
     needs.extend(
         params
             .contains_key("check")
-            .then(|| Need::controlling(Class::Command, "")),
+            .then(|| Permission::controlling(PermissionClass::Command, "")),
     );
     needs.extend(
         params
             .contains_key("generate")
-            .then(|| Need::of(Class::Secrets)),
+            .then(|| Permission::of(PermissionClass::Secrets)),
     );
     for step in steps(params, "steps") {
         if text(step, "step") == "run" {
-            needs.push(Need::controlling(Class::Command, text(step, "user")));
+            needs.push(Permission::controlling(
+                PermissionClass::Command,
+                text(step, "user"),
+            ));
         }
         if !["", "none"].contains(&text(step, "validate")) {
-            needs.push(Need::controlling(Class::Command, ""));
+            needs.push(Permission::controlling(PermissionClass::Command, ""));
         }
         if change::placeholders_of(step)
             .iter()
             .any(|placeholder| matches!(placeholder, Placeholder::Secret(_)))
         {
-            needs.push(Need::of(Class::Secrets));
+            needs.push(Permission::of(PermissionClass::Secrets));
         }
     }
     needs
 }
 
-fn of_browser_call(call: &Call) -> Vec<Need> {
-    let mut needs = vec![Need::of(if call.mutates() {
-        Class::PageAct
+fn of_browser_call(call: &Call) -> Vec<Permission> {
+    let mut needs = vec![Permission::of(if call.mutates() {
+        PermissionClass::PageAct
     } else {
-        Class::PageRead
+        PermissionClass::PageRead
     })];
     if reaches_cookies(call.operation.name, &call.params) {
-        needs.push(Need::of(Class::PageCookies));
+        needs.push(Permission::of(PermissionClass::PageCookies));
     }
     if secrets::wanted(call)
         .keys()
         .any(|name| !name.starts_with(secrets::FOR_ONE_JOB))
     {
-        needs.push(Need::of(Class::Secrets));
+        needs.push(Permission::of(PermissionClass::Secrets));
     }
     needs
 }
@@ -230,7 +238,7 @@ mod tests {
         let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
         needs(&call)
             .iter()
-            .map(Need::describe)
+            .map(Permission::describe)
             .collect::<Vec<_>>()
             .join(", ")
     }

@@ -1,28 +1,30 @@
 //! Checks the limits that a caller sets for a model.
 
 use data_encoding::BASE64_NOPAD;
-use drover_proto::v1::{Narrowing, Problem};
+use drover_proto::v1::{ModelLimits, Problem};
 use prost::Message;
 
 use crate::selector::Selector;
 
 const MAX_ORIGINS: usize = 64;
 const MAX_NAME_BYTES: usize = 40;
-pub fn from_header(text: &[u8]) -> Result<Narrowing, Problem> {
+pub fn from_header(text: &[u8]) -> Result<ModelLimits, Problem> {
     let bytes = BASE64_NOPAD.decode(
         text.strip_suffix(b"==")
             .or(text.strip_suffix(b"="))
             .unwrap_or(text),
     );
-    let narrowing = bytes.ok().and_then(|bytes| Narrowing::decode(&*bytes).ok());
+    let model_limits = bytes
+        .ok()
+        .and_then(|bytes| ModelLimits::decode(&*bytes).ok());
     checked(
-        narrowing
+        model_limits
             .ok_or_else(|| Problem::invalid("the model's header is no `ModelLimits` in base64"))?,
     )
 }
 
 /// With its origins as `HOST:PORT`.
-pub fn checked(mut limits: Narrowing) -> Result<Narrowing, Problem> {
+pub fn checked(mut limits: ModelLimits) -> Result<ModelLimits, Problem> {
     for selector in &limits.selectors {
         let selector: Selector = selector.parse()?;
         if selector.job().is_some() || selector.labels().any(|key| key == "state") {
@@ -83,7 +85,7 @@ fn origin_of(typed: &str) -> Result<String, Problem> {
 
 #[cfg(test)]
 mod tests {
-    use drover_proto::{model_limits::covers, v1::Class};
+    use drover_proto::{model_limits::covers, v1::PermissionClass};
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
@@ -97,9 +99,9 @@ mod tests {
             "http://[::1]:9",
         ]
         .map(String::from);
-        let Narrowing { origins, .. } = checked(Narrowing {
+        let ModelLimits { origins, .. } = checked(ModelLimits {
             origins: typed.into(),
-            ..Narrowing::usual()
+            ..ModelLimits::usual()
         })
         .unwrap();
         for place in [
@@ -133,19 +135,19 @@ mod tests {
         }
     }
 
-    fn narrowing() -> impl Strategy<Value = Narrowing> {
+    fn model_limits() -> impl Strategy<Value = ModelLimits> {
         let classes = || prop::collection::vec(1..12, 0..6);
         let origins = prop::sample::subsequence(vec!["a.x:1", "*.x:1", "b.y:2"], 0..3);
         (classes(), classes(), any::<bool>(), 0..4u32, origins).prop_map(
             |(unasked, denied, browses, max_nodes, origins)| {
                 let origins = origins.into_iter().map(String::from).collect();
-                Narrowing {
+                ModelLimits {
                     unasked,
                     denied,
                     browses,
                     max_nodes,
                     origins,
-                    ..Narrowing::usual()
+                    ..ModelLimits::usual()
                 }
             },
         )
@@ -155,10 +157,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_second_narrowing_never_widens_the_first(first in narrowing(), second in narrowing()) {
+        fn a_second_narrowing_never_widens_the_first(first in model_limits(), second in model_limits()) {
             let second = from_header(second.to_header().as_bytes()).unwrap();
             if let Ok(both) = first.clone().and(second) {
-                for class in Class::ALL {
+                for class in PermissionClass::ALL {
                     prop_assert!(both.runs_unasked(class) <= first.runs_unasked(class));
                     prop_assert!(both.denies(class) >= first.denies(class));
                 }

@@ -447,7 +447,7 @@ impl Answer {
             .map(|it| it.policies.join(", "));
         let has_command = drover_ops::access::needs(&order.call)
             .iter()
-            .any(|need| need.class() == v1::Class::Command);
+            .any(|need| need.class() == v1::PermissionClass::Command);
         let warnings = [
             has_command.then(|| "Nothing checks what a command does.".to_owned()),
             protected.then(|| "It could cut a node off.".to_owned()),

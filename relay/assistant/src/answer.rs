@@ -77,7 +77,7 @@ impl Answer {
             service: assistant.service(&provider)?,
             keys: assistant.keys_in_environment().await?,
             toolbox: Toolbox::new(
-                assistant.fleet(actor, Some(rules::narrowing(&live.head()))),
+                assistant.fleet(actor, Some(rules::model_limits(&live.head()))),
                 defaults,
                 None,
             ),
@@ -106,7 +106,7 @@ impl Answer {
         let mut toolbox = self.toolbox.clone();
         toolbox.fleet = self
             .assistant
-            .fleet(&self.actor, Some(rules::narrowing(&self.live.head())));
+            .fleet(&self.actor, Some(rules::model_limits(&self.live.head())));
         toolbox
     }
 

@@ -11,8 +11,8 @@ use drover_proto::{
     ids::Id,
     time::{iso, millis, unix_ms},
     v1::{
-        ChatSettings, Class, Empty, Kind, ListJobsRequest, Narrowing, Node, Outcome, Problem,
-        chat_entry,
+        ChatSettings, Empty, Kind, ListJobsRequest, ModelLimits, Node, Outcome, PermissionClass,
+        Problem, chat_entry,
         chat_settings::{Access, Mode},
     },
 };
@@ -201,12 +201,12 @@ impl Answer {
 
     /// The relay's own doing and not the model's, so nobody is asked.
     async fn tell_drift(&self) -> Result<(), Problem> {
-        let narrowing = Narrowing {
-            unasked: vec![Class::Look.into()],
-            ..rules::narrowing(&self.live.head())
+        let model_limits = ModelLimits {
+            unasked: vec![PermissionClass::Look.into()],
+            ..rules::model_limits(&self.live.head())
         };
         let (fleet, id) = (
-            self.assistant.fleet(&self.actor, Some(narrowing)),
+            self.assistant.fleet(&self.actor, Some(model_limits)),
             Id::Job.generate(),
         );
         let mut job = fleet

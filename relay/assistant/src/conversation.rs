@@ -7,7 +7,7 @@ use drover_proto::{
     time::unix_ms,
     v1::{
         ChatAction, ChatEntry, ChatMessage, ChatNotice, ChatSettings, Conversation,
-        ConversationNews, ModelProvider, Problem, chat_action::State, chat_entry::Kind,
+        ConversationUpdate, ModelProvider, Problem, chat_action::State, chat_entry::Kind,
     },
 };
 use futures_util::{Stream, stream};
@@ -332,7 +332,7 @@ impl Live {
     }
 
     /// A follower is only a cursor, so a slow one holds nothing up.
-    pub(crate) fn news(self: Arc<Self>) -> impl Stream<Item = ConversationNews> {
+    pub(crate) fn news(self: Arc<Self>) -> impl Stream<Item = ConversationUpdate> {
         let changes = self.state.subscribe();
         let moments = stream::unfold((self, changes, 0), async |(live, mut changes, told)| {
             if told > 0 {
@@ -355,15 +355,15 @@ impl Live {
 fn in_pieces<'a>(
     entries: impl Iterator<Item = &'a ChatEntry>,
     head: Conversation,
-) -> Vec<ConversationNews> {
-    let (mut pieces, mut last) = (Vec::new(), ConversationNews::default());
+) -> Vec<ConversationUpdate> {
+    let (mut pieces, mut last) = (Vec::new(), ConversationUpdate::default());
     for entry in entries {
         if last.encoded_len() > PIECE_BYTES {
             pieces.push(std::mem::take(&mut last));
         }
         last.entries.push(entry.clone());
     }
-    pieces.push(ConversationNews {
+    pieces.push(ConversationUpdate {
         conversation: Some(head),
         ..last
     });

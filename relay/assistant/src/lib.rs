@@ -37,8 +37,8 @@ use drover_proto::{
     ids::Id,
     time::unix_ms,
     v1::{
-        AdjustRequest, ChatMessage, ChatSettings, Conversation, ConversationNews, Decision,
-        Narrowing, Problem, RespondRequest, SayRequest, chat_action::State, chat_entry::Kind,
+        AdjustRequest, ChatMessage, ChatSettings, Conversation, ConversationUpdate, Decision,
+        ModelLimits, Problem, RespondRequest, SayRequest, chat_action::State, chat_entry::Kind,
         chat_settings::Mode, decision, respond_request::Verdict,
     },
 };
@@ -67,7 +67,7 @@ pub struct Actor {
 /// What the assistant needs of the relay.
 pub trait Host: Send + Sync {
     /// The operators' API, as the actor or as a model of theirs.
-    fn line(&self, actor: &Actor, model: Option<Narrowing>) -> Line;
+    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Line;
     /// The name and value of every secret, so that none reaches a provider. The last of a name is
     /// the newest.
     fn secrets(&self) -> Result<Vec<(String, String)>, Problem>;
@@ -108,7 +108,7 @@ impl Assistant {
         }))
     }
 
-    fn fleet(&self, actor: &Actor, model: Option<Narrowing>) -> Fleet {
+    fn fleet(&self, actor: &Actor, model: Option<ModelLimits>) -> Fleet {
         Fleet(self.0.host.line(actor, model))
     }
 
@@ -205,7 +205,7 @@ impl Assistant {
         &self,
         actor: &Actor,
         id: &str,
-    ) -> Result<impl Stream<Item = ConversationNews> + use<>, Problem> {
+    ) -> Result<impl Stream<Item = ConversationUpdate> + use<>, Problem> {
         Ok(self.own(actor, id).await?.news())
     }
 

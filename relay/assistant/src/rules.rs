@@ -4,7 +4,7 @@ use drover_mcp::catalogue::CHANGE_ON;
 use drover_proto::{
     code,
     v1::{
-        ChatSettings, Class, Conversation, Narrowing, Problem,
+        ChatSettings, Conversation, ModelLimits, PermissionClass, Problem,
         chat_settings::{Access, Mode},
     },
 };
@@ -15,27 +15,36 @@ use crate::tools::{GENERATE, PLAN};
 pub const MODEL_NAME: &str = "assistant";
 
 /// The gate holds the model's jobs to this.
-pub(crate) fn narrowing(conversation: &Conversation) -> Narrowing {
+pub(crate) fn model_limits(conversation: &Conversation) -> ModelLimits {
     let settings = conversation.settings.unwrap_or(ChatSettings::FIRST);
-    let (unasked, denied): (&[Class], &[Class]) = match (settings.access(), settings.mode()) {
-        (Access::Full, Mode::Auto) => (&[Class::Look, Class::Change, Class::Secrets], &[]),
-        (Access::Full, Mode::Plan) => (&[Class::Look], &[]),
-        (Access::Full, _) => (&[], &[]),
-        (Access::ReadOnly, Mode::Plan | Mode::Auto) => {
-            (&[Class::Look], &[Class::Change, Class::Protected])
-        }
-        (Access::ReadOnly, _) => (&[], &[Class::Change, Class::Protected]),
-        _ => (&[], &Class::ALL),
-    };
-    let numbers = |classes: &[Class]| classes.iter().map(|class| *class as i32).collect();
-    Narrowing {
+    let (unasked, denied): (&[PermissionClass], &[PermissionClass]) =
+        match (settings.access(), settings.mode()) {
+            (Access::Full, Mode::Auto) => (
+                &[
+                    PermissionClass::Look,
+                    PermissionClass::Change,
+                    PermissionClass::Secrets,
+                ],
+                &[],
+            ),
+            (Access::Full, Mode::Plan) => (&[PermissionClass::Look], &[]),
+            (Access::Full, _) => (&[], &[]),
+            (Access::ReadOnly, Mode::Plan | Mode::Auto) => (
+                &[PermissionClass::Look],
+                &[PermissionClass::Change, PermissionClass::Protected],
+            ),
+            (Access::ReadOnly, _) => (&[], &[PermissionClass::Change, PermissionClass::Protected]),
+            _ => (&[], &PermissionClass::ALL),
+        };
+    let numbers = |classes: &[PermissionClass]| classes.iter().map(|class| *class as i32).collect();
+    ModelLimits {
         name: MODEL_NAME.to_owned(),
         session: conversation.id.clone(),
         selectors: vec![conversation.selector.clone()],
-        browses: unasked.contains(&Class::Look),
+        browses: unasked.contains(&PermissionClass::Look),
         unasked: numbers(unasked),
         denied: numbers(denied),
-        ..Narrowing::default()
+        ..ModelLimits::default()
     }
 }
 

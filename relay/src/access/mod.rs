@@ -1,21 +1,21 @@
 //! Who may do what: people, roles, grants, tokens and policies, as data without I/O.
 
-mod mandate;
+mod authorization;
 mod names;
 mod reach;
 mod rights;
 
 use std::collections::BTreeMap;
 
+pub(crate) use authorization::{JobAuthorization, OpenJob};
 use data_encoding::HEXLOWER;
 pub(crate) use drover_identity::OWNER;
 use drover_identity::Person;
-use drover_ops::access::Need;
+use drover_ops::access::Permission;
 use drover_proto::{
     ids,
-    v1::{Class, Grant, Narrowing, Policy, Role, Rule, Token},
+    v1::{Grant, ModelLimits, PermissionClass, Policy, Role, Rule, Token},
 };
-pub(crate) use mandate::{Mandate, OpenJob};
 pub(crate) use names::{label_terms, selector_today};
 pub(crate) use reach::{Scope, Trusted, fix};
 pub(crate) use rights::Rights;
@@ -50,7 +50,7 @@ pub(crate) struct Who {
     pub token: String,
     /// Only if it is a model that acts for them.
     #[prost(message, optional, tag = "3")]
-    pub model: Option<Narrowing>,
+    pub model: Option<ModelLimits>,
 }
 
 impl Who {
@@ -72,14 +72,17 @@ impl Who {
 
 impl Access {
     pub(crate) fn with_built_in_roles(mut self) -> Self {
-        let of_operator = Class::ALL
+        let of_operator = PermissionClass::ALL
             .into_iter()
-            .filter(|class| ![Class::Secrets, Class::Audit].contains(class))
+            .filter(|class| ![PermissionClass::Secrets, PermissionClass::Audit].contains(class))
             .collect();
         let roles = [
-            ("viewer", vec![Class::Look, Class::PageRead]),
+            (
+                "viewer",
+                vec![PermissionClass::Look, PermissionClass::PageRead],
+            ),
             ("operator", of_operator),
-            (ADMIN, Class::ALL.to_vec()),
+            (ADMIN, PermissionClass::ALL.to_vec()),
         ];
         for (name, classes) in roles {
             let rule = Rule {
@@ -102,12 +105,12 @@ impl Access {
     pub(crate) fn policies_on<'a>(
         &self,
         nodes: impl Iterator<Item = &'a Record> + Clone,
-        needs: &[Need],
+        needs: &[Permission],
     ) -> impl Iterator<Item = &String> {
-        let covers = |policy: &Policy, need: &Need| {
-            policy
-                .classes()
-                .any(|class| class == need.class() || class == Class::Change && need.controls)
+        let covers = |policy: &Policy, need: &Permission| {
+            policy.classes().any(|class| {
+                class == need.class() || class == PermissionClass::Change && need.controls
+            })
         };
         let fitting = self
             .policies

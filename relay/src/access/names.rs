@@ -2,13 +2,13 @@
 //! nodes by now.
 
 use drover_ops::selector::{Selector, fold_names};
-use drover_proto::v1::Reach;
+use drover_proto::v1::NodeSet;
 
 use super::{Scope, Trusted};
 use crate::registry::Registry;
 
 /// The selector that means the same nodes today: the one that was typed while that is still true.
-pub(crate) fn selector_today(reach: &Reach, registry: &Registry) -> String {
+pub(crate) fn selector_today(reach: &NodeSet, registry: &Registry) -> String {
     match reach.selector.parse::<Selector>() {
         Ok(typed) if typed.has_names() && !still_holds(&typed, reach, registry) => {
             rewritten(reach, registry)
@@ -26,7 +26,7 @@ pub(crate) fn label_terms(selector: &str) -> Vec<String> {
     terms
 }
 
-fn still_holds(typed: &Selector, reach: &Reach, registry: &Registry) -> bool {
+fn still_holds(typed: &Selector, reach: &NodeSet, registry: &Registry) -> bool {
     let passes_names = |id: &String| {
         registry
             .get(id)
@@ -51,7 +51,7 @@ fn still_holds(typed: &Selector, reach: &Reach, registry: &Registry) -> bool {
         .all(|member| typed.matches(&Trusted(&member.record)) == scope.covers(&member.record))
 }
 
-fn rewritten(reach: &Reach, registry: &Registry) -> String {
+fn rewritten(reach: &NodeSet, registry: &Registry) -> String {
     let name_of = |id: &String| registry.get(id).map(|member| member.record.name.as_str());
     let names: Vec<&str> = reach.only.iter().filter_map(name_of).collect();
     let mut terms = if reach.only.is_empty() {

@@ -4,7 +4,7 @@ use drover_ops::selector::{Candidate, Selector, fold_names};
 use drover_proto::{
     code,
     names::BUILT_IN_LABELS,
-    v1::{Problem, Reach},
+    v1::{NodeSet, Problem},
 };
 
 use crate::registry::{Record, View};
@@ -30,11 +30,11 @@ impl Candidate for Trusted<'_> {
     }
 }
 
-/// A [`Reach`] that is ready to be asked about many nodes.
-pub(crate) struct Scope<'a>(Option<(&'a Reach, Option<Selector>)>);
+/// A [`NodeSet`] that is ready to be asked about many nodes.
+pub(crate) struct Scope<'a>(Option<(&'a NodeSet, Option<Selector>)>);
 
 impl<'a> Scope<'a> {
-    pub(crate) fn of(reach: Option<&'a Reach>) -> Self {
+    pub(crate) fn of(reach: Option<&'a NodeSet>) -> Self {
         Self(
             reach
                 .filter(|reach| !reach.selector.is_empty())
@@ -63,9 +63,9 @@ pub(crate) fn fix(
     text: &str,
     nodes: &[View<'_>],
     warnings: &mut Vec<String>,
-) -> Result<Reach, Problem> {
+) -> Result<NodeSet, Problem> {
     if text.is_empty() || text.trim().eq_ignore_ascii_case("all") {
-        return Ok(Reach::default());
+        return Ok(NodeSet::default());
     }
     let selector: Selector = text.parse()?;
     if let Some(key) = selector
@@ -96,9 +96,9 @@ pub(crate) fn fix(
         ids.sort();
         ids
     };
-    let mut reach = Reach {
+    let mut reach = NodeSet {
         selector: text.trim().to_owned(),
-        ..Reach::default()
+        ..NodeSet::default()
     };
     match selector.picks_by_name() {
         true => reach.only = ids(true),
@@ -114,7 +114,7 @@ pub(crate) fn fix(
     Ok(reach)
 }
 
-fn surprises(selector: &Selector, reach: &Reach, nodes: &[View<'_>]) -> Vec<String> {
+fn surprises(selector: &Selector, reach: &NodeSet, nodes: &[View<'_>]) -> Vec<String> {
     let (scope, mut warnings) = (Scope::of(Some(reach)), Vec::new());
     let missed = nodes
         .iter()

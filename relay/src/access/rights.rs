@@ -1,11 +1,11 @@
 //! What one person, or one of their tokens, may do at this moment.
 
 use drover_identity::Person;
-use drover_ops::{access::Need, selector::Selector};
+use drover_ops::{access::Permission, selector::Selector};
 use drover_proto::{
     code,
     ids::Id,
-    v1::{Class, Grant, Problem, Reach, Rule},
+    v1::{Grant, NodeSet, PermissionClass, Problem, Rule},
 };
 
 use super::{ADMIN, Access, EVERYONE, GROUP, OWNER, Scope, Who};
@@ -99,9 +99,9 @@ impl Access {
 
     fn permits<'a>(
         &'a self,
-        roles: impl IntoIterator<Item = (&'a str, Option<&'a Reach>)>,
+        roles: impl IntoIterator<Item = (&'a str, Option<&'a NodeSet>)>,
     ) -> Permits<'a> {
-        let of_role = |(role, reach): (&'a str, Option<&'a Reach>)| {
+        let of_role = |(role, reach): (&'a str, Option<&'a NodeSet>)| {
             self.roles
                 .get(role)
                 .into_iter()
@@ -139,17 +139,17 @@ impl Rights<'_> {
     }
 
     pub(crate) fn uses(&self, node: &Record) -> bool {
-        Class::ALL
+        PermissionClass::ALL
             .into_iter()
-            .any(|class| class != Class::Audit && self.has(node, class, None))
+            .any(|class| class != PermissionClass::Audit && self.has(node, class, None))
     }
 
-    pub(crate) fn allows(&self, node: &Record, need: &Need) -> bool {
+    pub(crate) fn allows(&self, node: &Record, need: &Permission) -> bool {
         self.has(node, need.class(), Some(&need.user))
     }
 
     /// Without needs, as in a job from before there were roles, it is for admins.
-    pub(crate) fn allows_all(&self, node: &Record, needs: &[Need]) -> bool {
+    pub(crate) fn allows_all(&self, node: &Record, needs: &[Permission]) -> bool {
         if needs.is_empty() {
             self.is_admin()
         } else {
@@ -158,8 +158,8 @@ impl Rights<'_> {
     }
 
     /// Whether a role gives them the class on some node, present or to come.
-    pub(crate) fn is_granted(&self, class: Class) -> bool {
-        if class == Class::Audit {
+    pub(crate) fn is_granted(&self, class: PermissionClass) -> bool {
+        if class == PermissionClass::Audit {
             return self.reads_audit();
         }
         let gives = |permits: &Permits<'_>| {
@@ -172,7 +172,7 @@ impl Rights<'_> {
     }
 
     /// The system users as which they may do this on the node, where that is limited.
-    pub(crate) fn users_for(&self, node: &Record, class: Class) -> Vec<&str> {
+    pub(crate) fn users_for(&self, node: &Record, class: PermissionClass) -> Vec<&str> {
         let permits = self
             .granted
             .0
@@ -191,13 +191,13 @@ impl Rights<'_> {
     }
 
     /// Without a `user`, as any one at all.
-    fn has(&self, node: &Record, class: Class, user: Option<&str>) -> bool {
+    fn has(&self, node: &Record, class: PermissionClass, user: Option<&str>) -> bool {
         let by_person = match private_to(node) {
             None => {
                 self.granted.give(node, class, user)
                     && (!node.admins_only || self.granted.is_admin())
             }
-            Some(owner) if class == Class::Secrets => self.may_bring_secrets(node, owner),
+            Some(owner) if class == PermissionClass::Secrets => self.may_bring_secrets(node, owner),
             Some(owner) => owner == self.person.id || self.shared.give(node, class, user),
         };
         let by_token = |token: &Permits<'_>| {
@@ -215,7 +215,8 @@ impl Rights<'_> {
 
     /// Whoever owns a node can read what it is sent, so owning or sharing one earns no secret.
     fn may_bring_secrets(&self, node: &Record, owner: &str) -> bool {
-        let has_secrets = |rights: &Rights<'_>| rights.granted.give(node, Class::Secrets, None);
+        let has_secrets =
+            |rights: &Rights<'_>| rights.granted.give(node, PermissionClass::Secrets, None);
         let is_shared = || self.shared.0.iter().any(|permit| permit.covers(node));
         has_secrets(self)
             && (owner == self.person.id
@@ -245,13 +246,13 @@ impl Permits<'_> {
 
     fn read_audit(&self) -> bool {
         self.0.iter().any(|permit| {
-            permit.rule.classes.contains(&Class::Audit.into())
+            permit.rule.classes.contains(&PermissionClass::Audit.into())
                 && permit.of_rule.is_everything()
                 && permit.of_holder.is_everything()
         })
     }
 
-    fn give(&self, node: &Record, class: Class, user: Option<&str>) -> bool {
+    fn give(&self, node: &Record, class: PermissionClass, user: Option<&str>) -> bool {
         self.0.iter().any(|permit| {
             let users = &permit.rule.users;
             permit.rule.classes.contains(&class.into())

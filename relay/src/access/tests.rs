@@ -1,6 +1,6 @@
 //! Random roles, grants, shares and tokens, held to what must be true of any of them.
 
-use drover_proto::v1::{Facts, Kind, Reach};
+use drover_proto::v1::{Facts, Kind, NodeSet};
 use fastrand::Rng;
 
 use super::*;
@@ -14,11 +14,11 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
 
-fn reach(rng: &mut Rng) -> Option<Reach> {
+fn reach(rng: &mut Rng) -> Option<NodeSet> {
     let selector = pick(rng, &["", "", "env=prod", "all,env!=prod", "kind=device"]).to_owned();
-    Some(Reach {
+    Some(NodeSet {
         selector,
-        ..Reach::default()
+        ..NodeSet::default()
     })
 }
 
@@ -58,7 +58,7 @@ fn node(rng: &mut Rng) -> Record {
 fn access(rng: &mut Rng) -> Access {
     let mut access = Access::default().with_built_in_roles();
     let rule = |rng: &mut Rng| Rule {
-        classes: Class::ALL
+        classes: PermissionClass::ALL
             .into_iter()
             .filter(|_| rng.bool())
             .map(Into::into)
@@ -117,9 +117,9 @@ fn rights_never_exceed_their_source() {
     for seed in 0..3000 {
         let rng = &mut Rng::with_seed(seed);
         let (access, node, person) = (access(rng), node(rng), pick(rng, &PEOPLE));
-        let need = Need {
+        let need = Permission {
             user: pick(rng, &USERS).into(),
-            ..Need::of(pick(rng, &Class::ALL))
+            ..Permission::of(pick(rng, &PermissionClass::ALL))
         };
         let allows = |who: &Who, node: &Record, now_ms| {
             access
@@ -167,7 +167,7 @@ fn rights_never_exceed_their_source() {
         );
         let gives_secrets = |grant: &&Grant| [ADMIN, "custom"].contains(&grant.role.as_str());
         assert!(
-            need.class() != Class::Secrets || grants.iter().any(gives_secrets),
+            need.class() != PermissionClass::Secrets || grants.iter().any(gives_secrets),
             "seed {seed}: unearned secrets"
         );
     }

@@ -2,7 +2,7 @@
 
 use drover_assistant::{Actor, key_name};
 use drover_proto::v1::{
-    AdjustRequest, CheckProviderRequest, Conversation, ConversationList, ConversationNews, Empty,
+    AdjustRequest, CheckProviderRequest, Conversation, ConversationList, ConversationUpdate, Empty,
     MemoryPage, ModelProvider, Name, ProviderHealth, ProviderList, PullModelRequest, PullProgress,
     RespondRequest, SayRequest, SetProviderRequest, assistant_server::Assistant,
 };
@@ -28,7 +28,7 @@ fn actor<T>(request: &Request<T>) -> Result<Actor, drover_proto::v1::Problem> {
 
 #[tonic::async_trait]
 impl Assistant for Api {
-    type FollowConversationStream = BoxStream<ConversationNews>;
+    type FollowConversationStream = BoxStream<ConversationUpdate>;
     type PullModelStream = BoxStream<PullProgress>;
 
     async fn start_conversation(&self, request: Request<Conversation>) -> Reply<Conversation> {

@@ -109,7 +109,7 @@ impl Api {
             peer,
             ticket,
             outbox: outbox.clone(),
-            bearings: self.inviter.face.bearings.subscribe(),
+            relay_info: self.inviter.face.relay_info.subscribe(),
         };
 
         // A relay that cannot write its store just now has not turned the node away.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use drover_ops::{
     access,
-    access::Need,
+    access::Permission,
     change::Change,
     operations::{Call, browser::secrets},
     selector::Candidate,
@@ -15,8 +15,8 @@ use drover_proto::{
     limits::{MAX_DURATION, MAX_INLINE_BODY_BYTES, MAX_SESSION_BYTES},
     time::{millis, rough},
     v1::{
-        AttemptId, Body, Class, Consent, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome,
-        Problem, SubmitRequest, WatchRequest,
+        AttemptId, Body, Consent, Decision, Job, JobEvent, Kind, LeaseRequest, Outcome,
+        PermissionClass, Problem, SubmitRequest, WatchRequest,
     },
 };
 use prost::Message;
@@ -28,7 +28,7 @@ use tonic::codegen::BoxStream;
 
 use super::{Api, sight::Sight, watcher::events};
 use crate::{
-    access::Mandate,
+    access::JobAuthorization,
     gate::Operator,
     hub::{Choice, State, mask_job, unreadable},
 };
@@ -64,8 +64,8 @@ impl Api {
         // A model's own consent counts for nothing. The gate takes this back wherever a person is
         // to be asked.
         if let Some(model) = operator.who().model.as_ref().filter(|_| call.is_change()) {
-            let allow_protected =
-                model.runs_unasked(Class::Protected) && !model.denies(Class::Protected);
+            let allow_protected = model.runs_unasked(PermissionClass::Protected)
+                && !model.denies(PermissionClass::Protected);
             request.consent = Some(Consent {
                 approve: true,
                 allow_protected,
@@ -79,8 +79,9 @@ impl Api {
             self.hub.change(|_| Ok(())).await?;
         }
         let earlier = self.store.job(&request.job).await.map_err(unreadable)?;
-        let is_same = |(job, mandate): &(Job, Mandate)| {
-            mandate.who == *operator.who() && job.body == Body::decode(request.body.clone()).ok()
+        let is_same = |(job, authorization): &(Job, JobAuthorization)| {
+            authorization.who == *operator.who()
+                && job.body == Body::decode(request.body.clone()).ok()
         };
         if !earlier.as_ref().is_none_or(is_same) {
             return Err(Problem::invalid(
@@ -131,12 +132,16 @@ impl Api {
     }
 
     /// Undoing a change runs its commands again, or their inverses.
-    async fn needs(&self, request: &SubmitRequest, call: &Call) -> Result<Vec<Need>, Problem> {
+    async fn needs(
+        &self,
+        request: &SubmitRequest,
+        call: &Call,
+    ) -> Result<Vec<Permission>, Problem> {
         let mut needs = access::needs(call);
         let is_protected = request
             .consent
             .is_some_and(|consent| consent.allow_protected && !consent.dry_run);
-        needs.extend(is_protected.then(|| Need::of(Class::Protected)));
+        needs.extend(is_protected.then(|| Permission::of(PermissionClass::Protected)));
         for job in access::reverted_jobs(call) {
             match self
                 .store
@@ -149,9 +154,9 @@ impl Api {
                     earlier
                         .needs
                         .into_iter()
-                        .filter(|it| it.class() == Class::Command),
+                        .filter(|it| it.class() == PermissionClass::Command),
                 ),
-                None => needs.push(Need::controlling(Class::Command, "")),
+                None => needs.push(Permission::controlling(PermissionClass::Command, "")),
             }
         }
         needs.sort();
@@ -329,7 +334,7 @@ fn try_start(
     state: &mut State,
     operator: &Operator,
     (request, call): (&SubmitRequest, &Call),
-    needs: &[Need],
+    needs: &[Permission],
     choice: &Choice,
     change: Option<(&Change, &Choice)>,
 ) -> Result<Option<Sight>, Problem> {
@@ -395,15 +400,15 @@ fn try_start(
         .flat_map(|rollout| rollout.devices.keys().cloned())
         .collect();
     let authorised = operator.authorise(state, (request, call), needs, &nodes, verifiers)?;
-    let mandate = authorised.mandate().clone();
+    let authorization = authorised.authorization().clone();
     if let Some(consent) = rollout
         .as_mut()
         .and_then(|rollout| rollout.consent.as_mut())
     {
-        consent.approve &= mandate.review.is_none();
+        consent.approve &= authorization.review.is_none();
     }
     let job = Job {
-        review: mandate.review.clone(),
+        review: authorization.review.clone(),
         rollout: rollout.clone(),
         id: request.job.clone(),
         operator: operator.name().to_owned(),
@@ -422,7 +427,7 @@ fn try_start(
     );
     let refusals = state.lease_refusals(&nodes, operator);
     // Also while the job waits for a person, so that the model's next call goes to the same device.
-    if mandate.sandboxed {
+    if authorization.sandboxed {
         let ids: Vec<String> = nodes.iter().map(|node| node.id().to_owned()).collect();
         state.lease_for_model(operator, &ids);
     }
@@ -438,7 +443,7 @@ fn try_start(
     }
     Ok(Some(Sight {
         job,
-        mandate,
+        authorization,
         nodes: seen,
         is_whole: true,
         undone_by: BTreeMap::new(),

@@ -2,7 +2,7 @@
 
 use drover_proto::{
     code,
-    v1::{Bearings, Problem, rotate_request::Key},
+    v1::{Problem, RelayInfo, rotate_request::Key},
 };
 use drover_transport::RelayUrl;
 
@@ -28,7 +28,7 @@ impl Api {
             .map_or_else(own, |Entrance { consoles, .. }| consoles.clone())
     }
 
-    pub(super) async fn rotate_key(&self, actor: &str, key: Key) -> Result<Bearings, Problem> {
+    pub(super) async fn rotate_key(&self, actor: &str, key: Key) -> Result<RelayInfo, Problem> {
         let face = &self.inviter.face;
         let (what, rotated) = match key {
             Key::Unspecified => return Err(Problem::invalid("name the key to rotate")),
@@ -64,6 +64,6 @@ impl Api {
             state.audit(actor, "rotate", "relay", what.to_owned());
             Ok(())
         });
-        audited.await.map(|()| face.bearings.borrow().clone())
+        audited.await.map(|()| face.relay_info.borrow().clone())
     }
 }

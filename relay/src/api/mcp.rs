@@ -11,7 +11,7 @@ use drover_identity::{Scope, origin_of};
 use drover_mcp::{Defaults, Fleet, Toolbox, mcp::Server};
 use drover_proto::{
     code,
-    v1::{Narrowing, Problem},
+    v1::{ModelLimits, Problem},
 };
 use drover_transport::Stranger;
 use serde::Deserialize;
@@ -56,7 +56,7 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
         if let Some(stranger) = head.extensions.get::<Stranger>() {
             stranger.recognise();
         }
-        let narrowing = Narrowing {
+        let model_limits = ModelLimits {
             selectors: wishes.nodes.into_iter().collect(),
             origins: wishes
                 .origins
@@ -65,7 +65,7 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
                 .map(String::from)
                 .collect(),
             max_nodes: wishes.max_nodes.unwrap_or(0),
-            ..Narrowing::widest()
+            ..ModelLimits::widest()
         };
         let bearer = head
             .headers
@@ -73,7 +73,7 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
             .cloned()
             .map(|value| (header::AUTHORIZATION, value));
         let line = api.inward.signed(
-            Some(drover_ops::model_limits::checked(narrowing)?),
+            Some(drover_ops::model_limits::checked(model_limits)?),
             move |call| call.headers_mut().extend(bearer.clone()),
         );
         let toolbox = Toolbox::new(

@@ -36,7 +36,6 @@ use drover_proto::{
         plans_server::PlansServer, streams_server::StreamsServer,
     },
 };
-
 use prost::Message;
 
 use crate::{
@@ -122,14 +121,14 @@ pub(crate) fn router(
             gate::authenticate,
         ));
     api.inward.api.get_or_init(|| operators.clone());
-    let bearings = common.face.bearings.subscribe();
+    let relay_info = common.face.relay_info.subscribe();
     drover_console::router(operators.clone(), &api.console.origins)
         .merge(operators)
         .merge(mcp::router(api.clone()))
         .merge(common.releases.clone().routes())
         .route(
             "/bearings",
-            get(async move || bearings.borrow().encode_to_vec()),
+            get(async move || relay_info.borrow().encode_to_vec()),
         )
         .route_service(
             "/drover.v1.Link/{method}",

@@ -7,7 +7,7 @@ use std::{
 
 use drover_proto::{
     names::sort_key,
-    v1::{News, Node, Problem},
+    v1::{FleetUpdate, Node, Problem},
 };
 use futures_util::stream;
 use tokio::{
@@ -33,13 +33,13 @@ struct Follower {
     stored: watch::Receiver<()>,
     /// By id.
     told: BTreeMap<String, Node>,
-    due: VecDeque<News>,
+    due: VecDeque<FleetUpdate>,
     /// `None` before the first look.
     rest: Option<Duration>,
 }
 
 impl Api {
-    pub(super) fn news(&self, operator: &Operator) -> Result<BoxStream<News>, Problem> {
+    pub(super) fn news(&self, operator: &Operator) -> Result<BoxStream<FleetUpdate>, Problem> {
         self.hub
             .with(|state| operator.while_allowed(state, |_, _| true))??;
         let (hub, who, stored) = (
@@ -63,7 +63,7 @@ impl Api {
 }
 
 impl Follower {
-    async fn next(&mut self) -> Result<News, Problem> {
+    async fn next(&mut self) -> Result<FleetUpdate, Problem> {
         loop {
             if let Some(news) = self.due.pop_front() {
                 return Ok(news);
@@ -109,16 +109,16 @@ impl Follower {
         let pieces = changed
             .chunks(NODES_IN_PIECE)
             .map(|nodes| nodes.iter().copied().cloned().collect());
-        self.due.extend(pieces.map(|nodes| News {
+        self.due.extend(pieces.map(|nodes| FleetUpdate {
             nodes,
-            ..News::default()
+            ..FleetUpdate::default()
         }));
         if stored || !gone.is_empty() || !self.due.is_empty() {
-            self.due.push_back(News {
+            self.due.push_back(FleetUpdate {
                 gone,
                 stored,
                 complete: true,
-                ..News::default()
+                ..FleetUpdate::default()
             });
         }
         self.told = now;

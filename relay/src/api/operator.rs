@@ -8,10 +8,10 @@ use drover_proto::{
     names,
     time::millis,
     v1::{
-        AttemptId, Bearings, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, Invitation,
+        AttemptId, CancelRequest, Catalogue, ConsoleLink, Decision, Empty, FleetUpdate, Invitation,
         InviteList, InviteRequest, JobEvent, JobList, Kind, LabelRequest, LeaseRequest,
-        ListJobsRequest, ListNodesRequest, MatchRequest, Matches, Name, News, NodeList, Person,
-        PipeDown, PipeUp, Problem, ReleaseRequest, RenameRequest, RevokeRequest, RotateRequest,
+        ListJobsRequest, ListNodesRequest, MatchRequest, Matches, Name, NodeList, Person, PipeDown,
+        PipeUp, Problem, RelayInfo, ReleaseRequest, RenameRequest, RevokeRequest, RotateRequest,
         SecretList, SecretRequest, SecretValue, SetPasswordRequest, SetSecretRequest,
         SubmitRequest, Ticket, TicketRequest, VaultRequest, VaultState, WatchRequest,
         operator_server,
@@ -34,7 +34,7 @@ pub(super) type Reply<T> = Result<Response<T>, Status>;
 impl operator_server::Operator for Api {
     type SubmitStream = BoxStream<JobEvent>;
     type WatchStream = BoxStream<JobEvent>;
-    type FollowStream = BoxStream<News>;
+    type FollowStream = BoxStream<FleetUpdate>;
     type PipeStream = BoxStream<PipeDown>;
 
     async fn who_am_i(&self, request: Request<Empty>) -> Reply<Person> {
@@ -280,7 +280,7 @@ impl operator_server::Operator for Api {
         let operator = Operator::of(&request)?;
         let [job, node] =
             [header::JOB, header::NODE].map(|name| header::get(&request, name).to_owned());
-        let mandate = self.may_attach(&operator, &job, &node).await?;
+        let authorization = self.may_attach(&operator, &job, &node).await?;
         let output = self
             .pipes
             .open(
@@ -291,7 +291,7 @@ impl operator_server::Operator for Api {
             )
             .await?;
         // A command that takes input is a raw one, whose output a mask would corrupt.
-        Ok(if mandate.interactive {
+        Ok(if authorization.interactive {
             output
         } else {
             super::live_masks::cover(self.hub.clone(), output)
@@ -345,7 +345,7 @@ impl operator_server::Operator for Api {
             .into())
     }
 
-    async fn rotate(&self, request: Request<RotateRequest>) -> Reply<Bearings> {
+    async fn rotate(&self, request: Request<RotateRequest>) -> Reply<RelayInfo> {
         Ok(self
             .rotate_key(Admin::or_token(&request)?.name(), request.get_ref().key())
             .await?

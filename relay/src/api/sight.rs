@@ -9,7 +9,7 @@ use drover_proto::{
 
 use super::{Api, no_such_job};
 use crate::{
-    access::Mandate,
+    access::JobAuthorization,
     gate::{Concern, Operator},
     hub::{Choice, mask_job, unreadable},
 };
@@ -20,7 +20,7 @@ const MAX_SEARCHED_JOBS: u32 = 10_000;
 
 pub(super) struct Sight {
     pub job: Job,
-    pub mandate: Mandate,
+    pub authorization: JobAuthorization,
     /// By id; never empty.
     pub nodes: Arc<BTreeMap<String, Outcome>>,
     pub is_whole: bool,
@@ -32,13 +32,13 @@ impl Api {
     /// A job that is wholly out of sight is answered like one that does not exist.
     pub(super) async fn sight(&self, operator: &Operator, id: &str) -> Result<Sight, Problem> {
         operator.note_concern(Concern::Job(id.to_owned()));
-        let (job, mandate) = self
+        let (job, authorization) = self
             .store
             .job(id)
             .await
             .map_err(unreadable)?
             .ok_or_else(|| no_such_job(id))?;
-        self.narrow(operator, job, mandate)
+        self.narrow(operator, job, authorization)
             .await?
             .ok_or_else(|| no_such_job(id))
     }
@@ -47,18 +47,18 @@ impl Api {
         &self,
         operator: &Operator,
         mut job: Job,
-        mandate: Mandate,
+        authorization: JobAuthorization,
     ) -> Result<Option<Sight>, Problem> {
         let mut nodes = self.store.outcomes(&job.id).await.map_err(unreadable)?;
         let seen = self.hub.with(|state| {
             let rights = state.rights(operator.who())?;
-            nodes.retain(|node, _| state.sees_work(operator.who(), &rights, &mandate, node));
+            nodes.retain(|node, _| state.sees_work(operator.who(), &rights, &authorization, node));
             state.mark_beyond_roles(&rights, &mut job);
             Ok(())
         });
         seen.flatten()?;
         if let Some(review) = job.review.as_mut().filter(|review| review.is_open()) {
-            review.requested = mandate.is_agreed(job.rollout.as_ref());
+            review.requested = authorization.is_agreed(job.rollout.as_ref());
         }
         let is_whole = nodes.len() == job.nodes as usize;
         if !is_whole {
@@ -69,7 +69,7 @@ impl Api {
         job.undone_by = count_nodes(&undone_by);
         Ok((!nodes.is_empty()).then(|| Sight {
             job,
-            mandate,
+            authorization,
             nodes: Arc::new(nodes),
             is_whole,
             undone_by,
@@ -85,16 +85,16 @@ impl Api {
 
     /// Ends the call when any of what it shows goes out of sight.
     pub(super) fn while_seen(&self, operator: &Operator, sight: &Sight) -> Result<(), Problem> {
-        let (who, mandate, nodes) = (
+        let (who, authorization, nodes) = (
             operator.who().clone(),
-            sight.mandate.clone(),
+            sight.authorization.clone(),
             sight.nodes.clone(),
         );
         let held = self.hub.with(|state| {
             operator.while_allowed(state, move |state, rights| {
                 nodes
                     .keys()
-                    .all(|node| state.sees_work(&who, rights, &mandate, node))
+                    .all(|node| state.sees_work(&who, rights, &authorization, node))
             })
         });
         held.flatten()
@@ -125,15 +125,17 @@ impl Api {
                 .map_err(unreadable)?;
             let is_last = page.len() < size as usize;
             (searched, last) = (searched + size, page.last().map(|(job, _)| job.clone()));
-            for (mut job, mandate) in page {
-                let is_theirs_to_approve = operator.who().acts_for(&mandate.who)
-                    || mandate.is_agreed(job.rollout.as_ref());
+            for (mut job, authorization) in page {
+                let is_theirs_to_approve = operator.who().acts_for(&authorization.who)
+                    || authorization.is_agreed(job.rollout.as_ref());
                 if request.pending && !is_theirs_to_approve {
                     continue;
                 }
                 mask_job(&masker, &mut job);
-                list.jobs
-                    .extend(self.listed(operator, job, mandate, &request.node).await?);
+                list.jobs.extend(
+                    self.listed(operator, job, authorization, &request.node)
+                        .await?,
+                );
                 if list.jobs.len() == request.limit as usize {
                     return Ok(list);
                 }
@@ -153,10 +155,10 @@ impl Api {
         &self,
         operator: &Operator,
         job: Job,
-        mandate: Mandate,
+        authorization: JobAuthorization,
         node: &str,
     ) -> Result<Option<Job>, Problem> {
-        if operator.is_admin() && mandate.fleet_only && !job.outcomes.is_empty() {
+        if operator.is_admin() && authorization.fleet_only && !job.outcomes.is_empty() {
             return Ok(Some(Job {
                 undone_by: count_nodes(&self.undone_by(&job).await?),
                 ..job
@@ -169,7 +171,7 @@ impl Api {
                     outcomes: BTreeMap::new(),
                     ..job
                 },
-                mandate,
+                authorization,
             )
             .await?;
         Ok(sight
@@ -204,7 +206,7 @@ impl Api {
         operator: &Operator,
         job: &str,
         node: &str,
-    ) -> Result<Mandate, Problem> {
+    ) -> Result<JobAuthorization, Problem> {
         operator.note_concern(Concern::Job(job.to_owned()));
         let (who, node) = (operator.who().clone(), node.to_owned());
         let open = |state: &mut crate::hub::State| {
@@ -212,34 +214,34 @@ impl Api {
                 .open_jobs
                 .get(job)
                 .filter(|job| job.nodes.contains_key(&node))
-                .map(|job| job.mandate.clone())
+                .map(|job| job.authorization.clone())
         };
-        let mandate = match self.hub.with(open)? {
-            Some(mandate) => mandate,
-            None => self.sight(operator, job).await?.mandate,
+        let authorization = match self.hub.with(open)? {
+            Some(authorization) => authorization,
+            None => self.sight(operator, job).await?.authorization,
         };
         let held = self.hub.with(|state| {
-            if !state.sees_work(&who, &state.rights(&who)?, &mandate, &node) {
+            if !state.sees_work(&who, &state.rights(&who)?, &authorization, &node) {
                 return Err(no_such_job(job));
             }
-            if mandate.interactive && !who.acts_for(&mandate.who) {
+            if authorization.interactive && !who.acts_for(&authorization.who) {
                 return Err(Problem::new(
                     code::NOT_ALLOWED,
                     "only whoever started it can be joined to this job",
                 ));
             }
-            let mandate = mandate.clone();
+            let authorization = authorization.clone();
             operator.while_allowed(state, move |state, rights| {
-                state.sees_work(&who, rights, &mandate, &node)
+                state.sees_work(&who, rights, &authorization, &node)
             })
         });
-        held.flatten().map(|()| mandate)
+        held.flatten().map(|()| authorization)
     }
 
     /// The job, if the operator may see its recording. If so, the call lasts only while that holds.
     pub(super) async fn may_replay(&self, operator: &Operator, job: &str) -> Result<Job, Problem> {
         let sight = self.sight(operator, job).await?;
-        if !operator.is_admin() && !operator.who().acts_for(&sight.mandate.who) {
+        if !operator.is_admin() && !operator.who().acts_for(&sight.authorization.who) {
             return Err(Problem::new(
                 code::NOT_ALLOWED,
                 "only an admin can replay somebody else's shell",

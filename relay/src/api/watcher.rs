@@ -46,7 +46,7 @@ pub(super) fn events(
     api: &Api,
     Sight {
         mut job,
-        mandate,
+        authorization,
         nodes,
         undone_by,
         ..
@@ -67,7 +67,7 @@ pub(super) fn events(
             .body
             .as_ref()
             .is_none_or(|body| browser::find(&body.operation).is_none()),
-        is_raw: mandate.interactive,
+        is_raw: authorization.interactive,
         nodes,
         undone_by,
         changes,

@@ -15,13 +15,13 @@ use std::{
 
 use drover_proto::{
     time::millis,
-    v1::{AttemptId, Outcome, Report, Sending},
+    v1::{AttemptId, Outcome, Report, StartPermit},
 };
 
 use super::{Dispatcher, Presence, RESTART_GRACE, State, Testimony, station::Reach};
 
 /// No process has this number, so none starts the attempt, and none can say that it never started.
-pub(super) const IN_DOUBT: Sending = Sending {
+pub(super) const IN_DOUBT: StartPermit = StartPermit {
     process: 0,
     start_by_ms: 0,
 };
@@ -283,13 +283,17 @@ impl Dispatcher {
             clock_ms < last.clock_ms.saturating_add(elapsed_ms - elapsed_ms / 1000)
         });
         for id in station.sent.clone() {
-            let (Some(sending), Some(job)) = (self.sending(&id, node), self.jobs.get(&id)) else {
+            let (Some(start_permit), Some(job)) =
+                (self.start_permit(&id, node), self.jobs.get(&id))
+            else {
                 continue;
             };
             // This test needs only the store, so it outlasts a restart of the relay.
-            let is_before_sending =
-                clock_ms < sending.start_by_ms.saturating_sub(job.start_window_ms());
-            if sending != IN_DOUBT && (is_behind || is_before_sending) {
+            let is_before_sending = clock_ms
+                < start_permit
+                    .start_by_ms
+                    .saturating_sub(job.start_window_ms());
+            if start_permit != IN_DOUBT && (is_behind || is_before_sending) {
                 self.doubt(&id, node);
             }
         }
@@ -300,10 +304,9 @@ impl Dispatcher {
     /// for whatever it has a record of.
     pub fn doubt_earlier_processes(&mut self, node: &str, process: u64) {
         for id in self.station(node).sent.clone() {
-            if self
-                .sending(&id, node)
-                .is_some_and(|sending| sending != IN_DOUBT && sending.process != process)
-            {
+            if self.start_permit(&id, node).is_some_and(|start_permit| {
+                start_permit != IN_DOUBT && start_permit.process != process
+            }) {
                 self.doubt(&id, node);
             }
         }
@@ -325,7 +328,7 @@ impl Dispatcher {
                 .jobs
                 .get(&id)
                 .is_some_and(|job| job.phases.contains_key(node));
-            if self.sending(&id, node) == Some(IN_DOUBT) && !is_running {
+            if self.start_permit(&id, node) == Some(IN_DOUBT) && !is_running {
                 self.close(&id, node, went_back());
                 self.advance(&id);
             }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use drover_proto::{
     limits::MAX_INLINE_BODY_BYTES,
     time::millis,
-    v1::{AttemptId, Beside, Outcome, Pace, Sending},
+    v1::{AttemptId, NodeContext, Outcome, Pace, StartPermit},
 };
 
 use super::{QUEUE_WAIT, START_WINDOW};
@@ -19,7 +19,7 @@ const SLOW_BYTES_PER_MS: u64 = 32;
 pub struct Order {
     pub id: AttemptId,
     pub body: Bytes,
-    pub beside: Option<Beside>,
+    pub node_context: Option<NodeContext>,
     pub pace: Pace,
     pub nodes: u32,
     pub created_ms: u64,
@@ -48,9 +48,9 @@ pub enum State {
     Queued {
         until_ms: u64,
     },
-    Sent(Sending),
+    Sent(StartPermit),
     /// Its node stayed away, so it was declared uncertain. It is asked about if the node returns.
-    Lost(Sending),
+    Lost(StartPermit),
     Closed(Outcome),
 }
 

@@ -19,21 +19,19 @@ use std::{
 };
 
 use bytes::Bytes;
+use doubt::{IN_DOUBT, Inherited};
+pub use doubt::{is_about_lost_time, went_back};
 use drover_proto::{
     limits::MAX_INLINE_BODY_BYTES,
     time::{millis, rough},
-    v1::{Ask, AttemptId, Offer, Outcome, Report, Sending, relay_frame::Frame},
+    v1::{Ask, AttemptId, Offer, Outcome, Report, StartPermit, relay_frame::Frame},
 };
-
-pub use doubt::{is_about_lost_time, went_back};
 pub use effect::{Effect, Saved};
+use job::Job;
 pub use job::{Attempt, Order, State, first_sequence_after_loss};
 pub use station::Presence;
-pub use timeline::{Run, Testimony, Timeline};
-
-use doubt::{IN_DOUBT, Inherited};
-use job::Job;
 use station::{ClockReading, Reach, Station};
+pub use timeline::{Run, Testimony, Timeline};
 
 /// A node starts an attempt within this long of its sending, or never.
 pub const START_WINDOW: Duration = Duration::from_secs(45);
@@ -253,7 +251,7 @@ impl Dispatcher {
 
     /// The body of an attempt that this node has been sent.
     pub fn body(&self, node: &str, id: &AttemptId) -> Option<Bytes> {
-        self.sending(id, node)
+        self.start_permit(id, node)
             .and(self.jobs.get(id))
             .map(|job| job.order.body.clone())
     }
@@ -267,7 +265,7 @@ impl Dispatcher {
         };
         self.heard(node, presence.clock_ms);
         for attempt in held {
-            if self.sending(&attempt, node).is_none() {
+            if self.start_permit(&attempt, node).is_none() {
                 self.send(node, Frame::Ack(attempt));
             }
         }
@@ -303,7 +301,7 @@ impl Dispatcher {
     }
 
     pub fn progress(&mut self, node: &str, attempt: &AttemptId, phase: String) {
-        if self.sending(attempt, node).is_some()
+        if self.start_permit(attempt, node).is_some()
             && let Some(job) = self.jobs.get_mut(attempt)
             && job.phases.insert(node.to_owned(), phase.clone()).as_ref() != Some(&phase)
             && attempt.step > 0
@@ -318,7 +316,7 @@ impl Dispatcher {
     /// A result counts only for an attempt that this very node was sent. Any other is
     /// acknowledged all the same, since it is most likely a repeat.
     pub fn finished(&mut self, node: &str, attempt: AttemptId, report: Report) {
-        if let Some(sending) = self.sending(&attempt, node) {
+        if let Some(start_permit) = self.start_permit(&attempt, node) {
             let has_no_record = report
                 .error
                 .as_ref()
@@ -326,7 +324,7 @@ impl Dispatcher {
             let phase = self.jobs.get(&attempt).and_then(|job| job.phases.get(node));
             let report = match (report.outcome(), phase) {
                 // The node can only blame its own journal.
-                (Outcome::Uncertain, _) if sending == IN_DOUBT && has_no_record => went_back(),
+                (Outcome::Uncertain, _) if start_permit == IN_DOUBT && has_no_record => went_back(),
                 (Outcome::Undelivered, Some(phase)) => Report::uncertain(
                     phase,
                     "journal_replaced",
@@ -443,11 +441,11 @@ impl Dispatcher {
                     };
                     self.close(&id, node, report);
                 }
-                Some(State::Sent(sending)) if lost => {
+                Some(State::Sent(start_permit)) if lost => {
                     let why = "the node went offline and has not come back; if it does, its \
                                result will replace this";
                     let report = Report::uncertain(self.phase(&id, node), "node_lost", why);
-                    self.set(&id, node, State::Lost(sending), report);
+                    self.set(&id, node, State::Lost(start_permit), report);
                 }
                 _ => continue,
             }
@@ -530,11 +528,16 @@ impl Dispatcher {
             .clock_ms
             .saturating_add(self.now_ms.saturating_sub(heard_ms));
         let window_ms = self.jobs.get(id).map_or(0, Job::start_window_ms);
-        let sending = Sending {
+        let start_permit = StartPermit {
             process: presence.process,
             start_by_ms: clock_ms.saturating_add(window_ms),
         };
-        self.set(id, node, State::Sent(sending), Report::of(Outcome::Running));
+        self.set(
+            id,
+            node,
+            State::Sent(start_permit),
+            Report::of(Outcome::Running),
+        );
         self.remind(id, node);
     }
 
@@ -559,13 +562,15 @@ impl Dispatcher {
             {
                 return;
             }
-            Some(State::Sent(sending))
-                if sending != IN_DOUBT
-                    && sending.process == presence.process
+            Some(State::Sent(start_permit))
+                if start_permit != IN_DOUBT
+                    && start_permit.process == presence.process
                     && !job.cancelled
                     && !job.is_halted() =>
             {
-                let Order { body, beside, .. } = &job.order;
+                let Order {
+                    body, node_context, ..
+                } = &job.order;
                 let body_follows = body.len() > MAX_INLINE_BODY_BYTES;
                 let body = if body_follows {
                     Bytes::new()
@@ -574,15 +579,15 @@ impl Dispatcher {
                 };
                 Frame::Offer(Offer {
                     attempt,
-                    sending: Some(sending),
+                    start_permit: Some(start_permit),
                     body,
                     body_follows,
-                    beside: beside.clone().map(Box::new),
+                    node_context: node_context.clone().map(Box::new),
                 })
             }
-            Some(State::Sent(sending) | State::Lost(sending)) => Frame::Ask(Ask {
+            Some(State::Sent(start_permit) | State::Lost(start_permit)) => Frame::Ask(Ask {
                 attempt,
-                sending: Some(sending),
+                start_permit: Some(start_permit),
                 cancel: job.cancelled,
             }),
             _ => return,
@@ -649,9 +654,9 @@ impl Dispatcher {
             .or_insert_with(|| Station::new(away))
     }
 
-    fn sending(&self, attempt: &AttemptId, node: &str) -> Option<Sending> {
+    fn start_permit(&self, attempt: &AttemptId, node: &str) -> Option<StartPermit> {
         match self.jobs.get(attempt)?.state(node)? {
-            State::Sent(sending) | State::Lost(sending) => Some(sending),
+            State::Sent(start_permit) | State::Lost(start_permit) => Some(start_permit),
             _ => None,
         }
     }

@@ -193,13 +193,16 @@ fn the_same_process_is_offered_the_same_deadline_and_another_is_only_asked() {
         panic!()
     };
     assert_eq!(
-        first.sending,
-        Some(Sending {
+        first.start_permit,
+        Some(StartPermit {
             process: 1,
             start_by_ms: 9000 + millis(START_WINDOW)
         })
     );
-    assert_eq!([again.sending, ask.sending], [first.sending; 2]);
+    assert_eq!(
+        [again.start_permit, ask.start_permit],
+        [first.start_permit; 2]
+    );
 }
 
 #[test]
@@ -258,7 +261,7 @@ fn a_node_that_resumes_from_a_snapshot_of_its_memory_is_not_offered_the_attempt_
     let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else {
         panic!("it was not asked")
     };
-    assert_eq!(ask.sending, Some(IN_DOUBT));
+    assert_eq!(ask.start_permit, Some(IN_DOUBT));
 }
 
 #[test]
@@ -275,7 +278,7 @@ fn an_agent_that_cannot_vouch_for_its_journal_is_given_no_earlier_process_to_den
     let [(_, Frame::Offer(_)), (_, Frame::Ask(ask))] = &bench.sent[..] else {
         panic!("it was not asked")
     };
-    assert_eq!(ask.sending, Some(IN_DOUBT));
+    assert_eq!(ask.start_permit, Some(IN_DOUBT));
     bench.finish("j", "restarts", Outcome::Succeeded);
     assert_eq!(bench.outcomes("j"), "succeeded running");
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use drover_host::private_file;
-use drover_proto::v1::{Bearings, ReleaseKey};
+use drover_proto::v1::{RelayInfo, ReleaseKey};
 use drover_transport::{Certificates, Credentials, RelayUrl, Trust, local_address};
 pub(crate) use keys::Keys;
 use tokio::sync::watch;
@@ -24,7 +24,7 @@ pub(crate) struct Face {
     /// The address that nodes and people are given.
     pub url: RelayUrl,
     pub certificates: Certificates,
-    pub bearings: watch::Sender<Bearings>,
+    pub relay_info: watch::Sender<RelayInfo>,
     /// Why the last try to get a certificate by ACME failed, if it did.
     pub certificate_trouble: watch::Sender<Option<String>>,
     /// The names in its own certificates. Drover needs none of them; curl and browsers do.
@@ -61,7 +61,8 @@ impl Face {
             "localhost".to_owned(),
             local_address(bound).ip().to_string(),
         ];
-        let (certificates, bearings, own, public, outer, relays, release_keys) = Default::default();
+        let (certificates, relay_info, own, public, outer, relays, release_keys) =
+            Default::default();
         let known = Mutex::new(Known {
             keys: keys.clone(),
             own,
@@ -74,7 +75,7 @@ impl Face {
             relay_id,
             url,
             certificates,
-            bearings,
+            relay_info,
             hosts,
             ca_file,
             known,
@@ -137,7 +138,7 @@ impl Face {
             .iter()
             .cloned()
             .chain(known.own.iter().map(Credentials::trust));
-        let bearings = Bearings {
+        let relay_info = RelayInfo {
             pins: roots.flat_map(|trust| trust.to_wire()).collect(),
             relays: known.relays.iter().map(ToString::to_string).collect(),
             release_keys: known
@@ -146,8 +147,8 @@ impl Face {
                 .unwrap_or(&known.keys.releases.keys)
                 .clone(),
         };
-        self.bearings
-            .send_if_modified(|old| std::mem::replace(old, bearings) != *old);
+        self.relay_info
+            .send_if_modified(|old| std::mem::replace(old, relay_info) != *old);
     }
 
     /// Its own CAs, newest first, which are good at any address that leads straight to it.

@@ -12,7 +12,7 @@ use drover_database as sql;
 use drover_ops::operations::{Call, browser};
 use drover_proto::{
     ids,
-    v1::{Job, Kind, Narrowing, Problem},
+    v1::{Job, Kind, ModelLimits, Problem},
 };
 use url::Url;
 
@@ -67,7 +67,7 @@ pub(super) struct Fence {
 }
 
 impl Exposure {
-    pub(super) fn fence(&self, model: &Narrowing, call: &Call) -> Fence {
+    pub(super) fn fence(&self, model: &ModelLimits, call: &Call) -> Fence {
         match self {
             Self::Servers { approved_origins } if model.origins.is_empty() => {
                 let mut origins = approved_origins.clone();

@@ -3,20 +3,20 @@
 use data_encoding::HEXLOWER;
 use drover_ops::{
     access,
-    access::Need,
+    access::Permission,
     operations::{Call, browser::secrets},
     revision,
     selector::{Candidate, fold_names},
 };
 use drover_proto::{
     code, ids,
-    v1::{AttemptId, Beside, Class, Kind, Outcome, Problem, Review, SubmitRequest},
+    v1::{AttemptId, Kind, NodeContext, Outcome, PermissionClass, Problem, Review, SubmitRequest},
 };
 use prost::Message;
 
 use super::{Operator, models::Course};
 use crate::{
-    access::{Mandate, OpenJob, Rights},
+    access::{JobAuthorization, OpenJob, Rights},
     dispatch::Order,
     hub::State,
     registry::View,
@@ -38,7 +38,7 @@ impl Operator {
         &self,
         state: &State,
         (request, call): (&SubmitRequest, &Call),
-        needs: &[Need],
+        needs: &[Permission],
         nodes: &[View<'_>],
         verifiers: Vec<String>,
     ) -> Result<AuthorisedJob, Problem> {
@@ -49,8 +49,11 @@ impl Operator {
         let Course { asks, sandbox } = self.course((request, call), needs, nodes)?;
         let public_only = !self.may_read_private(state, &rights, call, needs, nodes);
         let mut needs = needs.to_vec();
-        if !public_only && !call.is_change() && !needs.contains(&Need::of(Class::LookPrivate)) {
-            needs.push(Need::of(Class::LookPrivate));
+        if !public_only
+            && !call.is_change()
+            && !needs.contains(&Permission::of(PermissionClass::LookPrivate))
+        {
+            needs.push(Permission::of(PermissionClass::LookPrivate));
         }
         let (sandboxed, fleet_only) = (
             sandbox.is_some(),
@@ -68,9 +71,11 @@ impl Operator {
                 step: 0,
             },
             body: request.body.clone(),
-            beside: secrets::beside(call, self.name()).map(|beside| Beside {
-                sandbox: sandbox.clone(),
-                ..beside
+            node_context: secrets::node_context(call, self.name()).map(|node_context| {
+                NodeContext {
+                    sandbox: sandbox.clone(),
+                    ..node_context
+                }
             }),
             pace: request.pace.unwrap_or_default(),
             nodes: nodes.len() as u32,
@@ -83,7 +88,7 @@ impl Operator {
             .map(|node| (node.id().to_owned(), node.name().to_owned()))
             .collect();
         let body_sha256 = ids::sha256(&order.body);
-        let mut mandate = Mandate {
+        let mut authorization = JobAuthorization {
             who: self.who.clone(),
             needs,
             public_only,
@@ -100,33 +105,33 @@ impl Operator {
             interactive: access::is_interactive(call),
             digest: digest(body_sha256, &order, &nodes),
             body_sha256: body_sha256.into(),
-            ..Mandate::default()
+            ..JobAuthorization::default()
         };
         let consent = request.consent.unwrap_or_default();
         if !consent.dry_run {
-            mandate.review = state.review_for(&mandate, nodes.iter().map(|(id, _)| id));
-            mandate
+            authorization.review = state.review_for(&authorization, nodes.iter().map(|(id, _)| id));
+            authorization
                 .review
                 .iter_mut()
                 .for_each(|review| review.requested = consent.approve || !call.is_change());
             // A model cannot be the first of the two people whom a policy wants, whatever it may do
             // unasked.
-            if asks || (self.who.model.is_some() && mandate.review.is_some()) {
-                let review = mandate
+            if asks || (self.who.model.is_some() && authorization.review.is_some()) {
+                let review = authorization
                     .review
                     .take()
-                    .unwrap_or_else(|| state.review_by(&mandate, Vec::new()));
+                    .unwrap_or_else(|| state.review_by(&authorization, Vec::new()));
                 let signed_in_tabs = call.operation.kind == Kind::Device && !sandboxed;
-                mandate.review = Some(Review {
+                authorization.review = Some(Review {
                     proposed: true,
                     requested: false,
                     signed_in_tabs,
                     ..review
                 });
             }
-            order.paused = mandate.review.is_some() && !call.is_change();
+            order.paused = authorization.review.is_some() && !call.is_change();
         }
-        let account = account(call, &mandate, consent.dry_run);
+        let account = account(call, &authorization, consent.dry_run);
         let (operator, selector) = (self.name().to_owned(), request.selector.clone());
         Ok(AuthorisedJob {
             job: NewJob {
@@ -134,7 +139,7 @@ impl Operator {
                 operator,
                 selector,
                 summary: call.summary(),
-                mandate,
+                authorization,
                 undoes: Vec::new(),
             },
             nodes,
@@ -144,7 +149,7 @@ impl Operator {
 }
 
 /// A job is refused whole: to leave out the nodes that are not allowed would look like success.
-fn require(rights: &Rights<'_>, need: &Need, nodes: &[View<'_>]) -> Result<(), Problem> {
+fn require(rights: &Rights<'_>, need: &Permission, nodes: &[View<'_>]) -> Result<(), Problem> {
     let barred: Vec<&View<'_>> = nodes
         .iter()
         .filter(|node| !rights.allows(&node.member.record, need))
@@ -182,20 +187,24 @@ fn digest(body_sha256: [u8; 32], order: &Order, nodes: &[(String, String)]) -> S
     HEXLOWER.encode(&ids::sha256(parts.as_flattened()))
 }
 
-fn account(call: &Call, mandate: &Mandate, dry_run: bool) -> String {
-    let needs: Vec<String> = mandate.needs.iter().map(Need::describe).collect();
+fn account(call: &Call, authorization: &JobAuthorization, dry_run: bool) -> String {
+    let needs: Vec<String> = authorization
+        .needs
+        .iter()
+        .map(Permission::describe)
+        .collect();
     let preview = if dry_run { "dry run; " } else { "" };
     format!(
         "{} ({preview}{}; digest {:.16})",
         call.account(),
         needs.join(", "),
-        mandate.digest
+        authorization.digest
     )
 }
 
 impl AuthorisedJob {
-    pub(crate) fn mandate(&self) -> &Mandate {
-        &self.job.mandate
+    pub(crate) fn authorization(&self) -> &JobAuthorization {
+        &self.job.authorization
     }
 
     /// Gives the job up for dispatch. Its audit entry is stored in the same transaction as itself.
@@ -209,7 +218,7 @@ impl AuthorisedJob {
         let account = state.mask_summary(&account);
         job.summary = state.mask_summary(&job.summary);
         let open = OpenJob {
-            mandate: job.mandate.clone(),
+            authorization: job.authorization.clone(),
             operator: job.operator.clone(),
             summary: job.summary.clone(),
             nodes: nodes
@@ -221,7 +230,11 @@ impl AuthorisedJob {
         };
         state.open_jobs.insert(job.order.id.job.clone(), open);
         state.audit(&job.operator, "job", &job.order.id.job, account);
-        if let Some(review) = job.mandate.open_review().filter(|review| review.requested) {
+        if let Some(review) = job
+            .authorization
+            .open_review()
+            .filter(|review| review.requested)
+        {
             let detail = format!("under {}", review.policies.join(", "));
             state.audit(&job.operator, "request_approval", &job.order.id.job, detail);
         }

@@ -19,7 +19,7 @@ use drover_identity::{Authority, Caller, Scope};
 use drover_proto::{
     code, header,
     join::ApiToken,
-    v1::{Kind, Narrowing, Problem},
+    v1::{Kind, ModelLimits, Problem},
 };
 use drover_transport::Stranger;
 pub(crate) use jobs::AuthorisedJob;
@@ -148,7 +148,7 @@ async fn identify(
         ),
     };
     let fixed = match caller.scope {
-        Scope::Model => Some(Narrowing::usual()),
+        Scope::Model => Some(ModelLimits::usual()),
         _ => hub.with(|state| {
             state
                 .access
@@ -165,7 +165,7 @@ async fn identify(
         (Some(fixed), Some(asked)) => Some(fixed.and(asked)?),
         (fixed, asked) => fixed.or(asked),
     };
-    let model = model.map(|model| Narrowing {
+    let model = model.map(|model| ModelLimits {
         credential: caller.sign_in.clone(),
         ..model
     });

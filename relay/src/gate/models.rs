@@ -3,12 +3,12 @@
 use data_encoding::HEXLOWER;
 use drover_ops::{
     access,
-    access::Need,
+    access::Permission,
     operations::{Call, browser::sandbox},
 };
 use drover_proto::{
     code, ids,
-    v1::{Class, Kind, Narrowing, Problem, Sandbox, SubmitRequest},
+    v1::{Kind, ModelLimits, PermissionClass, Problem, Sandbox, SubmitRequest},
 };
 
 use super::Operator;
@@ -48,7 +48,7 @@ impl Operator {
     pub(super) fn course(
         &self,
         (request, call): (&SubmitRequest, &Call),
-        needs: &[Need],
+        needs: &[Permission],
         nodes: &[View<'_>],
     ) -> Result<Course, Problem> {
         let Some(model) = &self.who.model else {
@@ -60,7 +60,7 @@ impl Operator {
         }
         if let Some(denied) = needs
             .iter()
-            .map(Need::class)
+            .map(Permission::class)
             .find(|class| model.denies(*class))
         {
             return refuse(format!(
@@ -83,7 +83,7 @@ impl Operator {
         // Only its own tabs can be held to origins.
         let fence = self.exposure.fence(model, call);
         let (is_held, is_fenced) = (is_own && sandbox::holds(call), !fence.origins.is_empty());
-        let is_free = |class: Class| {
+        let is_free = |class: PermissionClass| {
             if is_browsing {
                 model.browses_unasked(class, is_held, is_fenced)
             } else {
@@ -97,14 +97,14 @@ impl Operator {
             origins: fence.origins,
         });
         Ok(Course {
-            asks: leaves_fence || !needs.iter().map(Need::class).all(is_free),
+            asks: leaves_fence || !needs.iter().map(Permission::class).all(is_free),
             sandbox,
         })
     }
 
     /// No person can name a partition so. A device fixes its origins when it makes one, so each
     /// list has its own.
-    fn partition(&self, model: &Narrowing, origins: &[String]) -> String {
+    fn partition(&self, model: &ModelLimits, origins: &[String]) -> String {
         let whose = format!("{} {} {origins:?}", self.caller.sign_in, model.session);
         format!(
             "ephemeral-{}",

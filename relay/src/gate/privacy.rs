@@ -1,7 +1,7 @@
 //! Decides whether a job may show what only some of a node's users may read.
 
-use drover_ops::{access, access::Need, operations::Call};
-use drover_proto::v1::Class;
+use drover_ops::{access, access::Permission, operations::Call};
+use drover_proto::v1::PermissionClass;
 
 use super::Operator;
 use crate::{access::Rights, hub::State, registry::View};
@@ -16,18 +16,19 @@ impl Operator {
         state: &State,
         rights: &Rights<'_>,
         call: &Call,
-        needs: &[Need],
+        needs: &[Permission],
         nodes: &[View<'_>],
     ) -> bool {
-        let need = Need::of(Class::LookPrivate);
+        let need = Permission::of(PermissionClass::LookPrivate);
         if needs.contains(&need) {
             return true;
         }
         let model = self.who.model.as_ref();
-        if model.is_some_and(|model| model.denies(Class::LookPrivate)) {
+        if model.is_some_and(|model| model.denies(PermissionClass::LookPrivate)) {
             return false;
         }
-        let runs_unasked = |class: Class| model.is_none_or(|model| model.runs_unasked(class));
+        let runs_unasked =
+            |class: PermissionClass| model.is_none_or(|model| model.runs_unasked(class));
         let records = nodes.iter().map(|node| &node.member.record);
         if state
             .access
@@ -40,10 +41,11 @@ impl Operator {
         if call.is_change() {
             // Whoever may change a node can make it show anything. But a model sees a preview
             // before anybody agrees.
-            return runs_unasked(Class::Change) || runs_unasked(Class::LookPrivate);
+            return runs_unasked(PermissionClass::Change)
+                || runs_unasked(PermissionClass::LookPrivate);
         }
         access::could_show_private(call)
-            && runs_unasked(Class::LookPrivate)
+            && runs_unasked(PermissionClass::LookPrivate)
             && records.clone().all(|record| rights.allows(record, &need))
     }
 }

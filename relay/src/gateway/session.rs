@@ -198,7 +198,7 @@ async fn admit(
             peer,
             ticket,
             outbox: outbox.clone(),
-            bearings: tokio::sync::watch::Sender::default().subscribe(),
+            relay_info: tokio::sync::watch::Sender::default().subscribe(),
         })
         .await?;
     Ok(Session {
@@ -374,7 +374,8 @@ impl Session {
             ));
         }
         let mut call = Call::decode(&offer.body)?;
-        self.secrets.fill(&mut call, offer.beside.as_deref())?;
+        self.secrets
+            .fill(&mut call, offer.node_context.as_deref())?;
         let command = Command::of(&call, &self.hello.capabilities, &self.hello.platform)?;
         if !self.is_ready && command.operation != "present" {
             return Err(Problem::new(

@@ -283,7 +283,7 @@ async fn describe(front: &Front, store: &Store, started_unix_ms: u64) -> Live {
         started_unix_ms,
         database: database.to_owned(),
         role: role.to_owned(),
-        relays: common.face.bearings.borrow().relays.clone(),
+        relays: common.face.relay_info.borrow().relays.clone(),
         trouble,
         warnings,
         nodes,

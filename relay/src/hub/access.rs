@@ -4,7 +4,7 @@ use drover_identity::Person;
 use drover_ops::selector::fold_names;
 use drover_proto::{
     code, names, v1,
-    v1::{Class, Grant, GrantList, GrantRequest, Problem, Reach, Role, RoleList, Rule},
+    v1::{Grant, GrantList, GrantRequest, NodeSet, PermissionClass, Problem, Role, RoleList, Rule},
 };
 
 use super::State;
@@ -88,7 +88,7 @@ impl State {
         by: &Operator,
         selector: &str,
         warnings: &mut Vec<String>,
-    ) -> Result<Reach, Problem> {
+    ) -> Result<NodeSet, Problem> {
         let rights = self.rights(by.who())?;
         let seen = self
             .registry
@@ -102,16 +102,16 @@ impl State {
     }
 
     /// As answers give it: under the names that its nodes have today.
-    pub(super) fn today(&self, reach: &Option<Reach>) -> Option<Reach> {
+    pub(super) fn today(&self, reach: &Option<NodeSet>) -> Option<NodeSet> {
         let reach = reach.as_ref()?;
-        Some(Reach {
+        Some(NodeSet {
             selector: access::selector_today(reach, &self.registry),
             ..reach.clone()
         })
     }
 
     /// The nodes that it picks by name, for an entry in the audit log.
-    pub(super) fn named_nodes(&self, reach: &Option<Reach>) -> String {
+    pub(super) fn named_nodes(&self, reach: &Option<NodeSet>) -> String {
         let ids = reach
             .iter()
             .flat_map(|reach| reach.only.iter().chain(&reach.except));
@@ -197,7 +197,7 @@ impl State {
                 rule.reach.as_ref().map_or("", |reach| &reach.selector),
                 &mut warnings,
             )?;
-            if rule.classes.contains(&Class::Audit.into()) && !reach.selector.is_empty() {
+            if rule.classes.contains(&PermissionClass::Audit.into()) && !reach.selector.is_empty() {
                 return Err(Problem::invalid(
                     "the audit log tells of every node; put `audit` in a rule without --nodes, \
                      with --add",
@@ -317,7 +317,7 @@ impl State {
             .role(&role)?
             .rules
             .iter()
-            .any(|rule| rule.classes.contains(&Class::Audit.into()));
+            .any(|rule| rule.classes.contains(&PermissionClass::Audit.into()));
         if has_audit && role != access::ADMIN && !reach.selector.is_empty() {
             warnings.push(
                 "a grant on some nodes does not allow reading the audit log, which tells of all"
@@ -418,10 +418,10 @@ impl State {
 
     /// A plain name counts only as listings give it today, since the one that was typed may be
     /// another node's now.
-    fn is_written_as(&self, reach: &Option<Reach>, selector: &str) -> bool {
-        let is_typed_pattern =
-            selector.contains(['*', '?']) && Reach::describe(reach).eq_ignore_ascii_case(selector);
-        is_typed_pattern || Reach::describe(&self.today(reach)).eq_ignore_ascii_case(selector)
+    fn is_written_as(&self, reach: &Option<NodeSet>, selector: &str) -> bool {
+        let is_typed_pattern = selector.contains(['*', '?'])
+            && NodeSet::describe(reach).eq_ignore_ascii_case(selector);
+        is_typed_pattern || NodeSet::describe(&self.today(reach)).eq_ignore_ascii_case(selector)
     }
 
     pub(super) fn drop_grants(
@@ -452,7 +452,7 @@ impl State {
 
     fn audit_grant(&mut self, actor: &str, action: &'static str, grant: &Grant) -> Grant {
         let grant = self.named(grant);
-        let detail = format!("{} on {}", grant.role, Reach::describe(&grant.reach));
+        let detail = format!("{} on {}", grant.role, NodeSet::describe(&grant.reach));
         self.audit_on(
             actor,
             action,
@@ -509,14 +509,14 @@ impl State {
                 .unwrap_or_default(),
         };
         let rights = self.rights(who).ok();
-        let is_granted = |class: &v1::Class| {
+        let is_granted = |class: &v1::PermissionClass| {
             rights
                 .as_ref()
                 .is_some_and(|rights| rights.is_granted(*class))
         };
         v1::Person {
             admin: operator.is_admin(),
-            classes: v1::Class::ALL
+            classes: v1::PermissionClass::ALL
                 .into_iter()
                 .filter(is_granted)
                 .map(i32::from)
@@ -552,8 +552,8 @@ impl State {
     }
 }
 
-fn held(role: &str, reach: &Option<Reach>) -> String {
-    match Reach::describe(reach) {
+fn held(role: &str, reach: &Option<NodeSet>) -> String {
+    match NodeSet::describe(reach) {
         "all" => role.to_owned(),
         nodes => format!("{role} on {nodes}"),
     }
@@ -568,11 +568,11 @@ pub(super) fn check_classes(classes: &[i32]) -> Result<(), Problem> {
     if classes.is_empty()
         || classes
             .iter()
-            .any(|class| !Class::ALL.map(i32::from).contains(class))
+            .any(|class| !PermissionClass::ALL.map(i32::from).contains(class))
     {
         return Err(Problem::invalid(format!(
             "name one or more of the classes {}",
-            Class::list(Class::ALL)
+            PermissionClass::list(PermissionClass::ALL)
         )));
     }
     Ok(())
@@ -589,7 +589,8 @@ fn check_rule(rule: &Rule) -> Result<(), Problem> {
         )));
     }
     if !rule.users.is_empty()
-        && (rule.classes().any(|it| it == Class::Change) || !rule.classes().any(Class::has_user))
+        && (rule.classes().any(|it| it == PermissionClass::Change)
+            || !rule.classes().any(PermissionClass::has_user))
     {
         return Err(Problem::invalid(
             "users limit only command, shell and copy, and a change acts as the agent's own user; \

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_ops::{
-    access::Need,
+    access::Permission,
     change::{Change, placeholders, placeholders::Placeholder, placeholders_of},
     selector::{Candidate, Selector},
 };
 use drover_proto::{
     code,
-    v1::{Beside, Class, Kind, NodeState, Pace, Problem, Rollout, SubmitRequest},
+    v1::{Kind, NodeContext, NodeState, Pace, PermissionClass, Problem, Rollout, SubmitRequest},
 };
 
 use super::{Choice, State};
@@ -72,7 +72,7 @@ impl State {
             Problem::new(code::NO_MATCH, why)
         };
         let (matches, idle) = self
-            .select_allowed(choice, &[Need::of(Class::PageAct)])
+            .select_allowed(choice, &[Permission::of(PermissionClass::PageAct)])
             .map_err(|problem| {
                 if problem.code == code::NO_MATCH {
                     none()
@@ -152,13 +152,13 @@ impl State {
             let particulars = view
                 .ok_or_else(crate::registry::revoked)
                 .and_then(|view| particulars(&view, change, &needs));
-            let particulars = particulars.and_then(|(beside, url)| {
+            let particulars = particulars.and_then(|(node_context, url)| {
                 let mut wanted = change
                     .generate
                     .iter()
-                    .filter(|secret| beside.secrets.contains_key(*secret));
+                    .filter(|secret| node_context.secrets.contains_key(*secret));
                 wanted.try_for_each(|secret| self.generate_secret(&job.operator, secret, &node))?;
-                Ok((beside, url))
+                Ok((node_context, url))
             });
             targets.push(Target {
                 node,
@@ -177,15 +177,15 @@ fn particulars(
     view: &View<'_>,
     change: &Change,
     needs: &[Needs<'_>],
-) -> Result<(Beside, String), Problem> {
+) -> Result<(NodeContext, String), Problem> {
     let label = |key: &str| {
         view.label(&key.to_ascii_lowercase())
             .map(str::to_owned)
             .ok_or_else(|| placeholders::no_such_label(key))
     };
-    let mut beside = Beside {
+    let mut node_context = NodeContext {
         node: view.name().to_owned(),
-        ..Beside::default()
+        ..NodeContext::default()
     };
     let mut used: BTreeSet<Placeholder<'_>> = change
         .check
@@ -196,15 +196,17 @@ fn particulars(
         if step.when.as_ref().is_none_or(|when| when.matches(view)) {
             used.extend(&step.placeholders);
         } else {
-            beside.skipped.push(index);
+            node_context.skipped.push(index);
         }
     }
     for placeholder in used {
         match placeholder {
             Placeholder::Node => {}
-            Placeholder::Label(key) => drop(beside.labels.insert(key.to_owned(), label(key)?)),
+            Placeholder::Label(key) => {
+                drop(node_context.labels.insert(key.to_owned(), label(key)?))
+            }
             Placeholder::Secret(name) => {
-                drop(beside.secrets.insert(name.to_owned(), String::new()))
+                drop(node_context.secrets.insert(name.to_owned(), String::new()))
             }
         }
     }
@@ -215,5 +217,5 @@ fn particulars(
             Placeholder::Label(key) | Placeholder::Secret(key) => label(key),
         },
     )?;
-    Ok((beside, url))
+    Ok((node_context, url))
 }

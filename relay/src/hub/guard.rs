@@ -5,17 +5,17 @@
 
 use std::{collections::BTreeMap, sync::Weak, time::Duration};
 
-use drover_ops::access::Need;
+use drover_ops::access::Permission;
 use drover_proto::{
     code,
     ids::Id,
     time::millis,
-    v1::{AttemptId, Class, Outcome, Problem, Report},
+    v1::{AttemptId, Outcome, PermissionClass, Problem, Report},
 };
 
 use super::State;
 use crate::{
-    access::{Mandate, OpenJob, Rights, Who},
+    access::{JobAuthorization, OpenJob, Rights, Who},
     gate::{Operator, Tether},
     registry::{Lease, Record},
 };
@@ -78,7 +78,7 @@ impl State {
             })
         };
         self.open_jobs
-            .retain(|id, job| !job.mandate.interactive || is_open(id));
+            .retain(|id, job| !job.authorization.interactive || is_open(id));
         if now_ms / 60_000 != since_ms / 60_000 {
             for (actor, count) in std::mem::take(&mut self.guard.refusals) {
                 if let Some(more @ 1..) = count.checked_sub(MAX_REFUSALS_A_MINUTE) {
@@ -162,7 +162,7 @@ impl State {
         let own = self
             .open_jobs
             .values()
-            .filter(|job| job.mandate.who.person == who.person);
+            .filter(|job| job.authorization.who.person == who.person);
         let (jobs, attempts) = own.fold((0, nodes), |(jobs, attempts), job| {
             (jobs + 1, attempts + job.nodes.len())
         });
@@ -205,13 +205,13 @@ impl State {
         let Some(job) = self.open_jobs.get(id) else {
             return;
         };
-        let rights = self.rights(&job.mandate.who).ok();
+        let rights = self.rights(&job.authorization.who).ok();
         let is_barred = |node: &&String| {
             !rights
                 .as_ref()
                 .is_some_and(|rights| self.may_do(rights, job, node))
         };
-        let is_cut = job.mandate.interactive
+        let is_cut = job.authorization.interactive
             && job
                 .nodes_with(|it| matches!(it, Outcome::Running | Outcome::Uncertain))
                 .any(|node| is_barred(&node));
@@ -224,7 +224,7 @@ impl State {
             "a new policy wants a second person for this; submit it again",
         );
         let is_unchecked = job
-            .mandate
+            .authorization
             .review
             .as_ref()
             .is_none_or(|it| it.policies.is_empty() && !it.is_open())
@@ -234,8 +234,11 @@ impl State {
                 .is_none_or(|it| !it.approver.is_empty());
         let verdict = |node: &String| match is_barred(&node) {
             true => Some((node.clone(), lost.clone())),
-            false => (is_unchecked && self.review_for(&job.mandate, [node].into_iter()).is_some())
-                .then(|| (node.clone(), new_policy.clone())),
+            false => (is_unchecked
+                && self
+                    .review_for(&job.authorization, [node].into_iter())
+                    .is_some())
+            .then(|| (node.clone(), new_policy.clone())),
         };
         let barred: Vec<(String, Problem)> = job
             .nodes_with(|it| it == Outcome::Waiting)
@@ -265,16 +268,16 @@ impl State {
 
     /// Whether the rights cover the job on this node, and on the devices that verify it.
     pub(super) fn may_do(&self, rights: &Rights<'_>, job: &OpenJob, node: &str) -> bool {
-        let allows = |id: &str, needs: &[Need]| {
+        let allows = |id: &str, needs: &[Permission]| {
             self.record(id)
                 .is_none_or(|record| rights.allows_all(record, needs))
         };
-        allows(node, &job.mandate.needs)
+        allows(node, &job.authorization.needs)
             && job
-                .mandate
+                .authorization
                 .verifiers
                 .iter()
-                .all(|id| allows(id, &[Need::of(Class::PageAct)]))
+                .all(|id| allows(id, &[Permission::of(PermissionClass::PageAct)]))
     }
 
     /// Of a node that has been forgotten, nothing is known but that it was the fleet's.
@@ -282,29 +285,29 @@ impl State {
         &self,
         who: &Who,
         rights: &Rights<'_>,
-        mandate: &Mandate,
+        authorization: &JobAuthorization,
         node: &str,
     ) -> bool {
         match self.registry.last_record(node) {
             // A person's output may be of what a model would have to ask for.
-            _ if who.model.is_some() && !who.acts_for(&mandate.who) => false,
+            _ if who.model.is_some() && !who.acts_for(&authorization.who) => false,
             _ if who
                 .model
                 .as_ref()
-                .is_some_and(|model| mandate.is_denied_to(model)) =>
+                .is_some_and(|model| authorization.is_denied_to(model)) =>
             {
                 false
             }
             // A look that the first release stored does not name this class, but may have read
             // anything.
             Some(record)
-                if mandate.is_private_look()
-                    && !rights.allows(record, &Need::of(Class::LookPrivate)) =>
+                if authorization.is_private_look()
+                    && !rights.allows(record, &Permission::of(PermissionClass::LookPrivate)) =>
             {
                 false
             }
-            Some(record) => rights.allows_all(record, &mandate.needs),
-            None => rights.is_admin() || who.acts_for(&mandate.who),
+            Some(record) => rights.allows_all(record, &authorization.needs),
+            None => rights.is_admin() || who.acts_for(&authorization.who),
         }
     }
 
@@ -313,7 +316,11 @@ impl State {
         let Some(job) = self.open_jobs.get(id) else {
             return;
         };
-        let (operator, tally, stays) = (job.operator.clone(), job.tally(), job.mandate.interactive);
+        let (operator, tally, stays) = (
+            job.operator.clone(),
+            job.tally(),
+            job.authorization.interactive,
+        );
         self.audit(&operator, "job_end", id, tally);
         if !stays {
             self.open_jobs.remove(id);

@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use drover_identity::Caller;
-use drover_ops::{access::Need, selector::Candidate};
+use drover_ops::{access::Permission, selector::Candidate};
 use drover_proto::{
     code, ids,
     time::rough,
     v1::{
-        Class, Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, Problem, Report,
+        Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, PermissionClass, Problem, Report,
         relay_frame::Frame,
     },
 };
@@ -182,7 +182,8 @@ impl State {
         choice: &Choice,
         request: &LeaseRequest,
     ) -> Result<Option<Granted>, Problem> {
-        let (mut matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
+        let (mut matches, _) =
+            self.select_allowed(choice, &[Permission::of(PermissionClass::PageAct)])?;
         if matches
             .iter()
             .all(|view| view.member.record.kind != Kind::Device)
@@ -264,7 +265,8 @@ impl State {
         choice: &Choice,
         force: bool,
     ) -> Result<Vec<String>, Problem> {
-        let (matches, _) = self.select_allowed(choice, &[Need::of(Class::PageAct)])?;
+        let (matches, _) =
+            self.select_allowed(choice, &[Permission::of(PermissionClass::PageAct)])?;
         let (is_person, force) = (by.who().model.is_none(), force && by.who().model.is_none());
         let is_own =
             |lease: &Lease| lease.sign_in == holder_key(by) || is_person && admits(lease, by);

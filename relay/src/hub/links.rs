@@ -6,7 +6,7 @@ use bytes::Bytes;
 use drover_proto::{
     code, ids, names,
     time::unix_ms,
-    v1::{self, AttemptId, Bearings, Hello, Problem, RelayFrame, Welcome, relay_frame::Frame},
+    v1::{self, AttemptId, Hello, Problem, RelayFrame, RelayInfo, Welcome, relay_frame::Frame},
 };
 use drover_transport::{Peer, Transport};
 use tokio::{
@@ -136,7 +136,7 @@ pub(crate) struct Applicant {
     pub peer: Peer,
     pub ticket: Option<drover_identity::Ticket>,
     pub outbox: Outbox,
-    pub bearings: watch::Receiver<Bearings>,
+    pub relay_info: watch::Receiver<RelayInfo>,
 }
 
 enum Admission {
@@ -205,13 +205,12 @@ impl State {
         let facts = hello.facts.clone().unwrap_or_default();
         (member.record.facts, member.record.absence) = (facts, Absence::None);
         member.link = Some(applicant.handle(link.key.clone(), self.decisions));
-        let bearings = applicant.bearings.borrow().clone();
+        let relay_info = applicant.relay_info.borrow().clone();
         let welcome = Welcome {
             node_id: link.node.clone(),
             name: member.record.name.clone(),
             link_key: format!("{}.{}", link.node, link.key),
-            pins: bearings.pins.clone(),
-            bearings: Some(Box::new(bearings)),
+            relay_info: Some(Box::new(relay_info)),
             owner: member
                 .record
                 .owner

@@ -103,7 +103,7 @@ impl State {
         let is_raw = self
             .open_jobs
             .get(&saved.id.job)
-            .is_some_and(|job| job.mandate.interactive);
+            .is_some_and(|job| job.authorization.interactive);
         mask_report(masker, report, is_raw);
     }
 }

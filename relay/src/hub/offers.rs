@@ -1,11 +1,11 @@
 //! What is decided about an attempt at the moment that it leaves for its node.
 
 use drover_proto::v1::{
-    AttemptId, Class, Intent, Kind, Offer, Outcome, Report, relay_frame::Frame,
+    AttemptId, Intent, Kind, Offer, Outcome, PermissionClass, Report, relay_frame::Frame,
 };
 
 use super::State;
-use crate::access::Mandate;
+use crate::access::JobAuthorization;
 
 impl State {
     /// Completes the offer and sends it. Returns false if the attempt was ended as refused instead.
@@ -13,9 +13,9 @@ impl State {
         let attempt = offer.attempt.clone().unwrap_or_default();
         // Taking a change back is never held up.
         let is_undo = offer
-            .beside
+            .node_context
             .as_ref()
-            .is_some_and(|beside| beside.intent() == Intent::Undo);
+            .is_some_and(|node_context| node_context.intent() == Intent::Undo);
         if !is_undo && let Some(refusal) = self.refusal_for_old_agent(node, &attempt) {
             self.dispatcher.finished(node, attempt, refusal);
             return false;
@@ -42,18 +42,18 @@ impl State {
         if self
             .open_jobs
             .get(&attempt.job)
-            .is_some_and(|job| reads_private(&job.mandate))
+            .is_some_and(|job| reads_private(&job.authorization))
         {
-            offer.beside.get_or_insert_default().may_read_private = true;
+            offer.node_context.get_or_insert_default().may_read_private = true;
         }
         // An order that was read back after a restart has lost its sandbox, and would run in the
         // device's own tabs.
         if let Some(job) = self
             .open_jobs
             .get(&attempt.job)
-            .filter(|job| job.mandate.sandboxed)
+            .filter(|job| job.authorization.sandboxed)
         {
-            let Some(sandbox) = job.mandate.sandbox.clone() else {
+            let Some(sandbox) = job.authorization.sandbox.clone() else {
                 let why = "the relay was upgraded while this was open, and cannot send it again; \
                            check whether it ran";
                 self.dispatcher.finished(
@@ -63,18 +63,22 @@ impl State {
                 );
                 return false;
             };
-            offer.beside.get_or_insert_default().sandbox = Some(sandbox);
+            offer.node_context.get_or_insert_default().sandbox = Some(sandbox);
         }
         if let Some(lease) = self
             .open_jobs
             .get(&attempt.job)
-            .and_then(|job| job.mandate.leases.get(node))
+            .and_then(|job| job.authorization.leases.get(node))
         {
-            offer.beside.get_or_insert_default().lease.clone_from(lease);
+            offer
+                .node_context
+                .get_or_insert_default()
+                .lease
+                .clone_from(lease);
         }
         self.end_lease_that_ran_out(node);
-        if let Some(beside) = &mut offer.beside {
-            self.fill_secrets(node, &attempt.job, beside);
+        if let Some(node_context) = &mut offer.node_context {
+            self.fill_secrets(node, &attempt.job, node_context);
         }
         self.send(node, Frame::Offer(offer));
         true
@@ -90,9 +94,9 @@ impl State {
             .filter(|job| job.nodes.contains_key(node))?;
         // An agent of revision 0 would run a lease's job in the device's own profile.
         let needed = job
-            .mandate
+            .authorization
             .revision
-            .max(job.mandate.leases.contains_key(node).into());
+            .max(job.authorization.leases.contains_key(node).into());
         let record = self.record(node)?;
         // A Kelpie app drives its pages itself, so no newer Drover would do the job more safely.
         if record.facts.revision >= needed || record.is_kelpie_app() {
@@ -110,10 +114,12 @@ impl State {
     }
 }
 
-fn reads_private(mandate: &Mandate) -> bool {
-    !mandate.public_only
-        && mandate
-            .needs
-            .iter()
-            .any(|need| matches!(need.class(), Class::LookPrivate | Class::Change))
+fn reads_private(authorization: &JobAuthorization) -> bool {
+    !authorization.public_only
+        && authorization.needs.iter().any(|need| {
+            matches!(
+                need.class(),
+                PermissionClass::LookPrivate | PermissionClass::Change
+            )
+        })
 }

@@ -2,7 +2,7 @@
 
 use drover_proto::{
     code,
-    v1::{Class, Policy, PolicyList, Problem, Reach},
+    v1::{NodeSet, PermissionClass, Policy, PolicyList, Problem},
     webhook,
 };
 use reqwest::Url;
@@ -46,8 +46,8 @@ impl State {
         };
         let mut detail = format!(
             "{} on {}",
-            Class::list(policy.classes()),
-            Reach::describe(&policy.reach)
+            PermissionClass::list(policy.classes()),
+            NodeSet::describe(&policy.reach)
         );
         if !policy.webhook_secret.is_empty() {
             detail += ", with a new secret for its webhook";
@@ -174,7 +174,7 @@ impl State {
 
 fn check_policy(policy: &Policy) -> Result<(), Problem> {
     check_classes(&policy.classes)?;
-    if policy.classes.contains(&Class::Audit.into()) {
+    if policy.classes.contains(&PermissionClass::Audit.into()) {
         return Err(Problem::invalid(
             "reading the audit log is no job, so it cannot wait for a second person",
         ));

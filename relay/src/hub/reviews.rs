@@ -1,25 +1,25 @@
 //! Decisions on jobs, and the second person whom a policy wants for some of them.
 
 use data_encoding::HEXLOWER;
-use drover_ops::access::Need;
+use drover_ops::access::Permission;
 use drover_proto::{
     code, ids,
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
     v1::{
-        Approval, AttemptId, Class, Decision, Job, Outcome, Problem, Report, Review, Rollout,
-        decision::Verdict, rollout::Stage,
+        Approval, AttemptId, Decision, Job, Outcome, PermissionClass, Problem, Report, Review,
+        Rollout, decision::Verdict, rollout::Stage,
     },
 };
 
 use super::State;
 use crate::{
-    access::{Mandate, OpenJob, Rights},
+    access::{JobAuthorization, OpenJob, Rights},
     gate::{Concern, Operator},
     webhook::Announcement,
 };
 
-impl Mandate {
+impl JobAuthorization {
     /// Whether its submitter has agreed to the job and asked for a second person. Until then it is
     /// theirs alone.
     ///
@@ -28,7 +28,11 @@ impl Mandate {
     pub(crate) fn is_agreed(&self, rollout: Option<&Rollout>) -> bool {
         let is_requested = self.review.as_ref().is_some_and(|review| review.requested);
         let is_protected = rollout.is_some_and(|rollout| rollout.protected);
-        is_requested && (!is_protected || self.needs.contains(&Need::of(Class::Protected)))
+        is_requested
+            && (!is_protected
+                || self
+                    .needs
+                    .contains(&Permission::of(PermissionClass::Protected)))
     }
 }
 
@@ -36,30 +40,37 @@ impl State {
     /// `None` if no policy covers the work on any of these nodes.
     pub(crate) fn review_for<'a>(
         &self,
-        mandate: &Mandate,
+        authorization: &JobAuthorization,
         nodes: impl Iterator<Item = &'a String> + Clone,
     ) -> Option<Review> {
         let (verifying, devices) = (
-            [Need::of(Class::PageAct)],
-            mandate.verifiers.iter().filter_map(|id| self.record(id)),
+            [Permission::of(PermissionClass::PageAct)],
+            authorization
+                .verifiers
+                .iter()
+                .filter_map(|id| self.record(id)),
         );
         let on_nodes = self
             .access
-            .policies_on(nodes.filter_map(|id| self.record(id)), &mandate.needs);
+            .policies_on(nodes.filter_map(|id| self.record(id)), &authorization.needs);
         let mut policies: Vec<String> = on_nodes
             .chain(self.access.policies_on(devices, &verifying))
             .cloned()
             .collect();
         policies.sort();
         policies.dedup();
-        (!policies.is_empty()).then(|| self.review_by(mandate, policies))
+        (!policies.is_empty()).then(|| self.review_by(authorization, policies))
     }
 
-    pub(crate) fn review_by(&self, mandate: &Mandate, policies: Vec<String>) -> Review {
+    pub(crate) fn review_by(
+        &self,
+        authorization: &JobAuthorization,
+        policies: Vec<String>,
+    ) -> Review {
         let lapses_unix_ms = self.now_ms + millis(APPROVAL_LIFETIME);
         Review {
             policies,
-            digest: mandate.digest.clone(),
+            digest: authorization.digest.clone(),
             lapses_unix_ms,
             ..Review::default()
         }
@@ -79,19 +90,19 @@ impl State {
         by.note_concern(Concern::Job(id.to_owned()));
         let rights = self.rights(by.who())?;
         if let Some(model) = &by.who().model
-            && (!by.who().acts_for(&job.mandate.who) || job.mandate.is_denied_to(model))
+            && (!by.who().acts_for(&job.authorization.who) || job.authorization.is_denied_to(model))
         {
             return Err(crate::api::no_such_job(id));
         }
         if job.nodes.keys().all(|node| self.may_do(&rights, job, node))
-            || to_stop && (rights.is_admin() || job.mandate.who == *by.who())
+            || to_stop && (rights.is_admin() || job.authorization.who == *by.who())
         {
             return Ok(());
         }
         if !job
             .nodes
             .keys()
-            .any(|node| self.sees_work(by.who(), &rights, &job.mandate, node))
+            .any(|node| self.sees_work(by.who(), &rights, &job.authorization, node))
         {
             return Err(crate::api::no_such_job(id));
         }
@@ -114,7 +125,7 @@ impl State {
     }
 
     fn allows_protected(&self, rights: &Rights<'_>, job: &OpenJob) -> bool {
-        let need = Need::of(Class::Protected);
+        let need = Permission::of(PermissionClass::Protected);
         job.nodes
             .keys()
             .filter_map(|id| self.record(id))
@@ -129,21 +140,23 @@ impl State {
         let Some(job) = self.open_jobs.get(id) else {
             return Ok(false);
         };
-        if !decision.digest.is_empty() && decision.digest != job.mandate.digest {
+        if !decision.digest.is_empty() && decision.digest != job.authorization.digest {
             return Err(Problem::invalid(
                 "that is not the digest of this job; `drover job` shows it",
             ));
         }
         let (is_change, is_held) = (
             self.rollouts.state(id).is_some(),
-            job.mandate.open_review().is_some(),
+            job.authorization.open_review().is_some(),
         );
         let whole_job = AttemptId {
             job: id.clone(),
             step: 0,
         };
         match verdict {
-            Verdict::Approve | Verdict::Request if is_change || job.mandate.review.is_some() => {
+            Verdict::Approve | Verdict::Request
+                if is_change || job.authorization.review.is_some() =>
+            {
                 return self.approve(by, decision).map(|()| true);
             }
             _ if is_change => drop(self.rollouts.decide(
@@ -194,14 +207,17 @@ impl State {
                 .get(id)
                 .ok_or_else(|| crate::api::no_such_job(id))?,
         );
-        let awaits = rollout.map_or(job.mandate.open_review().is_some(), |rollout| {
+        let awaits = rollout.map_or(job.authorization.open_review().is_some(), |rollout| {
             rollout.stage() == Stage::Pending
         });
         let protected = rollout.is_some_and(|rollout| rollout.protected);
         if awaits && rollout.is_some_and(|rollout| rollout.round != decision.round) {
             return Err(crate::rollout::other_round());
         }
-        if awaits && !job.mandate.is_agreed(rollout) && !by.who().acts_for(&job.mandate.who) {
+        if awaits
+            && !job.authorization.is_agreed(rollout)
+            && !by.who().acts_for(&job.authorization.who)
+        {
             return Err(not_agreed(id, job));
         }
         if !awaits || protected && !decision.allow_protected {
@@ -211,27 +227,27 @@ impl State {
                 .decide(by.name(), &approval, &mut self.dispatcher)
                 .map(drop);
         }
-        let mut mandate = job.mandate.clone();
+        let mut authorization = job.authorization.clone();
         if protected {
-            self.add_protected(by, job, &mut mandate)?;
+            self.add_protected(by, job, &mut authorization)?;
         }
-        let wanted = self.review_for(&mandate, job.nodes.keys());
+        let wanted = self.review_for(&authorization, job.nodes.keys());
         if let Some(review) = wanted
             .clone()
-            .filter(|_| by.who().person == mandate.who.person)
+            .filter(|_| by.who().person == authorization.who.person)
         {
-            return self.ask_second_person(by, decision, mandate, review);
+            return self.ask_second_person(by, decision, authorization, review);
         }
-        if decision.verdict() == Verdict::Request && by.who().person != mandate.who.person {
+        if decision.verdict() == Verdict::Request && by.who().person != authorization.who.person {
             return Err(Problem::invalid(
                 "only its submitter asks for a job's approval",
             ));
         }
-        mandate.review = mandate.review.or(wanted).map(|review| Review {
+        authorization.review = authorization.review.or(wanted).map(|review| Review {
             approver: by.name().to_owned(),
             ..review
         });
-        mandate.approvals.push(Approval {
+        authorization.approvals.push(Approval {
             approver: by.name().to_owned(),
             unix_ms: self.now_ms,
             round: decision.round,
@@ -252,9 +268,9 @@ impl State {
             by.name(),
             "approve",
             id,
-            format!("digest {}", mandate.digest),
+            format!("digest {}", authorization.digest),
         );
-        self.save_mandate(id, mandate);
+        self.save_authorization(id, authorization);
         Ok(())
     }
 
@@ -263,10 +279,10 @@ impl State {
         &self,
         by: &Operator,
         job: &OpenJob,
-        mandate: &mut Mandate,
+        authorization: &mut JobAuthorization,
     ) -> Result<(), Problem> {
-        let need = Need::of(Class::Protected);
-        for (who, name) in [(by.who(), by.name()), (&mandate.who, &job.operator)] {
+        let need = Permission::of(PermissionClass::Protected);
+        for (who, name) in [(by.who(), by.name()), (&authorization.who, &job.operator)] {
             if !self.allows_protected(&self.rights(who)?, job) {
                 let why = format!(
                     "the change is protected, and the roles of {name} do not allow `protected` on \
@@ -275,8 +291,8 @@ impl State {
                 return Err(Problem::new(code::NOT_ALLOWED, why));
             }
         }
-        if !mandate.needs.contains(&need) {
-            mandate.needs.push(need);
+        if !authorization.needs.contains(&need) {
+            authorization.needs.push(need);
         }
         Ok(())
     }
@@ -286,24 +302,24 @@ impl State {
         &mut self,
         by: &Operator,
         decision: &Decision,
-        mandate: Mandate,
+        authorization: JobAuthorization,
         wanted: Review,
     ) -> Result<(), Problem> {
         let (id, policies) = (&decision.job, wanted.policies.join(", "));
-        let is_new = !mandate
+        let is_new = !authorization
             .review
             .as_ref()
             .is_some_and(|review| review.requested);
         let review = Review {
             requested: true,
             policies: wanted.policies.clone(),
-            ..mandate.review.clone().unwrap_or(wanted)
+            ..authorization.review.clone().unwrap_or(wanted)
         };
-        self.save_mandate(
+        self.save_authorization(
             id,
-            Mandate {
+            JobAuthorization {
                 review: Some(review),
-                ..mandate
+                ..authorization
             },
         );
         if is_new {
@@ -334,7 +350,7 @@ impl State {
             return;
         };
         let Some(review) = job
-            .mandate
+            .authorization
             .review
             .clone()
             .filter(|review| !review.is_open())
@@ -351,30 +367,30 @@ impl State {
             digest: digest.clone(),
             ..review
         };
-        let mandate = Mandate {
+        let authorization = JobAuthorization {
             review: Some(review),
             digest,
             announced: false,
-            ..job.mandate.clone()
+            ..job.authorization.clone()
         };
-        self.save_mandate(id, mandate);
+        self.save_authorization(id, authorization);
     }
 
-    fn save_mandate(&mut self, id: &str, mandate: Mandate) {
+    fn save_authorization(&mut self, id: &str, authorization: JobAuthorization) {
         self.batch
             .writes
-            .mandates
-            .insert(id.to_owned(), mandate.clone());
+            .authorizations
+            .insert(id.to_owned(), authorization.clone());
         self.open_jobs
             .get_mut(id)
             .into_iter()
-            .for_each(|job| job.mandate = mandate.clone());
+            .for_each(|job| job.authorization = authorization.clone());
     }
 
     /// A change lapses by its own rule.
     pub(super) fn lapse_reviews(&mut self) {
         let is_late = |job: &OpenJob| {
-            job.mandate
+            job.authorization
                 .open_review()
                 .is_some_and(|review| review.lapses_unix_ms <= self.now_ms)
         };
@@ -403,13 +419,13 @@ impl State {
         for (id, job) in self
             .open_jobs
             .iter_mut()
-            .filter(|(_, job)| !job.announcing && !job.mandate.announced)
+            .filter(|(_, job)| !job.announcing && !job.authorization.announced)
         {
             let rollout = self.rollouts.state(id);
             let Some(review) = job
-                .mandate
+                .authorization
                 .open_review()
-                .filter(|_| job.mandate.is_agreed(rollout))
+                .filter(|_| job.authorization.is_agreed(rollout))
             else {
                 continue;
             };
@@ -443,11 +459,11 @@ impl State {
             self.audit("relay", "webhook_failed", id, failure);
         }
         if let Some(job) = self.open_jobs.get(id) {
-            self.save_mandate(
+            self.save_authorization(
                 id,
-                Mandate {
+                JobAuthorization {
                     announced: true,
-                    ..job.mandate.clone()
+                    ..job.authorization.clone()
                 },
             );
         }
@@ -456,7 +472,7 @@ impl State {
 
 /// Why nobody else can approve a job yet.
 fn not_agreed(id: &str, job: &OpenJob) -> Problem {
-    let why = if job.mandate.who.model.is_some() {
+    let why = if job.authorization.who.model.is_some() {
         "a model is no first person; whoever it works for must approve the job first".to_owned()
     } else {
         format!(

@@ -1,7 +1,7 @@
 //! Which node may have which secret, and what operators do with them.
 
 use drover_ops::{
-    access::Need,
+    access::Permission,
     change::placeholders::check_secret_name,
     operations::browser::secrets::{FOR_ONE_JOB, SESSION},
     selector::{Selector, fold_names},
@@ -9,7 +9,10 @@ use drover_ops::{
 use drover_proto::{
     code,
     limits::MAX_SESSION_BYTES,
-    v1::{Beside, Class, Problem, Reach, Secret, SecretList, SecretRequest, SetSecretRequest},
+    v1::{
+        NodeContext, NodeSet, PermissionClass, Problem, Secret, SecretList, SecretRequest,
+        SetSecretRequest,
+    },
 };
 
 use super::State;
@@ -25,7 +28,7 @@ const VALUE_BYTES: std::ops::RangeInclusive<usize> = 6..=4096;
 const MAX_OFFERED_BYTES: usize = MAX_SESSION_BYTES + 16 * 1024;
 
 fn may_keep(rights: &Rights<'_>, node: &Record) -> bool {
-    rights.is_admin() || rights.allows(node, &Need::of(Class::Secrets))
+    rights.is_admin() || rights.allows(node, &Permission::of(PermissionClass::Secrets))
 }
 
 fn covers(secret: &Sealed, node: &Record) -> bool {
@@ -57,9 +60,9 @@ impl State {
             .find(|secret| covers(secret, node))
     }
 
-    pub(super) fn fill_secrets(&self, node: &str, job: &str, beside: &mut Beside) {
+    pub(super) fn fill_secrets(&self, node: &str, job: &str, node_context: &mut NodeContext) {
         let mut room = MAX_OFFERED_BYTES;
-        for name in std::mem::take(&mut beside.secrets).into_keys() {
+        for name in std::mem::take(&mut node_context.secrets).into_keys() {
             let value = if name.starts_with(FOR_ONE_JOB) {
                 let lost = || {
                     Problem::invalid(
@@ -84,8 +87,8 @@ impl State {
                 Ok(value)
             });
             match fitting {
-                Ok(value) => beside.secrets.insert(name, value),
-                Err(problem) => beside.withheld.insert(name, problem.message),
+                Ok(value) => node_context.secrets.insert(name, value),
+                Err(problem) => node_context.withheld.insert(name, problem.message),
             };
         }
     }
@@ -230,8 +233,8 @@ impl State {
 
     fn secret_rights(&self, by: &Operator) -> Result<Rights<'_>, Problem> {
         let why = "your roles do not allow `secrets`; `drover whoami` shows them";
-        let rights =
-            Some(self.rights(by.who())?).filter(|rights| rights.is_granted(Class::Secrets));
+        let rights = Some(self.rights(by.who())?)
+            .filter(|rights| rights.is_granted(PermissionClass::Secrets));
         rights.ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
     }
 
@@ -342,7 +345,7 @@ impl State {
     }
 
     fn scope_today(&self, secret: &Sealed) -> String {
-        let reach = Reach {
+        let reach = NodeSet {
             selector: secret.selector.clone(),
             only: secret.nodes.clone(),
             except: Vec::new(),
@@ -449,7 +452,10 @@ impl State {
         by.note_concern(Concern::Nodes(self.scope_today(secret), None));
         if let Some(policy) = self
             .access
-            .policies_on(nodes.into_iter(), &[Need::of(Class::Secrets)])
+            .policies_on(
+                nodes.into_iter(),
+                &[Permission::of(PermissionClass::Secrets)],
+            )
             .next()
         {
             let why = format!(

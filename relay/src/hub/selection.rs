@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use drover_ops::{
-    access::Need,
+    access::Permission,
     selector::{Candidate, Selector},
 };
 use drover_proto::{
@@ -125,14 +125,14 @@ impl State {
     pub(crate) fn select_allowed<'a>(
         &'a self,
         choice: &'a Choice,
-        needs: &[Need],
+        needs: &[Permission],
     ) -> Result<(Vec<View<'a>>, Vec<String>), Problem> {
         let ((mut matches, warnings), rights) = (self.select(choice)?, self.rights(&choice.who)?);
         matches.retain(|view| rights.allows_all(&view.member.record, needs));
         if matches.is_empty() {
             let needs = needs
                 .iter()
-                .map(Need::describe)
+                .map(Permission::describe)
                 .collect::<Vec<_>>()
                 .join(", ");
             let why = format!(

@@ -3,7 +3,7 @@
 use drover_ops::selector::Candidate;
 use drover_proto::{
     code,
-    v1::{Grant, GrantList, GrantRequest, Problem, Reach},
+    v1::{Grant, GrantList, GrantRequest, NodeSet, Problem},
 };
 
 use super::{Choice, State};
@@ -22,7 +22,7 @@ impl State {
             self.role(&request.role)?.name.clone(),
         );
         let share = |(id, name): (String, String)| {
-            let reach = Some(Reach {
+            let reach = Some(NodeSet {
                 selector: name,
                 only: vec![id],
                 except: Vec::new(),

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use drover_identity::{Caller, Scope};
-use drover_ops::access::Need;
+use drover_ops::access::Permission;
 use drover_proto::{
     code, ids,
     ids::Id,
     join::ApiToken,
     limits::MAX_DURATION,
     time::{iso, millis, rough},
-    v1::{Class, NewToken, Problem, Reach, Role, Token, TokenList, TokenRequest},
+    v1::{NewToken, NodeSet, PermissionClass, Problem, Role, Token, TokenList, TokenRequest},
 };
 
 use super::{State, access::own_name};
@@ -99,7 +99,7 @@ impl State {
             );
             return Err(Problem::invalid(why));
         }
-        let (on, until) = (Reach::describe(&token.reach), iso(token.expires_unix_ms));
+        let (on, until) = (NodeSet::describe(&token.reach), iso(token.expires_unix_ms));
         self.audit_on(
             by.name(),
             "create_token",
@@ -130,13 +130,13 @@ impl State {
         let on_a_node = |class| {
             self.registry
                 .members()
-                .any(|member| rights.allows(&member.record, &Need::of(class)))
+                .any(|member| rights.allows(&member.record, &Permission::of(class)))
         };
         let mut classes = role.rules.iter().flat_map(|rule| rule.classes());
         let lacking =
             classes.find(|class| !rights.is_granted(*class) && (everywhere || !on_a_node(*class)));
         match lacking
-            .map(Class::name)
+            .map(PermissionClass::name)
             .or((role.name == ADMIN && everywhere && !by.is_admin()).then(|| ADMIN.into()))
         {
             Some(lacking) => Err(Problem::new(

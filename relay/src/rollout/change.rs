@@ -107,7 +107,7 @@ impl Rollout {
         ) in (0..).zip(targets)
         {
             problems.push(particulars.as_ref().err().cloned());
-            let (beside, verify_url) = particulars.unwrap_or_default();
+            let (node_context, verify_url) = particulars.unwrap_or_default();
             let attempt = Attempt {
                 node,
                 node_name: name,
@@ -118,7 +118,7 @@ impl Rollout {
             members.push(StoredNode::new(
                 attempt,
                 Progress {
-                    beside,
+                    node_context,
                     verify_url,
                     ..Progress::default()
                 },

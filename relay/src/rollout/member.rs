@@ -1,6 +1,6 @@
 //! One node in a rollout.
 
-use drover_proto::v1::{Beside, Foresight, Problem, Report};
+use drover_proto::v1::{NodeContext, PreviewSummary, Problem, Report};
 
 use crate::dispatch::Attempt;
 
@@ -10,7 +10,7 @@ pub struct Target {
     pub name: String,
     /// What to send beside the body and the address to verify, or why the change cannot suit the
     /// node.
-    pub particulars: Result<(Beside, String), Problem>,
+    pub particulars: Result<(NodeContext, String), Problem>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
@@ -35,12 +35,12 @@ pub struct Progress {
     #[prost(enumeration = "Standing", tag = "1")]
     pub(super) standing: i32,
     #[prost(message, required, tag = "2")]
-    pub(super) beside: Beside,
+    pub(super) node_context: NodeContext,
     #[prost(string, tag = "3")]
     pub(super) verify_url: String,
     /// Only if its preview found something to change.
     #[prost(message, optional, tag = "4")]
-    pub(super) foresight: Option<Foresight>,
+    pub(super) preview_summary: Option<PreviewSummary>,
     /// It counts towards the failure limit.
     #[prost(bool, tag = "5")]
     pub(super) failed: bool,

@@ -62,9 +62,9 @@ impl Rollout {
     }
 
     fn previewed(&mut self, position: u32, mut report: Report, desk: &mut Desk) {
-        match (report.outcome(), report.foresight.take()) {
-            (Outcome::Succeeded, Some(foresight)) => {
-                self.members[position as usize].progress.foresight = Some(foresight);
+        match (report.outcome(), report.preview_summary.take()) {
+            (Outcome::Succeeded, Some(preview_summary)) => {
+                self.members[position as usize].progress.preview_summary = Some(preview_summary);
                 if !self.consent().dry_run {
                     report.set_outcome(Outcome::Waiting);
                     return self.add_preview(position, report, desk);

@@ -77,7 +77,7 @@ impl Rollout {
             .iter()
             .filter(|member| member.progress.round == self.state.round);
         self.state.protected = in_round
-            .filter_map(|it| it.progress.foresight.as_ref())
+            .filter_map(|it| it.progress.preview_summary.as_ref())
             .any(|seen| seen.protected);
         self.state.lapses_unix_ms = now_ms + millis(APPROVAL_LIFETIME);
         let approved = approve && (allow_protected || !self.state.protected);
@@ -105,7 +105,7 @@ impl Rollout {
         for member in &self.members {
             let size = &mut sizes[member.progress.round as usize];
             ranks.push((member.progress.round, *size));
-            *size += u32::from(member.progress.foresight.is_some());
+            *size += u32::from(member.progress.preview_summary.is_some());
         }
         let batch = |(round, rank): (u32, u32)| (round, pace.batch_of(rank, sizes[round as usize]));
         self.batches = ranks.into_iter().map(batch).collect();

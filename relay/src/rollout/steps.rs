@@ -8,7 +8,7 @@ use drover_ops::{
 use drover_proto::{
     limits::REBOOT_PATIENCE,
     time::millis,
-    v1::{AttemptId, Beside, Intent, Pace},
+    v1::{AttemptId, Intent, NodeContext, Pace},
 };
 use serde_json::{Map, Value};
 
@@ -78,7 +78,7 @@ impl Rollout {
 
     fn step(&self, position: u32, part: Part, now_ms: u64) -> Order {
         let progress = &self.members[position as usize].progress;
-        let foresight = progress.foresight.clone().unwrap_or_default();
+        let preview_summary = progress.preview_summary.clone().unwrap_or_default();
         let order = Order {
             id: self.step_id(position, part),
             pace: Pace::default(),
@@ -96,27 +96,27 @@ impl Rollout {
                 .unwrap_or_default()
                 .into()
         };
-        let beside = Beside {
+        let node_context = NodeContext {
             is_in_earnest: !self.consent().dry_run,
-            ..progress.beside.clone()
+            ..progress.node_context.clone()
         };
         match part {
             Part::Preview => Order {
-                beside: Some(beside),
+                node_context: Some(node_context),
                 ..order
             },
             Part::Apply => {
-                let beside = Beside {
+                let node_context = NodeContext {
                     intent: Intent::Apply.into(),
-                    fingerprint: foresight.fingerprint,
-                    allow_protected: foresight.protected && self.consent().allow_protected,
-                    ..beside
+                    fingerprint: preview_summary.fingerprint,
+                    allow_protected: preview_summary.protected && self.consent().allow_protected,
+                    ..node_context
                 };
-                let absence_ms = u64::from(foresight.protected)
+                let absence_ms = u64::from(preview_summary.protected)
                     * millis(self.settings.revert_after())
-                    + u64::from(foresight.reboots) * millis(REBOOT_PATIENCE);
+                    + u64::from(preview_summary.reboots) * millis(REBOOT_PATIENCE);
                 Order {
-                    beside: Some(beside),
+                    node_context: Some(node_context),
                     absence_ms,
                     ..order
                 }
@@ -138,9 +138,9 @@ impl Rollout {
             }
             Part::Undo => Order {
                 body: encode(Change::reverting(&self.order.id.job).to_call()),
-                beside: Some(Beside {
+                node_context: Some(NodeContext {
                     intent: Intent::Undo.into(),
-                    ..Beside::default()
+                    ..NodeContext::default()
                 }),
                 ..patient
             },

@@ -6,7 +6,7 @@ use drover_proto::{
     limits::APPROVAL_LIFETIME,
     time::millis,
     v1::{
-        AttemptId, Beside, Consent, Foresight, Outcome, Pace, decision::Verdict,
+        AttemptId, Consent, NodeContext, Outcome, Pace, PreviewSummary, decision::Verdict,
         relay_frame::Frame, rollout::Stage,
     },
 };
@@ -97,7 +97,7 @@ impl Bench {
         let target = |node: &String| Target {
             node: node.clone(),
             name: node.clone(),
-            particulars: Ok((Beside::default(), "http://a/".into())),
+            particulars: Ok((NodeContext::default(), "http://a/".into())),
         };
         self.orders.insert(job.into(), order.clone());
         self.rollouts.start(
@@ -176,7 +176,7 @@ impl Bench {
             &node,
             id,
             Report {
-                foresight: Some(Foresight::default()),
+                preview_summary: Some(PreviewSummary::default()),
                 ..Report::of(outcome)
             },
         );

@@ -9,7 +9,7 @@ use super::{
     Store, decode,
     restore::{outcome, rollout},
 };
-use crate::access::Mandate;
+use crate::access::JobAuthorization;
 
 const PAGE_ROWS: u32 = 256;
 /// A larger report ends its page, which bounds what a watcher holds.
@@ -25,15 +25,15 @@ pub(crate) struct Page {
 }
 
 impl Store {
-    pub(crate) async fn job(&self, id: &str) -> sql::Result<Option<(Job, Mandate)>> {
+    pub(crate) async fn job(&self, id: &str) -> sql::Result<Option<(Job, JobAuthorization)>> {
         let with_body = |row: &Row| {
-            let (job, mandate) = job(row)?;
+            let (job, authorization) = job(row)?;
             Ok((
                 Job {
                     body: Some(decode(row.get("body")?)?),
                     ..job
                 },
-                mandate,
+                authorization,
             ))
         };
         sql::query("SELECT * FROM jobs LEFT JOIN rollouts ON job = id WHERE id = $1")
@@ -58,7 +58,7 @@ impl Store {
         request: &ListJobsRequest,
         last: Option<&Job>,
         limit: u32,
-    ) -> sql::Result<Vec<(Job, Mandate)>> {
+    ) -> sql::Result<Vec<(Job, JobAuthorization)>> {
         let query = sql::query(
             "SELECT id, operator, selector, summary, nodes, created_ms, finished_ms, cancelled, paused, mandate, rollout, tally
              FROM jobs LEFT JOIN rollouts ON job = id
@@ -86,7 +86,7 @@ impl Store {
             .bind(&request.node)
             .bind(request.without_looks)
             .try_map(|row| {
-                let ((job, mandate), tally) = (
+                let ((job, authorization), tally) = (
                     job(row)?,
                     row.get::<Option<Json<BTreeMap<i32, u32>>>>("tally")?,
                 );
@@ -104,7 +104,7 @@ impl Store {
                         outcomes: tally.into_iter().flat_map(|it| it.0).map(name).collect(),
                         ..job
                     },
-                    mandate,
+                    authorization,
                 ))
             })
             .fetch_all(&self.database)
@@ -201,16 +201,16 @@ impl Store {
     }
 }
 
-fn job(row: &Row) -> sql::Result<(Job, Mandate)> {
-    let mandate: Mandate = decode(row.get("mandate")?)?;
+fn job(row: &Row) -> sql::Result<(Job, JobAuthorization)> {
+    let authorization: JobAuthorization = decode(row.get("mandate")?)?;
     let job = Job {
-        review: mandate.review.clone(),
+        review: authorization.review.clone(),
         id: row.get("id")?,
         operator: row.get("operator")?,
         selector: row.get("selector")?,
         summary: row.get("summary")?,
         created_unix_ms: row.get("created_ms")?,
-        approvals: mandate.approvals.clone(),
+        approvals: authorization.approvals.clone(),
         finished_unix_ms: row.get("finished_ms")?,
         cancelled: row.get("cancelled")?,
         nodes: row.get("nodes")?,
@@ -218,5 +218,5 @@ fn job(row: &Row) -> sql::Result<(Job, Mandate)> {
         rollout: rollout(row)?,
         ..Job::default()
     };
-    Ok((job, mandate))
+    Ok((job, authorization))
 }

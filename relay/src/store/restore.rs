@@ -6,7 +6,7 @@ use drover_database::{self as sql, Json, Row};
 use drover_ops::operations::{Call, browser::secrets};
 use drover_proto::{
     ids,
-    v1::{AttemptId, Kind, Outcome, Rollout, Sending},
+    v1::{AttemptId, Kind, Outcome, Rollout, StartPermit},
 };
 
 use super::{Store, decode};
@@ -61,9 +61,9 @@ impl Store {
         for ((order, cancelled, rollout), open_job, finished_ms) in
             open.fetch_all(&self.database).await?
         {
-            if open_job.mandate.interactive || finished_ms.is_none() {
+            if open_job.authorization.interactive || finished_ms.is_none() {
                 let nodes = self.job_nodes(&order.id.job).await?.into_iter().collect();
-                let submitted = &open_job.mandate.body_sha256;
+                let submitted = &open_job.authorization.body_sha256;
                 let is_damaged = !submitted.is_empty() && *submitted != ids::sha256(&order.body);
                 stored.open_jobs.insert(
                     order.id.job.clone(),
@@ -210,13 +210,13 @@ fn invite(row: &Row) -> sql::Result<Invite> {
 
 /// Without its nodes.
 fn open_job(row: &Row) -> sql::Result<OpenJob> {
-    let (mandate, operator, summary) = (
+    let (authorization, operator, summary) = (
         decode(row.get("mandate")?)?,
         row.get("operator")?,
         row.get("summary")?,
     );
     Ok(OpenJob {
-        mandate,
+        authorization,
         operator,
         summary,
         ..OpenJob::default()
@@ -230,9 +230,9 @@ fn job(row: &Row) -> sql::Result<(Order, bool, Option<Rollout>)> {
             job: row.get("id")?,
             step: 0,
         },
-        beside: Call::decode(&body)
+        node_context: Call::decode(&body)
             .ok()
-            .and_then(|call| secrets::beside(&call, &operator)),
+            .and_then(|call| secrets::node_context(&call, &operator)),
         body: body.into(),
         pace: decode(row.get("pace")?)?,
         nodes: row.get("nodes")?,
@@ -246,7 +246,7 @@ fn job(row: &Row) -> sql::Result<(Order, bool, Option<Rollout>)> {
 
 fn attempt(row: &Row) -> sql::Result<Attempt> {
     let deadline_ms = row.get("deadline_ms")?;
-    let sending = Sending {
+    let start_permit = StartPermit {
         process: row.get("process")?,
         start_by_ms: deadline_ms,
     };
@@ -260,8 +260,8 @@ fn attempt(row: &Row) -> sql::Result<Attempt> {
             "queued" => State::Queued {
                 until_ms: deadline_ms,
             },
-            "sent" => State::Sent(sending),
-            "lost" => State::Lost(sending),
+            "sent" => State::Sent(start_permit),
+            "lost" => State::Lost(start_permit),
             _ => State::Closed(outcome(row)?),
         },
     })

@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::{access, audit, prune::ROW_BYTES, runs::Stamp};
 use crate::{
-    access::Mandate,
+    access::JobAuthorization,
     dispatch::{Order, Saved, State},
     registry::{Invite, Lease, Record},
     vault::{Method, Sealed},
@@ -19,7 +19,7 @@ pub(crate) struct NewJob {
     pub operator: String,
     pub selector: String,
     pub summary: String,
-    pub mandate: Mandate,
+    pub authorization: JobAuthorization,
     /// The changes that it is to take back.
     pub undoes: Vec<String>,
 }
@@ -38,7 +38,7 @@ pub(crate) struct Writes {
     pub revised: BTreeSet<String>,
     pub cancelled: Vec<String>,
     pub paused: Vec<(String, bool)>,
-    pub mandates: BTreeMap<String, Mandate>,
+    pub authorizations: BTreeMap<String, JobAuthorization>,
     /// Without their numbers and hashes.
     pub audit: Vec<AuditEntry>,
     /// The number up to which entries are deleted. One of `audit` records that.
@@ -68,7 +68,7 @@ impl Writes {
             revised: _,
             cancelled,
             paused,
-            mandates,
+            authorizations,
             audit,
             audit_cut: _,
             access,
@@ -86,7 +86,7 @@ impl Writes {
         nodes.len()
             + invites.len()
             + of_jobs
-            + mandates.len()
+            + authorizations.len()
             + audit.len()
             + access.len()
             + secrets.len()
@@ -166,13 +166,13 @@ impl Writes {
                 .execute(&mut *db)
                 .await?;
         }
-        for (job, mandate) in &self.mandates {
+        for (job, authorization) in &self.authorizations {
             let query =
                 sql::query("UPDATE jobs SET mandate = $2, awaits_review = $3 WHERE id = $1")
                     .bind(job);
             query
-                .bind(mandate.encode_to_vec())
-                .bind(mandate.open_review().is_some())
+                .bind(authorization.encode_to_vec())
+                .bind(authorization.open_review().is_some())
                 .execute(&mut *db)
                 .await?;
         }
@@ -321,9 +321,9 @@ async fn save_job(db: &mut Transaction, job: &NewJob) -> sql::Result<()> {
     let query = query
         .bind(&order.body[..])
         .bind(order.paused)
-        .bind(job.mandate.encode_to_vec());
+        .bind(job.authorization.encode_to_vec());
     query
-        .bind(job.mandate.open_review().is_some())
+        .bind(job.authorization.open_review().is_some())
         .execute(&mut *db)
         .await?;
     for undone in &job.undoes {
@@ -348,8 +348,8 @@ fn attempt_row(
     let (state, deadline_ms, process) = match attempt.state {
         State::Held => ("held", 0, 0),
         State::Queued { until_ms } => ("queued", until_ms, 0),
-        State::Sent(sending) => ("sent", sending.start_by_ms, sending.process),
-        State::Lost(sending) => ("lost", sending.start_by_ms, sending.process),
+        State::Sent(start_permit) => ("sent", start_permit.start_by_ms, start_permit.process),
+        State::Lost(start_permit) => ("lost", start_permit.start_by_ms, start_permit.process),
         State::Closed(_) => ("closed", 0, 0),
     };
     vec![

@@ -1,7 +1,7 @@
 use std::fs;
 
 use drover_host::witness::Witness;
-use drover_proto::v1::{Ask, AttemptId, Kind, Outcome, Sending};
+use drover_proto::v1::{Ask, AttemptId, Kind, Outcome, StartPermit};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
@@ -68,13 +68,13 @@ fn denies(records: Vec<Record>, condition: Condition, attempt: AttemptId) -> boo
         ceiling,
         believable(records, condition),
     );
-    let sending = Sending {
+    let start_permit = StartPermit {
         process: ME.process,
         start_by_ms: 0,
     };
     ledger.ask(Ask {
         attempt: Some(attempt),
-        sending: Some(sending),
+        start_permit: Some(start_permit),
         cancel: false,
     });
     ledger

@@ -224,10 +224,10 @@ fn account(offer: &Offer) -> String {
         return "a job that the node does not understand".to_owned();
     };
     let intent = offer
-        .beside
+        .node_context
         .as_ref()
         .filter(|_| call.is_change())
-        .map(|beside| beside.intent().as_str_name());
+        .map(|node_context| node_context.intent().as_str_name());
     let intent = intent
         .map(|name| name.trim_start_matches("INTENT_").to_lowercase() + ": ")
         .unwrap_or_default();

@@ -16,7 +16,7 @@ use std::{
 use anyhow::Context;
 use drover_proto::{
     code,
-    v1::{Answer, Empty, Knock, Problem, knock::Purpose},
+    v1::{Empty, LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_transport::direct::{Channel, Identity};
 use logbook::{Note, Visitor};
@@ -140,7 +140,7 @@ impl<E: Executor> Porter<E> {
             self.guest.proof_wanted(),
         );
         let mut channel = self.identity.accept(tcp).await?;
-        let knock: Knock = timeout(KNOCK_PATIENCE, channel.hear()).await??;
+        let knock: LanRequest = timeout(KNOCK_PATIENCE, channel.hear()).await??;
         let (name, visitor) = (self.desk.name(), self.pairings.visitor(&channel));
         let outcome = match (knock.purpose(), visitor) {
             (Purpose::Pair, _) => self.pair(&mut channel, &knock.name).await?,
@@ -158,9 +158,9 @@ impl<E: Executor> Porter<E> {
             (Purpose::Work, Some(visitor)) => {
                 drop(stranger);
                 channel
-                    .say(&Answer {
+                    .say(&LanReply {
                         name: name.clone(),
-                        ..Answer::default()
+                        ..LanReply::default()
                     })
                     .await?;
                 return self
@@ -169,7 +169,7 @@ impl<E: Executor> Porter<E> {
             }
         };
         channel
-            .say(&Answer {
+            .say(&LanReply {
                 name,
                 refusal: outcome.err(),
                 asking: false,
@@ -185,7 +185,7 @@ impl<E: Executor> Porter<E> {
             Err(refusal) => return Ok(Err(refusal)),
         };
         channel
-            .say(&Answer {
+            .say(&LanReply {
                 name: self.desk.name(),
                 asking: true,
                 refusal: None,
@@ -207,7 +207,7 @@ impl<E: Executor> Porter<E> {
         &self,
         channel: Channel,
         visitor: Arc<Visitor>,
-        knock: Knock,
+        knock: LanRequest,
         name: String,
         proof: u64,
     ) -> io::Result<()> {

@@ -106,8 +106,8 @@ impl<E: Executor> Link<E> {
         });
         self.enrolment.relay_id = Some(challenge.relay_id);
         welcome
-            .bearings
-            .inspect(|bearings| self.enrolment.follow(bearings));
+            .relay_info
+            .inspect(|relay_info| self.enrolment.follow(relay_info));
         self.admit_as(Admitted {
             id: names::coerce(&welcome.node_id),
             name: names::coerce(&welcome.name),

@@ -193,8 +193,8 @@ impl<E: Executor> Link<E> {
                     .await?;
                 }
             }
-            Frame::Bearings(bearings) => {
-                self.enrolment.follow(&bearings);
+            Frame::RelayInfo(relay_info) => {
+                self.enrolment.follow(&relay_info);
                 self.save();
             }
             Frame::Lease(mut terms) => {

@@ -36,14 +36,14 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         drop(lock);
         return Ok(Some(unchanged(steps, seen)));
     }
-    if seen.fingerprint != steps.beside.fingerprint {
+    if seen.fingerprint != steps.node_context.fingerprint {
         return Err(Problem::new(
             "stale_preview",
             "the node, or a secret that it needs, has changed since its preview, so nothing was \
              done; preview it again",
         ));
     }
-    if seen.account.protected && !steps.beside.allow_protected {
+    if seen.account.protected && !steps.node_context.allow_protected {
         return Err(Problem::new(
             "protected",
             "the change is protected, so nothing was done; add --allow-protected",

@@ -9,7 +9,7 @@ use drover_ops::{
     change::{Action, Change, Entry, Step, headline, placeholders, placeholders::Placeholder},
     operations::Params,
 };
-use drover_proto::v1::{Beside, Problem};
+use drover_proto::v1::{NodeContext, Problem};
 
 use super::{
     database::DatabaseGoal,
@@ -25,7 +25,7 @@ pub(super) struct Steps<'a> {
     pub task: &'a Task,
     /// Without its files' contents, which are in `steps`.
     pub change: Change,
-    pub beside: &'a Beside,
+    pub node_context: &'a NodeContext,
     /// `None` for one that is not for this node.
     pub steps: Vec<Option<Step>>,
     pub check: Option<String>,
@@ -35,14 +35,15 @@ impl<'a> Steps<'a> {
     pub(super) fn new(
         task: &'a Task,
         mut change: Change,
-        beside: &'a Beside,
+        node_context: &'a NodeContext,
     ) -> Result<Self, Problem> {
-        if let Some(why) = beside.withheld.values().next() {
+        if let Some(why) = node_context.withheld.values().next() {
             return Err(Problem::new("no_secret", why));
         }
-        let value = |placeholder: Placeholder<'_>| value_of(beside, placeholder);
+        let value = |placeholder: Placeholder<'_>| value_of(node_context, placeholder);
         let parse = |(index, fields): (u32, &mut Params)| {
-            let step = (!beside.skipped.contains(&index)).then(|| Step::parse(fields, &value));
+            let step =
+                (!node_context.skipped.contains(&index)).then(|| Step::parse(fields, &value));
             fields.remove("content");
             fields.remove("base64");
             step.transpose().map_err(|flaw| {
@@ -64,7 +65,7 @@ impl<'a> Steps<'a> {
         Ok(Self {
             task,
             change,
-            beside,
+            node_context,
             steps,
             check,
         })
@@ -92,7 +93,9 @@ impl<'a> Steps<'a> {
         if step.literal {
             Ok(text.to_owned())
         } else {
-            placeholders::fill(text, &|placeholder| value_of(self.beside, placeholder))
+            placeholders::fill(text, &|placeholder| {
+                value_of(self.node_context, placeholder)
+            })
         }
     }
 
@@ -187,16 +190,16 @@ pub(super) fn is_due(step: &Step, changed: &BTreeSet<&str>) -> bool {
             .any(|name| changed.contains(name.as_str()))
 }
 
-fn value_of(beside: &Beside, placeholder: Placeholder<'_>) -> Result<String, Problem> {
+fn value_of(node_context: &NodeContext, placeholder: Placeholder<'_>) -> Result<String, Problem> {
     match placeholder {
-        Placeholder::Node => Ok(beside.node.clone()),
-        Placeholder::Label(key) => beside
+        Placeholder::Node => Ok(node_context.node.clone()),
+        Placeholder::Label(key) => node_context
             .labels
             .get(key)
             .cloned()
             .ok_or_else(|| placeholders::no_such_label(key)),
         Placeholder::Secret(name) => {
-            beside.secrets.get(name).cloned().ok_or_else(|| {
+            node_context.secrets.get(name).cloned().ok_or_else(|| {
                 Problem::new("no_secret", format!("the relay sent no secret `{name}`"))
             })
         }

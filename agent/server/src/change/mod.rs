@@ -41,7 +41,7 @@ use drover_ops::{
     change::{Account, Change},
     operations::Call,
 };
-use drover_proto::v1::{Foresight, Intent, Outcome, Problem, Report};
+use drover_proto::v1::{Intent, Outcome, PreviewSummary, Problem, Report};
 use expand::Steps;
 use preview::Preview;
 pub(crate) use record::last_phase;
@@ -51,13 +51,13 @@ use crate::{look::outcome_of, task::Task};
 
 /// `None` if the change has no outcome yet, and is to be resumed from its record.
 pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {
-    let beside = task.spec.beside.clone().unwrap_or_default();
+    let node_context = task.spec.node_context.clone().unwrap_or_default();
     // `call` has been read from this text, which is larger than all the files in it.
     task.spec.params = String::new();
-    task.masks.learn(&beside.secrets);
+    task.masks.learn(&node_context.secrets);
     let served = Change::parse(call).and_then(|change| {
-        let steps = Steps::new(task, change, &beside)?;
-        match beside.intent() {
+        let steps = Steps::new(task, change, &node_context)?;
+        match node_context.intent() {
             Intent::Preview => preview(&steps).map(Some),
             Intent::Apply => apply(&steps),
             Intent::Undo => undo::undo_job(task).map(Some),
@@ -95,14 +95,14 @@ fn preview(steps: &Steps<'_>) -> Result<Report, Problem> {
     }
     let warnings = loaders::warnings(steps, &preview.account);
     preview.account.notes.extend(warnings);
-    let foresight = Foresight {
+    let preview_summary = PreviewSummary {
         fingerprint: preview.fingerprint.into(),
         protected: preview.account.protected,
         reboots: preview.reboots,
     };
     Ok(Report {
         value: preview.account.to_json(),
-        foresight: Some(foresight),
+        preview_summary: Some(preview_summary),
         ..Report::of(Outcome::Succeeded)
     })
 }
@@ -115,7 +115,7 @@ fn unchanged(
         ..
     }: Preview,
 ) -> Report {
-    if steps.beside.is_in_earnest
+    if steps.node_context.is_in_earnest
         && let Err(problem) = drift::start_watching(steps, &reached)
     {
         account

@@ -336,18 +336,18 @@ impl Running {
 /// Puts the secrets that the relay has sent into the command's environment. The node stores them
 /// for masking first.
 fn fill_secrets(command: &mut Command, spec: &Spec) -> io::Result<()> {
-    let Some(beside) = spec
-        .beside
+    let Some(node_context) = spec
+        .node_context
         .as_ref()
-        .filter(|beside| !beside.secrets.is_empty())
+        .filter(|node_context| !node_context.secrets.is_empty())
     else {
         return Ok(());
     };
     let mut masks = Masks::default();
-    masks.learn(&beside.secrets);
+    masks.learn(&node_context.secrets);
     masks.save(spec.settings.dir())?;
     for pair in &mut command.env {
-        *pair = placeholders::fill_secrets(pair, &beside.secrets);
+        *pair = placeholders::fill_secrets(pair, &node_context.secrets);
     }
     Ok(())
 }

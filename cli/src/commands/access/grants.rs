@@ -2,7 +2,7 @@
 
 use drover_proto::{
     time::iso,
-    v1::{self, Empty, GrantList, GrantRequest, Reach},
+    v1::{self, Empty, GrantList, GrantRequest, NodeSet},
 };
 use serde_json::{Value, json};
 
@@ -161,7 +161,7 @@ fn describe(grant: &v1::Grant) -> Value {
     json!({
         "who": grant.holder_name,
         "role": grant.role,
-        "nodes": Reach::describe(&grant.reach),
+        "nodes": NodeSet::describe(&grant.reach),
         "kind": if grant.shared_by.is_empty() { "grant" } else { "share" },
         "by": grant.made_by,
         "made": iso(grant.made_unix_ms),

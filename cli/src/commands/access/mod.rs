@@ -9,7 +9,7 @@ mod tokens;
 
 use drover_proto::{
     limits::MAX_REPLY_BYTES,
-    v1::{Problem, Reach, access_client::AccessClient},
+    v1::{NodeSet, Problem, access_client::AccessClient},
 };
 use tonic::{Response, Status};
 
@@ -114,9 +114,9 @@ fn word(text: &str) -> Result<String, &'static str> {
         .ok_or("it is empty (is a variable unset?)")
 }
 
-fn reach(selector: Option<String>) -> Option<Reach> {
-    Some(Reach {
+fn reach(selector: Option<String>) -> Option<NodeSet> {
+    Some(NodeSet {
         selector: selector.unwrap_or_default(),
-        ..Reach::default()
+        ..NodeSet::default()
     })
 }

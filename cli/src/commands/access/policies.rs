@@ -2,7 +2,7 @@
 
 use drover_host::process::print_json;
 use drover_proto::{
-    v1::{Class, Empty, Name, Policy, Reach},
+    v1::{Empty, Name, NodeSet, PermissionClass, Policy},
     webhook::new_secret,
 };
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub enum Order {
             value_delimiter = ',',
             default_value = "change"
         )]
-        on: Vec<Class>,
+        on: Vec<PermissionClass>,
         /// On these nodes, by name or by the labels that admins gave [default: all]
         #[arg(long, value_name = "SEL", value_parser = selector)]
         nodes: Option<String>,
@@ -129,16 +129,16 @@ fn coverage(policy: &Policy) -> String {
     };
     format!(
         "{} on {}{told}",
-        Class::list(policy.classes()),
-        Reach::describe(&policy.reach)
+        PermissionClass::list(policy.classes()),
+        NodeSet::describe(&policy.reach)
     )
 }
 
 fn describe(policy: &Policy) -> Value {
     let mut document = json!({
         "name": policy.name,
-        "classes": policy.classes().map(Class::name).collect::<Value>(),
-        "nodes": Reach::describe(&policy.reach),
+        "classes": policy.classes().map(PermissionClass::name).collect::<Value>(),
+        "nodes": NodeSet::describe(&policy.reach),
         "webhook": Some(&policy.webhook).filter(|origin| !origin.is_empty()),
     });
     if !policy.webhook_secret.is_empty() {

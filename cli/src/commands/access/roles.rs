@@ -1,7 +1,7 @@
 //! `role`.
 
 use drover_host::process::print_json;
-use drover_proto::v1::{Class, Empty, Name, Reach, Role, Rule, SetRoleRequest};
+use drover_proto::v1::{Empty, Name, NodeSet, PermissionClass, Role, Rule, SetRoleRequest};
 use serde_json::{Value, json};
 
 use super::{ask, reach, selector};
@@ -38,7 +38,7 @@ Examples:
         name: String,
         /// The classes of work
         #[arg(long, value_name = "CLASS,…", value_delimiter = ',', required = true)]
-        allow: Vec<Class>,
+        allow: Vec<PermissionClass>,
         /// On these nodes, by name or by the labels that admins gave [default: all]
         #[arg(long, value_name = "SEL", value_parser = selector)]
         nodes: Option<String>,
@@ -122,15 +122,18 @@ impl Order {
 
 fn rows(role: &Role) -> impl Iterator<Item = Value> {
     role.rules.iter().map(|rule| {
-        let (nodes, allows) = (Reach::describe(&rule.reach), Class::list(rule.classes()));
+        let (nodes, allows) = (
+            NodeSet::describe(&rule.reach),
+            PermissionClass::list(rule.classes()),
+        );
         json!({ "role": role.name, "nodes": nodes, "as": rule.users.join(", "), "allows": allows })
     })
 }
 
 fn describe(role: &Role) -> Value {
     let rule = |rule: &Rule| {
-        let classes: Vec<String> = rule.classes().map(Class::name).collect();
-        json!({ "classes": classes, "nodes": Reach::describe(&rule.reach), "users": rule.users })
+        let classes: Vec<String> = rule.classes().map(PermissionClass::name).collect();
+        json!({ "classes": classes, "nodes": NodeSet::describe(&rule.reach), "users": rule.users })
     };
     json!({ "name": role.name, "built_in": role.built_in, "rules": role.rules.iter().map(rule).collect::<Value>() })
 }

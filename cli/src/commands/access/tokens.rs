@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_proto::{
     time::{iso, millis, parse_duration, rough},
-    v1::{Empty, Name, Problem, Reach, Token, TokenRequest},
+    v1::{Empty, Name, NodeSet, Problem, Token, TokenRequest},
 };
 use serde_json::{Value, json};
 
@@ -65,7 +65,7 @@ impl Order {
                     for_model || bounds == Bounds::default(),
                     Problem::invalid("only a model has those bounds; add --for-model")
                 );
-                let model = for_model.then(|| bounds.narrowing(None)).transpose()?;
+                let model = for_model.then(|| bounds.model_limits(None)).transpose()?;
                 let (selector, name) = (nodes.unwrap_or_default(), name.unwrap_or_default());
                 let request = TokenRequest {
                     role,
@@ -126,7 +126,7 @@ fn describe(token: &Token) -> Value {
         "by": token.creator,
         "role": token.role,
         "for_model": token.model.is_some(),
-        "nodes": Reach::describe(&token.reach),
+        "nodes": NodeSet::describe(&token.reach),
         "created": iso(token.created_unix_ms),
         "expires": iso(token.expires_unix_ms),
     })

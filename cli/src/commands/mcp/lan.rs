@@ -22,7 +22,7 @@ use drover_ops::{
 };
 use drover_proto::{
     code, ids,
-    v1::{Job, Kind, Narrowing, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
+    v1::{Job, Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
 };
 use drover_render::Board;
 use futures_util::future::join_all;
@@ -37,7 +37,7 @@ pub struct Lan {
     /// `None` if there is no relay to prefer.
     relay: Option<Arc<Client>>,
     unreachable_at: tokio::sync::Mutex<Option<Instant>>,
-    model: Narrowing,
+    model: ModelLimits,
     /// By id, the devices on which the model has tabs.
     visited: Mutex<BTreeMap<String, Device>>,
 }
@@ -49,7 +49,7 @@ impl Lan {
         home: &Path,
         via: Via,
         relay: Option<Arc<Client>>,
-        model: Narrowing,
+        model: ModelLimits,
     ) -> Option<Self> {
         let is_allowed = via != Via::Relay && !Client::has_token();
         let (relay, (unreachable_at, visited)) =
@@ -163,7 +163,7 @@ impl Lan {
                 "secrets and saved sign-ins are in the relay's vault, so the LAN has none",
             );
         }
-        for class in access::needs(call).iter().map(access::Need::class) {
+        for class in access::needs(call).iter().map(access::Permission::class) {
             if model.denies(class) {
                 return refuse(&format!(
                     "this model may not use the class `{}`; tell the operator",

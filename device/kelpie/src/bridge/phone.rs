@@ -136,7 +136,7 @@ impl Executor for Phone {
             }
             let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
             let has_secrets = !secrets::wanted(&call).is_empty();
-            let filled = lock(&shared.secrets).fill(&mut call, attempt.beside.as_deref());
+            let filled = lock(&shared.secrets).fill(&mut call, attempt.node_context.as_deref());
             let report = match async { filled.and(shared.reach(&device, has_secrets).await) }.await
             {
                 Ok(_) if attempt.cancel.is_cancelled() => Report::because(

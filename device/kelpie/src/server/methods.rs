@@ -2,7 +2,7 @@
 
 use data_encoding::BASE64;
 use drover_ops::operations::{Call, Operation, Params, Shape, browser, browser::control};
-use drover_proto::v1::{Beside, Report};
+use drover_proto::v1::{NodeContext, Report};
 use drover_runtime::{Attempt, Executor};
 use prost::Message;
 use serde_json::{Value, json};
@@ -242,14 +242,14 @@ impl<E: Executor> Site<E> {
         if let Err(refusal) = self.desk.admit(&call) {
             return *refusal;
         }
-        let beside = Some(Box::new(Beside {
+        let node_context = Some(Box::new(NodeContext {
             operator: caller.to_owned(),
             sandbox,
-            ..Beside::default()
+            ..NodeContext::default()
         }));
         let attempt = Attempt {
             node: self.desk.name(),
-            beside,
+            node_context,
             ..Attempt::default()
         };
         let (cancel, desk) = (attempt.cancel.clone(), self.desk.clone());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::v1::Bearings;
+use drover_proto::v1::RelayInfo;
 use drover_transport::{RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
@@ -114,10 +114,10 @@ impl Contents {
         replaced
     }
 
-    pub(super) fn follow(&mut self, url: &RelayUrl, bearings: &Bearings) {
+    pub(super) fn follow(&mut self, url: &RelayUrl, relay_info: &RelayInfo) {
         if let Some(entry) = self.relays.get_mut(url) {
-            entry.trust.adopt(Trust::from_wire(&bearings.pins));
-            entry.relays = RelayUrl::from_wire(&bearings.relays);
+            entry.trust.adopt(Trust::from_wire(&relay_info.pins));
+            entry.relays = RelayUrl::from_wire(&relay_info.relays);
         }
     }
 

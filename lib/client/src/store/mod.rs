@@ -15,7 +15,7 @@ use std::{
 pub use contexts::{Context, choose_context};
 use drover_proto::{
     code,
-    v1::{Bearings, Problem},
+    v1::{Problem, RelayInfo},
 };
 use drover_transport::{Connection, RelayUrl, Trust};
 
@@ -109,8 +109,9 @@ impl Store {
     }
 
     /// Takes note of the relay's present roots and addresses. Each refresh does so too.
-    pub async fn follow(&self, url: &RelayUrl, bearings: &Bearings) -> Result<(), Problem> {
-        self.change(|contents| contents.follow(url, bearings)).await
+    pub async fn follow(&self, url: &RelayUrl, relay_info: &RelayInfo) -> Result<(), Problem> {
+        self.change(|contents| contents.follow(url, relay_info))
+            .await
     }
 
     /// Touches neither the disk nor the relay while the token in `sign_in` is fresh, except to
@@ -184,9 +185,9 @@ impl Store {
         };
         if !self.unsaved().is_empty() {
             contents.set_tokens(url, Some(tokens.clone()));
-            oauth::bearings(connection)
+            oauth::relay_info(connection)
                 .await
-                .inspect(|bearings| contents.follow(url, bearings));
+                .inspect(|relay_info| contents.follow(url, relay_info));
             // On failure the pair stays in memory, and the next call tries again.
             let _ = self.save(&lock, &contents).await;
         }

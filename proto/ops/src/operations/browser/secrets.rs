@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::v1::{Beside, Kind, Problem, Report};
+use drover_proto::v1::{Kind, NodeContext, Problem, Report};
 use serde_json::Value;
 
 use crate::{
@@ -54,13 +54,13 @@ fn each_slot(call: &mut Call, visit: &mut impl FnMut(&mut String)) {
 }
 
 /// What goes beside a device's job or a command, before the values of its secrets are filled in.
-pub fn beside(call: &Call, operator: &str) -> Option<Beside> {
+pub fn node_context(call: &Call, operator: &str) -> Option<NodeContext> {
     let secrets = wanted(call);
     let is_needed = call.operation.kind == Kind::Device || !secrets.is_empty();
-    is_needed.then(|| Beside {
+    is_needed.then(|| NodeContext {
         secrets,
         operator: operator.to_owned(),
-        ..Beside::default()
+        ..NodeContext::default()
     })
 }
 
@@ -154,15 +154,21 @@ pub struct Known {
 }
 
 impl Known {
-    /// Puts the values in place of their names. Without `beside` no relay sent the call, and it is
-    /// left as it is.
-    pub fn fill(&mut self, call: &mut Call, beside: Option<&Beside>) -> Result<(), Problem> {
-        let Some(beside) = beside else { return Ok(()) };
-        if let Some(why) = beside.withheld.values().next() {
+    /// Puts the values in place of their names. Without `node_context` no relay sent the call, and
+    /// it is left as it is.
+    pub fn fill(
+        &mut self,
+        call: &mut Call,
+        node_context: Option<&NodeContext>,
+    ) -> Result<(), Problem> {
+        let Some(node_context) = node_context else {
+            return Ok(());
+        };
+        if let Some(why) = node_context.withheld.values().next() {
             return Err(Problem::new("no_such_secret", why));
         }
         let mut has_news = false;
-        for (name, value) in beside
+        for (name, value) in node_context
             .secrets
             .iter()
             .filter(|(name, _)| !name.starts_with(FOR_ONE_JOB))
@@ -173,7 +179,7 @@ impl Known {
             self.masker = Masker::of_names(&self.names);
         }
         each_slot(call, &mut |text| {
-            *text = placeholders::fill_secrets(text, &beside.secrets)
+            *text = placeholders::fill_secrets(text, &node_context.secrets)
         });
         Ok(())
     }
@@ -247,9 +253,9 @@ mod tests {
         Known::default()
             .fill(
                 &mut sent,
-                Some(&Beside {
+                Some(&NodeContext {
                     secrets,
-                    ..Beside::default()
+                    ..NodeContext::default()
                 }),
             )
             .unwrap();

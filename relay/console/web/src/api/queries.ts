@@ -1,6 +1,6 @@
 // What pages have asked the relay, and when they ask again.
 
-import { Class } from '@proto/access_pb';
+import { PermissionClass } from '@proto/access_pb';
 import type { Job, Person } from '@proto/operator_pb';
 import { QueryClient, useQuery, type UseQueryResult } from '@tanstack/react-query';
 
@@ -79,7 +79,7 @@ export interface Me {
   name: string;
   admin: boolean;
   /** On some node. The relay decides for each. */
-  may(work: keyof typeof Class): boolean;
+  may(work: keyof typeof PermissionClass): boolean;
 }
 
 export function useMe(): Me {
@@ -87,7 +87,7 @@ export function useMe(): Me {
   return {
     name: me?.name ?? '',
     admin: me?.admin ?? false,
-    may: (work) => me?.classes.includes(Class[work]) ?? false,
+    may: (work) => me?.classes.includes(PermissionClass[work]) ?? false,
   };
 }
 

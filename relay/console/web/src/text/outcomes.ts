@@ -1,4 +1,4 @@
-import { Class } from '@proto/access_pb';
+import { PermissionClass } from '@proto/access_pb';
 import { Outcome } from '@proto/common_pb';
 import type { NodeResult } from '@proto/operator_pb';
 
@@ -64,10 +64,11 @@ export function verdict(result: NodeResult): string {
 }
 
 /** Such as `page-read`. */
-export function className(work: Class): string {
-  return (Class[work] ?? 'unknown').toLowerCase().replace('_', '-');
+export function className(work: PermissionClass): string {
+  return (PermissionClass[work] ?? 'unknown').toLowerCase().replace('_', '-');
 }
 
-export const CLASSES = Object.values(Class).filter(
-  (work): work is Class => typeof work === 'number' && work !== Class.UNSPECIFIED,
+export const CLASSES = Object.values(PermissionClass).filter(
+  (work): work is PermissionClass =>
+    typeof work === 'number' && work !== PermissionClass.UNSPECIFIED,
 );

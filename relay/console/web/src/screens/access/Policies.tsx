@@ -1,4 +1,4 @@
-import { Class, type Policy, type PolicyList } from '@proto/access_pb';
+import { PermissionClass, type Policy, type PolicyList } from '@proto/access_pb';
 import { Pencil, Plus, ShieldCheck, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
@@ -44,7 +44,7 @@ const COLUMNS: Column<Policy>[] = [
 ];
 
 /** Reading the audit log is no job, so it cannot wait for anybody. */
-const OF_JOBS = CLASSES.filter((work) => work !== Class.AUDIT);
+const OF_JOBS = CLASSES.filter((work) => work !== PermissionClass.AUDIT);
 const COVERS: FieldSpec = {
   name: 'on',
   label: 'Covers',

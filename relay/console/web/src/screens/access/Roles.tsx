@@ -1,5 +1,5 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import type { Class, Reach, Role, RoleList, Rule, RuleSchema } from '@proto/access_pb';
+import type { PermissionClass, NodeSet, Role, RoleList, Rule, RuleSchema } from '@proto/access_pb';
 import type { UseQueryResult } from '@tanstack/react-query';
 import { Pencil, Plus, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
@@ -25,11 +25,11 @@ export const NODES: FieldSpec = {
   placeholder: 'env=prod',
 };
 
-export function placeOf(reach?: Reach): string {
+export function placeOf(reach?: NodeSet): string {
   return reach?.selector || 'all';
 }
 
-export function classesOf(list?: string): Class[] {
+export function classesOf(list?: string): PermissionClass[] {
   return CLASSES.filter((work) => words(list).includes(className(work)));
 }
 

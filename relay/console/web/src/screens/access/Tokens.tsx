@@ -1,4 +1,4 @@
-import { Class, type Token } from '@proto/access_pb';
+import { PermissionClass, type Token } from '@proto/access_pb';
 import { Plus, Ticket, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
@@ -47,7 +47,9 @@ function Create(): ReactNode {
           name,
           role,
           selector: nodes,
-          model: forModel ? { name: 'mcp', unasked: [Class.LOOK], browses: true } : undefined,
+          model: forModel
+            ? { name: 'mcp', unasked: [PermissionClass.LOOK], browses: true }
+            : undefined,
           expiresInMs: BigInt(millis(expires)),
         });
         return (

@@ -1,4 +1,4 @@
-import { Class } from '@proto/access_pb';
+import { PermissionClass } from '@proto/access_pb';
 import { Kind } from '@proto/common_pb';
 import type { ReactNode } from 'react';
 import { Form } from 'react-aria-components';
@@ -97,7 +97,7 @@ function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNo
         </Form>
       ) : (
         <Forbidden>
-          This needs the class <code>{className(Class[composer.needs])}</code>.
+          This needs the class <code>{className(PermissionClass[composer.needs])}</code>.
         </Forbidden>
       )}
     </>

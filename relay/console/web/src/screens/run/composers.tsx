@@ -1,7 +1,7 @@
 // A command, a look and a change, as they are composed. Each gives its fields, and the job that
 // they make.
 
-import type { Class } from '@proto/access_pb';
+import type { PermissionClass } from '@proto/access_pb';
 import { Plus, Trash2 } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 
@@ -25,7 +25,7 @@ import { Fetched } from '../../ui/States';
 import { lookFields, lookParams } from '../node/Looks';
 
 export interface Composer {
-  needs: keyof typeof Class;
+  needs: keyof typeof PermissionClass;
   verb: string;
   fields: ReactNode;
   command: string;

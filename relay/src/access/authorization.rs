@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use drover_ops::{access::Need, selector::fold_names};
-use drover_proto::v1::{Approval, Class, Narrowing, Outcome, Review, Sandbox};
+use drover_ops::{access::Permission, selector::fold_names};
+use drover_proto::v1::{Approval, ModelLimits, Outcome, PermissionClass, Review, Sandbox};
 
 use super::Who;
 
 /// Stored with its job. The tags are a stored format: never reuse one.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Mandate {
+pub(crate) struct JobAuthorization {
     #[prost(message, required, tag = "1")]
     pub who: Who,
     /// On each of its nodes.
     #[prost(message, repeated, tag = "2")]
-    pub needs: Vec<Need>,
+    pub needs: Vec<Permission>,
     /// The ids of the devices that will load a page for it.
     #[prost(string, repeated, tag = "3")]
     pub verifiers: Vec<String>,
@@ -58,7 +58,7 @@ pub(crate) struct Mandate {
 /// A job that has not finished.
 #[derive(Default)]
 pub(crate) struct OpenJob {
-    pub mandate: Mandate,
+    pub authorization: JobAuthorization,
     pub operator: String,
     pub summary: String,
     /// By id: each one's name, and its outcome so far.
@@ -69,29 +69,30 @@ pub(crate) struct OpenJob {
     pub is_damaged: bool,
 }
 
-impl Mandate {
+impl JobAuthorization {
     /// Whether it is a look whose result may hold what only some users of a node may read.
     pub(crate) fn is_private_look(&self) -> bool {
-        !self.public_only && self.needs.contains(&Need::of(Class::Look))
+        !self.public_only && self.needs.contains(&Permission::of(PermissionClass::Look))
     }
 
     /// Whether it did what this model may not; or is another model's, and did what this one would
     /// have to ask for. A person who lets one model read something has not let the others.
-    pub(crate) fn is_denied_to(&self, model: &Narrowing) -> bool {
+    pub(crate) fn is_denied_to(&self, model: &ModelLimits) -> bool {
         let is_own = self
             .who
             .model
             .as_ref()
             .is_some_and(|own| own.is_same_model(model));
-        let is_barred = |class: Class| model.denies(class) || !is_own && !model.runs_unasked(class);
+        let is_barred =
+            |class: PermissionClass| model.denies(class) || !is_own && !model.runs_unasked(class);
         // That a change was protected shows nothing more, and a model's own job can turn out so.
         let mut classes = self
             .needs
             .iter()
-            .map(Need::class)
-            .filter(|class| *class != Class::Protected);
+            .map(Permission::class)
+            .filter(|class| *class != PermissionClass::Protected);
         classes.any(is_barred)
-            || !self.public_only && is_barred(Class::LookPrivate)
+            || !self.public_only && is_barred(PermissionClass::LookPrivate)
             || !is_own && self.review.is_some()
     }
 
